@@ -1,1 +1,35 @@
+//! Everything that depends on the operating system: processes, locks and no-follow file access.
+//!
+//! All of Withy's `unsafe` code and platform conditions live here. Names inside a [`Dir`] are
+//! bytes, as they are in git.
 
+#![allow(unsafe_code)]
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("Withy runs on Linux only");
+
+mod cancel;
+mod environment;
+mod fs;
+mod lock;
+mod process;
+pub mod raw;
+mod socket;
+
+pub use cancel::{Cancel, Interrupted};
+pub use environment::Environment;
+pub use fs::{Dir, FileId, Kind, Stat, Time, create_private_dir, split_path};
+pub use lock::{FileLock, Sharing};
+pub use process::{
+    Activity, Child, Exit, Mark, Process, Scope, Session, Survivors, detach, is_executable,
+    reset_child_signal, run_in_foreground, umask,
+};
+pub use socket::{Connection, Listener};
+
+/// Random text of `length` characters, in lower case and without look-alikes.
+pub fn random_name(length: usize) -> std::io::Result<String> {
+    const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    let mut bytes = vec![0; length];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect())
+}

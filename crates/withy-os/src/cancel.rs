@@ -1,0 +1,79 @@
+//! Stopping work that waits: on request, on a signal, or at a deadline.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+/// Tells waiting code to give up. Clones share one flag.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel {
+    flag: Arc<AtomicBool>,
+    deadline: Option<Instant>,
+}
+
+/// Why waiting code gave up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interrupted {
+    Cancelled,
+    TimedOut,
+}
+
+impl Cancel {
+    /// From now on, SIGINT and SIGTERM set this flag instead of ending the process.
+    pub fn on_signals(&self) -> io::Result<()> {
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::clone(&self.flag))?;
+        }
+        Ok(())
+    }
+
+    /// The same flag, with a deadline no later than `limit` from now.
+    pub fn within(&self, limit: Duration) -> Self {
+        let deadline = self.deadline.into_iter().chain(Instant::now().checked_add(limit)).min();
+        Self { flag: Arc::clone(&self.flag), deadline }
+    }
+
+    pub fn cancel(&self) {
+        self.flag.store(true, Ordering::Relaxed);
+    }
+
+    pub fn check(&self) -> Result<(), Interrupted> {
+        if self.flag.load(Ordering::Relaxed) {
+            Err(Interrupted::Cancelled)
+        } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            Err(Interrupted::TimedOut)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Repeats `attempt` until it gives a value: often at first, then ten times a second.
+    pub fn poll<T, E: From<Interrupted>>(
+        &self,
+        mut attempt: impl FnMut() -> Result<Option<T>, E>,
+    ) -> Result<T, E> {
+        let start = Instant::now();
+        loop {
+            if let Some(value) = attempt()? {
+                return Ok(value);
+            }
+            self.check()?;
+            let pause = start.elapsed() / 16;
+            std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(100)));
+        }
+    }
+}
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cancelled => "was cancelled",
+            Self::TimedOut => "timed out",
+        })
+    }
+}
+
+impl std::error::Error for Interrupted {}

@@ -1,0 +1,35 @@
+//! Deleting a whole folder.
+
+use std::io;
+
+use super::{Dir, Kind};
+
+impl Dir {
+    /// Removes `name` and all that is in it, read-only folders too. It removes links rather than
+    /// what they lead to, and stops at another volume.
+    pub fn remove_all(&self, name: &[u8]) -> io::Result<()> {
+        self.remove_on(self.own_stat()?.id.device, name)
+    }
+
+    fn remove_on(&self, device: u64, name: &[u8]) -> io::Result<()> {
+        // Nearly every entry is a file, so this saves a `stat` for each.
+        match self.remove_file(name) {
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => {}
+            other => return other,
+        }
+        let Some(stat) = self.stat(name)?.filter(|stat| stat.kind == Kind::Dir) else {
+            return self.remove_file(name);
+        };
+        if stat.id.device != device || stat.is_mount {
+            return Err(io::ErrorKind::CrossesDevices.into());
+        }
+        if stat.mode & 0o700 != 0o700 {
+            self.set_mode(name, stat.mode | 0o700)?;
+        }
+        let dir = self.open_dir(name)?;
+        for child in dir.names()? {
+            dir.remove_on(device, &child)?;
+        }
+        self.remove_dir(name)
+    }
+}

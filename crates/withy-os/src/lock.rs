@@ -1,0 +1,59 @@
+//! Kernel file locks. They end with their holder, so nothing ever has to be stolen.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::process::Stdio;
+
+/// Whether others may hold a lock at the same time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Exclusive,
+    Shared,
+}
+
+/// A held lock.
+///
+/// Dropping it releases it, also for children that inherited it. If its process is killed, those
+/// children keep it until they end.
+#[derive(Debug)]
+pub struct FileLock {
+    file: Option<File>,
+}
+
+impl FileLock {
+    /// Takes the lock on `path`, creating that file, unless someone is in the way.
+    pub fn try_take(path: &Path, sharing: Sharing) -> io::Result<Option<Self>> {
+        let file =
+            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let attempt = match sharing {
+            Sharing::Exclusive => file.try_lock(),
+            Sharing::Shared => file.try_lock_shared(),
+        };
+        match attempt {
+            Ok(()) => Ok(Some(Self { file: Some(file) })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// Gives the lock to a child as its standard input: it lasts exactly as long as that child.
+    pub fn hand_over(mut self) -> Stdio {
+        self.file.take().map_or_else(Stdio::null, Stdio::from)
+    }
+
+    pub(crate) fn descriptor(&self) -> Option<RawFd> {
+        self.file.as_ref().map(File::as_raw_fd)
+    }
+}
+
+impl Drop for FileLock {
+    fn drop(&mut self) {
+        // Closing alone would leave it with any daemon that a filter or hook has started.
+        if let Some(file) = &self.file {
+            let _ = file.unlock();
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! A child process whose pipes never block its parent.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::{Errno, FdFlags};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+
+use super::{Exit, wait_for_any};
+use crate::FileLock;
+
+const CHUNK: usize = 64 << 10;
+/// More than two pipes of the largest default size hold, so that only an endless writer is cut.
+const MOST_CHUNKS_LEFT: usize = 64;
+
+/// Where a child stands in relation to the terminal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Session {
+    /// In a session of its own: it cannot prompt, and Ctrl-C does not reach it.
+    Own,
+    /// Beside its parent, for programs that may ask the user something.
+    Parent,
+}
+
+/// What a child did.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Activity<'a> {
+    Stdout(&'a [u8]),
+    Stderr(&'a [u8]),
+    /// Nothing to read: time has passed, a signal has arrived, or the child has ended.
+    Quiet,
+}
+
+/// A running or ended child.
+#[derive(Debug)]
+pub struct Child {
+    pid: Pid,
+    handle: OwnedFd,
+    session: Session,
+    exit: Option<Exit>,
+    input: Option<OwnedFd>,
+    unsent: VecDeque<u8>,
+    closes_input: bool,
+    outputs: [Option<OwnedFd>; 2],
+    /// The output that was read last; they take turns, so that a flood hides nothing.
+    turn: usize,
+    buffer: Vec<u8>,
+}
+
+impl Child {
+    /// Starts `command` with three pipes. It inherits `locks`.
+    pub fn spawn(mut command: Command, session: Session, locks: &[&FileLock]) -> io::Result<Self> {
+        let inherited: Vec<_> = locks.iter().filter_map(|lock| lock.descriptor()).collect();
+        let prepare = move || {
+            if session == Session::Own {
+                rustix::process::setsid()?;
+            }
+            for &descriptor in &inherited {
+                // SAFETY: `locks` is borrowed, and so open, until `spawn` has returned.
+                let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
+                rustix::io::fcntl_setfd(descriptor, FdFlags::empty())?;
+            }
+            Ok(())
+        };
+        // SAFETY: `prepare` makes only async-signal-safe system calls, and allocates nothing.
+        unsafe { command.pre_exec(prepare) };
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self::adopt(command.spawn()?, session)
+    }
+
+    pub(super) fn adopt(mut child: std::process::Child, session: Session) -> io::Result<Self> {
+        let pid = Pid::from_child(&child);
+        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty()).inspect_err(|_| {
+            let _ = child.kill().and_then(|()| child.wait());
+        })?;
+        let input = child.stdin.map(OwnedFd::from);
+        let outputs = [child.stdout.map(OwnedFd::from), child.stderr.map(OwnedFd::from)];
+        for pipe in outputs.iter().chain([&input]).flatten() {
+            rustix::io::ioctl_fionbio(pipe, true)?;
+        }
+        Ok(Self {
+            pid,
+            handle,
+            session,
+            exit: None,
+            input,
+            unsent: VecDeque::new(),
+            closes_input: false,
+            outputs,
+            turn: 0,
+            buffer: Vec::new(),
+        })
+    }
+
+    /// Queues `bytes` for the child's input.
+    pub fn send(&mut self, bytes: &[u8]) {
+        if self.input.is_some() {
+            self.unsent.extend(bytes);
+        }
+    }
+
+    /// Closes the child's input once all that is queued has been sent.
+    pub fn close_input(&mut self) {
+        self.closes_input = true;
+    }
+
+    /// How the child ended, once [`Self::next`] has seen it end.
+    pub fn exit(&self) -> Option<Exit> {
+        self.exit
+    }
+
+    /// Sends what it can, and waits up to `timeout` for output or the child's end.
+    pub fn next(&mut self, timeout: Duration) -> io::Result<Activity<'_>> {
+        self.flush();
+        let mut watched = Vec::with_capacity(4);
+        if self.exit.is_none() {
+            watched.push(self.ending());
+        }
+        watched.extend(self.outputs.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+        if let Some(input) = self.input.as_ref().filter(|_| !self.unsent.is_empty()) {
+            watched.push(PollFd::new(input, PollFlags::OUT));
+        }
+        wait_for_any(&mut watched, timeout)?;
+        if self.exit.is_none() && !watched[0].revents().is_empty() {
+            self.reap(WaitOptions::NOHANG)?;
+        }
+        self.read()
+    }
+
+    /// Passes on what is still in the pipes. It does not wait for them to close: a process that
+    /// the child left behind may hold them for ever.
+    pub fn drain(&mut self, mut receive: impl FnMut(Activity<'_>)) -> io::Result<()> {
+        for _ in 0..MOST_CHUNKS_LEFT {
+            match self.read()? {
+                Activity::Quiet => break,
+                output => receive(output),
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the child, with its process group if it leads one, giving it `grace` to tidy up.
+    pub fn end(&mut self, grace: Duration) -> io::Result<()> {
+        if self.exit.is_some() {
+            return Ok(());
+        }
+        self.signal(Signal::TERM);
+        let deadline = Instant::now() + grace;
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            let mut watched = [self.ending()];
+            wait_for_any(&mut watched, left)?;
+            if !watched[0].revents().is_empty() {
+                break;
+            }
+        }
+        self.signal(Signal::KILL);
+        self.reap(WaitOptions::empty())
+    }
+
+    /// Only for an unreaped child, whose number and group are therefore still its own.
+    pub(super) fn signal(&self, signal: Signal) {
+        let _ = match self.session {
+            Session::Own => rustix::process::kill_process_group(self.pid, signal),
+            Session::Parent => rustix::process::pidfd_send_signal(&self.handle, signal),
+        };
+    }
+
+    pub(crate) fn ending(&self) -> PollFd<'_> {
+        PollFd::new(&self.handle, PollFlags::IN)
+    }
+
+    /// Takes note of a status that was reaped elsewhere, if it is this child's.
+    pub(super) fn notice(&mut self, pid: Pid, status: i32) {
+        if pid == self.pid && self.exit.is_none() {
+            self.exit = Some(ExitStatus::from_raw(status).into());
+        }
+    }
+
+    fn reap(&mut self, options: WaitOptions) -> io::Result<()> {
+        let wait = || rustix::process::waitpid(Some(self.pid), options);
+        if let Some((pid, status)) = rustix::io::retry_on_intr(wait)? {
+            self.notice(pid, status.as_raw());
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) {
+        while let Some(input) = self.input.as_ref().filter(|_| !self.unsent.is_empty()) {
+            match rustix::io::write(input, self.unsent.as_slices().0) {
+                Ok(count) => drop(self.unsent.drain(..count)),
+                Err(Errno::AGAIN | Errno::INTR) => return,
+                // The child no longer reads; its exit will tell why.
+                Err(_) => (self.input, self.unsent) = (None, VecDeque::new()),
+            }
+        }
+        if self.closes_input {
+            self.input = None;
+        }
+    }
+
+    fn read(&mut self) -> io::Result<Activity<'_>> {
+        self.buffer.resize(CHUNK, 0);
+        for _ in 0..2 {
+            self.turn ^= 1;
+            let Some(pipe) = &self.outputs[self.turn] else { continue };
+            match rustix::io::read(pipe, &mut self.buffer[..]) {
+                Ok(0) => self.outputs[self.turn] = None,
+                Ok(count) if self.turn == 0 => return Ok(Activity::Stdout(&self.buffer[..count])),
+                Ok(count) => return Ok(Activity::Stderr(&self.buffer[..count])),
+                Err(Errno::AGAIN) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Activity::Quiet)
+    }
+}

@@ -1,0 +1,115 @@
+//! Recognising a process's descendants after that process has died.
+//!
+//! The mark is a random value of the soft limit `RLIMIT_LOCKS`, which Linux has not enforced since
+//! 2.4.25. Unlike a variable or an open file, it is inherited through `setsid`, `env -i` and the
+//! closing of all descriptors, and anyone can read it in `/proc`.
+
+use std::collections::HashSet;
+use std::{fs, io};
+
+use bstr::ByteSlice;
+use rustix::process::{Resource, Rlimit, Signal};
+use serde::{Deserialize, Serialize};
+
+use super::Survivors;
+use super::scope::{Ending, PAUSE};
+use super::table::{Process, Row, families, read_entry};
+
+/// Identifies one process, its bearer, and all that it starts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Absent if a hard limit left no room for it.
+    value: Option<u64>,
+    bearer: Process,
+    boot: String,
+    /// Process numbers mean something only within this.
+    namespace: String,
+}
+
+impl Mark {
+    /// Marks this process.
+    pub fn apply() -> io::Result<Self> {
+        let value = getrandom::u64()? >> 2 | 1 << 62;
+        let limit = Rlimit { current: Some(value), ..rustix::process::getrlimit(Resource::Locks) };
+        Ok(Self {
+            value: rustix::process::setrlimit(Resource::Locks, limit).ok().map(|()| value),
+            bearer: Process::current()?,
+            boot: boot()?,
+            namespace: namespace()?,
+        })
+    }
+
+    pub fn bearer(&self) -> &Process {
+        &self.bearer
+    }
+
+    /// Whether the calling process carries this mark.
+    pub fn is_on_caller(&self) -> bool {
+        self.value.is_some() && rustix::process::getrlimit(Resource::Locks).current == self.value
+    }
+
+    /// Sends SIGTERM to the bearer, if it still lives.
+    pub fn ask_bearer_to_end(&self) -> io::Result<()> {
+        if self.is_of_this_boot()? {
+            self.bearer.signal(Signal::TERM)?;
+            self.bearer.signal(Signal::CONT)?;
+        }
+        Ok(())
+    }
+
+    /// The living processes with this mark, and their descendants. An error means "unknown".
+    pub fn living(&self) -> io::Result<Vec<Process>> {
+        if !self.is_of_this_boot()? {
+            return Ok(Vec::new());
+        }
+        let value = self.value.ok_or_else(|| io::Error::other("the processes carry no mark"))?;
+        // A process that forks and exits during one pass can be missed; its child is in the next.
+        let found = carriers(value)?;
+        if found.is_empty() { carriers(value) } else { Ok(found) }
+    }
+
+    /// Ends every process with this mark.
+    pub fn end_all(&self) -> Result<(), Survivors> {
+        let mut ending = Ending::new();
+        loop {
+            match self.living() {
+                Ok(living) if living.is_empty() => return Ok(()),
+                Ok(living) => ending.press(Ok(living))?,
+                Err(_) => return Err(Survivors(Vec::new())),
+            }
+            std::thread::sleep(PAUSE);
+        }
+    }
+
+    fn is_of_this_boot(&self) -> io::Result<bool> {
+        let is_same = boot()? == self.boot;
+        if is_same && namespace()? != self.namespace {
+            return Err(io::Error::other("the processes are in another container"));
+        }
+        Ok(is_same)
+    }
+}
+
+fn carriers(value: u64) -> io::Result<Vec<Process>> {
+    let rows = Row::all()?;
+    let value = format!(" {value} ");
+    let mut marked = HashSet::new();
+    for row in &rows {
+        let limits = read_entry(row.process.pid(), "limits")?.unwrap_or_default();
+        if limits
+            .lines()
+            .any(|line| line.starts_with(b"Max file locks") && line.contains_str(&value))
+        {
+            marked.insert(row.process.pid());
+        }
+    }
+    Ok(families(rows, marked))
+}
+
+fn boot() -> io::Result<String> {
+    Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
+}
+
+fn namespace() -> io::Result<String> {
+    Ok(fs::read_link("/proc/self/ns/pid")?.to_string_lossy().into_owned())
+}
