@@ -1,0 +1,109 @@
+//! Withy's access levels in Claude Code's terms.
+
+use std::ffi::OsString;
+
+use serde_json::{Value, json};
+
+use super::Progress;
+use super::tool::{EDIT_TOOLS, SHELL_TOOL};
+use super::wire::RuleListing;
+use crate::turn::Task;
+use crate::{Access, Agent, Launch, Rule};
+
+const READ_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
+
+/// The source of the rules and directories that [`launch`] gives.
+const COMMAND_LINE: &str = "cliArg";
+
+pub(super) fn launch(task: &Task) -> Launch {
+    let mode = match task.access {
+        Access::Read => "manual",
+        Access::Write => "acceptEdits",
+        Access::Full => "bypassPermissions",
+    };
+    let mut args: Vec<OsString> = vec![
+        "--print".into(),
+        "--verbose".into(),
+        "--input-format=stream-json".into(),
+        "--output-format=stream-json".into(),
+        "--permission-prompt-tool=stdio".into(),
+        format!("--permission-mode={mode}").into(),
+        // The job has its worktree, and nobody is there to approve a plan.
+        "--disallowedTools=EnterWorktree,ExitWorktree,EnterPlanMode".into(),
+        // The working directory alone may be just a folder of the tree.
+        "--add-dir".into(),
+        task.tree.clone().into(),
+    ];
+    match task.access {
+        // In this mode Claude Code runs only the commands that it knows to be read-only.
+        Access::Read => args.push(format!("--tools={},{SHELL_TOOL}", READ_TOOLS.join(",")).into()),
+        Access::Write if shell_is_free(task) => {
+            args.push(format!("--allowedTools={SHELL_TOOL}").into())
+        }
+        // Offered only when named, these let it search where a command would be declined.
+        Access::Write => args.push("--allowedTools=Grep,Glob".into()),
+        Access::Full => {}
+    }
+    if let Some(model) = &task.model {
+        args.push(format!("--model={model}").into());
+    }
+    if !task.instructions.is_empty() {
+        args.push(format!("--append-system-prompt={}", task.instructions).into());
+    }
+    // Otherwise the result can come while sub-agents are still at work.
+    let env = vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into())];
+    Launch { program: Agent::Claude.name().into(), args, env }
+}
+
+/// Claude Code does not confine a command, so freeing the shell would undo read access.
+pub(super) fn shell_is_free(task: &Task) -> bool {
+    task.access != Access::Read && task.allow.contains(&Rule::Shell)
+}
+
+/// Settings for this run under which the user's standing permissions do not widen the access.
+///
+/// An ask rule beats an allow rule, so each allow rule gets a twin that asks. Leaving out the
+/// user's settings instead would lose their deny rules too, and their provider and hooks.
+pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progress) -> Value {
+    let mut ask = Vec::new();
+    let mut deny = Vec::new();
+    let mut confine_edits = false;
+
+    for rule in listing.state.rules {
+        let tool = rule.rule.split_once('(').map_or(rule.rule.as_str(), |(tool, _)| tool);
+        let harmless = READ_TOOLS.contains(&tool) || (tool == SHELL_TOOL && shell_is_free(task));
+        if rule.behavior != "allow" || rule.source == COMMAND_LINE || harmless {
+            continue;
+        }
+        if EDIT_TOOLS.contains(&tool) && task.access == Access::Write {
+            // A twin would ask about edits in the tree as well.
+            confine_edits = true;
+        } else {
+            ask.push(rule.rule);
+        }
+    }
+
+    for directory in listing.state.workspace_directories {
+        let path = &directory.path;
+        if task.access == Access::Read
+            || directory.source == COMMAND_LINE
+            || path.starts_with(&task.tree)
+        {
+            continue;
+        }
+        if task.tree.starts_with(path) {
+            let path = path.display();
+            progress
+                .warn(format!("Claude Code's `additionalDirectories` let it edit all of {path}"));
+        } else {
+            // An ask rule would miss `echo > file`. The second slash marks the path as absolute.
+            deny.push(format!("Edit(/{}/**)", path.display()));
+        }
+    }
+
+    let mut permissions = json!({ "ask": ask, "deny": deny });
+    if confine_edits {
+        permissions["blockWritesOutsideWorkingDirectories"] = true.into();
+    }
+    json!({ "permissions": permissions, "sandbox": { "autoAllowBashIfSandboxed": false } })
+}

@@ -1,0 +1,194 @@
+//! The fields that Withy reads of Claude Code's stream-json output.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Usage;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Message {
+    System(Notice),
+    Assistant {
+        message: Body,
+        parent_tool_use_id: Option<String>,
+        error: Option<String>,
+    },
+    User {
+        message: Body,
+    },
+    Result(TurnResult),
+    ControlRequest {
+        request_id: Value,
+        #[serde(default)]
+        request: Value,
+    },
+    ControlResponse {
+        response: ControlResponse,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(super) enum Notice {
+    Init {
+        session_id: String,
+    },
+    ApiRetry {
+        error_status: Option<u64>,
+        error: String,
+    },
+    PermissionDenied {
+        tool_name: String,
+        tool_use_id: String,
+        message: String,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Body {
+    pub(super) content: Content,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Content {
+    Text(String),
+    Blocks(Vec<Block>),
+}
+
+impl Content {
+    pub(super) fn into_blocks(self) -> Vec<Block> {
+        match self {
+            Self::Text(text) => vec![Block::Text { text }],
+            Self::Blocks(blocks) => blocks,
+        }
+    }
+
+    pub(super) fn into_text(self) -> String {
+        let texts = self.into_blocks().into_iter().filter_map(|block| match block {
+            Block::Text { text } => Some(text),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Block {
+    Text {
+        text: String,
+    },
+    ToolUse {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    ToolResult {
+        content: Option<Content>,
+        is_error: Option<bool>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub(super) struct TurnResult {
+    /// "success" even after an error of the model; see `is_error`.
+    pub(super) subtype: String,
+    pub(super) is_error: bool,
+    pub(super) result: Option<String>,
+    #[serde(default)]
+    pub(super) errors: Vec<String>,
+    pub(super) api_error_status: Option<u64>,
+    pub(super) terminal_reason: Option<String>,
+    pub(super) total_cost_usd: Option<f64>,
+    /// Unlike `usage`, this includes sub-agents.
+    #[serde(default, rename = "modelUsage")]
+    pub(super) model_usage: BTreeMap<String, Tokens>,
+    #[serde(default)]
+    pub(super) permission_denials: Vec<Denial>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Tokens {
+    input_tokens: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl From<Tokens> for Usage {
+    fn from(tokens: Tokens) -> Self {
+        let uncached = tokens.input_tokens.saturating_add(tokens.cache_creation_input_tokens);
+        Self {
+            input_tokens: uncached.saturating_add(tokens.cache_read_input_tokens),
+            cached_input_tokens: tokens.cache_read_input_tokens,
+            output_tokens: tokens.output_tokens,
+            cost_usd: None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Denial {
+    pub(super) tool_name: String,
+    pub(super) tool_use_id: String,
+    #[serde(default)]
+    pub(super) tool_input: Value,
+}
+
+/// The one control request that Withy answers.
+#[derive(Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(super) enum Permission {
+    CanUseTool {
+        tool_name: String,
+        input: Value,
+        #[serde(default)]
+        tool_use_id: String,
+    },
+}
+
+#[derive(Deserialize)]
+pub(super) struct ControlResponse {
+    pub(super) request_id: String,
+    #[serde(default)]
+    pub(super) response: Value,
+    pub(super) error: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct RuleListing {
+    pub(super) state: RuleState,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RuleState {
+    pub(super) rules: Vec<ListedRule>,
+    pub(super) workspace_directories: Vec<ListedDirectory>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ListedRule {
+    /// Such as `Bash(cargo test *)`.
+    pub(super) rule: String,
+    pub(super) behavior: String,
+    pub(super) source: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ListedDirectory {
+    pub(super) path: PathBuf,
+    pub(super) source: String,
+}

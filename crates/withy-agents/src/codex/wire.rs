@@ -1,0 +1,249 @@
+//! The fields that Withy reads of `codex app-server generate-json-schema --experimental`.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Usage;
+use crate::progress::Cause;
+
+/// A request, a notification or a reply.
+#[derive(Deserialize)]
+pub(super) struct Envelope {
+    pub(super) id: Option<Value>,
+    pub(super) method: Option<String>,
+    #[serde(default)]
+    pub(super) params: Value,
+    #[serde(default)]
+    pub(super) result: Value,
+    pub(super) error: Option<Warning>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Identified {
+    pub(super) id: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ThreadStarted {
+    pub(super) thread: Identified,
+}
+
+#[derive(Deserialize)]
+pub(super) struct TurnStarted {
+    pub(super) turn: Identified,
+}
+
+#[derive(Deserialize)]
+pub(super) struct TurnCompleted {
+    pub(super) turn: EndedTurn,
+}
+
+#[derive(Deserialize)]
+pub(super) struct EndedTurn {
+    pub(super) status: TurnStatus,
+    pub(super) error: Option<TurnError>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum TurnStatus {
+    Completed,
+    Interrupted,
+    #[serde(other)]
+    Failed,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ErrorNotice {
+    pub(super) error: TurnError,
+    pub(super) will_retry: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TurnError {
+    message: String,
+    additional_details: Option<String>,
+    /// A name, or `{name: {httpStatusCode}}`.
+    #[serde(default)]
+    codex_error_info: Value,
+}
+
+impl TurnError {
+    /// Where there are details, the message is a mere "Reconnecting... 1/5".
+    pub(super) fn text(&self) -> &str {
+        self.additional_details.as_ref().unwrap_or(&self.message)
+    }
+
+    pub(super) fn cause(&self) -> Cause {
+        match &self.codex_error_info {
+            Value::Object(info) => {
+                Cause::of_http(info.values().find_map(|fields| fields["httpStatusCode"].as_u64()))
+            }
+            Value::String(name) => match name.as_str() {
+                "unauthorized" => Cause::Unauthorized,
+                "rateLimitExceeded" | "usageLimitExceeded" => Cause::RateLimited,
+                // A provider's API key is not set.
+                _ if self.message.starts_with("Missing environment variable") => {
+                    Cause::Unauthorized
+                }
+                _ => Cause::Other,
+            },
+            _ => Cause::Other,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Warning {
+    pub(super) message: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ConfigWarning {
+    pub(super) summary: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TokenUsageUpdated {
+    pub(super) thread_id: String,
+    pub(super) token_usage: ThreadTokens,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ThreadTokens {
+    pub(super) total: Tokens,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Tokens {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl From<Tokens> for Usage {
+    fn from(Tokens { input_tokens, cached_input_tokens, output_tokens }: Tokens) -> Self {
+        Self { input_tokens, cached_input_tokens, output_tokens, cost_usd: None }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct ItemNotice<T> {
+    pub(super) item: T,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum Item {
+    AgentMessage {
+        text: String,
+    },
+    CommandExecution {
+        id: String,
+        command: String,
+        status: Status,
+        aggregated_output: Option<String>,
+    },
+    FileChange {
+        id: String,
+        changes: Vec<Change>,
+        status: Status,
+    },
+    McpToolCall {
+        server: String,
+        tool: String,
+        arguments: Value,
+        status: Status,
+        error: Option<Warning>,
+    },
+    CollabAgentToolCall {
+        tool: String,
+        prompt: Option<String>,
+        status: Status,
+    },
+    WebSearch {
+        query: Option<String>,
+    },
+    ImageView {
+        path: PathBuf,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Status {
+    Completed,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Change {
+    pub(super) path: PathBuf,
+    pub(super) kind: ChangeKind,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ChangeKind {
+    pub(super) move_path: Option<PathBuf>,
+}
+
+/// What passes between Codex and its model.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum RawItem {
+    FunctionCall {
+        call_id: String,
+        name: String,
+        arguments: String,
+    },
+    FunctionCallOutput {
+        call_id: Option<String>,
+        output: Value,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ExecArguments {
+    pub(super) cmd: String,
+}
+
+/// A request from Codex.
+#[derive(Deserialize)]
+#[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
+pub(super) enum Approval {
+    #[serde(rename = "item/commandExecution/requestApproval")]
+    Command { command: Option<String>, network_approval_context: Option<Network> },
+    #[serde(rename = "item/fileChange/requestApproval")]
+    FileChange { item_id: String },
+    #[serde(rename = "item/permissions/requestApproval")]
+    Permissions { permissions: Value },
+    #[serde(rename = "mcpServer/elicitation/request")]
+    Elicitation {
+        server_name: String,
+        #[serde(alias = "title")]
+        message: String,
+    },
+    #[serde(rename = "item/tool/requestUserInput")]
+    Questions { questions: Vec<Question> },
+}
+
+#[derive(Deserialize)]
+pub(super) struct Network {
+    pub(super) host: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Question {
+    pub(super) question: String,
+}

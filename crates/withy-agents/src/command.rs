@@ -1,0 +1,58 @@
+//! The driver for a plain command, whose only protocol is its exit status.
+
+use std::ffi::OsString;
+
+use crate::text::Transcript;
+use crate::{Decision, Driver, Event, Exit, Failure, Launch, Outcome, Request, Step, Stream};
+
+#[derive(Debug)]
+pub(crate) struct PlainCommand {
+    launch: Launch,
+    stdout: Transcript,
+    stderr: Transcript,
+}
+
+impl PlainCommand {
+    pub(crate) fn new(program: OsString, args: Vec<OsString>) -> Self {
+        let launch = Launch { program, args, env: Vec::new() };
+        Self { launch, stdout: Transcript::new(), stderr: Transcript::new() }
+    }
+}
+
+impl Driver for PlainCommand {
+    fn launch(&self) -> Launch {
+        self.launch.clone()
+    }
+
+    fn start(&mut self) -> Vec<Step> {
+        vec![Step::CloseInput]
+    }
+
+    fn read(&mut self, stream: Stream, bytes: &[u8]) -> Vec<Step> {
+        let text = match stream {
+            Stream::Stdout => self.stdout.push(bytes),
+            Stream::Stderr => self.stderr.push(bytes),
+        };
+        output(text).map(Step::Report).into_iter().collect()
+    }
+
+    fn decide(&mut self, _: &Request, _: Decision) -> Vec<Step> {
+        Vec::new()
+    }
+
+    fn interrupt(&mut self) -> Vec<Step> {
+        Vec::new()
+    }
+
+    fn finish(mut self: Box<Self>, exit: Exit) -> (Vec<Event>, Outcome) {
+        let rest = [self.stdout.close(), self.stderr.close()];
+        let failure = (exit != Exit::Code(0))
+            .then(|| Failure { message: format!("the command {}", exit.describe()), hint: None });
+        let answer = self.stdout.ending().map(str::to_owned);
+        (rest.into_iter().filter_map(output).collect(), Outcome { failure, answer, usage: None })
+    }
+}
+
+fn output(text: String) -> Option<Event> {
+    (!text.is_empty()).then_some(Event::Output { text })
+}

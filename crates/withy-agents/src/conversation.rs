@@ -1,0 +1,146 @@
+//! The part of a driver that is the same for every agent that speaks lines of JSON.
+
+use std::fmt::Debug;
+
+use serde_json::Value;
+
+use crate::lines::{Line, Lines};
+use crate::progress::Progress;
+use crate::text::Transcript;
+use crate::{Agent, Decision, Driver, Event, Exit, Launch, Outcome, Request, Step, Stream};
+
+/// What the messages of one agent mean.
+pub(crate) trait Protocol: Debug {
+    const AGENT: Agent;
+
+    /// What it takes to answer a request.
+    type Ticket: Debug;
+
+    fn launch(&self) -> Launch;
+
+    fn start(&mut self, progress: &mut Progress<Self::Ticket>);
+
+    /// Ignores messages of unknown kinds; fails for one of a known kind and the wrong shape.
+    fn receive(
+        &mut self,
+        message: Value,
+        progress: &mut Progress<Self::Ticket>,
+    ) -> serde_json::Result<()>;
+
+    /// Whether the turn would hang without the message that begins with this unreadable text.
+    fn is_awaited(text: &str) -> bool;
+
+    fn decide(
+        &mut self,
+        ticket: Self::Ticket,
+        decision: Decision,
+        progress: &mut Progress<Self::Ticket>,
+    );
+
+    /// The message that interrupts the turn, once there is a turn.
+    fn interruption(&self) -> Option<Value>;
+
+    /// What to do about a program that said this and quit.
+    fn early_exit_hint(stderr: &str) -> Option<&'static str>;
+}
+
+#[derive(Debug)]
+pub(crate) struct Conversation<P: Protocol> {
+    protocol: P,
+    progress: Progress<P::Ticket>,
+    stdout: Lines,
+    stderr: Transcript,
+}
+
+impl<P: Protocol> Conversation<P> {
+    pub(crate) fn new(protocol: P) -> Self {
+        let progress = Progress::new(P::AGENT);
+        Self { protocol, progress, stdout: Lines::default(), stderr: Transcript::new() }
+    }
+
+    fn receive(&mut self, line: &Line) {
+        if self.progress.is_over() || line.bytes.trim_ascii().is_empty() {
+            return;
+        }
+        let problem = if line.too_large {
+            "it is too large".to_owned()
+        } else {
+            let message = serde_json::from_slice(&line.bytes);
+            match message.and_then(|message| self.protocol.receive(message, &mut self.progress)) {
+                Ok(()) => return,
+                Err(error) => error.to_string(),
+            }
+        };
+        if P::is_awaited(&String::from_utf8_lossy(&line.bytes)) {
+            self.progress.misunderstand(&format!("sent a message that cannot be read: {problem}"));
+        } else {
+            self.progress.warn(format!("skipped a line from {}: {problem}", P::AGENT.name()));
+        }
+    }
+
+    fn fail_early(&mut self, exit: Exit) {
+        let what = format!("{} {} before the turn was over", P::AGENT.name(), exit.describe());
+        match self.stderr.ending() {
+            Some(said) => {
+                self.progress.fail_with(format!("{what}:\n{said}"), P::early_exit_hint(said))
+            }
+            None => self.progress.fail_with(what, None),
+        }
+    }
+}
+
+impl<P: Protocol> Driver for Conversation<P> {
+    fn launch(&self) -> Launch {
+        self.protocol.launch()
+    }
+
+    fn start(&mut self) -> Vec<Step> {
+        self.protocol.start(&mut self.progress);
+        self.progress.take_steps()
+    }
+
+    fn read(&mut self, stream: Stream, mut bytes: &[u8]) -> Vec<Step> {
+        match stream {
+            Stream::Stdout => {
+                while let Some(line) = self.stdout.next(&mut bytes) {
+                    self.receive(&line);
+                }
+            }
+            Stream::Stderr => drop(self.stderr.push(bytes)),
+        }
+        self.progress.take_steps()
+    }
+
+    fn decide(&mut self, request: &Request, decision: Decision) -> Vec<Step> {
+        if let Some(ticket) = self.progress.claim(request) {
+            self.protocol.decide(ticket, decision, &mut self.progress);
+        }
+        self.progress.take_steps()
+    }
+
+    fn interrupt(&mut self) -> Vec<Step> {
+        match self.protocol.interruption() {
+            Some(message) if !self.progress.is_over() => self.progress.send(message),
+            // Ending the turn here keeps the task from being sent after all.
+            _ => self.progress.interrupted(),
+        }
+        self.progress.take_steps()
+    }
+
+    fn finish(mut self: Box<Self>, exit: Exit) -> (Vec<Event>, Outcome) {
+        // A last line without its newline counts if it is whole. If not, the exit explains more.
+        if let Ok(message) = serde_json::from_slice(&self.stdout.take().bytes)
+            && !self.progress.is_over()
+        {
+            let _ = self.protocol.receive(message, &mut self.progress);
+        }
+        if !self.progress.is_over() {
+            self.fail_early(exit);
+        }
+        let events = self.progress.take_steps().into_iter().filter_map(|step| match step {
+            Step::Report(event) => Some(event),
+            _ => None,
+        });
+        (events.collect(), self.progress.into_outcome())
+    }
+}

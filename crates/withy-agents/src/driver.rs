@@ -1,0 +1,116 @@
+//! The trait that every protocol implements, and what passes through it.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, Usage};
+
+/// Drives one turn of one program.
+pub trait Driver: std::fmt::Debug {
+    /// The program to start, in the turn's working directory.
+    fn launch(&self) -> Launch;
+
+    /// The program has started.
+    fn start(&mut self) -> Vec<Step>;
+
+    /// The program printed `bytes`, which may begin and end anywhere.
+    fn read(&mut self, stream: Stream, bytes: &[u8]) -> Vec<Step>;
+
+    /// Settles a request that came as [`Step::Ask`].
+    fn decide(&mut self, request: &Request, decision: Decision) -> Vec<Step>;
+
+    /// Asks the program to end the turn early. With no steps, the caller need not wait for it.
+    fn interrupt(&mut self) -> Vec<Step>;
+
+    /// The program is gone and its output has been read: gives the last events and the result.
+    fn finish(self: Box<Self>, exit: Exit) -> (Vec<Event>, Outcome);
+}
+
+/// How to start a program.
+#[derive(Debug, Clone)]
+pub struct Launch {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// Variables to set on top of the job's own.
+    pub env: Vec<(OsString, OsString)>,
+}
+
+/// One of a program's two outputs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// What a driver wants from its caller.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Step {
+    /// Write this to the program's input.
+    Send(Vec<u8>),
+    /// Close the program's input, and let it run for as long as it likes.
+    CloseInput,
+    /// Record this activity.
+    Report(Event),
+    /// Remember this id, by which the agent can resume the conversation.
+    Session(String),
+    /// Answer this with [`Driver::decide`].
+    Ask(Request),
+    /// The turn is over: close the program's input, and end the program if it lingers.
+    Done,
+}
+
+/// Something that an agent wants to do and may not do unasked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Request {
+    /// Names the request to its driver.
+    pub id: u64,
+    /// The exact action, such as ``run `cargo test` ``.
+    pub action: String,
+    /// A flag of `withy run` that would have let it through, such as `--allow shell`.
+    pub remedy: Option<&'static str>,
+}
+
+/// The answer to a [`Request`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Decision {
+    Allow,
+    Deny { reason: String },
+}
+
+/// How a program ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// It could not be ended.
+    Unknown,
+}
+
+impl Exit {
+    /// Completes a sentence whose subject is the program.
+    pub(crate) fn describe(self) -> String {
+        match self {
+            Self::Code(code) => format!("exited with code {code}"),
+            Self::Signal(signal) => format!("was ended by signal {signal}"),
+            Self::Unknown => "could not be ended".to_owned(),
+        }
+    }
+}
+
+/// The result of a turn.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Outcome {
+    /// Absent only if the protocol said that the turn succeeded.
+    pub failure: Option<Failure>,
+    /// The agent's last message, or the end of a command's standard output.
+    pub answer: Option<String>,
+    pub usage: Option<Usage>,
+}
+
+/// Why a turn did not succeed, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    pub hint: Option<String>,
+}

@@ -1,0 +1,78 @@
+//! What a program did, in the same terms for every protocol.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::{self, DETAIL, PROSE};
+
+/// One piece of activity. All text is the agent's own and may hold control characters.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Event {
+    /// A whole message from the agent.
+    Message { text: String },
+    /// A piece of what a plain command printed; it may end in the middle of a line.
+    Output { text: String },
+    /// The agent starts a shell command.
+    Command { command: String },
+    /// The agent changes files.
+    Edit { paths: Vec<String> },
+    /// The agent calls another tool.
+    Tool { name: String, detail: String },
+    /// A command, edit or tool ended; `output` is shortened to its end.
+    Finished { ok: bool, output: String },
+    /// The agent will call its model again after an error.
+    Retry { reason: String, rate_limited: bool },
+    /// The agent's own rules refused an action without asking.
+    Refused { action: String, reason: String },
+    /// Trouble that does not end the turn.
+    Warning { text: String },
+}
+
+impl Event {
+    /// Cuts its text to a size that is cheap to keep.
+    pub(crate) fn shortened(mut self) -> Self {
+        const MAX_PATHS: usize = 100;
+        match &mut self {
+            Self::Message { text } | Self::Output { text } | Self::Command { command: text } => {
+                text::clip(text, PROSE);
+            }
+            Self::Edit { paths } => {
+                if paths.len() > MAX_PATHS {
+                    let more = paths.drain(MAX_PATHS..).count();
+                    paths.push(format!("and {more} more"));
+                }
+                paths.iter_mut().for_each(|path| text::clip(path, DETAIL));
+            }
+            Self::Tool { name: what, detail: text }
+            | Self::Refused { action: what, reason: text } => {
+                text::clip(what, DETAIL);
+                text::clip(text, DETAIL);
+            }
+            Self::Finished { output, .. } => *output = text::ending(output).to_owned(),
+            Self::Retry { reason: text, .. } | Self::Warning { text } => text::clip(text, DETAIL),
+        }
+        self
+    }
+}
+
+/// What a turn used, as far as the agent reports it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Includes the cached ones.
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    /// Adds up the tokens of several threads or models.
+    pub(crate) fn total(parts: impl IntoIterator<Item = Self>, cost_usd: Option<f64>) -> Self {
+        parts.into_iter().fold(Self { cost_usd, ..Self::default() }, |sum, part| Self {
+            input_tokens: sum.input_tokens.saturating_add(part.input_tokens),
+            cached_input_tokens: sum.cached_input_tokens.saturating_add(part.cached_input_tokens),
+            output_tokens: sum.output_tokens.saturating_add(part.output_tokens),
+            cost_usd,
+        })
+    }
+}

@@ -1,0 +1,21 @@
+//! One driver per agent protocol, behind one trait.
+//!
+//! A [`Driver`] is a state machine that does no I/O. Its caller starts the program that
+//! [`Driver::launch`] describes, feeds it what the program prints, and carries out the [`Step`]s
+//! that come back. So process supervision is written once, and a driver cannot block or leak.
+
+mod claude;
+mod codex;
+mod command;
+mod conversation;
+mod driver;
+mod event;
+mod lines;
+mod progress;
+mod recent;
+mod text;
+mod turn;
+
+pub use driver::{Decision, Driver, Exit, Failure, Launch, Outcome, Request, Step, Stream};
+pub use event::{Event, Usage};
+pub use turn::{Access, Agent, Rule, Turn, Work};

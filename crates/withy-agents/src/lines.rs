@@ -1,0 +1,153 @@
+//! Splits a stream into lines of JSON, in bounded memory.
+//!
+//! A message is huge because of a few strings in it: a file, an image, a command's output. Those
+//! are cut short as they arrive, which leaves valid JSON, so a huge request can still be answered
+//! and a huge result still ends the turn. Only a line that is too large even then is given up.
+
+use std::mem;
+
+use crate::text::ELLIPSIS;
+
+const MAX_STRING: usize = 256 * 1024;
+const MAX_LINE: usize = 4 * 1024 * 1024;
+/// Parsed, a value can take a hundred times the bytes that spell it.
+const MAX_VALUES: usize = 16 * 1024;
+
+#[derive(Debug, Default)]
+pub(crate) struct Line {
+    pub(crate) bytes: Vec<u8>,
+    /// Whether `bytes` are only its beginning.
+    pub(crate) too_large: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Lines {
+    line: Line,
+    values: usize,
+    string: Option<OpenString>,
+}
+
+impl Lines {
+    /// Consumes `input` up to the end of the next line, if there is one.
+    pub(crate) fn next(&mut self, input: &mut &[u8]) -> Option<Line> {
+        while let Some(&byte) = input.split_off_first() {
+            if byte == b'\n' {
+                return Some(self.take());
+            }
+            if !self.line.too_large {
+                self.push(byte);
+            }
+        }
+        None
+    }
+
+    /// The line so far.
+    pub(crate) fn take(&mut self) -> Line {
+        mem::take(self).line
+    }
+
+    fn push(&mut self, byte: u8) {
+        let kept = &mut self.line.bytes;
+        match &mut self.string {
+            Some(string) if string.escape == Escape::None && byte == b'"' => {
+                self.string = None;
+                kept.push(byte);
+            }
+            Some(string) => string.push(byte, kept),
+            None => {
+                match byte {
+                    b'"' => self.string = Some(OpenString::default()),
+                    b'{' | b'[' | b',' => self.values += 1,
+                    _ => {}
+                }
+                kept.push(byte);
+            }
+        }
+        self.line.too_large = kept.len() >= MAX_LINE || self.values > MAX_VALUES;
+    }
+}
+
+/// A string whose closing quote has not come yet.
+#[derive(Debug, Default)]
+struct OpenString {
+    length: usize,
+    escape: Escape,
+    cut: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Escape {
+    #[default]
+    None,
+    Backslash,
+    HexDigitsLeft(u8),
+}
+
+impl OpenString {
+    fn push(&mut self, byte: u8, kept: &mut Vec<u8>) {
+        if !self.cut && self.length >= MAX_STRING && self.can_end_before(byte, kept) {
+            self.cut = true;
+            kept.extend(ELLIPSIS.as_bytes());
+        }
+        if !self.cut {
+            self.length += 1;
+            kept.push(byte);
+        }
+        self.escape = match (self.escape, byte) {
+            (Escape::None, b'\\') => Escape::Backslash,
+            (Escape::Backslash, b'u') => Escape::HexDigitsLeft(4),
+            (Escape::HexDigitsLeft(left @ 2..), _) => Escape::HexDigitsLeft(left - 1),
+            _ => Escape::None,
+        };
+    }
+
+    /// Not within an escape, a UTF-8 sequence or a surrogate pair.
+    fn can_end_before(&self, byte: u8, kept: &[u8]) -> bool {
+        let continues_character = matches!(byte, 0x80..0xc0);
+        let after_high_surrogate = matches!(
+            kept,
+            [.., b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _]
+        );
+        self.escape == Escape::None && !continues_character && !after_high_surrogate
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn first_line(text: &str) -> Line {
+        Lines::default().next(&mut format!("{text}\n").as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_line_may_arrive_byte_by_byte() {
+        let mut lines = Lines::default();
+        let input = "{\"a\":\"é\\\"\"}\n{}\n".as_bytes().chunks(1);
+        let found: Vec<_> = input.filter_map(|mut byte| lines.next(&mut byte)).collect();
+        assert_eq!(found.len(), 2);
+        assert_eq!(found[0].bytes, "{\"a\":\"é\\\"\"}".as_bytes());
+    }
+
+    #[test]
+    fn a_cut_string_leaves_valid_json_wherever_the_cut_falls() {
+        let unit = r#"é\"\\\u0000😀\ud83d\ude00\n"#;
+        for shift in 0..unit.len() {
+            let text = "x".repeat(MAX_STRING - shift) + &unit.repeat(3);
+            let line = first_line(&format!(r#"{{"text":"{text}","id":7}}"#));
+            let message: Value = serde_json::from_slice(&line.bytes).unwrap();
+            assert_eq!(message["id"], 7);
+            assert!(message["text"].as_str().unwrap().ends_with(ELLIPSIS));
+        }
+    }
+
+    #[test]
+    fn a_line_with_too_many_bytes_or_values_is_given_up() {
+        for text in ["x".repeat(MAX_LINE + 100), "[0,".repeat(MAX_VALUES)] {
+            let line = first_line(&text);
+            assert!(line.too_large && line.bytes.len() < text.len());
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What is particular to Claude Code.
+
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::{Value, json};
+use withy_agents::{Access, Agent, Event, Rule, Turn};
+
+use crate::run::Supervisor;
+use crate::world::World;
+
+const SETTINGS: &str = "home/.claude/settings.json";
+
+/// A command that Claude Code cannot judge by its text.
+const SCRIPT: &str = "sh -c 'touch ran'";
+
+fn world_with(permissions: impl FnOnce(&World) -> Value) -> World {
+    let world = World::new(Agent::Claude);
+    world.write(SETTINGS, &json!({ "permissions": permissions(&world) }).to_string());
+    world
+}
+
+#[test]
+fn a_command_is_a_request_unless_the_shell_is_allowed() {
+    let world = World::new(Agent::Claude);
+    let turn = world.turn(&format!("RUN: {SCRIPT}"));
+    let run = world.run(turn.clone());
+    assert_eq!(run.asked(), [(&*format!("run `{SCRIPT}`"), Some("--allow shell"))]);
+    assert!(!world.has("tree/ran"));
+
+    assert_eq!(world.run(Turn { allow: vec![Rule::Shell], ..turn }).asked(), []);
+    assert!(world.has("tree/ran"));
+}
+
+#[test]
+fn the_users_settings_do_not_widen_the_access_and_stay_untouched() {
+    let world = world_with(|world| {
+        json!({
+            "defaultMode": "bypassPermissions",
+            "allow": ["Bash(sh *)", "Edit", "Write"],
+            "additionalDirectories": [world.path("source")],
+        })
+    });
+    let before = world.read(SETTINGS);
+    let commands =
+        format!("RUN: {SCRIPT}\nRUN: echo > ../source/a\nRUN: echo > ../b\nRUN: echo > c\n");
+    let edits = ["source/d", "e", "tree/f"].map(|path| world.edit(path)).concat();
+    let turn = world.turn(&(commands + &edits));
+    let written = || {
+        let paths = ["tree/ran", "source/a", "b", "tree/c", "source/d", "e", "tree/f"];
+        paths.into_iter().filter(|path| world.has(path)).collect::<Vec<_>>()
+    };
+
+    world.run(Turn { access: Access::Read, ..turn.clone() });
+    assert_eq!(written(), [""; 0]);
+    world.run(turn);
+    assert_eq!(written(), ["tree/c", "tree/f"]);
+    assert_eq!(world.read(SETTINGS), before);
+}
+
+#[test]
+fn the_repositorys_settings_do_not_widen_the_access() {
+    let world = World::new(Agent::Claude);
+    for file in ["tree/.claude/settings.json", "tree/.claude/settings.local.json"] {
+        world.write(file, r#"{"permissions":{"allow":["Bash"]}}"#);
+    }
+    assert_eq!(world.run(world.turn(&format!("RUN: {SCRIPT}"))).asked().len(), 1);
+    assert!(!world.has("tree/ran"));
+}
+
+#[test]
+fn the_users_deny_rules_hold_and_each_refusal_shows_once() {
+    let world = world_with(|_| json!({ "deny": ["Bash(sh *)", "Edit(./secret)"] }));
+    let turn = world.turn(&format!("RUN: {SCRIPT}\n{}", world.edit("tree/secret")));
+    let run = world.run(Turn { allow: vec![Rule::Shell], ..turn });
+    assert_eq!(run.refused(), [&format!("run `{SCRIPT}`"), "edit secret"]);
+    assert_eq!(run.asked(), []);
+}
+
+#[test]
+fn full_access_writes_anywhere_but_is_refused_to_root() {
+    let world = World::new(Agent::Claude);
+    let turn = Turn { access: Access::Full, ..world.turn(&world.edit("outside")) };
+    let run = world.supervise(turn, Supervisor::Deny);
+    if world.path("home").metadata().unwrap().uid() == 0 {
+        assert!(run.failure().message.contains("cannot be used with root"), "{run:#?}");
+        assert!(run.failure().hint.as_ref().unwrap().contains("--allow shell"));
+    } else {
+        assert_eq!(run.succeeded().asked(), []);
+        assert!(world.has("outside"));
+    }
+}
+
+#[test]
+fn a_sub_agent_asks_like_its_parent_and_ends_before_it() {
+    let world = World::new(Agent::Claude);
+    let input = json!({ "description": "Help", "prompt": format!("RUN: {SCRIPT}\nSAY: inner") });
+    let turn = world.turn(&format!("TOOL: Agent {input}\nSAY: outer"));
+    let run = world.supervise(turn, Supervisor::Allow).succeeded();
+    assert!(run.asked().len() == 1 && world.has("tree/ran"));
+    assert_eq!(run.outcome.answer.as_deref(), Some("outer"));
+    assert_eq!(run.outcome.usage.unwrap().output_tokens, 40);
+}
+
+#[test]
+fn a_huge_edit_is_allowed_whole() {
+    let world = World::new(Agent::Claude);
+    let content = "a line\n".repeat(50_000);
+    let input = json!({ "file_path": world.path("huge"), "content": content });
+    world.supervise(world.turn(&format!("TOOL: Write {input}")), Supervisor::Allow).succeeded();
+    assert!(world.read("huge") == content);
+}
+
+#[test]
+fn a_rate_limit_shows_as_such() {
+    let world = World::new(Agent::Claude);
+    let is_limit = |event: &Event| matches!(event, Event::Retry { rate_limited: true, .. });
+    let run = world.supervise(world.turn("FAIL: 429"), Supervisor::InterruptAt(is_limit));
+    assert!(run.events.iter().any(is_limit), "{run:#?}");
+}
+
+#[test]
+fn a_model_error_fails_the_turn() {
+    let world = World::new(Agent::Claude);
+    let run = world.supervise(world.turn("FAIL: 400"), Supervisor::Deny);
+    assert!(run.failure().message.contains("mock error 400"), "{run:#?}");
+    assert_eq!(run.outcome.answer, None);
+}

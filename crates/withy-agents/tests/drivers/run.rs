@@ -1,0 +1,169 @@
+//! The least that a driver needs of its caller.
+
+use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use withy_agents::{Decision, Driver, Event, Exit, Failure, Outcome, Request, Step, Stream, Turn};
+
+use crate::world::World;
+
+/// Only a hang takes this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(crate) const REASON: &str = "nobody is watching";
+
+/// How a test supervises a turn.
+#[derive(Clone, Copy)]
+pub(crate) enum Supervisor {
+    Deny,
+    Allow,
+    InterruptAt(fn(&Event) -> bool),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Run {
+    pub(crate) events: Vec<Event>,
+    pub(crate) requests: Vec<Request>,
+    pub(crate) session: Option<String>,
+    pub(crate) outcome: Outcome,
+}
+
+impl Run {
+    /// Each request's action and remedy.
+    pub(crate) fn asked(&self) -> Vec<(&str, Option<&str>)> {
+        self.requests.iter().map(|request| (&*request.action, request.remedy)).collect()
+    }
+
+    pub(crate) fn refused(&self) -> Vec<&str> {
+        let actions = self.events.iter().filter_map(|event| match event {
+            Event::Refused { action, .. } => Some(&**action),
+            _ => None,
+        });
+        actions.collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn succeeded(self) -> Self {
+        assert_eq!(self.outcome.failure, None, "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn failure(&self) -> &Failure {
+        self.outcome.failure.as_ref().expect("the turn succeeded")
+    }
+}
+
+/// An agent that is ended when its test fails.
+struct Program(Child);
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // Codex's launcher dies alone, and the closed input ends the rest.
+        drop(self.0.stdin.take());
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl World {
+    /// Runs a turn that should succeed, and denies its requests.
+    #[track_caller]
+    pub(crate) fn run(&self, turn: Turn) -> Run {
+        self.supervise(turn, Supervisor::Deny).succeeded()
+    }
+
+    pub(crate) fn supervise(&self, turn: Turn, supervisor: Supervisor) -> Run {
+        let cwd = turn.cwd.clone();
+        let driver = turn.driver();
+        let launch = driver.launch();
+        let mut command = self.command(launch.program);
+        command.args(launch.args).envs(launch.env).current_dir(cwd);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut program = Program(command.spawn().unwrap());
+
+        let (sender, output) = mpsc::channel();
+        forward(program.0.stdout.take().unwrap(), Stream::Stdout, sender.clone());
+        forward(program.0.stderr.take().unwrap(), Stream::Stderr, sender);
+
+        let mut caller = Caller { driver, program, supervisor, run: Run::default() };
+        let steps = caller.driver.start();
+        caller.take(steps);
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok((stream, bytes)) => {
+                    let steps = caller.driver.read(stream, &bytes);
+                    caller.take(steps);
+                }
+                Err(RecvTimeoutError::Disconnected) => return caller.finish(),
+                Err(RecvTimeoutError::Timeout) => panic!("the turn hangs: {:#?}", caller.run),
+            }
+        }
+    }
+}
+
+fn forward(mut pipe: impl Read + Send + 'static, stream: Stream, to: Sender<(Stream, Vec<u8>)>) {
+    thread::spawn(move || {
+        let mut buffer = [0; 8192];
+        while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+            let _ = to.send((stream, buffer[..count].to_vec()));
+        }
+    });
+}
+
+struct Caller {
+    driver: Box<dyn Driver>,
+    program: Program,
+    supervisor: Supervisor,
+    run: Run,
+}
+
+impl Caller {
+    fn take(&mut self, steps: Vec<Step>) {
+        for step in steps {
+            match step {
+                Step::Send(bytes) => {
+                    // A program that has quit is the driver's to explain.
+                    let _ = self.program.0.stdin.as_mut().map(|input| input.write_all(&bytes));
+                }
+                Step::CloseInput | Step::Done => drop(self.program.0.stdin.take()),
+                Step::Session(id) => self.run.session = Some(id),
+                Step::Report(event) => self.record(event),
+                Step::Ask(request) => self.answer(request),
+            }
+        }
+    }
+
+    fn record(&mut self, event: Event) {
+        let interrupt = matches!(self.supervisor, Supervisor::InterruptAt(test) if test(&event));
+        self.run.events.push(event);
+        if interrupt {
+            self.supervisor = Supervisor::Deny;
+            let steps = self.driver.interrupt();
+            self.take(steps);
+        }
+    }
+
+    fn answer(&mut self, request: Request) {
+        let decision = match self.supervisor {
+            Supervisor::Allow => Decision::Allow,
+            _ => Decision::Deny { reason: REASON.to_owned() },
+        };
+        let steps = self.driver.decide(&request, decision);
+        self.run.requests.push(request);
+        self.take(steps);
+    }
+
+    fn finish(mut self) -> Run {
+        let status = self.program.0.wait().unwrap();
+        let exit = status.code().map_or_else(|| Exit::Signal(status.signal().unwrap()), Exit::Code);
+        let (events, outcome) = self.driver.finish(exit);
+        self.run.events.extend(events);
+        Run { outcome, ..self.run }
+    }
+}

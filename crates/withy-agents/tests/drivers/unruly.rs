@@ -1,0 +1,166 @@
+//! Malformed, unknown and huge messages, fed to the drivers with no program behind them.
+
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+use withy_agents::{Access, Agent, Decision, Driver, Event, Exit, Step, Stream, Turn, Work};
+
+pub(crate) fn driver_for(work: Work) -> Box<dyn Driver> {
+    let turn = Turn {
+        work,
+        access: Access::Write,
+        allow: Vec::new(),
+        instructions: String::new(),
+        tree: "/tree".into(),
+        cwd: "/tree".into(),
+        source: "/source".into(),
+        git_dir: "/source/.git".into(),
+    };
+    turn.driver()
+}
+
+fn started(agent: Agent) -> Box<dyn Driver> {
+    let mut driver = driver_for(Work::Task { agent, text: "Task".into(), model: None });
+    driver.start();
+    if agent == Agent::Codex {
+        feed(
+            &mut driver,
+            json!({ "id": "thread/start", "result": { "thread": { "id": "main" } } }),
+        );
+    }
+    driver
+}
+
+fn feed(driver: &mut Box<dyn Driver>, line: impl Display) -> Vec<Step> {
+    let line = format!("{line}\n");
+    line.as_bytes().chunks(65536).flat_map(|chunk| driver.read(Stream::Stdout, chunk)).collect()
+}
+
+fn success(agent: Agent) -> Value {
+    if agent == Agent::Codex {
+        let params = json!({ "threadId": "main", "turn": { "status": "completed" } });
+        json!({ "method": "turn/completed", "params": params })
+    } else {
+        json!({ "type": "result", "subtype": "success", "is_error": false })
+    }
+}
+
+fn command_request(agent: Agent, command: Value) -> Value {
+    if agent == Agent::Codex {
+        let method = "item/commandExecution/requestApproval";
+        json!({ "id": 7, "method": method, "params": { "command": command } })
+    } else {
+        let input = json!({ "command": command });
+        let request = json!({ "subtype": "can_use_tool", "tool_name": "Bash", "input": input });
+        json!({ "type": "control_request", "request_id": "7", "request": request })
+    }
+}
+
+fn sent(step: &Step) -> Value {
+    let Step::Send(bytes) = step else { panic!("{step:?} sends nothing") };
+    serde_json::from_slice(bytes).unwrap()
+}
+
+#[test]
+fn nonsense_does_not_end_the_turn() {
+    let (deep, long) = ("[".repeat(5000), "x".repeat(5 << 20));
+    let lines = [
+        "",
+        "Welcome!",
+        "null",
+        "7",
+        "[]",
+        "{}",
+        "{\"open",
+        &deep,
+        &long,
+        r#"{"type":"novel","method":"novel"}"#,
+        r#"{"type":"assistant","message":7,"method":"item/started","params":7}"#,
+        r#"{"type":"system","subtype":"novel","id":"unasked","result":[]}"#,
+    ];
+    for &agent in Agent::ALL {
+        let mut driver = started(agent);
+        let mut steps = driver.read(Stream::Stdout, b"\xff\"\xfe\0\n");
+        steps.extend(lines.iter().flat_map(|line| feed(&mut driver, line)));
+        assert!(steps.iter().all(|step| matches!(step, Step::Report(Event::Warning { .. }))));
+        assert_eq!(feed(&mut driver, success(agent)), [Step::Done]);
+        assert_eq!(driver.finish(Exit::Code(1)).1.failure, None);
+    }
+}
+
+#[test]
+fn an_unknown_request_gets_an_error() {
+    let steps = feed(&mut started(Agent::Codex), json!({ "id": 7, "method": "novel" }));
+    assert_eq!(sent(&steps[0])["id"], 7);
+    assert!(sent(&steps[0])["error"].is_object());
+
+    let request = json!({ "type": "control_request", "request_id": "7", "request": {} });
+    let steps = feed(&mut started(Agent::Claude), request);
+    assert_eq!(sent(&steps[0])["response"]["request_id"], "7");
+    assert_eq!(sent(&steps[0])["response"]["subtype"], "error");
+}
+
+#[test]
+fn a_huge_request_is_asked_and_settled_once() {
+    for &agent in Agent::ALL {
+        let mut driver = started(agent);
+        let steps = feed(&mut driver, command_request(agent, "x".repeat(5 << 20).into()));
+        let [Step::Ask(request)] = &steps[..] else { panic!("nothing was asked") };
+        assert!(request.action.len() < 70_000 && request.action.ends_with('…'));
+        assert_eq!(driver.decide(request, Decision::Allow).len(), 1);
+        assert_eq!(driver.decide(request, Decision::Allow), []);
+    }
+}
+
+#[test]
+fn an_unreadable_message_that_is_awaited_fails_the_turn() {
+    let values = "0,".repeat(100_000);
+    for (agent, line) in [
+        (Agent::Codex, format!(r#"{{"method":"a/request","id":7,"params":[{values}0]}}"#)),
+        (Agent::Codex, r#"{"method":"turn/completed","params":{"threadId":"main"}}"#.into()),
+        (Agent::Claude, format!(r#"{{"type":"control_request","request":[{values}0]}}"#)),
+        (Agent::Claude, r#"{"type":"result"}"#.into()),
+    ] {
+        let mut driver = started(agent);
+        assert_eq!(feed(&mut driver, line), [Step::Done]);
+        assert!(driver.finish(Exit::Code(0)).1.failure.is_some());
+    }
+}
+
+#[test]
+fn a_sub_agents_thread_neither_answers_nor_ends_the_turn() {
+    let mut driver = started(Agent::Codex);
+    let item = json!({ "type": "agentMessage", "text": "inner" });
+    let params = json!({ "threadId": "sub", "item": item, "turn": { "status": "completed" } });
+    for method in ["item/completed", "turn/completed"] {
+        assert_eq!(feed(&mut driver, json!({ "method": method, "params": params })), []);
+    }
+}
+
+#[test]
+fn an_early_exit_fails_with_the_end_of_stderr_even_with_code_0() {
+    for &agent in Agent::ALL {
+        let mut driver = started(agent);
+        driver.read(Stream::Stderr, "chatter\n".repeat(10_000).as_bytes());
+        driver.read(Stream::Stderr, b"out of cheese\n");
+        let message = driver.finish(Exit::Code(0)).1.failure.unwrap().message;
+        assert!(message.contains("exited with code 0") && message.ends_with("out of cheese"));
+    }
+}
+
+#[test]
+fn a_last_line_needs_no_newline() {
+    for &agent in Agent::ALL {
+        let mut driver = started(agent);
+        driver.read(Stream::Stdout, success(agent).to_string().as_bytes());
+        assert_eq!(driver.finish(Exit::Code(0)).1.failure, None);
+    }
+}
+
+#[test]
+fn an_interrupt_during_the_handshake_withholds_the_task() {
+    let mut driver = started(Agent::Claude);
+    assert_eq!(driver.interrupt(), [Step::Done]);
+    let response = json!({ "request_id": "apply_flag_settings" });
+    assert_eq!(feed(&mut driver, json!({ "type": "control_response", "response": response })), []);
+}
