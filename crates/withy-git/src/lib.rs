@@ -1,1 +1,29 @@
+//! Typed calls of the `git` program. No other crate spawns it.
+//!
+//! Git does the work, so filters, LFS and partial clones behave as users know them. Each call
+//! drops the inherited variables that select a repository, runs no hook or file system monitor,
+//! takes no optional lock, cannot prompt, treats paths as bytes, and can be cancelled. The calls
+//! that name hooks are the exception: they act for the user.
 
+mod call;
+mod diff;
+mod discover;
+mod environment;
+mod error;
+mod hooks;
+mod index;
+mod object;
+mod refs;
+mod status;
+mod worktree;
+
+pub use call::Git;
+pub use diff::{FileStat, TreeChange};
+pub use discover::Repository;
+pub use environment::environment_for_children;
+pub use error::{Error, Result};
+pub use index::{HiddenEntry, IndexEdit};
+pub use object::{Entry, Identity, Merge, Oid};
+pub use refs::Head;
+pub use status::{Dirty, Status, Worktree};
+pub use worktree::Operation;

@@ -134,11 +134,14 @@ impl Child {
 
     /// Passes on what is still in the pipes. It does not wait for them to close: a process that
     /// the child left behind may hold them for ever.
-    pub fn drain(&mut self, mut receive: impl FnMut(Activity<'_>)) -> io::Result<()> {
+    pub fn drain(
+        &mut self,
+        mut receive: impl FnMut(Activity<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
         for _ in 0..MOST_CHUNKS_LEFT {
             match self.read()? {
                 Activity::Quiet => break,
-                output => receive(output),
+                output => receive(output)?,
             }
         }
         Ok(())

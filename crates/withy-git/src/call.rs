@@ -1,0 +1,279 @@
+//! Running git once.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session};
+
+use crate::environment::environment_for_git;
+use crate::{Error, Result};
+
+/// Settings that keep other programs out of Withy's calls, and make git look at every file.
+const SETTINGS: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "core.safecrlf=false",
+    "submodule.recurse=false",
+    // Relative paths would add an extension to the repository's config.
+    "worktree.useRelativePaths=false",
+];
+const TICK: Duration = Duration::from_millis(50);
+/// Time for a cancelled git to remove its lock files.
+const GRACE: Duration = Duration::from_secs(1);
+const MOST_MESSAGE_BYTES: usize = 8 << 10;
+
+/// Where and how to call git. Each method that narrows it returns a new value.
+#[derive(Debug, Clone)]
+pub struct Git {
+    environment: Arc<Environment>,
+    cancel: Cancel,
+    locks: Vec<Arc<FileLock>>,
+    cwd: PathBuf,
+    git_dir: Option<PathBuf>,
+    work_tree: Option<PathBuf>,
+    index: Option<PathBuf>,
+    objects: Option<PathBuf>,
+}
+
+impl Git {
+    pub fn new(environment: &Environment, cancel: Cancel) -> Self {
+        Self {
+            environment: Arc::new(environment_for_git(environment)),
+            cancel,
+            locks: Vec::new(),
+            cwd: PathBuf::from("/"),
+            git_dir: None,
+            work_tree: None,
+            index: None,
+            objects: None,
+        }
+    }
+
+    /// In the repository that git finds from `folder`.
+    pub fn in_folder(&self, folder: &Path) -> Self {
+        Self { cwd: folder.into(), git_dir: None, work_tree: None, ..self.clone() }
+    }
+
+    /// In the git directory `git_dir`, for calls that need no files.
+    pub fn in_git_dir(&self, git_dir: &Path) -> Self {
+        Self { git_dir: Some(git_dir.into()), ..self.in_folder(git_dir) }
+    }
+
+    /// In exactly this worktree, whatever its `.git` file has become.
+    pub fn in_worktree(&self, git_dir: &Path, work_tree: &Path) -> Self {
+        Self {
+            cwd: work_tree.into(),
+            work_tree: Some(work_tree.into()),
+            ..self.in_git_dir(git_dir)
+        }
+    }
+
+    /// With the index file `index` in place of the real one.
+    pub fn with_index(&self, index: &Path) -> Self {
+        Self { index: Some(index.into()), ..self.clone() }
+    }
+
+    /// Writing new objects to the empty folder `scratch`, while reading those of `common_dir`.
+    pub fn with_scratch_objects(&self, scratch: &Path, common_dir: &Path) -> Result<Self> {
+        let real = common_dir.join("objects");
+        let quoted = withy_os::raw::bytes(&real).replace("\\", "\\\\").replace("\"", "\\\"");
+        let alternates = [b"\"", &quoted.replace("\n", "\\n")[..], b"\"\n"].concat();
+        std::fs::create_dir_all(scratch.join("info"))
+            .and_then(|()| std::fs::write(scratch.join("info/alternates"), alternates))
+            .map_err(|source| Error::Io { place: scratch.into(), source })?;
+        Ok(Self { objects: Some(scratch.into()), ..self.clone() })
+    }
+
+    /// With `lock` inherited by git, so that it stays held while a git outlives a killed parent.
+    pub fn holding(&self, lock: &Arc<FileLock>) -> Self {
+        let mut git = self.clone();
+        git.locks.push(Arc::clone(lock));
+        git
+    }
+
+    /// Giving up after `limit`.
+    pub fn within(&self, limit: Duration) -> Self {
+        Self { cancel: self.cancel.within(limit), ..self.clone() }
+    }
+
+    /// Deaf to cancellation, for steps that must not be left half done.
+    pub fn to_the_end(&self) -> Self {
+        Self { cancel: Cancel::default(), ..self.clone() }
+    }
+
+    pub fn cancel(&self) -> &Cancel {
+        &self.cancel
+    }
+
+    /// Starts to build a call. `words` are the subcommand and its fixed options.
+    pub(crate) fn call(&self, words: &str) -> Call<'_> {
+        let mut command = self.command();
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
+        Call::new(self, command, Session::Own, words)
+    }
+
+    /// Starts to build a call that runs the user's hooks, which may talk to the user.
+    pub(crate) fn call_with_hooks(&self, words: &str) -> Call<'_> {
+        Call::new(self, self.command(), Session::Parent, words)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.environment.command("git");
+        command.current_dir(&self.cwd);
+        for (name, value) in [
+            ("GIT_DIR", &self.git_dir),
+            ("GIT_WORK_TREE", &self.work_tree),
+            ("GIT_INDEX_FILE", &self.index),
+            ("GIT_OBJECT_DIRECTORY", &self.objects),
+        ] {
+            command.envs(value.iter().map(|value| (name, value)));
+        }
+        if self.index.is_some() {
+            // A split index would leave its shared half in the real git directory.
+            command.args(["-c", "core.splitIndex=false"]);
+        }
+        command
+    }
+}
+
+/// One call in the making.
+pub(crate) struct Call<'a> {
+    git: &'a Git,
+    command: Command,
+    session: Session,
+    name: String,
+    input: Vec<u8>,
+}
+
+/// What an ended call left.
+pub(crate) struct Output {
+    name: String,
+    exit: Exit,
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) stderr: Vec<u8>,
+}
+
+impl<'a> Call<'a> {
+    fn new(git: &'a Git, mut command: Command, session: Session, words: &str) -> Self {
+        command.args(words.split(' '));
+        let name = words.split(' ').find(|word| !word.starts_with('-') && !word.contains('='));
+        Self { git, command, session, name: name.unwrap_or(words).into(), input: Vec::new() }
+    }
+
+    pub(crate) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub(crate) fn input(self, input: impl Into<Vec<u8>>) -> Self {
+        Self { input: input.into(), ..self }
+    }
+
+    /// Gives the output of a call that must succeed.
+    pub(crate) fn run(self) -> Result<Vec<u8>> {
+        Ok(self.output()?.success()?.stdout)
+    }
+
+    /// Gives the output of a call whose exit code 1 means "no".
+    pub(crate) fn ask(self) -> Result<Option<Vec<u8>>> {
+        let output = self.output()?;
+        if output.is_no() { Ok(None) } else { Ok(Some(output.success()?.stdout)) }
+    }
+
+    pub(crate) fn output(self) -> Result<Output> {
+        let mut stdout = Vec::new();
+        let output = self.stream(&mut stdout)?;
+        Ok(Output { stdout, ..output })
+    }
+
+    /// Writes the standard output to `sink` as it comes.
+    pub(crate) fn stream(self, sink: &mut dyn io::Write) -> Result<Output> {
+        let Self { git, command, session, name, input } = self;
+        let failed = |source| Error::Io { place: git.cwd.clone(), source };
+        let interrupted = |cause| Error::Interrupted { command: name.clone(), cause };
+        git.cancel.check().map_err(interrupted)?;
+
+        let locks: Vec<_> = git.locks.iter().map(Arc::as_ref).collect();
+        let mut child = Child::spawn(command, session, &locks).map_err(|error| {
+            let is_missing = error.kind() == io::ErrorKind::NotFound && git.cwd.is_dir();
+            if is_missing { Error::Missing } else { failed(error) }
+        })?;
+        child.send(&input);
+        child.close_input();
+
+        let mut stderr = Vec::new();
+        let mut receive = |activity: Activity<'_>| match activity {
+            Activity::Stdout(bytes) => sink.write_all(bytes),
+            Activity::Stderr(bytes) => {
+                stderr.extend_from_slice(bytes);
+                stderr.drain(..stderr.len().saturating_sub(MOST_MESSAGE_BYTES));
+                Ok(())
+            }
+            Activity::Quiet => Ok(()),
+        };
+        let exit = loop {
+            let step = child.next(TICK).and_then(&mut receive).map_err(failed);
+            if let (Some(exit), Ok(())) = (child.exit(), &step) {
+                break exit;
+            }
+            if let Err(error) = step.and_then(|()| git.cancel.check().map_err(interrupted)) {
+                child.end(GRACE).map_err(failed)?;
+                return Err(error);
+            }
+        };
+        child.drain(receive).map_err(failed)?;
+        Ok(Output { name, exit, stdout: Vec::new(), stderr })
+    }
+}
+
+impl Output {
+    pub(crate) fn is_no(&self) -> bool {
+        self.exit == Exit::Code(1)
+    }
+
+    pub(crate) fn success(self) -> Result<Self> {
+        if self.exit == Exit::Code(0) {
+            return Ok(self);
+        }
+        let said = if self.stderr.trim_ascii().is_empty() { &self.stdout } else { &self.stderr };
+        let message = match said.trim_ascii() {
+            [] => format!("exit code {}", self.exit.shell_code()),
+            said => said.strip_prefix(b"fatal: ").unwrap_or(said).to_str_lossy().into_owned(),
+        };
+        Err(Error::Failed { command: self.name, message })
+    }
+}
+
+/// The records of `-z` output.
+pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
+}
+
+/// `paths` as `-z` input.
+pub(crate) fn terminated<'a>(paths: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.iter().copied().chain([0])).collect()
+}
+
+/// Output that is one value and a newline. The value may hold newlines of its own.
+pub(crate) fn line(output: &[u8]) -> &[u8] {
+    output.strip_suffix(b"\n").unwrap_or(output)
+}

@@ -1,0 +1,100 @@
+//! Finding git, and the repository around a folder.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use withy_os::raw;
+
+use crate::call::line;
+use crate::{Error, Git, Result};
+
+/// The oldest git that the tests have passed with. `merge-tree --write-tree` came in 2.38.
+const OLDEST: (u32, u32) = (2, 39);
+
+/// A repository, as seen from one of its checkouts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Repository {
+    /// The git directory that all its worktrees share.
+    pub common_dir: PathBuf,
+    /// The root of the checkout; none in a bare repository.
+    pub work_tree: Option<PathBuf>,
+}
+
+impl Repository {
+    /// The folder that stands for it: the checkout, or the bare repository itself.
+    pub fn root(&self) -> &Path {
+        self.work_tree.as_ref().unwrap_or(&self.common_dir)
+    }
+}
+
+impl Git {
+    /// Gives git's version line, or refuses a git that is too old.
+    pub fn check_version(&self) -> Result<String> {
+        let found = self.call("version").run()?.trim_ascii().to_str_lossy().into_owned();
+        match parse_version(&found) {
+            Some(version) if version >= OLDEST => Ok(found),
+            Some(_) => Err(Error::TooOld { found, needed: OLDEST }),
+            None => Err(Error::Unreadable { command: "version" }),
+        }
+    }
+
+    /// The repository that `folder` is in.
+    pub fn discover(&self, folder: &Path) -> Result<Repository> {
+        let git = self.in_folder(folder);
+        // One path per call, and last: `rev-parse` has no `-z`.
+        let facts = "rev-parse --is-inside-work-tree --is-bare-repository";
+        let output =
+            git.call(facts).args(["--path-format=absolute", "--git-common-dir"]).output()?;
+        if output.stderr.starts_with(b"fatal: not a git repository (or any") {
+            return Err(Error::NotARepository(folder.into()));
+        }
+        let stdout = output.success()?.stdout;
+        let fields: Vec<_> = line(&stdout).splitn_str(3, "\n").collect();
+        let [in_work_tree, is_bare, common_dir] = fields[..] else {
+            return Err(Error::Unreadable { command: "rev-parse" });
+        };
+        let common_dir = raw::path(common_dir).to_owned();
+        let work_tree = if in_work_tree == b"true" {
+            Some(git.path_from("rev-parse --show-toplevel")?)
+        } else if is_bare == b"false" && common_dir.ends_with(".git") {
+            common_dir.parent().map(Path::to_owned)
+        } else {
+            None
+        };
+        Ok(Repository { common_dir, work_tree })
+    }
+
+    /// This checkout's own git directory.
+    pub fn git_dir(&self) -> Result<PathBuf> {
+        self.path_from("rev-parse --absolute-git-dir")
+    }
+
+    /// The user's pager, as a shell command; none if paging is turned off.
+    pub fn pager(&self) -> Result<Option<String>> {
+        let pager = self.call("var GIT_PAGER").ask()?.unwrap_or_default();
+        let pager = pager.trim_ascii().to_str_lossy().into_owned();
+        Ok(Some(pager).filter(|pager| !matches!(pager.as_str(), "" | "cat")))
+    }
+
+    fn path_from(&self, words: &str) -> Result<PathBuf> {
+        Ok(raw::path(line(&self.call(words).run()?)).to_owned())
+    }
+}
+
+fn parse_version(text: &str) -> Option<(u32, u32)> {
+    let mut numbers = text.strip_prefix("git version ")?.split(['.', ' ']).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_version;
+
+    #[test]
+    fn reads_the_versions_that_vendors_print() {
+        assert_eq!(parse_version("git version 2.39.5 (Apple Git-154)"), Some((2, 39)));
+        assert_eq!(parse_version("git version 2.47.1.windows.2"), Some((2, 47)));
+        assert_eq!(parse_version("git version 3.0"), Some((3, 0)));
+        assert_eq!(parse_version("hub version 2.14"), None);
+    }
+}

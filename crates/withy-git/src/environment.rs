@@ -1,0 +1,62 @@
+//! The variables that git, and programs that may call it, get to see.
+
+use withy_os::Environment;
+
+/// What `git rev-parse --local-env-vars` lists, apart from configuration, and two more of the kind.
+/// Inherited from a hook or an alias, any of them would aim git at the user's own checkout.
+const SELECTORS: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+/// These would change the meaning of Withy's own calls, or sign its commits with another's name.
+const MODIFIERS: &[&str] = &[
+    "GIT_ATTR_SOURCE",
+    "GIT_AUTHOR_DATE",
+    "GIT_COMMITTER_DATE",
+    "GIT_DIFF_OPTS",
+    "GIT_EXTERNAL_DIFF",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_REFLOG_ACTION",
+];
+
+/// `inherited` for a program that runs in a tree.
+///
+/// Automatic maintenance is off in it, so that ending a job never kills a repack of the shared
+/// object store.
+pub fn environment_for_children(inherited: &Environment) -> Environment {
+    const PARAMETERS: &str = "GIT_CONFIG_PARAMETERS";
+    let mut environment = inherited.clone();
+    SELECTORS.iter().for_each(|name| environment.remove(name));
+    // Unlike `GIT_CONFIG_KEY_n`, this survives agents that drop every name with `KEY` in it.
+    let mut parameters = inherited.get(PARAMETERS).unwrap_or_default().to_owned();
+    if !parameters.is_empty() {
+        parameters.push(" ");
+    }
+    parameters.push("'gc.auto=0' 'maintenance.auto=false'");
+    environment.set(PARAMETERS, parameters);
+    environment
+}
+
+/// `inherited` for Withy's own calls.
+pub(crate) fn environment_for_git(inherited: &Environment) -> Environment {
+    let mut environment = environment_for_children(inherited);
+    MODIFIERS.iter().for_each(|name| environment.remove(name));
+    environment
+}

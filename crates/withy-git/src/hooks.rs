@@ -1,0 +1,49 @@
+//! Committing as the user would: with their hooks, identity and signature.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::{Error, Git, Oid, Result};
+
+impl Git {
+    /// Commits the index. The reflog gives `action` as the reason.
+    pub fn commit_with_hooks(&self, message: &str, action: &str) -> Result<()> {
+        let call = self.call_with_hooks("commit --quiet --cleanup=whitespace --file=-");
+        call.env("GIT_REFLOG_ACTION", action).input(message).run().map(drop)
+    }
+
+    /// Commits the index as a merge of `other`, running the hooks that `git merge` runs as well.
+    ///
+    /// `git merge` itself cannot be used: it refuses files that have uncommitted changes. After an
+    /// error or a crash, call [`abandon_merge`](Self::abandon_merge).
+    pub fn merge_with_hooks(
+        &self,
+        git_dir: &Path,
+        other: &Oid,
+        message: &str,
+        action: &str,
+    ) -> Result<()> {
+        fs::write(git_dir.join("MERGE_HEAD"), format!("{other}\n"))
+            // Without this, `git commit` drops a first parent that the second one contains.
+            .and_then(|()| fs::write(git_dir.join("MERGE_MODE"), "no-ff"))
+            .map_err(|source| Error::Io { place: git_dir.into(), source })?;
+        self.call_with_hooks("hook run --ignore-missing pre-merge-commit").run()?;
+        self.commit_with_hooks(message, action)?;
+        // As in git, this hook cannot change the outcome.
+        let _ = self.call_with_hooks("hook run --ignore-missing post-merge -- 0").output();
+        Ok(())
+    }
+
+    /// Forgets a merge of `other` that was begun and not committed. Any other merge is left alone.
+    pub fn abandon_merge(git_dir: &Path, other: &Oid) -> io::Result<()> {
+        let dir = withy_os::Dir::open(git_dir)?;
+        match fs::read(git_dir.join("MERGE_HEAD")) {
+            Ok(content) if content == format!("{other}\n").as_bytes() => {
+                dir.remove_file(b"MERGE_MODE")?;
+                dir.remove_file(b"MERGE_HEAD")
+            }
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

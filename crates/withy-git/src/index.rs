@@ -1,0 +1,116 @@
+//! Reading and changing an index.
+
+use std::path::Path;
+
+use bstr::ByteSlice;
+use withy_os::raw::{self, Bytes};
+
+use crate::call::{records, terminated};
+use crate::{Entry, Error, Git, Oid, Result};
+
+/// An entry whose working file git has been told not to look at.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HiddenEntry {
+    pub path: Bytes,
+    /// It has the skip-worktree flag, as all that is outside a sparse checkout has.
+    pub may_be_absent: bool,
+}
+
+/// A path, and what the index is to hold there.
+pub type IndexEdit<'a> = (&'a [u8], Option<&'a Entry>);
+
+impl Git {
+    /// The entries with the assume-unchanged or the skip-worktree flag.
+    pub fn hidden_entries(&self) -> Result<Vec<HiddenEntry>> {
+        let output = self.call("ls-files -v -z").run()?;
+        let hidden = records(&output).filter_map(|record| match record {
+            [tag @ (b'h' | b's' | b'S'), b' ', path @ ..] => {
+                Some(HiddenEntry { path: path.into(), may_be_absent: *tag != b'h' })
+            }
+            _ => None,
+        });
+        Ok(hidden.collect())
+    }
+
+    /// Makes git look at `paths` again.
+    pub fn reveal(&self, paths: &[&[u8]]) -> Result<()> {
+        // Given together, the first flag would mask the second.
+        self.update_index("--no-assume-unchanged", paths)?;
+        self.update_index("--no-skip-worktree", paths)
+    }
+
+    /// Stages the working files at `present`, and the removal of `absent`.
+    pub fn stage(&self, present: &[&[u8]], absent: &[&[u8]]) -> Result<()> {
+        self.update_index("--add --replace --remove", present)?;
+        self.update_index("--force-remove", absent)
+    }
+
+    fn update_index(&self, options: &str, paths: &[&[u8]]) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let call = self.call(&format!("update-index {options} -z --stdin"));
+        call.input(terminated(paths.iter().copied())).run().map(drop)
+    }
+
+    /// Sets entries without looking at working files.
+    pub fn edit_index(&self, edits: &[IndexEdit<'_>]) -> Result<()> {
+        let (set, removed): (Vec<_>, Vec<_>) = edits.iter().partition(|(_, entry)| entry.is_some());
+        let removed: Vec<_> = removed.into_iter().map(|(path, _): IndexEdit<'_>| path).collect();
+        self.update_index("--force-remove", &removed)?;
+        let mut input = Vec::new();
+        for (path, entry) in set {
+            if let Some(Entry { mode, oid }) = entry {
+                input.extend([format!("{mode:o} {oid}\t").as_bytes(), path, b"\0"].concat());
+            }
+        }
+        if input.is_empty() {
+            return Ok(());
+        }
+        self.call("update-index -z --index-info").input(input).run().map(drop)
+    }
+
+    /// Records the stat data of files that match their entries, so that git need not read them.
+    pub fn refresh_index(&self) -> Result<()> {
+        self.call("update-index -q --unmerged --refresh").ask().map(drop)
+    }
+
+    /// Every entry of the index, those of all conflict stages included.
+    pub fn index_entries(&self) -> Result<Vec<(Bytes, Entry)>> {
+        let output = self.call("ls-files --stage -z").run()?;
+        let parse = |record: &[u8]| {
+            let (fields, path) = record.split_once_str("\t")?;
+            let mut fields = fields.split_str(" ");
+            Some((path.into(), Entry::parse(fields.next()?, fields.next()?)?))
+        };
+        let entries: Option<_> = records(&output).map(parse).collect();
+        entries.ok_or(Error::Unreadable { command: "ls-files" })
+    }
+
+    /// Whether the index holds exactly the files of `commit`.
+    pub fn index_matches(&self, commit: &Oid) -> Result<bool> {
+        let call = self.call("diff-index --cached --quiet --ignore-submodules=none");
+        Ok(call.args([commit.as_str(), "--"]).ask()?.is_some())
+    }
+
+    pub fn write_tree(&self) -> Result<Oid> {
+        Oid::from_output(&self.call("write-tree").run()?, "write-tree")
+    }
+
+    /// Replaces the entries of the index with those of `tree`.
+    pub fn read_tree(&self, tree: &Oid) -> Result<()> {
+        self.call("read-tree").arg(tree.as_str()).run().map(drop)
+    }
+
+    /// Like [`Self::read_tree`], keeping the stat data and flags of entries that stay the same.
+    pub fn reset_index(&self, tree: &Oid) -> Result<()> {
+        self.call("read-tree --reset -i").arg(tree.as_str()).run().map(drop)
+    }
+
+    /// Writes the entries at `paths` below `folder`, with the filters of a checkout.
+    pub fn export(&self, paths: &[&[u8]], folder: &Path) -> Result<()> {
+        let prefix = [b"--prefix=", raw::bytes(folder), b"/"].concat();
+        let call = self.call("checkout-index -z --stdin").arg(raw::path(&prefix));
+        call.input(terminated(paths.iter().copied())).run().map(drop)
+    }
+}

@@ -1,0 +1,181 @@
+//! Object ids, and making commits and merges without touching a checkout.
+
+use std::fmt;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+use withy_os::raw::{self, Bytes};
+
+use crate::call::{line, records};
+use crate::{Error, Git, Result};
+
+/// The full id of an object, SHA-1 or SHA-256.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Oid(String);
+
+impl Oid {
+    /// Reads an id. The one of all zeros, by which git means "nothing", gives none.
+    pub fn parse(hex: &[u8]) -> Option<Self> {
+        let is_id = matches!(hex.len(), 40 | 64)
+            && hex.iter().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+            && hex.iter().any(|&digit| digit != b'0');
+        is_id.then(|| Self(hex.to_str_lossy().into_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Enough of it for a person.
+    pub fn short(&self) -> &str {
+        &self.0[..10]
+    }
+
+    pub(crate) fn from_output(output: &[u8], command: &'static str) -> Result<Self> {
+        Self::parse(line(output)).ok_or(Error::Unreadable { command })
+    }
+}
+
+impl TryFrom<String> for Oid {
+    type Error = &'static str;
+
+    fn try_from(hex: String) -> Result<Self, Self::Error> {
+        Self::parse(hex.as_bytes()).ok_or("not an object id")
+    }
+}
+
+impl fmt::Display for Oid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What a tree or an index holds at a path.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub mode: u32,
+    pub oid: Oid,
+}
+
+impl Entry {
+    /// Reads git's two fields, which are zeros where there is no entry.
+    pub(crate) fn parse(mode: &[u8], oid: &[u8]) -> Option<Self> {
+        Some(Self {
+            mode: u32::from_str_radix(mode.to_str().ok()?, 8).ok()?,
+            oid: Oid::parse(oid)?,
+        })
+    }
+
+    pub fn is_submodule(&self) -> bool {
+        self.mode == 0o160_000
+    }
+
+    pub fn is_link(&self) -> bool {
+        self.mode == 0o120_000
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.mode == 0o100_755
+    }
+}
+
+/// The author and committer of a commit.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Identity {
+    name: Bytes,
+    email: Bytes,
+}
+
+/// The result of a three-way merge.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Merge {
+    Clean(Oid),
+    Conflicts(Vec<Bytes>),
+}
+
+impl Git {
+    /// This checkout's `user.name` and `user.email`, if it has both.
+    pub fn identity(&self) -> Result<Option<Identity>> {
+        let output = self.call(r"config -z --get-regexp ^user\.(name|email)$").ask()?;
+        let last = |key: &[u8]| {
+            let values = records(output.as_deref()?).filter_map(|record| record.strip_prefix(key));
+            values.last().filter(|value| !value.trim_ascii().is_empty()).map(Bytes::from)
+        };
+        let both = last(b"user.name\n").zip(last(b"user.email\n"));
+        Ok(both.map(|(name, email)| Identity { name, email }))
+    }
+
+    /// Makes an unsigned commit that no ref points to yet.
+    pub fn commit_tree(
+        &self,
+        tree: &Oid,
+        parents: &[&Oid],
+        message: &str,
+        by: &Identity,
+    ) -> Result<Oid> {
+        let (name, email) = (raw::path(&by.name), raw::path(&by.email));
+        let call = self
+            .call("commit-tree --no-gpg-sign")
+            .args(parents.iter().flat_map(|parent| ["-p", parent.as_str()]))
+            .arg(tree.as_str())
+            .env("GIT_AUTHOR_NAME", name)
+            .env("GIT_AUTHOR_EMAIL", email)
+            .env("GIT_COMMITTER_NAME", name)
+            .env("GIT_COMMITTER_EMAIL", email)
+            .input(format!("{message}\n"));
+        Oid::from_output(&call.run()?, "commit-tree")
+    }
+
+    /// Makes a commit for Withy's own bookkeeping, which never enters the user's history.
+    pub fn internal_commit(&self, tree: &Oid, parents: &[&Oid]) -> Result<Oid> {
+        let withy = Identity { name: b"Withy"[..].into(), email: Bytes::default() };
+        self.commit_tree(tree, parents, "Kept by Withy", &withy)
+    }
+
+    /// The tree of a commit.
+    pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
+        let output = self.call("rev-parse --verify").arg(format!("{commit}^{{tree}}")).run()?;
+        Oid::from_output(&output, "rev-parse")
+    }
+
+    /// Whether `ancestor` is `commit` or in its history.
+    pub fn is_ancestor(&self, ancestor: &Oid, commit: &Oid) -> Result<bool> {
+        let call = self.call("merge-base --is-ancestor").args([ancestor.as_str(), commit.as_str()]);
+        Ok(call.ask()?.is_some())
+    }
+
+    /// The best common ancestor of two commits, if they have one.
+    pub fn merge_base(&self, one: &Oid, other: &Oid) -> Result<Option<Oid>> {
+        let output = self.call("merge-base").args([one.as_str(), other.as_str()]).ask()?;
+        Ok(output.and_then(|output| Oid::parse(line(&output))))
+    }
+
+    /// Merges two commits from their common history, as `git merge` would.
+    pub fn merge_commits(&self, ours: &Oid, theirs: &Oid) -> Result<Merge> {
+        let call = self.call("merge-tree --write-tree --name-only --no-messages -z");
+        let output = call.args([ours.as_str(), theirs.as_str()]).output()?;
+        if output.is_no() && !output.stdout.is_empty() {
+            return Ok(Merge::Conflicts(
+                records(&output.stdout).skip(1).map(Bytes::from).collect(),
+            ));
+        }
+        let stdout = output.success()?.stdout;
+        Oid::from_output(records(&stdout).next().unwrap_or_default(), "merge-tree")
+            .map(Merge::Clean)
+    }
+
+    /// Brings the changes from the tree `base` to the tree `theirs` into the tree `ours`.
+    pub fn merge_trees(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Merge> {
+        if ours == base || ours == theirs {
+            return Ok(Merge::Clean(theirs.clone()));
+        }
+        if theirs == base {
+            return Ok(Merge::Clean(ours.clone()));
+        }
+        // `merge-tree` takes an explicit base only from git 2.40 on.
+        let base = self.internal_commit(base, &[])?;
+        let ours = self.internal_commit(ours, &[&base])?;
+        self.merge_commits(&ours, &self.internal_commit(theirs, &[&base])?)
+    }
+}

@@ -1,0 +1,110 @@
+//! How a checkout differs from its HEAD.
+
+use bstr::ByteSlice;
+use withy_os::raw::Bytes;
+
+use crate::call::records;
+use crate::{Entry, Error, Git, Head, Oid, Result};
+
+/// The answer of `git status`, whatever the user's settings for it are.
+#[derive(Debug, Clone)]
+pub struct Status {
+    pub head: Head,
+    pub dirty: Vec<Dirty>,
+    /// Git's complaint about a file or folder that it could not read, and so left out.
+    pub blind_spot: Option<String>,
+}
+
+/// A path at which HEAD, the index and the working file are not all the same.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Dirty {
+    pub path: Bytes,
+    pub head: Option<Entry>,
+    pub index: Option<Entry>,
+    pub worktree: Worktree,
+    /// It is a submodule with changes that are not committed in it.
+    pub has_work_inside: bool,
+}
+
+/// How a working file stands to the index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Worktree {
+    Same,
+    Changed,
+    Deleted,
+    Unmerged,
+    Untracked,
+    /// An untracked folder with a repository of its own.
+    Repository,
+}
+
+impl Git {
+    pub fn status(&self) -> Result<Status> {
+        let call = self.call("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames");
+        let call = call.args(["--untracked-files=all", "--ignore-submodules=none"]);
+        let output = call.output()?.success()?;
+        let complains = |line: &&[u8]| {
+            line.contains_str("could not open directory") || line.ends_with(b"Permission denied")
+        };
+        // A global ignore or attributes file that cannot be read hides nothing.
+        let mut complaints = output.stderr.lines().filter(complains);
+        let blind_spot = complaints.find(|line| !line.contains_str("unable to access '/"));
+        let mut status = parse(&output.stdout).ok_or(Error::Unreadable { command: "status" })?;
+        status.blind_spot = blind_spot.map(|line| line.to_str_lossy().into_owned());
+        Ok(status)
+    }
+}
+
+/// See "Porcelain Format Version 2" in git-status(1).
+fn parse(output: &[u8]) -> Option<Status> {
+    let mut head = Head { branch: None, commit: None };
+    let mut dirty = Vec::new();
+    let plain = |path: &[u8], worktree| Dirty {
+        path: path.into(),
+        head: None,
+        index: None,
+        worktree,
+        has_work_inside: false,
+    };
+    for record in records(output) {
+        match record.split_once_str(" ")? {
+            (b"#", header) => match header.split_once_str(" ")? {
+                (b"branch.oid", oid) => head.commit = Oid::parse(oid),
+                (b"branch.head", name) if name != b"(detached)" => {
+                    head.branch = Some([b"refs/heads/", name].concat().into());
+                }
+                _ => {}
+            },
+            (b"?", path) => dirty.push(match path.strip_suffix(b"/") {
+                Some(folder) => plain(folder, Worktree::Repository),
+                None => plain(path, Worktree::Untracked),
+            }),
+            (b"u", fields) => {
+                dirty.push(plain(fields.splitn_str(10, " ").nth(9)?, Worktree::Unmerged))
+            }
+            (b"1", fields) => dirty.push(parse_tracked(fields)?),
+            _ => return None,
+        }
+    }
+    Some(Status { head, dirty, blind_spot: None })
+}
+
+fn parse_tracked(fields: &[u8]) -> Option<Dirty> {
+    let fields: Vec<_> = fields.splitn_str(8, " ").collect();
+    let [&[_, unstaged], submodule, head_mode, index_mode, _, head, index, path] = fields[..]
+    else {
+        return None;
+    };
+    let worktree = match (unstaged, submodule) {
+        (b'.', _) | (b'M', [b'S', b'.', ..]) => Worktree::Same,
+        (b'D', _) => Worktree::Deleted,
+        _ => Worktree::Changed,
+    };
+    Some(Dirty {
+        path: path.into(),
+        head: Entry::parse(head_mode, head),
+        index: Entry::parse(index_mode, index),
+        worktree,
+        has_work_inside: matches!(submodule, [b'S', _, b'M', _] | [b'S', _, _, b'U']),
+    })
+}

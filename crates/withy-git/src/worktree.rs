@@ -1,0 +1,70 @@
+//! Making worktrees, and what is going on in one.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use crate::{Error, Git, Oid, Result};
+
+/// Something that git has begun in a checkout and not finished.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Operation(&'static str);
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl Git {
+    /// Registers a locked worktree at `path` with no files in it yet: on the new branch `branch`,
+    /// which has no upstream, or detached.
+    pub fn add_worktree(
+        &self,
+        path: &Path,
+        branch: Option<&str>,
+        commit: &Oid,
+        lock_reason: &str,
+    ) -> Result<()> {
+        let call = self.call("worktree add --quiet --no-checkout --lock --reason").arg(lock_reason);
+        let call = match branch {
+            Some(branch) => call.args(["--no-track", "-b", branch]),
+            None => call.arg("--detach"),
+        };
+        call.arg(path).arg(commit.as_str()).run().map(drop)
+    }
+
+    /// Writes the files of HEAD into a worktree that has none yet.
+    pub fn check_out(&self) -> Result<()> {
+        self.call("-c checkout.workers=0 read-tree --reset -u HEAD").run().map(drop)
+    }
+
+    /// The operation under way in the checkout whose git directory is `git_dir`.
+    pub fn operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
+        let exists = |name: &str| match git_dir.join(name).symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(source) => Err(Error::Io { place: git_dir.into(), source }),
+            Ok(_) => Ok(true),
+        };
+        for (name, operation) in [
+            ("rebase-merge", "a rebase"),
+            ("rebase-apply", "a rebase or `git am`"),
+            ("MERGE_HEAD", "a merge"),
+            ("sequencer", "a cherry-pick or revert"),
+            ("BISECT_LOG", "a bisection"),
+        ] {
+            if exists(name)? {
+                return Ok(Some(Operation(operation)));
+            }
+        }
+        // These two are files only in a repository that keeps its refs in files.
+        let in_tables = exists("reftable")?;
+        for (name, operation) in
+            [("CHERRY_PICK_HEAD", "a cherry-pick"), ("REVERT_HEAD", "a revert")]
+        {
+            if exists(name)? || (in_tables && self.resolve_commit(name)?.is_some()) {
+                return Ok(Some(Operation(operation)));
+            }
+        }
+        Ok(None)
+    }
+}
