@@ -1,0 +1,126 @@
+//! The records of jobs. A job has the id of its tree.
+
+use jiff::Timestamp;
+use rusqlite::params;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use withy_os::Mark;
+
+use crate::column::{Json, Millis, Word};
+use crate::{Id, Result, Store};
+
+/// What is on record about a job: what was asked (`Spec`), and what came of it (`Report`).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct JobRecord<Spec, Report> {
+    pub id: Id,
+    pub convoy: Id,
+    pub spec: Spec,
+    pub status: JobStatus,
+    /// Someone has asked it to stop.
+    pub stopping: bool,
+    /// Identifies its runner, and all that the runner has started.
+    pub mark: Option<Mark>,
+    /// The agent's own id for the conversation.
+    pub session: Option<String>,
+    pub report: Option<Report>,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+}
+
+/// Where a job is in its life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum JobStatus {
+    Queued,
+    Preparing,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+    /// Its runner died without a word.
+    Lost,
+}
+
+impl JobStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Preparing => "preparing",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Lost => "lost",
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Preparing | Self::Running)
+    }
+}
+
+impl Store {
+    pub fn add_job(&self, id: &Id, convoy: &Id, spec: &impl Serialize) -> Result<()> {
+        let sql = "INSERT INTO jobs (id, convoy, spec, status) VALUES (?, ?, ?, 'queued')";
+        self.write(sql, params![id, convoy, Json(spec)]).map(drop)
+    }
+
+    pub fn job<S: DeserializeOwned, R: DeserializeOwned>(
+        &self,
+        id: &Id,
+    ) -> Result<Option<JobRecord<S, R>>> {
+        let mut jobs = self.read("SELECT * FROM jobs WHERE id = ?", [id], |row| {
+            Ok(JobRecord {
+                id: id.clone(),
+                convoy: row.get::<_, Word<_>>("convoy")?.0,
+                spec: row.get::<_, Json<_>>("spec")?.0,
+                status: row.get::<_, Word<_>>("status")?.0,
+                stopping: row.get("stopping")?,
+                mark: row.get::<_, Option<Json<_>>>("mark")?.map(|json| json.0),
+                session: row.get("session")?,
+                report: row.get::<_, Option<Json<_>>>("report")?.map(|json| json.0),
+                started_at: row.get::<_, Option<Millis>>("started_at")?.map(|time| time.0),
+                ended_at: row.get::<_, Option<Millis>>("ended_at")?.map(|time| time.0),
+            })
+        })?;
+        Ok(jobs.pop())
+    }
+
+    pub fn unfinished_jobs(&self) -> Result<Vec<Id>> {
+        let sql = "SELECT id FROM jobs WHERE ended_at IS NULL";
+        self.read(sql, [], |row| Ok(row.get::<_, Word<_>>(0)?.0))
+    }
+
+    /// Gives a queued job to the runner with `mark`. Only one runner ever gets it, and none once
+    /// it has been asked to stop.
+    pub fn claim_job(&self, id: &Id, mark: &Mark) -> Result<bool> {
+        self.write(
+            "UPDATE jobs SET status = 'preparing', mark = ?, started_at = ?
+             WHERE id = ? AND status = 'queued' AND NOT stopping",
+            params![Json(mark), Millis::now(), id],
+        )
+    }
+
+    /// Lets a prepared job start its program, unless it has been asked to stop.
+    pub fn start_job(&self, id: &Id) -> Result<bool> {
+        self.write("UPDATE jobs SET status = 'running' WHERE id = ? AND NOT stopping", [id])
+    }
+
+    pub fn request_stop(&self, id: &Id) -> Result<()> {
+        self.write("UPDATE jobs SET stopping = 1 WHERE id = ? AND ended_at IS NULL", [id]).map(drop)
+    }
+
+    pub fn set_session(&self, id: &Id, session: &str) -> Result<()> {
+        self.write("UPDATE jobs SET session = ? WHERE id = ?", params![session, id]).map(drop)
+    }
+
+    /// Records the end of a job. The first ending stands.
+    pub fn end_job(&self, id: &Id, status: JobStatus, report: &impl Serialize) -> Result<bool> {
+        self.write(
+            "UPDATE jobs SET status = ?, report = ?, ended_at = ? WHERE id = ? AND ended_at IS NULL",
+            params![status.as_str(), Json(report), Millis::now(), id],
+        )
+    }
+}

@@ -1,0 +1,25 @@
+//! The records of what `apply` has brought into sources.
+
+use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::column::Json;
+use crate::{Id, Result, Store};
+
+impl Store {
+    pub fn add_landing(&self, id: &Id, tree: &Id, landing: &impl Serialize) -> Result<()> {
+        self.write("INSERT INTO landings VALUES (?, ?, ?)", params![id, tree, Json(landing)])
+            .map(drop)
+    }
+
+    /// The landings of a tree that have not been undone, oldest first.
+    pub fn landings<T: DeserializeOwned>(&self, tree: &Id) -> Result<Vec<T>> {
+        let sql = "SELECT landing FROM landings WHERE tree = ? ORDER BY rowid";
+        self.read(sql, [tree], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+    }
+
+    pub fn remove_landing(&self, id: &Id) -> Result<()> {
+        self.write("DELETE FROM landings WHERE id = ?", [id]).map(drop)
+    }
+}

@@ -1,0 +1,48 @@
+-- Paths are blobs, because they need not be UTF-8. Times are milliseconds since 1970.
+
+CREATE TABLE trees (
+    id         TEXT PRIMARY KEY,
+    name       TEXT NOT NULL,
+    repo       BLOB NOT NULL, -- the common git directory
+    source     BLOB NOT NULL,
+    path       BLOB NOT NULL,
+    branch     TEXT,
+    base       TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    proof      TEXT,          -- JSON
+    for_job    INTEGER NOT NULL,
+    held       INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    used_at    INTEGER NOT NULL
+) STRICT;
+CREATE INDEX trees_by_name ON trees (name);
+CREATE INDEX trees_by_path ON trees (path);
+CREATE UNIQUE INDEX live_names ON trees (repo, name) WHERE state NOT IN ('removed', 'closed');
+
+CREATE TABLE jobs (
+    id         TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
+    convoy     TEXT NOT NULL,
+    spec       TEXT NOT NULL, -- JSON
+    status     TEXT NOT NULL,
+    stopping   INTEGER NOT NULL DEFAULT 0,
+    mark       TEXT,          -- JSON
+    session    TEXT,
+    report     TEXT,          -- JSON
+    started_at INTEGER,
+    ended_at   INTEGER
+) STRICT;
+CREATE INDEX jobs_by_convoy ON jobs (convoy);
+CREATE INDEX unfinished_jobs ON jobs (id) WHERE ended_at IS NULL;
+
+-- A tree's lease admits one operation at a time.
+CREATE TABLE journal (
+    tree   TEXT PRIMARY KEY REFERENCES trees,
+    intent TEXT NOT NULL -- JSON
+) STRICT;
+
+CREATE TABLE landings (
+    id      TEXT PRIMARY KEY,
+    tree    TEXT NOT NULL REFERENCES trees ON DELETE CASCADE,
+    landing TEXT NOT NULL -- JSON
+) STRICT;
+CREATE INDEX landings_by_tree ON landings (tree);

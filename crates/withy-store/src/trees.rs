@@ -1,0 +1,200 @@
+//! The records of trees.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use rusqlite::{Params, Row, params};
+use serde::{Deserialize, Serialize};
+use withy_git::Oid;
+use withy_os::FileId;
+use withy_os::raw::{Bytes, bytes};
+
+use crate::column::{Blob, Json, Millis, Word};
+use crate::{Id, Name, Result, Store};
+
+/// What is on record about a tree.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TreeRecord {
+    pub id: Id,
+    pub name: Name,
+    /// The repository's common git directory.
+    pub repo: PathBuf,
+    /// The checkout, or bare repository, that it was made from.
+    pub source: PathBuf,
+    pub path: PathBuf,
+    /// The short name of its own branch.
+    pub branch: Option<String>,
+    pub base: Oid,
+    pub state: TreeState,
+    pub proof: Option<Proof>,
+    /// It belongs to a job, rather than having been made by hand.
+    pub for_job: bool,
+    /// The user has excluded it from automatic cleanup.
+    pub held: bool,
+    pub created_at: Timestamp,
+    pub used_at: Timestamp,
+}
+
+/// Where a tree is in its life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TreeState {
+    /// Its name is reserved, and it is not finished yet.
+    Pending,
+    Ready,
+    /// Making it failed; whatever was made is still there.
+    Incomplete,
+    /// Processes of its job may still be alive.
+    Quarantined,
+    Removed,
+    Closed,
+    /// What is at its path is not provably the tree. This is observed, and never stored.
+    Missing,
+}
+
+impl TreeState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Ready => "ready",
+            Self::Incomplete => "incomplete",
+            Self::Quarantined => "quarantined",
+            Self::Removed => "removed",
+            Self::Closed => "closed",
+            Self::Missing => "missing",
+        }
+    }
+
+    /// Whether the tree has been taken off the disk.
+    pub fn is_gone(self) -> bool {
+        matches!(self, Self::Removed | Self::Closed)
+    }
+}
+
+/// What must agree with the disk before a folder is treated as a tree of Withy's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Proof {
+    /// The name of the worktree's admin directory, in the repository's `worktrees`.
+    pub admin: Bytes,
+    /// Also kept in the admin directory.
+    pub token: String,
+    pub folder: FileId,
+}
+
+impl TreeRecord {
+    /// The record of a tree that is yet to be made.
+    pub fn pending(
+        id: Id,
+        name: Name,
+        repo: &withy_git::Repository,
+        path: PathBuf,
+        base: Oid,
+    ) -> Self {
+        let now = Timestamp::now();
+        Self {
+            id,
+            name,
+            repo: repo.common_dir.clone(),
+            source: repo.root().into(),
+            path,
+            branch: None,
+            base,
+            state: TreeState::Pending,
+            proof: None,
+            for_job: false,
+            held: false,
+            created_at: now,
+            used_at: now,
+        }
+    }
+
+    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get::<_, Word<_>>("id")?.0,
+            name: row.get::<_, Word<_>>("name")?.0,
+            repo: row.get::<_, Blob>("repo")?.0,
+            source: row.get::<_, Blob>("source")?.0,
+            path: row.get::<_, Blob>("path")?.0,
+            branch: row.get("branch")?,
+            base: row.get::<_, Word<_>>("base")?.0,
+            state: row.get::<_, Word<_>>("state")?.0,
+            proof: row.get::<_, Option<Json<_>>>("proof")?.map(|json| json.0),
+            for_job: row.get("for_job")?,
+            held: row.get("held")?,
+            created_at: row.get::<_, Millis>("created_at")?.0,
+            used_at: row.get::<_, Millis>("used_at")?.0,
+        })
+    }
+}
+
+impl Store {
+    /// Adds a record, unless its repository has a live tree of that name.
+    pub fn add_tree(&self, tree: &TreeRecord) -> Result<bool> {
+        self.write(
+            "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            params![
+                tree.id,
+                tree.name,
+                bytes(&tree.repo),
+                bytes(&tree.source),
+                bytes(&tree.path),
+                tree.branch,
+                tree.base.as_str(),
+                tree.state.as_str(),
+                tree.proof.as_ref().map(Json),
+                tree.for_job,
+                tree.held,
+                Millis(tree.created_at),
+                Millis(tree.used_at),
+            ],
+        )
+    }
+
+    pub fn tree(&self, id: &Id) -> Result<Option<TreeRecord>> {
+        Ok(self.trees_where("id = ?", [id])?.pop())
+    }
+
+    /// Every tree, oldest first.
+    pub fn trees(&self) -> Result<Vec<TreeRecord>> {
+        self.trees_where("true", [])
+    }
+
+    /// The trees that have not been removed or closed, oldest first.
+    pub fn live_trees(&self) -> Result<Vec<TreeRecord>> {
+        self.trees_where("state NOT IN ('removed', 'closed')", [])
+    }
+
+    pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
+        self.trees_where("name = ?", [name])
+    }
+
+    pub fn trees_at(&self, path: &Path) -> Result<Vec<TreeRecord>> {
+        self.trees_where("path = ?", [bytes(path)])
+    }
+
+    pub fn trees_of_convoy(&self, convoy: &str) -> Result<Vec<TreeRecord>> {
+        self.trees_where("id IN (SELECT id FROM jobs WHERE convoy = ?)", [convoy])
+    }
+
+    fn trees_where(&self, condition: &str, params: impl Params) -> Result<Vec<TreeRecord>> {
+        let sql = format!("SELECT * FROM trees WHERE {condition} ORDER BY rowid");
+        self.read(&sql, params, TreeRecord::from_row)
+    }
+
+    pub fn set_tree_state(&self, id: &Id, state: TreeState) -> Result<()> {
+        self.write("UPDATE trees SET state = ? WHERE id = ?", params![state.as_str(), id]).map(drop)
+    }
+
+    pub fn set_proof(&self, id: &Id, proof: Option<&Proof>) -> Result<()> {
+        self.write("UPDATE trees SET proof = ? WHERE id = ?", params![proof.map(Json), id])
+            .map(drop)
+    }
+
+    /// Notes that the tree is in use now.
+    pub fn touch_tree(&self, id: &Id) -> Result<()> {
+        self.write("UPDATE trees SET used_at = ? WHERE id = ?", params![Millis::now(), id])
+            .map(drop)
+    }
+}
