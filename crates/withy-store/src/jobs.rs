@@ -112,6 +112,10 @@ impl Store {
         self.write("UPDATE jobs SET stopping = 1 WHERE id = ? AND ended_at IS NULL", [id]).map(drop)
     }
 
+    pub fn set_mark(&self, id: &Id, mark: &Mark) -> Result<()> {
+        self.write("UPDATE jobs SET mark = ? WHERE id = ?", params![Json(mark), id]).map(drop)
+    }
+
     pub fn set_session(&self, id: &Id, session: &str) -> Result<()> {
         self.write("UPDATE jobs SET session = ? WHERE id = ?", params![session, id]).map(drop)
     }

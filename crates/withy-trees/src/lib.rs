@@ -1,1 +1,81 @@
+//! Git worktrees that never lose work.
+//!
+//! [`Trees`] makes, inspects and lands the trees of one [`Home`]. Whatever changes a tree takes its
+//! [`Lease`], and whatever touches its files first proves that they are Withy's own. An operation
+//! of several steps is written to the journal first, and the next holder of the lease finishes or
+//! undoes it. This crate knows no agents, prints nothing and reads no environment.
 
+mod checkout;
+mod checkpoint;
+pub mod crash;
+mod create;
+mod error;
+mod home;
+mod inspect;
+mod journal;
+mod land;
+mod lease;
+mod naming;
+mod owned;
+mod source;
+
+use std::path::PathBuf;
+
+use withy_git::Git;
+use withy_store::{Id, Store, TreeRecord};
+
+pub use checkpoint::Checkpoint;
+pub use create::NewTree;
+pub use error::{Context, Error, ErrorKind, Result};
+pub use home::Home;
+pub use inspect::{Changes, Diff};
+pub use land::{Applied, Landing, LandingMode};
+pub use lease::{Lease, Visit};
+pub use naming::Naming;
+pub use source::Source;
+
+/// What the user can configure about trees.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Where new trees go, if not into the home.
+    pub root: Option<PathBuf>,
+}
+
+/// The trees of one home.
+#[derive(Debug)]
+pub struct Trees {
+    home: Home,
+    store: Store,
+    git: Git,
+    settings: Settings,
+}
+
+impl Trees {
+    pub fn open(home: Home, git: Git, settings: Settings) -> Result<Self> {
+        Ok(Self { store: Store::open(home.path())?, home, git, settings })
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn git(&self) -> &Git {
+        &self.git
+    }
+
+    /// Makes all that follows obey the cancellation and the deadline of `git`.
+    pub fn set_git(&mut self, git: Git) {
+        self.git = git;
+    }
+
+    /// The record as it is now.
+    pub fn record(&self, id: &Id) -> Result<TreeRecord> {
+        let unknown = || Error::usage("unknown-name", format!("there is no tree with the id {id}"));
+        self.store.tree(id)?.ok_or_else(unknown)
+    }
+}

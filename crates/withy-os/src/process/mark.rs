@@ -21,6 +21,8 @@ pub struct Mark {
     /// Absent if a hard limit left no room for it.
     value: Option<u64>,
     bearer: Process,
+    /// Descendants that are known by identity, in case they have shed the mark.
+    known: Vec<Process>,
     boot: String,
     /// Process numbers mean something only within this.
     namespace: String,
@@ -34,9 +36,15 @@ impl Mark {
         Ok(Self {
             value: rustix::process::setrlimit(Resource::Locks, limit).ok().map(|()| value),
             bearer: Process::current()?,
+            known: Vec::new(),
             boot: boot()?,
             namespace: namespace()?,
         })
+    }
+
+    /// Also covers `survivors`, whatever they carry.
+    pub fn include(&mut self, survivors: &Survivors) {
+        self.known.extend(survivors.0.iter().cloned());
     }
 
     pub fn bearer(&self) -> &Process {
@@ -64,8 +72,8 @@ impl Mark {
         }
         let value = self.value.ok_or_else(|| io::Error::other("the processes carry no mark"))?;
         // A process that forks and exits during one pass can be missed; its child is in the next.
-        let found = carriers(value)?;
-        if found.is_empty() { carriers(value) } else { Ok(found) }
+        let found = carriers(value, &self.known)?;
+        if found.is_empty() { carriers(value, &self.known) } else { Ok(found) }
     }
 
     /// Ends every process with this mark.
@@ -90,11 +98,14 @@ impl Mark {
     }
 }
 
-fn carriers(value: u64) -> io::Result<Vec<Process>> {
+fn carriers(value: u64, known: &[Process]) -> io::Result<Vec<Process>> {
     let rows = Row::all()?;
     let value = format!(" {value} ");
     let mut marked = HashSet::new();
     for row in &rows {
+        if known.iter().any(|process| process.is(&row.process)) {
+            marked.insert(row.process.pid());
+        }
         let limits = read_entry(row.process.pid(), "limits")?.unwrap_or_default();
         if limits
             .lines()

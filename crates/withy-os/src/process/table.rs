@@ -35,6 +35,10 @@ impl Process {
         self.pid
     }
 
+    pub(super) fn is(&self, other: &Self) -> bool {
+        (self.pid, self.started) == (other.pid, other.started)
+    }
+
     /// Sends `signal` if this very process still exists.
     pub(super) fn signal(&self, signal: Signal) -> io::Result<()> {
         let Some(pid) = Pid::from_raw(self.pid) else { return Ok(()) };
@@ -43,7 +47,7 @@ impl Process {
             other => other?,
         };
         // Checked after the handle is open, so that it cannot be a successor's.
-        if Row::read(self.pid)?.is_none_or(|row| row.process.started != self.started) {
+        if Row::read(self.pid)?.is_none_or(|row| !self.is(&row.process)) {
             return Ok(());
         }
         match rustix::process::pidfd_send_signal(&handle, signal) {

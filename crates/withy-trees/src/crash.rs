@@ -1,0 +1,21 @@
+//! Named points between the durable steps of an operation, at which tests kill the process.
+
+#[cfg(feature = "crash-points")]
+static HOOK: std::sync::OnceLock<Box<dyn Fn(&str) + Send + Sync>> = std::sync::OnceLock::new();
+
+/// Has `hook` called with the name of each point that this process passes.
+#[cfg(feature = "crash-points")]
+#[doc(hidden)]
+pub fn on_point(hook: impl Fn(&str) + Send + Sync + 'static) {
+    let _ = HOOK.set(Box::new(hook));
+}
+
+/// Passes a point. Without the `crash-points` feature this is nothing.
+#[doc(hidden)]
+#[cfg_attr(not(feature = "crash-points"), expect(unused_variables))]
+pub fn point(name: &str) {
+    #[cfg(feature = "crash-points")]
+    if let Some(hook) = HOOK.get() {
+        hook(name);
+    }
+}

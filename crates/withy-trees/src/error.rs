@@ -1,0 +1,139 @@
+//! Errors that say what happened, what is safe, and what to type next.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use withy_os::Interrupted;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// How many lines of a list an error shows.
+const MOST_LISTED: usize = 20;
+
+/// An error for the user. Its text may quote a repository or an agent, and is not made printable.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// A stable word for scripts.
+    pub code: &'static str,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+/// What an [`Error`] means for the caller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    Failed,
+    /// The request or the configuration is wrong.
+    Usage,
+    /// It would not have been safe, and nothing was changed.
+    Refused,
+}
+
+impl Error {
+    pub fn failed(code: &'static str, message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Failed, code, message: message.into(), hint: None }
+    }
+
+    pub fn usage(code: &'static str, message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Usage, ..Self::failed(code, message) }
+    }
+
+    pub fn refused(code: &'static str, message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Refused, ..Self::failed(code, message) }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Puts what was being done before the cause.
+    pub fn during(self, doing: impl fmt::Display) -> Self {
+        Self { message: format!("{doing}: {}", self.message), ..self }
+    }
+
+    /// Adds a line to the message.
+    pub fn note(self, line: impl fmt::Display) -> Self {
+        Self { message: format!("{}\n{line}", self.message), ..self }
+    }
+
+    /// Adds an indented line for each of the first `items`.
+    pub fn listing(self, items: impl IntoIterator<Item = impl fmt::Display>) -> Self {
+        let mut items = items.into_iter();
+        let shown = items.by_ref().take(MOST_LISTED);
+        let error = shown.fold(self, |error, item| error.note(format_args!("  {item}")));
+        match items.count() {
+            0 => error,
+            more => error.note(format_args!("  and {more} more")),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Interrupted> for Error {
+    fn from(cause: Interrupted) -> Self {
+        let code = if cause == Interrupted::TimedOut { "timed-out" } else { "cancelled" };
+        Self::failed(code, format!("the wait {cause}"))
+    }
+}
+
+impl From<withy_git::Error> for Error {
+    fn from(error: withy_git::Error) -> Self {
+        use withy_git::Error as Git;
+        let message = error.to_string();
+        match error {
+            Git::Missing => Self::failed("no-git", message).hint("install git, then try again"),
+            Git::TooOld { .. } => Self::failed("old-git", message).hint("put a newer git on PATH"),
+            Git::NotARepository(_) => Self::usage("not-a-repository", message)
+                .hint("change into a repository, or make one with `git init`"),
+            Git::Interrupted { cause, .. } => Self { message, ..cause.into() },
+            _ => Self::failed("git", message),
+        }
+    }
+}
+
+impl From<withy_store::Error> for Error {
+    fn from(error: withy_store::Error) -> Self {
+        let message = error.to_string();
+        match error {
+            withy_store::Error::TooNew { .. } => {
+                Self::refused("newer-database", message).hint("upgrade Withy")
+            }
+            _ => Self::failed("database", message),
+        }
+    }
+}
+
+/// Gives an I/O error the words that it lacks.
+pub trait Context<T> {
+    /// As in "cannot `action`".
+    fn cannot(self, action: impl fmt::Display) -> Result<T>;
+
+    /// As in "cannot `verb` `path`".
+    fn at(self, verb: &str, path: &Path) -> Result<T>
+    where
+        Self: Sized,
+    {
+        self.cannot(format_args!("{verb} {}", path.display()))
+    }
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn cannot(self, action: impl fmt::Display) -> Result<T> {
+        self.map_err(|error| {
+            let failed = Error::failed("io", format!("cannot {action}: {error}"));
+            match error.kind() {
+                io::ErrorKind::StorageFull => failed.hint("free some disk space, then try again"),
+                _ => failed,
+            }
+        })
+    }
+}

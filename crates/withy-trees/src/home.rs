@@ -1,0 +1,95 @@
+//! The folder that holds all of Withy's state.
+
+use std::path::{Path, PathBuf};
+
+use withy_os::{Cancel, Dir, FileLock, Sharing};
+use withy_store::Id;
+
+use crate::{Context, Error, Result};
+
+const FOLDERS: &[&str] = &["locks", "data", "scratch"];
+
+/// An existing home, which only its user can enter.
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+/// A folder for the length of one call. It is removed when dropped, or by a later sweep.
+#[derive(Debug)]
+pub(crate) struct Scratch {
+    folder: tempfile::TempDir,
+    _in_use: FileLock,
+}
+
+impl Home {
+    /// Opens the home at `path`, making it if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        // Making it private would lock others out of a folder such as /tmp.
+        if path.is_dir() && !path.join("locks").is_dir() && holds_other_things(path)? {
+            let message =
+                format!("{} holds other files, so it cannot be Withy's home", path.display());
+            return Err(Error::usage("bad-home", message).hint("set WITHY_HOME to a new folder"));
+        }
+        withy_os::create_private_dir(path).at("create", path)?;
+        let home = Self(path.canonicalize().at("find", path)?);
+        for folder in FOLDERS.iter().map(|name| home.0.join(name)) {
+            withy_os::create_private_dir(&folder).at("create", &folder)?;
+        }
+        Ok(home)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The folder for what belongs to one tree and its job.
+    pub fn data(&self, id: &Id) -> PathBuf {
+        self.0.join("data").join(id.as_str())
+    }
+
+    /// Takes the lock called `name`, unless someone is in the way.
+    pub fn try_lock(&self, name: &str, sharing: Sharing) -> Result<Option<FileLock>> {
+        let path = self.0.join("locks").join(name);
+        FileLock::try_take(&path, sharing).at("lock", &path)
+    }
+
+    /// Waits for the lock called `name`.
+    pub fn lock(&self, name: &str, sharing: Sharing, cancel: &Cancel) -> Result<FileLock> {
+        cancel.poll(|| self.try_lock(name, sharing))
+    }
+
+    pub(crate) fn scratch(&self) -> Result<Scratch> {
+        let in_use = self.lock("scratch", Sharing::Shared, &Cancel::default())?;
+        let parent = self.0.join("scratch");
+        let folder = tempfile::tempdir_in(&parent).at("create a folder in", &parent)?;
+        Ok(Scratch { folder, _in_use: in_use })
+    }
+
+    /// Removes the scratch folders of killed processes, if nobody is using one.
+    pub(crate) fn sweep_scratch(&self) -> Result<()> {
+        let path = self.0.join("scratch");
+        let dir = Dir::open(&path).at("open", &path)?;
+        let names = dir.names().at("read", &path)?;
+        if !names.is_empty()
+            && let Some(_alone) = self.try_lock("scratch", Sharing::Exclusive)?
+        {
+            names.iter().try_for_each(|name| dir.remove_all(name)).at("empty", &path)?;
+        }
+        Ok(())
+    }
+}
+
+impl Scratch {
+    pub(crate) fn join(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+}
+
+fn holds_other_things(path: &Path) -> Result<bool> {
+    let mut names = Vec::new();
+    for entry in path.read_dir().at("read", path)? {
+        names.push(entry.at("read", path)?.file_name());
+    }
+    let is_expected = |name| ["config.toml", "lost+found"].iter().any(|known| name == known);
+    // Another process may be making the home at this moment, and it makes `locks` first.
+    Ok(!names.iter().all(is_expected) && !path.join("locks").is_dir())
+}

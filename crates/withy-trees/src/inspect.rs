@@ -1,0 +1,159 @@
+//! How a tree differs from its base.
+
+use std::io::Write;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use withy_git::{FileStat, Git, Oid, Worktree};
+use withy_store::TreeRecord;
+
+use crate::checkout::{Survey, some_of};
+use crate::owned::Owned;
+use crate::{Result, Trees};
+
+/// An inspection that takes longer gives [`Changes::Unknown`].
+const LIMIT: Duration = Duration::from_secs(5);
+
+/// Whether a tree holds anything that its base does not. Ignored files do not count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Changes {
+    Changed,
+    Unchanged,
+    Unknown,
+}
+
+impl Changes {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Unchanged => "unchanged",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// All that a tree has changed since its base, as of one moment.
+#[derive(Debug)]
+pub struct Diff {
+    /// What the user should know besides.
+    pub notes: Vec<String>,
+    pub(crate) result: Oid,
+    pub(crate) head: Option<Oid>,
+    base: Oid,
+    git: Git,
+    _survey: Survey,
+}
+
+impl Diff {
+    pub fn stat(&self) -> Result<Vec<FileStat>> {
+        Ok(self.git.diffstat(&self.base, &self.result)?)
+    }
+
+    /// Writes the patch; with `binary`, one that `git apply` can take whole.
+    pub fn write_patch(&self, binary: bool, sink: &mut dyn Write) -> Result<()> {
+        Ok(self.git.patch(&self.base, &self.result, binary, sink)?)
+    }
+}
+
+/// Where the objects that a capture makes are to go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Objects {
+    Scratch,
+    Repository,
+}
+
+impl Trees {
+    /// Inspects each of `trees`, several at a time.
+    pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
+        use rayon::prelude::*;
+        let (home, git) = (&self.home, &self.git);
+        let inspect = |record: &TreeRecord| {
+            let owned = Owned::usable(record.clone())?;
+            let survey = owned.checkout(&git.within(LIMIT)).survey(home)?;
+            judge(&survey, &record.base)
+        };
+        let changes = |record| inspect(record).unwrap_or(Changes::Unknown);
+        match trees {
+            [only] => vec![changes(only)],
+            _ => trees.par_iter().map(changes).collect(),
+        }
+    }
+
+    /// Captures a tree for review. Nothing is written to the tree or its repository.
+    pub fn diff(&self, record: &TreeRecord) -> Result<Diff> {
+        self.capture(&Owned::usable(record.clone())?, &self.git, Objects::Scratch)
+    }
+
+    /// Like [`Self::diff`], within the time limit of an inspection.
+    pub fn quick_stat(&self, record: &TreeRecord) -> Result<Vec<FileStat>> {
+        let owned = Owned::usable(record.clone())?;
+        self.capture(&owned, &self.git.within(LIMIT), Objects::Scratch)?.stat()
+    }
+
+    /// Makes one git tree of the working files.
+    pub(crate) fn capture(&self, owned: &Owned, git: &Git, objects: Objects) -> Result<Diff> {
+        let survey = owned.checkout(git).survey(&self.home)?;
+        let git = match objects {
+            Objects::Repository => survey.git.clone(),
+            Objects::Scratch => survey
+                .git
+                .with_scratch_objects(&survey.scratch.join("objects"), &owned.record.repo)?,
+        };
+        survey.stage(&git, |_| true)?;
+        let base = owned.record.base.clone();
+        let mut notes = survey.left_out();
+        let result = add_staged(&survey, &git, &base, &mut notes)?;
+        Ok(Diff {
+            notes,
+            result,
+            head: survey.status.head.commit.clone(),
+            base,
+            git,
+            _survey: survey,
+        })
+    }
+}
+
+fn judge(survey: &Survey, base: &Oid) -> Result<Changes> {
+    let status = &survey.status;
+    let differs = if status.head.commit.as_ref() == Some(base) {
+        !status.dirty.is_empty()
+    } else {
+        status.dirty.iter().any(|dirty| dirty.worktree != Worktree::Same || dirty.has_work_inside)
+            || !survey.git.index_matches(base)?
+    };
+    Ok(match (differs, &status.blind_spot) {
+        (true, _) => Changes::Changed,
+        (false, Some(_)) => Changes::Unknown,
+        (false, None) => Changes::Unchanged,
+    })
+}
+
+/// Writes the tree, with staged content at the paths where the working files have no change to
+/// show. Where both differ from the base, the working file is the later word.
+fn add_staged(survey: &Survey, git: &Git, base: &Oid, notes: &mut Vec<String>) -> Result<Oid> {
+    let working = git.write_tree()?;
+    let only_staged = survey.only_staged();
+    if only_staged.is_empty() {
+        return Ok(working);
+    }
+    let changes = git.changes(base, &working)?;
+    let (taken, passed_over): (Vec<_>, Vec<_>) = only_staged.into_iter().partition(|dirty| {
+        let staged = dirty.path.as_path();
+        let mut changed = changes.iter().map(|change| change.path.as_path());
+        !changed.any(|path| path.starts_with(staged) || staged.starts_with(path))
+    });
+    for (entries, remark) in [
+        (&taken, "taken from the index, because the working file has no change"),
+        (&passed_over, "taken from the working file, while the index holds another version"),
+    ] {
+        if !entries.is_empty() {
+            notes.push(format!("{remark}: {}", some_of(entries.iter().map(|dirty| &dirty.path))));
+        }
+    }
+    git.edit_index(
+        &taken.iter().map(|dirty| (&dirty.path[..], dirty.index.as_ref())).collect::<Vec<_>>(),
+    )?;
+    Ok(git.write_tree()?)
+}

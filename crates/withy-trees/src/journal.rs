@@ -1,0 +1,52 @@
+//! Operations of several durable steps, and their recovery.
+
+use serde::{Deserialize, Serialize};
+
+use crate::land::Plan;
+use crate::{Error, Lease, Result, Trees};
+
+/// An operation that has begun. Each has one recovery, which may itself be cut short and repeated.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "operation", rename_all = "snake_case")]
+pub(crate) enum Intent {
+    Create { token: String },
+    Apply(Box<Plan>),
+    Undo(Box<Plan>),
+}
+
+impl Trees {
+    /// Settles every operation whose process has died. Gives the errors of those it could not.
+    pub fn settle(&self) -> Result<Vec<Error>> {
+        let ids = self.store.trees_with_intent()?;
+        let mut errors: Vec<_> = ids.iter().filter_map(|id| self.try_lease(id).err()).collect();
+        errors.extend(self.home.sweep_scratch().err());
+        Ok(errors)
+    }
+
+    /// Records, durably, what the holder of `lease` is about to do.
+    pub(crate) fn begin(&self, lease: &Lease, intent: &Intent) -> Result<()> {
+        self.store.transaction(|| Ok(self.store.set_intent(lease.id(), intent)?))
+    }
+
+    /// Ends the operation, in one transaction with the records that it leaves.
+    pub(crate) fn finish(&self, lease: &Lease, records: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.store.transaction(|| {
+            records()?;
+            self.store.touch_tree(lease.id())?;
+            Ok(self.store.clear_intent(lease.id())?)
+        })
+    }
+
+    pub(crate) fn recover(&self, lease: &Lease) -> Result<()> {
+        let Some(intent) = self.store.intent(lease.id())? else { return Ok(()) };
+        let record = self.record(lease.id())?;
+        let recovered = match intent {
+            Intent::Create { token } => self.give_up_creation(&record, &token),
+            Intent::Apply(plan) => self.recover_apply(lease, &record, *plan),
+            Intent::Undo(plan) => self.recover_undo(lease, &record, &plan),
+        };
+        recovered.map_err(|error| {
+            error.during(format_args!("interrupted work on {} is not settled", record.name))
+        })
+    }
+}

@@ -1,0 +1,273 @@
+//! Carrying out a landing, and settling one that was cut short.
+
+use std::collections::BTreeSet;
+
+use withy_git::{Git, Oid, TreeChange};
+use withy_store::TreeRecord;
+
+use super::merge::Merger;
+use super::swap::Side;
+use super::{Applied, CommitPlan, LandingMode, Plan, Target, pin_name};
+use crate::inspect::Objects;
+use crate::journal::Intent;
+use crate::owned::Owned;
+use crate::{Context, Error, Lease, Result, Trees, crash};
+
+impl Trees {
+    /// Brings what is new in a tree into its source: all of it, or nothing.
+    pub fn apply(&self, lease: &Lease, mode: &LandingMode) -> Result<Applied> {
+        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let not_applied =
+            |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
+        let target = self.target(lease, &owned.record).map_err(not_applied)?;
+        let (plan, notes) = self.prepare(&owned, &target, mode).map_err(not_applied)?;
+        let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
+
+        self.begin(lease, &Intent::Apply(Box::new(plan.clone())))?;
+        crash::point("apply.intent");
+        let attempt = self.change_source(&owned.record, &target, &plan, mode);
+        // A commit counts even if git was stopped after it, in a later hook.
+        match (attempt, find_commit(&target, &plan)?) {
+            (Err(error), None) => {
+                return Err(not_applied(self.take_back(
+                    lease,
+                    &owned.record,
+                    &target,
+                    &plan,
+                    error,
+                )));
+            }
+            (_, commit) => self.record_landing(lease, &owned.record, &target, &mut plan, commit)?,
+        }
+        Ok(Applied { landing: Some(plan.landing(&target.git.to_the_end())?), notes })
+    }
+
+    /// Makes the plan, and all that is needed to carry it out or to undo it.
+    fn prepare(
+        &self,
+        owned: &Owned,
+        target: &Target,
+        mode: &LandingMode,
+    ) -> Result<(Option<Plan>, Vec<String>)> {
+        let record = &owned.record;
+        target.require_calm()?;
+        if *mode != LandingMode::Uncommitted {
+            target.require_unlocked_index()?;
+        }
+        let earlier: Vec<Plan> = self.store.landings(&record.id)?;
+        self.release_strays(&target.git, record, &earlier)?;
+        let work = self.capture(owned, &target.git, Objects::Repository)?;
+        let present = self.present(target, &earlier)?;
+        let merger = Merger { record, target, work: &work, present: &present, earlier: &earlier };
+        let Some((plan, changes)) = merger.plan(mode)? else { return Ok((None, work.notes)) };
+
+        let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|()| {
+            // The copies must be of the very files that were merged.
+            if self.present(target, &earlier)? == present {
+                return Ok(());
+            }
+            Err(Error::refused("source-busy", "the source changed meanwhile").hint("apply again"))
+        });
+        if kept.is_err() {
+            self.release_landing(&target.git, record, &plan.id)?;
+        }
+        kept.map(|()| (Some(plan), work.notes))
+    }
+
+    fn keep_both_sides(
+        &self,
+        record: &TreeRecord,
+        target: &Target,
+        plan: &Plan,
+        changes: &[TreeChange],
+    ) -> Result<()> {
+        let swap = self.swap(record, plan, target);
+        for place in [Side::Before, Side::After].map(|side| swap.place(side)) {
+            withy_os::create_private_dir(&place).at("create", &place)?;
+        }
+        let scratch = self.home.scratch()?;
+        let git = target.git.with_index(&scratch.join("index"));
+        git.read_tree(&plan.working.after)?;
+        let written = changes.iter().filter(|change| change.after.is_some());
+        git.export(
+            &written.map(|change| &change.path[..]).collect::<Vec<_>>(),
+            &swap.place(Side::After),
+        )?;
+        swap.keep_before(changes)?;
+
+        let mut pin = plan.head_commit()?.clone();
+        let Plan { working, index, result, .. } = plan;
+        for tree in
+            BTreeSet::from([&working.before, &working.after, &index.before, &index.after, result])
+        {
+            pin = git.internal_commit(tree, &[&pin])?;
+        }
+        git.pin(&pin_name(record, &plan.id), &pin)?;
+        crash::point("apply.prepared");
+        Ok(())
+    }
+
+    /// Lets go of what was prepared for landings that are not on record.
+    fn release_strays(&self, git: &Git, record: &TreeRecord, on_record: &[Plan]) -> Result<()> {
+        let Ok(folders) = self.home.data(&record.id).join("landings").read_dir() else {
+            return Ok(());
+        };
+        let ids = folders.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        ids.filter(|id| on_record.iter().all(|plan| plan.id != *id))
+            .try_for_each(|id| self.release_landing(git, record, &id))
+    }
+
+    fn change_source(
+        &self,
+        record: &TreeRecord,
+        target: &Target,
+        plan: &Plan,
+        mode: &LandingMode,
+    ) -> Result<()> {
+        let swap = self.swap(record, plan, target);
+        swap.switch_to(Side::After)?;
+        crash::point("apply.switched");
+        if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
+            return Err(
+                Error::failed("source-busy", "the source changed meanwhile").hint("apply again")
+            );
+        }
+        let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message)) =
+            (&plan.commit, mode)
+        else {
+            return Ok(());
+        };
+        // As in `git commit --only`, the hooks see an index with just what is to be committed.
+        let scratch = self.home.scratch()?;
+        let git = target.checkout().with_index_copy(&scratch.join("index"))?;
+        git.reset_index(&commit.tree)?;
+        match &commit.merges {
+            Some(tip) => git.merge_with_hooks(&target.git_dir, tip, message, &action(plan)),
+            None => git.commit_with_hooks(message, &action(plan)),
+        }
+        .map_err(|error| Error { code: "commit", ..error.into() })?;
+        crash::point("apply.committed");
+        Ok(())
+    }
+
+    fn record_landing(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        target: &Target,
+        plan: &mut Plan,
+        made: Option<Oid>,
+    ) -> Result<()> {
+        let git = target.git.to_the_end();
+        abandon_merge(target, plan)?;
+        plan.commit = plan.commit.take().filter(|_| made.is_some());
+        if let (Some(commit), Some(made)) = (&mut plan.commit, made) {
+            // A hook may have staged more, such as the work of a formatter.
+            let with_hooks =
+                git.merge_trees(&commit.tree, &plan.index.after, &git.tree_of(&made)?)?;
+            if let withy_git::Merge::Clean(index) = with_hooks {
+                plan.index.after = index;
+            }
+            commit.made = Some(made);
+            target.move_index(&plan.index.before, &plan.index.after).map_err(|error| {
+                error
+                    .during("the commit was made, but the source's index is not up to date")
+                    .hint("any later withy command will finish this")
+            })?;
+            crash::point("apply.indexed");
+        } else {
+            plan.index.after = plan.index.before.clone();
+        }
+        self.finish(lease, || {
+            plan.supersedes.iter().try_for_each(|id| self.store.remove_landing(id))?;
+            Ok(self.store.add_landing(&plan.id, &record.id, plan)?)
+        })?;
+        plan.supersedes.iter().try_for_each(|id| self.release_landing(&git, record, id))
+    }
+
+    /// Puts the source back after `error`, and gives that error with what became of the source.
+    fn take_back(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        target: &Target,
+        plan: &Plan,
+        error: Error,
+    ) -> Error {
+        let swap = self.swap(record, plan, target);
+        let aside = self.home.data(&record.id).join("set-aside").join(plan.id.as_str());
+        let put_back = || -> Result<bool> {
+            // After a failed commit, an edit is a hook's, and it is an edit of what is taken back.
+            let edited = if error.code == "commit" { swap.edited()? } else { Vec::new() };
+            if !edited.is_empty() {
+                swap.set_aside(&edited, &aside)?;
+            }
+            self.roll_back(lease, record, target, plan)?;
+            Ok(!edited.is_empty())
+        };
+        match put_back() {
+            Ok(false) => error.note("The source is as it was."),
+            Ok(true) => error.note(format_args!(
+                "The source is as it was; what the hooks made of the files is in {}.",
+                aside.display()
+            )),
+            Err(second) => error
+                .note(format_args!("The source is not back as it was yet: {second}"))
+                .hint("any later withy command will try again"),
+        }
+    }
+
+    fn roll_back(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        target: &Target,
+        plan: &Plan,
+    ) -> Result<()> {
+        abandon_merge(target, plan)?;
+        self.swap(record, plan, target).switch_to(Side::Before)?;
+        crash::point("apply.rolled-back");
+        self.finish(lease, || Ok(()))?;
+        self.release_landing(&target.git, record, &plan.id)
+    }
+
+    pub(crate) fn recover_apply(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        mut plan: Plan,
+    ) -> Result<()> {
+        let target = self.target(lease, record)?;
+        let commit = find_commit(&target, &plan)?;
+        let has_arrived = self.swap(record, &plan, &target).unlike(Side::After)?.is_empty();
+        // If HEAD has moved, the user has built on the files as they are.
+        let stays = has_arrived && (plan.commit.is_none() || target.git.head()? != plan.head);
+        if commit.is_some() || stays {
+            self.record_landing(lease, record, &target, &mut plan, commit)
+        } else {
+            self.roll_back(lease, record, &target, &plan)
+        }
+    }
+}
+
+/// What the reflog says about the commit of `plan`.
+fn action(plan: &Plan) -> String {
+    format!("withy apply {}", plan.id)
+}
+
+/// The commit that `plan` has made, if it has, and HEAD is still there.
+fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
+    let Some(CommitPlan { tree, .. }) = &plan.commit else { return Ok(None) };
+    let git = target.git.to_the_end();
+    let Some(head) = git.resolve_commit("HEAD")? else { return Ok(None) };
+    let is_ours = git.resolve_commit(&format!("{head}^"))? == plan.head.commit
+        && (git.tree_of(&head)? == *tree || git.last_move()?.starts_with(&action(plan)));
+    Ok(is_ours.then_some(head))
+}
+
+fn abandon_merge(target: &Target, plan: &Plan) -> Result<()> {
+    let Some(tip) = plan.commit.as_ref().and_then(|commit| commit.merges.as_ref()) else {
+        return Ok(());
+    };
+    Git::abandon_merge(&target.git_dir, tip).at("end the merge in", &target.git_dir)
+}

@@ -1,0 +1,108 @@
+//! What on the source's disk stands in the way of a landing, though git's merge cannot see it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+
+use withy_git::{Entry, TreeChange};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Stat};
+use withy_store::TreeRecord;
+
+use super::swap::Paths;
+use crate::{Context, Error, Result};
+
+/// The file or link at `path`. A folder there counts as none.
+pub(super) fn file_at(root: &Dir, path: &[u8]) -> io::Result<Option<Stat>> {
+    Ok(root.stat_path(path)?.filter(|stat| stat.kind != Kind::Dir))
+}
+
+/// Gives the paths that `changes` will write, or refuses if that would destroy or miss something.
+pub(super) fn check(record: &TreeRecord, root: &Dir, changes: &[TreeChange]) -> Result<Paths> {
+    let is_submodule =
+        |change: &&TreeChange| change.before.iter().chain(&change.after).any(Entry::is_submodule);
+    let submodules: Vec<_> =
+        changes.iter().filter(is_submodule).map(|change| &change.path).collect();
+    if !submodules.is_empty() {
+        let branch = record.branch.as_deref().unwrap_or("COMMIT");
+        return Err(Error::refused("submodule", "it adds, moves or removes submodules")
+            .listing(submodules)
+            .hint(format!(
+                "push the submodules' commits from the tree, then run `git merge {branch}`"
+            )));
+    }
+
+    let removed = changes.iter().filter(|change| change.after.is_none());
+    let mut search = Search {
+        root,
+        removed: removed.map(|change| &change.path[..]).collect(),
+        in_the_way: BTreeSet::new(),
+        new_folders: BTreeSet::new(),
+    };
+    let mut absent = Vec::new();
+    for TreeChange { path, before, .. } in changes {
+        if before.is_none() {
+            search.make_way(path).at("read", path.as_path())?;
+        } else if file_at(root, path).at("read", path.as_path())?.is_none() {
+            absent.push(path);
+        }
+    }
+    if !search.in_the_way.is_empty() {
+        return Err(Error::refused(
+            "in-the-way",
+            "untracked or ignored files of the source are in the way",
+        )
+        .listing(search.in_the_way)
+        .hint("move them away, then apply again"));
+    }
+    if !absent.is_empty() {
+        return Err(Error::refused(
+            "sparse",
+            "it changes files outside the source's sparse checkout",
+        )
+        .listing(absent)
+        .hint("bring them in with `git sparse-checkout add FOLDER`, then apply again"));
+    }
+    let files = changes.iter().map(|change| change.path.clone()).collect();
+    Ok(Paths { files, new_folders: search.new_folders })
+}
+
+struct Search<'a> {
+    root: &'a Dir,
+    removed: HashSet<&'a [u8]>,
+    in_the_way: BTreeSet<Bytes>,
+    new_folders: BTreeSet<Bytes>,
+}
+
+impl Search<'_> {
+    /// Looks along the way to the new file `path`.
+    fn make_way(&mut self, path: &Bytes) -> io::Result<()> {
+        for end in (0..path.len()).filter(|&end| path[end] == b'/') {
+            let folder = Bytes::from(&path[..end]);
+            match self.root.stat_path(&folder)? {
+                Some(stat) if stat.kind == Kind::Dir => {
+                    if self.root.stat_path(&folder.join(b".git"))?.is_some() {
+                        self.in_the_way.insert(folder);
+                    }
+                }
+                Some(_) if !self.removed.contains(&folder[..]) => {
+                    self.in_the_way.insert(folder);
+                }
+                _ => {
+                    self.new_folders.insert(folder);
+                }
+            }
+        }
+        self.vacate(path)
+    }
+
+    /// Notes all at or below `path` that the landing does not itself remove.
+    fn vacate(&mut self, path: &Bytes) -> io::Result<()> {
+        let Some(stat) = self.root.stat_path(path)? else { return Ok(()) };
+        let names =
+            if stat.kind == Kind::Dir { self.root.descend(path)?.names()? } else { Vec::new() };
+        if names.is_empty() && !self.removed.contains(&path[..]) {
+            self.in_the_way.insert(path.clone());
+        }
+        names.iter().try_for_each(|name| self.vacate(&path.join(name)))
+    }
+}

@@ -1,0 +1,110 @@
+//! Taking back the last landing of a tree.
+
+use std::collections::{BTreeSet, HashSet};
+
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+
+use super::swap::Side;
+use super::{Landing, Plan, Target, obstacles};
+use crate::journal::Intent;
+use crate::{Context, Error, Lease, Result, Trees, crash};
+
+impl Trees {
+    /// Takes back a tree's last landing, unless the source has gone on from there.
+    pub fn undo_apply(&self, lease: &Lease) -> Result<Landing> {
+        let record = self.record(lease.id())?;
+        let name = &record.name;
+        let plan: Plan = self.store.landings(&record.id)?.pop().ok_or_else(|| {
+            Error::failed("nothing-to-undo", format!("{name} has no apply to undo"))
+        })?;
+        let not_undone =
+            |error: Error| error.during(format_args!("the apply of {name} was not undone"));
+        let target = self.target(lease, &record).map_err(not_undone)?;
+        self.check_undo(&record, &target, &plan).map_err(not_undone)?;
+        let landing = plan.landing(&target.git)?;
+        self.begin(lease, &Intent::Undo(Box::new(plan.clone())))?;
+        crash::point("undo.intent");
+        self.undo(lease, &record, &target, &plan)?;
+        Ok(landing)
+    }
+
+    fn check_undo(&self, record: &TreeRecord, target: &Target, plan: &Plan) -> Result<()> {
+        target.require_calm()?;
+        let git = &target.git;
+        if let Some(commit) = plan.made_commit() {
+            target.require_unlocked_index()?;
+            let head = git.head()?;
+            if head.branch != plan.head.branch || head.commit.as_ref() != Some(commit) {
+                return Err(Error::refused(
+                    "moved-on",
+                    format!("the source is no longer at its commit {}", commit.short()),
+                )
+                .hint(format!("use `git revert {}` instead", commit.short())));
+            }
+        }
+
+        let mut changed: BTreeSet<&Bytes> =
+            self.swap(record, plan, target).edited()?.into_iter().collect();
+        // Staged or committed since: taking the file back would leave the change in git.
+        let scratch = self.home.scratch()?;
+        let index = target.checkout().with_index_copy(&scratch.join("index"))?.write_tree()?;
+        let (since, with_commit) = (
+            git.changes(&plan.index.after, &index)?,
+            git.changes(&plan.index.before, &plan.index.after)?,
+        );
+        let landed: HashSet<_> =
+            with_commit.iter().map(|change| &change.path).chain(&plan.paths.files).collect();
+        changed
+            .extend(since.iter().map(|change| &change.path).filter(|path| landed.contains(path)));
+        if !changed.is_empty() {
+            return Err(Error::refused(
+                "moved-on",
+                "these files were edited, staged or committed since",
+            )
+            .listing(changed)
+            .hint("take the changes back by hand"));
+        }
+
+        let present =
+            |path: &Bytes| obstacles::file_at(&target.dir, path).at("read", path.as_path());
+        let mut due = Vec::new();
+        for change in git.changes(&plan.working.after, &plan.working.before)? {
+            // One that the user has already taken back is in nobody's way.
+            if present(&change.path)?.is_some() == change.before.is_some() {
+                due.push(change);
+            }
+        }
+        obstacles::check(record, &target.dir, &due).map(drop)
+    }
+
+    /// Each step does nothing once it has been done, so this is also the recovery.
+    fn undo(&self, lease: &Lease, record: &TreeRecord, target: &Target, plan: &Plan) -> Result<()> {
+        let git = target.git.to_the_end();
+        if let Some(commit) = plan.made_commit() {
+            let head = git.head()?;
+            if head.branch == plan.head.branch && head.commit.as_ref() == Some(commit) {
+                git.move_head(commit, plan.head_commit()?, "withy apply --undo")?;
+            } else if head != plan.head {
+                // Cut short before its first step, and the user has gone on since.
+                return self.finish(lease, || Ok(()));
+            }
+            crash::point("undo.head");
+            target.move_index(&plan.index.after, &plan.index.before)?;
+            crash::point("undo.index");
+        }
+        self.swap(record, plan, target).switch_to(Side::Before)?;
+        crash::point("undo.switched");
+        self.finish(lease, || Ok(self.store.remove_landing(&plan.id)?))?;
+        self.release_landing(&git, record, &plan.id)
+    }
+
+    pub(crate) fn recover_undo(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        plan: &Plan,
+    ) -> Result<()> {
+        self.undo(lease, record, &self.target(lease, record)?, plan)
+    }
+}

@@ -1,0 +1,104 @@
+//! The proof that a folder is a tree of Withy's.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use withy_git::Git;
+use withy_os::Dir;
+use withy_store::{Proof, TreeRecord, TreeState};
+
+use crate::checkout::Checkout;
+use crate::{Error, Result, Trees};
+
+/// The file in a worktree's admin directory that holds its token.
+pub(crate) const TOKEN_FILE: &str = "withy-owner";
+
+/// A tree whose record, token and folder agreed a moment ago.
+#[derive(Debug)]
+pub(crate) struct Owned {
+    pub(crate) record: TreeRecord,
+    pub(crate) admin: PathBuf,
+    pub(crate) dir: Dir,
+}
+
+impl Owned {
+    /// Holds the record against the folder at `path`, and says what is wrong.
+    pub(crate) fn prove(record: TreeRecord, path: &Path) -> Result<Self, String> {
+        let proof = record.proof.as_ref().ok_or("git never registered it")?;
+        let dir = Dir::open(path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => format!("{} is gone", path.display()),
+            _ => format!("{} cannot be opened: {error}", path.display()),
+        })?;
+        if !dir.own_stat().is_ok_and(|stat| stat.id.is_same(&proof.folder)) {
+            return Err(format!("{} is not the folder that Withy made", path.display()));
+        }
+        let admin = admin_path(&record, proof);
+        if !has_token(&admin, proof) {
+            return Err(format!("its git data in {} is gone or not Withy's", admin.display()));
+        }
+        Ok(Self { record, admin, dir })
+    }
+
+    /// A finished tree that is there to look at.
+    pub(crate) fn usable(record: TreeRecord) -> Result<Self> {
+        let name = record.name.clone();
+        match record.state {
+            TreeState::Pending => {
+                Err(Error::refused("not-ready", format!("{name} is still being made"))
+                    .hint("try again in a moment"))
+            }
+            TreeState::Incomplete => {
+                Err(Error::refused("incomplete", format!("{name} was never finished"))
+                    .hint(format!("run `withy show {name}` to see where it is")))
+            }
+            _ => {
+                let path = record.path.clone();
+                Self::prove(record, &path).map_err(|reason| {
+                    Error::refused("missing", format!("{name} is missing: {reason}"))
+                })
+            }
+        }
+    }
+
+    /// A tree in which nothing of its job can still be running.
+    pub(crate) fn quiet(record: TreeRecord) -> Result<Self> {
+        if record.state == TreeState::Quarantined {
+            let name = &record.name;
+            let message =
+                format!("{name} is quarantined: processes of its job may still be running");
+            return Err(Error::refused("quarantined", message)
+                .hint(format!("run `withy stop {name}` to end them")));
+        }
+        Self::usable(record)
+    }
+
+    pub(crate) fn checkout(&self, git: &Git) -> Checkout<'_> {
+        let git = git.in_worktree(&self.admin, &self.record.path);
+        Checkout { git, git_dir: &self.admin, dir: &self.dir }
+    }
+}
+
+pub(crate) fn admin_path(record: &TreeRecord, proof: &Proof) -> PathBuf {
+    record.repo.join("worktrees").join(proof.admin.as_path())
+}
+
+pub(crate) fn has_token(admin: &Path, proof: &Proof) -> bool {
+    fs::read(admin.join(TOKEN_FILE)).is_ok_and(|token| token == proof.token.as_bytes())
+}
+
+impl Trees {
+    /// The state of a tree, checked against the disk.
+    pub fn observe(&self, record: &TreeRecord) -> TreeState {
+        match record.state {
+            TreeState::Ready if Owned::prove(record.clone(), &record.path).is_err() => {
+                TreeState::Missing
+            }
+            state => state,
+        }
+    }
+
+    /// Refuses, with the reason, a tree that is not there to work in.
+    pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
+        Owned::usable(record.clone()).map(drop)
+    }
+}

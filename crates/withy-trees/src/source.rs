@@ -1,0 +1,52 @@
+//! The user's own checkout, and the commit that a tree starts from.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use withy_git::{Oid, Repository};
+
+use crate::{Context, Error, Result, Trees};
+
+/// A warning about uncommitted changes is not worth a longer wait.
+const GLANCE: Duration = Duration::from_secs(2);
+
+/// The repository that a command was started in.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub repository: Repository,
+    /// Where in the checkout it was started.
+    pub subfolder: PathBuf,
+}
+
+impl Trees {
+    /// The repository around `folder`.
+    pub fn source(&self, folder: &Path) -> Result<Source> {
+        let folder = folder.canonicalize().at("find", folder)?;
+        self.git.check_version()?;
+        let repository = self.git.discover(&folder)?;
+        let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
+        let subfolder = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));
+        Ok(Source { subfolder: subfolder.into(), repository })
+    }
+
+    /// The commit that `base`, or else the source's HEAD, names now.
+    pub fn pin_base(&self, source: &Source, base: Option<&str>) -> Result<Oid> {
+        let root = source.repository.root();
+        let commit = self.git.in_folder(root).resolve_commit(base.unwrap_or("HEAD"))?;
+        commit.ok_or_else(|| match base {
+            Some(base) => Error::usage(
+                "unknown-base",
+                format!("`{base}` names no commit in {}", root.display()),
+            )
+            .hint("check the spelling, or fetch it first"),
+            None => Error::usage("no-commits", format!("{} has no commits yet", root.display()))
+                .hint("make a first commit: a tree starts from one"),
+        })
+    }
+
+    /// How many paths of the source have uncommitted changes, if that can be seen quickly.
+    pub fn uncommitted(&self, source: &Source) -> Option<usize> {
+        let Some(root) = &source.repository.work_tree else { return Some(0) };
+        Some(self.git.in_folder(root).within(GLANCE).status().ok()?.dirty.len())
+    }
+}
