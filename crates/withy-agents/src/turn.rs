@@ -85,20 +85,14 @@ pub struct Turn {
     pub allow: Vec<Rule>,
     /// What Withy tells the agent about its surroundings, apart from the task.
     pub instructions: String,
-    /// The root of the job's tree.
+    /// The root of the job's tree. The program may be started in a folder below it.
     pub tree: PathBuf,
-    /// Where the program starts: the tree, or a folder in it.
-    pub cwd: PathBuf,
-    /// The user's checkout, from which the tree was made.
-    pub source: PathBuf,
-    /// The repository's common git directory.
-    pub git_dir: PathBuf,
 }
 
 impl Turn {
     /// The driver for this turn's protocol.
     pub fn driver(self) -> Box<dyn Driver> {
-        let Self { work, access, allow, instructions, tree, .. } = self;
+        let Self { work, access, allow, instructions, tree } = self;
         match work {
             Work::Command { program, args } => Box::new(PlainCommand::new(program, args)),
             Work::Task { agent, text, model } => {

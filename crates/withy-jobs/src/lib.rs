@@ -1,1 +1,105 @@
+//! Jobs, and the one [`Service`] that every front end calls.
+//!
+//! A submitter records a job and hands it to the *keeper*, which starts a detached *runner* for
+//! it. Everyone else reads the store and the logs, so a slow reader never holds a job up. Each
+//! process that is responsible for a job holds its *life lock*; a job that has not ended and whose
+//! lock is free is lost.
 
+mod activity;
+mod config;
+mod control;
+mod entry;
+mod environment;
+mod job;
+mod keeper;
+mod log;
+mod resolve;
+mod runner;
+mod submit;
+mod text;
+mod work;
+
+use std::path::PathBuf;
+
+use withy_git::Git;
+use withy_os::{Cancel, Environment};
+use withy_store::Id;
+pub use withy_trees::{Error, ErrorKind, Result};
+use withy_trees::{Home, Trees};
+
+pub use activity::{Activity, ActivityReader, Happening};
+pub use entry::{Entry, JobEntry};
+pub use job::{Declined, Diffstat, Report};
+pub use log::{Chunk, LogReader};
+pub use submit::{NewJob, Placement, Submitted};
+pub use text::{MOST_TASK_BYTES, read_text};
+pub use work::ApplyMode;
+
+use config::Config;
+use job::Job;
+
+/// The hidden commands by which the `withy` program becomes a keeper or a runner.
+pub const KEEPER_COMMAND: &str = "__keeper";
+pub const RUNNER_COMMAND: &str = "__runner";
+
+/// What a front end knows about its process and its user.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub home: PathBuf,
+    pub config_file: PathBuf,
+    /// None if it has been deleted.
+    pub cwd: Option<PathBuf>,
+    pub environment: Environment,
+    /// The `withy` program.
+    pub program: PathBuf,
+    /// Interrupts whatever the service is waiting for.
+    pub cancel: Cancel,
+}
+
+/// All that Withy can do, for one caller.
+#[derive(Debug)]
+pub struct Service {
+    caller: Caller,
+    config: Config,
+    trees: Trees,
+}
+
+impl Service {
+    /// Opens the caller's home. Call [`Self::settle`] before relying on its records.
+    pub fn open(caller: Caller) -> Result<Self> {
+        let config = Config::load(&caller.config_file, &caller.environment)?;
+        let git = Git::new(&caller.environment, caller.cancel.clone());
+        let trees = Trees::open(Home::open(&caller.home)?, git, config.tree_settings())?;
+        Ok(Self { caller, config, trees })
+    }
+
+    /// Finishes or undoes what killed processes have left. Gives the errors of what it could not.
+    pub fn settle(&self) -> Result<Vec<Error>> {
+        let unfinished = self.trees.store().unfinished_jobs()?;
+        let mut errors: Vec<_> =
+            unfinished.iter().filter_map(|id| self.settle_job(id).err()).collect();
+        errors.extend(self.trees.settle()?);
+        Ok(errors)
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn trees(&self) -> &Trees {
+        &self.trees
+    }
+
+    fn job(&self, id: &Id) -> Result<Option<Job>> {
+        Ok(self.trees.store().job(id)?)
+    }
+
+    fn require_job(&self, id: &Id) -> Result<Job> {
+        self.job(id)?.ok_or_else(|| match self.trees.record(id) {
+            Ok(tree) => {
+                Error::usage("no-job", format!("{} is a manual tree, and has no job", tree.name))
+            }
+            Err(error) => error,
+        })
+    }
+}

@@ -30,6 +30,12 @@ impl Cancel {
         Ok(())
     }
 
+    /// Lets SIGINT and SIGTERM end the process again, and clears the flag.
+    pub fn reset(&self) {
+        [SIGINT, SIGTERM].into_iter().for_each(crate::process::reset_signal);
+        self.flag.store(false, Ordering::Relaxed);
+    }
+
     /// The same flag, with a deadline no later than `limit` from now.
     pub fn within(&self, limit: Duration) -> Self {
         let deadline = self.deadline.into_iter().chain(Instant::now().checked_add(limit)).min();

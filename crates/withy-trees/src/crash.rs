@@ -1,7 +1,9 @@
 //! Named points between the durable steps of an operation, at which tests kill the process.
 
 #[cfg(feature = "crash-points")]
-static HOOK: std::sync::OnceLock<Box<dyn Fn(&str) + Send + Sync>> = std::sync::OnceLock::new();
+type Hook = Box<dyn Fn(&str) + Send + Sync>;
+#[cfg(feature = "crash-points")]
+static HOOK: std::sync::OnceLock<Hook> = std::sync::OnceLock::new();
 
 /// Has `hook` called with the name of each point that this process passes.
 #[cfg(feature = "crash-points")]

@@ -58,14 +58,13 @@ fn the_config_is_untouched_for_every_kind_of_source() {
     world.shell("git -C tree worktree add -q ../of-linked");
     let before = world.read(CONFIG);
 
-    for (source, git_dir, tree, access) in [
-        ("source", "source/.git", "tree", Access::Write),
-        ("source", "source/.git", "tree", Access::Full),
-        ("bare.git", "bare.git", "of-bare", Access::Write),
-        ("tree", "source/.git", "of-linked", Access::Write),
+    for (tree, access) in [
+        ("tree", Access::Write),
+        ("tree", Access::Full),
+        ("of-bare", Access::Write),
+        ("of-linked", Access::Write),
     ] {
-        let [source, git_dir, tree] = [source, git_dir, tree].map(|name| world.path(name));
-        world.run(Turn { source, git_dir, cwd: tree.clone(), tree, access, ..world.turn("Hello") });
+        world.run(Turn { tree: world.path(tree), access, ..world.turn("Hello") });
         assert_eq!(world.read(CONFIG), before);
     }
 }

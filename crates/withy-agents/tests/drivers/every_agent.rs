@@ -62,10 +62,11 @@ fn takes_the_model_and_a_task_too_long_for_an_argument(world: World) {
     assert!(world.model_saw(r#""model": "other-model""#));
 }
 
-fn writes_the_whole_tree_from_a_subfolder(world: World) {
+fn writes_the_whole_tree_from_a_subfolder(mut world: World) {
+    world.subfolder = "folder";
     let script =
         format!("{}RUN: echo new > here\nRUN: echo new > ../above", world.edit("tree/new"));
-    let run = world.run(Turn { cwd: world.path("tree/folder"), ..world.turn(&script) });
+    let run = world.run(world.turn(&script));
     assert_eq!(run.asked(), []);
     assert!(world.has("tree/new") && world.has("tree/folder/here") && world.has("tree/above"));
 }

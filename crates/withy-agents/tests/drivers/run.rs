@@ -78,7 +78,7 @@ impl World {
     }
 
     pub(crate) fn supervise(&self, turn: Turn, supervisor: Supervisor) -> Run {
-        let cwd = turn.cwd.clone();
+        let cwd = turn.tree.join(self.subfolder);
         let driver = turn.driver();
         let launch = driver.launch();
         let mut command = self.command(launch.program);

@@ -12,9 +12,6 @@ pub(crate) fn driver_for(work: Work) -> Box<dyn Driver> {
         allow: Vec::new(),
         instructions: String::new(),
         tree: "/tree".into(),
-        cwd: "/tree".into(),
-        source: "/source".into(),
-        git_dir: "/source/.git".into(),
     };
     turn.driver()
 }

@@ -11,6 +11,8 @@ use withy_agents::{Access, Agent, Turn, Work};
 pub(crate) struct World {
     pub(crate) agent: Agent,
     pub(crate) variables: Vec<(String, String)>,
+    /// Where in its tree a turn starts.
+    pub(crate) subfolder: &'static str,
     root: PathBuf,
     _model: Model,
     _scratch: TempDir,
@@ -59,7 +61,8 @@ impl World {
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect();
 
-        let world = Self { agent, variables, root, _model: model, _scratch: scratch };
+        let world =
+            Self { agent, variables, subfolder: "", root, _model: model, _scratch: scratch };
         world.write("source/folder/file", "base\n");
         world.write("source/AGENTS.md", "Mind the gap.\n");
         world.shell("cd source && git init -q && git add . && git commit -qm base");
@@ -75,9 +78,6 @@ impl World {
             allow: Vec::new(),
             instructions: "Withy commits for you.".to_owned(),
             tree: self.path("tree"),
-            cwd: self.path("tree"),
-            source: self.path("source"),
-            git_dir: self.path("source/.git"),
         }
     }
 

@@ -20,7 +20,8 @@ use rustix::io::Errno;
 pub use child::{Activity, Child, Session};
 pub use mark::Mark;
 pub use scope::{Scope, Survivors};
-pub use start::{detach, is_executable, reset_child_signal, run_in_foreground, umask};
+pub(crate) use start::reset_signal;
+pub use start::{detach, reset_child_signal, run_in_foreground, umask};
 pub use table::Process;
 
 /// How a process ended.

@@ -25,7 +25,7 @@ pub struct Survivors(pub Vec<Process>);
 /// This process is their subreaper: whatever they do, orphans become its children. So the kernel's
 /// "no children left" proves that they are all gone. It reaps every child, so nothing else in the
 /// process may wait for one at the same time.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct Scope(());
 
 impl Scope {

@@ -1,8 +1,6 @@
 //! Starting processes that are not piped: detached ones, and ones that take over the terminal.
 
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,8 +15,12 @@ use super::{Child, Exit, Session};
 
 /// Undoes an inherited `SIGCHLD=SIG_IGN`, under which the kernel discards every exit status.
 pub fn reset_child_signal() {
+    reset_signal(libc::SIGCHLD);
+}
+
+pub(crate) fn reset_signal(signal: i32) {
     // SAFETY: the default disposition involves no handler.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
 /// This process's file creation mask.
@@ -27,11 +29,6 @@ pub fn umask() -> io::Result<u32> {
     let status = fs::read_to_string("/proc/self/status")?;
     let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
     u32::from_str_radix(mask.unwrap_or_default().trim(), 8).map_err(io::Error::other)
-}
-
-/// Whether `path` is a file that someone may run.
-pub fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|data| data.is_file() && data.permissions().mode() & 0o111 != 0)
 }
 
 /// Starts `command` so that it outlives this process and its terminal, and keeps nothing of them:
@@ -47,11 +44,9 @@ pub fn detach(mut command: Command, umask: u32) -> io::Result<Child> {
     let prepare = move || {
         rustix::process::setsid()?;
         rustix::process::umask(Mode::from_raw_mode(umask));
+        (1..32).for_each(reset_signal);
         // SAFETY: these calls are async-signal-safe, and `none` is a valid set once emptied.
         unsafe {
-            for signal in 1..32 {
-                libc::signal(signal, libc::SIG_DFL);
-            }
             let mut none = std::mem::zeroed();
             libc::sigemptyset(&raw mut none);
             libc::sigprocmask(libc::SIG_SETMASK, &raw const none, std::ptr::null_mut());

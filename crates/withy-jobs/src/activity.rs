@@ -1,0 +1,86 @@
+//! A job's activity: what its agent did and what Withy did, one JSON line each.
+
+use std::io;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use withy_agents::Event;
+use withy_store::Id;
+
+use crate::log::{Chunk, Log, LogReader, LogWriter};
+use crate::{Result, Service};
+
+const NAME: &str = "activity";
+
+/// One line of activity.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Activity {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub what: Happening,
+}
+
+/// Whose word it is, and what it says.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Happening {
+    Withy(String),
+    Agent(Event),
+}
+
+#[derive(Debug)]
+pub(crate) struct ActivityWriter(LogWriter);
+
+/// Reads a job's activity from its beginning, and can go on when there is more.
+#[derive(Debug)]
+pub struct ActivityReader {
+    log: LogReader,
+    unread: Vec<u8>,
+}
+
+impl Activity {
+    fn now(what: Happening) -> Self {
+        Self { at: Timestamp::now(), what }
+    }
+}
+
+impl ActivityWriter {
+    pub(crate) fn open(folder: &Path) -> io::Result<Self> {
+        Log::new(folder, NAME).append().map(Self)
+    }
+
+    pub(crate) fn write(&mut self, what: Happening) -> io::Result<()> {
+        let mut line = serde_json::to_vec(&Activity::now(what))?;
+        line.push(b'\n');
+        self.0.write(&line)
+    }
+}
+
+impl ActivityReader {
+    /// The next line, or none if all that has happened so far is read.
+    pub fn next_activity(&mut self) -> Result<Option<Activity>> {
+        let own = |text: &str| Some(Activity::now(Happening::Withy(text.into())));
+        loop {
+            if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
+                let activity = serde_json::from_slice(&self.unread[..end]).ok();
+                self.unread.drain(..=end);
+                return Ok(activity.or_else(|| own("a damaged line of the log is left out here")));
+            }
+            match self.log.next_chunk()? {
+                Some(Chunk::Bytes(bytes)) => self.unread.extend(bytes),
+                Some(Chunk::Gap) => return Ok(own("output is left out here, to bound the log")),
+                None => return Ok(None),
+            }
+        }
+    }
+}
+
+impl Service {
+    pub fn activity(&self, id: &Id) -> Result<ActivityReader> {
+        self.require_job(id)?;
+        let log = Log::new(&self.trees.home().data(id), NAME).read();
+        Ok(ActivityReader { log, unread: Vec::new() })
+    }
+}

@@ -1,0 +1,79 @@
+//! The user's `config.toml`.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::Spanned;
+use withy_agents::Agent;
+use withy_os::Environment;
+use withy_trees::{Context, Settings};
+
+use crate::{Error, Result, read_text};
+
+const MOST_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    trees: TreesTable,
+    pub(crate) jobs: JobsTable,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TreesTable {
+    root: Option<Spanned<PathBuf>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct JobsTable {
+    pub(crate) agent: Option<Agent>,
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path, environment: &Environment) -> Result<Self> {
+        let text = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            file => read_text(file.at("read", path)?, MOST_BYTES, &path.display().to_string())?,
+        };
+        let wrong = |offset: usize, problem: &str| {
+            let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+            Error::usage("bad-config", format!("{}, line {line}: {problem}", path.display()))
+        };
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            match nearest_key(error.message()) {
+                Some((unknown, nearest)) => wrong(offset, &format!("unknown key `{unknown}`"))
+                    .hint(format!("the nearest known key is `{nearest}`")),
+                None => wrong(offset, error.message()),
+            }
+        })?;
+        if let Some(root) = &mut config.trees.root {
+            if let (Ok(rest), Some(home)) =
+                (root.get_ref().strip_prefix("~"), environment.get("HOME"))
+            {
+                *root.get_mut() = Path::new(home).join(rest);
+            }
+            if !root.get_ref().is_absolute() {
+                return Err(wrong(root.span().start, "`root` must start with `/` or `~/`"));
+            }
+        }
+        Ok(config)
+    }
+
+    pub(crate) fn tree_settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.root = self.trees.root.clone().map(Spanned::into_inner);
+        settings
+    }
+}
+
+/// Picks the unknown key and its nearest known one out of serde's message, which quotes them all.
+fn nearest_key(message: &str) -> Option<(&str, &str)> {
+    let (unknown, known) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
+    let known = known.split('`').skip(1).step_by(2);
+    Some((unknown, known.min_by_key(|key| strsim::damerau_levenshtein(unknown, key))?))
+}

@@ -1,0 +1,168 @@
+//! Stopping jobs, waiting for them, and noticing that one is lost.
+
+use std::time::Duration;
+
+use withy_os::{Cancel, Process, Sharing};
+use withy_store::{Id, JobStatus, TreeRecord, TreeState};
+use withy_trees::Context;
+
+use crate::{Entry, Error, Report, Result, Service};
+
+/// Held, shared, by each process that is responsible for the job.
+pub(crate) fn life_lock(id: &Id) -> String {
+    format!("{id}.life")
+}
+
+impl Service {
+    /// Whether a job has ended. One whose runner has died ends here, as lost.
+    pub fn has_ended(&self, id: &Id) -> Result<bool> {
+        self.settle_job(id)?;
+        Ok(self.require_job(id)?.status.has_ended())
+    }
+
+    /// Waits for the jobs of `trees`, for at most `timeout`, and gives their entries as they are then.
+    pub fn wait(&self, trees: &[TreeRecord], timeout: Option<Duration>) -> Result<Vec<Entry>> {
+        let cancel = self.caller.cancel.within(timeout.unwrap_or(Duration::MAX));
+        for tree in trees {
+            self.require_job(&tree.id)?;
+        }
+        match trees.iter().try_for_each(|tree| self.await_end(&tree.id, &cancel)) {
+            Err(error) if error.code != "timed-out" => Err(error),
+            _ => self.entries(
+                trees.iter().map(|tree| self.trees.record(&tree.id)).collect::<Result<_>>()?,
+            ),
+        }
+    }
+
+    /// The trees whose jobs are under way, or may have left processes.
+    pub fn stoppable(&self) -> Result<Vec<TreeRecord>> {
+        let unfinished = self.trees.store().unfinished_jobs()?;
+        let mut trees = self.trees.store().live_trees()?;
+        trees.retain(|tree| tree.state == TreeState::Quarantined || unfinished.contains(&tree.id));
+        Ok(trees)
+    }
+
+    /// Asks a job to stop, without waiting. Says whether it was still under way.
+    pub fn request_stop(&self, id: &Id) -> Result<bool> {
+        // The flag first: a runner that has no mark on record yet will not get the job.
+        self.trees.store().request_stop(id)?;
+        let job = self.require_job(id)?;
+        if let Some(mark) = job.mark.filter(|_| !job.status.has_ended()) {
+            mark.ask_bearer_to_end().cannot("signal the job's runner")?;
+        }
+        Ok(!job.status.has_ended())
+    }
+
+    /// Waits for a job that was asked to stop, and ends whatever its runner could not.
+    pub fn finish_stop(&self, id: &Id) -> Result<()> {
+        self.await_end(id, &Cancel::default())?;
+        let (job, tree) = (self.require_job(id)?, self.trees.record(id)?);
+        let is_quarantined = tree.state == TreeState::Quarantined;
+        if let Some(mark) = job.mark.filter(|_| is_quarantined || job.status == JobStatus::Lost) {
+            mark.end_all().map_err(|survivors| {
+                Error::failed("survivors", format!("{}: {}", tree.name, unproven(&survivors.0)))
+                    .hint("end them as a user who may, then stop it again")
+            })?;
+        }
+        if is_quarantined {
+            self.trees.store().set_tree_state(id, TreeState::Ready)?;
+        }
+        Ok(())
+    }
+
+    fn await_end(&self, id: &Id, cancel: &Cancel) -> Result<()> {
+        cancel.poll(|| Ok(self.has_ended(id)?.then_some(())))
+    }
+
+    /// Ends a job as lost if nobody is responsible for it any more.
+    pub(crate) fn settle_job(&self, id: &Id) -> Result<()> {
+        let Some(_orphaned) = self.trees.home().try_lock(&life_lock(id), Sharing::Exclusive)?
+        else {
+            return Ok(());
+        };
+        let Some(job) = self.job(id)?.filter(|job| !job.status.has_ended()) else { return Ok(()) };
+        let name = self.trees.record(id)?.name;
+        let mut report = Report::default();
+        let Some(mark) = job.mark else {
+            let (status, message) = match job.stopping {
+                true => (JobStatus::Cancelled, "it was stopped before it began"),
+                false => (JobStatus::Lost, "it was never started"),
+            };
+            report.fail(message, None);
+            report.notes.extend(self.last_words(id));
+            return self.end_job(id, status, &report, true);
+        };
+        let is_quiet = mark.living().is_ok_and(|living| living.is_empty());
+        let hint = match is_quiet {
+            true => format!("its work so far is in the tree: see `withy diff {name}`"),
+            false => format!("run `withy stop {name}` to end the processes that it left"),
+        };
+        report.fail("its runner died", Some(hint));
+        report.notes.extend(self.last_words(id));
+        self.end_job(id, JobStatus::Lost, &report, is_quiet)
+    }
+
+    /// Ends a job that no runner has taken, or will.
+    pub(crate) fn end_unless_claimed(
+        &self,
+        id: &Id,
+        status: JobStatus,
+        report: &Report,
+    ) -> Result<()> {
+        match self.require_job(id)?.mark {
+            Some(_) => self.request_stop(id).map(drop),
+            None => self.end_job(id, status, report, true),
+        }
+    }
+
+    /// Records the end of a job. Without proof that it `is_quiet`, its tree is quarantined.
+    pub(crate) fn end_job(
+        &self,
+        id: &Id,
+        status: JobStatus,
+        report: &Report,
+        is_quiet: bool,
+    ) -> Result<()> {
+        let store = self.trees.store();
+        store.transaction(|| {
+            self.trees.abandon(id)?;
+            if !is_quiet && self.trees.record(id)?.state == TreeState::Ready {
+                store.set_tree_state(id, TreeState::Quarantined)?;
+            }
+            store.touch_tree(id)?;
+            store.end_job(id, status, report)?;
+            Ok(())
+        })
+    }
+
+    /// Lifts a quarantine whose processes have ended by themselves.
+    pub(crate) fn review_quarantine(&self, mut tree: TreeRecord) -> Result<TreeRecord> {
+        if tree.state == TreeState::Quarantined
+            && let Some(mark) = self.job(&tree.id)?.and_then(|job| job.mark)
+            && mark.living().is_ok_and(|living| living.is_empty())
+        {
+            tree.state = TreeState::Ready;
+            self.trees.store().set_tree_state(&tree.id, tree.state)?;
+        }
+        Ok(tree)
+    }
+
+    /// What a runner printed before it died.
+    fn last_words(&self, id: &Id) -> Option<String> {
+        let words =
+            std::fs::read_to_string(self.trees.home().data(id).join(crate::keeper::RUNNER_LOG))
+                .ok()?;
+        Some(words.trim().to_owned()).filter(|words| !words.is_empty())
+    }
+}
+
+/// Says which processes stand in the way of a proof of shutdown.
+pub(crate) fn unproven(survivors: &[Process]) -> String {
+    match survivors {
+        [] => "Withy cannot see whether its processes have ended".into(),
+        _ => {
+            let names: Vec<_> = survivors.iter().map(Process::to_string).collect();
+            format!("these processes could not be ended: {}", names.join(", "))
+        }
+    }
+}

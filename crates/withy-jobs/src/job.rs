@@ -1,0 +1,143 @@
+//! What a job was asked to do, and what came of it. Both are stored as JSON.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use withy_agents::{Access, Agent, Failure, Rule, Usage, Work};
+use withy_git::FileStat;
+use withy_os::raw::Bytes;
+use withy_store::JobRecord;
+
+const MOST_FILES_LISTED: usize = 100;
+
+pub(crate) type Job = JobRecord<Spec, Report>;
+
+/// A job's settings, frozen when it is submitted.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Spec {
+    pub(crate) order: Order,
+    pub(crate) access: Access,
+    pub(crate) allow: Vec<Rule>,
+    pub(crate) subfolder: Bytes,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) checkpoint: bool,
+}
+
+/// [`Work`] in the form in which it is stored.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    Task { agent: Agent, text: String, model: Option<String> },
+    Command { program: Bytes, args: Vec<Bytes> },
+}
+
+/// What came of a job.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Report {
+    /// That of the agent or command; 128 and the signal's number if a signal ended it.
+    pub exit_code: Option<i32>,
+    pub answer: Option<String>,
+    /// Why it did not succeed.
+    pub error: Option<Failure>,
+    pub usage: Option<Usage>,
+    /// What the agent wanted to do and was not allowed to.
+    pub declined: Vec<Declined>,
+    /// What Withy has to say about the ending.
+    pub notes: Vec<String>,
+    /// The tree against its base, when the job ended.
+    pub diffstat: Option<Diffstat>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Declined {
+    pub action: String,
+    /// A flag of `withy run` that would have allowed it.
+    pub remedy: Option<String>,
+}
+
+/// The size of a change.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Diffstat {
+    pub files_changed: usize,
+    pub insertions: u64,
+    pub deletions: u64,
+    /// In a job's report, only the first hundred.
+    pub files: Vec<FileStat>,
+}
+
+impl Diffstat {
+    pub fn new(files: Vec<FileStat>) -> Self {
+        let lines = || files.iter().filter_map(|file| file.lines);
+        Self {
+            files_changed: files.len(),
+            insertions: lines().map(|(added, _)| added).sum(),
+            deletions: lines().map(|(_, removed)| removed).sum(),
+            files,
+        }
+    }
+
+    pub(crate) fn shortened(mut self) -> Self {
+        self.files.truncate(MOST_FILES_LISTED);
+        self
+    }
+}
+
+impl Report {
+    pub(crate) fn fail(&mut self, message: impl Into<String>, hint: Option<String>) {
+        self.error = Some(Failure { message: message.into(), hint });
+    }
+}
+
+impl Order {
+    /// The agent's name, or `command`.
+    pub(crate) fn agent_name(&self) -> &'static str {
+        match self {
+            Self::Task { agent, .. } => agent.name(),
+            Self::Command { .. } => "command",
+        }
+    }
+
+    /// The task, or the command as one would type it.
+    pub(crate) fn text(&self) -> String {
+        match self {
+            Self::Task { text, .. } => text.clone(),
+            Self::Command { program, args } => {
+                let words: Vec<_> = [program]
+                    .into_iter()
+                    .chain(args)
+                    .map(|word| String::from_utf8_lossy(word))
+                    .collect();
+                let quoter = shlex::Quoter::new().allow_nul(true);
+                quoter.join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
+            }
+        }
+    }
+}
+
+impl From<Work> for Order {
+    fn from(work: Work) -> Self {
+        match work {
+            Work::Task { agent, text, model } => Self::Task { agent, text, model },
+            Work::Command { program, args } => Self::Command {
+                program: program.as_os_str().into(),
+                args: args.iter().map(|arg| arg.as_os_str().into()).collect(),
+            },
+        }
+    }
+}
+
+impl From<Order> for Work {
+    fn from(order: Order) -> Self {
+        match order {
+            Order::Task { agent, text, model } => Self::Task { agent, text, model },
+            Order::Command { program, args } => Self::Command {
+                program: program.to_os_string(),
+                args: args.iter().map(Bytes::to_os_string).collect(),
+            },
+        }
+    }
+}

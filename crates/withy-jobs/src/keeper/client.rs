@@ -1,0 +1,84 @@
+//! Reaching the keeper, and starting one if there is none.
+
+use std::fs::OpenOptions;
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use withy_os::{Connection, Dir, Listener, Sharing};
+use withy_store::Id;
+use withy_trees::Context;
+
+use super::{KEEPER_LOG, LOCK, Request, SOCKET};
+use crate::{Error, KEEPER_COMMAND, Result, Service};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+/// A keeper may leave just as a request arrives; one that fails at its start would do so for ever.
+const MOST_STARTS: usize = 5;
+
+impl Service {
+    pub(crate) fn hand_to_keeper(&self, job: &Id) -> Result<()> {
+        self.ask_keeper(&Request::Run {
+            job: job.clone(),
+            program: self.caller.program.as_path().into(),
+            environment: self.caller.environment.clone(),
+            umask: withy_os::umask().cannot("read the umask")?,
+        })
+    }
+
+    fn ask_keeper(&self, request: &Request) -> Result<()> {
+        let home = self.trees.home().path();
+        let dir = Dir::open(home).at("open", home)?;
+        let mut starts = 0;
+        let answer = self.caller.cancel.within(PATIENCE).poll(|| {
+            if let Some(connection) = Listener::connect(&dir, SOCKET).cannot("reach the keeper")? {
+                return Ok(exchange(connection, request).ok());
+            }
+            if starts == MOST_STARTS {
+                return Err(Error::failed("keeper", "the keeper does not start")
+                    .hint(format!("see {}", home.join(KEEPER_LOG).display())));
+            }
+            starts += usize::from(self.start_keeper()?);
+            Ok(None)
+        })?;
+        answer.map_err(|message| Error::failed("keeper", message))
+    }
+
+    /// Starts a keeper unless there is one. Says whether it did.
+    fn start_keeper(&self) -> Result<bool> {
+        let home = self.trees.home();
+        let Some(lock) = home.try_lock(LOCK, Sharing::Exclusive)? else { return Ok(false) };
+        if self.is_inside_a_job()? {
+            // It would be ended with that job, and take every other job's runner along.
+            return Err(Error::failed("keeper", "the keeper is gone, and a job cannot start one")
+                .hint("start any job from outside first"));
+        }
+        let path = home.path().join(KEEPER_LOG);
+        let log = OpenOptions::new().append(true).create(true).open(&path).at("open", &path)?;
+        let mut command = self.caller.environment.command(&self.caller.program);
+        command.arg(KEEPER_COMMAND).current_dir("/");
+        command.stdin(lock.hand_over()).stdout(Stdio::null()).stderr(log);
+        let umask = withy_os::umask().cannot("read the umask")?;
+        withy_os::detach(command, umask).cannot("start the keeper")?;
+        Ok(true)
+    }
+
+    fn is_inside_a_job(&self) -> Result<bool> {
+        for tree in self.stoppable()? {
+            if self.job(&tree.id)?.and_then(|job| job.mark).is_some_and(|mark| mark.is_on_caller())
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn exchange(mut connection: Connection, request: &Request) -> io::Result<Result<(), String>> {
+    connection.set_read_timeout(Some(Duration::from_secs(5)))?;
+    connection.set_write_timeout(Some(Duration::from_secs(5)))?;
+    connection.write_all(&[serde_json::to_vec(request)?, vec![b'\n']].concat())?;
+    let mut line = String::new();
+    BufReader::new(connection).read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}

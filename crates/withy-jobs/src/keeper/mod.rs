@@ -1,0 +1,27 @@
+//! The keeper: one detached process per home, which alone starts runners.
+//!
+//! It is started on demand and leaves when it has nothing to do. It holds its lock as its standard
+//! input, so there is never a second one, and a killed one is simply replaced.
+
+mod client;
+mod server;
+
+use serde::{Deserialize, Serialize};
+use withy_os::Environment;
+use withy_os::raw::Bytes;
+use withy_store::Id;
+
+const LOCK: &str = "keeper";
+const SOCKET: &str = "keeper.sock";
+/// In the home: what the keeper has to say.
+const KEEPER_LOG: &str = "keeper.log";
+/// In a job's folder: what its runner prints, which is nothing unless it dies.
+pub(crate) const RUNNER_LOG: &str = "runner.log";
+
+/// One line of JSON from a client. The answer is a `Result<(), String>`. Repeating one is harmless.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Request {
+    /// Start the runner of a queued job, as if the client had started it.
+    Run { job: Id, program: Bytes, environment: Environment, umask: u32 },
+}

@@ -1,0 +1,174 @@
+//! Logs of bounded size, which can be read while they are written.
+//!
+//! A log is a row of numbered segments. The first and the last two are kept, so the beginning and
+//! the end of a flood survive. A write is never split between segments.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use withy_agents::Stream;
+use withy_store::Id;
+use withy_trees::Context;
+
+use crate::{Result, Service};
+
+const SEGMENT_BYTES: u64 = 8 << 20;
+const CHUNK_BYTES: u64 = 64 << 10;
+
+/// The path of a log, without a segment's number.
+#[derive(Debug, Clone)]
+pub(crate) struct Log(PathBuf);
+
+#[derive(Debug)]
+pub(crate) struct LogWriter {
+    log: Log,
+    number: u64,
+    file: File,
+    size: u64,
+}
+
+/// Reads a log from its beginning, and can go on when it has grown.
+#[derive(Debug)]
+pub struct LogReader {
+    log: Log,
+    segment: Option<(u64, File)>,
+}
+
+/// The next piece of a log.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Chunk {
+    Bytes(Vec<u8>),
+    /// Here the log was too long to keep.
+    Gap,
+}
+
+impl Log {
+    pub(crate) fn new(folder: &Path, name: &str) -> Self {
+        Self(folder.join(name))
+    }
+
+    pub(crate) fn raw(folder: &Path, stream: Stream) -> Self {
+        Self::new(folder, if stream == Stream::Stdout { "stdout" } else { "stderr" })
+    }
+
+    pub(crate) fn append(self) -> io::Result<LogWriter> {
+        let number = self.numbers()?.into_iter().max().unwrap_or(0);
+        let file = self.open_for_writing(number)?;
+        Ok(LogWriter { size: file.metadata()?.len(), log: self, number, file })
+    }
+
+    pub(crate) fn read(self) -> LogReader {
+        LogReader { log: self, segment: None }
+    }
+
+    fn segment(&self, number: u64) -> PathBuf {
+        self.0.with_extension(number.to_string())
+    }
+
+    fn open_for_writing(&self, number: u64) -> io::Result<File> {
+        OpenOptions::new().append(true).create(true).open(self.segment(number))
+    }
+
+    fn numbers(&self) -> io::Result<Vec<u64>> {
+        let mut numbers = Vec::new();
+        for entry in self.0.with_file_name("").read_dir()? {
+            let path = entry?.path();
+            if path.file_stem() == self.0.file_name() {
+                numbers.extend(
+                    path.extension().and_then(|number| number.to_str()?.parse::<u64>().ok()),
+                );
+            }
+        }
+        Ok(numbers)
+    }
+}
+
+impl LogWriter {
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.size >= SEGMENT_BYTES {
+            self.file = self.log.open_for_writing(self.number + 1)?;
+            (self.number, self.size) = (self.number + 1, 0);
+            if self.number > 2 {
+                fs::remove_file(self.log.segment(self.number - 2))?;
+            }
+        }
+        self.file.write_all(bytes)?;
+        self.size += bytes.len() as u64;
+        Ok(())
+    }
+}
+
+impl LogReader {
+    /// The next piece, or none if all that has been written so far is read.
+    pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        match self.advance() {
+            // Not begun yet, or dropped a moment ago; the next call looks again.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            other => other.at("read", &self.log.0),
+        }
+    }
+
+    fn advance(&mut self) -> io::Result<Option<Chunk>> {
+        loop {
+            let Some((number, file)) = &mut self.segment else {
+                self.segment = Some((0, File::open(self.log.segment(0))?));
+                continue;
+            };
+            // Looked for before the read: a segment is complete once a later one exists.
+            let next = if file.stream_position()? >= SEGMENT_BYTES {
+                self.log.numbers()?.into_iter().filter(|later| later > number).min()
+            } else {
+                None
+            };
+            let mut bytes = Vec::new();
+            if Read::take(&mut *file, CHUNK_BYTES).read_to_end(&mut bytes)? > 0 {
+                return Ok(Some(Chunk::Bytes(bytes)));
+            }
+            let Some(next) = next else { return Ok(None) };
+            let is_gap = next != *number + 1;
+            self.segment = Some((next, File::open(self.log.segment(next))?));
+            if is_gap {
+                return Ok(Some(Chunk::Gap));
+            }
+        }
+    }
+}
+
+impl Service {
+    /// What a job's program printed on `stream`, unchanged.
+    pub fn raw_log(&self, id: &Id, stream: Stream) -> Result<LogReader> {
+        self.require_job(id)?;
+        Ok(Log::raw(&self.trees.home().data(id), stream).read())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first byte of each run of equal bytes, with `_` for a gap.
+    fn outline(reader: &mut LogReader) -> String {
+        let mut outline = Vec::new();
+        while let Some(chunk) = reader.next_chunk().unwrap() {
+            outline.push(if let Chunk::Bytes(bytes) = chunk { bytes[0] } else { b'_' });
+        }
+        outline.dedup();
+        String::from_utf8(outline).unwrap()
+    }
+
+    #[test]
+    fn a_flood_keeps_its_beginning_and_end_while_a_follower_misses_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = Log::new(folder.path(), "stdout");
+        let mut follower = log.clone().read();
+        let mut followed = outline(&mut follower);
+        let mut writer = log.clone().append().unwrap();
+        for letter in b'a'..=b'f' {
+            writer.write(&vec![letter; SEGMENT_BYTES as usize]).unwrap();
+            followed += &outline(&mut follower);
+        }
+        assert_eq!(followed, "abcdef");
+        assert_eq!(outline(&mut log.read()), "a_ef");
+    }
+}

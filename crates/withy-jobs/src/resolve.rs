@@ -1,0 +1,87 @@
+//! From what the user typed to the trees that it means.
+
+use std::path::PathBuf;
+
+use withy_store::TreeRecord;
+
+use crate::{Error, Result, Service};
+
+impl Service {
+    /// The tree that `name` means: an id, a name in the current repository, or a name that is
+    /// unique anywhere. Without one, it is the tree that the caller is in.
+    pub fn resolve(&self, name: Option<&str>) -> Result<TreeRecord> {
+        let Some(name) = name else { return self.current_tree() };
+        only(name, self.matches(name)?)
+    }
+
+    /// Like [`Self::resolve`] for several names, each of which may also be a convoy's id.
+    pub fn resolve_all(&self, names: &[String]) -> Result<Vec<TreeRecord>> {
+        if names.is_empty() {
+            return Ok(vec![self.current_tree()?]);
+        }
+        let mut trees: Vec<TreeRecord> = Vec::new();
+        for name in names {
+            let convoy = self.trees.store().trees_of_convoy(name)?;
+            let meant = if convoy.is_empty() { vec![self.resolve(Some(name))?] } else { convoy };
+            for tree in meant {
+                if trees.iter().all(|known| known.id != tree.id) {
+                    trees.push(tree);
+                }
+            }
+        }
+        Ok(trees)
+    }
+
+    fn matches(&self, name: &str) -> Result<Vec<TreeRecord>> {
+        let store = self.trees.store();
+        if let Ok(id) = name.parse()
+            && let Some(tree) = store.tree(&id)?
+        {
+            return Ok(vec![tree]);
+        }
+        let mut named = store.trees_named(name)?;
+        if named.is_empty() {
+            return Ok(store.trees_of_convoy(name)?);
+        }
+        // A name that was used again means its live tree, or else the last one that had it.
+        named.sort_by(|a, b| {
+            (&a.repo, a.state.is_gone(), b.used_at).cmp(&(&b.repo, b.state.is_gone(), a.used_at))
+        });
+        named.dedup_by(|later, first| later.repo == first.repo);
+        if named.len() > 1
+            && let Some(here) = self.current_repository()
+            && named.iter().any(|tree| tree.repo == here)
+        {
+            named.retain(|tree| tree.repo == here);
+        }
+        Ok(named)
+    }
+
+    fn current_repository(&self) -> Option<PathBuf> {
+        Some(self.trees.git().discover(self.caller.cwd.as_ref()?).ok()?.common_dir)
+    }
+
+    fn current_tree(&self) -> Result<TreeRecord> {
+        for folder in self.caller.cwd.iter().flat_map(|cwd| cwd.ancestors()) {
+            let mut here = self.trees.store().trees_at(folder)?.into_iter();
+            if let Some(tree) = here.find(|tree| !tree.state.is_gone()) {
+                return Ok(tree);
+            }
+        }
+        Err(Error::usage("no-name", "no tree was named, and this folder is not in one")
+            .hint("give a name; `withy ls` lists them"))
+    }
+}
+
+fn only(name: &str, mut candidates: Vec<TreeRecord>) -> Result<TreeRecord> {
+    if candidates.len() > 1 {
+        let lines = candidates.iter().map(|tree| format!("{}  {}", tree.id, tree.source.display()));
+        return Err(Error::usage("ambiguous-name", format!("`{name}` could mean any of these"))
+            .listing(lines)
+            .hint("use the id"));
+    }
+    candidates.pop().ok_or_else(|| {
+        Error::usage("unknown-name", format!("there is no tree or job called `{name}`"))
+            .hint("`withy ls --all` lists them")
+    })
+}

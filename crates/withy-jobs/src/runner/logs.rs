@@ -1,0 +1,58 @@
+//! The three logs of a job. A full disk costs log lines, never the job.
+
+use std::io;
+use std::path::Path;
+
+use withy_agents::{Event, Stream};
+use withy_trees::Context;
+
+use crate::Result;
+use crate::activity::{ActivityWriter, Happening};
+use crate::log::{Log, LogWriter};
+
+#[derive(Debug)]
+pub(super) struct Logs {
+    activity: ActivityWriter,
+    stdout: LogWriter,
+    stderr: LogWriter,
+    first_error: Option<io::Error>,
+}
+
+impl Logs {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        let open = || {
+            Ok(Self {
+                activity: ActivityWriter::open(folder)?,
+                stdout: Log::raw(folder, Stream::Stdout).append()?,
+                stderr: Log::raw(folder, Stream::Stderr).append()?,
+                first_error: None,
+            })
+        };
+        open().at("open the logs in", folder)
+    }
+
+    /// Adds one of Withy's own lines.
+    pub(super) fn say(&mut self, text: impl Into<String>) {
+        let written = self.activity.write(Happening::Withy(text.into()));
+        self.note(written);
+    }
+
+    pub(super) fn event(&mut self, event: Event) {
+        let written = self.activity.write(Happening::Agent(event));
+        self.note(written);
+    }
+
+    pub(super) fn raw(&mut self, stream: Stream, bytes: &[u8]) {
+        let log = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
+        let written = log.write(bytes);
+        self.note(written);
+    }
+
+    pub(super) fn trouble(&self) -> Option<String> {
+        self.first_error.as_ref().map(|error| format!("the logs are incomplete: {error}"))
+    }
+
+    fn note(&mut self, written: io::Result<()>) {
+        self.first_error = self.first_error.take().or(written.err());
+    }
+}

@@ -1,0 +1,30 @@
+//! Reading text that a user wrote.
+
+use std::io::Read;
+
+use bytesize::ByteSize;
+use withy_trees::Context;
+
+use crate::{Error, Result};
+
+/// Far more than any model takes as one message.
+pub const MOST_TASK_BYTES: u64 = 1 << 20;
+
+/// Reads up to `limit` bytes as text with plain line ends. `what` names the input in errors.
+pub fn read_text(input: impl Read, limit: u64, what: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    input.take(limit + 1).read_to_end(&mut bytes).cannot(format_args!("read {what}"))?;
+    if bytes.len() as u64 > limit {
+        return Err(Error::usage(
+            "too-large",
+            format!("{what} is larger than {}", ByteSize(limit)),
+        ));
+    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(
+            Error::usage("not-text", format!("{what} is not UTF-8 text")).hint("save it as UTF-8")
+        );
+    }
+    Ok(text.replace("\r\n", "\n"))
+}

@@ -1,0 +1,104 @@
+//! Working with a tree that exists: entering it, saving it, and landing it.
+
+use std::ffi::{OsStr, OsString};
+
+use withy_os::Exit;
+use withy_store::TreeRecord;
+use withy_trees::{Applied, Checkpoint, Context, Landing, LandingMode, Lease};
+
+use crate::job::Order;
+use crate::{Error, Result, Service, environment};
+
+const SUBJECT_CHARS: usize = 72;
+
+/// How [`Service::apply`] brings work into the source.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ApplyMode {
+    Uncommitted,
+    /// One commit, with this message or one made from the task.
+    Commit(Option<String>),
+    Merge(Option<String>),
+}
+
+impl Service {
+    /// Runs a program in a tree, on the caller's terminal. The tree cannot be removed meanwhile.
+    pub fn exec(&self, tree: &TreeRecord, program: &OsStr, args: &[OsString]) -> Result<Exit> {
+        let (_visit, tree) = self.trees.visit(&tree.id)?;
+        let inside = self.caller.cwd.as_ref().filter(|cwd| cwd.starts_with(&tree.path));
+        let cwd = inside.unwrap_or(&tree.path);
+        let mut command =
+            environment::in_tree(&self.caller.environment, &tree, cwd).command(program);
+        command.args(args).current_dir(cwd);
+        let exit = withy_os::run_in_foreground(command).at("run", program.as_ref())?;
+        self.trees.store().touch_tree(&tree.id)?;
+        Ok(exit)
+    }
+
+    pub fn checkpoint(&self, tree: &TreeRecord) -> Result<Checkpoint> {
+        self.trees.checkpoint(&self.lease(tree)?)
+    }
+
+    pub fn apply(&self, tree: &TreeRecord, mode: ApplyMode) -> Result<Applied> {
+        let mode = match mode {
+            ApplyMode::Uncommitted => LandingMode::Uncommitted,
+            ApplyMode::Commit(Some(message)) => LandingMode::Commit(message),
+            ApplyMode::Commit(None) => LandingMode::Commit(self.message_for(tree)?),
+            ApplyMode::Merge(message) => {
+                LandingMode::Merge(message.unwrap_or_else(|| match &tree.branch {
+                    Some(branch) => format!("Merge branch '{branch}'"),
+                    None => format!("Merge {}", tree.name),
+                }))
+            }
+        };
+        self.trees.apply(&self.lease(tree)?, &mode)
+    }
+
+    pub fn undo_apply(&self, tree: &TreeRecord) -> Result<Landing> {
+        self.trees.undo_apply(&self.lease(tree)?)
+    }
+
+    /// The lease of a tree whose job, if it has one, has ended.
+    pub(crate) fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
+        let name = &tree.name;
+        if self.job(&tree.id)?.is_some_and(|job| !job.status.has_ended()) {
+            return Err(Error::refused("running", format!("{name} is still running"))
+                .hint(format!("run `withy wait {name}` or `withy stop {name}` first")));
+        }
+        self.trees.lease(&self.review_quarantine(tree.clone())?)
+    }
+
+    fn message_for(&self, tree: &TreeRecord) -> Result<String> {
+        Ok(match self.job(&tree.id)?.map(|job| job.spec.order) {
+            Some(Order::Task { text, .. }) => commit_message(&text),
+            Some(command) => commit_message(&format!("Run {}", command.text())),
+            None => format!("Apply {}", tree.name),
+        })
+    }
+}
+
+/// A subject of the usual length, and below it whatever of `task` that leaves out.
+fn commit_message(task: &str) -> String {
+    let task = task.trim();
+    let (first, rest) = task.split_once('\n').unwrap_or((task, ""));
+    let Some((limit, _)) = first.char_indices().nth(SUBJECT_CHARS) else {
+        return format!("{first}\n\n{}", rest.trim_start_matches('\n')).trim_end().to_owned();
+    };
+    let subject = first[..limit].rsplit_once(' ').map_or(&first[..limit], |(words, _)| words);
+    format!("{subject}…\n\n{task}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::commit_message;
+
+    #[test]
+    fn a_task_becomes_a_subject_and_a_body() {
+        assert_eq!(commit_message("Fix it\n"), "Fix it");
+        assert_eq!(commit_message("Fix it\nIt breaks."), "Fix it\n\nIt breaks.");
+        let long = "wörd ".repeat(20);
+        assert_eq!(
+            commit_message(&long),
+            format!("{}…\n\n{}", "wörd ".repeat(14).trim(), long.trim())
+        );
+    }
+}
