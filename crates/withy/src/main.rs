@@ -1,1 +1,14 @@
-fn main() {}
+//! The `withy` program: thin front ends over `withy_jobs::Service`. No rule lives here.
+
+mod caller;
+mod cli;
+#[cfg(feature = "crash-points")]
+mod crash;
+mod term;
+
+fn main() -> std::process::ExitCode {
+    withy_os::reset_child_signal();
+    #[cfg(feature = "crash-points")]
+    crash::install();
+    cli::main()
+}

@@ -1,0 +1,36 @@
+//! What the process's environment says. Nothing else reads it.
+
+#![allow(clippy::disallowed_methods)]
+
+use std::env;
+
+use etcetera::BaseStrategy;
+use withy_jobs::{Caller, Error, Result};
+use withy_os::{Cancel, Environment};
+use withy_trees::Context;
+
+pub(crate) fn caller() -> Result<Caller> {
+    let mut environment: Environment = env::vars_os().collect();
+    let (home, config_folder) = match env::var_os("WITHY_HOME").filter(|home| !home.is_empty()) {
+        Some(home) => {
+            let home = std::path::absolute(&home).at("find", home.as_ref())?;
+            // The keeper and the runners work in other folders.
+            environment.set("WITHY_HOME", &home);
+            (home.clone(), home)
+        }
+        None => {
+            let folders = etcetera::choose_base_strategy().map_err(|_| {
+                Error::usage("bad-home", "there is no home folder").hint("set HOME or WITHY_HOME")
+            })?;
+            (folders.data_dir().join("withy"), folders.config_dir().join("withy"))
+        }
+    };
+    Ok(Caller {
+        home,
+        config_file: config_folder.join("config.toml"),
+        cwd: env::current_dir().ok(),
+        environment,
+        program: env::current_exe().cannot("find the withy program")?,
+        cancel: Cancel::default(),
+    })
+}

@@ -1,0 +1,81 @@
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use withy_agents::Stream;
+use withy_jobs::{Chunk, LogReader, Result};
+use withy_store::Id;
+
+use super::Context;
+use super::shared::Target;
+use crate::term::activity::Renderer;
+use crate::term::{self, printable};
+
+/// Show what a job did
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Go on until the job has ended
+    #[arg(short, long)]
+    follow: bool,
+    /// The agent's standard output and error, unchanged unless they go to a terminal
+    #[arg(long, conflicts_with = "json")]
+    raw: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    let id = args.target.resolve(context)?.id;
+    if args.raw {
+        let (mut stdout, mut stderr) =
+            (service.raw_log(&id, Stream::Stdout)?, service.raw_log(&id, Stream::Stderr)?);
+        return repeat(context, &id, args.follow, || {
+            copy(&mut stdout, io::stdout())?;
+            copy(&mut stderr, io::stderr())
+        });
+    }
+    let (mut activity, mut renderer) = (service.activity(&id)?, Renderer::default());
+    repeat(context, &id, args.follow, || {
+        while let Some(line) = activity.next_activity()? {
+            match context.json {
+                true => term::print_json_line(&line)?,
+                false => renderer.render(&line.what).print()?,
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Calls `catch_up` once, or with `follow` until it has seen the job's end.
+fn repeat(
+    context: &Context,
+    id: &Id,
+    follow: bool,
+    mut catch_up: impl FnMut() -> Result<()>,
+) -> Result<ExitCode> {
+    loop {
+        let is_last_look = !follow || context.service.has_ended(id)?;
+        catch_up()?;
+        if is_last_look {
+            return Ok(ExitCode::SUCCESS);
+        }
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn copy(log: &mut LogReader, mut sink: impl Write + IsTerminal) -> Result<()> {
+    while let Some(chunk) = log.next_chunk()? {
+        match chunk {
+            Chunk::Bytes(bytes) if sink.is_terminal() => {
+                term::written(
+                    sink.write_all(printable(&String::from_utf8_lossy(&bytes)).as_bytes()),
+                )?;
+            }
+            Chunk::Bytes(bytes) => term::written(sink.write_all(&bytes))?,
+            Chunk::Gap => term::say("output is left out here, to bound the log"),
+        }
+    }
+    term::written(sink.flush())
+}

@@ -1,0 +1,54 @@
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use withy_jobs::{Entry, Result};
+use withy_store::TreeState;
+use withy_trees::Changes;
+
+use super::Context;
+use crate::term::summary::{span, status_style};
+use crate::term::table::{Cell, table};
+use crate::term::{self, BOLD, DIM, NOTABLE, PLAIN, Text};
+
+const HEADINGS: &[&str] = &["NAME", "ID", "AGENT", "JOB", "CHANGES", "TREE", "USED", "REPO"];
+
+/// List trees and their jobs
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Include removed and closed trees
+    #[arg(short, long)]
+    all: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let entries = context.service.list(args.all)?;
+    if context.json {
+        term::print_json(&entries)?;
+    } else if entries.is_empty() {
+        term::say("there are no trees; make one with `withy run TASK` or `withy new`");
+    } else {
+        let mut text = Text::default();
+        table(&mut text, HEADINGS, entries.iter().map(row).collect());
+        text.print()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(entry: &Entry) -> Vec<Cell> {
+    let job = entry.job.as_ref();
+    vec![
+        (BOLD, entry.name.to_string()),
+        (DIM, entry.id.to_string()),
+        (PLAIN, job.map_or("", |job| job.agent).into()),
+        job.map_or((PLAIN, String::new()), |job| {
+            (status_style(job.status), job.status.as_str().into())
+        }),
+        (
+            if entry.changes == Changes::Changed { PLAIN } else { DIM },
+            entry.changes.as_str().into(),
+        ),
+        (if entry.tree == TreeState::Ready { DIM } else { NOTABLE }, entry.tree.as_str().into()),
+        (DIM, format!("{} ago", span(entry.used_at, Timestamp::now()))),
+        (DIM, entry.repo.display().to_string()),
+    ]
+}

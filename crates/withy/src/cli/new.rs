@@ -1,0 +1,28 @@
+use std::process::ExitCode;
+
+use withy_jobs::Result;
+use withy_store::Name;
+
+use super::Context;
+use super::shared::{Start, whereabouts};
+use crate::term;
+
+/// Make a tree to work in by hand, and print its path
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// [default: a generated one]
+    name: Option<Name>,
+    #[command(flatten)]
+    start: Start,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    context.catch_interrupts()?;
+    let tree = context.service.create(&args.start.placement(args.name))?;
+    term::say(format_args!("made {} {}", tree.name, whereabouts(&tree)));
+    match context.json {
+        true => term::print_json(&context.service.entry(&tree.id)?)?,
+        false => term::print_path(&tree.path)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,110 @@
+//! Arguments and endings that several commands have in common.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::json;
+use withy_jobs::{Entry, Placement, Result};
+use withy_store::{JobStatus, Name, TreeRecord};
+use withy_trees::Context as _;
+
+use super::{Context, error_json, exit_code};
+use crate::term::{self, PLAIN, Text, summary};
+
+/// The tree that a command is about.
+#[derive(Debug, clap::Args)]
+pub(super) struct Target {
+    /// The tree's name or id [default: the tree that you are in]
+    name: Option<String>,
+}
+
+/// Where a new tree starts.
+#[derive(Debug, clap::Args)]
+pub(super) struct Start {
+    /// Start from this commit, branch or tag [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Use a detached HEAD instead of the branch withy/NAME
+    #[arg(long)]
+    no_branch: bool,
+}
+
+impl Target {
+    pub(super) fn resolve(&self, context: &Context) -> Result<TreeRecord> {
+        context.service.resolve(self.name.as_deref())
+    }
+}
+
+impl Start {
+    pub(super) fn placement(self, name: Option<Name>) -> Placement {
+        let mut placement = Placement::default();
+        (placement.name, placement.base, placement.detached) = (name, self.base, self.no_branch);
+        placement
+    }
+}
+
+impl Context {
+    /// From here on Ctrl-C interrupts the service, which tidies up, instead of ending the process.
+    pub(super) fn catch_interrupts(&self) -> Result<()> {
+        self.service.caller().cancel.on_signals().cannot("handle signals")
+    }
+
+    /// Does `act` for each tree, going on past an error. The exit code is that of the first error.
+    ///
+    /// As JSON it prints an array with what `act` gave for each tree, or the error in its place.
+    pub(super) fn for_each<T: Serialize>(
+        &self,
+        trees: &[TreeRecord],
+        mut act: impl FnMut(&TreeRecord) -> Result<T>,
+    ) -> Result<ExitCode> {
+        let mut first_error = None;
+        let mut results = Vec::new();
+        for tree in trees {
+            results.push(match act(tree) {
+                Ok(result) => json!(result),
+                Err(error) if trees.len() == 1 => return Err(error),
+                Err(error) => {
+                    term::report(&error);
+                    first_error.get_or_insert(exit_code(&error));
+                    error_json(&error)
+                }
+            });
+        }
+        if self.json {
+            term::print_json(&results)?;
+        }
+        Ok(first_error.unwrap_or(ExitCode::SUCCESS))
+    }
+
+    /// Prints the results of jobs. The exit code says whether all of them succeeded.
+    pub(super) fn conclude(&self, entries: &[Entry], with_answers: bool) -> Result<ExitCode> {
+        let printed = if self.json {
+            term::print_json(&entries)
+        } else {
+            let mut text = Text::default();
+            for (position, entry) in entries.iter().enumerate() {
+                if position > 0 {
+                    text.line(PLAIN, "");
+                }
+                summary::result(&mut text, entry, with_answers);
+            }
+            text.print()
+        };
+        let succeeded = |entry: &Entry| {
+            entry.job.as_ref().is_some_and(|job| job.status == JobStatus::Succeeded)
+        };
+        match printed {
+            Err(error) if error.code != term::CLOSED_PIPE => Err(error),
+            _ if entries.iter().all(succeeded) => Ok(ExitCode::SUCCESS),
+            _ => Ok(ExitCode::FAILURE),
+        }
+    }
+}
+
+/// As in "on the branch withy/x, from 0123456789".
+pub(super) fn whereabouts(tree: &TreeRecord) -> String {
+    match &tree.branch {
+        Some(branch) => format!("on the branch {branch}, from {}", tree.base.short()),
+        None => format!("on a detached HEAD, from {}", tree.base.short()),
+    }
+}

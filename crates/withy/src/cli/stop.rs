@@ -1,0 +1,41 @@
+use std::process::ExitCode;
+
+use withy_jobs::Result;
+
+use super::Context;
+use crate::term;
+
+/// Stop jobs, and end every process that they started
+///
+/// Their trees are kept. This also ends what the job of a quarantined tree has left.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Stop every job
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    let trees = if args.all { service.stoppable()? } else { service.resolve_all(&args.names)? };
+    // All are asked before any is waited for.
+    let asked: Vec<_> = trees.iter().map(|tree| service.request_stop(&tree.id)).collect();
+    let mut asked = asked.into_iter();
+    if trees.is_empty() {
+        term::say("no job is running");
+    }
+    context.for_each(&trees, |tree| {
+        let was_running = asked.next().unwrap_or(Ok(false))?;
+        service.finish_stop(&tree.id)?;
+        match was_running {
+            true => term::say(format_args!("stopped {}; its tree is kept", tree.name)),
+            false => term::say(format_args!(
+                "{} has ended, and none of its processes is left",
+                tree.name
+            )),
+        }
+        service.entry(&tree.id)
+    })
+}

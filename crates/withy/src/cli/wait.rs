@@ -1,0 +1,23 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use withy_jobs::Result;
+
+use super::Context;
+
+/// Wait for jobs to end, and print their results
+///
+/// Exits with 0 only if all of them succeeded.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Give up waiting after this long; the jobs go on
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let trees = context.service.resolve_all(&args.names)?;
+    context.conclude(&context.service.wait(&trees, args.timeout)?, true)
+}

@@ -1,0 +1,180 @@
+//! Printing. Results go to stdout and narration to stderr.
+//!
+//! All text passes through [`Text`], which removes control sequences, so nothing that an agent or
+//! a repository says can drive the terminal.
+
+pub(crate) mod activity;
+pub(crate) mod patch;
+pub(crate) mod summary;
+pub(crate) mod table;
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use withy_jobs::{Error, Result};
+use withy_trees::Context;
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub(crate) const OWN: Style = AnsiColor::Cyan.on_default();
+
+/// The code of the error that a closed stdout gives. It ends a command without a word.
+pub(crate) const CLOSED_PIPE: &str = "closed-pipe";
+
+/// Styled text that is safe to show.
+#[derive(Debug, Default)]
+pub(crate) struct Text(String);
+
+impl Text {
+    pub(crate) fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
+        let _ = write!(self.0, "{style}{}{style:#}", printable(&text.to_string()));
+        self
+    }
+
+    pub(crate) fn line(&mut self, style: Style, text: impl Display) -> &mut Self {
+        self.put(style, text).0.push('\n');
+        self
+    }
+
+    /// Adds `text` with `margin` before each of its lines, so that none can pose as Withy's own.
+    pub(crate) fn quote(&mut self, margin: &str, style: Style, text: &str) -> &mut Self {
+        for line in printable(text).lines() {
+            let _ = writeln!(self.0, "{DIM}{margin}{DIM:#}{style}{line}{style:#}");
+        }
+        self
+    }
+
+    /// Adds `label: text`, with any further lines of `text` indented.
+    pub(crate) fn labelled(&mut self, style: Style, label: &str, text: impl Display) -> &mut Self {
+        let text = printable(&text.to_string());
+        let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
+        self.put(style, label).put(style, ": ").line(PLAIN, first).quote("  ", PLAIN, rest)
+    }
+
+    pub(crate) fn print(&self) -> Result<()> {
+        written(anstream::stdout().lock().write_all(self.0.as_bytes()))
+    }
+
+    /// Narration that nobody reads is no reason to fail.
+    pub(crate) fn narrate(&self) {
+        let _ = anstream::stderr().lock().write_all(self.0.as_bytes());
+    }
+}
+
+/// `text` without escape sequences and control characters, apart from newlines and tabs.
+pub(crate) fn printable(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        if !line.contains(is_control) {
+            clean.push_str(line);
+            continue;
+        }
+        // Line by line, so that an unfinished sequence cannot swallow all that follows.
+        let (body, end) = line.strip_suffix('\n').map_or((line, ""), |body| (body, "\n"));
+        let body = anstream::adapter::strip_str(body).to_string();
+        let body = body.trim_end_matches('\r').replace('\r', "\n");
+        clean.extend(body.chars().filter(|&c| !is_control(c)).chain(end.chars()));
+    }
+    clean
+}
+
+/// Controls, and the characters that reorder text.
+pub(crate) fn is_control(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\n' | '\t'))
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Narrates one of Withy's own lines.
+pub(crate) fn say(text: impl Display) {
+    Text::default().labelled(OWN, "withy", text).narrate();
+}
+
+pub(crate) fn warn(text: impl Display) {
+    Text::default().labelled(NOTABLE, "warning", text).narrate();
+}
+
+/// Prints one line of a result.
+pub(crate) fn print(text: impl Display) -> Result<()> {
+    Text::default().line(PLAIN, text).print()
+}
+
+/// Prints bytes for another program to read.
+pub(crate) fn print_bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+}
+
+/// Prints a path as a line of its own, byte for byte, so that `cd` can take it.
+pub(crate) fn print_path(path: &std::path::Path) -> Result<()> {
+    print_bytes(&[withy_os::raw::bytes(path), b"\n"].concat())
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    print_safely(serde_json::to_string_pretty(value))
+}
+
+/// Prints one value of a stream.
+pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
+    print_safely(serde_json::to_string(value))
+}
+
+fn print_safely(json: serde_json::Result<String>) -> Result<()> {
+    let json = json.map_err(io::Error::from).cannot("write JSON")?;
+    // JSON allows some controls unescaped. They can stand only in strings, where this is valid.
+    let mut safe = String::with_capacity(json.len() + 1);
+    for c in json.chars().chain(['\n']) {
+        let _ = if is_control(c) {
+            write!(safe, "\\u{:04x}", u32::from(c))
+        } else {
+            safe.write_char(c)
+        };
+    }
+    print_bytes(safe.as_bytes())
+}
+
+pub(crate) fn report(error: &Error) {
+    let mut text = Text::default();
+    text.put(BAD.bold(), "error: ").line(PLAIN, &error.message);
+    if error.kind == withy_jobs::ErrorKind::Refused {
+        text.line(PLAIN, "Nothing was changed.");
+    }
+    if let Some(hint) = &error.hint {
+        text.labelled(OWN, "hint", hint);
+    }
+    text.narrate();
+}
+
+pub(crate) fn written(result: io::Result<()>) -> Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(CLOSED_PIPE, ""))
+        }
+        other => other.cannot("write the output"),
+    }
+}
+
+/// "1 file" or "2 files".
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn controls_are_removed_and_text_is_kept() {
+        assert_eq!(printable("\x1b[31mred\x1b[0m\tä\r\n"), "red\tä\n");
+        assert_eq!(printable("\x1b]0;title\x07a\x1b]52;c;never ended\nb"), "a\nb");
+        assert_eq!(printable("10%\r20%\x08\x07\u{9b}2J\u{202e}"), "10%\n20%2J");
+    }
+}

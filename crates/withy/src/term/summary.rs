@@ -1,0 +1,125 @@
+//! The result of a job, and the size of a change.
+
+use anstyle::Style;
+use jiff::Timestamp;
+use withy_agents::Usage;
+use withy_jobs::{Diffstat, Entry, JobEntry};
+use withy_store::{JobStatus, TreeState};
+use withy_trees::Changes;
+
+use super::{BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, count};
+
+/// What came of a job, and what to type next.
+pub(crate) fn result(text: &mut Text, entry: &Entry, with_answer: bool) {
+    let Some(job) = &entry.job else { return };
+    let report = &job.report;
+    if let Some(answer) = report.answer.as_ref().filter(|_| with_answer) {
+        text.line(PLAIN, answer).line(PLAIN, "");
+    }
+    text.put(BOLD, &entry.name).put(PLAIN, " ").put(status_style(job.status), job.status.as_str());
+    text.put(PLAIN, format_args!(", {}", changes(entry.changes))).line(DIM, cost(job));
+    if let Some(error) = &report.error {
+        text.labelled(BAD, "cause", &error.message);
+        if let Some(hint) = &error.hint {
+            text.labelled(OWN, "hint", hint);
+        }
+    }
+    for declined in &report.declined {
+        let remedy = declined.remedy.as_ref().map(|flag| format!(" (`{flag}` allows this)"));
+        text.labelled(
+            NOTABLE,
+            "declined",
+            format_args!("{}{}", declined.action, remedy.unwrap_or_default()),
+        );
+    }
+    for note in &report.notes {
+        text.labelled(NOTABLE, "note", note);
+    }
+    if let Some(stat) = report.diffstat.as_ref().filter(|_| entry.changes == Changes::Changed) {
+        diffstat(text, stat);
+    }
+    next_steps(text, entry, job);
+}
+
+fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry) {
+    let steps: &[_] = match (entry.tree, entry.changes) {
+        _ if !job.status.has_ended() => &[("logs -f", "follow it"), ("stop", "stop it")],
+        (TreeState::Quarantined, _) => &[("stop", "end the processes that it left")],
+        (TreeState::Ready, Changes::Changed | Changes::Unknown) => {
+            &[("diff", "review the changes"), ("apply", "bring them into your checkout")]
+        }
+        _ => &[("logs", "see what it did")],
+    };
+    let width = steps.iter().map(|(command, _)| command.len()).max().unwrap_or_default();
+    text.line(PLAIN, "");
+    for (command, purpose) in steps {
+        text.put(OWN, format_args!("  withy {command} {}", entry.name));
+        text.line(DIM, format_args!("{:1$}  # {purpose}", "", width - command.len()));
+    }
+}
+
+pub(crate) fn diffstat(text: &mut Text, stat: &Diffstat) {
+    let paths: Vec<_> = stat.files.iter().map(|file| file.path.to_string()).collect();
+    let width = paths.iter().map(|path| path.chars().count()).max().unwrap_or_default().min(60);
+    for (file, path) in stat.files.iter().zip(paths) {
+        text.put(PLAIN, format_args!("  {path:width$} | "));
+        match file.lines {
+            Some((added, removed)) => {
+                text.put(GOOD, format_args!("+{added}")).line(BAD, format_args!(" -{removed}"))
+            }
+            None => text.line(DIM, "binary"),
+        };
+    }
+    if stat.files_changed > stat.files.len() {
+        text.line(DIM, "  …");
+    }
+    let files = count(stat.files_changed, "file");
+    text.line(PLAIN, format_args!("  {files} changed, +{} -{}", stat.insertions, stat.deletions));
+}
+
+pub(crate) fn status_style(status: JobStatus) -> Style {
+    match status {
+        JobStatus::Succeeded => GOOD,
+        JobStatus::Failed | JobStatus::Lost => BAD,
+        JobStatus::Cancelled => NOTABLE,
+        _ => OWN,
+    }
+}
+
+fn changes(changes: Changes) -> &'static str {
+    match changes {
+        Changes::Changed => "with changes",
+        Changes::Unchanged => "without changes",
+        Changes::Unknown => "changes unknown",
+    }
+}
+
+/// Time, tokens and money, in brackets.
+fn cost(job: &JobEntry) -> String {
+    let took = job.started_at.zip(job.ended_at).map(|(start, end)| span(start, end));
+    let usage = job.report.usage.iter().flat_map(
+        |&Usage { input_tokens, output_tokens, cost_usd, .. }| {
+            [
+                Some(format!("{input_tokens} tokens in, {output_tokens} out")),
+                cost_usd.map(|usd| format!("${usd:.2}")),
+            ]
+        },
+    );
+    let parts: Vec<_> = took.into_iter().chain(usage.flatten()).collect();
+    if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
+}
+
+/// The time between two moments, in its largest unit.
+pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
+    match to.as_second().saturating_sub(from.as_second()).max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// A moment in the user's time zone.
+pub(crate) fn moment(time: Timestamp) -> String {
+    jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
+}
