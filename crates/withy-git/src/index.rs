@@ -14,6 +14,7 @@ pub struct HiddenEntry {
     pub path: Bytes,
     /// It has the skip-worktree flag, as all that is outside a sparse checkout has.
     pub may_be_absent: bool,
+    pub is_assumed_unchanged: bool,
 }
 
 /// A path, and what the index is to hold there.
@@ -24,9 +25,11 @@ impl Git {
     pub fn hidden_entries(&self) -> Result<Vec<HiddenEntry>> {
         let output = self.call("ls-files -v -z").run()?;
         let hidden = records(&output).filter_map(|record| match record {
-            [tag @ (b'h' | b's' | b'S'), b' ', path @ ..] => {
-                Some(HiddenEntry { path: path.into(), may_be_absent: *tag != b'h' })
-            }
+            [tag @ (b'h' | b's' | b'S'), b' ', path @ ..] => Some(HiddenEntry {
+                path: path.into(),
+                may_be_absent: *tag != b'h',
+                is_assumed_unchanged: *tag != b'S',
+            }),
             _ => None,
         });
         Ok(hidden.collect())
@@ -37,6 +40,15 @@ impl Git {
         // Given together, the first flag would mask the second.
         self.update_index("--no-assume-unchanged", paths)?;
         self.update_index("--no-skip-worktree", paths)
+    }
+
+    /// Gives `entries` their flags again.
+    pub fn hide(&self, entries: &[HiddenEntry]) -> Result<()> {
+        let paths = |has_flag: fn(&&HiddenEntry) -> bool| -> Vec<_> {
+            entries.iter().filter(has_flag).map(|entry| &entry.path[..]).collect()
+        };
+        self.update_index("--assume-unchanged", &paths(|entry| entry.is_assumed_unchanged))?;
+        self.update_index("--skip-worktree", &paths(|entry| entry.may_be_absent))
     }
 
     /// Stages the working files at `present`, and the removal of `absent`.

@@ -156,9 +156,13 @@ impl Git {
         let call = self.call("merge-tree --write-tree --name-only --no-messages -z");
         let output = call.args([ours.as_str(), theirs.as_str()]).output()?;
         if output.is_no() && !output.stdout.is_empty() {
-            return Ok(Merge::Conflicts(
-                records(&output.stdout).skip(1).map(Bytes::from).collect(),
-            ));
+            // A file that meets a folder is listed under the name that git would move it to.
+            let suffixes = [ours, theirs].map(|side| format!("~{side}"));
+            let paths = records(&output.stdout).skip(1).map(|path| {
+                let moved = suffixes.iter().find_map(|suffix| path.strip_suffix(suffix.as_bytes()));
+                Bytes::from(moved.unwrap_or(path))
+            });
+            return Ok(Merge::Conflicts(paths.collect()));
         }
         let stdout = output.success()?.stdout;
         Oid::from_output(records(&stdout).next().unwrap_or_default(), "merge-tree")

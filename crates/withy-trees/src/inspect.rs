@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use withy_git::{FileStat, Git, Oid, Worktree};
+use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
 use crate::checkout::{Survey, some_of};
@@ -40,6 +41,7 @@ pub struct Diff {
     pub notes: Vec<String>,
     pub(crate) result: Oid,
     pub(crate) head: Option<Oid>,
+    pub(crate) unmerged: Vec<Bytes>,
     base: Oid,
     git: Git,
     _survey: Survey,
@@ -108,6 +110,7 @@ impl Trees {
             notes,
             result,
             head: survey.status.head.commit.clone(),
+            unmerged: survey.paths(|dirty| dirty.worktree == Worktree::Unmerged),
             base,
             git,
             _survey: survey,

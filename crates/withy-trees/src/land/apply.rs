@@ -1,17 +1,17 @@
 //! Carrying out a landing, and settling one that was cut short.
 
-use std::collections::BTreeSet;
-
-use withy_git::{Git, Oid, TreeChange};
+use withy_git::{Git, Oid};
 use withy_store::TreeRecord;
 
 use super::merge::Merger;
+use super::plan::{CommitPlan, Plan};
 use super::swap::Side;
-use super::{Applied, CommitPlan, LandingMode, Plan, Target, pin_name};
+use super::target::Target;
+use super::{Applied, LandingMode};
 use crate::inspect::Objects;
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Context, Error, Lease, Result, Trees, crash};
+use crate::{Context, Diff, Error, ErrorKind, Lease, Result, Trees, crash};
 
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
@@ -57,64 +57,23 @@ impl Trees {
         let earlier: Vec<Plan> = self.store.landings(&record.id)?;
         self.release_strays(&target.git, record, &earlier)?;
         let work = self.capture(owned, &target.git, Objects::Repository)?;
+        require_finished(owned, &target.git, &work)?;
         let present = self.present(target, &earlier)?;
         let merger = Merger { record, target, work: &work, present: &present, earlier: &earlier };
-        let Some((plan, changes)) = merger.plan(mode)? else { return Ok((None, work.notes)) };
+        let Some((plan, changes)) = merger.plan(mode)? else {
+            let reverted = merger.note_on_reverted()?;
+            return Ok((None, work.notes.into_iter().chain(reverted).collect()));
+        };
 
         let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|()| {
             // The copies must be of the very files that were merged.
-            if self.present(target, &earlier)? == present {
-                return Ok(());
-            }
-            Err(Error::refused("source-busy", "the source changed meanwhile").hint("apply again"))
+            let is_same = self.present(target, &earlier)? == present;
+            is_same.then_some(()).ok_or_else(changed_meanwhile)
         });
         if kept.is_err() {
             self.release_landing(&target.git, record, &plan.id)?;
         }
         kept.map(|()| (Some(plan), work.notes))
-    }
-
-    fn keep_both_sides(
-        &self,
-        record: &TreeRecord,
-        target: &Target,
-        plan: &Plan,
-        changes: &[TreeChange],
-    ) -> Result<()> {
-        let swap = self.swap(record, plan, target);
-        for place in [Side::Before, Side::After].map(|side| swap.place(side)) {
-            withy_os::create_private_dir(&place).at("create", &place)?;
-        }
-        let scratch = self.home.scratch()?;
-        let git = target.git.with_index(&scratch.join("index"));
-        git.read_tree(&plan.working.after)?;
-        let written = changes.iter().filter(|change| change.after.is_some());
-        git.export(
-            &written.map(|change| &change.path[..]).collect::<Vec<_>>(),
-            &swap.place(Side::After),
-        )?;
-        swap.keep_before(changes)?;
-
-        let mut pin = plan.head_commit()?.clone();
-        let Plan { working, index, result, .. } = plan;
-        for tree in
-            BTreeSet::from([&working.before, &working.after, &index.before, &index.after, result])
-        {
-            pin = git.internal_commit(tree, &[&pin])?;
-        }
-        git.pin(&pin_name(record, &plan.id), &pin)?;
-        crash::point("apply.prepared");
-        Ok(())
-    }
-
-    /// Lets go of what was prepared for landings that are not on record.
-    fn release_strays(&self, git: &Git, record: &TreeRecord, on_record: &[Plan]) -> Result<()> {
-        let Ok(folders) = self.home.data(&record.id).join("landings").read_dir() else {
-            return Ok(());
-        };
-        let ids = folders.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        ids.filter(|id| on_record.iter().all(|plan| plan.id != *id))
-            .try_for_each(|id| self.release_landing(git, record, &id))
     }
 
     fn change_source(
@@ -128,9 +87,7 @@ impl Trees {
         swap.switch_to(Side::After)?;
         crash::point("apply.switched");
         if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
-            return Err(
-                Error::failed("source-busy", "the source changed meanwhile").hint("apply again")
-            );
+            return Err(changed_meanwhile());
         }
         let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message)) =
             (&plan.commit, mode)
@@ -168,6 +125,8 @@ impl Trees {
             if let withy_git::Merge::Clean(index) = with_hooks {
                 plan.index.after = index;
             }
+            // Later applies look at it, even if the user has amended or rebased it away.
+            self.keep_commit(&git, record, &plan.id, &made)?;
             commit.made = Some(made);
             target.move_index(&plan.index.before, &plan.index.after).map_err(|error| {
                 error
@@ -206,12 +165,13 @@ impl Trees {
             Ok(!edited.is_empty())
         };
         match put_back() {
+            Ok(false) if error.kind == ErrorKind::Refused => error,
             Ok(false) => error.note("The source is as it was."),
             Ok(true) => error.note(format_args!(
                 "The source is as it was; what the hooks made of the files is in {}.",
                 aside.display()
             )),
-            Err(second) => error
+            Err(second) => Error { kind: ErrorKind::Failed, ..error }
                 .note(format_args!("The source is not back as it was yet: {second}"))
                 .hint("any later withy command will try again"),
         }
@@ -250,24 +210,45 @@ impl Trees {
     }
 }
 
+/// Refuses a tree whose files may hold conflict markers, or only a part of its work.
+fn require_finished(owned: &Owned, git: &Git, work: &Diff) -> Result<()> {
+    let refusal = if let Some(operation) = owned.checkout(git).git.operation(&owned.admin)? {
+        Error::refused("tree-busy", format!("the tree is in the middle of {operation}"))
+    } else if !work.unmerged.is_empty() {
+        Error::refused("tree-busy", "the tree has unresolved conflicts").listing(&work.unmerged)
+    } else {
+        return Ok(());
+    };
+    Err(refusal.hint(format!("finish or abort that in {}", owned.record.path.display())))
+}
+
+fn changed_meanwhile() -> Error {
+    Error::refused("source-busy", "the source changed meanwhile").hint("apply again")
+}
+
 /// What the reflog says about the commit of `plan`.
 fn action(plan: &Plan) -> String {
     format!("withy apply {}", plan.id)
 }
 
-/// The commit that `plan` has made, if it has, and HEAD is still there.
+/// The commit that `plan` has made, if it has, and HEAD is still there. A hook may have amended it,
+/// or added one of its own.
 fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
     let Some(CommitPlan { tree, .. }) = &plan.commit else { return Ok(None) };
     let git = target.git.to_the_end();
     let Some(head) = git.resolve_commit("HEAD")? else { return Ok(None) };
-    let is_ours = git.resolve_commit(&format!("{head}^"))? == plan.head.commit
-        && (git.tree_of(&head)? == *tree || git.last_move()?.starts_with(&action(plan)));
+    let old = plan.head_commit()?;
+    if head == *old || !git.is_ancestor(old, &head)? {
+        return Ok(None);
+    }
+    // A repository need not keep a reflog.
+    let is_ours = git.last_move()?.starts_with(&action(plan))
+        || (git.tree_of(&head)? == *tree
+            && git.resolve_commit(&format!("{head}^"))?.as_ref() == Some(old));
     Ok(is_ours.then_some(head))
 }
 
 fn abandon_merge(target: &Target, plan: &Plan) -> Result<()> {
-    let Some(tip) = plan.commit.as_ref().and_then(|commit| commit.merges.as_ref()) else {
-        return Ok(());
-    };
+    let Some(tip) = plan.merged_tip() else { return Ok(()) };
     Git::abandon_merge(&target.git_dir, tip).at("end the merge in", &target.git_dir)
 }

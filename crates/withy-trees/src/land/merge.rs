@@ -1,12 +1,11 @@
 //! Working out what a landing would do. Nothing here changes the source.
 
-use std::collections::HashSet;
-
 use withy_git::{Git, Head, Merge, Oid, TreeChange, Worktree};
-use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use super::{CommitPlan, LandingMode, Plan, Step, Target, no_commits, obstacles};
+use super::plan::{CommitPlan, Plan, Step, no_commits};
+use super::target::Target;
+use super::{LandingMode, obstacles};
 use crate::{Context, Diff, Error, Result, Trees, checkpoint};
 
 /// The source as it is now.
@@ -15,7 +14,7 @@ pub(super) struct Present {
     head: Head,
     index: Oid,
     /// Its tracked files, and the untracked ones that earlier landings of this tree have brought.
-    working: Oid,
+    pub(super) working: Oid,
 }
 
 /// The inputs of one landing.
@@ -54,9 +53,9 @@ impl Merger<'_> {
     pub(super) fn plan(&self, mode: &LandingMode) -> Result<Option<(Plan, Vec<TreeChange>)>> {
         let git = self.git();
         let head = self.present.head.commit.as_ref().ok_or_else(no_commits)?;
-        let (standing, taken_back) = self.earlier.split_at(self.first_taken_back()?);
+        let (standing, taken_back) = self.split_off_taken_back()?;
+        let base = self.base_after(standing, head)?;
         let (working, index, commit) = if *mode == LandingMode::Uncommitted {
-            let base = self.base_after(standing, head)?;
             let working = self.merge(&base, &self.present.working, &self.work.result)?;
             (working, self.present.index.clone(), None)
         } else {
@@ -71,6 +70,7 @@ impl Merger<'_> {
         }
         let plan = Plan {
             id: Id::random().cannot("make an id")?,
+            base,
             result: self.work.result.clone(),
             head: self.present.head.clone(),
             working: Step { before: self.present.working.clone(), after: working },
@@ -91,9 +91,9 @@ impl Merger<'_> {
         head: &Oid,
     ) -> Result<Option<(Oid, Oid, CommitPlan)>> {
         let git = self.git();
-        let (committed, uncommitted) = standing.split_at(self.first_uncommitted(standing, head)?);
-        let base = self.base_after(committed, head)?;
         let old = git.tree_of(head)?;
+        let (committed, uncommitted) = self.split_off_uncommitted(standing, &old)?;
+        let base = self.base_after(committed, head)?;
         let merges = matches!(mode, LandingMode::Merge(_)).then(|| self.tip()).transpose()?;
         let tree = match &merges {
             // A merge claims all of the other history, so it must bring all of its content.
@@ -117,20 +117,6 @@ impl Merger<'_> {
         Ok(Some((working, index, CommitPlan { tree, merges, made: None })))
     }
 
-    /// What of the tree's files the source has already, given the landings `done`.
-    fn base_after(&self, done: &[Plan], head: &Oid) -> Result<Oid> {
-        if let Some(last) = done.last() {
-            return Ok(last.result.clone());
-        }
-        // The job may have merged or rebased onto the source's newer commits.
-        let git = self.git();
-        let shared = self.work.head.as_ref().map(|tip| git.merge_base(head, tip)).transpose()?;
-        Ok(match shared.flatten() {
-            Some(shared) if git.is_ancestor(&self.record.base, &shared)? => git.tree_of(&shared)?,
-            _ => git.tree_of(&self.record.base)?,
-        })
-    }
-
     /// A commit with the tree's history and all of its work.
     fn tip(&self) -> Result<Oid> {
         let git = self.git();
@@ -145,56 +131,27 @@ impl Merger<'_> {
         Ok(git.commit_tree(&self.work.result, &[head], checkpoint::MESSAGE, &identity)?)
     }
 
-    /// The first landing from which on the source shows no trace, as after `git reset --hard`.
-    fn first_taken_back(&self) -> Result<usize> {
-        for (position, plan) in self.earlier.iter().enumerate() {
-            let later = &self.earlier[position..];
-            let has_files = later.iter().any(|plan| !plan.paths.files.is_empty());
-            if has_files && !self.touches(later, &plan.working.before, &self.present.working)? {
-                return Ok(position);
-            }
-        }
-        Ok(self.earlier.len())
-    }
-
-    /// The first of the last landings that no commit has dealt with.
-    fn first_uncommitted(&self, standing: &[Plan], head: &Oid) -> Result<usize> {
-        for (position, plan) in standing.iter().enumerate().rev() {
-            if plan.made_commit().is_some()
-                || self.touches(std::slice::from_ref(plan), plan.head_commit()?, head)?
-            {
-                return Ok(position + 1);
-            }
-        }
-        Ok(0)
-    }
-
-    /// Whether any file of `plans` differs between `from` and `to`.
-    fn touches(&self, plans: &[Plan], from: &Oid, to: &Oid) -> Result<bool> {
-        let paths: HashSet<&Bytes> = plans.iter().flat_map(|plan| &plan.paths.files).collect();
-        Ok(self.git().changes(from, to)?.iter().any(|change| paths.contains(&change.path)))
-    }
-
     fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Oid> {
         self.clean(self.git().merge_trees(base, ours, theirs)?)
     }
 
     fn clean(&self, merge: Merge) -> Result<Oid> {
-        let name = &self.record.name;
-        match merge {
-            Merge::Clean(tree) => Ok(tree),
-            Merge::Conflicts(paths) => {
-                Err(Error::refused("conflict", "its changes conflict with the source's in")
-                    .listing(paths)
-                    .hint(format!(
-                        "commit your own changes, merge them into the tree with \
-                     `withy exec {name} -- git merge BRANCH`, and resolve the conflict there"
-                    )))
-            }
-        }
+        let paths = match merge {
+            Merge::Clean(tree) => return Ok(tree),
+            Merge::Conflicts(paths) => paths,
+        };
+        let (name, head) = (&self.record.name, &self.present.head);
+        let branch = head.branch.as_ref().and_then(|name| name.strip_prefix(b"refs/heads/"));
+        let ours = branch.map_or("COMMIT".into(), String::from_utf8_lossy);
+        Err(Error::refused("conflict", "its changes conflict with the source's in")
+            .listing(paths)
+            .hint(format!(
+                "commit your own changes, merge them into the tree with \
+                 `withy exec {name} -- git merge {ours}`, and resolve the conflict there"
+            )))
     }
 
-    fn git(&self) -> &Git {
+    pub(super) fn git(&self) -> &Git {
         &self.target.git
     }
 }

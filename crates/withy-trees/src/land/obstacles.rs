@@ -52,7 +52,7 @@ pub(super) fn check(record: &TreeRecord, root: &Dir, changes: &[TreeChange]) -> 
             "untracked or ignored files of the source are in the way",
         )
         .listing(search.in_the_way)
-        .hint("move them away, then apply again"));
+        .hint("move them away, then try again"));
     }
     if !absent.is_empty() {
         return Err(Error::refused(
@@ -60,7 +60,7 @@ pub(super) fn check(record: &TreeRecord, root: &Dir, changes: &[TreeChange]) -> 
             "it changes files outside the source's sparse checkout",
         )
         .listing(absent)
-        .hint("bring them in with `git sparse-checkout add FOLDER`, then apply again"));
+        .hint("bring them in with `git sparse-checkout add FOLDER`, then try again"));
     }
     let files = changes.iter().map(|change| change.path.clone()).collect();
     Ok(Paths { files, new_folders: search.new_folders })

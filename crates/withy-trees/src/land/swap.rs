@@ -117,7 +117,11 @@ impl<'a> Swap<'a> {
                     match version {
                         Some(version) if is_due => self.write(&wanted, path, &version),
                         Some(_) => Ok(()),
-                        None => self.remove(path, is_due, side),
+                        None if is_due => {
+                            self.remove(path)?;
+                            self.prune(path, side, &wanted)
+                        }
+                        None => self.prune(path, side, &wanted),
                     }
                 };
                 switch().at("write", path.as_path())?;
@@ -145,7 +149,7 @@ impl<'a> Swap<'a> {
                 }
                 match file_at(&after, path)? {
                     Some(version) => self.write(&after, path, &version),
-                    None => self.remove(path, true, Side::After),
+                    None => self.remove(path),
                 }
             };
             set_aside().at("save", path.as_path())
@@ -163,13 +167,18 @@ impl<'a> Swap<'a> {
         })
     }
 
-    /// Removes the file if `is_due`, and then the folders that this has emptied.
-    fn remove(&self, path: &[u8], is_due: bool, side: Side) -> io::Result<()> {
-        let (mut folder, name) = split_path(path);
-        if is_due && let Some(dir) = self.source.try_descend(folder)? {
-            dir.remove_file(name)?;
-        }
-        while !folder.is_empty() && (side == Side::After || self.paths.new_folders.contains(folder))
+    fn remove(&self, path: &[u8]) -> io::Result<()> {
+        let (folder, name) = split_path(path);
+        self.source.try_descend(folder)?.map_or(Ok(()), |dir| dir.remove_file(name))
+    }
+
+    /// Removes the empty folders above `path`, unless `side`, whose files are `wanted`, has them.
+    /// Making one anew would lose its permissions, and strand a shell that is in it.
+    fn prune(&self, path: &[u8], side: Side, wanted: &Dir) -> io::Result<()> {
+        let mut folder = split_path(path).0;
+        while !folder.is_empty()
+            && (side == Side::After || self.paths.new_folders.contains(folder))
+            && wanted.try_descend(folder)?.is_none()
         {
             let (parent, name) = split_path(folder);
             if self.source.try_descend(parent)?.is_some_and(|dir| dir.remove_dir(name).is_err()) {

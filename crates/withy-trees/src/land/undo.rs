@@ -5,8 +5,10 @@ use std::collections::{BTreeSet, HashSet};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
+use super::plan::Plan;
 use super::swap::Side;
-use super::{Landing, Plan, Target, obstacles};
+use super::target::Target;
+use super::{Landing, obstacles};
 use crate::journal::Intent;
 use crate::{Context, Error, Lease, Result, Trees, crash};
 
@@ -36,11 +38,12 @@ impl Trees {
             target.require_unlocked_index()?;
             let head = git.head()?;
             if head.branch != plan.head.branch || head.commit.as_ref() != Some(commit) {
+                let mainline = if plan.merged_tip().is_some() { "-m 1 " } else { "" };
                 return Err(Error::refused(
                     "moved-on",
                     format!("the source is no longer at its commit {}", commit.short()),
                 )
-                .hint(format!("use `git revert {}` instead", commit.short())));
+                .hint(format!("use `git revert {mainline}{}` instead", commit.short())));
             }
         }
 

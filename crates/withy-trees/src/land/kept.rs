@@ -1,0 +1,110 @@
+//! What is kept so that a landing can be carried out or undone: copies of files, and git objects.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use withy_git::{Git, Oid, TreeChange};
+use withy_os::split_path;
+use withy_store::{Id, TreeRecord};
+
+use super::plan::Plan;
+use super::swap::{Side, Swap};
+use super::target::Target;
+use crate::{Context, Result, Trees, crash};
+
+impl Trees {
+    pub(super) fn keep_both_sides(
+        &self,
+        record: &TreeRecord,
+        target: &Target,
+        plan: &Plan,
+        changes: &[TreeChange],
+    ) -> Result<()> {
+        let swap = self.swap(record, plan, target);
+        for place in [Side::Before, Side::After].map(|side| swap.place(side)) {
+            withy_os::create_private_dir(&place).at("create", &place)?;
+        }
+        let scratch = self.home.scratch()?;
+        let git = target.git.with_index(&scratch.join("index"));
+        git.read_tree(&plan.working.after)?;
+        let written = changes.iter().filter(|change| change.after.is_some());
+        let written: Vec<_> = written.map(|change| &change.path[..]).collect();
+        let after = swap.place(Side::After);
+        if changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes") {
+            // In the source, git would pick filters by the old attributes there. Otherwise that is
+            // the better place, because a filter's command may be a path in it.
+            git.in_worktree(&target.git_dir, &after).export(&written, &after)?;
+        } else {
+            git.export(&written, &after)?;
+        }
+        swap.keep_before(changes)?;
+
+        let mut pin = plan.head_commit()?.clone();
+        let Plan { base, result, working, index, .. } = plan;
+        let trees = [base, result, &working.before, &working.after, &index.before, &index.after];
+        for tree in BTreeSet::from(trees) {
+            pin = git.internal_commit(tree, &[&pin])?;
+        }
+        git.pin(&format!("{}/trees", pin_name(record, &plan.id)), &pin)?;
+        crash::point("apply.prepared");
+        Ok(())
+    }
+
+    pub(super) fn keep_commit(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        landing: &Id,
+        commit: &Oid,
+    ) -> Result<()> {
+        Ok(git.pin(&format!("{}/commit", pin_name(record, landing)), commit)?)
+    }
+
+    /// Lets go of what was prepared for landings that are not on record.
+    pub(super) fn release_strays(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        on_record: &[Plan],
+    ) -> Result<()> {
+        let Ok(folders) = self.home.data(&record.id).join("landings").read_dir() else {
+            return Ok(());
+        };
+        let ids = folders.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        ids.filter(|id| on_record.iter().all(|plan| plan.id != *id))
+            .try_for_each(|id| self.release_landing(git, record, &id))
+    }
+
+    pub(super) fn swap<'a>(
+        &self,
+        record: &TreeRecord,
+        plan: &'a Plan,
+        target: &'a Target,
+    ) -> Swap<'a> {
+        Swap::new(self.landing_folder(record, &plan.id), &plan.id, &plan.paths, &target.dir)
+    }
+
+    fn landing_folder(&self, record: &TreeRecord, landing: &Id) -> PathBuf {
+        self.home.data(&record.id).join("landings").join(landing.as_str())
+    }
+
+    /// Lets go of the copies and objects that a landing needed.
+    pub(super) fn release_landing(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        landing: &Id,
+    ) -> Result<()> {
+        git.to_the_end().unpin(&pin_name(record, landing))?;
+        let folder = self.landing_folder(record, landing);
+        match std::fs::remove_dir_all(&folder) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            other => other.at("remove", &folder),
+        }
+    }
+}
+
+/// The folder of a landing's refs.
+fn pin_name(record: &TreeRecord, landing: &Id) -> String {
+    format!("refs/withy/trees/{}/landings/{landing}", record.id)
+}

@@ -1,0 +1,72 @@
+//! What one apply does, in the form in which it is stored.
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Head, Oid};
+use withy_store::Id;
+
+use super::Landing;
+use super::swap::Paths;
+use crate::{Error, Result};
+
+/// One apply: in the journal while it is under way, and on record once it has landed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub(super) id: Id,
+    /// What of the tree's files the source had already.
+    pub(super) base: Oid,
+    /// The tree's files, which are the base of the next apply.
+    pub(super) result: Oid,
+    /// The source before.
+    pub(super) head: Head,
+    pub(super) working: Step,
+    /// The index changes only with a commit.
+    pub(super) index: Step,
+    pub(super) paths: Paths,
+    pub(super) commit: Option<CommitPlan>,
+    /// Earlier landings that the user has taken back by hand.
+    pub(super) supersedes: Vec<Id>,
+}
+
+/// The part of a [`Plan`] that makes a commit.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct CommitPlan {
+    pub(super) tree: Oid,
+    /// The second parent of a merge.
+    pub(super) merges: Option<Oid>,
+    pub(super) made: Option<Oid>,
+}
+
+/// Two git trees: what something holds before and after.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Step {
+    pub(super) before: Oid,
+    pub(super) after: Oid,
+}
+
+impl Plan {
+    pub(super) fn head_commit(&self) -> Result<&Oid> {
+        self.head.commit.as_ref().ok_or_else(no_commits)
+    }
+
+    pub(super) fn made_commit(&self) -> Option<&Oid> {
+        self.commit.as_ref()?.made.as_ref()
+    }
+
+    /// The second parent, if its commit is a merge.
+    pub(super) fn merged_tip(&self) -> Option<&Oid> {
+        self.commit.as_ref()?.merges.as_ref()
+    }
+
+    pub(super) fn landing(&self, git: &Git) -> Result<Landing> {
+        let files = match self.made_commit() {
+            Some(commit) => git.diffstat(self.head_commit()?, commit)?,
+            None => git.diffstat(&self.working.before, &self.working.after)?,
+        };
+        Ok(Landing { files, commit: self.made_commit().cloned() })
+    }
+}
+
+pub(super) fn no_commits() -> Error {
+    Error::refused("no-commits", "the source is on a branch without commits")
+        .hint("switch to the branch that is to get the work")
+}

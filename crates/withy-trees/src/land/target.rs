@@ -1,0 +1,99 @@
+//! The checkout that a landing goes to.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use withy_git::{Git, Oid, TreeChange};
+use withy_os::Dir;
+use withy_store::TreeRecord;
+
+use crate::checkout::Checkout;
+use crate::{Error, Lease, Result, Trees};
+
+/// The source of a tree, locked against other landings.
+#[derive(Debug)]
+pub(super) struct Target {
+    pub(super) path: PathBuf,
+    pub(super) git: Git,
+    pub(super) git_dir: PathBuf,
+    pub(super) dir: Dir,
+}
+
+impl Target {
+    pub(super) fn checkout(&self) -> Checkout<'_> {
+        Checkout { git: self.git.clone(), git_dir: &self.git_dir, dir: &self.dir }
+    }
+
+    /// Refuses a source in which git itself is at work.
+    pub(super) fn require_calm(&self) -> Result<()> {
+        let source = self.path.display();
+        if let Some(operation) = self.git.operation(&self.git_dir)? {
+            return Err(Error::refused(
+                "source-busy",
+                format!("{source} is in the middle of {operation}"),
+            )
+            .hint("finish or abort that first"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_unlocked_index(&self) -> Result<()> {
+        let lock = self.git_dir.join("index.lock");
+        if lock.exists() {
+            return Err(Error::refused("source-busy", format!("{} exists", lock.display()))
+                .hint("wait for the other git process, or remove that file if there is none"));
+        }
+        Ok(())
+    }
+
+    /// Takes the real index from the tree `from` to the tree `to`, apart from entries that someone
+    /// has changed in between.
+    pub(super) fn move_index(&self, from: &Oid, to: &Oid) -> Result<()> {
+        let git = self.git.to_the_end();
+        let changes = git.changes(from, to)?;
+        let now: HashMap<_, _> = git.index_entries()?.into_iter().collect();
+        let is_due = |change: &&TreeChange| now.get(&change.path) == change.before.as_ref();
+        let due = || changes.iter().filter(is_due);
+        let edits: Vec<_> = due().map(|change| (&change.path[..], change.after.as_ref())).collect();
+        // A new entry has no flags, and without them the next commit would take a private edit.
+        let set: HashSet<_> =
+            due().filter(|change| change.after.is_some()).map(|change| &change.path).collect();
+        let mut hidden = git.hidden_entries()?;
+        hidden.retain(|entry| set.contains(&entry.path));
+        git.edit_index(&edits)?;
+        git.hide(&hidden)?;
+        // Only a matter of speed, and an editor may hold the lock for a moment.
+        let _ = git.refresh_index();
+        Ok(())
+    }
+}
+
+impl Trees {
+    pub(super) fn target(&self, lease: &Lease, record: &TreeRecord) -> Result<Target> {
+        let path = record.source.clone();
+        let gone = || {
+            Error::refused(
+                "source-missing",
+                format!("{} is no longer the source's checkout", path.display()),
+            )
+            .hint(format!("take the work as a patch, with `withy diff {}`", record.name))
+        };
+        let dir = Dir::open(&path).map_err(|_| gone())?;
+        let git = self.occupy(&self.git_for(lease), &path)?.in_folder(&path);
+        let repository = match git.discover(&path) {
+            Err(withy_git::Error::NotARepository(_)) => return Err(gone()),
+            other => other?,
+        };
+        if repository.common_dir != record.repo || repository.root() != path {
+            return Err(gone());
+        }
+        if repository.work_tree.is_none() {
+            return Err(Error::refused(
+                "bare-source",
+                "the source is a bare repository, which has no files",
+            )
+            .hint("merge or push the tree's branch instead"));
+        }
+        Ok(Target { git_dir: git.git_dir()?, git, dir, path })
+    }
+}
