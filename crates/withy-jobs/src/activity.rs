@@ -83,4 +83,15 @@ impl Service {
         let log = Log::new(&self.trees.home().data(id), NAME).read();
         Ok(ActivityReader { log, unread: Vec::new() })
     }
+
+    /// Why a job did not succeed, as a last line for its activity. It comes from the record, since
+    /// a runner that dies writes none.
+    pub fn cause(&self, id: &Id) -> Result<Option<Activity>> {
+        let job = self.require_job(id)?;
+        let cause = job.report.and_then(|report| report.error).zip(job.ended_at);
+        Ok(cause.map(|(failure, at)| Activity {
+            at,
+            what: Happening::Withy(format!("cause: {}", failure.message)),
+        }))
+    }
 }

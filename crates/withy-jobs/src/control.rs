@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use withy_os::{Cancel, Process, Sharing};
+use withy_os::{Cancel, Mark, Process, Sharing};
 use withy_store::{Id, JobStatus, TreeRecord, TreeState};
 use withy_trees::Context;
 
@@ -37,9 +37,23 @@ impl Service {
     /// The trees whose jobs are under way, or may have left processes.
     pub fn stoppable(&self) -> Result<Vec<TreeRecord>> {
         let unfinished = self.trees.store().unfinished_jobs()?;
-        let mut trees = self.trees.store().live_trees()?;
-        trees.retain(|tree| tree.state == TreeState::Quarantined || unfinished.contains(&tree.id));
+        let mut trees = Vec::new();
+        for tree in self.trees.store().live_trees()? {
+            // A tree that was never finished has no quarantine, though git may still be at work.
+            if unfinished.contains(&tree.id)
+                || tree.state == TreeState::Quarantined
+                || (tree.state == TreeState::Incomplete && self.has_survivors(&tree.id)?)
+            {
+                trees.push(tree);
+            }
+        }
         Ok(trees)
+    }
+
+    /// Whether the job `id` was lost, and its processes are not proven gone.
+    fn has_survivors(&self, id: &Id) -> Result<bool> {
+        let lost = self.job(id)?.filter(|job| job.status == JobStatus::Lost);
+        Ok(lost.and_then(|job| job.mark).is_some_and(|mark| !is_gone(&mark)))
     }
 
     /// Asks a job to stop, without waiting. Says whether it was still under way.
@@ -92,7 +106,7 @@ impl Service {
             report.notes.extend(self.last_words(id));
             return self.end_job(id, status, &report, true);
         };
-        let is_quiet = mark.living().is_ok_and(|living| living.is_empty());
+        let is_quiet = is_gone(&mark);
         let hint = match is_quiet {
             true => format!("its work so far is in the tree: see `withy diff {name}`"),
             false => format!("run `withy stop {name}` to end the processes that it left"),
@@ -139,7 +153,7 @@ impl Service {
     pub(crate) fn review_quarantine(&self, mut tree: TreeRecord) -> Result<TreeRecord> {
         if tree.state == TreeState::Quarantined
             && let Some(mark) = self.job(&tree.id)?.and_then(|job| job.mark)
-            && mark.living().is_ok_and(|living| living.is_empty())
+            && is_gone(&mark)
         {
             tree.state = TreeState::Ready;
             self.trees.store().set_tree_state(&tree.id, tree.state)?;
@@ -154,6 +168,11 @@ impl Service {
                 .ok()?;
         Some(words.trim().to_owned()).filter(|words| !words.is_empty())
     }
+}
+
+/// Whether it is proven that no process with `mark` lives.
+fn is_gone(mark: &Mark) -> bool {
+    mark.living().is_ok_and(|living| living.is_empty())
 }
 
 /// Says which processes stand in the way of a proof of shutdown.

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use withy_os::Exit;
-use withy_store::TreeRecord;
+use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Applied, Checkpoint, Context, Landing, LandingMode, Lease};
 
 use crate::job::Order;
@@ -57,12 +57,20 @@ impl Service {
         self.trees.undo_apply(&self.lease(tree)?)
     }
 
+    /// What the caller can type to mean this tree: its name, unless that means another one here.
+    pub fn handle(&self, id: &Id, name: &Name) -> String {
+        match self.resolve(Some(name.as_str())) {
+            Ok(tree) if tree.id == *id => name.to_string(),
+            _ => id.to_string(),
+        }
+    }
+
     /// The lease of a tree whose job, if it has one, has ended.
     pub(crate) fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
-        let name = &tree.name;
         if self.job(&tree.id)?.is_some_and(|job| !job.status.has_ended()) {
-            return Err(Error::refused("running", format!("{name} is still running"))
-                .hint(format!("run `withy wait {name}` or `withy stop {name}` first")));
+            let handle = self.handle(&tree.id, &tree.name);
+            return Err(Error::refused("running", format!("{} is still running", tree.name))
+                .hint(format!("run `withy wait {handle}` or `withy stop {handle}` first")));
         }
         self.trees.lease(&self.review_quarantine(tree.clone())?)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use withy_git::{Oid, Repository};
 
-use crate::{Context, Error, Result, Trees};
+use crate::{Error, Result, Trees};
 
 /// A warning about uncommitted changes is not worth a longer wait.
 const GLANCE: Duration = Duration::from_secs(2);
@@ -21,7 +21,9 @@ pub struct Source {
 impl Trees {
     /// The repository around `folder`.
     pub fn source(&self, folder: &Path) -> Result<Source> {
-        let folder = folder.canonicalize().at("find", folder)?;
+        let folder = folder.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
+            Error::usage("not-a-repository", format!("{} is not a folder", folder.display()))
+        })?;
         self.git.check_version()?;
         let repository = self.git.discover(&folder)?;
         let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());

@@ -35,6 +35,8 @@ struct Runner<'a> {
     spec: Spec,
     cancel: Cancel,
     scope: Scope,
+    /// None until it has been taken.
+    lease: Option<Lease>,
     logs: Logs,
     report: Report,
     survivors: Option<Survivors>,
@@ -55,13 +57,19 @@ impl Service {
         let (cancel, git) = (self.caller.cancel.within(limit), self.trees.git().clone());
         self.trees.set_git(git.within(limit));
         let logs = Logs::open(&self.trees.home().data(id))?;
-        let report = Report::default();
-        let mut runner =
-            Runner { service: &self, id, spec, cancel, scope, logs, report, survivors: None };
-
-        let mut lease = None;
-        let status = runner.work(&mut lease);
-        let Runner { spec, scope, mut logs, mut report, mut survivors, .. } = runner;
+        let mut runner = Runner {
+            service: &self,
+            id,
+            spec,
+            cancel,
+            scope,
+            lease: None,
+            logs,
+            report: Report::default(),
+            survivors: None,
+        };
+        let status = runner.work();
+        let Runner { spec, scope, lease, mut logs, mut report, mut survivors, .. } = runner;
         crash::point("runner.turn-ended");
 
         self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
@@ -76,10 +84,7 @@ impl Service {
             report.notes.push(format!("the tree is quarantined: {}", unproven(&survivors.0)));
         }
         report.notes.extend(logs.trouble());
-        logs.say(match &report.error {
-            Some(error) => format!("{}: {}", status.as_str(), error.message),
-            None => status.as_str().into(),
-        });
+        logs.say(status.as_str());
         crash::point("runner.wrapped-up");
         self.end_job(id, status, &report, survivors.is_none())
     }
@@ -98,10 +103,10 @@ impl Service {
                 }
                 Ok(Checkpoint::NothingToSave { left_out }) => report.notes.extend(left_out),
                 Ok(Checkpoint::Skipped(reason)) | Err(Error { message: reason, .. }) => {
-                    let note =
-                        format!("no checkpoint was made, and the tree is left as it is: {reason}");
-                    logs.say(&note);
-                    report.notes.push(note);
+                    logs.say("left the changes uncommitted");
+                    report.notes.push(format!(
+                        "no checkpoint was made, and the tree is left as it is: {reason}"
+                    ));
                 }
             }
         }
@@ -111,46 +116,47 @@ impl Service {
 }
 
 impl Runner<'_> {
-    /// Prepares the tree and takes the turn. The lease, once taken, is left in `lease`.
-    fn work(&mut self, lease: &mut Option<Lease>) -> JobStatus {
-        let mut attempt = || {
-            let lease = lease.insert(self.service.trees.wait_for_lease(self.id)?);
-            let tree = self.service.trees.create_reserved(lease)?;
-            self.logs.say(format!("working in {}", tree.path.display()));
-            let cwd = self.working_folder(&tree)?;
-            self.cancel.check()?;
-            if !self.service.trees.store().start_job(self.id)? {
-                return Err(Interrupted::Cancelled.into());
+    /// Does the job, and puts the cause of any other ending than success into the report.
+    fn work(&mut self) -> JobStatus {
+        match (self.attempt(), self.cancel.check()) {
+            (Ok(None), _) if self.report.error.is_none() => JobStatus::Succeeded,
+            (Ok(None), _) => JobStatus::Failed,
+            (Ok(Some(cause)), _) => self.cancelled(cause),
+            (Err(error), Err(cause)) => {
+                // It names the step that was cut short, and what is left of the tree.
+                self.report.notes.push(error.message);
+                self.cancelled(cause)
             }
-            self.take_turn(&tree, cwd)
-        };
-        let interrupted = match attempt() {
-            Ok(interrupted) => interrupted,
-            Err(error) => {
-                let stopped = self.cancel.check().err();
-                let interrupted =
-                    stopped.or((error.code == "cancelled").then_some(Interrupted::Cancelled));
-                match interrupted {
-                    Some(_) if error.message.contains('\n') => {
-                        self.report.notes.push(error.message)
-                    }
-                    Some(_) => {}
-                    None => self.report.fail(error.message, error.hint),
-                }
-                interrupted
+            (Err(error), Ok(())) => {
+                self.report.fail(error.message, error.hint);
+                JobStatus::Failed
             }
-        };
-        match (interrupted, self.spec.timeout) {
-            (Some(Interrupted::TimedOut), Some(limit)) => {
-                self.report.fail(
-                    format!("it timed out after {}", humantime::format_duration(limit)),
-                    None,
-                );
-            }
-            (Some(_), _) => self.report.fail("it was stopped", None),
-            (None, _) if self.report.error.is_some() => return JobStatus::Failed,
-            (None, _) => return JobStatus::Succeeded,
         }
+    }
+
+    /// Prepares the tree and takes the turn. Says whether that was cut short.
+    fn attempt(&mut self) -> Result<Option<Interrupted>> {
+        let trees = &self.service.trees;
+        let lease = self.lease.insert(trees.wait_for_lease(self.id)?);
+        let tree = trees.create_reserved(lease)?;
+        self.logs.say(format!("working in {}", tree.path.display()));
+        let cwd = self.working_folder(&tree)?;
+        if let Err(cause) = self.cancel.check() {
+            return Ok(Some(cause));
+        }
+        // A stop is on record before its signal is sent.
+        if !trees.store().start_job(self.id)? {
+            return Ok(Some(Interrupted::Cancelled));
+        }
+        self.take_turn(&tree, cwd)
+    }
+
+    fn cancelled(&mut self, cause: Interrupted) -> JobStatus {
+        let message = match self.spec.timeout.filter(|_| cause == Interrupted::TimedOut) {
+            Some(limit) => format!("it timed out after {}", humantime::format_duration(limit)),
+            None => "it was stopped".into(),
+        };
+        self.report.fail(message, None);
         JobStatus::Cancelled
     }
 

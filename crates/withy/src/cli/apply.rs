@@ -74,7 +74,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     stat.iter().for_each(|stat| summary::diffstat(&mut text, stat));
     text.print()?;
     if stat.is_some() && !args.undo {
-        term::say(format_args!("`withy apply {name} --undo` takes it back"));
+        let handle = service.handle(&tree.id, name);
+        term::say(format_args!("`withy apply {handle} --undo` takes it back"));
     }
     Ok(ExitCode::SUCCESS)
 }

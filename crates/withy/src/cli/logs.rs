@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use withy_agents::Stream;
-use withy_jobs::{Chunk, LogReader, Result};
+use withy_jobs::{Activity, Chunk, LogReader, Result};
 use withy_store::Id;
 
 use super::Context;
@@ -31,21 +31,25 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if args.raw {
         let (mut stdout, mut stderr) =
             (service.raw_log(&id, Stream::Stdout)?, service.raw_log(&id, Stream::Stderr)?);
-        return repeat(context, &id, args.follow, || {
+        repeat(context, &id, args.follow, || {
             copy(&mut stdout, io::stdout())?;
             copy(&mut stderr, io::stderr())
-        });
+        })?;
+        return Ok(ExitCode::SUCCESS);
     }
     let (mut activity, mut renderer) = (service.activity(&id)?, Renderer::default());
+    let mut print = |line: Activity| match context.json {
+        true => term::print_json_line(&line),
+        false => renderer.render(&line.what).print(),
+    };
     repeat(context, &id, args.follow, || {
         while let Some(line) = activity.next_activity()? {
-            match context.json {
-                true => term::print_json_line(&line)?,
-                false => renderer.render(&line.what).print()?,
-            }
+            print(line)?;
         }
         Ok(())
-    })
+    })?;
+    service.cause(&id)?.into_iter().try_for_each(print)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Calls `catch_up` once, or with `follow` until it has seen the job's end.
@@ -54,12 +58,12 @@ fn repeat(
     id: &Id,
     follow: bool,
     mut catch_up: impl FnMut() -> Result<()>,
-) -> Result<ExitCode> {
+) -> Result<()> {
     loop {
         let is_last_look = !follow || context.service.has_ended(id)?;
         catch_up()?;
         if is_last_look {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         thread::sleep(Duration::from_millis(50));
     }

@@ -94,19 +94,20 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     announce(&submitted);
     match context.json {
         true => term::print_json(&[service.entry(&submitted.tree.id)?])?,
-        false => term::print(&submitted.tree.name)?,
+        false => term::print(service.handle(&submitted.tree.id, &submitted.tree.name))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn task(task: Option<String>, file: Option<PathBuf>) -> Result<String> {
     match (task, file) {
-        (_, Some(path)) => {
-            let file = File::open(&path)
-                .at("read", &path)
-                .map_err(|error| Error::usage("no-task", error.message))?;
-            read_text(file, MOST_TASK_BYTES, &path.display().to_string())
-        }
+        (_, Some(path)) => File::open(&path)
+            .at("read", &path)
+            .and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string()))
+            .map_err(|error| match error.code {
+                "io" => Error::usage("no-task", error.message),
+                _ => error,
+            }),
         (Some(task), _) if task != "-" => Ok(task),
         _ => read_text(io::stdin(), MOST_TASK_BYTES, "the task"),
     }

@@ -86,7 +86,8 @@ impl Context {
                 if position > 0 {
                     text.line(PLAIN, "");
                 }
-                summary::result(&mut text, entry, with_answers);
+                let handle = self.service.handle(&entry.id, &entry.name);
+                summary::result(&mut text, entry, &handle, with_answers);
             }
             text.print()
         };

@@ -18,12 +18,12 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let entry = context.service.entry(&args.target.resolve(context)?.id)?;
     match context.json {
         true => term::print_json(&entry)?,
-        false => describe(&entry).print()?,
+        false => describe(&entry, &context.service.handle(&entry.id, &entry.name)).print()?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(entry: &Entry) -> Text {
+fn describe(entry: &Entry, handle: &str) -> Text {
     let mut text = Text::default();
     let mut field = |label: &str, value: &dyn Display| {
         let value =
@@ -43,7 +43,7 @@ fn describe(entry: &Entry) -> Text {
         field("agent", &job.agent);
         field("task", &job.task);
         text.line(PLAIN, "");
-        summary::result(&mut text, entry, true);
+        summary::result(&mut text, entry, handle, true);
     }
     text
 }

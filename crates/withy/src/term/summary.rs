@@ -9,8 +9,8 @@ use withy_trees::Changes;
 
 use super::{BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, count};
 
-/// What came of a job, and what to type next.
-pub(crate) fn result(text: &mut Text, entry: &Entry, with_answer: bool) {
+/// What came of a job, and what to type next, with `handle` for its name.
+pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: bool) {
     let Some(job) = &entry.job else { return };
     let report = &job.report;
     if let Some(answer) = report.answer.as_ref().filter(|_| with_answer) {
@@ -38,10 +38,10 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, with_answer: bool) {
     if let Some(stat) = report.diffstat.as_ref().filter(|_| entry.changes == Changes::Changed) {
         diffstat(text, stat);
     }
-    next_steps(text, entry, job);
+    next_steps(text, entry, job, handle);
 }
 
-fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry) {
+fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
     let steps: &[_] = match (entry.tree, entry.changes) {
         _ if !job.status.has_ended() => &[("logs -f", "follow it"), ("stop", "stop it")],
         (TreeState::Quarantined, _) => &[("stop", "end the processes that it left")],
@@ -53,7 +53,7 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry) {
     let width = steps.iter().map(|(command, _)| command.len()).max().unwrap_or_default();
     text.line(PLAIN, "");
     for (command, purpose) in steps {
-        text.put(OWN, format_args!("  withy {command} {}", entry.name));
+        text.put(OWN, format_args!("  withy {command} {handle}"));
         text.line(DIM, format_args!("{:1$}  # {purpose}", "", width - command.len()));
     }
 }
@@ -111,7 +111,7 @@ fn cost(job: &JobEntry) -> String {
 
 /// The time between two moments, in its largest unit.
 pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
-    match to.as_second().saturating_sub(from.as_second()).max(0) {
+    match to.duration_since(from).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7_200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),
