@@ -4,4 +4,20 @@
 
 mod world;
 
+mod agents;
+mod apply;
+mod apply_again;
+mod apply_commit;
+mod apply_files;
+mod bad_input;
+mod changes;
+mod checkpoint;
+mod config;
+mod diff;
 mod first_job;
+mod jobs;
+mod logs;
+mod processes;
+mod stopping;
+mod trees;
+mod undo;

@@ -1,5 +1,8 @@
 //! A sealed place for one test: a user's home, Withy's home, and a repository.
 
+mod facts;
+mod model;
+mod process;
 mod run;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +14,7 @@ use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub(crate) use process::Process;
 pub(crate) use run::Run;
 
 const WITHY: &str = env!("CARGO_BIN_EXE_withy");
