@@ -34,13 +34,15 @@ impl Trees {
     /// The commit that `base`, or else the source's HEAD, names now.
     pub fn pin_base(&self, source: &Source, base: Option<&str>) -> Result<Oid> {
         let root = source.repository.root();
-        let commit = self.git.in_folder(root).resolve_commit(base.unwrap_or("HEAD"))?;
+        let commit = match self.git.in_folder(root).resolve_commit(base.unwrap_or("HEAD")) {
+            // For some revisions, such as a missing upstream, git has an error instead of a "no".
+            Err(withy_git::Error::Failed { message, .. }) if let Some(base) = base => {
+                return Err(unknown_base(base, root).note(message));
+            }
+            commit => commit?,
+        };
         commit.ok_or_else(|| match base {
-            Some(base) => Error::usage(
-                "unknown-base",
-                format!("`{base}` names no commit in {}", root.display()),
-            )
-            .hint("check the spelling, or fetch it first"),
+            Some(base) => unknown_base(base, root),
             None => Error::usage("no-commits", format!("{} has no commits yet", root.display()))
                 .hint("make a first commit: a tree starts from one"),
         })
@@ -51,4 +53,9 @@ impl Trees {
         let Some(root) = &source.repository.work_tree else { return Some(0) };
         Some(self.git.in_folder(root).within(GLANCE).status().ok()?.dirty.len())
     }
+}
+
+fn unknown_base(base: &str, root: &Path) -> Error {
+    Error::usage("unknown-base", format!("`{base}` names no commit in {}", root.display()))
+        .hint("check the spelling, or fetch it first")
 }
