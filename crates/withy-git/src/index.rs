@@ -119,10 +119,13 @@ impl Git {
         self.call("read-tree --reset -i").arg(tree.as_str()).run().map(drop)
     }
 
-    /// Writes the entries at `paths` below `folder`, with the filters of a checkout.
-    pub fn export(&self, paths: &[&[u8]], folder: &Path) -> Result<()> {
+    /// Writes the entries at `paths` below `folder`, with the filters of a checkout. Git goes on
+    /// without an optional filter that fails; this gives its complaint about the first.
+    pub fn export(&self, paths: &[&[u8]], folder: &Path) -> Result<Option<String>> {
         let prefix = [b"--prefix=", raw::bytes(folder), b"/"].concat();
         let call = self.call("checkout-index -z --stdin").arg(raw::path(&prefix));
-        call.input(terminated(paths.iter().copied())).run().map(drop)
+        let output = call.input(terminated(paths.iter().copied())).output()?.success()?;
+        let complaint = output.stderr.lines().find_map(|line| line.strip_prefix(b"error: "));
+        Ok(complaint.map(|line| line.to_str_lossy().into_owned()))
     }
 }

@@ -65,15 +65,15 @@ impl Trees {
             return Ok((None, work.notes.into_iter().chain(reverted).collect()));
         };
 
-        let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|()| {
+        let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|note| {
             // The copies must be of the very files that were merged.
             let is_same = self.present(target, &earlier)? == present;
-            is_same.then_some(()).ok_or_else(changed_meanwhile)
+            is_same.then_some(note).ok_or_else(changed_meanwhile)
         });
         if kept.is_err() {
             self.release_landing(&target.git, record, &plan.id)?;
         }
-        kept.map(|()| (Some(plan), work.notes))
+        kept.map(|note| (Some(plan), work.notes.into_iter().chain(note).collect()))
     }
 
     fn change_source(
@@ -125,7 +125,6 @@ impl Trees {
             if let withy_git::Merge::Clean(index) = with_hooks {
                 plan.index.after = index;
             }
-            // Later applies look at it, even if the user has amended or rebased it away.
             self.keep_commit(&git, record, &plan.id, &made)?;
             commit.made = Some(made);
             target.move_index(&plan.index.before, &plan.index.after).map_err(|error| {

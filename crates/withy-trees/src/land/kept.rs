@@ -13,13 +13,14 @@ use super::target::Target;
 use crate::{Context, Result, Trees, crash};
 
 impl Trees {
+    /// Gives a note if a filter failed.
     pub(super) fn keep_both_sides(
         &self,
         record: &TreeRecord,
         target: &Target,
         plan: &Plan,
         changes: &[TreeChange],
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         let swap = self.swap(record, plan, target);
         for place in [Side::Before, Side::After].map(|side| swap.place(side)) {
             withy_os::create_private_dir(&place).at("create", &place)?;
@@ -30,13 +31,14 @@ impl Trees {
         let written = changes.iter().filter(|change| change.after.is_some());
         let written: Vec<_> = written.map(|change| &change.path[..]).collect();
         let after = swap.place(Side::After);
-        if changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes") {
-            // In the source, git would pick filters by the old attributes there. Otherwise that is
-            // the better place, because a filter's command may be a path in it.
-            git.in_worktree(&target.git_dir, &after).export(&written, &after)?;
-        } else {
-            git.export(&written, &after)?;
-        }
+        let has_new_attributes =
+            changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes");
+        // In the source, git picks filters by the attributes that are there now. It is still the
+        // better place as a rule, because a filter's command may be a path in it.
+        let complaint = match has_new_attributes {
+            true => git.in_worktree(&target.git_dir, &after).export(&written, &after)?,
+            false => git.export(&written, &after)?,
+        };
         swap.keep_before(changes)?;
 
         let mut pin = plan.head_commit()?.clone();
@@ -47,9 +49,10 @@ impl Trees {
         }
         git.pin(&format!("{}/trees", pin_name(record, &plan.id)), &pin)?;
         crash::point("apply.prepared");
-        Ok(())
+        Ok(complaint.map(|words| format!("files were written without their filter: {words}")))
     }
 
+    /// Later applies look at the commit of a landing, even if it has been amended or rebased away.
     pub(super) fn keep_commit(
         &self,
         git: &Git,

@@ -89,6 +89,20 @@ fn line_endings_and_filters_apply_as_in_a_checkout() {
 }
 
 #[test]
+fn a_filter_can_be_a_path_in_the_source_and_one_that_fails_is_named() {
+    let world = World::new();
+    world.program("app/rot", "#!/bin/sh\ntr a-z n-za-m\n");
+    world.sh("git config filter.rot.clean ./rot; git config filter.rot.smudge ./rot
+              echo '*.rot filter=rot' > .gitattributes; git add .; git commit -qm filter");
+    world.tree("one", "echo plain | tee a.rot");
+    world.tree("two", "echo plain | tee b.rot");
+    world.withy("apply one").ok().never_says("filter");
+    assert_eq!(world.read("app/a.rot"), "plain\n");
+    world.sh("git config filter.rot.smudge false");
+    world.withy("apply two").ok().says("files were written without their filter");
+}
+
+#[test]
 fn an_undo_restores_bytes_that_a_filter_hides_from_git() {
     let world = World::new();
     world.sh("git config filter.strip.clean 'grep -v secret'
