@@ -5,24 +5,33 @@
 //! takes no optional lock, cannot prompt, treats paths as bytes, and can be cancelled. The calls
 //! that name hooks are the exception: they act for the user.
 
+mod blobs;
 mod call;
 mod diff;
 mod discover;
 mod environment;
 mod error;
+mod history;
 mod hooks;
 mod index;
+mod index_file;
+mod keep;
 mod object;
+mod paths;
 mod refs;
+mod remote;
 mod status;
 mod worktree;
 
+pub use blobs::BlobSink;
 pub use call::Git;
 pub use diff::{FileStat, TreeChange};
 pub use discover::Repository;
 pub use environment::environment_for_children;
 pub use error::{Error, Result};
 pub use index::{HiddenEntry, IndexEdit};
+pub use index_file::{IndexFile, IndexedFile};
+pub use keep::{Object, ObjectKind};
 pub use object::{Entry, Identity, Merge, Oid};
 pub use refs::Head;
 pub use status::{Dirty, Status, Worktree};

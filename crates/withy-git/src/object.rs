@@ -23,6 +23,19 @@ impl Oid {
         is_id.then(|| Self(hex.to_str_lossy().into_owned()))
     }
 
+    /// The id whose binary form is `raw`.
+    pub fn from_raw(raw: &[u8]) -> Option<Self> {
+        let digits = raw.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        Self::parse(
+            &digits.map(|digit| b"0123456789abcdef"[usize::from(digit)]).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The length of the binary form, which is the same throughout a repository.
+    pub fn raw_len(&self) -> usize {
+        self.0.len() / 2
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

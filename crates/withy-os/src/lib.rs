@@ -21,8 +21,8 @@ pub use environment::Environment;
 pub use fs::{Dir, FileId, Kind, Stat, Time, create_private_dir, split_path};
 pub use lock::{FileLock, Sharing};
 pub use process::{
-    Activity, Child, Exit, Mark, Process, Scope, Session, Survivors, detach, reset_child_signal,
-    run_in_foreground, umask,
+    Activity, Child, Exit, Mark, Process, Scope, Session, Survivors, detach, lineage,
+    lower_priority, occupants, reset_child_signal, run_in_foreground, umask,
 };
 pub use socket::{Connection, Listener};
 

@@ -19,3 +19,19 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] io::Error),
 }
+
+impl Error {
+    /// Whether the file is not a sound database.
+    pub fn is_damage(&self) -> bool {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        let cause = match self {
+            Self::Sqlite(cause) => Some(cause),
+            Self::Open { source, .. } => source.downcast_ref(),
+            _ => None,
+        };
+        matches!(
+            cause.and_then(rusqlite::Error::sqlite_error_code),
+            Some(DatabaseCorrupt | NotADatabase)
+        )
+    }
+}

@@ -19,6 +19,10 @@ impl Store {
         self.read(sql, [tree], |row| Ok(row.get::<_, Json<_>>(0)?.0))
     }
 
+    pub fn remove_landings(&self, tree: &Id) -> Result<()> {
+        self.write("DELETE FROM landings WHERE tree = ?", [tree]).map(drop)
+    }
+
     pub fn remove_landing(&self, id: &Id) -> Result<()> {
         self.write("DELETE FROM landings WHERE id = ?", [id]).map(drop)
     }

@@ -4,16 +4,21 @@
 //! [`transaction`](Store::transaction) survives a power cut too. What only one of the crates above
 //! understands, such as a journal entry, is stored for it as JSON.
 
+mod chores;
 mod column;
 mod error;
+mod events;
 mod id;
 mod jobs;
 mod journal;
 mod landings;
 mod open;
+mod trash;
 mod trees;
 
+pub use chores::Chore;
 pub use error::{Error, Result};
+pub use events::{Event, EventKind};
 pub use id::{BadName, Id, Name};
 pub use jobs::{JobRecord, JobStatus};
 pub use open::Store;

@@ -54,6 +54,12 @@ impl Store {
         Ok(value)
     }
 
+    /// What SQLite finds wrong with the database's own structure.
+    pub fn damage(&self) -> Result<Vec<String>> {
+        let lines: Vec<String> = self.read("PRAGMA integrity_check(5)", [], |row| row.get(0))?;
+        Ok(lines.into_iter().filter(|line| line != "ok").collect())
+    }
+
     /// Runs a statement, and says whether it changed a row.
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)? > 0)

@@ -28,6 +28,8 @@ pub struct TreeRecord {
     pub base: Oid,
     pub state: TreeState,
     pub proof: Option<Proof>,
+    /// The snapshot that brings it back, while it is removed or closed.
+    pub removal: Option<Id>,
     /// It belongs to a job, rather than having been made by hand.
     pub for_job: bool,
     /// The user has excluded it from automatic cleanup.
@@ -103,6 +105,7 @@ impl TreeRecord {
             base,
             state: TreeState::Pending,
             proof: None,
+            removal: None,
             for_job: false,
             held: false,
             created_at: now,
@@ -121,6 +124,7 @@ impl TreeRecord {
             base: row.get::<_, Word<_>>("base")?.0,
             state: row.get::<_, Word<_>>("state")?.0,
             proof: row.get::<_, Option<Json<_>>>("proof")?.map(|json| json.0),
+            removal: row.get::<_, Option<Word<_>>>("removal")?.map(|word| word.0),
             for_job: row.get("for_job")?,
             held: row.get("held")?,
             created_at: row.get::<_, Millis>("created_at")?.0,
@@ -133,7 +137,7 @@ impl Store {
     /// Adds a record, unless its repository has a live tree of that name.
     pub fn add_tree(&self, tree: &TreeRecord) -> Result<bool> {
         self.write(
-            "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             params![
                 tree.id,
                 tree.name,
@@ -144,6 +148,7 @@ impl Store {
                 tree.base.as_str(),
                 tree.state.as_str(),
                 tree.proof.as_ref().map(Json),
+                tree.removal,
                 tree.for_job,
                 tree.held,
                 Millis(tree.created_at),
@@ -190,6 +195,25 @@ impl Store {
     pub fn set_proof(&self, id: &Id, proof: Option<&Proof>) -> Result<()> {
         self.write("UPDATE trees SET proof = ? WHERE id = ?", params![proof.map(Json), id])
             .map(drop)
+    }
+
+    pub fn set_removal(&self, id: &Id, snapshot: Option<&Id>) -> Result<()> {
+        self.write("UPDATE trees SET removal = ? WHERE id = ?", params![snapshot, id]).map(drop)
+    }
+
+    pub fn set_held(&self, id: &Id, held: bool) -> Result<()> {
+        self.write("UPDATE trees SET held = ? WHERE id = ?", params![held, id]).map(drop)
+    }
+
+    /// Stores the `repo`, `source` and `path` of `tree`.
+    pub fn set_places(&self, tree: &TreeRecord) -> Result<()> {
+        let places = params![bytes(&tree.repo), bytes(&tree.source), bytes(&tree.path), tree.id];
+        self.write("UPDATE trees SET repo = ?, source = ?, path = ? WHERE id = ?", places).map(drop)
+    }
+
+    /// Deletes the record of a tree, with those of its job, its landings and its events.
+    pub fn forget_tree(&self, id: &Id) -> Result<()> {
+        self.write("DELETE FROM trees WHERE id = ?", [id]).map(drop)
     }
 
     /// Notes that the tree is in use now.

@@ -6,8 +6,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, RawDir, RenameFlags, SeekFrom, Timespec, Timestamps,
-    UTIME_OMIT,
+    AtFlags, CWD, FallocateFlags, FileType, Mode, OFlags, RawDir, RenameFlags, SeekFrom, Timespec,
+    Timestamps, UTIME_OMIT,
 };
 use rustix::io::Errno;
 
@@ -126,6 +126,11 @@ impl Dir {
         Ok(rustix::fs::symlinkat(target, &self.0, single(name)?)?)
     }
 
+    /// Gives the file `name` the second name `new_name` in `to`.
+    pub fn hard_link(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+        Ok(rustix::fs::linkat(&self.0, single(name)?, &to.0, single(new_name)?, AtFlags::empty())?)
+    }
+
     pub fn create_fifo(&self, name: &[u8]) -> io::Result<()> {
         Ok(rustix::fs::mknodat(&self.0, single(name)?, FileType::Fifo, Mode::RUSR, 0)?)
     }
@@ -147,6 +152,12 @@ impl Dir {
             last_modification: Timespec { tv_sec: time.seconds, tv_nsec: time.nanos.into() },
         };
         Ok(rustix::fs::utimensat(&self.0, single(name)?, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    /// Changes nothing but this folder's ctime, which then tells the file system's own time.
+    pub fn touch(&self) -> io::Result<Stat> {
+        rustix::fs::fchmod(&self.0, Mode::from_raw_mode(self.own_stat()?.mode))?;
+        self.own_stat()
     }
 
     /// Moves `name` to `new_name` in `to`, in place of a file that is there.
@@ -185,6 +196,22 @@ impl Dir {
     /// Makes this folder's list of names durable.
     pub fn sync(&self) -> io::Result<()> {
         Ok(rustix::fs::fsync(&self.0)?)
+    }
+
+    /// Makes all that has been written to this folder's volume durable.
+    pub fn sync_volume(&self) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(&self.0)?)
+    }
+
+    /// The bytes that an ordinary user can still write to this folder's volume.
+    pub fn free_space(&self) -> io::Result<u64> {
+        let volume = rustix::fs::fstatvfs(&self.0)?;
+        Ok(volume.f_bavail.saturating_mul(volume.f_frsize))
+    }
+
+    /// Creates the file `name` with `size` bytes of the disk set aside for it.
+    pub fn create_ballast(&self, name: &[u8], size: u64) -> io::Result<()> {
+        Ok(rustix::fs::fallocate(self.create_file(name, 0o600)?, FallocateFlags::empty(), 0, size)?)
     }
 
     /// A path to `name` that fits a socket address however deep this folder lies.

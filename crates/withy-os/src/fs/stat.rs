@@ -36,6 +36,8 @@ pub struct Stat {
     /// When anything about it last changed. No program can set this.
     pub changed: Time,
     pub id: FileId,
+    /// How many names it has.
+    pub links: u32,
     /// Whether something is mounted here.
     pub is_mount: bool,
 }
@@ -88,6 +90,7 @@ impl Stat {
             allocated: stat.stx_blocks * 512,
             modified: stat.stx_mtime.into(),
             changed: stat.stx_ctime.into(),
+            links: stat.stx_nlink,
             is_mount: stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
             id: FileId {
                 device: rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),

@@ -47,8 +47,10 @@ impl Mark {
         self.known.extend(survivors.0.iter().cloned());
     }
 
-    pub fn bearer(&self) -> &Process {
-        &self.bearer
+    pub fn bearer_lives(&self) -> bool {
+        let row = || Row::read(self.bearer.pid()).ok().flatten();
+        self.is_of_this_boot().unwrap_or(false)
+            && row().is_some_and(|row| row.process.is(&self.bearer) && !row.is_dead)
     }
 
     /// Whether the calling process carries this mark.

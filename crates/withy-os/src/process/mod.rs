@@ -5,6 +5,7 @@
 
 mod child;
 mod mark;
+mod occupants;
 mod scope;
 mod start;
 mod table;
@@ -19,9 +20,10 @@ use rustix::io::Errno;
 
 pub use child::{Activity, Child, Session};
 pub use mark::Mark;
+pub use occupants::{lineage, occupants};
 pub use scope::{Scope, Survivors};
 pub(crate) use start::reset_signal;
-pub use start::{detach, reset_child_signal, run_in_foreground, umask};
+pub use start::{detach, lower_priority, reset_child_signal, run_in_foreground, umask};
 pub use table::Process;
 
 /// How a process ended.

@@ -23,6 +23,11 @@ pub(crate) fn reset_signal(signal: i32) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
+/// Lets this process, and all that it starts, give way to other work.
+pub fn lower_priority() {
+    let _ = rustix::process::nice(10);
+}
+
 /// This process's file creation mask.
 pub fn umask() -> io::Result<u32> {
     // The system call can only read it by changing it, under the feet of other threads.

@@ -75,7 +75,7 @@ impl Row {
         Ok(rows)
     }
 
-    fn read(pid: i32) -> io::Result<Option<Self>> {
+    pub(super) fn read(pid: i32) -> io::Result<Option<Self>> {
         let Some(stat) = read_entry(pid, "stat")? else { return Ok(None) };
         let unreadable = || io::Error::other(format!("/proc/{pid}/stat has an unknown format"));
         Self::parse(pid, &stat).map(Some).ok_or_else(unreadable)

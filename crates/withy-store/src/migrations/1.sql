@@ -10,6 +10,7 @@ CREATE TABLE trees (
     base       TEXT NOT NULL,
     state      TEXT NOT NULL,
     proof      TEXT,          -- JSON
+    removal    TEXT,          -- the snapshot that brings a removed tree back
     for_job    INTEGER NOT NULL,
     held       INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
@@ -46,3 +47,26 @@ CREATE TABLE landings (
     landing TEXT NOT NULL -- JSON
 ) STRICT;
 CREATE INDEX landings_by_tree ON landings (tree);
+
+-- Removed trees whose bytes are still on the disk.
+CREATE TABLE trash (
+    id   TEXT PRIMARY KEY,
+    tree TEXT NOT NULL REFERENCES trees,
+    item TEXT NOT NULL -- JSON
+) STRICT;
+
+-- What was decided about a tree, and why.
+CREATE TABLE events (
+    tree TEXT NOT NULL REFERENCES trees ON DELETE CASCADE,
+    at   INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    text TEXT NOT NULL
+) STRICT;
+CREATE INDEX events_by_tree ON events (tree);
+
+-- When each periodic chore last began.
+CREATE TABLE chores (
+    name     TEXT PRIMARY KEY,
+    began_at INTEGER NOT NULL
+) STRICT;
+INSERT INTO chores VALUES ('gc', unixepoch() * 1000), ('close', 0);

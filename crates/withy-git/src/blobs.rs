@@ -1,0 +1,83 @@
+//! Blobs as they are stored, with no filter between them and a file.
+
+use std::io::{self, Write};
+
+use bstr::ByteSlice;
+
+use crate::{Error, Git, Object, Oid, Result};
+
+/// Takes the blobs that [`Git::read_blobs`] was asked for, in that order.
+pub trait BlobSink {
+    /// Where blob number `position` is to go.
+    fn open(&mut self, position: usize) -> io::Result<Box<dyn Write>>;
+}
+
+/// Splits the output of `cat-file --batch`.
+struct Splitter<'a> {
+    sink: &'a mut dyn BlobSink,
+    header: Vec<u8>,
+    position: usize,
+    /// The open blob, and how much of it is still to come.
+    blob: Option<(Box<dyn Write>, u64)>,
+    missing: Vec<usize>,
+}
+
+impl Git {
+    /// Streams `blobs` into `sink`. Gives the positions of those that the repository lacks.
+    pub fn read_blobs(&self, blobs: &[Oid], sink: &mut dyn BlobSink) -> Result<Vec<usize>> {
+        let input: String = blobs.iter().flat_map(|oid| [oid.as_str(), "\n"]).collect();
+        let mut splitter =
+            Splitter { sink, header: Vec::new(), position: 0, blob: None, missing: Vec::new() };
+        let call = self.call("--no-replace-objects cat-file --batch --buffer").input(input);
+        call.stream(&mut splitter)?.success()?;
+        if splitter.position != blobs.len() {
+            return Err(Error::Unreadable { command: "cat-file" });
+        }
+        Ok(splitter.missing)
+    }
+
+    /// The ids that the files at `paths` have as they are, unfiltered. Nothing is stored.
+    pub fn hash_files<'a>(&self, paths: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Oid>> {
+        // It has no `-z`, but takes quoted lines.
+        let quoted = |path: &[u8]| {
+            let escaped = path.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+            [b"\"", &escaped[..], b"\"\n"].concat()
+        };
+        let input: Vec<u8> = paths.flat_map(quoted).collect();
+        let output = self.call("hash-object --no-filters --stdin-paths").input(input).run()?;
+        output.lines().map(|line| Oid::from_output(line, "hash-object")).collect()
+    }
+}
+
+impl Write for Splitter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.blob {
+            // The newline after a blob.
+            Some((_, 0)) => {
+                (self.blob, self.position) = (None, self.position + 1);
+                Ok(1)
+            }
+            Some((file, left)) => {
+                let count = bytes.len().min(usize::try_from(*left).unwrap_or(usize::MAX));
+                *left -= count as u64;
+                file.write_all(&bytes[..count]).map(|()| count)
+            }
+            None => {
+                let Some(end) = bytes.find_byte(b'\n') else { return self.header.write(bytes) };
+                self.header.extend(&bytes[..end]);
+                match Object::parse(&std::mem::take(&mut self.header)) {
+                    Some(object) => self.blob = Some((self.sink.open(self.position)?, object.size)),
+                    None => {
+                        self.missing.push(self.position);
+                        self.position += 1;
+                    }
+                }
+                Ok(end + 1)
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Questions about commits and the refs that lead to them.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use withy_os::raw::{self, Bytes};
+
+use crate::call::records;
+use crate::{Git, Oid, Result};
+
+impl Git {
+    /// The commit at the full ref name `name`, if that ref exists.
+    pub fn tip(&self, name: &[u8]) -> Result<Option<Oid>> {
+        let output =
+            self.call("rev-parse --quiet --verify --end-of-options").arg(raw::path(name)).ask()?;
+        Ok(output.and_then(|output| Oid::parse(output.trim_ascii())))
+    }
+
+    /// What this worktree's own refs, and the reflogs of HEAD and `branches`, point to. This is for
+    /// a repository that keeps them in tables; files can simply be read.
+    pub fn objects_in_ref_tables(&self, branches: &[&Bytes]) -> Result<Vec<Oid>> {
+        let own = [
+            "*HEAD",
+            "AUTO_MERGE",
+            "MERGE_AUTOSTASH",
+            "refs/worktree",
+            "refs/bisect",
+            "refs/rewritten",
+        ];
+        let mut output =
+            self.call("for-each-ref --include-root-refs --format=%(objectname)").args(own).run()?;
+        let logs = self.call("rev-list --ignore-missing --walk-reflogs HEAD");
+        output.extend(logs.args(branches.iter().map(|branch| branch.as_path())).arg("--").run()?);
+        Ok(output.lines().filter_map(Oid::parse).collect())
+    }
+
+    /// The newest of `commits` that only a reflog holds: they are not in `tip`, nor in a tag, nor in
+    /// a branch. `own_branch` and the copies below `wip/` on origin do not count as holding one.
+    pub fn abandoned(
+        &self,
+        commits: &[Oid],
+        tip: &Oid,
+        own_branch: Option<&str>,
+    ) -> Result<Vec<Oid>> {
+        let input: String = commits.iter().flat_map(|oid| [oid.as_str(), "\n"]).collect();
+        let call =
+            self.call("rev-list --parents --stdin --not --tags --exclude=origin/wip/* --remotes");
+        let call = call.args(own_branch.map(|branch| format!("--exclude={branch}")));
+        let output = call.args(["--branches", tip.as_str(), "--"]).input(input).run()?;
+        let lines = || output.lines().map(|line| line.split_str(" ").filter_map(Oid::parse));
+        let parents: HashSet<_> = lines().flat_map(|line| line.skip(1)).collect();
+        Ok(lines()
+            .filter_map(|mut line| line.next())
+            .filter(|oid| !parents.contains(oid))
+            .collect())
+    }
+
+    /// The commits after `since` up to `until` that change `path`, oldest first.
+    pub fn commits_changing(&self, since: &Oid, until: &Oid, path: &Path) -> Result<Vec<Oid>> {
+        let call =
+            self.call("--literal-pathspecs rev-list --reverse").arg(format!("{since}..{until}"));
+        Ok(call.arg("--").arg(path).run()?.lines().filter_map(Oid::parse).collect())
+    }
+
+    /// The folders of the worktrees that are on the full ref name `branch`.
+    pub fn worktrees_on(&self, branch: &[u8]) -> Result<Vec<PathBuf>> {
+        let output = self.call("worktree list --porcelain -z").run()?;
+        let (mut folder, mut folders) = (&b""[..], Vec::new());
+        for record in records(&output) {
+            match record.split_once_str(" ") {
+                Some((b"worktree", path)) => folder = path,
+                Some((b"branch", name)) if name == branch => folders.push(raw::path(folder).into()),
+                _ => {}
+            }
+        }
+        Ok(folders)
+    }
+
+    /// Puts HEAD on the full ref name `branch`, changing nothing else.
+    pub fn point_head_at(&self, branch: &[u8]) -> Result<()> {
+        self.call("symbolic-ref HEAD").arg(raw::path(branch)).run().map(drop)
+    }
+
+    /// Tells the submodule repository at `git_dir` where its files are.
+    pub fn set_work_tree(&self, git_dir: &Path, work_tree: &Path) -> Result<()> {
+        let git = self.in_folder(Path::new("/"));
+        let call = git.call("config --file").arg(git_dir.join("config"));
+        call.arg("core.worktree").arg(work_tree).run().map(drop)
+    }
+
+    /// Whether the repository is a shallow or a partial clone, which may lack objects by design.
+    pub fn is_incomplete_clone(&self) -> Result<bool> {
+        let is_shallow = self.call("rev-parse --is-shallow-repository").run()?.starts_with(b"true");
+        let partial = r"config --get-regexp ^(remote\..*\.promisor|extensions\.partialclone)$";
+        Ok(is_shallow || self.call(partial).ask()?.is_some())
+    }
+}

@@ -1,0 +1,127 @@
+//! Reading an index file directly; see gitformat-index(5).
+//!
+//! No git command lists all the objects that an index names without also walking every tree, which
+//! alone takes longer than `git status`.
+
+use bstr::ByteSlice;
+use withy_os::Time;
+use withy_os::raw::Bytes;
+
+const SUBMODULE: u32 = 0o160_000;
+/// In an entry's flags: two more bytes of flags follow.
+const EXTENDED: u16 = 0x4000;
+
+/// What one index file names. The ids are in their binary form.
+#[derive(Debug, Default)]
+pub struct IndexFile<'a> {
+    /// In the file's order, which is by path.
+    pub files: Vec<IndexedFile<'a>>,
+    /// The cached trees, and the stages of conflicts that have been resolved.
+    pub other_objects: Vec<&'a [u8]>,
+}
+
+#[derive(Debug)]
+pub struct IndexedFile<'a> {
+    pub path: Bytes,
+    /// None for a submodule, whose commit is in another repository.
+    pub object: Option<&'a [u8]>,
+    /// The file's ctime when git last knew it to match.
+    pub changed: Time,
+}
+
+impl<'a> IndexFile<'a> {
+    /// Reads versions 2 to 4, with ids of `id_len` bytes. Gives none for a damaged file.
+    pub fn parse(bytes: &'a [u8], id_len: usize) -> Option<Self> {
+        let mut input =
+            Input(bytes.get(..bytes.len().checked_sub(id_len)?)?.strip_prefix(b"DIRC")?);
+        let version = input.number().filter(|version| (2..=4).contains(version))?;
+        let mut index = Self::default();
+        let mut path = Vec::new();
+        for _ in 0..input.number()? {
+            let before = input.0.len();
+            let changed = Time { seconds: input.number()?.into(), nanos: input.number()? };
+            input.take(16)?;
+            let mode = input.number()?;
+            input.take(12)?;
+            let object = Some(input.take(id_len)?).filter(|_| mode != SUBMODULE);
+            if u16::from_be_bytes(input.take(2)?.try_into().ok()?) & EXTENDED != 0 {
+                input.take(2)?;
+            }
+            let kept = if version == 4 { path.len().checked_sub(input.offset()?)? } else { 0 };
+            path.truncate(kept);
+            path.extend(input.until(0)?);
+            if version < 4 {
+                let length = before - input.0.len();
+                input.take(length.next_multiple_of(8) - length)?;
+            }
+            index.files.push(IndexedFile { path: path[..].into(), object, changed });
+        }
+        while !input.0.is_empty() {
+            let (name, size) = (input.take(4)?, input.number()?);
+            let body = Input(input.take(size.try_into().ok()?)?);
+            match name {
+                b"TREE" => index.read_cached_trees(body, id_len)?,
+                b"REUC" => index.read_resolved(body, id_len)?,
+                _ => {}
+            }
+        }
+        Some(index)
+    }
+
+    /// Every object that it names.
+    pub fn objects(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.files.iter().filter_map(|file| file.object).chain(self.other_objects.iter().copied())
+    }
+
+    fn read_cached_trees(&mut self, mut input: Input<'a>, id_len: usize) -> Option<()> {
+        while !input.0.is_empty() {
+            input.until(0)?;
+            // A negative count marks a tree that is out of date, and has no id.
+            if !input.until(b'\n')?.starts_with(b"-") {
+                self.other_objects.push(input.take(id_len)?);
+            }
+        }
+        Some(())
+    }
+
+    fn read_resolved(&mut self, mut input: Input<'a>, id_len: usize) -> Option<()> {
+        while !input.0.is_empty() {
+            input.until(0)?;
+            let modes = [input.until(0)?, input.until(0)?, input.until(0)?];
+            for _ in modes.iter().filter(|mode| **mode != b"0") {
+                self.other_objects.push(input.take(id_len)?);
+            }
+        }
+        Some(())
+    }
+}
+
+struct Input<'a>(&'a [u8]);
+
+impl<'a> Input<'a> {
+    fn take(&mut self, count: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..count)
+    }
+
+    fn until(&mut self, end: u8) -> Option<&'a [u8]> {
+        let taken = self.take(self.0.find_byte(end)?)?;
+        self.take(1).map(|_| taken)
+    }
+
+    fn number(&mut self) -> Option<u32> {
+        Some(u32::from_be_bytes(self.take(4)?.try_into().ok()?))
+    }
+
+    /// The "offset encoding" of gitformat-pack(5).
+    fn offset(&mut self) -> Option<usize> {
+        let mut value = 0_usize;
+        loop {
+            let byte = self.take(1)?[0];
+            value = value.checked_add(usize::from(byte & 0x7f))?;
+            if byte & 0x80 == 0 {
+                return Some(value);
+            }
+            value = value.checked_add(1)?.checked_mul(0x80)?;
+        }
+    }
+}

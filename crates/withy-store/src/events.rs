@@ -1,0 +1,82 @@
+//! What was decided about a tree, and why.
+
+use jiff::Timestamp;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use crate::column::{Millis, Word};
+use crate::{Id, Result, Store};
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    pub at: Timestamp,
+    pub kind: EventKind,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    Removed,
+    Restored,
+    /// Its job was cancelled, and it is to be closed.
+    CloseRequested,
+    /// Its history was pushed and read back.
+    Published,
+    Closed,
+    /// A cleanup left it, or put it back.
+    Kept,
+    Expired,
+    Mended,
+}
+
+impl EventKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Removed => "removed",
+            Self::Restored => "restored",
+            Self::CloseRequested => "close_requested",
+            Self::Published => "published",
+            Self::Closed => "closed",
+            Self::Kept => "kept",
+            Self::Expired => "expired",
+            Self::Mended => "mended",
+        }
+    }
+}
+
+impl Store {
+    /// Adds an event, unless it only repeats the tree's last one, as a periodic sweep would.
+    pub fn add_event(&self, tree: &Id, kind: EventKind, text: &str) -> Result<()> {
+        self.write(
+            "INSERT INTO events SELECT ?1, ?2, ?3, ?4 WHERE NOT EXISTS (
+                 SELECT 1 FROM events WHERE kind = ?3 AND text = ?4
+                 AND rowid = (SELECT max(rowid) FROM events WHERE tree = ?1))",
+            params![tree, Millis::now(), kind.as_str(), text],
+        )
+        .map(drop)
+    }
+
+    /// The events of a tree, oldest first.
+    pub fn events(&self, tree: &Id) -> Result<Vec<Event>> {
+        self.read(
+            "SELECT at, kind, text FROM events WHERE tree = ? ORDER BY rowid",
+            [tree],
+            |row| {
+                Ok(Event {
+                    at: row.get::<_, Millis>(0)?.0,
+                    kind: row.get::<_, Word<_>>(1)?.0,
+                    text: row.get(2)?,
+                })
+            },
+        )
+    }
+
+    /// The trees whose last event is of `kind`.
+    pub fn trees_whose_last_event_is(&self, kind: EventKind) -> Result<Vec<Id>> {
+        let sql = "SELECT tree FROM events WHERE kind = ? AND rowid IN (SELECT max(rowid) FROM events GROUP BY tree)";
+        self.read(sql, [kind.as_str()], |row| Ok(row.get::<_, Word<_>>(0)?.0))
+    }
+}
