@@ -1,7 +1,7 @@
-//! Making a tree: reserve its name, register it with git, check it out.
+//! Making a tree: register it with git, check it out, and record its birth.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -11,9 +11,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
 use crate::journal::Intent;
-use crate::lease::digest;
-use crate::naming::slug;
-use crate::owned::TOKEN_FILE;
+use crate::owned::{Owned, TOKEN_FILE, admin_path};
 use crate::{Context, Error, Lease, Naming, Result, Source, Trees, crash};
 
 /// Beyond this, a filter or a remote is taken to hang.
@@ -44,7 +42,7 @@ impl Trees {
         let token = new_token()?;
         let intent = Intent::Create { token: token.clone() };
         let record =
-            self.reserve(&id, new, false, || Ok(self.store.set_intent(&id, &intent)?))?;
+            self.reserve(&id, new, false, |_| Ok(self.store.set_intent(&id, &intent)?))?;
         self.carry_out(&lease, record, &token)
     }
 
@@ -56,7 +54,7 @@ impl Trees {
         new: &NewTree,
         also: impl Fn() -> Result<()>,
     ) -> Result<TreeRecord> {
-        self.reserve(id, new, true, also)
+        self.reserve(id, new, true, |_| also())
     }
 
     pub fn create_reserved(&self, lease: &Lease) -> Result<TreeRecord> {
@@ -71,86 +69,6 @@ impl Trees {
             self.store.set_tree_state(id, TreeState::Incomplete)?;
         }
         Ok(())
-    }
-
-    fn reserve(
-        &self,
-        id: &Id,
-        new: &NewTree,
-        for_job: bool,
-        also: impl Fn() -> Result<()>,
-    ) -> Result<TreeRecord> {
-        let repository = &new.source.repository;
-        let folder = self.folder_for(&new.source)?;
-        let branches = self.git.in_git_dir(&repository.common_dir).refs("refs/heads")?;
-        let branches: Vec<_> =
-            branches.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/")).collect();
-        // Git cannot have both a branch `withy` and one below it.
-        let separator = if branches.contains(&"withy") { '-' } else { '/' };
-
-        let mut obstacle = String::new();
-        self.store.transaction(|| {
-            for name in new.naming.candidates(id.as_str()) {
-                let (path, base) = (folder.join(name.as_str()), new.base.clone());
-                let mut record = TreeRecord::pending(id.clone(), name, repository, path, base);
-                record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
-                record.for_job = for_job;
-                match self.obstacle(&record, &branches, &new.naming)? {
-                    Some(found) => obstacle = found,
-                    None if self.store.add_tree(&record)? => return also().map(|()| record),
-                    None => {}
-                }
-            }
-            Err(Error::refused("name-taken", format!("that name is taken: {obstacle}"))
-                .hint("choose another name, or leave it out to get a free one"))
-        })
-    }
-
-    fn obstacle(
-        &self,
-        new: &TreeRecord,
-        branches: &[&str],
-        naming: &Naming,
-    ) -> Result<Option<String>> {
-        // A name that Withy picks also leaves room for restoring a removed tree.
-        let blocks = |other: &TreeRecord| {
-            other.repo == new.repo && (!other.state.is_gone() || matches!(naming, Naming::After(_)))
-        };
-        let clashes = |existing: &&&str| {
-            let rest =
-                new.branch.as_ref().and_then(|branch| existing.strip_prefix(branch.as_str()));
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        Ok(if self.store.trees_named(new.name.as_str())?.iter().any(blocks) {
-            Some(format!("this repository has a tree {}", new.name))
-        } else if let Some(branch) = branches.iter().find(clashes) {
-            Some(format!("the branch {branch} exists"))
-        } else {
-            new.path.symlink_metadata().is_ok().then(|| format!("{} exists", new.path.display()))
-        })
-    }
-
-    /// The folder for the trees of one repository, which this makes.
-    fn folder_for(&self, source: &Source) -> Result<PathBuf> {
-        let root = self.settings.root.clone().unwrap_or_else(|| self.home.path().join("trees"));
-        let repository = &source.repository;
-        let nearest =
-            root.ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
-        if nearest.starts_with(repository.root()) || nearest.starts_with(&repository.common_dir) {
-            let (root, source) = (root.display(), repository.root().display());
-            return Err(Error::usage(
-                "root-in-source",
-                format!("trees would go to {root}, inside the source {source}"),
-            )
-            .hint("set `[trees] root` in the config, or WITHY_HOME, to a place outside it"));
-        }
-        let common = &repository.common_dir;
-        let mut names = common.iter().rev().map(|name| name.to_string_lossy());
-        let label = names.find(|name| !name.starts_with('.')).unwrap_or_default();
-        let label = slug(label.trim_end_matches(".git")).unwrap_or_else(|| "repo".into());
-        let folder = root.join(format!("{label}-{}", &digest(common)[..6]));
-        withy_os::create_private_dir(&folder).at("create", &folder)?;
-        folder.canonicalize().at("find", &folder)
     }
 
     fn carry_out(&self, lease: &Lease, record: TreeRecord, token: &str) -> Result<TreeRecord> {
@@ -174,10 +92,12 @@ impl Trees {
         git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base)?;
         crash::point("create.pinned");
         self.register(&git, record, token)?;
-        let owned = crate::owned::Owned::prove(self.record(&record.id)?, &record.path);
-        let owned = owned.map_err(|reason| Error::failed("missing", reason))?;
-        owned.checkout(&git).git.check_out()?;
+        let owned = Owned::prove(self.record(&record.id)?)?;
+        let git = owned.checkout(&git).git;
+        git.check_out()?;
         crash::point("create.checked-out");
+        self.record_birth(&owned, &git.to_the_end())?;
+        crash::point("create.born");
         self.finish(lease, || Ok(self.store.set_tree_state(&record.id, TreeState::Ready)?))
     }
 
@@ -209,7 +129,7 @@ impl Trees {
             |mut file: fs::File| file.write_all(token.as_bytes()).and_then(|()| file.sync_all());
         fs::File::create(&path).and_then(write).at("write", &path)?;
         let folder = dir.own_stat().at("read", &record.path)?.id;
-        self.store.set_proof(&record.id, Some(&Proof { admin, token: token.into(), folder }))?;
+        self.set_proof(record, &Proof { admin, token: token.into(), folder })?;
         Ok(true)
     }
 
@@ -239,9 +159,7 @@ impl Trees {
                 .is_ok()
                 .then(|| format!("folder    {}", record.path.display())),
             record.branch.as_ref().filter(exists).map(|branch| format!("branch    {branch}")),
-            proof.map(|proof| {
-                format!("git data  {}", crate::owned::admin_path(record, &proof).display())
-            }),
+            proof.map(|proof| format!("git data  {}", admin_path(record, &proof).display())),
         ];
         places.into_iter().flatten().collect()
     }

@@ -10,6 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// How many lines of a list an error shows.
 const MOST_LISTED: usize = 20;
 
+pub(crate) const REBUILD: &str = "move withy.db and the files beside it that start with its name away; \
+    `withy doctor --yes` then finds every tree and snapshot again";
+
 /// An error for the user. Its text may quote a repository or an agent, and is not made printable.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -107,6 +110,7 @@ impl From<withy_store::Error> for Error {
             withy_store::Error::TooNew { .. } => {
                 Self::refused("newer-database", message).hint("upgrade Withy")
             }
+            _ if error.is_damage() => Self::failed("damaged-database", message).hint(REBUILD),
             _ => Self::failed("database", message),
         }
     }

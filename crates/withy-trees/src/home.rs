@@ -7,7 +7,10 @@ use withy_store::Id;
 
 use crate::{Context, Error, Result};
 
-const FOLDERS: &[&str] = &["locks", "data", "scratch"];
+const FOLDERS: &[&str] = &["locks", "data", "objects", "scratch"];
+/// Space that is given up on a full disk, so that the database opens and a tree can be removed.
+const BALLAST: &[u8] = b"ballast";
+const BALLAST_BYTES: u64 = 4 << 20;
 
 /// An existing home, which only its user can enter.
 #[derive(Debug, Clone)]
@@ -34,6 +37,10 @@ impl Home {
         for folder in FOLDERS.iter().map(|name| home.0.join(name)) {
             withy_os::create_private_dir(&folder).at("create", &folder)?;
         }
+        let dir = Dir::open(&home.0).at("open", &home.0)?;
+        if dir.free_space().is_ok_and(|free| free < BALLAST_BYTES / 4) {
+            dir.remove_file(BALLAST).at("free space in", &home.0)?;
+        }
         Ok(home)
     }
 
@@ -55,6 +62,22 @@ impl Home {
     /// Waits for the lock called `name`.
     pub fn lock(&self, name: &str, sharing: Sharing, cancel: &Cancel) -> Result<FileLock> {
         cancel.poll(|| self.try_lock(name, sharing))
+    }
+
+    /// Deletes the lock files of a tree that has been forgotten. Its id is never used again.
+    pub(crate) fn drop_locks(&self, id: &Id) -> Result<()> {
+        let locks =
+            ["lease", "visit", "life"].map(|kind| self.0.join(format!("locks/{id}.{kind}")));
+        locks.iter().try_for_each(|lock| crate::files::remove(lock))
+    }
+
+    /// Sets the ballast aside if there is plenty of room. Everything works without it.
+    pub(crate) fn lay_ballast(&self) {
+        if let Ok(dir) = Dir::open(&self.0)
+            && dir.free_space().is_ok_and(|free| free > 4 * BALLAST_BYTES)
+        {
+            let _ = dir.create_ballast(BALLAST, BALLAST_BYTES);
+        }
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch> {

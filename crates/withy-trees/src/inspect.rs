@@ -48,6 +48,11 @@ pub struct Diff {
 }
 
 impl Diff {
+    /// Git that can see the captured objects.
+    pub(crate) fn git(&self) -> &Git {
+        &self.git
+    }
+
     pub fn stat(&self) -> Result<Vec<FileStat>> {
         Ok(self.git.diffstat(&self.base, &self.result)?)
     }

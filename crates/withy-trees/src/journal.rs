@@ -1,17 +1,29 @@
 //! Operations of several durable steps, and their recovery.
 
 use serde::{Deserialize, Serialize};
+use withy_store::Id;
 
 use crate::land::Plan;
+use crate::restore::Restoration;
+use crate::trash::Trash;
 use crate::{Error, Lease, Result, Trees};
 
 /// An operation that has begun. Each has one recovery, which may itself be cut short and repeated.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "operation", rename_all = "snake_case")]
 pub(crate) enum Intent {
-    Create { token: String },
+    Create {
+        token: String,
+    },
     Apply(Box<Plan>),
     Undo(Box<Plan>),
+    /// Taking or dropping a snapshot: without its file, its refs must go.
+    Snapshot {
+        id: Id,
+    },
+    Remove(Box<Trash>),
+    PutBack(Box<Trash>),
+    Restore(Box<Restoration>),
 }
 
 impl Trees {
@@ -20,6 +32,7 @@ impl Trees {
         let ids = self.store.trees_with_intent()?;
         let mut errors: Vec<_> = ids.iter().filter_map(|id| self.try_lease(id).err()).collect();
         errors.extend(self.home.sweep_scratch().err());
+        self.home.lay_ballast();
         Ok(errors)
     }
 
@@ -44,6 +57,10 @@ impl Trees {
             Intent::Create { token } => self.give_up_creation(&record, &token),
             Intent::Apply(plan) => self.recover_apply(lease, &record, *plan),
             Intent::Undo(plan) => self.recover_undo(lease, &record, &plan),
+            Intent::Snapshot { id } => self.recover_snapshot(lease, &id),
+            Intent::Remove(trash) => self.settle_removal(lease, &record, &trash).map(drop),
+            Intent::PutBack(trash) => self.finish_putting_back(lease, &record, &trash),
+            Intent::Restore(restoration) => self.settle_restore(lease, &record, *restoration),
         };
         recovered.map_err(|error| {
             error.during(format_args!("interrupted work on {} is not settled", record.name))

@@ -36,14 +36,20 @@ impl Lease {
 impl Trees {
     /// Takes a tree's lease, or refuses because the tree is busy.
     pub fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
-        let brief = self.git.cancel().within(PATIENCE);
-        brief.poll(|| self.try_lease(&tree.id)).map_err(|error| match error.code {
-            "timed-out" => {
-                Error::refused("busy", format!("{} is in use by another command", tree.name))
-                    .hint("try again when that has ended")
+        // Emptying the trash of a large tree takes a while, and is nothing that the user did.
+        let is_in_trash = || self.store.trees_with_trash().is_ok_and(|ids| ids.contains(&tree.id));
+        loop {
+            let was_in_trash = is_in_trash();
+            match self.wait_briefly_for_lease(&tree.id) {
+                Err(error) if error.code != "timed-out" => return Err(error),
+                Err(_) if was_in_trash => self.git.cancel().check()?,
+                Err(_) => {
+                    let busy = format!("{} is in use by another command", tree.name);
+                    return Err(Error::refused("busy", busy).hint("try again when that has ended"));
+                }
+                lease => return lease,
             }
-            _ => error,
-        })
+        }
     }
 
     /// Waits for a tree's lease.
@@ -51,19 +57,23 @@ impl Trees {
         self.git.cancel().poll(|| self.try_lease(id))
     }
 
+    pub(crate) fn wait_briefly_for_lease(&self, id: &Id) -> Result<Lease> {
+        self.git.cancel().within(PATIENCE).poll(|| self.try_lease(id))
+    }
+
     /// Takes a tree's lease if it is free, and settles whatever its last holder left undone.
     pub(crate) fn try_lease(&self, id: &Id) -> Result<Option<Lease>> {
-        let Some(lock) = self.home.try_lock(&format!("{id}.lease"), Sharing::Exclusive)? else {
-            return Ok(None);
-        };
-        let lease = Lease { id: id.clone(), lock: Arc::new(lock) };
-        self.recover(&lease)?;
-        Ok(Some(lease))
+        self.try_bare_lease(id)?.map(|lease| self.recover(&lease).map(|()| lease)).transpose()
+    }
+
+    pub(crate) fn try_bare_lease(&self, id: &Id) -> Result<Option<Lease>> {
+        let lock = self.home.try_lock(&format!("{id}.lease"), Sharing::Exclusive)?;
+        Ok(lock.map(|lock| Lease { id: id.clone(), lock: Arc::new(lock) }))
     }
 
     /// Enters a tree to run something in it.
     pub fn visit(&self, id: &Id) -> Result<(Visit, TreeRecord)> {
-        let lock = self.home.lock(&format!("{id}.visit"), Sharing::Shared, self.git.cancel())?;
+        let lock = self.home.lock(&visit_lock(id), Sharing::Shared, self.git.cancel())?;
         let owned = Owned::usable(self.record(id)?)?;
         self.store.touch_tree(id)?;
         Ok((Visit { _lock: lock }, owned.record))
@@ -87,6 +97,10 @@ impl Trees {
     fn with_lock(&self, git: &Git, name: &str) -> Result<Git> {
         Ok(git.holding(&Arc::new(self.home.lock(name, Sharing::Exclusive, git.cancel())?)))
     }
+}
+
+pub(crate) fn visit_lock(id: &Id) -> String {
+    format!("{id}.visit")
 }
 
 /// Stands for a path in a file name.

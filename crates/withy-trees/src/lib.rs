@@ -1,45 +1,91 @@
 //! Git worktrees that never lose work.
 //!
-//! [`Trees`] makes, inspects and lands the trees of one [`Home`]. Whatever changes a tree takes its
+//! [`Trees`] makes, lands, removes and restores the trees of one [`Home`]. Whatever changes a tree takes its
 //! [`Lease`], and whatever touches its files first proves that they are Withy's own. An operation
 //! of several steps is written to the journal first, and the next holder of the lease finishes or
 //! undoes it. This crate knows no agents, prints nothing and reads no environment.
 
 mod checkout;
 mod checkpoint;
+mod close;
+mod collect;
 pub mod crash;
 mod create;
+mod doctor;
 mod error;
+mod files;
+mod gitlink;
 mod home;
 mod inspect;
 mod journal;
 mod land;
+mod landed;
 mod lease;
 mod naming;
 mod owned;
+mod remove;
+mod reserve;
+mod restore;
+mod roster;
+mod snapshot;
 mod source;
+mod trash;
+mod vault;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use withy_git::Git;
 use withy_store::{Id, Store, TreeRecord};
 
 pub use checkpoint::Checkpoint;
+pub use close::Publication;
+pub use collect::{Collected, Collection};
 pub use create::NewTree;
+pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use home::Home;
 pub use inspect::{Changes, Diff};
 pub use land::{Applied, Landing, LandingMode};
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
+pub use remove::{Removal, Removed};
+pub use restore::Restored;
+pub use snapshot::{
+    CacheRule, Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot,
+};
 pub use source::Source;
 
 /// What the user can configure about trees.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Settings {
     /// Where new trees go, if not into the home.
     pub root: Option<PathBuf>,
+    /// How long a snapshot is kept.
+    pub keep: Duration,
+    /// The most bytes of ignored files that one snapshot takes.
+    pub ignored_budget: u64,
+    /// Kinds of cache besides the known ones.
+    pub caches: Vec<CacheRule>,
+    /// How long a job's tree lies unused before it is collected.
+    pub idle: Duration,
+    /// The same, once its changes have landed.
+    pub landed_idle: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let day = Duration::from_hours(24);
+        Self {
+            root: None,
+            keep: 30 * day,
+            ignored_budget: 1 << 30,
+            caches: Vec::new(),
+            idle: 7 * day,
+            landed_idle: day,
+        }
+    }
 }
 
 /// The trees of one home.

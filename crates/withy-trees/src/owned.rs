@@ -5,6 +5,7 @@ use std::{fs, io};
 
 use withy_git::Git;
 use withy_os::Dir;
+use withy_os::raw::Bytes;
 use withy_store::{Proof, TreeRecord, TreeState};
 
 use crate::checkout::Checkout;
@@ -17,13 +18,15 @@ pub(crate) const TOKEN_FILE: &str = "withy-owner";
 #[derive(Debug)]
 pub(crate) struct Owned {
     pub(crate) record: TreeRecord,
+    pub(crate) proof: Proof,
     pub(crate) admin: PathBuf,
     pub(crate) dir: Dir,
 }
 
 impl Owned {
-    /// Holds the record against the folder at `path`, and says what is wrong.
-    pub(crate) fn prove(record: TreeRecord, path: &Path) -> Result<Self, String> {
+    /// Holds the record against the disk, and says what is wrong.
+    fn examine(record: TreeRecord) -> Result<Self, String> {
+        let path = &record.path;
         let proof = record.proof.as_ref().ok_or("git never registered it")?;
         let dir = Dir::open(path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => format!("{} is gone", path.display()),
@@ -36,7 +39,16 @@ impl Owned {
         if !has_token(&admin, proof) {
             return Err(format!("its git data in {} is gone or not Withy's", admin.display()));
         }
-        Ok(Self { record, admin, dir })
+        Ok(Self { proof: proof.clone(), record, admin, dir })
+    }
+
+    /// A tree in whatever state, as long as it is provably Withy's.
+    pub(crate) fn prove(record: TreeRecord) -> Result<Self> {
+        let name = record.name.clone();
+        Self::examine(record).map_err(|reason| {
+            Error::refused("missing", format!("{name} is missing: {reason}"))
+                .hint("run `withy doctor`")
+        })
     }
 
     /// A finished tree that is there to look at.
@@ -49,14 +61,13 @@ impl Owned {
             }
             TreeState::Incomplete => {
                 Err(Error::refused("incomplete", format!("{name} was never finished"))
-                    .hint(format!("run `withy show {name}` to see where it is")))
+                    .hint(format!("run `withy rm {name}` to save and remove what is there")))
             }
-            _ => {
-                let path = record.path.clone();
-                Self::prove(record, &path).map_err(|reason| {
-                    Error::refused("missing", format!("{name} is missing: {reason}"))
-                })
+            state if state.is_gone() => {
+                Err(Error::refused("removed", format!("{name} has been {}", state.as_str()))
+                    .hint(format!("run `withy restore {name}` to bring it back")))
             }
+            _ => Self::prove(record),
         }
     }
 
@@ -72,10 +83,27 @@ impl Owned {
         Self::usable(record)
     }
 
+    /// A quiet tree, or what there is of an incomplete one.
+    pub(crate) fn removable(record: TreeRecord) -> Result<Self> {
+        match (record.state, &record.proof) {
+            (TreeState::Incomplete, Some(_)) => Self::prove(record),
+            (TreeState::Incomplete, None) => {
+                let message = format!("nothing proves that {} is Withy's", record.path.display());
+                Err(Error::refused("missing", message).hint("remove it by hand, then try again"))
+            }
+            _ => Self::quiet(record),
+        }
+    }
+
     pub(crate) fn checkout(&self, git: &Git) -> Checkout<'_> {
         let git = git.in_worktree(&self.admin, &self.record.path);
         Checkout { git, git_dir: &self.admin, dir: &self.dir }
     }
+}
+
+/// The full name of a tree's own branch.
+pub(crate) fn own_branch(record: &TreeRecord) -> Option<Bytes> {
+    record.branch.as_ref().map(|branch| format!("refs/heads/{branch}").into_bytes().into())
 }
 
 pub(crate) fn admin_path(record: &TreeRecord, proof: &Proof) -> PathBuf {
@@ -90,9 +118,7 @@ impl Trees {
     /// The state of a tree, checked against the disk.
     pub fn observe(&self, record: &TreeRecord) -> TreeState {
         match record.state {
-            TreeState::Ready if Owned::prove(record.clone(), &record.path).is_err() => {
-                TreeState::Missing
-            }
+            TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
             state => state,
         }
     }

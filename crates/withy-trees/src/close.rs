@@ -1,0 +1,188 @@
+//! The strict way out: a tree is closed only when its whole history is on origin, and it holds
+//! nothing else but caches.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use withy_git::{Git, ObjectKind, Oid};
+use withy_os::Kind;
+use withy_store::{EventKind, TreeRecord};
+
+use crate::owned::{Owned, own_branch};
+use crate::snapshot::{Fate, Inventory};
+use crate::vault::Vault;
+use crate::{Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, crash};
+
+const REMOTE: &str = "origin";
+/// Beyond this, the remote is taken to hang.
+const REMOTE_LIMIT: Duration = Duration::from_secs(10 * 60);
+
+/// The commits that a close puts on origin, each with its full ref name there.
+pub type Publication = Vec<(String, Oid)>;
+
+impl Trees {
+    /// What [`Self::close`] would publish, or why it would keep the tree.
+    pub fn preview_close(&self, lease: &Lease) -> Result<Publication> {
+        let record = self.record(lease.id())?;
+        self.check_close(lease, &record).map_err(|error| not_closed(error, &record))
+    }
+
+    pub fn close(&self, lease: &Lease) -> Result<(Publication, Removed)> {
+        let record = self.record(lease.id())?;
+        let close = || {
+            let publication = self.check_close(lease, &record)?;
+            self.publish(lease, &record, &publication)?;
+            let owned = Owned::quiet(record.clone())?;
+            let check_again = |inventory: &Inventory, git: &Git| {
+                if self.judge_close(&owned, inventory, git)? == publication {
+                    return Ok(());
+                }
+                Err(Error::refused("changed", "its history changed meanwhile")
+                    .hint("close it again"))
+            };
+            let removed = self.remove_for(lease, Reason::Close, &Removal::default(), &check_again);
+            // Origin has changed, so this is no longer a refusal that changed nothing.
+            let removed = removed.map_err(|error| Error { kind: ErrorKind::Failed, ..error })?;
+            Ok((publication, removed))
+        };
+        close().or_else(|error: Error| {
+            self.store.add_event(&record.id, EventKind::Kept, &format!("not closed: {error}"))?;
+            Err(not_closed(error, &record))
+        })
+    }
+
+    fn check_close(&self, lease: &Lease, record: &TreeRecord) -> Result<Publication> {
+        if record.held {
+            return Err(Error::refused("held", "it is held")
+                .hint(format!("run `withy release {}` first", record.name)));
+        }
+        let owned = Owned::quiet(record.clone())?;
+        drop(self.vacate(record.clone())?);
+        let git = owned.checkout(&self.git_for(lease)).git;
+        if git.push_urls(REMOTE)?.is_empty() {
+            return Err(Error::refused(
+                "no-remote",
+                format!("its repository has no remote `{REMOTE}`"),
+            ));
+        }
+        let inventory = self.inventory(&owned, &record.path, &git, &Vault::open(&self.home)?)?;
+        self.judge_close(&owned, &inventory, &git)
+    }
+
+    /// Refuses a tree with anything that origin would not have, and lists what is to go there.
+    fn judge_close(&self, owned: &Owned, inventory: &Inventory, git: &Git) -> Result<Publication> {
+        let record = &owned.record;
+        let survey =
+            crate::checkout::Checkout { git: git.clone(), git_dir: &owned.admin, dir: &owned.dir }
+                .survey(&self.home)?;
+        let dirty: BTreeSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
+        let mut objections: Vec<_> =
+            dirty.iter().map(|path| format!("{path} is not committed")).collect();
+        objections.extend(
+            git.operation(&owned.admin)?
+                .map(|operation| format!("it is in the middle of {operation}")),
+        );
+        objections.extend(survey.status.blind_spot.iter().chain(&inventory.scan.problems).cloned());
+        objections.extend(
+            inventory
+                .links(record)
+                .leaving
+                .iter()
+                .map(|link| format!("the link {link} leaves the tree")),
+        );
+        objections.extend(unknown_entries(inventory, &dirty));
+        let Some(head) = inventory.head.commit.as_ref().filter(|_| objections.is_empty()) else {
+            objections
+                .extend(inventory.head.commit.is_none().then(|| "its HEAD has no commit".into()));
+            return Err(Error::refused("not-clean", "it holds more than its commits")
+                .listing(objections)
+                .hint(format!(
+                    "commit or remove these; or use `withy rm {}`, which saves them",
+                    record.name
+                )));
+        };
+
+        // On someone else's branch, the tree's own history is still that of its own branch.
+        let own = own_branch(record);
+        let own_tip = inventory.branches.iter().find(|branch| Some(&branch.name) == own.as_ref());
+        let tip =
+            own_tip.filter(|_| inventory.head.branch.is_some()).map_or(head, |branch| &branch.tip);
+        let named = git.look_up(&Vec::from_iter(&inventory.admin.history))?.into_iter().flatten();
+        let commits: Vec<_> = named
+            .filter(|object| object.kind == ObjectKind::Commit)
+            .map(|object| object.oid)
+            .collect();
+        let mut abandoned = git.abandoned(&commits, tip, record.branch.as_deref())?;
+        abandoned.sort();
+        let name = &record.name;
+        let history =
+            abandoned.into_iter().map(|oid| (format!("refs/heads/wip/{name}-history-{oid}"), oid));
+        Ok([(format!("refs/heads/wip/{name}"), tip.clone())].into_iter().chain(history).collect())
+    }
+
+    /// Pushes, and believes only what each of the remote's addresses says afterwards.
+    fn publish(&self, lease: &Lease, record: &TreeRecord, publication: &Publication) -> Result<()> {
+        // From the source, against which a relative address is meant.
+        let place = if record.source.is_dir() { &record.source } else { &record.repo };
+        let git = self.git_for(lease).in_folder(place).within(REMOTE_LIMIT);
+        git.push(REMOTE, publication)?;
+        crash::point("close.pushed");
+        for url in git.push_urls(REMOTE)? {
+            let there = git.remote_refs(&url, publication.iter().map(|(name, _)| name))?;
+            if let Some((name, oid)) =
+                publication.iter().find(|(name, oid)| there.get(name) != Some(oid))
+            {
+                return Err(Error::failed(
+                    "not-published",
+                    format!("after the push, {REMOTE} does not have {} at {name}", oid.short()),
+                ));
+            }
+        }
+        let refs: Vec<_> =
+            publication.iter().map(|(name, oid)| format!("{name} at {oid}")).collect();
+        self.store.add_event(
+            &record.id,
+            EventKind::Published,
+            &format!("{REMOTE} has {}", refs.join(", ")),
+        )?;
+        crash::point("close.published");
+        Ok(())
+    }
+}
+
+/// All that is neither tracked nor a cache that came after the tree was made, apart from `named`.
+fn unknown_entries(inventory: &Inventory, named: &BTreeSet<&withy_os::raw::Bytes>) -> Vec<String> {
+    let Some((_, birth)) = &inventory.birth else {
+        return vec!["there is no record of what it held when it was made".into()];
+    };
+    let caches = inventory.sorting.caches.iter().map(|&at| &inventory.scan.found[at].path);
+    let old_caches = caches.filter(|path| birth.folder(path).is_some());
+    let unknown = inventory.entries().filter_map(|(found, fate)| {
+        let path = &found.path;
+        match fate {
+            _ if named.contains(path) => None,
+            Fate::Nested => {
+                let name = withy_os::split_path(path).1;
+                matches!(name, b".git" | b"HEAD")
+                    .then(|| format!("{path} belongs to a repository of its own"))
+            }
+            _ if found.stat.kind == Kind::Dir
+                || &path[..] == b".git"
+                || inventory.admin.tracked.has(path) =>
+            {
+                None
+            }
+            Fate::Cache => None,
+            Fate::Ignored => Some(format!("{path} is ignored, and not a cache")),
+            Fate::Work | Fate::Special => Some(format!("{path} is unknown to git")),
+        }
+    });
+    old_caches
+        .map(|path| format!("{path} was there when the tree was made"))
+        .chain(unknown)
+        .collect()
+}
+
+fn not_closed(error: Error, record: &TreeRecord) -> Error {
+    error.during(format_args!("{} was not closed", record.name))
+}

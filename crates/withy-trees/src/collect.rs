@@ -1,0 +1,192 @@
+//! Collecting garbage: the idle trees of jobs, and old snapshots.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use withy_git::Git;
+use withy_store::{EventKind, Id, TreeRecord, TreeState};
+
+use crate::journal::Intent;
+use crate::owned::Owned;
+use crate::snapshot::Inventory;
+use crate::vault::Vault;
+use crate::{Context, Error, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
+
+/// What a collection did, or would do.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Collection {
+    pub trees: Vec<Collected>,
+    pub expired: Vec<(TreeRecord, Snapshot)>,
+    /// The content that no snapshot needs any more; known only once it is deleted.
+    pub swept_bytes: u64,
+    pub errors: Vec<Error>,
+}
+
+/// A tree that is due.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Collected {
+    pub tree: TreeRecord,
+    /// It is due early, because its changes are in the source.
+    pub has_landed: bool,
+    /// The disk space that it frees, or why it is kept.
+    pub outcome: Result<u64>,
+}
+
+impl Trees {
+    /// Finds what is due, and if `act`, removes it.
+    pub fn collect(&self, act: bool) -> Result<Collection> {
+        let mut collection = Collection::default();
+        for record in self.store.live_trees()? {
+            self.git.cancel().check()?;
+            match self.collect_tree(&record, act) {
+                Ok(due) => collection.trees.extend(due),
+                Err(error) => collection.errors.push(error.during(&record.name)),
+            }
+        }
+        if act {
+            collection.errors.extend(self.empty_trash()?);
+        }
+        for record in self.store.trees()? {
+            match self.expire(&record, act) {
+                Ok(expired) => collection
+                    .expired
+                    .extend(expired.into_iter().map(|snapshot| (record.clone(), snapshot))),
+                Err(error) => collection.errors.push(error.during(&record.name)),
+            }
+        }
+        if act {
+            match self.sweep() {
+                Ok(bytes) => collection.swept_bytes = bytes,
+                Err(error) => collection.errors.push(error.during("no content was deleted")),
+            }
+        }
+        Ok(collection)
+    }
+
+    /// Whether a tree is one that is cleaned up by itself, and nothing has happened in it for `limit`.
+    pub fn is_idle(&self, record: &TreeRecord, limit: Duration) -> Result<bool> {
+        let is_long_ago =
+            |time: Timestamp| time.checked_add(limit).is_ok_and(|due| due <= Timestamp::now());
+        let is_automatic =
+            record.for_job && !record.held && self.observe(record) == TreeState::Ready;
+        // People also work in a tree without telling Withy.
+        Ok(is_automatic && is_long_ago(record.used_at) && is_long_ago(self.last_change(record)?))
+    }
+
+    fn collect_tree(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {
+        let settings = &self.settings;
+        if !self.is_idle(record, settings.idle.min(settings.landed_idle))? {
+            return Ok(None);
+        }
+        let has_landed = !self.is_idle(record, settings.idle)?;
+        if has_landed && !self.has_landed(&Owned::quiet(record.clone())?)? {
+            return Ok(None);
+        }
+        // It may have been used or held while it was looked at.
+        let Some(lease) = self
+            .try_lease(&record.id)?
+            .filter(|_| self.record(&record.id).is_ok_and(|now| now == *record))
+        else {
+            return Ok(None);
+        };
+        let outcome =
+            if act { self.remove_due(&lease, record) } else { self.preview_due(&lease, record) };
+        if let (true, Err(error)) = (act, &outcome) {
+            self.store.add_event(
+                &record.id,
+                EventKind::Kept,
+                &format!("not collected: {error}"),
+            )?;
+        }
+        Ok(Some(Collected { tree: record.clone(), has_landed, outcome }))
+    }
+
+    fn remove_due(&self, lease: &Lease, record: &TreeRecord) -> Result<u64> {
+        // First where it stands, so that a tree that must stay is not moved every hour.
+        self.preview_due(lease, record)?;
+        let veto = |inventory: &Inventory, _: &Git| require_no_links(inventory, record);
+        Ok(self.remove_for(lease, Reason::Gc, &Removal::default(), &veto)?.preview.freed_bytes)
+    }
+
+    fn preview_due(&self, lease: &Lease, record: &TreeRecord) -> Result<u64> {
+        let owned = self.vacate(record.clone())?.owned;
+        let inventory =
+            self.inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)?;
+        require_no_links(&inventory, record)?;
+        Ok(self.select(&inventory, &owned, crate::Ignored::Save)?.preview.freed_bytes)
+    }
+
+    fn expire(&self, record: &TreeRecord, act: bool) -> Result<Vec<Snapshot>> {
+        let mut old = self.snapshots(&record.id)?;
+        old.retain(|snapshot| self.expiry(snapshot) <= Timestamp::now());
+        // The trash is compared with its snapshot before it goes, and refs need their repository.
+        if old.is_empty() || self.store.trees_with_trash()?.contains(&record.id) {
+            return Ok(Vec::new());
+        }
+        let Some(lease) = self.try_lease(&record.id)? else { return Ok(Vec::new()) };
+        for snapshot in old.iter().filter(|_| act) {
+            self.store.set_intent(&record.id, &Intent::Snapshot { id: snapshot.id.clone() })?;
+            self.drop_snapshot(&self.git_for(&lease), record, &snapshot.id)?;
+            self.store.clear_intent(&record.id)?;
+            self.store.add_event(
+                &record.id,
+                EventKind::Expired,
+                &format!("the snapshot {}", snapshot.id),
+            )?;
+        }
+        if act && self.record(&record.id)?.state.is_gone() && self.snapshots(&record.id)?.is_empty()
+        {
+            self.release_holdings(&lease, record)?;
+        }
+        Ok(old)
+    }
+
+    /// Deletes the content that nothing on disk refers to. Any doubt about that deletes nothing.
+    fn sweep(&self) -> Result<u64> {
+        let Some(vault) = Vault::open_alone(&self.home)? else { return Ok(0) };
+        for id in self.store.trees_with_intent()? {
+            if matches!(self.store.intent(&id)?, Some(Intent::Restore(_) | Intent::PutBack(_))) {
+                return Ok(0);
+            }
+        }
+        let mut wanted = HashSet::new();
+        for id in self.ids_on_disk()? {
+            wanted.extend(self.birth_digest(&id)?);
+            for snapshot in self.snapshots(&id)? {
+                wanted
+                    .extend(self.manifest(&snapshot, &vault)?.digests().chain([snapshot.manifest]));
+            }
+        }
+        crash::point("gc.marked");
+        vault.sweep(&wanted)
+    }
+
+    /// The trees that have a folder in the home, whether or not the database knows them.
+    pub(crate) fn ids_on_disk(&self) -> Result<Vec<Id>> {
+        let folder = self.home.path().join("data");
+        let names = withy_os::Dir::open(&folder).and_then(|dir| dir.names()).at("read", &folder)?;
+        Ok(names.iter().filter_map(|name| str::from_utf8(name).ok()?.parse().ok()).collect())
+    }
+
+    /// Lets go of a tree's base, and of what undoing its landings would need.
+    pub(crate) fn release_holdings(&self, lease: &Lease, record: &TreeRecord) -> Result<()> {
+        self.store.remove_landings(&record.id)?;
+        if record.repo.is_dir() {
+            self.git_for(lease)
+                .in_git_dir(&record.repo)
+                .unpin(&format!("refs/withy/trees/{}", record.id))?;
+        }
+        files::remove_folder(&self.home.data(&record.id).join("landings"))
+    }
+}
+
+/// What a link leads to may be work that belongs with the tree, and no snapshot would hold it.
+fn require_no_links(inventory: &Inventory, record: &TreeRecord) -> Result<()> {
+    match inventory.links(record).leaving {
+        links if links.is_empty() => Ok(()),
+        links => Err(Error::refused("links", "it has links that leave it").listing(links)),
+    }
+}

@@ -1,0 +1,79 @@
+//! Withy's own small files, which must be whole after a crash or a power cut.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Context, Result};
+
+/// Puts `bytes` at `path` in one step, durably. The caller holds the lease of its tree.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let (folder, temporary) = (path.with_file_name(""), path.with_extension("new"));
+    let write = || {
+        withy_os::create_private_dir(&folder)?;
+        let mut file = File::create(&temporary)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&temporary, path)?;
+        File::open(&folder)?.sync_all()
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&temporary))).at("write", path)
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    replace(path, &serde_json::to_vec_pretty(value).map_err(io::Error::from).at("write", path)?)
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let read = fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+    if_present(read).at("read", path)
+}
+
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    if_present(fs::remove_file(path)).map(drop).at("remove", path)
+}
+
+/// Removes a folder of Withy's own with all that is in it, if it is there.
+pub(crate) fn remove_folder(path: &Path) -> Result<()> {
+    let remove = || {
+        let (parent, name) = open_parent(path)?;
+        parent.remove_all(name)
+    };
+    if_present(remove()).map(drop).at("remove", path)
+}
+
+/// Makes the folder for `path` in a repository, with the mode that git would give it.
+pub(crate) fn create_parent(path: &Path) -> Result<()> {
+    fs::create_dir_all(path.with_file_name("")).at("create a folder for", path)
+}
+
+/// Moves `from` to `to`, durably, unless something is there.
+pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
+    let rename = || {
+        let ((from_dir, from_name), (to_dir, to_name)) = (open_parent(from)?, open_parent(to)?);
+        from_dir.rename(from_name, &to_dir, to_name)?;
+        to_dir.sync()
+    };
+    rename().cannot(format_args!("move {} to {}", from.display(), to.display()))
+}
+
+/// The folder that holds `path`, and its name there.
+pub(crate) fn open_parent(path: &Path) -> io::Result<(withy_os::Dir, &[u8])> {
+    let name = withy_os::raw::bytes(path.file_name().unwrap_or_default());
+    Ok((withy_os::Dir::open(&path.with_file_name("."))?, name))
+}
+
+/// Whether anything is at `path`, a dangling link too. Doubt is an error.
+pub(crate) fn exists(path: &Path) -> Result<bool> {
+    Ok(if_present(path.symlink_metadata()).at("read", path)?.is_some())
+}
+
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

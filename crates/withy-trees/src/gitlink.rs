@@ -1,0 +1,55 @@
+//! The `.git` file by which a worktree or a submodule finds its git directory, and the way back.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use withy_os::raw;
+
+use crate::{Context, Result};
+
+/// Longer than any path.
+pub(crate) const MOST_BYTES: u64 = 8 << 10;
+
+/// Whether `path`, within a tree, is the `.git` of some folder below the root.
+pub(crate) fn is_nested(path: &[u8]) -> bool {
+    path.ends_with(b"/.git")
+}
+
+/// The git directory that `text` names, in the `.git` file at `file`. It need not exist.
+pub(crate) fn target(file: &Path, text: &[u8]) -> Option<PathBuf> {
+    let mut target = file.parent()?.to_owned();
+    for component in raw::path(text.strip_prefix(b"gitdir: ")?.trim_ascii_end()).components() {
+        match component {
+            Component::ParentDir => _ = target.pop(),
+            Component::CurDir => {}
+            _ => target.push(component),
+        }
+    }
+    Some(target)
+}
+
+/// Points the `.git` file in `folder` at `git_dir`.
+pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
+    let write = || {
+        let dir = withy_os::Dir::open(folder)?;
+        // Never through a link that has taken the file's place.
+        dir.remove_file(b".git")?;
+        std::io::Write::write_all(
+            &mut dir.create_file(b".git", 0o644)?,
+            &[b"gitdir: ", raw::bytes(git_dir), b"\n"].concat(),
+        )
+    };
+    write().at("write", &folder.join(".git"))
+}
+
+/// Tells the admin directory `admin` that its worktree is at `folder`.
+pub(crate) fn point_back(admin: &Path, folder: &Path) -> Result<()> {
+    let file = admin.join("gitdir");
+    fs::write(&file, [raw::bytes(&folder.join(".git")), b"\n"].concat()).at("write", &file)
+}
+
+/// Where the admin directory `admin` says that its worktree is.
+pub(crate) fn registered_folder(admin: &Path) -> Option<PathBuf> {
+    let text = [&b"gitdir: "[..], &fs::read(admin.join("gitdir")).ok()?].concat();
+    Some(target(&admin.join("gitdir"), &text)?.parent()?.into())
+}

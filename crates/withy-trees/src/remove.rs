@@ -1,0 +1,348 @@
+//! Removing a tree so that it can be brought back.
+//!
+//! The folder is renamed first, so that nothing can find it by its path while the snapshot is
+//! taken; on any refusal it is renamed back. Nothing is deleted here: that is the trash's job.
+
+use withy_git::Git;
+use withy_os::{FileLock, Sharing};
+use withy_store::{EventKind, Id, TreeRecord, TreeState};
+
+use crate::journal::Intent;
+use crate::owned::{Owned, own_branch};
+use crate::snapshot::{Inventory, Taking};
+use crate::trash::Trash;
+use crate::vault::Vault;
+use crate::{
+    Context, Error, ErrorKind, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash,
+    files,
+};
+
+/// How to remove a tree.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Removal<'a> {
+    /// Give up the ignored files, instead of saving them.
+    pub drop_ignored: bool,
+    /// Delete the tree's branch as well.
+    pub discard: bool,
+    /// Asked if the snapshot fails: whether to remove the tree all the same.
+    pub force: Option<&'a dyn Fn(&Error) -> bool>,
+}
+
+/// What came of a removal.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Removed {
+    /// None if the tree had no files, or a failed snapshot was accepted.
+    pub snapshot: Option<Snapshot>,
+    pub preview: Preview,
+    /// Whether the tree's branch is gone.
+    pub deleted_branch: bool,
+}
+
+/// A last word on what the snapshot found, before anything is final.
+pub(crate) type Veto<'a> = &'a dyn Fn(&Inventory, &Git) -> Result<()>;
+
+/// A tree that nobody else is using.
+pub(crate) struct Vacated {
+    pub(crate) owned: Owned,
+    pub(crate) trash: Trash,
+    _no_visitors: FileLock,
+}
+
+impl std::fmt::Debug for Removal<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Removal")
+            .field("drop_ignored", &self.drop_ignored)
+            .field("discard", &self.discard)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Removal<'_> {
+    fn ignored(&self) -> Ignored {
+        if self.drop_ignored { Ignored::Drop } else { Ignored::Save }
+    }
+}
+
+impl Trees {
+    /// What [`Self::remove`] would do, and the refusal that it would meet, if any.
+    pub fn preview_removal(
+        &self,
+        lease: &Lease,
+        removal: &Removal<'_>,
+    ) -> Result<(Preview, Option<Error>)> {
+        let record = self.record(lease.id())?;
+        let explain = |error| explain(error, &record, removal);
+        if self.has_nothing(&record)? {
+            return Ok((Preview::default(), None));
+        }
+        let owned = Owned::removable(record.clone()).map_err(explain)?;
+        let inventory = self
+            .inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)
+            .map_err(explain)?;
+        let refusal = self
+            .vacate(record.clone())
+            .err()
+            .or(self.select(&inventory, &owned, removal.ignored()).err());
+        Ok((inventory.select(&record, !removal.drop_ignored).preview, refusal.map(explain)))
+    }
+
+    pub fn remove(&self, lease: &Lease, removal: &Removal<'_>) -> Result<Removed> {
+        let record = self.record(lease.id())?;
+        let removed = if record.state.is_gone() && removal.discard {
+            self.discard_removed(lease, &record)
+        } else if self.has_nothing(&record)? {
+            let last = self.snapshots(&record.id)?.pop();
+            self.store.transaction(|| {
+                self.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
+                self.store.set_tree_state(&record.id, TreeState::Removed)
+            })?;
+            self.set_birth(&record.id, None)?;
+            Ok(Removed { snapshot: last, preview: Preview::default(), deleted_branch: false })
+        } else {
+            let reason = if removal.discard { Reason::Discard } else { Reason::Rm };
+            self.remove_for(lease, reason, removal, &|_, _| Ok(()))
+        };
+        removed.map_err(|error| explain(error, &record, removal))
+    }
+
+    /// Whether there is neither a folder nor git data: they were never made, or the user has
+    /// deleted both. The folders around them are there, so no disk is missing.
+    fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
+        let admin = record.proof.as_ref().map(|proof| crate::owned::admin_path(record, proof));
+        Ok(matches!(record.state, TreeState::Incomplete | TreeState::Ready)
+            && record.repo.is_dir()
+            && record.path.with_file_name("").is_dir()
+            && !files::exists(&record.path)?
+            && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
+    }
+
+    pub(crate) fn remove_for(
+        &self,
+        lease: &Lease,
+        reason: Reason,
+        removal: &Removal<'_>,
+        veto: Veto<'_>,
+    ) -> Result<Removed> {
+        let mut vacated = self.vacate(self.record(lease.id())?)?;
+        let record = vacated.owned.record.clone();
+        self.begin(lease, &Intent::Remove(Box::new(vacated.trash.clone())))?;
+        crash::point("remove.intent");
+
+        let commit = |vacated: &mut Vacated| {
+            let (snapshot, preview) = self.move_to_trash(lease, vacated, reason, removal, veto)?;
+            self.store.transaction(|| {
+                let is_close = reason == Reason::Close;
+                let (state, kind) = if is_close {
+                    (TreeState::Closed, EventKind::Closed)
+                } else {
+                    (TreeState::Removed, EventKind::Removed)
+                };
+                self.store.set_trash(&vacated.trash.id, &record.id, &vacated.trash)?;
+                self.store
+                    .set_intent(&record.id, &Intent::Remove(Box::new(vacated.trash.clone())))?;
+                self.store.set_tree_state(&record.id, state)?;
+                self.store
+                    .set_removal(&record.id, snapshot.as_ref().map(|snapshot| &snapshot.id))?;
+                let text = match &snapshot {
+                    Some(_) => format!(
+                        "by {}; `withy restore {}` brings it back",
+                        reason.as_str(),
+                        record.id
+                    ),
+                    None => "by force, without a snapshot".into(),
+                };
+                Ok::<_, Error>(self.store.add_event(&record.id, kind, &text)?)
+            })?;
+            Ok((snapshot, preview))
+        };
+        let committed: Result<_> = commit(&mut vacated);
+        crash::point("remove.decided");
+        let settled = self.settle_removal(lease, &record, &vacated.trash);
+        match (committed, settled) {
+            (Ok((snapshot, preview)), Ok(deleted_branch)) => {
+                Ok(Removed { snapshot, preview, deleted_branch })
+            }
+            (Err(error), Ok(_)) => Err(error),
+            (Err(error), Err(stuck)) => {
+                Err(Error { kind: ErrorKind::Failed, ..error }.note(stuck).hint(LATER))
+            }
+            (Ok(_), Err(stuck)) => Err(Error { code: "unfinished", ..stuck }.hint(LATER)),
+        }
+    }
+
+    /// Proves a tree, and makes sure that nobody is working in it.
+    pub(crate) fn vacate(&self, record: TreeRecord) -> Result<Vacated> {
+        let owned = Owned::removable(record)?;
+        let no_visitors = self.exclude_visitors(&owned.record.id)?;
+        let spared = withy_os::lineage().cannot("read the process table")?;
+        let occupants =
+            withy_os::occupants(&owned.record.path, &spared).cannot("read the process table")?;
+        let Some(no_visitors) = no_visitors.filter(|_| occupants.is_empty()) else {
+            let message = if occupants.is_empty() {
+                "`withy exec` is running in it"
+            } else {
+                "other processes are working in it"
+            };
+            return Err(Error::refused("in-use", message)
+                .listing(occupants)
+                .hint("end them, or leave the folder, and try again"));
+        };
+        Ok(Vacated { trash: Trash::new(&owned, spared)?, owned, _no_visitors: no_visitors })
+    }
+
+    /// Renames the tree into the trash and snapshots it there. The journal must know of this.
+    pub(crate) fn move_to_trash(
+        &self,
+        lease: &Lease,
+        vacated: &mut Vacated,
+        reason: Reason,
+        removal: &Removal<'_>,
+        veto: Veto<'_>,
+    ) -> Result<(Option<Snapshot>, Preview)> {
+        let Vacated { owned, trash, .. } = vacated;
+        files::rename(&owned.record.path, trash.folder.as_path())?;
+        crash::point("remove.moved");
+        if !trash.holds_the_tree() {
+            return Err(changed("its folder"));
+        }
+        let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
+        let attempt = |ignored| {
+            let inventory = self.inventory(owned, trash.folder.as_path(), &git, &vault)?;
+            let selection = self.select(&inventory, owned, ignored)?;
+            let in_trash = git.in_worktree(&owned.admin, trash.folder.as_path());
+            veto(&inventory, &in_trash)?;
+            let taking = Taking {
+                id: &trash.id,
+                reason,
+                owned,
+                inventory: &inventory,
+                git: &git,
+                vault: &vault,
+            };
+            let snapshot = self.take(&taking, &selection)?;
+            require_unchanged(&inventory, &in_trash)?;
+            let branch = own_branch(&owned.record);
+            let tip = inventory.branches.iter().find(|known| Some(&known.name) == branch.as_ref());
+            Ok::<_, Error>((snapshot, selection.preview, tip.map(|branch| branch.tip.clone())))
+        };
+        // Force is for a snapshot that cannot be had, not for one that should be tried again.
+        let is_forced = |error: &Error| {
+            !matches!(error.code, "changed" | "cancelled")
+                && removal.force.is_some_and(|accepts| accepts(error))
+        };
+        let (snapshot, preview, tip) = match attempt(removal.ignored()) {
+            Ok(taken) => taken,
+            Err(error) if !is_forced(&error) => return Err(error),
+            Err(error) if error.code == "over-budget" => attempt(Ignored::Drop)?,
+            Err(_) => return Ok((None, Preview::default())),
+        };
+        trash.manifest = Some(snapshot.manifest);
+        trash.discarded = tip.filter(|_| removal.discard);
+        Ok((Some(snapshot), preview))
+    }
+
+    /// Ends a removal: forwards if it is on record in the trash, and else backwards. Says whether
+    /// the branch was deleted.
+    pub(crate) fn settle_removal(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        trash: &Trash,
+    ) -> Result<bool> {
+        let git = self.git_for(lease).to_the_end();
+        let on_record: Vec<Trash> = self.store.trash_of(&record.id)?;
+        let mut deleted_branch = false;
+        if on_record.iter().any(|item| item.id == trash.id) {
+            self.unregister(&git, record, trash)?;
+            crash::point("remove.unregistered");
+            if let Some(tip) = &trash.discarded {
+                deleted_branch = self.delete_branch(&git, record, tip)?;
+                crash::point("remove.branch-deleted");
+            }
+            self.set_birth(&record.id, None)?;
+            self.tidy_snapshot(&git, record, &trash.id)?;
+        } else {
+            self.take_out_of_trash(&git, record, trash)?;
+        }
+        self.store.transaction(|| self.store.clear_intent(&record.id))?;
+        Ok(deleted_branch)
+    }
+
+    /// Undoes [`Self::move_to_trash`], however far that came.
+    pub(crate) fn take_out_of_trash(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        trash: &Trash,
+    ) -> Result<()> {
+        if files::exists(trash.folder.as_path())? {
+            files::rename(trash.folder.as_path(), &record.path)?;
+        }
+        crash::point("remove.moved-back");
+        self.drop_snapshot(git, record, &trash.id)
+    }
+
+    /// Deletes the tree's branch if it is at `tip`, and no other worktree is on it.
+    fn delete_branch(&self, git: &Git, record: &TreeRecord, tip: &withy_git::Oid) -> Result<bool> {
+        let Some(branch) = own_branch(record) else { return Ok(false) };
+        let git = self.administer(git, &record.repo)?.in_git_dir(&record.repo);
+        match git.tip(&branch)? {
+            None => Ok(true),
+            Some(now) if now != *tip || !git.worktrees_on(&branch)?.is_empty() => Ok(false),
+            Some(_) => {
+                Ok(git.move_ref(&branch, Some(tip), None, "withy discard").map(|()| true)?)
+            }
+        }
+    }
+
+    fn discard_removed(&self, lease: &Lease, record: &TreeRecord) -> Result<Removed> {
+        let snapshot = self.removal_snapshot(record)?;
+        let manifest = self.manifest(&snapshot, &Vault::open(&self.home)?)?;
+        let deleted_branch = match own_branch(record).and_then(|name| manifest.branch(&name)) {
+            Some(branch) => self.delete_branch(&self.git_for(lease), record, &branch.tip)?,
+            None => false,
+        };
+        Ok(Removed { snapshot: Some(snapshot), preview: Preview::default(), deleted_branch })
+    }
+
+    fn exclude_visitors(&self, id: &Id) -> Result<Option<FileLock>> {
+        self.home.try_lock(&crate::lease::visit_lock(id), Sharing::Exclusive)
+    }
+}
+
+const LATER: &str = "any later withy command will try to finish this";
+
+fn require_unchanged(inventory: &Inventory, git: &Git) -> Result<()> {
+    let (scan, admin) = (&inventory.scan, &inventory.admin.scan);
+    let watched = inventory.entries().filter(|(_, fate)| *fate != crate::snapshot::Fate::Cache);
+    if let Some(path) = scan.first_changed(watched.map(|(found, _)| found)) {
+        return Err(if path.is_empty() { changed("its folder") } else { changed(path) });
+    }
+    if admin.first_changed(admin.found.iter()).is_some() || git.head()? != inventory.head {
+        return Err(changed("its HEAD or index"));
+    }
+    Ok(())
+}
+
+fn changed(what: impl std::fmt::Display) -> Error {
+    Error::refused("changed", format!("{what} changed meanwhile"))
+        .hint("try again when nothing writes to it")
+}
+
+/// Says what was not done, and which flag would change that.
+fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
+    let (name, command) = (&record.name, if removal.discard { "discard" } else { "rm" });
+    if error.code == "unfinished" {
+        return error.during(format_args!("{name} is saved, but its removal is not finished"));
+    }
+    let error = error.during(format_args!("{name} was not removed"));
+    match (error.code, &error.hint) {
+        ("over-budget", _) => error.hint(format!("run `withy {command} {name} --drop-ignored` to give these files up")),
+        ("unreadable" | "damaged-index" | "git" | "io", None) => {
+            error.hint(format!("mend that, or run `withy {command} {name} --force` to give up all that is not committed"))
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,246 @@
+//! Bringing a snapshot back: as the removed tree, over the live one, or as a new one.
+//!
+//! All is first written beside its place and checked (`build`). A crash up to there is undone.
+//! Then the journal turns, and the rest is a few renames that recovery can repeat (`place`).
+
+mod place;
+mod plan;
+
+use serde::{Deserialize, Serialize};
+use withy_git::Oid;
+use withy_os::raw::Bytes;
+use withy_store::{Id, Name, Proof, TreeRecord};
+
+pub(crate) use place::write_reflog;
+pub(crate) use plan::require_objects;
+
+use crate::journal::Intent;
+use crate::remove::Vacated;
+use crate::snapshot::{Manifest, unpack};
+use crate::trash::{Trash, aside};
+use crate::vault::{Digest, Vault};
+use crate::{Context, Error, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
+
+/// What came of a restore.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Restored {
+    pub tree: TreeRecord,
+    /// None if the tree was still in the trash with changes of its own, and came back from there.
+    pub snapshot: Option<Snapshot>,
+    /// After a rewind, the snapshot of what was there.
+    pub replaced: Option<Snapshot>,
+}
+
+/// A restore in the journal.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Restoration {
+    /// Names the folders in which it is built.
+    id: Id,
+    snapshot: Id,
+    manifest: Digest,
+    fork: Option<Fork>,
+    /// The live tree that it replaces.
+    replaces: Option<Trash>,
+    moves: Vec<RefMove>,
+    /// Set once all is built.
+    built: Option<Built>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Fork {
+    original_branch: Option<Bytes>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct RefMove {
+    name: Bytes,
+    from: Option<Oid>,
+    to: Oid,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Built {
+    proof: Proof,
+    birth: Option<Digest>,
+}
+
+impl Restoration {
+    fn new(snapshot: &Snapshot) -> Result<Self> {
+        Ok(Self {
+            id: Id::random().cannot("make an id")?,
+            snapshot: snapshot.id.clone(),
+            manifest: snapshot.manifest,
+            fork: None,
+            replaces: None,
+            moves: Vec::new(),
+            built: None,
+        })
+    }
+
+    fn folder(&self, record: &TreeRecord) -> std::path::PathBuf {
+        record.path.with_file_name(format!(".restore-{}", self.id))
+    }
+
+    fn admin(&self, record: &TreeRecord) -> std::path::PathBuf {
+        aside(record, &format!("restore-{}", self.id))
+    }
+
+    fn intent(&self) -> Intent {
+        Intent::Restore(Box::new(self.clone()))
+    }
+}
+
+impl Trees {
+    /// Brings a removed tree back, or with `snapshot` rewinds a live one.
+    pub fn restore(&self, lease: &Lease, snapshot: Option<&Id>) -> Result<Restored> {
+        let name = self.record(lease.id())?.name;
+        let restore = || {
+            // Trash that cannot be emptied yet stays where it is, and is in nobody's way.
+            if self.purge(lease).unwrap_or(false) && snapshot.is_none() {
+                return Ok(Restored {
+                    tree: self.record(lease.id())?,
+                    snapshot: None,
+                    replaced: None,
+                });
+            }
+            let (record, vault) = (self.record(lease.id())?, Vault::open(&self.home)?);
+            let snapshot = self.choose(&record, snapshot, false)?;
+            let manifest = self.manifest(&snapshot, &vault)?;
+            let vacated =
+                (!record.state.is_gone()).then(|| self.vacate(record.clone())).transpose()?;
+            let mut restoration = Restoration::new(&snapshot)?;
+            restoration.moves = self.plan_return(&record, &manifest, &vault)?;
+            restoration.replaces = vacated.as_ref().map(|vacated| vacated.trash.clone());
+            self.begin(lease, &restoration.intent())?;
+            let replaced =
+                self.carry_out_restore(lease, restoration, &manifest, vacated, &vault)?;
+            Ok(Restored { tree: self.record(lease.id())?, snapshot: Some(snapshot), replaced })
+        };
+        restore().map_err(|error: Error| error.during(format_args!("{name} was not restored")))
+    }
+
+    /// Makes a new manual tree called `name` from a snapshot of `original`, by default its last.
+    pub fn fork(
+        &self,
+        original: &TreeRecord,
+        snapshot: Option<&Id>,
+        name: Name,
+    ) -> Result<Restored> {
+        let fork = || {
+            // Files that the disk had no room to copy are in the vault only after this.
+            if self.store.trees_with_trash()?.contains(&original.id) {
+                let _ = self.purge(&self.lease(original)?);
+            }
+            let vault = Vault::open(&self.home)?;
+            let snapshot = self.choose(&self.record(&original.id)?, snapshot, true)?;
+            let manifest = self.manifest(&snapshot, &vault)?;
+            let lease = self.wait_for_lease(&Id::random().cannot("make an id")?)?;
+            let restoration = self.plan_fork(
+                &lease,
+                original,
+                name.clone(),
+                Restoration::new(&snapshot)?,
+                &manifest,
+            )?;
+            self.carry_out_restore(&lease, restoration, &manifest, None, &vault)?;
+            Ok(Restored {
+                tree: self.record(lease.id())?,
+                snapshot: Some(snapshot),
+                replaced: None,
+            })
+        };
+        fork().map_err(|error: Error| error.during(format_args!("{name} was not made")))
+    }
+
+    /// Builds and places a restore that is in the journal. Gives the snapshot of what it replaced.
+    fn carry_out_restore(
+        &self,
+        lease: &Lease,
+        mut restoration: Restoration,
+        manifest: &Manifest,
+        vacated: Option<Vacated>,
+        vault: &Vault,
+    ) -> Result<Option<Snapshot>> {
+        crash::point("restore.intent");
+        let record = self.record(lease.id())?;
+        let prepare = |restoration: &mut Restoration, mut vacated: Option<Vacated>| {
+            let built = self.build(lease, &record, restoration, manifest, vault)?;
+            crash::point("restore.built");
+            let mut replaced = None;
+            if let Some(vacated) = &mut vacated {
+                replaced = self
+                    .move_to_trash(lease, vacated, Reason::Rewind, &Removal::default(), &|_, _| {
+                        Ok(())
+                    })?
+                    .0;
+            }
+            let replaces = vacated.map(|vacated| vacated.trash);
+            let next = Restoration { built: Some(built), replaces, ..restoration.clone() };
+            self.turn_to_placing(&record, &next, manifest)?;
+            *restoration = next;
+            Ok::<_, Error>(replaced)
+        };
+        let prepared = prepare(&mut restoration, vacated);
+        crash::point("restore.decided");
+        match (prepared, self.settle_restore(lease, &record, restoration)) {
+            (Err(error), Err(stuck)) => Err(error.note(stuck)),
+            (prepared, settled) => settled.and(prepared),
+        }
+    }
+
+    fn build(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        restoration: &Restoration,
+        manifest: &Manifest,
+        vault: &Vault,
+    ) -> Result<Built> {
+        let git = self.git_for(lease).in_git_dir(&record.repo);
+        let (folder, admin) = (restoration.folder(record), restoration.admin(record));
+        let explain = |error| plan::explain_missing(error, &git);
+        plan::require_objects(&git, manifest).map_err(explain)?;
+        withy_os::create_private_dir(&folder.with_file_name(""))
+            .at("create a folder for", &record.path)?;
+        files::create_parent(&admin)?;
+        let birth = unpack(manifest, &folder, &git.in_worktree(&record.repo, &folder), vault)
+            .map_err(explain)?;
+        manifest.admin.unpack(&admin, vault)?;
+
+        let id =
+            withy_os::Dir::open(&folder).and_then(|dir| dir.own_stat()).at("read", &folder)?.id;
+        let token = match (&restoration.fork, &record.proof) {
+            (None, Some(proof)) => proof.token.clone(),
+            _ => crate::create::new_token()?,
+        };
+        let name = if restoration.fork.is_some() {
+            record.name.as_str().as_bytes().into()
+        } else {
+            manifest.admin.name.clone()
+        };
+        Ok(Built { proof: Proof { admin: name, token, folder: id }, birth })
+    }
+
+    /// Ends a restore: forwards if all is built, and else backwards.
+    pub(crate) fn settle_restore(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        restoration: Restoration,
+    ) -> Result<()> {
+        if let Some(built) = restoration.built.clone() {
+            return self.place(lease, record, restoration, built);
+        }
+        files::remove_folder(&restoration.folder(record))?;
+        files::remove_folder(&restoration.admin(record))?;
+        crash::point("restore.cleared");
+        if let Some(trash) = &restoration.replaces {
+            self.take_out_of_trash(&self.git_for(lease), record, trash)?;
+        }
+        Ok(self.store.transaction(|| {
+            self.store.clear_intent(&record.id)?;
+            restoration.fork.as_ref().map_or(Ok(()), |_| self.store.forget_tree(&record.id))
+        })?)
+    }
+}

@@ -1,0 +1,216 @@
+//! Deciding what a restore does, and refusing one that would overwrite something.
+
+use std::cell::OnceCell;
+
+use withy_git::{Git, Object, Repository};
+use withy_store::{Id, Name, TreeRecord};
+
+use super::{Fork, RefMove, Restoration};
+use crate::owned::own_branch;
+use crate::snapshot::Manifest;
+use crate::vault::Vault;
+use crate::{Context, Error, Lease, Naming, NewTree, Result, Snapshot, Source, Trees, files};
+
+impl Trees {
+    /// The snapshot `id` of a tree, or else the one that a restore of it means.
+    pub(super) fn choose(
+        &self,
+        record: &TreeRecord,
+        id: Option<&Id>,
+        is_fork: bool,
+    ) -> Result<Snapshot> {
+        let name = &record.name;
+        let list = format!("`withy snapshots {name}` lists those there are");
+        match id {
+            Some(id) => self.find_snapshot(&record.id, id)?.ok_or_else(|| {
+                Error::usage("unknown-snapshot", format!("{name} has no snapshot {id}")).hint(list)
+            }),
+            None if record.state.is_gone() => self.removal_snapshot(record),
+            None if is_fork => self.snapshots(&record.id)?.pop().ok_or_else(|| {
+                Error::usage("no-snapshot", format!("{name} has no snapshot"))
+                    .hint(format!("take one with `withy snapshot {name}`"))
+            }),
+            None => Err(Error::refused("not-removed", "it has not been removed").hint(format!(
+                "to rewind it, add `--snapshot ID`, or to copy it, `--as NEW`; {list}"
+            ))),
+        }
+    }
+
+    /// The snapshot that was taken when a tree was removed.
+    pub fn removal_snapshot(&self, record: &TreeRecord) -> Result<Snapshot> {
+        let found =
+            record.removal.as_ref().map(|id| self.find_snapshot(&record.id, id)).transpose()?;
+        found.flatten().ok_or_else(|| {
+            let why = if record.removal.is_some() {
+                "its snapshot has expired"
+            } else {
+                "it was removed without a snapshot"
+            };
+            let error = Error::failed("no-snapshot", why);
+            match &record.branch {
+                Some(branch) => error.hint(format!(
+                    "if its branch is still there, `withy new --base {branch}` gives its commits"
+                )),
+                None => error,
+            }
+        })
+    }
+
+    pub(crate) fn manifest(&self, snapshot: &Snapshot, vault: &Vault) -> Result<Manifest> {
+        vault.value(snapshot.manifest).cannot(format_args!("read the snapshot {}", snapshot.id))
+    }
+
+    /// Another tree of the same repository that has this one's name now.
+    pub(crate) fn live_namesake(&self, record: &TreeRecord) -> Result<Option<TreeRecord>> {
+        let mut named = self.store.trees_named(record.name.as_str())?.into_iter();
+        Ok(named.find(|other| {
+            other.repo == record.repo && other.id != record.id && !other.state.is_gone()
+        }))
+    }
+
+    /// The branches that must move for a tree to be as in `manifest` again.
+    pub(super) fn plan_return(
+        &self,
+        record: &TreeRecord,
+        manifest: &Manifest,
+        vault: &Vault,
+    ) -> Result<Vec<RefMove>> {
+        let refuse = |code, message: String| {
+            Err(Error::refused(code, message).hint(format!(
+                "run `withy restore {} --as NEW` to get it under another name",
+                record.id
+            )))
+        };
+        require_repository(record)?;
+        if let Some(other) = self.live_namesake(record)? {
+            return refuse("name-taken", format!("the tree {} has its name now", other.id));
+        }
+        if record.state.is_gone() && files::exists(&record.path)? {
+            return refuse("occupied", format!("something else is at {}", record.path.display()));
+        }
+
+        let git = self.git.in_git_dir(&record.repo);
+        let own = own_branch(record);
+        let at_removal =
+            self.removal_snapshot(record).and_then(|snapshot| self.manifest(&snapshot, vault)).ok();
+        let mut moves = Vec::new();
+        for branch in &manifest.branches {
+            let (name, now) = (&branch.name, git.tip(&branch.name)?);
+            let is_head = manifest.head.branch.as_ref() == Some(name);
+            // The tree's own branch may go back from where the last snapshot of the tree has it.
+            let is_saved = own.as_ref() == Some(name)
+                && (!record.state.is_gone()
+                    || at_removal
+                        .as_ref()
+                        .and_then(|last| last.branch(name))
+                        .map(|last| &last.tip)
+                        == now.as_ref());
+            let elsewhere =
+                git.worktrees_on(name)?.into_iter().find(|folder| *folder != record.path);
+            let short = name.to_string().replacen("refs/heads/", "", 1);
+            let is_free = now.is_none() || now.as_ref() == Some(&branch.tip) || is_saved;
+            match elsewhere {
+                Some(folder) if is_head => {
+                    return refuse(
+                        "branch-in-use",
+                        format!("the branch {short} is checked out in {}", folder.display()),
+                    );
+                }
+                None if is_free => {
+                    moves.push(RefMove { name: name.clone(), from: now, to: branch.tip.clone() })
+                }
+                _ if is_head => {
+                    return refuse(
+                        "branch-moved",
+                        format!("the branch {short} has moved since the snapshot"),
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(moves)
+    }
+
+    /// Reserves the name of a fork, and writes its restore to the journal.
+    pub(super) fn plan_fork(
+        &self,
+        lease: &Lease,
+        original: &TreeRecord,
+        name: Name,
+        restoration: Restoration,
+        manifest: &Manifest,
+    ) -> Result<Restoration> {
+        require_repository(original)?;
+        let original_branch = own_branch(original);
+        // During a rebase HEAD is detached, and the branch is where the rebase began.
+        let own_tip = original_branch
+            .as_ref()
+            .and_then(|name| manifest.branch(name))
+            .map(|branch| &branch.tip);
+        let tip =
+            if manifest.head.branch.is_some() { manifest.head.commit.as_ref() } else { own_tip };
+        let work_tree = Some(original.source.clone()).filter(|source| *source != original.repo);
+        let repository = Repository { common_dir: original.repo.clone(), work_tree };
+        let source = Source { repository, subfolder: Default::default() };
+        let mut new = NewTree::new(source, original.base.clone(), Naming::Exactly(name));
+        new.on_branch = manifest.head.branch.is_some() || tip.is_some();
+
+        let planned = OnceCell::new();
+        self.reserve(lease.id(), &new, false, |record| {
+            let moves = own_branch(record).zip(tip).map(|(name, to)| RefMove {
+                name,
+                from: None,
+                to: to.clone(),
+            });
+            let fork = Some(Fork { original_branch: original_branch.clone() });
+            let restoration = planned.get_or_init(|| Restoration {
+                fork,
+                moves: Vec::from_iter(moves),
+                ..restoration.clone()
+            });
+            Ok(self.store.set_intent(&record.id, &restoration.intent())?)
+        })?;
+        Ok(planned.into_inner().unwrap_or(restoration))
+    }
+}
+
+fn require_repository(record: &TreeRecord) -> Result<()> {
+    if record.repo.is_dir() {
+        return Ok(());
+    }
+    Err(Error::refused(
+        "source-missing",
+        format!("its repository {} is gone", record.repo.display()),
+    )
+    .hint("if it was moved, run `withy doctor --yes` in its new place"))
+}
+
+/// The objects that were pinned for `manifest`, if the repository still has them all.
+pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Object>> {
+    let found =
+        git.look_up(&manifest.objects.iter().map(|oid| oid.as_str()).collect::<Vec<_>>())?;
+    let missing: Vec<_> = manifest
+        .objects
+        .iter()
+        .zip(&found)
+        .filter_map(|(oid, found)| found.is_none().then_some(oid))
+        .collect();
+    match missing.is_empty() {
+        true => Ok(found.into_iter().flatten().collect()),
+        false => {
+            Err(Error::failed("missing-objects", "the repository no longer has these objects")
+                .listing(missing))
+        }
+    }
+}
+
+/// Adds to an error about git objects why they may be missing.
+pub(super) fn explain_missing(error: Error, git: &Git) -> Error {
+    match error.code {
+        "missing-objects" | "git" if git.to_the_end().is_incomplete_clone().unwrap_or(false) => error
+            .note("The repository is a shallow or partial clone, which leaves objects on its remote.")
+            .hint("reach the remote, run `git fetch --unshallow` or `git fetch --refetch`, and restore again"),
+        "missing-objects" => error.hint("refs below refs/withy/ were deleted; fetch the objects from a clone that has them"),
+        _ => error,
+    }
+}

@@ -1,0 +1,103 @@
+//! Each tree's record once more, in a file of its own, and the dropping of records.
+//!
+//! The file is read only by `doctor`, which can rebuild a lost database from it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use withy_git::{Oid, Repository};
+use withy_os::raw::Bytes;
+use withy_store::{Id, Name, Proof, TreeRecord};
+
+use crate::owned::{admin_path, has_token};
+use crate::{Error, Lease, Result, Trees, files};
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Copy {
+    name: Name,
+    repo: Bytes,
+    source: Bytes,
+    path: Bytes,
+    branch: Option<String>,
+    base: Oid,
+    proof: Proof,
+    created_at: Timestamp,
+}
+
+impl Trees {
+    /// Records what proves a tree to be Withy's, with the places that `record` gives.
+    pub(crate) fn set_proof(&self, record: &TreeRecord, proof: &Proof) -> Result<()> {
+        let copy = Copy {
+            name: record.name.clone(),
+            repo: record.repo.as_path().into(),
+            source: record.source.as_path().into(),
+            path: record.path.as_path().into(),
+            branch: record.branch.clone(),
+            base: record.base.clone(),
+            proof: proof.clone(),
+            created_at: record.created_at,
+        };
+        files::write_json(&self.home.data(&record.id).join("tree.json"), &copy)?;
+        Ok(self.store.set_proof(&record.id, Some(proof))?)
+    }
+
+    /// The record of the manual tree `id`, as far as its file tells. Its state is not known.
+    pub(crate) fn record_from_disk(&self, id: &Id) -> Result<Option<TreeRecord>> {
+        let copy: Option<Copy> = files::read_json(&self.home.data(id).join("tree.json"))?;
+        Ok(copy.map(|copy| {
+            let repository = Repository {
+                common_dir: copy.repo.as_path().into(),
+                work_tree: Some(copy.source.as_path().into()),
+            };
+            let mut record = TreeRecord::pending(
+                id.clone(),
+                copy.name,
+                &repository,
+                copy.path.as_path().into(),
+                copy.base,
+            );
+            (record.branch, record.proof, record.created_at) =
+                (copy.branch, Some(copy.proof), copy.created_at);
+            record
+        }))
+    }
+
+    /// Drops a tree from the history, with its job's logs. It touches none of the user's files.
+    pub fn forget(&self, lease: &Lease) -> Result<()> {
+        let record = self.record(lease.id())?;
+        let name = &record.name;
+        let refuse = |why: &str, hint: String| {
+            Err(Error::refused("needed", format!("{name} was not forgotten: {why}")).hint(hint))
+        };
+        if let Some(proof) = record.proof.as_ref().filter(|_| !record.state.is_gone()) {
+            let folder = withy_os::Dir::open(&record.path).and_then(|dir| dir.own_stat());
+            if folder.is_ok_and(|stat| stat.id.is_same(&proof.folder))
+                || has_token(&admin_path(&record, proof), proof)
+            {
+                return refuse(
+                    "its tree still needs the record",
+                    format!("run `withy rm {name}` first, or `withy doctor` if it is missing"),
+                );
+            }
+        }
+        if let Some(last) = self.snapshots(&record.id)?.last() {
+            let until = self.expiry(last).strftime("%Y-%m-%d");
+            return refuse(
+                "its snapshots still need the record",
+                format!("they expire by {until}"),
+            );
+        }
+        if self.store.trees_with_trash()?.contains(&record.id) {
+            return refuse("its files are still in the trash", "run `withy gc --yes` first".into());
+        }
+        let set_aside = self.home.data(&record.id).join("set-aside");
+        if files::exists(&set_aside)? {
+            let hint = format!("look through {}, then delete it", set_aside.display());
+            return refuse("it has files that a failed apply set aside", hint);
+        }
+        self.release_holdings(lease, &record)?;
+        files::remove_folder(&self.home.data(&record.id))?;
+        crate::crash::point("forget.files");
+        self.store.forget_tree(&record.id)?;
+        self.home.drop_locks(&record.id)
+    }
+}

@@ -1,0 +1,96 @@
+//! A worktree's admin directory, and the git objects that anything in it names.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Read;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use withy_git::{IndexFile, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, split_path};
+
+use super::birth::Birth;
+use super::scan::{Scan, Walk};
+use super::sort::Tracked;
+use crate::{Context, Error, Result};
+
+/// Git shortens ids to no fewer digits than this.
+const SHORTEST_ID: usize = 4;
+
+/// One admin directory, read.
+#[derive(Debug)]
+pub(crate) struct Admin {
+    pub(crate) name: Bytes,
+    pub(crate) scan: Scan,
+    pub(crate) tracked: Tracked,
+    /// The ids in its refs and reflogs.
+    pub(crate) history: BTreeSet<String>,
+    /// Those in its index and all its other files, apart from the objects of the birth commit.
+    pub(crate) other_ids: BTreeSet<String>,
+}
+
+impl Admin {
+    /// Reads the admin directory at `path`, whose ids are as long as `sample`.
+    pub(crate) fn read(path: &Path, sample: &Oid, birth: Option<&Birth>) -> Result<Self> {
+        let walk = Walk { unlock: true, ..Walk::default() };
+        let scan =
+            Dir::open(path).and_then(|dir| Scan::new(&dir, walk)).at("read", path)?.whole()?;
+        let known: HashSet<_> = birth.into_iter().flat_map(Birth::objects).collect();
+        let (mut tracked, mut history, mut other_ids) =
+            (Vec::new(), BTreeSet::new(), BTreeSet::new());
+
+        // Submodules have object stores of their own, and those are saved whole.
+        let own = scan
+            .found
+            .iter()
+            .filter(|found| found.stat.kind == Kind::File && !found.path.starts_with(b"modules/"));
+        for file in own {
+            let place = path.join(file.path.as_path());
+            let mut bytes = Vec::new();
+            scan.open(file).and_then(|mut file| file.read_to_end(&mut bytes)).at("read", &place)?;
+            if &file.path[..] == b"index" || file.path.starts_with(b"sharedindex.") {
+                let damaged = || {
+                    Error::failed(
+                        "damaged-index",
+                        format!("{} is not an index that Withy can read", place.display()),
+                    )
+                };
+                let index = IndexFile::parse(&bytes, sample.raw_len()).ok_or_else(damaged)?;
+                let new = index.objects().filter(|object| !known.contains(object));
+                other_ids.extend(new.filter_map(Oid::from_raw).map(|oid| oid.to_string()));
+                tracked.extend(index.files.into_iter().map(|file| file.path));
+            } else if [&b"logs/"[..], b"refs/", b"HEAD", b"ORIG_HEAD"]
+                .iter()
+                .any(|start| file.path.starts_with(start))
+            {
+                history.extend(full_ids(&bytes, sample));
+            } else if split_path(&file.path).1.contains_str("todo") {
+                other_ids.extend(hex_words(&bytes).filter(|word| word.len() >= SHORTEST_ID));
+            } else {
+                other_ids.extend(full_ids(&bytes, sample));
+            }
+        }
+        // Sorted already, unless the index is split.
+        tracked.sort();
+        let name = path.file_name().unwrap_or_default().into();
+        Ok(Self { name, scan, tracked: Tracked(tracked), history, other_ids })
+    }
+
+    /// Whether its refs are in binary tables, which only git can read.
+    pub(crate) fn has_ref_tables(&self) -> bool {
+        self.scan.position(b"reftable").is_some()
+    }
+}
+
+/// Whatever in `text` is spelled like `sample`. What is no object drops out when it is looked up.
+pub(super) fn full_ids(text: &[u8], sample: &Oid) -> impl Iterator<Item = String> {
+    let length = sample.as_str().len();
+    hex_words(text).filter(move |word| word.len() == length && word.contains(|digit| digit != '0'))
+}
+
+fn hex_words(text: &[u8]) -> impl Iterator<Item = String> {
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric());
+    words
+        .filter(|word| word.iter().all(u8::is_ascii_hexdigit))
+        .map(|word| word.to_str_lossy().into_owned())
+}

@@ -1,0 +1,60 @@
+//! Which folders are caches that a tool can make again.
+
+use std::io::Read;
+
+use serde::Deserialize;
+use withy_os::{Dir, split_path};
+
+/// See <https://bford.info/cachedir/>.
+const TAG: &[u8] = b"CACHEDIR.TAG";
+const SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
+
+/// Each folder, with the file beside it that shows whose it is.
+const KNOWN: &[(&str, Option<&str>)] = &[
+    ("node_modules", Some("package.json")),
+    (".next", Some("package.json")),
+    ("target", Some("Cargo.toml")),
+    ("target", Some("pom.xml")),
+    (".gradle", Some("settings.gradle")),
+    (".gradle", Some("settings.gradle.kts")),
+    (".venv", Some("pyproject.toml")),
+    (".venv", Some("requirements.txt")),
+    ("__pycache__", None),
+    ("Library", Some("ProjectSettings/ProjectVersion.txt")),
+];
+
+/// A kind of cache that the user adds to the known ones.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CacheRule {
+    /// The folder's name.
+    folder: String,
+    /// A path, from the folder's parent, that must exist.
+    marker: Option<String>,
+}
+
+/// Whether the folder at `path` looks like a cache. It counts as one only if it is also ignored.
+pub(super) fn is_cache(root: &Dir, path: &[u8], is_tagged: bool, extra: &[CacheRule]) -> bool {
+    let (parent, name) = split_path(path);
+    let extra = extra.iter().map(|rule| (rule.folder.as_str(), rule.marker.as_deref()));
+    let is_beside = |marker: &str| {
+        root.descend(parent)
+            .and_then(|dir| dir.stat_path(marker.as_bytes()))
+            .is_ok_and(|stat| stat.is_some())
+    };
+    let mut rules = KNOWN.iter().copied().chain(extra);
+    rules.any(|(folder, marker)| folder.as_bytes() == name && marker.is_none_or(is_beside))
+        || (is_tagged && has_signature(root, path))
+}
+
+/// The folder that the entry at `path` would tag as a cache.
+pub(super) fn tagged_by(path: &[u8]) -> Option<&[u8]> {
+    let (folder, name) = split_path(path);
+    (name == TAG).then_some(folder)
+}
+
+fn has_signature(root: &Dir, folder: &[u8]) -> bool {
+    let mut start = [0; SIGNATURE.len()];
+    let read = root.descend(folder).and_then(|dir| dir.open_file(TAG)?.read_exact(&mut start));
+    read.is_ok() && start == *SIGNATURE
+}

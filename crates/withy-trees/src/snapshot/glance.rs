@@ -1,0 +1,42 @@
+//! Looks at a tree's files that need no lease, because they touch nothing.
+
+use jiff::Timestamp;
+use withy_os::{Dir, Time};
+use withy_store::TreeRecord;
+
+use super::Links;
+use super::scan::{Scan, Walk};
+use crate::owned::Owned;
+use crate::vault::Vault;
+use crate::{Context, Result, Trees};
+
+impl Trees {
+    pub fn links(&self, record: &TreeRecord) -> Links {
+        match self.glance(record) {
+            Ok(scan) => Links::of(&scan, &record.path),
+            Err(error) => Links { leaving: Vec::new(), unscanned: vec![error.message] },
+        }
+    }
+
+    /// The disk space of a tree's files, if all of them can be seen.
+    pub fn disk_use(&self, record: &TreeRecord) -> Option<u64> {
+        Some(self.glance(record).ok()?.whole().ok()?.allocated)
+    }
+
+    /// When a file of the tree last changed, or its HEAD last moved.
+    pub(crate) fn last_change(&self, record: &TreeRecord) -> Result<Timestamp> {
+        let scan = self.glance(record)?;
+        let reflog = Dir::open(&Owned::usable(record.clone())?.admin)
+            .and_then(|admin| admin.stat_path(b"logs/HEAD"));
+        let stats = scan.found.iter().map(|found| found.stat).chain(reflog.ok().flatten());
+        let Time { seconds, nanos } = stats.map(|stat| stat.modified).max().unwrap_or_default();
+        Ok(Timestamp::new(seconds, nanos.try_into().unwrap_or_default()).unwrap_or(Timestamp::MAX))
+    }
+
+    fn glance(&self, record: &TreeRecord) -> Result<Scan> {
+        let owned = Owned::usable(record.clone())?;
+        let birth = self.birth(&record.id, &Vault::open(&self.home)?);
+        let walk = Walk { birth: birth.as_ref().map(|(_, birth)| birth), ..Walk::default() };
+        Scan::new(&owned.dir, walk).at("read", &record.path)
+    }
+}

@@ -1,0 +1,242 @@
+//! Everything about a tree that a snapshot, a removal or a close has to know, read once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::Path;
+use std::{fs, thread};
+
+use bytesize::ByteSize;
+use serde::Serialize;
+use withy_git::{Git, Head, Object};
+use withy_os::raw::Bytes;
+use withy_os::{Kind, split_path};
+use withy_store::TreeRecord;
+
+use super::admin::{Admin, full_ids};
+use super::birth::Birth;
+use super::scan::{Found, Scan, Walk};
+use super::sort::{Fate, Sorting, sort};
+use super::{Branch, Dropped, DroppedKind, Links};
+use crate::gitlink;
+use crate::owned::Owned;
+use crate::vault::{Digest, Vault};
+use crate::{Context, Error, Result, Trees, files};
+
+const LARGEST_NAMED: usize = 5;
+
+#[derive(Debug)]
+pub(crate) struct Inventory {
+    pub(crate) birth: Option<(Digest, Birth)>,
+    pub(crate) scan: Scan,
+    pub(crate) sorting: Sorting,
+    pub(crate) admin: Admin,
+    pub(crate) guests: Vec<Admin>,
+    pub(crate) head: Head,
+    pub(crate) branches: Vec<Branch>,
+}
+
+/// What a removal saves, drops and frees.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The files that differ from the fresh checkout, ignored ones included.
+    pub saved_files: usize,
+    pub saved_bytes: u64,
+    pub dropped: Vec<Dropped>,
+    /// The disk space of the tree, before the snapshot takes its share.
+    pub freed_bytes: u64,
+    pub links: Links,
+}
+
+/// Which entries of an inventory a snapshot holds.
+#[derive(Debug)]
+pub(crate) struct Selection {
+    pub(crate) is_saved: Vec<bool>,
+    /// The outermost entries that it does not hold.
+    pub(crate) skipped: Vec<Bytes>,
+    pub(crate) preview: Preview,
+}
+
+impl Trees {
+    /// Reads the tree, which is at `place` for the moment.
+    pub(crate) fn inventory(
+        &self,
+        owned: &Owned,
+        place: &Path,
+        git: &Git,
+        vault: &Vault,
+    ) -> Result<Inventory> {
+        let record = &owned.record;
+        let git = git.in_worktree(&owned.admin, place);
+        let birth = self.birth(&record.id, vault);
+        let born = birth.as_ref().map(|(_, birth)| birth);
+        let (scan, git_side) = thread::scope(|scope| {
+            let git_side = scope.spawn(|| {
+                let mut admin = Admin::read(&owned.admin, &record.base, born)?;
+                let (head, branches) = read_refs(&git, record, &mut admin)?;
+                Ok::<_, Error>((admin, head, branches))
+            });
+            (Scan::new(&owned.dir, Walk { birth: born, skip: None, unlock: true }), git_side.join())
+        });
+        let (admin, head, branches) =
+            git_side.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        let scan = scan.at("read", &record.path)?;
+        let sorting = sort(&scan, &admin.tracked, &git, &self.settings.caches)?;
+        let guests = read_guests(&scan, owned, born)?;
+        Ok(Inventory { birth, scan, sorting, admin, guests, head, branches })
+    }
+}
+
+impl Inventory {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Found, Fate)> {
+        self.scan.found.iter().zip(self.sorting.fates.iter().copied())
+    }
+
+    pub(crate) fn links(&self, record: &TreeRecord) -> Links {
+        Links::of(&self.scan, &record.path)
+    }
+
+    /// The objects of the repository that the snapshot needs.
+    pub(crate) fn objects(&self, git: &Git, record: &TreeRecord) -> Result<Vec<Object>> {
+        let admins = self.guests.iter().chain([&self.admin]);
+        let named = admins
+            .flat_map(|admin| admin.history.iter().chain(&admin.other_ids))
+            .map(String::as_str);
+        let born = self.birth.iter().map(|(_, birth)| birth.commit.as_str());
+        let names: BTreeSet<_> = named.chain(born).chain([record.base.as_str()]).collect();
+        let found = git.look_up(&Vec::from_iter(names))?.into_iter().flatten();
+        Ok(found
+            .map(|object| (object.oid.clone(), object))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect())
+    }
+
+    /// Refuses, naming the largest, if the ignored files exceed `budget`.
+    pub(crate) fn check_budget(&self, budget: u64) -> Result<()> {
+        let ignored =
+            || self.entries().filter(|(_, fate)| *fate == Fate::Ignored).map(|(found, _)| found);
+        let total: u64 = ignored().map(size).sum();
+        if total <= budget {
+            return Ok(());
+        }
+        let mut largest: Vec<_> = ignored().filter(|found| size(found) > 0).collect();
+        largest.sort_by_key(|found| std::cmp::Reverse(size(found)));
+        let (total, budget) = (ByteSize(total), ByteSize(budget));
+        let lines = largest
+            .iter()
+            .take(LARGEST_NAMED)
+            .map(|found| format!("{}  {}", ByteSize(size(found)), found.path));
+        Err(Error::refused(
+            "over-budget",
+            format!("{total} of ignored files exceed the {budget} snapshot budget"),
+        )
+        .listing(lines))
+    }
+
+    pub(crate) fn select(&self, record: &TreeRecord, with_ignored: bool) -> Selection {
+        let scan = &self.scan;
+        let parent =
+            |at: usize| scan.position(split_path(&scan.found[at].path).0).unwrap_or_default();
+        let is_wanted = |(found, fate): (&Found, Fate)| {
+            found.holds_born
+                || matches!(fate, Fate::Work | Fate::Nested)
+                || (with_ignored && fate == Fate::Ignored)
+        };
+        let mut is_saved: Vec<_> = self.entries().map(is_wanted).collect();
+        // Backwards, so that each folder hears from all that is in it.
+        for at in (1..is_saved.len()).rev() {
+            if is_saved[at] {
+                is_saved[parent(at)] = true;
+            }
+        }
+        let skipped: Vec<_> =
+            (1..is_saved.len()).filter(|&at| !is_saved[at] && is_saved[parent(at)]).collect();
+
+        let describe = |at: usize, kind| {
+            let path = scan.found[at].path.clone();
+            let is_lost = |&at: &usize| {
+                !is_saved[at]
+                    && (kind == DroppedKind::Cache || self.sorting.fates[at] != Fate::Cache)
+            };
+            let bytes =
+                scan.below(&path).chain([at]).filter(is_lost).map(|at| size(&scan.found[at])).sum();
+            Dropped { path, bytes, kind }
+        };
+        let caches = self.sorting.caches.iter().map(|&at| describe(at, DroppedKind::Cache));
+        let others = skipped.iter().filter_map(|&at| match self.sorting.fates[at] {
+            Fate::Ignored => Some(describe(at, DroppedKind::Ignored)),
+            Fate::Special => Some(describe(at, DroppedKind::Special)),
+            _ => None,
+        });
+        let saved = || {
+            let saved = scan.found.iter().zip(&is_saved).filter(|(_, is_saved)| **is_saved);
+            saved
+                .map(|(found, _)| found)
+                .filter(|found| found.stat.kind == Kind::File && &found.path[..] != b".git")
+        };
+        let preview = Preview {
+            saved_files: saved().count(),
+            saved_bytes: saved().map(size).sum(),
+            dropped: caches.chain(others).collect(),
+            freed_bytes: scan.allocated + self.admin.scan.allocated,
+            links: self.links(record),
+        };
+        let skipped = skipped.into_iter().map(|at| scan.found[at].path.clone()).collect();
+        Selection { is_saved, skipped, preview }
+    }
+}
+
+fn size(found: &Found) -> u64 {
+    if found.stat.kind == Kind::File { found.stat.size } else { 0 }
+}
+
+/// Reads HEAD and the branches that matter, and adds all that they name to the history of `admin`.
+fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head, Vec<Branch>)> {
+    let head = git.head()?;
+    let names: BTreeSet<_> =
+        crate::owned::own_branch(record).into_iter().chain(head.branch.clone()).collect();
+    let mut branches = Vec::new();
+    for name in names {
+        let tip =
+            if head.branch.as_ref() == Some(&name) { head.commit.clone() } else { git.tip(&name)? };
+        let Some(tip) = tip else { continue };
+        let path = record.repo.join("logs").join(name.as_path());
+        let log = files::if_present(fs::read(&path)).at("read", &path)?;
+        admin
+            .history
+            .extend(log.iter().flat_map(|log| full_ids(log, &tip)).chain([tip.to_string()]));
+        branches.push(Branch { name, tip, log: log.map(Bytes::from) });
+    }
+    if admin.has_ref_tables() {
+        let names: Vec<_> = branches.iter().map(|branch| &branch.name).collect();
+        admin.history.extend(git.objects_in_ref_tables(&names)?.iter().map(ToString::to_string));
+    }
+    admin.history.extend(head.commit.iter().map(ToString::to_string));
+    Ok((head, branches))
+}
+
+/// The admin directories of worktrees that were made inside the tree. They are not Withy's, and
+/// stay registered; but git prunes them once their folders are gone.
+fn read_guests(scan: &Scan, owned: &Owned, birth: Option<&Birth>) -> Result<Vec<Admin>> {
+    let record = &owned.record;
+    let mut guests = Vec::new();
+    for found in scan
+        .found
+        .iter()
+        .filter(|found| found.stat.kind == Kind::File && gitlink::is_nested(&found.path))
+    {
+        let mut text = Vec::new();
+        scan.open(found)
+            .and_then(|file| file.take(gitlink::MOST_BYTES).read_to_end(&mut text))
+            .at("read", found.path.as_path())?;
+        if let Some(admin) = gitlink::target(&record.path.join(found.path.as_path()), &text)
+            && admin.parent() == owned.admin.parent()
+            && admin != owned.admin
+            && admin.is_dir()
+        {
+            guests.push(Admin::read(&admin, &record.base, birth)?);
+        }
+    }
+    Ok(guests)
+}

@@ -1,0 +1,74 @@
+//! Links that lead out of a tree.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_os::raw::{self, Bytes};
+
+use super::scan::{Found, Scan};
+
+/// As many as the kernel follows.
+const MOST_HOPS: usize = 40;
+
+/// The links that leave a tree, wherever in it they are, and whether or not their targets exist.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Links {
+    pub leaving: Vec<Link>,
+    /// What could not be searched. If there is anything, the list may lack some.
+    pub unscanned: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Link {
+    pub path: Bytes,
+    pub target: Bytes,
+}
+
+impl Links {
+    /// Those in `scan`, which is of the tree that belongs at `home`.
+    pub(super) fn of(scan: &Scan, home: &Path) -> Self {
+        let leaving = scan.found.iter().filter(|found| leaves(scan, home, found));
+        let link =
+            |found: &Found| Some(Link { path: found.path.clone(), target: found.target.clone()? });
+        Self { leaving: leaving.filter_map(link).collect(), unscanned: scan.problems.clone() }
+    }
+}
+
+impl std::fmt::Display for Link {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} -> {}", self.path, self.target)
+    }
+}
+
+/// Resolves a link through the links of the tree, without looking at anything outside it.
+fn leaves(scan: &Scan, home: &Path, link: &Found) -> bool {
+    let target_at = |place: &Path| {
+        let inside = place.strip_prefix(home).ok()?;
+        scan.found[scan.position(raw::bytes(inside))?].target.as_ref()
+    };
+    if link.target.is_none() {
+        return false;
+    }
+    let mut place = PathBuf::from(home);
+    let mut ahead: Vec<_> = link.path.as_path().components().rev().collect();
+    let mut hops = 0;
+    while let Some(component) = ahead.pop() {
+        match component {
+            Component::ParentDir => _ = place.pop(),
+            Component::CurDir => {}
+            _ => place.push(component),
+        }
+        // Beside the tree, a name may be anyone's link, so only the way back in counts as known.
+        if !place.starts_with(home) && !home.starts_with(&place) {
+            return true;
+        }
+        if let Some(target) = target_at(&place).filter(|_| hops < MOST_HOPS) {
+            place.pop();
+            ahead.extend(target.as_path().components().rev());
+            hops += 1;
+        }
+    }
+    !place.starts_with(home)
+}

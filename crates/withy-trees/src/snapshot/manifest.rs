@@ -1,0 +1,89 @@
+//! The list of all that a snapshot holds.
+//!
+//! It is stored with postcard, which has no field names: any change to these types, or to the
+//! birth record, is a new format.
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Head, Oid};
+use withy_os::Time;
+use withy_os::raw::Bytes;
+
+use crate::vault::Digest;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// Where the tree and its repository were, which the links between them refer to.
+    pub(crate) path: Bytes,
+    pub(crate) repo: Bytes,
+    /// Whether git had finished making the tree.
+    pub(crate) is_complete: bool,
+    pub(crate) birth: Option<Digest>,
+    /// For each file of the birth record, whether it comes back from git.
+    pub(crate) as_born: Vec<bool>,
+    /// All other entries, by path.
+    pub(crate) files: Vec<Saved>,
+    /// The outermost entries that were left out.
+    pub(crate) skipped: Vec<Bytes>,
+    pub(crate) admin: Registration,
+    /// The admin directories of the repository's other worktrees that lie inside the tree.
+    pub(crate) guests: Vec<Registration>,
+    pub(crate) head: Head,
+    /// The tree's own branch, and the one that HEAD is on.
+    pub(crate) branches: Vec<Branch>,
+    /// What is pinned for it in the repository.
+    pub(crate) objects: Vec<Oid>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Saved {
+    /// Empty for the root.
+    pub(crate) path: Bytes,
+    pub(crate) mode: u32,
+    pub(crate) modified: Time,
+    pub(crate) content: Content,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Content {
+    Folder,
+    File(Digest),
+    Link(Bytes),
+    Fifo,
+}
+
+/// A worktree's admin directory.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Registration {
+    pub(crate) name: Bytes,
+    pub(crate) files: Vec<Saved>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Branch {
+    /// Its full name.
+    pub(crate) name: Bytes,
+    pub(crate) tip: Oid,
+    /// Its reflog, where the repository keeps that in a file.
+    pub(crate) log: Option<Bytes>,
+}
+
+impl Manifest {
+    /// Every object of the vault that it needs, apart from itself.
+    pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> {
+        let admins = self.guests.iter().chain([&self.admin]).flat_map(|admin| &admin.files);
+        self.files.iter().chain(admins).filter_map(Saved::digest).chain(self.birth)
+    }
+
+    pub(crate) fn branch(&self, name: &[u8]) -> Option<&Branch> {
+        self.branches.iter().find(|branch| &branch.name[..] == name)
+    }
+}
+
+impl Saved {
+    pub(crate) fn digest(&self) -> Option<Digest> {
+        match self.content {
+            Content::File(digest) => Some(digest),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Snapshots: all that is needed to bring a tree back exactly.
+//!
+//! Git's view of a tree is not the truth, so a snapshot is taken from the disk. One walk (`scan`)
+//! holds each file against the tree's `birth` record. What still matches is in git already; all
+//! else is sorted into work and caches (`sort`) and saved raw in the vault, with the worktree's
+//! admin directory (`admin`). A `manifest` lists it all.
+//!
+//! Each snapshot is a small file in its tree's folder of the home, not a row. So losing the
+//! database cannot make a sweep take content for unused.
+
+mod admin;
+mod birth;
+mod caches;
+mod glance;
+mod inventory;
+mod links;
+mod manifest;
+mod scan;
+mod sort;
+mod take;
+mod unpack;
+mod verify;
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Oid};
+use withy_os::raw::Bytes;
+use withy_store::{Id, TreeRecord};
+
+pub use caches::CacheRule;
+pub(crate) use inventory::Inventory;
+pub use inventory::Preview;
+pub use links::{Link, Links};
+pub(crate) use manifest::{Branch, Manifest};
+pub(crate) use scan::{Scan, Walk};
+pub(crate) use sort::Fate;
+pub use take::Ignored;
+pub(crate) use take::Taking;
+pub(crate) use unpack::unpack;
+pub(crate) use verify::{adopt_deferred, compare};
+
+use crate::vault::Digest;
+use crate::{Context, Error, Result, Trees, files};
+
+/// The version of the snapshot file, and of the manifest and birth record behind it.
+const FORMAT: u32 = 1;
+
+/// One snapshot of a tree.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    format: u32,
+    pub id: Id,
+    pub tree: Id,
+    pub created_at: Timestamp,
+    pub reason: Reason,
+    pub head: Option<Oid>,
+    /// How many files differ from the fresh checkout, and their size.
+    pub files: usize,
+    pub bytes: u64,
+    /// What it does not hold.
+    pub dropped: Vec<Dropped>,
+    pub(crate) manifest: Digest,
+}
+
+/// What a snapshot was taken for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Reason {
+    Manual,
+    Turn,
+    Checkpoint,
+    Rewind,
+    Rm,
+    Discard,
+    Gc,
+    Close,
+}
+
+/// A file or folder that a snapshot leaves out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Dropped {
+    pub path: Bytes,
+    pub bytes: u64,
+    pub kind: DroppedKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DroppedKind {
+    Cache,
+    /// Given up on request, or left out of a snapshot of a tree that stays.
+    Ignored,
+    /// A socket or a device, which has no content.
+    Special,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Manual => "manual",
+            Self::Turn => "turn",
+            Self::Checkpoint => "checkpoint",
+            Self::Rewind => "rewind",
+            Self::Rm => "rm",
+            Self::Discard => "discard",
+            Self::Gc => "gc",
+            Self::Close => "close",
+        }
+    }
+
+    /// Whether the tree's files are deleted after it.
+    pub(crate) fn precedes_deletion(self) -> bool {
+        !matches!(self, Self::Manual | Self::Turn | Self::Checkpoint)
+    }
+}
+
+impl Trees {
+    /// The snapshots of a tree, oldest first.
+    pub fn snapshots(&self, tree: &Id) -> Result<Vec<Snapshot>> {
+        let folder = self.home.data(tree).join("snapshots");
+        let mut snapshots = Vec::new();
+        for entry in files::if_present(folder.read_dir()).at("read", &folder)?.into_iter().flatten()
+        {
+            let name = entry.at("read", &folder)?.file_name();
+            if let Some(id) =
+                name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok())
+            {
+                snapshots.extend(self.find_snapshot(tree, &id)?);
+            }
+        }
+        snapshots.sort_by_key(|snapshot| snapshot.created_at);
+        Ok(snapshots)
+    }
+
+    pub fn find_snapshot(&self, tree: &Id, id: &Id) -> Result<Option<Snapshot>> {
+        let snapshot: Option<Snapshot> = files::read_json(&self.snapshot_file(tree, id))?;
+        match snapshot {
+            Some(snapshot) if snapshot.format > FORMAT => {
+                let message = format!("the snapshot {id} was written by a newer Withy");
+                Err(Error::refused("newer-snapshot", message).hint("upgrade Withy"))
+            }
+            _ => Ok(snapshot),
+        }
+    }
+
+    /// When `gc` may delete a snapshot.
+    pub fn expiry(&self, snapshot: &Snapshot) -> Timestamp {
+        snapshot.created_at.checked_add(self.settings.keep).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Deletes a snapshot and its refs, or what there is of one. A later sweep frees its content.
+    pub(crate) fn drop_snapshot(&self, git: &Git, record: &TreeRecord, id: &Id) -> Result<()> {
+        files::remove(&self.snapshot_file(&record.id, id))?;
+        crate::crash::point("snapshot.dropped");
+        if record.repo.is_dir() {
+            git.to_the_end().in_git_dir(&record.repo).unpin(&pin_prefix(id))?;
+        }
+        Ok(())
+    }
+
+    /// Drops the refs of a snapshot that was begun and never written.
+    pub(crate) fn tidy_snapshot(&self, git: &Git, record: &TreeRecord, id: &Id) -> Result<()> {
+        match files::exists(&self.snapshot_file(&record.id, id))? {
+            true => Ok(()),
+            false => self.drop_snapshot(git, record, id),
+        }
+    }
+
+    fn snapshot_file(&self, tree: &Id, id: &Id) -> PathBuf {
+        self.home.data(tree).join("snapshots").join(format!("{id}.json"))
+    }
+}
+
+pub(crate) fn pin_prefix(id: &Id) -> String {
+    format!("refs/withy/snapshots/{id}")
+}

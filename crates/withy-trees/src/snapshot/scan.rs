@@ -1,0 +1,226 @@
+//! One parallel walk over a folder, which follows no link and sets unchanged files aside.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Stat, split_path};
+
+use super::birth::Birth;
+use crate::{Error, Result};
+
+/// Far beyond real use, and well within the limit on open files.
+const MOST_DEPTH: usize = 256;
+/// The owner's right to list and enter a folder.
+const ENTER: u32 = 0o500;
+
+/// All that is in a folder.
+#[derive(Debug)]
+pub(crate) struct Scan {
+    pub(crate) root: Arc<Dir>,
+    /// Each entry that is not as it was born, by path. The first is the root, whose path is empty.
+    pub(crate) found: Vec<Found>,
+    /// For each file of the birth record, whether it is still just that.
+    pub(crate) as_born: Vec<bool>,
+    /// The disk space of it all.
+    pub(crate) allocated: u64,
+    /// What could not be read, as sentences.
+    pub(crate) problems: Vec<String>,
+    _unlocked: Unlocked,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Found {
+    pub(crate) path: Bytes,
+    pub(crate) stat: Stat,
+    /// That of a link.
+    pub(crate) target: Option<Bytes>,
+    /// It is a folder with a file that is as it was born.
+    pub(crate) holds_born: bool,
+}
+
+/// How to walk.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Walk<'a> {
+    pub(crate) birth: Option<&'a Birth>,
+    /// Paths to pass over, with all below them.
+    pub(crate) skip: Option<&'a HashSet<Bytes>>,
+    /// Open folders that their owner may not enter, for as long as the scan lives.
+    pub(crate) unlock: bool,
+}
+
+/// Folders that were made readable, each with its parent and true mode, outermost first.
+#[derive(Debug, Default)]
+struct Unlocked(Vec<(Arc<Dir>, Bytes, u32)>);
+
+#[derive(Default)]
+struct Harvest {
+    found: Vec<Found>,
+    as_born: Vec<usize>,
+    allocated: u64,
+    problems: Vec<String>,
+    unlocked: Unlocked,
+}
+
+struct Walker<'a> {
+    walk: Walk<'a>,
+    device: u64,
+    harvest: Mutex<Harvest>,
+}
+
+impl Scan {
+    pub(crate) fn new(root: &Dir, walk: Walk<'_>) -> io::Result<Self> {
+        let (stat, root) = (root.own_stat()?, Arc::new(root.descend(b"")?));
+        let walker = Walker { walk, device: stat.id.device, harvest: Mutex::default() };
+        let top = Found { path: Bytes::default(), stat, target: None, holds_born: false };
+        rayon::scope(|scope| walker.visit(scope, Ok(Arc::clone(&root)), top, 0));
+
+        let mut harvest = walker.harvest.into_inner().unwrap_or_else(PoisonError::into_inner);
+        harvest.found.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        harvest.problems.sort();
+        let mut as_born = vec![false; walk.birth.map_or(0, |birth| birth.files.len())];
+        harvest.as_born.into_iter().for_each(|position| as_born[position] = true);
+        let Harvest { found, allocated, problems, unlocked, .. } = harvest;
+        Ok(Self { root, found, as_born, allocated, problems, _unlocked: unlocked })
+    }
+
+    /// Fails unless everything could be read.
+    pub(crate) fn whole(self) -> Result<Self> {
+        match self.problems.is_empty() {
+            true => Ok(self),
+            false => {
+                Err(Error::failed("unreadable", "not all of it can be read")
+                    .listing(&self.problems))
+            }
+        }
+    }
+
+    pub(crate) fn position(&self, path: &[u8]) -> Option<usize> {
+        self.found.binary_search_by(|found| found.path[..].cmp(path)).ok()
+    }
+
+    /// The positions of all that is below the folder `path`.
+    pub(crate) fn below(&self, path: &Bytes) -> std::ops::Range<usize> {
+        let prefix = path.join(b"");
+        let start = self.found.partition_point(|found| found.path <= prefix);
+        start..start + self.found[start..].partition_point(|found| found.path.starts_with(&prefix))
+    }
+
+    /// Opens a file, even one whose mode does not let its owner read it.
+    pub(crate) fn open(&self, file: &Found) -> io::Result<File> {
+        let (folder, name) = split_path(&file.path);
+        let dir = self.root.descend(folder)?;
+        match dir.open_file(name) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                dir.set_mode(name, file.stat.mode | 0o400)?;
+                let opened = dir.open_file(name);
+                dir.set_mode(name, file.stat.mode).and(opened)
+            }
+            opened => opened,
+        }
+    }
+
+    /// The first entry that has changed since the walk. A folder changes when its names do.
+    pub(crate) fn first_changed<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a Found>,
+    ) -> Option<&'a Bytes> {
+        let outline = |stat: Stat| (stat.kind, stat.id, stat.size, stat.modified);
+        let is_same = |found: &&Found| {
+            let now = if found.path.is_empty() {
+                self.root.own_stat().map(Some)
+            } else {
+                self.root.stat_path(&found.path)
+            };
+            now.is_ok_and(|now| now.map(outline) == Some(outline(found.stat)))
+        };
+        entries.into_iter().find(|found| !is_same(found)).map(|found| &found.path)
+    }
+}
+
+impl<'a> Walker<'a> {
+    fn visit<'s>(
+        &'s self,
+        scope: &rayon::Scope<'s>,
+        dir: io::Result<Arc<Dir>>,
+        mut folder: Found,
+        depth: usize,
+    ) {
+        let mut own = Harvest { allocated: folder.stat.allocated, ..Harvest::default() };
+        if let Err(error) =
+            dir.and_then(|dir| self.list(scope, &dir, &folder.path, depth, &mut own))
+        {
+            own.problems.push(format!("{}/: {error}", folder.path));
+        }
+        folder.holds_born = !own.as_born.is_empty();
+        let mut all = self.harvest.lock().unwrap_or_else(PoisonError::into_inner);
+        all.found.push(folder);
+        all.found.append(&mut own.found);
+        all.as_born.append(&mut own.as_born);
+        all.problems.append(&mut own.problems);
+        all.allocated += own.allocated;
+    }
+
+    fn list<'s>(
+        &'s self,
+        scope: &rayon::Scope<'s>,
+        dir: &Arc<Dir>,
+        folder: &Bytes,
+        depth: usize,
+        own: &mut Harvest,
+    ) -> io::Result<()> {
+        if depth > MOST_DEPTH {
+            return Err(io::Error::other(format!("it is more than {MOST_DEPTH} folders deep")));
+        }
+        let born = self.walk.birth.and_then(|birth| birth.folder(folder));
+        for name in dir.names()? {
+            let Some(stat) = dir.stat(&name)? else { continue };
+            if let Some(position) = born.and_then(|born| born.find(&name, &stat)) {
+                own.as_born.push(position);
+                own.allocated += stat.allocated;
+                continue;
+            }
+            let path = folder.join(&name);
+            if self.walk.skip.is_some_and(|skip| skip.contains(&path)) {
+                continue;
+            }
+            if stat.is_mount || (stat.kind == Kind::Dir && stat.id.device != self.device) {
+                own.problems.push(format!("{path}: another volume is mounted there"));
+                continue;
+            }
+            let target = (stat.kind == Kind::Link).then(|| dir.read_link(&name)).transpose()?;
+            let found = Found { path, stat, target, holds_born: false };
+            if stat.kind == Kind::Dir {
+                let parent = Arc::clone(dir);
+                scope.spawn(move |scope| {
+                    self.visit(scope, self.enter(parent, name, &stat), found, depth + 1)
+                });
+            } else {
+                own.allocated += stat.allocated;
+                own.found.push(found);
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(&self, parent: Arc<Dir>, name: Bytes, stat: &Stat) -> io::Result<Arc<Dir>> {
+        if self.walk.unlock
+            && stat.mode & ENTER != ENTER
+            && parent.set_mode(&name, stat.mode | ENTER).is_ok()
+        {
+            let mut all = self.harvest.lock().unwrap_or_else(PoisonError::into_inner);
+            all.unlocked.0.push((Arc::clone(&parent), name.clone(), stat.mode));
+        }
+        parent.open_dir(&name).map(Arc::new)
+    }
+}
+
+impl Drop for Unlocked {
+    fn drop(&mut self) {
+        for (parent, name, mode) in self.0.drain(..).rev() {
+            let _ = parent.set_mode(&name, mode);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Sorting what a scan found into work, ignored files and caches.
+
+use std::collections::HashSet;
+
+use withy_git::Git;
+use withy_os::raw::Bytes;
+use withy_os::{Kind, split_path};
+
+use super::caches::{CacheRule, is_cache, tagged_by};
+use super::scan::Scan;
+use crate::Result;
+
+/// What an entry is to a snapshot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Work,
+    /// In a nested repository or a submodule. The outer rules cannot say what is tracked there, so
+    /// all of it is work, wherever it lies.
+    Nested,
+    /// Work too, but within a budget, and the user may give it up.
+    Ignored,
+    Cache,
+    /// A socket or a device.
+    Special,
+}
+
+/// The fate of each entry of a scan.
+#[derive(Debug)]
+pub(crate) struct Sorting {
+    pub(crate) fates: Vec<Fate>,
+    /// The positions of the outermost cache folders.
+    pub(crate) caches: Vec<usize>,
+}
+
+/// Sorted paths that are in the index.
+#[derive(Debug, Default)]
+pub(crate) struct Tracked(pub(super) Vec<Bytes>);
+
+impl Tracked {
+    pub(crate) fn has(&self, path: &Bytes) -> bool {
+        self.0.binary_search(path).is_ok()
+    }
+
+    fn has_at_or_below(&self, path: &Bytes) -> bool {
+        let prefix = path.join(b"");
+        let next = self.0.get(self.0.partition_point(|tracked| *tracked < prefix));
+        next.is_some_and(|tracked| tracked.starts_with(&prefix)) || self.has(path)
+    }
+}
+
+pub(super) fn sort(
+    scan: &Scan,
+    tracked: &Tracked,
+    git: &Git,
+    rules: &[CacheRule],
+) -> Result<Sorting> {
+    let mut fates = vec![Fate::Work; scan.found.len()];
+    for repository in repositories(scan) {
+        fates[repository] = Fate::Nested;
+        fates[scan.below(&scan.found[repository].path)].fill(Fate::Nested);
+    }
+    // The root and its `.git` file are never ignored.
+    let is_open = |fates: &[Fate], at: usize| {
+        let path = &scan.found[at].path;
+        fates[at] == Fate::Work
+            && !path.is_empty()
+            && &path[..] != b".git"
+            && !tracked.has_at_or_below(path)
+    };
+    let open =
+        |fates: &[Fate]| (0..fates.len()).filter(|&at| is_open(fates, at)).collect::<Vec<_>>();
+
+    let mut caches = Vec::new();
+    for cache in ignored_caches(scan, &open(&fates), git, rules)? {
+        if fates[cache] == Fate::Work {
+            caches.push(cache);
+            for at in scan.below(&scan.found[cache].path).chain([cache]) {
+                fates[at] = if fates[at] == Fate::Nested { Fate::Nested } else { Fate::Cache };
+            }
+        }
+    }
+    let open = open(&fates);
+    let ignored = git.ignored(open.iter().map(|&at| &scan.found[at].path))?;
+    for at in open.into_iter().filter(|&at| ignored.contains(&scan.found[at].path)) {
+        fates[at] = Fate::Ignored;
+    }
+    for (fate, found) in fates.iter_mut().zip(&scan.found) {
+        if matches!(found.stat.kind, Kind::Socket | Kind::Device) && *fate != Fate::Cache {
+            *fate = Fate::Special;
+        }
+    }
+    Ok(Sorting { fates, caches })
+}
+
+/// The positions of the folders, apart from the root, that are repositories, bare ones too.
+fn repositories(scan: &Scan) -> impl Iterator<Item = usize> {
+    scan.found.iter().filter_map(|found| {
+        let (folder, name) = split_path(&found.path);
+        let has = |name: &[u8]| scan.position(&Bytes::from(folder).join(name)).is_some();
+        let is_sign = name == b".git" || (name == b"HEAD" && has(b"objects") && has(b"refs"));
+        scan.position(folder).filter(|_| is_sign && !folder.is_empty())
+    })
+}
+
+/// Those of `open` that look like caches and are ignored, or ignore all that is in them.
+fn ignored_caches(
+    scan: &Scan,
+    open: &[usize],
+    git: &Git,
+    rules: &[CacheRule],
+) -> Result<Vec<usize>> {
+    let tagged: HashSet<_> = scan.found.iter().filter_map(|found| tagged_by(&found.path)).collect();
+    let path = |at: usize| &scan.found[at].path;
+    let looks_like_one = |&at: &usize| {
+        scan.found[at].stat.kind == Kind::Dir
+            && is_cache(&scan.root, path(at), tagged.contains(&path(at)[..]), rules)
+    };
+    let children = |at: usize| {
+        scan.below(path(at)).map(path).filter(move |child| split_path(child).0 == &path(at)[..])
+    };
+    let candidates: Vec<_> = open.iter().copied().filter(looks_like_one).collect();
+    let ignored = git.ignored(candidates.iter().flat_map(|&at| children(at).chain([path(at)])))?;
+    let is_ignored = |&at: &usize| {
+        ignored.contains(path(at))
+            || (children(at).next().is_some() && children(at).all(|child| ignored.contains(child)))
+    };
+    Ok(candidates.iter().copied().filter(is_ignored).collect())
+}

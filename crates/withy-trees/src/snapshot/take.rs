@@ -1,0 +1,232 @@
+//! Taking a snapshot. Its content is durable first, then its refs, and last its own file.
+
+use std::io::{self, Seek};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+use withy_git::Git;
+use withy_os::{Cancel, Kind};
+use withy_store::{Id, TreeState};
+
+use super::admin::Admin;
+use super::inventory::{Inventory, Selection};
+use super::manifest::{Content, Manifest, Registration, Saved};
+use super::scan::{Found, Scan};
+use super::{FORMAT, Preview, Reason, Snapshot, pin_prefix};
+use crate::journal::Intent;
+use crate::owned::Owned;
+use crate::vault::{Digest, Vault};
+use crate::{Context, Error, Lease, Result, Trees, crash, files};
+
+/// Space that copies of files leave free, for the manifest, the refs and the database.
+const HEADROOM: u64 = 16 << 20;
+
+/// What a snapshot does with ignored files that are not caches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ignored {
+    /// Save them, and refuse if they exceed the budget.
+    Save,
+    /// Save them if they fit the budget, and else leave them out.
+    SaveIfFitting,
+    Drop,
+}
+
+/// One snapshot in the making.
+pub(crate) struct Taking<'a> {
+    pub(crate) id: &'a Id,
+    pub(crate) reason: Reason,
+    pub(crate) owned: &'a Owned,
+    pub(crate) inventory: &'a Inventory,
+    pub(crate) git: &'a Git,
+    pub(crate) vault: &'a Vault,
+}
+
+/// Copies files into the vault.
+struct Saver<'a> {
+    vault: &'a Vault,
+    cancel: &'a Cancel,
+    /// Set if the files are bound for the trash: the vault's device, and the space left on it.
+    room: Option<(u64, AtomicU64)>,
+}
+
+impl Trees {
+    /// Takes a snapshot of a tree that stays.
+    pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
+        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
+        let id = Id::random().cannot("make an id")?;
+        let inventory = self.inventory(&owned, &owned.record.path, &git, &vault)?;
+        let selection = self.select(&inventory, &owned, ignored)?;
+        self.store.set_intent(lease.id(), &Intent::Snapshot { id: id.clone() })?;
+        crash::point("snapshot.intent");
+        let taking = Taking {
+            id: &id,
+            reason,
+            owned: &owned,
+            inventory: &inventory,
+            git: &git,
+            vault: &vault,
+        };
+        let taken = self.take(&taking, &selection);
+        let tidied = self.recover_snapshot(lease, &id);
+        taken.and_then(|snapshot| tidied.map(|()| snapshot))
+    }
+
+    pub(crate) fn recover_snapshot(&self, lease: &Lease, id: &Id) -> Result<()> {
+        self.tidy_snapshot(&self.git_for(lease), &self.record(lease.id())?, id)?;
+        Ok(self.store.clear_intent(lease.id())?)
+    }
+
+    /// Decides what a snapshot of `inventory` holds, or refuses one that could not be whole.
+    pub(crate) fn select(
+        &self,
+        inventory: &Inventory,
+        owned: &Owned,
+        ignored: Ignored,
+    ) -> Result<Selection> {
+        if !inventory.scan.problems.is_empty() {
+            return Err(Error::refused("unreadable", "not all of it can be read")
+                .listing(&inventory.scan.problems));
+        }
+        let fits = inventory.check_budget(self.settings.ignored_budget);
+        let with_ignored = match ignored {
+            Ignored::Save => fits.map(|()| true)?,
+            Ignored::SaveIfFitting => fits.is_ok(),
+            Ignored::Drop => false,
+        };
+        Ok(inventory.select(&owned.record, with_ignored))
+    }
+
+    pub(crate) fn take(&self, taking: &Taking<'_>, selection: &Selection) -> Result<Snapshot> {
+        let &Taking { id, reason, owned, inventory, git, vault } = taking;
+        let record = &owned.record;
+        let git = git.in_git_dir(&record.repo);
+        let saver = Saver::new(vault, git.cancel(), reason.precedes_deletion())?;
+        let chosen = || {
+            let entries = inventory.scan.found.iter().zip(&selection.is_saved);
+            entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
+        };
+        let ((objects, files), admin) = rayon::join(
+            || {
+                rayon::join(
+                    || inventory.objects(&git, record),
+                    || saver.save(&inventory.scan, chosen()),
+                )
+            },
+            || saver.save_admin(&inventory.admin),
+        );
+        // These stay registered, so there will be nothing to take over from the trash.
+        let copier = Saver { room: None, ..saver };
+        let objects = objects?;
+        let manifest = Manifest {
+            path: record.path.as_path().into(),
+            repo: record.repo.as_path().into(),
+            is_complete: record.state != TreeState::Incomplete,
+            birth: inventory.birth.as_ref().map(|(digest, _)| *digest),
+            as_born: inventory.scan.as_born.clone(),
+            files: files?,
+            skipped: selection.skipped.clone(),
+            admin: admin?,
+            guests: inventory
+                .guests
+                .iter()
+                .map(|guest| copier.save_admin(guest))
+                .collect::<Result<_>>()?,
+            head: inventory.head.clone(),
+            branches: inventory.branches.clone(),
+            objects: objects.iter().map(|object| object.oid.clone()).collect(),
+        };
+        let digest = vault.add_value(&manifest).cannot("save the snapshot's manifest")?;
+        crash::point("snapshot.copied");
+        let (sealed, pinned) = rayon::join(|| vault.seal(), || git.keep(&pin_prefix(id), &objects));
+        sealed?;
+        pinned?;
+        crash::point("snapshot.pinned");
+
+        let Preview { saved_files, saved_bytes, dropped, .. } = &selection.preview;
+        let snapshot = Snapshot {
+            format: FORMAT,
+            id: id.clone(),
+            tree: record.id.clone(),
+            created_at: Timestamp::now(),
+            reason,
+            head: inventory.head.commit.clone(),
+            files: *saved_files,
+            bytes: *saved_bytes,
+            dropped: dropped.clone(),
+            manifest: digest,
+        };
+        files::write_json(&self.snapshot_file(&record.id, id), &snapshot)?;
+        crash::point("snapshot.written");
+        Ok(snapshot)
+    }
+}
+
+impl<'a> Saver<'a> {
+    fn new(vault: &'a Vault, cancel: &'a Cancel, for_trash: bool) -> Result<Self> {
+        let room = || {
+            io::Result::Ok((
+                vault.dir().own_stat()?.id.device,
+                vault.dir().free_space()?.saturating_sub(HEADROOM).into(),
+            ))
+        };
+        Ok(Self {
+            vault,
+            cancel,
+            room: for_trash.then(room).transpose().cannot("read the free space")?,
+        })
+    }
+
+    fn save_admin(&self, admin: &Admin) -> Result<Registration> {
+        let entries = admin
+            .scan
+            .found
+            .iter()
+            .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
+        Ok(Registration { name: admin.name.clone(), files: self.save(&admin.scan, entries)? })
+    }
+
+    fn save<'f>(
+        &self,
+        scan: &Scan,
+        entries: impl Iterator<Item = &'f Found>,
+    ) -> Result<Vec<Saved>> {
+        let save = |found: &Found| {
+            let content = match (found.stat.kind, &found.target) {
+                (Kind::Dir, _) => Content::Folder,
+                (Kind::Fifo, _) => Content::Fifo,
+                (_, Some(target)) => Content::Link(target.clone()),
+                _ => {
+                    self.cancel.check()?;
+                    Content::File(self.save_file(scan, found).at("save", found.path.as_path())?)
+                }
+            };
+            Ok(Saved {
+                path: found.path.clone(),
+                mode: found.stat.mode,
+                modified: found.stat.modified,
+                content,
+            })
+        };
+        entries.collect::<Vec<_>>().into_par_iter().map(save).collect()
+    }
+
+    fn save_file(&self, scan: &Scan, found: &Found) -> io::Result<Digest> {
+        let mut file = scan.open(found)?;
+        let digest = Digest::of(&mut file)?;
+        if !self.vault.has(digest) && !self.defers(found) {
+            file.rewind()?;
+            self.vault.add(digest, file)?;
+        }
+        Ok(digest)
+    }
+
+    /// Whether a file that the disk has no room to copy can be taken over from the trash instead.
+    fn defers(&self, found: &Found) -> bool {
+        let Some((device, room)) = &self.room else { return false };
+        let claim = |room: u64| room.checked_sub(found.stat.size.max(4096));
+        let fits = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).is_ok();
+        !fits && found.stat.id.device == *device && found.stat.links == 1
+    }
+}

@@ -1,0 +1,60 @@
+//! Holding a folder against a manifest: before it is deleted, and after it is restored.
+
+use rayon::prelude::*;
+use withy_os::{Kind, split_path};
+
+use super::manifest::{Content, Saved};
+use super::scan::{Found, Scan};
+use crate::vault::{Digest, Vault};
+use crate::{Context, Error, Result};
+
+/// Fails, naming a path, unless the entries `found` of `scan` are exactly `saved`.
+pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<()> {
+    let differs = |path: &withy_os::raw::Bytes| {
+        Error::failed("changed", format!("{path} is not as in the snapshot"))
+    };
+    if let Some(position) = (0..found.len().max(saved.len()))
+        .find(|&at| found.get(at).map(|f| &f.path) != saved.get(at).map(|s| &s.path))
+    {
+        let paths = found
+            .get(position)
+            .map(|found| &found.path)
+            .into_iter()
+            .chain(saved.get(position).map(|saved| &saved.path));
+        return paths.min().map_or(Ok(()), |path| Err(differs(path)));
+    }
+    found.par_iter().zip(saved).try_for_each(|(found, saved)| {
+        let is_same = match (&saved.content, found.stat.kind) {
+            (Content::Link(target), _) => found.target.as_ref() == Some(target),
+            _ if found.stat.mode != saved.mode => false,
+            (Content::Folder, Kind::Dir) | (Content::Fifo, Kind::Fifo) => true,
+            (Content::File(digest), Kind::File) => {
+                scan.open(found).and_then(Digest::of).at("read", found.path.as_path())? == *digest
+            }
+            _ => false,
+        };
+        if is_same { Ok(()) } else { Err(differs(&saved.path)) }
+    })
+}
+
+/// Moves into the vault those of `saved` that the disk had no room to copy.
+pub(crate) fn adopt_deferred(scan: &Scan, saved: &[Saved], vault: &Vault) -> Result<()> {
+    for (saved, digest) in saved.iter().filter_map(|saved| Some((saved, saved.digest()?))) {
+        let (folder, name) = split_path(&saved.path);
+        let adopt = || {
+            let dir = scan.root.descend(folder)?;
+            // A second name elsewhere would be a way to change the object.
+            match dir.stat(name)?.is_some_and(|stat| stat.links == 1)
+                && vault.adopt(digest, &dir, name).is_ok()
+            {
+                true => Ok(()),
+                false => vault.add(digest, dir.open_file(name)?),
+            }
+        };
+        if !vault.has(digest) {
+            adopt().at("save", saved.path.as_path())?;
+        }
+    }
+    vault.seal()?;
+    vault.dir().sync().cannot("sync the snapshot store")
+}

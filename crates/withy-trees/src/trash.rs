@@ -1,0 +1,277 @@
+//! Removed trees whose bytes are still on the disk.
+//!
+//! The bytes are deleted only once they have been compared with their snapshot again, and that
+//! snapshot has been read back and is on disk. If anything differs, the tree is put back.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Process};
+use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
+
+use crate::journal::Intent;
+use crate::owned::{Owned, admin_path, has_token, own_branch};
+use crate::snapshot::{Manifest, Scan, Walk, adopt_deferred, compare};
+use crate::vault::{Digest, Vault};
+use crate::{Context, Error, Lease, Result, Trees, crash, files};
+
+/// One tree in the trash, or on its way there.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Trash {
+    /// Also that of its snapshot.
+    pub(crate) id: Id,
+    /// Beside the tree's own path, so that getting there is one rename.
+    pub(crate) folder: Bytes,
+    pub(crate) proof: Proof,
+    was: TreeState,
+    /// None if a failed snapshot was accepted.
+    pub(crate) manifest: Option<Digest>,
+    /// The tip at which the tree's branch is deleted with it.
+    pub(crate) discarded: Option<Oid>,
+    /// The caller and its shell, which may still stand in the folder.
+    spared: Vec<Process>,
+    /// It has been compared, and deleting it may have begun.
+    is_verified: bool,
+}
+
+impl Trash {
+    pub(crate) fn new(owned: &Owned, spared: Vec<Process>) -> Result<Self> {
+        let id = Id::random().cannot("make an id")?;
+        Ok(Self {
+            folder: owned.record.path.with_file_name(format!(".trash-{id}")).as_path().into(),
+            id,
+            proof: owned.proof.clone(),
+            was: owned.record.state,
+            manifest: None,
+            discarded: None,
+            spared,
+            is_verified: false,
+        })
+    }
+
+    pub(crate) fn holds_the_tree(&self) -> bool {
+        let stat = Dir::open(self.folder.as_path()).and_then(|dir| dir.own_stat());
+        stat.is_ok_and(|stat| stat.id.is_same(&self.proof.folder))
+    }
+
+    fn admin(&self, record: &TreeRecord) -> PathBuf {
+        aside(record, &format!("trash-{}", self.id))
+    }
+}
+
+/// A place for an admin directory that git is not to see. It is as deep as those in `worktrees`,
+/// so that its `commondir` stays true.
+pub(crate) fn aside(record: &TreeRecord, name: &str) -> PathBuf {
+    record.repo.join("withy").join(name)
+}
+
+impl Trees {
+    /// Takes a tree's admin directory out of git's sight, if it is still there.
+    pub(crate) fn unregister(&self, git: &Git, record: &TreeRecord, trash: &Trash) -> Result<()> {
+        let _administering = self.administer(git, &record.repo)?;
+        let (admin, to) = (admin_path(record, &trash.proof), trash.admin(record));
+        if files::exists(&to)? || !has_token(&admin, &trash.proof) {
+            return Ok(());
+        }
+        files::create_parent(&to)?;
+        files::rename(&admin, &to)
+    }
+
+    /// Deletes the bytes of removed trees. Gives the errors of those that it had to leave.
+    pub fn empty_trash(&self) -> Result<Vec<Error>> {
+        let empty = |id: &Id| self.purge(&self.wait_briefly_for_lease(id)?).map(drop);
+        let errors = self.store.trees_with_trash()?.into_iter().filter_map(|id| empty(&id).err());
+        Ok(errors.filter(|error| error.code != "timed-out").collect())
+    }
+
+    /// Empties the trash of one tree. Says whether that has put the tree back.
+    pub(crate) fn purge(&self, lease: &Lease) -> Result<bool> {
+        let mut is_back = false;
+        for mut trash in self.store.trash_of::<Trash>(lease.id())? {
+            let record = self.record(lease.id())?;
+            let kept = |error: Error| {
+                let error = error.during(format_args!("{} stays in {}", record.name, trash.folder));
+                let _ = self.store.add_event(&record.id, EventKind::Kept, &error.message);
+                error
+            };
+            if !trash.is_verified {
+                self.require_deserted(&record, &trash).map_err(kept)?;
+                if let Err(difference) = self.verify(&record, &trash) {
+                    self.put_back(lease, &record, &trash, &difference)
+                        .map_err(|error| kept(difference.note(error)))?;
+                    is_back = true;
+                    continue;
+                }
+                trash.is_verified = true;
+                self.store.transaction(|| self.store.set_trash(&trash.id, &record.id, &trash))?;
+                crash::point("trash.verified");
+            }
+            self.delete(&record, &trash).map_err(|error| {
+                error.during(format_args!("{} is not deleted yet", trash.folder))
+            })?;
+        }
+        Ok(is_back)
+    }
+
+    fn require_deserted(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
+        let folder = trash.folder.as_path();
+        // A disk that is not mounted must not pass for trash that someone has emptied.
+        for place in [&folder.with_file_name(""), &record.repo] {
+            Dir::open(place).at("open", place)?;
+        }
+        let spared =
+            [trash.spared.clone(), withy_os::lineage().cannot("read the process table")?].concat();
+        match withy_os::occupants(folder, &spared).cannot("read the process table")? {
+            occupants if occupants.is_empty() => Ok(()),
+            occupants => {
+                Err(Error::failed("in-use", "processes are working in it").listing(occupants))
+            }
+        }
+    }
+
+    /// Fails unless the snapshot holds all that is in the trash, whole and durably.
+    fn verify(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
+        let Some(digest) = trash.manifest else { return Ok(()) };
+        let vault = Vault::open(&self.home)?;
+        vault.check(digest).cannot("read the snapshot")?;
+        let manifest: Manifest = vault.value(digest).cannot("read the snapshot")?;
+        let birth = manifest
+            .birth
+            .map(|digest| vault.value(digest))
+            .transpose()
+            .cannot("read the snapshot")?;
+
+        let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
+        let walk = Walk { birth: birth.as_ref(), skip: Some(&skip), unlock: true };
+        if let Some(scan) = scan(trash.folder.as_path(), walk)? {
+            compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
+            if scan.as_born != manifest.as_born {
+                return Err(Error::failed("changed", "a file was deleted after the snapshot"));
+            }
+        }
+        if let Some(scan) = scan(&trash.admin(record), Walk { unlock: true, ..Walk::default() })? {
+            let found = scan
+                .found
+                .iter()
+                .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
+            compare(&scan, &found.collect::<Vec<_>>(), &manifest.admin.files)?;
+        }
+        // What is not in the vault is taken over from the trash before that is deleted.
+        let stored: HashSet<_> = manifest.digests().filter(|&digest| vault.has(digest)).collect();
+        stored
+            .into_par_iter()
+            .try_for_each(|digest| vault.check(digest))
+            .cannot("read the snapshot")?;
+
+        let git = self.git.in_git_dir(&record.repo);
+        if git.refs(&crate::snapshot::pin_prefix(&trash.id))?.is_empty() {
+            return Err(Error::failed("changed", "the snapshot's refs were deleted"));
+        }
+        // Git does not sync the loose objects that the agent's commits are made of.
+        for place in [self.home.path(), &record.repo] {
+            Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+        }
+        Ok(())
+    }
+
+    fn delete(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
+        let (folder, admin) = (trash.folder.as_path(), trash.admin(record));
+        if files::exists(folder)? && !trash.holds_the_tree() {
+            return Err(Error::failed("replaced", "it is not the folder that Withy moved there"));
+        }
+        if let Some(digest) = trash.manifest {
+            let vault = Vault::open(&self.home)?;
+            let manifest: Manifest = vault.value(digest).cannot("read the snapshot")?;
+            for (place, saved) in [(folder, &manifest.files), (&admin, &manifest.admin.files)] {
+                if saved.iter().filter_map(|saved| saved.digest()).any(|digest| !vault.has(digest))
+                    && let Some(scan) = scan(place, Walk { unlock: true, ..Walk::default() })?
+                {
+                    adopt_deferred(&scan, saved, &vault)?;
+                }
+            }
+        }
+        crash::point("trash.adopted");
+        files::remove_folder(folder)?;
+        crash::point("trash.deleted");
+        files::remove_folder(&admin)?;
+        Ok(self.store.clear_trash(&trash.id)?)
+    }
+
+    /// Makes a tree live again, because its snapshot does not hold all of it.
+    fn put_back(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        trash: &Trash,
+        why: &Error,
+    ) -> Result<()> {
+        let is_possible = record.state.is_gone()
+            && record.removal.as_ref() == Some(&trash.id)
+            && trash.holds_the_tree()
+            && !files::exists(&record.path)?
+            && !files::exists(&admin_path(record, &trash.proof))?
+            && self.live_namesake(record)?.is_none();
+        if !is_possible {
+            return Err(Error::failed(
+                "occupied",
+                "it cannot be put back, because its place is taken",
+            ));
+        }
+        self.store.transaction(|| {
+            self.store.set_tree_state(&record.id, trash.was)?;
+            self.store.set_removal(&record.id, None)?;
+            self.store.add_event(&record.id, EventKind::Kept, &format!("put back: {why}"))?;
+            self.store.clear_trash(&trash.id)?;
+            self.store.set_intent(&record.id, &Intent::PutBack(Box::new(trash.clone())))
+        })?;
+        crash::point("trash.putting-back");
+        self.finish_putting_back(lease, record, trash)
+    }
+
+    pub(crate) fn finish_putting_back(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        trash: &Trash,
+    ) -> Result<()> {
+        let git = self
+            .administer(&self.git_for(lease).to_the_end(), &record.repo)?
+            .in_git_dir(&record.repo);
+        let vault = Vault::open(&self.home)?;
+        let manifest: Option<Manifest> = trash.manifest.and_then(|digest| vault.value(digest).ok());
+        if let (Some(tip), Some(name)) = (&trash.discarded, own_branch(record))
+            && git.tip(&name)?.is_none()
+        {
+            git.move_ref(&name, None, Some(tip), "withy: put back")?;
+            let branch = manifest.as_ref().and_then(|manifest| manifest.branch(&name));
+            branch.map_or(Ok(()), |branch| crate::restore::write_reflog(record, branch, true))?;
+        }
+        for (from, to) in [
+            (trash.admin(record), admin_path(record, &trash.proof)),
+            (trash.folder.as_path().into(), record.path.clone()),
+        ] {
+            if files::exists(&from)? {
+                files::create_parent(&to)?;
+                files::rename(&from, &to)?;
+            }
+            crash::point("trash.put-back");
+        }
+        // The snapshot stays only if it is whole without the files that were in the trash.
+        match manifest.filter(|manifest| manifest.digests().all(|digest| vault.has(digest))) {
+            Some(manifest) => self.set_birth(&record.id, manifest.birth)?,
+            None => self.drop_snapshot(&git, record, &trash.id)?,
+        }
+        self.finish(lease, || Ok(()))
+    }
+}
+
+/// A whole scan of `place`, if it is there.
+fn scan(place: &Path, walk: Walk<'_>) -> Result<Option<Scan>> {
+    let scan =
+        files::if_present(Dir::open(place)).at("open", place)?.map(|dir| Scan::new(&dir, walk));
+    scan.map(|scan| scan.at("read", place)?.whole()).transpose()
+}

@@ -1,0 +1,231 @@
+//! The private store of file contents: compressed, named by their hash, and so kept once.
+//!
+//! An object gets its name only after its bytes are on disk, so whatever has a name is whole.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::{NamedTempFile, TempPath};
+use withy_os::{Cancel, Dir, FileLock, Sharing};
+
+use crate::{Context, Home, Result};
+
+const LEVEL: i32 = 1;
+/// Past this many files, one sync of the volume is quicker than one for each.
+const MOST_SINGLE_SYNCS: usize = 200;
+/// The suffix of an object that is not compressed.
+const RAW: &str = "raw";
+
+/// The BLAKE3 hash of some content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Digest(#[serde(with = "hex_or_bytes")] blake3::Hash);
+
+/// The store, locked against a sweep, or for one.
+#[derive(Debug)]
+pub(crate) struct Vault {
+    path: PathBuf,
+    dir: Dir,
+    unsealed: Mutex<Vec<(TempPath, Digest)>>,
+    _lock: FileLock,
+}
+
+impl Digest {
+    pub(crate) fn of(content: impl Read) -> io::Result<Self> {
+        Ok(Self(blake3::Hasher::new().update_reader(content)?.finalize()))
+    }
+
+    fn name(self) -> String {
+        self.0.to_hex().to_string()
+    }
+}
+
+impl Vault {
+    pub(crate) fn open(home: &Home) -> Result<Self> {
+        Self::with(home, home.lock("objects", Sharing::Shared, &Cancel::default())?)
+    }
+
+    /// The store for a sweep, unless it is in use.
+    pub(crate) fn open_alone(home: &Home) -> Result<Option<Self>> {
+        home.try_lock("objects", Sharing::Exclusive)?.map(|lock| Self::with(home, lock)).transpose()
+    }
+
+    fn with(home: &Home, lock: FileLock) -> Result<Self> {
+        let path = home.path().join("objects");
+        Ok(Self {
+            dir: Dir::open(&path).at("open", &path)?,
+            path,
+            unsealed: Mutex::default(),
+            _lock: lock,
+        })
+    }
+
+    pub(crate) fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    pub(crate) fn has(&self, digest: Digest) -> bool {
+        self.places(digest).iter().any(|place| place.exists())
+    }
+
+    /// Adds `content`, which is known to have `digest`. It is there once [`Self::seal`] returns.
+    pub(crate) fn add(&self, digest: Digest, mut content: impl Read + Seek) -> io::Result<()> {
+        if self.has(digest) {
+            return Ok(());
+        }
+        let size = content.seek(io::SeekFrom::End(0))?;
+        content.rewind()?;
+        let mut encoder = zstd::Encoder::new(NamedTempFile::new_in(&self.path)?, LEVEL)?;
+        // Knowing the size, it sets up no larger tables than a small file needs.
+        encoder.set_pledged_src_size(Some(size))?;
+        if copy_hashing(content.take(size), &mut encoder)? != digest {
+            return Err(io::Error::other("it changed while it was read"));
+        }
+        let file = encoder.finish()?.into_temp_path();
+        self.unsealed.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push((file, digest));
+        Ok(())
+    }
+
+    pub(crate) fn add_bytes(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = Digest(blake3::hash(bytes));
+        self.add(digest, io::Cursor::new(bytes)).map(|()| digest)
+    }
+
+    pub(crate) fn add_value(&self, value: &impl Serialize) -> io::Result<Digest> {
+        self.add_bytes(&postcard::to_stdvec(value).map_err(io::Error::other)?)
+    }
+
+    /// Makes all that was added durable.
+    pub(crate) fn seal(&self) -> Result<()> {
+        let added = std::mem::take(
+            &mut *self.unsealed.lock().unwrap_or_else(|poisoned| poisoned.into_inner()),
+        );
+        let seal = || {
+            match added.len() {
+                0 => return Ok(()),
+                1..=MOST_SINGLE_SYNCS => {
+                    added.par_iter().try_for_each(|(file, _)| File::open(file)?.sync_all())?
+                }
+                _ => self.dir.sync_volume()?,
+            }
+            for (file, digest) in added {
+                file.persist(self.path.join(digest.name()))?;
+            }
+            self.dir.sync()
+        };
+        seal().at("write to", &self.path)
+    }
+
+    /// Takes the file `name` in as it is, which needs no space. Nothing may write to it again.
+    pub(crate) fn adopt(&self, digest: Digest, from: &Dir, name: &[u8]) -> io::Result<()> {
+        let raw = format!("{}.{RAW}", digest.name());
+        from.set_mode(name, 0o600)?;
+        from.hard_link(name, &self.dir, raw.as_bytes())
+    }
+
+    /// Writes an object's content to `sink`, and fails if it is not what its name says.
+    pub(crate) fn copy_to(&self, digest: Digest, sink: impl Write) -> io::Result<()> {
+        let [compressed, raw] = self.places(digest);
+        let found = match File::open(&compressed) {
+            Ok(file) => copy_hashing(zstd::Decoder::new(file)?, sink),
+            Err(_) => {
+                copy_hashing(File::open(raw).map_err(|_| damaged(&compressed, "is missing"))?, sink)
+            }
+        };
+        match found {
+            Ok(found) if found == digest => Ok(()),
+            // The system's errors have a number, and the decoder's have none.
+            Err(error) if error.raw_os_error().is_some() => Err(error),
+            _ => Err(damaged(&compressed, "is damaged")),
+        }
+    }
+
+    pub(crate) fn bytes(&self, digest: Digest) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_to(digest, &mut bytes).map(|()| bytes)
+    }
+
+    pub(crate) fn value<T: DeserializeOwned>(&self, digest: Digest) -> io::Result<T> {
+        postcard::from_bytes(&self.bytes(digest)?).map_err(io::Error::other)
+    }
+
+    /// Checks an object. A damaged one is renamed, so that the next snapshot writes it afresh.
+    pub(crate) fn check(&self, digest: Digest) -> io::Result<()> {
+        self.copy_to(digest, io::sink()).inspect_err(|error| {
+            for place in
+                self.places(digest).iter().filter(|_| error.kind() == io::ErrorKind::InvalidData)
+            {
+                let _ = fs::rename(place, place.with_extension("damaged"));
+            }
+        })
+    }
+
+    /// Deletes all but `wanted`, and gives the bytes freed. The store must be open alone.
+    pub(crate) fn sweep(&self, wanted: &HashSet<Digest>) -> Result<u64> {
+        let sweep = || {
+            let mut freed = 0;
+            for name in self.dir.names()? {
+                let stem = name.split(|&byte| byte == b'.').next().unwrap_or_default();
+                if !blake3::Hash::from_hex(stem).is_ok_and(|hash| wanted.contains(&Digest(hash))) {
+                    freed += self.dir.stat(&name)?.map_or(0, |stat| stat.allocated);
+                    self.dir.remove_file(&name)?;
+                }
+            }
+            Ok(freed)
+        };
+        sweep().at("sweep", &self.path)
+    }
+
+    fn places(&self, digest: Digest) -> [PathBuf; 2] {
+        let compressed = self.path.join(digest.name());
+        [compressed.clone(), compressed.with_extension(RAW)]
+    }
+}
+
+fn copy_hashing(content: impl Read, mut sink: impl Write) -> io::Result<Digest> {
+    let mut content = BufReader::with_capacity(128 << 10, content);
+    let mut hasher = blake3::Hasher::new();
+    loop {
+        let chunk = io::BufRead::fill_buf(&mut content)?;
+        if chunk.is_empty() {
+            return Ok(Digest(hasher.finalize()));
+        }
+        hasher.update(chunk);
+        sink.write_all(chunk)?;
+        let length = chunk.len();
+        io::BufRead::consume(&mut content, length);
+    }
+}
+
+fn damaged(object: &Path, how: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("{} {how}", object.display()))
+}
+
+/// A hash as hex in JSON, and as its bytes in a manifest.
+mod hex_or_bytes {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(hash: &blake3::Hash, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() {
+            hash.to_hex().as_str().serialize(to)
+        } else {
+            hash.as_bytes().serialize(to)
+        }
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<blake3::Hash, D::Error> {
+        if from.is_human_readable() {
+            return String::deserialize(from)?.parse().map_err(D::Error::custom);
+        }
+        <[u8; 32]>::deserialize(from).map(Into::into)
+    }
+}
