@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
 use withy_agents::Agent;
 use withy_os::Environment;
-use withy_trees::{Context, Settings};
+use withy_trees::{CacheRule, Context, Settings};
 
 use crate::{Error, Result, read_text};
 
@@ -19,6 +21,9 @@ const MOST_BYTES: u64 = 1 << 20;
 pub(crate) struct Config {
     trees: TreesTable,
     pub(crate) jobs: JobsTable,
+    snapshots: SnapshotsTable,
+    gc: GcTable,
+    pub(crate) close: CloseTable,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -31,6 +36,47 @@ struct TreesTable {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct JobsTable {
     pub(crate) agent: Option<Agent>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct SnapshotsTable {
+    keep: Option<Span>,
+    ignored_budget: Option<ByteSize>,
+    caches: Vec<CacheRule>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct GcTable {
+    idle: Option<Span>,
+    landed: Option<Span>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct CloseTable {
+    pub(crate) enabled: bool,
+    pub(crate) idle: Span,
+}
+
+/// A length of time, such as `"30d"`.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Span(pub(crate) Duration);
+
+impl Default for CloseTable {
+    fn default() -> Self {
+        Self { enabled: false, idle: Span(Duration::from_hours(24)) }
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = humantime::DurationError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        humantime::parse_duration(&text).map(Self)
+    }
 }
 
 impl Config {
@@ -67,6 +113,13 @@ impl Config {
     pub(crate) fn tree_settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.root = self.trees.root.clone().map(Spanned::into_inner);
+        let or = |span: Option<Span>, default| span.map_or(default, |span| span.0);
+        settings.keep = or(self.snapshots.keep, settings.keep);
+        settings.ignored_budget =
+            self.snapshots.ignored_budget.map_or(settings.ignored_budget, |size| size.0);
+        settings.caches = self.snapshots.caches.clone();
+        settings.idle = or(self.gc.idle, settings.idle);
+        settings.landed_idle = or(self.gc.landed, settings.landed_idle);
         settings
     }
 }

@@ -51,7 +51,7 @@ impl Service {
     }
 
     /// Whether the job `id` was lost, and its processes are not proven gone.
-    fn has_survivors(&self, id: &Id) -> Result<bool> {
+    pub(crate) fn has_survivors(&self, id: &Id) -> Result<bool> {
         let lost = self.job(id)?.filter(|job| job.status == JobStatus::Lost);
         Ok(lost.and_then(|job| job.mark).is_some_and(|mark| !is_gone(&mark)))
     }

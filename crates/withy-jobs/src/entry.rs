@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use withy_agents::Access;
 use withy_git::Oid;
-use withy_store::{Id, JobStatus, Name, TreeRecord, TreeState};
+use withy_os::Mark;
+use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use crate::job::Job;
@@ -26,6 +27,12 @@ pub struct Entry {
     pub base: Oid,
     pub tree: TreeState,
     pub changes: Changes,
+    pub held: bool,
+    /// For a removed or closed tree that has a snapshot.
+    pub restorable_until: Option<Timestamp>,
+    /// Measured only on request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
     pub created_at: Timestamp,
     pub used_at: Timestamp,
     pub job: Option<JobEntry>,
@@ -48,7 +55,33 @@ pub struct JobEntry {
     pub report: Report,
 }
 
+/// What is stored about a tree, none of which has been checked.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Recorded {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// Always true, so that nobody takes this for a checked entry.
+    pub unchecked: bool,
+    pub runner_alive: bool,
+    pub events: Vec<Event>,
+}
+
 impl Service {
+    /// What is stored about a tree. This changes nothing, and does not look at the tree.
+    pub fn recorded(&self, tree: TreeRecord) -> Result<Recorded> {
+        let job = self.job(&tree.id)?;
+        let runner_alive =
+            job.as_ref().and_then(|job| job.mark.as_ref()).is_some_and(Mark::bearer_lives);
+        let events = self.trees.store().events(&tree.id)?;
+        Ok(Recorded {
+            entry: Entry::new(tree, Changes::Unknown, job),
+            unchecked: true,
+            runner_alive,
+            events,
+        })
+    }
+
     /// The entry of one tree, checked against the disk.
     pub fn entry(&self, id: &Id) -> Result<Entry> {
         let mut entries = self.entries(vec![self.trees.record(id)?])?;
@@ -56,9 +89,14 @@ impl Service {
     }
 
     /// The entries of all live trees; with `all`, of removed and closed ones too.
-    pub fn list(&self, all: bool) -> Result<Vec<Entry>> {
+    pub fn list(&self, all: bool, with_disk_use: bool) -> Result<Vec<Entry>> {
         let store = self.trees.store();
-        self.entries(if all { store.trees()? } else { store.live_trees()? })
+        let trees = if all { store.trees()? } else { store.live_trees()? };
+        let mut entries = self.entries(trees.clone())?;
+        for (entry, tree) in entries.iter_mut().zip(&trees).filter(|_| with_disk_use) {
+            entry.disk_bytes = self.trees.disk_use(tree);
+        }
+        Ok(entries)
     }
 
     pub(crate) fn entries(&self, trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
@@ -67,14 +105,17 @@ impl Service {
             let mut tree = self.review_quarantine(tree)?;
             tree.state = self.trees.observe(&tree);
             let job = self.job(&tree.id)?;
-            Ok(Entry::new(tree, changes, job))
+            let snapshot =
+                tree.removal.as_ref().and_then(|_| self.trees.removal_snapshot(&tree).ok());
+            let restorable_until = snapshot.map(|snapshot| self.trees.expiry(&snapshot));
+            Ok(Entry { restorable_until, ..Entry::new(tree, changes, job) })
         };
         trees.into_iter().zip(changes).map(entry).collect()
     }
 }
 
 impl Entry {
-    pub(crate) fn new(tree: TreeRecord, changes: Changes, job: Option<Job>) -> Self {
+    fn new(tree: TreeRecord, changes: Changes, job: Option<Job>) -> Self {
         Self {
             id: tree.id,
             name: tree.name,
@@ -84,6 +125,9 @@ impl Entry {
             base: tree.base,
             tree: tree.state,
             changes,
+            held: tree.held,
+            restorable_until: None,
+            disk_bytes: None,
             created_at: tree.created_at,
             used_at: tree.used_at,
             job: job.map(|job| JobEntry {

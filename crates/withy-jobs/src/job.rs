@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Agent, Failure, Rule, Usage, Work};
 use withy_git::FileStat;
 use withy_os::raw::Bytes;
-use withy_store::JobRecord;
+use withy_store::{Id, JobRecord};
+use withy_trees::Links;
 
 const MOST_FILES_LISTED: usize = 100;
 
@@ -46,6 +47,10 @@ pub struct Report {
     pub declined: Vec<Declined>,
     /// What Withy has to say about the ending.
     pub notes: Vec<String>,
+    /// The links that led out of the tree when the job ended.
+    pub links: Links,
+    /// The snapshot that was taken after the turn.
+    pub snapshot: Option<Id>,
     /// The tree against its base, when the job ended.
     pub diffstat: Option<Diffstat>,
 }

@@ -6,8 +6,11 @@
 //! lock is free is lost.
 
 mod activity;
+mod chores;
+mod cleanup;
 mod config;
 mod control;
+mod doctor;
 mod entry;
 mod environment;
 mod job;
@@ -28,7 +31,8 @@ pub use withy_trees::{Error, ErrorKind, Result};
 use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
-pub use entry::{Entry, JobEntry};
+pub use doctor::{Diagnosis, Program};
+pub use entry::{Entry, JobEntry, Recorded};
 pub use job::{Declined, Diffstat, Report};
 pub use log::{Chunk, LogReader};
 pub use submit::{NewJob, Placement, Submitted};
@@ -38,8 +42,9 @@ pub use work::ApplyMode;
 use config::Config;
 use job::Job;
 
-/// The hidden commands by which the `withy` program becomes a keeper or a runner.
+/// The hidden commands by which the `withy` program becomes a keeper or one of its children.
 pub const KEEPER_COMMAND: &str = "__keeper";
+pub const CHORES_COMMAND: &str = "__chores";
 pub const RUNNER_COMMAND: &str = "__runner";
 
 /// What a front end knows about its process and its user.

@@ -141,7 +141,7 @@ impl Service {
         }
     }
 
-    fn is_installed(&self, agent: Agent) -> bool {
+    pub(crate) fn is_installed(&self, agent: Agent) -> bool {
         which::which_in(agent.name(), self.caller.environment.get("PATH"), "/").is_ok()
     }
 

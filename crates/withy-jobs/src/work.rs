@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 use withy_os::Exit;
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Applied, Checkpoint, Context, Landing, LandingMode, Lease};
+use withy_trees::{Applied, Checkpoint, Context, Ignored, Landing, LandingMode, Lease, Reason};
 
 use crate::job::Order;
 use crate::{Error, Result, Service, environment};
@@ -35,7 +35,9 @@ impl Service {
     }
 
     pub fn checkpoint(&self, tree: &TreeRecord) -> Result<Checkpoint> {
-        self.trees.checkpoint(&self.lease(tree)?)
+        let lease = self.lease(tree)?;
+        self.trees.snapshot(&lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
+        self.trees.checkpoint(&lease)
     }
 
     pub fn apply(&self, tree: &TreeRecord, mode: ApplyMode) -> Result<Applied> {

@@ -26,6 +26,24 @@ impl Service {
         })
     }
 
+    /// Has the chores done in the background. If that fails, the next keeper does them.
+    pub(crate) fn request_chores(&self) {
+        // A new keeper looks for chores by itself, so there is no need to wait for it.
+        let ask =
+            || Ok::<_, Error>((self.tell_keeper_of_chores() || self.start_keeper()?).then_some(()));
+        let _ = self.caller.cancel.within(Duration::from_secs(1)).poll(ask);
+    }
+
+    /// Says whether there was a keeper to tell.
+    pub(crate) fn tell_keeper_of_chores(&self) -> bool {
+        let connection =
+            Dir::open(self.trees.home().path()).and_then(|dir| Listener::connect(&dir, SOCKET));
+        connection
+            .ok()
+            .flatten()
+            .is_some_and(|connection| exchange(connection, &Request::Chores).is_ok())
+    }
+
     fn ask_keeper(&self, request: &Request) -> Result<()> {
         let home = self.trees.home().path();
         let dir = Dir::open(home).at("open", home)?;

@@ -24,4 +24,6 @@ pub(crate) const RUNNER_LOG: &str = "runner.log";
 enum Request {
     /// Start the runner of a queued job, as if the client had started it.
     Run { job: Id, program: Bytes, environment: Environment, umask: u32 },
+    /// Empty the trash, and do whatever else is due.
+    Chores,
 }

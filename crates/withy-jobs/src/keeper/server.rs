@@ -3,68 +3,109 @@
 use std::fs::OpenOptions;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use withy_os::{Cancel, Child, Connection, Dir, Listener, Sharing};
+use withy_store::EventKind;
 use withy_trees::Context;
 
 use super::{RUNNER_LOG, Request, SOCKET};
+use crate::config::Config;
 use crate::control::life_lock;
-use crate::{RUNNER_COMMAND, Result, Service};
+use crate::{CHORES_COMMAND, RUNNER_COMMAND, Result, Service};
 
-/// How often it looks after runners that an earlier keeper started.
+/// How often it looks at the clock, the config, and runners that an earlier keeper started.
 const TICK: Duration = Duration::from_secs(1);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
+/// Chores that fail before they are marked as begun stay due.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+const OTHER_VERSION: &str =
+    "the keeper is of another version of Withy; try again once its jobs have ended";
+
+struct Keeper<'a> {
+    service: &'a Service,
+    runners: Vec<Child>,
+    chores: Option<Child>,
+    wants_chores: bool,
+    last_chores: Option<Instant>,
+}
 
 impl Service {
     /// Is the keeper until there is nothing left to do. `log` gets what went wrong on the way.
     pub fn keep(&self, log: impl Fn(&str)) -> Result<()> {
-        let home = self.trees.home().path();
+        let (home, store) = (self.trees.home().path(), self.trees.store());
         let dir = Dir::open(home).at("open", home)?;
         let listener = Listener::bind(&dir, SOCKET).cannot("listen for jobs")?;
-        let mut runners: Vec<Child> = Vec::new();
-        loop {
-            if let Some(connection) = listener.accept(&runners, TICK).cannot("accept a job")?
-                && let Err(error) = self.serve(connection, &mut runners)
+        let wants_chores = !store.trees_with_trash()?.is_empty()
+            || !store.trees_whose_last_event_is(EventKind::CloseRequested)?.is_empty();
+        let mut keeper = Keeper {
+            service: self,
+            runners: Vec::new(),
+            chores: None,
+            wants_chores,
+            last_chores: None,
+        };
+        while keeper.tend(&log)? {
+            let children = keeper.runners.iter().chain(&keeper.chores);
+            if let Some(connection) = listener.accept(children, TICK).cannot("accept a request")?
+                && let Err(error) = keeper.serve(connection)
             {
                 log(&format!("a request failed: {error}"));
             }
-            runners.retain_mut(|runner| {
-                runner.next(Duration::ZERO).is_ok() && runner.exit().is_none()
-            });
-            let unfinished = self.trees.store().unfinished_jobs()?;
-            // Each of its own runners stands for one job, so only other jobs can be lost.
-            if unfinished.len() > runners.len() {
-                unfinished
-                    .iter()
-                    .filter_map(|id| self.settle_job(id).err())
-                    .for_each(|error| log(&error.message));
-            }
-            if runners.is_empty() && self.trees.store().unfinished_jobs()?.is_empty() {
-                // A client that connects just now gets no answer, and starts the next keeper.
-                return dir.remove_file(SOCKET.as_bytes()).cannot("remove the keeper's socket");
-            }
         }
+        // A client that connects just now gets no answer, and starts the next keeper.
+        dir.remove_file(SOCKET.as_bytes()).cannot("remove the keeper's socket")
+    }
+}
+
+impl Keeper<'_> {
+    /// Reaps, notices lost jobs and starts chores. Says whether there is a reason to stay.
+    fn tend(&mut self, log: impl Fn(&str)) -> Result<bool> {
+        let (service, store) = (self.service, self.service.trees.store());
+        let lives =
+            |child: &mut Child| child.next(Duration::ZERO).is_ok() && child.exit().is_none();
+        self.runners.retain_mut(lives);
+        self.chores.take_if(|chores| !lives(chores));
+        for error in store.unfinished_jobs()?.iter().filter_map(|id| service.settle_job(id).err()) {
+            log(&error.message);
+        }
+
+        let caller = &service.caller;
+        let config = Config::load(&caller.config_file, &caller.environment).unwrap_or_default();
+        let may_retry = self.last_chores.is_none_or(|last| last.elapsed() > RETRY_AFTER);
+        if self.chores.is_none()
+            && (self.wants_chores || (may_retry && service.is_chore_due(&config)?))
+        {
+            (self.wants_chores, self.last_chores) = (false, Some(Instant::now()));
+            self.chores = self
+                .start_chores()
+                .inspect_err(|error| log(&format!("cannot start the chores: {error}")))
+                .ok();
+        }
+        Ok(!self.runners.is_empty()
+            || self.chores.is_some()
+            || !store.unfinished_jobs()?.is_empty()
+            || service.has_trees_to_close(&config)?)
     }
 
-    fn serve(&self, mut connection: Connection, runners: &mut Vec<Child>) -> io::Result<()> {
+    fn serve(&mut self, mut connection: Connection) -> io::Result<()> {
         connection.set_read_timeout(Some(CLIENT_PATIENCE))?;
         let mut line = String::new();
         BufReader::new(&connection).read_line(&mut line)?;
-        // The parser's own message could quote the client's environment.
-        let request = serde_json::from_str(&line).map_err(|_| {
-            "the keeper is of another version of Withy; try again once its jobs have ended"
-                .to_owned()
-        });
-        let answer =
-            request.and_then(|request| self.start_runner(request).map_err(|error| error.message));
-        let answer = answer.map(|runner| runners.push(runner));
+        let answer = match serde_json::from_str(&line) {
+            Ok(request) => self.obey(request).map_err(|error| error.message),
+            // The parser's own message could quote the client's environment.
+            Err(_) => Err(OTHER_VERSION.to_owned()),
+        };
         connection.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat())
     }
 
-    fn start_runner(&self, request: Request) -> Result<Child> {
-        let Request::Run { job, program, environment, umask } = request;
-        let home = self.trees.home();
+    fn obey(&mut self, request: Request) -> Result<()> {
+        let Request::Run { job, program, environment, umask } = request else {
+            self.wants_chores = true;
+            return Ok(());
+        };
+        let home = self.service.trees.home();
         let life = home.lock(&life_lock(&job), Sharing::Shared, &Cancel::default())?;
         let folder = home.data(&job);
         withy_os::create_private_dir(&folder).at("create", &folder)?;
@@ -73,6 +114,14 @@ impl Service {
         let mut command = environment.command(program.as_path());
         command.args([RUNNER_COMMAND, job.as_str()]).current_dir("/");
         command.stdin(life.hand_over()).stdout(Stdio::null()).stderr(log);
-        withy_os::detach(command, umask).at("start", program.as_path())
+        self.runners.push(withy_os::detach(command, umask).at("start", program.as_path())?);
+        Ok(())
+    }
+
+    fn start_chores(&self) -> io::Result<Child> {
+        let caller = &self.service.caller;
+        let mut command = caller.environment.command(&caller.program);
+        command.arg(CHORES_COMMAND).stdin(Stdio::null());
+        withy_os::detach(command, withy_os::umask()?)
     }
 }

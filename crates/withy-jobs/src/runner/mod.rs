@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use withy_agents::Turn;
 use withy_os::{Cancel, Dir, Interrupted, Mark, Scope, Survivors};
-use withy_store::{Id, JobStatus, TreeRecord};
-use withy_trees::{Checkpoint, Context, Lease, crash};
+use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
+use withy_trees::{Checkpoint, Context, DroppedKind, Ignored, Lease, Reason, crash};
 
 use crate::control::unproven;
 use crate::job::Spec;
@@ -86,14 +86,34 @@ impl Service {
         report.notes.extend(logs.trouble());
         logs.say(status.as_str());
         crash::point("runner.wrapped-up");
-        self.end_job(id, status, &report, survivors.is_none())
+        self.end_job(id, status, &report, survivors.is_none())?;
+        let is_ready = self.trees.record(id)?.state == TreeState::Ready;
+        if status == JobStatus::Cancelled && is_ready && self.config.close.enabled {
+            self.trees.store().add_event(id, EventKind::CloseRequested, "its job was cancelled")?;
+            drop(lease);
+            self.tell_keeper_of_chores();
+        }
+        Ok(())
     }
 
     /// Saves and measures the work of a job that has been given its tree.
     fn wrap_up(&self, lease: &Lease, spec: &Spec, logs: &mut Logs, report: &mut Report) {
         let Ok(tree) = self.trees.record(lease.id()) else { return };
-        if tree.state != withy_store::TreeState::Ready {
+        if tree.state != TreeState::Ready {
             return;
+        }
+        report.links = self.trees.links(&tree);
+        match self.trees.snapshot(lease, Reason::Turn, Ignored::SaveIfFitting) {
+            Ok(snapshot) => {
+                if snapshot.dropped.iter().any(|dropped| dropped.kind == DroppedKind::Ignored) {
+                    report.notes.push(
+                        "its ignored files exceed the budget, so its snapshot is without them"
+                            .into(),
+                    );
+                }
+                report.snapshot = Some(snapshot.id);
+            }
+            Err(error) => report.notes.push(format!("no snapshot was taken: {error}")),
         }
         if spec.checkpoint {
             match self.trees.checkpoint(lease) {

@@ -1,5 +1,6 @@
 use std::process::ExitCode;
 
+use bytesize::ByteSize;
 use jiff::Timestamp;
 use withy_jobs::{Entry, Result};
 use withy_store::TreeState;
@@ -10,7 +11,8 @@ use crate::term::summary::{span, status_style};
 use crate::term::table::{Cell, table};
 use crate::term::{self, BOLD, DIM, NOTABLE, PLAIN, Text};
 
-const HEADINGS: &[&str] = &["NAME", "ID", "AGENT", "JOB", "CHANGES", "TREE", "USED", "REPO"];
+const HEADINGS: &[&str] =
+    &["NAME", "ID", "AGENT", "JOB", "CHANGES", "TREE", "SIZE", "USED", "REPO"];
 
 /// List trees and their jobs
 #[derive(Debug, clap::Args)]
@@ -18,10 +20,13 @@ pub(super) struct Args {
     /// Include removed and closed trees
     #[arg(short, long)]
     all: bool,
+    /// Measure each tree's disk use
+    #[arg(short, long)]
+    size: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let entries = context.service.list(args.all)?;
+    let entries = context.service.list(args.all, args.size)?;
     if context.json {
         term::print_json(&entries)?;
     } else if entries.is_empty() {
@@ -47,7 +52,11 @@ fn row(entry: &Entry) -> Vec<Cell> {
             if entry.changes == Changes::Changed { PLAIN } else { DIM },
             entry.changes.as_str().into(),
         ),
-        (if entry.tree == TreeState::Ready { DIM } else { NOTABLE }, entry.tree.as_str().into()),
+        (
+            if entry.tree == TreeState::Ready { DIM } else { NOTABLE },
+            format!("{}{}", entry.tree.as_str(), if entry.held { ", held" } else { "" }),
+        ),
+        (PLAIN, entry.disk_bytes.map(|bytes| ByteSize(bytes).to_string()).unwrap_or_default()),
         (DIM, format!("{} ago", span(entry.used_at, Timestamp::now()))),
         (DIM, entry.repo.display().to_string()),
     ]

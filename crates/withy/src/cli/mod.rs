@@ -2,15 +2,25 @@
 
 mod apply;
 mod checkpoint;
+mod close;
 mod diff;
+mod discard;
+mod doctor;
 mod exec;
+mod forget;
+mod gc;
+mod hold;
 mod logs;
 mod ls;
 mod new;
 mod path;
+mod restore;
+mod rm;
 mod run;
 mod shared;
 mod show;
+mod snapshot;
+mod snapshots;
 mod stop;
 mod wait;
 
@@ -18,7 +28,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use serde_json::json;
-use withy_jobs::{Error, ErrorKind, KEEPER_COMMAND, RUNNER_COMMAND, Result, Service};
+use withy_jobs::{
+    CHORES_COMMAND, Error, ErrorKind, KEEPER_COMMAND, RUNNER_COMMAND, Result, Service,
+};
 use withy_store::Id;
 
 use crate::term;
@@ -31,10 +43,18 @@ use crate::term;
 #[command(name = "withy", version, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    mode: Mode,
     /// Print the result, or the error, as JSON
     #[arg(long, global = true, display_order = 900)]
     json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Mode {
+    #[command(flatten)]
+    Command(Command),
+    #[command(flatten)]
+    Role(Role),
 }
 
 #[derive(Debug, Subcommand)]
@@ -51,12 +71,30 @@ enum Command {
     Path(path::Args),
     Exec(exec::Args),
     Checkpoint(checkpoint::Args),
+    Rm(rm::Args),
+    Discard(discard::Args),
+    Restore(restore::Args),
+    Snapshot(snapshot::Args),
+    Snapshots(snapshots::Args),
+    /// Keep trees from being collected or closed
+    Hold(hold::Args),
+    /// Let held trees be collected and closed again
+    Release(hold::Args),
+    Close(close::Args),
+    Gc(gc::Args),
+    Doctor(doctor::Args),
+    Forget(forget::Args),
+}
+
+/// The roles in which Withy starts itself.
+#[derive(Debug, Subcommand)]
+enum Role {
+    #[command(name = CHORES_COMMAND, hide = true)]
+    Chores,
     #[command(name = KEEPER_COMMAND, hide = true)]
     Keeper,
     #[command(name = RUNNER_COMMAND, hide = true)]
-    Runner {
-        job: Id,
-    },
+    Runner { job: Id },
 }
 
 /// What every command gets.
@@ -88,33 +126,68 @@ pub(crate) fn main() -> ExitCode {
     }
 }
 
-fn dispatch(Cli { command, json }: Cli) -> Result<ExitCode> {
-    let context = Context { service: Service::open(crate::caller::caller()?)?, json };
-    if command.settles_first() {
-        context.service.settle()?.iter().for_each(term::warn);
+fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
+    let service = Service::open(crate::caller::caller()?)?;
+    let command = match mode {
+        Mode::Command(command) => command,
+        Mode::Role(role) => return play(service, role).map(|()| ExitCode::SUCCESS),
+    };
+    let only_reads = matches!(&command, Command::Show(args) if args.recorded);
+    // What these only report must not then happen behind the user's back.
+    let is_about_cleanup =
+        matches!(command, Command::Gc(_) | Command::Close(_) | Command::Doctor(_));
+    if !only_reads {
+        service.settle()?.iter().for_each(term::warn);
     }
-    match command {
-        Command::Run(args) => run::run(&context, args),
-        Command::Ls(args) => ls::run(&context, args),
-        Command::Show(args) => show::run(&context, args),
-        Command::Logs(args) => logs::run(&context, args),
-        Command::Wait(args) => wait::run(&context, args),
-        Command::Stop(args) => stop::run(&context, args),
-        Command::Diff(args) => diff::run(&context, args),
-        Command::Apply(args) => apply::run(&context, args),
-        Command::New(args) => new::run(&context, args),
-        Command::Path(args) => path::run(&context, args),
-        Command::Exec(args) => exec::run(&context, args),
-        Command::Checkpoint(args) => checkpoint::run(&context, args),
-        Command::Keeper => context.service.keep(|line| term::say(line)).map(|()| ExitCode::SUCCESS),
-        Command::Runner { job } => context.service.run_job(&job).map(|()| ExitCode::SUCCESS),
+    let context = Context { service, json };
+    let result = execute(&context, command);
+    if !only_reads && !is_about_cleanup {
+        context.service.start_due_chores();
+    }
+    result
+}
+
+fn play(service: Service, role: Role) -> Result<()> {
+    match role {
+        Role::Keeper => service.keep(log),
+        Role::Runner { job } => service.run_job(&job),
+        Role::Chores => service.do_chores(log),
     }
 }
 
-impl Command {
-    fn settles_first(&self) -> bool {
-        !matches!(self, Self::Keeper | Self::Runner { .. })
+fn execute(context: &Context, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run(args) => run::run(context, args),
+        Command::Ls(args) => ls::run(context, args),
+        Command::Show(args) => show::run(context, args),
+        Command::Logs(args) => logs::run(context, args),
+        Command::Wait(args) => wait::run(context, args),
+        Command::Stop(args) => stop::run(context, args),
+        Command::Diff(args) => diff::run(context, args),
+        Command::Apply(args) => apply::run(context, args),
+        Command::New(args) => new::run(context, args),
+        Command::Path(args) => path::run(context, args),
+        Command::Exec(args) => exec::run(context, args),
+        Command::Checkpoint(args) => checkpoint::run(context, args),
+        Command::Rm(args) => rm::run(context, args),
+        Command::Discard(args) => discard::run(context, args),
+        Command::Restore(args) => restore::run(context, args),
+        Command::Snapshot(args) => snapshot::run(context, args),
+        Command::Snapshots(args) => snapshots::run(context, args),
+        Command::Hold(args) => hold::run(context, args, true),
+        Command::Release(args) => hold::run(context, args, false),
+        Command::Close(args) => close::run(context, args),
+        Command::Gc(args) => gc::run(context, args),
+        Command::Doctor(args) => doctor::run(context, args),
+        Command::Forget(args) => forget::run(context, args),
     }
+}
+
+/// For the processes whose standard error is the keeper's log.
+fn log(line: &str) {
+    term::Text::default()
+        .labelled(term::PLAIN, &format!("{:.0}", jiff::Timestamp::now()), line)
+        .narrate();
 }
 
 fn asks_for_json() -> bool {
@@ -131,4 +204,12 @@ fn exit_code(error: &Error) -> ExitCode {
         ErrorKind::Usage => 2,
         ErrorKind::Refused => 3,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
 }

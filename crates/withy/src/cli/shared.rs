@@ -49,6 +49,15 @@ impl Context {
         self.service.caller().cancel.on_signals().cannot("handle signals")
     }
 
+    /// Prints one tree's result, which as JSON comes later, in one array. A closed pipe does not
+    /// keep the other trees from their turn.
+    pub(super) fn print_unless_json(&self, text: &Text) -> Result<()> {
+        match if self.json { Ok(()) } else { text.print() } {
+            Err(error) if error.code == term::CLOSED_PIPE => Ok(()),
+            printed => printed,
+        }
+    }
+
     /// Does `act` for each tree, going on past an error. The exit code is that of the first error.
     ///
     /// As JSON it prints an array with what `act` gave for each tree, or the error in its place.

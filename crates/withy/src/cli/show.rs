@@ -1,49 +1,85 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use withy_jobs::{Entry, Result};
+use withy_jobs::{Entry, Recorded, Result};
+use withy_store::Event;
 
 use super::Context;
 use super::shared::Target;
-use crate::term::{self, DIM, PLAIN, Text, summary};
+use crate::term::summary::{self, moment};
+use crate::term::{self, DIM, NOTABLE, PLAIN, Text};
 
 /// Show a tree and its job
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
+    /// Print only what is stored, without checking or changing anything
+    #[arg(long)]
+    pub(super) recorded: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let entry = context.service.entry(&args.target.resolve(context)?.id)?;
-    match context.json {
-        true => term::print_json(&entry)?,
-        false => describe(&entry, &context.service.handle(&entry.id, &entry.name)).print()?,
+    let service = &context.service;
+    let tree = args.target.resolve(context)?;
+    match (args.recorded, context.json) {
+        (true, true) => term::print_json(&service.recorded(tree)?)?,
+        (true, false) => describe_recorded(&service.recorded(tree)?).print()?,
+        (false, true) => term::print_json(&service.entry(&tree.id)?)?,
+        (false, false) => {
+            let (entry, mut text) = (service.entry(&tree.id)?, Text::default());
+            describe(&mut text, &entry, &service.trees().store().events(&tree.id)?);
+            if entry.job.is_some() {
+                summary::result(
+                    text.line(PLAIN, ""),
+                    &entry,
+                    &service.handle(&tree.id, &tree.name),
+                    true,
+                );
+            }
+            text.print()?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(entry: &Entry, handle: &str) -> Text {
+fn describe_recorded(Recorded { entry, runner_alive, events, .. }: &Recorded) -> Text {
     let mut text = Text::default();
-    let mut field = |label: &str, value: &dyn Display| {
-        let value =
-            term::printable(&value.to_string()).trim_end().replace('\n', &format!("\n{:9}", ""));
-        text.put(DIM, format_args!("{label:9}")).line(PLAIN, value);
-    };
-    field("name", &entry.name);
-    field("id", &entry.id);
-    field("repo", &entry.repo.display());
-    field("path", &entry.path.display());
-    field("branch", &entry.branch.as_deref().unwrap_or("none (detached)"));
-    field("base", &entry.base);
-    field("tree", &entry.tree.as_str());
-    field("changes", &entry.changes.as_str());
-    field("created", &summary::moment(entry.created_at));
+    describe(text.line(NOTABLE, "As recorded, and unchecked:"), entry, events);
     if let Some(job) = &entry.job {
-        field("agent", &job.agent);
-        field("task", &job.task);
-        text.line(PLAIN, "");
-        summary::result(&mut text, entry, handle, true);
+        field(&mut text, "status", job.status.as_str());
+        for (label, time) in [("started", job.started_at), ("ended", job.ended_at)] {
+            field(&mut text, label, time.map_or("not yet".into(), moment));
+        }
+        field(&mut text, "runner", if *runner_alive { "alive" } else { "not running" });
     }
     text
+}
+
+fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
+    field(text, "name", &entry.name);
+    field(text, "id", &entry.id);
+    field(text, "repo", entry.repo.display());
+    field(text, "path", entry.path.display());
+    field(text, "branch", entry.branch.as_deref().unwrap_or("none (detached)"));
+    field(text, "base", &entry.base);
+    let held = if entry.held { ", held" } else { "" };
+    let until = entry.restorable_until.map(|until| format!(", restorable until {}", moment(until)));
+    field(text, "tree", format_args!("{}{held}{}", entry.tree.as_str(), until.unwrap_or_default()));
+    field(text, "changes", entry.changes.as_str());
+    field(text, "created", moment(entry.created_at));
+    field(text, "used", moment(entry.used_at));
+    for Event { at, kind, text: what, .. } in events {
+        field(text, "event", format_args!("{} {}: {what}", moment(*at), kind.as_str()));
+    }
+    if let Some(job) = &entry.job {
+        field(text, "agent", job.agent);
+        field(text, "task", &job.task);
+    }
+}
+
+fn field(text: &mut Text, label: &str, value: impl Display) {
+    let value =
+        term::printable(&value.to_string()).trim_end().replace('\n', &format!("\n{:9}", ""));
+    text.put(DIM, format_args!("{label:9}")).line(PLAIN, value);
 }

@@ -5,6 +5,7 @@
 
 pub(crate) mod activity;
 pub(crate) mod patch;
+pub(crate) mod removal;
 pub(crate) mod summary;
 pub(crate) mod table;
 

@@ -35,6 +35,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     for note in &report.notes {
         text.labelled(NOTABLE, "note", note);
     }
+    super::removal::links(text, &report.links);
     if let Some(stat) = report.diffstat.as_ref().filter(|_| entry.changes == Changes::Changed) {
         diffstat(text, stat);
     }
@@ -44,6 +45,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
 fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
     let steps: &[_] = match (entry.tree, entry.changes) {
         _ if !job.status.has_ended() => &[("logs -f", "follow it"), ("stop", "stop it")],
+        _ if entry.restorable_until.is_some() => &[("restore", "bring its tree back")],
         (TreeState::Quarantined, _) => &[("stop", "end the processes that it left")],
         (TreeState::Ready, Changes::Changed | Changes::Unknown) => {
             &[("diff", "review the changes"), ("apply", "bring them into your checkout")]

@@ -18,6 +18,7 @@ mod first_job;
 mod jobs;
 mod logs;
 mod processes;
+mod round_trip;
 mod stopping;
 mod trees;
 mod undo;

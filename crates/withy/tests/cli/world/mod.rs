@@ -2,6 +2,7 @@
 
 mod facts;
 mod model;
+mod portrait;
 mod process;
 mod run;
 

@@ -1,0 +1,26 @@
+use std::process::ExitCode;
+
+use serde_json::json;
+use withy_jobs::Result;
+
+use super::Context;
+use crate::term;
+
+/// Drop trees that are gone from the history, with their logs
+///
+/// This touches none of your files or branches, and refuses a record that a tree or a snapshot
+/// still needs.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    context.for_each(&service.resolve_all(&args.names)?, |tree| {
+        service.forget(tree)?;
+        term::say(format_args!("forgot {}", tree.name));
+        Ok(json!({ "id": tree.id, "name": tree.name }))
+    })
+}

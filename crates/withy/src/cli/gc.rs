@@ -1,0 +1,91 @@
+use std::process::ExitCode;
+
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+use withy_jobs::Result;
+use withy_trees::{Collected, Collection};
+
+use super::Context;
+use crate::term::{self, NOTABLE, PLAIN, Text, count};
+
+/// Remove the idle trees of jobs, restorably, and delete expired snapshots
+///
+/// This also runs by itself, at most once an hour. It never takes a manual or a held tree.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Do it; without this, only report
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    context.catch_interrupts()?;
+    let collection = context.service.trees().collect(args.yes)?;
+    collection.errors.iter().for_each(term::report);
+    match context.json {
+        true => term::print_json(&to_json(&collection, args.yes))?,
+        false => describe(context, &collection, args.yes).print()?,
+    }
+    let is_any_due =
+        !collection.expired.is_empty() || collection.trees.iter().any(|due| due.outcome.is_ok());
+    if is_any_due && !args.yes {
+        term::say("nothing was changed; add `--yes` to collect");
+    }
+    Ok(if collection.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
+    let mut text = Text::default();
+    for Collected { tree, has_landed, outcome, .. } in &collection.trees {
+        let (name, why) = (&tree.name, if *has_landed { "landed" } else { "idle" });
+        let handle = context.service.handle(&tree.id, name);
+        match outcome {
+            Ok(bytes) if is_done => text.line(
+                PLAIN,
+                format_args!(
+                    "Removed {name} ({why}, {}); `withy restore {handle}` brings it back.",
+                    ByteSize(*bytes)
+                ),
+            ),
+            Ok(bytes) => {
+                text.line(PLAIN, format_args!("Would remove {name} ({why}, {}).", ByteSize(*bytes)))
+            }
+            Err(error) => text.labelled(NOTABLE, &format!("Keeping {name}"), error),
+        };
+    }
+    if !collection.expired.is_empty() {
+        let verb = if is_done { "Deleted" } else { "Would delete" };
+        text.line(
+            PLAIN,
+            format_args!("{verb} {}.", count(collection.expired.len(), "expired snapshot")),
+        );
+    }
+    if collection.swept_bytes > 0 {
+        text.line(
+            PLAIN,
+            format_args!("Freed {} in the snapshot store.", ByteSize(collection.swept_bytes)),
+        );
+    } else if collection.trees.is_empty() && collection.expired.is_empty() {
+        text.line(PLAIN, "Nothing is due.");
+    }
+    text
+}
+
+fn to_json(collection: &Collection, is_done: bool) -> Value {
+    let tree = |due: &Collected| {
+        json!({
+            "id": due.tree.id,
+            "name": due.tree.name,
+            "landed": due.has_landed,
+            "bytes": due.outcome.as_ref().ok(),
+            "kept": due.outcome.as_ref().err().map(|error| &error.message),
+        })
+    };
+    json!({
+        "done": is_done,
+        "trees": collection.trees.iter().map(tree).collect::<Vec<_>>(),
+        "expired": collection.expired.iter().map(|(_, snapshot)| &snapshot.id).collect::<Vec<_>>(),
+        "swept_bytes": collection.swept_bytes,
+        "errors": collection.errors.iter().map(|error| &error.message).collect::<Vec<_>>(),
+    })
+}

@@ -1,0 +1,60 @@
+use std::process::ExitCode;
+
+use withy_jobs::Result;
+use withy_store::{Id, Name};
+
+use super::Context;
+use super::shared::Target;
+use crate::term::{self, Text, removal};
+
+/// Bring back a removed tree, rewind a live one, or fork one; print its path
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Use this snapshot; a live tree is rewound to it, after a snapshot of the present
+    #[arg(long, value_name = "ID")]
+    snapshot: Option<Id>,
+    /// Make a new tree with this name, and leave the original as it is
+    #[arg(long = "as", value_name = "NEW")]
+    new_name: Option<Name>,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    let original = args.target.resolve(context)?;
+    context.catch_interrupts()?;
+    let restored = match args.new_name {
+        Some(name) => service.fork(&original, args.snapshot.as_ref(), name)?,
+        None => service.restore(&original, args.snapshot.as_ref())?,
+    };
+    let tree = &restored.tree;
+    match &restored.snapshot {
+        Some(snapshot) => {
+            term::say(format_args!("restored {} from the snapshot {}", tree.name, snapshot.id))
+        }
+        None => term::say(format_args!(
+            "{} had changed after its snapshot, and is back from the trash",
+            tree.name
+        )),
+    }
+    if let Some(replaced) = &restored.replaced {
+        let handle = service.handle(&tree.id, &tree.name);
+        term::say(format_args!(
+            "`withy restore {handle} --snapshot {}` takes this back",
+            replaced.id
+        ));
+        if service.caller().cwd.as_ref().is_some_and(|cwd| cwd.starts_with(&tree.path)) {
+            term::say("your shell is still in the old folder; run `cd \"$PWD\"`");
+        }
+    } else if let Some(snapshot) = &restored.snapshot {
+        let mut text = Text::default();
+        removal::dropped(&mut text, "without", &snapshot.dropped);
+        text.narrate();
+    }
+    match context.json {
+        true => term::print_json(&service.entry(&tree.id)?)?,
+        false => term::print_path(&tree.path)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

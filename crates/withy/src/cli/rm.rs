@@ -1,0 +1,117 @@
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+use withy_jobs::{Error, Result};
+use withy_store::TreeRecord;
+use withy_trees::Removal;
+
+use super::Context;
+use crate::term::{self, BOLD, NOTABLE, PLAIN, Text, removal};
+
+/// Remove trees, so that `withy restore` can bring them back exactly
+///
+/// Everything is saved first, ignored files too. Only caches are dropped, and they are listed. The
+/// branch stays.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Only say what would be saved, dropped and freed
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+    /// Give up the ignored files instead of saving them
+    #[arg(long)]
+    drop_ignored: bool,
+    /// Remove the tree even if its snapshot fails; on a terminal, this asks first
+    #[arg(long)]
+    force: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    args.for_each(context, |tree| args.remove(context, tree, false))
+}
+
+impl Args {
+    pub(super) fn for_each(
+        &self,
+        context: &Context,
+        act: impl FnMut(&TreeRecord) -> Result<Value>,
+    ) -> Result<ExitCode> {
+        let trees = context.service.resolve_all(&self.names)?;
+        // Ctrl-C must be able to end a question, and the next command then puts the tree back.
+        if !self.force {
+            context.catch_interrupts()?;
+        }
+        context.for_each(&trees, act)
+    }
+
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    pub(super) fn remove(
+        &self,
+        context: &Context,
+        tree: &TreeRecord,
+        discard: bool,
+    ) -> Result<Value> {
+        let (service, name) = (&context.service, &tree.name);
+        let confirm = |error: &Error| confirm_force(tree, error);
+        let mut options = Removal::default();
+        (options.drop_ignored, options.discard) = (self.drop_ignored, discard);
+        options.force = self.force.then_some(&confirm);
+        let mut text = Text::default();
+
+        if self.dry_run {
+            let (preview, refusal) = service.preview_removal(tree, &options)?;
+            text.line(BOLD, format_args!("Removing {name}:"));
+            removal::preview(&mut text, &preview, ["would save", "would drop", "would free"]);
+            if let Some(branch) = tree.branch.as_ref().filter(|_| discard) {
+                text.line(PLAIN, format_args!("The branch {branch} would be deleted."));
+            }
+            context.print_unless_json(&text)?;
+            return refusal.map_or_else(
+                || Ok(json!({ "id": tree.id, "name": name, "removal": preview })),
+                Err,
+            );
+        }
+
+        let removed = service.remove(tree, &options)?;
+        text.line(BOLD, format_args!("Removed {name}."));
+        if removed.preview.freed_bytes > 0 {
+            removal::preview(&mut text, &removed.preview, ["saved", "dropped", "freed"]);
+        }
+        match (&tree.branch, removed.deleted_branch) {
+            (Some(branch), true) => text.line(PLAIN, format_args!("The branch {branch} is deleted.")),
+            (Some(branch), false) if discard => text.line(NOTABLE, format_args!("The branch {branch} was left alone: it is in use, or no snapshot has it as it is.")),
+            _ => &mut text,
+        };
+        match &removed.snapshot {
+            Some(snapshot) => removal::restorable(&mut text, service, tree, snapshot),
+            None => _ = text.line(NOTABLE, "There is no snapshot of it."),
+        }
+        context.print_unless_json(&text)?;
+        let mut result = json!(service.entry(&tree.id)?);
+        result["removal"] = json!(removed.preview);
+        Ok(result)
+    }
+}
+
+fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
+    term::warn(format_args!("the snapshot of {} failed: {error}", tree.name));
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return true;
+    }
+    let loss = if error.code == "over-budget" {
+        "its ignored files"
+    } else {
+        "all that is not on its branch"
+    };
+    Text::default()
+        .put(BOLD, format_args!("Remove {} and lose {loss}? [y/N] ", tree.name))
+        .narrate();
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}

@@ -1,0 +1,40 @@
+use std::process::ExitCode;
+
+use withy_jobs::Result;
+use withy_trees::Ignored;
+
+use super::shared::Target;
+use super::{Context, snapshots};
+use crate::term::{self, Text, removal};
+
+/// Save a tree as it is now, and print the snapshot's id
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Leave the ignored files out
+    #[arg(long)]
+    drop_ignored: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let tree = args.target.resolve(context)?;
+    context.catch_interrupts()?;
+    let ignored = if args.drop_ignored { Ignored::Drop } else { Ignored::Save };
+    let snapshot = context.service.snapshot(&tree, ignored).map_err(|error| {
+        let error = error.during(format_args!("no snapshot of {} was taken", tree.name));
+        if error.code == "over-budget" {
+            error.hint("add `--drop-ignored` to leave these files out")
+        } else {
+            error
+        }
+    })?;
+    let mut text = Text::default();
+    removal::dropped(&mut text, "without", &snapshot.dropped);
+    text.narrate();
+    match context.json {
+        true => term::print_json(&snapshots::to_json(context, &tree, &snapshot))?,
+        false => term::print(&snapshot.id)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

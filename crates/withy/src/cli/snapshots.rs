@@ -1,0 +1,78 @@
+use std::process::ExitCode;
+
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+use withy_jobs::Result;
+use withy_store::TreeRecord;
+use withy_trees::Snapshot;
+
+use super::Context;
+use crate::term::summary::moment;
+use crate::term::table::table;
+use crate::term::{self, BOLD, DIM, PLAIN, Text};
+
+const HEADINGS: &[&str] = &["SNAPSHOT", "TREE", "TAKEN", "FOR", "HEAD", "FILES", "SIZE", "EXPIRES"];
+
+/// List snapshots, oldest first
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The tree's name or id [default: the tree that you are in, or else all]
+    name: Option<String>,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let trees = context.service.trees();
+    let records = match context.service.resolve(args.name.as_deref()) {
+        Err(error) if error.code == "no-name" => trees.store().trees()?,
+        record => vec![record?],
+    };
+    let mut timeline = Vec::new();
+    for record in &records {
+        timeline
+            .extend(trees.snapshots(&record.id)?.into_iter().map(|snapshot| (record, snapshot)));
+    }
+    timeline.sort_by_key(|(_, snapshot)| snapshot.created_at);
+
+    if context.json {
+        term::print_json(
+            &timeline
+                .iter()
+                .map(|(tree, snapshot)| to_json(context, tree, snapshot))
+                .collect::<Vec<_>>(),
+        )?;
+    } else if timeline.is_empty() {
+        term::say("there are no snapshots; take one with `withy snapshot NAME`");
+    } else {
+        let row = |(tree, snapshot): &(&TreeRecord, Snapshot)| {
+            vec![
+                (BOLD, snapshot.id.to_string()),
+                (PLAIN, tree.name.to_string()),
+                (PLAIN, moment(snapshot.created_at)),
+                (PLAIN, snapshot.reason.as_str().into()),
+                (DIM, snapshot.head.as_ref().map_or("", |head| head.short()).into()),
+                (PLAIN, snapshot.files.to_string()),
+                (PLAIN, ByteSize(snapshot.bytes).to_string()),
+                (DIM, moment(trees.expiry(snapshot))),
+            ]
+        };
+        let mut text = Text::default();
+        table(&mut text, HEADINGS, timeline.iter().map(row).collect());
+        text.print()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn to_json(context: &Context, tree: &TreeRecord, snapshot: &Snapshot) -> Value {
+    json!({
+        "id": snapshot.id,
+        "tree": tree.id,
+        "name": tree.name,
+        "created_at": snapshot.created_at,
+        "expires_at": context.service.trees().expiry(snapshot),
+        "reason": snapshot.reason,
+        "head": snapshot.head,
+        "files": snapshot.files,
+        "bytes": snapshot.bytes,
+        "dropped": snapshot.dropped,
+    })
+}

@@ -1,0 +1,73 @@
+//! What a snapshot holds and leaves out, and until when it brings a tree back.
+
+use bytesize::ByteSize;
+use withy_jobs::Service;
+use withy_store::TreeRecord;
+use withy_trees::{Dropped, DroppedKind, Links, Preview, Publication, Snapshot};
+
+use super::summary::moment;
+use super::{DIM, NOTABLE, OWN, PLAIN, Text, count};
+
+pub(crate) fn preview(text: &mut Text, preview: &Preview, [saves, drops, frees]: [&str; 3]) {
+    let saved = count(preview.saved_files, "changed file");
+    row(
+        text,
+        saves,
+        format_args!(
+            "{saved} ({}), with the index, HEAD and history",
+            ByteSize(preview.saved_bytes)
+        ),
+    );
+    dropped(text, drops, &preview.dropped);
+    row(text, frees, ByteSize(preview.freed_bytes));
+    links(text, &preview.links);
+}
+
+pub(crate) fn dropped(text: &mut Text, label: &str, dropped: &[Dropped]) {
+    for Dropped { path, bytes, kind, .. } in dropped {
+        let kind = match kind {
+            DroppedKind::Cache => "a cache",
+            DroppedKind::Ignored => "ignored",
+            _ => "a socket or device",
+        };
+        row(text, label, format_args!("{path} ({kind}, {})", ByteSize(*bytes)));
+    }
+}
+
+pub(crate) fn links(text: &mut Text, links: &Links) {
+    for link in &links.leaving {
+        text.labelled(NOTABLE, "link out of the tree", link);
+    }
+    for problem in &links.unscanned {
+        text.labelled(NOTABLE, "the search for links is incomplete", problem);
+    }
+}
+
+pub(crate) fn publication(text: &mut Text, label: &str, publication: &Publication) {
+    for (name, commit) in publication {
+        row(
+            text,
+            label,
+            format_args!(
+                "{} to {} on origin",
+                commit.short(),
+                name.trim_start_matches("refs/heads/")
+            ),
+        );
+    }
+}
+
+pub(crate) fn restorable(
+    text: &mut Text,
+    service: &Service,
+    tree: &TreeRecord,
+    snapshot: &Snapshot,
+) {
+    let until = moment(service.trees().expiry(snapshot));
+    text.put(PLAIN, format_args!("Restorable until {until}, with "))
+        .line(OWN, format_args!("withy restore {}", service.handle(&tree.id, &tree.name)));
+}
+
+fn row(text: &mut Text, label: &str, value: impl std::fmt::Display) {
+    text.put(DIM, format_args!("  {label:11}")).line(PLAIN, value);
+}
