@@ -3,10 +3,12 @@
 //! No git command lists all the objects that an index names without also walking every tree, which
 //! alone takes longer than `git status`.
 
+use std::borrow::Cow;
+
 use bstr::ByteSlice;
 use withy_os::Time;
-use withy_os::raw::Bytes;
 
+const SHORTEST_ENTRY: usize = 64;
 const SUBMODULE: u32 = 0o160_000;
 /// In an entry's flags: two more bytes of flags follow.
 const EXTENDED: u16 = 0x4000;
@@ -22,7 +24,7 @@ pub struct IndexFile<'a> {
 
 #[derive(Debug)]
 pub struct IndexedFile<'a> {
-    pub path: Bytes,
+    pub path: Cow<'a, [u8]>,
     /// None for a submodule, whose commit is in another repository.
     pub object: Option<&'a [u8]>,
     /// The file's ctime when git last knew it to match.
@@ -36,8 +38,9 @@ impl<'a> IndexFile<'a> {
             Input(bytes.get(..bytes.len().checked_sub(id_len)?)?.strip_prefix(b"DIRC")?);
         let version = input.number().filter(|version| (2..=4).contains(version))?;
         let mut index = Self::default();
-        let mut path = Vec::new();
-        for _ in 0..input.number()? {
+        let count = usize::try_from(input.number()?).ok()?;
+        index.files.reserve(count.min(bytes.len() / SHORTEST_ENTRY));
+        for _ in 0..count {
             let before = input.0.len();
             let changed = Time { seconds: input.number()?.into(), nanos: input.number()? };
             input.take(16)?;
@@ -47,14 +50,17 @@ impl<'a> IndexFile<'a> {
             if u16::from_be_bytes(input.take(2)?.try_into().ok()?) & EXTENDED != 0 {
                 input.take(2)?;
             }
-            let kept = if version == 4 { path.len().checked_sub(input.offset()?)? } else { 0 };
-            path.truncate(kept);
-            path.extend(input.until(0)?);
-            if version < 4 {
+            let path = if version == 4 {
+                let previous = index.files.last().map_or(&[][..], |file| &file.path);
+                let kept = previous.len().checked_sub(input.offset()?)?;
+                Cow::Owned([&previous[..kept], input.until(0)?].concat())
+            } else {
+                let path = input.until(0)?;
                 let length = before - input.0.len();
                 input.take(length.next_multiple_of(8) - length)?;
-            }
-            index.files.push(IndexedFile { path: path[..].into(), object, changed });
+                Cow::Borrowed(path)
+            };
+            index.files.push(IndexedFile { path, object, changed });
         }
         while !input.0.is_empty() {
             let (name, size) = (input.take(4)?, input.number()?);

@@ -37,10 +37,7 @@ impl Home {
         for folder in FOLDERS.iter().map(|name| home.0.join(name)) {
             withy_os::create_private_dir(&folder).at("create", &folder)?;
         }
-        let dir = Dir::open(&home.0).at("open", &home.0)?;
-        if dir.free_space().is_ok_and(|free| free < BALLAST_BYTES / 4) {
-            dir.remove_file(BALLAST).at("free space in", &home.0)?;
-        }
+        home.make_room();
         Ok(home)
     }
 
@@ -69,6 +66,15 @@ impl Home {
         let locks =
             ["lease", "visit", "life"].map(|kind| self.0.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| crate::files::remove(lock))
+    }
+
+    /// Gives the ballast up if the disk is full, so that a few records can still be written.
+    pub fn make_room(&self) {
+        if let Ok(dir) = Dir::open(&self.0)
+            && dir.free_space().is_ok_and(|free| free < BALLAST_BYTES / 4)
+        {
+            let _ = dir.remove_file(BALLAST);
+        }
     }
 
     /// Sets the ballast aside if there is plenty of room. Everything works without it.

@@ -146,7 +146,9 @@ impl Trees {
             .cannot("read the snapshot")?;
 
         let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
-        let walk = Walk { birth: birth.as_ref(), skip: Some(&skip), unlock: true };
+        // Before bytes are deleted, no folder is taken on trust.
+        let walk =
+            Walk { birth: birth.as_ref(), trust_folders: false, skip: Some(&skip), unlock: true };
         if let Some(scan) = scan(trash.folder.as_path(), walk)? {
             compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
             if scan.as_born != manifest.as_born {

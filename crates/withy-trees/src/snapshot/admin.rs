@@ -1,6 +1,6 @@
 //! A worktree's admin directory, and the git objects that anything in it names.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use withy_os::{Dir, Kind, split_path};
 
 use super::birth::Birth;
 use super::scan::{Scan, Walk};
-use super::sort::Tracked;
+use super::tracked::Tracked;
 use crate::{Context, Error, Result};
 
 /// Git shortens ids to no fewer digits than this.
@@ -30,14 +30,18 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    /// Reads the admin directory at `path`, whose ids are as long as `sample`.
-    pub(crate) fn read(path: &Path, sample: &Oid, birth: Option<&Birth>) -> Result<Self> {
+    /// Reads the admin directory at `path`, whose ids are as long as `sample`. It asks for `birth`
+    /// as late as it can, because another thread may still be loading that.
+    pub(crate) fn read<'a>(
+        path: &Path,
+        sample: &Oid,
+        birth: impl Fn() -> Option<&'a Birth>,
+    ) -> Result<Self> {
         let walk = Walk { unlock: true, ..Walk::default() };
         let scan =
             Dir::open(path).and_then(|dir| Scan::new(&dir, walk)).at("read", path)?.whole()?;
-        let known: HashSet<_> = birth.into_iter().flat_map(Birth::objects).collect();
         let (mut tracked, mut history, mut other_ids) =
-            (Vec::new(), BTreeSet::new(), BTreeSet::new());
+            (Tracked::default(), BTreeSet::new(), BTreeSet::new());
 
         // Submodules have object stores of their own, and those are saved whole.
         let own = scan
@@ -56,9 +60,11 @@ impl Admin {
                     )
                 };
                 let index = IndexFile::parse(&bytes, sample.raw_len()).ok_or_else(damaged)?;
+                tracked.add(index.files.iter().map(|file| &file.path[..]));
+                let known: foldhash::HashSet<_> =
+                    birth().map(|birth| birth.objects().collect()).unwrap_or_default();
                 let new = index.objects().filter(|object| !known.contains(object));
                 other_ids.extend(new.filter_map(Oid::from_raw).map(|oid| oid.to_string()));
-                tracked.extend(index.files.into_iter().map(|file| file.path));
             } else if [&b"logs/"[..], b"refs/", b"HEAD", b"ORIG_HEAD"]
                 .iter()
                 .any(|start| file.path.starts_with(start))
@@ -70,10 +76,8 @@ impl Admin {
                 other_ids.extend(full_ids(&bytes, sample));
             }
         }
-        // Sorted already, unless the index is split.
-        tracked.sort();
         let name = path.file_name().unwrap_or_default().into();
-        Ok(Self { name, scan, tracked: Tracked(tracked), history, other_ids })
+        Ok(Self { name, scan, tracked, history, other_ids })
     }
 
     /// Whether its refs are in binary tables, which only git can read.

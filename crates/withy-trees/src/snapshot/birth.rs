@@ -1,8 +1,9 @@
 //! The birth record: which files were, byte for byte, their blobs when the tree was made.
 //!
 //! It holds each one's inode and ctime, which no program can set. So a file that still has them
-//! has not been touched, and a snapshot can leave it to git. A record that is stale, or of another
-//! tree, matches nothing, and only makes snapshots larger.
+//! has not been touched, and a snapshot can leave it to git; a folder that still has them need not
+//! be listed. A record that is stale, or of another tree, matches nothing, and only makes snapshots
+//! larger.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -30,32 +31,47 @@ pub(crate) struct Birth {
     pub(crate) commit: Oid,
     /// The binary ids of the commit's blobs and trees, one after the other.
     objects: Bytes,
+    /// The names of the files, one after the other.
+    names: Bytes,
     /// Every folder that there was, by path.
-    folders: Vec<(Bytes, Range<usize>)>,
+    folders: Vec<BornFolder>,
     /// Folder by folder, and by name within each.
     pub(crate) files: Vec<BornFile>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct BornFolder {
+    path: Bytes,
+    /// While it has this, it has the same names in it: those of `files`, and `others`.
+    stamp: Option<Stamp>,
+    files: Range<usize>,
+    others: Vec<Bytes>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct BornFile {
-    name: Bytes,
+    name: Range<usize>,
     /// Its position among the objects.
     object: usize,
     pub(crate) mode: u32,
     size: u64,
+    stamp: Stamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+struct Stamp {
     inode: u64,
     changed: Time,
 }
 
-/// The files that were born in one folder.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct BornFolder<'a> {
-    first: usize,
-    files: &'a [BornFile],
+impl Stamp {
+    fn of(stat: &Stat) -> Self {
+        Self { inode: stat.id.inode, changed: stat.changed }
+    }
 }
 
 impl Birth {
-    /// Records the files of `scan` for which `blobs` gives a position among `objects`.
+    /// Records `scan`, with the files for which `blobs` gives a position among `objects`.
     fn new(
         commit: Oid,
         objects: Bytes,
@@ -63,37 +79,46 @@ impl Birth {
         blobs: &HashMap<Bytes, usize>,
         now: Time,
     ) -> Self {
-        let folders = scan.found.iter().filter(|found| found.stat.kind == Kind::Dir);
-        let mut by_folder: std::collections::BTreeMap<_, Vec<_>> =
-            folders.map(|found| (&found.path[..], Vec::new())).collect();
         // A change within the same tick of the clock would leave no trace.
-        for found in scan
-            .found
-            .iter()
-            .filter(|found| found.stat.kind == Kind::File && found.stat.changed < now)
-        {
-            let (folder, name) = split_path(&found.path);
-            if let (Some(&object), Some(files)) =
-                (blobs.get(&found.path), by_folder.get_mut(folder))
-            {
-                let Stat { mode, size, changed, id, .. } = found.stat;
-                files.push(BornFile {
-                    name: name.into(),
-                    object,
-                    mode,
-                    size,
-                    inode: id.inode,
-                    changed,
-                });
+        let stamp = |stat: &Stat| Some(Stamp::of(stat)).filter(|stamp| stamp.changed < now);
+        let mut children: HashMap<_, Vec<_>> = HashMap::new();
+        for found in scan.found.iter().skip(1) {
+            children.entry(split_path(&found.path).0).or_default().push(found);
+        }
+        let (mut names, mut folders, mut files) = (Vec::new(), Vec::new(), Vec::new());
+        for folder in scan.found.iter().filter(|found| found.stat.kind == Kind::Dir) {
+            let (first, mut others) = (files.len(), Vec::new());
+            for child in children.get(&folder.path[..]).into_iter().flatten() {
+                let (name, Stat { kind, mode, size, .. }) = (split_path(&child.path).1, child.stat);
+                if let (Kind::File, Some(&object), Some(stamp)) =
+                    (kind, blobs.get(&child.path), stamp(&child.stat))
+                {
+                    files.push(BornFile {
+                        name: names.len()..names.len() + name.len(),
+                        object,
+                        mode,
+                        size,
+                        stamp,
+                    });
+                    names.extend(name);
+                } else {
+                    others.push(name.into());
+                }
             }
+            let stamp = stamp(&folder.stat).filter(|_| scan.problems.is_empty());
+            folders.push(BornFolder {
+                path: folder.path.clone(),
+                stamp,
+                files: first..files.len(),
+                others,
+            });
         }
-        let mut birth = Self { commit, objects, folders: Vec::new(), files: Vec::new() };
-        for (path, files) in by_folder {
-            let first = birth.files.len();
-            birth.files.extend(files);
-            birth.folders.push((path.into(), first..birth.files.len()));
-        }
-        birth
+        Self { commit, objects, names: names.into(), folders, files }
+    }
+
+    /// Without a record, or with a damaged one, a snapshot simply saves every file.
+    pub(super) fn load(digest: Digest, vault: &Vault) -> Option<(Digest, Self)> {
+        Some((digest, vault.value(digest).ok()?))
     }
 
     /// The record of a restored copy, in which the files `as_born` have been written afresh.
@@ -101,14 +126,45 @@ impl Birth {
         let blobs = self.paths(as_born).map(|(path, file)| (path, file.object)).collect();
         let mut birth =
             Self::new(self.commit.clone(), self.objects.clone(), scan, &blobs, tick(root, scan)?);
-        birth.folders.retain(|(path, _)| self.folder(path).is_some());
+        birth.folders.retain(|folder| self.folder(&folder.path).is_some());
         Ok(birth)
     }
 
-    pub(crate) fn folder(&self, path: &[u8]) -> Option<BornFolder<'_>> {
-        let position = self.folders.binary_search_by(|(folder, _)| folder[..].cmp(path)).ok()?;
-        let range = self.folders[position].1.clone();
-        Some(BornFolder { first: range.start, files: self.files.get(range)? })
+    pub(crate) fn folder(&self, path: &[u8]) -> Option<&BornFolder> {
+        let position = self.folders.binary_search_by(|folder| folder.path[..].cmp(path)).ok()?;
+        self.folders.get(position)
+    }
+
+    /// The names in `folder`, if `stat` shows that none has come or gone; each with its position,
+    /// if it is one of the files.
+    pub(crate) fn listing<'a>(
+        &'a self,
+        folder: &'a BornFolder,
+        stat: &Stat,
+    ) -> Option<Vec<(&'a [u8], Option<usize>)>> {
+        let files = self
+            .files
+            .get(folder.files.clone())
+            .filter(|_| folder.stamp == Some(Stamp::of(stat)))?;
+        let files = files
+            .iter()
+            .zip(folder.files.clone())
+            .map(|(file, position)| (self.name(file), Some(position)));
+        Some(files.chain(folder.others.iter().map(|name| (&name[..], None))).collect())
+    }
+
+    /// The position of the file `name` of `folder`.
+    pub(crate) fn find(&self, folder: &BornFolder, name: &[u8]) -> Option<usize> {
+        let files = self.files.get(folder.files.clone())?;
+        Some(folder.files.start + files.binary_search_by(|file| self.name(file).cmp(name)).ok()?)
+    }
+
+    /// Whether `stat` shows that nobody has touched the file at `position`.
+    pub(crate) fn is_untouched(&self, position: usize, stat: &Stat) -> bool {
+        let now = (stat.kind, stat.mode, stat.size, Stamp::of(stat));
+        self.files
+            .get(position)
+            .is_some_and(|file| (Kind::File, file.mode, file.size, file.stamp) == now)
     }
 
     /// The files that `chosen` marks, with their paths.
@@ -116,31 +172,25 @@ impl Birth {
         &'a self,
         chosen: &'a [bool],
     ) -> impl Iterator<Item = (Bytes, &'a BornFile)> {
-        self.folders.iter().flat_map(move |(folder, range)| {
-            let files = range.clone().filter(|&position| chosen.get(position) == Some(&true));
-            files
+        self.folders.iter().flat_map(move |folder| {
+            let positions =
+                folder.files.clone().filter(|&position| chosen.get(position) == Some(&true));
+            positions
                 .filter_map(|position| self.files.get(position))
-                .map(|file| (folder.join(&file.name), file))
+                .map(|file| (folder.path.join(self.name(file)), file))
         })
     }
 
-    pub(crate) fn objects(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn objects(&self) -> std::slice::Chunks<'_, u8> {
         self.objects.chunks(self.commit.raw_len())
     }
 
     pub(crate) fn blob(&self, file: &BornFile) -> Option<Oid> {
-        Oid::from_raw(self.objects.chunks(self.commit.raw_len()).nth(file.object)?)
+        Oid::from_raw(self.objects().nth(file.object)?)
     }
-}
 
-impl BornFolder<'_> {
-    /// The position of the file `name` in the birth record, if `stat` shows it untouched.
-    pub(crate) fn find(&self, name: &[u8], stat: &Stat) -> Option<usize> {
-        let position = self.files.binary_search_by(|file| file.name[..].cmp(name)).ok()?;
-        let BornFile { mode, size, inode, changed, .. } = self.files[position];
-        let is_untouched = (Kind::File, mode, size, inode, changed)
-            == (stat.kind, stat.mode, stat.size, stat.id.inode, stat.changed);
-        is_untouched.then_some(self.first + position)
+    fn name(&self, file: &BornFile) -> &[u8] {
+        self.names.get(file.name.clone()).unwrap_or_default()
     }
 }
 
@@ -159,7 +209,7 @@ impl Trees {
             // Git noted each file's ctime as it wrote it, so nobody has been at it since.
             if let Some(found) = scan.position(&file.path).map(|at| &scan.found[at])
                 && found.stat.changed == file.changed
-                && unfiltered.contains(&file.path)
+                && unfiltered.contains(&file.path[..])
             {
                 candidates.extend(Oid::from_raw(object).map(|oid| (found, position, oid)));
             }
@@ -191,10 +241,8 @@ impl Trees {
         files::read_json(&self.birth_file(tree))
     }
 
-    /// A tree's birth record. Without one, or with a damaged one, a snapshot saves every file.
     pub(crate) fn birth(&self, tree: &Id, vault: &Vault) -> Option<(Digest, Birth)> {
-        let digest = self.birth_digest(tree).ok()??;
-        Some((digest, vault.value(digest).ok()?))
+        Birth::load(self.birth_digest(tree).ok()??, vault)
     }
 
     fn birth_file(&self, tree: &Id) -> PathBuf {

@@ -36,7 +36,11 @@ impl Trees {
     fn glance(&self, record: &TreeRecord) -> Result<Scan> {
         let owned = Owned::usable(record.clone())?;
         let birth = self.birth(&record.id, &Vault::open(&self.home)?);
-        let walk = Walk { birth: birth.as_ref().map(|(_, birth)| birth), ..Walk::default() };
+        let walk = Walk {
+            birth: birth.as_ref().map(|(_, birth)| birth),
+            trust_folders: true,
+            ..Walk::default()
+        };
         Scan::new(&owned.dir, walk).at("read", &record.path)
     }
 }

@@ -1,9 +1,10 @@
 //! Everything about a tree that a snapshot, a removal or a close has to know, read once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::io::Read;
 use std::path::Path;
-use std::{fs, thread};
+use std::sync::OnceLock;
 
 use bytesize::ByteSize;
 use serde::Serialize;
@@ -16,7 +17,7 @@ use super::admin::{Admin, full_ids};
 use super::birth::Birth;
 use super::scan::{Found, Scan, Walk};
 use super::sort::{Fate, Sorting, sort};
-use super::{Branch, Dropped, DroppedKind, Links};
+use super::{Branch, Dropped, DroppedKind, Links, beside};
 use crate::gitlink;
 use crate::owned::Owned;
 use crate::vault::{Digest, Vault};
@@ -68,21 +69,25 @@ impl Trees {
     ) -> Result<Inventory> {
         let record = &owned.record;
         let git = git.in_worktree(&owned.admin, place);
-        let birth = self.birth(&record.id, vault);
-        let born = birth.as_ref().map(|(_, birth)| birth);
-        let (scan, git_side) = thread::scope(|scope| {
-            let git_side = scope.spawn(|| {
-                let mut admin = Admin::read(&owned.admin, &record.base, born)?;
-                let (head, branches) = read_refs(&git, record, &mut admin)?;
-                Ok::<_, Error>((admin, head, branches))
-            });
-            (Scan::new(&owned.dir, Walk { birth: born, skip: None, unlock: true }), git_side.join())
+        let (digest, birth) = (self.birth_digest(&record.id).ok().flatten(), OnceLock::new());
+        let born =
+            || birth.get_or_init(|| Birth::load(digest?, vault)).as_ref().map(|(_, birth)| birth);
+        let walk = || {
+            Scan::new(
+                &owned.dir,
+                Walk { birth: born(), trust_folders: true, skip: None, unlock: true },
+            )
+        };
+        let (scan, git_side) = beside(walk, || {
+            let mut admin = Admin::read(&owned.admin, &record.base, born)?;
+            let (head, branches) = read_refs(&git, record, &mut admin)?;
+            Ok::<_, Error>((admin, head, branches))
         });
-        let (admin, head, branches) =
-            git_side.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        let (admin, head, branches) = git_side?;
         let scan = scan.at("read", &record.path)?;
         let sorting = sort(&scan, &admin.tracked, &git, &self.settings.caches)?;
-        let guests = read_guests(&scan, owned, born)?;
+        let guests = read_guests(&scan, owned, born())?;
+        let birth = birth.into_inner().flatten();
         Ok(Inventory { birth, scan, sorting, admin, guests, head, branches })
     }
 }
@@ -235,7 +240,7 @@ fn read_guests(scan: &Scan, owned: &Owned, birth: Option<&Birth>) -> Result<Vec<
             && admin != owned.admin
             && admin.is_dir()
         {
-            guests.push(Admin::read(&admin, &record.base, birth)?);
+            guests.push(Admin::read(&admin, &record.base, || birth)?);
         }
     }
     Ok(guests)

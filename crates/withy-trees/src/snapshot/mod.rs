@@ -18,6 +18,7 @@ mod manifest;
 mod scan;
 mod sort;
 mod take;
+mod tracked;
 mod unpack;
 mod verify;
 
@@ -179,4 +180,12 @@ impl Trees {
 
 pub(crate) fn pin_prefix(id: &Id) -> String {
     format!("refs/withy/snapshots/{id}")
+}
+
+/// Does `work` while `waiting`, which mostly waits for git, has a thread outside of the pool.
+fn beside<A, B: Send>(work: impl FnOnce() -> A, waiting: impl FnOnce() -> B + Send) -> (A, B) {
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(waiting);
+        (work(), waiting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }

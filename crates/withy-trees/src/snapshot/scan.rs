@@ -45,6 +45,8 @@ pub(crate) struct Found {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Walk<'a> {
     pub(crate) birth: Option<&'a Birth>,
+    /// Take the names in an untouched folder from the birth record, instead of reading them.
+    pub(crate) trust_folders: bool,
     /// Paths to pass over, with all below them.
     pub(crate) skip: Option<&'a HashSet<Bytes>>,
     /// Open folders that their owner may not enter, for as long as the scan lives.
@@ -149,9 +151,7 @@ impl<'a> Walker<'a> {
         depth: usize,
     ) {
         let mut own = Harvest { allocated: folder.stat.allocated, ..Harvest::default() };
-        if let Err(error) =
-            dir.and_then(|dir| self.list(scope, &dir, &folder.path, depth, &mut own))
-        {
+        if let Err(error) = dir.and_then(|dir| self.list(scope, &dir, &folder, depth, &mut own)) {
             own.problems.push(format!("{}/: {error}", folder.path));
         }
         folder.holds_born = !own.as_born.is_empty();
@@ -167,22 +167,31 @@ impl<'a> Walker<'a> {
         &'s self,
         scope: &rayon::Scope<'s>,
         dir: &Arc<Dir>,
-        folder: &Bytes,
+        folder: &Found,
         depth: usize,
         own: &mut Harvest,
     ) -> io::Result<()> {
         if depth > MOST_DEPTH {
             return Err(io::Error::other(format!("it is more than {MOST_DEPTH} folders deep")));
         }
-        let born = self.walk.birth.and_then(|birth| birth.folder(folder));
-        for name in dir.names()? {
-            let Some(stat) = dir.stat(&name)? else { continue };
-            if let Some(position) = born.and_then(|born| born.find(&name, &stat)) {
+        let born = self.walk.birth.and_then(|birth| Some((birth, birth.folder(&folder.path)?)));
+        let remembered = born
+            .filter(|_| self.walk.trust_folders)
+            .and_then(|(birth, born)| birth.listing(born, &folder.stat));
+        let read = if remembered.is_none() { dir.names()? } else { Vec::new() };
+        let read = read
+            .iter()
+            .map(|name| (&name[..], born.and_then(|(birth, born)| birth.find(born, name))));
+        for (name, position) in remembered.into_iter().flatten().chain(read) {
+            let Some(stat) = dir.stat(name)? else { continue };
+            if let Some((position, (birth, _))) = position.zip(born)
+                && birth.is_untouched(position, &stat)
+            {
                 own.as_born.push(position);
                 own.allocated += stat.allocated;
                 continue;
             }
-            let path = folder.join(&name);
+            let path = folder.path.join(name);
             if self.walk.skip.is_some_and(|skip| skip.contains(&path)) {
                 continue;
             }
@@ -190,10 +199,10 @@ impl<'a> Walker<'a> {
                 own.problems.push(format!("{path}: another volume is mounted there"));
                 continue;
             }
-            let target = (stat.kind == Kind::Link).then(|| dir.read_link(&name)).transpose()?;
+            let target = (stat.kind == Kind::Link).then(|| dir.read_link(name)).transpose()?;
             let found = Found { path, stat, target, holds_born: false };
             if stat.kind == Kind::Dir {
-                let parent = Arc::clone(dir);
+                let (parent, name) = (Arc::clone(dir), name.into());
                 scope.spawn(move |scope| {
                     self.visit(scope, self.enter(parent, name, &stat), found, depth + 1)
                 });

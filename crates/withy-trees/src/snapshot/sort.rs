@@ -8,6 +8,7 @@ use withy_os::{Kind, split_path};
 
 use super::caches::{CacheRule, is_cache, tagged_by};
 use super::scan::Scan;
+use super::tracked::Tracked;
 use crate::Result;
 
 /// What an entry is to a snapshot.
@@ -32,22 +33,6 @@ pub(crate) struct Sorting {
     pub(crate) caches: Vec<usize>,
 }
 
-/// Sorted paths that are in the index.
-#[derive(Debug, Default)]
-pub(crate) struct Tracked(pub(super) Vec<Bytes>);
-
-impl Tracked {
-    pub(crate) fn has(&self, path: &Bytes) -> bool {
-        self.0.binary_search(path).is_ok()
-    }
-
-    fn has_at_or_below(&self, path: &Bytes) -> bool {
-        let prefix = path.join(b"");
-        let next = self.0.get(self.0.partition_point(|tracked| *tracked < prefix));
-        next.is_some_and(|tracked| tracked.starts_with(&prefix)) || self.has(path)
-    }
-}
-
 pub(super) fn sort(
     scan: &Scan,
     tracked: &Tracked,
@@ -67,11 +52,10 @@ pub(super) fn sort(
             && &path[..] != b".git"
             && !tracked.has_at_or_below(path)
     };
-    let open =
-        |fates: &[Fate]| (0..fates.len()).filter(|&at| is_open(fates, at)).collect::<Vec<_>>();
+    let mut open: Vec<_> = (0..fates.len()).filter(|&at| is_open(&fates, at)).collect();
 
     let mut caches = Vec::new();
-    for cache in ignored_caches(scan, &open(&fates), git, rules)? {
+    for cache in ignored_caches(scan, &open, git, rules)? {
         if fates[cache] == Fate::Work {
             caches.push(cache);
             for at in scan.below(&scan.found[cache].path).chain([cache]) {
@@ -79,7 +63,7 @@ pub(super) fn sort(
             }
         }
     }
-    let open = open(&fates);
+    open.retain(|&at| fates[at] == Fate::Work);
     let ignored = git.ignored(open.iter().map(|&at| &scan.found[at].path))?;
     for at in open.into_iter().filter(|&at| ignored.contains(&scan.found[at].path)) {
         fates[at] = Fate::Ignored;

@@ -1,4 +1,4 @@
-//! Taking a snapshot. Its content is durable first, then its refs, and last its own file.
+//! Taking a snapshot. Its content and its refs are durable before its own file is written.
 
 use std::io::{self, Seek};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,7 +13,7 @@ use super::admin::Admin;
 use super::inventory::{Inventory, Selection};
 use super::manifest::{Content, Manifest, Registration, Saved};
 use super::scan::{Found, Scan};
-use super::{FORMAT, Preview, Reason, Snapshot, pin_prefix};
+use super::{FORMAT, Preview, Reason, Snapshot, beside, pin_prefix};
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::vault::{Digest, Vault};
@@ -107,15 +107,13 @@ impl Trees {
             let entries = inventory.scan.found.iter().zip(&selection.is_saved);
             entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
         };
-        let ((objects, files), admin) = rayon::join(
-            || {
-                rayon::join(
-                    || inventory.objects(&git, record),
-                    || saver.save(&inventory.scan, chosen()),
-                )
-            },
-            || saver.save_admin(&inventory.admin),
-        );
+        let pin = || {
+            let objects = inventory.objects(&git, record)?;
+            git.keep(&pin_prefix(id), &objects)?;
+            Ok::<_, Error>(objects)
+        };
+        let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
+        let ((admin, files), objects) = beside(save, pin);
         // These stay registered, so there will be nothing to take over from the trash.
         let copier = Saver { room: None, ..saver };
         let objects = objects?;
@@ -139,10 +137,8 @@ impl Trees {
         };
         let digest = vault.add_value(&manifest).cannot("save the snapshot's manifest")?;
         crash::point("snapshot.copied");
-        let (sealed, pinned) = rayon::join(|| vault.seal(), || git.keep(&pin_prefix(id), &objects));
-        sealed?;
-        pinned?;
-        crash::point("snapshot.pinned");
+        vault.seal()?;
+        crash::point("snapshot.sealed");
 
         let Preview { saved_files, saved_bytes, dropped, .. } = &selection.preview;
         let snapshot = Snapshot {
