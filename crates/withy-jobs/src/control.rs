@@ -138,6 +138,8 @@ impl Service {
         is_quiet: bool,
     ) -> Result<()> {
         let store = self.trees.store();
+        // Filling the disk is one of the ways in which a job ends.
+        self.trees.home().make_room();
         store.transaction(|| {
             self.trees.abandon(id)?;
             if !is_quiet && self.trees.record(id)?.state == TreeState::Ready {

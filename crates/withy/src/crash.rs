@@ -1,7 +1,7 @@
 //! For tests only: dying, or pausing, between the steps of an operation.
 //!
-//! `WITHY_CRASH` is the name of a point, or the number of points to pass first. `WITHY_PAUSE` is
-//! `POINT:FILE`: at that point, the process creates the file and waits until it is gone.
+//! A point is given by its name, or as the number of points to pass first. At `WITHY_CRASH=POINT`
+//! the process dies. At `WITHY_PAUSE=POINT:FILE` it creates the file, and waits until that is gone.
 
 #![allow(clippy::disallowed_methods)]
 
@@ -18,12 +18,13 @@ pub(crate) fn install() {
     let passed = AtomicUsize::new(0);
     withy_trees::crash::on_point(move |point| {
         let number = passed.fetch_add(1, Ordering::Relaxed).to_string();
-        if crash.as_ref().is_some_and(|wanted| *wanted == point || *wanted == number) {
+        let is_here = |wanted: &str| wanted == point || wanted == number;
+        if crash.as_deref().is_some_and(is_here) {
             crate::term::warn(format_args!("crashing at {point}"));
             process::exit(CRASHED);
         }
         if let Some((wanted, file)) = pause.as_ref().and_then(|pause| pause.split_once(':'))
-            && wanted == point
+            && is_here(wanted)
             && fs::write(file, "").is_ok()
         {
             while Path::new(file).exists() {

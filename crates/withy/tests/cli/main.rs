@@ -14,6 +14,7 @@ mod changes;
 mod checkpoint;
 mod config;
 mod diff;
+mod faults;
 mod first_job;
 mod jobs;
 mod logs;

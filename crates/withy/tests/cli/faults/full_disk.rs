@@ -1,0 +1,103 @@
+//! A disk that is really full: a small tmpfs, in a mount namespace that ends with the test.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::process::{Command, Stdio};
+use std::{env, thread};
+
+use super::scene::Scene;
+use crate::world::{World, until};
+
+/// In the namespace: a folder on the ordinary disk.
+const OUTSIDE: &str = "WITHY_TEST_OUTSIDE";
+
+/// Runs the calling test again, with all of its temporary folders on a disk of 64 MiB.
+pub(super) fn on_a_small_disk(test: impl FnOnce()) {
+    if env::var_os(OUTSIDE).is_some() {
+        return test();
+    }
+    let (disk, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let mount = r#"mount -t tmpfs -o size=64m tmpfs "$TMPDIR" && exec "$@""#;
+    let mut command = Command::new("unshare");
+    command
+        .args(["--map-root-user", "--mount", "sh", "-c", mount, "sh"])
+        .arg(env::current_exe().unwrap());
+    command.args(["--exact", thread::current().name().unwrap()]);
+    let output = command.env("TMPDIR", disk.path()).env(OUTSIDE, outside.path()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains(" 1 passed"), "in a user namespace:\n{said}");
+}
+
+/// Takes up all but `spare` bytes of the disk.
+fn take_up_space(world: &World, spare: u64) {
+    let mut filler = File::options().create(true).append(true).open(world.path("filler")).unwrap();
+    assert_eq!(filler.write_all(&vec![0; 64 << 20]).unwrap_err().kind(), ErrorKind::StorageFull);
+    filler.set_len(filler.metadata().unwrap().len() - spare).unwrap();
+}
+
+/// Fills the disk when `command` is at `point`, lets the next command try its luck as well, and
+/// then frees the space.
+pub(super) fn fill(scene: &Scene, command: &str, point: usize) -> bool {
+    let world = &scene.world;
+    let pause = std::path::Path::new(&env::var_os(OUTSIDE).unwrap()).join("paused");
+    let mut struck = world.withy_command(command);
+    struck.env("WITHY_PAUSE", format!("{point}:{}", pause.display()));
+    let mut child = struck.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    until("it pauses or ends", || pause.exists() || child.try_wait().unwrap().is_some());
+    let was_struck = pause.exists();
+    if was_struck {
+        take_up_space(world, 0);
+        fs::remove_file(&pause).unwrap();
+    }
+    let output = child.wait_with_output().unwrap();
+    println!("{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success() || (was_struck && matches!(output.status.code(), Some(1 | 3))),
+        "{output:?}"
+    );
+    if was_struck {
+        world.await_quiet();
+        // With the ballast gone too, the recovery really has no room.
+        let _ = fs::remove_file(world.path("home/ballast"));
+        take_up_space(world, 0);
+        assert!(matches!(world.withy("ls").code, Some(0 | 1)));
+        fs::remove_file(world.path("filler")).unwrap();
+    }
+    was_struck
+}
+
+#[test]
+fn removal_frees_a_disk_that_has_no_room_for_a_copy() {
+    on_a_small_disk(|| {
+        for spare in [0, 2 << 20] {
+            let world = World::new();
+            let path = world.tree(
+                "big",
+                "head -c 20M /dev/urandom > data; mkdir sealed; head -c 5M /dev/urandom > sealed/x.log
+                 chmod 0 sealed/x.log; chmod 500 sealed; touch package.json; echo node_modules >> .gitignore",
+            );
+            let before = world.portrait(&path);
+            world.sh_in(&path, "mkdir node_modules; head -c 30M /dev/zero > node_modules/cache");
+            take_up_space(&world, spare);
+
+            world.withy("rm big").ok().says("Restorable until");
+            world.collect_garbage();
+            assert_eq!(world.sh("ls -A ../home/trees/*"), "");
+            // The space of the cache is enough to bring the work back.
+            world.withy("restore big").ok();
+            assert_eq!(world.portrait(&path), before);
+        }
+    });
+}
+
+#[test]
+fn a_job_that_fills_the_disk_keeps_its_work() {
+    on_a_small_disk(|| {
+        let world = World::new();
+        world.job("flood", "", "echo work > new; cat /dev/zero > $WORLD/filler").exits(1);
+        world.await_quiet();
+        fs::remove_file(world.path("filler")).unwrap();
+        assert_eq!(world.standing("flood"), "failed ready changed");
+        world.withy("diff flood").ok().says("+work");
+    });
+}

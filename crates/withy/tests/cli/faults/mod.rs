@@ -1,0 +1,111 @@
+//! Every operation of several steps, struck at every step: by death, and by a full disk.
+//!
+//! After each blow, recovery is struck in the same way, and then nothing may be lost, nothing
+//! foreign touched, and nothing left over.
+
+mod full_disk;
+mod scenarios;
+mod scene;
+
+use scenarios::Scenario;
+use scene::Scene;
+
+/// The exit code of a process that died at a crash point.
+const CRASHED: i32 = 99;
+
+/// Strikes `scenario` at its first point, then afresh at its second, and so on. `strike` runs a
+/// command with a blow at a point, and says whether the command came that far.
+fn sweep(scenario: &Scenario, strike: impl Fn(&Scene, &str, usize) -> bool) {
+    for point in 0.. {
+        let scene = Scene::new();
+        let command = (scenario.prepare)(&scene);
+        let before = scene.settle_before();
+        let was_struck = strike(&scene, &command, point);
+        let blows_in_recovery = (0..).take_while(|&point| strike(&scene, "ls", point)).count();
+        println!(
+            "`withy {command}`, struck at point {point}, and {blows_in_recovery} times in recovery"
+        );
+
+        scene.world.withy("ls").ok().never_says("warning");
+        (scenario.check)(&scene, &before, was_struck);
+        scene.assert_tidy(&before);
+        if !was_struck {
+            assert!(point >= scenario.least_points, "only {point} points were passed");
+            return;
+        }
+    }
+}
+
+fn kill(scene: &Scene, command: &str, point: usize) -> bool {
+    let world = &scene.world;
+    let run = world.run(world.withy_command(command).env("WITHY_CRASH", point.to_string()));
+    println!("{}", run.stderr);
+    let has_crashed = run.code == Some(CRASHED);
+    assert!(has_crashed || matches!(run.code, Some(0)), "{run}");
+    has_crashed
+}
+
+macro_rules! sweeps {
+    ($($name:ident: $scenario:ident,)*) => {
+        mod killed {
+            $(#[test]
+            fn $name() {
+                super::sweep(&super::scenarios::$scenario, super::kill);
+            })*
+        }
+
+        mod on_a_full_disk {
+            $(#[test]
+            fn $name() {
+                super::full_disk::on_a_small_disk(|| super::sweep(&super::scenarios::$scenario, super::full_disk::fill));
+            })*
+        }
+    };
+}
+
+sweeps! {
+    new: NEW,
+    snapshot: SNAPSHOT,
+    discard: DISCARD,
+    restore: RESTORE,
+    rewind: REWIND,
+    fork: FORK,
+    apply: APPLY,
+    apply_as_a_merge: MERGE,
+    undo: UNDO,
+    close: CLOSE,
+    gc: GC,
+    put_back: PUT_BACK,
+}
+
+#[test]
+fn a_runner_that_dies_at_any_point_loses_no_work() {
+    let mut lost = 0;
+    for point in 1.. {
+        let scene = Scene::new();
+        let before = scene.settle_before();
+        let world = &scene.world;
+        let mut run =
+            world.withy_command("run --name job -- sh -c 'echo work > new; touch $WORLD/ran'");
+        world.run(run.env("WITHY_CRASH", point.to_string()));
+        world.await_quiet();
+        let standing = world.standing("job");
+        if world.path("ran").exists() {
+            assert_eq!(world.sh_in_tree("job", "cat new"), "work");
+        }
+        world.withy("rm job").exits(
+            if world.entry("job")["tree"] == "incomplete" && scene.has_bare_folder("job") {
+                3
+            } else {
+                0
+            },
+        );
+        scene.assert_untouched(&before);
+        if standing == "succeeded ready changed" {
+            break;
+        }
+        assert!(standing.starts_with("lost "), "{standing}");
+        lost += 1;
+    }
+    assert!(lost >= 10, "only {lost} points were passed");
+}

@@ -1,0 +1,249 @@
+//! The operations that are struck, and what must be true of each afterwards.
+
+use super::scene::{Before, Scene, WORK};
+
+pub(super) struct Scenario {
+    /// Sets the scene, and gives the arguments of the command to strike.
+    pub(super) prepare: fn(&Scene) -> String,
+    /// Also told whether the command was struck at all.
+    pub(super) check: fn(&Scene, &Before, bool),
+    /// Keeps a sweep from passing because its points have gone.
+    pub(super) least_points: usize,
+}
+
+pub(super) const NEW: Scenario = Scenario {
+    prepare: |_| "new work".into(),
+    check: |scene, before, was_struck| {
+        match scene.state("work").as_deref() {
+            Some("ready") => assert_eq!(scene.world.standing("work"), "ready unchanged"),
+            Some("incomplete") if was_struck => {
+                scene.world.withy("rm work").exits(if scene.has_bare_folder("work") {
+                    3
+                } else {
+                    0
+                });
+            }
+            other => panic!("{other:?}"),
+        }
+        scene.world.withy("new other").ok();
+        assert_eq!(scene.source(), before.source);
+    },
+    least_points: 7,
+};
+
+pub(super) const SNAPSHOT: Scenario = Scenario {
+    prepare: |scene| with_work(scene, "snapshot work"),
+    check: |scene, before, was_struck| {
+        assert_eq!(scene.state("work").as_deref(), Some("ready"));
+        work_is_whole(scene, before, was_struck);
+        // One that is listed must be whole.
+        if let Some(id) = snapshot_ids(scene).pop() {
+            scene.world.withy(&format!("restore work --snapshot {id}")).ok();
+            scene.assert_whole("work", "portrait");
+        }
+    },
+    least_points: 4,
+};
+
+pub(super) const DISCARD: Scenario = Scenario {
+    prepare: |scene| with_work(scene, "discard work"),
+    check: |scene, before, was_struck| {
+        let has_branch = !scene.world.sh("git branch --list withy/work").is_empty();
+        assert_eq!(
+            scene.state("work").as_deref(),
+            Some(if has_branch { "ready" } else { "removed" })
+        );
+        work_is_whole(scene, before, was_struck);
+    },
+    least_points: 8,
+};
+
+pub(super) const RESTORE: Scenario = Scenario {
+    prepare: |scene| {
+        scene.world.withy(&with_work(scene, "discard work")).ok();
+        "restore work".into()
+    },
+    check: work_is_whole,
+    least_points: 10,
+};
+
+pub(super) const REWIND: Scenario = Scenario {
+    prepare: |scene| {
+        let earlier = scene.world.withy(&with_work(scene, "snapshot work")).ok().stdout;
+        scene.world.sh_in_tree("work", "git commit -qam later; echo later > later");
+        format!("restore work --snapshot {earlier}")
+    },
+    check: |scene, before, was_struck| {
+        let world = &scene.world;
+        let files = || {
+            world.sh_in_tree(
+                "work",
+                "git log -1 --format=%s; git status --short; cat README.md .env",
+            )
+        };
+        if !world.tree_path("work").join("later").exists() {
+            assert_eq!(files(), "kept\nMM README.md\n?? new/\n?? out\nunstaged\nsecret");
+            world.collect_garbage();
+            world.withy(&format!("restore work --snapshot {}", snapshot_ids(scene)[1])).ok();
+        } else {
+            assert!(was_struck);
+        }
+        assert_eq!(files(), "later\n?? later\n?? new/\n?? out\nunstaged\nsecret");
+        assert_eq!(scene.source(), before.source);
+    },
+    least_points: 12,
+};
+
+pub(super) const FORK: Scenario = Scenario {
+    prepare: |scene| {
+        scene.world.withy(&with_work(scene, "snapshot work")).ok();
+        "restore work --as fork".into()
+    },
+    check: |scene, before, was_struck| {
+        if was_struck && scene.state("fork").is_none() {
+            scene.world.withy("restore work --as fork").ok();
+        }
+        let status = scene.world.sh_in_tree("fork", "git status --short --branch; cat .env");
+        assert_eq!(status, "## withy/fork\nMM README.md\n?? new/\n?? out\nsecret");
+        work_is_whole(scene, before, was_struck);
+    },
+    least_points: 7,
+};
+
+pub(super) const APPLY: Scenario = Scenario {
+    prepare: |scene| with_changes(scene, "apply work"),
+    check: |scene, before, was_struck| {
+        again_if_undone(scene, before, was_struck, "apply work");
+        assert_eq!(scene.world.dirt(), " D README.md, M src/lib.txt,?? README.md/new,?? mine");
+        takes_back_exactly(scene, &before.source);
+    },
+    least_points: 7,
+};
+
+pub(super) const MERGE: Scenario = Scenario {
+    prepare: |scene| with_changes(scene, "apply work --merge"),
+    check: |scene, before, was_struck| {
+        again_if_undone(scene, before, was_struck, "apply work --merge");
+        assert_eq!(scene.world.dirt(), " M src/lib.txt,?? mine");
+        assert_eq!(
+            scene.world.sh("git log --format=%s --first-parent"),
+            "Merge branch 'withy/work'\nbase"
+        );
+        takes_back_exactly(scene, &before.source);
+    },
+    least_points: 9,
+};
+
+pub(super) const UNDO: Scenario = Scenario {
+    prepare: |scene| {
+        let apply = with_changes(scene, "apply work --commit");
+        scene.world.write("unapplied", scene.source());
+        scene.world.withy(&apply).ok();
+        "apply work --undo".into()
+    },
+    check: |scene, before, was_struck| {
+        again_if_undone(scene, before, was_struck, "apply work --undo");
+        assert_eq!(scene.source(), scene.world.read("unapplied"));
+    },
+    least_points: 7,
+};
+
+pub(super) const CLOSE: Scenario = Scenario {
+    prepare: |scene| {
+        let world = &scene.world;
+        world.sh("git init -q --bare ../origin; git remote add origin ../origin");
+        world.write("home/config.toml", "[close]\nenabled = true\n");
+        world.tree("work", "git commit -q --allow-empty -m abandoned; git reset -q HEAD~; echo new > new; git add .; git commit -qm kept");
+        scene.remember("portrait", "work");
+        "close work --yes".into()
+    },
+    check: |scene, before, was_struck| {
+        if !was_struck || scene.state("work").as_deref() != Some("ready") {
+            assert_eq!(scene.state("work").as_deref(), Some("closed"));
+            assert_eq!(
+                scene.world.sh("git -C ../origin for-each-ref --format='%(subject)'"),
+                "kept\nabandoned"
+            );
+        }
+        work_is_whole(scene, before, was_struck);
+    },
+    least_points: 9,
+};
+
+pub(super) const GC: Scenario = Scenario {
+    prepare: |scene| {
+        let world = &scene.world;
+        world.job("work", "--no-checkpoint", &format!("{WORK}; rm out")).ok();
+        scene.remember("portrait", "work");
+        // The snapshot of the turn is long expired, and shares its content with the next one.
+        world.sh(r#"sed -i 's/"created_at": "[0-9]*/"created_at": "2001/' ../home/data/*/snapshots/*.json"#);
+        world.write("home/config.toml", "[gc]\nidle = \"0s\"\n");
+        "gc --yes".into()
+    },
+    check: |scene, before, was_struck| {
+        if !was_struck {
+            assert_eq!(
+                (scene.state("work").as_deref(), snapshot_ids(scene).len()),
+                (Some("removed"), 1)
+            );
+        }
+        work_is_whole(scene, before, was_struck);
+    },
+    least_points: 12,
+};
+
+pub(super) const PUT_BACK: Scenario = Scenario {
+    prepare: |scene| {
+        let world = &scene.world;
+        with_work(scene, "");
+        world.sh_in_tree("work", "echo late > late");
+        scene.remember("portrait", "work");
+        world.sh_in_tree("work", "rm late; withy discard work; echo late > late");
+        "gc --yes".into()
+    },
+    check: |scene, before, was_struck| {
+        scene.world.withy("gc --yes").ok();
+        assert_eq!(scene.state("work").as_deref(), Some("ready"));
+        work_is_whole(scene, before, was_struck);
+    },
+    least_points: 3,
+};
+
+fn with_work(scene: &Scene, command: &str) -> String {
+    scene.world.tree("work", WORK);
+    scene.remember("portrait", "work");
+    command.into()
+}
+
+fn work_is_whole(scene: &Scene, before: &Before, _: bool) {
+    scene.assert_whole("work", "portrait");
+    assert_eq!(scene.source(), before.source);
+}
+
+/// A tree that edits a file which the user has edited too, and turns another into a folder.
+fn with_changes(scene: &Scene, command: &str) -> String {
+    scene.world.tree(
+        "work",
+        "sed -i s/1/one/ src/lib.txt; rm README.md; mkdir README.md; echo new > README.md/new",
+    );
+    scene.world.sh("sed -i s/9/nine/ src/lib.txt; echo mine > mine");
+    command.into()
+}
+
+/// A blow leaves all or nothing. This repeats the command if it was nothing.
+fn again_if_undone(scene: &Scene, before: &Before, was_struck: bool, command: &str) {
+    if was_struck && scene.source() == before.source {
+        scene.world.withy(command).ok();
+    }
+}
+
+fn takes_back_exactly(scene: &Scene, source: &str) {
+    assert_eq!(scene.world.read("app/src/lib.txt"), "one\n2\n3\n4\n5\n6\n7\n8\nnine\n");
+    scene.world.withy("apply work --undo").ok();
+    assert_eq!(scene.source(), source);
+}
+
+fn snapshot_ids(scene: &Scene) -> Vec<String> {
+    let snapshots = scene.world.withy("snapshots work --json").ok().json();
+    snapshots.as_array().unwrap().iter().map(|one| one["id"].as_str().unwrap().into()).collect()
+}
