@@ -1,0 +1,79 @@
+//! Command jobs in a small repository.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use crate::bench::{Bench, Samples, verdict};
+
+const ROUNDS: usize = 31;
+const EDIT: [&str; 4] = ["sed", "-i", "s/old/new/", "README.md"];
+
+fn small_repository(bench: &Bench) -> PathBuf {
+    let script = "mkdir app && cd app && git init -q && echo old > README.md &&
+        for n in $(seq 50); do seq $n 200 > file-$n; done && git add . && git commit -qm base";
+    bench.run(&bench.path(""), &["sh", "-c", script]);
+    bench.path("app")
+}
+
+/// From the start of `withy run` to its result, with no keeper running beforehand.
+pub(crate) fn latency() {
+    let bench = Bench::new();
+    let app = small_repository(&bench);
+    let (mut by_hand, mut job) = (Samples::default(), Samples::default());
+    for round in 0..ROUNDS {
+        let tree = bench.path(&format!("plain-{round}"));
+        by_hand.time(|| {
+            bench.run(&app, &["git", "worktree", "add", "-q", tree.to_str().unwrap()]);
+            bench.run(&tree, &EDIT);
+            bench.run(&tree, &["git", "commit", "-qam", "edit"])
+        });
+        job.time(|| bench.run(&app, &[&["withy", "run", "--"], &EDIT[..]].concat()));
+        bench.await_quiet();
+    }
+    println!("A command job in a repository of 51 files, median of {ROUNDS}");
+    by_hand.report("git worktree add, sed, git commit", &by_hand);
+    job.report("withy run -- sed", &by_hand);
+    verdict("under 250 ms", job.median() < 250.0);
+}
+
+/// The runner's peak memory, which the job itself reads just before it ends.
+pub(crate) fn flood() {
+    let bench = Bench::new();
+    let app = small_repository(&bench);
+    let peak_mb = |name: &str, printing: &str| {
+        let file = bench.path(name);
+        let script = format!("{printing}; grep VmHWM /proc/$PPID/status > \"$0\"");
+        let start = Instant::now();
+        bench.run(
+            &app,
+            &[
+                "withy",
+                "run",
+                "-d",
+                "--name",
+                name,
+                "--",
+                "sh",
+                "-c",
+                &script,
+                file.to_str().unwrap(),
+            ],
+        );
+        bench.run(&app, &["withy", "wait", name]);
+        let line = std::fs::read_to_string(file).unwrap();
+        let kib: f64 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
+        (kib * 1024.0 / 1e6, start.elapsed().as_secs_f64())
+    };
+    let (quiet, _) = peak_mb("quiet", "true");
+    let (flooded, seconds) =
+        peak_mb("flood", "yes 'a line of some build output' | head -c 1000000000");
+    bench.await_quiet();
+    println!("The runner's peak memory");
+    println!("  {:38} {quiet:7.1} MB", "a silent job");
+    println!(
+        "  {:38} {flooded:7.1} MB {:6.2}x, in {seconds:.1} s",
+        "a job that prints 1 GB",
+        flooded / quiet
+    );
+    verdict("under 30 MB", flooded < 30.0);
+}
