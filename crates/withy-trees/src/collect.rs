@@ -152,16 +152,21 @@ impl Trees {
                 return Ok(0);
             }
         }
-        let mut wanted = HashSet::new();
+        let (mut births, mut wanted) = (HashSet::new(), HashSet::new());
         for id in self.ids_on_disk()? {
-            wanted.extend(self.birth_digest(&id)?);
+            births.extend(self.birth_digest(&id)?);
             for snapshot in self.snapshots(&id)? {
                 wanted
                     .extend(self.manifest(&snapshot, &vault)?.digests().chain([snapshot.manifest]));
             }
         }
         crash::point("gc.marked");
-        vault.sweep(&wanted)
+        let freed = vault.sweep(&(&wanted | &births))?;
+        drop(vault);
+        // The birth record of a live tree is read by each snapshot, and stays as it is.
+        let vault = Vault::open(&self.home)?;
+        wanted.difference(&births).try_for_each(|&digest| vault.pack(digest))?;
+        Ok(freed)
     }
 
     /// The trees that have a folder in the home, whether or not the database knows them.

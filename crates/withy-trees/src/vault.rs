@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
@@ -14,13 +14,24 @@ use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 use withy_os::{Cancel, Dir, FileLock, Sharing};
 
-use crate::{Context, Home, Result};
+use crate::{Context, Home, Result, files};
 
 const LEVEL: i32 = 1;
 /// Past this many files, one sync of the volume is quicker than one for each.
 const MOST_SINGLE_SYNCS: usize = 200;
 /// The suffix of an object that is not compressed.
 const RAW: &str = "raw";
+/// Below this size, compressing takes no time to speak of.
+const WORTH_POSTPONING: u64 = 256 << 10;
+
+/// When an object is compressed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Packing {
+    Now,
+    /// By `gc`. For what every snapshot of a large tree writes or reads: that would take half as
+    /// long as the walk.
+    Later,
+}
 
 /// The BLAKE3 hash of some content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,7 +43,7 @@ pub(crate) struct Digest(#[serde(with = "hex_or_bytes")] blake3::Hash);
 pub(crate) struct Vault {
     path: PathBuf,
     dir: Dir,
-    unsealed: Mutex<Vec<(TempPath, Digest)>>,
+    unsealed: Mutex<Vec<(TempPath, PathBuf)>>,
     _lock: FileLock,
 }
 
@@ -75,37 +86,64 @@ impl Vault {
     }
 
     /// Adds `content`, which is known to have `digest`. It is there once [`Self::seal`] returns.
-    pub(crate) fn add(&self, digest: Digest, mut content: impl Read + Seek) -> io::Result<()> {
+    pub(crate) fn add(
+        &self,
+        digest: Digest,
+        mut content: impl Read + Seek,
+        packing: Packing,
+    ) -> io::Result<()> {
         if self.has(digest) {
             return Ok(());
         }
         let size = content.seek(io::SeekFrom::End(0))?;
         content.rewind()?;
-        let mut encoder = zstd::Encoder::new(NamedTempFile::new_in(&self.path)?, LEVEL)?;
-        // Knowing the size, it sets up no larger tables than a small file needs.
-        encoder.set_pledged_src_size(Some(size))?;
-        if copy_hashing(content.take(size), &mut encoder)? != digest {
+        self.write(digest, content, size, packing == Packing::Later && size > WORTH_POSTPONING)
+    }
+
+    pub(crate) fn add_value(&self, value: &impl Serialize, packing: Packing) -> io::Result<Digest> {
+        let bytes = postcard::to_stdvec(value).map_err(io::Error::other)?;
+        let digest = Digest(blake3::hash(&bytes));
+        self.add(digest, io::Cursor::new(bytes), packing).map(|()| digest)
+    }
+
+    fn write(&self, digest: Digest, content: impl Read, size: u64, is_raw: bool) -> io::Result<()> {
+        let ([raw, compressed], file) = (self.places(digest), NamedTempFile::new_in(&self.path)?);
+        let (found, place) = if is_raw {
+            (copy_hashing(content, &file)?, raw)
+        } else {
+            let mut encoder = zstd::Encoder::new(&file, LEVEL)?;
+            // Knowing the size, it sets up no larger tables than a small file needs.
+            encoder.set_pledged_src_size(Some(size))?;
+            let found = copy_hashing(content.take(size), &mut encoder)?;
+            encoder.finish().map(|_| (found, compressed))?
+        };
+        if found != digest {
             return Err(io::Error::other("it changed while it was read"));
         }
-        let file = encoder.finish()?.into_temp_path();
-        self.unsealed.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push((file, digest));
+        self.unsealed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push((file.into_temp_path(), place));
         Ok(())
     }
 
-    pub(crate) fn add_bytes(&self, bytes: &[u8]) -> io::Result<Digest> {
-        let digest = Digest(blake3::hash(bytes));
-        self.add(digest, io::Cursor::new(bytes)).map(|()| digest)
-    }
-
-    pub(crate) fn add_value(&self, value: &impl Serialize) -> io::Result<Digest> {
-        self.add_bytes(&postcard::to_stdvec(value).map_err(io::Error::other)?)
+    /// Compresses an object that is not compressed yet, if the disk has room to spare for that.
+    pub(crate) fn pack(&self, digest: Digest) -> Result<()> {
+        let [raw, _] = self.places(digest);
+        let Ok(file) = File::open(&raw) else { return Ok(()) };
+        let size = file.metadata().at("read", &raw)?.len();
+        if self.dir.free_space().is_ok_and(|free| free / 4 > size) {
+            self.write(digest, file, size, false).at("compress", &raw)?;
+            self.seal()?;
+            files::remove(&raw)?;
+        }
+        Ok(())
     }
 
     /// Makes all that was added durable.
     pub(crate) fn seal(&self) -> Result<()> {
-        let added = std::mem::take(
-            &mut *self.unsealed.lock().unwrap_or_else(|poisoned| poisoned.into_inner()),
-        );
+        let added =
+            std::mem::take(&mut *self.unsealed.lock().unwrap_or_else(PoisonError::into_inner));
         let seal = || {
             match added.len() {
                 0 => return Ok(()),
@@ -114,8 +152,8 @@ impl Vault {
                 }
                 _ => self.dir.sync_volume()?,
             }
-            for (file, digest) in added {
-                file.persist(self.path.join(digest.name()))?;
+            for (file, place) in added {
+                file.persist(place)?;
             }
             self.dir.sync()
         };
@@ -131,12 +169,12 @@ impl Vault {
 
     /// Writes an object's content to `sink`, and fails if it is not what its name says.
     pub(crate) fn copy_to(&self, digest: Digest, sink: impl Write) -> io::Result<()> {
-        let [compressed, raw] = self.places(digest);
-        let found = match File::open(&compressed) {
-            Ok(file) => copy_hashing(zstd::Decoder::new(file)?, sink),
-            Err(_) => {
-                copy_hashing(File::open(raw).map_err(|_| damaged(&compressed, "is missing"))?, sink)
-            }
+        let [raw, compressed] = self.places(digest);
+        // In this order, because packing puts the second there before it deletes the first.
+        let found = match File::open(raw).map_err(|_| File::open(&compressed)) {
+            Ok(file) => copy_hashing(file, sink),
+            Err(Ok(file)) => copy_hashing(zstd::Decoder::new(file)?, sink),
+            Err(Err(_)) => return Err(damaged(&compressed, "is missing")),
         };
         match found {
             Ok(found) if found == digest => Ok(()),
@@ -184,7 +222,7 @@ impl Vault {
 
     fn places(&self, digest: Digest) -> [PathBuf; 2] {
         let compressed = self.path.join(digest.name());
-        [compressed.clone(), compressed.with_extension(RAW)]
+        [compressed.with_extension(RAW), compressed]
     }
 }
 

@@ -17,9 +17,10 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
+use super::born_file::{BornFile, Record, Stamp, record, stamp};
 use super::scan::{Scan, Walk};
 use crate::owned::Owned;
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, Packing, Vault};
 use crate::{Context, Result, Trees, files};
 
 /// Longer than a tick of the kernel's clock. Where file times are coarser, the youngest files are
@@ -35,8 +36,8 @@ pub(crate) struct Birth {
     names: Bytes,
     /// Every folder that there was, by path.
     folders: Vec<BornFolder>,
-    /// Folder by folder, and by name within each.
-    pub(crate) files: Vec<BornFile>,
+    /// The records of the files: folder by folder, and by name within each.
+    files: Bytes,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,28 +47,6 @@ pub(crate) struct BornFolder {
     stamp: Option<Stamp>,
     files: Range<usize>,
     others: Vec<Bytes>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct BornFile {
-    name: Range<usize>,
-    /// Its position among the objects.
-    object: usize,
-    pub(crate) mode: u32,
-    size: u64,
-    stamp: Stamp,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Stamp {
-    inode: u64,
-    changed: Time,
-}
-
-impl Stamp {
-    fn of(stat: &Stat) -> Self {
-        Self { inode: stat.id.inode, changed: stat.changed }
-    }
 }
 
 impl Birth {
@@ -80,7 +59,7 @@ impl Birth {
         now: Time,
     ) -> Self {
         // A change within the same tick of the clock would leave no trace.
-        let stamp = |stat: &Stat| Some(Stamp::of(stat)).filter(|stamp| stamp.changed < now);
+        let settled = |stat: &Stat| (stat.changed < now).then(|| stamp(stat));
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         for found in scan.found.iter().skip(1) {
             children.entry(split_path(&found.path).0).or_default().push(found);
@@ -89,23 +68,19 @@ impl Birth {
         for folder in scan.found.iter().filter(|found| found.stat.kind == Kind::Dir) {
             let (first, mut others) = (files.len(), Vec::new());
             for child in children.get(&folder.path[..]).into_iter().flatten() {
-                let (name, Stat { kind, mode, size, .. }) = (split_path(&child.path).1, child.stat);
-                if let (Kind::File, Some(&object), Some(stamp)) =
-                    (kind, blobs.get(&child.path), stamp(&child.stat))
+                let name = split_path(&child.path).1;
+                if child.stat.kind == Kind::File
+                    && let Some((&object, stamp)) = blobs.get(&child.path).zip(settled(&child.stat))
+                    && let Some(record) =
+                        record(stamp, names.len()..names.len() + name.len(), object)
                 {
-                    files.push(BornFile {
-                        name: names.len()..names.len() + name.len(),
-                        object,
-                        mode,
-                        size,
-                        stamp,
-                    });
+                    files.push(record);
                     names.extend(name);
                 } else {
                     others.push(name.into());
                 }
             }
-            let stamp = stamp(&folder.stat).filter(|_| scan.problems.is_empty());
+            let stamp = settled(&folder.stat).filter(|_| scan.problems.is_empty());
             folders.push(BornFolder {
                 path: folder.path.clone(),
                 stamp,
@@ -113,7 +88,7 @@ impl Birth {
                 others,
             });
         }
-        Self { commit, objects, names: names.into(), folders, files }
+        Self { commit, objects, names: names.into(), folders, files: files.into_flattened().into() }
     }
 
     /// Without a record, or with a damaged one, a snapshot simply saves every file.
@@ -123,7 +98,7 @@ impl Birth {
 
     /// The record of a restored copy, in which the files `as_born` have been written afresh.
     pub(crate) fn again(&self, as_born: &[bool], root: &Dir, scan: &Scan) -> io::Result<Self> {
-        let blobs = self.paths(as_born).map(|(path, file)| (path, file.object)).collect();
+        let blobs = self.paths(as_born).map(|(path, file)| (path, file.object())).collect();
         let mut birth =
             Self::new(self.commit.clone(), self.objects.clone(), scan, &blobs, tick(root, scan)?);
         birth.folders.retain(|folder| self.folder(&folder.path).is_some());
@@ -142,42 +117,40 @@ impl Birth {
         folder: &'a BornFolder,
         stat: &Stat,
     ) -> Option<Vec<(&'a [u8], Option<usize>)>> {
-        let files = self
-            .files
+        let records = self
+            .records()
             .get(folder.files.clone())
-            .filter(|_| folder.stamp == Some(Stamp::of(stat)))?;
-        let files = files
+            .filter(|_| folder.stamp == Some(stamp(stat)))?;
+        let files = records
             .iter()
             .zip(folder.files.clone())
-            .map(|(file, position)| (self.name(file), Some(position)));
+            .map(|(record, position)| (self.name(record), Some(position)));
         Some(files.chain(folder.others.iter().map(|name| (&name[..], None))).collect())
     }
 
     /// The position of the file `name` of `folder`.
     pub(crate) fn find(&self, folder: &BornFolder, name: &[u8]) -> Option<usize> {
-        let files = self.files.get(folder.files.clone())?;
+        let files = self.records().get(folder.files.clone())?;
         Some(folder.files.start + files.binary_search_by(|file| self.name(file).cmp(name)).ok()?)
     }
 
     /// Whether `stat` shows that nobody has touched the file at `position`.
     pub(crate) fn is_untouched(&self, position: usize, stat: &Stat) -> bool {
-        let now = (stat.kind, stat.mode, stat.size, Stamp::of(stat));
-        self.files
-            .get(position)
-            .is_some_and(|file| (Kind::File, file.mode, file.size, file.stamp) == now)
+        let record = self.records().get(position).filter(|_| stat.kind == Kind::File);
+        record.is_some_and(|record| BornFile(record).has(&stamp(stat)))
     }
 
     /// The files that `chosen` marks, with their paths.
     pub(crate) fn paths<'a>(
         &'a self,
         chosen: &'a [bool],
-    ) -> impl Iterator<Item = (Bytes, &'a BornFile)> {
+    ) -> impl Iterator<Item = (Bytes, BornFile<'a>)> {
         self.folders.iter().flat_map(move |folder| {
             let positions =
                 folder.files.clone().filter(|&position| chosen.get(position) == Some(&true));
             positions
-                .filter_map(|position| self.files.get(position))
-                .map(|file| (folder.path.join(self.name(file)), file))
+                .filter_map(|position| self.records().get(position))
+                .map(|file| (folder.path.join(self.name(file)), BornFile(file)))
         })
     }
 
@@ -185,12 +158,20 @@ impl Birth {
         self.objects.chunks(self.commit.raw_len())
     }
 
-    pub(crate) fn blob(&self, file: &BornFile) -> Option<Oid> {
-        Oid::from_raw(self.objects().nth(file.object)?)
+    pub(crate) fn blob(&self, file: &BornFile<'_>) -> Option<Oid> {
+        Oid::from_raw(self.objects().nth(file.object())?)
     }
 
-    fn name(&self, file: &BornFile) -> &[u8] {
-        self.names.get(file.name.clone()).unwrap_or_default()
+    pub(super) fn records(&self) -> &[Record] {
+        self.files.as_chunks().0
+    }
+
+    pub(super) fn save(&self, vault: &Vault) -> io::Result<Digest> {
+        vault.add_value(self, Packing::Later)
+    }
+
+    fn name(&self, record: &Record) -> &[u8] {
+        self.names.get(BornFile(record).name()).unwrap_or_default()
     }
 }
 
@@ -225,7 +206,7 @@ impl Trees {
         let now = tick(&owned.dir, &scan).at("read", path)?;
         let birth = Birth::new(commit.clone(), objects, &scan, &verbatim.collect(), now);
         let vault = Vault::open(&self.home)?;
-        let digest = vault.add_value(&birth).cannot("save the birth record")?;
+        let digest = birth.save(&vault).cannot("save the birth record")?;
         vault.seal()?;
         self.set_birth(&owned.record.id, Some(digest))
     }

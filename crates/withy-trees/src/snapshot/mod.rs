@@ -10,6 +10,7 @@
 
 mod admin;
 mod birth;
+mod born_file;
 mod caches;
 mod glance;
 mod inventory;

@@ -82,7 +82,7 @@ impl Scan {
         let mut harvest = walker.harvest.into_inner().unwrap_or_else(PoisonError::into_inner);
         harvest.found.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         harvest.problems.sort();
-        let mut as_born = vec![false; walk.birth.map_or(0, |birth| birth.files.len())];
+        let mut as_born = vec![false; walk.birth.map_or(0, |birth| birth.records().len())];
         harvest.as_born.into_iter().for_each(|position| as_born[position] = true);
         let Harvest { found, allocated, problems, unlocked, .. } = harvest;
         Ok(Self { root, found, as_born, allocated, problems, _unlocked: unlocked })

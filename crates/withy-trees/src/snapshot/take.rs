@@ -16,7 +16,7 @@ use super::scan::{Found, Scan};
 use super::{FORMAT, Preview, Reason, Snapshot, beside, pin_prefix};
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, Packing, Vault};
 use crate::{Context, Error, Lease, Result, Trees, crash, files};
 
 /// Space that copies of files leave free, for the manifest, the refs and the database.
@@ -135,7 +135,8 @@ impl Trees {
             branches: inventory.branches.clone(),
             objects: objects.iter().map(|object| object.oid.clone()).collect(),
         };
-        let digest = vault.add_value(&manifest).cannot("save the snapshot's manifest")?;
+        let digest =
+            vault.add_value(&manifest, Packing::Now).cannot("save the snapshot's manifest")?;
         crash::point("snapshot.copied");
         vault.seal()?;
         crash::point("snapshot.sealed");
@@ -213,7 +214,8 @@ impl<'a> Saver<'a> {
         let digest = Digest::of(&mut file)?;
         if !self.vault.has(digest) && !self.defers(found) {
             file.rewind()?;
-            self.vault.add(digest, file)?;
+            let is_index = &found.path[..] == b"index";
+            self.vault.add(digest, file, if is_index { Packing::Later } else { Packing::Now })?;
         }
         Ok(digest)
     }

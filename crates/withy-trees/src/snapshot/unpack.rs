@@ -9,7 +9,8 @@ use withy_git::{BlobSink, Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, split_path};
 
-use super::birth::{Birth, BornFile};
+use super::birth::Birth;
+use super::born_file::BornFile;
 use super::manifest::{Content, Manifest, Registration, Saved};
 use super::scan::{Scan, Walk};
 use super::verify::compare;
@@ -54,7 +55,7 @@ pub(crate) fn unpack(
 
     let born_paths = born.iter().map(|(path, _)| path).collect();
     let scan = finish(&root, &manifest.files, path, &born_paths)?;
-    let again = |birth: &Birth| vault.add_value(&birth.again(&manifest.as_born, &root, &scan)?);
+    let again = |birth: &Birth| birth.again(&manifest.as_born, &root, &scan)?.save(vault);
     let digest = birth.as_ref().map(again).transpose().cannot("save the birth record")?;
     vault.seal()?;
     Ok(digest)
@@ -120,13 +121,13 @@ fn finish(root: &Dir, entries: &[Saved], path: &Path, born: &HashSet<&Bytes>) ->
 /// Takes blobs to their files.
 struct Checkout<'a> {
     root: &'a Dir,
-    files: &'a [(Bytes, &'a BornFile)],
+    files: &'a [(Bytes, BornFile<'a>)],
 }
 
 impl BlobSink for Checkout<'_> {
     fn open(&mut self, position: usize) -> io::Result<Box<dyn Write>> {
         let (path, file) = self.files.get(position).ok_or(io::ErrorKind::InvalidData)?;
         let (folder, name) = split_path(path);
-        Ok(Box::new(self.root.descend(folder)?.create_file(name, file.mode)?))
+        Ok(Box::new(self.root.descend(folder)?.create_file(name, file.mode())?))
     }
 }

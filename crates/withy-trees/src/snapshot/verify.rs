@@ -5,7 +5,7 @@ use withy_os::{Kind, split_path};
 
 use super::manifest::{Content, Saved};
 use super::scan::{Found, Scan};
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, Packing, Vault};
 use crate::{Context, Error, Result};
 
 /// Fails, naming a path, unless the entries `found` of `scan` are exactly `saved`.
@@ -48,7 +48,7 @@ pub(crate) fn adopt_deferred(scan: &Scan, saved: &[Saved], vault: &Vault) -> Res
                 && vault.adopt(digest, &dir, name).is_ok()
             {
                 true => Ok(()),
-                false => vault.add(digest, dir.open_file(name)?),
+                false => vault.add(digest, dir.open_file(name)?, Packing::Now),
             }
         };
         if !vault.has(digest) {

@@ -1,0 +1,61 @@
+//! One file of a birth record.
+//!
+//! It has a fixed width and is used where it lies: decoding one for every file of a large tree
+//! would be a tenth of a snapshot's time.
+
+use std::ops::Range;
+
+use withy_os::Stat;
+
+/// Mode (4 bytes), size (8), inode (8), and the seconds (8) and nanoseconds (4) of ctime.
+pub(super) type Stamp = [u8; 32];
+
+/// A [`Stamp`], then 4 bytes each for the start and end of its name and for its object's position.
+/// All numbers are little-endian.
+pub(super) type Record = [u8; 44];
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct BornFile<'a>(pub(super) &'a Record);
+
+pub(super) fn stamp(stat: &Stat) -> Stamp {
+    let mut stamp = [0; 32];
+    stamp[..4].copy_from_slice(&stat.mode.to_le_bytes());
+    stamp[4..12].copy_from_slice(&stat.size.to_le_bytes());
+    stamp[12..20].copy_from_slice(&stat.id.inode.to_le_bytes());
+    stamp[20..28].copy_from_slice(&stat.changed.seconds.to_le_bytes());
+    stamp[28..].copy_from_slice(&stat.changed.nanos.to_le_bytes());
+    stamp
+}
+
+/// None if a position does not fit.
+pub(super) fn record(stamp: Stamp, name: Range<usize>, object: usize) -> Option<Record> {
+    let mut record = stamp.to_vec();
+    for number in [name.start, name.end, object] {
+        record.extend(u32::try_from(number).ok()?.to_le_bytes());
+    }
+    record.try_into().ok()
+}
+
+impl BornFile<'_> {
+    pub(super) fn has(self, stamp: &Stamp) -> bool {
+        self.0.starts_with(stamp)
+    }
+
+    pub(crate) fn mode(self) -> u32 {
+        self.word(0)
+    }
+
+    /// Its place among the names.
+    pub(super) fn name(self) -> Range<usize> {
+        self.word(8) as usize..self.word(9) as usize
+    }
+
+    /// Its position among the objects.
+    pub(super) fn object(self) -> usize {
+        self.word(10) as usize
+    }
+
+    fn word(self, position: usize) -> u32 {
+        u32::from_le_bytes(self.0.as_chunks().0[position])
+    }
+}
