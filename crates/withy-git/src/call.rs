@@ -22,6 +22,10 @@ const SETTINGS: &[&str] = &[
     "core.checkStat=default",
     "core.safecrlf=false",
     "submodule.recurse=false",
+    // Many trees and `git gc` share the refs, and git gives up on their locks within a second.
+    "core.filesRefLockTimeout=5000",
+    "core.packedRefsTimeout=5000",
+    "reftable.lockTimeout=5000",
     // Relative paths would add an extension to the repository's config.
     "worktree.useRelativePaths=false",
 ];
