@@ -1,10 +1,16 @@
 //! Background work. The keeper runs it in a process of its own, so that jobs never wait for it.
 
+use std::thread;
+use std::time::Duration;
+
 use withy_os::Sharing;
 use withy_store::{Chore, EventKind, TreeRecord, TreeState};
 
 use crate::config::Config;
 use crate::{Result, Service};
+
+const MOST_CLOSE_TRIES: u32 = 20;
+const CLOSE_PAUSE: Duration = Duration::from_millis(500);
 
 impl Service {
     /// Sets off the periodic chores that are due, in the background.
@@ -20,33 +26,60 @@ impl Service {
             return Ok(());
         };
         withy_os::lower_priority();
-        let store = self.trees.store();
         self.settle()?.iter().for_each(|error| log(&error.message));
-        if self.config.close.enabled {
-            let requested = store.trees_whose_last_event_is(EventKind::CloseRequested)?;
-            let mut due =
-                requested.iter().map(|id| self.trees.record(id)).collect::<Result<Vec<_>>>()?;
-            if store.claim_chore(Chore::Close)? {
-                due.extend(
-                    self.idle_for_close()?.into_iter().filter(|tree| !requested.contains(&tree.id)),
-                );
+        // One chore's failure is no reason to leave the others undone.
+        if let Err(error) = self.close_due(&log) {
+            log(&error.message);
+        }
+        self.trees.empty_trash()?.iter().for_each(|error| log(&error.message));
+        if self.trees.store().claim_chore(Chore::Gc)? {
+            let collection = self.trees.collect(true)?;
+            for due in collection.trees.iter().filter(|due| due.outcome.is_ok()) {
+                log(&gone("removed", &due.tree));
             }
-            for tree in due {
-                match self.lease(&tree).and_then(|lease| self.trees.close(&lease)) {
-                    Ok(_) => log(&gone("closed", &tree)),
-                    Err(error) => log(&error.message),
+            for (tree, snapshot) in &collection.expired {
+                log(&format!("deleted the expired snapshot {} of {}", snapshot.id, tree.name));
+            }
+            collection.errors.iter().for_each(|error| log(&error.message));
+        }
+        Ok(())
+    }
+
+    /// Closes the jobs that were cancelled, and if a sweep is due, those that are idle.
+    fn close_due(&self, log: impl Fn(&str)) -> Result<()> {
+        if !self.config.close.enabled {
+            return Ok(());
+        }
+        let store = self.trees.store();
+        let requested = store.trees_whose_last_event_is(EventKind::CloseRequested)?;
+        let mut due = store.live_trees()?;
+        due.retain(|tree| requested.contains(&tree.id));
+        if store.claim_chore(Chore::Close)? {
+            due.extend(
+                self.idle_for_close()?.into_iter().filter(|tree| !requested.contains(&tree.id)),
+            );
+        }
+        for tree in due {
+            // The git of a command that merely shows the tree passes for someone working in it.
+            let mut tries = if requested.contains(&tree.id) { MOST_CLOSE_TRIES } else { 1 };
+            loop {
+                tries -= 1;
+                match self.close_if_unused(&tree, &log) {
+                    Err(error) if error.code == "in-use" && tries > 0 => thread::sleep(CLOSE_PAUSE),
+                    Err(error) => break log(&error.message),
+                    Ok(()) => break,
                 }
             }
         }
-        self.trees.empty_trash()?.iter().for_each(|error| log(&error.message));
-        if store.claim_chore(Chore::Gc)? {
-            let collection = self.trees.collect(true)?;
-            collection
-                .trees
-                .iter()
-                .filter(|due| due.outcome.is_ok())
-                .for_each(|due| log(&gone("removed", &due.tree)));
-            collection.errors.iter().for_each(|error| log(&error.message));
+        Ok(())
+    }
+
+    fn close_if_unused(&self, tree: &TreeRecord, log: impl Fn(&str)) -> Result<()> {
+        let lease = self.lease_alone(tree)?;
+        // Pushing other trees takes time, in which this one may have been used.
+        if self.trees.record(&tree.id)?.used_at == tree.used_at {
+            self.trees.close(&lease)?;
+            log(&gone("closed", tree));
         }
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! Snapshots, and the ways by which a tree leaves and comes back.
 
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Ignored, Preview, Publication, Reason, Removal, Removed, Restored, Snapshot};
+use withy_trees::{
+    Ignored, Lease, Preview, Publication, Reason, Removal, Removed, Restored, Snapshot,
+};
 
 use crate::{Error, Result, Service};
 
@@ -21,12 +23,12 @@ impl Service {
 
     /// Removes a tree. Its bytes are deleted in the background.
     pub fn remove(&self, tree: &TreeRecord, removal: &Removal<'_>) -> Result<Removed> {
-        self.leaving_trash(self.trees.remove(&self.lease_alone(tree)?, removal))
+        self.leaving_trash(tree, |lease| self.trees.remove(lease, removal))
     }
 
     /// Brings a removed tree back, or with `snapshot` rewinds a live one.
     pub fn restore(&self, tree: &TreeRecord, snapshot: Option<&Id>) -> Result<Restored> {
-        self.leaving_trash(self.trees.restore(&self.lease_alone(tree)?, snapshot))
+        self.leaving_trash(tree, |lease| self.trees.restore(lease, snapshot))
     }
 
     pub fn fork(&self, tree: &TreeRecord, snapshot: Option<&Id>, name: Name) -> Result<Restored> {
@@ -35,8 +37,7 @@ impl Service {
 
     /// Excludes a tree from `gc` and `close`, or lets them have it again.
     pub fn hold(&self, tree: &TreeRecord, held: bool) -> Result<()> {
-        let store = self.trees.store();
-        Ok(store.transaction(|| store.set_held(&tree.id, held))?)
+        self.trees.hold(&tree.id, held)
     }
 
     pub fn forget(&self, tree: &TreeRecord) -> Result<()> {
@@ -59,7 +60,7 @@ impl Service {
 
     pub fn close(&self, tree: &TreeRecord) -> Result<(Publication, Removed)> {
         self.require_close()?;
-        self.leaving_trash(self.trees.close(&self.lease_alone(tree)?))
+        self.leaving_trash(tree, |lease| self.trees.close(lease))
     }
 
     /// The trees of jobs that have been idle for long enough to be closed.
@@ -85,7 +86,7 @@ impl Service {
     }
 
     /// The lease of a tree of whose job nothing can still be running.
-    fn lease_alone(&self, tree: &TreeRecord) -> Result<withy_trees::Lease> {
+    pub(crate) fn lease_alone(&self, tree: &TreeRecord) -> Result<Lease> {
         if self.has_survivors(&tree.id)? && !tree.state.is_gone() {
             let message = format!("processes of {} may still be running", tree.name);
             return Err(Error::refused("quarantined", message).hint(format!(
@@ -96,11 +97,16 @@ impl Service {
         self.lease(tree)
     }
 
-    /// Has the trash emptied after `result`.
-    fn leaving_trash<T>(&self, result: Result<T>) -> Result<T> {
-        if result.is_ok() && !self.trees.store().trees_with_trash()?.is_empty() {
+    /// Does `work` under the tree's lease, and has the trash emptied once that is free again.
+    fn leaving_trash<T>(
+        &self,
+        tree: &TreeRecord,
+        work: impl FnOnce(&Lease) -> Result<T>,
+    ) -> Result<T> {
+        let outcome = work(&self.lease_alone(tree)?)?;
+        if self.trees.store().trees_with_trash().is_ok_and(|ids| !ids.is_empty()) {
             self.request_chores();
         }
-        result
+        Ok(outcome)
     }
 }

@@ -8,6 +8,7 @@ use withy_git::{Git, ObjectKind, Oid};
 use withy_os::Kind;
 use withy_store::{EventKind, TreeRecord};
 
+use crate::hold::require_released;
 use crate::owned::{Owned, own_branch};
 use crate::snapshot::{Fate, Inventory};
 use crate::vault::Vault;
@@ -52,10 +53,7 @@ impl Trees {
     }
 
     fn check_close(&self, lease: &Lease, record: &TreeRecord) -> Result<Publication> {
-        if record.held {
-            return Err(Error::refused("held", "it is held")
-                .hint(format!("run `withy release {}` first", record.name)));
-        }
+        require_released(record)?;
         let owned = Owned::quiet(record.clone())?;
         drop(self.vacate(record.clone())?);
         let git = owned.checkout(&self.git_for(lease)).git;
@@ -113,6 +111,10 @@ impl Trees {
             .map(|object| object.oid)
             .collect();
         let mut abandoned = git.abandoned(&commits, tip, record.branch.as_deref())?;
+        // Another branch keeps HEAD's commits here, but nothing else would take them to origin.
+        if !abandoned.contains(head) && !git.is_ancestor(head, tip)? {
+            abandoned.push(head.clone());
+        }
         abandoned.sort();
         let name = &record.name;
         let history =

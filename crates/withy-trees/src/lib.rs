@@ -15,6 +15,7 @@ mod doctor;
 mod error;
 mod files;
 mod gitlink;
+mod hold;
 mod home;
 mod inspect;
 mod journal;

@@ -133,6 +133,9 @@ impl Trees {
         let commit = |vacated: &mut Vacated| {
             let (snapshot, preview) = self.move_to_trash(lease, vacated, reason, removal, veto)?;
             self.store.transaction(|| {
+                if matches!(reason, Reason::Gc | Reason::Close) {
+                    crate::hold::require_released(&self.record(&record.id)?)?;
+                }
                 let is_close = reason == Reason::Close;
                 let (state, kind) = if is_close {
                     (TreeState::Closed, EventKind::Closed)

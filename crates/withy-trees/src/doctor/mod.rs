@@ -2,7 +2,9 @@
 
 mod orphans;
 mod places;
+mod relink;
 mod snapshots;
+mod stranded;
 
 use std::path::Path;
 
@@ -75,6 +77,7 @@ impl Trees {
         for record in self.store.trees()? {
             doctor.examine_places(record)?;
         }
+        doctor.find_stranded_applies()?;
         doctor
             .findings
             .extend(self.settle()?.into_iter().map(|error| Finding::of("interrupted", error)));

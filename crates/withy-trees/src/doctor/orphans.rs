@@ -135,7 +135,7 @@ impl Doctor<'_> {
     }
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let paths: BTreeSet<_> =
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.into_iter()

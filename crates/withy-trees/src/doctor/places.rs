@@ -45,7 +45,7 @@ impl Doctor<'_> {
             );
             let trees = self.trees;
             self.mendable(Finding::about(&record, "moved-source", what), || {
-                trees.settle_at(&moved, &proof)
+                trees.relink(&record, &moved, &proof)
             });
             if !self.mends {
                 return Ok(());
@@ -94,7 +94,9 @@ impl Doctor<'_> {
             let mut moved = record.clone();
             moved.path = found;
             let what = format!("it has moved from {path} to {}", moved.path.display());
-            self.mendable(Finding::about(record, "moved", what), || trees.settle_at(&moved, proof));
+            self.mendable(Finding::about(record, "moved", what), || {
+                trees.relink(record, &moved, proof)
+            });
         } else if files::exists(&record.path)? {
             let finding = Finding::about(
                 record,
@@ -143,7 +145,7 @@ impl Doctor<'_> {
                 true => self.findings.push(
                     finding.hint("it has become a repository of its own, which Withy leaves alone"),
                 ),
-                false => self.mendable(finding, || trees.settle_at(record, proof)),
+                false => self.mendable(finding, || trees.relink(record, record, proof)),
             }
         }
     }
@@ -187,21 +189,6 @@ impl Doctor<'_> {
                 is_proven.then_some(moved)
             },
         )
-    }
-}
-
-impl crate::Trees {
-    /// Makes the record, the tree and its git data agree on the places in `record`.
-    fn settle_at(&self, record: &TreeRecord, proof: &Proof) -> Result<()> {
-        if !record.state.is_gone() && is_the_tree(&record.path, proof) {
-            let admin = admin_path(record, proof);
-            gitlink::point_back(&admin, &record.path)?;
-            if !record.path.join(".git").is_dir() {
-                gitlink::point_at(&record.path, &admin)?;
-            }
-        }
-        self.set_proof(record, proof)?;
-        Ok(self.store.set_places(record)?)
     }
 }
 

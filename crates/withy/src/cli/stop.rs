@@ -30,6 +30,10 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         let was_running = asked.next().unwrap_or(Ok(false))?;
         service.finish_stop(&tree.id)?;
         match was_running {
+            true if service.require_close().is_ok() => term::say(format_args!(
+                "stopped {}; its tree will be closed if it is clean and not held",
+                tree.name
+            )),
             true => term::say(format_args!("stopped {}; its tree is kept", tree.name)),
             false => term::say(format_args!(
                 "{} has ended, and none of its processes is left",

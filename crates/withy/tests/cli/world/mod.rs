@@ -1,5 +1,6 @@
 //! A sealed place for one test: a user's home, Withy's home, and a repository.
 
+mod background;
 mod facts;
 mod model;
 mod portrait;

@@ -1,0 +1,31 @@
+//! Keeping a tree from `gc` and `close`.
+//!
+//! A hold takes no lease, so that a running job can be held. Instead, it and a removal each look at
+//! the other in the transaction that decides them: exactly one of the two succeeds.
+
+use withy_store::{Id, TreeRecord};
+
+use crate::{Error, Result, Trees};
+
+impl Trees {
+    /// Excludes a tree from `gc` and `close`, or lets them have it again.
+    pub fn hold(&self, id: &Id, held: bool) -> Result<()> {
+        self.store.transaction(|| {
+            let TreeRecord { name, state, .. } = self.record(id)?;
+            if held && state.is_gone() {
+                let message = format!("{name} cannot be held: it has been {}", state.as_str());
+                return Err(Error::refused("removed", message)
+                    .hint(format!("run `withy restore {name}` first")));
+            }
+            Ok(self.store.set_held(id, held)?)
+        })
+    }
+}
+
+pub(crate) fn require_released(record: &TreeRecord) -> Result<()> {
+    if !record.held {
+        return Ok(());
+    }
+    Err(Error::refused("held", "it is held")
+        .hint(format!("run `withy release {}` first", record.name)))
+}

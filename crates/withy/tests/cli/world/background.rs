@@ -1,0 +1,29 @@
+//! Moving time, and stopping a command halfway.
+
+use super::process::Started;
+use super::{World, until};
+
+impl World {
+    /// Makes the periodic chore `name` due.
+    pub(crate) fn make_due(&self, name: &str) {
+        let database = rusqlite::Connection::open(self.path("home/withy.db")).unwrap();
+        let changed = database.execute("UPDATE chores SET began_at = 0 WHERE name = ?", [name]);
+        assert_eq!(changed.unwrap(), 1);
+    }
+
+    /// Runs `withy ARGS` up to the crash point `point`, then `meanwhile`, then the rest of it.
+    pub(crate) fn interleave(
+        &self,
+        args: &str,
+        point: &str,
+        meanwhile: impl FnOnce(),
+    ) -> Started<'_> {
+        let file = self.path("paused");
+        let pause = format!("{point}:{}", file.display());
+        let started = self.start_command(self.withy_command(args).env("WITHY_PAUSE", pause));
+        until(&format!("it is at {point}"), || file.exists());
+        meanwhile();
+        std::fs::remove_file(file).unwrap();
+        started
+    }
+}
