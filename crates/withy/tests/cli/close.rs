@@ -117,12 +117,24 @@ fn caches_and_links_that_stay_inside_go_with_it() {
 }
 
 #[test]
-fn a_held_or_missing_tree_is_kept() {
+fn a_cache_folder_that_came_with_the_checkout_is_not_dropped() {
+    let world = Closing::new();
+    world.sh("mkdir node_modules; touch package.json node_modules/vendored; git add .
+              echo node_modules >> .gitignore; git commit -qam vendor");
+    world.tree("work", "echo x > node_modules/new");
+    world.withy("close work --yes").exits(3).says("node_modules");
+}
+
+#[test]
+fn a_held_busy_or_missing_tree_is_kept() {
     let world = Closing::new();
     let path = world.tree("work", COMMIT);
     world.withy("hold work").ok();
     world.withy("close work --yes").exits(3).says("it is held");
     world.withy("release work").ok();
+    let leases = world.take_locks(".lease");
+    world.withy("close work --yes").exits(3).says("in use by another command");
+    drop(leases);
     std::fs::rename(path, world.path("away")).unwrap();
     world.withy("close work --yes").exits(3).says("is missing");
     assert_eq!(world.published(), "");

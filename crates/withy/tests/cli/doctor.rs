@@ -144,3 +144,17 @@ fn an_apply_to_a_worktree_that_is_gone_can_be_given_up() {
     assert_eq!(findings(&world, "app", "--yes"), "stranded-apply!");
     world.withy("rm work").ok();
 }
+
+#[test]
+fn a_removed_tree_follows_its_source_and_a_copy_is_no_move() {
+    let world = World::new();
+    let path = world.tree("work", WORK);
+    world.sh("cp -a . ../copy");
+    assert_eq!(findings(&world, "copy", "--yes"), "");
+    world.withy("rm work").ok();
+    world.await_quiet();
+    world.sh("cd ..; mv app moved; mkdir app");
+    mends(&world, "moved", "moved-source");
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in(path, "git status --short"), " M README.md");
+}
