@@ -24,6 +24,8 @@ mod links;
 mod logs;
 mod processes;
 mod round_trip;
+mod round_trip_git;
+mod round_trip_nested;
 mod stopping;
 mod trees;
 mod undo;
