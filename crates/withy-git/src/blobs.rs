@@ -1,10 +1,14 @@
 //! Blobs as they are stored, with no filter between them and a file.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use bstr::ByteSlice;
 
-use crate::{Error, Git, Object, Oid, Result};
+use crate::{Error, Git, Object, ObjectKind, Oid, Result};
+
+/// Every Git LFS pointer is smaller than this.
+const POINTER_LIMIT: u64 = 1024;
 
 /// Takes the blobs that [`Git::read_blobs`] was asked for, in that order.
 pub trait BlobSink {
@@ -34,6 +38,32 @@ impl Git {
             return Err(Error::Unreadable { command: "cat-file" });
         }
         Ok(splitter.missing)
+    }
+
+    /// What the Git LFS pointers name that are among `objects`, or in commits of their history that
+    /// neither `base` nor a remote has.
+    pub fn lfs_pointers(&self, objects: &[Object], base: &Oid) -> Result<BTreeSet<Oid>> {
+        let commits = objects.iter().filter(|object| object.kind == ObjectKind::Commit);
+        let input: String = commits.map(|commit| format!("{}\n", commit.oid)).collect();
+        let call = self
+            .call("--no-replace-objects rev-list --objects --no-object-names --missing=allow-any")
+            .arg(format!("--filter=blob:limit={POINTER_LIMIT}"))
+            .args(["--stdin", "--not", "--remotes", base.as_str()]);
+        let listed = call.input(input).run()?;
+        let listed: Vec<_> = listed.lines().map(|line| line.to_str_lossy()).collect();
+        let committed = self.look_up(&listed)?;
+
+        let small = objects.iter().chain(committed.iter().flatten());
+        let input: String = small
+            .filter(|object| object.kind == ObjectKind::Blob && object.size < POINTER_LIMIT)
+            .map(|blob| format!("{}\n", blob.oid))
+            .collect();
+        let texts =
+            self.call("--no-replace-objects cat-file --batch --buffer").input(input).run()?;
+        Ok(texts
+            .lines()
+            .filter_map(|line| Oid::parse(line.strip_prefix(b"oid sha256:")?))
+            .collect())
     }
 
     /// The ids that the files at `paths` have as they are, unfiltered. Nothing is stored.

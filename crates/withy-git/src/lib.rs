@@ -18,6 +18,7 @@ mod index_file;
 mod keep;
 mod object;
 mod paths;
+mod refresh;
 mod refs;
 mod remote;
 mod status;

@@ -84,10 +84,6 @@ impl Entry {
         self.mode == 0o160_000
     }
 
-    pub fn is_link(&self) -> bool {
-        self.mode == 0o120_000
-    }
-
     pub fn is_executable(&self) -> bool {
         self.mode == 0o100_755
     }

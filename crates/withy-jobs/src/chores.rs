@@ -1,16 +1,10 @@
 //! Background work. The keeper runs it in a process of its own, so that jobs never wait for it.
 
-use std::thread;
-use std::time::Duration;
-
 use withy_os::Sharing;
 use withy_store::{Chore, EventKind, TreeRecord, TreeState};
 
 use crate::config::Config;
 use crate::{Result, Service};
-
-const MOST_CLOSE_TRIES: u32 = 20;
-const CLOSE_PAUSE: Duration = Duration::from_millis(500);
 
 impl Service {
     /// Sets off the periodic chores that are due, in the background.
@@ -60,15 +54,8 @@ impl Service {
             );
         }
         for tree in due {
-            // The git of a command that merely shows the tree passes for someone working in it.
-            let mut tries = if requested.contains(&tree.id) { MOST_CLOSE_TRIES } else { 1 };
-            loop {
-                tries -= 1;
-                match self.close_if_unused(&tree, &log) {
-                    Err(error) if error.code == "in-use" && tries > 0 => thread::sleep(CLOSE_PAUSE),
-                    Err(error) => break log(&error.message),
-                    Ok(()) => break,
-                }
+            if let Err(error) = self.close_if_unused(&tree, &log) {
+                log(&error.message);
             }
         }
         Ok(())

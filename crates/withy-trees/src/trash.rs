@@ -15,6 +15,7 @@ use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 
 use crate::journal::Intent;
 use crate::owned::{Owned, admin_path, has_token, own_branch};
+use crate::remove::lasting_occupants;
 use crate::snapshot::{Manifest, Scan, Walk, adopt_deferred, compare};
 use crate::vault::{Digest, Vault};
 use crate::{Context, Error, Lease, Result, Trees, crash, files};
@@ -125,7 +126,7 @@ impl Trees {
         }
         let spared =
             [trash.spared.clone(), withy_os::lineage().cannot("read the process table")?].concat();
-        match withy_os::occupants(folder, &spared).cannot("read the process table")? {
+        match lasting_occupants(folder, &spared)? {
             occupants if occupants.is_empty() => Ok(()),
             occupants => {
                 Err(Error::failed("in-use", "processes are working in it").listing(occupants))

@@ -5,6 +5,7 @@
 
 mod place;
 mod plan;
+mod relink;
 
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
@@ -15,8 +16,8 @@ pub(crate) use place::write_reflog;
 pub(crate) use plan::require_objects;
 
 use crate::journal::Intent;
-use crate::remove::Vacated;
-use crate::snapshot::{Manifest, unpack};
+use crate::remove::{Vacated, was_not};
+use crate::snapshot::{Manifest, lfs, unpack};
 use crate::trash::{Trash, aside};
 use crate::vault::{Digest, Vault};
 use crate::{Context, Error, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
@@ -117,7 +118,12 @@ impl Trees {
                 self.carry_out_restore(lease, restoration, &manifest, vacated, &vault)?;
             Ok(Restored { tree: self.record(lease.id())?, snapshot: Some(snapshot), replaced })
         };
-        restore().map_err(|error: Error| error.during(format_args!("{name} was not restored")))
+        restore().map_err(|error: Error| match was_not(&name, "restored", error) {
+            error if error.code == "over-budget" => error.hint(
+                "a rewind saves the present first; delete these files, or fork with `--as NEW`",
+            ),
+            error => error,
+        })
     }
 
     /// Makes a new manual tree called `name` from a snapshot of `original`, by default its last.
@@ -207,6 +213,7 @@ impl Trees {
         let birth = unpack(manifest, &folder, &git.in_worktree(&record.repo, &folder), vault)
             .map_err(explain)?;
         manifest.admin.unpack(&admin, vault)?;
+        lfs::restore(&manifest.lfs, &record.repo, &restoration.id, vault)?;
 
         let id =
             withy_os::Dir::open(&folder).and_then(|dir| dir.own_stat()).at("read", &folder)?.id;

@@ -6,15 +6,16 @@ use std::path::Path;
 use bstr::ByteSlice;
 use withy_git::Git;
 use withy_os::{Dir, split_path};
-use withy_store::{EventKind, Proof, TreeRecord, TreeState};
+use withy_store::{EventKind, TreeRecord, TreeState};
 
-use super::{Built, Fork, Restoration};
-use crate::create::{base_pin, lock_reason};
-use crate::owned::{TOKEN_FILE, admin_path, own_branch};
+use super::relink::relink;
+use super::{Built, Restoration};
+use crate::create::base_pin;
+use crate::owned::admin_path;
 use crate::snapshot::{Branch, Manifest};
 use crate::trash::{Trash, aside};
 use crate::vault::Vault;
-use crate::{Context, DroppedKind, Error, Lease, Result, Trees, crash, files, gitlink};
+use crate::{Context, DroppedKind, Error, Lease, Result, Trees, crash, files};
 
 impl Trees {
     /// The point of no return: the records say that the tree is the restored one.
@@ -77,13 +78,12 @@ impl Trees {
             files::rename(&folder, &record.path)?;
             crash::point("restore.placed");
         }
-        if record.path == manifest.path.as_path() {
-            restore_guests(record, &restoration, &manifest, &vault)?;
-        }
         drop(administering);
 
         // Only a matter of speed: with the old stat data, git would read every file every time.
-        let _ = git.in_worktree(&admin_path(record, &built.proof), &record.path).refresh_index();
+        let _ = git
+            .in_worktree(&admin_path(record, &built.proof), &record.path)
+            .refresh_restored_index();
         self.set_birth(&record.id, built.birth)?;
         self.set_proof(record, &built.proof)?;
         let text = format!("from the snapshot {}", restoration.snapshot);
@@ -158,97 +158,4 @@ pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -
     files::create_parent(&temporary)?;
     files::create_parent(&path)?;
     fs::write(&temporary, log).and_then(|()| fs::rename(&temporary, &path)).at("write", &path)
-}
-
-/// Mends the links between the built tree and its git data, if either is not going where it was.
-fn relink(
-    git: &Git,
-    record: &TreeRecord,
-    proof: &Proof,
-    restoration: &Restoration,
-    manifest: &Manifest,
-    vault: &Vault,
-) -> Result<()> {
-    let (built_folder, built_admin) = (restoration.folder(record), restoration.admin(record));
-    let (old_folder, new_admin) = (manifest.path.as_path(), admin_path(record, proof));
-    let old_admin = manifest.repo.as_path().join("worktrees").join(manifest.admin.name.as_path());
-    if let Some(fork) = &restoration.fork {
-        make_its_own(git, record, proof, fork, &built_admin, manifest)?;
-    }
-    if old_folder == record.path && old_admin == new_admin {
-        return Ok(());
-    }
-    gitlink::point_back(&built_admin, &record.path)?;
-    gitlink::point_at(&built_folder, &new_admin)?;
-    for (file, digest) in
-        manifest.files.iter().filter_map(|file| Some((&file.path, file.digest()?)))
-    {
-        if gitlink::is_nested(file)
-            && let Some(target) = gitlink::target(
-                &old_folder.join(file.as_path()),
-                &vault.bytes(digest).at("read", file.as_path())?,
-            )
-            && let Ok(module) = target.strip_prefix(&old_admin)
-            && built_admin.join(module).join("config").is_file()
-        {
-            let folder = withy_os::raw::path(split_path(file).0);
-            gitlink::point_at(&built_folder.join(folder), &new_admin.join(module))?;
-            git.set_work_tree(&built_admin.join(module), &record.path.join(folder))?;
-        }
-    }
-    Ok(())
-}
-
-/// Gives a fork its own token and lock, and its own branch wherever the original's is named.
-fn make_its_own(
-    git: &Git,
-    record: &TreeRecord,
-    proof: &Proof,
-    fork: &Fork,
-    admin: &Path,
-    manifest: &Manifest,
-) -> Result<()> {
-    let write = |name: &str, content: &[u8]| {
-        fs::write(admin.join(name), content).at("write", &admin.join(name))
-    };
-    write(TOKEN_FILE, proof.token.as_bytes())?;
-    write("locked", lock_reason(&record.name, &proof.token).as_bytes())?;
-    let Some(branch) = own_branch(record) else { return Ok(()) };
-    if manifest.head.branch.is_some() {
-        git.in_git_dir(admin).point_head_at(&branch)?;
-    }
-    let short = |name: &[u8]| name.strip_prefix(b"refs/heads/").unwrap_or(name).to_vec();
-    for (file, is_short) in [
-        ("rebase-merge/head-name", false),
-        ("rebase-apply/head-name", false),
-        ("BISECT_START", true),
-    ] {
-        let spell = |name: &[u8]| if is_short { short(name) } else { name.to_vec() };
-        let original = fork.original_branch.as_deref().map(spell);
-        if fs::read(admin.join(file))
-            .is_ok_and(|named| Some(named.trim_ascii_end()) == original.as_deref())
-        {
-            write(file, &[&spell(&branch)[..], b"\n"].concat())?;
-        }
-    }
-    Ok(())
-}
-
-/// Registers again the worktrees inside the tree that git has pruned meanwhile.
-fn restore_guests(
-    record: &TreeRecord,
-    restoration: &Restoration,
-    manifest: &Manifest,
-    vault: &Vault,
-) -> Result<()> {
-    let built = aside(record, &format!("guest-{}", restoration.id));
-    for guest in &manifest.guests {
-        let place = record.repo.join("worktrees").join(guest.name.as_path());
-        if !files::exists(&place)? {
-            files::remove_folder(&built)?;
-            guest.unpack(&built, vault)?;
-            files::rename(&built, &place)?;
-        }
-    }
-    Ok(())
 }

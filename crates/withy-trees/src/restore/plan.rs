@@ -89,7 +89,8 @@ impl Trees {
             return refuse("occupied", format!("something else is at {}", record.path.display()));
         }
 
-        let git = self.git.in_git_dir(&record.repo);
+        // Git cannot list the worktrees while one of them is half made.
+        let git = self.administer(&self.git, &record.repo)?.in_git_dir(&record.repo);
         let own = own_branch(record);
         let at_removal =
             self.removal_snapshot(record).and_then(|snapshot| self.manifest(&snapshot, vault)).ok();
@@ -108,6 +109,14 @@ impl Trees {
             let elsewhere =
                 git.worktrees_on(name)?.into_iter().find(|folder| *folder != record.path);
             let short = name.to_string().replacen("refs/heads/", "", 1);
+            if now.is_none()
+                && let Some(other) = in_the_way(&git, &short)?
+            {
+                return refuse(
+                    "branch-in-use",
+                    format!("the branch {short} cannot exist beside {other}"),
+                );
+            }
             let is_free = now.is_none() || now.as_ref() == Some(&branch.tip) || is_saved;
             match elsewhere {
                 Some(folder) if is_head => {
@@ -172,6 +181,18 @@ impl Trees {
         })?;
         Ok(planned.into_inner().unwrap_or(restoration))
     }
+}
+
+/// A ref that has the name of `branch` as its folder, or is one of that branch's folders.
+fn in_the_way(git: &Git, branch: &str) -> Result<Option<String>> {
+    let top = branch.split('/').next().unwrap_or(branch);
+    let is_below = |inner: &str, outer: &str| {
+        inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
+    };
+    let others = git.refs(&format!("refs/heads/{top}"))?.into_iter();
+    Ok(others
+        .map(|(name, _)| name.replacen("refs/heads/", "", 1))
+        .find(|other| is_below(other, branch) || is_below(branch, other)))
 }
 
 fn require_repository(record: &TreeRecord) -> Result<()> {

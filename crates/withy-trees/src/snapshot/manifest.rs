@@ -8,6 +8,7 @@ use withy_git::{Head, Oid};
 use withy_os::Time;
 use withy_os::raw::Bytes;
 
+use super::lfs::LfsObject;
 use crate::vault::Digest;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +33,7 @@ pub(crate) struct Manifest {
     pub(crate) branches: Vec<Branch>,
     /// What is pinned for it in the repository.
     pub(crate) objects: Vec<Oid>,
+    pub(crate) lfs: Vec<LfsObject>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +73,8 @@ impl Manifest {
     /// Every object of the vault that it needs, apart from itself.
     pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> {
         let admins = self.guests.iter().chain([&self.admin]).flat_map(|admin| &admin.files);
-        self.files.iter().chain(admins).filter_map(Saved::digest).chain(self.birth)
+        let files = self.files.iter().chain(admins).filter_map(Saved::digest);
+        files.chain(self.lfs.iter().map(|object| object.digest)).chain(self.birth)
     }
 
     pub(crate) fn branch(&self, name: &[u8]) -> Option<&Branch> {

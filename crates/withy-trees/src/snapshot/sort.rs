@@ -76,7 +76,8 @@ pub(super) fn sort(
     Ok(Sorting { fates, caches })
 }
 
-/// The positions of the folders, apart from the root, that are repositories, bare ones too.
+/// The positions of the folders, apart from the root, that are repositories, bare ones too. A
+/// `.git` folder in the root counts as a bare one.
 fn repositories(scan: &Scan) -> impl Iterator<Item = usize> {
     scan.found.iter().filter_map(|found| {
         let (folder, name) = split_path(&found.path);

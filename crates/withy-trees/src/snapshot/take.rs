@@ -1,7 +1,10 @@
 //! Taking a snapshot. Its content and its refs are durable before its own file is written.
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, Seek};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
 use rayon::prelude::*;
@@ -13,7 +16,7 @@ use super::admin::Admin;
 use super::inventory::{Inventory, Selection};
 use super::manifest::{Content, Manifest, Registration, Saved};
 use super::scan::{Found, Scan};
-use super::{FORMAT, Preview, Reason, Snapshot, beside, pin_prefix};
+use super::{FORMAT, Preview, Reason, Snapshot, beside, lfs, pin_prefix};
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::vault::{Digest, Packing, Vault};
@@ -48,6 +51,8 @@ struct Saver<'a> {
     cancel: &'a Cancel,
     /// Set if the files are bound for the trash: the vault's device, and the space left on it.
     room: Option<(u64, AtomicU64)>,
+    /// The content that has been seen to. The vault does not show it before it is sealed.
+    seen: Mutex<HashSet<Digest>>,
 }
 
 impl Trees {
@@ -134,6 +139,7 @@ impl Trees {
             head: inventory.head.clone(),
             branches: inventory.branches.clone(),
             objects: objects.iter().map(|object| object.oid.clone()).collect(),
+            lfs: lfs::save(&git, record, &objects, |file| copier.save_file(file, None))?,
         };
         let digest =
             vault.add_value(&manifest, Packing::Now).cannot("save the snapshot's manifest")?;
@@ -172,6 +178,7 @@ impl<'a> Saver<'a> {
             vault,
             cancel,
             room: for_trash.then(room).transpose().cannot("read the free space")?,
+            seen: Mutex::default(),
         })
     }
 
@@ -196,7 +203,8 @@ impl<'a> Saver<'a> {
                 (_, Some(target)) => Content::Link(target.clone()),
                 _ => {
                     self.cancel.check()?;
-                    Content::File(self.save_file(scan, found).at("save", found.path.as_path())?)
+                    let saved = scan.open(found).and_then(|file| self.save_file(file, Some(found)));
+                    Content::File(saved.at("save", found.path.as_path())?)
                 }
             };
             Ok(Saved {
@@ -209,12 +217,12 @@ impl<'a> Saver<'a> {
         entries.collect::<Vec<_>>().into_par_iter().map(save).collect()
     }
 
-    fn save_file(&self, scan: &Scan, found: &Found) -> io::Result<Digest> {
-        let mut file = scan.open(found)?;
+    fn save_file(&self, mut file: File, found: Option<&Found>) -> io::Result<Digest> {
         let digest = Digest::of(&mut file)?;
-        if !self.vault.has(digest) && !self.defers(found) {
+        let is_first = self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
+        if is_first && !self.vault.has(digest) && !found.is_some_and(|found| self.defers(found)) {
             file.rewind()?;
-            let is_index = &found.path[..] == b"index";
+            let is_index = found.is_some_and(|found| &found.path[..] == b"index");
             self.vault.add(digest, file, if is_index { Packing::Later } else { Packing::Now })?;
         }
         Ok(digest)

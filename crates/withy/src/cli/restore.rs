@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use withy_jobs::Result;
 use withy_store::{Id, Name};
+use withy_trees::DroppedKind;
 
 use super::Context;
 use super::shared::Target;
@@ -47,9 +48,13 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         if service.caller().cwd.as_ref().is_some_and(|cwd| cwd.starts_with(&tree.path)) {
             term::say("your shell is still in the old folder; run `cd \"$PWD\"`");
         }
-    } else if let Some(snapshot) = &restored.snapshot {
+    }
+    if let Some(snapshot) = &restored.snapshot {
+        let mut lacking = snapshot.dropped.clone();
+        // A rewound tree keeps the caches of the present.
+        lacking.retain(|dropped| restored.replaced.is_none() || dropped.kind != DroppedKind::Cache);
         let mut text = Text::default();
-        removal::dropped(&mut text, "without", &snapshot.dropped);
+        removal::dropped(&mut text, "without", &lacking);
         text.narrate();
     }
     match context.json {

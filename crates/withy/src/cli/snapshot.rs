@@ -22,7 +22,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     let ignored = if args.drop_ignored { Ignored::Drop } else { Ignored::Save };
     let snapshot = context.service.snapshot(&tree, ignored).map_err(|error| {
-        let error = error.during(format_args!("no snapshot of {} was taken", tree.name));
+        let error = error.during("no snapshot was taken");
         if error.code == "over-budget" {
             error.hint("add `--drop-ignored` to leave these files out")
         } else {

@@ -178,3 +178,14 @@ fn a_socket_is_dropped_and_named() {
     world.withy("restore work").ok().says("without");
     world.assert_portrait(&path, &before);
 }
+
+#[test]
+fn an_edit_from_the_second_of_the_last_add_stays_visible_to_git() {
+    let world = World::new();
+    world.sh("git config core.trustctime false; git config core.checkStat minimal");
+    let path = world.round_trip(
+        "touch -d 2020-01-01 README.md; git add .; echo new > README.md
+         touch -d 2020-01-01 README.md $(git rev-parse --git-path index)",
+    );
+    assert_eq!(world.sh_in(&path, "git status -s"), " M README.md");
+}

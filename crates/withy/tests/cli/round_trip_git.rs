@@ -24,7 +24,7 @@ fn a_stopped_merge_goes_on_and_gives_its_autostash_back() {
         "echo dirty > one; git merge --autostash other && exit 1; git ls-files -u | grep -q .",
         &format!("{RESOLVE}; git merge --continue; grep dirty one"),
     );
-    assert!(log.starts_with("Merge branch 'other'") && log.contains("theirs"), "{log}");
+    assert!(log.starts_with("Merge branch other") && log.contains("theirs"), "{log}");
 }
 
 #[test]

@@ -3,18 +3,21 @@
 //! The folder is renamed first, so that nothing can find it by its path while the snapshot is
 //! taken; on any refusal it is renamed back. Nothing is deleted here: that is the trash's job.
 
+mod moving;
+mod vacate;
+
 use withy_git::Git;
-use withy_os::{FileLock, Sharing};
-use withy_store::{EventKind, Id, TreeRecord, TreeState};
+use withy_store::{EventKind, Name, TreeRecord, TreeState};
+
+pub(crate) use vacate::{Vacated, lasting_occupants};
 
 use crate::journal::Intent;
 use crate::owned::{Owned, own_branch};
-use crate::snapshot::{Inventory, Taking};
+use crate::snapshot::Inventory;
 use crate::trash::Trash;
 use crate::vault::Vault;
 use crate::{
-    Context, Error, ErrorKind, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash,
-    files,
+    Error, ErrorKind, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files,
 };
 
 /// How to remove a tree.
@@ -42,13 +45,6 @@ pub struct Removed {
 
 /// A last word on what the snapshot found, before anything is final.
 pub(crate) type Veto<'a> = &'a dyn Fn(&Inventory, &Git) -> Result<()>;
-
-/// A tree that nobody else is using.
-pub(crate) struct Vacated {
-    pub(crate) owned: Owned,
-    pub(crate) trash: Trash,
-    _no_visitors: FileLock,
-}
 
 impl std::fmt::Debug for Removal<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -175,77 +171,6 @@ impl Trees {
         }
     }
 
-    /// Proves a tree, and makes sure that nobody is working in it.
-    pub(crate) fn vacate(&self, record: TreeRecord) -> Result<Vacated> {
-        let owned = Owned::removable(record)?;
-        let no_visitors = self.exclude_visitors(&owned.record.id)?;
-        let spared = withy_os::lineage().cannot("read the process table")?;
-        let occupants =
-            withy_os::occupants(&owned.record.path, &spared).cannot("read the process table")?;
-        let Some(no_visitors) = no_visitors.filter(|_| occupants.is_empty()) else {
-            let message = if occupants.is_empty() {
-                "`withy exec` is running in it"
-            } else {
-                "other processes are working in it"
-            };
-            return Err(Error::refused("in-use", message)
-                .listing(occupants)
-                .hint("end them, or leave the folder, and try again"));
-        };
-        Ok(Vacated { trash: Trash::new(&owned, spared)?, owned, _no_visitors: no_visitors })
-    }
-
-    /// Renames the tree into the trash and snapshots it there. The journal must know of this.
-    pub(crate) fn move_to_trash(
-        &self,
-        lease: &Lease,
-        vacated: &mut Vacated,
-        reason: Reason,
-        removal: &Removal<'_>,
-        veto: Veto<'_>,
-    ) -> Result<(Option<Snapshot>, Preview)> {
-        let Vacated { owned, trash, .. } = vacated;
-        files::rename(&owned.record.path, trash.folder.as_path())?;
-        crash::point("remove.moved");
-        if !trash.holds_the_tree() {
-            return Err(changed("its folder"));
-        }
-        let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
-        let attempt = |ignored| {
-            let inventory = self.inventory(owned, trash.folder.as_path(), &git, &vault)?;
-            let selection = self.select(&inventory, owned, ignored)?;
-            let in_trash = git.in_worktree(&owned.admin, trash.folder.as_path());
-            veto(&inventory, &in_trash)?;
-            let taking = Taking {
-                id: &trash.id,
-                reason,
-                owned,
-                inventory: &inventory,
-                git: &git,
-                vault: &vault,
-            };
-            let snapshot = self.take(&taking, &selection)?;
-            require_unchanged(&inventory, &in_trash)?;
-            let branch = own_branch(&owned.record);
-            let tip = inventory.branches.iter().find(|known| Some(&known.name) == branch.as_ref());
-            Ok::<_, Error>((snapshot, selection.preview, tip.map(|branch| branch.tip.clone())))
-        };
-        // Force is for a snapshot that cannot be had, not for one that should be tried again.
-        let is_forced = |error: &Error| {
-            !matches!(error.code, "changed" | "cancelled")
-                && removal.force.is_some_and(|accepts| accepts(error))
-        };
-        let (snapshot, preview, tip) = match attempt(removal.ignored()) {
-            Ok(taken) => taken,
-            Err(error) if !is_forced(&error) => return Err(error),
-            Err(error) if error.code == "over-budget" => attempt(Ignored::Drop)?,
-            Err(_) => return Ok((None, Preview::default())),
-        };
-        trash.manifest = Some(snapshot.manifest);
-        trash.discarded = tip.filter(|_| removal.discard);
-        Ok((Some(snapshot), preview))
-    }
-
     /// Ends a removal: forwards if it is on record in the trash, and else backwards. Says whether
     /// the branch was deleted.
     pub(crate) fn settle_removal(
@@ -273,20 +198,6 @@ impl Trees {
         Ok(deleted_branch)
     }
 
-    /// Undoes [`Self::move_to_trash`], however far that came.
-    pub(crate) fn take_out_of_trash(
-        &self,
-        git: &Git,
-        record: &TreeRecord,
-        trash: &Trash,
-    ) -> Result<()> {
-        if files::exists(trash.folder.as_path())? {
-            files::rename(trash.folder.as_path(), &record.path)?;
-        }
-        crash::point("remove.moved-back");
-        self.drop_snapshot(git, record, &trash.id)
-    }
-
     /// Deletes the tree's branch if it is at `tip`, and no other worktree is on it.
     fn delete_branch(&self, git: &Git, record: &TreeRecord, tip: &withy_git::Oid) -> Result<bool> {
         let Some(branch) = own_branch(record) else { return Ok(false) };
@@ -309,30 +220,9 @@ impl Trees {
         };
         Ok(Removed { snapshot: Some(snapshot), preview: Preview::default(), deleted_branch })
     }
-
-    fn exclude_visitors(&self, id: &Id) -> Result<Option<FileLock>> {
-        self.home.try_lock(&crate::lease::visit_lock(id), Sharing::Exclusive)
-    }
 }
 
 const LATER: &str = "any later withy command will try to finish this";
-
-fn require_unchanged(inventory: &Inventory, git: &Git) -> Result<()> {
-    let (scan, admin) = (&inventory.scan, &inventory.admin.scan);
-    let watched = inventory.entries().filter(|(_, fate)| *fate != crate::snapshot::Fate::Cache);
-    if let Some(path) = scan.first_changed(watched.map(|(found, _)| found)) {
-        return Err(if path.is_empty() { changed("its folder") } else { changed(path) });
-    }
-    if admin.first_changed(admin.found.iter()).is_some() || git.head()? != inventory.head {
-        return Err(changed("its HEAD or index"));
-    }
-    Ok(())
-}
-
-fn changed(what: impl std::fmt::Display) -> Error {
-    Error::refused("changed", format!("{what} changed meanwhile"))
-        .hint("try again when nothing writes to it")
-}
 
 /// Says what was not done, and which flag would change that.
 fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
@@ -340,7 +230,10 @@ fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
     if error.code == "unfinished" {
         return error.during(format_args!("{name} is saved, but its removal is not finished"));
     }
-    let error = error.during(format_args!("{name} was not removed"));
+    if error.code == "removed" {
+        return error;
+    }
+    let error = was_not(name, "removed", error);
     match (error.code, &error.hint) {
         ("over-budget", _) => error.hint(format!("run `withy {command} {name} --drop-ignored` to give these files up")),
         ("unreadable" | "damaged-index" | "git" | "io", None) => {
@@ -348,4 +241,14 @@ fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
         }
         _ => error,
     }
+}
+
+/// Puts "`name` was not `done`" before an error, without naming the tree twice.
+pub(crate) fn was_not(name: &Name, done: &str, mut error: Error) -> Error {
+    if matches!(error.code, "quarantined" | "missing" | "incomplete" | "not-ready")
+        && let Some(rest) = error.message.strip_prefix(&format!("{name} "))
+    {
+        error.message = format!("it {rest}");
+    }
+    error.during(format_args!("{name} was not {done}"))
 }

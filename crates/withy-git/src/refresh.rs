@@ -1,0 +1,18 @@
+//! Bringing the stat data of an index up to date after all its files have been written afresh.
+
+use crate::{Git, Result};
+
+impl Git {
+    /// Changes nothing else: a file outside the sparse cone keeps its flag, and an edit that git
+    /// would have seen before stays visible.
+    pub fn refresh_restored_index(&self) -> Result<()> {
+        // Git notes an edit from the second in which the index was written only if the stat data
+        // hide it. They do for a user with these settings, so the first pass has them too.
+        for settings in ["-c core.checkStat=minimal -c core.trustctime=false ", ""] {
+            let refresh = "update-index -q --unmerged --refresh";
+            self.call(&format!("{settings}-c sparse.expectFilesOutsideOfPatterns=true {refresh}"))
+                .ask()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! Moving a tree into the trash with its snapshot, and out of it again.
+
+use withy_git::Git;
+use withy_store::TreeRecord;
+
+use super::{Removal, Vacated, Veto};
+use crate::owned::own_branch;
+use crate::snapshot::{Inventory, Taking};
+use crate::trash::Trash;
+use crate::vault::Vault;
+use crate::{Error, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files};
+
+impl Trees {
+    /// Renames the tree into the trash and snapshots it there. The journal must know of this.
+    pub(crate) fn move_to_trash(
+        &self,
+        lease: &Lease,
+        vacated: &mut Vacated,
+        reason: Reason,
+        removal: &Removal<'_>,
+        veto: Veto<'_>,
+    ) -> Result<(Option<Snapshot>, Preview)> {
+        let Vacated { owned, trash, .. } = vacated;
+        files::rename(&owned.record.path, trash.folder.as_path())?;
+        crash::point("remove.moved");
+        if !trash.holds_the_tree() {
+            return Err(changed("its folder"));
+        }
+        let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
+        let attempt = |ignored| {
+            let inventory = self.inventory(owned, trash.folder.as_path(), &git, &vault)?;
+            let selection = self.select(&inventory, owned, ignored)?;
+            let in_trash = git.in_worktree(&owned.admin, trash.folder.as_path());
+            veto(&inventory, &in_trash)?;
+            let taking = Taking {
+                id: &trash.id,
+                reason,
+                owned,
+                inventory: &inventory,
+                git: &git,
+                vault: &vault,
+            };
+            let snapshot = self.take(&taking, &selection)?;
+            require_unchanged(&inventory, &in_trash)?;
+            let branch = own_branch(&owned.record);
+            let tip = inventory.branches.iter().find(|known| Some(&known.name) == branch.as_ref());
+            Ok::<_, Error>((snapshot, selection.preview, tip.map(|branch| branch.tip.clone())))
+        };
+        // Force is for a snapshot that cannot be had, not for one that should be tried again.
+        let is_forced = |error: &Error| {
+            !matches!(error.code, "changed" | "cancelled")
+                && removal.force.is_some_and(|accepts| accepts(error))
+        };
+        let (snapshot, preview, tip) = match attempt(removal.ignored()) {
+            Ok(taken) => taken,
+            Err(error) if !is_forced(&error) => return Err(error),
+            Err(error) if error.code == "over-budget" => attempt(Ignored::Drop)?,
+            Err(_) => return Ok((None, Preview::default())),
+        };
+        trash.manifest = Some(snapshot.manifest);
+        trash.discarded = tip.filter(|_| removal.discard);
+        Ok((Some(snapshot), preview))
+    }
+
+    /// Undoes [`Self::move_to_trash`], however far that came.
+    pub(crate) fn take_out_of_trash(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        trash: &Trash,
+    ) -> Result<()> {
+        if files::exists(trash.folder.as_path())? {
+            files::rename(trash.folder.as_path(), &record.path)?;
+        }
+        crash::point("remove.moved-back");
+        self.drop_snapshot(git, record, &trash.id)
+    }
+}
+
+fn require_unchanged(inventory: &Inventory, git: &Git) -> Result<()> {
+    let (scan, admin) = (&inventory.scan, &inventory.admin.scan);
+    let watched = inventory.entries().filter(|(_, fate)| *fate != crate::snapshot::Fate::Cache);
+    if let Some(path) = scan.first_changed(watched.map(|(found, _)| found)) {
+        return Err(if path.is_empty() { changed("its folder") } else { changed(path) });
+    }
+    if admin.first_changed(admin.found.iter()).is_some() || git.head()? != inventory.head {
+        return Err(changed("its HEAD or index"));
+    }
+    Ok(())
+}
+
+fn changed(what: impl std::fmt::Display) -> Error {
+    Error::refused("changed", format!("{what} changed meanwhile"))
+        .hint("try again when nothing writes to it")
+}

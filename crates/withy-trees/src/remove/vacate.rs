@@ -1,0 +1,59 @@
+//! Making sure that nobody is working in a tree.
+
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use withy_os::{FileLock, Process, Sharing};
+use withy_store::TreeRecord;
+
+use crate::lease::visit_lock;
+use crate::owned::Owned;
+use crate::trash::Trash;
+use crate::{Context, Error, Result, Trees, crash};
+
+/// Time for one that is only passing through, such as the git of `withy ls` or of a shell prompt.
+const PATIENCE: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// A tree that nobody else is using.
+pub(crate) struct Vacated {
+    pub(crate) owned: Owned,
+    pub(crate) trash: Trash,
+    _no_visitors: FileLock,
+}
+
+impl Trees {
+    /// Proves a tree, and makes sure that nobody is working in it.
+    pub(crate) fn vacate(&self, record: TreeRecord) -> Result<Vacated> {
+        let owned = Owned::removable(record)?;
+        let no_visitors = self.home.try_lock(&visit_lock(&owned.record.id), Sharing::Exclusive)?;
+        let spared = withy_os::lineage().cannot("read the process table")?;
+        let occupants = lasting_occupants(&owned.record.path, &spared)?;
+        let Some(no_visitors) = no_visitors.filter(|_| occupants.is_empty()) else {
+            let message = if occupants.is_empty() {
+                "`withy exec` is running in it"
+            } else {
+                "other processes are working in it"
+            };
+            return Err(Error::refused("in-use", message)
+                .listing(occupants)
+                .hint("end them, or leave the folder, and try again"));
+        };
+        Ok(Vacated { trash: Trash::new(&owned, spared)?, owned, _no_visitors: no_visitors })
+    }
+}
+
+/// The processes in `folder`, apart from `spared`, unless all of them leave within a moment.
+pub(crate) fn lasting_occupants(folder: &Path, spared: &[Process]) -> Result<Vec<Process>> {
+    let start = Instant::now();
+    loop {
+        let is_last_look = start.elapsed() > PATIENCE;
+        let occupants = withy_os::occupants(folder, spared).cannot("read the process table")?;
+        if occupants.is_empty() || is_last_look {
+            return Ok(occupants);
+        }
+        crash::point("vacate.occupied");
+        thread::sleep(PAUSE);
+    }
+}

@@ -1,0 +1,150 @@
+//! Mending the links between a built tree and its git data, where either is not going where it was.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use withy_git::Git;
+use withy_os::split_path;
+use withy_store::{Proof, TreeRecord};
+
+use super::{Fork, Restoration};
+use crate::create::lock_reason;
+use crate::owned::{TOKEN_FILE, admin_path, own_branch};
+use crate::snapshot::{Manifest, Registration};
+use crate::trash::aside;
+use crate::vault::Vault;
+use crate::{Context, Result, files, gitlink};
+
+/// It can be repeated. The caller holds the lock around the repository's worktrees.
+pub(super) fn relink(
+    git: &Git,
+    record: &TreeRecord,
+    proof: &Proof,
+    restoration: &Restoration,
+    manifest: &Manifest,
+    vault: &Vault,
+) -> Result<()> {
+    let (built_folder, built_admin) = (restoration.folder(record), restoration.admin(record));
+    let (old_folder, new_admin) = (manifest.path.as_path(), admin_path(record, proof));
+    let old_worktrees = manifest.repo.as_path().join("worktrees");
+    let old_admin = old_worktrees.join(manifest.admin.name.as_path());
+    if let Some(fork) = &restoration.fork {
+        make_its_own(git, record, proof, fork, &built_admin, manifest)?;
+    }
+    let has_moved = old_folder != record.path || old_admin != new_admin;
+    if has_moved {
+        gitlink::point_back(&built_admin, &record.path)?;
+    }
+    let mut links = Vec::new();
+    for file in manifest.files.iter().filter(|file| split_path(&file.path).1 == b".git") {
+        let Some(digest) = file.digest() else { continue };
+        let text = vault.bytes(digest).at("read", file.path.as_path())?;
+        let Some(target) = gitlink::target(&old_folder.join(file.path.as_path()), &text) else {
+            continue;
+        };
+        let folder = split_path(&file.path).0;
+        let place = record.path.join(withy_os::raw::path(folder));
+        let is_named = |guest: &&Registration| old_worktrees.join(guest.name.as_path()) == target;
+        if let Some(guest) = manifest.guests.iter().find(is_named) {
+            let admin = register_guest(git, record, restoration, guest, &place, vault)?;
+            links.extend((admin != target).then_some((folder, admin)));
+        } else if has_moved && folder.is_empty() {
+            links.push((folder, new_admin.clone()));
+        } else if has_moved
+            && let Ok(module) = target.strip_prefix(&old_admin)
+            && built_admin.join(module).join("config").is_file()
+        {
+            git.set_work_tree(&built_admin.join(module), &place)?;
+            links.push((folder, new_admin.join(module)));
+        }
+    }
+    links.iter().try_for_each(|(folder, admin)| point_at(&built_folder, folder, admin, manifest))
+}
+
+/// Points the `.git` file in `folder` of the tree at `admin`, whatever the modes on the way.
+fn point_at(tree: &Path, folder: &[u8], admin: &Path, manifest: &Manifest) -> Result<()> {
+    let is_on_the_way =
+        |path: &[u8]| withy_os::raw::path(folder).starts_with(withy_os::raw::path(path));
+    let way: Vec<_> = manifest.files.iter().filter(|saved| is_on_the_way(&saved.path)).collect();
+    let set_mode = |path: &Path, mode| {
+        let place: PathBuf = tree.join(path).components().collect();
+        files::open_parent(&place)
+            .and_then(|(dir, name)| dir.set_mode(name, mode))
+            .at("open", &place)
+    };
+    way.iter().try_for_each(|saved| set_mode(saved.path.as_path(), saved.mode | 0o700))?;
+    gitlink::point_at(&tree.join(withy_os::raw::path(folder)), admin)?;
+    way.iter().rev().try_for_each(|saved| set_mode(saved.path.as_path(), saved.mode))
+}
+
+/// Gives a fork its own token and lock, and its own branch wherever the original's is named.
+fn make_its_own(
+    git: &Git,
+    record: &TreeRecord,
+    proof: &Proof,
+    fork: &Fork,
+    admin: &Path,
+    manifest: &Manifest,
+) -> Result<()> {
+    let write = |name: &str, content: &[u8]| {
+        fs::write(admin.join(name), content).at("write", &admin.join(name))
+    };
+    write(TOKEN_FILE, proof.token.as_bytes())?;
+    write("locked", lock_reason(&record.name, &proof.token).as_bytes())?;
+    let Some(branch) = own_branch(record) else { return Ok(()) };
+    if manifest.head.branch.is_some() {
+        git.in_git_dir(admin).point_head_at(&branch)?;
+    }
+    let short = |name: &[u8]| name.strip_prefix(b"refs/heads/").unwrap_or(name).to_vec();
+    for (file, is_short) in [
+        ("rebase-merge/head-name", false),
+        ("rebase-apply/head-name", false),
+        ("BISECT_START", true),
+    ] {
+        let spell = |name: &[u8]| if is_short { short(name) } else { name.to_vec() };
+        let original = fork.original_branch.as_deref().map(spell);
+        if fs::read(admin.join(file))
+            .is_ok_and(|named| Some(named.trim_ascii_end()) == original.as_deref())
+        {
+            write(file, &[&spell(&branch)[..], b"\n"].concat())?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives the admin directory for a worktree inside the tree, which will be at `place`. That is the
+/// one that git has for this place, or else a new one: git has pruned it, or this is a fork.
+fn register_guest(
+    git: &Git,
+    record: &TreeRecord,
+    restoration: &Restoration,
+    guest: &Registration,
+    place: &Path,
+    vault: &Vault,
+) -> Result<PathBuf> {
+    let worktrees = record.repo.join("worktrees");
+    let former = worktrees.join(guest.name.as_path());
+    let is_its_own = |admin: &Path| gitlink::registered_folder(admin).as_deref() == Some(place);
+    let admin = if is_its_own(&former) || (restoration.fork.is_none() && !files::exists(&former)?) {
+        former
+    } else {
+        let name = [&guest.name[..], b"-", restoration.id.as_str().as_bytes()].concat();
+        worktrees.join(withy_os::raw::path(&name))
+    };
+    if files::exists(&admin)? {
+        return Ok(admin);
+    }
+    let built = aside(record, &format!("guest-{}", restoration.id));
+    files::remove_folder(&built)?;
+    guest.unpack(&built, vault)?;
+    gitlink::point_back(&built, place)?;
+    let git = git.in_git_dir(&built);
+    // Its branch stays with the original.
+    if restoration.fork.is_some()
+        && let Some(commit) = git.head()?.commit
+    {
+        git.move_ref(b"HEAD", Some(&commit), Some(&commit), "withy restore: detach")?;
+    }
+    files::create_parent(&admin)?;
+    files::rename(&built, &admin).map(|()| admin)
+}

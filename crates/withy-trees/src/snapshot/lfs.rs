@@ -1,0 +1,69 @@
+//! The content behind Git LFS pointers that only a tree holds.
+//!
+//! No ref of Withy's keeps it from `git lfs prune`, which looks only at branches, tags, the stash
+//! and the worktrees that it knows. So it is saved like a file.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Object, Oid};
+use withy_store::{Id, TreeRecord};
+
+use crate::vault::{Digest, Vault};
+use crate::{Context, Result, files};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct LfsObject {
+    /// The SHA-256 of the content.
+    name: Oid,
+    pub(super) digest: Digest,
+}
+
+/// Has `add` save what the pointers among `objects`, and in their unpublished history, stand for.
+pub(super) fn save(
+    git: &Git,
+    record: &TreeRecord,
+    objects: &[Object],
+    add: impl Fn(File) -> io::Result<Digest>,
+) -> Result<Vec<LfsObject>> {
+    let mut saved = Vec::new();
+    if !record.repo.join("lfs/objects").is_dir() {
+        return Ok(saved);
+    }
+    for name in git.lfs_pointers(objects, &record.base)? {
+        git.cancel().check()?;
+        let path = place(&record.repo, &name);
+        if let Some(file) = files::if_present(File::open(&path)).at("read", &path)? {
+            saved.push(LfsObject { name, digest: add(file).at("save", &path)? });
+        }
+    }
+    Ok(saved)
+}
+
+/// Gives `repo` those of `objects` that it has lost.
+pub(crate) fn restore(objects: &[LfsObject], repo: &Path, id: &Id, vault: &Vault) -> Result<()> {
+    // Git LFS clears this folder of what a crash leaves in it.
+    let temporary = repo.join(format!("lfs/tmp/withy-{id}"));
+    for object in objects {
+        let path = place(repo, &object.name);
+        if !files::exists(&path)? {
+            files::create_parent(&temporary)?;
+            files::create_parent(&path)?;
+            let write = || {
+                let file = File::create(&temporary)?;
+                vault.copy_to(object.digest, &file)?;
+                file.sync_all()?;
+                fs::rename(&temporary, &path)
+            };
+            write().inspect_err(|_| drop(fs::remove_file(&temporary))).at("restore", &path)?;
+        }
+    }
+    Ok(())
+}
+
+fn place(repo: &Path, name: &Oid) -> PathBuf {
+    let name = name.as_str();
+    repo.join("lfs/objects").join(&name[..2]).join(&name[2..4]).join(name)
+}

@@ -1,0 +1,173 @@
+//! What `rm` and `discard` save, drop and say.
+
+use crate::world::World;
+
+const OVER_BUDGET: &str =
+    "mkdir data.log; head -c 9000 /dev/zero > data.log/dump; echo secret > .env
+    head -c 9000 /dev/zero > work";
+
+fn with_small_budget() -> World {
+    let world = World::new();
+    world.write("home/config.toml", "[snapshots]\nignored-budget = \"4KiB\"\n");
+    world
+}
+
+#[test]
+fn ignored_files_over_the_budget_are_given_up_only_on_request() {
+    let world = with_small_budget();
+    let path = world.tree("work", OVER_BUDGET);
+    let before = world.portrait(&path);
+    insta::assert_snapshot!(world.withy("rm work").steady(), @"");
+    world.withy("rm work --dry-run").exits(3).says("data.log/dump");
+    world.withy("snapshot work").exits(3).says("--drop-ignored");
+    world.assert_portrait(&path, &before);
+    assert_eq!(world.sh("git for-each-ref refs/withy/snapshots"), "");
+
+    world.withy("rm work --drop-ignored").ok().says("data.log (ignored").says(".env (ignored");
+    world.collect_garbage();
+    world.withy("restore work").ok().says(".env (ignored");
+    assert_eq!(world.sh_in(&path, "git status -s --ignored"), "?? work");
+}
+
+#[test]
+fn force_over_the_budget_gives_up_only_the_ignored_files() {
+    let world = with_small_budget();
+    let path = world.tree("work", OVER_BUDGET);
+    world.take_away("rm --force", "work");
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in(&path, "git status -s --ignored"), "?? work");
+}
+
+#[test]
+fn caches_are_dropped_and_listed_but_what_only_looks_like_one_is_work() {
+    let world = World::new();
+    let path = world.tree(
+        "work",
+        r"printf 'node_modules\ntarget\n' >> .gitignore; touch package.json requirements.txt
+          mkdir -p target .venv lib/node_modules node_modules/mine pinned/target false.log
+          touch pinned/Cargo.toml; echo no signature > false.log/CACHEDIR.TAG
+          echo work | tee {target,.venv,lib/node_modules,node_modules/mine,pinned/target}/file
+          git add -f pinned; git init -q node_modules/mine",
+    );
+    let before = world.portrait(&path);
+    world.sh_in(
+        &path,
+        "mkdir node_modules/dep tagged; echo cached | tee node_modules/dep/file tagged/file
+         echo '*' > tagged/.gitignore; echo Signature: 8a477f597d28d172789f06886806bc55 > tagged/CACHEDIR.TAG",
+    );
+    let removal = &world.withy("rm work --json").ok().json()[0]["removal"];
+    let dropped = removal["dropped"].as_array().unwrap().iter();
+    let dropped: Vec<_> = dropped.map(|one| format!("{} {}", one["path"], one["kind"])).collect();
+    assert_eq!(dropped, [r#""node_modules" "cache""#, r#""tagged" "cache""#]);
+    world.collect_garbage();
+    world.withy("restore work").ok().says("node_modules (a cache, 7 B)");
+    world.assert_portrait(&path, &before);
+}
+
+#[test]
+fn equal_content_is_stored_once_and_unchanged_files_not_at_all() {
+    let world = World::new();
+    world.sh("head -c 1M /dev/urandom > tracked; git add .; git commit -qm large; head -c 1M /dev/urandom > ../data");
+    for name in ["one", "two"] {
+        world.tree(name, "cp $WORLD/data a; cp a b.log; withy snapshot");
+        world.take_away("rm", name);
+    }
+    assert_eq!(world.sh("find ../home/objects -size +500k | wc -l"), "1");
+    world.sh(
+        "cd $(withy restore two); cmp a $WORLD/data; cmp b.log a; cmp tracked $WORLD/app/tracked",
+    );
+}
+
+#[test]
+fn a_large_file_is_streamed() {
+    let world = World::new();
+    let path = world.tree("work", "truncate -s 192M large; echo end >> large");
+    let peak = "import resource as r, subprocess as s, sys
+s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)";
+    for command in ["rm", "restore"] {
+        let kibibytes: u32 =
+            world.sh(&format!("python3 -c '{peak}' withy {command} work")).parse().unwrap();
+        assert!(kibibytes < 96 << 10, "{command} took {kibibytes} KiB");
+        world.await_quiet();
+    }
+    assert_eq!(world.sh_in(&path, "stat -c %s large; tail -c 4 large"), "201326596\nend");
+}
+
+#[test]
+fn a_dry_run_says_what_the_removal_then_does() {
+    let world = World::new();
+    let path = world.tree(
+        "work",
+        "echo new > README.md; echo secret > .env; mkdir -p a.log/__pycache__; echo x > a.log/__pycache__/x",
+    );
+    let before = world.portrait(&path);
+    let steady = |args| {
+        let freed = regex::Regex::new(r"[\d.]+ KiB").unwrap();
+        freed.replace(&world.withy(args).steady(), "SIZE").into_owned()
+    };
+    insta::assert_snapshot!(steady("discard work --dry-run"), @"");
+    world.assert_portrait(&path, &before);
+    assert_eq!(world.withy("snapshots work --json").ok().stdout.trim(), "[]");
+    insta::assert_snapshot!(steady("discard work"), @"");
+    insta::assert_snapshot!(steady("rm work"), @"");
+}
+
+#[test]
+fn discard_deletes_the_branch_and_rm_keeps_it() {
+    let world = World::new();
+    let path = world.tree("work", "git commit -q --allow-empty -m work");
+    let before = world.portrait(&path);
+    world.take_away("rm", "work");
+    assert_eq!(world.sh("git log -1 --format=%s withy/work"), "work");
+    world.withy("discard work").ok().says("The branch withy/work is deleted");
+    assert_eq!(world.sh("git branch --list 'withy/*'"), "");
+    world.collect_garbage();
+    world.withy("restore work").ok();
+    world.assert_portrait(&path, &before);
+}
+
+#[test]
+fn discard_leaves_a_branch_that_has_moved_or_is_in_use() {
+    let world = World::new();
+    world.tree("moved", "");
+    let commit = "git update-ref refs/heads/withy/moved $(git commit-tree -m late HEAD^{tree})";
+    let discard = world.interleave("discard moved", "remove.decided", || drop(world.sh(commit)));
+    discard.finish().ok().says("was left alone");
+    world.withy("discard moved").ok().says("was left alone");
+    assert_eq!(world.sh("git log -1 --format=%s withy/moved"), "late");
+
+    world.tree("used", "git switch -q --detach; git -C $WORLD/app switch -q withy/used");
+    world.withy("discard used").ok().says("was left alone");
+    world.sh("git rev-parse --verify withy/used");
+}
+
+#[test]
+fn an_incomplete_tree_is_saved_as_it_is() {
+    let world = World::new();
+    world.sh("echo 'src/* filter=f' > .git/info/attributes; git config filter.f.required true
+         git config filter.f.smudge false; git config filter.f.clean cat");
+    world.withy("new work").exits(1);
+    let path = world.tree_path("work");
+    world.sh_in(&path, "echo mine > notes");
+    let before = world.portrait(&path);
+    world.take_away("discard", "work");
+    world.withy("restore work").ok();
+    world.assert_portrait(&path, &before);
+    assert_eq!(world.standing("work"), "incomplete unknown");
+}
+
+#[test]
+fn a_tree_that_was_removed_without_a_snapshot_can_be_forgotten() {
+    let world = World::new();
+    world.tree(
+        "work",
+        "git commit -q --allow-empty -m work; echo damage > $(git rev-parse --git-path index)",
+    );
+    world.withy("discard work --force").ok().says("There is no snapshot").says("was left alone");
+    world.await_quiet();
+    world.assert_no_leftovers();
+    world.withy("restore work").exits(1).says("without a snapshot").says("--base withy/work");
+    world.changes_nothing("forget work", 0);
+    world.withy("show work").exits(2);
+    assert_eq!(world.sh("git log -1 --format=%s withy/work"), "work");
+}
