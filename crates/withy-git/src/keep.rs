@@ -1,5 +1,7 @@
 //! Looking objects up, and keeping any set of them from garbage collection.
 
+use std::collections::HashSet;
+
 use bstr::ByteSlice;
 
 use crate::call::Call;
@@ -39,9 +41,34 @@ impl Object {
 impl Git {
     /// The object that each of `names`, a full or shortened id, means here. Nothing is fetched.
     pub fn look_up(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<Object>>> {
-        let input: String = names.iter().flat_map(|name| [name.as_ref(), "\n"]).collect();
+        let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
+        match self.describe(&names) {
+            // Before 2.45, git gives up at an object that a partial clone has left on its remote.
+            Err(Error::Failed { .. }) => {
+                let listed = self.list_present(&names)?;
+                let present: HashSet<_> = listed.lines().collect();
+                let is_absent = |name: &str| {
+                    Oid::parse(name.as_bytes()).is_some() && !present.contains(name.as_bytes())
+                };
+                // An empty line is answered with `missing`.
+                let ask = names.iter().map(|&name| if is_absent(name) { "" } else { name });
+                self.describe(&ask.collect::<Vec<_>>())
+            }
+            found => found,
+        }
+    }
+
+    /// The ids of those of `names` that are here, a line each.
+    fn list_present(&self, names: &[&str]) -> Result<Vec<u8>> {
+        let call = self.call("--no-replace-objects rev-list --no-walk --objects --no-object-names");
+        let call =
+            call.args(["--filter=tree:0", "--missing=allow-any", "--ignore-missing", "--stdin"]);
+        call.input(lines(names)).run()
+    }
+
+    fn describe(&self, names: &[&str]) -> Result<Vec<Option<Object>>> {
         let call = self.call("--no-replace-objects cat-file --batch-check --buffer");
-        let output = call.env("GIT_NO_LAZY_FETCH", "1").input(input).run()?;
+        let output = call.env("GIT_NO_LAZY_FETCH", "1").input(lines(names)).run()?;
         let found: Vec<_> = output.lines().map(Object::parse).collect();
         if found.len() == names.len() {
             Ok(found)
@@ -77,4 +104,8 @@ impl Git {
     fn durably(&self, words: &str) -> Call<'_> {
         self.call(&format!("-c core.fsync=loose-object,reference {words}"))
     }
+}
+
+fn lines(names: &[&str]) -> String {
+    names.iter().flat_map(|&name| [name, "\n"]).collect()
 }

@@ -17,7 +17,16 @@ fn ignored_files_over_the_budget_are_given_up_only_on_request() {
     let world = with_small_budget();
     let path = world.tree("work", OVER_BUDGET);
     let before = world.portrait(&path);
-    insta::assert_snapshot!(world.withy("rm work").steady(), @"");
+    insta::assert_snapshot!(world.withy("rm work").steady(), @r"
+    exit 3
+    --- stdout
+    --- stderr
+    error: work was not removed: 8.8 KiB of ignored files exceed the 4.0 KiB snapshot budget
+      8.8 KiB  data.log/dump
+      7 B  .env
+    Nothing was changed.
+    hint: run `withy rm work --drop-ignored` to give these files up
+    ");
     world.withy("rm work --dry-run").exits(3).says("data.log/dump");
     world.withy("snapshot work").exits(3).says("--drop-ignored");
     world.assert_portrait(&path, &before);
@@ -102,14 +111,40 @@ fn a_dry_run_says_what_the_removal_then_does() {
     );
     let before = world.portrait(&path);
     let steady = |args| {
-        let freed = regex::Regex::new(r"[\d.]+ KiB").unwrap();
+        let freed = regex::Regex::new(r"[\d.]+ [KM]iB").unwrap();
         freed.replace(&world.withy(args).steady(), "SIZE").into_owned()
     };
-    insta::assert_snapshot!(steady("discard work --dry-run"), @"");
+    insta::assert_snapshot!(steady("discard work --dry-run"), @r"
+    exit 0
+    --- stdout
+    Removing work:
+      would save 2 changed files (11 B), with the index, HEAD and history
+      would drop a.log/__pycache__ (a cache, 2 B)
+      would free SIZE
+    The branch withy/work would be deleted.
+    --- stderr
+    ");
     world.assert_portrait(&path, &before);
     assert_eq!(world.withy("snapshots work --json").ok().stdout.trim(), "[]");
-    insta::assert_snapshot!(steady("discard work"), @"");
-    insta::assert_snapshot!(steady("rm work"), @"");
+    insta::assert_snapshot!(steady("discard work"), @r"
+    exit 0
+    --- stdout
+    Removed work.
+      saved      2 changed files (11 B), with the index, HEAD and history
+      dropped    a.log/__pycache__ (a cache, 2 B)
+      freed      SIZE
+    The branch withy/work is deleted.
+    Restorable until TIME, with withy restore work
+    --- stderr
+    ");
+    insta::assert_snapshot!(steady("rm work"), @r"
+    exit 3
+    --- stdout
+    --- stderr
+    error: work has been removed
+    Nothing was changed.
+    hint: run `withy restore work` to bring it back
+    ");
 }
 
 #[test]

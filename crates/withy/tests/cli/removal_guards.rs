@@ -149,3 +149,11 @@ fn the_trash_waits_for_a_process_that_came_late() {
     world.withy("restore work").ok().says("back from the trash");
     assert_eq!(world.read(path.join("late")), "late\n");
 }
+
+#[test]
+fn a_tree_that_cannot_be_read_to_the_end_stays() {
+    let world = World::new();
+    let path = world.tree("work", "mkdir -p $(printf 'd/%.0s' {1..300})");
+    world.withy("rm work").exits(3).says("folders deep").says("--force");
+    assert!(path.join("d/".repeat(300)).is_dir());
+}

@@ -189,3 +189,14 @@ fn an_edit_from_the_second_of_the_last_add_stays_visible_to_git() {
     );
     assert_eq!(world.sh_in(&path, "git status -s"), " M README.md");
 }
+
+#[test]
+fn a_path_that_is_too_long_for_the_kernel_comes_back() {
+    let world = World::new();
+    let descend =
+        "name=$(printf 'n%.0s' {1..200}); for _ in {1..30}; do mkdir -p $name; cd $name; done";
+    let path = world.tree("work", &format!("{descend}; echo deep > file"));
+    world.take_away("rm", "work");
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in(&path, &format!("{descend}; cat file")), "deep");
+}

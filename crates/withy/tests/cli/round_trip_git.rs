@@ -199,10 +199,15 @@ fn a_sparse_partial_clone_comes_back_without_its_remote() {
     let world = cloned("--filter=blob:none --sparse");
     world.sh_in("origin", "echo newer > far/file; git commit -qam newer");
     let path = world.round_trip(
-        "git pull -q --ff-only origin main; echo staged > README.md; git add README.md; echo new > README.md
+        "git pull -q --ff-only origin main; git commit -q --allow-empty -m abandoned; git reset -q HEAD~
+         echo staged > README.md; git add README.md; git write-tree; echo new > README.md
          mv $WORLD/origin $WORLD/away",
     );
     assert!(!path.join("far").exists());
+    assert_eq!(
+        world.sh_in(&path, "git show -s --format=%s :README.md HEAD@{1}"),
+        "staged\nabandoned"
+    );
 }
 
 #[test]

@@ -11,13 +11,13 @@ fn timeline(world: &World, name: &str, field: &str) -> Vec<String> {
 #[test]
 fn a_turn_is_saved_before_its_checkpoint() {
     let world = World::new();
-    world.job("job", "", "echo staged > new; git add new; echo later > new; echo x > .env").ok();
+    world.job("job", "", "echo new > README.md; echo new > new; echo x > .env").ok();
     assert_eq!(timeline(&world, "job", "reason"), ["turn"]);
     assert_eq!(world.sh_in_tree("job", "git status -s"), "");
     let id = &timeline(&world, "job", "id")[0];
     world.withy("snapshots").ok().says(id);
     world.withy(&format!("restore job --snapshot {id}")).ok();
-    assert_eq!(world.sh_in_tree("job", "git status -s --ignored"), "AM new\n!! .env");
+    assert_eq!(world.sh_in_tree("job", "git status -s --ignored"), " M README.md\n?? new\n!! .env");
 }
 
 #[test]
@@ -91,11 +91,9 @@ fn a_fork_finishes_a_rebase_on_its_own_branch() {
          git add .; git rebase --continue",
     );
     assert_eq!(world.sh("git log --format=%s withy/copy"), "ours\ntheirs\nbase");
+    world.assert_portrait(&path, &before);
     world.take_away("discard", "copy");
     assert_eq!(world.sh("git rev-parse withy/work"), tip);
-    assert_eq!(world.read(path.join("README.md")).matches("<<<<<<<").count(), 1);
-    let files = |portrait: &str| portrait.split("\"admin").next().unwrap().to_owned();
-    assert_eq!(files(&world.portrait(&path)), files(&before));
 }
 
 #[test]
