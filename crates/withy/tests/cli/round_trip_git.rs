@@ -164,6 +164,15 @@ fn a_reftable_repository_comes_back() {
     );
     let ask = "git log --no-walk=unsorted --format=%s CHERRY_PICK_HEAD HEAD@{2} refs/worktree/mine withy/work";
     assert_eq!(world.sh_in(&path, ask), "picked\nabandoned\nprivate\nthree");
+
+    // Of a branch's reflog, only the commits are kept.
+    world.sh_in(&path, "git cherry-pick --abort; git switch -q withy/work");
+    let (ask, fork) = ("git status -sb; git reflog HEAD", "git status -sb; git log -1 --format=%s");
+    let before = world.sh_in(&path, ask);
+    world.take_away("discard", "work");
+    world.sh("withy restore work; withy restore work --as copy");
+    assert_eq!(world.sh_in(&path, ask), before);
+    assert_eq!(world.sh_in_tree("copy", fork), "## withy/copy\nthree");
 }
 
 #[test]
