@@ -6,6 +6,9 @@ use withy_store::{Chore, EventKind, TreeRecord, TreeState};
 use crate::config::Config;
 use crate::{Result, Service};
 
+/// Each waits a second for those who are in the tree to leave.
+const MOST_CLOSE_TRIES: u32 = 10;
+
 impl Service {
     /// Sets off the periodic chores that are due, in the background.
     pub fn start_due_chores(&self) {
@@ -54,8 +57,15 @@ impl Service {
             );
         }
         for tree in due {
-            if let Err(error) = self.close_if_unused(&tree, &log) {
-                log(&error.message);
+            // A request is heard only once, whereas a sweep comes again.
+            let mut tries = if requested.contains(&tree.id) { MOST_CLOSE_TRIES } else { 1 };
+            loop {
+                tries -= 1;
+                match self.close_if_unused(&tree, &log) {
+                    Err(error) if error.code == "in-use" && tries > 0 => {}
+                    Err(error) => break log(&error.message),
+                    Ok(()) => break,
+                }
             }
         }
         Ok(())
