@@ -113,6 +113,11 @@ impl Git {
         Self { cancel: Cancel::default(), ..self.clone() }
     }
 
+    /// The value of a variable that git gets to see.
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment.get(name)
+    }
+
     pub fn cancel(&self) -> &Cancel {
         &self.cancel
     }

@@ -6,12 +6,15 @@
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
-use withy_os::Time;
+
+use crate::IndexStat;
 
 const SHORTEST_ENTRY: usize = 64;
 const SUBMODULE: u32 = 0o160_000;
 /// In an entry's flags: two more bytes of flags follow.
 const EXTENDED: u16 = 0x4000;
+/// In those two bytes.
+const SKIP_WORKTREE: u16 = 0x4000;
 
 /// What one index file names. The ids are in their binary form.
 #[derive(Debug, Default)]
@@ -20,6 +23,10 @@ pub struct IndexFile<'a> {
     pub files: Vec<IndexedFile<'a>>,
     /// The cached trees, and the stages of conflicts that have been resolved.
     pub other_objects: Vec<&'a [u8]>,
+    /// The tree that the entries make, if git has noted it.
+    pub tree: Option<&'a [u8]>,
+    /// Some of the entries are in another file, or folded into their folders.
+    pub is_partial: bool,
 }
 
 #[derive(Debug)]
@@ -27,8 +34,12 @@ pub struct IndexedFile<'a> {
     pub path: Cow<'a, [u8]>,
     /// None for a submodule, whose commit is in another repository.
     pub object: Option<&'a [u8]>,
-    /// The file's ctime when git last knew it to match.
-    pub changed: Time,
+    /// The file's data when git last knew it to match.
+    pub stat: IndexStat<'a>,
+    /// The file need not be there, as outside a sparse checkout.
+    pub skips_worktree: bool,
+    /// Where in the index the entry starts.
+    pub(crate) offset: usize,
 }
 
 impl<'a> IndexFile<'a> {
@@ -42,14 +53,10 @@ impl<'a> IndexFile<'a> {
         index.files.reserve(count.min(bytes.len() / SHORTEST_ENTRY));
         for _ in 0..count {
             let before = input.0.len();
-            let changed = Time { seconds: input.number()?.into(), nanos: input.number()? };
-            input.take(16)?;
-            let mode = input.number()?;
-            input.take(12)?;
-            let object = Some(input.take(id_len)?).filter(|_| mode != SUBMODULE);
-            if u16::from_be_bytes(input.take(2)?.try_into().ok()?) & EXTENDED != 0 {
-                input.take(2)?;
-            }
+            let stat = IndexStat(input.take(40)?.try_into().ok()?);
+            let object = Some(input.take(id_len)?).filter(|_| stat.mode() != SUBMODULE);
+            let skips_worktree =
+                input.flags()? & EXTENDED != 0 && input.flags()? & SKIP_WORKTREE != 0;
             let path = if version == 4 {
                 let previous = index.files.last().map_or(&[][..], |file| &file.path);
                 let kept = previous.len().checked_sub(input.offset()?)?;
@@ -60,7 +67,8 @@ impl<'a> IndexFile<'a> {
                 input.take(length.next_multiple_of(8) - length)?;
                 Cow::Borrowed(path)
             };
-            index.files.push(IndexedFile { path, object, changed });
+            let offset = bytes.len() - id_len - before;
+            index.files.push(IndexedFile { path, object, stat, skips_worktree, offset });
         }
         while !input.0.is_empty() {
             let (name, size) = (input.take(4)?, input.number()?);
@@ -68,6 +76,7 @@ impl<'a> IndexFile<'a> {
             match name {
                 b"TREE" => index.read_cached_trees(body, id_len)?,
                 b"REUC" => index.read_resolved(body, id_len)?,
+                b"link" | b"sdir" => index.is_partial = true,
                 _ => {}
             }
         }
@@ -81,10 +90,12 @@ impl<'a> IndexFile<'a> {
 
     fn read_cached_trees(&mut self, mut input: Input<'a>, id_len: usize) -> Option<()> {
         while !input.0.is_empty() {
-            input.until(0)?;
+            let is_root = input.until(0)?.is_empty();
             // A negative count marks a tree that is out of date, and has no id.
             if !input.until(b'\n')?.starts_with(b"-") {
-                self.other_objects.push(input.take(id_len)?);
+                let tree = input.take(id_len)?;
+                self.other_objects.push(tree);
+                self.tree = self.tree.or(is_root.then_some(tree));
             }
         }
         Some(())
@@ -112,6 +123,10 @@ impl<'a> Input<'a> {
     fn until(&mut self, end: u8) -> Option<&'a [u8]> {
         let taken = self.take(self.0.find_byte(end)?)?;
         self.take(1).map(|_| taken)
+    }
+
+    fn flags(&mut self) -> Option<u16> {
+        Some(u16::from_be_bytes(self.take(2)?.try_into().ok()?))
     }
 
     fn number(&mut self) -> Option<u32> {

@@ -96,6 +96,13 @@ pub struct Identity {
     email: Bytes,
 }
 
+impl Identity {
+    /// For commits that are nobody's work.
+    pub fn withy() -> Self {
+        Self { name: b"Withy"[..].into(), email: Bytes::default() }
+    }
+}
+
 /// The result of a three-way merge.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Merge {
@@ -138,8 +145,7 @@ impl Git {
 
     /// Makes a commit for Withy's own bookkeeping, which never enters the user's history.
     pub fn internal_commit(&self, tree: &Oid, parents: &[&Oid]) -> Result<Oid> {
-        let withy = Identity { name: b"Withy"[..].into(), email: Bytes::default() };
-        self.commit_tree(tree, parents, "Kept by Withy", &withy)
+        self.commit_tree(tree, parents, "Kept by Withy", &Identity::withy())
     }
 
     /// The tree of a commit.

@@ -1,6 +1,7 @@
 //! What a checkout's ignore rules and attributes say about paths.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use withy_os::raw::Bytes;
 
@@ -18,6 +19,25 @@ impl Git {
         let call = self.call("check-ignore --no-index -z --stdin").env("GIT_FLUSH", "0");
         let output = call.input(input).ask()?.unwrap_or_default();
         Ok(records(&output).filter_map(|path| path.strip_prefix(b"./")).map(Bytes::from).collect())
+    }
+
+    /// The untracked files that the ignore patterns in the file `patterns` match. A folder stands
+    /// for all that is in it.
+    pub fn untracked_matching(&self, patterns: &Path) -> Result<Vec<Bytes>> {
+        let call = self.call("ls-files -z --others --ignored --directory --exclude-from");
+        let output = call.arg(patterns).run()?;
+        let mut paths: Vec<_> = records(&output).collect();
+        paths.sort_unstable();
+        paths.dedup_by(|path, earlier| earlier.ends_with(b"/") && path.starts_with(earlier));
+        Ok(paths.into_iter().map(|path| path.strip_suffix(b"/").unwrap_or(path).into()).collect())
+    }
+
+    /// A tracked file with a filter other than those `known`, if there is one.
+    pub fn file_with_other_filter(&self, known: &[&str]) -> Result<Option<Bytes>> {
+        let states = known.iter().map(|name| format!("filter={name}"));
+        let states = states.chain(["!filter", "-filter"].map(String::from));
+        let excluded = states.map(|state| format!(":(exclude,attr:{state})"));
+        Ok(records(&self.call("ls-files -z --").args(excluded).run()?).next().map(Bytes::from))
     }
 
     /// The tracked files that a checkout changes in nothing but, perhaps, their line ends.

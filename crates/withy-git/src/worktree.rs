@@ -33,11 +33,6 @@ impl Git {
         call.arg(path).arg(commit.as_str()).run().map(drop)
     }
 
-    /// Writes the files of HEAD into a worktree that has none yet.
-    pub fn check_out(&self) -> Result<()> {
-        self.call("-c checkout.workers=0 read-tree --reset -u HEAD").run().map(drop)
-    }
-
     /// The operation under way in the checkout whose git directory is `git_dir`.
     pub fn operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
         let exists = |name: &str| match git_dir.join(name).symlink_metadata() {

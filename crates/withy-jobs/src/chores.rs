@@ -17,6 +17,15 @@ impl Service {
         }
     }
 
+    /// Sets off the chores if there is trash to empty, or a spare to refill.
+    pub(crate) fn request_chores_if_any(&self) {
+        if self.trees.is_refill_due()
+            || self.trees.store().trees_with_trash().is_ok_and(|ids| !ids.is_empty())
+        {
+            self.request_chores();
+        }
+    }
+
     /// Empties the trash, and does what is due. `log` gets a line for each thing done or failed.
     pub fn do_chores(&self, log: impl Fn(&str)) -> Result<()> {
         let Some(_alone) = self.trees.home().try_lock("chores", Sharing::Exclusive)? else {
@@ -29,7 +38,8 @@ impl Service {
             log(&error.message);
         }
         self.trees.empty_trash()?.iter().for_each(|error| log(&error.message));
-        if self.trees.store().claim_chore(Chore::Gc)? {
+        let is_hourly = self.trees.store().claim_chore(Chore::Gc)?;
+        if is_hourly {
             let collection = self.trees.collect(true)?;
             for due in collection.trees.iter().filter(|due| due.outcome.is_ok()) {
                 log(&gone("removed", &due.tree));
@@ -39,6 +49,7 @@ impl Service {
             }
             collection.errors.iter().for_each(|error| log(&error.message));
         }
+        self.trees.tend_spares(is_hourly)?.iter().for_each(|error| log(&error.message));
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The user's `config.toml`.
+//! The user's `config.toml`, and a repository's.
 
 use std::fs::File;
 use std::io;
@@ -7,20 +7,25 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::Spanned;
 use withy_agents::Agent;
 use withy_os::Environment;
-use withy_trees::{CacheRule, Context, Settings};
+use withy_trees::{CacheRule, Context, RepositoryFile, Settings};
 
 use crate::{Error, Result, read_text};
 
+pub(crate) const REPOSITORY_CONFIG: &str = ".withy/config.toml";
 const MOST_BYTES: u64 = 1 << 20;
+const MOST_SPARES: usize = 64;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     trees: TreesTable,
     pub(crate) jobs: JobsTable,
+    pub(crate) setup: SetupTable,
+    disk: DiskTable,
     snapshots: SnapshotsTable,
     gc: GcTable,
     pub(crate) close: CloseTable,
@@ -30,6 +35,33 @@ pub(crate) struct Config {
 #[serde(default, deny_unknown_fields)]
 struct TreesTable {
     root: Option<Spanned<PathBuf>>,
+    spares: Option<Spanned<usize>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SetupTable {
+    pub(crate) timeout: Option<Span>,
+    pub(crate) env: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct DiskTable {
+    reserve: Option<ByteSize>,
+}
+
+/// What a repository may say for itself: nothing that gives its script more of the user's.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RepositoryConfig {
+    pub(crate) setup: RepositorySetupTable,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RepositorySetupTable {
+    pub(crate) timeout: Option<Span>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -85,18 +117,15 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             file => read_text(file.at("read", path)?, MOST_BYTES, &path.display().to_string())?,
         };
-        let wrong = |offset: usize, problem: &str| {
-            let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-            Error::usage("bad-config", format!("{}, line {line}: {problem}", path.display()))
-        };
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            match nearest_key(error.message()) {
-                Some((unknown, nearest)) => wrong(offset, &format!("unknown key `{unknown}`"))
-                    .hint(format!("the nearest known key is `{nearest}`")),
-                None => wrong(offset, error.message()),
-            }
-        })?;
+        let document = Document { path, text };
+        let mut config: Self = document.parse()?;
+        if let Some(spares) =
+            config.trees.spares.as_ref().filter(|spares| *spares.get_ref() > MOST_SPARES)
+        {
+            return Err(
+                document.wrong(spares.span().start, &format!("`spares` is at most {MOST_SPARES}"))
+            );
+        }
         if let Some(root) = &mut config.trees.root {
             if let (Ok(rest), Some(home)) =
                 (root.get_ref().strip_prefix("~"), environment.get("HOME"))
@@ -104,7 +133,7 @@ impl Config {
                 *root.get_mut() = Path::new(home).join(rest);
             }
             if !root.get_ref().is_absolute() {
-                return Err(wrong(root.span().start, "`root` must start with `/` or `~/`"));
+                return Err(document.wrong(root.span().start, "`root` must start with `/` or `~/`"));
             }
         }
         Ok(config)
@@ -113,6 +142,8 @@ impl Config {
     pub(crate) fn tree_settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.root = self.trees.root.clone().map(Spanned::into_inner);
+        settings.spares = self.trees.spares.clone().map_or(settings.spares, Spanned::into_inner);
+        settings.reserve = self.disk.reserve.map(|size| size.0);
         let or = |span: Option<Span>, default| span.map_or(default, |span| span.0);
         settings.keep = or(self.snapshots.keep, settings.keep);
         settings.ignored_budget =
@@ -121,6 +152,38 @@ impl Config {
         settings.idle = or(self.gc.idle, settings.idle);
         settings.landed_idle = or(self.gc.landed, settings.landed_idle);
         settings
+    }
+}
+
+impl RepositoryConfig {
+    pub(crate) fn parse(file: &RepositoryFile) -> Result<Self> {
+        let text = read_text(&file.content[..], MOST_BYTES, &file.path.display().to_string())?;
+        Document { path: &file.path, text }.parse()
+    }
+}
+
+/// A TOML file, whose errors name their line.
+struct Document<'a> {
+    path: &'a Path,
+    text: String,
+}
+
+impl Document<'_> {
+    fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            match nearest_key(error.message()) {
+                Some((unknown, nearest)) => self
+                    .wrong(offset, &format!("unknown key `{unknown}`"))
+                    .hint(format!("the nearest known key is `{nearest}`")),
+                None => self.wrong(offset, error.message()),
+            }
+        })
+    }
+
+    fn wrong(&self, offset: usize, problem: &str) -> Error {
+        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        Error::usage("bad-config", format!("{}, line {line}: {problem}", self.path.display()))
     }
 }
 

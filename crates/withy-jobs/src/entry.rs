@@ -27,6 +27,8 @@ pub struct Entry {
     pub base: Oid,
     pub tree: TreeState,
     pub changes: Changes,
+    /// The first of its ten ports, while it is live.
+    pub port: Option<u16>,
     pub held: bool,
     /// For a removed or closed tree that has a snapshot.
     pub restorable_until: Option<Timestamp>,
@@ -125,6 +127,7 @@ impl Entry {
             base: tree.base,
             tree: tree.state,
             changes,
+            port: tree.port.filter(|_| !tree.state.is_gone()),
             held: tree.held,
             restorable_until: None,
             disk_bytes: None,

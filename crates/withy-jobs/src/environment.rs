@@ -11,11 +11,32 @@ pub(crate) fn in_tree(inherited: &Environment, tree: &TreeRecord, cwd: &Path) ->
     // A first run of `dotnet` would otherwise edit the user's PATH.
     environment.set_default("DOTNET_ADD_GLOBAL_TOOLS_TO_PATH", "0");
     environment.set_default("DOTNET_SKIP_FIRST_TIME_EXPERIENCE", "1");
-    environment.set("WITHY_SOURCE_TREE_PATH", &tree.source);
-    environment.set("WITHY_WORKTREE_PATH", &tree.path);
-    environment.set("WITHY_NAME", tree.name.as_str());
+    describe(tree, &mut environment);
     // Programs that trust these would work in the source.
     environment.set("PWD", cwd);
     environment.remove("OLDPWD");
     environment
+}
+
+/// The little that a repository's script gets of `inherited`, with the names that the user `passes`.
+pub(crate) fn for_script(
+    inherited: &Environment,
+    passes: &[String],
+    tree: &TreeRecord,
+) -> Environment {
+    let names = ["PATH", "LANG", "LC_ALL"].into_iter().chain(passes.iter().map(String::as_str));
+    let mut environment =
+        names.filter_map(|name| Some((name.into(), inherited.get(name)?.into()))).collect();
+    describe(tree, &mut environment);
+    environment
+}
+
+fn describe(tree: &TreeRecord, environment: &mut Environment) {
+    environment.set("WITHY_SOURCE_TREE_PATH", &tree.source);
+    environment.set("WITHY_WORKTREE_PATH", &tree.path);
+    environment.set("WITHY_NAME", tree.name.as_str());
+    match tree.port {
+        Some(port) => environment.set("WITHY_PORT", port.to_string()),
+        None => environment.remove("WITHY_PORT"),
+    }
 }

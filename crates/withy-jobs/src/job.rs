@@ -7,7 +7,9 @@ use withy_agents::{Access, Agent, Failure, Rule, Usage, Work};
 use withy_git::FileStat;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobRecord};
-use withy_trees::Links;
+use withy_trees::{Cone, Links};
+
+use crate::setup::Setup;
 
 const MOST_FILES_LISTED: usize = 100;
 
@@ -22,6 +24,8 @@ pub(crate) struct Spec {
     pub(crate) subfolder: Bytes,
     pub(crate) timeout: Option<Duration>,
     pub(crate) checkpoint: bool,
+    pub(crate) cone: Cone,
+    pub(crate) setup: Option<Setup>,
 }
 
 /// [`Work`] in the form in which it is stored.

@@ -18,8 +18,9 @@ mod keeper;
 mod log;
 mod resolve;
 mod runner;
+mod setup;
 mod submit;
-mod text;
+mod supervise;
 mod work;
 
 use std::path::PathBuf;
@@ -27,7 +28,7 @@ use std::path::PathBuf;
 use withy_git::Git;
 use withy_os::{Cancel, Environment};
 use withy_store::Id;
-pub use withy_trees::{Error, ErrorKind, Result};
+pub use withy_trees::{Error, ErrorKind, Result, read_text};
 use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
@@ -35,8 +36,8 @@ pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use job::{Declined, Diffstat, Report};
 pub use log::{Chunk, LogReader};
-pub use submit::{NewJob, Placement, Submitted};
-pub use text::{MOST_TASK_BYTES, read_text};
+pub use submit::{MOST_TASK_BYTES, NewJob, Placement, Submitted};
+pub use supervise::supervise;
 pub use work::ApplyMode;
 
 use config::Config;
@@ -46,6 +47,7 @@ use job::Job;
 pub const KEEPER_COMMAND: &str = "__keeper";
 pub const CHORES_COMMAND: &str = "__chores";
 pub const RUNNER_COMMAND: &str = "__runner";
+pub const SUPERVISOR_COMMAND: &str = "__supervisor";
 
 /// What a front end knows about its process and its user.
 #[derive(Debug, Clone)]

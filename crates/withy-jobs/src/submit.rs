@@ -1,26 +1,43 @@
 //! Starting things: a manual tree, or a job.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use withy_agents::{Access, Agent, Rule, Work};
 use withy_os::Sharing;
 use withy_store::{Id, JobStatus, Name, TreeRecord};
-use withy_trees::{Context, Naming, NewTree};
+use withy_trees::{Context, Created, Naming, NewTree, Source, Warmed};
 
 use crate::control::life_lock;
 use crate::job::{Order, Spec};
-use crate::{Error, MOST_TASK_BYTES, Report, Result, Service};
+use crate::setup::Setup;
+use crate::{Error, Report, Result, Service};
+
+/// Far more than any model takes as one message.
+pub const MOST_TASK_BYTES: u64 = 1 << 20;
 
 /// Where and how a new tree is made.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Placement {
     /// A folder in the repository, if not the caller's own.
-    pub repo: Option<std::path::PathBuf>,
+    pub repo: Option<PathBuf>,
     pub name: Option<Name>,
     /// What to start from, if not the source's HEAD.
     pub base: Option<String>,
     pub detached: bool,
+    /// Start from the source's uncommitted changes.
+    pub carry: bool,
+    /// Check out only these folders, which are relative to the one in the repository.
+    pub sparse: Vec<PathBuf>,
+    pub no_setup: bool,
+}
+
+/// A tree that is about to be made.
+struct Plan {
+    new: NewTree,
+    setup: Option<Setup>,
+    notes: Vec<String>,
 }
 
 /// The job to run.
@@ -42,6 +59,8 @@ pub struct Submitted {
     pub tree: TreeRecord,
     /// How many uncommitted paths of the source stay out of the tree, if that is known.
     pub left_behind: Option<usize>,
+    /// What the user should know besides.
+    pub notes: Vec<String>,
 }
 
 impl NewJob {
@@ -58,9 +77,21 @@ impl NewJob {
 }
 
 impl Service {
-    /// Makes a manual tree.
-    pub fn create(&self, placement: &Placement) -> Result<TreeRecord> {
-        self.trees.create(&self.plan_tree(placement, "")?)
+    /// Makes a manual tree. `say` is told of each step that may take long.
+    pub fn create(&self, placement: &Placement, say: impl Fn(&str)) -> Result<Created> {
+        let Plan { new, setup, notes } = self.plan_tree(placement, "")?;
+        let created =
+            self.trees.create(&new, &|lease, tree| self.set_up(setup.as_ref(), lease, tree, &say));
+        self.request_chores_if_any();
+        let mut created = created?;
+        created.remarks.splice(..0, notes);
+        created.remarks.extend(self.trees.advice_on_including(&new.source.repository));
+        Ok(created)
+    }
+
+    /// Makes the spares of the repository around the caller, and waits for them.
+    pub fn warm(&self) -> Result<Warmed> {
+        self.trees.warm(&self.source(None)?.repository)
     }
 
     /// The configured agent, or else the first one on PATH.
@@ -87,7 +118,7 @@ impl Service {
                 program.as_path().file_name().unwrap_or_default().display().to_string()
             }
         };
-        let new = self.plan_tree(&job.placement, &title)?;
+        let Plan { new, setup, mut notes } = self.plan_tree(&job.placement, &title)?;
         let spec = Spec {
             order,
             access: job.access,
@@ -95,6 +126,8 @@ impl Service {
             subfolder: new.source.subfolder.as_path().into(),
             timeout: job.timeout,
             checkpoint: job.checkpoint,
+            cone: new.cone.clone(),
+            setup,
         };
         let (id, convoy) = (Id::random().cannot("make an id")?, Id::random().cannot("make an id")?);
         let (home, store) = (self.trees.home(), self.trees.store());
@@ -115,7 +148,10 @@ impl Service {
             )?;
             return Err(error.during(format_args!("{} was not started", tree.name)));
         }
-        Ok(Submitted { tree, left_behind: self.trees.uncommitted(&new.source) })
+        notes.extend(self.trees.advice_on_including(&new.source.repository));
+        let left_behind =
+            if job.placement.carry { Some(0) } else { self.trees.uncommitted(&new.source) };
+        Ok(Submitted { tree, left_behind, notes })
     }
 
     /// Refuses, before anything is made, a job that could not run as asked.
@@ -145,17 +181,32 @@ impl Service {
         which::which_in(agent.name(), self.caller.environment.get("PATH"), "/").is_ok()
     }
 
-    fn plan_tree(&self, placement: &Placement, title: &str) -> Result<NewTree> {
-        let folder = placement.repo.as_ref().or(self.caller.cwd.as_ref()).ok_or_else(|| {
+    /// The repository around `folder`, or else around the caller.
+    pub(crate) fn source(&self, folder: Option<&Path>) -> Result<Source> {
+        self.trees.source(folder.or(self.caller.cwd.as_deref()).ok_or_else(|| {
             Error::usage("not-a-repository", "the current folder no longer exists")
                 .hint("change into a repository")
-        })?;
-        let source = self.trees.source(folder)?;
+        })?)
+    }
+
+    /// Settles all about a new tree that could be refused, before anything is made.
+    fn plan_tree(&self, placement: &Placement, title: &str) -> Result<Plan> {
+        let source = self.source(placement.repo.as_deref())?;
         let base = self.trees.pin_base(&source, placement.base.as_deref())?;
+        let mut notes = Vec::new();
+        let setup = if placement.no_setup {
+            None
+        } else {
+            self.plan_setup(&source.repository, &mut notes)?
+        };
         let naming =
             placement.name.clone().map_or_else(|| Naming::After(title.into()), Naming::Exactly);
         let mut new = NewTree::new(source, base, naming);
-        new.on_branch = !placement.detached;
-        Ok(new)
+        (new.on_branch, new.no_setup) = (!placement.detached, placement.no_setup);
+        if placement.carry {
+            notes.extend(self.trees.carry(&mut new)?);
+        }
+        new.cone = self.trees.cone(&new.source, &new.base, &placement.sparse)?;
+        Ok(Plan { new, setup, notes })
     }
 }

@@ -18,11 +18,11 @@ mod socket;
 
 pub use cancel::{Cancel, Interrupted};
 pub use environment::Environment;
-pub use fs::{Dir, FileId, Kind, Stat, Time, create_private_dir, split_path};
+pub use fs::{Copier, Dir, FileId, Kind, Space, Stat, Time, create_private_dir, split_path};
 pub use lock::{FileLock, Sharing};
 pub use process::{
     Activity, Child, Exit, Mark, Process, Scope, Session, Survivors, detach, lineage,
-    lower_priority, occupants, reset_child_signal, run_in_foreground, umask,
+    lower_priority, occupants, reset_child_signal, run_in_foreground, set_umask, umask,
 };
 pub use socket::{Connection, Listener};
 

@@ -4,6 +4,7 @@
 //! [`transaction`](Store::transaction) survives a power cut too. What only one of the crates above
 //! understands, such as a journal entry, is stored for it as JSON.
 
+mod advice;
 mod chores;
 mod column;
 mod error;
@@ -15,6 +16,8 @@ mod landings;
 mod open;
 mod trash;
 mod trees;
+mod trust;
+mod warm;
 
 pub use chores::Chore;
 pub use error::{Error, Result};
@@ -23,3 +26,4 @@ pub use id::{BadName, Id, Name};
 pub use jobs::{JobRecord, JobStatus};
 pub use open::Store;
 pub use trees::{Proof, TreeRecord, TreeState};
+pub use warm::WarmRecord;

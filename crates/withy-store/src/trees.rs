@@ -1,5 +1,6 @@
 //! The records of trees.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -34,6 +35,12 @@ pub struct TreeRecord {
     pub for_job: bool,
     /// The user has excluded it from automatic cleanup.
     pub held: bool,
+    /// Its base is a commit that Withy made of the source's uncommitted changes.
+    pub carried: bool,
+    /// It was made without its repository's setup script, and comes back without it too.
+    pub no_setup: bool,
+    /// The first of the ten ports that it leases while it is live.
+    pub port: Option<u16>,
     pub created_at: Timestamp,
     pub used_at: Timestamp,
 }
@@ -108,9 +115,18 @@ impl TreeRecord {
             removal: None,
             for_job: false,
             held: false,
+            carried: false,
+            no_setup: false,
+            port: None,
             created_at: now,
             used_at: now,
         }
+    }
+
+    /// The repository, as seen from its source.
+    pub fn repository(&self) -> withy_git::Repository {
+        let work_tree = Some(self.source.clone()).filter(|source| *source != self.repo);
+        withy_git::Repository { common_dir: self.repo.clone(), work_tree }
     }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
@@ -127,6 +143,9 @@ impl TreeRecord {
             removal: row.get::<_, Option<Word<_>>>("removal")?.map(|word| word.0),
             for_job: row.get("for_job")?,
             held: row.get("held")?,
+            carried: row.get("carried")?,
+            no_setup: row.get("no_setup")?,
+            port: row.get("port")?,
             created_at: row.get::<_, Millis>("created_at")?.0,
             used_at: row.get::<_, Millis>("used_at")?.0,
         })
@@ -137,7 +156,8 @@ impl Store {
     /// Adds a record, unless its repository has a live tree of that name.
     pub fn add_tree(&self, tree: &TreeRecord) -> Result<bool> {
         self.write(
-            "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+             ON CONFLICT DO NOTHING",
             params![
                 tree.id,
                 tree.name,
@@ -151,6 +171,9 @@ impl Store {
                 tree.removal,
                 tree.for_job,
                 tree.held,
+                tree.carried,
+                tree.no_setup,
+                tree.port,
                 Millis(tree.created_at),
                 Millis(tree.used_at),
             ],
@@ -203,6 +226,17 @@ impl Store {
 
     pub fn set_held(&self, id: &Id, held: bool) -> Result<()> {
         self.write("UPDATE trees SET held = ? WHERE id = ?", params![held, id]).map(drop)
+    }
+
+    pub fn set_port(&self, id: &Id, port: u16) -> Result<()> {
+        self.write("UPDATE trees SET port = ? WHERE id = ?", params![port, id]).map(drop)
+    }
+
+    /// The first ports of all trees but `id`, each with whether a live tree has it.
+    pub fn ports_of_others(&self, id: &Id) -> Result<HashMap<u16, bool>> {
+        let sql = "SELECT port, max(state NOT IN ('removed', 'closed')) FROM trees
+                   WHERE port IS NOT NULL AND id != ? GROUP BY port";
+        Ok(self.read(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
     }
 
     /// Stores the `repo`, `source` and `path` of `tree`.

@@ -1,8 +1,6 @@
 //! Looking at a checkout, a tree or a source, without changing it or its index.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io;
 use std::path::Path;
 
 use withy_git::{Dirty, Git, Status, Worktree};
@@ -10,7 +8,7 @@ use withy_os::Dir;
 use withy_os::raw::Bytes;
 
 use crate::home::Scratch;
-use crate::{Context, Home, Result};
+use crate::{Context, Home, Result, files};
 
 /// A folder of working files, and the git that belongs to it.
 #[derive(Debug)]
@@ -49,20 +47,10 @@ impl Checkout<'_> {
     /// Copies the index to `copy`, and gives the git that uses the copy.
     pub(crate) fn with_index_copy(&self, copy: &Path) -> Result<Git> {
         let index = self.git_dir.join("index");
-        match File::open(&index) {
-            // Git takes a missing index for an empty one.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            real => real.and_then(|real| copy_with_time(real, copy)).at("copy", &index)?,
-        }
+        // Git takes a missing index for an empty one.
+        files::if_present(files::copy_with_time(&index, copy)).at("copy", &index)?;
         Ok(self.git.with_index(copy))
     }
-}
-
-/// Git distrusts entries as young as their index, so a younger copy would hide quick edits.
-fn copy_with_time(mut from: File, to: &Path) -> io::Result<()> {
-    let mut copy = fs::File::create(to)?;
-    io::copy(&mut from, &mut copy)?;
-    copy.set_modified(from.metadata()?.modified()?)
 }
 
 impl Survey {
@@ -103,8 +91,13 @@ impl Survey {
         dirty.iter().filter(is_only_staged).collect()
     }
 
-    /// Work that no commit of this repository can hold, as sentences.
+    /// Says what is [`Self::unstageable`] in a tree.
     pub(crate) fn left_out(&self) -> Vec<String> {
+        self.unstageable().map(|what| format!("left out, and still in the tree: {what}")).collect()
+    }
+
+    /// Work that no commit of this repository can hold, as sentences.
+    pub(crate) fn unstageable(&self) -> impl Iterator<Item = String> {
         let nested = self.status.dirty.iter().filter_map(|dirty| match dirty.worktree {
             Worktree::Repository => Some(format!("{} is a repository of its own", dirty.path)),
             _ if dirty.has_work_inside => {
@@ -112,8 +105,7 @@ impl Survey {
             }
             _ => None,
         });
-        let sentences = nested.chain(self.status.blind_spot.clone());
-        sentences.map(|sentence| format!("left out, and still in the tree: {sentence}")).collect()
+        nested.chain(self.status.blind_spot.clone())
     }
 }
 

@@ -34,7 +34,7 @@ impl Trees {
         let checkout = owned.checkout(&self.git_for(lease));
         let git = &checkout.git;
         let survey = checkout.survey(&self.home)?;
-        let left_out = survey.left_out();
+        let mut left_out = survey.left_out();
         let has_news = survey.status.dirty.iter().any(|dirty| {
             dirty.head != dirty.index
                 || !matches!(dirty.worktree, Worktree::Same | Worktree::Repository)
@@ -55,7 +55,7 @@ impl Trees {
         let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
         let edited = survey.revealed.iter().filter(|path| dirty.contains(path));
         git.reveal(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
-        survey.stage(git, |_| true)?;
+        left_out.extend(self.stage_work(lease.id(), &survey, git)?);
         let tree = git.write_tree()?;
         if tree == git.tree_of(head)? {
             return Ok(Checkpoint::NothingToSave { left_out });

@@ -10,6 +10,7 @@ use withy_store::{EventKind, TreeRecord};
 
 use crate::hold::require_released;
 use crate::owned::{Owned, own_branch};
+use crate::provide::Provisions;
 use crate::snapshot::{Fate, Inventory};
 use crate::vault::Vault;
 use crate::{Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, crash};
@@ -88,7 +89,7 @@ impl Trees {
                 .iter()
                 .map(|link| format!("the link {link} leaves the tree")),
         );
-        objections.extend(unknown_entries(inventory, &dirty));
+        objections.extend(unknown_entries(inventory, &dirty, &self.provided(&record.id)?));
         let Some(head) = inventory.head.commit.as_ref().filter(|_| objections.is_empty()) else {
             objections
                 .extend(inventory.head.commit.is_none().then(|| "its HEAD has no commit".into()));
@@ -152,8 +153,13 @@ impl Trees {
     }
 }
 
-/// All that is neither tracked nor a cache that came after the tree was made, apart from `named`.
-fn unknown_entries(inventory: &Inventory, named: &BTreeSet<&withy_os::raw::Bytes>) -> Vec<String> {
+/// All that is not tracked, not Withy's own copy, and no cache that came after the tree was made,
+/// apart from `named`.
+fn unknown_entries(
+    inventory: &Inventory,
+    named: &BTreeSet<&withy_os::raw::Bytes>,
+    provided: &Provisions,
+) -> Vec<String> {
     let Some((_, birth)) = &inventory.birth else {
         return vec!["there is no record of what it held when it was made".into()];
     };
@@ -175,6 +181,14 @@ fn unknown_entries(inventory: &Inventory, named: &BTreeSet<&withy_os::raw::Bytes
                 None
             }
             Fate::Cache => None,
+            Fate::Ignored
+                if found.stat.kind == Kind::File && provided.is_as_copied(path, &found.stat) =>
+            {
+                None
+            }
+            Fate::Ignored if found.stat.kind == Kind::File && provided.has(path) => {
+                Some(format!("{path} is no longer the file that was copied"))
+            }
             Fate::Ignored => Some(format!("{path} is ignored, and not a cache")),
             Fate::Work | Fate::Special => Some(format!("{path} is unknown to git")),
         }

@@ -11,7 +11,7 @@ use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::snapshot::Inventory;
 use crate::vault::Vault;
-use crate::{Context, Error, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
+use crate::{Error, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
 
 /// What a collection did, or would do.
 #[derive(Debug, Default)]
@@ -48,6 +48,7 @@ impl Trees {
         }
         if act {
             collection.errors.extend(self.empty_trash()?);
+            collection.errors.extend(self.expire_spares().err());
         }
         for record in self.store.trees()? {
             match self.expire(&record, act) {
@@ -152,7 +153,7 @@ impl Trees {
                 return Ok(0);
             }
         }
-        let (mut births, mut wanted) = (HashSet::new(), HashSet::new());
+        let (mut births, mut wanted) = (HashSet::from_iter(self.spare_births()?), HashSet::new());
         for id in self.ids_on_disk()? {
             births.extend(self.birth_digest(&id)?);
             for snapshot in self.snapshots(&id)? {
@@ -171,9 +172,7 @@ impl Trees {
 
     /// The trees that have a folder in the home, whether or not the database knows them.
     pub(crate) fn ids_on_disk(&self) -> Result<Vec<Id>> {
-        let folder = self.home.path().join("data");
-        let names = withy_os::Dir::open(&folder).and_then(|dir| dir.names()).at("read", &folder)?;
-        Ok(names.iter().filter_map(|name| str::from_utf8(name).ok()?.parse().ok()).collect())
+        files::ids_in(&self.home.path().join("data"))
     }
 
     /// Lets go of a tree's base, and of what undoing its landings would need.

@@ -63,13 +63,18 @@ impl Error {
 
     /// Adds an indented line for each of the first `items`.
     pub fn listing(self, items: impl IntoIterator<Item = impl fmt::Display>) -> Self {
-        let mut items = items.into_iter();
-        let shown = items.by_ref().take(MOST_LISTED);
-        let error = shown.fold(self, |error, item| error.note(format_args!("  {item}")));
-        match items.count() {
-            0 => error,
-            more => error.note(format_args!("  and {more} more")),
-        }
+        Self { message: listed(&self.message, items), ..self }
+    }
+}
+
+/// `heading`, and an indented line for each of the first `items`.
+pub(crate) fn listed(heading: &str, items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    let mut items = items.into_iter();
+    let shown: String =
+        items.by_ref().take(MOST_LISTED).map(|item| format!("\n  {item}")).collect();
+    match items.count() {
+        0 => format!("{heading}{shown}"),
+        more => format!("{heading}{shown}\n  and {more} more"),
     }
 }
 

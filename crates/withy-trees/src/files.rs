@@ -45,6 +45,20 @@ pub(crate) fn remove_folder(path: &Path) -> Result<()> {
     if_present(remove()).map(drop).at("remove", path)
 }
 
+/// Git distrusts entries as young as their index, so a younger copy of one would hide quick edits.
+pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
+    let mut original = File::open(from)?;
+    let mut copy = File::create(to)?;
+    io::copy(&mut original, &mut copy)?;
+    copy.set_modified(original.metadata()?.modified()?)
+}
+
+/// The ids that are names in `folder`.
+pub(crate) fn ids_in(folder: &Path) -> Result<Vec<withy_store::Id>> {
+    let names = withy_os::Dir::open(folder).and_then(|dir| dir.names()).at("read", folder)?;
+    Ok(names.iter().filter_map(|name| str::from_utf8(name).ok()?.parse().ok()).collect())
+}
+
 /// Makes the folder for `path` in a repository, with the mode that git would give it.
 pub(crate) fn create_parent(path: &Path) -> Result<()> {
     fs::create_dir_all(path.with_file_name("")).at("create a folder for", path)

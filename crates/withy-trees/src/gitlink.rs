@@ -28,6 +28,12 @@ pub(crate) fn target(file: &Path, text: &[u8]) -> Option<PathBuf> {
     Some(target)
 }
 
+/// The git directory that the `.git` file in `folder` names, if it has such a file.
+pub(crate) fn git_dir_of(folder: &Path) -> Option<PathBuf> {
+    let file = folder.join(".git");
+    target(&file, &fs::read(&file).ok()?)
+}
+
 /// Points the `.git` file in `folder` at `git_dir`.
 pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
     let write = || {

@@ -1,5 +1,6 @@
 //! The folder that holds all of Withy's state.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use withy_os::{Cancel, Dir, FileLock, Sharing};
@@ -7,7 +8,7 @@ use withy_store::Id;
 
 use crate::{Context, Error, Result};
 
-const FOLDERS: &[&str] = &["locks", "data", "objects", "scratch"];
+const FOLDERS: &[&str] = &["locks", "data", "objects", "scratch", "claims", "spares"];
 /// Space that is given up on a full disk, so that the database opens and a tree can be removed.
 const BALLAST: &[u8] = b"ballast";
 const BALLAST_BYTES: u64 = 4 << 20;
@@ -18,7 +19,7 @@ pub struct Home(PathBuf);
 
 /// A folder for the length of one call. It is removed when dropped, or by a later sweep.
 #[derive(Debug)]
-pub(crate) struct Scratch {
+pub struct Scratch {
     folder: tempfile::TempDir,
     _in_use: FileLock,
 }
@@ -86,7 +87,7 @@ impl Home {
         }
     }
 
-    pub(crate) fn scratch(&self) -> Result<Scratch> {
+    pub fn scratch(&self) -> Result<Scratch> {
         let in_use = self.lock("scratch", Sharing::Shared, &Cancel::default())?;
         let parent = self.0.join("scratch");
         let folder = tempfile::tempdir_in(&parent).at("create a folder in", &parent)?;
@@ -110,6 +111,14 @@ impl Home {
 impl Scratch {
     pub(crate) fn join(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    /// Writes an executable file, and gives its path.
+    pub fn add_program(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
+        let file =
+            Dir::open(self.folder.path()).and_then(|dir| dir.create_file(name.as_bytes(), 0o700));
+        file.and_then(|mut file| file.write_all(content)).at("write", &self.join(name))?;
+        Ok(self.join(name))
     }
 }
 

@@ -1,14 +1,16 @@
 //! How a tree differs from its base.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use withy_git::{FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
-use withy_store::TreeRecord;
+use withy_store::{Id, TreeRecord};
 
 use crate::checkout::{Survey, some_of};
+use crate::glimpse::glimpse;
 use crate::owned::Owned;
 use crate::{Result, Trees};
 
@@ -75,16 +77,47 @@ impl Trees {
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
         use rayon::prelude::*;
         let (home, git) = (&self.home, &self.git);
+        let bases = self.base_trees(trees);
         let inspect = |record: &TreeRecord| {
             let owned = Owned::usable(record.clone())?;
-            let survey = owned.checkout(&git.within(LIMIT)).survey(home)?;
-            judge(&survey, &record.base)
+            let checkout = owned.checkout(&git.within(LIMIT));
+            match bases.get(&record.id).and_then(|base| glimpse(&owned, base, &checkout.git)) {
+                Some(changes) => Ok(changes),
+                None => judge(&checkout.survey(home)?, &record.base),
+            }
         };
         let changes = |record| inspect(record).unwrap_or(Changes::Unknown);
         match trees {
             [only] => vec![changes(only)],
             _ => trees.par_iter().map(changes).collect(),
         }
+    }
+
+    /// The git tree of each live tree's base, with one call for each repository.
+    fn base_trees<'a>(&self, trees: &'a [TreeRecord]) -> HashMap<&'a Id, Oid> {
+        let mut live: Vec<_> = trees.iter().filter(|tree| !tree.state.is_gone()).collect();
+        live.sort_by_key(|tree| &tree.repo);
+        let mut bases = HashMap::new();
+        for siblings in live.chunk_by(|a, b| a.repo == b.repo) {
+            let names: Vec<_> =
+                siblings.iter().map(|tree| format!("{}^{{tree}}", tree.base)).collect();
+            let found = self.git.within(LIMIT).in_git_dir(&siblings[0].repo).look_up(&names);
+            let found = siblings.iter().zip(found.unwrap_or_default());
+            bases.extend(found.filter_map(|(tree, found)| Some((&tree.id, found?.oid))));
+        }
+        bases
+    }
+
+    /// Stages a tree's working files with `git`. What Withy has copied into it stays out of git, even
+    /// if the tree no longer ignores it. Gives a sentence on what is left out.
+    pub(crate) fn stage_work(&self, id: &Id, survey: &Survey, git: &Git) -> Result<Vec<String>> {
+        let mut copies = survey.paths(|dirty| dirty.worktree == Worktree::Untracked);
+        let provided = if copies.is_empty() { Default::default() } else { self.provided(id)? };
+        copies.retain(|path| provided.has(path));
+        survey.stage(git, |path| !provided.has(path))?;
+        let note =
+            || format!("left out, as copies of ignored files of the source: {}", some_of(&copies));
+        Ok((!copies.is_empty()).then(note).into_iter().collect())
     }
 
     /// Captures a tree for review. Nothing is written to the tree or its repository.
@@ -107,9 +140,9 @@ impl Trees {
                 .git
                 .with_scratch_objects(&survey.scratch.join("objects"), &owned.record.repo)?,
         };
-        survey.stage(&git, |_| true)?;
+        let mut notes = self.stage_work(&owned.record.id, &survey, &git)?;
+        notes.extend(survey.left_out());
         let base = owned.record.base.clone();
-        let mut notes = survey.left_out();
         let result = add_staged(&survey, &git, &base, &mut notes)?;
         Ok(Diff {
             notes,
@@ -140,7 +173,12 @@ fn judge(survey: &Survey, base: &Oid) -> Result<Changes> {
 
 /// Writes the tree, with staged content at the paths where the working files have no change to
 /// show. Where both differ from the base, the working file is the later word.
-fn add_staged(survey: &Survey, git: &Git, base: &Oid, notes: &mut Vec<String>) -> Result<Oid> {
+pub(crate) fn add_staged(
+    survey: &Survey,
+    git: &Git,
+    base: &Oid,
+    notes: &mut Vec<String>,
+) -> Result<Oid> {
     let working = git.write_tree()?;
     let only_staged = survey.only_staged();
     if only_staged.is_empty() {

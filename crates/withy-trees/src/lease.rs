@@ -31,6 +31,11 @@ impl Lease {
     pub fn id(&self) -> &Id {
         &self.id
     }
+
+    /// For a child to inherit, so that recovery waits for it if its parent is killed.
+    pub fn lock(&self) -> &FileLock {
+        &self.lock
+    }
 }
 
 impl Trees {

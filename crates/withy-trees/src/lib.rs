@@ -5,16 +5,19 @@
 //! of several steps is written to the journal first, and the next holder of the lease finishes or
 //! undoes it. This crate knows no agents, prints nothing and reads no environment.
 
+mod admit;
 mod checkout;
 mod checkpoint;
 mod close;
 mod collect;
+mod copy;
 pub mod crash;
 mod create;
 mod doctor;
 mod error;
 mod files;
 mod gitlink;
+mod glimpse;
 mod hold;
 mod home;
 mod inspect;
@@ -24,13 +27,18 @@ mod landed;
 mod lease;
 mod naming;
 mod owned;
+mod ports;
+mod provide;
 mod remove;
 mod reserve;
 mod restore;
 mod roster;
 mod snapshot;
 mod source;
+mod spare;
+mod text;
 mod trash;
+mod trust;
 mod vault;
 
 use std::path::PathBuf;
@@ -42,10 +50,10 @@ use withy_store::{Id, Store, TreeRecord};
 pub use checkpoint::Checkpoint;
 pub use close::Publication;
 pub use collect::{Collected, Collection};
-pub use create::NewTree;
+pub use create::{Cone, Created, NewTree, SetUp};
 pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
-pub use home::Home;
+pub use home::{Home, Scratch};
 pub use inspect::{Changes, Diff};
 pub use land::{Applied, Landing, LandingMode};
 pub use lease::{Lease, Visit};
@@ -56,6 +64,9 @@ pub use snapshot::{
     CacheRule, Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot,
 };
 pub use source::Source;
+pub use spare::{Method, Warmed};
+pub use text::read_text;
+pub use trust::{RepositoryFile, SETUP_SCRIPT};
 
 /// What the user can configure about trees.
 #[derive(Debug, Clone)]
@@ -63,6 +74,10 @@ pub use source::Source;
 pub struct Settings {
     /// Where new trees go, if not into the home.
     pub root: Option<PathBuf>,
+    /// How many checkouts are kept ready for each slow repository.
+    pub spares: usize,
+    /// The space that new trees leave free on each volume, if not the default for its size.
+    pub reserve: Option<u64>,
     /// How long a snapshot is kept.
     pub keep: Duration,
     /// The most bytes of ignored files that one snapshot takes.
@@ -80,6 +95,8 @@ impl Default for Settings {
         let day = Duration::from_hours(24);
         Self {
             root: None,
+            spares: 1,
+            reserve: None,
             keep: 30 * day,
             ignored_budget: 1 << 30,
             caches: Vec::new(),

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use withy_git::Repository;
 use withy_store::{Id, TreeRecord};
 
 use crate::lease::digest;
 use crate::naming::slug;
-use crate::{Context, Error, Naming, NewTree, Result, Source, Trees};
+use crate::{Context, Error, Naming, NewTree, Result, Trees};
 
 impl Trees {
     /// Finds a free name, and records the tree as pending in one transaction with what `also` writes.
@@ -18,7 +19,7 @@ impl Trees {
         also: impl Fn(&TreeRecord) -> Result<()>,
     ) -> Result<TreeRecord> {
         let repository = &new.source.repository;
-        let folder = self.folder_for(&new.source)?;
+        let folder = self.folder_for(repository)?;
         let branches = self.git.in_git_dir(&repository.common_dir).refs("refs/heads")?;
         let branches: Vec<_> =
             branches.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/")).collect();
@@ -31,10 +32,14 @@ impl Trees {
                 let (path, base) = (folder.join(name.as_str()), new.base.clone());
                 let mut record = TreeRecord::pending(id.clone(), name, repository, path, base);
                 record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
-                record.for_job = for_job;
+                (record.for_job, record.carried, record.no_setup) =
+                    (for_job, new.carried, new.no_setup);
                 match self.obstacle(&record, &branches, &new.naming)? {
                     Some(found) => obstacle = found,
-                    None if self.store.add_tree(&record)? => return also(&record).map(|()| record),
+                    None if self.store.add_tree(&record)? => {
+                        record.port = Some(self.lease_ports(id)?);
+                        return also(&record).map(|()| record);
+                    }
                     None => {}
                 }
             }
@@ -72,9 +77,8 @@ impl Trees {
     }
 
     /// The folder for the trees of one repository, which this makes.
-    fn folder_for(&self, source: &Source) -> Result<PathBuf> {
+    pub(crate) fn folder_for(&self, repository: &Repository) -> Result<PathBuf> {
         let root = self.trees_root();
-        let repository = &source.repository;
         let nearest =
             root.ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
         if nearest.starts_with(repository.root()) || nearest.starts_with(&repository.common_dir) {

@@ -19,6 +19,9 @@ struct Copy {
     path: Bytes,
     branch: Option<String>,
     base: Oid,
+    carried: bool,
+    no_setup: bool,
+    port: Option<u16>,
     proof: Proof,
     created_at: Timestamp,
 }
@@ -33,6 +36,9 @@ impl Trees {
             path: record.path.as_path().into(),
             branch: record.branch.clone(),
             base: record.base.clone(),
+            carried: record.carried,
+            no_setup: record.no_setup,
+            port: record.port,
             proof: proof.clone(),
             created_at: record.created_at,
         };
@@ -57,6 +63,8 @@ impl Trees {
             );
             (record.branch, record.proof, record.created_at) =
                 (copy.branch, Some(copy.proof), copy.created_at);
+            (record.carried, record.no_setup, record.port) =
+                (copy.carried, copy.no_setup, copy.port);
             record
         }))
     }

@@ -81,7 +81,7 @@ impl Service {
         Ok(true)
     }
 
-    fn is_inside_a_job(&self) -> Result<bool> {
+    pub(crate) fn is_inside_a_job(&self) -> Result<bool> {
         for tree in self.stoppable()? {
             if self.job(&tree.id)?.and_then(|job| job.mark).is_some_and(|mark| mark.is_on_caller())
             {

@@ -37,6 +37,7 @@ impl Service {
         let dir = Dir::open(home).at("open", home)?;
         let listener = Listener::bind(&dir, SOCKET).cannot("listen for jobs")?;
         let wants_chores = !store.trees_with_trash()?.is_empty()
+            || self.trees.is_refill_due()
             || !store.trees_whose_last_event_is(EventKind::CloseRequested)?.is_empty();
         let mut keeper = Keeper {
             service: self,

@@ -6,13 +6,14 @@
 mod logs;
 mod turn;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use withy_agents::Turn;
 use withy_os::{Cancel, Dir, Interrupted, Mark, Scope, Survivors};
 use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
-use withy_trees::{Checkpoint, Context, DroppedKind, Ignored, Lease, Reason, crash};
+use withy_trees::{Checkpoint, Context, Created, DroppedKind, Ignored, Lease, Reason, crash};
 
 use crate::control::unproven;
 use crate::job::Spec;
@@ -87,9 +88,15 @@ impl Service {
         logs.say(status.as_str());
         crash::point("runner.wrapped-up");
         self.end_job(id, status, &report, survivors.is_none())?;
-        let is_ready = self.trees.record(id)?.state == TreeState::Ready;
-        if status == JobStatus::Cancelled && is_ready && self.config.close.enabled {
+        let state = self.trees.record(id)?.state;
+        let closes = status == JobStatus::Cancelled
+            && state == TreeState::Ready
+            && self.config.close.enabled;
+        if closes {
             self.trees.store().add_event(id, EventKind::CloseRequested, "its job was cancelled")?;
+        }
+        // A tree whose setup failed is in the trash.
+        if closes || state.is_gone() {
             drop(lease);
             self.tell_keeper_of_chores();
         }
@@ -158,7 +165,18 @@ impl Runner<'_> {
     fn attempt(&mut self) -> Result<Option<Interrupted>> {
         let trees = &self.service.trees;
         let lease = self.lease.insert(trees.wait_for_lease(self.id)?);
-        let tree = trees.create_reserved(lease)?;
+        let (service, logs) = (self.service, RefCell::new(&mut self.logs));
+        let say = |text: &str| logs.borrow_mut().say(text);
+        let set_up = |lease: &Lease, tree: &TreeRecord| {
+            service.set_up(self.spec.setup.as_ref(), lease, tree, say)
+        };
+        let Created { tree, remarks, warnings, .. } =
+            trees.create_reserved(lease, &self.spec.cone, &set_up)?;
+        if trees.is_refill_due() {
+            service.tell_keeper_of_chores();
+        }
+        remarks.into_iter().for_each(|remark| self.logs.say(remark));
+        self.report.notes.extend(warnings);
         self.logs.say(format!("working in {}", tree.path.display()));
         let cwd = self.working_folder(&tree)?;
         if let Err(cause) = self.cancel.check() {

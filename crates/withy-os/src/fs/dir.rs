@@ -11,15 +11,24 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
+use super::subvolume::TOP_INODE;
 use super::{Stat, Time};
 use crate::raw::{self, Bytes};
 
-const NO_FOLLOW: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+pub(super) const NO_FOLLOW: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 const FOLDER: OFlags = NO_FOLLOW.union(OFlags::DIRECTORY);
 
 /// An open folder. It stays the same folder when it is moved, or a link is put in its place.
 #[derive(Debug)]
-pub struct Dir(OwnedFd);
+pub struct Dir(pub(super) OwnedFd);
+
+/// The space on a volume.
+#[derive(Debug, Clone, Copy)]
+pub struct Space {
+    pub total: u64,
+    /// What an ordinary user can still write.
+    pub free: u64,
+}
 
 impl Dir {
     /// Opens `path`, whose last name must not be a link.
@@ -68,7 +77,12 @@ impl Dir {
 
     /// The data of this folder itself.
     pub fn own_stat(&self) -> io::Result<Stat> {
-        Ok(Stat::new(&rustix::fs::statx(&self.0, "", AtFlags::EMPTY_PATH, Stat::WANTED)?))
+        let mut stat =
+            Stat::new(&rustix::fs::statx(&self.0, "", AtFlags::EMPTY_PATH, Stat::WANTED)?);
+        if stat.id.inode == TOP_INODE {
+            stat.id.subvolume = self.subvolume();
+        }
+        Ok(stat)
     }
 
     /// The data of `name`, if it exists.
@@ -147,11 +161,14 @@ impl Dir {
     }
 
     pub fn set_modified(&self, name: &[u8], time: Time) -> io::Result<()> {
-        let times = Timestamps {
-            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-            last_modification: Timespec { tv_sec: time.seconds, tv_nsec: time.nanos.into() },
-        };
+        let times = modified_at(time);
         Ok(rustix::fs::utimensat(&self.0, single(name)?, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    /// Sets the permission bits and the mtime of this folder itself.
+    pub fn set_own(&self, mode: u32, modified: Time) -> io::Result<()> {
+        rustix::fs::futimens(&self.0, &modified_at(modified))?;
+        Ok(rustix::fs::fchmod(&self.0, Mode::from_raw_mode(mode))?)
     }
 
     /// Changes nothing but this folder's ctime, which then tells the file system's own time.
@@ -174,6 +191,12 @@ impl Dir {
             Err(Errno::INVAL) if to.stat(new_name)?.is_none() => self.replace(name, to, new_name),
             other => Ok(other?),
         }
+    }
+
+    /// Swaps two entries of this folder in one step.
+    pub fn exchange(&self, one: &[u8], other: &[u8]) -> io::Result<()> {
+        let (one, other) = (single(one)?, single(other)?);
+        Ok(rustix::fs::renameat_with(&self.0, one, &self.0, other, RenameFlags::EXCHANGE)?)
     }
 
     /// Removes anything but a folder. One that is gone already counts as removed.
@@ -205,8 +228,13 @@ impl Dir {
 
     /// The bytes that an ordinary user can still write to this folder's volume.
     pub fn free_space(&self) -> io::Result<u64> {
+        Ok(self.space()?.free)
+    }
+
+    pub fn space(&self) -> io::Result<Space> {
         let volume = rustix::fs::fstatvfs(&self.0)?;
-        Ok(volume.f_bavail.saturating_mul(volume.f_frsize))
+        let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
+        Ok(Space { total: bytes(volume.f_blocks), free: bytes(volume.f_bavail) })
     }
 
     /// Creates the file `name` with `size` bytes of the disk set aside for it.
@@ -224,8 +252,15 @@ fn path_of(handle: &OwnedFd) -> PathBuf {
     format!("/proc/self/fd/{}", handle.as_raw_fd()).into()
 }
 
+pub(super) fn modified_at(time: Time) -> Timestamps {
+    Timestamps {
+        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+        last_modification: Timespec { tv_sec: time.seconds, tv_nsec: time.nanos.into() },
+    }
+}
+
 /// Refuses a name that could lead out of its folder.
-fn single(name: &[u8]) -> io::Result<&[u8]> {
+pub(super) fn single(name: &[u8]) -> io::Result<&[u8]> {
     if matches!(name, b"" | b"." | b"..") || name.contains(&b'/') {
         let message = format!("`{}` is not a file name", Bytes::from(name));
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));

@@ -1,8 +1,10 @@
 //! File access that never follows a link.
 
+mod copy;
 mod dir;
 mod remove;
 mod stat;
+mod subvolume;
 
 use std::fs::{DirBuilder, Permissions};
 use std::io;
@@ -11,7 +13,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-pub use dir::Dir;
+pub use copy::Copier;
+pub use dir::{Dir, Space};
 pub use stat::{FileId, Kind, Stat, Time};
 
 /// Makes sure that `path` is a folder which only this user can enter.

@@ -8,7 +8,10 @@ impl Dir {
     /// Removes `name` and all that is in it, read-only folders too. It removes links rather than
     /// what they lead to, and stops at another volume.
     pub fn remove_all(&self, name: &[u8]) -> io::Result<()> {
-        self.remove_on(self.own_stat()?.id.device, name)
+        // A subvolume has a device number of its own.
+        let top = self.open_dir(name).and_then(|dir| dir.own_stat()).ok();
+        let top = top.filter(|top| top.id.subvolume.is_some());
+        self.remove_on(top.map_or_else(|| self.own_stat(), Ok)?.id.device, name)
     }
 
     fn remove_on(&self, device: u64, name: &[u8]) -> io::Result<()> {

@@ -49,6 +49,8 @@ pub struct FileId {
     pub inode: u64,
     /// Where the file system records it.
     pub born: Option<Time>,
+    /// For an open folder that is a Btrfs subvolume: its snapshots have the same inode and birth.
+    pub subvolume: Option<u64>,
 }
 
 impl FileId {
@@ -57,7 +59,7 @@ impl FileId {
     /// A freed inode number is reused at once, and Btrfs renumbers its devices at each mount. The
     /// time of birth settles both cases, so it takes the device's place where it is known.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.inode == other.inode
+        (self.inode, self.subvolume) == (other.inode, other.subvolume)
             && match (self.born, other.born) {
                 (Some(ours), Some(theirs)) => ours == theirs,
                 _ => self.device == other.device,
@@ -96,6 +98,7 @@ impl Stat {
                 device: rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),
                 inode: stat.stx_ino,
                 born: has_birth.then(|| stat.stx_btime.into()),
+                subvolume: None,
             },
         }
     }

@@ -23,7 +23,7 @@ pub use mark::Mark;
 pub use occupants::{lineage, occupants};
 pub use scope::{Scope, Survivors};
 pub(crate) use start::reset_signal;
-pub use start::{detach, lower_priority, reset_child_signal, run_in_foreground, umask};
+pub use start::{detach, lower_priority, reset_child_signal, run_in_foreground, set_umask, umask};
 pub use table::Process;
 
 /// How a process ended.

@@ -23,9 +23,18 @@ pub(crate) fn reset_signal(signal: i32) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
-/// Lets this process, and all that it starts, give way to other work.
+/// Lets this detached process, and all that it starts, give way to other work.
 pub fn lower_priority() {
-    let _ = rustix::process::nice(10);
+    let _ = rustix::process::nice(19);
+    // Where the kernel shares the processor out by session, the above counts only within ours.
+    if rustix::process::getsid(None) == Ok(rustix::process::getpid()) {
+        let _ = fs::write("/proc/self/autogroup", "19");
+    }
+}
+
+/// Sets the file creation mask of this whole process.
+pub fn set_umask(mask: u32) {
+    rustix::process::umask(Mode::from_raw_mode(mask));
 }
 
 /// This process's file creation mask.

@@ -13,6 +13,9 @@ CREATE TABLE trees (
     removal    TEXT,          -- the snapshot that brings a removed tree back
     for_job    INTEGER NOT NULL,
     held       INTEGER NOT NULL,
+    carried    INTEGER NOT NULL,
+    no_setup   INTEGER NOT NULL,
+    port       INTEGER,       -- the first of its ten
     created_at INTEGER NOT NULL,
     used_at    INTEGER NOT NULL
 ) STRICT;
@@ -63,6 +66,30 @@ CREATE TABLE events (
     text TEXT NOT NULL
 ) STRICT;
 CREATE INDEX events_by_tree ON events (tree);
+
+-- The scripts that the user lets each repository run.
+CREATE TABLE trust (
+    repo   BLOB NOT NULL,
+    digest TEXT NOT NULL,
+    script BLOB NOT NULL,
+    PRIMARY KEY (repo, digest)
+) STRICT;
+
+-- Advice that is given once for each repository.
+CREATE TABLE advice (
+    repo  BLOB NOT NULL,
+    topic TEXT NOT NULL,
+    PRIMARY KEY (repo, topic)
+) STRICT;
+
+-- The repositories for which spares are kept.
+CREATE TABLE warm (
+    repo    BLOB PRIMARY KEY,
+    source  BLOB NOT NULL,
+    umask   INTEGER NOT NULL,
+    is_due  INTEGER NOT NULL, -- its spares may be used up, or behind
+    used_at INTEGER NOT NULL
+) STRICT;
 
 -- When each periodic chore last began.
 CREATE TABLE chores (

@@ -90,6 +90,7 @@ impl Doctor<'_> {
         let proofs = || live().filter_map(|record| record.proof.as_ref());
         let mut known: HashSet<_> = live().map(|record| record.path.clone()).collect();
         known.extend(live().filter_map(|record| Some(admin_path(record, record.proof.as_ref()?))));
+        known.extend(trees.spare_folders()?);
         for id in store.trees_with_trash()? {
             known.extend(
                 store.trash_of::<Trash>(&id)?.iter().map(|trash| trash.folder.as_path().into()),

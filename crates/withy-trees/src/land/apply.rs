@@ -58,7 +58,7 @@ impl Trees {
         self.release_strays(&target.git, record, &earlier)?;
         let work = self.capture(owned, &target.git, Objects::Repository)?;
         require_finished(owned, &target.git, &work)?;
-        let present = self.present(target, &earlier)?;
+        let present = self.present(record, target, &earlier)?;
         let merger = Merger { record, target, work: &work, present: &present, earlier: &earlier };
         let Some((plan, changes)) = merger.plan(mode)? else {
             let reverted = merger.note_on_reverted()?;
@@ -67,7 +67,7 @@ impl Trees {
 
         let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|note| {
             // The copies must be of the very files that were merged.
-            let is_same = self.present(target, &earlier)? == present;
+            let is_same = self.present(record, target, &earlier)? == present;
             is_same.then_some(note).ok_or_else(changed_meanwhile)
         });
         if kept.is_err() {

@@ -1,6 +1,7 @@
 //! Working out what a landing would do. Nothing here changes the source.
 
 use withy_git::{Git, Head, Merge, Oid, TreeChange, Worktree};
+use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
 use super::plan::{CommitPlan, Plan, Step, no_commits};
@@ -13,7 +14,7 @@ use crate::{Context, Diff, Error, Result, Trees, checkpoint};
 pub(super) struct Present {
     head: Head,
     index: Oid,
-    /// Its tracked files, and the untracked ones that earlier landings of this tree have brought.
+    /// Its tracked files, and the untracked ones that this tree has carried or its landings brought.
     pub(super) working: Oid,
 }
 
@@ -27,7 +28,12 @@ pub(super) struct Merger<'a> {
 }
 
 impl Trees {
-    pub(super) fn present(&self, target: &Target, earlier: &[Plan]) -> Result<Present> {
+    pub(super) fn present(
+        &self,
+        record: &TreeRecord,
+        target: &Target,
+        earlier: &[Plan],
+    ) -> Result<Present> {
         let survey = target.checkout().survey(&self.home)?;
         let unmerged = survey.paths(|dirty| dirty.worktree == Worktree::Unmerged);
         if !unmerged.is_empty() {
@@ -38,7 +44,8 @@ impl Trees {
         let index = survey.git.write_tree()?;
         survey.stage(&survey.git, |_| false)?;
         let mut brought = Vec::new();
-        for path in earlier.iter().flat_map(|plan| &plan.paths.files) {
+        let carried = carried_files(record, &target.git)?;
+        for path in earlier.iter().flat_map(|plan| &plan.paths.files).chain(&carried) {
             if obstacles::file_at(&target.dir, path).at("read", path.as_path())?.is_some() {
                 brought.push(&path[..]);
             }
@@ -46,6 +53,14 @@ impl Trees {
         survey.git.stage(&brought, &[])?;
         Ok(Present { working: survey.git.write_tree()?, index, head: survey.status.head })
     }
+}
+
+/// The files that the tree's base has from the source's uncommitted changes, and git had not.
+fn carried_files(record: &TreeRecord, git: &Git) -> Result<Vec<Bytes>> {
+    let parent = record.carried.then(|| git.resolve_commit(&format!("{}^", record.base)));
+    let Some(parent) = parent.transpose()?.flatten() else { return Ok(Vec::new()) };
+    let changes = git.changes(&parent, &record.base)?.into_iter();
+    Ok(changes.filter(|change| change.before.is_none()).map(|change| change.path).collect())
 }
 
 impl Merger<'_> {
@@ -121,6 +136,13 @@ impl Merger<'_> {
     fn tip(&self) -> Result<Oid> {
         let git = self.git();
         let head = self.work.head.as_ref().unwrap_or(&self.record.base);
+        if self.record.carried && git.is_ancestor(&self.record.base, head)? {
+            return Err(Error::refused(
+                "carried",
+                "a merge would commit the changes that the tree carried",
+            )
+            .hint("use `--commit`, which takes only the tree's own work"));
+        }
         if git.tree_of(head)? == self.work.result {
             return Ok(head.clone());
         }

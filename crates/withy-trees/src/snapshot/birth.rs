@@ -7,7 +7,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -17,9 +17,10 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
+use super::beside;
 use super::born_file::{BornFile, Record, Stamp, record, stamp};
 use super::scan::{Scan, Walk};
-use crate::owned::Owned;
+use crate::provide::Provisions;
 use crate::vault::{Digest, Packing, Vault};
 use crate::{Context, Result, Trees, files};
 
@@ -47,6 +48,17 @@ pub(crate) struct BornFolder {
     stamp: Option<Stamp>,
     files: Range<usize>,
     others: Vec<Bytes>,
+}
+
+/// A checkout that git has just written, and nobody else knows of.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Newborn<'a> {
+    pub(crate) dir: &'a Dir,
+    pub(crate) index: &'a Path,
+    pub(crate) commit: &'a Oid,
+    pub(crate) git: &'a Git,
+    /// What is in it besides, and is no part of its birth.
+    pub(crate) provided: &'a Provisions,
 }
 
 impl Birth {
@@ -96,13 +108,23 @@ impl Birth {
         Some((digest, vault.value(digest).ok()?))
     }
 
-    /// The record of a restored copy, in which the files `as_born` have been written afresh.
-    pub(crate) fn again(&self, as_born: &[bool], root: &Dir, scan: &Scan) -> io::Result<Self> {
+    /// Saves the record of a copy, in which the files `as_born` have been written afresh.
+    pub(crate) fn again(
+        &self,
+        as_born: &[bool],
+        root: &Dir,
+        scan: &Scan,
+        vault: &Vault,
+    ) -> Result<Digest> {
+        let now = tick(root, scan).cannot("read the new checkout")?;
         let blobs = self.paths(as_born).map(|(path, file)| (path, file.object())).collect();
-        let mut birth =
-            Self::new(self.commit.clone(), self.objects.clone(), scan, &blobs, tick(root, scan)?);
+        let mut birth = Self::new(self.commit.clone(), self.objects.clone(), scan, &blobs, now);
         birth.folders.retain(|folder| self.folder(&folder.path).is_some());
-        Ok(birth)
+        birth.save(vault)
+    }
+
+    pub(crate) fn file_count(&self) -> usize {
+        self.records().len()
     }
 
     pub(crate) fn folder(&self, path: &[u8]) -> Option<&BornFolder> {
@@ -166,8 +188,9 @@ impl Birth {
         self.files.as_chunks().0
     }
 
-    pub(super) fn save(&self, vault: &Vault) -> io::Result<Digest> {
-        vault.add_value(self, Packing::Later)
+    fn save(&self, vault: &Vault) -> Result<Digest> {
+        let digest = vault.add_value(self, Packing::Later).cannot("save the birth record")?;
+        vault.seal().map(|()| digest)
     }
 
     fn name(&self, record: &Record) -> &[u8] {
@@ -176,20 +199,21 @@ impl Birth {
 }
 
 impl Trees {
-    /// Records the birth of a tree that git has just checked out.
-    pub(crate) fn record_birth(&self, owned: &Owned, git: &Git) -> Result<()> {
-        let (path, commit) = (&owned.record.path, &owned.record.base);
-        let bytes = fs::read(owned.admin.join("index")).at("read the index of", path)?;
+    /// Records the birth of a checkout, which is then for its owner to keep.
+    pub(crate) fn witness_birth(&self, newborn: Newborn<'_>) -> Result<Digest> {
+        let Newborn { dir, index: index_path, commit, git, provided } = newborn;
+        let bytes = fs::read(index_path).at("read", index_path)?;
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
-        let scan = Scan::new(&owned.dir, Walk::default()).at("read", path)?;
-        let unfiltered = git.unfiltered_files()?;
+        let (scan, unfiltered) =
+            beside(|| Scan::new(dir, Walk::default()), || git.unfiltered_files());
+        let (scan, unfiltered) = (scan.cannot("read the new checkout")?, unfiltered?);
 
         let mut candidates = Vec::new();
         let files = index.files.iter().filter_map(|file| Some((file, file.object?)));
         for (position, (file, object)) in files.enumerate() {
             // Git noted each file's ctime as it wrote it, so nobody has been at it since.
-            if let Some(found) = scan.position(&file.path).map(|at| &scan.found[at])
-                && found.stat.changed == file.changed
+            if let Some(found) = scan.get(&file.path)
+                && found.stat.changed == file.stat.changed()
                 && unfiltered.contains(&file.path[..])
             {
                 candidates.extend(Oid::from_raw(object).map(|oid| (found, position, oid)));
@@ -203,12 +227,14 @@ impl Trees {
         });
 
         let objects = index.objects().flatten().copied().collect::<Vec<_>>().into();
-        let now = tick(&owned.dir, &scan).at("read", path)?;
-        let birth = Birth::new(commit.clone(), objects, &scan, &verbatim.collect(), now);
-        let vault = Vault::open(&self.home)?;
-        let digest = birth.save(&vault).cannot("save the birth record")?;
-        vault.seal()?;
-        self.set_birth(&owned.record.id, Some(digest))
+        let now = tick(dir, &scan).cannot("read the new checkout")?;
+        // From now on a change shows in the stat data, so no entry needs to look racy any more.
+        let mark_settled =
+            files::open_parent(index_path).and_then(|(dir, name)| dir.set_modified(name, now));
+        mark_settled.at("write", index_path)?;
+        let mut birth = Birth::new(commit.clone(), objects, &scan, &verbatim.collect(), now);
+        birth.folders.retain(|folder| !provided.has(&folder.path));
+        birth.save(&Vault::open(&self.home)?)
     }
 
     pub(crate) fn set_birth(&self, tree: &Id, birth: Option<Digest>) -> Result<()> {

@@ -32,6 +32,7 @@ use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
+pub(crate) use birth::{Birth, Newborn};
 pub use caches::CacheRule;
 pub(crate) use inventory::Inventory;
 pub use inventory::Preview;

@@ -103,6 +103,10 @@ impl Scan {
         self.found.binary_search_by(|found| found.path[..].cmp(path)).ok()
     }
 
+    pub(crate) fn get(&self, path: &[u8]) -> Option<&Found> {
+        self.found.get(self.position(path)?)
+    }
+
     /// The positions of all that is below the folder `path`.
     pub(crate) fn below(&self, path: &Bytes) -> std::ops::Range<usize> {
         let prefix = path.join(b"");

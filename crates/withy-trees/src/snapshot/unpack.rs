@@ -55,10 +55,7 @@ pub(crate) fn unpack(
 
     let born_paths = born.iter().map(|(path, _)| path).collect();
     let scan = finish(&root, &manifest.files, path, &born_paths)?;
-    let again = |birth: &Birth| birth.again(&manifest.as_born, &root, &scan)?.save(vault);
-    let digest = birth.as_ref().map(again).transpose().cannot("save the birth record")?;
-    vault.seal()?;
-    Ok(digest)
+    birth.as_ref().map(|birth| birth.again(&manifest.as_born, &root, &scan, vault)).transpose()
 }
 
 impl Registration {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use withy_jobs::Result;
 
 use super::Context;
-use super::shared::Target;
+use super::shared::{Target, like_a_shell};
 
 /// Run a command in a tree, and exit as it does
 #[derive(Debug, clap::Args)]
@@ -20,5 +20,5 @@ pub(super) fn run(context: &Context, mut args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
     let program = args.command.remove(0);
     let exit = context.service.exec(&tree, &program, &args.command)?;
-    Ok(u8::try_from(exit.shell_code()).map_or(ExitCode::FAILURE, ExitCode::from))
+    Ok(like_a_shell(exit.shell_code()))
 }

@@ -22,14 +22,18 @@ mod show;
 mod snapshot;
 mod snapshots;
 mod stop;
+mod trust;
 mod wait;
+mod warm;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use serde_json::json;
 use withy_jobs::{
-    CHORES_COMMAND, Error, ErrorKind, KEEPER_COMMAND, RUNNER_COMMAND, Result, Service,
+    CHORES_COMMAND, Error, ErrorKind, KEEPER_COMMAND, RUNNER_COMMAND, Result, SUPERVISOR_COMMAND,
+    Service,
 };
 use withy_store::Id;
 
@@ -55,6 +59,9 @@ enum Mode {
     Command(Command),
     #[command(flatten)]
     Role(Role),
+    /// It has no home, and hardly any variables.
+    #[command(name = SUPERVISOR_COMMAND, hide = true)]
+    Supervisor { script: PathBuf },
 }
 
 #[derive(Debug, Subcommand)]
@@ -68,6 +75,8 @@ enum Command {
     Diff(diff::Args),
     Apply(apply::Args),
     New(new::Args),
+    Trust(trust::Args),
+    Warm(warm::Args),
     Path(path::Args),
     Exec(exec::Args),
     Checkpoint(checkpoint::Args),
@@ -127,10 +136,13 @@ pub(crate) fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
-    let service = Service::open(crate::caller::caller()?)?;
-    let command = match mode {
-        Mode::Command(command) => command,
-        Mode::Role(role) => return play(service, role).map(|()| ExitCode::SUCCESS),
+    let open = || Service::open(crate::caller::caller()?);
+    let (service, command) = match mode {
+        Mode::Command(command) => (open()?, command),
+        Mode::Role(role) => return play(open()?, role).map(|()| ExitCode::SUCCESS),
+        Mode::Supervisor { script } => {
+            return Ok(shared::like_a_shell(withy_jobs::supervise(&script)));
+        }
     };
     let only_reads = matches!(&command, Command::Show(args) if args.recorded);
     // What these only report must not then happen behind the user's back.
@@ -166,6 +178,8 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(context, args),
         Command::Apply(args) => apply::run(context, args),
         Command::New(args) => new::run(context, args),
+        Command::Trust(args) => trust::run(context, args),
+        Command::Warm(args) => warm::run(context, args),
         Command::Path(args) => path::run(context, args),
         Command::Exec(args) => exec::run(context, args),
         Command::Checkpoint(args) => checkpoint::run(context, args),

@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use withy_jobs::Result;
 use withy_store::Name;
+use withy_trees::Created;
 
 use super::Context;
 use super::shared::{Start, whereabouts};
@@ -18,8 +19,12 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
-    let tree = context.service.create(&args.start.placement(args.name))?;
+    let placement = args.start.placement(args.name);
+    let Created { tree, remarks, warnings, .. } = context
+        .asking_for_trust(None, || context.service.create(&placement, |step| term::say(step)))?;
     term::say(format_args!("made {} {}", tree.name, whereabouts(&tree)));
+    remarks.iter().for_each(term::say);
+    warnings.iter().for_each(term::warn);
     match context.json {
         true => term::print_json(&context.service.entry(&tree.id)?)?,
         false => term::print_path(&tree.path)?,

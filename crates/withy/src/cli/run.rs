@@ -87,7 +87,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     (job.timeout, job.checkpoint) = (args.timeout, !args.no_checkpoint);
 
     context.catch_interrupts()?;
-    let submitted = service.submit(job)?;
+    let submitted =
+        context.asking_for_trust(job.placement.repo.as_deref(), || service.submit(job.clone()))?;
     if !args.background || service.caller().cancel.check().is_err() {
         return follow(context, submitted);
     }
@@ -113,16 +114,17 @@ fn task(task: Option<String>, file: Option<PathBuf>) -> Result<String> {
     }
 }
 
-fn announce(Submitted { tree, left_behind, .. }: &Submitted) {
+fn announce(Submitted { tree, left_behind, notes, .. }: &Submitted) {
     term::say(format_args!("{} starts {}", tree.name, whereabouts(tree)));
     match left_behind {
         Some(0) => {}
         Some(paths) => term::say(format_args!(
-            "your uncommitted changes ({}) stay out of it",
+            "your uncommitted changes ({}) stay out of it; `--carry` takes them along",
             count(*paths, "file")
         )),
         None => term::say("any uncommitted changes of yours stay out of it"),
     }
+    notes.iter().for_each(term::say);
 }
 
 /// Shows the job until it ends. Printing has a thread of its own, because it can block for ever.

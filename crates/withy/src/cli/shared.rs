@@ -1,5 +1,6 @@
 //! Arguments and endings that several commands have in common.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
@@ -27,6 +28,15 @@ pub(super) struct Start {
     /// Use a detached HEAD instead of the branch withy/NAME
     #[arg(long)]
     no_branch: bool,
+    /// Start from your uncommitted changes; `diff` and `apply` leave them out
+    #[arg(long)]
+    carry: bool,
+    /// Check out only this folder, and the files above it; may be repeated
+    #[arg(long, value_name = "DIR")]
+    sparse: Vec<PathBuf>,
+    /// Do not run the repository's .withy/setup.sh
+    #[arg(long)]
+    no_setup: bool,
 }
 
 impl Target {
@@ -39,6 +49,8 @@ impl Start {
     pub(super) fn placement(self, name: Option<Name>) -> Placement {
         let mut placement = Placement::default();
         (placement.name, placement.base, placement.detached) = (name, self.base, self.no_branch);
+        (placement.carry, placement.sparse, placement.no_setup) =
+            (self.carry, self.sparse, self.no_setup);
         placement
     }
 }
@@ -109,6 +121,10 @@ impl Context {
             _ => Ok(ExitCode::FAILURE),
         }
     }
+}
+
+pub(super) fn like_a_shell(code: i32) -> ExitCode {
+    u8::try_from(code).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
 /// As in "on the branch withy/x, from 0123456789".

@@ -63,6 +63,9 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     field(text, "path", entry.path.display());
     field(text, "branch", entry.branch.as_deref().unwrap_or("none (detached)"));
     field(text, "base", &entry.base);
+    if let Some(port) = entry.port {
+        field(text, "ports", format_args!("{port} to {}", port + 9));
+    }
     let held = if entry.held { ", held" } else { "" };
     let until = entry.restorable_until.map(|until| format!(", restorable until {}", moment(until)));
     field(text, "tree", format_args!("{}{held}{}", entry.tree.as_str(), until.unwrap_or_default()));

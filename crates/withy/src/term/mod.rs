@@ -10,11 +10,12 @@ pub(crate) mod summary;
 pub(crate) mod table;
 
 use std::fmt::{Display, Write as _};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use withy_jobs::{Error, Result};
+use withy_os::Cancel;
 use withy_trees::Context;
 
 pub(crate) const PLAIN: Style = Style::new();
@@ -98,6 +99,20 @@ pub(crate) fn say(text: impl Display) {
 
 pub(crate) fn warn(text: impl Display) {
     Text::default().labelled(NOTABLE, "warning", text).narrate();
+}
+
+/// Whether there is a person to ask.
+pub(crate) fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Asks for a yes. Anything else is a no, and so is `cancel`.
+pub(crate) fn confirm(question: impl Display, cancel: &Cancel) -> bool {
+    Text::default().put(BOLD, format_args!("{question} [y/N] ")).narrate();
+    // In a thread, because a signal does not end the read.
+    let reader = std::thread::spawn(|| io::stdin().lines().next());
+    cancel.poll(|| Ok::<_, Error>(reader.is_finished().then_some(()))).is_ok()
+        && matches!(reader.join(), Ok(Some(Ok(answer))) if matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// Prints one line of a result.

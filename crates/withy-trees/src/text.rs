@@ -3,12 +3,8 @@
 use std::io::Read;
 
 use bytesize::ByteSize;
-use withy_trees::Context;
 
-use crate::{Error, Result};
-
-/// Far more than any model takes as one message.
-pub const MOST_TASK_BYTES: u64 = 1 << 20;
+use crate::{Context, Error, Result};
 
 /// Reads up to `limit` bytes as text with plain line ends. `what` names the input in errors.
 pub fn read_text(input: impl Read, limit: u64, what: &str) -> Result<String> {

@@ -1,0 +1,64 @@
+//! Making a submodule from a copy of it that is on this machine.
+
+use std::path::Path;
+
+use withy_os::raw::Bytes;
+
+use crate::{Git, Oid, Result};
+
+/// What a `.gitmodules` file says about one submodule.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Submodule {
+    pub name: Bytes,
+    pub path: Bytes,
+}
+
+impl Git {
+    /// The submodules that the `.gitmodules` at `file` names. It leaves out, as git does, those
+    /// whose name would lead out of the folder of submodule stores.
+    pub fn submodules(&self, file: &Path) -> Result<Vec<Submodule>> {
+        let submodule = |(key, path): (&Bytes, &Bytes)| {
+            let name = key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?;
+            let mut parts = name.split(|byte| b"/\\".contains(byte));
+            let is_safe = parts.all(|part| !matches!(part, b"" | b"." | b".."));
+            is_safe.then(|| Submodule { name: name.into(), path: path.clone() })
+        };
+        Ok(self.config_in(file)?.entries().filter_map(submodule).collect())
+    }
+
+    /// Makes the repository `git_dir` for the empty folder `work_tree`, with the objects and the
+    /// origin of `original`, and checks `commit` out. It needs no network.
+    pub fn copy_repository(
+        &self,
+        original: &Path,
+        git_dir: &Path,
+        work_tree: &Path,
+        commit: &Oid,
+    ) -> Result<()> {
+        // The place is the user's own repository, not an address that a repository has named.
+        let local = "-c protocol.file.allow=always";
+        let clone =
+            format!("{local} clone --quiet --no-checkout --origin origin --separate-git-dir");
+        self.in_folder(Path::new("/")).call(&clone).args([git_dir, original, work_tree]).run()?;
+        self.set_work_tree(git_dir, work_tree)?;
+
+        let copy = self.in_worktree(git_dir, work_tree);
+        copy.pin("HEAD", commit)?;
+        copy.check_out(commit)?;
+        // A clone takes the original's own branches for those of origin.
+        let fetch = format!("{local} fetch --quiet --prune --no-tags --no-write-fetch-head origin");
+        copy.call("remote set-head origin --delete").output()?;
+        copy.call(&fetch)
+            .args(["--refmap=", "+refs/remotes/origin/*:refs/remotes/origin/*"])
+            .run()?;
+        if let Some(url) = self.in_git_dir(original).config()?.get("remote.origin.url") {
+            copy.set_config(b"remote.origin.url", url)?;
+        }
+        Ok(())
+    }
+
+    /// Sets a key in the config of a repository that Withy has made.
+    pub fn set_config(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.call("config --local --").args([key, value].map(withy_os::raw::path)).run().map(drop)
+    }
+}

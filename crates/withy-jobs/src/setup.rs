@@ -1,0 +1,163 @@
+//! A repository's setup script: whether it may run, and running it.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use withy_git::Repository;
+use withy_os::{Dir, Interrupted};
+use withy_store::TreeRecord;
+use withy_trees::{Lease, RepositoryFile, SETUP_SCRIPT};
+
+use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
+use crate::{Error, Result, SUPERVISOR_COMMAND, Service, environment, supervise};
+
+const LIMIT: Duration = Duration::from_secs(120);
+const TAIL_LINES: usize = 20;
+
+/// The script to run in a new tree, as decided before anything is made.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// Names the trusted content.
+    digest: String,
+    limit: Duration,
+}
+
+impl Service {
+    /// The setup script of the repository around `folder`, or else around the caller.
+    pub fn setup_script(&self, folder: Option<&Path>) -> Result<RepositoryFile> {
+        let repository = self.source(folder)?.repository;
+        self.trees.repository_file(&repository, SETUP_SCRIPT)?.ok_or_else(|| {
+            let root = repository.root().display();
+            Error::usage(
+                "nothing-to-trust",
+                format!("{root} has no {SETUP_SCRIPT}, so there is nothing to trust"),
+            )
+        })
+    }
+
+    /// Lets `script` run. Only the command line may offer this, on the user's own word.
+    pub fn trust(&self, script: &RepositoryFile) -> Result<()> {
+        if self.is_inside_a_job()? {
+            return Err(Error::refused("untrusted", "a job cannot grant trust")
+                .hint("run `withy trust` yourself"));
+        }
+        self.trees.trust(script)
+    }
+
+    /// Takes back all trust in the repository around the caller. Says whether there was any.
+    pub fn revoke_trust(&self) -> Result<bool> {
+        let (repo, store) = (self.source(None)?.repository.common_dir, self.trees.store());
+        Ok(store.transaction(|| store.remove_trust(&repo))?)
+    }
+
+    /// The setup of `repository`, if it has one. Refuses one that is not trusted.
+    pub(crate) fn plan_setup(
+        &self,
+        repository: &Repository,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<Setup>> {
+        let Some(script) = self.trees.repository_file(repository, SETUP_SCRIPT)? else {
+            return Ok(None);
+        };
+        let path = script.path.display();
+        if !script.is_executable {
+            notes.push(format!(
+                "{path} is not executable, so it does not run; `chmod +x` changes that"
+            ));
+            return Ok(None);
+        }
+        let first_line = script.content.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        if first_line.ends_with(b"\r")
+            || first_line.starts_with(b"\xef\xbb\xbf")
+            || first_line.contains(&0)
+        {
+            return Err(Error::usage(
+                "bad-script",
+                format!("{path} has Windows line ends or a byte-order mark"),
+            )
+            .hint("save it as UTF-8 with LF line ends"));
+        }
+        if !self.trees.is_trusted(&script)? {
+            return Err(Error::refused(
+                "untrusted",
+                format!("{path} is new or has changed, and is not trusted"),
+            )
+            .hint("read it, then run `withy trust` in the repository; or add `--no-setup`"));
+        }
+        let config = self.trees.repository_file(repository, REPOSITORY_CONFIG)?;
+        let own_limit = config
+            .as_ref()
+            .map(RepositoryConfig::parse)
+            .transpose()?
+            .and_then(|config| config.setup.timeout);
+        let limit = own_limit.or(self.config.setup.timeout).map_or(LIMIT, |span| span.0);
+        Ok(Some(Setup { digest: script.digest(), limit }))
+    }
+
+    /// Runs `setup` in a tree, if there is one, and tells `say` first.
+    pub(crate) fn set_up(
+        &self,
+        setup: Option<&Setup>,
+        lease: &Lease,
+        tree: &TreeRecord,
+        say: impl Fn(&str),
+    ) -> Result<()> {
+        let Some(setup) = setup else { return Ok(()) };
+        say(&format!("running {SETUP_SCRIPT}"));
+        let content = self.trees.store().trusted_script(&tree.repo, &setup.digest)?;
+        let content = content.ok_or_else(|| {
+            Error::failed("untrusted", format!("the trust in {SETUP_SCRIPT} was taken back"))
+        })?;
+        // Scripts find the tree from their own path, so its copy runs if it is the trusted one.
+        let scratch = self.trees.home().scratch()?;
+        let script = match holds(&tree.path, &content) {
+            true => tree.path.join(SETUP_SCRIPT),
+            false => scratch.add_program("setup.sh", &content)?,
+        };
+        let variables =
+            environment::for_script(&self.caller.environment, &self.config.setup.env, tree);
+        let mut command = variables.command(&self.caller.program);
+        command.arg(SUPERVISOR_COMMAND).arg(script).current_dir(&tree.path);
+        let cancel = self.trees.git().cancel();
+        let ending = supervise::run(command, lease.lock(), &cancel.within(setup.limit));
+        let ending = ending.map_err(|error| error.during(SETUP_SCRIPT))?;
+
+        let config = self.caller.config_file.display();
+        let (what, hint) = match ending.exit {
+            Ok(0) => return Ok(()),
+            Ok(code) => (
+                format!("failed with exit code {code}"),
+                format!(
+                    "it sees only PATH, LANG, LC_ALL and WITHY_*; to pass more, such as HOME, put \
+                     `env = [\"HOME\"]` under `[setup]` in {config}"
+                ),
+            ),
+            Err(Interrupted::TimedOut) if cancel.check().is_ok() => (
+                format!("timed out after {}", humantime::format_duration(setup.limit)),
+                format!(
+                    "raise `timeout` under `[setup]` in {config}, or in the repository's {REPOSITORY_CONFIG}"
+                ),
+            ),
+            Err(cause) => return Err(Error::from(cause).during(SETUP_SCRIPT)),
+        };
+        let tail = String::from_utf8_lossy(&ending.tail);
+        let lines: Vec<_> = tail.trim_end().lines().collect();
+        let last = &lines[lines.len().saturating_sub(TAIL_LINES)..];
+        Err(Error::failed("setup", format!("{SETUP_SCRIPT} {what}")).listing(last).hint(hint))
+    }
+}
+
+/// Whether the tree's own script is an executable file with exactly `content`.
+fn holds(tree: &Path, content: &[u8]) -> bool {
+    let read = || {
+        let (folder, name) = withy_os::split_path(SETUP_SCRIPT.as_bytes());
+        let (dir, mut found) = (Dir::open(tree)?.descend(folder)?, Vec::new());
+        dir.open_file(name)?.take(content.len() as u64 + 1).read_to_end(&mut found)?;
+        std::io::Result::Ok(
+            found == content && dir.stat(name)?.is_some_and(|stat| stat.mode & 0o100 != 0),
+        )
+    };
+    read().unwrap_or(false)
+}

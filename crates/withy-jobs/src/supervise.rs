@@ -1,0 +1,120 @@
+//! Running a repository's script so that nothing of it is left, whatever becomes of the caller.
+//!
+//! A *supervisor* process stands between the two. It is the subreaper of all that the script starts,
+//! and ends it when the script ends, or when its own input closes: so also when its caller is
+//! killed. It holds the tree's lease until then.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use withy_os::{Activity, Cancel, Child, Exit, FileLock, Interrupted, Scope, Session};
+use withy_trees::Context;
+
+use crate::control::unproven;
+use crate::{Error, Result};
+
+const TICK: Duration = Duration::from_millis(20);
+const MOST_TAIL_BYTES: usize = 16 << 10;
+/// What a supervisor writes to its standard error, and nothing else, once it has the proof.
+const PROVEN: &[u8] = b"proven";
+
+/// How a script ended. All that it started is proven gone.
+#[derive(Debug)]
+pub(crate) struct Ending {
+    pub(crate) exit: Result<i32, Interrupted>,
+    /// The end of its output.
+    pub(crate) tail: Vec<u8>,
+}
+
+/// Runs `supervisor`, which must be `withy` in that role, until it ends or `cancel` says so.
+pub(crate) fn run(supervisor: Command, lease: &FileLock, cancel: &Cancel) -> Result<Ending> {
+    let mut child =
+        Child::spawn(supervisor, Session::Own, &[lease]).cannot("start a supervisor")?;
+    let (mut tail, mut verdict, mut interrupted) = (Vec::new(), Vec::new(), None);
+    let mut receive = |activity: Activity<'_>| {
+        match activity {
+            Activity::Stdout(bytes) => tail.extend(bytes),
+            Activity::Stderr(bytes) => verdict.extend(bytes),
+            Activity::Quiet => {}
+        }
+        tail.drain(..tail.len().saturating_sub(MOST_TAIL_BYTES));
+        Ok(())
+    };
+    let mut watch = || loop {
+        if let (None, Err(cause)) = (interrupted, cancel.check()) {
+            interrupted = Some(cause);
+            child.close_input();
+        }
+        receive(child.next(TICK)?)?;
+        if let Some(exit) = child.exit() {
+            return child.drain(&mut receive).map(|()| exit);
+        }
+    };
+    let exit = watch()
+        .cannot("read a script's output")
+        .map_err(|error| Error::failed("survivors", error.message))?;
+    match exit {
+        Exit::Code(code) if verdict == PROVEN => {
+            Ok(Ending { exit: interrupted.map_or(Ok(code), Err), tail })
+        }
+        _ if verdict.is_empty() => {
+            Err(Error::failed("survivors", "its supervisor died, and its processes may be left"))
+        }
+        _ => Err(Error::failed("survivors", String::from_utf8_lossy(&verdict))),
+    }
+}
+
+/// Is the supervisor of `script`, which gets this process's folder and variables. Gives its exit code.
+pub fn supervise(script: &Path) -> i32 {
+    let (code, verdict) = match watch_over(script) {
+        Ok(code) => (code, PROVEN.to_vec()),
+        Err(error) => (1, error.message.into_bytes()),
+    };
+    let _ = io::stderr().write_all(&verdict);
+    code
+}
+
+fn watch_over(script: &Path) -> Result<i32> {
+    let scope = Scope::enter().cannot("become the reaper of a script's processes")?;
+    let cancel = Cancel::default();
+    cancel.on_signals().cannot("handle signals")?;
+    thread::spawn({
+        let cancel = cancel.clone();
+        move || {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            cancel.cancel();
+        }
+    });
+    // A caller that has died reads nothing, which is no reason to leave the script running.
+    let pass_on = |activity: Activity<'_>| {
+        if let Activity::Stdout(bytes) | Activity::Stderr(bytes) = activity {
+            let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+        }
+    };
+    let mut child = match Child::spawn(Command::new(script), Session::Own, &[]) {
+        Ok(child) => child,
+        Err(error) => {
+            pass_on(Activity::Stderr(
+                format!("it cannot be started; check its first line: {error}").as_bytes(),
+            ));
+            return Ok(127);
+        }
+    };
+    child.close_input();
+    while child.exit().is_none() && cancel.check().is_ok() {
+        if child.next(TICK).map(pass_on).and_then(|()| scope.reap(Some(&mut child))).is_err() {
+            break;
+        }
+    }
+    scope
+        .end(Some(&mut child), pass_on)
+        .map_err(|survivors| Error::failed("survivors", unproven(&survivors.0)))?;
+    let _ = child.drain(|activity| {
+        pass_on(activity);
+        Ok(())
+    });
+    Ok(child.exit().map_or(1, Exit::shell_code))
+}

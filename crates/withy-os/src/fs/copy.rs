@@ -1,0 +1,62 @@
+//! Copying single files: by sharing their blocks where the file system can, else byte by byte.
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::fs::{Mode, OFlags};
+
+use super::dir::{NO_FOLLOW, modified_at, single};
+use super::{Dir, Time};
+
+/// The most that one call of `sendfile` takes on.
+const CHUNK: usize = 1 << 30;
+
+/// Copies files from one volume to one volume. A copy never shares its inode with the original.
+#[derive(Debug)]
+pub struct Copier {
+    /// The mode bits that a new file does not get by itself.
+    withheld: u32,
+    can_clone: AtomicBool,
+}
+
+impl Copier {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { withheld: crate::umask()? | 0o7000, can_clone: AtomicBool::new(true) })
+    }
+
+    /// Whether every file so far was cloned.
+    pub fn has_cloned(&self) -> bool {
+        self.can_clone.load(Ordering::Relaxed)
+    }
+
+    /// Copies the file `name` of `from` to that name in `to`, where nothing may have it.
+    pub fn copy(&self, from: &Dir, to: &Dir, name: &[u8], mode: u32, time: Time) -> io::Result<()> {
+        let original = from.open_file(name)?;
+        let flags = NO_FOLLOW | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        let plain_mode = Mode::from_raw_mode(mode & 0o777);
+        let copy = File::from(rustix::fs::openat(&to.0, single(name)?, flags, plain_mode)?);
+        if !self.has_cloned() || rustix::fs::ioctl_ficlone(&copy, &original).is_err() {
+            self.can_clone.store(false, Ordering::Relaxed);
+            while rustix::fs::sendfile(&copy, &original, None, CHUNK)? > 0 {}
+        }
+        if mode & self.withheld != 0 {
+            rustix::fs::fchmod(&copy, Mode::from_raw_mode(mode))?;
+        }
+        Ok(rustix::fs::futimens(&copy, &modified_at(time))?)
+    }
+}
+
+impl Dir {
+    /// Whether files in this folder can share their blocks. It tries, with files that have no name.
+    pub fn can_clone(&self) -> bool {
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let unnamed = || rustix::fs::openat(&self.0, ".", flags, Mode::RUSR | Mode::WUSR);
+        let probe = || {
+            let (original, copy) = (unnamed()?, unnamed()?);
+            rustix::io::write(&original, &[1; 4096])?;
+            rustix::fs::ioctl_ficlone(copy, original)
+        };
+        probe().is_ok()
+    }
+}

@@ -1,0 +1,147 @@
+//! Disk admission: nothing is made unless every volume that it writes to keeps its reserve.
+//!
+//! What is under way counts as well. Each admitted step holds a locked file that names its volume
+//! and its size, so its claim ends with its process.
+
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use withy_os::{Dir, FileLock, Sharing, Space};
+
+use crate::{Context, Error, Result, Trees};
+
+const LEAST_RESERVE: u64 = 4 << 30;
+const MOST_RESERVE: u64 = 16 << 30;
+
+/// Space that others take for spent, for as long as this lives.
+#[derive(Debug)]
+pub(crate) struct Room {
+    file: PathBuf,
+    _lock: FileLock,
+}
+
+/// Where a step writes: its `bytes` to `folder`, and little to `repo` and the home.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Need<'a> {
+    pub(crate) folder: &'a Path,
+    pub(crate) repo: &'a Path,
+    pub(crate) bytes: u64,
+}
+
+/// A volume that has too little space.
+#[derive(Debug)]
+pub(crate) struct Shortage {
+    place: PathBuf,
+    free: u64,
+    reserve: u64,
+    own: u64,
+    under_way: u64,
+}
+
+impl Trees {
+    /// Finds room, giving up spares for it if need be, or refuses with the numbers.
+    pub(crate) fn admit(&self, need: Need<'_>) -> Result<Room> {
+        loop {
+            match self.find_room(need)? {
+                Ok(room) => return Ok(room),
+                Err(shortage) if self.give_up_spares_on(&shortage.place)? => {}
+                Err(shortage) => return Err(self.refusal(&shortage)),
+            }
+        }
+    }
+
+    /// Finds room that is there without giving anything up. A figure that cannot be read refuses.
+    pub(crate) fn find_room(&self, need: Need<'_>) -> Result<Result<Room, Shortage>> {
+        let _alone = self.home.lock("admission", Sharing::Exclusive, self.git.cancel())?;
+        let folder = self.home.path().join("claims");
+        let claims = claims(&folder)?;
+        let (device, _) = volume(need.folder)?;
+        for place in [need.folder, need.repo, self.home.path()] {
+            let (this_device, Space { total, free }) = volume(place)?;
+            let on_it = claims.iter().filter(|(other, _)| *other == this_device);
+            let shortage = Shortage {
+                place: place.into(),
+                free,
+                reserve: self
+                    .settings
+                    .reserve
+                    .unwrap_or((total / 10).clamp(LEAST_RESERVE, MOST_RESERVE)),
+                own: if this_device == device { need.bytes } else { 0 },
+                under_way: on_it.fold(0, |sum, (_, bytes)| bytes.saturating_add(sum)),
+            };
+            if free < shortage.needed() {
+                return Ok(Err(shortage));
+            }
+        }
+        let name = withy_os::random_name(8).cannot("make an id")?;
+        let file = folder.join(format!("{device}-{}-{name}", need.bytes));
+        let lock = self
+            .git
+            .cancel()
+            .poll(|| FileLock::try_take(&file, Sharing::Exclusive).at("lock", &file))?;
+        Ok(Ok(Room { file, _lock: lock }))
+    }
+
+    pub(crate) fn refusal(&self, shortage: &Shortage) -> Error {
+        let Shortage { place, free, reserve, own, under_way } = shortage;
+        let [free, needed, reserve, own, under_way] =
+            [*free, shortage.needed(), *reserve, *own, *under_way].map(ByteSize);
+        let collectable = self.collect(false).map(|due| {
+            let trees = due.trees.iter().filter_map(|tree| tree.outcome.as_ref().ok().copied());
+            ByteSize(trees.chain(due.expired.iter().map(|(_, snapshot)| snapshot.bytes)).sum())
+        });
+        let place = place.display();
+        Error::refused("no-space", format!("the volume of {place} has {free} free, and needs {needed}"))
+            .listing([
+                format!("{reserve} is its reserve"),
+                format!("twice {own} is for this tree"),
+                format!("twice {under_way} is for other trees that are being made"),
+            ])
+            .note(match collectable {
+                Ok(ByteSize(0)) => "`withy gc` would free nothing.".into(),
+                Ok(bytes) => format!("`withy gc --yes` would free about {bytes}."),
+                Err(error) => format!("What `withy gc` would free is not known: {error}"),
+            })
+            .hint("remove trees (`withy ls --size` shows the largest), or lower `[disk] reserve` in the config")
+    }
+}
+
+impl Shortage {
+    fn needed(&self) -> u64 {
+        self.own.saturating_add(self.under_way).saturating_mul(2).saturating_add(self.reserve)
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.file);
+    }
+}
+
+/// The device that `place` is on, and its space.
+pub(crate) fn volume(place: &Path) -> Result<(u64, Space)> {
+    let read = || {
+        let dir = Dir::open(&place.join("."))?;
+        Ok((dir.own_stat()?.id.device, dir.space()?))
+    };
+    read()
+        .at("read the free space of", place)
+        .map_err(|error| Error::refused("no-space", error.message))
+}
+
+/// The device and size of each claim that is held. Those of killed processes are deleted.
+fn claims(folder: &Path) -> Result<Vec<(u64, u64)>> {
+    let mut held = Vec::new();
+    for entry in folder.read_dir().at("read", folder)? {
+        let entry = entry.at("read", folder)?;
+        let (path, name) = (entry.path(), entry.file_name());
+        if FileLock::try_take(&path, Sharing::Exclusive).at("lock", &path)?.is_some() {
+            crate::files::remove(&path)?;
+            continue;
+        }
+        let mut numbers =
+            name.to_str().unwrap_or_default().split('-').map_while(|word| word.parse().ok());
+        held.extend(numbers.next().zip(numbers.next()));
+    }
+    Ok(held)
+}

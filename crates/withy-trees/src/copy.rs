@@ -1,0 +1,117 @@
+//! Copying a list of entries between two folders, in parallel. It overwrites nothing, and follows
+//! no link on either side.
+
+use std::io;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use withy_os::raw::Bytes;
+use withy_os::{Cancel, Copier, Dir, Kind, Stat, Time, split_path};
+
+use crate::{Context, Result};
+
+/// Threads that make files in one folder mostly wait for each other.
+const LEAST_FILES_PER_THREAD: usize = 256;
+
+/// One entry to copy.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Item {
+    pub(crate) path: Bytes,
+    pub(crate) mode: u32,
+    pub(crate) modified: Time,
+    pub(crate) shape: Shape,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Shape {
+    Folder,
+    /// With the original's ctime, which tells whether a copy is still true.
+    File {
+        size: u64,
+        changed: Time,
+    },
+    Link(Bytes),
+}
+
+struct Job<'a> {
+    children: HashMap<&'a [u8], Vec<&'a Item>>,
+    copier: &'a Copier,
+    cancel: &'a Cancel,
+}
+
+impl Item {
+    /// None for what has no content to copy, such as a socket.
+    pub(crate) fn new(path: Bytes, stat: &Stat, target: Option<Bytes>) -> Option<Self> {
+        let shape = match stat.kind {
+            Kind::Dir => Shape::Folder,
+            Kind::File => Shape::File { size: stat.size, changed: stat.changed },
+            _ => Shape::Link(target?),
+        };
+        Some(Self { path, mode: stat.mode, modified: stat.modified, shape })
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        if let Shape::File { size, .. } = self.shape { size } else { 0 }
+    }
+}
+
+/// Copies those of `items` that are below `folder`, which is `from` on one side and `to` on the
+/// other. Gives the ones whose place was taken; a folder that is there already is simply used.
+pub(crate) fn copy<'a>(
+    items: impl IntoIterator<Item = &'a Item>,
+    folder: &[u8],
+    (from, to): (&Dir, &Dir),
+    copier: &'a Copier,
+    cancel: &'a Cancel,
+) -> Result<Vec<&'a Item>> {
+    let mut children: HashMap<_, Vec<_>> = HashMap::default();
+    for item in items {
+        children.entry(split_path(&item.path).0).or_default().push(item);
+    }
+    Job { children, copier, cancel }.fill(folder, from, to)
+}
+
+impl<'a> Job<'a> {
+    fn fill(&self, folder: &[u8], from: &Dir, to: &Dir) -> Result<Vec<&'a Item>> {
+        self.cancel.check()?;
+        let (folders, others): (Vec<&Item>, Vec<&Item>) = self
+            .children
+            .get(folder)
+            .into_iter()
+            .flatten()
+            .partition(|item| item.shape == Shape::Folder);
+        let others = others.into_par_iter().with_min_len(LEAST_FILES_PER_THREAD);
+        others.chain(folders).map(|item| self.place(item, from, to)).try_reduce(
+            Vec::new,
+            |mut all, more| {
+                all.extend(more);
+                Ok(all)
+            },
+        )
+    }
+
+    fn place(&self, item: &'a Item, from: &Dir, to: &Dir) -> Result<Vec<&'a Item>> {
+        let (name, path) = (split_path(&item.path).1, item.path.as_path());
+        let made = match &item.shape {
+            Shape::Folder => to.create_dir(name),
+            Shape::File { .. } => self.copier.copy(from, to, name, item.mode, item.modified),
+            Shape::Link(target) => {
+                to.create_link(name, target).and_then(|()| to.set_modified(name, item.modified))
+            }
+        };
+        let is_new = match made {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => false,
+            made => made.map(|()| true).at("copy", path)?,
+        };
+        let inner =
+            if item.shape == Shape::Folder { to.try_descend(name).at("copy", path)? } else { None };
+        let Some(inner) = inner else { return Ok(if is_new { Vec::new() } else { vec![item] }) };
+        let taken = self.fill(&item.path, &from.open_dir(name).at("copy", path)?, &inner)?;
+        if is_new {
+            // Last, because the mode may forbid writing, and writing changes the time.
+            inner.set_own(item.mode, item.modified).at("copy", path)?;
+        }
+        Ok(taken)
+    }
+}

@@ -1,0 +1,71 @@
+//! Starting from the source's uncommitted changes.
+//!
+//! They become a commit, which is the tree's base. So all that compares a tree with its base sees
+//! only the work that is done in it.
+
+use withy_git::{Identity, Merge, Oid};
+use withy_os::Dir;
+
+use super::NewTree;
+use crate::checkout::Checkout;
+use crate::inspect::add_staged;
+use crate::{Context, Error, Result, Trees};
+
+const MESSAGE: &str = "Carry uncommitted changes";
+
+impl Trees {
+    /// Puts the uncommitted changes of the source on top of the base of `new`, and says what it did.
+    /// The source's files and index stay as they are.
+    pub fn carry(&self, new: &mut NewTree) -> Result<Vec<String>> {
+        let Some(root) = &new.source.repository.work_tree else {
+            return Err(Error::usage(
+                "nothing-to-carry",
+                "a bare repository has no uncommitted changes",
+            )
+            .hint("leave `--carry` out"));
+        };
+        let git = self.git.in_folder(root);
+        let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
+        let survey =
+            Checkout { git: git.clone(), git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
+        let unmerged = survey.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
+        let Some(head) = survey.status.head.commit.as_ref().filter(|_| unmerged.is_empty()) else {
+            return Err(Error::refused(
+                "source-busy",
+                "the source has unresolved conflicts, or no commit",
+            )
+            .listing(unmerged)
+            .hint("resolve that first, or leave `--carry` out"));
+        };
+        survey.stage(&survey.git, |_| true)?;
+        let mut notes: Vec<_> =
+            survey.unstageable().map(|what| format!("not carried: {what}")).collect();
+        let working = add_staged(&survey, &survey.git, head, &mut notes)?;
+
+        let base = git.tree_of(&new.base)?;
+        let tree = match git.merge_trees(&git.tree_of(head)?, &base, &working)? {
+            Merge::Clean(tree) => tree,
+            Merge::Conflicts(paths) => {
+                return Err(Error::refused(
+                    "conflict",
+                    "your uncommitted changes conflict with the base in",
+                )
+                .listing(paths)
+                .hint("leave `--base` or `--carry` out"));
+            }
+        };
+        if tree == base {
+            notes.push("there are no uncommitted changes to carry".into());
+            return Ok(notes);
+        }
+        let by = git.identity()?.unwrap_or_else(Identity::withy);
+        let commit: Oid = git.commit_tree(&tree, &[&new.base], MESSAGE, &by)?;
+        notes.push(format!(
+            "your uncommitted changes are in it as the commit {}, on top of {}",
+            commit.short(),
+            new.base.short()
+        ));
+        (new.base, new.carried) = (commit, true);
+        Ok(notes)
+    }
+}

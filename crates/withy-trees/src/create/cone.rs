@@ -1,0 +1,107 @@
+//! Sparse trees.
+//!
+//! `git sparse-checkout` would add an extension to the repository's config. So Withy writes the
+//! patterns itself, and turns the setting on only where a worktree can have one of its own.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Config, Git, Oid};
+use withy_os::raw::Bytes;
+use withy_os::split_path;
+
+use crate::provide::ancestors;
+use crate::{Context, Error, Result, Source, Trees, files};
+
+/// The folders that a tree is limited to; without any, it has all files. As in git's cone mode, it
+/// also has the files directly in each folder above them.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Cone(BTreeSet<Bytes>);
+
+impl Trees {
+    /// The cone of `folders`, which are relative to where the user stands and must be in `base`.
+    pub fn cone(&self, source: &Source, base: &Oid, folders: &[PathBuf]) -> Result<Cone> {
+        let root = source.repository.root();
+        let mut cone = BTreeSet::new();
+        for given in folders {
+            let mut place = root.join(&source.subfolder);
+            for component in given.components() {
+                match component {
+                    Component::ParentDir => _ = place.pop(),
+                    _ => place.push(component),
+                }
+            }
+            let folder = place
+                .strip_prefix(root)
+                .ok()
+                .map(|folder| Bytes::from(folder.components().as_path()));
+            let git = self.git.in_git_dir(&source.repository.common_dir);
+            match folder {
+                Some(folder) if folder.is_empty() => return Ok(Cone::default()),
+                Some(folder) if !folder.contains(&b'\n') && git.has_folder(base, &folder)? => {
+                    cone.insert(folder)
+                }
+                _ => {
+                    let message =
+                        format!("the base has no folder {}", Bytes::from(given.as_path()));
+                    return Err(Error::usage("unknown-folder", message)
+                        .hint("`--sparse` takes a tracked folder"));
+                }
+            };
+        }
+        let is_outermost = |folder: &&Bytes| !ancestors(folder).skip(1).any(|up| cone.contains(up));
+        Ok(Cone(cone.iter().filter(is_outermost).cloned().collect()))
+    }
+}
+
+impl Cone {
+    pub(crate) fn is_whole(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn has(&self, path: &[u8]) -> bool {
+        let folder = split_path(path).0;
+        self.is_whole()
+            || folder.is_empty()
+            || ancestors(path).any(|up| self.0.contains(up))
+            || self.0.iter().any(|chosen| ancestors(chosen).any(|up| up == folder))
+    }
+
+    /// Checks out the cone of `commit` in the empty worktree whose admin directory is `admin`.
+    pub(super) fn check_out(
+        &self,
+        git: &Git,
+        admin: &Path,
+        config: &Config,
+        commit: &Oid,
+    ) -> Result<()> {
+        let file = admin.join("info/sparse-checkout");
+        files::create_parent(&file)?;
+        fs::write(&file, self.patterns()).at("write", &file)?;
+        if config.is_on("extensions.worktreeconfig") {
+            git.turn_cone_on()?;
+        }
+        Ok(git.check_out_cone(commit)?)
+    }
+
+    /// See "Cone pattern set" in git-sparse-checkout(1).
+    fn patterns(&self) -> Vec<u8> {
+        let escaped = |folder: &[u8]| -> Vec<u8> {
+            let escape =
+                |&byte: &u8| b"*?[\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+            folder.iter().flat_map(escape).collect()
+        };
+        let above: BTreeSet<_> =
+            self.0.iter().flat_map(|folder| ancestors(folder).skip(1)).collect();
+        let mut text = b"/*\n!/*/\n".to_vec();
+        for folder in above.into_iter().map(escaped) {
+            text.extend([b"/", &folder[..], b"/\n!/", &folder, b"/*/\n"].concat());
+        }
+        for folder in self.0.iter().map(|folder| escaped(folder)) {
+            text.extend([b"/", &folder[..], b"/\n"].concat());
+        }
+        text
+    }
+}

@@ -1,0 +1,146 @@
+//! Giving a new tree its tracked files: from a spare where one fits, else by a plain checkout.
+
+use std::path::Path;
+
+use withy_git::{Config, Git, Oid, Repository};
+use withy_os::{Copier, Dir, Time};
+use withy_store::TreeRecord;
+
+use super::{CHECKOUT_LIMIT, Cone, Weight, base_pin, birth_pin};
+use crate::admit::{Need, Room};
+use crate::copy::{Item, copy};
+use crate::owned::Owned;
+use crate::provide::{Provisions, Selection};
+use crate::snapshot::{Newborn, Scan, Walk};
+use crate::spare::Spare;
+use crate::{Context, Lease, Result, Trees, crash, files};
+
+/// What a creation has secured before it makes anything.
+#[derive(Debug)]
+pub(super) struct Supplies<'a> {
+    cone: &'a Cone,
+    selection: Selection,
+    spare: Option<Spare>,
+    /// That of the tracked files.
+    weight: Weight,
+    room: Room,
+}
+
+/// A tree with its tracked files and its birth record.
+#[derive(Debug)]
+pub(super) struct Filled {
+    pub(super) owned: Owned,
+    pub(super) config: Config,
+    pub(super) selection: Selection,
+    /// What it has of the selection already, and when its files were written if that was earlier.
+    pub(super) from_spare: Option<(Provisions, Time)>,
+    /// That of all its files. None if it is sparse, and so has no use for spares.
+    pub(super) weight: Option<Weight>,
+    pub(super) room: Room,
+}
+
+impl Trees {
+    /// Reads what is to be copied, and finds a spare if there is one, and room on the disk.
+    pub(super) fn supplies<'a>(
+        &self,
+        repository: &Repository,
+        base: &Oid,
+        cone: &'a Cone,
+    ) -> Result<Supplies<'a>> {
+        let (folder, repo) = (&self.folder_for(repository)?, &repository.common_dir);
+        let selection = self.select_included(repository)?;
+        if cone.is_whole()
+            && let Some(spare) = self.find_spare(repo, folder)
+            && let bytes = spare.bytes_to_write(selection.wanted.weight())
+            && let Ok(room) = self.find_room(Need { folder, repo, bytes })?
+        {
+            return Ok(Supplies {
+                cone,
+                selection,
+                weight: spare.weight(),
+                spare: Some(spare),
+                room,
+            });
+        }
+        let weight = Weight::of_checkout(&self.git, repo, base, cone)?;
+        let room =
+            self.admit(Need { folder, repo, bytes: (weight + selection.wanted.weight()).bytes })?;
+        Ok(Supplies { cone, selection, spare: None, weight, room })
+    }
+
+    pub(super) fn fill(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        token: &str,
+        supplies: Supplies<'_>,
+    ) -> Result<Filled> {
+        let Supplies { cone, selection, spare, weight, mut room } = supplies;
+        let git = self.git_for(lease).within(CHECKOUT_LIMIT);
+        git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base)?;
+        crash::point("create.pinned");
+        let admin = self.register(&git, record, token)?;
+        copy_crypt_keys(&git, record, &admin)?;
+        let git = git.in_worktree(&admin, &record.path);
+        let config = git.config()?;
+
+        let had_spare = spare.is_some();
+        let taken = spare
+            .map(|spare| self.take_spare(spare, record, &admin, &git, &config, &selection.wanted));
+        let taken = taken.transpose()?.flatten();
+        self.claim(record, &admin, token)?;
+        crash::point("create.claimed");
+        let owned = Owned::prove(self.record(&record.id)?)?;
+        let birth = if let Some(taken) = &taken {
+            if taken.commit != record.base {
+                git.pin(&birth_pin(&record.id), &taken.commit)?;
+            }
+            taken.birth
+        } else {
+            if had_spare {
+                drop(room);
+                let (folder, bytes) =
+                    (&record.path.with_file_name(""), (weight + selection.wanted.weight()).bytes);
+                room = self.admit(Need { folder, repo: &record.repo, bytes })?;
+            }
+            match cone.is_whole() {
+                true => git.check_out(&record.base)?,
+                false => cone.check_out(&git, &admin, &config, &record.base)?,
+            }
+            crash::point("create.checked-out");
+            let index = &admin.join("index");
+            self.witness_birth(Newborn {
+                dir: &owned.dir,
+                index,
+                commit: &record.base,
+                git: &git.to_the_end(),
+                provided: &Provisions::default(),
+            })?
+        };
+        self.set_birth(&record.id, Some(birth))?;
+        crash::point("create.born");
+
+        let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");
+        let weight = (!is_sparse).then(|| weight + selection.wanted.weight());
+        let from_spare = taken.map(|taken| (taken.provided, taken.written));
+        Ok(Filled { owned, config, selection, from_spare, weight, room })
+    }
+}
+
+/// git-crypt looks for its keys in each worktree's own git directory. They are copied rather than
+/// linked, because `git-crypt lock` in the tree deletes them.
+fn copy_crypt_keys(git: &Git, record: &TreeRecord, admin: &Path) -> Result<()> {
+    const KEYS: &str = "git-crypt/keys";
+    let source_admin = crate::gitlink::git_dir_of(&record.source);
+    let mut places = source_admin.iter().chain([&record.repo]).map(|git_dir| git_dir.join(KEYS));
+    let Some((from, path)) = places.find_map(|path| Some((Dir::open(&path).ok()?, path))) else {
+        return Ok(());
+    };
+    let found = Scan::new(&from, Walk::default()).at("read", &path)?.whole()?.found;
+    let keys: Vec<_> =
+        found.into_iter().skip(1).filter_map(|key| Item::new(key.path, &key.stat, None)).collect();
+    let to = admin.join(KEYS);
+    files::create_parent(&to)?;
+    let to = withy_os::create_private_dir(&to).and_then(|()| Dir::open(&to)).at("create", &to)?;
+    copy(&keys, b"", (&from, &to), &Copier::new().cannot("read the umask")?, git.cancel()).map(drop)
+}

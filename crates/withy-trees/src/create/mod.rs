@@ -1,0 +1,183 @@
+//! Making a tree: admit, register, check out, provision, set up, record.
+//!
+//! Up to the end of the checkout, a failure leaves all as it is. After that the tree is whole, so
+//! a failure sends it through the ordinary removal.
+
+mod carry;
+mod cone;
+mod fill;
+mod ready;
+mod register;
+mod submodules;
+mod weight;
+
+use std::time::Duration;
+
+use withy_git::Oid;
+use withy_store::{Id, TreeRecord, TreeState};
+
+pub use cone::Cone;
+pub use ready::SetUp;
+pub(crate) use register::{base_pin, birth_pin, lock_reason, new_token};
+pub(crate) use weight::Weight;
+
+use crate::journal::Intent;
+use crate::owned::admin_path;
+use crate::{Context, Error, ErrorKind, Lease, Naming, Removal, Result, Source, Trees, crash};
+use fill::Supplies;
+
+/// Beyond this, a filter or a remote is taken to hang.
+pub(crate) const CHECKOUT_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+/// The tree to make.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct NewTree {
+    pub source: Source,
+    pub base: Oid,
+    pub naming: Naming,
+    /// Put it on a branch of its own, rather than on a detached HEAD.
+    pub on_branch: bool,
+    pub cone: Cone,
+    /// Leave the setup script out, also when the tree is restored.
+    pub no_setup: bool,
+    pub(crate) carried: bool,
+}
+
+/// A tree that is ready.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Created {
+    pub tree: TreeRecord,
+    /// What was done besides the checkout.
+    pub remarks: Vec<String>,
+    /// What the tree lacks.
+    pub warnings: Vec<String>,
+}
+
+impl NewTree {
+    pub fn new(source: Source, base: Oid, naming: Naming) -> Self {
+        Self {
+            source,
+            base,
+            naming,
+            on_branch: true,
+            cone: Cone::default(),
+            no_setup: false,
+            carried: false,
+        }
+    }
+}
+
+impl Trees {
+    /// Makes a manual tree.
+    pub fn create(&self, new: &NewTree, set_up: SetUp<'_>) -> Result<Created> {
+        let supplies = self.supplies(&new.source.repository, &new.base, &new.cone)?;
+        let id = Id::random().cannot("make an id")?;
+        let lease = self.wait_for_lease(&id)?;
+        let token = new_token()?;
+        let intent = Intent::Create { token: token.clone() };
+        let record =
+            self.reserve(&id, new, false, |_| Ok(self.store.set_intent(&id, &intent)?))?;
+        self.carry_out(&lease, record, &token, supplies, set_up)
+    }
+
+    /// Records the tree of a job as pending, in one transaction with what `also` writes. The job
+    /// then makes it with [`Self::create_reserved`], or gives up with [`Self::abandon`].
+    pub fn reserve_for_job(
+        &self,
+        id: &Id,
+        new: &NewTree,
+        also: impl Fn() -> Result<()>,
+    ) -> Result<TreeRecord> {
+        // What would be refused now is refused before there is a job.
+        drop(self.supplies(&new.source.repository, &new.base, &new.cone)?);
+        self.reserve(id, new, true, |_| also())
+    }
+
+    pub fn create_reserved(
+        &self,
+        lease: &Lease,
+        cone: &Cone,
+        set_up: SetUp<'_>,
+    ) -> Result<Created> {
+        let record = self.record(lease.id())?;
+        let supplies = self.supplies(&record.repository(), &record.base, cone)?;
+        let token = new_token()?;
+        self.begin(lease, &Intent::Create { token: token.clone() })?;
+        self.carry_out(lease, record, &token, supplies, set_up)
+    }
+
+    /// Marks a reserved tree as one that will never be made.
+    pub fn abandon(&self, id: &Id) -> Result<()> {
+        if self.record(id)?.state == TreeState::Pending {
+            self.store.set_tree_state(id, TreeState::Incomplete)?;
+        }
+        Ok(())
+    }
+
+    fn carry_out(
+        &self,
+        lease: &Lease,
+        record: TreeRecord,
+        token: &str,
+        supplies: Supplies<'_>,
+        set_up: SetUp<'_>,
+    ) -> Result<Created> {
+        crash::point("create.intent");
+        let filled = self.fill(lease, &record, token, supplies);
+        let filled = filled.map_err(|error| self.leave_incomplete(&record, token, error))?;
+        let ready = self.make_ready(lease, filled, set_up).and_then(|created| {
+            self.finish(lease, || Ok(self.store.set_tree_state(&record.id, TreeState::Ready)?))?;
+            Ok(Created { tree: self.record(&record.id)?, ..created })
+        });
+        ready.map_err(|error| match self.git.cancel().check() {
+            Ok(()) if error.code != "survivors" => self.take_away(lease, &record, token, error),
+            _ => self.leave_incomplete(&record, token, error),
+        })
+    }
+
+    /// Removes a tree that could not be made ready, and gives `error` with what became of it.
+    fn take_away(&self, lease: &Lease, record: &TreeRecord, token: &str, error: Error) -> Error {
+        let removal = Removal { discard: true, ..Removal::default() };
+        let error = Error { kind: ErrorKind::Failed, ..error };
+        match self.give_up_creation(record, token).and_then(|()| self.remove(lease, &removal)) {
+            Ok(_) => error.during(format_args!("{} was not made", record.name)).note(format_args!(
+                "The tree was removed; `withy restore {} --no-setup` brings it back as it was.",
+                record.id
+            )),
+            Err(kept) => self.leave_incomplete(record, token, error.note(kept)),
+        }
+    }
+
+    /// Gives up on a tree where it stands, and gives `error` with the places of what is left.
+    fn leave_incomplete(&self, record: &TreeRecord, token: &str, error: Error) -> Error {
+        let settled = self.give_up_creation(record, token);
+        let error = Error { kind: ErrorKind::Failed, ..error };
+        let error = error.during(format_args!("{} is incomplete", record.name));
+        match (settled, self.remains(record)) {
+            (Err(unsettled), _) => error.note(unsettled),
+            (Ok(()), remains) if remains.is_empty() => error.note("Nothing of it is left."),
+            (Ok(()), remains) => error.note("These stay as they are:").listing(remains),
+        }
+    }
+
+    /// The places where something of an unfinished tree is.
+    fn remains(&self, record: &TreeRecord) -> Vec<String> {
+        let git = self.git.to_the_end().in_git_dir(&record.repo);
+        let exists = |branch: &&String| {
+            git.refs(&format!("refs/heads/{branch}")).is_ok_and(|refs| !refs.is_empty())
+        };
+        let proof = self.record(&record.id).ok().and_then(|record| record.proof);
+        let places = [
+            record
+                .path
+                .symlink_metadata()
+                .is_ok()
+                .then(|| format!("folder    {}", record.path.display())),
+            record.branch.as_ref().filter(exists).map(|branch| format!("branch    {branch}")),
+            proof.map(|proof| format!("git data  {}", admin_path(record, &proof).display())),
+        ];
+        places.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! Registering a tree with git, and recording the proof that it is Withy's.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use withy_git::Git;
+use withy_os::Dir;
+use withy_os::raw::Bytes;
+use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
+
+use crate::owned::TOKEN_FILE;
+use crate::{Context, Error, Result, Trees, crash};
+
+impl Trees {
+    /// Makes a locked worktree with no files. Gives its admin directory.
+    pub(super) fn register(&self, git: &Git, record: &TreeRecord, token: &str) -> Result<PathBuf> {
+        let git = self.administer(git, &record.repo)?.in_folder(&record.source);
+        // Git would take over an empty folder that someone else has made meanwhile.
+        fs::create_dir(&record.path).at("create", &record.path)?;
+        crash::point("create.folder");
+        let reason = lock_reason(&record.name, token);
+        git.add_worktree(&record.path, record.branch.as_deref(), &record.base, &reason)?;
+        crash::point("create.registered");
+        find_admin(record, token)
+            .ok_or_else(|| Error::failed("git", "git did not register the tree"))
+    }
+
+    /// Records that the folder at the tree's path and `admin` belong together, and to Withy.
+    pub(super) fn claim(&self, record: &TreeRecord, admin: &Path, token: &str) -> Result<()> {
+        let folder =
+            Dir::open(&record.path).and_then(|dir| dir.own_stat()).at("read", &record.path)?.id;
+        let path = admin.join(TOKEN_FILE);
+        let write =
+            |mut file: fs::File| file.write_all(token.as_bytes()).and_then(|()| file.sync_all());
+        fs::File::create(&path).and_then(write).at("write", &path)?;
+        let admin = admin.file_name().unwrap_or_default().into();
+        self.set_proof(record, &Proof { admin, token: token.into(), folder })
+    }
+
+    /// The recovery of a creation: all stays as it is, and the record says so.
+    pub(crate) fn give_up_creation(&self, record: &TreeRecord, token: &str) -> Result<()> {
+        if self.record(&record.id)?.proof.is_none()
+            && let Some(admin) = find_admin(record, token)
+            && Dir::open(&record.path).is_ok()
+        {
+            self.claim(record, &admin, token)?;
+        }
+        crash::point("create.recovering");
+        self.store.transaction(|| {
+            self.store.set_tree_state(&record.id, TreeState::Incomplete)?;
+            Ok(self.store.clear_intent(&record.id)?)
+        })
+    }
+}
+
+/// The ref that keeps a tree's base, even if all branches leave it.
+pub(crate) fn base_pin(id: &Id) -> String {
+    format!("refs/withy/trees/{id}/base")
+}
+
+/// The ref that keeps the commit of a tree's birth record, where that is not its base.
+pub(crate) fn birth_pin(id: &Id) -> String {
+    format!("refs/withy/trees/{id}/birth")
+}
+
+pub(crate) fn new_token() -> Result<String> {
+    withy_os::random_name(26).cannot("make a token")
+}
+
+pub(crate) fn lock_reason(name: &Name, token: &str) -> String {
+    format!("managed by Withy as {name} ({token})")
+}
+
+/// The token is in the reason for git's lock, so this works from git's first step on.
+fn find_admin(record: &TreeRecord, token: &str) -> Option<PathBuf> {
+    let path = record.repo.join("worktrees");
+    let worktrees = Dir::open(&path).ok()?;
+    let reason = |name: &Bytes| io::read_to_string(worktrees.open_dir(name)?.open_file(b"locked")?);
+    let mut names = worktrees.names().ok()?.into_iter();
+    Some(path.join(
+        names.find(|name| reason(name).is_ok_and(|reason| reason.contains(token)))?.as_path(),
+    ))
+}

@@ -1,0 +1,126 @@
+//! Initialising a tree's submodules from the source's, without the network.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use withy_git::{Git, Submodule};
+use withy_os::Dir;
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+
+use super::{Cone, Weight};
+use crate::admit::Need;
+use crate::{Context, Result, Trees, files};
+
+/// A checkout that may have submodules, and its counterpart in the source.
+struct Superproject {
+    folder: PathBuf,
+    git_dir: PathBuf,
+    source: PathBuf,
+    source_git_dir: PathBuf,
+}
+
+impl Trees {
+    /// Initialises each submodule that the source has, and those inside it. Gives a sentence on
+    /// each one that the source has without the commit that is needed.
+    pub(super) fn init_submodules(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        admin: &Path,
+    ) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        let mut open = vec![Superproject {
+            folder: record.path.clone(),
+            git_dir: admin.into(),
+            source: record.source.clone(),
+            source_git_dir: record.repo.clone(),
+        }];
+        while let Some(parent) = open.pop() {
+            let list = parent.folder.join(".gitmodules");
+            if !list.symlink_metadata().is_ok_and(|file| file.is_file()) {
+                continue;
+            }
+            let in_parent = git.in_worktree(&parent.git_dir, &parent.folder);
+            let entries = in_parent.index_entries()?.into_iter();
+            let commits: HashMap<_, _> =
+                entries.filter(|(_, entry)| entry.is_submodule()).collect();
+            let config = git.in_git_dir(&parent.source_git_dir).config()?;
+            for submodule in in_parent.submodules(&list)? {
+                let key = [b"submodule.", &submodule.name[..], b".url"].concat();
+                let (Some(entry), Some(url), Some(child)) = (
+                    commits.get(&submodule.path),
+                    config.get(&key),
+                    parent.child(git, &submodule)?,
+                ) else {
+                    continue;
+                };
+                if git
+                    .in_git_dir(&child.source_git_dir)
+                    .look_up(&[entry.oid.as_str()])?
+                    .contains(&None)
+                {
+                    notes.push(format!(
+                        "the submodule {} is empty, because the source lacks its commit {}; \
+                         `git submodule update --init` in the tree fetches it",
+                        Bytes::from(
+                            child.folder.strip_prefix(&record.path).unwrap_or(&child.folder)
+                        ),
+                        entry.oid.short(),
+                    ));
+                    continue;
+                }
+                let bytes =
+                    Weight::of_checkout(git, &child.source_git_dir, &entry.oid, &Cone::default())?
+                        .bytes;
+                let _room = self.admit(Need {
+                    folder: &record.path.with_file_name(""),
+                    repo: &record.repo,
+                    bytes,
+                })?;
+                files::create_parent(&child.git_dir)?;
+                git.copy_repository(
+                    &child.source_git_dir,
+                    &child.git_dir,
+                    &child.folder,
+                    &entry.oid,
+                )?;
+                // At the top, the config is the source's own, which has this already.
+                if parent.git_dir != admin {
+                    in_parent.set_config(&key, url)?;
+                }
+                open.push(child);
+            }
+        }
+        Ok(notes)
+    }
+}
+
+impl Superproject {
+    /// The places of `submodule`, if it has an empty folder here and a repository in the source.
+    fn child(&self, git: &Git, submodule: &Submodule) -> Result<Option<Self>> {
+        let (name, path) = (submodule.name.as_path(), submodule.path.as_path());
+        let (folder, source) = (self.folder.join(path), self.source.join(path));
+        let names = || {
+            Dir::open(&self.folder)?
+                .try_descend(&submodule.path)?
+                .map(|dir| dir.names())
+                .transpose()
+        };
+        let git_dir = self.git_dir.join("modules").join(name);
+        // A name such as `a/hooks` would put one repository inside another's git directory.
+        let is_nested = git_dir
+            .ancestors()
+            .take_while(|up| *up != self.git_dir)
+            .any(|up| up.join("HEAD").exists());
+        if is_nested || !names().is_ok_and(|names| names.is_some_and(|names| names.is_empty())) {
+            return Ok(None);
+        }
+        let source_git_dir = match files::exists(&source.join(".git")) {
+            Ok(true) => git.discover(&source)?.common_dir,
+            _ => self.source_git_dir.join("modules").join(name),
+        };
+        let is_there = source_git_dir.join("HEAD").try_exists().at("read", &source_git_dir)?;
+        Ok(is_there.then_some(Self { folder, git_dir, source, source_git_dir }))
+    }
+}

@@ -1,0 +1,86 @@
+//! Estimating how much a checkout writes.
+
+use std::fs;
+use std::iter::Sum;
+use std::ops::Add;
+use std::path::Path;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, IndexFile, Oid};
+
+use super::Cone;
+use crate::Result;
+
+const BLOCK: u64 = 4 << 10;
+/// For a file whose size only a remote knows.
+const GUESS: u64 = 32 << 10;
+
+/// A number of files, and their space on a disk.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Weight {
+    pub(crate) files: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Weight {
+    pub(crate) fn of_file(size: u64) -> Self {
+        Self { files: 1, bytes: size.max(1).checked_next_multiple_of(BLOCK).unwrap_or(size) }
+    }
+
+    /// That of `commit` in the repository `git_dir`, or of its part within `cone`.
+    ///
+    /// The repository's index has the sizes of most files at hand, and has them as filters such as
+    /// LFS make them.
+    pub(crate) fn of_checkout(
+        git: &Git,
+        git_dir: &Path,
+        commit: &Oid,
+        cone: &Cone,
+    ) -> Result<Self> {
+        let git = git.in_git_dir(git_dir);
+        let bytes = fs::read(git_dir.join("index")).unwrap_or_default();
+        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
+        let known = index.files.iter().filter(|file| file.stat.size() > 0);
+        let known: HashMap<_, _> = known.map(|file| (&file.path[..], file)).collect();
+
+        let (mut weight, mut unknown) = (Self::default(), Vec::new());
+        for (path, entry) in git.list_tree(commit)?.into_iter().filter(|(path, _)| cone.has(path)) {
+            let file = known.get(&path[..]);
+            let size = file.map_or(0, |file| file.stat.size().into());
+            match file.and_then(|file| Oid::from_raw(file.object?)) {
+                Some(oid) if oid == entry.oid => weight = weight + Self::of_file(size),
+                _ => unknown.push((entry.oid, size)),
+            }
+        }
+        // An older git would fetch each missing object by itself.
+        let sizes: Vec<_> = if unknown.is_empty() || git.config()?.is_partial_clone() {
+            vec![GUESS; unknown.len()]
+        } else {
+            let names: Vec<_> = unknown.iter().map(|(oid, _)| oid.as_str()).collect();
+            git.look_up(&names)?
+                .iter()
+                .map(|found| found.as_ref().map_or(0, |found| found.size))
+                .collect()
+        };
+        let others = sizes
+            .into_iter()
+            .zip(&unknown)
+            .map(|(size, (_, before))| Self::of_file(size.max(*before)));
+        Ok(weight + others.sum())
+    }
+}
+
+impl Add for Weight {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { files: self.files + other.files, bytes: self.bytes.saturating_add(other.bytes) }
+    }
+}
+
+impl Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        weights.fold(Self::default(), Add::add)
+    }
+}

@@ -1,0 +1,112 @@
+//! Whether a tree has changes, from its index and one pass over its files.
+//!
+//! Starting git for each of many trees takes longer than looking at them. This gives an answer only
+//! where git's would be the same, and leaves every doubtful case to git.
+
+use std::fs::File;
+use std::io::Read;
+use std::time::UNIX_EPOCH;
+
+use bstr::ByteSlice;
+use withy_git::{Git, IndexFile, IndexedFile, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Time};
+
+use crate::Changes;
+use crate::owned::Owned;
+
+/// A pass that has found no difference in a tracked file so far.
+struct Pass {
+    /// A file that is as young as the index may have changed without a trace.
+    indexed_at: Time,
+    untracked: Vec<(Bytes, Kind)>,
+    has_doubts: bool,
+}
+
+enum Stop {
+    Changed,
+    Unreadable,
+}
+
+/// How `owned` stands to the git tree `base`, if that is plain to see.
+pub(crate) fn glimpse(owned: &Owned, base: &Oid, git: &Git) -> Option<Changes> {
+    let (mut file, mut bytes) = (File::open(owned.admin.join("index")).ok()?, Vec::new());
+    let age = file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    file.read_to_end(&mut bytes).ok()?;
+    let index = IndexFile::parse(&bytes, base.raw_len()).filter(|index| !index.is_partial)?;
+    if Oid::from_raw(index.tree?)? != *base {
+        return Some(Changes::Changed);
+    }
+
+    let indexed_at = Time { seconds: age.as_secs().try_into().ok()?, nanos: age.subsec_nanos() };
+    let mut pass = Pass { indexed_at, untracked: Vec::new(), has_doubts: false };
+    match pass.visit(&owned.dir, b"", &index.files) {
+        Ok(()) => {}
+        Err(Stop::Changed) => return Some(Changes::Changed),
+        Err(Stop::Unreadable) => return None,
+    }
+    let ignored = git.ignored(pass.untracked.iter().map(|(path, _)| path)).ok()?;
+    pass.untracked.retain(|(path, _)| !ignored.contains(path));
+    if pass.untracked.iter().any(|(_, kind)| matches!(kind, Kind::File | Kind::Link)) {
+        return Some(Changes::Changed);
+    }
+    (pass.untracked.is_empty() && !pass.has_doubts).then_some(Changes::Unchanged)
+}
+
+impl Pass {
+    /// Holds `dir` against `files`, whose paths all start with `prefix`.
+    fn visit(
+        &mut self,
+        dir: &Dir,
+        prefix: &[u8],
+        mut files: &[IndexedFile<'_>],
+    ) -> Result<(), Stop> {
+        let names = dir.names().map_err(|_| Stop::Unreadable)?;
+        let mut is_tracked = vec![false; names.len()];
+        while let Some(first) = files.first() {
+            let rest = first.path.get(prefix.len()..).ok_or(Stop::Unreadable)?;
+            let folder = rest.find_byte(b'/').map(|end| &first.path[..=prefix.len() + end]);
+            let name = folder.map_or(rest, |folder| &folder[prefix.len()..folder.len() - 1]);
+            let count = folder.map_or(1, |folder| {
+                files.iter().take_while(|file| file.path.starts_with(folder)).count()
+            });
+            let (these, later) = files.split_at(count);
+            files = later;
+
+            let Ok(position) = names.binary_search_by(|other| other[..].cmp(name)) else {
+                // It may be there in another case, on a volume that does not care.
+                match dir.stat(name) {
+                    Ok(None) if these.iter().all(|file| file.skips_worktree) => continue,
+                    Ok(None) if first.object.is_some() => return Err(Stop::Changed),
+                    _ => return Err(Stop::Unreadable),
+                }
+            };
+            is_tracked[position] = true;
+            match folder {
+                Some(folder) => {
+                    self.visit(&dir.open_dir(name).map_err(|_| Stop::Unreadable)?, folder, these)?
+                }
+                None => self.compare(dir, name, first)?,
+            }
+        }
+        for (name, _) in names.iter().zip(is_tracked).filter(|(_, is_tracked)| !is_tracked) {
+            if &name[..] != b".git"
+                && let Some(stat) = dir.stat(name).map_err(|_| Stop::Unreadable)?
+            {
+                self.untracked.push(([prefix, name].concat().into(), stat.kind));
+            }
+        }
+        Ok(())
+    }
+
+    fn compare(&mut self, dir: &Dir, name: &[u8], file: &IndexedFile<'_>) -> Result<(), Stop> {
+        let stat = dir.stat(name).ok().flatten().ok_or(Stop::Unreadable)?;
+        let size = file.stat.size();
+        // Git, too, takes another size for a change without reading the file.
+        if stat.kind == Kind::File && size != 0 && size != stat.size as u32 {
+            return Err(Stop::Changed);
+        }
+        self.has_doubts |= !file.stat.matches(&stat) || stat.modified >= self.indexed_at;
+        Ok(())
+    }
+}

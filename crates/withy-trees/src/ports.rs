@@ -1,0 +1,46 @@
+//! The ten ports that each live tree has to itself.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
+
+use withy_store::Id;
+
+use crate::{Error, Result, Trees};
+
+const EACH: u16 = 10;
+/// Above the ports that programs default to, and below those that the kernel hands out.
+const FIRST: u16 = 20_000;
+const BLOCKS: u16 = 1_276;
+
+impl Trees {
+    /// Gives a tree ports that are free and that no other live tree has: its old ones if it can,
+    /// and else preferably some that no removed tree will want back. Call it in a transaction.
+    pub(crate) fn lease_ports(&self, id: &Id) -> Result<u16> {
+        let others = self.store.ports_of_others(id)?;
+        // Homes know nothing of each other, so each tree starts its search somewhere else.
+        let [high, low, ..] = *blake3::hash(id.as_str().as_bytes()).as_bytes();
+        let start = u16::from_be_bytes([high, low]) % BLOCKS;
+        let all = (0..BLOCKS).map(|step| FIRST + (start + step) % BLOCKS * EACH);
+        let unwanted = all.clone().filter(|first| !others.contains_key(first));
+        let mut candidates = self.record(id)?.port.into_iter().chain(unwanted).chain(all);
+        let first = candidates
+            .find(|first| others.get(first) != Some(&true) && (*first..first + EACH).all(is_free))
+            .ok_or_else(|| {
+                Error::refused(
+                    "no-ports",
+                    format!("no {EACH} ports in a row are free from {FIRST} on"),
+                )
+                .hint("remove some trees")
+            })?;
+        self.store.set_port(id, first)?;
+        Ok(first)
+    }
+}
+
+/// A server on all addresses takes the port on loopback too.
+fn is_free(port: u16) -> bool {
+    [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter().all(|address| {
+        !TcpListener::bind((address, port))
+            .is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
+    })
+}

@@ -1,0 +1,102 @@
+//! Copying what was selected into a checkout.
+
+use std::io;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use withy_git::Git;
+use withy_os::raw::Bytes;
+use withy_os::{Copier, Dir, Time, split_path};
+
+use super::{Bundle, Provisions, Selection, ancestors};
+use crate::copy::{Shape, copy};
+use crate::{Context, Result};
+
+/// A checkout that is to be provisioned.
+#[derive(Debug)]
+pub(crate) struct Recipient<'a> {
+    pub(crate) dir: &'a Dir,
+    pub(crate) git: &'a Git,
+    /// The true copies that it has already.
+    pub(crate) has: Provisions,
+    /// When its files were written, if that was a while ago. No copy may look newer, or a build
+    /// tool would take what was built from other sources for up to date.
+    pub(crate) written: Option<Time>,
+}
+
+impl Selection {
+    /// Copies what `to` lacks. Gives all that it has now, and all that was left out, with reasons.
+    pub(crate) fn deliver(&self, to: Recipient<'_>) -> Result<(Provisions, Vec<String>)> {
+        let (mut given, mut skipped) = (self.wanted.clone(), self.skipped.clone());
+        let Some(source) = &self.source else { return Ok((given, skipped)) };
+        let copier = Copier::new().cannot("read the umask")?;
+        let deliver = |bundle: &mut Bundle| deliver(bundle, source, &to, &copier);
+        let taken: Vec<_> = given.bundles.par_iter_mut().map(deliver).collect::<Result<_>>()?;
+        skipped.extend(taken.iter().flatten().map(|path| format!("{path}: the tree has its own")));
+
+        // A checkpoint would commit them, and they may be secrets.
+        let exposed = given.unignored(to.git)?;
+        for bundle in given.bundles.iter_mut().filter(|_| !exposed.is_empty()) {
+            if bundle.items.iter().any(|item| exposed.contains(&item.path)) {
+                skipped.push(format!("{}: the tree does not ignore it", bundle.path));
+                bundle.remove_from(to.dir, |item| exposed.contains(&item.path))?;
+            }
+        }
+        given.bundles.retain(|bundle| !bundle.items.is_empty());
+        Ok((given, skipped))
+    }
+}
+
+/// Copies one bundle, and leaves in it what is now Withy's copy. Gives the places that were taken.
+fn deliver(
+    bundle: &mut Bundle,
+    source: &Dir,
+    to: &Recipient<'_>,
+    copier: &Copier,
+) -> Result<Vec<Bytes>> {
+    let had = to.has.bundle(&bundle.path);
+    if let Some(had) = had.filter(|had| had.satisfies(bundle)) {
+        *bundle = had.clone();
+        return Ok(Vec::new());
+    }
+    let had: HashMap<_, _> =
+        had.iter().flat_map(|had| &had.items).map(|item| (&item.path, item)).collect();
+    for item in &mut bundle.items {
+        let newest = had.get(&item.path).map(|had| had.modified).or(to.written);
+        item.modified = newest.map_or(item.modified, |newest| item.modified.min(newest));
+    }
+    let (folder, path) = (split_path(&bundle.path).0, bundle.path.as_path());
+    let taken: Vec<_> = match make_way(source, to.dir, folder).at("copy", path)? {
+        Some((from, into)) => {
+            let lacking = bundle
+                .items
+                .iter()
+                .filter(|item| item.shape == Shape::Folder || !had.contains_key(&item.path));
+            let taken = copy(lacking, folder, (&from, &into), copier, to.git.cancel())?;
+            taken.into_iter().map(|item| item.path.clone()).collect()
+        }
+        None => vec![bundle.path.clone()],
+    };
+    if !taken.is_empty() {
+        let taken: HashSet<_> = taken.iter().map(|path| &path[..]).collect();
+        bundle.items.retain(|item| !ancestors(&item.path).any(|up| taken.contains(up)));
+    }
+    Ok(taken)
+}
+
+/// Opens `folder` on both sides, making what the tree lacks of it with the source's modes. Gives
+/// none if the tree has something else on the way.
+fn make_way(source: &Dir, tree: &Dir, folder: &[u8]) -> io::Result<Option<(Dir, Dir)>> {
+    let (mut from, mut to) = (source.descend(b"")?, tree.descend(b"")?);
+    for name in folder.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
+        from = from.open_dir(name)?;
+        match to.create_dir(name) {
+            Ok(()) => to.set_mode(name, from.own_stat()?.mode | 0o700)?,
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error),
+        }
+        let Some(next) = to.try_descend(name)? else { return Ok(None) };
+        to = next;
+    }
+    Ok(Some((from, to)))
+}

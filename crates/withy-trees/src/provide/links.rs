@@ -1,0 +1,59 @@
+//! What becomes of a link that is copied from the source into a tree.
+
+use std::iter;
+use std::path::{Component, Path, PathBuf};
+
+use withy_os::raw::Bytes;
+
+/// The target for the copy of the link at `path` in `source`, or none if it leaves the source.
+///
+/// A link that names the source by its full path, or by a detour, would lead an agent back into
+/// the user's checkout. So it gets the straight way to the same place in the tree.
+pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<Bytes> {
+    let folder = path.as_path().parent()?;
+    let mut place = source.join(folder);
+    for component in target.as_path().components() {
+        match component {
+            Component::ParentDir => _ = place.pop(),
+            Component::CurDir => {}
+            _ => place.push(component),
+        }
+    }
+    let place = place.strip_prefix(source).ok()?;
+
+    let depth = folder.components().count();
+    let mut steps =
+        target.as_path().components().filter(|step| *step != Component::CurDir).peekable();
+    let climbs = iter::from_fn(|| steps.next_if_eq(&Component::ParentDir)).count();
+    if climbs <= depth && steps.all(|step| matches!(step, Component::Normal(_))) {
+        return Some(target.clone());
+    }
+    let shared = folder.components().zip(place.components()).take_while(|(a, b)| a == b).count();
+    let up = iter::repeat_n(Component::ParentDir, depth - shared);
+    let way: PathBuf = up.chain(place.components().skip(shared)).collect();
+    Some(if way.as_os_str().is_empty() { Path::new(".").into() } else { way.as_path().into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copied_link_stays_in_its_tree() {
+        for (target, copied) in [
+            ("../tool/cli.js", Some("../tool/cli.js")),
+            ("./beside/", Some("./beside/")),
+            ("../..", Some("../..")),
+            ("/src/app/deps/tool", Some("../tool")),
+            ("../../../app/README.md", Some("../../README.md")),
+            ("here/..", Some(".")),
+            ("../../..", None),
+            ("/src/app-other", None),
+            ("/usr/bin/python3", None),
+        ] {
+            let path = Path::new("deps/.bin/link").into();
+            let got = retarget(Path::new("/src/app"), &path, &Path::new(target).into());
+            assert_eq!(got.map(|got| got.to_string()).as_deref(), copied, "{target}");
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Provisioning: copying the ignored files that `.worktreeinclude` selects into a tree.
+//!
+//! What was copied is recorded beside the tree's snapshots, with postcard. A change to these types
+//! is a new format.
+
+mod deliver;
+mod links;
+mod select;
+
+use std::path::Path;
+use std::{fs, io};
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use withy_git::Git;
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Stat, split_path};
+use withy_store::Id;
+
+pub(crate) use deliver::Recipient;
+pub(crate) use select::Selection;
+
+use crate::copy::{Item, Shape};
+use crate::create::Weight;
+use crate::{Context, Result, Trees, files};
+
+/// The name of the record, for this format.
+pub(crate) const RECORD: &str = "provided.1";
+
+/// Files from the source: those to copy, or those that were copied.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Provisions {
+    /// By path. None is inside another.
+    pub(crate) bundles: Vec<Bundle>,
+}
+
+/// One selected file, or one selected folder with what is in it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Bundle {
+    pub(crate) path: Bytes,
+    /// By path, so the first is the file or folder itself.
+    items: Vec<Item>,
+}
+
+impl Provisions {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let read =
+            fs::read(path).and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
+        Ok(files::if_present(read).at("read", path)?.unwrap_or_default())
+    }
+
+    pub(crate) fn write(&self, path: &Path) -> Result<()> {
+        match self.bundles.is_empty() {
+            true => files::remove(path),
+            false => files::replace(
+                path,
+                &postcard::to_stdvec(self).map_err(io::Error::other).at("write", path)?,
+            ),
+        }
+    }
+
+    pub(crate) fn weight(&self) -> Weight {
+        self.bundles.iter().map(Bundle::weight).sum()
+    }
+
+    pub(crate) fn has(&self, path: &[u8]) -> bool {
+        self.item(path).is_some()
+    }
+
+    /// Whether `stat` is of a file that is still as it was copied.
+    pub(crate) fn is_as_copied(&self, path: &[u8], stat: &Stat) -> bool {
+        self.item(path)
+            .is_some_and(|item| (item.modified, item.size()) == (stat.modified, stat.size))
+    }
+
+    /// Whether these copies are all that `wanted` asks for, and still true.
+    pub(crate) fn satisfy(&self, wanted: &Self) -> bool {
+        self.bundles.len() == wanted.bundles.len()
+            && self.bundles.iter().zip(&wanted.bundles).all(|(have, want)| have.satisfies(want))
+    }
+
+    /// Deletes from `tree` those of these copies that are not wanted any more, or no longer true.
+    pub(crate) fn prune(&mut self, wanted: &Self, tree: &Dir) -> Result<()> {
+        for have in &mut self.bundles {
+            let want = wanted.bundle(&have.path);
+            if !want.is_some_and(|want| have.satisfies(want)) {
+                have.remove_from(tree, |item| {
+                    !want
+                        .and_then(|want| want.item(&item.path))
+                        .is_some_and(|want| is_true_copy(item, want))
+                })?;
+            }
+        }
+        self.bundles.retain(|bundle| !bundle.items.is_empty());
+        Ok(())
+    }
+
+    /// Adds `newer`, in place of what there is at the same paths.
+    pub(crate) fn update(&mut self, newer: Self) {
+        self.bundles.retain(|bundle| newer.bundle(&bundle.path).is_none());
+        self.bundles.extend(newer.bundles);
+        self.bundles.sort_by(|a, b| a.path.cmp(&b.path));
+    }
+
+    fn bundle(&self, path: &[u8]) -> Option<&Bundle> {
+        self.bundles.get(self.bundles.binary_search_by(|bundle| bundle.path[..].cmp(path)).ok()?)
+    }
+
+    fn item(&self, path: &[u8]) -> Option<&Item> {
+        ancestors(path).find_map(|folder| self.bundle(folder))?.item(path)
+    }
+
+    /// Its files and links that git does not ignore.
+    fn unignored(&self, git: &Git) -> Result<HashSet<Bytes>> {
+        let whole = git.ignored(self.bundles.iter().map(|bundle| &bundle.path))?;
+        // A folder such as `.venv` is not ignored itself, but ignores all that is in it.
+        let doubtful = self.bundles.iter().filter(|bundle| !whole.contains(&bundle.path));
+        let files =
+            doubtful.flat_map(|bundle| &bundle.items).filter(|item| item.shape != Shape::Folder);
+        let files = files.map(|item| &item.path);
+        let ignored = git.ignored(files.clone())?;
+        Ok(files.filter(|path| !ignored.contains(*path)).cloned().collect())
+    }
+}
+
+impl Bundle {
+    pub(crate) fn weight(&self) -> Weight {
+        self.items.iter().map(|item| Weight::of_file(item.size())).sum()
+    }
+
+    /// Whether entries can come and go in each of its folders.
+    pub(crate) fn is_open_folder(&self) -> bool {
+        let mut folders = self.items.iter().filter(|item| item.shape == Shape::Folder).peekable();
+        folders.peek().is_some() && folders.all(|folder| folder.mode & 0o700 == 0o700)
+    }
+
+    fn item(&self, path: &[u8]) -> Option<&Item> {
+        self.items.get(self.items.binary_search_by(|item| item.path[..].cmp(path)).ok()?)
+    }
+
+    fn satisfies(&self, want: &Self) -> bool {
+        self.items.len() == want.items.len()
+            && self.items.iter().zip(&want.items).all(|(have, want)| is_true_copy(have, want))
+    }
+
+    /// Deletes the copies that `goes` picks, each folder with all that is in it.
+    fn remove_from(&mut self, tree: &Dir, goes: impl Fn(&Item) -> bool) -> Result<()> {
+        let gone: HashSet<_> =
+            self.items.iter().filter(|item| goes(item)).map(|item| item.path.clone()).collect();
+        for path in gone.iter().filter(|path| !ancestors(path).skip(1).any(|up| gone.contains(up)))
+        {
+            let (folder, name) = split_path(path);
+            tree.descend(folder)
+                .and_then(|dir| dir.remove_all(name))
+                .at("remove", path.as_path())?;
+        }
+        self.items.retain(|item| !ancestors(&item.path).any(|up| gone.contains(up)));
+        Ok(())
+    }
+}
+
+fn is_true_copy(have: &Item, want: &Item) -> bool {
+    (&have.path, have.mode, &have.shape) == (&want.path, want.mode, &want.shape)
+}
+
+/// `path`, and each folder above it.
+pub(crate) fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::successors(Some(path), |path| Some(split_path(path).0))
+        .take_while(|path| !path.is_empty())
+}
+
+impl Trees {
+    /// What Withy has copied into the tree `id`.
+    pub(crate) fn provided(&self, id: &Id) -> Result<Provisions> {
+        Provisions::read(&self.home.data(id).join(RECORD))
+    }
+
+    pub(crate) fn set_provided(&self, id: &Id, provided: &Provisions) -> Result<()> {
+        provided.write(&self.home.data(id).join(RECORD))
+    }
+}

@@ -1,0 +1,128 @@
+//! Finding the files of a source that are to be copied. Git does all matching.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+use withy_git::Repository;
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, split_path};
+
+use super::links::retarget;
+use super::{Bundle, Provisions, ancestors};
+use crate::copy::{Item, Shape};
+use crate::snapshot::{Scan, Walk};
+use crate::{Context, Result, Trees, files, read_text};
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+const MOST_BYTES: u64 = 1 << 20;
+
+/// What is to be copied from a source.
+#[derive(Debug, Default)]
+pub(crate) struct Selection {
+    /// None if there is nothing.
+    pub(super) source: Option<Dir>,
+    pub(crate) wanted: Provisions,
+    /// What is selected and will not be copied, each with the reason.
+    pub(super) skipped: Vec<String>,
+}
+
+impl Trees {
+    /// The ignored and untracked files of a source that its include file selects.
+    pub(crate) fn select_included(&self, repository: &Repository) -> Result<Selection> {
+        let Some(root) = &repository.work_tree else { return Ok(Selection::default()) };
+        let path = root.join(INCLUDE_FILE);
+        let Some(file) = files::if_present(File::open(&path)).at("read", &path)? else {
+            return Ok(Selection::default());
+        };
+        let text = read_text(file, MOST_BYTES, &path.display().to_string())?;
+        let scratch = self.home.scratch()?;
+        let patterns = scratch.join("include");
+        fs::write(&patterns, text).at("write", &patterns)?;
+        self.select_paths(root, self.git.in_folder(root).untracked_matching(&patterns)?)
+    }
+
+    /// What git ignores of the untracked `paths` in the source `root`.
+    pub(crate) fn select_paths(&self, root: &Path, mut paths: Vec<Bytes>) -> Result<Selection> {
+        paths.sort();
+        let source = Dir::open(root).at("open", root)?;
+        let gathered = paths.into_par_iter().map(|path| gather(&source, root, path));
+        let (bundles, skipped): (_, Vec<_>) =
+            gathered.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        let mut wanted = Provisions { bundles };
+
+        let unignored = wanted.unignored(&self.git.in_folder(root))?;
+        wanted.bundles.retain_mut(|bundle| {
+            let before = bundle.items.len();
+            bundle.items.retain(|item| !unignored.contains(&item.path));
+            (before > 0 && bundle.items.len() == before)
+                || bundle.items.iter().any(|item| item.shape != Shape::Folder)
+        });
+        Ok(Selection { source: Some(source), wanted, skipped: skipped.concat() })
+    }
+
+    /// Says, the first time that it applies, how to get an ignored `.env` into new trees.
+    pub fn advice_on_including(&self, repository: &Repository) -> Option<String> {
+        let root = repository.work_tree.as_ref()?;
+        let env = Bytes::from(&b".env"[..]);
+        let applies = root.join(env.as_path()).is_file()
+            && !root.join(INCLUDE_FILE).exists()
+            && !self.git.in_folder(root).ignored([&env].into_iter()).ok()?.is_empty()
+            && self.store.note_advice(&repository.common_dir, "include").ok()?;
+        applies.then(|| format!("new trees lack your ignored .env; to have it copied, run `echo .env >> {INCLUDE_FILE}` in {}", root.display()))
+    }
+}
+
+/// Reads `path` and all that is in it. Also gives what cannot be copied.
+fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(Bundle, Vec<String>)> {
+    let (folder, name) = split_path(&path);
+    let place = root.join(path.as_path());
+    let mut entries = Vec::new();
+    if let Some(dir) = source.try_descend(folder).at("read", &place)? {
+        match dir.stat(name).at("read", &place)? {
+            Some(stat) if stat.kind == Kind::Dir => {
+                let scan = dir.open_dir(name).and_then(|dir| Scan::new(&dir, Walk::default()));
+                let scan = scan.at("read", &place)?.whole();
+                let scan = scan.map_err(|error| {
+                    error.during(format_args!("cannot copy {}", place.display()))
+                })?;
+                let full =
+                    |inner: &Bytes| if inner.is_empty() { path.clone() } else { path.join(inner) };
+                entries.extend(
+                    scan.found
+                        .into_iter()
+                        .map(|found| (full(&found.path), found.stat, found.target)),
+                );
+            }
+            Some(stat) => {
+                let target = (stat.kind == Kind::Link).then(|| dir.read_link(name));
+                entries.push((path.clone(), stat, target.transpose().at("read", &place)?));
+            }
+            None => {}
+        }
+    }
+
+    // Its copy would share the index and HEAD of the original.
+    let checkouts = entries.iter().filter(|(_, stat, _)| stat.kind != Kind::Dir);
+    let checkouts: HashSet<Bytes> =
+        checkouts.filter_map(|(path, ..)| Some(path.strip_suffix(b"/.git")?.into())).collect();
+    let (mut items, mut skipped) = (Vec::new(), Vec::new());
+    for (path, stat, target) in entries {
+        if checkouts.contains(&path) {
+            skipped.push(format!("{path}: it is a worktree or submodule"));
+        }
+        if !checkouts.is_empty() && ancestors(&path).any(|up| checkouts.contains(up)) {
+            continue;
+        }
+        let copied = target.as_ref().and_then(|target| retarget(root, &path, target));
+        match (Item::new(path.clone(), &stat, copied), target) {
+            (Some(item), _) => items.push(item),
+            (None, Some(target)) => {
+                skipped.push(format!("{path} -> {target}: the link leaves the source"))
+            }
+            (None, None) => skipped.push(format!("{path}: it is a socket, fifo or device")),
+        }
+    }
+    Ok((Bundle { path, items }, skipped))
+}

@@ -1,0 +1,202 @@
+//! Checking a spare out, bringing one up to date, and putting it on the shelf.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, thread};
+
+use jiff::Timestamp;
+use withy_git::{Git, Oid, Repository};
+use withy_os::{Dir, Sharing, Time, split_path};
+
+use super::take::conditions;
+use super::{Held, Method, Shelved, Stock};
+use crate::create::{CHECKOUT_LIMIT, Weight};
+use crate::provide::{self, Bundle, Provisions, Recipient, Selection};
+use crate::snapshot::{Birth, Newborn, Scan, Walk};
+use crate::vault::{Digest, Vault};
+use crate::{Context, Error, Result, Trees, crash, files};
+
+/// Any other filter may depend on the path, the branch or the time.
+const PURE_FILTERS: &[&str] = &["lfs", "git-crypt"];
+
+/// What the spares of one repository should hold now.
+#[derive(Debug)]
+pub(super) struct Model {
+    pub(super) repo: PathBuf,
+    /// That of the repository's trees.
+    pub(super) folder: PathBuf,
+    pub(super) commit: Oid,
+    pub(super) tracked: Weight,
+    /// The large folders among those to provision. Small files, which is where secrets are, are
+    /// copied only into a real tree.
+    pub(super) selection: Selection,
+    conditions: Digest,
+    git: Git,
+}
+
+impl Trees {
+    pub(super) fn model(&self, repository: &Repository) -> Result<Model> {
+        let (repo, git) = (repository.common_dir.clone(), self.git.within(CHECKOUT_LIMIT));
+        let config = git.in_git_dir(&repo).config()?;
+        if config.is_on("core.sparsecheckout") {
+            return Err(no_spares("its checkouts are sparse"));
+        }
+        let commit = git
+            .in_folder(repository.root())
+            .resolve_commit("HEAD")?
+            .ok_or_else(|| no_spares("it has no commits"))?;
+        let mut selection = self.select_included(repository)?;
+        let is_large =
+            |bundle: &Bundle| bundle.weight().files >= 100 || bundle.weight().bytes >= 10 << 20;
+        // Where its folder is not tracked, the spare would be left with that, should it go stale.
+        let mut kept = Vec::new();
+        for bundle in std::mem::take(&mut selection.wanted.bundles) {
+            if is_large(&bundle)
+                && bundle.is_open_folder()
+                && git.in_git_dir(&repo).has_folder(&commit, split_path(&bundle.path).0)?
+            {
+                kept.push(bundle);
+            }
+        }
+        selection.wanted.bundles = kept;
+        Ok(Model {
+            folder: self.folder_for(repository)?,
+            tracked: Weight::of_checkout(&git, &repo, &commit, &Default::default())?,
+            conditions: conditions(&git, &config, &repo)?,
+            repo,
+            commit,
+            selection,
+            git,
+        })
+    }
+
+    /// Checks out a spare, or a template for a `method` that copies one.
+    pub(super) fn check_out_spare(&self, model: &Model, method: Method) -> Result<()> {
+        let held = self.begin_spare(&model.repo, &model.folder, method != Method::Checkout)?;
+        let build = || {
+            let folder = held.shelved.folder();
+            match method {
+                Method::Snapshot => files::open_parent(folder)
+                    .and_then(|(parent, name)| parent.create_subvolume(name)),
+                _ => fs::create_dir(folder),
+            }
+            .at("create", folder)?;
+            let written = held.shelved.open()?.own_stat().at("read", folder)?.modified;
+            let git = held.git(&model.git, &model.repo);
+            git.read_tree(&model.commit)?;
+            if let Some(path) = git.file_with_other_filter(PURE_FILTERS)? {
+                return Err(no_spares(&format!(
+                    "{path} has a filter, which may write something else into each tree"
+                )));
+            }
+            git.check_out_movable(&model.commit)?;
+            crash::point("spare.checked-out");
+            self.complete(&held, model, Provisions::default(), just_before(written))
+        };
+        let built = build();
+        self.shelve_or_discard(held, built)
+    }
+
+    /// Brings a listed spare up to date, or discards it. One that is in use is left to its user.
+    pub(super) fn refresh(&self, shelved: &Shelved, model: &Model) -> Result<()> {
+        // Looked at without its lock, so that a new tree can take it meanwhile.
+        let provided = shelved.provided().ok();
+        let usable = shelved.stock.as_ref().zip(provided).filter(|(stock, provided)| {
+            stock.fits(
+                &model.git.in_git_dir(&model.repo),
+                &model.commit,
+                model.conditions,
+                provided,
+            ) && self.is_intact(shelved, stock)
+        });
+        let Some((stock, mut provided)) = usable else {
+            return self.discard_if_free(shelved).map(drop);
+        };
+        if stock.commit == model.commit && provided.satisfy(&model.selection.wanted) {
+            return Ok(());
+        }
+        let Some(mut spare) =
+            self.hold_spare(&shelved.id, Sharing::Exclusive)?.and_then(Held::into_spare)
+        else {
+            return Ok(());
+        };
+        spare.held.unshelve()?;
+        let git = spare.held.git(&model.git, &model.repo);
+        let built = spare.advance(&git, &model.commit, &mut provided, &model.selection.wanted);
+        let built =
+            built.and_then(|()| self.complete(&spare.held, model, provided, spare.stock.written));
+        self.shelve_or_discard(spare.held, built)
+    }
+
+    /// Adds the provisions and the birth record to a checkout of the model's commit.
+    fn complete(
+        &self,
+        held: &Held,
+        model: &Model,
+        has: Provisions,
+        written: Time,
+    ) -> Result<Stock> {
+        // Git reads every file from the second of its index. The wait also makes sure that a later
+        // change to a provision shows in its ctime.
+        let into_the_second =
+            Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
+        thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
+
+        let (dir, git) = (held.shelved.open()?, held.git(&model.git, &model.repo));
+        let provided = model
+            .selection
+            .deliver(Recipient { dir: &dir, git: &git, has, written: Some(written) })?
+            .0;
+        provided.write(&held.shelved.data.join(provide::RECORD))?;
+        let (index, commit) = (&held.shelved.index(), &model.commit);
+        Ok(Stock {
+            birth: self.witness_birth(Newborn {
+                dir: &dir,
+                index,
+                commit,
+                git: &git,
+                provided: &provided,
+            })?,
+            folder: dir.own_stat().at("read", held.shelved.folder())?.id,
+            commit: commit.clone(),
+            conditions: model.conditions,
+            written,
+            tracked: model.tracked,
+            provided: provided.weight(),
+        })
+    }
+
+    pub(super) fn shelve_or_discard(&self, held: Held, built: Result<Stock>) -> Result<()> {
+        let shelve = |stock: Stock| {
+            // After a power cut, an index could vouch for files that never reached the disk.
+            for place in [held.shelved.folder(), &held.shelved.data] {
+                Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+            }
+            files::write_json(&held.shelved.data.join("stock.json"), &stock)?;
+            crash::point("spare.shelved");
+            Ok(())
+        };
+        built.and_then(shelve).or_else(|error: Error| self.discard_spare(held).and(Err(error)))
+    }
+
+    /// Whether none of its tracked files has been touched, as by a cleaner of old files.
+    fn is_intact(&self, shelved: &Shelved, stock: &Stock) -> bool {
+        let check = || {
+            let birth: Birth = Vault::open(&self.home).ok()?.value(stock.birth).ok()?;
+            let walk = Walk { birth: Some(&birth), trust_folders: true, ..Walk::default() };
+            Some(!Scan::new(&shelved.open().ok()?, walk).ok()?.as_born.contains(&false))
+        };
+        shelved.has(stock) && check() == Some(true)
+    }
+}
+
+fn just_before(time: Time) -> Time {
+    match time.nanos.checked_sub(1) {
+        Some(nanos) => Time { nanos, ..time },
+        None => Time { seconds: time.seconds - 1, nanos: 0 },
+    }
+}
+
+pub(super) fn no_spares(why: &str) -> Error {
+    Error::refused("no-spares", format!("this repository gets no spares: {why}"))
+}

@@ -1,0 +1,86 @@
+//! Making a spare from a template: by a snapshot of its subvolume, or by cloning each file.
+
+use std::fs;
+
+use withy_git::{IndexFile, restamp};
+use withy_os::Copier;
+
+use super::{Held, Spare, Stock};
+use crate::copy::{Item, copy};
+use crate::provide::RECORD;
+use crate::snapshot::{Birth, Scan, Walk};
+use crate::vault::{Digest, Vault};
+use crate::{Context, Error, Result, Trees, crash, files};
+
+impl Trees {
+    /// A whole copy of `template`, which is not on the shelf.
+    pub(super) fn duplicate(&self, template: &Spare) -> Result<Spare> {
+        let original = &template.held.shelved;
+        let held = self.begin_spare(
+            original.place.repo.as_path(),
+            &original.folder().with_file_name(""),
+            false,
+        )?;
+        let fill = || {
+            let birth = match template.stock.folder.subvolume {
+                Some(_) => snapshot(template, &held)?,
+                None => self.clone_files(template, &held)?,
+            };
+            crash::point("spare.duplicated");
+            let record = held.shelved.data.join(RECORD);
+            files::if_present(fs::copy(original.data.join(RECORD), &record))
+                .at("write", &record)?;
+            let folder = held.shelved.open()?.own_stat().at("read", held.shelved.folder())?.id;
+            Ok(Stock { folder, birth, ..template.stock.clone() })
+        };
+        match fill() {
+            Ok(stock) => Ok(Spare { held, stock }),
+            Err(error) => self.discard_spare(held).and(Err(error)),
+        }
+    }
+
+    /// The copies have new inodes and ctimes, which their index and birth record must be told.
+    /// Else git would read every file, and that takes longer than a checkout.
+    fn clone_files(&self, template: &Spare, copy_of_it: &Held) -> Result<Digest> {
+        let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
+        let (from, id_len) = (original.open()?, template.stock.commit.raw_len());
+        let spoiled = || Error::failed("changed", "the template has been changed");
+        let index = fs::read(original.index()).at("read", &original.index())?;
+        let before = Scan::new(&from, Walk::default()).at("read", original.folder())?.whole()?;
+        let files = IndexFile::parse(&index, id_len).ok_or_else(spoiled)?.files;
+        for file in files.iter().filter(|file| file.object.is_some()) {
+            before
+                .get(&file.path)
+                .filter(|found| file.stat.matches(&found.stat))
+                .ok_or_else(spoiled)?;
+        }
+
+        fs::create_dir(new.folder()).at("create", new.folder())?;
+        let items = before.found.into_iter().skip(1);
+        let items: Vec<_> =
+            items.filter_map(|found| Item::new(found.path, &found.stat, found.target)).collect();
+        let (to, copier) = (new.open()?, Copier::new().cannot("read the umask")?);
+        copy(&items, b"", (&from, &to), &copier, self.git.cancel())?;
+
+        let after = Scan::new(&to, Walk::default()).at("read", new.folder())?.whole()?;
+        let stat_of = |file: &withy_git::IndexedFile<'_>| {
+            file.object.and(after.get(&file.path)).map(|found| found.stat)
+        };
+        fs::write(new.index(), restamp(&index, id_len, stat_of).ok_or_else(spoiled)?)
+            .at("write", &new.index())?;
+        let vault = Vault::open(&self.home)?;
+        let birth: Birth = vault.value(template.stock.birth).cannot("read the birth record")?;
+        birth.again(&vec![true; birth.file_count()], &to, &after, &vault)
+    }
+}
+
+/// A snapshot keeps every inode and ctime, so the index and the birth record are true of it too.
+fn snapshot(template: &Spare, copy_of_it: &Held) -> Result<Digest> {
+    let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
+    let from = original.open()?;
+    let made = files::open_parent(new.folder())
+        .and_then(|(parent, name)| parent.create_snapshot(name, &from));
+    made.at("create", new.folder())?;
+    files::copy_with_time(&original.index(), &new.index()).at("write", &new.index())?;
+    Ok(template.stock.birth)
+}

@@ -1,0 +1,258 @@
+//! Checkouts that are made ahead of need.
+//!
+//! A *spare* is a hidden folder beside the trees, with its index in the home. Git has no record of
+//! it. A new tree takes one in a single rename. A *template* is never taken, but copied, and is
+//! kept only where the file system can do that cheaply.
+//!
+//! Each has a folder in the home's `spares`. Its `place.json` is written before anything is made,
+//! and its `stock.json` once all is whole and on disk. Whoever changes or takes one holds its lock
+//! and deletes `stock.json` first. So one without that file, and unlocked, is debris.
+
+mod build;
+mod duplicate;
+mod refill;
+mod take;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, FileId, FileLock, Sharing, Time};
+use withy_store::Id;
+
+pub use refill::{Method, Warmed};
+
+use crate::admit::volume;
+use crate::create::Weight;
+use crate::provide::{self, Provisions};
+use crate::vault::Digest;
+use crate::{Context, Result, Trees, crash, files};
+
+/// A spare or template as it is listed, which may change at any moment.
+#[derive(Debug, Clone)]
+pub(crate) struct Shelved {
+    id: Id,
+    /// Its folder in the home.
+    data: PathBuf,
+    place: Place,
+    stock: Option<Stock>,
+}
+
+/// A spare or template whose lock is held.
+#[derive(Debug)]
+pub(crate) struct Held {
+    shelved: Shelved,
+    lock: Arc<FileLock>,
+}
+
+/// One that is held and whole.
+#[derive(Debug)]
+pub(crate) struct Spare {
+    held: Held,
+    stock: Stock,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Place {
+    repo: Bytes,
+    /// Its name is random, and Withy's alone.
+    folder: Bytes,
+    is_template: bool,
+}
+
+/// What is in a whole spare.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Stock {
+    folder: FileId,
+    commit: Oid,
+    /// Of all that shaped the checkout besides its commit.
+    conditions: Digest,
+    birth: Digest,
+    /// No tracked file is older than this.
+    written: Time,
+    tracked: Weight,
+    provided: Weight,
+}
+
+impl Weight {
+    /// Whether making this much takes long enough for a spare to be worth its space.
+    pub(crate) fn is_slow(self) -> bool {
+        self.files >= 2_000 || self.bytes >= 200 << 20
+    }
+}
+
+impl Shelved {
+    fn folder(&self) -> &Path {
+        self.place.folder.as_path()
+    }
+
+    fn index(&self) -> PathBuf {
+        self.data.join("index")
+    }
+
+    fn provided(&self) -> Result<Provisions> {
+        Provisions::read(&self.data.join(provide::RECORD))
+    }
+
+    fn open(&self) -> Result<Dir> {
+        Dir::open(self.folder()).at("open", self.folder())
+    }
+
+    /// Whether it is one of `repo` among the trees in `folder`.
+    fn is_for(&self, repo: &Path, folder: &Path) -> bool {
+        self.place.repo.as_path() == repo && self.folder().parent() == Some(folder)
+    }
+
+    /// Whether the folder at its place is the one that `stock` describes.
+    fn has(&self, stock: &Stock) -> bool {
+        self.open().is_ok_and(|dir| dir.own_stat().is_ok_and(|stat| stat.id.is_same(&stock.folder)))
+    }
+}
+
+impl Held {
+    /// `git`, in this checkout, with the configuration of `git_dir`.
+    fn git(&self, git: &Git, git_dir: &Path) -> Git {
+        git.holding(&self.lock)
+            .in_worktree(git_dir, self.shelved.folder())
+            .with_index(&self.shelved.index())
+    }
+
+    /// Takes it off the shelf for good, also across a power cut.
+    fn unshelve(&mut self) -> Result<()> {
+        if self.shelved.stock.take().is_some() {
+            let data = &self.shelved.data;
+            files::remove(&data.join("stock.json"))?;
+            Dir::open(data).and_then(|dir| dir.sync()).at("sync", data)?;
+            crash::point("spare.unshelved");
+        }
+        Ok(())
+    }
+
+    fn into_spare(self) -> Option<Spare> {
+        let stock = self.shelved.stock.clone().filter(|stock| self.shelved.has(stock))?;
+        Some(Spare { held: self, stock })
+    }
+}
+
+impl Spare {
+    /// That of its tracked files.
+    pub(crate) fn weight(&self) -> Weight {
+        self.stock.tracked
+    }
+
+    /// About how much a tree that is made from it writes, if it wants provisions of that weight.
+    pub(crate) fn bytes_to_write(&self, wanted: Weight) -> u64 {
+        match self.held.shelved.place.is_template {
+            true => (self.stock.tracked + wanted).bytes,
+            false => wanted.bytes.saturating_sub(self.stock.provided.bytes),
+        }
+    }
+}
+
+impl Trees {
+    /// A spare of `repo` in `folder` that nobody else has, or else its template.
+    pub(crate) fn find_spare(&self, repo: &Path, folder: &Path) -> Option<Spare> {
+        let mut all = self.shelf().ok().filter(|_| self.settings.spares > 0)?;
+        all.retain(|shelved| shelved.stock.is_some() && shelved.is_for(repo, folder));
+        all.sort_by_key(|shelved| shelved.place.is_template);
+        all.iter().find_map(|shelved| {
+            let sharing =
+                if shelved.place.is_template { Sharing::Shared } else { Sharing::Exclusive };
+            self.hold_spare(&shelved.id, sharing).ok()??.into_spare()
+        })
+    }
+
+    /// Deletes the spares on the volume of `place` that are not in use. Says whether there were any.
+    pub(crate) fn give_up_spares_on(&self, place: &Path) -> Result<bool> {
+        let (device, mut has_freed) = (volume(place)?.0, false);
+        for shelved in self.shelf()? {
+            if volume(&shelved.folder().with_file_name("")).is_ok_and(|(other, _)| other == device)
+            {
+                has_freed |= self.discard_if_free(&shelved)?;
+            }
+        }
+        if has_freed {
+            // Some file systems count space as free only after their next commit.
+            Dir::open(&place.join(".")).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+        }
+        Ok(has_freed)
+    }
+
+    /// The folders of all spares and templates.
+    pub(crate) fn spare_folders(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.shelf()?.iter().map(|shelved| shelved.folder().into()).collect())
+    }
+
+    /// The birth records that spares and templates need.
+    pub(crate) fn spare_births(&self) -> Result<Vec<Digest>> {
+        Ok(self.shelf()?.into_iter().filter_map(|shelved| Some(shelved.stock?.birth)).collect())
+    }
+
+    fn shelf(&self) -> Result<Vec<Shelved>> {
+        Ok(self.spare_ids()?.iter().filter_map(|id| self.read_spare(id)).collect())
+    }
+
+    fn spare_ids(&self) -> Result<Vec<Id>> {
+        files::ids_in(&self.home.path().join("spares"))
+    }
+
+    fn spare_data(&self, id: &Id) -> PathBuf {
+        self.home.path().join("spares").join(id.as_str())
+    }
+
+    /// One whose stock cannot be read, as from another version, is simply not whole.
+    fn read_spare(&self, id: &Id) -> Option<Shelved> {
+        let data = self.spare_data(id);
+        let place = files::read_json(&data.join("place.json")).ok()??;
+        let stock = files::read_json(&data.join("stock.json")).ok().flatten();
+        Some(Shelved { id: id.clone(), data, place, stock })
+    }
+
+    fn hold_spare(&self, id: &Id, sharing: Sharing) -> Result<Option<Held>> {
+        let Some(lock) = self.home.try_lock(&lock_name(id), sharing)? else { return Ok(None) };
+        match self.read_spare(id) {
+            Some(shelved) => Ok(Some(Held { shelved, lock: Arc::new(lock) })),
+            // It has just been taken, or its maker died before there was anything else.
+            None => self.forget_spare(id).map(|()| None),
+        }
+    }
+
+    /// Records the place of a new spare or template of `repo` in `folder`.
+    fn begin_spare(&self, repo: &Path, folder: &Path, is_template: bool) -> Result<Held> {
+        let id = Id::random().cannot("make an id")?;
+        let lock = self.home.lock(&lock_name(&id), Sharing::Exclusive, self.git.cancel())?;
+        let name = format!(".{}-{id}", if is_template { "template" } else { "spare" });
+        let place =
+            Place { repo: repo.into(), folder: folder.join(name).as_path().into(), is_template };
+        let data = self.spare_data(&id);
+        files::write_json(&data.join("place.json"), &place)?;
+        crash::point("spare.begun");
+        Ok(Held { shelved: Shelved { id, data, place, stock: None }, lock: Arc::new(lock) })
+    }
+
+    fn discard_if_free(&self, shelved: &Shelved) -> Result<bool> {
+        let held = self.hold_spare(&shelved.id, Sharing::Exclusive)?;
+        Ok(held.map(|held| self.discard_spare(held)).transpose()?.is_some())
+    }
+
+    /// Deletes a spare. A folder that has taken the place of a whole one is left alone.
+    fn discard_spare(&self, mut held: Held) -> Result<()> {
+        if held.shelved.stock.as_ref().is_none_or(|stock| held.shelved.has(stock)) {
+            held.unshelve()?;
+            files::remove_folder(held.shelved.folder())?;
+            crash::point("spare.deleted");
+        }
+        self.forget_spare(&held.shelved.id)
+    }
+
+    fn forget_spare(&self, id: &Id) -> Result<()> {
+        files::remove_folder(&self.spare_data(id))?;
+        files::remove(&self.home.path().join("locks").join(lock_name(id)))
+    }
+}
+
+fn lock_name(id: &Id) -> String {
+    format!("{id}.spare")
+}

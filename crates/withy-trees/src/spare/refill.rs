@@ -1,0 +1,192 @@
+//! Keeping the shelf stocked for the repositories that are in use, and clear of all else.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use withy_git::{Oid, Repository};
+use withy_os::{Dir, Sharing};
+use withy_store::WarmRecord;
+
+use super::build::{Model, no_spares};
+use super::{Held, Shelved, Spare};
+use crate::admit::Need;
+use crate::lease::digest;
+use crate::{Context, Error, Result, Trees};
+
+/// How new spares are made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    Checkout,
+    /// By sharing the blocks of each file of a template.
+    Clone,
+    /// By a snapshot of a template that is a Btrfs subvolume.
+    Snapshot,
+}
+
+/// The spares that are ready for a repository.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Warmed {
+    pub spares: usize,
+    pub commit: Oid,
+    /// The size of each. Copies of a template share most of it with that.
+    pub bytes: u64,
+    pub method: Method,
+}
+
+impl Trees {
+    /// Makes the spares of `repository` now, and has them kept from then on.
+    pub fn warm(&self, repository: &Repository) -> Result<Warmed> {
+        if self.settings.spares == 0 {
+            return Err(Error::usage("no-spares", "spares are turned off")
+                .hint("set `[trees] spares` in the config to 1"));
+        }
+        self.want_spares(repository);
+        self.refill(repository)
+    }
+
+    /// Asks for the spares of `repository` to be refilled. Without them, trees only take longer.
+    pub(crate) fn want_spares(&self, repository: &Repository) {
+        if let (1.., Ok(umask)) = (self.settings.spares, withy_os::umask()) {
+            let _ = self.store.keep_warm(repository, umask);
+        }
+    }
+
+    /// Whether [`Self::tend_spares`] has been asked for.
+    pub fn is_refill_due(&self) -> bool {
+        self.store.warm_repositories().is_ok_and(|all| all.iter().any(|warm| warm.is_due))
+    }
+
+    /// Refills the spares that were asked for, or with `all`, looks after every repository's.
+    /// Gives the errors of those that it could not. It changes the process's umask on the way.
+    pub fn tend_spares(&self, all: bool) -> Result<Vec<Error>> {
+        self.expire_spares()?;
+        let (own_umask, mut errors) = (withy_os::umask().cannot("read the umask")?, Vec::new());
+        for warm in self.store.warm_repositories()?.iter().filter(|warm| all || warm.is_due) {
+            withy_os::set_umask(warm.umask);
+            let refilled = self.refill(&warm.repository);
+            withy_os::set_umask(own_umask);
+            let error =
+                refilled.err().filter(|error| !matches!(error.code, "no-spares" | "no-space"));
+            errors.extend(error.map(|error| {
+                error.during(format_args!("no spare for {}", warm.repository.root().display()))
+            }));
+        }
+        Ok(errors)
+    }
+
+    /// Deletes debris, and the spares of repositories that are gone or have not been used for long.
+    pub(crate) fn expire_spares(&self) -> Result<()> {
+        let is_wanted = |warm: &WarmRecord| {
+            let is_recent = warm
+                .used_at
+                .checked_add(self.settings.idle)
+                .map_or(true, |due| due > Timestamp::now());
+            self.settings.spares > 0 && is_recent && warm.repository.root().is_dir()
+        };
+        // Listed first, so that one that is asked for just now is not taken for unwanted.
+        let ids = self.spare_ids()?;
+        let (wanted, unwanted): (Vec<_>, Vec<_>) =
+            self.store.warm_repositories()?.into_iter().partition(is_wanted);
+        for warm in unwanted {
+            self.store.let_cool(&warm.repository.common_dir)?;
+        }
+        let stays = |shelved: &Shelved| {
+            shelved.stock.is_some()
+                && wanted
+                    .iter()
+                    .any(|warm| warm.repository.common_dir == shelved.place.repo.as_path())
+        };
+        for id in
+            ids.iter().filter(|id| !self.read_spare(id).is_some_and(|shelved| stays(&shelved)))
+        {
+            if let Some(held) =
+                self.hold_spare(id, Sharing::Exclusive)?.filter(|held| !stays(&held.shelved))
+            {
+                self.discard_spare(held)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn refill(&self, repository: &Repository) -> Result<Warmed> {
+        let repo = &repository.common_dir;
+        let _alone = self.home.lock(
+            &format!("{}.spares", digest(repo)),
+            Sharing::Exclusive,
+            self.git.cancel(),
+        )?;
+        self.store.begin_refill(repo)?;
+        let model = self.model(repository)?;
+        let need = |bytes| Need { folder: &model.folder, repo, bytes };
+        // This gives all spares up if the volume is down to its reserve.
+        drop(self.admit(need(0))?);
+
+        let mut spares = 0;
+        for shelved in self.shelf()?.iter().filter(|shelved| shelved.place.repo.as_path() == repo) {
+            spares += usize::from(shelved.stock.is_some() && !shelved.place.is_template);
+            match shelved.is_for(repo, &model.folder)
+                && (shelved.place.is_template || spares <= self.settings.spares)
+            {
+                true => self.refresh(shelved, &model)?,
+                false => _ = self.discard_if_free(shelved)?,
+            }
+        }
+
+        let (method, bytes) =
+            (probe(&model.folder)?, (model.tracked + model.selection.wanted.weight()).bytes);
+        let mut attempts = 2 * self.settings.spares + 2;
+        loop {
+            let (templates, spares): (Vec<_>, Vec<_>) = self
+                .whole_spares(&model)?
+                .into_iter()
+                .partition(|shelved| shelved.place.is_template);
+            let has_means = method == Method::Checkout || !templates.is_empty();
+            // Trees may take them as fast as they are made; each of those asks for a refill itself.
+            if (has_means && spares.len() >= self.settings.spares) || attempts == 0 {
+                return Ok(Warmed { spares: spares.len(), commit: model.commit, bytes, method });
+            }
+            attempts -= 1;
+            let _room = self.find_room(need(bytes))?.map_err(|shortage| self.refusal(&shortage))?;
+            match templates.first() {
+                Some(template) => self.copy_to_shelf(template)?,
+                None => self.check_out_spare(&model, method)?,
+            }
+        }
+    }
+
+    fn whole_spares(&self, model: &Model) -> Result<Vec<Shelved>> {
+        let mut all = self.shelf()?;
+        all.retain(|shelved| shelved.stock.is_some() && shelved.is_for(&model.repo, &model.folder));
+        Ok(all)
+    }
+
+    fn copy_to_shelf(&self, template: &Shelved) -> Result<()> {
+        let held = self.hold_spare(&template.id, Sharing::Shared)?.and_then(Held::into_spare);
+        let copied =
+            self.duplicate(&held.ok_or_else(|| no_spares("its template is being deleted"))?);
+        match copied {
+            Ok(Spare { held, stock }) => self.shelve_or_discard(held, Ok(stock)),
+            Err(error) if error.code == "changed" => self.discard_if_free(template).map(drop),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Tries what the file system can do in `folder`.
+fn probe(folder: &Path) -> Result<Method> {
+    const PROBE: &[u8] = b".probe";
+    let dir = Dir::open(folder).at("open", folder)?;
+    // An earlier probe may have been killed.
+    let _ = dir.remove_dir(PROBE);
+    Ok(if dir.create_subvolume(PROBE).and_then(|()| dir.remove_dir(PROBE)).is_ok() {
+        Method::Snapshot
+    } else if dir.can_clone() {
+        Method::Clone
+    } else {
+        Method::Checkout
+    })
+}

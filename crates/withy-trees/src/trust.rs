@@ -1,0 +1,82 @@
+//! Scripts that come from a repository, and the user's leave to run them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use withy_git::Repository;
+use withy_os::Dir;
+
+use crate::{Context, Error, Result, Trees, files};
+
+pub const SETUP_SCRIPT: &str = ".withy/setup.sh";
+const MOST_BYTES: u64 = 1 << 20;
+
+/// A file that a repository holds for Withy, as it was at one moment.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct RepositoryFile {
+    pub path: PathBuf,
+    pub content: Vec<u8>,
+    pub is_executable: bool,
+    repo: PathBuf,
+}
+
+impl RepositoryFile {
+    /// Stands for its exact content.
+    pub fn digest(&self) -> String {
+        blake3::hash(&self.content).to_string()
+    }
+}
+
+impl Trees {
+    /// The file `name` of the source's checkout, or in a bare repository, of its HEAD.
+    pub fn repository_file(
+        &self,
+        repository: &Repository,
+        name: &str,
+    ) -> Result<Option<RepositoryFile>> {
+        let (path, repo) = (repository.root().join(name), &repository.common_dir);
+        let found = if repository.work_tree.is_some() {
+            let read = |real: PathBuf| {
+                let (folder, name) = files::open_parent(&real)?;
+                let (mode, mut content) =
+                    (folder.stat(name)?.map_or(0, |stat| stat.mode), Vec::new());
+                File::take(Dir::open_file(&folder, name)?, MOST_BYTES + 1)
+                    .read_to_end(&mut content)?;
+                Ok((content, mode & 0o111 != 0))
+            };
+            path.is_file()
+                .then(|| path.canonicalize().and_then(read))
+                .transpose()
+                .at("read", &path)?
+        } else {
+            let git = self.git.in_git_dir(repo);
+            let file =
+                git.resolve_commit("HEAD")?.map(|head| git.file_in(&head, name)).transpose()?;
+            file.flatten().map(|(entry, content)| (content, entry.is_executable()))
+        };
+        match found {
+            Some((content, _)) if content.len() as u64 > MOST_BYTES => {
+                Err(Error::usage("too-large", format!("{} is larger than 1 MiB", path.display())))
+            }
+            found => Ok(found.map(|(content, is_executable)| RepositoryFile {
+                path,
+                content,
+                is_executable,
+                repo: repo.clone(),
+            })),
+        }
+    }
+
+    /// Lets this exact content run in the trees of its repository.
+    pub fn trust(&self, script: &RepositoryFile) -> Result<()> {
+        Ok(self.store.transaction(|| {
+            self.store.add_trust(&script.repo, &script.digest(), &script.content)
+        })?)
+    }
+
+    pub fn is_trusted(&self, script: &RepositoryFile) -> Result<bool> {
+        Ok(self.store.trusted_script(&script.repo, &script.digest())?.is_some())
+    }
+}

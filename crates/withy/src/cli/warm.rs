@@ -1,0 +1,33 @@
+use std::process::ExitCode;
+
+use bytesize::ByteSize;
+use withy_jobs::Result;
+use withy_trees::Method;
+
+use super::Context;
+use crate::term::{self, count};
+
+/// Make spare checkouts of this repository now, so that new trees are ready at once
+///
+/// They are refilled in the background from then on, until they have not been used for a week.
+/// A large repository gets them by itself, after its first tree.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {}
+
+pub(super) fn run(context: &Context, Args {}: Args) -> Result<ExitCode> {
+    context.catch_interrupts()?;
+    let warmed = context.service.warm()?;
+    if context.json {
+        term::print_json(&warmed)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let how = match warmed.method {
+        Method::Snapshot => "a snapshot of a template",
+        Method::Clone => "a clone of a template",
+        _ => "a checkout",
+    };
+    let (spares, commit, size) =
+        (count(warmed.spares, "spare"), warmed.commit.short(), ByteSize(warmed.bytes));
+    term::print(format_args!("Ready: {spares} of {size}, at {commit}. Each refill is {how}."))?;
+    Ok(ExitCode::SUCCESS)
+}
