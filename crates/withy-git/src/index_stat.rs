@@ -6,6 +6,8 @@ use withy_os::{Kind, Stat, Time};
 
 use crate::{IndexFile, IndexedFile};
 
+const SIZE: usize = 9;
+
 /// Ten big-endian numbers: ctime and mtime with their nanoseconds, device, inode, mode, user,
 /// group and size. Each is cut to 32 bits.
 #[derive(Debug, Clone, Copy)]
@@ -22,7 +24,7 @@ impl IndexStat<'_> {
 
     /// Git also writes zero to say that it does not know.
     pub fn size(self) -> u32 {
-        self.field(9)
+        self.field(SIZE)
     }
 
     /// Whether `stat` is of the very file that git saw, untouched since.
@@ -47,22 +49,36 @@ impl IndexStat<'_> {
     }
 }
 
-/// The index `bytes` with the stat data that `stat_of` gives, for files that are known to hold
-/// what their entries say. Gives none for an index that is damaged or partial.
+/// What becomes of the stat data of an entry.
+#[derive(Debug, Clone, Copy)]
+pub enum Restamp {
+    Keep,
+    /// That of a file which is known to hold what the entry says.
+    To(Stat),
+    /// Git is to read the file.
+    Unknown,
+}
+
+/// The index `bytes` with new stat data. Gives none for an index that is damaged or partial.
 pub fn restamp(
     bytes: &[u8],
     id_len: usize,
-    mut stat_of: impl FnMut(&IndexedFile<'_>) -> Option<Stat>,
+    mut decide: impl FnMut(&IndexedFile<'_>) -> Restamp,
 ) -> Option<Vec<u8>> {
     let index = IndexFile::parse(bytes, id_len).filter(|index| !index.is_partial)?;
     let mut new = bytes[..bytes.len() - id_len].to_vec();
     for file in &index.files {
-        let Some(Stat { changed, modified, id, size, .. }) = stat_of(file) else { continue };
         let fields = new[file.offset..].as_chunks_mut().0;
-        let times = [changed, modified].map(|time| [time.seconds as u32, time.nanos]);
-        let values = times.into_iter().flatten().chain([id.device as u32, id.inode as u32]);
-        for (position, value) in values.enumerate().chain([(9, size as u32)]) {
-            fields[position] = value.to_be_bytes();
+        match decide(file) {
+            Restamp::Keep => {}
+            Restamp::Unknown => fields[SIZE] = [0; 4],
+            Restamp::To(Stat { changed, modified, id, size, .. }) => {
+                let times = [changed, modified].map(|time| [time.seconds as u32, time.nanos]);
+                let values = times.into_iter().flatten().chain([id.device as u32, id.inode as u32]);
+                for (position, value) in values.enumerate().chain([(SIZE, size as u32)]) {
+                    fields[position] = value.to_be_bytes();
+                }
+            }
         }
     }
     match id_len {

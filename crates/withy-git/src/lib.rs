@@ -38,7 +38,7 @@ pub use environment::environment_for_children;
 pub use error::{Error, Result};
 pub use index::{HiddenEntry, IndexEdit};
 pub use index_file::{IndexFile, IndexedFile};
-pub use index_stat::{IndexStat, restamp};
+pub use index_stat::{IndexStat, Restamp, restamp};
 pub use keep::{Object, ObjectKind};
 pub use object::{Entry, Identity, Merge, Oid};
 pub use refs::Head;

@@ -7,6 +7,17 @@ use withy_trees::{
 
 use crate::{Error, Result, Service};
 
+/// How to restore a tree.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Restoring {
+    /// The snapshot to use, if not the tree's last.
+    pub snapshot: Option<Id>,
+    /// Make a new tree of this name, and leave the original as it is.
+    pub fork_as: Option<Name>,
+    pub no_setup: bool,
+}
+
 impl Service {
     pub fn snapshot(&self, tree: &TreeRecord, ignored: Ignored) -> Result<Snapshot> {
         self.trees.snapshot(&self.lease(tree)?, Reason::Manual, ignored)
@@ -26,13 +37,36 @@ impl Service {
         self.leaving_trash(tree, |lease| self.trees.remove(lease, removal))
     }
 
-    /// Brings a removed tree back, or with `snapshot` rewinds a live one.
-    pub fn restore(&self, tree: &TreeRecord, snapshot: Option<&Id>) -> Result<Restored> {
-        self.leaving_trash(tree, |lease| self.trees.restore(lease, snapshot))
-    }
-
-    pub fn fork(&self, tree: &TreeRecord, snapshot: Option<&Id>, name: Name) -> Result<Restored> {
-        self.trees.fork(tree, snapshot, name)
+    /// Brings a removed tree back, rewinds a live one, or forks one. `say` is told of each step that
+    /// may take long.
+    pub fn restore(
+        &self,
+        tree: &TreeRecord,
+        how: &Restoring,
+        say: impl Fn(&str),
+    ) -> Result<Restored> {
+        let (id, is_fork) = (how.snapshot.as_ref(), how.fork_as.is_some());
+        let may_set_up = !how.no_setup
+            && !tree.no_setup
+            && (is_fork || tree.state.is_gone())
+            && tree.source.is_dir();
+        // Any trouble with the snapshot is for the restore itself to report.
+        let snapshot = self.trees.snapshot_to_restore(tree, id, is_fork);
+        let mut remarks = Vec::new();
+        let setup = match may_set_up && snapshot.is_ok_and(|snapshot| snapshot.lacks_files()) {
+            true => self.plan_setup(&tree.repository(), &mut remarks)?,
+            false => None,
+        };
+        let set_up =
+            |lease: &Lease, tree: &TreeRecord| self.set_up(setup.as_ref(), lease, tree, &say);
+        let restored = match how.fork_as.clone() {
+            Some(name) => self.trees.fork(tree, id, name, &set_up),
+            None => self.trees.restore(&self.lease_alone(tree)?, id, &set_up),
+        };
+        self.request_chores_if_any();
+        let mut restored = restored?;
+        restored.notes.remarks.extend(remarks);
+        Ok(restored)
     }
 
     /// Excludes a tree from `gc` and `close`, or lets them have it again.
@@ -104,9 +138,7 @@ impl Service {
         work: impl FnOnce(&Lease) -> Result<T>,
     ) -> Result<T> {
         let outcome = work(&self.lease_alone(tree)?)?;
-        if self.trees.store().trees_with_trash().is_ok_and(|ids| !ids.is_empty()) {
-            self.request_chores();
-        }
+        self.request_chores_if_any();
         Ok(outcome)
     }
 }

@@ -32,6 +32,7 @@ pub use withy_trees::{Error, ErrorKind, Result, read_text};
 use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
+pub use cleanup::Restoring;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use job::{Declined, Diffstat, Report};

@@ -84,8 +84,8 @@ impl Service {
             self.trees.create(&new, &|lease, tree| self.set_up(setup.as_ref(), lease, tree, &say));
         self.request_chores_if_any();
         let mut created = created?;
-        created.remarks.splice(..0, notes);
-        created.remarks.extend(self.trees.advice_on_including(&new.source.repository));
+        created.notes.remarks.splice(..0, notes);
+        created.notes.remarks.extend(self.trees.advice_on_including(&new.source.repository));
         Ok(created)
     }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use withy_os::{Dir, FileLock, Sharing, Space};
+use withy_store::TreeRecord;
 
 use crate::{Context, Error, Result, Trees};
 
@@ -48,6 +49,11 @@ impl Trees {
                 Err(shortage) => return Err(self.refusal(&shortage)),
             }
         }
+    }
+
+    /// Finds room for `bytes` more in the tree of `record`.
+    pub(crate) fn admit_for(&self, record: &TreeRecord, bytes: u64) -> Result<Room> {
+        self.admit(Need { folder: &record.path.with_file_name(""), repo: &record.repo, bytes })
     }
 
     /// Finds room that is there without giving anything up. A figure that cannot be read refuses.

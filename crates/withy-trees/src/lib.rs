@@ -50,7 +50,7 @@ use withy_store::{Id, Store, TreeRecord};
 pub use checkpoint::Checkpoint;
 pub use close::Publication;
 pub use collect::{Collected, Collection};
-pub use create::{Cone, Created, NewTree, SetUp};
+pub use create::{Cone, Created, NewTree, Notes, SetUp};
 pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use home::{Home, Scratch};

@@ -170,13 +170,12 @@ impl Runner<'_> {
         let set_up = |lease: &Lease, tree: &TreeRecord| {
             service.set_up(self.spec.setup.as_ref(), lease, tree, say)
         };
-        let Created { tree, remarks, warnings, .. } =
-            trees.create_reserved(lease, &self.spec.cone, &set_up)?;
+        let Created { tree, notes, .. } = trees.create_reserved(lease, &self.spec.cone, &set_up)?;
         if trees.is_refill_due() {
             service.tell_keeper_of_chores();
         }
-        remarks.into_iter().for_each(|remark| self.logs.say(remark));
-        self.report.notes.extend(warnings);
+        notes.remarks.into_iter().for_each(|remark| self.logs.say(remark));
+        self.report.notes.extend(notes.warnings);
         self.logs.say(format!("working in {}", tree.path.display()));
         let cwd = self.working_folder(&tree)?;
         if let Err(cause) = self.cancel.check() {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use withy_git::{Config, Git, Oid, Repository};
-use withy_os::{Copier, Dir, Time};
+use withy_os::{Copier, Dir};
 use withy_store::TreeRecord;
 
 use super::{CHECKOUT_LIMIT, Cone, Weight, base_pin, birth_pin};
@@ -12,6 +12,7 @@ use crate::copy::{Item, copy};
 use crate::owned::Owned;
 use crate::provide::{Provisions, Selection};
 use crate::snapshot::{Newborn, Scan, Walk};
+use crate::spare::Leftovers;
 use crate::spare::Spare;
 use crate::{Context, Lease, Result, Trees, crash, files};
 
@@ -32,11 +33,9 @@ pub(super) struct Filled {
     pub(super) owned: Owned,
     pub(super) config: Config,
     pub(super) selection: Selection,
-    /// What it has of the selection already, and when its files were written if that was earlier.
-    pub(super) from_spare: Option<(Provisions, Time)>,
+    pub(super) leftovers: Leftovers,
     /// That of all its files. None if it is sparse, and so has no use for spares.
     pub(super) weight: Option<Weight>,
-    pub(super) room: Room,
 }
 
 impl Trees {
@@ -99,9 +98,7 @@ impl Trees {
         } else {
             if had_spare {
                 drop(room);
-                let (folder, bytes) =
-                    (&record.path.with_file_name(""), (weight + selection.wanted.weight()).bytes);
-                room = self.admit(Need { folder, repo: &record.repo, bytes })?;
+                room = self.admit_for(record, (weight + selection.wanted.weight()).bytes)?;
             }
             match cone.is_whole() {
                 true => git.check_out(&record.base)?,
@@ -120,10 +117,11 @@ impl Trees {
         self.set_birth(&record.id, Some(birth))?;
         crash::point("create.born");
 
+        drop(room);
         let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");
         let weight = (!is_sparse).then(|| weight + selection.wanted.weight());
-        let from_spare = taken.map(|taken| (taken.provided, taken.written));
-        Ok(Filled { owned, config, selection, from_spare, weight, room })
+        let leftovers = taken.map(|taken| (taken.provided, taken.written));
+        Ok(Filled { owned, config, selection, leftovers, weight })
     }
 }
 

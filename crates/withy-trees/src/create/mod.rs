@@ -17,7 +17,7 @@ use withy_git::Oid;
 use withy_store::{Id, TreeRecord, TreeState};
 
 pub use cone::Cone;
-pub use ready::SetUp;
+pub use ready::{Notes, SetUp};
 pub(crate) use register::{base_pin, birth_pin, lock_reason, new_token};
 pub(crate) use weight::Weight;
 
@@ -49,10 +49,7 @@ pub struct NewTree {
 #[non_exhaustive]
 pub struct Created {
     pub tree: TreeRecord,
-    /// What was done besides the checkout.
-    pub remarks: Vec<String>,
-    /// What the tree lacks.
-    pub warnings: Vec<String>,
+    pub notes: Notes,
 }
 
 impl NewTree {
@@ -127,9 +124,9 @@ impl Trees {
         crash::point("create.intent");
         let filled = self.fill(lease, &record, token, supplies);
         let filled = filled.map_err(|error| self.leave_incomplete(&record, token, error))?;
-        let ready = self.make_ready(lease, filled, set_up).and_then(|created| {
+        let ready = self.make_ready(lease, filled, set_up).and_then(|notes| {
             self.finish(lease, || Ok(self.store.set_tree_state(&record.id, TreeState::Ready)?))?;
-            Ok(Created { tree: self.record(&record.id)?, ..created })
+            Ok(Created { tree: self.record(&record.id)?, notes })
         });
         ready.map_err(|error| match self.git.cancel().check() {
             Ok(()) if error.code != "survivors" => self.take_away(lease, &record, token, error),

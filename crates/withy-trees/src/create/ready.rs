@@ -2,19 +2,31 @@
 
 use withy_git::Config;
 use withy_os::Time;
+use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
+use super::CHECKOUT_LIMIT;
 use super::fill::Filled;
-use super::{CHECKOUT_LIMIT, Created};
-use crate::admit::Need;
+use crate::checkout::some_of;
 use crate::error::listed;
 use crate::owned::Owned;
 use crate::provide::{Provisions, Recipient, Selection, ancestors};
+use crate::spare::Leftovers;
 use crate::{Lease, Result, Snapshot, Trees, crash};
 
 /// Runs the repository's setup script in a tree, if there is one to run. The error code
 /// `survivors` says that its processes may still be there.
 pub type SetUp<'a> = &'a dyn Fn(&Lease, &TreeRecord) -> Result<()>;
+
+/// What the user should know about a tree that has been made ready.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Notes {
+    /// What was done besides the checkout.
+    pub remarks: Vec<String>,
+    /// What the tree lacks.
+    pub warnings: Vec<String>,
+}
 
 impl Trees {
     pub(super) fn make_ready(
@@ -22,25 +34,25 @@ impl Trees {
         lease: &Lease,
         filled: Filled,
         set_up: SetUp<'_>,
-    ) -> Result<Created> {
-        let Filled { owned, config, selection, from_spare, weight, room } = filled;
-        let record = &owned.record;
-        drop(room);
-        let git = self.git_for(lease).within(CHECKOUT_LIMIT);
-        let mut created =
-            Created { tree: record.clone(), remarks: Vec::new(), warnings: Vec::new() };
-        created.warnings = self.init_submodules(&git, record, &owned.admin)?;
-        let (has, written) = from_spare.unzip();
+    ) -> Result<Notes> {
+        let Filled { owned, config, selection, leftovers, weight } = filled;
+        let (record, git) = (&owned.record, self.git_for(lease).within(CHECKOUT_LIMIT));
+        let wants_spares = weight.is_some_and(|weight| leftovers.is_some() || weight.is_slow());
+        let mut notes = Notes {
+            warnings: self.init_submodules(&git, record, &owned.admin)?,
+            ..Notes::default()
+        };
+        let (has, written) = leftovers.unzip();
         let provided =
-            self.provide(lease, &owned, selection, has.unwrap_or_default(), written, &mut created)?;
+            self.provide(lease, &owned, &selection, has.unwrap_or_default(), written, &mut notes)?;
         self.set_provided(&record.id, &provided)?;
         crash::point("create.provided");
         self.set_up(lease, record, set_up)?;
-        created.warnings.extend(missing_hooks(record, &config));
-        if weight.is_some_and(|weight| written.is_some() || weight.is_slow()) {
+        notes.warnings.extend(missing_hooks(record, &config));
+        if wants_spares {
             self.want_spares(&record.repository());
         }
-        Ok(created)
+        Ok(notes)
     }
 
     /// Makes a restored tree ready again: copies what `snapshot` dropped of its provisions, whatever
@@ -49,14 +61,13 @@ impl Trees {
         &self,
         lease: &Lease,
         snapshot: &Snapshot,
+        leftovers: Leftovers,
         set_up: SetUp<'_>,
-    ) -> Result<Created> {
+    ) -> Result<Notes> {
         let owned = Owned::usable(self.record(lease.id())?)?;
-        let record = &owned.record;
-        let mut created =
-            Created { tree: record.clone(), remarks: Vec::new(), warnings: Vec::new() };
+        let (record, mut notes) = (&owned.record, Notes::default());
         let mut provided = self.provided(&record.id)?;
-        let was_dropped = |path: &&withy_os::raw::Bytes| {
+        let was_dropped = |path: &&Bytes| {
             ancestors(path).any(|up| snapshot.dropped.iter().any(|dropped| &dropped.path[..] == up))
         };
         let paths: Vec<_> = provided
@@ -68,60 +79,54 @@ impl Trees {
             .collect();
         if !paths.is_empty() && record.source.is_dir() {
             let selection = self.select_paths(&record.source, paths)?;
-            // The tracked files may have come from a spare, or from the snapshot with their old times.
-            let written = Time { seconds: record.created_at.as_second(), nanos: 0 };
+            // Files from the snapshot have their old times, and those from a spare may be older still.
+            let created = Time { seconds: record.created_at.as_second(), nanos: 0 };
+            let (mut has, written) = leftovers.unwrap_or((Provisions::default(), created));
+            has.prune(&selection.wanted, &owned.dir)?;
             provided.update(self.provide(
                 lease,
                 &owned,
-                selection,
-                Provisions::default(),
-                Some(written),
-                &mut created,
+                &selection,
+                has,
+                Some(written.min(created)),
+                &mut notes,
             )?);
             self.set_provided(&record.id, &provided)?;
         }
         self.set_up(lease, record, set_up)?;
-        Ok(created)
+        Ok(notes)
     }
 
-    /// Copies what the tree lacks of `selection`, and adds what came of that to `created`.
+    /// Copies what the tree lacks of `selection`, and adds what came of that to `notes`.
     fn provide(
         &self,
         lease: &Lease,
         owned: &Owned,
-        selection: Selection,
+        selection: &Selection,
         has: Provisions,
         written: Option<Time>,
-        created: &mut Created,
+        notes: &mut Notes,
     ) -> Result<Provisions> {
         let lacking = selection.wanted.weight().bytes.saturating_sub(has.weight().bytes);
-        let _room =
-            self.admit(need(&owned.record, &owned.record.path.with_file_name(""), lacking))?;
+        let _room = self.admit_for(&owned.record, lacking)?;
         let git = owned.checkout(&self.git_for(lease)).git;
         let (provided, skipped) =
             selection.deliver(Recipient { dir: &owned.dir, git: &git, has, written })?;
         if !provided.bundles.is_empty() {
-            let paths =
-                crate::checkout::some_of(provided.bundles.iter().map(|bundle| &bundle.path));
-            created.remarks.push(format!("copied {paths} from the source"));
+            let paths = some_of(provided.bundles.iter().map(|bundle| &bundle.path));
+            notes.remarks.push(format!("copied {paths} from the source"));
         }
-        if !skipped.is_empty() {
-            created.warnings.push(listed("not copied:", &skipped));
-        }
+        notes.warnings.extend((!skipped.is_empty()).then(|| listed("not copied:", &skipped)));
         Ok(provided)
     }
 
     fn set_up(&self, lease: &Lease, record: &TreeRecord, set_up: SetUp<'_>) -> Result<()> {
         // Nobody knows what a script will write, so this holds it to the reserve alone.
-        let _room = self.admit(need(record, &record.path.with_file_name(""), 0))?;
+        let _room = self.admit_for(record, 0)?;
         set_up(lease, record)?;
         crash::point("create.set-up");
         Ok(())
     }
-}
-
-fn need<'a>(record: &'a TreeRecord, folder: &'a std::path::Path, bytes: u64) -> Need<'a> {
-    Need { folder, repo: &record.repo, bytes }
 }
 
 /// Git runs no hook, and says nothing, if a relative `core.hooksPath` is not in the checkout.

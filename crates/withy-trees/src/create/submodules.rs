@@ -9,7 +9,6 @@ use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
 use super::{Cone, Weight};
-use crate::admit::Need;
 use crate::{Context, Result, Trees, files};
 
 /// A checkout that may have submodules, and its counterpart in the source.
@@ -73,11 +72,7 @@ impl Trees {
                 let bytes =
                     Weight::of_checkout(git, &child.source_git_dir, &entry.oid, &Cone::default())?
                         .bytes;
-                let _room = self.admit(Need {
-                    folder: &record.path.with_file_name(""),
-                    repo: &record.repo,
-                    bytes,
-                })?;
+                let _room = self.admit_for(record, bytes)?;
                 files::create_parent(&child.git_dir)?;
                 git.copy_repository(
                     &child.source_git_dir,

@@ -102,7 +102,7 @@ impl Provisions {
         self.bundles.sort_by(|a, b| a.path.cmp(&b.path));
     }
 
-    fn bundle(&self, path: &[u8]) -> Option<&Bundle> {
+    pub(crate) fn bundle(&self, path: &[u8]) -> Option<&Bundle> {
         self.bundles.get(self.bundles.binary_search_by(|bundle| bundle.path[..].cmp(path)).ok()?)
     }
 

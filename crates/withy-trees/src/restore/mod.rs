@@ -3,6 +3,7 @@
 //! All is first written beside its place and checked (`build`). A crash up to there is undone.
 //! Then the journal turns, and the rest is a few renames that recovery can repeat (`place`).
 
+mod build;
 mod place;
 mod plan;
 mod relink;
@@ -10,17 +11,21 @@ mod relink;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
-use withy_store::{Id, Name, Proof, TreeRecord};
+use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
+use build::Saved;
 pub(crate) use place::write_reflog;
 pub(crate) use plan::require_objects;
 
 use crate::journal::Intent;
 use crate::remove::{Vacated, was_not};
-use crate::snapshot::{Manifest, lfs, unpack};
+use crate::spare::Leftovers;
 use crate::trash::{Trash, aside};
 use crate::vault::{Digest, Vault};
-use crate::{Context, Error, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
+use crate::{
+    Context, Error, ErrorKind, Lease, Notes, Reason, Removal, Result, SetUp, Snapshot, Trees,
+    crash, files,
+};
 
 /// What came of a restore.
 #[derive(Debug)]
@@ -31,6 +36,13 @@ pub struct Restored {
     pub snapshot: Option<Snapshot>,
     /// After a rewind, the snapshot of what was there.
     pub replaced: Option<Snapshot>,
+    pub notes: Notes,
+}
+
+impl Restored {
+    fn new(tree: TreeRecord) -> Self {
+        Self { tree, snapshot: None, replaced: None, notes: Notes::default() }
+    }
 }
 
 /// A restore in the journal.
@@ -50,6 +62,7 @@ pub(crate) struct Restoration {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Fork {
+    original: Id,
     original_branch: Option<Bytes>,
 }
 
@@ -63,7 +76,10 @@ struct RefMove {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Built {
     proof: Proof,
-    birth: Option<Digest>,
+    /// The birth record, and its commit.
+    birth: Option<(Digest, Oid)>,
+    /// The index has the stat data of nearly all files.
+    is_indexed: bool,
 }
 
 impl Restoration {
@@ -93,37 +109,39 @@ impl Restoration {
 }
 
 impl Trees {
-    /// Brings a removed tree back, or with `snapshot` rewinds a live one.
-    pub fn restore(&self, lease: &Lease, snapshot: Option<&Id>) -> Result<Restored> {
+    /// Brings a removed tree back, or with `snapshot` rewinds a live one. It calls `set_up` for a
+    /// tree that comes back [lacking something](Snapshot::lacks_files).
+    pub fn restore(
+        &self,
+        lease: &Lease,
+        snapshot: Option<&Id>,
+        set_up: SetUp<'_>,
+    ) -> Result<Restored> {
         let name = self.record(lease.id())?.name;
         let restore = || {
             // Trash that cannot be emptied yet stays where it is, and is in nobody's way.
             if self.purge(lease).unwrap_or(false) && snapshot.is_none() {
-                return Ok(Restored {
-                    tree: self.record(lease.id())?,
-                    snapshot: None,
-                    replaced: None,
-                });
+                return Ok((Restored::new(self.record(lease.id())?), None));
             }
-            let (record, vault) = (self.record(lease.id())?, Vault::open(&self.home)?);
-            let snapshot = self.choose(&record, snapshot, false)?;
-            let manifest = self.manifest(&snapshot, &vault)?;
+            let (record, vault) = (self.record(lease.id())?, &Vault::open(&self.home)?);
+            let snapshot = &self.snapshot_to_restore(&record, snapshot, false)?;
+            let manifest = &self.manifest(snapshot, vault)?;
             let vacated =
                 (!record.state.is_gone()).then(|| self.vacate(record.clone())).transpose()?;
-            let mut restoration = Restoration::new(&snapshot)?;
-            restoration.moves = self.plan_return(&record, &manifest, &vault)?;
+            let mut restoration = Restoration::new(snapshot)?;
+            restoration.moves = self.plan_return(&record, manifest, vault)?;
             restoration.replaces = vacated.as_ref().map(|vacated| vacated.trash.clone());
             self.begin(lease, &restoration.intent())?;
-            let replaced =
-                self.carry_out_restore(lease, restoration, &manifest, vacated, &vault)?;
-            Ok(Restored { tree: self.record(lease.id())?, snapshot: Some(snapshot), replaced })
+            self.carry_out_restore(lease, restoration, Saved { snapshot, manifest, vault }, vacated)
         };
-        restore().map_err(|error: Error| match was_not(&name, "restored", error) {
-            error if error.code == "over-budget" => error.hint(
-                "a rewind saves the present first; delete these files, or fork with `--as NEW`",
-            ),
-            error => error,
-        })
+        let (restored, leftovers) =
+            restore().map_err(|error: Error| match was_not(&name, "restored", error) {
+                error if error.code == "over-budget" => error.hint(
+                    "a rewind saves the present first; delete these files, or fork with `--as NEW`",
+                ),
+                error => error,
+            })?;
+        self.replenish(lease, restored, leftovers, set_up)
     }
 
     /// Makes a new manual tree called `name` from a snapshot of `original`, by default its last.
@@ -132,46 +150,76 @@ impl Trees {
         original: &TreeRecord,
         snapshot: Option<&Id>,
         name: Name,
+        set_up: SetUp<'_>,
     ) -> Result<Restored> {
         let fork = || {
             // Files that the disk had no room to copy are in the vault only after this.
             if self.store.trees_with_trash()?.contains(&original.id) {
                 let _ = self.purge(&self.lease(original)?);
             }
-            let vault = Vault::open(&self.home)?;
-            let snapshot = self.choose(&self.record(&original.id)?, snapshot, true)?;
-            let manifest = self.manifest(&snapshot, &vault)?;
+            let vault = &Vault::open(&self.home)?;
+            let snapshot =
+                &self.snapshot_to_restore(&self.record(&original.id)?, snapshot, true)?;
+            let manifest = &self.manifest(snapshot, vault)?;
             let lease = self.wait_for_lease(&Id::random().cannot("make an id")?)?;
             let restoration = self.plan_fork(
                 &lease,
                 original,
                 name.clone(),
-                Restoration::new(&snapshot)?,
-                &manifest,
+                Restoration::new(snapshot)?,
+                manifest,
             )?;
-            self.carry_out_restore(&lease, restoration, &manifest, None, &vault)?;
-            Ok(Restored {
-                tree: self.record(lease.id())?,
-                snapshot: Some(snapshot),
-                replaced: None,
-            })
+            Ok((
+                self.carry_out_restore(
+                    &lease,
+                    restoration,
+                    Saved { snapshot, manifest, vault },
+                    None,
+                )?,
+                lease,
+            ))
         };
-        fork().map_err(|error: Error| error.during(format_args!("{name} was not made")))
+        let ((restored, leftovers), lease) =
+            fork().map_err(|error: Error| error.during(format_args!("{name} was not made")))?;
+        self.replenish(&lease, restored, leftovers, set_up)
     }
 
-    /// Builds and places a restore that is in the journal. Gives the snapshot of what it replaced.
+    /// Makes a restored tree ready to work in. It stays whatever comes of that.
+    fn replenish(
+        &self,
+        lease: &Lease,
+        mut restored: Restored,
+        leftovers: Leftovers,
+        set_up: SetUp<'_>,
+    ) -> Result<Restored> {
+        let is_lacking = |snapshot: &&Snapshot| {
+            snapshot.lacks_files()
+                && restored.replaced.is_none()
+                && restored.tree.state == TreeState::Ready
+        };
+        if let Some(snapshot) = restored.snapshot.as_ref().filter(is_lacking) {
+            restored.notes =
+                self.make_ready_again(lease, snapshot, leftovers, set_up).map_err(|error| {
+                    let (name, path) = (&restored.tree.name, restored.tree.path.display());
+                    Error { kind: ErrorKind::Failed, ..error }
+                        .during(format_args!("{name} is back at {path}, but is not set up"))
+                })?;
+        }
+        Ok(restored)
+    }
+
+    /// Builds and places a restore that is in the journal.
     fn carry_out_restore(
         &self,
         lease: &Lease,
         mut restoration: Restoration,
-        manifest: &Manifest,
+        saved: Saved<'_>,
         vacated: Option<Vacated>,
-        vault: &Vault,
-    ) -> Result<Option<Snapshot>> {
+    ) -> Result<(Restored, Leftovers)> {
         crash::point("restore.intent");
         let record = self.record(lease.id())?;
         let prepare = |restoration: &mut Restoration, mut vacated: Option<Vacated>| {
-            let built = self.build(lease, &record, restoration, manifest, vault)?;
+            let (built, leftovers) = self.build(lease, &record, restoration, saved)?;
             crash::point("restore.built");
             let mut replaced = None;
             if let Some(vacated) = &mut vacated {
@@ -183,50 +231,19 @@ impl Trees {
             }
             let replaces = vacated.map(|vacated| vacated.trash);
             let next = Restoration { built: Some(built), replaces, ..restoration.clone() };
-            self.turn_to_placing(&record, &next, manifest)?;
+            self.turn_to_placing(&record, &next, saved.manifest)?;
             *restoration = next;
-            Ok::<_, Error>(replaced)
+            Ok::<_, Error>((replaced, leftovers))
         };
         let prepared = prepare(&mut restoration, vacated);
         crash::point("restore.decided");
-        match (prepared, self.settle_restore(lease, &record, restoration)) {
-            (Err(error), Err(stuck)) => Err(error.note(stuck)),
-            (prepared, settled) => settled.and(prepared),
-        }
-    }
-
-    fn build(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        restoration: &Restoration,
-        manifest: &Manifest,
-        vault: &Vault,
-    ) -> Result<Built> {
-        let git = self.git_for(lease).in_git_dir(&record.repo);
-        let (folder, admin) = (restoration.folder(record), restoration.admin(record));
-        let explain = |error| plan::explain_missing(error, &git);
-        plan::require_objects(&git, manifest).map_err(explain)?;
-        withy_os::create_private_dir(&folder.with_file_name(""))
-            .at("create a folder for", &record.path)?;
-        files::create_parent(&admin)?;
-        let birth = unpack(manifest, &folder, &git.in_worktree(&record.repo, &folder), vault)
-            .map_err(explain)?;
-        manifest.admin.unpack(&admin, vault)?;
-        lfs::restore(&manifest.lfs, &record.repo, &restoration.id, vault)?;
-
-        let id =
-            withy_os::Dir::open(&folder).and_then(|dir| dir.own_stat()).at("read", &folder)?.id;
-        let token = match (&restoration.fork, &record.proof) {
-            (None, Some(proof)) => proof.token.clone(),
-            _ => crate::create::new_token()?,
-        };
-        let name = if restoration.fork.is_some() {
-            record.name.as_str().as_bytes().into()
-        } else {
-            manifest.admin.name.clone()
-        };
-        Ok(Built { proof: Proof { admin: name, token, folder: id }, birth })
+        let (replaced, leftovers) =
+            match (prepared, self.settle_restore(lease, &record, restoration)) {
+                (Err(error), Err(stuck)) => Err(error.note(stuck)),
+                (prepared, settled) => settled.and(prepared),
+            }?;
+        let snapshot = Some(saved.snapshot.clone());
+        Ok((Restored { snapshot, replaced, ..Restored::new(self.record(lease.id())?) }, leftovers))
     }
 
     /// Ends a restore: forwards if all is built, and else backwards.

@@ -10,7 +10,7 @@ use withy_store::{EventKind, TreeRecord, TreeState};
 
 use super::relink::relink;
 use super::{Built, Restoration};
-use crate::create::base_pin;
+use crate::create::{base_pin, birth_pin};
 use crate::owned::admin_path;
 use crate::snapshot::{Branch, Manifest};
 use crate::trash::{Trash, aside};
@@ -31,15 +31,16 @@ impl Trees {
                 format!("something else is at {}", record.path.display()),
             ));
         }
-        Ok(self.store.transaction(|| {
-            if let Some(trash) = &restoration.replaces {
-                self.store.set_trash(&trash.id, &record.id, trash)?;
+        self.store.transaction(|| {
+            match &restoration.replaces {
+                Some(trash) => self.store.set_trash(&trash.id, &record.id, trash)?,
+                None => _ = self.lease_ports(&record.id)?,
             }
             let state = if manifest.is_complete { TreeState::Ready } else { TreeState::Incomplete };
             self.store.set_tree_state(&record.id, state)?;
             self.store.set_removal(&record.id, None)?;
-            self.store.set_intent(&record.id, &restoration.intent())
-        })?)
+            Ok(self.store.set_intent(&record.id, &restoration.intent())?)
+        })
     }
 
     pub(super) fn place(
@@ -61,6 +62,10 @@ impl Trees {
 
         let administering = self.administer(&git, &record.repo)?;
         git.pin(&base_pin(&record.id), &record.base)?;
+        if let Some((_, commit)) = built.birth.as_ref().filter(|(_, commit)| *commit != record.base)
+        {
+            git.pin(&birth_pin(&record.id), commit)?;
+        }
         move_branches(&git, record, &restoration, &manifest)?;
         crash::point("restore.branches");
         if files::exists(&admin)? {
@@ -81,10 +86,15 @@ impl Trees {
         drop(administering);
 
         // Only a matter of speed: with the old stat data, git would read every file every time.
-        let _ = git
-            .in_worktree(&admin_path(record, &built.proof), &record.path)
-            .refresh_restored_index();
-        self.set_birth(&record.id, built.birth)?;
+        if !built.is_indexed {
+            let _ = git
+                .in_worktree(&admin_path(record, &built.proof), &record.path)
+                .refresh_restored_index();
+        }
+        if let Some(fork) = &restoration.fork {
+            self.set_provided(&record.id, &self.provided(&fork.original).unwrap_or_default())?;
+        }
+        self.set_birth(&record.id, built.birth.map(|(digest, _)| digest))?;
         self.set_proof(record, &built.proof)?;
         let text = format!("from the snapshot {}", restoration.snapshot);
         self.finish(lease, || Ok(self.store.add_event(&record.id, EventKind::Restored, &text)?))

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use withy_git::{Git, Object, Repository};
+use withy_git::{Git, Object};
 use withy_store::{Id, Name, TreeRecord};
 
 use super::{Fork, RefMove, Restoration};
@@ -13,7 +13,7 @@ use crate::{Context, Error, Lease, Naming, NewTree, Result, Snapshot, Source, Tr
 
 impl Trees {
     /// The snapshot `id` of a tree, or else the one that a restore of it means.
-    pub(super) fn choose(
+    pub fn snapshot_to_restore(
         &self,
         record: &TreeRecord,
         id: Option<&Id>,
@@ -158,10 +158,9 @@ impl Trees {
             .map(|branch| &branch.tip);
         let tip =
             if manifest.head.branch.is_some() { manifest.head.commit.as_ref() } else { own_tip };
-        let work_tree = Some(original.source.clone()).filter(|source| *source != original.repo);
-        let repository = Repository { common_dir: original.repo.clone(), work_tree };
-        let source = Source { repository, subfolder: Default::default() };
+        let source = Source { repository: original.repository(), subfolder: Default::default() };
         let mut new = NewTree::new(source, original.base.clone(), Naming::Exactly(name));
+        (new.carried, new.no_setup) = (original.carried, original.no_setup);
         new.on_branch = manifest.head.branch.is_some() || tip.is_some();
 
         let planned = OnceCell::new();
@@ -171,7 +170,10 @@ impl Trees {
                 from: None,
                 to: to.clone(),
             });
-            let fork = Some(Fork { original_branch: original_branch.clone() });
+            let fork = Some(Fork {
+                original: original.id.clone(),
+                original_branch: original_branch.clone(),
+            });
             let restoration = planned.get_or_init(|| Restoration {
                 fork,
                 moves: Vec::from_iter(moves),

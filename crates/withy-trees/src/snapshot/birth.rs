@@ -5,28 +5,23 @@
 //! be listed. A record that is stale, or of another tree, matches nothing, and only makes snapshots
 //! larger.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::path::PathBuf;
 
+use foldhash::HashMap;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use withy_git::{Git, IndexFile, Oid};
+use withy_git::Oid;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat, Time, split_path};
+use withy_os::{Kind, Stat, Time, split_path};
 use withy_store::Id;
 
-use super::beside;
 use super::born_file::{BornFile, Record, Stamp, record, stamp};
-use super::scan::{Scan, Walk};
-use crate::provide::Provisions;
+use super::scan::Scan;
+use super::witness::tick;
+use crate::create::Weight;
 use crate::vault::{Digest, Packing, Vault};
 use crate::{Context, Result, Trees, files};
-
-/// Longer than a tick of the kernel's clock. Where file times are coarser, the youngest files are
-/// simply not trusted.
-const CLOCK_PATIENCE: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Birth {
@@ -43,46 +38,39 @@ pub(crate) struct Birth {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct BornFolder {
-    path: Bytes,
+    pub(super) path: Bytes,
     /// While it has this, it has the same names in it: those of `files`, and `others`.
     stamp: Option<Stamp>,
     files: Range<usize>,
-    others: Vec<Bytes>,
-}
-
-/// A checkout that git has just written, and nobody else knows of.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Newborn<'a> {
-    pub(crate) dir: &'a Dir,
-    pub(crate) index: &'a Path,
-    pub(crate) commit: &'a Oid,
-    pub(crate) git: &'a Git,
-    /// What is in it besides, and is no part of its birth.
-    pub(crate) provided: &'a Provisions,
+    pub(super) others: Vec<Bytes>,
 }
 
 impl Birth {
-    /// Records `scan`, with the files for which `blobs` gives a position among `objects`.
-    fn new(
+    /// Records `scan`, with the entries for which `blobs` gives a position among `objects`, and the
+    /// folders that `was_born` picks.
+    pub(super) fn new(
         commit: Oid,
         objects: Bytes,
         scan: &Scan,
-        blobs: &HashMap<Bytes, usize>,
+        blobs: &[Option<usize>],
         now: Time,
+        was_born: impl Fn(&[u8]) -> bool,
     ) -> Self {
         // A change within the same tick of the clock would leave no trace.
         let settled = |stat: &Stat| (stat.changed < now).then(|| stamp(stat));
-        let mut children: HashMap<_, Vec<_>> = HashMap::new();
-        for found in scan.found.iter().skip(1) {
-            children.entry(split_path(&found.path).0).or_default().push(found);
+        let mut children: HashMap<_, Vec<_>> = HashMap::default();
+        for (found, blob) in scan.found.iter().zip(blobs).skip(1) {
+            children.entry(split_path(&found.path).0).or_default().push((found, blob));
         }
         let (mut names, mut folders, mut files) = (Vec::new(), Vec::new(), Vec::new());
-        for folder in scan.found.iter().filter(|found| found.stat.kind == Kind::Dir) {
+        for folder in
+            scan.found.iter().filter(|found| found.stat.kind == Kind::Dir && was_born(&found.path))
+        {
             let (first, mut others) = (files.len(), Vec::new());
-            for child in children.get(&folder.path[..]).into_iter().flatten() {
+            for (child, blob) in children.get(&folder.path[..]).into_iter().flatten() {
                 let name = split_path(&child.path).1;
                 if child.stat.kind == Kind::File
-                    && let Some((&object, stamp)) = blobs.get(&child.path).zip(settled(&child.stat))
+                    && let Some((object, stamp)) = blob.zip(settled(&child.stat))
                     && let Some(record) =
                         record(stamp, names.len()..names.len() + name.len(), object)
                 {
@@ -108,19 +96,60 @@ impl Birth {
         Some((digest, vault.value(digest).ok()?))
     }
 
-    /// Saves the record of a copy, in which the files `as_born` have been written afresh.
+    /// Saves the record of a copy, in which the files `born` of `scan` have been written afresh.
     pub(crate) fn again(
         &self,
-        as_born: &[bool],
-        root: &Dir,
         scan: &Scan,
+        born: &[Option<BornFile<'_>>],
         vault: &Vault,
     ) -> Result<Digest> {
-        let now = tick(root, scan).cannot("read the new checkout")?;
-        let blobs = self.paths(as_born).map(|(path, file)| (path, file.object())).collect();
-        let mut birth = Self::new(self.commit.clone(), self.objects.clone(), scan, &blobs, now);
-        birth.folders.retain(|folder| self.folder(&folder.path).is_some());
-        birth.save(vault)
+        let blobs: Vec<_> = born.iter().map(|file| file.map(BornFile::object)).collect();
+        let was_born = |folder: &[u8]| self.folder(folder).is_some();
+        Self::new(self.commit.clone(), self.objects.clone(), scan, &blobs, tick(scan)?, was_born)
+            .save(vault)
+    }
+
+    /// For each entry of `scan`, the file of this record at its path, if `accepts` its position.
+    pub(crate) fn match_up(
+        &self,
+        scan: &Scan,
+        accepts: impl Fn(usize, &Stat) -> bool + Sync,
+    ) -> Vec<Option<BornFile<'_>>> {
+        let files = scan.found.par_iter().map_init(
+            || None,
+            |last: &mut Option<&BornFolder>, found| {
+                let (path, name) = split_path(&found.path);
+                *last = last.filter(|last| last.path[..] == *path).or_else(|| self.folder(path));
+                let position =
+                    self.find((*last)?, name).filter(|_| found.stat.kind == Kind::File)?;
+                self.records()
+                    .get(position)
+                    .filter(|_| accepts(position, &found.stat))
+                    .map(BornFile)
+            },
+        );
+        files.collect()
+    }
+
+    pub(crate) fn weight(&self) -> Weight {
+        self.records().iter().map(|record| Weight::of_file(BornFile(record).size())).sum()
+    }
+
+    pub(super) fn folders(&self) -> &[BornFolder] {
+        &self.folders
+    }
+
+    /// The files of `folder` by name, each with its position.
+    pub(super) fn files_in(
+        &self,
+        folder: &BornFolder,
+    ) -> impl Iterator<Item = (usize, &[u8], BornFile<'_>)> {
+        let records = self.records().get(folder.files.clone()).unwrap_or_default();
+        folder
+            .files
+            .clone()
+            .zip(records)
+            .map(|(position, record)| (position, self.name(record), BornFile(record)))
     }
 
     pub(crate) fn file_count(&self) -> usize {
@@ -180,15 +209,16 @@ impl Birth {
         self.objects.chunks(self.commit.raw_len())
     }
 
-    pub(crate) fn blob(&self, file: &BornFile<'_>) -> Option<Oid> {
-        Oid::from_raw(self.objects().nth(file.object())?)
+    /// The binary id of the blob of `file`.
+    pub(crate) fn object(&self, file: BornFile<'_>) -> Option<&[u8]> {
+        self.objects().nth(file.object())
     }
 
     pub(super) fn records(&self) -> &[Record] {
         self.files.as_chunks().0
     }
 
-    fn save(&self, vault: &Vault) -> Result<Digest> {
+    pub(super) fn save(&self, vault: &Vault) -> Result<Digest> {
         let digest = vault.add_value(self, Packing::Later).cannot("save the birth record")?;
         vault.seal().map(|()| digest)
     }
@@ -199,44 +229,6 @@ impl Birth {
 }
 
 impl Trees {
-    /// Records the birth of a checkout, which is then for its owner to keep.
-    pub(crate) fn witness_birth(&self, newborn: Newborn<'_>) -> Result<Digest> {
-        let Newborn { dir, index: index_path, commit, git, provided } = newborn;
-        let bytes = fs::read(index_path).at("read", index_path)?;
-        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
-        let (scan, unfiltered) =
-            beside(|| Scan::new(dir, Walk::default()), || git.unfiltered_files());
-        let (scan, unfiltered) = (scan.cannot("read the new checkout")?, unfiltered?);
-
-        let mut candidates = Vec::new();
-        let files = index.files.iter().filter_map(|file| Some((file, file.object?)));
-        for (position, (file, object)) in files.enumerate() {
-            // Git noted each file's ctime as it wrote it, so nobody has been at it since.
-            if let Some(found) = scan.get(&file.path)
-                && found.stat.changed == file.stat.changed()
-                && unfiltered.contains(&file.path[..])
-            {
-                candidates.extend(Oid::from_raw(object).map(|oid| (found, position, oid)));
-            }
-        }
-        // Converting line ends changes the size, if it changes anything.
-        let blobs =
-            git.look_up(&candidates.iter().map(|(_, _, oid)| oid.as_str()).collect::<Vec<_>>())?;
-        let verbatim = candidates.iter().zip(blobs).filter_map(|((found, position, _), blob)| {
-            (blob?.size == found.stat.size).then(|| (found.path.clone(), *position))
-        });
-
-        let objects = index.objects().flatten().copied().collect::<Vec<_>>().into();
-        let now = tick(dir, &scan).cannot("read the new checkout")?;
-        // From now on a change shows in the stat data, so no entry needs to look racy any more.
-        let mark_settled =
-            files::open_parent(index_path).and_then(|(dir, name)| dir.set_modified(name, now));
-        mark_settled.at("write", index_path)?;
-        let mut birth = Birth::new(commit.clone(), objects, &scan, &verbatim.collect(), now);
-        birth.folders.retain(|folder| !provided.has(&folder.path));
-        birth.save(&Vault::open(&self.home)?)
-    }
-
     pub(crate) fn set_birth(&self, tree: &Id, birth: Option<Digest>) -> Result<()> {
         match birth {
             Some(digest) => files::write_json(&self.birth_file(tree), &digest),
@@ -254,18 +246,5 @@ impl Trees {
 
     fn birth_file(&self, tree: &Id) -> PathBuf {
         self.home.data(tree).join("birth.json")
-    }
-}
-
-/// The file system's own time, once it has moved past every file of `scan`.
-fn tick(root: &Dir, scan: &Scan) -> io::Result<Time> {
-    let youngest = scan.found.iter().map(|found| found.stat.changed).max().unwrap_or_default();
-    let start = Instant::now();
-    loop {
-        let now = root.touch()?.changed;
-        if now > youngest || start.elapsed() > CLOCK_PATIENCE {
-            return Ok(now);
-        }
-        thread::sleep(Duration::from_millis(1));
     }
 }

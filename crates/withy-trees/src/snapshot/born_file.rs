@@ -45,6 +45,10 @@ impl BornFile<'_> {
         self.word(0)
     }
 
+    pub(super) fn size(self) -> u64 {
+        u64::from(self.word(1)) | u64::from(self.word(2)) << 32
+    }
+
     /// Its place among the names.
     pub(super) fn name(self) -> Range<usize> {
         self.word(8) as usize..self.word(9) as usize

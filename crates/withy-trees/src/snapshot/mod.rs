@@ -17,12 +17,14 @@ mod inventory;
 pub(crate) mod lfs;
 mod links;
 mod manifest;
+mod reuse;
 mod scan;
 mod sort;
 mod take;
 mod tracked;
 mod unpack;
 mod verify;
+mod witness;
 
 use std::path::PathBuf;
 
@@ -32,18 +34,20 @@ use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-pub(crate) use birth::{Birth, Newborn};
+pub(crate) use birth::Birth;
 pub use caches::CacheRule;
 pub(crate) use inventory::Inventory;
 pub use inventory::Preview;
 pub use links::{Link, Links};
 pub(crate) use manifest::{Branch, Manifest, Registration};
+pub(crate) use reuse::Overlap;
 pub(crate) use scan::{Scan, Walk};
 pub(crate) use sort::Fate;
 pub use take::Ignored;
 pub(crate) use take::Taking;
-pub(crate) use unpack::unpack;
+pub(crate) use unpack::{Unpacked, unpack};
 pub(crate) use verify::{adopt_deferred, compare};
+pub(crate) use witness::Newborn;
 
 use crate::vault::Digest;
 use crate::{Context, Error, Result, Trees, files};
@@ -102,6 +106,13 @@ pub enum DroppedKind {
     Ignored,
     /// A socket or a device, which has no content.
     Special,
+}
+
+impl Snapshot {
+    /// Whether it has dropped files that provisioning or a setup script may bring back.
+    pub fn lacks_files(&self) -> bool {
+        self.dropped.iter().any(|dropped| dropped.kind != DroppedKind::Special)
+    }
 }
 
 impl Reason {
@@ -186,7 +197,10 @@ pub(crate) fn pin_prefix(id: &Id) -> String {
 }
 
 /// Does `work` while `waiting`, which mostly waits for git, has a thread outside of the pool.
-fn beside<A, B: Send>(work: impl FnOnce() -> A, waiting: impl FnOnce() -> B + Send) -> (A, B) {
+pub(crate) fn beside<A, B: Send>(
+    work: impl FnOnce() -> A,
+    waiting: impl FnOnce() -> B + Send,
+) -> (A, B) {
     std::thread::scope(|scope| {
         let waiting = scope.spawn(waiting);
         (work(), waiting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

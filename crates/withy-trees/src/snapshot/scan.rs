@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rayon::slice::ParallelSliceMut;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat, split_path};
 
@@ -39,6 +40,12 @@ pub(crate) struct Found {
     pub(crate) target: Option<Bytes>,
     /// It is a folder with a file that is as it was born.
     pub(crate) holds_born: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Cursor<'a> {
+    found: &'a [Found],
+    at: usize,
 }
 
 /// How to walk.
@@ -80,7 +87,7 @@ impl Scan {
         rayon::scope(|scope| walker.visit(scope, Ok(Arc::clone(&root)), top, 0));
 
         let mut harvest = walker.harvest.into_inner().unwrap_or_else(PoisonError::into_inner);
-        harvest.found.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        harvest.found.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
         harvest.problems.sort();
         let mut as_born = vec![false; walk.birth.map_or(0, |birth| birth.records().len())];
         harvest.as_born.into_iter().for_each(|position| as_born[position] = true);
@@ -103,8 +110,9 @@ impl Scan {
         self.found.binary_search_by(|found| found.path[..].cmp(path)).ok()
     }
 
-    pub(crate) fn get(&self, path: &[u8]) -> Option<&Found> {
-        self.found.get(self.position(path)?)
+    /// For looking up many paths in their order, which is that of an index too.
+    pub(crate) fn cursor(&self) -> Cursor<'_> {
+        Cursor { found: &self.found, at: 0 }
     }
 
     /// The positions of all that is below the folder `path`.
@@ -143,6 +151,14 @@ impl Scan {
             now.is_ok_and(|now| now.map(outline) == Some(outline(found.stat)))
         };
         entries.into_iter().find(|found| !is_same(found)).map(|found| &found.path)
+    }
+}
+
+impl Cursor<'_> {
+    /// The position of `path`. It finds none that comes before the last one asked for.
+    pub(crate) fn advance_to(&mut self, path: &[u8]) -> Option<usize> {
+        self.at += self.found[self.at..].iter().take_while(|found| found.path[..] < *path).count();
+        self.found.get(self.at).is_some_and(|found| found.path[..] == *path).then_some(self.at)
     }
 }
 

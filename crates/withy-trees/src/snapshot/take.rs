@@ -125,7 +125,7 @@ impl Trees {
         let manifest = Manifest {
             path: record.path.as_path().into(),
             repo: record.repo.as_path().into(),
-            is_complete: record.state != TreeState::Incomplete,
+            is_complete: record.state != TreeState::Incomplete || inventory.birth.is_some(),
             birth: inventory.birth.as_ref().map(|(digest, _)| *digest),
             as_born: inventory.scan.as_born.clone(),
             files: files?,

@@ -1,6 +1,5 @@
 //! Writing what a snapshot holds into a new folder, and checking what was written.
 
-use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -12,64 +11,128 @@ use withy_os::{Dir, split_path};
 use super::birth::Birth;
 use super::born_file::BornFile;
 use super::manifest::{Content, Manifest, Registration, Saved};
+use super::reuse::Overlap;
 use super::scan::{Scan, Walk};
 use super::verify::compare;
-use crate::vault::{Digest, Vault};
-use crate::{Context, Error, Result, crash, files};
+use crate::provide::ancestors;
+use crate::vault::Vault;
+use crate::{Context, Error, Result, crash};
 
-/// Writes the tree of `manifest` at `path`, which must not exist, and is the work tree of `git`.
-/// Gives its new birth record.
-pub(crate) fn unpack(
+/// Fewer are not worth another git.
+const LEAST_BLOBS_PER_CALL: usize = 500;
+
+/// A restored folder that has been checked.
+#[derive(Debug)]
+pub(crate) struct Unpacked<'a> {
+    pub(crate) scan: Scan,
+    /// For each entry of the scan, the file of the birth record that it is.
+    pub(crate) born: Vec<Option<BornFile<'a>>>,
+}
+
+/// Writes the tree of `manifest`, whose birth record is `birth`, into `root`, the work tree of `git`.
+/// That is empty, or else a spare with `overlap`.
+pub(crate) fn unpack<'a>(
     manifest: &Manifest,
-    path: &Path,
+    birth: Option<&'a Birth>,
+    (root, overlap): (&Dir, Option<&Overlap>),
     git: &Git,
     vault: &Vault,
-) -> Result<Option<Digest>> {
-    let birth: Option<Birth> =
-        manifest.birth.map(|digest| vault.value(digest)).transpose().cannot("read the snapshot")?;
-    let born: Vec<_> = birth.iter().flat_map(|birth| birth.paths(&manifest.as_born)).collect();
-    let blobs =
-        born.iter().map(|(_, file)| birth.as_ref()?.blob(file)).collect::<Option<Vec<Oid>>>();
-    let blobs =
-        blobs.ok_or_else(|| Error::failed("damaged-snapshot", "its birth record is damaged"))?;
+) -> Result<Unpacked<'a>> {
+    let twin = |position: usize| *overlap?.twins.get(position)?;
+    let is_lacking = manifest
+        .as_born
+        .iter()
+        .enumerate()
+        .map(|(position, &is_born)| is_born && twin(position).is_none());
+    let is_lacking: Vec<_> = is_lacking.collect();
+    let lacking: Vec<_> = birth.iter().flat_map(|birth| birth.paths(&is_lacking)).collect();
+    let blobs = lacking.iter().map(|(_, file)| Oid::from_raw(birth?.object(*file)?));
+    let blobs = blobs
+        .collect::<Option<Vec<_>>>()
+        .ok_or_else(|| Error::failed("damaged-snapshot", "its birth record is damaged"))?;
 
-    let root = write_entries(&manifest.files, path, vault)?;
+    overlap.map_or(Ok(()), |overlap| overlap.clear(root, manifest)).cannot("clear the spare")?;
+    let is_there = |entry: &&Saved| {
+        entry.content == Content::Folder
+            && overlap.is_some_and(|overlap| overlap.spare.folder(&entry.path).is_some())
+    };
+    write_entries(manifest.files.iter().skip(1).filter(|entry| !is_there(entry)), root, vault)?;
     crash::point("unpack.saved");
-    let missing = git.read_blobs(&blobs, &mut Checkout { root: &root, files: &born })?;
-    if !missing.is_empty() {
-        let paths = missing.iter().map(|&position| &born[position].0);
-        return Err(Error::failed(
-            "missing-objects",
-            "the repository no longer has the content of",
-        )
-        .listing(paths));
-    }
-    let written = git.hash_files(born.iter().map(|(path, _)| &path[..]))?;
-    if written != blobs {
-        return Err(Error::failed(
-            "damaged-objects",
-            "the repository gave other bytes than it was asked for",
-        )
-        .hint("run `git fsck` in the source"));
-    }
+    write_blobs(&lacking, &blobs, root, git)?;
+    let scan = close_folders(root, &manifest.files)?;
 
-    let born_paths = born.iter().map(|(path, _)| path).collect();
-    let scan = finish(&root, &manifest.files, path, &born_paths)?;
-    birth.as_ref().map(|birth| birth.again(&manifest.as_born, &root, &scan, vault)).transpose()
+    let born = match birth {
+        Some(birth) => birth.match_up(&scan, |position, stat| {
+            let is_untouched =
+                |(twin, overlap): (usize, &Overlap)| overlap.spare.is_untouched(twin, stat);
+            manifest.as_born.get(position) == Some(&true)
+                && twin(position).zip(overlap).is_none_or(is_untouched)
+        }),
+        None => vec![None; scan.found.len()],
+    };
+    let is_left =
+        |path| overlap.is_some_and(|overlap| ancestors(path).any(|up| overlap.leave.contains(up)));
+    let saved = scan
+        .found
+        .iter()
+        .zip(&born)
+        .filter(|(found, born)| born.is_none() && !is_left(&found.path));
+    compare(&scan, &saved.map(|(found, _)| found).collect::<Vec<_>>(), &manifest.files)?;
+    if born.iter().flatten().count() != manifest.as_born.iter().filter(|&&is_born| is_born).count()
+    {
+        return Err(Error::failed("changed", "a file was deleted while it was restored"));
+    }
+    Ok(Unpacked { scan, born })
 }
 
 impl Registration {
     /// Writes the admin directory at `path`, which must not exist.
     pub(crate) fn unpack(&self, path: &Path, vault: &Vault) -> Result<()> {
-        let root = write_entries(&self.files, path, vault)?;
-        finish(&root, &self.files, path, &HashSet::new()).map(drop)
+        let root = std::fs::create_dir(path).and_then(|()| Dir::open(path)).at("create", path)?;
+        write_entries(self.files.iter().skip(1), &root, vault)?;
+        let scan = close_folders(&root, &self.files)?;
+        compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &self.files)
     }
 }
 
-/// Makes all of `entries`. The folders stay open to their owner until [`finish`].
-fn write_entries(entries: &[Saved], path: &Path, vault: &Vault) -> Result<Dir> {
-    std::fs::create_dir(path).at("create", path)?;
-    let root = Dir::open(path).at("open", path)?;
+/// Writes `files` from their `blobs`, and reads them back.
+fn write_blobs(
+    files: &[(Bytes, BornFile<'_>)],
+    blobs: &[Oid],
+    root: &Dir,
+    git: &Git,
+) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    let share = files.len().div_ceil(rayon::current_num_threads()).max(LEAST_BLOBS_PER_CALL);
+    files.par_chunks(share).zip(blobs.par_chunks(share)).try_for_each(|(files, blobs)| {
+        let missing = git.read_blobs(blobs, &mut Checkout { root, files, open: None })?;
+        if !missing.is_empty() {
+            let paths = missing.iter().map(|&position| &files[position].0);
+            return Err(Error::failed(
+                "missing-objects",
+                "the repository no longer has the content of",
+            )
+            .listing(paths));
+        }
+        if git.hash_files(files.iter().map(|(path, _)| &path[..]))? != blobs {
+            return Err(Error::failed(
+                "damaged-objects",
+                "the repository gave other bytes than it was asked for",
+            )
+            .hint("run `git fsck` in the source"));
+        }
+        Ok(())
+    })
+}
+
+/// Makes all of `entries`. The folders stay open to their owner until [`close_folders`].
+fn write_entries<'a>(
+    entries: impl Iterator<Item = &'a Saved>,
+    root: &Dir,
+    vault: &Vault,
+) -> Result<()> {
     let write = |entry: &Saved| -> io::Result<()> {
         let (folder, name) = split_path(&entry.path);
         let dir = root.descend(folder)?;
@@ -89,42 +152,43 @@ fn write_entries(entries: &[Saved], path: &Path, vault: &Vault) -> Result<Dir> {
     };
     let write = |entry: &Saved| write(entry).at("restore", entry.path.as_path());
     let (folders, others): (Vec<_>, Vec<_>) =
-        entries.iter().skip(1).partition(|entry| entry.content == Content::Folder);
+        entries.partition(|entry| entry.content == Content::Folder);
     folders.into_iter().try_for_each(write)?;
-    others.into_par_iter().try_for_each(write)?;
-    Ok(root)
+    others.into_par_iter().try_for_each(write)
 }
 
-/// Gives the folders their modes and times, and reads everything back.
-fn finish(root: &Dir, entries: &[Saved], path: &Path, born: &HashSet<&Bytes>) -> Result<Scan> {
-    for entry in entries.iter().rev().filter(|entry| entry.content == Content::Folder) {
-        let close = || {
-            let (dir, name) = match split_path(&entry.path) {
-                (_, b"") => files::open_parent(path)?,
-                (folder, name) => (root.descend(folder)?, name),
-            };
-            dir.set_modified(name, entry.modified)?;
-            dir.set_mode(name, entry.mode)
-        };
-        close().at("restore", entry.path.as_path())?;
-    }
-    let scan =
-        Scan::new(root, Walk { unlock: true, ..Walk::default() }).at("read", path)?.whole()?;
-    let saved: Vec<_> = scan.found.iter().filter(|found| !born.contains(&found.path)).collect();
-    compare(&scan, &saved, entries)?;
-    Ok(scan)
+/// Gives the folders their modes and times, and scans the result.
+fn close_folders(root: &Dir, entries: &[Saved]) -> Result<Scan> {
+    let close = |entry: &Saved| {
+        let closed =
+            root.descend(&entry.path).and_then(|dir| dir.set_own(entry.mode, entry.modified));
+        closed.at("restore", entry.path.as_path())
+    };
+    let folders = entries.iter().filter(|entry| entry.content == Content::Folder);
+    let (open, locked): (Vec<_>, Vec<_>) = folders.partition(|folder| folder.mode & 0o500 == 0o500);
+    open.into_par_iter().try_for_each(close)?;
+    locked.into_iter().rev().try_for_each(close)?;
+    Scan::new(root, Walk { unlock: true, ..Walk::default() })
+        .cannot("read what was restored")?
+        .whole()
 }
 
 /// Takes blobs to their files.
 struct Checkout<'a> {
     root: &'a Dir,
     files: &'a [(Bytes, BornFile<'a>)],
+    /// The folder of the last file, which is mostly that of the next.
+    open: Option<(&'a [u8], Dir)>,
 }
 
 impl BlobSink for Checkout<'_> {
     fn open(&mut self, position: usize) -> io::Result<Box<dyn Write>> {
         let (path, file) = self.files.get(position).ok_or(io::ErrorKind::InvalidData)?;
         let (folder, name) = split_path(path);
-        Ok(Box::new(self.root.descend(folder)?.create_file(name, file.mode())?))
+        let dir = match self.open.take() {
+            Some((last, dir)) if last == folder => dir,
+            _ => self.root.descend(folder)?,
+        };
+        Ok(Box::new(self.open.insert((folder, dir)).1.create_file(name, file.mode())?))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use withy_git::{IndexFile, restamp};
+use withy_git::{IndexFile, IndexedFile, Restamp, restamp};
 use withy_os::Copier;
 
 use super::{Held, Spare, Stock};
 use crate::copy::{Item, copy};
 use crate::provide::RECORD;
-use crate::snapshot::{Birth, Scan, Walk};
+use crate::snapshot::{Scan, Walk};
 use crate::vault::{Digest, Vault};
 use crate::{Context, Error, Result, Trees, crash, files};
 
@@ -48,10 +48,11 @@ impl Trees {
         let index = fs::read(original.index()).at("read", &original.index())?;
         let before = Scan::new(&from, Walk::default()).at("read", original.folder())?.whole()?;
         let files = IndexFile::parse(&index, id_len).ok_or_else(spoiled)?.files;
+        let mut cursor = before.cursor();
         for file in files.iter().filter(|file| file.object.is_some()) {
-            before
-                .get(&file.path)
-                .filter(|found| file.stat.matches(&found.stat))
+            cursor
+                .advance_to(&file.path)
+                .filter(|&at| file.stat.matches(&before.found[at].stat))
                 .ok_or_else(spoiled)?;
         }
 
@@ -63,14 +64,16 @@ impl Trees {
         copy(&items, b"", (&from, &to), &copier, self.git.cancel())?;
 
         let after = Scan::new(&to, Walk::default()).at("read", new.folder())?.whole()?;
-        let stat_of = |file: &withy_git::IndexedFile<'_>| {
-            file.object.and(after.get(&file.path)).map(|found| found.stat)
+        let mut cursor = after.cursor();
+        let decide = |file: &IndexedFile<'_>| {
+            let position = file.object.and(cursor.advance_to(&file.path));
+            position.map_or(Restamp::Keep, |at| Restamp::To(after.found[at].stat))
         };
-        fs::write(new.index(), restamp(&index, id_len, stat_of).ok_or_else(spoiled)?)
+        fs::write(new.index(), restamp(&index, id_len, decide).ok_or_else(spoiled)?)
             .at("write", &new.index())?;
         let vault = Vault::open(&self.home)?;
-        let birth: Birth = vault.value(template.stock.birth).cannot("read the birth record")?;
-        birth.again(&vec![true; birth.file_count()], &to, &after, &vault)
+        let birth = template.birth(&vault).ok_or_else(spoiled)?;
+        birth.again(&after, &birth.match_up(&after, |_, _| true), &vault)
     }
 }
 

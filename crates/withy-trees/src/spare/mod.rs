@@ -27,8 +27,12 @@ pub use refill::{Method, Warmed};
 use crate::admit::volume;
 use crate::create::Weight;
 use crate::provide::{self, Provisions};
-use crate::vault::Digest;
+use crate::snapshot::Birth;
+use crate::vault::{Digest, Vault};
 use crate::{Context, Result, Trees, crash, files};
+
+/// What a tree has from its spare, if it had one: copies from the source, and files of that age.
+pub(crate) type Leftovers = Option<(Provisions, Time)>;
 
 /// A spare or template as it is listed, which may change at any moment.
 #[derive(Debug, Clone)]
@@ -140,6 +144,10 @@ impl Spare {
     /// That of its tracked files.
     pub(crate) fn weight(&self) -> Weight {
         self.stock.tracked
+    }
+
+    pub(crate) fn birth(&self, vault: &Vault) -> Option<Birth> {
+        vault.value(self.stock.birth).ok()
     }
 
     /// About how much a tree that is made from it writes, if it wants provisions of that weight.

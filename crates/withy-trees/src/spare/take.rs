@@ -7,9 +7,9 @@ use withy_git::{Config, Git, Oid};
 use withy_os::{Time, split_path};
 use withy_store::TreeRecord;
 
-use super::{Spare, Stock};
+use super::{Leftovers, Spare, Stock};
 use crate::provide::{Provisions, ancestors};
-use crate::snapshot::Birth;
+use crate::snapshot::Overlap;
 use crate::vault::{Digest, Vault};
 use crate::{Context, Result, Trees, crash, files};
 
@@ -64,21 +64,28 @@ impl Trees {
         Ok(is_swapped.then_some(Taken { birth, commit, provided, written, _vault: vault }))
     }
 
-    /// Moves the files of `spare` to `place`, whatever they are, and gives their birth record.
+    /// Moves the files of `spare` to `place`, whatever they are. Gives what it has been provided, and
+    /// when it was written. `overlap` then has the birth record of those very files.
     pub(crate) fn take_spare_files(
         &self,
         spare: Spare,
         place: &Path,
         vault: &Vault,
-    ) -> Option<Birth> {
-        let Spare { held, stock } = self.for_taking(spare).ok()?;
-        let birth = vault
-            .value(stock.birth)
-            .ok()
-            .filter(|_| files::rename(held.shelved.folder(), place).is_ok());
+        overlap: &mut Overlap,
+    ) -> Leftovers {
+        let original_birth = spare.stock.birth;
+        let spare = self.for_taking(spare).ok()?;
+        let mut take = || {
+            if spare.stock.birth != original_birth {
+                overlap.follow(spare.birth(vault)?)?;
+            }
+            files::rename(spare.held.shelved.folder(), place).ok()?;
+            Some((spare.held.shelved.provided().ok()?, spare.stock.written))
+        };
+        let taken = take();
         // Debris that stays is swept later.
-        let _ = self.discard_spare(held);
-        birth
+        let _ = self.discard_spare(spare.held);
+        taken
     }
 
     /// `spare` off the shelf, or if it is a template, a copy of it.

@@ -20,11 +20,10 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     let placement = args.start.placement(args.name);
-    let Created { tree, remarks, warnings, .. } = context
+    let Created { tree, notes, .. } = context
         .asking_for_trust(None, || context.service.create(&placement, |step| term::say(step)))?;
     term::say(format_args!("made {} {}", tree.name, whereabouts(&tree)));
-    remarks.iter().for_each(term::say);
-    warnings.iter().for_each(term::warn);
+    term::tell(&notes);
     match context.json {
         true => term::print_json(&context.service.entry(&tree.id)?)?,
         false => term::print_path(&tree.path)?,

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use withy_jobs::Result;
+use withy_jobs::{Restoring, Result};
 use withy_store::{Id, Name};
 use withy_trees::DroppedKind;
 
@@ -19,16 +19,19 @@ pub(super) struct Args {
     /// Make a new tree with this name, and leave the original as it is
     #[arg(long = "as", value_name = "NEW")]
     new_name: Option<Name>,
+    /// Do not run the repository's .withy/setup.sh to make dropped caches again
+    #[arg(long)]
+    no_setup: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let original = args.target.resolve(context)?;
     context.catch_interrupts()?;
-    let restored = match args.new_name {
-        Some(name) => service.fork(&original, args.snapshot.as_ref(), name)?,
-        None => service.restore(&original, args.snapshot.as_ref())?,
-    };
+    let mut how = Restoring::default();
+    (how.snapshot, how.fork_as, how.no_setup) = (args.snapshot, args.new_name, args.no_setup);
+    let restore = || service.restore(&original, &how, |step| term::say(step));
+    let restored = context.asking_for_trust(Some(&original.source), restore)?;
     let tree = &restored.tree;
     match &restored.snapshot {
         Some(snapshot) => {
@@ -57,6 +60,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         removal::dropped(&mut text, "without", &lacking);
         text.narrate();
     }
+    term::tell(&restored.notes);
     match context.json {
         true => term::print_json(&service.entry(&tree.id)?)?,
         false => term::print_path(&tree.path)?,

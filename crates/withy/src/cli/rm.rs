@@ -1,8 +1,8 @@
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
 use withy_jobs::{Error, Result};
+use withy_os::Cancel;
 use withy_store::TreeRecord;
 use withy_trees::Removal;
 
@@ -100,7 +100,7 @@ impl Args {
 
 fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
     term::warn(format_args!("the snapshot of {} failed: {error}", tree.name));
-    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+    if !term::is_attended() {
         return true;
     }
     let loss = if error.code == "over-budget" {
@@ -108,10 +108,5 @@ fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
     } else {
         "all that is not on its branch"
     };
-    Text::default()
-        .put(BOLD, format_args!("Remove {} and lose {loss}? [y/N] ", tree.name))
-        .narrate();
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).is_ok()
-        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    term::confirm(format_args!("Remove {} and lose {loss}?", tree.name), &Cancel::default())
 }

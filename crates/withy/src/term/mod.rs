@@ -16,7 +16,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use withy_jobs::{Error, Result};
 use withy_os::Cancel;
-use withy_trees::Context;
+use withy_trees::{Context, Notes};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -99,6 +99,11 @@ pub(crate) fn say(text: impl Display) {
 
 pub(crate) fn warn(text: impl Display) {
     Text::default().labelled(NOTABLE, "warning", text).narrate();
+}
+
+pub(crate) fn tell(notes: &Notes) {
+    notes.remarks.iter().for_each(say);
+    notes.warnings.iter().for_each(warn);
 }
 
 /// Whether there is a person to ask.

@@ -13,7 +13,7 @@ impl Closing {
     fn new() -> Self {
         let world = World::with_gates();
         world.sh("git init -q --bare ../origin; git remote add origin ../origin; git push -q origin main");
-        world.write("home/config.toml", "[close]\nenabled = true\n");
+        world.configure("[close]\nenabled = true\n");
         Self(world)
     }
 
@@ -33,7 +33,7 @@ impl Deref for Closing {
 
 impl Drop for Closing {
     fn drop(&mut self) {
-        self.write("home/config.toml", "");
+        self.configure("");
     }
 }
 
@@ -42,7 +42,7 @@ fn it_must_be_enabled_and_needs_an_origin() {
     let world = World::new();
     world.tree("work", COMMIT);
     world.withy("close work --yes").exits(2).says("closing is turned off");
-    world.write("home/config.toml", "[close]\nenabled = true\n");
+    world.configure("[close]\nenabled = true\n");
     world.withy("close work --yes").exits(3).says("no remote `origin`");
 }
 
@@ -210,9 +210,9 @@ fn the_keeper_sweeps_idle_jobs_but_no_manual_tree() {
     world.job("work", "", COMMIT).ok();
     world.tree("manual", "");
     world.withy("close --idle").ok().says("no job is idle");
-    world.write("home/config.toml", "");
+    world.configure("");
     world.await_quiet();
-    world.write("home/config.toml", "[close]\nenabled = true\nidle = '0s'\n");
+    world.configure("[close]\nenabled = true\nidle = '0s'\n");
     world.make_due("close");
     world.withy("close --idle").ok().says("work can be closed").never_says("manual");
     world.withy("ls").ok();

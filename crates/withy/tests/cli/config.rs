@@ -21,7 +21,7 @@ fn with_idle_agents() -> World {
 #[test]
 fn the_home_is_private_whatever_the_umask() {
     let world = World::new();
-    world.sh("umask 0; mkdir ../home; withy run -- true");
+    world.sh("umask 0; rm -r ../home; mkdir ../home; withy run -- true");
     assert_eq!(world.sh("stat -c %a ../home ../home/withy.db ../home/data/*"), "700\n600\n700");
 }
 
@@ -40,7 +40,7 @@ fn a_folder_with_other_files_is_not_taken_for_a_home() {
     let world = World::new();
     world.write("home/notes.txt", "mine");
     world.withy("ls").exits(2).says("holds other files");
-    assert_eq!(world.sh("ls ../home"), "notes.txt");
+    assert_eq!(world.sh("ls ../home"), "config.toml\nnotes.txt");
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn it_takes_idle_jobs_but_never_manual_or_held_trees() {
     world.tree("manual", "");
     world.withy("gc --yes").ok().says("Nothing is due");
 
-    world.write("home/config.toml", ALL_IDLE);
+    world.configure(ALL_IDLE);
     let path = world.tree_path("idle");
     let before = world.portrait(&path);
     world.changes_nothing("gc", 0).says("Would remove idle");
@@ -42,7 +42,7 @@ fn it_takes_idle_jobs_but_never_manual_or_held_trees() {
 fn a_hold_during_a_collection_wins() {
     let world = World::new();
     world.job("work", "", EDIT).ok();
-    world.write("home/config.toml", ALL_IDLE);
+    world.configure(ALL_IDLE);
     let hold = || drop(world.withy("hold work").ok());
     world.interleave("gc --yes", "remove.moved", hold).finish().ok().says("it is held");
     assert_eq!(world.standing("work"), "succeeded ready changed");
@@ -60,7 +60,7 @@ fn only_work_that_has_wholly_landed_goes_early() {
               git merge -q --squash withy/squashed; git commit -qm squash
               echo again > README.md; git commit -qam again");
     world.sh_in_tree("partly", "echo more > more");
-    world.write("home/config.toml", "[gc]\nlanded = '0s'\n");
+    world.configure("[gc]\nlanded = '0s'\n");
     world.withy("gc --yes").ok().says("Removed squashed (landed");
     assert_eq!(live_names(&world), ["empty", "open", "partly"]);
 }
@@ -71,7 +71,7 @@ fn it_runs_by_itself_when_due_and_logs_how_to_restore() {
     world.job("work", "", EDIT).ok();
     let id = world.entry("work")["id"].as_str().unwrap().to_owned();
     world.await_quiet();
-    world.write("home/config.toml", ALL_IDLE);
+    world.configure(ALL_IDLE);
     world.withy("ls").ok();
     world.await_quiet();
     world.make_due("gc");
@@ -116,7 +116,7 @@ fn forget_refuses_what_a_tree_or_a_snapshot_needs() {
     world.withy("rm work").ok();
     world.await_quiet();
     world.withy("forget work").exits(3).says("its snapshots still need");
-    world.write("home/config.toml", ALL_EXPIRED);
+    world.configure(ALL_EXPIRED);
     world.withy("gc --yes").ok();
     assert_eq!(world.sh("git for-each-ref refs/withy; find ../home/objects -type f"), "");
     world.changes_nothing("forget work", 0);

@@ -16,7 +16,7 @@ fn they_are_listed_keep_the_tree_from_gc_and_are_never_followed() {
     world.withy("rm work --dry-run").ok().says("dangling -> ../nowhere").never_says("loop ->");
     assert_eq!(world.sh_in_tree("work", "cat deps.log/out/file"), "precious");
 
-    world.write("home/config.toml", "[gc]\nidle = '0s'\n");
+    world.configure("[gc]\nidle = '0s'\n");
     world.withy("gc --yes").ok().says("Keeping work").says("dangling");
     world.withy("rm work").ok();
     world.await_quiet();
@@ -36,6 +36,6 @@ fn an_incomplete_search_says_so_and_hides_no_link_from_gc() {
     world
         .job("work", "", "mkdir shut.log; ln -s /nowhere shut.log/out; chmod 0 shut.log")
         .says("search for links is incomplete");
-    world.write("home/config.toml", "[gc]\nidle = '0s'\n");
+    world.configure("[gc]\nidle = '0s'\n");
     world.withy("gc --yes").ok().says("Keeping work").says("shut.log/out");
 }

@@ -8,7 +8,7 @@ const OVER_BUDGET: &str =
 
 fn with_small_budget() -> World {
     let world = World::new();
-    world.write("home/config.toml", "[snapshots]\nignored-budget = \"4KiB\"\n");
+    world.configure("[snapshots]\nignored-budget = \"4KiB\"\n");
     world
 }
 

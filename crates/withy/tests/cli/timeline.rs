@@ -53,7 +53,7 @@ fn a_rewind_saves_the_present_and_keeps_its_caches() {
 #[test]
 fn a_rewind_names_the_ignored_files_that_it_lacks_or_cannot_save() {
     let world = World::new();
-    world.write("home/config.toml", "[snapshots]\nignored-budget = \"1KiB\"\n");
+    world.configure("[snapshots]\nignored-budget = \"1KiB\"\n");
     world.job("job", "", "seq 1000 > big.log").ok();
     let rewind = format!("restore job --snapshot {}", timeline(&world, "job", "id")[0]);
     world.withy(&rewind).exits(3).says("big.log").says("--as NEW");

@@ -152,7 +152,7 @@ pub(super) const CLOSE: Scenario = Scenario {
     prepare: |scene| {
         let world = &scene.world;
         world.sh("git init -q --bare ../origin; git remote add origin ../origin");
-        world.write("home/config.toml", "[close]\nenabled = true\n");
+        world.configure("[close]\nenabled = true\n");
         world.tree("work", "git commit -q --allow-empty -m abandoned; git reset -q HEAD~; echo new > new; git add .; git commit -qm kept");
         scene.remember("portrait", "work");
         "close work --yes".into()
@@ -177,7 +177,7 @@ pub(super) const GC: Scenario = Scenario {
         scene.remember("portrait", "work");
         // The snapshot of the turn is long expired, and shares its content with the next one.
         world.sh(r#"sed -i 's/"created_at": "[0-9]*/"created_at": "2001/' ../home/data/*/snapshots/*.json"#);
-        world.write("home/config.toml", "[gc]\nidle = \"0s\"\n");
+        world.configure("[gc]\nidle = \"0s\"\n");
         "gc --yes".into()
     },
     check: |scene, before, was_struck| {

@@ -66,8 +66,14 @@ impl World {
         let variables = variables.map(|(name, value)| (name.to_owned(), value)).into();
         let world = Self { variables, root, _scratch: scratch };
         world.write("user/.gitconfig", GITCONFIG);
+        world.configure("");
         fs::create_dir(world.path("app")).unwrap();
         world
+    }
+
+    /// Writes Withy's config. It has no reserve, so that no test depends on how full the disk is.
+    pub(crate) fn configure(&self, text: &str) {
+        self.write("home/config.toml", format!("{text}\n[disk]\nreserve = 0\n"));
     }
 
     pub(crate) fn path(&self, relative: impl AsRef<Path>) -> PathBuf {

@@ -1,0 +1,167 @@
+//! Writing a snapshot's files and git data beside their places, into a spare if one fits.
+
+use std::fs;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use withy_git::{Git, IndexedFile, Oid, Restamp, restamp};
+use withy_os::Dir;
+use withy_store::{Proof, TreeRecord};
+
+use super::{Built, Restoration, plan};
+use crate::admit::Need;
+use crate::create::Weight;
+use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, beside, lfs, unpack};
+use crate::spare::Leftovers;
+use crate::vault::Vault;
+use crate::{Context, Lease, Result, Snapshot, Trees, files};
+
+/// What is to be restored.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Saved<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) manifest: &'a Manifest,
+    pub(super) vault: &'a Vault,
+}
+
+impl Trees {
+    pub(super) fn build(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        restoration: &Restoration,
+        saved: Saved<'_>,
+    ) -> Result<(Built, Leftovers)> {
+        let Saved { manifest, vault, .. } = saved;
+        let git = self.git_for(lease).in_git_dir(&record.repo);
+        let (folder, admin) = (restoration.folder(record), restoration.admin(record));
+        let explain = |error| plan::explain_missing(error, &git);
+        plan::require_objects(&git, manifest).map_err(explain)?;
+        withy_os::create_private_dir(&folder.with_file_name(""))
+            .at("create a folder for", &record.path)?;
+        files::create_parent(&admin)?;
+        let birth: Option<Birth> = manifest
+            .birth
+            .map(|digest| vault.value(digest))
+            .transpose()
+            .cannot("read the snapshot")?;
+
+        let git = git.in_worktree(&record.repo, &folder);
+        // After a rewind, a file that is back as it was born must look newer than the present caches.
+        let from_spare = birth.as_ref().filter(|_| restoration.replaces.is_none());
+        let (unpacked, leftovers) = match from_spare
+            .and_then(|birth| self.unpack_into_spare(record, &folder, birth, saved, &git))
+        {
+            Some(both) => both,
+            None => {
+                let tracked = birth.as_ref().map_or(Weight::default(), Birth::weight);
+                let bytes = tracked.bytes.saturating_add(saved.snapshot.bytes);
+                files::remove_folder(&folder)?;
+                let _room = self.admit_for(record, bytes)?;
+                let root = fs::create_dir(&folder)
+                    .and_then(|()| Dir::open(&folder))
+                    .at("create", &folder)?;
+                (
+                    unpack(manifest, birth.as_ref(), (&root, None), &git, vault)
+                        .map_err(explain)?,
+                    None,
+                )
+            }
+        };
+        if leftovers.is_some() || birth.as_ref().is_some_and(|birth| birth.weight().is_slow()) {
+            self.want_spares(&record.repository());
+        }
+        let (reborn, is_indexed) = beside(
+            || {
+                birth
+                    .as_ref()
+                    .map(|birth| birth.again(&unpacked.scan, &unpacked.born, vault))
+                    .transpose()
+            },
+            || {
+                manifest.admin.unpack(&admin, vault)?;
+                birth
+                    .as_ref()
+                    .map_or(Ok(false), |birth| update_index(&admin.join("index"), birth, &unpacked))
+            },
+        );
+        lfs::restore(&manifest.lfs, &record.repo, &restoration.id, vault)?;
+
+        let id = unpacked.scan.root.own_stat().at("read", &folder)?.id;
+        let token = match (&restoration.fork, &record.proof) {
+            (None, Some(proof)) => proof.token.clone(),
+            _ => crate::create::new_token()?,
+        };
+        let name = if restoration.fork.is_some() {
+            record.name.as_str().as_bytes().into()
+        } else {
+            manifest.admin.name.clone()
+        };
+        let birth = reborn?.zip(birth.as_ref().map(|birth| birth.commit.clone()));
+        let proof = Proof { admin: name, token, folder: id };
+        Ok((Built { proof, birth, is_indexed: is_indexed? }, leftovers))
+    }
+
+    /// In any doubt this gives none, and may leave something at `folder`.
+    fn unpack_into_spare<'a>(
+        &self,
+        record: &TreeRecord,
+        folder: &Path,
+        birth: &'a Birth,
+        Saved { snapshot, manifest, vault }: Saved<'_>,
+        git: &Git,
+    ) -> Option<(Unpacked<'a>, Leftovers)> {
+        let (parent, repo) = (&folder.with_file_name(""), &record.repo);
+        let spare = self.find_spare(repo, parent)?;
+        let bytes = spare.bytes_to_write(Weight::default()).saturating_add(snapshot.bytes);
+        let _room = self.find_room(Need { folder: parent, repo, bytes }).ok()?.ok()?;
+        let mut overlap = Overlap::find(birth, &manifest.as_born, spare.birth(vault)?)?;
+        let (mut provided, written) = self.take_spare_files(spare, folder, vault, &mut overlap)?;
+
+        let wanted = self.provided(&snapshot.tree).ok()?;
+        provided.bundles.retain(|bundle| {
+            manifest.skipped.contains(&bundle.path) && wanted.bundle(&bundle.path).is_some()
+        });
+        overlap.leave = provided.bundles.iter().map(|bundle| bundle.path.clone()).collect();
+        let unpacked =
+            unpack(manifest, Some(birth), (&Dir::open(folder).ok()?, Some(&overlap)), git, vault)
+                .ok()?;
+        Some((unpacked, Some((provided, written))))
+    }
+}
+
+/// Gives the restored index at `path` the stat data of the files that are known to be their blobs.
+/// Says whether so little is left that git may as well read it when it next looks.
+fn update_index(
+    path: &Path,
+    birth: &Birth,
+    Unpacked { scan, born }: &Unpacked<'_>,
+) -> Result<bool> {
+    let Some(bytes) = files::if_present(fs::read(path)).at("read", path)? else { return Ok(false) };
+    let written = path.metadata().and_then(|index| index.modified()).at("read", path)?;
+    let second = written.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let (mut known, mut unknown) = (Weight::default(), Weight::default());
+    let mut cursor = scan.cursor();
+    let decide = |file: &IndexedFile<'_>| {
+        let position = cursor.advance_to(&file.path);
+        let is_blob = |&at: &usize| born[at].is_some_and(|born| birth.object(born) == file.object);
+        let weight = Weight::of_file(position.map_or(0, |at| scan.found[at].stat.size));
+        if let Some(at) = position.filter(is_blob) {
+            known = known + weight;
+            return Restamp::To(scan.found[at].stat);
+        }
+        unknown = unknown + weight;
+        // The index gets younger, which must not hide an edit from the second in which it was written.
+        if file.stat.modified().seconds.unsigned_abs() >= second {
+            Restamp::Unknown
+        } else {
+            Restamp::Keep
+        }
+    };
+    let Some(new) = restamp(&bytes, Oid::raw_len(&birth.commit), decide) else { return Ok(false) };
+    // An index that its owner may not write to stays as it is.
+    match fs::write(path, new) {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(false),
+        written => written.at("write", path).map(|()| unknown.bytes < known.bytes / 100),
+    }
+}

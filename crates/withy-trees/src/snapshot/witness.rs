@@ -1,0 +1,90 @@
+//! Finding out which files of a fresh checkout are byte for byte their blobs.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use withy_git::{Git, IndexFile, Oid};
+use withy_os::{Dir, Time};
+
+use super::beside;
+use super::birth::Birth;
+use super::scan::{Scan, Walk};
+use crate::provide::Provisions;
+use crate::vault::{Digest, Vault};
+use crate::{Context, Result, Trees, files};
+
+/// Longer than a tick of the kernel's clock. Where file times are coarser, the youngest files are
+/// simply not trusted.
+const CLOCK_PATIENCE: Duration = Duration::from_millis(25);
+
+/// A checkout that git has just written, and nobody else knows of.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Newborn<'a> {
+    pub(crate) dir: &'a Dir,
+    pub(crate) index: &'a Path,
+    pub(crate) commit: &'a Oid,
+    pub(crate) git: &'a Git,
+    /// What is in it besides, and is no part of its birth.
+    pub(crate) provided: &'a Provisions,
+}
+
+impl Trees {
+    /// Records the birth of a checkout, which is then for its owner to keep.
+    pub(crate) fn witness_birth(&self, newborn: Newborn<'_>) -> Result<Digest> {
+        let Newborn { dir, index: index_path, commit, git, provided } = newborn;
+        let bytes = fs::read(index_path).at("read", index_path)?;
+        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
+        let files: Vec<_> =
+            index.files.iter().filter_map(|file| Some((file, file.object?))).collect();
+        // Of a file that is not there, a partial clone may not have the blob.
+        let name = |&(file, object): &(&withy_git::IndexedFile<'_>, &[u8])| {
+            Oid::from_raw(object).filter(|_| !file.skips_worktree)
+        };
+        let names: Vec<_> =
+            files.iter().map(|file| name(file).unwrap_or(commit.clone()).to_string()).collect();
+        let ((scan, unfiltered), blobs) = beside(
+            || (Scan::new(dir, Walk::default()), git.unfiltered_files()),
+            || git.look_up(&names),
+        );
+        let (scan, unfiltered) = (scan.cannot("read the new checkout")?, unfiltered?);
+
+        let (mut verbatim, mut cursor) = (vec![None; scan.found.len()], scan.cursor());
+        for (position, ((file, _), blob)) in files.iter().zip(blobs?).enumerate() {
+            if let Some((at, blob)) = cursor.advance_to(&file.path).zip(blob)
+                && let stat = &scan.found[at].stat
+                // Git noted each file's ctime as it wrote it, so nobody has been at it since.
+                && stat.changed == file.stat.changed()
+                // Converting line ends changes the size, if it changes anything.
+                && stat.size == blob.size
+                && unfiltered.contains(&file.path[..])
+            {
+                verbatim[at] = Some(position);
+            }
+        }
+
+        let now = tick(&scan)?;
+        // From now on a change shows in the stat data, so no entry needs to look racy any more.
+        let settled =
+            files::open_parent(index_path).and_then(|(dir, name)| dir.set_modified(name, now));
+        settled.at("write", index_path)?;
+        let objects = index.objects().collect::<Vec<_>>().concat().into();
+        let birth = Birth::new(commit.clone(), objects, &scan, &verbatim, now, |folder| {
+            !provided.has(folder)
+        });
+        birth.save(&Vault::open(&self.home)?)
+    }
+}
+
+/// The file system's own time, once it has moved past every file of `scan`.
+pub(super) fn tick(scan: &Scan) -> Result<Time> {
+    let youngest = scan.found.iter().map(|found| found.stat.changed).max().unwrap_or_default();
+    let start = Instant::now();
+    loop {
+        let now = scan.root.touch().cannot("read the new checkout")?.changed;
+        if now > youngest || start.elapsed() > CLOCK_PATIENCE {
+            return Ok(now);
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+}
