@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use withy_os::raw::Bytes;
+use bstr::ByteSlice;
+use withy_os::raw::{self, Bytes};
 
+use crate::call::line;
 use crate::{Git, Oid, Result};
 
 /// What a `.gitmodules` file says about one submodule.
@@ -43,22 +45,36 @@ impl Git {
         self.set_work_tree(git_dir, work_tree)?;
 
         let copy = self.in_worktree(git_dir, work_tree);
+        let original = self.in_git_dir(original);
+        // A clone takes the original's own branches for those of origin. Of a shallow one, it has
+        // only what those lead to.
+        copy.call("remote set-head origin --delete").output()?;
+        copy.call(&format!("{local} fetch --quiet --prune --no-tags --no-write-fetch-head"))
+            .args(["--update-shallow", "--no-recurse-submodules", "--refmap=", "origin"])
+            .args(["+refs/remotes/origin/*:refs/remotes/origin/*", commit.as_str()])
+            .run()?;
         copy.pin("HEAD", commit)?;
         copy.check_out(commit)?;
-        // A clone takes the original's own branches for those of origin.
-        let fetch = format!("{local} fetch --quiet --prune --no-tags --no-write-fetch-head origin");
-        copy.call("remote set-head origin --delete").output()?;
-        copy.call(&fetch)
-            .args(["--refmap=", "+refs/remotes/origin/*:refs/remotes/origin/*"])
-            .run()?;
-        if let Some(url) = self.in_git_dir(original).config()?.get("remote.origin.url") {
+        // `git submodule update --remote` follows this, so it must not be a plain ref.
+        if let Some(branch) = original.call("symbolic-ref -q refs/remotes/origin/HEAD").ask()? {
+            copy.call("symbolic-ref refs/remotes/origin/HEAD")
+                .arg(raw::path(line(&branch)))
+                .run()?;
+        }
+        if let Some(url) = original.config()?.get("remote.origin.url") {
             copy.set_config(b"remote.origin.url", url)?;
         }
         Ok(())
     }
 
+    /// The commits that any ref or reflog holds, and no branch of a remote.
+    pub fn unpushed(&self) -> Result<Vec<String>> {
+        let output = self.call("rev-list --all --reflog --not --remotes").run()?;
+        Ok(output.lines().map(|oid| oid.to_str_lossy().into_owned()).collect())
+    }
+
     /// Sets a key in the config of a repository that Withy has made.
     pub fn set_config(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.call("config --local --").args([key, value].map(withy_os::raw::path)).run().map(drop)
+        self.call("config --local --").args([key, value].map(raw::path)).run().map(drop)
     }
 }

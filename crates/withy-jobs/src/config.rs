@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -135,6 +135,7 @@ impl Config {
             if !root.get_ref().is_absolute() {
                 return Err(document.wrong(root.span().start, "`root` must start with `/` or `~/`"));
             }
+            *root.get_mut() = without_detours(root.get_ref());
         }
         Ok(config)
     }
@@ -185,6 +186,19 @@ impl Document<'_> {
         let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         Error::usage("bad-config", format!("{}, line {line}: {problem}", self.path.display()))
     }
+}
+
+/// `path` without `..`, behind which a folder that does not exist yet would hide where it leads.
+fn without_detours(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut so_far, step| {
+        if step == Component::ParentDir {
+            so_far = so_far.canonicalize().unwrap_or(so_far);
+            so_far.pop();
+        } else {
+            so_far.push(step);
+        }
+        so_far
+    })
 }
 
 /// Picks the unknown key and its nearest known one out of serde's message, which quotes them all.

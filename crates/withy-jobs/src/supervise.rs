@@ -20,6 +20,8 @@ const TICK: Duration = Duration::from_millis(20);
 const MOST_TAIL_BYTES: usize = 16 << 10;
 /// What a supervisor writes to its standard error, and nothing else, once it has the proof.
 const PROVEN: &[u8] = b"proven";
+/// Runs `$0` with one pipe for both outputs: with two, its last words may come before a flood.
+const ONE_STREAM: &str = r#"unset PWD OLDPWD SHLVL _; exec "$0" 2>&1"#;
 
 /// How a script ended. All that it started is proven gone.
 #[derive(Debug)]
@@ -94,12 +96,12 @@ fn watch_over(script: &Path) -> Result<i32> {
             let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
         }
     };
-    let mut child = match Child::spawn(Command::new(script), Session::Own, &[]) {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", ONE_STREAM]).arg(script);
+    let mut child = match Child::spawn(command, Session::Own, &[]) {
         Ok(child) => child,
         Err(error) => {
-            pass_on(Activity::Stderr(
-                format!("it cannot be started; check its first line: {error}").as_bytes(),
-            ));
+            pass_on(Activity::Stderr(format!("it cannot be started: {error}").as_bytes()));
             return Ok(127);
         }
     };

@@ -21,7 +21,7 @@ struct Superproject {
 
 impl Trees {
     /// Initialises each submodule that the source has, and those inside it. Gives a sentence on
-    /// each one that the source has without the commit that is needed.
+    /// each one that stays empty, unless the user has left it empty in the source too.
     pub(super) fn init_submodules(
         &self,
         git: &Git,
@@ -47,11 +47,19 @@ impl Trees {
             let config = git.in_git_dir(&parent.source_git_dir).config()?;
             for submodule in in_parent.submodules(&list)? {
                 let key = [b"submodule.", &submodule.name[..], b".url"].concat();
-                let (Some(entry), Some(url), Some(child)) = (
-                    commits.get(&submodule.path),
-                    config.get(&key),
-                    parent.child(git, &submodule)?,
-                ) else {
+                let Some(entry) = commits.get(&submodule.path) else { continue };
+                let [folder, in_source] =
+                    [&parent.folder, &parent.source].map(|top| top.join(submodule.path.as_path()));
+                let empty = |lack: &str| {
+                    format!(
+                        "the submodule {} is empty, because the source lacks {lack}; \
+                         `git submodule update --init --recursive` in the tree fetches it",
+                        Bytes::from(folder.strip_prefix(&record.path).unwrap_or(&folder)),
+                    )
+                };
+                let (Some(url), Some(child)) = (config.get(&key), parent.child(git, &submodule)?)
+                else {
+                    notes.extend((folder.is_dir() && !in_source.is_dir()).then(|| empty("it")));
                     continue;
                 };
                 if git
@@ -59,14 +67,7 @@ impl Trees {
                     .look_up(&[entry.oid.as_str()])?
                     .contains(&None)
                 {
-                    notes.push(format!(
-                        "the submodule {} is empty, because the source lacks its commit {}; \
-                         `git submodule update --init` in the tree fetches it",
-                        Bytes::from(
-                            child.folder.strip_prefix(&record.path).unwrap_or(&child.folder)
-                        ),
-                        entry.oid.short(),
-                    ));
+                    notes.push(empty(&format!("its commit {}", entry.oid.short())));
                     continue;
                 }
                 let bytes =

@@ -59,7 +59,14 @@ impl Trees {
         let work = self.capture(owned, &target.git, Objects::Repository)?;
         require_finished(owned, &target.git, &work)?;
         let present = self.present(record, target, &earlier)?;
-        let merger = Merger { record, target, work: &work, present: &present, earlier: &earlier };
+        let merger = Merger {
+            home: &self.home,
+            record,
+            target,
+            work: &work,
+            present: &present,
+            earlier: &earlier,
+        };
         let Some((plan, changes)) = merger.plan(mode)? else {
             let reverted = merger.note_on_reverted()?;
             return Ok((None, work.notes.into_iter().chain(reverted).collect()));

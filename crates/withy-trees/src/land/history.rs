@@ -6,7 +6,7 @@ use std::slice;
 use withy_git::{Merge, Oid};
 use withy_os::raw::Bytes;
 
-use super::merge::Merger;
+use super::merge::{Merger, carried_onto};
 use super::plan::Plan;
 use crate::Result;
 use crate::checkout::some_of;
@@ -55,16 +55,43 @@ impl Merger<'_> {
         let shared = self.shared_commit(head)?;
         match done.last() {
             Some(last) if !self.follows(&shared, last)? => Ok(last.result.clone()),
-            _ => Ok(self.git().tree_of(&shared)?),
+            _ => self.with_carried(&shared),
         }
+    }
+
+    /// The files of `shared` with the changes that the tree has carried, which are not its work.
+    fn with_carried(&self, shared: &Oid) -> Result<Oid> {
+        let (git, base) = (self.git(), &self.record.base);
+        let files = git.tree_of(shared)?;
+        let Some(below) = carried_onto(self.record, git)? else { return Ok(files) };
+        if git.is_ancestor(base, shared)? {
+            return Ok(files);
+        }
+        let (below, carried) = (git.tree_of(&below)?, git.tree_of(base)?);
+        let outdated = match git.merge_trees(&below, &files, &carried)? {
+            Merge::Clean(both) => return Ok(both),
+            Merge::Conflicts(paths) => paths,
+        };
+        // Of these files the user has committed a later version.
+        let changes = git.changes(&carried, &files)?;
+        let later = changes.iter().filter(|change| outdated.contains(&change.path));
+        let scratch = self.home.scratch()?;
+        let draft = git.with_index(&scratch.join("index"));
+        draft.read_tree(&carried)?;
+        draft.edit_index(
+            &later.map(|change| (&change.path[..], change.after.as_ref())).collect::<Vec<_>>(),
+        )?;
+        self.merge(&below, &files, &draft.write_tree()?)
     }
 
     /// The tree's base, or the later commit of the source that it has merged or rebased onto.
     fn shared_commit(&self, head: &Oid) -> Result<Oid> {
         let (git, base) = (self.git(), &self.record.base);
         let shared = self.work.head.as_ref().map(|tip| git.merge_base(head, tip)).transpose()?;
+        // The commit of carried changes is in no history of the source.
+        let start = carried_onto(self.record, git)?.unwrap_or_else(|| base.clone());
         Ok(match shared.flatten() {
-            Some(shared) if git.is_ancestor(base, &shared)? => shared,
+            Some(shared) if shared != start && git.is_ancestor(&start, &shared)? => shared,
             _ => base.clone(),
         })
     }

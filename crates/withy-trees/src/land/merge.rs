@@ -7,7 +7,7 @@ use withy_store::{Id, TreeRecord};
 use super::plan::{CommitPlan, Plan, Step, no_commits};
 use super::target::Target;
 use super::{LandingMode, obstacles};
-use crate::{Context, Diff, Error, Result, Trees, checkpoint};
+use crate::{Context, Diff, Error, Home, Result, Trees, checkpoint};
 
 /// The source as it is now.
 #[derive(Debug, PartialEq, Eq)]
@@ -20,6 +20,7 @@ pub(super) struct Present {
 
 /// The inputs of one landing.
 pub(super) struct Merger<'a> {
+    pub(super) home: &'a Home,
     pub(super) record: &'a TreeRecord,
     pub(super) target: &'a Target,
     pub(super) work: &'a Diff,
@@ -55,10 +56,15 @@ impl Trees {
     }
 }
 
+/// The commit below the changes that the tree has carried, if it has.
+pub(super) fn carried_onto(record: &TreeRecord, git: &Git) -> Result<Option<Oid>> {
+    let parent = record.carried.then(|| git.resolve_commit(&format!("{}^", record.base)));
+    Ok(parent.transpose()?.flatten())
+}
+
 /// The files that the tree's base has from the source's uncommitted changes, and git had not.
 fn carried_files(record: &TreeRecord, git: &Git) -> Result<Vec<Bytes>> {
-    let parent = record.carried.then(|| git.resolve_commit(&format!("{}^", record.base)));
-    let Some(parent) = parent.transpose()?.flatten() else { return Ok(Vec::new()) };
+    let Some(parent) = carried_onto(record, git)? else { return Ok(Vec::new()) };
     let changes = git.changes(&parent, &record.base)?.into_iter();
     Ok(changes.filter(|change| change.before.is_none()).map(|change| change.path).collect())
 }
@@ -115,7 +121,7 @@ impl Merger<'_> {
             Some(tip) if committed.is_empty() || !git.is_ancestor(&self.record.base, head)? => {
                 self.clean(git.merge_commits(head, tip)?)?
             }
-            _ => self.merge(&base, &old, &self.work.result)?,
+            _ => self.commit_alone(&base, &old)?,
         };
         if tree == old {
             return Ok(None);
@@ -130,6 +136,22 @@ impl Merger<'_> {
         let index = self.merge(&old, &self.present.index, &arrived)?;
         let index = self.merge(&arrived, &index, &tree)?;
         Ok(Some((working, index, CommitPlan { tree, merges, made: None })))
+    }
+
+    /// The git tree `old` with the work since `base`, and none of the user's uncommitted changes.
+    fn commit_alone(&self, base: &Oid, old: &Oid) -> Result<Oid> {
+        let merge = |ours| self.git().merge_trees(base, ours, &self.work.result);
+        match merge(old)? {
+            Merge::Conflicts(paths)
+                if self.record.carried
+                    && matches!(merge(&self.present.working)?, Merge::Clean(_)) =>
+            {
+                Err(Error::refused("carried", "its work builds on your uncommitted changes in")
+                    .listing(paths)
+                    .hint("commit those first, or leave `--commit` out"))
+            }
+            merged => self.clean(merged),
+        }
     }
 
     /// A commit with the tree's history and all of its work.
@@ -153,7 +175,7 @@ impl Merger<'_> {
         Ok(git.commit_tree(&self.work.result, &[head], checkpoint::MESSAGE, &identity)?)
     }
 
-    fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Oid> {
+    pub(super) fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Oid> {
         self.clean(self.git().merge_trees(base, ours, theirs)?)
     }
 

@@ -14,7 +14,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use withy_git::Git;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Stat, split_path};
+use withy_os::{Dir, Kind, Stat, split_path};
 use withy_store::Id;
 
 pub(crate) use deliver::Recipient;
@@ -67,10 +67,15 @@ impl Provisions {
         self.item(path).is_some()
     }
 
-    /// Whether `stat` is of a file that is still as it was copied.
-    pub(crate) fn is_as_copied(&self, path: &[u8], stat: &Stat) -> bool {
-        self.item(path)
-            .is_some_and(|item| (item.modified, item.size()) == (stat.modified, stat.size))
+    /// Whether the file, or the link to `target`, at `path` is still as it was copied.
+    pub(crate) fn is_as_copied(&self, path: &[u8], stat: &Stat, target: Option<&Bytes>) -> bool {
+        self.item(path).is_some_and(|item| match &item.shape {
+            Shape::File { size, .. } => {
+                (Kind::File, item.modified, *size) == (stat.kind, stat.modified, stat.size)
+            }
+            Shape::Link(copied) => target == Some(copied),
+            Shape::Folder => false,
+        })
     }
 
     /// Whether these copies are all that `wanted` asks for, and still true.
@@ -112,7 +117,9 @@ impl Provisions {
 
     /// Its files and links that git does not ignore.
     fn unignored(&self, git: &Git) -> Result<HashSet<Bytes>> {
-        let whole = git.ignored(self.bundles.iter().map(|bundle| &bundle.path))?;
+        // The path of an empty one may lead through a link, which git takes for an error.
+        let present = self.bundles.iter().filter(|bundle| !bundle.items.is_empty());
+        let whole = git.ignored(present.map(|bundle| &bundle.path))?;
         // A folder such as `.venv` is not ignored itself, but ignores all that is in it.
         let doubtful = self.bundles.iter().filter(|bundle| !whole.contains(&bundle.path));
         let files =

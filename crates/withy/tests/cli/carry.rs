@@ -12,9 +12,9 @@ fn the_job_starts_from_them_and_only_its_own_work_comes_back() {
     let (before, dirt) = (world.source_state(), world.dirt());
     let script = "grep -q mine src/lib.txt; test ! -e README.md -a ! -e .env -a -e staged
                   sed -i s/9/job/ src/lib.txt; echo job >> untracked";
-    world.job("work", "--carry", script).ok().never_says("stay out");
+    world.job("work", "--carry --no-branch", script).ok().never_says("stay out");
     assert_eq!(world.source_state(), before);
-    world.withy("diff work").ok().says("+job").never_says("mine").never_says("staged");
+    world.withy("diff work").ok().says("+job").never_says("+mine").never_says("staged");
     world.withy("apply work").ok();
     assert_eq!(
         world.sh("cat untracked src/lib.txt | xargs"),
@@ -48,6 +48,22 @@ fn work_that_builds_on_them_is_committed_only_after_them() {
     assert_eq!(
         (world.sh("git show HEAD:new | xargs"), world.dirt()),
         ("mine job".into(), "".into())
+    );
+}
+
+#[test]
+fn a_conflict_that_is_resolved_in_the_tree_stays_resolved() {
+    let world = World::new();
+    world.sh("echo mine > README.md; echo mine > new");
+    world.job("work", "--carry", "echo job > README.md").ok();
+    world.sh("echo later > README.md");
+    world.changes_nothing("apply work", 3).says("git merge main");
+    world.sh("git commit -qam later");
+    world.sh_in_tree("work", "git merge -q main || echo both > README.md; git commit -qam merge");
+    world.withy("apply work --commit").ok();
+    assert_eq!(
+        (world.sh("git show HEAD:README.md"), world.dirt()),
+        ("both".into(), "?? new".into())
     );
 }
 

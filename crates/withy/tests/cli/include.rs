@@ -42,7 +42,7 @@ fn patterns_select_only_what_is_ignored_and_untracked() {
               touch a.log noisy.log src/b.log local/a/b/keep local/a/drop notes.txt notes/a notes/c.log
               touch out/small out/big/file new/d.log new/plain .env");
     let before = world.source_state();
-    world.withy("new work").ok().says("copied a.log");
+    world.withy("new work --no-branch").ok().says("copied a.log");
     assert_eq!(
         copies(&world, "work"),
         "a.log local/a/b/keep new/d.log notes/c.log out/small src/b.log"

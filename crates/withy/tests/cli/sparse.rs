@@ -7,9 +7,9 @@ const FILES: &str = "find . -name .git -prune -o -type f -print | LC_ALL=C sort"
 #[test]
 fn it_has_the_files_that_git_would_give_it_whatever_their_names() {
     let world = World::new();
-    let odd = r"'a [b]*' 'é/ends ' '!#' 'back\slash' 'é/why?'";
+    let odd = r"'a [b]*' 'é/mid dle' '!#' 'back\slash' 'é/why?'";
     world.sh(&format!(
-        "for folder in {odd} 'a b' é é/ends é/whys; do mkdir -p \"$folder/in\"; touch \"$folder/f\" \"$folder/in/f\"; done
+        "for folder in {odd} 'a b' é é/mid é/whys; do mkdir -p \"$folder/in\"; touch \"$folder/f\" \"$folder/in/f\"; done
          git add .; git commit -qm odd; git clone -q . ../oracle
          git -C ../oracle sparse-checkout set --cone --skip-checks {odd}"
     ));

@@ -24,7 +24,7 @@ fn they_are_initialised_without_their_remotes() {
     let tree = world.tree("work", "");
     assert_eq!(world.sh_in(&tree, FILES), "lib inner");
     assert_eq!(world.sh_in(&tree, STATUS), world.sh(STATUS));
-    let remotes = "git submodule foreach --recursive 'git remote -v; git branch -r | grep -v HEAD'";
+    let remotes = "git submodule foreach --recursive 'git remote -v; git branch -r'";
     assert_eq!(world.sh_in(&tree, remotes), world.sh(remotes));
     world.sh_in(&tree, "git submodule update --init --recursive");
     assert_eq!(world.standing("work"), "ready unchanged");
@@ -59,6 +59,17 @@ fn one_whose_commit_the_source_lacks_stays_empty_with_a_warning() {
     world.sh("mv ../away/* ..");
     world.sh_in_tree("work", "git submodule -q update --init --recursive");
     assert_eq!(world.sh_in_tree("work", FILES), "lib inner");
+}
+
+#[test]
+fn a_shallow_one_with_lfs_files_comes_from_the_source_too() {
+    let world = World::new();
+    world.sh("git lfs install; git init -q ../lib; cd ../lib; git lfs track '*.bin'
+              for n in 1 2 3; do echo $n > a.bin; git add .; git commit -qm $n; done
+              cd ../app; git submodule -q add --depth 1 file://$WORLD/lib lib; git commit -qm lib
+              cd ../lib; echo 4 > a.bin; git commit -qam 4
+              cd ../app/lib; git fetch -q --depth 1; git reset -q --hard origin/main; rm -rf $WORLD/lib");
+    assert_eq!(world.sh_in(world.tree("work", ""), "cat lib/a.bin; git status --short"), "3");
 }
 
 #[test]
@@ -98,5 +109,10 @@ fn close_takes_them_only_while_they_hold_no_work() {
     for number in 0..cases.len() {
         world.withy(&format!("close t{number} --yes")).exits(3).says("deps/lib/inner");
     }
+    let late = || drop(world.sh_in_tree("work", "echo late > deps/lib/file"));
+    world.interleave("close work --yes", "close.published", late).finish().exits(1).says("changed");
+    world.sh_in_tree("work", "git -C deps/lib checkout -q file");
     world.withy("close work --yes").ok();
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in_tree("work", FILES), "lib inner");
 }

@@ -1,11 +1,14 @@
 //! The strict way out: a tree is closed only when its whole history is on origin, and it holds
 //! nothing else but caches.
 
-use std::collections::BTreeSet;
+mod submodules;
+
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use withy_git::{Git, ObjectKind, Oid};
-use withy_os::Kind;
+use withy_os::raw::Bytes;
+use withy_os::{Kind, Stat};
 use withy_store::{EventKind, TreeRecord};
 
 use crate::hold::require_released;
@@ -22,24 +25,46 @@ const REMOTE_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// The commits that a close puts on origin, each with its full ref name there.
 pub type Publication = Vec<(String, Oid)>;
 
+/// The stat data of the files in a tree and its admin directory, and its branches' tips.
+#[derive(Debug, PartialEq, Eq)]
+struct State(Vec<(Bytes, Stat)>, Vec<Oid>);
+
+impl State {
+    fn of(inventory: &Inventory) -> Self {
+        let found = inventory.scan.found.iter().chain(&inventory.admin.scan.found);
+        let files = found
+            .filter(|found| found.stat.kind != Kind::Dir)
+            .map(|found| (found.path.clone(), found.stat))
+            .collect();
+        Self(files, inventory.branches.iter().map(|branch| branch.tip.clone()).collect())
+    }
+}
+
 impl Trees {
     /// What [`Self::close`] would publish, or why it would keep the tree.
     pub fn preview_close(&self, lease: &Lease) -> Result<Publication> {
         let record = self.record(lease.id())?;
-        self.check_close(lease, &record).map_err(|error| not_closed(error, &record))
+        Ok(self.check_close(lease, &record).map_err(|error| not_closed(error, &record))?.0)
     }
 
     pub fn close(&self, lease: &Lease) -> Result<(Publication, Removed)> {
         let record = self.record(lease.id())?;
         let close = || {
-            let publication = self.check_close(lease, &record)?;
+            let (publication, state) = self.check_close(lease, &record)?;
             self.publish(lease, &record, &publication)?;
             let owned = Owned::quiet(record.clone())?;
             let check_again = |inventory: &Inventory, git: &Git| {
-                if self.judge_close(&owned, inventory, git)? == publication {
-                    return Ok(());
-                }
-                Err(Error::refused("changed", "its history changed meanwhile")
+                let what = match &state {
+                    Some(state) if *state == State::of(inventory) => return Ok(()),
+                    Some(_) => "it",
+                    None if self.judge_close(&owned, inventory, git, &HashSet::new())?
+                        == publication =>
+                    {
+                        return Ok(());
+                    }
+                    None => "its history",
+                };
+                Err(Error::refused("changed", format!("{what} changed meanwhile"))
                     .hint("close it again"))
             };
             let removed = self.remove_for(lease, Reason::Close, &Removal::default(), &check_again);
@@ -53,7 +78,13 @@ impl Trees {
         })
     }
 
-    fn check_close(&self, lease: &Lease, record: &TreeRecord) -> Result<Publication> {
+    /// Git cannot judge submodules again once they are in the trash. So for a tree that has some,
+    /// this also gives the state in which it must stay.
+    fn check_close(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+    ) -> Result<(Publication, Option<State>)> {
         require_released(record)?;
         let owned = Owned::quiet(record.clone())?;
         drop(self.vacate(record.clone())?);
@@ -65,11 +96,19 @@ impl Trees {
             ));
         }
         let inventory = self.inventory(&owned, &record.path, &git, &Vault::open(&self.home)?)?;
-        self.judge_close(&owned, &inventory, &git)
+        let idle = self.entries_of_idle_submodules(&owned, &inventory, &git)?;
+        let publication = self.judge_close(&owned, &inventory, &git, &idle)?;
+        Ok((publication, (!idle.is_empty()).then(|| State::of(&inventory))))
     }
 
     /// Refuses a tree with anything that origin would not have, and lists what is to go there.
-    fn judge_close(&self, owned: &Owned, inventory: &Inventory, git: &Git) -> Result<Publication> {
+    fn judge_close(
+        &self,
+        owned: &Owned,
+        inventory: &Inventory,
+        git: &Git,
+        idle: &HashSet<&Bytes>,
+    ) -> Result<Publication> {
         let record = &owned.record;
         let survey =
             crate::checkout::Checkout { git: git.clone(), git_dir: &owned.admin, dir: &owned.dir }
@@ -89,7 +128,8 @@ impl Trees {
                 .iter()
                 .map(|link| format!("the link {link} leaves the tree")),
         );
-        objections.extend(unknown_entries(inventory, &dirty, &self.provided(&record.id)?));
+        let settled = dirty.iter().chain(idle).copied().collect();
+        objections.extend(unknown_entries(inventory, &settled, &self.provided(&record.id)?));
         let Some(head) = inventory.head.commit.as_ref().filter(|_| objections.is_empty()) else {
             objections
                 .extend(inventory.head.commit.is_none().then(|| "its HEAD has no commit".into()));
@@ -157,7 +197,7 @@ impl Trees {
 /// apart from `named`.
 fn unknown_entries(
     inventory: &Inventory,
-    named: &BTreeSet<&withy_os::raw::Bytes>,
+    named: &BTreeSet<&Bytes>,
     provided: &Provisions,
 ) -> Vec<String> {
     let Some((_, birth)) = &inventory.birth else {
@@ -181,12 +221,10 @@ fn unknown_entries(
                 None
             }
             Fate::Cache => None,
-            Fate::Ignored
-                if found.stat.kind == Kind::File && provided.is_as_copied(path, &found.stat) =>
-            {
+            Fate::Ignored if provided.is_as_copied(path, &found.stat, found.target.as_ref()) => {
                 None
             }
-            Fate::Ignored if found.stat.kind == Kind::File && provided.has(path) => {
+            Fate::Ignored if provided.has(path) => {
                 Some(format!("{path} is no longer the file that was copied"))
             }
             Fate::Ignored => Some(format!("{path} is ignored, and not a cache")),

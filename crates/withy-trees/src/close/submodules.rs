@@ -1,0 +1,70 @@
+//! Proving that a submodule holds no work of its own, which a push of the tree would not publish.
+
+use std::collections::HashSet;
+
+use withy_git::Git;
+use withy_os::raw::Bytes;
+use withy_os::{Kind, split_path};
+
+use crate::checkout::Checkout;
+use crate::owned::Owned;
+use crate::provide::ancestors;
+use crate::snapshot::Inventory;
+use crate::{Context, Result, Trees, files, gitlink};
+
+impl Trees {
+    /// The entries of those submodules that have only committed files, and only commits that their
+    /// remote or the source has too. The tree must be in its place.
+    pub(super) fn entries_of_idle_submodules<'a>(
+        &self,
+        owned: &Owned,
+        inventory: &'a Inventory,
+        git: &Git,
+    ) -> Result<HashSet<&'a Bytes>> {
+        let found = &inventory.scan.found;
+        let roots: HashSet<_> =
+            found.iter().filter_map(|found| found.path.strip_suffix(b"/.git")).collect();
+        let owner = |path| ancestors(path).skip(1).find(|up| roots.contains(up));
+        let mut idle = HashSet::new();
+        for &root in &roots {
+            let own: Vec<_> = found
+                .iter()
+                .filter(|found| found.stat.kind != Kind::Dir || roots.contains(&found.path[..]))
+                .map(|found| &found.path)
+                .filter(|&path| owner(&path[..]) == Some(root))
+                .collect();
+            let is_tracked = owner(root).is_some() || inventory.admin.tracked.has(&root.into());
+            if is_tracked && self.is_idle_submodule(owned, &root.into(), &own, git)? {
+                idle.extend(own);
+            }
+        }
+        Ok(idle)
+    }
+
+    fn is_idle_submodule(
+        &self,
+        owned: &Owned,
+        root: &Bytes,
+        entries: &[&Bytes],
+        git: &Git,
+    ) -> Result<bool> {
+        let record = &owned.record;
+        let [folder, original] = [&record.path, &record.source].map(|top| top.join(root.as_path()));
+        let git_dir = gitlink::git_dir_of(&folder).filter(|dir| dir.starts_with(&owned.admin));
+        let (Some(git_dir), true) = (git_dir, files::exists(&original.join(".git"))?) else {
+            return Ok(false);
+        };
+        let (own, dir) =
+            (git.in_worktree(&git_dir, &folder), owned.dir.descend(root).at("open", &folder)?);
+        let status =
+            Checkout { git: own.clone(), git_dir: &git_dir, dir: &dir }.survey(&self.home)?.status;
+        let tracked: HashSet<_> =
+            own.index_entries()?.into_iter().map(|(path, _)| root.join(&path)).collect();
+        let is_known = |path: &&Bytes| tracked.contains(*path) || split_path(path).1 == b".git";
+        Ok(status.dirty.is_empty()
+            && status.blind_spot.is_none()
+            && entries.iter().all(is_known)
+            && own.operation(&git_dir)?.is_none()
+            && !git.in_folder(&original).look_up(&own.unpushed()?)?.contains(&None))
+    }
+}
