@@ -105,17 +105,20 @@ impl Service {
         say: impl Fn(&str),
     ) -> Result<()> {
         let Some(setup) = setup else { return Ok(()) };
-        say(&format!("running {SETUP_SCRIPT}"));
         let content = self.trees.store().trusted_script(&tree.repo, &setup.digest)?;
         let content = content.ok_or_else(|| {
             Error::failed("untrusted", format!("the trust in {SETUP_SCRIPT} was taken back"))
         })?;
         // Scripts find the tree from their own path, so its copy runs if it is the trusted one.
         let scratch = self.trees.home().scratch()?;
-        let script = match holds(&tree.path, &content) {
-            true => tree.path.join(SETUP_SCRIPT),
-            false => scratch.add_program("setup.sh", &content)?,
+        let (script, remark) = match holds(&tree.path, &content) {
+            true => (tree.path.join(SETUP_SCRIPT), ""),
+            false => (
+                scratch.add_program("setup.sh", &content)?,
+                ", from a copy: the tree lacks this version",
+            ),
         };
+        say(&format!("running {SETUP_SCRIPT}{remark}"));
         let variables =
             environment::for_script(&self.caller.environment, &self.config.setup.env, tree);
         let mut command = variables.command(&self.caller.program);
@@ -127,6 +130,10 @@ impl Service {
         let config = self.caller.config_file.display();
         let (what, hint) = match ending.exit {
             Ok(0) => return Ok(()),
+            Ok(code @ (126 | 127)) => (
+                format!("failed with exit code {code}"),
+                "check its first line, and that the programs which it calls are on PATH".into(),
+            ),
             Ok(code) => (
                 format!("failed with exit code {code}"),
                 format!(

@@ -1,8 +1,29 @@
 //! Where trees go, and the room that they need there.
 
+use std::fs::File;
+
 use crate::world::World;
 
 const TOO_MUCH: &str = "[disk]\nreserve = '1000TiB'\n";
+
+/// Fills the volume without writing a byte, as the claim of another creation does.
+fn claim_all(world: &World) -> File {
+    let name = world
+        .sh("mkdir -p ../home/claims; echo home/claims/$(stat -c %d .)-1000000000000000-other");
+    let claim = File::create(world.path(name)).unwrap();
+    claim.lock().unwrap();
+    claim
+}
+
+#[test]
+fn the_default_reserve_is_a_tenth_of_the_volume_within_bounds() {
+    let world = World::new();
+    world.write("home/config.toml", "");
+    let total: u64 = world.sh("echo $(( $(stat -fc '%b * %S' .) ))").parse().unwrap();
+    let gib = (total / 10).clamp(4 << 30, 16 << 30) as f64 / f64::from(1 << 30);
+    let _claim = claim_all(&world);
+    world.withy("new work").exits(3).says(&format!(" {gib:.1} GiB is its reserve"));
+}
 
 #[test]
 fn without_room_nothing_is_made_and_the_refusal_has_the_numbers() {
@@ -41,13 +62,8 @@ fn room_is_checked_again_before_the_copies_and_before_the_script() {
         let world = World::new();
         world.program("app/.withy/setup.sh", "#!/bin/sh\ntouch $WITHY_SOURCE_TREE_PATH/ran\n");
         world.sh("touch .env; echo .env > .worktreeinclude; withy trust");
-        // Another creation's claim fills the volume without a byte being written.
         let mut claim = None;
-        let fill = || {
-            let name = world.sh("echo home/claims/$(stat -c %d .)-1000000000000000-other");
-            let file = claim.insert(std::fs::File::create(world.path(name)).unwrap());
-            file.lock().unwrap();
-        };
+        let fill = || drop(claim.replace(claim_all(&world)));
         world.interleave("new work", point, fill).finish().exits(1).says("for other trees");
         assert!(!world.path("app/ran").exists());
         assert_eq!(world.entry("work")["tree"], "removed");

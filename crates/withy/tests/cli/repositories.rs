@@ -47,6 +47,8 @@ fn git_crypt_files_arrive_decrypted_and_are_committed_encrypted() {
         assert!(world.sh(&format!("git cat-file blob {commit}:secret")).starts_with("\0GITCRYPT"));
     }
     world.sh("! git cat-file -e $(git hash-object --no-filters secret)");
+    world.sh_in_tree("work", "git-crypt lock");
+    assert_eq!(world.sh("ls .git/git-crypt/keys; cat secret"), "default\nold\njob");
 }
 
 #[test]

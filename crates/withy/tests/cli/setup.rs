@@ -44,13 +44,16 @@ fn the_script_runs_in_the_tree_and_sees_only_what_it_is_given() {
 }
 
 #[test]
-fn a_script_that_is_not_executable_or_has_windows_line_ends_is_explained() {
+fn a_script_that_cannot_run_is_explained() {
     let world = with_script("touch ran.log");
     world.sh("chmod -x .withy/setup.sh");
     world.withy("new plain").ok().says("not executable");
     world.sh_in_tree("plain", "test ! -e ran.log");
     world.program("app/.withy/setup.sh", "#!/bin/sh\r\ntrue\r\n");
     world.withy("new windows").exits(2).says("LF line ends");
+    world.program("app/.withy/setup.sh", "#!/no/such/shell\n");
+    world.withy("trust").ok();
+    world.withy("new lost").exits(1).says("check its first line");
 }
 
 #[test]
@@ -91,6 +94,7 @@ fn a_script_that_hangs_or_floods_is_ended_at_its_limit() {
     assert_eq!(world.standing("job"), "failed removed unknown");
     world.write("app/.withy/config.toml", "[setup]\ntimeout = '1h'\n");
     world.job("brief", "--timeout 1s", "true").exits(1).says("timed out after 1s");
+    assert_eq!(world.entry("brief")["tree"], "incomplete");
 }
 
 #[test]
@@ -170,7 +174,11 @@ fn the_bytes_that_were_checked_are_the_ones_that_run() {
     let world = with_script("echo trusted > ran.log");
     world.sh("git switch -qc other; sed -i s/trusted/other/ .withy/setup.sh; git commit -qam other; git switch -q main");
     let change = || write_script(&world, "echo late > ran.log");
-    world.interleave("new work --base other", "create.born", change).finish().ok();
+    world
+        .interleave("new work --base other", "create.born", change)
+        .finish()
+        .ok()
+        .says("from a copy");
     assert_eq!(world.sh_in_tree("work", "cat ran.log"), "trusted");
 }
 
