@@ -29,7 +29,7 @@ impl Git {
     }
 
     /// Makes the repository `git_dir` for the empty folder `work_tree`, with the objects and the
-    /// origin of `original`, and checks `commit` out. It needs no network.
+    /// origin of `original`, and checks `commit` out. Only a partial clone may need the network.
     pub fn copy_repository(
         &self,
         original: &Path,
@@ -46,6 +46,13 @@ impl Git {
 
         let copy = self.in_worktree(git_dir, work_tree);
         let original = self.in_git_dir(original);
+        let config = original.config()?;
+        let adopt = |key: &str| {
+            config.get(key).map_or(Ok(()), |value| copy.set_config(key.as_bytes(), value))
+        };
+        ["remote.origin.promisor", "remote.origin.partialclonefilter"]
+            .into_iter()
+            .try_for_each(adopt)?;
         // A clone takes the original's own branches for those of origin. Of a shallow one, it has
         // only what those lead to.
         copy.call("remote set-head origin --delete").output()?;
@@ -54,6 +61,10 @@ impl Git {
             .args(["+refs/remotes/origin/*:refs/remotes/origin/*", commit.as_str()])
             .run()?;
         copy.pin("HEAD", commit)?;
+        // LFS files come from the original, but what a partial clone lacks must come from its remote.
+        if config.is_partial_clone() {
+            adopt("remote.origin.url")?;
+        }
         copy.check_out(commit)?;
         // `git submodule update --remote` follows this, so it must not be a plain ref.
         if let Some(branch) = original.call("symbolic-ref -q refs/remotes/origin/HEAD").ask()? {
@@ -61,10 +72,7 @@ impl Git {
                 .arg(raw::path(line(&branch)))
                 .run()?;
         }
-        if let Some(url) = original.config()?.get("remote.origin.url") {
-            copy.set_config(b"remote.origin.url", url)?;
-        }
-        Ok(())
+        adopt("remote.origin.url")
     }
 
     /// The commits that any ref or reflog holds, and no branch of a remote.

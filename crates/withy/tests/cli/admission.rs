@@ -8,8 +8,7 @@ const TOO_MUCH: &str = "[disk]\nreserve = '1000TiB'\n";
 
 /// Fills the volume without writing a byte, as the claim of another creation does.
 fn claim_all(world: &World) -> File {
-    let name = world
-        .sh("mkdir -p ../home/claims; echo home/claims/$(stat -c %d .)-1000000000000000-other");
+    let name = world.sh("withy ls >&2; echo home/claims/$(stat -c %d .)-1000000000000000-other");
     let claim = File::create(world.path(name)).unwrap();
     claim.lock().unwrap();
     claim

@@ -73,6 +73,18 @@ fn a_shallow_one_with_lfs_files_comes_from_the_source_too() {
 }
 
 #[test]
+fn a_partial_clone_of_one_can_still_fetch_what_it_lacks() {
+    let world = World::new();
+    world.sh("git init -q ../lib; cd ../lib; git config uploadpack.allowFilter true
+              for n in 1 2 3; do echo $n > file; git add .; git commit -qm $n; done
+              cd ../app; git clone -q --filter=blob:none file://$WORLD/lib
+              git submodule -q add file://$WORLD/lib lib
+              git update-index --cacheinfo 160000,$(git -C lib rev-parse HEAD^),lib; git commit -qm lib");
+    let tree = world.tree("work", "");
+    assert_eq!(world.sh_in(tree, "cd lib; git gc -q; cat file; git show HEAD^:file"), "2\n1");
+}
+
+#[test]
 fn a_bare_source_has_none_to_give_and_says_so() {
     let world = with_submodules();
     world.sh("git clone -q --bare . ../bare.git");
