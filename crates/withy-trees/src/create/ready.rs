@@ -37,7 +37,6 @@ impl Trees {
     ) -> Result<Notes> {
         let Filled { owned, config, selection, leftovers, weight } = filled;
         let (record, git) = (&owned.record, self.git_for(lease).within(CHECKOUT_LIMIT));
-        let wants_spares = weight.is_some_and(|weight| leftovers.is_some() || weight.is_slow());
         let mut notes = Notes {
             warnings: self.init_submodules(&git, record, &owned.admin)?,
             ..Notes::default()
@@ -49,8 +48,8 @@ impl Trees {
         crash::point("create.provided");
         self.set_up(lease, record, set_up)?;
         notes.warnings.extend(missing_hooks(record, &config));
-        if wants_spares {
-            self.want_spares(&record.repository());
+        if let Some(weight) = weight {
+            self.want_spares(&record.repository(), weight);
         }
         Ok(notes)
     }

@@ -46,6 +46,7 @@ impl Trees {
             .transpose()
             .cannot("read the snapshot")?;
 
+        let tracked = birth.as_ref().map_or(Weight::default(), Birth::weight);
         let git = git.in_worktree(&record.repo, &folder);
         // After a rewind, a file that is back as it was born must look newer than the present caches.
         let from_spare = birth.as_ref().filter(|_| restoration.replaces.is_none());
@@ -54,7 +55,6 @@ impl Trees {
         {
             Some(both) => both,
             None => {
-                let tracked = birth.as_ref().map_or(Weight::default(), Birth::weight);
                 let bytes = tracked.bytes.saturating_add(saved.snapshot.bytes);
                 files::remove_folder(&folder)?;
                 let _room = self.admit_for(record, bytes)?;
@@ -68,9 +68,7 @@ impl Trees {
                 )
             }
         };
-        if leftovers.is_some() || birth.as_ref().is_some_and(|birth| birth.weight().is_slow()) {
-            self.want_spares(&record.repository());
-        }
+        self.want_spares(&record.repository(), tracked);
         let (reborn, is_indexed) = beside(
             || {
                 birth

@@ -11,6 +11,7 @@ use withy_store::WarmRecord;
 use super::build::{Model, no_spares};
 use super::{Held, Shelved, Spare};
 use crate::admit::Need;
+use crate::create::Weight;
 use crate::lease::digest;
 use crate::{Context, Error, Result, Trees};
 
@@ -44,13 +45,16 @@ impl Trees {
             return Err(Error::usage("no-spares", "spares are turned off")
                 .hint("set `[trees] spares` in the config to 1"));
         }
-        self.want_spares(repository);
+        self.store.keep_warm(repository, withy_os::umask().cannot("read the umask")?)?;
         self.refill(repository)
     }
 
-    /// Asks for the spares of `repository` to be refilled. Without them, trees only take longer.
-    pub(crate) fn want_spares(&self, repository: &Repository) {
-        if let (1.., Ok(umask)) = (self.settings.spares, withy_os::umask()) {
+    /// After a tree of that `weight` has been made, asks for a refill if its repository has spares or
+    /// should have. Without them, trees only take longer.
+    pub(crate) fn want_spares(&self, repository: &Repository, weight: Weight) {
+        if (weight.is_slow() || self.store.is_warm(&repository.common_dir).unwrap_or(false))
+            && let (1.., Ok(umask)) = (self.settings.spares, withy_os::umask())
+        {
             let _ = self.store.keep_warm(repository, umask);
         }
     }

@@ -19,11 +19,19 @@ pub(crate) struct Bench(TempDir);
 pub(crate) struct Samples(Vec<Duration>);
 
 impl Bench {
-    pub(crate) fn new() -> Self {
-        let bench = Self(TempDir::new_in(PLACE).unwrap());
+    /// With no spares, until [`Self::set_spares`].
+    pub(crate) fn new_in(place: impl AsRef<Path>) -> Self {
+        let bench = Self(TempDir::new_in(place).unwrap());
         let config = "[user]\nname = Bench\nemail = bench@example.invalid\n[gc]\nauto = 0\n";
         fs::write(bench.path(".gitconfig"), config).unwrap();
+        fs::create_dir_all(bench.path("home/locks")).unwrap();
+        bench.set_spares(0);
         bench
+    }
+
+    pub(crate) fn set_spares(&self, count: usize) {
+        let config = format!("[trees]\nspares = {count}\n[disk]\nreserve = 0\n");
+        fs::write(self.path("home/config.toml"), config).unwrap();
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -40,19 +48,37 @@ impl Bench {
         String::from_utf8_lossy(&output.stdout).trim_end().into()
     }
 
-    /// Waits for the keeper to leave, so that no measurement pays for an earlier one.
+    pub(crate) fn sh(&self, folder: &Path, script: &str) -> String {
+        self.run(folder, &["sh", "-ec", script])
+    }
+
+    /// Waits for the keeper to leave and the disk to rest, so that no measurement pays for an
+    /// earlier one.
     pub(crate) fn await_quiet(&self) {
         if let Ok(lock) = File::open(self.path("home/locks/keeper")) {
             lock.lock_shared().unwrap();
         }
+        self.run(self.0.path(), &["sync"]);
+    }
+
+    /// Keeps refills and all other background work away, for as long as the result lives.
+    pub(crate) fn without_chores(&self) -> File {
+        let lock = File::create(self.path("home/locks/chores")).unwrap();
+        lock.lock().unwrap();
+        lock
     }
 }
 
 impl Samples {
-    pub(crate) fn time(&mut self, work: impl FnOnce() -> String) {
+    pub(crate) fn time<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
-        work();
+        let result = work();
         self.0.push(start.elapsed());
+        result
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// In milliseconds.
@@ -60,11 +86,20 @@ impl Samples {
         self.sorted()[self.0.len() / 2]
     }
 
-    /// Prints the median and the range, and the ratio to the median of `baseline`.
+    /// Prints the median and the range, and how many times as long as `baseline` that is.
     pub(crate) fn report(&self, label: &str, baseline: &Self) -> f64 {
-        let (sorted, ratio) = (self.sorted(), self.median() / baseline.median());
-        let (least, most) = (sorted[0], sorted[sorted.len() - 1]);
-        println!("  {label:38} {:7.1} ms ({least:.0} to {most:.0}) {ratio:6.2}x", self.median());
+        self.print(label, self.median() / baseline.median(), "as long")
+    }
+
+    /// Like [`Self::report`], for how many times as fast.
+    pub(crate) fn report_speed(&self, label: &str, baseline: &Self) -> f64 {
+        self.print(label, baseline.median() / self.median(), "as fast")
+    }
+
+    fn print(&self, label: &str, ratio: f64, how: &str) -> f64 {
+        let (sorted, median) = (self.sorted(), self.median());
+        let range = format!("({:.0} to {:.0})", sorted[0], sorted[sorted.len() - 1]);
+        println!("  {label:44} {median:8.1} ms {range:17} {ratio:6.2}x {how}");
         ratio
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use crate::bench::{Bench, Samples, verdict};
+use crate::bench::{Bench, PLACE, Samples, verdict};
 
 const ROUNDS: usize = 31;
 const EDIT: [&str; 4] = ["sed", "-i", "s/old/new/", "README.md"];
@@ -17,7 +17,7 @@ fn small_repository(bench: &Bench) -> PathBuf {
 
 /// From the start of `withy run` to its result, with no keeper running beforehand.
 pub(crate) fn latency() {
-    let bench = Bench::new();
+    let bench = Bench::new_in(PLACE);
     let app = small_repository(&bench);
     let (mut by_hand, mut job) = (Samples::default(), Samples::default());
     for round in 0..ROUNDS {
@@ -38,7 +38,7 @@ pub(crate) fn latency() {
 
 /// The runner's peak memory, which the job itself reads just before it ends.
 pub(crate) fn flood() {
-    let bench = Bench::new();
+    let bench = Bench::new_in(PLACE);
     let app = small_repository(&bench);
     let peak_mb = |name: &str, printing: &str| {
         let file = bench.path(name);
@@ -69,9 +69,9 @@ pub(crate) fn flood() {
         peak_mb("flood", "yes 'a line of some build output' | head -c 1000000000");
     bench.await_quiet();
     println!("The runner's peak memory");
-    println!("  {:38} {quiet:7.1} MB", "a silent job");
+    println!("  {:44} {quiet:8.1} MB", "a silent job");
     println!(
-        "  {:38} {flooded:7.1} MB {:6.2}x, in {seconds:.1} s",
+        "  {:44} {flooded:8.1} MB {:6.2}x, in {seconds:.1} s",
         "a job that prints 1 GB",
         flooded / quiet
     );

@@ -1,20 +1,48 @@
 //! Measures Withy beside plain git, in one run. See `docs/performance.md`.
 //!
-//! Arguments choose among `job`, `flood` and `linux`; without any, all three run.
+//! Arguments choose among the parts and the file systems below; without any, all are taken.
 
 #![allow(clippy::disallowed_methods, clippy::panic, clippy::print_stdout, clippy::unwrap_used)]
 
 mod bench;
+mod corpus;
+mod creation;
 mod job;
-mod linux;
+mod list;
+mod provision;
+mod snapshot;
+mod volume;
+
+use std::path::Path;
+
+use corpus::Corpus;
+use volume::Volume;
+
+const PARTS: [(&str, fn()); 4] =
+    [("job", job::latency), ("flood", job::flood), ("snapshot", snapshot::run), ("ls", list::run)];
+/// These run on each file system, which they are given with its name.
+const PARTS_ON_VOLUMES: [(&str, fn(&Path, &str)); 3] = [
+    ("provision", provision::run),
+    ("medium", |place, name| creation::run(place, name, Corpus::Medium)),
+    ("linux", |place, name| creation::run(place, name, Corpus::Linux)),
+];
+const FILE_SYSTEMS: [&str; 3] = ["ext4", "xfs", "btrfs"];
 
 fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 3] =
-        [("job", job::latency), ("flood", job::flood), ("linux", linux::run)];
-    for (name, part) in parts {
-        if chosen.is_empty() || chosen.iter().any(|wanted| wanted == name) {
-            part();
+    let words = std::env::args().skip(1).filter(|arg| !arg.starts_with('-'));
+    let (file_systems, parts): (Vec<_>, Vec<_>) =
+        words.partition(|word| FILE_SYSTEMS.contains(&word.as_str()));
+    let is_chosen =
+        |chosen: &[String], name: &str| chosen.is_empty() || chosen.iter().any(|word| word == name);
+
+    PARTS.iter().filter(|(name, _)| is_chosen(&parts, name)).for_each(|(_, part)| part());
+    for (_, part) in PARTS_ON_VOLUMES.iter().filter(|(name, _)| is_chosen(&parts, name)) {
+        for name in FILE_SYSTEMS.into_iter().filter(|name| is_chosen(&file_systems, name)) {
+            match Volume::mount(name) {
+                Some(volume) => part(&volume.path, name),
+                None if name == "ext4" => part(Path::new(bench::PLACE), "the disk of the build"),
+                None => println!("No {name} image can be mounted here."),
+            }
         }
     }
 }

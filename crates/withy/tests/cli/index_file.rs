@@ -5,8 +5,7 @@ use std::fs;
 use fastrand::Rng;
 use withy_git::{IndexFile, Oid};
 
-use crate::round_trip_random::seeds;
-use crate::world::World;
+use crate::world::{World, seeds};
 
 /// An index of each version, with a cached tree, a resolved conflict and extended flags; and the
 /// entries that git lists for it.

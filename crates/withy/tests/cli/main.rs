@@ -42,6 +42,8 @@ mod round_trip_git;
 mod round_trip_nested;
 mod round_trip_random;
 mod setup;
+mod spares;
+mod spares_random;
 mod sparse;
 mod stopping;
 mod submodules;

@@ -1,13 +1,8 @@
 //! The round trip of trees that random file and git operations have left.
-//!
-//! A failure prints its seed and its script. `WITHY_TEST_SEED=N` replays that one, and
-//! `WITHY_TEST_CASES=N` tries more.
-
-use std::env;
 
 use fastrand::Rng;
 
-use crate::world::World;
+use crate::world::{World, seeds};
 
 const CASES: u64 = 6;
 const STEPS: usize = 40;
@@ -73,20 +68,9 @@ const SOURCE: &str =
     git switch -qc other; echo other > README.md; git commit -qam one
     echo other | tee a src/lib.txt; git add .; git commit -qm two; git switch -q main";
 
-/// The seeds to try: the one that was asked for, or else `cases` new ones.
-pub(crate) fn seeds(cases: u64) -> Vec<u64> {
-    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    match number("WITHY_TEST_SEED") {
-        Some(seed) => vec![seed],
-        None => {
-            (0..number("WITHY_TEST_CASES").unwrap_or(cases)).map(|_| fastrand::u64(..)).collect()
-        }
-    }
-}
-
-fn script(random: &mut Rng) -> String {
+fn script(random: &mut Rng, most_steps: usize) -> String {
     let mut script = String::from("export GIT_EDITOR=true\n");
-    for _ in 0..random.usize(1..STEPS) {
+    for _ in 0..random.usize(1..=most_steps) {
         let steps = if random.bool() { FILE_STEPS } else { GIT_STEPS };
         let [step, d, e, p, q] =
             [steps, FOLDERS, FOLDERS, NAMES, NAMES].map(|list| random.choice(list).unwrap());
@@ -103,7 +87,7 @@ fn random_trees_come_back_and_rewind() {
     for seed in seeds(CASES) {
         let random = &mut Rng::with_seed(seed);
         let command = random.choice(["rm", "discard"]).unwrap();
-        let (first, second) = (script(random), script(random));
+        let (first, second) = (script(random, STEPS), script(random, STEPS));
         println!("WITHY_TEST_SEED={seed}\n{first}{command}, restore, snapshot\n{second}");
         let world = World::new();
         world.sh(SOURCE);
@@ -118,5 +102,30 @@ fn random_trees_come_back_and_rewind() {
         world.assert_portrait(&path, &before);
         world.await_quiet();
         world.assert_no_leftovers();
+    }
+}
+
+#[test]
+fn changes_are_told_as_git_sees_them() {
+    let world = World::new();
+    world.sh(SOURCE);
+    for seed in seeds(10 * CASES) {
+        let script = script(&mut Rng::with_seed(seed), 2);
+        println!("WITHY_TEST_SEED={seed}\n{script}");
+        let name = format!("t{seed}");
+        // What cannot be read is `unknown`, which has tests of its own.
+        let path = world.tree(
+            &name,
+            &format!("{script} chmod -R u+rwX $(find . -perm 0) 2> /dev/null || true"),
+        );
+        let seen_by_git =
+            "git diff-index --cached main --; git status --short | grep '^.[^ ]' || true";
+        let seen =
+            world.sh_in(path, seen_by_git) + &world.withy(&format!("diff {name}")).ok().stdout;
+        assert_eq!(
+            world.entry(&name)["changes"],
+            if seen.is_empty() { "unchanged" } else { "changed" },
+            "{seen}"
+        );
     }
 }

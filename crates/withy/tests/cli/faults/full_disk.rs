@@ -2,31 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::process::{Command, Stdio};
-use std::{env, thread};
+use std::process::Stdio;
 
 use super::scene::Scene;
-use crate::world::{World, until};
-
-/// In the namespace: a folder on the ordinary disk.
-const OUTSIDE: &str = "WITHY_TEST_OUTSIDE";
-
-/// Runs the calling test again, with all of its temporary folders on a disk of 64 MiB.
-pub(super) fn on_a_small_disk(test: impl FnOnce()) {
-    if env::var_os(OUTSIDE).is_some() {
-        return test();
-    }
-    let (disk, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let mount = r#"mount -t tmpfs -o size=64m tmpfs "$TMPDIR" && exec "$@""#;
-    let mut command = Command::new("unshare");
-    command
-        .args(["--map-root-user", "--mount", "sh", "-c", mount, "sh"])
-        .arg(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap()]);
-    let output = command.env("TMPDIR", disk.path()).env(OUTSIDE, outside.path()).output().unwrap();
-    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && said.contains(" 1 passed"), "in a user namespace:\n{said}");
-}
+use crate::world::{World, on_a_small_disk, outside, until};
 
 /// Takes up all but `spare` bytes of the disk.
 fn take_up_space(world: &World, spare: u64) {
@@ -39,7 +18,7 @@ fn take_up_space(world: &World, spare: u64) {
 /// then frees the space.
 pub(super) fn fill(scene: &Scene, command: &str, point: usize) -> bool {
     let world = &scene.world;
-    let pause = std::path::Path::new(&env::var_os(OUTSIDE).unwrap()).join("paused");
+    let pause = outside().join("paused");
     let mut struck = world.withy_command(command);
     struck.env("WITHY_PAUSE", format!("{point}:{}", pause.display()));
     let mut child = struck.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

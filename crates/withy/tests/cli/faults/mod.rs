@@ -57,7 +57,7 @@ macro_rules! sweeps {
         mod on_a_full_disk {
             $(#[test]
             fn $name() {
-                super::full_disk::on_a_small_disk(|| super::sweep(&super::scenarios::$scenario, super::full_disk::fill));
+                crate::world::on_a_small_disk(|| super::sweep(&super::scenarios::$scenario, super::full_disk::fill));
             })*
         }
     };
@@ -65,6 +65,8 @@ macro_rules! sweeps {
 
 sweeps! {
     new: NEW,
+    new_from_a_spare: NEW_FROM_A_SPARE,
+    warm: WARM,
     snapshot: SNAPSHOT,
     discard: DISCARD,
     restore: RESTORE,

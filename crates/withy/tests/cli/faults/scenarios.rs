@@ -31,6 +31,28 @@ pub(super) const NEW: Scenario = Scenario {
     least_points: 7,
 };
 
+pub(super) const NEW_FROM_A_SPARE: Scenario = Scenario {
+    prepare: |scene| {
+        scene.world.sh("echo .env > .worktreeinclude; echo secret > .env; withy warm; git commit -q --allow-empty -m later");
+        "new work".into()
+    },
+    check: |scene, before, was_struck| {
+        (NEW.check)(scene, before, was_struck);
+        turn_spares_off(scene);
+    },
+    least_points: 10,
+};
+
+pub(super) const WARM: Scenario = Scenario {
+    prepare: |_| "warm".into(),
+    check: |scene, before, _| {
+        scene.world.tree("work", "diff -r . $WORLD/app -x .git");
+        turn_spares_off(scene);
+        assert_eq!(scene.source(), before.source);
+    },
+    least_points: 3,
+};
+
 pub(super) const SNAPSHOT: Scenario = Scenario {
     prepare: |scene| with_work(scene, "snapshot work"),
     check: |scene, before, was_struck| {
@@ -208,6 +230,13 @@ pub(super) const PUT_BACK: Scenario = Scenario {
     },
     least_points: 3,
 };
+
+/// After this, no spare and no debris of one may be left.
+fn turn_spares_off(scene: &Scene) {
+    scene.world.configure("[trees]\nspares = 0");
+    scene.world.withy("gc --yes").ok();
+    assert_eq!(scene.world.sh("ls -A ../home/spares"), "");
+}
 
 fn with_work(scene: &Scene, command: &str) -> String {
     scene.world.tree("work", WORK);

@@ -6,6 +6,7 @@ mod model;
 mod portrait;
 mod process;
 mod run;
+mod volume;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 
 pub(crate) use process::Process;
 pub(crate) use run::Run;
+pub(crate) use volume::{on_a_small_disk, on_file_system, outside};
 
 const WITHY: &str = env!("CARGO_BIN_EXE_withy");
 const GITCONFIG: &str = "\
@@ -168,6 +170,16 @@ impl Drop for World {
         let has_left = eventually(|| self.is_quiet());
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.root).output();
         assert!(has_left || thread::panicking(), "the keeper is still there");
+    }
+}
+
+/// The seeds of a property test, which prints each one. `WITHY_TEST_SEED=N` replays that one, and
+/// `WITHY_TEST_CASES=N` tries more.
+pub(crate) fn seeds(cases: u64) -> Vec<u64> {
+    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    match number("WITHY_TEST_SEED") {
+        Some(seed) => vec![seed],
+        None => (0..number("WITHY_TEST_CASES").unwrap_or(cases)).collect(),
     }
 }
 

@@ -1,0 +1,56 @@
+//! Running a test on a volume of its own, in a mount namespace that ends with it.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, thread};
+
+/// In the namespace: a folder on the ordinary disk.
+const OUTSIDE: &str = "WITHY_TEST_OUTSIDE";
+
+/// A folder that is not on the test's volume.
+pub(crate) fn outside() -> PathBuf {
+    env::var_os(OUTSIDE).unwrap().into()
+}
+
+/// Runs the calling test with all of its temporary folders on a disk of 64 MiB.
+pub(crate) fn on_a_small_disk(test: impl FnOnce()) {
+    run_again(
+        &["--map-root-user"],
+        r#"mount -t tmpfs -o size=64m tmpfs "$TMPDIR" && exec "$@""#,
+        test,
+    );
+}
+
+/// Runs the calling test on a fresh `file_system`, without the powers of its administrator. Where
+/// no image may be mounted, as for anyone but root, it says so and passes.
+pub(crate) fn on_file_system(file_system: &str, test: impl FnOnce()) {
+    let may_mount = || {
+        let is_known = std::fs::read_to_string("/proc/filesystems").unwrap().contains(file_system);
+        let probe = Command::new("unshare").args(["--mount", "losetup", "--find"]).output();
+        is_known && probe.is_ok_and(|output| output.status.success())
+    };
+    if env::var_os(OUTSIDE).is_none() && !may_mount() {
+        return println!("skipped: no {file_system} image can be mounted here");
+    }
+    let script = format!(
+        r#"image=${OUTSIDE}/image && truncate -s 1G "$image" && mkfs.{file_system} -q "$image" &&
+        mount -o loop "$image" "$TMPDIR" && exec setpriv --bounding-set -sys_admin "$@""#
+    );
+    run_again(&[], &script, test);
+}
+
+fn run_again(options: &[&str], mount: &str, test: impl FnOnce()) {
+    if env::var_os(OUTSIDE).is_some() {
+        return test();
+    }
+    let (disk, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let mut command = Command::new("unshare");
+    command
+        .args(options)
+        .args(["--mount", "sh", "-c", mount, "sh"])
+        .arg(env::current_exe().unwrap());
+    command.args(["--exact", thread::current().name().unwrap()]);
+    let output = command.env("TMPDIR", disk.path()).env(OUTSIDE, outside.path()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains(" 1 passed"), "in a namespace:\n{said}");
+}
