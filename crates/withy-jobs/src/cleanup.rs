@@ -82,6 +82,7 @@ impl Service {
     pub fn discard_closes(&self, tree: &TreeRecord) -> bool {
         self.config.close.enabled
             && tree.for_job
+            && !tree.carried
             && tree.state != withy_store::TreeState::Incomplete
             && !tree.state.is_gone()
     }

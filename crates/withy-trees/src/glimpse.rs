@@ -14,9 +14,12 @@ use withy_os::{Dir, Kind, Time};
 
 use crate::Changes;
 use crate::owned::Owned;
+use crate::snapshot::Birth;
 
 /// A pass that has found no difference in a tracked file so far.
-struct Pass {
+struct Pass<'a> {
+    /// Saves reading the folders that have the names which they were born with.
+    birth: Option<&'a Birth>,
     /// A file that is as young as the index may have changed without a trace.
     indexed_at: Time,
     untracked: Vec<(Bytes, Kind)>,
@@ -29,7 +32,12 @@ enum Stop {
 }
 
 /// How `owned` stands to the git tree `base`, if that is plain to see.
-pub(crate) fn glimpse(owned: &Owned, base: &Oid, git: &Git) -> Option<Changes> {
+pub(crate) fn glimpse(
+    owned: &Owned,
+    base: &Oid,
+    birth: Option<&Birth>,
+    git: &Git,
+) -> Option<Changes> {
     let (mut file, mut bytes) = (File::open(owned.admin.join("index")).ok()?, Vec::new());
     let age = file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
     file.read_to_end(&mut bytes).ok()?;
@@ -39,7 +47,7 @@ pub(crate) fn glimpse(owned: &Owned, base: &Oid, git: &Git) -> Option<Changes> {
     }
 
     let indexed_at = Time { seconds: age.as_secs().try_into().ok()?, nanos: age.subsec_nanos() };
-    let mut pass = Pass { indexed_at, untracked: Vec::new(), has_doubts: false };
+    let mut pass = Pass { birth, indexed_at, untracked: Vec::new(), has_doubts: false };
     match pass.visit(&owned.dir, b"", &index.files) {
         Ok(()) => {}
         Err(Stop::Changed) => return Some(Changes::Changed),
@@ -53,7 +61,7 @@ pub(crate) fn glimpse(owned: &Owned, base: &Oid, git: &Git) -> Option<Changes> {
     (pass.untracked.is_empty() && !pass.has_doubts).then_some(Changes::Unchanged)
 }
 
-impl Pass {
+impl Pass<'_> {
     /// Holds `dir` against `files`, whose paths all start with `prefix`.
     fn visit(
         &mut self,
@@ -61,7 +69,20 @@ impl Pass {
         prefix: &[u8],
         mut files: &[IndexedFile<'_>],
     ) -> Result<(), Stop> {
-        let names = dir.names().map_err(|_| Stop::Unreadable)?;
+        let remembered = self.birth.and_then(|birth| {
+            birth.listing(
+                birth.folder(prefix.strip_suffix(b"/").unwrap_or(prefix))?,
+                &dir.own_stat().ok()?,
+            )
+        });
+        let read = if remembered.is_some() {
+            Vec::new()
+        } else {
+            dir.names().map_err(|_| Stop::Unreadable)?
+        };
+        let remembered = remembered.into_iter().flatten().map(|(name, _)| name);
+        let mut names: Vec<_> = remembered.chain(read.iter().map(|name| &name[..])).collect();
+        names.sort();
         let mut is_tracked = vec![false; names.len()];
         while let Some(first) = files.first() {
             let rest = first.path.get(prefix.len()..).ok_or(Stop::Unreadable)?;
@@ -73,7 +94,7 @@ impl Pass {
             let (these, later) = files.split_at(count);
             files = later;
 
-            let Ok(position) = names.binary_search_by(|other| other[..].cmp(name)) else {
+            let Ok(position) = names.binary_search(&name) else {
                 // It may be there in another case, on a volume that does not care.
                 match dir.stat(name) {
                     Ok(None) if these.iter().all(|file| file.skips_worktree) => continue,
@@ -89,8 +110,8 @@ impl Pass {
                 None => self.compare(dir, name, first)?,
             }
         }
-        for (name, _) in names.iter().zip(is_tracked).filter(|(_, is_tracked)| !is_tracked) {
-            if &name[..] != b".git"
+        for (name, _) in names.into_iter().zip(is_tracked).filter(|(_, is_tracked)| !is_tracked) {
+            if name != b".git"
                 && let Some(stat) = dir.stat(name).map_err(|_| Stop::Unreadable)?
             {
                 self.untracked.push(([prefix, name].concat().into(), stat.kind));

@@ -12,6 +12,7 @@ use withy_store::{Id, TreeRecord};
 use crate::checkout::{Survey, some_of};
 use crate::glimpse::glimpse;
 use crate::owned::Owned;
+use crate::vault::Vault;
 use crate::{Result, Trees};
 
 /// An inspection that takes longer gives [`Changes::Unknown`].
@@ -77,11 +78,18 @@ impl Trees {
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
         use rayon::prelude::*;
         let (home, git) = (&self.home, &self.git);
-        let bases = self.base_trees(trees);
+        let (bases, vault) = (self.base_trees(trees), Vault::open(home).ok());
+        let births: HashMap<_, _> =
+            bases.keys().filter_map(|&id| Some((id, self.birth_digest(id).ok()??))).collect();
         let inspect = |record: &TreeRecord| {
             let owned = Owned::usable(record.clone())?;
             let checkout = owned.checkout(&git.within(LIMIT));
-            match bases.get(&record.id).and_then(|base| glimpse(&owned, base, &checkout.git)) {
+            let birth =
+                births.get(&record.id).and_then(|&digest| vault.as_ref()?.value(digest).ok());
+            match bases
+                .get(&record.id)
+                .and_then(|base| glimpse(&owned, base, birth.as_ref(), &checkout.git))
+            {
                 Some(changes) => Ok(changes),
                 None => judge(&checkout.survey(home)?, &record.base),
             }

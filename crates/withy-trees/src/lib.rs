@@ -6,6 +6,7 @@
 //! undoes it. This crate knows no agents, prints nothing and reads no environment.
 
 mod admit;
+mod beside;
 mod checkout;
 mod checkpoint;
 mod close;

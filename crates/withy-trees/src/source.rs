@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use withy_git::{Oid, Repository};
 
+use crate::beside::beside;
 use crate::{Error, Result, Trees};
 
 /// A warning about uncommitted changes is not worth a longer wait.
@@ -24,8 +25,9 @@ impl Trees {
         let folder = folder.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
             Error::usage("not-a-repository", format!("{} is not a folder", folder.display()))
         })?;
-        self.git.check_version()?;
-        let repository = self.git.discover(&folder)?;
+        let git = &self.git;
+        let (repository, version) = beside(|| git.discover(&folder), || git.check_version());
+        let repository = version.and(repository)?;
         let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
         let subfolder = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));
         Ok(Source { subfolder: subfolder.into(), repository })

@@ -5,12 +5,14 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
+use super::start::IS_LOWERED;
 use super::{Exit, wait_for_any};
 use crate::FileLock;
 
@@ -56,9 +58,13 @@ impl Child {
     /// Starts `command` with three pipes. It inherits `locks`.
     pub fn spawn(mut command: Command, session: Session, locks: &[&FileLock]) -> io::Result<Self> {
         let inherited: Vec<_> = locks.iter().filter_map(|lock| lock.descriptor()).collect();
+        let is_lowered = IS_LOWERED.load(Ordering::Relaxed);
         let prepare = move || {
-            if session == Session::Own {
-                rustix::process::setsid()?;
+            match session {
+                // A new session would get its full share again; and ours has no terminal either.
+                Session::Own if is_lowered => rustix::process::setpgid(None, None)?,
+                Session::Own => _ = rustix::process::setsid()?,
+                Session::Parent => {}
             }
             for &descriptor in &inherited {
                 // SAFETY: `locks` is borrowed, and so open, until `spawn` has returned.

@@ -13,6 +13,9 @@ use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
 
 use super::{Child, Exit, Session};
 
+/// Whether [`lower_priority`] has been called.
+pub(super) static IS_LOWERED: AtomicBool = AtomicBool::new(false);
+
 /// Undoes an inherited `SIGCHLD=SIG_IGN`, under which the kernel discards every exit status.
 pub fn reset_child_signal() {
     reset_signal(libc::SIGCHLD);
@@ -25,6 +28,7 @@ pub(crate) fn reset_signal(signal: i32) {
 
 /// Lets this detached process, and all that it starts, give way to other work.
 pub fn lower_priority() {
+    IS_LOWERED.store(true, Ordering::Relaxed);
     let _ = rustix::process::nice(19);
     // Where the kernel shares the processor out by session, the above counts only within ours.
     if rustix::process::getsid(None) == Ok(rustix::process::getpid()) {

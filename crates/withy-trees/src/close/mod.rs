@@ -86,6 +86,13 @@ impl Trees {
         record: &TreeRecord,
     ) -> Result<(Publication, Option<State>)> {
         require_released(record)?;
+        if record.carried {
+            return Err(Error::refused(
+                "carried",
+                "a push would publish the uncommitted changes that it carried",
+            )
+            .hint(format!("use `withy rm {}`", record.name)));
+        }
         let owned = Owned::quiet(record.clone())?;
         drop(self.vacate(record.clone())?);
         let git = owned.checkout(&self.git_for(lease)).git;

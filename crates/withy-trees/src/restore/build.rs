@@ -10,8 +10,9 @@ use withy_store::{Proof, TreeRecord};
 
 use super::{Built, Restoration, plan};
 use crate::admit::Need;
+use crate::beside::beside;
 use crate::create::Weight;
-use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, beside, lfs, unpack};
+use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, lfs, unpack};
 use crate::spare::Leftovers;
 use crate::vault::Vault;
 use crate::{Context, Lease, Result, Snapshot, Trees, files};

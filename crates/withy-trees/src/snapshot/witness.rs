@@ -7,9 +7,9 @@ use std::{fs, thread};
 use withy_git::{Git, IndexFile, Oid};
 use withy_os::{Dir, Time};
 
-use super::beside;
 use super::birth::Birth;
 use super::scan::{Scan, Walk};
+use crate::beside::beside;
 use crate::provide::Provisions;
 use crate::vault::{Digest, Vault};
 use crate::{Context, Result, Trees, files};

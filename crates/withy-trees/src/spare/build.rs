@@ -180,7 +180,7 @@ impl Trees {
     }
 
     /// Whether none of its tracked files has been touched, as by a cleaner of old files.
-    fn is_intact(&self, shelved: &Shelved, stock: &Stock) -> bool {
+    pub(super) fn is_intact(&self, shelved: &Shelved, stock: &Stock) -> bool {
         let check = || {
             let birth: Birth = Vault::open(&self.home).ok()?.value(stock.birth).ok()?;
             let walk = Walk { birth: Some(&birth), trust_folders: true, ..Walk::default() };

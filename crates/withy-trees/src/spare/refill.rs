@@ -173,7 +173,13 @@ impl Trees {
         let copied =
             self.duplicate(&held.ok_or_else(|| no_spares("its template is being deleted"))?);
         match copied {
-            Ok(Spare { held, stock }) => self.shelve_or_discard(held, Ok(stock)),
+            // The check also loads its inodes, which the first `git status` would have to.
+            Ok(Spare { held, stock }) if self.is_intact(&held.shelved, &stock) => {
+                self.shelve_or_discard(held, Ok(stock))
+            }
+            Ok(Spare { held, .. }) => {
+                self.discard_spare(held).and(self.discard_if_free(template)).map(drop)
+            }
             Err(error) if error.code == "changed" => self.discard_if_free(template).map(drop),
             Err(error) => Err(error),
         }

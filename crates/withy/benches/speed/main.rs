@@ -20,8 +20,9 @@ use volume::Volume;
 
 const PARTS: [(&str, fn()); 4] =
     [("job", job::latency), ("flood", job::flood), ("snapshot", snapshot::run), ("ls", list::run)];
-/// These run on each file system, which they are given with its name.
-const PARTS_ON_VOLUMES: [(&str, fn(&Path, &str)); 3] = [
+/// It runs on each file system, and is given a folder on it and its name.
+type PartOnVolume = fn(&Path, &str);
+const PARTS_ON_VOLUMES: [(&str, PartOnVolume); 3] = [
     ("provision", provision::run),
     ("medium", |place, name| creation::run(place, name, Corpus::Medium)),
     ("linux", |place, name| creation::run(place, name, Corpus::Linux)),

@@ -54,6 +54,7 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Mode {
     #[command(flatten)]
     Command(Command),

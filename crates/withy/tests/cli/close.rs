@@ -47,6 +47,16 @@ fn it_must_be_enabled_and_needs_an_origin() {
 }
 
 #[test]
+fn carried_changes_are_never_published() {
+    let world = Closing::new();
+    world.write("app/draft", "private\n");
+    world.job("work", "--carry", "echo new > new").ok();
+    world.withy("close work --yes").exits(3).says("uncommitted changes that it carried");
+    world.withy("discard work").ok().says("Removed work");
+    assert_eq!(world.published(), "");
+}
+
+#[test]
 fn it_reports_then_publishes_the_tip_and_what_was_abandoned() {
     let world = Closing::new();
     let path = world.tree(
