@@ -52,7 +52,7 @@ fn removal_frees_a_disk_that_has_no_room_for_a_copy() {
             let world = World::new();
             let path = world.tree(
                 "big",
-                "head -c 20M /dev/urandom > data; mkdir sealed; head -c 5M /dev/urandom > sealed/x.log
+                "head -c 8M /dev/urandom > data; mkdir sealed; head -c 3M /dev/urandom > sealed/x.log
                  chmod 0 sealed/x.log; chmod 500 sealed; touch package.json; echo node_modules >> .gitignore",
             );
             let before = world.portrait(&path);
@@ -62,7 +62,7 @@ fn removal_frees_a_disk_that_has_no_room_for_a_copy() {
             world.withy("rm big").ok().says("Restorable until");
             world.collect_garbage();
             assert_eq!(world.sh("ls -A ../home/trees/*"), "");
-            // The space of the cache is enough to bring the work back.
+            // The space of the cache is enough for a restore, which asks for twice its size.
             world.withy("restore big").ok();
             assert_eq!(world.portrait(&path), before);
         }
