@@ -40,6 +40,10 @@ impl Driver for PlainCommand {
         Vec::new()
     }
 
+    fn steer(&mut self, _: &str) -> Option<Vec<Step>> {
+        None
+    }
+
     fn interrupt(&mut self) -> Vec<Step> {
         Vec::new()
     }
@@ -49,7 +53,10 @@ impl Driver for PlainCommand {
         let failure = (exit != Exit::Code(0))
             .then(|| Failure { message: format!("the command {}", exit.describe()), hint: None });
         let answer = self.stdout.ending().map(str::to_owned);
-        (rest.into_iter().filter_map(output).collect(), Outcome { failure, answer, usage: None })
+        (
+            rest.into_iter().filter_map(output).collect(),
+            Outcome { failure, answer, ..Outcome::default() },
+        )
     }
 }
 

@@ -11,8 +11,6 @@ use crate::{Agent, Decision, Driver, Event, Exit, Launch, Outcome, Request, Step
 
 /// What the messages of one agent mean.
 pub(crate) trait Protocol: Debug {
-    const AGENT: Agent;
-
     /// What it takes to answer a request.
     type Ticket: Debug;
 
@@ -37,6 +35,11 @@ pub(crate) trait Protocol: Debug {
         progress: &mut Progress<Self::Ticket>,
     );
 
+    /// Adds a message to the running turn, and says whether it could.
+    fn steer(&mut self, _text: &str, _progress: &mut Progress<Self::Ticket>) -> bool {
+        false
+    }
+
     /// The message that interrupts the turn, once there is a turn.
     fn interruption(&self) -> Option<Value>;
 
@@ -46,6 +49,7 @@ pub(crate) trait Protocol: Debug {
 
 #[derive(Debug)]
 pub(crate) struct Conversation<P: Protocol> {
+    agent: Agent,
     protocol: P,
     progress: Progress<P::Ticket>,
     stdout: Lines,
@@ -53,9 +57,9 @@ pub(crate) struct Conversation<P: Protocol> {
 }
 
 impl<P: Protocol> Conversation<P> {
-    pub(crate) fn new(protocol: P) -> Self {
-        let progress = Progress::new(P::AGENT);
-        Self { protocol, progress, stdout: Lines::default(), stderr: Transcript::new() }
+    pub(crate) fn new(agent: Agent, protocol: P) -> Self {
+        let progress = Progress::new(agent);
+        Self { agent, protocol, progress, stdout: Lines::default(), stderr: Transcript::new() }
     }
 
     fn receive(&mut self, line: &Line) {
@@ -74,12 +78,12 @@ impl<P: Protocol> Conversation<P> {
         if P::is_awaited(&String::from_utf8_lossy(&line.bytes)) {
             self.progress.misunderstand(&format!("sent a message that cannot be read: {problem}"));
         } else {
-            self.progress.warn(format!("skipped a line from {}: {problem}", P::AGENT.name()));
+            self.progress.warn(format!("skipped a line from {}: {problem}", self.agent.name()));
         }
     }
 
     fn fail_early(&mut self, exit: Exit) {
-        let what = format!("{} {} before the turn was over", P::AGENT.name(), exit.describe());
+        let what = format!("{} {} before the turn was over", self.agent.name(), exit.describe());
         match self.stderr.ending() {
             Some(said) => {
                 self.progress.fail_with(format!("{what}:\n{said}"), P::early_exit_hint(said))
@@ -116,6 +120,11 @@ impl<P: Protocol> Driver for Conversation<P> {
             self.protocol.decide(ticket, decision, &mut self.progress);
         }
         self.progress.take_steps()
+    }
+
+    fn steer(&mut self, text: &str) -> Option<Vec<Step>> {
+        let is_sent = !self.progress.is_over() && self.protocol.steer(text, &mut self.progress);
+        is_sent.then(|| self.progress.take_steps())
     }
 
     fn interrupt(&mut self) -> Vec<Step> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Usage};
+use crate::{Agent, Event, Subject, Usage};
 
 /// Drives one turn of one program.
 pub trait Driver: std::fmt::Debug {
@@ -19,6 +19,9 @@ pub trait Driver: std::fmt::Debug {
 
     /// Settles a request that came as [`Step::Ask`].
     fn decide(&mut self, request: &Request, decision: Decision) -> Vec<Step>;
+
+    /// Adds a message to the running turn. None if the protocol cannot, or cannot just now.
+    fn steer(&mut self, text: &str) -> Option<Vec<Step>>;
 
     /// Asks the program to end the turn early. With no steps, the caller need not wait for it.
     fn interrupt(&mut self) -> Vec<Step>;
@@ -56,6 +59,10 @@ pub enum Step {
     Session(String),
     /// Answer this with [`Driver::decide`].
     Ask(Request),
+    /// The request with this id needs no answer any more.
+    Withdraw(u64),
+    /// This message from [`Driver::steer`] has not reached the model after all.
+    Undelivered(String),
     /// The turn is over: close the program's input, and end the program if it lingers.
     Done,
 }
@@ -67,6 +74,9 @@ pub struct Request {
     pub id: u64,
     /// The exact action, such as ``run `cargo test` ``.
     pub action: String,
+    pub subject: Subject,
+    /// Why the agent's own reviewer has refused it.
+    pub rationale: Option<String>,
     /// A flag of `withy run` that would have let it through, such as `--allow shell`.
     pub remedy: Option<&'static str>,
 }
@@ -106,6 +116,8 @@ pub struct Outcome {
     /// The agent's last message, or the end of a command's standard output.
     pub answer: Option<String>,
     pub usage: Option<Usage>,
+    /// The program lacks this protocol and has done nothing: take the turn again as that agent.
+    pub try_instead: Option<Agent>,
 }
 
 /// Why a turn did not succeed, and what to do about it.

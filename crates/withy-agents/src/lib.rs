@@ -4,6 +4,7 @@
 //! [`Driver::launch`] describes, feeds it what the program prints, and carries out the [`Step`]s
 //! that come back. So process supervision is written once, and a driver cannot block or leak.
 
+mod agent;
 mod claude;
 mod codex;
 mod command;
@@ -13,9 +14,12 @@ mod event;
 mod lines;
 mod progress;
 mod recent;
+mod rule;
 mod text;
 mod turn;
 
+pub use agent::Agent;
 pub use driver::{Decision, Driver, Exit, Failure, Launch, Outcome, Request, Step, Stream};
 pub use event::{Event, Usage};
-pub use turn::{Access, Agent, Rule, Turn, Work};
+pub use rule::{Rule, Rules, Subject};
+pub use turn::{Access, Attachment, Content, Reviewer, Turn, Work};

@@ -6,7 +6,7 @@ use std::mem;
 use serde_json::Value;
 
 use crate::text::{self, DETAIL, PROSE};
-use crate::{Agent, Event, Failure, Outcome, Request, Step, Usage};
+use crate::{Agent, Event, Failure, Outcome, Request, Step, Subject, Usage};
 
 /// A token that has expired is refreshed after one 401. Agents retry the others for minutes.
 const MAX_UNAUTHORIZED: u32 = 3;
@@ -90,12 +90,22 @@ impl<T> Progress<T> {
         self.outcome.usage = Some(usage);
     }
 
-    pub(crate) fn ask(&mut self, ticket: T, mut action: String, remedy: Option<&'static str>) {
+    pub(crate) fn ask(
+        &mut self,
+        ticket: T,
+        mut action: String,
+        mut subject: Subject,
+        remedy: Option<&'static str>,
+    ) {
+        // What is cut off could be anything.
+        if action.len() > PROSE && subject != Subject::Review {
+            subject = Subject::Unique;
+        }
         text::clip(&mut action, PROSE);
         self.requests_made += 1;
         let id = self.requests_made;
         self.open_requests.insert(id, ticket);
-        self.steps.push(Step::Ask(Request { id, action, remedy }));
+        self.steps.push(Step::Ask(Request { id, action, subject, rationale: None, remedy }));
     }
 
     /// Gives a request's ticket, once, and only while an answer can still matter.

@@ -5,54 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Driver;
 use crate::claude::Claude;
 use crate::codex::Codex;
 use crate::command::PlainCommand;
 use crate::conversation::Conversation;
-
-/// A coding agent that Withy can drive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Agent {
-    Codex,
-    Claude,
-}
-
-impl Agent {
-    /// Every agent, in the order in which a default is looked for.
-    pub const ALL: &[Self] = &[Self::Codex, Self::Claude];
-
-    /// Its name on the command line, which is also the name of its program.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Codex => "codex",
-            Self::Claude => "claude",
-        }
-    }
-
-    /// What to do when its program is missing.
-    pub fn install_hint(self) -> &'static str {
-        match self {
-            Self::Codex => "install it with `npm install -g @openai/codex`, then run `codex login`",
-            Self::Claude => {
-                "install it with `npm install -g @anthropic-ai/claude-code`, then run `claude auth login`"
-            }
-        }
-    }
-
-    /// What to do when its provider does not accept it.
-    pub(crate) fn login_hint(self) -> &'static str {
-        match self {
-            Self::Codex => "run `codex login`, or check the API key that Codex is set to use",
-            Self::Claude => "run `claude auth login`, or check `ANTHROPIC_API_KEY`",
-        }
-    }
-}
+use crate::{Agent, Driver, Rules};
 
 /// How much an agent may do unasked.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
     Read,
@@ -61,13 +21,28 @@ pub enum Access {
     Full,
 }
 
-/// Something that an agent may do unasked, within its [`Access`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Rule {
-    /// Any shell command.
-    Shell,
+/// Who judges what Codex may not do unasked.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reviewer {
+    /// Codex's own model first, and the supervisor only if that refuses.
+    #[default]
+    AutoReview,
+    User,
+}
+
+/// A file that goes with a message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Attachment {
+    /// Where the user has it. It is absolute, and outside the tree.
+    pub path: PathBuf,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Content {
+    Text(String),
+    Image { media_type: &'static str, bytes: Vec<u8> },
 }
 
 /// What a job runs.
@@ -82,7 +57,19 @@ pub enum Work {
 pub struct Turn {
     pub work: Work,
     pub access: Access,
-    pub allow: Vec<Rule>,
+    /// The caller holds each request against these. A driver needs them only for what it would
+    /// otherwise never be asked about.
+    pub rules: Rules,
+    pub reviewer: Reviewer,
+    /// Whether anyone is there to answer a request.
+    pub is_supervised: bool,
+    /// The conversation to continue, as an earlier turn gave it in [`Step::Session`](crate::Step).
+    pub session: Option<String>,
+    pub attachments: Vec<Attachment>,
+    /// The folder that the program is started in.
+    pub cwd: PathBuf,
+    /// A random word for this turn, for a port that the program opens.
+    pub password: String,
     /// What Withy tells the agent about its surroundings, apart from the task.
     pub instructions: String,
     /// The root of the job's tree. The program may be started in a folder below it.
@@ -92,14 +79,44 @@ pub struct Turn {
 impl Turn {
     /// The driver for this turn's protocol.
     pub fn driver(self) -> Box<dyn Driver> {
-        let Self { work, access, allow, instructions, tree } = self;
+        let Self {
+            work,
+            access,
+            rules,
+            reviewer,
+            is_supervised,
+            session,
+            attachments,
+            cwd,
+            password,
+            instructions,
+            tree,
+        } = self;
         match work {
             Work::Command { program, args } => Box::new(PlainCommand::new(program, args)),
             Work::Task { agent, text, model } => {
-                let task = Task { text, model, access, allow, instructions, tree };
+                let task = Task {
+                    text,
+                    model,
+                    access,
+                    rules,
+                    reviewer,
+                    is_supervised,
+                    session,
+                    attachments,
+                    cwd,
+                    password,
+                    instructions,
+                    tree,
+                };
                 match agent {
-                    Agent::Codex => Box::new(Conversation::new(Codex::new(task))),
-                    Agent::Claude => Box::new(Conversation::new(Claude::new(task))),
+                    Agent::Codex | Agent::CodexExec => {
+                        Box::new(Conversation::new(agent, Codex::new(task)))
+                    }
+                    Agent::Claude => Box::new(Conversation::new(agent, Claude::new(task))),
+                    Agent::Opencode | Agent::Copilot | Agent::Gemini | Agent::Acp => {
+                        unimplemented!()
+                    }
                 }
             }
         }
@@ -112,7 +129,13 @@ pub(crate) struct Task {
     pub(crate) text: String,
     pub(crate) model: Option<String>,
     pub(crate) access: Access,
-    pub(crate) allow: Vec<Rule>,
+    pub(crate) rules: Rules,
+    pub(crate) reviewer: Reviewer,
+    pub(crate) is_supervised: bool,
+    pub(crate) session: Option<String>,
+    pub(crate) attachments: Vec<Attachment>,
+    pub(crate) cwd: PathBuf,
+    pub(crate) password: String,
     pub(crate) instructions: String,
     pub(crate) tree: PathBuf,
 }

@@ -78,7 +78,7 @@ impl Claude {
         };
         self.accounted.insert(&tool_use_id, ());
         let call = ToolCall::new(tool_name, input, &self.task);
-        progress.ask(id, call.action(), call.remedy(&self.task));
+        progress.ask(id, call.action(), crate::Subject::Other, call.remedy(&self.task));
     }
 
     fn noticed(&mut self, notice: Notice, progress: &mut Progress) {
@@ -155,8 +155,6 @@ impl Claude {
 }
 
 impl Protocol for Claude {
-    const AGENT: Agent = Agent::Claude;
-
     type Ticket = Value;
 
     fn launch(&self) -> Launch {

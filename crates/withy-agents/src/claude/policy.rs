@@ -8,7 +8,7 @@ use super::Progress;
 use super::tool::{EDIT_TOOLS, SHELL_TOOL};
 use super::wire::RuleListing;
 use crate::turn::Task;
-use crate::{Access, Agent, Launch, Rule};
+use crate::{Access, Agent, Launch};
 
 const READ_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
 
@@ -57,7 +57,7 @@ pub(super) fn launch(task: &Task) -> Launch {
 
 /// Claude Code does not confine a command, so freeing the shell would undo read access.
 pub(super) fn shell_is_free(task: &Task) -> bool {
-    task.access != Access::Read && task.allow.contains(&Rule::Shell)
+    task.rules.frees_the_shell(task.access)
 }
 
 /// Settings for this run under which the user's standing permissions do not widen the access.

@@ -80,7 +80,7 @@ pub(super) fn requested(
         // Even with no sandbox, Codex asks about commands that it finds dangerous.
         ticket.settle(Decision::Allow, progress);
     } else {
-        progress.ask(ticket, action, remedy);
+        progress.ask(ticket, action, crate::Subject::Other, remedy);
     }
 }
 

@@ -128,12 +128,10 @@ impl Codex {
 }
 
 impl Protocol for Codex {
-    const AGENT: Agent = Agent::Codex;
-
     type Ticket = Ticket;
 
     fn launch(&self) -> Launch {
-        Launch { program: Self::AGENT.name().into(), args: vec!["app-server".into()], env: vec![] }
+        Launch { program: Agent::Codex.name().into(), args: vec!["app-server".into()], env: vec![] }
     }
 
     fn start(&mut self, progress: &mut Progress) {

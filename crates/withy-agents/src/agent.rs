@@ -1,0 +1,85 @@
+//! The agents that Withy knows, and what people need to be told about each.
+
+use serde::{Deserialize, Serialize};
+
+/// A coding agent that Withy can drive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Agent {
+    Codex,
+    Claude,
+    Opencode,
+    Copilot,
+    Gemini,
+    /// Codex through `codex exec`, for versions without an app server.
+    CodexExec,
+    /// Any other program that speaks the Agent Client Protocol.
+    Acp,
+}
+
+impl Agent {
+    /// Those that need no config, in the order in which a default is looked for.
+    pub const ALL: &[Self] =
+        &[Self::Codex, Self::Claude, Self::Opencode, Self::Copilot, Self::Gemini];
+
+    /// Its name on the command line, which is also the name of its program.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Codex | Self::CodexExec => "codex",
+            Self::Claude => "claude",
+            Self::Opencode => "opencode",
+            Self::Copilot => "copilot",
+            Self::Gemini => "gemini",
+            Self::Acp => "the agent",
+        }
+    }
+
+    /// What to do when its program is missing.
+    pub fn install_hint(self) -> &'static str {
+        match self {
+            Self::Codex | Self::CodexExec => {
+                "install it with `npm install -g @openai/codex`, then run `codex login`"
+            }
+            Self::Claude => {
+                "install it with `npm install -g @anthropic-ai/claude-code`, then run `claude auth login`"
+            }
+            Self::Opencode => {
+                "install it with `npm install -g opencode-ai`, then run `opencode auth login`"
+            }
+            Self::Copilot => {
+                "install it with `npm install -g @github/copilot`, then run `copilot login`"
+            }
+            Self::Gemini => {
+                "install it with `npm install -g @google/gemini-cli`, then sign in by running `gemini`"
+            }
+            Self::Acp => "check its `program` in the config",
+        }
+    }
+
+    /// The arguments with which its program opens `session` in its own interface.
+    pub fn opening(self, session: &str) -> Option<Vec<String>> {
+        let words = |option: &str| Some(vec![option.to_owned(), session.to_owned()]);
+        match self {
+            Self::Codex | Self::CodexExec => words("resume"),
+            Self::Claude | Self::Gemini => words("--resume"),
+            Self::Opencode => words("--session"),
+            Self::Copilot => Some(vec![format!("--resume={session}")]),
+            Self::Acp => None,
+        }
+    }
+
+    /// What to do when its provider does not accept it.
+    pub(crate) fn login_hint(self) -> &'static str {
+        match self {
+            Self::Codex | Self::CodexExec => {
+                "run `codex login`, or check the API key that Codex is set to use"
+            }
+            Self::Claude => "run `claude auth login`, or check `ANTHROPIC_API_KEY`",
+            Self::Opencode => "run `opencode auth login`, or check its provider's API key",
+            Self::Copilot => "run `copilot login`, or check its token or its provider's API key",
+            Self::Gemini => "sign in by running `gemini`, or check `GEMINI_API_KEY`",
+            Self::Acp => "log in with its own program",
+        }
+    }
+}
