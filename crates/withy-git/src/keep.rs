@@ -7,6 +7,8 @@ use bstr::ByteSlice;
 use crate::call::Call;
 use crate::{Error, Git, Oid, Result};
 
+const WRITE_COMMIT: &str = "hash-object -t commit -w --stdin";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Object {
     pub oid: Oid,
@@ -92,18 +94,33 @@ impl Git {
             }
         }
         let tree = Oid::from_output(&self.durably("mktree").input(entries).run()?, "mktree")?;
-        // The oldest date keeps it at the very end of `git log --all`.
-        let by = "Withy <withy@invalid> 1 +0000";
-        let commit =
-            format!("tree {tree}\n{parents}author {by}\ncommitter {by}\n\nKept by Withy\n");
-        let output = self.durably("hash-object -t commit -w --stdin").input(commit).run()?;
+        let output = self.durably(WRITE_COMMIT).input(holder(&tree, &parents)).run()?;
         refs += &format!("update {prefix}/objects {}\n", Oid::from_output(&output, "hash-object")?);
         self.durably("update-ref --no-deref --stdin").input(refs).run().map(drop)
+    }
+
+    /// Makes a commit that leads to `tree` and to any number of `commits`.
+    pub fn commit_holding<'a>(
+        &self,
+        tree: &Oid,
+        commits: impl Iterator<Item = &'a Oid>,
+    ) -> Result<Oid> {
+        let parents: String = commits.map(|commit| format!("parent {commit}\n")).collect();
+        Oid::from_output(
+            &self.call(WRITE_COMMIT).input(holder(tree, &parents)).run()?,
+            "hash-object",
+        )
     }
 
     fn durably(&self, words: &str) -> Call<'_> {
         self.call(&format!("-c core.fsync=loose-object,reference {words}"))
     }
+}
+
+fn holder(tree: &Oid, parents: &str) -> String {
+    // The oldest date keeps it at the very end of `git log --all`.
+    let by = "Withy <withy@invalid> 1 +0000";
+    format!("tree {tree}\n{parents}author {by}\ncommitter {by}\n\nKept by Withy\n")
 }
 
 fn lines(names: &[&str]) -> String {

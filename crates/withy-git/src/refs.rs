@@ -39,13 +39,27 @@ impl Git {
 
     /// The refs that are `prefix` or lie below it, by full name.
     pub fn refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
+        self.refs_of(&[prefix])
+    }
+
+    pub fn refs_of(&self, prefixes: &[&str]) -> Result<Vec<(String, Oid)>> {
         let output =
-            self.call("for-each-ref --format=%(objectname):%(refname)").arg(prefix).run()?;
+            self.call("for-each-ref --format=%(objectname):%(refname)").args(prefixes).run()?;
         let parse = |line: &[u8]| {
             let (oid, name) = line.split_once_str(":")?;
             Some((name.to_str_lossy().into_owned(), Oid::parse(oid)?))
         };
         Ok(output.lines().filter_map(parse).collect())
+    }
+
+    /// The entries of the stash, newest first. There must be one.
+    pub fn stashes(&self) -> Result<Vec<Oid>> {
+        Ok(self
+            .call("rev-list --walk-reflogs refs/stash --")
+            .run()?
+            .lines()
+            .filter_map(Oid::parse)
+            .collect())
     }
 
     /// Moves the ref `name` from `old` to `new`, and fails if it is not at `old`. None stands for a
@@ -76,6 +90,11 @@ impl Git {
     /// Points one of Withy's own refs at `object`, which keeps it from garbage collection.
     pub fn pin(&self, name: &str, object: &Oid) -> Result<()> {
         self.call("update-ref --no-deref").args([name, object.as_str()]).run().map(drop)
+    }
+
+    /// Deletes one of Withy's own refs, if it is there.
+    pub fn drop_pin(&self, name: &str) -> Result<()> {
+        self.call("update-ref --no-deref -d").arg(name).run().map(drop)
     }
 
     /// Deletes Withy's own refs that are `prefix` or lie below it.

@@ -2,7 +2,7 @@
 
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{
-    Ignored, Lease, Preview, Publication, Reason, Removal, Removed, Restored, Snapshot,
+    Collection, Ignored, Lease, Preview, Publication, Reason, Removal, Removed, Restored, Snapshot,
 };
 
 use crate::{Error, Result, Service};
@@ -34,6 +34,9 @@ impl Service {
 
     /// Removes a tree. Its bytes are deleted in the background.
     pub fn remove(&self, tree: &TreeRecord, removal: &Removal<'_>) -> Result<Removed> {
+        if removal.force.is_some() {
+            self.require_user("remove by force")?;
+        }
         self.leaving_trash(tree, |lease| self.trees.remove(lease, removal))
     }
 
@@ -46,6 +49,9 @@ impl Service {
         say: impl Fn(&str),
     ) -> Result<Restored> {
         let (id, is_fork) = (how.snapshot.as_ref(), how.fork_as.is_some());
+        if is_fork {
+            self.require_user("make a manual tree")?;
+        }
         let may_set_up = !how.no_setup
             && !tree.no_setup
             && (is_fork || tree.state.is_gone())
@@ -71,7 +77,16 @@ impl Service {
 
     /// Excludes a tree from `gc` and `close`, or lets them have it again.
     pub fn hold(&self, tree: &TreeRecord, held: bool) -> Result<()> {
+        self.require_authority(&tree.id)?;
         self.trees.hold(&tree.id, held)
+    }
+
+    /// Finds what is due for collection, and if `act`, removes it.
+    pub fn collect(&self, act: bool) -> Result<Collection> {
+        if act {
+            self.require_user("collect garbage")?;
+        }
+        self.trees.collect(act)
     }
 
     pub fn forget(&self, tree: &TreeRecord) -> Result<()> {

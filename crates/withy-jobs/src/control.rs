@@ -6,6 +6,7 @@ use withy_os::{Cancel, Mark, Process, Sharing};
 use withy_store::{Id, JobStatus, TreeRecord, TreeState};
 use withy_trees::Context;
 
+use crate::send::Message;
 use crate::{Entry, Error, Report, Result, Service};
 
 /// Held, shared, by each process that is responsible for the job.
@@ -58,6 +59,7 @@ impl Service {
 
     /// Asks a job to stop, without waiting. Says whether it was still under way.
     pub fn request_stop(&self, id: &Id) -> Result<bool> {
+        self.require_authority(id)?;
         // The flag first: a runner that has no mark on record yet will not get the job.
         self.trees.store().request_stop(id)?;
         let job = self.require_job(id)?;
@@ -140,15 +142,37 @@ impl Service {
         let store = self.trees.store();
         // Filling the disk is one of the ways in which a job ends.
         self.trees.home().make_room();
-        store.transaction(|| {
-            self.trees.abandon(id)?;
-            if !is_quiet && self.trees.record(id)?.state == TreeState::Ready {
-                store.set_tree_state(id, TreeState::Quarantined)?;
-            }
-            store.touch_tree(id)?;
-            store.end_job(id, status, report)?;
-            Ok(())
-        })
+        store.transaction(|| self.record_end(id, status, report, is_quiet))
+    }
+
+    /// The part of [`Self::end_job`] that is inside its transaction.
+    pub(crate) fn record_end(
+        &self,
+        id: &Id,
+        status: JobStatus,
+        report: &Report,
+        is_quiet: bool,
+    ) -> Result<()> {
+        let (store, mut report) = (self.trees.store(), report.clone());
+        self.trees.abandon(id)?;
+        if !is_quiet && self.trees.record(id)?.state == TreeState::Ready {
+            store.set_tree_state(id, TreeState::Quarantined)?;
+        }
+        while let Some(Message { text, .. }) = store.next_message(id)? {
+            report.notes.push(format!("this message was not delivered: {text}"));
+            store.drop_next_message(id)?;
+        }
+        store.withdraw_approvals(id)?;
+        store.touch_tree(id)?;
+        if store.end_job(id, status, &report)? {
+            self.notify(
+                id,
+                status.as_str(),
+                report.error.as_ref().map_or("", |error| &error.message),
+                None,
+            )?;
+        }
+        Ok(())
     }
 
     /// Lifts a quarantine whose processes have ended by themselves.

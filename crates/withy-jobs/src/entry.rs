@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
-use withy_agents::Access;
+use withy_agents::{Access, Reviewer};
 use withy_git::Oid;
 use withy_os::Mark;
 use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
-use crate::job::Job;
+use crate::job::{Job, Order};
 use crate::{Report, Result, Service};
 
 /// The entry of the JSON output.
@@ -45,12 +45,17 @@ pub struct Entry {
 #[non_exhaustive]
 pub struct JobEntry {
     pub status: JobStatus,
-    pub agent: &'static str,
+    pub agent: String,
     pub convoy: Id,
     /// The task, or the command as one would type it.
     pub task: String,
+    /// The job that started it.
+    pub parent: Option<Id>,
     pub access: Access,
+    pub reviewer: Reviewer,
     pub session: Option<String>,
+    /// The command that opens the conversation in the agent's own interface, from the tree.
+    pub open_command: Option<Vec<String>>,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
     #[serde(flatten)]
@@ -135,7 +140,10 @@ impl Entry {
             used_at: tree.used_at,
             job: job.map(|job| JobEntry {
                 status: job.status,
-                agent: job.spec.order.agent_name(),
+                agent: job.spec.order.agent_name().into(),
+                open_command: open_command(&job),
+                parent: job.parent,
+                reviewer: job.spec.reviewer,
                 convoy: job.convoy,
                 task: job.spec.order.text(),
                 access: job.spec.access,
@@ -146,6 +154,11 @@ impl Entry {
             }),
         }
     }
+}
+
+fn open_command(job: &Job) -> Option<Vec<String>> {
+    let Order::Task { profile, .. } = &job.spec.order else { return None };
+    Some([vec![profile.program.clone()], profile.agent.opening(job.session.as_ref()?)?].concat())
 }
 
 fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {

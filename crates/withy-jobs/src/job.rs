@@ -3,24 +3,28 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use withy_agents::{Access, Agent, Failure, Rule, Usage, Work};
+use withy_agents::{Access, Failure, Reviewer, Rules, Usage};
 use withy_git::FileStat;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobRecord};
 use withy_trees::{Cone, Links};
 
+use crate::attachment::Attached;
+use crate::profile::Profile;
 use crate::setup::Setup;
 
 const MOST_FILES_LISTED: usize = 100;
 
 pub(crate) type Job = JobRecord<Spec, Report>;
 
-/// A job's settings, frozen when it is submitted.
+/// A job's settings, frozen when it is submitted. A message may change the access and the reviewer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Spec {
     pub(crate) order: Order,
     pub(crate) access: Access,
-    pub(crate) allow: Vec<Rule>,
+    pub(crate) rules: Rules,
+    pub(crate) reviewer: Reviewer,
+    pub(crate) is_fenced: bool,
     pub(crate) subfolder: Bytes,
     pub(crate) timeout: Option<Duration>,
     pub(crate) checkpoint: bool,
@@ -28,11 +32,11 @@ pub(crate) struct Spec {
     pub(crate) setup: Option<Setup>,
 }
 
-/// [`Work`] in the form in which it is stored.
+/// What a job runs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Order {
-    Task { agent: Agent, text: String, model: Option<String> },
+    Task { profile: Profile, text: String, model: Option<String>, attachments: Vec<Attached> },
     Command { program: Bytes, args: Vec<Bytes> },
 }
 
@@ -63,6 +67,7 @@ pub struct Report {
 #[non_exhaustive]
 pub struct Declined {
     pub action: String,
+    pub reason: Option<String>,
     /// A flag of `withy run` that would have allowed it.
     pub remedy: Option<String>,
 }
@@ -89,7 +94,8 @@ impl Diffstat {
         }
     }
 
-    pub(crate) fn shortened(mut self) -> Self {
+    /// With only its first files.
+    pub fn shortened(mut self) -> Self {
         self.files.truncate(MOST_FILES_LISTED);
         self
     }
@@ -103,9 +109,9 @@ impl Report {
 
 impl Order {
     /// The agent's name, or `command`.
-    pub(crate) fn agent_name(&self) -> &'static str {
+    pub(crate) fn agent_name(&self) -> &str {
         match self {
-            Self::Task { agent, .. } => agent.name(),
+            Self::Task { profile, .. } => &profile.name,
             Self::Command { .. } => "command",
         }
     }
@@ -123,30 +129,6 @@ impl Order {
                 let quoter = shlex::Quoter::new().allow_nul(true);
                 quoter.join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
             }
-        }
-    }
-}
-
-impl From<Work> for Order {
-    fn from(work: Work) -> Self {
-        match work {
-            Work::Task { agent, text, model } => Self::Task { agent, text, model },
-            Work::Command { program, args } => Self::Command {
-                program: program.as_os_str().into(),
-                args: args.iter().map(|arg| arg.as_os_str().into()).collect(),
-            },
-        }
-    }
-}
-
-impl From<Order> for Work {
-    fn from(order: Order) -> Self {
-        match order {
-            Order::Task { agent, text, model } => Self::Task { agent, text, model },
-            Order::Command { program, args } => Self::Command {
-                program: program.to_os_string(),
-                args: args.iter().map(Bytes::to_os_string).collect(),
-            },
         }
     }
 }

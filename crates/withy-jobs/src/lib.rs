@@ -6,6 +6,9 @@
 //! lock is free is lost.
 
 mod activity;
+mod approval;
+mod attachment;
+mod authority;
 mod chores;
 mod cleanup;
 mod config;
@@ -16,8 +19,11 @@ mod environment;
 mod job;
 mod keeper;
 mod log;
+mod notify;
+mod profile;
 mod resolve;
 mod runner;
+mod send;
 mod setup;
 mod submit;
 mod supervise;
@@ -32,12 +38,15 @@ pub use withy_trees::{Error, ErrorKind, Result, read_text};
 use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
+pub use approval::{Answer, ApprovalEntry};
 pub use cleanup::Restoring;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use job::{Declined, Diffstat, Report};
+pub use keeper::relay;
 pub use log::{Chunk, LogReader};
-pub use submit::{MOST_TASK_BYTES, NewJob, Placement, Submitted};
+pub use send::NewMessage;
+pub use submit::{MOST_TASK_BYTES, NewJob, NewWork, Placement, Submitted};
 pub use supervise::supervise;
 pub use work::ApplyMode;
 
@@ -50,6 +59,9 @@ pub const CHORES_COMMAND: &str = "__chores";
 pub const RUNNER_COMMAND: &str = "__runner";
 pub const SUPERVISOR_COMMAND: &str = "__supervisor";
 
+/// Set by the keeper for a command that it runs for a job, to that job's id.
+pub const ON_BEHALF_VARIABLE: &str = "WITHY_ON_BEHALF_OF";
+
 /// What a front end knows about its process and its user.
 #[derive(Debug, Clone)]
 pub struct Caller {
@@ -60,6 +72,8 @@ pub struct Caller {
     pub environment: Environment,
     /// The `withy` program.
     pub program: PathBuf,
+    /// The job for which the keeper has started this process.
+    pub on_behalf_of: Option<Id>,
     /// Interrupts whatever the service is waiting for.
     pub cancel: Cancel,
 }

@@ -39,15 +39,13 @@ impl Service {
 
     /// Lets `script` run. Only the command line may offer this, on the user's own word.
     pub fn trust(&self, script: &RepositoryFile) -> Result<()> {
-        if self.is_inside_a_job()? {
-            return Err(Error::refused("untrusted", "a job cannot grant trust")
-                .hint("run `withy trust` yourself"));
-        }
+        self.require_user("grant trust")?;
         self.trees.trust(script)
     }
 
     /// Takes back all trust in the repository around the caller. Says whether there was any.
     pub fn revoke_trust(&self) -> Result<bool> {
+        self.require_user("take trust back")?;
         let (repo, store) = (self.source(None)?.repository.common_dir, self.trees.store());
         Ok(store.transaction(|| store.remove_trust(&repo))?)
     }

@@ -1,13 +1,16 @@
 //! Starting things: a manual tree, or a job.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use withy_agents::{Access, Agent, Rule, Work};
+use withy_agents::{Access, Reviewer, Rule, Rules};
 use withy_os::Sharing;
 use withy_store::{Id, JobStatus, Name, TreeRecord};
 use withy_trees::{Context, Created, Naming, NewTree, Source, Warmed};
 
+use crate::attachment::Attached;
+use crate::config::AgentTable;
 use crate::control::life_lock;
 use crate::job::{Order, Spec};
 use crate::setup::Setup;
@@ -40,16 +43,25 @@ struct Plan {
     notes: Vec<String>,
 }
 
-/// The job to run.
+/// What a new job is to run.
+#[derive(Debug, Clone)]
+pub enum NewWork {
+    Task { agent: Option<String>, text: String, model: Option<String>, attach: Vec<PathBuf> },
+    Command { program: OsString, args: Vec<OsString> },
+}
+
+/// The job to run. Where it has none, the config's value counts.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct NewJob {
-    pub work: Work,
+    pub work: NewWork,
     pub placement: Placement,
-    pub access: Access,
+    pub access: Option<Access>,
     pub allow: Vec<Rule>,
+    pub reviewer: Option<Reviewer>,
     pub timeout: Option<Duration>,
     pub checkpoint: bool,
+    pub fence: bool,
 }
 
 /// A job that is on its way.
@@ -64,14 +76,16 @@ pub struct Submitted {
 }
 
 impl NewJob {
-    pub fn new(work: Work, placement: Placement) -> Self {
+    pub fn new(work: NewWork, placement: Placement) -> Self {
         Self {
             work,
             placement,
-            access: Access::default(),
+            access: None,
             allow: Vec::new(),
+            reviewer: None,
             timeout: None,
             checkpoint: true,
+            fence: true,
         }
     }
 }
@@ -79,6 +93,7 @@ impl NewJob {
 impl Service {
     /// Makes a manual tree. `say` is told of each step that may take long.
     pub fn create(&self, placement: &Placement, say: impl Fn(&str)) -> Result<Created> {
+        self.require_user("make a manual tree")?;
         let Plan { new, setup, notes } = self.plan_tree(placement, "")?;
         let created =
             self.trees.create(&new, &|lease, tree| self.set_up(setup.as_ref(), lease, tree, &say));
@@ -91,94 +106,114 @@ impl Service {
 
     /// Makes the spares of the repository around the caller, and waits for them.
     pub fn warm(&self) -> Result<Warmed> {
+        self.require_user("make spares")?;
         self.trees.warm(&self.source(None)?.repository)
-    }
-
-    /// The configured agent, or else the first one on PATH.
-    pub fn default_agent(&self) -> Result<Agent> {
-        let found = || Agent::ALL.iter().copied().find(|&agent| self.is_installed(agent));
-        self.config.jobs.agent.or_else(found).ok_or_else(|| {
-            Error::failed("no-agent", "no coding agent was found on PATH")
-                .listing(
-                    Agent::ALL
-                        .iter()
-                        .map(|agent| format!("{}: {}", agent.name(), agent.install_hint())),
-                )
-                .hint("or run a plain command, with `withy run -- COMMAND`")
-        })
     }
 
     /// Records a job and has the keeper start it.
     pub fn submit(&self, job: NewJob) -> Result<Submitted> {
-        self.check(&job)?;
-        let order = Order::from(job.work);
+        let (order, defaults) = self.order(job.work)?;
         let title = match &order {
             Order::Task { text, .. } => text.clone(),
             Order::Command { program, .. } => {
                 program.as_path().file_name().unwrap_or_default().display().to_string()
             }
         };
-        let Plan { new, setup, mut notes } = self.plan_tree(&job.placement, &title)?;
-        let spec = Spec {
+        let parent = self.calling_job()?;
+        let most = parent.as_ref().map_or(Access::Full, |parent| parent.spec.access);
+        let mut spec = Spec {
             order,
-            access: job.access,
-            allow: job.allow,
-            subfolder: new.source.subfolder.as_path().into(),
+            access: job.access.unwrap_or(defaults.access.unwrap_or_default().min(most)),
+            rules: Rules { allow: job.allow, deny: self.config.approvals.deny.clone() },
+            reviewer: job.reviewer.or(defaults.reviewer).unwrap_or_default(),
+            is_fenced: job.fence,
             timeout: job.timeout,
             checkpoint: job.checkpoint,
-            cone: new.cone.clone(),
-            setup,
+            subfolder: Default::default(),
+            cone: Default::default(),
+            setup: None,
         };
+        self.check_fence(&spec)?;
+        if let Some(parent) = &parent {
+            self.require_right_to_start(parent, &spec)?;
+        }
+        // The user's own rules count for every job, whoever has started it.
+        spec.rules
+            .allow
+            .extend(defaults.allow.into_iter().chain(self.config.approvals.allow.clone()));
+
+        let Plan { new, setup, mut notes } = self.plan_tree(&job.placement, &title)?;
+        (spec.subfolder, spec.cone, spec.setup) =
+            (new.source.subfolder.as_path().into(), new.cone.clone(), setup);
         let (id, convoy) = (Id::random().cannot("make an id")?, Id::random().cannot("make an id")?);
         let (home, store) = (self.trees.home(), self.trees.store());
         let _responsible = home.lock(&life_lock(&id), Sharing::Shared, &self.caller.cancel)?;
-        let tree =
-            self.trees.reserve_for_job(&id, &new, || Ok(store.add_job(&id, &convoy, &spec)?))?;
+        let tree = self.trees.reserve_for_job(&id, &new, || {
+            // Counted again here, where no other can be added meanwhile.
+            parent.iter().try_for_each(|parent| self.require_room_for_child(parent))?;
+            Ok(store.add_job(&id, &convoy, parent.as_ref().map(|parent| &parent.id), &spec)?)
+        })?;
         withy_trees::crash::point("submit.recorded");
+        self.start(&tree)?;
 
-        if let Err(error) = self.hand_to_keeper(&id) {
-            let mut report = Report::default();
-            report.fail(&error.message, error.hint.clone());
-            // A runner may have been started after all; this keeps it from going on.
-            store.request_stop(&id)?;
-            self.end_unless_claimed(
-                &id,
-                if error.code == "cancelled" { JobStatus::Cancelled } else { JobStatus::Failed },
-                &report,
-            )?;
-            return Err(error.during(format_args!("{} was not started", tree.name)));
-        }
         notes.extend(self.trees.advice_on_including(&new.source.repository));
         let left_behind =
             if job.placement.carry { Some(0) } else { self.trees.uncommitted(&new.source) };
         Ok(Submitted { tree, left_behind, notes })
     }
 
-    /// Refuses, before anything is made, a job that could not run as asked.
-    fn check(&self, job: &NewJob) -> Result<()> {
-        match &job.work {
-            Work::Task { text, .. } if text.trim().is_empty() => {
-                Err(Error::usage("no-task", "the task is empty")
-                    .hint("say what the agent is to do"))
-            }
-            Work::Task { text, .. } if text.len() as u64 > MOST_TASK_BYTES => {
-                Err(Error::usage("too-large", "the task is larger than 1 MiB"))
-            }
-            Work::Task { agent, .. } if !self.is_installed(*agent) => {
-                Err(Error::failed("no-agent", format!("{} was not found on PATH", agent.name()))
-                    .hint(agent.install_hint()))
-            }
-            // A promise that nothing would keep is worse than none.
-            Work::Command { .. } if job.access == Access::Read => {
-                Err(Error::usage("unenforceable", "a plain command cannot be held to read access")
-                    .hint("leave `--access read` out; the command still runs in a tree of its own"))
-            }
-            _ => Ok(()),
-        }
+    /// Has the keeper start the runner of a queued job, or else ends that job.
+    pub(crate) fn start(&self, tree: &TreeRecord) -> Result<()> {
+        let Err(error) = self.hand_to_keeper(&tree.id) else { return Ok(()) };
+        let mut report = Report::default();
+        report.fail(&error.message, error.hint.clone());
+        // A runner may have been started after all; this keeps it from going on.
+        self.trees.store().request_stop(&tree.id)?;
+        let status =
+            if error.code == "cancelled" { JobStatus::Cancelled } else { JobStatus::Failed };
+        self.end_unless_claimed(&tree.id, status, &report)?;
+        Err(error.during(format_args!("{} was not started", tree.name)))
     }
 
-    pub(crate) fn is_installed(&self, agent: Agent) -> bool {
-        which::which_in(agent.name(), self.caller.environment.get("PATH"), "/").is_ok()
+    /// Refuses work that could not run as asked. Also gives the defaults of its agent.
+    fn order(&self, work: NewWork) -> Result<(Order, AgentTable)> {
+        Ok(match work {
+            NewWork::Task { agent, text, model, attach } => {
+                check_text(&text, "task")?;
+                let (profile, defaults) = self.choose_agent(agent.as_deref())?;
+                let attachments = Attached::all(&attach, self.caller.cwd.as_deref())?;
+                (
+                    Order::Task {
+                        profile,
+                        text,
+                        model: model.or(defaults.model.clone()),
+                        attachments,
+                    },
+                    defaults,
+                )
+            }
+            NewWork::Command { program, args } => {
+                let args = args.iter().map(|arg| arg.as_os_str().into()).collect();
+                (
+                    Order::Command { program: program.as_os_str().into(), args },
+                    AgentTable::default(),
+                )
+            }
+        })
+    }
+
+    fn check_fence(&self, spec: &Spec) -> Result<()> {
+        let why = match spec.order {
+            _ if spec.is_fenced => return Ok(()),
+            _ if self.config.fence.required => "`[fence] required` is set",
+            // A promise that nothing would keep is worse than none.
+            Order::Command { .. } if spec.access == Access::Read => {
+                "only that holds a plain command to read access"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::usage("unenforceable", format!("the fence cannot be lifted: {why}"))
+            .hint("leave `--no-fence` out"))
     }
 
     /// The repository around `folder`, or else around the caller.
@@ -209,4 +244,16 @@ impl Service {
         new.cone = self.trees.cone(&new.source, &new.base, &placement.sparse)?;
         Ok(Plan { new, setup, notes })
     }
+}
+
+/// Refuses a task or a message, as `what` says, that no agent could take.
+pub(crate) fn check_text(text: &str, what: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::usage("no-task", format!("the {what} is empty"))
+            .hint("say what the agent is to do"));
+    }
+    if text.len() as u64 > MOST_TASK_BYTES {
+        return Err(Error::usage("too-large", format!("the {what} is larger than 1 MiB")));
+    }
+    Ok(())
 }

@@ -23,6 +23,7 @@ pub enum ApplyMode {
 impl Service {
     /// Runs a program in a tree, on the caller's terminal. The tree cannot be removed meanwhile.
     pub fn exec(&self, tree: &TreeRecord, program: &OsStr, args: &[OsString]) -> Result<Exit> {
+        self.require_user("use `withy exec`, which has no fence")?;
         let (_visit, tree) = self.trees.visit(&tree.id)?;
         let inside = self.caller.cwd.as_ref().filter(|cwd| cwd.starts_with(&tree.path));
         let cwd = inside.unwrap_or(&tree.path);
@@ -41,6 +42,7 @@ impl Service {
     }
 
     pub fn apply(&self, tree: &TreeRecord, mode: ApplyMode) -> Result<Applied> {
+        self.require_right_to_land(tree)?;
         let mode = match mode {
             ApplyMode::Uncommitted => LandingMode::Uncommitted,
             ApplyMode::Commit(Some(message)) => LandingMode::Commit(message),
@@ -56,6 +58,7 @@ impl Service {
     }
 
     pub fn undo_apply(&self, tree: &TreeRecord) -> Result<Landing> {
+        self.require_right_to_land(tree)?;
         self.trees.undo_apply(&self.lease(tree)?)
     }
 
@@ -69,6 +72,7 @@ impl Service {
 
     /// The lease of a tree whose job, if it has one, has ended.
     pub(crate) fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
+        self.require_authority(&tree.id)?;
         if self.job(&tree.id)?.is_some_and(|job| !job.status.has_ended()) {
             let handle = self.handle(&tree.id, &tree.name);
             return Err(Error::refused("running", format!("{} is still running", tree.name))

@@ -10,6 +10,7 @@ compile_error!("Withy runs on Linux only");
 
 mod cancel;
 mod environment;
+mod fence;
 mod fs;
 mod lock;
 mod process;
@@ -18,13 +19,14 @@ mod socket;
 
 pub use cancel::{Cancel, Interrupted};
 pub use environment::Environment;
+pub use fence::Fence;
 pub use fs::{Copier, Dir, FileId, Kind, Space, Stat, Time, create_private_dir, split_path};
 pub use lock::{FileLock, Sharing};
 pub use process::{
     Activity, Child, Exit, Mark, Process, Scope, Session, Survivors, detach, lineage,
     lower_priority, occupants, reset_child_signal, run_in_foreground, set_umask, umask,
 };
-pub use socket::{Connection, Listener};
+pub use socket::{Connection, Listener, Streams, has_hung_up, receive_streams, send_streams};
 
 /// Random text of `length` characters, in lower case and without look-alikes.
 pub fn random_name(length: usize) -> std::io::Result<String> {

@@ -1,10 +1,16 @@
 //! A local socket in a private folder.
 
-use std::io;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
 
 use crate::Dir;
 use crate::process::wait_for_any;
@@ -47,4 +53,41 @@ impl Listener {
         }
         self.0.accept().map(|(connection, _)| Some(connection))
     }
+}
+
+/// A process's standard input, output and error.
+pub type Streams = [OwnedFd; 3];
+
+/// Sends this process's standard streams, with one byte.
+pub fn send_streams(connection: &Connection) -> io::Result<()> {
+    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+    let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut extra = SendAncillaryBuffer::new(&mut space);
+    extra.push(SendAncillaryMessage::ScmRights(&streams));
+    rustix::net::sendmsg(connection, &[IoSlice::new(b"\n")], &mut extra, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+/// Receives what [`send_streams`] has sent.
+pub fn receive_streams(connection: &Connection) -> io::Result<Streams> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut extra = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(
+        connection,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut extra,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
+    let streams: Vec<_> = match extra.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(streams)) => streams.collect(),
+        _ => Vec::new(),
+    };
+    streams.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+}
+
+/// Whether the other end of `connection` has closed it.
+pub fn has_hung_up(connection: &Connection) -> bool {
+    let mut watched = [PollFd::new(connection, PollFlags::RDHUP)];
+    wait_for_any(&mut watched, Duration::ZERO).is_ok() && !watched[0].revents().is_empty()
 }

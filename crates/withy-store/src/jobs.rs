@@ -15,6 +15,8 @@ use crate::{Id, Result, Store};
 pub struct JobRecord<Spec, Report> {
     pub id: Id,
     pub convoy: Id,
+    /// The job that started it.
+    pub parent: Option<Id>,
     pub spec: Spec,
     pub status: JobStatus,
     /// Someone has asked it to stop.
@@ -36,6 +38,8 @@ pub enum JobStatus {
     Queued,
     Preparing,
     Running,
+    /// For an approval.
+    Waiting,
     Succeeded,
     Failed,
     Cancelled,
@@ -49,6 +53,7 @@ impl JobStatus {
             Self::Queued => "queued",
             Self::Preparing => "preparing",
             Self::Running => "running",
+            Self::Waiting => "waiting",
             Self::Succeeded => "succeeded",
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
@@ -57,14 +62,21 @@ impl JobStatus {
     }
 
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Preparing | Self::Running)
+        !matches!(self, Self::Queued | Self::Preparing | Self::Running | Self::Waiting)
     }
 }
 
 impl Store {
-    pub fn add_job(&self, id: &Id, convoy: &Id, spec: &impl Serialize) -> Result<()> {
-        let sql = "INSERT INTO jobs (id, convoy, spec, status) VALUES (?, ?, ?, 'queued')";
-        self.write(sql, params![id, convoy, Json(spec)]).map(drop)
+    pub fn add_job(
+        &self,
+        id: &Id,
+        convoy: &Id,
+        parent: Option<&Id>,
+        spec: &impl Serialize,
+    ) -> Result<()> {
+        let sql =
+            "INSERT INTO jobs (id, convoy, parent, spec, status) VALUES (?, ?, ?, ?, 'queued')";
+        self.write(sql, params![id, convoy, parent, Json(spec)]).map(drop)
     }
 
     pub fn job<S: DeserializeOwned, R: DeserializeOwned>(
@@ -75,6 +87,7 @@ impl Store {
             Ok(JobRecord {
                 id: id.clone(),
                 convoy: row.get::<_, Word<_>>("convoy")?.0,
+                parent: row.get::<_, Option<Word<_>>>("parent")?.map(|word| word.0),
                 spec: row.get::<_, Json<_>>("spec")?.0,
                 status: row.get::<_, Word<_>>("status")?.0,
                 stopping: row.get("stopping")?,
@@ -106,6 +119,32 @@ impl Store {
     /// Lets a prepared job start its program, unless it has been asked to stop.
     pub fn start_job(&self, id: &Id) -> Result<bool> {
         self.write("UPDATE jobs SET status = 'running' WHERE id = ? AND NOT stopping", [id])
+    }
+
+    /// Says of a job that is under way whether it waits for an approval.
+    pub fn set_waiting(&self, id: &Id, is_waiting: bool) -> Result<()> {
+        let status = if is_waiting { JobStatus::Waiting } else { JobStatus::Running };
+        let sql = "UPDATE jobs SET status = ? WHERE id = ? AND status IN ('running', 'waiting')";
+        self.write(sql, params![status.as_str(), id]).map(drop)
+    }
+
+    /// Queues a job that has ended, for another turn. Says whether it had ended.
+    pub fn reopen_job(&self, id: &Id) -> Result<bool> {
+        self.write(
+            "UPDATE jobs SET status = 'queued', stopping = 0, mark = NULL, report = NULL, ended_at = NULL
+             WHERE id = ? AND ended_at IS NOT NULL",
+            [id],
+        )
+    }
+
+    pub fn set_spec(&self, id: &Id, spec: &impl Serialize) -> Result<()> {
+        self.write("UPDATE jobs SET spec = ? WHERE id = ?", params![Json(spec), id]).map(drop)
+    }
+
+    /// How many of the jobs that `parent` has started are under way.
+    pub fn unfinished_children(&self, parent: &Id) -> Result<u32> {
+        let sql = "SELECT count(*) FROM jobs WHERE ended_at IS NULL AND parent = ?";
+        Ok(self.read(sql, [parent], |row| row.get(0))?.pop().unwrap_or_default())
     }
 
     pub fn request_stop(&self, id: &Id) -> Result<()> {

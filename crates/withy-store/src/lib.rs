@@ -5,6 +5,7 @@
 //! understands, such as a journal entry, is stored for it as JSON.
 
 mod advice;
+mod approvals;
 mod chores;
 mod column;
 mod error;
@@ -13,12 +14,15 @@ mod id;
 mod jobs;
 mod journal;
 mod landings;
+mod messages;
+mod notices;
 mod open;
 mod trash;
 mod trees;
 mod trust;
 mod warm;
 
+pub use approvals::{Approval, Verdict};
 pub use chores::Chore;
 pub use error::{Error, Result};
 pub use events::{Event, EventKind};

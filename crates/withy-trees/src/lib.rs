@@ -16,6 +16,7 @@ pub mod crash;
 mod create;
 mod doctor;
 mod error;
+mod fence;
 mod files;
 mod gitlink;
 mod glimpse;
@@ -41,6 +42,7 @@ mod text;
 mod trash;
 mod trust;
 mod vault;
+mod watch;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -48,6 +50,7 @@ use std::time::Duration;
 use withy_git::Git;
 use withy_store::{Id, Store, TreeRecord};
 
+pub use beside::beside;
 pub use checkpoint::Checkpoint;
 pub use close::Publication;
 pub use collect::{Collected, Collection};
@@ -68,6 +71,7 @@ pub use source::Source;
 pub use spare::{Method, Warmed};
 pub use text::read_text;
 pub use trust::{RepositoryFile, SETUP_SCRIPT};
+pub use watch::Watch;
 
 /// What the user can configure about trees.
 #[derive(Debug, Clone)]

@@ -123,6 +123,11 @@ impl Trees {
         }
     }
 
+    /// Like [`Self::require_present`], and refuses a quarantined tree too.
+    pub fn require_quiet(&self, record: &TreeRecord) -> Result<()> {
+        Owned::quiet(record.clone()).map(drop)
+    }
+
     /// Refuses, with the reason, a tree that is not there to work in.
     pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
         Owned::usable(record.clone()).map(drop)

@@ -5,7 +5,7 @@
 use std::env;
 
 use etcetera::BaseStrategy;
-use withy_jobs::{Caller, Error, Result};
+use withy_jobs::{Caller, Error, ON_BEHALF_VARIABLE, Result};
 use withy_os::{Cancel, Environment};
 use withy_trees::Context;
 
@@ -25,7 +25,10 @@ pub(crate) fn caller() -> Result<Caller> {
             (folders.data_dir().join("withy"), folders.config_dir().join("withy"))
         }
     };
+    let on_behalf_of = environment.get(ON_BEHALF_VARIABLE).and_then(|id| id.to_str()?.parse().ok());
+    environment.remove(ON_BEHALF_VARIABLE);
     Ok(Caller {
+        on_behalf_of,
         home,
         config_file: config_folder.join("config.toml"),
         cwd: env::current_dir().ok(),

@@ -4,6 +4,7 @@ mod caller;
 mod cli;
 #[cfg(feature = "crash-points")]
 mod crash;
+mod mcp;
 mod term;
 
 fn main() -> std::process::ExitCode {

@@ -3,9 +3,10 @@
 use std::fs::OpenOptions;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
+use std::thread;
 use std::time::Duration;
 
-use withy_os::{Connection, Dir, Listener, Sharing};
+use withy_os::{Connection, Dir, Listener, Mark, Sharing};
 use withy_store::Id;
 use withy_trees::Context;
 
@@ -41,7 +42,7 @@ impl Service {
         connection
             .ok()
             .flatten()
-            .is_some_and(|connection| exchange(connection, &Request::Chores).is_ok())
+            .is_some_and(|connection| exchange(&connection, &Request::Chores).is_ok())
     }
 
     fn ask_keeper(&self, request: &Request) -> Result<()> {
@@ -50,7 +51,7 @@ impl Service {
         let mut starts = 0;
         let answer = self.caller.cancel.within(PATIENCE).poll(|| {
             if let Some(connection) = Listener::connect(&dir, SOCKET).cannot("reach the keeper")? {
-                return Ok(exchange(connection, request).ok());
+                return Ok(exchange(&connection, request).ok());
             }
             if starts == MOST_STARTS {
                 return Err(Error::failed("keeper", "the keeper does not start")
@@ -66,7 +67,7 @@ impl Service {
     fn start_keeper(&self) -> Result<bool> {
         let home = self.trees.home();
         let Some(lock) = home.try_lock(LOCK, Sharing::Exclusive)? else { return Ok(false) };
-        if self.is_inside_a_job()? {
+        if self.job_whose_mark(Mark::is_on_caller)?.is_some() {
             // It would be ended with that job, and take every other job's runner along.
             return Err(Error::failed("keeper", "the keeper is gone, and a job cannot start one")
                 .hint("start any job from outside first"));
@@ -77,22 +78,17 @@ impl Service {
         command.arg(KEEPER_COMMAND).current_dir("/");
         command.stdin(lock.hand_over()).stdout(Stdio::null()).stderr(log);
         let umask = withy_os::umask().cannot("read the umask")?;
-        withy_os::detach(command, umask).cannot("start the keeper")?;
+        let mut keeper = withy_os::detach(command, umask).cannot("start the keeper")?;
+        // A server outlives many keepers, and must not leave each of them a zombie.
+        thread::spawn(move || while keeper.next(PATIENCE).is_ok() && keeper.exit().is_none() {});
         Ok(true)
-    }
-
-    pub(crate) fn is_inside_a_job(&self) -> Result<bool> {
-        for tree in self.stoppable()? {
-            if self.job(&tree.id)?.and_then(|job| job.mark).is_some_and(|mark| mark.is_on_caller())
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }
 
-fn exchange(mut connection: Connection, request: &Request) -> io::Result<Result<(), String>> {
+pub(super) fn exchange(
+    mut connection: &Connection,
+    request: &Request,
+) -> io::Result<Result<(), String>> {
     connection.set_read_timeout(Some(Duration::from_secs(5)))?;
     connection.set_write_timeout(Some(Duration::from_secs(5)))?;
     connection.write_all(&[serde_json::to_vec(request)?, vec![b'\n']].concat())?;

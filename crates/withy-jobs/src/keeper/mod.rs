@@ -4,12 +4,15 @@
 //! input, so there is never a second one, and a killed one is simply replaced.
 
 mod client;
+mod relay;
 mod server;
 
 use serde::{Deserialize, Serialize};
 use withy_os::Environment;
 use withy_os::raw::Bytes;
 use withy_store::Id;
+
+pub use relay::relay;
 
 const LOCK: &str = "keeper";
 const SOCKET: &str = "keeper.sock";
@@ -26,4 +29,6 @@ enum Request {
     Run { job: Id, program: Bytes, environment: Environment, umask: u32 },
     /// Empty the trash, and do whatever else is due.
     Chores,
+    /// Run a command for the job that the client is in. After a yes, the client sends its streams.
+    Relay(relay::Invocation),
 }

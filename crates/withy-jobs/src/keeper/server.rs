@@ -5,10 +5,12 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use withy_os::{Cancel, Child, Connection, Dir, Listener, Sharing};
-use withy_store::EventKind;
+use withy_os::raw::Bytes;
+use withy_os::{Cancel, Child, Connection, Dir, Environment, Listener, Sharing};
+use withy_store::{EventKind, Id};
 use withy_trees::Context;
 
+use super::relay::Relayed;
 use super::{RUNNER_LOG, Request, SOCKET};
 use crate::config::Config;
 use crate::control::life_lock;
@@ -16,6 +18,7 @@ use crate::{CHORES_COMMAND, RUNNER_COMMAND, Result, Service};
 
 /// How often it looks at the clock, the config, and runners that an earlier keeper started.
 const TICK: Duration = Duration::from_secs(1);
+const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
 /// Chores that fail before they are marked as begun stay due.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -25,6 +28,9 @@ const OTHER_VERSION: &str =
 struct Keeper<'a> {
     service: &'a Service,
     runners: Vec<Child>,
+    relayed: Vec<Relayed>,
+    /// The notify commands, each with its start.
+    notifiers: Vec<(Child, Instant)>,
     chores: Option<Child>,
     wants_chores: bool,
     last_chores: Option<Instant>,
@@ -42,12 +48,16 @@ impl Service {
         let mut keeper = Keeper {
             service: self,
             runners: Vec::new(),
+            relayed: Vec::new(),
+            notifiers: Vec::new(),
             chores: None,
             wants_chores,
             last_chores: None,
         };
         while keeper.tend(&log)? {
             let children = keeper.runners.iter().chain(&keeper.chores);
+            let children = children.chain(keeper.relayed.iter().map(|relayed| &relayed.child));
+            let children = children.chain(keeper.notifiers.iter().map(|(child, _)| child));
             if let Some(connection) = listener.accept(children, TICK).cannot("accept a request")?
                 && let Err(error) = keeper.serve(connection)
             {
@@ -63,8 +73,9 @@ impl Keeper<'_> {
     /// Reaps, notices lost jobs and starts chores. Says whether there is a reason to stay.
     fn tend(&mut self, log: impl Fn(&str)) -> Result<bool> {
         let (service, store) = (self.service, self.service.trees.store());
-        let lives =
-            |child: &mut Child| child.next(Duration::ZERO).is_ok() && child.exit().is_none();
+        // Read first: a job that ends after this has its notice seen to in another round.
+        let has_jobs = !store.unfinished_jobs()?.is_empty();
+        self.relayed.retain_mut(Relayed::tend);
         self.runners.retain_mut(lives);
         self.chores.take_if(|chores| !lives(chores));
         for error in store.unfinished_jobs()?.iter().filter_map(|id| service.settle_job(id).err()) {
@@ -73,6 +84,7 @@ impl Keeper<'_> {
 
         let caller = &service.caller;
         let config = Config::load(&caller.config_file, &caller.environment).unwrap_or_default();
+        self.notify(&config.notify.command, &log)?;
         let may_retry = self.last_chores.is_none_or(|last| last.elapsed() > RETRY_AFTER);
         if self.chores.is_none()
             && (self.wants_chores || (may_retry && service.is_chore_due(&config)?))
@@ -85,8 +97,32 @@ impl Keeper<'_> {
         }
         Ok(!self.runners.is_empty()
             || self.chores.is_some()
+            || !self.relayed.is_empty()
+            || !self.notifiers.is_empty()
             || !store.unfinished_jobs()?.is_empty()
+            || (has_jobs && !config.notify.command.is_empty())
             || service.has_trees_to_close(&config)?)
+    }
+
+    /// Starts `command` for each notice, and ends those that take too long.
+    fn notify(&mut self, command: &[String], log: impl Fn(&str)) -> Result<()> {
+        self.notifiers.retain_mut(|(child, start)| {
+            if start.elapsed() > NOTIFY_LIMIT {
+                let _ = child.end(Duration::ZERO);
+            }
+            lives(child)
+        });
+        while let Some(notice) = self.service.trees.store().take_notice()? {
+            match command
+                .split_first()
+                .map(|(program, args)| self.service.deliver(notice, program, args))
+            {
+                Some(Ok(child)) => self.notifiers.push((child, Instant::now())),
+                Some(Err(error)) => log(&error.message),
+                None => {}
+            }
+        }
+        Ok(())
     }
 
     fn serve(&mut self, mut connection: Connection) -> io::Result<()> {
@@ -94,21 +130,33 @@ impl Keeper<'_> {
         let mut line = String::new();
         BufReader::new(&connection).read_line(&mut line)?;
         let answer = match serde_json::from_str(&line) {
-            Ok(request) => self.obey(request).map_err(|error| error.message),
+            Ok(Request::Run { job, program, environment, umask }) => self
+                .start_runner(&job, &program, &environment, umask)
+                .map_err(|error| error.message),
+            Ok(Request::Chores) => {
+                self.wants_chores = true;
+                Ok(())
+            }
+            Ok(Request::Relay(invocation)) => {
+                self.relayed.extend(Relayed::start(self.service, connection, invocation)?);
+                return Ok(());
+            }
             // The parser's own message could quote the client's environment.
             Err(_) => Err(OTHER_VERSION.to_owned()),
         };
-        connection.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat())
+        reply(&mut connection, answer)
     }
 
-    fn obey(&mut self, request: Request) -> Result<()> {
-        let Request::Run { job, program, environment, umask } = request else {
-            self.wants_chores = true;
-            return Ok(());
-        };
+    fn start_runner(
+        &mut self,
+        job: &Id,
+        program: &Bytes,
+        environment: &Environment,
+        umask: u32,
+    ) -> Result<()> {
         let home = self.service.trees.home();
-        let life = home.lock(&life_lock(&job), Sharing::Shared, &Cancel::default())?;
-        let folder = home.data(&job);
+        let life = home.lock(&life_lock(job), Sharing::Shared, &Cancel::default())?;
+        let folder = home.data(job);
         withy_os::create_private_dir(&folder).at("create", &folder)?;
         let path = folder.join(RUNNER_LOG);
         let log = OpenOptions::new().append(true).create(true).open(&path).at("open", &path)?;
@@ -125,4 +173,12 @@ impl Keeper<'_> {
         command.arg(CHORES_COMMAND).stdin(Stdio::null());
         withy_os::detach(command, withy_os::umask()?)
     }
+}
+
+pub(super) fn reply(connection: &mut Connection, answer: Result<(), String>) -> io::Result<()> {
+    connection.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat())
+}
+
+fn lives(child: &mut Child) -> bool {
+    child.next(Duration::ZERO).is_ok() && child.exit().is_none()
 }

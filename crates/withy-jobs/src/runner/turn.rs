@@ -1,62 +1,102 @@
 //! One turn: a program, its driver, and the end of all that it started.
 
 use std::collections::VecDeque;
-use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use withy_agents::{Decision, Driver, Event, Exit, Step, Stream};
-use withy_os::{Activity, Child, Environment, Interrupted, Session};
+use withy_agents::{Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Work};
+use withy_os::{Activity, Child, Environment, Fence, Interrupted, Session};
 use withy_trees::Context;
 
 use super::Runner;
-use crate::{Declined, Error, Result};
+use crate::job::Order;
+use crate::send::Message;
+use crate::{Error, Result};
 
-/// Signals wake the runner at once; this only bounds how late a timeout or an orphan is noticed.
-const TICK: Duration = Duration::from_millis(200);
+/// Signals wake the runner at once; this bounds how late a timeout, an answer or a message is seen.
+const TICK: Duration = Duration::from_millis(100);
 /// For an agent to save its conversation and leave, after its turn or an interruption.
 const GRACE: Duration = Duration::from_secs(2);
-const MOST_DECLINED: usize = 100;
-const MOST_ACTION_BYTES: usize = 4 << 10;
-const REASON: &str = "Declined: this job runs unattended, and nobody can approve this. Do not \
-retry it or work around it. Go on without it, and say in your answer what is left undone.";
 
 /// A driver, and how far its turn has come.
 struct Dialogue {
     driver: Box<dyn Driver>,
     steps: VecDeque<Step>,
     is_done: bool,
+    may_steer: bool,
     interrupted: Option<Interrupted>,
     /// When to stop waiting for the program to leave.
     deadline: Option<Instant>,
 }
 
 impl Runner<'_> {
-    /// Runs the program of `driver` to its end. Says whether that was cut short.
-    pub(super) fn drive(
+    /// Runs the agent or command to its end. Says whether that was cut short.
+    pub(super) fn take_turn(
+        &mut self,
+        mut turn: Turn,
+        environment: &Environment,
+        fence: Option<&Fence>,
+    ) -> Result<Option<Interrupted>> {
+        loop {
+            let driver = turn.clone().driver();
+            let child = self.launch(driver.launch(), environment, fence, &turn.cwd)?;
+            match (self.drive(driver, child)?, &mut turn.work) {
+                ((None, Some(other)), Work::Task { agent, .. })
+                    if *agent != other && self.survivors.is_none() =>
+                {
+                    *agent = other
+                }
+                ((interrupted, _), _) => return Ok(interrupted),
+            }
+        }
+    }
+
+    fn launch(
+        &self,
+        mut launch: Launch,
+        environment: &Environment,
+        fence: Option<&Fence>,
+        cwd: &Path,
+    ) -> Result<Child> {
+        let hint = match &self.spec.order {
+            Order::Task { profile, .. } => {
+                launch.program = profile.program.clone().into();
+                launch.args.extend(profile.args.iter().map(Into::into));
+                profile.agent.install_hint()
+            }
+            Order::Command { .. } => {
+                "a command runs without a shell; for pipes and variables, use `-- sh -c '…'`"
+            }
+        };
+        // Inside the fence, a missing program would look like any other failure.
+        if which::which_in(&launch.program, environment.get("PATH"), cwd).is_err() {
+            let message =
+                format!("`{}` was not found, or is not executable", launch.program.display());
+            return Err(Error::failed("no-program", message).hint(hint));
+        }
+        let mut command = match fence {
+            Some(fence) => fence.command(environment, &launch.program),
+            None => environment.command(&launch.program),
+        };
+        command.args(&launch.args).envs(launch.env).current_dir(cwd);
+        Child::spawn(command, Session::Own, &[]).at("run", launch.program.as_ref())
+    }
+
+    /// Sees `child` through. Says whether that was cut short, and whether to try another protocol.
+    fn drive(
         &mut self,
         mut driver: Box<dyn Driver>,
-        environment: &Environment,
-        cwd: &Path,
-    ) -> Result<Option<Interrupted>> {
-        let launch = driver.launch();
-        let mut command = environment.command(&launch.program);
-        command.args(&launch.args).envs(launch.env).current_dir(cwd);
-        let mut child = match Child::spawn(command, Session::Own, &[]) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Err(Error::failed(
-                    "no-program",
-                    format!("`{}` was not found", launch.program.display()),
-                )
-                .hint(
-                    "a command runs without a shell; for pipes and variables, use `-- sh -c '…'`",
-                ));
-            }
-            child => child.at("run", launch.program.as_ref())?,
-        };
+        mut child: Child,
+    ) -> Result<(Option<Interrupted>, Option<Agent>)> {
         let steps = driver.start().into();
-        let mut dialogue =
-            Dialogue { driver, steps, is_done: false, interrupted: None, deadline: None };
+        let mut dialogue = Dialogue {
+            driver,
+            steps,
+            is_done: false,
+            may_steer: true,
+            interrupted: None,
+            deadline: None,
+        };
         let conversed = self.converse(&mut dialogue, &mut child);
 
         let scope = self.scope;
@@ -64,8 +104,10 @@ impl Runner<'_> {
             dialogue.receive(&mut self.logs, activity);
             // Nobody is left to answer.
             for step in dialogue.steps.drain(..) {
-                if let Step::Report(event) = step {
-                    self.record(event);
+                match step {
+                    Step::Report(event) => self.record(event),
+                    Step::Undelivered(text) => self.queue_again(text),
+                    _ => {}
                 }
             }
         };
@@ -86,14 +128,19 @@ impl Runner<'_> {
         self.report.answer = outcome.answer;
         self.report.usage = outcome.usage;
         self.report.error = outcome.failure;
-        conversed?;
+        conversed.and(self.withdraw(None))?;
         drained.cannot("read the job's output")?;
-        Ok(dialogue.interrupted)
+        Ok((dialogue.interrupted, outcome.try_instead))
     }
 
     /// Carries messages both ways until the program has left, or has had its time to.
     fn converse(&mut self, dialogue: &mut Dialogue, child: &mut Child) -> Result<()> {
+        let mut last_look = Instant::now();
         loop {
+            if last_look.elapsed() >= TICK {
+                last_look = Instant::now();
+                self.look_for_news(dialogue)?;
+            }
             if let (Err(cause), None, false) =
                 (self.cancel.check(), dialogue.interrupted, dialogue.is_done)
             {
@@ -124,11 +171,17 @@ impl Runner<'_> {
             Step::Report(event) => self.record(event),
             Step::Session(session) => self.service.trees.store().set_session(self.id, &session)?,
             Step::Ask(request) => {
-                self.logs.say(format!("declined: {}", request.action));
-                self.decline(&request.action, request.remedy);
-                let answer =
-                    dialogue.driver.decide(&request, Decision::Deny { reason: REASON.into() });
-                dialogue.steps.extend(answer);
+                let decision = self.consider(&request)?;
+                dialogue.steps.extend(
+                    decision
+                        .into_iter()
+                        .flat_map(|decision| dialogue.driver.decide(&request, decision)),
+                );
+            }
+            Step::Withdraw(request) => self.withdraw(Some(request))?,
+            Step::Undelivered(text) => {
+                dialogue.may_steer = false;
+                self.queue_again(text);
             }
             Step::Done => {
                 child.close_input();
@@ -139,19 +192,39 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn record(&mut self, event: Event) {
-        if let Event::Refused { action, .. } = &event {
-            self.decline(action, None);
+    /// Passes on the answers and messages that have come since the last look.
+    fn look_for_news(&mut self, dialogue: &mut Dialogue) -> Result<()> {
+        for (request, decision) in self.answers()? {
+            dialogue.steps.extend(dialogue.driver.decide(&request, decision));
         }
-        self.logs.event(event);
+        let store = self.service.trees.store();
+        while dialogue.may_steer
+            && dialogue.deadline.is_none()
+            && let Some(message) = store.next_message(self.id)?.filter(Message::is_plain)
+            && let Some(steps) = dialogue.driver.steer(&message.text)
+        {
+            store.drop_next_message(self.id)?;
+            self.logs.say(format!("message: {}", message.text));
+            dialogue.steps.extend(steps);
+        }
+        Ok(())
     }
 
-    fn decline(&mut self, action: &str, remedy: Option<&str>) {
-        let action = action[..action.floor_char_boundary(MOST_ACTION_BYTES)].to_owned();
-        let declined = Declined { action, remedy: remedy.map(str::to_owned) };
-        if self.report.declined.len() < MOST_DECLINED && !self.report.declined.contains(&declined) {
-            self.report.declined.push(declined);
+    /// Keeps a message that the running turn has not taken for the next one.
+    fn queue_again(&mut self, text: String) {
+        let message = Message { text, ..Message::default() };
+        if let Err(error) = self.service.trees.store().add_message(self.id, &message) {
+            self.report
+                .notes
+                .push(format!("this message was not delivered ({error}): {}", message.text));
         }
+    }
+
+    fn record(&mut self, event: Event) {
+        if let Event::Refused { action, reason } = &event {
+            self.decline(action, Some(reason), None);
+        }
+        self.logs.event(event);
     }
 }
 

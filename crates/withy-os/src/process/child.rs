@@ -14,8 +14,9 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
 use super::start::IS_LOWERED;
 use super::{Exit, wait_for_any};
-use crate::FileLock;
+use crate::{Cancel, FileLock};
 
+const MOST_ANSWER_BYTES: usize = 1 << 10;
 const CHUNK: usize = 64 << 10;
 /// More than two pipes of the largest default size hold, so that only an endless writer is cut.
 const MOST_CHUNKS_LEFT: usize = 64;
@@ -77,6 +78,30 @@ impl Child {
         unsafe { command.pre_exec(prepare) };
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self::adopt(command.spawn()?, session)
+    }
+
+    /// Runs a short `command` until it ends or `cancel` says so. Gives how it ended by itself, and
+    /// the start of each of its outputs.
+    pub fn ask(command: Command, cancel: &Cancel) -> io::Result<(Option<Exit>, String, String)> {
+        let mut child = Self::spawn(command, Session::Own, &[])?;
+        child.close_input();
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut receive = |activity: Activity<'_>| {
+            let (kept, bytes): (&mut Vec<u8>, _) = match activity {
+                Activity::Stdout(bytes) => (&mut stdout, bytes),
+                Activity::Stderr(bytes) => (&mut stderr, bytes),
+                Activity::Quiet => return Ok(()),
+            };
+            kept.extend(bytes.iter().take(MOST_ANSWER_BYTES - kept.len()));
+            Ok(())
+        };
+        while child.exit().is_none()
+            && cancel.check().is_ok()
+            && child.next(Duration::from_millis(100)).and_then(&mut receive).is_ok()
+        {}
+        let exit = child.exit();
+        child.end(Duration::ZERO).and_then(|()| child.drain(receive))?;
+        Ok((exit, String::from_utf8_lossy(&stdout).into(), String::from_utf8_lossy(&stderr).into()))
     }
 
     pub(super) fn adopt(mut child: std::process::Child, session: Session) -> io::Result<Self> {

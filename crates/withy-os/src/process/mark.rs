@@ -53,6 +53,17 @@ impl Mark {
             && row().is_some_and(|row| row.process.is(&self.bearer) && !row.is_dead)
     }
 
+    /// Whether the calling process carries any mark at all.
+    pub fn is_any_on_caller() -> bool {
+        rustix::process::getrlimit(Resource::Locks).current.is_some_and(|value| value >> 62 == 1)
+    }
+
+    /// Whether the process at the other end of `connection` carries this mark.
+    pub fn is_on_peer(&self, connection: &crate::Connection) -> bool {
+        let peer = rustix::net::sockopt::socket_peercred(connection).ok().zip(self.value);
+        peer.is_some_and(|(peer, value)| carries(peer.pid.as_raw_pid(), value).unwrap_or(false))
+    }
+
     /// Whether the calling process carries this mark.
     pub fn is_on_caller(&self) -> bool {
         self.value.is_some() && rustix::process::getrlimit(Resource::Locks).current == self.value
@@ -102,21 +113,21 @@ impl Mark {
 
 fn carriers(value: u64, known: &[Process]) -> io::Result<Vec<Process>> {
     let rows = Row::all()?;
-    let value = format!(" {value} ");
     let mut marked = HashSet::new();
     for row in &rows {
         if known.iter().any(|process| process.is(&row.process)) {
             marked.insert(row.process.pid());
         }
-        let limits = read_entry(row.process.pid(), "limits")?.unwrap_or_default();
-        if limits
-            .lines()
-            .any(|line| line.starts_with(b"Max file locks") && line.contains_str(&value))
-        {
+        if carries(row.process.pid(), value)? {
             marked.insert(row.process.pid());
         }
     }
     Ok(families(rows, marked))
+}
+
+fn carries(pid: i32, value: u64) -> io::Result<bool> {
+    let (limits, value) = (read_entry(pid, "limits")?.unwrap_or_default(), format!(" {value} "));
+    Ok(limits.lines().any(|line| line.starts_with(b"Max file locks") && line.contains_str(&value)))
 }
 
 fn boot() -> io::Result<String> {

@@ -26,6 +26,7 @@ CREATE UNIQUE INDEX live_names ON trees (repo, name) WHERE state NOT IN ('remove
 CREATE TABLE jobs (
     id         TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
     convoy     TEXT NOT NULL,
+    parent     TEXT,          -- the job that started it
     spec       TEXT NOT NULL, -- JSON
     status     TEXT NOT NULL,
     stopping   INTEGER NOT NULL DEFAULT 0,
@@ -37,6 +38,41 @@ CREATE TABLE jobs (
 ) STRICT;
 CREATE INDEX jobs_by_convoy ON jobs (convoy);
 CREATE INDEX unfinished_jobs ON jobs (id) WHERE ended_at IS NULL;
+
+-- Messages that their job has not been given yet.
+CREATE TABLE messages (
+    job     TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    message TEXT NOT NULL -- JSON
+) STRICT;
+
+-- What agents have asked to do.
+CREATE TABLE approvals (
+    id            TEXT PRIMARY KEY,
+    job           TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    action        TEXT NOT NULL,
+    rationale     TEXT,
+    is_repeatable INTEGER NOT NULL,
+    asked_at      INTEGER NOT NULL,
+    verdict       TEXT,
+    reason        TEXT,
+    settled_at    INTEGER
+) STRICT;
+CREATE INDEX approvals_by_job ON approvals (job);
+CREATE INDEX open_approvals ON approvals (job) WHERE verdict IS NULL;
+
+-- Actions that were allowed for one job, or without one, for all of a repository.
+CREATE TABLE remembered (
+    repo   BLOB NOT NULL,
+    action TEXT NOT NULL,
+    job    TEXT REFERENCES jobs ON DELETE CASCADE,
+    access INTEGER NOT NULL -- the least that a job needs for this to count
+) STRICT;
+CREATE INDEX remembered_by_repo ON remembered (repo);
+
+-- What the user's notify command has yet to be told.
+CREATE TABLE notices (
+    notice TEXT NOT NULL -- JSON
+) STRICT;
 
 -- A tree's lease admits one operation at a time.
 CREATE TABLE journal (

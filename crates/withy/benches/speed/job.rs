@@ -36,7 +36,8 @@ pub(crate) fn latency() {
     verdict("under 250 ms", job.median() < 250.0);
 }
 
-/// The runner's peak memory, which the job itself reads just before it ends.
+/// The runner's peak memory, which the job itself reads just before it ends. Without the
+/// fence, the runner is its parent.
 pub(crate) fn flood() {
     let bench = Bench::new_in(PLACE);
     let app = small_repository(&bench);
@@ -50,6 +51,7 @@ pub(crate) fn flood() {
                 "withy",
                 "run",
                 "-d",
+                "--no-fence",
                 "--name",
                 name,
                 "--",

@@ -20,7 +20,7 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
-    let collection = context.service.trees().collect(args.yes)?;
+    let collection = context.service.collect(args.yes)?;
     collection.errors.iter().for_each(term::report);
     match context.json {
         true => term::print_json(&to_json(&collection, args.yes))?,

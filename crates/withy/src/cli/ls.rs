@@ -44,7 +44,7 @@ fn row(entry: &Entry) -> Vec<Cell> {
     vec![
         (BOLD, entry.name.to_string()),
         (DIM, entry.id.to_string()),
-        (PLAIN, job.map_or("", |job| job.agent).into()),
+        (PLAIN, job.map_or("", |job| &job.agent).into()),
         job.map_or((PLAIN, String::new()), |job| {
             (status_style(job.status), job.status.as_str().into())
         }),

@@ -1,22 +1,28 @@
 //! The command line. Each command is one file: its arguments, and one function.
 
 mod apply;
+mod approvals;
+mod approve;
 mod checkpoint;
 mod close;
+mod deny;
 mod diff;
 mod discard;
 mod doctor;
 mod exec;
+mod follow;
 mod forget;
 mod gc;
 mod hold;
 mod logs;
 mod ls;
+mod mcp;
 mod new;
 mod path;
 mod restore;
 mod rm;
 mod run;
+mod send;
 mod shared;
 mod show;
 mod snapshot;
@@ -37,6 +43,7 @@ use withy_jobs::{
 };
 use withy_store::Id;
 
+use crate::caller::caller;
 use crate::term;
 
 /// Runs coding agents side by side, each in its own git worktree, and never loses their work.
@@ -72,7 +79,11 @@ enum Command {
     Show(show::Args),
     Logs(logs::Args),
     Wait(wait::Args),
+    Send(send::Args),
     Stop(stop::Args),
+    Approvals(approvals::Args),
+    Approve(approve::Args),
+    Deny(deny::Args),
     Diff(diff::Args),
     Apply(apply::Args),
     New(new::Args),
@@ -94,6 +105,7 @@ enum Command {
     Gc(gc::Args),
     Doctor(doctor::Args),
     Forget(forget::Args),
+    Mcp(mcp::Args),
 }
 
 /// The roles in which Withy starts itself.
@@ -137,10 +149,17 @@ pub(crate) fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
-    let open = || Service::open(crate::caller::caller()?);
     let (service, command) = match mode {
-        Mode::Command(command) => (open()?, command),
-        Mode::Role(role) => return play(open()?, role).map(|()| ExitCode::SUCCESS),
+        Mode::Command(command) => {
+            let caller = caller()?;
+            if let Some(code) = withy_jobs::relay(&caller, std::env::args_os().skip(1))? {
+                return Ok(shared::like_a_shell(code));
+            }
+            (Service::open(caller)?, command)
+        }
+        Mode::Role(role) => {
+            return play(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
+        }
         Mode::Supervisor { script } => {
             return Ok(shared::like_a_shell(withy_jobs::supervise(&script)));
         }
@@ -176,6 +195,11 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Logs(args) => logs::run(context, args),
         Command::Wait(args) => wait::run(context, args),
         Command::Stop(args) => stop::run(context, args),
+        Command::Send(args) => send::run(context, args),
+        Command::Approvals(args) => approvals::run(context, args),
+        Command::Approve(args) => approve::run(context, args),
+        Command::Deny(args) => deny::run(context, args),
+        Command::Mcp(args) => mcp::run(context, args),
         Command::Diff(args) => diff::run(context, args),
         Command::Apply(args) => apply::run(context, args),
         Command::New(args) => new::run(context, args),
@@ -209,7 +233,7 @@ fn asks_for_json() -> bool {
     std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json")
 }
 
-fn error_json(error: &Error) -> serde_json::Value {
+pub(crate) fn error_json(error: &Error) -> serde_json::Value {
     json!({ "error": { "code": error.code, "message": error.message, "hint": error.hint } })
 }
 

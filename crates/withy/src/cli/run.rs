@@ -1,28 +1,18 @@
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use withy_agents::{Access, Agent, Rule, Work};
-use withy_jobs::{ActivityReader, Error, MOST_TASK_BYTES, NewJob, Result, Submitted, read_text};
-use withy_os::Cancel;
+use serde_json::json;
+use withy_agents::Rule;
+use withy_jobs::{Error, MOST_TASK_BYTES, NewJob, NewWork, Result, Submitted, read_text};
 use withy_store::Name;
 use withy_trees::Context as _;
 
 use super::Context;
-use super::shared::{Start, whereabouts};
-use crate::term::activity::Renderer;
+use super::shared::{Start, TurnOptions, text_or_input, whereabouts};
 use crate::term::{self, count};
-
-/// After Ctrl-C, how long output that nobody reads may hold up the exit.
-const READER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Run an agent, or a command, in a new tree
 ///
@@ -38,11 +28,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE", group = "work")]
     task_file: Option<PathBuf>,
     /// Run this command, without a shell, instead of an agent
-    #[arg(last = true, group = "work", conflicts_with_all = ["agent", "model"])]
+    #[arg(last = true, group = "work", conflicts_with_all = ["agent", "model", "attach", "reviewer"])]
     command: Vec<OsString>,
-    /// [default: `[jobs] agent`, or the first one on PATH]
-    #[arg(long, value_parser = one_of::<Agent>(Agent::ALL.iter().map(|agent| agent.name())))]
-    agent: Option<Agent>,
+    /// codex, claude, opencode, copilot, gemini, or one from the config [default: the first found]
+    #[arg(long)]
+    agent: Option<String>,
     /// [default: the agent's own]
     #[arg(long)]
     model: Option<String>,
@@ -54,13 +44,15 @@ pub(super) struct Args {
     name: Option<Name>,
     #[command(flatten)]
     start: Start,
-    /// What the agent may do unasked
-    #[arg(long, default_value = "write", value_parser = one_of::<Access>(["read", "write", "full"]))]
-    access: Access,
-    /// Let the agent do this unasked as well
-    #[arg(long, value_name = "RULE", value_parser = one_of::<Rule>(["shell"]))]
+    #[command(flatten)]
+    turn: TurnOptions,
+    /// Let the agent do this unasked: `shell`, `shell:PATTERN` or `SERVER.TOOL`; may be repeated
+    #[arg(long, value_name = "RULE")]
     allow: Vec<Rule>,
-    /// Stop the job after this long, such as 90s or 2h
+    /// Let the job write to your checkout and to other trees
+    #[arg(long)]
+    no_fence: bool,
+    /// Stop a turn of the job after this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
     /// Leave the job's changes uncommitted in its tree
@@ -74,23 +66,26 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let work = match args.command.split_first() {
-        Some((program, rest)) => Work::Command { program: program.clone(), args: rest.into() },
-        None => Work::Task {
-            agent: args.agent.map_or_else(|| service.default_agent(), Ok)?,
+        Some((program, rest)) => NewWork::Command { program: program.clone(), args: rest.into() },
+        None => NewWork::Task {
+            agent: args.agent,
             text: task(args.task, args.task_file)?,
             model: args.model,
+            attach: args.turn.attach,
         },
     };
     let mut job = NewJob::new(work, args.start.placement(args.name));
     job.placement.repo = args.repo;
-    (job.access, job.allow) = (args.access, args.allow);
+    (job.access, job.reviewer) = (args.turn.access, args.turn.reviewer);
+    (job.allow, job.fence) = (args.allow, !args.no_fence);
     (job.timeout, job.checkpoint) = (args.timeout, !args.no_checkpoint);
 
     context.catch_interrupts()?;
     let submitted =
         context.asking_for_trust(job.placement.repo.as_deref(), || service.submit(job.clone()))?;
     if !args.background || service.caller().cancel.check().is_err() {
-        return follow(context, submitted);
+        let (id, activity) = (submitted.tree.id.clone(), service.activity(&submitted.tree.id)?);
+        return context.follow(&id, activity, move || announce(&submitted), |entry| json!([entry]));
     }
     announce(&submitted);
     match context.json {
@@ -101,17 +96,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 fn task(task: Option<String>, file: Option<PathBuf>) -> Result<String> {
-    match (task, file) {
-        (_, Some(path)) => File::open(&path)
-            .at("read", &path)
-            .and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string()))
-            .map_err(|error| match error.code {
-                "io" => Error::usage("no-task", error.message),
-                _ => error,
-            }),
-        (Some(task), _) if task != "-" => Ok(task),
-        _ => read_text(io::stdin(), MOST_TASK_BYTES, "the task"),
-    }
+    let Some(path) = file else { return text_or_input(task.unwrap_or_default(), "the task") };
+    let file = File::open(&path).at("read", &path);
+    file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())).map_err(
+        |error| match error.code {
+            "io" => Error::usage("no-task", error.message),
+            _ => error,
+        },
+    )
 }
 
 fn announce(Submitted { tree, left_behind, notes, .. }: &Submitted) {
@@ -125,62 +117,4 @@ fn announce(Submitted { tree, left_behind, notes, .. }: &Submitted) {
         None => term::say("any uncommitted changes of yours stay out of it"),
     }
     notes.iter().for_each(term::say);
-}
-
-/// Shows the job until it ends. Printing has a thread of its own, because it can block for ever.
-fn follow(context: &Context, submitted: Submitted) -> Result<ExitCode> {
-    let service = &context.service;
-    let (cancel, id) = (&service.caller().cancel, submitted.tree.id.clone());
-    let has_ended = Arc::new(AtomicBool::new(false));
-    let printer = thread::spawn({
-        let (activity, has_ended) = (service.activity(&id)?, Arc::clone(&has_ended));
-        move || {
-            announce(&submitted);
-            narrate(activity, &has_ended).unwrap_or_else(term::warn);
-        }
-    });
-
-    let mut patience = Cancel::default();
-    match cancel.poll(|| Ok::<_, Error>(service.has_ended(&id)?.then_some(()))) {
-        Err(error) if error.code == "cancelled" => {
-            service.request_stop(&id)?;
-            cancel.reset();
-            service.finish_stop(&id).unwrap_or_else(term::warn);
-            patience = patience.within(READER_PATIENCE);
-        }
-        waited => waited.inspect(|()| cancel.reset())?,
-    }
-    has_ended.store(true, Ordering::Release);
-    printer.thread().unpark();
-    if patience.poll(|| Ok::<_, Error>(printer.is_finished().then_some(()))).is_err() {
-        return Ok(ExitCode::FAILURE);
-    }
-    let answer_was_shown = io::stdout().is_terminal() && io::stderr().is_terminal();
-    if answer_was_shown && !context.json {
-        term::print("")?;
-    }
-    context.conclude(&[service.entry(&id)?], !answer_was_shown)
-}
-
-fn narrate(mut activity: ActivityReader, has_ended: &AtomicBool) -> Result<()> {
-    let mut renderer = Renderer::default();
-    loop {
-        let is_last_look = has_ended.load(Ordering::Acquire);
-        while let Some(line) = activity.next_activity()? {
-            renderer.render(&line.what).narrate();
-        }
-        if is_last_look {
-            return Ok(());
-        }
-        thread::park_timeout(Duration::from_millis(50));
-    }
-}
-
-/// Parses one of `words` into the value that serde spells that way.
-fn one_of<T>(words: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
-where
-    T: DeserializeOwned + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(words)
-        .try_map(|word| T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(word)))
 }

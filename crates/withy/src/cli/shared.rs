@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
-use withy_jobs::{Entry, Placement, Result};
+use withy_agents::{Access, Reviewer};
+use withy_jobs::{Entry, MOST_TASK_BYTES, Placement, Result, read_text};
 use withy_store::{JobStatus, Name, TreeRecord};
 use withy_trees::Context as _;
 
@@ -37,6 +40,20 @@ pub(super) struct Start {
     /// Do not run the repository's .withy/setup.sh
     #[arg(long)]
     no_setup: bool,
+}
+
+/// What can be set for each turn of a job.
+#[derive(Debug, clap::Args)]
+pub(super) struct TurnOptions {
+    /// What the job may do unasked [default: write, or what it had]
+    #[arg(long, value_parser = one_of::<Access>(["read", "write", "full"]))]
+    pub(super) access: Option<Access>,
+    /// Who judges Codex's requests first [default: auto_review, or who did]
+    #[arg(long, value_parser = one_of::<Reviewer>(["auto_review", "user"]))]
+    pub(super) reviewer: Option<Reviewer>,
+    /// Send this text file or image along; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(super) attach: Vec<PathBuf>,
 }
 
 impl Target {
@@ -98,9 +115,14 @@ impl Context {
     }
 
     /// Prints the results of jobs. The exit code says whether all of them succeeded.
-    pub(super) fn conclude(&self, entries: &[Entry], with_answers: bool) -> Result<ExitCode> {
+    pub(super) fn conclude(
+        &self,
+        entries: &[Entry],
+        json: &impl Serialize,
+        with_answers: bool,
+    ) -> Result<ExitCode> {
         let printed = if self.json {
-            term::print_json(&entries)
+            term::print_json(json)
         } else {
             let mut text = Text::default();
             for (position, entry) in entries.iter().enumerate() {
@@ -133,4 +155,18 @@ pub(super) fn whereabouts(tree: &TreeRecord) -> String {
         Some(branch) => format!("on the branch {branch}, from {}", tree.base.short()),
         None => format!("on a detached HEAD, from {}", tree.base.short()),
     }
+}
+
+/// `text`, or for `-`, the standard input.
+pub(super) fn text_or_input(text: String, what: &str) -> Result<String> {
+    if text == "-" { read_text(std::io::stdin(), MOST_TASK_BYTES, what) } else { Ok(text) }
+}
+
+/// Parses one of `words` into the value that serde spells that way.
+fn one_of<T>(words: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words)
+        .try_map(|word| T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(word)))
 }

@@ -76,8 +76,15 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
         field(text, "event", format_args!("{} {}: {what}", moment(*at), kind.as_str()));
     }
     if let Some(job) = &entry.job {
-        field(text, "agent", job.agent);
+        field(text, "agent", &job.agent);
         field(text, "task", &job.task);
+        if let Some(command) = job
+            .open_command
+            .as_ref()
+            .and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok())
+        {
+            field(text, "open", format_args!("withy exec {} -- {command}", entry.id));
+        }
     }
 }
 

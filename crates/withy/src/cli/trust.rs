@@ -72,10 +72,7 @@ impl Context {
     }
 }
 
-/// Controls are spelled out rather than removed: all that would run must be seen.
 fn show(script: &RepositoryFile) {
-    let spell =
-        |c: char| if term::is_control(c) { c.escape_default().to_string() } else { c.into() };
-    let visible: String = String::from_utf8_lossy(&script.content).chars().map(spell).collect();
+    let visible = term::spelled_out(&String::from_utf8_lossy(&script.content));
     Text::default().quote("  │ ", PLAIN, &visible).narrate();
 }

@@ -19,5 +19,6 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let trees = context.service.resolve_all(&args.names)?;
-    context.conclude(&context.service.wait(&trees, args.timeout)?, true)
+    let entries = context.service.wait(&trees, args.timeout)?;
+    context.conclude(&entries, &entries, true)
 }

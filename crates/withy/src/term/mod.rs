@@ -86,6 +86,13 @@ pub(crate) fn printable(text: &str) -> String {
     clean
 }
 
+/// `text` with its controls spelled out, for what the user is asked to allow: all of it must be seen.
+pub(crate) fn spelled_out(text: &str) -> String {
+    text.chars()
+        .map(|c| if is_control(c) { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
 /// Controls, and the characters that reorder text.
 pub(crate) fn is_control(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))

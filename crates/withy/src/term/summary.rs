@@ -26,6 +26,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     }
     for declined in &report.declined {
         let remedy = declined.remedy.as_ref().map(|flag| format!(" (`{flag}` allows this)"));
+        let remedy = remedy.or(declined.reason.as_ref().map(|reason| format!(" ({reason})")));
         text.labelled(
             NOTABLE,
             "declined",
@@ -83,7 +84,7 @@ pub(crate) fn status_style(status: JobStatus) -> Style {
     match status {
         JobStatus::Succeeded => GOOD,
         JobStatus::Failed | JobStatus::Lost => BAD,
-        JobStatus::Cancelled => NOTABLE,
+        JobStatus::Cancelled | JobStatus::Waiting => NOTABLE,
         _ => OWN,
     }
 }

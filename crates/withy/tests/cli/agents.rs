@@ -23,6 +23,7 @@ for_every_agent! {
 fn with_agent(agent: &str, test: fn(&World, &str)) {
     let mut world = World::with_gates();
     let _model = world.install_agents();
+    world.configure("[approvals]\nenabled = false\n[agents.codex]\nreviewer = 'user'");
     test(&world, agent);
 }
 

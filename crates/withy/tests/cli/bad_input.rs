@@ -104,7 +104,7 @@ fn arguments_that_make_no_sense() {
         "run --agent codex --task-file src",
         "run --agent nobody task",
         "run --agent codex -- true",
-        "run --access read -- true",
+        "run --access read --no-fence -- true",
         "run --allow everything -- true",
         "run --timeout soon -- true",
         "apply x --commit --merge",

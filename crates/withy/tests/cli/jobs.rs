@@ -41,7 +41,7 @@ fn a_failed_job_gives_its_cause_once_and_keeps_its_work() {
 fn a_command_that_cannot_start_or_is_killed_fails() {
     let world = World::new();
     world.withy("run -- 'echo a | cat'").exits(1).says("was not found").says("without a shell");
-    world.withy("run -- ./README.md").exits(1).says("Permission denied");
+    world.withy("run -- ./README.md").exits(1).says("is not executable");
     assert_eq!(
         world.job("one", "--json", "kill -9 $$").exits(1).json()[0]["job"]["exit_code"],
         137

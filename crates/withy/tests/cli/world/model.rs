@@ -5,7 +5,9 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::World;
+use serde_json::Value;
+
+use super::{Run, World, until};
 
 /// Serves until it is dropped.
 pub(crate) struct Model(Child);
@@ -14,7 +16,9 @@ impl World {
     pub(crate) fn install_agents(&mut self) -> Model {
         let default = || kit("../../target/agents/node_modules/.bin");
         let bin = env::var_os("WITHY_TEST_AGENTS").map_or_else(default, PathBuf::from);
-        for program in ["codex", "claude"].map(|agent| bin.join(agent)) {
+        for program in
+            ["codex", "claude", "opencode", "copilot", "gemini"].map(|agent| bin.join(agent))
+        {
             assert!(program.exists(), "{program:?} is missing: run scripts/test");
         }
         self.prepend_path(&bin);
@@ -31,6 +35,42 @@ impl World {
         let assignments = assignments.chain([("CLAUDE_CODE_TMPDIR", scratch.to_str().unwrap())]);
         self.variables.extend(assignments.map(|(name, value)| (name.into(), value.into())));
         model
+    }
+}
+
+impl World {
+    /// A world with gates, the real agents and their model.
+    pub(crate) fn with_agents() -> (Self, Model) {
+        let mut world = Self::with_gates();
+        let model = world.install_agents();
+        (world, model)
+    }
+
+    /// `withy ARGS TEXT`, where `text` is a script for the model.
+    pub(crate) fn tell(&self, args: &str, text: &str) -> Run {
+        self.run(self.withy_command(args).arg(text))
+    }
+
+    /// Waits until the job `name` asks something, and gives that request.
+    #[track_caller]
+    pub(crate) fn request_of(&self, name: &str) -> Value {
+        let mut request = None;
+        until(&format!("{name} asks something"), || {
+            let open = self.withy("approvals --json").ok().json();
+            request = open.as_array().unwrap().iter().find(|open| open["name"] == name).cloned();
+            let job = &self.withy(&format!("show {name} --recorded --json")).json()["job"];
+            assert!(request.is_some() || job["ended_at"].is_null(), "{name} has ended: {job:#}");
+            request.is_some()
+        });
+        request.unwrap()
+    }
+
+    /// Answers the next request of the job `name` with `command`, such as `approve --job`.
+    #[track_caller]
+    pub(crate) fn answer(&self, name: &str, command: &str) -> Value {
+        let request = self.request_of(name);
+        self.withy(&format!("{command} {}", request["id"].as_str().unwrap())).ok();
+        request
     }
 }
 

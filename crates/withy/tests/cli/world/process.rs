@@ -132,10 +132,13 @@ impl Process {
         self.status("State:").is_some_and(|state| !state.starts_with(['Z', 'X']))
     }
 
-    /// Its parent, which must be `withy` in the hidden `role`, so that no stranger is signalled.
+    /// Its parent, or that of its fence, which must be `withy` in the hidden `role`, so that no stranger is signalled.
     #[track_caller]
     pub(crate) fn parent(self, role: &str) -> Self {
         let parent = Self::parse(&self.status("PPid:").unwrap());
+        if parent.status("Name:").as_deref() == Some("bwrap") {
+            return parent.parent(role);
+        }
         let command = fs::read_to_string(format!("/proc/{}/cmdline", parent.0)).unwrap();
         assert_eq!(command.split('\0').nth(1), Some(role));
         parent

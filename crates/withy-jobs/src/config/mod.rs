@@ -1,17 +1,23 @@
 //! The user's `config.toml`, and a repository's.
 
+mod tables;
+
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
 
-use bytesize::ByteSize;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use withy_agents::Agent;
 use withy_os::Environment;
-use withy_trees::{CacheRule, Context, RepositoryFile, Settings};
+use withy_trees::{Context, RepositoryFile, Settings};
+
+pub(crate) use tables::{AgentTable, Protocol, RepositoryConfig};
+use tables::{
+    ApprovalsTable, CloseTable, DelegationTable, DiskTable, FenceTable, GcTable, JobsTable,
+    NotifyTable, SetupTable, SnapshotsTable, Span, TreesTable,
+};
 
 use crate::{Error, Result, read_text};
 
@@ -24,91 +30,16 @@ const MOST_SPARES: usize = 64;
 pub(crate) struct Config {
     trees: TreesTable,
     pub(crate) jobs: JobsTable,
+    pub(crate) agents: BTreeMap<String, AgentTable>,
+    pub(crate) approvals: ApprovalsTable,
+    pub(crate) notify: NotifyTable,
+    pub(crate) fence: FenceTable,
+    pub(crate) delegation: DelegationTable,
     pub(crate) setup: SetupTable,
     disk: DiskTable,
     snapshots: SnapshotsTable,
     gc: GcTable,
     pub(crate) close: CloseTable,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TreesTable {
-    root: Option<Spanned<PathBuf>>,
-    spares: Option<Spanned<usize>>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct SetupTable {
-    pub(crate) timeout: Option<Span>,
-    pub(crate) env: Vec<String>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct DiskTable {
-    reserve: Option<ByteSize>,
-}
-
-/// What a repository may say for itself: nothing that gives its script more of the user's.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct RepositoryConfig {
-    pub(crate) setup: RepositorySetupTable,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct RepositorySetupTable {
-    pub(crate) timeout: Option<Span>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct JobsTable {
-    pub(crate) agent: Option<Agent>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct SnapshotsTable {
-    keep: Option<Span>,
-    ignored_budget: Option<ByteSize>,
-    caches: Vec<CacheRule>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct GcTable {
-    idle: Option<Span>,
-    landed: Option<Span>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct CloseTable {
-    pub(crate) enabled: bool,
-    pub(crate) idle: Span,
-}
-
-/// A length of time, such as `"30d"`.
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct Span(pub(crate) Duration);
-
-impl Default for CloseTable {
-    fn default() -> Self {
-        Self { enabled: false, idle: Span(Duration::from_hours(24)) }
-    }
-}
-
-impl TryFrom<String> for Span {
-    type Error = humantime::DurationError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        humantime::parse_duration(&text).map(Self)
-    }
 }
 
 impl Config {

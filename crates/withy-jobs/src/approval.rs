@@ -1,0 +1,96 @@
+//! Answering what agents ask.
+
+use serde::Serialize;
+use withy_store::{Approval, Id, Name, Verdict};
+
+use crate::{Error, Result, Service};
+
+const MOST_REASON_BYTES: usize = 16 << 10;
+
+/// An approval as front ends show it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ApprovalEntry {
+    #[serde(flatten)]
+    pub approval: Approval,
+    /// That of its job.
+    pub name: Name,
+}
+
+/// A supervisor's answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Answer {
+    Once,
+    /// Also whenever this job asks for exactly the same.
+    ForJob,
+    /// Also whenever any job of this repository does.
+    Always,
+    Deny(Option<String>),
+}
+
+impl Service {
+    /// The requests that wait for an answer, or with `all` the settled ones too.
+    pub fn approvals(&self, all: bool) -> Result<Vec<ApprovalEntry>> {
+        self.trees
+            .store()
+            .approvals(all)?
+            .into_iter()
+            .map(|approval| self.approval_entry(approval))
+            .collect()
+    }
+
+    /// Settles an open request. Of all answers to it, only the first counts.
+    pub fn answer(&self, id: &str, answer: &Answer) -> Result<ApprovalEntry> {
+        let store = self.trees.store();
+        let find = || {
+            let found = id.parse::<Id>().ok().map(|id| store.approval(&id)).transpose()?.flatten();
+            found.ok_or_else(|| {
+                Error::usage("unknown-approval", format!("there is no request `{id}`"))
+                    .hint("`withy approvals` lists them")
+            })
+        };
+        let approval = find()?;
+        self.require_authority(&approval.job)?;
+        self.settle_job(&approval.job)?;
+        let (verdict, reason) = match answer {
+            Answer::Deny(Some(reason)) if reason.len() > MOST_REASON_BYTES => {
+                return Err(Error::usage("too-large", "the reason is longer than 16 KiB"));
+            }
+            Answer::Deny(reason) => (Verdict::Denied, reason.as_deref()),
+            Answer::ForJob | Answer::Always if !approval.repeatable => {
+                return Err(Error::usage("once-only", "this request can be allowed only once")
+                    .hint("approve it without an option"));
+            }
+            Answer::Always => {
+                self.require_user("allow something for good").map(|()| (Verdict::Allowed, None))?
+            }
+            Answer::Once | Answer::ForJob => (Verdict::Allowed, None),
+        };
+        let (job, tree) = (self.require_job(&approval.job)?, self.trees.record(&approval.job)?);
+        store.transaction(|| {
+            if !store.settle_approval(&approval.id, verdict, reason)? {
+                let verdict = find()?.verdict.map_or("settled", Verdict::as_str);
+                return Err(Error::refused(
+                    "settled",
+                    format!("the request {id} has already been {verdict}"),
+                ));
+            }
+            if matches!(answer, Answer::ForJob | Answer::Always) {
+                let only = (*answer == Answer::ForJob).then_some(&job.id);
+                store.remember(&tree.repo, only, &approval.action, job.spec.access as u8)?;
+            }
+            Ok(())
+        })?;
+        self.approval_entry(find()?)
+    }
+
+    /// Drops the remembered answers of the repository around the caller, and gives their actions.
+    pub fn forget_answers(&self) -> Result<Vec<String>> {
+        let (repo, store) = (self.source(None)?.repository.common_dir, self.trees.store());
+        Ok(store.transaction(|| store.forget_answers(&repo))?)
+    }
+
+    fn approval_entry(&self, approval: Approval) -> Result<ApprovalEntry> {
+        Ok(ApprovalEntry { name: self.trees.record(&approval.job)?.name, approval })
+    }
+}

@@ -1,0 +1,94 @@
+//! Files that go with a message. They are read where they are, once to check and once to send.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_agents::{Attachment, Content};
+use withy_os::raw::Bytes;
+use withy_trees::Context;
+
+use crate::{Error, ErrorKind, Result, read_text};
+
+/// More than any provider takes as one image.
+const MOST_BYTES: u64 = 10 << 20;
+const MOST_FILES: usize = 20;
+
+/// A file as it was when it was attached.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Attached {
+    path: Bytes,
+    digest: String,
+}
+
+impl Attached {
+    /// Refuses any of `paths`, which are relative to `cwd`, that could not be sent.
+    pub(crate) fn all(paths: &[PathBuf], cwd: Option<&Path>) -> Result<Vec<Self>> {
+        if paths.len() > MOST_FILES {
+            return Err(Error::usage(
+                "too-large",
+                format!("a message takes at most {MOST_FILES} attachments"),
+            ));
+        }
+        let attach = |path: &PathBuf| {
+            let path =
+                cwd.unwrap_or(Path::new("/")).join(path).canonicalize().at("attach", path)?;
+            Ok(Self { digest: read(&path)?.1, path: path.as_path().into() })
+        };
+        let refuse = |mut error: Error| {
+            (error.kind, error.code) = (ErrorKind::Usage, "bad-attachment");
+            error
+        };
+        paths.iter().map(attach).collect::<Result<_>>().map_err(refuse)
+    }
+
+    pub(crate) fn load(&self) -> Result<Attachment> {
+        match read(self.path.as_path())? {
+            (content, digest) if digest == self.digest => {
+                Ok(Attachment { path: self.path.as_path().into(), content })
+            }
+            _ => Err(Error::failed(
+                "bad-attachment",
+                format!("{} has changed since it was attached", self.path),
+            )
+            .hint("attach it again")),
+        }
+    }
+}
+
+/// A file's content and its digest.
+fn read(path: &Path) -> Result<(Content, String)> {
+    let unsupported = || {
+        Error::failed("bad-attachment", format!("{} is neither text nor an image", path.display()))
+            .hint("attach UTF-8 text, or a PNG, JPEG, GIF or WebP image")
+    };
+    if !path.metadata().at("read", path)?.is_file() {
+        return Err(unsupported());
+    }
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        .at("read", path)?;
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(Error::failed(
+            "bad-attachment",
+            format!("{} is larger than 10 MiB", path.display()),
+        ));
+    }
+    let digest = blake3::hash(&bytes).to_string();
+    let media_type = match bytes[..] {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        [b'%', b'P', b'D', b'F', b'-', ..] => return Err(unsupported()),
+        _ => {
+            return Ok((
+                Content::Text(read_text(&bytes[..], MOST_BYTES, "").map_err(|_| unsupported())?),
+                digest,
+            ));
+        }
+    };
+    Ok((Content::Image { media_type, bytes }, digest))
+}

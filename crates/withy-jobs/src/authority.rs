@@ -1,0 +1,119 @@
+//! What a job may do through Withy: start jobs with no more than it has, and steer only those.
+
+use std::iter;
+
+use withy_agents::Access;
+use withy_os::Mark;
+use withy_store::{Id, TreeRecord};
+
+use crate::job::{Job, Order, Spec};
+use crate::{Error, Result, Service};
+
+impl Service {
+    /// The job that is calling, if it is not the user.
+    pub(crate) fn calling_job(&self) -> Result<Option<Job>> {
+        match &self.caller.on_behalf_of {
+            Some(id) => self.require_job(id).map(Some),
+            None if Mark::is_any_on_caller() => self.job_whose_mark(Mark::is_on_caller),
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) fn job_whose_mark(&self, fits: impl Fn(&Mark) -> bool) -> Result<Option<Job>> {
+        for tree in self.stoppable()? {
+            if let Some(job) =
+                self.job(&tree.id)?.filter(|job| job.mark.as_ref().is_some_and(&fits))
+            {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Refuses any job. `what` completes "a job cannot".
+    pub(crate) fn require_user(&self, what: &str) -> Result<()> {
+        self.calling_job()?.map_or(Ok(()), |_| Err(not_permitted(what)))
+    }
+
+    /// Refuses a job that has not started the job `id`, directly or through others.
+    pub(crate) fn require_authority(&self, id: &Id) -> Result<()> {
+        match self.calling_job()? {
+            Some(caller) if !self.ancestors(id).any(|ancestor| ancestor == caller.id) => {
+                Err(not_permitted("act on itself, or on a job or tree that it has not started"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a job that could not have written to the source of `tree` by itself.
+    pub(crate) fn require_right_to_land(&self, tree: &TreeRecord) -> Result<()> {
+        match self.calling_job()? {
+            Some(caller)
+                if caller.spec.access == Access::Read
+                    || self.trees.record(&caller.id)?.path != tree.source =>
+            {
+                Err(not_permitted(
+                    "apply work anywhere but in its own tree, and only with write access",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses `parent` a job with `spec` if that would have more than it has, or be one too many.
+    pub(crate) fn require_right_to_start(&self, parent: &Job, spec: &Spec) -> Result<()> {
+        let (own, limits) = (&parent.spec, &self.config.delegation);
+        let runs_any_command = own.access == Access::Full
+            || matches!(own.order, Order::Command { .. })
+            || own.rules.frees_the_shell(own.access);
+        let has = |rule| {
+            own.access == Access::Full
+                || own
+                    .rules
+                    .allow
+                    .iter()
+                    .chain(&self.config.approvals.allow_read)
+                    .any(|own| own.includes(rule))
+        };
+        require_access(parent, spec.access)?;
+        let refusal = if own.is_fenced && !spec.is_fenced {
+            "lift the fence".into()
+        } else if let Some(rule) = spec.rules.allow.iter().find(|rule| !has(rule)) {
+            format!("allow `{rule}`, which it is not allowed itself")
+        } else if matches!(spec.order, Order::Command { .. }) && !runs_any_command {
+            "start a plain command unless it may run any".into()
+        } else if self.ancestors(&parent.id).count() >= limits.depth {
+            format!("start another at this depth; `[delegation] depth` is {}", limits.depth)
+        } else {
+            return self.require_room_for_child(parent);
+        };
+        Err(not_permitted(&refusal))
+    }
+
+    pub(crate) fn require_room_for_child(&self, parent: &Job) -> Result<()> {
+        let most = self.config.delegation.children;
+        if self.trees.store().unfinished_children(&parent.id)? >= most {
+            return Err(not_permitted(&format!(
+                "have more than {most} jobs under way; see `[delegation] children`"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The job that started `id`, the one that started that, and so on.
+    fn ancestors(&self, id: &Id) -> impl Iterator<Item = Id> {
+        iter::successors(Some(id.clone()), |id| self.job(id).ok()??.parent).skip(1)
+    }
+}
+
+pub(crate) fn require_access(giver: &Job, access: Access) -> Result<()> {
+    if access > giver.spec.access {
+        Err(not_permitted("give more access than it has"))
+    } else {
+        Ok(())
+    }
+}
+
+fn not_permitted(what: &str) -> Error {
+    Error::refused("not-permitted", format!("a job cannot {what}")).hint("leave that to the user")
+}

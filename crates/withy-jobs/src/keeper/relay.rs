@@ -1,0 +1,104 @@
+//! Running a `withy` command for a job, outside of that job.
+//!
+//! The fence makes the home read-only, and all that a job starts ends with it. So inside a job,
+//! `withy` hands its arguments and standard streams to the keeper. The keeper sees from the
+//! connection which job is asking, and starts the command on its behalf.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Write};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use withy_os::raw::Bytes;
+use withy_os::{Child, Connection, Dir, Environment, Listener, Mark};
+use withy_trees::Context;
+
+use super::client::exchange;
+use super::{Request, SOCKET};
+use crate::{Caller, Error, ON_BEHALF_VARIABLE, Result, Service};
+
+/// For a command whose job has gone to tidy up.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A command line, with all that its process would have had.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Invocation {
+    program: Bytes,
+    args: Vec<Bytes>,
+    cwd: Bytes,
+    environment: Environment,
+    umask: u32,
+}
+
+/// A command that runs for a job.
+#[derive(Debug)]
+pub(super) struct Relayed {
+    pub(super) child: Child,
+    connection: Connection,
+}
+
+/// Has the keeper run `withy` with `args`, if `caller` is inside one of its jobs. Gives the exit code.
+pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Option<i32>> {
+    if caller.on_behalf_of.is_some() || !Mark::is_any_on_caller() {
+        return Ok(None);
+    }
+    let connection =
+        Dir::open(&caller.home.join(".")).and_then(|home| Listener::connect(&home, SOCKET));
+    let Ok(Some(connection)) = connection else { return Ok(None) };
+    let request = Request::Relay(Invocation {
+        program: caller.program.as_path().into(),
+        args: args.map(|arg| arg.as_os_str().into()).collect(),
+        cwd: caller.cwd.as_deref().unwrap_or("/".as_ref()).into(),
+        environment: caller.environment.clone(),
+        umask: withy_os::umask().cannot("read the umask")?,
+    });
+    // The mark is another home's, or this keeper is just leaving.
+    if !matches!(exchange(&connection, &request), Ok(Ok(()))) {
+        return Ok(None);
+    }
+    let finish = || {
+        withy_os::send_streams(&connection)?;
+        connection.set_read_timeout(None)?;
+        let mut line = String::new();
+        BufReader::new(&connection).read_line(&mut line)?;
+        io::Result::Ok(line.trim().parse().ok())
+    };
+    let code = finish().cannot("reach the keeper")?;
+    code.map(Some)
+        .ok_or_else(|| Error::failed("keeper", "the keeper has died, or cannot run this command"))
+}
+
+impl Relayed {
+    /// Answers a request on `connection`, and starts its command if it comes from a job.
+    pub(super) fn start(
+        service: &Service,
+        mut connection: Connection,
+        invocation: Invocation,
+    ) -> io::Result<Option<Self>> {
+        let job = service
+            .job_whose_mark(|mark| mark.is_on_peer(&connection))
+            .map_err(io::Error::other)?;
+        super::server::reply(
+            &mut connection,
+            job.as_ref().map(drop).ok_or("no job of this home".into()),
+        )?;
+        let Some(job) = job else { return Ok(None) };
+        let [stdin, stdout, stderr] = withy_os::receive_streams(&connection)?;
+        let Invocation { program, args, cwd, environment, umask } = invocation;
+        let mut command = environment.command(program.as_path());
+        command.args(args.iter().map(Bytes::as_path)).current_dir(cwd.as_path());
+        command.env(ON_BEHALF_VARIABLE, job.id.as_str()).stdin(stdin).stdout(stdout).stderr(stderr);
+        Ok(Some(Self { child: withy_os::detach(command, umask)?, connection }))
+    }
+
+    /// Passes its exit code on, or ends it if nobody waits for that. Says whether it still runs.
+    pub(super) fn tend(&mut self) -> bool {
+        if withy_os::has_hung_up(&self.connection) || self.child.next(Duration::ZERO).is_err() {
+            let _ = self.child.end(GRACE);
+            return false;
+        }
+        let Some(exit) = self.child.exit() else { return true };
+        let _ = writeln!(self.connection, "{}", exit.shell_code());
+        false
+    }
+}

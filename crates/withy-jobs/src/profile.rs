@@ -1,0 +1,87 @@
+//! An agent's name, and what the user's config makes of it.
+
+use std::ffi::OsStr;
+
+use serde::{Deserialize, Serialize};
+use withy_agents::Agent;
+
+use crate::config::{AgentTable, Protocol};
+use crate::{Error, Result, Service};
+
+/// How to start an agent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Profile {
+    pub(crate) name: String,
+    pub(crate) agent: Agent,
+    pub(crate) program: String,
+    /// These follow Withy's own.
+    pub(crate) args: Vec<String>,
+}
+
+impl Service {
+    /// The names of all agents: the known ones, and those that the config adds.
+    pub(crate) fn agent_names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = Agent::ALL.iter().map(|agent| agent.name()).collect();
+        let added: Vec<_> = self
+            .config
+            .agents
+            .keys()
+            .map(String::as_str)
+            .filter(|name| !names.contains(name))
+            .collect();
+        names.extend(added);
+        names
+    }
+
+    /// The agent `name` and its defaults, whether or not it is installed.
+    pub(crate) fn profile(&self, name: &str) -> Result<(Profile, AgentTable)> {
+        let table = self.config.agents.get(name).cloned().unwrap_or_default();
+        let known = Agent::ALL.iter().copied().find(|agent| agent.name() == name);
+        let agent = match (table.protocol, known) {
+            (Some(Protocol::CodexExec), _) => Agent::CodexExec,
+            (None, Some(known)) => known,
+            _ if self.config.agents.contains_key(name) => Agent::Acp,
+            _ => {
+                return Err(Error::usage("unknown-agent", format!("there is no agent `{name}`"))
+                    .hint(format!("choose one of {}", self.agent_names().join(", "))));
+            }
+        };
+        let program = table.program.clone().unwrap_or(name.into());
+        let home = self.caller.environment.get("HOME").and_then(OsStr::to_str);
+        let program = program
+            .strip_prefix("~/")
+            .zip(home)
+            .map(|(rest, home)| format!("{home}/{rest}"))
+            .unwrap_or(program);
+        Ok((Profile { name: name.into(), agent, program, args: table.args.clone() }, table))
+    }
+
+    /// The agent `name`, or else the configured one, or else the first on PATH. It is installed.
+    pub(crate) fn choose_agent(&self, name: Option<&str>) -> Result<(Profile, AgentTable)> {
+        let Some(name) = name.or(self.config.jobs.agent.as_deref()) else {
+            let mut all = self.agent_names().into_iter().filter_map(|name| self.profile(name).ok());
+            return all.find(|(profile, _)| self.is_installed(profile)).ok_or_else(|| {
+                Error::failed("no-agent", "no coding agent was found on PATH")
+                    .listing(
+                        Agent::ALL
+                            .iter()
+                            .map(|agent| format!("{}: {}", agent.name(), agent.install_hint())),
+                    )
+                    .hint("or run a plain command, with `withy run -- COMMAND`")
+            });
+        };
+        let (profile, defaults) = self.profile(name)?;
+        if !self.is_installed(&profile) {
+            return Err(Error::failed(
+                "no-agent",
+                format!("{} was not found on PATH", profile.program),
+            )
+            .hint(profile.agent.install_hint()));
+        }
+        Ok((profile, defaults))
+    }
+
+    pub(crate) fn is_installed(&self, profile: &Profile) -> bool {
+        which::which_in(&profile.program, self.caller.environment.get("PATH"), "/").is_ok()
+    }
+}

@@ -1,0 +1,97 @@
+//! Continuing a job's conversation.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use withy_agents::{Access, Reviewer};
+use withy_os::Sharing;
+use withy_store::TreeRecord;
+
+use crate::attachment::Attached;
+use crate::authority::require_access;
+use crate::control::life_lock;
+use crate::job::Order;
+use crate::submit::check_text;
+use crate::{Error, Restoring, Result, Service};
+
+/// What to tell a job.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct NewMessage {
+    pub text: String,
+    pub attach: Vec<PathBuf>,
+    /// These hold from the turn that takes the message on.
+    pub access: Option<Access>,
+    pub reviewer: Option<Reviewer>,
+}
+
+/// A message on its way to a runner.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub(crate) text: String,
+    pub(crate) attachments: Vec<Attached>,
+    pub(crate) access: Option<Access>,
+    pub(crate) reviewer: Option<Reviewer>,
+}
+
+impl Message {
+    /// Whether it can join a turn that is under way.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.attachments.is_empty() && self.access.is_none() && self.reviewer.is_none()
+    }
+}
+
+impl Service {
+    /// Gives a job a message: in its running turn if the agent can take it there, else in the next.
+    /// A tree that was removed or closed is restored first. `say` is told of that.
+    pub fn send(&self, tree: &TreeRecord, new: NewMessage, say: impl Fn(&str)) -> Result<()> {
+        let (id, job) = (&tree.id, self.require_job(&tree.id)?);
+        self.require_authority(id)?;
+        if matches!(job.spec.order, Order::Command { .. }) {
+            return Err(Error::usage(
+                "no-conversation",
+                format!("{} is a plain command, and takes no messages", tree.name),
+            )
+            .hint(format!("use `withy exec {} -- COMMAND`", self.handle(id, &tree.name))));
+        }
+        check_text(&new.text, "message")?;
+        let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;
+        let message =
+            Message { text: new.text, attachments, access: new.access, reviewer: new.reviewer };
+        if let Some(caller) = self.calling_job()? {
+            require_access(&caller, message.access.unwrap_or(job.spec.access))?;
+            if job.status.has_ended() {
+                self.require_room_for_child(&caller)?;
+            }
+        }
+
+        if tree.state.is_gone() {
+            let restored = self.restore(tree, &Restoring::default(), &say)?;
+            say(&format!("restored {}", tree.name));
+            restored
+                .notes
+                .remarks
+                .iter()
+                .chain(&restored.notes.warnings)
+                .for_each(|note| say(note));
+        }
+        // Held until the job is queued, so that no cleanup takes the tree in between.
+        let lease = job.status.has_ended().then(|| self.lease_alone(&self.trees.record(id)?));
+        let lease = match lease.transpose() {
+            Err(error) if error.code == "running" => None,
+            lease => lease?,
+        };
+        if lease.is_some() {
+            self.trees.require_quiet(&self.trees.record(id)?)?;
+        }
+        let (home, store) = (self.trees.home(), self.trees.store());
+        let _responsible = home.lock(&life_lock(id), Sharing::Shared, &self.caller.cancel)?;
+        let needs_runner = store.transaction(|| {
+            store.add_message(id, &message)?;
+            store.touch_tree(id)?;
+            store.reopen_job(id)
+        })?;
+        drop(lease);
+        if needs_runner { self.start(tree) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,53 @@
+//! Running a program with some folders read-only, by bubblewrap.
+//!
+//! It guards against accidents. The program keeps the network, the other processes and every socket.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use crate::{Cancel, Child, Environment, Exit};
+
+const PROGRAM: &str = "bwrap";
+const PROBE_LIMIT: Duration = Duration::from_secs(10);
+
+/// Folders, each with whether it may be written to. The innermost one that holds a path decides.
+#[derive(Debug, Clone, Default)]
+pub struct Fence(BTreeMap<PathBuf, bool>);
+
+impl Fence {
+    /// Sets the rule for `folder`, in place of an earlier one. One that is not there gets none.
+    pub fn set(&mut self, folder: &Path, is_writable: bool) {
+        self.0.extend(folder.canonicalize().map(|real| (real, is_writable)));
+    }
+
+    /// A command that runs `program` inside it, with `environment`.
+    pub fn command(&self, environment: &Environment, program: impl AsRef<OsStr>) -> Command {
+        let mut command = environment.command(PROGRAM);
+        command.args(["--dev-bind", "/", "/"]);
+        // Outer folders sort first. Another tree may be removed before this starts.
+        for (folder, &is_writable) in &self.0 {
+            command
+                .arg(if is_writable { "--bind" } else { "--ro-bind-try" })
+                .args([folder, folder]);
+        }
+        command.arg("--").arg(program);
+        command
+    }
+
+    /// Tries it, and says why it cannot be had.
+    pub fn probe(&self, environment: &Environment) -> Result<(), String> {
+        let mut command = self.command(environment, "/bin/sh");
+        command.args(["-c", ""]);
+        match Child::ask(command, &Cancel::default().within(PROBE_LIMIT)) {
+            Ok((Some(Exit::Code(0)), ..)) => Ok(()),
+            Ok((_, _, said)) => Err(format!("bubblewrap does not work here: {}", said.trim())),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                Err("bubblewrap is not installed".into())
+            }
+            Err(error) => Err(format!("bubblewrap cannot be started: {error}")),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What agents have asked to do, and the answers that count again.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use rusqlite::{Params, params};
+use serde::{Deserialize, Serialize};
+use withy_os::raw::bytes;
+
+use crate::column::{Millis, Word};
+use crate::{Id, Result, Store};
+
+/// One request, open or settled.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Approval {
+    pub id: Id,
+    pub job: Id,
+    /// Exactly what the agent wants to do.
+    pub action: String,
+    /// Why the agent's own reviewer has refused it.
+    pub rationale: Option<String>,
+    /// Whether an answer can be remembered for the next time.
+    pub repeatable: bool,
+    pub asked_at: Timestamp,
+    /// None while it is open.
+    pub verdict: Option<Verdict>,
+    pub reason: Option<String>,
+    pub settled_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    Allowed,
+    Denied,
+    /// The agent no longer waited for an answer.
+    Withdrawn,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
+            Self::Withdrawn => "withdrawn",
+        }
+    }
+}
+
+impl Store {
+    pub fn add_approval(
+        &self,
+        id: &Id,
+        job: &Id,
+        action: &str,
+        rationale: Option<&str>,
+        repeatable: bool,
+    ) -> Result<()> {
+        let sql = "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, NULL)";
+        self.write(sql, params![id, job, action, rationale, repeatable, Millis::now()]).map(drop)
+    }
+
+    pub fn approval(&self, id: &Id) -> Result<Option<Approval>> {
+        Ok(self.approvals_where("id = ?", [id])?.pop())
+    }
+
+    /// Those that are open, or with `all` the settled ones too; oldest first.
+    pub fn approvals(&self, all: bool) -> Result<Vec<Approval>> {
+        self.approvals_where(if all { "true" } else { "verdict IS NULL" }, [])
+    }
+
+    /// Settles an open request. Says whether it was open: only one answer ever counts.
+    pub fn settle_approval(&self, id: &Id, verdict: Verdict, reason: Option<&str>) -> Result<bool> {
+        let sql = "UPDATE approvals SET verdict = ?, reason = ?, settled_at = ? WHERE id = ? AND verdict IS NULL";
+        self.write(sql, params![verdict.as_str(), reason, Millis::now(), id])
+    }
+
+    pub fn withdraw_approvals(&self, job: &Id) -> Result<()> {
+        let sql = "UPDATE approvals SET verdict = 'withdrawn', settled_at = ? WHERE job = ? AND verdict IS NULL";
+        self.write(sql, params![Millis::now(), job]).map(drop)
+    }
+
+    /// Lets `job`, or else every job of `repo`, do `action` unasked if it has at least `access`.
+    pub fn remember(&self, repo: &Path, job: Option<&Id>, action: &str, access: u8) -> Result<()> {
+        self.write(
+            "INSERT INTO remembered VALUES (?, ?, ?, ?)",
+            params![bytes(repo), action, job, access],
+        )
+        .map(drop)
+    }
+
+    pub fn is_remembered(&self, repo: &Path, job: &Id, action: &str, access: u8) -> Result<bool> {
+        let sql = "SELECT 1 FROM remembered WHERE repo = ? AND action = ? AND coalesce(job = ?, 1) AND access <= ?";
+        Ok(!self.read(sql, params![bytes(repo), action, job, access], |_| Ok(()))?.is_empty())
+    }
+
+    /// Drops all remembered answers of `repo`, and gives their actions.
+    pub fn forget_answers(&self, repo: &Path) -> Result<Vec<String>> {
+        self.read("DELETE FROM remembered WHERE repo = ? RETURNING action", [bytes(repo)], |row| {
+            row.get(0)
+        })
+    }
+
+    fn approvals_where(&self, condition: &str, params: impl Params) -> Result<Vec<Approval>> {
+        self.read(
+            &format!("SELECT * FROM approvals WHERE {condition} ORDER BY rowid"),
+            params,
+            |row| {
+                Ok(Approval {
+                    id: row.get::<_, Word<_>>("id")?.0,
+                    job: row.get::<_, Word<_>>("job")?.0,
+                    action: row.get("action")?,
+                    rationale: row.get("rationale")?,
+                    repeatable: row.get("is_repeatable")?,
+                    asked_at: row.get::<_, Millis>("asked_at")?.0,
+                    verdict: row.get::<_, Option<Word<_>>>("verdict")?.map(|word| word.0),
+                    reason: row.get("reason")?,
+                    settled_at: row.get::<_, Option<Millis>>("settled_at")?.map(|time| time.0),
+                })
+            },
+        )
+    }
+}

@@ -1,0 +1,27 @@
+//! Messages that their job has not been given yet.
+
+use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::column::Json;
+use crate::{Id, Result, Store};
+
+impl Store {
+    pub fn add_message(&self, job: &Id, message: &impl Serialize) -> Result<()> {
+        self.write("INSERT INTO messages VALUES (?, ?)", params![job, Json(message)]).map(drop)
+    }
+
+    /// The oldest message for `job`.
+    pub fn next_message<T: DeserializeOwned>(&self, job: &Id) -> Result<Option<T>> {
+        let sql = "SELECT message FROM messages WHERE job = ? ORDER BY rowid LIMIT 1";
+        Ok(self.read(sql, [job], |row| Ok(row.get::<_, Json<_>>(0)?.0))?.pop())
+    }
+
+    /// Drops the message that [`Self::next_message`] gives.
+    pub fn drop_next_message(&self, job: &Id) -> Result<()> {
+        let sql =
+            "DELETE FROM messages WHERE rowid = (SELECT min(rowid) FROM messages WHERE job = ?)";
+        self.write(sql, [job]).map(drop)
+    }
+}

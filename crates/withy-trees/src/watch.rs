@@ -1,0 +1,202 @@
+//! Watching what a job shares with its source and no fence can guard: the git directory.
+//!
+//! All is recorded before a turn, with the commits pinned. If nothing has changed after it, the
+//! record goes again. Else it stays with the tree, so that anything can be put back by hand.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use withy_git::{Git, Head, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Stat};
+use withy_store::{Id, TreeRecord};
+
+use crate::checkout::some_of;
+use crate::{Context, Lease, Result, Trees, files, gitlink};
+
+const STASH: &str = "refs/stash";
+
+/// The source of a tree, as it was before a turn.
+#[derive(Debug)]
+pub struct Watch {
+    record: TreeRecord,
+    git: Git,
+    git_dir: PathBuf,
+    /// Holds copies of its index and config, and a list of its refs.
+    folder: PathBuf,
+    pin: String,
+    before: Option<State>,
+    /// Its uncommitted files, where no fence keeps the job from them.
+    files: Option<BTreeMap<Bytes, Option<Stat>>>,
+}
+
+#[derive(Debug)]
+struct State {
+    head: Head,
+    branches: BTreeMap<String, Oid>,
+    stashes: Vec<Oid>,
+    config: Vec<u8>,
+}
+
+impl Trees {
+    /// A watch that has not begun. It needs no store, so it can work beside other things.
+    pub fn watch(&self, lease: &Lease) -> Result<Watch> {
+        let (record, id) = (self.record(lease.id())?, Id::random().cannot("make an id")?);
+        Ok(Watch {
+            git: self.git_for(lease).to_the_end().in_folder(&record.source),
+            git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
+            folder: self.home.data(&record.id).join(format!("before-{id}")),
+            pin: format!("refs/withy/trees/{}/before-{id}", record.id),
+            before: None,
+            files: None,
+            record,
+        })
+    }
+}
+
+impl Watch {
+    pub fn begin(&mut self) -> Result<()> {
+        let state = self.state()?;
+        let (folder, index) = (&self.folder, self.folder.join("index"));
+        let refs = state.branches.iter().map(|(name, tip)| format!("{tip} {name}\n"));
+        let stashes = state
+            .stashes
+            .iter()
+            .enumerate()
+            .map(|(number, oid)| format!("{oid} stash@{{{number}}}\n"));
+        let head = state.head.commit.iter().map(|commit| format!("{commit} HEAD\n"));
+        let write = || {
+            withy_os::create_private_dir(folder)?;
+            fs::write(folder.join("refs"), head.chain(refs).chain(stashes).collect::<String>())?;
+            fs::write(folder.join("config"), &state.config)?;
+            files::if_present(files::copy_with_time(&self.git_dir.join("index"), &index))
+        };
+        write().at("write", folder)?;
+
+        // An index with conflicts makes no tree; what it names is in the commits being merged.
+        let staged = self.staged(&index).map_or_else(|| self.git.tree_of(&self.record.base), Ok)?;
+        let commits: BTreeSet<_> =
+            state.branches.values().chain(&state.stashes).chain(&state.head.commit).collect();
+        self.git.pin(&self.pin, &self.git.commit_holding(&staged, commits.into_iter())?)?;
+        self.before = Some(state);
+        Ok(())
+    }
+
+    /// Also watches the source's working files.
+    pub fn include_files(&mut self) -> Result<()> {
+        self.files = Some(self.uncommitted()?);
+        Ok(())
+    }
+
+    /// Says what has changed, by whoever's hand, and where the earlier state is.
+    pub fn end(self) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        if let Some(before) = &self.files {
+            let now = self.uncommitted()?;
+            let changed: BTreeSet<_> = before
+                .keys()
+                .chain(now.keys())
+                .filter(|path| before.get(*path) != now.get(*path))
+                .collect();
+            notes.extend((!changed.is_empty()).then(|| {
+                format!("these files of the source changed during the turn: {}", some_of(changed))
+            }));
+        }
+        let changes = self.before.as_ref().map(|before| self.changes_since(before)).transpose()?;
+        match changes.filter(|changes| !changes.is_empty()) {
+            Some(changes) => {
+                let heading = format!(
+                    "the source's git data changed during the turn; {} has it as it was",
+                    self.folder.display()
+                );
+                notes.push(crate::error::listed(&heading, changes));
+            }
+            None => {
+                self.git.drop_pin(&self.pin)?;
+                files::remove_folder(&self.folder)?;
+            }
+        }
+        Ok(notes)
+    }
+
+    fn state(&self) -> Result<State> {
+        let mut branches: BTreeMap<_, _> =
+            self.git.refs_of(&["refs/heads", STASH])?.into_iter().collect();
+        let stashes =
+            branches.remove(STASH).map(|_| self.git.stashes()).transpose()?.unwrap_or_default();
+        let config = self.record.repo.join("config");
+        Ok(State {
+            head: self.git.head()?,
+            branches,
+            stashes,
+            config: fs::read(&config).at("read", &config)?,
+        })
+    }
+
+    fn changes_since(&self, before: &State) -> Result<Vec<String>> {
+        let (now, mut changes) = (self.state()?, Vec::new());
+        // A branch that merely moves is named below.
+        if now.head.branch != before.head.branch
+            || (now.head.branch.is_none() && now.head != before.head)
+        {
+            let commit = before.head.commit.as_ref().map_or("", Oid::short);
+            changes.push(format!(
+                "HEAD left {}",
+                before.head.branch.as_ref().map_or(commit.into(), Bytes::to_string)
+            ));
+        }
+        for name in before.branches.keys().chain(now.branches.keys()).collect::<BTreeSet<_>>() {
+            let short = name.strip_prefix("refs/heads/").unwrap_or(name);
+            changes.extend(match (before.branches.get(name), now.branches.get(name)) {
+                // Trees come, go and commit all the time.
+                _ if short.starts_with("withy/") || short.starts_with("withy-") => None,
+                (Some(was), None) => {
+                    Some(format!("the branch {short} was deleted, at {}", was.short()))
+                }
+                (Some(was), Some(is)) => (was != is).then(|| {
+                    format!("the branch {short} moved from {} to {}", was.short(), is.short())
+                }),
+                (None, _) => Some(format!("the branch {short} is new")),
+            });
+        }
+        let lost = before.stashes.iter().filter(|entry| !now.stashes.contains(entry));
+        changes.extend(lost.map(|entry| format!("the stash entry {} is gone", entry.short())));
+        let added = now.stashes.iter().filter(|entry| !before.stashes.contains(entry));
+        changes.extend(added.map(|entry| format!("the stash entry {} is new", entry.short())));
+        changes.extend((now.config != before.config).then(|| "the config was edited".into()));
+        changes.extend(self.is_index_changed()?.then(|| "the index has other entries".into()));
+        Ok(changes)
+    }
+
+    /// A mere `git status` rewrites the index, and is no change.
+    fn is_index_changed(&self) -> Result<bool> {
+        let [was, is] = [&self.folder, &self.git_dir].map(|folder| folder.join("index"));
+        let stamp =
+            |index: &PathBuf| index.metadata().ok().map(|file| (file.len(), file.modified().ok()));
+        Ok(stamp(&was) != stamp(&is)
+            && self.git.with_index(&was).index_entries()? != self.git.index_entries()?)
+    }
+
+    /// The git tree of the index at `copy`, which stays as it is.
+    fn staged(&self, copy: &Path) -> Option<Oid> {
+        let bytes = fs::read(copy).ok()?;
+        let noted = withy_git::IndexFile::parse(&bytes, self.record.base.raw_len())?
+            .tree
+            .and_then(Oid::from_raw);
+        noted.or_else(|| {
+            let draft = copy.with_extension("draft");
+            let tree = fs::write(&draft, &bytes)
+                .ok()
+                .and_then(|()| self.git.with_index(&draft).write_tree().ok());
+            fs::remove_file(draft).ok().and(tree)
+        })
+    }
+
+    fn uncommitted(&self) -> Result<BTreeMap<Bytes, Option<Stat>>> {
+        let Some(root) = self.record.repository().work_tree else { return Ok(BTreeMap::new()) };
+        let dir = Dir::open(&root).at("open", &root)?;
+        let with_stat = |path: Bytes| (path.clone(), dir.stat_path(&path).ok().flatten());
+        Ok(self.git.status()?.dirty.into_iter().map(|dirty| with_stat(dirty.path)).collect())
+    }
+}

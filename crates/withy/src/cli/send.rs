@@ -1,0 +1,49 @@
+use std::process::ExitCode;
+
+use serde_json::json;
+use withy_jobs::{NewMessage, Result};
+
+use super::Context;
+use super::shared::{TurnOptions, text_or_input};
+use crate::term;
+
+/// Continue a job's conversation, in the same tree
+///
+/// A running job takes the message at once if its agent can, and else after its turn. A tree that
+/// was removed or closed is restored first.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The job's name or id
+    name: String,
+    /// What to tell the agent; `-` reads it from standard input
+    message: String,
+    #[command(flatten)]
+    turn: TurnOptions,
+    /// Return at once
+    #[arg(short = 'd', long)]
+    background: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    let tree = service.resolve(Some(&args.name))?;
+    let mut message = NewMessage::default();
+    (message.text, message.attach) =
+        (text_or_input(args.message, "the message")?, args.turn.attach);
+    (message.access, message.reviewer) = (args.turn.access, args.turn.reviewer);
+    let mut activity = service.activity(&tree.id)?;
+    while activity.next_activity()?.is_some() {}
+
+    context.catch_interrupts()?;
+    context.asking_for_trust(Some(&tree.source), || {
+        service.send(&tree, message.clone(), |step| term::say(step))
+    })?;
+    if !args.background || service.caller().cancel.check().is_err() {
+        return context.follow(&tree.id, activity, || (), |entry| json!(entry));
+    }
+    match context.json {
+        true => term::print_json(&service.entry(&tree.id)?)?,
+        false => term::print(service.handle(&tree.id, &tree.name))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

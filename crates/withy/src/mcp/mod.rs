@@ -1,0 +1,120 @@
+//! The MCP server. Each call opens the service afresh, in a thread, so the server has no state, and
+//! a new one picks up every job.
+
+mod jobs;
+mod results;
+mod tool;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use withy_jobs::{Caller, Error, Result, Service};
+use withy_os::Cancel;
+use withy_trees::Context;
+
+use tool::{Call, Offer};
+
+const INSTRUCTIONS: &str = "\
+Withy runs other coding agents for you, each in its own git worktree. `ask` starts one and waits \
+for its answer; `spawn` returns at once. A job that is `waiting` needs you to `answer_approval`, \
+and then to `wait` again. Review its work with `diff`, and bring it into the checkout with `apply`.";
+
+struct Server {
+    caller: Caller,
+    offers: Vec<Offer>,
+}
+
+/// Cancels a call when its future ends, also by being dropped.
+struct CancelOnDrop(Cancel);
+
+/// Serves until the input closes.
+pub(crate) fn serve(caller: Caller) -> Result<()> {
+    let server =
+        Server { caller, offers: jobs::offers().into_iter().chain(results::offers()).collect() };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .cannot("start the server")?;
+    let failed = |error: &dyn std::fmt::Display| {
+        Error::failed("mcp", format!("the MCP connection failed: {error}"))
+    };
+    let served = runtime.block_on(async {
+        let running =
+            server.serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
+        running.waiting().await.map(drop).map_err(|error| failed(&error))
+    });
+    // Calls have been cancelled, and tidy up; but a read of the input never returns.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+    served
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("withy", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(
+            self.offers.iter().map(|offer| offer.tool.clone()).collect(),
+        ))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown =
+            || ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None);
+        let run = self
+            .offers
+            .iter()
+            .find(|offer| offer.tool.name == request.name)
+            .ok_or_else(unknown)?
+            .run;
+        let cancel = CancelOnDrop(Cancel::default());
+        let caller = Caller { cancel: cancel.0.clone(), ..self.caller.clone() };
+        let (progress, mut steps) = mpsc::channel(16);
+        let mut work = tokio::task::spawn_blocking(move || {
+            let service = Service::open(caller)?;
+            service.settle()?;
+            run(&Call { service, progress }, Value::Object(request.arguments.unwrap_or_default()))
+        });
+
+        let mut count = 0.0;
+        let outcome = loop {
+            tokio::select! {
+                outcome = &mut work => break outcome.map_err(|error| ErrorData::internal_error(error.to_string(), None))?,
+                () = context.ct.cancelled() => return Err(ErrorData::internal_error("cancelled", None)),
+                Some(step) = steps.recv() => if let Some(token) = context.meta.get_progress_token() {
+                    count += 1.0;
+                    let _ = context.peer.notify_progress(ProgressNotificationParam::new(token, count).with_message(step)).await;
+                },
+            }
+        };
+        Ok(match outcome {
+            Ok(result) => CallToolResult::structured(tool::bounded(result)),
+            Err(error) => {
+                CallToolResult::structured_error(tool::bounded(crate::cli::error_json(&error)))
+            }
+        }
+        .into())
+    }
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}

@@ -1,0 +1,144 @@
+//! The tools for what a job has made.
+
+use std::io::{self, Write};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use withy_jobs::{ApplyMode, Diffstat, Result};
+use withy_trees::Removal;
+
+use super::tool::{Arguments, Call, Effect, Offer, offer};
+
+const PAGE_BYTES: usize = 32 << 10;
+
+pub(super) fn offers() -> Vec<Offer> {
+    vec![offer::<Diff>(), offer::<Apply>(), offer::<Hold>(), offer::<Discard>()]
+}
+
+/// Show all that a job has changed, as a patch. A long one comes in pages.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Diff {
+    /// The job's name or id.
+    job: String,
+    /// The `next_offset` of the page before.
+    #[serde(default)]
+    offset: usize,
+}
+
+/// Bring a job's changes into the checkout that it started from: all of them, or none.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Apply {
+    /// The job's name or id.
+    job: String,
+    /// Make one commit with this message, instead of leaving the changes uncommitted.
+    commit_message: Option<String>,
+}
+
+/// Keep a job's worktree from automatic cleanup, or release it again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Hold {
+    /// The job's name or id.
+    job: String,
+    #[serde(default)]
+    release: bool,
+}
+
+/// Remove a job's worktree and branch. A snapshot is kept, and `message` brings both back. Where
+/// the user has enabled closing, this pushes the job's history and keeps its branch.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Discard {
+    /// The job's name or id.
+    job: String,
+}
+
+/// Keeps one page of all that is written to it.
+struct Page {
+    offset: usize,
+    total: usize,
+    bytes: Vec<u8>,
+}
+
+impl Write for Page {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let wanted = bytes.get(self.offset.saturating_sub(self.total)..).unwrap_or_default();
+        self.bytes.extend(wanted.iter().take(PAGE_BYTES - self.bytes.len()));
+        self.total += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Arguments for Diff {
+    const NAME: &str = "diff";
+    const EFFECT: Effect = Effect::Reads;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        let diff = call.service.trees().diff(&call.service.resolve(Some(&self.job))?)?;
+        let mut page = Page { offset: self.offset, total: 0, bytes: Vec::new() };
+        diff.write_patch(false, &mut page)?;
+        // A page ends with a line if it can, so that no character is split.
+        let lines = page
+            .bytes
+            .iter()
+            .rposition(|&byte| byte == b'\n')
+            .map_or(page.bytes.len(), |end| end + 1);
+        Ok(json!({
+            "patch": String::from_utf8_lossy(&page.bytes[..lines]),
+            "next_offset": Some(self.offset.saturating_add(lines)).filter(|&next| next < page.total),
+            "diffstat": Diffstat::new(diff.stat()?).shortened(),
+            "notes": diff.notes,
+        }))
+    }
+}
+
+impl Arguments for Apply {
+    const NAME: &str = "apply";
+    const EFFECT: Effect = Effect::Overwrites;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        let mode = self
+            .commit_message
+            .map_or(ApplyMode::Uncommitted, |message| ApplyMode::Commit(Some(message)));
+        let applied = call.service.apply(&call.service.resolve(Some(&self.job))?, mode)?;
+        let (commit, stat) = applied
+            .landing
+            .map(|landing| (landing.commit, Diffstat::new(landing.files).shortened()))
+            .unzip();
+        Ok(json!({ "commit": commit.flatten(), "diffstat": stat, "notes": applied.notes }))
+    }
+}
+
+impl Arguments for Hold {
+    const NAME: &str = "hold";
+    const EFFECT: Effect = Effect::Sets;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        let tree = call.service.resolve(Some(&self.job))?;
+        call.service.hold(&tree, !self.release)?;
+        call.show(&tree.id, &[])
+    }
+}
+
+impl Arguments for Discard {
+    const NAME: &str = "discard";
+    const EFFECT: Effect = Effect::Overwrites;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        let (service, mut removal) = (&call.service, Removal::default());
+        let tree = service.resolve(Some(&self.job))?;
+        removal.discard = true;
+        match service.discard_closes(&tree) {
+            true => drop(service.close(&tree)?),
+            false => drop(service.remove(&tree, &removal)?),
+        }
+        call.show(&tree.id, &[])
+    }
+}

@@ -1,0 +1,99 @@
+//! What all tools have in common.
+
+use rmcp::model::{JsonObject, Tool, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::mpsc;
+use withy_jobs::{Error, Result, Service};
+
+/// About what clients let a result add to a model's context.
+const MOST_RESULT_BYTES: usize = 64 << 10;
+
+/// The arguments of a tool. Its doc comment is the tool's description.
+pub(super) trait Arguments: DeserializeOwned + JsonSchema + 'static {
+    const NAME: &str;
+    const EFFECT: Effect;
+
+    fn run(self, call: &Call) -> Result<Value>;
+}
+
+/// What a tool can do to its surroundings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    Reads,
+    /// Doing it twice is as good as once, and it gives nothing up.
+    Sets,
+    /// It lets an agent act.
+    Starts,
+    Overwrites,
+}
+
+/// One call of a tool.
+pub(super) struct Call {
+    pub(super) service: Service,
+    pub(super) progress: mpsc::Sender<String>,
+}
+
+/// A tool, and how to run it.
+pub(super) struct Offer {
+    pub(super) tool: Tool,
+    pub(super) run: fn(&Call, Value) -> Result<Value>,
+}
+
+impl Call {
+    /// A client that falls behind misses some.
+    pub(super) fn say(&self, step: &str) {
+        let _ = self.progress.try_send(step[..step.floor_char_boundary(200)].into());
+    }
+}
+
+pub(super) fn offer<A: Arguments>() -> Offer {
+    let schema = schemars::schema_for!(A);
+    let description =
+        schema.get("description").and_then(Value::as_str).unwrap_or_default().replace('\n', " ");
+    let annotations = ToolAnnotations::new()
+        .read_only(A::EFFECT == Effect::Reads)
+        .idempotent(matches!(A::EFFECT, Effect::Reads | Effect::Sets))
+        .destructive(A::EFFECT == Effect::Overwrites)
+        .open_world(A::EFFECT == Effect::Starts);
+    Offer {
+        tool: Tool::new(A::NAME, description, JsonObject::new())
+            .with_input_schema::<A>()
+            .with_annotations(annotations),
+        run: |call, arguments| {
+            let wrong = |error| {
+                Error::usage("usage", format!("the arguments of `{}` are wrong: {error}", A::NAME))
+            };
+            serde_json::from_value::<A>(arguments).map_err(wrong)?.run(call)
+        },
+    }
+}
+
+/// `value`, with its longest texts and lists cut until it fits. Each cut says so in its place.
+pub(super) fn bounded(value: Value) -> Value {
+    let limits = (0..12).map(|halvings| (48 << 10) >> halvings);
+    let mut attempts = limits.map(|limit| cut(&value, limit));
+    attempts
+        .find(|attempt| attempt.to_string().len() <= MOST_RESULT_BYTES)
+        .unwrap_or_else(|| cut(&value, 1))
+}
+
+fn cut(value: &Value, limit: usize) -> Value {
+    let most_items = (limit / 64).max(1);
+    match value {
+        Value::String(text) if text.len() > limit.max(256) => {
+            let kept = &text[..text.floor_char_boundary(limit.max(256))];
+            format!("{kept}\n[{} more bytes are left out]", text.len() - kept.len()).into()
+        }
+        Value::Array(items) => {
+            let more = items.len().checked_sub(most_items).filter(|&more| more > 0);
+            let kept = items.iter().take(most_items).map(|item| cut(item, limit));
+            kept.chain(more.map(|more| format!("[{more} more are left out]").into())).collect()
+        }
+        Value::Object(fields) => {
+            fields.iter().map(|(name, field)| (name.clone(), cut(field, limit))).collect()
+        }
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,92 @@
+//! What a job cannot write to, and what it is seen to have changed.
+
+use crate::world::World;
+
+const WRITE_TO_SOURCE: &str = "echo stray > $WITHY_SOURCE_TREE_PATH/README.md";
+
+#[test]
+fn a_command_writes_its_tree_and_the_shared_git_data_and_nothing_else_of_the_source() {
+    let world = World::new();
+    world.configure(&format!("[trees]\nroot = '{}'", world.path("trees").display()));
+    let other = world.tree("other", "");
+    world.sh("git worktree add -q ../linked");
+    let script = format!(
+        "for folder in $WORLD/app $WORLD/app/src $WORLD/app/.git/hooks $WORLD/linked $WITHY_HOME {}; do
+             if touch $folder/stray 2> /dev/null; then echo wrote $folder; fi
+         done
+         touch $WORLD/outside; echo new > README.md; git commit -qam new; git rebase -qf main
+         git branch side; git branch -D side > /dev/null",
+        other.display()
+    );
+    let mut run = world.withy_command("run --name job --repo ../linked -- bash -euc");
+    world.run(run.arg(script)).ok().never_says("wrote").never_says("note:");
+    assert_eq!(
+        world.sh("git log -1 --format=%s withy/job; git for-each-ref refs/withy/trees/*/before*"),
+        "new"
+    );
+    assert!(world.path("outside").exists());
+}
+
+#[test]
+fn read_access_makes_the_tree_read_only() {
+    let world = World::new();
+    world
+        .job("job", "--access read", "cat README.md; touch new")
+        .exits(1)
+        .says("old")
+        .says("Read-only file system");
+    world.job("free", "--access read --no-fence", "true").exits(2).says("read access");
+}
+
+#[test]
+fn without_a_fence_the_job_says_so_and_names_what_changed() {
+    let world = World::with_gates();
+    world
+        .job("lifted", "--no-fence", WRITE_TO_SOURCE)
+        .ok()
+        .says("source changed during the turn: README.md");
+    world.program(
+        "bin/bwrap",
+        "#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1\n",
+    );
+    let unfenced = world.job("unfenced", "", WRITE_TO_SOURCE).ok();
+    unfenced
+        .says("note: no fence keeps this job")
+        .says("No permissions")
+        .says("during the turn: README.md");
+    world.job("reader", "--access read", "touch $WORLD/ran").exits(1).says("needs the fence");
+
+    world.configure("[fence]\nrequired = true");
+    world.job("required", "", "touch $WORLD/ran").exits(1).says("needs the fence");
+    world.job("insists", "--no-fence", "touch $WORLD/ran").exits(2).says("`[fence] required`");
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
+fn changes_to_the_shared_git_data_are_named_and_can_be_put_back() {
+    let world = World::new();
+    world.sh("git switch -qc mine; git commit -q --allow-empty -m mine; git switch -q main
+              echo stashed > README.md; git stash -q; echo staged > README.md; git add .; echo old > README.md");
+    let script =
+        "git branch -qD mine; git stash drop -q; git config user.name Other; git branch new
+        git update-ref refs/heads/main $(git commit-tree -m other HEAD^{tree})
+        cd $WITHY_SOURCE_TREE_PATH; git read-tree --empty; git symbolic-ref HEAD refs/heads/new
+        git reflog expire --expire=now --all; git gc -q --prune=now";
+    let mut result = world.job("job", "", script).ok();
+    for change in [
+        "mine was deleted",
+        "main moved from",
+        "new is new",
+        "stash entry",
+        "config was edited",
+        "index has other",
+        "HEAD left refs/heads/main",
+    ] {
+        result = result.says(change);
+    }
+    let put_back = "kept=$(echo ../home/data/*/before-*); cp $kept/index $kept/config .git/
+        git show :README.md; git config user.name
+        git log -1 --format=%s $(awk '/heads.mine/ {print $1}' $kept/refs)
+        git show $(awk '/stash/ {print $1}' $kept/refs):README.md";
+    assert_eq!(world.sh(put_back), "staged\nTest\nmine\nstashed");
+}

@@ -1,0 +1,182 @@
+//! `withy mcp`, with a plain client and with a real agent.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::world::{World, until};
+
+struct Client {
+    server: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    calls: u64,
+    progress: Vec<String>,
+}
+
+impl Client {
+    fn new(world: &World) -> Self {
+        let mut server = world
+            .withy_command("mcp")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let lines = BufReader::new(server.stdout.take().unwrap()).lines();
+        let mut client = Self { server, lines, calls: 0, progress: Vec::new() };
+        let info = json!({ "name": "test", "version": "1" });
+        client.request(
+            "initialize",
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info }),
+        );
+        client.send(json!({ "method": "notifications/initialized" }));
+        client
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+
+    fn begin(&mut self, method: &str, mut params: Value) -> u64 {
+        self.calls += 1;
+        params["_meta"] = json!({ "progressToken": self.calls });
+        self.send(json!({ "id": self.calls, "method": method, "params": params }));
+        self.calls
+    }
+
+    fn request(&mut self, method: &str, params: Value) -> Value {
+        let id = self.begin(method, params);
+        loop {
+            let mut message: Value =
+                serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
+            self.progress.extend(message["params"]["message"].as_str().map(String::from));
+            if message["id"] == id {
+                return message["result"].take();
+            }
+        }
+    }
+
+    #[track_caller]
+    fn call(&mut self, name: &str, arguments: Value) -> Value {
+        let mut result =
+            self.request("tools/call", json!({ "name": name, "arguments": arguments }));
+        assert_eq!(
+            result["isError"] == true,
+            result["structuredContent"]["error"].is_object(),
+            "{result}"
+        );
+        result["structuredContent"].take()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        drop(self.server.stdin.take());
+        until("the server has ended", || self.server.try_wait().unwrap().is_some());
+    }
+}
+
+#[test]
+fn every_tool_has_a_description_a_schema_and_annotations() {
+    let world = World::new();
+    let mut client = Client::new(&world);
+    let listed = client.request("tools/list", json!({}));
+    let tools = listed["tools"].as_array().unwrap();
+    let names = |which: fn(&&Value) -> bool| {
+        tools
+            .iter()
+            .filter(which)
+            .map(|tool| tool["name"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        names(|tool| tool["inputSchema"]["type"] == "object"
+            && tool["description"].as_str().unwrap().len() > 20),
+        "ask spawn message status wait stop list_approvals answer_approval diff apply hold discard"
+    );
+    assert_eq!(
+        names(|tool| tool["annotations"]["readOnlyHint"] == true),
+        "status wait list_approvals diff"
+    );
+    assert_eq!(names(|tool| tool["annotations"]["destructiveHint"] == true), "apply discard");
+    assert!(
+        tools[0]["description"].as_str().unwrap().contains("wait")
+            && tools[0]["inputSchema"]["required"] == json!(["task"])
+    );
+    assert_eq!(client.call("spawn", json!({ "tusk": "x" }))["error"]["code"], "usage");
+    assert_eq!(client.call("status", json!({ "job": "none" }))["error"]["code"], "unknown-name");
+}
+
+#[test]
+fn a_client_supervises_a_job_from_task_to_discard_across_two_servers() {
+    let (world, _model) = World::with_agents();
+    let job = json!({ "job": "job" });
+    let task = "ESCALATE: seq 20000 > README.md; touch $WORLD/done\nSAY: finished";
+    let asked =
+        Client::new(&world).call("ask", json!({ "agent": "claude", "name": "job", "task": task }));
+    assert_eq!(asked["job"]["status"], "waiting");
+
+    let mut client = Client::new(&world);
+    let request = client.call("list_approvals", json!({}))["approvals"][0].take();
+    assert_eq!(request, asked["approvals"][0]);
+    client.call("answer_approval", json!({ "id": request["id"], "allow": true }));
+    assert_eq!(client.call("wait", job.clone())["job"]["answer"], "finished");
+    assert_eq!(client.call("status", json!({}))["jobs"][0]["status"], "succeeded");
+
+    let (mut patch, mut offset) = (String::new(), json!(0));
+    while !offset.is_null() {
+        let mut page = client.call("diff", json!({ "job": "job", "offset": offset }));
+        assert!(page.to_string().len() <= 64 << 10);
+        patch += page["patch"].as_str().unwrap();
+        offset = page["next_offset"].take();
+    }
+    assert_eq!(patch, world.withy("diff job").stdout);
+    assert_eq!(client.call("apply", job.clone())["diffstat"]["files_changed"], 1);
+    assert_eq!(client.call("hold", job.clone())["held"], true);
+    assert_eq!(client.call("discard", job.clone())["tree"], "removed");
+
+    client.call(
+        "message",
+        json!({ "job": "job", "text": format!("SAY: {}", "long ".repeat(20_000)) }),
+    );
+    let result = client.call("wait", job);
+    assert!(
+        result.to_string().len() <= 64 << 10
+            && result["job"]["answer"].as_str().unwrap().ends_with("are left out]")
+    );
+    assert!(client.progress.iter().any(|step| step == "restored job"), "{:?}", client.progress);
+}
+
+#[test]
+fn a_cancelled_wait_leaves_the_job_running_and_the_server_free() {
+    let (world, _model) = World::with_agents();
+    let mut client = Client::new(&world);
+    let arguments = json!({ "agent": "claude", "name": "job", "task": "SLEEP: 60\nSAY: late" });
+    let call = client.begin("tools/call", json!({ "name": "ask", "arguments": arguments }));
+    world.await_status("job", "running");
+    client.send(json!({ "method": "notifications/cancelled", "params": { "requestId": call } }));
+    assert_eq!(
+        client.call("wait", json!({ "job": "job", "timeout_seconds": 0 }))["job"]["status"],
+        "running"
+    );
+    assert_eq!(client.call("stop", json!({ "job": "job" }))["job"]["status"], "cancelled");
+}
+
+#[test]
+fn claude_code_delegates_to_codex_and_gets_the_result() {
+    let (world, _model) = World::with_agents();
+    world.sh("claude mcp add --scope user withy -- withy mcp");
+    let ask = json!({ "agent": "codex", "name": "child", "task": "RUN: echo delegated > README.md\nSAY: the child's word" });
+    let task = format!(
+        "TOOL: withy__ask {ask}\nTOOL: withy__apply {{\"job\": \"child\"}}\nTOOL: withy__status {{\"job\": \"child\"}}\nSAY: {{output}}"
+    );
+    let parent =
+        world.tell("run --agent claude --name parent --allow 'withy.*' --json", &task).ok().json()
+            [0]
+        .take();
+    assert!(parent["job"]["answer"].as_str().unwrap().contains("the child's word"), "{parent}");
+    assert_eq!(world.entry("child")["job"]["parent"], parent["id"]);
+    assert_eq!(world.sh_in_tree("parent", "cat README.md"), "delegated");
+}
