@@ -1,6 +1,7 @@
 //! The part of a driver that is the same for every agent that speaks lines of JSON.
 
 use std::fmt::Debug;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -15,6 +16,10 @@ pub(crate) trait Protocol: Debug {
     type Ticket: Debug;
 
     fn launch(&self) -> Launch;
+
+    fn files(&self) -> Vec<(PathBuf, String)> {
+        Vec::new()
+    }
 
     fn start(&mut self, progress: &mut Progress<Self::Ticket>);
 
@@ -39,6 +44,9 @@ pub(crate) trait Protocol: Debug {
     fn steer(&mut self, _text: &str, _progress: &mut Progress<Self::Ticket>) -> bool {
         false
     }
+
+    /// The turn is about to be interrupted.
+    fn interrupting(&mut self, _progress: &mut Progress<Self::Ticket>) {}
 
     /// The message that interrupts the turn, once there is a turn.
     fn interruption(&self) -> Option<Value>;
@@ -98,6 +106,10 @@ impl<P: Protocol> Driver for Conversation<P> {
         self.protocol.launch()
     }
 
+    fn files(&self) -> Vec<(PathBuf, String)> {
+        self.protocol.files()
+    }
+
     fn start(&mut self) -> Vec<Step> {
         self.protocol.start(&mut self.progress);
         self.progress.take_steps()
@@ -128,6 +140,7 @@ impl<P: Protocol> Driver for Conversation<P> {
     }
 
     fn interrupt(&mut self) -> Vec<Step> {
+        self.protocol.interrupting(&mut self.progress);
         match self.protocol.interruption() {
             Some(message) if !self.progress.is_over() => self.progress.send(message),
             // Ending the turn here keeps the task from being sent after all.

@@ -1,6 +1,7 @@
 //! The trait that every protocol implements, and what passes through it.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,12 @@ use crate::{Agent, Event, Subject, Usage};
 pub trait Driver: std::fmt::Debug {
     /// The program to start, in the turn's working directory.
     fn launch(&self) -> Launch;
+
+    /// Files to write before the program starts, directly in the turn's `scratch` folder. They
+    /// hold it to the job's access, so it must not start without them.
+    fn files(&self) -> Vec<(PathBuf, String)> {
+        Vec::new()
+    }
 
     /// The program has started.
     fn start(&mut self) -> Vec<Step>;

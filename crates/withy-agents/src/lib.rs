@@ -4,6 +4,7 @@
 //! [`Driver::launch`] describes, feeds it what the program prints, and carries out the [`Step`]s
 //! that come back. So process supervision is written once, and a driver cannot block or leak.
 
+mod acp;
 mod agent;
 mod claude;
 mod codex;

@@ -113,6 +113,14 @@ impl<T> Progress<T> {
         self.open_requests.remove(&request.id).filter(|_| !self.over)
     }
 
+    /// Takes back the open requests that `is_moot` picks, and gives their tickets.
+    pub(crate) fn withdraw(&mut self, is_moot: impl Fn(&T) -> bool) -> Vec<T> {
+        let moot = self.open_requests.extract_if(.., |_, ticket| !self.over && is_moot(ticket));
+        let (ids, tickets): (Vec<_>, _) = moot.unzip();
+        self.steps.extend(ids.into_iter().map(Step::Withdraw));
+        tickets
+    }
+
     /// Reports a retry, and says whether it is worth waiting for.
     pub(crate) fn retry(&mut self, reason: String, cause: Cause) -> bool {
         self.unauthorized_in_a_row =

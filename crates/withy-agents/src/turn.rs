@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::acp::Acp;
 use crate::claude::Claude;
 use crate::codex::Codex;
 use crate::command::PlainCommand;
@@ -70,6 +71,8 @@ pub struct Turn {
     pub cwd: PathBuf,
     /// A random word for this turn, for a port that the program opens.
     pub password: String,
+    /// A folder for [`Driver::files`], outside the tree, that the program can read but not write.
+    pub scratch: PathBuf,
     /// What Withy tells the agent about its surroundings, apart from the task.
     pub instructions: String,
     /// The root of the job's tree. The program may be started in a folder below it.
@@ -89,6 +92,7 @@ impl Turn {
             attachments,
             cwd,
             password,
+            scratch,
             instructions,
             tree,
         } = self;
@@ -106,6 +110,7 @@ impl Turn {
                     attachments,
                     cwd,
                     password,
+                    scratch,
                     instructions,
                     tree,
                 };
@@ -115,7 +120,7 @@ impl Turn {
                     }
                     Agent::Claude => Box::new(Conversation::new(agent, Claude::new(task))),
                     Agent::Opencode | Agent::Copilot | Agent::Gemini | Agent::Acp => {
-                        unimplemented!()
+                        Box::new(Conversation::new(agent, Acp::new(agent, task)))
                     }
                 }
             }
@@ -136,6 +141,7 @@ pub(crate) struct Task {
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) cwd: PathBuf,
     pub(crate) password: String,
+    pub(crate) scratch: PathBuf,
     pub(crate) instructions: String,
     pub(crate) tree: PathBuf,
 }

@@ -1,0 +1,155 @@
+//! One tool call, pieced together from the messages about it.
+
+use std::path::{Component, Path, PathBuf};
+
+use agent_client_protocol_schema::v1::{
+    ContentBlock, ToolCallContent, ToolCallUpdateFields, ToolKind,
+};
+use serde_json::Value;
+
+use super::action::Action;
+use crate::text::{self, PROSE};
+use crate::turn::Task;
+use crate::{Agent, Subject};
+
+/// Where agents put the path of an edit, if they give no locations.
+const PATH_KEYS: [&str; 5] = ["path", "filePath", "filepath", "file_path", "fileName"];
+
+#[derive(Debug, Default)]
+pub(super) struct Call {
+    kind: ToolKind,
+    name: String,
+    title: String,
+    command: Option<String>,
+    paths: Vec<PathBuf>,
+    /// The arguments, as JSON.
+    input: String,
+    /// The latest text that came with it.
+    pub(super) output: String,
+    pub(super) is_reported: bool,
+    pub(super) was_asked: bool,
+}
+
+impl Call {
+    pub(super) fn merge(&mut self, fields: ToolCallUpdateFields, task: &Task) {
+        let ToolCallUpdateFields { kind, title, name, content, locations, raw_input, .. } = fields;
+        let (content, input) = (content.unwrap_or_default(), raw_input.unwrap_or_default());
+        self.kind = kind.unwrap_or(self.kind);
+        replace(&mut self.name, name.unwrap_or_default());
+        replace(&mut self.title, title.unwrap_or_default());
+        self.merge_text(&content);
+        if !input.is_null() && input.as_object().is_none_or(|fields| !fields.is_empty()) {
+            replace(&mut self.input, input.to_string());
+            self.command = command_in(&input).or(self.command.take());
+        }
+
+        let mut paths: Vec<_> = locations.into_iter().flatten().map(|place| place.path).collect();
+        paths.extend(content.into_iter().filter_map(|part| match part {
+            ToolCallContent::Diff(diff) => Some(diff.path),
+            _ => None,
+        }));
+        // A patch of OpenCode's can move files.
+        let files = input["files"].as_array().into_iter().flatten();
+        let moved = files.flat_map(|file| [&file["filePath"], &file["movePath"]]);
+        paths.extend(moved.filter_map(Value::as_str).map(PathBuf::from));
+        if paths.is_empty() {
+            paths.extend(PATH_KEYS.iter().find_map(|key| input[key].as_str()).map(PathBuf::from));
+        }
+        if !paths.is_empty() {
+            self.paths = paths.iter().map(|path| resolve(path, &task.cwd)).collect();
+            self.paths.sort();
+            self.paths.dedup();
+        }
+    }
+
+    pub(super) fn merge_text(&mut self, content: &[ToolCallContent]) {
+        let texts = content.iter().filter_map(|part| match part {
+            ToolCallContent::Content(part) => match &part.content {
+                ContentBlock::Text(block) => Some(&*block.text),
+                _ => None,
+            },
+            _ => None,
+        });
+        replace(&mut self.output, text::ending(&texts.collect::<Vec<_>>().join("\n")).to_owned());
+    }
+
+    pub(super) fn has_input(&self) -> bool {
+        !self.input.is_empty()
+    }
+
+    pub(super) fn action(&self, agent: Agent) -> Action {
+        let name = if self.name.is_empty() { &self.title } else { &self.name }.clone();
+        // Gemini gives no arguments, but a text about them.
+        let input =
+            if agent == Agent::Gemini && !self.has_input() { &self.output } else { &self.input }
+                .clone();
+        let is_edit = matches!(self.kind, ToolKind::Edit | ToolKind::Delete | ToolKind::Move);
+
+        if let Some(subject) = self.mcp_subject(&name, agent) {
+            return Action::Call { name, subject, input };
+        }
+        match (self.kind, &self.command) {
+            (ToolKind::Execute, Some(command)) => Action::Command(command.clone()),
+            (ToolKind::Execute, None) if agent == Agent::Gemini => {
+                Action::Command(self.title.clone())
+            }
+            _ if is_edit && !self.paths.is_empty() => Action::Edit(self.paths.clone()),
+            _ if is_edit || self.kind == ToolKind::Execute => Action::Unnamed { name, input },
+            _ => Action::Other { name, input },
+        }
+    }
+
+    /// The protocol does not mark MCP calls, so this goes by each agent's way to name them.
+    fn mcp_subject(&self, name: &str, agent: Agent) -> Option<Subject> {
+        let split = |(server, tool): (&str, &str)| Subject::Tool {
+            server: server.into(),
+            tool: tool.into(),
+        };
+        if let Some(names) = name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
+            return Some(split(names));
+        }
+        if self.kind != ToolKind::Other {
+            return None;
+        }
+        match name.strip_suffix(" MCP Server)").and_then(|rest| rest.split_once(" (")) {
+            Some((tool, server)) => Some(split((server, tool))),
+            None if agent == Agent::Gemini || name.contains(char::is_whitespace) => None,
+            None => name.contains(['_', '-', '/', '.']).then(|| Subject::JoinedTool(name.into())),
+        }
+    }
+}
+
+/// An empty text does not replace a known one.
+fn replace(old: &mut String, mut new: String) {
+    if !new.is_empty() {
+        text::clip(&mut new, PROSE);
+        *old = new;
+    }
+}
+
+fn command_in(input: &Value) -> Option<String> {
+    let mut command = match &input["command"] {
+        Value::Array(words) => {
+            let words: Option<Vec<_>> = words.iter().map(Value::as_str).collect();
+            shlex::try_join(words?).ok()?
+        }
+        other => other.as_str()?.to_owned(),
+    };
+    text::clip(&mut command, PROSE);
+    Some(command)
+}
+
+/// By its text alone, since a driver does no I/O. `~` may be the home, so it stays outside.
+fn resolve(path: &Path, cwd: &Path) -> PathBuf {
+    if path.starts_with("~") {
+        return path.to_owned();
+    }
+    let mut resolved = PathBuf::new();
+    for part in cwd.join(path).components() {
+        match part {
+            Component::ParentDir => drop(resolved.pop()),
+            _ => resolved.push(part),
+        }
+    }
+    resolved
+}

@@ -1,0 +1,339 @@
+//! Any agent that speaks version 1 of the Agent Client Protocol: JSON-RPC, one message per line.
+//!
+//! The protocol has no access levels. So each known agent is started in a way that makes it ask
+//! about all that matters, and the driver itself allows what the job's access covers.
+//!
+//! One call is under way at a time. The reply to the last prompt ends the turn.
+
+mod action;
+mod activity;
+mod call;
+mod ending;
+mod permission;
+mod policy;
+mod prompt;
+
+use std::path::PathBuf;
+
+use agent_client_protocol_schema::ProtocolVersion;
+use agent_client_protocol_schema::v1::{
+    CancelNotification, Error, Implementation, InitializeRequest, InitializeResponse,
+    LoadSessionRequest, LoadSessionResponse, NewSessionRequest, NewSessionResponse, PromptRequest,
+    PromptResponse, SessionId, StopReason,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, from_value, json};
+
+use self::activity::Activity;
+use self::ending::Meter;
+use self::permission::{Denials, Ticket};
+use crate::conversation::Protocol;
+use crate::progress::Cause;
+use crate::turn::Task;
+use crate::{Agent, Decision, Launch};
+
+type Progress = crate::progress::Progress<Ticket>;
+
+/// How often a turn is taken up again after a denial, so that a stubborn model comes to an end.
+const MAX_FOLLOW_UPS: u32 = 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+enum Method {
+    #[serde(rename = "initialize")]
+    Initialize,
+    #[serde(rename = "session/new")]
+    New,
+    #[serde(rename = "session/load")]
+    Load,
+    /// No agent knows it. Its error shows that what was sent before has arrived.
+    #[serde(rename = "_withy/ping")]
+    Ping,
+    #[serde(rename = "session/set_config_option")]
+    SetOption,
+    /// What agents without config options use instead.
+    #[serde(rename = "session/set_model")]
+    SetModel,
+    #[serde(rename = "session/prompt")]
+    Prompt,
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    id: Option<Value>,
+    method: Option<String>,
+    #[serde(default)]
+    params: Value,
+    #[serde(default)]
+    result: Value,
+    error: Option<Error>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Acp {
+    agent: Agent,
+    task: Task,
+    /// The call under way, whose id is `calls_made`.
+    awaited: Method,
+    calls_made: u64,
+    session: SessionId,
+    /// The calls that are yet to be made before the prompt.
+    settings: Vec<(Method, Value)>,
+    /// Whether history has come since the last call.
+    is_replaying: bool,
+    is_interrupted: bool,
+    follow_ups: u32,
+    activity: Activity,
+    denials: Denials,
+    meter: Meter,
+}
+
+impl Acp {
+    pub(crate) fn new(agent: Agent, task: Task) -> Self {
+        Self {
+            agent,
+            session: SessionId::new(task.session.clone().unwrap_or_default()),
+            task,
+            awaited: Method::Initialize,
+            calls_made: 0,
+            settings: Vec::new(),
+            is_replaying: false,
+            is_interrupted: false,
+            follow_ups: 0,
+            activity: Activity::new(agent),
+            denials: Denials::default(),
+            meter: Meter::default(),
+        }
+    }
+
+    fn call(&mut self, method: Method, params: impl Serialize, progress: &mut Progress) {
+        let params = match serde_json::to_value(params) {
+            Ok(params) => params,
+            Err(error) => return progress.fail(&error.to_string(), Cause::Other),
+        };
+        self.calls_made += 1;
+        (self.awaited, self.is_replaying) = (method, false);
+        let id = self.calls_made;
+        progress.send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }));
+    }
+
+    fn answered(&mut self, result: Value, progress: &mut Progress) -> serde_json::Result<()> {
+        match self.awaited {
+            Method::Initialize => self.open_session(from_value(result)?, progress),
+            Method::New => {
+                let reply: NewSessionResponse = from_value(result)?;
+                self.session = reply.session_id;
+                self.opened(reply.config_options.as_deref().unwrap_or_default(), progress);
+            }
+            Method::Load => {
+                let reply: Option<LoadSessionResponse> = from_value(result)?;
+                let options = reply.and_then(|reply| reply.config_options);
+                // Gemini answers first, and replays the history afterwards.
+                self.is_replaying = self.agent == Agent::Gemini;
+                self.opened(&options.unwrap_or_default(), progress);
+            }
+            Method::Ping | Method::SetOption | Method::SetModel => self.proceed(progress),
+            Method::Prompt => self.stopped(from_value(result)?, progress),
+        }
+        Ok(())
+    }
+
+    fn open_session(&mut self, reply: InitializeResponse, progress: &mut Progress) {
+        let (name, can) = (self.agent.name(), reply.agent_capabilities);
+        let cwd = self.task.cwd.clone();
+        if reply.protocol_version != ProtocolVersion::V1 {
+            let version = reply.protocol_version;
+            progress.misunderstand(&format!("speaks version {version} of the protocol, not 1"));
+        } else if prompt::has_images(&self.task) && !can.prompt_capabilities.image {
+            progress.fail_with(format!("{name} does not take images"), Some("attach text only"));
+        } else if self.task.session.is_none() {
+            self.call(Method::New, NewSessionRequest::new(cwd), progress);
+        } else if can.load_session {
+            self.call(Method::Load, LoadSessionRequest::new(self.session.clone(), cwd), progress);
+        } else {
+            let message = format!("{name} cannot continue a conversation");
+            progress.fail_with(message, Some("start a new job"));
+        }
+    }
+
+    fn opened(&mut self, options: &[policy::Setting], progress: &mut Progress) {
+        progress.session(self.session.to_string());
+        self.settings = policy::settings(self.agent, &self.task, &self.session, options);
+        self.proceed(progress);
+    }
+
+    /// Makes the next of the calls that lead up to the task.
+    fn proceed(&mut self, progress: &mut Progress) {
+        if self.is_replaying && self.agent == Agent::Gemini {
+            self.call(Method::Ping, json!({}), progress);
+        } else if let Some((method, params)) = self.settings.pop() {
+            self.call(method, params, progress);
+        } else {
+            let request = PromptRequest::new(self.session.clone(), prompt::blocks(&self.task));
+            self.call(Method::Prompt, request, progress);
+        }
+    }
+
+    fn stopped(&mut self, reply: PromptResponse, progress: &mut Progress) {
+        self.meter.count(self.agent, &reply, progress);
+        let trouble = self.activity.finish(progress);
+        match (reply.stop_reason, trouble) {
+            _ if self.is_interrupted => progress.interrupted(),
+            (_, Some(text)) => progress.fail(&text, ending::cause_in(&text)),
+            // An agent may call it a cancellation when it stops at a rejection.
+            (StopReason::EndTurn | StopReason::Cancelled, _) if self.denials.are_untold() => {
+                self.follow_up(progress);
+            }
+            (StopReason::EndTurn, _) => progress.succeed(),
+            (StopReason::Cancelled, _) => progress.interrupted(),
+            (reason, _) => progress.fail(ending::describe(reason), Cause::Other),
+        }
+    }
+
+    fn follow_up(&mut self, progress: &mut Progress) {
+        if self.follow_ups == MAX_FOLLOW_UPS {
+            let detail = format!("it was denied again after {MAX_FOLLOW_UPS} explanations");
+            return progress.fail(&detail, Cause::Other);
+        }
+        self.follow_ups += 1;
+        let request = PromptRequest::new(self.session.clone(), vec![self.denials.tell().into()]);
+        self.call(Method::Prompt, request, progress);
+    }
+
+    fn failed(&mut self, error: &Error, progress: &mut Progress) {
+        if self.awaited == Method::Ping {
+            return self.proceed(progress);
+        }
+        self.activity.finish(progress);
+        let (text, cause) = ending::explain(error);
+        match self.awaited {
+            _ if self.is_interrupted => progress.interrupted(),
+            Method::Load if cause == Cause::Other => {
+                progress.fail(&format!("it cannot load the conversation: {text}"), cause);
+            }
+            Method::SetOption | Method::SetModel => {
+                progress.fail(&format!("it does not take the job's model or mode: {text}"), cause);
+            }
+            _ => progress.fail(&text, cause),
+        }
+    }
+
+    fn requested(&mut self, id: Value, method: &str, params: Value, progress: &mut Progress) {
+        if method != "session/request_permission" {
+            // OpenCode offers each allowed edit to its client, and then makes it anyway.
+            if method != "fs/write_text_file" || self.agent != Agent::Opencode {
+                progress.warn(format!("Withy does not support the request {method}"));
+            }
+            return reply(&id, Err(Error::method_not_found()), progress);
+        }
+        match from_value(params) {
+            Ok(request) => {
+                let (ticket, update) = Ticket::new(id, request);
+                if self.is_interrupted {
+                    return ticket.cancel(progress);
+                }
+                let action = self.activity.asked(update, &self.task, progress);
+                if let Some((ticket, decision)) = ticket.judge(action, &self.task, progress) {
+                    self.decide(ticket, decision, progress);
+                }
+            }
+            Err(error) => {
+                progress.warn(format!("declined a request that cannot be read: {error}"));
+                reply(&id, Err(Error::invalid_params()), progress);
+            }
+        }
+    }
+
+    fn notified(
+        &mut self,
+        method: &str,
+        mut params: Value,
+        progress: &mut Progress,
+    ) -> serde_json::Result<()> {
+        match method {
+            "session/update" if self.awaited != Method::Prompt => self.is_replaying = true,
+            "session/update" => {
+                let is_main = params["sessionId"] == *self.session.0;
+                let update = params.get_mut("update").map(Value::take).unwrap_or_default();
+                // A cost covers the whole conversation, so it is a turn's only for the first one.
+                if is_main && self.task.session.is_none() {
+                    self.meter.note_cost(&update);
+                }
+                self.activity.updated(update, is_main, &self.task, progress)?;
+            }
+            "$/cancel_request" => {
+                for ticket in progress.withdraw(|ticket| ticket.answers(&params["requestId"])) {
+                    ticket.cancel(progress);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Protocol for Acp {
+    type Ticket = Ticket;
+
+    fn launch(&self) -> Launch {
+        policy::launch(self.agent, &self.task)
+    }
+
+    fn files(&self) -> Vec<(PathBuf, String)> {
+        policy::files(self.agent, &self.task)
+    }
+
+    fn start(&mut self, progress: &mut Progress) {
+        let client = Implementation::new("withy", env!("CARGO_PKG_VERSION"));
+        let request = InitializeRequest::new(ProtocolVersion::V1).client_info(client);
+        self.call(Method::Initialize, request, progress);
+    }
+
+    fn receive(&mut self, message: Value, progress: &mut Progress) -> serde_json::Result<()> {
+        let Envelope { id, method, params, result, error } = from_value(message)?;
+        match (method, id, error) {
+            (Some(method), Some(id), _) => self.requested(id, &method, params, progress),
+            (Some(method), None, _) => self.notified(&method, params, progress)?,
+            (None, Some(id), _) if id != self.calls_made => {}
+            (None, Some(_), None) => self.answered(result, progress)?,
+            // Without an id, it could not read a message, and so will never answer it.
+            (None, _, Some(error)) => self.failed(&error, progress),
+            (None, None, None) => {}
+        }
+        Ok(())
+    }
+
+    fn is_awaited(text: &str) -> bool {
+        let header = text.split_once(r#""params""#).map_or(text, |(header, _)| header);
+        let marks = [r#""id""#, r#""result""#, "request_permission"];
+        header.trim_start().starts_with('{') && marks.iter().any(|mark| header.contains(mark))
+    }
+
+    fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
+        ticket.settle(decision, self.agent, &mut self.denials, progress);
+    }
+
+    fn interrupting(&mut self, progress: &mut Progress) {
+        self.is_interrupted = true;
+        // The agent may wait for these before it stops.
+        for ticket in progress.withdraw(|_| true) {
+            ticket.cancel(progress);
+        }
+    }
+
+    fn interruption(&self) -> Option<Value> {
+        let params = CancelNotification::new(self.session.clone());
+        (self.awaited == Method::Prompt)
+            .then(|| json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": params }))
+    }
+
+    fn early_exit_hint(_: &str) -> Option<&'static str> {
+        None
+    }
+}
+
+fn reply(id: &Value, answer: Result<Value, Error>, progress: &mut Progress) {
+    progress.send(match answer {
+        Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+        Err(error) => json!({ "jsonrpc": "2.0", "id": id, "error": error }),
+    });
+}

@@ -1,0 +1,119 @@
+//! An agent's requests for permission, and the replies to them.
+
+use agent_client_protocol_schema::v1::{
+    Error, ErrorCode, PermissionOptionId, PermissionOptionKind, RequestPermissionOutcome,
+    RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome, ToolCallUpdate,
+};
+use serde_json::{Value, json};
+
+use super::action::Action;
+use super::{Progress, reply};
+use crate::text::{self, DETAIL, PROSE};
+use crate::turn::Task;
+use crate::{Agent, Decision, Event, Subject};
+
+/// Holds only the options that count once: the others would change the user's settings.
+#[derive(Debug)]
+pub(crate) struct Ticket {
+    id: Value,
+    allow: Option<PermissionOptionId>,
+    reject: Option<PermissionOptionId>,
+    action: String,
+}
+
+impl Ticket {
+    pub(super) fn new(id: Value, request: RequestPermissionRequest) -> (Self, ToolCallUpdate) {
+        let option = |kind| {
+            let found = request.options.iter().find(|option| option.kind == kind);
+            found.map(|option| option.option_id.clone())
+        };
+        let allow = option(PermissionOptionKind::AllowOnce);
+        let reject = option(PermissionOptionKind::RejectOnce);
+        (Self { id, allow, reject, action: String::new() }, request.tool_call)
+    }
+
+    pub(super) fn answers(&self, id: &Value) -> bool {
+        self.id == *id
+    }
+
+    /// Gives the decision if it is the driver's to make, and otherwise asks for one.
+    pub(super) fn judge(
+        mut self,
+        action: Action,
+        task: &Task,
+        progress: &mut Progress,
+    ) -> Option<(Self, Decision)> {
+        let (words, subject) = (action.words(task), action.subject());
+        self.action.clone_from(&words);
+        text::clip(&mut self.action, DETAIL);
+        // The caller cannot match a rule against a request that it gets only in part.
+        let is_partial = subject == Subject::Unique || words.len() > PROSE;
+        let reason = if let Some(rule) = action.denied_by(task).filter(|_| is_partial) {
+            format!("the rule `{rule}` denies it")
+        } else if self.allow.is_none() {
+            "the agent offered no way to allow it just once".to_owned()
+        } else if action.is_free(task) {
+            return Some((self, Decision::Allow));
+        } else {
+            progress.ask(self, words, subject, action.remedy(task));
+            return None;
+        };
+        progress.report(Event::Refused { action: words, reason: reason.clone() });
+        Some((self, Decision::Deny { reason }))
+    }
+
+    pub(super) fn settle(
+        self,
+        decision: Decision,
+        agent: Agent,
+        denials: &mut Denials,
+        progress: &mut Progress,
+    ) {
+        let option = match decision {
+            Decision::Allow => self.allow,
+            // Gemini goes on by itself, and gives an error to the model as the tool's result.
+            Decision::Deny { reason } if agent == Agent::Gemini => {
+                let message = format!("Request declined: {reason}");
+                let error = Error::new(ErrorCode::InternalError.into(), message);
+                return reply(&self.id, Err(error), progress);
+            }
+            Decision::Deny { reason } => {
+                denials.add(&self.action, &reason);
+                self.reject
+            }
+        };
+        choose(&self.id, option, progress);
+    }
+
+    pub(super) fn cancel(self, progress: &mut Progress) {
+        choose(&self.id, None, progress);
+    }
+}
+
+fn choose(id: &Value, option: Option<PermissionOptionId>, progress: &mut Progress) {
+    let outcome = option.map_or(RequestPermissionOutcome::Cancelled, |option| {
+        RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option))
+    });
+    reply(id, Ok(json!(RequestPermissionResponse::new(outcome))), progress);
+}
+
+/// A rejection has no room for a reason, so the reasons wait for the next prompt.
+#[derive(Debug, Default)]
+pub(super) struct Denials(String);
+
+impl Denials {
+    fn add(&mut self, action: &str, reason: &str) {
+        if self.0.len() < PROSE {
+            self.0 += &format!("Your request to {action} was declined: {reason}\n");
+        }
+    }
+
+    pub(super) fn are_untold(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    pub(super) fn tell(&mut self) -> String {
+        std::mem::take(&mut self.0)
+            + "Do not try it again or work around it. Go on with the rest of the task, then give your answer."
+    }
+}

@@ -1,0 +1,141 @@
+//! How each agent is started, so that it asks whatever the user's own settings allow.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+pub(super) use agent_client_protocol_schema::v1::SessionConfigOption as Setting;
+use agent_client_protocol_schema::v1::{SessionConfigKind, SessionConfigOptionCategory, SessionId};
+use serde_json::{Value, json};
+
+use super::Method;
+use super::action::denies_commands;
+use crate::turn::Task;
+use crate::{Access, Agent, Launch, Rule};
+
+const GEMINI_POLICY: &str = "gemini-policy.toml";
+const OPENCODE_MODE: &str = "build";
+
+pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
+    let words = |words: &[&str]| words.iter().map(OsString::from).collect::<Vec<_>>();
+    let model = task.model.iter().map(|model| OsString::from(format!("--model={model}")));
+    let (mut args, mut env) = (Vec::new(), Vec::new());
+    match agent {
+        Agent::Opencode => {
+            args = words(&["acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"]);
+            env.push(("OPENCODE_SERVER_PASSWORD", task.password.clone()));
+            env.push(("OPENCODE_CONFIG_CONTENT", opencode_config(task).to_string()));
+        }
+        Agent::Copilot => {
+            // It still asks about each edit and command, but not a second time about its paths.
+            args = words(&["--acp", "--allow-all-paths", "--no-ask-user"]);
+            args.extend(model);
+            env.push(("COPILOT_ALLOW_ALL", "false".to_owned()));
+        }
+        Agent::Gemini => {
+            args = words(&["--acp", "--skip-trust", "--approval-mode=default"]);
+            args.push(option("--admin-policy=", &task.scratch.join(GEMINI_POLICY)));
+            if task.cwd != task.tree {
+                args.push(option("--include-directories=", &task.tree));
+            }
+            args.extend(model);
+        }
+        _ => {}
+    }
+    let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    Launch { program: agent.name().into(), args, env }
+}
+
+pub(super) fn files(agent: Agent, task: &Task) -> Vec<(PathBuf, String)> {
+    let files = match agent {
+        Agent::Gemini => vec![(GEMINI_POLICY, gemini_policy(task))],
+        _ => Vec::new(),
+    };
+    files.into_iter().map(|(name, text)| (task.scratch.join(name), text)).collect()
+}
+
+/// The calls that give an open session the job's model and mode. A loaded one may have others.
+pub(super) fn settings(
+    agent: Agent,
+    task: &Task,
+    session: &SessionId,
+    offered: &[Setting],
+) -> Vec<(Method, Value)> {
+    let is_model = |setting: &Setting| setting.category == Some(SessionConfigOptionCategory::Model);
+    let changes = offered.iter().filter_map(|setting| {
+        let wanted = match (agent, &*setting.id.0) {
+            (Agent::Opencode, "mode") => OPENCODE_MODE,
+            (Agent::Copilot, "allow_all") => "off",
+            _ => task.model.as_deref().filter(|_| is_model(setting))?,
+        };
+        let is_set = matches!(&setting.kind, SessionConfigKind::Select(list) if *list.current_value.0 == *wanted);
+        let params = json!({ "sessionId": session, "configId": setting.id, "value": wanted });
+        (!is_set).then_some((Method::SetOption, params))
+    });
+    let mut calls: Vec<_> = changes.collect();
+    if let (Agent::Opencode | Agent::Acp, Some(model)) = (agent, &task.model)
+        && !offered.iter().any(is_model)
+    {
+        calls.push((Method::SetModel, json!({ "sessionId": session, "modelId": model })));
+    }
+    calls
+}
+
+fn option(name: &str, path: &Path) -> OsString {
+    let mut option = OsString::from(name);
+    option.push(path);
+    option
+}
+
+/// The last matching key wins, and a key that the user has too keeps its place. So these end in a
+/// needless `*`, which makes them new.
+fn opencode_config(task: &Task) -> Value {
+    let mut permission = json!({});
+    if task.access != Access::Full {
+        // An MCP tool is called `SERVER_TOOL`.
+        for key in ["*_**", "bash*", "edit*", "webfetch*"] {
+            permission[key] = "ask".into();
+        }
+    }
+    for rule in &task.rules.deny {
+        let key = match rule {
+            Rule::Tool { server, tool } => {
+                let spell = |c: char| if c.is_ascii_alphanumeric() || c == '*' { c } else { '?' };
+                format!("{server}_{tool}*").chars().map(spell).collect()
+            }
+            Rule::Shell | Rule::Command(_) => "bash*".to_owned(),
+        };
+        permission[key] = "ask".into();
+    }
+    // The edit or command itself is asked about next.
+    permission["external_directory*"] = "allow".into();
+
+    let own = json!({ "permission": permission });
+    json!({
+        "default_agent": OPENCODE_MODE,
+        "permission": permission,
+        // An agent's own rules come after the general ones.
+        "agent": { OPENCODE_MODE: own, "general": own, "explore": own },
+    })
+}
+
+/// Only an administrator's rule outranks all that the user has allowed.
+fn gemini_policy(task: &Task) -> String {
+    let is_limited = task.access != Access::Full;
+    let denies_tools = task.rules.deny.iter().any(|rule| matches!(rule, Rule::Tool { .. }));
+    let asked = [
+        ("run_shell_command", is_limited || denies_commands(task)),
+        ("mcp_*", is_limited || denies_tools),
+        ("write_file", is_limited),
+        ("replace", is_limited),
+        ("web_fetch", is_limited),
+    ];
+    // Without a pattern, it would run the commands that it finds harmless, denied or not.
+    let pattern = if denies_commands(task) { "argsPattern = '.'\n" } else { "" };
+    let rule = |tool, decision, more| {
+        format!("[[rule]]\ntoolName = '{tool}'\ndecision = '{decision}'\npriority = 900\n{more}")
+    };
+    let asking = asked.into_iter().filter(|(_, is_asked)| *is_asked);
+    let rules = asking.map(|(tool, _)| rule(tool, "ask_user", pattern));
+    // Nobody is there to approve a plan.
+    rules.chain([rule("enter_plan_mode", "deny", "")]).collect()
+}
