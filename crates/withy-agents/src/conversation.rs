@@ -45,8 +45,8 @@ pub(crate) trait Protocol: Debug {
         false
     }
 
-    /// The turn is about to be interrupted.
-    fn interrupting(&mut self, _progress: &mut Progress<Self::Ticket>) {}
+    /// The caller has interrupted the turn.
+    fn interrupted(&mut self, _progress: &mut Progress<Self::Ticket>) {}
 
     /// The message that interrupts the turn, once there is a turn.
     fn interruption(&self) -> Option<Value>;
@@ -140,12 +140,12 @@ impl<P: Protocol> Driver for Conversation<P> {
     }
 
     fn interrupt(&mut self) -> Vec<Step> {
-        self.protocol.interrupting(&mut self.progress);
         match self.protocol.interruption() {
             Some(message) if !self.progress.is_over() => self.progress.send(message),
             // Ending the turn here keeps the task from being sent after all.
             _ => self.progress.interrupted(),
         }
+        self.protocol.interrupted(&mut self.progress);
         self.progress.take_steps()
     }
 

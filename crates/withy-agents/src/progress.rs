@@ -82,6 +82,14 @@ impl<T> Progress<T> {
         }
     }
 
+    /// Takes back the open requests that `is_moot` picks, and gives their tickets.
+    pub(crate) fn take_back(&mut self, is_moot: impl Fn(&T) -> bool) -> Vec<T> {
+        let moot = self.open_requests.extract_if(.., |_, ticket| !self.over && is_moot(ticket));
+        let (ids, tickets): (Vec<_>, _) = moot.unzip();
+        self.steps.extend(ids.into_iter().map(Step::Withdraw));
+        tickets
+    }
+
     pub(crate) fn has_answer(&self) -> bool {
         self.outcome.answer.is_some()
     }
@@ -111,14 +119,6 @@ impl<T> Progress<T> {
     /// Gives a request's ticket, once, and only while an answer can still matter.
     pub(crate) fn claim(&mut self, request: &Request) -> Option<T> {
         self.open_requests.remove(&request.id).filter(|_| !self.over)
-    }
-
-    /// Takes back the open requests that `is_moot` picks, and gives their tickets.
-    pub(crate) fn withdraw(&mut self, is_moot: impl Fn(&T) -> bool) -> Vec<T> {
-        let moot = self.open_requests.extract_if(.., |_, ticket| !self.over && is_moot(ticket));
-        let (ids, tickets): (Vec<_>, _) = moot.unzip();
-        self.steps.extend(ids.into_iter().map(Step::Withdraw));
-        tickets
     }
 
     /// Reports a retry, and says whether it is worth waiting for.

@@ -261,7 +261,7 @@ impl Acp {
                 self.activity.updated(update, is_main, &self.task, progress)?;
             }
             "$/cancel_request" => {
-                for ticket in progress.withdraw(|ticket| ticket.answers(&params["requestId"])) {
+                for ticket in progress.take_back(|ticket| ticket.answers(&params["requestId"])) {
                     ticket.cancel(progress);
                 }
             }
@@ -312,10 +312,10 @@ impl Protocol for Acp {
         ticket.settle(decision, self.agent, &mut self.denials, progress);
     }
 
-    fn interrupting(&mut self, progress: &mut Progress) {
+    fn interrupted(&mut self, progress: &mut Progress) {
         self.is_interrupted = true;
         // The agent may wait for these before it stops.
-        for ticket in progress.withdraw(|_| true) {
+        for ticket in progress.take_back(|_| true) {
             ticket.cancel(progress);
         }
     }

@@ -18,7 +18,9 @@ pub(super) fn blocks(task: &Task) -> Vec<ContentBlock> {
     let mut blocks = vec![instructions.into(), task.text.as_str().into()];
     blocks.extend(task.attachments.iter().map(|file| match &file.content {
         Content::Text(text) => {
-            format!("\n\n<attachment path={:?}>\n{text}\n</attachment>", file.path).into()
+            // The whole path would invite the agent to work on the user's own file.
+            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+            format!("\n\n<attachment name={name:?}>\n{text}\n</attachment>").into()
         }
         Content::Image { media_type, bytes } => {
             ContentBlock::Image(ImageContent::new(BASE64_STANDARD.encode(bytes), *media_type))

@@ -3,6 +3,8 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::disallowed_methods)]
 
+mod acp;
+mod acp_fake;
 mod claude;
 mod codex;
 mod command;

@@ -81,6 +81,9 @@ impl World {
         let cwd = turn.tree.join(self.subfolder);
         let driver = turn.driver();
         let launch = driver.launch();
+        for (path, text) in driver.files() {
+            self.write(path.to_str().unwrap(), &text);
+        }
         let mut command = self.command(launch.program);
         command.args(launch.args).envs(launch.env).current_dir(cwd);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
