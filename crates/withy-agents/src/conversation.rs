@@ -45,6 +45,11 @@ pub(crate) trait Protocol: Debug {
 
     /// What to do about a program that said this and quit.
     fn early_exit_hint(stderr: &str) -> Option<&'static str>;
+
+    /// Who can take the turn instead, if the program quits now.
+    fn stand_in(&self) -> Option<Agent> {
+        None
+    }
 }
 
 #[derive(Debug)]
@@ -66,6 +71,7 @@ impl<P: Protocol> Conversation<P> {
         if self.progress.is_over() || line.bytes.trim_ascii().is_empty() {
             return;
         }
+        self.progress.set_message_cut(line.is_cut);
         let problem = if line.too_large {
             "it is too large".to_owned()
         } else {
@@ -83,6 +89,9 @@ impl<P: Protocol> Conversation<P> {
     }
 
     fn fail_early(&mut self, exit: Exit) {
+        if let (Exit::Code(_), Some(agent)) = (exit, self.protocol.stand_in()) {
+            self.progress.try_instead(agent);
+        }
         let what = format!("{} {} before the turn was over", self.agent.name(), exit.describe());
         match self.stderr.ending() {
             Some(said) => {
@@ -123,11 +132,13 @@ impl<P: Protocol> Driver for Conversation<P> {
     }
 
     fn steer(&mut self, text: &str) -> Option<Vec<Step>> {
-        let is_sent = !self.progress.is_over() && self.protocol.steer(text, &mut self.progress);
+        let is_open = !self.progress.is_over() && !self.progress.is_stopping();
+        let is_sent = is_open && self.protocol.steer(text, &mut self.progress);
         is_sent.then(|| self.progress.take_steps())
     }
 
     fn interrupt(&mut self) -> Vec<Step> {
+        self.progress.stop();
         match self.protocol.interruption() {
             Some(message) if !self.progress.is_over() => self.progress.send(message),
             // Ending the turn here keeps the task from being sent after all.
@@ -148,6 +159,9 @@ impl<P: Protocol> Driver for Conversation<P> {
         }
         let events = self.progress.take_steps().into_iter().filter_map(|step| match step {
             Step::Report(event) => Some(event),
+            Step::Undelivered(text) => {
+                Some(Event::Warning { text: format!("the model never got: {text}") }.shortened())
+            }
             _ => None,
         });
         (events.collect(), self.progress.into_outcome())

@@ -66,6 +66,18 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// The tokens that a running total has gained.
+    pub(crate) fn since(self, before: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(before.input_tokens),
+            cached_input_tokens: self
+                .cached_input_tokens
+                .saturating_sub(before.cached_input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(before.output_tokens),
+            cost_usd: None,
+        }
+    }
+
     /// Adds up the tokens of several threads or models.
     pub(crate) fn total(parts: impl IntoIterator<Item = Self>, cost_usd: Option<f64>) -> Self {
         parts.into_iter().fold(Self { cost_usd, ..Self::default() }, |sum, part| Self {

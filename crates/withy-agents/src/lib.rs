@@ -4,9 +4,11 @@
 //! [`Driver::launch`] describes, feeds it what the program prints, and carries out the [`Step`]s
 //! that come back. So process supervision is written once, and a driver cannot block or leak.
 
+mod action;
 mod agent;
 mod claude;
 mod codex;
+mod codex_exec;
 mod command;
 mod conversation;
 mod driver;

@@ -18,6 +18,8 @@ pub(crate) struct Line {
     pub(crate) bytes: Vec<u8>,
     /// Whether `bytes` are only its beginning.
     pub(crate) too_large: bool,
+    /// Whether a string in it has been cut short.
+    pub(crate) is_cut: bool,
 }
 
 #[derive(Debug, Default)]
@@ -50,6 +52,7 @@ impl Lines {
         let kept = &mut self.line.bytes;
         match &mut self.string {
             Some(string) if string.escape == Escape::None && byte == b'"' => {
+                self.line.is_cut |= string.cut;
                 self.string = None;
                 kept.push(byte);
             }
@@ -138,6 +141,7 @@ mod tests {
             let text = "x".repeat(MAX_STRING - shift) + &unit.repeat(3);
             let line = first_line(&format!(r#"{{"text":"{text}","id":7}}"#));
             let message: Value = serde_json::from_slice(&line.bytes).unwrap();
+            assert!(line.is_cut);
             assert_eq!(message["id"], 7);
             assert!(message["text"].as_str().unwrap().ends_with(ELLIPSIS));
         }

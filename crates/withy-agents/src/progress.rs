@@ -1,6 +1,7 @@
 //! What a conversation has come to, and the steps that its caller has yet to take.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::mem;
 
 use serde_json::Value;
@@ -37,6 +38,10 @@ pub(crate) struct Progress<T> {
     open_requests: BTreeMap<u64, T>,
     requests_made: u64,
     unauthorized_in_a_row: u32,
+    /// The id and text of each added message that has not reached the model yet.
+    unheard: Vec<(String, String)>,
+    is_message_cut: bool,
+    is_stopping: bool,
     outcome: Outcome,
     over: bool,
 }
@@ -49,6 +54,9 @@ impl<T> Progress<T> {
             open_requests: BTreeMap::new(),
             requests_made: 0,
             unauthorized_in_a_row: 0,
+            unheard: Vec::new(),
+            is_message_cut: false,
+            is_stopping: false,
             outcome: Outcome::default(),
             over: false,
         }
@@ -56,6 +64,11 @@ impl<T> Progress<T> {
 
     pub(crate) fn send(&mut self, message: Value) {
         self.steps.push(Step::Send(format!("{message}\n").into_bytes()));
+    }
+
+    /// Sends plain text, and ends the program's input.
+    pub(crate) fn send_last(&mut self, text: String) {
+        self.steps.extend([Step::Send(text.into_bytes()), Step::CloseInput]);
     }
 
     pub(crate) fn report(&mut self, event: Event) {
@@ -93,24 +106,91 @@ impl<T> Progress<T> {
     pub(crate) fn ask(
         &mut self,
         ticket: T,
-        mut action: String,
+        action: String,
         mut subject: Subject,
         remedy: Option<&'static str>,
     ) {
         // What is cut off could be anything.
-        if action.len() > PROSE && subject != Subject::Review {
+        if (action.len() > PROSE || self.is_message_cut) && subject != Subject::Review {
             subject = Subject::Unique;
         }
-        text::clip(&mut action, PROSE);
+        self.open(ticket, Request { id: 0, action, subject, rationale: None, remedy });
+    }
+
+    /// Asks about an action that the agent's own reviewer has refused.
+    pub(crate) fn ask_about_review(&mut self, ticket: T, action: String, rationale: String) {
+        let (subject, rationale) = (Subject::Review, Some(rationale));
+        self.open(ticket, Request { id: 0, action, subject, rationale, remedy: None });
+    }
+
+    fn open(&mut self, ticket: T, mut request: Request) {
+        text::clip(&mut request.action, PROSE);
         self.requests_made += 1;
-        let id = self.requests_made;
-        self.open_requests.insert(id, ticket);
-        self.steps.push(Step::Ask(Request { id, action, subject, rationale: None, remedy }));
+        request.id = self.requests_made;
+        self.open_requests.insert(request.id, ticket);
+        self.steps.push(Step::Ask(request));
     }
 
     /// Gives a request's ticket, once, and only while an answer can still matter.
     pub(crate) fn claim(&mut self, request: &Request) -> Option<T> {
         self.open_requests.remove(&request.id).filter(|_| !self.over)
+    }
+
+    pub(crate) fn set_message_cut(&mut self, is_cut: bool) {
+        self.is_message_cut = is_cut;
+    }
+
+    /// Whether a string in the message at hand has been cut short.
+    pub(crate) fn is_message_cut(&self) -> bool {
+        self.is_message_cut
+    }
+
+    /// Notes a message that is added to the turn, and gives it a UUID. Unless it is
+    /// [`heard`](Self::heard) before the turn ends, the caller gets it back.
+    pub(crate) fn steered(&mut self, text: &str) -> String {
+        let [a, b] = [0, 1].map(|_| RandomState::new().hash_one(text));
+        let (c, d, e) = ((a >> 16) & 0xffff, a & 0xfff, b >> 52);
+        let id = format!("{:08x}-{c:04x}-4{d:03x}-8{e:03x}-{:012x}", a >> 32, b << 16 >> 16);
+        self.unheard.push((id.clone(), text.to_owned()));
+        id
+    }
+
+    pub(crate) fn heard(&mut self, id: &str) {
+        self.unheard.retain(|(other, _)| other != id);
+    }
+
+    pub(crate) fn not_heard(&mut self, id: &str) {
+        let lost = self.unheard.extract_if(.., |(other, _)| other == id);
+        self.steps.extend(lost.map(|(_, text)| Step::Undelivered(text)));
+    }
+
+    pub(crate) fn count_unheard(&self) -> usize {
+        self.unheard.len()
+    }
+
+    pub(crate) fn return_unheard(&mut self) {
+        self.steps.extend(self.unheard.drain(..).map(|(_, text)| Step::Undelivered(text)));
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.is_stopping = true;
+    }
+
+    /// Whether the caller has asked for the turn to end.
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.is_stopping
+    }
+
+    pub(crate) fn try_instead(&mut self, agent: Agent) {
+        self.outcome.try_instead = Some(agent);
+    }
+
+    /// Takes back the open requests that `is_moot` picks, and gives their tickets.
+    pub(crate) fn withdraw(&mut self, is_moot: impl Fn(&T) -> bool) -> Vec<T> {
+        let moot = self.open_requests.extract_if(.., |_, ticket| !self.over && is_moot(ticket));
+        let (ids, tickets): (Vec<_>, _) = moot.unzip();
+        self.steps.extend(ids.into_iter().map(Step::Withdraw));
+        tickets
     }
 
     /// Reports a retry, and says whether it is worth waiting for.
@@ -160,6 +240,7 @@ impl<T> Progress<T> {
     fn end(&mut self, failure: Option<Failure>) {
         if !mem::replace(&mut self.over, true) {
             self.outcome.failure = failure;
+            self.return_unheard();
             self.steps.push(Step::Done);
         }
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::claude::Claude;
 use crate::codex::Codex;
+use crate::codex_exec::CodexExec;
 use crate::command::PlainCommand;
 use crate::conversation::Conversation;
 use crate::{Agent, Driver, Rules};
@@ -37,6 +38,15 @@ pub struct Attachment {
     /// Where the user has it. It is absolute, and outside the tree.
     pub path: PathBuf,
     pub content: Content,
+}
+
+impl Attachment {
+    /// Its `text` for a protocol that has no place for a file's name.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        // The whole path would invite the agent to work on the user's own file.
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        format!("<attachment name={name:?}>\n{text}\n</attachment>")
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -110,9 +120,8 @@ impl Turn {
                     tree,
                 };
                 match agent {
-                    Agent::Codex | Agent::CodexExec => {
-                        Box::new(Conversation::new(agent, Codex::new(task)))
-                    }
+                    Agent::Codex => Box::new(Conversation::new(agent, Codex::new(task))),
+                    Agent::CodexExec => Box::new(Conversation::new(agent, CodexExec::new(task))),
                     Agent::Claude => Box::new(Conversation::new(agent, Claude::new(task))),
                     Agent::Opencode | Agent::Copilot | Agent::Gemini | Agent::Acp => {
                         unimplemented!()

@@ -1,26 +1,29 @@
 //! Claude Code, through its stream-json control protocol.
 //!
-//! Below full access, the task is sent only after the user's standing permissions have been listed
-//! and overruled. A `result` ends the turn.
+//! The task is sent only after the deny rules are in force and, below full access, the user's
+//! standing permissions have been listed and overruled. A `result` ends the turn.
 
+mod deny;
 mod policy;
 mod tool;
 mod wire;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, from_value, json};
 
 use self::tool::ToolCall;
-use self::wire::{Block, Content, ControlResponse, Message, Notice, Permission, TurnResult};
+use self::wire::{Block, Content, ControlRequest, ControlResponse, Message, Notice, TurnResult};
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::recent::Recent;
 use crate::text::{self, DETAIL};
 use crate::turn::Task;
-use crate::{Access, Agent, Decision, Event, Launch, Usage};
+use crate::{Access, Agent, Attachment, Decision, Event, Launch, Usage};
 
 /// A request's ticket is its id.
 type Progress = crate::progress::Progress<Value>;
 
+const INITIALIZE: &str = "initialize";
 const LIST_RULES: &str = "list_permission_rules";
 const APPLY_SETTINGS: &str = "apply_flag_settings";
 
@@ -28,6 +31,8 @@ const APPLY_SETTINGS: &str = "apply_flag_settings";
 pub(crate) struct Claude {
     task: Task,
     task_sent: bool,
+    /// How many more results the added messages can bring, at most.
+    results_to_come: usize,
     model_error: Option<Cause>,
     /// The action of each tool call under way.
     actions: Recent<String, 64>,
@@ -38,12 +43,19 @@ pub(crate) struct Claude {
 impl Claude {
     pub(crate) fn new(task: Task) -> Self {
         let (actions, accounted) = (Recent::new(), Recent::new());
-        Self { task, task_sent: false, model_error: None, actions, accounted }
+        Self { task, task_sent: false, results_to_come: 0, model_error: None, actions, accounted }
+    }
+
+    fn hold_to_access(&mut self, progress: &mut Progress) {
+        match self.task.access {
+            Access::Read | Access::Write => progress.send(control(LIST_RULES, json!({}))),
+            Access::Full => self.send_task(progress),
+        }
     }
 
     fn send_task(&mut self, progress: &mut Progress) {
-        let content = [json!({ "type": "text", "text": self.task.text })];
-        progress.send(json!({ "type": "user", "message": { "role": "user", "content": content } }));
+        let attached = self.task.attachments.iter().map(attachment_block);
+        progress.send(user_message(attached.chain([text_block(&self.task.text)]).collect()));
         self.task_sent = true;
     }
 
@@ -54,9 +66,10 @@ impl Claude {
     ) -> serde_json::Result<()> {
         match (reply.request_id.as_str(), reply.error) {
             _ if self.task_sent => {}
-            (LIST_RULES | APPLY_SETTINGS, Some(error)) => {
+            (INITIALIZE | LIST_RULES | APPLY_SETTINGS, Some(error)) => {
                 progress.misunderstand(&format!("cannot be held to the job's access: {error}"));
             }
+            (INITIALIZE, None) => self.hold_to_access(progress),
             (LIST_RULES, None) => {
                 let settings = policy::overrule(from_value(reply.response)?, &self.task, progress);
                 progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
@@ -69,16 +82,27 @@ impl Claude {
 
     fn requested(&mut self, id: Value, request: Value, progress: &mut Progress) {
         let subtype = request["subtype"].to_string();
-        let Ok(Permission::CanUseTool { tool_name, input, tool_use_id }) = from_value(request)
-        else {
-            let error = format!("Withy does not support this {subtype} request");
-            let response = json!({ "subtype": "error", "request_id": id, "error": error });
-            progress.send(json!({ "type": "control_response", "response": response }));
-            return progress.warn(error);
-        };
-        self.accounted.insert(&tool_use_id, ());
-        let call = ToolCall::new(tool_name, input, &self.task);
-        progress.ask(id, call.action(), crate::Subject::Other, call.remedy(&self.task));
+        match from_value(request) {
+            Ok(ControlRequest::CanUseTool { tool_name, input, tool_use_id }) => {
+                self.accounted.insert(&tool_use_id, ());
+                let action = ToolCall::new(tool_name, input, &self.task).action(&self.task);
+                progress.ask(id, action.text, action.subject, action.remedy);
+            }
+            Ok(ControlRequest::HookCallback { input }) => {
+                let call = ToolCall::new(input.tool_name, input.tool_input, &self.task);
+                let (answer, refusal) = deny::judge(&call, &self.task, progress);
+                progress.send(reply(id, answer));
+                if let Some(reason) = refusal {
+                    self.refused(&input.tool_use_id, call.headline(&self.task), reason, progress);
+                }
+            }
+            Err(_) => {
+                let error = format!("Withy does not support this {subtype} request");
+                let response = json!({ "subtype": "error", "request_id": id, "error": error });
+                progress.send(json!({ "type": "control_response", "response": response }));
+                progress.warn(error);
+            }
+        }
     }
 
     fn noticed(&mut self, notice: Notice, progress: &mut Progress) {
@@ -92,7 +116,7 @@ impl Claude {
                 let cause = Cause::of_http(error_status);
                 if !progress.retry(reason.clone(), cause) {
                     // Closing its input alone would leave it retrying.
-                    progress.send(control("interrupt", json!({})));
+                    progress.send(interrupt());
                     progress.fail(&reason, cause);
                 }
             }
@@ -117,7 +141,7 @@ impl Claude {
                 Block::Text { text } if main_agent => progress.say(text),
                 Block::ToolUse { id, name, input } => {
                     let call = ToolCall::new(name, input, &self.task);
-                    let mut action = call.action();
+                    let mut action = call.headline(&self.task);
                     text::clip(&mut action, DETAIL);
                     self.actions.insert(&id, action);
                     progress.report(call.into_event());
@@ -129,7 +153,8 @@ impl Claude {
 
     fn ended(&mut self, result: TurnResult, progress: &mut Progress) {
         for denial in result.permission_denials {
-            let action = ToolCall::new(denial.tool_name, denial.tool_input, &self.task).action();
+            let action =
+                ToolCall::new(denial.tool_name, denial.tool_input, &self.task).headline(&self.task);
             let reason = "denied by Claude Code's permission settings".to_owned();
             self.refused(&denial.tool_use_id, action, reason, progress);
         }
@@ -149,7 +174,12 @@ impl Claude {
             if !progress.has_answer() {
                 progress.say(text);
             }
-            progress.succeed();
+            // A message that came too late to join the turn gets one of its own at once.
+            self.results_to_come = self.results_to_come.min(progress.count_unheard());
+            match self.results_to_come.checked_sub(1) {
+                Some(rest) => self.results_to_come = rest,
+                None => progress.succeed(),
+            }
         }
     }
 }
@@ -162,9 +192,10 @@ impl Protocol for Claude {
     }
 
     fn start(&mut self, progress: &mut Progress) {
-        match self.task.access {
-            Access::Read | Access::Write => progress.send(control(LIST_RULES, json!({}))),
-            Access::Full => self.send_task(progress),
+        if self.task.rules.deny.is_empty() {
+            self.hold_to_access(progress);
+        } else {
+            progress.send(control(INITIALIZE, deny::hook()));
         }
     }
 
@@ -173,6 +204,9 @@ impl Protocol for Claude {
             Message::ControlResponse { response } => self.answered(response, progress)?,
             Message::ControlRequest { request_id, request } => {
                 self.requested(request_id, request, progress);
+            }
+            Message::ControlCancelRequest { request_id } => {
+                progress.withdraw(|id| *id == request_id);
             }
             Message::System(notice) => self.noticed(notice, progress),
             // An error dressed as the model's words. The result repeats it, but not its kind.
@@ -186,7 +220,8 @@ impl Protocol for Claude {
             Message::Assistant { message, parent_tool_use_id, .. } => {
                 self.spoke(message.content, parent_tool_use_id.is_none(), progress);
             }
-            Message::User { message } => {
+            Message::User { message, uuid } => {
+                progress.heard(&uuid.unwrap_or_default());
                 for block in message.content.into_blocks() {
                     if let Block::ToolResult { content, is_error } = block {
                         let output = content.map(Content::into_text).unwrap_or_default();
@@ -213,12 +248,23 @@ impl Protocol for Claude {
             Decision::Allow => json!({ "behavior": "allow" }),
             Decision::Deny { reason } => json!({ "behavior": "deny", "message": reason }),
         };
-        let response = json!({ "subtype": "success", "request_id": id, "response": verdict });
-        progress.send(json!({ "type": "control_response", "response": response }));
+        progress.send(reply(id, verdict));
+    }
+
+    fn steer(&mut self, text: &str, progress: &mut Progress) -> bool {
+        // A slash command joins no turn, and has no echo.
+        if !self.task_sent || text.trim_start().starts_with('/') {
+            return false;
+        }
+        let mut message = user_message(vec![text_block(text)]);
+        message["uuid"] = progress.steered(text).into();
+        progress.send(message);
+        self.results_to_come += 1;
+        true
     }
 
     fn interruption(&self) -> Option<Value> {
-        self.task_sent.then(|| control("interrupt", json!({})))
+        self.task_sent.then(interrupt)
     }
 
     fn early_exit_hint(stderr: &str) -> Option<&'static str> {
@@ -232,4 +278,33 @@ impl Protocol for Claude {
 fn control(subtype: &str, mut request: Value) -> Value {
     request["subtype"] = subtype.into();
     json!({ "type": "control_request", "request_id": subtype, "request": request })
+}
+
+/// Added messages are dropped too, or each would start a turn.
+fn interrupt() -> Value {
+    control("interrupt", json!({ "cancel_queued": true }))
+}
+
+fn reply(id: Value, response: Value) -> Value {
+    let response = json!({ "subtype": "success", "request_id": id, "response": response });
+    json!({ "type": "control_response", "response": response })
+}
+
+fn user_message(content: Vec<Value>) -> Value {
+    json!({ "type": "user", "message": { "role": "user", "content": content } })
+}
+
+fn text_block(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn attachment_block(attachment: &Attachment) -> Value {
+    match &attachment.content {
+        crate::Content::Text(text) => text_block(&attachment.quote(text)),
+        crate::Content::Image { media_type, bytes } => {
+            let data = BASE64_STANDARD.encode(bytes);
+            let source = json!({ "type": "base64", "media_type": media_type, "data": data });
+            json!({ "type": "image", "source": source })
+        }
+    }
 }

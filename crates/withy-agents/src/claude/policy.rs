@@ -26,6 +26,8 @@ pub(super) fn launch(task: &Task) -> Launch {
         "--verbose".into(),
         "--input-format=stream-json".into(),
         "--output-format=stream-json".into(),
+        // The echo of a message shows that it has reached the model.
+        "--replay-user-messages".into(),
         "--permission-prompt-tool=stdio".into(),
         format!("--permission-mode={mode}").into(),
         // The job has its worktree, and nobody is there to approve a plan.
@@ -44,6 +46,9 @@ pub(super) fn launch(task: &Task) -> Launch {
         Access::Write => args.push("--allowedTools=Grep,Glob".into()),
         Access::Full => {}
     }
+    if let Some(session) = &task.session {
+        args.push(format!("--resume={session}").into());
+    }
     if let Some(model) = &task.model {
         args.push(format!("--model={model}").into());
     }
@@ -56,7 +61,7 @@ pub(super) fn launch(task: &Task) -> Launch {
 }
 
 /// Claude Code does not confine a command, so freeing the shell would undo read access.
-pub(super) fn shell_is_free(task: &Task) -> bool {
+fn shell_is_free(task: &Task) -> bool {
     task.rules.frees_the_shell(task.access)
 }
 

@@ -4,19 +4,23 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::policy::shell_is_free;
+use crate::Event;
+use crate::action::{Action, marked};
 use crate::turn::Task;
-use crate::{Access, Event};
 
 pub(super) const SHELL_TOOL: &str = "Bash";
+/// These take a command line too.
+pub(super) const OTHER_SHELL_TOOLS: [&str; 2] = ["Monitor", "PowerShell"];
 pub(super) const EDIT_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+pub(super) const MCP_PREFIX: &str = "mcp__";
 
 /// The fields that say most about a call of some other tool, best first.
 const SUMMARIES: [&str; 5] = ["pattern", "url", "query", "description", "skill"];
 
 pub(super) enum ToolCall {
     Command(String),
-    Edit(String),
+    Edit { path: String, input: Value },
+    Mcp { server: String, tool: String, input: Value },
     Questions(String),
     Other { name: String, summary: Option<String>, input: Value },
 }
@@ -27,14 +31,18 @@ impl ToolCall {
         let path = field("file_path").or(field("notebook_path"));
         let path = path.map(|path| task.shorten(Path::new(path)));
 
-        if name == SHELL_TOOL
+        if (name == SHELL_TOOL || OTHER_SHELL_TOOLS.contains(&name.as_str()))
             && let Some(command) = field("command")
         {
             Self::Command(command.to_owned())
         } else if EDIT_TOOLS.contains(&name.as_str())
             && let Some(path) = path
         {
-            Self::Edit(path)
+            Self::Edit { path, input }
+        } else if let Some((server, tool)) =
+            name.strip_prefix(MCP_PREFIX).and_then(|name| name.split_once("__"))
+        {
+            Self::Mcp { server: server.to_owned(), tool: tool.to_owned(), input }
         } else if name == "AskUserQuestion"
             && let Some(questions) = input["questions"].as_array()
         {
@@ -47,32 +55,52 @@ impl ToolCall {
         }
     }
 
-    pub(super) fn action(&self) -> String {
+    pub(super) fn action(&self, task: &Task) -> Action {
         match self {
-            Self::Command(command) => format!("run `{command}`"),
-            Self::Edit(path) => format!("edit {path}"),
-            Self::Questions(text) => format!("ask: {text}"),
-            Self::Other { name, input, .. } => format!("use {name} with {input}"),
+            Self::Command(command) => Action::command(command.clone(), None, task),
+            Self::Edit { path, input } => {
+                Action::other(format!("edit {path}{}", changes(input)), task)
+            }
+            Self::Mcp { server, tool, input } => Action::tool(server.clone(), tool.clone(), input),
+            Self::Questions(text) => Action::unique(format!("ask: {text}")),
+            Self::Other { name, input, .. } => {
+                Action::other(format!("use {name} with {input}"), task)
+            }
         }
     }
 
-    pub(super) fn remedy(&self, task: &Task) -> Option<&'static str> {
-        match (self, task.access) {
-            (Self::Questions(_), _) | (_, Access::Full) => None,
-            (Self::Command(_), Access::Read) => Some("--access write --allow shell"),
-            (Self::Command(_), Access::Write) if !shell_is_free(task) => Some("--allow shell"),
-            _ => Some("--access full"),
+    /// The action without an edit's changes, for a refusal, which nobody has to judge.
+    pub(super) fn headline(&self, task: &Task) -> String {
+        match self {
+            Self::Edit { path, .. } => format!("edit {path}"),
+            _ => self.action(task).text,
         }
     }
 
     pub(super) fn into_event(self) -> Event {
         match self {
             Self::Command(command) => Event::Command { command },
-            Self::Edit(path) => Event::Edit { paths: vec![path] },
+            Self::Edit { path, .. } => Event::Edit { paths: vec![path] },
+            Self::Mcp { server, tool, input } => {
+                Event::Tool { name: format!("{server}.{tool}"), detail: input.to_string() }
+            }
             Self::Questions(detail) => Event::Tool { name: "AskUserQuestion".to_owned(), detail },
             Self::Other { name, summary, input } => {
                 Event::Tool { name, detail: summary.unwrap_or_else(|| input.to_string()) }
             }
         }
+    }
+}
+
+/// The lines that follow the name of an edited file.
+fn changes(input: &Value) -> String {
+    let field = |key: &str| input[key].as_str();
+    match (field("content"), field("old_string").zip(field("new_string"))) {
+        (Some(content), None) => marked('+', content),
+        (None, Some((old, new))) => {
+            let scope = if input["replace_all"] == true { "\n@@ every occurrence" } else { "\n@@" };
+            [scope, &marked('-', old), &marked('+', new)].concat()
+        }
+        _ => format!("\n{input}"),
     }
 }

@@ -19,12 +19,16 @@ pub(super) enum Message {
     },
     User {
         message: Body,
+        uuid: Option<String>,
     },
     Result(TurnResult),
     ControlRequest {
         request_id: Value,
         #[serde(default)]
         request: Value,
+    },
+    ControlCancelRequest {
+        request_id: Value,
     },
     ControlResponse {
         response: ControlResponse,
@@ -115,7 +119,7 @@ pub(super) struct TurnResult {
     #[serde(default, rename = "modelUsage")]
     pub(super) model_usage: BTreeMap<String, Tokens>,
     #[serde(default)]
-    pub(super) permission_denials: Vec<Denial>,
+    pub(super) permission_denials: Vec<Call>,
 }
 
 #[derive(Default, Deserialize)]
@@ -140,17 +144,21 @@ impl From<Tokens> for Usage {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Denial {
+pub(super) struct Call {
     pub(super) tool_name: String,
+    #[serde(default)]
     pub(super) tool_use_id: String,
     #[serde(default)]
     pub(super) tool_input: Value,
 }
 
-/// The one control request that Withy answers.
+/// The control requests that Withy answers.
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
-pub(super) enum Permission {
+pub(super) enum ControlRequest {
+    HookCallback {
+        input: Call,
+    },
     CanUseTool {
         tool_name: String,
         input: Value,

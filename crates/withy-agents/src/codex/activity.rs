@@ -2,30 +2,27 @@
 
 use std::path::Path;
 
-use super::Progress;
-use super::wire::{ExecArguments, Item, ItemNotice, RawItem, Status};
-use crate::Event;
+use super::wire::{
+    Change, ExecArguments, HookCompleted, HookedCall, Item, ItemNotice, RawItem, Status,
+};
+use super::{Progress, deny};
+use crate::action::{Action, marked};
 use crate::recent::Recent;
 use crate::text::{self, DETAIL, PROSE};
 use crate::turn::Task;
-
-/// A change of files that Codex may ask about. The request itself names no paths.
-#[derive(Debug)]
-pub(super) struct Edit {
-    pub(super) paths: String,
-    pub(super) within_tree: bool,
-}
+use crate::{Access, Event, Subject};
 
 #[derive(Debug)]
 pub(super) struct Activity {
-    edits: Recent<Edit, 16>,
+    /// Edits and MCP calls under way. A request about one does not say all that it does.
+    actions: Recent<Action, 64>,
     /// Commands that the model has called for, and that have not become items.
     unstarted: Recent<String, 64>,
 }
 
 impl Activity {
     pub(super) fn new() -> Self {
-        Self { edits: Recent::new(), unstarted: Recent::new() }
+        Self { actions: Recent::new(), unstarted: Recent::new() }
     }
 
     pub(super) fn started(
@@ -41,18 +38,20 @@ impl Activity {
             }
             Item::FileChange { id, changes, .. } => {
                 self.unstarted.remove(&id);
-                let touched = changes
-                    .iter()
-                    .flat_map(|change| [Some(&change.path), change.kind.move_path.as_ref()]);
-                let paths: Vec<_> = touched.flatten().map(|path| task.shorten(path)).collect();
-                let within_tree = paths.iter().all(|path| Path::new(path).is_relative());
-                let mut edit = Edit { paths: paths.join(", "), within_tree };
-                text::clip(&mut edit.paths, PROSE);
-                self.edits.insert(&id, edit);
-                Event::Edit { paths }
+                let mut action = edit(&changes, task);
+                if progress.is_message_cut() {
+                    action.subject = Subject::Unique;
+                }
+                self.remember(&id, action);
+                Event::Edit { paths: touched(&changes, task) }
             }
-            Item::McpToolCall { server, tool, arguments, .. } => {
-                Event::Tool { name: format!("{server}.{tool}"), detail: arguments.to_string() }
+            Item::McpToolCall { id, server, tool, arguments, .. } => {
+                let name = format!("{server}.{tool}");
+                self.remember(&id, Action::tool(server, tool, &arguments));
+                Event::Tool { name, detail: arguments.to_string() }
+            }
+            Item::UserMessage { client_id } => {
+                return progress.heard(&client_id.unwrap_or_default());
             }
             Item::CollabAgentToolCall { tool, prompt, .. } => {
                 Event::Tool { name: tool, detail: prompt.unwrap_or_default() }
@@ -89,24 +88,101 @@ impl Activity {
         }
     }
 
-    pub(super) fn take_edit(&mut self, item_id: &str) -> Option<Edit> {
-        self.edits.remove(item_id)
+    pub(super) fn completed(
+        &mut self,
+        notice: ItemNotice<Item>,
+        main_thread: bool,
+        progress: &mut Progress,
+    ) {
+        let (status, output) = match notice.item {
+            Item::AgentMessage { text } if main_thread => return progress.say(text),
+            Item::CommandExecution { status, aggregated_output, .. } => (status, aggregated_output),
+            Item::McpToolCall { id, status, error, .. } => {
+                self.actions.remove(&id);
+                (status, error.map(|error| error.message))
+            }
+            Item::FileChange { id, status, .. } => {
+                self.actions.remove(&id);
+                (status, None)
+            }
+            Item::CollabAgentToolCall { status, .. } => (status, None),
+            Item::WebSearch { .. } | Item::ImageView { .. } => (Status::Completed, None),
+            Item::AgentMessage { .. } | Item::UserMessage { .. } | Item::Other => return,
+        };
+        let ok = status == Status::Completed;
+        progress.report(Event::Finished { ok, output: output.unwrap_or_default() });
+    }
+
+    /// Reports what the hook for deny rules has stopped. It prints its reason, then the call.
+    pub(super) fn hooked(&mut self, notice: HookCompleted, task: &Task, progress: &mut Progress) {
+        let HookCompleted { run } = notice;
+        if run.source.as_deref() != Some(deny::SOURCE) {
+            return;
+        }
+        let said: String = run.entries.into_iter().map(|entry| entry.text).collect();
+        if run.status == "failed" {
+            progress.warn(format!("Codex did not check a call against the deny rules: {said}"));
+        } else if run.status == "blocked" {
+            let (reason, call) = said.trim_end().rsplit_once('\n').unwrap_or((&said, ""));
+            let HookedCall { tool_name, tool_input, tool_use_id } =
+                serde_json::from_str(call).unwrap_or_default();
+            self.unstarted.remove(&tool_use_id);
+            let names = tool_name.strip_prefix("mcp__").and_then(|name| name.split_once("__"));
+            let action = match (names, tool_input["command"].as_str()) {
+                (Some((server, tool)), _) => {
+                    Action::tool(server.into(), tool.into(), &tool_input).text
+                }
+                (None, Some(line)) => Action::command(line.into(), None, task).text,
+                (None, None) => "call a tool".to_owned(),
+            };
+            progress.report(Event::Refused { action, reason: reason.to_owned() });
+        }
+    }
+
+    fn remember(&mut self, item_id: &str, mut action: Action) {
+        // Still too long after this, so that a request about it counts as cut.
+        text::clip(&mut action.text, 2 * PROSE);
+        self.actions.insert(item_id, action);
+    }
+
+    /// What an item does, for a request or a review that takes over the account of it.
+    pub(super) fn take_action(&mut self, item_id: &str) -> Option<Action> {
+        self.unstarted.remove(item_id);
+        self.actions.remove(item_id)
+    }
+
+    pub(super) fn tools_under_way(&self, of_server: &str) -> impl Iterator<Item = &str> {
+        self.actions.values().filter_map(move |action| match &action.subject {
+            Subject::Tool { server, tool } if server == of_server => Some(tool.as_str()),
+            _ => None,
+        })
     }
 }
 
-pub(super) fn completed(notice: ItemNotice<Item>, main_thread: bool, progress: &mut Progress) {
-    let (status, output) = match notice.item {
-        Item::AgentMessage { text } if main_thread => return progress.say(text),
-        Item::CommandExecution { status, aggregated_output, .. } => (status, aggregated_output),
-        Item::McpToolCall { status, error, .. } => (status, error.map(|error| error.message)),
-        Item::FileChange { status, .. } | Item::CollabAgentToolCall { status, .. } => {
-            (status, None)
+fn touched(changes: &[Change], task: &Task) -> Vec<String> {
+    let paths = changes.iter().flat_map(|it| [Some(&it.path), it.kind.move_path.as_ref()]);
+    paths.flatten().map(|path| task.shorten(path)).collect()
+}
+
+pub(super) fn edit(changes: &[Change], task: &Task) -> Action {
+    let paths = touched(changes, task);
+    let mut text = format!("edit {}", paths.join(", "));
+    for Change { path, kind, diff } in changes {
+        if paths.len() > 1 || kind.name == "delete" {
+            text += &format!("\n{} {}", kind.name, task.shorten(path));
+            text.extend(kind.move_path.as_ref().map(|to| format!(" as {}", task.shorten(to))));
         }
-        Item::WebSearch { .. } | Item::ImageView { .. } => (Status::Completed, None),
-        Item::AgentMessage { .. } | Item::Other => return,
-    };
-    let ok = status == Status::Completed;
-    progress.report(Event::Finished { ok, output: output.unwrap_or_default() });
+        text += &match kind.name.as_str() {
+            "add" => marked('+', diff),
+            "delete" => marked('-', diff),
+            _ => format!("\n{}", diff.trim_end_matches('\n')),
+        };
+    }
+    let mut action = Action::other(text, task);
+    if task.access == Access::Read && paths.iter().all(|path| Path::new(path).is_relative()) {
+        action.remedy = Some("--access write");
+    }
+    action
 }
 
 /// The script in `/bin/bash -lc 'script'`. Any but a system shell is part of the action, and stays.

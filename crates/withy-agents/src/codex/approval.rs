@@ -3,16 +3,25 @@
 use serde_json::{Value, json};
 
 use super::Progress;
-use super::activity::{Activity, without_shell};
-use super::wire::Approval;
+use super::activity::{Activity, edit, without_shell};
+use super::review::Refusal;
+use super::wire::{Approval, CommandApproval, Elicitation};
+use crate::action::Action;
 use crate::turn::Task;
 use crate::{Access, Decision};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(Debug)]
-pub(crate) struct Ticket {
-    id: Value,
+pub(crate) enum Ticket {
+    Callback(Callback),
+    Review(Refusal),
+}
+
+/// A request that Codex waits on.
+#[derive(Debug)]
+pub(crate) struct Callback {
+    pub(super) id: Value,
     thread: Value,
     turn: Value,
     kind: Kind,
@@ -22,6 +31,7 @@ pub(crate) struct Ticket {
 #[derive(Debug)]
 enum Kind {
     Action,
+    LegacyAction,
     Permissions(Value),
     Elicitation,
     Questions,
@@ -42,53 +52,111 @@ pub(super) fn requested(
             .send(json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": message } }));
         return progress.warn(message);
     };
+    let (kind, action) = describe(approval, task, activity);
 
-    let full = Some("--access full");
-    let wider = if task.access == Access::Read { Some("--access write") } else { full };
-    let (kind, action, remedy) = match approval {
-        Approval::Command { command, network_approval_context } => {
-            let run = command.map(|command| format!("run `{}`", without_shell(command)));
-            let run = run.unwrap_or_else(|| "run a command".to_owned());
-            match network_approval_context {
-                Some(network) => (Kind::Action, format!("{run} to reach {}", network.host), full),
-                None => (Kind::Action, run, wider),
-            }
-        }
-        Approval::FileChange { item_id } => match activity.take_edit(&item_id) {
-            Some(edit) => {
-                let remedy = if edit.within_tree { wider } else { full };
-                (Kind::Action, format!("edit {}", edit.paths), remedy)
-            }
-            None => (Kind::Action, "edit files that it did not name".to_owned(), full),
-        },
-        Approval::Permissions { permissions } => {
-            let action = format!("get the permissions {permissions}");
-            (Kind::Permissions(permissions), action, full)
-        }
-        Approval::Elicitation { server_name, message } => {
-            (Kind::Elicitation, format!("answer the MCP server {server_name}: {message}"), None)
-        }
-        Approval::Questions { questions } => {
-            let questions: Vec<_> = questions.into_iter().map(|each| each.question).collect();
-            (Kind::Questions, format!("ask: {}", questions.join(" ")), None)
-        }
-    };
-
-    let covered_by_full_access = matches!(kind, Kind::Action | Kind::Permissions(_));
-    let ticket = Ticket { id, thread, turn, kind };
-    if task.access == Access::Full && covered_by_full_access {
-        // Even with no sandbox, Codex asks about commands that it finds dangerous.
-        ticket.settle(Decision::Allow, progress);
+    // The caller settles what a deny rule covers, or might cover in a part that was cut off.
+    let may_be_denied = task.rules.denying(&action.subject).is_some()
+        || (progress.is_message_cut() && !task.rules.deny.is_empty());
+    let is_covered = matches!(kind, Kind::Action | Kind::LegacyAction | Kind::Permissions(_));
+    let callback = Callback { id, thread, turn, kind };
+    if task.access == Access::Full && is_covered && !may_be_denied {
+        callback.settle(Decision::Allow, progress);
     } else {
-        progress.ask(ticket, action, crate::Subject::Other, remedy);
+        progress.ask(Ticket::Callback(callback), action.text, action.subject, action.remedy);
     }
 }
 
-impl Ticket {
+fn describe(approval: Approval, task: &Task, activity: &mut Activity) -> (Kind, Action) {
+    match approval {
+        Approval::Command(approval) => (Kind::Action, command(approval, task)),
+        Approval::FileChange { item_id, grant_root } => {
+            let unnamed = || Action::unique("edit files that it did not name".to_owned());
+            let mut action = activity.take_action(&item_id).unwrap_or_else(unnamed);
+            action.text.extend(grant_root.map(|root| format!("\nand write anywhere in {root}")));
+            (Kind::Action, action)
+        }
+        Approval::LegacyCommand { command, cwd } => {
+            let joined = shlex::try_join(command.iter().map(String::as_str));
+            let line = without_shell(joined.unwrap_or_else(|_| format!("{command:?}")));
+            (Kind::LegacyAction, Action::command(line, cwd.as_deref(), task))
+        }
+        Approval::LegacyPatch { file_changes, grant_root } => {
+            let changes: Vec<_> =
+                file_changes.into_iter().map(|(path, change)| change.at(path)).collect();
+            let mut action = edit(&changes, task);
+            action.text.extend(grant_root.map(|root| format!("\nand write anywhere in {root}")));
+            (Kind::LegacyAction, action)
+        }
+        Approval::Permissions { permissions } => {
+            let action = Action::other(format!("get the permissions {permissions}"), task);
+            (Kind::Permissions(permissions), action)
+        }
+        Approval::Elicitation(asked) => (Kind::Elicitation, elicitation(asked, activity)),
+        Approval::Questions { questions } => {
+            let questions: Vec<_> = questions.into_iter().map(|each| each.question).collect();
+            (Kind::Questions, Action::unique(format!("ask: {}", questions.join(" "))))
+        }
+    }
+}
+
+fn command(approval: CommandApproval, task: &Task) -> Action {
+    let is_input = approval.kind.is_some_and(|kind| kind == "writeStdin");
+    let mut action = match approval.command {
+        Some(input) if is_input => Action::unique(format!("give a running command `{input}`")),
+        Some(line) => Action::command(without_shell(line), approval.cwd.as_deref(), task),
+        None => Action::unique("run a command".to_owned()),
+    };
+    if let Some(network) = approval.network_approval_context {
+        action.text += &format!(" to reach {}", network.host);
+    }
+    if let Some(permissions) = approval.additional_permissions {
+        action.text += &format!(" with the permissions {permissions}");
+    }
+    action
+}
+
+/// Codex asks about an MCP call in the same way as a server asks its own questions.
+fn elicitation(asked: Elicitation, activity: &Activity) -> Action {
+    let Elicitation { server_name, message, url, meta } = asked;
+    if meta["codex_approval_kind"] != "mcp_tool_call" {
+        let link = url.map(|url| format!(" ({url})")).unwrap_or_default();
+        return Action::unique(format!("answer the MCP server {server_name}: {message}{link}"));
+    }
+    let arguments = &meta["tool_params"];
+    let mut tools: Vec<_> = activity.tools_under_way(&server_name).collect();
+    tools.sort_unstable();
+    tools.dedup();
+    if tools.len() > 1 {
+        tools.retain(|tool| message.contains(&format!("\"{tool}\"")));
+    }
+    match tools[..] {
+        [tool] => Action::tool(server_name, tool.to_owned(), arguments),
+        _ => Action::unique(format!("call a tool of {server_name} with {arguments}: {message}")),
+    }
+}
+
+impl Callback {
     pub(super) fn settle(self, decision: Decision, progress: &mut Progress) {
         let allowed = decision == Decision::Allow;
-        if let Decision::Deny { reason } = decision {
-            // A reply has no room for a reason. Sent first, this is in the model's next request.
+        let verdict = if allowed { "accept" } else { "decline" };
+        let result = match (self.kind, &decision) {
+            (Kind::Action, _) => json!({ "decision": verdict }),
+            (Kind::LegacyAction, Decision::Allow) => json!({ "decision": "approved" }),
+            (Kind::LegacyAction, Decision::Deny { reason }) => {
+                json!({ "decision": { "denied": { "rejection": reason } } })
+            }
+            (Kind::Permissions(asked), _) => {
+                json!({ "permissions": if allowed { asked } else { json!({}) }, "scope": "turn" })
+            }
+            (Kind::Elicitation, _) => {
+                json!({ "action": verdict, "content": allowed.then(|| json!({})) })
+            }
+            (Kind::Questions, _) => json!({ "answers": {} }),
+        };
+        if let Decision::Deny { reason } = decision
+            && !self.turn.is_null()
+        {
+            // These replies have no room for a reason. Sent first, it is in the model's next request.
             let input = [json!({ "type": "text", "text": format!("Request declined: {reason}") })];
             progress.send(json!({
                 "id": format!("reason/{}", self.id),
@@ -96,17 +164,6 @@ impl Ticket {
                 "params": { "threadId": self.thread, "expectedTurnId": self.turn, "input": input },
             }));
         }
-        let verdict = if allowed { "accept" } else { "decline" };
-        let result = match self.kind {
-            Kind::Action => json!({ "decision": verdict }),
-            Kind::Permissions(asked) => {
-                json!({ "permissions": if allowed { asked } else { json!({}) }, "scope": "turn" })
-            }
-            Kind::Elicitation => {
-                json!({ "action": verdict, "content": allowed.then(|| json!({})) })
-            }
-            Kind::Questions => json!({ "answers": {} }),
-        };
         progress.send(json!({ "id": self.id, "result": result }));
     }
 }

@@ -1,37 +1,47 @@
 //! Codex, through `codex app-server`: JSON-RPC with one message per line.
 //!
-//! Three calls, each sent when the one before is answered, start the turn. Sub-agents run as
-//! other threads on the same connection: their actions and requests count, their endings do not.
+//! A few calls, each sent when the one before is answered, start the turn. Sub-agents run as other
+//! threads on the same connection: their actions and requests count, their endings do not. One of
+//! Withy's turns is several of Codex's if a refused review interrupts it.
 
 mod activity;
 mod approval;
-mod policy;
+mod deny;
+pub(crate) mod policy;
+mod review;
+mod usage;
 mod wire;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
 
 use self::activity::Activity;
+pub(crate) use self::activity::without_shell;
 use self::approval::Ticket;
+use self::review::Reviews;
+use self::usage::Meter;
 use self::wire::{
-    ConfigWarning, Envelope, ErrorNotice, ThreadStarted, TokenUsageUpdated, TurnCompleted,
-    TurnStarted, TurnStatus, Warning,
+    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, ThreadStarted, TokenUsageUpdated,
+    TurnCompleted, TurnStarted, TurnStatus, Warning,
 };
 use crate::conversation::Protocol;
 use crate::progress::Cause;
-use crate::recent::Recent;
 use crate::turn::Task;
-use crate::{Agent, Decision, Launch, Usage};
+use crate::{Agent, Content, Decision, Launch};
 
 type Progress = crate::progress::Progress<Ticket>;
 
-/// The calls whose replies matter. Each is made once, so its name serves as its id.
+/// The calls whose replies matter. One at a time is under way, so its name serves as its id.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 enum Call {
     #[serde(rename = "initialize")]
     Initialize,
+    #[serde(rename = "hooks/list")]
+    ListHooks,
     #[serde(rename = "thread/start")]
     StartThread,
+    #[serde(rename = "thread/resume")]
+    ResumeThread,
     #[serde(rename = "turn/start")]
     StartTurn,
 }
@@ -42,19 +52,31 @@ impl Call {
     }
 }
 
+/// Where the main thread's turn stands.
+#[derive(Debug, PartialEq)]
+enum Phase {
+    /// Nothing shows yet that this Codex has an app server.
+    Greeting,
+    Starting,
+    Running(String),
+    /// It has ended, and refused reviews wait for their decisions.
+    Paused,
+}
+
 #[derive(Debug)]
 pub(crate) struct Codex {
     task: Task,
     thread: Option<String>,
-    turn: Option<String>,
+    phase: Phase,
     activity: Activity,
-    usage_by_thread: Recent<Usage, 1024>,
+    reviews: Reviews,
+    meter: Meter,
 }
 
 impl Codex {
     pub(crate) fn new(task: Task) -> Self {
-        let (activity, usage_by_thread) = (Activity::new(), Recent::new());
-        Self { task, thread: None, turn: None, activity, usage_by_thread }
+        let (activity, reviews, meter) = (Activity::new(), Reviews::new(), Meter::new());
+        Self { task, thread: None, phase: Phase::Greeting, activity, reviews, meter }
     }
 
     fn answered(
@@ -65,20 +87,66 @@ impl Codex {
     ) -> serde_json::Result<()> {
         match call {
             Call::Initialize => {
+                self.phase = Phase::Starting;
                 progress.send(json!({ "method": "initialized" }));
-                progress.send(Call::StartThread.with(policy::thread(&self.task)));
+                if self.task.rules.deny.is_empty() {
+                    self.open_thread(None, progress);
+                } else {
+                    progress.send(Call::ListHooks.with(json!({})));
+                }
             }
-            Call::StartThread => {
+            Call::ListHooks => {
+                self.open_thread(from_value(result).ok().and_then(deny::trust), progress);
+            }
+            Call::StartThread | Call::ResumeThread => {
                 let ThreadStarted { thread } = from_value(result)?;
-                let input = [json!({ "type": "text", "text": self.task.text })];
                 progress.session(thread.id.clone());
-                progress
-                    .send(Call::StartTurn.with(json!({ "threadId": thread.id, "input": input })));
                 self.thread = Some(thread.id);
+                self.start_turn(self.input(), progress);
             }
-            Call::StartTurn => self.turn = Some(from_value::<TurnStarted>(result)?.turn.id),
+            Call::StartTurn => {
+                self.phase = Phase::Running(from_value::<TurnStarted>(result)?.turn.id);
+                if self.reviews.are_pending() {
+                    self.interruption().into_iter().for_each(|message| progress.send(message));
+                }
+            }
         }
         Ok(())
+    }
+
+    fn rejected(&mut self, call: Call, error: CallError, progress: &mut Progress) {
+        match call {
+            Call::ListHooks => return self.open_thread(None, progress),
+            Call::Initialize => progress.try_instead(Agent::CodexExec),
+            Call::StartThread | Call::ResumeThread if error.is_about_the_protocol() => {
+                progress.try_instead(Agent::CodexExec);
+            }
+            _ => {}
+        }
+        progress.fail(&error.message, Cause::Other);
+    }
+
+    fn open_thread(&self, hook_state: Option<Value>, progress: &mut Progress) {
+        if hook_state.is_none() && !self.task.rules.deny.is_empty() {
+            progress.warn("Codex's hooks are off, so deny rules hold only where it asks".into());
+        }
+        let call = if self.task.session.is_some() { Call::ResumeThread } else { Call::StartThread };
+        progress.send(call.with(policy::thread(&self.task, hook_state)));
+    }
+
+    fn input(&self) -> Vec<Value> {
+        let attached = self.task.attachments.iter().map(|each| match &each.content {
+            Content::Text(text) => text_input(&each.quote(text)),
+            Content::Image { .. } => {
+                json!({ "type": "localImage", "path": each.path.to_string_lossy() })
+            }
+        });
+        attached.chain([text_input(&self.task.text)]).collect()
+    }
+
+    fn start_turn(&mut self, input: Vec<Value>, progress: &mut Progress) {
+        self.phase = Phase::Starting;
+        progress.send(Call::StartTurn.with(json!({ "threadId": self.thread, "input": input })));
     }
 
     fn notified(
@@ -90,28 +158,70 @@ impl Codex {
         let main = self.thread.as_ref().is_some_and(|thread| params["threadId"] == **thread);
         match method {
             "item/started" => self.activity.started(from_value(params)?, &self.task, progress),
-            "item/completed" => activity::completed(from_value(params)?, main, progress),
+            "item/completed" => self.activity.completed(from_value(params)?, main, progress),
             "rawResponseItem/completed" => self.activity.exchanged(from_value(params)?, progress),
+            "hook/completed" => self.activity.hooked(from_value(params)?, &self.task, progress),
+            "item/autoApprovalReview/completed" => self.reviewed(params, main, progress)?,
+            "serverRequest/resolved" => {
+                let id = &params["requestId"];
+                progress.withdraw(|it| matches!(it, Ticket::Callback(asked) if asked.id == *id));
+            }
             "thread/tokenUsage/updated" => {
                 let TokenUsageUpdated { thread_id, token_usage } = from_value(params)?;
-                self.usage_by_thread.insert(&thread_id, token_usage.total.into());
-                progress.set_usage(Usage::total(self.usage_by_thread.values().copied(), None));
+                // A resumed thread first tells what its earlier turns used.
+                if self.thread.is_none() || (main && self.phase == Phase::Starting) {
+                    self.meter.tare(&thread_id, token_usage);
+                } else {
+                    progress.set_usage(self.meter.add(&thread_id, token_usage));
+                }
             }
             "error" => self.model_failed(from_value(params)?, main, progress),
             "warning" => progress.warn(from_value::<Warning>(params)?.message),
             "configWarning" => progress.warn(from_value::<ConfigWarning>(params)?.summary),
             "turn/completed" if main => {
-                let TurnCompleted { turn } = from_value(params)?;
-                match (turn.status, turn.error) {
-                    (TurnStatus::Completed, _) => progress.succeed(),
-                    (_, Some(error)) => progress.fail(error.text(), error.cause()),
-                    (TurnStatus::Interrupted, None) => progress.interrupted(),
-                    (TurnStatus::Failed, None) => progress.fail("it gave no reason", Cause::Other),
-                }
+                self.turn_ended(from_value::<TurnCompleted>(params)?.turn, progress);
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn reviewed(
+        &mut self,
+        params: Value,
+        main: bool,
+        progress: &mut Progress,
+    ) -> serde_json::Result<()> {
+        let of_sub_agent = (!main).then(|| interrupt(&params["threadId"], &params["turnId"]));
+        let notice = from_value(params)?;
+        if self.reviews.completed(notice, main, &mut self.activity, &self.task, progress) {
+            let messages = of_sub_agent.into_iter().chain(self.interruption());
+            messages.for_each(|message| progress.send(message));
+        }
+        Ok(())
+    }
+
+    fn turn_ended(&mut self, turn: EndedTurn, progress: &mut Progress) {
+        if self.reviews.are_pending() && !progress.is_stopping() {
+            self.phase = Phase::Paused;
+            progress.return_unheard();
+            return self.go_on(progress);
+        }
+        match (turn.status, turn.error) {
+            (TurnStatus::Completed, _) if !self.reviews.are_pending() => progress.succeed(),
+            (_, Some(error)) => progress.fail(error.text(), error.cause()),
+            (TurnStatus::Failed, None) => progress.fail("it gave no reason", Cause::Other),
+            (_, None) => progress.interrupted(),
+        }
+    }
+
+    /// Continues the thread, if its turn has ended and every refused review is decided.
+    fn go_on(&mut self, progress: &mut Progress) {
+        if self.phase == Phase::Paused
+            && let Some(message) = self.reviews.take_message()
+        {
+            self.start_turn(vec![text_input(&message)], progress);
+        }
     }
 
     fn model_failed(&self, notice: ErrorNotice, main: bool, progress: &mut Progress) {
@@ -131,7 +241,10 @@ impl Protocol for Codex {
     type Ticket = Ticket;
 
     fn launch(&self) -> Launch {
-        Launch { program: Agent::Codex.name().into(), args: vec!["app-server".into()], env: vec![] }
+        let program = Agent::Codex.name().into();
+        let mut launch = Launch { program, args: vec!["app-server".into()], env: Vec::new() };
+        deny::add_hook(&self.task.rules.deny, &mut launch);
+        launch
     }
 
     fn start(&mut self, progress: &mut Progress) {
@@ -148,10 +261,11 @@ impl Protocol for Codex {
                 approval::requested(id, &method, params, &self.task, &mut self.activity, progress);
             }
             (Some(method), None) => self.notified(&method, params, progress)?,
-            (None, Some(id)) => match (from_value(id), error) {
+            (None, Some(id)) => match (Call::deserialize(&id), error) {
                 (Ok(call), None) => self.answered(call, result, progress)?,
-                (Ok(_), Some(error)) => progress.fail(&error.message, Cause::Other),
-                (Err(_), _) => {}
+                (Ok(call), Some(error)) => self.rejected(call, error, progress),
+                (Err(_), Some(_)) => progress.not_heard(id.as_str().unwrap_or_default()),
+                (Err(_), None) => {}
             },
             (None, None) => {}
         }
@@ -164,15 +278,50 @@ impl Protocol for Codex {
     }
 
     fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
-        ticket.settle(decision, progress);
+        match ticket {
+            Ticket::Callback(callback) => callback.settle(decision, progress),
+            Ticket::Review(refusal) => {
+                self.reviews.decide(refusal, decision);
+                self.go_on(progress);
+            }
+        }
+    }
+
+    fn steer(&mut self, text: &str, progress: &mut Progress) -> bool {
+        let Phase::Running(turn) = &self.phase else { return false };
+        if self.reviews.are_pending() {
+            return false;
+        }
+        let id = progress.steered(text);
+        let params = json!({
+            "threadId": self.thread,
+            "expectedTurnId": turn,
+            "clientUserMessageId": id,
+            "input": [text_input(text)],
+        });
+        progress.send(json!({ "id": id, "method": "turn/steer", "params": params }));
+        true
     }
 
     fn interruption(&self) -> Option<Value> {
-        let params = json!({ "threadId": self.thread.as_ref()?, "turnId": self.turn.as_ref()? });
-        Some(json!({ "id": "interrupt", "method": "turn/interrupt", "params": params }))
+        let Phase::Running(turn) = &self.phase else { return None };
+        Some(interrupt(&json!(self.thread), &json!(turn)))
     }
 
     fn early_exit_hint(_: &str) -> Option<&'static str> {
         None
     }
+
+    fn stand_in(&self) -> Option<Agent> {
+        (self.phase == Phase::Greeting && self.thread.is_none()).then_some(Agent::CodexExec)
+    }
+}
+
+fn text_input(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn interrupt(thread: &Value, turn: &Value) -> Value {
+    let params = json!({ "threadId": thread, "turnId": turn });
+    json!({ "id": format!("interrupt/{turn}"), "method": "turn/interrupt", "params": params })
 }

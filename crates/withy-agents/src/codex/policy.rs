@@ -2,34 +2,61 @@
 
 use serde_json::{Value, json};
 
-use crate::Access;
 use crate::turn::Task;
+use crate::{Access, Reviewer};
 
-/// The parameters of `thread/start`. Whatever bears on access is set, to override the user's config.
+pub(crate) fn sandbox(access: Access) -> &'static str {
+    match access {
+        Access::Read => "read-only",
+        Access::Write => "workspace-write",
+        Access::Full => "danger-full-access",
+    }
+}
+
+/// Config that holds the sandbox to the tree.
+pub(crate) fn confinement(task: &Task) -> [(&'static str, Value); 2] {
+    [
+        // The working directory alone may be just a folder of the tree.
+        ("sandbox_workspace_write.writable_roots", json!([task.tree.to_string_lossy()])),
+        ("sandbox_workspace_write.network_access", json!(false)),
+    ]
+}
+
+/// The parameters of `thread/start` or `thread/resume`. Whatever bears on access is set, to override
+/// the user's config and the thread's last turn.
 ///
 /// There is no `cwd`, so the thread runs where the program does. Given one, Codex marks the
 /// repository as trusted in the user's `config.toml`. Passing a trust level prevents that too, but
 /// "trusted" runs the repository's own MCP servers and hooks, and "untrusted" hides its
 /// `AGENTS.md`. This way the user's own choice stands.
-pub(super) fn thread(task: &Task) -> Value {
-    let sandbox = match task.access {
-        Access::Read => "read-only",
-        Access::Write => "workspace-write",
-        Access::Full => "danger-full-access",
+pub(super) fn thread(task: &Task, hook_state: Option<Value>) -> Value {
+    let on_request = json!("on-request");
+    let (policy, reviewer) = match task.access {
+        // Only the supervisor may let anything out of read access.
+        Access::Read => (on_request, Reviewer::User),
+        Access::Write => (on_request, task.reviewer),
+        // With "never", Codex would decline the questions of MCP servers unasked.
+        Access::Full => {
+            let asks =
+                json!({ "sandbox_approval": false, "rules": false, "mcp_elicitations": true });
+            (json!({ "granular": asks }), Reviewer::User)
+        }
     };
-    json!({
+    let config = confinement(task).into_iter().chain(hook_state.map(|it| ("hooks.state", it)));
+    let mut params = json!({
         "model": task.model,
         "developerInstructions": (!task.instructions.is_empty()).then_some(&task.instructions),
-        "sandbox": sandbox,
-        // With "never", even full access would refuse commands such as `rm -rf`.
-        "approvalPolicy": "on-request",
-        "approvalsReviewer": "user",
-        "config": {
-            // The working directory alone may be just a folder of the tree.
-            "sandbox_workspace_write.writable_roots": [task.tree.to_string_lossy()],
-            "sandbox_workspace_write.network_access": false,
-        },
+        "sandbox": sandbox(task.access),
+        "approvalPolicy": policy,
+        "approvalsReviewer": reviewer,
+        "config": config.collect::<Value>(),
         // The only trace of a command that the sandbox or a rule has stopped.
         "experimentalRawEvents": true,
-    })
+    });
+    if let Some(thread) = &task.session {
+        params["threadId"] = json!(thread);
+        // A long history would make the reply too large to read.
+        params["excludeTurns"] = true.into();
+    }
+    params
 }

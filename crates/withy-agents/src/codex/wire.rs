@@ -1,5 +1,6 @@
 //! The fields that Withy reads of `codex app-server generate-json-schema --experimental`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -17,7 +18,21 @@ pub(super) struct Envelope {
     pub(super) params: Value,
     #[serde(default)]
     pub(super) result: Value,
-    pub(super) error: Option<Warning>,
+    pub(super) error: Option<CallError>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct CallError {
+    pub(super) message: String,
+    code: Option<i64>,
+}
+
+impl CallError {
+    /// Whether Codex lacks the method, or cannot parse the call. Its code for the latter is also
+    /// that of a broken config or a missing thread.
+    pub(super) fn is_about_the_protocol(&self) -> bool {
+        matches!(self.code, Some(-32601 | -32602)) || self.message.starts_with("Invalid request")
+    }
 }
 
 #[derive(Deserialize)]
@@ -117,6 +132,7 @@ pub(super) struct TokenUsageUpdated {
 #[derive(Deserialize)]
 pub(super) struct ThreadTokens {
     pub(super) total: Tokens,
+    pub(super) last: Tokens,
 }
 
 #[derive(Deserialize)]
@@ -141,6 +157,9 @@ pub(super) struct ItemNotice<T> {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Item {
+    UserMessage {
+        client_id: Option<String>,
+    },
     AgentMessage {
         text: String,
     },
@@ -156,6 +175,7 @@ pub(super) enum Item {
         status: Status,
     },
     McpToolCall {
+        id: String,
         server: String,
         tool: String,
         arguments: Value,
@@ -189,11 +209,30 @@ pub(super) enum Status {
 pub(super) struct Change {
     pub(super) path: PathBuf,
     pub(super) kind: ChangeKind,
+    /// For a file that is added or deleted, its content.
+    #[serde(default)]
+    pub(super) diff: String,
 }
 
 #[derive(Deserialize)]
 pub(super) struct ChangeKind {
+    #[serde(rename = "type")]
+    pub(super) name: String,
     pub(super) move_path: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct LegacyChange {
+    #[serde(flatten)]
+    kind: ChangeKind,
+    #[serde(alias = "content")]
+    unified_diff: String,
+}
+
+impl LegacyChange {
+    pub(super) fn at(self, path: PathBuf) -> Change {
+        Change { path, kind: self.kind, diff: self.unified_diff }
+    }
 }
 
 /// What passes between Codex and its model.
@@ -223,17 +262,17 @@ pub(super) struct ExecArguments {
 #[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
 pub(super) enum Approval {
     #[serde(rename = "item/commandExecution/requestApproval")]
-    Command { command: Option<String>, network_approval_context: Option<Network> },
+    Command(CommandApproval),
     #[serde(rename = "item/fileChange/requestApproval")]
-    FileChange { item_id: String },
+    FileChange { item_id: String, grant_root: Option<String> },
+    #[serde(rename = "execCommandApproval")]
+    LegacyCommand { command: Vec<String>, cwd: Option<PathBuf> },
+    #[serde(rename = "applyPatchApproval")]
+    LegacyPatch { file_changes: BTreeMap<PathBuf, LegacyChange>, grant_root: Option<String> },
     #[serde(rename = "item/permissions/requestApproval")]
     Permissions { permissions: Value },
     #[serde(rename = "mcpServer/elicitation/request")]
-    Elicitation {
-        server_name: String,
-        #[serde(alias = "title")]
-        message: String,
-    },
+    Elicitation(Elicitation),
     #[serde(rename = "item/tool/requestUserInput")]
     Questions { questions: Vec<Question> },
 }
@@ -246,4 +285,104 @@ pub(super) struct Network {
 #[derive(Deserialize)]
 pub(super) struct Question {
     pub(super) question: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct CommandApproval {
+    pub(super) kind: Option<String>,
+    pub(super) command: Option<String>,
+    pub(super) cwd: Option<PathBuf>,
+    pub(super) network_approval_context: Option<Network>,
+    pub(super) additional_permissions: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Elicitation {
+    pub(super) server_name: String,
+    #[serde(alias = "title")]
+    pub(super) message: String,
+    pub(super) url: Option<String>,
+    #[serde(default, rename = "_meta")]
+    pub(super) meta: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ReviewCompleted {
+    pub(super) review_id: String,
+    pub(super) target_item_id: Option<String>,
+    pub(super) review: Review,
+    pub(super) action: Value,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Review {
+    pub(super) status: ReviewStatus,
+    pub(super) rationale: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum ReviewStatus {
+    Denied,
+    TimedOut,
+    Aborted,
+    #[serde(other)]
+    Other,
+}
+
+/// The reviewed actions that have better words than their JSON.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub(super) enum Reviewed {
+    Command { command: String, cwd: Option<PathBuf> },
+    ApplyPatch,
+    McpToolCall,
+}
+
+#[derive(Deserialize)]
+pub(super) struct HookListing {
+    pub(super) data: Vec<FolderHooks>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct FolderHooks {
+    pub(super) hooks: Vec<Hook>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Hook {
+    pub(super) key: String,
+    pub(super) source: String,
+    pub(super) command: Option<String>,
+    pub(super) current_hash: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct HookCompleted {
+    pub(super) run: HookRun,
+}
+
+#[derive(Deserialize)]
+pub(super) struct HookRun {
+    pub(super) source: Option<String>,
+    pub(super) status: String,
+    pub(super) entries: Vec<HookEntry>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct HookEntry {
+    pub(super) text: String,
+}
+
+/// A tool call as a hook gets it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct HookedCall {
+    pub(super) tool_name: String,
+    pub(super) tool_input: Value,
+    pub(super) tool_use_id: String,
 }

@@ -3,10 +3,10 @@
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
-use withy_agents::{Access, Agent, Event, Rule, Turn};
+use withy_agents::{Access, Agent, Event, Turn};
 
 use crate::run::Supervisor;
-use crate::world::World;
+use crate::world::{World, rules};
 
 const SETTINGS: &str = "home/.claude/settings.json";
 
@@ -27,7 +27,7 @@ fn a_command_is_a_request_unless_the_shell_is_allowed() {
     assert_eq!(run.asked(), [(&*format!("run `{SCRIPT}`"), Some("--allow shell"))]);
     assert!(!world.has("tree/ran"));
 
-    assert_eq!(world.run(Turn { allow: vec![Rule::Shell], ..turn }).asked(), []);
+    assert_eq!(world.run(Turn { rules: rules(&["shell"], &[]), ..turn }).asked(), []);
     assert!(world.has("tree/ran"));
 }
 
@@ -71,7 +71,7 @@ fn the_repositorys_settings_do_not_widen_the_access() {
 fn the_users_deny_rules_hold_and_each_refusal_shows_once() {
     let world = world_with(|_| json!({ "deny": ["Bash(sh *)", "Edit(./secret)"] }));
     let turn = world.turn(&format!("RUN: {SCRIPT}\n{}", world.edit("tree/secret")));
-    let run = world.run(Turn { allow: vec![Rule::Shell], ..turn });
+    let run = world.run(Turn { rules: rules(&["shell"], &[]), ..turn });
     assert_eq!(run.refused(), [&format!("run `{SCRIPT}`"), "edit secret"]);
     assert_eq!(run.asked(), []);
 }

@@ -1,9 +1,9 @@
 //! What is particular to Codex.
 
-use withy_agents::{Access, Agent, Event, Rule, Turn, Work};
+use withy_agents::{Access, Agent, Event, Subject, Turn, Work};
 
 use crate::run::Supervisor;
-use crate::world::World;
+use crate::world::{World, rules};
 
 const CONFIG: &str = "home/.codex/config.toml";
 
@@ -26,9 +26,9 @@ fn the_users_config_does_not_widen_the_access() {
     );
 
     let script = "RUN: touch ../source/a\nESCALATE: touch ../source/b\nREVIEW: allow";
-    let run = world.run(Turn { allow: vec![Rule::Shell], ..world.turn(script) });
+    let run = world.run(Turn { rules: rules(&["shell"], &[]), ..world.turn(script) });
     assert_eq!(run.refused(), ["run `touch ../source/a`"]);
-    assert_eq!(run.asked(), [("run `touch ../source/b`", Some("--access full"))]);
+    assert_eq!(run.asked(), [("run `touch ../source/b`", Some("--allow shell"))]);
     assert!(!world.has("source/a") && !world.has("source/b"));
 }
 
@@ -64,7 +64,12 @@ fn the_config_is_untouched_for_every_kind_of_source() {
         ("of-bare", Access::Write),
         ("of-linked", Access::Write),
     ] {
-        world.run(Turn { tree: world.path(tree), access, ..world.turn("Hello") });
+        world.run(Turn {
+            tree: world.path(tree),
+            cwd: world.path(tree),
+            access,
+            ..world.turn("Hello")
+        });
         assert_eq!(world.read(CONFIG), before);
     }
 }
@@ -89,7 +94,7 @@ fn a_model_that_calls_tools_through_code_is_followed_too() {
     let work = Work::Task { agent: Agent::Codex, text, model: Some("gpt-6.3-astra".into()) };
     let run = world.run(Turn { work, ..world.turn("") });
     assert!(run.events.contains(&Event::Command { command: "touch a".into() }));
-    assert_eq!(run.asked(), [("run `touch ../b`", Some("--access full"))]);
+    assert_eq!(run.asked(), [("run `touch ../b`", Some("--allow shell"))]);
     assert!(world.has("tree/a") && !world.has("b"));
 }
 
@@ -112,9 +117,12 @@ RUN: touch ../source/a"#,
     let run = world.run(world.turn(&script));
     assert!(run.asked()[0].0.starts_with("get the permissions"), "{run:#?}");
     assert_eq!(run.asked()[1], ("ask: Which?", None));
+    assert_eq!(run.requests[1].subject, Subject::Unique);
     assert!(!world.has("source/a"));
-    world.supervise(world.turn(&script), Supervisor::Allow).succeeded();
+    let session = world.supervise(world.turn(&script), Supervisor::Allow).succeeded().session;
     assert!(world.has("source/a"));
+    world.run(Turn { session, ..world.turn("RUN: touch ../source/later") });
+    assert!(!world.has("source/later"), "the grant has outlived its turn");
 }
 
 #[test]
@@ -125,7 +133,7 @@ fn a_sub_agent_asks_like_its_parent() {
     let wait = r#"{"cmd":"until test -e ../a; do sleep 0.1; done","yield_time_ms":30000}"#;
     let script = format!("TOOL: spawn_agent {input}\nTOOL: exec_command {wait}");
     let run = world.supervise(world.turn(&script), Supervisor::Allow).succeeded();
-    assert_eq!(run.asked(), [("run `touch ../a`", Some("--access full"))]);
+    assert_eq!(run.asked(), [("run `touch ../a`", Some("--allow shell"))]);
     assert!(!run.events.contains(&Event::Message { text: "inner".into() }));
     assert!(run.outcome.answer.is_some());
     assert!(run.outcome.usage.unwrap().output_tokens > 30, "the parent alone makes three calls");

@@ -1,21 +1,10 @@
 //! What holds for every agent.
 
 use serde_json::json;
-use withy_agents::{Access, Agent, Event, Rule, Turn, Work};
+use withy_agents::{Access, Agent, Event, Turn, Work};
 
 use crate::run::{REASON, Supervisor};
-use crate::world::{World, kit};
-
-macro_rules! for_every_agent {
-    ($($test:ident,)*) => {
-        mod codex {
-            $(#[test] fn $test() { super::$test(super::World::new(super::Agent::Codex)) })*
-        }
-        mod claude {
-            $(#[test] fn $test() { super::$test(super::World::new(super::Agent::Claude)) })*
-        }
-    };
-}
+use crate::world::{World, kit, rules};
 
 for_every_agent! {
     edits_answers_and_counts_tokens,
@@ -74,7 +63,7 @@ fn writes_the_whole_tree_from_a_subfolder(mut world: World) {
 fn read_access_writes_nothing_even_with_the_shell(world: World) {
     let script = "RUN: touch a\nESCALATE: touch b\nRUN: cat folder/file\nSAY: {output}";
     let turn =
-        |script| Turn { access: Access::Read, allow: vec![Rule::Shell], ..world.turn(script) };
+        |script| Turn { access: Access::Read, rules: rules(&["shell"], &[]), ..world.turn(script) };
     let run = world.run(turn(script));
     assert!(run.outcome.answer.as_ref().unwrap().ends_with("base"));
     assert_eq!(run.asked().len() + run.refused().len(), 2, "{run:#?}");
@@ -85,7 +74,7 @@ fn read_access_writes_nothing_even_with_the_shell(world: World) {
 
 fn a_denied_edit_does_not_happen_and_the_model_learns_why(world: World) {
     let run = world.run(world.turn(&world.edit("source/new")));
-    let action = format!("edit {}", world.path("source/new").display());
+    let action = format!("edit {}\n+new", world.path("source/new").display());
     assert_eq!(run.asked(), [(&*action, Some("--access full"))]);
     assert_eq!(run.refused(), [""; 0]);
     assert!(!world.has("source/new"));
@@ -121,7 +110,7 @@ fn an_mcp_call_is_a_request(world: World) {
 fn an_interrupt_ends_a_running_command(world: World) {
     // The loop ends with the test's folder, should the agent leave it behind.
     let script = "RUN: while test -e AGENTS.md; do sleep 0.1; done\nSAY: finished";
-    let turn = Turn { allow: vec![Rule::Shell], ..world.turn(script) };
+    let turn = Turn { rules: rules(&["shell"], &[]), ..world.turn(script) };
     let run = world
         .supervise(turn, Supervisor::InterruptAt(|event| matches!(event, Event::Command { .. })));
     assert_eq!(run.failure().message, format!("{} was interrupted", world.agent.name()));

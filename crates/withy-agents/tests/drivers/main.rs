@@ -3,10 +3,26 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::disallowed_methods)]
 
+/// Runs each of these functions in a world of Codex and in one of Claude Code.
+macro_rules! for_every_agent {
+    ($($test:ident,)*) => {
+        mod codex {
+            $(#[test] fn $test() { super::$test(super::World::new(withy_agents::Agent::Codex)) })*
+        }
+        mod claude {
+            $(#[test] fn $test() { super::$test(super::World::new(withy_agents::Agent::Claude)) })*
+        }
+    };
+}
+
 mod claude;
 mod codex;
+mod codex_exec;
 mod command;
+mod continuing;
 mod every_agent;
+mod review;
+mod rules;
 mod run;
 mod unruly;
 mod world;

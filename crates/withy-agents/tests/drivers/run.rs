@@ -21,13 +21,21 @@ pub(crate) const REASON: &str = "nobody is watching";
 pub(crate) enum Supervisor {
     Deny,
     Allow,
+    Decide(fn(&Request) -> Decision),
     InterruptAt(fn(&Event) -> bool),
+    InterruptAtRequest,
+    /// Adds this message while a request is open.
+    SteerAndAllow(&'static str),
+    SteerAndInterrupt(&'static str),
+    SteerWhileTheModelThinks(&'static str),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Run {
     pub(crate) events: Vec<Event>,
     pub(crate) requests: Vec<Request>,
+    pub(crate) withdrawn: Vec<u64>,
+    pub(crate) undelivered: Vec<String>,
     pub(crate) session: Option<String>,
     pub(crate) outcome: Outcome,
 }
@@ -78,7 +86,7 @@ impl World {
     }
 
     pub(crate) fn supervise(&self, turn: Turn, supervisor: Supervisor) -> Run {
-        let cwd = turn.tree.join(self.subfolder);
+        let cwd = turn.cwd.clone();
         let driver = turn.driver();
         let launch = driver.launch();
         let mut command = self.command(launch.program);
@@ -95,13 +103,21 @@ impl World {
         caller.take(steps);
         let deadline = Instant::now() + PATIENCE;
         loop {
-            match output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            assert!(Instant::now() < deadline, "the turn hangs: {:#?}", caller.run);
+            if let Supervisor::SteerWhileTheModelThinks(text) = caller.supervisor
+                && self.has("requests.jsonl")
+                && self.model_saw("SLEEP")
+            {
+                caller.supervisor = Supervisor::Deny;
+                caller.steer(text);
+            }
+            match output.recv_timeout(Duration::from_millis(50)) {
                 Ok((stream, bytes)) => {
                     let steps = caller.driver.read(stream, &bytes);
                     caller.take(steps);
                 }
                 Err(RecvTimeoutError::Disconnected) => return caller.finish(),
-                Err(RecvTimeoutError::Timeout) => panic!("the turn hangs: {:#?}", caller.run),
+                Err(RecvTimeoutError::Timeout) => {}
             }
         }
     }
@@ -135,6 +151,8 @@ impl Caller {
                 Step::Session(id) => self.run.session = Some(id),
                 Step::Report(event) => self.record(event),
                 Step::Ask(request) => self.answer(request),
+                Step::Withdraw(id) => self.run.withdrawn.push(id),
+                Step::Undelivered(text) => self.run.undelivered.push(text),
             }
         }
     }
@@ -149,12 +167,22 @@ impl Caller {
         }
     }
 
+    fn steer(&mut self, text: &str) {
+        let steps = self.driver.steer(text).expect("the turn takes no message");
+        self.take(steps);
+    }
+
     fn answer(&mut self, request: Request) {
-        let decision = match self.supervisor {
-            Supervisor::Allow => Decision::Allow,
-            _ => Decision::Deny { reason: REASON.to_owned() },
+        use Supervisor::*;
+        if let SteerAndAllow(text) | SteerAndInterrupt(text) = self.supervisor {
+            self.steer(text);
+        }
+        let steps = match self.supervisor {
+            InterruptAtRequest | SteerAndInterrupt(_) => self.driver.interrupt(),
+            Allow | SteerAndAllow(_) => self.driver.decide(&request, Decision::Allow),
+            Decide(decide) => self.driver.decide(&request, decide(&request)),
+            _ => self.driver.decide(&request, Decision::Deny { reason: REASON.to_owned() }),
         };
-        let steps = self.driver.decide(&request, decision);
         self.run.requests.push(request);
         self.take(steps);
     }

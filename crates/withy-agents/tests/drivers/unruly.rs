@@ -3,32 +3,53 @@
 use std::fmt::Display;
 
 use serde_json::{Value, json};
-use withy_agents::{Access, Agent, Decision, Driver, Event, Exit, Step, Stream, Turn, Work};
+use withy_agents::{
+    Access, Agent, Decision, Driver, Event, Exit, Reviewer, Rules, Step, Stream, Subject, Turn,
+    Work,
+};
 
-pub(crate) fn driver_for(work: Work) -> Box<dyn Driver> {
-    let turn = Turn {
+use crate::world::rules;
+
+const AGENTS: &[Agent] = &[Agent::Codex, Agent::Claude];
+
+fn turn(work: Work) -> Turn {
+    Turn {
         work,
         access: Access::Write,
-        allow: Vec::new(),
+        rules: Rules::default(),
+        reviewer: Reviewer::AutoReview,
+        is_supervised: true,
+        session: None,
+        attachments: Vec::new(),
+        cwd: "/tree".into(),
+        password: String::new(),
         instructions: String::new(),
         tree: "/tree".into(),
-    };
-    turn.driver()
+    }
 }
 
-fn started(agent: Agent) -> Box<dyn Driver> {
-    let mut driver = driver_for(Work::Task { agent, text: "Task".into(), model: None });
+pub(crate) fn driver_for(work: Work) -> Box<dyn Driver> {
+    turn(work).driver()
+}
+
+pub(crate) fn started(agent: Agent) -> Box<dyn Driver> {
+    started_with(agent, Access::Write, Rules::default())
+}
+
+fn started_with(agent: Agent, access: Access, rules: Rules) -> Box<dyn Driver> {
+    let work = Work::Task { agent, text: "Task".into(), model: None };
+    let mut driver = Turn { access, rules, ..turn(work) }.driver();
     driver.start();
     if agent == Agent::Codex {
-        feed(
-            &mut driver,
-            json!({ "id": "thread/start", "result": { "thread": { "id": "main" } } }),
-        );
+        let result = json!({ "thread": { "id": "main" }, "turn": { "id": "turn" } });
+        for id in ["thread/start", "turn/start"] {
+            feed(&mut driver, json!({ "id": id, "result": result }));
+        }
     }
     driver
 }
 
-fn feed(driver: &mut Box<dyn Driver>, line: impl Display) -> Vec<Step> {
+pub(crate) fn feed(driver: &mut Box<dyn Driver>, line: impl Display) -> Vec<Step> {
     let line = format!("{line}\n");
     line.as_bytes().chunks(65536).flat_map(|chunk| driver.read(Stream::Stdout, chunk)).collect()
 }
@@ -53,7 +74,7 @@ fn command_request(agent: Agent, command: Value) -> Value {
     }
 }
 
-fn sent(step: &Step) -> Value {
+pub(crate) fn sent(step: &Step) -> Value {
     let Step::Send(bytes) = step else { panic!("{step:?} sends nothing") };
     serde_json::from_slice(bytes).unwrap()
 }
@@ -75,7 +96,7 @@ fn nonsense_does_not_end_the_turn() {
         r#"{"type":"assistant","message":7,"method":"item/started","params":7}"#,
         r#"{"type":"system","subtype":"novel","id":"unasked","result":[]}"#,
     ];
-    for &agent in Agent::ALL {
+    for &agent in AGENTS {
         let mut driver = started(agent);
         let mut steps = driver.read(Stream::Stdout, b"\xff\"\xfe\0\n");
         steps.extend(lines.iter().flat_map(|line| feed(&mut driver, line)));
@@ -99,7 +120,7 @@ fn an_unknown_request_gets_an_error() {
 
 #[test]
 fn a_huge_request_is_asked_and_settled_once() {
-    for &agent in Agent::ALL {
+    for &agent in AGENTS {
         let mut driver = started(agent);
         let steps = feed(&mut driver, command_request(agent, "x".repeat(5 << 20).into()));
         let [Step::Ask(request)] = &steps[..] else { panic!("nothing was asked") };
@@ -136,7 +157,7 @@ fn a_sub_agents_thread_neither_answers_nor_ends_the_turn() {
 
 #[test]
 fn an_early_exit_fails_with_the_end_of_stderr_even_with_code_0() {
-    for &agent in Agent::ALL {
+    for &agent in AGENTS {
         let mut driver = started(agent);
         driver.read(Stream::Stderr, "chatter\n".repeat(10_000).as_bytes());
         driver.read(Stream::Stderr, b"out of cheese\n");
@@ -147,7 +168,7 @@ fn an_early_exit_fails_with_the_end_of_stderr_even_with_code_0() {
 
 #[test]
 fn a_last_line_needs_no_newline() {
-    for &agent in Agent::ALL {
+    for &agent in AGENTS {
         let mut driver = started(agent);
         driver.read(Stream::Stdout, success(agent).to_string().as_bytes());
         assert_eq!(driver.finish(Exit::Code(0)).1.failure, None);
@@ -160,4 +181,61 @@ fn an_interrupt_during_the_handshake_withholds_the_task() {
     assert_eq!(driver.interrupt(), [Step::Done]);
     let response = json!({ "request_id": "apply_flag_settings" });
     assert_eq!(feed(&mut driver, json!({ "type": "control_response", "response": response })), []);
+}
+
+#[test]
+fn a_request_with_a_cut_string_matches_no_rule_however_short_it_looks() {
+    for &agent in AGENTS {
+        // Each of these is six bytes of JSON.
+        let steps =
+            feed(&mut started(agent), command_request(agent, "\u{1}".repeat(50_000).into()));
+        let [Step::Ask(request)] = &steps[..] else { panic!("nothing was asked") };
+        assert!(request.action.len() < 50_000);
+        assert_eq!(request.subject, Subject::Unique);
+    }
+}
+
+#[test]
+fn full_access_accepts_old_and_new_callbacks_unless_a_rule_denies_them() {
+    let command = |line| {
+        let params = json!({ "command": ["/bin/bash", "-lc", line], "cwd": "/elsewhere" });
+        json!({ "id": 7, "method": "execCommandApproval", "params": params })
+    };
+    let changes = json!({ "/tree/a": { "type": "update", "unified_diff": "@@\n-old\n+new\n" } });
+    let patch =
+        json!({ "id": 8, "method": "applyPatchApproval", "params": { "fileChanges": changes } });
+
+    let mut driver = started_with(Agent::Codex, Access::Full, rules(&[], &["shell:git push *"]));
+    let mut decision = |request| sent(&feed(&mut driver, request)[0])["result"]["decision"].clone();
+    assert_eq!(decision(command("make")), "approved");
+    assert_eq!(decision(patch.clone()), "approved");
+    assert_eq!(decision(command_request(Agent::Codex, "make".into())), "accept");
+
+    let [Step::Ask(request)] = &feed(&mut driver, command("git push"))[..] else { panic!() };
+    assert_eq!(request.action, "run `git push` in /elsewhere");
+    assert_eq!(request.subject, Subject::Shell("git push".into()));
+    let steps = driver.decide(request, Decision::Deny { reason: "No.".into() });
+    assert_eq!(sent(&steps[0])["result"]["decision"], json!({ "denied": { "rejection": "No." } }));
+
+    let [Step::Ask(request)] = &feed(&mut started(Agent::Codex), patch)[..] else { panic!() };
+    assert_eq!(request.action, "edit a\n@@\n-old\n+new");
+}
+
+#[test]
+fn a_message_that_codex_rejects_comes_back_once() {
+    let mut driver = started(Agent::Codex);
+    let call = sent(&driver.steer("Hello").unwrap()[0]);
+    let reply = json!({ "id": call["id"], "error": { "message": "no active turn" } });
+    assert_eq!(feed(&mut driver, reply), [Step::Undelivered("Hello".into())]);
+    assert_eq!(feed(&mut driver, success(Agent::Codex)), [Step::Done]);
+    assert_eq!(driver.steer("Hello"), None);
+}
+
+#[test]
+fn a_message_that_claude_never_echoes_does_not_hang_the_turn() {
+    let mut driver = started_with(Agent::Claude, Access::Full, Rules::default());
+    driver.steer("Hello").unwrap();
+    assert_eq!(feed(&mut driver, success(Agent::Claude)), []);
+    let steps = feed(&mut driver, success(Agent::Claude));
+    assert_eq!(steps, [Step::Undelivered("Hello".into()), Step::Done]);
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
 use tempfile::TempDir;
-use withy_agents::{Access, Agent, Turn, Work};
+use withy_agents::{Access, Agent, Reviewer, Rules, Turn, Work};
 
 pub(crate) struct World {
     pub(crate) agent: Agent,
@@ -29,6 +29,11 @@ impl Drop for Model {
 
 pub(crate) fn kit(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/agents").join(name)
+}
+
+pub(crate) fn rules(allow: &[&str], deny: &[&str]) -> Rules {
+    let parse = |rules: &[&str]| rules.iter().map(|rule| rule.parse().unwrap()).collect();
+    Rules { allow: parse(allow), deny: parse(deny) }
 }
 
 fn installed(agent: Agent) -> PathBuf {
@@ -75,7 +80,13 @@ impl World {
         Turn {
             work: Work::Task { agent: self.agent, text: script.to_owned(), model: None },
             access: Access::Write,
-            allow: Vec::new(),
+            rules: Rules::default(),
+            reviewer: Reviewer::User,
+            is_supervised: true,
+            session: None,
+            attachments: Vec::new(),
+            cwd: self.path("tree").join(self.subfolder).components().collect(),
+            password: String::new(),
             instructions: "Withy commits for you.".to_owned(),
             tree: self.path("tree"),
         }
@@ -84,7 +95,7 @@ impl World {
     /// A line of script that creates `path` with the agent's own editing tool.
     pub(crate) fn edit(&self, path: &str) -> String {
         let path = self.path(path).display().to_string();
-        if self.agent == Agent::Codex {
+        if matches!(self.agent, Agent::Codex | Agent::CodexExec) {
             let patch = format!("*** Begin Patch\n*** Add File: {path}\n+new\n*** End Patch");
             let input = serde_json::json!({ "cmd": format!("apply_patch <<'EOF'\n{patch}\nEOF") });
             format!("TOOL: exec_command {input}\n")

@@ -1,0 +1,170 @@
+//! Codex, through `codex exec --json`, for versions without a usable app server.
+//!
+//! The task is the whole of its input, so nothing can be asked, answered or added afterwards.
+
+mod wire;
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde_json::{Value, from_value, json};
+
+use self::wire::{Item, Kind, Message};
+use crate::codex::{policy, without_shell};
+use crate::conversation::Protocol;
+use crate::progress::Cause;
+use crate::recent::Recent;
+use crate::turn::Task;
+use crate::{Agent, Content, Decision, Event, Launch};
+
+type Progress = crate::progress::Progress<Infallible>;
+
+const LIMITS: &str = "Codex runs through `codex exec`, which cannot ask for approval, use a \
+    reviewer, apply allow and deny rules, or take a message while it works. What needs approval \
+    fails, and is not listed. Update Codex to lift these limits";
+
+#[derive(Debug)]
+pub(crate) struct CodexExec {
+    task: Task,
+    /// Items whose start has been reported. Some have no start of their own.
+    started: Recent<(), 1024>,
+}
+
+impl CodexExec {
+    pub(crate) fn new(task: Task) -> Self {
+        Self { task, started: Recent::new() }
+    }
+
+    fn images(&self) -> impl Iterator<Item = &Path> {
+        let attachments = self.task.attachments.iter();
+        attachments.filter(|it| matches!(it.content, Content::Image { .. })).map(|it| &*it.path)
+    }
+
+    /// Whatever bears on access, as config: `resume` lacks the flags. This JSON is TOML too.
+    fn settings(&self) -> Vec<String> {
+        let task = &self.task;
+        let mut settings = vec![
+            ("sandbox_mode", json!(policy::sandbox(task.access))),
+            ("approval_policy", json!("never")),
+            ("approvals_reviewer", json!("user")),
+        ];
+        settings.extend(policy::confinement(task));
+        settings.extend(task.model.as_ref().map(|model| ("model", json!(model))));
+        if !task.instructions.is_empty() {
+            settings.push(("developer_instructions", json!(task.instructions)));
+        }
+        settings.into_iter().map(|(key, value)| format!("{key}={value}")).collect()
+    }
+
+    fn item(&mut self, item: Item, is_complete: bool, progress: &mut Progress) {
+        let event = match item.kind {
+            Kind::AgentMessage { text } if is_complete => return progress.say(text),
+            Kind::Error { message } if is_complete => return progress.warn(message),
+            Kind::CommandExecution { command } => {
+                Event::Command { command: without_shell(command) }
+            }
+            Kind::FileChange { changes } => Event::Edit {
+                paths: changes.iter().map(|change| self.task.shorten(&change.path)).collect(),
+            },
+            Kind::McpToolCall { server, tool, arguments } => {
+                Event::Tool { name: format!("{server}.{tool}"), detail: arguments.to_string() }
+            }
+            Kind::WebSearch { query } => Event::Tool { name: "webSearch".into(), detail: query },
+            _ => return,
+        };
+        if self.started.insert(&item.id, ()).is_none() {
+            progress.report(event);
+        }
+        if is_complete {
+            let ok = item.status.is_none_or(|status| status == "completed");
+            let output = item.aggregated_output.or(item.error.map(|error| error.message));
+            progress.report(Event::Finished { ok, output: output.unwrap_or_default() });
+        }
+    }
+}
+
+impl Protocol for CodexExec {
+    type Ticket = Infallible;
+
+    fn launch(&self) -> Launch {
+        let mut args: Vec<OsString> = vec!["exec".into(), "--json".into()];
+        args.extend(self.settings().into_iter().flat_map(|setting| ["-c".into(), setting.into()]));
+        if let Some(session) = &self.task.session {
+            args.extend(["resume".into(), session.into()]);
+        }
+        // Before the images, whose option takes any number of values.
+        args.push("-".into());
+        args.extend(
+            self.images().map(|path| ["--image=".as_ref(), path.as_os_str()].into_iter().collect()),
+        );
+        Launch { program: Agent::CodexExec.name().into(), args, env: Vec::new() }
+    }
+
+    fn start(&mut self, progress: &mut Progress) {
+        progress.warn(LIMITS.to_owned());
+        if let Some(path) = self.images().find(|path| path.to_string_lossy().contains(',')) {
+            let message = format!("`codex exec` takes the comma in {} for a list", path.display());
+            return progress.fail_with(message, Some("rename the image, or update Codex"));
+        }
+        let texts = self.task.attachments.iter().filter_map(|each| match &each.content {
+            Content::Text(text) => Some(each.quote(text) + "\n\n"),
+            Content::Image { .. } => None,
+        });
+        progress.send_last(texts.collect::<String>() + &self.task.text);
+    }
+
+    fn receive(&mut self, message: Value, progress: &mut Progress) -> serde_json::Result<()> {
+        match from_value(message)? {
+            Message::ThreadStarted { thread_id } => progress.session(thread_id),
+            Message::ItemStarted { item } => self.item(item, false, progress),
+            Message::ItemCompleted { item } => self.item(item, true, progress),
+            Message::TurnCompleted { usage } => {
+                // A resumed thread's count includes its earlier turns.
+                if let (Some(tokens), None) = (usage, &self.task.session) {
+                    progress.set_usage(tokens.into());
+                }
+                progress.succeed();
+            }
+            Message::TurnFailed { error } => progress.fail(&error.message, cause(&error.message)),
+            Message::Error(error) if error.message.starts_with("Reconnecting") => {
+                let cause = cause(&error.message);
+                if !progress.retry(error.message.clone(), cause) {
+                    progress.fail(&error.message, cause);
+                }
+            }
+            // An error that ends the turn comes again with that end.
+            Message::Error(_) | Message::Other => {}
+        }
+        Ok(())
+    }
+
+    /// The program exits by itself.
+    fn is_awaited(_: &str) -> bool {
+        false
+    }
+
+    fn decide(&mut self, ticket: Infallible, _: Decision, _: &mut Progress) {
+        match ticket {}
+    }
+
+    fn interruption(&self) -> Option<Value> {
+        None
+    }
+
+    fn early_exit_hint(_: &str) -> Option<&'static str> {
+        None
+    }
+}
+
+/// Errors come as prose alone.
+fn cause(message: &str) -> Cause {
+    let has_any = |marks: [&str; 2]| marks.iter().any(|mark| message.contains(mark));
+    if has_any(["401 Unauthorized", "Missing environment variable"]) {
+        Cause::Unauthorized
+    } else if has_any(["429 Too Many Requests", "usage limit"]) {
+        Cause::RateLimited
+    } else {
+        Cause::Other
+    }
+}

@@ -1,0 +1,90 @@
+//! The fields that Withy reads of `codex exec --json`.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Usage;
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+pub(super) enum Message {
+    #[serde(rename = "thread.started")]
+    ThreadStarted { thread_id: String },
+    #[serde(rename = "item.started")]
+    ItemStarted { item: Item },
+    #[serde(rename = "item.completed")]
+    ItemCompleted { item: Item },
+    #[serde(rename = "turn.completed")]
+    TurnCompleted { usage: Option<Tokens> },
+    #[serde(rename = "turn.failed")]
+    TurnFailed { error: Trouble },
+    #[serde(rename = "error")]
+    Error(Trouble),
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Trouble {
+    pub(super) message: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Item {
+    pub(super) id: String,
+    pub(super) status: Option<String>,
+    pub(super) aggregated_output: Option<String>,
+    pub(super) error: Option<Trouble>,
+    #[serde(flatten)]
+    pub(super) kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Kind {
+    AgentMessage {
+        text: String,
+    },
+    CommandExecution {
+        command: String,
+    },
+    FileChange {
+        changes: Vec<Change>,
+    },
+    McpToolCall {
+        server: String,
+        tool: String,
+        #[serde(default)]
+        arguments: Value,
+    },
+    WebSearch {
+        query: String,
+    },
+    /// A mere warning.
+    Error {
+        message: String,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Change {
+    pub(super) path: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Tokens {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl From<Tokens> for Usage {
+    fn from(Tokens { input_tokens, cached_input_tokens, output_tokens }: Tokens) -> Self {
+        Self { input_tokens, cached_input_tokens, output_tokens, cost_usd: None }
+    }
+}
