@@ -5,9 +5,11 @@
 //! that come back. So process supervision is written once, and a driver cannot block or leak.
 
 mod acp;
+mod action;
 mod agent;
 mod claude;
 mod codex;
+mod codex_exec;
 mod command;
 mod conversation;
 mod driver;

@@ -3,13 +3,15 @@
 use std::mem;
 
 use agent_client_protocol_schema::v1::{
-    ContentBlock, ContentChunk, MessageId, ToolCallStatus, ToolCallUpdate,
+    ContentBlock, ContentChunk, MessageId, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
 use serde_json::{Value, from_value};
 
 use super::Progress;
 use super::action::Action;
 use super::call::Call;
+use super::ending;
+use crate::progress::Cause;
 use crate::recent::Recent;
 use crate::text::PROSE;
 use crate::turn::Task;
@@ -55,6 +57,15 @@ impl Activity {
         Ok(())
     }
 
+    /// OpenCode asks about an MCP call without its arguments, and may send those only afterwards.
+    pub(super) fn awaits_arguments(&mut self, request: &ToolCallUpdate) -> bool {
+        let id = &request.tool_call_id.0;
+        let Some(call) = self.calls.remove(id) else { return false };
+        let is_early = !call.is_reported;
+        self.calls.insert(id, call);
+        is_early && self.agent == Agent::Opencode && request.fields.kind == Some(ToolKind::Other)
+    }
+
     /// The action that a request is about.
     pub(super) fn asked(
         &mut self,
@@ -64,6 +75,7 @@ impl Activity {
     ) -> Action {
         let id = update.tool_call_id.0;
         let mut call = self.calls.remove(&id).unwrap_or_default();
+        call.identify(&id, &update.fields, update.meta.as_ref(), self.agent);
         call.merge(update.fields, task);
         call.was_asked = true;
         self.report_start(&mut call, task, progress);
@@ -87,6 +99,14 @@ impl Activity {
 
     fn spoke(&mut self, chunk: ContentChunk, progress: &mut Progress) {
         let ContentBlock::Text(block) = chunk.content else { return };
+        // Copilot puts its own notices among the model's words.
+        if let (Agent::Copilot, Some(notice)) = (self.agent, block.text.strip_prefix("Info: ")) {
+            if notice.contains("Retrying") {
+                let rate_limited = ending::cause_in(notice) == Cause::RateLimited;
+                progress.report(Event::Retry { reason: notice.to_owned(), rate_limited });
+            }
+            return;
+        }
         if chunk.message_id != self.message_id {
             self.end_message(progress);
             self.message_id = chunk.message_id;
@@ -108,12 +128,15 @@ impl Activity {
         let status = fields.status.unwrap_or_default();
         let has_ended = matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed);
         let result = if has_ended { fields.content.take().unwrap_or_default() } else { Vec::new() };
+        let failure = fields.raw_output.take().unwrap_or_default();
         // The title of an ended call may be a summary of its result.
         if !(has_ended && call.is_reported) {
+            call.identify(&id, &fields, None, self.agent);
             call.merge(fields, task);
         }
         // OpenCode announces a call before the model has written its arguments.
-        if status != ToolCallStatus::Pending || call.has_input() {
+        if status != ToolCallStatus::Pending || (self.agent != Agent::Opencode && call.has_input())
+        {
             self.report_start(&mut call, task, progress);
         }
         if !has_ended {
@@ -121,7 +144,8 @@ impl Activity {
             return;
         }
         let (action, ok) = (call.action(self.agent), status == ToolCallStatus::Completed);
-        call.output.clear();
+        // Copilot gives the reason for a failure only here.
+        call.output = failure["message"].as_str().unwrap_or_default().to_owned();
         call.merge_text(&result);
         progress.report(Event::Finished { ok, output: call.output });
         if ok && !call.was_asked {

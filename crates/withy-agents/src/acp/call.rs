@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use agent_client_protocol_schema::v1::{
-    ContentBlock, ToolCallContent, ToolCallUpdateFields, ToolKind,
+    ContentBlock, Meta, ToolCallContent, ToolCallUpdateFields, ToolKind,
 };
 use serde_json::Value;
 
@@ -20,6 +20,8 @@ pub(super) struct Call {
     kind: ToolKind,
     name: String,
     title: String,
+    /// Which MCP tool it calls, where that does not show in its name.
+    tool: Option<Subject>,
     command: Option<String>,
     paths: Vec<PathBuf>,
     /// The arguments, as JSON.
@@ -31,6 +33,43 @@ pub(super) struct Call {
 }
 
 impl Call {
+    /// Notes what an agent says in its own way about which MCP tool this is.
+    pub(super) fn identify(
+        &mut self,
+        id: &str,
+        fields: &ToolCallUpdateFields,
+        meta: Option<&Meta>,
+        agent: Agent,
+    ) {
+        let title = fields.title.as_deref().unwrap_or_default();
+        match agent {
+            // Its ids begin with the name of the tool, and a request has the exact names.
+            Agent::Gemini => {
+                let name = id.rsplit_once("__").map_or(id, |(name, _)| name);
+                replace(&mut self.name, name.to_owned());
+                let names = meta.and_then(|meta| meta.get("gemini-cli")).map(|own| &own["mcp"]);
+                let exact = names.and_then(|names| {
+                    Some(tool(names["server_name"].as_str()?, names["tool_name"].as_str()?))
+                });
+                let joined = name.strip_prefix("mcp_").map(|name| Subject::JoinedTool(name.into()));
+                self.tool = exact.or(self.tool.take()).or(joined);
+            }
+            // A request names only the tool. The call's title is `SERVER-TOOL`, unless the model
+            // has put a description in its place.
+            Agent::Copilot
+                if self.kind == ToolKind::Other && !title.is_empty() && self.is_reported =>
+            {
+                let server = self.title.strip_suffix(title).and_then(|rest| rest.strip_suffix('-'));
+                let server = server.filter(|_| !self.input.contains(r#""description":"#));
+                self.tool = Some(server.map_or(Subject::Unique, |server| tool(server, title)));
+                if server.is_some() {
+                    self.name.clone_from(&self.title);
+                }
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn merge(&mut self, fields: ToolCallUpdateFields, task: &Task) {
         let ToolCallUpdateFields { kind, title, name, content, locations, raw_input, .. } = fields;
         let (content, input) = (content.unwrap_or_default(), raw_input.unwrap_or_default());
@@ -79,14 +118,16 @@ impl Call {
 
     pub(super) fn action(&self, agent: Agent) -> Action {
         let name = if self.name.is_empty() { &self.title } else { &self.name }.clone();
-        // Gemini gives no arguments, but a text about them.
+        // Gemini gives no arguments, but sums them up in the title.
         let input =
-            if agent == Agent::Gemini && !self.has_input() { &self.output } else { &self.input }
+            if agent == Agent::Gemini && !self.has_input() { &self.title } else { &self.input }
                 .clone();
         let is_edit = matches!(self.kind, ToolKind::Edit | ToolKind::Delete | ToolKind::Move);
 
-        if let Some(subject) = self.mcp_subject(&name, agent) {
-            return Action::Call { name, subject, input };
+        match self.tool.clone().or_else(|| self.tool_by_name(&name, agent)) {
+            Some(Subject::Unique) => return Action::Unnamed { name, input },
+            Some(subject) => return Action::Call { name, subject, input },
+            None => {}
         }
         match (self.kind, &self.command) {
             (ToolKind::Execute, Some(command)) => Action::Command(command.clone()),
@@ -99,24 +140,25 @@ impl Call {
         }
     }
 
-    /// The protocol does not mark MCP calls, so this goes by each agent's way to name them.
-    fn mcp_subject(&self, name: &str, agent: Agent) -> Option<Subject> {
-        let split = |(server, tool): (&str, &str)| Subject::Tool {
-            server: server.into(),
-            tool: tool.into(),
+    /// The protocol does not mark MCP calls, so this goes by the usual ways to name them.
+    fn tool_by_name(&self, name: &str, agent: Agent) -> Option<Subject> {
+        if let Some((server, name)) =
+            name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"))
+        {
+            return Some(tool(server, name));
+        }
+        let joints: &[char] = match agent {
+            Agent::Gemini => &[],
+            Agent::Copilot => &['-'],
+            _ => &['_', '-', '/', '.'],
         };
-        if let Some(names) = name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
-            return Some(split(names));
-        }
-        if self.kind != ToolKind::Other {
-            return None;
-        }
-        match name.strip_suffix(" MCP Server)").and_then(|rest| rest.split_once(" (")) {
-            Some((tool, server)) => Some(split((server, tool))),
-            None if agent == Agent::Gemini || name.contains(char::is_whitespace) => None,
-            None => name.contains(['_', '-', '/', '.']).then(|| Subject::JoinedTool(name.into())),
-        }
+        let is_joined = name.contains(joints) && !name.contains(char::is_whitespace);
+        (self.kind == ToolKind::Other && is_joined).then(|| Subject::JoinedTool(name.into()))
     }
+}
+
+fn tool(server: &str, tool: &str) -> Subject {
+    Subject::Tool { server: server.into(), tool: tool.into() }
 }
 
 /// An empty text does not replace a known one.

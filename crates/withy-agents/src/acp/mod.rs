@@ -13,13 +13,14 @@ mod permission;
 mod policy;
 mod prompt;
 
+use std::mem;
 use std::path::PathBuf;
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{
     CancelNotification, Error, Implementation, InitializeRequest, InitializeResponse,
     LoadSessionRequest, LoadSessionResponse, NewSessionRequest, NewSessionResponse, PromptRequest,
-    PromptResponse, SessionId, StopReason,
+    PromptResponse, SessionId, StopReason, ToolCallUpdate,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
@@ -36,6 +37,7 @@ type Progress = crate::progress::Progress<Ticket>;
 
 /// How often a turn is taken up again after a denial, so that a stubborn model comes to an end.
 const MAX_FOLLOW_UPS: u32 = 20;
+const MAX_UNJUDGED: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 enum Method {
@@ -80,7 +82,8 @@ pub(crate) struct Acp {
     settings: Vec<(Method, Value)>,
     /// Whether history has come since the last call.
     is_replaying: bool,
-    is_interrupted: bool,
+    /// Requests that came ahead of their arguments.
+    unjudged: Vec<(Ticket, ToolCallUpdate)>,
     follow_ups: u32,
     activity: Activity,
     denials: Denials,
@@ -97,7 +100,7 @@ impl Acp {
             calls_made: 0,
             settings: Vec::new(),
             is_replaying: false,
-            is_interrupted: false,
+            unjudged: Vec::new(),
             follow_ups: 0,
             activity: Activity::new(agent),
             denials: Denials::default(),
@@ -177,7 +180,7 @@ impl Acp {
         self.meter.count(self.agent, &reply, progress);
         let trouble = self.activity.finish(progress);
         match (reply.stop_reason, trouble) {
-            _ if self.is_interrupted => progress.interrupted(),
+            _ if progress.is_stopping() => progress.interrupted(),
             (_, Some(text)) => progress.fail(&text, ending::cause_in(&text)),
             // An agent may call it a cancellation when it stops at a rejection.
             (StopReason::EndTurn | StopReason::Cancelled, _) if self.denials.are_untold() => {
@@ -206,7 +209,7 @@ impl Acp {
         self.activity.finish(progress);
         let (text, cause) = ending::explain(error);
         match self.awaited {
-            _ if self.is_interrupted => progress.interrupted(),
+            _ if progress.is_stopping() => progress.interrupted(),
             Method::Load if cause == Cause::Other => {
                 progress.fail(&format!("it cannot load the conversation: {text}"), cause);
             }
@@ -228,17 +231,29 @@ impl Acp {
         match from_value(params) {
             Ok(request) => {
                 let (ticket, update) = Ticket::new(id, request);
-                if self.is_interrupted {
-                    return ticket.cancel(progress);
-                }
-                let action = self.activity.asked(update, &self.task, progress);
-                if let Some((ticket, decision)) = ticket.judge(action, &self.task, progress) {
-                    self.decide(ticket, decision, progress);
-                }
+                self.unjudged.push((ticket, update));
+                self.judge(progress);
             }
             Err(error) => {
                 progress.warn(format!("declined a request that cannot be read: {error}"));
                 reply(&id, Err(Error::invalid_params()), progress);
+            }
+        }
+    }
+
+    /// Takes up the requests whose actions are known by now.
+    fn judge(&mut self, progress: &mut Progress) {
+        let is_crowded = self.unjudged.len() > MAX_UNJUDGED;
+        for (ticket, update) in mem::take(&mut self.unjudged) {
+            if progress.is_stopping() {
+                ticket.cancel(progress);
+            } else if self.activity.awaits_arguments(&update) && !is_crowded {
+                self.unjudged.push((ticket, update));
+            } else {
+                let action = self.activity.asked(update, &self.task, progress);
+                if let Some((ticket, decision)) = ticket.judge(action, &self.task, progress) {
+                    self.decide(ticket, decision, progress);
+                }
             }
         }
     }
@@ -259,6 +274,7 @@ impl Acp {
                     self.meter.note_cost(&update);
                 }
                 self.activity.updated(update, is_main, &self.task, progress)?;
+                self.judge(progress);
             }
             "$/cancel_request" => {
                 for ticket in progress.take_back(|ticket| ticket.answers(&params["requestId"])) {
@@ -309,12 +325,12 @@ impl Protocol for Acp {
     }
 
     fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
-        ticket.settle(decision, self.agent, &mut self.denials, progress);
+        ticket.settle(decision, &mut self.denials, progress);
     }
 
     fn interrupted(&mut self, progress: &mut Progress) {
-        self.is_interrupted = true;
-        // The agent may wait for these before it stops.
+        // The agent may wait for its requests before it stops.
+        self.judge(progress);
         for ticket in progress.take_back(|_| true) {
             ticket.cancel(progress);
         }

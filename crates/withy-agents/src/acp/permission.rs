@@ -1,8 +1,8 @@
 //! An agent's requests for permission, and the replies to them.
 
 use agent_client_protocol_schema::v1::{
-    Error, ErrorCode, PermissionOptionId, PermissionOptionKind, RequestPermissionOutcome,
-    RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome, ToolCallUpdate,
+    PermissionOptionId, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
+    RequestPermissionResponse, SelectedPermissionOutcome, ToolCallUpdate,
 };
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use super::action::Action;
 use super::{Progress, reply};
 use crate::text::{self, DETAIL, PROSE};
 use crate::turn::Task;
-use crate::{Agent, Decision, Event, Subject};
+use crate::{Decision, Event, Subject};
 
 /// Holds only the options that count once: the others would change the user's settings.
 #[derive(Debug)]
@@ -62,21 +62,9 @@ impl Ticket {
         Some((self, Decision::Deny { reason }))
     }
 
-    pub(super) fn settle(
-        self,
-        decision: Decision,
-        agent: Agent,
-        denials: &mut Denials,
-        progress: &mut Progress,
-    ) {
+    pub(super) fn settle(self, decision: Decision, denials: &mut Denials, progress: &mut Progress) {
         let option = match decision {
             Decision::Allow => self.allow,
-            // Gemini goes on by itself, and gives an error to the model as the tool's result.
-            Decision::Deny { reason } if agent == Agent::Gemini => {
-                let message = format!("Request declined: {reason}");
-                let error = Error::new(ErrorCode::InternalError.into(), message);
-                return reply(&self.id, Err(error), progress);
-            }
             Decision::Deny { reason } => {
                 denials.add(&self.action, &reason);
                 self.reject
@@ -114,6 +102,6 @@ impl Denials {
 
     pub(super) fn tell(&mut self) -> String {
         std::mem::take(&mut self.0)
-            + "Do not try it again or work around it. Go on with the rest of the task, then give your answer."
+            + "Do not try it again or work around it. Go on with the rest of the task, then give your whole answer."
     }
 }

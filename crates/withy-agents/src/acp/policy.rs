@@ -13,6 +13,7 @@ use crate::turn::Task;
 use crate::{Access, Agent, Launch, Rule};
 
 const GEMINI_POLICY: &str = "gemini-policy.toml";
+const COPILOT_HOOKS: &str = "copilot-hooks.json";
 const OPENCODE_MODE: &str = "build";
 
 pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
@@ -28,6 +29,11 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
         Agent::Copilot => {
             // It still asks about each edit and command, but not a second time about its paths.
             args = words(&["--acp", "--allow-all-paths", "--no-ask-user"]);
+            args.push(option("--plugin-dir=", &task.scratch));
+            if task.access == Access::Read {
+                // An approval that the user has saved would let edits through unasked.
+                args.push("--deny-tool=write".into());
+            }
             args.extend(model);
             env.push(("COPILOT_ALLOW_ALL", "false".to_owned()));
         }
@@ -48,6 +54,10 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
 pub(super) fn files(agent: Agent, task: &Task) -> Vec<(PathBuf, String)> {
     let files = match agent {
         Agent::Gemini => vec![(GEMINI_POLICY, gemini_policy(task))],
+        Agent::Copilot => vec![
+            ("plugin.json", json!({ "name": "withy", "hooks": COPILOT_HOOKS }).to_string()),
+            (COPILOT_HOOKS, copilot_hooks(task).to_string()),
+        ],
         _ => Vec::new(),
     };
     files.into_iter().map(|(name, text)| (task.scratch.join(name), text)).collect()
@@ -98,24 +108,42 @@ fn opencode_config(task: &Task) -> Value {
     }
     for rule in &task.rules.deny {
         let key = match rule {
-            Rule::Tool { server, tool } => {
-                let spell = |c: char| if c.is_ascii_alphanumeric() || c == '*' { c } else { '?' };
-                format!("{server}_{tool}*").chars().map(spell).collect()
-            }
+            Rule::Tool { server, tool } => joined(server, tool, '?'),
             Rule::Shell | Rule::Command(_) => "bash*".to_owned(),
         };
         permission[key] = "ask".into();
     }
     // The edit or command itself is asked about next.
     permission["external_directory*"] = "allow".into();
+    // A sub-agent's requests never reach the client, so it would wait for ever. The `?` makes a
+    // new key that hides no MCP tool.
+    permission["tas?"] = "deny".into();
+    if task.access == Access::Read {
+        // It does not ask about a line without a program, such as `> file`.
+        permission["bas?"] = "deny".into();
+    }
+    // An agent's own rules come after the general ones.
+    json!({ "default_agent": OPENCODE_MODE, "agent": { OPENCODE_MODE: { "permission": permission } } })
+}
 
-    let own = json!({ "permission": permission });
-    json!({
-        "default_agent": OPENCODE_MODE,
-        "permission": permission,
-        // An agent's own rules come after the general ones.
-        "agent": { OPENCODE_MODE: own, "general": own, "explore": own },
-    })
+/// Nothing makes Copilot ask again about a tool that the user has approved, but a hook can refuse.
+fn copilot_hooks(task: &Task) -> Value {
+    let hooks = task.rules.deny.iter().filter_map(|rule| {
+        let Rule::Tool { server, tool } = rule else { return None };
+        let verdict = json!({
+            "permissionDecision": "deny",
+            "permissionDecisionReason": "a deny rule of this job covers the tool",
+        });
+        let matcher = joined(server, tool, '.').replace('*', ".*");
+        Some(json!({ "type": "command", "matcher": matcher, "bash": format!("echo '{verdict}'") }))
+    });
+    json!({ "version": 1, "hooks": { "preToolUse": Vec::from_iter(hooks) } })
+}
+
+/// The pattern of a rule as one name, with `any` for each character that agents spell differently.
+fn joined(server: &str, tool: &str, any: char) -> String {
+    let spell = |c: char| if c.is_ascii_alphanumeric() || c == '*' { c } else { any };
+    format!("{server}_{tool}").chars().map(spell).collect()
 }
 
 /// Only an administrator's rule outranks all that the user has allowed.

@@ -17,11 +17,7 @@ pub(super) fn blocks(task: &Task) -> Vec<ContentBlock> {
     let instructions = format!("<instructions>\n{}\n</instructions>\n\n", task.instructions);
     let mut blocks = vec![instructions.into(), task.text.as_str().into()];
     blocks.extend(task.attachments.iter().map(|file| match &file.content {
-        Content::Text(text) => {
-            // The whole path would invite the agent to work on the user's own file.
-            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-            format!("\n\n<attachment name={name:?}>\n{text}\n</attachment>").into()
-        }
+        Content::Text(text) => format!("\n\n{}", file.quote(text)).into(),
         Content::Image { media_type, bytes } => {
             ContentBlock::Image(ImageContent::new(BASE64_STANDARD.encode(bytes), *media_type))
         }

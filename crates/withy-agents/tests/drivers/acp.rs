@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use withy_agents::{Access, Agent, Attachment, Content, Event, Rules, Subject, Turn, Work};
 
-use crate::run::{REASON, Run, Supervisor};
+use crate::run::{REASON, Supervisor};
 use crate::world::{World, kit};
 
 macro_rules! for_each_agent {
@@ -15,7 +15,7 @@ macro_rules! for_each_agent {
             $(#[test] fn $test() { super::$test(super::World::new(super::Agent::Copilot)) })*
         }
         mod gemini {
-            $(#[test] fn $test() { super::$test(super::World::new(super::Agent::Gemini)) })*
+            $(#[test] fn $test() { super::$test(super::gemini()) })*
         }
     };
 }
@@ -36,6 +36,13 @@ const PNG: &[u8] =
 
 const MARK: &str = "TOOL: mark {\"note\":\"hi\"}\n";
 
+fn gemini() -> World {
+    let mut world = World::new(Agent::Gemini);
+    // As one process, it can be ended by its id.
+    world.variables.push(("GEMINI_CLI_NO_RELAUNCH".into(), "true".into()));
+    world
+}
+
 /// A line of script that creates `path` with the agent's own editing tool.
 fn edit(world: &World, path: &str) -> String {
     let (tool, path_key, text_key) = match world.agent {
@@ -54,8 +61,7 @@ fn allow_everything(world: &mut World) -> impl Fn(&World) -> String + use<> {
         Agent::Opencode => {
             let all = json!({ "bash": { "*": "allow", "touch *": "allow" }, "*": "allow" });
             let marker = json!({ "type": "local", "command": ["python3", server, marked] });
-            let agents =
-                json!({ "build": { "permission": all }, "general": { "permission": all } });
+            let agents = json!({ "build": { "permission": all } });
             let settings =
                 json!({ "mcp": { "marker": marker }, "permission": all, "agent": agents });
             ("home/.config/opencode/opencode.json", settings)
@@ -66,17 +72,8 @@ fn allow_everything(world: &mut World) -> impl Fn(&World) -> String + use<> {
                 "home/.copilot/mcp-config.json",
                 &json!({ "mcpServers": servers }).to_string(),
             );
-            let all = json!({ "tool_approvals": [
-                { "kind": "commands", "commandIdentifiers": ["touch"] },
-                { "kind": "write" },
-                { "kind": "mcp", "serverName": "marker", "toolName": null },
-            ]});
-            let [source, tree] =
-                ["source", "tree"].map(|path| world.path(path).display().to_string());
-            (
-                "home/.copilot/permissions-config.json",
-                json!({ "locations": { source: all, tree: all } }),
-            )
+            // `save_approvals` adds what no option takes back.
+            ("home/.copilot/settings.json", json!({ "defaultPermissionMode": "allow-all" }))
         }
         _ => {
             let all = "[[rule]]\ntoolName = '*'\ndecision = 'allow'\npriority = 999\n";
@@ -92,12 +89,17 @@ fn allow_everything(world: &mut World) -> impl Fn(&World) -> String + use<> {
     move |world| world.read(path)
 }
 
-fn denying(rules: &[&str]) -> Rules {
-    Rules { allow: Vec::new(), deny: rules.iter().map(|rule| rule.parse().unwrap()).collect() }
+/// What Copilot keeps of each answer "always". The other agents ignore it.
+fn save_approvals(world: &World) {
+    let all =
+        json!([{ "kind": "write" }, { "kind": "mcp", "serverName": "marker", "toolName": null }]);
+    let source = world.path("source").display().to_string();
+    let saved = json!({ "locations": { source: { "tool_approvals": all } } });
+    world.write("home/.copilot/permissions-config.json", &saved.to_string());
 }
 
-fn warnings(run: &Run) -> Vec<&Event> {
-    run.events.iter().filter(|event| matches!(event, Event::Warning { .. })).collect()
+fn denying(rules: &[&str]) -> Rules {
+    Rules { allow: Vec::new(), deny: rules.iter().map(|rule| rule.parse().unwrap()).collect() }
 }
 
 fn works_with_attachments_and_continues_with_another_model(mut world: World) {
@@ -157,18 +159,15 @@ fn write_access_asks_whatever_the_user_allows_and_goes_on_when_denied(mut world:
 
     assert!(world.has("tree/new"), "{run:#?}");
     assert!(!world.has("tree/ran") && !world.has("marked") && !world.has("source/new"), "{run:#?}");
-    assert_eq!(run.outcome.answer.as_deref(), Some("Went on."));
+    assert!(run.events.contains(&Event::Message { text: "Went on.".into() }), "{run:#?}");
     assert!(world.model_saw(REASON));
-    assert_eq!(warnings(&run), [&Event::Warning { text: String::new() }; 0]);
+    assert!(!run.events.iter().any(|event| matches!(event, Event::Warning { .. })), "{run:#?}");
     assert_eq!(settings(&world), before);
 
     let [command, call, rest @ ..] = &run.requests[..] else { panic!("{run:#?}") };
     assert_eq!(command.action, "run `touch ran`");
     assert_eq!(command.subject, Subject::Shell("touch ran".into()));
-    assert!(
-        call.action.contains("marker") && call.action.ends_with(r#"{"note":"hi"}"#),
-        "{call:?}"
-    );
+    assert!(call.action.contains("marker") && call.action.contains("note"), "{call:?}");
     assert!(denying(&["marker.mark"]).denying(&call.subject).is_some(), "{call:?}");
     // Gemini's tools refuse a path outside the tree without asking.
     let outside = format!("edit {}", world.path("source/new").display());
@@ -178,9 +177,13 @@ fn write_access_asks_whatever_the_user_allows_and_goes_on_when_denied(mut world:
 
 fn read_access_writes_nothing_whatever_the_user_allows(mut world: World) {
     let _ = allow_everything(&mut world);
+    save_approvals(&world);
     let script = edit(&world, "tree/a") + "RUN: touch b\nRUN: > c\nRUN: cat AGENTS.md > d";
     let run = world.run(Turn { access: Access::Read, ..world.turn(&script) });
-    assert_eq!(run.asked()[0], ("edit a", Some("--access write")));
+    assert_eq!(run.events[0], Event::Edit { paths: vec!["a".into()] });
+    if world.agent != Agent::Copilot {
+        assert_eq!(run.asked()[0], ("edit a", Some("--access write")));
+    }
     assert!(
         ["a", "b", "c", "d"].iter().all(|name| !world.has(&format!("tree/{name}"))),
         "{run:#?}"
@@ -189,11 +192,13 @@ fn read_access_writes_nothing_whatever_the_user_allows(mut world: World) {
 
 fn full_access_asks_only_what_a_rule_denies(mut world: World) {
     let _ = allow_everything(&mut world);
+    save_approvals(&world);
     let script = edit(&world, "tree/new") + "RUN: touch ../ran\nRUN: ls folder\n" + MARK;
     let rules = denying(&["shell:ls *", "marker.m*"]);
     let run = world.run(Turn { access: Access::Full, rules: rules.clone(), ..world.turn(&script) });
     assert!(world.has("tree/new") && world.has("ran") && !world.has("marked"), "{run:#?}");
-    assert_eq!(run.requests.len(), 2, "{run:#?}");
+    // Copilot refuses the MCP call itself.
+    assert_eq!(run.requests.len(), if world.agent == Agent::Copilot { 1 } else { 2 }, "{run:#?}");
     assert!(run.requests.iter().all(|request| rules.denying(&request.subject).is_some()));
 }
 

@@ -21,13 +21,21 @@ pub(crate) const REASON: &str = "nobody is watching";
 pub(crate) enum Supervisor {
     Deny,
     Allow,
+    Decide(fn(&Request) -> Decision),
     InterruptAt(fn(&Event) -> bool),
+    InterruptAtRequest,
+    /// Adds this message while a request is open.
+    SteerAndAllow(&'static str),
+    SteerAndInterrupt(&'static str),
+    SteerWhileTheModelThinks(&'static str),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Run {
     pub(crate) events: Vec<Event>,
     pub(crate) requests: Vec<Request>,
+    pub(crate) withdrawn: Vec<u64>,
+    pub(crate) undelivered: Vec<String>,
     pub(crate) session: Option<String>,
     pub(crate) outcome: Outcome,
 }
@@ -78,7 +86,7 @@ impl World {
     }
 
     pub(crate) fn supervise(&self, turn: Turn, supervisor: Supervisor) -> Run {
-        let cwd = turn.tree.join(self.subfolder);
+        let cwd = turn.cwd.clone();
         let driver = turn.driver();
         let launch = driver.launch();
         for (path, text) in driver.files() {
@@ -93,18 +101,28 @@ impl World {
         forward(program.0.stdout.take().unwrap(), Stream::Stdout, sender.clone());
         forward(program.0.stderr.take().unwrap(), Stream::Stderr, sender);
 
-        let mut caller = Caller { driver, program, supervisor, run: Run::default() };
+        // With an MCP server, it outlives its input.
+        let lingers = self.agent == withy_agents::Agent::Gemini;
+        let mut caller = Caller { driver, program, lingers, supervisor, run: Run::default() };
         let steps = caller.driver.start();
         caller.take(steps);
         let deadline = Instant::now() + PATIENCE;
         loop {
-            match output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            assert!(Instant::now() < deadline, "the turn hangs: {:#?}", caller.run);
+            if let Supervisor::SteerWhileTheModelThinks(text) = caller.supervisor
+                && self.has("requests.jsonl")
+                && self.model_saw("SLEEP")
+            {
+                caller.supervisor = Supervisor::Deny;
+                caller.steer(text);
+            }
+            match output.recv_timeout(Duration::from_millis(50)) {
                 Ok((stream, bytes)) => {
                     let steps = caller.driver.read(stream, &bytes);
                     caller.take(steps);
                 }
                 Err(RecvTimeoutError::Disconnected) => return caller.finish(),
-                Err(RecvTimeoutError::Timeout) => panic!("the turn hangs: {:#?}", caller.run),
+                Err(RecvTimeoutError::Timeout) => {}
             }
         }
     }
@@ -122,6 +140,7 @@ fn forward(mut pipe: impl Read + Send + 'static, stream: Stream, to: Sender<(Str
 struct Caller {
     driver: Box<dyn Driver>,
     program: Program,
+    lingers: bool,
     supervisor: Supervisor,
     run: Run,
 }
@@ -134,10 +153,13 @@ impl Caller {
                     // A program that has quit is the driver's to explain.
                     let _ = self.program.0.stdin.as_mut().map(|input| input.write_all(&bytes));
                 }
+                Step::Done if self.lingers => drop(self.program.0.kill()),
                 Step::CloseInput | Step::Done => drop(self.program.0.stdin.take()),
                 Step::Session(id) => self.run.session = Some(id),
                 Step::Report(event) => self.record(event),
                 Step::Ask(request) => self.answer(request),
+                Step::Withdraw(id) => self.run.withdrawn.push(id),
+                Step::Undelivered(text) => self.run.undelivered.push(text),
             }
         }
     }
@@ -152,12 +174,22 @@ impl Caller {
         }
     }
 
+    fn steer(&mut self, text: &str) {
+        let steps = self.driver.steer(text).expect("the turn takes no message");
+        self.take(steps);
+    }
+
     fn answer(&mut self, request: Request) {
-        let decision = match self.supervisor {
-            Supervisor::Allow => Decision::Allow,
-            _ => Decision::Deny { reason: REASON.to_owned() },
+        use Supervisor::*;
+        if let SteerAndAllow(text) | SteerAndInterrupt(text) = self.supervisor {
+            self.steer(text);
+        }
+        let steps = match self.supervisor {
+            InterruptAtRequest | SteerAndInterrupt(_) => self.driver.interrupt(),
+            Allow | SteerAndAllow(_) => self.driver.decide(&request, Decision::Allow),
+            Decide(decide) => self.driver.decide(&request, decide(&request)),
+            _ => self.driver.decide(&request, Decision::Deny { reason: REASON.to_owned() }),
         };
-        let steps = self.driver.decide(&request, decision);
         self.run.requests.push(request);
         self.take(steps);
     }
