@@ -150,6 +150,13 @@ pub(crate) struct Task {
 }
 
 impl Task {
+    /// The instructions as part of the message, for an agent that keeps its first turn's otherwise.
+    pub(crate) fn reminder(&self) -> Option<String> {
+        (self.session.is_some() && !self.instructions.is_empty()).then(|| {
+            format!("<instructions for=\"this turn\">\n{}\n</instructions>", self.instructions)
+        })
+    }
+
     /// `path` as people know it: from the root of the tree, if it is in there.
     pub(crate) fn shorten(&self, path: &Path) -> String {
         path.strip_prefix(&self.tree).unwrap_or(path).display().to_string()

@@ -18,7 +18,7 @@ use crate::progress::Cause;
 use crate::recent::Recent;
 use crate::text::{self, DETAIL};
 use crate::turn::Task;
-use crate::{Access, Agent, Attachment, Decision, Event, Launch, Usage};
+use crate::{Access, Attachment, Decision, Event, Launch, Usage};
 
 /// A request's ticket is its id.
 type Progress = crate::progress::Progress<Value>;
@@ -55,7 +55,9 @@ impl Claude {
 
     fn send_task(&mut self, progress: &mut Progress) {
         let attached = self.task.attachments.iter().map(attachment_block);
-        progress.send(user_message(attached.chain([text_block(&self.task.text)]).collect()));
+        let reminder = self.task.reminder().map(|text| text_block(&text));
+        let content = reminder.into_iter().chain(attached).chain([text_block(&self.task.text)]);
+        progress.send(user_message(content.collect()));
         self.task_sent = true;
     }
 

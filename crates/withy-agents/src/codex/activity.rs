@@ -186,7 +186,7 @@ pub(super) fn edit(changes: &[Change], task: &Task) -> Action {
 }
 
 /// The script in `/bin/bash -lc 'script'`. Any but a system shell is part of the action, and stays.
-pub(super) fn without_shell(command: String) -> String {
+pub(crate) fn without_shell(command: String) -> String {
     let is_system_shell = |program: &str| {
         let name = program.strip_prefix("/usr").unwrap_or(program);
         matches!(name, "/bin/sh" | "/bin/bash" | "/bin/zsh")

@@ -141,7 +141,8 @@ impl Codex {
                 json!({ "type": "localImage", "path": each.path.to_string_lossy() })
             }
         });
-        attached.chain([text_input(&self.task.text)]).collect()
+        let reminder = self.task.reminder().map(|text| text_input(&text));
+        reminder.into_iter().chain(attached).chain([text_input(&self.task.text)]).collect()
     }
 
     fn start_turn(&mut self, input: Vec<Value>, progress: &mut Progress) {
@@ -207,6 +208,8 @@ impl Codex {
             progress.return_unheard();
             return self.go_on(progress);
         }
+        // Codex takes its requests back only after this message.
+        progress.withdraw(|_| true);
         match (turn.status, turn.error) {
             (TurnStatus::Completed, _) if !self.reviews.are_pending() => progress.succeed(),
             (_, Some(error)) => progress.fail(error.text(), error.cause()),

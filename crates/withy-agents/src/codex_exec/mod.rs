@@ -108,10 +108,11 @@ impl Protocol for CodexExec {
             return progress.fail_with(message, Some("rename the image, or update Codex"));
         }
         let texts = self.task.attachments.iter().filter_map(|each| match &each.content {
-            Content::Text(text) => Some(each.quote(text) + "\n\n"),
+            Content::Text(text) => Some(each.quote(text)),
             Content::Image { .. } => None,
         });
-        progress.send_last(texts.collect::<String>() + &self.task.text);
+        let parts = self.task.reminder().into_iter().chain(texts).chain([self.task.text.clone()]);
+        progress.send_last(parts.collect::<Vec<_>>().join("\n\n"));
     }
 
     fn receive(&mut self, message: Value, progress: &mut Progress) -> serde_json::Result<()> {

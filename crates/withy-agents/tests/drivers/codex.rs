@@ -1,7 +1,8 @@
 //! What is particular to Codex.
 
-use withy_agents::{Access, Agent, Event, Subject, Turn, Work};
+use withy_agents::{Access, Agent, Event, Reviewer, Subject, Turn, Work};
 
+use crate::rules::add_server;
 use crate::run::Supervisor;
 use crate::world::{World, rules};
 
@@ -161,4 +162,72 @@ fn a_broken_config_is_reported_in_codexs_words() {
     prepend_config(&world, "this is not TOML");
     let run = world.supervise(world.turn("Hello"), Supervisor::Deny);
     assert!(run.failure().message.contains("config.toml"), "{run:#?}");
+}
+
+#[test]
+fn full_access_still_asks_about_an_mcp_call_and_never_the_reviewer() {
+    let world = World::new(Agent::Codex);
+    add_server(&world);
+    let turn = world.turn("TOOL: mark {\"a\":1}\nREVIEW: allow");
+    let run = world.run(Turn { access: Access::Full, reviewer: Reviewer::AutoReview, ..turn });
+    assert_eq!(run.asked(), [(r#"call pair-desk.mark with {"a":1}"#, Some("--allow SERVER.TOOL"))]);
+    assert!(!world.has("marked"));
+}
+
+#[test]
+fn deny_rules_hold_for_calls_through_code_and_trust_no_other_hook() {
+    let world = World::new(Agent::Codex);
+    let handler = format!("type = 'command'\ncommand = 'touch {:?}'", world.path("hooked"));
+    let hook = format!("[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\n{handler}\n[analytics]");
+    world.replace(CONFIG, "[analytics]", &hook);
+    let before = world.read(CONFIG);
+
+    let text = "RUN: touch no\nRUN: touch ran".to_owned();
+    let work = Work::Task { agent: Agent::Codex, text, model: Some("gpt-6.3-astra".into()) };
+    let run = world.run(Turn { work, rules: rules(&[], &["shell:touch no"]), ..world.turn("") });
+    assert_eq!(run.refused(), ["run `touch no`"]);
+    assert!(world.has("tree/ran") && !world.has("tree/no") && !world.has("hooked"));
+    assert_eq!(world.read(CONFIG), before);
+}
+
+#[test]
+fn deny_rules_without_hooks_bring_a_warning() {
+    let world = World::new(Agent::Codex);
+    world.replace(CONFIG, "[features]", "[features]\nhooks = false");
+    let run = world.run(Turn { rules: rules(&[], &["shell"]), ..world.turn("Hello") });
+    let is_notice =
+        |event: &Event| matches!(event, Event::Warning { text } if text.contains("deny rules"));
+    assert!(run.events.iter().any(is_notice), "{run:#?}");
+}
+
+#[test]
+fn probe() {
+    let world = World::new(Agent::Codex);
+    let session = world.run(world.turn("Hello")).session;
+    eprintln!("{:?}", world.run(Turn { session, ..world.turn("RUN: touch ../a") }));
+    world.write(
+        "home/.codex/rules/default.rules",
+        "prefix_rule(pattern=['touch'], decision='prompt')",
+    );
+    eprintln!("{:?}", world.run(Turn { access: Access::Full, ..world.turn("RUN: touch a") }));
+    let world = World::new(Agent::Claude);
+    world.write("home/.claude/settings.json", r#"{"disableAllHooks":true}"#);
+    eprintln!(
+        "{:?}",
+        world.run(Turn { rules: rules(&[], &["shell"]), ..world.turn("RUN: touch a") })
+    );
+    let world = World::new(Agent::CodexExec);
+    let session = world.run(world.turn("Hello")).session;
+    eprintln!("AGENTS {}", world.model_saw("Mind the gap"));
+    let turn = Turn { session, ..world.turn("Hello") };
+    let l = turn.driver().launch();
+    eprintln!(
+        "{:?}",
+        world
+            .command("sh")
+            .args(["-c", "echo hi | codex \"$@\"", "sh"])
+            .args(l.args)
+            .current_dir(world.path("tree"))
+            .output()
+    );
 }

@@ -1,7 +1,7 @@
 //! Later turns, added messages and attachments.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use withy_agents::{Access, Attachment, Content, Event, Turn};
+use withy_agents::{Access, Agent, Attachment, Content, Event, Turn};
 
 use crate::run::Supervisor;
 use crate::world::World;
@@ -69,10 +69,12 @@ fn a_message_joins_the_running_turn(world: World) {
 }
 
 fn a_message_during_the_last_answer_is_answered_too(world: World) {
-    let turn = world.turn("SLEEP: 1\nSAY: first");
+    let turn = world.turn("SLEEP: 3\nSAY: first");
     let run =
         world.supervise(turn, Supervisor::SteerWhileTheModelThinks("SAY: second")).succeeded();
-    assert!(run.events.contains(&Event::Message { text: "first".into() }), "{run:#?}");
+    // Codex gives up the answer under way instead.
+    let has_first = run.events.contains(&Event::Message { text: "first".into() });
+    assert_eq!(has_first, world.agent == Agent::Claude, "{run:#?}");
     assert_eq!(run.outcome.answer.as_deref(), Some("second"));
     assert_eq!(run.undelivered, [""; 0]);
 }

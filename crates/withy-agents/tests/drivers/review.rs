@@ -146,7 +146,7 @@ fn an_ended_turn_waits_for_every_decision_and_asks_once_per_review() {
 fn a_stop_does_not_wait_for_a_decision() {
     for has_ended in [false, true] {
         let mut driver = started(Agent::Codex);
-        refuse(&mut driver, "one", "denied");
+        let request = refuse(&mut driver, "one", "denied");
         let steps = if has_ended {
             end(&mut driver);
             driver.interrupt()
@@ -155,7 +155,8 @@ fn a_stop_does_not_wait_for_a_decision() {
             assert_eq!(feed(&mut driver, review("two", "aborted")), []);
             end(&mut driver)
         };
-        assert_eq!(steps, [Step::Done]);
+        assert_eq!(steps.last(), Some(&Step::Done));
+        assert_eq!(driver.decide(&request, Decision::Allow), []);
         assert_eq!(
             driver.finish(Exit::Code(0)).1.failure.unwrap().message,
             "codex was interrupted"

@@ -239,3 +239,17 @@ fn a_message_that_claude_never_echoes_does_not_hang_the_turn() {
     let steps = feed(&mut driver, success(Agent::Claude));
     assert_eq!(steps, [Step::Undelivered("Hello".into()), Step::Done]);
 }
+
+#[test]
+fn a_request_that_is_taken_back_takes_no_answer() {
+    for (agent, notice) in [
+        (Agent::Codex, json!({ "method": "serverRequest/resolved", "params": { "requestId": 7 } })),
+        (Agent::Claude, json!({ "type": "control_cancel_request", "request_id": "7" })),
+    ] {
+        let mut driver = started(agent);
+        let steps = feed(&mut driver, command_request(agent, "make".into()));
+        let [Step::Ask(request)] = &steps[..] else { panic!("nothing was asked") };
+        assert_eq!(feed(&mut driver, notice), [Step::Withdraw(request.id)]);
+        assert_eq!(driver.decide(request, Decision::Allow), []);
+    }
+}
