@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::acp::Acp;
 use crate::claude::Claude;
 use crate::codex::Codex;
+use crate::codex_exec::CodexExec;
 use crate::command::PlainCommand;
 use crate::conversation::Conversation;
 use crate::{Agent, Driver, Rules};
@@ -37,6 +39,15 @@ pub struct Attachment {
     /// Where the user has it. It is absolute, and outside the tree.
     pub path: PathBuf,
     pub content: Content,
+}
+
+impl Attachment {
+    /// Its `text` for a protocol that has no place for a file's name.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        // The whole path would invite the agent to work on the user's own file.
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        format!("<attachment name={name:?}>\n{text}\n</attachment>")
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,6 +81,8 @@ pub struct Turn {
     pub cwd: PathBuf,
     /// A random word for this turn, for a port that the program opens.
     pub password: String,
+    /// A folder for [`Driver::files`], outside the tree, that the program can read but not write.
+    pub scratch: PathBuf,
     /// What Withy tells the agent about its surroundings, apart from the task.
     pub instructions: String,
     /// The root of the job's tree. The program may be started in a folder below it.
@@ -89,6 +102,7 @@ impl Turn {
             attachments,
             cwd,
             password,
+            scratch,
             instructions,
             tree,
         } = self;
@@ -106,16 +120,16 @@ impl Turn {
                     attachments,
                     cwd,
                     password,
+                    scratch,
                     instructions,
                     tree,
                 };
                 match agent {
-                    Agent::Codex | Agent::CodexExec => {
-                        Box::new(Conversation::new(agent, Codex::new(task)))
-                    }
+                    Agent::Codex => Box::new(Conversation::new(agent, Codex::new(task))),
+                    Agent::CodexExec => Box::new(Conversation::new(agent, CodexExec::new(task))),
                     Agent::Claude => Box::new(Conversation::new(agent, Claude::new(task))),
                     Agent::Opencode | Agent::Copilot | Agent::Gemini | Agent::Acp => {
-                        unimplemented!()
+                        Box::new(Conversation::new(agent, Acp::new(agent, task)))
                     }
                 }
             }
@@ -136,11 +150,19 @@ pub(crate) struct Task {
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) cwd: PathBuf,
     pub(crate) password: String,
+    pub(crate) scratch: PathBuf,
     pub(crate) instructions: String,
     pub(crate) tree: PathBuf,
 }
 
 impl Task {
+    /// The instructions as part of the message, for an agent that keeps its first turn's otherwise.
+    pub(crate) fn reminder(&self) -> Option<String> {
+        (self.session.is_some() && !self.instructions.is_empty()).then(|| {
+            format!("<instructions for=\"this turn\">\n{}\n</instructions>", self.instructions)
+        })
+    }
+
     /// `path` as people know it: from the root of the tree, if it is in there.
     pub(crate) fn shorten(&self, path: &Path) -> String {
         path.strip_prefix(&self.tree).unwrap_or(path).display().to_string()
