@@ -353,6 +353,7 @@ impl Runner<'_> {
             attachments: attached.iter().map(Attached::load).collect::<Result<_>>()?,
             cwd: cwd.into(),
             password: withy_os::random_name(26).cannot("make a password")?,
+            scratch: self.service.trees.home().data(self.id).join("agent"),
             instructions: INSTRUCTIONS.into(),
             tree: tree.path.clone(),
         })

@@ -1,6 +1,7 @@
 //! One turn: a program, its driver, and the end of all that it started.
 
 use std::collections::VecDeque;
+use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,11 @@ impl Runner<'_> {
     ) -> Result<Option<Interrupted>> {
         loop {
             let driver = turn.clone().driver();
+            for (path, content) in driver.files() {
+                let written = withy_os::create_private_dir(&turn.scratch)
+                    .and_then(|()| fs::write(&path, content));
+                written.at("write", &path)?;
+            }
             let child = self.launch(driver.launch(), environment, fence, &turn.cwd)?;
             match (self.drive(driver, child)?, &mut turn.work) {
                 ((None, Some(other)), Work::Task { agent, .. })

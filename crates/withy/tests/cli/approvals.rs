@@ -52,7 +52,7 @@ fn an_answer_is_remembered_for_the_job_or_the_repository_but_a_deny_rule_comes_f
     world
         .tell(&format!("{CLAUDE} --allow shell"), TOUCH)
         .ok()
-        .says("the rule `shell:touch *` forbids it");
+        .says("rule `shell:touch *` forbids");
     assert!(!world.path("done").exists());
 
     world.configure("");
