@@ -18,7 +18,9 @@ mod socket;
 
 pub use cancel::{Cancel, Interrupted};
 pub use environment::Environment;
-pub use fs::{Copier, Dir, FileId, Kind, Space, Stat, Time, create_private_dir, split_path};
+pub use fs::{
+    Copier, Dir, FileId, Kind, Space, Stat, Time, begin_sync, create_private_dir, split_path,
+};
 pub use lock::{FileLock, Sharing};
 pub use process::{
     Activity, Child, Exit, Mark, Process, Scope, Session, Survivors, detach, lineage,

@@ -5,10 +5,11 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::thread;
 
-use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
@@ -19,6 +20,7 @@ use crate::{Context, Home, Result, files};
 const LEVEL: i32 = 1;
 /// Past this many files, one sync of the volume is quicker than one for each.
 const MOST_SINGLE_SYNCS: usize = 200;
+const SYNCING_THREADS: usize = 16;
 /// The suffix of an object that is not compressed.
 const RAW: &str = "raw";
 /// Below this size, compressing takes no time to speak of.
@@ -120,10 +122,11 @@ impl Vault {
         if found != digest {
             return Err(io::Error::other("it changed while it was read"));
         }
-        self.unsealed
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push((file.into_temp_path(), place));
+        let mut unsealed = self.unsealed.lock().unwrap_or_else(PoisonError::into_inner);
+        if unsealed.len() < MOST_SINGLE_SYNCS {
+            withy_os::begin_sync(file.as_file());
+        }
+        unsealed.push((file.into_temp_path(), place));
         Ok(())
     }
 
@@ -147,9 +150,7 @@ impl Vault {
         let seal = || {
             match added.len() {
                 0 => return Ok(()),
-                1..=MOST_SINGLE_SYNCS => {
-                    added.par_iter().try_for_each(|(file, _)| File::open(file)?.sync_all())?
-                }
+                1..=MOST_SINGLE_SYNCS => sync_together(&added)?,
                 _ => self.dir.sync_volume()?,
             }
             for (file, place) in added {
@@ -224,6 +225,21 @@ impl Vault {
         let compressed = self.path.join(digest.name());
         [compressed.with_extension(RAW), compressed]
     }
+}
+
+/// Syncs that wait at the same time share one commit of the file system's journal, so this takes
+/// more threads than there are cores.
+fn sync_together(files: &[(TempPath, PathBuf)]) -> io::Result<()> {
+    let sync = |files: &[(TempPath, _)]| {
+        files.iter().try_for_each(|(file, _)| File::open(file)?.sync_all())
+    };
+    thread::scope(|scope| {
+        let shares = files.chunks(files.len().div_ceil(SYNCING_THREADS));
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || sync(share))).collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn copy_hashing(content: impl Read, mut sink: impl Write) -> io::Result<Digest> {

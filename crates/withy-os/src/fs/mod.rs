@@ -6,8 +6,9 @@ mod remove;
 mod stat;
 mod subvolume;
 
-use std::fs::{DirBuilder, Permissions};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -24,6 +25,12 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
         std::fs::set_permissions(path, Permissions::from_mode(0o700))?;
     }
     Ok(())
+}
+
+/// Has the kernel begin to write `file` to its disk, so that a later sync has less to wait for.
+pub fn begin_sync(file: &File) {
+    // SAFETY: this takes no pointer, and the descriptor is open.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
 /// Splits a relative path into its folder, which may be empty, and its last name.

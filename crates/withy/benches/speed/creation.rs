@@ -60,15 +60,8 @@ impl Site {
         })
     }
 
-    /// Deletes what git and worktrunk have made, and Withy's trees, to make room.
-    fn clear(&self) {
-        self.bench.await_quiet();
-        self.bench.sh(&self.source, "rm -rf ../t[0-9]* ../source.* ../home/trees/*/*");
-    }
-
     fn burst(&self, make: fn(&Self) -> PathBuf) -> Samples {
         let mut samples = Samples::default();
-        self.clear();
         self.bench.await_quiet();
         samples.time(|| {
             thread::scope(|scope| (0..BURST).for_each(|_| _ = scope.spawn(|| make(self))))
@@ -104,6 +97,8 @@ pub(crate) fn run(place: &Path, file_system: &str, corpus: Corpus) {
         if has_worktrunk {
             site.measure(&mut worktrunk, Site::by_worktrunk);
         }
+        // Checking the spare brings it into memory, where the trees of the others are too.
+        site.withy(&["warm"]);
         site.measure(&mut spare, Site::by_withy);
 
         bench.await_quiet();
@@ -115,18 +110,14 @@ pub(crate) fn run(place: &Path, file_system: &str, corpus: Corpus) {
         let name = tree.file_name().unwrap().to_str().unwrap();
         site.withy(&["rm", name]);
         bench.await_quiet();
-        restore.time(|| site.withy(&["restore", name]));
-
+        site.withy(&["warm"]);
         bench.await_quiet();
         let no_chores = bench.without_chores();
-        site.by_withy();
+        restore.time(|| site.withy(&["restore", name]));
         site.measure(&mut used_up, Site::by_withy);
         bench.await_quiet();
         drop(no_chores);
-        site.withy(&["warm"]);
     }
-    let bursts = [site.burst(Site::by_git), site.burst(Site::by_withy)];
-    bench.await_quiet();
 
     println!(
         "New trees of {} files on {file_system}, median of {ROUNDS}",
@@ -147,10 +138,14 @@ pub(crate) fn run(place: &Path, file_system: &str, corpus: Corpus) {
     let [_, behind] = report("withy new, with a spare 50 files behind", &behind);
     let [_, used_up] = report("withy new, spares used up", &used_up);
     let restore = restore.report_speed("withy restore, with a spare", &git.returned);
-    bursts[0].report_speed("8 at once, git worktree add (once)", &bursts[0]);
-    bursts[1].report_speed("8 at once, withy new (once)", &bursts[0]);
     println!("  {:44} {:8.1} MB", "disk for a spare, and any template", cost / 1e6);
-    if corpus == Corpus::Linux {
+    if corpus == Corpus::Medium {
+        site.withy(&["warm"]);
+        let [git, withy] = [Site::by_git, Site::by_withy].map(|make| site.burst(make));
+        git.report_speed("8 at once, git worktree add (once)", &git);
+        withy.report_speed("8 at once, withy new (once)", &git);
+        bench.await_quiet();
+    } else {
         let least = match file_system {
             "xfs" => 3.0,
             "btrfs" => 15.0,

@@ -18,11 +18,11 @@ use std::path::Path;
 use corpus::Corpus;
 use volume::Volume;
 
-const PARTS: [(&str, fn()); 4] =
-    [("job", job::latency), ("flood", job::flood), ("snapshot", snapshot::run), ("ls", list::run)];
+const PARTS: [(&str, fn()); 3] = [("job", job::latency), ("flood", job::flood), ("ls", list::run)];
 /// It runs on each file system, and is given a folder on it and its name.
 type PartOnVolume = fn(&Path, &str);
-const PARTS_ON_VOLUMES: [(&str, PartOnVolume); 3] = [
+const PARTS_ON_VOLUMES: [(&str, PartOnVolume); 4] = [
+    ("snapshot", snapshot::run),
     ("provision", provision::run),
     ("medium", |place, name| creation::run(place, name, Corpus::Medium)),
     ("linux", |place, name| creation::run(place, name, Corpus::Linux)),

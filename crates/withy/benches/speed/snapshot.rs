@@ -1,15 +1,15 @@
 //! Snapshots and removal on the Linux source tree.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, Samples, verdict};
 use crate::corpus::{Corpus, append, count_files, some_files};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
 const CHANGED_FILES: usize = 20;
 
-pub(crate) fn run() {
-    let bench = Bench::new_in(PLACE);
+pub(crate) fn run(place: &Path, file_system: &str) {
+    let bench = Bench::new_in(place);
     let source = Corpus::Linux.check_out(&bench);
     let changed = some_files(&bench, &source, CHANGED_FILES);
     let [mut status, mut snapshot, mut rm] = [(); 3].map(|()| Samples::default());
@@ -27,7 +27,7 @@ pub(crate) fn run() {
     }
     let count = count_files(&bench, &source);
     println!(
-        "The Linux tree, {count} files of which {CHANGED_FILES} are changed, median of {ROUNDS}"
+        "The Linux tree on {file_system}, {count} files of which {CHANGED_FILES} are changed, median of {ROUNDS}"
     );
     status.report("git status", &status);
     let ratios = [snapshot.report("withy snapshot", &status), rm.report("withy rm", &status)];
