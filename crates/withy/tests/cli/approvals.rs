@@ -49,10 +49,7 @@ fn an_answer_is_remembered_for_the_job_or_the_repository_but_a_deny_rule_comes_f
 
     world.configure("[approvals]\ndeny = ['shell:touch *']");
     world.sh("rm ../done");
-    world
-        .tell(&format!("{CLAUDE} --allow shell"), TOUCH)
-        .ok()
-        .says("rule `shell:touch *` forbids");
+    world.tell(&format!("{CLAUDE} --allow shell"), TOUCH).ok().says("rule `shell:touch *` forbids");
     assert!(!world.path("done").exists());
 
     world.configure("");
