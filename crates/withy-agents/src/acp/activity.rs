@@ -75,9 +75,9 @@ impl Activity {
     ) -> Action {
         let id = update.tool_call_id.0;
         let mut call = self.calls.remove(&id).unwrap_or_default();
+        call.was_asked = true;
         call.identify(&id, &update.fields, update.meta.as_ref(), self.agent);
         call.merge(update.fields, task);
-        call.was_asked = true;
         self.report_start(&mut call, task, progress);
         let action = call.action(self.agent);
         call.output.clear();
@@ -169,7 +169,8 @@ impl Activity {
             Action::Call { subject, .. } => {
                 !action.is_free(task) && task.rules.allowing(subject, task.access).is_none()
             }
-            // Agents run the commands that they know to be harmless.
+            // Agents run the commands that they find harmless, and OpenCode overlooks `> file`.
+            Action::Command(line) => line.contains('>') && !action.is_free(task),
             _ => false,
         };
         if action.denied_by(task).is_some()

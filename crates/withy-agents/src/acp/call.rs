@@ -56,13 +56,14 @@ impl Call {
             }
             // A request names only the tool. The call's title is `SERVER-TOOL`, unless the model
             // has put a description in its place.
-            Agent::Copilot
-                if self.kind == ToolKind::Other && !title.is_empty() && self.is_reported =>
-            {
+            Agent::Copilot if self.was_asked && fields.kind == Some(ToolKind::Other) => {
                 let server = self.title.strip_suffix(title).and_then(|rest| rest.strip_suffix('-'));
-                let server = server.filter(|_| !self.input.contains(r#""description":"#));
-                self.tool = Some(server.map_or(Subject::Unique, |server| tool(server, title)));
-                if server.is_some() {
+                let is_described = self
+                    .input
+                    .parse::<Value>()
+                    .is_ok_and(|input| input["description"] == self.title);
+                if let Some(server) = server.filter(|_| !is_described) {
+                    self.tool = Some(tool(server, title));
                     self.name.clone_from(&self.title);
                 }
             }
@@ -124,10 +125,8 @@ impl Call {
                 .clone();
         let is_edit = matches!(self.kind, ToolKind::Edit | ToolKind::Delete | ToolKind::Move);
 
-        match self.tool.clone().or_else(|| self.tool_by_name(&name, agent)) {
-            Some(Subject::Unique) => return Action::Unnamed { name, input },
-            Some(subject) => return Action::Call { name, subject, input },
-            None => {}
+        if let Some(subject) = self.tool.clone().or_else(|| self.tool_by_name(&name, agent)) {
+            return Action::Call { name, subject, input };
         }
         match (self.kind, &self.command) {
             (ToolKind::Execute, Some(command)) => Action::Command(command.clone()),
@@ -149,6 +148,7 @@ impl Call {
         }
         let joints: &[char] = match agent {
             Agent::Gemini => &[],
+            Agent::Copilot if self.was_asked => &[],
             Agent::Copilot => &['-'],
             _ => &['_', '-', '/', '.'],
         };

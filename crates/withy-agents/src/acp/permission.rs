@@ -47,7 +47,8 @@ impl Ticket {
         self.action.clone_from(&words);
         text::clip(&mut self.action, DETAIL);
         // The caller cannot match a rule against a request that it gets only in part.
-        let is_partial = subject == Subject::Unique || words.len() > PROSE;
+        let is_partial =
+            subject == Subject::Unique || words.len() > PROSE || progress.is_message_cut();
         let reason = if let Some(rule) = action.denied_by(task).filter(|_| is_partial) {
             format!("the rule `{rule}` denies it")
         } else if self.allow.is_none() {

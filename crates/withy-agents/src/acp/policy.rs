@@ -159,11 +159,23 @@ fn gemini_policy(task: &Task) -> String {
     ];
     // Without a pattern, it would run the commands that it finds harmless, denied or not.
     let pattern = if denies_commands(task) { "argsPattern = '.'\n" } else { "" };
-    let rule = |tool, decision, more| {
-        format!("[[rule]]\ntoolName = '{tool}'\ndecision = '{decision}'\npriority = 900\n{more}")
+    let rule = |tool: &str, decision: &str, more: &str| {
+        let (tool, priority) = (json!(tool), if decision == "deny" { 901 } else { 900 });
+        format!(
+            "[[rule]]\ntoolName = {tool}\ndecision = '{decision}'\npriority = {priority}\n{more}"
+        )
     };
     let asking = asked.into_iter().filter(|(_, is_asked)| *is_asked);
     let rules = asking.map(|(tool, _)| rule(tool, "ask_user", pattern));
+    // It never asks about a server marked `trust`. Its patterns have `*` only for a whole name.
+    let refusals = task.rules.deny.iter().filter_map(|denied| match denied {
+        Rule::Tool { server, tool }
+            if !server.contains('*') && (tool == "*" || !tool.contains('*')) =>
+        {
+            Some(rule(tool, "deny", &format!("mcpName = {}\n", json!(server))))
+        }
+        _ => None,
+    });
     // Nobody is there to approve a plan.
-    rules.chain([rule("enter_plan_mode", "deny", "")]).collect()
+    rules.chain(refusals).chain([rule("enter_plan_mode", "deny", "")]).collect()
 }

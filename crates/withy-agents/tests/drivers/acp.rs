@@ -1,10 +1,10 @@
 //! OpenCode, Copilot and Gemini. Each takes seconds to start, so one turn shows several things.
 
 use serde_json::{Value, json};
-use withy_agents::{Access, Agent, Attachment, Content, Event, Rules, Subject, Turn, Work};
+use withy_agents::{Access, Agent, Attachment, Content, Event, Subject, Turn, Work};
 
 use crate::run::{REASON, Supervisor};
-use crate::world::{World, kit};
+use crate::world::{World, kit, rules};
 
 macro_rules! for_each_agent {
     ($($test:ident,)*) => {
@@ -98,10 +98,6 @@ fn save_approvals(world: &World) {
     world.write("home/.copilot/permissions-config.json", &saved.to_string());
 }
 
-fn denying(rules: &[&str]) -> Rules {
-    Rules { allow: Vec::new(), deny: rules.iter().map(|rule| rule.parse().unwrap()).collect() }
-}
-
 fn works_with_attachments_and_continues_with_another_model(mut world: World) {
     world.subfolder = "folder";
     let attachments = vec![
@@ -161,6 +157,8 @@ fn write_access_asks_whatever_the_user_allows_and_goes_on_when_denied(mut world:
     assert!(!world.has("tree/ran") && !world.has("marked") && !world.has("source/new"), "{run:#?}");
     assert!(run.events.contains(&Event::Message { text: "Went on.".into() }), "{run:#?}");
     assert!(world.model_saw(REASON));
+    // OpenCode would wait for ever on a sub-agent's request.
+    assert!(world.agent != Agent::Opencode || !world.model_saw(r#""name": "task""#));
     assert!(!run.events.iter().any(|event| matches!(event, Event::Warning { .. })), "{run:#?}");
     assert_eq!(settings(&world), before);
 
@@ -168,7 +166,7 @@ fn write_access_asks_whatever_the_user_allows_and_goes_on_when_denied(mut world:
     assert_eq!(command.action, "run `touch ran`");
     assert_eq!(command.subject, Subject::Shell("touch ran".into()));
     assert!(call.action.contains("marker") && call.action.contains("note"), "{call:?}");
-    assert!(denying(&["marker.mark"]).denying(&call.subject).is_some(), "{call:?}");
+    assert!(rules(&[], &["marker.mark"]).denying(&call.subject).is_some(), "{call:?}");
     // Gemini's tools refuse a path outside the tree without asking.
     let outside = format!("edit {}", world.path("source/new").display());
     let expected = Vec::from_iter((world.agent != Agent::Gemini).then_some(&outside));
@@ -194,7 +192,7 @@ fn full_access_asks_only_what_a_rule_denies(mut world: World) {
     let _ = allow_everything(&mut world);
     save_approvals(&world);
     let script = edit(&world, "tree/new") + "RUN: touch ../ran\nRUN: ls folder\n" + MARK;
-    let rules = denying(&["shell:ls *", "marker.m*"]);
+    let rules = rules(&[], &["shell:ls *", "marker.m*"]);
     let run = world.run(Turn { access: Access::Full, rules: rules.clone(), ..world.turn(&script) });
     assert!(world.has("tree/new") && world.has("ran") && !world.has("marked"), "{run:#?}");
     // Copilot refuses the MCP call itself.
@@ -217,6 +215,31 @@ fn a_rejected_key_says_how_to_log_in(world: World) {
     assert!(run.failure().message.contains("is not logged in"), "{run:#?}");
     assert!(run.failure().hint.as_ref().unwrap().contains(&format!("`{}", world.agent.name())));
     assert_eq!(run.outcome.answer, None);
+}
+
+#[test]
+fn a_deny_rule_holds_for_a_server_that_gemini_trusts() {
+    let mut world = gemini();
+    let _ = allow_everything(&mut world);
+    world.replace("home/.gemini/settings.json", r#""command""#, r#""trust":true,"command""#);
+    let turn =
+        Turn { access: Access::Full, rules: rules(&[], &["marker.mark"]), ..world.turn(MARK) };
+    let run = world.run(turn);
+    assert!(!world.has("marked"));
+    assert!(run.outcome.answer.unwrap().contains("no tool mark"));
+}
+
+#[test]
+fn a_sub_agent_of_copilot_asks_like_its_parent() {
+    let world = World::new(Agent::Copilot);
+    let input = json!({
+        "name": "helper", "description": "Help", "agent_type": "general-purpose",
+        "prompt": "Please\nRUN: touch ran\nSAY: inner",
+    });
+    let turn = world.turn(&format!("TOOL: task {input}\nSAY: outer"));
+    let run = world.supervise(turn, Supervisor::Allow).succeeded();
+    assert_eq!(run.asked(), [("run `touch ran`", Some("--allow shell"))], "{run:#?}");
+    assert_eq!(run.outcome.answer.as_deref(), Some("outer"), "{run:#?}");
 }
 
 #[cfg(target_os = "linux")]
