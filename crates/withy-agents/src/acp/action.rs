@@ -37,11 +37,15 @@ impl Action {
         match self {
             Self::Command(command) => format!("run `{command}`"),
             Self::Edit(paths) => format!("edit {}", shorten(paths, task).join(", ")),
+            Self::Call { subject: Subject::Tool { server, tool }, input, .. } => {
+                format!("call {server}.{tool} with {}", if input.is_empty() { "{}" } else { input })
+            }
             Self::Call { name, input, .. }
             | Self::Other { name, input }
             | Self::Unnamed { name, input } => {
                 let with = if input.is_empty() { "" } else { " with " };
-                format!("use {name}{with}{input}")
+                let verb = if matches!(self, Self::Call { .. }) { "call" } else { "use" };
+                format!("{verb} {name}{with}{input}")
             }
         }
     }
@@ -87,6 +91,7 @@ impl Action {
             _ if self.denied_by(task).is_some() => None,
             (Self::Command(_), Access::Read) => Some("--access write --allow shell"),
             (Self::Command(_), Access::Write) if self.is_whole() => Some("--allow shell"),
+            (Self::Call { .. }, _) if self.is_whole() => Some("--allow SERVER.TOOL"),
             (_, Access::Read) if self.is_plain_edit(task) => Some("--access write"),
             _ => Some("--access full"),
         }

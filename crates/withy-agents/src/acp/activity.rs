@@ -66,13 +66,13 @@ impl Activity {
         is_early && self.agent == Agent::Opencode && request.fields.kind == Some(ToolKind::Other)
     }
 
-    /// The action that a request is about.
+    /// The action that a request is about, and its particulars.
     pub(super) fn asked(
         &mut self,
         update: ToolCallUpdate,
         task: &Task,
         progress: &mut Progress,
-    ) -> Action {
+    ) -> (Action, String) {
         let id = update.tool_call_id.0;
         let mut call = self.calls.remove(&id).unwrap_or_default();
         call.was_asked = true;
@@ -80,9 +80,9 @@ impl Activity {
         call.merge(update.fields, task);
         self.report_start(&mut call, task, progress);
         let action = call.action(self.agent);
-        call.output.clear();
+        let particulars = call.particulars(&action);
         self.calls.insert(&id, call);
-        action
+        (action, particulars)
     }
 
     /// Reports the last message of a prompt, or returns it if it is an error in disguise.

@@ -8,6 +8,7 @@ use agent_client_protocol_schema::v1::{
 use serde_json::Value;
 
 use super::action::Action;
+use crate::action::marked;
 use crate::text::{self, PROSE};
 use crate::turn::Task;
 use crate::{Agent, Subject};
@@ -23,7 +24,11 @@ pub(super) struct Call {
     /// Which MCP tool it calls, where that does not show in its name.
     tool: Option<Subject>,
     command: Option<String>,
+    /// Where the command runs, if that is not where the agent does.
+    folder: Option<PathBuf>,
     paths: Vec<PathBuf>,
+    /// The lines that an edit removes and adds.
+    changes: String,
     /// The arguments, as JSON.
     input: String,
     /// The latest text that came with it.
@@ -83,6 +88,13 @@ impl Call {
             self.command = command_in(&input).or(self.command.take());
         }
 
+        // Gemini names the folder only in its text.
+        let told = self.output.strip_prefix("[in ").and_then(|rest| Some(rest.split_once(']')?.0));
+        if let Some(folder) = input["workdir"].as_str().or(input["cwd"].as_str()).or(told) {
+            self.folder = Some(resolve(Path::new(folder), &task.cwd)).filter(|it| *it != task.cwd);
+        }
+        replace(&mut self.changes, content.iter().filter_map(changes_in).collect());
+
         let mut paths: Vec<_> = locations.into_iter().flatten().map(|place| place.path).collect();
         paths.extend(content.into_iter().filter_map(|part| match part {
             ToolCallContent::Diff(diff) => Some(diff.path),
@@ -111,6 +123,15 @@ impl Call {
             _ => None,
         });
         replace(&mut self.output, text::ending(&texts.collect::<Vec<_>>().join("\n")).to_owned());
+    }
+
+    /// What a request adds to the words of `action`, to be exact.
+    pub(super) fn particulars(&self, action: &Action) -> String {
+        match (action, &self.folder) {
+            (Action::Command(_), Some(folder)) => format!(" in {}", folder.display()),
+            (Action::Edit(_), _) => self.changes.clone(),
+            _ => String::new(),
+        }
     }
 
     pub(super) fn has_input(&self) -> bool {
@@ -167,6 +188,21 @@ fn replace(old: &mut String, mut new: String) {
         text::clip(&mut new, PROSE);
         *old = new;
     }
+}
+
+/// Agents send the whole file before and after, so the lines that stay at both ends are left out.
+fn changes_in(content: &ToolCallContent) -> Option<String> {
+    let ToolCallContent::Diff(diff) = content else { return None };
+    let mut old = diff.old_text.as_deref().unwrap_or_default().split_inclusive('\n').peekable();
+    let mut new = diff.new_text.split_inclusive('\n').peekable();
+    while old.next_if(|line| new.peek() == Some(line)).is_some() {
+        new.next();
+    }
+    let (mut old, mut new): (Vec<_>, Vec<_>) = (old.collect(), new.collect());
+    while old.pop_if(|line| new.last() == Some(line)).is_some() {
+        new.pop();
+    }
+    Some(marked('-', &old.concat()) + &marked('+', &new.concat()))
 }
 
 fn command_in(input: &Value) -> Option<String> {

@@ -250,8 +250,10 @@ impl Acp {
             } else if self.activity.awaits_arguments(&update) && !is_crowded {
                 self.unjudged.push((ticket, update));
             } else {
-                let action = self.activity.asked(update, &self.task, progress);
-                if let Some((ticket, decision)) = ticket.judge(action, &self.task, progress) {
+                let (action, particulars) = self.activity.asked(update, &self.task, progress);
+                if let Some((ticket, decision)) =
+                    ticket.judge(action, &particulars, &self.task, progress)
+                {
                     self.decide(ticket, decision, progress);
                 }
             }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::action::Action;
 use super::{Progress, reply};
+use crate::action::denial;
 use crate::text::{self, DETAIL, PROSE};
 use crate::turn::Task;
 use crate::{Decision, Event, Subject};
@@ -40,17 +41,19 @@ impl Ticket {
     pub(super) fn judge(
         mut self,
         action: Action,
+        particulars: &str,
         task: &Task,
         progress: &mut Progress,
     ) -> Option<(Self, Decision)> {
         let (words, subject) = (action.words(task), action.subject());
         self.action.clone_from(&words);
         text::clip(&mut self.action, DETAIL);
+        let words = words + particulars;
         // The caller cannot match a rule against a request that it gets only in part.
         let is_partial =
             subject == Subject::Unique || words.len() > PROSE || progress.is_message_cut();
         let reason = if let Some(rule) = action.denied_by(task).filter(|_| is_partial) {
-            format!("the rule `{rule}` denies it")
+            denial(rule)
         } else if self.allow.is_none() {
             "the agent offered no way to allow it just once".to_owned()
         } else if action.is_free(task) {

@@ -31,8 +31,8 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
             args = words(&["--acp", "--allow-all-paths", "--no-ask-user"]);
             args.push(option("--plugin-dir=", &task.scratch));
             if task.access == Access::Read {
-                // An approval that the user has saved would let edits through unasked.
-                args.push("--deny-tool=write".into());
+                // An approval that the user has saved would let these through unasked.
+                args.extend(words(&["--deny-tool=write", "--deny-tool=shell"]));
             }
             args.extend(model);
             env.push(("COPILOT_ALLOW_ALL", "false".to_owned()));

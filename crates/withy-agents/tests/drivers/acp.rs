@@ -168,7 +168,7 @@ fn write_access_asks_whatever_the_user_allows_and_goes_on_when_denied(mut world:
     assert!(call.action.contains("marker") && call.action.contains("note"), "{call:?}");
     assert!(rules(&[], &["marker.mark"]).denying(&call.subject).is_some(), "{call:?}");
     // Gemini's tools refuse a path outside the tree without asking.
-    let outside = format!("edit {}", world.path("source/new").display());
+    let outside = format!("edit {}\n+new", world.path("source/new").display());
     let expected = Vec::from_iter((world.agent != Agent::Gemini).then_some(&outside));
     assert_eq!(rest.iter().map(|request| &request.action).collect::<Vec<_>>(), expected);
 }
@@ -180,7 +180,7 @@ fn read_access_writes_nothing_whatever_the_user_allows(mut world: World) {
     let run = world.run(Turn { access: Access::Read, ..world.turn(&script) });
     assert_eq!(run.events[0], Event::Edit { paths: vec!["a".into()] });
     if world.agent != Agent::Copilot {
-        assert_eq!(run.asked()[0], ("edit a", Some("--access write")));
+        assert_eq!(run.asked()[0], ("edit a\n+new", Some("--access write")));
     }
     assert!(
         ["a", "b", "c", "d"].iter().all(|name| !world.has(&format!("tree/{name}"))),

@@ -259,6 +259,25 @@ fn what_is_not_known_whole_is_unique_and_never_slips_past_a_deny_rule() {
 }
 
 #[test]
+fn a_request_says_where_a_command_runs_and_what_an_edit_changes() {
+    let diff =
+        json!({ "type": "diff", "path": "/a", "oldText": "1\n2\n3\n", "newText": "1\nb\n3\n" });
+    for (call, action) in [
+        (
+            json!({ "kind": "execute", "rawInput": { "command": "ls", "workdir": ".." } }),
+            "run `ls` in /tree",
+        ),
+        (json!({ "kind": "edit", "content": [diff] }), "edit /a\n-2\n+b"),
+        (
+            json!({ "title": "mcp__desk__put", "rawInput": { "a": 1 } }),
+            r#"call desk.put with {"a":1}"#,
+        ),
+    ] {
+        assert_eq!(request(&Fake::prompted(turn(Access::Write, &[])).ask(call)).action, action);
+    }
+}
+
+#[test]
 fn an_option_for_always_is_never_chosen() {
     let mut fake = Fake::prompted(turn(Access::Full, &[]));
     let steps = fake.offer(command("ls"), &["allow_always", "reject_always"]);
