@@ -147,6 +147,8 @@ impl Activity {
         // Copilot gives the reason for a failure only here.
         call.output = failure["message"].as_str().unwrap_or_default().to_owned();
         call.merge_text(&result);
+        // Copilot passes on a sub-agent's words as its own, so they must end here.
+        self.end_message(progress);
         progress.report(Event::Finished { ok, output: call.output });
         if ok && !call.was_asked {
             self.done_unasked(&action, task, progress);
