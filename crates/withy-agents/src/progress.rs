@@ -155,8 +155,11 @@ impl<T> Progress<T> {
         id
     }
 
-    pub(crate) fn heard(&mut self, id: &str) {
-        self.unheard.retain(|(other, _)| other != id);
+    /// Notes that the first message that `is_it`, by its id or text, has reached the model.
+    pub(crate) fn heard(&mut self, is_it: impl Fn(&str, &str) -> bool) {
+        if let Some(index) = self.unheard.iter().position(|(id, text)| is_it(id, text)) {
+            self.unheard.remove(index);
+        }
     }
 
     pub(crate) fn not_heard(&mut self, id: &str) {

@@ -150,11 +150,16 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    /// The instructions as part of the message, for an agent that keeps its first turn's otherwise.
+    /// The instructions as part of a message.
+    pub(crate) fn inline_instructions(&self) -> Option<String> {
+        let text = &self.instructions;
+        (!text.is_empty())
+            .then(|| format!("<instructions for=\"this turn\">\n{text}\n</instructions>"))
+    }
+
+    /// The same for a continued conversation, whose system prompt stays as it first was.
     pub(crate) fn reminder(&self) -> Option<String> {
-        (self.session.is_some() && !self.instructions.is_empty()).then(|| {
-            format!("<instructions for=\"this turn\">\n{}\n</instructions>", self.instructions)
-        })
+        self.inline_instructions().filter(|_| self.session.is_some())
     }
 
     /// `path` as people know it: from the root of the tree, if it is in there.

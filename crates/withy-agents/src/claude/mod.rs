@@ -34,6 +34,7 @@ pub(crate) struct Claude {
     /// How many more results the added messages can bring, at most.
     results_to_come: usize,
     model_error: Option<Cause>,
+    usage: Option<Usage>,
     /// The action of each tool call under way.
     actions: Recent<String, 64>,
     /// Tool calls that were asked about or reported as refused. The result lists them again.
@@ -43,7 +44,15 @@ pub(crate) struct Claude {
 impl Claude {
     pub(crate) fn new(task: Task) -> Self {
         let (actions, accounted) = (Recent::new(), Recent::new());
-        Self { task, task_sent: false, results_to_come: 0, model_error: None, actions, accounted }
+        Self {
+            task,
+            task_sent: false,
+            results_to_come: 0,
+            model_error: None,
+            usage: None,
+            actions,
+            accounted,
+        }
     }
 
     fn hold_to_access(&mut self, progress: &mut Progress) {
@@ -154,15 +163,15 @@ impl Claude {
     }
 
     fn ended(&mut self, result: TurnResult, progress: &mut Progress) {
+        self.usage = result.usage(self.usage);
+        if let Some(usage) = self.usage {
+            progress.set_usage(usage);
+        }
         for denial in result.permission_denials {
             let action =
                 ToolCall::new(denial.tool_name, denial.tool_input, &self.task).headline(&self.task);
             let reason = "denied by Claude Code's permission settings".to_owned();
             self.refused(&denial.tool_use_id, action, reason, progress);
-        }
-        if !result.model_usage.is_empty() {
-            let by_model = result.model_usage.into_values().map(Usage::from);
-            progress.set_usage(Usage::total(by_model, result.total_cost_usd));
         }
 
         let text = result.result.unwrap_or_else(|| result.errors.join("\n"));
@@ -223,7 +232,7 @@ impl Protocol for Claude {
                 self.spoke(message.content, parent_tool_use_id.is_none(), progress);
             }
             Message::User { message, uuid } => {
-                progress.heard(&uuid.unwrap_or_default());
+                progress.heard(|id, _| uuid.as_deref() == Some(id));
                 for block in message.content.into_blocks() {
                     if let Block::ToolResult { content, is_error } = block {
                         let output = content.map(Content::into_text).unwrap_or_default();

@@ -114,21 +114,39 @@ pub(super) struct TurnResult {
     pub(super) errors: Vec<String>,
     pub(super) api_error_status: Option<u64>,
     pub(super) terminal_reason: Option<String>,
-    pub(super) total_cost_usd: Option<f64>,
     /// Unlike `usage`, this includes sub-agents.
     #[serde(default, rename = "modelUsage")]
-    pub(super) model_usage: BTreeMap<String, Tokens>,
+    model_usage: BTreeMap<String, Tokens>,
+    total_cost_usd: Option<f64>,
+    /// The totals include the earlier turns of a resumed conversation.
+    model_usage_since_last_result: Option<BTreeMap<String, Tokens>>,
     #[serde(default)]
     pub(super) permission_denials: Vec<Call>,
 }
 
-#[derive(Default, Deserialize)]
+impl TurnResult {
+    /// What this process has used, given what it had at its last result.
+    pub(super) fn usage(&self, so_far: Option<Usage>) -> Option<Usage> {
+        let Some(new) = &self.model_usage_since_last_result else {
+            let by_model = self.model_usage.values().copied().map(Usage::from);
+            return (!self.model_usage.is_empty())
+                .then(|| Usage::total(by_model, self.total_cost_usd));
+        };
+        let parts: Vec<_> = new.values().copied().map(Usage::from).chain(so_far).collect();
+        let cost = parts.iter().map(|part| part.cost_usd).sum();
+        (!parts.is_empty()).then(|| Usage::total(parts, cost))
+    }
+}
+
+#[derive(Default, Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Tokens {
     input_tokens: u64,
     cache_read_input_tokens: u64,
     cache_creation_input_tokens: u64,
     output_tokens: u64,
+    #[serde(rename = "costUSD")]
+    cost_usd: Option<f64>,
 }
 
 impl From<Tokens> for Usage {
@@ -138,7 +156,7 @@ impl From<Tokens> for Usage {
             input_tokens: uncached.saturating_add(tokens.cache_read_input_tokens),
             cached_input_tokens: tokens.cache_read_input_tokens,
             output_tokens: tokens.output_tokens,
-            cost_usd: None,
+            cost_usd: tokens.cost_usd,
         }
     }
 }

@@ -50,8 +50,12 @@ impl Activity {
                 self.remember(&id, Action::tool(server, tool, &arguments));
                 Event::Tool { name, detail: arguments.to_string() }
             }
-            Item::UserMessage { client_id } => {
-                return progress.heard(&client_id.unwrap_or_default());
+            Item::UserMessage { client_id, content } => {
+                // Older versions do not give the id back.
+                return progress.heard(|id, text| match &client_id {
+                    Some(client_id) => client_id == id,
+                    None => content[0]["text"] == text,
+                });
             }
             Item::CollabAgentToolCall { tool, prompt, .. } => {
                 Event::Tool { name: tool, detail: prompt.unwrap_or_default() }

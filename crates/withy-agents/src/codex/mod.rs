@@ -68,6 +68,8 @@ pub(crate) struct Codex {
     task: Task,
     thread: Option<String>,
     phase: Phase,
+    /// Whether Codex has taken the hook for deny rules.
+    has_hook: bool,
     activity: Activity,
     reviews: Reviews,
     meter: Meter,
@@ -76,7 +78,15 @@ pub(crate) struct Codex {
 impl Codex {
     pub(crate) fn new(task: Task) -> Self {
         let (activity, reviews, meter) = (Activity::new(), Reviews::new(), Meter::new());
-        Self { task, thread: None, phase: Phase::Greeting, activity, reviews, meter }
+        Self {
+            task,
+            thread: None,
+            phase: Phase::Greeting,
+            has_hook: false,
+            activity,
+            reviews,
+            meter,
+        }
     }
 
     fn answered(
@@ -100,6 +110,10 @@ impl Codex {
             }
             Call::StartThread | Call::ResumeThread => {
                 let ThreadStarted { thread } = from_value(result)?;
+                if !self.has_hook && !self.task.rules.deny.is_empty() {
+                    progress
+                        .warn("Codex runs no hooks, so deny rules hold only where it asks".into());
+                }
                 progress.session(thread.id.clone());
                 self.thread = Some(thread.id);
                 self.start_turn(self.input(), progress);
@@ -126,10 +140,8 @@ impl Codex {
         progress.fail(&error.message, Cause::Other);
     }
 
-    fn open_thread(&self, hook_state: Option<Value>, progress: &mut Progress) {
-        if hook_state.is_none() && !self.task.rules.deny.is_empty() {
-            progress.warn("Codex's hooks are off, so deny rules hold only where it asks".into());
-        }
+    fn open_thread(&mut self, hook_state: Option<Value>, progress: &mut Progress) {
+        self.has_hook = hook_state.is_some();
         let call = if self.task.session.is_some() { Call::ResumeThread } else { Call::StartThread };
         progress.send(call.with(policy::thread(&self.task, hook_state)));
     }
@@ -316,7 +328,7 @@ impl Protocol for Codex {
     }
 
     fn stand_in(&self) -> Option<Agent> {
-        (self.phase == Phase::Greeting && self.thread.is_none()).then_some(Agent::CodexExec)
+        (self.phase == Phase::Greeting).then_some(Agent::CodexExec)
     }
 }
 

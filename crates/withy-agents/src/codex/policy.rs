@@ -35,7 +35,7 @@ pub(super) fn thread(task: &Task, hook_state: Option<Value>) -> Value {
         // Only the supervisor may let anything out of read access.
         Access::Read => (on_request, Reviewer::User),
         Access::Write => (on_request, task.reviewer),
-        // With "never", Codex would decline the questions of MCP servers unasked.
+        // Unlike "never", this still asks about MCP calls.
         Access::Full => {
             let asks =
                 json!({ "sandbox_approval": false, "rules": false, "mcp_elicitations": true });

@@ -159,6 +159,8 @@ pub(super) struct ItemNotice<T> {
 pub(super) enum Item {
     UserMessage {
         client_id: Option<String>,
+        #[serde(default)]
+        content: Value,
     },
     AgentMessage {
         text: String,

@@ -51,9 +51,6 @@ impl CodexExec {
         ];
         settings.extend(policy::confinement(task));
         settings.extend(task.model.as_ref().map(|model| ("model", json!(model))));
-        if !task.instructions.is_empty() {
-            settings.push(("developer_instructions", json!(task.instructions)));
-        }
         settings.into_iter().map(|(key, value)| format!("{key}={value}")).collect()
     }
 
@@ -111,7 +108,13 @@ impl Protocol for CodexExec {
             Content::Text(text) => Some(each.quote(text)),
             Content::Image { .. } => None,
         });
-        let parts = self.task.reminder().into_iter().chain(texts).chain([self.task.text.clone()]);
+        // Older versions have no setting for instructions.
+        let parts = self
+            .task
+            .inline_instructions()
+            .into_iter()
+            .chain(texts)
+            .chain([self.task.text.clone()]);
         progress.send_last(parts.collect::<Vec<_>>().join("\n\n"));
     }
 

@@ -199,35 +199,3 @@ fn deny_rules_without_hooks_bring_a_warning() {
         |event: &Event| matches!(event, Event::Warning { text } if text.contains("deny rules"));
     assert!(run.events.iter().any(is_notice), "{run:#?}");
 }
-
-#[test]
-fn probe() {
-    let world = World::new(Agent::Codex);
-    let session = world.run(world.turn("Hello")).session;
-    eprintln!("{:?}", world.run(Turn { session, ..world.turn("RUN: touch ../a") }));
-    world.write(
-        "home/.codex/rules/default.rules",
-        "prefix_rule(pattern=['touch'], decision='prompt')",
-    );
-    eprintln!("{:?}", world.run(Turn { access: Access::Full, ..world.turn("RUN: touch a") }));
-    let world = World::new(Agent::Claude);
-    world.write("home/.claude/settings.json", r#"{"disableAllHooks":true}"#);
-    eprintln!(
-        "{:?}",
-        world.run(Turn { rules: rules(&[], &["shell"]), ..world.turn("RUN: touch a") })
-    );
-    let world = World::new(Agent::CodexExec);
-    let session = world.run(world.turn("Hello")).session;
-    eprintln!("AGENTS {}", world.model_saw("Mind the gap"));
-    let turn = Turn { session, ..world.turn("Hello") };
-    let l = turn.driver().launch();
-    eprintln!(
-        "{:?}",
-        world
-            .command("sh")
-            .args(["-c", "echo hi | codex \"$@\"", "sh"])
-            .args(l.args)
-            .current_dir(world.path("tree"))
-            .output()
-    );
-}

@@ -1,7 +1,7 @@
 //! Later turns, added messages and attachments.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use withy_agents::{Access, Agent, Attachment, Content, Event, Turn};
+use withy_agents::{Access, Agent, Attachment, Content, Event, Turn, Usage};
 
 use crate::run::Supervisor;
 use crate::world::World;
@@ -29,7 +29,8 @@ pub(crate) fn attachments(world: &World) -> Vec<Attachment> {
 }
 
 fn a_turn_continues_with_its_own_access_instructions_and_usage(world: World) {
-    let session = world.run(world.turn("RUN: touch a")).session;
+    let first = world.run(world.turn("RUN: touch a"));
+    let session = first.session;
     world
         .shell("git -C source worktree remove -f ../tree && git -C source worktree add -q ../tree");
 
@@ -46,6 +47,8 @@ fn a_turn_continues_with_its_own_access_instructions_and_usage(world: World) {
     assert!(world.model_saw("Only read now."));
     let usage = run.outcome.usage.unwrap();
     assert_eq!((usage.input_tokens, usage.output_tokens), (200, 20));
+    let cost = |usage: Usage| usage.cost_usd.map(|cost| format!("{cost:.8}"));
+    assert_eq!(cost(usage), cost(first.outcome.usage.unwrap()));
 
     let run = world.run(turn("RUN: touch c\nSAY: {tasks}"));
     assert_eq!(run.outcome.answer.as_deref(), Some("3"));
@@ -75,6 +78,7 @@ fn a_message_during_the_last_answer_is_answered_too(world: World) {
     // Codex gives up the answer under way instead.
     let has_first = run.events.contains(&Event::Message { text: "first".into() });
     assert_eq!(has_first, world.agent == Agent::Claude, "{run:#?}");
+    assert_eq!(run.outcome.usage.unwrap().output_tokens, if has_first { 20 } else { 10 });
     assert_eq!(run.outcome.answer.as_deref(), Some("second"));
     assert_eq!(run.undelivered, [""; 0]);
 }

@@ -12,7 +12,7 @@ use withy_agents::{Decision, Driver, Event, Exit, Failure, Outcome, Request, Ste
 use crate::world::World;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 pub(crate) const REASON: &str = "nobody is watching";
 

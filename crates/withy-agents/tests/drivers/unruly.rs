@@ -253,3 +253,12 @@ fn a_request_that_is_taken_back_takes_no_answer() {
         assert_eq!(driver.decide(request, Decision::Allow), []);
     }
 }
+
+#[test]
+fn a_message_that_an_older_codex_echoes_without_its_id_is_delivered() {
+    let mut driver = started(Agent::Codex);
+    let call = sent(&driver.steer("Hello").unwrap()[0]);
+    let item = json!({ "type": "userMessage", "content": call["params"]["input"] });
+    feed(&mut driver, json!({ "method": "item/started", "params": { "item": item } }));
+    assert_eq!(feed(&mut driver, success(Agent::Codex)), [Step::Done]);
+}
