@@ -108,11 +108,11 @@ impl<T> Progress<T> {
         ticket: T,
         action: String,
         mut subject: Subject,
-        remedy: Option<&'static str>,
+        mut remedy: Option<&'static str>,
     ) {
         // What is cut off could be anything.
         if (action.len() > PROSE || self.is_message_cut) && subject != Subject::Review {
-            subject = Subject::Unique;
+            (subject, remedy) = (Subject::Unique, None);
         }
         self.open(ticket, Request { id: 0, action, subject, rationale: None, remedy });
     }

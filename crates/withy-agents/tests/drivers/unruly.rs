@@ -191,7 +191,7 @@ fn a_request_with_a_cut_string_matches_no_rule_however_short_it_looks() {
             feed(&mut started(agent), command_request(agent, "\u{1}".repeat(50_000).into()));
         let [Step::Ask(request)] = &steps[..] else { panic!("nothing was asked") };
         assert!(request.action.len() < 50_000);
-        assert_eq!(request.subject, Subject::Unique);
+        assert_eq!((&request.subject, request.remedy), (&Subject::Unique, None));
     }
 }
 
