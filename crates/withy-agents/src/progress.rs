@@ -116,11 +116,11 @@ impl<T> Progress<T> {
         ticket: T,
         action: String,
         mut subject: Subject,
-        remedy: Option<&'static str>,
+        mut remedy: Option<&'static str>,
     ) {
         // What is cut off could be anything.
         if (action.len() > PROSE || self.is_message_cut) && subject != Subject::Review {
-            subject = Subject::Unique;
+            (subject, remedy) = (Subject::Unique, None);
         }
         self.open(ticket, Request { id: 0, action, subject, rationale: None, remedy });
     }
@@ -163,8 +163,11 @@ impl<T> Progress<T> {
         id
     }
 
-    pub(crate) fn heard(&mut self, id: &str) {
-        self.unheard.retain(|(other, _)| other != id);
+    /// Notes that the first message that `is_it`, by its id or text, has reached the model.
+    pub(crate) fn heard(&mut self, is_it: impl Fn(&str, &str) -> bool) {
+        if let Some(index) = self.unheard.iter().position(|(id, text)| is_it(id, text)) {
+            self.unheard.remove(index);
+        }
     }
 
     pub(crate) fn not_heard(&mut self, id: &str) {
