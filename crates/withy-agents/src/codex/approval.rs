@@ -14,7 +14,7 @@ const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(Debug)]
 pub(crate) enum Ticket {
-    Callback(Callback),
+    Callback(Box<Callback>),
     Review(Refusal),
 }
 
@@ -62,7 +62,7 @@ pub(super) fn requested(
     if task.access == Access::Full && is_covered && !may_be_denied {
         callback.settle(Decision::Allow, progress);
     } else {
-        progress.ask(Ticket::Callback(callback), action.text, action.subject, action.remedy);
+        progress.ask(Ticket::Callback(callback.into()), action.text, action.subject, action.remedy);
     }
 }
 
