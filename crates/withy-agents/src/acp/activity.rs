@@ -66,23 +66,23 @@ impl Activity {
         is_early && self.agent == Agent::Opencode && request.fields.kind == Some(ToolKind::Other)
     }
 
-    /// The action that a request is about.
+    /// The action that a request is about, and its particulars.
     pub(super) fn asked(
         &mut self,
         update: ToolCallUpdate,
         task: &Task,
         progress: &mut Progress,
-    ) -> Action {
+    ) -> (Action, String) {
         let id = update.tool_call_id.0;
         let mut call = self.calls.remove(&id).unwrap_or_default();
+        call.was_asked = true;
         call.identify(&id, &update.fields, update.meta.as_ref(), self.agent);
         call.merge(update.fields, task);
-        call.was_asked = true;
         self.report_start(&mut call, task, progress);
         let action = call.action(self.agent);
-        call.output.clear();
+        let particulars = call.particulars(&action);
         self.calls.insert(&id, call);
-        action
+        (action, particulars)
     }
 
     /// Reports the last message of a prompt, or returns it if it is an error in disguise.
@@ -147,6 +147,8 @@ impl Activity {
         // Copilot gives the reason for a failure only here.
         call.output = failure["message"].as_str().unwrap_or_default().to_owned();
         call.merge_text(&result);
+        // Copilot passes on a sub-agent's words as its own, so they must end here.
+        self.end_message(progress);
         progress.report(Event::Finished { ok, output: call.output });
         if ok && !call.was_asked {
             self.done_unasked(&action, task, progress);
@@ -169,7 +171,8 @@ impl Activity {
             Action::Call { subject, .. } => {
                 !action.is_free(task) && task.rules.allowing(subject, task.access).is_none()
             }
-            // Agents run the commands that they know to be harmless.
+            // Agents run the commands that they find harmless, and OpenCode overlooks `> file`.
+            Action::Command(line) => line.contains('>') && !action.is_free(task),
             _ => false,
         };
         if action.denied_by(task).is_some()

@@ -8,6 +8,7 @@ use agent_client_protocol_schema::v1::{
 use serde_json::Value;
 
 use super::action::Action;
+use crate::action::marked;
 use crate::text::{self, PROSE};
 use crate::turn::Task;
 use crate::{Agent, Subject};
@@ -23,7 +24,11 @@ pub(super) struct Call {
     /// Which MCP tool it calls, where that does not show in its name.
     tool: Option<Subject>,
     command: Option<String>,
+    /// Where the command runs, if that is not where the agent does.
+    folder: Option<PathBuf>,
     paths: Vec<PathBuf>,
+    /// The lines that an edit removes and adds.
+    changes: String,
     /// The arguments, as JSON.
     input: String,
     /// The latest text that came with it.
@@ -56,13 +61,14 @@ impl Call {
             }
             // A request names only the tool. The call's title is `SERVER-TOOL`, unless the model
             // has put a description in its place.
-            Agent::Copilot
-                if self.kind == ToolKind::Other && !title.is_empty() && self.is_reported =>
-            {
+            Agent::Copilot if self.was_asked && fields.kind == Some(ToolKind::Other) => {
                 let server = self.title.strip_suffix(title).and_then(|rest| rest.strip_suffix('-'));
-                let server = server.filter(|_| !self.input.contains(r#""description":"#));
-                self.tool = Some(server.map_or(Subject::Unique, |server| tool(server, title)));
-                if server.is_some() {
+                let is_described = self
+                    .input
+                    .parse::<Value>()
+                    .is_ok_and(|input| input["description"] == self.title);
+                if let Some(server) = server.filter(|_| !is_described) {
+                    self.tool = Some(tool(server, title));
                     self.name.clone_from(&self.title);
                 }
             }
@@ -81,6 +87,13 @@ impl Call {
             replace(&mut self.input, input.to_string());
             self.command = command_in(&input).or(self.command.take());
         }
+
+        // Gemini names the folder only in its text.
+        let told = self.output.strip_prefix("[in ").and_then(|rest| Some(rest.split_once(']')?.0));
+        if let Some(folder) = input["workdir"].as_str().or(input["cwd"].as_str()).or(told) {
+            self.folder = Some(resolve(Path::new(folder), &task.cwd)).filter(|it| *it != task.cwd);
+        }
+        replace(&mut self.changes, content.iter().filter_map(changes_in).collect());
 
         let mut paths: Vec<_> = locations.into_iter().flatten().map(|place| place.path).collect();
         paths.extend(content.into_iter().filter_map(|part| match part {
@@ -112,6 +125,15 @@ impl Call {
         replace(&mut self.output, text::ending(&texts.collect::<Vec<_>>().join("\n")).to_owned());
     }
 
+    /// What a request adds to the words of `action`, to be exact.
+    pub(super) fn particulars(&self, action: &Action) -> String {
+        match (action, &self.folder) {
+            (Action::Command(_), Some(folder)) => format!(" in {}", folder.display()),
+            (Action::Edit(_), _) => self.changes.clone(),
+            _ => String::new(),
+        }
+    }
+
     pub(super) fn has_input(&self) -> bool {
         !self.input.is_empty()
     }
@@ -124,10 +146,8 @@ impl Call {
                 .clone();
         let is_edit = matches!(self.kind, ToolKind::Edit | ToolKind::Delete | ToolKind::Move);
 
-        match self.tool.clone().or_else(|| self.tool_by_name(&name, agent)) {
-            Some(Subject::Unique) => return Action::Unnamed { name, input },
-            Some(subject) => return Action::Call { name, subject, input },
-            None => {}
+        if let Some(subject) = self.tool.clone().or_else(|| self.tool_by_name(&name, agent)) {
+            return Action::Call { name, subject, input };
         }
         match (self.kind, &self.command) {
             (ToolKind::Execute, Some(command)) => Action::Command(command.clone()),
@@ -149,6 +169,7 @@ impl Call {
         }
         let joints: &[char] = match agent {
             Agent::Gemini => &[],
+            Agent::Copilot if self.was_asked => &[],
             Agent::Copilot => &['-'],
             _ => &['_', '-', '/', '.'],
         };
@@ -167,6 +188,21 @@ fn replace(old: &mut String, mut new: String) {
         text::clip(&mut new, PROSE);
         *old = new;
     }
+}
+
+/// Agents send the whole file before and after, so the lines that stay at both ends are left out.
+fn changes_in(content: &ToolCallContent) -> Option<String> {
+    let ToolCallContent::Diff(diff) = content else { return None };
+    let mut old = diff.old_text.as_deref().unwrap_or_default().split_inclusive('\n').peekable();
+    let mut new = diff.new_text.split_inclusive('\n').peekable();
+    while old.next_if(|line| new.peek() == Some(line)).is_some() {
+        new.next();
+    }
+    let (mut old, mut new): (Vec<_>, Vec<_>) = (old.collect(), new.collect());
+    while old.pop_if(|line| new.last() == Some(line)).is_some() {
+        new.pop();
+    }
+    Some(marked('-', &old.concat()) + &marked('+', &new.concat()))
 }
 
 fn command_in(input: &Value) -> Option<String> {

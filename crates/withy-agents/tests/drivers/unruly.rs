@@ -192,7 +192,7 @@ fn a_request_with_a_cut_string_matches_no_rule_however_short_it_looks() {
             feed(&mut started(agent), command_request(agent, "\u{1}".repeat(50_000).into()));
         let [Step::Ask(request)] = &steps[..] else { panic!("nothing was asked") };
         assert!(request.action.len() < 50_000);
-        assert_eq!(request.subject, Subject::Unique);
+        assert_eq!((&request.subject, request.remedy), (&Subject::Unique, None));
     }
 }
 
@@ -253,4 +253,13 @@ fn a_request_that_is_taken_back_takes_no_answer() {
         assert_eq!(feed(&mut driver, notice), [Step::Withdraw(request.id)]);
         assert_eq!(driver.decide(request, Decision::Allow), []);
     }
+}
+
+#[test]
+fn a_message_that_an_older_codex_echoes_without_its_id_is_delivered() {
+    let mut driver = started(Agent::Codex);
+    let call = sent(&driver.steer("Hello").unwrap()[0]);
+    let item = json!({ "type": "userMessage", "content": call["params"]["input"] });
+    feed(&mut driver, json!({ "method": "item/started", "params": { "item": item } }));
+    assert_eq!(feed(&mut driver, success(Agent::Codex)), [Step::Done]);
 }
