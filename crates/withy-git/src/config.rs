@@ -40,6 +40,11 @@ impl Config {
             .any(|key| key.ends_with(b".promisor") || &key[..] == b"extensions.partialclone")
     }
 
+    /// The name of the filter of each key that defines one.
+    pub fn filters(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.keys().filter_map(|key| Some(key.strip_prefix(b"filter.")?.rsplit_once_str(".")?.0))
+    }
+
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&Bytes, &Bytes)> {
         self.0.iter()
     }

@@ -32,10 +32,6 @@ impl Store {
         .map(drop)
     }
 
-    pub fn is_warm(&self, repo: &Path) -> Result<bool> {
-        Ok(!self.read("SELECT 1 FROM warm WHERE repo = ?", [bytes(repo)], |_| Ok(()))?.is_empty())
-    }
-
     pub fn warm_repositories(&self) -> Result<Vec<WarmRecord>> {
         self.read("SELECT repo, source, umask, is_due, used_at FROM warm", [], |row| {
             let (common_dir, source) = (row.get::<_, Blob>(0)?.0, row.get::<_, Blob>(1)?.0);

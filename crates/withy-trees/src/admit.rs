@@ -32,7 +32,7 @@ pub(crate) struct Need<'a> {
 /// A volume that has too little space.
 #[derive(Debug)]
 pub(crate) struct Shortage {
-    place: PathBuf,
+    pub(crate) place: PathBuf,
     free: u64,
     reserve: u64,
     own: u64,
@@ -45,7 +45,7 @@ impl Trees {
         loop {
             match self.find_room(need)? {
                 Ok(room) => return Ok(room),
-                Err(shortage) if self.give_up_spares_on(&shortage.place)? => {}
+                Err(shortage) if self.give_up_spares_on(&shortage.place, true)? => {}
                 Err(shortage) => return Err(self.refusal(&shortage)),
             }
         }

@@ -54,6 +54,10 @@ impl Digest {
         Ok(Self(blake3::Hasher::new().update_reader(content)?.finalize()))
     }
 
+    pub(crate) fn of_value(value: &impl Serialize) -> io::Result<Self> {
+        Ok(Self(blake3::hash(&postcard::to_stdvec(value).map_err(io::Error::other)?)))
+    }
+
     fn name(self) -> String {
         self.0.to_hex().to_string()
     }

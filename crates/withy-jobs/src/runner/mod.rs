@@ -5,38 +5,26 @@
 
 mod guard;
 mod logs;
+mod prepare;
 mod requests;
 mod turn;
 
-use std::cell::RefCell;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use withy_agents::{Access, Turn, Work};
+use withy_agents::Access;
 use withy_git::Git;
-use withy_os::raw::Bytes;
-use withy_os::{Cancel, Dir, Interrupted, Mark, Scope, Survivors};
-use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
-use withy_trees::{
-    Checkpoint, Context, Created, DroppedKind, Ignored, Lease, Reason, Watch, beside, crash,
-};
+use withy_os::{Cancel, Mark, Scope, Survivors};
+use withy_store::{EventKind, Id, JobStatus, TreeState};
+use withy_trees::{Checkpoint, Context, DroppedKind, Ignored, Lease, Reason, Watch, beside, crash};
 
-use crate::attachment::Attached;
 use crate::control::unproven;
-use crate::job::{Order, Spec};
+use crate::job::Spec;
 use crate::send::Message;
-use crate::{Diffstat, Error, Report, Result, Service, environment};
+use crate::{Diffstat, Error, Report, Result, Service};
 use logs::Logs;
 
 /// For saving a job's work after its turn. A stop does not cut that short, so a hang needs a bound.
 const WRAP_UP_LIMIT: Duration = Duration::from_secs(120);
-
-const INSTRUCTIONS: &str = "\
-You are working in a git worktree of your own, made by Withy. Change files only inside it, never \
-in the main checkout or in another worktree. Do not switch branches, and do not use `git stash`, \
-which all worktrees share. You need not commit, and a sandbox may not let you: Withy saves your changes when your turn ends. If \
-you need a cache or dependencies from elsewhere, copy them; do not link to anything outside the \
-worktree. Every process that you start is ended when your turn ends.";
 
 /// One turn in the making.
 struct Runner<'a> {
@@ -225,137 +213,5 @@ impl Service {
         }
         report.diffstat =
             self.trees.quick_stat(&tree).ok().map(|files| Diffstat::new(files).shortened());
-    }
-}
-
-impl Runner<'_> {
-    /// Does the job, and puts the cause of any other ending than success into the report.
-    fn work(&mut self, lease: &mut Option<Lease>, message: Option<Message>) -> JobStatus {
-        match (self.attempt(lease, message), self.cancel.check()) {
-            (Ok(None), _) if self.report.error.is_none() => JobStatus::Succeeded,
-            (Ok(None), _) => JobStatus::Failed,
-            (Ok(Some(cause)), _) => self.cancelled(cause),
-            (Err(error), Err(cause)) => {
-                // It names the step that was cut short, and what is left of the tree.
-                self.report.notes.push(error.message);
-                self.cancelled(cause)
-            }
-            (Err(error), Ok(())) => {
-                self.report.fail(error.message, error.hint);
-                JobStatus::Failed
-            }
-        }
-    }
-
-    /// Prepares the tree and takes the turn. Says whether that was cut short.
-    fn attempt(
-        &mut self,
-        lease: &mut Option<Lease>,
-        message: Option<Message>,
-    ) -> Result<Option<Interrupted>> {
-        let trees = &self.service.trees;
-        let lease = match lease {
-            Some(lease) => lease,
-            None => lease.insert(trees.wait_for_lease(self.id)?),
-        };
-        let tree = match &message {
-            None => self.make_tree(lease)?,
-            Some(message) => {
-                self.logs.say(format!("message: {}", message.text));
-                trees.record(self.id).and_then(|tree| trees.require_quiet(&tree).map(|()| tree))?
-            }
-        };
-        let cwd = self.working_folder(&tree)?;
-        let turn = self.turn(&tree, &cwd, message)?;
-        let environment = environment::in_tree(&self.service.caller.environment, &tree, &cwd);
-        let fence = self.guard(lease, &tree, &environment)?;
-        if let Err(cause) = self.cancel.check() {
-            return Ok(Some(cause));
-        }
-        // A stop is on record before its signal is sent.
-        if !trees.store().start_job(self.id)? {
-            return Ok(Some(Interrupted::Cancelled));
-        }
-        self.take_turn(turn, &environment, fence.as_ref())
-    }
-
-    fn make_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {
-        let (service, logs) = (self.service, RefCell::new(&mut self.logs));
-        let say = |text: &str| logs.borrow_mut().say(text);
-        let set_up = |lease: &Lease, tree: &TreeRecord| {
-            service.set_up(self.spec.setup.as_ref(), lease, tree, say)
-        };
-        let Created { tree, notes, .. } =
-            service.trees.create_reserved(lease, &self.spec.cone, &set_up)?;
-        if service.trees.is_refill_due() {
-            service.tell_keeper_of_chores();
-        }
-        notes.remarks.into_iter().for_each(|remark| self.logs.say(remark));
-        self.report.notes.extend(notes.warnings);
-        self.logs.say(format!("working in {}", tree.path.display()));
-        Ok(tree)
-    }
-
-    fn cancelled(&mut self, cause: Interrupted) -> JobStatus {
-        let message = match self.spec.timeout.filter(|_| cause == Interrupted::TimedOut) {
-            Some(limit) => format!("it timed out after {}", humantime::format_duration(limit)),
-            None => "it was stopped".into(),
-        };
-        self.report.fail(message, None);
-        JobStatus::Cancelled
-    }
-
-    /// The folder of the tree that matches the one in which the job was submitted.
-    fn working_folder(&mut self, tree: &TreeRecord) -> Result<PathBuf> {
-        let subfolder = &self.spec.subfolder;
-        if subfolder.is_empty() {
-            return Ok(tree.path.clone());
-        }
-        let cwd = tree.path.join(subfolder.as_path());
-        let root = Dir::open(&tree.path).at("open", &tree.path)?;
-        if root.try_descend(subfolder).at("open", &cwd)?.is_none() {
-            root.create_path(subfolder).at("create", &cwd)?;
-            self.logs.say(format!(
-                "the base has no folder {subfolder}, so the job starts in an empty one"
-            ));
-        }
-        Ok(cwd)
-    }
-
-    /// What to ask of the agent or command: the job's task, or else `message`.
-    fn turn(&self, tree: &TreeRecord, cwd: &Path, message: Option<Message>) -> Result<Turn> {
-        let session = self.service.require_job(self.id)?.session;
-        let (work, attached) = match self.spec.order.clone() {
-            Order::Command { program, args } => {
-                let args = args.iter().map(Bytes::to_os_string).collect();
-                (Work::Command { program: program.to_os_string(), args }, Vec::new())
-            }
-            Order::Task { profile, text, model, attachments } => {
-                let (text, attached) = match (message, &session) {
-                    (None, _) => (text, attachments),
-                    (Some(message), Some(_)) => (message.text, message.attachments),
-                    // The conversation never began, so the agent has yet to hear the task.
-                    (Some(message), None) => (
-                        format!("{text}\n\n{}", message.text),
-                        [attachments, message.attachments].concat(),
-                    ),
-                };
-                (Work::Task { agent: profile.agent, text, model }, attached)
-            }
-        };
-        Ok(Turn {
-            work,
-            access: self.spec.access,
-            rules: self.spec.rules.clone(),
-            reviewer: self.spec.reviewer,
-            is_supervised: self.service.config.approvals.enabled,
-            session,
-            attachments: attached.iter().map(Attached::load).collect::<Result<_>>()?,
-            cwd: cwd.into(),
-            password: withy_os::random_name(26).cannot("make a password")?,
-            scratch: self.service.trees.home().data(self.id).join("agent"),
-            instructions: INSTRUCTIONS.into(),
-            tree: tree.path.clone(),
-        })
     }
 }

@@ -51,13 +51,14 @@ impl Trees {
         let selection = self.select_included(repository)?;
         if cone.is_whole()
             && let Some(spare) = self.find_spare(repo, folder)
-            && let bytes = spare.bytes_to_write(selection.wanted.weight())
+            && let Some(way) = spare.way_to(&self.git.in_git_dir(repo), base)
+            && let bytes = spare.bytes_to_write(selection.wanted.weight()).saturating_add(way.bytes)
             && let Ok(room) = self.find_room(Need { folder, repo, bytes })?
         {
             return Ok(Supplies {
                 cone,
                 selection,
-                weight: spare.weight(),
+                weight: spare.weight() + way,
                 spare: Some(spare),
                 room,
             });

@@ -22,6 +22,7 @@ pub(crate) use select::Selection;
 
 use crate::copy::{Item, Shape};
 use crate::create::Weight;
+use crate::snapshot::{Found, Scan, Walk};
 use crate::{Context, Result, Trees, files};
 
 /// The name of the record, for this format.
@@ -87,7 +88,7 @@ impl Provisions {
     /// Deletes from `tree` those of these copies that are not wanted any more, or no longer true.
     pub(crate) fn prune(&mut self, wanted: &Self, tree: &Dir) -> Result<()> {
         for have in &mut self.bundles {
-            let want = wanted.bundle(&have.path);
+            let want = wanted.bundle(&have.path).filter(|_| have.is_in(tree));
             if !want.is_some_and(|want| have.satisfies(want)) {
                 have.remove_from(tree, |item| {
                     !want
@@ -98,6 +99,13 @@ impl Provisions {
         }
         self.bundles.retain(|bundle| !bundle.items.is_empty());
         Ok(())
+    }
+
+    /// Keeps the bundles that are in `tree` just as `wanted` would have them, and forgets the others.
+    pub(crate) fn retain_whole(&mut self, wanted: &Self, tree: &Dir) {
+        self.bundles.retain(|have| {
+            wanted.bundle(&have.path).is_some_and(|want| have.satisfies(want)) && have.is_in(tree)
+        });
     }
 
     /// Adds `newer`, in place of what there is at the same paths.
@@ -143,6 +151,21 @@ impl Bundle {
 
     fn item(&self, path: &[u8]) -> Option<&Item> {
         self.items.get(self.items.binary_search_by(|item| item.path[..].cmp(path)).ok()?)
+    }
+
+    /// Whether `tree` has this folder, with all of its entries and no others.
+    fn is_in(&self, tree: &Dir) -> bool {
+        let is_same = |(item, found): (&Item, &Found)| {
+            item.path.ends_with(&found.path)
+                && (found.stat.kind != Kind::File
+                    || (item.size(), item.modified) == (found.stat.size, found.stat.modified))
+        };
+        tree.descend(&self.path).and_then(|dir| Scan::new(&dir, Walk::default())).is_ok_and(
+            |scan| {
+                scan.found.len() == self.items.len()
+                    && self.items.iter().zip(&scan.found).all(is_same)
+            },
+        )
     }
 
     fn satisfies(&self, want: &Self) -> bool {

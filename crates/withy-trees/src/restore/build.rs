@@ -112,15 +112,20 @@ impl Trees {
     ) -> Option<(Unpacked<'a>, Leftovers)> {
         let (parent, repo) = (&folder.with_file_name(""), &record.repo);
         let spare = self.find_spare(repo, parent)?;
-        let bytes = spare.bytes_to_write(Weight::default()).saturating_add(snapshot.bytes);
-        let _room = self.find_room(Need { folder: parent, repo, bytes }).ok()?.ok()?;
         let mut overlap = Overlap::find(birth, &manifest.as_born, spare.birth(vault)?)?;
+        let lacking = birth.weight().bytes.saturating_sub(overlap.weight().bytes);
+        let bytes =
+            (spare.bytes_to_write(Weight::default()) + lacking).saturating_add(snapshot.bytes);
+        let _room = self.find_room(Need { folder: parent, repo, bytes }).ok()?.ok()?;
         let (mut provided, written) = self.take_spare_files(spare, folder, vault, &mut overlap)?;
 
-        let wanted = self.provided(&snapshot.tree).ok()?;
-        provided.bundles.retain(|bundle| {
-            manifest.skipped.contains(&bundle.path) && wanted.bundle(&bundle.path).is_some()
-        });
+        // What stays must be right already: a crash may keep the tree from being made ready again.
+        let had = self.provided(&snapshot.tree).ok()?;
+        let paths = provided.bundles.iter().map(|bundle| bundle.path.clone());
+        let paths =
+            paths.filter(|path| manifest.skipped.contains(path) && had.bundle(path).is_some());
+        let wanted = self.select_paths(&record.source, paths.collect()).unwrap_or_default().wanted;
+        provided.retain_whole(&wanted, &Dir::open(folder).ok()?);
         overlap.leave = provided.bundles.iter().map(|bundle| bundle.path.clone()).collect();
         let unpacked =
             unpack(manifest, Some(birth), (&Dir::open(folder).ok()?, Some(&overlap)), git, vault)

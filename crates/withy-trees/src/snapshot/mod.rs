@@ -41,7 +41,7 @@ pub use inventory::Preview;
 pub use links::{Link, Links};
 pub(crate) use manifest::{Branch, Manifest, Registration};
 pub(crate) use reuse::Overlap;
-pub(crate) use scan::{Scan, Walk};
+pub(crate) use scan::{Found, Scan, Walk};
 pub(crate) use sort::Fate;
 pub use take::Ignored;
 pub(crate) use take::Taking;

@@ -10,7 +10,9 @@ use withy_os::Dir;
 use withy_os::raw::Bytes;
 
 use super::birth::Birth;
+use super::born_file::BornFile;
 use super::manifest::{Content, Manifest};
+use crate::create::Weight;
 
 /// The files that a snapshot has in common with a spare.
 #[derive(Debug)]
@@ -40,6 +42,12 @@ impl Overlap {
         }
         let is_enough = 2 * twins.iter().flatten().count() > spare.file_count();
         is_enough.then(|| Self { spare, twins, leave: HashSet::new() })
+    }
+
+    /// That of the files in common.
+    pub(crate) fn weight(&self) -> Weight {
+        let twins = self.twins.iter().flatten().filter_map(|&twin| self.spare.records().get(twin));
+        twins.map(|record| Weight::of_file(BornFile(record).size())).sum()
     }
 
     /// Goes on with a copy of the spare, if that has a record of the same files.

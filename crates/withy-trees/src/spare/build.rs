@@ -8,16 +8,13 @@ use jiff::Timestamp;
 use withy_git::{Git, Oid, Repository};
 use withy_os::{Dir, Sharing, Time, split_path};
 
-use super::take::conditions;
+use super::take::{conditions, require_pure_filters};
 use super::{Held, Method, Shelved, Stock};
 use crate::create::{CHECKOUT_LIMIT, Weight};
 use crate::provide::{self, Bundle, Provisions, Recipient, Selection};
-use crate::snapshot::{Birth, Newborn, Scan, Walk};
-use crate::vault::{Digest, Vault};
+use crate::snapshot::{Newborn, Scan, Walk};
+use crate::vault::Digest;
 use crate::{Context, Error, Result, Trees, crash, files};
-
-/// Any other filter may depend on the path, the branch or the time.
-const PURE_FILTERS: &[&str] = &["lfs", "git-crypt"];
 
 /// What the spares of one repository should hold now.
 #[derive(Debug)]
@@ -84,11 +81,7 @@ impl Trees {
             let written = held.shelved.open()?.own_stat().at("read", folder)?.modified;
             let git = held.git(&model.git, &model.repo);
             git.read_tree(&model.commit)?;
-            if let Some(path) = git.file_with_other_filter(PURE_FILTERS)? {
-                return Err(no_spares(&format!(
-                    "{path} has a filter, which may write something else into each tree"
-                )));
-            }
+            require_pure_filters(&git)?;
             git.check_out_movable(&model.commit)?;
             crash::point("spare.checked-out");
             self.complete(&held, model, Provisions::default(), just_before(written))
@@ -102,12 +95,12 @@ impl Trees {
         // Looked at without its lock, so that a new tree can take it meanwhile.
         let provided = shelved.provided().ok();
         let usable = shelved.stock.as_ref().zip(provided).filter(|(stock, provided)| {
-            stock.fits(
-                &model.git.in_git_dir(&model.repo),
-                &model.commit,
-                model.conditions,
-                provided,
-            ) && self.is_intact(shelved, stock)
+            stock.conditions == model.conditions
+                && stock
+                    .way_to(&model.git.in_git_dir(&model.repo), &model.commit, provided)
+                    .is_some()
+                && shelved.has(stock)
+                && contents(shelved).is_ok_and(|now| Some(now) == stock.contents)
         });
         let Some((stock, mut provided)) = usable else {
             return self.discard_if_free(shelved).map(drop);
@@ -160,6 +153,7 @@ impl Trees {
             folder: dir.own_stat().at("read", held.shelved.folder())?.id,
             commit: commit.clone(),
             conditions: model.conditions,
+            contents: None,
             written,
             tracked: model.tracked,
             provided: provided.weight(),
@@ -167,7 +161,8 @@ impl Trees {
     }
 
     pub(super) fn shelve_or_discard(&self, held: Held, built: Result<Stock>) -> Result<()> {
-        let shelve = |stock: Stock| {
+        let shelve = |mut stock: Stock| {
+            stock.contents = Some(contents(&held.shelved)?);
             // After a power cut, an index could vouch for files that never reached the disk.
             for place in [held.shelved.folder(), &held.shelved.data] {
                 Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
@@ -178,16 +173,17 @@ impl Trees {
         };
         built.and_then(shelve).or_else(|error: Error| self.discard_spare(held).and(Err(error)))
     }
+}
 
-    /// Whether none of its tracked files has been touched, as by a cleaner of old files.
-    pub(super) fn is_intact(&self, shelved: &Shelved, stock: &Stock) -> bool {
-        let check = || {
-            let birth: Birth = Vault::open(&self.home).ok()?.value(stock.birth).ok()?;
-            let walk = Walk { birth: Some(&birth), trust_folders: true, ..Walk::default() };
-            Some(!Scan::new(&shelved.open().ok()?, walk).ok()?.as_born.contains(&false))
-        };
-        shelved.has(stock) && check() == Some(true)
-    }
+/// Stands for every entry of `shelved`, and changes if any is touched, as by a cleaner of old files.
+/// Reading it also loads the inodes, which the first `git status` would have to.
+fn contents(shelved: &Shelved) -> Result<Digest> {
+    let scan =
+        Scan::new(&shelved.open()?, Walk::default()).at("read", shelved.folder())?.whole()?;
+    let entries = scan.found.iter().skip(1);
+    let stamps: Vec<_> =
+        entries.map(|found| (&found.path, found.stat.id.inode, found.stat.changed)).collect();
+    Digest::of_value(&stamps).cannot("describe a spare")
 }
 
 fn just_before(time: Time) -> Time {

@@ -26,6 +26,7 @@ pub use refill::{Method, Warmed};
 
 use crate::admit::volume;
 use crate::create::Weight;
+use crate::lease::digest;
 use crate::provide::{self, Provisions};
 use crate::snapshot::Birth;
 use crate::vault::{Digest, Vault};
@@ -74,6 +75,8 @@ struct Stock {
     /// Of all that shaped the checkout besides its commit.
     conditions: Digest,
     birth: Digest,
+    /// Of the stat data of all that is in it, once it is on the shelf.
+    contents: Option<Digest>,
     /// No tracked file is older than this.
     written: Time,
     tracked: Weight,
@@ -173,11 +176,14 @@ impl Trees {
     }
 
     /// Deletes the spares on the volume of `place` that are not in use. Says whether there were any.
-    pub(crate) fn give_up_spares_on(&self, place: &Path) -> Result<bool> {
+    /// With `waits`, that includes those of a refill that is under way.
+    pub(crate) fn give_up_spares_on(&self, place: &Path, waits: bool) -> Result<bool> {
         let (device, mut has_freed) = (volume(place)?.0, false);
         for shelved in self.shelf()? {
             if volume(&shelved.folder().with_file_name("")).is_ok_and(|(other, _)| other == device)
             {
+                let _no_refill =
+                    waits.then(|| self.lock_refills(shelved.place.repo.as_path())).transpose()?;
                 has_freed |= self.discard_if_free(&shelved)?;
             }
         }
@@ -196,6 +202,10 @@ impl Trees {
     /// The birth records that spares and templates need.
     pub(crate) fn spare_births(&self) -> Result<Vec<Digest>> {
         Ok(self.shelf()?.into_iter().filter_map(|shelved| Some(shelved.stock?.birth)).collect())
+    }
+
+    fn lock_refills(&self, repo: &Path) -> Result<FileLock> {
+        self.home.lock(&format!("{}.spares", digest(repo)), Sharing::Exclusive, self.git.cancel())
     }
 
     fn shelf(&self) -> Result<Vec<Shelved>> {

@@ -12,7 +12,6 @@ use super::build::{Model, no_spares};
 use super::{Held, Shelved, Spare};
 use crate::admit::Need;
 use crate::create::Weight;
-use crate::lease::digest;
 use crate::{Context, Error, Result, Trees};
 
 /// How new spares are made.
@@ -52,7 +51,15 @@ impl Trees {
     /// After a tree of that `weight` has been made, asks for a refill if its repository has spares or
     /// should have. Without them, trees only take longer.
     pub(crate) fn want_spares(&self, repository: &Repository, weight: Weight) {
-        if (weight.is_slow() || self.store.is_warm(&repository.common_dir).unwrap_or(false))
+        // They go on following the checkout that they were first made for.
+        let mut warm = self
+            .store
+            .warm_repositories()
+            .unwrap_or_default()
+            .into_iter()
+            .map(|warm| warm.repository);
+        let followed = warm.find(|warm| warm.common_dir == repository.common_dir);
+        if let Some(repository) = followed.as_ref().or(weight.is_slow().then_some(repository))
             && let (1.., Ok(umask)) = (self.settings.spares, withy_os::umask())
         {
             let _ = self.store.keep_warm(repository, umask);
@@ -118,16 +125,14 @@ impl Trees {
 
     fn refill(&self, repository: &Repository) -> Result<Warmed> {
         let repo = &repository.common_dir;
-        let _alone = self.home.lock(
-            &format!("{}.spares", digest(repo)),
-            Sharing::Exclusive,
-            self.git.cancel(),
-        )?;
+        let _alone = self.lock_refills(repo)?;
         self.store.begin_refill(repo)?;
         let model = self.model(repository)?;
         let need = |bytes| Need { folder: &model.folder, repo, bytes };
-        // This gives all spares up if the volume is down to its reserve.
-        drop(self.admit(need(0))?);
+        if let Err(shortage) = self.find_room(need(0))? {
+            self.give_up_spares_on(&shortage.place, false)?;
+            return Err(self.refusal(&shortage));
+        }
 
         let mut spares = 0;
         for shelved in self.shelf()?.iter().filter(|shelved| shelved.place.repo.as_path() == repo) {
@@ -173,13 +178,7 @@ impl Trees {
         let copied =
             self.duplicate(&held.ok_or_else(|| no_spares("its template is being deleted"))?);
         match copied {
-            // The check also loads its inodes, which the first `git status` would have to.
-            Ok(Spare { held, stock }) if self.is_intact(&held.shelved, &stock) => {
-                self.shelve_or_discard(held, Ok(stock))
-            }
-            Ok(Spare { held, .. }) => {
-                self.discard_spare(held).and(self.discard_if_free(template)).map(drop)
-            }
+            Ok(Spare { held, stock }) => self.shelve_or_discard(held, Ok(stock)),
             Err(error) if error.code == "changed" => self.discard_if_free(template).map(drop),
             Err(error) => Err(error),
         }

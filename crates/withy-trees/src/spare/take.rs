@@ -7,7 +7,9 @@ use withy_git::{Config, Git, Oid};
 use withy_os::{Time, split_path};
 use withy_store::TreeRecord;
 
+use super::build::no_spares;
 use super::{Leftovers, Spare, Stock};
+use crate::create::Weight;
 use crate::provide::{Provisions, ancestors};
 use crate::snapshot::Overlap;
 use crate::vault::{Digest, Vault};
@@ -15,6 +17,7 @@ use crate::{Context, Result, Trees, crash, files};
 
 /// A change to one of these can change files that are the same in both commits.
 const SHAPING_FILES: &[&[u8]] = &[b".gitattributes", b".lfsconfig"];
+const PURE_FILTERS: &[&str] = &["lfs", "git-crypt"];
 /// So many files may always differ. In a large checkout, a quarter of all may.
 const FEW_FILES: u64 = 200;
 
@@ -31,8 +34,9 @@ pub(crate) struct Taken {
 }
 
 impl Trees {
-    /// Puts `spare` in the place of the empty worktree of `record`, with the files of its base and
-    /// no provisions but `wanted` ones. In any doubt it gives none, and leaves the worktree empty.
+    /// Puts `spare` in the place of the empty worktree of `record`, with the files of its base, to
+    /// which it must have a [way](Spare::way_to), and no provisions but `wanted` ones. In any doubt
+    /// it gives none, and leaves the worktree empty.
     pub(crate) fn take_spare(
         &self,
         spare: Spare,
@@ -46,7 +50,7 @@ impl Trees {
         let fitting = || {
             let mut provided = spare.held.shelved.provided().ok()?;
             let conditions = conditions(git, config, &record.repo).ok()?;
-            spare.stock.fits(git, &record.base, conditions, &provided).then_some(())?;
+            (spare.stock.conditions == conditions).then_some(())?;
             let mut spare = self.for_taking(spare).ok()?;
             let is_swapped = spare.swap_with(record, admin, git, &mut provided, wanted).is_ok();
             Some((spare, provided, is_swapped))
@@ -129,20 +133,22 @@ impl Spare {
         provided.prune(wanted, &self.held.shelved.open()?)?;
         if self.stock.commit != *commit {
             git.update_checkout(&self.stock.commit, commit)?;
+            require_pure_filters(git)?;
         }
         Ok(())
     }
 }
 
+impl Spare {
+    /// What it takes to bring it to `commit`. None if that would not give a true checkout.
+    pub(crate) fn way_to(&self, git: &Git, commit: &Oid) -> Option<Weight> {
+        self.stock.way_to(git, commit, &self.held.shelved.provided().ok()?)
+    }
+}
+
 impl Stock {
-    /// Whether writing just the files that differ gives a true checkout of `commit`, and is worth it.
-    pub(super) fn fits(
-        &self,
-        git: &Git,
-        commit: &Oid,
-        conditions: Digest,
-        provided: &Provisions,
-    ) -> bool {
+    /// The files that differ in `commit`, if writing just those is right, and worth it.
+    pub(super) fn way_to(&self, git: &Git, commit: &Oid, provided: &Provisions) -> Option<Weight> {
         let is_harmless = |path: &[u8]| {
             let meets = |copied: &[u8]| {
                 ancestors(path).any(|up| up == copied) || ancestors(copied).any(|up| up == path)
@@ -150,19 +156,38 @@ impl Stock {
             !SHAPING_FILES.contains(&split_path(path).1)
                 && !provided.bundles.iter().any(|bundle| meets(&bundle.path))
         };
-        self.conditions == conditions
-            && git.changes(&self.commit, commit).is_ok_and(|changes| {
-                changes.len() as u64 <= FEW_FILES.max(self.tracked.files / 4)
-                    && changes.iter().all(|change| is_harmless(&change.path))
-            })
+        let changes = git.changes(&self.commit, commit).ok()?;
+        let is_near = changes.len() as u64 <= FEW_FILES.max(self.tracked.files / 4);
+        (is_near && changes.iter().all(|change| is_harmless(&change.path))).then_some(())?;
+        let blobs: Vec<_> =
+            changes.iter().filter_map(|change| Some(change.after.as_ref()?.oid.as_str())).collect();
+        let found = if blobs.is_empty() { Vec::new() } else { git.look_up(&blobs).ok()? };
+        Some(
+            found
+                .iter()
+                .map(|blob| Weight::of_file(blob.as_ref().map_or(0, |blob| blob.size)))
+                .sum(),
+        )
     }
+}
+
+/// Refuses an index in which a file has a filter that may depend on the path, the branch or the time.
+pub(super) fn require_pure_filters(git: &Git) -> Result<()> {
+    // A filter that the config does not define does nothing, and this is far quicker to see.
+    if git.config()?.filters().all(|name| PURE_FILTERS.iter().any(|pure| pure.as_bytes() == name)) {
+        return Ok(());
+    }
+    git.file_with_other_filter(PURE_FILTERS)?.map_or(Ok(()), |path| {
+        Err(no_spares(&format!(
+            "{path} has a filter, which may write something else into each tree"
+        )))
+    })
 }
 
 /// Stands for all that shapes a checkout by this process under `config`, apart from the commit.
 pub(super) fn conditions(git: &Git, config: &Config, repo: &Path) -> Result<Digest> {
     let all = (git.checkout_conditions(config, repo)?, withy_os::umask().cannot("read the umask")?);
-    let bytes = postcard::to_stdvec(&all).map_err(std::io::Error::other);
-    bytes.and_then(|bytes| Digest::of(&bytes[..])).cannot("describe a checkout")
+    Digest::of_value(&all).cannot("describe a checkout")
 }
 
 fn move_index(from: &Path, to: &Path) -> Result<()> {

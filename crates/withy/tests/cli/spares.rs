@@ -187,6 +187,33 @@ fn a_filter_that_may_differ_between_trees_rules_spares_out() {
               git config filter.place.smudge pwd");
     world.withy("warm").exits(3).says("README.md has a filter");
     assert_eq!(world.hidden("").len(), 0);
+
+    // Also if its first file comes after the spare was made.
+    world.sh("echo 'later filter=place' > .gitattributes; git commit -qam unused; withy warm
+              echo later > later; git add .; git commit -qm later");
+    let path = world.tree("work", "");
+    assert_eq!(world.read(path.join("later")).trim_end(), path.to_str().unwrap());
+}
+
+#[test]
+fn provisions_that_a_cleaner_has_taken_from_a_spare_are_copied_again() {
+    let world = World::new();
+    world.sh(DEPENDENCIES);
+    world.withy("warm").ok();
+    world.sh_in(&world.hidden("spare")[0], "rm node_modules/a/1");
+    world.tree("work", "diff -r node_modules $WORLD/app/node_modules");
+}
+
+#[test]
+fn what_a_spare_lacks_counts_in_admission() {
+    on_a_small_disk(|| {
+        let world = World::new();
+        world
+            .sh("withy warm; yes | head -c 12M > large; git add .; git commit -qm large; rm large");
+        world.write("home/config.toml", "[disk]\nreserve = '45MiB'");
+        world.withy("new work").exits(3).says("is for this tree");
+        assert_eq!(world.withy("ls --all --json").json(), serde_json::json!([]));
+    });
 }
 
 #[test]
@@ -219,9 +246,9 @@ fn the_hourly_chores_advance_a_spare_replace_a_damaged_one_and_expire_an_unused_
     assert_eq!(hourly(), spare);
     assert_eq!(world.read(spare[0].join("README.md")), "new\n");
 
-    world.sh_in(&spare[0], "rm src/lib.txt");
+    world.sh_in(&spare[0], "echo junk > src/junk");
     let replaced = hourly();
-    assert!(replaced != spare && replaced[0].join("src/lib.txt").exists());
+    assert!(replaced != spare && !replaced[0].join("src/junk").exists());
 
     world.configure("[gc]\nidle = '0s'");
     assert_eq!(hourly().len(), 0);
