@@ -14,7 +14,14 @@ impl Service {
     pub(crate) fn calling_job(&self) -> Result<Option<Job>> {
         match &self.caller.on_behalf_of {
             Some(id) => self.require_job(id).map(Some),
-            None if Mark::is_any_on_caller() => self.job_whose_mark(Mark::is_on_caller),
+            None if Mark::is_any_on_caller() => match self.job_whose_mark(Mark::is_on_caller)? {
+                // A job that names a home of its own, as a test suite does, is the user of that.
+                None if self.caller.environment.get("WITHY_HOME").is_none() => {
+                    Err(Error::refused("not-permitted", "this is a job of another home")
+                        .hint("pass WITHY_HOME on; for Codex, name it in the server's `env_vars`"))
+                }
+                job => Ok(job),
+            },
             None => Ok(None),
         }
     }
@@ -101,7 +108,7 @@ impl Service {
     }
 
     /// The job that started `id`, the one that started that, and so on.
-    fn ancestors(&self, id: &Id) -> impl Iterator<Item = Id> {
+    pub(crate) fn ancestors(&self, id: &Id) -> impl Iterator<Item = Id> {
         iter::successors(Some(id.clone()), |id| self.job(id).ok()??.parent).skip(1)
     }
 }

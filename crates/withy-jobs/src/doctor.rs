@@ -36,13 +36,8 @@ impl Service {
         let mut programs =
             vec![Program { name: "git".into(), version: git.as_ref().ok().cloned() }];
         let mut findings = Vec::from_iter(git.err().map(|error| Finding::of("git", error.into())));
-        let configured = self.config.jobs.agent.as_deref();
-        findings.extend(
-            configured
-                .and_then(|name| self.profile(name).err())
-                .map(|error| Finding::of("agent", error)),
-        );
-        for name in self.agent_names() {
+        let configured = self.config.default_agent();
+        for name in self.config.agent_names() {
             let profile = self.profile(name)?.0;
             let is_installed = self.is_installed(&profile);
             let version = is_installed.then(|| self.version_of(&profile.program)).flatten();

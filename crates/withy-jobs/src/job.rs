@@ -22,6 +22,7 @@ pub(crate) type Job = JobRecord<Spec, Report>;
 pub(crate) struct Spec {
     pub(crate) order: Order,
     pub(crate) access: Access,
+    /// Each turn adds the deny rules that the config has by then.
     pub(crate) rules: Rules,
     pub(crate) reviewer: Reviewer,
     pub(crate) is_fenced: bool,

@@ -19,20 +19,6 @@ pub(crate) struct Profile {
 }
 
 impl Service {
-    /// The names of all agents: the known ones, and those that the config adds.
-    pub(crate) fn agent_names(&self) -> Vec<&str> {
-        let mut names: Vec<_> = Agent::ALL.iter().map(|agent| agent.name()).collect();
-        let added: Vec<_> = self
-            .config
-            .agents
-            .keys()
-            .map(String::as_str)
-            .filter(|name| !names.contains(name))
-            .collect();
-        names.extend(added);
-        names
-    }
-
     /// The agent `name` and its defaults, whether or not it is installed.
     pub(crate) fn profile(&self, name: &str) -> Result<(Profile, AgentTable)> {
         let table = self.config.agents.get(name).cloned().unwrap_or_default();
@@ -43,7 +29,7 @@ impl Service {
             _ if self.config.agents.contains_key(name) => Agent::Acp,
             _ => {
                 return Err(Error::usage("unknown-agent", format!("there is no agent `{name}`"))
-                    .hint(format!("choose one of {}", self.agent_names().join(", "))));
+                    .hint(format!("choose one of {}", self.config.agent_names().join(", "))));
             }
         };
         let program = table.program.clone().unwrap_or(name.into());
@@ -58,8 +44,9 @@ impl Service {
 
     /// The agent `name`, or else the configured one, or else the first on PATH. It is installed.
     pub(crate) fn choose_agent(&self, name: Option<&str>) -> Result<(Profile, AgentTable)> {
-        let Some(name) = name.or(self.config.jobs.agent.as_deref()) else {
-            let mut all = self.agent_names().into_iter().filter_map(|name| self.profile(name).ok());
+        let Some(name) = name.or(self.config.default_agent()) else {
+            let mut all =
+                self.config.agent_names().into_iter().filter_map(|name| self.profile(name).ok());
             return all.find(|(profile, _)| self.is_installed(profile)).ok_or_else(|| {
                 Error::failed("no-agent", "no coding agent was found on PATH")
                     .listing(

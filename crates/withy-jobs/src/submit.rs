@@ -124,7 +124,7 @@ impl Service {
         let mut spec = Spec {
             order,
             access: job.access.unwrap_or(defaults.access.unwrap_or_default().min(most)),
-            rules: Rules { allow: job.allow, deny: self.config.approvals.deny.clone() },
+            rules: Rules { allow: job.allow, deny: Vec::new() },
             reviewer: job.reviewer.or(defaults.reviewer).unwrap_or_default(),
             is_fenced: job.fence,
             timeout: job.timeout,

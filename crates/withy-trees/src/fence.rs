@@ -1,6 +1,7 @@
 //! What a job in one tree must not write to.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use withy_os::Fence;
 use withy_store::TreeRecord;
@@ -8,25 +9,34 @@ use withy_store::TreeRecord;
 use crate::{Result, Trees};
 
 impl Trees {
-    /// The source's files and hooks, the home and all other trees. The rest of the repository's git
-    /// directory stays writable, because no commit could be made otherwise.
-    pub fn fence(&self, record: &TreeRecord, may_write: bool) -> Result<Fence> {
-        let mut fence = Fence::default();
-        let others = self.store.live_trees()?;
-        // For a job that another has started, the user's checkout is the source of its source.
-        let sources =
-            others.iter().filter(|other| other.repo == record.repo).map(|other| &other.source);
-        let main = record.repo.parent().filter(|_| record.repo.ends_with(".git"));
+    /// The source's files and hooks, those of the trees `above` from which its job was started, the
+    /// home and all other trees. The rest of the repository's git directory stays writable, because
+    /// no commit could be made otherwise.
+    pub fn fence(
+        &self,
+        record: &TreeRecord,
+        above: &[TreeRecord],
+        may_write: bool,
+    ) -> Result<Fence> {
+        let live = self.store.live_trees()?;
+        let related = || live.iter().filter(|other| other.repo == record.repo).chain(above);
+        let sources = related().map(|tree| tree.source.as_path());
+        let mains =
+            related().filter_map(|tree| tree.repo.parent().filter(|_| tree.repo.ends_with(".git")));
         // Not their root, which may be a folder with much else in it.
-        let folders = others.iter().filter_map(|other| other.path.parent());
-        let closed: BTreeSet<_> = sources.map(AsRef::as_ref).chain(main).chain(folders).collect();
-        let home = self.home.path();
+        let folders = live.iter().filter_map(|other| other.path.parent());
+        let closed: BTreeSet<_> = sources.chain(mains).chain(folders).collect();
+
+        let (mut fence, home) = (Fence::default(), self.home.path());
         for folder in closed.into_iter().filter(|folder| !folder.starts_with(home)).chain([home]) {
             fence.set(folder, false);
         }
         fence.set(&record.repo, true);
+        // Only a folder that is there can be made read-only.
+        let _ = fs::create_dir(record.repo.join("hooks"));
         fence.set(&record.repo.join("hooks"), false);
         fence.set(&record.path, may_write);
+        fence.keep_ssh_working(&self.home.data(&record.id).join("ssh"));
         Ok(fence)
     }
 }

@@ -26,6 +26,8 @@ pub struct Watch {
     /// Holds copies of its index and config, and a list of its refs.
     folder: PathBuf,
     pin: String,
+    /// The branches of trees, which move all the time.
+    of_trees: BTreeSet<String>,
     before: Option<State>,
     /// Its uncommitted files, where no fence keeps the job from them.
     files: Option<BTreeMap<Bytes, Option<Stat>>>,
@@ -43,7 +45,9 @@ impl Trees {
     /// A watch that has not begun. It needs no store, so it can work beside other things.
     pub fn watch(&self, lease: &Lease) -> Result<Watch> {
         let (record, id) = (self.record(lease.id())?, Id::random().cannot("make an id")?);
+        let siblings = self.store.live_trees()?.into_iter().filter(|tree| tree.repo == record.repo);
         Ok(Watch {
+            of_trees: siblings.filter_map(|tree| tree.branch).collect(),
             git: self.git_for(lease).to_the_end().in_folder(&record.source),
             git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
             folder: self.home.data(&record.id).join(format!("before-{id}")),
@@ -149,8 +153,8 @@ impl Watch {
         for name in before.branches.keys().chain(now.branches.keys()).collect::<BTreeSet<_>>() {
             let short = name.strip_prefix("refs/heads/").unwrap_or(name);
             changes.extend(match (before.branches.get(name), now.branches.get(name)) {
-                // Trees come, go and commit all the time.
-                _ if short.starts_with("withy/") || short.starts_with("withy-") => None,
+                _ if self.of_trees.contains(short) => None,
+                (None, _) if short.starts_with("withy/") || short.starts_with("withy-") => None,
                 (Some(was), None) => {
                     Some(format!("the branch {short} was deleted, at {}", was.short()))
                 }

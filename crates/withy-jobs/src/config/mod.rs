@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
+use withy_agents::Agent;
 use withy_os::Environment;
 use withy_trees::{Context, RepositoryFile, Settings};
 
@@ -57,6 +58,12 @@ impl Config {
                 document.wrong(spares.span().start, &format!("`spares` is at most {MOST_SPARES}"))
             );
         }
+        if let Some(agent) = &config.jobs.agent
+            && !config.agent_names().contains(&agent.get_ref().as_str())
+        {
+            let names = config.agent_names().join(", ");
+            return Err(document.wrong(agent.span().start, &format!("`agent` is one of {names}")));
+        }
         if let Some(root) = &mut config.trees.root {
             if let (Ok(rest), Some(home)) =
                 (root.get_ref().strip_prefix("~"), environment.get("HOME"))
@@ -69,6 +76,17 @@ impl Config {
             *root.get_mut() = without_detours(root.get_ref());
         }
         Ok(config)
+    }
+
+    /// The names of all agents: the known ones, and those that it adds.
+    pub(crate) fn agent_names(&self) -> Vec<&str> {
+        let known: Vec<_> = Agent::ALL.iter().map(|agent| agent.name()).collect();
+        let added = self.agents.keys().map(String::as_str).filter(|name| !known.contains(name));
+        known.iter().copied().chain(added).collect()
+    }
+
+    pub(crate) fn default_agent(&self) -> Option<&str> {
+        self.jobs.agent.as_ref().map(|agent| agent.get_ref().as_str())
     }
 
     pub(crate) fn tree_settings(&self) -> Settings {

@@ -94,7 +94,7 @@ pub(crate) struct RepositorySetupTable {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct JobsTable {
-    pub(crate) agent: Option<String>,
+    pub(crate) agent: Option<Spanned<String>>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -18,7 +18,10 @@ impl Runner<'_> {
         environment: &Environment,
     ) -> Result<Option<Fence>> {
         let (trees, is_read_only) = (&self.service.trees, self.spec.access == Access::Read);
-        let fence = self.spec.is_fenced.then(|| trees.fence(tree, !is_read_only)).transpose()?;
+        let above: Vec<_> =
+            self.service.ancestors(self.id).filter_map(|id| trees.record(&id).ok()).collect();
+        let wants_fence = self.spec.is_fenced || self.service.config.fence.required;
+        let fence = wants_fence.then(|| trees.fence(tree, &above, !is_read_only)).transpose()?;
         let mut watch = trees.watch(lease)?;
         let (probed, begun) = beside(
             || fence.map(|fence| fence.probe(environment).map(|()| fence)),

@@ -38,6 +38,8 @@ struct Runner<'a> {
     open: Vec<requests::Open>,
     watch: Option<Watch>,
     survivors: Option<Survivors>,
+    /// Whether its program was started.
+    has_started: bool,
 }
 
 /// What came of one turn.
@@ -45,6 +47,8 @@ struct Turned {
     status: JobStatus,
     report: Report,
     survivors: Option<Survivors>,
+    /// Whether its program was started.
+    has_started: bool,
 }
 
 impl Service {
@@ -60,10 +64,13 @@ impl Service {
         let git = self.trees.git().clone();
         let (mut lease, mut earlier) = (None, Report::default());
         let status = loop {
-            let Turned { status, mut report, survivors } =
+            let Turned { status, mut report, survivors, has_started } =
                 self.run_turn(id, &git, scope, &mut lease)?;
             // Nobody has seen the result of a turn that another followed at once.
-            report.notes.splice(..0, earlier.notes);
+            let answer = earlier.answer.map(|text| format!("the turn before answered: {text}"));
+            let error =
+                earlier.error.map(|error| format!("the turn before failed: {}", error.message));
+            report.notes.splice(..0, earlier.notes.into_iter().chain(answer).chain(error));
             report.declined.splice(..0, earlier.declined);
             if let Some(survivors) = &survivors {
                 mark.include(survivors);
@@ -71,7 +78,8 @@ impl Service {
                 report.notes.push(format!("the tree is quarantined: {}", unproven(&survivors.0)));
             }
             crash::point("runner.wrapped-up");
-            if self.end_unless_continued(id, status, &report, survivors.is_none())? {
+            let may_go_on = has_started && status != JobStatus::Cancelled;
+            if self.end_unless_continued(id, status, &report, survivors.is_none(), may_go_on)? {
                 break status;
             }
             earlier = report;
@@ -101,6 +109,7 @@ impl Service {
     ) -> Result<Turned> {
         let mut spec = self.require_job(id)?.spec;
         let message = self.take_message(id, &mut spec)?;
+        spec.rules.deny = self.config.approvals.deny.clone();
         if spec.access == Access::Read {
             spec.rules.allow.extend(self.config.approvals.allow_read.clone());
         }
@@ -117,9 +126,10 @@ impl Service {
             open: Vec::new(),
             watch: None,
             survivors: None,
+            has_started: false,
         };
         let status = runner.work(lease, message);
-        let Runner { spec, mut logs, mut report, watch, mut survivors, .. } = runner;
+        let Runner { spec, mut logs, mut report, watch, mut survivors, has_started, .. } = runner;
         crash::point("runner.turn-ended");
 
         self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
@@ -135,10 +145,11 @@ impl Service {
         }
         report.notes.extend(logs.trouble());
         logs.say(status.as_str());
-        Ok(Turned { status, report, survivors })
+        Ok(Turned { status, report, survivors, has_started })
     }
 
     /// The message for a job that has had its first turn. What that changes is put into `spec`.
+    /// It stays on record until the agent has started.
     fn take_message(&self, id: &Id, spec: &mut Spec) -> Result<Option<Message>> {
         let store = self.trees.store();
         if self.trees.record(id)?.state == TreeState::Pending {
@@ -148,8 +159,7 @@ impl Service {
         let message: Message = store.next_message(id)?.ok_or_else(lost)?;
         spec.access = message.access.unwrap_or(spec.access);
         spec.reviewer = message.reviewer.unwrap_or(spec.reviewer);
-        store
-            .transaction(|| store.set_spec(id, spec).and_then(|()| store.drop_next_message(id)))?;
+        store.set_spec(id, spec)?;
         Ok(Some(message))
     }
 
@@ -160,13 +170,15 @@ impl Service {
         status: JobStatus,
         report: &Report,
         is_quiet: bool,
+        may_go_on: bool,
     ) -> Result<bool> {
         let store = self.trees.store();
         // Filling the disk is one of the ways in which a job ends.
         self.trees.home().make_room();
         store.transaction(|| {
             let goes_on = is_quiet
-                && status != JobStatus::Cancelled
+                && may_go_on
+                && !self.require_job(id)?.stopping
                 && self.trees.record(id)?.state == TreeState::Ready
                 && store.next_message::<Message>(id)?.is_some();
             if goes_on {

@@ -64,6 +64,7 @@ impl Runner<'_> {
             }
         };
         let cwd = self.working_folder(&tree)?;
+        let is_for_message = message.is_some();
         let turn = self.turn(&tree, &cwd, message)?;
         let environment = environment::in_tree(&self.service.caller.environment, &tree, &cwd);
         let fence = self.guard(lease, &tree, &environment)?;
@@ -74,7 +75,7 @@ impl Runner<'_> {
         if !trees.store().start_job(self.id)? {
             return Ok(Some(Interrupted::Cancelled));
         }
-        self.take_turn(turn, &environment, fence.as_ref())
+        self.take_turn(turn, is_for_message, &environment, fence.as_ref())
     }
 
     fn make_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {

@@ -35,6 +35,7 @@ impl Runner<'_> {
     pub(super) fn take_turn(
         &mut self,
         mut turn: Turn,
+        is_for_message: bool,
         environment: &Environment,
         fence: Option<&Fence>,
     ) -> Result<Option<Interrupted>> {
@@ -46,6 +47,10 @@ impl Runner<'_> {
                 written.at("write", &path)?;
             }
             let child = self.launch(driver.launch(), environment, fence, &turn.cwd)?;
+            if !std::mem::replace(&mut self.has_started, true) && is_for_message {
+                // If this fails, so will the look for the next message, and that ends the turn tidily.
+                let _ = self.service.trees.store().drop_next_message(self.id);
+            }
             match (self.drive(driver, child)?, &mut turn.work) {
                 ((None, Some(other)), Work::Task { agent, .. })
                     if *agent != other && self.survivors.is_none() =>

@@ -61,7 +61,6 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Mode {
     #[command(flatten)]
     Command(Command),
@@ -74,7 +73,7 @@ enum Mode {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    Run(run::Args),
+    Run(Box<run::Args>),
     Ls(ls::Args),
     Show(show::Args),
     Logs(logs::Args),
@@ -189,7 +188,7 @@ fn play(service: Service, role: Role) -> Result<()> {
 
 fn execute(context: &Context, command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run(args) => run::run(context, args),
+        Command::Run(args) => run::run(context, *args),
         Command::Ls(args) => ls::run(context, args),
         Command::Show(args) => show::run(context, args),
         Command::Logs(args) => logs::run(context, args),

@@ -63,6 +63,21 @@ struct Page {
     bytes: Vec<u8>,
 }
 
+impl Page {
+    /// How many of its bytes fit a page as JSON, where one byte can take six. It ends with a line if it can.
+    fn end(&self) -> usize {
+        let (mut end, mut size) = (0, 0);
+        for line in self.bytes.split_inclusive(|&byte| byte == b'\n') {
+            size += json!(String::from_utf8_lossy(line)).to_string().len();
+            if size > PAGE_BYTES {
+                return if end > 0 { end } else { PAGE_BYTES / 6 };
+            }
+            end += line.len();
+        }
+        end
+    }
+}
+
 impl Write for Page {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let wanted = bytes.get(self.offset.saturating_sub(self.total)..).unwrap_or_default();
@@ -84,12 +99,7 @@ impl Arguments for Diff {
         let diff = call.service.trees().diff(&call.service.resolve(Some(&self.job))?)?;
         let mut page = Page { offset: self.offset, total: 0, bytes: Vec::new() };
         diff.write_patch(false, &mut page)?;
-        // A page ends with a line if it can, so that no character is split.
-        let lines = page
-            .bytes
-            .iter()
-            .rposition(|&byte| byte == b'\n')
-            .map_or(page.bytes.len(), |end| end + 1);
+        let lines = page.end();
         Ok(json!({
             "patch": String::from_utf8_lossy(&page.bytes[..lines]),
             "next_offset": Some(self.offset.saturating_add(lines)).filter(|&next| next < page.total),

@@ -19,6 +19,16 @@ fn a_job_starts_another_outside_its_fence_and_takes_its_work() {
 }
 
 #[test]
+fn a_job_does_not_get_out_by_another_repository_or_by_losing_its_home() {
+    let world = World::new();
+    world.sh("git clone -q . ../other");
+    let elsewhere = world.job("one", "", "withy run --repo $WORLD/other -- touch $WORLD/app/stray");
+    elsewhere.exits(1).says("Read-only file system");
+    let homeless = world.job("two", "", "env -u WITHY_HOME withy run --no-fence -- true");
+    homeless.exits(1).says("a job of another home");
+}
+
+#[test]
 fn a_job_gets_nothing_through_withy_that_it_lacks() {
     let (world, _model) = World::with_agents();
     world.tell("run -d --agent claude --name asker", "ESCALATE: touch $WORLD/done").ok();

@@ -9,10 +9,10 @@ fn a_command_writes_its_tree_and_the_shared_git_data_and_nothing_else_of_the_sou
     let world = World::new();
     world.configure(&format!("[trees]\nroot = '{}'", world.path("trees").display()));
     let other = world.tree("other", "");
-    world.sh("git worktree add -q ../linked");
+    world.sh("git worktree add -q ../linked; rm -r .git/hooks");
     let script = format!(
         "for folder in $WORLD/app $WORLD/app/src $WORLD/app/.git/hooks $WORLD/linked $WITHY_HOME {}; do
-             if touch $folder/stray 2> /dev/null; then echo wrote $folder; fi
+             if mkdir -p $folder/stray 2> /dev/null; then echo wrote $folder; fi
          done
          touch $WORLD/outside; echo new > README.md; git commit -qam new; git rebase -qf main
          git branch side; git branch -D side > /dev/null",
@@ -65,10 +65,10 @@ fn without_a_fence_the_job_says_so_and_names_what_changed() {
 #[test]
 fn changes_to_the_shared_git_data_are_named_and_can_be_put_back() {
     let world = World::new();
-    world.sh("git switch -qc mine; git commit -q --allow-empty -m mine; git switch -q main
+    world.sh("git switch -qc withy-mine; git commit -q --allow-empty -m mine; git switch -q main
               echo stashed > README.md; git stash -q; echo staged > README.md; git add .; echo old > README.md");
     let script =
-        "git branch -qD mine; git stash drop -q; git config user.name Other; git branch new
+        "git branch -qD withy-mine; git stash drop -q; git config user.name Other; git branch new
         git update-ref refs/heads/main $(git commit-tree -m other HEAD^{tree})
         cd $WITHY_SOURCE_TREE_PATH; git read-tree --empty; git symbolic-ref HEAD refs/heads/new
         git reflog expire --expire=now --all; git gc -q --prune=now";
@@ -86,7 +86,7 @@ fn changes_to_the_shared_git_data_are_named_and_can_be_put_back() {
     }
     let put_back = "kept=$(echo ../home/data/*/before-*); cp $kept/index $kept/config .git/
         git show :README.md; git config user.name
-        git log -1 --format=%s $(awk '/heads.mine/ {print $1}' $kept/refs)
+        git log -1 --format=%s $(awk '/heads.withy-mine/ {print $1}' $kept/refs)
         git show $(awk '/stash/ {print $1}' $kept/refs):README.md";
     assert_eq!(world.sh(put_back), "staged\nTest\nmine\nstashed");
 }

@@ -150,6 +150,20 @@ fn a_client_supervises_a_job_from_task_to_discard_across_two_servers() {
 }
 
 #[test]
+fn the_pages_of_a_patch_that_is_not_utf8_have_every_line() {
+    let world = World::new();
+    let path = world.tree("work", "");
+    world.write(path.join("cp1251"), [&[0xe0; 60][..], b"\n"].concat().repeat(1500));
+    let (mut client, mut lines, mut offset) = (Client::new(&world), 0, json!(0));
+    while !offset.is_null() {
+        let mut page = client.call("diff", json!({ "job": "work", "offset": offset }));
+        lines += page["patch"].as_str().unwrap().matches("+\u{fffd}").count();
+        offset = page["next_offset"].take();
+    }
+    assert_eq!(lines, 1500);
+}
+
+#[test]
 fn a_cancelled_wait_leaves_the_job_running_and_the_server_free() {
     let (world, _model) = World::with_agents();
     let mut client = Client::new(&world);

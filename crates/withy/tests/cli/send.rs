@@ -58,7 +58,12 @@ fn a_message_that_a_stop_overtakes_is_named_and_a_changed_attachment_fails_its_t
     world.tell("send -d claude --attach ../notes.txt", "SAY: read").ok();
     world.write("notes.txt", "changed");
     std::fs::remove_file(&gate).unwrap();
-    world.withy("wait claude").exits(1).says("notes.txt has changed since it was attached");
+    world
+        .withy("wait claude")
+        .exits(1)
+        .says("notes.txt has changed since it was attached")
+        .says("the turn before answered: first")
+        .says("not delivered: SAY: read");
 
     world.tell("send -d claude", PAUSE).ok();
     until("the command runs", || gate.exists());
