@@ -1,0 +1,19 @@
+-- Convoys and their queue.
+
+CREATE TABLE convoys (
+    id      TEXT PRIMARY KEY,
+    launch  TEXT,             -- JSON
+    at_once INTEGER,          -- its limit
+    turn    INTEGER NOT NULL  -- the lowest is served next
+) STRICT;
+INSERT INTO convoys SELECT convoy, NULL, NULL, min(rowid) FROM jobs GROUP BY convoy;
+
+-- Groups and templates.
+
+-- Direct jobs.
+
+-- Checks.
+
+-- Pull requests.
+
+-- End.
