@@ -11,7 +11,7 @@ use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use crate::job::{Job, Order};
-use crate::{Report, Result, Service};
+use crate::{Check, Report, Result, Service};
 
 /// The entry of the JSON output.
 #[derive(Debug, Clone, Serialize)]
@@ -27,6 +27,8 @@ pub struct Entry {
     pub base: Oid,
     pub tree: TreeState,
     pub changes: Changes,
+    /// Its last check, if it has had one.
+    pub check: Option<Check>,
     /// The first of its ten ports, while it is live.
     pub port: Option<u16>,
     pub held: bool,
@@ -132,6 +134,7 @@ impl Entry {
             base: tree.base,
             tree: tree.state,
             changes,
+            check: None,
             port: tree.port.filter(|_| !tree.state.is_gone()),
             held: tree.held,
             restorable_until: None,

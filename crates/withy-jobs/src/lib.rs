@@ -9,6 +9,7 @@ mod activity;
 mod approval;
 mod attachment;
 mod authority;
+mod check;
 mod chores;
 mod cleanup;
 mod config;
@@ -39,6 +40,7 @@ use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
 pub use approval::{Answer, ApprovalEntry};
+pub use check::{Check, CheckState};
 pub use cleanup::Restoring;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
