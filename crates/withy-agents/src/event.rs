@@ -66,6 +66,12 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// What two turns used together.
+    pub fn plus(self, other: Self) -> Self {
+        let cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
+        Self::total([self, other], cost_usd)
+    }
+
     /// The tokens that a running total has gained.
     pub(crate) fn since(self, before: Self) -> Self {
         Self {

@@ -70,9 +70,6 @@ impl Service {
     /// Refuses `parent` a job with `spec` if that would have more than it has, or be one too many.
     pub(crate) fn require_right_to_start(&self, parent: &Job, spec: &Spec) -> Result<()> {
         let (own, limits) = (&parent.spec, &self.config.delegation);
-        let runs_any_command = own.access == Access::Full
-            || matches!(own.order, Order::Command { .. })
-            || own.rules.frees_the_shell(own.access);
         let has = |rule| {
             own.access == Access::Full
                 || own
@@ -83,11 +80,12 @@ impl Service {
                     .any(|own| own.includes(rule))
         };
         require_access(parent, spec.access)?;
+        spec.check.iter().try_for_each(|_| require_right_to_check(parent))?;
         let refusal = if own.is_fenced && !spec.is_fenced {
             "lift the fence".into()
         } else if let Some(rule) = spec.rules.allow.iter().find(|rule| !has(rule)) {
             format!("allow `{rule}`, which it is not allowed itself")
-        } else if matches!(spec.order, Order::Command { .. }) && !runs_any_command {
+        } else if matches!(spec.order, Order::Command { .. }) && !runs_any_command(own) {
             "start a plain command unless it may run any".into()
         } else if self.ancestors(&parent.id).count() >= limits.depth {
             format!("start another at this depth; `[delegation] depth` is {}", limits.depth)
@@ -119,6 +117,21 @@ pub(crate) fn require_access(giver: &Job, access: Access) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// Even a preset runs code that a job has written, and outside the sandbox of its agent.
+pub(crate) fn require_right_to_check(job: &Job) -> Result<()> {
+    if runs_any_command(&job.spec) {
+        Ok(())
+    } else {
+        Err(not_permitted("run a check unless it may run any command"))
+    }
+}
+
+fn runs_any_command(spec: &Spec) -> bool {
+    spec.access == Access::Full
+        || matches!(spec.order, Order::Command { .. })
+        || spec.rules.frees_the_shell(spec.access)
 }
 
 fn not_permitted(what: &str) -> Error {

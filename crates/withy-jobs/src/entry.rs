@@ -11,7 +11,7 @@ use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use crate::job::{Job, Order};
-use crate::{Check, Report, Result, Service};
+use crate::{Check, CheckState, Report, Result, Service};
 
 /// The entry of the JSON output.
 #[derive(Debug, Clone, Serialize)]
@@ -55,6 +55,8 @@ pub struct JobEntry {
     pub parent: Option<Id>,
     pub access: Access,
     pub reviewer: Reviewer,
+    /// The command of the check that it was launched with.
+    pub check: Option<String>,
     pub session: Option<String>,
     /// The command that opens the conversation in the agent's own interface, from the tree.
     pub open_command: Option<Vec<String>>,
@@ -83,8 +85,9 @@ impl Service {
         let runner_alive =
             job.as_ref().and_then(|job| job.mark.as_ref()).is_some_and(Mark::bearer_lives);
         let events = self.trees.store().events(&tree.id)?;
+        let check = self.recorded_check(&tree.id)?;
         Ok(Recorded {
-            entry: Entry::new(tree, Changes::Unknown, job),
+            entry: Entry { check, ..Entry::new(tree, Changes::Unknown, job) },
             unchecked: true,
             runner_alive,
             events,
@@ -117,13 +120,28 @@ impl Service {
             let snapshot =
                 tree.removal.as_ref().and_then(|_| self.trees.removal_snapshot(&tree).ok());
             let restorable_until = snapshot.map(|snapshot| self.trees.expiry(&snapshot));
-            Ok(Entry { restorable_until, ..Entry::new(tree, changes, job) })
+            let check = self.current_check(&tree)?;
+            Ok(Entry { restorable_until, check, ..Entry::new(tree, changes, job) })
         };
         trees.into_iter().zip(changes).map(entry).collect()
     }
 }
 
 impl Entry {
+    /// Whether its job has succeeded, its check has not failed, and one that the job was launched
+    /// with has passed.
+    pub fn is_success(&self) -> bool {
+        let found = self.check.as_ref().map(|check| match check.was {
+            Some(was) if check.state == CheckState::Unknown && self.tree.is_gone() => was,
+            _ => check.state,
+        });
+        self.job.as_ref().is_some_and(|job| {
+            job.status == JobStatus::Succeeded
+                && found != Some(CheckState::Failed)
+                && (job.check.is_none() || found == Some(CheckState::Passed))
+        })
+    }
+
     fn new(tree: TreeRecord, changes: Changes, job: Option<Job>) -> Self {
         Self {
             id: tree.id,
@@ -147,6 +165,7 @@ impl Entry {
                 open_command: open_command(&job),
                 parent: job.parent,
                 reviewer: job.spec.reviewer,
+                check: job.spec.check.map(|plan| plan.command),
                 convoy: job.convoy,
                 task: job.spec.order.text(),
                 access: job.spec.access,

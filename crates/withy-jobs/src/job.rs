@@ -10,6 +10,7 @@ use withy_store::{Id, JobRecord};
 use withy_trees::{Cone, Links};
 
 use crate::attachment::Attached;
+use crate::check;
 use crate::profile::Profile;
 use crate::setup::Setup;
 
@@ -31,6 +32,12 @@ pub(crate) struct Spec {
     pub(crate) checkpoint: bool,
     pub(crate) cone: Cone,
     pub(crate) setup: Option<Setup>,
+    /// Runs after each turn that succeeds.
+    #[serde(default)]
+    pub(crate) check: Option<check::Plan>,
+    /// How often in a row the agent is asked to fix what that finds.
+    #[serde(default)]
+    pub(crate) fixes: u32,
 }
 
 /// What a job runs.
@@ -103,6 +110,16 @@ impl Diffstat {
 }
 
 impl Report {
+    /// Takes over what counts of the turn before, whose result nobody has seen.
+    pub(crate) fn follow(&mut self, earlier: Self) {
+        let answer = earlier.answer.map(|text| format!("the turn before answered: {text}"));
+        let error = earlier.error.map(|error| format!("the turn before failed: {}", error.message));
+        self.notes.retain(|note| !earlier.notes.contains(note));
+        self.notes.splice(..0, earlier.notes.into_iter().chain(answer).chain(error));
+        self.declined.splice(..0, earlier.declined);
+        self.usage = earlier.usage.into_iter().chain(self.usage).reduce(Usage::plus);
+    }
+
     pub(crate) fn fail(&mut self, message: impl Into<String>, hint: Option<String>) {
         self.error = Some(Failure { message: message.into(), hint });
     }
@@ -121,15 +138,14 @@ impl Order {
     pub(crate) fn text(&self) -> String {
         match self {
             Self::Task { text, .. } => text.clone(),
-            Self::Command { program, args } => {
-                let words: Vec<_> = [program]
-                    .into_iter()
-                    .chain(args)
-                    .map(|word| String::from_utf8_lossy(word))
-                    .collect();
-                let quoter = shlex::Quoter::new().allow_nul(true);
-                quoter.join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
-            }
+            Self::Command { program, args } => as_typed([program].into_iter().chain(args)),
         }
     }
+}
+
+/// A command as one would type it.
+pub(crate) fn as_typed<'a>(words: impl IntoIterator<Item = &'a Bytes>) -> String {
+    let words: Vec<_> = words.into_iter().map(|word| String::from_utf8_lossy(word)).collect();
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter.join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
 }

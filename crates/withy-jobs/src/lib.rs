@@ -28,6 +28,7 @@ mod send;
 mod setup;
 mod submit;
 mod supervise;
+mod trust;
 mod work;
 
 use std::path::PathBuf;
@@ -40,7 +41,7 @@ use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
 pub use approval::{Answer, ApprovalEntry};
-pub use check::{Check, CheckState};
+pub use check::{Check, CheckCommand, CheckState};
 pub use cleanup::Restoring;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};

@@ -58,6 +58,12 @@ impl Log {
         Ok(LogWriter { size: file.metadata()?.len(), log: self, number, file })
     }
 
+    /// Begins it afresh.
+    pub(crate) fn replace(self) -> io::Result<LogWriter> {
+        self.numbers()?.into_iter().try_for_each(|number| fs::remove_file(self.segment(number)))?;
+        self.append()
+    }
+
     pub(crate) fn read(self) -> LogReader {
         LogReader { log: self, segment: None }
     }

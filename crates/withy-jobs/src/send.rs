@@ -32,6 +32,9 @@ pub(crate) struct Message {
     pub(crate) attachments: Vec<Attached>,
     pub(crate) access: Option<Access>,
     pub(crate) reviewer: Option<Reviewer>,
+    /// Which request to fix a failed check this is. Such a message is never stored.
+    #[serde(skip)]
+    pub(crate) fix: Option<u32>,
 }
 
 impl Message {
@@ -56,8 +59,8 @@ impl Service {
         }
         check_text(&new.text, "message")?;
         let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;
-        let message =
-            Message { text: new.text, attachments, access: new.access, reviewer: new.reviewer };
+        let NewMessage { text, access, reviewer, .. } = new;
+        let message = Message { text, attachments, access, reviewer, fix: None };
         if let Some(caller) = self.calling_job()? {
             require_access(&caller, message.access.unwrap_or(job.spec.access))?;
             if job.status.has_ended() {
@@ -78,7 +81,8 @@ impl Service {
         // Held until the job is queued, so that no cleanup takes the tree in between.
         let lease = job.status.has_ended().then(|| self.lease_alone(&self.trees.record(id)?));
         let lease = match lease.transpose() {
-            Err(error) if error.code == "running" => None,
+            // Then the runner has the tree already, or waits for it.
+            Err(error) if matches!(error.code, "running" | "checking") => None,
             lease => lease?,
         };
         if lease.is_some() {

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use withy_git::Repository;
 use withy_os::{Dir, Interrupted};
 use withy_store::TreeRecord;
-use withy_trees::{Lease, RepositoryFile, SETUP_SCRIPT};
+use withy_trees::{Lease, SETUP_SCRIPT};
 
 use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
-use crate::{Error, Result, SUPERVISOR_COMMAND, Service, environment, supervise};
+use crate::{Error, Result, Service, environment, supervise};
 
 const LIMIT: Duration = Duration::from_secs(120);
 const TAIL_LINES: usize = 20;
@@ -25,31 +25,6 @@ pub(crate) struct Setup {
 }
 
 impl Service {
-    /// The setup script of the repository around `folder`, or else around the caller.
-    pub fn setup_script(&self, folder: Option<&Path>) -> Result<RepositoryFile> {
-        let repository = self.source(folder)?.repository;
-        self.trees.repository_file(&repository, SETUP_SCRIPT)?.ok_or_else(|| {
-            let root = repository.root().display();
-            Error::usage(
-                "nothing-to-trust",
-                format!("{root} has no {SETUP_SCRIPT}, so there is nothing to trust"),
-            )
-        })
-    }
-
-    /// Lets `script` run. Only the command line may offer this, on the user's own word.
-    pub fn trust(&self, script: &RepositoryFile) -> Result<()> {
-        self.require_user("grant trust")?;
-        self.trees.trust(script)
-    }
-
-    /// Takes back all trust in the repository around the caller. Says whether there was any.
-    pub fn revoke_trust(&self) -> Result<bool> {
-        self.require_user("take trust back")?;
-        let (repo, store) = (self.source(None)?.repository.common_dir, self.trees.store());
-        Ok(store.transaction(|| store.remove_trust(&repo))?)
-    }
-
     /// The setup of `repository`, if it has one. Refuses one that is not trusted.
     pub(crate) fn plan_setup(
         &self,
@@ -119,10 +94,10 @@ impl Service {
         say(&format!("running {SETUP_SCRIPT}{remark}"));
         let variables =
             environment::for_script(&self.caller.environment, &self.config.setup.env, tree);
-        let mut command = variables.command(&self.caller.program);
-        command.arg(SUPERVISOR_COMMAND).arg(script).current_dir(&tree.path);
+        let mut command = self.supervisor(&variables, false);
+        command.arg(script).current_dir(&tree.path);
         let cancel = self.trees.git().cancel();
-        let ending = supervise::run(command, lease.lock(), &cancel.within(setup.limit));
+        let ending = supervise::run(command, &[lease.lock()], &cancel.within(setup.limit), |_| ());
         let ending = ending.map_err(|error| error.during(SETUP_SCRIPT))?;
 
         let config = self.caller.config_file.display();

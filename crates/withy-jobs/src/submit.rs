@@ -132,6 +132,8 @@ impl Service {
             subfolder: Default::default(),
             cone: Default::default(),
             setup: None,
+            check: None,
+            fixes: 0,
         };
         self.check_fence(&spec)?;
         if let Some(parent) = &parent {

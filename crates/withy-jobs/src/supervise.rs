@@ -1,27 +1,31 @@
-//! Running a repository's script so that nothing of it is left, whatever becomes of the caller.
+//! Running a setup script or a check so that nothing of it is left, whatever becomes of the caller.
 //!
 //! A *supervisor* process stands between the two. It is the subreaper of all that the script starts,
 //! and ends it when the script ends, or when its own input closes: so also when its caller is
 //! killed. It holds the tree's lease until then.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use withy_os::{Activity, Cancel, Child, Exit, FileLock, Interrupted, Scope, Session};
+use withy_os::{
+    Activity, Cancel, Child, Environment, Exit, FileLock, Interrupted, Mark, Scope, Session,
+};
 use withy_trees::Context;
 
 use crate::control::unproven;
-use crate::{Error, Result};
+use crate::{Error, Result, SUPERVISOR_COMMAND, Service};
 
 const TICK: Duration = Duration::from_millis(20);
 const MOST_TAIL_BYTES: usize = 16 << 10;
-/// What a supervisor writes to its standard error, and nothing else, once it has the proof.
+/// What a supervisor writes to its standard error once it has the proof. Only its mark comes before.
 const PROVEN: &[u8] = b"proven";
 /// Runs `$0` with one pipe for both outputs: with two, its last words may come before a flood.
-const ONE_STREAM: &str = r#"unset PWD OLDPWD SHLVL _; exec "$0" 2>&1"#;
+const ONE_STREAM: &str = r#"unset PWD OLDPWD SHLVL _; exec "$0" "$@" 2>&1"#;
+/// As after SIGTERM, whatever the script makes of that signal.
+const STOPPED: i32 = 143;
 
 /// How a script ended. All that it started is proven gone.
 #[derive(Debug)]
@@ -31,18 +35,50 @@ pub(crate) struct Ending {
     pub(crate) tail: Vec<u8>,
 }
 
-/// Runs `supervisor`, which must be `withy` in that role, until it ends or `cancel` says so.
-pub(crate) fn run(supervisor: Command, lease: &FileLock, cancel: &Cancel) -> Result<Ending> {
-    let mut child =
-        Child::spawn(supervisor, Session::Own, &[lease]).cannot("start a supervisor")?;
+/// What a supervisor tells while its script runs.
+#[derive(Debug)]
+pub(crate) enum News<'a> {
+    Marked(Mark),
+    Output(&'a [u8]),
+}
+
+impl Service {
+    /// A supervisor for the program and arguments that are added to this. One that `is_marked`
+    /// gives its processes a mark of their own, by which they are found even if it is killed.
+    pub(crate) fn supervisor(&self, variables: &Environment, is_marked: bool) -> Command {
+        let mut command = variables.command(&self.caller.program);
+        command.arg(SUPERVISOR_COMMAND).args(is_marked.then_some("--marked")).arg("--");
+        command
+    }
+}
+
+/// Runs a [`Service::supervisor`], which holds `locks`, until it ends or `cancel` says so.
+pub(crate) fn run(
+    supervisor: Command,
+    locks: &[&FileLock],
+    cancel: &Cancel,
+    mut tell: impl FnMut(News<'_>),
+) -> Result<Ending> {
+    let mut child = Child::spawn(supervisor, Session::Own, locks).cannot("start a supervisor")?;
     let (mut tail, mut verdict, mut interrupted) = (Vec::new(), Vec::new(), None);
     let mut receive = |activity: Activity<'_>| {
         match activity {
-            Activity::Stdout(bytes) => tail.extend(bytes),
-            Activity::Stderr(bytes) => verdict.extend(bytes),
+            Activity::Stdout(bytes) => {
+                tell(News::Output(bytes));
+                tail.extend(bytes);
+                tail.drain(..tail.len().saturating_sub(MOST_TAIL_BYTES));
+            }
+            Activity::Stderr(bytes) => {
+                verdict.extend(bytes);
+                if let Some(end) = verdict.iter().position(|&byte| byte == b'\n')
+                    && let Ok(mark) = serde_json::from_slice(&verdict[..end])
+                {
+                    tell(News::Marked(mark));
+                    verdict.drain(..=end);
+                }
+            }
             Activity::Quiet => {}
         }
-        tail.drain(..tail.len().saturating_sub(MOST_TAIL_BYTES));
         Ok(())
     };
     let mut watch = || loop {
@@ -70,8 +106,8 @@ pub(crate) fn run(supervisor: Command, lease: &FileLock, cancel: &Cancel) -> Res
 }
 
 /// Is the supervisor of `script`, which gets this process's folder and variables. Gives its exit code.
-pub fn supervise(script: &Path) -> i32 {
-    let (code, verdict) = match watch_over(script) {
+pub fn supervise(script: &[OsString], is_marked: bool) -> i32 {
+    let (code, verdict) = match watch_over(script, is_marked) {
         Ok(code) => (code, PROVEN.to_vec()),
         Err(error) => (1, error.message.into_bytes()),
     };
@@ -79,10 +115,15 @@ pub fn supervise(script: &Path) -> i32 {
     code
 }
 
-fn watch_over(script: &Path) -> Result<i32> {
+fn watch_over(script: &[OsString], is_marked: bool) -> Result<i32> {
     let scope = Scope::enter().cannot("become the reaper of a script's processes")?;
     let cancel = Cancel::default();
     cancel.on_signals().cannot("handle signals")?;
+    if is_marked {
+        let line = Mark::apply().and_then(|mark| Ok(serde_json::to_string(&mark)? + "\n"));
+        line.and_then(|line| io::stderr().write_all(line.as_bytes()))
+            .cannot("mark a script's processes")?;
+    }
     thread::spawn({
         let cancel = cancel.clone();
         move || {
@@ -97,7 +138,7 @@ fn watch_over(script: &Path) -> Result<i32> {
         }
     };
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", ONE_STREAM]).arg(script);
+    command.args(["-c", ONE_STREAM]).args(script);
     let mut child = match Child::spawn(command, Session::Own, &[]) {
         Ok(child) => child,
         Err(error) => {
@@ -111,6 +152,7 @@ fn watch_over(script: &Path) -> Result<i32> {
             break;
         }
     }
+    let code = child.exit().map_or(STOPPED, Exit::shell_code);
     scope
         .end(Some(&mut child), pass_on)
         .map_err(|survivors| Error::failed("survivors", unproven(&survivors.0)))?;
@@ -118,5 +160,5 @@ fn watch_over(script: &Path) -> Result<i32> {
         pass_on(activity);
         Ok(())
     });
-    Ok(child.exit().map_or(1, Exit::shell_code))
+    Ok(code)
 }

@@ -78,7 +78,10 @@ impl Service {
             return Err(Error::refused("running", format!("{} is still running", tree.name))
                 .hint(format!("run `withy wait {handle}` or `withy stop {handle}` first")));
         }
-        self.trees.lease(&self.review_quarantine(tree.clone())?)
+        self.require_no_check(tree)?;
+        let lease = self.trees.lease(&self.review_quarantine(tree.clone())?);
+        // A check may have begun while this waited.
+        lease.or_else(|error| self.require_no_check(tree).and(Err(error)))
     }
 
     fn message_for(&self, tree: &TreeRecord) -> Result<String> {

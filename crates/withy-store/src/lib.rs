@@ -6,6 +6,7 @@
 
 mod advice;
 mod approvals;
+mod checks;
 mod chores;
 mod column;
 mod error;
@@ -23,6 +24,7 @@ mod trust;
 mod warm;
 
 pub use approvals::{Approval, Verdict};
+pub use checks::CheckRecord;
 pub use chores::Chore;
 pub use error::{Error, Result};
 pub use events::{Event, EventKind};

@@ -110,7 +110,7 @@ impl Survey {
 }
 
 /// A few of `paths`, for use inside a sentence.
-pub(crate) fn some_of<'a>(paths: impl IntoIterator<Item = &'a Bytes>) -> String {
+pub fn some_of<'a>(paths: impl IntoIterator<Item = &'a Bytes>) -> String {
     let mut paths = paths.into_iter();
     let shown: Vec<_> = paths.by_ref().take(3).map(Bytes::to_string).collect();
     match paths.count() {

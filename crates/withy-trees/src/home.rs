@@ -64,8 +64,8 @@ impl Home {
 
     /// Deletes the lock files of a tree that has been forgotten. Its id is never used again.
     pub(crate) fn drop_locks(&self, id: &Id) -> Result<()> {
-        let locks =
-            ["lease", "visit", "life"].map(|kind| self.0.join(format!("locks/{id}.{kind}")));
+        let locks = ["lease", "visit", "life", "check"]
+            .map(|kind| self.0.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| crate::files::remove(lock))
     }
 

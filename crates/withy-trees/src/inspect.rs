@@ -16,7 +16,7 @@ use crate::vault::Vault;
 use crate::{Result, Trees};
 
 /// An inspection that takes longer gives [`Changes::Unknown`].
-const LIMIT: Duration = Duration::from_secs(5);
+pub(crate) const LIMIT: Duration = Duration::from_secs(5);
 
 /// Whether a tree holds anything that its base does not. Ignored files do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,30 @@
 //! Checks: a command whose exit code judges the content of a tree.
+//!
+//! A check runs under the tree's lease, behind a supervisor, and inside the fence of the tree's job.
+//! Its result names the content that it holds for. Nothing ever marks it stale: whoever reads it
+//! compares, so it is good again when that content comes back.
+//!
+//! Whoever runs a check holds its *check lock*, and so does the supervisor. A check that has not
+//! ended, whose lock is free and none of whose processes lives, is cancelled.
+
+mod plan;
+mod run;
+mod standing;
+
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use withy_git::Oid;
+use withy_os::raw::Bytes;
+use withy_store::Id;
+
+pub use plan::CheckCommand;
+pub(crate) use plan::{Plan, UNTRUSTED_PRESET};
+pub(crate) use run::{Checked, Checker};
+
+use crate::log::Log;
 
 /// The last check of a tree.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +65,48 @@ pub enum CheckState {
     Failed,
 }
 
+/// A check as it is stored.
+#[derive(Debug, Serialize, Deserialize)]
+struct Run {
+    check: Check,
+    plan: Plan,
+    /// The content that it began with, and that which it left if the result holds for that too.
+    holds_for: Vec<Oid>,
+    /// The files that the tree's checks have made. They may write these again.
+    leavings: BTreeSet<Bytes>,
+}
+
+impl Run {
+    fn new(plan: Plan) -> Self {
+        let check = Check {
+            state: CheckState::Running,
+            was: None,
+            command: plan.command.clone(),
+            preset: plan.preset.clone(),
+            exit_code: None,
+            cause: None,
+            notes: Vec::new(),
+            fixes: 0,
+            started_at: Timestamp::now(),
+            ended_at: None,
+            output: String::new(),
+        };
+        Self { check, plan, holds_for: Vec::new(), leavings: BTreeSet::new() }
+    }
+}
+
+impl Check {
+    fn conclude(&mut self, state: CheckState, cause: impl Into<String>) {
+        (self.state, self.cause) = (state, Some(cause.into()));
+    }
+
+    /// Like [`Self::conclude`], and keeps what it had found.
+    fn doubt(&mut self, state: CheckState, cause: impl Into<String>) {
+        self.was = Some(self.state);
+        self.conclude(state, cause);
+    }
+}
+
 impl CheckState {
     pub fn as_str(self) -> &'static str {
         match self {
@@ -53,4 +118,12 @@ impl CheckState {
             Self::Failed => "failed",
         }
     }
+}
+
+fn check_lock(id: &Id) -> String {
+    format!("{id}.check")
+}
+
+fn check_log(folder: &Path) -> Log {
+    Log::new(folder, "check")
 }

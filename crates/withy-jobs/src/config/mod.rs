@@ -14,7 +14,7 @@ use withy_agents::Agent;
 use withy_os::Environment;
 use withy_trees::{Context, RepositoryFile, Settings};
 
-pub(crate) use tables::{AgentTable, Protocol, RepositoryConfig};
+pub(crate) use tables::{AgentTable, CheckTable, Protocol, RepositoryConfig};
 use tables::{
     ApprovalsTable, CloseTable, DelegationTable, DiskTable, FenceTable, GcTable, JobsTable,
     NotifyTable, SetupTable, SnapshotsTable, Span, TreesTable,
@@ -37,6 +37,7 @@ pub(crate) struct Config {
     pub(crate) fence: FenceTable,
     pub(crate) delegation: DelegationTable,
     pub(crate) setup: SetupTable,
+    pub(crate) checks: BTreeMap<String, CheckTable>,
     disk: DiskTable,
     snapshots: SnapshotsTable,
     gc: GcTable,

@@ -1,5 +1,6 @@
 //! The tables of the config files, and their defaults.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -83,6 +84,14 @@ pub(super) struct DiskTable {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RepositoryConfig {
     pub(crate) setup: RepositorySetupTable,
+    pub(crate) checks: BTreeMap<String, CheckTable>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CheckTable {
+    pub(crate) command: String,
+    pub(crate) timeout: Option<Span>,
 }
 
 #[derive(Debug, Default, Deserialize)]

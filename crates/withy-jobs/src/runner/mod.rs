@@ -3,6 +3,7 @@
 //! It holds the tree's lease from before the tree exists until every process of the job is proven
 //! gone and the ending is on record. SIGTERM asks it to stop the job.
 
+mod check;
 mod guard;
 mod logs;
 mod prepare;
@@ -49,6 +50,8 @@ struct Turned {
     survivors: Option<Survivors>,
     /// Whether its program was started.
     has_started: bool,
+    /// What to tell the agent, if its check has failed and it may try again.
+    fix: Option<Message>,
 }
 
 impl Service {
@@ -62,16 +65,13 @@ impl Service {
         }
         crash::point("runner.claimed");
         let git = self.trees.git().clone();
-        let (mut lease, mut earlier) = (None, Report::default());
+        let (mut lease, mut earlier, mut pending_fix) = (None, Report::default(), None);
+        // No time limit runs meanwhile. The first turn notices a stop.
+        let _ = self.await_check(id, &self.caller.cancel);
         let status = loop {
-            let Turned { status, mut report, survivors, has_started } =
-                self.run_turn(id, &git, scope, &mut lease)?;
-            // Nobody has seen the result of a turn that another followed at once.
-            let answer = earlier.answer.map(|text| format!("the turn before answered: {text}"));
-            let error =
-                earlier.error.map(|error| format!("the turn before failed: {}", error.message));
-            report.notes.splice(..0, earlier.notes.into_iter().chain(answer).chain(error));
-            report.declined.splice(..0, earlier.declined);
+            let Turned { status, mut report, survivors, has_started, fix } =
+                self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
+            report.follow(earlier);
             if let Some(survivors) = &survivors {
                 mark.include(survivors);
                 self.trees.store().set_mark(id, &mark)?;
@@ -79,10 +79,11 @@ impl Service {
             }
             crash::point("runner.wrapped-up");
             let may_go_on = has_started && status != JobStatus::Cancelled;
-            if self.end_unless_continued(id, status, &report, survivors.is_none(), may_go_on)? {
+            let (is_quiet, has_fix) = (survivors.is_none(), fix.is_some());
+            if self.end_unless_continued(id, status, &report, is_quiet, may_go_on, has_fix)? {
                 break status;
             }
-            earlier = report;
+            (earlier, pending_fix) = (report, fix);
         };
         let state = self.trees.record(id)?.state;
         let closes = status == JobStatus::Cancelled
@@ -99,16 +100,19 @@ impl Service {
         Ok(())
     }
 
-    /// Takes one turn, with the making of the tree before the first, and saves its work.
+    /// Takes one turn, with the making of the tree before the first; saves its work, and checks it.
+    /// A message that waits comes before `fix`, since the check runs again after that anyway.
     fn run_turn(
         &mut self,
         id: &Id,
         git: &Git,
         scope: Scope,
         lease: &mut Option<Lease>,
+        fix: Option<Message>,
     ) -> Result<Turned> {
         let mut spec = self.require_job(id)?.spec;
-        let message = self.take_message(id, &mut spec)?;
+        let message = self.take_message(id, &mut spec, fix)?;
+        let fixes = message.as_ref().and_then(|message| message.fix).unwrap_or_default();
         spec.rules.deny = self.config.approvals.deny.clone();
         if spec.access == Access::Read {
             spec.rules.allow.extend(self.config.approvals.allow_read.clone());
@@ -143,27 +147,42 @@ impl Service {
             // Git's filters and helpers may have left something, too.
             survivors = scope.end(None, |_| ()).err();
         }
+        let mut fix = None;
+        if let (Some(lease), Some(_), JobStatus::Succeeded, None) =
+            (lease, &spec.check, status, &survivors)
+            && self.trees.store().next_message::<Message>(id)?.is_none()
+        {
+            self.trees.set_git(git.clone());
+            fix = self.check_turn(lease, &spec, fixes, &mut logs, &mut report);
+            self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
+            survivors = scope.end(None, |_| ()).err();
+        }
         report.notes.extend(logs.trouble());
         logs.say(status.as_str());
-        Ok(Turned { status, report, survivors, has_started })
+        Ok(Turned { status, report, survivors, has_started, fix })
     }
 
     /// The message for a job that has had its first turn. What that changes is put into `spec`.
     /// It stays on record until the agent has started.
-    fn take_message(&self, id: &Id, spec: &mut Spec) -> Result<Option<Message>> {
+    fn take_message(
+        &self,
+        id: &Id,
+        spec: &mut Spec,
+        fix: Option<Message>,
+    ) -> Result<Option<Message>> {
         let store = self.trees.store();
         if self.trees.record(id)?.state == TreeState::Pending {
             return Ok(None);
         }
         let lost = || Error::failed("no-message", "the job was continued without a message");
-        let message: Message = store.next_message(id)?.ok_or_else(lost)?;
+        let message: Message = store.next_message(id)?.or(fix).ok_or_else(lost)?;
         spec.access = message.access.unwrap_or(spec.access);
         spec.reviewer = message.reviewer.unwrap_or(spec.reviewer);
         store.set_spec(id, spec)?;
         Ok(Some(message))
     }
 
-    /// Ends the job, unless a message waits and its tree can take another turn. Says whether it did.
+    /// Ends the job, unless a message or a fix waits and its tree can take another turn. Says whether it did.
     fn end_unless_continued(
         &self,
         id: &Id,
@@ -171,6 +190,7 @@ impl Service {
         report: &Report,
         is_quiet: bool,
         may_go_on: bool,
+        has_fix: bool,
     ) -> Result<bool> {
         let store = self.trees.store();
         // Filling the disk is one of the ways in which a job ends.
@@ -180,7 +200,7 @@ impl Service {
                 && may_go_on
                 && !self.require_job(id)?.stopping
                 && self.trees.record(id)?.state == TreeState::Ready
-                && store.next_message::<Message>(id)?.is_some();
+                && (has_fix || store.next_message::<Message>(id)?.is_some());
             if goes_on {
                 Ok(false)
             } else {

@@ -59,12 +59,15 @@ impl Runner<'_> {
         let tree = match &message {
             None => self.make_tree(lease)?,
             Some(message) => {
-                self.logs.say(format!("message: {}", message.text));
+                self.logs.say(match message.fix {
+                    Some(number) => format!("asking for fix {number} of {}", self.spec.fixes),
+                    None => format!("message: {}", message.text),
+                });
                 trees.record(self.id).and_then(|tree| trees.require_quiet(&tree).map(|()| tree))?
             }
         };
         let cwd = self.working_folder(&tree)?;
-        let is_for_message = message.is_some();
+        let is_for_message = message.as_ref().is_some_and(|message| message.fix.is_none());
         let turn = self.turn(&tree, &cwd, message)?;
         let environment = environment::in_tree(&self.service.caller.environment, &tree, &cwd);
         let fence = self.guard(lease, &tree, &environment)?;

@@ -14,6 +14,14 @@ INSERT INTO convoys SELECT convoy, NULL, NULL, min(rowid) FROM jobs GROUP BY con
 
 -- Checks.
 
+CREATE TABLE checks (
+    tree     TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
+    run      TEXT NOT NULL, -- JSON
+    ended    INTEGER NOT NULL DEFAULT 0,
+    stopping INTEGER NOT NULL DEFAULT 0,
+    mark     TEXT           -- JSON
+) STRICT;
+
 -- Pull requests.
 
 -- End.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use withy_agents::Stream;
 use withy_jobs::{Activity, Chunk, LogReader, Result};
-use withy_store::Id;
 
 use super::Context;
 use super::shared::Target;
@@ -23,15 +22,26 @@ pub(super) struct Args {
     /// The agent's standard output and error, unchanged unless they go to a terminal
     #[arg(long, conflicts_with = "json")]
     raw: bool,
+    /// The output of the tree's last check instead; `-f` goes on until that has ended
+    #[arg(long, conflicts_with_all = ["json", "raw"])]
+    check: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
-    let id = args.target.resolve(context)?.id;
+    let tree = args.target.resolve(context)?;
+    let id = tree.id.clone();
+    if args.check {
+        let mut output = service.check_output(&tree)?;
+        let is_done = || Ok(!args.follow || !service.is_being_checked(&id)?);
+        repeat(is_done, || copy(&mut output, io::stdout()))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let is_done = || Ok(!args.follow || service.has_ended(&id)?);
     if args.raw {
         let (mut stdout, mut stderr) =
             (service.raw_log(&id, Stream::Stdout)?, service.raw_log(&id, Stream::Stderr)?);
-        repeat(context, &id, args.follow, || {
+        repeat(is_done, || {
             copy(&mut stdout, io::stdout())?;
             copy(&mut stderr, io::stderr())
         })?;
@@ -42,7 +52,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         true => term::print_json_line(&line),
         false => renderer.render(&line.what).print(),
     };
-    repeat(context, &id, args.follow, || {
+    repeat(is_done, || {
         while let Some(line) = activity.next_activity()? {
             print(line)?;
         }
@@ -52,15 +62,13 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Calls `catch_up` once, or with `follow` until it has seen the job's end.
+/// Calls `catch_up` until it has seen all that came before `is_done` said so.
 fn repeat(
-    context: &Context,
-    id: &Id,
-    follow: bool,
+    is_done: impl Fn() -> Result<bool>,
     mut catch_up: impl FnMut() -> Result<()>,
 ) -> Result<()> {
     loop {
-        let is_last_look = !follow || context.service.has_ended(id)?;
+        let is_last_look = is_done()?;
         catch_up()?;
         if is_last_look {
             return Ok(());

@@ -12,7 +12,7 @@ use crate::term::table::{Cell, table};
 use crate::term::{self, BOLD, DIM, NOTABLE, PLAIN, Text};
 
 const HEADINGS: &[&str] =
-    &["NAME", "ID", "AGENT", "JOB", "CHANGES", "TREE", "SIZE", "USED", "REPO"];
+    &["NAME", "ID", "AGENT", "JOB", "CHANGES", "CHECK", "TREE", "SIZE", "USED", "REPO"];
 
 /// List trees and their jobs
 #[derive(Debug, clap::Args)]
@@ -52,6 +52,9 @@ fn row(entry: &Entry) -> Vec<Cell> {
             if entry.changes == Changes::Changed { PLAIN } else { DIM },
             entry.changes.as_str().into(),
         ),
+        entry.check.as_ref().map_or((PLAIN, String::new()), |check| {
+            (term::check::style(check.state), check.state.as_str().into())
+        }),
         (
             if entry.tree == TreeState::Ready { DIM } else { NOTABLE },
             format!("{}{}", entry.tree.as_str(), if entry.held { ", held" } else { "" }),

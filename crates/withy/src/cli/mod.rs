@@ -3,6 +3,7 @@
 mod apply;
 mod approvals;
 mod approve;
+mod check;
 mod checkpoint;
 mod close;
 mod deny;
@@ -32,7 +33,7 @@ mod trust;
 mod wait;
 mod warm;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -68,7 +69,12 @@ enum Mode {
     Role(Role),
     /// It has no home, and hardly any variables.
     #[command(name = SUPERVISOR_COMMAND, hide = true)]
-    Supervisor { script: PathBuf },
+    Supervisor {
+        #[arg(long)]
+        marked: bool,
+        #[arg(last = true, required = true)]
+        script: Vec<OsString>,
+    },
 }
 
 #[derive(Debug, Subcommand)]
@@ -84,6 +90,7 @@ enum Command {
     Approve(approve::Args),
     Deny(deny::Args),
     Diff(diff::Args),
+    Check(check::Args),
     Apply(apply::Args),
     New(new::Args),
     Trust(trust::Args),
@@ -159,8 +166,8 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
         Mode::Role(role) => {
             return play(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
         }
-        Mode::Supervisor { script } => {
-            return Ok(shared::like_a_shell(withy_jobs::supervise(&script)));
+        Mode::Supervisor { marked, script } => {
+            return Ok(shared::like_a_shell(withy_jobs::supervise(&script, marked)));
         }
     };
     let only_reads = matches!(&command, Command::Show(args) if args.recorded);
@@ -200,6 +207,7 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Deny(args) => deny::run(context, args),
         Command::Mcp(args) => mcp::run(context, args),
         Command::Diff(args) => diff::run(context, args),
+        Command::Check(args) => check::run(context, args),
         Command::Apply(args) => apply::run(context, args),
         Command::New(args) => new::run(context, args),
         Command::Trust(args) => trust::run(context, args),

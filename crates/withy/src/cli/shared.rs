@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
 use withy_agents::{Access, Reviewer};
 use withy_jobs::{Entry, MOST_TASK_BYTES, Placement, Result, read_text};
-use withy_store::{JobStatus, Name, TreeRecord};
+use withy_store::{Name, TreeRecord};
 use withy_trees::Context as _;
 
 use super::{Context, error_json, exit_code};
@@ -134,12 +134,9 @@ impl Context {
             }
             text.print()
         };
-        let succeeded = |entry: &Entry| {
-            entry.job.as_ref().is_some_and(|job| job.status == JobStatus::Succeeded)
-        };
         match printed {
             Err(error) if error.code != term::CLOSED_PIPE => Err(error),
-            _ if entries.iter().all(succeeded) => Ok(ExitCode::SUCCESS),
+            _ if entries.iter().all(Entry::is_success) => Ok(ExitCode::SUCCESS),
             _ => Ok(ExitCode::FAILURE),
         }
     }

@@ -8,12 +8,13 @@ use withy_trees::RepositoryFile;
 use super::Context;
 use crate::term::{self, PLAIN, Text};
 
-/// Let this repository's .withy/setup.sh run in new trees, exactly as it is now
+/// Let this repository's setup script and check presets run, exactly as they are now
 ///
-/// It runs with your rights, so read it first. After any change it must be trusted again.
+/// They are .withy/setup.sh and the checks in .withy/config.toml, and run with your rights, so read
+/// them first. After any change a file must be trusted again.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Take back the trust in every version of it
+    /// Take back the trust in every version of them
     #[arg(long)]
     revoke: bool,
 }
@@ -23,20 +24,23 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let (result, sentence) = if args.revoke {
         let had_any = service.revoke_trust()?;
         let sentence = if had_any {
-            "No script of this repository is trusted any more."
+            "Nothing of this repository is trusted any more."
         } else {
-            "No script of this repository was trusted."
+            "Nothing of this repository was trusted."
         };
         (json!({ "trusted": false }), sentence.to_owned())
     } else {
-        let script = service.setup_script(None)?;
-        service.trust(&script)?;
-        show(&script);
-        let path = script.path.display().to_string();
-        (
-            json!({ "trusted": true, "path": path, "digest": script.digest() }),
-            format!("Trusted {path}, as it is now."),
-        )
+        let (mut files, mut sentences) = (Vec::new(), Vec::new());
+        for file in service.files_to_trust()? {
+            service.trust(&file)?;
+            show(&file);
+            let path = file.path.display().to_string();
+            sentences.push(format!("Trusted {path}, as it is now."));
+            files.push(json!({ "path": path, "digest": file.digest() }));
+        }
+        let mut result = files.first().cloned().unwrap_or_default();
+        (result["trusted"], result["files"]) = (json!(true), json!(files));
+        (result, sentences.join("\n"))
     };
     match context.json {
         true => term::print_json(&result)?,
@@ -46,28 +50,28 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 impl Context {
-    /// Does `attempt`. If that needs trust in the script of the repository around `folder`, and a
+    /// Does `attempt`. If that needs trust in a file of the repository around `folder`, and a
     /// person at the terminal grants it, does it again.
     pub(super) fn asking_for_trust<T>(
         &self,
         folder: Option<&Path>,
         attempt: impl Fn() -> Result<T>,
     ) -> Result<T> {
-        match attempt() {
-            Err(error) if error.code == "untrusted" && term::is_attended() => {
-                let script = self.service.setup_script(folder)?;
-                term::say(format_args!("{} is new or has changed:", script.path.display()));
-                show(&script);
-                if !term::confirm(
-                    "Trust it, and run it in each new tree?",
-                    &self.service.caller().cancel,
-                ) {
-                    return Err(error);
-                }
-                self.service.trust(&script)?;
-                attempt()
+        loop {
+            let error = match attempt() {
+                Err(error) if term::is_attended() => error,
+                outcome => return outcome,
+            };
+            let Some(file) = self.service.untrusted_file(&error, folder)? else {
+                return Err(error);
+            };
+            term::say(format_args!("{} is new or has changed:", file.path.display()));
+            show(&file);
+            let question = "Trust it, and let it run in this repository's trees?";
+            if !term::confirm(question, &self.service.caller().cancel) {
+                return Err(error);
             }
-            outcome => outcome,
+            self.service.trust(&file)?;
         }
     }
 }

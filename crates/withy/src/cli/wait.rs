@@ -7,7 +7,7 @@ use super::Context;
 
 /// Wait for jobs to end, and print their results
 ///
-/// Exits with 0 only if all of them succeeded.
+/// Exits with 0 only if all of them succeeded, and their checks passed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[arg(value_name = "NAME")]

@@ -17,18 +17,25 @@ pub(crate) struct Renderer {
 
 impl Renderer {
     pub(crate) fn render(&mut self, what: &Happening) -> Text {
-        let mut text = Text::default();
         if let Happening::Agent(Event::Output { text: output }) = what {
+            let mut text = Text::default();
             self.output(&mut text, output);
             return text;
         }
-        if std::mem::take(&mut self.mid_line) {
-            text.line(PLAIN, "");
-        }
+        let mut text = self.end_line();
         match what {
             Happening::Withy(line) => text.labelled(OWN, "withy", line),
             Happening::Agent(event) => render_event(&mut text, event),
         };
+        text
+    }
+
+    /// Ends a line that output has left open.
+    pub(crate) fn end_line(&mut self) -> Text {
+        let mut text = Text::default();
+        if std::mem::take(&mut self.mid_line) {
+            text.line(PLAIN, "");
+        }
         text
     }
 

@@ -4,6 +4,7 @@
 //! a repository says can drive the terminal.
 
 pub(crate) mod activity;
+pub(crate) mod check;
 pub(crate) mod patch;
 pub(crate) mod removal;
 pub(crate) mod summary;

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::Timestamp;
 use withy_agents::Usage;
-use withy_jobs::{Diffstat, Entry, JobEntry};
+use withy_jobs::{CheckState, Diffstat, Entry, JobEntry};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -40,6 +40,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     if let Some(stat) = report.diffstat.as_ref().filter(|_| entry.changes == Changes::Changed) {
         diffstat(text, stat);
     }
+    entry.check.iter().for_each(|check| super::check::result(text, check, true));
     next_steps(text, entry, job, handle);
 }
 
@@ -53,6 +54,13 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
         }
         _ => &[("logs", "see what it did")],
     };
+    let about_check = match entry.check.as_ref().map(|check| check.state) {
+        _ if !job.status.has_ended() || entry.tree != TreeState::Ready => None,
+        Some(CheckState::Failed) => Some(("logs --check", "see all that the check printed")),
+        Some(CheckState::Stale | CheckState::Cancelled) => Some(("check", "check it again")),
+        _ => None,
+    };
+    let steps: Vec<_> = about_check.iter().chain(steps).collect();
     let width = steps.iter().map(|(command, _)| command.len()).max().unwrap_or_default();
     text.line(PLAIN, "");
     for (command, purpose) in steps {

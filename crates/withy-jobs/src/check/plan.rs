@@ -1,0 +1,147 @@
+//! From what was asked for to the command that a check runs.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use withy_git::Repository;
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+use withy_trees::RepositoryFile;
+
+use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
+use crate::job::as_typed;
+use crate::{Error, Result, Service};
+
+const LIMIT: Duration = Duration::from_mins(30);
+
+/// The code of the refusal of a repository's preset that is not trusted.
+pub(crate) const UNTRUSTED_PRESET: &str = "untrusted-preset";
+
+/// What a check is to run.
+#[derive(Debug, Clone)]
+pub enum CheckCommand {
+    /// A line for `sh`.
+    Line(String),
+    /// A program and its arguments.
+    Words(Vec<OsString>),
+    /// The name of a `[checks.NAME]`, in the repository's config or else the user's.
+    Preset(String),
+}
+
+/// A check as it was settled. No later change of a config reaches it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    /// As one would type it.
+    pub(crate) command: String,
+    pub(super) preset: Option<String>,
+    /// Those of `/bin/sh`.
+    pub(super) args: Vec<Bytes>,
+    pub(super) limit: Duration,
+    /// Names the trusted content that it comes from.
+    pub(super) digest: Option<String>,
+}
+
+impl Plan {
+    fn line(line: &str) -> Result<Self> {
+        if line.trim().is_empty() || line.contains('\0') {
+            return Err(Error::usage("bad-check", "the check is empty, or has a NUL in it")
+                .hint("give a command, such as `make test`"));
+        }
+        Ok(Self::new(line.into(), ["-c", "--", line].map(|arg| arg.as_bytes().into()).into()))
+    }
+
+    /// The shell interprets none of `words`. It tells a missing program from a failing one, which
+    /// the fence does not.
+    fn words(words: &[OsString]) -> Result<Self> {
+        if words.is_empty() {
+            return Self::line("");
+        }
+        let words: Vec<Bytes> = words.iter().map(|word| word.as_os_str().into()).collect();
+        let start = ["-c", r#"exec "$@""#, "sh"].map(|arg| arg.as_bytes().into());
+        Ok(Self::new(as_typed(&words), start.into_iter().chain(words).collect()))
+    }
+
+    fn new(command: String, args: Vec<Bytes>) -> Self {
+        Self { command, preset: None, args, limit: LIMIT, digest: None }
+    }
+
+    fn within(self, limit: Option<Duration>) -> Self {
+        Self { limit: limit.unwrap_or(self.limit), ..self }
+    }
+}
+
+impl Service {
+    /// Settles a check for trees of `repository`. Refuses a preset that is not trusted.
+    pub(crate) fn plan_check(
+        &self,
+        repository: &Repository,
+        command: &CheckCommand,
+        timeout: Option<Duration>,
+    ) -> Result<Plan> {
+        let plan = match command {
+            CheckCommand::Line(line) => Plan::line(line),
+            CheckCommand::Words(words) => Plan::words(words),
+            CheckCommand::Preset(name) => self.preset(repository, name),
+        };
+        Ok(plan?.within(timeout))
+    }
+
+    /// The check that the job of `tree` was launched with, or else the tree's last one.
+    pub(super) fn plan_again(&self, tree: &TreeRecord, timeout: Option<Duration>) -> Result<Plan> {
+        let own = self.job(&tree.id)?.and_then(|job| job.spec.check);
+        let last = self.check_record(&tree.id)?.map(|record| record.run.plan);
+        let plan = own.or(last).ok_or_else(|| self.never_checked(tree))?;
+        Ok(plan.within(timeout))
+    }
+
+    pub(super) fn never_checked(&self, tree: &TreeRecord) -> Error {
+        let handle = self.handle(&tree.id, &tree.name);
+        Error::usage("no-check", format!("{} has had no check", tree.name))
+            .hint(format!("run `withy check {handle} -- COMMAND`"))
+    }
+
+    /// The config of `repository`, if it has presets.
+    pub(crate) fn presets_file(&self, repository: &Repository) -> Result<Option<RepositoryFile>> {
+        let file = self.trees.repository_file(repository, REPOSITORY_CONFIG)?;
+        let config = file.as_ref().map(RepositoryConfig::parse).transpose()?;
+        Ok(file.filter(|_| config.is_some_and(|config| !config.checks.is_empty())))
+    }
+
+    fn preset(&self, repository: &Repository, name: &str) -> Result<Plan> {
+        let file = self.trees.repository_file(repository, REPOSITORY_CONFIG)?;
+        let own =
+            file.as_ref().map(RepositoryConfig::parse).transpose()?.unwrap_or_default().checks;
+        let Some(table) = own.get(name).or(self.config.checks.get(name)) else {
+            let config = self.caller.config_file.display();
+            let mut known: Vec<_> = own.keys().chain(self.config.checks.keys()).collect();
+            known.sort();
+            known.dedup();
+            let but = if known.is_empty() { "" } else { ", only these" };
+            let root = repository.root().display();
+            return Err(Error::usage(
+                "unknown-preset",
+                format!("{root} has no preset called `{name}`{but}"),
+            )
+            .listing(known)
+            .hint(format!(
+                "put a `command` under `[checks.{name}]` in {config}, or in the repository's {REPOSITORY_CONFIG}"
+            )));
+        };
+        let file = file.filter(|_| own.contains_key(name));
+        if let Some(file) = &file
+            && !self.trees.is_trusted(file)?
+        {
+            let path = file.path.display();
+            return Err(Error::refused(
+                UNTRUSTED_PRESET,
+                format!("{path} is new or has changed, and its checks are not trusted"),
+            )
+            .hint("read it, then run `withy trust` in the repository"));
+        }
+        let plan = Plan::line(&table.command)
+            .map_err(|error| error.during(format_args!("`[checks.{name}]`")))?
+            .within(table.timeout.map(|span| span.0));
+        Ok(Plan { preset: Some(name.into()), digest: file.map(|file| file.digest()), ..plan })
+    }
+}

@@ -1,0 +1,271 @@
+//! Running a check, and judging what it has checked.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use withy_agents::Access;
+use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, Sharing};
+use withy_store::{Id, TreeRecord};
+use withy_trees::{Content, Context, Lease, crash, some_of};
+
+use super::{Check, CheckCommand, CheckState, Plan, Run, check_lock, check_log};
+use crate::authority::require_right_to_check;
+use crate::config::REPOSITORY_CONFIG;
+use crate::control::unproven;
+use crate::job::Job;
+use crate::log::LogWriter;
+use crate::supervise::{self, News};
+use crate::{Error, LogReader, Result, Service, environment};
+
+const MOST_OUTPUT_BYTES: usize = 4 << 10;
+const MOST_LEAVINGS: usize = 1000;
+
+/// Who runs a check.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Checker<'a> {
+    /// A command of the user's, or of the job that is given.
+    Caller(Option<&'a Job>),
+    /// The runner of the tree's job, after so many fixes. Its mark and scope cover the check.
+    Runner { fixes: u32 },
+}
+
+/// How a check has ended.
+#[derive(Debug)]
+pub(crate) struct Checked {
+    pub(crate) check: Check,
+    /// More of the end of its output, if its command ran and failed.
+    pub(crate) complaint: Option<String>,
+}
+
+/// A check that is under way.
+struct Checking<'a> {
+    service: &'a Service,
+    lease: &'a Lease,
+    checker: Checker<'a>,
+    tree: TreeRecord,
+    job: Option<Job>,
+    run: Run,
+    log: LogWriter,
+    alive: FileLock,
+    complaint: Option<String>,
+}
+
+impl Service {
+    /// Checks a tree with `command`; without one, repeats its job's own check, or else its last.
+    /// `begun` gets the output, which grows until this returns.
+    pub fn check(
+        &self,
+        tree: &TreeRecord,
+        command: Option<&CheckCommand>,
+        timeout: Option<Duration>,
+        begun: impl FnOnce(&Check, LogReader),
+    ) -> Result<Check> {
+        self.require_authority(&tree.id)?;
+        let caller = self.calling_job()?;
+        caller.iter().try_for_each(require_right_to_check)?;
+        let plan = match command {
+            Some(command) => self.plan_check(&tree.repository(), command, timeout)?,
+            None => self.plan_again(tree, timeout)?,
+        };
+        let lease = self.lease_alone(tree)?;
+        self.trees.require_quiet(&self.trees.record(&tree.id)?)?;
+        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), begun)?.check)
+    }
+
+    /// Runs `plan`, and records what came of it. A check that cannot be run has failed.
+    pub(crate) fn run_check(
+        &self,
+        lease: &Lease,
+        plan: Plan,
+        checker: Checker<'_>,
+        begun: impl FnOnce(&Check, LogReader),
+    ) -> Result<Checked> {
+        let (id, home, store) = (lease.id(), self.trees.home(), self.trees.store());
+        let (tree, job) = (self.trees.record(id)?, self.job(id)?);
+        let mut run = Run::new(plan);
+        run.leavings = self.check_record(id)?.map(|last| last.run.leavings).unwrap_or_default();
+        if let Checker::Runner { fixes } = checker {
+            run.check.fixes = fixes;
+        }
+        let alive = home.lock(&check_lock(id), Sharing::Exclusive, &self.caller.cancel)?;
+        let folder = home.data(id);
+        let log = check_log(&folder).replace().at("open the logs in", &folder)?;
+        store.transaction(|| store.begin_check(id, &run))?;
+        crash::point("check.begun");
+        begun(&run.check, check_log(&folder).read());
+
+        let mut checking =
+            Checking { service: self, lease, checker, tree, job, run, log, alive, complaint: None };
+        match checking.attempt() {
+            Ok(()) => {}
+            Err(error) if error.code == "cancelled" => {
+                checking.run.check.conclude(CheckState::Cancelled, "it was stopped");
+            }
+            Err(error) => {
+                if error.code == "survivors" {
+                    // If that fails, the check stays under way for as long as they live.
+                    self.end_check_processes(id)?;
+                }
+                checking.run.check.conclude(CheckState::Failed, error.message);
+                checking.run.check.notes.extend(error.hint);
+            }
+        }
+        crash::point("check.ran");
+        self.end_check(id, &mut checking.run)?;
+        store.touch_tree(id)?;
+        Ok(Checked { check: checking.run.check, complaint: checking.complaint })
+    }
+
+    /// Ends what the supervisor of a tree's check has left.
+    pub(super) fn end_check_processes(&self, id: &Id) -> Result<()> {
+        let record = self.check_record(id)?.filter(|record| !record.has_ended);
+        let Some(mark) = record.and_then(|record| record.mark) else { return Ok(()) };
+        let name = self.trees.record(id)?.name;
+        mark.end_all().map_err(|survivors| {
+            Error::failed("survivors", format!("the check of {name}: {}", unproven(&survivors.0)))
+                .hint("end them as a user who may")
+        })
+    }
+}
+
+impl Checking<'_> {
+    fn attempt(&mut self) -> Result<()> {
+        let trees = &self.service.trees;
+        let before = trees.content(self.lease)?;
+        self.run.holds_for.push(before.id.clone());
+        if let Some(digest) = &self.run.plan.digest
+            && trees.store().trusted_script(&self.tree.repo, digest)?.is_none()
+        {
+            let message = format!("the trust in {REPOSITORY_CONFIG} was taken back");
+            return Err(Error::failed("untrusted", message));
+        }
+        let (exit, tail) = self.execute()?;
+        let check = &mut self.run.check;
+        check.output = end_of(&tail).into();
+        check.exit_code = exit.ok();
+        match exit {
+            Ok(0) => check.state = CheckState::Passed,
+            Ok(code) => check.conclude(CheckState::Failed, format!("it exited with {code}")),
+            Err(Interrupted::TimedOut) => {
+                let limit = humantime::format_duration(self.run.plan.limit);
+                check.conclude(CheckState::Failed, format!("it timed out after {limit}"));
+            }
+            Err(cause) => return Err(cause.into()),
+        }
+        let after = trees.content(self.lease)?;
+        self.complaint = (check.state == CheckState::Failed).then_some(tail);
+        self.compare(&before, after);
+        Ok(())
+    }
+
+    /// Runs the command. Gives how it ended, and the end of its output.
+    fn execute(&mut self) -> Result<(Result<i32, Interrupted>, String)> {
+        let (service, id, cwd) = (self.service, self.lease.id(), self.folder()?);
+        let variables = environment::in_tree(&service.caller.environment, &self.tree, &cwd);
+        let shell = match self.fence(&variables)? {
+            Some(fence) => fence.command(&variables, "/bin/sh"),
+            None => variables.command("/bin/sh"),
+        };
+        let mut command =
+            service.supervisor(&variables, matches!(self.checker, Checker::Caller(_)));
+        command.arg(shell.get_program()).args(shell.get_args());
+        command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(cwd);
+
+        let is_stopping =
+            || Ok::<_, Error>(service.check_record(id)?.is_some_and(|it| it.stopping));
+        let mut trouble = None;
+        let hear = |news: News<'_>| {
+            let outcome = match news {
+                News::Output(bytes) => self.log.write(bytes).cannot("write all of its log"),
+                // A stop is on record before it looks for the mark, so one of the two sees the other.
+                News::Marked(mark) => (|| {
+                    service.trees.store().set_check_mark(id, &mark)?;
+                    let stop = is_stopping()?.then(|| mark.ask_bearer_to_end());
+                    stop.unwrap_or(Ok(())).cannot("stop it")
+                })(),
+            };
+            trouble = trouble.take().or(outcome.err());
+        };
+        service.caller.cancel.check()?;
+        let cancel = service.caller.cancel.within(self.run.plan.limit);
+        let ending = supervise::run(command, &[self.lease.lock(), &self.alive], &cancel, hear)?;
+        self.run.check.notes.extend(trouble.map(|error| error.message));
+        let exit = if is_stopping()? { Err(Interrupted::Cancelled) } else { ending.exit };
+        Ok((exit, String::from_utf8_lossy(&ending.tail).into()))
+    }
+
+    /// The folder in which the tree's job works. A link in its place could lead to the source.
+    fn folder(&self) -> Result<PathBuf> {
+        let subfolder = self.job.as_ref().map(|job| &job.spec.subfolder);
+        let Some(subfolder) = subfolder.filter(|subfolder| !subfolder.is_empty()) else {
+            return Ok(self.tree.path.clone());
+        };
+        let cwd = self.tree.path.join(subfolder.as_path());
+        match Dir::open(&self.tree.path).and_then(|root| root.descend(subfolder)) {
+            Ok(_) => Ok(cwd),
+            Err(error) => Err(Error::failed(
+                "no-folder",
+                format!("the job's folder {subfolder} is no longer a folder of its tree: {error}"),
+            )),
+        }
+    }
+
+    /// The fence of the tree's job, and no wider than that of a job that asks for the check.
+    fn fence(&mut self, variables: &Environment) -> Result<Option<Fence>> {
+        let (service, trees) = (self.service, &self.service.trees);
+        let caller = if let Checker::Caller(job) = self.checker { job } else { None };
+        let specs = || self.job.iter().chain(caller).map(|job| &job.spec);
+        let may_write = specs().all(|spec| spec.access != Access::Read);
+        // Nothing else would hold a command to read access.
+        let is_required = service.config.fence.required || !may_write;
+        if !is_required && self.job.is_some() && specs().all(|spec| !spec.is_fenced) {
+            return Ok(None);
+        }
+        let above: Vec<_> =
+            service.ancestors(&self.tree.id).filter_map(|id| trees.record(&id).ok()).collect();
+        let fence = trees.fence(&self.tree, &above, may_write)?;
+        match fence.probe(variables) {
+            Ok(()) => Ok(Some(fence)),
+            Err(why) if is_required => {
+                Err(Error::failed("no-fence", format!("it needs the fence, and {why}"))
+                    .hint("install bubblewrap, and allow it user namespaces"))
+            }
+            Err(why) => {
+                let note = format!("no fence kept the check out of your checkout: {why}");
+                self.run.check.notes.push(note);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Decides whether the result holds for what the tree has after the check, too.
+    fn compare(&mut self, before: &Content, after: Content) {
+        let Run { check, holds_for, leavings, .. } = &mut self.run;
+        let (added, mut altered) = after.since(before);
+        altered.retain(|path| !leavings.contains(path));
+        if !added.is_empty() {
+            check.notes.push(format!(
+                "the check left files that are not ignored, and now count as changes: {}",
+                some_of(&added)
+            ));
+        }
+        leavings.extend(added.into_iter().take(MOST_LEAVINGS.saturating_sub(leavings.len())));
+        let changed = format!("files changed while it ran: {}", some_of(&altered));
+        match check.state {
+            CheckState::Passed if !altered.is_empty() => {
+                return check.doubt(CheckState::Stale, changed);
+            }
+            _ if !altered.is_empty() => check.notes.push(changed),
+            _ => {}
+        }
+        holds_for.push(after.id);
+        holds_for.dedup();
+    }
+}
+
+/// The end of `output` that an entry has, from the start of a line if there is one.
+fn end_of(output: &str) -> &str {
+    let Some(excess @ 1..) = output.len().checked_sub(MOST_OUTPUT_BYTES) else { return output };
+    let end = &output[output.ceil_char_boundary(excess)..];
+    end.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.is_empty()).unwrap_or(end)
+}

@@ -1,0 +1,113 @@
+//! Where a tree's last check stands now, and stopping one that is under way.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use withy_os::{Cancel, Sharing};
+use withy_store::{CheckRecord, Id, TreeRecord};
+use withy_trees::Context;
+
+use super::{Check, CheckState, Run, check_lock, check_log};
+use crate::{Error, LogReader, Result, Service};
+
+/// Longer than a supervisor takes to end processes that ignore SIGTERM.
+const STOP_PATIENCE: Duration = Duration::from_secs(4);
+
+impl Service {
+    /// Whether a check of the tree is under way. One of which nothing lives ends here, as cancelled.
+    pub fn is_being_checked(&self, id: &Id) -> Result<bool> {
+        let unfinished = || Ok::<_, Error>(self.check_record(id)?.filter(|it| !it.has_ended));
+        if unfinished()?.is_none() {
+            return Ok(false);
+        }
+        let Some(_orphaned) = self.trees.home().try_lock(&check_lock(id), Sharing::Shared)? else {
+            return Ok(true);
+        };
+        let Some(CheckRecord { mut run, mark, .. }) = unfinished()? else { return Ok(false) };
+        if mark.is_some_and(|mark| mark.living().is_ok_and(|living| !living.is_empty())) {
+            return Ok(true);
+        }
+        run.check.conclude(CheckState::Cancelled, "the command that ran it died");
+        self.end_check(id, &mut run).map(|()| false)
+    }
+
+    /// What the tree's last check has printed, unchanged.
+    pub fn check_output(&self, tree: &TreeRecord) -> Result<LogReader> {
+        self.check_record(&tree.id)?.ok_or_else(|| self.never_checked(tree))?;
+        Ok(check_log(&self.trees.home().data(&tree.id)).read())
+    }
+
+    /// A tree's last check as it is stored.
+    pub(crate) fn recorded_check(&self, id: &Id) -> Result<Option<Check>> {
+        Ok(self.check_record(id)?.map(|record| record.run.check))
+    }
+
+    /// A tree's last check, held against its content.
+    pub(crate) fn current_check(&self, tree: &TreeRecord) -> Result<Option<Check>> {
+        self.is_being_checked(&tree.id)?;
+        let Some(record) = self.check_record(&tree.id)? else { return Ok(None) };
+        let Run { mut check, holds_for, .. } = record.run;
+        if matches!(check.state, CheckState::Passed | CheckState::Failed) && !holds_for.is_empty() {
+            match self.trees.has_content(tree, &holds_for) {
+                Ok(true) => {}
+                Ok(false) => check.doubt(CheckState::Stale, "the tree has changed since"),
+                Err(error) => check.doubt(CheckState::Unknown, error.message),
+            }
+        }
+        Ok(Some(check))
+    }
+
+    /// Refuses a tree that is being checked.
+    pub(crate) fn require_no_check(&self, tree: &TreeRecord) -> Result<()> {
+        if !self.is_being_checked(&tree.id)? {
+            return Ok(());
+        }
+        let handle = self.handle(&tree.id, &tree.name);
+        Err(Error::refused("checking", format!("{} is being checked", tree.name))
+            .hint(format!("try again when that has ended, or run `withy stop {handle}`")))
+    }
+
+    pub(crate) fn await_check(&self, id: &Id, cancel: &Cancel) -> Result<()> {
+        cancel.poll(|| Ok((!self.is_being_checked(id)?).then_some(())))
+    }
+
+    /// Asks a tree's check to stop, without waiting. Says whether one was under way.
+    pub(crate) fn request_check_stop(&self, id: &Id) -> Result<bool> {
+        if !self.is_being_checked(id)? || !self.trees.store().request_check_stop(id)? {
+            return Ok(false);
+        }
+        if let Some(mark) = self.check_record(id)?.and_then(|record| record.mark) {
+            mark.ask_bearer_to_end().cannot("signal the check's supervisor")?;
+        }
+        Ok(true)
+    }
+
+    /// Waits for a check that was asked to stop, and ends whatever its supervisor could not.
+    pub(crate) fn finish_check_stop(&self, id: &Id) -> Result<()> {
+        let Some(record) = self.check_record(id)?.filter(|record| record.stopping) else {
+            return Ok(());
+        };
+        // Whoever runs it may be suspended, and then records the end only later.
+        let wait = || match self.await_check(id, &Cancel::default().within(STOP_PATIENCE)) {
+            Err(error) if error.code == "timed-out" => Ok(()),
+            waited => waited,
+        };
+        if record.mark.is_none_or(|mark| mark.bearer_lives()) {
+            wait()?;
+        }
+        self.end_check_processes(id)?;
+        wait()
+    }
+
+    pub(super) fn check_record(&self, id: &Id) -> Result<Option<CheckRecord<Run>>> {
+        Ok(self.trees.store().check(id)?)
+    }
+
+    pub(super) fn end_check(&self, id: &Id, run: &mut Run) -> Result<()> {
+        let store = self.trees.store();
+        run.check.ended_at = Some(Timestamp::now());
+        // Filling the disk is one of the ways in which a check ends.
+        self.trees.home().make_room();
+        Ok(store.transaction(|| store.end_check(id, run))?)
+    }
+}

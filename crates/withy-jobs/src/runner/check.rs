@@ -1,0 +1,46 @@
+//! A job's own check, after its turn, and what its agent is told of a failure.
+
+use withy_trees::Lease;
+
+use super::logs::Logs;
+use crate::check::{Checked, Checker};
+use crate::job::Spec;
+use crate::send::Message;
+use crate::{Check, Diffstat, Report, Service};
+
+impl Service {
+    /// Runs the check of `spec`, if it has one. Gives the message that asks for a fix, if one is due.
+    pub(super) fn check_turn(
+        &self,
+        lease: &Lease,
+        spec: &Spec,
+        fixes: u32,
+        logs: &mut Logs,
+        report: &mut Report,
+    ) -> Option<Message> {
+        let plan = spec.check.clone()?;
+        logs.say(format!("checking: {}", plan.command));
+        let Checked { check, complaint } = self
+            .run_check(lease, plan, Checker::Runner { fixes }, |_, _| ())
+            .inspect_err(|error| report.notes.push(format!("the check has no result: {error}")))
+            .ok()?;
+        let because = check.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        logs.say(format!("check {}{because}", check.state.as_str()));
+        // It may have changed files.
+        if let Ok(files) = self.trees.record(lease.id()).and_then(|it| self.trees.quick_stat(&it)) {
+            report.diffstat = Some(Diffstat::new(files).shortened());
+        }
+        let text = request_to_fix(&check, &complaint.filter(|_| fixes < spec.fixes)?);
+        Some(Message { text, fix: Some(fixes + 1), ..Message::default() })
+    }
+}
+
+fn request_to_fix(Check { command, cause, .. }: &Check, output: &str) -> String {
+    let (cause, output) = (cause.as_deref().unwrap_or_default(), output.replace('\0', ""));
+    format!(
+        "Your work was checked with this command, and {cause}:\n\n    {command}\n\n\
+         Fix the cause, without weakening the check or its tests. It runs again when your turn \
+         ends. This is the end of its output:\n\n<output>\n{}\n</output>",
+        output.trim_end()
+    )
+}

@@ -1,0 +1,65 @@
+//! What a tree holds, as something that can be recognised later.
+//!
+//! It is the git tree that `diff` shows and `apply` lands. So it is the same before and after a
+//! commit or a restore, and ignored files are no part of it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use withy_git::{Oid, TreeChange};
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+
+use crate::glimpse::glimpse;
+use crate::inspect::{LIMIT, Objects};
+use crate::owned::Owned;
+use crate::{Changes, Lease, Result, Trees};
+
+/// Only a filter that hangs takes this long.
+const READING_LIMIT: Duration = Duration::from_secs(120);
+
+/// The working files of a tree at one moment. Their objects are not kept.
+#[derive(Debug)]
+pub struct Content {
+    pub id: Oid,
+    /// Against the tree's base.
+    changes: Vec<TreeChange>,
+}
+
+impl Content {
+    /// The paths that it has and `earlier` lacks, and all others at which the two differ.
+    pub fn since(&self, earlier: &Self) -> (Vec<Bytes>, Vec<Bytes>) {
+        let mut sides = BTreeMap::new();
+        for change in &earlier.changes {
+            sides.insert(&change.path, (&change.after, &change.before));
+        }
+        for change in &self.changes {
+            sides.entry(&change.path).or_insert((&change.before, &None)).1 = &change.after;
+        }
+        let (mut added, mut altered) = (Vec::new(), Vec::new());
+        for (path, (then, _)) in sides.into_iter().filter(|(_, (then, now))| then != now) {
+            if then.is_none() { &mut added } else { &mut altered }.push(path.clone());
+        }
+        (added, altered)
+    }
+}
+
+impl Trees {
+    pub fn content(&self, lease: &Lease) -> Result<Content> {
+        let owned = Owned::usable(self.record(lease.id())?)?;
+        let git = self.git_for(lease).within(READING_LIMIT);
+        let diff = self.capture(&owned, &git, Objects::Scratch)?;
+        let changes = diff.git().changes(&owned.record.base, &diff.result)?;
+        Ok(Content { id: diff.result, changes })
+    }
+
+    /// Whether a tree's content is one of `ids`, within the time limit of an inspection.
+    pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
+        let (owned, git) = (Owned::usable(record.clone())?, self.git.within(LIMIT));
+        // For work that is committed, this spares the five calls of git that a capture takes.
+        let is_plain =
+            |id| glimpse(&owned, id, None, &owned.checkout(&git).git) == Some(Changes::Unchanged);
+        Ok(ids.iter().any(is_plain)
+            || ids.contains(&self.capture(&owned, &git, Objects::Scratch)?.result))
+    }
+}

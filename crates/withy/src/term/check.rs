@@ -1,0 +1,44 @@
+//! What a check has found.
+
+use anstyle::Style;
+use withy_jobs::{Check, CheckState};
+
+use super::summary::span;
+use super::{BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, printable};
+
+const OUTPUT_LINES: usize = 20;
+
+pub(crate) fn style(state: CheckState) -> Style {
+    match state {
+        CheckState::Passed => GOOD,
+        CheckState::Failed => BAD,
+        CheckState::Running => OWN,
+        CheckState::Stale | CheckState::Unknown | CheckState::Cancelled => NOTABLE,
+    }
+}
+
+/// As in "check failed: make test (3s)", and below it the cause, and perhaps the last output.
+pub(crate) fn result(text: &mut Text, check: &Check, with_output: bool) {
+    let took = check.ended_at.map(|end| span(check.started_at, end));
+    let was = check.was.map(|was| format!("had {}", was.as_str()));
+    let fixes = match check.fixes {
+        0 => None,
+        1 => Some("after 1 fix".into()),
+        fixes => Some(format!("after {fixes} fixes")),
+    };
+    let remarks: Vec<_> = [was, took, fixes].into_iter().flatten().collect();
+    text.put(PLAIN, "check ").put(style(check.state), check.state.as_str()).put(PLAIN, ": ");
+    text.put(BOLD, printable(&check.command).trim().replace('\n', "; "));
+    text.line(
+        DIM,
+        if remarks.is_empty() { "".into() } else { format!(" ({})", remarks.join(", ")) },
+    );
+    text.quote("  ", PLAIN, check.cause.as_deref().unwrap_or_default());
+    if with_output && check.state == CheckState::Failed {
+        let lines: Vec<_> = check.output.trim_end().lines().collect();
+        text.quote("  │ ", PLAIN, &lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n"));
+    }
+    for note in &check.notes {
+        text.labelled(NOTABLE, "note", note);
+    }
+}
