@@ -21,6 +21,7 @@ mod bad_input;
 mod carry;
 mod changes;
 mod checkpoint;
+mod checks;
 mod close;
 mod config;
 mod conformance;
