@@ -41,7 +41,7 @@ use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
 pub use approval::{Answer, ApprovalEntry};
-pub use check::{Check, CheckCommand, CheckState};
+pub use check::{Check, CheckCommand, CheckState, NewCheck};
 pub use cleanup::Restoring;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};

@@ -7,6 +7,7 @@
 //! Whoever runs a check holds its *check lock*, and so does the supervisor. A check that has not
 //! ended, whose lock is free and none of whose processes lives, is cancelled.
 
+mod ask;
 mod plan;
 mod run;
 mod standing;
@@ -20,6 +21,7 @@ use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_store::Id;
 
+pub use ask::NewCheck;
 pub use plan::CheckCommand;
 pub(crate) use plan::{Plan, UNTRUSTED_PRESET};
 pub(crate) use run::{Checked, Checker};

@@ -1,15 +1,13 @@
 //! Running a check, and judging what it has checked.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use withy_agents::Access;
 use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Content, Context, Lease, crash, some_of};
 
-use super::{Check, CheckCommand, CheckState, Plan, Run, check_lock, check_log};
-use crate::authority::require_right_to_check;
+use super::{Check, CheckState, Plan, Run, check_lock, check_log};
 use crate::config::REPOSITORY_CONFIG;
 use crate::control::unproven;
 use crate::job::Job;
@@ -51,27 +49,6 @@ struct Checking<'a> {
 }
 
 impl Service {
-    /// Checks a tree with `command`; without one, repeats its job's own check, or else its last.
-    /// `begun` gets the output, which grows until this returns.
-    pub fn check(
-        &self,
-        tree: &TreeRecord,
-        command: Option<&CheckCommand>,
-        timeout: Option<Duration>,
-        begun: impl FnOnce(&Check, LogReader),
-    ) -> Result<Check> {
-        self.require_authority(&tree.id)?;
-        let caller = self.calling_job()?;
-        caller.iter().try_for_each(require_right_to_check)?;
-        let plan = match command {
-            Some(command) => self.plan_check(&tree.repository(), command, timeout)?,
-            None => self.plan_again(tree, timeout)?,
-        };
-        let lease = self.lease_alone(tree)?;
-        self.trees.require_quiet(&self.trees.record(&tree.id)?)?;
-        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), begun)?.check)
-    }
-
     /// Runs `plan`, and records what came of it. A check that cannot be run has failed.
     pub(crate) fn run_check(
         &self,

@@ -1,4 +1,5 @@
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -6,7 +7,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use withy_agents::Event;
-use withy_jobs::{Check, CheckCommand, CheckState, Chunk, Error, Happening, LogReader, Result};
+use withy_jobs::{
+    Check, CheckCommand, CheckState, Chunk, Error, Happening, LogReader, NewCheck, Result,
+};
+use withy_os::Cancel;
 use withy_store::TreeRecord;
 
 use super::{Context, error_json, exit_code};
@@ -32,80 +36,90 @@ pub(super) struct Args {
     /// Fail a check that takes this long [default: the preset's, or 30m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// Run at most this many at once [default: `[jobs] limit`]
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
     /// Run without a shell
     #[arg(last = true)]
     command: Vec<OsString>,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let (service, cancel) = (&context.service, &context.service.caller().cancel);
+    let service = &context.service;
     let trees = service.resolve_all(&args.names)?;
     let words = (!args.command.is_empty()).then_some(CheckCommand::Words(args.command));
-    let command = args.preset.map(CheckCommand::Preset).or(words);
-    let is_alone = trees.len() == 1;
-    context.catch_interrupts()?;
+    let mut new = NewCheck::default();
+    new.command = args.preset.map(CheckCommand::Preset).or(words);
+    (new.timeout, new.limit) = (args.timeout, args.limit);
 
-    let (mut results, mut passed, mut first_error) = (Vec::new(), 0, None);
-    for tree in &trees {
-        let checked = context.asking_for_trust(Some(&tree.source), || {
-            check(context, tree, command.as_ref(), args.timeout, is_alone)
-        });
-        let is_interrupted = cancel.check().is_err();
-        if is_interrupted {
-            cancel.reset();
+    context.catch_interrupts()?;
+    let outcomes = match &trees[..] {
+        [tree] => {
+            let check =
+                context.asking_for_trust(Some(&tree.source), || one(context, tree, &new))?;
+            let mut text = Text::default();
+            term::check::result(text.put(BOLD, &tree.name).put(PLAIN, ": "), &check, false);
+            context.print_unless_json(&text)?;
+            vec![Ok(check)]
         }
-        match checked {
-            Ok(check) => {
-                passed += usize::from(check.state == CheckState::Passed);
-                context.print_unless_json(&describe(tree, &check, is_alone))?;
-                if context.json {
-                    results.push(json!(service.entry(&tree.id)?));
-                }
-            }
-            Err(error) if is_alone => return Err(error),
-            Err(error) => {
-                let error = error.during(heading(tree));
-                term::report(&error);
-                first_error.get_or_insert(exit_code(&error));
-                results.push(error_json(&error));
-            }
-        }
-        if is_interrupted {
-            break;
+        _ => many(context, &trees, &new),
+    };
+    service.caller().cancel.reset();
+    if context.json {
+        let result = |(tree, outcome): (&TreeRecord, &Result<Check>)| {
+            let entry = outcome.clone().and_then(|_| service.entry(&tree.id));
+            entry.map_or_else(|error| error_json(&error), |entry| json!(entry))
+        };
+        let results: Vec<_> = trees.iter().zip(&outcomes).map(result).collect();
+        match term::print_json(&results) {
+            Err(error) if error.code != term::CLOSED_PIPE => return Err(error),
+            _ => {}
         }
     }
-    if !is_alone {
-        term::say(format_args!("{passed} of {} passed", count(trees.len(), "tree")));
-    }
-    match if context.json { term::print_json(&results) } else { Ok(()) } {
-        Err(error) if error.code != term::CLOSED_PIPE => Err(error),
-        _ if passed == trees.len() => Ok(ExitCode::SUCCESS),
-        _ => Ok(first_error.unwrap_or(ExitCode::FAILURE)),
-    }
+    Ok(match outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
+        _ if !outcomes.iter().flatten().all(has_passed) => ExitCode::FAILURE,
+        error => error.map_or(ExitCode::SUCCESS, exit_code),
+    })
 }
 
-/// Checks one tree. Printing has a thread of its own, because it can block for ever.
-fn check(
-    context: &Context,
-    tree: &TreeRecord,
-    command: Option<&CheckCommand>,
-    timeout: Option<Duration>,
-    with_output: bool,
-) -> Result<Check> {
+/// Checks trees side by side, and reports each with its repository.
+fn many(context: &Context, trees: &[TreeRecord], new: &NewCheck) -> Vec<Result<Check>> {
+    term::say(format_args!("checking {}", count(trees.len(), "tree")));
+    let outcomes = context.service.check_all(trees, new, |tree, outcome| {
+        let (name, place) = (&tree.name, format!(" in {}: ", tree.source.display()));
+        match outcome {
+            Ok(check) => {
+                let mut text = Text::default();
+                term::check::result(text.put(BOLD, name).put(DIM, place), check, true);
+                context.print_unless_json(&text).unwrap_or_else(term::warn);
+            }
+            Err(error) if error.code == "cancelled" => {}
+            Err(error) => {
+                let mut error = error.clone();
+                error.message = format!("{name}{place}{}", error.message);
+                term::report(&error);
+            }
+        }
+    });
+    let passed = outcomes.iter().flatten().filter(|check| has_passed(check)).count();
+    term::say(format_args!("{passed} of {} passed", count(trees.len(), "tree")));
+    outcomes
+}
+
+/// Checks one tree, and shows its output. That has a thread of its own, as it can block for ever.
+fn one(context: &Context, tree: &TreeRecord, new: &NewCheck) -> Result<Check> {
     let ((is_running, has_ended), mut printer) = (mpsc::channel(), None);
-    let checked = context.service.check(tree, command, timeout, |check, output| {
+    let checked = context.service.check(tree, new, |check, output| {
         let line = format!("checking {}: {}", tree.name, check.command);
         printer = Some(thread::spawn(move || {
             term::say(line);
-            if with_output {
-                narrate(output, &has_ended).unwrap_or_else(term::warn);
-            }
+            narrate(output, &has_ended).unwrap_or_else(term::warn);
         }));
     });
     drop(is_running);
     let is_done = || Ok::<_, Error>(printer.iter().all(|it| it.is_finished()).then_some(()));
     if context.service.caller().cancel.poll(is_done).is_err() {
-        let _ = withy_os::Cancel::default().within(READER_PATIENCE).poll(is_done);
+        let _ = Cancel::default().within(READER_PATIENCE).poll(is_done);
     }
     checked
 }
@@ -132,16 +146,6 @@ fn narrate(mut output: LogReader, has_ended: &mpsc::Receiver<()>) -> Result<()> 
     }
 }
 
-fn describe(tree: &TreeRecord, check: &Check, is_alone: bool) -> Text {
-    let mut text = Text::default();
-    text.put(BOLD, &tree.name);
-    if !is_alone {
-        text.put(DIM, format_args!(" in {}", tree.source.display()));
-    }
-    term::check::result(text.put(PLAIN, ": "), check, !is_alone);
-    text
-}
-
-fn heading(tree: &TreeRecord) -> String {
-    format!("{} in {}", tree.name, tree.source.display())
+fn has_passed(check: &Check) -> bool {
+    check.state == CheckState::Passed
 }

@@ -1,0 +1,76 @@
+//! Checks that a caller asks for, of one tree or of many.
+
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use withy_store::TreeRecord;
+
+use super::{Check, CheckCommand, Checker};
+use crate::authority::require_right_to_check;
+use crate::{Error, LogReader, Result, Service};
+
+/// The check to run in trees that exist.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct NewCheck {
+    /// Without one, it is the job's own check, or else the tree's last.
+    pub command: Option<CheckCommand>,
+    pub timeout: Option<Duration>,
+    /// How many run at once, if not as many as jobs may.
+    pub limit: Option<NonZeroUsize>,
+}
+
+impl Service {
+    /// Checks a tree. `begun` gets the output, which grows until this returns.
+    pub fn check(
+        &self,
+        tree: &TreeRecord,
+        new: &NewCheck,
+        begun: impl FnOnce(&Check, LogReader),
+    ) -> Result<Check> {
+        self.caller.cancel.check().map_err(|_| Error::failed("cancelled", "it was not checked"))?;
+        self.require_authority(&tree.id)?;
+        let caller = self.calling_job()?;
+        caller.iter().try_for_each(require_right_to_check)?;
+        let lease = self.lease_alone(tree)?;
+        self.trees.require_quiet(&self.trees.record(&tree.id)?)?;
+        let plan = match &new.command {
+            Some(command) => self.plan_check(&tree.repository(), command, new.timeout)?,
+            None => self.plan_again(tree, new.timeout)?,
+        };
+        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), begun)?.check)
+    }
+
+    /// Checks `trees`, several at a time, and gives the outcomes in their order. `ended` is told of
+    /// each as it comes, and holds no check up.
+    pub fn check_all(
+        &self,
+        trees: &[TreeRecord],
+        new: &NewCheck,
+        mut ended: impl FnMut(&TreeRecord, &Result<Check>),
+    ) -> Vec<Result<Check>> {
+        let limit = new.limit.map_or(4, NonZeroUsize::get);
+        let (queue, caller) = (Mutex::new(trees.iter().enumerate()), &self.caller);
+        let work = |sender: mpsc::Sender<_>| {
+            // A service belongs to one thread.
+            let service = Self::open(caller.clone());
+            let next = || queue.lock().ok()?.next();
+            while let Some((position, tree)) = next() {
+                let service = service.as_ref().map_err(Error::clone);
+                let outcome = service.and_then(|service| service.check(tree, new, |_, _| ()));
+                let _ = sender.send((position, outcome));
+            }
+        };
+        let (sender, receiver) = mpsc::channel();
+        let mut outcomes: Vec<_> = thread::scope(|scope| {
+            for sender in std::iter::repeat_n(sender, limit.min(trees.len())) {
+                scope.spawn(|| work(sender));
+            }
+            receiver.iter().inspect(|(at, outcome)| ended(&trees[*at], outcome)).collect()
+        });
+        outcomes.sort_by_key(|(position, _)| *position);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+}
