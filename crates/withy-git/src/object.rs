@@ -31,6 +31,11 @@ impl Oid {
         )
     }
 
+    /// Stands where a commit is wanted and there is none. It is the id of the empty tree.
+    pub fn stand_in() -> Self {
+        Self("4b825dc642cb6eb9a060e54bf8d69288fbee4904".into())
+    }
+
     /// The length of the binary form, which is the same throughout a repository.
     pub fn raw_len(&self) -> usize {
         self.0.len() / 2

@@ -4,7 +4,7 @@ use std::iter;
 
 use withy_agents::Access;
 use withy_os::Mark;
-use withy_store::{Id, TreeRecord};
+use withy_store::{Id, JobStatus, TreeRecord};
 
 use crate::job::{Job, Order, Spec};
 use crate::{Error, Result, Service};
@@ -27,9 +27,10 @@ impl Service {
     }
 
     pub(crate) fn job_whose_mark(&self, fits: impl Fn(&Mark) -> bool) -> Result<Option<Job>> {
-        for tree in self.stoppable()? {
+        let contenders = self.trees.store().contenders()?;
+        for contender in contenders.iter().filter(|job| job.status != JobStatus::Queued) {
             if let Some(job) =
-                self.job(&tree.id)?.filter(|job| job.mark.as_ref().is_some_and(&fits))
+                self.job(&contender.id)?.filter(|job| job.mark.as_ref().is_some_and(&fits))
             {
                 return Ok(Some(job));
             }

@@ -9,6 +9,8 @@ use withy_trees::Context;
 use crate::send::Message;
 use crate::{Entry, Error, Report, Result, Service};
 
+const STOPPED_EARLY: &str = "it was stopped before it began";
+
 /// Held, shared, by each process that is responsible for the job.
 pub(crate) fn life_lock(id: &Id) -> String {
     format!("{id}.life")
@@ -29,26 +31,25 @@ impl Service {
         }
         match trees.iter().try_for_each(|tree| self.await_end(&tree.id, &cancel)) {
             Err(error) if error.code != "timed-out" => Err(error),
-            _ => self.entries(
-                trees.iter().map(|tree| self.trees.record(&tree.id)).collect::<Result<_>>()?,
-            ),
+            _ => self.entries_of(trees),
         }
     }
 
-    /// The trees whose jobs are under way, or may have left processes.
+    /// The trees whose jobs have not ended, or may have left processes.
     pub fn stoppable(&self) -> Result<Vec<TreeRecord>> {
-        let unfinished = self.trees.store().unfinished_jobs()?;
-        let mut trees = Vec::new();
-        for tree in self.trees.store().live_trees()? {
-            // A tree that was never finished has no quarantine, though git may still be at work.
-            if unfinished.contains(&tree.id)
-                || tree.state == TreeState::Quarantined
-                || (tree.state == TreeState::Incomplete && self.has_survivors(&tree.id)?)
-            {
-                trees.push(tree);
-            }
-        }
-        Ok(trees)
+        let mut jobs = self.trees.store().contenders()?;
+        // A tree that was never finished has no quarantine, though git may still be at work.
+        jobs.retain(|job| {
+            !job.status.has_ended()
+                || job.tree == TreeState::Quarantined
+                || self.may_have_survivors(&job.id)
+        });
+        jobs.iter().map(|job| self.trees.record(&job.id)).collect()
+    }
+
+    /// Whether there is no proof that all processes of the job `id` are gone.
+    pub(crate) fn may_have_survivors(&self, id: &Id) -> bool {
+        self.job(id).map_or(true, |job| job.and_then(|job| job.mark).is_some_and(|mark| !is_gone(&mark)))
     }
 
     /// Whether the job `id` was lost, and its processes are not proven gone.
@@ -57,16 +58,47 @@ impl Service {
         Ok(lost.and_then(|job| job.mark).is_some_and(|mark| !is_gone(&mark)))
     }
 
-    /// Asks a job to stop, without waiting. Says whether it was still under way.
+    /// Asks a job to stop, without waiting. Says whether it had not ended yet.
     pub fn request_stop(&self, id: &Id) -> Result<bool> {
-        self.require_authority(id)?;
-        // The flag first: a runner that has no mark on record yet will not get the job.
-        self.trees.store().request_stop(id)?;
-        let job = self.require_job(id)?;
-        if let Some(mark) = job.mark.filter(|_| !job.status.has_ended()) {
-            mark.ask_bearer_to_end().cannot("signal the job's runner")?;
+        self.request_stops(std::slice::from_ref(id))?.remove(0)
+    }
+
+    /// Like [`Self::request_stop`] for many at once, so that none starts in the slot of another.
+    pub fn request_stops(&self, ids: &[Id]) -> Result<Vec<Result<bool>>> {
+        let look = |id| {
+            self.require_authority(id)?;
+            Ok(!self.require_job(id)?.status.has_ended())
+        };
+        let outcomes: Vec<Result<bool>> = ids.iter().map(look).collect();
+        let unfinished = ids.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Ok(true)));
+        self.call_off(&unfinished.map(|(id, _)| id.clone()).collect::<Vec<_>>(), None)?;
+        Ok(outcomes)
+    }
+
+    /// Ends those of `ids` that are queued, as failed if there is a `cause`, and stops the others.
+    pub(crate) fn call_off(&self, ids: &[Id], cause: Option<&Error>) -> Result<()> {
+        let (store, mut report) = (self.trees.store(), Report::default());
+        let status = cause.map_or(JobStatus::Cancelled, |_| JobStatus::Failed);
+        match cause {
+            Some(error) => report.fail(&error.message, error.hint.clone()),
+            None => report.fail(STOPPED_EARLY, None),
         }
-        Ok(!job.status.has_ended())
+        self.trees.home().make_room();
+        let marks = store.transaction(|| {
+            let mut marks = Vec::new();
+            for id in ids {
+                // With the flag, a runner that has no mark on record yet will not get the job.
+                store.request_stop(id)?;
+                match self.require_job(id)? {
+                    job if job.status == JobStatus::Queued => self.record_end(id, status, &report, true)?,
+                    job => marks.extend(job.mark.filter(|_| !job.status.has_ended())),
+                }
+            }
+            Ok::<_, Error>(marks)
+        })?;
+        let asked: Vec<_> = marks.iter().map(Mark::ask_bearer_to_end).collect();
+        self.wake_keeper();
+        asked.into_iter().collect::<std::io::Result<()>>().cannot("signal the job's runner")
     }
 
     /// Waits for a job that was asked to stop, and ends whatever its runner could not.
@@ -90,7 +122,14 @@ impl Service {
         cancel.poll(|| Ok(self.has_ended(id)?.then_some(())))
     }
 
-    /// Ends a job as lost if nobody is responsible for it any more.
+    /// Settles each job whose runner has died. Gives the errors of those that it could not.
+    pub fn settle_jobs(&self) -> Result<Vec<Error>> {
+        let jobs = self.trees.store().jobs_under_way()?;
+        Ok(jobs.iter().filter_map(|id| self.settle_job(id).err()).collect())
+    }
+
+    /// Ends a job as lost if nobody is responsible for it any more, or if it has not begun, puts it
+    /// back into the queue.
     pub(crate) fn settle_job(&self, id: &Id) -> Result<()> {
         let Some(_orphaned) = self.trees.home().try_lock(&life_lock(id), Sharing::Exclusive)?
         else {
@@ -99,14 +138,14 @@ impl Service {
         let Some(job) = self.job(id)?.filter(|job| !job.status.has_ended()) else { return Ok(()) };
         let name = self.trees.record(id)?.name;
         let mut report = Report::default();
-        let Some(mark) = job.mark else {
-            let (status, message) = match job.stopping {
-                true => (JobStatus::Cancelled, "it was stopped before it began"),
-                false => (JobStatus::Lost, "it was never started"),
-            };
-            report.fail(message, None);
-            report.notes.extend(self.last_words(id));
-            return self.end_job(id, status, &report, true);
+        let mark = match job.mark {
+            Some(mark) => mark,
+            None if job.stopping => {
+                report.fail(STOPPED_EARLY, None);
+                return self.end_job(id, JobStatus::Cancelled, &report, true);
+            }
+            None if job.status == JobStatus::Queued => return Ok(()),
+            None => return Ok(self.trees.store().requeue_job(id)?),
         };
         let is_quiet = is_gone(&mark);
         let hint = match is_quiet {
@@ -118,17 +157,15 @@ impl Service {
         self.end_job(id, JobStatus::Lost, &report, is_quiet)
     }
 
-    /// Ends a job that no runner has taken, or will.
-    pub(crate) fn end_unless_claimed(
-        &self,
-        id: &Id,
-        status: JobStatus,
-        report: &Report,
-    ) -> Result<()> {
-        match self.require_job(id)?.mark {
-            Some(_) => self.request_stop(id).map(drop),
-            None => self.end_job(id, status, report, true),
+    /// Ends a job whose runner has failed before it could take it. Another would fail too.
+    pub(crate) fn end_unless_claimed(&self, id: &Id) -> Result<()> {
+        if self.job(id)?.is_none_or(|job| job.mark.is_some() || job.stopping) {
+            return Ok(());
         }
+        let mut report = Report::default();
+        report.fail("it was never started", None);
+        report.notes.extend(self.last_words(id));
+        self.end_job(id, JobStatus::Lost, &report, true)
     }
 
     /// Records the end of a job. Without proof that it `is_quiet`, its tree is quarantined.

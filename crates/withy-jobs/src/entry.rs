@@ -11,7 +11,7 @@ use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use crate::job::{Job, Order};
-use crate::{Report, Result, Service};
+use crate::{Hindrance, Report, Result, Service, Traffic};
 
 /// The entry of the JSON output.
 #[derive(Debug, Clone, Serialize)]
@@ -24,7 +24,8 @@ pub struct Entry {
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     pub branch: Option<String>,
-    pub base: Oid,
+    /// None if its repository had no commit to offer.
+    pub base: Option<Oid>,
     pub tree: TreeState,
     pub changes: Changes,
     /// The first of its ten ports, while it is live.
@@ -45,6 +46,8 @@ pub struct Entry {
 #[non_exhaustive]
 pub struct JobEntry {
     pub status: JobStatus,
+    /// What it waits for, while it is queued.
+    pub queued_for: Option<Hindrance>,
     pub agent: String,
     pub convoy: Id,
     /// The task, or the command as one would type it.
@@ -82,7 +85,7 @@ impl Service {
             job.as_ref().and_then(|job| job.mark.as_ref()).is_some_and(Mark::bearer_lives);
         let events = self.trees.store().events(&tree.id)?;
         Ok(Recorded {
-            entry: Entry::new(tree, Changes::Unknown, job),
+            entry: Entry::new(tree, Changes::Unknown, job, None),
             unchecked: true,
             runner_alive,
             events,
@@ -106,8 +109,13 @@ impl Service {
         Ok(entries)
     }
 
+    /// The entries of `trees` as they are by now.
+    pub fn entries_of(&self, trees: &[TreeRecord]) -> Result<Vec<Entry>> {
+        self.entries(trees.iter().map(|tree| self.trees.record(&tree.id)).collect::<Result<_>>()?)
+    }
+
     pub(crate) fn entries(&self, trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
-        let changes = self.trees.changes(&trees);
+        let (changes, traffic) = (self.trees.changes(&trees), self.traffic()?);
         let entry = |(tree, changes)| {
             let mut tree = self.review_quarantine(tree)?;
             tree.state = self.trees.observe(&tree);
@@ -115,21 +123,21 @@ impl Service {
             let snapshot =
                 tree.removal.as_ref().and_then(|_| self.trees.removal_snapshot(&tree).ok());
             let restorable_until = snapshot.map(|snapshot| self.trees.expiry(&snapshot));
-            Ok(Entry { restorable_until, ..Entry::new(tree, changes, job) })
+            Ok(Entry { restorable_until, ..Entry::new(tree, changes, job, Some(&traffic)) })
         };
         trees.into_iter().zip(changes).map(entry).collect()
     }
 }
 
 impl Entry {
-    fn new(tree: TreeRecord, changes: Changes, job: Option<Job>) -> Self {
+    fn new(tree: TreeRecord, changes: Changes, job: Option<Job>, traffic: Option<&Traffic>) -> Self {
         Self {
+            base: tree.has_base().then_some(tree.base),
             id: tree.id,
             name: tree.name,
             repo: tree.source,
             path: tree.path,
             branch: tree.branch,
-            base: tree.base,
             tree: tree.state,
             changes,
             port: tree.port.filter(|_| !tree.state.is_gone()),
@@ -140,6 +148,9 @@ impl Entry {
             used_at: tree.used_at,
             job: job.map(|job| JobEntry {
                 status: job.status,
+                queued_for: traffic.and_then(|traffic| {
+                    traffic.hindrance_of(job.status, job.has_environment, job.spec.order.agent_name())
+                }),
                 agent: job.spec.order.agent_name().into(),
                 open_command: open_command(&job),
                 parent: job.parent,

@@ -26,6 +26,8 @@ pub(crate) struct Spec {
     pub(crate) rules: Rules,
     pub(crate) reviewer: Reviewer,
     pub(crate) is_fenced: bool,
+    #[serde(default)]
+    pub(crate) is_direct: bool,
     pub(crate) subfolder: Bytes,
     pub(crate) timeout: Option<Duration>,
     pub(crate) checkpoint: bool,

@@ -1,9 +1,9 @@
 //! Jobs, and the one [`Service`] that every front end calls.
 //!
-//! A submitter records a job and hands it to the *keeper*, which starts a detached *runner* for
-//! it. Everyone else reads the store and the logs, so a slow reader never holds a job up. Each
-//! process that is responsible for a job holds its *life lock*; a job that has not ended and whose
-//! lock is free is lost.
+//! A submitter records a job and hands it to the *keeper*, which in the job's turn starts a
+//! detached *runner* for it. Everyone else reads the store and the logs, so a slow reader never
+//! holds a job up. A queued job is only a row. From then on, the process that is responsible for it
+//! holds its *life lock*; a job that is under way and whose lock is free is lost.
 
 mod activity;
 mod approval;
@@ -13,19 +13,23 @@ mod chores;
 mod cleanup;
 mod config;
 mod control;
+mod convoy;
+mod create;
 mod doctor;
 mod entry;
 mod environment;
 mod job;
 mod keeper;
+mod launch;
 mod log;
 mod notify;
 mod profile;
+mod queue;
 mod resolve;
 mod runner;
+mod schedule;
 mod send;
 mod setup;
-mod submit;
 mod supervise;
 mod work;
 
@@ -40,13 +44,16 @@ use withy_trees::{Home, Trees};
 pub use activity::{Activity, ActivityReader, Happening};
 pub use approval::{Answer, ApprovalEntry};
 pub use cleanup::Restoring;
+pub use convoy::{ConvoyEntry, Tally};
+pub use create::Placement;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use job::{Declined, Diffstat, Report};
 pub use keeper::relay;
+pub use launch::{Launch, Launched, MOST_TASK_BYTES, Plan, Planned, Start, Work};
 pub use log::{Chunk, LogReader};
+pub use queue::{Hindrance, Traffic};
 pub use send::NewMessage;
-pub use submit::{MOST_TASK_BYTES, NewJob, NewWork, Placement, Submitted};
 pub use supervise::supervise;
 pub use work::ApplyMode;
 
@@ -97,9 +104,7 @@ impl Service {
 
     /// Finishes or undoes what killed processes have left. Gives the errors of what it could not.
     pub fn settle(&self) -> Result<Vec<Error>> {
-        let unfinished = self.trees.store().unfinished_jobs()?;
-        let mut errors: Vec<_> =
-            unfinished.iter().filter_map(|id| self.settle_job(id).err()).collect();
+        let mut errors = self.settle_jobs()?;
         errors.extend(self.trees.settle()?);
         Ok(errors)
     }

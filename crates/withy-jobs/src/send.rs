@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer};
-use withy_os::Sharing;
 use withy_store::TreeRecord;
 
 use crate::attachment::Attached;
 use crate::authority::require_access;
-use crate::control::life_lock;
 use crate::job::Order;
-use crate::submit::check_text;
+use crate::launch::check_text;
 use crate::{Error, Restoring, Result, Service};
 
 /// What to tell a job.
@@ -84,14 +82,13 @@ impl Service {
         if lease.is_some() {
             self.trees.require_quiet(&self.trees.record(id)?)?;
         }
-        let (home, store) = (self.trees.home(), self.trees.store());
-        let _responsible = home.lock(&life_lock(id), Sharing::Shared, &self.caller.cancel)?;
+        let store = self.trees.store();
         let needs_runner = store.transaction(|| {
             store.add_message(id, &message)?;
             store.touch_tree(id)?;
             store.reopen_job(id)
         })?;
         drop(lease);
-        if needs_runner { self.start(tree) } else { Ok(()) }
+        if needs_runner { self.enqueue(std::slice::from_ref(id)) } else { Ok(()) }
     }
 }

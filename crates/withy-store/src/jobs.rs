@@ -21,6 +21,8 @@ pub struct JobRecord<Spec, Report> {
     pub status: JobStatus,
     /// Someone has asked it to stop.
     pub stopping: bool,
+    /// The last keeper was given what it starts with.
+    pub has_environment: bool,
     /// Identifies its runner, and all that the runner has started.
     pub mark: Option<Mark>,
     /// The agent's own id for the conversation.
@@ -30,8 +32,19 @@ pub struct JobRecord<Spec, Report> {
     pub ended_at: Option<Timestamp>,
 }
 
+/// A job to put into the queue.
+#[derive(Debug)]
+pub struct NewJob<'a, Spec> {
+    pub id: &'a Id,
+    pub convoy: &'a Id,
+    pub parent: Option<&'a Id>,
+    pub agent: &'a str,
+    pub is_direct: bool,
+    pub spec: &'a Spec,
+}
+
 /// Where a job is in its life.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum JobStatus {
@@ -67,16 +80,11 @@ impl JobStatus {
 }
 
 impl Store {
-    pub fn add_job(
-        &self,
-        id: &Id,
-        convoy: &Id,
-        parent: Option<&Id>,
-        spec: &impl Serialize,
-    ) -> Result<()> {
-        let sql =
-            "INSERT INTO jobs (id, convoy, parent, spec, status) VALUES (?, ?, ?, ?, 'queued')";
-        self.write(sql, params![id, convoy, parent, Json(spec)]).map(drop)
+    pub fn add_job(&self, job: &NewJob<'_, impl Serialize>) -> Result<()> {
+        let NewJob { id, convoy, parent, agent, is_direct, spec } = job;
+        let sql = "INSERT INTO jobs (id, convoy, parent, agent, is_direct, spec, status)
+                   VALUES (?, ?, ?, ?, ?, ?, 'queued')";
+        self.write(sql, params![id, convoy, parent, agent, is_direct, Json(spec)]).map(drop)
     }
 
     pub fn job<S: DeserializeOwned, R: DeserializeOwned>(
@@ -91,6 +99,7 @@ impl Store {
                 spec: row.get::<_, Json<_>>("spec")?.0,
                 status: row.get::<_, Word<_>>("status")?.0,
                 stopping: row.get("stopping")?,
+                has_environment: row.get("has_environment")?,
                 mark: row.get::<_, Option<Json<_>>>("mark")?.map(|json| json.0),
                 session: row.get("session")?,
                 report: row.get::<_, Option<Json<_>>>("report")?.map(|json| json.0),
@@ -106,12 +115,18 @@ impl Store {
         self.read(sql, [], |row| Ok(row.get::<_, Word<_>>(0)?.0))
     }
 
-    /// Gives a queued job to the runner with `mark`. Only one runner ever gets it, and none once
+    /// The unfinished jobs that are not just waiting in the queue.
+    pub fn jobs_under_way(&self) -> Result<Vec<Id>> {
+        let sql = "SELECT id FROM jobs WHERE ended_at IS NULL AND (status != 'queued' OR stopping)";
+        self.read(sql, [], |row| Ok(row.get::<_, Word<_>>(0)?.0))
+    }
+
+    /// Gives a job that has a slot to the runner with `mark`. Only one runner ever gets it, and none once
     /// it has been asked to stop.
     pub fn claim_job(&self, id: &Id, mark: &Mark) -> Result<bool> {
         self.write(
-            "UPDATE jobs SET status = 'preparing', mark = ?, started_at = ?
-             WHERE id = ? AND status = 'queued' AND NOT stopping",
+            "UPDATE jobs SET mark = ?, started_at = ?
+             WHERE id = ? AND status = 'preparing' AND mark IS NULL AND NOT stopping",
             params![Json(mark), Millis::now(), id],
         )
     }
@@ -131,7 +146,8 @@ impl Store {
     /// Queues a job that has ended, for another turn. Says whether it had ended.
     pub fn reopen_job(&self, id: &Id) -> Result<bool> {
         self.write(
-            "UPDATE jobs SET status = 'queued', stopping = 0, mark = NULL, report = NULL, ended_at = NULL
+            "UPDATE jobs SET status = 'queued', stopping = 0, has_environment = 0, mark = NULL,
+                             report = NULL, ended_at = NULL
              WHERE id = ? AND ended_at IS NOT NULL",
             [id],
         )

@@ -60,6 +60,16 @@ impl Store {
         Ok(lines.into_iter().filter(|line| line != "ok").collect())
     }
 
+    /// A number that changes whenever another connection has written.
+    pub fn version_of_others(&self) -> Result<i64> {
+        Ok(self.read("PRAGMA data_version", [], |row| row.get(0))?.pop().unwrap_or_default())
+    }
+
+    /// How many rows this connection has changed.
+    pub fn own_changes(&self) -> u64 {
+        self.connection.total_changes()
+    }
+
     /// Runs a statement, and says whether it changed a row.
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)? > 0)

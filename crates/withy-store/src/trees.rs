@@ -123,6 +123,11 @@ impl TreeRecord {
         }
     }
 
+    /// False if its repository was so bad that no commit could be chosen.
+    pub fn has_base(&self) -> bool {
+        self.base != Oid::stand_in()
+    }
+
     /// The repository, as seen from its source.
     pub fn repository(&self) -> withy_git::Repository {
         let work_tree = Some(self.source.clone()).filter(|source| *source != self.repo);
@@ -196,6 +201,12 @@ impl Store {
 
     pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
         self.trees_where("name = ?", [name])
+    }
+
+    /// Whether `repo` has a live tree of that name, or `even_gone` any.
+    pub fn has_tree(&self, repo: &Path, name: &Name, even_gone: bool) -> Result<bool> {
+        let condition = "repo = ? AND name = ? AND (? OR state NOT IN ('removed', 'closed'))";
+        Ok(!self.trees_where(condition, params![bytes(repo), name, even_gone])?.is_empty())
     }
 
     pub fn trees_at(&self, path: &Path) -> Result<Vec<TreeRecord>> {

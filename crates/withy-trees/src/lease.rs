@@ -57,6 +57,11 @@ impl Trees {
         }
     }
 
+    /// Whether someone holds a tree's lease just now.
+    pub fn is_leased(&self, id: &Id) -> bool {
+        matches!(self.try_bare_lease(id), Ok(None))
+    }
+
     /// Waits for a tree's lease.
     pub fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
         self.git.cancel().poll(|| self.try_lease(id))

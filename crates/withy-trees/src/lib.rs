@@ -63,6 +63,7 @@ pub use land::{Applied, Landing, LandingMode};
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
 pub use remove::{Removal, Removed};
+pub use reserve::Site;
 pub use restore::Restored;
 pub use snapshot::{
     CacheRule, Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot,

@@ -1,6 +1,8 @@
 //! Choosing a tree's name.
 
-use withy_store::Name;
+use withy_store::{Id, Name};
+
+use crate::{Error, Result};
 
 const MOST_WORDS: usize = 4;
 const MOST_BYTES: usize = 40;
@@ -15,25 +17,50 @@ const TREES: &[&str] = &[
 pub enum Naming {
     /// This name or none.
     Exactly(Name),
-    /// A free name made of the first words of this text, or a generated one if it has no words.
-    After(String),
+    /// The first free one of `stem`, `stem-2` and so on, from the number `from`.
+    Free { stem: String, from: u32 },
 }
 
 impl Naming {
-    /// The names to try, in order. `seed` picks a generated one.
-    pub(crate) fn candidates(&self, seed: &str) -> Box<dyn Iterator<Item = Name>> {
-        let text = match self {
-            Self::Exactly(name) => return Box::new([name.clone()].into_iter()),
-            Self::After(text) => text,
+    /// After the first words of `text`. If it has none, `seed` picks a name.
+    pub fn after(text: &str, seed: &Id) -> Self {
+        let pick = seed.as_str().bytes().map(usize::from).sum::<usize>() % TREES.len();
+        Self::Free { stem: slug(text).unwrap_or_else(|| TREES[pick].into()), from: 1 }
+    }
+
+    /// The same, with `word` at its end.
+    pub fn with_suffix(self, word: &str) -> Result<Self> {
+        let longer = |stem: &str| format!("{stem}-{}", slug(word).unwrap_or_else(|| "x".into()));
+        match self {
+            Self::Free { stem, from } => Ok(Self::Free { stem: longer(&stem), from }),
+            Self::Exactly(name) => longer(name.as_str()).parse().map(Self::Exactly).map_err(|why| {
+                Error::usage("usage", format!("{name} cannot have `-{word}` added: {why}"))
+            }),
+        }
+    }
+
+    /// For another tree beside the one that was named so.
+    pub fn again(self) -> Self {
+        Self::Free { stem: self.stem().into(), from: 2 }
+    }
+
+    pub(crate) fn stem(&self) -> &str {
+        match self {
+            Self::Exactly(name) => name.as_str(),
+            Self::Free { stem, .. } => stem,
+        }
+    }
+
+    /// The names to try, in order.
+    pub(crate) fn candidates(&self) -> impl Iterator<Item = Name> {
+        let numbers = match self {
+            Self::Exactly(_) => 1..2,
+            Self::Free { from, .. } => *from..u32::MAX,
         };
-        let generated =
-            || TREES[seed.bytes().map(usize::from).sum::<usize>() % TREES.len()].to_owned();
-        let stem = slug(text).unwrap_or_else(generated);
-        let numbered = (1..u32::MAX).map(move |number| match number {
-            1 => stem.clone(),
-            _ => format!("{stem}-{number}"),
-        });
-        Box::new(numbered.map_while(|name| name.parse().ok()))
+        numbers.map_while(|number| match number {
+            1 => self.stem().parse().ok(),
+            _ => format!("{}-{number}", self.stem()).parse().ok(),
+        })
     }
 }
 
@@ -52,7 +79,8 @@ mod tests {
     use super::*;
 
     fn first_two(text: &str) -> Vec<String> {
-        Naming::After(text.into()).candidates("seed").take(2).map(|name| name.to_string()).collect()
+        let naming = Naming::after(text, &"seedseed".parse().unwrap());
+        naming.candidates().take(2).map(|name| name.to_string()).collect()
     }
 
     #[test]

@@ -1,69 +1,108 @@
 //! Finding a new tree a name, a branch and a folder that nothing else has.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use withy_git::Repository;
+use withy_git::{Oid, Repository};
 use withy_store::{Id, TreeRecord};
 
 use crate::lease::digest;
 use crate::naming::slug;
-use crate::{Context, Error, Naming, NewTree, Result, Trees};
+use crate::{Context, Error, Naming, NewTree, Result, Source, Trees};
+
+/// What a repository has that new trees must fit in with. Finding it out takes git, so it is done
+/// before the transaction that reserves them.
+#[derive(Debug)]
+pub struct Site {
+    folder: PathBuf,
+    branches: Vec<String>,
+}
 
 impl Trees {
-    /// Finds a free name, and records the tree as pending in one transaction with what `also` writes.
+    pub fn site(&self, repository: &Repository) -> Result<Site> {
+        let folder = self.folder_for(repository)?;
+        let refs = self.git.in_git_dir(&repository.common_dir).refs("refs/heads")?;
+        let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
+        Ok(Site { folder, branches: branches.map(String::from).collect() })
+    }
+
+    /// Records a manual tree as pending, in one transaction with what `also` writes.
     pub(crate) fn reserve(
         &self,
         id: &Id,
         new: &NewTree,
-        for_job: bool,
         also: impl Fn(&TreeRecord) -> Result<()>,
     ) -> Result<TreeRecord> {
-        let repository = &new.source.repository;
-        let folder = self.folder_for(repository)?;
-        let branches = self.git.in_git_dir(&repository.common_dir).refs("refs/heads")?;
-        let branches: Vec<_> =
-            branches.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/")).collect();
-        // Git cannot have both a branch `withy` and one below it.
-        let separator = if branches.contains(&"withy") { '-' } else { '/' };
-
-        let mut obstacle = String::new();
+        let site = self.site(&new.source.repository)?;
         self.store.transaction(|| {
-            for name in new.naming.candidates(id.as_str()) {
-                let (path, base) = (folder.join(name.as_str()), new.base.clone());
-                let mut record = TreeRecord::pending(id.clone(), name, repository, path, base);
-                record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
-                (record.for_job, record.carried, record.no_setup) =
-                    (for_job, new.carried, new.no_setup);
-                match self.obstacle(&record, &branches, &new.naming)? {
-                    Some(found) => obstacle = found,
-                    None if self.store.add_tree(&record)? => {
-                        record.port = Some(self.lease_ports(id)?);
-                        return also(&record).map(|()| record);
-                    }
-                    None => {}
-                }
-            }
-            Err(Error::refused("name-taken", format!("that name is taken: {obstacle}"))
-                .hint("choose another name, or leave it out to get a free one"))
+            let mut record = self.record_pending(id, new, &site, &new.naming, false)?;
+            record.port = Some(self.lease_ports(id)?);
+            also(&record).map(|()| record)
         })
+    }
+
+    /// Records the tree of a job as pending, in the caller's transaction. The job then makes it
+    /// with [`Self::create_reserved`], or gives up with [`Self::abandon`].
+    pub fn reserve_for_job(
+        &self,
+        id: &Id,
+        new: &NewTree,
+        site: &Site,
+        naming: &Naming,
+    ) -> Result<TreeRecord> {
+        self.record_pending(id, new, site, naming, true)
+    }
+
+    /// Records a tree that cannot be made from `folder`, so that its job has a place to fail.
+    pub fn reserve_in_vain(&self, id: &Id, folder: &Path, naming: &Naming) -> Result<TreeRecord> {
+        let repository = Repository { common_dir: folder.into(), work_tree: None };
+        let source = Source { repository, subfolder: PathBuf::new() };
+        let naming = Naming::Free { stem: naming.stem().into(), from: 1 };
+        let new = NewTree { on_branch: false, ..NewTree::new(source, Oid::stand_in(), naming) };
+        let nowhere = Site { folder: self.home.data(id), branches: Vec::new() };
+        self.record_pending(id, &new, &nowhere, &new.naming, true)
+    }
+
+    fn record_pending(
+        &self,
+        id: &Id,
+        new: &NewTree,
+        site: &Site,
+        naming: &Naming,
+        for_job: bool,
+    ) -> Result<TreeRecord> {
+        // Git cannot have both a branch `withy` and one below it.
+        let separator = if site.branches.iter().any(|branch| branch == "withy") { '-' } else { '/' };
+        let mut obstacle = String::new();
+        for name in naming.candidates() {
+            let (path, base) = (site.folder.join(name.as_str()), new.base.clone());
+            let mut record =
+                TreeRecord::pending(id.clone(), name, &new.source.repository, path, base);
+            record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
+            (record.for_job, record.carried, record.no_setup) = (for_job, new.carried, new.no_setup);
+            match self.obstacle(&record, &site.branches, naming)? {
+                Some(found) => obstacle = found,
+                None if self.store.add_tree(&record)? => return Ok(record),
+                None => {}
+            }
+        }
+        Err(Error::refused("name-taken", format!("that name is taken: {obstacle}"))
+            .hint("choose another name, or leave it out to get a free one"))
     }
 
     fn obstacle(
         &self,
         new: &TreeRecord,
-        branches: &[&str],
+        branches: &[String],
         naming: &Naming,
     ) -> Result<Option<String>> {
         // A name that Withy picks also leaves room for restoring a removed tree.
-        let blocks = |other: &TreeRecord| {
-            other.repo == new.repo && (!other.state.is_gone() || matches!(naming, Naming::After(_)))
-        };
-        let clashes = |existing: &&&str| {
+        let even_gone = matches!(naming, Naming::Free { .. });
+        let clashes = |existing: &&String| {
             let rest =
                 new.branch.as_ref().and_then(|branch| existing.strip_prefix(branch.as_str()));
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
-        Ok(if self.store.trees_named(new.name.as_str())?.iter().any(blocks) {
+        Ok(if self.store.has_tree(&new.repo, &new.name, even_gone)? {
             Some(format!("this repository has a tree {}", new.name))
         } else if let Some(branch) = branches.iter().find(clashes) {
             Some(format!("the branch {branch} exists"))

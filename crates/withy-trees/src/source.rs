@@ -20,14 +20,19 @@ pub struct Source {
 }
 
 impl Trees {
-    /// The repository around `folder`.
+    /// The repository around `folder`, if git is new enough.
     pub fn source(&self, folder: &Path) -> Result<Source> {
+        let git = &self.git;
+        let (source, version) = beside(|| self.discover(folder), || git.check_version());
+        version.map_err(Error::from).and(source)
+    }
+
+    /// The repository around `folder`.
+    pub fn discover(&self, folder: &Path) -> Result<Source> {
         let folder = folder.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
             Error::usage("not-a-repository", format!("{} is not a folder", folder.display()))
         })?;
-        let git = &self.git;
-        let (repository, version) = beside(|| git.discover(&folder), || git.check_version());
-        let repository = version.and(repository)?;
+        let repository = self.git.discover(&folder)?;
         let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
         let subfolder = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));
         Ok(Source { subfolder: subfolder.into(), repository })

@@ -20,10 +20,12 @@ use tables::{
     NotifyTable, SetupTable, SnapshotsTable, Span, TreesTable,
 };
 
+use crate::schedule::Limits;
 use crate::{Error, Result, read_text};
 
 pub(crate) const REPOSITORY_CONFIG: &str = ".withy/config.toml";
 const MOST_BYTES: u64 = 1 << 20;
+const JOBS_AT_ONCE: u32 = 4;
 const MOST_SPARES: usize = 64;
 
 #[derive(Debug, Default, Deserialize)]
@@ -87,6 +89,14 @@ impl Config {
 
     pub(crate) fn default_agent(&self) -> Option<&str> {
         self.jobs.agent.as_ref().map(|agent| agent.get_ref().as_str())
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        let agents = self.agents.iter();
+        Limits {
+            global: self.jobs.limit.map_or(JOBS_AT_ONCE, Into::into),
+            agents: agents.filter_map(|(name, table)| Some((name.clone(), table.limit?.into()))).collect(),
+        }
     }
 
     pub(crate) fn tree_settings(&self) -> Settings {

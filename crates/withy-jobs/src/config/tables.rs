@@ -1,5 +1,6 @@
 //! The tables of the config files, and their defaults.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ pub(crate) struct AgentTable {
     pub(crate) access: Option<Access>,
     pub(crate) reviewer: Option<Reviewer>,
     pub(crate) allow: Vec<Rule>,
+    pub(super) limit: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -95,6 +97,7 @@ pub(crate) struct RepositorySetupTable {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct JobsTable {
     pub(crate) agent: Option<Spanned<String>>,
+    pub(super) limit: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Default, Deserialize)]

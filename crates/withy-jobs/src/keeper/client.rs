@@ -10,7 +10,7 @@ use withy_os::{Connection, Dir, Listener, Mark, Sharing};
 use withy_store::Id;
 use withy_trees::Context;
 
-use super::{KEEPER_LOG, LOCK, Request, SOCKET};
+use super::{KEEPER_LOG, LOCK, Request, SOCKET, Submitter};
 use crate::{Error, KEEPER_COMMAND, Result, Service};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -18,13 +18,22 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MOST_STARTS: usize = 5;
 
 impl Service {
-    pub(crate) fn hand_to_keeper(&self, job: &Id) -> Result<()> {
-        self.ask_keeper(&Request::Run {
-            job: job.clone(),
+    pub(crate) fn hand_to_keeper(&self, jobs: &[Id]) -> Result<()> {
+        let submitter = Submitter {
             program: self.caller.program.as_path().into(),
             environment: self.caller.environment.clone(),
             umask: withy_os::umask().cannot("read the umask")?,
-        })
+        };
+        self.ask_keeper(&Request::Queue { jobs: jobs.into(), submitter })
+    }
+
+    pub(crate) fn has_keeper(&self) -> Result<bool> {
+        Ok(self.trees.home().try_lock(LOCK, Sharing::Shared)?.is_none())
+    }
+
+    /// Tells the keeper, if there is one, that a slot may have come free.
+    pub(crate) fn wake_keeper(&self) {
+        self.tell_keeper(&Request::Look);
     }
 
     /// Has the chores done in the background. If that fails, the next keeper does them.
@@ -37,12 +46,16 @@ impl Service {
 
     /// Says whether there was a keeper to tell.
     pub(crate) fn tell_keeper_of_chores(&self) -> bool {
+        self.tell_keeper(&Request::Chores)
+    }
+
+    fn tell_keeper(&self, request: &Request) -> bool {
         let connection =
             Dir::open(self.trees.home().path()).and_then(|dir| Listener::connect(&dir, SOCKET));
         connection
             .ok()
             .flatten()
-            .is_some_and(|connection| exchange(&connection, &Request::Chores).is_ok())
+            .is_some_and(|connection| exchange(&connection, request).is_ok())
     }
 
     fn ask_keeper(&self, request: &Request) -> Result<()> {

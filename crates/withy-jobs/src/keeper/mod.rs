@@ -4,6 +4,7 @@
 //! input, so there is never a second one, and a killed one is simply replaced.
 
 mod client;
+mod dispatch;
 mod relay;
 mod server;
 
@@ -21,12 +22,22 @@ const KEEPER_LOG: &str = "keeper.log";
 /// In a job's folder: what its runner prints, which is nothing unless it dies.
 pub(crate) const RUNNER_LOG: &str = "runner.log";
 
+/// What a runner has from whoever submitted its job.
+#[derive(Debug, Serialize, Deserialize)]
+struct Submitter {
+    program: Bytes,
+    environment: Environment,
+    umask: u32,
+}
+
 /// One line of JSON from a client. The answer is a `Result<(), String>`. Repeating one is harmless.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Request {
-    /// Start the runner of a queued job, as if the client had started it.
-    Run { job: Id, program: Bytes, environment: Environment, umask: u32 },
+    /// Start the runners of these queued jobs in their turn, as if the client had started them.
+    Queue { jobs: Vec<Id>, submitter: Submitter },
+    /// Look at the queue now.
+    Look,
     /// Empty the trash, and do whatever else is due.
     Chores,
     /// Run a command for the job that the client is in. After a yes, the client sends its streams.

@@ -1,20 +1,19 @@
 //! The keeper's own loop.
 
-use std::fs::OpenOptions;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use withy_os::raw::Bytes;
-use withy_os::{Cancel, Child, Connection, Dir, Environment, Listener, Sharing};
-use withy_store::{EventKind, Id};
+use withy_os::{Child, Connection, Dir, Listener};
+use withy_store::EventKind;
 use withy_trees::Context;
 
+use super::dispatch::Dispatcher;
 use super::relay::Relayed;
-use super::{RUNNER_LOG, Request, SOCKET};
+use super::{Request, SOCKET};
 use crate::config::Config;
-use crate::control::life_lock;
-use crate::{CHORES_COMMAND, RUNNER_COMMAND, Result, Service};
+use crate::{CHORES_COMMAND, Result, Service};
 
 /// How often it looks at the clock, the config, and runners that an earlier keeper started.
 const TICK: Duration = Duration::from_secs(1);
@@ -27,7 +26,8 @@ const OTHER_VERSION: &str =
 
 struct Keeper<'a> {
     service: &'a Service,
-    runners: Vec<Child>,
+    config: Rc<Config>,
+    dispatcher: Dispatcher<'a>,
     relayed: Vec<Relayed>,
     /// The notify commands, each with its start.
     notifiers: Vec<(Child, Instant)>,
@@ -41,13 +41,15 @@ impl Service {
     pub fn keep(&self, log: impl Fn(&str)) -> Result<()> {
         let (home, store) = (self.trees.home().path(), self.trees.store());
         let dir = Dir::open(home).at("open", home)?;
+        let dispatcher = Dispatcher::new(self)?;
         let listener = Listener::bind(&dir, SOCKET).cannot("listen for jobs")?;
         let wants_chores = !store.trees_with_trash()?.is_empty()
             || self.trees.is_refill_due()
             || !store.trees_whose_last_event_is(EventKind::CloseRequested)?.is_empty();
         let mut keeper = Keeper {
             service: self,
-            runners: Vec::new(),
+            config: Rc::default(),
+            dispatcher,
             relayed: Vec::new(),
             notifiers: Vec::new(),
             chores: None,
@@ -55,7 +57,7 @@ impl Service {
             last_chores: None,
         };
         while keeper.tend(&log)? {
-            let children = keeper.runners.iter().chain(&keeper.chores);
+            let children = keeper.dispatcher.runners().chain(&keeper.chores);
             let children = children.chain(keeper.relayed.iter().map(|relayed| &relayed.child));
             let children = children.chain(keeper.notifiers.iter().map(|(child, _)| child));
             if let Some(connection) = listener.accept(children, TICK).cannot("accept a request")?
@@ -70,20 +72,21 @@ impl Service {
 }
 
 impl Keeper<'_> {
-    /// Reaps, notices lost jobs and starts chores. Says whether there is a reason to stay.
+    /// Sees to the jobs and the chores. Says whether there is a reason to stay.
     fn tend(&mut self, log: impl Fn(&str)) -> Result<bool> {
         let (service, store) = (self.service, self.service.trees.store());
-        // Read first: a job that ends after this has its notice seen to in another round.
-        let has_jobs = !store.unfinished_jobs()?.is_empty();
-        self.relayed.retain_mut(Relayed::tend);
-        self.runners.retain_mut(lives);
-        self.chores.take_if(|chores| !lives(chores));
-        for error in store.unfinished_jobs()?.iter().filter_map(|id| service.settle_job(id).err()) {
-            log(&error.message);
-        }
-
         let caller = &service.caller;
-        let config = Config::load(&caller.config_file, &caller.environment).unwrap_or_default();
+        // A config that is being edited must not lift a limit.
+        if let Ok(config) = Config::load(&caller.config_file, &caller.environment) {
+            self.config = Rc::new(config);
+        }
+        let config = Rc::clone(&self.config);
+        // Read first: a job that ends after this has its notice seen to in another round.
+        let had_jobs = !store.jobs_under_way()?.is_empty();
+        self.relayed.retain_mut(Relayed::tend);
+        self.chores.take_if(|chores| !lives(chores));
+        self.dispatcher.tend(config.limits(), |error| log(&error.message))?;
+
         self.notify(&config.notify.command, &log)?;
         let may_retry = self.last_chores.is_none_or(|last| last.elapsed() > RETRY_AFTER);
         if self.chores.is_none()
@@ -95,12 +98,12 @@ impl Keeper<'_> {
                 .inspect_err(|error| log(&format!("cannot start the chores: {error}")))
                 .ok();
         }
-        Ok(!self.runners.is_empty()
+        Ok(self.dispatcher.is_busy()
             || self.chores.is_some()
             || !self.relayed.is_empty()
             || !self.notifiers.is_empty()
-            || !store.unfinished_jobs()?.is_empty()
-            || (has_jobs && !config.notify.command.is_empty())
+            || !store.jobs_under_way()?.is_empty()
+            || (had_jobs && !config.notify.command.is_empty())
             || service.has_trees_to_close(&config)?)
     }
 
@@ -130,9 +133,10 @@ impl Keeper<'_> {
         let mut line = String::new();
         BufReader::new(&connection).read_line(&mut line)?;
         let answer = match serde_json::from_str(&line) {
-            Ok(Request::Run { job, program, environment, umask }) => self
-                .start_runner(&job, &program, &environment, umask)
-                .map_err(|error| error.message),
+            Ok(Request::Queue { jobs, submitter }) => {
+                self.dispatcher.take(jobs, submitter).map_err(|error| error.message)
+            }
+            Ok(Request::Look) => Ok(()),
             Ok(Request::Chores) => {
                 self.wants_chores = true;
                 Ok(())
@@ -145,26 +149,6 @@ impl Keeper<'_> {
             Err(_) => Err(OTHER_VERSION.to_owned()),
         };
         reply(&mut connection, answer)
-    }
-
-    fn start_runner(
-        &mut self,
-        job: &Id,
-        program: &Bytes,
-        environment: &Environment,
-        umask: u32,
-    ) -> Result<()> {
-        let home = self.service.trees.home();
-        let life = home.lock(&life_lock(job), Sharing::Shared, &Cancel::default())?;
-        let folder = home.data(job);
-        withy_os::create_private_dir(&folder).at("create", &folder)?;
-        let path = folder.join(RUNNER_LOG);
-        let log = OpenOptions::new().append(true).create(true).open(&path).at("open", &path)?;
-        let mut command = environment.command(program.as_path());
-        command.args([RUNNER_COMMAND, job.as_str()]).current_dir("/");
-        command.stdin(life.hand_over()).stdout(Stdio::null()).stderr(log);
-        self.runners.push(withy_os::detach(command, umask).at("start", program.as_path())?);
-        Ok(())
     }
 
     fn start_chores(&self) -> io::Result<Child> {

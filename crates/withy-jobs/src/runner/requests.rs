@@ -51,6 +51,8 @@ impl Runner<'_> {
         if let Some((verdict, reason)) = ruling {
             return Ok(Some(self.conclude(request, verdict, Some(&reason))));
         }
+        // Its slot is free for another job meanwhile.
+        service.wake_keeper();
         let why = rationale
             .as_ref()
             .map(|why| format!("\nits own reviewer refused: {why}"))

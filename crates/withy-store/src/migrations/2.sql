@@ -7,6 +7,27 @@ CREATE TABLE convoys (
     turn    INTEGER NOT NULL  -- the lowest is served next
 ) STRICT;
 INSERT INTO convoys SELECT convoy, NULL, NULL, min(rowid) FROM jobs GROUP BY convoy;
+CREATE INDEX convoys_by_turn ON convoys (turn);
+CREATE TRIGGER last_of_convoy AFTER DELETE ON jobs BEGIN
+    DELETE FROM convoys
+    WHERE id = old.convoy AND NOT EXISTS (SELECT 1 FROM jobs WHERE convoy = old.convoy);
+END;
+
+ALTER TABLE jobs ADD COLUMN agent TEXT NOT NULL DEFAULT '';
+ALTER TABLE jobs ADD COLUMN is_direct INTEGER NOT NULL DEFAULT 0;
+-- The last keeper was given what the job starts with. The values are never stored.
+ALTER TABLE jobs ADD COLUMN has_environment INTEGER NOT NULL DEFAULT 0;
+UPDATE jobs SET agent = ifnull(spec ->> '$.order.task.profile.name', 'command');
+CREATE INDEX jobs_under_way ON jobs (id) WHERE ended_at IS NULL AND (status != 'queued' OR stopping);
+
+DROP INDEX trees_by_name;
+CREATE INDEX trees_by_name ON trees (name, repo);
+
+-- The agents whose usage limit has been reached.
+CREATE TABLE pauses (
+    agent TEXT PRIMARY KEY,
+    until INTEGER NOT NULL
+) STRICT;
 
 -- Groups and templates.
 

@@ -41,7 +41,8 @@ pub struct NewTree {
     pub cone: Cone,
     /// Leave the setup script out, also when the tree is restored.
     pub no_setup: bool,
-    pub(crate) carried: bool,
+    /// Its base is a commit of the source's uncommitted changes.
+    pub carried: bool,
 }
 
 /// A tree that is ready.
@@ -75,21 +76,13 @@ impl Trees {
         let token = new_token()?;
         let intent = Intent::Create { token: token.clone() };
         let record =
-            self.reserve(&id, new, false, |_| Ok(self.store.set_intent(&id, &intent)?))?;
+            self.reserve(&id, new, |_| Ok(self.store.set_intent(&id, &intent)?))?;
         self.carry_out(&lease, record, &token, supplies, set_up)
     }
 
-    /// Records the tree of a job as pending, in one transaction with what `also` writes. The job
-    /// then makes it with [`Self::create_reserved`], or gives up with [`Self::abandon`].
-    pub fn reserve_for_job(
-        &self,
-        id: &Id,
-        new: &NewTree,
-        also: impl Fn() -> Result<()>,
-    ) -> Result<TreeRecord> {
-        // What would be refused now is refused before there is a job.
-        drop(self.supplies(&new.source.repository, &new.base, &new.cone)?);
-        self.reserve(id, new, true, |_| also())
+    /// Refuses a tree that there would be no room for, or whose include file is wrong.
+    pub fn check_supplies(&self, new: &NewTree) -> Result<()> {
+        self.supplies(&new.source.repository, &new.base, &new.cone).map(drop)
     }
 
     pub fn create_reserved(
@@ -98,10 +91,14 @@ impl Trees {
         cone: &Cone,
         set_up: SetUp<'_>,
     ) -> Result<Created> {
-        let record = self.record(lease.id())?;
+        let mut record = self.record(lease.id())?;
         let supplies = self.supplies(&record.repository(), &record.base, cone)?;
         let token = new_token()?;
-        self.begin(lease, &Intent::Create { token: token.clone() })?;
+        // There are fewer ports than places in the queue, so it gets its own only now.
+        record.port = Some(self.store.transaction(|| {
+            self.store.set_intent(lease.id(), &Intent::Create { token: token.clone() })?;
+            self.lease_ports(lease.id())
+        })?);
         self.carry_out(lease, record, &token, supplies, set_up)
     }
 

@@ -108,8 +108,8 @@ impl Trees {
     fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
         let admin = record.proof.as_ref().map(|proof| crate::owned::admin_path(record, proof));
         Ok(matches!(record.state, TreeState::Incomplete | TreeState::Ready)
-            && record.repo.is_dir()
-            && record.path.with_file_name("").is_dir()
+            && (!record.has_base()
+                || (record.repo.is_dir() && record.path.with_file_name("").is_dir()))
             && !files::exists(&record.path)?
             && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
     }

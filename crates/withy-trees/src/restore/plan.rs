@@ -164,7 +164,7 @@ impl Trees {
         new.on_branch = manifest.head.branch.is_some() || tip.is_some();
 
         let planned = OnceCell::new();
-        self.reserve(lease.id(), &new, false, |record| {
+        self.reserve(lease.id(), &new, |record| {
             let moves = own_branch(record).zip(tip).map(|(name, to)| RefMove {
                 name,
                 from: None,

@@ -36,6 +36,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         table(&mut text, HEADINGS, entries.iter().map(row).collect());
         text.print()?;
     }
+    context.mention_resume()?;
     Ok(ExitCode::SUCCESS)
 }
 

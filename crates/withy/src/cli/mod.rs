@@ -14,12 +14,15 @@ mod follow;
 mod forget;
 mod gc;
 mod hold;
+mod launch;
 mod logs;
 mod ls;
 mod mcp;
 mod new;
 mod path;
 mod restore;
+mod resume;
+mod retry;
 mod rm;
 mod run;
 mod send;
@@ -80,6 +83,8 @@ enum Command {
     Wait(wait::Args),
     Send(send::Args),
     Stop(stop::Args),
+    Retry(retry::Args),
+    Resume(resume::Args),
     Approvals(approvals::Args),
     Approve(approve::Args),
     Deny(deny::Args),
@@ -194,6 +199,8 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Logs(args) => logs::run(context, args),
         Command::Wait(args) => wait::run(context, args),
         Command::Stop(args) => stop::run(context, args),
+        Command::Retry(args) => retry::run(context, args),
+        Command::Resume(args) => resume::run(context, args),
         Command::Send(args) => send::run(context, args),
         Command::Approvals(args) => approvals::run(context, args),
         Command::Approve(args) => approve::run(context, args),

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use withy_jobs::Result;
+use withy_jobs::{Placement, Result};
 use withy_store::Name;
 use withy_trees::Created;
 
@@ -19,7 +19,9 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
-    let placement = args.start.placement(args.name);
+    let mut placement = Placement::default();
+    placement.name = args.name;
+    args.start.adjust(&mut placement);
     let Created { tree, notes, .. } = context
         .asking_for_trust(None, || context.service.create(&placement, |step| term::say(step)))?;
     term::say(format_args!("made {} {}", tree.name, whereabouts(&tree)));

@@ -4,22 +4,25 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use serde_json::json;
 use withy_agents::Rule;
-use withy_jobs::{Error, MOST_TASK_BYTES, NewJob, NewWork, Result, Submitted, read_text};
+use withy_jobs::{Error, Launch, MOST_TASK_BYTES, Result, Work, read_text};
+use withy_os::raw::Bytes;
 use withy_store::Name;
 use withy_trees::Context as _;
 
 use super::Context;
-use super::shared::{Start, TurnOptions, text_or_input, whereabouts};
-use crate::term::{self, count};
+use super::shared::{Start, TurnOptions, text_or_input};
 
 /// Run an agent, or a command, in a new tree
 ///
-/// The job goes on if you close the terminal; Ctrl-C stops it. Its tree is kept, whatever the
-/// outcome.
+/// With several repositories, agents or attempts, each combination is a job, and all of them are a
+/// convoy. Jobs go on if you close the terminal; Ctrl-C stops them. Their trees are kept, whatever
+/// the outcome.
 #[derive(Debug, clap::Args)]
-#[command(group = clap::ArgGroup::new("work").required(true))]
+#[command(group = clap::ArgGroup::new("work"))]
+#[command(group = clap::ArgGroup::new("work-or-from").multiple(true).required(true).args(
+    ["task", "task_file", "template", "command", "from"]
+))]
 pub(super) struct Args {
     /// What the agent is to do; `-` reads it from standard input
     #[arg(group = "work")]
@@ -27,18 +30,33 @@ pub(super) struct Args {
     /// Read the task from a file
     #[arg(long, value_name = "FILE", group = "work")]
     task_file: Option<PathBuf>,
+    /// Take the task from this template
+    #[arg(long, value_name = "NAME", group = "work")]
+    template: Option<String>,
     /// Run this command, without a shell, instead of an agent
     #[arg(last = true, group = "work", conflicts_with_all = ["agent", "model", "attach", "reviewer"])]
     command: Vec<OsString>,
-    /// codex, claude, opencode, copilot, gemini, or one from the config [default: the first found]
+    /// Do as this convoy did, from today's commits; other arguments replace its settings
+    #[arg(long, value_name = "CONVOY")]
+    from: Option<String>,
+    /// codex, claude, opencode, copilot, gemini, or one from the config; may be repeated [default: the first found]
     #[arg(long)]
-    agent: Option<String>,
+    agent: Vec<String>,
     /// [default: the agent's own]
     #[arg(long)]
     model: Option<String>,
-    /// A folder in the repository to work on [default: the current one]
+    /// A folder in a repository to work on; may be repeated [default: the current one]
     #[arg(long, value_name = "PATH")]
-    repo: Option<PathBuf>,
+    repo: Vec<PathBuf>,
+    /// Work on the repositories of this group; may be repeated
+    #[arg(long, value_name = "NAME")]
+    group: Vec<String>,
+    /// How many jobs each agent gets in each repository [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    attempts: Option<u32>,
+    /// Run at most this many of the jobs at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
     /// [default: made from the task]
     #[arg(long)]
     name: Option<Name>,
@@ -58,63 +76,79 @@ pub(super) struct Args {
     /// Leave the job's changes uncommitted in its tree
     #[arg(long)]
     no_checkpoint: bool,
-    /// Print the job's name and return at once
+    /// Print the job's name, or the convoy's id, and return at once
     #[arg(short = 'd', long)]
     background: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let service = &context.service;
-    let work = match args.command.split_first() {
-        Some((program, rest)) => NewWork::Command { program: program.clone(), args: rest.into() },
-        None => NewWork::Task {
-            agent: args.agent,
-            text: task(args.task, args.task_file)?,
-            model: args.model,
-            attach: args.turn.attach,
-        },
-    };
-    let mut job = NewJob::new(work, args.start.placement(args.name));
-    job.placement.repo = args.repo;
-    (job.access, job.reviewer) = (args.turn.access, args.turn.reviewer);
-    (job.allow, job.fence) = (args.allow, !args.no_fence);
-    (job.timeout, job.checkpoint) = (args.timeout, !args.no_checkpoint);
-
+    let background = args.background;
+    let launch = args.launch(context)?;
     context.catch_interrupts()?;
-    let submitted =
-        context.asking_for_trust(job.placement.repo.as_deref(), || service.submit(job.clone()))?;
-    if !args.background || service.caller().cancel.check().is_err() {
-        let (id, activity) = (submitted.tree.id.clone(), service.activity(&submitted.tree.id)?);
-        return context.follow(&id, activity, move || announce(&submitted), |entry| json!([entry]));
-    }
-    announce(&submitted);
-    match context.json {
-        true => term::print_json(&[service.entry(&submitted.tree.id)?])?,
-        false => term::print(service.handle(&submitted.tree.id, &submitted.tree.name))?,
-    }
-    Ok(ExitCode::SUCCESS)
+    let plan = context.plan(launch)?;
+    context.launch(&[plan], background)
 }
 
-fn task(task: Option<String>, file: Option<PathBuf>) -> Result<String> {
-    let Some(path) = file else { return text_or_input(task.unwrap_or_default(), "the task") };
-    let file = File::open(&path).at("read", &path);
-    file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())).map_err(
-        |error| match error.code {
-            "io" => Error::usage("no-task", error.message),
-            _ => error,
-        },
-    )
+impl Args {
+    /// The settings of the earlier convoy, or the defaults, with the arguments in their place.
+    fn launch(self, context: &Context) -> Result<Launch> {
+        let service = &context.service;
+        let mut launch = match (self.work(context)?, &self.from) {
+            (work, Some(from)) => {
+                let mut launch = service.reuse(from)?;
+                launch.work = work.unwrap_or(launch.work);
+                launch
+            }
+            (work, None) => Launch::new(work.unwrap_or(Work::Task(String::new()))),
+        };
+        let mut repos = self.repo;
+        for group in &self.group {
+            repos.extend(service.group(group)?);
+        }
+        replace(&mut launch.repos, bytes(repos));
+        replace(&mut launch.agents, self.agent);
+        replace(&mut launch.attach, bytes(self.turn.attach));
+        replace(&mut launch.allow, self.allow);
+        self.start.adjust(&mut launch.placement);
+        launch.placement.name = self.name;
+        launch.attempts = self.attempts.unwrap_or(launch.attempts);
+        launch.limit = self.limit.or(launch.limit);
+        launch.model = self.model.or(launch.model);
+        launch.access = self.turn.access.or(launch.access);
+        launch.reviewer = self.turn.reviewer.or(launch.reviewer);
+        launch.timeout = self.timeout.or(launch.timeout);
+        launch.fence &= !self.no_fence;
+        launch.checkpoint &= !self.no_checkpoint;
+        Ok(launch)
+    }
+
+    fn work(&self, context: &Context) -> Result<Option<Work>> {
+        if let [program, args @ ..] = &bytes(self.command.iter().map(PathBuf::from).collect())[..] {
+            return Ok(Some(Work::Command { program: program.clone(), args: args.into() }));
+        }
+        let task = match (&self.task, &self.task_file, &self.template) {
+            (Some(text), ..) => text_or_input(text.clone(), "the task")?,
+            (_, Some(path), _) => {
+                let file = File::open(path).at("read", path);
+                file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string()))
+                    .map_err(|error| match error.code {
+                        "io" => Error::usage("no-task", error.message),
+                        _ => error,
+                    })?
+            }
+            (.., Some(template)) => context.service.template(template)?,
+            _ => return Ok(None),
+        };
+        Ok(Some(Work::Task(task)))
+    }
 }
 
-fn announce(Submitted { tree, left_behind, notes, .. }: &Submitted) {
-    term::say(format_args!("{} starts {}", tree.name, whereabouts(tree)));
-    match left_behind {
-        Some(0) => {}
-        Some(paths) => term::say(format_args!(
-            "your uncommitted changes ({}) stay out of it; `--carry` takes them along",
-            count(*paths, "file")
-        )),
-        None => term::say("any uncommitted changes of yours stay out of it"),
+fn replace<T>(setting: &mut Vec<T>, given: Vec<T>) {
+    if !given.is_empty() {
+        *setting = given;
     }
-    notes.iter().for_each(term::say);
+}
+
+fn bytes(paths: Vec<PathBuf>) -> Vec<Bytes> {
+    paths.iter().map(|path| path.as_path().into()).collect()
 }

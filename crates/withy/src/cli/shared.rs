@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
 use withy_agents::{Access, Reviewer};
 use withy_jobs::{Entry, MOST_TASK_BYTES, Placement, Result, read_text};
-use withy_store::{JobStatus, Name, TreeRecord};
+use withy_store::{JobStatus, TreeRecord};
 use withy_trees::Context as _;
 
 use super::{Context, error_json, exit_code};
@@ -19,7 +19,7 @@ use crate::term::{self, PLAIN, Text, summary};
 #[derive(Debug, clap::Args)]
 pub(super) struct Target {
     /// The tree's name or id [default: the tree that you are in]
-    name: Option<String>,
+    pub(super) name: Option<String>,
 }
 
 /// Where a new tree starts.
@@ -63,12 +63,15 @@ impl Target {
 }
 
 impl Start {
-    pub(super) fn placement(self, name: Option<Name>) -> Placement {
-        let mut placement = Placement::default();
-        (placement.name, placement.base, placement.detached) = (name, self.base, self.no_branch);
-        (placement.carry, placement.sparse, placement.no_setup) =
-            (self.carry, self.sparse, self.no_setup);
-        placement
+    /// Puts what was given into `placement`.
+    pub(super) fn adjust(self, placement: &mut Placement) {
+        placement.base = self.base;
+        placement.detached |= self.no_branch;
+        placement.carry |= self.carry;
+        placement.no_setup |= self.no_setup;
+        if !self.sparse.is_empty() {
+            placement.sparse = self.sparse.iter().map(|folder| folder.as_path().into()).collect();
+        }
     }
 }
 
@@ -134,6 +137,11 @@ impl Context {
             }
             text.print()
         };
+        self.conclude_with(entries, printed)
+    }
+
+    /// The exit code for jobs whose results have been `printed`.
+    pub(super) fn conclude_with(&self, entries: &[Entry], printed: Result<()>) -> Result<ExitCode> {
         let succeeded = |entry: &Entry| {
             entry.job.as_ref().is_some_and(|job| job.status == JobStatus::Succeeded)
         };

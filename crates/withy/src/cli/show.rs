@@ -9,7 +9,7 @@ use super::shared::Target;
 use crate::term::summary::{self, moment};
 use crate::term::{self, DIM, NOTABLE, PLAIN, Text};
 
-/// Show a tree and its job
+/// Show a tree and its job, or sum a convoy up
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -21,6 +21,16 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
+    let name = args.target.name.as_deref().filter(|_| !args.recorded);
+    if let Some(id) = name.map(|name| service.convoy_id(name)).transpose()?.flatten() {
+        let (convoy, mut text) = (service.convoy(&id)?, Text::default());
+        field(&mut text, "task", &convoy.task);
+        match context.json {
+            true => term::print_json(&convoy)?,
+            false => text.line(PLAIN, "").append(&term::convoy::summary(&convoy)).print()?,
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     let tree = args.target.resolve(context)?;
     match (args.recorded, context.json) {
         (true, true) => term::print_json(&service.recorded(tree)?)?,
@@ -62,7 +72,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     field(text, "repo", entry.repo.display());
     field(text, "path", entry.path.display());
     field(text, "branch", entry.branch.as_deref().unwrap_or("none (detached)"));
-    field(text, "base", &entry.base);
+    field(text, "base", entry.base.as_ref().map_or("none", |base| base.as_str()));
     if let Some(port) = entry.port {
         field(text, "ports", format_args!("{port} to {}", port + 9));
     }
@@ -77,6 +87,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     }
     if let Some(job) = &entry.job {
         field(text, "agent", &job.agent);
+        field(text, "convoy", &job.convoy);
         field(text, "task", &job.task);
         if let Some(command) = job
             .open_command

@@ -1,11 +1,12 @@
 use std::process::ExitCode;
 
 use withy_jobs::Result;
+use withy_store::TreeState;
 
 use super::Context;
 use crate::term;
 
-/// Stop jobs, and end every process that they started
+/// Stop jobs or convoys, and end every process that they started
 ///
 /// Their trees are kept. This also ends what the job of a quarantined tree has left.
 #[derive(Debug, clap::Args)]
@@ -21,8 +22,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let trees = if args.all { service.stoppable()? } else { service.resolve_all(&args.names)? };
     // All are asked before any is waited for.
-    let asked: Vec<_> = trees.iter().map(|tree| service.request_stop(&tree.id)).collect();
-    let mut asked = asked.into_iter();
+    let ids: Vec<_> = trees.iter().map(|tree| tree.id.clone()).collect();
+    let mut asked = service.request_stops(&ids)?.into_iter();
     if trees.is_empty() {
         term::say("no job is running");
     }
@@ -30,6 +31,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         let was_running = asked.next().unwrap_or(Ok(false))?;
         service.finish_stop(&tree.id)?;
         match was_running {
+            true if tree.state == TreeState::Pending => term::say(format_args!("stopped {}", tree.name)),
             true if service.require_close().is_ok() => term::say(format_args!(
                 "stopped {}; its tree will be closed if it is clean and not held",
                 tree.name

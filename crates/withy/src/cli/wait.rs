@@ -19,6 +19,7 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let trees = context.service.resolve_all(&args.names)?;
+    context.mention_resume()?;
     let entries = context.service.wait(&trees, args.timeout)?;
     context.conclude(&entries, &entries, true)
 }

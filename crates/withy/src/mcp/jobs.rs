@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_agents::{Access, Event, Reviewer, Rule};
 use withy_jobs::{
-    ActivityReader, Answer, Error, Happening, NewJob, NewMessage, NewWork, Placement, Result,
+    ActivityReader, Answer, Error, Happening, Launch, NewMessage, Result, Start, Work,
 };
 use withy_store::{Id, Name};
 
@@ -136,21 +136,21 @@ struct AnswerApproval {
 
 impl NewTask {
     fn submit(self, call: &Call) -> Result<(Id, Vec<String>)> {
-        let work = NewWork::Task {
-            agent: self.agent,
-            text: self.task,
-            model: self.model,
-            attach: self.attach,
-        };
-        let mut placement = Placement::default();
-        (placement.name, placement.repo, placement.base, placement.carry) =
-            (self.name, self.repo, self.base, self.carry);
-        let mut job = NewJob::new(work, placement);
-        (job.access, job.allow, job.reviewer) = (self.access, self.allow, self.reviewer);
-        let submitted = call.service.submit(job)?;
-        let left_behind = (submitted.left_behind != Some(0))
+        let bytes = |path: PathBuf| path.as_path().into();
+        let mut launch = Launch::new(Work::Task(self.task));
+        launch.agents.extend(self.agent);
+        launch.repos.extend(self.repo.map(bytes));
+        launch.attach.extend(self.attach.into_iter().map(bytes));
+        let placement = &mut launch.placement;
+        (placement.name, placement.base, placement.carry) = (self.name, self.base, self.carry);
+        (launch.model, launch.reviewer) = (self.model, self.reviewer);
+        (launch.access, launch.allow) = (self.access, self.allow);
+        let plan = call.service.plan(launch)?;
+        let id = call.service.launch(&plan)?.trees.remove(0).id;
+        let left_behind = (call.service.left_behind(&plan) != [Some(0)])
             .then(|| "uncommitted changes stay out of it, unless `carry` is set".into());
-        Ok((submitted.tree.id, submitted.notes.into_iter().chain(left_behind).collect()))
+        let notes = plan.sources.iter().flat_map(|source| &source.start).flat_map(Start::notes);
+        Ok((id, notes.cloned().chain(left_behind).collect()))
     }
 }
 

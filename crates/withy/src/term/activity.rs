@@ -45,6 +45,19 @@ impl Renderer {
     }
 }
 
+/// The start of `what` in one line, if it tells what a job is at.
+pub(crate) fn headline(what: &Happening, most_chars: usize) -> Option<String> {
+    let text = match what {
+        Happening::Agent(Event::Output { text }) => text.trim_end().lines().last()?.into(),
+        Happening::Withy(text) | Happening::Agent(Event::Message { text }) => text.clone(),
+        Happening::Agent(Event::Command { command }) => format!("$ {command}"),
+        Happening::Agent(Event::Edit { paths }) => format!("edit {}", paths.join(", ")),
+        Happening::Agent(Event::Tool { name, .. }) => name.clone(),
+        Happening::Agent(_) => return None,
+    };
+    Some(printable(text.lines().next()?).chars().take(most_chars).collect())
+}
+
 fn render_event<'a>(text: &'a mut Text, event: &Event) -> &'a mut Text {
     let (style, line) = match event {
         Event::Message { text } | Event::Output { text } => (PLAIN, text.clone()),

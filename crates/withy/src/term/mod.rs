@@ -4,6 +4,7 @@
 //! a repository says can drive the terminal.
 
 pub(crate) mod activity;
+pub(crate) mod convoy;
 pub(crate) mod patch;
 pub(crate) mod removal;
 pub(crate) mod summary;
@@ -57,6 +58,19 @@ impl Text {
         let text = printable(&text.to_string());
         let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
         self.put(style, label).put(style, ": ").line(PLAIN, first).quote("  ", PLAIN, rest)
+    }
+
+    pub(crate) fn append(&mut self, other: &Self) -> &mut Self {
+        self.0.push_str(&other.0);
+        self
+    }
+
+    /// As [`Self::narrate`] would write it, for a library that does the writing.
+    pub(crate) fn for_stderr(&self) -> String {
+        match anstream::AutoStream::choice(&io::stderr()) {
+            anstream::ColorChoice::Never => anstream::adapter::strip_str(&self.0).to_string(),
+            _ => self.0.clone(),
+        }
     }
 
     pub(crate) fn print(&self) -> Result<()> {

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::Timestamp;
 use withy_agents::Usage;
-use withy_jobs::{Diffstat, Entry, JobEntry};
+use withy_jobs::{Diffstat, Entry, Hindrance, JobEntry};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -18,6 +18,9 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     }
     text.put(BOLD, &entry.name).put(PLAIN, " ").put(status_style(job.status), job.status.as_str());
     text.put(PLAIN, format_args!(", {}", changes(entry.changes))).line(DIM, cost(job));
+    if let Some(why) = job.queued_for {
+        text.line(NOTABLE, format_args!("It waits {}.", hindrance(why)));
+    }
     if let Some(error) = &report.error {
         text.labelled(BAD, "cause", &error.message);
         if let Some(hint) = &error.hint {
@@ -53,8 +56,13 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
         }
         _ => &[("logs", "see what it did")],
     };
+    suggest(text, steps, handle);
+}
+
+/// Commands to type next about `handle`, each with its purpose.
+pub(crate) fn suggest(text: &mut Text, steps: &[(&str, &str)], handle: &str) {
     let width = steps.iter().map(|(command, _)| command.len()).max().unwrap_or_default();
-    text.line(PLAIN, "");
+    text.put(PLAIN, if steps.is_empty() { "" } else { "\n" });
     for (command, purpose) in steps {
         text.put(OWN, format_args!("  withy {command} {handle}"));
         text.line(DIM, format_args!("{:1$}  # {purpose}", "", width - command.len()));
@@ -100,16 +108,22 @@ fn changes(changes: Changes) -> &'static str {
 /// Time, tokens and money, in brackets.
 fn cost(job: &JobEntry) -> String {
     let took = job.started_at.zip(job.ended_at).map(|(start, end)| span(start, end));
-    let usage = job.report.usage.iter().flat_map(
-        |&Usage { input_tokens, output_tokens, cost_usd, .. }| {
-            [
-                Some(format!("{input_tokens} tokens in, {output_tokens} out")),
-                cost_usd.map(|usd| format!("${usd:.2}")),
-            ]
-        },
-    );
-    let parts: Vec<_> = took.into_iter().chain(usage.flatten()).collect();
+    let parts: Vec<_> = took.into_iter().chain(job.report.usage.map(spent)).collect();
     if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
+}
+
+pub(crate) fn spent(Usage { input_tokens, output_tokens, cost_usd, .. }: Usage) -> String {
+    let money = cost_usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
+    format!("{input_tokens} tokens in, {output_tokens} out{money}")
+}
+
+/// Completes "it waits".
+pub(crate) fn hindrance(why: Hindrance) -> String {
+    match why {
+        Hindrance::Resume => "for `withy resume`: the variables that it was to start with are gone".into(),
+        Hindrance::UsageLimit { until } => format!("for a usage limit to reset, at {}", moment(until)),
+        _ => "for its turn".into(),
+    }
 }
 
 /// The time between two moments, in its largest unit.

@@ -1,0 +1,79 @@
+//! A convoy as a whole.
+
+use serde::Serialize;
+use withy_agents::Usage;
+use withy_store::{Id, JobStatus};
+
+use crate::{Entry, Result, Service};
+
+/// A convoy, as front ends show it.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct ConvoyEntry {
+    pub id: Id,
+    /// The task, or the command as one would type it.
+    pub task: String,
+    pub tally: Tally,
+    /// That of each job's last turn, added up.
+    pub usage: Option<Usage>,
+    pub jobs: Vec<Entry>,
+}
+
+/// How many jobs have each status.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Tally(std::collections::BTreeMap<JobStatus, usize>);
+
+impl Tally {
+    pub fn counts(&self) -> impl Iterator<Item = (JobStatus, usize)> {
+        self.0.iter().map(|(&status, &count)| (status, count))
+    }
+
+    pub fn ended(&self) -> usize {
+        self.counts().filter(|(status, _)| status.has_ended()).map(|(_, count)| count).sum()
+    }
+}
+
+impl FromIterator<JobStatus> for Tally {
+    fn from_iter<I: IntoIterator<Item = JobStatus>>(statuses: I) -> Self {
+        let mut tally = Self::default();
+        statuses.into_iter().for_each(|status| *tally.0.entry(status).or_default() += 1);
+        tally
+    }
+}
+
+impl ConvoyEntry {
+    /// Sums up `jobs`, which are of the convoy `id`.
+    pub fn new(id: Id, jobs: Vec<Entry>) -> Self {
+        let each = || jobs.iter().filter_map(|entry| entry.job.as_ref());
+        Self {
+            id,
+            task: each().next().map(|job| job.task.clone()).unwrap_or_default(),
+            tally: each().map(|job| job.status).collect(),
+            usage: each().filter_map(|job| job.report.usage).reduce(add),
+            jobs,
+        }
+    }
+}
+
+impl Service {
+    /// The convoy that `name` is the id of, if there is one.
+    pub fn convoy_id(&self, name: &str) -> Result<Option<Id>> {
+        let is_convoy = !self.trees.store().trees_of_convoy(name)?.is_empty();
+        Ok(name.parse().ok().filter(|_| is_convoy))
+    }
+
+    /// The convoy `id`, with all its jobs checked against the disk.
+    pub fn convoy(&self, id: &Id) -> Result<ConvoyEntry> {
+        let trees = self.trees.store().trees_of_convoy(id.as_str())?;
+        Ok(ConvoyEntry::new(id.clone(), self.entries(trees)?))
+    }
+}
+
+fn add(one: Usage, other: Usage) -> Usage {
+    Usage {
+        input_tokens: one.input_tokens.saturating_add(other.input_tokens),
+        cached_input_tokens: one.cached_input_tokens.saturating_add(other.cached_input_tokens),
+        output_tokens: one.output_tokens.saturating_add(other.output_tokens),
+        cost_usd: one.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b),
+    }
+}

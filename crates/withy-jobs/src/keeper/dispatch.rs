@@ -1,0 +1,131 @@
+//! The keeper's side of the queue: it holds what queued jobs start with, and starts their runners.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::OpenOptions;
+use std::process::Stdio;
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use withy_os::{Cancel, Child, Exit, Sharing};
+use withy_store::{Contender, Id, JobStatus, TreeState};
+use withy_trees::Context;
+
+use super::{RUNNER_LOG, Submitter};
+use crate::control::life_lock;
+use crate::schedule::{Limits, schedule};
+use crate::{Error, RUNNER_COMMAND, Report, Result, Service};
+
+pub(super) struct Dispatcher<'a> {
+    service: &'a Service,
+    /// For each queued job. These are in memory only.
+    submitters: HashMap<Id, Rc<Submitter>>,
+    runners: Vec<(Id, Child)>,
+    /// What the last round went by, while nothing else can have changed its outcome.
+    settled: Option<Round>,
+}
+
+#[derive(PartialEq)]
+struct Round {
+    version: i64,
+    limits: Limits,
+    pauses: HashMap<String, Timestamp>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub(super) fn new(service: &'a Service) -> Result<Self> {
+        service.trees.store().drop_environments()?;
+        Ok(Self { service, submitters: HashMap::new(), runners: Vec::new(), settled: None })
+    }
+
+    pub(super) fn runners(&self) -> impl Iterator<Item = &Child> {
+        self.runners.iter().map(|(_, runner)| runner)
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        !self.runners.is_empty() || !self.submitters.is_empty()
+    }
+
+    pub(super) fn take(&mut self, jobs: Vec<Id>, submitter: Submitter) -> Result<()> {
+        self.service.trees.store().note_environment(&jobs)?;
+        let submitter = Rc::new(submitter);
+        self.submitters.extend(jobs.into_iter().map(|job| (job, Rc::clone(&submitter))));
+        self.settled = None;
+        Ok(())
+    }
+
+    /// Reaps runners, notices lost jobs, and fills the free slots. `log` gets one job's trouble.
+    pub(super) fn tend(&mut self, limits: Limits, log: impl Fn(&Error)) -> Result<()> {
+        let (service, store) = (self.service, self.service.trees.store());
+        let has_left = |(_, runner): &mut (Id, Child)| {
+            runner.next(Duration::ZERO).is_err() || runner.exit().is_some()
+        };
+        for (id, runner) in self.runners.extract_if(.., has_left) {
+            self.settled = None;
+            if runner.exit() != Some(Exit::Code(0)) {
+                service.end_unless_claimed(&id).unwrap_or_else(|error| log(&error));
+            }
+        }
+        let changes = store.own_changes();
+        service.settle_jobs()?.iter().for_each(&log);
+
+        let round = Round { version: store.version_of_others()?, limits, pauses: store.pauses()? };
+        let is_settled = self.settled.as_ref() == Some(&round) && changes == store.own_changes();
+        if !self.submitters.is_empty() && !is_settled {
+            self.settled = self.fill_slots(&round, log)?.then_some(round);
+        }
+        Ok(())
+    }
+
+    /// Starts what can start. Says whether only a change of the records could let more start.
+    fn fill_slots(&mut self, round: &Round, log: impl Fn(&Error)) -> Result<bool> {
+        let (service, store) = (self.service, self.service.trees.store());
+        let mut jobs = store.contenders()?;
+        jobs.retain(|job| !job.status.has_ended() || service.may_have_survivors(&job.id));
+        let queued = jobs.iter().filter(|job| job.status == JobStatus::Queued);
+        let handed: HashSet<_> =
+            queued.clone().filter(|job| job.has_environment).map(|job| &job.id).collect();
+        self.submitters.retain(|id, _| handed.contains(id));
+        // Nobody else can have the lease of a tree that is yet to be made.
+        let leased: HashSet<_> = queued
+            .filter(|job| job.tree != TreeState::Pending && service.trees.is_leased(&job.id))
+            .map(|job| &job.id)
+            .collect();
+        let is_ready = |job: &Contender| {
+            self.submitters.contains_key(&job.id)
+                && !round.pauses.contains_key(&job.agent)
+                && !leased.contains(&job.id)
+        };
+        let mut is_settled = leased.is_empty() && jobs.iter().all(|job| !job.status.has_ended());
+        for job in schedule(&jobs, &round.limits, is_ready) {
+            let Some(submitter) = self.submitters.remove(&job.id) else { continue };
+            if let Err(error) = self.start_runner(job, &submitter) {
+                let mut report = Report::default();
+                report.fail(error.message, error.hint);
+                let ended = service.end_job(&job.id, JobStatus::Failed, &report, true);
+                ended.unwrap_or_else(|error| log(&error));
+                is_settled = false;
+            }
+        }
+        Ok(is_settled)
+    }
+
+    fn start_runner(&mut self, job: &Contender, submitter: &Submitter) -> Result<()> {
+        let (trees, Submitter { program, environment, umask }) = (&self.service.trees, submitter);
+        let life = trees.home().lock(&life_lock(&job.id), Sharing::Shared, &Cancel::default())?;
+        if !trees.store().dispatch_job(job)? {
+            return Ok(());
+        }
+        withy_trees::crash::point("keeper.dispatched");
+        let folder = trees.home().data(&job.id);
+        withy_os::create_private_dir(&folder).at("create", &folder)?;
+        let path = folder.join(RUNNER_LOG);
+        let log = OpenOptions::new().append(true).create(true).open(&path).at("open", &path)?;
+        let mut command = environment.command(program.as_path());
+        command.args([RUNNER_COMMAND, job.id.as_str()]).current_dir("/");
+        command.stdin(life.hand_over()).stdout(Stdio::null()).stderr(log);
+        let runner = withy_os::detach(command, *umask).at("start", program.as_path())?;
+        self.runners.push((job.id.clone(), runner));
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! Launching a convoy: one task over repositories × agents × attempts.
+//!
+//! [`Service::plan`] settles all that could be refused, and freezes the settings and the bases. A
+//! front end can show that [`Plan`]. [`Service::launch`] then records its jobs, all or none.
+
+mod again;
+mod order;
+mod plan;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use withy_agents::{Access, Reviewer, Rule};
+use withy_os::raw::Bytes;
+use withy_store::{Id, JobStatus, NewJob, TreeRecord};
+use withy_trees::Naming;
+
+pub use order::MOST_TASK_BYTES;
+pub(crate) use order::check_text;
+pub use plan::{Plan, Planned, Start};
+
+use crate::create::new_id;
+use crate::job::Spec;
+use crate::{Error, Placement, Report, Result, Service};
+
+/// What each job of a convoy is to run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Task(String),
+    Command { program: Bytes, args: Vec<Bytes> },
+}
+
+/// What a convoy is launched with. Where it has nothing, the config's value counts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Launch {
+    pub work: Work,
+    /// A folder in each repository, if not just the caller's own.
+    pub repos: Vec<Bytes>,
+    pub agents: Vec<String>,
+    pub attempts: u32,
+    /// How many of its jobs may run at once.
+    pub limit: Option<u32>,
+    pub placement: Placement,
+    pub model: Option<String>,
+    pub attach: Vec<Bytes>,
+    pub access: Option<Access>,
+    pub allow: Vec<Rule>,
+    pub reviewer: Option<Reviewer>,
+    pub timeout: Option<Duration>,
+    pub checkpoint: bool,
+    pub fence: bool,
+    pub direct: bool,
+}
+
+/// A convoy that is on its way.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Launched {
+    pub convoy: Id,
+    /// The trees of its new jobs, also of those that have failed already.
+    pub trees: Vec<TreeRecord>,
+}
+
+impl Launch {
+    pub fn new(work: Work) -> Self {
+        Self {
+            work,
+            repos: Vec::new(),
+            agents: Vec::new(),
+            attempts: 1,
+            limit: None,
+            placement: Placement::default(),
+            model: None,
+            attach: Vec::new(),
+            access: None,
+            allow: Vec::new(),
+            reviewer: None,
+            timeout: None,
+            checkpoint: true,
+            fence: true,
+            direct: false,
+        }
+    }
+}
+
+impl Launched {
+    pub fn jobs(&self) -> Vec<Id> {
+        self.trees.iter().map(|tree| tree.id.clone()).collect()
+    }
+}
+
+impl Service {
+    /// Records the jobs of `plan`, and has the keeper start each in its turn.
+    pub fn launch(&self, plan: &Plan) -> Result<Launched> {
+        let store = self.trees.store();
+        let trees = store.transaction(|| {
+            if !plan.is_retry {
+                store.add_convoy(&plan.convoy, &plan.launch, plan.launch.limit)?;
+            }
+            let mut trees = Vec::new();
+            // All repositories have their first attempt before any has its second.
+            for attempt in 1..=plan.launch.attempts {
+                for source in &plan.sources {
+                    for spec in &plan.specs {
+                        let naming = plan.naming(spec, attempt)?;
+                        trees.push(self.record_job(plan, source, spec.clone(), &naming)?);
+                    }
+                }
+            }
+            Ok::<_, Error>(trees)
+        })?;
+        withy_trees::crash::point("launch.recorded");
+        let launched = Launched { convoy: plan.convoy.clone(), trees };
+        self.enqueue(&launched.jobs())?;
+        Ok(launched)
+    }
+
+    /// Records one job: as queued, or as failed if it is one of many and its repository is bad.
+    fn record_job(
+        &self,
+        plan: &Plan,
+        source: &Planned,
+        mut spec: Spec,
+        naming: &Naming,
+    ) -> Result<TreeRecord> {
+        // Counted here, where no other can be added meanwhile.
+        plan.parent.iter().try_for_each(|parent| self.require_room_for_child(parent))?;
+        let id = new_id()?;
+        let reserved = source.start.as_ref().map_err(Error::clone).and_then(|start| {
+            start.complete(&mut spec);
+            self.trees.reserve_for_job(&id, &start.tree.new, &start.site, naming)
+        });
+        let (tree, failure) = match reserved {
+            Ok(tree) => (tree, None),
+            Err(error) if plan.sources.len() == 1 => return Err(error),
+            Err(error) => (self.trees.reserve_in_vain(&id, &source.root, naming)?, Some(error)),
+        };
+        self.trees.store().add_job(&NewJob {
+            id: &id,
+            convoy: &plan.convoy,
+            parent: plan.parent.as_ref().map(|parent| &parent.id),
+            agent: spec.order.agent_name(),
+            is_direct: spec.is_direct,
+            spec: &spec,
+        })?;
+        if let Some(error) = failure {
+            let mut report = Report::default();
+            report.fail(error.message, error.hint);
+            self.record_end(&id, JobStatus::Failed, &report, true)?;
+        }
+        Ok(tree)
+    }
+
+    /// `path` from the caller's folder.
+    fn absolute(&self, path: &Bytes) -> PathBuf {
+        self.caller.cwd.as_deref().unwrap_or("/".as_ref()).join(path.as_path())
+    }
+}

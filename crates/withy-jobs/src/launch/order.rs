@@ -1,0 +1,99 @@
+//! What each agent of a convoy is asked to do, and with which rights.
+
+use withy_agents::{Access, Rules};
+
+use super::{Launch, Work};
+use crate::attachment::Attached;
+use crate::config::AgentTable;
+use crate::job::{Job, Order, Spec};
+use crate::{Error, Result, Service};
+
+/// Far more than any model takes as one message.
+pub const MOST_TASK_BYTES: u64 = 1 << 20;
+
+impl Service {
+    /// One spec for each agent of `launch`, without what depends on the repository.
+    pub(super) fn specs(&self, launch: &Launch, parent: Option<&Job>) -> Result<Vec<Spec>> {
+        let most = parent.map_or(Access::Full, |parent| parent.spec.access);
+        let spec = |(order, defaults): (Order, AgentTable)| {
+            let mut spec = Spec {
+                order,
+                access: launch.access.unwrap_or(defaults.access.unwrap_or_default().min(most)),
+                rules: Rules { allow: launch.allow.clone(), deny: Vec::new() },
+                reviewer: launch.reviewer.or(defaults.reviewer).unwrap_or_default(),
+                is_fenced: launch.fence,
+                is_direct: launch.direct,
+                timeout: launch.timeout,
+                checkpoint: launch.checkpoint,
+                subfolder: Default::default(),
+                cone: Default::default(),
+                setup: None,
+            };
+            self.check_fence(&spec)?;
+            if let Some(parent) = parent {
+                self.require_right_to_start(parent, &spec)?;
+            }
+            // The user's own rules count for every job, whoever has started it.
+            let own = defaults.allow.into_iter().chain(self.config.approvals.allow.clone());
+            spec.rules.allow.extend(own);
+            Ok(spec)
+        };
+        self.orders(launch)?.into_iter().map(spec).collect()
+    }
+
+    /// Refuses work that could not run as asked. Also gives the defaults of each agent.
+    fn orders(&self, launch: &Launch) -> Result<Vec<(Order, AgentTable)>> {
+        let text = match launch.work.clone() {
+            Work::Task(text) => text,
+            Work::Command { program, args } => {
+                return Ok(vec![(Order::Command { program, args }, AgentTable::default())]);
+            }
+        };
+        check_text(&text, "task")?;
+        let mut names = Vec::new();
+        for name in launch.agents.iter().map(|name| Some(name.as_str())) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        if names.is_empty() {
+            names.push(None);
+        }
+        let agents: Vec<_> =
+            names.into_iter().map(|name| self.choose_agent(name)).collect::<Result<_>>()?;
+        let paths: Vec<_> = launch.attach.iter().map(|path| path.as_path().into()).collect();
+        let attachments = Attached::all(&paths, self.caller.cwd.as_deref())?;
+        let order = |(profile, defaults): (_, AgentTable)| {
+            let model = launch.model.clone().or(defaults.model.clone());
+            let (text, attachments) = (text.clone(), attachments.clone());
+            (Order::Task { profile, text, model, attachments }, defaults)
+        };
+        Ok(agents.into_iter().map(order).collect())
+    }
+
+    fn check_fence(&self, spec: &Spec) -> Result<()> {
+        let why = match spec.order {
+            _ if spec.is_fenced => return Ok(()),
+            _ if self.config.fence.required => "`[fence] required` is set",
+            // A promise that nothing would keep is worse than none.
+            Order::Command { .. } if spec.access == Access::Read => {
+                "only that holds a plain command to read access"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::usage("unenforceable", format!("the fence cannot be lifted: {why}"))
+            .hint("leave `--no-fence` out"))
+    }
+}
+
+/// Refuses a task or a message, as `what` says, that no agent could take.
+pub(crate) fn check_text(text: &str, what: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::usage("no-task", format!("the {what} is empty"))
+            .hint("say what the agent is to do"));
+    }
+    if text.len() as u64 > MOST_TASK_BYTES {
+        return Err(Error::usage("too-large", format!("the {what} is larger than 1 MiB")));
+    }
+    Ok(())
+}

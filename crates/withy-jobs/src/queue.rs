@@ -1,0 +1,110 @@
+//! Queued jobs: why one waits, and getting it going again.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use withy_store::{Id, JobStatus, Stage, TreeRecord};
+
+use crate::{Result, Service};
+
+/// What a queued job is waiting for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(tag = "reason", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Hindrance {
+    /// A slot, its tree or its repository.
+    Turn,
+    /// `withy resume`: the environment that it was to start with has gone with the keeper.
+    Resume,
+    /// The reset of its agent's usage limit.
+    UsageLimit { until: Timestamp },
+}
+
+/// What holds the queue up at one moment.
+#[derive(Debug)]
+pub struct Traffic {
+    has_keeper: bool,
+    pauses: HashMap<String, Timestamp>,
+}
+
+impl Traffic {
+    pub fn hindrance(&self, job: &Stage) -> Option<Hindrance> {
+        self.hindrance_of(job.status, job.has_environment, &job.agent)
+    }
+
+    pub(crate) fn hindrance_of(
+        &self,
+        status: JobStatus,
+        has_environment: bool,
+        agent: &str,
+    ) -> Option<Hindrance> {
+        (status == JobStatus::Queued).then(|| match self.pauses.get(agent) {
+            _ if !(has_environment && self.has_keeper) => Hindrance::Resume,
+            Some(&until) => Hindrance::UsageLimit { until },
+            None => Hindrance::Turn,
+        })
+    }
+}
+
+impl Service {
+    pub fn traffic(&self) -> Result<Traffic> {
+        Ok(Traffic { has_keeper: self.has_keeper()?, pauses: self.trees.store().pauses()? })
+    }
+
+    /// How many queued jobs have lost their environment.
+    pub fn stranded(&self) -> Result<usize> {
+        let jobs = self.hindered(&self.trees.store().unfinished_jobs()?)?;
+        Ok(jobs.iter().filter(|(_, why)| *why == Some(Hindrance::Resume)).count())
+    }
+
+    /// Lets the queued jobs among `trees`, or else all, go on: one whose environment is gone gets the
+    /// caller's, and an agent that waits for its usage limit is tried again. Gives those jobs' trees.
+    pub fn resume(&self, trees: Option<&[TreeRecord]>) -> Result<Vec<TreeRecord>> {
+        self.require_user("resume the queue")?;
+        let store = self.trees.store();
+        let ids = match trees {
+            Some(trees) => trees.iter().map(|tree| tree.id.clone()).collect(),
+            None => store.unfinished_jobs()?,
+        };
+        let mut jobs = self.hindered(&ids)?;
+        jobs.retain(|(_, why)| why.is_some_and(|why| why != Hindrance::Turn));
+        for agent in jobs.iter().map(|(job, _)| &job.agent).collect::<BTreeSet<_>>() {
+            store.end_pause(agent)?;
+        }
+        self.renew_environment(&jobs)?;
+        self.wake_keeper();
+        jobs.iter().map(|(job, _)| self.trees.record(&job.id)).collect()
+    }
+
+    /// How far `jobs` have come, for their submitter. If the keeper has lost its environment, the
+    /// next one gets it at once.
+    pub fn attend(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
+        let stages = self.hindered(jobs)?;
+        if self.renew_environment(&stages)? { self.hindered(jobs) } else { Ok(stages) }
+    }
+
+    fn hindered(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
+        let (stages, traffic) = (self.trees.store().stages(jobs)?, self.traffic()?);
+        Ok(stages.into_iter().map(|job| (traffic.hindrance(&job), job)).map(|(why, job)| (job, why)).collect())
+    }
+
+    /// Gives the caller's environment to those of `jobs` that have lost theirs. Says whether any had.
+    fn renew_environment(&self, jobs: &[(Stage, Option<Hindrance>)]) -> Result<bool> {
+        let stranded = jobs.iter().filter(|(_, why)| *why == Some(Hindrance::Resume));
+        let stranded: Vec<_> = stranded.map(|(job, _)| job.id.clone()).collect();
+        if stranded.is_empty() {
+            return Ok(false);
+        }
+        stranded.iter().try_for_each(|id| self.require_authority(id))?;
+        self.hand_to_keeper(&stranded).map(|()| true)
+    }
+
+    /// Has the keeper start the queued `jobs` in their turn, or else ends them.
+    pub(crate) fn enqueue(&self, jobs: &[Id]) -> Result<()> {
+        let Err(error) = self.hand_to_keeper(jobs) else { return Ok(()) };
+        // The keeper may have taken them after all.
+        self.call_off(jobs, Some(&error).filter(|error| error.code != "cancelled"))?;
+        Err(error.during("nothing was started"))
+    }
+}

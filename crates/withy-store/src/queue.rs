@@ -1,0 +1,135 @@
+//! The queue: the jobs that have a slot or want one, and the agents that are held back.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use crate::column::{Blob, Json, Millis, Word};
+use crate::{Id, JobStatus, Result, Store, TreeState};
+
+/// A job that has not ended, or whose processes may have outlived it.
+#[derive(Debug, Clone)]
+pub struct Contender {
+    pub id: Id,
+    pub convoy: Id,
+    /// Its convoy's place in the line.
+    pub turn: i64,
+    /// Its convoy's limit.
+    pub at_once: Option<u32>,
+    pub agent: String,
+    pub parent: Option<Id>,
+    pub status: JobStatus,
+    /// The last keeper was given what it starts with.
+    pub has_environment: bool,
+    pub is_direct: bool,
+    pub tree: TreeState,
+    pub repo: PathBuf,
+    pub source: PathBuf,
+}
+
+/// How far a job has come.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stage {
+    pub id: Id,
+    pub agent: String,
+    pub status: JobStatus,
+    pub has_environment: bool,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Store {
+    /// All contenders, oldest first.
+    pub fn contenders(&self) -> Result<Vec<Contender>> {
+        let sql = "
+            SELECT jobs.id, convoy, turn, at_once, agent, parent, status, has_environment,
+                   is_direct, state, repo, source
+            FROM jobs JOIN trees USING (id) JOIN convoys ON convoys.id = convoy
+            WHERE ended_at IS NULL OR state = 'quarantined'
+               OR (status = 'lost' AND state NOT IN ('ready', 'removed', 'closed'))
+            ORDER BY jobs.rowid";
+        self.read(sql, [], |row| {
+            Ok(Contender {
+                id: row.get::<_, Word<_>>(0)?.0,
+                convoy: row.get::<_, Word<_>>(1)?.0,
+                turn: row.get(2)?,
+                at_once: row.get(3)?,
+                agent: row.get(4)?,
+                parent: row.get::<_, Option<Word<_>>>(5)?.map(|word| word.0),
+                status: row.get::<_, Word<_>>(6)?.0,
+                has_environment: row.get(7)?,
+                is_direct: row.get(8)?,
+                tree: row.get::<_, Word<_>>(9)?.0,
+                repo: row.get::<_, Blob>(10)?.0,
+                source: row.get::<_, Blob>(11)?.0,
+            })
+        })
+    }
+
+    /// The stages of `jobs`, oldest first.
+    pub fn stages(&self, jobs: &[Id]) -> Result<Vec<Stage>> {
+        let sql = "SELECT id, agent, status, has_environment, started_at, ended_at FROM jobs
+                   WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid";
+        self.read(sql, [Json(jobs)], |row| {
+            Ok(Stage {
+                id: row.get::<_, Word<_>>(0)?.0,
+                agent: row.get(1)?,
+                status: row.get::<_, Word<_>>(2)?.0,
+                has_environment: row.get(3)?,
+                started_at: row.get::<_, Option<Millis>>(4)?.map(|time| time.0),
+                ended_at: row.get::<_, Option<Millis>>(5)?.map(|time| time.0),
+            })
+        })
+    }
+
+    /// Notes that the keeper holds what those of `jobs` that are queued start with.
+    pub fn note_environment(&self, jobs: &[Id]) -> Result<()> {
+        let sql = "UPDATE jobs SET has_environment = 1
+                   WHERE status = 'queued' AND id IN (SELECT value FROM json_each(?))";
+        self.write(sql, [Json(jobs)]).map(drop)
+    }
+
+    /// Notes that the keeper holds no environment.
+    pub fn drop_environments(&self) -> Result<()> {
+        let sql = "UPDATE jobs SET has_environment = 0 WHERE ended_at IS NULL AND has_environment";
+        self.write(sql, []).map(drop)
+    }
+
+    /// Gives a queued job a slot, unless it has been asked to stop, and sends its convoy to the
+    /// back of the line. Says whether it did.
+    pub fn dispatch_job(&self, job: &Contender) -> Result<bool> {
+        let is_given = self.write(
+            "UPDATE jobs SET status = 'preparing', has_environment = 0
+             WHERE id = ? AND status = 'queued' AND NOT stopping",
+            [&job.id],
+        )?;
+        let sql = "UPDATE convoys SET turn = (SELECT max(turn) + 1 FROM convoys) WHERE id = ?";
+        Ok(is_given && self.write(sql, [&job.convoy])?)
+    }
+
+    /// Puts a job that has a slot back into the queue.
+    pub fn requeue_job(&self, id: &Id) -> Result<()> {
+        let sql = "UPDATE jobs SET status = 'queued', mark = NULL WHERE id = ? AND ended_at IS NULL";
+        self.write(sql, [id]).map(drop)
+    }
+
+    /// Keeps the jobs of `agent` in the queue `until` then.
+    pub fn pause_agent(&self, agent: &str, until: Timestamp) -> Result<()> {
+        self.write("REPLACE INTO pauses VALUES (?, ?)", params![agent, Millis(until)]).map(drop)
+    }
+
+    /// The agents that are paused now, each with the end of that.
+    pub fn pauses(&self) -> Result<HashMap<String, Timestamp>> {
+        let sql = "SELECT agent, until FROM pauses WHERE until > ?";
+        let pauses =
+            self.read(sql, [Millis::now()], |row| Ok((row.get(0)?, row.get::<_, Millis>(1)?.0)))?;
+        Ok(pauses.into_iter().collect())
+    }
+
+    pub fn end_pause(&self, agent: &str) -> Result<()> {
+        self.write("DELETE FROM pauses WHERE agent = ?", [agent]).map(drop)
+    }
+}

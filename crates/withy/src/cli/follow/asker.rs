@@ -1,0 +1,77 @@
+//! Putting requests to the person at the terminal, one at a time.
+
+use std::io;
+use std::sync::mpsc;
+use std::thread;
+
+use withy_jobs::{Answer, Result, Service};
+use withy_store::{Approval, Id};
+
+use super::NARRATION_PAUSE;
+use crate::term::{self, BOLD, NOTABLE, Text};
+
+#[derive(Default)]
+pub(super) struct Asker {
+    /// What is typed. Nothing is read before there is a question.
+    lines: Option<mpsc::Receiver<String>>,
+    asked: Option<Id>,
+}
+
+impl Asker {
+    /// The oldest open request of any of `jobs`.
+    pub(super) fn next(service: &Service, jobs: &[Id]) -> Result<Option<Approval>> {
+        let mut open = service.approvals(false)?.into_iter().map(|entry| entry.approval);
+        Ok(open.find(|approval| jobs.contains(&approval.job)))
+    }
+
+    /// Asks about the request of `who`, or passes on the answer if it has been typed since.
+    pub(super) fn put(&mut self, service: &Service, approval: &Approval, who: &str) {
+        let lines = self.lines.get_or_insert_with(typed_lines);
+        if self.asked.as_ref() != Some(&approval.id) {
+            // The activity that leads up to it comes first, and what was typed before is no answer.
+            thread::sleep(2 * NARRATION_PAUSE);
+            lines.try_iter().for_each(drop);
+            ask(approval, who);
+            self.asked = Some(approval.id.clone());
+        } else if let Ok(line) = lines.try_recv() {
+            match parse(&line) {
+                Some(answer) => {
+                    service.answer(approval.id.as_str(), &answer).map_or_else(term::warn, drop)
+                }
+                None => term::say("that is none of the answers"),
+            }
+            self.asked = None;
+        }
+    }
+}
+
+fn typed_lines() -> mpsc::Receiver<String> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        io::stdin().lines().map_while(io::Result::ok).try_for_each(|line| sender.send(line))
+    });
+    receiver
+}
+
+fn ask(approval: &Approval, who: &str) {
+    let repeats =
+        if approval.repeatable { ", [j] for this job, [a] always in this repository" } else { "" };
+    Text::default()
+        .labelled(NOTABLE, &format!("{who} asks to"), term::spelled_out(&approval.action))
+        .put(BOLD, format_args!("Allow? [y] once{repeats}, [n] no, or `n REASON`: "))
+        .narrate();
+}
+
+fn parse(line: &str) -> Option<Answer> {
+    let (word, reason) = line
+        .trim()
+        .split_once(' ')
+        .map_or((line.trim(), None), |(word, rest)| (word, Some(rest.trim())));
+    match (word.trim_end_matches(',').to_lowercase().as_str(), reason) {
+        ("y" | "yes", None) => Some(Answer::Once),
+        ("j", None) => Some(Answer::ForJob),
+        ("a", None) => Some(Answer::Always),
+        ("n" | "no", reason) => Some(Answer::Deny(reason.map(String::from))),
+        _ => None,
+    }
+}

@@ -1,0 +1,197 @@
+//! Staying with many jobs: a live table on a terminal, and else a line for each change.
+
+use std::collections::HashMap;
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use jiff::Timestamp;
+use withy_jobs::{ActivityReader, ConvoyEntry, Error, Hindrance, Result, Service, Tally};
+use withy_store::{Id, JobStatus, Stage, TreeRecord};
+
+use super::Context;
+use super::asker::Asker;
+use crate::term::summary::{hindrance, span, status_style};
+use crate::term::table::{Cell, table};
+use crate::term::{self, BOLD, DIM, OWN, PLAIN, Text, activity, convoy};
+
+const HEADINGS: &[&str] = &["NAME", "REPO", "AGENT", "JOB", "TIME", "DOING"];
+const MOST_ROWS: usize = 16;
+const MOST_DOING_CHARS: usize = 50;
+/// Without a change of the records, only a dead keeper or runner can be news.
+const IDLE_LOOK: Duration = Duration::from_secs(1);
+
+/// The jobs, as of the last look.
+struct Board<'a> {
+    service: &'a Service,
+    ids: Vec<Id>,
+    trees: HashMap<&'a Id, &'a TreeRecord>,
+    stages: Vec<(Stage, Option<Hindrance>)>,
+    /// The store's version, and the time.
+    last_look: Option<(i64, Instant)>,
+    /// For each job that is under way, its activity and the last line of that.
+    doing: HashMap<Id, (ActivityReader, String)>,
+}
+
+impl Context {
+    /// Shows the jobs of `trees` until all have ended, and then their results.
+    pub(in crate::cli) fn follow_all(&self, trees: Vec<TreeRecord>, opening: Text) -> Result<ExitCode> {
+        let service = &self.service;
+        let mut board = Board::new(service, &trees);
+        let ids = board.ids.clone();
+        let (lines, to_print) = mpsc::channel::<Text>();
+        let is_terminal = io::stderr().is_terminal();
+        let printer = thread::spawn(move || to_print.iter().for_each(|text| text.narrate()));
+        let mut bar = if is_terminal {
+            opening.narrate();
+            Some(progress_bar(ids.len()))
+        } else {
+            let _ = lines.send(opening);
+            None
+        };
+        let mut asker = term::is_attended().then(Asker::default);
+        let look = || {
+            let news = board.look()?;
+            let request = asker.as_ref().map(|_| Asker::next(service, &ids)).transpose()?.flatten();
+            if let Some((asker, request)) = asker.as_mut().zip(request) {
+                bar.take().inspect(ProgressBar::finish_and_clear);
+                let tree = board.trees[&request.job];
+                asker.put(service, &request, &format!("{} in {}", tree.name, tree.source.display()));
+            } else if is_terminal {
+                board.draw(bar.get_or_insert_with(|| progress_bar(ids.len())))?;
+            } else if let Some(news) = news {
+                let _ = lines.send(news);
+            }
+            Ok::<_, Error>(board.stages.iter().all(|(job, _)| job.status.has_ended()).then_some(()))
+        };
+        let patience = self.stay_until(&ids, look);
+        bar.inspect(ProgressBar::finish_and_clear);
+        drop(lines);
+        if !super::has_finished(&printer, &patience?) {
+            return Ok(ExitCode::FAILURE);
+        }
+
+        let entries = service.entries_of(&trees)?;
+        let convoys: Vec<_> = entries.iter().filter_map(|entry| Some(&entry.job.as_ref()?.convoy)).collect();
+        match convoys.first() {
+            Some(&id) if !self.json && convoys.iter().all(|&other| other == id) => {
+                let summary = ConvoyEntry::new(id.clone(), entries);
+                self.conclude_with(&summary.jobs, convoy::summary(&summary).print())
+            }
+            _ => self.conclude(&entries, &entries, true),
+        }
+    }
+}
+
+impl<'a> Board<'a> {
+    fn new(service: &'a Service, trees: &'a [TreeRecord]) -> Self {
+        Self {
+            service,
+            ids: trees.iter().map(|tree| tree.id.clone()).collect(),
+            trees: trees.iter().map(|tree| (&tree.id, tree)).collect(),
+            stages: Vec::new(),
+            last_look: None,
+            doing: HashMap::new(),
+        }
+    }
+
+    /// Catches up with the records. Gives a line for each change that is worth one.
+    fn look(&mut self) -> Result<Option<Text>> {
+        let (service, store) = (self.service, self.service.trees().store());
+        let (version, changes) = (store.version_of_others()?, store.own_changes());
+        if let Some((seen, at)) = self.last_look.filter(|(seen, _)| *seen == version) {
+            if at.elapsed() < IDLE_LOOK {
+                return Ok(None);
+            }
+            self.last_look = Some((seen, Instant::now()));
+            service.settle_jobs()?;
+            let traffic = service.traffic()?;
+            let is_same = |(job, why): &(Stage, _)| traffic.hindrance(job) == *why;
+            if changes == store.own_changes() && self.stages.iter().all(is_same) {
+                return Ok(None);
+            }
+        }
+        self.last_look = Some((version, Instant::now()));
+        let stages = service.attend(&self.ids)?;
+        let before: HashMap<_, _> = self.stages.iter().map(|(job, why)| (&job.id, (job.status, *why))).collect();
+        let (mut news, ended) = (Text::default(), tally(&stages).ended());
+        for (job, why) in stages.iter().filter(|(job, why)| before.get(&job.id) != Some(&(job.status, *why))) {
+            let what = match (job.status, why) {
+                (_, Some(Hindrance::Turn)) | (JobStatus::Preparing, _) => continue,
+                (_, Some(why)) => format!("waits {}", hindrance(*why)),
+                (JobStatus::Waiting, _) => "waits for an answer; see `withy approvals`".into(),
+                (status, _) if status.has_ended() => {
+                    format!("{} ({ended} of {} have ended)", status.as_str(), stages.len())
+                }
+                (status, _) => format!("is {}", status.as_str()),
+            };
+            let tree = self.trees[&job.id];
+            let repo = convoy::repo_name(&tree.source);
+            news.labelled(OWN, "withy", format_args!("{} in {repo} {what}", tree.name));
+        }
+        self.stages = stages;
+        Ok(Some(news))
+    }
+
+    fn draw(&mut self, bar: &ProgressBar) -> Result<()> {
+        // Where not all fit, those that are under way come first, and then the next in the queue.
+        let mut shown: Vec<_> = self.stages.iter().collect();
+        if shown.len() > MOST_ROWS {
+            shown.retain(|(job, _)| !job.status.has_ended());
+            shown.sort_by_key(|(job, _)| job.status == JobStatus::Queued);
+            shown.truncate(MOST_ROWS);
+        }
+        let mut rows = Vec::new();
+        let mut doing = HashMap::new();
+        for (job, why) in shown {
+            let line = match why {
+                Some(why) => format!("waits {}", hindrance(*why)),
+                None if job.status.has_ended() => String::new(),
+                None => {
+                    let (mut reader, mut line) = match self.doing.remove(&job.id) {
+                        Some(known) => known,
+                        None => (self.service.activity(&job.id)?, String::new()),
+                    };
+                    while let Some(next) = reader.next_activity()? {
+                        line = activity::headline(&next.what, MOST_DOING_CHARS).unwrap_or(line);
+                    }
+                    doing.insert(job.id.clone(), (reader, line.clone()));
+                    line
+                }
+            };
+            rows.push(row(self.trees[&job.id], job, line));
+        }
+        self.doing = doing;
+        let (mut text, tally) = (Text::default(), tally(&self.stages));
+        table(&mut text, HEADINGS, rows);
+        bar.set_prefix(convoy::tally(&tally).for_stderr());
+        bar.set_position(tally.ended() as u64);
+        bar.set_message(text.for_stderr());
+        Ok(())
+    }
+}
+
+fn row(tree: &TreeRecord, job: &Stage, doing: String) -> Vec<Cell> {
+    let took = job.started_at.map(|start| span(start, job.ended_at.unwrap_or_else(Timestamp::now)));
+    vec![
+        (BOLD, tree.name.to_string()),
+        (PLAIN, convoy::repo_name(&tree.source)),
+        (PLAIN, job.agent.clone()),
+        (status_style(job.status), job.status.as_str().into()),
+        (DIM, took.unwrap_or_default()),
+        (DIM, doing),
+    ]
+}
+
+fn tally(stages: &[(Stage, Option<Hindrance>)]) -> Tally {
+    stages.iter().map(|(job, _)| job.status).collect()
+}
+
+fn progress_bar(jobs: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg}{bar:24} {pos}/{len}  {prefix}");
+    ProgressBar::with_draw_target(Some(jobs as u64), ProgressDrawTarget::stderr_with_hz(10))
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}

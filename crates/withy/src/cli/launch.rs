@@ -1,0 +1,111 @@
+//! From a plan to its results: what `run` and `retry` have in common.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+use withy_jobs::{Launch, Plan, Planned, Result};
+use withy_store::TreeRecord;
+
+use super::Context;
+use super::shared::whereabouts;
+use crate::term::table::{Cell, table};
+use crate::term::{self, BAD, DIM, NOTABLE, OWN, PLAIN, Text, count};
+
+impl Context {
+    /// Plans a convoy. A person at the terminal is asked about each script that is not trusted.
+    pub(super) fn plan(&self, launch: Launch) -> Result<Plan> {
+        let plan = |launch: &Launch| self.service.plan(launch.clone());
+        let first = launch.repos.first().map(|folder| folder.as_path());
+        let planned = self.asking_for_trust(first, || plan(&launch))?;
+        let is_untrusted =
+            |source: &&Planned| source.start.as_ref().is_err_and(|error| error.code == "untrusted");
+        let mut has_changed = false;
+        for source in planned.sources.iter().filter(is_untrusted).filter(|_| term::is_attended()) {
+            let mut alone = launch.clone();
+            alone.repos = vec![source.root.as_path().into()];
+            has_changed |= self.asking_for_trust(Some(&source.root), || plan(&alone)).is_ok();
+        }
+        if has_changed { plan(&launch) } else { Ok(planned) }
+    }
+
+    /// Launches `plans`, and unless that is to be in the `background`, stays with their jobs.
+    pub(super) fn launch(&self, plans: &[Plan], background: bool) -> Result<ExitCode> {
+        let service = &self.service;
+        let (mut trees, mut convoys, mut announcement) = (Vec::new(), Vec::new(), Text::default());
+        for plan in plans {
+            if plan.job_count() > 1 {
+                describe(plan, &service.left_behind(plan)).narrate();
+                service.caller().cancel.check()?;
+                convoys.push(plan.convoy().to_string());
+            }
+            let launched = service.launch(plan)?;
+            // One job need not wait for a look at the source.
+            if let [tree] = &launched.trees[..] {
+                announce(&mut announcement, plan, tree, service.left_behind(plan)[0]);
+            }
+            trees.extend(launched.trees);
+        }
+        if !background || service.caller().cancel.check().is_err() {
+            return match &trees[..] {
+                [tree] => {
+                    let (activity, announce) = (service.activity(&tree.id)?, move || announcement.narrate());
+                    self.follow(&tree.id, activity, announce, |entry| json!([entry]))
+                }
+                _ => self.follow_all(trees, announcement),
+            };
+        }
+        announcement.narrate();
+        if self.json {
+            term::print_json(&service.entries_of(&trees)?)?;
+        } else if convoys.is_empty() {
+            trees.iter().try_for_each(|tree| term::print(service.handle(&tree.id, &tree.name)))?;
+        } else {
+            convoys.iter().try_for_each(term::print)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Where one job starts.
+fn announce(text: &mut Text, plan: &Plan, tree: &TreeRecord, left_behind: Option<usize>) {
+    let mut say = |line: &str| _ = text.labelled(OWN, "withy", line);
+    say(&format!("{} starts {}", tree.name, whereabouts(tree)));
+    match left_behind {
+        Some(0) => {}
+        Some(paths) => say(&format!(
+            "your uncommitted changes ({}) stay out of it; `--carry` takes them along",
+            count(paths, "file")
+        )),
+        None => say("any uncommitted changes of yours stay out of it"),
+    }
+    let starts = plan.sources.iter().flat_map(|source| &source.start);
+    starts.flat_map(|start| start.notes()).chain(&plan.notes).for_each(|note| say(note));
+}
+
+/// Where the jobs of each repository start.
+fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
+    let row = |(source, left_behind): (&Planned, &Option<usize>)| -> Vec<Cell> {
+        let root = (PLAIN, source.root.display().to_string());
+        let start = match &source.start {
+            Ok(start) => start,
+            Err(error) => return vec![root, (DIM, "none".into()), (BAD, error.message.clone())],
+        };
+        let dirt = match left_behind {
+            Some(0) => None,
+            Some(paths) => Some(format!("uncommitted changes ({}) stay out", count(*paths, "file"))),
+            None => Some("any uncommitted changes stay out".into()),
+        };
+        let notes: Vec<_> = dirt.iter().chain(start.notes()).map(String::as_str).collect();
+        vec![root, (DIM, start.base().short().into()), (NOTABLE, notes.join("; "))]
+    };
+    let (mut text, launch) = (Text::default(), plan.launch());
+    let agents = launch.agents.join(", ");
+    let by = if agents.is_empty() { agents } else { format!(" by {agents}") };
+    let jobs = count(plan.job_count(), "job");
+    text.labelled(OWN, "withy", format_args!("the convoy {} has {jobs}{by}", plan.convoy()));
+    table(&mut text, &["REPO", "BASE", "NOTE"], plan.sources.iter().zip(left_behind).map(row).collect());
+    for note in &plan.notes {
+        text.labelled(OWN, "withy", note);
+    }
+    text
+}

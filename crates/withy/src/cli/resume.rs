@@ -1,0 +1,39 @@
+use std::process::ExitCode;
+
+use withy_jobs::Result;
+
+use super::Context;
+use crate::term::{self, count};
+
+/// Let queued jobs go on after a reboot, or before a usage limit has reset
+///
+/// Withy never stores a job's variables. Where they are gone, the job gets those of this command.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Jobs or convoys [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+}
+
+impl Context {
+    /// Says so if there are jobs that nothing but `withy resume` will start.
+    pub(super) fn mention_resume(&self) -> Result<()> {
+        if let jobs @ 1.. = self.service.stranded()? {
+            let jobs = count(jobs, "queued job");
+            term::warn(format_args!("{jobs} cannot start until you run `withy resume`"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    let named = (!args.names.is_empty()).then(|| service.resolve_all(&args.names)).transpose()?;
+    let resumed = service.resume(named.as_deref())?;
+    match (context.json, resumed.len()) {
+        (true, _) => term::print_json(&service.entries_of(&resumed)?)?,
+        (_, 0) => term::print("No job is waiting to be resumed.")?,
+        (_, jobs) => term::print(format_args!("Resumed {}.", count(jobs, "job")))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,41 @@
+use std::process::ExitCode;
+
+use withy_jobs::Result;
+
+use super::{Context, exit_code};
+use crate::term;
+
+/// Make another attempt at a job, in a fresh tree
+///
+/// It joins the job's convoy, and starts from the same commit. For a convoy, each repository and
+/// agent without a good attempt gets another.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Print the new jobs' names and return at once
+    #[arg(short = 'd', long)]
+    background: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    let trees = service.to_retry(&args.names)?;
+    context.catch_interrupts()?;
+    let (mut plans, mut first_error) = (Vec::new(), None);
+    for tree in &trees {
+        match context.asking_for_trust(Some(&tree.source), || service.plan_retry(tree)) {
+            Ok(plan) => plans.push(plan),
+            Err(error) if trees.len() == 1 || error.code == "cancelled" => return Err(error),
+            Err(error) => {
+                first_error.get_or_insert(exit_code(&error));
+                term::report(&error.during(format_args!("{} was not retried", tree.id)));
+            }
+        }
+    }
+    if trees.is_empty() {
+        term::say("there is nothing to retry: no job has failed without a good attempt beside it");
+    }
+    let code = context.launch(&plans, args.background || plans.is_empty())?;
+    Ok(first_error.unwrap_or(code))
+}

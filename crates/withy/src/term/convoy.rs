@@ -1,0 +1,90 @@
+//! A convoy at a glance.
+
+use std::path::Path;
+
+use withy_jobs::{ConvoyEntry, Entry, Hindrance, JobEntry, Tally};
+use withy_store::{JobStatus, TreeState};
+use withy_trees::Changes;
+
+use super::summary::{hindrance, span, spent, status_style, suggest};
+use super::table::{Cell, table};
+use super::{BAD, BOLD, DIM, NOTABLE, OWN, PLAIN, Text, count};
+
+const HEADINGS: &[&str] = &["NAME", "ID", "REPO", "AGENT", "JOB", "CHANGES", "TIME", "NOTE"];
+const MOST_CAUSES: usize = 10;
+
+/// Each job in a line, why some have failed, the sums, and what to type next.
+pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
+    let mut text = Text::default();
+    let jobs = || convoy.jobs.iter().filter_map(|entry| Some((entry, entry.job.as_ref()?)));
+    table(&mut text, HEADINGS, jobs().map(|(entry, job)| row(entry, job)).collect());
+    text.line(PLAIN, "");
+
+    let failed = jobs().filter(|(_, job)| job.status != JobStatus::Cancelled);
+    let mut causes = failed.filter_map(|(entry, job)| Some((entry, job.report.error.as_ref()?)));
+    for (entry, error) in causes.by_ref().take(MOST_CAUSES) {
+        text.labelled(BAD, &format!("{} in {}", entry.name, repo_name(&entry.repo)), &error.message);
+        error.hint.iter().for_each(|hint| _ = text.labelled(OWN, "hint", hint));
+    }
+    if let more @ 1.. = causes.count() {
+        text.line(DIM, format_args!("and {more} more; `withy show ID` gives the cause of each"));
+    }
+    text.put(BOLD, format_args!("convoy {}", convoy.id)).put(PLAIN, ": ").append(&tally(&convoy.tally));
+    text.line(DIM, convoy.usage.map(|usage| format!(" ({})", spent(usage))).unwrap_or_default());
+
+    let any = |fits: fn(&Entry, &JobEntry) -> bool| jobs().any(|(entry, job)| fits(entry, job));
+    let has_changes = any(|entry, _| entry.changes == Changes::Changed);
+    let is_under_way = any(|_, job| !job.status.has_ended());
+    let steps = [
+        (any(|_, job| job.queued_for == Some(Hindrance::Resume)), "resume", "let its queue go on"),
+        (is_under_way, "wait", "wait for it"),
+        (is_under_way, "stop", "stop it"),
+        (has_changes, "compare", "rank the results, and foresee conflicts"),
+        (has_changes && !is_under_way, "apply", "bring the changes into your checkouts"),
+        (any(|_, job| job.report.error.is_some()), "retry", "try again where it failed"),
+    ];
+    let steps: Vec<_> = steps.iter().filter(|step| step.0).map(|&(_, command, why)| (command, why)).collect();
+    suggest(&mut text, &steps, convoy.id.as_str());
+    text
+}
+
+/// As in "3 running, 1 failed".
+pub(crate) fn tally(tally: &Tally) -> Text {
+    let mut text = Text::default();
+    for (place, (status, jobs)) in tally.counts().enumerate() {
+        text.put(PLAIN, if place == 0 { "" } else { ", " });
+        text.put(status_style(status), format_args!("{jobs} {}", status.as_str()));
+    }
+    text
+}
+
+pub(crate) fn repo_name(source: &Path) -> String {
+    source.file_name().unwrap_or(source.as_os_str()).display().to_string()
+}
+
+fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
+    let changes = match (entry.changes, &job.report.diffstat) {
+        (Changes::Changed, Some(stat)) => {
+            let files = count(stat.files_changed, "file");
+            (PLAIN, format!("{files}, +{} -{}", stat.insertions, stat.deletions))
+        }
+        (changes, _) => (DIM, changes.as_str().into()),
+    };
+    let notes = [
+        job.queued_for.map(|why| format!("waits {}", hindrance(why))),
+        (entry.tree != TreeState::Ready && job.status.has_ended() && entry.base.is_some())
+            .then(|| format!("tree {}", entry.tree.as_str())),
+        (!job.report.declined.is_empty()).then(|| format!("{} declined", job.report.declined.len())),
+        (!job.report.notes.is_empty()).then(|| count(job.report.notes.len(), "note")),
+    ];
+    vec![
+        (BOLD, entry.name.to_string()),
+        (DIM, entry.id.to_string()),
+        (PLAIN, repo_name(&entry.repo)),
+        (PLAIN, job.agent.clone()),
+        (status_style(job.status), job.status.as_str().into()),
+        changes,
+        (DIM, job.started_at.zip(job.ended_at).map(|(from, to)| span(from, to)).unwrap_or_default()),
+        (NOTABLE, notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
+    ]
+}
