@@ -161,6 +161,6 @@ fn open_command(job: &Job) -> Option<Vec<String>> {
     Some([vec![profile.program.clone()], profile.agent.opening(job.session.as_ref()?)?].concat())
 }
 
-fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }

@@ -35,6 +35,7 @@ mod remove;
 mod reserve;
 mod restore;
 mod roster;
+mod search;
 mod snapshot;
 mod source;
 mod spare;
@@ -64,6 +65,7 @@ pub use lease::{Lease, Visit};
 pub use naming::Naming;
 pub use remove::{Removal, Removed};
 pub use restore::Restored;
+pub use search::Found;
 pub use snapshot::{
     CacheRule, Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot,
 };

@@ -10,6 +10,19 @@ INSERT INTO convoys SELECT convoy, NULL, NULL, min(rowid) FROM jobs GROUP BY con
 
 -- Groups and templates.
 
+-- A group exists while it has a member.
+CREATE TABLE members (
+    name   TEXT NOT NULL, -- the group's
+    repo   BLOB NOT NULL,
+    source BLOB NOT NULL,
+    PRIMARY KEY (name, repo)
+) STRICT;
+
+CREATE TABLE templates (
+    name TEXT PRIMARY KEY,
+    text TEXT NOT NULL
+) STRICT;
+
 -- Direct jobs.
 
 -- Checks.

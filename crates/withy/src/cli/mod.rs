@@ -13,6 +13,7 @@ mod exec;
 mod follow;
 mod forget;
 mod gc;
+mod group;
 mod hold;
 mod logs;
 mod ls;
@@ -28,6 +29,7 @@ mod show;
 mod snapshot;
 mod snapshots;
 mod stop;
+mod template;
 mod trust;
 mod wait;
 mod warm;
@@ -104,6 +106,8 @@ enum Command {
     Gc(gc::Args),
     Doctor(doctor::Args),
     Forget(forget::Args),
+    Group(group::Args),
+    Template(template::Args),
     Mcp(mcp::Args),
 }
 
@@ -218,6 +222,8 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Gc(args) => gc::run(context, args),
         Command::Doctor(args) => doctor::run(context, args),
         Command::Forget(args) => forget::run(context, args),
+        Command::Group(args) => group::run(context, args),
+        Command::Template(args) => template::run(context, args),
     }
 }
 

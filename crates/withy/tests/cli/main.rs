@@ -31,6 +31,7 @@ mod faults;
 mod fence;
 mod first_job;
 mod gc;
+mod groups;
 mod include;
 mod index_file;
 mod jobs;

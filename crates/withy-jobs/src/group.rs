@@ -1,0 +1,178 @@
+//! Named sets of repositories. A repository is in a group once, whichever checkout names it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use withy_git::Repository;
+use withy_store::Name;
+
+use crate::entry::lossy;
+use crate::{Error, Result, Service};
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    pub name: String,
+    pub repos: Vec<Member>,
+}
+
+/// A repository of a [`Group`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Member {
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// It is no longer where it was.
+    pub missing: bool,
+}
+
+/// What has come of adding to a group.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Added {
+    pub group: Group,
+    /// How many of its repositories are new to it.
+    pub new: usize,
+    /// Why a scan has left a folder out.
+    pub skipped: Vec<Error>,
+}
+
+impl Service {
+    /// The roots of the repositories in the group `name`.
+    pub fn group(&self, name: &str) -> Result<Vec<PathBuf>> {
+        Ok(self.members(name)?.iter().map(|member| member.root().into()).collect())
+    }
+
+    pub fn describe_group(&self, name: &str) -> Result<Group> {
+        Ok(Group::new(name, &self.members(name)?))
+    }
+
+    pub fn groups(&self) -> Result<Vec<Group>> {
+        let store = self.trees.store();
+        let describe = |name: &Name| Ok(Group::new(name.as_str(), &store.members(name.as_str())?));
+        store.group_names()?.iter().map(describe).collect()
+    }
+
+    /// Adds the repositories around `paths` and those below `scanned`: all of them, or none.
+    pub fn add_to_group(
+        &self,
+        name: &Name,
+        paths: &[PathBuf],
+        scanned: &[PathBuf],
+    ) -> Result<Added> {
+        self.require_user("edit a group")?;
+        let mut chosen: Vec<_> =
+            paths.iter().map(|path| self.eligible(path)).collect::<Result<_>>()?;
+        let mut skipped = Vec::new();
+        for folder in scanned {
+            let found = self.trees.search(folder)?;
+            chosen.extend(found.repositories);
+            skipped.extend(found.skipped);
+        }
+        if chosen.is_empty() {
+            return Err(Error::usage("no-repositories", "no repository was found")
+                .listing(skipped)
+                .hint("a scan follows no link; give the path of a repository instead"));
+        }
+        let store = self.trees.store();
+        let new = store.transaction(|| {
+            let mut members = store.members(name.as_str())?;
+            let known = members.len();
+            for repository in chosen {
+                if members.iter().all(|member| member.common_dir != repository.common_dir) {
+                    members
+                        .iter()
+                        .try_for_each(|member| require_apart(name, member, &repository))?;
+                    store.add_member(name, &repository)?;
+                    members.push(repository);
+                }
+            }
+            Ok::<_, Error>(members.len() - known)
+        })?;
+        Ok(Added { group: self.describe_group(name.as_str())?, new, skipped })
+    }
+
+    /// Takes the repositories at `paths` out of a group, or without any, all. Gives what is left.
+    pub fn remove_from_group(&self, name: &str, paths: &[PathBuf]) -> Result<Group> {
+        self.require_user("edit a group")?;
+        let (members, store) = (self.members(name)?, self.trees.store());
+        let leaving: Vec<_> = match paths {
+            [] => members.iter().collect(),
+            _ => {
+                paths.iter().map(|path| self.meant(name, &members, path)).collect::<Result<_>>()?
+            }
+        };
+        store.transaction(|| {
+            leaving.iter().try_for_each(|member| store.remove_member(name, &member.common_dir))
+        })?;
+        Ok(Group::new(name, &store.members(name)?))
+    }
+
+    fn members(&self, name: &str) -> Result<Vec<Repository>> {
+        Some(self.trees.store().members(name)?).filter(|members| !members.is_empty()).ok_or_else(
+            || {
+                Error::usage("unknown-group", format!("there is no group called `{name}`"))
+                    .hint("`withy group ls` lists them")
+            },
+        )
+    }
+
+    /// The repository around `path`, unless that is a tree, which will not last.
+    fn eligible(&self, path: &Path) -> Result<Repository> {
+        let repository = self.source(Some(path))?.repository;
+        if self.trees.is_tree(&repository)? {
+            let message = format!("{} is one of Withy's trees", repository.root().display());
+            return Err(Error::usage("not-a-source", message)
+                .hint("add the checkout that it was made from"));
+        }
+        Ok(repository)
+    }
+
+    /// The member that `path` names, which may be gone from the disk.
+    fn meant<'a>(
+        &self,
+        group: &str,
+        members: &'a [Repository],
+        path: &Path,
+    ) -> Result<&'a Repository> {
+        let place = real_path(&self.caller.cwd.clone().unwrap_or_default().join(path));
+        let by_repository = || {
+            let repo = self.trees.git().discover(&place).ok()?.common_dir;
+            members.iter().find(|member| member.common_dir == repo)
+        };
+        members.iter().find(|member| member.root() == place).or_else(by_repository).ok_or_else(
+            || {
+                Error::usage("not-in-group", format!("{} is not in {group}", path.display()))
+                    .hint(format!("`withy group ls {group}` lists what is"))
+            },
+        )
+    }
+}
+
+impl Group {
+    fn new(name: &str, members: &[Repository]) -> Self {
+        let member = |member: &Repository| Member {
+            path: member.root().into(),
+            missing: !member.root().is_dir() || !member.common_dir.is_dir(),
+        };
+        Self { name: name.into(), repos: members.iter().map(member).collect() }
+    }
+}
+
+fn require_apart(group: &Name, one: &Repository, other: &Repository) -> Result<()> {
+    let (outer, inner) = (one.root().min(other.root()), one.root().max(other.root()));
+    if !inner.starts_with(outer) {
+        return Ok(());
+    }
+    let (outer, inner) = (outer.display(), inner.display());
+    Err(Error::usage("nested", format!("{inner} is inside {outer}, so {group} cannot hold both"))
+        .hint(format!("put them in different groups, or run `withy group rm {group} PATH` first")))
+}
+
+/// `path` without links, as far as it exists.
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real_path(parent).join(name),
+        _ => path.into(),
+    })
+}

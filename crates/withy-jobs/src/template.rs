@@ -1,0 +1,54 @@
+//! Task texts that are kept for use again.
+
+use serde::Serialize;
+use withy_store::Name;
+
+use crate::submit::check_text;
+use crate::{Error, Result, Service};
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Template {
+    pub name: Name,
+    pub text: String,
+}
+
+impl Service {
+    /// The text of the template `name`.
+    pub fn template(&self, name: &str) -> Result<String> {
+        self.trees.store().template(name)?.ok_or_else(|| {
+            Error::usage("unknown-template", format!("there is no template called `{name}`"))
+                .hint("`withy template ls` lists them")
+        })
+    }
+
+    pub fn templates(&self) -> Result<Vec<Template>> {
+        let templates = self.trees.store().templates()?.into_iter();
+        Ok(templates.map(|(name, text)| Template { name, text }).collect())
+    }
+
+    /// Keeps `text` as `name`. Another text of that name gives way only with `replace`.
+    pub fn add_template(&self, name: &Name, text: &str, replace: bool) -> Result<()> {
+        self.require_user("edit a template")?;
+        check_text(text, "task")?;
+        let store = self.trees.store();
+        store.transaction(|| match store.template(name.as_str())? {
+            Some(old) if old != text && !replace => {
+                Err(Error::refused("name-taken", format!("the template {name} has another text"))
+                    .hint("add `--replace`, or choose another name"))
+            }
+            _ => Ok(store.set_template(name, text)?),
+        })
+    }
+
+    /// Deletes a template, and gives its text.
+    pub fn remove_template(&self, name: &str) -> Result<String> {
+        self.require_user("edit a template")?;
+        let store = self.trees.store();
+        store.transaction(|| {
+            let text = self.template(name)?;
+            store.remove_template(name)?;
+            Ok(text)
+        })
+    }
+}

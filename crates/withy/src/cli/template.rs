@@ -1,0 +1,98 @@
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde_json::json;
+use withy_jobs::{Error, MOST_TASK_BYTES, Result, Template, read_text};
+use withy_store::Name;
+use withy_trees::Context as _;
+
+use super::Context;
+use super::shared::text_or_input;
+use crate::term::table::table;
+use crate::term::{self, BOLD, PLAIN, Text};
+
+/// How much of a text the list shows.
+const MOST_CHARS: usize = 72;
+
+/// Keep task texts, for `withy run --template`
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Keep a task under a name
+    #[command(alias = "create", group = clap::ArgGroup::new("task").required(true))]
+    Add {
+        name: Name,
+        /// The task; `-` reads it from standard input
+        #[arg(group = "task")]
+        text: Option<String>,
+        /// Read the task from a file, now
+        #[arg(long, alias = "task-file", group = "task")]
+        file: Option<PathBuf>,
+        /// Replace the template of that name
+        #[arg(long, alias = "force")]
+        replace: bool,
+    },
+    /// Delete a template
+    #[command(visible_alias = "remove", alias = "delete")]
+    Rm { name: String },
+    /// List the templates
+    #[command(visible_alias = "list")]
+    Ls,
+    /// Print a template's text
+    Show { name: String },
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let (service, mut shown) = (&context.service, Text::default());
+    let json = match args.action.unwrap_or(Action::Ls) {
+        Action::Add { name, text, file, replace } => {
+            let text = match file {
+                Some(path) => read(&path)?,
+                None => text_or_input(text.unwrap_or_default(), "the task")?,
+            };
+            service.add_template(&name, &text, replace)?;
+            shown.line(PLAIN, format_args!("Kept. Use it with `withy run --template {name}`."));
+            json!({ "name": name, "text": text })
+        }
+        Action::Rm { name } => {
+            let text = service.remove_template(&name)?;
+            shown.line(PLAIN, format_args!("Deleted the template {name}."));
+            json!({ "name": name, "text": text })
+        }
+        Action::Show { name } => {
+            let text = service.template(&name)?;
+            shown.line(PLAIN, text.strip_suffix('\n').unwrap_or(&text));
+            json!({ "name": name, "text": text })
+        }
+        Action::Ls => {
+            let templates = service.templates()?;
+            if !templates.is_empty() {
+                table(&mut shown, &["TEMPLATE", "TASK"], templates.iter().map(row).collect());
+            } else if !context.json {
+                term::say("there are no templates; make one with `withy template add NAME TEXT`");
+            }
+            json!(templates)
+        }
+    };
+    if context.json { term::print_json(&json) } else { shown.print() }.map(|()| ExitCode::SUCCESS)
+}
+
+fn read(path: &Path) -> Result<String> {
+    let text = File::open(path).at("read", path);
+    text.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())).map_err(
+        |error| if error.code == "io" { Error::usage("no-task", error.message) } else { error },
+    )
+}
+
+fn row(Template { name, text, .. }: &Template) -> Vec<term::table::Cell> {
+    let text = text.trim();
+    let start: String = text.chars().take_while(|&c| c != '\n').take(MOST_CHARS).collect();
+    let rest = if start.len() < text.len() { "…" } else { "" };
+    vec![(BOLD, name.to_string()), (PLAIN, format!("{start}{rest}"))]
+}
