@@ -35,6 +35,7 @@ mod remove;
 mod reserve;
 mod restore;
 mod roster;
+mod search;
 mod snapshot;
 mod source;
 mod spare;
@@ -65,6 +66,7 @@ pub use naming::Naming;
 pub use remove::{Removal, Removed};
 pub use reserve::Site;
 pub use restore::Restored;
+pub use search::Found;
 pub use snapshot::{
     CacheRule, Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot,
 };
