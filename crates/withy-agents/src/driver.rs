@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -123,6 +124,8 @@ pub struct Outcome {
     /// The agent's last message, or the end of a command's standard output.
     pub answer: Option<String>,
     pub usage: Option<Usage>,
+    /// When the usage limit that failed the turn resets, if the agent said so. It may be past.
+    pub limit_resets_at: Option<SystemTime>,
     /// The program lacks this protocol and has done nothing: take the turn again as that agent.
     pub try_instead: Option<Agent>,
 }

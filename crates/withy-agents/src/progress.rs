@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::mem;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
@@ -38,6 +39,7 @@ pub(crate) struct Progress<T> {
     open_requests: BTreeMap<u64, T>,
     requests_made: u64,
     unauthorized_in_a_row: u32,
+    limit_resets_at: Option<SystemTime>,
     /// The id and text of each added message that has not reached the model yet.
     unheard: Vec<(String, String)>,
     is_message_cut: bool,
@@ -54,6 +56,7 @@ impl<T> Progress<T> {
             open_requests: BTreeMap::new(),
             requests_made: 0,
             unauthorized_in_a_row: 0,
+            limit_resets_at: None,
             unheard: Vec::new(),
             is_message_cut: false,
             is_stopping: false,
@@ -215,12 +218,22 @@ impl<T> Progress<T> {
         worthwhile
     }
 
+    /// Notes the Unix time until which a usage limit is reached, or that none is.
+    pub(crate) fn set_limit_reset(&mut self, seconds: Option<u64>) {
+        // No caller need cope with a date after 2106.
+        let seconds = seconds.filter(|seconds| u32::try_from(*seconds).is_ok());
+        self.limit_resets_at = seconds.map(|it| SystemTime::UNIX_EPOCH + Duration::from_secs(it));
+    }
+
     pub(crate) fn succeed(&mut self) {
         self.end(None);
     }
 
     /// Ends the turn with the agent's own account of what went wrong.
     pub(crate) fn fail(&mut self, detail: &str, cause: Cause) {
+        if cause == Cause::RateLimited && !self.over {
+            self.outcome.limit_resets_at = self.limit_resets_at;
+        }
         let name = self.agent.name();
         let (what, hint) = match cause {
             Cause::Unauthorized => ("is not logged in", Some(self.agent.login_hint())),

@@ -241,6 +241,9 @@ impl Protocol for Claude {
                 }
             }
             Message::Result(result) => self.ended(result, progress),
+            Message::RateLimitEvent { rate_limit_info } => {
+                progress.set_limit_reset(rate_limit_info.reset());
+            }
             Message::Other => {}
         }
         Ok(())

@@ -22,6 +22,9 @@ pub(super) enum Message {
         uuid: Option<String>,
     },
     Result(TurnResult),
+    RateLimitEvent {
+        rate_limit_info: Limit,
+    },
     ControlRequest {
         request_id: Value,
         #[serde(default)]
@@ -54,6 +57,22 @@ pub(super) enum Notice {
     },
     #[serde(other)]
     Other,
+}
+
+/// Where a subscription stands. An API key has none.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Limit {
+    status: String,
+    resets_at: Option<u64>,
+    is_using_overage: Option<bool>,
+}
+
+impl Limit {
+    /// The Unix time until which calls are rejected.
+    pub(super) fn reset(self) -> Option<u64> {
+        self.resets_at.filter(|_| self.status == "rejected" && self.is_using_overage != Some(true))
+    }
 }
 
 #[derive(Deserialize)]

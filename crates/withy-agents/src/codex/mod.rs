@@ -21,8 +21,8 @@ use self::approval::Ticket;
 use self::review::Reviews;
 use self::usage::Meter;
 use self::wire::{
-    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, ThreadStarted, TokenUsageUpdated,
-    TurnCompleted, TurnStarted, TurnStatus, Warning,
+    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, LimitsUpdated, ThreadStarted,
+    TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus, Warning,
 };
 use crate::conversation::Protocol;
 use crate::progress::Cause;
@@ -187,6 +187,10 @@ impl Codex {
                 } else {
                     progress.set_usage(self.meter.add(&thread_id, token_usage));
                 }
+            }
+            // The error of a usage limit comes after this, and has its reset only in words.
+            "account/rateLimits/updated" => {
+                progress.set_limit_reset(from_value::<LimitsUpdated>(params)?.reset());
             }
             "error" => self.model_failed(from_value(params)?, main, progress),
             "warning" => progress.warn(from_value::<Warning>(params)?.message),

@@ -113,6 +113,33 @@ impl TurnError {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LimitsUpdated {
+    rate_limits: Limits,
+}
+
+#[derive(Deserialize)]
+struct Limits {
+    primary: Option<Window>,
+    secondary: Option<Window>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    used_percent: f64,
+    resets_at: Option<u64>,
+}
+
+impl LimitsUpdated {
+    /// The Unix time at which the last of the windows that are used up resets.
+    pub(super) fn reset(self) -> Option<u64> {
+        let windows = [self.rate_limits.primary, self.rate_limits.secondary].into_iter().flatten();
+        windows.filter(|it| it.used_percent >= 100.0).filter_map(|it| it.resets_at).max()
+    }
+}
+
+#[derive(Deserialize)]
 pub(super) struct Warning {
     pub(super) message: String,
 }
