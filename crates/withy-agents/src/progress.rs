@@ -98,14 +98,6 @@ impl<T> Progress<T> {
         }
     }
 
-    /// Takes back the open requests that `is_moot` picks, and gives their tickets.
-    pub(crate) fn take_back(&mut self, is_moot: impl Fn(&T) -> bool) -> Vec<T> {
-        let moot = self.open_requests.extract_if(.., |_, ticket| !self.over && is_moot(ticket));
-        let (ids, tickets): (Vec<_>, _) = moot.unzip();
-        self.steps.extend(ids.into_iter().map(Step::Withdraw));
-        tickets
-    }
-
     pub(crate) fn has_answer(&self) -> bool {
         self.outcome.answer.is_some()
     }

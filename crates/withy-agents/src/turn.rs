@@ -1,6 +1,8 @@
 //! What to run, and with how much access.
 
 use std::ffi::OsString;
+use std::mem;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -91,68 +93,39 @@ pub struct Turn {
 
 impl Turn {
     /// The driver for this turn's protocol.
-    pub fn driver(self) -> Box<dyn Driver> {
-        let Self {
-            work,
-            access,
-            rules,
-            reviewer,
-            is_supervised,
-            session,
-            attachments,
-            cwd,
-            password,
-            scratch,
-            instructions,
-            tree,
-        } = self;
-        match work {
-            Work::Command { program, args } => Box::new(PlainCommand::new(program, args)),
-            Work::Task { agent, text, model } => {
-                let task = Task {
-                    text,
-                    model,
-                    access,
-                    rules,
-                    reviewer,
-                    is_supervised,
-                    session,
-                    attachments,
-                    cwd,
-                    password,
-                    scratch,
-                    instructions,
-                    tree,
-                };
-                match agent {
-                    Agent::Codex => Box::new(Conversation::new(agent, Codex::new(task))),
-                    Agent::CodexExec => Box::new(Conversation::new(agent, CodexExec::new(task))),
-                    Agent::Claude => Box::new(Conversation::new(agent, Claude::new(task))),
-                    Agent::Opencode | Agent::Copilot | Agent::Gemini | Agent::Acp => {
-                        Box::new(Conversation::new(agent, Acp::new(agent, task)))
-                    }
-                }
+    pub fn driver(mut self) -> Box<dyn Driver> {
+        let (agent, text, model) = match &mut self.work {
+            Work::Command { program, args } => {
+                return Box::new(PlainCommand::new(mem::take(program), mem::take(args)));
+            }
+            Work::Task { agent, text, model } => (*agent, mem::take(text), model.take()),
+        };
+        let task = Task { text, model, turn: self };
+        match agent {
+            Agent::Codex => Box::new(Conversation::new(agent, Codex::new(task))),
+            Agent::CodexExec => Box::new(Conversation::new(agent, CodexExec::new(task))),
+            Agent::Claude => Box::new(Conversation::new(agent, Claude::new(task))),
+            Agent::Opencode | Agent::Copilot | Agent::Gemini | Agent::Acp => {
+                Box::new(Conversation::new(agent, Acp::new(agent, task)))
             }
         }
     }
 }
 
-/// The part of a [`Turn`] that an agent's protocol needs.
+/// A [`Turn`] that is known to be an agent's, with the text and model taken out of its `work`.
 #[derive(Debug)]
 pub(crate) struct Task {
     pub(crate) text: String,
     pub(crate) model: Option<String>,
-    pub(crate) access: Access,
-    pub(crate) rules: Rules,
-    pub(crate) reviewer: Reviewer,
-    pub(crate) is_supervised: bool,
-    pub(crate) session: Option<String>,
-    pub(crate) attachments: Vec<Attachment>,
-    pub(crate) cwd: PathBuf,
-    pub(crate) password: String,
-    pub(crate) scratch: PathBuf,
-    pub(crate) instructions: String,
-    pub(crate) tree: PathBuf,
+    turn: Turn,
+}
+
+impl Deref for Task {
+    type Target = Turn;
+
+    fn deref(&self) -> &Turn {
+        &self.turn
+    }
 }
 
 impl Task {

@@ -279,7 +279,7 @@ impl Acp {
                 self.judge(progress);
             }
             "$/cancel_request" => {
-                for ticket in progress.take_back(|ticket| ticket.answers(&params["requestId"])) {
+                for ticket in progress.withdraw(|ticket| ticket.answers(&params["requestId"])) {
                     ticket.cancel(progress);
                 }
             }
@@ -333,7 +333,7 @@ impl Protocol for Acp {
     fn interrupted(&mut self, progress: &mut Progress) {
         // The agent may wait for its requests before it stops.
         self.judge(progress);
-        for ticket in progress.take_back(|_| true) {
+        for ticket in progress.withdraw(|_| true) {
             ticket.cancel(progress);
         }
     }

@@ -22,8 +22,9 @@ use self::review::Reviews;
 use self::usage::Meter;
 use self::wire::{
     CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, LimitsUpdated, ThreadStarted,
-    TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus, Warning,
+    TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
 };
+pub(crate) use self::wire::{Tokens, Trouble};
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::turn::Task;
@@ -193,7 +194,7 @@ impl Codex {
                 progress.set_limit_reset(from_value::<LimitsUpdated>(params)?.reset());
             }
             "error" => self.model_failed(from_value(params)?, main, progress),
-            "warning" => progress.warn(from_value::<Warning>(params)?.message),
+            "warning" => progress.warn(from_value::<Trouble>(params)?.message),
             "configWarning" => progress.warn(from_value::<ConfigWarning>(params)?.summary),
             "turn/completed" if main => {
                 self.turn_ended(from_value::<TurnCompleted>(params)?.turn, progress);

@@ -140,8 +140,8 @@ impl LimitsUpdated {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Warning {
-    pub(super) message: String,
+pub(crate) struct Trouble {
+    pub(crate) message: String,
 }
 
 #[derive(Deserialize)]
@@ -162,11 +162,15 @@ pub(super) struct ThreadTokens {
     pub(super) last: Tokens,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Tokens {
+/// The app server spells these in camel case, and `codex exec` does not.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tokens {
+    #[serde(alias = "inputTokens")]
     input_tokens: u64,
+    #[serde(alias = "cachedInputTokens")]
     cached_input_tokens: u64,
+    #[serde(alias = "outputTokens")]
     output_tokens: u64,
 }
 
@@ -209,7 +213,7 @@ pub(super) enum Item {
         tool: String,
         arguments: Value,
         status: Status,
-        error: Option<Warning>,
+        error: Option<Trouble>,
     },
     CollabAgentToolCall {
         tool: String,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Usage;
+use crate::codex::{Tokens, Trouble};
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
@@ -24,11 +24,6 @@ pub(super) enum Message {
     Error(Trouble),
     #[serde(other)]
     Other,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Trouble {
-    pub(super) message: String,
 }
 
 #[derive(Deserialize)]
@@ -73,18 +68,4 @@ pub(super) enum Kind {
 #[derive(Deserialize)]
 pub(super) struct Change {
     pub(super) path: PathBuf,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Tokens {
-    input_tokens: u64,
-    cached_input_tokens: u64,
-    output_tokens: u64,
-}
-
-impl From<Tokens> for Usage {
-    fn from(Tokens { input_tokens, cached_input_tokens, output_tokens }: Tokens) -> Self {
-        Self { input_tokens, cached_input_tokens, output_tokens, cost_usd: None }
-    }
 }

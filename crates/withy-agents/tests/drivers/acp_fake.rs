@@ -4,28 +4,16 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 use withy_agents::{
-    Access, Agent, Attachment, Content, Decision, Driver, Event, Exit, Request, Reviewer, Rules,
-    Step, Stream, Subject, Turn, Work,
+    Access, Agent, Attachment, Content, Decision, Driver, Event, Exit, Request, Step, Subject,
+    Turn, Work,
 };
 
+use crate::fake::{self, all_sent, feed, nonsense, task};
+use crate::world::rules;
+
 fn turn(access: Access, deny: &[&str]) -> Turn {
-    Turn {
-        work: Work::Task { agent: Agent::Acp, text: "Task".into(), model: None },
-        access,
-        rules: Rules {
-            allow: vec![],
-            deny: deny.iter().map(|rule| rule.parse().unwrap()).collect(),
-        },
-        reviewer: Reviewer::User,
-        is_supervised: true,
-        session: None,
-        attachments: Vec::new(),
-        cwd: "/tree/folder".into(),
-        password: String::new(),
-        scratch: "/scratch".into(),
-        instructions: String::new(),
-        tree: "/tree".into(),
-    }
+    let (rules, cwd) = (rules(&[], deny), "/tree/folder".into());
+    Turn { access, rules, cwd, ..fake::turn(task(Agent::Acp)) }
 }
 
 struct Fake {
@@ -37,7 +25,7 @@ struct Fake {
 impl Fake {
     fn started(turn: Turn) -> Self {
         let mut driver = turn.driver();
-        let call = sent(&driver.start()).remove(0);
+        let call = all_sent(&driver.start()).remove(0);
         Self { driver, call }
     }
 
@@ -50,8 +38,10 @@ impl Fake {
     }
 
     fn say(&mut self, line: impl Display) -> Vec<Step> {
-        let steps = self.driver.read(Stream::Stdout, format!("{line}\n").as_bytes());
-        if let Some(call) = sent(&steps).into_iter().find(|message| message["method"].is_string()) {
+        let steps = feed(&mut self.driver, line);
+        if let Some(call) =
+            all_sent(&steps).into_iter().find(|message| message["method"].is_string())
+        {
             self.call = call;
         }
         steps
@@ -88,17 +78,9 @@ impl Fake {
     }
 }
 
-fn sent(steps: &[Step]) -> Vec<Value> {
-    let messages = steps.iter().filter_map(|step| match step {
-        Step::Send(bytes) => Some(serde_json::from_slice(bytes).unwrap()),
-        _ => None,
-    });
-    messages.collect()
-}
-
 /// The option that `steps` select, or else their outcome.
 fn chosen(steps: &[Step]) -> Value {
-    let outcome = &sent(steps)[0]["result"]["outcome"];
+    let outcome = &all_sent(steps)[0]["result"]["outcome"];
     outcome.get("optionId").unwrap_or(&outcome["outcome"]).clone()
 }
 
@@ -166,28 +148,20 @@ fn what_the_agent_lacks_fails_the_turn_before_the_task_is_sent() {
 #[test]
 fn nonsense_does_not_end_the_turn() {
     let mut fake = Fake::prompted(turn(Access::Write, &[]));
-    let (deep, long) = ("[".repeat(5000), "x".repeat(5 << 20));
-    let lines = [
+    let lines = nonsense(&[
         "log: \"id\" is unset",
-        "null",
-        "7",
-        "[]",
-        "{}",
-        "{\"open",
-        &deep,
-        &long,
         r#"{"method":"novel"}"#,
         r#"{"id":1,"result":{"stopReason":"end_turn"}}"#,
         r#"{"method":"session/update","params":7}"#,
         r#"{"method":"$/cancel_request","params":[]}"#,
-    ];
+    ]);
     let mut steps: Vec<_> = lines.iter().flat_map(|line| fake.say(line)).collect();
     for kind in ["novel", "tool_call", "agent_message_chunk", "usage_update"] {
         steps.extend(fake.update(json!({ "sessionUpdate": kind, "id": 7, "content": 7 })));
     }
     assert!(steps.iter().all(|step| matches!(step, Step::Report(Event::Warning { .. }))));
     for method in ["novel", "terminal/create", "session/request_permission"] {
-        let replies = sent(&fake.say(json!({ "id": 7, "method": method })));
+        let replies = all_sent(&fake.say(json!({ "id": 7, "method": method })));
         assert!(replies[0]["id"] == 7 && replies[0]["error"].is_object());
     }
     assert_eq!(fake.driver.steer("More"), None);
@@ -306,7 +280,7 @@ fn an_interrupt_cancels_open_requests_and_sends_no_follow_up() {
     fake.driver.decide(&denied, deny());
     let open = request(&fake.ask(command("make all")));
     let steps = fake.driver.interrupt();
-    assert_eq!(sent(&steps)[0]["method"], "session/cancel");
+    assert_eq!(all_sent(&steps)[0]["method"], "session/cancel");
     assert_eq!((&steps[1], chosen(&steps[2..])), (&Step::Withdraw(open.id), json!("cancelled")));
     assert_eq!(fake.driver.decide(&open, Decision::Allow), []);
     assert_eq!(chosen(&fake.ask(edit(&["a"]))), "cancelled");

@@ -4,8 +4,8 @@ use serde_json::json;
 use withy_agents::{Access, Agent, Event, Exit, Step, Turn, Work};
 
 use crate::continuing::attachments;
+use crate::fake::{driver_for, feed};
 use crate::run::Supervisor;
-use crate::unruly::{driver_for, feed};
 use crate::world::World;
 
 const CONFIG: &str = "home/.codex/config.toml";

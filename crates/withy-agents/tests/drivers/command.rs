@@ -2,7 +2,7 @@
 
 use withy_agents::{Driver, Event, Exit, Step, Stream, Work};
 
-use crate::unruly::driver_for;
+use crate::fake::driver_for;
 
 fn driver() -> Box<dyn Driver> {
     let mut driver = driver_for(Work::Command { program: "make".into(), args: Vec::new() });

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 use withy_agents::{Agent, Exit};
 
+use crate::fake::{feed, started};
 use crate::run::Supervisor;
-use crate::unruly::{feed, started};
 use crate::world::World;
 
 for_every_agent! {

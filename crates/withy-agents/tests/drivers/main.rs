@@ -23,6 +23,7 @@ mod codex_exec;
 mod command;
 mod continuing;
 mod every_agent;
+mod fake;
 mod limits;
 mod review;
 mod rules;

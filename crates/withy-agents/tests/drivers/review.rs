@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use withy_agents::{Agent, Decision, Driver, Event, Exit, Request, Reviewer, Step, Subject, Turn};
 
+use crate::fake::{feed, sent, started};
 use crate::rules::add_server;
 use crate::run::Supervisor;
-use crate::unruly::{feed, sent, started};
 use crate::world::{World, rules};
 
 /// The model stays silent after its script, until the turn is interrupted.

@@ -1,59 +1,12 @@
 //! Malformed, unknown and huge messages, fed to the drivers with no program behind them.
 
-use std::fmt::Display;
-
 use serde_json::{Value, json};
-use withy_agents::{
-    Access, Agent, Decision, Driver, Event, Exit, Reviewer, Rules, Step, Stream, Subject, Turn,
-    Work,
-};
+use withy_agents::{Access, Agent, Decision, Event, Exit, Rules, Step, Stream, Subject};
 
+use crate::fake::{feed, nonsense, sent, started, started_with};
 use crate::world::rules;
 
 const AGENTS: &[Agent] = &[Agent::Codex, Agent::Claude];
-
-fn turn(work: Work) -> Turn {
-    Turn {
-        work,
-        access: Access::Write,
-        rules: Rules::default(),
-        reviewer: Reviewer::AutoReview,
-        is_supervised: true,
-        session: None,
-        attachments: Vec::new(),
-        cwd: "/tree".into(),
-        password: String::new(),
-        scratch: "/scratch".into(),
-        instructions: String::new(),
-        tree: "/tree".into(),
-    }
-}
-
-pub(crate) fn driver_for(work: Work) -> Box<dyn Driver> {
-    turn(work).driver()
-}
-
-pub(crate) fn started(agent: Agent) -> Box<dyn Driver> {
-    started_with(agent, Access::Write, Rules::default())
-}
-
-fn started_with(agent: Agent, access: Access, rules: Rules) -> Box<dyn Driver> {
-    let work = Work::Task { agent, text: "Task".into(), model: None };
-    let mut driver = Turn { access, rules, ..turn(work) }.driver();
-    driver.start();
-    if agent == Agent::Codex {
-        let result = json!({ "thread": { "id": "main" }, "turn": { "id": "turn" } });
-        for id in ["thread/start", "turn/start"] {
-            feed(&mut driver, json!({ "id": id, "result": result }));
-        }
-    }
-    driver
-}
-
-pub(crate) fn feed(driver: &mut Box<dyn Driver>, line: impl Display) -> Vec<Step> {
-    let line = format!("{line}\n");
-    line.as_bytes().chunks(65536).flat_map(|chunk| driver.read(Stream::Stdout, chunk)).collect()
-}
 
 fn success(agent: Agent) -> Value {
     if agent == Agent::Codex {
@@ -75,28 +28,13 @@ fn command_request(agent: Agent, command: Value) -> Value {
     }
 }
 
-pub(crate) fn sent(step: &Step) -> Value {
-    let Step::Send(bytes) = step else { panic!("{step:?} sends nothing") };
-    serde_json::from_slice(bytes).unwrap()
-}
-
 #[test]
 fn nonsense_does_not_end_the_turn() {
-    let (deep, long) = ("[".repeat(5000), "x".repeat(5 << 20));
-    let lines = [
-        "",
-        "Welcome!",
-        "null",
-        "7",
-        "[]",
-        "{}",
-        "{\"open",
-        &deep,
-        &long,
+    let lines = nonsense(&[
         r#"{"type":"novel","method":"novel"}"#,
         r#"{"type":"assistant","message":7,"method":"item/started","params":7}"#,
         r#"{"type":"system","subtype":"novel","id":"unasked","result":[]}"#,
-    ];
+    ]);
     for &agent in AGENTS {
         let mut driver = started(agent);
         let mut steps = driver.read(Stream::Stdout, b"\xff\"\xfe\0\n");
