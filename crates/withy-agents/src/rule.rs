@@ -1,7 +1,7 @@
 //! Rules that settle requests without asking, in one spelling for every agent.
 
-use std::fmt;
 use std::str::FromStr;
+use std::{fmt, iter};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,13 @@ use crate::Access;
 
 /// With any of these, a command line may do more than run the one command that it starts with.
 const SHELL_SYNTAX: &[char] = &[';', '&', '|', '<', '>', '(', ')', '{', '}', '`', '$', '\n', '\r'];
+/// The command that follows one of these is run too.
+pub(crate) const LEADING_WORDS: [&str; 14] = [
+    "!", "command", "do", "elif", "else", "env", "exec", "if", "nohup", "sudo", "then", "time",
+    "until", "while",
+];
+/// How many later starts of a command or a name are tried. All of them would take quadratic time.
+const MOST_STARTS: usize = 32;
 const MOST_BYTES: usize = 1024;
 
 /// A kind of request.
@@ -58,8 +65,11 @@ impl Rules {
             // Any part of a longer line counts.
             (Rule::Command(pattern), Subject::Shell(line)) => line
                 .split(SHELL_SYNTAX)
+                // A variable's value may have the rest of the syntax in it.
+                .chain(line.split([';', '&', '|', '\n']))
                 .chain([line.as_str()])
-                .any(|part| matches_command(pattern, part)),
+                .flat_map(commands_in)
+                .any(|command| matches_command(pattern, command)),
             _ => rule.covers(subject),
         })
     }
@@ -92,10 +102,12 @@ impl Rule {
                 pattern == line || (!line.contains(SHELL_SYNTAX) && matches_command(pattern, line))
             }
             (Self::Tool { server, tool }, Subject::Tool { server: called, tool: name }) => {
-                let (server, called) = (plain(server), plain(called));
+                let is_it = |name: &str| glob(&plain(server), &plain(name));
                 // Claude Code calls the server of a plugin `plugin_PLUGIN_SERVER`.
-                (glob(&server, &called) || glob(&format!("plugin_*_{server}"), &called))
-                    && glob(&plain(tool), &plain(name))
+                let rest = called.strip_prefix("plugin_").unwrap_or_default();
+                let mut endings =
+                    rest.match_indices('_').take(MOST_STARTS).map(|(at, _)| &rest[at + 1..]);
+                (is_it(called) || endings.any(is_it)) && glob(&plain(tool), &plain(name))
             }
             (Self::Tool { server, tool }, Subject::JoinedTool(name)) => {
                 glob(&plain(&format!("{server}_{tool}")), &plain(name))
@@ -103,6 +115,20 @@ impl Rule {
             _ => false,
         }
     }
+}
+
+/// `part`, and what is left of it after each leading word or `NAME=value`.
+fn commands_in(part: &str) -> impl Iterator<Item = &str> {
+    let is_variable = |name: &str| {
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let rests = iter::successors(Some(part), move |rest| {
+        let (word, rest) = rest.trim_ascii_start().split_once([' ', '\t'])?;
+        let is_assignment = word.split_once('=').is_some_and(|(name, _)| is_variable(name));
+        (is_assignment || LEADING_WORDS.contains(&word)).then_some(rest)
+    });
+    rests.take(MOST_STARTS + 1)
 }
 
 /// `cargo test *` also stands for `cargo test` alone.
@@ -192,6 +218,12 @@ mod tests {
             ("cargo test `other`", (false, true)),
             ("cargo test > file", (false, true)),
             ("other | cargo test x", (false, true)),
+            ("A=1 B_2=x cargo test", (false, true)),
+            ("if true; then cargo test; fi", (false, true)),
+            ("for a in b; do env A=1 time cargo test x; done", (false, true)),
+            ("A=$b cargo test", (false, true)),
+            ("make && A=\"$b\" cargo test", (false, true)),
+            ("echo A=1 cargo test", (false, false)),
         ] {
             assert_eq!(
                 covers("shell:cargo test *", Subject::Shell(line.into())),
@@ -213,6 +245,7 @@ mod tests {
             (Subject::JoinedTool("pair-desk-get_note".into()), true),
             (tool("pair-desk", "forget_note"), false),
             (tool("my-pair-desk", "get_note"), false),
+            (tool("plugin_team_my-pair-desk", "get_note"), false),
             (Subject::Review, false),
         ] {
             assert_eq!(

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::wire::HookListing;
 use crate::action::denial;
+use crate::rule::LEADING_WORDS;
 use crate::{Launch, Rule};
 
 /// The script travels in a variable, because the user's own shell reads the command and may quote
@@ -30,6 +31,7 @@ pub(super) const SOURCE: &str = "sessionFlags";
 // Regular expressions for the inside of a JSON string.
 const CHARACTER: &str = r#"([^"\\]|\\.)"#;
 const SPACE: &str = r"( |\\t)";
+const ASSIGNMENT: &str = r#"[a-zA-Z_][a-zA-Z0-9_]*=([^"\\ ]|\\[^tnr])*"#;
 const SHELL_SYNTAX: &str = r"([;&|<>(){}`$]|\\[nr])";
 
 pub(super) fn add_hook(rules: &[Rule], launch: &mut Launch) {
@@ -92,8 +94,9 @@ fn call(rule: &Rule) -> String {
         _ => c.to_string(),
     };
     let command = pattern.chars().map(piece).collect::<String>() + &arguments;
-    let part =
-        format!(r#"({CHARACTER}*{SHELL_SYNTAX})?{SPACE}*{command}{SPACE}*({SHELL_SYNTAX}|")"#);
+    let start = format!("({CHARACTER}*{SHELL_SYNTAX})?{SPACE}*");
+    let leading = format!("(({}|{ASSIGNMENT}){SPACE}+)*", LEADING_WORDS.join("|"));
+    let part = format!(r#"{start}{leading}{command}{SPACE}*({SHELL_SYNTAX}|")"#);
     format!(r#"{tool}.*"command":"{part}"#)
 }
 
@@ -130,6 +133,12 @@ mod tests {
             "a\ngit push\nb",
             r#"echo "$(git push)""#,
             r"echo \\ngit push",
+            "A=1 b_2= git push",
+            "if ! git push; then sudo  rm -r /; fi",
+            r#"make && A="$b" git push"#,
+            "2=1 git push",
+            "undo git push",
+            "echo then git push",
             "rm -rf /",
             "rm -rf /tmp",
             odd,
