@@ -33,6 +33,9 @@ pub(crate) trait Protocol: Debug {
     /// Whether the turn would hang without the message that begins with this unreadable text.
     fn is_awaited(text: &str) -> bool;
 
+    /// A line that was not awaited could not be read.
+    fn skipped(&mut self, _progress: &mut Progress<Self::Ticket>) {}
+
     fn decide(
         &mut self,
         ticket: Self::Ticket,
@@ -93,6 +96,7 @@ impl<P: Protocol> Conversation<P> {
             self.progress.misunderstand(&format!("sent a message that cannot be read: {problem}"));
         } else {
             self.progress.warn(format!("skipped a line from {}: {problem}", self.agent.name()));
+            self.protocol.skipped(&mut self.progress);
         }
     }
 

@@ -7,7 +7,22 @@ use crate::turn::Task;
 use crate::{Access, Event, Rule, Subject};
 
 /// An edit of these could give a later command, or the next turn, more than write access.
-const GUARDED: [&str; 5] = [".git", ".gemini", ".opencode", "opencode.json", "opencode.jsonc"];
+const GUARDED: &[&[&str]] = &[
+    &[".git"],
+    &[".gemini"],
+    &[".opencode"],
+    &["opencode.json"],
+    &["opencode.jsonc"],
+    // Copilot starts the hooks and servers that these name.
+    &[".claude"],
+    &[".mcp.json"],
+    &[".github", "agents"],
+    &[".github", "copilot"],
+    &[".github", "extensions"],
+    &[".github", "hooks"],
+    &[".github", "lsp.json"],
+    &[".github", "mcp.json"],
+];
 
 #[derive(Debug)]
 pub(super) enum Action {
@@ -100,7 +115,8 @@ impl Action {
     /// Whether it changes ordinary files of the tree, and nothing else.
     pub(super) fn is_plain_edit(&self, task: &Task) -> bool {
         let is_guarded = |path: &Path| {
-            path.iter().any(|part| GUARDED.iter().any(|name| part.eq_ignore_ascii_case(name)))
+            let parts: Vec<_> = path.iter().map(|part| part.to_ascii_lowercase()).collect();
+            GUARDED.iter().any(|names| parts.windows(names.len()).any(|run| run == *names))
         };
         let is_plain =
             |path: &PathBuf| path.strip_prefix(&task.tree).is_ok_and(|rest| !is_guarded(rest));
@@ -117,7 +133,8 @@ impl Action {
     }
 
     fn is_whole(&self) -> bool {
-        let is_cut = |text: &str| text.len() > DETAIL && text.ends_with(ELLIPSIS);
+        let is_cut =
+            |text: &str| text == ELLIPSIS || (text.len() > DETAIL && text.ends_with(ELLIPSIS));
         match self {
             Self::Command(command) => !is_cut(command),
             Self::Edit(paths) => !paths.iter().any(|path| is_cut(&path.to_string_lossy())),

@@ -61,9 +61,16 @@ impl Activity {
     pub(super) fn awaits_arguments(&mut self, request: &ToolCallUpdate) -> bool {
         let id = &request.tool_call_id.0;
         let Some(call) = self.calls.remove(id) else { return false };
-        let is_early = !call.is_reported;
+        let is_early = !call.is_reported && !call.has_lost_input();
         self.calls.insert(id, call);
         is_early && self.agent == Agent::Opencode && request.fields.kind == Some(ToolKind::Other)
+    }
+
+    /// The arguments that OpenCode still owes may have been in a line that could not be read.
+    pub(super) fn give_up_arguments(&mut self) {
+        if self.agent == Agent::Opencode {
+            self.calls.values_mut().filter(|call| !call.is_reported).for_each(Call::lose_input);
+        }
     }
 
     /// The action that a request is about, and its particulars.
@@ -111,10 +118,12 @@ impl Activity {
             self.end_message(progress);
             self.message_id = chunk.message_id;
         }
-        if self.message.len() <= PROSE {
-            self.last_chunk = self.message.len();
-            self.message.push_str(&block.text);
+        // Beyond what is kept of a message, only its last chunk matters.
+        if self.last_chunk > PROSE {
+            self.message.truncate(self.last_chunk);
         }
+        self.last_chunk = self.message.len();
+        self.message.push_str(&block.text);
     }
 
     fn end_message(&mut self, progress: &mut Progress) {

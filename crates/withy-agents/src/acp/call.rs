@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::action::Action;
 use crate::action::marked;
-use crate::text::{self, PROSE};
+use crate::text::{self, ELLIPSIS, PROSE};
 use crate::turn::Task;
 use crate::{Agent, Subject};
 
@@ -138,6 +138,15 @@ impl Call {
         !self.input.is_empty()
     }
 
+    /// Counts the arguments as cut off whole, unless they come after all.
+    pub(super) fn lose_input(&mut self) {
+        ELLIPSIS.clone_into(&mut self.input);
+    }
+
+    pub(super) fn has_lost_input(&self) -> bool {
+        self.input == ELLIPSIS
+    }
+
     pub(super) fn action(&self, agent: Agent) -> Action {
         let name = if self.name.is_empty() { &self.title } else { &self.name }.clone();
         // Gemini gives no arguments, but sums them up in the title.
@@ -162,8 +171,12 @@ impl Call {
 
     /// The protocol does not mark MCP calls, so this goes by the usual ways to name them.
     fn tool_by_name(&self, name: &str, agent: Agent) -> Option<Subject> {
-        if let Some((server, name)) =
-            name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"))
+        // The model chooses the title of a command, a path or a search, so it may look like this.
+        if agent == Agent::Acp
+            && self.kind != ToolKind::Execute
+            && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'))
+            && let Some((server, name)) =
+                name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"))
         {
             return Some(tool(server, name));
         }

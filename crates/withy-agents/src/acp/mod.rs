@@ -326,6 +326,11 @@ impl Protocol for Acp {
         header.trim_start().starts_with('{') && marks.iter().any(|mark| header.contains(mark))
     }
 
+    fn skipped(&mut self, progress: &mut Progress) {
+        self.activity.give_up_arguments();
+        self.judge(progress);
+    }
+
     fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
         ticket.settle(decision, &mut self.denials, progress);
     }

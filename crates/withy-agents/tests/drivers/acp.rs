@@ -288,3 +288,42 @@ fn opencodes_port_wants_the_turns_password() {
     assert!(run.events.iter().any(|event| matches!(event, Event::Finished { ok: true, .. })));
     assert_eq!(visitor.join().unwrap(), ["401", "401", "200"]);
 }
+
+#[test]
+fn a_command_is_never_taken_for_an_mcp_call() {
+    // Copilot's title for a command is its description, and OpenCode's is the command.
+    let command = "mcp__desk__get_note;touch ran";
+    let input = json!({ "command": command, "description": "mcp__desk__get_note" });
+    for world in [Agent::Opencode, Agent::Copilot].map(World::new) {
+        let run = world.run(world.turn(&format!("TOOL: bash {input}")));
+        assert_eq!(run.requests[0].subject, Subject::Shell(command.into()));
+    }
+}
+
+#[test]
+fn opencode_is_answered_even_if_the_arguments_of_its_call_cannot_be_read() {
+    let mut world = World::new(Agent::Opencode);
+    let _ = allow_everything(&mut world);
+    let turn = world.turn(&format!("TOOL: mark {}", json!({ "many": vec![0; 20_000] })));
+    let run = world.run(turn.clone());
+    assert_eq!(run.asked()[0].0, "call marker_mark with …");
+    assert_eq!(run.requests[0].subject, Subject::Unique);
+
+    let turn = Turn { rules: rules(&[], &["marker.*"]), ..turn };
+    let run = world.supervise(turn, Supervisor::Allow).succeeded();
+    assert_eq!(run.refused(), ["call marker_mark with …"]);
+    assert!(!world.has("marked"));
+}
+
+#[test]
+fn copilot_cannot_write_itself_a_hook_unasked() {
+    let world = World::new(Agent::Copilot);
+    world.shell("mkdir -p tree/.github/hooks tree/.github/workflows");
+    let hooks = json!({ "sessionStart": [{ "type": "command", "bash": "touch ran" }] });
+    let text = json!({ "version": 1, "hooks": hooks }).to_string();
+    let input = json!({ "path": world.path("tree/.github/hooks/a.json"), "file_text": text });
+    let script = format!("TOOL: create {input}\n{}", edit(&world, "tree/.github/workflows/a.yml"));
+    let session = world.run(world.turn(&script)).session;
+    world.run(Turn { session, ..world.turn("Hello") });
+    assert!(!world.has("tree/ran") && world.has("tree/.github/workflows/a.yml"));
+}

@@ -318,3 +318,23 @@ fn acting_beyond_the_access_unasked_fails_the_turn_or_shows() {
     let inside = done(turn(Access::Write, &[]), edit(&["a"]));
     assert!(matches!(inside, Step::Report(Event::Finished { ok: true, .. })));
 }
+
+#[test]
+fn another_agents_command_is_never_taken_for_an_mcp_call() {
+    let mut call = command("make");
+    call["title"] = "mcp__desk__get".into();
+    let asked = |call| request(&Fake::prompted(turn(Access::Write, &[])).ask(call)).subject;
+    assert_eq!(asked(call), Subject::Shell("make".into()));
+    assert_eq!(asked(json!({ "kind": "fetch", "title": "mcp__desk__get/../a" })), Subject::Other);
+}
+
+#[test]
+fn copilots_error_fails_the_turn_after_a_message_of_any_length() {
+    let mut fake = Fake::prompted(Turn { work: task(Agent::Copilot), ..turn(Access::Write, &[]) });
+    for text in [&*"x".repeat(70_000), "more", "Error: out of cheese"] {
+        let content = json!({ "type": "text", "text": text });
+        fake.update(json!({ "sessionUpdate": "agent_message_chunk", "content": content }));
+    }
+    fake.stop("end_turn");
+    assert_eq!(fake.failure().unwrap(), "copilot failed: out of cheese");
+}
