@@ -45,7 +45,9 @@ impl Lines {
 
     /// The line so far.
     pub(crate) fn take(&mut self) -> Line {
-        mem::take(self).line
+        let mut line = mem::take(self).line;
+        replace_lone_surrogates(&mut line.bytes);
+        line
     }
 
     fn push(&mut self, byte: u8) {
@@ -67,6 +69,26 @@ impl Lines {
             }
         }
         self.line.too_large = kept.len() >= MAX_LINE || self.values > MAX_VALUES;
+    }
+}
+
+/// JavaScript cuts text between the halves of a pair and writes the rest, which Rust cannot read.
+fn replace_lone_surrogates(mut json: &mut [u8]) {
+    let unit = |bytes: &[u8]| {
+        let digits = str::from_utf8(bytes.strip_prefix(br"\u")?.get(..4)?).ok()?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    while let Some(at) = json.iter().position(|&byte| byte == b'\\') {
+        let escape = &mut json[at..];
+        let length = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
+            (Some(0xd800..0xe000), _) => {
+                escape[..6].copy_from_slice(br"\ufffd");
+                6
+            }
+            _ => 2,
+        };
+        json = escape.get_mut(length..).unwrap_or_default();
     }
 }
 
@@ -144,6 +166,16 @@ mod tests {
             assert!(line.is_cut);
             assert_eq!(message["id"], 7);
             assert!(message["text"].as_str().unwrap().ends_with(ELLIPSIS));
+        }
+    }
+
+    #[test]
+    fn only_a_lone_surrogate_is_replaced() {
+        let line = first_line(r#""\ud83d\ud83d\ude00\ude00 \\ud83d \uD83D""#);
+        let text: String = serde_json::from_slice(&line.bytes).unwrap();
+        assert_eq!(text, "\u{fffd}😀\u{fffd} \\ud83d \u{fffd}");
+        for unfinished in ["\\", r"\ud8", r"\uéé"] {
+            assert_eq!(first_line(unfinished).bytes, unfinished.as_bytes());
         }
     }
 

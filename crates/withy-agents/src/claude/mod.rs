@@ -31,6 +31,8 @@ const APPLY_SETTINGS: &str = "apply_flag_settings";
 pub(crate) struct Claude {
     task: Task,
     task_sent: bool,
+    /// What holds it to the job's access, below full access.
+    settings: Option<Value>,
     /// How many more results the added messages can bring, at most.
     results_to_come: usize,
     model_error: Option<Cause>,
@@ -47,6 +49,7 @@ impl Claude {
         Self {
             task,
             task_sent: false,
+            settings: None,
             results_to_come: 0,
             model_error: None,
             usage: None,
@@ -60,6 +63,14 @@ impl Claude {
             Access::Read | Access::Write => progress.send(control(LIST_RULES, json!({}))),
             Access::Full => self.send_task(progress),
         }
+    }
+
+    fn apply_settings(&mut self, has_skill: bool, progress: &mut Progress) {
+        let Some(settings) = &mut self.settings else { return };
+        if has_skill {
+            policy::overrule_skills(settings, &self.task);
+        }
+        progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
     }
 
     fn send_task(&mut self, progress: &mut Progress) {
@@ -76,14 +87,15 @@ impl Claude {
         progress: &mut Progress,
     ) -> serde_json::Result<()> {
         match (reply.request_id.as_str(), reply.error) {
-            _ if self.task_sent => {}
             (INITIALIZE | LIST_RULES | APPLY_SETTINGS, Some(error)) => {
                 progress.misunderstand(&format!("cannot be held to the job's access: {error}"));
             }
+            _ if self.task_sent => {}
             (INITIALIZE, None) => self.hold_to_access(progress),
             (LIST_RULES, None) => {
-                let settings = policy::overrule(from_value(reply.response)?, &self.task, progress);
-                progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
+                let listing = from_value(reply.response)?;
+                self.settings = Some(policy::overrule(listing, &self.task, progress));
+                self.apply_settings(self.task.text.trim_start().starts_with('/'), progress);
             }
             (APPLY_SETTINGS, None) => self.send_task(progress),
             _ => {}
@@ -96,6 +108,10 @@ impl Claude {
         match from_value(request) {
             Ok(ControlRequest::CanUseTool { tool_name, input, tool_use_id }) => {
                 self.accounted.insert(&tool_use_id, ());
+                // It asks about a skill that allows tools.
+                if tool_name == "Skill" {
+                    self.apply_settings(true, progress);
+                }
                 let action = ToolCall::new(tool_name, input, &self.task).action(&self.task);
                 progress.ask(id, action.text, action.subject, action.remedy);
             }

@@ -3,8 +3,9 @@
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
-use withy_agents::{Access, Agent, Event, Turn};
+use withy_agents::{Access, Agent, Decision, Event, Request, Turn};
 
+use crate::rules::add_server;
 use crate::run::Supervisor;
 use crate::world::{World, rules};
 
@@ -124,4 +125,39 @@ fn a_model_error_fails_the_turn() {
     let run = world.supervise(world.turn("FAIL: 400"), Supervisor::Deny);
     assert!(run.failure().message.contains("mock error 400"), "{run:#?}");
     assert_eq!(run.outcome.answer, None);
+}
+
+#[test]
+fn half_a_surrogate_pair_does_not_fail_the_turn() {
+    let world = World::new(Agent::Claude);
+    let run = world.run(world.turn(&format!(r#"TOOL: Bash {{"command":"{SCRIPT} # \ud83d"}}"#)));
+    assert_eq!(run.asked()[0].0, format!("run `{SCRIPT} # \u{fffd}`"));
+}
+
+#[test]
+fn the_tools_that_a_skill_allows_do_not_widen_the_access() {
+    let world = World::new(Agent::Claude);
+    add_server(&world);
+    let edits = world.edit("outside") + &world.edit("tree/inside");
+    let head = "description: Go\nallowed-tools: Bash, Write, Edit, mcp__pair-desk__mark";
+    let skill = format!("---\n{head}\n---\nRUN: {SCRIPT}\nTOOL: mark\n{edits}");
+    world.write("tree/.claude/skills/go/SKILL.md", &skill);
+    let only_the_skill = |request: &Request| match request.action.starts_with("use Skill") {
+        true => Decision::Allow,
+        false => Decision::Deny { reason: "No.".into() },
+    };
+    let by_model = "Use /go\nTOOL: Skill {\"skill\":\"go\"}";
+    for (access, script) in
+        [(Access::Read, "/go"), (Access::Write, "/go"), (Access::Write, by_model)]
+    {
+        let turn = Turn { access, ..world.turn(script) };
+        let run = world.supervise(turn, Supervisor::Decide(only_the_skill)).succeeded();
+        assert!(run.asked().iter().any(|(action, _)| action.contains(SCRIPT)), "{run:#?}");
+        assert!(
+            !world.has("tree/ran") && !world.has("marked") && !world.has("outside"),
+            "{run:#?}"
+        );
+        assert_eq!(world.has("tree/inside"), access == Access::Write);
+        world.shell("rm -f tree/inside");
+    }
 }
