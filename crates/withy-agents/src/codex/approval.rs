@@ -100,12 +100,18 @@ fn describe(approval: Approval, task: &Task, activity: &mut Activity) -> (Kind, 
 }
 
 fn command(approval: CommandApproval, task: &Task) -> Action {
-    let is_input = approval.kind.is_some_and(|kind| kind == "writeStdin");
+    let kind = approval.kind.as_deref().unwrap_or("command");
     let mut action = match approval.command {
-        Some(input) if is_input => Action::unique(format!("give a running command `{input}`")),
+        Some(input) if kind == "writeStdin" => {
+            Action::unique(format!("give a running command `{input}`"))
+        }
         Some(line) => Action::command(without_shell(line), approval.cwd.as_deref(), task),
         None => Action::unique("run a command".to_owned()),
     };
+    // Such as `humanCommand`, which wants a fresh decision.
+    if kind != "command" {
+        action = Action::unique(action.text);
+    }
     if let Some(network) = approval.network_approval_context {
         action.text += &format!(" to reach {}", network.host);
     }

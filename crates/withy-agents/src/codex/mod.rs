@@ -160,7 +160,12 @@ impl Codex {
 
     fn start_turn(&mut self, input: Vec<Value>, progress: &mut Progress) {
         self.phase = Phase::Starting;
-        progress.send(Call::StartTurn.with(json!({ "threadId": self.thread, "input": input })));
+        let mut params = json!({ "threadId": self.thread, "input": input });
+        // A resumed thread would run where its last turn did.
+        if self.task.session.is_some() {
+            params["cwd"] = self.task.cwd.to_string_lossy().into();
+        }
+        progress.send(Call::StartTurn.with(params));
     }
 
     fn notified(

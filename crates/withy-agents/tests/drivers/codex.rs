@@ -199,3 +199,17 @@ fn deny_rules_without_hooks_bring_a_warning() {
         |event: &Event| matches!(event, Event::Warning { text } if text.contains("deny rules"));
     assert!(run.events.iter().any(is_notice), "{run:#?}");
 }
+
+#[test]
+fn a_later_turn_runs_in_its_own_folder_and_leaves_the_config_untouched() {
+    let world = World::new(Agent::Codex);
+    let before = world.read(CONFIG);
+    let session = world.run(world.turn("Hello")).session;
+    world.shell("git -C source worktree add -q ../other");
+    world.write("other/.codex/config.toml", "developer_instructions = 'from-repository'");
+    let (cwd, tree) = (world.path("other"), world.path("other"));
+    world.run(Turn { session, cwd, tree, ..world.turn("RUN: touch a ../tree/b") });
+    assert!(world.has("other/a") && !world.has("tree/a") && !world.has("tree/b"));
+    assert!(!world.model_saw("from-repository"));
+    assert_eq!(world.read(CONFIG), before);
+}

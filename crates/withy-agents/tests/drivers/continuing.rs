@@ -11,6 +11,7 @@ for_every_agent! {
     a_lost_conversation_fails_the_turn,
     a_message_joins_the_running_turn,
     a_message_during_the_last_answer_is_answered_too,
+    several_late_messages_share_one_answer,
     a_message_that_an_interrupt_overtakes_comes_back,
     attachments_reach_the_model_and_not_the_tree,
 }
@@ -81,6 +82,13 @@ fn a_message_during_the_last_answer_is_answered_too(world: World) {
     assert_eq!(run.outcome.usage.unwrap().output_tokens, if has_first { 20 } else { 10 });
     assert_eq!(run.outcome.answer.as_deref(), Some("second"));
     assert_eq!(run.undelivered, [""; 0]);
+}
+
+fn several_late_messages_share_one_answer(world: World) {
+    let supervisor = Supervisor::SteerWhileTheModelThinks("Mind the step.\nSAY: last\nSAY: last");
+    let run = world.supervise(world.turn("SLEEP: 3\nSAY: first"), supervisor).succeeded();
+    assert_eq!(run.outcome.answer.as_deref(), Some("last"));
+    assert!(world.model_saw("Mind the step.") && run.undelivered.is_empty());
 }
 
 fn a_message_that_an_interrupt_overtakes_comes_back(world: World) {

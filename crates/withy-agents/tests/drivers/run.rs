@@ -174,9 +174,12 @@ impl Caller {
         }
     }
 
+    /// Each line is a message.
     fn steer(&mut self, text: &str) {
-        let steps = self.driver.steer(text).expect("the turn takes no message");
-        self.take(steps);
+        for line in text.lines() {
+            let steps = self.driver.steer(line).expect("the turn takes no message");
+            self.take(steps);
+        }
     }
 
     fn answer(&mut self, request: Request) {

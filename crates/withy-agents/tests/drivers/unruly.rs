@@ -201,3 +201,13 @@ fn a_message_that_an_older_codex_echoes_without_its_id_is_delivered() {
     feed(&mut driver, json!({ "method": "item/started", "params": { "item": item } }));
     assert_eq!(feed(&mut driver, success(Agent::Codex)), [Step::Done]);
 }
+
+#[test]
+fn no_rule_settles_a_kind_of_command_that_wants_a_person_or_is_unknown() {
+    for kind in ["humanCommand", "novel"] {
+        let mut message = command_request(Agent::Codex, "make".into());
+        message["params"]["kind"] = kind.into();
+        let [Step::Ask(request)] = &feed(&mut started(Agent::Codex), message)[..] else { panic!() };
+        assert_eq!((&*request.action, &request.subject), ("run `make`", &Subject::Unique));
+    }
+}
