@@ -21,9 +21,10 @@ use self::approval::Ticket;
 use self::review::Reviews;
 use self::usage::Meter;
 use self::wire::{
-    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, ThreadStarted, TokenUsageUpdated,
-    TurnCompleted, TurnStarted, TurnStatus, Warning,
+    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, LimitsUpdated, ThreadStarted,
+    TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
 };
+pub(crate) use self::wire::{Tokens, Trouble};
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::turn::Task;
@@ -159,7 +160,12 @@ impl Codex {
 
     fn start_turn(&mut self, input: Vec<Value>, progress: &mut Progress) {
         self.phase = Phase::Starting;
-        progress.send(Call::StartTurn.with(json!({ "threadId": self.thread, "input": input })));
+        let mut params = json!({ "threadId": self.thread, "input": input });
+        // A resumed thread would run where its last turn did.
+        if self.task.session.is_some() {
+            params["cwd"] = self.task.cwd.to_string_lossy().into();
+        }
+        progress.send(Call::StartTurn.with(params));
     }
 
     fn notified(
@@ -188,8 +194,12 @@ impl Codex {
                     progress.set_usage(self.meter.add(&thread_id, token_usage));
                 }
             }
+            // The error of a usage limit comes after this, and has its reset only in words.
+            "account/rateLimits/updated" => {
+                progress.set_limit_reset(from_value::<LimitsUpdated>(params)?.reset());
+            }
             "error" => self.model_failed(from_value(params)?, main, progress),
-            "warning" => progress.warn(from_value::<Warning>(params)?.message),
+            "warning" => progress.warn(from_value::<Trouble>(params)?.message),
             "configWarning" => progress.warn(from_value::<ConfigWarning>(params)?.summary),
             "turn/completed" if main => {
                 self.turn_ended(from_value::<TurnCompleted>(params)?.turn, progress);
