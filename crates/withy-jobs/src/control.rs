@@ -49,7 +49,8 @@ impl Service {
 
     /// Whether there is no proof that all processes of the job `id` are gone.
     pub(crate) fn may_have_survivors(&self, id: &Id) -> bool {
-        self.job(id).map_or(true, |job| job.and_then(|job| job.mark).is_some_and(|mark| !is_gone(&mark)))
+        self.job(id)
+            .map_or(true, |job| job.and_then(|job| job.mark).is_some_and(|mark| !is_gone(&mark)))
     }
 
     /// Whether the job `id` was lost, and its processes are not proven gone.
@@ -70,7 +71,8 @@ impl Service {
             Ok(!self.require_job(id)?.status.has_ended())
         };
         let outcomes: Vec<Result<bool>> = ids.iter().map(look).collect();
-        let unfinished = ids.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Ok(true)));
+        let unfinished =
+            ids.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Ok(true)));
         self.call_off(&unfinished.map(|(id, _)| id.clone()).collect::<Vec<_>>(), None)?;
         Ok(outcomes)
     }
@@ -90,7 +92,9 @@ impl Service {
                 // With the flag, a runner that has no mark on record yet will not get the job.
                 store.request_stop(id)?;
                 match self.require_job(id)? {
-                    job if job.status == JobStatus::Queued => self.record_end(id, status, &report, true)?,
+                    job if job.status == JobStatus::Queued => {
+                        self.record_end(id, status, &report, true)?
+                    }
                     job => marks.extend(job.mark.filter(|_| !job.status.has_ended())),
                 }
             }

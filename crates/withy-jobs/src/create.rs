@@ -46,7 +46,8 @@ impl Service {
     pub fn create(&self, placement: &Placement, say: impl Fn(&str)) -> Result<Created> {
         self.require_user("make a manual tree")?;
         let naming = placement.naming("", &new_id()?);
-        let TreePlan { new, setup, notes } = self.plan_tree(self.source(None)?, placement, naming)?;
+        let TreePlan { new, setup, notes } =
+            self.plan_tree(self.source(None)?, placement, naming)?;
         let created =
             self.trees.create(&new, &|lease, tree| self.set_up(setup.as_ref(), lease, tree, &say));
         self.request_chores_if_any();
@@ -89,7 +90,8 @@ impl Service {
         if placement.carry {
             notes.extend(self.trees.carry(&mut new)?);
         }
-        let sparse: Vec<_> = placement.sparse.iter().map(|folder| folder.as_path().into()).collect();
+        let sparse: Vec<_> =
+            placement.sparse.iter().map(|folder| folder.as_path().into()).collect();
         new.cone = self.trees.cone(&new.source, &new.base, &sparse)?;
         Ok(TreePlan { new, setup, notes })
     }

@@ -130,7 +130,12 @@ impl Service {
 }
 
 impl Entry {
-    fn new(tree: TreeRecord, changes: Changes, job: Option<Job>, traffic: Option<&Traffic>) -> Self {
+    fn new(
+        tree: TreeRecord,
+        changes: Changes,
+        job: Option<Job>,
+        traffic: Option<&Traffic>,
+    ) -> Self {
         Self {
             base: tree.has_base().then_some(tree.base),
             id: tree.id,
@@ -149,7 +154,11 @@ impl Entry {
             job: job.map(|job| JobEntry {
                 status: job.status,
                 queued_for: traffic.and_then(|traffic| {
-                    traffic.hindrance_of(job.status, job.has_environment, job.spec.order.agent_name())
+                    traffic.hindrance_of(
+                        job.status,
+                        job.has_environment,
+                        job.spec.order.agent_name(),
+                    )
                 }),
                 agent: job.spec.order.agent_name().into(),
                 open_command: open_command(&job),

@@ -86,7 +86,11 @@ impl Service {
 
     fn hindered(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
         let (stages, traffic) = (self.trees.store().stages(jobs)?, self.traffic()?);
-        Ok(stages.into_iter().map(|job| (traffic.hindrance(&job), job)).map(|(why, job)| (job, why)).collect())
+        Ok(stages
+            .into_iter()
+            .map(|job| (traffic.hindrance(&job), job))
+            .map(|(why, job)| (job, why))
+            .collect())
     }
 
     /// Gives the caller's environment to those of `jobs` that have lost theirs. Says whether any had.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use withy_store::Name;
 
-use crate::submit::check_text;
+use crate::launch::check_text;
 use crate::{Error, Result, Service};
 
 #[derive(Debug, Clone, Serialize)]

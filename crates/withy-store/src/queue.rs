@@ -112,7 +112,8 @@ impl Store {
 
     /// Puts a job that has a slot back into the queue.
     pub fn requeue_job(&self, id: &Id) -> Result<()> {
-        let sql = "UPDATE jobs SET status = 'queued', mark = NULL WHERE id = ? AND ended_at IS NULL";
+        let sql =
+            "UPDATE jobs SET status = 'queued', mark = NULL WHERE id = ? AND ended_at IS NULL";
         self.write(sql, [id]).map(drop)
     }
 

@@ -33,9 +33,11 @@ impl Naming {
         let longer = |stem: &str| format!("{stem}-{}", slug(word).unwrap_or_else(|| "x".into()));
         match self {
             Self::Free { stem, from } => Ok(Self::Free { stem: longer(&stem), from }),
-            Self::Exactly(name) => longer(name.as_str()).parse().map(Self::Exactly).map_err(|why| {
-                Error::usage("usage", format!("{name} cannot have `-{word}` added: {why}"))
-            }),
+            Self::Exactly(name) => {
+                longer(name.as_str()).parse().map(Self::Exactly).map_err(|why| {
+                    Error::usage("usage", format!("{name} cannot have `-{word}` added: {why}"))
+                })
+            }
         }
     }
 

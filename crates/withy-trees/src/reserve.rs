@@ -71,14 +71,16 @@ impl Trees {
         for_job: bool,
     ) -> Result<TreeRecord> {
         // Git cannot have both a branch `withy` and one below it.
-        let separator = if site.branches.iter().any(|branch| branch == "withy") { '-' } else { '/' };
+        let separator =
+            if site.branches.iter().any(|branch| branch == "withy") { '-' } else { '/' };
         let mut obstacle = String::new();
         for name in naming.candidates() {
             let (path, base) = (site.folder.join(name.as_str()), new.base.clone());
             let mut record =
                 TreeRecord::pending(id.clone(), name, &new.source.repository, path, base);
             record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
-            (record.for_job, record.carried, record.no_setup) = (for_job, new.carried, new.no_setup);
+            (record.for_job, record.carried, record.no_setup) =
+                (for_job, new.carried, new.no_setup);
             match self.obstacle(&record, &site.branches, naming)? {
                 Some(found) => obstacle = found,
                 None if self.store.add_tree(&record)? => return Ok(record),

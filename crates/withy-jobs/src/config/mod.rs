@@ -95,7 +95,9 @@ impl Config {
         let agents = self.agents.iter();
         Limits {
             global: self.jobs.limit.map_or(JOBS_AT_ONCE, Into::into),
-            agents: agents.filter_map(|(name, table)| Some((name.clone(), table.limit?.into()))).collect(),
+            agents: agents
+                .filter_map(|(name, table)| Some((name.clone(), table.limit?.into())))
+                .collect(),
         }
     }
 

@@ -52,10 +52,7 @@ impl Service {
     fn tell_keeper(&self, request: &Request) -> bool {
         let connection =
             Dir::open(self.trees.home().path()).and_then(|dir| Listener::connect(&dir, SOCKET));
-        connection
-            .ok()
-            .flatten()
-            .is_some_and(|connection| exchange(&connection, request).is_ok())
+        connection.ok().flatten().is_some_and(|connection| exchange(&connection, request).is_ok())
     }
 
     fn ask_keeper(&self, request: &Request) -> Result<()> {

@@ -34,6 +34,8 @@ struct Keeper<'a> {
     chores: Option<Child>,
     wants_chores: bool,
     last_chores: Option<Instant>,
+    /// Until then, it waits for the submitter that may have started it.
+    expects_jobs_until: Option<Instant>,
 }
 
 impl Service {
@@ -46,6 +48,7 @@ impl Service {
         let wants_chores = !store.trees_with_trash()?.is_empty()
             || self.trees.is_refill_due()
             || !store.trees_whose_last_event_is(EventKind::CloseRequested)?.is_empty();
+        let has_jobs = !store.unfinished_jobs()?.is_empty();
         let mut keeper = Keeper {
             service: self,
             config: Rc::default(),
@@ -55,6 +58,7 @@ impl Service {
             chores: None,
             wants_chores,
             last_chores: None,
+            expects_jobs_until: has_jobs.then(|| Instant::now() + CLIENT_PATIENCE),
         };
         while keeper.tend(&log)? {
             let children = keeper.dispatcher.runners().chain(&keeper.chores);
@@ -99,6 +103,7 @@ impl Keeper<'_> {
                 .ok();
         }
         Ok(self.dispatcher.is_busy()
+            || self.expects_jobs_until.is_some_and(|until| Instant::now() < until)
             || self.chores.is_some()
             || !self.relayed.is_empty()
             || !self.notifiers.is_empty()
@@ -134,6 +139,7 @@ impl Keeper<'_> {
         BufReader::new(&connection).read_line(&mut line)?;
         let answer = match serde_json::from_str(&line) {
             Ok(Request::Queue { jobs, submitter }) => {
+                self.expects_jobs_until = None;
                 self.dispatcher.take(jobs, submitter).map_err(|error| error.message)
             }
             Ok(Request::Look) => Ok(()),

@@ -69,8 +69,10 @@ impl Service {
             .filter(|(_, job)| job.status == JobStatus::Succeeded || !job.status.has_ended())
             .map(|(entry, job)| (&entry.repo, &job.agent))
             .collect();
-        let last: Vec<_> =
-            attempts.rev().filter(|(entry, job)| settled.insert((&entry.repo, &job.agent))).collect();
+        let last: Vec<_> = attempts
+            .rev()
+            .filter(|(entry, job)| settled.insert((&entry.repo, &job.agent)))
+            .collect();
         last.into_iter().rev().map(|(entry, _)| self.trees.record(&entry.id)).collect()
     }
 

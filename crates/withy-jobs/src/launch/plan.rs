@@ -98,7 +98,8 @@ impl Service {
         let sources = self.select(&launch)?;
 
         launch.repos = sources.iter().map(|(folder, _)| folder.as_path().into()).collect();
-        launch.attach = launch.attach.iter().map(|path| self.absolute(path).as_path().into()).collect();
+        launch.attach =
+            launch.attach.iter().map(|path| self.absolute(path).as_path().into()).collect();
         let title = match &launch.work {
             Work::Task(text) => {
                 launch.agents = specs.iter().map(|spec| spec.order.agent_name().into()).collect();
@@ -121,7 +122,8 @@ impl Service {
         };
         let mut sources: Vec<_> = sources.into_iter().zip(starts).map(planned).collect();
         if let [Planned { start, .. }] = &mut sources[..] {
-            let TreePlan { new, notes, .. } = &mut start.as_mut().map_err(|error| error.clone())?.tree;
+            let TreePlan { new, notes, .. } =
+                &mut start.as_mut().map_err(|error| error.clone())?.tree;
             self.trees.check_supplies(new)?;
             notes.extend(self.trees.advice_on_including(&new.source.repository));
         }
@@ -160,9 +162,12 @@ impl Service {
         self.trees.git().check_version()?;
         let folders: Vec<_> = launch.repos.iter().map(|folder| self.absolute(folder)).collect();
         let found = self.in_parallel(&folders, |service, folder| service.trees.discover(folder));
-        let (mut sources, mut seen): (Vec<_>, _) = (folders.into_iter().zip(found).collect(), HashSet::new());
+        let (mut sources, mut seen): (Vec<_>, _) =
+            (folders.into_iter().zip(found).collect(), HashSet::new());
         sources.retain(|(folder, source)| {
-            seen.insert(source.as_ref().map_or(folder, |source| &source.repository.common_dir).clone())
+            seen.insert(
+                source.as_ref().map_or(folder, |source| &source.repository.common_dir).clone(),
+            )
         });
         let good = sources.iter().filter_map(|(_, source)| source.as_ref().ok());
         refuse_nesting(&good.map(|source| source.repository.root()).collect())?;
@@ -179,7 +184,8 @@ impl Service {
             return vec![work(self, only)];
         }
         let caller = &self.caller;
-        let each = |service: &mut Result<Self>, item| work(service.as_ref().map_err(Error::clone)?, item);
+        let each =
+            |service: &mut Result<Self>, item| work(service.as_ref().map_err(Error::clone)?, item);
         items.par_iter().map_init(|| Self::open(caller.clone()), each).collect()
     }
 }
@@ -205,8 +211,9 @@ fn refuse_nesting(roots: &BTreeSet<&Path>) -> Result<()> {
     // In the order of paths, what lies inside a folder follows it directly.
     match roots.iter().zip(roots.iter().skip(1)).find(|(outer, next)| next.starts_with(outer)) {
         Some((outer, inner)) => {
-            let message = format!("{} is inside the repository {}", inner.display(), outer.display());
-            Err(Error::usage("nested-repositories", message).hint("choose one of the two"))
+            let message =
+                format!("{} is inside the repository {}", inner.display(), outer.display());
+            Err(Error::usage("nested", message).hint("choose one of the two"))
         }
         None => Ok(()),
     }

@@ -140,7 +140,9 @@ impl<'a> Floor<'a> {
         match job.parent {
             Some(_) => false,
             None if job.is_direct => (0..place).any(is_ahead),
-            None => self.ready_direct.iter().copied().take_while(|&older| older < place).any(is_ahead),
+            None => {
+                self.ready_direct.iter().copied().take_while(|&older| older < place).any(is_ahead)
+            }
         }
     }
 

@@ -71,8 +71,10 @@ impl Queue {
     }
 
     fn round(&mut self) -> Vec<Contender> {
-        let started: Vec<_> =
-            schedule(&self.jobs, &self.limits, |job| job.has_environment).into_iter().cloned().collect();
+        let started: Vec<_> = schedule(&self.jobs, &self.limits, |job| job.has_environment)
+            .into_iter()
+            .cloned()
+            .collect();
         for Contender { id, convoy, .. } in &started {
             self.counter += 1;
             for job in self.jobs.iter_mut().filter(|job| job.convoy == *convoy) {
@@ -88,8 +90,13 @@ impl Queue {
 
     /// The jobs that run, and wait for nothing.
     fn working(&self) -> Vec<Contender> {
-        let waits = |job: &Contender| self.jobs.iter().any(|other| other.parent.as_ref() == Some(&job.id));
-        self.jobs.iter().filter(|job| job.status == JobStatus::Running && !waits(job)).cloned().collect()
+        let waits =
+            |job: &Contender| self.jobs.iter().any(|other| other.parent.as_ref() == Some(&job.id));
+        self.jobs
+            .iter()
+            .filter(|job| job.status == JobStatus::Running && !waits(job))
+            .cloned()
+            .collect()
     }
 
     fn end_one(&mut self, rng: &mut Rng) {
@@ -138,9 +145,12 @@ fn limits_hold_and_delegation_never_deadlocks() {
             for job in &started {
                 assert!(queue.fits(job, &working), "{job:#?} exceeds a limit");
                 let present = queue.jobs.iter().filter(|other| other.status == JobStatus::Running);
-                let present = if job.parent.is_some() { working.clone() } else { present.cloned().collect() };
+                let present =
+                    if job.parent.is_some() { working.clone() } else { present.cloned().collect() };
                 let clashes = |other: &Contender| {
-                    other.id != job.id && (job.is_direct || other.is_direct) && shares_repository(job, other)
+                    other.id != job.id
+                        && (job.is_direct || other.is_direct)
+                        && shares_repository(job, other)
                 };
                 assert!(!present.iter().any(clashes), "{job:#?} has company");
             }

@@ -75,8 +75,7 @@ impl Trees {
         let lease = self.wait_for_lease(&id)?;
         let token = new_token()?;
         let intent = Intent::Create { token: token.clone() };
-        let record =
-            self.reserve(&id, new, |_| Ok(self.store.set_intent(&id, &intent)?))?;
+        let record = self.reserve(&id, new, |_| Ok(self.store.set_intent(&id, &intent)?))?;
         self.carry_out(&lease, record, &token, supplies, set_up)
     }
 

@@ -48,7 +48,8 @@ impl Context {
         if !background || service.caller().cancel.check().is_err() {
             return match &trees[..] {
                 [tree] => {
-                    let (activity, announce) = (service.activity(&tree.id)?, move || announcement.narrate());
+                    let (activity, announce) =
+                        (service.activity(&tree.id)?, move || announcement.narrate());
                     self.follow(&tree.id, activity, announce, |entry| json!([entry]))
                 }
                 _ => self.follow_all(trees, announcement),
@@ -92,7 +93,9 @@ fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
         };
         let dirt = match left_behind {
             Some(0) => None,
-            Some(paths) => Some(format!("uncommitted changes ({}) stay out", count(*paths, "file"))),
+            Some(paths) => {
+                Some(format!("uncommitted changes ({}) stay out", count(*paths, "file")))
+            }
             None => Some("any uncommitted changes stay out".into()),
         };
         let notes: Vec<_> = dirt.iter().chain(start.notes()).map(String::as_str).collect();
@@ -103,7 +106,11 @@ fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
     let by = if agents.is_empty() { agents } else { format!(" by {agents}") };
     let jobs = count(plan.job_count(), "job");
     text.labelled(OWN, "withy", format_args!("the convoy {} has {jobs}{by}", plan.convoy()));
-    table(&mut text, &["REPO", "BASE", "NOTE"], plan.sources.iter().zip(left_behind).map(row).collect());
+    table(
+        &mut text,
+        &["REPO", "BASE", "NOTE"],
+        plan.sources.iter().zip(left_behind).map(row).collect(),
+    );
     for note in &plan.notes {
         text.labelled(OWN, "withy", note);
     }

@@ -31,7 +31,9 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         let was_running = asked.next().unwrap_or(Ok(false))?;
         service.finish_stop(&tree.id)?;
         match was_running {
-            true if tree.state == TreeState::Pending => term::say(format_args!("stopped {}", tree.name)),
+            true if tree.state == TreeState::Pending => {
+                term::say(format_args!("stopped {}", tree.name))
+            }
             true if service.require_close().is_ok() => term::say(format_args!(
                 "stopped {}; its tree will be closed if it is clean and not held",
                 tree.name

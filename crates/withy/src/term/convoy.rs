@@ -23,13 +23,19 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
     let failed = jobs().filter(|(_, job)| job.status != JobStatus::Cancelled);
     let mut causes = failed.filter_map(|(entry, job)| Some((entry, job.report.error.as_ref()?)));
     for (entry, error) in causes.by_ref().take(MOST_CAUSES) {
-        text.labelled(BAD, &format!("{} in {}", entry.name, repo_name(&entry.repo)), &error.message);
+        text.labelled(
+            BAD,
+            &format!("{} in {}", entry.name, repo_name(&entry.repo)),
+            &error.message,
+        );
         error.hint.iter().for_each(|hint| _ = text.labelled(OWN, "hint", hint));
     }
     if let more @ 1.. = causes.count() {
         text.line(DIM, format_args!("and {more} more; `withy show ID` gives the cause of each"));
     }
-    text.put(BOLD, format_args!("convoy {}", convoy.id)).put(PLAIN, ": ").append(&tally(&convoy.tally));
+    text.put(BOLD, format_args!("convoy {}", convoy.id))
+        .put(PLAIN, ": ")
+        .append(&tally(&convoy.tally));
     text.line(DIM, convoy.usage.map(|usage| format!(" ({})", spent(usage))).unwrap_or_default());
 
     let any = |fits: fn(&Entry, &JobEntry) -> bool| jobs().any(|(entry, job)| fits(entry, job));
@@ -43,7 +49,8 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
         (has_changes && !is_under_way, "apply", "bring the changes into your checkouts"),
         (any(|_, job| job.report.error.is_some()), "retry", "try again where it failed"),
     ];
-    let steps: Vec<_> = steps.iter().filter(|step| step.0).map(|&(_, command, why)| (command, why)).collect();
+    let steps: Vec<_> =
+        steps.iter().filter(|step| step.0).map(|&(_, command, why)| (command, why)).collect();
     suggest(&mut text, &steps, convoy.id.as_str());
     text
 }
@@ -74,7 +81,8 @@ fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
         job.queued_for.map(|why| format!("waits {}", hindrance(why))),
         (entry.tree != TreeState::Ready && job.status.has_ended() && entry.base.is_some())
             .then(|| format!("tree {}", entry.tree.as_str())),
-        (!job.report.declined.is_empty()).then(|| format!("{} declined", job.report.declined.len())),
+        (!job.report.declined.is_empty())
+            .then(|| format!("{} declined", job.report.declined.len())),
         (!job.report.notes.is_empty()).then(|| count(job.report.notes.len(), "note")),
     ];
     vec![
@@ -84,7 +92,10 @@ fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
         (PLAIN, job.agent.clone()),
         (status_style(job.status), job.status.as_str().into()),
         changes,
-        (DIM, job.started_at.zip(job.ended_at).map(|(from, to)| span(from, to)).unwrap_or_default()),
+        (
+            DIM,
+            job.started_at.zip(job.ended_at).map(|(from, to)| span(from, to)).unwrap_or_default(),
+        ),
         (NOTABLE, notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
     ]
 }

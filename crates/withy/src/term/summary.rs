@@ -120,8 +120,12 @@ pub(crate) fn spent(Usage { input_tokens, output_tokens, cost_usd, .. }: Usage) 
 /// Completes "it waits".
 pub(crate) fn hindrance(why: Hindrance) -> String {
     match why {
-        Hindrance::Resume => "for `withy resume`: the variables that it was to start with are gone".into(),
-        Hindrance::UsageLimit { until } => format!("for a usage limit to reset, at {}", moment(until)),
+        Hindrance::Resume => {
+            "for `withy resume`: the variables that it was to start with are gone".into()
+        }
+        Hindrance::UsageLimit { until } => {
+            format!("for a usage limit to reset, at {}", moment(until))
+        }
         _ => "for its turn".into(),
     }
 }

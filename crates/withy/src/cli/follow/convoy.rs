@@ -38,7 +38,11 @@ struct Board<'a> {
 
 impl Context {
     /// Shows the jobs of `trees` until all have ended, and then their results.
-    pub(in crate::cli) fn follow_all(&self, trees: Vec<TreeRecord>, opening: Text) -> Result<ExitCode> {
+    pub(in crate::cli) fn follow_all(
+        &self,
+        trees: Vec<TreeRecord>,
+        opening: Text,
+    ) -> Result<ExitCode> {
         let service = &self.service;
         let mut board = Board::new(service, &trees);
         let ids = board.ids.clone();
@@ -59,7 +63,11 @@ impl Context {
             if let Some((asker, request)) = asker.as_mut().zip(request) {
                 bar.take().inspect(ProgressBar::finish_and_clear);
                 let tree = board.trees[&request.job];
-                asker.put(service, &request, &format!("{} in {}", tree.name, tree.source.display()));
+                asker.put(
+                    service,
+                    &request,
+                    &format!("{} in {}", tree.name, tree.source.display()),
+                );
             } else if is_terminal {
                 board.draw(bar.get_or_insert_with(|| progress_bar(ids.len())))?;
             } else if let Some(news) = news {
@@ -75,7 +83,8 @@ impl Context {
         }
 
         let entries = service.entries_of(&trees)?;
-        let convoys: Vec<_> = entries.iter().filter_map(|entry| Some(&entry.job.as_ref()?.convoy)).collect();
+        let convoys: Vec<_> =
+            entries.iter().filter_map(|entry| Some(&entry.job.as_ref()?.convoy)).collect();
         match convoys.first() {
             Some(&id) if !self.json && convoys.iter().all(|&other| other == id) => {
                 let summary = ConvoyEntry::new(id.clone(), entries);
@@ -116,9 +125,12 @@ impl<'a> Board<'a> {
         }
         self.last_look = Some((version, Instant::now()));
         let stages = service.attend(&self.ids)?;
-        let before: HashMap<_, _> = self.stages.iter().map(|(job, why)| (&job.id, (job.status, *why))).collect();
+        let before: HashMap<_, _> =
+            self.stages.iter().map(|(job, why)| (&job.id, (job.status, *why))).collect();
         let (mut news, ended) = (Text::default(), tally(&stages).ended());
-        for (job, why) in stages.iter().filter(|(job, why)| before.get(&job.id) != Some(&(job.status, *why))) {
+        for (job, why) in
+            stages.iter().filter(|(job, why)| before.get(&job.id) != Some(&(job.status, *why)))
+        {
             let what = match (job.status, why) {
                 (_, Some(Hindrance::Turn)) | (JobStatus::Preparing, _) => continue,
                 (_, Some(why)) => format!("waits {}", hindrance(*why)),

@@ -96,14 +96,20 @@ fn has_finished(printer: &thread::JoinHandle<()>, patience: &Cancel) -> bool {
     patience.poll(|| Ok::<_, Error>(printer.is_finished().then_some(()))).is_ok()
 }
 
-fn narrate(mut activity: ActivityReader, hindrances: &mpsc::Receiver<Hindrance>, has_ended: &AtomicBool) -> Result<()> {
+fn narrate(
+    mut activity: ActivityReader,
+    hindrances: &mpsc::Receiver<Hindrance>,
+    has_ended: &AtomicBool,
+) -> Result<()> {
     let mut renderer = Renderer::default();
     loop {
         let is_last_look = has_ended.load(Ordering::Acquire);
         while let Some(line) = activity.next_activity()? {
             renderer.render(&line.what).narrate();
         }
-        hindrances.try_iter().for_each(|why| term::say(format_args!("it waits {}", hindrance(why))));
+        hindrances
+            .try_iter()
+            .for_each(|why| term::say(format_args!("it waits {}", hindrance(why))));
         if is_last_look {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! A sealed place for one test: a user's home, Withy's home, and a repository.
 
 mod background;
+mod convoy;
 mod facts;
 mod model;
 mod portrait;
