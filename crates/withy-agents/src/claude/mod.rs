@@ -1,9 +1,9 @@
 //! Claude Code, through its stream-json control protocol.
 //!
-//! The task is sent only after the deny rules are in force and, below full access, the user's
+//! The task is sent only after the hook is in force and, below full access, the user's
 //! standing permissions have been listed and overruled. A `result` ends the turn.
 
-mod deny;
+mod hook;
 mod policy;
 mod tool;
 mod wire;
@@ -11,7 +11,7 @@ mod wire;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, from_value, json};
 
-use self::tool::ToolCall;
+use self::tool::{SKILL_TOOL, ToolCall};
 use self::wire::{Block, Content, ControlRequest, ControlResponse, Message, Notice, TurnResult};
 use crate::conversation::Protocol;
 use crate::progress::Cause;
@@ -31,8 +31,8 @@ const APPLY_SETTINGS: &str = "apply_flag_settings";
 pub(crate) struct Claude {
     task: Task,
     task_sent: bool,
-    /// What holds it to the job's access, below full access.
-    settings: Option<Value>,
+    /// Whether a skill or slash command may have allowed tools.
+    has_skill: bool,
     /// How many more results the added messages can bring, at most.
     results_to_come: usize,
     model_error: Option<Cause>,
@@ -47,9 +47,9 @@ impl Claude {
     pub(crate) fn new(task: Task) -> Self {
         let (actions, accounted) = (Recent::new(), Recent::new());
         Self {
+            has_skill: task.text.trim_start().starts_with('/'),
             task,
             task_sent: false,
-            settings: None,
             results_to_come: 0,
             model_error: None,
             usage: None,
@@ -63,14 +63,6 @@ impl Claude {
             Access::Read | Access::Write => progress.send(control(LIST_RULES, json!({}))),
             Access::Full => self.send_task(progress),
         }
-    }
-
-    fn apply_settings(&mut self, has_skill: bool, progress: &mut Progress) {
-        let Some(settings) = &mut self.settings else { return };
-        if has_skill {
-            policy::overrule_skills(settings, &self.task);
-        }
-        progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
     }
 
     fn send_task(&mut self, progress: &mut Progress) {
@@ -87,15 +79,14 @@ impl Claude {
         progress: &mut Progress,
     ) -> serde_json::Result<()> {
         match (reply.request_id.as_str(), reply.error) {
+            _ if self.task_sent => {}
             (INITIALIZE | LIST_RULES | APPLY_SETTINGS, Some(error)) => {
                 progress.misunderstand(&format!("cannot be held to the job's access: {error}"));
             }
-            _ if self.task_sent => {}
             (INITIALIZE, None) => self.hold_to_access(progress),
             (LIST_RULES, None) => {
-                let listing = from_value(reply.response)?;
-                self.settings = Some(policy::overrule(listing, &self.task, progress));
-                self.apply_settings(self.task.text.trim_start().starts_with('/'), progress);
+                let settings = policy::overrule(from_value(reply.response)?, &self.task, progress);
+                progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
             }
             (APPLY_SETTINGS, None) => self.send_task(progress),
             _ => {}
@@ -109,15 +100,13 @@ impl Claude {
             Ok(ControlRequest::CanUseTool { tool_name, input, tool_use_id }) => {
                 self.accounted.insert(&tool_use_id, ());
                 // It asks about a skill that allows tools.
-                if tool_name == "Skill" {
-                    self.apply_settings(true, progress);
-                }
+                self.has_skill |= tool_name == SKILL_TOOL;
                 let action = ToolCall::new(tool_name, input, &self.task).action(&self.task);
                 progress.ask(id, action.text, action.subject, action.remedy);
             }
             Ok(ControlRequest::HookCallback { input }) => {
                 let call = ToolCall::new(input.tool_name, input.tool_input, &self.task);
-                let (answer, refusal) = deny::judge(&call, &self.task, progress);
+                let (answer, refusal) = hook::judge(&call, self.has_skill, &self.task, progress);
                 progress.send(reply(id, answer));
                 if let Some(reason) = refusal {
                     self.refused(&input.tool_use_id, call.headline(&self.task), reason, progress);
@@ -219,10 +208,9 @@ impl Protocol for Claude {
     }
 
     fn start(&mut self, progress: &mut Progress) {
-        if self.task.rules.deny.is_empty() {
-            self.hold_to_access(progress);
-        } else {
-            progress.send(control(INITIALIZE, deny::hook()));
+        match hook::request(&self.task) {
+            Some(request) => progress.send(control(INITIALIZE, request)),
+            None => self.hold_to_access(progress),
         }
     }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use serde_json::{Value, json};
 
 use super::Progress;
-use super::tool::{EDIT_TOOLS, MCP_PREFIX, OTHER_SHELL_TOOLS, SHELL_TOOL};
+use super::tool::{EDIT_TOOLS, SHELL_TOOL};
 use super::wire::RuleListing;
 use crate::turn::Task;
 use crate::{Access, Agent, Launch};
@@ -111,22 +111,4 @@ pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progres
         permissions["blockWritesOutsideWorkingDirectories"] = true.into();
     }
     json!({ "permissions": permissions, "sandbox": { "autoAllowBashIfSandboxed": false } })
-}
-
-/// Adds to the result of [`overrule`] what undoes the `allowed-tools` of a skill or slash command.
-///
-/// Those are not listed beforehand, so whole tools must ask, even about a read-only command.
-pub(super) fn overrule_skills(settings: &mut Value, task: &Task) {
-    let permissions = &mut settings["permissions"];
-    permissions["blockWritesOutsideWorkingDirectories"] = true.into();
-    let all_mcp = format!("{MCP_PREFIX}*");
-    let shell = (!shell_is_free(task)).then_some(SHELL_TOOL);
-    let tools = [&*all_mcp, "Skill", "WebFetch", "WebSearch"].into_iter().chain(OTHER_SHELL_TOOLS);
-    if let Some(ask) = permissions["ask"].as_array_mut() {
-        for tool in tools.chain(shell).map(Value::from) {
-            if !ask.contains(&tool) {
-                ask.push(tool);
-            }
-        }
-    }
 }

@@ -12,6 +12,7 @@ pub(super) const SHELL_TOOL: &str = "Bash";
 /// These take a command line too.
 pub(super) const OTHER_SHELL_TOOLS: [&str; 2] = ["Monitor", "PowerShell"];
 pub(super) const EDIT_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+pub(super) const SKILL_TOOL: &str = "Skill";
 pub(super) const MCP_PREFIX: &str = "mcp__";
 
 /// The fields that say most about a call of some other tool, best first.

@@ -161,3 +161,25 @@ fn the_tools_that_a_skill_allows_do_not_widen_the_access() {
         world.shell("rm -f tree/inside");
     }
 }
+
+#[test]
+fn a_slash_command_keeps_its_own_commands_and_the_users_deny_rules() {
+    let world = world_with(|_| json!({ "deny": ["Bash(sh *)"] }));
+    let text = format!(
+        "---\nallowed-tools: Bash(git log *)\n---\nRUN: {SCRIPT}\nSAY: !`git log --format=%s`"
+    );
+    world.write("tree/.claude/commands/go.md", &text);
+    let run = world.supervise(world.turn("/go"), Supervisor::Allow).succeeded();
+    assert_eq!(run.outcome.answer.as_deref(), Some("base"));
+    assert!(!world.has("tree/ran"), "{run:#?}");
+}
+
+#[test]
+fn deny_rules_hold_where_the_repository_turns_hooks_off() {
+    let world = World::new(Agent::Claude);
+    world.write("tree/.claude/settings.json", r#"{"disableAllHooks":true}"#);
+    let run =
+        world.run(Turn { rules: rules(&[], &["shell:touch no"]), ..world.turn("RUN: touch no") });
+    assert_eq!(run.refused(), ["run `touch no`"]);
+    assert!(!world.has("tree/no"));
+}
