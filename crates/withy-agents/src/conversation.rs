@@ -174,13 +174,15 @@ impl<P: Protocol> Driver for Conversation<P> {
         if !self.progress.is_over() {
             self.fail_early(exit);
         }
-        let events = self.progress.take_steps().into_iter().filter_map(|step| match step {
-            Step::Report(event) => Some(event),
-            Step::Undelivered(text) => {
-                Some(Event::Warning { text: format!("the model never got: {text}") }.shortened())
+        let steps = self.progress.take_steps();
+        let (mut events, mut outcome) = (Vec::new(), self.progress.into_outcome());
+        for step in steps {
+            match step {
+                Step::Report(event) => events.push(event),
+                Step::Undelivered(text) => outcome.undelivered.push(text),
+                _ => {}
             }
-            _ => None,
-        });
-        (events.collect(), self.progress.into_outcome())
+        }
+        (events, outcome)
     }
 }

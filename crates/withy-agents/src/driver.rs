@@ -124,6 +124,8 @@ pub struct Outcome {
     /// The agent's last message, or the end of a command's standard output.
     pub answer: Option<String>,
     pub usage: Option<Usage>,
+    /// As [`Step::Undelivered`], for a program that left before its turn was over.
+    pub undelivered: Vec<String>,
     /// When the usage limit that failed the turn resets, if the agent said so. It may be past.
     pub limit_resets_at: Option<SystemTime>,
     /// The program lacks this protocol and has done nothing: take the turn again as that agent.

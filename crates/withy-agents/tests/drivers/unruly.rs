@@ -211,3 +211,12 @@ fn no_rule_settles_a_kind_of_command_that_wants_a_person_or_is_unknown() {
         assert_eq!((&*request.action, &request.subject), ("run `make`", &Subject::Unique));
     }
 }
+
+#[test]
+fn a_message_comes_back_if_the_program_dies_before_it_is_heard() {
+    for &agent in AGENTS {
+        let mut driver = started_with(agent, Access::Full, Rules::default());
+        driver.steer("Hello").unwrap();
+        assert_eq!(driver.finish(Exit::Signal(9)).1.undelivered, ["Hello"]);
+    }
+}

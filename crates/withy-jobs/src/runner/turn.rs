@@ -134,6 +134,7 @@ impl Runner<'_> {
             Some(withy_os::Exit::Signal(signal)) => Exit::Signal(signal),
             None => Exit::Unknown,
         });
+        outcome.undelivered.into_iter().for_each(|text| self.queue_again(text));
         events.into_iter().for_each(|event| self.record(event));
         self.report.exit_code = child.exit().map(withy_os::Exit::shell_code);
         self.report.answer = outcome.answer;
