@@ -11,7 +11,7 @@ use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use crate::job::{Job, Order};
-use crate::{Check, CheckState, Report, Result, Service};
+use crate::{Check, CheckState, Hindrance, Report, Result, Service, Traffic};
 
 /// The entry of the JSON output.
 #[derive(Debug, Clone, Serialize)]
@@ -24,7 +24,8 @@ pub struct Entry {
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     pub branch: Option<String>,
-    pub base: Oid,
+    /// None if its repository had no commit to offer.
+    pub base: Option<Oid>,
     pub tree: TreeState,
     pub changes: Changes,
     /// Its last check, if it has had one.
@@ -47,6 +48,8 @@ pub struct Entry {
 #[non_exhaustive]
 pub struct JobEntry {
     pub status: JobStatus,
+    /// What it waits for, while it is queued.
+    pub queued_for: Option<Hindrance>,
     pub agent: String,
     pub convoy: Id,
     /// The task, or the command as one would type it.
@@ -87,7 +90,7 @@ impl Service {
         let events = self.trees.store().events(&tree.id)?;
         let check = self.recorded_check(&tree.id)?;
         Ok(Recorded {
-            entry: Entry { check, ..Entry::new(tree, Changes::Unknown, job) },
+            entry: Entry { check, ..Entry::new(tree, Changes::Unknown, job, None) },
             unchecked: true,
             runner_alive,
             events,
@@ -111,8 +114,13 @@ impl Service {
         Ok(entries)
     }
 
+    /// The entries of `trees` as they are by now.
+    pub fn entries_of(&self, trees: &[TreeRecord]) -> Result<Vec<Entry>> {
+        self.entries(trees.iter().map(|tree| self.trees.record(&tree.id)).collect::<Result<_>>()?)
+    }
+
     pub(crate) fn entries(&self, trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
-        let changes = self.trees.changes(&trees);
+        let (changes, traffic) = (self.trees.changes(&trees), self.traffic()?);
         let entry = |(tree, changes)| {
             let mut tree = self.review_quarantine(tree)?;
             tree.state = self.trees.observe(&tree);
@@ -121,7 +129,7 @@ impl Service {
                 tree.removal.as_ref().and_then(|_| self.trees.removal_snapshot(&tree).ok());
             let restorable_until = snapshot.map(|snapshot| self.trees.expiry(&snapshot));
             let check = self.current_check(&tree)?;
-            Ok(Entry { restorable_until, check, ..Entry::new(tree, changes, job) })
+            Ok(Entry { restorable_until, check, ..Entry::new(tree, changes, job, Some(&traffic)) })
         };
         trees.into_iter().zip(changes).map(entry).collect()
     }
@@ -142,14 +150,19 @@ impl Entry {
         })
     }
 
-    fn new(tree: TreeRecord, changes: Changes, job: Option<Job>) -> Self {
+    fn new(
+        tree: TreeRecord,
+        changes: Changes,
+        job: Option<Job>,
+        traffic: Option<&Traffic>,
+    ) -> Self {
         Self {
+            base: tree.has_base().then_some(tree.base),
             id: tree.id,
             name: tree.name,
             repo: tree.source,
             path: tree.path,
             branch: tree.branch,
-            base: tree.base,
             tree: tree.state,
             changes,
             check: None,
@@ -161,6 +174,13 @@ impl Entry {
             used_at: tree.used_at,
             job: job.map(|job| JobEntry {
                 status: job.status,
+                queued_for: traffic.and_then(|traffic| {
+                    traffic.hindrance_of(
+                        job.status,
+                        job.has_environment,
+                        job.spec.order.agent_name(),
+                    )
+                }),
                 agent: job.spec.order.agent_name().into(),
                 open_command: open_command(&job),
                 parent: job.parent,
@@ -183,6 +203,6 @@ fn open_command(job: &Job) -> Option<Vec<String>> {
     Some([vec![profile.program.clone()], profile.agent.opening(job.session.as_ref()?)?].concat())
 }
 
-fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
 }

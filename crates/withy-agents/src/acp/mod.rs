@@ -279,7 +279,7 @@ impl Acp {
                 self.judge(progress);
             }
             "$/cancel_request" => {
-                for ticket in progress.take_back(|ticket| ticket.answers(&params["requestId"])) {
+                for ticket in progress.withdraw(|ticket| ticket.answers(&params["requestId"])) {
                     ticket.cancel(progress);
                 }
             }
@@ -326,6 +326,11 @@ impl Protocol for Acp {
         header.trim_start().starts_with('{') && marks.iter().any(|mark| header.contains(mark))
     }
 
+    fn skipped(&mut self, progress: &mut Progress) {
+        self.activity.give_up_arguments();
+        self.judge(progress);
+    }
+
     fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
         ticket.settle(decision, &mut self.denials, progress);
     }
@@ -333,7 +338,7 @@ impl Protocol for Acp {
     fn interrupted(&mut self, progress: &mut Progress) {
         // The agent may wait for its requests before it stops.
         self.judge(progress);
-        for ticket in progress.take_back(|_| true) {
+        for ticket in progress.withdraw(|_| true) {
             ticket.cancel(progress);
         }
     }

@@ -51,7 +51,7 @@ impl Service {
         new: &NewCheck,
         mut ended: impl FnMut(&TreeRecord, &Result<Check>),
     ) -> Vec<Result<Check>> {
-        let limit = new.limit.map_or(4, NonZeroUsize::get);
+        let limit = new.limit.map_or(self.config.limits().global as usize, NonZeroUsize::get);
         let (queue, caller) = (Mutex::new(trees.iter().enumerate()), &self.caller);
         let work = |sender: mpsc::Sender<_>| {
             // A service belongs to one thread.

@@ -1,6 +1,5 @@
 //! From what was asked for to the command that a check runs.
 
-use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,12 +18,13 @@ const LIMIT: Duration = Duration::from_mins(30);
 pub(crate) const UNTRUSTED_PRESET: &str = "untrusted-preset";
 
 /// What a check is to run.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum CheckCommand {
     /// A line for `sh`.
     Line(String),
     /// A program and its arguments.
-    Words(Vec<OsString>),
+    Words(Vec<Bytes>),
     /// The name of a `[checks.NAME]`, in the repository's config or else the user's.
     Preset(String),
 }
@@ -42,6 +42,17 @@ pub(crate) struct Plan {
     pub(super) digest: Option<String>,
 }
 
+impl CheckCommand {
+    /// Refuses one that could run in no repository.
+    pub(crate) fn validate(&self) -> Result<()> {
+        match self {
+            Self::Line(line) => Plan::line(line).map(drop),
+            Self::Words(words) => Plan::words(words).map(drop),
+            Self::Preset(_) => Ok(()),
+        }
+    }
+}
+
 impl Plan {
     fn line(line: &str) -> Result<Self> {
         if line.trim().is_empty() || line.contains('\0') {
@@ -53,13 +64,12 @@ impl Plan {
 
     /// The shell interprets none of `words`. It tells a missing program from a failing one, which
     /// the fence does not.
-    fn words(words: &[OsString]) -> Result<Self> {
+    fn words(words: &[Bytes]) -> Result<Self> {
         if words.is_empty() {
             return Self::line("");
         }
-        let words: Vec<Bytes> = words.iter().map(|word| word.as_os_str().into()).collect();
         let start = ["-c", r#"exec "$@""#, "sh"].map(|arg| arg.as_bytes().into());
-        Ok(Self::new(as_typed(&words), start.into_iter().chain(words).collect()))
+        Ok(Self::new(as_typed(words), [&start, words].concat()))
     }
 
     fn new(command: String, args: Vec<Bytes>) -> Self {

@@ -1,6 +1,7 @@
 //! The tables of the config files, and their defaults.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ pub(crate) struct AgentTable {
     pub(crate) access: Option<Access>,
     pub(crate) reviewer: Option<Reviewer>,
     pub(crate) allow: Vec<Rule>,
+    pub(super) limit: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -104,6 +106,7 @@ pub(crate) struct RepositorySetupTable {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct JobsTable {
     pub(crate) agent: Option<Spanned<String>>,
+    pub(super) limit: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Default, Deserialize)]

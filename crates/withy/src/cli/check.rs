@@ -47,7 +47,8 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let trees = service.resolve_all(&args.names)?;
-    let words = (!args.command.is_empty()).then_some(CheckCommand::Words(args.command));
+    let words: Vec<_> = args.command.iter().map(|word| word.as_os_str().into()).collect();
+    let words = (!words.is_empty()).then_some(CheckCommand::Words(words));
     let mut new = NewCheck::default();
     new.command = args.preset.map(CheckCommand::Preset).or(words);
     (new.timeout, new.limit) = (args.timeout, args.limit);

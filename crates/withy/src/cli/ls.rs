@@ -36,6 +36,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         table(&mut text, HEADINGS, entries.iter().map(row).collect());
         text.print()?;
     }
+    context.mention_resume()?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -52,9 +53,7 @@ fn row(entry: &Entry) -> Vec<Cell> {
             if entry.changes == Changes::Changed { PLAIN } else { DIM },
             entry.changes.as_str().into(),
         ),
-        entry.check.as_ref().map_or((PLAIN, String::new()), |check| {
-            (term::check::style(check.state), check.state.as_str().into())
-        }),
+        term::check::cell(entry.check.as_ref()),
         (
             if entry.tree == TreeState::Ready { DIM } else { NOTABLE },
             format!("{}{}", entry.tree.as_str(), if entry.held { ", held" } else { "" }),

@@ -14,13 +14,17 @@ mod exec;
 mod follow;
 mod forget;
 mod gc;
+mod group;
 mod hold;
+mod launch;
 mod logs;
 mod ls;
 mod mcp;
 mod new;
 mod path;
 mod restore;
+mod resume;
+mod retry;
 mod rm;
 mod run;
 mod send;
@@ -29,6 +33,7 @@ mod show;
 mod snapshot;
 mod snapshots;
 mod stop;
+mod template;
 mod trust;
 mod wait;
 mod warm;
@@ -86,6 +91,8 @@ enum Command {
     Wait(wait::Args),
     Send(send::Args),
     Stop(stop::Args),
+    Retry(retry::Args),
+    Resume(resume::Args),
     Approvals(approvals::Args),
     Approve(approve::Args),
     Deny(deny::Args),
@@ -111,6 +118,8 @@ enum Command {
     Gc(gc::Args),
     Doctor(doctor::Args),
     Forget(forget::Args),
+    Group(group::Args),
+    Template(template::Args),
     Mcp(mcp::Args),
 }
 
@@ -201,6 +210,8 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Logs(args) => logs::run(context, args),
         Command::Wait(args) => wait::run(context, args),
         Command::Stop(args) => stop::run(context, args),
+        Command::Retry(args) => retry::run(context, args),
+        Command::Resume(args) => resume::run(context, args),
         Command::Send(args) => send::run(context, args),
         Command::Approvals(args) => approvals::run(context, args),
         Command::Approve(args) => approve::run(context, args),
@@ -226,6 +237,8 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Gc(args) => gc::run(context, args),
         Command::Doctor(args) => doctor::run(context, args),
         Command::Forget(args) => forget::run(context, args),
+        Command::Group(args) => group::run(context, args),
+        Command::Template(args) => template::run(context, args),
     }
 }
 

@@ -1,18 +1,19 @@
 use std::process::ExitCode;
 
 use withy_jobs::Result;
+use withy_store::{JobStatus, TreeState};
 
 use super::Context;
 use crate::term;
 
-/// Stop jobs, and end every process that they started
+/// Stop jobs, convoys or checks, and end every process that they started
 ///
 /// Their trees are kept. This also ends what the job of a quarantined tree has left.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Stop every job
+    /// Stop every job and check
     #[arg(long, conflicts_with = "names")]
     all: bool,
 }
@@ -21,16 +22,21 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let trees = if args.all { service.stoppable()? } else { service.resolve_all(&args.names)? };
     // All are asked before any is waited for.
-    let asked: Vec<_> = trees.iter().map(|tree| service.request_stop(&tree.id)).collect();
-    let mut asked = asked.into_iter();
+    let ids: Vec<_> = trees.iter().map(|tree| tree.id.clone()).collect();
+    let mut asked = service.request_stops(&ids)?.into_iter();
     if trees.is_empty() {
         term::say("no job is running");
     }
     context.for_each(&trees, |tree| {
         let was_running = asked.next().unwrap_or(Ok(false))?;
         service.finish_stop(&tree.id)?;
+        let entry = service.entry(&tree.id)?;
+        let is_cancelled = entry.job.as_ref().is_some_and(|job| job.status == JobStatus::Cancelled);
         match was_running {
-            true if service.require_close().is_ok() => term::say(format_args!(
+            true if tree.state == TreeState::Pending => {
+                term::say(format_args!("stopped {}", tree.name))
+            }
+            true if is_cancelled && service.require_close().is_ok() => term::say(format_args!(
                 "stopped {}; its tree will be closed if it is clean and not held",
                 tree.name
             )),
@@ -40,6 +46,6 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
                 tree.name
             )),
         }
-        service.entry(&tree.id)
+        Ok(entry)
     })
 }

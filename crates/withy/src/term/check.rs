@@ -1,14 +1,33 @@
 //! What a check has found.
 
+use std::collections::BTreeMap;
+
 use anstyle::Style;
 use withy_jobs::{Check, CheckState};
 
 use super::summary::span;
+use super::table::Cell;
 use super::{BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, printable};
 
 const OUTPUT_LINES: usize = 20;
 
-pub(crate) fn style(state: CheckState) -> Style {
+/// The state, for a table.
+pub(crate) fn cell(check: Option<&Check>) -> Cell {
+    check.map_or((PLAIN, String::new()), |check| (style(check.state), check.state.as_str().into()))
+}
+
+/// As in "; checks: 2 passed, 1 failed", if there are any.
+pub(crate) fn tally<'a>(checks: impl Iterator<Item = &'a Check>) -> Text {
+    let (mut text, mut counts) = (Text::default(), BTreeMap::<_, usize>::new());
+    checks.for_each(|check| *counts.entry(check.state).or_default() += 1);
+    for (place, (state, count)) in counts.into_iter().enumerate() {
+        text.put(PLAIN, if place == 0 { "; checks: " } else { ", " });
+        text.put(style(state), format_args!("{count} {}", state.as_str()));
+    }
+    text
+}
+
+fn style(state: CheckState) -> Style {
     match state {
         CheckState::Passed => GOOD,
         CheckState::Failed => BAD,

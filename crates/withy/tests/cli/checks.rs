@@ -166,6 +166,7 @@ fn a_convoy_is_checked_past_its_failures() {
     let options = format!("--json --repo ../bad --repo ../gone --repo . {check}");
     let jobs = world.job("job", &options, "true").exits(1).json();
     let convoy = jobs[0]["job"]["convoy"].as_str().unwrap();
+    world.withy(&format!("show {convoy}")).ok().says("3 succeeded; checks: 2 passed, 1 failed");
     world.withy(&format!("check {convoy}")).exits(1).says("│ broken").says("2 of 3 trees passed");
     world.withy(&format!("rm {}", jobs[1]["id"].as_str().unwrap())).ok();
     let results = world.withy(&format!("check {convoy} --json")).exits(1).json();
