@@ -57,7 +57,7 @@ fn a_result_holds_for_the_content_that_was_checked() {
     let log = world.withy("logs work --check").ok().stdout;
     assert!(log.starts_with("1\n2\n") && log.ends_with("50000\n\x1b]0;title\x07end"));
     assert!(world.entry("work")["check"]["output"].as_str().unwrap().len() <= 4096);
-    world.withy("show work").ok().says("│ 50000").never_says("title");
+    world.withy("show work").ok().says("│ 50000\n  │ end\n").never_says("\x1b");
 }
 
 #[test]
