@@ -15,6 +15,8 @@ impl Doctor<'_> {
     pub(super) fn examine_places(&mut self, mut record: TreeRecord) -> Result<()> {
         let name = record.name.clone();
         match record.state {
+            // As for a job that was stopped in the queue.
+            TreeState::Incomplete if record.proof.is_none() && self.trees.has_nothing(&record)? => {}
             TreeState::Incomplete => self.findings.push(
                 Finding::about(
                     &record,

@@ -105,7 +105,7 @@ impl Trees {
 
     /// Whether there is neither a folder nor git data: they were never made, or the user has
     /// deleted both. The folders around them are there, so no disk is missing.
-    fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
+    pub(crate) fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
         let admin = record.proof.as_ref().map(|proof| crate::owned::admin_path(record, proof));
         Ok(matches!(record.state, TreeState::Incomplete | TreeState::Ready)
             && (!record.has_base()

@@ -29,7 +29,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 fn describe(diagnosis: &Diagnosis, has_tried: bool) -> Text {
     let mut text = Text::default();
     for program in &diagnosis.programs {
-        text.put(DIM, format_args!("{:8}", program.name))
+        text.put(DIM, format_args!("{:8} ", program.name))
             .line(PLAIN, program.version.as_deref().unwrap_or("not available"));
     }
     text.line(PLAIN, "");

@@ -20,7 +20,7 @@ use crate::term::{self, BOLD, DIM, OWN, PLAIN, Text, activity, convoy};
 
 const HEADINGS: &[&str] = &["NAME", "REPO", "AGENT", "JOB", "TIME", "DOING"];
 const MOST_ROWS: usize = 16;
-const MOST_DOING_CHARS: usize = 50;
+const MOST_DOING_CHARS: usize = 32;
 /// Without a change of the records, only a dead keeper or runner can be news.
 const IDLE_LOOK: Duration = Duration::from_secs(1);
 
@@ -179,9 +179,14 @@ impl<'a> Board<'a> {
         self.doing = doing;
         let (mut text, tally) = (Text::default(), tally(&self.stages));
         table(&mut text, HEADINGS, rows);
-        bar.set_prefix(convoy::tally(&tally).for_stderr());
-        bar.set_position(tally.ended() as u64);
-        bar.set_message(text.for_stderr());
+        let (rows, sums) = (text.for_stderr(), convoy::tally(&tally).for_stderr());
+        if bar.message() != rows || bar.prefix() != sums {
+            bar.set_position(tally.ended() as u64);
+            bar.set_prefix(sums);
+            bar.set_message(rows);
+            // The bar drops changes that come too fast, and no other may follow.
+            bar.force_draw();
+        }
         Ok(())
     }
 }
@@ -204,6 +209,6 @@ fn tally(stages: &[(Stage, Option<Hindrance>)]) -> Tally {
 
 fn progress_bar(jobs: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg}{bar:24} {pos}/{len}  {prefix}");
-    ProgressBar::with_draw_target(Some(jobs as u64), ProgressDrawTarget::stderr_with_hz(10))
+    ProgressBar::with_draw_target(Some(jobs as u64), ProgressDrawTarget::stderr_with_hz(1))
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
