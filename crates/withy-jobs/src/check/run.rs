@@ -79,9 +79,10 @@ impl Service {
                 checking.run.check.conclude(CheckState::Cancelled, "it was stopped");
             }
             Err(error) => {
-                if error.code == "survivors" {
+                if error.code == "survivors" && matches!(checker, Checker::Caller(_)) {
                     // If that fails, the check stays under way for as long as they live.
                     self.end_check_processes(id)?;
+                    checking.run.check.notes.push("its processes have been ended since".into());
                 }
                 checking.run.check.conclude(CheckState::Failed, error.message);
                 checking.run.check.notes.extend(error.hint);

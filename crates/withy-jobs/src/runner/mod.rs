@@ -182,7 +182,8 @@ impl Service {
         Ok(Some(message))
     }
 
-    /// Ends the job, unless a message or a fix waits and its tree can take another turn. Says whether it did.
+    /// Ends the job, unless a message or a fix waits and its tree can take another turn.
+    /// Says whether it did.
     fn end_unless_continued(
         &self,
         id: &Id,
