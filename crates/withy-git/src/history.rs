@@ -63,6 +63,14 @@ impl Git {
         Ok(call.arg("--").arg(path).run()?.lines().filter_map(Oid::parse).collect())
     }
 
+    /// The paths at which any commit after `since` up to `until` has new content.
+    pub fn paths_written(&self, since: &Oid, until: &Oid) -> Result<Vec<Bytes>> {
+        let commits = self.call("rev-list").args([&format!("{since}..{until}"), "--"]).run()?;
+        let call = self
+            .call("diff-tree --stdin -r -c --root --no-commit-id --name-only -z --diff-filter=d");
+        Ok(records(&call.input(commits).run()?).map(Bytes::from).collect())
+    }
+
     /// The folders of the worktrees that are on the full ref name `branch`.
     pub fn worktrees_on(&self, branch: &[u8]) -> Result<Vec<PathBuf>> {
         let output = self.call("worktree list --porcelain -z").run()?;

@@ -1,7 +1,7 @@
 //! Committing as the user would: with their hooks, identity and signature.
 
+use std::fs;
 use std::path::Path;
-use std::{fs, io};
 
 use crate::{Error, Git, Oid, Result};
 
@@ -32,18 +32,5 @@ impl Git {
         // As in git, this hook cannot change the outcome.
         let _ = self.call_with_hooks("hook run --ignore-missing post-merge -- 0").output();
         Ok(())
-    }
-
-    /// Forgets a merge of `other` that was begun and not committed. Any other merge is left alone.
-    pub fn abandon_merge(git_dir: &Path, other: &Oid) -> io::Result<()> {
-        let dir = withy_os::Dir::open(git_dir)?;
-        match fs::read(git_dir.join("MERGE_HEAD")) {
-            Ok(content) if content == format!("{other}\n").as_bytes() => {
-                dir.remove_file(b"MERGE_MODE")?;
-                dir.remove_file(b"MERGE_HEAD")
-            }
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => Ok(()),
-        }
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
 use crate::call::{line, records};
+use crate::conflict::unmoved;
 use crate::{Error, Git, Result};
 
 /// The full id of an object, SHA-1 or SHA-256.
@@ -171,12 +172,7 @@ impl Git {
         let call = self.call("merge-tree --write-tree --name-only --no-messages -z");
         let output = call.args([ours.as_str(), theirs.as_str()]).output()?;
         if output.is_no() && !output.stdout.is_empty() {
-            // A file that meets a folder is listed under the name that git would move it to.
-            let suffixes = [ours, theirs].map(|side| format!("~{side}"));
-            let paths = records(&output.stdout).skip(1).map(|path| {
-                let moved = suffixes.iter().find_map(|suffix| path.strip_suffix(suffix.as_bytes()));
-                Bytes::from(moved.unwrap_or(path))
-            });
+            let paths = records(&output.stdout).skip(1).map(|path| unmoved(path, ours, theirs));
             return Ok(Merge::Conflicts(paths.collect()));
         }
         let stdout = output.success()?.stdout;

@@ -37,6 +37,11 @@ impl Git {
         Ok(Head { branch, commit: self.resolve_commit("HEAD")? })
     }
 
+    /// Whether a branch can be called `name`.
+    pub fn is_branch_name(&self, name: &str) -> Result<bool> {
+        Ok(self.call("check-ref-format").arg(format!("refs/heads/{name}")).ask()?.is_some())
+    }
+
     /// The refs that are `prefix` or lie below it, by full name.
     pub fn refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
         self.refs_of(&[prefix])

@@ -24,13 +24,32 @@ impl Git {
 
     /// Pushes each commit to its full ref name, and nothing else. It never forces.
     pub fn push(&self, remote: &str, refs: &[(String, Oid)]) -> Result<()> {
-        let not_a_mirror = format!("-c remote.{remote}.mirror=false");
-        let call = self
-            .call(&format!("{not_a_mirror} push --quiet --no-follow-tags --recurse-submodules=no"));
-        call.arg(remote)
+        self.call(&push_words(remote))
+            .arg(remote)
             .args(refs.iter().map(|(name, oid)| format!("{oid}:{name}")))
             .run()
             .map(drop)
+    }
+
+    /// Like [`Self::push`] for one commit, as the user would: with their hooks, by which Git LFS
+    /// uploads its objects, and with a chance to type a password.
+    pub fn push_with_hooks(&self, remote: &str, name: &str, commit: &Oid) -> Result<()> {
+        let call = self.call_with_hooks(&push_words(remote)).args(["--", remote]);
+        call.arg(format!("{commit}:{name}")).run().map(drop)
+    }
+
+    /// How many commits up to `tip` are in no branch of a remote, as far as is known here.
+    pub fn count_unpublished(&self, tip: &Oid) -> Result<usize> {
+        let output =
+            self.call("rev-list").args([tip.as_str(), "--not", "--remotes", "--"]).run()?;
+        Ok(output.lines().count())
+    }
+
+    /// One of those commits, if any, that has `subject` as a line of its message. It is a pattern.
+    pub fn find_unpublished(&self, tip: &Oid, subject: &str) -> Result<Option<Oid>> {
+        let call = self.call("rev-list -1").arg(format!("--grep=^{subject}$"));
+        let output = call.args([tip.as_str(), "--not", "--remotes", "--"]).run()?;
+        Ok(Oid::parse(output.trim_ascii()))
     }
 
     /// What the repository at `url` has at `names`.
@@ -46,4 +65,8 @@ impl Git {
         };
         Ok(output.lines().filter_map(parse).collect())
     }
+}
+
+fn push_words(remote: &str) -> String {
+    format!("-c remote.{remote}.mirror=false push --quiet --no-follow-tags --recurse-submodules=no")
 }

@@ -1,5 +1,6 @@
 //! From what the user typed to the trees that it means.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use withy_store::TreeRecord;
@@ -19,16 +20,19 @@ impl Service {
         if names.is_empty() {
             return Ok(vec![self.current_tree()?]);
         }
-        let mut trees: Vec<TreeRecord> = Vec::new();
+        let (mut trees, mut seen) = (Vec::new(), HashSet::new());
         for name in names {
             let convoy = self.trees.store().trees_of_convoy(name)?;
             let meant = if convoy.is_empty() { vec![self.resolve(Some(name))?] } else { convoy };
-            for tree in meant {
-                if trees.iter().all(|known| known.id != tree.id) {
-                    trees.push(tree);
-                }
-            }
+            trees.extend(meant.into_iter().filter(|tree| seen.insert(tree.id.clone())));
         }
+        Ok(trees)
+    }
+
+    /// The live trees of the repository that the caller is in; outside of one, all of them.
+    pub(crate) fn trees_here(&self) -> Result<Vec<TreeRecord>> {
+        let (mut trees, here) = (self.trees.store().live_trees()?, self.current_repository());
+        trees.retain(|tree| here.as_ref().is_none_or(|here| tree.repo == *here));
         Ok(trees)
     }
 

@@ -84,7 +84,7 @@ impl Service {
         lease.or_else(|error| self.require_no_check(tree).and(Err(error)))
     }
 
-    fn message_for(&self, tree: &TreeRecord) -> Result<String> {
+    pub(crate) fn message_for(&self, tree: &TreeRecord) -> Result<String> {
         Ok(match self.job(&tree.id)?.map(|job| job.spec.order) {
             Some(Order::Task { text, .. }) => commit_message(&text),
             Some(command) => commit_message(&format!("Run {}", command.text())),

@@ -21,6 +21,10 @@ pub struct Event {
 pub enum EventKind {
     Removed,
     Restored,
+    /// Its base has changed.
+    Synced,
+    /// Its work was pushed for a pull request.
+    Proposed,
     /// Its job was cancelled, and it is to be closed.
     CloseRequested,
     /// Its history was pushed and read back.
@@ -37,6 +41,8 @@ impl EventKind {
         match self {
             Self::Removed => "removed",
             Self::Restored => "restored",
+            Self::Synced => "synced",
+            Self::Proposed => "proposed",
             Self::CloseRequested => "close_requested",
             Self::Published => "published",
             Self::Closed => "closed",

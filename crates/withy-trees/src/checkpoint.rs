@@ -1,14 +1,17 @@
 //! Committing a tree's changes on its own branch.
 //!
-//! Staging and committing each leave an ordinary state of git, so this needs no journal.
+//! Staging and committing each leave an ordinary state of git, so this needs no journal, unless it
+//! concludes the merge that a sync has left open: an agent in a sandbox can only edit the files.
 
 use std::collections::HashSet;
 
-use withy_git::{Git, Oid, Worktree};
+use withy_git::{Git, Identity, Oid, Worktree};
 
 use crate::checkout::{Survey, some_of};
-use crate::owned::Owned;
-use crate::{Lease, Result, Trees};
+use crate::journal::Intent;
+use crate::land::MARKER;
+use crate::owned::{Owned, own_branch};
+use crate::{Conflict, Error, Lease, Result, Trees, crash};
 
 pub(crate) const MESSAGE: &str = "Save worktree changes";
 
@@ -29,6 +32,7 @@ pub enum Checkpoint {
 
 impl Trees {
     pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
+        let merge = self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         self.store.touch_tree(lease.id())?;
         let checkout = owned.checkout(&self.git_for(lease));
@@ -39,10 +43,14 @@ impl Trees {
             dirty.head != dirty.index
                 || !matches!(dirty.worktree, Worktree::Same | Worktree::Repository)
         });
-        if !has_news {
+        if !has_news && merge.is_none() {
             return Ok(Checkpoint::NothingToSave { left_out });
         }
-        if let Some(reason) = objection(&owned, git, &survey)? {
+        let objection = match &merge {
+            Some(merge) => foreign_branch(&owned, &survey).or(markers(git, &merge.conflicts)?),
+            None => objection(&owned, git, &survey)?.or_else(|| loss(&survey)),
+        };
+        if let Some(reason) = objection {
             return Ok(Checkpoint::Skipped(reason));
         }
         let Some(head) = &survey.status.head.commit else {
@@ -55,38 +63,76 @@ impl Trees {
         let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
         let edited = survey.revealed.iter().filter(|path| dirty.contains(path));
         git.reveal(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
-        left_out.extend(self.stage_work(lease.id(), &survey, git)?);
+        left_out.extend(survey.stage_work(&self.home, lease.id(), git)?);
         let tree = git.write_tree()?;
-        if tree == git.tree_of(head)? {
-            return Ok(Checkpoint::NothingToSave { left_out });
-        }
-        let commit = git.commit_tree(&tree, &[head], MESSAGE, &identity)?;
-        // By name, so that no other branch moves even if HEAD has just been switched.
-        let target = survey.status.head.branch.as_deref().unwrap_or(b"HEAD");
-        git.move_ref(target, Some(head), Some(&commit), &format!("commit: {MESSAGE}"))?;
+        let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
+            let commit = git.commit_tree(&tree, parents, message, &identity)?;
+            // By name, so that no other branch moves even if HEAD has just been switched.
+            let target = survey.status.head.branch.as_deref().unwrap_or(b"HEAD");
+            git.move_ref(target, Some(head), Some(&commit), &format!("commit: {message}"))?;
+            Ok(commit)
+        };
+        let commit = match merge {
+            Some(merge) => {
+                self.begin(lease, &Intent::Conclude)?;
+                crash::point("conclude.intent");
+                let made = commit(&[head, &owned.record.base], &merge.message);
+                crash::point("conclude.committed");
+                self.settle_conclusion(lease).and(made)?
+            }
+            None if tree == git.tree_of(head)? => {
+                return Ok(Checkpoint::NothingToSave { left_out });
+            }
+            None => commit(&[head], MESSAGE)?,
+        };
         Ok(Checkpoint::Saved { commit, left_out })
+    }
+
+    pub(crate) fn settle_conclusion(&self, lease: &Lease) -> Result<()> {
+        self.review_merge(lease)?;
+        self.finish(lease, || Ok(()))
     }
 }
 
-/// Why a commit now would do harm.
-fn objection(owned: &Owned, git: &Git, survey: &Survey) -> Result<Option<String>> {
+/// Who commits in the checkout of `git`.
+pub(crate) fn identity(git: &Git) -> Result<Identity> {
+    git.identity()?.ok_or_else(|| {
+        Error::refused("no-identity", "git has no user.name and user.email to commit with")
+            .hint("set them with `git config`")
+    })
+}
+
+/// Why Withy must not move the tree's HEAD now.
+pub(crate) fn objection(owned: &Owned, git: &Git, survey: &Survey) -> Result<Option<String>> {
     if let Some(operation) = git.operation(&owned.admin)? {
         return Ok(Some(format!("it is in the middle of {operation}")));
     }
-    let own = owned.record.branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
-    if let Some(branch) = &survey.status.head.branch
-        && own.as_ref().is_none_or(|own| own.as_bytes() != &branch[..])
-    {
-        let branch = branch.to_string();
-        let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch);
-        return Ok(Some(format!("it is on the branch {branch}, which is not its own")));
-    }
     let unmerged = survey.paths(|dirty| dirty.worktree == Worktree::Unmerged);
-    if !unmerged.is_empty() {
-        return Ok(Some(format!("it has unresolved conflicts in {}", some_of(&unmerged))));
-    }
+    Ok(foreign_branch(owned, survey).or_else(|| {
+        (!unmerged.is_empty())
+            .then(|| format!("it has unresolved conflicts in {}", some_of(&unmerged)))
+    }))
+}
+
+/// What a commit of the working files would cost.
+pub(crate) fn loss(survey: &Survey) -> Option<String> {
     let only_staged = survey.only_staged();
     let paths = only_staged.iter().map(|dirty| &dirty.path);
-    Ok((!only_staged.is_empty())
-        .then(|| format!("that would destroy content that is only staged, in {}", some_of(paths))))
+    (!only_staged.is_empty())
+        .then(|| format!("that would destroy content that is only staged, in {}", some_of(paths)))
+}
+
+fn foreign_branch(owned: &Owned, survey: &Survey) -> Option<String> {
+    let branch = survey.status.head.branch.as_ref();
+    let branch =
+        branch.filter(|&branch| Some(branch) != own_branch(&owned.record).as_ref())?.to_string();
+    let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch);
+    Some(format!("it is on the branch {branch}, which is not its own"))
+}
+
+fn markers(git: &Git, conflicts: &[Conflict]) -> Result<Option<String>> {
+    let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
+    let marked = git.files_matching(MARKER, None, &paths)?;
+    Ok((!marked.is_empty())
+        .then(|| format!("it still has conflict markers in {}", some_of(&marked))))
 }

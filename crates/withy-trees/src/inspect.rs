@@ -12,8 +12,9 @@ use withy_store::{Id, TreeRecord};
 use crate::checkout::{Survey, some_of};
 use crate::glimpse::glimpse;
 use crate::owned::Owned;
+use crate::provide::Provisions;
 use crate::vault::Vault;
-use crate::{Result, Trees};
+use crate::{Home, Result, Trees};
 
 /// An inspection that takes longer gives [`Changes::Unknown`].
 pub(crate) const LIMIT: Duration = Duration::from_secs(5);
@@ -70,6 +71,7 @@ impl Diff {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Objects {
     Scratch,
+    /// Wherever the given git puts them.
     Repository,
 }
 
@@ -116,18 +118,6 @@ impl Trees {
         bases
     }
 
-    /// Stages a tree's working files with `git`. What Withy has copied into it stays out of git, even
-    /// if the tree no longer ignores it. Gives a sentence on what is left out.
-    pub(crate) fn stage_work(&self, id: &Id, survey: &Survey, git: &Git) -> Result<Vec<String>> {
-        let mut copies = survey.paths(|dirty| dirty.worktree == Worktree::Untracked);
-        let provided = if copies.is_empty() { Default::default() } else { self.provided(id)? };
-        copies.retain(|path| provided.has(path));
-        survey.stage(git, |path| !provided.has(path))?;
-        let note =
-            || format!("left out, as copies of ignored files of the source: {}", some_of(&copies));
-        Ok((!copies.is_empty()).then(note).into_iter().collect())
-    }
-
     /// Captures a tree for review. Nothing is written to the tree or its repository.
     pub fn diff(&self, record: &TreeRecord) -> Result<Diff> {
         self.capture(&Owned::usable(record.clone())?, &self.git, Objects::Scratch)
@@ -139,20 +129,41 @@ impl Trees {
         self.capture(&owned, &self.git.within(LIMIT), Objects::Scratch)?.stat()
     }
 
-    /// Makes one git tree of the working files.
     pub(crate) fn capture(&self, owned: &Owned, git: &Git, objects: Objects) -> Result<Diff> {
-        let survey = owned.checkout(git).survey(&self.home)?;
+        Diff::capture(&self.home, owned, git, objects)
+    }
+}
+
+impl Survey {
+    /// Stages the working files of the tree `id` with `git`. What Withy has copied into it stays out
+    /// of git, even if the tree no longer ignores it. Gives a sentence on what is left out.
+    pub(crate) fn stage_work(&self, home: &Home, id: &Id, git: &Git) -> Result<Vec<String>> {
+        let mut copies = self.paths(|dirty| dirty.worktree == Worktree::Untracked);
+        let provided =
+            if copies.is_empty() { Default::default() } else { Provisions::of(home, id)? };
+        copies.retain(|path| provided.has(path));
+        self.stage(git, |path| !provided.has(path))?;
+        let note =
+            || format!("left out, as copies of ignored files of the source: {}", some_of(&copies));
+        Ok((!copies.is_empty()).then(note).into_iter().collect())
+    }
+}
+
+impl Diff {
+    /// Makes one git tree of the working files. It needs no store, so many can be made at once.
+    pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Self> {
+        let survey = owned.checkout(git).survey(home)?;
         let git = match objects {
             Objects::Repository => survey.git.clone(),
             Objects::Scratch => survey
                 .git
                 .with_scratch_objects(&survey.scratch.join("objects"), &owned.record.repo)?,
         };
-        let mut notes = self.stage_work(&owned.record.id, &survey, &git)?;
+        let mut notes = survey.stage_work(home, &owned.record.id, &git)?;
         notes.extend(survey.left_out());
         let base = owned.record.base.clone();
         let result = add_staged(&survey, &git, &base, &mut notes)?;
-        Ok(Diff {
+        Ok(Self {
             notes,
             result,
             head: survey.status.head.commit.clone(),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use withy_store::Id;
 
-use crate::land::Plan;
+use crate::land::{Plan, Syncing};
 use crate::restore::Restoration;
 use crate::trash::Trash;
 use crate::{Error, Lease, Result, Trees};
@@ -17,6 +17,9 @@ pub(crate) enum Intent {
     },
     Apply(Box<Plan>),
     Undo(Box<Plan>),
+    Sync(Box<Syncing>),
+    /// Committing the merge that a sync has left open.
+    Conclude,
     /// Taking or dropping a snapshot: without its file, its refs must go.
     Snapshot {
         id: Id,
@@ -31,6 +34,7 @@ impl Trees {
     pub fn settle(&self) -> Result<Vec<Error>> {
         let ids = self.store.trees_with_intent()?;
         let mut errors: Vec<_> = ids.iter().filter_map(|id| self.try_lease(id).err()).collect();
+        errors.extend(self.settle_merges()?);
         errors.extend(self.home.sweep_scratch().err());
         self.home.lay_ballast();
         Ok(errors)
@@ -57,6 +61,8 @@ impl Trees {
             Intent::Create { token } => self.give_up_creation(&record, &token),
             Intent::Apply(plan) => self.recover_apply(lease, &record, *plan),
             Intent::Undo(plan) => self.recover_undo(lease, &record, &plan),
+            Intent::Sync(syncing) => self.settle_sync(lease, &syncing),
+            Intent::Conclude => self.settle_conclusion(lease),
             Intent::Snapshot { id } => self.recover_snapshot(lease, &id),
             Intent::Remove(trash) => self.settle_removal(lease, &record, &trash).map(drop),
             Intent::PutBack(trash) => self.finish_putting_back(lease, &record, &trash),

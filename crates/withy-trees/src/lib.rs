@@ -62,7 +62,9 @@ pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use home::{Home, Scratch};
 pub use inspect::{Changes, Diff};
-pub use land::{Applied, Landing, LandingMode};
+pub use land::{
+    Applied, Conflict, Destination, Forecast, Landing, LandingMode, OnConflict, Proposal, Synced,
+};
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
 pub use remove::{Removal, Removed};

@@ -133,8 +133,12 @@ impl Service {
             has_started: false,
         };
         let status = runner.work(lease, message);
-        let Runner { spec, mut logs, mut report, watch, mut survivors, has_started, .. } = runner;
+        let Runner { mut spec, mut logs, mut report, watch, mut survivors, has_started, .. } =
+            runner;
         crash::point("runner.turn-ended");
+        // Not every conflict has markers, so only an agent that has finished can have resolved them.
+        spec.checkpoint &=
+            status == JobStatus::Succeeded || !matches!(self.trees.open_conflicts(id), Ok(Some(_)));
 
         self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
         let lease = lease.as_ref().filter(|_| survivors.is_none());

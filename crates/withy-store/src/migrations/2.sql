@@ -24,4 +24,15 @@ CREATE TABLE checks (
 
 -- Pull requests.
 
+CREATE TABLE proposals (
+    tree     TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
+    proposal TEXT NOT NULL -- JSON
+) STRICT;
+
+-- The merges of `sync` that have stopped at conflicts.
+CREATE TABLE merges (
+    tree  TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
+    merge TEXT NOT NULL -- JSON
+) STRICT;
+
 -- End.

@@ -11,7 +11,7 @@ use crate::checkout::Checkout;
 use crate::inspect::add_staged;
 use crate::{Context, Error, Result, Trees};
 
-const MESSAGE: &str = "Carry uncommitted changes";
+pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
 
 impl Trees {
     /// Puts the uncommitted changes of the source on top of the base of `new`, and says what it did.
@@ -59,7 +59,7 @@ impl Trees {
             return Ok(notes);
         }
         let by = git.identity()?.unwrap_or_else(Identity::withy);
-        let commit: Oid = git.commit_tree(&tree, &[&new.base], MESSAGE, &by)?;
+        let commit: Oid = git.commit_tree(&tree, &[&new.base], CARRY_MESSAGE, &by)?;
         notes.push(format!(
             "your uncommitted changes are in it as the commit {}, on top of {}",
             commit.short(),

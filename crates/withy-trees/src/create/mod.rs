@@ -16,6 +16,7 @@ use std::time::Duration;
 use withy_git::Oid;
 use withy_store::{Id, TreeRecord, TreeState};
 
+pub(crate) use carry::CARRY_MESSAGE;
 pub use cone::Cone;
 pub use ready::{Notes, SetUp};
 pub(crate) use register::{base_pin, birth_pin, lock_reason, new_token};

@@ -1,21 +1,22 @@
 //! Carrying out a landing, and settling one that was cut short.
 
 use withy_git::{Git, Oid};
-use withy_store::TreeRecord;
+use withy_store::{Id, TreeRecord};
 
+use super::history::History;
 use super::merge::Merger;
 use super::plan::{CommitPlan, Plan};
 use super::swap::Side;
 use super::target::Target;
 use super::{Applied, LandingMode};
-use crate::inspect::Objects;
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Context, Diff, Error, ErrorKind, Lease, Result, Trees, crash};
+use crate::{Context, Error, ErrorKind, Lease, Result, Trees, crash};
 
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
     pub fn apply(&self, lease: &Lease, mode: &LandingMode) -> Result<Applied> {
+        self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let not_applied =
             |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
@@ -42,6 +43,11 @@ impl Trees {
         Ok(Applied { landing: Some(plan.landing(&target.git.to_the_end())?), notes })
     }
 
+    /// Whether the tree has a landing that has not been undone.
+    pub fn has_landing(&self, tree: &Id) -> Result<bool> {
+        Ok(!self.store.landings::<Plan>(tree)?.is_empty())
+    }
+
     /// Makes the plan, and all that is needed to carry it out or to undo it.
     fn prepare(
         &self,
@@ -56,11 +62,15 @@ impl Trees {
         }
         let earlier: Vec<Plan> = self.store.landings(&record.id)?;
         self.release_strays(&target.git, record, &earlier)?;
-        let work = self.capture(owned, &target.git, Objects::Repository)?;
-        require_finished(owned, &target.git, &work)?;
+        let work = self.finished_work(owned, &target.git)?;
         let present = self.present(record, target, &earlier)?;
         let merger = Merger {
-            home: &self.home,
+            history: History {
+                home: &self.home,
+                git: &target.git,
+                record,
+                tip: work.head.as_ref(),
+            },
             record,
             target,
             work: &work,
@@ -214,18 +224,6 @@ impl Trees {
             self.roll_back(lease, record, &target, &plan)
         }
     }
-}
-
-/// Refuses a tree whose files may hold conflict markers, or only a part of its work.
-fn require_finished(owned: &Owned, git: &Git, work: &Diff) -> Result<()> {
-    let refusal = if let Some(operation) = owned.checkout(git).git.operation(&owned.admin)? {
-        Error::refused("tree-busy", format!("the tree is in the middle of {operation}"))
-    } else if !work.unmerged.is_empty() {
-        Error::refused("tree-busy", "the tree has unresolved conflicts").listing(&work.unmerged)
-    } else {
-        return Ok(());
-    };
-    Err(refusal.hint(format!("finish or abort that in {}", owned.record.path.display())))
 }
 
 fn changed_meanwhile() -> Error {

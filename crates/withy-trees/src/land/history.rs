@@ -1,20 +1,36 @@
-//! What became of a tree's earlier landings: the user may have committed, edited or discarded them.
+//! What of a tree's work its source has already. The user may have committed, edited or discarded
+//! earlier landings, and the tree may have merged the source since.
 
 use std::collections::HashSet;
 use std::slice;
 
-use withy_git::{Merge, Oid};
+use withy_git::{Git, Merge, Oid};
 use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
 
-use super::merge::{Merger, carried_onto};
 use super::plan::Plan;
-use crate::Result;
-use crate::checkout::some_of;
+use crate::{Error, Home, Result};
 
-impl Merger<'_> {
-    /// The landings that stand, and those that are gone from the files, as after a hard reset.
-    pub(super) fn split_off_taken_back(&self) -> Result<(&[Plan], &[Plan])> {
-        self.split_off_absent(self.earlier, &self.present.working, |plan| Ok(&plan.working.before))
+/// A tree, and where its commits stand.
+#[derive(Clone, Copy)]
+pub(super) struct History<'a> {
+    pub(super) home: &'a Home,
+    pub(super) git: &'a Git,
+    pub(super) record: &'a TreeRecord,
+    /// The tree's HEAD.
+    pub(super) tip: Option<&'a Oid>,
+}
+
+/// The commit below the changes that the tree has carried, if it has.
+pub(super) fn carried_onto(record: &TreeRecord, git: &Git) -> Result<Option<Oid>> {
+    let parent = record.carried.then(|| git.resolve_commit(&format!("{}^", record.base)));
+    Ok(parent.transpose()?.flatten())
+}
+
+impl History<'_> {
+    /// The commit of the source that the tree stands on. Carried changes are in no history of it.
+    pub(super) fn start(&self) -> Result<Oid> {
+        Ok(carried_onto(self.record, self.git)?.unwrap_or_else(|| self.record.base.clone()))
     }
 
     /// Those of `plans` that commits have dealt with, and those that the tree `head` lacks.
@@ -28,7 +44,7 @@ impl Merger<'_> {
 
     /// Splits `plans` where the tree `now` shows no trace of the rest. `then` gives what `now` was
     /// before a landing.
-    fn split_off_absent<'p>(
+    pub(super) fn split_off_absent<'p>(
         &self,
         plans: &'p [Plan],
         now: &Oid,
@@ -42,7 +58,7 @@ impl Merger<'_> {
             // Their files may have changed for other reasons; then reverting them changes nothing.
             let newest = &rest.last().unwrap_or(first).result;
             if !self.touches(rest, then(first)?, now)?
-                || self.git().merge_trees(newest, now, &first.base)? == Merge::Clean(now.clone())
+                || self.git.merge_trees(newest, now, &first.base)? == Merge::Clean(now.clone())
             {
                 return Ok(plans.split_at(position));
             }
@@ -50,18 +66,43 @@ impl Merger<'_> {
         Ok((plans, &[]))
     }
 
+    /// What of the tree's files the commit `head` has already, given all landings of the tree.
+    pub(super) fn base_in(&self, landings: &[Plan], head: &Oid) -> Result<Oid> {
+        if landings.is_empty() {
+            return self.base_after(landings, head);
+        }
+        self.base_after(self.split_off_uncommitted(landings, &self.git.tree_of(head)?)?.0, head)
+    }
+
     /// What of the tree's files the source has already, given the landings `done`.
     pub(super) fn base_after(&self, done: &[Plan], head: &Oid) -> Result<Oid> {
         let shared = self.shared_commit(head)?;
-        match done.last() {
-            Some(last) if !self.follows(&shared, last)? => Ok(last.result.clone()),
-            _ => self.with_carried(&shared),
-        }
+        let Some(last) = done.last() else { return self.with_carried(&shared) };
+        let has_them = match self.former_base(last) {
+            Some(_) => self.split_off_uncommitted(done, &self.git.tree_of(&shared)?)?.1.is_empty(),
+            None => self.follows(&shared, last)?,
+        };
+        if has_them { self.with_carried(&shared) } else { self.result_of(last) }
+    }
+
+    /// The tree's files at the landing `plan`, moved to the base that it has now. Without that, what
+    /// a sync has brought would count as new work, and what a rewind has taken, as a removal.
+    pub(super) fn result_of(&self, plan: &Plan) -> Result<Oid> {
+        let Some(former) = self.former_base(plan) else { return Ok(plan.result.clone()) };
+        let (former, now) = (self.git.tree_of(former)?, self.git.tree_of(&self.record.base)?);
+        Ok(match self.git.merge_trees(&former, &now, &plan.result)? {
+            Merge::Clean(moved) => moved,
+            Merge::Conflicts(_) => now,
+        })
+    }
+
+    fn former_base<'p>(&self, plan: &'p Plan) -> Option<&'p Oid> {
+        plan.tree_base.as_ref().filter(|&base| *base != self.record.base)
     }
 
     /// The files of `shared` with the changes that the tree has carried, which are not its work.
-    fn with_carried(&self, shared: &Oid) -> Result<Oid> {
-        let (git, base) = (self.git(), &self.record.base);
+    pub(super) fn with_carried(&self, shared: &Oid) -> Result<Oid> {
+        let (git, base) = (self.git, &self.record.base);
         let files = git.tree_of(shared)?;
         let Some(below) = carried_onto(self.record, git)? else { return Ok(files) };
         if git.is_ancestor(base, shared)? {
@@ -81,24 +122,30 @@ impl Merger<'_> {
         draft.edit_index(
             &later.map(|change| (&change.path[..], change.after.as_ref())).collect::<Vec<_>>(),
         )?;
-        self.merge(&below, &files, &draft.write_tree()?)
+        match git.merge_trees(&below, &files, &draft.write_tree()?)? {
+            Merge::Clean(both) => Ok(both),
+            Merge::Conflicts(paths) => Err(Error::refused(
+                "conflict",
+                "the changes that it carried conflict with later commits in",
+            )
+            .listing(paths)
+            .hint(format!("take its work as a patch, with `withy diff {}`", self.record.name))),
+        }
     }
 
     /// The tree's base, or the later commit of the source that it has merged or rebased onto.
     fn shared_commit(&self, head: &Oid) -> Result<Oid> {
-        let (git, base) = (self.git(), &self.record.base);
-        let shared = self.work.head.as_ref().map(|tip| git.merge_base(head, tip)).transpose()?;
-        // The commit of carried changes is in no history of the source.
-        let start = carried_onto(self.record, git)?.unwrap_or_else(|| base.clone());
+        let shared = self.tip.map(|tip| self.git.merge_base(head, tip)).transpose()?;
+        let start = self.start()?;
         Ok(match shared.flatten() {
-            Some(shared) if shared != start && git.is_ancestor(&start, &shared)? => shared,
-            _ => base.clone(),
+            Some(shared) if shared != start && self.git.is_ancestor(&start, &shared)? => shared,
+            _ => self.record.base.clone(),
         })
     }
 
     /// Whether the source made `commit` after `plan` had landed, and dealt with its work in it.
     fn follows(&self, commit: &Oid, plan: &Plan) -> Result<bool> {
-        let (git, before) = (self.git(), plan.head_commit()?);
+        let (git, before) = (self.git, plan.head_commit()?);
         if let Some(made) = plan.made_commit()
             && git.is_ancestor(made, commit)?
         {
@@ -110,28 +157,9 @@ impl Merger<'_> {
             && self.touches(slice::from_ref(plan), before, commit)?)
     }
 
-    /// Names the files of the last landing that are back as they were. That counts as the user's
-    /// edit, which surprises whoever ran `git reset --hard` and still has the new files.
-    pub(super) fn note_on_reverted(&self) -> Result<Option<String>> {
-        let Some(last) = self.earlier.last().filter(|plan| plan.made_commit().is_none()) else {
-            return Ok(None);
-        };
-        let changes = self.git().changes(&last.working.before, &self.present.working)?;
-        let changed: HashSet<_> = changes.iter().map(|change| &change.path).collect();
-        let reverted: Vec<_> =
-            last.paths.files.iter().filter(|path| !changed.contains(path)).collect();
-        Ok((!reverted.is_empty()).then(|| {
-            format!(
-                "the source has dropped the last apply's changes to {}; to get them back, \
-                 use `--undo` and apply again",
-                some_of(reverted)
-            )
-        }))
-    }
-
     /// Whether any file of `plans` differs between `from` and `to`.
     fn touches(&self, plans: &[Plan], from: &Oid, to: &Oid) -> Result<bool> {
         let paths: HashSet<&Bytes> = plans.iter().flat_map(|plan| &plan.paths.files).collect();
-        Ok(self.git().changes(from, to)?.iter().any(|change| paths.contains(&change.path)))
+        Ok(self.git.changes(from, to)?.iter().any(|change| paths.contains(&change.path)))
     }
 }

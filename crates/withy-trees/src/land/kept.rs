@@ -44,8 +44,10 @@ impl Trees {
         let mut pin = plan.head_commit()?.clone();
         let Plan { base, result, working, index, .. } = plan;
         let trees = [base, result, &working.before, &working.after, &index.before, &index.after];
+        let mut tree_base = plan.tree_base.as_ref();
         for tree in BTreeSet::from(trees) {
-            pin = git.internal_commit(tree, &[&pin])?;
+            let parents: Vec<_> = [&pin].into_iter().chain(tree_base.take()).collect();
+            pin = git.internal_commit(tree, &parents)?;
         }
         git.pin(&format!("{}/trees", pin_name(record, &plan.id)), &pin)?;
         crash::point("apply.prepared");

@@ -1,13 +1,18 @@
 //! Working out what a landing would do. Nothing here changes the source.
 
+use std::collections::HashSet;
+
 use withy_git::{Git, Head, Merge, Oid, TreeChange, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
+use super::history::{History, carried_onto};
+use super::obstacles::Place;
 use super::plan::{CommitPlan, Plan, Step, no_commits};
 use super::target::Target;
 use super::{LandingMode, obstacles};
-use crate::{Context, Diff, Error, Home, Result, Trees, checkpoint};
+use crate::checkout::some_of;
+use crate::{Context, Diff, Error, Result, Trees, checkpoint};
 
 /// The source as it is now.
 #[derive(Debug, PartialEq, Eq)]
@@ -15,12 +20,12 @@ pub(super) struct Present {
     head: Head,
     index: Oid,
     /// Its tracked files, and the untracked ones that this tree has carried or its landings brought.
-    pub(super) working: Oid,
+    working: Oid,
 }
 
 /// The inputs of one landing.
 pub(super) struct Merger<'a> {
-    pub(super) home: &'a Home,
+    pub(super) history: History<'a>,
     pub(super) record: &'a TreeRecord,
     pub(super) target: &'a Target,
     pub(super) work: &'a Diff,
@@ -56,12 +61,6 @@ impl Trees {
     }
 }
 
-/// The commit below the changes that the tree has carried, if it has.
-pub(super) fn carried_onto(record: &TreeRecord, git: &Git) -> Result<Option<Oid>> {
-    let parent = record.carried.then(|| git.resolve_commit(&format!("{}^", record.base)));
-    Ok(parent.transpose()?.flatten())
-}
-
 /// The files that the tree's base has from the source's uncommitted changes, and git had not.
 fn carried_files(record: &TreeRecord, git: &Git) -> Result<Vec<Bytes>> {
     let Some(parent) = carried_onto(record, git)? else { return Ok(Vec::new()) };
@@ -74,8 +73,12 @@ impl Merger<'_> {
     pub(super) fn plan(&self, mode: &LandingMode) -> Result<Option<(Plan, Vec<TreeChange>)>> {
         let git = self.git();
         let head = self.present.head.commit.as_ref().ok_or_else(no_commits)?;
-        let (standing, taken_back) = self.split_off_taken_back()?;
-        let base = self.base_after(standing, head)?;
+        // Landings may be gone from the files, as after a hard reset.
+        let (standing, taken_back) =
+            self.history.split_off_absent(self.earlier, &self.present.working, |plan| {
+                Ok(&plan.working.before)
+            })?;
+        let base = self.history.base_after(standing, head)?;
         let (working, index, commit) = if *mode == LandingMode::Uncommitted {
             let working = self.merge(&base, &self.present.working, &self.work.result)?;
             (working, self.present.index.clone(), None)
@@ -93,10 +96,11 @@ impl Merger<'_> {
             id: Id::random().cannot("make an id")?,
             base,
             result: self.work.result.clone(),
+            tree_base: Some(self.record.base.clone()),
             head: self.present.head.clone(),
             working: Step { before: self.present.working.clone(), after: working },
             index: Step { before: self.present.index.clone(), after: index },
-            paths: obstacles::check(self.record, &self.target.dir, &changes)?,
+            paths: obstacles::check(self.record, Place::Source, &self.target.dir, &changes)?,
             commit,
             supersedes: taken_back.iter().map(|plan| plan.id.clone()).collect(),
         };
@@ -113,8 +117,8 @@ impl Merger<'_> {
     ) -> Result<Option<(Oid, Oid, CommitPlan)>> {
         let git = self.git();
         let old = git.tree_of(head)?;
-        let (committed, uncommitted) = self.split_off_uncommitted(standing, &old)?;
-        let base = self.base_after(committed, head)?;
+        let (committed, uncommitted) = self.history.split_off_uncommitted(standing, &old)?;
+        let base = self.history.base_after(committed, head)?;
         let merges = matches!(mode, LandingMode::Merge(_)).then(|| self.tip()).transpose()?;
         let tree = match &merges {
             // A merge claims all of the other history, so it must bring all of its content.
@@ -128,7 +132,7 @@ impl Merger<'_> {
         }
         // What is in the working files already, and must not be merged into them twice.
         let arrived = match uncommitted.last() {
-            Some(last) => self.merge(&base, &old, &last.result)?,
+            Some(last) => self.merge(&base, &old, &self.history.result_of(last)?)?,
             None => old.clone(),
         };
         let working = self.merge(&arrived, &self.present.working, &tree)?;
@@ -168,14 +172,30 @@ impl Merger<'_> {
         if git.tree_of(head)? == self.work.result {
             return Ok(head.clone());
         }
-        let identity = git.identity()?.ok_or_else(|| {
-            Error::refused("no-identity", "git has no user.name and user.email to commit with")
-                .hint("set them with `git config`")
-        })?;
+        let identity = checkpoint::identity(git)?;
         Ok(git.commit_tree(&self.work.result, &[head], checkpoint::MESSAGE, &identity)?)
     }
 
-    pub(super) fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Oid> {
+    /// Names the files of the last landing that are back as they were. That counts as the user's
+    /// edit, which surprises whoever ran `git reset --hard` and still has the new files.
+    pub(super) fn note_on_reverted(&self) -> Result<Option<String>> {
+        let Some(last) = self.earlier.last().filter(|plan| plan.made_commit().is_none()) else {
+            return Ok(None);
+        };
+        let changes = self.git().changes(&last.working.before, &self.present.working)?;
+        let changed: HashSet<_> = changes.iter().map(|change| &change.path).collect();
+        let reverted: Vec<_> =
+            last.paths.files.iter().filter(|path| !changed.contains(path)).collect();
+        Ok((!reverted.is_empty()).then(|| {
+            format!(
+                "the source has dropped the last apply's changes to {}; to get them back, \
+                 use `--undo` and apply again",
+                some_of(reverted)
+            )
+        }))
+    }
+
+    fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Oid> {
         self.clean(self.git().merge_trees(base, ours, theirs)?)
     }
 
@@ -184,18 +204,15 @@ impl Merger<'_> {
             Merge::Clean(tree) => return Ok(tree),
             Merge::Conflicts(paths) => paths,
         };
-        let (name, head) = (&self.record.name, &self.present.head);
-        let branch = head.branch.as_ref().and_then(|name| name.strip_prefix(b"refs/heads/"));
-        let ours = branch.map_or("COMMIT".into(), String::from_utf8_lossy);
         Err(Error::refused("conflict", "its changes conflict with the source's in")
             .listing(paths)
             .hint(format!(
-                "commit your own changes, merge them into the tree with \
-                 `withy exec {name} -- git merge {ours}`, and resolve the conflict there"
+                "commit your own changes, and merge them into the tree with `withy sync {}`",
+                self.record.name
             )))
     }
 
-    pub(super) fn git(&self) -> &Git {
+    fn git(&self) -> &Git {
         &self.target.git
     }
 }

@@ -3,20 +3,35 @@
 //! All merging happens first, among git objects (`merge`). The files that differ are then copied
 //! aside in both versions (`kept`), the [`Plan`] goes into the journal, and only then does the
 //! source change (`apply`). So a refusal changes nothing, and a crash can go either way.
+//!
+//! The same merges tell beforehand what would conflict (`foresee`), and bring the source into a
+//! tree (`sync`). Work that is to land by a pull request is pushed instead (`propose`).
 
 mod apply;
+mod finished;
+mod footing;
+mod footprint;
+mod foresee;
 mod history;
 mod kept;
 mod merge;
 mod obstacles;
 mod plan;
+mod propose;
 mod swap;
+mod sync;
 mod target;
 mod undo;
 
 use withy_git::{FileStat, Oid};
 
+pub use footing::Conflict;
+pub(crate) use footing::{Footing, MARKER};
+pub use foresee::Forecast;
 pub(crate) use plan::Plan;
+pub use propose::{Destination, Proposal};
+pub(crate) use sync::Syncing;
+pub use sync::{OnConflict, Synced};
 
 /// How work is to arrive in the source.
 #[derive(Debug, Clone, PartialEq, Eq)]

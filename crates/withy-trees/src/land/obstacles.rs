@@ -1,9 +1,9 @@
-//! What on the source's disk stands in the way of a landing, though git's merge cannot see it.
+//! What on the disk stands in the way of a landing, though git's merge cannot see it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
 
-use withy_git::{Entry, TreeChange};
+use withy_git::{Entry, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat};
 use withy_store::TreeRecord;
@@ -11,24 +11,50 @@ use withy_store::TreeRecord;
 use super::swap::Paths;
 use crate::{Context, Error, Result};
 
+/// Where changes are to be written.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Place<'a> {
+    Source,
+    /// The tree, into which this commit is merged.
+    Tree(&'a Oid),
+}
+
 /// The file or link at `path`. A folder there counts as none.
 pub(super) fn file_at(root: &Dir, path: &[u8]) -> io::Result<Option<Stat>> {
     Ok(root.stat_path(path)?.filter(|stat| stat.kind != Kind::Dir))
 }
 
 /// Gives the paths that `changes` will write, or refuses if that would destroy or miss something.
-pub(super) fn check(record: &TreeRecord, root: &Dir, changes: &[TreeChange]) -> Result<Paths> {
+pub(super) fn check(
+    record: &TreeRecord,
+    place: Place<'_>,
+    root: &Dir,
+    changes: &[TreeChange],
+) -> Result<Paths> {
+    let whose = if matches!(place, Place::Source) { "source" } else { "tree" };
     let is_submodule =
         |change: &&TreeChange| change.before.iter().chain(&change.after).any(Entry::is_submodule);
     let submodules: Vec<_> =
         changes.iter().filter(is_submodule).map(|change| &change.path).collect();
     if !submodules.is_empty() {
         let branch = record.branch.as_deref().unwrap_or("COMMIT");
-        return Err(Error::refused("submodule", "it adds, moves or removes submodules")
-            .listing(submodules)
-            .hint(format!(
-                "push the submodules' commits from the tree, then run `git merge {branch}`"
-            )));
+        let (what, hint) = match place {
+            Place::Source => (
+                "it",
+                format!(
+                    "push the submodules' commits from the tree, then run `git merge {branch}`"
+                ),
+            ),
+            Place::Tree(commit) => (
+                "the merge",
+                format!(
+                    "run `git merge {}` and `git submodule update --init` in the tree, then sync again",
+                    commit.short()
+                ),
+            ),
+        };
+        let message = format!("{what} adds, moves or removes submodules");
+        return Err(Error::refused("submodule", message).listing(submodules).hint(hint));
     }
 
     let removed = changes.iter().filter(|change| change.after.is_none());
@@ -49,7 +75,7 @@ pub(super) fn check(record: &TreeRecord, root: &Dir, changes: &[TreeChange]) -> 
     if !search.in_the_way.is_empty() {
         return Err(Error::refused(
             "in-the-way",
-            "untracked or ignored files of the source are in the way",
+            format!("untracked or ignored files of the {whose} are in the way"),
         )
         .listing(search.in_the_way)
         .hint("move them away, then try again"));
@@ -57,7 +83,7 @@ pub(super) fn check(record: &TreeRecord, root: &Dir, changes: &[TreeChange]) -> 
     if !absent.is_empty() {
         return Err(Error::refused(
             "sparse",
-            "it changes files outside the source's sparse checkout",
+            format!("it changes files outside the {whose}'s sparse checkout"),
         )
         .listing(absent)
         .hint("bring them in with `git sparse-checkout add FOLDER`, then try again"));

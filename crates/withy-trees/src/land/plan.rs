@@ -16,6 +16,9 @@ pub(crate) struct Plan {
     pub(super) base: Oid,
     /// The tree's files, which are the base of the next apply.
     pub(super) result: Oid,
+    /// The base that the tree had, which a sync or a rewind may have changed since.
+    #[serde(default)]
+    pub(super) tree_base: Option<Oid>,
     /// The source before.
     pub(super) head: Head,
     pub(super) working: Step,

@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use withy_git::{Git, Oid, TreeChange};
+use withy_git::{Git, Oid, Repository, TreeChange};
 use withy_os::Dir;
 use withy_store::TreeRecord;
 
+use super::plan::no_commits;
 use crate::checkout::Checkout;
-use crate::{Error, Lease, Result, Trees};
+use crate::owned::Owned;
+use crate::{Context, Error, Lease, Result, Trees};
 
-/// The source of a tree, locked against other landings.
+/// The source of a tree, locked against other landings; for a sync, the tree itself.
 #[derive(Debug)]
 pub(super) struct Target {
     pub(super) path: PathBuf,
@@ -20,6 +22,12 @@ pub(super) struct Target {
 }
 
 impl Target {
+    pub(super) fn tree(owned: &Owned, git: &Git) -> Result<Self> {
+        let path = owned.record.path.clone();
+        let dir = owned.dir.descend(b"").at("open", &path)?;
+        Ok(Self { git: owned.checkout(git).git, git_dir: owned.admin.clone(), dir, path })
+    }
+
     pub(super) fn checkout(&self) -> Checkout<'_> {
         Checkout { git: self.git.clone(), git_dir: &self.git_dir, dir: &self.dir }
     }
@@ -71,22 +79,9 @@ impl Target {
 impl Trees {
     pub(super) fn target(&self, lease: &Lease, record: &TreeRecord) -> Result<Target> {
         let path = record.source.clone();
-        let gone = || {
-            Error::refused(
-                "source-missing",
-                format!("{} is no longer the source's checkout", path.display()),
-            )
-            .hint(format!("take the work as a patch, with `withy diff {}`", record.name))
-        };
-        let dir = Dir::open(&path).map_err(|_| gone())?;
+        let dir = Dir::open(&path).map_err(|_| source_gone(record))?;
         let git = self.occupy(&self.git_for(lease), &path)?.in_folder(&path);
-        let repository = match git.discover(&path) {
-            Err(withy_git::Error::NotARepository(_)) => return Err(gone()),
-            other => other?,
-        };
-        if repository.common_dir != record.repo || repository.root() != path {
-            return Err(gone());
-        }
+        let repository = find_source(&git, record)?;
         if repository.work_tree.is_none() {
             return Err(Error::refused(
                 "bare-source",
@@ -96,4 +91,30 @@ impl Trees {
         }
         Ok(Target { git_dir: git.git_dir()?, git, dir, path })
     }
+}
+
+/// The commit that the source of a tree is at, and what to call it.
+pub(super) fn source_head(git: &Git, record: &TreeRecord) -> Result<(Oid, String)> {
+    find_source(git, record)?;
+    let head = git.in_folder(&record.source).head()?;
+    let commit = head.commit.ok_or_else(no_commits)?;
+    let branch = head.branch.as_ref().and_then(|name| name.strip_prefix(b"refs/heads/"));
+    let label = branch.map_or(commit.short().into(), String::from_utf8_lossy).into_owned();
+    Ok((commit, label))
+}
+
+/// The repository at the tree's source, if that is still the one that it was made from.
+pub(super) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> {
+    let source = &record.source;
+    match source.is_dir().then(|| git.discover(source)) {
+        Some(Ok(found)) if found.common_dir == record.repo && found.root() == source => Ok(found),
+        None | Some(Ok(_) | Err(withy_git::Error::NotARepository(_))) => Err(source_gone(record)),
+        Some(Err(error)) => Err(error.into()),
+    }
+}
+
+fn source_gone(record: &TreeRecord) -> Error {
+    let message = format!("{} is no longer the source's checkout", record.source.display());
+    Error::refused("source-missing", message)
+        .hint(format!("take the work as a patch, with `withy diff {}`", record.name))
 }

@@ -78,7 +78,7 @@ impl Trees {
                 due.push(change);
             }
         }
-        obstacles::check(record, &target.dir, &due).map(drop)
+        obstacles::check(record, obstacles::Place::Source, &target.dir, &due).map(drop)
     }
 
     /// Each step does nothing once it has been done, so this is also the recovery.

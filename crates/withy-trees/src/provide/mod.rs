@@ -23,7 +23,7 @@ pub(crate) use select::Selection;
 use crate::copy::{Item, Shape};
 use crate::create::Weight;
 use crate::snapshot::{Found, Scan, Walk};
-use crate::{Context, Result, Trees, files};
+use crate::{Context, Home, Result, Trees, files};
 
 /// The name of the record, for this format.
 pub(crate) const RECORD: &str = "provided.1";
@@ -44,6 +44,11 @@ pub(crate) struct Bundle {
 }
 
 impl Provisions {
+    /// What Withy has copied into the tree `id`.
+    pub(crate) fn of(home: &Home, id: &Id) -> Result<Self> {
+        Self::read(&home.data(id).join(RECORD))
+    }
+
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let read =
             fs::read(path).and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
@@ -202,7 +207,7 @@ pub(crate) fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 impl Trees {
     /// What Withy has copied into the tree `id`.
     pub(crate) fn provided(&self, id: &Id) -> Result<Provisions> {
-        Provisions::read(&self.home.data(id).join(RECORD))
+        Provisions::of(&self.home, id)
     }
 
     pub(crate) fn set_provided(&self, id: &Id, provided: &Provisions) -> Result<()> {

@@ -18,6 +18,7 @@ pub(crate) use place::write_reflog;
 pub(crate) use plan::require_objects;
 
 use crate::journal::Intent;
+use crate::land::Footing;
 use crate::remove::{Vacated, was_not};
 use crate::spare::Leftovers;
 use crate::trash::{Trash, aside};
@@ -52,6 +53,8 @@ pub(crate) struct Restoration {
     id: Id,
     snapshot: Id,
     manifest: Digest,
+    #[serde(default)]
+    footing: Option<Footing>,
     fork: Option<Fork>,
     /// The live tree that it replaces.
     replaces: Option<Trash>,
@@ -83,11 +86,17 @@ struct Built {
 }
 
 impl Restoration {
-    fn new(snapshot: &Snapshot) -> Result<Self> {
+    fn new(trees: &Trees, snapshot: &Snapshot) -> Result<Self> {
+        // One without a footing is older than any sync, and the first sync took the next one.
+        let footing = match &snapshot.footing {
+            Some(footing) => Some(footing.clone()),
+            None => trees.snapshots(&snapshot.tree)?.into_iter().find_map(|later| later.footing),
+        };
         Ok(Self {
             id: Id::random().cannot("make an id")?,
             snapshot: snapshot.id.clone(),
             manifest: snapshot.manifest,
+            footing,
             fork: None,
             replaces: None,
             moves: Vec::new(),
@@ -128,7 +137,7 @@ impl Trees {
             let manifest = &self.manifest(snapshot, vault)?;
             let vacated =
                 (!record.state.is_gone()).then(|| self.vacate(record.clone())).transpose()?;
-            let mut restoration = Restoration::new(snapshot)?;
+            let mut restoration = Restoration::new(self, snapshot)?;
             restoration.moves = self.plan_return(&record, manifest, vault)?;
             restoration.replaces = vacated.as_ref().map(|vacated| vacated.trash.clone());
             self.begin(lease, &restoration.intent())?;
@@ -166,7 +175,7 @@ impl Trees {
                 &lease,
                 original,
                 name.clone(),
-                Restoration::new(snapshot)?,
+                Restoration::new(self, snapshot)?,
                 manifest,
             )?;
             Ok((

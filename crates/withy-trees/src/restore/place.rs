@@ -39,6 +39,9 @@ impl Trees {
             let state = if manifest.is_complete { TreeState::Ready } else { TreeState::Incomplete };
             self.store.set_tree_state(&record.id, state)?;
             self.store.set_removal(&record.id, None)?;
+            if let Some(footing) = &restoration.footing {
+                self.set_footing(&record.id, footing)?;
+            }
             Ok(self.store.set_intent(&record.id, &restoration.intent())?)
         })
     }
@@ -50,7 +53,9 @@ impl Trees {
         mut restoration: Restoration,
         mut built: Built,
     ) -> Result<()> {
-        let vault = Vault::open(&self.home)?;
+        let mut record = record.clone();
+        record.base = self.record(&record.id)?.base;
+        let (record, vault) = (&record, Vault::open(&self.home)?);
         let manifest: Manifest = vault.value(restoration.manifest).cannot("read the snapshot")?;
         let git = self.git_for(lease).to_the_end().in_git_dir(&record.repo);
         let (folder, admin) = (restoration.folder(record), restoration.admin(record));

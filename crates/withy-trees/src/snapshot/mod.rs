@@ -49,6 +49,7 @@ pub(crate) use unpack::{Unpacked, unpack};
 pub(crate) use verify::{adopt_deferred, compare};
 pub(crate) use witness::Newborn;
 
+use crate::land::Footing;
 use crate::vault::Digest;
 use crate::{Context, Error, Result, Trees, files};
 
@@ -71,6 +72,9 @@ pub struct Snapshot {
     /// What it does not hold.
     pub dropped: Vec<Dropped>,
     pub(crate) manifest: Digest,
+    /// The first snapshots had none, since no base could change then.
+    #[serde(default)]
+    pub(crate) footing: Option<Footing>,
 }
 
 /// What a snapshot was taken for.
@@ -81,6 +85,7 @@ pub enum Reason {
     Manual,
     Turn,
     Checkpoint,
+    Sync,
     Rewind,
     Rm,
     Discard,
@@ -121,6 +126,7 @@ impl Reason {
             Self::Manual => "manual",
             Self::Turn => "turn",
             Self::Checkpoint => "checkpoint",
+            Self::Sync => "sync",
             Self::Rewind => "rewind",
             Self::Rm => "rm",
             Self::Discard => "discard",
@@ -131,7 +137,7 @@ impl Reason {
 
     /// Whether the tree's files are deleted after it.
     pub(crate) fn precedes_deletion(self) -> bool {
-        !matches!(self, Self::Manual | Self::Turn | Self::Checkpoint)
+        !matches!(self, Self::Manual | Self::Turn | Self::Checkpoint | Self::Sync)
     }
 }
 

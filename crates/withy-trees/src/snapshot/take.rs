@@ -160,6 +160,7 @@ impl Trees {
             bytes: *saved_bytes,
             dropped: dropped.clone(),
             manifest: digest,
+            footing: Some(self.footing(record)?),
         };
         files::write_json(&self.snapshot_file(&record.id, id), &snapshot)?;
         crash::point("snapshot.written");

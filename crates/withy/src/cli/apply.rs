@@ -1,21 +1,22 @@
 use std::process::ExitCode;
 
-use serde_json::json;
-use withy_jobs::{ApplyMode, Diffstat, Result};
+use serde_json::{Value, json};
+use withy_jobs::{ApplyMode, Diffstat, Pick, Result};
+use withy_store::TreeRecord;
 
 use super::Context;
-use super::shared::Target;
+use super::choice::Attempts;
 use crate::term::{self, PLAIN, Text, summary};
 
-/// Bring a tree's changes into its source
+/// Bring the changes of trees, or of a convoy, into their sources
 ///
 /// They are merged with whatever the source has become, and arrive whole or not at all. Applying
-/// again brings only what is new.
+/// again brings only what is new. A failure in one repository does not stop the others.
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("commits"))]
 pub(super) struct Args {
     #[command(flatten)]
-    target: Target,
+    attempts: Attempts,
     /// Make one commit of them, with your hooks
     #[arg(long, group = "commits")]
     commit: bool,
@@ -26,22 +27,38 @@ pub(super) struct Args {
     #[arg(short, long, value_name = "TEXT", requires = "commits")]
     message: Option<String>,
     /// Take the last apply back, unless its files have changed since
-    #[arg(long, conflicts_with_all = ["commits", "message"])]
+    #[arg(long, conflicts_with_all = ["commits", "message", "best"])]
     undo: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let service = &context.service;
-    let tree = args.target.resolve(context)?;
+    let mut selection =
+        args.attempts.choose(context, if args.undo { Pick::Applied } else { Pick::Sole })?;
     context.catch_interrupts()?;
+    if args.undo {
+        // The same names in the same order take back what they have brought.
+        selection.chosen.reverse();
+    }
+    let (true, [only]) = (selection.is_single, &selection.chosen[..]) else {
+        return context.for_each_chosen(selection, |tree| apply(context, &args, tree, false));
+    };
+    let result = apply(context, &args, &only.tree.clone()?, true)?;
+    if context.json {
+        term::print_json(&result)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> Result<Value> {
+    let service = &context.service;
     let (landing, notes) = if args.undo {
-        (Some(service.undo_apply(&tree)?), Vec::new())
+        (Some(service.undo_apply(tree)?), Vec::new())
     } else {
         let applied = service.apply(
-            &tree,
+            tree,
             match (args.commit, args.merge) {
-                (true, _) => ApplyMode::Commit(args.message),
-                (_, true) => ApplyMode::Merge(args.message),
+                (true, _) => ApplyMode::Commit(args.message.clone()),
+                (_, true) => ApplyMode::Merge(args.message.clone()),
                 _ => ApplyMode::Uncommitted,
             },
         )?;
@@ -51,19 +68,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let (commit, stat) =
         landing.map(|landing| (landing.commit, Diffstat::new(landing.files))).unzip();
     let commit = commit.flatten();
-    if context.json {
-        term::print_json(
-            &json!({ "id": tree.id, "commit": commit, "diffstat": stat, "notes": notes }),
-        )?;
-        return Ok(ExitCode::SUCCESS);
-    }
 
     let (name, source) = (&tree.name, tree.source.display());
     let mut text = Text::default();
     text.line(
         PLAIN,
         match (&stat, &commit) {
-            (None, _) => format!("{name} has nothing new to apply."),
+            (None, _) if is_alone => format!("{name} has nothing new to apply."),
+            (None, _) => format!("{name} has nothing new to apply to {source}."),
             _ if args.undo => format!("Took {name} back out of {source}."),
             (_, Some(commit)) => {
                 format!("Applied {name} to {source} as the commit {}.", commit.short())
@@ -72,10 +84,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         },
     );
     stat.iter().for_each(|stat| summary::diffstat(&mut text, stat));
-    text.print()?;
-    if stat.is_some() && !args.undo {
-        let handle = service.handle(&tree.id, name);
-        term::say(format_args!("`withy apply {handle} --undo` takes it back"));
+    context.print_unless_json(&text)?;
+    match stat.is_some() && !args.undo {
+        true if !is_alone => context.warn_of_failure(tree)?,
+        true if !context.json => {
+            let handle = service.handle(&tree.id, name);
+            term::say(format_args!("`withy apply {handle} --undo` takes it back"));
+        }
+        _ => {}
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(json!({ "id": tree.id, "commit": commit, "diffstat": stat, "notes": notes }))
 }

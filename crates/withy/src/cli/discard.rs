@@ -1,22 +1,46 @@
 use std::process::ExitCode;
 
-use withy_jobs::Result;
+use withy_jobs::{Choice, Pick, Result};
 
 use super::{Context, close, rm};
 use crate::term;
 
 /// Remove trees and delete their branches; `withy restore` brings both back
 ///
-/// With `[close] enabled`, a job is closed instead.
+/// Where a convoy has several attempts in a repository, name the one to discard beside it, or use
+/// `--all` or `--except`. With `[close] enabled`, a job is closed instead.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub(super) struct Args {
     #[command(flatten)]
     rm: rm::Args,
+    /// Of a convoy, take only this agent's attempts
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Of a convoy, take every attempt
+    #[arg(long)]
+    all: bool,
+    /// Of a convoy, take every attempt but this one; may be repeated
+    #[arg(long, value_name = "NAME")]
+    except: Vec<String>,
 }
 
-pub(super) fn run(context: &Context, Args { rm }: Args) -> Result<ExitCode> {
-    rm.for_each(context, |tree| {
+pub(super) fn run(context: &Context, Args { rm, agent, all, except }: Args) -> Result<ExitCode> {
+    let mut choice = Choice::default();
+    choice.agent = agent;
+    if all || !except.is_empty() {
+        choice.pick = Pick::AllBut(except);
+    }
+    let selection = context.service.choose(&rm.names, &choice)?;
+    let is_single = selection.is_single;
+    if selection.chosen.is_empty() {
+        term::say("there is nothing left to discard");
+    }
+    rm.catch_interrupts(context)?;
+    context.for_each_chosen(selection, |tree| {
+        if !is_single {
+            term::say(format_args!("in {}", tree.source.display()));
+        }
         if !context.service.discard_closes(tree) {
             return rm.remove(context, tree, true);
         }

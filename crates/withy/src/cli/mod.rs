@@ -5,7 +5,9 @@ mod approvals;
 mod approve;
 mod check;
 mod checkpoint;
+mod choice;
 mod close;
+mod compare;
 mod deny;
 mod diff;
 mod discard;
@@ -20,6 +22,7 @@ mod ls;
 mod mcp;
 mod new;
 mod path;
+mod pr;
 mod restore;
 mod rm;
 mod run;
@@ -29,6 +32,7 @@ mod show;
 mod snapshot;
 mod snapshots;
 mod stop;
+mod sync;
 mod trust;
 mod wait;
 mod warm;
@@ -91,7 +95,10 @@ enum Command {
     Deny(deny::Args),
     Diff(diff::Args),
     Check(check::Args),
+    Compare(compare::Args),
+    Sync(sync::Args),
     Apply(apply::Args),
+    Pr(pr::Args),
     New(new::Args),
     Trust(trust::Args),
     Warm(warm::Args),
@@ -209,6 +216,9 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(context, args),
         Command::Check(args) => check::run(context, args),
         Command::Apply(args) => apply::run(context, args),
+        Command::Compare(args) => compare::run(context, args),
+        Command::Sync(args) => sync::run(context, args),
+        Command::Pr(args) => pr::run(context, args),
         Command::New(args) => new::run(context, args),
         Command::Trust(args) => trust::run(context, args),
         Command::Warm(args) => warm::run(context, args),

@@ -16,7 +16,7 @@ use crate::term::{self, BOLD, NOTABLE, PLAIN, Text, removal};
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[arg(value_name = "NAME")]
-    names: Vec<String>,
+    pub(super) names: Vec<String>,
     /// Only say what would be saved, dropped and freed
     #[arg(short = 'n', long)]
     dry_run: bool,
@@ -29,21 +29,15 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    args.for_each(context, |tree| args.remove(context, tree, false))
+    let trees = context.service.resolve_all(&args.names)?;
+    args.catch_interrupts(context)?;
+    context.for_each(&trees, |tree| args.remove(context, tree, false))
 }
 
 impl Args {
-    pub(super) fn for_each(
-        &self,
-        context: &Context,
-        act: impl FnMut(&TreeRecord) -> Result<Value>,
-    ) -> Result<ExitCode> {
-        let trees = context.service.resolve_all(&self.names)?;
-        // Ctrl-C must be able to end a question, and the next command then puts the tree back.
-        if !self.force {
-            context.catch_interrupts()?;
-        }
-        context.for_each(&trees, act)
+    /// Ctrl-C must be able to end a question, and the next command then puts the tree back.
+    pub(super) fn catch_interrupts(&self, context: &Context) -> Result<()> {
+        if self.force { Ok(()) } else { context.catch_interrupts() }
     }
 
     pub(super) fn is_dry_run(&self) -> bool {

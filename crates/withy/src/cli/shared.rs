@@ -160,7 +160,9 @@ pub(super) fn text_or_input(text: String, what: &str) -> Result<String> {
 }
 
 /// Parses one of `words` into the value that serde spells that way.
-fn one_of<T>(words: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
+pub(super) fn one_of<T>(
+    words: impl IntoIterator<Item = &'static str>,
+) -> impl TypedValueParser<Value = T>
 where
     T: DeserializeOwned + Clone + Send + Sync + 'static,
 {

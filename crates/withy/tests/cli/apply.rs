@@ -69,7 +69,7 @@ fn a_conflict_is_exit_3_with_its_paths_and_changes_nothing() {
     error: one was not applied: its changes conflict with the source's in
       README.md
     Nothing was changed.
-    hint: commit your own changes, merge them into the tree with `withy exec one -- git merge main`, and resolve the conflict there
+    hint: commit your own changes, and merge them into the tree with `withy sync one`
     ");
     for (change, path) in [
         ("git add .", "README.md"),

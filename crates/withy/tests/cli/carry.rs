@@ -42,7 +42,7 @@ fn work_that_builds_on_them_is_committed_only_after_them() {
     let world = World::new();
     world.sh("echo mine > new");
     world.job("work", "--carry", "echo job >> new").ok();
-    world.changes_nothing("apply work --commit", 3).says("builds on").never_says("git merge");
+    world.changes_nothing("apply work --commit", 3).says("builds on").never_says("withy sync");
     world.sh("git add new; git commit -qm mine");
     world.withy("apply work --commit").ok();
     assert_eq!(
@@ -57,7 +57,7 @@ fn a_conflict_that_is_resolved_in_the_tree_stays_resolved() {
     world.sh("echo mine > README.md; echo mine > new");
     world.job("work", "--carry", "echo job > README.md").ok();
     world.sh("echo later > README.md");
-    world.changes_nothing("apply work", 3).says("git merge main");
+    world.changes_nothing("apply work", 3).says("withy sync work");
     world.sh("git commit -qam later");
     world.sh_in_tree("work", "git merge -q main || echo both > README.md; git commit -qam merge");
     world.withy("apply work --commit").ok();

@@ -31,7 +31,8 @@ pub(super) fn fill(scene: &Scene, command: &str, point: usize) -> bool {
     let output = child.wait_with_output().unwrap();
     println!("{}", String::from_utf8_lossy(&output.stderr));
     assert!(
-        output.status.success() || (was_struck && matches!(output.status.code(), Some(1 | 3))),
+        output.status.code() == Some(super::usual_code(command))
+            || (was_struck && matches!(output.status.code(), Some(1 | 3))),
         "{output:?}"
     );
     if was_struck {

@@ -36,12 +36,17 @@ fn sweep(scenario: &Scenario, strike: impl Fn(&Scene, &str, usize) -> bool) {
     }
 }
 
+/// A sync that leaves its conflicts to the user says so with its exit code.
+fn usual_code(command: &str) -> i32 {
+    command.contains("--by-hand").into()
+}
+
 fn kill(scene: &Scene, command: &str, point: usize) -> bool {
     let world = &scene.world;
     let run = world.run(world.withy_command(command).env("WITHY_CRASH", point.to_string()));
     println!("{}", run.stderr);
     let has_crashed = run.code == Some(CRASHED);
-    assert!(has_crashed || matches!(run.code, Some(0)), "{run}");
+    assert!(has_crashed || run.code == Some(usual_code(command)), "{run}");
     has_crashed
 }
 
@@ -75,6 +80,8 @@ sweeps! {
     apply: APPLY,
     apply_as_a_merge: MERGE,
     undo: UNDO,
+    sync: SYNC,
+    conclude: CONCLUDE,
     close: CLOSE,
     gc: GC,
     put_back: PUT_BACK,

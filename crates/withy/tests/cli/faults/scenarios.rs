@@ -170,6 +170,42 @@ pub(super) const UNDO: Scenario = Scenario {
     least_points: 7,
 };
 
+pub(super) const SYNC: Scenario = Scenario {
+    prepare: |scene| {
+        with_conflict(scene);
+        scene.world.write("unsynced", standing(scene));
+        "sync work --by-hand".into()
+    },
+    check: |scene, before, was_struck| {
+        if was_struck && standing(scene) == scene.world.read("unsynced") {
+            scene.world.withy("sync work --by-hand").exits(1);
+        }
+        let status = scene.world.sh_in_tree("work", "git status --short; echo both > README.md");
+        assert_eq!(status, "UU README.md\nA  theirs");
+        (CONCLUDE.check)(scene, before, true);
+    },
+    least_points: 12,
+};
+
+pub(super) const CONCLUDE: Scenario = Scenario {
+    prepare: |scene| {
+        with_conflict(scene);
+        scene.world.withy("sync work --by-hand").exits(1);
+        scene.world.sh_in_tree("work", "echo both > README.md");
+        "checkpoint work".into()
+    },
+    check: |scene, before, was_struck| {
+        if was_struck {
+            scene.world.withy("checkpoint work").ok();
+        }
+        let main = scene.world.sh("git rev-parse HEAD");
+        assert_eq!(standing(scene), format!("{main}\nMerge main into work\nboth"));
+        assert_eq!(scene.world.sh_in_tree("work", "git rev-parse HEAD^2"), main);
+        assert_eq!(scene.source(), before.source);
+    },
+    least_points: 6,
+};
+
 pub(super) const CLOSE: Scenario = Scenario {
     prepare: |scene| {
         let world = &scene.world;
@@ -257,6 +293,20 @@ fn with_changes(scene: &Scene, command: &str) -> String {
     );
     scene.world.sh("sed -i s/9/nine/ src/lib.txt; echo mine > mine");
     command.into()
+}
+
+fn with_conflict(scene: &Scene) {
+    scene.world.tree("work", "echo ours > README.md");
+    scene.world.sh("echo theirs | tee README.md > theirs; git add .; git commit -qm theirs");
+}
+
+/// The base of the tree `work`, its last commit, and what a sync changes in it.
+fn standing(scene: &Scene) -> String {
+    let entry = scene.world.entry("work");
+    let script = "git log -1 --format=%s; git status --short; cat README.md
+                  git rev-parse -q --verify MERGE_HEAD || true";
+    let facts = scene.world.sh_in(entry["path"].as_str().unwrap(), script);
+    format!("{}\n{facts}", entry["base"].as_str().unwrap())
 }
 
 /// A blow leaves all or nothing. This repeats the command if it was nothing.

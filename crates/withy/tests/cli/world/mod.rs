@@ -2,6 +2,7 @@
 
 mod background;
 mod facts;
+mod forge;
 mod model;
 mod portrait;
 mod process;
@@ -17,6 +18,7 @@ use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub(crate) use forge::Forge;
 pub(crate) use process::Process;
 pub(crate) use run::Run;
 pub(crate) use volume::{on_a_small_disk, on_file_system, outside};

@@ -1,0 +1,176 @@
+//! From names and convoys to the one attempt in each repository that a command is meant for.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use withy_store::{Id, TreeRecord};
+
+use crate::{Error, Result, Service};
+
+/// How to choose where a convoy has several attempts in one repository, and none of them is named.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Choice {
+    /// Only the attempts of this agent count.
+    pub agent: Option<String>,
+    pub pick: Pick,
+}
+
+/// Which of several attempts is meant.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Pick {
+    /// None: that is an error for the repository.
+    #[default]
+    Sole,
+    /// The one that [`Service::compare`] ranks first, provided that it is fit to land.
+    Best,
+    /// The one that has been applied.
+    Applied,
+    /// All but those with these names.
+    AllBut(Vec<String>),
+}
+
+/// What some names mean.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Whether that was one tree's name, rather than several or a convoy.
+    pub is_single: bool,
+    pub chosen: Vec<Chosen>,
+}
+
+/// One tree, or why a convoy has none to offer in a repository.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Chosen {
+    /// The source checkout.
+    pub repo: PathBuf,
+    pub tree: Result<TreeRecord>,
+}
+
+impl Service {
+    /// The trees that `names` mean, with one for each repository of a convoy. A job that is named
+    /// beside its convoy is the one for its repository. Attempts that were removed do not count.
+    pub fn choose(&self, names: &[String], choice: &Choice) -> Result<Selection> {
+        let (mut convoys, mut others) = (Vec::new(), Vec::new());
+        for name in names {
+            match self.trees.store().trees_of_convoy(name)? {
+                members if members.is_empty() => others.push(name.clone()),
+                members => convoys.push((name, members)),
+            }
+        }
+        let members: Vec<_> = convoys.iter().flat_map(|(_, members)| members).collect();
+        let named = match names {
+            [] => vec![self.resolve(None)?],
+            _ => self.resolve_among(&others, &members)?,
+        };
+        let spared = match &choice.pick {
+            Pick::AllBut(names) => self.resolve_among(names, &members)?,
+            _ => Vec::new(),
+        };
+        let ids = |trees: &[TreeRecord]| trees.iter().map(|tree| tree.id.clone()).collect();
+        let (named_ids, mut seen): (HashSet<Id>, HashSet<Id>) = (ids(&named), ids(&spared));
+        let is_single = convoys.is_empty() && names.len() <= 1;
+
+        let mut chosen = Vec::new();
+        for (convoy, members) in convoys {
+            for mut attempts in by_repository(members) {
+                let repo = attempts[0].source.clone();
+                let picked = if attempts.iter().any(|tree| named_ids.contains(&tree.id)) {
+                    attempts.retain(|tree| named_ids.contains(&tree.id));
+                    Ok(attempts)
+                } else {
+                    self.pick(convoy, attempts, choice)
+                };
+                match picked {
+                    Ok(trees) => chosen.extend(trees.into_iter().map(Chosen::from)),
+                    Err(error) => chosen.push(Chosen { repo, tree: Err(error) }),
+                }
+            }
+        }
+        chosen.extend(named.into_iter().map(Chosen::from));
+        chosen.retain(|one| one.tree.as_ref().map_or(true, |tree| seen.insert(tree.id.clone())));
+        Ok(Selection { is_single, chosen })
+    }
+
+    /// A name that any of `members` have means all of those, whatever else has it.
+    fn resolve_among(&self, names: &[String], members: &[&TreeRecord]) -> Result<Vec<TreeRecord>> {
+        let mut trees = Vec::new();
+        for name in names {
+            let known = trees.len();
+            let called = members.iter().filter(|tree| tree.name.as_str() == name);
+            trees.extend(called.map(|&tree| tree.clone()));
+            if trees.len() == known {
+                trees.push(self.resolve(Some(name))?);
+            }
+        }
+        Ok(trees)
+    }
+
+    /// Those of the `attempts` of one repository that `choice` means.
+    fn pick(
+        &self,
+        convoy: &str,
+        attempts: Vec<TreeRecord>,
+        choice: &Choice,
+    ) -> Result<Vec<TreeRecord>> {
+        let mut candidates = Vec::new();
+        for tree in attempts {
+            let job = self.require_job(&tree.id)?;
+            let agent = job.spec.order.agent_name();
+            let counts = match choice.pick {
+                Pick::Applied => self.trees.has_landing(&tree.id)?,
+                _ => !tree.state.is_gone(),
+            };
+            if counts && choice.agent.as_ref().is_none_or(|wanted| wanted == agent) {
+                let line = format!("{}  {}  {agent}  {}", tree.id, tree.name, job.status.as_str());
+                candidates.push((tree, line));
+            }
+        }
+        let (trees, lines): (Vec<_>, Vec<_>) = candidates.into_iter().unzip();
+        let compare = format!("`withy compare {convoy}` ranks them");
+        match (&choice.pick, trees.len()) {
+            (Pick::AllBut(_), _) => Ok(trees),
+            (pick, 0) => {
+                let by =
+                    choice.agent.as_ref().map(|agent| format!(" by {agent}")).unwrap_or_default();
+                let how = if *pick == Pick::Applied { "has been applied" } else { "is left" };
+                Err(Error::failed("no-attempt", format!("no attempt{by} {how} in this repository"))
+                    .hint("`withy ls --all` lists them"))
+            }
+            (Pick::Best, _) => match self.rank(trees)?.into_iter().find(|one| one.is_fit()) {
+                Some(best) => Ok(vec![self.trees.record(&best.entry.id)?]),
+                None => Err(Error::failed(
+                    "no-attempt",
+                    "each of these has failed, failed its check, or changed nothing",
+                )
+                .listing(lines)
+                .hint(format!("name one beside the convoy to take it all the same; {compare}"))),
+            },
+            (_, 1) => Ok(trees),
+            _ => Err(Error::usage(
+                "several-attempts",
+                "the convoy has several attempts in this repository",
+            )
+            .listing(lines)
+            .hint(format!("name the one that you mean beside the convoy; {compare}"))),
+        }
+    }
+}
+
+impl From<TreeRecord> for Chosen {
+    fn from(tree: TreeRecord) -> Self {
+        Self { repo: tree.source.clone(), tree: Ok(tree) }
+    }
+}
+
+/// `trees` in groups that are not empty, in the order of their first trees.
+fn by_repository(trees: Vec<TreeRecord>) -> Vec<Vec<TreeRecord>> {
+    let (mut positions, mut groups) = (HashMap::new(), Vec::<Vec<_>>::new());
+    for tree in trees {
+        let position = *positions.entry(tree.repo.clone()).or_insert(groups.len());
+        groups.resize_with(groups.len().max(position + 1), Vec::new);
+        groups[position].push(tree);
+    }
+    groups
+}

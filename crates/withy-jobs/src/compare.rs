@@ -1,0 +1,167 @@
+//! Ranking attempts, and an order in which to land them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use withy_os::raw::Bytes;
+use withy_store::{Id, JobStatus, TreeRecord};
+use withy_trees::Forecast;
+
+use crate::{CheckState, Diffstat, Entry, Result, Service};
+
+/// An entry, held against its source and the others of its repository.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Compared {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// Within its repository, from 1.
+    pub rank: usize,
+    /// The tree against its base, as it is now.
+    pub diffstat: Option<Diffstat>,
+    /// The trees that it conflicts with, and for each the files.
+    pub conflicts: Vec<Id>,
+    pub conflict_files: BTreeMap<Id, Vec<Bytes>>,
+    /// The files in which it conflicts with the source's HEAD, if it does.
+    pub source_conflicts: Option<Vec<Bytes>>,
+    /// The trees that have made the very same change.
+    pub identical: Vec<Id>,
+    /// Whether it has changes, and the source's HEAD has them all.
+    pub landed: bool,
+    /// Its place in the suggested order, if it has one.
+    pub landing: Option<LandingStep>,
+    /// Why none of that is known.
+    pub problem: Option<String>,
+    #[serde(skip)]
+    repository: PathBuf,
+}
+
+/// One step of the order that is suggested for a repository.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct LandingStep {
+    /// From 1.
+    pub position: usize,
+    /// It conflicts with the source, or will after the steps before it.
+    pub needs_sync: bool,
+}
+
+impl Service {
+    /// The trees that `names` mean, best first. Without names, those of the caller's repository.
+    pub fn compare(&self, names: &[String]) -> Result<Vec<Compared>> {
+        let trees = if names.is_empty() { self.trees_here()? } else { self.resolve_all(names)? };
+        let mut ranked = self.rank(trees)?;
+        let mut repositories: HashMap<_, Vec<_>> = HashMap::new();
+        for one in &mut ranked {
+            let siblings = repositories.entry(one.repository.clone()).or_default();
+            one.rank = siblings.len() + 1;
+            siblings.push(one);
+        }
+        repositories.into_values().for_each(suggest_order);
+        Ok(ranked)
+    }
+
+    /// `trees`, best first.
+    pub(crate) fn rank(&self, trees: Vec<TreeRecord>) -> Result<Vec<Compared>> {
+        let forecasts = self.trees.foresee(&trees)?;
+        let repositories: Vec<_> = trees.iter().map(|tree| tree.repo.clone()).collect();
+        let all = self.entries(trees)?.into_iter().zip(forecasts).zip(repositories);
+        let mut ranked: Vec<_> =
+            all.map(|((entry, forecast), repo)| Compared::new(entry, forecast, repo)).collect();
+        ranked.sort_by_key(Compared::merit);
+        Ok(ranked)
+    }
+}
+
+impl Compared {
+    fn new(entry: Entry, forecast: Result<Forecast>, repository: PathBuf) -> Self {
+        let problem = forecast.as_ref().err().map(|error| error.message.clone());
+        let Forecast { files, has_news, with_source, with_trees, identical, .. } =
+            forecast.unwrap_or_default();
+        Self {
+            entry,
+            rank: 0,
+            landed: !files.is_empty() && !has_news,
+            diffstat: problem.is_none().then(|| Diffstat::new(files).shortened()),
+            conflicts: with_trees.keys().cloned().collect(),
+            conflict_files: with_trees,
+            source_conflicts: with_source,
+            identical,
+            landing: None,
+            problem,
+            repository,
+        }
+    }
+
+    /// Less is better: the check, the status, and the size. No change is not the smallest change.
+    fn merit(&self) -> impl Ord + use<> {
+        let check = match self.check() {
+            Some(CheckState::Passed) => 0,
+            Some(CheckState::Failed) => 2,
+            _ => 1,
+        };
+        let status = match self.status() {
+            JobStatus::Succeeded => 0,
+            status if !status.has_ended() => 1,
+            _ => 2,
+        };
+        let size = self.size().unwrap_or((u64::MAX, usize::MAX));
+        (self.problem.is_some(), check, status, size)
+    }
+
+    /// Whether it has work, and nothing is known against that.
+    pub(crate) fn is_fit(&self) -> bool {
+        self.size().is_some()
+            && self.status() == JobStatus::Succeeded
+            && self.check() != Some(CheckState::Failed)
+    }
+
+    /// The lines and the files that it changes, if any.
+    fn size(&self) -> Option<(u64, usize)> {
+        let stat = self.diffstat.as_ref().filter(|stat| stat.files_changed > 0)?;
+        Some((stat.insertions + stat.deletions, stat.files_changed))
+    }
+
+    fn check(&self) -> Option<CheckState> {
+        Some(self.entry.check.as_ref()?.state)
+    }
+
+    /// A manual tree is as finished as its user says.
+    fn status(&self) -> JobStatus {
+        self.entry.job.as_ref().map_or(JobStatus::Succeeded, |job| job.status)
+    }
+}
+
+/// Gives the trees of one repository, which come best first, their steps.
+///
+/// Attempts at one task are alternatives, so only the best has a step, and none once one has landed.
+/// The tree that stands in the way of the fewest others goes first, which keeps the syncs few.
+fn suggest_order(mut waiting: Vec<&mut Compared>) {
+    let task =
+        |one: &Compared| one.entry.job.as_ref().map_or(&one.entry.id, |job| &job.convoy).clone();
+    let mut tasks: HashSet<_> =
+        waiting.iter().filter(|one| one.landed).map(|one| task(one)).collect();
+    let mut open = HashSet::new();
+    waiting.retain(|one| {
+        one.is_fit()
+            && tasks.insert(task(one))
+            && one.identical.iter().all(|twin| !open.contains(twin))
+            && open.insert(one.entry.id.clone())
+    });
+
+    // From here on, these are the ones that could still land as they are.
+    for one in waiting.iter().filter(|one| one.source_conflicts.is_some()) {
+        open.remove(&one.entry.id);
+    }
+    for position in 1.. {
+        let cost = |one: &Compared| match open.contains(&one.entry.id) {
+            true => one.conflicts.iter().filter(|&other| open.contains(other)).count(),
+            false => usize::MAX,
+        };
+        let Some(next) = (0..waiting.len()).min_by_key(|&at| cost(waiting[at])) else { return };
+        let next = waiting.remove(next);
+        next.landing = Some(LandingStep { position, needs_sync: !open.remove(&next.entry.id) });
+        next.conflicts.iter().for_each(|other| _ = open.remove(other));
+    }
+}

@@ -1,0 +1,141 @@
+//! Calling a forge's REST API through `gh api` or `glab api`, which have the user's login.
+//!
+//! All text goes to the program's standard input, as JSON, and none to its arguments.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use withy_os::{Activity, Child, Exit, Session};
+use withy_trees::{Context, Lease};
+
+use super::Forge;
+use super::project::Project;
+use crate::{Caller, Error, Result};
+
+const LIMIT: Duration = Duration::from_mins(2);
+const TICK: Duration = Duration::from_millis(50);
+const MOST_ANSWER_BYTES: usize = 16 << 20;
+const MOST_QUOTED_BYTES: usize = 2 << 10;
+
+pub(super) struct Client<'a> {
+    pub(super) forge: Forge,
+    program: PathBuf,
+    host: Option<String>,
+    caller: &'a Caller,
+    lease: &'a Lease,
+}
+
+impl Forge {
+    fn program(self) -> &'static str {
+        match self {
+            Self::Gh => "gh",
+            Self::Glab => "glab",
+        }
+    }
+}
+
+impl<'a> Client<'a> {
+    /// The program `via`; else the one that the host's name suggests; else the one that is there.
+    pub(super) fn find(
+        caller: &'a Caller,
+        lease: &'a Lease,
+        via: Option<Forge>,
+        project: &Project,
+    ) -> Result<Self> {
+        let host = project.host.as_deref().unwrap_or_default();
+        let forges = match via {
+            Some(forge) => vec![forge],
+            None if host.contains("github") => vec![Forge::Gh],
+            None if host.contains("gitlab") => vec![Forge::Glab],
+            None => vec![Forge::Gh, Forge::Glab],
+        };
+        let locate = |&forge: &Forge| {
+            Some((
+                forge,
+                which::which_in(forge.program(), caller.environment.get("PATH"), "/").ok()?,
+            ))
+        };
+        let (forge, program) = forges.iter().find_map(locate).ok_or_else(|| {
+            let names: Vec<_> = forges.iter().map(|forge| forge.program()).collect();
+            Error::failed(
+                "no-forge-program",
+                format!("{} was not found on PATH", names.join(" or ")),
+            )
+            .hint("install it, and log in with its `auth login`")
+        })?;
+        Ok(Self { forge, program, host: project.host.clone(), caller, lease })
+    }
+
+    pub(super) fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<T> {
+        let name = self.forge.program();
+        let (exit, stdout, stderr) = self.run(method, path, body)?;
+        let quote = |bytes: &[u8]| {
+            String::from_utf8_lossy(&bytes[..bytes.len().min(MOST_QUOTED_BYTES)]).trim().to_owned()
+        };
+        if exit != Exit::Code(0) {
+            // The server's own reasons are on the standard output.
+            let said = format!("{}\n{}", quote(&stderr), quote(&stdout));
+            return Err(Error::failed("forge", format!("`{name} api` failed: {}", said.trim()))
+                .hint(format!("see `{name} auth status`; `--via` chooses between gh and glab")));
+        }
+        serde_json::from_slice(&stdout).map_err(|error| {
+            Error::failed("forge", format!("the answer of `{name} api` cannot be read: {error}"))
+        })
+    }
+
+    fn run(
+        &self,
+        method: &str,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<(Exit, Vec<u8>, Vec<u8>)> {
+        let mut command = self.caller.environment.command(&self.program);
+        command.current_dir("/").args(["api", "--method", method]);
+        command.args(self.host.iter().map(|host| format!("--hostname={host}")));
+        if body.is_some() {
+            command.args(["--header", "Content-Type: application/json", "--input", "-"]);
+        }
+        command
+            .arg(path)
+            .env("NO_COLOR", "1")
+            .env_remove("CLICOLOR_FORCE")
+            .env_remove("GH_FORCE_TTY");
+        // With the lease, so that the next run waits for a request that has outlived a killed Withy.
+        let mut child =
+            Child::spawn(command, Session::Own, &[self.lease.lock()]).at("run", &self.program)?;
+        child.send(body.map(Value::to_string).unwrap_or_default().as_bytes());
+        child.close_input();
+
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut receive = |activity: Activity<'_>| {
+            let (kept, bytes): (&mut Vec<u8>, _) = match activity {
+                Activity::Stdout(bytes) => (&mut stdout, bytes),
+                Activity::Stderr(bytes) => (&mut stderr, bytes),
+                Activity::Quiet => return io::Result::Ok(()),
+            };
+            kept.extend(bytes.iter().take(MOST_ANSWER_BYTES - kept.len()));
+            Ok(())
+        };
+        let cancel = self.caller.cancel.within(LIMIT);
+        let mut wait = || loop {
+            child.next(TICK).and_then(&mut receive).at("read from", &self.program)?;
+            match child.exit() {
+                Some(exit) => return Ok::<_, Error>(exit),
+                None => cancel.check()?,
+            }
+        };
+        let exit = wait();
+        child.end(Duration::ZERO).and_then(|()| child.drain(receive)).at("end", &self.program)?;
+        let exit =
+            exit.map_err(|error| error.during(format_args!("`{} api`", self.forge.program())))?;
+        Ok((exit, stdout, stderr))
+    }
+}

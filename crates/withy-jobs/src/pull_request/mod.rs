@@ -1,0 +1,155 @@
+//! Pull requests: pushing a tree's work, and asking the user's `gh` or `glab` for the rest.
+//!
+//! The forge is the only record of which requests there are. It is asked under the tree's lease
+//! each time, so neither a second run nor a crash makes a duplicate.
+
+mod api;
+mod client;
+mod project;
+
+use serde::{Deserialize, Serialize};
+use withy_git::Oid;
+use withy_store::TreeRecord;
+use withy_trees::{Lease, crash};
+
+use crate::submit::check_text;
+use crate::{Error, Result, Service};
+use api::{Api, Wording};
+use client::Client;
+use project::Project;
+
+/// GitHub takes 65,536 characters.
+const MOST_BODY_BYTES: usize = 60_000;
+
+/// The program through which a forge is reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Forge {
+    Gh,
+    Glab,
+}
+
+/// How to propose a tree's work. Whatever is none has a default.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct NewPullRequest {
+    /// These two replace what an open request has. By default a new one is worded from the task.
+    pub title: Option<String>,
+    pub body: Option<String>,
+    pub draft: bool,
+    /// Where to push.
+    pub remote: Option<String>,
+    pub branch: Option<String>,
+    /// The remote and the branch that are asked to take the work.
+    pub into: Option<String>,
+    pub base: Option<String>,
+    pub via: Option<Forge>,
+}
+
+/// A pull request with a tree's work.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct PullRequest {
+    pub outcome: PullOutcome,
+    pub number: u64,
+    pub url: String,
+    pub remote: String,
+    pub branch: String,
+    pub commit: Oid,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PullOutcome {
+    Opened,
+    Updated,
+    UpToDate,
+    /// One with this very commit has been merged or closed.
+    Ended,
+}
+
+impl Service {
+    /// Pushes a tree's work, and opens or updates its pull request. None if it has no changes.
+    pub fn pull_request(
+        &self,
+        tree: &TreeRecord,
+        new: &NewPullRequest,
+    ) -> Result<Option<PullRequest>> {
+        self.require_user("push, or open a pull request")?;
+        new.title.iter().try_for_each(|title| check_text(title, "title"))?;
+        self.propose(&self.lease_alone(tree)?, tree, new)
+            .map_err(|error| error.during(format_args!("{} got no pull request", tree.name)))
+    }
+
+    fn propose(
+        &self,
+        lease: &Lease,
+        tree: &TreeRecord,
+        new: &NewPullRequest,
+    ) -> Result<Option<PullRequest>> {
+        self.trees.require_quiet(tree)?;
+        let to = self.trees.destination(tree, new.remote.as_deref(), new.branch.as_deref())?;
+        let into = new.into.as_ref().unwrap_or(&to.remote);
+        let project = |remote: &str| Project::of(remote, &self.trees.addresses(tree, remote)?);
+        let (from, target) = (project(&to.remote)?, project(into)?);
+        let client = Client::find(&self.caller, lease, new.via, &target)?;
+        // Before the push, so that nothing is published if the user is not logged in.
+        let api = Api::open(client, &from, &target)?;
+        let base = match &new.base {
+            Some(base) => Some(base.clone()),
+            None => self.trees.source_branch_on(tree, into)?.filter(|base| *base != to.branch),
+        };
+
+        let message = self.message_for(tree)?;
+        let Some(proposal) = self.trees.propose(lease, &to, &message)? else { return Ok(None) };
+        let ask = || {
+            let mut known = api.requests(&to.branch)?;
+            known.sort_by_key(|request| !request.is_open);
+            let given = Wording {
+                title: new.title.as_deref(),
+                body: new.body.as_deref(),
+                base: new.base.as_deref(),
+            };
+            match known
+                .into_iter()
+                .find(|one| one.is_open || one.commit == proposal.commit.as_str())
+            {
+                Some(ended) if !ended.is_open => Ok((PullOutcome::Ended, ended)),
+                Some(open) if given != Wording::default() => {
+                    api.update(&open, &given).map(|()| (PullOutcome::Updated, open))
+                }
+                Some(open) if proposal.was_pushed => Ok((PullOutcome::Updated, open)),
+                Some(open) => Ok((PullOutcome::UpToDate, open)),
+                None => {
+                    let (title, body) = message.split_once("\n\n").unwrap_or((&message, ""));
+                    let body = if new.title.is_some() { &message } else { body };
+                    let wording = Wording {
+                        title: given.title.or(Some(title)),
+                        body: given
+                            .body
+                            .or(Some(&body[..body.floor_char_boundary(MOST_BODY_BYTES)])),
+                        base: base.as_deref(),
+                    };
+                    let opened = api.create(&to.branch, &wording, new.draft)?;
+                    crash::point("pr.opened");
+                    Ok((PullOutcome::Opened, opened))
+                }
+            }
+        };
+        let (outcome, request) = ask().map_err(|error: Error| {
+            Error::failed(error.code, error.message)
+                .note(format_args!("Its work is on {}, as {}.", to.remote, to.branch))
+                .hint("run it again when that is mended; it makes no duplicate")
+        })?;
+        Ok(Some(PullRequest {
+            outcome,
+            number: request.number,
+            url: request.url,
+            remote: to.remote,
+            branch: to.branch,
+            commit: proposal.commit,
+            notes: proposal.notes,
+        }))
+    }
+}

@@ -1,0 +1,148 @@
+//! Bringing a tree up to date with its source, and handing the conflicts to its agent.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+use withy_agents::Access;
+use withy_git::Oid;
+use withy_store::{Id, TreeRecord};
+use withy_trees::{Conflict, OnConflict};
+
+use crate::job::Order;
+use crate::submit::check_text;
+use crate::{Diffstat, Error, NewMessage, Result, Service};
+
+/// The agent can ask git for the others.
+const MOST_CONFLICTS_TOLD: usize = 200;
+
+/// How to sync a tree.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct NewSync {
+    /// Leave conflicts in the files for the user, rather than to an agent or a refusal.
+    pub by_hand: bool,
+    /// What to tell the agent besides, if there are conflicts.
+    pub advice: Option<String>,
+}
+
+/// What came of a sync.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct SyncReport {
+    pub outcome: SyncOutcome,
+    /// The base that it has given the tree.
+    pub base: Oid,
+    /// The snapshot of the tree as it was before.
+    pub snapshot: Option<Id>,
+    /// How the merge has changed the tree's files.
+    pub diffstat: Diffstat,
+    pub conflicts: Vec<Conflict>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SyncOutcome {
+    UpToDate,
+    Merged,
+    /// The job's agent has been given the conflicts.
+    HandedOver,
+    /// The agent has resolved them.
+    Resolved,
+    /// The merge is open, and nobody is working on it.
+    Conflicted,
+    /// The agent has aborted the merge, and the tree has its former base.
+    Aborted,
+}
+
+impl Service {
+    /// Merges the source's present HEAD into a tree, and makes that its base. Conflicts start a turn
+    /// of the job's agent, as do those that an earlier sync has left.
+    pub fn sync(&self, tree: &TreeRecord, new: &NewSync) -> Result<SyncReport> {
+        new.advice.iter().try_for_each(|advice| check_text(advice, "message"))?;
+        let has_agent = self.job(&tree.id)?.is_some_and(|job| {
+            matches!(job.spec.order, Order::Task { .. }) && job.spec.access != Access::Read
+        });
+        let on_conflict =
+            if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };
+        let handle = || self.handle(&tree.id, &tree.name);
+        let synced = self.trees.sync(&self.lease_alone(tree)?, on_conflict).map_err(|error| match error {
+            Error { code: "conflict", hint: None, .. } => error.hint(format!(
+                "it has no agent that could edit them; `withy sync {} --by-hand` leaves them to you",
+                handle()
+            )),
+            error => error,
+        })?;
+
+        let tree = &self.trees.record(&tree.id)?;
+        let outcome = match (&synced.conflicts, &synced.snapshot) {
+            (None, None) => SyncOutcome::UpToDate,
+            (None, Some(_)) => SyncOutcome::Merged,
+            (Some(conflicts), _) if has_agent && !new.by_hand => {
+                let message = NewMessage { text: brief(conflicts, new), ..NewMessage::default() };
+                self.send(tree, message, |_| ()).map_err(|error| {
+                    Error::failed(error.code, error.message)
+                        .during(format_args!(
+                            "the conflicts of {} did not reach its agent",
+                            tree.name
+                        ))
+                        .hint(format!("its merge stays open; run `withy sync {}` again", handle()))
+                })?;
+                SyncOutcome::HandedOver
+            }
+            (Some(_), _) => SyncOutcome::Conflicted,
+        };
+        Ok(SyncReport {
+            outcome,
+            base: tree.base.clone(),
+            snapshot: synced.snapshot,
+            diffstat: Diffstat::new(synced.files).shortened(),
+            conflicts: synced.conflicts.unwrap_or_default(),
+            notes: synced.notes,
+        })
+    }
+
+    /// Waits for the agent that was handed the conflicts of `report`, and notes what it made of them.
+    pub fn await_sync(&self, tree: &TreeRecord, report: &mut SyncReport) -> Result<()> {
+        if report.outcome != SyncOutcome::HandedOver {
+            return Ok(());
+        }
+        for job in
+            self.wait(std::slice::from_ref(tree), None)?.into_iter().filter_map(|entry| entry.job)
+        {
+            report.notes.extend(
+                job.report.error.map(|error| format!("its turn failed: {}", error.message)),
+            );
+            report.notes.extend(job.report.notes);
+        }
+        report.notes.extend(self.trees.settle_merges()?.into_iter().map(|error| error.message));
+        report.outcome = match self.trees.open_conflicts(&tree.id)? {
+            Some(_) => SyncOutcome::Conflicted,
+            None if self.trees.record(&tree.id)?.base == report.base => SyncOutcome::Resolved,
+            None => SyncOutcome::Aborted,
+        };
+        Ok(())
+    }
+}
+
+/// What the agent is told.
+fn brief(conflicts: &[Conflict], new: &NewSync) -> String {
+    let mut text = String::from(
+        "The repository has moved on since you began. Its new commits (the source) are being \
+         merged into your work (the tree), and these files have conflicts:\n\n",
+    );
+    for conflict in conflicts.iter().take(MOST_CONFLICTS_TOLD) {
+        let _ = writeln!(text, "- {conflict}");
+    }
+    if conflicts.len() > MOST_CONFLICTS_TOLD {
+        text.push_str("- and more, which `git status` lists\n");
+    }
+    text.push_str(
+        "\nEdit the files so that they do what both sides intended, and remove every conflict \
+         marker. Your side starts at `<<<<<<<`, and the source's ends at `>>>>>>>`. Where there \
+         are no markers, keep, change or delete the file as is right; `git show :2:PATH` is your \
+         version and `git show :3:PATH` the source's. You need not stage or commit anything: the \
+         merge is concluded when your turn ends. Do not abort it.",
+    );
+    new.advice.iter().fold(text, |text, advice| format!("{text}\n\n{advice}"))
+}

@@ -1,0 +1,38 @@
+//! Whether a tree's work may leave it.
+
+use withy_git::Git;
+
+use super::footing::MARKER;
+use crate::inspect::Objects;
+use crate::owned::Owned;
+use crate::{Diff, Error, Result, Trees};
+
+impl Trees {
+    /// Captures a tree, unless its files may hold conflict markers, or only a part of its work.
+    pub(super) fn finished_work(&self, owned: &Owned, git: &Git) -> Result<Diff> {
+        let (record, busy) = (&owned.record, |why: String| Error::refused("tree-busy", why));
+        let (name, path) = (&record.name, record.path.display());
+        if let Some(conflicts) = self.open_conflicts(&record.id)? {
+            return Err(busy("the merge of its last sync is still open, for conflicts in".into())
+                .listing(conflicts)
+                .hint(format!("resolve them in {path}, then run `withy checkpoint {name}`")));
+        }
+        let work = self.capture(owned, git, Objects::Repository)?;
+        let finish = format!("finish or abort that in {path}");
+        if let Some(operation) = work.git().operation(&owned.admin)? {
+            return Err(busy(format!("the tree is in the middle of {operation}")).hint(finish));
+        }
+        if !work.unmerged.is_empty() {
+            let refusal = busy("the tree has unresolved conflicts".into());
+            return Err(refusal.listing(&work.unmerged).hint(finish));
+        }
+        // Git lets anybody stage and commit these.
+        let marked = work.git().files_gaining(MARKER, &record.base, &work.result)?;
+        if !marked.is_empty() {
+            return Err(busy("the conflict markers of a sync are still in".into())
+                .listing(marked)
+                .hint(format!("resolve them in {path}")));
+        }
+        Ok(work)
+    }
+}

@@ -1,0 +1,135 @@
+//! What a tree stands on: its base, and the merge that has yet to bring it there.
+//!
+//! A sync pins the new base at once, even while its conflicts are open. That merge is an ordinary
+//! one of git's, which anybody may commit or abort. So the record follows whatever became of it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Oid, Stage};
+use withy_os::raw::Bytes;
+use withy_store::{EventKind, Id, TreeRecord};
+
+use crate::create::{base_pin, birth_pin};
+use crate::owned::Owned;
+use crate::{Context, Error, Lease, Result, Trees};
+
+/// Matches the conflict markers that a sync writes, which name refs of Withy's own.
+pub(crate) const MARKER: &str = "^(<{7,}|>{7,}) refs/withy/trees/";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Footing {
+    pub(crate) base: Oid,
+    pub(crate) merge: Option<OpenMerge>,
+}
+
+/// A merge of the base into the tree, which has stopped at conflicts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct OpenMerge {
+    /// The base that comes back if it is aborted.
+    pub(super) former_base: Oid,
+    pub(crate) message: String,
+    pub(crate) conflicts: Vec<Conflict>,
+}
+
+/// A file that a tree and its source have changed in ways that do not go together.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Conflict {
+    pub path: Bytes,
+    /// Whether each side has a file at that path. One that has none has deleted or moved it.
+    pub in_tree: bool,
+    pub in_source: bool,
+}
+
+impl Conflict {
+    pub(super) fn all(stages: &[Stage]) -> Vec<Self> {
+        let conflict = |versions: &[Stage]| {
+            let has = |wanted| versions.iter().any(|(_, stage, _)| *stage == wanted);
+            Self { path: versions[0].0.clone(), in_tree: has(2), in_source: has(3) }
+        };
+        stages.chunk_by(|a, b| a.0 == b.0).map(conflict).collect()
+    }
+}
+
+impl fmt::Display for Conflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let how = match (self.in_tree, self.in_source) {
+            (true, true) => "changed on both sides",
+            (true, false) => "the source has no such file",
+            (false, true) => "the tree has no such file",
+            (false, false) => "moved on both sides",
+        };
+        write!(f, "{} ({how})", self.path)
+    }
+}
+
+impl Trees {
+    /// The conflicts of the tree's last sync, as long as its merge has not been concluded.
+    pub fn open_conflicts(&self, tree: &Id) -> Result<Option<Vec<Conflict>>> {
+        Ok(self.store.merge::<OpenMerge>(tree)?.map(|merge| merge.conflicts))
+    }
+
+    pub(crate) fn footing(&self, record: &TreeRecord) -> Result<Footing> {
+        Ok(Footing { base: record.base.clone(), merge: self.store.merge(&record.id)? })
+    }
+
+    /// Records `footing`, in the caller's transaction.
+    pub(crate) fn set_footing(&self, tree: &Id, footing: &Footing) -> Result<()> {
+        Ok(self.store.set_base(tree, &footing.base, footing.merge.as_ref())?)
+    }
+
+    /// Does all that a new base needs outside the database. It can be repeated.
+    pub(super) fn pin_new_base(&self, git: &Git, owned: &Owned, base: &Oid) -> Result<()> {
+        let mut record = owned.record.clone();
+        // The files that a snapshot leaves to git are still those of the first base.
+        if git.tip(birth_pin(&record.id).as_bytes())?.is_none() {
+            git.pin(&birth_pin(&record.id), &record.base)?;
+        }
+        git.pin(&base_pin(&record.id), base)?;
+        record.base = base.clone();
+        self.set_proof(&record, &owned.proof)
+    }
+
+    /// Gives the tree's open merge, after taking note of one that has been committed or aborted.
+    pub(crate) fn review_merge(&self, lease: &Lease) -> Result<Option<OpenMerge>> {
+        let Some(merge) = self.store.merge::<OpenMerge>(lease.id())? else { return Ok(None) };
+        let owned = Owned::usable(self.record(lease.id())?)?;
+        let (git, base) = (owned.checkout(&self.git_for(lease)).git, &owned.record.base);
+        // In this order, because a commit moves HEAD before it ends the merge.
+        let is_open = Git::is_merging(&owned.admin, base).at("read", &owned.admin)?;
+        let head = git.resolve_commit("HEAD")?;
+        let has_base = head.map(|head| git.is_ancestor(base, &head)).transpose()? == Some(true);
+        let (base, outcome) = match (has_base, is_open) {
+            (true, _) => {
+                Git::abandon_merge(&owned.admin, base).at("end the merge in", &owned.admin)?;
+                (base, "concluded")
+            }
+            (false, true) => return Ok(Some(merge)),
+            (false, false) => {
+                self.pin_new_base(&git, &owned, &merge.former_base)?;
+                (&merge.former_base, "aborted")
+            }
+        };
+        self.store.transaction(|| {
+            self.set_footing(lease.id(), &Footing { base: base.clone(), merge: None })?;
+            let text = format!("the merge was {outcome}; the base is {base}");
+            self.store.add_event(lease.id(), EventKind::Synced, &text)?;
+            Ok(None)
+        })
+    }
+
+    /// Reviews the merges that git no longer has open. Gives the errors of those it could not.
+    pub fn settle_merges(&self) -> Result<Vec<Error>> {
+        let settle = |id: &Id| -> Result<()> {
+            let Ok(owned) = Owned::quiet(self.record(id)?) else { return Ok(()) };
+            if !Git::is_merging(&owned.admin, &owned.record.base).unwrap_or(true)
+                && let Some(lease) = self.try_lease(id)?
+            {
+                self.review_merge(&lease)?;
+            }
+            Ok(())
+        };
+        Ok(self.store.trees_with_merge()?.iter().filter_map(|id| settle(id).err()).collect())
+    }
+}

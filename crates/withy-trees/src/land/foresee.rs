@@ -1,0 +1,206 @@
+//! Trial merges: which trees conflict with their source's HEAD, and with one another.
+//!
+//! The work of each tree is merged onto that HEAD as `apply --commit` would merge it. Two trees
+//! conflict if those two results do, which makes their bases irrelevant. All objects go to a scratch
+//! folder, so nothing is left in a repository.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+
+use rayon::prelude::*;
+use withy_git::{FileStat, Git, Merge, Oid};
+use withy_os::raw::Bytes;
+use withy_store::{Id, TreeRecord};
+
+use super::footprint::Footprint;
+use super::history::History;
+use super::plan::Plan;
+use super::target::source_head;
+use crate::inspect::Objects;
+use crate::owned::Owned;
+use crate::{Diff, Home, Result, Trees};
+
+/// Enough merges to be worth the start of a git, and few enough to keep all cores busy.
+const MERGES_PER_CALL: usize = 256;
+
+/// What landing one tree would meet.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// The tree against its base.
+    pub files: Vec<FileStat>,
+    /// Whether it has work that the source's HEAD lacks.
+    pub has_news: bool,
+    /// The files in which it conflicts with that HEAD, if it does.
+    pub with_source: Option<Vec<Bytes>>,
+    /// The trees that it conflicts with, each with the files.
+    pub with_trees: BTreeMap<Id, Vec<Bytes>>,
+    /// The trees that have made the very same change.
+    pub identical: Vec<Id>,
+}
+
+/// A change from one git tree to another.
+struct Change {
+    from: Oid,
+    to: Oid,
+    footprint: Footprint,
+}
+
+/// One tree, ready to be held against others.
+struct Candidate {
+    forecast: Forecast,
+    /// Its work that the source's HEAD lacks: where it is, and on that HEAD if it merges.
+    own: Change,
+    on_head: Option<Change>,
+}
+
+/// The base, ours and theirs of a merge, as git trees.
+type Trial<'a> = (&'a Oid, &'a Oid, &'a Oid);
+
+/// One tree to look at: its position among all, its record and its landings.
+type Subject<'a> = (usize, &'a TreeRecord, Vec<Plan>);
+
+impl Trees {
+    /// A forecast for each of `trees`, among the others of its repository. Uncommitted work counts.
+    pub fn foresee(&self, trees: &[TreeRecord]) -> Result<Vec<Result<Forecast>>> {
+        let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
+        for (position, tree) in trees.iter().enumerate() {
+            let subject = (position, tree, self.store.landings(&tree.id)?);
+            repositories.entry(&tree.repo).or_default().push(subject);
+        }
+        let (home, git, scratch) = (&self.home, &self.git, self.home.scratch()?);
+        let repositories = Vec::from_iter(repositories).into_par_iter().enumerate();
+        let foreseen = repositories.flat_map_iter(|(number, (repo, subjects))| {
+            let forecasts = git
+                .with_scratch_objects(&scratch.join(&number.to_string()), repo)
+                .map_err(Into::into)
+                .and_then(|git| foresee_in(home, &git, &subjects))
+                .unwrap_or_else(|error| vec![Err(error); subjects.len()]);
+            subjects.into_iter().map(|(position, ..)| position).zip(forecasts)
+        });
+        let foreseen: BTreeMap<_, _> = foreseen.collect();
+        git.cancel().check()?;
+        Ok(foreseen.into_values().collect())
+    }
+}
+
+/// The forecasts of the trees of one repository.
+fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Result<Forecast>>> {
+    let mut heads: HashMap<&Path, _> = HashMap::new();
+    for (_, tree, _) in subjects {
+        heads.entry(&tree.source).or_insert_with(|| source_head(git, tree).map(|(head, _)| head));
+    }
+    let examine = |(_, tree, landings): &Subject<'_>| {
+        let owned = Owned::usable((*tree).clone())?;
+        Candidate::new(home, git, &owned, &heads[tree.source.as_path()].clone()?, landings)
+    };
+    let candidates: Vec<_> = subjects.par_iter().map(examine).collect();
+    let mut forecasts: Vec<_> = candidates
+        .iter()
+        .map(|candidate| candidate.as_ref().map(|one| one.forecast.clone()).map_err(Clone::clone))
+        .collect();
+    let found: Vec<_> =
+        (0..).zip(&candidates).filter_map(|(at, one)| Some((at, one.as_ref().ok()?))).collect();
+
+    let (mut twins, mut meetings) = (Vec::new(), Vec::new());
+    for (position, &(a, one)) in found.iter().enumerate() {
+        for &(b, other) in &found[position + 1..] {
+            let (ours, theirs) = one.against(other);
+            if ours.to == theirs.to && ours.from == theirs.from && ours.from != ours.to {
+                twins.extend([(a, b), (b, a)]);
+            } else if ours.footprint.meets(&theirs.footprint) {
+                meetings.push((a, b, ours, theirs));
+            }
+        }
+    }
+    let id = |at: usize| subjects[at].1.id.clone();
+    for (a, b) in twins {
+        forecasts[a].iter_mut().for_each(|forecast| forecast.identical.push(id(b)));
+    }
+    let Some(&(first, _)) = found.first() else { return Ok(forecasts) };
+    // In the source, whose attributes say how files are merged.
+    let git = git.in_folder(&subjects[first].1.source);
+    let outcomes = try_all(&git, meetings.iter().map(|(.., ours, theirs)| theirs.onto(ours)))?;
+    for &(a, b, ours, theirs) in &meetings {
+        let Some(mut paths) = outcomes.get(&theirs.onto(ours)).cloned() else { continue };
+        if ours.from != theirs.from {
+            // The other conflicts are with what lies between the two bases.
+            paths.retain(|path| ours.footprint.covers(path) && theirs.footprint.covers(path));
+            if paths.is_empty() {
+                continue;
+            }
+        }
+        for (one, other) in [(a, b), (b, a)] {
+            if let Ok(forecast) = &mut forecasts[one] {
+                forecast.with_trees.insert(id(other), paths.clone());
+            }
+        }
+    }
+    Ok(forecasts)
+}
+
+/// Those of `trials` that have conflicts, with the files. Each is tried once, and many by one git.
+fn try_all<'a>(
+    git: &Git,
+    trials: impl Iterator<Item = Trial<'a>>,
+) -> Result<HashMap<Trial<'a>, Vec<Bytes>>> {
+    let trials = Vec::from_iter(trials.collect::<BTreeSet<_>>());
+    // Git merges commits, and takes an explicit base only from 2.40 on.
+    let bases: BTreeSet<_> = trials.iter().map(|&(base, ..)| base).collect();
+    let roots = bases.into_par_iter().map(|base| Ok((base, git.internal_commit(base, &[])?)));
+    let roots = roots.collect::<Result<HashMap<_, _>>>()?;
+    let sides: BTreeSet<_> =
+        trials.iter().flat_map(|&(base, ours, theirs)| [(base, ours), (base, theirs)]).collect();
+    let commit = |(base, side)| Ok(((base, side), git.internal_commit(side, &[&roots[base]])?));
+    let commits = sides.into_par_iter().map(commit).collect::<Result<HashMap<_, _>>>()?;
+
+    let try_some = |trials: &[Trial<'a>]| {
+        let pair = |&(base, ours, theirs): &Trial<'a>| {
+            (&commits[&(base, ours)], &commits[&(base, theirs)])
+        };
+        git.try_merges(&trials.iter().map(pair).collect::<Vec<_>>())
+    };
+    let outcomes =
+        trials.par_chunks(MERGES_PER_CALL).map(try_some).collect::<Result<Vec<_>, _>>()?;
+    let outcomes = trials.into_iter().zip(outcomes.into_iter().flatten());
+    Ok(outcomes.filter_map(|(trial, paths)| Some((trial, paths?))).collect())
+}
+
+impl Candidate {
+    fn new(home: &Home, git: &Git, owned: &Owned, head: &Oid, landings: &[Plan]) -> Result<Self> {
+        let work = Diff::capture(home, owned, git, Objects::Repository)?;
+        let git = &git.in_folder(&owned.record.source);
+        let history = History { home, git, record: &owned.record, tip: work.head.as_ref() };
+        let own = Change::new(git, history.base_in(landings, head)?, work.result.clone())?;
+        let onto = history.with_carried(head)?;
+        let mut forecast = Forecast { files: work.stat()?, has_news: true, ..Forecast::default() };
+        let on_head = match git.merge_trees(&own.from, &onto, &own.to)? {
+            Merge::Clean(merged) => {
+                forecast.has_news = merged != onto;
+                Some(Change::new(git, onto, merged)?)
+            }
+            Merge::Conflicts(paths) => {
+                forecast.with_source = Some(paths);
+                None
+            }
+        };
+        Ok(Self { forecast, own, on_head })
+    }
+
+    /// The changes by which two trees are compared: on the same HEAD if they can be.
+    fn against<'a>(&'a self, other: &'a Self) -> (&'a Change, &'a Change) {
+        let on_head = self.on_head.as_ref().zip(other.on_head.as_ref());
+        on_head.filter(|(ours, theirs)| ours.from == theirs.from).unwrap_or((&self.own, &other.own))
+    }
+}
+
+impl Change {
+    fn new(git: &Git, from: Oid, to: Oid) -> Result<Self> {
+        Ok(Self { footprint: Footprint::of(&git.changes(&from, &to)?), from, to })
+    }
+
+    /// The merge that brings this change into the result of `other`.
+    fn onto<'a>(&'a self, other: &'a Self) -> Trial<'a> {
+        (&self.from, &other.to, &self.to)
+    }
+}

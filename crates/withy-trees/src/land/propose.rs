@@ -1,0 +1,268 @@
+//! Pushing a tree's work to a branch of a remote, for a pull request.
+//!
+//! The branch only ever moves forward, so each step can be repeated, and there is no journal.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Merge, Oid};
+use withy_os::raw::Bytes;
+use withy_store::{EventKind, TreeRecord};
+
+use super::history::History;
+use super::target::find_source;
+use crate::create::CARRY_MESSAGE;
+use crate::owned::Owned;
+use crate::{Checkpoint, Diff, Error, Ignored, Lease, Reason, Result, Trees, checkpoint, crash};
+
+/// Beyond this, the remote is taken to hang.
+const REMOTE_LIMIT: Duration = Duration::from_mins(10);
+
+/// A branch of a remote.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Destination {
+    pub remote: String,
+    pub branch: String,
+}
+
+/// Work that is on a remote.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Proposal {
+    pub commit: Oid,
+    /// Whether the remote's branch has moved.
+    pub was_pushed: bool,
+    /// What the user should know besides.
+    pub notes: Vec<String>,
+}
+
+impl Trees {
+    /// Where a tree's work goes: where it is asked to, else where it went last, else to `origin`.
+    pub fn destination(
+        &self,
+        record: &TreeRecord,
+        remote: Option<&str>,
+        branch: Option<&str>,
+    ) -> Result<Destination> {
+        let last = self.store.proposal(&record.id)?;
+        let last =
+            last.unwrap_or(Destination { remote: "origin".into(), branch: usual_branch(record) });
+        let branch = branch.map_or(last.branch, Into::into);
+        if !self.git.is_branch_name(&branch)? {
+            return Err(Error::usage(
+                "bad-branch",
+                format!("`{branch}` cannot be the name of a branch"),
+            ));
+        }
+        Ok(Destination { remote: remote.map_or(last.remote, Into::into), branch })
+    }
+
+    /// The addresses of a remote of the tree's source: as git pushes to it, then as it is written.
+    pub fn addresses(&self, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
+        let git = self.git.in_folder(&record.source);
+        let mut urls = push_urls(&git, record, remote)?;
+        urls.extend(git.config()?.get(format!("remote.{remote}.url")).cloned());
+        Ok(urls)
+    }
+
+    /// The branch that the tree's source is on, if `remote` has one of that name.
+    pub fn source_branch_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
+        let git = self.git.in_folder(&record.source).within(REMOTE_LIMIT);
+        let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
+        let is_there = tip_on(&git, record, remote, &name)?.is_some();
+        Ok(name.strip_prefix("refs/heads/").filter(|_| is_there).map(Into::into))
+    }
+
+    /// Pushes all that `diff` shows of a tree, and never by force. Gives none if that is nothing.
+    /// `message` is for a tree with carried changes, whose own commits cannot be published.
+    pub fn propose(
+        &self,
+        lease: &Lease,
+        to: &Destination,
+        message: &str,
+    ) -> Result<Option<Proposal>> {
+        self.review_merge(lease)?;
+        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let record = &owned.record;
+        // From the source, whose hooks and relative addresses are meant.
+        let git = self.git_for(lease).in_folder(&record.source).within(REMOTE_LIMIT);
+        let work = self.finished_work(&owned, &git)?;
+        let changes = git.changes(&record.base, &work.result)?;
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        let start = History { home: &self.home, git: &git, record, tip: None }.start()?;
+        let history = if record.carried { &start } else { work.head.as_ref().unwrap_or(&start) };
+        let added = changes.into_iter().filter(|change| change.after.is_some());
+        self.require_no_secrets(&git, record, history, added.map(|change| change.path))?;
+
+        let name = format!("refs/heads/{}", to.branch);
+        let there = tip_on(&git, record, &to.remote, &name)?;
+        let is_own = to.branch == usual_branch(record)
+            || self.store.proposal(&record.id)?.as_ref() == Some(to);
+        if there.is_some() && !is_own {
+            let message = format!("{} already has a branch {}", to.remote, to.branch);
+            return Err(Error::refused("branch-taken", message).hint("give `--branch` a new name"));
+        }
+        let (mut notes, pin) =
+            (work.notes.clone(), format!("refs/withy/trees/{}/proposed", record.id));
+        let earlier = if record.carried { git.tip(pin.as_bytes())? } else { work.head.clone() };
+        require_fast_forward(&git, record, to, there.as_ref(), earlier.as_ref())?;
+        let commit = match record.carried {
+            true => without_carried(&git, record, &work, &start, earlier, message)?,
+            false => self.commit_all(lease, &git, &work, &mut notes)?,
+        };
+        git.pin(&pin, &commit)?;
+        self.store.transaction(|| self.store.set_proposal(&record.id, to))?;
+        crash::point("propose.recorded");
+
+        let was_pushed = there.as_ref() != Some(&commit);
+        if was_pushed {
+            notes.extend(match git.count_unpublished(&start)? {
+                0 => None,
+                count => Some(format!(
+                    "{count} of the source's own commits were on no remote, and went along"
+                )),
+            });
+            git.push_with_hooks(&to.remote, &name, &commit)?;
+            crash::point("propose.pushed");
+        }
+        let text = format!("{} has {name} at {commit}", to.remote);
+        self.store.add_event(&record.id, EventKind::Proposed, &text)?;
+        self.store.touch_tree(&record.id)?;
+        Ok(Some(Proposal { commit, was_pushed, notes }))
+    }
+
+    /// Refuses if `paths`, or the commits up to `history`, hold what the user has not committed.
+    fn require_no_secrets(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        history: &Oid,
+        paths: impl Iterator<Item = Bytes>,
+    ) -> Result<()> {
+        // As in a tree that was made from one with carried changes.
+        if let Some(commit) = git.find_unpublished(history, CARRY_MESSAGE)? {
+            let message =
+                format!("its history has uncommitted changes of yours, as {}", commit.short());
+            return Err(Error::refused("carried", message)
+                .hint(format!("bring its work over with `withy apply {} --commit`", record.name)));
+        }
+        let provided = self.provided(&record.id)?;
+        let paths = paths.chain(git.paths_written(&record.base, history)?);
+        let copies: BTreeSet<_> = paths.filter(|path| provided.has(path)).collect();
+        if copies.is_empty() {
+            return Ok(());
+        }
+        Err(Error::refused("secret", "its commits or its index hold copies of your ignored files")
+            .listing(copies)
+            .hint(format!("take them out of its history, in {}", record.path.display())))
+    }
+
+    /// The tree's HEAD, after a checkpoint if there is uncommitted work.
+    fn commit_all(
+        &self,
+        lease: &Lease,
+        git: &Git,
+        work: &Diff,
+        notes: &mut Vec<String>,
+    ) -> Result<Oid> {
+        if let Some(head) = &work.head
+            && git.tree_of(head)? == work.result
+        {
+            return Ok(head.clone());
+        }
+        self.snapshot(lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
+        let reason = match self.checkpoint(lease)? {
+            // Only what has been searched for secrets may go out.
+            Checkpoint::Saved { commit, .. } if git.tree_of(&commit)? == work.result => {
+                notes.push(format!("its uncommitted work is now the commit {}", commit.short()));
+                return Ok(commit);
+            }
+            Checkpoint::Skipped(reason) => reason,
+            _ => "it changed meanwhile".into(),
+        };
+        Err(Error::refused("no-checkpoint", format!("its work cannot be committed: {reason}"))
+            .hint("commit it in the tree, then try again"))
+    }
+}
+
+fn usual_branch(record: &TreeRecord) -> String {
+    record.branch.clone().unwrap_or_else(|| format!("withy/{}", record.name))
+}
+
+/// A commit of the tree's own work on the source's commit `start`, which continues `earlier`.
+fn without_carried(
+    git: &Git,
+    record: &TreeRecord,
+    work: &Diff,
+    start: &Oid,
+    earlier: Option<Oid>,
+    message: &str,
+) -> Result<Oid> {
+    let files =
+        match git.merge_trees(&git.tree_of(&record.base)?, &git.tree_of(start)?, &work.result)? {
+            Merge::Clean(files) => files,
+            Merge::Conflicts(paths) => {
+                return Err(Error::refused(
+                    "carried",
+                    "its work builds on your uncommitted changes in",
+                )
+                .listing(paths)
+                .hint(format!("commit those, and run `withy sync {}`", record.name)));
+            }
+        };
+    let parents = match &earlier {
+        None => vec![start],
+        Some(earlier) if !git.is_ancestor(start, earlier)? => vec![earlier, start],
+        Some(earlier) if git.tree_of(earlier)? == files => return Ok(earlier.clone()),
+        Some(earlier) => vec![earlier],
+    };
+    Ok(git.commit_tree(&files, &parents, message, &checkpoint::identity(git)?)?)
+}
+
+/// Refuses if the remote's branch, which is at `there`, has commits that `ours` lacks.
+fn require_fast_forward(
+    git: &Git,
+    record: &TreeRecord,
+    Destination { remote, branch }: &Destination,
+    there: Option<&Oid>,
+    ours: Option<&Oid>,
+) -> Result<()> {
+    let Some(there) = there else { return Ok(()) };
+    if let (Some(ours), [Some(_)]) = (ours, &git.look_up(&[there.as_str()])?[..])
+        && git.is_ancestor(there, ours)?
+    {
+        return Ok(());
+    }
+    let pull = match record.carried {
+        true => String::new(),
+        false => format!(
+            "run `withy exec {} -- git pull --no-rebase {remote} {branch}`, or ",
+            record.name
+        ),
+    };
+    Err(Error::refused("diverged", format!("{branch} on {remote} has commits that the tree lacks"))
+        .hint(format!("{pull}start afresh with `--branch NEW`")))
+}
+
+fn tip_on(git: &Git, record: &TreeRecord, remote: &str, name: &String) -> Result<Option<Oid>> {
+    let urls = push_urls(git, record, remote)?;
+    Ok(git.remote_refs(&urls[0], [name].into_iter())?.remove(name))
+}
+
+/// At least one address.
+fn push_urls(git: &Git, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
+    find_source(git, record)?;
+    let urls = git.push_urls(remote)?;
+    if urls.is_empty() {
+        return Err(Error::refused(
+            "no-remote",
+            format!("its repository has no remote `{remote}`"),
+        )
+        .hint("add one with `git remote add`, or name another with `--remote`"));
+    }
+    Ok(urls)
+}

@@ -1,0 +1,240 @@
+//! Working out what a sync would do. Nothing here changes the tree.
+
+use std::collections::HashSet;
+
+use withy_git::{Git, Head, Identity, Merge, Oid, Stage, TreeChange};
+use withy_store::{Id, TreeRecord};
+
+use super::{OnConflict, Syncing};
+use crate::checkpoint::{self, objection};
+use crate::create::CARRY_MESSAGE;
+use crate::land::footing::{Conflict, Footing, OpenMerge};
+use crate::land::history::History;
+use crate::land::obstacles::{self, Place};
+use crate::land::plan::{Plan, Step};
+use crate::land::target::{Target, source_head};
+use crate::owned::Owned;
+use crate::{Context, Error, Result, Trees};
+
+/// The tree as it is now.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Local {
+    head: Head,
+    index: Oid,
+    working: Oid,
+    /// Why its uncommitted work cannot simply be committed.
+    loss: Option<String>,
+}
+
+pub(super) struct Draft {
+    pub(super) syncing: Syncing,
+    /// To the files on the disk.
+    pub(super) changes: Vec<TreeChange>,
+    pub(super) notes: Vec<String>,
+}
+
+/// The inputs of the merge.
+struct Drafter<'a> {
+    git: &'a Git,
+    local: &'a Local,
+    tip: &'a Oid,
+    /// The commit that is merged in, which becomes the base, and its files.
+    base: Oid,
+    theirs: Oid,
+    /// The files that both sides have from their common history, and those with what was applied.
+    shared: Oid,
+    landed: Oid,
+    message: String,
+    identity: Identity,
+}
+
+/// What the tree is to become.
+struct Outcome {
+    head: Oid,
+    index: Oid,
+    working: Oid,
+    /// Set if the merge stays open.
+    stages: Option<Vec<Stage>>,
+}
+
+impl Trees {
+    pub(super) fn local(&self, owned: &Owned, target: &Target) -> Result<Local> {
+        let survey = target.checkout().survey(&self.home)?;
+        if let Some(reason) = objection(owned, &target.git, &survey)? {
+            return Err(Error::refused("tree-busy", reason)
+                .hint(format!("see to that in {}", owned.record.path.display())));
+        }
+        let index = survey.git.write_tree()?;
+        survey.stage_work(&self.home, &owned.record.id, &survey.git)?;
+        let (working, loss) = (survey.git.write_tree()?, checkpoint::loss(&survey));
+        Ok(Local { head: survey.status.head, index, working, loss })
+    }
+
+    /// None if the source has nothing that the tree's base lacks.
+    pub(super) fn draft_sync(
+        &self,
+        record: &TreeRecord,
+        target: &Target,
+        local: &Local,
+        landings: &[Plan],
+        on_conflict: OnConflict,
+    ) -> Result<Option<Draft>> {
+        let git = &target.git;
+        let tip = local.head.commit.as_ref();
+        let history = History { home: &self.home, git, record, tip };
+        let tip = tip.ok_or_else(|| Error::refused("no-commits", "its HEAD has no commit"))?;
+        let ((source, label), start) = (source_head(git, record)?, history.start()?);
+        if git.is_ancestor(&source, &start)? {
+            return Ok(None);
+        }
+        let fork = git.merge_base(&source, tip)?.ok_or_else(|| {
+            Error::refused("unrelated", format!("it has no history in common with {label}"))
+                .hint("switch the source to the branch that the work is for")
+        })?;
+        // A base that has been rebased or squashed is there in all but name.
+        let has_start = git.is_ancestor(&start, &source)?
+            || git.merge_commits(&source, &start)? == Merge::Clean(git.tree_of(&source)?);
+        let (shared, landed) = match has_start && fork != source {
+            true => (history.base_in(&[], &source)?, history.base_in(landings, &source)?),
+            false => history.with_carried(&fork).map(|files| (files.clone(), files))?,
+        };
+        let note = format!(
+            "{label} lacks the former base {}, so what that had of its own now counts as the tree's work",
+            start.short()
+        );
+
+        let (theirs, identity) = (history.with_carried(&source)?, checkpoint::identity(git)?);
+        let base = match record.carried {
+            true => git.commit_tree(&theirs, &[&source], CARRY_MESSAGE, &identity)?,
+            false => source,
+        };
+        let message = format!("Merge {label} into {}", record.name);
+        let drafter = Drafter { git, local, tip, base, theirs, shared, landed, message, identity };
+        let outcome = drafter.merge(record, on_conflict)?;
+        let notes = Vec::from_iter((!has_start).then_some(note));
+        drafter.into_draft(record, target, outcome, notes).map(Some)
+    }
+}
+
+impl Drafter<'_> {
+    fn merge(&self, record: &TreeRecord, on_conflict: OnConflict) -> Result<Outcome> {
+        let (working, stages) =
+            match self.git.merge_trees(&self.landed, &self.local.working, &self.theirs)? {
+                Merge::Clean(working) => (working, None),
+                Merge::Conflicts(paths) if on_conflict == OnConflict::Refuse => {
+                    return Err(Error::refused(
+                        "conflict",
+                        "its work conflicts with the source's in",
+                    )
+                    .listing(paths));
+                }
+                Merge::Conflicts(_) => self.mark(record).map(|(files, all)| (files, Some(all)))?,
+            };
+        if stages.is_none()
+            && let Some((committed, index)) = self.merge_layers(&working)?
+        {
+            return Ok(Outcome {
+                head: self.commit(&committed, self.tip)?,
+                index,
+                working,
+                stages,
+            });
+        }
+        // With all of the work in a commit, not even `git merge --abort` loses any of it.
+        let saved = self.save()?;
+        let head = if stages.is_some() { saved } else { self.commit(&working, &saved)? };
+        Ok(Outcome { head, index: working.clone(), working, stages })
+    }
+
+    /// The files of HEAD and of the index, each merged by itself, so that what is uncommitted can
+    /// stay so. `working` is the merge of the working files.
+    fn merge_layers(&self, working: &Oid) -> Result<Option<(Oid, Oid)>> {
+        let merge = |files: &Oid| match *files == self.local.working {
+            true => Ok(Merge::Clean(working.clone())),
+            false => self.git.merge_trees(&self.shared, files, &self.theirs),
+        };
+        Ok(match (merge(&self.git.tree_of(self.tip)?)?, merge(&self.local.index)?) {
+            (Merge::Clean(committed), Merge::Clean(index)) => Some((committed, index)),
+            _ => None,
+        })
+    }
+
+    /// The merge with its conflicts marked. The names of the refs are what [`MARKER`] looks for.
+    ///
+    /// [`MARKER`]: crate::land::MARKER
+    fn mark(&self, record: &TreeRecord) -> Result<(Oid, Vec<Stage>)> {
+        let root = self.git.internal_commit(&self.landed, &[])?;
+        let side = |name: &str, files: &Oid| -> Result<String> {
+            let name = format!("refs/withy/trees/{}/{name}", record.id);
+            self.git.pin(&name, &self.git.internal_commit(files, &[&root])?)?;
+            Ok(name)
+        };
+        let (ours, theirs) = (side("work", &self.local.working)?, side("source", &self.theirs)?);
+        Ok(self.git.merge_with_markers(&ours, &theirs)?)
+    }
+
+    /// A commit with the tree's history and all of its work.
+    fn save(&self) -> Result<Oid> {
+        if let Some(loss) = &self.local.loss {
+            let message = format!("its work must be committed for this merge, but {loss}");
+            return Err(Error::refused("tree-busy", message).hint("commit or unstage that first"));
+        }
+        let (git, working) = (self.git, &self.local.working);
+        if git.tree_of(self.tip)? == *working {
+            return Ok(self.tip.clone());
+        }
+        Ok(git.commit_tree(working, &[self.tip], checkpoint::MESSAGE, &self.identity)?)
+    }
+
+    /// A commit of `files` with the histories of `ours` and the new base: one of these, if it can be.
+    fn commit(&self, files: &Oid, ours: &Oid) -> Result<Oid> {
+        let git = self.git;
+        for (commit, other) in [(ours, &self.base), (&self.base, ours)] {
+            if git.is_ancestor(other, commit)? && git.tree_of(commit)? == *files {
+                return Ok(commit.clone());
+            }
+        }
+        Ok(git.commit_tree(files, &[ours, &self.base], &self.message, &self.identity)?)
+    }
+
+    fn into_draft(
+        self,
+        record: &TreeRecord,
+        target: &Target,
+        Outcome { head, index, working, stages }: Outcome,
+        notes: Vec<String>,
+    ) -> Result<Draft> {
+        let conflicts = stages.as_deref().map(Conflict::all);
+        // Outside a sparse checkout only the index changes, unless there is something to resolve.
+        let mut sparse = HashSet::new();
+        for entry in self.git.hidden_entries()? {
+            if target.dir.stat_path(&entry.path).at("read", entry.path.as_path())?.is_none() {
+                sparse.insert(entry.path);
+            }
+        }
+        conflicts.iter().flatten().for_each(|conflict| _ = sparse.remove(&conflict.path));
+        let mut changes = self.git.changes(&self.local.working, &working)?;
+        changes.retain(|change| !sparse.contains(&change.path));
+
+        let plan = Plan {
+            id: Id::random().cannot("make an id")?,
+            base: self.landed,
+            result: self.theirs,
+            tree_base: None,
+            head: self.local.head.clone(),
+            working: Step { before: self.local.working.clone(), after: working },
+            index: Step { before: self.local.index.clone(), after: index },
+            paths: obstacles::check(record, Place::Tree(&self.base), &target.dir, &changes)?,
+            commit: None,
+            supersedes: Vec::new(),
+        };
+        let merge = conflicts.map(|conflicts| OpenMerge {
+            former_base: record.base.clone(),
+            message: self.message,
+            conflicts,
+        });
+        let (footing, stages) = (Footing { base: self.base, merge }, stages.unwrap_or_default());
+        let syncing = Syncing { plan, head, footing, stages, is_decided: false };
+        Ok(Draft { syncing, changes, notes })
+    }
+}

@@ -1,0 +1,173 @@
+//! Merging the source's HEAD into a tree: a landing the other way round.
+//!
+//! All is worked out among git objects (`draft`), and the files are switched as an apply switches
+//! them. A crash up to there is undone. Then the journal turns, and HEAD, the index and the base
+//! follow in steps that can be repeated.
+
+mod draft;
+
+use serde::{Deserialize, Serialize};
+use withy_git::{FileStat, Oid, Stage};
+use withy_store::{EventKind, Id};
+
+use super::footing::{Conflict, Footing};
+use super::plan::Plan;
+use super::swap::Side;
+use super::target::Target;
+use crate::journal::Intent;
+use crate::owned::Owned;
+use crate::{Error, Ignored, Lease, Reason, Result, Trees, crash};
+
+/// What a sync does if the tree's work conflicts with the source's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnConflict {
+    Refuse,
+    /// Leave the merge open, with markers in the files.
+    Mark,
+}
+
+/// What came of a sync.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Synced {
+    /// The snapshot of the tree as it was before. None if there was nothing to merge.
+    pub snapshot: Option<Id>,
+    /// How the tree's files have changed.
+    pub files: Vec<FileStat>,
+    /// Set while the merge is open, be it that of an earlier sync.
+    pub conflicts: Option<Vec<Conflict>>,
+    /// What the user should know besides.
+    pub notes: Vec<String>,
+}
+
+/// A sync in the journal.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Syncing {
+    /// The change to the tree's files and index.
+    plan: Plan,
+    /// Where its HEAD goes.
+    head: Oid,
+    footing: Footing,
+    stages: Vec<Stage>,
+    /// Set once all files have arrived.
+    is_decided: bool,
+}
+
+impl Trees {
+    /// Merges the source's present HEAD into a tree, and makes that its base.
+    pub fn sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
+        let name = self.record(lease.id())?.name;
+        let sync = || match self.review_merge(lease)? {
+            Some(open) => Ok(Synced { conflicts: Some(open.conflicts), ..Synced::default() }),
+            None => self.begin_sync(lease, on_conflict),
+        };
+        sync().map_err(|error: Error| error.during(format_args!("{name} was not synced")))
+    }
+
+    fn begin_sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
+        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let (record, target) = (&owned.record, Target::tree(&owned, &self.git_for(lease))?);
+        target.require_unlocked_index()?;
+        let landings: Vec<Plan> = self.store.landings(&record.id)?;
+        self.release_strays(&target.git, record, &landings)?;
+        let local = self.local(&owned, &target)?;
+        let Some(draft) = self.draft_sync(record, &target, &local, &landings, on_conflict)? else {
+            return Ok(Synced::default());
+        };
+        let (mut syncing, mut notes) = (draft.syncing, draft.notes);
+        let snapshot = self.snapshot(lease, Reason::Sync, Ignored::SaveIfFitting)?;
+
+        let plan = &syncing.plan;
+        let mut keep = || {
+            notes.extend(self.keep_both_sides(record, &target, plan, &draft.changes)?);
+            let commits = [&syncing.head, &syncing.footing.base];
+            let both = target.git.commit_holding(&plan.working.after, commits.into_iter())?;
+            self.keep_commit(&target.git, record, &plan.id, &both)?;
+            // The copies must be of the very files that were merged.
+            (self.local(&owned, &target)? == local).then_some(()).ok_or_else(changed_meanwhile)
+        };
+        if let Err(error) = keep() {
+            return self.release_landing(&target.git, record, &plan.id).and(Err(error));
+        }
+
+        self.begin(lease, &syncing.intent())?;
+        crash::point("sync.intent");
+        let switch = || {
+            let swap = self.swap(record, plan, &target);
+            swap.switch_to(Side::After)?;
+            crash::point("sync.switched");
+            if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
+                return Err(changed_meanwhile());
+            }
+            self.begin(lease, &Syncing { is_decided: true, ..syncing.clone() }.intent())
+        };
+        let switched = switch();
+        syncing.is_decided = switched.is_ok();
+        crash::point("sync.decided");
+        switched.and(self.settle_sync(lease, &syncing))?;
+
+        let working = &syncing.plan.working;
+        Ok(Synced {
+            snapshot: Some(snapshot.id),
+            files: target.git.to_the_end().diffstat(&working.before, &working.after)?,
+            conflicts: syncing.footing.merge.map(|merge| merge.conflicts),
+            notes,
+        })
+    }
+
+    /// Ends a sync: forwards if it is decided, and else backwards.
+    pub(crate) fn settle_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<()> {
+        let owned = Owned::prove(self.record(lease.id())?)?;
+        let target = Target::tree(&owned, &self.git_for(lease).to_the_end())?;
+        let (record, plan) = (&owned.record, &syncing.plan);
+        if syncing.is_decided && advance(&target, syncing)? {
+            self.pin_new_base(&target.git, &owned, &syncing.footing.base)?;
+            crash::point("sync.pinned");
+            self.finish(lease, || {
+                self.set_footing(&record.id, &syncing.footing)?;
+                let text = format!("from the base {} to {}", record.base, syncing.footing.base);
+                Ok(self.store.add_event(&record.id, EventKind::Synced, &text)?)
+            })?;
+        } else {
+            if !syncing.is_decided {
+                self.swap(record, plan, &target).switch_to(Side::Before)?;
+            }
+            self.finish(lease, || Ok(()))?;
+        }
+        self.release_landing(&target.git, record, &plan.id)
+    }
+}
+
+/// Moves HEAD and the index. Says no if somebody has taken the tree elsewhere since a crash.
+fn advance(target: &Target, syncing: &Syncing) -> Result<bool> {
+    let Syncing { plan, head, footing, stages, .. } = syncing;
+    let (git, now) = (&target.git, target.git.head()?);
+    let Some(commit) = now.commit.filter(|_| now.branch == plan.head.branch) else {
+        return Ok(false);
+    };
+    if commit != *head {
+        if commit != *plan.head_commit()? {
+            return Ok(git.is_ancestor(head, &commit)?);
+        }
+        git.move_head(&commit, head, "withy sync")?;
+    }
+    crash::point("sync.head");
+    git.reset_index(&plan.index.after)?;
+    // Only a matter of speed.
+    let _ = git.refresh_index();
+    crash::point("sync.index");
+    if let Some(merge) = &footing.merge {
+        git.open_merge(&target.git_dir, &footing.base, &merge.message, stages)?;
+    }
+    Ok(true)
+}
+
+impl Syncing {
+    fn intent(&self) -> Intent {
+        Intent::Sync(Box::new(self.clone()))
+    }
+}
+
+fn changed_meanwhile() -> Error {
+    Error::refused("tree-busy", "the tree changed meanwhile").hint("sync it again")
+}

@@ -1,0 +1,91 @@
+//! Commands that take convoys, and act on the chosen attempt in each repository.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::json;
+use withy_jobs::{Choice, Chosen, Pick, Result, Selection};
+use withy_store::{JobStatus, TreeRecord};
+
+use super::{Context, error_json, exit_code};
+use crate::term;
+
+/// The trees whose work is to land.
+#[derive(Debug, clap::Args)]
+pub(super) struct Attempts {
+    /// Trees, or a convoy's id; a job named beside its convoy is the one for its repository
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Of a convoy, take only this agent's attempts
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Of a convoy, take the attempt that `withy compare` ranks first in each repository
+    #[arg(long)]
+    best: bool,
+}
+
+impl Attempts {
+    /// `usual` is how to pick without `--best`.
+    pub(super) fn choose(&self, context: &Context, usual: Pick) -> Result<Selection> {
+        let mut choice = Choice::default();
+        (choice.agent, choice.pick) =
+            (self.agent.clone(), if self.best { Pick::Best } else { usual });
+        context.service.choose(&self.names, &choice)
+    }
+}
+
+impl Context {
+    /// Does `act` for each chosen tree, going on past an error, and names the repositories that had
+    /// one. The exit code is that of the errors if there was nothing else, and they agree.
+    ///
+    /// As JSON it prints an array with what `act` gave, or the error, each with its `repo`.
+    pub(super) fn for_each_chosen<T: Serialize>(
+        &self,
+        selection: Selection,
+        mut act: impl FnMut(&TreeRecord) -> Result<T>,
+    ) -> Result<ExitCode> {
+        let (mut results, mut failures) = (Vec::new(), Vec::new());
+        for Chosen { repo, tree, .. } in selection.chosen {
+            let (repo, id) =
+                (repo.display().to_string(), tree.as_ref().ok().map(|tree| tree.id.clone()));
+            let interrupted = self.service.caller().cancel.check();
+            let mut result = match tree.and_then(|tree| Ok(interrupted?).and_then(|()| act(&tree)))
+            {
+                Ok(result) => json!(result),
+                Err(error) if selection.is_single => return Err(error),
+                Err(error) => {
+                    if interrupted.is_ok() {
+                        term::report(&error.clone().during(&repo));
+                    }
+                    failures.push((repo.clone(), exit_code(&error)));
+                    error_json(&error)
+                }
+            };
+            (result["id"], result["repo"]) = (json!(id), json!(repo));
+            results.push(result);
+        }
+        if self.json {
+            term::print_json(&results)?;
+        }
+        let Some(&(_, code)) = failures.first() else { return Ok(ExitCode::SUCCESS) };
+        let done = results.len() - failures.len();
+        let is_unanimous = done == 0 && failures.iter().all(|(_, other)| *other == code);
+        failures.dedup_by(|a, b| a.0 == b.0);
+        let list: String = failures.iter().map(|(repo, _)| format!("\n{repo}")).collect();
+        term::say(format_args!("{done} of {} done; not in{list}", results.len()));
+        Ok(if is_unanimous { code } else { ExitCode::FAILURE })
+    }
+
+    /// Among many, it is easy to overlook that a job has not come to its end.
+    pub(super) fn warn_of_failure(&self, tree: &TreeRecord) -> Result<()> {
+        let status = self.service.recorded(tree.clone())?.entry.job.map(|job| job.status);
+        if let Some(status) = status.filter(|&status| status != JobStatus::Succeeded) {
+            let (name, source) = (&tree.name, tree.source.display());
+            term::warn(format_args!(
+                "the status of {name} in {source} is `{}`, so its work may be partial",
+                status.as_str()
+            ));
+        }
+        Ok(())
+    }
+}

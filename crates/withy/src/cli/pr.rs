@@ -1,0 +1,72 @@
+use std::process::ExitCode;
+
+use serde_json::json;
+use withy_jobs::{Forge, NewPullRequest, Pick, PullOutcome, Result};
+
+use super::Context;
+use super::choice::Attempts;
+use super::shared::{one_of, text_or_input};
+use crate::term::{self, PLAIN, Text};
+
+/// Push the work of trees, or of a convoy, and open or update pull requests
+///
+/// It uses your `gh` or `glab`, never pushes by force, and makes no duplicate. Uncommitted work in
+/// the tree is committed first.
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    attempts: Attempts,
+    /// The title [default: the task's first line]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// The description; `-` reads it from standard input [default: the rest of the task]
+    #[arg(long, value_name = "TEXT")]
+    body: Option<String>,
+    /// Open it as a draft
+    #[arg(long)]
+    draft: bool,
+    /// The branch that is to get the work [default: the source's, or else the project's default]
+    #[arg(long, value_name = "BRANCH")]
+    base: Option<String>,
+    /// The remote to push to [default: the last one, or origin]
+    #[arg(long, value_name = "NAME")]
+    remote: Option<String>,
+    /// The branch to push to [default: the last one, or withy/NAME]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// The remote that is to get the work, if you push to a fork
+    #[arg(long, value_name = "REMOTE")]
+    into: Option<String>,
+    /// The program to use [default: by the remote's host]
+    #[arg(long, value_parser = one_of::<Forge>(["gh", "glab"]))]
+    via: Option<Forge>,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let selection = args.attempts.choose(context, Pick::Sole)?;
+    let mut new = NewPullRequest::default();
+    new.body = args.body.map(|body| text_or_input(body, "the description")).transpose()?;
+    (new.title, new.draft, new.base, new.via) = (args.title, args.draft, args.base, args.via);
+    (new.remote, new.branch, new.into) = (args.remote, args.branch, args.into);
+    context.catch_interrupts()?;
+    context.for_each_chosen(selection, |tree| {
+        let request = context.service.pull_request(tree, &new)?;
+        let (name, source) = (&tree.name, tree.source.display());
+        let line = match &request {
+            Some(request) => {
+                request.notes.iter().for_each(term::warn);
+                context.warn_of_failure(tree)?;
+                let state = match request.outcome {
+                    PullOutcome::Opened => "opened",
+                    PullOutcome::Updated => "updated",
+                    PullOutcome::UpToDate => "up to date",
+                    PullOutcome::Ended => "merged or closed",
+                };
+                format!("{}  {state}: {name} in {source}", request.url)
+            }
+            None => format!("{name} in {source} has no changes to propose."),
+        };
+        context.print_unless_json(Text::default().line(PLAIN, line))?;
+        Ok(json!({ "name": name, "pull_request": request }))
+    })
+}
