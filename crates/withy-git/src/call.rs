@@ -85,14 +85,18 @@ impl Git {
         Self { index: Some(index.into()), ..self.clone() }
     }
 
-    /// Writing new objects to the empty folder `scratch`, while reading those of `common_dir`.
+    /// Writing new objects to the folder `scratch`, while reading those of `common_dir`.
     pub fn with_scratch_objects(&self, scratch: &Path, common_dir: &Path) -> Result<Self> {
         let real = common_dir.join("objects");
         let quoted = withy_os::raw::bytes(&real).replace("\\", "\\\\").replace("\"", "\\\"");
         let alternates = [b"\"", &quoted.replace("\n", "\\n")[..], b"\"\n"].concat();
-        std::fs::create_dir_all(scratch.join("info"))
-            .and_then(|()| std::fs::write(scratch.join("info/alternates"), alternates))
-            .map_err(|source| Error::Io { place: scratch.into(), source })?;
+        let file = scratch.join("info/alternates");
+        // A folder that is used again may have another reader just now.
+        if !std::fs::read(&file).is_ok_and(|present| present == alternates) {
+            std::fs::create_dir_all(scratch.join("info"))
+                .and_then(|()| std::fs::write(&file, alternates))
+                .map_err(|source| Error::Io { place: scratch.into(), source })?;
+        }
         Ok(Self { objects: Some(scratch.into()), ..self.clone() })
     }
 

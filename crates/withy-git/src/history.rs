@@ -63,6 +63,17 @@ impl Git {
         Ok(call.arg("--").arg(path).run()?.lines().filter_map(Oid::parse).collect())
     }
 
+    /// The commits after `since` up to `until`, oldest first, each with its subject.
+    pub fn subjects(&self, since: &Oid, until: &Oid) -> Result<Vec<(Oid, String)>> {
+        let call = self.call("rev-list --reverse --no-commit-header --format=%H:%s");
+        let output = call.arg(format!("{since}..{until}")).arg("--").run()?;
+        let parse = |line: &[u8]| {
+            let (commit, subject) = line.split_once_str(":")?;
+            Some((Oid::parse(commit)?, subject.to_str_lossy().into_owned()))
+        };
+        Ok(output.lines().filter_map(parse).collect())
+    }
+
     /// The folders of the worktrees that are on the full ref name `branch`.
     pub fn worktrees_on(&self, branch: &[u8]) -> Result<Vec<PathBuf>> {
         let output = self.call("worktree list --porcelain -z").run()?;

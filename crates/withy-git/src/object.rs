@@ -31,6 +31,17 @@ impl Oid {
         )
     }
 
+    pub fn to_raw(&self) -> Vec<u8> {
+        let value = |digit: u8| if digit <= b'9' { digit - b'0' } else { digit - b'a' + 10 };
+        self.0
+            .as_bytes()
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&[high, low]| value(high) << 4 | value(low))
+            .collect()
+    }
+
     /// The length of the binary form, which is the same throughout a repository.
     pub fn raw_len(&self) -> usize {
         self.0.len() / 2

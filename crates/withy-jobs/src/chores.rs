@@ -103,7 +103,7 @@ impl Service {
     /// Whether some tree may become due for closing, so that the keeper has a reason to stay.
     pub(crate) fn has_trees_to_close(&self, config: &Config) -> Result<bool> {
         let is_candidate = |tree: &TreeRecord| {
-            tree.for_job && !tree.held && !tree.carried && tree.state == TreeState::Ready
+            tree.for_job && !tree.held && !tree.carried && tree.shown_state() == TreeState::Ready
         };
         Ok(config.close.enabled && self.trees.store().live_trees()?.iter().any(is_candidate))
     }

@@ -54,7 +54,7 @@ impl Service {
         }
         let may_set_up = !how.no_setup
             && !tree.no_setup
-            && (is_fork || tree.state.is_gone())
+            && (is_fork || (tree.state.is_gone() && !tree.is_direct()))
             && tree.source.is_dir();
         // Any trouble with the snapshot is for the restore itself to report.
         let snapshot = self.trees.snapshot_to_restore(tree, id, is_fork);
@@ -98,6 +98,7 @@ impl Service {
         self.config.close.enabled
             && tree.for_job
             && !tree.carried
+            && !tree.is_direct()
             && tree.state != withy_store::TreeState::Incomplete
             && !tree.state.is_gone()
     }

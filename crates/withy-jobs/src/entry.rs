@@ -124,13 +124,13 @@ impl Service {
 impl Entry {
     fn new(tree: TreeRecord, changes: Changes, job: Option<Job>) -> Self {
         Self {
+            tree: tree.shown_state(),
             id: tree.id,
             name: tree.name,
             repo: tree.source,
             path: tree.path,
             branch: tree.branch,
             base: tree.base,
-            tree: tree.state,
             changes,
             port: tree.port.filter(|_| !tree.state.is_gone()),
             held: tree.held,

@@ -64,7 +64,11 @@ impl Service {
     fn current_tree(&self) -> Result<TreeRecord> {
         for folder in self.caller.cwd.iter().flat_map(|cwd| cwd.ancestors()) {
             let mut here = self.trees.store().trees_at(folder)?.into_iter();
-            if let Some(tree) = here.find(|tree| !tree.state.is_gone()) {
+            // To be in one's own checkout is not to mean a job that has once worked there.
+            let is_meant = |tree: &TreeRecord| {
+                !tree.is_direct() || self.caller.on_behalf_of.as_ref() == Some(&tree.id)
+            };
+            if let Some(tree) = here.find(|tree| !tree.state.is_gone() && is_meant(tree)) {
                 return Ok(tree);
             }
         }

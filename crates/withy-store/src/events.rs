@@ -30,6 +30,8 @@ pub enum EventKind {
     Kept,
     Expired,
     Mended,
+    /// The work of a direct job was taken out of its source, or put back.
+    Reversed,
 }
 
 impl EventKind {
@@ -43,6 +45,7 @@ impl EventKind {
             Self::Kept => "kept",
             Self::Expired => "expired",
             Self::Mended => "mended",
+            Self::Reversed => "reversed",
         }
     }
 }

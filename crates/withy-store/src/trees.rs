@@ -61,6 +61,8 @@ pub enum TreeState {
     Closed,
     /// What is at its path is not provably the tree. This is observed, and never stored.
     Missing,
+    /// Its job works in the source itself. This is observed too; what is stored is how far it is.
+    Direct,
 }
 
 impl TreeState {
@@ -73,6 +75,7 @@ impl TreeState {
             Self::Removed => "removed",
             Self::Closed => "closed",
             Self::Missing => "missing",
+            Self::Direct => "direct",
         }
     }
 
@@ -127,6 +130,22 @@ impl TreeRecord {
     pub fn repository(&self) -> withy_git::Repository {
         let work_tree = Some(self.source.clone()).filter(|source| *source != self.repo);
         withy_git::Repository { common_dir: self.repo.clone(), work_tree }
+    }
+
+    /// Whether it stands for a job that works in the source itself. It then never has a proof,
+    /// without which nothing moves or deletes a folder.
+    pub fn is_direct(&self) -> bool {
+        self.path == self.source && self.proof.is_none()
+    }
+
+    /// Its state as front ends show it, without a look at the disk.
+    pub fn shown_state(&self) -> TreeState {
+        match self.state {
+            TreeState::Pending | TreeState::Ready | TreeState::Incomplete if self.is_direct() => {
+                TreeState::Direct
+            }
+            state => state,
+        }
     }
 
     fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {

@@ -117,7 +117,7 @@ impl Trees {
         let inventory =
             self.inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)?;
         require_no_links(&inventory, record)?;
-        Ok(self.select(&inventory, &owned, crate::Ignored::Save)?.preview.freed_bytes)
+        Ok(self.select(&inventory, record, crate::Ignored::Save)?.preview.freed_bytes)
     }
 
     fn expire(&self, record: &TreeRecord, act: bool) -> Result<Vec<Snapshot>> {
@@ -182,6 +182,9 @@ impl Trees {
             self.git_for(lease)
                 .in_git_dir(&record.repo)
                 .unpin(&format!("refs/withy/trees/{}", record.id))?;
+        }
+        if record.is_direct() {
+            self.drop_ledger(&record.id)?;
         }
         files::remove_folder(&self.home.data(&record.id).join("landings"))
     }

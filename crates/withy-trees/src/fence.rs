@@ -24,7 +24,8 @@ impl Trees {
         let mains =
             related().filter_map(|tree| tree.repo.parent().filter(|_| tree.repo.ends_with(".git")));
         // Not their root, which may be a folder with much else in it.
-        let folders = live.iter().filter_map(|other| other.path.parent());
+        let own_trees = live.iter().filter(|other| !other.is_direct());
+        let folders = own_trees.filter_map(|other| other.path.parent());
         let closed: BTreeSet<_> = sources.chain(mains).chain(folders).collect();
 
         let (mut fence, home) = (Fence::default(), self.home.path());

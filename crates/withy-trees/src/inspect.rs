@@ -13,7 +13,7 @@ use crate::checkout::{Survey, some_of};
 use crate::glimpse::glimpse;
 use crate::owned::Owned;
 use crate::vault::Vault;
-use crate::{Result, Trees};
+use crate::{Context, Result, Trees};
 
 /// An inspection that takes longer gives [`Changes::Unknown`].
 const LIMIT: Duration = Duration::from_secs(5);
@@ -45,12 +45,39 @@ pub struct Diff {
     pub(crate) result: Oid,
     pub(crate) head: Option<Oid>,
     pub(crate) unmerged: Vec<Bytes>,
+    /// For a direct job, what it has committed, staged and left unstaged. Each builds on the last.
+    pub parts: Vec<Part>,
     base: Oid,
     git: Git,
-    _survey: Survey,
+    _survey: Option<Survey>,
+}
+
+/// One layer of a [`Diff`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Part {
+    /// `committed`, `staged` or `unstaged`.
+    pub name: &'static str,
+    /// Each with its subject, oldest first.
+    pub commits: Vec<(Oid, String)>,
+    pub diff: Diff,
 }
 
 impl Diff {
+    /// Between two git trees that last.
+    pub(crate) fn between(git: &Git, base: &Oid, result: &Oid) -> Self {
+        Self {
+            notes: Vec::new(),
+            result: result.clone(),
+            head: None,
+            unmerged: Vec::new(),
+            parts: Vec::new(),
+            base: base.clone(),
+            git: git.clone(),
+            _survey: None,
+        }
+    }
+
     /// Git that can see the captured objects.
     pub(crate) fn git(&self) -> &Git {
         &self.git
@@ -62,7 +89,23 @@ impl Diff {
 
     /// Writes the patch; with `binary`, one that `git apply` can take whole.
     pub fn write_patch(&self, binary: bool, sink: &mut dyn Write) -> Result<()> {
-        Ok(self.git.patch(&self.base, &self.result, binary, sink)?)
+        if self.parts.is_empty() {
+            return Ok(self.git.patch(&self.base, &self.result, binary, sink)?);
+        }
+        for part in self.parts.iter().filter(|part| !part.is_empty()) {
+            let commits = part.commits.iter();
+            let commits: String =
+                commits.map(|(id, subject)| format!("#   {} {subject}\n", id.short())).collect();
+            write!(sink, "# {}:\n{commits}", part.name).cannot("write the patch")?;
+            part.diff.write_patch(binary, sink)?;
+        }
+        Ok(())
+    }
+}
+
+impl Part {
+    pub fn is_empty(&self) -> bool {
+        self.commits.is_empty() && self.diff.base == self.diff.result
     }
 }
 
@@ -82,6 +125,9 @@ impl Trees {
         let births: HashMap<_, _> =
             bases.keys().filter_map(|&id| Some((id, self.birth_digest(id).ok()??))).collect();
         let inspect = |record: &TreeRecord| {
+            if record.is_direct() {
+                return crate::direct::changes(home, record, &git.within(LIMIT));
+            }
             let owned = Owned::usable(record.clone())?;
             let checkout = owned.checkout(&git.within(LIMIT));
             let birth =
@@ -130,13 +176,19 @@ impl Trees {
 
     /// Captures a tree for review. Nothing is written to the tree or its repository.
     pub fn diff(&self, record: &TreeRecord) -> Result<Diff> {
-        self.capture(&Owned::usable(record.clone())?, &self.git, Objects::Scratch)
+        self.diff_with(record, &self.git)
+    }
+
+    fn diff_with(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
+        match record.is_direct() {
+            true => self.diff_direct(record, git),
+            false => self.capture(&Owned::usable(record.clone())?, git, Objects::Scratch),
+        }
     }
 
     /// Like [`Self::diff`], within the time limit of an inspection.
     pub fn quick_stat(&self, record: &TreeRecord) -> Result<Vec<FileStat>> {
-        let owned = Owned::usable(record.clone())?;
-        self.capture(&owned, &self.git.within(LIMIT), Objects::Scratch)?.stat()
+        self.diff_with(record, &self.git.within(LIMIT))?.stat()
     }
 
     /// Makes one git tree of the working files.
@@ -159,7 +211,8 @@ impl Trees {
             unmerged: survey.paths(|dirty| dirty.worktree == Worktree::Unmerged),
             base,
             git,
-            _survey: survey,
+            parts: Vec::new(),
+            _survey: Some(survey),
         })
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use withy_store::Id;
 
+use crate::direct::Reversal;
 use crate::land::Plan;
 use crate::restore::Restoration;
 use crate::trash::Trash;
@@ -24,6 +25,9 @@ pub(crate) enum Intent {
     Remove(Box<Trash>),
     PutBack(Box<Trash>),
     Restore(Box<Restoration>),
+    /// A direct job is at work in its source.
+    Turn,
+    Reverse(Box<Reversal>),
 }
 
 impl Trees {
@@ -61,6 +65,8 @@ impl Trees {
             Intent::Remove(trash) => self.settle_removal(lease, &record, &trash).map(drop),
             Intent::PutBack(trash) => self.finish_putting_back(lease, &record, &trash),
             Intent::Restore(restoration) => self.settle_restore(lease, &record, *restoration),
+            Intent::Turn => self.recover_turn(lease, &record),
+            Intent::Reverse(reversal) => self.recover_reversal(lease, &record, &reversal),
         };
         recovered.map_err(|error| {
             error.during(format_args!("interrupted work on {} is not settled", record.name))

@@ -8,7 +8,6 @@ use withy_git::Git;
 use withy_os::{FileLock, Sharing};
 use withy_store::{Id, TreeRecord};
 
-use crate::owned::Owned;
 use crate::{Error, Result, Trees};
 
 /// Long enough for another command to finish a recovery or a checkpoint.
@@ -79,9 +78,10 @@ impl Trees {
     /// Enters a tree to run something in it.
     pub fn visit(&self, id: &Id) -> Result<(Visit, TreeRecord)> {
         let lock = self.home.lock(&visit_lock(id), Sharing::Shared, self.git.cancel())?;
-        let owned = Owned::usable(self.record(id)?)?;
+        let record = self.record(id)?;
+        self.require_present(&record)?;
         self.store.touch_tree(id)?;
-        Ok((Visit { _lock: lock }, owned.record))
+        Ok((Visit { _lock: lock }, record))
     }
 
     /// Git for the holder of `lease`.

@@ -9,6 +9,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Proof, TreeRecord, TreeState};
 
 use crate::checkout::Checkout;
+use crate::direct::Place;
 use crate::{Error, Result, Trees};
 
 /// The file in a worktree's admin directory that holds its token.
@@ -44,6 +45,9 @@ impl Owned {
 
     /// A tree in whatever state, as long as it is provably Withy's.
     pub(crate) fn prove(record: TreeRecord) -> Result<Self> {
+        if record.is_direct() {
+            return Err(crate::direct::has_no_tree(&record));
+        }
         let name = record.name.clone();
         Self::examine(record).map_err(|reason| {
             Error::refused("missing", format!("{name} is missing: {reason}"))
@@ -53,41 +57,19 @@ impl Owned {
 
     /// A finished tree that is there to look at.
     pub(crate) fn usable(record: TreeRecord) -> Result<Self> {
-        let name = record.name.clone();
-        match record.state {
-            TreeState::Pending => {
-                Err(Error::refused("not-ready", format!("{name} is still being made"))
-                    .hint("try again in a moment"))
-            }
-            TreeState::Incomplete => {
-                Err(Error::refused("incomplete", format!("{name} was never finished"))
-                    .hint(format!("run `withy rm {name}` to save and remove what is there")))
-            }
-            state if state.is_gone() => {
-                Err(Error::refused("removed", format!("{name} has been {}", state.as_str()))
-                    .hint(format!("run `withy restore {name}` to bring it back")))
-            }
-            _ => Self::prove(record),
-        }
+        require_finished(&record).and_then(|()| Self::prove(record))
     }
 
     /// A tree in which nothing of its job can still be running.
     pub(crate) fn quiet(record: TreeRecord) -> Result<Self> {
-        if record.state == TreeState::Quarantined {
-            let name = &record.name;
-            let message =
-                format!("{name} is quarantined: processes of its job may still be running");
-            return Err(Error::refused("quarantined", message)
-                .hint(format!("run `withy stop {name}` to end them")));
-        }
-        Self::usable(record)
+        require_no_quarantine(&record).and_then(|()| Self::usable(record))
     }
 
     /// A quiet tree, or what there is of an incomplete one.
     pub(crate) fn removable(record: TreeRecord) -> Result<Self> {
         match (record.state, &record.proof) {
             (TreeState::Incomplete, Some(_)) => Self::prove(record),
-            (TreeState::Incomplete, None) => {
+            (TreeState::Incomplete, None) if !record.is_direct() => {
                 let message = format!("nothing proves that {} is Withy's", record.path.display());
                 Err(Error::refused("missing", message).hint("remove it by hand, then try again"))
             }
@@ -99,6 +81,38 @@ impl Owned {
         let git = git.in_worktree(&self.admin, &self.record.path);
         Checkout { git, git_dir: &self.admin, dir: &self.dir }
     }
+}
+
+pub(crate) fn require_finished(record: &TreeRecord) -> Result<()> {
+    let name = &record.name;
+    match record.state {
+        TreeState::Pending | TreeState::Incomplete if record.is_direct() => {
+            Err(Error::refused("not-ready", format!("{name} has not begun to work in its source"))
+                .hint(format!("`withy show {name}` says where it stands")))
+        }
+        TreeState::Pending => {
+            Err(Error::refused("not-ready", format!("{name} is still being made"))
+                .hint("try again in a moment"))
+        }
+        TreeState::Incomplete => {
+            Err(Error::refused("incomplete", format!("{name} was never finished"))
+                .hint(format!("run `withy rm {name}` to save and remove what is there")))
+        }
+        state if state.is_gone() => {
+            Err(Error::refused("removed", format!("{name} has been {}", state.as_str()))
+                .hint(format!("run `withy restore {name}` to bring it back")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn require_no_quarantine(record: &TreeRecord) -> Result<()> {
+    if record.state != TreeState::Quarantined {
+        return Ok(());
+    }
+    let name = &record.name;
+    let message = format!("{name} is quarantined: processes of its job may still be running");
+    Err(Error::refused("quarantined", message).hint(format!("run `withy stop {name}` to end them")))
 }
 
 /// The full name of a tree's own branch.
@@ -117,7 +131,7 @@ pub(crate) fn has_token(admin: &Path, proof: &Proof) -> bool {
 impl Trees {
     /// The state of a tree, checked against the disk.
     pub fn observe(&self, record: &TreeRecord) -> TreeState {
-        match record.state {
+        match record.shown_state() {
             TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
             state => state,
         }
@@ -125,11 +139,16 @@ impl Trees {
 
     /// Like [`Self::require_present`], and refuses a quarantined tree too.
     pub fn require_quiet(&self, record: &TreeRecord) -> Result<()> {
-        Owned::quiet(record.clone()).map(drop)
+        require_no_quarantine(record).and_then(|()| self.require_present(record))
     }
 
     /// Refuses, with the reason, a tree that is not there to work in.
     pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
-        Owned::usable(record.clone()).map(drop)
+        match record.is_direct() {
+            true => {
+                require_finished(record).and_then(|()| Place::open(record, &self.git).map(drop))
+            }
+            false => Owned::usable(record.clone()).map(drop),
+        }
     }
 }

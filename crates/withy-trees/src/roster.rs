@@ -22,13 +22,19 @@ struct Copy {
     carried: bool,
     no_setup: bool,
     port: Option<u16>,
-    proof: Proof,
+    /// None for a direct job.
+    proof: Option<Proof>,
     created_at: Timestamp,
 }
 
 impl Trees {
     /// Records what proves a tree to be Withy's, with the places that `record` gives.
     pub(crate) fn set_proof(&self, record: &TreeRecord, proof: &Proof) -> Result<()> {
+        self.copy_to_disk(record, Some(proof))?;
+        Ok(self.store.set_proof(&record.id, Some(proof))?)
+    }
+
+    pub(crate) fn copy_to_disk(&self, record: &TreeRecord, proof: Option<&Proof>) -> Result<()> {
         let copy = Copy {
             name: record.name.clone(),
             repo: record.repo.as_path().into(),
@@ -39,11 +45,10 @@ impl Trees {
             carried: record.carried,
             no_setup: record.no_setup,
             port: record.port,
-            proof: proof.clone(),
+            proof: proof.cloned(),
             created_at: record.created_at,
         };
-        files::write_json(&self.home.data(&record.id).join("tree.json"), &copy)?;
-        Ok(self.store.set_proof(&record.id, Some(proof))?)
+        files::write_json(&self.home.data(&record.id).join("tree.json"), &copy)
     }
 
     /// The record of the manual tree `id`, as far as its file tells. Its state is not known.
@@ -62,7 +67,7 @@ impl Trees {
                 copy.base,
             );
             (record.branch, record.proof, record.created_at) =
-                (copy.branch, Some(copy.proof), copy.created_at);
+                (copy.branch, copy.proof, copy.created_at);
             (record.carried, record.no_setup, record.port) =
                 (copy.carried, copy.no_setup, copy.port);
             record

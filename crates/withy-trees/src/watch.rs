@@ -140,10 +140,14 @@ impl Watch {
 
     fn changes_since(&self, before: &State) -> Result<Vec<String>> {
         let (now, mut changes) = (self.state()?, Vec::new());
+        // HEAD, its branch and the index are a direct job's to change, and its undo covers them.
+        let is_direct = self.record.is_direct();
+        let is_its_own =
+            |name: &str| is_direct && before.head.branch.as_deref() == Some(name.as_bytes());
         // A branch that merely moves is named below.
-        if now.head.branch != before.head.branch
-            || (now.head.branch.is_none() && now.head != before.head)
-        {
+        let has_left = now.head.branch != before.head.branch
+            || (now.head.branch.is_none() && now.head != before.head);
+        if has_left && !is_direct {
             let commit = before.head.commit.as_ref().map_or("", Oid::short);
             changes.push(format!(
                 "HEAD left {}",
@@ -153,7 +157,7 @@ impl Watch {
         for name in before.branches.keys().chain(now.branches.keys()).collect::<BTreeSet<_>>() {
             let short = name.strip_prefix("refs/heads/").unwrap_or(name);
             changes.extend(match (before.branches.get(name), now.branches.get(name)) {
-                _ if self.of_trees.contains(short) => None,
+                _ if self.of_trees.contains(short) || is_its_own(name) => None,
                 (None, _) if short.starts_with("withy/") || short.starts_with("withy-") => None,
                 (Some(was), None) => {
                     Some(format!("the branch {short} was deleted, at {}", was.short()))
@@ -169,7 +173,8 @@ impl Watch {
         let added = now.stashes.iter().filter(|entry| !before.stashes.contains(entry));
         changes.extend(added.map(|entry| format!("the stash entry {} is new", entry.short())));
         changes.extend((now.config != before.config).then(|| "the config was edited".into()));
-        changes.extend(self.is_index_changed()?.then(|| "the index has other entries".into()));
+        let has_other_entries = !is_direct && self.is_index_changed()?;
+        changes.extend(has_other_entries.then(|| "the index has other entries".into()));
         Ok(changes)
     }
 

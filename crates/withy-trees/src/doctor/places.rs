@@ -15,7 +15,7 @@ impl Doctor<'_> {
     pub(super) fn examine_places(&mut self, mut record: TreeRecord) -> Result<()> {
         let name = record.name.clone();
         match record.state {
-            TreeState::Incomplete => self.findings.push(
+            TreeState::Incomplete if !record.is_direct() => self.findings.push(
                 Finding::about(
                     &record,
                     "incomplete",

@@ -12,8 +12,10 @@ impl Doctor<'_> {
         let trees = self.trees;
         for id in trees.store.trees_with_intent()? {
             let record = trees.record(&id)?;
-            if matches!(trees.store.intent(&id), Ok(Some(Intent::Apply(_) | Intent::Undo(_))))
-                && has_lost_its_source(&record)
+            if matches!(
+                trees.store.intent(&id),
+                Ok(Some(Intent::Apply(_) | Intent::Undo(_) | Intent::Reverse(_)))
+            ) && has_lost_its_source(&record)
             {
                 let what = format!(
                     "an interrupted apply cannot be settled, because the worktree {} was removed",

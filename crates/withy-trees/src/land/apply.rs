@@ -16,7 +16,11 @@ use crate::{Context, Diff, Error, ErrorKind, Lease, Result, Trees, crash};
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
     pub fn apply(&self, lease: &Lease, mode: &LandingMode) -> Result<Applied> {
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let record = self.record(lease.id())?;
+        if record.is_direct() {
+            return self.apply_direct(lease, &record, mode);
+        }
+        let owned = Owned::quiet(record)?;
         let not_applied =
             |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
         let target = self.target(lease, &owned.record).map_err(not_applied)?;

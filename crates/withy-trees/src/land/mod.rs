@@ -17,6 +17,7 @@ mod undo;
 use withy_git::{FileStat, Oid};
 
 pub(crate) use plan::Plan;
+pub(crate) use swap::{Paths, Side, Swap};
 
 /// How work is to arrive in the source.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,4 +45,6 @@ pub struct Applied {
 pub struct Landing {
     pub files: Vec<FileStat>,
     pub commit: Option<Oid>,
+    /// What an undo has left as it is.
+    pub notes: Vec<String>,
 }

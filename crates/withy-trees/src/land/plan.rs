@@ -62,7 +62,7 @@ impl Plan {
             Some(commit) => git.diffstat(self.head_commit()?, commit)?,
             None => git.diffstat(&self.working.before, &self.working.after)?,
         };
-        Ok(Landing { files, commit: self.made_commit().cloned() })
+        Ok(Landing { files, commit: self.made_commit().cloned(), notes: Vec::new() })
     }
 }
 

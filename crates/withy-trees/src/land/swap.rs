@@ -19,20 +19,20 @@ use crate::{Context, Result, crash};
 
 /// What a landing writes or removes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Paths {
-    pub(super) files: Vec<Bytes>,
+pub(crate) struct Paths {
+    pub(crate) files: Vec<Bytes>,
     /// The folders that did not exist before.
-    pub(super) new_folders: BTreeSet<Bytes>,
+    pub(crate) new_folders: BTreeSet<Bytes>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Side {
+pub(crate) enum Side {
     Before,
     After,
 }
 
 #[derive(Debug)]
-pub(super) struct Swap<'a> {
+pub(crate) struct Swap<'a> {
     folder: PathBuf,
     temporary: String,
     paths: &'a Paths,
@@ -46,12 +46,12 @@ impl Side {
 }
 
 impl<'a> Swap<'a> {
-    pub(super) fn new(folder: PathBuf, id: &Id, paths: &'a Paths, source: &'a Dir) -> Self {
+    pub(crate) fn new(folder: PathBuf, id: &Id, paths: &'a Paths, source: &'a Dir) -> Self {
         Self { folder, temporary: format!(".withy-{id}.tmp"), paths, source }
     }
 
     /// The folder with the files of one side, each at its path.
-    pub(super) fn place(&self, side: Side) -> PathBuf {
+    pub(crate) fn place(&self, side: Side) -> PathBuf {
         self.folder.join(if side == Side::Before { "before" } else { "after" })
     }
 
@@ -96,13 +96,13 @@ impl<'a> Swap<'a> {
     }
 
     /// The files that are as on neither side: someone has edited them.
-    pub(super) fn edited(&self) -> Result<Vec<&'a Bytes>> {
+    pub(crate) fn edited(&self) -> Result<Vec<&'a Bytes>> {
         let not_before: BTreeSet<_> = self.unlike(Side::Before)?.into_iter().collect();
         Ok(self.unlike(Side::After)?.into_iter().filter(|path| not_before.contains(path)).collect())
     }
 
     /// Brings every file that has not been edited to `side`.
-    pub(super) fn switch_to(&self, side: Side) -> Result<()> {
+    pub(crate) fn switch_to(&self, side: Side) -> Result<()> {
         let (wanted, other) = (self.open(side)?, self.open(side.other())?);
         // Removals first: a file may make way for a folder, or a folder for a file.
         for removing in [true, false] {

@@ -80,6 +80,7 @@ impl Trees {
         };
         let dir = Dir::open(&path).map_err(|_| gone())?;
         let git = self.occupy(&self.git_for(lease), &path)?.in_folder(&path);
+        self.require_no_direct_job(record)?;
         let repository = match git.discover(&path) {
             Err(withy_git::Error::NotARepository(_)) => return Err(gone()),
             other => other?,

@@ -16,6 +16,9 @@ impl Trees {
     /// Takes back a tree's last landing, unless the source has gone on from there.
     pub fn undo_apply(&self, lease: &Lease) -> Result<Landing> {
         let record = self.record(lease.id())?;
+        if record.is_direct() {
+            return self.undo_direct(lease, &record);
+        }
         let name = &record.name;
         let plan: Plan = self.store.landings(&record.id)?.pop().ok_or_else(|| {
             Error::failed("nothing-to-undo", format!("{name} has no apply to undo"))

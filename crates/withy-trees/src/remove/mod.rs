@@ -70,6 +70,9 @@ impl Trees {
     ) -> Result<(Preview, Option<Error>)> {
         let record = self.record(lease.id())?;
         let explain = |error| explain(error, &record, removal);
+        if record.is_direct() {
+            return Ok((Preview::default(), self.check_retirement(&record, removal).err()));
+        }
         if self.has_nothing(&record)? {
             return Ok((Preview::default(), None));
         }
@@ -80,12 +83,15 @@ impl Trees {
         let refusal = self
             .vacate(record.clone())
             .err()
-            .or(self.select(&inventory, &owned, removal.ignored()).err());
+            .or(self.select(&inventory, &record, removal.ignored()).err());
         Ok((inventory.select(&record, !removal.drop_ignored).preview, refusal.map(explain)))
     }
 
     pub fn remove(&self, lease: &Lease, removal: &Removal<'_>) -> Result<Removed> {
         let record = self.record(lease.id())?;
+        if record.is_direct() {
+            return self.retire(lease, &record, removal);
+        }
         let removed = if record.state.is_gone() && removal.discard {
             self.discard_removed(lease, &record)
         } else if self.has_nothing(&record)? {

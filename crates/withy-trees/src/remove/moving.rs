@@ -29,13 +29,13 @@ impl Trees {
         let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
         let attempt = |ignored| {
             let inventory = self.inventory(owned, trash.folder.as_path(), &git, &vault)?;
-            let selection = self.select(&inventory, owned, ignored)?;
+            let selection = self.select(&inventory, &owned.record, ignored)?;
             let in_trash = git.in_worktree(&owned.admin, trash.folder.as_path());
             veto(&inventory, &in_trash)?;
             let taking = Taking {
                 id: &trash.id,
                 reason,
-                owned,
+                record: &owned.record,
                 inventory: &inventory,
                 git: &git,
                 vault: &vault,

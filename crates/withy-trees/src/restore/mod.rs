@@ -117,7 +117,11 @@ impl Trees {
         snapshot: Option<&Id>,
         set_up: SetUp<'_>,
     ) -> Result<Restored> {
-        let name = self.record(lease.id())?.name;
+        let record = self.record(lease.id())?;
+        if record.is_direct() {
+            return self.reinstate(&record, snapshot).map(Restored::new);
+        }
+        let name = record.name;
         let restore = || {
             // Trash that cannot be emptied yet stays where it is, and is in nobody's way.
             if self.purge(lease).unwrap_or(false) && snapshot.is_none() {
@@ -153,6 +157,7 @@ impl Trees {
         set_up: SetUp<'_>,
     ) -> Result<Restored> {
         let fork = || {
+            crate::direct::require_forkable(original)?;
             // Files that the disk had no room to copy are in the vault only after this.
             if self.store.trees_with_trash()?.contains(&original.id) {
                 let _ = self.purge(&self.lease(original)?);

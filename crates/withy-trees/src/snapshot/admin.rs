@@ -1,6 +1,6 @@
 //! A worktree's admin directory, and the git objects that anything in it names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
 use std::path::Path;
 
@@ -34,10 +34,11 @@ impl Admin {
     /// as late as it can, because another thread may still be loading that.
     pub(crate) fn read<'a>(
         path: &Path,
+        skip: Option<&HashSet<Bytes>>,
         sample: &Oid,
         birth: impl Fn() -> Option<&'a Birth>,
     ) -> Result<Self> {
-        let walk = Walk { unlock: true, ..Walk::default() };
+        let walk = Walk { skip, unlock: true, ..Walk::default() };
         let scan =
             Dir::open(path).and_then(|dir| Scan::new(&dir, walk)).at("read", path)?.whole()?;
         let (mut tracked, mut history, mut other_ids) =

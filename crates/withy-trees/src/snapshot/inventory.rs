@@ -1,6 +1,6 @@
 //! Everything about a tree that a snapshot, a removal or a close has to know, read once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -19,6 +19,7 @@ use super::scan::{Found, Scan, Walk};
 use super::sort::{Fate, Sorting, sort};
 use super::{Branch, Dropped, DroppedKind, Links};
 use crate::beside::beside;
+use crate::checkout::Checkout;
 use crate::gitlink;
 use crate::owned::Owned;
 use crate::vault::{Digest, Vault};
@@ -68,26 +69,40 @@ impl Trees {
         git: &Git,
         vault: &Vault,
     ) -> Result<Inventory> {
-        let record = &owned.record;
-        let git = git.in_worktree(&owned.admin, place);
+        self.take_stock(
+            &owned.record,
+            &Checkout {
+                git: git.in_worktree(&owned.admin, place),
+                git_dir: &owned.admin,
+                dir: &owned.dir,
+            },
+            [None; 2],
+            vault,
+        )
+    }
+
+    /// Reads `checkout`, apart from the paths to skip among its files and in its git directory.
+    pub(super) fn take_stock(
+        &self,
+        record: &TreeRecord,
+        &Checkout { ref git, git_dir, dir }: &Checkout<'_>,
+        [skip, skip_in_admin]: [Option<&HashSet<Bytes>>; 2],
+        vault: &Vault,
+    ) -> Result<Inventory> {
         let (digest, birth) = (self.birth_digest(&record.id).ok().flatten(), OnceLock::new());
         let born =
             || birth.get_or_init(|| Birth::load(digest?, vault)).as_ref().map(|(_, birth)| birth);
-        let walk = || {
-            Scan::new(
-                &owned.dir,
-                Walk { birth: born(), trust_folders: true, skip: None, unlock: true },
-            )
-        };
+        let walk =
+            || Scan::new(dir, Walk { birth: born(), trust_folders: true, skip, unlock: true });
         let (scan, git_side) = beside(walk, || {
-            let mut admin = Admin::read(&owned.admin, &record.base, born)?;
-            let (head, branches) = read_refs(&git, record, &mut admin)?;
+            let mut admin = Admin::read(git_dir, skip_in_admin, &record.base, born)?;
+            let (head, branches) = read_refs(git, record, &mut admin)?;
             Ok::<_, Error>((admin, head, branches))
         });
         let (admin, head, branches) = git_side?;
         let scan = scan.at("read", &record.path)?;
-        let sorting = sort(&scan, &admin.tracked, &git, &self.settings.caches)?;
-        let guests = read_guests(&scan, owned, born())?;
+        let sorting = sort(&scan, &admin.tracked, git, &self.settings.caches)?;
+        let guests = read_guests(&scan, record, git_dir, born())?;
         let birth = birth.into_inner().flatten();
         Ok(Inventory { birth, scan, sorting, admin, guests, head, branches })
     }
@@ -224,8 +239,12 @@ fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head,
 
 /// The admin directories of worktrees that were made inside the tree. They are not Withy's, and
 /// stay registered; but git prunes them once their folders are gone.
-fn read_guests(scan: &Scan, owned: &Owned, birth: Option<&Birth>) -> Result<Vec<Admin>> {
-    let record = &owned.record;
+fn read_guests(
+    scan: &Scan,
+    record: &TreeRecord,
+    own: &Path,
+    birth: Option<&Birth>,
+) -> Result<Vec<Admin>> {
     let mut guests = Vec::new();
     for found in scan
         .found
@@ -237,11 +256,11 @@ fn read_guests(scan: &Scan, owned: &Owned, birth: Option<&Birth>) -> Result<Vec<
             .and_then(|file| file.take(gitlink::MOST_BYTES).read_to_end(&mut text))
             .at("read", found.path.as_path())?;
         if let Some(admin) = gitlink::target(&record.path.join(found.path.as_path()), &text)
-            && admin.parent() == owned.admin.parent()
-            && admin != owned.admin
+            && admin.parent() == own.parent()
+            && admin != own
             && admin.is_dir()
         {
-            guests.push(Admin::read(&admin, &record.base, || birth)?);
+            guests.push(Admin::read(&admin, None, &record.base, || birth)?);
         }
     }
     Ok(guests)

@@ -16,10 +16,12 @@ mod glance;
 mod inventory;
 pub(crate) mod lfs;
 mod links;
+mod listing;
 mod manifest;
 mod reuse;
 mod scan;
 mod sort;
+mod source;
 mod take;
 mod tracked;
 mod unpack;
@@ -39,6 +41,7 @@ pub use caches::CacheRule;
 pub(crate) use inventory::Inventory;
 pub use inventory::Preview;
 pub use links::{Link, Links};
+pub(crate) use listing::{Listing, Version};
 pub(crate) use manifest::{Branch, Manifest, Registration};
 pub(crate) use reuse::Overlap;
 pub(crate) use scan::{Found, Scan, Walk};
@@ -86,6 +89,10 @@ pub enum Reason {
     Discard,
     Gc,
     Close,
+    /// A direct job is about to take a turn.
+    Start,
+    /// The work of a direct job is about to be taken back, or put back.
+    Undo,
 }
 
 /// A file or folder that a snapshot leaves out.
@@ -126,12 +133,14 @@ impl Reason {
             Self::Discard => "discard",
             Self::Gc => "gc",
             Self::Close => "close",
+            Self::Start => "start",
+            Self::Undo => "undo",
         }
     }
 
     /// Whether the tree's files are deleted after it.
     pub(crate) fn precedes_deletion(self) -> bool {
-        !matches!(self, Self::Manual | Self::Turn | Self::Checkpoint)
+        !matches!(self, Self::Manual | Self::Turn | Self::Checkpoint | Self::Start | Self::Undo)
     }
 }
 

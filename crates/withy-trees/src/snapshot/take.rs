@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 use withy_git::Git;
 use withy_os::{Cancel, Kind};
-use withy_store::{Id, TreeState};
+use withy_store::{Id, TreeRecord, TreeState};
 
 use super::admin::Admin;
 use super::inventory::{Inventory, Selection};
@@ -40,7 +40,7 @@ pub enum Ignored {
 pub(crate) struct Taking<'a> {
     pub(crate) id: &'a Id,
     pub(crate) reason: Reason,
-    pub(crate) owned: &'a Owned,
+    pub(crate) record: &'a TreeRecord,
     pub(crate) inventory: &'a Inventory,
     pub(crate) git: &'a Git,
     pub(crate) vault: &'a Vault,
@@ -59,21 +59,18 @@ struct Saver<'a> {
 impl Trees {
     /// Takes a snapshot of a tree that stays.
     pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let record = &self.record(lease.id())?;
         let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
         let id = Id::random().cannot("make an id")?;
-        let inventory = self.inventory(&owned, &owned.record.path, &git, &vault)?;
-        let selection = self.select(&inventory, &owned, ignored)?;
+        let inventory = match record.is_direct() {
+            true => self.inventory_of_source(record, &git, &vault)?,
+            false => self.inventory(&Owned::quiet(record.clone())?, &record.path, &git, &vault)?,
+        };
+        let selection = self.select(&inventory, record, ignored)?;
         self.store.set_intent(lease.id(), &Intent::Snapshot { id: id.clone() })?;
         crash::point("snapshot.intent");
-        let taking = Taking {
-            id: &id,
-            reason,
-            owned: &owned,
-            inventory: &inventory,
-            git: &git,
-            vault: &vault,
-        };
+        let taking =
+            Taking { id: &id, reason, record, inventory: &inventory, git: &git, vault: &vault };
         let taken = self.take(&taking, &selection);
         let tidied = self.recover_snapshot(lease, &id);
         taken.and_then(|snapshot| tidied.map(|()| snapshot))
@@ -88,7 +85,7 @@ impl Trees {
     pub(crate) fn select(
         &self,
         inventory: &Inventory,
-        owned: &Owned,
+        record: &TreeRecord,
         ignored: Ignored,
     ) -> Result<Selection> {
         if !inventory.scan.problems.is_empty() {
@@ -101,12 +98,11 @@ impl Trees {
             Ignored::SaveIfFitting => fits.is_ok(),
             Ignored::Drop => false,
         };
-        Ok(inventory.select(&owned.record, with_ignored))
+        Ok(inventory.select(record, with_ignored))
     }
 
     pub(crate) fn take(&self, taking: &Taking<'_>, selection: &Selection) -> Result<Snapshot> {
-        let &Taking { id, reason, owned, inventory, git, vault } = taking;
-        let record = &owned.record;
+        let &Taking { id, reason, record, inventory, git, vault } = taking;
         let git = git.in_git_dir(&record.repo);
         let saver = Saver::new(vault, git.cancel(), reason.precedes_deletion())?;
         let chosen = || {
@@ -123,7 +119,7 @@ impl Trees {
         // These stay registered, so there will be nothing to take over from the trash.
         let copier = Saver { room: None, ..saver };
         let objects = objects?;
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             path: record.path.as_path().into(),
             repo: record.repo.as_path().into(),
             is_complete: record.state != TreeState::Incomplete || inventory.birth.is_some(),
@@ -142,6 +138,9 @@ impl Trees {
             objects: objects.iter().map(|object| object.oid.clone()).collect(),
             lfs: lfs::save(&git, record, &objects, |file| copier.save_file(file, None))?,
         };
+        if record.is_direct() {
+            manifest.pose_as_worktree(vault).cannot("save the snapshot's git data")?;
+        }
         let digest =
             vault.add_value(&manifest, Packing::Now).cannot("save the snapshot's manifest")?;
         crash::point("snapshot.copied");

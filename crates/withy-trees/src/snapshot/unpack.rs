@@ -58,6 +58,7 @@ pub(crate) fn unpack<'a>(
     };
     write_entries(manifest.files.iter().skip(1).filter(|entry| !is_there(entry)), root, vault)?;
     crash::point("unpack.saved");
+    let lacking: Vec<_> = lacking.into_iter().map(|(path, file)| (path, file.mode())).collect();
     write_blobs(&lacking, &blobs, root, git)?;
     let scan = close_folders(root, &manifest.files)?;
 
@@ -95,9 +96,9 @@ impl Registration {
     }
 }
 
-/// Writes `files` from their `blobs`, and reads them back.
-fn write_blobs(
-    files: &[(Bytes, BornFile<'_>)],
+/// Writes `files`, each with its mode, from their `blobs`, and reads them back.
+pub(super) fn write_blobs(
+    files: &[(Bytes, u32)],
     blobs: &[Oid],
     root: &Dir,
     git: &Git,
@@ -128,7 +129,7 @@ fn write_blobs(
 }
 
 /// Makes all of `entries`. The folders stay open to their owner until [`close_folders`].
-fn write_entries<'a>(
+pub(super) fn write_entries<'a>(
     entries: impl Iterator<Item = &'a Saved>,
     root: &Dir,
     vault: &Vault,
@@ -176,19 +177,19 @@ fn close_folders(root: &Dir, entries: &[Saved]) -> Result<Scan> {
 /// Takes blobs to their files.
 struct Checkout<'a> {
     root: &'a Dir,
-    files: &'a [(Bytes, BornFile<'a>)],
+    files: &'a [(Bytes, u32)],
     /// The folder of the last file, which is mostly that of the next.
     open: Option<(&'a [u8], Dir)>,
 }
 
 impl BlobSink for Checkout<'_> {
     fn open(&mut self, position: usize) -> io::Result<Box<dyn Write>> {
-        let (path, file) = self.files.get(position).ok_or(io::ErrorKind::InvalidData)?;
+        let (path, mode) = self.files.get(position).ok_or(io::ErrorKind::InvalidData)?;
         let (folder, name) = split_path(path);
         let dir = match self.open.take() {
             Some((last, dir)) if last == folder => dir,
             _ => self.root.descend(folder)?,
         };
-        Ok(Box::new(self.open.insert((folder, dir)).1.create_file(name, file.mode())?))
+        Ok(Box::new(self.open.insert((folder, dir)).1.create_file(name, *mode)?))
     }
 }

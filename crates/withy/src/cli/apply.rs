@@ -47,6 +47,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         )?;
         (applied.landing, applied.notes)
     };
+    let notes =
+        [notes, landing.as_ref().map(|landing| landing.notes.clone()).unwrap_or_default()].concat();
     notes.iter().for_each(term::warn);
     let (commit, stat) =
         landing.map(|landing| (landing.commit, Diffstat::new(landing.files))).unzip();

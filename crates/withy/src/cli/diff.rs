@@ -1,17 +1,19 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use withy_jobs::{Diffstat, Result};
+use withy_trees::{Diff, Part};
 
 use super::Context;
 use super::shared::Target;
-use crate::term::{self, Text, patch, summary};
+use crate::term::{self, BOLD, DIM, PLAIN, Text, patch, summary};
 
 /// Show all that a tree has changed since its base
 ///
 /// That is its commits, and its staged, unstaged and new files. Into a pipe or a file, the output is
-/// a patch for `git apply`, binary files included.
+/// a patch for `git apply`, binary files included. For a direct job, it shows what that has
+/// committed, staged and left unstaged, one after the other.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -27,20 +29,32 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let diff = trees.diff(&tree)?;
     diff.notes.iter().for_each(term::warn);
     let stat = Diffstat::new(diff.stat()?);
+    let parts = || diff.parts.iter().filter(|part| !part.is_empty());
     if context.json {
-        let mut patch = Vec::new();
-        if !args.stat {
-            diff.write_patch(true, &mut patch)?;
+        let mut json = to_json(&diff, &stat, !args.stat)?;
+        (json["id"], json["notes"]) = (json!(tree.id), json!(diff.notes));
+        for Part { name, commits, diff, .. } in &diff.parts {
+            json[name] = to_json(diff, &Diffstat::new(diff.stat()?), !args.stat)?;
+            if !commits.is_empty() {
+                let commit = |(id, subject): &(_, _)| json!({ "id": id, "subject": subject });
+                json[name]["commits"] = commits.iter().map(commit).collect();
+            }
         }
-        let patch = (!args.stat).then(|| String::from_utf8_lossy(&patch));
-        term::print_json(
-            &json!({ "id": tree.id, "diffstat": stat, "patch": patch, "notes": diff.notes }),
-        )?;
-    } else if stat.files_changed == 0 {
+        term::print_json(&json)?;
+    } else if stat.files_changed == 0 && parts().next().is_none() {
         term::say(format_args!("{} has no changes to show", tree.name));
     } else if args.stat {
         let mut text = Text::default();
-        summary::diffstat(&mut text, &stat);
+        if diff.parts.is_empty() {
+            summary::diffstat(&mut text, &stat);
+        }
+        for Part { name, commits, diff, .. } in parts() {
+            text.line(BOLD, format_args!("{name}:"));
+            for (id, subject) in commits {
+                text.put(DIM, format_args!("  {} ", id.short())).line(PLAIN, subject);
+            }
+            summary::diffstat(&mut text, &Diffstat::new(diff.stat()?));
+        }
         text.print()?;
     } else if io::stdout().is_terminal() {
         let pager = trees.git().in_git_dir(&tree.repo).pager()?;
@@ -51,6 +65,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         sink.0.and(written)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn to_json(diff: &Diff, stat: &Diffstat, with_patch: bool) -> Result<Value> {
+    let mut patch = Vec::new();
+    if with_patch {
+        diff.write_patch(true, &mut patch)?;
+    }
+    Ok(json!({ "diffstat": stat, "patch": with_patch.then(|| String::from_utf8_lossy(&patch)) }))
 }
 
 /// Standard output, keeping the error by which a closed pipe is told from a failure of git.

@@ -37,6 +37,9 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         Some(snapshot) => {
             term::say(format_args!("restored {} from the snapshot {}", tree.name, snapshot.id))
         }
+        None if tree.is_direct() => {
+            term::say(format_args!("{} is on the list again; no file was changed", tree.name))
+        }
         None => term::say(format_args!(
             "{} had changed after its snapshot, and is back from the trash",
             tree.name

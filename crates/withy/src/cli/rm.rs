@@ -12,7 +12,7 @@ use crate::term::{self, BOLD, NOTABLE, PLAIN, Text, removal};
 /// Remove trees, so that `withy restore` can bring them back exactly
 ///
 /// Everything is saved first, ignored files too. Only caches are dropped, and they are listed. The
-/// branch stays.
+/// branch stays. A direct job is only taken off the list, and your checkout stays as it is.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[arg(value_name = "NAME")]
@@ -62,11 +62,16 @@ impl Args {
         (options.drop_ignored, options.discard) = (self.drop_ignored, discard);
         options.force = self.force.then_some(&confirm);
         let mut text = Text::default();
+        let stays = format!("{} stays as it is.", tree.source.display());
 
         if self.dry_run {
             let (preview, refusal) = service.preview_removal(tree, &options)?;
             text.line(BOLD, format_args!("Removing {name}:"));
-            removal::preview(&mut text, &preview, ["would save", "would drop", "would free"]);
+            if tree.is_direct() {
+                text.line(PLAIN, format_args!("Only its record would go; {stays}"));
+            } else {
+                removal::preview(&mut text, &preview, ["would save", "would drop", "would free"]);
+            }
             if let Some(branch) = tree.branch.as_ref().filter(|_| discard) {
                 text.line(PLAIN, format_args!("The branch {branch} would be deleted."));
             }
@@ -79,6 +84,9 @@ impl Args {
 
         let removed = service.remove(tree, &options)?;
         text.line(BOLD, format_args!("Removed {name}."));
+        if tree.is_direct() {
+            text.line(PLAIN, format_args!("That is only its record; {stays}"));
+        }
         if removed.preview.freed_bytes > 0 {
             removal::preview(&mut text, &removed.preview, ["saved", "dropped", "freed"]);
         }

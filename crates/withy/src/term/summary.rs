@@ -51,6 +51,9 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
         (TreeState::Ready, Changes::Changed | Changes::Unknown) => {
             &[("diff", "review the changes"), ("apply", "bring them into your checkout")]
         }
+        (TreeState::Direct, Changes::Changed | Changes::Unknown) => {
+            &[("diff", "review the changes"), ("apply --undo", "take them out of your checkout")]
+        }
         _ => &[("logs", "see what it did")],
     };
     let width = steps.iter().map(|(command, _)| command.len()).max().unwrap_or_default();

@@ -26,6 +26,8 @@ mod config;
 mod conformance;
 mod delegation;
 mod diff;
+mod direct;
+mod direct_undo;
 mod doctor;
 mod faults;
 mod fence;

@@ -1,0 +1,90 @@
+//! What the user has agreed to let a direct job loose on.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Dirty, Repository, Worktree};
+use withy_os::{Dir, Kind, split_path};
+
+use crate::checkout::{Checkout, Survey};
+use crate::vault::Digest;
+use crate::{Context, Error, Result, Trees};
+
+/// Stands for a checkout's HEAD, and for all that is uncommitted in it. Ignored files do not count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Baseline(Digest);
+
+/// A source, as a direct job would find it now.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Dirt {
+    pub baseline: Baseline,
+    /// Its uncommitted paths, as `git status --short` has them.
+    pub lines: Vec<String>,
+}
+
+impl Trees {
+    /// Looks at a source for a direct job, and refuses one in which none can run.
+    pub fn dirt(&self, repository: &Repository) -> Result<Dirt> {
+        let refuse = |why: &str| {
+            let message =
+                format!("no job can run directly in {}: {why}", repository.root().display());
+            Err(Error::usage("not-direct", message).hint("leave `--direct` out"))
+        };
+        let Some(root) = &repository.work_tree else {
+            return refuse("it is a bare repository, which has no files");
+        };
+        if self.is_tree(repository)? {
+            return refuse("it is one of Withy's trees");
+        }
+        if self.home.path().starts_with(root) {
+            return refuse("Withy's home is inside it");
+        }
+        let git = self.git.in_folder(root);
+        let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
+        let survey = Checkout { git, git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
+        let lines = survey.status.dirty.iter().map(describe).collect();
+        Ok(Dirt { baseline: Baseline::of(&survey, &dir)?, lines })
+    }
+}
+
+impl Baseline {
+    pub(super) fn of(survey: &Survey, root: &Dir) -> Result<Self> {
+        let mut dirt = Vec::new();
+        for dirty in &survey.status.dirty {
+            survey.git.cancel().check()?;
+            let content = content(root, &dirty.path).at("read", dirty.path.as_path())?;
+            dirt.push((describe(dirty), &dirty.index, content));
+        }
+        Digest::of_value(&(&survey.status.head, dirt)).map(Self).cannot("note the source's state")
+    }
+}
+
+fn content(root: &Dir, path: &[u8]) -> io::Result<Option<(u32, Digest)>> {
+    let (Some(stat), (folder, name)) = (root.stat_path(path)?, split_path(path)) else {
+        return Ok(None);
+    };
+    let digest = match stat.kind {
+        Kind::File if stat.mode & 0o400 != 0 => Digest::of(root.descend(folder)?.open_file(name)?),
+        Kind::Link => Digest::of(&root.descend(folder)?.read_link(name)?[..]),
+        _ => Digest::of(io::empty()),
+    };
+    Ok(Some((stat.mode, digest?)))
+}
+
+fn describe(dirty: &Dirty) -> String {
+    let staged = match (&dirty.head, &dirty.index) {
+        (head, index) if head == index => ' ',
+        (None, _) => 'A',
+        (_, None) => 'D',
+        _ => 'M',
+    };
+    let [staged, unstaged] = match dirty.worktree {
+        Worktree::Untracked | Worktree::Repository => ['?'; 2],
+        Worktree::Unmerged => ['U'; 2],
+        Worktree::Deleted => [staged, 'D'],
+        Worktree::Same if !dirty.has_work_inside => [staged, ' '],
+        Worktree::Same | Worktree::Changed => [staged, 'M'],
+    };
+    format!("{staged}{unstaged} {}", dirty.path)
+}

@@ -1,0 +1,69 @@
+//! Adding up what several turns have changed, path by path.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use withy_os::raw::Bytes;
+
+/// What is at a path before and after; none stands for nothing.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Change<T> {
+    pub(super) from: Option<T>,
+    pub(super) to: Option<T>,
+    /// Someone else has changed the path between two of the steps that make this up.
+    pub(super) is_tangled: bool,
+}
+
+/// The sum of some steps. It lacks the paths at which they cancel out.
+#[derive(Debug)]
+pub(super) struct Sum<T>(pub(super) BTreeMap<Bytes, Change<T>>);
+
+impl<T> Default for Sum<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T: Clone + PartialEq> Sum<T> {
+    pub(super) fn add(&mut self, path: Bytes, from: Option<T>, to: Option<T>) {
+        let change = match self.0.remove(&path) {
+            Some(first) => Change { is_tangled: first.is_tangled || first.to != from, to, ..first },
+            None => Change { from, to, is_tangled: false },
+        };
+        if change.from != change.to {
+            self.0.insert(path, change);
+        }
+    }
+
+    /// Adds the step from one state to another, at the paths that `counts` picks.
+    pub(super) fn add_step(
+        &mut self,
+        from: &BTreeMap<Bytes, T>,
+        to: &BTreeMap<Bytes, T>,
+        mut counts: impl FnMut(&Bytes) -> bool,
+    ) {
+        for path in from.keys().chain(to.keys().filter(|path| !from.contains_key(*path))) {
+            let (from, to) = (from.get(path), to.get(path));
+            if from != to && counts(path) {
+                self.add(path.clone(), from.cloned(), to.cloned());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Sum;
+
+    #[test]
+    fn steps_chain_cancel_out_or_are_tangled() {
+        let mut sum = Sum::default();
+        for (path, from, to) in
+            [("a", 1, 2), ("a", 2, 3), ("b", 1, 2), ("b", 2, 1), ("c", 1, 2), ("c", 7, 8)]
+        {
+            sum.add(path.as_bytes().into(), Some(from), Some(to));
+        }
+        let sum = sum.0.into_values().map(|change| (change.from, change.to, change.is_tangled));
+        assert_eq!(sum.collect::<Vec<_>>(), [(Some(1), Some(3), false), (Some(1), Some(8), true)]);
+    }
+}

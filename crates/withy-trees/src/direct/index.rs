@@ -1,0 +1,108 @@
+//! Giving the source an earlier index, with what others have staged since.
+//!
+//! The earlier file is the starting point, so that it comes back with every stage and flag.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use withy_git::{IndexRow, IndexRows};
+use withy_os::raw::Bytes;
+use withy_os::{Cancel, Dir};
+
+use super::Place;
+use super::change::Change;
+use crate::{Context, Error, Home, Result, crash, files};
+
+/// For an editor or a prompt to let go of the index.
+const PATIENCE: Duration = Duration::from_secs(5);
+const DRAFT: &str = "index.withy";
+const LOCK: &str = "index.lock";
+
+pub(super) type IndexChange = (Bytes, Change<Vec<IndexRow>>);
+
+/// Makes `changes` in the source's index, which lead to the one in `kept`. It can be repeated.
+pub(super) fn switch(
+    home: &Home,
+    place: &Place,
+    changes: &[IndexChange],
+    kept: &Path,
+) -> Result<()> {
+    let attempt = || {
+        let (real, new) = (place.git_dir.join("index"), kept.join("new"));
+        release_own_lock(&place.git_dir, &new).at("unlock", &real)?;
+        let seen = files::if_present(fs::read(&real)).at("read", &real)?;
+        let scratch = home.scratch()?;
+        write(place, changes, &kept.join("index"), &scratch.join("index"))?;
+        files::copy_with_time(&scratch.join("index"), &new).at("write", &new)?;
+        install(&place.git_dir, &new, seen.as_deref()).at("write", &real)
+    };
+    let installed = Cancel::default().within(PATIENCE).poll(|| Ok(attempt()?.then_some(())));
+    installed.map_err(|error: Error| if error.code == "timed-out" { locked(place) } else { error })
+}
+
+pub(super) fn require_unlocked(place: &Place) -> Result<()> {
+    if files::exists(&place.git_dir.join(LOCK))? { Err(locked(place)) } else { Ok(()) }
+}
+
+fn locked(place: &Place) -> Error {
+    Error::refused("source-busy", format!("{} exists", place.git_dir.join(LOCK).display()))
+        .hint("wait for the other git process, or remove that file if there is none")
+}
+
+fn write(place: &Place, changes: &[IndexChange], earlier: &Path, new: &Path) -> Result<()> {
+    let git = place.git.with_index(new);
+    if files::if_present(files::copy_with_time(earlier, new)).at("copy", earlier)?.is_none() {
+        git.read_tree(&git.write_tree()?)?;
+    }
+    let (had, mut wanted) = (git.index_rows()?, place.git.index_rows()?);
+    let mut changed = HashMap::new();
+    for (path, Change { from, to, .. }) in changes {
+        if wanted.get(path) == from.as_ref() {
+            wanted.remove(path);
+            changed.extend(to.as_ref().map(|to| (path, to)));
+        }
+    }
+    let rows_at = |path| wanted.get(path).or(changed.get(path).copied());
+    let paths = had.keys().chain(wanted.keys()).chain(changed.keys().copied());
+    let mut edits: IndexRows = paths
+        .filter(|path| had.get(*path) != rows_at(*path))
+        .map(|path| (path.clone(), rows_at(path).cloned().unwrap_or_default()))
+        .collect();
+    let mut intended = place.git.intended()?;
+    intended
+        .retain(|path| wanted.contains_key(path) && edits.get_mut(path).map(Vec::clear).is_some());
+    git.set_index_rows(&edits)?;
+    Ok(git.intend_to_add(&intended)?)
+}
+
+/// Puts `new` in place under git's lock, if the index is still as it was `seen`. Says whether it did.
+fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> {
+    let (dir, [draft, lock]) = (Dir::open(git_dir)?, [DRAFT, LOCK].map(str::as_bytes));
+    files::copy_with_time(new, &git_dir.join(DRAFT))?;
+    File::open(git_dir.join(DRAFT))?.sync_all()?;
+    dir.set_mode(draft, dir.stat(b"index")?.map_or(0o644, |index| index.mode))?;
+    match dir.rename(draft, &dir, lock) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            return dir.remove_file(draft).map(|()| false);
+        }
+        locked => locked?,
+    }
+    crash::point("direct.index-locked");
+    match files::if_present(fs::read(git_dir.join("index"))) {
+        Ok(now) if now.as_deref() == seen => dir.replace(lock, &dir, b"index").map(|()| true),
+        other => dir.remove_file(lock).and(other).map(|_| false),
+    }
+}
+
+/// The lock is whole from its first moment, so one that a killed process left is known by its bytes.
+fn release_own_lock(git_dir: &Path, new: &Path) -> io::Result<()> {
+    let lock = git_dir.join(LOCK);
+    files::if_present(fs::remove_file(git_dir.join(DRAFT)))?;
+    match (files::if_present(fs::read(&lock))?, files::if_present(fs::read(new))?) {
+        (Some(held), Some(own)) if held == own && !own.is_empty() => fs::remove_file(lock),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,128 @@
+//! The turns that a direct job has taken. Like its snapshots, they are in a file and not in a row.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Entry, Git, Head, Oid, Worktree};
+use withy_os::raw::Bytes;
+use withy_store::{Id, TreeRecord};
+
+use super::Baseline;
+use super::change::Sum;
+use crate::checkout::Survey;
+use crate::{Home, Result, Trees, files};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Ledger {
+    pub(super) turns: Vec<Turn>,
+    /// The start of a turn whose end has not been seen yet.
+    pub(super) open: Option<Moment>,
+    /// The first turn that an undo takes back. The user has built on those before it.
+    pub(super) undo_from: usize,
+    pub(super) is_undone: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Turn {
+    pub(super) before: Moment,
+    pub(super) after: Moment,
+}
+
+/// The source at one end of a turn.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Moment {
+    pub(super) snapshot: Id,
+    pub(super) baseline: Baseline,
+    pub(super) view: View,
+    /// The tip of the [branch](Ledger::branch), which HEAD may have left.
+    pub(super) tip: Option<Oid>,
+}
+
+/// A checkout as git sees it: its HEAD, and three git trees.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct View {
+    pub(super) head: Head,
+    pub(super) committed: Oid,
+    pub(super) staged: Oid,
+    pub(super) working: Oid,
+}
+
+impl Ledger {
+    pub(super) fn read(home: &Home, id: &Id) -> Result<Self> {
+        Ok(files::read_json(&folder(home, id).join("ledger.json"))?.unwrap_or_default())
+    }
+
+    pub(super) fn write(&self, home: &Home, id: &Id) -> Result<()> {
+        files::write_json(&folder(home, id).join("ledger.json"), self)
+    }
+
+    pub(super) fn undoable(&self) -> &[Turn] {
+        self.turns.get(self.undo_from..).unwrap_or_default()
+    }
+
+    /// The turns whose work has not been taken back.
+    pub(super) fn standing(&self) -> &[Turn] {
+        let end = if self.is_undone { self.undo_from } else { self.turns.len() };
+        self.turns.get(..end).unwrap_or_default()
+    }
+
+    /// The branch to which an undo returns.
+    pub(super) fn branch(&self) -> Option<&Bytes> {
+        let start = self.undoable().first().map(|turn| &turn.before).or(self.open.as_ref())?;
+        start.view.head.branch.as_ref()
+    }
+}
+
+impl Turn {
+    pub(super) fn views(&self) -> [&View; 2] {
+        [&self.before.view, &self.after.view]
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.before.view != self.after.view
+    }
+}
+
+impl View {
+    /// Makes the trees, which uses up the index of `survey`. A conflict counts as staged as it is.
+    pub(super) fn of(survey: &Survey, record: &TreeRecord, home: &Home) -> Result<Self> {
+        let (git, head) = (with_own_objects(&survey.git, record, home)?, &survey.status.head);
+        let committed = match &head.commit {
+            Some(commit) => git.tree_of(commit)?,
+            None => git.with_index(&survey.scratch.join("empty")).write_tree()?,
+        };
+        let unmerged = survey.paths(|dirty| dirty.worktree == Worktree::Unmerged);
+        git.stage(&unmerged.iter().map(|path| &path[..]).collect::<Vec<_>>(), &[])?;
+        let staged = git.write_tree()?;
+        survey.stage(&git, |_| true)?;
+        Ok(Self { head: head.clone(), committed, staged, working: git.write_tree()? })
+    }
+}
+
+/// What `steps` have changed in one of the trees of their views.
+pub(super) fn sum(git: &Git, steps: &[[&View; 2]], tree: fn(&View) -> &Oid) -> Result<Sum<Entry>> {
+    let mut sum = Sum::default();
+    for [from, to] in steps {
+        for change in git.changes(tree(from), tree(to))? {
+            sum.add(change.path, change.before, change.after);
+        }
+    }
+    Ok(sum)
+}
+
+/// Git that keeps what it makes out of the user's repository.
+pub(super) fn with_own_objects(git: &Git, record: &TreeRecord, home: &Home) -> Result<Git> {
+    Ok(git.with_scratch_objects(&folder(home, &record.id).join("objects"), &record.repo)?)
+}
+
+pub(super) fn folder(home: &Home, id: &Id) -> PathBuf {
+    home.data(id).join("direct")
+}
+
+impl Trees {
+    /// Lets go of what is of no use without the job's snapshots.
+    pub(crate) fn drop_ledger(&self, id: &Id) -> Result<()> {
+        self.set_birth(id, None)?;
+        files::remove_folder(&folder(&self.home, id))
+    }
+}

@@ -1,0 +1,77 @@
+//! Jobs that work in the source itself.
+//!
+//! Such a job has a record like a tree's, but never a proof, so nothing that moves or deletes trees
+//! can take it. Each `turn` lies between two snapshots of the source, which its `ledger` names. What
+//! differs between the two is the job's work: `review` shows it, and `plan` and `reverse` take it
+//! back, path by path. That is the only way in which this module changes the source.
+
+mod baseline;
+mod change;
+mod index;
+mod ledger;
+mod plan;
+mod record;
+mod reverse;
+mod review;
+mod switch;
+mod turn;
+
+use std::path::PathBuf;
+
+use withy_git::Git;
+use withy_os::Dir;
+use withy_store::TreeRecord;
+
+pub use baseline::{Baseline, Dirt};
+pub(crate) use plan::Reversal;
+pub(crate) use record::{has_no_tree, require_forkable};
+pub(crate) use review::changes;
+
+use crate::checkout::Checkout;
+use crate::{Error, Result};
+
+/// What in a git directory belongs to a merge, rebase, cherry-pick or revert that is under way.
+pub(crate) const OPERATION_FILES: &[&str] = &[
+    "CHERRY_PICK_HEAD",
+    "MERGE_AUTOSTASH",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "REBASE_HEAD",
+    "REVERT_HEAD",
+    "SQUASH_MSG",
+    "rebase-apply",
+    "rebase-merge",
+    "sequencer",
+];
+
+/// The checkout in which a direct job works.
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub(crate) path: PathBuf,
+    pub(crate) git: Git,
+    pub(crate) git_dir: PathBuf,
+    pub(crate) dir: Dir,
+}
+
+impl Place {
+    pub(crate) fn open(record: &TreeRecord, git: &Git) -> Result<Self> {
+        let path = record.source.clone();
+        let gone = || {
+            let message = format!("{} is no longer the source's checkout", path.display());
+            Error::refused("source-missing", message).hint("if it was moved, move it back")
+        };
+        let dir = Dir::open(&path).map_err(|_| gone())?;
+        match git.discover(&path) {
+            Ok(found) if found == record.repository() => {}
+            Ok(_) | Err(withy_git::Error::NotARepository(_)) => return Err(gone()),
+            Err(error) => return Err(error.into()),
+        }
+        let git_dir = git.in_folder(&path).git_dir()?;
+        Ok(Self { git: git.in_worktree(&git_dir, &path), path, git_dir, dir })
+    }
+
+    pub(crate) fn checkout(&self) -> Checkout<'_> {
+        Checkout { git: self.git.clone(), git_dir: &self.git_dir, dir: &self.dir }
+    }
+}

@@ -1,0 +1,217 @@
+//! Deciding how to take a direct job's work back, or to put it in again, and refusing if that
+//! would cost someone else's.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Head, IndexRows, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, split_path};
+use withy_store::{Id, TreeRecord};
+
+use super::change::{Change, Sum};
+use super::index::{IndexChange, require_unlocked};
+use super::ledger::{self, Moment};
+use super::switch::Switch;
+use super::{OPERATION_FILES, Place};
+use crate::checkout::some_of;
+use crate::provide::ancestors;
+use crate::snapshot::{Listing, Version};
+use crate::vault::Vault;
+use crate::{Context, Error, Home, Result, Trees, files};
+
+/// An undo in the journal, or the undoing of one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Reversal {
+    pub(super) is_undo: bool,
+    /// HEAD before and after.
+    pub(super) heads: [Head; 2],
+    pub(super) branch: Option<(Bytes, Change<Oid>)>,
+    pub(super) index: Vec<IndexChange>,
+    pub(super) files: Switch,
+    /// That of the [`OPERATION_FILES`].
+    pub(super) operation: Switch,
+}
+
+/// The way that the source is to go.
+#[derive(Debug)]
+pub(super) struct Course<'a> {
+    pub(super) is_undo: bool,
+    pub(super) steps: Vec<[&'a Moment; 2]>,
+    pub(super) ends: [&'a Moment; 2],
+    /// The one whose tip the moments have.
+    pub(super) branch: Option<&'a Bytes>,
+}
+
+/// What a snapshot has of the source.
+struct State {
+    files: Listing,
+    operation: Listing,
+    index: IndexRows,
+}
+
+impl Trees {
+    /// Makes the plan, and keeps all that carrying it out needs. Also says what it leaves alone.
+    pub(super) fn plan_reversal(
+        &self,
+        record: &TreeRecord,
+        place: &Place,
+        course: &Course<'_>,
+    ) -> Result<(Reversal, Vec<String>)> {
+        require_unlocked(place)?;
+        let (heads, branch) = plan_refs(place, course)?;
+        let (vault, kept) = (Vault::open(&self.home)?, kept(&self.home, &record.id));
+        files::remove_folder(&kept)?;
+        let (mut files, mut operation, mut index) =
+            (Sum::default(), Sum::default(), Sum::default());
+        let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
+        for moments in &course.steps {
+            // The second one leaves its index there, so in the end that is the one to go back to.
+            let [from, to] = moments.map(|moment| self.state(record, place, moment, &kept, &vault));
+            let (from, to) = (from?, to?);
+            unknown.extend(from.files.skipped.iter().chain(&to.files.skipped).cloned());
+            files.add_step(&from.files.entries, &to.files.entries, |path| {
+                beyond_reach(path, [&from.files, &to.files])
+                    .map(|top| unknown.insert(top))
+                    .is_none()
+            });
+            operation.add_step(&from.operation.entries, &to.operation.entries, |_| true);
+            index.add_step(&from.index, &to.index, |_| true);
+            last_seen.get_or_insert(from.index);
+        }
+        let id = Id::random().cannot("make an id")?;
+        let mut files = Switch::prepare((&id, kept.join("files")), &files, place, &vault)?;
+        let operation = Switch::prepare((&id, kept.join("operation")), &operation, place, &vault)?;
+        require_same_operation(place, &operation)?;
+
+        // A log or a build product is no reason to keep the rest from going back.
+        let (now, mut changed) = (place.git.index_rows()?, files.edited(&place.dir)?);
+        let ignored = place.git.ignored(changed.iter().filter(|path| !now.contains_key(*path)))?;
+        let ignored: BTreeSet<_> = ignored.into_iter().collect();
+        changed.retain(|path| !ignored.contains(path));
+        files.leave(&ignored);
+        changed.extend(files.obstacles(&place.dir)?);
+
+        // Staged or committed since: taking the file back would leave the change in git.
+        let last_seen = last_seen.unwrap_or_default();
+        let committed = match (&course.ends[1].view.head.commit, &heads[1].commit) {
+            (Some(then), Some(now)) => place.git.changes(then, now)?,
+            _ => Vec::new(),
+        };
+        let committed: BTreeSet<_> = committed.into_iter().map(|change| change.path).collect();
+        let is_in_git = |path: &&Bytes| {
+            let is_back =
+                index.0.get(*path).is_some_and(|change| change.to.as_ref() == now.get(*path));
+            committed.contains(*path) || (now.get(*path) != last_seen.get(*path) && !is_back)
+        };
+        changed.extend(files.files().iter().chain(index.0.keys()).filter(is_in_git).cloned());
+        if !changed.is_empty() {
+            let (name, snapshot) = (&record.name, &course.ends[1].snapshot);
+            return Err(Error::refused(
+                "moved-on",
+                "these files were edited, staged or committed since",
+            )
+            .listing(changed)
+            .hint(format!(
+                "do it by hand: `withy restore {name} --snapshot {snapshot} --as NEW` makes a \
+                     tree with the files as they were"
+            )));
+        }
+
+        let notes =
+            [("ignored files that have changed since", ignored), ("beyond its snapshots", unknown)];
+        let notes = notes.iter().filter(|(_, paths)| !paths.is_empty());
+        let notes =
+            notes.map(|(why, paths)| format!("left as they are, {why}: {}", some_of(paths)));
+        let (is_undo, index) = (course.is_undo, index.0.into_iter().collect());
+        Ok((Reversal { is_undo, heads, branch, index, files, operation }, notes.collect()))
+    }
+
+    /// Reads the snapshot of `moment`, and leaves its index in `kept`.
+    fn state(
+        &self,
+        record: &TreeRecord,
+        place: &Place,
+        moment: &Moment,
+        kept: &Path,
+        vault: &Vault,
+    ) -> Result<State> {
+        let snapshot = self.find_snapshot(&record.id, &moment.snapshot)?.ok_or_else(|| {
+            Error::failed("no-snapshot", format!("the snapshot {} has expired", moment.snapshot))
+        })?;
+        let manifest = self.manifest(&snapshot, vault)?;
+        let mut operation = Listing::of_admin(&manifest);
+        files::remove(&kept.join("index"))?;
+        let index = operation.entries.get_key_value(&b"index"[..]).into_iter();
+        Version::write_all(index, kept, (&place.git, &place.git_dir), vault)?;
+        operation
+            .entries
+            .retain(|path, _| OPERATION_FILES.iter().any(|name| path.as_path().starts_with(name)));
+        let index = place.git.with_index(&kept.join("index")).index_rows()?;
+        Ok(State { files: Listing::of_files(&manifest, vault)?, operation, index })
+    }
+}
+
+/// The folder for what a reversal needs.
+pub(super) fn kept(home: &Home, id: &Id) -> PathBuf {
+    ledger::folder(home, id).join("reversal")
+}
+
+/// Why `path` is not to be switched, as the entry to name for it: a snapshot lacks it, it is a
+/// fifo, or it is git's own data of a nested repository that stays.
+fn beyond_reach(path: &Bytes, sides: [&Listing; 2]) -> Option<Bytes> {
+    let is = |path: &[u8], kind, side: &Listing| {
+        side.entries.get(path).is_some_and(|entry| entry.kind() == kind)
+    };
+    let is_beyond = |above: &&[u8]| {
+        sides.iter().any(|side| side.skipped.contains(*above) || is(above, Kind::Fifo, side))
+            || (split_path(above).1 == b".git"
+                && sides.iter().all(|side| is(above, Kind::Dir, side)))
+    };
+    ancestors(path).find(is_beyond).map(Bytes::from)
+}
+
+type Refs = ([Head; 2], Option<(Bytes, Change<Oid>)>);
+
+fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
+    let (git, [from, to]) = (&place.git, course.ends);
+    let now = git.head()?;
+    if (&from.view.head, &from.tip) == (&to.view.head, &to.tip) {
+        return Ok(([now.clone(), now], None));
+    }
+    let refuse = |what: String| {
+        Err(Error::refused("moved-on", what).hint("use `git revert` or `git cherry-pick` instead"))
+    };
+    if now != from.view.head && now != to.view.head {
+        return refuse("it has moved HEAD, which has moved again since".into());
+    }
+    let branch = course.branch.filter(|_| from.tip != to.tip);
+    let entered = to.view.head.branch.as_ref().filter(|&name| Some(name) != branch);
+    let moved = branch.map(|name| (name, [&from.tip, &to.tip]));
+    for (name, tips) in
+        moved.into_iter().chain(entered.map(|name| (name, [&to.view.head.commit; 2])))
+    {
+        if !tips.contains(&&git.tip(name)?) {
+            return refuse(format!("{name} has moved since"));
+        }
+        // Git names a main checkout with a separate git directory by that directory.
+        let is_other = |folder: &PathBuf| ![&place.path, &place.git_dir].contains(&folder);
+        if let Some(other) = git.worktrees_on(name)?.into_iter().find(is_other) {
+            return refuse(format!("{name} is checked out in {}", other.display()));
+        }
+    }
+    let change = Change { from: from.tip.clone(), to: to.tip.clone(), is_tangled: false };
+    Ok(([now, to.view.head.clone()], branch.map(|name| (name.clone(), change))))
+}
+
+/// Refuses if the user has begun a merge or the like, or has gone on with the job's.
+fn require_same_operation(place: &Place, switch: &Switch) -> Result<()> {
+    let git_dir = Dir::open(&place.git_dir).at("open", &place.git_dir)?;
+    let Some(operation) = place.git.operation(&place.git_dir)? else { return Ok(()) };
+    if switch.is_empty() || !switch.edited(&git_dir)?.is_empty() {
+        let message = format!("{} is in the middle of {operation}", place.path.display());
+        return Err(Error::refused("source-busy", message).hint("finish or abort that first"));
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What `rm`, `discard` and `restore` mean for a direct job: they are about its record alone.
+
+use withy_store::{EventKind, Id, TreeRecord, TreeState};
+
+use super::ledger::{Ledger, Turn};
+use crate::owned::{require_finished, require_no_quarantine};
+use crate::{Error, Lease, Preview, Removal, Removed, Result, Trees};
+
+impl Trees {
+    /// Takes a direct job off the list.
+    pub(crate) fn retire(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        removal: &Removal<'_>,
+    ) -> Result<Removed> {
+        self.check_retirement(record, removal)?;
+        let snapshot = self.snapshots(&record.id)?.pop();
+        self.finish(lease, || {
+            self.store.set_removal(&record.id, snapshot.as_ref().map(|last| &last.id))?;
+            self.store.set_tree_state(&record.id, TreeState::Removed)?;
+            Ok(self.store.add_event(&record.id, EventKind::Removed, "only its record")?)
+        })?;
+        Ok(Removed { snapshot, preview: Preview::default(), deleted_branch: false })
+    }
+
+    pub(crate) fn check_retirement(
+        &self,
+        record: &TreeRecord,
+        removal: &Removal<'_>,
+    ) -> Result<()> {
+        require_no_quarantine(record)?;
+        if record.state.is_gone() && !removal.discard {
+            return require_finished(record);
+        }
+        let has_work = |ledger: Ledger| {
+            ledger.open.is_some()
+                || (!ledger.is_undone && ledger.undoable().iter().any(Turn::has_changes))
+        };
+        if removal.discard && has_work(Ledger::read(&self.home, &record.id)?) {
+            let (name, source) = (&record.name, record.source.display());
+            let message = format!("{name} was not discarded: its work is in {source} itself");
+            return Err(Error::refused("direct", message).hint(format!(
+                "`withy apply {name} --undo` takes it back; `withy rm {name}` keeps it, and \
+                 takes the job off the list"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Puts a direct job on the list again.
+    pub(crate) fn reinstate(
+        &self,
+        record: &TreeRecord,
+        snapshot: Option<&Id>,
+    ) -> Result<TreeRecord> {
+        let name = &record.name;
+        if snapshot.is_some() || !record.state.is_gone() {
+            let message = format!(
+                "{name} works in {} itself, which no restore overwrites",
+                record.source.display()
+            );
+            return Err(Error::refused("direct", message).hint(format!(
+                "`withy apply {name} --undo` takes its work back; with `--as NEW`, a snapshot \
+                 becomes a tree of its own"
+            )));
+        }
+        let ledger = Ledger::read(&self.home, &record.id)?;
+        if ledger.turns.is_empty() && ledger.open.is_none() {
+            let message =
+                format!("{name} was not restored: it never ran, or its snapshots have expired");
+            return Err(Error::failed("no-snapshot", message));
+        }
+        self.store.transaction(|| {
+            if let Some(other) = self.live_namesake(record)? {
+                let message =
+                    format!("{name} was not restored: the tree {} has its name now", other.id);
+                return Err(Error::refused("name-taken", message).hint("remove that one first"));
+            }
+            self.lease_ports(&record.id)?;
+            self.store.set_removal(&record.id, None)?;
+            self.store.set_tree_state(&record.id, TreeState::Ready)?;
+            Ok(self.store.add_event(&record.id, EventKind::Restored, "only its record")?)
+        })?;
+        self.record(&record.id)
+    }
+}
+
+/// The refusal of all that is only for a tree of Withy's.
+pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
+    let (name, source) = (&record.name, record.source.display());
+    Error::refused("direct", format!("{name} works in {source} itself, and has no tree"))
+        .hint(format!("use git there; `withy apply {name} --undo` takes its work back"))
+}
+
+/// Ref tables are the repository's, and a source's snapshot has none to give to a new tree.
+pub(crate) fn require_forkable(record: &TreeRecord) -> Result<()> {
+    if record.is_direct() && record.repo.join("reftable").is_dir() {
+        let message = "the snapshot of a source with a reftable cannot become a tree";
+        return Err(Error::refused("direct", message));
+    }
+    Ok(())
+}

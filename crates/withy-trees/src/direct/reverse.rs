@@ -1,0 +1,159 @@
+//! Taking a direct job's work out of its source, and putting it in again.
+//!
+//! All is decided and copied aside first (`plan`), and the source is saved. Then the plan goes into
+//! the journal, and from there only forwards: each step does nothing once it has been done.
+
+use withy_git::Git;
+use withy_os::Dir;
+use withy_store::{EventKind, TreeRecord};
+
+use super::ledger::{Ledger, Turn};
+use super::plan::{Course, Reversal, kept};
+use super::{Place, has_no_tree, index};
+use crate::journal::Intent;
+use crate::owned::require_no_quarantine;
+use crate::{
+    Applied, Context, Error, Ignored, Landing, LandingMode, Lease, Reason, Result, Trees, crash,
+    files,
+};
+
+impl Trees {
+    pub(crate) fn undo_direct(&self, lease: &Lease, record: &TreeRecord) -> Result<Landing> {
+        let name = &record.name;
+        let undone = self.reverse(lease, record, true);
+        undone
+            .map_err(|error| error.during(format_args!("{name} was not undone")))?
+            .ok_or_else(|| Error::failed("nothing-to-undo", format!("{name} has no work to undo")))
+    }
+
+    /// Its work is in the source already, unless it has been taken back.
+    pub(crate) fn apply_direct(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        mode: &LandingMode,
+    ) -> Result<Applied> {
+        if *mode != LandingMode::Uncommitted {
+            return Err(has_no_tree(record));
+        }
+        let name = &record.name;
+        let redone = self.reverse(lease, record, false);
+        let landing =
+            redone.map_err(|error| error.during(format_args!("{name} was not applied")))?;
+        let note = || format!("{name} has worked in {} itself", record.source.display());
+        Ok(Applied { notes: landing.is_none().then(note).into_iter().collect(), landing })
+    }
+
+    /// Gives none if the source is on that side already.
+    fn reverse(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        is_undo: bool,
+    ) -> Result<Option<Landing>> {
+        require_no_quarantine(record)?;
+        let place = self.occupy_source(lease, record)?;
+        self.require_no_direct_job(record)?;
+        self.close_turn(lease, record, &place)?;
+        let ledger = Ledger::read(&self.home, &record.id)?;
+        let Some(course) = Course::new(&ledger, is_undo) else { return Ok(None) };
+        let prepare = || {
+            let (reversal, mut notes) = self.plan_reversal(record, &place, &course)?;
+            let views: Vec<_> = ledger.undoable().iter().map(Turn::views).collect();
+            let files = self.diff_of_steps(record, &place, &views)?.stat()?;
+            if is_undo && ledger.undo_from > 0 {
+                notes.push("the work of its earlier turns stays: you have built on it".into());
+            }
+            self.snapshot(lease, Reason::Undo, Ignored::SaveIfFitting)?;
+            self.begin(lease, &Intent::Reverse(Box::new(reversal.clone())))?;
+            Ok((reversal, Landing { files, commit: None, notes }))
+        };
+        let (reversal, landing) = prepare().inspect_err(|_: &Error| {
+            let _ = files::remove_folder(&kept(&self.home, &record.id));
+        })?;
+        crash::point("reverse.intent");
+        self.carry_out_reversal(lease, record, place, &reversal).map_err(|error| {
+            Error::failed("unfinished", error.message)
+                .hint("any later withy command will finish this")
+        })?;
+        Ok(Some(landing))
+    }
+
+    pub(crate) fn recover_reversal(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        reversal: &Reversal,
+    ) -> Result<()> {
+        self.require_no_direct_job(record)?;
+        self.carry_out_reversal(lease, record, self.occupy_source(lease, record)?, reversal)
+    }
+
+    fn carry_out_reversal(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        place: Place,
+        reversal: &Reversal,
+    ) -> Result<()> {
+        let (place, kept) =
+            (Place { git: place.git.to_the_end(), ..place }, kept(&self.home, &record.id));
+        let event = if move_refs(&place.git, reversal)? {
+            crash::point("reverse.head");
+            if !reversal.index.is_empty() {
+                index::switch(&self.home, &place, &reversal.index, &kept)?;
+            }
+            crash::point("reverse.index");
+            reversal.files.carry_out(&place.dir)?;
+            reversal.operation.carry_out(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
+            // Only a matter of speed, and an editor may hold the lock for a moment.
+            let _ = place.git.refresh_index();
+            let ledger = Ledger::read(&self.home, &record.id)?;
+            Ledger { is_undone: reversal.is_undo, ..ledger }.write(&self.home, &record.id)?;
+            if reversal.is_undo { "its work was taken back" } else { "its work was put in again" }
+        } else {
+            "cut short, and given up because HEAD has moved since"
+        };
+        crash::point("reverse.switched");
+        self.finish(lease, || Ok(self.store.add_event(&record.id, EventKind::Reversed, event)?))?;
+        files::remove_folder(&kept)
+    }
+}
+
+impl<'a> Course<'a> {
+    fn new(ledger: &'a Ledger, is_undo: bool) -> Option<Self> {
+        let turns = ledger.undoable().iter().filter(|_| ledger.is_undone != is_undo);
+        let mut steps: Vec<_> = turns.map(|turn| [&turn.before, &turn.after]).collect();
+        if is_undo {
+            steps.reverse();
+            steps.iter_mut().for_each(|step| step.reverse());
+        }
+        let ends = [steps.first()?[0], steps.last()?[1]];
+        Some(Self { is_undo, steps, ends, branch: ledger.branch() })
+    }
+}
+
+/// Says whether the reversal can go on: after a crash, the user may have built on what was there.
+fn move_refs(git: &Git, reversal: &Reversal) -> Result<bool> {
+    let reason = if reversal.is_undo { "withy apply --undo" } else { "withy apply" };
+    let ([from, to], now) = (&reversal.heads, git.head()?);
+    let tips = reversal.branch.iter().flat_map(|(_, change)| [&change.from, &change.to]);
+    if ![&from.branch, &to.branch].contains(&&now.branch)
+        || !tips.chain([&from.commit, &to.commit]).any(|commit| *commit == now.commit)
+    {
+        return Ok(false);
+    }
+    if let Some((name, change)) = &reversal.branch
+        && git.tip(name)? == change.from
+    {
+        git.move_ref(name, change.from.as_ref(), change.to.as_ref(), reason)?;
+        crash::point("reverse.branch");
+    }
+    let now = git.head()?;
+    match &to.branch {
+        _ if now == *to => {}
+        Some(branch) => git.point_head_at(branch)?,
+        None => git.move_ref(b"HEAD", now.commit.as_ref(), to.commit.as_ref(), reason)?,
+    }
+    Ok(true)
+}

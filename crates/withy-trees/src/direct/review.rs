@@ -1,0 +1,141 @@
+//! What a direct job has changed, as against what was uncommitted before it, or has come since.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use withy_git::{Entry, Git, Oid, TreeChange};
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+
+use super::change::Sum;
+use super::ledger::{Ledger, Turn, View, sum, with_own_objects};
+use super::{Baseline, Place};
+use crate::checkout::some_of;
+use crate::owned::require_finished;
+use crate::{Changes, Diff, Home, Part, Result, Trees};
+
+/// Makes git trees out of others.
+struct Grafter {
+    git: Git,
+}
+
+/// Whether the source has work of the direct job `record`.
+pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Changes> {
+    let ledger = Ledger::read(home, &record.id)?;
+    let has_changes = match &ledger.open {
+        _ if ledger.standing().iter().any(Turn::has_changes) => true,
+        Some(start) => {
+            let place = Place::open(record, git)?;
+            Baseline::of(&place.checkout().survey(home)?, &place.dir)? != start.baseline
+        }
+        None => false,
+    };
+    Ok(if has_changes { Changes::Changed } else { Changes::Unchanged })
+}
+
+impl Trees {
+    pub(crate) fn diff_direct(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
+        require_finished(record)?;
+        let (ledger, place) = (Ledger::read(&self.home, &record.id)?, Place::open(record, git)?);
+        let now = |_| View::of(&place.checkout().survey(&self.home)?, record, &self.home);
+        let now = ledger.open.as_ref().map(now).transpose()?;
+        let open = ledger.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);
+        let steps: Vec<_> = ledger.turns.iter().map(Turn::views).chain(open).collect();
+        let mut diff = self.diff_of_steps(record, &place, &steps)?;
+        if ledger.is_undone {
+            let name = &record.name;
+            diff.notes.push(format!("this was taken back; `withy apply {name}` puts it in again"));
+        }
+        Ok(diff)
+    }
+
+    pub(super) fn diff_of_steps(
+        &self,
+        record: &TreeRecord,
+        place: &Place,
+        steps: &[[&View; 2]],
+    ) -> Result<Diff> {
+        let git = with_own_objects(&place.git, record, &self.home)?;
+        let Some([_, end]) = steps.last() else {
+            return Ok(Diff::between(&git, &record.base, &record.base));
+        };
+        let scratch = self.home.scratch()?;
+        let grafter = Grafter::new(&git, &scratch.join("index"));
+        let in_head = sum(&git, steps, |view| &view.committed)?;
+        let in_index = sum(&git, steps, |view| &view.staged)?;
+        let in_files = sum(&git, steps, |view| &view.working)?;
+        // The start, with all that others have done since.
+        let start = grafter.without(&end.working, &in_files)?;
+        let was_staged = grafter.without(&end.staged, &in_index)?;
+
+        // To commit what the user had staged already is no change of the job's.
+        let mut committed = git.changes(&was_staged, &end.committed)?;
+        committed.retain(|change| in_head.0.contains_key(&change.path));
+        let mut staged = git.changes(&end.committed, &end.staged)?;
+        staged.retain(|TreeChange { path, .. }| {
+            in_index.0.contains_key(path) || in_head.0.contains_key(path)
+        });
+        let with_committed = grafter.with(&start, &committed)?;
+        let with_staged = grafter.with(&with_committed, &staged)?;
+
+        let mut commits = Vec::new();
+        for [from, to] in steps {
+            if let Some((from, to)) = from.head.commit.as_ref().zip(to.head.commit.as_ref()) {
+                commits.extend(git.subjects(from, to)?);
+            }
+        }
+        let mut diff = Diff::between(&git, &start, &end.working);
+        let part =
+            |name, commits, from, to| Part { name, commits, diff: Diff::between(&git, from, to) };
+        diff.parts = vec![
+            part("committed", commits, &start, &with_committed),
+            part("staged", Vec::new(), &with_committed, &with_staged),
+            part("unstaged", Vec::new(), &with_staged, &end.working),
+        ];
+
+        let mut shown = HashSet::new();
+        for part in &diff.parts {
+            shown.extend(part.diff.stat()?.into_iter().map(|file| file.path));
+        }
+        let moved = in_head.0.keys().chain(in_index.0.keys());
+        let tangled = in_files.0.iter().filter(|(_, change)| change.is_tangled);
+        let remarks: [(_, BTreeSet<&Bytes>); 2] = [
+            (
+                "it has staged, unstaged or committed changes that were there before",
+                moved.filter(|path| !shown.contains(*path)).collect(),
+            ),
+            ("this includes edits made between its turns", tangled.map(|(path, _)| path).collect()),
+        ];
+        let remarks = remarks.into_iter().filter(|(_, paths)| !paths.is_empty());
+        diff.notes.extend(remarks.map(|(remark, paths)| format!("{remark}: {}", some_of(paths))));
+        Ok(diff)
+    }
+}
+
+impl Grafter {
+    fn new(git: &Git, index: &Path) -> Self {
+        Self { git: git.with_index(index) }
+    }
+
+    fn with(&self, tree: &Oid, changes: &[TreeChange]) -> Result<Oid> {
+        self.edit(tree, changes.iter().map(|change| (&change.path, &change.after)))
+    }
+
+    fn without(&self, tree: &Oid, changes: &Sum<Entry>) -> Result<Oid> {
+        self.edit(tree, changes.0.iter().map(|(path, change)| (path, &change.from)))
+    }
+
+    fn edit<'a>(
+        &self,
+        tree: &Oid,
+        edits: impl Iterator<Item = (&'a Bytes, &'a Option<Entry>)>,
+    ) -> Result<Oid> {
+        let edits: Vec<_> = edits.map(|(path, entry)| (&path[..], entry.as_ref())).collect();
+        if edits.is_empty() {
+            return Ok(tree.clone());
+        }
+        self.git.read_tree(tree)?;
+        self.git.edit_index(&edits)?;
+        Ok(self.git.write_tree()?)
+    }
+}

@@ -1,0 +1,189 @@
+//! Taking one folder from one snapshot's state to another's: a [`Swap`] of its files, and around
+//! that, its subfolders and the modes that a swap does not mind.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, split_path};
+use withy_store::Id;
+
+use super::Place;
+use super::change::{Change, Sum};
+use crate::land::{Paths, Side, Swap};
+use crate::provide::ancestors;
+use crate::snapshot::Version;
+use crate::vault::Vault;
+use crate::{Context, Result};
+
+/// A switch whose files are kept aside in both versions. The wanted one is [`Side::Before`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Switch {
+    id: Id,
+    kept: Bytes,
+    paths: Paths,
+    /// The modes of the folders that change, outermost first.
+    folders: Vec<(Bytes, Change<u32>)>,
+    /// The modes of the files that their owner is not to be able to read.
+    unreadable: Vec<(Bytes, u32)>,
+    tangled: Vec<Bytes>,
+}
+
+impl Switch {
+    /// Writes both versions of the files in `changes` below `kept`.
+    pub(super) fn prepare(
+        (id, kept): (&Id, PathBuf),
+        Sum(changes): &Sum<Version>,
+        place: &Place,
+        vault: &Vault,
+    ) -> Result<Self> {
+        let paths = Paths { files: Vec::new(), new_folders: BTreeSet::new() };
+        let write = |side| {
+            let versions = changes.iter().filter_map(|(path, Change { from, to, .. })| {
+                Some((path, file(if side == Side::Before { to } else { from })?))
+            });
+            let folder = Swap::new(kept.clone(), id, &paths, &place.dir).place(side);
+            Version::write_all(versions, &folder, (&place.git, &place.git_dir), vault)
+        };
+        let (wanted, present) = (write(Side::Before)?, write(Side::After)?);
+
+        let (id, kept) = (id.clone(), kept.as_path().into());
+        let mut switch = Self {
+            id,
+            kept,
+            paths,
+            folders: Vec::new(),
+            unreadable: Vec::new(),
+            tangled: Vec::new(),
+        };
+        for (path, Change { from, to, is_tangled }) in changes {
+            let is_due = match (file(from), file(to)) {
+                (Some(from), Some(to)) => {
+                    let is_touch = || {
+                        Ok(from.is_blob_of(to, &present, path)?
+                            || to.is_blob_of(from, &wanted, path)?)
+                    };
+                    !is_touch().at("read", path.as_path())?
+                }
+                (from, to) => from.or(to).is_some(),
+            };
+            if is_due {
+                switch.paths.files.push(path.clone());
+                switch.tangled.extend(is_tangled.then(|| path.clone()));
+                let closed = file(to).filter(|to| to.mode & 0o400 == 0);
+                switch.unreadable.extend(closed.map(|to| (path.clone(), to.mode)));
+            }
+            let (from, to) = (folder_mode(from), folder_mode(to));
+            if from.is_some() && to.is_none() {
+                switch.paths.new_folders.insert(path.clone());
+            }
+            if from != to {
+                switch.folders.push((path.clone(), Change { from, to, is_tangled: false }));
+            }
+        }
+        Ok(switch)
+    }
+
+    pub(super) fn files(&self) -> &[Bytes] {
+        &self.paths.files
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.paths.files.is_empty() && self.folders.is_empty()
+    }
+
+    /// The files that someone else has changed in `root`.
+    pub(super) fn edited(&self, root: &Dir) -> Result<BTreeSet<Bytes>> {
+        Ok(self.swap(root).edited()?.into_iter().chain(&self.tangled).cloned().collect())
+    }
+
+    pub(super) fn leave(&mut self, paths: &BTreeSet<Bytes>) {
+        self.paths.files.retain(|path| !paths.contains(path));
+        self.unreadable.retain(|(path, _)| !paths.contains(path));
+    }
+
+    /// What has been put where a file or a folder is to go.
+    pub(super) fn obstacles(&self, root: &Dir) -> Result<BTreeSet<Bytes>> {
+        let wanted = self.swap(root).place(Side::Before);
+        let wanted = Dir::open(&wanted).at("open", &wanted)?;
+        let is_switched = |path: &[u8]| self.paths.files.binary_search(&path.into()).is_ok();
+        let mut found = BTreeSet::new();
+        let mut search = || -> io::Result<()> {
+            let mut folders: BTreeSet<&[u8]> = BTreeSet::new();
+            let mut to_clear = Vec::new();
+            for path in &self.paths.files {
+                if kind(&wanted, path)?.is_some_and(|kind| kind != Kind::Dir) {
+                    folders.extend(ancestors(path).skip(1));
+                    to_clear.push(path.clone());
+                }
+            }
+            let new = self.folders.iter().filter(|(_, change)| change.from.is_none());
+            for folder in new.flat_map(|(path, _)| ancestors(path)).chain(folders) {
+                if kind(root, folder)?.is_some_and(|kind| kind != Kind::Dir) && !is_switched(folder)
+                {
+                    found.insert(folder.into());
+                }
+            }
+            while let Some(path) = to_clear.pop() {
+                match kind(root, &path)? {
+                    Some(Kind::Dir) if self.paths.new_folders.contains(&path) => {
+                        let names = root.descend(&path)?.names()?;
+                        to_clear.extend(names.iter().map(|name| path.join(name)));
+                    }
+                    Some(kind) if kind == Kind::Dir || !is_switched(&path) => {
+                        _ = found.insert(path)
+                    }
+                    _ => {}
+                }
+            }
+            Ok(())
+        };
+        search().cannot("read the source").map(|()| found)
+    }
+
+    /// It can be cut short and repeated. A folder that someone has put a file into stays.
+    pub(super) fn carry_out(&self, root: &Dir) -> Result<()> {
+        let set_mode = |path: &Bytes, wanted: Kind, mode: u32| {
+            let (folder, name) = split_path(path);
+            let set = || match kind(root, path)? == Some(wanted) {
+                true => root.descend(folder)?.set_mode(name, mode),
+                false => Ok(()),
+            };
+            set().at("write", path.as_path())
+        };
+        for (path, change) in &self.folders {
+            let closed = change.from.or(change.to).filter(|mode| mode & 0o700 != 0o700);
+            closed.map_or(Ok(()), |mode| set_mode(path, Kind::Dir, mode | 0o700))?;
+        }
+        for (folder, name) in self.paths.new_folders.iter().rev().map(|path| split_path(path)) {
+            let _ = root.descend(folder).and_then(|dir| dir.remove_dir(name));
+        }
+        self.swap(root).switch_to(Side::Before)?;
+        self.unreadable.iter().try_for_each(|(path, mode)| set_mode(path, Kind::File, *mode))?;
+        for (path, Change { from, to, .. }) in self.folders.iter().rev() {
+            if from.is_none() {
+                root.create_path(path).at("create", path.as_path())?;
+            }
+            to.map_or(Ok(()), |mode| set_mode(path, Kind::Dir, mode))?;
+        }
+        Ok(())
+    }
+
+    fn swap<'a>(&'a self, root: &'a Dir) -> Swap<'a> {
+        Swap::new(self.kept.as_path().into(), &self.id, &self.paths, root)
+    }
+}
+
+fn file(version: &Option<Version>) -> Option<&Version> {
+    version.as_ref().filter(|version| version.kind() != Kind::Dir)
+}
+
+fn folder_mode(version: &Option<Version>) -> Option<u32> {
+    version.as_ref().filter(|version| version.kind() == Kind::Dir).map(|folder| folder.mode)
+}
+
+fn kind(root: &Dir, path: &[u8]) -> io::Result<Option<Kind>> {
+    Ok(root.stat_path(path)?.map(|stat| stat.kind))
+}

@@ -1,0 +1,125 @@
+//! Snapshots of the user's own checkout, for a direct job.
+//!
+//! Its git directory is mostly the repository, so only the checkout's own part of it is saved.
+
+use std::collections::{HashMap, HashSet};
+use std::{fs, io};
+
+use rayon::prelude::*;
+use withy_git::{Git, IndexFile, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind};
+use withy_store::TreeRecord;
+
+use super::birth::Birth;
+use super::inventory::Inventory;
+use super::manifest::{Content, Manifest, Saved};
+use super::scan::{Scan, Walk};
+use super::witness::tick;
+use crate::checkout::Survey;
+use crate::direct::{OPERATION_FILES, Place};
+use crate::owned::require_no_quarantine;
+use crate::vault::{Digest, Packing, Vault};
+use crate::{Context, Result, Trees, files};
+
+/// Fewer are not worth another git.
+const FILES_PER_CALL: usize = 2000;
+
+impl Trees {
+    pub(super) fn inventory_of_source(
+        &self,
+        record: &TreeRecord,
+        git: &Git,
+        vault: &Vault,
+    ) -> Result<Inventory> {
+        require_no_quarantine(record)?;
+        let place = Place::open(record, git)?;
+        let is_its_own = |name: &Bytes| {
+            let mut known = OPERATION_FILES.iter().chain(&["HEAD", "index"]);
+            known.any(|known| known.as_bytes() == &name[..]) || name.starts_with(b"sharedindex.")
+        };
+        let names = Dir::open(&place.git_dir).and_then(|dir| dir.names());
+        let names = names.at("read", &place.git_dir)?.into_iter();
+        let shared = names.filter(|name| !is_its_own(name)).collect();
+        self.take_stock(record, &place.checkout(), [Some(&git_link()), Some(&shared)], vault)
+    }
+
+    /// Records which files of a source are byte for byte those of its HEAD, which is `commit`.
+    /// Unlike a fresh checkout, it has a past: where the index cannot vouch for a file, it is read.
+    pub(crate) fn witness_source(
+        &self,
+        place: &Place,
+        survey: &Survey,
+        commit: &Oid,
+    ) -> Result<Digest> {
+        let (git, skip, index) = (&survey.git, git_link(), survey.scratch.join("index"));
+        let scan = Scan::new(&place.dir, Walk { skip: Some(&skip), ..Walk::default() });
+        let scan = scan.at("read", &place.path)?;
+        // In another user's folder the time cannot be had, and then no file counts as settled.
+        let now = tick(&scan).unwrap_or_default();
+        let bytes = files::if_present(fs::read(&index)).at("read", &index)?.unwrap_or_default();
+        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
+        let noted: HashMap<_, _> =
+            index.files.iter().map(|file| (&*file.path, file.stat)).collect();
+        let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
+
+        let clean = git.index_entries()?.into_iter().filter(|(path, _)| !dirty.contains(path));
+        let is_readable = |&at: &usize| {
+            scan.found[at].stat.kind == Kind::File && scan.found[at].stat.mode & 0o400 != 0
+        };
+        let mut files: Vec<_> = clean
+            .filter_map(|(path, entry)| {
+                Some((scan.position(&path).filter(is_readable)?, entry.oid))
+            })
+            .collect();
+        let names: Vec<_> = files.iter().map(|(_, blob)| blob.as_str()).collect();
+        let mut blobs = git.look_up(&names)?.into_iter();
+        files.retain(|&(at, _)| {
+            blobs.next().flatten().is_some_and(|blob| blob.size == scan.found[at].stat.size)
+        });
+        let unfiltered = git.unfiltered_files()?;
+        let (mut files, doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(|&(at, _)| {
+            let found = &scan.found[at];
+            unfiltered.contains(&found.path)
+                && noted.get(&found.path[..]).is_some_and(|noted| noted.matches(&found.stat))
+        });
+        let hash = |files: &[(usize, Oid)]| {
+            git.hash_files(files.iter().map(|&(at, _)| &scan.found[at].path[..]))
+        };
+        let hashes =
+            doubtful.par_chunks(FILES_PER_CALL).map(hash).collect::<Result<Vec<_>, _>>()?;
+        let read = doubtful.into_iter().zip(hashes.into_iter().flatten());
+        files.extend(read.filter_map(|(file, hash)| (file.1 == hash).then_some(file)));
+
+        let mut verbatim = vec![None; scan.found.len()];
+        files.iter().enumerate().for_each(|(position, &(at, _))| verbatim[at] = Some(position));
+        let objects: Vec<u8> = files.iter().flat_map(|(_, blob)| blob.to_raw()).collect();
+        Birth::new(commit.clone(), objects.into(), &scan, &verbatim, now, |_| true)
+            .save(&Vault::open(&self.home)?)
+    }
+}
+
+impl Manifest {
+    /// Adds the two files by which a linked worktree finds its repository. The snapshot of a source
+    /// can then be forked like any other.
+    pub(super) fn pose_as_worktree(&mut self, vault: &Vault) -> io::Result<()> {
+        let link = [b"gitdir: ", &self.repo[..], b"\n"].concat();
+        let added = [
+            (&mut self.files, ".git", &link[..]),
+            (&mut self.admin.files, "commondir", b"../..\n"),
+        ];
+        for (entries, name, content) in added {
+            let (digest, path) = (Digest::of(content)?, Bytes::from(name.as_bytes()));
+            vault.add(digest, io::Cursor::new(content), Packing::Now)?;
+            let modified = entries.first().map(|root| root.modified).unwrap_or_default();
+            let position = entries.partition_point(|entry| entry.path < path);
+            let content = Content::File(digest);
+            entries.insert(position, Saved { path, mode: 0o644, modified, content });
+        }
+        Ok(())
+    }
+}
+
+fn git_link() -> HashSet<Bytes> {
+    HashSet::from([b".git"[..].into()])
+}

@@ -1,0 +1,165 @@
+//! `withy run --direct`: starting it, seeing its work, and what must never touch the checkout.
+
+use crate::world::World;
+
+#[test]
+fn it_runs_in_a_dirty_source_only_with_a_yes_and_shows_only_its_own_work() {
+    let world = World::new();
+    let other = world.tree("other", "true");
+    world.sh("echo mine >> README.md; echo mine > notes; git clone -q --bare . ../bare.git");
+    world
+        .changes_nothing("run --direct -- touch x", 3)
+        .says(" M README.md\n  ?? notes")
+        .says("--yes");
+    for flags in ["--base HEAD", "--carry", "--sparse src", "--attempts 2", "--repo ../bare.git"] {
+        world.changes_nothing(&format!("run --direct --yes {flags} -- touch x"), 2);
+    }
+    world.withy(&format!("run --direct --repo {} -- true", other.display())).exits(2);
+    world.job("outer", "", "withy run --direct --yes -- true").exits(1).says("a job cannot");
+
+    let script = format!(
+        "echo 1 > one; git add one; git commit -qm First
+         echo 2 > two; git add two notes; echo 3 >> two; echo theirs >> README.md
+         for closed in .git/hooks $WITHY_HOME {}; do if touch $closed/x; then exit 9; fi; done
+         touch ../beside; withy run -- true || echo $? > ../beside",
+        other.display()
+    );
+    world.job("here", "--direct --yes", &script).ok().says("withy apply --undo here");
+    let entry = world.entry("here");
+    assert_eq!(world.standing("here"), "succeeded direct changed");
+    assert_eq!(
+        (entry["path"].as_str(), entry["branch"].as_str()),
+        (world.path("app").to_str(), None)
+    );
+    assert_eq!(world.sh("git log --format=%s; cat ../beside"), "First\nbase\n3");
+    assert_eq!(world.dirt(), " M README.md,A  notes,AM two");
+
+    world.sh("echo later > src/lib.txt");
+    insta::assert_snapshot!(world.withy("diff here --stat").steady(), @r"
+    exit 0
+    --- stdout
+    committed:
+      COMMIT First
+      one | +1 -0
+      1 file changed, +1 -0
+    staged:
+      two | +1 -0
+      1 file changed, +1 -0
+    unstaged:
+      README.md | +1 -0
+      two       | +1 -0
+      2 files changed, +2 -0
+    --- stderr
+    warning: it has staged, unstaged or committed changes that were there before: notes
+    ");
+    let json = world.withy("diff here --json").json();
+    assert_eq!(json["committed"]["commits"][0]["subject"], "First");
+    let applied = "echo mine >> README.md; withy diff here | git apply; cat README.md one two";
+    assert_eq!(world.sh_in(other, applied), "old\nmine\ntheirs\n1\n2\n3");
+    // A direct job on the list closes nothing to the jobs that come after it.
+    world.job("after", "", "touch $WORLD/beside").ok();
+}
+
+#[test]
+fn no_cleanup_touches_the_source() {
+    let world = World::new();
+    world.configure("[gc]\nidle = '0s'\n[close]\nenabled = true\nidle = '0s'");
+    world.sh("git clone -q --bare . ../origin.git; git remote add origin ../origin.git");
+    world.job("here", "--direct", "echo work > README.md; echo new > new").ok();
+    let first = world.withy("snapshots here --json").json()[0]["id"].as_str().unwrap().to_owned();
+    let rewind = format!("restore here --snapshot {first}");
+    let times = world.times(&world.path("app/src"));
+    for (command, code) in [
+        ("rm", 2),
+        ("checkpoint here", 3),
+        ("apply here", 0),
+        ("apply here --commit", 3),
+        ("discard here --force", 3),
+        ("close here --yes", 3),
+        ("close --idle --yes", 0),
+        ("gc --yes", 0),
+        ("doctor --yes", 0),
+        ("forget here", 3),
+        ("restore here", 3),
+        (&rewind, 3),
+        ("rm here --force --drop-ignored", 0),
+        (&rewind, 3),
+        ("restore here", 0),
+    ] {
+        world.changes_nothing(command, code);
+    }
+    assert_eq!(world.withy("exec here -- cat new").ok().stdout, "new\n");
+    world.await_quiet();
+
+    world.sh("rm ../home/withy.db*");
+    world.changes_nothing("doctor --yes", 0);
+    assert_eq!(world.standing("here"), "direct changed");
+    world.withy("apply here --undo").ok();
+    world.changes_nothing("discard here", 0);
+    world.configure("[snapshots]\nkeep = '0s'");
+    world.changes_nothing("gc --yes", 0);
+    world.changes_nothing("forget here", 0);
+    assert_eq!(world.sh("git status --short; git for-each-ref refs/withy"), "");
+    assert_eq!(world.times(&world.path("app/src")), times);
+}
+
+#[test]
+fn nothing_runs_if_the_source_changes_in_the_queue() {
+    let world = World::with_gates();
+    world.sh("echo one > notes");
+    world.job("first", "-d", "gate go").ok();
+    world.job("here", "-d --direct --yes", "touch ran").ok();
+    assert_eq!(world.standing("here"), "queued direct unchanged");
+    world.sh("echo two > notes");
+    world.open("go");
+    world.withy("wait here").exits(1).says("has changed since the launch");
+    assert_eq!(world.dirt(), "?? notes");
+    world.changes_nothing("apply here --undo", 1);
+    world.changes_nothing("rm here", 0);
+}
+
+#[test]
+fn it_keeps_others_out_until_its_processes_are_proven_gone() {
+    let world = World::with_gates();
+    world.tree("other", "echo other > other");
+    let before = world.source_state();
+    world.job("here", "-d --direct", "echo work > new; gate go").ok();
+    world.reached("go");
+    assert_eq!(world.standing("here"), "running direct changed");
+    world.withy("diff here").ok().says("+work");
+    world.changes_nothing("apply other", 3).says("here is at work");
+
+    world.runner_of("here").kill();
+    world.await_status("here", "lost");
+    assert_eq!(world.standing("here"), "lost quarantined changed");
+    for command in ["apply other", "apply here --undo", "rm here"] {
+        world.changes_nothing(command, 3).says("withy stop");
+    }
+    world.withy("stop here").ok();
+    world.sh("echo mine > mine");
+    world.withy("apply here --undo").ok();
+    world.sh("rm mine");
+    assert_eq!(world.source_state(), before);
+    world.withy("apply other").ok();
+}
+
+#[test]
+fn an_agent_is_told_where_it_is_and_can_be_continued() {
+    let (world, _model) = World::with_agents();
+    let before = world.source_state();
+    world.tell("run --direct --name here --agent codex", "run echo 1 > one").ok();
+    world.sh("echo mine > mine");
+    world.tell("send here", "run echo 2 > two").ok();
+    world.withy("diff here --stat").ok().says("one").says("two").never_says("mine");
+    world.sh("grep -rq \"the user's own checkout\" ../agents");
+    world.withy("apply here --undo").ok();
+    world.sh("rm mine");
+    assert_eq!(world.source_state(), before);
+
+    // Work that the user has built on stays.
+    world.withy("apply here").ok();
+    world.sh("echo mine >> one");
+    world.tell("send here", "run echo 3 >> one").ok().says("an undo stops at this one");
+    world.withy("apply here --undo").ok();
+    assert_eq!(world.sh("cat one two"), "1\nmine\n2");
+}

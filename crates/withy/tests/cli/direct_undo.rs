@@ -1,0 +1,120 @@
+//! Taking the work of a direct job back.
+
+use crate::world::World;
+
+/// A little of all that a user may have lying about.
+const DIRT: &str = "
+    echo staged > README.md; git add .; echo unstaged > README.md
+    echo later > intended; git add -N intended; git update-index --assume-unchanged .gitignore
+    mkdir -p own/empty becomes-file; echo x > becomes-file/x; echo x > becomes-folder
+    echo private > own/key; chmod 600 own/key; chmod 750 own; echo secret > .env; ln -s own link
+    git init -q nested; echo inner > nested/file";
+
+const HAVOC: &str = "
+    git add -A -- . ':!nested'; git commit -qm all; git switch -qc theirs
+    git update-index --no-assume-unchanged .gitignore; : > .gitignore; echo other > .env
+    rm -rf own link nested becomes-file becomes-folder; git rm -q src/lib.txt
+    echo y > becomes-file; mkdir -p becomes-folder/deep/empty; echo y > becomes-folder/deep/y
+    chmod 500 becomes-folder/deep; chmod +x README.md; ln -s nowhere link";
+
+/// With the parts of git's state that `source_state` cannot tell apart.
+fn state(world: &World) -> String {
+    world.source_state() + &world.sh("git status --porcelain=v2")
+}
+
+#[test]
+fn all_comes_back_exactly_and_can_be_put_in_again() {
+    let world = World::new();
+    world.sh(&format!("{DIRT}; git branch theirs"));
+    let before = state(&world);
+    world.sh("git branch -qD theirs");
+    world.job("here", "--direct --yes", HAVOC).ok().says("the branch theirs is new");
+    let after = state(&world);
+    world.collect_garbage();
+    world.withy("gc --yes").ok();
+
+    world.withy("apply here --undo").ok();
+    let theirs = world.sh("git rev-parse theirs; git branch -f theirs");
+    assert_eq!(state(&world), before);
+    assert_eq!(world.standing("here"), "succeeded direct unchanged");
+    world.changes_nothing("apply here --undo", 1);
+    world.changes_nothing("apply here", 3).says("theirs has moved");
+    world.sh(&format!("git branch -f theirs {theirs}"));
+    world.withy("apply here").ok();
+    assert_eq!(state(&world), after);
+
+    let snapshots = world.withy("snapshots here --json").json();
+    let start = snapshots[0]["id"].as_str().unwrap();
+    world.withy(&format!("restore here --snapshot {start} --as old")).ok();
+    let seen =
+        world.sh_in_tree("old", "git show :README.md; cat README.md .env; git diff --stat src");
+    assert_eq!(seen, "staged\nunstaged\nsecret");
+    assert_eq!(state(&world), after);
+}
+
+#[test]
+fn what_the_user_has_done_since_is_kept_or_stops_it() {
+    let world = World::new();
+    let script = "echo work > README.md; git add .; mkdir new; echo work | tee new/file > build.log
+                  rm -r src";
+    world.job("here", "--direct", script).ok();
+    for (edit, path, take_back) in [
+        ("echo mine >> new/file", "new/file", "echo work > new/file"),
+        ("git add new", "new/file", "git rm -rq --cached new"),
+        ("git commit -qm mine", "README.md", "git reset -q --soft HEAD~"),
+        ("ln -s new src", "src", "rm src"),
+        ("touch .git/index.lock", "index.lock", "rm .git/index.lock"),
+    ] {
+        world.sh(edit);
+        world.changes_nothing("apply here --undo", 3).says(path);
+        world.sh(take_back);
+    }
+    world.sh("echo mine | tee new/mine build.log staged intended > committed; git add committed
+         git commit -qm mine committed; git add staged; git add -N intended");
+    world.withy("apply here --undo").ok().says("build.log");
+    assert_eq!(world.dirt(), " A intended,A  staged,?? new/mine");
+    assert_eq!(world.sh("cat README.md build.log; git log --format=%s"), "old\nmine\nmine\nbase");
+}
+
+#[test]
+fn a_merge_that_it_has_finished_in_a_linked_worktree_is_under_way_again() {
+    let world = World::new();
+    world.sh(
+        "git worktree add -q ../linked; echo ours > README.md; git commit -qam ours; cd ../linked
+         echo theirs > README.md; git commit -qam theirs; git merge main || true",
+    );
+    let look = || world.sh_in("linked", "git status; git ls-files -s; git log; cat README.md");
+    let before = look();
+    let script = "echo both > README.md; git commit -qam merged";
+    world.job("here", "--direct --yes --repo ../linked", script).ok();
+    world.withy("diff here").ok().says("-<<<<<<<").says("+both");
+    world.changes_nothing("apply here --undo", 0);
+    assert_eq!(look(), before);
+}
+
+#[test]
+fn an_undo_that_is_killed_at_any_point_is_finished_or_has_not_begun() {
+    let world = World::new();
+    world.sh("echo mine > notes");
+    let before = state(&world);
+    let script = "echo work > README.md; git commit -qam work; git switch -q --detach; rm notes";
+    world.job("here", "--direct --yes", script).ok();
+    let after = state(&world);
+    world.await_quiet();
+    // Each blow that leads to the other side is followed by one on the way back.
+    let (mut is_undone, mut point) = (false, 0);
+    loop {
+        let command = if is_undone { "apply here" } else { "apply here --undo" };
+        let run = world.run(world.withy_command(command).env("WITHY_CRASH", point.to_string()));
+        world.withy("ls").ok().never_says("warning");
+        let now = state(&world);
+        is_undone = world.entry("here")["changes"] == "unchanged";
+        assert_eq!(&now, if is_undone { &before } else { &after }, "at point {point}: {run}");
+        if run.code == Some(0) {
+            break;
+        }
+        point += 1;
+    }
+    assert!(point >= 12, "only {point} points were passed");
+    assert_eq!(world.sh("find . -name '*withy*' -type f"), "");
+}
