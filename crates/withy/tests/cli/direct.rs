@@ -61,6 +61,20 @@ fn it_runs_in_a_dirty_source_only_with_a_yes_and_shows_only_its_own_work() {
 }
 
 #[test]
+fn on_a_terminal_it_asks_and_the_yes_is_for_what_was_shown() {
+    let world = World::new();
+    world.sh("echo mine > notes");
+    for (meanwhile, answer, code) in [("true", "n", 3), ("touch more", "y", 1), ("true", "y", 0)] {
+        let mut run = world.on_terminal("withy run --direct -- touch ran");
+        run.await_output("[y/N]");
+        world.sh(meanwhile);
+        run.type_keys(&format!("{answer}\n"));
+        run.finish().exits(code).says("?? notes");
+        assert_eq!(world.path("app/ran").exists(), code == 0);
+    }
+}
+
+#[test]
 fn no_cleanup_touches_the_source() {
     let world = World::new();
     world.configure("[gc]\nidle = '0s'\n[close]\nenabled = true\nidle = '0s'");
@@ -107,11 +121,11 @@ fn no_cleanup_touches_the_source() {
 fn nothing_runs_if_the_source_changes_in_the_queue() {
     let world = World::with_gates();
     world.sh("echo one > notes");
-    world.job("first", "-d", "gate go").ok();
+    world.job("first", "-d", "hold go").ok();
     world.job("here", "-d --direct --yes", "touch ran").ok();
     assert_eq!(world.standing("here"), "queued direct unchanged");
     world.sh("echo two > notes");
-    world.open("go");
+    world.open_gate("go");
     world.withy("wait here").exits(1).says("has changed since the launch");
     assert_eq!(world.dirt(), "?? notes");
     world.changes_nothing("apply here --undo", 1);
@@ -123,13 +137,13 @@ fn it_keeps_others_out_until_its_processes_are_proven_gone() {
     let world = World::with_gates();
     world.tree("other", "echo other > other");
     let before = world.source_state();
-    world.job("here", "-d --direct", "echo work > new; gate go").ok();
-    world.reached("go");
+    world.job("here", "-d --direct", "echo work > new; exec hold go").ok();
+    let job = world.held_at("go");
     assert_eq!(world.standing("here"), "running direct changed");
     world.withy("diff here").ok().says("+work");
     world.changes_nothing("apply other", 3).says("here is at work");
 
-    world.runner_of("here").kill();
+    job.parent("__runner").kill();
     world.await_status("here", "lost");
     assert_eq!(world.standing("here"), "lost quarantined changed");
     for command in ["apply other", "apply here --undo", "rm here"] {
@@ -147,9 +161,9 @@ fn it_keeps_others_out_until_its_processes_are_proven_gone() {
 fn an_agent_is_told_where_it_is_and_can_be_continued() {
     let (world, _model) = World::with_agents();
     let before = world.source_state();
-    world.tell("run --direct --name here --agent codex", "run echo 1 > one").ok();
+    world.tell("run --direct --name here --agent codex", "RUN: echo 1 > one").ok();
     world.sh("echo mine > mine");
-    world.tell("send here", "run echo 2 > two").ok();
+    world.tell("send here", "RUN: echo 2 > two").ok();
     world.withy("diff here --stat").ok().says("one").says("two").never_says("mine");
     world.sh("grep -rq \"the user's own checkout\" ../agents");
     world.withy("apply here --undo").ok();
@@ -159,7 +173,7 @@ fn an_agent_is_told_where_it_is_and_can_be_continued() {
     // Work that the user has built on stays.
     world.withy("apply here").ok();
     world.sh("echo mine >> one");
-    world.tell("send here", "run echo 3 >> one").ok().says("an undo stops at this one");
+    world.tell("send here", "RUN: echo 3 >> one").ok().says("an undo stops at this one");
     world.withy("apply here --undo").ok();
     assert_eq!(world.sh("cat one two"), "1\nmine\n2");
 }
