@@ -33,6 +33,9 @@ pub(crate) trait Protocol: Debug {
     /// Whether the turn would hang without the message that begins with this unreadable text.
     fn is_awaited(text: &str) -> bool;
 
+    /// A line that was not awaited could not be read.
+    fn skipped(&mut self, _progress: &mut Progress<Self::Ticket>) {}
+
     fn decide(
         &mut self,
         ticket: Self::Ticket,
@@ -93,6 +96,7 @@ impl<P: Protocol> Conversation<P> {
             self.progress.misunderstand(&format!("sent a message that cannot be read: {problem}"));
         } else {
             self.progress.warn(format!("skipped a line from {}: {problem}", self.agent.name()));
+            self.protocol.skipped(&mut self.progress);
         }
     }
 
@@ -170,13 +174,15 @@ impl<P: Protocol> Driver for Conversation<P> {
         if !self.progress.is_over() {
             self.fail_early(exit);
         }
-        let events = self.progress.take_steps().into_iter().filter_map(|step| match step {
-            Step::Report(event) => Some(event),
-            Step::Undelivered(text) => {
-                Some(Event::Warning { text: format!("the model never got: {text}") }.shortened())
+        let steps = self.progress.take_steps();
+        let (mut events, mut outcome) = (Vec::new(), self.progress.into_outcome());
+        for step in steps {
+            match step {
+                Step::Report(event) => events.push(event),
+                Step::Undelivered(text) => outcome.undelivered.push(text),
+                _ => {}
             }
-            _ => None,
-        });
-        (events.collect(), self.progress.into_outcome())
+        }
+        (events, outcome)
     }
 }

@@ -33,13 +33,13 @@ impl Oid {
 
     pub fn to_raw(&self) -> Vec<u8> {
         let value = |digit: u8| if digit <= b'9' { digit - b'0' } else { digit - b'a' + 10 };
-        self.0
-            .as_bytes()
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&[high, low]| value(high) << 4 | value(low))
-            .collect()
+        let (pairs, _) = self.0.as_bytes().as_chunks();
+        pairs.iter().map(|&[high, low]| value(high) << 4 | value(low)).collect()
+    }
+
+    /// Stands where a commit is wanted and there is none. It is the id of the empty tree.
+    pub fn stand_in() -> Self {
+        Self("4b825dc642cb6eb9a060e54bf8d69288fbee4904".into())
     }
 
     /// The length of the binary form, which is the same throughout a repository.

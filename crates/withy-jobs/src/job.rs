@@ -7,7 +7,7 @@ use withy_agents::{Access, Failure, Reviewer, Rules, Usage};
 use withy_git::FileStat;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobRecord};
-use withy_trees::{Cone, Links};
+use withy_trees::{Baseline, Cone, Links};
 
 use crate::attachment::Attached;
 use crate::profile::Profile;
@@ -26,6 +26,11 @@ pub(crate) struct Spec {
     pub(crate) rules: Rules,
     pub(crate) reviewer: Reviewer,
     pub(crate) is_fenced: bool,
+    #[serde(default)]
+    pub(crate) is_direct: bool,
+    /// The state of the source that a direct job was launched on.
+    #[serde(default)]
+    pub(crate) baseline: Option<Baseline>,
     pub(crate) subfolder: Bytes,
     pub(crate) timeout: Option<Duration>,
     pub(crate) checkpoint: bool,

@@ -66,6 +66,7 @@ pub use land::{Applied, Landing, LandingMode};
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
 pub use remove::{Removal, Removed};
+pub use reserve::Site;
 pub use restore::Restored;
 pub use search::Found;
 pub use snapshot::{

@@ -1,9 +1,9 @@
 //! Claude Code, through its stream-json control protocol.
 //!
-//! The task is sent only after the deny rules are in force and, below full access, the user's
+//! The task is sent only after the hook is in force and, below full access, the user's
 //! standing permissions have been listed and overruled. A `result` ends the turn.
 
-mod deny;
+mod hook;
 mod policy;
 mod tool;
 mod wire;
@@ -11,7 +11,7 @@ mod wire;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, from_value, json};
 
-use self::tool::ToolCall;
+use self::tool::{SKILL_TOOL, ToolCall};
 use self::wire::{Block, Content, ControlRequest, ControlResponse, Message, Notice, TurnResult};
 use crate::conversation::Protocol;
 use crate::progress::Cause;
@@ -31,6 +31,8 @@ const APPLY_SETTINGS: &str = "apply_flag_settings";
 pub(crate) struct Claude {
     task: Task,
     task_sent: bool,
+    /// Whether a skill or slash command may have allowed tools.
+    has_skill: bool,
     /// How many more results the added messages can bring, at most.
     results_to_come: usize,
     model_error: Option<Cause>,
@@ -45,6 +47,7 @@ impl Claude {
     pub(crate) fn new(task: Task) -> Self {
         let (actions, accounted) = (Recent::new(), Recent::new());
         Self {
+            has_skill: task.text.trim_start().starts_with('/'),
             task,
             task_sent: false,
             results_to_come: 0,
@@ -96,12 +99,14 @@ impl Claude {
         match from_value(request) {
             Ok(ControlRequest::CanUseTool { tool_name, input, tool_use_id }) => {
                 self.accounted.insert(&tool_use_id, ());
+                // It asks about a skill that allows tools.
+                self.has_skill |= tool_name == SKILL_TOOL;
                 let action = ToolCall::new(tool_name, input, &self.task).action(&self.task);
                 progress.ask(id, action.text, action.subject, action.remedy);
             }
             Ok(ControlRequest::HookCallback { input }) => {
                 let call = ToolCall::new(input.tool_name, input.tool_input, &self.task);
-                let (answer, refusal) = deny::judge(&call, &self.task, progress);
+                let (answer, refusal) = hook::judge(&call, self.has_skill, &self.task, progress);
                 progress.send(reply(id, answer));
                 if let Some(reason) = refusal {
                     self.refused(&input.tool_use_id, call.headline(&self.task), reason, progress);
@@ -203,10 +208,9 @@ impl Protocol for Claude {
     }
 
     fn start(&mut self, progress: &mut Progress) {
-        if self.task.rules.deny.is_empty() {
-            self.hold_to_access(progress);
-        } else {
-            progress.send(control(INITIALIZE, deny::hook()));
+        match hook::request(&self.task) {
+            Some(request) => progress.send(control(INITIALIZE, request)),
+            None => self.hold_to_access(progress),
         }
     }
 
@@ -241,6 +245,9 @@ impl Protocol for Claude {
                 }
             }
             Message::Result(result) => self.ended(result, progress),
+            Message::RateLimitEvent { rate_limit_info } => {
+                progress.set_limit_reset(rate_limit_info.reset());
+            }
             Message::Other => {}
         }
         Ok(())

@@ -113,8 +113,35 @@ impl TurnError {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Warning {
-    pub(super) message: String,
+#[serde(rename_all = "camelCase")]
+pub(super) struct LimitsUpdated {
+    rate_limits: Limits,
+}
+
+#[derive(Deserialize)]
+struct Limits {
+    primary: Option<Window>,
+    secondary: Option<Window>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    used_percent: f64,
+    resets_at: Option<u64>,
+}
+
+impl LimitsUpdated {
+    /// The Unix time at which the last of the windows that are used up resets.
+    pub(super) fn reset(self) -> Option<u64> {
+        let windows = [self.rate_limits.primary, self.rate_limits.secondary].into_iter().flatten();
+        windows.filter(|it| it.used_percent >= 100.0).filter_map(|it| it.resets_at).max()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Trouble {
+    pub(crate) message: String,
 }
 
 #[derive(Deserialize)]
@@ -135,11 +162,15 @@ pub(super) struct ThreadTokens {
     pub(super) last: Tokens,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Tokens {
+/// The app server spells these in camel case, and `codex exec` does not.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tokens {
+    #[serde(alias = "inputTokens")]
     input_tokens: u64,
+    #[serde(alias = "cachedInputTokens")]
     cached_input_tokens: u64,
+    #[serde(alias = "outputTokens")]
     output_tokens: u64,
 }
 
@@ -182,7 +213,7 @@ pub(super) enum Item {
         tool: String,
         arguments: Value,
         status: Status,
-        error: Option<Warning>,
+        error: Option<Trouble>,
     },
     CollabAgentToolCall {
         tool: String,

@@ -84,7 +84,7 @@ impl Service {
             }
             earlier = report;
         };
-        let state = self.trees.record(id)?.state;
+        let state = self.trees.record(id)?.shown_state();
         let closes = status == JobStatus::Cancelled
             && state == TreeState::Ready
             && self.config.close.enabled;
@@ -194,6 +194,9 @@ impl Service {
         let Ok(tree) = self.trees.record(lease.id()) else { return };
         if tree.state != TreeState::Ready {
             return;
+        }
+        if tree.is_direct() {
+            return self.wrap_up_direct(lease, &tree, report);
         }
         report.links = self.trees.links(&tree);
         match self.trees.snapshot(lease, Reason::Turn, Ignored::SaveIfFitting) {

@@ -22,6 +22,12 @@ which all worktrees share. You need not commit, and a sandbox may not let you: W
 you need a cache or dependencies from elsewhere, copy them; do not link to anything outside the \
 worktree. Every process that you start is ended when your turn ends.";
 
+const DIRECT_INSTRUCTIONS: &str = "\
+You are working in the user's own checkout, not in a copy. It may have uncommitted changes of \
+theirs: keep them, and never reset, clean or stash them away. Change files only inside it. Unless \
+the task asks for it, do not commit or switch branches: your changes stay as you leave them, for \
+the user to review. Every process that you start is ended when your turn ends.";
+
 impl Runner<'_> {
     /// Does the job, and puts the cause of any other ending than success into the report.
     pub(super) fn work(
@@ -56,13 +62,19 @@ impl Runner<'_> {
             Some(lease) => lease,
             None => lease.insert(trees.wait_for_lease(self.id)?),
         };
-        let tree = match &message {
+        let mut tree = match &message {
+            None if self.spec.is_direct => trees.record(self.id)?,
             None => self.make_tree(lease)?,
             Some(message) => {
                 self.logs.say(format!("message: {}", message.text));
                 trees.record(self.id).and_then(|tree| trees.require_quiet(&tree).map(|()| tree))?
             }
         };
+        if self.spec.is_direct {
+            self.report.notes.extend(trees.begin_turn(lease, self.spec.baseline)?);
+            self.logs.say(format!("working directly in {}, which is saved", tree.path.display()));
+            tree = trees.record(self.id)?;
+        }
         let cwd = self.working_folder(&tree)?;
         let is_for_message = message.is_some();
         let turn = self.turn(&tree, &cwd, message)?;
@@ -153,7 +165,7 @@ impl Runner<'_> {
             cwd: cwd.into(),
             password: withy_os::random_name(26).cannot("make a password")?,
             scratch: self.service.trees.home().data(self.id).join("agent"),
-            instructions: INSTRUCTIONS.into(),
+            instructions: if tree.is_direct() { DIRECT_INSTRUCTIONS } else { INSTRUCTIONS }.into(),
             tree: tree.path.clone(),
         })
     }

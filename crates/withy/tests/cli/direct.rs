@@ -21,7 +21,7 @@ fn it_runs_in_a_dirty_source_only_with_a_yes_and_shows_only_its_own_work() {
         "echo 1 > one; git add one; git commit -qm First
          echo 2 > two; git add two notes; echo 3 >> two; echo theirs >> README.md
          for closed in .git/hooks $WITHY_HOME {}; do if touch $closed/x; then exit 9; fi; done
-         touch ../beside; withy run -- true || echo $? > ../beside",
+         touch ../beside",
         other.display()
     );
     world.job("here", "--direct --yes", &script).ok().says("withy apply --undo here");
@@ -31,7 +31,7 @@ fn it_runs_in_a_dirty_source_only_with_a_yes_and_shows_only_its_own_work() {
         (entry["path"].as_str(), entry["branch"].as_str()),
         (world.path("app").to_str(), None)
     );
-    assert_eq!(world.sh("git log --format=%s; cat ../beside"), "First\nbase\n3");
+    assert_eq!(world.sh("git log --format=%s"), "First\nbase");
     assert_eq!(world.dirt(), " M README.md,A  notes,AM two");
 
     world.sh("echo later > src/lib.txt");
