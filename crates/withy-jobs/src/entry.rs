@@ -157,13 +157,13 @@ impl Entry {
         traffic: Option<&Traffic>,
     ) -> Self {
         Self {
+            tree: tree.shown_state(),
             base: tree.has_base().then_some(tree.base),
             id: tree.id,
             name: tree.name,
             repo: tree.source,
             path: tree.path,
             branch: tree.branch,
-            tree: tree.state,
             changes,
             check: None,
             port: tree.port.filter(|_| !tree.state.is_gone()),

@@ -28,16 +28,16 @@ mod launch;
 mod log;
 mod notify;
 mod profile;
-mod queue;
 mod pull_request;
+mod queue;
 mod resolve;
 mod runner;
 mod schedule;
 mod send;
 mod setup;
 mod supervise;
-mod template;
 mod sync;
+mod template;
 mod trust;
 mod work;
 
@@ -54,9 +54,9 @@ pub use approval::{Answer, ApprovalEntry};
 pub use check::{Check, CheckCommand, CheckState, NewCheck};
 pub use choice::{Choice, Chosen, Pick, Selection};
 pub use cleanup::Restoring;
+pub use compare::{Compared, LandingStep};
 pub use convoy::{ConvoyEntry, Tally};
 pub use create::Placement;
-pub use compare::{Compared, LandingStep};
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use group::{Added, Group, Member};
@@ -64,12 +64,12 @@ pub use job::{Declined, Diffstat, Report};
 pub use keeper::relay;
 pub use launch::{Launch, Launched, MOST_TASK_BYTES, Plan, Planned, Start, Work};
 pub use log::{Chunk, LogReader};
-pub use queue::{Hindrance, Traffic};
 pub use pull_request::{Forge, NewPullRequest, PullOutcome, PullRequest};
+pub use queue::{Hindrance, Traffic};
 pub use send::NewMessage;
 pub use supervise::supervise;
-pub use template::Template;
 pub use sync::{NewSync, SyncOutcome, SyncReport};
+pub use template::Template;
 pub use work::ApplyMode;
 
 use config::Config;
@@ -120,6 +120,12 @@ impl Service {
     /// Finishes or undoes what killed processes have left. Gives the errors of what it could not.
     pub fn settle(&self) -> Result<Vec<Error>> {
         let mut errors = self.settle_jobs()?;
+        // The turn of a direct job stays in the journal until its quarantine has been lifted.
+        for id in self.trees.store().trees_with_intent()? {
+            errors.extend(
+                self.trees.store().tree(&id)?.and_then(|tree| self.review_quarantine(tree).err()),
+            );
+        }
         errors.extend(self.trees.settle()?);
         Ok(errors)
     }

@@ -9,7 +9,7 @@ use withy_store::{Id, TreeRecord};
 use withy_trees::{Conflict, OnConflict};
 
 use crate::job::Order;
-use crate::submit::check_text;
+use crate::launch::check_text;
 use crate::{Diffstat, Error, NewMessage, Result, Service};
 
 /// The agent can ask git for the others.

@@ -15,6 +15,7 @@ mod content;
 mod copy;
 pub mod crash;
 mod create;
+mod direct;
 mod doctor;
 mod error;
 mod fence;
@@ -59,10 +60,11 @@ pub use close::Publication;
 pub use collect::{Collected, Collection};
 pub use content::Content;
 pub use create::{Cone, Created, NewTree, Notes, SetUp};
+pub use direct::{Baseline, Dirt};
 pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use home::{Home, Scratch};
-pub use inspect::{Changes, Diff};
+pub use inspect::{Changes, Diff, Part};
 pub use land::{
     Applied, Conflict, Destination, Forecast, Landing, LandingMode, OnConflict, Proposal, Synced,
 };

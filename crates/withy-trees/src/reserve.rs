@@ -75,7 +75,8 @@ impl Trees {
             if site.branches.iter().any(|branch| branch == "withy") { '-' } else { '/' };
         let mut obstacle = String::new();
         for name in naming.candidates() {
-            let (path, base) = (site.folder.join(name.as_str()), new.base.clone());
+            let (root, base) = (new.source.repository.root(), new.base.clone());
+            let path = if new.is_direct { root.into() } else { site.folder.join(name.as_str()) };
             let mut record =
                 TreeRecord::pending(id.clone(), name, &new.source.repository, path, base);
             record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
@@ -109,7 +110,8 @@ impl Trees {
         } else if let Some(branch) = branches.iter().find(clashes) {
             Some(format!("the branch {branch} exists"))
         } else {
-            new.path.symlink_metadata().is_ok().then(|| format!("{} exists", new.path.display()))
+            (!new.is_direct() && new.path.symlink_metadata().is_ok())
+                .then(|| format!("{} exists", new.path.display()))
         })
     }
 

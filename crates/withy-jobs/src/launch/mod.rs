@@ -4,6 +4,7 @@
 //! front end can show that [`Plan`]. [`Service::launch`] then records its jobs, all or none.
 
 mod again;
+mod direct;
 mod order;
 mod plan;
 
@@ -52,6 +53,7 @@ pub struct Launch {
     pub timeout: Option<Duration>,
     pub checkpoint: bool,
     pub fence: bool,
+    /// Its jobs work in their sources.
     pub direct: bool,
     /// Runs after each turn that succeeds.
     #[serde(default)]
@@ -106,6 +108,7 @@ impl Launched {
 impl Service {
     /// Records the jobs of `plan`, and has the keeper start each in its turn.
     pub fn launch(&self, plan: &Plan) -> Result<Launched> {
+        plan.require_consent()?;
         let store = self.trees.store();
         let trees = store.transaction(|| {
             if !plan.is_retry {

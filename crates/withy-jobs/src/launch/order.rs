@@ -25,6 +25,7 @@ impl Service {
                 reviewer: launch.reviewer.or(defaults.reviewer).unwrap_or_default(),
                 is_fenced: launch.fence,
                 is_direct: launch.direct,
+                baseline: None,
                 timeout: launch.timeout,
                 checkpoint: launch.checkpoint,
                 subfolder: Default::default(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use withy_git::Oid;
 use withy_store::Id;
-use withy_trees::{Naming, Site, Source};
+use withy_trees::{Dirt, Naming, Site, Source};
 
 use super::{Launch, Work};
 use crate::create::{TreePlan, new_id};
@@ -31,6 +31,7 @@ pub struct Plan {
     pub(super) naming: Naming,
     /// Its jobs join a convoy that is on record.
     pub(super) is_retry: bool,
+    pub(super) has_consent: bool,
 }
 
 /// One repository of a [`Plan`].
@@ -47,7 +48,9 @@ pub struct Planned {
 pub struct Start {
     pub(super) tree: TreePlan,
     pub(super) site: Site,
-    check: Option<check::Plan>,
+    pub(super) check: Option<check::Plan>,
+    /// For a direct job.
+    pub(super) dirt: Option<Dirt>,
 }
 
 impl Plan {
@@ -88,6 +91,7 @@ impl Start {
         spec.check = self.check.clone();
         spec.subfolder = new.source.subfolder.as_path().into();
         (spec.cone, spec.setup) = (new.cone.clone(), setup.clone());
+        spec.baseline = self.dirt.as_ref().map(|dirt| dirt.baseline);
     }
 }
 
@@ -97,6 +101,7 @@ impl Service {
         let parent = self.calling_job()?;
         let specs = self.specs(&launch, parent.as_ref())?;
         check_size(&launch, &specs)?;
+        self.check_direct(&launch, specs.len())?;
         let sources = self.select(&launch)?;
 
         launch.repos = sources.iter().map(|(folder, _)| folder.as_path().into()).collect();
@@ -123,9 +128,13 @@ impl Service {
             start,
         };
         let mut sources: Vec<_> = sources.into_iter().zip(starts).map(planned).collect();
-        if let [Planned { start, .. }] = &mut sources[..] {
-            let TreePlan { new, notes, .. } =
-                &mut start.as_mut().map_err(|error| error.clone())?.tree;
+        if let [Planned { start: Err(error), .. }] = &sources[..] {
+            return Err(error.clone());
+        }
+        if let [Planned { start: Ok(start), .. }] = &mut sources[..]
+            && !launch.direct
+        {
+            let TreePlan { new, notes, .. } = &mut start.tree;
             self.trees.check_supplies(new)?;
             notes.extend(self.trees.advice_on_including(&new.source.repository));
         }
@@ -134,14 +143,24 @@ impl Service {
             format!("at most {global} jobs run at once in all; `[jobs] limit` in the config changes that")
         });
         let notes = notes.into_iter().collect();
-        Ok(Plan { sources, notes, launch, specs, parent, convoy, naming, is_retry: false })
+        Ok(Plan {
+            sources,
+            notes,
+            launch,
+            specs,
+            parent,
+            convoy,
+            naming,
+            is_retry: false,
+            has_consent: false,
+        })
     }
 
     /// For each source of `plan`, how many uncommitted paths stay out of its trees, if that is known.
     pub fn left_behind(&self, plan: &Plan) -> Vec<Option<usize>> {
         let counts = self.in_parallel(&plan.sources, |service, source| {
             Ok(match &source.start {
-                Ok(start) if !plan.launch.placement.carry => {
+                Ok(start) if !plan.launch.placement.carry && !plan.launch.direct => {
                     service.trees.uncommitted(&start.tree.new.source)
                 }
                 _ => Some(0),
@@ -151,11 +170,14 @@ impl Service {
     }
 
     fn plan_start(&self, source: Source, launch: &Launch, naming: &Naming) -> Result<Start> {
+        if launch.direct {
+            return self.plan_direct(source, naming);
+        }
         let plan_check =
             |command| self.plan_check(&source.repository, command, launch.check_timeout);
         let check = launch.check.as_ref().map(plan_check).transpose()?;
         let tree = self.plan_tree(source, &launch.placement, naming.clone())?;
-        Ok(Start { site: self.trees.site(&tree.new.source.repository)?, tree, check })
+        Ok(Start { site: self.trees.site(&tree.new.source.repository)?, tree, check, dirt: None })
     }
 
     /// Each chosen folder with its repository, and no repository twice.

@@ -12,7 +12,7 @@ use withy_git::Oid;
 use withy_store::TreeRecord;
 use withy_trees::{Lease, crash};
 
-use crate::submit::check_text;
+use crate::launch::check_text;
 use crate::{Error, Result, Service};
 use api::{Api, Wording};
 use client::Client;

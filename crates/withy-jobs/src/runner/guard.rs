@@ -7,7 +7,7 @@ use withy_trees::{Lease, beside};
 
 use super::Runner;
 use crate::job::Order;
-use crate::{Error, Result};
+use crate::{Diffstat, Error, Report, Result, Service};
 
 impl Runner<'_> {
     /// Gives the fence for this turn, if it has one, and begins to watch the source.
@@ -28,9 +28,9 @@ impl Runner<'_> {
             || watch.begin(),
         );
         let is_fenced = matches!(probed, Some(Ok(_)));
-        if let Err(error) =
-            begun.and_then(|()| if is_fenced { Ok(()) } else { watch.include_files() })
-        {
+        if let Err(error) = begun.and_then(|()| {
+            if is_fenced || tree.is_direct() { Ok(()) } else { watch.include_files() }
+        }) {
             self.report.notes.push(format!("the source was not watched: {error}"));
         }
         self.watch = Some(watch);
@@ -45,11 +45,27 @@ impl Runner<'_> {
                     .hint("install bubblewrap, and allow it user namespaces"))
             }
             Err(why) => {
-                let note = format!("no fence keeps this job out of your checkout: {why}");
+                let closed =
+                    if tree.is_direct() { "Withy's home and trees" } else { "your checkout" };
+                let note = format!("no fence keeps this job out of {closed}: {why}");
                 self.logs.say(&note);
                 self.report.notes.push(note);
                 Ok(None)
             }
         }
+    }
+}
+
+impl Service {
+    /// Saves the source at the end of a direct job's turn, and measures its work.
+    pub(super) fn wrap_up_direct(&self, lease: &Lease, tree: &TreeRecord, report: &mut Report) {
+        match self.trees.end_turn(lease) {
+            Ok(snapshot) => report.snapshot = snapshot.map(|snapshot| snapshot.id),
+            Err(error) => {
+                report.notes.push(format!("until this is mended, it cannot be undone: {error}"))
+            }
+        }
+        report.diffstat =
+            self.trees.quick_stat(tree).ok().map(|files| Diffstat::new(files).shortened());
     }
 }

@@ -85,7 +85,7 @@ impl Service {
             }
             (earlier, pending_fix) = (report, fix);
         };
-        let state = self.trees.record(id)?.state;
+        let state = self.trees.record(id)?.shown_state();
         let closes = status == JobStatus::Cancelled
             && state == TreeState::Ready
             && self.config.close.enabled;
@@ -219,6 +219,9 @@ impl Service {
         let Ok(tree) = self.trees.record(lease.id()) else { return };
         if tree.state != TreeState::Ready {
             return;
+        }
+        if tree.is_direct() {
+            return self.wrap_up_direct(lease, &tree, report);
         }
         report.links = self.trees.links(&tree);
         match self.trees.snapshot(lease, Reason::Turn, Ignored::SaveIfFitting) {

@@ -44,6 +44,8 @@ pub struct NewTree {
     pub no_setup: bool,
     /// Its base is a commit of the source's uncommitted changes.
     pub carried: bool,
+    /// No tree is to be made: its job works in the source itself.
+    pub is_direct: bool,
 }
 
 /// A tree that is ready.
@@ -64,6 +66,7 @@ impl NewTree {
             cone: Cone::default(),
             no_setup: false,
             carried: false,
+            is_direct: false,
         }
     }
 }

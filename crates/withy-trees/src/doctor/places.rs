@@ -18,7 +18,7 @@ impl Doctor<'_> {
             // As for a job that was stopped in the queue.
             TreeState::Incomplete
                 if record.proof.is_none() && self.trees.has_nothing(&record)? => {}
-            TreeState::Incomplete => self.findings.push(
+            TreeState::Incomplete if !record.is_direct() => self.findings.push(
                 Finding::about(
                     &record,
                     "incomplete",

@@ -16,6 +16,10 @@ use crate::{Context, Error, ErrorKind, Lease, Result, Trees, crash};
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
     pub fn apply(&self, lease: &Lease, mode: &LandingMode) -> Result<Applied> {
+        let record = self.record(lease.id())?;
+        if record.is_direct() {
+            return self.apply_direct(lease, &record, mode);
+        }
         self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let not_applied =

@@ -30,6 +30,7 @@ pub(crate) use footing::{Footing, MARKER};
 pub use foresee::Forecast;
 pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};
+pub(crate) use swap::{Paths, Side, Swap};
 pub(crate) use sync::Syncing;
 pub use sync::{OnConflict, Synced};
 
@@ -59,4 +60,6 @@ pub struct Applied {
 pub struct Landing {
     pub files: Vec<FileStat>,
     pub commit: Option<Oid>,
+    /// What an undo has left as it is.
+    pub notes: Vec<String>,
 }

@@ -81,6 +81,7 @@ impl Trees {
         let path = record.source.clone();
         let dir = Dir::open(&path).map_err(|_| source_gone(record))?;
         let git = self.occupy(&self.git_for(lease), &path)?.in_folder(&path);
+        self.require_no_direct_job(record)?;
         let repository = find_source(&git, record)?;
         if repository.work_tree.is_none() {
             return Err(Error::refused(

@@ -64,6 +64,8 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> R
         )?;
         (applied.landing, applied.notes)
     };
+    let notes =
+        [notes, landing.as_ref().map(|landing| landing.notes.clone()).unwrap_or_default()].concat();
     notes.iter().for_each(term::warn);
     let (commit, stat) =
         landing.map(|landing| (landing.commit, Diffstat::new(landing.files))).unzip();

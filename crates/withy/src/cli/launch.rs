@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{Launch, Plan, Planned, Result};
+use withy_jobs::{Error, Launch, Plan, Planned, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
@@ -27,6 +27,22 @@ impl Context {
             has_changed |= self.asking_for_trust(Some(&source.root), || plan(&alone)).is_ok();
         }
         if has_changed { plan(&launch) } else { Ok(planned) }
+    }
+
+    /// Gets consent for direct jobs to work on uncommitted changes: by `yes`, or from a person.
+    pub(super) fn with_consent(&self, mut plan: Plan, yes: bool) -> Result<Plan> {
+        match plan.require_consent() {
+            Err(dirt) if yes || term::is_attended() => {
+                term::say(&dirt);
+                let question = "They are saved first. Let the job work on them?";
+                if !yes && !term::confirm(question, &self.service.caller().cancel) {
+                    return Err(Error::refused(dirt.code, "no job was started"));
+                }
+                plan.consent();
+            }
+            other => other?,
+        }
+        Ok(plan)
     }
 
     /// Launches `plans`, and unless that is to be in the `background`, stays with their jobs.

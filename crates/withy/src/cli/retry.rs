@@ -16,6 +16,9 @@ pub(super) struct Args {
     /// Print the new jobs' names and return at once
     #[arg(short = 'd', long)]
     background: bool,
+    /// Let a direct job work on your uncommitted changes, without asking
+    #[arg(short, long)]
+    yes: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
@@ -24,7 +27,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     let (mut plans, mut first_error) = (Vec::new(), None);
     for tree in &trees {
-        match context.asking_for_trust(Some(&tree.source), || service.plan_retry(tree)) {
+        let plan = context.asking_for_trust(Some(&tree.source), || service.plan_retry(tree));
+        match plan.and_then(|plan| context.with_consent(plan, args.yes)) {
             Ok(plan) => plans.push(plan),
             Err(error) if trees.len() == 1 || error.code == "cancelled" => return Err(error),
             Err(error) => {

@@ -62,6 +62,12 @@ pub(super) struct Args {
     name: Option<Name>,
     #[command(flatten)]
     start: Start,
+    /// Work in your checkout itself, which is saved first; `withy apply --undo` takes the work back
+    #[arg(long)]
+    direct: bool,
+    /// Let a direct job work on your uncommitted changes, without asking
+    #[arg(short, long)]
+    yes: bool,
     #[command(flatten)]
     turn: TurnOptions,
     /// Let the agent do this unasked: `shell`, `shell:PATTERN` or `SERVER.TOOL`; may be repeated
@@ -94,10 +100,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let background = args.background;
+    let (background, yes) = (args.background, args.yes);
     let launch = args.launch(context)?;
     context.catch_interrupts()?;
-    let plan = context.plan(launch)?;
+    let plan = context.with_consent(context.plan(launch)?, yes)?;
     context.launch(&[plan], background)
 }
 
@@ -134,6 +140,7 @@ impl Args {
         launch.check = check.or(launch.check);
         launch.check_timeout = self.check_timeout.or(launch.check_timeout);
         launch.fixes = self.fix.unwrap_or(launch.fixes);
+        launch.direct |= self.direct;
         launch.fence &= !self.no_fence;
         launch.checkpoint &= !self.no_checkpoint;
         Ok(launch)

@@ -157,6 +157,9 @@ pub(super) fn like_a_shell(code: i32) -> ExitCode {
 /// As in "on the branch withy/x, from 0123456789".
 pub(super) fn whereabouts(tree: &TreeRecord) -> String {
     match &tree.branch {
+        _ if tree.is_direct() => {
+            format!("directly in {}, at {}", tree.path.display(), tree.base.short())
+        }
         Some(branch) => format!("on the branch {branch}, from {}", tree.base.short()),
         None => format!("on a detached HEAD, from {}", tree.base.short()),
     }

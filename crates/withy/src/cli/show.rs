@@ -76,7 +76,9 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     field(text, "id", &entry.id);
     field(text, "repo", entry.repo.display());
     field(text, "path", entry.path.display());
-    field(text, "branch", entry.branch.as_deref().unwrap_or("none (detached)"));
+    if entry.path != entry.repo {
+        field(text, "branch", entry.branch.as_deref().unwrap_or("none (detached)"));
+    }
     field(text, "base", entry.base.as_ref().map_or("none", |base| base.as_str()));
     if let Some(port) = entry.port {
         field(text, "ports", format_args!("{port} to {}", port + 9));

@@ -55,6 +55,9 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
         (TreeState::Ready, Changes::Changed | Changes::Unknown) => {
             &[("diff", "review the changes"), ("apply", "bring them into your checkout")]
         }
+        (TreeState::Direct, Changes::Changed | Changes::Unknown) => {
+            &[("diff", "review the changes"), ("apply --undo", "take them out of your checkout")]
+        }
         _ => &[("logs", "see what it did")],
     };
     let about_check = match entry.check.as_ref().map(|check| check.state) {

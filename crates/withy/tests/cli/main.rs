@@ -29,6 +29,8 @@ mod conformance;
 mod convoys;
 mod delegation;
 mod diff;
+mod direct;
+mod direct_undo;
 mod doctor;
 mod faults;
 mod fence;
