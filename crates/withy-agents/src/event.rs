@@ -1,12 +1,14 @@
 //! What a program did, in the same terms for every protocol.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{self, DETAIL, PROSE};
 
 /// One piece of activity. All text is the agent's own and may hold control characters.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[schemars(rename = "AgentEvent")]
 pub enum Event {
     /// A whole message from the agent.
     Message { text: String },
@@ -56,7 +58,7 @@ impl Event {
 }
 
 /// What a turn used, as far as the agent reports it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     /// Includes the cached ones.
     pub input_tokens: u64,

@@ -5,6 +5,7 @@ use std::mem;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::acp::Acp;
@@ -16,7 +17,7 @@ use crate::conversation::Conversation;
 use crate::{Agent, Driver, Rules};
 
 /// How much an agent may do unasked.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
     Read,
@@ -26,7 +27,7 @@ pub enum Access {
 }
 
 /// Who judges what Codex may not do unasked.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reviewer {
     /// Codex's own model first, and the supervisor only if that refuses.

@@ -1,6 +1,6 @@
 //! Blobs as they are stored, with no filter between them and a file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 
 use bstr::ByteSlice;
@@ -38,6 +38,25 @@ impl Git {
             return Err(Error::Unreadable { command: "cat-file" });
         }
         Ok(splitter.missing)
+    }
+
+    /// The content of those of `blobs` that are here, and no larger than `most_bytes`.
+    pub fn small_blobs(&self, blobs: &[&Oid], most_bytes: u64) -> Result<HashMap<Oid, Vec<u8>>> {
+        let names: Vec<_> = blobs.iter().map(|oid| oid.as_str()).collect();
+        let mut small: Vec<_> = self.look_up(&names)?.into_iter().flatten().collect();
+        small.retain(|object| object.kind == ObjectKind::Blob && object.size <= most_bytes);
+        let input: String = small.iter().map(|blob| format!("{}\n", blob.oid)).collect();
+        let output =
+            self.call("--no-replace-objects cat-file --batch --buffer").input(input).run()?;
+        let mut rest = &output[..];
+        let take = |blob: Object| {
+            let (content, after) =
+                rest.split_once_str("\n")?.1.split_at_checked(blob.size.try_into().ok()?)?;
+            rest = after.get(1..)?;
+            Some((blob.oid, content.to_vec()))
+        };
+        let contents: Option<_> = small.into_iter().map(take).collect();
+        contents.ok_or(Error::Unreadable { command: "cat-file" })
     }
 
     /// What the Git LFS pointers name that are among `objects`, or in commits of their history that

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use bstr::ByteSlice;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
 
@@ -20,11 +21,39 @@ pub struct TreeChange {
 }
 
 /// The size of the change to one file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FileStat {
     pub path: Bytes,
     /// Lines added and removed; none for a binary file.
     pub lines: Option<(u64, u64)>,
+}
+
+/// One file of a review: changed, added, deleted or moved.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileChange {
+    pub change: TreeChange,
+    pub moved_from: Option<Bytes>,
+    /// Lines added and removed; none for a binary file.
+    pub lines: Option<(u64, u64)>,
+}
+
+impl TreeChange {
+    fn parse(fields: &[u8], path: Option<&[u8]>) -> Option<Self> {
+        let fields: Vec<_> = fields.strip_prefix(b":")?.split_str(" ").collect();
+        let [old_mode, new_mode, old, new, _] = fields[..] else { return None };
+        let (before, after) = (Entry::parse(old_mode, old), Entry::parse(new_mode, new));
+        Some(Self { path: path?.into(), before, after })
+    }
+}
+
+impl FileStat {
+    fn parse(record: &[u8]) -> Option<Self> {
+        let mut fields = record.splitn_str(3, "\t");
+        let mut count = || fields.next()?.to_str().ok()?.parse().ok();
+        let lines = count().zip(count());
+        Some(Self { path: fields.next()?.into(), lines })
+    }
 }
 
 impl Git {
@@ -37,27 +66,35 @@ impl Git {
         let mut records = records(&output);
         let mut changes = Vec::new();
         while let Some(fields) = records.next() {
-            let fields: Vec<_> =
-                fields.strip_prefix(b":").ok_or(UNREADABLE)?.split_str(" ").collect();
-            let [old_mode, new_mode, old, new, _] = fields[..] else { return Err(UNREADABLE) };
-            changes.push(TreeChange {
-                path: records.next().ok_or(UNREADABLE)?.into(),
-                before: Entry::parse(old_mode, old),
-                after: Entry::parse(new_mode, new),
-            });
+            changes.push(TreeChange::parse(fields, records.next()).ok_or(UNREADABLE)?);
         }
         Ok(changes)
     }
 
     pub fn diffstat(&self, from: &Oid, to: &Oid) -> Result<Vec<FileStat>> {
         let output = self.diff_tree("--numstat -z", from, to).run()?;
-        let parse = |record: &[u8]| {
-            let mut fields = record.splitn_str(3, "\t");
-            let mut count = || fields.next()?.to_str().ok()?.parse().ok();
-            let lines = count().zip(count());
-            Some(FileStat { path: fields.next()?.into(), lines })
-        };
-        records(&output).map(parse).collect::<Option<_>>().ok_or(UNREADABLE)
+        records(&output).map(FileStat::parse).collect::<Option<_>>().ok_or(UNREADABLE)
+    }
+
+    /// Like [`Self::changes`], with the size of each, and a moved file as one change.
+    pub fn file_changes(&self, from: &Oid, to: &Oid) -> Result<Vec<FileChange>> {
+        let output = self.diff_tree("--raw --numstat -M -z", from, to).run()?;
+        let mut records = records(&output).peekable();
+        let mut files = Vec::new();
+        while let Some(fields) = records.next_if(|record| record.starts_with(b":")) {
+            let is_move = fields.contains(&b'R');
+            let moved_from = records.next_if(|_| is_move).map(Bytes::from);
+            let change = TreeChange::parse(fields, records.next()).ok_or(UNREADABLE)?;
+            files.push(FileChange { change, moved_from, lines: None });
+        }
+        // The counts follow in the same order, those of a move before its two paths.
+        for file in &mut files {
+            file.lines = records.next().and_then(FileStat::parse).ok_or(UNREADABLE)?.lines;
+            if file.moved_from.is_some() {
+                records.nth(1);
+            }
+        }
+        Ok(files)
     }
 
     /// Writes a patch to `sink`. With `binary`, it is one that `git apply` can take whole.

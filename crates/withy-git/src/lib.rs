@@ -35,7 +35,7 @@ pub use call::Git;
 pub use checkout::TreeEntry;
 pub use config::Config;
 pub use conflict::Stage;
-pub use diff::{FileStat, TreeChange};
+pub use diff::{FileChange, FileStat, TreeChange};
 pub use discover::Repository;
 pub use environment::environment_for_children;
 pub use error::{Error, Result};

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use bstr::ByteSlice;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
@@ -11,7 +12,7 @@ use crate::conflict::unmoved;
 use crate::{Error, Git, Result};
 
 /// The full id of an object, SHA-1 or SHA-256.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Oid(String);
 

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::Event;
 use withy_store::Id;
@@ -11,19 +12,20 @@ use withy_store::Id;
 use crate::log::{Chunk, Log, LogReader, LogWriter};
 use crate::{Result, Service};
 
-const NAME: &str = "activity";
+pub(crate) const NAME: &str = "activity";
 
 /// One line of activity.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Activity {
+    #[schemars(with = "String")]
     pub at: Timestamp,
     #[serde(flatten)]
     pub what: Happening,
 }
 
 /// Whose word it is, and what it says.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Happening {
     Withy(String),

@@ -1,5 +1,6 @@
 //! Answering what agents ask.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::{Approval, Id, Name, Verdict};
 
@@ -8,7 +9,7 @@ use crate::{Error, Result, Service};
 const MOST_REASON_BYTES: usize = 16 << 10;
 
 /// An approval as front ends show it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ApprovalEntry {
     #[serde(flatten)]
@@ -39,17 +40,24 @@ impl Service {
             .collect()
     }
 
+    pub fn approval(&self, id: &str) -> Result<ApprovalEntry> {
+        let found = id.parse::<Id>().ok().map(|id| self.trees.store().approval(&id)).transpose()?;
+        self.approval_entry(found.flatten().ok_or_else(|| {
+            Error::usage("unknown-approval", format!("there is no request `{id}`"))
+                .hint("`withy approvals` lists them")
+        })?)
+    }
+
+    /// The last `count` requests that were settled, newest first.
+    pub fn settled_approvals(&self, count: u32) -> Result<Vec<ApprovalEntry>> {
+        let settled = self.trees.store().settled_approvals(count)?;
+        settled.into_iter().map(|approval| self.approval_entry(approval)).collect()
+    }
+
     /// Settles an open request. Of all answers to it, only the first counts.
     pub fn answer(&self, id: &str, answer: &Answer) -> Result<ApprovalEntry> {
         let store = self.trees.store();
-        let find = || {
-            let found = id.parse::<Id>().ok().map(|id| store.approval(&id)).transpose()?.flatten();
-            found.ok_or_else(|| {
-                Error::usage("unknown-approval", format!("there is no request `{id}`"))
-                    .hint("`withy approvals` lists them")
-            })
-        };
-        let approval = find()?;
+        let approval = self.approval(id)?.approval;
         self.require_authority(&approval.job)?;
         self.settle_job(&approval.job)?;
         let (verdict, reason) = match answer {
@@ -69,7 +77,7 @@ impl Service {
         let (job, tree) = (self.require_job(&approval.job)?, self.trees.record(&approval.job)?);
         store.transaction(|| {
             if !store.settle_approval(&approval.id, verdict, reason)? {
-                let verdict = find()?.verdict.map_or("settled", Verdict::as_str);
+                let verdict = self.approval(id)?.approval.verdict.map_or("settled", Verdict::as_str);
                 return Err(Error::refused(
                     "settled",
                     format!("the request {id} has already been {verdict}"),
@@ -81,7 +89,7 @@ impl Service {
             }
             Ok(())
         })?;
-        self.approval_entry(find()?)
+        self.approval(id)
     }
 
     /// Drops the remembered answers of the repository around the caller, and gives their actions.

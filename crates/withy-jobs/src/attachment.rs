@@ -12,7 +12,7 @@ use withy_trees::Context;
 use crate::{Error, ErrorKind, Result, read_text};
 
 /// More than any provider takes as one image.
-const MOST_BYTES: u64 = 10 << 20;
+pub(crate) const MOST_BYTES: u64 = 10 << 20;
 const MOST_FILES: usize = 20;
 
 /// A file as it was when it was attached.

@@ -47,7 +47,8 @@ impl Service {
             for (tree, snapshot) in &collection.expired {
                 log(&format!("deleted the expired snapshot {} of {}", snapshot.id, tree.name));
             }
-            collection.errors.iter().for_each(|error| log(&error.message));
+            let errors = collection.errors.into_iter().chain(self.sweep_uploads().err());
+            errors.for_each(|error| log(&error.message));
         }
         self.trees.tend_spares(is_hourly)?.iter().for_each(|error| log(&error.message));
         Ok(())

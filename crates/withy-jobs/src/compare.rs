@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobStatus, TreeRecord};
@@ -11,7 +12,7 @@ use withy_trees::Forecast;
 use crate::{CheckState, Diffstat, Entry, Result, Service};
 
 /// An entry, held against its source and the others of its repository.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Compared {
     #[serde(flatten)]
@@ -38,7 +39,7 @@ pub struct Compared {
 }
 
 /// One step of the order that is suggested for a repository.
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LandingStep {
     /// From 1.

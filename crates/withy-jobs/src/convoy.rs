@@ -1,5 +1,6 @@
 //! A convoy as a whole.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_agents::Usage;
 use withy_store::{Id, JobStatus};
@@ -7,7 +8,7 @@ use withy_store::{Id, JobStatus};
 use crate::{Entry, Result, Service};
 
 /// A convoy, as front ends show it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ConvoyEntry {
     pub id: Id,
@@ -20,7 +21,7 @@ pub struct ConvoyEntry {
 }
 
 /// How many jobs have each status.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Tally(std::collections::BTreeMap<JobStatus, usize>);
 
 impl Tally {
@@ -58,8 +59,14 @@ impl ConvoyEntry {
 impl Service {
     /// The convoy that `name` is the id of, if there is one.
     pub fn convoy_id(&self, name: &str) -> Result<Option<Id>> {
-        let is_convoy = !self.trees.store().trees_of_convoy(name)?.is_empty();
-        Ok(name.parse().ok().filter(|_| is_convoy))
+        let Ok(id) = name.parse() else { return Ok(None) };
+        Ok(self.trees.store().first_of_convoy(&id)?.map(|_| id))
+    }
+
+    /// The task of a convoy, or its command as one would type it.
+    pub fn task_of(&self, convoy: &Id) -> Result<String> {
+        let first = self.trees.store().first_of_convoy(convoy)?.map(|id| self.job(&id));
+        Ok(first.transpose()?.flatten().map(|job| job.spec.order.text()).unwrap_or_default())
     }
 
     /// The convoy `id`, with all its jobs checked against the disk.

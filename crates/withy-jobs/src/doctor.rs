@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_os::{Child, Exit};
 use withy_trees::Finding;
@@ -11,14 +12,14 @@ use crate::{Result, Service};
 const VERSION_LIMIT: Duration = Duration::from_secs(10);
 
 /// What `doctor` found.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Diagnosis {
     pub programs: Vec<Program>,
     pub findings: Vec<Finding>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Program {
     pub name: String,

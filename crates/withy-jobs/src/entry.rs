@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use withy_agents::{Access, Reviewer};
 use withy_git::Oid;
@@ -14,7 +15,7 @@ use crate::job::{Job, Order};
 use crate::{Check, CheckState, Hindrance, Report, Result, Service, Traffic};
 
 /// The entry of the JSON output.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Entry {
     pub id: Id,
@@ -34,17 +35,20 @@ pub struct Entry {
     pub port: Option<u16>,
     pub held: bool,
     /// For a removed or closed tree that has a snapshot.
+    #[schemars(with = "Option<String>")]
     pub restorable_until: Option<Timestamp>,
     /// Measured only on request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_bytes: Option<u64>,
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
+    #[schemars(with = "String")]
     pub used_at: Timestamp,
     pub job: Option<JobEntry>,
 }
 
 /// The job of an [`Entry`].
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct JobEntry {
     pub status: JobStatus,
@@ -63,7 +67,9 @@ pub struct JobEntry {
     pub session: Option<String>,
     /// The command that opens the conversation in the agent's own interface, from the tree.
     pub open_command: Option<Vec<String>>,
+    #[schemars(with = "Option<String>")]
     pub started_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub ended_at: Option<Timestamp>,
     #[serde(flatten)]
     pub report: Report,
@@ -119,15 +125,37 @@ impl Service {
         self.entries(trees.iter().map(|tree| self.trees.record(&tree.id)).collect::<Result<_>>()?)
     }
 
+    /// The entries of those of `ids` that are still on record, without a look at any tree. Their
+    /// changes are those that their jobs ended with.
+    pub fn entries_as_recorded(&self, ids: &[Id]) -> Result<Vec<Entry>> {
+        let (traffic, mut entries) = (self.traffic()?, Vec::new());
+        for id in ids {
+            let Some(tree) = self.trees.store().tree(id)? else { continue };
+            let (job, restorable_until) = (self.job(id)?, self.restorable_until(&tree));
+            let stat = job.as_ref().and_then(|job| job.report.as_ref()?.diffstat.as_ref());
+            let changes = match stat.filter(|_| !tree.state.is_gone()).map(|it| it.files_changed) {
+                Some(0) => Changes::Unchanged,
+                Some(_) => Changes::Changed,
+                None => Changes::Unknown,
+            };
+            let entry = Entry::new(tree, changes, job, Some(&traffic));
+            entries.push(Entry { restorable_until, check: self.recorded_check(id)?, ..entry });
+        }
+        Ok(entries)
+    }
+
+    fn restorable_until(&self, tree: &TreeRecord) -> Option<Timestamp> {
+        tree.removal.as_ref()?;
+        Some(self.trees.expiry(&self.trees.removal_snapshot(tree).ok()?))
+    }
+
     pub(crate) fn entries(&self, trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
         let (changes, traffic) = (self.trees.changes(&trees), self.traffic()?);
         let entry = |(tree, changes)| {
             let mut tree = self.review_quarantine(tree)?;
             tree.state = self.trees.observe(&tree);
             let job = self.job(&tree.id)?;
-            let snapshot =
-                tree.removal.as_ref().and_then(|_| self.trees.removal_snapshot(&tree).ok());
-            let restorable_until = snapshot.map(|snapshot| self.trees.expiry(&snapshot));
+            let restorable_until = self.restorable_until(&tree);
             let check = self.current_check(&tree)?;
             Ok(Entry { restorable_until, check, ..Entry::new(tree, changes, job, Some(&traffic)) })
         };

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_git::Repository;
 use withy_store::Name;
@@ -9,7 +10,7 @@ use withy_store::Name;
 use crate::entry::lossy;
 use crate::{Error, Result, Service};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Group {
     pub name: String,
@@ -17,7 +18,7 @@ pub struct Group {
 }
 
 /// A repository of a [`Group`].
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Member {
     #[serde(serialize_with = "lossy")]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Failure, Reviewer, Rules, Usage};
 use withy_git::FileStat;
@@ -54,7 +55,7 @@ pub(crate) enum Order {
 }
 
 /// What came of a job.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Report {
@@ -76,7 +77,7 @@ pub struct Report {
     pub diffstat: Option<Diffstat>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Declined {
     pub action: String,
@@ -86,7 +87,7 @@ pub struct Declined {
 }
 
 /// The size of a change.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Diffstat {
     pub files_changed: usize,

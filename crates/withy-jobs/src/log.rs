@@ -68,7 +68,7 @@ impl Log {
         LogReader { log: self, segment: None }
     }
 
-    fn segment(&self, number: u64) -> PathBuf {
+    pub(crate) fn segment(&self, number: u64) -> PathBuf {
         self.0.with_extension(number.to_string())
     }
 
@@ -76,7 +76,7 @@ impl Log {
         OpenOptions::new().append(true).create(true).open(self.segment(number))
     }
 
-    fn numbers(&self) -> io::Result<Vec<u64>> {
+    pub(crate) fn numbers(&self) -> io::Result<Vec<u64>> {
         let mut numbers = Vec::new();
         for entry in self.0.with_file_name("").read_dir()? {
             let path = entry?.path();

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::Agent;
 
@@ -18,7 +19,33 @@ pub(crate) struct Profile {
     pub(crate) args: Vec<String>,
 }
 
+/// An agent that jobs can name.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Availability {
+    pub name: String,
+    pub installed: bool,
+    /// It runs a job that names no agent.
+    pub default: bool,
+    /// How to install it.
+    pub hint: &'static str,
+}
+
 impl Service {
+    pub fn agents(&self) -> Result<Vec<Availability>> {
+        let default = self.choose_agent(None).ok().map(|(profile, _)| profile.name);
+        let describe = |name: &str| {
+            let (profile, _) = self.profile(name)?;
+            Ok(Availability {
+                installed: self.is_installed(&profile),
+                default: default.as_deref() == Some(name),
+                hint: profile.agent.install_hint(),
+                name: profile.name,
+            })
+        };
+        self.config.agent_names().into_iter().map(describe).collect()
+    }
+
     /// The agent `name` and its defaults, whether or not it is installed.
     pub(crate) fn profile(&self, name: &str) -> Result<(Profile, AgentTable)> {
         let table = self.config.agents.get(name).cloned().unwrap_or_default();

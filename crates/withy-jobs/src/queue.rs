@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::{Id, JobStatus, Stage, TreeRecord};
 
 use crate::{Result, Service};
 
 /// What a queued job is waiting for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "reason", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Hindrance {
@@ -18,7 +19,7 @@ pub enum Hindrance {
     /// `withy resume`: the environment that it was to start with has gone with the keeper.
     Resume,
     /// The reset of its agent's usage limit.
-    UsageLimit { until: Timestamp },
+    UsageLimit { #[schemars(with = "String")] until: Timestamp },
 }
 
 /// What holds the queue up at one moment.

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_agents::Access;
 use withy_git::Oid;
@@ -26,7 +27,7 @@ pub struct NewSync {
 }
 
 /// What came of a sync.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SyncReport {
     pub outcome: SyncOutcome,
@@ -40,7 +41,7 @@ pub struct SyncReport {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SyncOutcome {
     UpToDate,

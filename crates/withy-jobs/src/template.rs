@@ -1,12 +1,13 @@
 //! Task texts that are kept for use again.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::Name;
 
 use crate::launch::check_text;
 use crate::{Error, Result, Service};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Template {
     pub name: Name,

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bstr::{BStr, BString, ByteSlice};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The bytes of a path or an argument.
@@ -98,6 +99,20 @@ impl Serialize for Bytes {
             Ok(text) if serializer.is_human_readable() => serializer.serialize_str(text),
             _ => serializer.serialize_bytes(self),
         }
+    }
+}
+
+impl JsonSchema for Bytes {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Bytes".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "A name or path: a string if it is UTF-8, else an array of its bytes.",
+            "type": ["string", "array"],
+            "items": { "type": "integer" },
+        })
     }
 }
 

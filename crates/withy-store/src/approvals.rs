@@ -4,6 +4,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use rusqlite::{Params, params};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::bytes;
 
@@ -11,7 +12,7 @@ use crate::column::{Millis, Word};
 use crate::{Id, Result, Store};
 
 /// One request, open or settled.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
     pub id: Id,
@@ -22,14 +23,16 @@ pub struct Approval {
     pub rationale: Option<String>,
     /// Whether an answer can be remembered for the next time.
     pub repeatable: bool,
+    #[schemars(with = "String")]
     pub asked_at: Timestamp,
     /// None while it is open.
     pub verdict: Option<Verdict>,
     pub reason: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub settled_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Verdict {
@@ -69,6 +72,12 @@ impl Store {
     /// Those that are open, or with `all` the settled ones too; oldest first.
     pub fn approvals(&self, all: bool) -> Result<Vec<Approval>> {
         self.approvals_where(if all { "true" } else { "verdict IS NULL" }, [])
+    }
+
+    /// The last `count` that were settled, newest first.
+    pub fn settled_approvals(&self, count: u32) -> Result<Vec<Approval>> {
+        let last = "rowid IN (SELECT rowid FROM approvals WHERE verdict IS NOT NULL ORDER BY rowid DESC LIMIT ?)";
+        Ok(self.approvals_where(last, [count])?.into_iter().rev().collect())
     }
 
     /// Settles an open request. Says whether it was open: only one answer ever counts.

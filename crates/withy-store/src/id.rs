@@ -4,10 +4,11 @@ use std::str::FromStr;
 use std::{fmt, io};
 
 use rusqlite::types::{Assign, ToSql};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Identifies a tree and its job, a convoy, a landing or a snapshot.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Id(String);
 
@@ -34,7 +35,7 @@ impl FromStr for Id {
 }
 
 /// What people call a tree.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Name(String);
 

@@ -4,13 +4,13 @@ use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::column::Json;
+use crate::column::{Json, Millis};
 use crate::{Id, Result, Store};
 
 impl Store {
     pub fn add_landing(&self, id: &Id, tree: &Id, landing: &impl Serialize) -> Result<()> {
-        self.write("INSERT INTO landings VALUES (?, ?, ?)", params![id, tree, Json(landing)])
-            .map(drop)
+        let values = params![id, tree, Json(landing), Millis::now()];
+        self.write("INSERT INTO landings VALUES (?, ?, ?, ?)", values).map(drop)
     }
 
     /// The landings of a tree that have not been undone, oldest first.

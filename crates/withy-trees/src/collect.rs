@@ -36,6 +36,11 @@ pub struct Collected {
 }
 
 impl Trees {
+    /// From when a job's tree that was last used at `used_at` is due, unless it has landed.
+    pub fn idle_from(&self, used_at: jiff::Timestamp) -> jiff::Timestamp {
+        used_at.checked_add(self.settings.idle).unwrap_or(jiff::Timestamp::MAX)
+    }
+
     /// Finds what is due, and if `act`, removes it.
     pub fn collect(&self, act: bool) -> Result<Collection> {
         let mut collection = Collection::default();

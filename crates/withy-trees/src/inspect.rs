@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_git::{FileStat, Git, Oid, Worktree};
+use withy_git::{FileChange, FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
@@ -20,7 +21,7 @@ use crate::{Context, Home, Result, Trees};
 pub(crate) const LIMIT: Duration = Duration::from_secs(5);
 
 /// Whether a tree holds anything that its base does not. Ignored files do not count.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Changes {
     Changed,
@@ -86,6 +87,18 @@ impl Diff {
 
     pub fn stat(&self) -> Result<Vec<FileStat>> {
         Ok(self.git.diffstat(&self.base, &self.result)?)
+    }
+
+    /// Like [`Self::stat`], with a moved file as one change.
+    pub fn files(&self) -> Result<Vec<FileChange>> {
+        Ok(self.git.file_changes(&self.base, &self.result)?)
+    }
+
+    /// What `files` hold before and after, but for blobs larger than `most_bytes`.
+    pub fn contents(&self, files: &[&FileChange], most_bytes: u64) -> Result<HashMap<Oid, Vec<u8>>> {
+        let sides = files.iter().flat_map(|file| file.change.before.iter().chain(&file.change.after));
+        let blobs: Vec<_> = sides.filter(|side| !side.is_submodule()).map(|side| &side.oid).collect();
+        Ok(self.git.small_blobs(&blobs, most_bytes)?)
     }
 
     /// Writes the patch; with `binary`, one that `git apply` can take whole.

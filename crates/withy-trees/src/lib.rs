@@ -16,6 +16,7 @@ mod copy;
 pub mod crash;
 mod create;
 mod direct;
+mod disk;
 mod doctor;
 mod error;
 mod fence;
@@ -61,6 +62,7 @@ pub use collect::{Collected, Collection};
 pub use content::Content;
 pub use create::{Cone, Created, NewTree, Notes, SetUp};
 pub use direct::{Baseline, Dirt};
+pub use disk::{DiskUse, Share};
 pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use home::{Home, Scratch};
@@ -82,6 +84,7 @@ pub use spare::{Method, Warmed};
 pub use text::read_text;
 pub use trust::{RepositoryFile, SETUP_SCRIPT};
 pub use watch::Watch;
+pub use withy_git::{FileChange, Oid};
 
 /// What the user can configure about trees.
 #[derive(Debug, Clone)]

@@ -55,6 +55,16 @@ impl Trees {
         })
     }
 
+    /// The source's branches, remote branches and tags, each as `--base` takes it.
+    pub fn bases(&self, source: &Source) -> Result<[Vec<String>; 3]> {
+        let prefixes = ["refs/heads/", "refs/remotes/", "refs/tags/"];
+        let refs = self.git.in_git_dir(&source.repository.common_dir).refs_of(&prefixes)?;
+        Ok(prefixes.map(|prefix| {
+            let names = refs.iter().filter_map(|(name, _)| name.strip_prefix(prefix));
+            names.filter(|name| !name.ends_with("/HEAD")).map(String::from).collect()
+        }))
+    }
+
     /// How many paths of the source have uncommitted changes, if that can be seen quickly.
     pub fn uncommitted(&self, source: &Source) -> Option<usize> {
         let Some(root) = &source.repository.work_tree else { return Some(0) };

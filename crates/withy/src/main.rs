@@ -4,8 +4,10 @@ mod caller;
 mod cli;
 #[cfg(feature = "crash-points")]
 mod crash;
+mod json;
 mod mcp;
 mod term;
+mod web;
 
 fn main() -> std::process::ExitCode {
     withy_os::reset_child_signal();

@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
@@ -29,7 +30,7 @@ pub(crate) use run::{Checked, Checker};
 use crate::log::Log;
 
 /// The last check of a tree.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Check {
     pub state: CheckState,
@@ -46,14 +47,16 @@ pub struct Check {
     pub notes: Vec<String>,
     /// How often its output had been sent back to the agent before this run.
     pub fixes: u32,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
+    #[schemars(with = "Option<String>")]
     pub ended_at: Option<Timestamp>,
     /// The end of what it printed.
     pub output: String,
 }
 
 /// What a check says about its tree as that is now. Better news sorts first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CheckState {
     Passed,
@@ -126,6 +129,6 @@ fn check_lock(id: &Id) -> String {
     format!("{id}.check")
 }
 
-fn check_log(folder: &Path) -> Log {
+pub(crate) fn check_log(folder: &Path) -> Log {
     Log::new(folder, "check")
 }

@@ -76,7 +76,8 @@ impl Service {
         last.into_iter().rev().map(|(entry, _)| self.trees.record(&entry.id)).collect()
     }
 
-    fn launch_of(&self, convoy: &Id) -> Result<Launch> {
+    /// What a convoy was launched with.
+    pub fn launch_of(&self, convoy: &Id) -> Result<Launch> {
         self.trees.store().launch(convoy)?.ok_or_else(|| {
             let message = format!("the convoy {convoy} is older than the keeping of settings");
             Error::usage("no-launch", message).hint("start it anew with `withy run`")

@@ -85,6 +85,11 @@ impl Start {
         &self.tree.notes
     }
 
+    /// The uncommitted paths that a direct job would work on, as `git status --short` has them.
+    pub fn dirt(&self) -> &[String] {
+        self.dirt.as_ref().map_or(&[], |dirt| &dirt.lines)
+    }
+
     /// Adds to `spec` what depends on the repository.
     pub(super) fn complete(&self, spec: &mut Spec) {
         let TreePlan { new, setup, .. } = &self.tree;

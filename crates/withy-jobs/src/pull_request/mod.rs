@@ -7,6 +7,7 @@ mod api;
 mod client;
 mod project;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_store::TreeRecord;
@@ -47,7 +48,7 @@ pub struct NewPullRequest {
 }
 
 /// A pull request with a tree's work.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PullRequest {
     pub outcome: PullOutcome,
@@ -59,7 +60,7 @@ pub struct PullRequest {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PullOutcome {
     Opened,

@@ -29,6 +29,8 @@ CREATE TABLE pauses (
     until INTEGER NOT NULL
 ) STRICT;
 
+ALTER TABLE landings ADD COLUMN landed_at INTEGER;
+
 -- Groups and templates.
 
 -- A group exists while it has a member.

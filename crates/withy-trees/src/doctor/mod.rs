@@ -8,13 +8,14 @@ mod stranded;
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::{EventKind, Id, TreeRecord};
 
 use crate::{Error, Result, Trees};
 
 /// One difference.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Finding {
     /// A stable word for scripts, such as `missing` or `moved`.

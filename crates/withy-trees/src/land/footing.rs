@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid, Stage};
 use withy_os::raw::Bytes;
@@ -33,7 +34,7 @@ pub(crate) struct OpenMerge {
 }
 
 /// A file that a tree and its source have changed in ways that do not go together.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Conflict {
     pub path: Bytes,

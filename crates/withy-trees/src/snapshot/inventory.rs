@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::Serialize;
 use withy_git::{Git, Head, Object};
 use withy_os::raw::Bytes;
@@ -39,7 +40,7 @@ pub(crate) struct Inventory {
 }
 
 /// What a removal saves, drops and frees.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Preview {
     /// The files that differ from the fresh checkout, ignored ones included.

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
@@ -11,7 +12,7 @@ use super::scan::{Found, Scan};
 const MOST_HOPS: usize = 40;
 
 /// The links that leave a tree, wherever in it they are, and whether or not their targets exist.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Links {
     pub leaving: Vec<Link>,
@@ -19,7 +20,7 @@ pub struct Links {
     pub unscanned: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Link {
     pub path: Bytes,

@@ -31,6 +31,7 @@ mod witness;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
@@ -81,7 +82,7 @@ pub struct Snapshot {
 }
 
 /// What a snapshot was taken for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Reason {
@@ -101,7 +102,7 @@ pub enum Reason {
 }
 
 /// A file or folder that a snapshot leaves out.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Dropped {
     pub path: Bytes,
@@ -109,7 +110,7 @@ pub struct Dropped {
     pub kind: DroppedKind,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum DroppedKind {

@@ -1,11 +1,11 @@
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
-use withy_jobs::{ApplyMode, Diffstat, Pick, Result};
+use withy_jobs::{ApplyMode, Pick, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
 use super::choice::Attempts;
+use crate::json::Applied;
 use crate::term::{self, PLAIN, Text, summary};
 
 /// Bring the changes of trees, or of a convoy, into their sources
@@ -49,7 +49,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> Result<Value> {
+fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> Result<Applied> {
     let service = &context.service;
     let (landing, notes) = if args.undo {
         (Some(service.undo_apply(tree)?), Vec::new())
@@ -64,18 +64,16 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> R
         )?;
         (applied.landing, applied.notes)
     };
-    let notes =
-        [notes, landing.as_ref().map(|landing| landing.notes.clone()).unwrap_or_default()].concat();
-    notes.iter().for_each(term::warn);
-    let (commit, stat) =
-        landing.map(|landing| (landing.commit, Diffstat::new(landing.files))).unzip();
-    let commit = commit.flatten();
+    let commit = landing.as_ref().and_then(|landing| landing.commit.clone());
+    let applied = Applied::new(tree, landing, notes);
+    applied.notes.iter().for_each(term::warn);
+    let stat = &applied.diffstat;
 
     let (name, source) = (&tree.name, tree.source.display());
     let mut text = Text::default();
     text.line(
         PLAIN,
-        match (&stat, &commit) {
+        match (stat, &commit) {
             (None, _) if is_alone => format!("{name} has nothing new to apply."),
             (None, _) => format!("{name} has nothing new to apply to {source}."),
             _ if args.undo => format!("Took {name} back out of {source}."),
@@ -95,5 +93,5 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> R
         }
         _ => {}
     }
-    Ok(json!({ "id": tree.id, "commit": commit, "diffstat": stat, "notes": notes }))
+    Ok(applied)
 }

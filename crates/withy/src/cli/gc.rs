@@ -1,11 +1,11 @@
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use serde_json::{Value, json};
 use withy_jobs::Result;
 use withy_trees::{Collected, Collection};
 
 use super::Context;
+use crate::json;
 use crate::term::{self, NOTABLE, PLAIN, Text, count};
 
 /// Remove the idle trees of jobs, restorably, and delete expired snapshots
@@ -23,7 +23,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let collection = context.service.collect(args.yes)?;
     collection.errors.iter().for_each(term::report);
     match context.json {
-        true => term::print_json(&to_json(&collection, args.yes))?,
+        true => term::print_json(&json::Collection::new(&collection, args.yes))?,
         false => describe(context, &collection, args.yes).print()?,
     }
     let is_any_due =
@@ -69,23 +69,4 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
         text.line(PLAIN, "Nothing is due.");
     }
     text
-}
-
-fn to_json(collection: &Collection, is_done: bool) -> Value {
-    let tree = |due: &Collected| {
-        json!({
-            "id": due.tree.id,
-            "name": due.tree.name,
-            "landed": due.has_landed,
-            "bytes": due.outcome.as_ref().ok(),
-            "kept": due.outcome.as_ref().err().map(|error| &error.message),
-        })
-    };
-    json!({
-        "done": is_done,
-        "trees": collection.trees.iter().map(tree).collect::<Vec<_>>(),
-        "expired": collection.expired.iter().map(|(_, snapshot)| &snapshot.id).collect::<Vec<_>>(),
-        "swept_bytes": collection.swept_bytes,
-        "errors": collection.errors.iter().map(|error| &error.message).collect::<Vec<_>>(),
-    })
 }

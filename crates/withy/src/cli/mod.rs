@@ -39,6 +39,7 @@ mod stop;
 mod sync;
 mod template;
 mod trust;
+mod ui;
 mod wait;
 mod warm;
 
@@ -127,6 +128,7 @@ enum Command {
     Forget(forget::Args),
     Group(group::Args),
     Template(template::Args),
+    Ui(ui::Args),
     Mcp(mcp::Args),
 }
 
@@ -223,6 +225,7 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Approvals(args) => approvals::run(context, args),
         Command::Approve(args) => approve::run(context, args),
         Command::Deny(args) => deny::run(context, args),
+        Command::Ui(args) => ui::run(context, args),
         Command::Mcp(args) => mcp::run(context, args),
         Command::Diff(args) => diff::run(context, args),
         Command::Check(args) => check::run(context, args),
@@ -264,7 +267,7 @@ fn asks_for_json() -> bool {
 }
 
 pub(crate) fn error_json(error: &Error) -> serde_json::Value {
-    json!({ "error": { "code": error.code, "message": error.message, "hint": error.hint } })
+    json!(crate::json::Refusal::from(error))
 }
 
 fn exit_code(error: &Error) -> ExitCode {

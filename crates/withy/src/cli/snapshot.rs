@@ -4,7 +4,8 @@ use withy_jobs::Result;
 use withy_trees::Ignored;
 
 use super::shared::Target;
-use super::{Context, snapshots};
+use super::Context;
+use crate::json;
 use crate::term::{self, Text, removal};
 
 /// Save a tree as it is now, and print the snapshot's id
@@ -33,7 +34,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     removal::dropped(&mut text, "without", &snapshot.dropped);
     text.narrate();
     match context.json {
-        true => term::print_json(&snapshots::to_json(context, &tree, &snapshot))?,
+        true => term::print_json(&json::Snapshot::new(&context.service, &tree, &snapshot))?,
         false => term::print(&snapshot.id)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,12 +1,12 @@
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use serde_json::{Value, json};
 use withy_jobs::Result;
 use withy_store::TreeRecord;
 use withy_trees::Snapshot;
 
 use super::Context;
+use crate::json;
 use crate::term::summary::moment;
 use crate::term::table::table;
 use crate::term::{self, BOLD, DIM, PLAIN, Text};
@@ -37,7 +37,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         term::print_json(
             &timeline
                 .iter()
-                .map(|(tree, snapshot)| to_json(context, tree, snapshot))
+                .map(|(tree, snapshot)| json::Snapshot::new(&context.service, tree, snapshot))
                 .collect::<Vec<_>>(),
         )?;
     } else if timeline.is_empty() {
@@ -60,19 +60,4 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         text.print()?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-pub(super) fn to_json(context: &Context, tree: &TreeRecord, snapshot: &Snapshot) -> Value {
-    json!({
-        "id": snapshot.id,
-        "tree": tree.id,
-        "name": tree.name,
-        "created_at": snapshot.created_at,
-        "expires_at": context.service.trees().expiry(snapshot),
-        "reason": snapshot.reason,
-        "head": snapshot.head,
-        "files": snapshot.files,
-        "bytes": snapshot.bytes,
-        "dropped": snapshot.dropped,
-    })
 }

@@ -1,0 +1,109 @@
+//! All jobs, sorted by what the user has to do about them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use withy_store::{Id, JobStatus, Outline, TreeState};
+
+use crate::{CheckState, Result, Service, Tally};
+
+/// What is next for a job. The most urgent sorts first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Shelf {
+    /// It waits for the user, or has failed and is still there.
+    Attention,
+    UnderWay,
+    /// It has work that is not applied.
+    Review,
+    Done,
+}
+
+/// The jobs that a search has found, by their records.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Board {
+    pub shelves: BTreeMap<Shelf, Vec<Id>>,
+    /// The convoys of several jobs, not all of which are done, newest first.
+    pub convoys: Vec<(Id, Tally)>,
+}
+
+/// How much is under way.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Workload {
+    pub queued: usize,
+    pub preparing: usize,
+    /// Includes those that wait for an approval.
+    pub running: usize,
+    pub checks: usize,
+    pub approvals: usize,
+}
+
+impl Shelf {
+    pub const ALL: [Self; 4] = [Self::Attention, Self::UnderWay, Self::Review, Self::Done];
+
+    fn of(outline: &Outline, status: JobStatus, has_keeper: bool) -> Self {
+        let check = |state: CheckState| outline.check.as_deref() == Some(state.as_str());
+        match status {
+            _ if outline.tree.is_gone() => Self::Done,
+            _ if outline.tree == TreeState::Quarantined => Self::Attention,
+            JobStatus::Waiting => Self::Attention,
+            JobStatus::Queued if !(has_keeper && outline.has_environment) => Self::Attention,
+            _ if !status.has_ended() || check(CheckState::Running) => Self::UnderWay,
+            _ if outline.is_applied => Self::Done,
+            JobStatus::Failed | JobStatus::Lost => Self::Attention,
+            _ if check(CheckState::Failed) => Self::Attention,
+            _ if outline.is_unchanged || outline.tree != TreeState::Ready => Self::Done,
+            _ => Self::Review,
+        }
+    }
+}
+
+impl Service {
+    /// Sorts the jobs that have each word of `search` onto shelves: on each, those that wait for an
+    /// answer, then those that run, then the newest.
+    pub fn board(&self, search: &str) -> Result<Board> {
+        let (outlines, has_keeper) = (self.trees.store().outlines(search)?, self.has_keeper()?);
+        let mut jobs: Vec<_> = outlines.iter().filter_map(|it| Some((it, it.job.as_ref()?))).collect();
+        let (mut board, mut convoys) = (Board::default(), HashMap::<_, (usize, Vec<_>, bool)>::new());
+        for (age, (outline, (status, convoy))) in jobs.iter().enumerate() {
+            let (_, statuses, is_open) = convoys.entry(convoy).or_insert((age, Vec::new(), false));
+            statuses.push(*status);
+            *is_open |= Shelf::of(outline, *status, has_keeper) != Shelf::Done;
+        }
+        let mut convoys: Vec<_> = convoys.into_iter().collect();
+        convoys.retain(|(_, (_, statuses, is_open))| *is_open && statuses.len() > 1);
+        convoys.sort_by_key(|(_, (age, ..))| *age);
+        for (convoy, (_, statuses, _)) in convoys {
+            board.convoys.push((convoy.clone(), statuses.into_iter().collect()));
+        }
+
+        jobs.sort_by_key(|(_, (status, _))| match status {
+            JobStatus::Waiting => 0,
+            JobStatus::Running | JobStatus::Preparing => 1,
+            _ => 2,
+        });
+        for (outline, (status, _)) in jobs {
+            let shelf = Shelf::of(outline, *status, has_keeper);
+            board.shelves.entry(shelf).or_default().push(outline.id.clone());
+        }
+        Ok(board)
+    }
+
+    pub fn workload(&self) -> Result<Workload> {
+        let store = self.trees.store();
+        let stages = store.stages(&store.unfinished_jobs()?)?;
+        let count = |statuses: &[JobStatus]| {
+            stages.iter().filter(|stage| statuses.contains(&stage.status)).count()
+        };
+        Ok(Workload {
+            queued: count(&[JobStatus::Queued]),
+            preparing: count(&[JobStatus::Preparing]),
+            running: count(&[JobStatus::Running, JobStatus::Waiting]),
+            checks: store.unfinished_checks()?.len(),
+            approvals: store.approvals(false)?.len(),
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! Attachments that arrive as bytes, and need a file until their job has read them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use withy_trees::Context;
+
+use crate::attachment::{Attached, MOST_BYTES};
+use crate::create::new_id;
+use crate::{Error, Result, Service};
+
+const FOLDER: &str = "uploads";
+
+impl Service {
+    /// Keeps `bytes` in a file called `name` for as long as a snapshot, and gives its path.
+    pub fn upload(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        self.require_user("upload a file")?;
+        let refuse = |why| Err(Error::usage("bad-attachment", format!("`{name}` {why}")));
+        if Path::new(name).file_name().is_none_or(|last| last != name) {
+            return refuse("is not the name of a file");
+        }
+        if bytes.len() as u64 > MOST_BYTES {
+            return refuse("is larger than 10 MiB");
+        }
+        let folder = self.trees.home().path().join(FOLDER).join(new_id()?.as_str());
+        let path = folder.join(name);
+        let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&path, bytes));
+        let checked = written.at("write", &path).and_then(|()| Attached::all(std::slice::from_ref(&path), None));
+        checked.map(|_| path.clone()).map_err(|mut error| {
+            let _ = fs::remove_dir_all(&folder);
+            error.message = error.message.replace(&path.display().to_string(), name);
+            error
+        })
+    }
+
+    pub(crate) fn sweep_uploads(&self) -> Result<()> {
+        let (folder, keep) = (self.trees.home().path().join(FOLDER), self.config.tree_settings().keep);
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let made = entry.metadata().and_then(|metadata| metadata.modified());
+            if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > keep)) {
+                fs::remove_dir_all(entry.path()).at("remove", &entry.path())?;
+            }
+        }
+        Ok(())
+    }
+}

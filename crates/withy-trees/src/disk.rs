@@ -1,0 +1,69 @@
+//! What Withy takes of the disk.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Space};
+
+use crate::snapshot::{Scan, Walk};
+use crate::{Context, Result, Trees};
+
+/// Sizes in bytes. A block that clones share counts for each of them.
+#[derive(Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DiskUse {
+    /// The live trees of each source, largest first.
+    pub trees: Vec<Share>,
+    pub snapshots: u64,
+    pub spares: u64,
+    /// Logs, and all else that is kept about trees and jobs.
+    pub records: u64,
+    /// These two are of the home's volume.
+    pub free: u64,
+    pub total: u64,
+}
+
+/// What the trees of one source take.
+#[derive(Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Share {
+    pub repo: Bytes,
+    pub trees: usize,
+    pub bytes: u64,
+}
+
+impl Trees {
+    /// Measures all that can be read.
+    pub fn disk(&self) -> Result<DiskUse> {
+        let mut sources: BTreeMap<PathBuf, (usize, u64)> = BTreeMap::new();
+        for tree in self.store.live_trees()? {
+            self.git.cancel().check()?;
+            if let Some(bytes) = self.disk_use(&tree) {
+                let share = sources.entry(tree.source).or_default();
+                *share = (share.0 + 1, share.1 + bytes);
+            }
+        }
+        let share = |(repo, (trees, bytes)): (PathBuf, _)| Share { repo: repo.as_path().into(), trees, bytes };
+        let mut trees: Vec<_> = sources.into_iter().map(share).collect();
+        trees.sort_by_key(|share| std::cmp::Reverse(share.bytes));
+
+        let home = self.home.path();
+        let Space { total, free } = Dir::open(home).and_then(|dir| dir.space()).at("read", home)?;
+        Ok(DiskUse {
+            trees,
+            snapshots: size_of(&home.join("objects")),
+            spares: self.spare_folders()?.iter().map(|folder| size_of(folder)).sum(),
+            records: size_of(&home.join("data")),
+            free,
+            total,
+        })
+    }
+}
+
+fn size_of(folder: &Path) -> u64 {
+    let scan = Dir::open(folder).and_then(|dir| Scan::new(&dir, Walk::default()));
+    scan.map_or(0, |scan| scan.allocated)
+}

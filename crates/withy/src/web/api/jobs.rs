@@ -1,0 +1,154 @@
+//! Watching jobs, talking to them, checking them and stopping them.
+
+use std::sync::mpsc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use withy_agents::{Access, Reviewer};
+use withy_jobs::{
+    Activity, CheckCommand, Comment, ConvoyEntry, Cursor, Entry, NewCheck, NewMessage, Result, Service,
+    Transcript, Window,
+};
+use withy_store::TreeRecord;
+
+use super::{Api, Call, Noted, Nothing, Outcome, each, launch};
+use crate::term;
+
+pub(super) fn add(api: &mut Api) {
+    api.get("/convoys/{id}", "Sum a convoy up", convoy);
+    api.get("/trees/{name}/activity", "Read a piece of a job's activity", activity);
+    api.get("/trees/{name}/output", "Read a piece of what a job or a check has printed", output);
+    api.post("/trees/{name}/send", "Continue a job's conversation, or comment on its diff", send);
+    api.post("/trees/{name}/stop", "Stop a job or its check, and wait for that", stop);
+    api.post("/convoys/{id}/stop", "Stop a convoy, and wait for that", stop);
+    api.post("/trees/{name}/check", "Begin a check", check);
+    api.post("/convoys/{id}/check", "Check every attempt that has ended, in the background", check_convoy);
+    api.post("/resume", "Let queued jobs go on, with the server's variables", resume);
+}
+
+/// A place in a log. Without one, it is the end.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(in crate::web) struct Place {
+    /// The `end` of the piece before; 0 is the beginning.
+    after: Option<u64>,
+    /// The `start` of the piece after.
+    before: Option<u64>,
+    /// For output; by default `stdout`.
+    pub(in crate::web) stream: Option<Transcript>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Sending {
+    text: String,
+    /// These become one message with the text.
+    comments: Vec<Comment>,
+    attach: Vec<String>,
+    /// These two hold from the turn that takes the message on.
+    access: Option<Access>,
+    reviewer: Option<Reviewer>,
+}
+
+/// Without a command or a preset, the job's own check is repeated, or else the tree's last.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Checking {
+    /// A shell command.
+    command: Option<String>,
+    preset: Option<String>,
+    timeout: Option<String>,
+}
+
+impl Place {
+    pub(in crate::web) fn cursor(&self) -> Cursor {
+        self.after.map(Cursor::After).or(self.before.map(Cursor::Before)).unwrap_or(Cursor::END)
+    }
+}
+
+impl Checking {
+    fn new_check(self) -> Result<NewCheck> {
+        let mut new = NewCheck::default();
+        new.command = self.command.map(CheckCommand::Line).or(self.preset.map(CheckCommand::Preset));
+        new.timeout = launch::duration(self.timeout)?;
+        Ok(new)
+    }
+}
+
+fn convoy(call: &Call, _: Nothing) -> Result<ConvoyEntry> {
+    call.service.convoy(&call.convoy()?)
+}
+
+fn activity(call: &Call, place: Place) -> Result<Window<Vec<Activity>>> {
+    let window = call.service.activity_at(&call.tree()?.id, place.cursor())?;
+    Ok(window.map(|lines| lines.into_iter().map(|(_, activity)| activity).collect()))
+}
+
+fn output(call: &Call, place: Place) -> Result<Window<String>> {
+    let stream = place.stream.unwrap_or(Transcript::Stdout);
+    let window = call.service.transcript(&call.tree()?.id, stream, place.cursor())?;
+    Ok(window.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+}
+
+fn send(call: &Call, sending: Sending) -> Result<Noted> {
+    let (tree, mut message) = (call.tree()?, NewMessage::default());
+    message.text = Comment::into_message(sending.comments, &sending.text);
+    message.attach = call.paths(&sending.attach);
+    (message.access, message.reviewer) = (sending.access, sending.reviewer);
+    let notes = std::cell::RefCell::new(Vec::new());
+    call.service.send(&tree, message, |note| notes.borrow_mut().push(note.into()))?;
+    Ok(Noted { entry: call.service.entry(&tree.id)?, notes: notes.into_inner() })
+}
+
+fn stop(call: &Call, _: Nothing) -> Result<Vec<Outcome<Entry>>> {
+    stop_all(call, &call.trees()?)
+}
+
+pub(super) fn stop_all(call: &Call, trees: &[TreeRecord]) -> Result<Vec<Outcome<Entry>>> {
+    // All are asked before any is waited for.
+    let ids: Vec<_> = trees.iter().map(|tree| tree.id.clone()).collect();
+    let mut asked = call.service.request_stops(&ids)?.into_iter();
+    each(trees, |tree| {
+        asked.next().transpose()?;
+        call.service.finish_stop(&tree.id)?;
+        call.service.entry(&tree.id)
+    })
+}
+
+fn check(call: &Call, checking: Checking) -> Result<Entry> {
+    let (tree, new, (begun, has_begun)) = (call.tree()?, checking.new_check()?, mpsc::channel());
+    let id = tree.id.clone();
+    in_background(call, move |service| {
+        let checked = service.check(&tree, &new, |_, _| _ = begun.send(Ok(())));
+        let _ = begun.send(checked.map(drop));
+    })?;
+    has_begun.recv().unwrap_or(Ok(()))?;
+    call.service.entry(&id)
+}
+
+fn check_convoy(call: &Call, checking: Checking) -> Result<Vec<Entry>> {
+    let (mut entries, new) = (call.service.convoy(&call.convoy()?)?.jobs, checking.new_check()?);
+    entries.retain(|entry| !entry.tree.is_gone() && entry.job.as_ref().is_some_and(|job| job.status.has_ended()));
+    let trees = entries.iter().map(|entry| call.service.trees().record(&entry.id));
+    let trees = trees.collect::<Result<Vec<_>>>()?;
+    in_background(call, move |service| {
+        service.check_all(&trees, &new, |tree, outcome| {
+            if let Err(error) = outcome {
+                term::warn(format_args!("{} was not checked: {error}", tree.name));
+            }
+        });
+    })?;
+    Ok(entries)
+}
+
+fn resume(call: &Call, _: Nothing) -> Result<Vec<Entry>> {
+    let ids: Vec<_> = call.service.resume(None)?.into_iter().map(|tree| tree.id).collect();
+    call.service.entries_as_recorded(&ids)
+}
+
+/// Does `work` beyond this request. The end of the server cancels it.
+fn in_background(call: &Call, work: impl FnOnce(&Service) + Send + 'static) -> Result<()> {
+    let service = Service::open(call.app.caller.clone())?;
+    tokio::task::spawn_blocking(move || work(&service));
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Reviewing work, and bringing it into its source.
+
+use std::io::{self, Write};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use withy_jobs::{
+    ApplyMode, Choice, Compared, Diffstat, Error, NewPullRequest, NewSync, Pick, PullRequest, Result, SyncReport,
+};
+use withy_store::TreeRecord;
+
+use super::{Api, Call, Nothing, Outcome, trees};
+use crate::json::{Applied, Refusal};
+
+const MOST_PATCH_BYTES: usize = 32 << 20;
+
+pub(super) fn add(api: &mut Api) {
+    api.get("/trees/{name}/diff", "Show all that a tree has changed", diff);
+    api.get("/convoys/{id}/compare", "Rank the attempts, and foresee their conflicts", compare);
+    api.post("/trees/{name}/apply", "Bring a tree's changes into its source", |call, how: Applying| how.apply(call, &call.tree()?));
+    api.post("/trees/{name}/undo", "Take the last apply back", undo);
+    api.post("/trees/{name}/sync", "Merge the source's HEAD into a tree", sync);
+    api.post("/trees/{name}/pr", "Push a tree's work, and open or update its pull request", pull_request);
+    api.post("/convoys/{id}/apply", "Apply the chosen attempt in each repository", apply_convoy);
+    api.post("/convoys/{id}/discard", "Discard a convoy's attempts, restorably", discard_convoy);
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Diffing {
+    /// Leave the patch out.
+    stat: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Diff {
+    diffstat: Diffstat,
+    /// For `git apply`; at most 32 MiB.
+    patch: Option<String>,
+    notes: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Applying {
+    mode: Mode,
+    /// That of the commit; by default it is made from the task.
+    message: Option<String>,
+    /// Of a convoy, the attempts that are meant where a repository has several.
+    chosen: Vec<String>,
+    /// Or else, the one that ranks first.
+    best: bool,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    #[default]
+    Uncommitted,
+    Commit,
+    Merge,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Syncing {
+    /// Leave conflicts in the files, rather than to the agent.
+    by_hand: bool,
+    /// What to tell the agent besides, if there are conflicts.
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Proposing {
+    title: Option<String>,
+    body: Option<String>,
+    draft: bool,
+    /// The branch that is to get the work.
+    base: Option<String>,
+    remote: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Discarding {
+    /// The attempts that stay.
+    except: Vec<String>,
+}
+
+/// Takes a patch until it is too large.
+struct Bounded(Option<Vec<u8>>);
+
+fn diff(call: &Call, Diffing { stat }: Diffing) -> Result<Diff> {
+    let (diff, mut patch) = (call.service.trees().diff(&call.tree()?)?, Bounded(Some(Vec::new())));
+    let written = if stat { Ok(()) } else { diff.write_patch(true, &mut patch) };
+    let patch = patch.0.ok_or_else(|| {
+        Error::failed("too-large-patch", "the patch is larger than 32 MiB").hint("use `withy diff`")
+    })?;
+    written?;
+    let patch = (!stat).then(|| String::from_utf8_lossy(&patch).into());
+    Ok(Diff { diffstat: Diffstat::new(diff.stat()?), patch, notes: diff.notes })
+}
+
+fn compare(call: &Call, _: Nothing) -> Result<Vec<Compared>> {
+    call.service.compare(&[call.convoy()?.to_string()])
+}
+
+fn undo(call: &Call, _: Nothing) -> Result<Applied> {
+    let tree = call.tree()?;
+    Ok(Applied::new(&tree, Some(call.service.undo_apply(&tree)?), Vec::new()))
+}
+
+fn sync(call: &Call, Syncing { by_hand, message }: Syncing) -> Result<SyncReport> {
+    let mut new = NewSync::default();
+    (new.by_hand, new.advice) = (by_hand, message);
+    call.service.sync(&call.tree()?, &new)
+}
+
+fn pull_request(call: &Call, proposing: Proposing) -> Result<Option<PullRequest>> {
+    let mut new = NewPullRequest::default();
+    Proposing { title: new.title, body: new.body, draft: new.draft, base: new.base, remote: new.remote } = proposing;
+    call.service.pull_request(&call.tree()?, &new)
+}
+
+fn apply_convoy(call: &Call, how: Applying) -> Result<Vec<Outcome<Applied>>> {
+    let pick = if how.best { Pick::Best } else { Pick::Sole };
+    each_chosen(call, &how.chosen, pick, |tree| how.apply(call, tree))
+}
+
+fn discard_convoy(call: &Call, Discarding { except }: Discarding) -> Result<Vec<Outcome<trees::Removed>>> {
+    each_chosen(call, &[], Pick::AllBut(except), |tree| trees::discard(call, tree, Default::default()))
+}
+
+fn each_chosen<T>(
+    call: &Call,
+    named: &[String],
+    pick: Pick,
+    act: impl Fn(&TreeRecord) -> Result<T>,
+) -> Result<Vec<Outcome<T>>> {
+    let (names, mut choice) = ([&[call.convoy()?.to_string()], named].concat(), Choice::default());
+    choice.pick = pick;
+    let outcomes = call.service.choose(&names, &choice)?.chosen.into_iter().map(|one| match one.tree {
+        Ok(tree) => Outcome::of(&tree, act(&tree)),
+        Err(error) => Outcome::Failed { id: None, repo: one.repo.display().to_string(), refusal: Refusal::from(&error) },
+    });
+    Ok(outcomes.collect())
+}
+
+impl Applying {
+    fn apply(&self, call: &Call, tree: &TreeRecord) -> Result<Applied> {
+        let mode = match self.mode {
+            Mode::Uncommitted => ApplyMode::Uncommitted,
+            Mode::Commit => ApplyMode::Commit(self.message.clone()),
+            Mode::Merge => ApplyMode::Merge(self.message.clone()),
+        };
+        let applied = call.service.apply(tree, mode)?;
+        Ok(Applied::new(tree, applied.landing, applied.notes))
+    }
+}
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.take_if(|patch| patch.len() + bytes.len() > MOST_PATCH_BYTES);
+        self.0.as_mut().ok_or(io::ErrorKind::FileTooLarge)?.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

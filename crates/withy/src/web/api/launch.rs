@@ -1,0 +1,211 @@
+//! Launching convoys, at once or after a review of their plan.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use withy_agents::{Access, Reviewer, Rule};
+use withy_jobs::{CheckCommand, Entry, Error, Launch, Plan, Planned, Result, Work};
+use withy_os::raw::Bytes;
+use withy_store::{Id, Name};
+
+use super::{Api, Call, Outcome, each};
+use crate::json::Refusal;
+use crate::web::plans::Kept;
+
+pub(super) fn add(api: &mut Api) {
+    api.post("/convoys", "Launch a convoy", launch);
+    api.post("/plans", "Plan a convoy, and freeze its settings and bases for a review", plan);
+    api.post("/plans/{id}/launch", "Launch a plan, once", launch_plan);
+    api.post("/trees/{name}/retry", "Make another attempt, in a fresh tree", retry);
+    api.post("/convoys/{id}/retry", "Make another attempt wherever there is no good one", retry);
+}
+
+/// As the arguments of `withy run`. It needs one of `task`, `template` and `command`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct NewConvoy {
+    task: Option<String>,
+    template: Option<String>,
+    command: Option<Command>,
+    /// A folder in each repository. Without these or groups, it is the server's own.
+    repos: Vec<String>,
+    groups: Vec<String>,
+    agents: Vec<String>,
+    model: Option<String>,
+    attempts: Option<u32>,
+    limit: Option<u32>,
+    name: Option<Name>,
+    base: Option<String>,
+    carry: bool,
+    sparse: Vec<String>,
+    access: Option<Access>,
+    reviewer: Option<Reviewer>,
+    /// `shell`, `shell:PATTERN` or `SERVER.TOOL`.
+    #[schemars(with = "Vec<String>")]
+    allow: Vec<Rule>,
+    /// Paths of files, such as `/attachments` gives.
+    attach: Vec<String>,
+    /// A shell command that judges each result.
+    check: Option<String>,
+    check_preset: Option<String>,
+    /// Durations are written as in `90s` or `2h`.
+    check_timeout: Option<String>,
+    fix: u32,
+    timeout: Option<String>,
+    direct: bool,
+    /// Let a direct job work on uncommitted changes.
+    yes: bool,
+    no_branch: bool,
+    no_checkpoint: bool,
+    no_fence: bool,
+    no_setup: bool,
+}
+
+/// A program and its arguments, or a line that is split into those. No shell runs it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Command {
+    Words(Vec<String>),
+    Line(String),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Consent {
+    /// Let a direct job work on uncommitted changes.
+    yes: bool,
+}
+
+/// A convoy that could be launched.
+#[derive(Serialize, JsonSchema)]
+struct PlanEntry {
+    /// It becomes that of the convoy.
+    id: Id,
+    jobs: usize,
+    agents: Vec<String>,
+    sources: Vec<PlannedSource>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct PlannedSource {
+    repo: String,
+    /// None if its jobs would fail, with the error.
+    base: Option<String>,
+    /// How many uncommitted paths stay out of its trees, if that is known.
+    left_behind: Option<usize>,
+    /// The uncommitted paths that a direct job would work on.
+    dirt: Vec<String>,
+    notes: Vec<String>,
+    #[serde(flatten)]
+    refusal: Option<Refusal>,
+}
+
+fn launch(call: &Call, new: NewConvoy) -> Result<Vec<Entry>> {
+    start(call, &new.plan(call)?)
+}
+
+fn plan(call: &Call, new: NewConvoy) -> Result<PlanEntry> {
+    let plan = new.plan(call)?;
+    let kept = Kept { left_behind: call.service.left_behind(&plan), plan };
+    let entry = PlanEntry::new(&kept);
+    call.app.plans.keep(kept);
+    Ok(entry)
+}
+
+fn launch_plan(call: &Call, Consent { yes }: Consent) -> Result<Vec<Entry>> {
+    if !yes {
+        call.app.plans.look(&call.subject, |kept| kept.plan.require_consent())??;
+    }
+    start(call, &with_consent(call.app.plans.take(&call.subject)?.plan, yes))
+}
+
+fn retry(call: &Call, Consent { yes }: Consent) -> Result<Vec<Outcome<Entry>>> {
+    each(&call.service.to_retry(std::slice::from_ref(&call.subject))?, |tree| {
+        let started = start(call, &with_consent(call.service.plan_retry(tree)?, yes))?;
+        started.into_iter().next().ok_or_else(|| Error::failed("unknown-name", "the new job is gone"))
+    })
+}
+
+fn with_consent(mut plan: Plan, yes: bool) -> Plan {
+    if yes {
+        plan.consent();
+    }
+    plan
+}
+
+fn start(call: &Call, plan: &Plan) -> Result<Vec<Entry>> {
+    call.service.entries_as_recorded(&call.service.launch(plan)?.jobs())
+}
+
+impl NewConvoy {
+    fn plan(self, call: &Call) -> Result<Plan> {
+        let (service, bytes) = (&call.service, |path: &std::path::PathBuf| Bytes::from(path.as_path()));
+        let mut launch = Launch::new(match (self.task, self.template, self.command) {
+            (Some(task), None, None) => Work::Task(task),
+            (None, Some(template), None) => Work::Task(service.template(&template)?),
+            (None, None, Some(command)) => command.work()?,
+            _ => return Err(Error::usage("usage", "give one of a task, a template and a command")),
+        });
+        let mut repos = call.paths(&self.repos);
+        for group in &self.groups {
+            repos.extend(service.group(group)?);
+        }
+        launch.repos = repos.iter().map(bytes).collect();
+        launch.attach = call.paths(&self.attach).iter().map(bytes).collect();
+        (launch.agents, launch.model) = (self.agents, self.model);
+        (launch.attempts, launch.limit) = (self.attempts.unwrap_or(1), self.limit);
+        (launch.access, launch.reviewer, launch.allow) = (self.access, self.reviewer, self.allow);
+        launch.check = self.check.map(CheckCommand::Line).or(self.check_preset.map(CheckCommand::Preset));
+        (launch.check_timeout, launch.fixes) = (duration(self.check_timeout)?, self.fix);
+        (launch.timeout, launch.direct) = (duration(self.timeout)?, self.direct);
+        (launch.checkpoint, launch.fence) = (!self.no_checkpoint, !self.no_fence);
+        let placement = &mut launch.placement;
+        (placement.name, placement.base, placement.carry) = (self.name, self.base, self.carry);
+        (placement.detached, placement.no_setup) = (self.no_branch, self.no_setup);
+        placement.sparse = self.sparse.iter().map(|folder| folder.as_bytes().into()).collect();
+        Ok(with_consent(service.plan(launch)?, self.yes))
+    }
+}
+
+impl Command {
+    fn work(self) -> Result<Work> {
+        let words = match self {
+            Self::Words(words) => Some(words),
+            Self::Line(line) => shlex::split(&line),
+        };
+        let mut words = words.into_iter().flatten().map(|word| Bytes::from(word.into_bytes()));
+        let program = words.next().ok_or_else(|| Error::usage("usage", "the command is empty, or has an open quote"))?;
+        Ok(Work::Command { program, args: words.collect() })
+    }
+}
+
+impl PlanEntry {
+    fn new(Kept { plan, left_behind }: &Kept) -> Self {
+        let source = |(Planned { root, start, .. }, &left_behind): (&Planned, _)| PlannedSource {
+            repo: root.display().to_string(),
+            base: start.as_ref().ok().map(|start| start.base().to_string()),
+            left_behind,
+            dirt: start.iter().flat_map(|start| start.dirt()).cloned().collect(),
+            notes: start.iter().flat_map(|start| start.notes()).cloned().collect(),
+            refusal: start.as_ref().err().map(Refusal::from),
+        };
+        Self {
+            id: plan.convoy().clone(),
+            jobs: plan.job_count(),
+            agents: plan.launch().agents.clone(),
+            sources: plan.sources.iter().zip(left_behind).map(source).collect(),
+            notes: plan.notes.clone(),
+        }
+    }
+}
+
+pub(super) fn duration(text: Option<String>) -> Result<Option<Duration>> {
+    let parse = |text: String| {
+        humantime::parse_duration(&text).map_err(|error| {
+            Error::usage("usage", format!("`{text}` is no duration: {error}")).hint("write it as in `90s` or `2h`")
+        })
+    };
+    text.map(parse).transpose()
+}

@@ -1,0 +1,119 @@
+//! The JSON API. Its table gives both the routes and their OpenAPI document.
+
+mod approvals;
+mod home;
+mod jobs;
+mod landing;
+mod launch;
+mod library;
+mod openapi;
+mod trees;
+
+use axum::http::Method;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use withy_jobs::{Entry, Result};
+use withy_store::{Id, TreeRecord};
+
+use super::call::{Call, Route, as_json};
+use crate::json::Refusal;
+use openapi::Document;
+
+pub(super) use jobs::Place;
+
+pub(super) const ROOT: &str = "/api/v1";
+
+#[derive(Default)]
+struct Api {
+    routes: Vec<Route>,
+    document: Document,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+/// An entry, with what the user should know about what was done to it.
+#[derive(Serialize, JsonSchema)]
+struct Noted {
+    #[serde(flatten)]
+    entry: Entry,
+    notes: Vec<String>,
+}
+
+/// What came of one tree among several. A failure does not stop the others.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(rename = "Outcome_of_{T}")]
+enum Outcome<T> {
+    Done(T),
+    Failed {
+        id: Option<Id>,
+        repo: String,
+        #[serde(flatten)]
+        refusal: Refusal,
+    },
+}
+
+pub(super) fn routes() -> Vec<Route> {
+    let mut api = Api::default();
+    for add in [launch::add, jobs::add, approvals::add, landing::add, trees::add, library::add, home::add] {
+        add(&mut api);
+    }
+    let Api { mut routes, document } = api;
+    let document = document.finish();
+    let path = format!("{ROOT}/openapi.json");
+    routes.push(Route::new(Method::GET, path, move |_, Nothing {}| Ok(as_json(&document))));
+    routes
+}
+
+impl Api {
+    fn get<I, O>(&mut self, path: &str, summary: &str, run: fn(&Call, I) -> Result<O>)
+    where
+        I: DeserializeOwned + JsonSchema + 'static,
+        O: Serialize + JsonSchema + 'static,
+    {
+        self.add(Method::GET, path, summary, run);
+    }
+
+    fn post<I, O>(&mut self, path: &str, summary: &str, run: fn(&Call, I) -> Result<O>)
+    where
+        I: DeserializeOwned + JsonSchema + 'static,
+        O: Serialize + JsonSchema + 'static,
+    {
+        self.add(Method::POST, path, summary, run);
+    }
+
+    fn add<I, O>(&mut self, method: Method, path: &str, summary: &str, run: fn(&Call, I) -> Result<O>)
+    where
+        I: DeserializeOwned + JsonSchema + 'static,
+        O: Serialize + JsonSchema + 'static,
+    {
+        self.document.describe::<I, O>(&method, path, summary);
+        let answer = move |call: &Call, input| Ok(as_json(&json!(run(call, input)?)));
+        self.routes.push(Route::new(method, format!("{ROOT}{path}"), answer));
+    }
+}
+
+impl<T> Outcome<T> {
+    fn of(tree: &TreeRecord, result: Result<T>) -> Self {
+        result.map_or_else(
+            |error| Self::Failed {
+                id: Some(tree.id.clone()),
+                repo: tree.source.display().to_string(),
+                refusal: Refusal::from(&error),
+            },
+            Self::Done,
+        )
+    }
+}
+
+/// Does `act` for each of `trees`. With only one, its error is that of the request.
+fn each<T>(trees: &[TreeRecord], mut act: impl FnMut(&TreeRecord) -> Result<T>) -> Result<Vec<Outcome<T>>> {
+    match trees {
+        [only] => Ok(vec![Outcome::Done(act(only)?)]),
+        _ => Ok(trees.iter().map(|tree| Outcome::of(tree, act(tree))).collect()),
+    }
+}

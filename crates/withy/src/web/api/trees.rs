@@ -1,0 +1,167 @@
+//! Trees: listing, making, saving, removing and restoring them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use withy_jobs::{Caller, Entry, Error, Placement, Restoring, Result, Service};
+use withy_store::{Id, Name, TreeRecord};
+use withy_trees::{Ignored, Notes, Preview, Removal};
+
+use super::{Api, Call, Noted, Nothing};
+use crate::json::{Refusal, Snapshot};
+
+const USUAL_PAGE: usize = 100;
+
+pub(super) fn add(api: &mut Api) {
+    api.get("/trees", "List trees with their jobs, newest first", list);
+    api.post("/trees", "Make a tree to work in by hand", create);
+    api.get("/trees/{name}", "Show a tree and its job", |call, Nothing {}| call.service.entry(&call.tree()?.id));
+    api.post("/trees/{name}/hold", "Keep a tree from being collected or closed", |call, Nothing {}| hold(call, true));
+    api.post("/trees/{name}/release", "Let it be collected and closed again", |call, Nothing {}| hold(call, false));
+    api.get("/trees/{name}/snapshots", "List a tree's snapshots, oldest first", snapshots);
+    api.post("/trees/{name}/snapshots", "Save a tree as it is now", snapshot);
+    api.get("/trees/{name}/removal", "Say what a removal would save, drop and free", preview);
+    api.post("/trees/{name}/remove", "Remove a tree, restorably", |call, how: Removing| remove(call, &call.tree()?, how, false));
+    api.post("/trees/{name}/discard", "Remove a tree and its branch, restorably", |call, how| discard(call, &call.tree()?, how));
+    api.post("/trees/{name}/restore", "Bring a tree back, rewind it, or fork it", restore);
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Listing {
+    /// Include those that are removed or closed.
+    all: bool,
+    /// Words that each must be in its id, name, source, agent, status, convoy or task.
+    search: String,
+    offset: usize,
+    /// By default 100.
+    limit: Option<usize>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct NewTree {
+    /// A folder in the repository; by default the server's own.
+    repo: String,
+    name: Option<Name>,
+    base: Option<String>,
+    carry: bool,
+    sparse: Vec<String>,
+    no_branch: bool,
+    no_setup: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Saving {
+    /// Leave the ignored files out.
+    drop_ignored: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Removing {
+    /// Give the ignored files up, instead of saving them.
+    drop_ignored: bool,
+    /// Remove it even if its snapshot fails, and lose what that would have held.
+    force: bool,
+}
+
+/// With an error if the removal would be refused.
+#[derive(Serialize, JsonSchema)]
+struct Foreseen {
+    removal: Preview,
+    #[serde(flatten)]
+    refusal: Option<Refusal>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Removed {
+    #[serde(flatten)]
+    entry: Entry,
+    removal: Preview,
+    notes: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Returning {
+    /// A live tree is rewound to this, after a snapshot of the present.
+    snapshot: Option<Id>,
+    /// Make a new tree of this name, and leave the original as it is.
+    #[serde(rename = "as")]
+    fork_as: Option<Name>,
+    no_setup: bool,
+}
+
+fn list(call: &Call, Listing { all, search, offset, limit }: Listing) -> Result<Vec<Entry>> {
+    let store = call.service.trees().store();
+    let found = store.outlines(&search)?.into_iter().filter(|it| all || !it.tree.is_gone());
+    let page = found.skip(offset).take(limit.unwrap_or(USUAL_PAGE));
+    let trees = page.filter_map(|it| store.tree(&it.id).transpose());
+    call.service.entries_of(&trees.collect::<Result<Vec<_>, _>>()?)
+}
+
+fn create(call: &Call, new: NewTree) -> Result<Noted> {
+    let caller = Caller { cwd: Some(call.path(&new.repo)), ..call.service.caller().clone() };
+    let mut placement = Placement::default();
+    (placement.name, placement.base, placement.carry) = (new.name, new.base, new.carry);
+    (placement.detached, placement.no_setup) = (new.no_branch, new.no_setup);
+    placement.sparse = new.sparse.iter().map(|folder| folder.as_bytes().into()).collect();
+    let created = Service::open(caller)?.create(&placement, |_| ())?;
+    noted(call, &created.tree, created.notes)
+}
+
+fn hold(call: &Call, held: bool) -> Result<Entry> {
+    let tree = call.tree()?;
+    call.service.hold(&tree, held)?;
+    call.service.entry(&tree.id)
+}
+
+fn snapshots(call: &Call, _: Nothing) -> Result<Vec<Snapshot>> {
+    let (service, tree) = (&call.service, call.tree()?);
+    Ok(service.trees().snapshots(&tree.id)?.iter().map(|it| Snapshot::new(service, &tree, it)).collect())
+}
+
+fn snapshot(call: &Call, Saving { drop_ignored }: Saving) -> Result<Snapshot> {
+    let (tree, ignored) = (call.tree()?, if drop_ignored { Ignored::Drop } else { Ignored::Save });
+    Ok(Snapshot::new(&call.service, &tree, &call.service.snapshot(&tree, ignored)?))
+}
+
+fn preview(call: &Call, Saving { drop_ignored }: Saving) -> Result<Foreseen> {
+    let mut options = Removal::default();
+    options.drop_ignored = drop_ignored;
+    let (removal, refusal) = call.service.preview_removal(&call.tree()?, &options)?;
+    Ok(Foreseen { removal, refusal: refusal.as_ref().map(Refusal::from) })
+}
+
+pub(super) fn discard(call: &Call, tree: &TreeRecord, how: Removing) -> Result<Removed> {
+    if !call.service.discard_closes(tree) {
+        return remove(call, tree, how, true);
+    }
+    let (_, removed) = call.service.close(tree)?;
+    let notes = vec!["it was closed instead, because `[close] enabled` is set".into()];
+    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, notes })
+}
+
+fn remove(call: &Call, tree: &TreeRecord, how: Removing, discard: bool) -> Result<Removed> {
+    let (mut options, accept) = (Removal::default(), |_: &Error| true);
+    (options.drop_ignored, options.discard) = (how.drop_ignored, discard);
+    options.force = how.force.then_some(&accept);
+    let removed = call.service.remove(tree, &options)?;
+    let kept = tree.branch.as_ref().filter(|_| discard && !removed.deleted_branch);
+    let kept = kept.map(|branch| format!("the branch {branch} was left alone"));
+    let unsaved = removed.snapshot.is_none().then(|| "there is no snapshot of it".into());
+    let notes = kept.into_iter().chain(unsaved).collect();
+    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, notes })
+}
+
+fn restore(call: &Call, returning: Returning) -> Result<Noted> {
+    let mut how = Restoring::default();
+    Returning { snapshot: how.snapshot, fork_as: how.fork_as, no_setup: how.no_setup } = returning;
+    let restored = call.service.restore(&call.tree()?, &how, |_| ())?;
+    noted(call, &restored.tree, restored.notes)
+}
+
+fn noted(call: &Call, tree: &TreeRecord, notes: Notes) -> Result<Noted> {
+    Ok(Noted { entry: call.service.entry(&tree.id)?, notes: [notes.warnings, notes.remarks].concat() })
+}

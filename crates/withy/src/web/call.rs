@@ -1,0 +1,160 @@
+//! From a request to a call of the service, in a thread of its own, and back.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{RawPathParams, Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::{Router, routing};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use withy_jobs::{Caller, Error, ErrorKind, Result, Service};
+use withy_os::Cancel;
+use withy_store::{Id, TreeRecord};
+
+use super::{App, api, pages};
+use crate::json::Refusal;
+
+/// Takes the largest attachment, in base64.
+const MOST_BODY_BYTES: usize = 16 << 20;
+
+/// One request that is being answered.
+pub(super) struct Call {
+    pub(super) service: Service,
+    pub(super) app: Arc<App>,
+    /// What stands for the `{…}` in its path.
+    pub(super) subject: String,
+}
+
+/// A method and a path, with what answers them. That gets the query of a GET, and else the body.
+pub(super) struct Route {
+    pub(super) method: Method,
+    pub(super) path: String,
+    answer: Answer,
+}
+
+type Answer = Arc<dyn Fn(&Call, &[u8]) -> Result<Response> + Send + Sync>;
+
+struct CancelOnDrop(Cancel);
+
+impl Call {
+    pub(super) fn tree(&self) -> Result<TreeRecord> {
+        self.service.resolve(Some(&self.subject))
+    }
+
+    /// The one tree that the subject names, or those of the convoy.
+    pub(super) fn trees(&self) -> Result<Vec<TreeRecord>> {
+        self.service.resolve_all(std::slice::from_ref(&self.subject))
+    }
+
+    pub(super) fn convoy(&self) -> Result<Id> {
+        let unknown = || Error::usage("unknown-name", format!("there is no convoy `{}`", self.subject));
+        self.service.convoy_id(&self.subject)?.ok_or_else(unknown)
+    }
+
+    pub(super) fn paths(&self, typed: &[String]) -> Vec<PathBuf> {
+        typed.iter().map(|typed| self.path(typed)).collect()
+    }
+
+    /// A path as people type it, with `~` for their home folder.
+    pub(super) fn path(&self, typed: &str) -> PathBuf {
+        let (caller, typed) = (self.service.caller(), PathBuf::from(typed));
+        match typed.strip_prefix("~").ok().zip(caller.environment.get("HOME")) {
+            Some((rest, home)) => PathBuf::from(home).join(rest),
+            None => caller.cwd.clone().unwrap_or_default().join(typed),
+        }
+    }
+}
+
+impl Route {
+    pub(super) fn new<Input: DeserializeOwned>(
+        method: Method,
+        path: String,
+        answer: impl Fn(&Call, Input) -> Result<Response> + Send + Sync + 'static,
+    ) -> Self {
+        let is_read = method.is_safe();
+        let answer = move |call: &Call, input: &[u8]| {
+            let input = match input {
+                _ if is_read => serde_urlencoded::from_bytes(input).map_err(malformed)?,
+                [] => serde_json::from_slice(b"{}").map_err(malformed)?,
+                _ => serde_json::from_slice(input).map_err(malformed)?,
+            };
+            answer(call, input)
+        };
+        Self { method, path, answer: Arc::new(answer) }
+    }
+
+    pub(super) fn mount(self, router: Router<Arc<App>>) -> Router<Arc<App>> {
+        let Self { method, path, answer } = self;
+        let handler = async move |State(app), subject: Result<RawPathParams, RawPathParamsRejection>, request: Request| {
+            let path = request.uri().path().to_owned();
+            let subject = subject.iter().flatten().next().map(|(_, value)| value.into());
+            let answered = run(app, answer, subject.unwrap_or_default(), request).await;
+            answered.unwrap_or_else(|error| refusal(&path, &error))
+        };
+        let route = if method.is_safe() { routing::get(handler) } else { routing::post(handler) };
+        router.route(&path, route)
+    }
+}
+
+async fn run(app: Arc<App>, answer: Answer, subject: String, request: Request) -> Result<Response> {
+    let (is_read, abandoned) = (request.method().is_safe(), CancelOnDrop(Cancel::default()));
+    // A change goes on when its page is closed.
+    let (input, cancel) = match is_read {
+        true => (request.uri().query().unwrap_or_default().to_owned().into(), abandoned.0.clone()),
+        false => (read(request.into_body()).await?, app.caller.cancel.clone()),
+    };
+    let work = tokio::task::spawn_blocking(move || {
+        let service = Service::open(Caller { cancel, ..app.caller.clone() })?;
+        if !is_read {
+            service.settle()?;
+        }
+        answer(&Call { service, app, subject }, &input)
+    });
+    work.await.map_err(|error| Error::failed("internal", error.to_string()))?
+}
+
+async fn read(body: Body) -> Result<Bytes> {
+    let too_large = || Error::usage("too-large", "the request is larger than 16 MiB");
+    if body.size_hint().lower() > MOST_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    to_bytes(body, MOST_BODY_BYTES).await.map_err(|_| too_large())
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::usage("usage", format!("the request is wrong: {cause}"))
+}
+
+/// `error` as the API or a page gives it, whichever `path` belongs to.
+pub(super) fn refusal(path: &str, error: &Error) -> Response {
+    let status = match (error.code, error.kind) {
+        ("unauthorized", _) => StatusCode::UNAUTHORIZED,
+        ("forbidden" | "not-permitted", _) => StatusCode::FORBIDDEN,
+        ("unknown-name" | "unknown-approval" | "unknown-plan" | "unknown-route", _) => StatusCode::NOT_FOUND,
+        ("too-large", _) => StatusCode::PAYLOAD_TOO_LARGE,
+        ("internal", _) => StatusCode::INTERNAL_SERVER_ERROR,
+        (_, ErrorKind::Usage) => StatusCode::BAD_REQUEST,
+        (_, ErrorKind::Refused) => StatusCode::CONFLICT,
+        (_, ErrorKind::Failed) => StatusCode::UNPROCESSABLE_ENTITY,
+    };
+    let body = match path.starts_with(api::ROOT) {
+        true => as_json(&json!(Refusal::from(error))),
+        false => pages::failure(error),
+    };
+    (status, body).into_response()
+}
+
+pub(super) fn as_json(value: &serde_json::Value) -> Response {
+    ([(CONTENT_TYPE, "application/json")], value.to_string()).into_response()
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}

@@ -1,0 +1,131 @@
+//! The dashboard and its API.
+//!
+//! Pages only read. Every button calls a route of the API, which calls the service. An open page is
+//! told when something has changed, and fetches itself again. Like every front end the server only
+//! reads the store and the logs, so no browser can hold a job up.
+
+mod api;
+mod assets;
+mod call;
+mod diff;
+mod guard;
+mod live;
+mod pages;
+mod plans;
+mod sightings;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::{Router, middleware};
+use withy_jobs::{Caller, Error, Result, Service};
+use withy_trees::Context;
+
+use crate::term;
+use guard::Guard;
+use plans::Plans;
+use sightings::Sightings;
+
+const SWEEP_PAUSE: Duration = Duration::from_secs(2);
+/// At the end, for answers to be sent, and then for interrupted calls to tidy up.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
+const TIDYING: Duration = Duration::from_secs(10);
+
+/// A server that has its port.
+#[derive(Debug)]
+pub(crate) struct Server {
+    listener: TcpListener,
+    guard: Arc<Guard>,
+    caller: Caller,
+}
+
+/// What all requests share.
+#[derive(Debug)]
+struct App {
+    /// Cancelling it ends the server.
+    caller: Caller,
+    /// The repository that it was started in.
+    repository: Option<PathBuf>,
+    sightings: Sightings,
+    plans: Plans,
+}
+
+impl Server {
+    /// Listens on `port` of the loopback address, or with 0 on a free one.
+    pub(crate) fn bind(caller: Caller, port: u16) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .cannot(format_args!("listen on port {port}"))
+            .map_err(|error| error.hint("leave `--port` out to get a free one"))?;
+        let port = listener.local_addr().cannot("find the port")?.port();
+        Ok(Self { listener, guard: Arc::new(Guard::new(port)?), caller })
+    }
+
+    pub(crate) fn address(&self) -> String {
+        self.guard.address()
+    }
+
+    /// An address that works once, since others can read a browser's command line.
+    pub(crate) fn invitation(&self) -> Result<String> {
+        self.guard.invitation()
+    }
+
+    /// Serves until the caller is cancelled, by a signal or by a request.
+    pub(crate) fn serve(self) -> Result<()> {
+        let sightings = Sightings::start(self.caller.clone());
+        let service = Service::open(self.caller.clone())?;
+        let source = self.caller.cwd.as_ref().and_then(|cwd| service.trees().discover(cwd).ok());
+        let repository = source.map(|source| source.repository.root().into());
+        let app = Arc::new(App { caller: self.caller, repository, sightings, plans: Plans::default() });
+        let router = api::routes()
+            .into_iter()
+            .chain(pages::routes())
+            .fold(Router::new(), |router, route| route.mount(router))
+            .merge(live::router())
+            .merge(assets::router())
+            .fallback(pages::not_found)
+            .with_state(Arc::clone(&app))
+            .layer(middleware::from_fn_with_state(self.guard, guard::admit));
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.cannot("start the server")?;
+        let served = runtime.block_on(async {
+            self.listener.set_nonblocking(true)?;
+            let listener = tokio::net::TcpListener::from_std(self.listener)?;
+            let listener = axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
+            let (quit, has_quit) = tokio::sync::oneshot::channel();
+            let server = axum::serve(listener, router).with_graceful_shutdown(async { _ = has_quit.await });
+            let server = tokio::spawn(server.into_future());
+            tokio::task::spawn_blocking(move || app.sweep()).await?;
+            let _ = quit.send(());
+            let _ = tokio::time::timeout(LAST_ANSWERS, server).await;
+            std::io::Result::Ok(())
+        });
+        runtime.shutdown_timeout(TIDYING);
+        served.cannot("serve the dashboard")
+    }
+}
+
+impl App {
+    fn has_quit(&self) -> bool {
+        self.caller.cancel.check().is_err()
+    }
+
+    /// Until the end, settles what killed processes leave and sets off the chores that are due, as
+    /// each command does once.
+    fn sweep(&self) {
+        let mut told = Vec::new();
+        while !self.has_quit() {
+            let errors = Service::open(self.caller.clone()).and_then(|service| {
+                service.start_due_chores();
+                service.settle()
+            });
+            let errors = errors.unwrap_or_else(|error| vec![error]);
+            let errors: Vec<_> = errors.into_iter().map(|error| error.message).collect();
+            errors.iter().filter(|error| !told.contains(*error)).for_each(term::warn);
+            told = errors;
+            let _ = self.caller.cancel.within(SWEEP_PAUSE).poll(|| Ok::<Option<()>, Error>(None));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! One inbox for all that agents ask.
+
+use maud::{Markup, html};
+use serde_json::json;
+use withy_jobs::{ApprovalEntry, Result};
+use withy_store::Verdict;
+
+use super::widgets::{action, ago, api, empty};
+use super::{Call, Page, Plain, Section, facts};
+use crate::term::convoy::repo_name;
+use crate::term::{printable, spelled_out};
+
+const MOST_OPEN: usize = 100;
+const MOST_SETTLED: u32 = 15;
+
+pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
+    let (open, settled) = (call.service.approvals(false)?, call.service.settled_approvals(MOST_SETTLED)?);
+    let body = html! {
+        div.narrow {
+            h1 { "Approvals" }
+            div.inbox #inbox {
+                @for entry in open.iter().take(MOST_OPEN) { (request(call, entry)?) }
+                @if open.len() > MOST_OPEN { p.muted { (open.len() - MOST_OPEN) " more follow as you answer these." } }
+                @if open.is_empty() {
+                    (empty("No request is waiting", html! { "When an agent asks for more than its access allows, it shows here, and the tab’s title counts it." }))
+                }
+            }
+            @if !settled.is_empty() {
+                section #settled {
+                    h2 { "Settled" }
+                    ul.rows {
+                        @for ApprovalEntry { approval, name, .. } in &settled {
+                            @let verdict = approval.verdict.unwrap_or(Verdict::Withdrawn);
+                            li {
+                                (facts::fact(match verdict { Verdict::Allowed => "good", Verdict::Denied => "bad", _ => "idle" }, verdict.as_str()))
+                                a href={ "/trees/" (approval.job) } { (name) }
+                                code.grow.clip { (facts::first_line(&approval.action)) }
+                                span.muted { (ago(approval.settled_at.unwrap_or(approval.asked_at))) }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    };
+    Ok(Page { title: "Approvals".into(), section: Section::Approvals, body })
+}
+
+pub(super) fn request(call: &Call, ApprovalEntry { approval, name, .. }: &ApprovalEntry) -> Result<Markup> {
+    let (id, jobs) = (&approval.id, call.service.entries_as_recorded(std::slice::from_ref(&approval.job))?);
+    let allow = |label, scope| action(format!("/approvals/{id}/approve"), label).with(json!({ "scope": scope }));
+    Ok(html! {
+        article.card.request id={ "approval-" (id) } {
+            header {
+                a.row href={ "/trees/" (approval.job) } { (name) }
+                @for entry in &jobs {
+                    span.muted.grow { @if let Some(job) = &entry.job { (job.agent) " in " } (repo_name(&entry.repo)) }
+                }
+                span.muted { (ago(approval.asked_at)) }
+            }
+            pre.exact { (spelled_out(&approval.action)) }
+            @if let Some(rationale) = &approval.rationale {
+                p.rationale { strong { "Its own reviewer refused: " } (printable(rationale)) }
+            }
+            footer {
+                (allow("Allow once", "once").class("primary"))
+                @if approval.repeatable { (allow("For this job", "job")) (allow("Always in this repository", "always")) }
+                form.deny method="post" action=(api(format_args!("/approvals/{id}/deny"))) {
+                    input name="reason" placeholder="Reason (optional)" aria-label="Reason for denying" autocomplete="off";
+                    button.danger { "Deny" }
+                }
+            }
+        }
+    })
+}

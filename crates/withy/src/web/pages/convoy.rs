@@ -1,0 +1,159 @@
+//! A convoy: its jobs, all their diffs in one pass, and landing or discarding it as a whole.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+use withy_jobs::{Compared, Result, Tally};
+use withy_store::Id;
+
+use super::patch::View;
+use super::review::{self, Wanted};
+use super::widgets::{Paging, action, api, choices, empty, link, opener, tabs};
+use super::{Call, Page, Plain, Section, compare, dialogs, facts};
+use crate::term::convoy::repo_name;
+use crate::term::count;
+
+pub(super) struct Convoy {
+    pub(super) id: Id,
+    /// Oldest first.
+    pub(super) jobs: Vec<Id>,
+    pub(super) tally: Tally,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Leaf {
+    page: usize,
+    view: View,
+}
+
+impl Convoy {
+    pub(super) fn of(call: &Call) -> Result<Self> {
+        let id = call.convoy()?;
+        let outlines = call.service.trees().store().outlines("")?.into_iter().rev();
+        let members = outlines.filter_map(|it| Some((it.id, it.job.filter(|job| job.1 == id)?.0)));
+        let (jobs, statuses): (Vec<_>, Vec<_>) = members.unzip();
+        Ok(Self { id, jobs, tally: statuses.into_iter().collect() })
+    }
+
+    /// `content` as the tab `current`.
+    pub(super) fn frame(&self, call: &Call, current: &str, content: Markup) -> Result<Page> {
+        let (id, task) = (&self.id, facts::first_line(&call.service.task_of(&self.id)?));
+        let act = |verb: &str, label| action(format!("/convoys/{id}/{verb}"), label);
+        let has_check = call.service.launch_of(id).is_ok_and(|launch| launch.check.is_some());
+        let names = [("", "Jobs"), ("/compare", "Compare"), ("/review", "Review all")];
+        let body = html! {
+            header.head #head {
+                div.grow { h1 { (task) } p.meta { span { "convoy " code { (id) } } span { (count(self.jobs.len(), "job")) } } }
+                div.progress { (facts::tally(&self.tally)) }
+                div.actions {
+                    @if self.tally.ended() < self.jobs.len() { (act("stop", "Stop all").done("Stopped. Their work is kept.").class("danger")) }
+                    @if self.tally.ended() > 0 { (opener(format_args!("/parts/apply-all/{id}"), "Apply…", "primary")) }
+                    details.menu #more {
+                        summary.button { "More" }
+                        div {
+                            (act("retry", "Retry where it failed").done("New attempts: {length}."))
+                            @if has_check { (act("check", "Check all again").done("The checks have begun.")) }
+                            a href=(link("/launch", [("from", id)])) { "Reuse for a new launch" }
+                            (opener(format_args!("/parts/discard-all/{id}"), "Discard…", ""))
+                        }
+                    }
+                }
+            }
+            (tabs("Convoy", names.map(|(path, name)| (format!("/convoys/{id}{path}"), name)), current))
+            div #content { (content) }
+        };
+        Ok(Page { title: task, section: Section::Overview, body })
+    }
+}
+
+pub(super) fn jobs(call: &Call, Leaf { page, .. }: Leaf) -> Result<Page> {
+    let (convoy, paging) = (Convoy::of(call)?, Paging { page, size: 100 });
+    let content = html! {
+        (facts::table(call, &call.entries(paging.of(&convoy.jobs), false)?))
+        (paging.links(convoy.jobs.len(), |page| link("", [("page", page)])))
+    };
+    convoy.frame(call, "Jobs", content)
+}
+
+pub(super) fn review(call: &Call, Leaf { page, view }: Leaf) -> Result<Page> {
+    let (convoy, paging) = (Convoy::of(call)?, Paging { page, size: 50 });
+    let mut entries = call.entries(paging.of(&convoy.jobs), false)?;
+    entries.sort_by(|a, b| a.repo.cmp(&b.repo));
+    let (mut wanted, to) = (Wanted::default(), |view, page| link("", (("view", view), ("page", page))));
+    (wanted.view, wanted.bare) = (view, true);
+    let content = html! {
+        div.toolbar { (review::views(view, |view| to(view, page))) }
+        @for entry in &entries {
+            section.pass id={ "pass-" (entry.id) } {
+                header {
+                    h2 { (repo_name(&entry.repo)) " / " a.row href={ "/trees/" (entry.id) } { (entry.name) } }
+                    p.meta.grow { @if let Some(job) = &entry.job { (facts::status(job.status)) } span { (facts::changes(entry)) } (facts::check(entry)) }
+                    (compare::apply_button(entry))
+                }
+                (review::embed(entry, wanted.clone()))
+            }
+        }
+        (paging.links(convoy.jobs.len(), |page| to(view, page)))
+        (review::comment_bar(&entries))
+    };
+    convoy.frame(call, "Review all", content)
+}
+
+pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
+    let id = call.convoy()?;
+    let ranked = present(call, &id)?;
+    let repositories = compare::by_repository(&ranked);
+    Ok(html! {
+        h2 { "Apply the convoy" }
+        form method="post" action=(api(format_args!("/convoys/{id}/apply"))) data-done="Applied." {
+            p.muted { "One attempt goes into each repository. A failure in one does not stop the others." }
+            div.picks {
+                @for attempts in &repositories {
+                    label.field {
+                        span { (attempts[0].entry.repo.display()) }
+                        select name="chosen" data-list {
+                            @for one in attempts { option value=(one.entry.id) { (describe(one)) } }
+                        }
+                    }
+                }
+            }
+            (dialogs::modes())
+            (choices(html! { button.primary disabled[ranked.is_empty()] { "Apply" } }))
+        }
+    })
+}
+
+pub(super) fn discard(call: &Call, _: Plain) -> Result<Markup> {
+    let id = call.convoy()?;
+    let ranked = present(call, &id)?;
+    Ok(html! {
+        h2 { "Discard the convoy" }
+        form method="post" action=(api(format_args!("/convoys/{id}/discard"))) data-done="Discarded. Each can be restored." {
+            @if ranked.is_empty() { (empty("Nothing is left to discard", html! { "Its trees are among the " a href="/trees?gone=true" { "restorable ones" } "." })) }
+            @else { p.muted { "Its trees and branches are saved, then removed. Tick those that you want to keep." } }
+            div.picks {
+                @for one in &ranked {
+                    label.switch { input type="checkbox" name="except" value=(one.entry.id) data-list; span { (repo_name(&one.entry.repo)) " / " (describe(one)) } }
+                }
+            }
+            (choices(html! { button.danger disabled[ranked.is_empty()] { "Discard the others" } }))
+        }
+    })
+}
+
+/// The attempts whose trees are there, best first.
+fn present(call: &Call, id: &Id) -> Result<Vec<Compared>> {
+    let mut ranked = call.service.compare(&[id.to_string()])?;
+    ranked.retain(|one| !one.entry.tree.is_gone());
+    Ok(ranked)
+}
+
+fn describe(Compared { entry, diffstat, source_conflicts, .. }: &Compared) -> String {
+    let facts = [
+        entry.job.as_ref().map(|job| job.status.as_str().into()),
+        entry.check.as_ref().map(|check| format!("check {}", check.state.as_str())),
+        diffstat.as_ref().map(|stat| count(stat.files_changed, "file")),
+        source_conflicts.as_ref().map(|_| "conflicts with the source".into()),
+    ];
+    format!("{} ({})", entry.name, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,154 @@
+//! The head of a job's pages, and its task and settings. A manual tree has those that fit it.
+
+use maud::{Markup, html};
+use serde_json::json;
+use withy_jobs::{CheckState, Entry, Hindrance, JobEntry, Result};
+use withy_store::TreeState;
+
+use super::widgets::{action, ago, link, opener, problem, prose, tabs};
+use super::{Call, Page, Plain, Section, facts};
+use crate::term::convoy::repo_name;
+use crate::term::printable;
+use crate::term::summary::{hindrance, spent};
+
+/// Each with its path, and whether a manual tree has it.
+const TABS: [(&str, &str, bool); 6] = [
+    ("Activity", "", false),
+    ("Raw output", "/raw", false),
+    ("Diff", "/diff", true),
+    ("Checks", "/checks", true),
+    ("Task and settings", "/task", true),
+    ("Snapshots", "/snapshots", true),
+];
+
+/// `content` as the tab `current` of `entry`.
+pub(super) fn frame(call: &Call, entry: &Entry, current: &str, content: Markup) -> Result<Page> {
+    let (id, job) = (&entry.id, entry.job.as_ref());
+    let shown = TABS.iter().filter(|(.., for_all)| *for_all || job.is_some());
+    let body = html! {
+        header.head #head {
+            div.grow {
+                h1 { (entry.name) @if entry.held { span.tag { "held" } } }
+                p.meta {
+                    span title=(entry.repo.display()) { (repo_name(&entry.repo)) }
+                    span { (job.map_or("made by hand", |job| &job.agent)) }
+                    @if entry.tree == TreeState::Direct { span { "in your checkout" } }
+                    @if let Some(job) = job {
+                        @if let Some(time) = facts::duration(job) { span { (time) } }
+                        span { a href={ "/convoys/" (job.convoy) } { "convoy " (job.convoy) } }
+                    }
+                }
+            }
+            dl.facts {
+                @if let Some(job) = job { div { dt { "Status" } dd { (facts::status(job.status)) } } }
+                div { dt { "Changes" } dd { (facts::changes(entry)) } }
+                div { dt { "Check" } dd { (facts::check(entry)) } }
+            }
+            (actions(call, entry)?)
+        }
+        div #alerts { (alerts(entry)) }
+        (tabs("Job", shown.map(|(name, path, _)| (format!("/trees/{id}{path}"), *name)), current))
+        div #content { (content) }
+    };
+    let section = if job.is_some() { Section::Overview } else { Section::Trees };
+    Ok(Page { title: entry.name.to_string(), section, body })
+}
+
+fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
+    let (id, job) = (&entry.id, entry.job.as_ref());
+    let act = |verb: &str, label| action(format!("/trees/{id}/{verb}"), label);
+    let is_busy = job.is_some_and(|job| !job.status.has_ended())
+        || entry.check.as_ref().is_some_and(|check| check.state == CheckState::Running);
+    let (is_ready, is_direct) = (entry.tree == TreeState::Ready, entry.tree == TreeState::Direct);
+    let has_landing = call.service.trees().has_landing(id)?;
+    Ok(html! {
+        div.actions {
+            @if is_busy || entry.tree == TreeState::Quarantined {
+                (act("stop", "Stop").done("Stopped. Its work is kept.").class("danger"))
+            } @else if entry.tree.is_gone() {
+                @if entry.restorable_until.is_some() || entry.path == entry.repo { (act("restore", "Restore").done("Restored.").class("primary")) }
+            } @else {
+                @if is_ready { (opener(format_args!("/parts/apply/{id}"), "Apply…", "primary")) }
+                @if has_landing || is_direct { (act("undo", if is_direct { "Undo its work" } else { "Undo apply" }).done("Taken back out of your checkout.")) }
+                (opener(format_args!("/parts/remove/{id}?discard=true"), "Discard…", ""))
+            }
+            details.menu #more {
+                summary.button { "More" }
+                div {
+                    @if let Some(job) = job {
+                        (act("retry", "Retry in a fresh tree").then("/trees/{0.id}"))
+                        a href=(link("/launch", [("from", &job.convoy)])) { "Reuse for a new launch" }
+                    }
+                    @if entry.held { (act("release", "Release").done("It is no longer held.")) }
+                    @else { (act("hold", "Hold").done("Held: gc and close leave it alone.")) }
+                    @if is_ready && !is_busy {
+                        (act("sync", "Sync with the source").done("Sync: {outcome}."))
+                        (act("pr", "Push, and open a pull request").done("Pull request: {url}"))
+                    }
+                    @if !is_busy && !entry.tree.is_gone() { (opener(format_args!("/parts/remove/{id}"), "Remove, and keep the branch…", "")) }
+                }
+            }
+        }
+    })
+}
+
+fn alerts(entry: &Entry) -> Markup {
+    let job = entry.job.as_ref();
+    html! {
+        @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_deref())) }
+        @if let Some(why) = job.and_then(|job| job.queued_for).filter(|&why| why != Hindrance::Turn) {
+            div.banner { p { (prose(&format!("It waits {}.", hindrance(why)))) } (action("/resume", "Resume now").done("Resumed.")) }
+        }
+        @if entry.tree.is_gone() {
+            div.banner.calm { p {
+                "Its tree is " (entry.tree.as_str()) ". "
+                @if let Some(until) = entry.restorable_until { "It can be restored exactly; that expires " (ago(until)) "." }
+            } }
+        }
+    }
+}
+
+pub(super) fn settings(call: &Call, _: Plain) -> Result<Page> {
+    let entry = call.entry()?;
+    let content = html! {
+        div.columns {
+            @if let Some(job) = &entry.job { section { h2 { "Task" } pre.task { (printable(&job.task)) } } }
+            section {
+                h2 { "Settings" }
+                dl.fields {
+                    @if let Some(job) = &entry.job { (job_fields(call, &entry, job)) }
+                    dt { "Source" } dd { code { (entry.repo.display()) } }
+                    dt { "Tree" } dd { (facts::tree(entry.tree)) " " code { (entry.path.display()) } }
+                    dt { "Branch" } dd { @match &entry.branch { Some(branch) => code { (branch) }, None => "none" } }
+                    @if let Some(base) = &entry.base { dt { "Base" } dd { code { (base) } } }
+                    @if let Some(port) = entry.port { dt { "Ports" } dd { (port) " to " (port + 9) } }
+                    dt { "Id" } dd { code { (entry.id) } }
+                    dt { "Made" } dd { (ago(entry.created_at)) }
+                }
+            }
+        }
+    };
+    frame(call, &entry, "Task and settings", content)
+}
+
+fn job_fields(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
+    let word = |value: serde_json::Value| value.as_str().unwrap_or_default().replace('_', " ");
+    let open = job.open_command.as_ref().and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
+    html! {
+        dt { "Agent" } dd { (job.agent) }
+        dt { "Access" } dd { (word(json!(job.access))) }
+        @if job.agent == "codex" { dt { "Reviewer" } dd { (word(json!(job.reviewer))) } }
+        @if let Some(check) = &job.check { dt { "Check" } dd { code { (printable(check)) } } }
+        @if let Ok(launch) = call.service.launch_of(&job.convoy) {
+            @if let Some(model) = &launch.model { dt { "Model" } dd { (model) } }
+            @if launch.fixes > 0 { dt { "Fixes" } dd { "up to " (launch.fixes) } }
+            @if let Some(limit) = launch.timeout { dt { "Timeout" } dd { (humantime::format_duration(limit)) } }
+            @for rule in &launch.allow { dt { "Allowed" } dd { code { (rule) } } }
+            @for path in &launch.attach { dt { "Attached" } dd { code { (path) } } }
+            dt { "Fence" } dd { (if launch.fence { "on" } else { "lifted" }) }
+        }
+        @if let Some(parent) = &job.parent { dt { "Started by" } dd { a href={ "/trees/" (parent) } { (parent) } } }
+        @if let Some(usage) = job.report.usage { dt { "Used" } dd { (spent(usage)) } }
+        @if let Some(open) = open { dt { "Open it" } dd { code { "withy exec " (entry.id) " -- " (printable(&open)) } } }
+    }
+}

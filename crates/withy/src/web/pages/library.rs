@@ -1,0 +1,93 @@
+//! Groups, templates and earlier convoys, beside the form that uses them.
+
+use maud::{Markup, html};
+use serde_json::json;
+use withy_jobs::{Group, Result, Template};
+
+use super::launch::lines;
+use super::widgets::{action, api, link};
+use super::{Call, facts};
+
+const MOST_EARLIER: u32 = 5;
+const MOST_MEMBERS: usize = 100;
+
+pub(super) fn panel(call: &Call) -> Result<Markup> {
+    let service = &call.service;
+    let (groups, templates) = (service.groups()?, service.templates()?);
+    let earlier = service.trees().store().recent_convoys(MOST_EARLIER)?;
+    Ok(html! {
+        div.library {
+            @if !earlier.is_empty() {
+                section #earlier {
+                    h2 { "Reuse" }
+                    @for id in &earlier { a.clip href=(link("/launch", [("from", id)])) { (facts::first_line(&service.task_of(id)?)) } }
+                }
+            }
+            section #groups {
+                h2 { "Groups" }
+                @if groups.is_empty() { p.muted { "A group is a named set of repositories, for one task over all of them." } }
+                @for one in &groups { (group(one)) }
+                details #new-group { summary { "New group" } (joining(None)) }
+            }
+            section #templates {
+                h2 { "Templates" }
+                @if templates.is_empty() { p.muted { "A template keeps a task that you give often." } }
+                @for one in &templates { (template(one)) }
+                details #new-template {
+                    summary { "New template" }
+                    form method="post" action=(api("/templates")) data-done="Saved." data-reset {
+                        label.field { span { "Template name" } input name="name" required autocomplete="off"; }
+                        label.field { span { "Text" } textarea name="text" rows="3" required {} }
+                        button { "Save the template" }
+                    }
+                }
+            }
+        }
+    })
+}
+
+fn group(Group { name, repos, .. }: &Group) -> Markup {
+    let remove = format!("/groups/{name}/remove");
+    html! {
+        details id={ "members:" (name) } {
+            summary { (name) span.count { (repos.len()) } }
+            ul.members {
+                @for member in repos.iter().take(MOST_MEMBERS) {
+                    @let path = member.path.display().to_string();
+                    li {
+                        code.grow.clip title=(path) { (path) }
+                        @if member.missing { span.removed { "missing" } }
+                        (action(&remove, "Take out").with(json!({ "paths": [path] })).class("quiet"))
+                    }
+                }
+                @if repos.len() > MOST_MEMBERS { li.muted { "and " (repos.len() - MOST_MEMBERS) " more" } }
+            }
+            (joining(Some(name)))
+            (action(&remove, "Delete the group").done("Deleted. No repository was touched.").class("quiet danger"))
+        }
+    }
+}
+
+fn joining(group: Option<&str>) -> Markup {
+    html! {
+        form method="post" action=(api("/groups")) data-body=(json!({ "name": group })) data-reset {
+            @if group.is_none() { label.field { span { "Group name" } input name="name" required autocomplete="off"; } }
+            (lines("Repositories to add", "paths", None::<&str>, "~/src/app"))
+            (lines("Or a folder to scan", "scan", None::<&str>, "~/src"))
+            button { (if group.is_some() { "Add" } else { "Make the group" }) }
+        }
+    }
+}
+
+fn template(Template { name, text, .. }: &Template) -> Markup {
+    html! {
+        details id={ "template:" (name) } {
+            summary { (name) }
+            form method="post" action=(api("/templates")) data-body=(json!({ "name": name, "replace": true })) data-done="Saved." {
+                textarea name="text" rows="4" required aria-label={ "Text of " (name) } { "\n" (text) }
+                button { "Save" }
+            }
+            (action(format_args!("/templates/{name}/remove"), "Delete the template").class("quiet danger"))
+        }
+    }
+}

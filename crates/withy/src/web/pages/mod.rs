@@ -1,0 +1,115 @@
+//! The pages, and the parts that they fetch once they are shown: whatever needs git or the disk.
+//!
+//! The attributes that the script acts on are described in `assets/main.js`.
+
+mod activity;
+mod approvals;
+mod compare;
+mod convoy;
+mod dialogs;
+mod facts;
+mod job;
+mod launch;
+mod layout;
+mod library;
+mod markdown;
+mod output;
+mod overview;
+mod patch;
+mod plan;
+mod review;
+mod timeline;
+mod trees;
+mod upkeep;
+mod widgets;
+
+use axum::http::{Method, Uri};
+use axum::response::{Html, IntoResponse, Response};
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use withy_jobs::{Entry, Error, Result};
+use withy_store::Id;
+
+use super::call::{Call, Route, refusal};
+use layout::{Page, Section};
+
+/// The query of a page that takes none.
+#[derive(Deserialize)]
+struct Plain {}
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        page("/", overview::page),
+        page("/approvals", approvals::page),
+        page("/launch", launch::page),
+        page("/convoys/{id}", convoy::jobs),
+        page("/convoys/{id}/compare", compare::page),
+        page("/convoys/{id}/review", convoy::review),
+        page("/trees", trees::page),
+        page("/trees/{name}", activity::page),
+        page("/trees/{name}/raw", output::raw),
+        page("/trees/{name}/diff", review::page),
+        page("/trees/{name}/checks", output::checks),
+        page("/trees/{name}/task", job::settings),
+        page("/trees/{name}/snapshots", timeline::page),
+        part("/parts/diff/{name}", review::diff),
+        part("/parts/files/{name}", review::files),
+        part("/parts/compare/{id}", compare::attempts),
+        part("/parts/conflicts/{name}", compare::conflicts),
+        part("/parts/plans/{id}", plan::review),
+        part("/parts/apply/{name}", dialogs::apply),
+        part("/parts/remove/{name}", dialogs::remove),
+        part("/parts/force/{name}", dialogs::force),
+        part("/parts/apply-all/{id}", convoy::apply),
+        part("/parts/discard-all/{id}", convoy::discard),
+        part("/parts/new-tree", dialogs::new_tree),
+        part("/parts/quit", dialogs::quit),
+        part("/parts/keys", dialogs::keys),
+        part("/parts/disk", upkeep::disk),
+        part("/parts/gc", upkeep::gc),
+        part("/parts/doctor", upkeep::doctor),
+    ]
+}
+
+fn page<Query: DeserializeOwned + 'static>(path: &str, make: fn(&Call, Query) -> Result<Page>) -> Route {
+    Route::new(Method::GET, path.into(), move |call, query| {
+        let waiting = call.service.trees().store().approvals(false)?.len();
+        Ok(respond(make(call, query)?.render(waiting)))
+    })
+}
+
+/// A part shows its error in its own place.
+fn part<Query: DeserializeOwned + 'static>(path: &str, make: fn(&Call, Query) -> Result<Markup>) -> Route {
+    Route::new(Method::GET, path.into(), move |call, query| {
+        Ok(respond(make(call, query).unwrap_or_else(|error| widgets::error(&error))))
+    })
+}
+
+pub(super) fn failure(error: &Error) -> Response {
+    let body = html! { div.narrow { h1 { "This cannot be shown" } (widgets::error(error)) } };
+    respond(layout::bare("Not shown", &body))
+}
+
+pub(super) async fn not_found(uri: Uri) -> Response {
+    refusal(uri.path(), &Error::usage("unknown-route", format!("there is nothing at {}", uri.path())))
+}
+
+fn respond(markup: Markup) -> Response {
+    Html(markup.into_string()).into_response()
+}
+
+impl Call {
+    /// Entries for a page, at once: the records, with what was last seen of their trees.
+    fn entries(&self, ids: &[Id], with_size: bool) -> Result<Vec<Entry>> {
+        let mut entries = self.service.entries_as_recorded(ids)?;
+        self.app.sightings.complete(&mut entries, with_size);
+        Ok(entries)
+    }
+
+    /// That of the subject.
+    fn entry(&self) -> Result<Entry> {
+        let gone = || Error::usage("unknown-name", "this tree has just been forgotten");
+        self.entries(&[self.tree()?.id], false)?.pop().ok_or_else(gone)
+    }
+}

@@ -1,0 +1,113 @@
+//! All jobs, with what needs the user first.
+
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+use withy_jobs::{Result, Shelf, Tally};
+use withy_store::Id;
+
+use super::widgets::{Paging, action, empty, link};
+use super::{Call, Page, Section, facts};
+use crate::term::count;
+
+const MOST_CONVOYS: usize = 4;
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Filter {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    q: String,
+    show: Option<Shelf>,
+    page: Option<usize>,
+}
+
+pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
+    let board = call.service.board(&filter.q)?;
+    let jobs = |shelf| board.shelves.get(&shelf).map_or(&[][..], Vec::as_slice);
+    let to = |show, page| link("/", Filter { q: filter.q.clone(), show, page });
+    let total: usize = board.shelves.values().map(Vec::len).sum();
+    let shelves = Shelf::ALL.into_iter().filter(|&shelf| filter.show.is_none_or(|only| only == shelf));
+    let shelves: Vec<_> = shelves.filter(|&shelf| !jobs(shelf).is_empty()).collect();
+    let stranded = call.service.stranded()?;
+
+    let body = html! {
+        h1.unseen { "Overview" }
+        div.toolbar #filters {
+            nav.chips aria-label="Filter" {
+                a href=(to(None, None)) aria-current=[filter.show.is_none().then_some("page")] { "All" span.count { (total) } }
+                @for shelf in Shelf::ALL {
+                    a href=(to(Some(shelf), None)) aria-current=[(filter.show == Some(shelf)).then_some("page")] {
+                        (title(shelf)) span.count.urgent[shelf == Shelf::Attention && !jobs(shelf).is_empty()] { (jobs(shelf).len()) }
+                    }
+                }
+            }
+            (search("/", &filter.q, "Search by task, name, repository, agent or status"))
+        }
+        @if stranded > 0 {
+            div.banner #stranded {
+                p { (count(stranded, "queued job")) " lost the variables to start with." }
+                (action("/resume", "Resume with this server’s").done("Resumed."))
+            }
+        }
+        @if filter.show.is_none() && !board.convoys.is_empty() {
+            section.convoys #convoys aria-label="Convoys" {
+                @for (id, tally) in board.convoys.iter().take(MOST_CONVOYS) { (convoy(call, id, tally)?) }
+            }
+        }
+        @for &shelf in &shelves {
+            @let paging = match filter.show {
+                Some(_) => Paging { page: filter.page.unwrap_or(0), size: 100 },
+                None => Paging { page: 0, size: if shelf == Shelf::Done { 10 } else { 25 } },
+            };
+            section.shelf id={ "shelf-" (shelf as u8) } {
+                h2 { (title(shelf)) }
+                (facts::table(call, &call.entries(paging.of(jobs(shelf)), false)?))
+                @if filter.show.is_some() {
+                    (paging.links(jobs(shelf).len(), |page| to(filter.show, Some(page))))
+                } @else if jobs(shelf).len() > paging.size {
+                    p.paging { a href=(to(Some(shelf), None)) { "Show all " (jobs(shelf).len()) } }
+                }
+            }
+        }
+        @if shelves.is_empty() { (nothing(&filter)) }
+    };
+    Ok(Page { title: "Overview".into(), section: Section::Overview, body })
+}
+
+pub(super) fn search(path: &str, words: &str, label: &str) -> Markup {
+    html! {
+        form.search role="search" action=(path) {
+            input #search type="search" name="q" value=(words) placeholder=(label) aria-label=(label) autocomplete="off";
+            kbd aria-hidden="true" { "/" }
+        }
+    }
+}
+
+fn title(shelf: Shelf) -> &'static str {
+    match shelf {
+        Shelf::Attention => "Needs attention",
+        Shelf::UnderWay => "Under way",
+        Shelf::Review => "To review",
+        Shelf::Done => "Done",
+    }
+}
+
+fn convoy(call: &Call, id: &Id, tally: &Tally) -> Result<Markup> {
+    Ok(html! {
+        a.card id={ "convoy-" (id) } href={ "/convoys/" (id) } {
+            strong { (facts::first_line(&call.service.task_of(id)?)) }
+            (facts::tally(tally))
+        }
+    })
+}
+
+fn nothing(filter: &Filter) -> Markup {
+    match filter.show {
+        _ if !filter.q.is_empty() => empty("No job matches", html! { "Try fewer words, or " a href="/" { "see all jobs" } "." }),
+        Some(_) => empty("Nothing is here now", html! { a href="/" { "See all jobs" } " or " a href="/launch" { "launch one" } "." }),
+        None => empty("No jobs yet", html! {
+            p { "Give an agent a task. It works in a tree of its own, and your checkout stays as it is." }
+            a.button.primary href="/launch" { "Launch a job" }
+            p { "Or in a repository, run " code { "withy run \"Fix the failing test\"" } }
+        }),
+    }
+}

@@ -1,0 +1,57 @@
+//! The last look before a launch: where each repository's jobs would start.
+
+use maud::{Markup, html};
+use withy_jobs::{Planned, Result};
+
+use super::widgets::{api, choices, error, notes};
+use super::{Call, Plain};
+use crate::term::convoy::repo_name;
+use crate::term::{count, printable};
+use crate::web::plans::Kept;
+
+const MOST_DIRT: usize = 50;
+
+pub(super) fn review(call: &Call, _: Plain) -> Result<Markup> {
+    call.app.plans.look(&call.subject, |Kept { plan, left_behind }| {
+        let (id, jobs, launch) = (plan.convoy(), count(plan.job_count(), "job"), plan.launch());
+        let then = if plan.job_count() == 1 { "/trees/{0.id}".into() } else { format!("/convoys/{id}") };
+        html! {
+            h2 { "Launch " (jobs) @if !launch.agents.is_empty() { " by " (launch.agents.join(", ")) } }
+            form method="post" action=(api(format_args!("/plans/{id}/launch"))) data-then=(then) {
+                ul.rows.picks { @for (one, left_behind) in plan.sources.iter().zip(left_behind) { (source(one, *left_behind, launch.direct)) } }
+                (notes(&plan.notes))
+                @if plan.require_consent().is_err() {
+                    label.switch { input type="checkbox" name="yes" required; span { "Let it work on these uncommitted changes. They are saved first." } }
+                }
+                (choices(html! { button.primary autofocus { "Launch " (jobs) } }))
+            }
+        }
+    })
+}
+
+fn source(Planned { root, start, .. }: &Planned, left_behind: Option<usize>, is_direct: bool) -> Markup {
+    html! {
+        li.source {
+            strong { (repo_name(root)) }
+            span.muted.grow.clip { (root.display()) }
+            @match start {
+                Err(refusal) => { span.removed { "will fail" } (error(refusal)) }
+                Ok(start) => {
+                    span.muted { (if is_direct { "directly, at " } else { "from " }) code { (start.base().short()) } }
+                    @match left_behind {
+                        Some(0) => {}
+                        Some(paths) => p.note { "Your uncommitted changes (" (count(paths, "file")) ") stay out." },
+                        None => p.note { "Any uncommitted changes stay out." },
+                    }
+                    @if !start.dirt().is_empty() {
+                        pre.exact {
+                            @for line in start.dirt().iter().take(MOST_DIRT) { (printable(line)) "\n" }
+                            @if start.dirt().len() > MOST_DIRT { "and " (start.dirt().len() - MOST_DIRT) " more" }
+                        }
+                    }
+                    (notes(start.notes()))
+                }
+            }
+        }
+    }
+}

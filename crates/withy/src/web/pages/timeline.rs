@@ -1,0 +1,69 @@
+//! A tree's snapshots, among the decisions about it.
+
+use bytesize::ByteSize;
+use maud::{Markup, html};
+use serde_json::json;
+use withy_jobs::{Entry, Result};
+use withy_trees::{Reason, Snapshot};
+
+use super::widgets::{action, ago, api, empty, prose};
+use super::{Call, Page, Plain, job};
+use crate::term::count;
+
+pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
+    let (entry, trees) = (call.entry()?, call.service.trees());
+    let is_idle = entry.job.as_ref().is_none_or(|job| job.status.has_ended());
+    let snapshots = trees.snapshots(&entry.id)?;
+    let mut items: Vec<_> = snapshots.iter().map(|it| (it.created_at, snapshot(call, &entry, it, is_idle))).collect();
+    for event in trees.store().events(&entry.id)? {
+        let kind = event.kind.as_str().replace('_', " ");
+        items.push((event.at, html! { li.event { p { strong { (kind) } " " span.muted { (prose(&event.text)) } } p.meta { (ago(event.at)) } } }));
+    }
+    items.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+    let content = html! {
+        div.narrow {
+            div.toolbar {
+                p.muted.grow { "A rewind saves the present first, so it can be taken back too." }
+                @if is_idle && !entry.tree.is_gone() { (action(format_args!("/trees/{}/snapshots", entry.id), "Take a snapshot").done("Saved.")) }
+            }
+            @if items.is_empty() { (empty("No snapshots yet", html! { "One is taken after each turn and before each removal, or whenever you ask." })) }
+            @else { ol.timeline #timeline { @for (_, item) in items { (item) } } }
+        }
+    };
+    job::frame(call, &entry, "Snapshots", content)
+}
+
+fn snapshot(call: &Call, entry: &Entry, snapshot: &Snapshot, is_idle: bool) -> Markup {
+    let (restore, body) = (format!("/trees/{}/restore", entry.id), json!({ "snapshot": snapshot.id }));
+    let occasion = match snapshot.reason {
+        Reason::Manual => "On request".into(),
+        Reason::Turn => "After a turn".into(),
+        Reason::Start => "Before a turn".into(),
+        Reason::Rm => "Before removal".into(),
+        reason => format!("Before {}", reason.as_str()),
+    };
+    html! {
+        li.snapshot id={ "snapshot-" (snapshot.id) } {
+            div.grow {
+                p { strong { (occasion) } " " code.muted { (snapshot.id) } }
+                p.meta {
+                    span { (ago(snapshot.created_at)) }
+                    span { (count(snapshot.files, "changed file")) ", " (ByteSize(snapshot.bytes)) }
+                    @if let Some(head) = &snapshot.head { span { "at " code { (head.short()) } } }
+                    @if !snapshot.dropped.is_empty() { span { (count(snapshot.dropped.len(), "path")) " left out" } }
+                    span { "expires " (ago(call.service.trees().expiry(snapshot))) }
+                }
+            }
+            @if is_idle {
+                (action(&restore, if entry.tree.is_gone() { "Restore this" } else { "Rewind" }).with(body.clone()).done("The tree is as it was then."))
+            }
+            details.menu {
+                summary.button { "Fork" }
+                form method="post" action=(api(&restore)) data-body=(body) data-then="/trees/{id}" {
+                    label.field { span { "Name of the new tree" } input name="as" required value={ (entry.name) "-fork" } autocomplete="off"; }
+                    button.primary { "Make the fork" }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What takes the disk, and what gc and doctor would do.
+
+use bytesize::ByteSize;
+use maud::{Markup, html};
+use withy_jobs::Result;
+use withy_trees::Collected;
+
+use super::widgets::{action, bar, choices, empty, error, problem, prose};
+use super::{Call, Plain};
+use crate::term::convoy::repo_name;
+use crate::term::{count, printable};
+
+const SHADES: [&str; 4] = ["shade-1", "shade-2", "shade-3", "shade-4"];
+
+pub(super) fn disk(call: &Call, _: Plain) -> Result<Markup> {
+    let disk = call.service.trees().disk()?;
+    let (largest, rest) = disk.trees.split_at(disk.trees.len().min(SHADES.len()));
+    let named = largest.iter().zip(SHADES).map(|(it, shade)| {
+        (shade, format!("{} ({})", repo_name(it.repo.as_path()), count(it.trees, "tree")), it.bytes)
+    });
+    let others = [
+        ("shade-5", "Other trees", rest.iter().map(|it| it.bytes).sum()),
+        ("shade-6", "Spares", disk.spares),
+        ("shade-7", "Snapshots", disk.snapshots),
+        ("idle", "Logs and records", disk.records),
+    ];
+    let mut shares: Vec<_> = named.chain(others.map(|(shade, name, bytes)| (shade, name.into(), bytes))).collect();
+    shares.retain(|(.., bytes)| *bytes > 0);
+    Ok(html! {
+        section.card.disk aria-label="Disk use" {
+            p {
+                strong { (ByteSize(shares.iter().map(|(.., bytes)| bytes).sum())) } " used by Withy"
+                span.muted { (ByteSize(disk.free)) " of " (ByteSize(disk.total)) " free" }
+            }
+            (bar(shares.iter().map(|(shade, _, bytes)| (*shade, *bytes))))
+            ul.legend { @for (shade, name, bytes) in &shares { li class=(shade) { (name) " " span.muted { (ByteSize(*bytes)) } } } }
+        }
+    })
+}
+
+pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
+    let collection = call.service.collect(false)?;
+    let is_any_due = !collection.expired.is_empty() || collection.trees.iter().any(|due| due.outcome.is_ok());
+    Ok(html! {
+        h2 { "What gc would do" }
+        ul.rows.picks {
+            @for Collected { tree, has_landed, outcome, .. } in &collection.trees {
+                li {
+                    a href={ "/trees/" (tree.id) } { (tree.name) }
+                    span.muted.grow {
+                        @match outcome {
+                            Ok(bytes) => { (if *has_landed { "landed" } else { "idle" }) ": removed, restorably, to free " (ByteSize(*bytes)) }
+                            Err(why) => { "kept: " (prose(&why.message)) }
+                        }
+                    }
+                }
+            }
+            @if !collection.expired.is_empty() { li { "Delete " (count(collection.expired.len(), "expired snapshot")) } }
+        }
+        @for failure in &collection.errors { (error(failure)) }
+        @if !is_any_due { (empty("Nothing is due", html! { "It runs by itself every hour, and never takes a held tree or one that you made." })) }
+        (choices(html! { @if is_any_due { (action("/gc", "Collect now").done("Collected.").class("primary")) } }))
+    })
+}
+
+pub(super) fn doctor(call: &Call, _: Plain) -> Result<Markup> {
+    let diagnosis = call.service.doctor(false)?;
+    let mendable = diagnosis.findings.iter().filter(|finding| finding.mendable).count();
+    Ok(html! {
+        h2 { "What doctor finds" }
+        dl.fields {
+            @for program in &diagnosis.programs {
+                dt { (program.name) } dd { @match &program.version { Some(version) => (printable(version)), None => span.muted { "not available" } } }
+            }
+        }
+        @for finding in &diagnosis.findings { (problem(&finding.message, if finding.mendable { Some("Doctor can mend this") } else { finding.hint.as_deref() })) }
+        @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is whole." } }
+        (choices(html! { @if mendable > 0 { (action("/doctor", &format!("Mend {}", count(mendable, "finding"))).done("Doctor has run.").class("primary")) } }))
+    })
+}

@@ -1,0 +1,215 @@
+//! Pieces that many pages have.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use maud::{Markup, Render, html};
+use serde::Serialize;
+use serde_json::{Value, json};
+use withy_jobs::Error;
+
+use crate::term::printable;
+use crate::term::summary::{moment, span};
+use crate::web::api::ROOT;
+
+/// A button that calls the API.
+pub(super) struct Action<'a> {
+    path: String,
+    label: &'a str,
+    body: Value,
+    done: Option<&'a str>,
+    then: Option<&'a str>,
+    class: &'a str,
+}
+
+/// The part of a long list that one page shows.
+pub(super) struct Paging {
+    pub(super) page: usize,
+    pub(super) size: usize,
+}
+
+pub(super) fn api(path: impl Display) -> String {
+    format!("{ROOT}{path}")
+}
+
+pub(super) fn action(path: impl Display, label: &str) -> Action<'_> {
+    Action { path: api(path), label, body: json!({}), done: None, then: None, class: "" }
+}
+
+impl<'a> Action<'a> {
+    pub(super) fn with(self, body: Value) -> Self {
+        Self { body, ..self }
+    }
+
+    /// What to say when it has worked.
+    pub(super) fn done(self, text: &'a str) -> Self {
+        Self { done: Some(text), ..self }
+    }
+
+    /// Where to go then.
+    pub(super) fn then(self, path: &'a str) -> Self {
+        Self { then: Some(path), ..self }
+    }
+
+    pub(super) fn class(self, class: &'a str) -> Self {
+        Self { class, ..self }
+    }
+}
+
+impl Render for Action<'_> {
+    fn render(&self) -> Markup {
+        html! {
+            form.action method="post" action=(self.path) data-body=(self.body) data-done=[self.done] data-then=[self.then] {
+                button class=(self.class) { (self.label) }
+            }
+        }
+    }
+}
+
+impl Paging {
+    pub(super) fn of<'a, T>(&self, items: &'a [T]) -> &'a [T] {
+        items.chunks(self.size).nth(self.index(items.len())).unwrap_or_default()
+    }
+
+    /// `link` gives the address of a page.
+    pub(super) fn links(&self, total: usize, link: impl Fn(usize) -> String) -> Markup {
+        let (page, first) = (self.index(total), self.index(total) * self.size);
+        html! {
+            @if total > self.size {
+                p.paging {
+                    span.muted { (first + 1) "–" (total.min(first + self.size)) " of " (total) }
+                    @if page > 0 { a.button href=(link(page - 1)) { "Previous" } }
+                    @if first + self.size < total { a.button href=(link(page + 1)) { "Next" } }
+                }
+            }
+        }
+    }
+
+    /// A list may have shrunk since the page was chosen.
+    fn index(&self, total: usize) -> usize {
+        self.page.min(total.saturating_sub(1) / self.size)
+    }
+}
+
+/// `path` with `query`, escaped.
+pub(super) fn link(path: impl Display, query: impl Serialize) -> String {
+    match serde_urlencoded::to_string(query).unwrap_or_default() {
+        query if query.is_empty() => path.to_string(),
+        query => format!("{path}?{query}"),
+    }
+}
+
+/// A button that shows the part at `path` in the dialog.
+pub(super) fn opener(path: impl Display, label: &str, class: &str) -> Markup {
+    html! { button type="button" class=(class) data-dialog=(path) { (label) } }
+}
+
+/// A place for the part at `path`, which is fetched when it comes near, and again when `path` changes.
+pub(super) fn lazy(id: impl Display, path: impl Display) -> Markup {
+    html! { div.part id=(id) data-load=(path) { p.loading { "Loading…" } } }
+}
+
+pub(super) fn error(error: &Error) -> Markup {
+    problem(&error.message, error.hint.as_deref())
+}
+
+/// What to do comes first, then the cause in a line, and the rest is folded.
+pub(super) fn problem(message: &str, hint: Option<&str>) -> Markup {
+    let message = printable(message);
+    let (cause, details) = message.split_once('\n').unwrap_or((&message, ""));
+    let short = &cause[..cause.floor_char_boundary(200)];
+    html! {
+        div.problem {
+            p.lead { (prose(hint.unwrap_or(short))) }
+            @if hint.is_some() { p { (prose(short)) } }
+            @if !details.is_empty() || short != cause { details { summary { "Details" } pre { (message) } } }
+        }
+    }
+}
+
+/// Withy's own words, with what they put in backticks as code.
+pub(super) fn prose(text: &str) -> Markup {
+    let text = printable(text);
+    html! {
+        @if !text.matches('`').count().is_multiple_of(2) { (text) } @else {
+            @for (nth, piece) in text.split('`').enumerate() {
+                @if nth % 2 == 1 { code { (piece) } } @else { (piece) }
+            }
+        }
+    }
+}
+
+pub(super) fn notes(notes: &[String]) -> Markup {
+    html! { @for note in notes { p.note { (prose(note)) } } }
+}
+
+/// What stands in place of nothing, and says what to do next.
+pub(super) fn empty(title: &str, next: Markup) -> Markup {
+    html! { div.empty { p.lead { (title) } div.muted { (next) } } }
+}
+
+pub(super) fn tabs<'a>(label: &str, tabs: impl IntoIterator<Item = (String, &'a str)>, current: &str) -> Markup {
+    html! {
+        nav.tabs aria-label=(label) {
+            @for (path, name) in tabs { a href=(path) aria-current=[(name == current).then_some("page")] { (name) } }
+        }
+    }
+}
+
+pub(super) fn ago(then: Timestamp) -> Markup {
+    let now = Timestamp::now();
+    html! {
+        time datetime=(then) title=(moment(then)) {
+            @match now.duration_since(then).as_secs() {
+                ..-1 => { "in " (span(now, then)) }
+                -1..60 => "just now",
+                60..120 => "1m ago",
+                _ => { (span(then, now)) " ago" }
+            }
+        }
+    }
+}
+
+/// A bar of `shares`, each with its class. Attributes size them, since the policy allows no style.
+pub(super) fn bar<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Markup {
+    let (mut total, mut pieces) = (0, Vec::new());
+    for (class, share) in shares {
+        pieces.push((class, total, share));
+        total += share;
+    }
+    let percent = |part: u64| format!("{:.2}%", part as f64 * 100.0 / total.max(1) as f64);
+    html! {
+        svg.bar aria-hidden="true" {
+            @for (class, start, share) in pieces { rect class=(class) x=(percent(start)) width=(percent(share)) height="100%" {} }
+        }
+    }
+}
+
+/// A labelled choice among `options`, each a value and its words.
+pub(super) fn select(label: &str, name: &str, options: &[(&str, &str)], chosen: impl Serialize) -> Markup {
+    let chosen = json!(chosen);
+    html! {
+        label.field {
+            span { (label) }
+            select name=(name) { @for (value, words) in options { option value=(value) selected[chosen == *value] { (words) } } }
+        }
+    }
+}
+
+pub(super) fn input(label: &str, name: &str, value: Option<impl Display>, placeholder: &str) -> Markup {
+    html! {
+        label.field {
+            span { (label) }
+            input name=(name) value=[value.map(|value| value.to_string())] placeholder=(placeholder) autocomplete="off" spellcheck="false";
+        }
+    }
+}
+
+pub(super) fn switch(label: &str, name: &str, is_on: bool) -> Markup {
+    html! { label.switch { input type="checkbox" name=(name) checked[is_on]; span { (prose(label)) } } }
+}
+
+/// The buttons at the foot of a dialog, after one that closes it.
+pub(super) fn choices(others: Markup) -> Markup {
+    html! { div.choices { button type="button" data-close { "Cancel" } (others) } }
+}

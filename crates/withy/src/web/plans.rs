@@ -1,0 +1,52 @@
+//! Plans that are being reviewed. What is launched is then just what was shown.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use withy_jobs::{Error, Plan, Result};
+
+const MOST_KEPT: usize = 16;
+
+#[derive(Debug, Default)]
+pub(super) struct Plans(Mutex<VecDeque<Kept>>);
+
+#[derive(Debug)]
+pub(super) struct Kept {
+    pub(super) plan: Plan,
+    /// For each source, how many uncommitted paths stay out, if that is known.
+    pub(super) left_behind: Vec<Option<usize>>,
+}
+
+impl Plans {
+    pub(super) fn keep(&self, kept: Kept) {
+        let mut plans = self.lock();
+        plans.truncate(MOST_KEPT - 1);
+        plans.push_front(kept);
+    }
+
+    pub(super) fn look<T>(&self, id: &str, look: impl FnOnce(&Kept) -> T) -> Result<T> {
+        self.lock().iter().find(|kept| kept.is(id)).map(look).ok_or_else(unknown)
+    }
+
+    /// Only one caller ever gets a plan, so a repeated request launches nothing.
+    pub(super) fn take(&self, id: &str) -> Result<Kept> {
+        let mut plans = self.lock();
+        let position = plans.iter().position(|kept| kept.is(id));
+        position.and_then(|position| plans.remove(position)).ok_or_else(unknown)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Kept>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Kept {
+    fn is(&self, id: &str) -> bool {
+        self.plan.convoy().as_str() == id
+    }
+}
+
+fn unknown() -> Error {
+    Error::usage("unknown-plan", "this plan has been launched already, or is no longer kept")
+        .hint("look for it among the jobs, or review the launch again")
+}
