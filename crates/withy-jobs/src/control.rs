@@ -100,6 +100,8 @@ impl Service {
                 store.request_stop(id)?;
                 match self.require_job(id)? {
                     job if job.status == JobStatus::Queued => {
+                        let so_far = job.report.unwrap_or_default();
+                        let report = Report { error: report.error.clone(), ..so_far };
                         self.record_end(id, status, &report, true)?
                     }
                     job => marks.extend(job.mark.filter(|_| !job.status.has_ended())),
@@ -219,8 +221,10 @@ impl Service {
         if !is_quiet && self.trees.record(id)?.state == TreeState::Ready {
             store.set_tree_state(id, TreeState::Quarantined)?;
         }
-        while let Some(Message { text, .. }) = store.next_message(id)? {
-            report.notes.push(format!("this message was not delivered: {text}"));
+        while let Some(Message { text, repeat, .. }) = store.next_message(id)? {
+            if repeat.is_none() {
+                report.notes.push(format!("this message was not delivered: {text}"));
+            }
             store.drop_next_message(id)?;
         }
         store.withdraw_approvals(id)?;

@@ -33,12 +33,31 @@ pub(crate) struct Message {
     /// Which request to fix a failed check this is. Such a message is never stored.
     #[serde(skip)]
     pub(crate) fix: Option<u32>,
+    /// Set if it repeats a turn that a usage limit has cut short. No text then stands for the task.
+    #[serde(default)]
+    pub(crate) repeat: Option<Repeat>,
+}
+
+/// Where a job stood when it began to wait for a usage limit.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Repeat {
+    /// How often in a row it has waited, with this time.
+    pub(crate) waits: u32,
+    pub(crate) fixes: u32,
 }
 
 impl Message {
     /// Whether it can join a turn that is under way.
     pub(crate) fn is_plain(&self) -> bool {
-        self.attachments.is_empty() && self.access.is_none() && self.reviewer.is_none()
+        self.attachments.is_empty()
+            && self.access.is_none()
+            && self.reviewer.is_none()
+            && self.repeat.is_none()
+    }
+
+    /// How many fixes in a row the agent has been asked for, with this one.
+    pub(crate) fn fixes(&self) -> u32 {
+        self.fix.or(self.repeat.map(|repeat| repeat.fixes)).unwrap_or_default()
     }
 }
 
@@ -58,7 +77,7 @@ impl Service {
         check_text(&new.text, "message")?;
         let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;
         let NewMessage { text, access, reviewer, .. } = new;
-        let message = Message { text, attachments, access, reviewer, fix: None };
+        let message = Message { text, attachments, access, reviewer, ..Message::default() };
         if let Some(caller) = self.calling_job()? {
             require_access(&caller, message.access.unwrap_or(job.spec.access))?;
             if job.status.has_ended() {

@@ -157,6 +157,11 @@ impl Store {
         self.write("UPDATE jobs SET spec = ? WHERE id = ?", params![Json(spec), id]).map(drop)
     }
 
+    /// Keeps what has come so far of a job that has not ended.
+    pub fn set_report(&self, id: &Id, report: &impl Serialize) -> Result<()> {
+        self.write("UPDATE jobs SET report = ? WHERE id = ?", params![Json(report), id]).map(drop)
+    }
+
     /// How many of the jobs that `parent` has started are under way.
     pub fn unfinished_children(&self, parent: &Id) -> Result<u32> {
         let sql = "SELECT count(*) FROM jobs WHERE ended_at IS NULL AND parent = ?";

@@ -12,6 +12,13 @@ impl Store {
         self.write("INSERT INTO messages VALUES (?, ?)", params![job, Json(message)]).map(drop)
     }
 
+    /// Like [`Self::add_message`], ahead of those that wait.
+    pub fn add_first_message(&self, job: &Id, message: &impl Serialize) -> Result<()> {
+        let sql = "INSERT INTO messages (rowid, job, message)
+                   VALUES ((SELECT min(rowid) - 1 FROM messages), ?, ?)";
+        self.write(sql, params![job, Json(message)]).map(drop)
+    }
+
     /// The oldest message for `job`.
     pub fn next_message<T: DeserializeOwned>(&self, job: &Id) -> Result<Option<T>> {
         let sql = "SELECT message FROM messages WHERE job = ? ORDER BY rowid LIMIT 1";

@@ -19,12 +19,23 @@ const MOST_STARTS: usize = 5;
 
 impl Service {
     pub(crate) fn hand_to_keeper(&self, jobs: &[Id]) -> Result<()> {
+        self.ask_keeper(&self.request_to_queue(jobs)?)
+    }
+
+    /// The same for a runner whose job is queued again. It starts no keeper, which would be one of
+    /// that job's processes; without one, the job waits for `withy resume`.
+    pub(crate) fn return_to_keeper(&self, job: &Id) -> Result<()> {
+        self.tell_keeper(&self.request_to_queue(std::slice::from_ref(job))?);
+        Ok(())
+    }
+
+    fn request_to_queue(&self, jobs: &[Id]) -> Result<Request> {
         let submitter = Submitter {
             program: self.caller.program.as_path().into(),
             environment: self.caller.environment.clone(),
             umask: withy_os::umask().cannot("read the umask")?,
         };
-        self.ask_keeper(&Request::Queue { jobs: jobs.into(), submitter })
+        Ok(Request::Queue { jobs: jobs.into(), submitter })
     }
 
     pub(crate) fn has_keeper(&self) -> Result<bool> {

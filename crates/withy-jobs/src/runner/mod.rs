@@ -5,12 +5,13 @@
 
 mod check;
 mod guard;
+mod limit;
 mod logs;
 mod prepare;
 mod requests;
 mod turn;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use withy_agents::Access;
 use withy_git::Git;
@@ -22,6 +23,7 @@ use crate::control::unproven;
 use crate::job::Spec;
 use crate::send::Message;
 use crate::{Diffstat, Error, Report, Result, Service};
+use limit::Limit;
 use logs::Logs;
 
 /// For saving a job's work after its turn. A stop does not cut that short, so a hang needs a bound.
@@ -41,6 +43,8 @@ struct Runner<'a> {
     survivors: Option<Survivors>,
     /// Whether its program was started.
     has_started: bool,
+    /// When the usage limit that has failed the turn resets.
+    limit_resets_at: Option<SystemTime>,
 }
 
 /// What came of one turn.
@@ -52,6 +56,14 @@ struct Turned {
     has_started: bool,
     /// What to tell the agent, if its check has failed and it may try again.
     fix: Option<Message>,
+    limit: Option<Limit>,
+}
+
+/// What follows a turn.
+enum Sequel {
+    Turn,
+    Queue,
+    End,
 }
 
 impl Service {
@@ -65,25 +77,26 @@ impl Service {
         }
         crash::point("runner.claimed");
         let git = self.trees.git().clone();
-        let (mut lease, mut earlier, mut pending_fix) = (None, Report::default(), None);
+        let (mut lease, mut pending_fix) = (None, None);
+        // It has one if it has waited for a usage limit.
+        let mut earlier = self.require_job(id)?.report.unwrap_or_default();
         // No time limit runs meanwhile. The first turn notices a stop.
         let _ = self.await_check(id, &self.caller.cancel);
         let status = loop {
-            let Turned { status, mut report, survivors, has_started, fix } =
-                self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
+            let mut turned = self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
+            let report = &mut turned.report;
             report.follow(earlier);
-            if let Some(survivors) = &survivors {
+            if let Some(survivors) = &turned.survivors {
                 mark.include(survivors);
                 self.trees.store().set_mark(id, &mark)?;
                 report.notes.push(format!("the tree is quarantined: {}", unproven(&survivors.0)));
             }
             crash::point("runner.wrapped-up");
-            let may_go_on = has_started && status != JobStatus::Cancelled;
-            let (is_quiet, has_fix) = (survivors.is_none(), fix.is_some());
-            if self.end_unless_continued(id, status, &report, is_quiet, may_go_on, has_fix)? {
-                break status;
+            match self.conclude_turn(id, &turned)? {
+                Sequel::Turn => (earlier, pending_fix) = (turned.report, turned.fix),
+                Sequel::Queue => return self.return_to_keeper(id),
+                Sequel::End => break turned.status,
             }
-            (earlier, pending_fix) = (report, fix);
         };
         let state = self.trees.record(id)?.shown_state();
         let closes = status == JobStatus::Cancelled
@@ -112,7 +125,7 @@ impl Service {
     ) -> Result<Turned> {
         let mut spec = self.require_job(id)?.spec;
         let message = self.take_message(id, &mut spec, fix)?;
-        let fixes = message.as_ref().and_then(|message| message.fix).unwrap_or_default();
+        let asked = message.clone().unwrap_or_default();
         spec.rules.deny = self.config.approvals.deny.clone();
         if spec.access == Access::Read {
             spec.rules.allow.extend(self.config.approvals.allow_read.clone());
@@ -131,8 +144,10 @@ impl Service {
             watch: None,
             survivors: None,
             has_started: false,
+            limit_resets_at: None,
         };
         let status = runner.work(lease, message);
+        let reset = runner.limit_resets_at.filter(|_| status == JobStatus::Failed);
         let Runner { mut spec, mut logs, mut report, watch, mut survivors, has_started, .. } =
             runner;
         crash::point("runner.turn-ended");
@@ -157,13 +172,14 @@ impl Service {
             && self.trees.store().next_message::<Message>(id)?.is_none()
         {
             self.trees.set_git(git.clone());
-            fix = self.check_turn(lease, &spec, fixes, &mut logs, &mut report);
+            fix = self.check_turn(lease, &spec, asked.fixes(), &mut logs, &mut report);
             self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
             survivors = scope.end(None, |_| ()).err();
         }
         report.notes.extend(logs.trouble());
-        logs.say(status.as_str());
-        Ok(Turned { status, report, survivors, has_started, fix })
+        let limit = reset.and_then(|reset| Limit::new(spec.order.agent_name(), reset, asked));
+        logs.say(if limit.is_some() { "a usage limit is reached" } else { status.as_str() });
+        Ok(Turned { status, report, survivors, has_started, fix, limit })
     }
 
     /// The message for a job that has had its first turn. What that changes is put into `spec`.
@@ -186,31 +202,27 @@ impl Service {
         Ok(Some(message))
     }
 
-    /// Ends the job, unless a message or a fix waits and its tree can take another turn.
-    /// Says whether it did.
-    fn end_unless_continued(
-        &self,
-        id: &Id,
-        status: JobStatus,
-        report: &Report,
-        is_quiet: bool,
-        may_go_on: bool,
-        has_fix: bool,
-    ) -> Result<bool> {
+    /// Ends the job, unless its tree can take another turn and there is a reason for one: a usage
+    /// limit to wait for, a message, or a fix.
+    fn conclude_turn(&self, id: &Id, turned: &Turned) -> Result<Sequel> {
+        let Turned { status, report, survivors, has_started, fix, limit } = turned;
         let store = self.trees.store();
         // Filling the disk is one of the ways in which a job ends.
         self.trees.home().make_room();
         store.transaction(|| {
-            let goes_on = is_quiet
-                && may_go_on
+            let may_go_on = survivors.is_none()
+                && *has_started
+                && *status != JobStatus::Cancelled
                 && !self.require_job(id)?.stopping
-                && self.trees.record(id)?.state == TreeState::Ready
-                && (has_fix || store.next_message::<Message>(id)?.is_some());
-            if goes_on {
-                Ok(false)
-            } else {
-                self.record_end(id, status, report, is_quiet).map(|()| true)
+                && self.trees.record(id)?.state == TreeState::Ready;
+            if let Some(limit) = limit {
+                if self.wait_in_queue(id, limit, report, may_go_on)? {
+                    return Ok(Sequel::Queue);
+                }
+            } else if may_go_on && (fix.is_some() || store.next_message::<Message>(id)?.is_some()) {
+                return Ok(Sequel::Turn);
             }
+            self.record_end(id, *status, report, survivors.is_none()).map(|()| Sequel::End)
         })
     }
 

@@ -28,6 +28,10 @@ theirs: keep them, and never reset, clean or stash them away. Change files only 
 the task asks for it, do not commit or switch branches: your changes stay as you leave them, for \
 the user to review. Every process that you start is ended when your turn ends.";
 
+const AFTER_LIMIT: &str = "\
+A usage limit cut your last turn short. Go on from where you were, without redoing what is done. \
+This is what you had been asked:";
+
 impl Runner<'_> {
     /// Does the job, and puts the cause of any other ending than success into the report.
     pub(super) fn work(
@@ -68,6 +72,7 @@ impl Runner<'_> {
             Some(message) => {
                 self.logs.say(match message.fix {
                     Some(number) => format!("asking for fix {number} of {}", self.spec.fixes),
+                    None if message.repeat.is_some() => "going on after the usage limit".into(),
                     None => format!("message: {}", message.text),
                 });
                 trees.record(self.id).and_then(|tree| trees.require_quiet(&tree).map(|()| tree))?
@@ -147,6 +152,10 @@ impl Runner<'_> {
             Order::Task { profile, text, model, attachments } => {
                 let (text, attached) = match (message, &session) {
                     (None, _) => (text, attachments),
+                    (Some(message), Some(_)) if message.repeat.is_some() => {
+                        let asked = if message.text.is_empty() { text } else { message.text };
+                        (format!("{AFTER_LIMIT}\n\n{asked}"), Vec::new())
+                    }
                     (Some(message), Some(_)) => (message.text, message.attachments),
                     // The conversation never began, so the agent has yet to hear the task.
                     (Some(message), None) => (

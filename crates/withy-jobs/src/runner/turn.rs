@@ -140,6 +140,7 @@ impl Runner<'_> {
         self.report.answer = outcome.answer;
         self.report.usage = outcome.usage;
         self.report.error = outcome.failure;
+        self.limit_resets_at = outcome.limit_resets_at;
         conversed.and(self.withdraw(None))?;
         drained.cannot("read the job's output")?;
         Ok((dialogue.interrupted, outcome.try_instead))

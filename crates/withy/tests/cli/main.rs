@@ -65,3 +65,4 @@ mod sync;
 mod timeline;
 mod trees;
 mod undo;
+mod usage_limits;

@@ -11,6 +11,13 @@ impl World {
         assert_eq!(changed.unwrap(), 1);
     }
 
+    /// Makes each usage limit reset in a moment, by the clock alone.
+    pub(crate) fn shorten_pauses(&self) {
+        let database = rusqlite::Connection::open(self.path("home/withy.db")).unwrap();
+        let changed = database.execute("UPDATE pauses SET until = unixepoch() * 1000 + 2000", []);
+        assert_eq!(changed.unwrap(), 1);
+    }
+
     /// Runs `withy ARGS` up to the crash point `point`, then `meanwhile`, then the rest of it.
     pub(crate) fn interleave(
         &self,
