@@ -27,7 +27,7 @@ pub struct Compared {
     pub source_conflicts: Option<Vec<Bytes>>,
     /// The trees that have made the very same change.
     pub identical: Vec<Id>,
-    /// Whether it has changes, and the source's HEAD has them all.
+    /// Whether it has changes, and the source's HEAD has them all; for a direct job, its checkout.
     pub landed: bool,
     /// Its place in the suggested order, if it has one.
     pub landing: Option<LandingStep>,

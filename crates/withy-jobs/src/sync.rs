@@ -60,6 +60,12 @@ impl Service {
     /// of the job's agent, as do those that an earlier sync has left.
     pub fn sync(&self, tree: &TreeRecord, new: &NewSync) -> Result<SyncReport> {
         new.advice.iter().try_for_each(|advice| check_text(advice, "message"))?;
+        if tree.is_direct() {
+            let (name, source) = (&tree.name, tree.source.display());
+            let message = format!("{name} works in {source} itself, so there is nothing to sync");
+            return Err(Error::refused("direct", message)
+                .hint("its next turn finds that checkout as it is by then"));
+        }
         let has_agent = self.job(&tree.id)?.is_some_and(|job| {
             matches!(job.spec.order, Order::Task { .. }) && job.spec.access != Access::Read
         });

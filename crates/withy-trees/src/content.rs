@@ -1,19 +1,21 @@
 //! What a tree holds, as something that can be recognised later.
 //!
 //! It is the git tree that `diff` shows and `apply` lands. So it is the same before and after a
-//! commit or a restore, and ignored files are no part of it.
+//! commit or a restore, and ignored files are no part of it. For a direct job it is that of the whole
+//! source, whoever has made the changes.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use withy_git::{Oid, TreeChange};
+use withy_git::{Git, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
+use crate::direct::Place;
 use crate::glimpse::glimpse;
 use crate::inspect::{LIMIT, Objects};
-use crate::owned::Owned;
-use crate::{Changes, Lease, Result, Trees};
+use crate::owned::{Owned, require_finished};
+use crate::{Changes, Diff, Lease, Result, Trees};
 
 /// Only a filter that hangs takes this long.
 const READING_LIMIT: Duration = Duration::from_secs(120);
@@ -46,20 +48,29 @@ impl Content {
 
 impl Trees {
     pub fn content(&self, lease: &Lease) -> Result<Content> {
-        let owned = Owned::usable(self.record(lease.id())?)?;
-        let git = self.git_for(lease).within(READING_LIMIT);
-        let diff = self.capture(&owned, &git, Objects::Scratch)?;
-        let changes = diff.git().changes(&owned.record.base, &diff.result)?;
+        let record = self.record(lease.id())?;
+        let diff = self.capture_all(&record, &self.git_for(lease).within(READING_LIMIT))?;
+        let changes = diff.git().changes(&record.base, &diff.result)?;
         Ok(Content { id: diff.result, changes })
     }
 
     /// Whether a tree's content is one of `ids`, within the time limit of an inspection.
     pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
-        let (owned, git) = (Owned::usable(record.clone())?, self.git.within(LIMIT));
+        let git = self.git.within(LIMIT);
+        let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;
         // For work that is committed, this spares the five calls of git that a capture takes.
-        let is_plain =
-            |id| glimpse(&owned, id, None, &owned.checkout(&git).git) == Some(Changes::Unchanged);
-        Ok(ids.iter().any(is_plain)
-            || ids.contains(&self.capture(&owned, &git, Objects::Scratch)?.result))
+        let is_plain = |id| {
+            let changes = |owned| glimpse(owned, id, None, &owned.checkout(&git).git);
+            owned.as_ref().and_then(changes) == Some(Changes::Unchanged)
+        };
+        Ok(ids.iter().any(is_plain) || ids.contains(&self.capture_all(record, &git)?.result))
+    }
+
+    fn capture_all(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
+        if !record.is_direct() {
+            return self.capture(&Owned::usable(record.clone())?, git, Objects::Scratch);
+        }
+        require_finished(record)?;
+        Diff::of_checkout(&self.home, record, &Place::open(record, git)?.checkout(), Objects::Scratch)
     }
 }

@@ -9,7 +9,7 @@ use withy_git::{FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use crate::checkout::{Survey, some_of};
+use crate::checkout::{Checkout, Survey, some_of};
 use crate::glimpse::glimpse;
 use crate::owned::Owned;
 use crate::provide::Provisions;
@@ -204,16 +204,26 @@ impl Survey {
 impl Diff {
     /// Makes one git tree of the working files. It needs no store, so many can be made at once.
     pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Self> {
-        let survey = owned.checkout(git).survey(home)?;
+        Self::of_checkout(home, &owned.record, &owned.checkout(git), objects)
+    }
+
+    /// The same for whichever checkout `record` works in.
+    pub(crate) fn of_checkout(
+        home: &Home,
+        record: &TreeRecord,
+        checkout: &Checkout<'_>,
+        objects: Objects,
+    ) -> Result<Self> {
+        let survey = checkout.survey(home)?;
         let git = match objects {
             Objects::Repository => survey.git.clone(),
             Objects::Scratch => survey
                 .git
-                .with_scratch_objects(&survey.scratch.join("objects"), &owned.record.repo)?,
+                .with_scratch_objects(&survey.scratch.join("objects"), &record.repo)?,
         };
-        let mut notes = survey.stage_work(home, &owned.record.id, &git)?;
+        let mut notes = survey.stage_work(home, &record.id, &git)?;
         notes.extend(survey.left_out());
-        let base = owned.record.base.clone();
+        let base = record.base.clone();
         let result = add_staged(&survey, &git, &base, &mut notes)?;
         Ok(Self {
             notes,

@@ -36,6 +36,9 @@ impl Service {
         caller.iter().try_for_each(require_right_to_check)?;
         let lease = self.lease_alone(tree)?;
         self.trees.require_quiet(&self.trees.record(&tree.id)?)?;
+        if tree.is_direct() {
+            self.trees.require_no_direct_job(tree)?;
+        }
         let plan = match &new.command {
             Some(command) => self.plan_check(&tree.repository(), command, new.timeout)?,
             None => self.plan_again(tree, new.timeout)?,

@@ -71,6 +71,12 @@ impl Service {
         cancel.poll(|| Ok((!self.is_being_checked(id)?).then_some(())))
     }
 
+    /// Waits for the checks that run where the job `id` is to work.
+    pub(crate) fn await_checks_in_place(&self, id: &Id, cancel: &Cancel) -> Result<()> {
+        let here = self.trees.store().trees_at(&self.trees.record(id)?.path)?;
+        here.iter().try_for_each(|tree| self.await_check(&tree.id, cancel))
+    }
+
     /// Asks a tree's check to stop, without waiting. Says whether one was under way.
     pub(crate) fn request_check_stop(&self, id: &Id) -> Result<bool> {
         if !self.is_being_checked(id)? || !self.trees.store().request_check_stop(id)? {

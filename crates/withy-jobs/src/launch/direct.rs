@@ -4,7 +4,7 @@ use withy_trees::{Naming, NewTree, Source};
 
 use super::{Launch, Plan, Planned, Start};
 use crate::create::TreePlan;
-use crate::{Error, Result, Service};
+use crate::{Error, Result, Service, check};
 
 impl Plan {
     /// Refuses, and lists them, if direct jobs would work on uncommitted changes without consent.
@@ -50,7 +50,7 @@ impl Service {
         })
     }
 
-    pub(super) fn plan_direct(&self, source: Source, naming: &Naming) -> Result<Start> {
+    pub(super) fn plan_direct(&self, source: Source, naming: &Naming, check: Option<check::Plan>) -> Result<Start> {
         let dirt = Some(self.trees.dirt(&source.repository)?);
         let (base, site) =
             (self.trees.pin_base(&source, None)?, self.trees.site(&source.repository)?);
@@ -60,7 +60,7 @@ impl Service {
             tree: TreePlan { new, setup: None, notes: Vec::new() },
             site,
             dirt,
-            check: None,
+            check,
         })
     }
 }

@@ -170,12 +170,12 @@ impl Service {
     }
 
     fn plan_start(&self, source: Source, launch: &Launch, naming: &Naming) -> Result<Start> {
-        if launch.direct {
-            return self.plan_direct(source, naming);
-        }
         let plan_check =
             |command| self.plan_check(&source.repository, command, launch.check_timeout);
         let check = launch.check.as_ref().map(plan_check).transpose()?;
+        if launch.direct {
+            return self.plan_direct(source, naming, check);
+        }
         let tree = self.plan_tree(source, &launch.placement, naming.clone())?;
         Ok(Start { site: self.trees.site(&tree.new.source.repository)?, tree, check, dirt: None })
     }

@@ -88,6 +88,10 @@ impl Service {
         tree: &TreeRecord,
         new: &NewPullRequest,
     ) -> Result<Option<PullRequest>> {
+        if tree.is_direct() {
+            let message = format!("its work is in {} itself, among yours", tree.source.display());
+            return Err(Error::refused("direct", message).hint("commit and push there, with git"));
+        }
         self.trees.require_quiet(tree)?;
         let to = self.trees.destination(tree, new.remote.as_deref(), new.branch.as_deref())?;
         let into = new.into.as_ref().unwrap_or(&to.remote);

@@ -26,8 +26,9 @@ impl Service {
             .ok()?;
         let because = check.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
         logs.say(format!("check {}{because}", check.state.as_str()));
-        // It may have changed files.
-        if let Ok(files) = self.trees.record(lease.id()).and_then(|it| self.trees.quick_stat(&it)) {
+        // It may have changed files. A direct job is yet to be measured.
+        if !spec.is_direct
+            && let Ok(files) = self.trees.record(lease.id()).and_then(|it| self.trees.quick_stat(&it)) {
             report.diffstat = Some(Diffstat::new(files).shortened());
         }
         let text = request_to_fix(&check, &complaint.filter(|_| fixes < spec.fixes)?);

@@ -81,7 +81,7 @@ impl Service {
         // It has one if it has waited for a usage limit.
         let mut earlier = self.require_job(id)?.report.unwrap_or_default();
         // No time limit runs meanwhile. The first turn notices a stop.
-        let _ = self.await_check(id, &self.caller.cancel);
+        let _ = self.await_checks_in_place(id, &self.caller.cancel);
         let status = loop {
             let mut turned = self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
             let report = &mut turned.report;
@@ -148,38 +148,48 @@ impl Service {
         };
         let status = runner.work(lease, message);
         let reset = runner.limit_resets_at.filter(|_| status == JobStatus::Failed);
-        let Runner { mut spec, mut logs, mut report, watch, mut survivors, has_started, .. } =
-            runner;
+        let Runner { mut spec, mut logs, report, watch, survivors, has_started, .. } = runner;
         crash::point("runner.turn-ended");
         // Not every conflict has markers, so only an agent that has finished can have resolved them.
         spec.checkpoint &=
             status == JobStatus::Succeeded || !matches!(self.trees.open_conflicts(id), Ok(Some(_)));
+        let mut turned = Turned { status, report, survivors, has_started, fix: None, limit: None };
+        let check = |service: &mut Self, turned: &mut Turned, logs: &mut Logs| {
+            if let (Some(lease), Some(_), JobStatus::Succeeded, None) =
+                (&*lease, &spec.check, status, &turned.survivors)
+                && service.trees.store().next_message::<Message>(id)?.is_none()
+            {
+                service.trees.set_git(git.clone());
+                turned.fix = service.check_turn(lease, &spec, asked.fixes(), logs, &mut turned.report);
+                service.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
+                turned.survivors = scope.end(None, |_| ()).err();
+            }
+            Ok::<_, Error>(())
+        };
 
+        // In a source, what the check changes must be part of the turn, for an undo to cover it.
+        if spec.is_direct {
+            check(self, &mut turned, &mut logs)?;
+        }
         self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
-        let lease = lease.as_ref().filter(|_| survivors.is_none());
-        let wrap_up = || lease.map(|lease| self.wrap_up(lease, &spec, &mut logs, &mut report));
+        let Turned { report, survivors, .. } = &mut turned;
+        let quiet = lease.as_ref().filter(|_| survivors.is_none());
+        let wrap_up = || quiet.map(|lease| self.wrap_up(lease, &spec, &mut logs, report));
         let (wrapped_up, watched) = beside(wrap_up, || watch.map_or(Ok(Vec::new()), Watch::end));
         report.notes.extend(watched.unwrap_or_else(|error| {
             vec![format!("the source could not be looked at again: {error}")]
         }));
         if wrapped_up.is_some() {
             // Git's filters and helpers may have left something, too.
-            survivors = scope.end(None, |_| ()).err();
+            *survivors = scope.end(None, |_| ()).err();
         }
-        let mut fix = None;
-        if let (Some(lease), Some(_), JobStatus::Succeeded, None) =
-            (lease, &spec.check, status, &survivors)
-            && self.trees.store().next_message::<Message>(id)?.is_none()
-        {
-            self.trees.set_git(git.clone());
-            fix = self.check_turn(lease, &spec, asked.fixes(), &mut logs, &mut report);
-            self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
-            survivors = scope.end(None, |_| ()).err();
+        if !spec.is_direct {
+            check(self, &mut turned, &mut logs)?;
         }
-        report.notes.extend(logs.trouble());
-        let limit = reset.and_then(|reset| Limit::new(spec.order.agent_name(), reset, asked));
-        logs.say(if limit.is_some() { "a usage limit is reached" } else { status.as_str() });
-        Ok(Turned { status, report, survivors, has_started, fix, limit })
+        turned.report.notes.extend(logs.trouble());
+        turned.limit = reset.and_then(|reset| Limit::new(spec.order.agent_name(), reset, asked));
+        logs.say(if turned.limit.is_some() { "a usage limit is reached" } else { status.as_str() });
+        Ok(turned)
     }
 
     /// The message for a job that has had its first turn. What that changes is put into `spec`.

@@ -85,7 +85,7 @@ impl Trees {
     }
 
     /// Refuses if another direct job may be at work in the source of `record`, around it or in it.
-    pub(crate) fn require_no_direct_job(&self, record: &TreeRecord) -> Result<()> {
+    pub fn require_no_direct_job(&self, record: &TreeRecord) -> Result<()> {
         let busy = self.store.trees_with_intent()?;
         let mut others = self.store.trees_at(&record.source)?;
         for id in &busy {

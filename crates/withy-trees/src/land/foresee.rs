@@ -3,6 +3,8 @@
 //! The work of each tree is merged onto that HEAD as `apply --commit` would merge it. Two trees
 //! conflict if those two results do, which makes their bases irrelevant. All objects go to a scratch
 //! folder, so nothing is left in a repository.
+//!
+//! A direct job's work is in the source already. What others can run into is its uncommitted part.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -16,9 +18,10 @@ use super::footprint::Footprint;
 use super::history::History;
 use super::plan::Plan;
 use super::target::source_head;
+use crate::direct::Place;
 use crate::inspect::Objects;
 use crate::owned::Owned;
-use crate::{Diff, Home, Result, Trees};
+use crate::{Changes, Diff, Home, Result, Trees};
 
 /// Enough merges to be worth the start of a git, and few enough to keep all cores busy.
 const MERGES_PER_CALL: usize = 256;
@@ -57,15 +60,21 @@ struct Candidate {
 /// The base, ours and theirs of a merge, as git trees.
 type Trial<'a> = (&'a Oid, &'a Oid, &'a Oid);
 
-/// One tree to look at: its position among all, its record and its landings.
-type Subject<'a> = (usize, &'a TreeRecord, Vec<Plan>);
+/// One tree to look at: its position among all, its record, and what it has put into its source.
+type Subject<'a> = (usize, &'a TreeRecord, Result<Past>);
+
+enum Past {
+    Landings(Vec<Plan>),
+    /// A direct job's own changes, and whether they were taken back.
+    Direct { files: Vec<FileStat>, is_undone: bool },
+}
 
 impl Trees {
     /// A forecast for each of `trees`, among the others of its repository. Uncommitted work counts.
     pub fn foresee(&self, trees: &[TreeRecord]) -> Result<Vec<Result<Forecast>>> {
         let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
         for (position, tree) in trees.iter().enumerate() {
-            let subject = (position, tree, self.store.landings(&tree.id)?);
+            let subject = (position, tree, self.past(tree));
             repositories.entry(&tree.repo).or_default().push(subject);
         }
         let (home, git, scratch) = (&self.home, &self.git, self.home.scratch()?);
@@ -82,6 +91,15 @@ impl Trees {
         git.cancel().check()?;
         Ok(foreseen.into_values().collect())
     }
+
+    fn past(&self, tree: &TreeRecord) -> Result<Past> {
+        if !tree.is_direct() {
+            return Ok(Past::Landings(self.store.landings(&tree.id)?));
+        }
+        let files = self.diff(tree)?.stat()?;
+        let stands = crate::direct::changes(&self.home, tree, &self.git)? == Changes::Changed;
+        Ok(Past::Direct { files, is_undone: !stands })
+    }
 }
 
 /// The forecasts of the trees of one repository.
@@ -90,9 +108,18 @@ fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Re
     for (_, tree, _) in subjects {
         heads.entry(&tree.source).or_insert_with(|| source_head(git, tree).map(|(head, _)| head));
     }
-    let examine = |(_, tree, landings): &Subject<'_>| {
-        let owned = Owned::usable((*tree).clone())?;
-        Candidate::new(home, git, &owned, &heads[tree.source.as_path()].clone()?, landings)
+    let examine = |(_, tree, past): &Subject<'_>| {
+        let head = || heads[tree.source.as_path()].clone();
+        match past.as_ref().map_err(Clone::clone)? {
+            Past::Landings(landings) => {
+                Candidate::new(home, git, &Owned::usable((*tree).clone())?, &head()?, landings)
+            }
+            Past::Direct { files, is_undone } => {
+                let forecast =
+                    Forecast { files: files.clone(), has_news: *is_undone, ..Forecast::default() };
+                Candidate::direct(home, git, tree, &head()?, forecast)
+            }
+        }
     };
     let candidates: Vec<_> = subjects.par_iter().map(examine).collect();
     let mut forecasts: Vec<_> = candidates
@@ -185,6 +212,26 @@ impl Candidate {
             }
         };
         Ok(Self { forecast, own, on_head })
+    }
+
+    /// Its change is what the source has uncommitted in the files of `forecast`.
+    fn direct(home: &Home, git: &Git, tree: &TreeRecord, head: &Oid, forecast: Forecast) -> Result<Self> {
+        let place = Place::open(tree, git)?;
+        let source = Diff::of_checkout(home, tree, &place.checkout(), Objects::Repository)?;
+        let (git, from) = (source.git(), source.git().tree_of(head)?);
+        let paths: BTreeSet<_> = forecast.files.iter().map(|file| &file.path).collect();
+        let mut changes = git.changes(&from, &source.result)?;
+        changes.retain(|change| paths.contains(&change.path));
+        let edits: Vec<_> = changes.iter().map(|it| (&it.path[..], it.after.as_ref())).collect();
+        git.read_tree(&from)?;
+        git.edit_index(&edits)?;
+        let to = git.write_tree()?;
+        let change = || Change {
+            from: from.clone(),
+            to: to.clone(),
+            footprint: Footprint::of(&changes),
+        };
+        Ok(Self { own: change(), on_head: Some(change()), forecast })
     }
 
     /// The changes by which two trees are compared: on the same HEAD if they can be.

@@ -177,3 +177,44 @@ fn an_agent_is_told_where_it_is_and_can_be_continued() {
     world.withy("apply here --undo").ok();
     assert_eq!(world.sh("cat one two"), "1\nmine\n2");
 }
+
+#[test]
+fn its_check_runs_in_the_source_and_is_undone_with_it() {
+    let world = World::with_gates();
+    world.sh("echo mine > notes");
+    let before = world.source_state();
+    let options = "--direct --yes --check 'test -e notes -a -e made && touch report'";
+    world.job("here", options, "touch made").ok().says("check passed").says("2 files changed");
+    world.withy("check here -- test -e absent").exits(1).says("check failed");
+    world.withy("check here").ok();
+    world.sh("echo edited > notes");
+    assert_eq!(world.entry("here")["check"]["state"], "stale");
+    world.sh("echo mine > notes");
+    assert_eq!(world.entry("here")["check"]["state"], "passed");
+
+    // A check and another job's turn keep out of each other's way.
+    let check = world.start("check here -- hold check");
+    world.held_at("check");
+    world.job("next", "-d --direct --yes", "test ! -e $WORLD/gates/check.pid; hold next").ok();
+    world.await_status("next", "preparing");
+    world.open_gate("check");
+    check.finish().ok();
+    world.held_at("next");
+    world.withy("check here").exits(3).says("the direct job next is at work");
+    world.open_gate("next");
+    world.withy("wait next").ok();
+
+    world.withy("apply here --undo").ok();
+    assert_eq!(world.source_state(), before);
+}
+
+#[test]
+fn its_agent_fixes_what_the_check_finds() {
+    let (world, _model) = World::with_agents();
+    world.program("bin/judge", "#!/bin/sh\ntest -e fixed || { echo RUN: touch fixed; exit 1; }\n");
+    let run = "run --direct --name here --agent codex --check judge --fix 1";
+    world.tell(run, "RUN: touch made").ok().says("after 1 fix");
+    assert_eq!(world.dirt(), "?? fixed,?? made");
+    world.withy("apply here --undo").ok();
+    assert_eq!(world.dirt(), "");
+}
