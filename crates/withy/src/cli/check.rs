@@ -8,11 +8,12 @@ use std::time::Duration;
 use serde_json::json;
 use withy_agents::Event;
 use withy_jobs::{
-    Check, CheckCommand, CheckState, Chunk, Error, Happening, LogReader, NewCheck, Result,
+    Check, CheckCommand, CheckState, Chunk, Error, Happening, LogReader, NewCheck, Pick, Result, Chosen,
 };
 use withy_os::Cancel;
 use withy_store::TreeRecord;
 
+use super::choice::Attempts;
 use super::{Context, error_json, exit_code};
 use crate::term::activity::Renderer;
 use crate::term::{self, BOLD, DIM, PLAIN, Text, count};
@@ -24,12 +25,15 @@ const READER_PATIENCE: Duration = Duration::from_secs(1);
 /// Run a check in trees, and record what it says about their content
 ///
 /// Without a command or a preset, it repeats the job's own check, or else the tree's last one.
+/// Where a convoy has several attempts in a repository, name one beside it, or use `--all`.
 /// Exits with 0 only if all of them pass.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Trees, or convoys [default: the tree that you are in]
-    #[arg(value_name = "NAME")]
-    names: Vec<String>,
+    #[command(flatten)]
+    attempts: Attempts,
+    /// Of a convoy, take every attempt
+    #[arg(long, conflicts_with = "best")]
+    all: bool,
     /// Run the command of this `[checks.NAME]` in the config
     #[arg(long, value_name = "NAME", conflicts_with = "command")]
     preset: Option<String>,
@@ -46,7 +50,12 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
-    let trees = service.resolve_all(&args.names)?;
+    let pick = if args.all { Pick::AllBut(Vec::new()) } else { Pick::Sole };
+    let chosen = args.attempts.choose(context, pick)?.chosen;
+    if chosen.is_empty() {
+        return Err(Error::failed("no-attempt", "no attempt is left to check")
+            .hint("`withy ls --all` lists them"));
+    }
     let words: Vec<_> = args.command.iter().map(|word| word.as_os_str().into()).collect();
     let words = (!words.is_empty()).then_some(CheckCommand::Words(words));
     let mut new = NewCheck::default();
@@ -54,8 +63,9 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     (new.timeout, new.limit) = (args.timeout, args.limit);
 
     context.catch_interrupts()?;
-    let outcomes = match &trees[..] {
-        [tree] => {
+    let outcomes = match &chosen[..] {
+        [Chosen { tree, .. }] => {
+            let tree = tree.as_ref().map_err(Error::clone)?;
             let check =
                 context.asking_for_trust(Some(&tree.source), || one(context, tree, &new))?;
             let mut text = Text::default();
@@ -63,15 +73,19 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             context.print_unless_json(&text)?;
             vec![Ok(check)]
         }
-        _ => many(context, &trees, &new),
+        _ => many(context, &chosen, &new),
     };
     service.caller().cancel.reset();
     if context.json {
-        let result = |(tree, outcome): (&TreeRecord, &Result<Check>)| {
-            let entry = outcome.clone().and_then(|_| service.entry(&tree.id));
-            entry.map_or_else(|error| error_json(&error), |entry| json!(entry))
+        let result = |(one, outcome): (&Chosen, &Result<Check>)| {
+            let tree = outcome.clone().and(one.tree.clone());
+            let entry = tree.and_then(|tree| service.entry(&tree.id));
+            let mut result = entry.map_or_else(|error| error_json(&error), |entry| json!(entry));
+            result["id"] = json!(one.tree.as_ref().ok().map(|tree| &tree.id));
+            result["repo"] = json!(one.repo.display().to_string());
+            result
         };
-        let results: Vec<_> = trees.iter().zip(&outcomes).map(result).collect();
+        let results: Vec<_> = chosen.iter().zip(&outcomes).map(result).collect();
         match term::print_json(&results) {
             Err(error) if error.code != term::CLOSED_PIPE => return Err(error),
             _ => {}
@@ -84,9 +98,16 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 /// Checks trees side by side, and reports each with its repository.
-fn many(context: &Context, trees: &[TreeRecord], new: &NewCheck) -> Vec<Result<Check>> {
+fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Check>> {
+    let mut trees = Vec::new();
+    for Chosen { repo, tree, .. } in chosen {
+        match tree.clone() {
+            Ok(tree) => trees.push(tree),
+            Err(error) => term::report(&error.during(repo.display())),
+        }
+    }
     term::say(format_args!("checking {}", count(trees.len(), "tree")));
-    let outcomes = context.service.check_all(trees, new, |tree, outcome| {
+    let outcomes = context.service.check_all(&trees, new, |tree, outcome| {
         let (name, place) = (&tree.name, format!(" in {}: ", tree.source.display()));
         match outcome {
             Ok(check) => {
@@ -104,7 +125,8 @@ fn many(context: &Context, trees: &[TreeRecord], new: &NewCheck) -> Vec<Result<C
     });
     let passed = outcomes.iter().flatten().filter(|check| has_passed(check)).count();
     term::say(format_args!("{passed} of {} passed", count(trees.len(), "tree")));
-    outcomes
+    let mut outcomes = outcomes.into_iter();
+    chosen.iter().filter_map(|one| one.tree.clone().map_or_else(|error| Some(Err(error)), |_| outcomes.next())).collect()
 }
 
 /// Checks one tree, and shows its output. That has a thread of its own, as it can block for ever.

@@ -10,7 +10,7 @@ use withy_store::{JobStatus, TreeRecord};
 use super::{Context, error_json, exit_code};
 use crate::term;
 
-/// The trees whose work is to land.
+/// The trees whose work is to be checked, or to land.
 #[derive(Debug, clap::Args)]
 pub(super) struct Attempts {
     /// Trees, or a convoy's id; a job named beside its convoy is the one for its repository

@@ -176,8 +176,26 @@ fn a_convoy_is_checked_past_its_failures() {
             results[1]["error"]["code"],
             results[2]["check"]["state"]
         ]),
-        json!(["failed", "removed", "passed"])
+        json!(["failed", "no-attempt", "passed"])
     );
+}
+
+#[test]
+fn of_several_attempts_the_chosen_one_is_checked_and_a_failed_check_is_retried() {
+    let world = World::new();
+    let convoy = world.convoy("--name try --attempts 2 --check 'test -e $WORLD/mended'", "true");
+    let withy = |command: &str, rest: &str| world.withy(&format!("{command} {convoy} {rest}"));
+    withy("wait", "").exits(1).says("check failed");
+    withy("check", "-- touch stray").exits(2).says("several attempts");
+    assert_eq!(withy("check", "--all --json").exits(1).column("/name"), "try-1 try-2");
+    assert_eq!(withy("wait", "--json").column("/changes"), "unchanged unchanged");
+
+    world.write("mended", "");
+    let retried = withy("retry", "--json").ok();
+    assert_eq!(retried.column("/check/state"), "passed");
+    withy("retry", "").ok().says("nothing to retry");
+    assert_eq!(withy("check", "try-2 --json").ok().column("/name"), "try-2");
+    assert_eq!(withy("wait", "--json").column("/check/state"), "failed passed passed");
 }
 
 #[test]
