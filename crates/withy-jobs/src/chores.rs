@@ -41,7 +41,8 @@ impl Service {
         let is_hourly = self.trees.store().claim_chore(Chore::Gc)?;
         if is_hourly {
             let collection = self.trees.collect(true)?;
-            for due in collection.trees.iter().filter(|due| due.outcome.is_ok()) {
+            let removed = collection.trees.iter().filter(|due| due.outcome.is_ok());
+            for due in removed.filter(|due| due.tree.state != TreeState::Incomplete) {
                 log(&gone("removed", &due.tree));
             }
             for (tree, snapshot) in &collection.expired {

@@ -84,6 +84,12 @@ impl Service {
         Ok(outcomes)
     }
 
+    /// Like [`Self::request_stops`], and spares a check that someone else runs in their trees.
+    pub fn request_job_stops(&self, ids: &[Id]) -> Result<()> {
+        ids.iter().try_for_each(|id| self.require_authority(id))?;
+        self.call_off(ids, None)
+    }
+
     /// Ends those of `ids` that are queued, as failed if there is a `cause`, and stops the others.
     pub(crate) fn call_off(&self, ids: &[Id], cause: Option<&Error>) -> Result<()> {
         let (store, mut report) = (self.trees.store(), Report::default());
@@ -230,12 +236,7 @@ impl Service {
         store.withdraw_approvals(id)?;
         store.touch_tree(id)?;
         if store.end_job(id, status, &report)? {
-            self.notify(
-                id,
-                status.as_str(),
-                report.error.as_ref().map_or("", |error| &error.message),
-                None,
-            )?;
+            self.notify_of_end(id, status, &report)?;
         }
         Ok(())
     }

@@ -4,10 +4,10 @@ use std::process::Stdio;
 
 use serde::{Deserialize, Serialize};
 use withy_os::Child;
-use withy_store::Id;
+use withy_store::{Id, JobStatus};
 use withy_trees::Context;
 
-use crate::{Result, Service};
+use crate::{CheckState, Report, Result, Service};
 
 /// A variable may not be much longer.
 const MOST_TEXT_BYTES: usize = 4 << 10;
@@ -17,6 +17,21 @@ const MOST_TEXT_BYTES: usize = 4 << 10;
 pub(crate) struct Notice(Vec<(String, String)>);
 
 impl Service {
+    /// Like [`Self::notify`], for the end of a job. Its own check is news too.
+    pub(crate) fn notify_of_end(&self, job: &Id, status: JobStatus, report: &Report) -> Result<()> {
+        if self.config.notify.command.is_empty() {
+            return Ok(());
+        }
+        let was_checked = status == JobStatus::Succeeded && self.require_job(job)?.spec.check.is_some();
+        let check = self.recorded_check(job)?.filter(|_| was_checked);
+        let cause = check.as_ref().and_then(|check| {
+            Some(format!("check {}: {}", check.state.as_str(), check.cause.as_ref()?))
+        });
+        let text = report.error.as_ref().map(|error| error.message.clone()).or(cause);
+        let state = check.map(|check| check.state);
+        self.notify(job, status.as_str(), &text.unwrap_or_default(), None, state)
+    }
+
     /// Notes for the keeper that `event` has happened to `job`, if the user wants to know.
     pub(crate) fn notify(
         &self,
@@ -24,6 +39,7 @@ impl Service {
         event: &str,
         text: &str,
         approval: Option<&Id>,
+        check: Option<CheckState>,
     ) -> Result<()> {
         if self.config.notify.command.is_empty() {
             return Ok(());
@@ -33,12 +49,14 @@ impl Service {
             text[..text.floor_char_boundary(MOST_TEXT_BYTES)].replace('\0', ""),
         );
         let approval = approval.map_or("", Id::as_str);
+        let check = check.map_or("", CheckState::as_str);
         let variables = [
             ("EVENT", event),
             ("JOB", job.as_str()),
             ("NAME", name.as_str()),
             ("TEXT", &text),
             ("APPROVAL", approval),
+            ("CHECK", check),
         ];
         let notice =
             Notice(variables.map(|(name, value)| (format!("WITHY_{name}"), value.into())).into());

@@ -69,15 +69,16 @@ impl Trees {
 
     /// Whether a tree is one that is cleaned up by itself, and nothing has happened in it for `limit`.
     pub fn is_idle(&self, record: &TreeRecord, limit: Duration) -> Result<bool> {
-        let is_long_ago =
-            |time: Timestamp| time.checked_add(limit).is_ok_and(|due| due <= Timestamp::now());
         let is_automatic =
             record.for_job && !record.held && self.observe(record) == TreeState::Ready;
         // People also work in a tree without telling Withy.
-        Ok(is_automatic && is_long_ago(record.used_at) && is_long_ago(self.last_change(record)?))
+        Ok(is_automatic && is_past(record.used_at, limit) && is_past(self.last_change(record)?, limit))
     }
 
     fn collect_tree(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {
+        if record.state == TreeState::Incomplete {
+            return self.collect_unmade(record, act);
+        }
         let settings = &self.settings;
         if !self.is_idle(record, settings.idle.min(settings.landed_idle))? {
             return Ok(None);
@@ -86,13 +87,7 @@ impl Trees {
         if has_landed && !self.has_landed(&Owned::quiet(record.clone())?)? {
             return Ok(None);
         }
-        // It may have been used or held while it was looked at.
-        let Some(lease) = self
-            .try_lease(&record.id)?
-            .filter(|_| self.record(&record.id).is_ok_and(|now| now == *record))
-        else {
-            return Ok(None);
-        };
+        let Some(lease) = self.lease_if_unchanged(record)? else { return Ok(None) };
         let outcome =
             if act { self.remove_due(&lease, record) } else { self.preview_due(&lease, record) };
         if let (true, Err(error)) = (act, &outcome) {
@@ -103,6 +98,26 @@ impl Trees {
             )?;
         }
         Ok(Some(Collected { tree: record.clone(), has_landed, outcome }))
+    }
+
+    /// Takes off the list a job that never had a tree, such as one that was stopped in the queue.
+    fn collect_unmade(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {
+        let is_due = record.for_job
+            && !record.held
+            && is_past(record.used_at, self.settings.idle)
+            && self.has_nothing(record)?;
+        let lease = is_due.then(|| self.lease_if_unchanged(record)).transpose()?.flatten();
+        let Some(lease) = lease else { return Ok(None) };
+        if act {
+            self.remove(&lease, &Removal::default())?;
+        }
+        Ok(Some(Collected { tree: record.clone(), has_landed: false, outcome: Ok(0) }))
+    }
+
+    /// A tree may have been used or held while it was looked at.
+    fn lease_if_unchanged(&self, record: &TreeRecord) -> Result<Option<Lease>> {
+        let lease = self.try_lease(&record.id)?;
+        Ok(lease.filter(|_| self.record(&record.id).is_ok_and(|now| now == *record)))
     }
 
     fn remove_due(&self, lease: &Lease, record: &TreeRecord) -> Result<u64> {
@@ -188,6 +203,10 @@ impl Trees {
         }
         files::remove_folder(&self.home.data(&record.id).join("landings"))
     }
+}
+
+fn is_past(since: Timestamp, limit: Duration) -> bool {
+    since.checked_add(limit).is_ok_and(|due| due <= Timestamp::now())
 }
 
 /// What a link leads to may be work that belongs with the tree, and no snapshot would hold it.

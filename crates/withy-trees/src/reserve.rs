@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use withy_git::{Oid, Repository};
 use withy_store::{Id, TreeRecord};
 
+use crate::create::base_pin;
 use crate::lease::digest;
 use crate::naming::slug;
 use crate::{Context, Error, Naming, NewTree, Result, Source, Trees};
@@ -50,6 +51,14 @@ impl Trees {
         naming: &Naming,
     ) -> Result<TreeRecord> {
         self.record_pending(id, new, site, naming, true)
+    }
+
+    /// Keeps git from pruning the base of a reserved tree, if that is a commit that no ref has.
+    pub fn pin_carried(&self, record: &TreeRecord) -> Result<()> {
+        if record.carried {
+            self.git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base)?;
+        }
+        Ok(())
     }
 
     /// Records a tree that cannot be made from `folder`, so that its job has a place to fail.

@@ -38,7 +38,7 @@ impl Service {
     }
 
     /// A tree's last check as it is stored.
-    pub(crate) fn recorded_check(&self, id: &Id) -> Result<Option<Check>> {
+    pub fn recorded_check(&self, id: &Id) -> Result<Option<Check>> {
         Ok(self.check_record(id)?.map(|record| record.run.check))
     }
 

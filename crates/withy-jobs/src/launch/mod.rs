@@ -126,6 +126,10 @@ impl Service {
             }
             Ok::<_, Error>(trees)
         })?;
+        for tree in &trees {
+            // Making the tree pins it again, and fails that one job if it cannot.
+            let _ = self.trees.pin_carried(tree);
+        }
         withy_trees::crash::point("launch.recorded");
         let launched = Launched { convoy: plan.convoy.clone(), trees };
         self.enqueue(&launched.jobs())?;

@@ -44,7 +44,7 @@ impl Runner<'_> {
                 }
                 None => {
                     store.set_waiting(self.id, true)?;
-                    service.notify(self.id, "approval", action, Some(&id))
+                    service.notify(self.id, "approval", action, Some(&id), None)
                 }
             }
         })?;

@@ -101,6 +101,10 @@ impl Trees {
                 self.store.set_tree_state(&record.id, TreeState::Removed)
             })?;
             self.set_birth(&record.id, None)?;
+            // No snapshot's expiry will ever let go of its base.
+            if last.is_none() && record.carried && record.state == TreeState::Incomplete {
+                self.release_holdings(lease, &record)?;
+            }
             Ok(Removed { snapshot: last, preview: Preview::default(), deleted_branch: false })
         } else {
             let reason = if removal.discard { Reason::Discard } else { Reason::Rm };

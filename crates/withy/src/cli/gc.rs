@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 use withy_jobs::Result;
+use withy_store::TreeState;
 use withy_trees::{Collected, Collection};
 
 use super::Context;
@@ -40,6 +41,10 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
         let (name, why) = (&tree.name, if *has_landed { "landed" } else { "idle" });
         let handle = context.service.handle(&tree.id, name);
         match outcome {
+            Ok(_) if tree.state == TreeState::Incomplete => {
+                let verb = if is_done { "Removed" } else { "Would remove" };
+                text.line(PLAIN, format_args!("{verb} {name}, whose tree was never made."))
+            }
             Ok(bytes) if is_done => text.line(
                 PLAIN,
                 format_args!(

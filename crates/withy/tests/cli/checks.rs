@@ -161,10 +161,14 @@ fn presets_are_frozen_and_those_of_a_repository_need_trust() {
 #[test]
 fn a_convoy_is_checked_past_its_failures() {
     let world = World::new();
+    world.configure("notify.command = ['sh', '-c', 'echo $WITHY_CHECK $WITHY_TEXT >> $WORLD/told']");
     world.sh("for name in bad gone; do git clone -q . ../$name; done");
     let check = "--check 'case $WITHY_SOURCE_TREE_PATH in */bad) echo broken; exit 1; esac'";
     let options = format!("--json --repo ../bad --repo ../gone --repo . {check}");
-    let jobs = world.job("job", &options, "true").exits(1).json();
+    let run = world.job("job", &options, "true").exits(1);
+    let jobs = run.says("job in bad succeeded, check failed").json();
+    world.await_quiet();
+    assert_eq!(world.sh("sort ../told"), "failed check failed: it exited with 1\npassed\npassed");
     let convoy = jobs[0]["job"]["convoy"].as_str().unwrap();
     world.withy(&format!("show {convoy}")).ok().says("3 succeeded; checks: 2 passed, 1 failed");
     world.withy(&format!("check {convoy}")).exits(1).says("│ broken").says("2 of 3 trees passed");
@@ -218,6 +222,10 @@ fn an_agent_fixes_what_its_check_finds_and_a_message_waits_for_a_check() {
 
     let check = world.start("check hopeless -- hold check");
     world.held_at("check");
+    let impatient = world.start("send hopeless 'SAY: never'");
+    world.await_status("hopeless", "queued");
+    impatient.process().signal(Signal::INT);
+    impatient.finish().exits(1).says("hopeless cancelled").says("check running");
     world.tell("send -d hopeless", "RUN: touch fixed").ok();
     assert_eq!(world.standing("hopeless"), "queued ready unchanged");
     world.open_gate("check");

@@ -136,12 +136,14 @@ fn a_retry_keeps_what_was_carried_and_finds_a_mended_repository() {
 #[test]
 fn a_terminal_has_a_live_table_and_ctrl_c_stops_all() {
     let world = World::with_gates();
-    let script = "exec withy run --name x --attempts 3 --limit 2 -- sh -c 'echo at $WITHY_NAME; hold $WITHY_NAME'";
+    let script = "exec withy run --name x --attempts 3 --limit 2 --check false -- sh -c 'echo at $WITHY_NAME; hold $WITHY_NAME'";
     let mut terminal = world.on_terminal(script);
     terminal.await_output("at x-2");
     terminal.await_output("waits for its turn");
     world.open_gate("x-1");
     terminal.await_output("1/3");
+    terminal.await_output("CHECK");
+    terminal.await_output("1 failed");
     let third = world.held_at("x-3");
     terminal.type_keys("\x03");
     terminal.finish().exits(1).says("withy retry");

@@ -148,3 +148,25 @@ fn an_agents_limit_holds_and_neither_an_approval_nor_a_lease_takes_a_slot() {
     drop(lease);
     world.withy("wait done").ok().says("second");
 }
+
+#[test]
+fn a_carried_base_outlasts_the_queue_and_a_tree_that_was_never_made_is_collected() {
+    let world = with_limit(1);
+    world.convoy("--name first", HOLD);
+    world.held_at("first");
+    world.sh("echo carried > README.md");
+    world.convoy("--name late --carry --attempts 3", "cat README.md");
+    world.sh("git checkout -q README.md; git prune; withy stop late-2 late-3; withy hold late-3");
+    world.open_gate("first");
+    assert_eq!(world.withy("wait late-1 --json").ok().column("/job/answer"), "carried");
+
+    let id = world.entry("late-2")["id"].as_str().unwrap().to_owned();
+    let pins = || world.sh(&format!("git for-each-ref refs/withy/trees/{id} | wc -l"));
+    world.withy("gc --yes").ok().says("Nothing is due");
+    assert_eq!(pins(), "1");
+    world.configure("[gc]\nidle = '0s'");
+    world.withy("gc").ok().says("Would remove late-2, whose tree was never made");
+    world.withy("gc --yes").ok();
+    assert_eq!(world.withy("ls --json").column("/name"), "late-3");
+    assert_eq!(pins(), "0");
+}

@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
-use withy_jobs::{ActivityReader, ConvoyEntry, Error, Hindrance, Result, Service, Tally};
+use withy_jobs::{ActivityReader, Check, ConvoyEntry, Error, Hindrance, Result, Service, Tally};
 use withy_store::{Id, JobStatus, Stage, TreeRecord};
 
 use super::Context;
 use super::asker::Asker;
 use crate::term::summary::{hindrance, span, status_style};
 use crate::term::table::{Cell, table};
-use crate::term::{self, BOLD, DIM, OWN, PLAIN, Text, activity, convoy};
+use crate::term::{self, BOLD, DIM, OWN, PLAIN, Text, activity, check, convoy};
 
-const HEADINGS: &[&str] = &["NAME", "REPO", "AGENT", "JOB", "TIME", "DOING"];
+const HEADINGS: &[&str] = &["NAME", "REPO", "AGENT", "JOB", "CHECK", "TIME", "DOING"];
 const MOST_ROWS: usize = 16;
 const MOST_DOING_CHARS: usize = 32;
 /// Without a change of the records, only a dead keeper or runner can be news.
@@ -30,6 +30,7 @@ struct Board<'a> {
     ids: Vec<Id>,
     trees: HashMap<&'a Id, &'a TreeRecord>,
     stages: Vec<(Stage, Option<Hindrance>)>,
+    checks: HashMap<Id, Check>,
     /// The store's version, and the time.
     last_look: Option<(i64, Instant)>,
     /// For each job that is under way, its activity and the last line of that.
@@ -102,6 +103,7 @@ impl<'a> Board<'a> {
             ids: trees.iter().map(|tree| tree.id.clone()).collect(),
             trees: trees.iter().map(|tree| (&tree.id, tree)).collect(),
             stages: Vec::new(),
+            checks: HashMap::new(),
             last_look: None,
             doing: HashMap::new(),
         }
@@ -127,6 +129,11 @@ impl<'a> Board<'a> {
         let stages = service.attend(&self.ids)?;
         let before: HashMap<_, _> =
             self.stages.iter().map(|(job, why)| (&job.id, (job.status, *why))).collect();
+        for (job, _) in stages.iter().filter(|(job, _)| job.status != JobStatus::Queued) {
+            if before.get(&job.id).is_none_or(|(status, _)| !status.has_ended()) {
+                self.checks.extend(service.recorded_check(&job.id)?.map(|it| (job.id.clone(), it)));
+            }
+        }
         let (mut news, ended) = (Text::default(), tally(&stages).ended());
         for (job, why) in
             stages.iter().filter(|(job, why)| before.get(&job.id) != Some(&(job.status, *why)))
@@ -136,7 +143,9 @@ impl<'a> Board<'a> {
                 (_, Some(why)) => format!("waits {}", hindrance(*why)),
                 (JobStatus::Waiting, _) => "waits for an answer; see `withy approvals`".into(),
                 (status, _) if status.has_ended() => {
-                    format!("{} ({ended} of {} have ended)", status.as_str(), stages.len())
+                    let check = self.checks.get(&job.id).map(|it| format!(", check {}", it.state.as_str()));
+                    let (status, check) = (status.as_str(), check.unwrap_or_default());
+                    format!("{status}{check} ({ended} of {} have ended)", stages.len())
                 }
                 (status, _) => format!("is {}", status.as_str()),
             };
@@ -174,12 +183,13 @@ impl<'a> Board<'a> {
                     line
                 }
             };
-            rows.push(row(self.trees[&job.id], job, line));
+            rows.push(row(self.trees[&job.id], job, self.checks.get(&job.id), line));
         }
         self.doing = doing;
         let (mut text, tally) = (Text::default(), tally(&self.stages));
         table(&mut text, HEADINGS, rows);
-        let (rows, sums) = (text.for_stderr(), convoy::tally(&tally).for_stderr());
+        let sums = convoy::tally(&tally).append(&check::tally(self.checks.values())).for_stderr();
+        let rows = text.for_stderr();
         if bar.message() != rows || bar.prefix() != sums {
             bar.set_position(tally.ended() as u64);
             bar.set_prefix(sums);
@@ -191,13 +201,14 @@ impl<'a> Board<'a> {
     }
 }
 
-fn row(tree: &TreeRecord, job: &Stage, doing: String) -> Vec<Cell> {
+fn row(tree: &TreeRecord, job: &Stage, check: Option<&Check>, doing: String) -> Vec<Cell> {
     let took = job.started_at.map(|start| span(start, job.ended_at.unwrap_or_else(Timestamp::now)));
     vec![
         (BOLD, tree.name.to_string()),
         (PLAIN, convoy::repo_name(&tree.source)),
         (PLAIN, job.agent.clone()),
         (status_style(job.status), job.status.as_str().into()),
+        check::cell(check),
         (DIM, took.unwrap_or_default()),
         (DIM, doing),
     ]

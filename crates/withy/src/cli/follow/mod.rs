@@ -82,7 +82,7 @@ impl Context {
         let (service, cancel) = (&self.service, &self.service.caller().cancel);
         match cancel.poll(look) {
             Err(error) if error.code == "cancelled" => {
-                service.request_stops(jobs)?;
+                service.request_job_stops(jobs)?;
                 cancel.reset();
                 jobs.iter().filter_map(|id| service.finish_stop(id).err()).for_each(term::warn);
                 Ok(Cancel::default().within(READER_PATIENCE))
