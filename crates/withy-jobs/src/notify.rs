@@ -22,7 +22,8 @@ impl Service {
         if self.config.notify.command.is_empty() {
             return Ok(());
         }
-        let was_checked = status == JobStatus::Succeeded && self.require_job(job)?.spec.check.is_some();
+        let was_checked =
+            status == JobStatus::Succeeded && self.require_job(job)?.spec.check.is_some();
         let check = self.recorded_check(job)?.filter(|_| was_checked);
         let cause = check.as_ref().and_then(|check| {
             Some(format!("check {}: {}", check.state.as_str(), check.cause.as_ref()?))

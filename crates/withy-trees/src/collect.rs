@@ -72,7 +72,9 @@ impl Trees {
         let is_automatic =
             record.for_job && !record.held && self.observe(record) == TreeState::Ready;
         // People also work in a tree without telling Withy.
-        Ok(is_automatic && is_past(record.used_at, limit) && is_past(self.last_change(record)?, limit))
+        Ok(is_automatic
+            && is_past(record.used_at, limit)
+            && is_past(self.last_change(record)?, limit))
     }
 
     fn collect_tree(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {

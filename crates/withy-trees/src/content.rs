@@ -71,6 +71,11 @@ impl Trees {
             return self.capture(&Owned::usable(record.clone())?, git, Objects::Scratch);
         }
         require_finished(record)?;
-        Diff::of_checkout(&self.home, record, &Place::open(record, git)?.checkout(), Objects::Scratch)
+        Diff::of_checkout(
+            &self.home,
+            record,
+            &Place::open(record, git)?.checkout(),
+            Objects::Scratch,
+        )
     }
 }

@@ -217,9 +217,9 @@ impl Diff {
         let survey = checkout.survey(home)?;
         let git = match objects {
             Objects::Repository => survey.git.clone(),
-            Objects::Scratch => survey
-                .git
-                .with_scratch_objects(&survey.scratch.join("objects"), &record.repo)?,
+            Objects::Scratch => {
+                survey.git.with_scratch_objects(&survey.scratch.join("objects"), &record.repo)?
+            }
         };
         let mut notes = survey.stage_work(home, &record.id, &git)?;
         notes.extend(survey.left_out());

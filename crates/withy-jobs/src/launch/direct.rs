@@ -50,17 +50,17 @@ impl Service {
         })
     }
 
-    pub(super) fn plan_direct(&self, source: Source, naming: &Naming, check: Option<check::Plan>) -> Result<Start> {
+    pub(super) fn plan_direct(
+        &self,
+        source: Source,
+        naming: &Naming,
+        check: Option<check::Plan>,
+    ) -> Result<Start> {
         let dirt = Some(self.trees.dirt(&source.repository)?);
         let (base, site) =
             (self.trees.pin_base(&source, None)?, self.trees.site(&source.repository)?);
         let mut new = NewTree::new(source, base, naming.clone());
         (new.is_direct, new.on_branch) = (true, false);
-        Ok(Start {
-            tree: TreePlan { new, setup: None, notes: Vec::new() },
-            site,
-            dirt,
-            check,
-        })
+        Ok(Start { tree: TreePlan { new, setup: None, notes: Vec::new() }, site, dirt, check })
     }
 }

@@ -28,7 +28,9 @@ impl Service {
         logs.say(format!("check {}{because}", check.state.as_str()));
         // It may have changed files. A direct job is yet to be measured.
         if !spec.is_direct
-            && let Ok(files) = self.trees.record(lease.id()).and_then(|it| self.trees.quick_stat(&it)) {
+            && let Ok(files) =
+                self.trees.record(lease.id()).and_then(|it| self.trees.quick_stat(&it))
+        {
             report.diffstat = Some(Diffstat::new(files).shortened());
         }
         let text = request_to_fix(&check, &complaint.filter(|_| fixes < spec.fixes)?);

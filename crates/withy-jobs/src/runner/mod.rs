@@ -160,7 +160,8 @@ impl Service {
                 && service.trees.store().next_message::<Message>(id)?.is_none()
             {
                 service.trees.set_git(git.clone());
-                turned.fix = service.check_turn(lease, &spec, asked.fixes(), logs, &mut turned.report);
+                turned.fix =
+                    service.check_turn(lease, &spec, asked.fixes(), logs, &mut turned.report);
                 service.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
                 turned.survivors = scope.end(None, |_| ()).err();
             }

@@ -66,7 +66,10 @@ type Subject<'a> = (usize, &'a TreeRecord, Result<Past>);
 enum Past {
     Landings(Vec<Plan>),
     /// A direct job's own changes, and whether they were taken back.
-    Direct { files: Vec<FileStat>, is_undone: bool },
+    Direct {
+        files: Vec<FileStat>,
+        is_undone: bool,
+    },
 }
 
 impl Trees {
@@ -215,7 +218,13 @@ impl Candidate {
     }
 
     /// Its change is what the source has uncommitted in the files of `forecast`.
-    fn direct(home: &Home, git: &Git, tree: &TreeRecord, head: &Oid, forecast: Forecast) -> Result<Self> {
+    fn direct(
+        home: &Home,
+        git: &Git,
+        tree: &TreeRecord,
+        head: &Oid,
+        forecast: Forecast,
+    ) -> Result<Self> {
         let place = Place::open(tree, git)?;
         let source = Diff::of_checkout(home, tree, &place.checkout(), Objects::Repository)?;
         let (git, from) = (source.git(), source.git().tree_of(head)?);
@@ -226,11 +235,8 @@ impl Candidate {
         git.read_tree(&from)?;
         git.edit_index(&edits)?;
         let to = git.write_tree()?;
-        let change = || Change {
-            from: from.clone(),
-            to: to.clone(),
-            footprint: Footprint::of(&changes),
-        };
+        let change =
+            || Change { from: from.clone(), to: to.clone(), footprint: Footprint::of(&changes) };
         Ok(Self { own: change(), on_head: Some(change()), forecast })
     }
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use serde_json::json;
 use withy_agents::Event;
 use withy_jobs::{
-    Check, CheckCommand, CheckState, Chunk, Error, Happening, LogReader, NewCheck, Pick, Result, Chosen,
+    Check, CheckCommand, CheckState, Chosen, Chunk, Error, Happening, LogReader, NewCheck, Pick,
+    Result,
 };
 use withy_os::Cancel;
 use withy_store::TreeRecord;
@@ -126,7 +127,12 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
     let passed = outcomes.iter().flatten().filter(|check| has_passed(check)).count();
     term::say(format_args!("{passed} of {} passed", count(trees.len(), "tree")));
     let mut outcomes = outcomes.into_iter();
-    chosen.iter().filter_map(|one| one.tree.clone().map_or_else(|error| Some(Err(error)), |_| outcomes.next())).collect()
+    chosen
+        .iter()
+        .filter_map(|one| {
+            one.tree.clone().map_or_else(|error| Some(Err(error)), |_| outcomes.next())
+        })
+        .collect()
 }
 
 /// Checks one tree, and shows its output. That has a thread of its own, as it can block for ever.

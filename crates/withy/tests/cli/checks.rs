@@ -161,7 +161,8 @@ fn presets_are_frozen_and_those_of_a_repository_need_trust() {
 #[test]
 fn a_convoy_is_checked_past_its_failures() {
     let world = World::new();
-    world.configure("notify.command = ['sh', '-c', 'echo $WITHY_CHECK $WITHY_TEXT >> $WORLD/told']");
+    world
+        .configure("notify.command = ['sh', '-c', 'echo $WITHY_CHECK $WITHY_TEXT >> $WORLD/told']");
     world.sh("for name in bad gone; do git clone -q . ../$name; done");
     let check = "--check 'case $WITHY_SOURCE_TREE_PATH in */bad) echo broken; exit 1; esac'";
     let options = format!("--json --repo ../bad --repo ../gone --repo . {check}");

@@ -89,7 +89,10 @@ fn a_direct_job_has_landed_and_stands_in_the_way_of_others() {
     world.tree("apart", "echo apart > README.md");
     world.sh("echo mine > README.md");
     world.job("here", "--direct --yes", "sed -i s/1/here/ src/lib.txt").ok();
-    assert_eq!(compared(&world, "here rival apart"), "here !rival landed\nrival !here #1\napart #2");
+    assert_eq!(
+        compared(&world, "here rival apart"),
+        "here !rival landed\nrival !here #1\napart #2"
+    );
     world.changes_nothing("compare here", 0).says("1 file +1 -1, landed");
     world.changes_nothing("sync here", 3).says("nothing to sync");
     world.changes_nothing("pr here", 3).says("commit and push there");

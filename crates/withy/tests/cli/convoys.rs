@@ -155,3 +155,47 @@ fn a_terminal_has_a_live_table_and_ctrl_c_stops_all() {
     started.process().signal(Signal::TERM);
     assert_eq!(started.finish().exits(1).column("/tree"), "ready incomplete incomplete");
 }
+
+#[test]
+fn codex_and_claude_go_over_five_repositories_from_launch_to_applied_changes() {
+    let (world, _model) = World::with_agents();
+    world.repositories("all/a all/b all/c all/d all/e");
+    // Each agent gets some repositories wrong, and in `e` neither does well before it is told.
+    let work = r#"#!/bin/sh
+        case ${WITHY_SOURCE_TREE_PATH##*/}:$WITHY_NAME in
+            [ab]:*-claude | [cd]:*-codex) echo wrong ;;
+            e:*) echo almost ;;
+            *) echo right; echo $WITHY_NAME > by ;;
+        esac > api"#;
+    let judge = r#"#!/bin/sh
+        case $(cat api):$WITHY_NAME in
+            right:*) exit 0 ;;
+            almost:*-claude) echo 'RUN: echo right > api; printenv WITHY_NAME > by' ;;
+            *) echo 'SAY: I give up' ;;
+        esac; exit 1"#;
+    world.program("bin/work", work);
+    world.program("bin/judge", judge);
+    world.withy("group add services --scan ../all").ok();
+
+    let run = "run --group services --agent codex --agent claude --name api --allow shell";
+    let run = world.tell(&format!("{run} --check judge --fix 1 --json"), "RUN: work").exits(1);
+    let convoy = run.json()[0]["job"]["convoy"].as_str().unwrap().to_owned();
+    let withy = |command: &str| world.withy(&format!("{command} {convoy}"));
+    withy("show").ok().says("10 succeeded; checks: 5 passed, 5 failed");
+    assert_eq!(withy("compare --json").ok().column("/rank"), "1 1 1 1 1 2 2 2 2 2");
+    withy("apply").exits(2).says("several attempts");
+    withy("check --best").ok().says("5 of 5 trees passed");
+    withy("apply --best --commit -m 'Move to the new API'").ok();
+
+    let each = "for repo in a b c d e; do cd $WORLD/all/$repo
+        echo $(git show HEAD:api HEAD:by; git rev-list --count HEAD; git status --short); done";
+    assert_snapshot!(world.sh(each), @"
+    right api-codex 2
+    right api-codex 2
+    right api-claude 2
+    right api-claude 2
+    right api-claude 2
+    ");
+    withy("discard --all").ok();
+    assert_eq!(world.withy("ls --json").ok().stdout, "[]\n");
+}

@@ -65,4 +65,5 @@ mod sync;
 mod timeline;
 mod trees;
 mod undo;
+mod upgrade;
 mod usage_limits;

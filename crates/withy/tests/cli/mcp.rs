@@ -194,3 +194,23 @@ fn claude_code_delegates_to_codex_and_gets_the_result() {
     assert_eq!(world.entry("child")["job"]["parent"], parent["id"]);
     assert_eq!(world.sh_in_tree("parent", "cat README.md"), "delegated");
 }
+
+#[test]
+fn a_client_can_have_a_job_checked_and_fixed() {
+    let (world, _model) = World::with_agents();
+    let mut client = Client::new(&world);
+    let refused = client.call("spawn", json!({ "agent": "codex", "task": "SAY: no", "fix": 1 }));
+    assert_eq!(refused["error"]["code"], "no-check");
+
+    let check = "test -e fixed || { echo RUN: touch fixed; exit 1; }";
+    let job =
+        json!({ "agent": "codex", "name": "job", "task": "SAY: first", "check": check, "fix": 2 });
+    client.call("spawn", job);
+    let ended = client.call("wait", json!({ "job": "job" }));
+    assert_eq!(json!([ended["check"]["state"], ended["check"]["fixes"]]), json!(["passed", 1]));
+    let asked = client.call("ask", json!({ "agent": "codex", "task": "SAY: no", "check": check }));
+    assert_eq!(
+        json!([asked["job"]["status"], asked["check"]["state"]]),
+        json!(["succeeded", "failed"])
+    );
+}

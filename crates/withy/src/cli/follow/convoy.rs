@@ -143,7 +143,8 @@ impl<'a> Board<'a> {
                 (_, Some(why)) => format!("waits {}", hindrance(*why)),
                 (JobStatus::Waiting, _) => "waits for an answer; see `withy approvals`".into(),
                 (status, _) if status.has_ended() => {
-                    let check = self.checks.get(&job.id).map(|it| format!(", check {}", it.state.as_str()));
+                    let check =
+                        self.checks.get(&job.id).map(|it| format!(", check {}", it.state.as_str()));
                     let (status, check) = (status.as_str(), check.unwrap_or_default());
                     format!("{status}{check} ({ended} of {} have ended)", stages.len())
                 }

@@ -9,7 +9,7 @@ impl World {
     pub(crate) fn repositories(&self, names: &str) {
         self.sh(&format!(
             "for name in {names}; do
-                git init -q ../$name && cd ../$name && echo $name > README.md
+                git init -q $WORLD/$name && cd $WORLD/$name && echo $name > README.md
                 git add . && git commit -qm base
             done"
         ));

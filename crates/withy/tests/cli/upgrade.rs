@@ -1,0 +1,51 @@
+//! A home from before convoys had a queue.
+
+use std::fs;
+
+use crate::world::World;
+
+const FIRST_FORMAT: &str = include_str!("../../../withy-store/src/migrations/1.sql");
+const COPY: &str = "
+    INSERT INTO trees SELECT * FROM new.trees;
+    INSERT INTO jobs
+    SELECT id, convoy, parent, json_remove(spec, '$.is_direct', '$.baseline', '$.check', '$.fixes'),
+           status, stopping, mark, session, report, started_at, ended_at
+    FROM new.jobs;
+    PRAGMA user_version = 1;";
+
+/// Puts the world's trees and jobs into a database of the first format.
+fn downgrade(world: &World) {
+    world.await_quiet();
+    let (old, new) = (world.path("old.db"), world.path("home/withy.db"));
+    let database = rusqlite::Connection::open(&old).unwrap();
+    database.execute("ATTACH ? AS new", [new.to_str()]).unwrap();
+    database.execute_batch(&format!("{FIRST_FORMAT}{COPY}")).unwrap();
+    drop(database);
+    world.sh("rm -f ../home/withy.db*");
+    fs::rename(old, new).unwrap();
+}
+
+#[test]
+fn jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
+    let (world, _model) = World::with_agents();
+    world.tree("manual", "touch made");
+    world.job("command", "", "echo new > README.md").ok();
+    world.tell("run --name talk --agent codex", "SAY: {tasks}").ok();
+    let before = world.withy("ls --json").ok().json();
+    downgrade(&world);
+    assert_eq!(world.withy("ls --json").ok().json(), before);
+
+    // Its agent's limit holds for an old job, too.
+    world.configure("[agents.codex]\nlimit = 1");
+    world.tell("run -d --name new --agent codex --access full", "RUN: hold new").ok();
+    world.held_at("new");
+    world.tell("send -d talk", "SAY: {tasks}").ok();
+    world.job("later", "", "true").ok();
+    assert_eq!(world.entry("talk")["job"]["queued_for"]["reason"], "turn");
+    world.open_gate("new");
+    assert_eq!(world.withy("wait talk --json").ok().column("/job/answer"), "2");
+
+    world.withy("retry command").exits(2).says("older than the keeping of settings");
+    world.sh("withy check command -- grep new README.md; withy apply command; withy doctor");
+    assert_eq!(world.dirt(), " M README.md");
+}
