@@ -195,7 +195,7 @@ impl Trees {
     /// Lets go of a tree's base, and of what undoing its landings would need.
     pub(crate) fn release_holdings(&self, lease: &Lease, record: &TreeRecord) -> Result<()> {
         self.store.remove_landings(&record.id)?;
-        if record.repo.is_dir() {
+        if record.has_base() && record.repo.is_dir() {
             self.git_for(lease)
                 .in_git_dir(&record.repo)
                 .unpin(&format!("refs/withy/trees/{}", record.id))?;

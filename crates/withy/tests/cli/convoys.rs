@@ -178,7 +178,8 @@ fn codex_and_claude_go_over_five_repositories_from_launch_to_applied_changes() {
     world.withy("group add services --scan ../all").ok();
 
     let run = "run --group services --agent codex --agent claude --name api --allow shell";
-    let run = world.tell(&format!("{run} --check judge --fix 1 --json"), "RUN: work").exits(1);
+    let run =
+        world.tell(&format!("{run} --check judge --fix 1 --json"), "RUN: $WORLD/bin/work").exits(1);
     let convoy = run.json()[0]["job"]["convoy"].as_str().unwrap().to_owned();
     let withy = |command: &str| world.withy(&format!("{command} {convoy}"));
     withy("show").ok().says("10 succeeded; checks: 5 passed, 5 failed");

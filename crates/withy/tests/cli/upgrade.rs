@@ -37,7 +37,7 @@ fn jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
 
     // Its agent's limit holds for an old job, too.
     world.configure("[agents.codex]\nlimit = 1");
-    world.tell("run -d --name new --agent codex --access full", "RUN: hold new").ok();
+    world.tell("run -d --name new --agent codex --access full", "RUN: $WORLD/bin/hold new").ok();
     world.held_at("new");
     world.tell("send -d talk", "SAY: {tasks}").ok();
     world.job("later", "", "true").ok();
