@@ -119,7 +119,7 @@ impl Service {
             let job = self.require_job(&tree.id)?;
             let agent = job.spec.order.agent_name();
             let counts = match choice.pick {
-                Pick::Applied => self.trees.has_landing(&tree.id)?,
+                Pick::Applied => self.trees.has_landing(&tree)?,
                 _ => !tree.state.is_gone(),
             };
             if counts && choice.agent.as_ref().is_none_or(|wanted| wanted == agent) {

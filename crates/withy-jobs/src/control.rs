@@ -10,6 +10,7 @@ use crate::send::Message;
 use crate::{Entry, Error, Report, Result, Service};
 
 const STOPPED_EARLY: &str = "it was stopped before it began";
+const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
 
 /// Held, shared, by each process that is responsible for the job.
 pub(crate) fn life_lock(id: &Id) -> String {
@@ -106,9 +107,9 @@ impl Service {
                 store.request_stop(id)?;
                 match self.require_job(id)? {
                     job if job.status == JobStatus::Queued => {
-                        let so_far = job.report.unwrap_or_default();
-                        let report = Report { error: report.error.clone(), ..so_far };
-                        self.record_end(id, status, &report, true)?
+                        let mut so_far = job.report;
+                        so_far.iter_mut().for_each(|so_far| so_far.fail(STOPPED_AT_LIMIT, None));
+                        self.record_end(id, status, so_far.as_ref().unwrap_or(&report), true)?
                     }
                     job => marks.extend(job.mark.filter(|_| !job.status.has_ended())),
                 }

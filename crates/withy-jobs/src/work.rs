@@ -70,6 +70,14 @@ impl Service {
         }
     }
 
+    /// `error`, with the [handle](Self::handle) of `tree` in the commands that its hint suggests.
+    /// The jobs of a convoy share their names, so a name could send the user to another's tree.
+    pub fn with_handle(&self, mut error: Error, tree: &TreeRecord) -> Error {
+        let handle = || self.handle(&tree.id, &tree.name);
+        error.hint = error.hint.map(|hint| rename(&hint, tree.name.as_str(), &handle()));
+        error
+    }
+
     /// The lease of a tree whose job, if it has one, has ended.
     pub(crate) fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
         self.require_authority(&tree.id)?;
@@ -91,6 +99,20 @@ impl Service {
             None => format!("Apply {}", tree.name),
         })
     }
+}
+
+/// `text`, with `handle` for `name` in each `` `withy COMMAND NAME …` ``.
+fn rename(text: &str, name: &str, handle: &str) -> String {
+    let rename = |quoted: &str| {
+        let mut words: Vec<_> = quoted.split(' ').collect();
+        if let ["withy", _, subject, ..] = &mut words[..]
+            && *subject == name
+        {
+            *subject = handle;
+        }
+        words.join(" ")
+    };
+    text.split('`').map(rename).collect::<Vec<_>>().join("`")
 }
 
 /// A subject of the usual length, and below it whatever of `task` that leaves out.

@@ -1,7 +1,7 @@
 //! Carrying out a landing, and settling one that was cut short.
 
 use withy_git::{Git, Oid};
-use withy_store::{Id, TreeRecord};
+use withy_store::TreeRecord;
 
 use super::history::History;
 use super::merge::Merger;
@@ -11,7 +11,7 @@ use super::target::Target;
 use super::{Applied, LandingMode};
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Context, Error, ErrorKind, Lease, Result, Trees, crash};
+use crate::{Changes, Context, Error, ErrorKind, Lease, Result, Trees, crash};
 
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
@@ -48,8 +48,11 @@ impl Trees {
     }
 
     /// Whether the tree has a landing that has not been undone.
-    pub fn has_landing(&self, tree: &Id) -> Result<bool> {
-        Ok(!self.store.landings::<Plan>(tree)?.is_empty())
+    pub fn has_landing(&self, tree: &TreeRecord) -> Result<bool> {
+        if tree.is_direct() {
+            return Ok(crate::direct::changes(&self.home, tree, &self.git)? == Changes::Changed);
+        }
+        Ok(!self.store.landings::<Plan>(&tree.id)?.is_empty())
     }
 
     /// Makes the plan, and all that is needed to carry it out or to undo it.

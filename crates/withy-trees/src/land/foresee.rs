@@ -21,7 +21,7 @@ use super::target::source_head;
 use crate::direct::Place;
 use crate::inspect::Objects;
 use crate::owned::Owned;
-use crate::{Changes, Diff, Home, Result, Trees};
+use crate::{Diff, Home, Result, Trees};
 
 /// Enough merges to be worth the start of a git, and few enough to keep all cores busy.
 const MERGES_PER_CALL: usize = 256;
@@ -100,8 +100,7 @@ impl Trees {
             return Ok(Past::Landings(self.store.landings(&tree.id)?));
         }
         let files = self.diff(tree)?.stat()?;
-        let stands = crate::direct::changes(&self.home, tree, &self.git)? == Changes::Changed;
-        Ok(Past::Direct { files, is_undone: !stands })
+        Ok(Past::Direct { files, is_undone: !self.has_landing(tree)? })
     }
 }
 

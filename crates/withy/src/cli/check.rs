@@ -107,7 +107,9 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
             Err(error) => term::report(&error.during(repo.display())),
         }
     }
-    term::say(format_args!("checking {}", count(trees.len(), "tree")));
+    if !trees.is_empty() {
+        term::say(format_args!("checking {}", count(trees.len(), "tree")));
+    }
     let outcomes = context.service.check_all(&trees, new, |tree, outcome| {
         let (name, place) = (&tree.name, format!(" in {}: ", tree.source.display()));
         match outcome {
@@ -118,14 +120,14 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
             }
             Err(error) if error.code == "cancelled" => {}
             Err(error) => {
-                let mut error = error.clone();
+                let mut error = context.service.with_handle(error.clone(), tree);
                 error.message = format!("{name}{place}{}", error.message);
                 term::report(&error);
             }
         }
     });
     let passed = outcomes.iter().flatten().filter(|check| has_passed(check)).count();
-    term::say(format_args!("{passed} of {} passed", count(trees.len(), "tree")));
+    term::say(format_args!("{passed} of {} passed", count(chosen.len(), "tree")));
     let mut outcomes = outcomes.into_iter();
     chosen
         .iter()

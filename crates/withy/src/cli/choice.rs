@@ -49,18 +49,19 @@ impl Context {
             let (repo, id) =
                 (repo.display().to_string(), tree.as_ref().ok().map(|tree| tree.id.clone()));
             let interrupted = self.service.caller().cancel.check();
-            let mut result = match tree.and_then(|tree| Ok(interrupted?).and_then(|()| act(&tree)))
-            {
-                Ok(result) => json!(result),
-                Err(error) if selection.is_single => return Err(error),
-                Err(error) => {
-                    if interrupted.is_ok() {
-                        term::report(&error.clone().during(&repo));
+            let attempt = |tree| act(&tree).map_err(|error| self.service.with_handle(error, &tree));
+            let mut result =
+                match tree.and_then(|tree| Ok(interrupted.map(|()| tree)?)).and_then(attempt) {
+                    Ok(result) => json!(result),
+                    Err(error) if selection.is_single => return Err(error),
+                    Err(error) => {
+                        if interrupted.is_ok() {
+                            term::report(&error.clone().during(&repo));
+                        }
+                        failures.push((repo.clone(), exit_code(&error)));
+                        error_json(&error)
                     }
-                    failures.push((repo.clone(), exit_code(&error)));
-                    error_json(&error)
-                }
-            };
+                };
             (result["id"], result["repo"]) = (json!(id), json!(repo));
             results.push(result);
         }

@@ -101,7 +101,7 @@ impl Context {
         let mut first_error = None;
         let mut results = Vec::new();
         for tree in trees {
-            results.push(match act(tree) {
+            results.push(match act(tree).map_err(|error| self.service.with_handle(error, tree)) {
                 Ok(result) => json!(result),
                 Err(error) if trees.len() == 1 => return Err(error),
                 Err(error) => {

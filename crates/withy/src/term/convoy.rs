@@ -1,5 +1,6 @@
 //! A convoy at a glance.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use withy_jobs::{ConvoyEntry, Entry, Hindrance, JobEntry, Tally};
@@ -43,12 +44,21 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
     let any = |fits: fn(&Entry, &JobEntry) -> bool| jobs().any(|(entry, job)| fits(entry, job));
     let has_changes = any(|entry, _| entry.changes == Changes::Changed);
     let is_under_way = any(|_, job| !job.status.has_ended());
+    let mut repos = HashSet::new();
+    let mut left = convoy.jobs.iter().filter(|entry| !entry.tree.is_gone());
+    let (apply, purpose) = if any(|entry, _| entry.tree == TreeState::Direct) {
+        ("apply --undo", "take the changes out of your checkouts")
+    } else if left.all(|entry| repos.insert(&entry.repo)) {
+        ("apply", "bring the changes into your checkouts")
+    } else {
+        ("apply --best", "bring the best attempts into your checkouts")
+    };
     let steps = [
         (any(|_, job| job.queued_for == Some(Hindrance::Resume)), "resume", "let its queue go on"),
         (is_under_way, "wait", "wait for it"),
         (is_under_way, "stop", "stop it"),
         (has_changes, "compare", "rank the results, and foresee conflicts"),
-        (has_changes && !is_under_way, "apply", "bring the changes into your checkouts"),
+        (has_changes && !is_under_way, apply, purpose),
         (
             any(|entry, job| job.status.has_ended() && !entry.is_success()),
             "retry",
@@ -85,8 +95,10 @@ fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
     };
     let notes = [
         job.queued_for.map(|why| format!("waits {}", hindrance(why))),
-        (entry.tree != TreeState::Ready && job.status.has_ended() && entry.base.is_some())
-            .then(|| format!("tree {}", entry.tree.as_str())),
+        (!matches!(entry.tree, TreeState::Ready | TreeState::Direct)
+            && job.status.has_ended()
+            && entry.base.is_some())
+        .then(|| format!("tree {}", entry.tree.as_str())),
         (!job.report.declined.is_empty())
             .then(|| format!("{} declined", job.report.declined.len())),
         (!job.report.notes.is_empty()).then(|| count(job.report.notes.len(), "note")),

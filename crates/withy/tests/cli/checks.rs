@@ -224,7 +224,7 @@ fn an_agent_fixes_what_its_check_finds_and_a_message_waits_for_a_check() {
     let check = world.start("check hopeless -- hold check");
     world.held_at("check");
     let impatient = world.start("send hopeless 'SAY: never'");
-    world.await_status("hopeless", "queued");
+    until("it waits", || world.entry("hopeless")["job"]["queued_for"]["reason"] == "turn");
     impatient.process().signal(Signal::INT);
     impatient.finish().exits(1).says("hopeless cancelled").says("check running");
     world.tell("send -d hopeless", "RUN: touch fixed").ok();

@@ -200,3 +200,36 @@ fn codex_and_claude_go_over_five_repositories_from_launch_to_applied_changes() {
     withy("discard --all").ok();
     assert_eq!(world.withy("ls --json").ok().stdout, "[]\n");
 }
+
+#[test]
+fn landing_goes_on_past_a_conflict_and_its_hint_names_the_right_tree() {
+    let world = World::new();
+    world.repositories("lib");
+    let options = "--repo ../lib --repo . --name fix --attempts 2";
+    let convoy = world.convoy(options, "echo $WITHY_NAME > README.md");
+    let withy = |command: &str, rest: &str| world.withy(&format!("{command} {convoy} {rest}"));
+    let in_lib = withy("wait", "--json").ok().json()[2]["id"].as_str().unwrap().to_owned();
+    withy("show", "").ok().says(&format!("withy apply --best {convoy}"));
+    world.sh_in("lib", "echo moved > README.md; git commit -qam moved");
+
+    withy("apply", "fix-2").exits(1).says("1 of 2 done").says(&format!("`withy sync {in_lib}`"));
+    assert_eq!(world.sh("cat README.md ../lib/README.md"), "fix-2\nmoved");
+    withy("discard", "").exits(2).says("several attempts");
+    withy("discard", "--except fix-2").ok();
+    assert_eq!(world.withy("ls --json").column("/name"), "fix-2 fix-2");
+    withy("apply", "--undo").exits(1).says("no attempt has been applied");
+    assert_eq!(world.dirt(), "");
+}
+
+#[test]
+fn a_direct_convoy_is_taken_back_as_a_whole() {
+    let world = World::new();
+    world.repositories("lib");
+    let convoy = world.convoy("--repo . --repo ../lib --direct", "echo new > README.md");
+    world.withy(&format!("wait {convoy}")).ok();
+    world.withy(&format!("show {convoy}")).ok().says(&format!("withy apply --undo {convoy}"));
+    world.withy(&format!("apply --undo {convoy}")).ok();
+    assert_eq!(world.sh("cat README.md ../lib/README.md"), "old\nlib");
+    world.withy(&format!("apply {convoy}")).ok();
+    assert_eq!(world.sh("cat README.md ../lib/README.md"), "new\nnew");
+}
