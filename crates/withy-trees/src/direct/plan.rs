@@ -30,7 +30,8 @@ pub(crate) struct Reversal {
     pub(super) branch: Option<(Bytes, Change<Oid>)>,
     pub(super) index: Vec<IndexChange>,
     pub(super) files: Switch,
-    /// That of the [`OPERATION_FILES`].
+    /// That of the [`OPERATION_FILES`]. In the journal, `operation` is the intent's tag.
+    #[serde(rename = "operation_files")]
     pub(super) operation: Switch,
 }
 

@@ -49,6 +49,7 @@ fn all_comes_back_exactly_and_can_be_put_in_again() {
     let seen =
         world.sh_in_tree("old", "git show :README.md; cat README.md .env; git diff --stat src");
     assert_eq!(seen, "staged\nunstaged\nsecret");
+    world.withy("discard old").ok();
     assert_eq!(state(&world), after);
 }
 
@@ -84,12 +85,12 @@ fn a_merge_that_it_has_finished_in_a_linked_worktree_is_under_way_again() {
          echo theirs > README.md; git commit -qam theirs; git merge main || true",
     );
     let look = || world.sh_in("linked", "git status; git ls-files -s; git log; cat README.md");
-    let before = look();
+    let before = (look(), state(&world));
     let script = "echo both > README.md; git commit -qam merged";
     world.job("here", "--direct --yes --repo ../linked", script).ok();
     world.withy("diff here").ok().says("-<<<<<<<").says("+both");
-    world.changes_nothing("apply here --undo", 0);
-    assert_eq!(look(), before);
+    world.withy("apply here --undo").ok();
+    assert_eq!((look(), state(&world)), before);
 }
 
 #[test]
