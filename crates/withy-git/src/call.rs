@@ -4,14 +4,14 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bstr::ByteSlice;
 use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session};
 
 use crate::environment::environment_for_git;
-use crate::{Error, Result};
+use crate::{Error, Oid, Result};
 
 /// Settings that keep other programs out of Withy's calls, and make git look at every file.
 const SETTINGS: &[&str] = &[
@@ -38,6 +38,7 @@ const MOST_MESSAGE_BYTES: usize = 8 << 10;
 #[derive(Debug, Clone)]
 pub struct Git {
     environment: Arc<Environment>,
+    pub(crate) memory: Arc<Memory>,
     cancel: Cancel,
     locks: Vec<Arc<FileLock>>,
     cwd: PathBuf,
@@ -47,10 +48,19 @@ pub struct Git {
     objects: Option<PathBuf>,
 }
 
+/// What need not be found out twice.
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    program: OnceLock<PathBuf>,
+    /// The last commit whose tree was asked for, and that tree.
+    pub(crate) tree: Mutex<Option<(Oid, Oid)>>,
+}
+
 impl Git {
     pub fn new(environment: &Environment, cancel: Cancel) -> Self {
         Self {
             environment: Arc::new(environment_for_git(environment)),
+            memory: Arc::default(),
             cancel,
             locks: Vec::new(),
             cwd: PathBuf::from("/"),
@@ -122,6 +132,11 @@ impl Git {
         self.environment.get(name)
     }
 
+    /// The file that stands in for the real index, if one does.
+    pub(crate) fn other_index(&self) -> Option<&Path> {
+        self.index.as_deref()
+    }
+
     pub fn cancel(&self) -> &Cancel {
         &self.cancel
     }
@@ -140,7 +155,8 @@ impl Git {
     }
 
     fn command(&self) -> Command {
-        let mut command = self.environment.command("git");
+        let locate = || self.environment.locate("git").unwrap_or_else(|| "git".into());
+        let mut command = self.environment.command(self.memory.program.get_or_init(locate));
         command.current_dir(&self.cwd);
         for (name, value) in [
             ("GIT_DIR", &self.git_dir),
@@ -226,7 +242,7 @@ impl<'a> Call<'a> {
         git.cancel.check().map_err(interrupted)?;
 
         let locks: Vec<_> = git.locks.iter().map(Arc::as_ref).collect();
-        let mut child = Child::spawn(command, session, &locks).map_err(|error| {
+        let mut child = Child::spawn_quickly(command, session, &locks).map_err(|error| {
             let is_missing = error.kind() == io::ErrorKind::NotFound && git.cwd.is_dir();
             if is_missing { Error::Missing } else { failed(error) }
         })?;

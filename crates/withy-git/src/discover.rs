@@ -41,10 +41,19 @@ impl Git {
     /// The repository that `folder` is in.
     pub fn discover(&self, folder: &Path) -> Result<Repository> {
         let git = self.in_folder(folder);
-        // One path per call, and last: `rev-parse` has no `-z`.
-        let facts = "rev-parse --is-inside-work-tree --is-bare-repository";
-        let output =
-            git.call(facts).args(["--path-format=absolute", "--git-common-dir"]).output()?;
+        let facts = || {
+            let call = git.call("rev-parse --is-inside-work-tree --is-bare-repository");
+            call.args(["--path-format=absolute", "--git-common-dir"])
+        };
+        // `rev-parse` has no `-z`, so two paths can be told apart only if neither has a newline.
+        if let Ok(output) = facts().arg("--show-toplevel").run()
+            && let [b"true", _, common_dir, root] =
+                line(&output).split_str("\n").collect::<Vec<_>>()[..]
+        {
+            let [common_dir, root] = [common_dir, root].map(|path| raw::path(path).to_owned());
+            return Ok(Repository { common_dir, work_tree: Some(root) });
+        }
+        let output = facts().output()?;
         if output.stderr.starts_with(b"fatal: not a git repository (or any") {
             return Err(Error::NotARepository(folder.into()));
         }

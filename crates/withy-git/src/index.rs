@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use withy_os::raw::{self, Bytes};
 
 use crate::call::{records, terminated};
-use crate::{Entry, Error, Git, Oid, Result};
+use crate::{Entry, Error, Git, IndexFile, Oid, Result};
 
 /// An entry whose working file git has been told not to look at.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,6 +23,9 @@ pub type IndexEdit<'a> = (&'a [u8], Option<&'a Entry>);
 impl Git {
     /// The entries with the assume-unchanged or the skip-worktree flag.
     pub fn hidden_entries(&self) -> Result<Vec<HiddenEntry>> {
+        if self.other_index().is_some_and(hides_nothing) {
+            return Ok(Vec::new());
+        }
         let output = self.call("ls-files -v -z").run()?;
         let hidden = records(&output).filter_map(|record| match record {
             [tag @ (b'h' | b's' | b'S'), b' ', path @ ..] => Some(HiddenEntry {
@@ -128,4 +131,13 @@ impl Git {
         let complaint = output.stderr.lines().find_map(|line| line.strip_prefix(b"error: "));
         Ok(complaint.map(|line| line.to_str_lossy().into_owned()))
     }
+}
+
+/// Whether it is plain to see that no entry of the index `file` has a flag that hides it.
+fn hides_nothing(file: &Path) -> bool {
+    let bytes = std::fs::read(file).unwrap_or_default();
+    // The file does not say how long its ids are, so this must hold for each way to read it.
+    let readings = [20, 32].map(|id_len| IndexFile::parse(&bytes, id_len));
+    readings.iter().any(Option::is_some)
+        && readings.iter().flatten().all(|index| !index.is_partial && !index.has_hidden)
 }

@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
+use sha1::{Digest, Sha1};
+use sha2::Sha256;
 
 use crate::IndexStat;
 
@@ -13,6 +15,7 @@ const SHORTEST_ENTRY: usize = 64;
 const SUBMODULE: u32 = 0o160_000;
 /// In an entry's flags: two more bytes of flags follow.
 const EXTENDED: u16 = 0x4000;
+const ASSUME_UNCHANGED: u16 = 0x8000;
 /// In those two bytes.
 const SKIP_WORKTREE: u16 = 0x4000;
 
@@ -27,6 +30,8 @@ pub struct IndexFile<'a> {
     pub tree: Option<&'a [u8]>,
     /// Some of the entries are in another file, or folded into their folders.
     pub is_partial: bool,
+    /// Git has been told not to look at some working file.
+    pub(crate) has_hidden: bool,
 }
 
 #[derive(Debug)]
@@ -42,6 +47,17 @@ pub struct IndexedFile<'a> {
     pub(crate) offset: usize,
 }
 
+impl IndexedFile<'_> {
+    /// Whether `content` is byte for byte its blob.
+    pub fn is_blob(&self, content: &[u8]) -> bool {
+        let header = format!("blob {}\0", content.len());
+        self.object.is_some_and(|id| match id.len() {
+            20 => Sha1::new_with_prefix(header).chain_update(content).finalize()[..] == *id,
+            _ => Sha256::new_with_prefix(header).chain_update(content).finalize()[..] == *id,
+        })
+    }
+}
+
 impl<'a> IndexFile<'a> {
     /// Reads versions 2 to 4, with ids of `id_len` bytes. Gives none for a damaged file.
     pub fn parse(bytes: &'a [u8], id_len: usize) -> Option<Self> {
@@ -55,8 +71,9 @@ impl<'a> IndexFile<'a> {
             let before = input.0.len();
             let stat = IndexStat(input.take(40)?.try_into().ok()?);
             let object = Some(input.take(id_len)?).filter(|_| stat.mode() != SUBMODULE);
-            let skips_worktree =
-                input.flags()? & EXTENDED != 0 && input.flags()? & SKIP_WORKTREE != 0;
+            let flags = input.flags()?;
+            let skips_worktree = flags & EXTENDED != 0 && input.flags()? & SKIP_WORKTREE != 0;
+            index.has_hidden |= skips_worktree || flags & ASSUME_UNCHANGED != 0;
             let path = if version == 4 {
                 let previous = index.files.last().map_or(&[][..], |file| &file.path);
                 let kept = previous.len().checked_sub(input.offset()?)?;

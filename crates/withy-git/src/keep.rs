@@ -82,8 +82,12 @@ impl Git {
     /// Makes all of `objects` reachable from refs below `prefix`, and has those on disk.
     ///
     /// One commit does it, with the commits as its parents and the rest in its tree. Only a ref
-    /// can hold a tag.
+    /// can hold a tag, and a lone commit needs no other.
     pub fn keep(&self, prefix: &str, objects: &[Object]) -> Result<()> {
+        let write = |refs| self.durably("update-ref --no-deref --stdin").input(refs).run().map(drop);
+        if let [Object { oid, kind: ObjectKind::Commit, .. }] = objects {
+            return write(format!("update {prefix}/objects {oid}\n"));
+        }
         let (mut entries, mut parents, mut refs) = (String::new(), String::new(), String::new());
         for Object { oid, kind, .. } in objects {
             match kind {
@@ -96,7 +100,7 @@ impl Git {
         let tree = Oid::from_output(&self.durably("mktree").input(entries).run()?, "mktree")?;
         let output = self.durably(WRITE_COMMIT).input(holder(&tree, &parents)).run()?;
         refs += &format!("update {prefix}/objects {}\n", Oid::from_output(&output, "hash-object")?);
-        self.durably("update-ref --no-deref --stdin").input(refs).run().map(drop)
+        write(refs)
     }
 
     /// Makes a commit that leads to `tree` and to any number of `commits`.

@@ -1,6 +1,7 @@
 //! Object ids, and making commits and merges without touching a checkout.
 
 use std::fmt;
+use std::sync::PoisonError;
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
@@ -162,8 +163,14 @@ impl Git {
 
     /// The tree of a commit.
     pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
+        let last = || self.memory.tree.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, tree)) = last().as_ref().filter(|(known, _)| known == commit) {
+            return Ok(tree.clone());
+        }
         let output = self.call("rev-parse --verify").arg(format!("{commit}^{{tree}}")).run()?;
-        Oid::from_output(&output, "rev-parse")
+        let tree = Oid::from_output(&output, "rev-parse")?;
+        *last() = Some((commit.clone(), tree.clone()));
+        Ok(tree)
     }
 
     /// Whether `ancestor` is `commit` or in its history.

@@ -17,20 +17,27 @@ impl fmt::Display for Operation {
 
 impl Git {
     /// Registers a locked worktree at `path` with no files in it yet: on the new branch `branch`,
-    /// which has no upstream, or detached.
+    /// which has no upstream, or detached. Withy's own ref `pin` is put at `commit` first.
     pub fn add_worktree(
         &self,
         path: &Path,
         branch: Option<&str>,
         commit: &Oid,
+        pin: &str,
         lock_reason: &str,
     ) -> Result<()> {
+        // `worktree add -b` would start another git for the branch.
+        let create = branch.map(|branch| format!("create refs/heads/{branch} {commit}\n"));
+        let call = self.call("update-ref --no-deref --stdin -m");
+        call.arg(format!("branch: Created from {commit}"))
+            .input(format!("update {pin} {commit}\n{}", create.unwrap_or_default()))
+            .run()?;
         let call = self.call("worktree add --quiet --no-checkout --lock --reason").arg(lock_reason);
         let call = match branch {
-            Some(branch) => call.args(["--no-track", "-b", branch]),
-            None => call.arg("--detach"),
+            Some(branch) => call.arg(path).arg(branch),
+            None => call.arg("--detach").arg(path).arg(commit.as_str()),
         };
-        call.arg(path).arg(commit.as_str()).run().map(drop)
+        call.run().map(drop)
     }
 
     /// The operation under way in the checkout whose git directory is `git_dir`.

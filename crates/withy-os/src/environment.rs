@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::path::PathBuf;
 use std::process::Command;
 
+use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
 /// A whole set of environment variables.
@@ -28,6 +30,13 @@ impl Environment {
 
     pub fn remove(&mut self, name: &str) {
         self.0.remove(OsStr::new(name));
+    }
+
+    /// The executable file that the name `program` means, if that is so in every folder.
+    pub fn locate(&self, program: &str) -> Option<PathBuf> {
+        let folders = std::env::split_paths(self.get("PATH")?);
+        let mut places = folders.take_while(|folder| folder.is_absolute()).map(|it| it.join(program));
+        places.find(|place| place.is_file() && rustix::fs::access(place, Access::EXEC_OK).is_ok())
     }
 
     /// A command that sees these variables and no others.

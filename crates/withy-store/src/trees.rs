@@ -218,6 +218,11 @@ impl Store {
         self.trees_where("state NOT IN ('removed', 'closed')", [])
     }
 
+    /// Those of the live trees that are of the repository `repo`.
+    pub fn live_trees_of(&self, repo: &Path) -> Result<Vec<TreeRecord>> {
+        self.trees_where("repo = ? AND state NOT IN ('removed', 'closed')", [bytes(repo)])
+    }
+
     pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
         self.trees_where("name = ?", [name])
     }

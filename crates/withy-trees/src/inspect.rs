@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::time::Duration;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::{FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
@@ -121,7 +122,6 @@ pub(crate) enum Objects {
 impl Trees {
     /// Inspects each of `trees`, several at a time.
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
-        use rayon::prelude::*;
         let (home, git) = (&self.home, &self.git);
         let (bases, vault) = (self.base_trees(trees), Vault::open(home).ok());
         let births: HashMap<_, _> =
@@ -151,17 +151,29 @@ impl Trees {
 
     /// The git tree of each live tree's base, with one call for each repository.
     fn base_trees<'a>(&self, trees: &'a [TreeRecord]) -> HashMap<&'a Id, Oid> {
-        let mut live: Vec<_> = trees.iter().filter(|tree| !tree.state.is_gone()).collect();
+        let is_made = |tree: &&TreeRecord| tree.proof.is_some() && !tree.state.is_gone();
+        let mut live: Vec<_> = trees.iter().filter(is_made).collect();
         live.sort_by_key(|tree| &tree.repo);
-        let mut bases = HashMap::new();
-        for siblings in live.chunk_by(|a, b| a.repo == b.repo) {
+        let git = &self.git;
+        let look_up = |siblings: &[&'a TreeRecord]| -> Vec<_> {
             let names: Vec<_> =
                 siblings.iter().map(|tree| format!("{}^{{tree}}", tree.base)).collect();
-            let found = self.git.within(LIMIT).in_git_dir(&siblings[0].repo).look_up(&names);
+            let found = git.within(LIMIT).in_git_dir(&siblings[0].repo).look_up(&names);
             let found = siblings.iter().zip(found.unwrap_or_default());
-            bases.extend(found.filter_map(|(tree, found)| Some((&tree.id, found?.oid))));
+            found.filter_map(|(&tree, found)| Some((&tree.id, found?.oid))).collect()
+        };
+        match live.chunk_by(|a, b| a.repo == b.repo).collect::<Vec<_>>()[..] {
+            [] => HashMap::new(),
+            [only] => look_up(only).into_iter().collect(),
+            ref all => all.par_iter().copied().flat_map_iter(look_up).collect(),
         }
-        bases
+    }
+
+    /// What [`Self::quick_stat`] gives for a tree that has just been saved as `commit`.
+    pub fn stat_of_checkpoint(&self, record: &TreeRecord, commit: &Oid) -> Result<Vec<FileStat>> {
+        // In the tree, whose attributes say which files are binary.
+        let git = Owned::usable(record.clone())?.checkout(&self.git.within(LIMIT)).git;
+        Ok(git.diffstat(&record.base, commit)?)
     }
 
     /// Captures a tree for review. Nothing is written to the tree or its repository.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_git::{Oid, Repository};
+use withy_git::{Oid, RefFiles, Repository};
 use withy_store::{Id, TreeRecord};
 
 use crate::lease::digest;
@@ -20,7 +20,11 @@ pub struct Site {
 impl Trees {
     pub fn site(&self, repository: &Repository) -> Result<Site> {
         let folder = self.folder_for(repository)?;
-        let refs = self.git.in_git_dir(&repository.common_dir).refs("refs/heads")?;
+        let repo = &repository.common_dir;
+        let refs = match RefFiles::open(repo, repo).and_then(|it| it.refs_of(&["refs/heads"])) {
+            Some(refs) => refs.into_iter().collect(),
+            None => self.git.in_git_dir(repo).refs("refs/heads")?,
+        };
         let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
         Ok(Site { folder, branches: branches.map(String::from).collect() })
     }

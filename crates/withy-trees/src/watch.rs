@@ -7,15 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use withy_git::{Git, Head, Oid};
+use withy_git::{Git, Head, Oid, RefFiles};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Stat};
 use withy_store::{Id, TreeRecord};
 
 use crate::checkout::some_of;
+use crate::create::base_pin;
 use crate::{Context, Lease, Result, Trees, files, gitlink};
 
 const STASH: &str = "refs/stash";
+const WATCHED: &[&str] = &["refs/heads", STASH];
 
 /// The source of a tree, as it was before a turn.
 #[derive(Debug)]
@@ -26,6 +28,9 @@ pub struct Watch {
     /// Holds copies of its index and config, and a list of its refs.
     folder: PathBuf,
     pin: String,
+    /// The tree of its index, until that and the commits are pinned. While there is nothing but the
+    /// base, the pin of that holds it all.
+    unpinned: Option<Oid>,
     /// The branches of trees, which move all the time.
     of_trees: BTreeSet<String>,
     before: Option<State>,
@@ -41,17 +46,24 @@ struct State {
     config: Vec<u8>,
 }
 
+impl State {
+    fn commits(&self) -> impl Iterator<Item = &Oid> {
+        self.branches.values().chain(&self.stashes).chain(&self.head.commit)
+    }
+}
+
 impl Trees {
     /// A watch that has not begun. It needs no store, so it can work beside other things.
     pub fn watch(&self, lease: &Lease) -> Result<Watch> {
         let (record, id) = (self.record(lease.id())?, Id::random().cannot("make an id")?);
-        let siblings = self.store.live_trees()?.into_iter().filter(|tree| tree.repo == record.repo);
+        let siblings = self.store.live_trees_of(&record.repo)?.into_iter();
         Ok(Watch {
             of_trees: siblings.filter_map(|tree| tree.branch).collect(),
             git: self.git_for(lease).to_the_end().in_folder(&record.source),
             git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
             folder: self.home.data(&record.id).join(format!("before-{id}")),
             pin: format!("refs/withy/trees/{}/before-{id}", record.id),
+            unpinned: None,
             before: None,
             files: None,
             record,
@@ -61,7 +73,10 @@ impl Trees {
 
 impl Watch {
     pub fn begin(&mut self) -> Result<()> {
-        let state = self.state()?;
+        let base = &self.record.base;
+        let plain = self.plain_state().filter(|state| state.commits().all(|it| it == base));
+        let is_at_base = plain.is_some();
+        let state = plain.map_or_else(|| self.state(), Ok)?;
         let (folder, index) = (&self.folder, self.folder.join("index"));
         let refs = state.branches.iter().map(|(name, tip)| format!("{tip} {name}\n"));
         let stashes = state
@@ -80,9 +95,11 @@ impl Watch {
 
         // An index with conflicts makes no tree; what it names is in the commits being merged.
         let staged = self.staged(&index).map_or_else(|| self.git.tree_of(&self.record.base), Ok)?;
-        let commits: BTreeSet<_> =
-            state.branches.values().chain(&state.stashes).chain(&state.head.commit).collect();
-        self.git.pin(&self.pin, &self.git.commit_holding(&staged, commits.into_iter())?)?;
+        if is_at_base && self.is_base_pinned() && staged == self.git.tree_of(base)? {
+            self.unpinned = Some(staged);
+        } else {
+            self.pin(&state, &staged)?;
+        }
         self.before = Some(state);
         Ok(())
     }
@@ -110,6 +127,10 @@ impl Watch {
         let changes = self.before.as_ref().map(|before| self.changes_since(before)).transpose()?;
         match changes.filter(|changes| !changes.is_empty()) {
             Some(changes) => {
+                // The tree may get another base one day.
+                if let Some((before, staged)) = self.before.as_ref().zip(self.unpinned.as_ref()) {
+                    self.pin(before, staged)?;
+                }
                 let heading = format!(
                     "the source's git data changed during the turn; {} has it as it was",
                     self.folder.display()
@@ -117,21 +138,49 @@ impl Watch {
                 notes.push(crate::error::listed(&heading, changes));
             }
             None => {
-                self.git.drop_pin(&self.pin)?;
+                if self.unpinned.is_none() {
+                    self.git.drop_pin(&self.pin)?;
+                }
                 files::remove_folder(&self.folder)?;
             }
         }
         Ok(notes)
     }
 
+    fn pin(&self, state: &State, staged: &Oid) -> Result<()> {
+        let commits: BTreeSet<_> = state.commits().collect();
+        Ok(self.git.pin(&self.pin, &self.git.commit_holding(staged, commits.into_iter())?)?)
+    }
+
+    fn is_base_pinned(&self) -> bool {
+        let name = base_pin(&self.record.id);
+        let pins = self.ref_files().and_then(|files| files.refs_of(&[&name]));
+        pins.is_some_and(|pins| pins.get(&name) == Some(&self.record.base))
+    }
+
+    fn ref_files(&self) -> Option<RefFiles> {
+        RefFiles::open(&self.git_dir, &self.record.repo)
+    }
+
+    /// The state as the files of the refs have it, which may name commits that are missing.
+    fn plain_state(&self) -> Option<State> {
+        let files = self.ref_files()?;
+        self.state_with(files.refs_of(WATCHED)?, files.head()?).ok()
+    }
+
     fn state(&self) -> Result<State> {
-        let mut branches: BTreeMap<_, _> =
-            self.git.refs_of(&["refs/heads", STASH])?.into_iter().collect();
+        let refs: BTreeMap<_, _> = self.git.refs_of(WATCHED)?.into_iter().collect();
+        let is_known = |head: &Head| refs.values().any(|tip| Some(tip) == head.commit.as_ref());
+        let head = self.ref_files().and_then(|files| files.head()).filter(is_known);
+        self.state_with(refs, head.map_or_else(|| self.git.head(), Ok)?)
+    }
+
+    fn state_with(&self, mut branches: BTreeMap<String, Oid>, head: Head) -> Result<State> {
         let stashes =
             branches.remove(STASH).map(|_| self.git.stashes()).transpose()?.unwrap_or_default();
         let config = self.record.repo.join("config");
         Ok(State {
-            head: self.git.head()?,
+            head,
             branches,
             stashes,
             config: fs::read(&config).at("read", &config)?,
@@ -139,7 +188,14 @@ impl Watch {
     }
 
     fn changes_since(&self, before: &State) -> Result<Vec<String>> {
-        let (now, mut changes) = (self.state()?, Vec::new());
+        match self.plain_state().map(|now| self.differences(before, &now)).transpose()? {
+            Some(changes) if changes.is_empty() => Ok(changes),
+            _ => self.differences(before, &self.state()?),
+        }
+    }
+
+    fn differences(&self, before: &State, now: &State) -> Result<Vec<String>> {
+        let mut changes = Vec::new();
         // HEAD, its branch and the index are a direct job's to change, and its undo covers them.
         let is_direct = self.record.is_direct();
         let is_its_own =

@@ -236,11 +236,13 @@ impl Service {
             }
             Err(error) => report.notes.push(format!("no snapshot was taken: {error}")),
         }
+        let mut saved = None;
         if spec.checkpoint {
             match self.trees.checkpoint(lease) {
                 Ok(Checkpoint::Saved { commit, left_out }) => {
                     logs.say(format!("saved the changes as {}", commit.short()));
                     report.notes.extend(left_out);
+                    saved = Some(commit);
                 }
                 Ok(Checkpoint::NothingToSave { left_out }) => report.notes.extend(left_out),
                 Ok(Checkpoint::Skipped(reason)) | Err(Error { message: reason, .. }) => {
@@ -251,7 +253,10 @@ impl Service {
                 }
             }
         }
-        report.diffstat =
-            self.trees.quick_stat(&tree).ok().map(|files| Diffstat::new(files).shortened());
+        let files = match saved {
+            Some(commit) => self.trees.stat_of_checkpoint(&tree, &commit),
+            None => self.trees.quick_stat(&tree),
+        };
+        report.diffstat = files.ok().map(|files| Diffstat::new(files).shortened());
     }
 }

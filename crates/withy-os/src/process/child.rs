@@ -4,14 +4,17 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
+use super::spawn::{Leads, spawn};
 use super::start::IS_LOWERED;
 use super::{Exit, wait_for_any};
 use crate::{Cancel, FileLock};
@@ -28,6 +31,17 @@ pub enum Session {
     Own,
     /// Beside its parent, for programs that may ask the user something.
     Parent,
+}
+
+impl Session {
+    fn leads(self) -> Leads {
+        match self {
+            // A new session would get its full share again; and ours has no terminal either.
+            Self::Own if IS_LOWERED.load(Ordering::Relaxed) => Leads::Group,
+            Self::Own => Leads::Session,
+            Self::Parent => Leads::Nothing,
+        }
+    }
 }
 
 /// What a child did.
@@ -59,13 +73,12 @@ impl Child {
     /// Starts `command` with three pipes. It inherits `locks`.
     pub fn spawn(mut command: Command, session: Session, locks: &[&FileLock]) -> io::Result<Self> {
         let inherited: Vec<_> = locks.iter().filter_map(|lock| lock.descriptor()).collect();
-        let is_lowered = IS_LOWERED.load(Ordering::Relaxed);
+        let leads = session.leads();
         let prepare = move || {
-            match session {
-                // A new session would get its full share again; and ours has no terminal either.
-                Session::Own if is_lowered => rustix::process::setpgid(None, None)?,
-                Session::Own => _ = rustix::process::setsid()?,
-                Session::Parent => {}
+            match leads {
+                Leads::Group => rustix::process::setpgid(None, None)?,
+                Leads::Session => _ = rustix::process::setsid()?,
+                Leads::Nothing => {}
             }
             for &descriptor in &inherited {
                 // SAFETY: `locks` is borrowed, and so open, until `spawn` has returned.
@@ -78,6 +91,27 @@ impl Child {
         unsafe { command.pre_exec(prepare) };
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self::adopt(command.spawn()?, session)
+    }
+
+    /// Like [`Self::spawn`], and quicker if the program is named by its absolute path. `command`
+    /// must come from [`Environment::command`](crate::Environment::command).
+    pub fn spawn_quickly(
+        command: Command,
+        session: Session,
+        locks: &[&FileLock],
+    ) -> io::Result<Self> {
+        if Path::new(command.get_program()).is_absolute() {
+            let inherited: Vec<_> = locks.iter().filter_map(|lock| lock.descriptor()).collect();
+            let ((stdin, input), (output, stdout), (errors, stderr)) =
+                (io::pipe()?, io::pipe()?, io::pipe()?);
+            // The other way also runs a script that names no interpreter.
+            if let Ok(pid) = spawn(&command, session.leads(), [&stdin, &stdout, &stderr], &inherited)
+            {
+                let outputs = [Some(output.into()), Some(errors.into())];
+                return Self::hold(pid, session, Some(input.into()), outputs);
+            }
+        }
+        Self::spawn(command, session, locks)
     }
 
     /// Runs a short `command` until it ends or `cancel` says so. Gives how it ended by itself, and
@@ -104,13 +138,23 @@ impl Child {
         Ok((exit, String::from_utf8_lossy(&stdout).into(), String::from_utf8_lossy(&stderr).into()))
     }
 
-    pub(super) fn adopt(mut child: std::process::Child, session: Session) -> io::Result<Self> {
+    pub(super) fn adopt(child: std::process::Child, session: Session) -> io::Result<Self> {
         let pid = Pid::from_child(&child);
-        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty()).inspect_err(|_| {
-            let _ = child.kill().and_then(|()| child.wait());
-        })?;
-        let input = child.stdin.map(OwnedFd::from);
         let outputs = [child.stdout.map(OwnedFd::from), child.stderr.map(OwnedFd::from)];
+        Self::hold(pid, session, child.stdin.map(OwnedFd::from), outputs)
+    }
+
+    /// Takes charge of the unreaped child `pid`.
+    fn hold(
+        pid: Pid,
+        session: Session,
+        input: Option<OwnedFd>,
+        outputs: [Option<OwnedFd>; 2],
+    ) -> io::Result<Self> {
+        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty()).inspect_err(|_| {
+            let _ = rustix::process::kill_process(pid, Signal::KILL)
+                .and_then(|()| rustix::process::waitpid(Some(pid), WaitOptions::empty()));
+        })?;
         for pipe in outputs.iter().chain([&input]).flatten() {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
@@ -238,14 +282,15 @@ impl Child {
     }
 
     fn read(&mut self) -> io::Result<Activity<'_>> {
-        self.buffer.resize(CHUNK, 0);
+        self.buffer.clear();
+        self.buffer.reserve(CHUNK);
         for _ in 0..2 {
             self.turn ^= 1;
             let Some(pipe) = &self.outputs[self.turn] else { continue };
-            match rustix::io::read(pipe, &mut self.buffer[..]) {
+            match rustix::io::read(pipe, spare_capacity(&mut self.buffer)) {
                 Ok(0) => self.outputs[self.turn] = None,
-                Ok(count) if self.turn == 0 => return Ok(Activity::Stdout(&self.buffer[..count])),
-                Ok(count) => return Ok(Activity::Stderr(&self.buffer[..count])),
+                Ok(_) if self.turn == 0 => return Ok(Activity::Stdout(&self.buffer)),
+                Ok(_) => return Ok(Activity::Stderr(&self.buffer)),
                 Err(Errno::AGAIN) => {}
                 Err(error) => return Err(error.into()),
             }

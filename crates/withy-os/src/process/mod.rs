@@ -7,6 +7,7 @@ mod child;
 mod mark;
 mod occupants;
 mod scope;
+mod spawn;
 mod start;
 mod table;
 

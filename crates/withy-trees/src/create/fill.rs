@@ -6,9 +6,8 @@ use withy_git::{Config, Git, Oid, Repository};
 use withy_os::{Copier, Dir};
 use withy_store::TreeRecord;
 
-use super::{CHECKOUT_LIMIT, Cone, Weight, base_pin, birth_pin};
+use super::{CHECKOUT_LIMIT, Cone, Weight, birth_pin};
 use crate::admit::{Need, Room};
-use crate::beside::beside;
 use crate::copy::{Item, copy};
 use crate::owned::Owned;
 use crate::provide::{Provisions, Selection};
@@ -78,10 +77,7 @@ impl Trees {
     ) -> Result<Filled> {
         let Supplies { cone, selection, spare, weight, mut room } = supplies;
         let git = self.git_for(lease).within(CHECKOUT_LIMIT);
-        let pin = || git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base);
-        let (admin, pinned) = beside(|| self.register(&git, record, token), pin);
-        let admin = pinned.map_err(Into::into).and(admin)?;
-        crash::point("create.pinned");
+        let admin = self.register(&git, record, token)?;
         copy_crypt_keys(&git, record, &admin)?;
         let git = git.in_worktree(&admin, &record.path);
         let config = git.config()?;

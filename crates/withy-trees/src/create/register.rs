@@ -13,14 +13,15 @@ use crate::owned::TOKEN_FILE;
 use crate::{Context, Error, Result, Trees, crash};
 
 impl Trees {
-    /// Makes a locked worktree with no files. Gives its admin directory.
+    /// Makes a locked worktree with no files, and pins its base. Gives its admin directory.
     pub(super) fn register(&self, git: &Git, record: &TreeRecord, token: &str) -> Result<PathBuf> {
         let git = self.administer(git, &record.repo)?.in_folder(&record.source);
         // Git would take over an empty folder that someone else has made meanwhile.
         fs::create_dir(&record.path).at("create", &record.path)?;
         crash::point("create.folder");
         let reason = lock_reason(&record.name, token);
-        git.add_worktree(&record.path, record.branch.as_deref(), &record.base, &reason)?;
+        let pin = base_pin(&record.id);
+        git.add_worktree(&record.path, record.branch.as_deref(), &record.base, &pin, &reason)?;
         crash::point("create.registered");
         find_admin(record, token)
             .ok_or_else(|| Error::failed("git", "git did not register the tree"))

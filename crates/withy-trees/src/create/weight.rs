@@ -8,6 +8,7 @@ use std::path::Path;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, IndexFile, Oid};
+use withy_os::raw::Bytes;
 
 use super::Cone;
 use crate::Result;
@@ -44,13 +45,20 @@ impl Weight {
         let known = index.files.iter().filter(|file| file.stat.size() > 0);
         let known: HashMap<_, _> = known.map(|file| (&file.path[..], file)).collect();
 
+        let noted = index.tree.and_then(Oid::from_raw).filter(|_| !index.is_partial);
+        let files: Vec<(Bytes, Oid)> = if noted.is_some() && noted == git.tree_of(commit).ok() {
+            let files = index.files.iter();
+            files.filter_map(|it| Some((it.path[..].into(), Oid::from_raw(it.object?)?))).collect()
+        } else {
+            git.list_tree(commit)?.into_iter().map(|(path, entry)| (path, entry.oid)).collect()
+        };
         let (mut weight, mut unknown) = (Self::default(), Vec::new());
-        for (path, entry) in git.list_tree(commit)?.into_iter().filter(|(path, _)| cone.has(path)) {
+        for (path, blob) in files.into_iter().filter(|(path, _)| cone.has(path)) {
             let file = known.get(&path[..]);
             let size = file.map_or(0, |file| file.stat.size().into());
             match file.and_then(|file| Oid::from_raw(file.object?)) {
-                Some(oid) if oid == entry.oid => weight = weight + Self::of_file(size),
-                _ => unknown.push((entry.oid, size)),
+                Some(oid) if oid == blob => weight = weight + Self::of_file(size),
+                _ => unknown.push((blob, size)),
             }
         }
         // An older git would fetch each missing object by itself.

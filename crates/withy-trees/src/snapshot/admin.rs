@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use withy_git::{IndexFile, Oid};
+use withy_git::{IndexFile, Oid, RefFiles};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 
@@ -21,6 +21,7 @@ const SHORTEST_ID: usize = 4;
 #[derive(Debug)]
 pub(crate) struct Admin {
     pub(crate) name: Bytes,
+    path: PathBuf,
     pub(crate) scan: Scan,
     pub(crate) tracked: Tracked,
     /// The ids in its refs and reflogs.
@@ -78,7 +79,11 @@ impl Admin {
             }
         }
         let name = path.file_name().unwrap_or_default().into();
-        Ok(Self { name, scan, tracked, history, other_ids })
+        Ok(Self { name, path: path.into(), scan, tracked, history, other_ids })
+    }
+
+    pub(crate) fn refs(&self, repo: &Path) -> Option<RefFiles> {
+        RefFiles::open(&self.path, repo)
     }
 
     /// Whether its refs are in binary tables, which only git can read.

@@ -214,7 +214,9 @@ fn size(found: &Found) -> u64 {
 
 /// Reads HEAD and the branches that matter, and adds all that they name to the history of `admin`.
 fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head, Vec<Branch>)> {
-    let head = git.head()?;
+    let plain = admin.refs(&record.repo).and_then(|refs| refs.head());
+    let plain = plain.filter(|head| head.commit.as_ref() == Some(&record.base));
+    let head = plain.map_or_else(|| git.head(), Ok)?;
     let names: BTreeSet<_> =
         crate::owned::own_branch(record).into_iter().chain(head.branch.clone()).collect();
     let mut branches = Vec::new();

@@ -1,15 +1,17 @@
 //! Finding out which files of a fresh checkout are byte for byte their blobs.
 
+use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use withy_git::{Git, IndexFile, Oid};
-use withy_os::{Dir, Time};
+use withy_git::{Git, IndexFile, IndexedFile, Object, Oid};
+use withy_os::{Dir, Kind, Time};
 
 use super::birth::Birth;
-use super::scan::{Scan, Walk};
+use super::scan::{Found, Scan, Walk};
 use crate::beside::beside;
+use crate::create::Weight;
 use crate::provide::Provisions;
 use crate::vault::{Digest, Vault};
 use crate::{Context, Result, Trees, files};
@@ -17,6 +19,8 @@ use crate::{Context, Result, Trees, files};
 /// Longer than a tick of the kernel's clock. Where file times are coarser, the youngest files are
 /// simply not trusted.
 const CLOCK_PATIENCE: Duration = Duration::from_millis(25);
+/// Up to this weight, reading the files is quicker than asking git about them.
+const MOST_BYTES_TO_HASH: u64 = 1 << 20;
 
 /// A checkout that git has just written, and nobody else knows of.
 #[derive(Debug, Clone, Copy)]
@@ -35,29 +39,28 @@ impl Trees {
         let Newborn { dir, index: index_path, commit, git, provided } = newborn;
         let bytes = fs::read(index_path).at("read", index_path)?;
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
-        let files: Vec<_> =
-            index.files.iter().filter_map(|file| Some((file, file.object?))).collect();
-        // Of a file that is not there, a partial clone may not have the blob.
-        let name = |&(file, object): &(&withy_git::IndexedFile<'_>, &[u8])| {
-            Oid::from_raw(object).filter(|_| !file.skips_worktree)
+        let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
+        let walk = || Scan::new(dir, Walk::default());
+        let weight: Weight = files.iter().map(|it| Weight::of_file(it.stat.size().into())).sum();
+        let (scan, sizes) = if weight.bytes <= MOST_BYTES_TO_HASH {
+            (walk(), None)
+        } else {
+            let (scan, sizes) = beside(walk, || unfiltered_sizes(git, &files, commit));
+            (scan, Some(sizes?))
         };
-        let names: Vec<_> =
-            files.iter().map(|file| name(file).unwrap_or(commit.clone()).to_string()).collect();
-        let ((scan, unfiltered), blobs) = beside(
-            || (Scan::new(dir, Walk::default()), git.unfiltered_files()),
-            || git.look_up(&names),
-        );
-        let (scan, unfiltered) = (scan.cannot("read the new checkout")?, unfiltered?);
+        let scan = scan.cannot("read the new checkout")?;
 
         let (mut verbatim, mut cursor) = (vec![None; scan.found.len()], scan.cursor());
-        for (position, ((file, _), blob)) in files.iter().zip(blobs?).enumerate() {
-            if let Some((at, blob)) = cursor.advance_to(&file.path).zip(blob)
-                && let stat = &scan.found[at].stat
+        for (position, file) in files.iter().enumerate() {
+            if let Some(at) = cursor.advance_to(&file.path)
+                && let found @ Found { stat, .. } = &scan.found[at]
                 // Git noted each file's ctime as it wrote it, so nobody has been at it since.
                 && stat.changed == file.stat.changed()
-                // Converting line ends changes the size, if it changes anything.
-                && stat.size == blob.size
-                && unfiltered.contains(&file.path[..])
+                && match &sizes {
+                    // Converting line ends changes the size, if it changes anything.
+                    Some(sizes) => sizes[position] == Some(stat.size),
+                    None => content(&scan, found).is_some_and(|content| file.is_blob(&content)),
+                }
             {
                 verbatim[at] = Some(position);
             }
@@ -74,6 +77,27 @@ impl Trees {
         });
         birth.save(&Vault::open(&self.home)?)
     }
+}
+
+/// The size of the blob of each of `files` that no filter changes.
+fn unfiltered_sizes(git: &Git, files: &[&IndexedFile<'_>], commit: &Oid) -> Result<Vec<Option<u64>>> {
+    // Of a file that is not there, a partial clone may not have the blob.
+    let blob = |file: &IndexedFile<'_>| Oid::from_raw(file.object?).filter(|_| !file.skips_worktree);
+    let names: Vec<_> =
+        files.iter().map(|file| blob(file).unwrap_or(commit.clone()).to_string()).collect();
+    let (unfiltered, blobs) = beside(|| git.unfiltered_files(), || git.look_up(&names));
+    let unfiltered = unfiltered?;
+    let size = |(file, blob): (&&IndexedFile<'_>, Option<Object>)| {
+        Some(blob?.size).filter(|_| unfiltered.contains(&file.path[..]))
+    };
+    Ok(files.iter().zip(blobs?).map(size).collect())
+}
+
+fn content(scan: &Scan, file: &Found) -> Option<Vec<u8>> {
+    let is_small = file.stat.kind == Kind::File && file.stat.size <= MOST_BYTES_TO_HASH;
+    let mut bytes = Vec::with_capacity(is_small.then_some(file.stat.size as usize + 1)?);
+    scan.open(file).ok()?.take(MOST_BYTES_TO_HASH + 1).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }
 
 /// The file system's own time, once it has moved past every file of `scan`.
