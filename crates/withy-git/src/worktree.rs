@@ -16,22 +16,24 @@ impl fmt::Display for Operation {
 }
 
 impl Git {
-    /// Registers a locked worktree at `path` with no files in it yet: on the new branch `branch`,
-    /// which has no upstream, or detached. Withy's own ref `pin` is put at `commit` first.
+    /// Points Withy's own ref `pin` at `commit`, and makes the new `branch` there, with no upstream.
+    /// `worktree add -b` would start another git for that.
+    pub fn pin_and_branch(&self, pin: &str, branch: Option<&str>, commit: &Oid) -> Result<()> {
+        let create = branch.map(|branch| format!("create refs/heads/{branch} {commit}\n"));
+        let call = self.call("update-ref --no-deref --stdin -m");
+        let call = call.arg(format!("branch: Created from {commit}"));
+        call.input(format!("update {pin} {commit}\n{}", create.unwrap_or_default())).run().map(drop)
+    }
+
+    /// Registers a locked worktree at `path` with no files in it yet: on `branch`, which is at
+    /// `commit`, or detached.
     pub fn add_worktree(
         &self,
         path: &Path,
         branch: Option<&str>,
         commit: &Oid,
-        pin: &str,
         lock_reason: &str,
     ) -> Result<()> {
-        // `worktree add -b` would start another git for the branch.
-        let create = branch.map(|branch| format!("create refs/heads/{branch} {commit}\n"));
-        let call = self.call("update-ref --no-deref --stdin -m");
-        call.arg(format!("branch: Created from {commit}"))
-            .input(format!("update {pin} {commit}\n{}", create.unwrap_or_default()))
-            .run()?;
         let call = self.call("worktree add --quiet --no-checkout --lock --reason").arg(lock_reason);
         let call = match branch {
             Some(branch) => call.arg(path).arg(branch),

@@ -223,6 +223,12 @@ impl Store {
         self.trees_where("repo = ? AND state NOT IN ('removed', 'closed')", [bytes(repo)])
     }
 
+    /// Those of the live trees whose paths are not below `folder`.
+    pub fn live_trees_outside(&self, folder: &Path) -> Result<Vec<TreeRecord>> {
+        let condition = "substr(path, 1, length(?1)) != ?1 AND state NOT IN ('removed', 'closed')";
+        self.trees_where(condition, [bytes(&folder.join(""))])
+    }
+
     pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
         self.trees_where("name = ?", [name])
     }

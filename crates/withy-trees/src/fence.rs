@@ -18,17 +18,19 @@ impl Trees {
         above: &[TreeRecord],
         may_write: bool,
     ) -> Result<Fence> {
-        let live = self.store.live_trees()?;
-        let related = || live.iter().filter(|other| other.repo == record.repo).chain(above);
+        let home = self.home.path();
+        let siblings = self.store.live_trees_of(&record.repo)?;
+        let related = || siblings.iter().chain(above);
         let sources = related().map(|tree| tree.source.as_path());
         let mains =
             related().filter_map(|tree| tree.repo.parent().filter(|_| tree.repo.ends_with(".git")));
+        let outside = self.store.live_trees_outside(home)?;
         // Not their root, which may be a folder with much else in it.
-        let own_trees = live.iter().filter(|other| !other.is_direct());
+        let own_trees = outside.iter().filter(|other| !other.is_direct());
         let folders = own_trees.filter_map(|other| other.path.parent());
         let closed: BTreeSet<_> = sources.chain(mains).chain(folders).collect();
 
-        let (mut fence, home) = (Fence::default(), self.home.path());
+        let mut fence = Fence::default();
         for folder in closed.into_iter().filter(|folder| !folder.starts_with(home)).chain([home]) {
             fence.set(folder, false);
         }

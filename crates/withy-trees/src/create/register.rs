@@ -19,9 +19,10 @@ impl Trees {
         // Git would take over an empty folder that someone else has made meanwhile.
         fs::create_dir(&record.path).at("create", &record.path)?;
         crash::point("create.folder");
-        let reason = lock_reason(&record.name, token);
-        let pin = base_pin(&record.id);
-        git.add_worktree(&record.path, record.branch.as_deref(), &record.base, &pin, &reason)?;
+        let branch = record.branch.as_deref();
+        git.pin_and_branch(&base_pin(&record.id), branch, &record.base)?;
+        crash::point("create.pinned");
+        git.add_worktree(&record.path, branch, &record.base, &lock_reason(&record.name, token))?;
         crash::point("create.registered");
         find_admin(record, token)
             .ok_or_else(|| Error::failed("git", "git did not register the tree"))

@@ -38,12 +38,18 @@ impl Bench {
         self.0.path().join(name)
     }
 
-    /// Runs a program, of which `withy` is the one that was just built, and gives its output.
-    pub(crate) fn run(&self, folder: &Path, words: &[&str]) -> String {
+    /// A program, of which `withy` is the one that was just built.
+    pub(crate) fn command(&self, folder: &Path, words: &[&str]) -> Command {
         let mut command = Command::new(if words[0] == "withy" { WITHY } else { words[0] });
         command.args(&words[1..]).current_dir(folder).stdin(Stdio::null());
         command.env("HOME", self.0.path()).env("WITHY_HOME", self.path("home"));
-        let output = command.env("GIT_CONFIG_NOSYSTEM", "1").output().unwrap();
+        command.env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+    }
+
+    /// Runs a program, and gives its output.
+    pub(crate) fn run(&self, folder: &Path, words: &[&str]) -> String {
+        let output = self.command(folder, words).output().unwrap();
         assert!(output.status.success(), "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).trim_end().into()
     }
@@ -77,13 +83,26 @@ impl Samples {
         result
     }
 
+    pub(crate) fn add(&mut self, time: Duration) {
+        self.0.push(time);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// In milliseconds.
     pub(crate) fn median(&self) -> f64 {
-        self.sorted()[self.0.len() / 2]
+        self.percentile(50)
+    }
+
+    /// In milliseconds.
+    pub(crate) fn percentile(&self, percent: usize) -> f64 {
+        self.sorted()[(self.0.len() * percent / 100).min(self.0.len() - 1)]
     }
 
     /// Prints the median and the range, and how many times as long as `baseline` that is.

@@ -1,24 +1,31 @@
 //! Command jobs in a small repository.
 
+use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use crate::bench::{Bench, PLACE, Samples, verdict};
 
 const ROUNDS: usize = 31;
-const EDIT: [&str; 4] = ["sed", "-i", "s/old/new/", "README.md"];
+pub(crate) const EDIT: [&str; 4] = ["sed", "-i", "s/old/new/", "README.md"];
 
-fn small_repository(bench: &Bench) -> PathBuf {
-    let script = "mkdir app && cd app && git init -q && echo old > README.md &&
-        for n in $(seq 50); do seq $n 200 > file-$n; done && git add . && git commit -qm base";
-    bench.run(&bench.path(""), &["sh", "-c", script]);
-    bench.path("app")
+/// Makes a repository of 51 files. It shares no content with one of another `name`.
+pub(crate) fn small_repository(bench: &Bench, name: &str) -> PathBuf {
+    let folder = bench.path(name);
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("README.md"), format!("old {name}\n")).unwrap();
+    for first in 1..=50 {
+        let lines: String = (first..=200).map(|number| format!("{number}\n")).collect();
+        fs::write(folder.join(format!("file-{first}")), lines + name).unwrap();
+    }
+    bench.sh(&folder, "git init -q; git add .; git commit -qm base");
+    folder
 }
 
 /// From the start of `withy run` to its result, with no keeper running beforehand.
 pub(crate) fn latency() {
     let bench = Bench::new_in(PLACE);
-    let app = small_repository(&bench);
+    let app = small_repository(&bench, "app");
     let (mut by_hand, mut job) = (Samples::default(), Samples::default());
     for round in 0..ROUNDS {
         let tree = bench.path(&format!("plain-{round}"));
@@ -40,7 +47,7 @@ pub(crate) fn latency() {
 /// fence, the runner is its parent.
 pub(crate) fn flood() {
     let bench = Bench::new_in(PLACE);
-    let app = small_repository(&bench);
+    let app = small_repository(&bench, "app");
     let peak_mb = |name: &str, printing: &str| {
         let file = bench.path(name);
         let script = format!("{printing}; grep VmHWM /proc/$PPID/status > \"$0\"");
@@ -62,7 +69,7 @@ pub(crate) fn flood() {
             ],
         );
         bench.run(&app, &["withy", "wait", name]);
-        let line = std::fs::read_to_string(file).unwrap();
+        let line = fs::read_to_string(file).unwrap();
         let kib: f64 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
         (kib * 1024.0 / 1e6, start.elapsed().as_secs_f64())
     };

@@ -5,11 +5,13 @@
 #![allow(clippy::disallowed_methods, clippy::panic, clippy::print_stdout, clippy::unwrap_used)]
 
 mod bench;
+mod convoy;
 mod corpus;
 mod creation;
 mod job;
 mod list;
 mod provision;
+mod queue;
 mod snapshot;
 mod volume;
 
@@ -18,7 +20,13 @@ use std::path::Path;
 use corpus::Corpus;
 use volume::Volume;
 
-const PARTS: [(&str, fn()); 3] = [("job", job::latency), ("flood", job::flood), ("ls", list::run)];
+const PARTS: [(&str, fn()); 5] = [
+    ("job", job::latency),
+    ("flood", job::flood),
+    ("convoy", convoy::run),
+    ("queue", queue::run),
+    ("ls", list::run),
+];
 /// It runs on each file system, and is given a folder on it and its name.
 type PartOnVolume = fn(&Path, &str);
 const PARTS_ON_VOLUMES: [(&str, PartOnVolume); 4] = [
