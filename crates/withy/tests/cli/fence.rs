@@ -90,3 +90,14 @@ fn changes_to_the_shared_git_data_are_named_and_can_be_put_back() {
         git show $(awk '/stash/ {print $1}' $kept/refs):README.md";
     assert_eq!(world.sh(put_back), "staged\nTest\nmine\nstashed");
 }
+
+#[test]
+fn a_source_that_has_only_the_base_is_watched_too() {
+    let world = World::new();
+    let base = world.sh("git rev-parse HEAD");
+    let script = "git update-ref refs/heads/main $(git commit-tree -m other HEAD^{tree})
+        git pack-refs --all";
+    world.job("job", "", script).ok().says("main moved from");
+    let pin = "git for-each-ref --format='%(parent)' 'refs/withy/trees/*/before-*'";
+    assert_eq!(world.sh(pin), base);
+}

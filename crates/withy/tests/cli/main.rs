@@ -47,6 +47,7 @@ mod ports;
 mod pr;
 mod processes;
 mod queue;
+mod ref_files;
 mod removal;
 mod removal_guards;
 mod repositories;

@@ -142,13 +142,20 @@ fn an_edit_that_keeps_size_and_mtime_comes_back_also_after_a_restore() {
 
 #[test]
 fn bytes_that_filters_and_line_end_rules_would_change_come_back() {
-    let world = World::new();
-    world.sh(r"printf '*.txt text\n*.crlf eol=crlf\n*.nb filter=strip\n*.up filter=up\n*.id ident\n' > .gitattributes
-         git config filter.strip.clean 'grep -v output'
-         git config filter.up.clean 'tr A-Z a-z'; git config filter.up.smudge 'tr a-z A-Z'
-         echo code | tee a.nb a.crlf a.up; echo '$Id$' > a.id; git add .; git commit -qm filters");
-    let path = world.round_trip(r"echo output >> a.nb; printf 'a\r\nb\n' > mixed.txt; git add .");
-    assert_eq!(world.sh_in(&path, "cat a.up a.nb"), "CODE\ncode\noutput");
+    // Withy reads a light checkout itself, and asks git about a heavy one.
+    for weight in ["1K", "2M"] {
+        let world = World::new();
+        world.sh(&format!("truncate -s {weight} weight"));
+        world.sh(r"printf '*.txt text\n*.crlf eol=crlf\n*.nb filter=strip\n*.up filter=up\n*.id ident\n' > .gitattributes
+             git config filter.strip.clean 'grep -v output'
+             git config filter.up.clean 'tr A-Z a-z'; git config filter.up.smudge 'tr a-z A-Z'
+             echo code | tee a.nb a.crlf a.up; echo '$Id$' > a.id; git add .; git commit -qm filters");
+        let path =
+            world.round_trip(r"echo output >> a.nb; printf 'a\r\nb\n' > mixed.txt; git add .");
+        assert_eq!(world.sh_in(&path, "cat a.up a.nb"), "CODE\ncode\noutput");
+        let saved = world.withy("snapshots work --json").ok().json()[0]["bytes"].as_u64();
+        assert!(saved.unwrap() < 1000, "the untouched file was saved too");
+    }
 }
 
 #[test]
