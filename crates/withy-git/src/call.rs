@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session};
 
 use crate::environment::environment_for_git;
-use crate::{Error, Oid, Result};
+use crate::{Error, Resolved, Result};
 
 /// Settings that keep other programs out of Withy's calls, and make git look at every file.
 const SETTINGS: &[&str] = &[
@@ -52,8 +52,7 @@ pub struct Git {
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
     program: OnceLock<PathBuf>,
-    /// The last commit whose tree was asked for, and that tree.
-    pub(crate) tree: Mutex<Option<(Oid, Oid)>>,
+    pub(crate) last_resolved: Mutex<Option<Resolved>>,
 }
 
 impl Git {
@@ -146,7 +145,7 @@ impl Git {
         let mut command = self.command();
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
-        Call::new(self, command, Session::Own, words)
+        Call::new(self, command, Session::Aside, words)
     }
 
     /// Starts to build a call that runs the user's hooks, which may talk to the user.

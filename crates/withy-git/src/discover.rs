@@ -6,10 +6,12 @@ use bstr::ByteSlice;
 use withy_os::raw;
 
 use crate::call::line;
-use crate::{Error, Git, Result};
+use crate::{Error, Git, Oid, Resolved, Result};
 
 /// The oldest git that the tests have passed with. `merge-tree --write-tree` came in 2.38.
 const OLDEST: (u32, u32) = (2, 39);
+const FACTS: &str =
+    "rev-parse --is-inside-work-tree --is-bare-repository --path-format=absolute --git-common-dir";
 
 /// A repository, as seen from one of its checkouts.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,22 +40,31 @@ impl Git {
         }
     }
 
+    /// Like [`Self::discover`], with the checkout's HEAD where one call can tell it all.
+    pub fn discover_with_head(&self, folder: &Path) -> Result<(Repository, Option<Resolved>)> {
+        let git = self.in_folder(folder);
+        // The commit comes twice, to show that HEAD has not moved in between.
+        let revisions = ["HEAD^{commit}", "HEAD^{tree}", "HEAD^{commit}"];
+        // `rev-parse` has no `-z`, so two paths can be told apart only if neither has a newline.
+        if let Ok(output) = git.call(FACTS).arg("--show-toplevel").args(revisions).run()
+            && let [b"true", _, common_dir, root, commit, tree, again] =
+                line(&output).split_str("\n").collect::<Vec<_>>()[..]
+            && let Some((commit, tree)) = Oid::parse(commit).zip(Oid::parse(tree))
+            && commit.as_str().as_bytes() == again
+        {
+            let [common_dir, root] = [common_dir, root].map(|path| raw::path(path).to_owned());
+            let head = Resolved { commit, tree };
+            self.remember(head.clone());
+            return Ok((Repository { common_dir, work_tree: Some(root) }, Some(head)));
+        }
+        Ok((self.discover(folder)?, None))
+    }
+
     /// The repository that `folder` is in.
     pub fn discover(&self, folder: &Path) -> Result<Repository> {
         let git = self.in_folder(folder);
-        let facts = || {
-            let call = git.call("rev-parse --is-inside-work-tree --is-bare-repository");
-            call.args(["--path-format=absolute", "--git-common-dir"])
-        };
-        // `rev-parse` has no `-z`, so two paths can be told apart only if neither has a newline.
-        if let Ok(output) = facts().arg("--show-toplevel").run()
-            && let [b"true", _, common_dir, root] =
-                line(&output).split_str("\n").collect::<Vec<_>>()[..]
-        {
-            let [common_dir, root] = [common_dir, root].map(|path| raw::path(path).to_owned());
-            return Ok(Repository { common_dir, work_tree: Some(root) });
-        }
-        let output = facts().output()?;
+        // One path per call, and last: `rev-parse` has no `-z`.
+        let output = git.call(FACTS).output()?;
         if output.stderr.starts_with(b"fatal: not a git repository (or any") {
             return Err(Error::NotARepository(folder.into()));
         }

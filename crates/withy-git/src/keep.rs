@@ -84,7 +84,8 @@ impl Git {
     /// One commit does it, with the commits as its parents and the rest in its tree. Only a ref
     /// can hold a tag, and a lone commit needs no other.
     pub fn keep(&self, prefix: &str, objects: &[Object]) -> Result<()> {
-        let write = |refs| self.durably("update-ref --no-deref --stdin").input(refs).run().map(drop);
+        let write =
+            |refs| self.durably("update-ref --no-deref --stdin").input(refs).run().map(drop);
         if let [Object { oid, kind: ObjectKind::Commit, .. }] = objects {
             return write(format!("update {prefix}/objects {oid}\n"));
         }

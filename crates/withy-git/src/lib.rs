@@ -45,7 +45,7 @@ pub use index_file::{IndexFile, IndexedFile};
 pub use index_rows::{IndexRow, IndexRows};
 pub use index_stat::{IndexStat, Restamp, restamp};
 pub use keep::{Object, ObjectKind};
-pub use object::{Entry, Identity, Merge, Oid};
+pub use object::{Entry, Identity, Merge, Oid, Resolved};
 pub use ref_files::RefFiles;
 pub use refs::Head;
 pub use status::{Dirty, Status, Worktree};

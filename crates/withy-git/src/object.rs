@@ -1,7 +1,7 @@
 //! Object ids, and making commits and merges without touching a checkout.
 
 use std::fmt;
-use std::sync::PoisonError;
+use std::sync::{MutexGuard, PoisonError};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,13 @@ impl fmt::Display for Oid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+/// A commit with its tree.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Resolved {
+    pub commit: Oid,
+    pub tree: Oid,
 }
 
 /// What a tree or an index holds at a path.
@@ -163,14 +170,22 @@ impl Git {
 
     /// The tree of a commit.
     pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
-        let last = || self.memory.tree.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, tree)) = last().as_ref().filter(|(known, _)| known == commit) {
-            return Ok(tree.clone());
+        if let Some(known) = self.last_resolved().as_ref().filter(|known| known.commit == *commit) {
+            return Ok(known.tree.clone());
         }
         let output = self.call("rev-parse --verify").arg(format!("{commit}^{{tree}}")).run()?;
         let tree = Oid::from_output(&output, "rev-parse")?;
-        *last() = Some((commit.clone(), tree.clone()));
+        self.remember(Resolved { commit: commit.clone(), tree: tree.clone() });
         Ok(tree)
+    }
+
+    /// Spares [`Self::tree_of`] a call for this commit, until it is asked about another.
+    pub fn remember(&self, resolved: Resolved) {
+        *self.last_resolved() = Some(resolved);
+    }
+
+    fn last_resolved(&self) -> MutexGuard<'_, Option<Resolved>> {
+        self.memory.last_resolved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether `ancestor` is `commit` or in its history.

@@ -63,7 +63,8 @@ impl RefFiles {
             let mut folder = self.common.descend(b"").ok()?;
             let (above, _) = prefix.rsplit_once('/')?;
             let mut parts = above.split('/').map(str::as_bytes);
-            let missing = parts.try_for_each(|part| folder.open_dir(part).map(|next| folder = next));
+            let missing =
+                parts.try_for_each(|part| folder.open_dir(part).map(|next| folder = next));
             match missing {
                 Ok(()) => gather(&folder, prefix, &mut refs)?,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}

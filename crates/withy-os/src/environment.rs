@@ -35,7 +35,8 @@ impl Environment {
     /// The executable file that the name `program` means, if that is so in every folder.
     pub fn locate(&self, program: &str) -> Option<PathBuf> {
         let folders = std::env::split_paths(self.get("PATH")?);
-        let mut places = folders.take_while(|folder| folder.is_absolute()).map(|it| it.join(program));
+        let mut places =
+            folders.take_while(|folder| folder.is_absolute()).map(|it| it.join(program));
         places.find(|place| place.is_file() && rustix::fs::access(place, Access::EXEC_OK).is_ok())
     }
 

@@ -61,6 +61,10 @@ impl Fence {
         command
     }
 
+    pub fn is_installed(environment: &Environment) -> bool {
+        environment.locate(PROGRAM).is_some()
+    }
+
     /// Tries it, and says why it cannot be had.
     pub fn probe(&self, environment: &Environment) -> Result<(), String> {
         let mut command = self.command(environment, "/bin/sh");

@@ -23,6 +23,7 @@ mod notices;
 mod open;
 mod proposals;
 mod queue;
+mod resolved;
 mod templates;
 mod trash;
 mod trees;

@@ -149,10 +149,16 @@ impl Trees {
         }
     }
 
-    /// The git tree of each live tree's base, with one call for each repository.
+    /// The git tree of each live tree's base, with at most one call for each repository.
     fn base_trees<'a>(&self, trees: &'a [TreeRecord]) -> HashMap<&'a Id, Oid> {
         let is_made = |tree: &&TreeRecord| tree.proof.is_some() && !tree.state.is_gone();
-        let mut live: Vec<_> = trees.iter().filter(is_made).collect();
+        let (mut bases, mut live) = (HashMap::new(), Vec::new());
+        for tree in trees.iter().filter(is_made) {
+            match self.store.resolved_base(&tree.id) {
+                Ok(Some(base)) if base.commit == tree.base => _ = bases.insert(&tree.id, base.tree),
+                _ => live.push(tree),
+            }
+        }
         live.sort_by_key(|tree| &tree.repo);
         let git = &self.git;
         let look_up = |siblings: &[&'a TreeRecord]| -> Vec<_> {
@@ -163,10 +169,11 @@ impl Trees {
             found.filter_map(|(&tree, found)| Some((&tree.id, found?.oid))).collect()
         };
         match live.chunk_by(|a, b| a.repo == b.repo).collect::<Vec<_>>()[..] {
-            [] => HashMap::new(),
-            [only] => look_up(only).into_iter().collect(),
-            ref all => all.par_iter().copied().flat_map_iter(look_up).collect(),
+            [] => {}
+            [only] => bases.extend(look_up(only)),
+            ref all => bases.par_extend(all.par_iter().copied().flat_map_iter(look_up)),
         }
+        bases
     }
 
     /// What [`Self::quick_stat`] gives for a tree that has just been saved as `commit`.

@@ -59,7 +59,7 @@ impl Trees {
     /// Records a tree that cannot be made from `folder`, so that its job has a place to fail.
     pub fn reserve_in_vain(&self, id: &Id, folder: &Path, naming: &Naming) -> Result<TreeRecord> {
         let repository = Repository { common_dir: folder.into(), work_tree: None };
-        let source = Source { repository, subfolder: PathBuf::new() };
+        let source = Source::at_root(repository);
         let naming = Naming::Free { stem: naming.stem().into(), from: 1 };
         let new = NewTree { on_branch: false, ..NewTree::new(source, Oid::stand_in(), naming) };
         let nowhere = Site { folder: self.home.data(id), branches: Vec::new() };
@@ -88,7 +88,12 @@ impl Trees {
                 (for_job, new.carried, new.no_setup);
             match self.obstacle(&record, &site.branches, naming)? {
                 Some(found) => obstacle = found,
-                None if self.store.add_tree(&record)? => return Ok(record),
+                None if self.store.add_tree(&record)? => {
+                    if let Some(head) = &new.source.head {
+                        self.store.note_resolved(id, head)?;
+                    }
+                    return Ok(record);
+                }
                 None => {}
             }
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use withy_git::{Oid, Repository};
+use withy_git::{Oid, Repository, Resolved};
 
 use crate::beside::beside;
 use crate::{Error, Result, Trees};
@@ -17,6 +17,14 @@ pub struct Source {
     pub repository: Repository,
     /// Where in the checkout it was started.
     pub subfolder: PathBuf,
+    /// Its HEAD at the time when it was discovered, if that came with it.
+    pub(crate) head: Option<Resolved>,
+}
+
+impl Source {
+    pub(crate) fn at_root(repository: Repository) -> Self {
+        Self { repository, subfolder: PathBuf::new(), head: None }
+    }
 }
 
 impl Trees {
@@ -32,14 +40,17 @@ impl Trees {
         let folder = folder.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
             Error::usage("not-a-repository", format!("{} is not a folder", folder.display()))
         })?;
-        let repository = self.git.discover(&folder)?;
+        let (repository, head) = self.git.discover_with_head(&folder)?;
         let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
         let subfolder = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));
-        Ok(Source { subfolder: subfolder.into(), repository })
+        Ok(Source { subfolder: subfolder.into(), repository, head })
     }
 
-    /// The commit that `base`, or else the source's HEAD, names now.
+    /// The commit that `base`, or else the source's HEAD, names.
     pub fn pin_base(&self, source: &Source, base: Option<&str>) -> Result<Oid> {
+        if let (None, Some(head)) = (base, &source.head) {
+            return Ok(head.commit.clone());
+        }
         let root = source.repository.root();
         let commit = match self.git.in_folder(root).resolve_commit(base.unwrap_or("HEAD")) {
             // For some revisions, such as a missing upstream, git has an error instead of a "no".

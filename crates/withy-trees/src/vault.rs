@@ -238,8 +238,10 @@ fn sync_together(files: &[(TempPath, PathBuf)]) -> io::Result<()> {
         files.iter().try_for_each(|(file, _)| File::open(file)?.sync_all())
     };
     thread::scope(|scope| {
-        let shares = files.chunks(files.len().div_ceil(SYNCING_THREADS));
+        let mut shares = files.chunks(files.len().div_ceil(SYNCING_THREADS));
+        let own = shares.next().unwrap_or_default();
         let threads: Vec<_> = shares.map(|share| scope.spawn(move || sync(share))).collect();
+        sync(own)?;
         threads
             .into_iter()
             .try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))

@@ -179,12 +179,7 @@ impl Watch {
         let stashes =
             branches.remove(STASH).map(|_| self.git.stashes()).transpose()?.unwrap_or_default();
         let config = self.record.repo.join("config");
-        Ok(State {
-            head,
-            branches,
-            stashes,
-            config: fs::read(&config).at("read", &config)?,
-        })
+        Ok(State { head, branches, stashes, config: fs::read(&config).at("read", &config)? })
     }
 
     fn changes_since(&self, before: &State) -> Result<Vec<String>> {

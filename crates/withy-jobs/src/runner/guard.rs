@@ -1,5 +1,6 @@
 //! Guarding the source during a turn: by the fence, and by watching what that cannot cover.
 
+use jiff::{SignedDuration, Timestamp};
 use withy_agents::Access;
 use withy_os::{Environment, Fence};
 use withy_store::TreeRecord;
@@ -8,6 +9,9 @@ use withy_trees::{Lease, beside};
 use super::Runner;
 use crate::job::Order;
 use crate::{Diffstat, Error, Report, Result, Service};
+
+/// Trying the fence costs as much as a tenth of a short job.
+const TRIAL_HOLDS_FOR: SignedDuration = SignedDuration::from_secs(5);
 
 impl Runner<'_> {
     /// Gives the fence for this turn, if it has one, and begins to watch the source.
@@ -23,11 +27,18 @@ impl Runner<'_> {
         let wants_fence = self.spec.is_fenced || self.service.config.fence.required;
         let fence = wants_fence.then(|| trees.fence(tree, &above, !is_read_only)).transpose()?;
         let mut watch = trees.watch(lease)?;
-        let (probed, begun) = beside(
-            || fence.map(|fence| fence.probe(environment).map(|()| fence)),
-            || watch.begin(),
-        );
+        let is_tried = self.is_fence_tried()? && Fence::is_installed(environment);
+        let (probed, begun) = match fence {
+            Some(fence) if !is_tried => {
+                beside(|| Some(fence.probe(environment).map(|()| fence)), || watch.begin())
+            }
+            fence => (fence.map(Ok), watch.begin()),
+        };
         let is_fenced = matches!(probed, Some(Ok(_)));
+        if is_fenced && !is_tried {
+            // Without the note, the next job only tries for itself.
+            let _ = trees.store().note_fenced(self.id);
+        }
         if let Err(error) = begun.and_then(|()| {
             if is_fenced || tree.is_direct() { Ok(()) } else { watch.include_files() }
         }) {
@@ -53,6 +64,13 @@ impl Runner<'_> {
                 Ok(None)
             }
         }
+    }
+
+    /// Whether this convoy has just found the fence to work. If it no longer does, the job fails
+    /// with bubblewrap's own message, and its program never starts.
+    fn is_fence_tried(&self) -> Result<bool> {
+        let last = self.service.trees.store().last_fenced(self.id)?;
+        Ok(last.is_some_and(|last| Timestamp::now().duration_since(last).abs() < TRIAL_HOLDS_FOR))
     }
 }
 

@@ -6,11 +6,13 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
@@ -29,6 +31,9 @@ const MOST_CHUNKS_LEFT: usize = 64;
 pub enum Session {
     /// In a session of its own: it cannot prompt, and Ctrl-C does not reach it.
     Own,
+    /// The same, but only in a group of its own where its parent has no terminal. Where the kernel
+    /// shares the processor out by session, a new one costs as much as a tenth of a short call.
+    Aside,
     /// Beside its parent, for programs that may ask the user something.
     Parent,
 }
@@ -37,12 +42,18 @@ impl Session {
     fn leads(self) -> Leads {
         match self {
             // A new session would get its full share again; and ours has no terminal either.
-            Self::Own if IS_LOWERED.load(Ordering::Relaxed) => Leads::Group,
-            Self::Own => Leads::Session,
+            Self::Own | Self::Aside if IS_LOWERED.load(Ordering::Relaxed) => Leads::Group,
+            Self::Aside if *HAS_NO_TERMINAL => Leads::Group,
+            Self::Own | Self::Aside => Leads::Session,
             Self::Parent => Leads::Nothing,
         }
     }
 }
+
+static HAS_NO_TERMINAL: LazyLock<bool> = LazyLock::new(|| {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    matches!(rustix::fs::open("/dev/tty", flags, Mode::empty()), Err(Errno::NXIO))
+});
 
 /// What a child did.
 #[derive(Debug, PartialEq, Eq)]
@@ -105,7 +116,8 @@ impl Child {
             let ((stdin, input), (output, stdout), (errors, stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
             // The other way also runs a script that names no interpreter.
-            if let Ok(pid) = spawn(&command, session.leads(), [&stdin, &stdout, &stderr], &inherited)
+            if let Ok(pid) =
+                spawn(&command, session.leads(), [&stdin, &stdout, &stderr], &inherited)
             {
                 let outputs = [Some(output.into()), Some(errors.into())];
                 return Self::hold(pid, session, Some(input.into()), outputs);
@@ -243,7 +255,7 @@ impl Child {
     /// Only for an unreaped child, whose number and group are therefore still its own.
     pub(super) fn signal(&self, signal: Signal) {
         let _ = match self.session {
-            Session::Own => rustix::process::kill_process_group(self.pid, signal),
+            Session::Own | Session::Aside => rustix::process::kill_process_group(self.pid, signal),
             Session::Parent => rustix::process::pidfd_send_signal(&self.handle, signal),
         };
     }

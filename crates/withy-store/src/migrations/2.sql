@@ -1,12 +1,13 @@
 -- Convoys and their queue.
 
 CREATE TABLE convoys (
-    id      TEXT PRIMARY KEY,
-    launch  TEXT,             -- JSON
-    at_once INTEGER,          -- its limit
-    turn    INTEGER NOT NULL  -- the lowest is served next
+    id        TEXT PRIMARY KEY,
+    launch    TEXT,             -- JSON
+    at_once   INTEGER,          -- its limit
+    fenced_at INTEGER,          -- when one of its jobs last found the fence to work
+    turn      INTEGER NOT NULL  -- the lowest is served next
 ) STRICT;
-INSERT INTO convoys SELECT convoy, NULL, NULL, min(rowid) FROM jobs GROUP BY convoy;
+INSERT INTO convoys (id, turn) SELECT convoy, min(rowid) FROM jobs GROUP BY convoy;
 CREATE INDEX convoys_by_turn ON convoys (turn);
 CREATE TRIGGER last_of_convoy AFTER DELETE ON jobs BEGIN
     DELETE FROM convoys
@@ -28,6 +29,13 @@ CREATE TABLE pauses (
     agent TEXT PRIMARY KEY,
     until INTEGER NOT NULL
 ) STRICT;
+
+-- The source's HEAD when a tree was reserved, which is usually its base.
+CREATE TABLE resolved (
+    tree       TEXT PRIMARY KEY REFERENCES trees ON DELETE CASCADE,
+    git_commit TEXT NOT NULL,
+    git_tree   TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
 
 -- Groups and templates.
 

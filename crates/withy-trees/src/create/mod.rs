@@ -95,6 +95,9 @@ impl Trees {
         set_up: SetUp<'_>,
     ) -> Result<Created> {
         let mut record = self.record(lease.id())?;
+        if let Some(base) = self.store.resolved_base(lease.id())? {
+            self.git.remember(base);
+        }
         let supplies = self.supplies(&record.repository(), &record.base, cone)?;
         let token = new_token()?;
         // There are fewer ports than places in the queue, so it gets its own only now.

@@ -158,7 +158,7 @@ impl Trees {
             .map(|branch| &branch.tip);
         let tip =
             if manifest.head.branch.is_some() { manifest.head.commit.as_ref() } else { own_tip };
-        let source = Source { repository: original.repository(), subfolder: Default::default() };
+        let source = Source::at_root(original.repository());
         let mut new = NewTree::new(source, original.base.clone(), Naming::Exactly(name));
         (new.carried, new.no_setup) = (original.carried, original.no_setup);
         new.on_branch = manifest.head.branch.is_some() || tip.is_some();

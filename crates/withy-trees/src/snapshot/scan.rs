@@ -16,6 +16,8 @@ use crate::{Error, Result};
 const MOST_DEPTH: usize = 256;
 /// The owner's right to list and enter a folder.
 const ENTER: u32 = 0o500;
+/// One thread has walked this many entries before others have been started.
+const MOST_ENTRIES_ALONE: usize = 256;
 
 /// All that is in a folder.
 #[derive(Debug)]
@@ -71,6 +73,14 @@ struct Harvest {
     allocated: u64,
     problems: Vec<String>,
     unlocked: Unlocked,
+    ahead: Vec<Ahead>,
+}
+
+/// A folder that is yet to be entered.
+struct Ahead {
+    parent: Arc<Dir>,
+    folder: Found,
+    depth: usize,
 }
 
 struct Walker<'a> {
@@ -84,7 +94,15 @@ impl Scan {
         let (stat, root) = (root.own_stat()?, Arc::new(root.descend(b"")?));
         let walker = Walker { walk, device: stat.id.device, harvest: Mutex::default() };
         let top = Found { path: Bytes::default(), stat, target: None, holds_born: false };
-        rayon::scope(|scope| walker.visit(scope, Ok(Arc::clone(&root)), top, 0));
+        let mut ahead = walker.visit(Ok(Arc::clone(&root)), top, 0);
+        while walker.has_seen_little()
+            && let Some(next) = ahead.pop()
+        {
+            ahead.extend(walker.descend(next));
+        }
+        if !ahead.is_empty() {
+            rayon::scope(|scope| walker.spread(scope, ahead));
+        }
 
         let mut harvest = walker.harvest.into_inner().unwrap_or_else(PoisonError::into_inner);
         harvest.found.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
@@ -163,15 +181,29 @@ impl Cursor<'_> {
 }
 
 impl<'a> Walker<'a> {
-    fn visit<'s>(
-        &'s self,
-        scope: &rayon::Scope<'s>,
-        dir: io::Result<Arc<Dir>>,
-        mut folder: Found,
-        depth: usize,
-    ) {
+    fn has_seen_little(&self) -> bool {
+        let all = self.harvest.lock().unwrap_or_else(PoisonError::into_inner);
+        all.found.len() + all.as_born.len() < MOST_ENTRIES_ALONE
+    }
+
+    fn spread<'s>(&'s self, scope: &rayon::Scope<'s>, ahead: Vec<Ahead>) {
+        for next in ahead {
+            scope.spawn(move |scope| self.spread(scope, self.descend(next)));
+        }
+    }
+
+    fn descend(&self, Ahead { parent, folder, depth }: Ahead) -> Vec<Ahead> {
+        self.visit(
+            self.enter(parent, split_path(&folder.path).1.into(), &folder.stat),
+            folder,
+            depth,
+        )
+    }
+
+    /// Harvests what is directly in `folder`, and gives the folders among that.
+    fn visit(&self, dir: io::Result<Arc<Dir>>, mut folder: Found, depth: usize) -> Vec<Ahead> {
         let mut own = Harvest { allocated: folder.stat.allocated, ..Harvest::default() };
-        if let Err(error) = dir.and_then(|dir| self.list(scope, &dir, &folder, depth, &mut own)) {
+        if let Err(error) = dir.and_then(|dir| self.list(&dir, &folder, depth, &mut own)) {
             own.problems.push(format!("{}/: {error}", folder.path));
         }
         folder.holds_born = !own.as_born.is_empty();
@@ -181,11 +213,11 @@ impl<'a> Walker<'a> {
         all.as_born.append(&mut own.as_born);
         all.problems.append(&mut own.problems);
         all.allocated += own.allocated;
+        own.ahead
     }
 
-    fn list<'s>(
-        &'s self,
-        scope: &rayon::Scope<'s>,
+    fn list(
+        &self,
         dir: &Arc<Dir>,
         folder: &Found,
         depth: usize,
@@ -222,10 +254,7 @@ impl<'a> Walker<'a> {
             let target = (stat.kind == Kind::Link).then(|| dir.read_link(name)).transpose()?;
             let found = Found { path, stat, target, holds_born: false };
             if stat.kind == Kind::Dir {
-                let (parent, name) = (Arc::clone(dir), name.into());
-                scope.spawn(move |scope| {
-                    self.visit(scope, self.enter(parent, name, &stat), found, depth + 1)
-                });
+                own.ahead.push(Ahead { parent: Arc::clone(dir), folder: found, depth: depth + 1 });
             } else {
                 own.allocated += stat.allocated;
                 own.found.push(found);

@@ -18,6 +18,7 @@ use super::manifest::{Content, Manifest, Registration, Saved};
 use super::scan::{Found, Scan};
 use super::{FORMAT, Preview, Reason, Snapshot, lfs, pin_prefix};
 use crate::beside::beside;
+use crate::create::Weight;
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::vault::{Digest, Packing, Vault};
@@ -25,6 +26,8 @@ use crate::{Context, Error, Lease, Result, Trees, crash, files};
 
 /// Space that copies of files leave free, for the manifest, the refs and the database.
 const HEADROOM: u64 = 16 << 20;
+/// Up to this weight, one thread has saved the files before others have woken up.
+const MOST_BYTES_ALONE: u64 = 64 << 10;
 
 /// What a snapshot does with ignored files that are not caches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -109,11 +112,7 @@ impl Trees {
             let entries = inventory.scan.found.iter().zip(&selection.is_saved);
             entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
         };
-        let pin = || {
-            let objects = inventory.objects(&git, record)?;
-            git.keep(&pin_prefix(id), &objects)?;
-            Ok::<_, Error>(objects)
-        };
+        let pin = || inventory.keep_objects(&git, record, &pin_prefix(id));
         let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
         let ((admin, files), objects) = beside(save, pin);
         // These stay registered, so there will be nothing to take over from the trash.
@@ -215,7 +214,12 @@ impl<'a> Saver<'a> {
                 content,
             })
         };
-        entries.collect::<Vec<_>>().into_par_iter().map(save).collect()
+        let entries: Vec<_> = entries.collect();
+        let weight: Weight = entries.iter().map(|found| Weight::of_file(found.stat.size)).sum();
+        match weight.bytes <= MOST_BYTES_ALONE {
+            true => entries.into_iter().map(save).collect(),
+            false => entries.into_par_iter().map(save).collect(),
+        }
     }
 
     fn save_file(&self, mut file: File, found: Option<&Found>) -> io::Result<Digest> {

@@ -80,9 +80,14 @@ impl Trees {
 }
 
 /// The size of the blob of each of `files` that no filter changes.
-fn unfiltered_sizes(git: &Git, files: &[&IndexedFile<'_>], commit: &Oid) -> Result<Vec<Option<u64>>> {
+fn unfiltered_sizes(
+    git: &Git,
+    files: &[&IndexedFile<'_>],
+    commit: &Oid,
+) -> Result<Vec<Option<u64>>> {
     // Of a file that is not there, a partial clone may not have the blob.
-    let blob = |file: &IndexedFile<'_>| Oid::from_raw(file.object?).filter(|_| !file.skips_worktree);
+    let blob =
+        |file: &IndexedFile<'_>| Oid::from_raw(file.object?).filter(|_| !file.skips_worktree);
     let names: Vec<_> =
         files.iter().map(|file| blob(file).unwrap_or(commit.clone()).to_string()).collect();
     let (unfiltered, blobs) = beside(|| git.unfiltered_files(), || git.look_up(&names));
