@@ -10,6 +10,7 @@ use crate::send::Message;
 use crate::{Entry, Error, Report, Result, Service};
 
 const STOPPED_EARLY: &str = "it was stopped before it began";
+const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
 
 /// Held, shared, by each process that is responsible for the job.
 pub(crate) fn life_lock(id: &Id) -> String {
@@ -84,6 +85,12 @@ impl Service {
         Ok(outcomes)
     }
 
+    /// Like [`Self::request_stops`], and spares a check that someone else runs in their trees.
+    pub fn request_job_stops(&self, ids: &[Id]) -> Result<()> {
+        ids.iter().try_for_each(|id| self.require_authority(id))?;
+        self.call_off(ids, None)
+    }
+
     /// Ends those of `ids` that are queued, as failed if there is a `cause`, and stops the others.
     pub(crate) fn call_off(&self, ids: &[Id], cause: Option<&Error>) -> Result<()> {
         let (store, mut report) = (self.trees.store(), Report::default());
@@ -100,7 +107,9 @@ impl Service {
                 store.request_stop(id)?;
                 match self.require_job(id)? {
                     job if job.status == JobStatus::Queued => {
-                        self.record_end(id, status, &report, true)?
+                        let mut so_far = job.report;
+                        so_far.iter_mut().for_each(|so_far| so_far.fail(STOPPED_AT_LIMIT, None));
+                        self.record_end(id, status, so_far.as_ref().unwrap_or(&report), true)?
                     }
                     job => marks.extend(job.mark.filter(|_| !job.status.has_ended())),
                 }
@@ -219,19 +228,16 @@ impl Service {
         if !is_quiet && self.trees.record(id)?.state == TreeState::Ready {
             store.set_tree_state(id, TreeState::Quarantined)?;
         }
-        while let Some(Message { text, .. }) = store.next_message(id)? {
-            report.notes.push(format!("this message was not delivered: {text}"));
+        while let Some(Message { text, repeat, .. }) = store.next_message(id)? {
+            if repeat.is_none() {
+                report.notes.push(format!("this message was not delivered: {text}"));
+            }
             store.drop_next_message(id)?;
         }
         store.withdraw_approvals(id)?;
         store.touch_tree(id)?;
         if store.end_job(id, status, &report)? {
-            self.notify(
-                id,
-                status.as_str(),
-                report.error.as_ref().map_or("", |error| &error.message),
-                None,
-            )?;
+            self.notify_of_end(id, status, &report)?;
         }
         Ok(())
     }

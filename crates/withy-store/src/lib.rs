@@ -24,6 +24,7 @@ mod open;
 mod outline;
 mod proposals;
 mod queue;
+mod resolved;
 mod templates;
 mod trash;
 mod trees;

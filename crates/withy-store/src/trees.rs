@@ -219,6 +219,17 @@ impl Store {
         self.trees_where("state NOT IN ('removed', 'closed')", [])
     }
 
+    /// Those of the live trees that are of the repository `repo`.
+    pub fn live_trees_of(&self, repo: &Path) -> Result<Vec<TreeRecord>> {
+        self.trees_where("repo = ? AND state NOT IN ('removed', 'closed')", [bytes(repo)])
+    }
+
+    /// Those of the live trees whose paths are not below `folder`.
+    pub fn live_trees_outside(&self, folder: &Path) -> Result<Vec<TreeRecord>> {
+        let condition = "substr(path, 1, length(?1)) != ?1 AND state NOT IN ('removed', 'closed')";
+        self.trees_where(condition, [bytes(&folder.join(""))])
+    }
+
     pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
         self.trees_where("name = ?", [name])
     }

@@ -5,12 +5,13 @@ use std::io::Write;
 use std::time::Duration;
 
 use schemars::JsonSchema;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::{FileChange, FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use crate::checkout::{Survey, some_of};
+use crate::checkout::{Checkout, Survey, some_of};
 use crate::glimpse::glimpse;
 use crate::owned::Owned;
 use crate::provide::Provisions;
@@ -134,7 +135,6 @@ pub(crate) enum Objects {
 impl Trees {
     /// Inspects each of `trees`, several at a time.
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
-        use rayon::prelude::*;
         let (home, git) = (&self.home, &self.git);
         let (bases, vault) = (self.base_trees(trees), Vault::open(home).ok());
         let births: HashMap<_, _> =
@@ -162,19 +162,38 @@ impl Trees {
         }
     }
 
-    /// The git tree of each live tree's base, with one call for each repository.
+    /// The git tree of each live tree's base, with at most one call for each repository.
     fn base_trees<'a>(&self, trees: &'a [TreeRecord]) -> HashMap<&'a Id, Oid> {
-        let mut live: Vec<_> = trees.iter().filter(|tree| !tree.state.is_gone()).collect();
+        let is_made = |tree: &&TreeRecord| tree.proof.is_some() && !tree.state.is_gone();
+        let (mut bases, mut live) = (HashMap::new(), Vec::new());
+        for tree in trees.iter().filter(is_made) {
+            match self.store.resolved_base(&tree.id) {
+                Ok(Some(base)) if base.commit == tree.base => _ = bases.insert(&tree.id, base.tree),
+                _ => live.push(tree),
+            }
+        }
         live.sort_by_key(|tree| &tree.repo);
-        let mut bases = HashMap::new();
-        for siblings in live.chunk_by(|a, b| a.repo == b.repo) {
+        let git = &self.git;
+        let look_up = |siblings: &[&'a TreeRecord]| -> Vec<_> {
             let names: Vec<_> =
                 siblings.iter().map(|tree| format!("{}^{{tree}}", tree.base)).collect();
-            let found = self.git.within(LIMIT).in_git_dir(&siblings[0].repo).look_up(&names);
+            let found = git.within(LIMIT).in_git_dir(&siblings[0].repo).look_up(&names);
             let found = siblings.iter().zip(found.unwrap_or_default());
-            bases.extend(found.filter_map(|(tree, found)| Some((&tree.id, found?.oid))));
+            found.filter_map(|(&tree, found)| Some((&tree.id, found?.oid))).collect()
+        };
+        match live.chunk_by(|a, b| a.repo == b.repo).collect::<Vec<_>>()[..] {
+            [] => {}
+            [only] => bases.extend(look_up(only)),
+            ref all => bases.par_extend(all.par_iter().copied().flat_map_iter(look_up)),
         }
         bases
+    }
+
+    /// What [`Self::quick_stat`] gives for a tree that has just been saved as `commit`.
+    pub fn stat_of_checkpoint(&self, record: &TreeRecord, commit: &Oid) -> Result<Vec<FileStat>> {
+        // In the tree, whose attributes say which files are binary.
+        let git = Owned::usable(record.clone())?.checkout(&self.git.within(LIMIT)).git;
+        Ok(git.diffstat(&record.base, commit)?)
     }
 
     /// Captures a tree for review. Nothing is written to the tree or its repository.
@@ -217,16 +236,26 @@ impl Survey {
 impl Diff {
     /// Makes one git tree of the working files. It needs no store, so many can be made at once.
     pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Self> {
-        let survey = owned.checkout(git).survey(home)?;
+        Self::of_checkout(home, &owned.record, &owned.checkout(git), objects)
+    }
+
+    /// The same for whichever checkout `record` works in.
+    pub(crate) fn of_checkout(
+        home: &Home,
+        record: &TreeRecord,
+        checkout: &Checkout<'_>,
+        objects: Objects,
+    ) -> Result<Self> {
+        let survey = checkout.survey(home)?;
         let git = match objects {
             Objects::Repository => survey.git.clone(),
-            Objects::Scratch => survey
-                .git
-                .with_scratch_objects(&survey.scratch.join("objects"), &owned.record.repo)?,
+            Objects::Scratch => {
+                survey.git.with_scratch_objects(&survey.scratch.join("objects"), &record.repo)?
+            }
         };
-        let mut notes = survey.stage_work(home, &owned.record.id, &git)?;
+        let mut notes = survey.stage_work(home, &record.id, &git)?;
         notes.extend(survey.left_out());
-        let base = owned.record.base.clone();
+        let base = record.base.clone();
         let result = add_staged(&survey, &git, &base, &mut notes)?;
         Ok(Self {
             notes,

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_git::{Oid, Repository};
+use withy_git::{Oid, RefFiles, Repository};
 use withy_store::{Id, TreeRecord};
 
+use crate::create::base_pin;
 use crate::lease::digest;
 use crate::naming::slug;
 use crate::{Context, Error, Naming, NewTree, Result, Source, Trees};
@@ -20,7 +21,11 @@ pub struct Site {
 impl Trees {
     pub fn site(&self, repository: &Repository) -> Result<Site> {
         let folder = self.folder_for(repository)?;
-        let refs = self.git.in_git_dir(&repository.common_dir).refs("refs/heads")?;
+        let repo = &repository.common_dir;
+        let refs = match RefFiles::open(repo, repo).and_then(|it| it.refs_of(&["refs/heads"])) {
+            Some(refs) => refs.into_iter().collect(),
+            None => self.git.in_git_dir(repo).refs("refs/heads")?,
+        };
         let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
         Ok(Site { folder, branches: branches.map(String::from).collect() })
     }
@@ -52,10 +57,18 @@ impl Trees {
         self.record_pending(id, new, site, naming, true)
     }
 
+    /// Keeps git from pruning the base of a reserved tree, if that is a commit that no ref has.
+    pub fn pin_carried(&self, record: &TreeRecord) -> Result<()> {
+        if record.carried {
+            self.git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base)?;
+        }
+        Ok(())
+    }
+
     /// Records a tree that cannot be made from `folder`, so that its job has a place to fail.
     pub fn reserve_in_vain(&self, id: &Id, folder: &Path, naming: &Naming) -> Result<TreeRecord> {
         let repository = Repository { common_dir: folder.into(), work_tree: None };
-        let source = Source { repository, subfolder: PathBuf::new() };
+        let source = Source::at_root(repository);
         let naming = Naming::Free { stem: naming.stem().into(), from: 1 };
         let new = NewTree { on_branch: false, ..NewTree::new(source, Oid::stand_in(), naming) };
         let nowhere = Site { folder: self.home.data(id), branches: Vec::new() };
@@ -84,7 +97,12 @@ impl Trees {
                 (for_job, new.carried, new.no_setup);
             match self.obstacle(&record, &site.branches, naming)? {
                 Some(found) => obstacle = found,
-                None if self.store.add_tree(&record)? => return Ok(record),
+                None if self.store.add_tree(&record)? => {
+                    if let Some(head) = &new.source.head {
+                        self.store.note_resolved(id, head)?;
+                    }
+                    return Ok(record);
+                }
                 None => {}
             }
         }

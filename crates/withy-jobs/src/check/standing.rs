@@ -38,7 +38,7 @@ impl Service {
     }
 
     /// A tree's last check as it is stored.
-    pub(crate) fn recorded_check(&self, id: &Id) -> Result<Option<Check>> {
+    pub fn recorded_check(&self, id: &Id) -> Result<Option<Check>> {
         Ok(self.check_record(id)?.map(|record| record.run.check))
     }
 
@@ -69,6 +69,12 @@ impl Service {
 
     pub(crate) fn await_check(&self, id: &Id, cancel: &Cancel) -> Result<()> {
         cancel.poll(|| Ok((!self.is_being_checked(id)?).then_some(())))
+    }
+
+    /// Waits for the checks that run where the job `id` is to work.
+    pub(crate) fn await_checks_in_place(&self, id: &Id, cancel: &Cancel) -> Result<()> {
+        let here = self.trees.store().trees_at(&self.trees.record(id)?.path)?;
+        here.iter().try_for_each(|tree| self.await_check(&tree.id, cancel))
     }
 
     /// Asks a tree's check to stop, without waiting. Says whether one was under way.

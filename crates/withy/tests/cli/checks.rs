@@ -161,10 +161,15 @@ fn presets_are_frozen_and_those_of_a_repository_need_trust() {
 #[test]
 fn a_convoy_is_checked_past_its_failures() {
     let world = World::new();
+    world
+        .configure("notify.command = ['sh', '-c', 'echo $WITHY_CHECK $WITHY_TEXT >> $WORLD/told']");
     world.sh("for name in bad gone; do git clone -q . ../$name; done");
     let check = "--check 'case $WITHY_SOURCE_TREE_PATH in */bad) echo broken; exit 1; esac'";
     let options = format!("--json --repo ../bad --repo ../gone --repo . {check}");
-    let jobs = world.job("job", &options, "true").exits(1).json();
+    let run = world.job("job", &options, "true").exits(1);
+    let jobs = run.says("job in bad succeeded, check failed").json();
+    world.await_quiet();
+    assert_eq!(world.sh("sort ../told"), "failed check failed: it exited with 1\npassed\npassed");
     let convoy = jobs[0]["job"]["convoy"].as_str().unwrap();
     world.withy(&format!("show {convoy}")).ok().says("3 succeeded; checks: 2 passed, 1 failed");
     world.withy(&format!("check {convoy}")).exits(1).says("│ broken").says("2 of 3 trees passed");
@@ -176,8 +181,26 @@ fn a_convoy_is_checked_past_its_failures() {
             results[1]["error"]["code"],
             results[2]["check"]["state"]
         ]),
-        json!(["failed", "removed", "passed"])
+        json!(["failed", "no-attempt", "passed"])
     );
+}
+
+#[test]
+fn of_several_attempts_the_chosen_one_is_checked_and_a_failed_check_is_retried() {
+    let world = World::new();
+    let convoy = world.convoy("--name try --attempts 2 --check 'test -e $WORLD/mended'", "true");
+    let withy = |command: &str, rest: &str| world.withy(&format!("{command} {convoy} {rest}"));
+    withy("wait", "").exits(1).says("check failed");
+    withy("check", "-- touch stray").exits(2).says("several attempts");
+    assert_eq!(withy("check", "--all --json").exits(1).column("/name"), "try-1 try-2");
+    assert_eq!(withy("wait", "--json").column("/changes"), "unchanged unchanged");
+
+    world.write("mended", "");
+    let retried = withy("retry", "--json").ok();
+    assert_eq!(retried.column("/check/state"), "passed");
+    withy("retry", "").ok().says("nothing to retry");
+    assert_eq!(withy("check", "try-2 --json").ok().column("/name"), "try-2");
+    assert_eq!(withy("wait", "--json").column("/check/state"), "failed passed passed");
 }
 
 #[test]
@@ -200,6 +223,10 @@ fn an_agent_fixes_what_its_check_finds_and_a_message_waits_for_a_check() {
 
     let check = world.start("check hopeless -- hold check");
     world.held_at("check");
+    let impatient = world.start("send hopeless 'SAY: never'");
+    until("it waits", || world.entry("hopeless")["job"]["queued_for"]["reason"] == "turn");
+    impatient.process().signal(Signal::INT);
+    impatient.finish().exits(1).says("hopeless cancelled").says("check running");
     world.tell("send -d hopeless", "RUN: touch fixed").ok();
     assert_eq!(world.standing("hopeless"), "queued ready unchanged");
     world.open_gate("check");

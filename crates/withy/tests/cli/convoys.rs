@@ -136,12 +136,14 @@ fn a_retry_keeps_what_was_carried_and_finds_a_mended_repository() {
 #[test]
 fn a_terminal_has_a_live_table_and_ctrl_c_stops_all() {
     let world = World::with_gates();
-    let script = "exec withy run --name x --attempts 3 --limit 2 -- sh -c 'echo at $WITHY_NAME; hold $WITHY_NAME'";
+    let script = "exec withy run --name x --attempts 3 --limit 2 --check false -- sh -c 'echo at $WITHY_NAME; hold $WITHY_NAME'";
     let mut terminal = world.on_terminal(script);
     terminal.await_output("at x-2");
     terminal.await_output("waits for its turn");
     world.open_gate("x-1");
     terminal.await_output("1/3");
+    terminal.await_output("CHECK");
+    terminal.await_output("1 failed");
     let third = world.held_at("x-3");
     terminal.type_keys("\x03");
     terminal.finish().exits(1).says("withy retry");
@@ -152,4 +154,82 @@ fn a_terminal_has_a_live_table_and_ctrl_c_stops_all() {
     world.held_at("y");
     started.process().signal(Signal::TERM);
     assert_eq!(started.finish().exits(1).column("/tree"), "ready incomplete incomplete");
+}
+
+#[test]
+fn codex_and_claude_go_over_five_repositories_from_launch_to_applied_changes() {
+    let (world, _model) = World::with_agents();
+    world.repositories("all/a all/b all/c all/d all/e");
+    // Each agent gets some repositories wrong, and in `e` neither does well before it is told.
+    let work = r#"#!/bin/sh
+        case ${WITHY_SOURCE_TREE_PATH##*/}:$WITHY_NAME in
+            [ab]:*-claude | [cd]:*-codex) echo wrong ;;
+            e:*) echo almost ;;
+            *) echo right; echo $WITHY_NAME > by ;;
+        esac > api"#;
+    let judge = r#"#!/bin/sh
+        case $(cat api):$WITHY_NAME in
+            right:*) exit 0 ;;
+            almost:*-claude) echo 'RUN: echo right > api; printenv WITHY_NAME > by' ;;
+            *) echo 'SAY: I give up' ;;
+        esac; exit 1"#;
+    world.program("bin/work", work);
+    world.program("bin/judge", judge);
+    world.withy("group add services --scan ../all").ok();
+
+    let run = "run --group services --agent codex --agent claude --name api --allow shell";
+    let run =
+        world.tell(&format!("{run} --check judge --fix 1 --json"), "RUN: $WORLD/bin/work").exits(1);
+    let convoy = run.json()[0]["job"]["convoy"].as_str().unwrap().to_owned();
+    let withy = |command: &str| world.withy(&format!("{command} {convoy}"));
+    withy("show").ok().says("10 succeeded; checks: 5 passed, 5 failed");
+    assert_eq!(withy("compare --json").ok().column("/rank"), "1 1 1 1 1 2 2 2 2 2");
+    withy("apply").exits(2).says("several attempts");
+    withy("check --best").ok().says("5 of 5 trees passed");
+    withy("apply --best --commit -m 'Move to the new API'").ok();
+
+    let each = "for repo in a b c d e; do cd $WORLD/all/$repo
+        echo $(git show HEAD:api HEAD:by; git rev-list --count HEAD; git status --short); done";
+    assert_snapshot!(world.sh(each), @"
+    right api-codex 2
+    right api-codex 2
+    right api-claude 2
+    right api-claude 2
+    right api-claude 2
+    ");
+    withy("discard --all").ok();
+    assert_eq!(world.withy("ls --json").ok().stdout, "[]\n");
+}
+
+#[test]
+fn landing_goes_on_past_a_conflict_and_its_hint_names_the_right_tree() {
+    let world = World::new();
+    world.repositories("lib");
+    let options = "--repo ../lib --repo . --name fix --attempts 2";
+    let convoy = world.convoy(options, "echo $WITHY_NAME > README.md");
+    let withy = |command: &str, rest: &str| world.withy(&format!("{command} {convoy} {rest}"));
+    let in_lib = withy("wait", "--json").ok().json()[2]["id"].as_str().unwrap().to_owned();
+    withy("show", "").ok().says(&format!("withy apply --best {convoy}"));
+    world.sh_in("lib", "echo moved > README.md; git commit -qam moved");
+
+    withy("apply", "fix-2").exits(1).says("1 of 2 done").says(&format!("`withy sync {in_lib}`"));
+    assert_eq!(world.sh("cat README.md ../lib/README.md"), "fix-2\nmoved");
+    withy("discard", "").exits(2).says("several attempts");
+    withy("discard", "--except fix-2").ok();
+    assert_eq!(world.withy("ls --json").column("/name"), "fix-2 fix-2");
+    withy("apply", "--undo").exits(1).says("no attempt has been applied");
+    assert_eq!(world.dirt(), "");
+}
+
+#[test]
+fn a_direct_convoy_is_taken_back_as_a_whole() {
+    let world = World::new();
+    world.repositories("lib");
+    let convoy = world.convoy("--repo . --repo ../lib --direct", "echo new > README.md");
+    world.withy(&format!("wait {convoy}")).ok();
+    world.withy(&format!("show {convoy}")).ok().says(&format!("withy apply --undo {convoy}"));
+    world.withy(&format!("apply --undo {convoy}")).ok();
+    assert_eq!(world.sh("cat README.md ../lib/README.md"), "old\nlib");
+    world.withy(&format!("apply {convoy}")).ok();
+    assert_eq!(world.sh("cat README.md ../lib/README.md"), "new\nnew");
 }
