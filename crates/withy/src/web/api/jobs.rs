@@ -97,7 +97,7 @@ fn send(call: &Call, sending: Sending) -> Result<Noted> {
     (message.access, message.reviewer) = (sending.access, sending.reviewer);
     let notes = std::cell::RefCell::new(Vec::new());
     call.service.send(&tree, message, |note| notes.borrow_mut().push(note.into()))?;
-    Ok(Noted { entry: call.service.entry(&tree.id)?, notes: notes.into_inner() })
+    Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: notes.into_inner() })
 }
 
 fn stop(call: &Call, _: Nothing) -> Result<Vec<Outcome<Entry>>> {

@@ -40,7 +40,7 @@ pub(super) struct Nothing {}
 struct Noted {
     #[serde(flatten)]
     entry: Entry,
-    notes: Vec<String>,
+    remarks: Vec<String>,
 }
 
 /// What came of one tree among several. A failure does not stop the others.

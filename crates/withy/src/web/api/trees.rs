@@ -79,7 +79,7 @@ pub(super) struct Removed {
     #[serde(flatten)]
     entry: Entry,
     removal: Preview,
-    notes: Vec<String>,
+    remarks: Vec<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -139,8 +139,8 @@ pub(super) fn discard(call: &Call, tree: &TreeRecord, how: Removing) -> Result<R
         return remove(call, tree, how, true);
     }
     let (_, removed) = call.service.close(tree)?;
-    let notes = vec!["it was closed instead, because `[close] enabled` is set".into()];
-    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, notes })
+    let remarks = vec!["it was closed instead, because `[close] enabled` is set".into()];
+    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, remarks })
 }
 
 fn remove(call: &Call, tree: &TreeRecord, how: Removing, discard: bool) -> Result<Removed> {
@@ -151,8 +151,8 @@ fn remove(call: &Call, tree: &TreeRecord, how: Removing, discard: bool) -> Resul
     let kept = tree.branch.as_ref().filter(|_| discard && !removed.deleted_branch);
     let kept = kept.map(|branch| format!("the branch {branch} was left alone"));
     let unsaved = removed.snapshot.is_none().then(|| "there is no snapshot of it".into());
-    let notes = kept.into_iter().chain(unsaved).collect();
-    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, notes })
+    let remarks = kept.into_iter().chain(unsaved).collect();
+    Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, remarks })
 }
 
 fn restore(call: &Call, returning: Returning) -> Result<Noted> {
@@ -163,5 +163,5 @@ fn restore(call: &Call, returning: Returning) -> Result<Noted> {
 }
 
 fn noted(call: &Call, tree: &TreeRecord, notes: Notes) -> Result<Noted> {
-    Ok(Noted { entry: call.service.entry(&tree.id)?, notes: [notes.warnings, notes.remarks].concat() })
+    Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: [notes.warnings, notes.remarks].concat() })
 }

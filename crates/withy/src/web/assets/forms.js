@@ -1,0 +1,69 @@
+// Sends forms to the API, and shows what came of it.
+
+import { post } from "./api.js";
+import { all, on } from "./dom.js";
+import { bodyOf } from "./fields.js";
+import { refresh } from "./live.js";
+import { complain, remark, tell } from "./notices.js";
+import { closeDialog, showDialog } from "./parts.js";
+
+/**
+ * Does `work` unless `form` is still busy, and shows its error.
+ * @param {HTMLElement} form
+ * @param {() => Promise<void>} work
+ */
+export async function attempt(form, work) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  for (const earlier of all("dialog [role=alert], .notice:has([role=alert])")) earlier.remove();
+  try {
+    await work();
+  } catch (error) {
+    complain(Object(error), form);
+  } finally {
+    form.ariaBusy = null;
+    refresh();
+  }
+}
+
+/** @param {HTMLFormElement} form */
+async function send(form) {
+  const { done, then, open, reset } = form.dataset;
+  const result = await post(form.getAttribute("action") ?? "", await bodyOf(form));
+  if (open) return showDialog(filled(open, result, encodeURIComponent));
+  if (form.closest("dialog")) closeDialog();
+  form.closest("details.menu")?.removeAttribute("open");
+  if (reset !== undefined) form.reset();
+
+  // The `error` and `notes` of a job's entry are about its turn, and not about this request.
+  const items = [result].flat().map(Object);
+  const failures = items.filter((item) => item.error && !item.status);
+  const remarks = items.flatMap((item) => item.remarks ?? (item.status ? [] : item.notes) ?? []);
+  for (const { repo, error } of failures) complain({ ...error, message: `${repo}: ${error.message}` });
+  if (then) {
+    sessionStorage.setItem("remarks", JSON.stringify(remarks));
+    return location.assign(filled(then, result, encodeURIComponent));
+  }
+  remarks.forEach(remark);
+  if (failures.length) remark(`It worked for ${items.length - failures.length} of ${items.length}.`);
+  else if (done) tell(result === null ? "There was nothing to do." : filled(done, result, String));
+}
+
+/**
+ * @param {string} pattern
+ * @param {unknown} result
+ * @param {(value: string) => string} write
+ * @returns {string}
+ */
+function filled(pattern, result, write) {
+  const lookUp = (/** @type {string} */ path) => path.split(".").reduce((it, key) => Object(it)[key], result);
+  return pattern.replace(/\{([\w.]+)\}/g, (_, path) => write(String(lookUp(path))));
+}
+
+on("submit", "form[method=post]", (form, event) => {
+  event.preventDefault();
+  if (form instanceof HTMLFormElement) attempt(form, () => send(form));
+});
+
+JSON.parse(sessionStorage.getItem("remarks") ?? "[]").forEach(remark);
+sessionStorage.removeItem("remarks");

@@ -1,0 +1,26 @@
+// Help with filling in a launch: templates, and the refs of the chosen repository.
+
+import { ROOT } from "./api.js";
+import { all, isField, make, on, one, typedIn } from "./dom.js";
+
+on("change", "#template", (choice) => {
+  const task = one("#task");
+  if (!isField(task) || !typedIn(choice)) return;
+  // What was typed is kept, and the template joins it.
+  task.value = [task.value.trimEnd(), typedIn(choice)].filter(Boolean).join("\n\n");
+  if (isField(choice)) choice.value = "";
+  task.focus();
+});
+
+on("focusin", "[data-bases] [name=base]", async (field) => {
+  const form = field.closest("form") ?? document;
+  const repos = all("[name=repo], [name=repos]:checked, textarea[name=repos]", form).map(typedIn);
+  const repo = repos.join("\n").trim().split("\n")[0];
+  if (!repo) return;
+  // Without offers, a base can still be typed; the launch says what is wrong with the repository.
+  const answer = await fetch(`${ROOT}/bases?${new URLSearchParams({ repo })}`).catch(() => undefined);
+  /** @type {Record<string, string[]>} */
+  const refs = answer?.ok ? await answer.json() : {};
+  const offers = Object.entries(refs).flatMap(([label, names]) => names.map((value) => make("option", { value, label })));
+  one("#bases", form)?.replaceChildren(...offers);
+});

@@ -1,0 +1,25 @@
+// The pages are made by the server. These attributes say what the script adds to them:
+//
+//   form[method=post]  is sent to the API as JSON: its `data-body`, and its fields (forms.js)
+//     data-done        what to say when it has worked; `{a.b}` stands for a part of the answer
+//     data-then        where to go then
+//     data-open        which part to show in the dialog then
+//     data-reset       empty it then
+//     data-bases       offer the refs of its repository as bases
+//   a field's data-list, data-json   its value is an item of a list; is JSON
+//   data-optional      its fields count only while it is shown
+//   data-load          a part that is fetched when it comes near; data-reload fetches all again
+//   data-dialog        shows that part in the dialog; data-close closes it
+//   data-unfold        replaces its file by that part
+//   data-batch         the part that holds the files of these links
+//   data-sift          filters those links
+//   data-keep          belongs to the script, so a refresh leaves it alone
+//   data-follow        stays at its end while that tree prints
+
+import "./comments.js";
+import "./forms.js";
+import "./keys.js";
+import "./launch.js";
+import "./live.js";
+import "./parts.js";
+import "./settings.js";

@@ -1,0 +1,63 @@
+// What came of an action.
+
+import { make, one } from "./dom.js";
+
+/** @typedef {{ message: string, hint?: string | null }} Problem */
+
+const BRIEF_MS = 4000;
+const SHORT_CAUSE = 200;
+
+/**
+ * Says that something has worked, for a moment.
+ * @param {string} words
+ */
+export function tell(words) {
+  const shown = notice(make("p", {}, ...prose(words)));
+  if (!words.includes("://")) setTimeout(() => shown.remove(), BRIEF_MS);
+}
+
+/**
+ * It stays until it is dismissed.
+ * @param {string} words
+ */
+export function remark(words) {
+  notice(make("p", {}, ...prose(words)));
+}
+
+/**
+ * As the server shows one: what to do, the cause in a line, and the rest folded.
+ * @param {Problem} problem
+ * @param {HTMLElement} [form] In the dialog, it gets the error, since all else is out of reach.
+ */
+export function complain({ message, hint }, form) {
+  const cause = (message.split("\n")[0] ?? "").slice(0, SHORT_CAUSE);
+  const box = make("div", { className: "problem", role: "alert" });
+  box.append(make("p", { className: "lead" }, ...prose(hint ?? cause)));
+  if (hint) box.append(make("p", {}, ...prose(cause)));
+  if (cause !== message) {
+    box.append(make("details", {}, make("summary", {}, "Details"), make("pre", {}, message)));
+  }
+  const choices = form?.closest("dialog[open]")?.querySelector(".choices");
+  if (choices) choices.before(box);
+  else notice(box);
+}
+
+/**
+ * @param {HTMLElement} content
+ * @returns {HTMLElement}
+ */
+function notice(content) {
+  const onclick = () => shown.remove();
+  const dismiss = make("button", { className: "quiet", ariaLabel: "Dismiss", onclick }, "✕");
+  const shown = make("div", { className: "card notice" }, content, dismiss);
+  one("#notices")?.append(shown);
+  return shown;
+}
+
+/**
+ * @param {string} words
+ * @returns {(Node | string)[]}
+ */
+function prose(words) {
+  return words.split(/`([^`]*)`/).map((piece, nth) => (nth % 2 ? make("code", {}, piece) : piece));
+}

@@ -1,0 +1,124 @@
+// Pieces of a page that are fetched later, and the dialog.
+
+import { all, make, on, one, typedIn } from "./dom.js";
+import { complain } from "./notices.js";
+
+export const UNREACHABLE = {
+  message: "the dashboard does not answer",
+  hint: "start it again with `withy ui`",
+};
+
+/** @type {WeakMap<HTMLElement, Promise<void>>} */
+const loading = new WeakMap();
+
+const nearby = new IntersectionObserver(
+  (sightings) => {
+    for (const { target, isIntersecting } of sightings) {
+      if (!isIntersecting || !(target instanceof HTMLElement)) continue;
+      nearby.unobserve(target);
+      load(target);
+    }
+  },
+  { rootMargin: "800px" },
+);
+
+/** Has the parts fetched that are new, or whose address has changed. */
+export function watchParts() {
+  for (const part of all("[data-load]")) {
+    if (part.dataset.loaded !== part.dataset.load) nearby.observe(part);
+  }
+}
+
+/** @param {string} address */
+export async function showDialog(address) {
+  const dialog = one("#dialog");
+  if (!(dialog instanceof HTMLDialogElement)) return;
+  const waiting = make("p", { className: "loading" }, "Loading…");
+  dialog.replaceChildren(waiting);
+  if (!dialog.open) dialog.showModal();
+  const content = await fetchPart(address);
+  if (!waiting.isConnected) return;
+  if (!content) return dialog.close();
+  dialog.replaceChildren(content);
+  if (!one("[data-close]", dialog)) {
+    const close = make("button", { onclick: closeDialog }, "Close");
+    dialog.append(make("div", { className: "choices" }, close));
+  }
+  dialog.ariaLabel = one("h2", dialog)?.textContent ?? "Error";
+  (one("[autofocus]", dialog) ?? one("input, select, button", dialog))?.focus();
+  settle();
+}
+
+export function closeDialog() {
+  document.querySelector("dialog")?.close();
+}
+
+/**
+ * @param {HTMLElement} part
+ * @returns {Promise<void> | undefined}
+ */
+function load(part) {
+  const address = part.dataset.load ?? "";
+  const fill = async () => {
+    const content = await fetchPart(address);
+    if (!content || part.dataset.loaded !== address) return;
+    part.replaceChildren(content);
+    settle();
+  };
+  if (part.dataset.loaded !== address) {
+    part.dataset.loaded = address;
+    loading.set(part, fill());
+  }
+  return loading.get(part);
+}
+
+/**
+ * @param {string} address
+ * @returns {Promise<DocumentFragment | undefined>}
+ */
+async function fetchPart(address) {
+  try {
+    const answer = await fetch(address);
+    if (answer.ok) return make("template", { innerHTML: await answer.text() }).content;
+    complain({ message: `the server answers ${answer.status}`, hint: "load the page again" });
+  } catch {
+    complain(UNREACHABLE);
+  }
+}
+
+function settle() {
+  watchParts();
+  document.dispatchEvent(new Event("part"));
+}
+
+on("click", "[data-dialog]", (button) => showDialog(button.dataset.dialog ?? ""));
+on("click", "[data-close]", closeDialog);
+
+on("click", "[data-reload]", () => {
+  for (const part of all("[data-load]:not([data-load] *)")) delete part.dataset.loaded;
+  watchParts();
+});
+
+on("click", "[data-unfold]", async (button) => {
+  const file = (await fetchPart(button.dataset.unfold ?? ""))?.firstElementChild;
+  if (!file) return;
+  button.closest(".file")?.replaceWith(file);
+  one("summary", file)?.focus();
+  settle();
+});
+
+on("click", "[data-batch] a", async (link, event) => {
+  event.preventDefault();
+  const batch = document.getElementById(link.parentElement?.dataset.batch ?? "");
+  if (batch) await load(batch);
+  const file = one(link.getAttribute("href") ?? "");
+  file?.scrollIntoView();
+  if (file) one("summary", file)?.focus({ preventScroll: true });
+});
+
+on("input", "[data-sift]", (field) => {
+  const wanted = typedIn(field).toLowerCase();
+  for (const link of all("[data-batch] a")) link.hidden = !link.title.toLowerCase().includes(wanted);
+});
+
+watchParts();

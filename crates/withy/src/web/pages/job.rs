@@ -26,28 +26,30 @@ pub(super) fn frame(call: &Call, entry: &Entry, current: &str, content: Markup) 
     let (id, job) = (&entry.id, entry.job.as_ref());
     let shown = TABS.iter().filter(|(.., for_all)| *for_all || job.is_some());
     let body = html! {
-        header.head #head {
-            div.grow {
-                h1 { (entry.name) @if entry.held { span.tag { "held" } } }
-                p.meta {
-                    span title=(entry.repo.display()) { (repo_name(&entry.repo)) }
-                    span { (job.map_or("made by hand", |job| &job.agent)) }
-                    @if entry.tree == TreeState::Direct { span { "in your checkout" } }
-                    @if let Some(job) = job {
-                        @if let Some(time) = facts::duration(job) { span { (time) } }
-                        span { a href={ "/convoys/" (job.convoy) } { "convoy " (job.convoy) } }
+        div #summary {
+            header.head #head {
+                div.grow {
+                    h1 { (entry.name) @if entry.held { span.tag { "held" } } }
+                    p.meta {
+                        span title=(entry.repo.display()) { (repo_name(&entry.repo)) }
+                        span { (job.map_or("made by hand", |job| &job.agent)) }
+                        @if entry.tree == TreeState::Direct { span { "in your checkout" } }
+                        @if let Some(job) = job {
+                            @if let Some(time) = facts::duration(job) { span { (time) } }
+                            span { a href={ "/convoys/" (job.convoy) } { "convoy " (job.convoy) } }
+                        }
                     }
                 }
+                dl.facts {
+                    @if let Some(job) = job { div { dt { "Status" } dd { (facts::status(job.status)) } } }
+                    div { dt { "Changes" } dd { (facts::changes(entry)) } }
+                    div { dt { "Check" } dd { (facts::check(entry)) } }
+                }
+                (actions(call, entry)?)
             }
-            dl.facts {
-                @if let Some(job) = job { div { dt { "Status" } dd { (facts::status(job.status)) } } }
-                div { dt { "Changes" } dd { (facts::changes(entry)) } }
-                div { dt { "Check" } dd { (facts::check(entry)) } }
-            }
-            (actions(call, entry)?)
+            div #alerts { (alerts(entry)) }
+            (tabs("Job", shown.map(|(name, path, _)| (format!("/trees/{id}{path}"), *name)), current))
         }
-        div #alerts { (alerts(entry)) }
-        (tabs("Job", shown.map(|(name, path, _)| (format!("/trees/{id}{path}"), *name)), current))
         div #content { (content) }
     };
     let section = if job.is_some() { Section::Overview } else { Section::Trees };

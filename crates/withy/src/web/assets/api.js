@@ -1,0 +1,29 @@
+// Calls of the API.
+
+import { UNREACHABLE } from "./parts.js";
+
+export const ROOT = "/api/v1";
+
+/** The server has said no, or nothing. */
+export class Refusal extends Error {
+  /** @param {import("./notices.js").Problem} problem */
+  constructor({ message, hint }) {
+    super(message);
+    this.hint = hint;
+  }
+}
+
+/**
+ * @param {string} address
+ * @param {unknown} body
+ * @returns {Promise<unknown>}
+ */
+export async function post(address, body) {
+  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const answer = await fetch(address, request).catch(() => {
+    throw new Refusal(UNREACHABLE);
+  });
+  const result = await answer.json();
+  if (!answer.ok) throw new Refusal(result.error);
+  return result;
+}

@@ -1,0 +1,61 @@
+// Makes the page like a fresh copy of itself, and keeps focus, selection and what was typed.
+
+/** These are the user's or the script's. */
+const OWN_ATTRIBUTES = ["open", "aria-busy", "data-loaded"];
+
+/**
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+export function morph(old, fresh) {
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  } else if (old.matches("[data-keep], [data-load]")) {
+    copyAttributes(old, fresh, (name) => name.startsWith("data-"));
+  } else if (!old.isEqualNode(fresh)) {
+    copyAttributes(old, fresh, () => true);
+    morphChildren(old, fresh);
+  }
+}
+
+/**
+ * @param {Element} old
+ * @param {Element} fresh
+ * @param {(name: string) => boolean} counts
+ */
+function copyAttributes(old, fresh, counts) {
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (!counts(name) || OWN_ATTRIBUTES.includes(name) || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+}
+
+/**
+ * @param {Element} old
+ * @param {Element} fresh
+ */
+function morphChildren(old, fresh) {
+  const unused = Map.groupBy(old.childNodes, identity);
+  const pairs = [...fresh.childNodes].map((child) => ({ child, match: unused.get(identity(child))?.shift() }));
+  // These go first, so that the others need not move, which would take their focus.
+  for (const child of [...unused.values()].flat()) child.remove();
+  let next = old.firstChild;
+  for (const { child, match } of pairs) {
+    if (match === next) next = next.nextSibling;
+    else old.insertBefore(match ?? child, next);
+    if (match) morph(match, child);
+  }
+}
+
+/**
+ * A button never turns into one that does something else, such as under the user's finger.
+ * @param {Node} node
+ * @returns {string}
+ */
+function identity(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  const marks = ["id", "action", "data-body", "data-dialog"].map((name) => node.getAttribute(name));
+  return JSON.stringify([node.nodeName, ...marks]);
+}
