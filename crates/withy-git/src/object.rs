@@ -13,7 +13,9 @@ use crate::conflict::unmoved;
 use crate::{Error, Git, Result};
 
 /// The full id of an object, SHA-1 or SHA-256.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct Oid(String);
 

@@ -77,7 +77,8 @@ impl Service {
         let (job, tree) = (self.require_job(&approval.job)?, self.trees.record(&approval.job)?);
         store.transaction(|| {
             if !store.settle_approval(&approval.id, verdict, reason)? {
-                let verdict = self.approval(id)?.approval.verdict.map_or("settled", Verdict::as_str);
+                let verdict =
+                    self.approval(id)?.approval.verdict.map_or("settled", Verdict::as_str);
                 return Err(Error::refused(
                     "settled",
                     format!("the request {id} has already been {verdict}"),

@@ -9,7 +9,9 @@ use withy_store::{Id, JobStatus, Outline, TreeState};
 use crate::{CheckState, Result, Service, Tally};
 
 /// What is next for a job. The most urgent sorts first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Shelf {
     /// It waits for the user, or has failed and is still there.
@@ -66,8 +68,10 @@ impl Service {
     /// answer, then those that run, then the newest.
     pub fn board(&self, search: &str) -> Result<Board> {
         let (outlines, has_keeper) = (self.trees.store().outlines(search)?, self.has_keeper()?);
-        let mut jobs: Vec<_> = outlines.iter().filter_map(|it| Some((it, it.job.as_ref()?))).collect();
-        let (mut board, mut convoys) = (Board::default(), HashMap::<_, (usize, Vec<_>, bool)>::new());
+        let mut jobs: Vec<_> =
+            outlines.iter().filter_map(|it| Some((it, it.job.as_ref()?))).collect();
+        let (mut board, mut convoys) =
+            (Board::default(), HashMap::<_, (usize, Vec<_>, bool)>::new());
         for (age, (outline, (status, convoy))) in jobs.iter().enumerate() {
             let (_, statuses, is_open) = convoys.entry(convoy).or_insert((age, Vec::new(), false));
             statuses.push(*status);

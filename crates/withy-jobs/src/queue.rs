@@ -19,7 +19,10 @@ pub enum Hindrance {
     /// `withy resume`: the environment that it was to start with has gone with the keeper.
     Resume,
     /// The reset of its agent's usage limit.
-    UsageLimit { #[schemars(with = "String")] until: Timestamp },
+    UsageLimit {
+        #[schemars(with = "String")]
+        until: Timestamp,
+    },
 }
 
 /// What holds the queue up at one moment.

@@ -25,7 +25,9 @@ impl Service {
         let folder = self.trees.home().path().join(FOLDER).join(new_id()?.as_str());
         let path = folder.join(name);
         let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&path, bytes));
-        let checked = written.at("write", &path).and_then(|()| Attached::all(std::slice::from_ref(&path), None));
+        let checked = written
+            .at("write", &path)
+            .and_then(|()| Attached::all(std::slice::from_ref(&path), None));
         checked.map(|_| path.clone()).map_err(|mut error| {
             let _ = fs::remove_dir_all(&folder);
             error.message = error.message.replace(&path.display().to_string(), name);
@@ -34,7 +36,8 @@ impl Service {
     }
 
     pub(crate) fn sweep_uploads(&self) -> Result<()> {
-        let (folder, keep) = (self.trees.home().path().join(FOLDER), self.config.tree_settings().keep);
+        let (folder, keep) =
+            (self.trees.home().path().join(FOLDER), self.config.tree_settings().keep);
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let made = entry.metadata().and_then(|metadata| metadata.modified());
             if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > keep)) {

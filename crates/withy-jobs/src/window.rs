@@ -120,7 +120,12 @@ impl Log {
 
 impl Service {
     /// A piece of what a job's program or a tree's last check has printed, unchanged.
-    pub fn transcript(&self, id: &Id, which: Transcript, cursor: Cursor) -> Result<Window<Vec<u8>>> {
+    pub fn transcript(
+        &self,
+        id: &Id,
+        which: Transcript,
+        cursor: Cursor,
+    ) -> Result<Window<Vec<u8>>> {
         let folder = self.trees.home().data(id);
         let log = match which {
             Transcript::Stdout => Log::raw(&folder, Stream::Stdout),
@@ -137,14 +142,17 @@ impl Service {
             let window = Log::new(&folder, activity::NAME).window(cursor, size);
             let mut window = window.at("read a log in", &folder)?;
             // The runner may be in the middle of its last line.
-            let whole = window.content.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+            let whole =
+                window.content.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
             window.end -= window.content.drain(whole..).count() as u64;
             let mut position = window.start;
             let parse = |line: &[u8]| {
                 position += line.len() as u64;
                 Some((position - line.len() as u64, serde_json::from_slice(line).ok()?))
             };
-            let lines = |bytes: Vec<u8>| bytes.split_inclusive(|&byte| byte == b'\n').filter_map(parse).collect();
+            let lines = |bytes: Vec<u8>| {
+                bytes.split_inclusive(|&byte| byte == b'\n').filter_map(parse).collect()
+            };
             Ok::<Window<Vec<_>>, crate::Error>(window.map(lines))
         };
         match read(WINDOW_BYTES)? {
@@ -155,7 +163,8 @@ impl Service {
 
     /// The last line of a job's activity, if it is of a usual length.
     pub fn last_activity(&self, id: &Id) -> Option<Activity> {
-        let window = Log::new(&self.trees.home().data(id), activity::NAME).window(Cursor::END, 8 << 10);
+        let window =
+            Log::new(&self.trees.home().data(id), activity::NAME).window(Cursor::END, 8 << 10);
         let content = window.ok()?.content;
         content.rsplit(|&byte| byte == b'\n').find_map(|line| serde_json::from_slice(line).ok())
     }
@@ -177,7 +186,9 @@ mod tests {
         let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7));
         let (log, mut whole) = (Log::new(folder.path(), "stdout"), Vec::new());
         for number in [0, 4, 5] {
-            let text: Vec<_> = (0..500).map(|_| if random.u8(..20) == 0 { b'\n' } else { random.u8(b'a'..=b'z') }).collect();
+            let text: Vec<_> = (0..500)
+                .map(|_| if random.u8(..20) == 0 { b'\n' } else { random.u8(b'a'..=b'z') })
+                .collect();
             std::fs::write(log.segment(number), &text).unwrap();
             whole.extend(text);
         }
@@ -193,7 +204,10 @@ mod tests {
             for windows in [forth, back] {
                 let gaps = windows.iter().filter(|window| window.follows_gap);
                 assert_eq!(gaps.map(|window| window.start).collect::<Vec<_>>(), [4 << OFFSET_BITS]);
-                assert_eq!(windows.into_iter().flat_map(|it| it.content).collect::<Vec<_>>(), whole);
+                assert_eq!(
+                    windows.into_iter().flat_map(|it| it.content).collect::<Vec<_>>(),
+                    whole
+                );
             }
         }
     }

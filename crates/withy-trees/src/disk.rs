@@ -46,7 +46,11 @@ impl Trees {
                 *share = (share.0 + 1, share.1 + bytes);
             }
         }
-        let share = |(repo, (trees, bytes)): (PathBuf, _)| Share { repo: repo.as_path().into(), trees, bytes };
+        let share = |(repo, (trees, bytes)): (PathBuf, _)| Share {
+            repo: repo.as_path().into(),
+            trees,
+            bytes,
+        };
         let mut trees: Vec<_> = sources.into_iter().map(share).collect();
         trees.sort_by_key(|share| std::cmp::Reverse(share.bytes));
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::time::Duration;
 
-use schemars::JsonSchema;
 use rayon::prelude::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::{FileChange, FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
@@ -96,9 +96,15 @@ impl Diff {
     }
 
     /// What `files` hold before and after, but for blobs larger than `most_bytes`.
-    pub fn contents(&self, files: &[&FileChange], most_bytes: u64) -> Result<HashMap<Oid, Vec<u8>>> {
-        let sides = files.iter().flat_map(|file| file.change.before.iter().chain(&file.change.after));
-        let blobs: Vec<_> = sides.filter(|side| !side.is_submodule()).map(|side| &side.oid).collect();
+    pub fn contents(
+        &self,
+        files: &[&FileChange],
+        most_bytes: u64,
+    ) -> Result<HashMap<Oid, Vec<u8>>> {
+        let sides =
+            files.iter().flat_map(|file| file.change.before.iter().chain(&file.change.after));
+        let blobs: Vec<_> =
+            sides.filter(|side| !side.is_submodule()).map(|side| &side.oid).collect();
         Ok(self.git.small_blobs(&blobs, most_bytes)?)
     }
 

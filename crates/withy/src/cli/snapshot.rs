@@ -3,8 +3,8 @@ use std::process::ExitCode;
 use withy_jobs::Result;
 use withy_trees::Ignored;
 
-use super::shared::Target;
 use super::Context;
+use super::shared::Target;
 use crate::json;
 use crate::term::{self, Text, removal};
 

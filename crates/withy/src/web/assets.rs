@@ -24,6 +24,7 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
 
 pub(super) fn router() -> Router<Arc<App>> {
     ASSETS.iter().fold(Router::new(), |router, &(name, kind, content)| {
-        router.route(&format!("/assets/{name}"), get(async move || ([(CONTENT_TYPE, kind)], content)))
+        router
+            .route(&format!("/assets/{name}"), get(async move || ([(CONTENT_TYPE, kind)], content)))
     })
 }

@@ -52,7 +52,8 @@ impl Call {
     }
 
     pub(super) fn convoy(&self) -> Result<Id> {
-        let unknown = || Error::usage("unknown-name", format!("there is no convoy `{}`", self.subject));
+        let unknown =
+            || Error::usage("unknown-name", format!("there is no convoy `{}`", self.subject));
         self.service.convoy_id(&self.subject)?.ok_or_else(unknown)
     }
 
@@ -90,7 +91,9 @@ impl Route {
 
     pub(super) fn mount(self, router: Router<Arc<App>>) -> Router<Arc<App>> {
         let Self { method, path, answer } = self;
-        let handler = async move |State(app), subject: Result<RawPathParams, RawPathParamsRejection>, request: Request| {
+        let handler = async move |State(app),
+                                  subject: Result<RawPathParams, RawPathParamsRejection>,
+                                  request: Request| {
             let path = request.uri().path().to_owned();
             let subject = subject.iter().flatten().next().map(|(_, value)| value.into());
             let answered = run(app, answer, subject.unwrap_or_default(), request).await;
@@ -135,7 +138,9 @@ pub(super) fn refusal(path: &str, error: &Error) -> Response {
     let status = match (error.code, error.kind) {
         ("unauthorized", _) => StatusCode::UNAUTHORIZED,
         ("forbidden" | "not-permitted", _) => StatusCode::FORBIDDEN,
-        ("unknown-name" | "unknown-approval" | "unknown-plan" | "unknown-route", _) => StatusCode::NOT_FOUND,
+        ("unknown-name" | "unknown-approval" | "unknown-plan" | "unknown-route", _) => {
+            StatusCode::NOT_FOUND
+        }
         ("too-large", _) => StatusCode::PAYLOAD_TOO_LARGE,
         ("internal", _) => StatusCode::INTERNAL_SERVER_ERROR,
         (_, ErrorKind::Usage) => StatusCode::BAD_REQUEST,

@@ -81,13 +81,18 @@ impl Guard {
             && (is_same(&token, &self.token) || self.takes_invitation(&token))
         {
             let cookie = format!("{}; Path=/; HttpOnly; SameSite=Strict", self.cookie);
-            let headers = [(SET_COOKIE, cookie), (LOCATION, format!("http://{host}{}", request.uri().path()))];
+            let headers = [
+                (SET_COOKIE, cookie),
+                (LOCATION, format!("http://{host}{}", request.uri().path())),
+            ];
             return Ok(Some((StatusCode::SEE_OTHER, headers).into_response()));
         }
 
         let mut bearers = text(headers, AUTHORIZATION).filter_map(|value| value.split_once(' '));
         let mut cookies = text(headers, COOKIE).flat_map(|value| value.split(';'));
-        if bearers.any(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && is_same(token, &self.token)) {
+        if bearers.any(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case("bearer") && is_same(token, &self.token)
+        }) {
             Ok(None)
         } else if !cookies.any(|cookie| is_same(cookie.trim(), &self.cookie)) {
             Err(Error::refused("unauthorized", "the token is missing, or is that of an earlier start")
@@ -105,10 +110,16 @@ impl Guard {
     }
 }
 
-pub(super) async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub(super) async fn admit(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = match guard.intercept(&request) {
         // The style and the icon hold no secret, and the page that refuses needs them.
-        Err(error) if error.code == "unauthorized" && request.uri().path().starts_with("/assets/") => {
+        Err(error)
+            if error.code == "unauthorized" && request.uri().path().starts_with("/assets/") =>
+        {
             next.run(request).await
         }
         Err(error) => refusal(request.uri().path(), &error),

@@ -81,7 +81,8 @@ impl Stream {
             }
             if std::mem::replace(&mut told, version) != version {
                 let writing = store.jobs_under_way()?.into_iter().chain(store.unfinished_checks()?);
-                marks = writing.map(|id| (id.clone(), marks.get(&id).copied().unwrap_or(0))).collect();
+                marks =
+                    writing.map(|id| (id.clone(), marks.get(&id).copied().unwrap_or(0))).collect();
                 teller.tell(&service, self)?;
             }
             thread::sleep(PAUSE);
@@ -102,13 +103,18 @@ impl Teller for ForPrograms {
     fn tell(&mut self, service: &Service, stream: &Stream) -> Result<()> {
         let store = service.trees().store();
         let (outlines, open) = (store.outlines("")?, service.approvals(false)?);
-        let mut known = std::mem::replace(&mut self.approvals, open.iter().map(|it| it.approval.id.clone()).collect());
-        let present = outlines.iter().map(|outline| (outline.id.clone(), outline.clone())).collect();
+        let mut known = std::mem::replace(
+            &mut self.approvals,
+            open.iter().map(|it| it.approval.id.clone()).collect(),
+        );
+        let present =
+            outlines.iter().map(|outline| (outline.id.clone(), outline.clone())).collect();
         let Some(mut before) = self.trees.replace(present) else {
             return stream.send("ready", json!(service.workload()?));
         };
 
-        let changed = outlines.into_iter().rev().filter(|now| before.remove(&now.id).as_ref() != Some(now));
+        let changed =
+            outlines.into_iter().rev().filter(|now| before.remove(&now.id).as_ref() != Some(now));
         for id in changed.map(|outline| outline.id) {
             for entry in service.entries_as_recorded(&[id])? {
                 stream.send("entry", json!(entry))?;

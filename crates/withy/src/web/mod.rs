@@ -77,7 +77,8 @@ impl Server {
         let service = Service::open(self.caller.clone())?;
         let source = self.caller.cwd.as_ref().and_then(|cwd| service.trees().discover(cwd).ok());
         let repository = source.map(|source| source.repository.root().into());
-        let app = Arc::new(App { caller: self.caller, repository, sightings, plans: Plans::default() });
+        let app =
+            Arc::new(App { caller: self.caller, repository, sightings, plans: Plans::default() });
         let router = api::routes()
             .into_iter()
             .chain(pages::routes())
@@ -93,9 +94,11 @@ impl Server {
         let served = runtime.block_on(async {
             self.listener.set_nonblocking(true)?;
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            let listener = axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
+            let listener =
+                axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
             let (quit, has_quit) = tokio::sync::oneshot::channel();
-            let server = axum::serve(listener, router).with_graceful_shutdown(async { _ = has_quit.await });
+            let server =
+                axum::serve(listener, router).with_graceful_shutdown(async { _ = has_quit.await });
             let server = tokio::spawn(server.into_future());
             tokio::task::spawn_blocking(move || app.sweep()).await?;
             let _ = quit.send(());

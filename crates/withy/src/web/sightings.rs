@@ -67,7 +67,8 @@ impl Sightings {
     /// Adds what has been seen to recorded `entries`, and has those looked at again that are due.
     pub(super) fn complete(&self, entries: &mut [Entry], with_size: bool) {
         let (mut trees, now) = (self.shared.lock(), Instant::now());
-        let is_there = |entry: &&mut Entry| !entry.tree.is_gone() && entry.tree != TreeState::Pending;
+        let is_there =
+            |entry: &&mut Entry| !entry.tree.is_gone() && entry.tree != TreeState::Pending;
         for entry in entries.iter_mut().filter(is_there) {
             let wish = Wish::new(entry, with_size);
             let new = Sighting { wish, due: Some(now), seen: None };
@@ -96,7 +97,9 @@ impl Shared {
         let mut found = inspect(caller, &wishes).unwrap_or_default();
         let now = Instant::now();
         let due = now + FRESH.max((now - start) * RESTRAINT);
-        let facts = |it: &Entry| (it.tree, it.changes, it.check.as_ref().map(|check| check.state), it.disk_bytes);
+        let facts = |it: &Entry| {
+            (it.tree, it.changes, it.check.as_ref().map(|check| check.state), it.disk_bytes)
+        };
 
         let mut trees = self.lock();
         trees.retain(|_, sighting| sighting.due.is_none_or(|due| now < due + FORGOTTEN));

@@ -11,7 +11,9 @@ use crate::json::Collection;
 pub(super) fn add(api: &mut Api) {
     api.get("/disk", "Measure what Withy takes of the disk", disk);
     api.get("/gc", "Say what gc would do", |call, Nothing {}| collect(call, false));
-    api.post("/gc", "Remove idle trees, restorably, and expired snapshots", |call, Nothing {}| collect(call, true));
+    api.post("/gc", "Remove idle trees, restorably, and expired snapshots", |call, Nothing {}| {
+        collect(call, true)
+    });
     api.get("/doctor", "Find what is wrong", |call, Nothing {}| doctor(call, false));
     api.post("/doctor", "Mend what can be proven", |call, Nothing {}| doctor(call, true));
     api.get("/workload", "Count what is under way", workload);

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use withy_agents::{Access, Reviewer};
 use withy_jobs::{
-    Activity, CheckCommand, Comment, ConvoyEntry, Cursor, Entry, NewCheck, NewMessage, Result, Service,
-    Transcript, Window,
+    Activity, CheckCommand, Comment, ConvoyEntry, Cursor, Entry, NewCheck, NewMessage, Result,
+    Service, Transcript, Window,
 };
 use withy_store::TreeRecord;
 
@@ -22,7 +22,11 @@ pub(super) fn add(api: &mut Api) {
     api.post("/trees/{name}/stop", "Stop a job or its check, and wait for that", stop);
     api.post("/convoys/{id}/stop", "Stop a convoy, and wait for that", stop);
     api.post("/trees/{name}/check", "Begin a check", check);
-    api.post("/convoys/{id}/check", "Check every attempt that has ended, in the background", check_convoy);
+    api.post(
+        "/convoys/{id}/check",
+        "Check every attempt that has ended, in the background",
+        check_convoy,
+    );
     api.post("/resume", "Let queued jobs go on, with the server's variables", resume);
 }
 
@@ -69,7 +73,8 @@ impl Place {
 impl Checking {
     fn new_check(self) -> Result<NewCheck> {
         let mut new = NewCheck::default();
-        new.command = self.command.map(CheckCommand::Line).or(self.preset.map(CheckCommand::Preset));
+        new.command =
+            self.command.map(CheckCommand::Line).or(self.preset.map(CheckCommand::Preset));
         new.timeout = launch::duration(self.timeout)?;
         Ok(new)
     }
@@ -128,7 +133,9 @@ fn check(call: &Call, checking: Checking) -> Result<Entry> {
 
 fn check_convoy(call: &Call, checking: Checking) -> Result<Vec<Entry>> {
     let (mut entries, new) = (call.service.convoy(&call.convoy()?)?.jobs, checking.new_check()?);
-    entries.retain(|entry| !entry.tree.is_gone() && entry.job.as_ref().is_some_and(|job| job.status.has_ended()));
+    entries.retain(|entry| {
+        !entry.tree.is_gone() && entry.job.as_ref().is_some_and(|job| job.status.has_ended())
+    });
     let trees = entries.iter().map(|entry| call.service.trees().record(&entry.id));
     let trees = trees.collect::<Result<Vec<_>>>()?;
     in_background(call, move |service| {

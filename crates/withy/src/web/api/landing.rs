@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{
-    ApplyMode, Choice, Compared, Diffstat, Error, NewPullRequest, NewSync, Pick, PullRequest, Result, SyncReport,
+    ApplyMode, Choice, Compared, Diffstat, Error, NewPullRequest, NewSync, Pick, PullRequest,
+    Result, SyncReport,
 };
 use withy_store::TreeRecord;
 
@@ -17,10 +18,18 @@ const MOST_PATCH_BYTES: usize = 32 << 20;
 pub(super) fn add(api: &mut Api) {
     api.get("/trees/{name}/diff", "Show all that a tree has changed", diff);
     api.get("/convoys/{id}/compare", "Rank the attempts, and foresee their conflicts", compare);
-    api.post("/trees/{name}/apply", "Bring a tree's changes into its source", |call, how: Applying| how.apply(call, &call.tree()?));
+    api.post(
+        "/trees/{name}/apply",
+        "Bring a tree's changes into its source",
+        |call, how: Applying| how.apply(call, &call.tree()?),
+    );
     api.post("/trees/{name}/undo", "Take the last apply back", undo);
     api.post("/trees/{name}/sync", "Merge the source's HEAD into a tree", sync);
-    api.post("/trees/{name}/pr", "Push a tree's work, and open or update its pull request", pull_request);
+    api.post(
+        "/trees/{name}/pr",
+        "Push a tree's work, and open or update its pull request",
+        pull_request,
+    );
     api.post("/convoys/{id}/apply", "Apply the chosen attempt in each repository", apply_convoy);
     api.post("/convoys/{id}/discard", "Discard a convoy's attempts, restorably", discard_convoy);
 }
@@ -119,7 +128,13 @@ fn sync(call: &Call, Syncing { by_hand, message }: Syncing) -> Result<SyncReport
 
 fn pull_request(call: &Call, proposing: Proposing) -> Result<Option<PullRequest>> {
     let mut new = NewPullRequest::default();
-    Proposing { title: new.title, body: new.body, draft: new.draft, base: new.base, remote: new.remote } = proposing;
+    Proposing {
+        title: new.title,
+        body: new.body,
+        draft: new.draft,
+        base: new.base,
+        remote: new.remote,
+    } = proposing;
     call.service.pull_request(&call.tree()?, &new)
 }
 
@@ -128,8 +143,13 @@ fn apply_convoy(call: &Call, how: Applying) -> Result<Vec<Outcome<Applied>>> {
     each_chosen(call, &how.chosen, pick, |tree| how.apply(call, tree))
 }
 
-fn discard_convoy(call: &Call, Discarding { except }: Discarding) -> Result<Vec<Outcome<trees::Removed>>> {
-    each_chosen(call, &[], Pick::AllBut(except), |tree| trees::discard(call, tree, Default::default()))
+fn discard_convoy(
+    call: &Call,
+    Discarding { except }: Discarding,
+) -> Result<Vec<Outcome<trees::Removed>>> {
+    each_chosen(call, &[], Pick::AllBut(except), |tree| {
+        trees::discard(call, tree, Default::default())
+    })
 }
 
 fn each_chosen<T>(
@@ -140,10 +160,15 @@ fn each_chosen<T>(
 ) -> Result<Vec<Outcome<T>>> {
     let (names, mut choice) = ([&[call.convoy()?.to_string()], named].concat(), Choice::default());
     choice.pick = pick;
-    let outcomes = call.service.choose(&names, &choice)?.chosen.into_iter().map(|one| match one.tree {
-        Ok(tree) => Outcome::of(&tree, act(&tree)),
-        Err(error) => Outcome::Failed { id: None, repo: one.repo.display().to_string(), refusal: Refusal::from(&error) },
-    });
+    let outcomes =
+        call.service.choose(&names, &choice)?.chosen.into_iter().map(|one| match one.tree {
+            Ok(tree) => Outcome::of(&tree, act(&tree)),
+            Err(error) => Outcome::Failed {
+                id: None,
+                repo: one.repo.display().to_string(),
+                refusal: Refusal::from(&error),
+            },
+        });
     Ok(outcomes.collect())
 }
 

@@ -124,7 +124,10 @@ fn launch_plan(call: &Call, Consent { yes }: Consent) -> Result<Vec<Entry>> {
 fn retry(call: &Call, Consent { yes }: Consent) -> Result<Vec<Outcome<Entry>>> {
     each(&call.service.to_retry(std::slice::from_ref(&call.subject))?, |tree| {
         let started = start(call, &with_consent(call.service.plan_retry(tree)?, yes))?;
-        started.into_iter().next().ok_or_else(|| Error::failed("unknown-name", "the new job is gone"))
+        started
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::failed("unknown-name", "the new job is gone"))
     })
 }
 
@@ -141,7 +144,8 @@ fn start(call: &Call, plan: &Plan) -> Result<Vec<Entry>> {
 
 impl NewConvoy {
     fn plan(self, call: &Call) -> Result<Plan> {
-        let (service, bytes) = (&call.service, |path: &std::path::PathBuf| Bytes::from(path.as_path()));
+        let (service, bytes) =
+            (&call.service, |path: &std::path::PathBuf| Bytes::from(path.as_path()));
         let mut launch = Launch::new(match (self.task, self.template, self.command) {
             (Some(task), None, None) => Work::Task(task),
             (None, Some(template), None) => Work::Task(service.template(&template)?),
@@ -157,7 +161,8 @@ impl NewConvoy {
         (launch.agents, launch.model) = (self.agents, self.model);
         (launch.attempts, launch.limit) = (self.attempts.unwrap_or(1), self.limit);
         (launch.access, launch.reviewer, launch.allow) = (self.access, self.reviewer, self.allow);
-        launch.check = self.check.map(CheckCommand::Line).or(self.check_preset.map(CheckCommand::Preset));
+        launch.check =
+            self.check.map(CheckCommand::Line).or(self.check_preset.map(CheckCommand::Preset));
         (launch.check_timeout, launch.fixes) = (duration(self.check_timeout)?, self.fix);
         (launch.timeout, launch.direct) = (duration(self.timeout)?, self.direct);
         (launch.checkpoint, launch.fence) = (!self.no_checkpoint, !self.no_fence);
@@ -176,7 +181,9 @@ impl Command {
             Self::Line(line) => shlex::split(&line),
         };
         let mut words = words.into_iter().flatten().map(|word| Bytes::from(word.into_bytes()));
-        let program = words.next().ok_or_else(|| Error::usage("usage", "the command is empty, or has an open quote"))?;
+        let program = words
+            .next()
+            .ok_or_else(|| Error::usage("usage", "the command is empty, or has an open quote"))?;
         Ok(Work::Command { program, args: words.collect() })
     }
 }
@@ -204,7 +211,8 @@ impl PlanEntry {
 pub(super) fn duration(text: Option<String>) -> Result<Option<Duration>> {
     let parse = |text: String| {
         humantime::parse_duration(&text).map_err(|error| {
-            Error::usage("usage", format!("`{text}` is no duration: {error}")).hint("write it as in `90s` or `2h`")
+            Error::usage("usage", format!("`{text}` is no duration: {error}"))
+                .hint("write it as in `90s` or `2h`")
         })
     };
     text.map(parse).transpose()

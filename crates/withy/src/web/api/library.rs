@@ -13,7 +13,11 @@ pub(super) fn add(api: &mut Api) {
     api.get("/bases", "List the refs that a tree can start from", bases);
     api.get("/groups", "List the groups", |call, Nothing {}| call.service.groups());
     api.post("/groups", "Add repositories to a group, which is made if need be", add_to_group);
-    api.post("/groups/{name}/remove", "Take repositories out of a group, or delete it", remove_from_group);
+    api.post(
+        "/groups/{name}/remove",
+        "Take repositories out of a group, or delete it",
+        remove_from_group,
+    );
     api.get("/templates", "List the templates", templates);
     api.post("/templates", "Keep a task as a template", add_template);
     api.post("/templates/{name}/remove", "Delete a template", remove_template);
@@ -120,6 +124,7 @@ fn remove_template(call: &Call, _: Nothing) -> Result<Vec<Template>> {
 
 fn upload(call: &Call, Upload { name, base64 }: Upload) -> Result<Uploaded> {
     let bytes = BASE64_STANDARD.decode(base64);
-    let bytes = bytes.map_err(|error| Error::usage("usage", format!("the base64 is wrong: {error}")))?;
+    let bytes =
+        bytes.map_err(|error| Error::usage("usage", format!("the base64 is wrong: {error}")))?;
     Ok(Uploaded { path: call.service.upload(&name, &bytes)?.display().to_string() })
 }

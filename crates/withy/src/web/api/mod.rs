@@ -59,7 +59,9 @@ enum Outcome<T> {
 
 pub(super) fn routes() -> Vec<Route> {
     let mut api = Api::default();
-    for add in [launch::add, jobs::add, approvals::add, landing::add, trees::add, library::add, home::add] {
+    for add in
+        [launch::add, jobs::add, approvals::add, landing::add, trees::add, library::add, home::add]
+    {
         add(&mut api);
     }
     let Api { mut routes, document } = api;
@@ -86,8 +88,13 @@ impl Api {
         self.add(Method::POST, path, summary, run);
     }
 
-    fn add<I, O>(&mut self, method: Method, path: &str, summary: &str, run: fn(&Call, I) -> Result<O>)
-    where
+    fn add<I, O>(
+        &mut self,
+        method: Method,
+        path: &str,
+        summary: &str,
+        run: fn(&Call, I) -> Result<O>,
+    ) where
         I: DeserializeOwned + JsonSchema + 'static,
         O: Serialize + JsonSchema + 'static,
     {
@@ -111,7 +118,10 @@ impl<T> Outcome<T> {
 }
 
 /// Does `act` for each of `trees`. With only one, its error is that of the request.
-fn each<T>(trees: &[TreeRecord], mut act: impl FnMut(&TreeRecord) -> Result<T>) -> Result<Vec<Outcome<T>>> {
+fn each<T>(
+    trees: &[TreeRecord],
+    mut act: impl FnMut(&TreeRecord) -> Result<T>,
+) -> Result<Vec<Outcome<T>>> {
     match trees {
         [only] => Ok(vec![Outcome::Done(act(only)?)]),
         _ => Ok(trees.iter().map(|tree| Outcome::of(tree, act(tree))).collect()),

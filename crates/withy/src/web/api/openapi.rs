@@ -24,16 +24,24 @@ impl Default for Document {
     fn default() -> Self {
         let settings = SchemaSettings::draft2020_12;
         let inputs = settings().with(|it| it.inline_subschemas = true).into_generator();
-        let outputs = settings().for_serialize().with(|it| it.definitions_path = "/components/schemas".into());
+        let outputs = settings()
+            .for_serialize()
+            .with(|it| it.definitions_path = "/components/schemas".into());
         Self { paths: Map::new(), inputs, outputs: outputs.into_generator() }
     }
 }
 
 impl Document {
-    pub(super) fn describe<I: JsonSchema, O: JsonSchema>(&mut self, method: &Method, path: &str, summary: &str) {
+    pub(super) fn describe<I: JsonSchema, O: JsonSchema>(
+        &mut self,
+        method: &Method,
+        path: &str,
+        summary: &str,
+    ) {
         let content = |schema: Value| json!({ "application/json": { "schema": schema } });
         let input = self.inputs.subschema_for::<I>().to_value();
-        let (result, refusal) = (self.outputs.subschema_for::<O>(), self.outputs.subschema_for::<Refusal>());
+        let (result, refusal) =
+            (self.outputs.subschema_for::<O>(), self.outputs.subschema_for::<Refusal>());
         let method = method.as_str().to_lowercase();
         let words = path.split('/').map(|part| part.trim_matches(['{', '}']));
         let mut operation = json!({
@@ -54,7 +62,8 @@ impl Document {
                 json!({ "name": name, "in": "query", "required": required.contains(&json!(name)), "schema": schema })
             }));
         } else {
-            operation["requestBody"] = json!({ "required": !required.is_empty(), "content": content(input) });
+            operation["requestBody"] =
+                json!({ "required": !required.is_empty(), "content": content(input) });
         }
         operation["parameters"] = json!(parameters);
         self.paths.entry(path).or_insert(json!({}))[method] = operation;

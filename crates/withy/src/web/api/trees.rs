@@ -14,14 +14,28 @@ const USUAL_PAGE: usize = 100;
 pub(super) fn add(api: &mut Api) {
     api.get("/trees", "List trees with their jobs, newest first", list);
     api.post("/trees", "Make a tree to work in by hand", create);
-    api.get("/trees/{name}", "Show a tree and its job", |call, Nothing {}| call.service.entry(&call.tree()?.id));
-    api.post("/trees/{name}/hold", "Keep a tree from being collected or closed", |call, Nothing {}| hold(call, true));
-    api.post("/trees/{name}/release", "Let it be collected and closed again", |call, Nothing {}| hold(call, false));
+    api.get("/trees/{name}", "Show a tree and its job", |call, Nothing {}| {
+        call.service.entry(&call.tree()?.id)
+    });
+    api.post(
+        "/trees/{name}/hold",
+        "Keep a tree from being collected or closed",
+        |call, Nothing {}| hold(call, true),
+    );
+    api.post(
+        "/trees/{name}/release",
+        "Let it be collected and closed again",
+        |call, Nothing {}| hold(call, false),
+    );
     api.get("/trees/{name}/snapshots", "List a tree's snapshots, oldest first", snapshots);
     api.post("/trees/{name}/snapshots", "Save a tree as it is now", snapshot);
     api.get("/trees/{name}/removal", "Say what a removal would save, drop and free", preview);
-    api.post("/trees/{name}/remove", "Remove a tree, restorably", |call, how: Removing| remove(call, &call.tree()?, how, false));
-    api.post("/trees/{name}/discard", "Remove a tree and its branch, restorably", |call, how| discard(call, &call.tree()?, how));
+    api.post("/trees/{name}/remove", "Remove a tree, restorably", |call, how: Removing| {
+        remove(call, &call.tree()?, how, false)
+    });
+    api.post("/trees/{name}/discard", "Remove a tree and its branch, restorably", |call, how| {
+        discard(call, &call.tree()?, how)
+    });
     api.post("/trees/{name}/restore", "Bring a tree back, rewind it, or fork it", restore);
 }
 
@@ -119,7 +133,12 @@ fn hold(call: &Call, held: bool) -> Result<Entry> {
 
 fn snapshots(call: &Call, _: Nothing) -> Result<Vec<Snapshot>> {
     let (service, tree) = (&call.service, call.tree()?);
-    Ok(service.trees().snapshots(&tree.id)?.iter().map(|it| Snapshot::new(service, &tree, it)).collect())
+    Ok(service
+        .trees()
+        .snapshots(&tree.id)?
+        .iter()
+        .map(|it| Snapshot::new(service, &tree, it))
+        .collect())
 }
 
 fn snapshot(call: &Call, Saving { drop_ignored }: Saving) -> Result<Snapshot> {
@@ -163,5 +182,8 @@ fn restore(call: &Call, returning: Returning) -> Result<Noted> {
 }
 
 fn noted(call: &Call, tree: &TreeRecord, notes: Notes) -> Result<Noted> {
-    Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: [notes.warnings, notes.remarks].concat() })
+    Ok(Noted {
+        entry: call.service.entry(&tree.id)?,
+        remarks: [notes.warnings, notes.remarks].concat(),
+    })
 }

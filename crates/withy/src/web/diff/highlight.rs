@@ -33,7 +33,10 @@ static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
         ("entity", "t"),
         ("support", "t"),
     ];
-    classes.into_iter().filter_map(|(scope, class)| Some((Scope::new(scope).ok()?, class))).collect()
+    classes
+        .into_iter()
+        .filter_map(|(scope, class)| Some((Scope::new(scope).ok()?, class)))
+        .collect()
 });
 
 /// Colours the lines of one text, which must be asked for in their order.
@@ -52,7 +55,13 @@ impl Highlighter {
     }
 
     /// `text`, which is line `index` of `lines` without its ending.
-    pub(super) fn line(&mut self, lines: &[&str], index: usize, text: &str, emphasis: Range<usize>) -> Markup {
+    pub(super) fn line(
+        &mut self,
+        lines: &[&str],
+        index: usize,
+        text: &str,
+        emphasis: Range<usize>,
+    ) -> Markup {
         let shown = text.floor_char_boundary(MOST_SHOWN_BYTES);
         let spans = self.spans(lines, index).unwrap_or_else(|| vec![(0..shown, "")]);
         let part = |within: Range<usize>| {
@@ -77,7 +86,8 @@ impl Highlighter {
         let syntax = self.syntax.filter(|_| Instant::now() < self.deadline)?;
         let near = self.parser.take().filter(|(.., next)| index <= next + MOST_LINES_CAUGHT_UP);
         let afresh = if index <= MOST_LINES_CAUGHT_UP { 0 } else { index };
-        let (mut state, mut scopes, next) = near.unwrap_or_else(|| (ParseState::new(syntax), ScopeStack::new(), afresh));
+        let (mut state, mut scopes, next) =
+            near.unwrap_or_else(|| (ParseState::new(syntax), ScopeStack::new(), afresh));
         let mut spans: Vec<(Range<usize>, _)> = Vec::new();
         for line in lines.get(next..=index)? {
             spans.clear();
@@ -85,7 +95,9 @@ impl Highlighter {
                 spans.push((0..line.len(), ""));
                 continue;
             }
-            for (span, step) in ScopeRangeIterator::new(&state.parse_line(line, &SYNTAXES).ok()?, line) {
+            for (span, step) in
+                ScopeRangeIterator::new(&state.parse_line(line, &SYNTAXES).ok()?, line)
+            {
                 scopes.apply(step).ok()?;
                 match (spans.last_mut(), class_of(&scopes)) {
                     (Some((last, same)), class) if *same == class => last.end = span.end,

@@ -23,7 +23,10 @@ pub(super) struct Line {
 pub(super) enum Block {
     /// Each is the line after the change, with its number before.
     Same(Vec<(usize, Line)>),
-    Changed { before: Vec<Line>, after: Vec<Line> },
+    Changed {
+        before: Vec<Line>,
+        after: Vec<Line>,
+    },
 }
 
 /// Changes that lie close together, with their context.
@@ -47,13 +50,20 @@ pub(super) fn hunks(path: &str, before: &str, after: &str, deadline: Instant) ->
         highlighter: Highlighter::new(path, deadline),
     });
     let patience = deadline.max(Instant::now() + std::time::Duration::from_millis(50));
-    let steps = similar::capture_diff_slices_deadline(Algorithm::Patience, &before.lines, &after.lines, Some(patience));
+    let steps = similar::capture_diff_slices_deadline(
+        Algorithm::Patience,
+        &before.lines,
+        &after.lines,
+        Some(patience),
+    );
     let (mut hunks, mut shown) = (Vec::new(), 0);
     for group in similar::group_diff_ops(steps, CONTEXT_LINES) {
         let skipped = group.first().map_or(0, |step| step.old_range().start.saturating_sub(shown));
         shown = group.last().map_or(shown, |step| step.old_range().end);
         let blocks = group.iter().map(|step| match step.as_tag_tuple() {
-            (DiffTag::Equal, old, new) => Block::Same(old.zip(new).map(|(old, new)| (old + 1, after.line(new, None))).collect()),
+            (DiffTag::Equal, old, new) => Block::Same(
+                old.zip(new).map(|(old, new)| (old + 1, after.line(new, None))).collect(),
+            ),
             (_, old, new) => Block::Changed {
                 before: before.changed(old.clone(), &after.lines[new.clone()]),
                 after: after.changed(new, &before.lines[old]),
@@ -67,7 +77,7 @@ pub(super) fn hunks(path: &str, before: &str, after: &str, deadline: Instant) ->
 impl Version<'_> {
     /// The lines of `range`, which replace `others` or give way to them.
     fn changed(&mut self, range: Range<usize>, others: &[&str]) -> Vec<Line> {
-        let pairs = (range.len() == others.len()).then_some(others).unwrap_or_default();
+        let pairs = if range.len() == others.len() { others } else { &[] };
         range.enumerate().map(|(nth, index)| self.line(index, pairs.get(nth).copied())).collect()
     }
 
@@ -81,7 +91,10 @@ impl Version<'_> {
             _ => None,
         };
         let code = self.highlighter.line(&self.lines, index, text, emphasis);
-        Line { number: index + 1, code: html! { (code) @if let Some(ending) = ending { span.ending { (ending) } } } }
+        Line {
+            number: index + 1,
+            code: html! { (code) @if let Some(ending) = ending { span.ending { (ending) } } },
+        }
     }
 }
 
@@ -107,16 +120,23 @@ mod tests {
     fn the_hunks_turn_one_text_into_the_other() {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..200 {
-            let mut text = || -> Vec<_> { (0..random.usize(..40)).map(|_| ["a", "ä b", "ä ü", ""][random.usize(..4)]).collect() };
+            let mut text = || -> Vec<_> {
+                (0..random.usize(..40))
+                    .map(|_| ["a", "ä b", "ä ü", ""][random.usize(..4)])
+                    .collect()
+            };
             let (before, after) = (text(), text());
-            let joined = |lines: &[&str]| lines.iter().map(|line| format!("{line}\n")).collect::<String>();
+            let joined =
+                |lines: &[&str]| lines.iter().map(|line| format!("{line}\n")).collect::<String>();
             let (mut rebuilt, mut used) = (Vec::new(), 0);
             for hunk in hunks("a.txt", &joined(&before), &joined(&after), Instant::now()) {
                 rebuilt.extend(before[used..][..hunk.skipped].iter().map(|line| line.to_string()));
                 used += hunk.skipped;
                 for block in hunk.blocks {
                     let (gone, lines) = match block {
-                        Block::Same(lines) => (lines.len(), lines.into_iter().map(|(_, line)| line).collect()),
+                        Block::Same(lines) => {
+                            (lines.len(), lines.into_iter().map(|(_, line)| line).collect())
+                        }
                         Block::Changed { before, after } => (before.len(), after),
                     };
                     used += gone;

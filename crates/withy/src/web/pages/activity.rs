@@ -60,7 +60,8 @@ pub(super) fn later<T>(window: &Window<T>, path: &str) -> Markup {
 /// One line of activity, or a run of a command's output.
 fn item(lines: &[(u64, Activity)]) -> Markup {
     let [(position, Activity { at, what, .. }), ..] = lines else { return html! {} };
-    let deed = |verb: &str, object: &str| html! { span.verb { (verb) } code { (printable(object)) } };
+    let deed =
+        |verb: &str, object: &str| html! { span.verb { (verb) } code { (printable(object)) } };
     let (class, content) = match what {
         Happening::Withy(line) => match line.strip_prefix("message: ") {
             Some(message) => ("user", said(message)),
@@ -76,10 +77,19 @@ fn item(lines: &[(u64, Activity)]) -> Markup {
             Event::Edit { paths } => ("deed", deed("edit", &paths.join(", "))),
             Event::Tool { name, detail } => ("deed", deed("tool", &format!("{name} {detail}"))),
             Event::Finished { ok: true, output } if output.trim().is_empty() => return html! {},
-            Event::Finished { ok, output } => ("finished", finished(*ok, &printable(output.trim_end()))),
-            Event::Retry { reason, .. } => ("trouble", html! { span.verb { "retry" } span { (printable(reason)) } }),
-            Event::Refused { action, reason } => ("trouble", html! { span.verb { "refused" } span { (printable(action)) ": " (printable(reason)) } }),
-            Event::Warning { text } => ("trouble", html! { span.verb { "warning" } span { (printable(text)) } }),
+            Event::Finished { ok, output } => {
+                ("finished", finished(*ok, &printable(output.trim_end())))
+            }
+            Event::Retry { reason, .. } => {
+                ("trouble", html! { span.verb { "retry" } span { (printable(reason)) } })
+            }
+            Event::Refused { action, reason } => (
+                "trouble",
+                html! { span.verb { "refused" } span { (printable(action)) ": " (printable(reason)) } },
+            ),
+            Event::Warning { text } => {
+                ("trouble", html! { span.verb { "warning" } span { (printable(text)) } })
+            }
         },
     };
     html! { li id={ "at-" (position) } class=(class) title=(moment(*at)) { (content) } }

@@ -14,7 +14,8 @@ const MOST_OPEN: usize = 100;
 const MOST_SETTLED: u32 = 15;
 
 pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
-    let (open, settled) = (call.service.approvals(false)?, call.service.settled_approvals(MOST_SETTLED)?);
+    let (open, settled) =
+        (call.service.approvals(false)?, call.service.settled_approvals(MOST_SETTLED)?);
     let body = html! {
         div.narrow {
             h1 { "Approvals" }
@@ -46,9 +47,15 @@ pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
     Ok(Page { title: "Approvals".into(), section: Section::Approvals, body })
 }
 
-pub(super) fn request(call: &Call, ApprovalEntry { approval, name, .. }: &ApprovalEntry) -> Result<Markup> {
-    let (id, jobs) = (&approval.id, call.service.entries_as_recorded(std::slice::from_ref(&approval.job))?);
-    let allow = |label, scope| action(format!("/approvals/{id}/approve"), label).with(json!({ "scope": scope }));
+pub(super) fn request(
+    call: &Call,
+    ApprovalEntry { approval, name, .. }: &ApprovalEntry,
+) -> Result<Markup> {
+    let (id, jobs) =
+        (&approval.id, call.service.entries_as_recorded(std::slice::from_ref(&approval.job))?);
+    let allow = |label, scope| {
+        action(format!("/approvals/{id}/approve"), label).with(json!({ "scope": scope }))
+    };
     Ok(html! {
         article.card.request id={ "approval-" (id) } {
             header {

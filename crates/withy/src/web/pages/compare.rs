@@ -19,7 +19,8 @@ const MOST_PATHS: usize = 5;
 pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
     let convoy = Convoy::of(call)?;
     let entries = call.service.entries_as_recorded(&convoy.jobs[..convoy.jobs.len().min(100)])?;
-    let stamp = entries.iter().map(review::stamp).fold(convoy.tally.ended() as u64, u64::wrapping_add);
+    let stamp =
+        entries.iter().map(review::stamp).fold(convoy.tally.ended() as u64, u64::wrapping_add);
     let content = html! {
         div.toolbar {
             p.muted.grow { "Best first: by check, then status, then the size of the change. Conflicts come from trial merges, which touch no checkout." }
@@ -51,11 +52,15 @@ pub(super) fn attempts(call: &Call, _: Plain) -> Result<Markup> {
 pub(super) fn conflicts(call: &Call, _: Plain) -> Result<Markup> {
     let tree = call.tree()?;
     let mut siblings = call.service.trees().store().live_trees()?;
-    siblings.retain(|other| other.repo == tree.repo && other.id != tree.id && other.state == TreeState::Ready);
+    siblings.retain(|other| {
+        other.repo == tree.repo && other.id != tree.id && other.state == TreeState::Ready
+    });
     let names = siblings.iter().rev().take(12).chain([&tree]).map(|it| it.id.to_string());
     let ranked = call.service.compare(&names.collect::<Vec<_>>())?;
     let all: Vec<_> = ranked.iter().collect();
-    Ok(html! { @for one in ranked.iter().filter(|one| one.entry.id == tree.id) { (foreseen(one, &all)) } })
+    Ok(
+        html! { @for one in ranked.iter().filter(|one| one.entry.id == tree.id) { (foreseen(one, &all)) } },
+    )
 }
 
 /// Groups that are not empty, each still best first.
@@ -99,8 +104,10 @@ fn summary(one: &Compared, all: &[&Compared]) -> Markup {
 }
 
 fn foreseen(one: &Compared, all: &[&Compared]) -> Markup {
-    let other = |id: &Id| html! {
-        @for other in all.iter().filter(|other| other.entry.id == *id) { a href={ "/trees/" (id) "/diff" } { (other.entry.name) } }
+    let other = |id: &Id| {
+        html! {
+            @for other in all.iter().filter(|other| other.entry.id == *id) { a href={ "/trees/" (id) "/diff" } { (other.entry.name) } }
+        }
     };
     html! {
         @if let Some(paths) = &one.source_conflicts {

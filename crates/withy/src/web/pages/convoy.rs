@@ -79,7 +79,8 @@ pub(super) fn review(call: &Call, Leaf { page, view }: Leaf) -> Result<Page> {
     let (convoy, paging) = (Convoy::of(call)?, Paging { page, size: 50 });
     let mut entries = call.entries(paging.of(&convoy.jobs), false)?;
     entries.sort_by(|a, b| a.repo.cmp(&b.repo));
-    let (mut wanted, to) = (Wanted::default(), |view, page| link("", (("view", view), ("page", page))));
+    let (mut wanted, to) =
+        (Wanted::default(), |view, page| link("", (("view", view), ("page", page))));
     (wanted.view, wanted.bare) = (view, true);
     let content = html! {
         div.toolbar { (review::views(view, |view| to(view, page))) }

@@ -70,7 +70,8 @@ pub(super) fn modes() -> Markup {
 pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
     let (tree, mut options, (route, verb)) = (call.tree()?, Removal::default(), leaving.verbs());
     (options.discard, options.drop_ignored) = (leaving.discard, leaving.drop_ignored);
-    let (id, again) = (&tree.id, |part: &str, leaving| link(format_args!("/parts/{part}/{}", tree.id), leaving));
+    let (id, again) =
+        (&tree.id, |part: &str, leaving| link(format_args!("/parts/{part}/{}", tree.id), leaving));
     let (preview, refusal) = match call.service.preview_removal(&tree, &options) {
         Ok((preview, refusal)) => (Some(preview), refusal),
         Err(error) => (None, Some(error)),

@@ -116,13 +116,19 @@ fn gist(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
     let latest = || headline(&call.service.last_activity(&entry.id)?.what, HEADLINE_CHARS);
     let request = || {
         let open = call.service.trees().store().approvals(false).ok()?;
-        open.into_iter().find(|approval| approval.job == entry.id).map(|it| format!("asks to {}", first_line(&it.action)))
+        open.into_iter()
+            .find(|approval| approval.job == entry.id)
+            .map(|it| format!("asks to {}", first_line(&it.action)))
     };
     let news = match (job.status, job.queued_for) {
-        (_, Some(why)) if why != Hindrance::Turn => return prose(&format!("waits {}", hindrance(why))),
+        (_, Some(why)) if why != Hindrance::Turn => {
+            return prose(&format!("waits {}", hindrance(why)));
+        }
         (JobStatus::Waiting, _) => request(),
         (JobStatus::Preparing | JobStatus::Running, _) => latest(),
-        (JobStatus::Failed | JobStatus::Lost, _) => job.report.error.as_ref().map(|it| first_line(&it.message)),
+        (JobStatus::Failed | JobStatus::Lost, _) => {
+            job.report.error.as_ref().map(|it| first_line(&it.message))
+        }
         _ => None,
     };
     html! { (news.unwrap_or_else(|| first_line(&job.task))) }

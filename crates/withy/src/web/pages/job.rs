@@ -62,7 +62,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
     let is_busy = job.is_some_and(|job| !job.status.has_ended())
         || entry.check.as_ref().is_some_and(|check| check.state == CheckState::Running);
     let (is_ready, is_direct) = (entry.tree == TreeState::Ready, entry.tree == TreeState::Direct);
-    let has_landing = call.service.trees().has_landing(id)?;
+    let has_landing = call.service.trees().has_landing(&call.tree()?)?;
     Ok(html! {
         div.actions {
             @if is_busy || entry.tree == TreeState::Quarantined {
@@ -135,7 +135,10 @@ pub(super) fn settings(call: &Call, _: Plain) -> Result<Page> {
 
 fn job_fields(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
     let word = |value: serde_json::Value| value.as_str().unwrap_or_default().replace('_', " ");
-    let open = job.open_command.as_ref().and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
+    let open = job
+        .open_command
+        .as_ref()
+        .and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
     html! {
         dt { "Agent" } dd { (job.agent) }
         dt { "Access" } dd { (word(json!(job.access))) }

@@ -46,7 +46,13 @@ pub(super) fn page(call: &Call, Reuse { from }: Reuse) -> Result<Page> {
 pub(super) fn repositories(call: &Call) -> Result<Vec<String>> {
     let mut sources = call.service.trees().store().recent_sources(MOST_OFFERED)?;
     sources.retain(|source| source.is_dir() && Some(source) != call.app.repository.as_ref());
-    Ok(call.app.repository.iter().chain(&sources).map(|source| source.display().to_string()).collect())
+    Ok(call
+        .app
+        .repository
+        .iter()
+        .chain(&sources)
+        .map(|source| source.display().to_string())
+        .collect())
 }
 
 pub(super) fn base_picker() -> Markup {
@@ -89,9 +95,13 @@ fn work(call: &Call, launch: &Launch) -> Result<Markup> {
 }
 
 fn places(call: &Call, launch: &Launch) -> Result<Markup> {
-    let (chosen, known) = (launch.repos.iter().map(Bytes::to_string).collect::<Vec<_>>(), repositories(call)?);
+    let (chosen, known) =
+        (launch.repos.iter().map(Bytes::to_string).collect::<Vec<_>>(), repositories(call)?);
     let offered = chosen.iter().chain(known.iter().filter(|repo| !chosen.contains(repo)));
-    let is_chosen = |repo: &String| chosen.contains(repo) || (chosen.is_empty() && call.app.repository.as_deref() == Some(repo.as_ref()));
+    let is_chosen = |repo: &String| {
+        chosen.contains(repo)
+            || (chosen.is_empty() && call.app.repository.as_deref() == Some(repo.as_ref()))
+    };
     Ok(html! {
         fieldset #where {
             legend { "Where" }
@@ -148,7 +158,12 @@ fn conditions(launch: &Launch) -> Markup {
         Some(CheckCommand::Words(words)) => Some(typed(words)),
         _ => None,
     };
-    let levels = [("", "As configured"), ("read", "Read only"), ("write", "Write in its tree"), ("full", "Full")];
+    let levels = [
+        ("", "As configured"),
+        ("read", "Read only"),
+        ("write", "Write in its tree"),
+        ("full", "Full"),
+    ];
     html! {
         fieldset #how {
             legend { "How" }
@@ -164,7 +179,8 @@ fn conditions(launch: &Launch) -> Markup {
 
 fn rarities(launch: &Launch) -> Markup {
     let duration = |duration: Option<Duration>| duration.map(humantime::format_duration);
-    let preset = if let Some(CheckCommand::Preset(name)) = &launch.check { Some(name) } else { None };
+    let preset =
+        if let Some(CheckCommand::Preset(name)) = &launch.check { Some(name) } else { None };
     html! {
         details #rarities {
             summary { "More settings" }
@@ -189,7 +205,12 @@ fn number(label: &str, name: &str, value: Option<u32>, least: u32, placeholder: 
 }
 
 /// A list, typed as lines.
-pub(super) fn lines(label: &str, name: &str, items: impl IntoIterator<Item = impl Display>, placeholder: &str) -> Markup {
+pub(super) fn lines(
+    label: &str,
+    name: &str,
+    items: impl IntoIterator<Item = impl Display>,
+    placeholder: &str,
+) -> Markup {
     html! {
         label.field {
             span { (label) }

@@ -16,18 +16,29 @@ pub(super) fn markdown(text: &str) -> Markup {
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
             // An image becomes a link, and only a link to the web stays one.
-            Event::Start(Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id }) => {
-                let is_web = ["https://", "http://"].iter().any(|scheme| dest_url.starts_with(scheme));
+            Event::Start(
+                Tag::Link { link_type, dest_url, title, id }
+                | Tag::Image { link_type, dest_url, title, id },
+            ) => {
+                let is_web =
+                    ["https://", "http://"].iter().any(|scheme| dest_url.starts_with(scheme));
                 links.push(is_web);
                 is_web.then_some(Event::Start(Tag::Link { link_type, dest_url, title, id }))?
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => links.pop()?.then_some(Event::End(TagEnd::Link))?,
-            Event::Start(Tag::Heading { .. }) => {
-                Event::Start(Tag::Heading { level: HEADING, id: None, classes: Vec::new(), attrs: Vec::new() })
+            Event::End(TagEnd::Link | TagEnd::Image) => {
+                links.pop()?.then_some(Event::End(TagEnd::Link))?
             }
+            Event::Start(Tag::Heading { .. }) => Event::Start(Tag::Heading {
+                level: HEADING,
+                id: None,
+                classes: Vec::new(),
+                attrs: Vec::new(),
+            }),
             Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HEADING)),
             // Alignment would need a style attribute.
-            Event::Start(Tag::Table(columns)) => Event::Start(Tag::Table(vec![Alignment::None; columns.len()])),
+            Event::Start(Tag::Table(columns)) => {
+                Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))
+            }
             other => other,
         })
     };

@@ -72,7 +72,10 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-fn page<Query: DeserializeOwned + 'static>(path: &str, make: fn(&Call, Query) -> Result<Page>) -> Route {
+fn page<Query: DeserializeOwned + 'static>(
+    path: &str,
+    make: fn(&Call, Query) -> Result<Page>,
+) -> Route {
     Route::new(Method::GET, path.into(), move |call, query| {
         let waiting = call.service.trees().store().approvals(false)?.len();
         Ok(respond(make(call, query)?.render(waiting)))
@@ -80,7 +83,10 @@ fn page<Query: DeserializeOwned + 'static>(path: &str, make: fn(&Call, Query) ->
 }
 
 /// A part shows its error in its own place.
-fn part<Query: DeserializeOwned + 'static>(path: &str, make: fn(&Call, Query) -> Result<Markup>) -> Route {
+fn part<Query: DeserializeOwned + 'static>(
+    path: &str,
+    make: fn(&Call, Query) -> Result<Markup>,
+) -> Route {
     Route::new(Method::GET, path.into(), move |call, query| {
         Ok(respond(make(call, query).unwrap_or_else(|error| widgets::error(&error))))
     })
@@ -92,7 +98,10 @@ pub(super) fn failure(error: &Error) -> Response {
 }
 
 pub(super) async fn not_found(uri: Uri) -> Response {
-    refusal(uri.path(), &Error::usage("unknown-route", format!("there is nothing at {}", uri.path())))
+    refusal(
+        uri.path(),
+        &Error::usage("unknown-route", format!("there is nothing at {}", uri.path())),
+    )
 }
 
 fn respond(markup: Markup) -> Response {

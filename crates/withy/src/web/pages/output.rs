@@ -12,7 +12,13 @@ use crate::web::api::Place;
 
 pub(super) fn raw(call: &Call, place: Place) -> Result<Page> {
     let (entry, chosen) = (call.entry()?, place.stream.unwrap_or(Transcript::Stdout));
-    let path = |stream| format!("/trees/{}/raw?stream={}", entry.id, if stream == Transcript::Stderr { "stderr" } else { "stdout" });
+    let path = |stream| {
+        format!(
+            "/trees/{}/raw?stream={}",
+            entry.id,
+            if stream == Transcript::Stderr { "stderr" } else { "stdout" }
+        )
+    };
     let content = html! {
         nav.chips aria-label="Stream" {
             @for (stream, name) in [(Transcript::Stdout, "Standard output"), (Transcript::Stderr, "Standard error")] {
@@ -26,7 +32,11 @@ pub(super) fn raw(call: &Call, place: Place) -> Result<Page> {
 
 pub(super) fn checks(call: &Call, place: Place) -> Result<Page> {
     let entry = call.entry()?;
-    let known = entry.job.as_ref().and_then(|job| job.check.as_ref()).or(entry.check.as_ref().map(|check| &check.command));
+    let known = entry
+        .job
+        .as_ref()
+        .and_then(|job| job.check.as_ref())
+        .or(entry.check.as_ref().map(|check| &check.command));
     let is_idle = entry.job.as_ref().is_none_or(|job| job.status.has_ended())
         && entry.check.as_ref().is_none_or(|check| check.state != CheckState::Running);
     let content = html! {
@@ -58,7 +68,13 @@ pub(super) fn checks(call: &Call, place: Place) -> Result<Page> {
     job::frame(call, &entry, "Checks", content)
 }
 
-fn log(call: &Call, entry: &Entry, which: Transcript, cursor: Cursor, path: &str) -> Result<Markup> {
+fn log(
+    call: &Call,
+    entry: &Entry,
+    which: Transcript,
+    cursor: Cursor,
+    path: &str,
+) -> Result<Markup> {
     let window = call.service.transcript(&entry.id, which, cursor)?;
     Ok(html! {
         div #log data-follow=[(cursor == Cursor::END).then_some(&entry.id)] {

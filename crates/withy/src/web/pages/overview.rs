@@ -25,7 +25,8 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
     let jobs = |shelf| board.shelves.get(&shelf).map_or(&[][..], Vec::as_slice);
     let to = |show, page| link("/", Filter { q: filter.q.clone(), show, page });
     let total: usize = board.shelves.values().map(Vec::len).sum();
-    let shelves = Shelf::ALL.into_iter().filter(|&shelf| filter.show.is_none_or(|only| only == shelf));
+    let shelves =
+        Shelf::ALL.into_iter().filter(|&shelf| filter.show.is_none_or(|only| only == shelf));
     let shelves: Vec<_> = shelves.filter(|&shelf| !jobs(shelf).is_empty()).collect();
     let stranded = call.service.stranded()?;
 
@@ -102,12 +103,21 @@ fn convoy(call: &Call, id: &Id, tally: &Tally) -> Result<Markup> {
 
 fn nothing(filter: &Filter) -> Markup {
     match filter.show {
-        _ if !filter.q.is_empty() => empty("No job matches", html! { "Try fewer words, or " a href="/" { "see all jobs" } "." }),
-        Some(_) => empty("Nothing is here now", html! { a href="/" { "See all jobs" } " or " a href="/launch" { "launch one" } "." }),
-        None => empty("No jobs yet", html! {
-            p { "Give an agent a task. It works in a tree of its own, and your checkout stays as it is." }
-            a.button.primary href="/launch" { "Launch a job" }
-            p { "Or in a repository, run " code { "withy run \"Fix the failing test\"" } }
-        }),
+        _ if !filter.q.is_empty() => empty(
+            "No job matches",
+            html! { "Try fewer words, or " a href="/" { "see all jobs" } "." },
+        ),
+        Some(_) => empty(
+            "Nothing is here now",
+            html! { a href="/" { "See all jobs" } " or " a href="/launch" { "launch one" } "." },
+        ),
+        None => empty(
+            "No jobs yet",
+            html! {
+                p { "Give an agent a task. It works in a tree of its own, and your checkout stays as it is." }
+                a.button.primary href="/launch" { "Launch a job" }
+                p { "Or in a repository, run " code { "withy run \"Fix the failing test\"" } }
+            },
+        ),
     }
 }

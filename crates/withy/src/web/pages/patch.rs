@@ -31,7 +31,9 @@ pub(super) struct Patch<'a> {
 impl Render for Patch<'_> {
     fn render(&self) -> Markup {
         let sides = [&self.file.change.before, &self.file.change.after].map(Option::as_ref);
-        let texts = sides.map(|side| side.map_or(Some(&[][..]), |side| self.contents.get(&side.oid).map(Vec::as_slice)));
+        let texts = sides.map(|side| {
+            side.map_or(Some(&[][..]), |side| self.contents.get(&side.oid).map(Vec::as_slice))
+        });
         html! {
             @if let [Some(old), Some(new)] = sides {
                 @if old.mode != new.mode { p.instead { "Mode " code { (format!("{:o} → {:o}", old.mode, new.mode)) } } }
@@ -84,7 +86,9 @@ impl Patch<'_> {
 
     fn split(&self, block: &Block) -> Markup {
         let half = |side, line: Option<&Line>, class: &str| match line {
-            Some(line) => html! { (self.number(side, line, class)) td class={ "code " (class) } { (line.code) } },
+            Some(line) => {
+                html! { (self.number(side, line, class)) td class={ "code " (class) } { (line.code) } }
+            }
             None => html! { td.none colspan="2" {} },
         };
         html! {

@@ -29,7 +29,11 @@ pub(super) fn review(call: &Call, _: Plain) -> Result<Markup> {
     })
 }
 
-fn source(Planned { root, start, .. }: &Planned, left_behind: Option<usize>, is_direct: bool) -> Markup {
+fn source(
+    Planned { root, start, .. }: &Planned,
+    left_behind: Option<usize>,
+    is_direct: bool,
+) -> Markup {
     html! {
         li.source {
             strong { (repo_name(root)) }

@@ -89,11 +89,18 @@ pub(super) fn views(current: View, to: impl Fn(View) -> String) -> Markup {
 /// A place for the diff of `entry`.
 pub(super) fn embed(entry: &Entry, wanted: Wanted) -> Markup {
     match entry.tree {
-        state if state.is_gone() => empty("Its tree is not on the disk", html! { "Restore it to see its changes." }),
-        TreeState::Pending => empty("It has no tree yet", html! { "Its changes show here once it has started." }),
+        state if state.is_gone() => {
+            empty("Its tree is not on the disk", html! { "Restore it to see its changes." })
+        }
+        TreeState::Pending => {
+            empty("It has no tree yet", html! { "Its changes show here once it has started." })
+        }
         _ => {
             let wanted = Wanted { stamp: Some(stamp(entry)), ..wanted };
-            lazy(format_args!("diff-{}", entry.id), link(format_args!("/parts/diff/{}", entry.id), wanted))
+            lazy(
+                format_args!("diff-{}", entry.id),
+                link(format_args!("/parts/diff/{}", entry.id), wanted),
+            )
         }
     }
 }
@@ -123,7 +130,9 @@ pub(super) fn diff(call: &Call, wanted: Wanted) -> Result<Markup> {
     let review = Review::new(call, &wanted)?;
     let (id, files) = (&review.entry.id, &review.files[..review.files.len().min(MOST_LISTED)]);
     if files.is_empty() {
-        return Ok(html! { (notes(&review.diff.notes)) (empty("No changes", html! { "The tree is just as its base." })) });
+        return Ok(
+            html! { (notes(&review.diff.notes)) (empty("No changes", html! { "The tree is just as its base." })) },
+        );
     }
     let batches = batches(files);
     let counts = review.files.iter().filter_map(|(_, file)| file.lines);
@@ -170,10 +179,13 @@ pub(super) fn files(call: &Call, wanted: Wanted) -> Result<Markup> {
 impl Review {
     fn new(call: &Call, wanted: &Wanted) -> Result<Self> {
         let mut diff = call.service.trees().diff(&call.tree()?)?;
-        if let Some(at) = diff.parts.iter().position(|part| wanted.part.as_deref() == Some(part.name)) {
+        if let Some(at) =
+            diff.parts.iter().position(|part| wanted.part.as_deref() == Some(part.name))
+        {
             diff = diff.parts.swap_remove(at).diff;
         }
-        let mut files: Vec<_> = diff.files()?.into_iter().map(|file| (file.change.path.to_string(), file)).collect();
+        let mut files: Vec<_> =
+            diff.files()?.into_iter().map(|file| (file.change.path.to_string(), file)).collect();
         files.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Self { entry: call.entry()?, diff, files })
     }
@@ -182,8 +194,13 @@ impl Review {
         let most = if wanted.only.is_some() { MOST_LINES } else { FOLDED_LINES };
         // A batch may have grown since the list was made.
         let is_open = |nth: usize, file: &FileChange| size(file) <= most && nth < 2 * BATCH_FILES;
-        let open = files.iter().enumerate().filter(|(nth, (_, file))| file.lines.is_some() && is_open(*nth, file));
-        let contents = self.diff.contents(&open.map(|(_, (_, file))| file).collect::<Vec<_>>(), MOST_FILE_BYTES)?;
+        let open = files
+            .iter()
+            .enumerate()
+            .filter(|(nth, (_, file))| file.lines.is_some() && is_open(*nth, file));
+        let contents = self
+            .diff
+            .contents(&open.map(|(_, (_, file))| file).collect::<Vec<_>>(), MOST_FILE_BYTES)?;
         let (id, deadline) = (&self.entry.id, Instant::now() + COLOURING);
         Ok(html! {
             @for (nth, (path, file)) in files.iter().enumerate() {
@@ -216,7 +233,8 @@ fn batches(mut files: &[(String, FileChange)]) -> Vec<&[(String, FileChange)]> {
             lines <= BATCH_LINES
         };
         let batch;
-        (batch, files) = files.split_at(files.iter().take(BATCH_FILES).take_while(fits).count().max(1));
+        (batch, files) =
+            files.split_at(files.iter().take(BATCH_FILES).take_while(fits).count().max(1));
         batches.push(batch);
     }
     batches

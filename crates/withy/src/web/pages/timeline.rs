@@ -14,7 +14,8 @@ pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
     let (entry, trees) = (call.entry()?, call.service.trees());
     let is_idle = entry.job.as_ref().is_none_or(|job| job.status.has_ended());
     let snapshots = trees.snapshots(&entry.id)?;
-    let mut items: Vec<_> = snapshots.iter().map(|it| (it.created_at, snapshot(call, &entry, it, is_idle))).collect();
+    let mut items: Vec<_> =
+        snapshots.iter().map(|it| (it.created_at, snapshot(call, &entry, it, is_idle))).collect();
     for event in trees.store().events(&entry.id)? {
         let kind = event.kind.as_str().replace('_', " ");
         items.push((event.at, html! { li.event { p { strong { (kind) } " " span.muted { (prose(&event.text)) } } p.meta { (ago(event.at)) } } }));
@@ -34,7 +35,8 @@ pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
 }
 
 fn snapshot(call: &Call, entry: &Entry, snapshot: &Snapshot, is_idle: bool) -> Markup {
-    let (restore, body) = (format!("/trees/{}/restore", entry.id), json!({ "snapshot": snapshot.id }));
+    let (restore, body) =
+        (format!("/trees/{}/restore", entry.id), json!({ "snapshot": snapshot.id }));
     let occasion = match snapshot.reason {
         Reason::Manual => "On request".into(),
         Reason::Turn => "After a turn".into(),

@@ -22,7 +22,9 @@ pub(super) struct Filter {
 pub(super) fn page(call: &Call, Filter { q, gone, page }: Filter) -> Result<Page> {
     let mut outlines = call.service.trees().store().outlines(&q)?;
     outlines.sort_by_key(|it| std::cmp::Reverse(it.used_at));
-    let ids = |fits: fn(&Outline) -> bool| outlines.iter().filter(|it| fits(it)).map(|it| it.id.clone()).collect::<Vec<_>>();
+    let ids = |fits: fn(&Outline) -> bool| {
+        outlines.iter().filter(|it| fits(it)).map(|it| it.id.clone()).collect::<Vec<_>>()
+    };
     let live = ids(|it| !it.tree.is_gone() && it.tree != TreeState::Pending);
     let restorable = ids(|it| it.tree.is_gone() && it.has_removal);
     let (shown, paging) = (if gone { &restorable } else { &live }, Paging { page, size: 50 });

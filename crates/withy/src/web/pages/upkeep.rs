@@ -24,7 +24,8 @@ pub(super) fn disk(call: &Call, _: Plain) -> Result<Markup> {
         ("shade-7", "Snapshots", disk.snapshots),
         ("idle", "Logs and records", disk.records),
     ];
-    let mut shares: Vec<_> = named.chain(others.map(|(shade, name, bytes)| (shade, name.into(), bytes))).collect();
+    let mut shares: Vec<_> =
+        named.chain(others.map(|(shade, name, bytes)| (shade, name.into(), bytes))).collect();
     shares.retain(|(.., bytes)| *bytes > 0);
     Ok(html! {
         section.card.disk aria-label="Disk use" {
@@ -40,7 +41,8 @@ pub(super) fn disk(call: &Call, _: Plain) -> Result<Markup> {
 
 pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
     let collection = call.service.collect(false)?;
-    let is_any_due = !collection.expired.is_empty() || collection.trees.iter().any(|due| due.outcome.is_ok());
+    let is_any_due =
+        !collection.expired.is_empty() || collection.trees.iter().any(|due| due.outcome.is_ok());
     Ok(html! {
         h2 { "What gc would do" }
         ul.rows.picks {

@@ -148,7 +148,11 @@ pub(super) fn empty(title: &str, next: Markup) -> Markup {
     html! { div.empty { p.lead { (title) } div.muted { (next) } } }
 }
 
-pub(super) fn tabs<'a>(label: &str, tabs: impl IntoIterator<Item = (String, &'a str)>, current: &str) -> Markup {
+pub(super) fn tabs<'a>(
+    label: &str,
+    tabs: impl IntoIterator<Item = (String, &'a str)>,
+    current: &str,
+) -> Markup {
     html! {
         nav.tabs aria-label=(label) {
             @for (path, name) in tabs { a href=(path) aria-current=[(name == current).then_some("page")] { (name) } }
@@ -186,7 +190,12 @@ pub(super) fn bar<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Marku
 }
 
 /// A labelled choice among `options`, each a value and its words.
-pub(super) fn select(label: &str, name: &str, options: &[(&str, &str)], chosen: impl Serialize) -> Markup {
+pub(super) fn select(
+    label: &str,
+    name: &str,
+    options: &[(&str, &str)],
+    chosen: impl Serialize,
+) -> Markup {
     let chosen = json!(chosen);
     html! {
         label.field {
@@ -196,7 +205,12 @@ pub(super) fn select(label: &str, name: &str, options: &[(&str, &str)], chosen: 
     }
 }
 
-pub(super) fn input(label: &str, name: &str, value: Option<impl Display>, placeholder: &str) -> Markup {
+pub(super) fn input(
+    label: &str,
+    name: &str,
+    value: Option<impl Display>,
+    placeholder: &str,
+) -> Markup {
     html! {
         label.field {
             span { (label) }
