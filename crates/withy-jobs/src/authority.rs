@@ -39,7 +39,7 @@ impl Service {
     }
 
     /// Refuses any job. `what` completes "a job cannot".
-    pub(crate) fn require_user(&self, what: &str) -> Result<()> {
+    pub fn require_user(&self, what: &str) -> Result<()> {
         self.calling_job()?.map_or(Ok(()), |_| Err(not_permitted(what)))
     }
 

@@ -8,6 +8,7 @@ mod bench;
 mod convoy;
 mod corpus;
 mod creation;
+mod dashboard;
 mod job;
 mod list;
 mod provision;
@@ -20,11 +21,12 @@ use std::path::Path;
 use corpus::Corpus;
 use volume::Volume;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("job", job::latency),
     ("flood", job::flood),
     ("convoy", convoy::run),
     ("queue", queue::run),
+    ("dashboard", dashboard::run),
     ("ls", list::run),
 ];
 /// It runs on each file system, and is given a folder on it and its name.

@@ -22,6 +22,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    context.service.require_user("serve the dashboard")?;
     context.catch_interrupts()?;
     let server = Server::bind(context.service.caller().clone(), args.port.unwrap_or(0))?;
     match context.json {

@@ -12,12 +12,15 @@ mod world;
 
 mod admission;
 mod agents;
+mod api;
+mod api_guards;
 mod apply;
 mod apply_again;
 mod apply_commit;
 mod apply_files;
 mod approvals;
 mod bad_input;
+mod browser;
 mod carry;
 mod changes;
 mod checkpoint;

@@ -19,7 +19,11 @@ export class Refusal extends Error {
  * @returns {Promise<unknown>}
  */
 export async function post(address, body) {
-  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const request = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const answer = await fetch(address, request).catch(() => {
     throw new Refusal(UNREACHABLE);
   });

@@ -66,7 +66,11 @@ function edit(number, draft) {
     placeholder: "What should change here?",
     ariaLabel: `Comment on line ${draft.line}`,
     oninput: () => save({ ...draft, text: field.value }),
-    onkeydown: (event) => event.key === "Escape" && (field.value.trim() ? number.focus() : leave()),
+    onkeydown: ({ key }) => {
+      if (key !== "Escape") return;
+      if (field.value.trim()) number.focus();
+      else leave();
+    },
   });
   const leave = () => {
     drop(draft);
@@ -74,7 +78,11 @@ function edit(number, draft) {
   };
   const remove = make("button", { className: "quiet", onclick: leave }, "Drop");
   const colSpan = all("col", number.closest("table") ?? document).length;
-  const row = make("tr", { className: "comment" }, make("td", { colSpan }, make("div", {}, field, remove)));
+  const row = make(
+    "tr",
+    { className: "comment" },
+    make("td", { colSpan }, make("div", {}, field, remove)),
+  );
   row.dataset.place = place(draft);
   number.closest("tr")?.after(row);
   return row;
@@ -84,7 +92,9 @@ function edit(number, draft) {
 function showDrafts() {
   const files = all(".file[data-job]");
   for (const draft of draftsHere().filter((draft) => !rowOf(draft))) {
-    const file = files.find(({ dataset }) => dataset.job === draft.job && dataset.path === draft.path);
+    const file = files.find(
+      ({ dataset }) => dataset.job === draft.job && dataset.path === draft.path,
+    );
     const numbers = file ? all(`[data-side=${draft.side}]`, file) : [];
     const number = numbers.find((it) => Number(it.textContent) === draft.line);
     if (number) edit(number, draft);
@@ -94,8 +104,12 @@ function showDrafts() {
 on("click", ".file[data-job] [data-side]", (number) => {
   const { job = "", path = "" } = number.closest("section")?.dataset ?? {};
   const cells = all("td", number.closest("tr") ?? document);
-  const code = cells.slice(cells.findIndex((cell) => cell.contains(number))).find((cell) => cell.matches(".code"));
-  const pieces = [...(code?.childNodes ?? [])].filter((it) => !(it instanceof Element && it.matches(".ending")));
+  const code = cells
+    .slice(cells.findIndex((cell) => cell.contains(number)))
+    .find((cell) => cell.matches(".code"));
+  const pieces = [...(code?.childNodes ?? [])].filter(
+    (it) => !(it instanceof Element && it.matches(".ending")),
+  );
   const draft = {
     job,
     path,

@@ -16,7 +16,8 @@ export async function bodyOf(form) {
   for (const field of all("[name]:enabled:not([name^=_])", form).filter(isField)) {
     if (field.closest("[data-optional]")?.checkVisibility() === false) continue;
     const values = await valuesOf(field);
-    if (field.matches("[data-list], [type=file]")) body[field.name] = [...(body[field.name] ?? []), ...values];
+    if (field.matches("[data-list], [type=file]"))
+      body[field.name] = [...(body[field.name] ?? []), ...values];
     else if (values.length) body[field.name] = values[0];
   }
   return body;
@@ -28,7 +29,8 @@ export async function bodyOf(form) {
  */
 async function valuesOf(field) {
   const [text, isList] = [field.value.trim(), "list" in field.dataset];
-  if (field instanceof HTMLInputElement && field.files) return Promise.all([...field.files].map(upload));
+  if (field instanceof HTMLInputElement && field.files)
+    return Promise.all([...field.files].map(upload));
   if (field.type === "checkbox" && !isList) return [field.matches(":checked")];
   if (field.matches("[type=checkbox], [type=radio]")) {
     if (!field.matches(":checked")) return [];
@@ -46,7 +48,10 @@ async function valuesOf(field) {
  */
 async function upload(file) {
   if (file.size > MOST_FILE_BYTES) {
-    throw new Refusal({ message: `${file.name} is larger than 10 MiB`, hint: "attach a smaller file" });
+    throw new Refusal({
+      message: `${file.name} is larger than 10 MiB`,
+      hint: "attach a smaller file",
+    });
   }
   const address = await new Promise((resolve, reject) => {
     const reader = new FileReader();
@@ -54,6 +59,9 @@ async function upload(file) {
     reader.onerror = () => reject(reader.error);
     reader.readAsDataURL(file);
   });
-  const stored = await post(`${ROOT}/attachments`, { name: file.name, base64: address.split(",")[1] ?? "" });
+  const stored = await post(`${ROOT}/attachments`, {
+    name: file.name,
+    base64: address.split(",")[1] ?? "",
+  });
   return Object(stored).path;
 }

@@ -39,13 +39,15 @@ async function send(form) {
   const items = [result].flat().map(Object);
   const failures = items.filter((item) => item.error && !item.status);
   const remarks = items.flatMap((item) => item.remarks ?? (item.status ? [] : item.notes) ?? []);
-  for (const { repo, error } of failures) complain({ ...error, message: `${repo}: ${error.message}` });
+  for (const { repo, error } of failures)
+    complain({ ...error, message: `${repo}: ${error.message}` });
   if (then) {
     sessionStorage.setItem("remarks", JSON.stringify(remarks));
     return location.assign(filled(then, result, encodeURIComponent));
   }
   remarks.forEach(remark);
-  if (failures.length) remark(`It worked for ${items.length - failures.length} of ${items.length}.`);
+  if (failures.length)
+    remark(`It worked for ${items.length - failures.length} of ${items.length}.`);
   else if (done) tell(result === null ? "There was nothing to do." : filled(done, result, String));
 }
 
@@ -56,7 +58,8 @@ async function send(form) {
  * @returns {string}
  */
 function filled(pattern, result, write) {
-  const lookUp = (/** @type {string} */ path) => path.split(".").reduce((it, key) => Object(it)[key], result);
+  const lookUp = (/** @type {string} */ path) =>
+    path.split(".").reduce((it, key) => Object(it)[key], result);
   return pattern.replace(/\{([\w.]+)\}/g, (_, path) => write(String(lookUp(path))));
 }
 

@@ -18,9 +18,13 @@ on("focusin", "[data-bases] [name=base]", async (field) => {
   const repo = repos.join("\n").trim().split("\n")[0];
   if (!repo) return;
   // Without offers, a base can still be typed; the launch says what is wrong with the repository.
-  const answer = await fetch(`${ROOT}/bases?${new URLSearchParams({ repo })}`).catch(() => undefined);
+  const answer = await fetch(`${ROOT}/bases?${new URLSearchParams({ repo })}`).catch(
+    () => undefined,
+  );
   /** @type {Record<string, string[]>} */
   const refs = answer?.ok ? await answer.json() : {};
-  const offers = Object.entries(refs).flatMap(([label, names]) => names.map((value) => make("option", { value, label })));
+  const offers = Object.entries(refs).flatMap(([label, names]) =>
+    names.map((value) => make("option", { value, label })),
+  );
   one("#bases", form)?.replaceChildren(...offers);
 });

@@ -20,7 +20,8 @@ let [isFetching, hasQuit] = [false, false];
 export function refresh(pause = 0) {
   due = Math.min(due, last + pause);
   clearTimeout(timer);
-  if (!isFetching && !hasQuit && !document.hidden) timer = setTimeout(fetchPage, due - performance.now());
+  if (!isFetching && !hasQuit && !document.hidden)
+    timer = setTimeout(fetchPage, due - performance.now());
 }
 
 async function fetchPage() {

@@ -26,7 +26,8 @@ export function morph(old, fresh) {
 function copyAttributes(old, fresh, counts) {
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (!counts(name) || OWN_ATTRIBUTES.includes(name) || value === old.getAttribute(name)) continue;
+    if (!counts(name) || OWN_ATTRIBUTES.includes(name) || value === old.getAttribute(name))
+      continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -38,7 +39,10 @@ function copyAttributes(old, fresh, counts) {
  */
 function morphChildren(old, fresh) {
   const unused = Map.groupBy(old.childNodes, identity);
-  const pairs = [...fresh.childNodes].map((child) => ({ child, match: unused.get(identity(child))?.shift() }));
+  const pairs = [...fresh.childNodes].map((child) => ({
+    child,
+    match: unused.get(identity(child))?.shift(),
+  }));
   // These go first, so that the others need not move, which would take their focus.
   for (const child of [...unused.values()].flat()) child.remove();
   let next = old.firstChild;

@@ -118,7 +118,8 @@ on("click", "[data-batch] a", async (link, event) => {
 
 on("input", "[data-sift]", (field) => {
   const wanted = typedIn(field).toLowerCase();
-  for (const link of all("[data-batch] a")) link.hidden = !link.title.toLowerCase().includes(wanted);
+  for (const link of all("[data-batch] a"))
+    link.hidden = !link.title.toLowerCase().includes(wanted);
 });
 
 watchParts();

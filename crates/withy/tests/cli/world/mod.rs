@@ -2,6 +2,7 @@
 
 mod background;
 mod convoy;
+mod dashboard;
 mod facts;
 mod forge;
 mod model;

@@ -98,6 +98,11 @@ impl Started<'_> {
         Process(Pid::from_child(&self.child))
     }
 
+    /// What it has printed so far.
+    pub(crate) fn stdout(&self) -> String {
+        fs::read_to_string(&self.outputs[0]).unwrap()
+    }
+
     pub(crate) fn type_keys(&mut self, keys: &str) {
         self.child.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
     }

@@ -1,0 +1,33 @@
+//! The dashboard in a real browser. The steps are in `tests/browser`.
+
+use crate::world::World;
+
+#[test]
+fn an_agent_is_launched_approved_reviewed_applied_removed_and_restored() {
+    let (world, _model) = World::with_agents();
+    world.dashboard().browse("journey.js", &[]);
+}
+
+#[test]
+fn pages_follow_what_happens_elsewhere_until_it_quits() {
+    let (world, _model) = World::with_agents();
+    let dashboard = world.dashboard();
+    dashboard.browse("live.js", &[]);
+    dashboard.server.finish().ok();
+}
+
+#[test]
+fn groups_convoys_and_trees_are_managed() {
+    let world = World::new();
+    world.repositories("one two");
+    world.dashboard().browse("upkeep.js", &[]);
+}
+
+#[test]
+fn every_page_is_accessible_and_keeps_text_as_text() {
+    let (world, _model) = World::with_agents();
+    let convoy = world.run(&mut world.browser_kit("scene")).ok().stdout;
+    let folder = std::env::var("WITHY_TEST_SCREENSHOTS").unwrap_or_default();
+    let variables = [("CONTEST", convoy.trim().into()), ("SCREENSHOTS", folder)];
+    world.dashboard().browse("tour.js", &variables);
+}

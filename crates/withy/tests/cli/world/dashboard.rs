@@ -1,0 +1,130 @@
+//! `withy ui`, and those who visit it: a bare HTTP client, and a real browser.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::process::Started;
+use super::{Run, World};
+
+pub(crate) struct Dashboard<'a> {
+    pub(crate) host: String,
+    pub(crate) token: String,
+    pub(crate) server: Started<'a>,
+    world: &'a World,
+}
+
+/// An answer whose body is still to be read.
+pub(crate) struct Answer {
+    pub(crate) status: u16,
+    head: Vec<String>,
+    body: BufReader<TcpStream>,
+}
+
+impl World {
+    pub(crate) fn dashboard(&self) -> Dashboard<'_> {
+        let server = self.start("ui --no-open");
+        server.await_output("the dashboard is up");
+        let address = server.stdout();
+        let address = address.trim_end().strip_prefix("http://").unwrap();
+        let (host, token) = address.split_once("/?token=").unwrap();
+        Dashboard { host: host.into(), token: token.into(), server, world: self }
+    }
+
+    /// `program`, from the folder of the browser tests.
+    pub(crate) fn browser_kit(&self, program: &str) -> Command {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/browser").join(program);
+        let mut command = self.command(if program.ends_with(".js") { "node" } else { "bash" });
+        command.arg(path);
+        command
+    }
+}
+
+impl Dashboard<'_> {
+    /// Sends `line`, such as `GET /`, with just these headers. `HOST` in them is the server's own.
+    pub(crate) fn ask(&self, line: &str, headers: &[&str], body: &str) -> Answer {
+        let mut stream = TcpStream::connect(&self.host).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let headers = headers.join("\r\n").replace("HOST", &self.host);
+        // Version 1.0 has no chunks, and ends an answer by closing.
+        write!(stream, "{line} HTTP/1.0\r\n{headers}\r\n\r\n{body}").unwrap();
+        let mut body = BufReader::new(stream);
+        let lines = body.by_ref().lines().map(Result::unwrap);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        Answer { status: head[0].split(' ').nth(1).unwrap().parse().unwrap(), head, body }
+    }
+
+    /// As a program does, with the token.
+    pub(crate) fn call(&self, line: &str, body: &str) -> Answer {
+        let token = format!("Authorization: Bearer {}", self.token);
+        self.ask(line, &["Host: HOST", &token, &format!("Content-Length: {}", body.len())], body)
+    }
+
+    #[track_caller]
+    pub(crate) fn get(&self, route: &str) -> Value {
+        self.call(&format!("GET /api/v1{route}"), "").json(200)
+    }
+
+    #[track_caller]
+    pub(crate) fn post(&self, route: &str, body: Value) -> Value {
+        self.call(&format!("POST /api/v1{route}"), &body.to_string()).json(200)
+    }
+
+    /// The status and the code of the error that it must give.
+    #[track_caller]
+    pub(crate) fn refuses(&self, route: &str, body: Value) -> String {
+        let answer = self.call(&format!("POST /api/v1{route}"), &body.to_string());
+        let status = answer.status;
+        format!("{status} {}", answer.json(status)["error"]["code"].as_str().unwrap())
+    }
+
+    /// Runs the browser test `script`, which must pass.
+    #[track_caller]
+    pub(crate) fn browse(&self, script: &str, variables: &[(&str, String)]) -> Run {
+        let mut command = self.world.browser_kit(script);
+        command.env("DASHBOARD", format!("http://{}/?token={}", self.host, self.token));
+        self.world.run(command.envs(variables.iter().cloned())).ok()
+    }
+}
+
+impl Answer {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    #[track_caller]
+    pub(crate) fn text(self, status: u16) -> String {
+        let text = std::io::read_to_string(self.body).unwrap();
+        assert_eq!(self.status, status, "{text}");
+        text
+    }
+
+    #[track_caller]
+    pub(crate) fn json(self, status: u16) -> Value {
+        serde_json::from_str(&self.text(status)).unwrap()
+    }
+
+    /// Reads a stream up to an event called `name` that `fits`.
+    #[track_caller]
+    pub(crate) fn await_event(&mut self, name: &str, fits: impl Fn(&Value) -> bool) -> Value {
+        let (heading, mut lines) = (format!("event: {name}"), self.body.by_ref().lines());
+        let mut comments = 0;
+        loop {
+            let line = lines.next().expect("the stream has ended").unwrap();
+            // A quiet stream has one every 15 seconds.
+            comments += usize::from(line.starts_with(':'));
+            assert!(comments < 4, "gave up waiting for `{name}`");
+            if line == heading {
+                let data = lines.next().unwrap().unwrap();
+                let data = serde_json::from_str(data.strip_prefix("data: ").unwrap()).unwrap();
+                if fits(&data) {
+                    return data;
+                }
+            }
+        }
+    }
+}

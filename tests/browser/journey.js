@@ -1,0 +1,89 @@
+// A real agent's work, from its launch to its tree's return.
+
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { audit, browse, entry, follow, origin, press, sees, sh } from "./browser.js";
+
+const TASK = `Renew the README
+ESCALATE: touch $WORLD/approved
+RUN: echo new > README.md && echo secret > .env
+SAY: It is **renewed**, with {images} image.`;
+const PIXEL =
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
+await browse(async (page) => {
+  const [dialog, head] = [page.getByRole("dialog"), page.locator("#head")];
+  assert.equal(page.url(), `${origin}/`);
+  assert.equal(await page.evaluate(() => document.cookie), "");
+  await audit(page);
+
+  sh("echo draft > notes.txt; git branch next");
+  await follow(page, "Launch a job");
+  await page.getByLabel("Task", { exact: true }).fill(TASK);
+  await page.getByLabel("Attachments").setInputFiles({
+    name: "shot.png",
+    mimeType: "image/png",
+    buffer: Buffer.from(PIXEL, "base64"),
+  });
+  await page.getByLabel("Reviewer (Codex)").selectOption("user");
+  await page.getByLabel("Check", { exact: true }).fill("grep new README.md");
+  await page.getByLabel("Base").focus();
+  await page.locator("#bases [value=next]").waitFor({ state: "attached" });
+  await page.getByText("More settings").click();
+  await page.getByLabel("Name", { exact: true }).fill("renew");
+  await press(page, "Review and launch…");
+  await sees(dialog, sh("git rev-parse HEAD").slice(0, 10));
+  await sees(dialog, "Your uncommitted changes (1 file) stay out.");
+  assert.equal(sh("withy ls --json"), "[]");
+  await audit(page);
+  await press(dialog, "Launch 1 job");
+
+  await sees(page.locator(".request"), "touch $WORLD/approved");
+  assert.equal(await page.title(), "(1) renew · Withy");
+  assert(!existsSync(`${process.env.WORLD}/approved`));
+  await audit(page);
+  await press(page, "Allow once");
+  await sees(page.locator(".markdown strong"), "renewed");
+  await sees(page, "with 1 image");
+  await sees(head, "passed");
+  await sees(head, "succeeded");
+  assert(existsSync(`${process.env.WORLD}/approved`));
+  assert.equal(await page.title(), "renew · Withy");
+
+  // A draft outlives its page, and both comments go as one message.
+  await follow(page, "Review the changes");
+  await page.locator("[data-side=before]").click();
+  await page.keyboard.type("This was fine.");
+  await follow(page, "Side by side");
+  await page.locator(".comment").waitFor();
+  await page.locator("[data-side=after]").click();
+  await page.keyboard.type("Shout it.\nRUN: echo NEW new > README.md\nSAY: turn {tasks}");
+  await sees(page, "2 comments");
+  await audit(page);
+  await press(page, "Send to the agent");
+  await sees(page.locator(".code.ins"), "NEW new");
+  await follow(page, "Activity");
+  await sees(page, "turn 2");
+  const message = await page.locator("li.user").last().innerText();
+  assert.match(message, /line 1, as it was before your change:\n> old\nThis was fine\./);
+  assert.match(message, /README\.md, line 1:\n> new\nShout it\./);
+
+  await sees(head, "passed");
+  await press(page, "Apply…");
+  await press(dialog, "Apply");
+  await sees(page, "Applied.");
+  assert.equal(sh("cat README.md notes.txt"), "NEW new\ndraft");
+
+  const { path } = entry("renew");
+  await follow(page, "Trees");
+  await press(page, "Remove…");
+  await sees(dialog, "2 changed files");
+  await audit(page);
+  await press(dialog, "Remove");
+  await sees(page, "No trees yet");
+  assert(!existsSync(path));
+  await page.getByRole("link", { name: "Restorable" }).click();
+  await press(page, "Restore");
+  await sees(page, "Nothing to restore");
+  assert.equal(sh(`cat ${path}/README.md ${path}/.env`), "NEW new\nsecret");
+});
