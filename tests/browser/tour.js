@@ -8,7 +8,7 @@ const convoy = `/convoys/${entry("retries").job.convoy}`;
 const contest = `/convoys/${process.env.CONTEST}`;
 /** Each has a name, a path, a text that shows once it is whole, and perhaps a dialog. */
 const STOPS = [
-  ["overview", "/", "asks to"],
+  ["overview", "/", "--all-targets"],
   ["approvals", "/approvals", "Its own reviewer refused"],
   ["launch", `/launch?from=${convoy.split("/")[2]}`, "Groups"],
   ["activity", "/trees/retries", "What changed"],

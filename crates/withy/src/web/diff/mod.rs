@@ -109,6 +109,9 @@ fn difference(text: &str, other: &str) -> Range<usize> {
     }
     let start = common(text.chars().zip(other.chars()));
     let end = text.len() - common(text[start..].chars().rev().zip(other[start..].chars().rev()));
+    // Whole words are easier to read.
+    let start = text[..start].trim_end_matches(char::is_alphanumeric).len();
+    let end = text.len() - text[end..].trim_start_matches(char::is_alphanumeric).len();
     if (end - start) * 4 > text.trim_start().len() * 3 { 0..0 } else { start..end }
 }
 

@@ -116,7 +116,9 @@ fn foreseen(one: &Compared, all: &[&Compared]) -> Markup {
                 (action(format_args!("/trees/{}/sync", one.entry.id), "Sync").done("Sync: {outcome}."))
             }
         }
-        @for (id, paths) in &one.conflict_files { p.note { "Conflicts with " (other(id)) " in " (some_of(paths)) } }
+        @if !one.conflict_files.is_empty() {
+            div.note { @for (id, paths) in &one.conflict_files { p { "Conflicts with " (other(id)) " in " (some_of(paths)) } } }
+        }
         @for id in &one.identical { p.note.calm { "The very same change as " (other(id)) } }
     }
 }

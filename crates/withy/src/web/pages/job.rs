@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 use serde_json::json;
 use withy_jobs::{CheckState, Entry, Hindrance, JobEntry, Result};
-use withy_store::TreeState;
+use withy_store::{JobStatus, TreeState};
+use withy_trees::Changes;
 
 use super::widgets::{action, ago, link, opener, problem, prose, tabs};
 use super::{Call, Page, Plain, Section, facts};
@@ -62,6 +63,8 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
     let is_busy = job.is_some_and(|job| !job.status.has_ended())
         || entry.check.as_ref().is_some_and(|check| check.state == CheckState::Running);
     let (is_ready, is_direct) = (entry.tree == TreeState::Ready, entry.tree == TreeState::Direct);
+    let retry = |label| act("retry", label).then("/trees/{0.id}");
+    let has_failed = job.is_some_and(|job| job.status != JobStatus::Succeeded);
     let has_landing = call.service.trees().has_landing(&call.tree()?)?;
     Ok(html! {
         div.actions {
@@ -70,7 +73,10 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
             } @else if entry.tree.is_gone() {
                 @if entry.restorable_until.is_some() || entry.path == entry.repo { (act("restore", "Restore").done("Restored.").class("primary")) }
             } @else {
-                @if is_ready { (opener(format_args!("/parts/apply/{id}"), "Apply…", "primary")) }
+                @if has_failed { (retry("Retry").class("primary")) }
+                @if is_ready && entry.changes != Changes::Unchanged {
+                    (opener(format_args!("/parts/apply/{id}"), "Apply…", if has_failed || has_landing { "" } else { "primary" }))
+                }
                 @if has_landing || is_direct { (act("undo", if is_direct { "Undo its work" } else { "Undo apply" }).done("Taken back out of your checkout.")) }
                 (opener(format_args!("/parts/remove/{id}?discard=true"), "Discard…", ""))
             }
@@ -78,7 +84,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
                 summary.button { "More" }
                 div {
                     @if let Some(job) = job {
-                        (act("retry", "Retry in a fresh tree").then("/trees/{0.id}"))
+                        (retry("Retry in a fresh tree"))
                         a href=(link("/launch", [("from", &job.convoy)])) { "Reuse for a new launch" }
                     }
                     @if entry.held { (act("release", "Release").done("It is no longer held.")) }

@@ -95,8 +95,11 @@ fn work(call: &Call, launch: &Launch) -> Result<Markup> {
 }
 
 fn places(call: &Call, launch: &Launch) -> Result<Markup> {
-    let (chosen, known) =
-        (launch.repos.iter().map(Bytes::to_string).collect::<Vec<_>>(), repositories(call)?);
+    // As the known ones are written, so that none is offered twice.
+    let plain = |repo: &Bytes| {
+        repo.as_path().canonicalize().map_or(repo.to_string(), |path| path.display().to_string())
+    };
+    let (chosen, known) = (launch.repos.iter().map(plain).collect::<Vec<_>>(), repositories(call)?);
     let offered = chosen.iter().chain(known.iter().filter(|repo| !chosen.contains(repo)));
     let is_chosen = |repo: &String| {
         chosen.contains(repo)

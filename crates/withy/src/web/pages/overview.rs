@@ -20,23 +20,30 @@ pub(super) struct Filter {
     page: Option<usize>,
 }
 
+impl Filter {
+    /// The same search, elsewhere.
+    fn link(&self, show: Option<Shelf>, page: Option<usize>) -> String {
+        link("/", Self { q: self.q.clone(), show, page })
+    }
+}
+
 pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
     let board = call.service.board(&filter.q)?;
     let jobs = |shelf| board.shelves.get(&shelf).map_or(&[][..], Vec::as_slice);
-    let to = |show, page| link("/", Filter { q: filter.q.clone(), show, page });
     let total: usize = board.shelves.values().map(Vec::len).sum();
     let shelves =
         Shelf::ALL.into_iter().filter(|&shelf| filter.show.is_none_or(|only| only == shelf));
     let shelves: Vec<_> = shelves.filter(|&shelf| !jobs(shelf).is_empty()).collect();
+    let (urgent, others) = shelves.split_at(shelves.partition_point(|&it| it == Shelf::Attention));
     let stranded = call.service.stranded()?;
 
     let body = html! {
         h1.unseen { "Overview" }
         div.toolbar #filters {
             nav.chips aria-label="Filter" {
-                a href=(to(None, None)) aria-current=[filter.show.is_none().then_some("page")] { "All" span.count { (total) } }
+                a href=(filter.link(None, None)) aria-current=[filter.show.is_none().then_some("page")] { "All" span.count { (total) } }
                 @for shelf in Shelf::ALL {
-                    a href=(to(Some(shelf), None)) aria-current=[(filter.show == Some(shelf)).then_some("page")] {
+                    a href=(filter.link(Some(shelf), None)) aria-current=[(filter.show == Some(shelf)).then_some("page")] {
                         (title(shelf)) span.count.urgent[shelf == Shelf::Attention && !jobs(shelf).is_empty()] { (jobs(shelf).len()) }
                     }
                 }
@@ -49,29 +56,35 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
                 (action("/resume", "Resume with this server’s").done("Resumed."))
             }
         }
+        @for &shelf in urgent { (jobs_on(call, shelf, jobs(shelf), &filter)?) }
         @if filter.show.is_none() && !board.convoys.is_empty() {
-            section.convoys #convoys aria-label="Convoys" {
-                @for (id, tally) in board.convoys.iter().take(MOST_CONVOYS) { (convoy(call, id, tally)?) }
+            section.shelf #convoys {
+                h2 { "Convoys" }
+                div.convoys { @for (id, tally) in board.convoys.iter().take(MOST_CONVOYS) { (convoy(call, id, tally)?) } }
             }
         }
-        @for &shelf in &shelves {
-            @let paging = match filter.show {
-                Some(_) => Paging { page: filter.page.unwrap_or(0), size: 100 },
-                None => Paging { page: 0, size: if shelf == Shelf::Done { 10 } else { 25 } },
-            };
-            section.shelf id={ "shelf-" (shelf as u8) } {
-                h2 { (title(shelf)) }
-                (facts::table(call, &call.entries(paging.of(jobs(shelf)), false)?))
-                @if filter.show.is_some() {
-                    (paging.links(jobs(shelf).len(), |page| to(filter.show, Some(page))))
-                } @else if jobs(shelf).len() > paging.size {
-                    p.paging { a href=(to(Some(shelf), None)) { "Show all " (jobs(shelf).len()) } }
-                }
-            }
-        }
+        @for &shelf in others { (jobs_on(call, shelf, jobs(shelf), &filter)?) }
         @if shelves.is_empty() { (nothing(&filter)) }
     };
     Ok(Page { title: "Overview".into(), section: Section::Overview, body })
+}
+
+fn jobs_on(call: &Call, shelf: Shelf, jobs: &[Id], filter: &Filter) -> Result<Markup> {
+    let paging = match filter.show {
+        Some(_) => Paging { page: filter.page.unwrap_or(0), size: 100 },
+        None => Paging { page: 0, size: if shelf == Shelf::Done { 10 } else { 25 } },
+    };
+    Ok(html! {
+        section.shelf id={ "shelf-" (shelf as u8) } {
+            h2 { (title(shelf)) }
+            (facts::table(call, &call.entries(paging.of(jobs), false)?))
+            @if filter.show.is_some() {
+                (paging.links(jobs.len(), |page| filter.link(filter.show, Some(page))))
+            } @else if jobs.len() > paging.size {
+                p.paging { a href=(filter.link(Some(shelf), None)) { "Show all " (jobs.len()) } }
+            }
+        }
+    })
 }
 
 pub(super) fn search(path: &str, words: &str, label: &str) -> Markup {
