@@ -56,7 +56,7 @@ impl Cancel {
         }
     }
 
-    /// Repeats `attempt` until it gives a value: often at first, then ten times a second.
+    /// Repeats `attempt` until it gives a value: often at first, then five times a second.
     pub fn poll<T, E: From<Interrupted>>(
         &self,
         mut attempt: impl FnMut() -> Result<Option<T>, E>,
@@ -68,7 +68,7 @@ impl Cancel {
             }
             self.check()?;
             let pause = start.elapsed() / 16;
-            std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(100)));
+            std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(200)));
         }
     }
 }

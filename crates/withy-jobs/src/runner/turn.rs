@@ -15,7 +15,7 @@ use crate::send::Message;
 use crate::{Error, Result};
 
 /// Signals wake the runner at once; this bounds how late a timeout, an answer or a message is seen.
-const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(200);
 /// For an agent to save its conversation and leave, after its turn or an interruption.
 const GRACE: Duration = Duration::from_secs(2);
 
