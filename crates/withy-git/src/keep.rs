@@ -1,6 +1,6 @@
 //! Looking objects up, and keeping any set of them from garbage collection.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use bstr::ByteSlice;
 
@@ -89,16 +89,21 @@ impl Git {
         if let [Object { oid, kind: ObjectKind::Commit, .. }] = objects {
             return write(format!("update {prefix}/objects {oid}\n"));
         }
-        let (mut entries, mut parents, mut refs) = (String::new(), String::new(), String::new());
+        let (mut modes, mut parents, mut refs) = (BTreeMap::new(), String::new(), String::new());
         for Object { oid, kind, .. } in objects {
             match kind {
-                ObjectKind::Blob => entries += &format!("100644 blob {oid}\t{oid}\n"),
-                ObjectKind::Tree => entries += &format!("040000 tree {oid}\t{oid}\n"),
+                ObjectKind::Blob => drop(modes.insert(oid, "100644")),
+                ObjectKind::Tree => drop(modes.insert(oid, "40000")),
                 ObjectKind::Commit => parents += &format!("parent {oid}\n"),
                 ObjectKind::Tag => refs += &format!("update {prefix}/{oid} {oid}\n"),
             }
         }
-        let tree = Oid::from_output(&self.durably("mktree").input(entries).run()?, "mktree")?;
+        // Not by `mktree`, which reads no settings and so syncs nothing. A power cut would leave an
+        // empty object, on which `git gc` fails.
+        let entry = |(oid, mode): (&Oid, _)| [format!("{mode} {oid}\0").into_bytes(), oid.to_raw()];
+        let entries: Vec<u8> = modes.into_iter().flat_map(entry).flatten().collect();
+        let output = self.durably("hash-object -t tree -w --stdin").input(entries).run()?;
+        let tree = Oid::from_output(&output, "hash-object")?;
         let output = self.durably(WRITE_COMMIT).input(holder(&tree, &parents)).run()?;
         refs += &format!("update {prefix}/objects {}\n", Oid::from_output(&output, "hash-object")?);
         write(refs)
