@@ -13,6 +13,7 @@ mod job;
 mod list;
 mod provision;
 mod queue;
+mod scale;
 mod snapshot;
 mod volume;
 
@@ -21,13 +22,14 @@ use std::path::Path;
 use corpus::Corpus;
 use volume::Volume;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("job", job::latency),
     ("flood", job::flood),
     ("convoy", convoy::run),
     ("queue", queue::run),
     ("dashboard", dashboard::run),
     ("ls", list::run),
+    ("scale", scale::run),
 ];
 /// It runs on each file system, and is given a folder on it and its name.
 type PartOnVolume = fn(&Path, &str);
