@@ -1,7 +1,13 @@
 //! The drivers against the real agents and a scripted model, and against output that no agent
 //! should print. `tests/agents/README.md` explains the scripts.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::disallowed_methods)]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::disallowed_methods,
+    clippy::print_stdout
+)]
 
 /// Runs each of these functions in a world of Codex and in one of Claude Code.
 macro_rules! for_every_agent {
@@ -24,6 +30,7 @@ mod command;
 mod continuing;
 mod every_agent;
 mod fake;
+mod fuzz;
 mod limits;
 mod review;
 mod rules;

@@ -38,6 +38,8 @@ pub(crate) struct Run {
     pub(crate) undelivered: Vec<String>,
     pub(crate) session: Option<String>,
     pub(crate) outcome: Outcome,
+    /// The program's standard output.
+    pub(crate) printed: bstr::BString,
 }
 
 impl Run {
@@ -118,6 +120,7 @@ impl World {
             }
             match output.recv_timeout(Duration::from_millis(50)) {
                 Ok((stream, bytes)) => {
+                    caller.run.printed.extend(bytes.iter().filter(|_| stream == Stream::Stdout));
                     let steps = caller.driver.read(stream, &bytes);
                     caller.take(steps);
                 }

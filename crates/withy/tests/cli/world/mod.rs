@@ -23,7 +23,7 @@ use tempfile::TempDir;
 pub(crate) use forge::Forge;
 pub(crate) use process::Process;
 pub(crate) use run::Run;
-pub(crate) use volume::{on_a_small_disk, on_file_system, outside};
+pub(crate) use volume::{on_a_disk_image, on_a_small_disk, on_file_system, outside};
 
 const WITHY: &str = env!("CARGO_BIN_EXE_withy");
 const GITCONFIG: &str = "\

@@ -24,6 +24,16 @@ pub(crate) fn on_a_small_disk(test: impl FnOnce()) {
 /// Runs the calling test on a fresh `file_system`, without the powers of its administrator. Where
 /// no image may be mounted, as for anyone but root, it says so and passes.
 pub(crate) fn on_file_system(file_system: &str, test: impl FnOnce()) {
+    on_an_image(file_system, "loop", "setpriv --bounding-set -sys_admin", test);
+}
+
+/// Like [`on_file_system`], on ext4 that writes only when it must. The test may unmount it, and
+/// finds its image [`outside`].
+pub(crate) fn on_a_disk_image(test: impl FnOnce()) {
+    on_an_image("ext4", "loop,commit=600", "", test);
+}
+
+fn on_an_image(file_system: &str, options: &str, launcher: &str, test: impl FnOnce()) {
     let may_mount = || {
         let is_known = std::fs::read_to_string("/proc/filesystems").unwrap().contains(file_system);
         let probe = Command::new("unshare").args(["--mount", "losetup", "--find"]).output();
@@ -34,7 +44,7 @@ pub(crate) fn on_file_system(file_system: &str, test: impl FnOnce()) {
     }
     let script = format!(
         r#"image=${OUTSIDE}/image && truncate -s 1G "$image" && mkfs.{file_system} -q "$image" &&
-        mount -o loop "$image" "$TMPDIR" && exec setpriv --bounding-set -sys_admin "$@""#
+        mount -o {options} "$image" "$TMPDIR" && exec {launcher} "$@""#
     );
     run_again(&[], &script, test);
 }
@@ -49,8 +59,9 @@ fn run_again(options: &[&str], mount: &str, test: impl FnOnce()) {
         .args(options)
         .args(["--mount", "sh", "-c", mount, "sh"])
         .arg(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap()]);
+    command.args(["--show-output", "--exact", thread::current().name().unwrap()]);
     let output = command.env("TMPDIR", disk.path()).env(OUTSIDE, outside.path()).output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && said.contains(" 1 passed"), "in a namespace:\n{said}");
+    println!("In a namespace:\n{said}");
+    assert!(output.status.success() && said.contains(" 1 passed"));
 }

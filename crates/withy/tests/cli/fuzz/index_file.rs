@@ -1,11 +1,11 @@
-//! Withy's own reader of git's index.
+//! Withy's own reader and rewriter of git's index.
 
 use std::fs;
 
-use fastrand::Rng;
-use withy_git::{IndexFile, Oid};
+use withy_git::{IndexFile, Oid, Restamp, restamp};
 
-use crate::world::{World, seeds};
+use super::{garbled, generators};
+use crate::world::World;
 
 /// An index of each version, with a cached tree, a resolved conflict and extended flags; and the
 /// entries that git lists for it.
@@ -20,6 +20,11 @@ fn samples() -> Vec<(Vec<u8>, String)> {
     [":", "touch src/library; git add -N .", "git update-index --index-version 4"]
         .map(sample)
         .into()
+}
+
+fn entries(bytes: &[u8], id_len: usize) -> Vec<(Vec<u8>, Option<&[u8]>)> {
+    let files = IndexFile::parse(bytes, id_len).unwrap().files;
+    files.into_iter().map(|file| (file.path.into(), file.object)).collect()
 }
 
 #[test]
@@ -37,29 +42,19 @@ fn it_reads_what_git_lists() {
 }
 
 #[test]
-fn no_damage_makes_it_panic_or_give_a_partial_id() {
+fn no_damage_makes_it_panic_or_give_a_partial_id_or_change_an_entry() {
     let samples = samples();
-    for seed in seeds(1) {
-        println!("WITHY_TEST_SEED={seed}");
-        let (mut random, mut refused) = (Rng::with_seed(seed), 0);
+    for mut random in generators() {
+        let mut refused = 0;
         for _ in 0..30_000 {
-            let mut bytes = random.choice(&samples).unwrap().0.clone();
-            for _ in 0..random.usize(1..4) {
-                let (at, length) = (random.usize(..=bytes.len()), random.usize(..12));
-                let end = (at + length).min(bytes.len());
-                let any = random.u8(..);
-                let filler = vec![random.choice([0, 0x80, 0xff, any]).unwrap(); length];
-                match random.u8(..8) {
-                    0 => bytes.truncate(at),
-                    1 => drop(bytes.drain(at..end)),
-                    2 => drop(bytes.splice(at..at, filler)),
-                    _ => drop(bytes.splice(at..end, filler)),
-                }
-            }
+            let bytes = garbled(&random.choice(&samples).unwrap().0, &mut random);
             let id_len = random.choice([20, 20, 20, 32]).unwrap();
             match IndexFile::parse(&bytes, id_len) {
                 Some(index) => assert!(index.objects().all(|object| object.len() == id_len)),
                 None => refused += 1,
+            }
+            if let Some(new) = restamp(&bytes, id_len, |_| Restamp::Unknown) {
+                assert_eq!(entries(&new, id_len), entries(&bytes, id_len));
             }
         }
         assert!((1..30_000).contains(&refused), "{refused} were refused");
