@@ -122,8 +122,14 @@ impl Soak {
     fn find_no_leftovers(&self) {
         let world = &self.world;
         for name in self.names("") {
-            self.withy(&format!("discard {name}")).ok();
+            let discard = || self.withy(&format!("discard {name}"));
+            if discard().stderr.contains("nothing proves") {
+                // Its maker died between making the folder and marking it, so that must be empty.
+                std::fs::remove_dir(world.tree_path(&name)).unwrap();
+                discard().ok();
+            }
         }
+        assert_eq!(self.names(""), [""; 0]);
         world.await_quiet();
         self.withy("doctor").ok();
         world.configure("[snapshots]\nkeep = \"0s\"");
