@@ -51,6 +51,7 @@ mod pr;
 mod processes;
 mod queue;
 mod ref_files;
+mod released;
 mod removal;
 mod removal_guards;
 mod repositories;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::world::{World, until};
 
-struct Client {
+pub(crate) struct Client {
     server: Child,
     lines: Lines<BufReader<ChildStdout>>,
     calls: u64,
@@ -15,7 +15,7 @@ struct Client {
 }
 
 impl Client {
-    fn new(world: &World) -> Self {
+    pub(crate) fn new(world: &World) -> Self {
         let mut server = world
             .withy_command("mcp")
             .stdin(Stdio::piped())
@@ -45,7 +45,7 @@ impl Client {
         self.calls
     }
 
-    fn request(&mut self, method: &str, params: Value) -> Value {
+    pub(crate) fn request(&mut self, method: &str, params: Value) -> Value {
         let id = self.begin(method, params);
         loop {
             let mut message: Value =

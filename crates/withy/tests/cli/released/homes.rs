@@ -1,0 +1,55 @@
+//! The homes in `tests/homes`, which released versions wrote.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::world::{Run, World};
+
+#[test]
+fn each_opens_whole_and_restores_its_trees() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes");
+    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let archives: Vec<_> = files.filter(|file| file.extension() == Some("gz".as_ref())).collect();
+    assert!(!archives.is_empty());
+    archives.iter().for_each(|archive| open(archive));
+}
+
+fn open(archive: &Path) {
+    let world = World::empty();
+    world.run(world.command("tar").args(["-C", "..", "-xpf"]).arg(archive)).ok();
+    let run = |script: &str| where_it_was_written(&world, script).ok();
+    for command in ["ls --all", "snapshots", "group ls", "template ls"] {
+        let then = serde_json::from_str(&world.read(format!("expected/{command}.json"))).unwrap();
+        assert_still_says(&run(&format!("withy {command} --json")).json(), &then, command);
+    }
+    run("withy doctor; withy logs failed").says("out of luck");
+    for name in ["manual", "landed", "failed"] {
+        run(&format!("withy restore {name}"));
+        let described = run(&format!("withy exec {name} -- sh /mnt/describe")).stdout;
+        assert_eq!(described, world.read(format!("expected/{name}")));
+    }
+    run("withy check landed --preset new; withy apply landed --undo; grep old README.md");
+    run("withy retry landed; withy gc --yes; withy doctor");
+}
+
+fn where_it_was_written(world: &World, script: &str) -> Run {
+    let enter = r#"mount --bind "$WORLD" /mnt; cd /mnt/app; export WITHY_HOME=/mnt/home"#;
+    let mut command = world.command("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-ec", &format!("{enter}; {script}")]);
+    world.run(&mut command)
+}
+
+/// A later version may add fields.
+fn assert_still_says(now: &Value, then: &Value, place: &str) {
+    match (now, then) {
+        (_, Value::Object(fields)) => fields.iter().for_each(|(name, then)| {
+            assert_still_says(&now[name], then, &format!("{place}/{name}"))
+        }),
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            now.iter().zip(then).for_each(|(now, then)| assert_still_says(now, then, place));
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
