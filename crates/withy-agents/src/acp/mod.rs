@@ -20,7 +20,8 @@ use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{
     CancelNotification, Error, Implementation, InitializeRequest, InitializeResponse,
     LoadSessionRequest, LoadSessionResponse, NewSessionRequest, NewSessionResponse, PromptRequest,
-    PromptResponse, SessionId, StopReason, ToolCallUpdate,
+    PromptResponse, ResumeSessionRequest, ResumeSessionResponse, SessionId, StopReason,
+    ToolCallUpdate,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
@@ -47,6 +48,9 @@ enum Method {
     New,
     #[serde(rename = "session/load")]
     Load,
+    /// Like loading, without a replay of the history.
+    #[serde(rename = "session/resume")]
+    Resume,
     /// No agent knows it. Its error shows that what was sent before has arrived.
     #[serde(rename = "_withy/ping")]
     Ping,
@@ -134,6 +138,11 @@ impl Acp {
                 self.is_replaying = self.agent == Agent::Gemini;
                 self.opened(&options.unwrap_or_default(), progress);
             }
+            Method::Resume => {
+                let reply: Option<ResumeSessionResponse> = from_value(result)?;
+                let options = reply.and_then(|reply| reply.config_options);
+                self.opened(&options.unwrap_or_default(), progress);
+            }
             Method::Ping | Method::SetOption | Method::SetModel => self.proceed(progress),
             Method::Prompt => self.stopped(from_value(result)?, progress),
         }
@@ -152,6 +161,9 @@ impl Acp {
             self.call(Method::New, NewSessionRequest::new(cwd), progress);
         } else if can.load_session {
             self.call(Method::Load, LoadSessionRequest::new(self.session.clone(), cwd), progress);
+        } else if can.session_capabilities.resume.is_some() {
+            let request = ResumeSessionRequest::new(self.session.clone(), cwd);
+            self.call(Method::Resume, request, progress);
         } else {
             let message = format!("{name} cannot continue a conversation");
             progress.fail_with(message, Some("start a new job"));
@@ -210,7 +222,7 @@ impl Acp {
         let (text, cause) = ending::explain(error);
         match self.awaited {
             _ if progress.is_stopping() => progress.interrupted(),
-            Method::Load if cause == Cause::Other => {
+            Method::Load | Method::Resume if cause == Cause::Other => {
                 progress.fail(&format!("it cannot load the conversation: {text}"), cause);
             }
             Method::SetOption | Method::SetModel => {

@@ -70,7 +70,11 @@ pub(super) fn settings(
     session: &SessionId,
     offered: &[Setting],
 ) -> Vec<(Method, Value)> {
-    let is_model = |setting: &Setting| setting.category == Some(SessionConfigOptionCategory::Model);
+    // Categories are optional, and of several options in one, the first counts.
+    let is_of_models = |it: &&Setting| it.category == Some(SessionConfigOptionCategory::Model);
+    let by_name = || offered.iter().find(|setting| &*setting.id.0 == "model");
+    let for_model = offered.iter().find(is_of_models).or_else(by_name);
+    let is_model = |setting: &Setting| for_model.is_some_and(|it| it.id == setting.id);
     let changes = offered.iter().filter_map(|setting| {
         let wanted = match (agent, &*setting.id.0) {
             (Agent::Opencode, "mode") => OPENCODE_MODE,
@@ -83,7 +87,7 @@ pub(super) fn settings(
     });
     let mut calls: Vec<_> = changes.collect();
     if let (Agent::Opencode | Agent::Acp, Some(model)) = (agent, &task.model)
-        && !offered.iter().any(is_model)
+        && for_model.is_none()
     {
         calls.push((Method::SetModel, json!({ "sessionId": session, "modelId": model })));
     }

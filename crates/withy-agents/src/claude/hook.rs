@@ -18,8 +18,12 @@ use crate::turn::Task;
 pub(super) fn request(task: &Task) -> Option<Value> {
     let others = [SHELL_TOOL, SKILL_TOOL, "WebFetch", "WebSearch"];
     let tools = [&others[..], &OTHER_SHELL_TOOLS, &EDIT_TOOLS].concat().join("|");
-    let hook =
-        json!({ "matcher": format!("^({tools}|{MCP_PREFIX}.*)$"), "hookCallbackIds": ["withy"] });
+    let hook = json!({
+        "matcher": format!("^({tools}|{MCP_PREFIX}.*)$"),
+        "hookCallbackIds": ["withy"],
+        // By default, a call goes ahead if its hook gets an error for an answer.
+        "onFailure": "block",
+    });
     (task.access != Access::Full || !task.rules.deny.is_empty())
         .then(|| json!({ "hooks": { "PreToolUse": [hook] } }))
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, from_value, json};
 
 use self::tool::{SKILL_TOOL, ToolCall};
 use self::wire::{Block, Content, ControlRequest, ControlResponse, Message, Notice, TurnResult};
+use crate::action::Action;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::recent::Recent;
@@ -97,11 +98,19 @@ impl Claude {
     fn requested(&mut self, id: Value, request: Value, progress: &mut Progress) {
         let subtype = request["subtype"].to_string();
         match from_value(request) {
-            Ok(ControlRequest::CanUseTool { tool_name, input, tool_use_id }) => {
+            Ok(ControlRequest::CanUseTool {
+                tool_name,
+                input,
+                tool_use_id,
+                requires_user_interaction,
+            }) => {
                 self.accounted.insert(&tool_use_id, ());
                 // It asks about a skill that allows tools.
                 self.has_skill |= tool_name == SKILL_TOOL;
-                let action = ToolCall::new(tool_name, input, &self.task).action(&self.task);
+                let mut action = ToolCall::new(tool_name, input, &self.task).action(&self.task);
+                if requires_user_interaction && self.task.rules.denying(&action.subject).is_none() {
+                    action = Action::unique(action.text);
+                }
                 progress.ask(id, action.text, action.subject, action.remedy);
             }
             Ok(ControlRequest::HookCallback { input }) => {
@@ -180,11 +189,14 @@ impl Claude {
         }
 
         let text = result.result.unwrap_or_else(|| result.errors.join("\n"));
-        if result.terminal_reason.is_some_and(|reason| reason.starts_with("aborted")) {
+        let reason = result.terminal_reason.unwrap_or_default();
+        if reason.starts_with("aborted") {
             progress.interrupted();
         } else if result.is_error || result.subtype != "success" {
             let cause = self.model_error.unwrap_or(Cause::of_http(result.api_error_status));
             progress.fail(if text.is_empty() { &result.subtype } else { &text }, cause);
+        } else if let Some(why) = cut_short(&reason) {
+            progress.fail(why, Cause::Other);
         } else {
             // A slash command answers here alone.
             if !progress.has_answer() {
@@ -289,6 +301,15 @@ impl Protocol for Claude {
         stderr
             .contains("cannot be used with root")
             .then_some("use `--access write --allow shell`, or run Withy as another user than root")
+    }
+}
+
+/// Why a turn has ended before the model was done, though its result says "success".
+fn cut_short(terminal_reason: &str) -> Option<&'static str> {
+    match terminal_reason {
+        "hook_stopped" => Some("a hook in its settings stopped the turn"),
+        "tool_deferred" => Some("a hook in its settings deferred a tool call"),
+        _ => None,
     }
 }
 

@@ -201,6 +201,9 @@ pub(super) enum ControlRequest {
         input: Value,
         #[serde(default)]
         tool_use_id: String,
+        /// No rule or earlier answer may allow it.
+        #[serde(default)]
+        requires_user_interaction: bool,
     },
 }
 

@@ -1,6 +1,6 @@
 //! Codex's requests, and the replies to them.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Progress;
 use super::activity::{Activity, edit, without_shell};
@@ -8,7 +8,7 @@ use super::review::Refusal;
 use super::wire::{Approval, CommandApproval, Elicitation};
 use crate::action::Action;
 use crate::turn::Task;
-use crate::{Access, Decision};
+use crate::{Access, Decision, Event};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 
@@ -33,7 +33,8 @@ enum Kind {
     Action,
     LegacyAction,
     Permissions(Value),
-    Elicitation,
+    /// With the content of an acceptance, if there can be one.
+    Elicitation(Option<Value>),
     Questions,
 }
 
@@ -58,8 +59,13 @@ pub(super) fn requested(
     let may_be_denied = task.rules.denying(&action.subject).is_some()
         || (progress.is_message_cut() && !task.rules.deny.is_empty());
     let is_covered = matches!(kind, Kind::Action | Kind::LegacyAction | Kind::Permissions(_));
+    let is_unanswerable = matches!(kind, Kind::Elicitation(None));
     let callback = Callback { id, thread, turn, kind };
-    if task.access == Access::Full && is_covered && !may_be_denied {
+    if is_unanswerable {
+        let reason = "it needs more than a yes or no, which is all that Withy can give".to_owned();
+        progress.report(Event::Refused { action: action.text, reason: reason.clone() });
+        callback.settle(Decision::Deny { reason }, progress);
+    } else if task.access == Access::Full && is_covered && !may_be_denied {
         callback.settle(Decision::Allow, progress);
     } else {
         progress.ask(Ticket::Callback(callback.into()), action.text, action.subject, action.remedy);
@@ -91,7 +97,9 @@ fn describe(approval: Approval, task: &Task, activity: &mut Activity) -> (Kind, 
             let action = Action::other(format!("get the permissions {permissions}"), task);
             (Kind::Permissions(permissions), action)
         }
-        Approval::Elicitation(asked) => (Kind::Elicitation, elicitation(asked, activity)),
+        Approval::Elicitation(asked) => {
+            (Kind::Elicitation(content(&asked)), elicitation(asked, activity))
+        }
         Approval::Questions { questions } => {
             let questions: Vec<_> = questions.into_iter().map(|each| each.question).collect();
             (Kind::Questions, Action::unique(format!("ask: {}", questions.join(" "))))
@@ -121,9 +129,24 @@ fn command(approval: CommandApproval, task: &Task) -> Action {
     action
 }
 
+/// An accepted form must fit its schema, so it gets its defaults. None if they are not enough.
+fn content(asked: &Elicitation) -> Option<Value> {
+    match asked.mode.as_deref() {
+        Some("url") => return Some(Value::Null),
+        Some("openai/userVerification") => return None,
+        _ => {}
+    }
+    let fields = asked.requested_schema["properties"].as_object().into_iter().flatten();
+    let defaults = fields.map(|(name, field)| (name.clone(), field["default"].clone()));
+    let content: Map<_, _> = defaults.filter(|(_, value)| !value.is_null()).collect();
+    let required = asked.requested_schema["required"].as_array().into_iter().flatten();
+    let is_whole = required.filter_map(Value::as_str).all(|name| content.contains_key(name));
+    is_whole.then_some(content.into())
+}
+
 /// Codex asks about an MCP call in the same way as a server asks its own questions.
 fn elicitation(asked: Elicitation, activity: &Activity) -> Action {
-    let Elicitation { server_name, message, url, meta } = asked;
+    let Elicitation { server_name, message, url, meta, .. } = asked;
     if meta["codex_approval_kind"] != "mcp_tool_call" {
         let link = url.map(|url| format!(" ({url})")).unwrap_or_default();
         return Action::unique(format!("answer the MCP server {server_name}: {message}{link}"));
@@ -154,8 +177,8 @@ impl Callback {
             (Kind::Permissions(asked), _) => {
                 json!({ "permissions": if allowed { asked } else { json!({}) }, "scope": "turn" })
             }
-            (Kind::Elicitation, _) => {
-                json!({ "action": verdict, "content": allowed.then(|| json!({})) })
+            (Kind::Elicitation(content), _) => {
+                json!({ "action": verdict, "content": content.filter(|_| allowed) })
             }
             (Kind::Questions, _) => json!({ "answers": {} }),
         };

@@ -337,6 +337,9 @@ pub(super) struct Elicitation {
     #[serde(alias = "title")]
     pub(super) message: String,
     pub(super) url: Option<String>,
+    pub(super) mode: Option<String>,
+    #[serde(default)]
+    pub(super) requested_schema: Value,
     #[serde(default, rename = "_meta")]
     pub(super) meta: Value,
 }

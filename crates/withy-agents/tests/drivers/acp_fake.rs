@@ -338,3 +338,37 @@ fn copilots_error_fails_the_turn_after_a_message_of_any_length() {
     fake.stop("end_turn");
     assert_eq!(fake.failure().unwrap(), "copilot failed: out of cheese");
 }
+
+#[test]
+fn an_agent_that_cannot_load_a_conversation_may_resume_it() {
+    let mut fake = Fake::started(Turn { session: Some("main".into()), ..turn(Access::Write, &[]) });
+    let can = json!({ "sessionCapabilities": { "resume": {} } });
+    fake.answer(json!({ "protocolVersion": 1, "agentCapabilities": can }));
+    assert_eq!(fake.call["method"], "session/resume");
+    assert_eq!(fake.call["params"]["sessionId"], "main");
+    fake.answer(json!({}));
+    fake.stop("end_turn");
+    assert_eq!(fake.failure(), None);
+}
+
+#[test]
+fn the_model_is_one_option_with_or_without_a_category() {
+    let option = |id: &str, category: Option<&str>| {
+        json!({
+            "id": id, "name": "", "category": category, "type": "select",
+            "currentValue": "small", "options": [],
+        })
+    };
+    for (options, chosen) in [
+        ([option("first", Some("model")), option("helper", Some("model"))], "first"),
+        ([option("effort", None), option("model", None)], "model"),
+    ] {
+        let work = Work::Task { agent: Agent::Acp, text: "Task".into(), model: Some("big".into()) };
+        let mut fake = Fake::started(Turn { work, ..turn(Access::Write, &[]) });
+        fake.answer(json!({ "protocolVersion": 1 }));
+        fake.answer(json!({ "sessionId": "main", "configOptions": options }));
+        assert_eq!(fake.call["params"]["configId"], chosen);
+        fake.answer(json!({ "configOptions": [] }));
+        assert_eq!(fake.call["method"], "session/prompt");
+    }
+}

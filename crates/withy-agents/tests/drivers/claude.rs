@@ -183,3 +183,22 @@ fn deny_rules_hold_where_the_repository_turns_hooks_off() {
     assert_eq!(run.refused(), ["run `touch no`"]);
     assert!(!world.has("tree/no"));
 }
+
+#[test]
+fn a_turn_that_the_users_hook_cuts_short_has_failed() {
+    let world = World::new(Agent::Claude);
+    let defer = json!({ "hookEventName": "PreToolUse", "permissionDecision": "defer" });
+    for (output, says) in [
+        (json!({ "continue": false }), "stopped the turn"),
+        (json!({ "hookSpecificOutput": defer }), "deferred a tool call"),
+    ] {
+        let hooks =
+            json!([{ "hooks": [{ "type": "command", "command": format!("echo '{output}'") }] }]);
+        world.write(SETTINGS, &json!({ "hooks": { "PreToolUse": hooks } }).to_string());
+        let run = world.supervise(world.turn("RUN: ls\nSAY: done"), Supervisor::Deny);
+        assert!(
+            run.outcome.failure.as_ref().is_some_and(|it| it.message.contains(says)),
+            "{run:#?}"
+        );
+    }
+}

@@ -220,3 +220,32 @@ fn a_message_comes_back_if_the_program_dies_before_it_is_heard() {
         assert_eq!(driver.finish(Exit::Signal(9)).1.undelivered, ["Hello"]);
     }
 }
+
+#[test]
+fn a_request_that_is_for_a_person_matches_only_deny_rules() {
+    for (deny, subject) in [(&[][..], Subject::Unique), (&["shell"], Subject::Shell("ls".into()))] {
+        let mut driver = started_with(Agent::Claude, Access::Write, rules(&[], deny));
+        let mut message = command_request(Agent::Claude, "ls".into());
+        message["request"]["requires_user_interaction"] = true.into();
+        let [Step::Ask(request)] = &feed(&mut driver, message)[..] else { panic!("not asked") };
+        assert_eq!(request.subject, subject);
+    }
+}
+
+#[test]
+fn a_form_of_an_mcp_server_is_accepted_only_with_content_that_fits() {
+    let form = |required: &str| {
+        let fields = json!({ "name": { "type": "string" }, "force": { "type": "boolean", "default": false } });
+        let schema = json!({ "type": "object", "properties": fields, "required": [required] });
+        let params = json!({ "serverName": "s", "mode": "form", "message": "Go?", "requestedSchema": schema });
+        json!({ "id": 7, "method": "mcpServer/elicitation/request", "params": params })
+    };
+    let mut driver = started(Agent::Codex);
+    let [Step::Ask(request)] = &feed(&mut driver, form("force"))[..] else { panic!("not asked") };
+    let result = sent(&driver.decide(request, Decision::Allow)[0])["result"].take();
+    assert_eq!(result, json!({ "action": "accept", "content": { "force": false } }));
+
+    let steps = feed(&mut driver, form("name"));
+    assert!(matches!(steps[0], Step::Report(Event::Refused { .. })));
+    assert_eq!(sent(&steps[1])["result"]["action"], "decline");
+}
