@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use withy_agents::{Attachment, Content};
 use withy_os::raw::Bytes;
+use withy_store::Store;
 use withy_trees::Context;
 
 use crate::{Error, ErrorKind, Result, read_text};
@@ -63,7 +64,7 @@ fn read(path: &Path) -> Result<(Content, String)> {
         Error::failed("bad-attachment", format!("{} is neither text nor an image", path.display()))
             .hint("attach UTF-8 text, or a PNG, JPEG, GIF or WebP image")
     };
-    if !path.metadata().at("read", path)?.is_file() {
+    if !path.metadata().at("read", path)?.is_file() || Store::may_lock(path) {
         return Err(unsupported());
     }
     let mut bytes = Vec::new();

@@ -16,6 +16,8 @@ pub enum Error {
     Open { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
     #[error("the database failed: {0}")]
     Sqlite(#[from] rusqlite::Error),
+    #[error("the database could not be written: its disk is full or failing")]
+    RolledBack,
     #[error(transparent)]
     Io(#[from] io::Error),
 }

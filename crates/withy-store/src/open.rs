@@ -1,10 +1,12 @@
 //! Opening the database, and bringing its format up to date.
 
+use std::cell::Cell;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Params, Row, Transaction, TransactionBehavior};
+use rusqlite::{CachedStatement, Connection, Params, Row, Transaction, TransactionBehavior};
 use withy_os::{Cancel, Dir, FileLock, Sharing};
 
 use crate::{Error, Result};
@@ -22,6 +24,7 @@ type AnyError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Debug)]
 pub struct Store {
     pub(crate) connection: Connection,
+    is_in_transaction: Cell<bool>,
 }
 
 impl Store {
@@ -34,8 +37,18 @@ impl Store {
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             return Err(Error::TooNew { path, found, known: VERSION });
         }
-        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")?;
-        Ok(Self { connection })
+        // On macOS, a plain sync leaves the data in the drive's cache.
+        connection.execute_batch(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON",
+        )?;
+        Ok(Self { connection, is_in_transaction: Cell::default() })
+    }
+
+    /// Whether `path` is named like a file that SQLite locks. Nothing else may open it: closing any
+    /// descriptor of a file ends all the POSIX locks that the process has on it.
+    pub fn may_lock(path: &Path) -> bool {
+        let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix(FILE));
+        matches!(name, Some("" | "-shm"))
     }
 
     /// Makes all of the writes in `body` or none, and has them on disk before it returns.
@@ -49,9 +62,12 @@ impl Store {
                 Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
             })
             .map_err(Error::from)?;
-        let value = body()?;
-        transaction.commit().and_then(|()| set_sync("NORMAL")).map_err(Error::from)?;
-        Ok(value)
+        self.is_in_transaction.set(true);
+        let value = body();
+        self.is_in_transaction.set(false);
+        let ended = if value.is_ok() { transaction.commit() } else { transaction.finish() };
+        let relaxed = set_sync("NORMAL");
+        value.and_then(|value| Ok(ended.and(relaxed).map(|()| value).map_err(Error::from)?))
     }
 
     /// What SQLite finds wrong with the database's own structure.
@@ -72,7 +88,7 @@ impl Store {
 
     /// Runs a statement, and says whether it changed a row.
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
-        Ok(self.connection.prepare_cached(sql)?.execute(params)? > 0)
+        Ok(self.prepare(sql)?.execute(params)? > 0)
     }
 
     pub(crate) fn read<T>(
@@ -81,21 +97,28 @@ impl Store {
         params: impl Params,
         convert: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut statement = self.prepare(sql)?;
         let rows = statement.query_map(params, convert)?;
         Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    fn prepare(&self, sql: &str) -> Result<CachedStatement<'_>> {
+        // A full or failing disk can make SQLite roll back by itself. If the caller goes on after
+        // that error, each later write would be committed alone.
+        if self.is_in_transaction.get() && self.connection.is_autocommit() {
+            return Err(Error::RolledBack);
+        }
+        Ok(self.connection.prepare_cached(sql)?)
     }
 }
 
 fn connect(home: &Path) -> Result<(Connection, u32), AnyError> {
-    // SQLite would make it readable by all, and gives the WAL the same mode.
-    match Dir::open(home)?.create_file(FILE.as_bytes(), 0o600) {
-        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
-        _ => {}
-    }
+    create(home)?;
     let mut connection = Connection::open(home.join(FILE))?;
     connection.busy_timeout(PATIENCE)?;
-    if version(&connection)? < VERSION {
+    let found = version(&connection)?;
+    // A backup by `VACUUM INTO` has lost its WAL mode.
+    if found < VERSION || (found == VERSION && !is_in_wal_mode(&connection)?) {
         // The switch to WAL fails rather than waits when another process makes it too.
         let take = || {
             Ok::<_, AnyError>(FileLock::try_take(&home.join("migrate.lock"), Sharing::Exclusive)?)
@@ -105,6 +128,21 @@ fn connect(home: &Path) -> Result<(Connection, u32), AnyError> {
     }
     let found = version(&connection)?;
     Ok((connection, found))
+}
+
+/// SQLite would make the file readable by all, and gives the WAL the same mode.
+fn create(home: &Path) -> std::io::Result<()> {
+    // Closing the new file would end the locks of a thread that had connected meanwhile.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
+    match Dir::open(home)?.create_file(FILE.as_bytes(), 0o600).map(drop) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
+        created => created,
+    }
+}
+
+fn is_in_wal_mode(connection: &Connection) -> rusqlite::Result<bool> {
+    connection.pragma_query_value(None, "journal_mode", |row| Ok(row.get::<_, String>(0)? == "wal"))
 }
 
 fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
@@ -119,4 +157,50 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
 
 fn version(connection: &Connection) -> rusqlite::Result<u32> {
     connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Error, FILE, Store, is_in_wal_mode};
+
+    const ADD: &str = "INSERT INTO templates VALUES (?, ?)";
+
+    fn number(store: &Store, sql: &str) -> i64 {
+        store.read(sql, [], |row| row.get(0)).unwrap()[0]
+    }
+
+    #[test]
+    fn a_transaction_that_goes_on_after_a_full_disk_writes_nothing() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        number(&store, "PRAGMA max_page_count = 1");
+        let outcome = store.transaction(|| {
+            store.write(ADD, ["before", ""])?;
+            assert!(store.write(ADD, ["large", &"x".repeat(1 << 20)]).is_err());
+            store.write(ADD, ["after", ""])
+        });
+        assert_eq!(number(&store, "SELECT count(*) FROM templates"), 0);
+        assert!(matches!(outcome, Err(Error::RolledBack)));
+    }
+
+    #[test]
+    fn only_transactions_wait_for_the_disk() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        for sql in ["DELETE FROM templates", "nonsense"] {
+            let _ = store.transaction(|| {
+                assert_eq!(number(&store, "PRAGMA synchronous"), 2);
+                store.write(sql, [])
+            });
+            assert_eq!(number(&store, "PRAGMA synchronous"), 1);
+        }
+    }
+
+    #[test]
+    fn a_backup_is_put_into_wal_mode_again() {
+        let [home, backup] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let copy = backup.path().join(FILE);
+        Store::open(home.path()).unwrap().write("VACUUM INTO ?", [copy.to_str()]).unwrap();
+        assert!(is_in_wal_mode(&Store::open(backup.path()).unwrap().connection).unwrap());
+    }
 }

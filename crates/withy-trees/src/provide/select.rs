@@ -53,9 +53,12 @@ impl Trees {
         let mut wanted = Provisions { bundles };
 
         let unignored = wanted.unignored(&self.git.in_folder(root))?;
+        // Merely reading the database here would end this process's locks on it.
+        let home = self.home.path().strip_prefix(root).ok();
+        let is_ours = |path: &Bytes| home.is_some_and(|home| path.as_path().starts_with(home));
         wanted.bundles.retain_mut(|bundle| {
             let before = bundle.items.len();
-            bundle.items.retain(|item| !unignored.contains(&item.path));
+            bundle.items.retain(|item| !unignored.contains(&item.path) && !is_ours(&item.path));
             (before > 0 && bundle.items.len() == before)
                 || bundle.items.iter().any(|item| item.shape != Shape::Folder)
         });

@@ -179,3 +179,15 @@ fn a_file_that_cannot_be_copied_fails_the_creation_restorably() {
         assert_eq!(world.sh_in_tree(name, "cat README.md"), "old");
     }
 }
+
+#[test]
+fn a_home_inside_the_source_is_never_copied() {
+    let mut world = World::new();
+    world.configure(&format!("[trees]\nroot = {:?}", world.path("trees")));
+    world.sh("echo state | tee .worktreeinclude >> .gitignore; git commit -qam ignore
+              mkdir -p state/withy; touch state/other; cp ../home/config.toml state/withy");
+    let home = world.path("app/state/withy").display().to_string();
+    world.variables.push(("WITHY_HOME".into(), home));
+    let tree = world.tree("work", "");
+    assert_eq!(world.sh_in(tree, "ls state"), "other");
+}
