@@ -9,7 +9,7 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -44,8 +44,11 @@ pub(crate) fn serve(caller: Caller) -> Result<()> {
         Error::failed("mcp", format!("the MCP connection failed: {error}"))
     };
     let served = runtime.block_on(async {
-        let running =
-            server.serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
+        let running = match server.serve(rmcp::transport::stdio()).await {
+            // A client may only ask which versions the server speaks.
+            Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+            running => running.map_err(|error| failed(&error))?,
+        };
         running.waiting().await.map(drop).map_err(|error| failed(&error))
     });
     // Calls have been cancelled, and tidy up; but a read of the input never returns.

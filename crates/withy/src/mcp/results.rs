@@ -139,7 +139,7 @@ impl Arguments for Hold {
 
 impl Arguments for Discard {
     const NAME: &str = "discard";
-    const EFFECT: Effect = Effect::Overwrites;
+    const EFFECT: Effect = Effect::Closes;
 
     fn run(self, call: &Call) -> Result<Value> {
         let (service, mut removal) = (&call.service, Removal::default());

@@ -24,9 +24,11 @@ pub(super) enum Effect {
     Reads,
     /// Doing it twice is as good as once, and it gives nothing up.
     Sets,
-    /// It lets an agent act.
+    /// It lets an agent act, and so can do all that an agent can.
     Starts,
     Overwrites,
+    /// It removes something, and may push to a remote.
+    Closes,
 }
 
 /// One call of a tool.
@@ -55,8 +57,9 @@ pub(super) fn offer<A: Arguments>() -> Offer {
     let annotations = ToolAnnotations::new()
         .read_only(A::EFFECT == Effect::Reads)
         .idempotent(matches!(A::EFFECT, Effect::Reads | Effect::Sets))
-        .destructive(A::EFFECT == Effect::Overwrites)
-        .open_world(A::EFFECT == Effect::Starts);
+        // To a client, "not destructive" means that the tool only ever adds.
+        .destructive(!matches!(A::EFFECT, Effect::Reads | Effect::Sets))
+        .open_world(matches!(A::EFFECT, Effect::Starts | Effect::Closes));
     Offer {
         tool: Tool::new(A::NAME, description, JsonObject::new())
             .with_input_schema::<A>()

@@ -1,6 +1,7 @@
 //! `withy mcp`, with a plain client and with a real agent.
 
 use std::io::{BufRead, BufReader, Lines, Write};
+use std::os::unix::fs::MetadataExt;
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
@@ -100,7 +101,14 @@ fn every_tool_has_a_description_a_schema_and_annotations() {
         names(|tool| tool["annotations"]["readOnlyHint"] == true),
         "status wait list_approvals diff"
     );
-    assert_eq!(names(|tool| tool["annotations"]["destructiveHint"] == true), "apply discard");
+    assert_eq!(
+        names(|tool| tool["annotations"]["destructiveHint"] == true),
+        "ask spawn message answer_approval apply discard"
+    );
+    assert_eq!(
+        names(|tool| tool["annotations"]["openWorldHint"] == true),
+        "ask spawn message answer_approval discard"
+    );
     assert!(
         tools[0]["description"].as_str().unwrap().contains("wait")
             && tools[0]["inputSchema"]["required"] == json!(["task"])
@@ -213,4 +221,41 @@ fn a_client_can_have_a_job_checked_and_fixed() {
         json!([asked["job"]["status"], asked["check"]["state"]]),
         json!(["succeeded", "failed"])
     );
+}
+
+#[test]
+fn a_client_needs_no_handshake_and_may_leave_after_a_probe() {
+    let world = World::new();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    for (method, field) in [("server/discover", "supportedVersions"), ("tools/list", "tools")] {
+        let request =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": { "_meta": meta } });
+        let reply = world.sh(&format!("echo '{request}' | withy mcp"));
+        let reply: Value = serde_json::from_str(&reply).unwrap();
+        assert!(reply["result"][field].is_array(), "{reply}");
+    }
+}
+
+#[test]
+fn attaching_the_database_leaves_the_servers_locks_on_it() {
+    let (world, _model) = World::with_agents();
+    world.job("job", "--background", "sleep 600").ok();
+    let mut client = Client::new(&world);
+    client.begin("tools/call", json!({ "name": "wait", "arguments": { "job": "job" } }));
+    let holder = format!(" {} ", client.server.id());
+    let is_locked = |name: &str| {
+        let inode = format!(":{} ", world.path(name).metadata().unwrap().ino());
+        let locks = std::fs::read_to_string("/proc/locks").unwrap();
+        locks.lines().any(|lock| lock.contains(&holder) && lock.contains(&inode))
+    };
+    for name in ["home/withy.db", "home/withy.db-shm"] {
+        until("the waiting call has its lock", || is_locked(name));
+        let task = json!({ "agent": "codex", "task": "SAY: no", "attach": [world.path(name)] });
+        assert_eq!(client.call("spawn", task)["error"]["code"], "bad-attachment");
+        until("the lock is still there", || is_locked(name));
+    }
+    client.call("stop", json!({ "job": "job" }));
 }
