@@ -16,12 +16,19 @@ use crate::{Error, Resolved, Result};
 /// Settings that keep other programs out of Withy's calls, and make git look at every file.
 const SETTINGS: &[&str] = &[
     "core.hooksPath=/dev/null",
+    // Hooks in the config ignore that path. These are all that Withy's own calls can set off.
+    "hook.post-index-change.enabled=false",
+    "hook.pre-push.enabled=false",
+    "hook.reference-transaction.enabled=false",
     "core.fsmonitor=false",
     "core.ignoreStat=false",
     "core.trustctime=true",
     "core.checkStat=default",
     "core.safecrlf=false",
     "submodule.recurse=false",
+    // Git converts no message that it is given: it only labels it.
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
     // Many trees and `git gc` share the refs, and git gives up on their locks within a second.
     "core.filesRefLockTimeout=5000",
     "core.packedRefsTimeout=5000",
@@ -70,14 +77,22 @@ impl Git {
         }
     }
 
-    /// In the repository that git finds from `folder`.
+    /// In the known repository that has `folder` in its checkout, or as its git directory.
     pub fn in_folder(&self, folder: &Path) -> Self {
+        let has = |name| folder.join(name).exists();
+        // Under `safe.bareRepository=explicit`, git takes a bare repository only by name.
+        let is_git_dir = !has(".git") && ["HEAD", "objects", "refs"].into_iter().all(has);
+        if is_git_dir { self.in_git_dir(folder) } else { self.searching_from(folder) }
+    }
+
+    /// In the repository that git finds from `folder`, if it trusts that.
+    pub(crate) fn searching_from(&self, folder: &Path) -> Self {
         Self { cwd: folder.into(), git_dir: None, work_tree: None, ..self.clone() }
     }
 
     /// In the git directory `git_dir`, for calls that need no files.
     pub fn in_git_dir(&self, git_dir: &Path) -> Self {
-        Self { git_dir: Some(git_dir.into()), ..self.in_folder(git_dir) }
+        Self { git_dir: Some(git_dir.into()), ..self.searching_from(git_dir) }
     }
 
     /// In exactly this worktree, whatever its `.git` file has become.

@@ -42,7 +42,7 @@ impl Git {
 
     /// Like [`Self::discover`], with the checkout's HEAD where one call can tell it all.
     pub fn discover_with_head(&self, folder: &Path) -> Result<(Repository, Option<Resolved>)> {
-        let git = self.in_folder(folder);
+        let git = self.searching_from(folder);
         // The commit comes twice, to show that HEAD has not moved in between.
         let revisions = ["HEAD^{commit}", "HEAD^{tree}", "HEAD^{commit}"];
         // `rev-parse` has no `-z`, so two paths can be told apart only if neither has a newline.
@@ -62,11 +62,18 @@ impl Git {
 
     /// The repository that `folder` is in.
     pub fn discover(&self, folder: &Path) -> Result<Repository> {
-        let git = self.in_folder(folder);
+        let git = self.searching_from(folder);
         // One path per call, and last: `rev-parse` has no `-z`.
         let output = git.call(FACTS).output()?;
         if output.stderr.starts_with(b"fatal: not a git repository (or any") {
             return Err(Error::NotARepository(folder.into()));
+        }
+        // Git refuses to start in `.bare`, but follows the `.git` file beside it.
+        if output.stderr.starts_with(b"fatal: cannot use bare repository")
+            && let Some(Ok(above)) = folder.parent().map(|above| self.discover(above))
+            && above.common_dir == folder
+        {
+            return Ok(Repository { work_tree: None, ..above });
         }
         let stdout = output.success()?.stdout;
         let fields: Vec<_> = line(&stdout).splitn_str(3, "\n").collect();

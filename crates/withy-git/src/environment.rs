@@ -2,7 +2,7 @@
 
 use withy_os::Environment;
 
-/// What `git rev-parse --local-env-vars` lists, apart from configuration, and two more of the kind.
+/// What `git rev-parse --local-env-vars` lists, apart from configuration, and three more of the kind.
 /// Inherited from a hook or an alias, any of them would aim git at the user's own checkout.
 const SELECTORS: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
@@ -17,6 +17,7 @@ const SELECTORS: &[&str] = &[
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
     "GIT_QUARANTINE_PATH",
+    "GIT_REFERENCE_BACKEND",
     "GIT_REPLACE_REF_BASE",
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",

@@ -8,7 +8,8 @@ use crate::{Error, Git, Oid, Result};
 impl Git {
     /// Commits the index. The reflog gives `action` as the reason.
     pub fn commit_with_hooks(&self, message: &str, action: &str) -> Result<()> {
-        let call = self.call_with_hooks("commit --quiet --cleanup=whitespace --file=-");
+        let commit = "-c i18n.commitEncoding=UTF-8 commit --quiet --cleanup=whitespace --file=-";
+        let call = self.call_with_hooks(commit);
         call.env("GIT_REFLOG_ACTION", action).input(message).run().map(drop)
     }
 

@@ -39,6 +39,10 @@ impl Git {
 
     /// Whether a branch can be called `name`.
     pub fn is_branch_name(&self, name: &str) -> Result<bool> {
+        // These pass as ref names, but `git branch` refuses them.
+        if name == "HEAD" || name.starts_with('-') {
+            return Ok(false);
+        }
         Ok(self.call("check-ref-format").arg(format!("refs/heads/{name}")).ask()?.is_some())
     }
 

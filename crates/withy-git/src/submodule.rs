@@ -39,8 +39,8 @@ impl Git {
     ) -> Result<()> {
         // The place is the user's own repository, not an address that a repository has named.
         let local = "-c protocol.file.allow=always";
-        let clone =
-            format!("{local} clone --quiet --no-checkout --origin origin --separate-git-dir");
+        let options = "--quiet --no-checkout --no-reject-shallow --origin origin";
+        let clone = format!("{local} clone {options} --separate-git-dir");
         self.in_folder(Path::new("/")).call(&clone).args([git_dir, original, work_tree]).run()?;
         self.set_work_tree(git_dir, work_tree)?;
 

@@ -24,7 +24,18 @@ impl Trees {
         let repo = &repository.common_dir;
         let refs = match RefFiles::open(repo, repo).and_then(|it| it.refs_of(&["refs/heads"])) {
             Some(refs) => refs.into_iter().collect(),
-            None => self.git.in_git_dir(repo).refs("refs/heads")?,
+            None => {
+                let git = self.git.in_git_dir(repo);
+                if let Some(place) = git.outside_ref_storage()? {
+                    let message = format!(
+                        "{} keeps its refs in {place}, where no snapshot would save a tree's own",
+                        repository.root().display()
+                    );
+                    return Err(Error::refused("ref-storage", message)
+                        .hint("use a clone that has its refs in its git directory"));
+                }
+                git.refs("refs/heads")?
+            }
         };
         let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
         Ok(Site { folder, branches: branches.map(String::from).collect() })

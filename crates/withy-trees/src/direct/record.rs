@@ -1,5 +1,6 @@
 //! What `rm`, `discard` and `restore` mean for a direct job: they are about its record alone.
 
+use withy_git::RefFormat;
 use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
 use super::ledger::{Ledger, Turn};
@@ -95,7 +96,7 @@ pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
 
 /// Ref tables are the repository's, and a source's snapshot has none to give to a new tree.
 pub(crate) fn require_forkable(record: &TreeRecord) -> Result<()> {
-    if record.is_direct() && record.repo.join("reftable").is_dir() {
+    if record.is_direct() && RefFormat::of(&record.repo) == RefFormat::Tables {
         let message = "the snapshot of a source with a reftable cannot become a tree";
         return Err(Error::refused("direct", message));
     }

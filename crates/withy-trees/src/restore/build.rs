@@ -15,7 +15,7 @@ use crate::create::Weight;
 use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, lfs, unpack};
 use crate::spare::Leftovers;
 use crate::vault::Vault;
-use crate::{Context, Lease, Result, Snapshot, Trees, files};
+use crate::{Context, Error, Lease, Result, Snapshot, Trees, files};
 
 /// What is to be restored.
 #[derive(Debug, Clone, Copy)]
@@ -84,6 +84,13 @@ impl Trees {
                     .map_or(Ok(false), |birth| update_index(&admin.join("index"), birth, &unpacked))
             },
         );
+        let is_indexed = is_indexed?;
+        // `git refs migrate` may have been run while the tree was away.
+        git.adopt_ref_format(&admin, &record.repo, &record.base).map_err(|error| {
+            Error::from(error)
+                .note("The repository's ref format has changed since the snapshot.")
+                .hint("restore it with git 2.48 or newer")
+        })?;
         lfs::restore(&manifest.lfs, &record.repo, &restoration.id, vault)?;
 
         let id = unpacked.scan.root.own_stat().at("read", &folder)?.id;
@@ -98,7 +105,7 @@ impl Trees {
         };
         let birth = reborn?.zip(birth.as_ref().map(|birth| birth.commit.clone()));
         let proof = Proof { admin: name, token, folder: id };
-        Ok((Built { proof, birth, is_indexed: is_indexed? }, leftovers))
+        Ok((Built { proof, birth, is_indexed }, leftovers))
     }
 
     /// In any doubt this gives none, and may leave something at `folder`.

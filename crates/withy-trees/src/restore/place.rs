@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use withy_git::Git;
+use withy_git::{Git, RefFormat};
 use withy_os::{Dir, split_path};
 use withy_store::{EventKind, TreeRecord, TreeState};
 
@@ -156,7 +156,9 @@ fn move_branches(
 
 /// Puts a branch's saved reflog back. Entries that are newer stay, unless the branch `is_new`.
 pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -> Result<()> {
-    let Some(saved) = &branch.log else { return Ok(()) };
+    let (Some(saved), RefFormat::Files) = (&branch.log, RefFormat::of(&record.repo)) else {
+        return Ok(());
+    };
     let path = record.repo.join("logs").join(branch.name.as_path());
     let present = files::if_present(fs::read(&path))
         .at("read", &path)?

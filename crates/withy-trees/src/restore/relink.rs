@@ -137,6 +137,7 @@ fn register_guest(
     let built = aside(record, &format!("guest-{}", restoration.id));
     files::remove_folder(&built)?;
     guest.unpack(&built, vault)?;
+    git.adopt_ref_format(&built, &record.repo, &record.base)?;
     gitlink::point_back(&built, place)?;
     let git = git.in_git_dir(&built);
     // Its branch stays with the original.

@@ -40,6 +40,7 @@ mod fence;
 mod first_job;
 mod fuzz;
 mod gc;
+mod git_settings;
 mod groups;
 mod include;
 mod jobs;

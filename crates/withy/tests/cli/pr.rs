@@ -115,3 +115,11 @@ fn a_merge_request_is_opened_through_glab() {
     });
     assert_eq!(forge.requests(), [expected]);
 }
+
+#[test]
+fn a_branch_that_git_would_not_make_is_not_pushed() {
+    let (world, _forge) = published("github");
+    world.tree("work", "echo one > new");
+    world.withy("pr work --branch HEAD").exits(2);
+    world.withy("pr work --branch=-x").exits(2);
+}
