@@ -16,6 +16,7 @@ use super::call::refusal;
 
 /// 200 bits.
 const SECRET_CHARS: usize = 40;
+const KEY: HeaderName = HeaderName::from_static("withy-key");
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const HEADERS: [(&str, &str); 6] = [
@@ -33,6 +34,9 @@ pub(super) struct Guard {
     port: u16,
     token: String,
     cookie: String,
+    /// A browser shows its cookies to every port, and so to a job's own server. To change anything,
+    /// a page also needs this, which it keeps in the storage of its own port.
+    key: String,
     invitation: Mutex<Option<String>>,
 }
 
@@ -45,7 +49,7 @@ impl Guard {
     pub(super) fn new(port: u16) -> Result<Self> {
         // A browser keeps one jar for all ports.
         let cookie = format!("withy-{port}={}", secret()?);
-        Ok(Self { port, token: secret()?, cookie, invitation: Mutex::default() })
+        Ok(Self { port, token: secret()?, cookie, key: secret()?, invitation: Mutex::default() })
     }
 
     pub(super) fn address(&self) -> String {
@@ -83,7 +87,7 @@ impl Guard {
             let cookie = format!("{}; Path=/; HttpOnly; SameSite=Strict", self.cookie);
             let headers = [
                 (SET_COOKIE, cookie),
-                (LOCATION, format!("http://{host}{}", request.uri().path())),
+                (LOCATION, format!("http://{host}{}#key={}", request.uri().path(), self.key)),
             ];
             return Ok(Some((StatusCode::SEE_OTHER, headers).into_response()));
         }
@@ -97,10 +101,14 @@ impl Guard {
         } else if !cookies.any(|cookie| is_same(cookie.trim(), &self.cookie)) {
             Err(Error::refused("unauthorized", "the token is missing, or is that of an earlier start")
                 .hint("open the address that `withy ui` has printed; a program sends its token as `Authorization: Bearer TOKEN`"))
-        } else if is_read || headers.contains_key(ORIGIN) {
+        } else if is_read {
             Ok(None)
-        } else {
+        } else if !headers.contains_key(ORIGIN) {
             Err(forbidden("the request does not say which site it comes from"))
+        } else if !text(headers, KEY).any(|key| is_same(key, &self.key)) {
+            Err(forbidden("this page lacks the key to change anything"))
+        } else {
+            Ok(None)
         }
     }
 

@@ -25,17 +25,24 @@ fn the_token_is_exchanged_for_a_cookie_that_no_other_site_can_use() {
     let arrival =
         dashboard.ask(&format!("GET /trees?token={}", dashboard.token), &["Host: HOST"], "");
     assert_eq!(arrival.status, 303);
-    assert_eq!(arrival.header("location").unwrap(), format!("http://{}/trees", dashboard.host));
+    let (page, key) = arrival.header("location").unwrap().split_once("#key=").unwrap();
+    assert_eq!(page, format!("http://{}/trees", dashboard.host));
     let (cookie, attributes) = arrival.header("set-cookie").unwrap().split_once("; ").unwrap();
     assert_eq!(attributes, "Path=/; HttpOnly; SameSite=Strict");
     assert!(!cookie.contains(&dashboard.token));
 
     let cookie = format!("Cookie: other=1; {cookie}");
+    assert!(!dashboard.ask("GET /", &["Host: HOST", &cookie], "").text(200).contains(key));
+    let key = format!("Withy-Key: {key}");
     let bearer = format!("Authorization: Bearer {}", dashboard.token);
     let by_query = format!("POST /api/v1/gc?token={}", dashboard.token);
-    let cases: [(&str, &[&str], u16); 15] = [
+    let cases: [(&str, &[&str], u16); 18] = [
         ("GET /", &["Host: HOST", &cookie], 200),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, "Origin: http://HOST"], 200),
+        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key, "Origin: http://HOST"], 200),
+        // All that a server on another port learns from a visit.
+        ("POST /api/v1/gc", &["Host: HOST", &cookie, "Origin: http://HOST"], 403),
+        ("POST /api/v1/gc", &["Host: HOST", &cookie, "Withy-Key: ", "Origin: http://HOST"], 403),
+        ("POST /api/v1/gc", &["Host: HOST", &key, "Origin: http://HOST"], 401),
         ("POST /api/v1/gc", &["Host: HOST", &bearer], 200),
         ("GET /", &["Host: HOST"], 401),
         ("GET /?token=wrong", &["Host: HOST"], 401),
@@ -45,9 +52,9 @@ fn the_token_is_exchanged_for_a_cookie_that_no_other_site_can_use() {
         (&by_query, &["Host: HOST"], 401),
         ("GET /", &["Host: rebound.example", &cookie], 403),
         ("GET /", &[&bearer], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, "Origin: null"], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, "Origin: http://127.0.0.1:1"], 403),
+        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key], 403),
+        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key, "Origin: null"], 403),
+        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key, "Origin: http://127.0.0.1:1"], 403),
         ("GET /api/v1/trees", &["Host: HOST", &bearer, "Origin: http://site.example"], 403),
     ];
     for (line, headers, status) in cases {
