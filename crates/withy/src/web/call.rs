@@ -7,7 +7,7 @@ use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, Request, State};
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{Method, StatusCode};
+use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 use serde::de::DeserializeOwned;
@@ -133,6 +133,16 @@ fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::usage("usage", format!("the request is wrong: {cause}"))
 }
 
+pub(super) async fn not_found(uri: Uri) -> Response {
+    let path = uri.path();
+    refusal(path, &Error::usage("unknown-route", format!("there is nothing at {path}")))
+}
+
+pub(super) async fn wrong_method(method: Method, uri: Uri) -> Response {
+    let error = Error::usage("wrong-method", format!("{} takes no {method}", uri.path()));
+    refusal(uri.path(), &error.hint("a GET reads, and a POST acts"))
+}
+
 /// `error` as the API or a page gives it, whichever `path` belongs to.
 pub(super) fn refusal(path: &str, error: &Error) -> Response {
     let status = match (error.code, error.kind) {
@@ -141,6 +151,7 @@ pub(super) fn refusal(path: &str, error: &Error) -> Response {
         ("unknown-name" | "unknown-approval" | "unknown-plan" | "unknown-route", _) => {
             StatusCode::NOT_FOUND
         }
+        ("wrong-method", _) => StatusCode::METHOD_NOT_ALLOWED,
         ("too-large", _) => StatusCode::PAYLOAD_TOO_LARGE,
         ("internal", _) => StatusCode::INTERNAL_SERVER_ERROR,
         (_, ErrorKind::Usage) => StatusCode::BAD_REQUEST,

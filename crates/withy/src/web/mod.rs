@@ -85,7 +85,8 @@ impl Server {
             .fold(Router::new(), |router, route| route.mount(router))
             .merge(live::router())
             .merge(assets::router())
-            .fallback(pages::not_found)
+            .fallback(call::not_found)
+            .method_not_allowed_fallback(call::wrong_method)
             .with_state(Arc::clone(&app))
             .layer(middleware::from_fn_with_state(self.guard, guard::admit));
 

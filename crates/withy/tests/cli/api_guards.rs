@@ -106,6 +106,8 @@ fn bad_requests_get_an_error_with_its_code() {
         ("/convoys", json!({ "task": "a", "command": "b" }), "400 usage"),
         ("/convoys", json!({ "command": "true", "atempts": 2 }), "400 usage"),
         ("/convoys", json!({ "command": "'open" }), "400 usage"),
+        ("/convoys", json!({ "command": "true", "check": "a", "check_preset": "b" }), "400 usage"),
+        ("/workload", json!({}), "405 wrong-method"),
         ("/trees", json!({ "name": "../out" }), "400 usage"),
         ("/trees/nobody/remove", json!({}), "404 unknown-name"),
         ("/plans/nothing/launch", json!({}), "404 unknown-plan"),

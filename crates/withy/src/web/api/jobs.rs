@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use withy_agents::{Access, Reviewer};
 use withy_jobs::{
-    Activity, CheckCommand, Comment, ConvoyEntry, Cursor, Entry, NewCheck, NewMessage, Result,
-    Service, Transcript, Window,
+    Activity, Comment, ConvoyEntry, Cursor, Entry, NewCheck, NewMessage, Result, Service,
+    Transcript, Window,
 };
 use withy_store::TreeRecord;
 
@@ -73,8 +73,7 @@ impl Place {
 impl Checking {
     fn new_check(self) -> Result<NewCheck> {
         let mut new = NewCheck::default();
-        new.command =
-            self.command.map(CheckCommand::Line).or(self.preset.map(CheckCommand::Preset));
+        new.command = launch::check_command(self.command, self.preset)?;
         new.timeout = launch::duration(self.timeout)?;
         Ok(new)
     }

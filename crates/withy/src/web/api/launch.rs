@@ -150,6 +150,10 @@ impl NewConvoy {
             (Some(task), None, None) => Work::Task(task),
             (None, Some(template), None) => Work::Task(service.template(&template)?),
             (None, None, Some(command)) => command.work()?,
+            (None, None, None) => {
+                return Err(Error::usage("usage", "there is nothing to do")
+                    .hint("give a task or a command"));
+            }
             _ => return Err(Error::usage("usage", "give one of a task, a template and a command")),
         });
         let mut repos = call.paths(&self.repos);
@@ -161,8 +165,7 @@ impl NewConvoy {
         (launch.agents, launch.model) = (self.agents, self.model);
         (launch.attempts, launch.limit) = (self.attempts.unwrap_or(1), self.limit);
         (launch.access, launch.reviewer, launch.allow) = (self.access, self.reviewer, self.allow);
-        launch.check =
-            self.check.map(CheckCommand::Line).or(self.check_preset.map(CheckCommand::Preset));
+        launch.check = check_command(self.check, self.check_preset)?;
         (launch.check_timeout, launch.fixes) = (duration(self.check_timeout)?, self.fix);
         (launch.timeout, launch.direct) = (duration(self.timeout)?, self.direct);
         (launch.checkpoint, launch.fence) = (!self.no_checkpoint, !self.no_fence);
@@ -206,6 +209,17 @@ impl PlanEntry {
             notes: plan.notes.clone(),
         }
     }
+}
+
+pub(super) fn check_command(
+    line: Option<String>,
+    preset: Option<String>,
+) -> Result<Option<CheckCommand>> {
+    if line.is_some() && preset.is_some() {
+        return Err(Error::usage("usage", "there is both a check command and a preset")
+            .hint("leave one of them out"));
+    }
+    Ok(line.map(CheckCommand::Line).or(preset.map(CheckCommand::Preset)))
 }
 
 pub(super) fn duration(text: Option<String>) -> Result<Option<Duration>> {

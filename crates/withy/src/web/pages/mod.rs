@@ -23,7 +23,7 @@ mod trees;
 mod upkeep;
 mod widgets;
 
-use axum::http::{Method, Uri};
+use axum::http::Method;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -31,7 +31,7 @@ use serde::de::DeserializeOwned;
 use withy_jobs::{Entry, Error, Result};
 use withy_store::Id;
 
-use super::call::{Call, Route, refusal};
+use super::call::{Call, Route};
 use layout::{Page, Section};
 
 /// The query of a page that takes none.
@@ -95,13 +95,6 @@ fn part<Query: DeserializeOwned + 'static>(
 pub(super) fn failure(error: &Error) -> Response {
     let body = html! { div.narrow { h1 { "This cannot be shown" } (widgets::error(error)) } };
     respond(layout::bare("Not shown", &body))
-}
-
-pub(super) async fn not_found(uri: Uri) -> Response {
-    refusal(
-        uri.path(),
-        &Error::usage("unknown-route", format!("there is nothing at {}", uri.path())),
-    )
 }
 
 fn respond(markup: Markup) -> Response {
