@@ -112,7 +112,7 @@ impl Compared {
     }
 
     /// Whether it has work, and nothing is known against that.
-    pub(crate) fn is_fit(&self) -> bool {
+    pub fn is_fit(&self) -> bool {
         self.size().is_some()
             && self.status() == JobStatus::Succeeded
             && self.check() != Some(CheckState::Failed)

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{
-    ApplyMode, Choice, Compared, Diffstat, Error, NewPullRequest, NewSync, Pick, PullRequest,
-    Result, SyncReport,
+    ApplyMode, Choice, Chosen, Compared, Diffstat, Error, NewPullRequest, NewSync, Pick,
+    PullRequest, Result, SyncReport,
 };
 use withy_store::TreeRecord;
 
@@ -55,10 +55,20 @@ struct Applying {
     mode: Mode,
     /// That of the commit; by default it is made from the task.
     message: Option<String>,
-    /// Of a convoy, the attempts that are meant where a repository has several.
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ApplyingAll {
+    mode: Mode,
+    /// That of the commits; by default it is made from the task.
+    message: Option<String>,
+    /// The attempts that are meant where a repository has several.
     chosen: Vec<String>,
     /// Or else, the one that ranks first.
     best: bool,
+    /// Leave the repositories out in which none is chosen.
+    only_chosen: bool,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -138,38 +148,40 @@ fn pull_request(call: &Call, proposing: Proposing) -> Result<Option<PullRequest>
     call.service.pull_request(&call.tree()?, &new)
 }
 
-fn apply_convoy(call: &Call, how: Applying) -> Result<Vec<Outcome<Applied>>> {
-    let pick = if how.best { Pick::Best } else { Pick::Sole };
-    each_chosen(call, &how.chosen, pick, |tree| how.apply(call, tree))
+fn apply_convoy(call: &Call, all: ApplyingAll) -> Result<Vec<Outcome<Applied>>> {
+    let mut chosen = choose(call, &all.chosen, if all.best { Pick::Best } else { Pick::Sole })?;
+    let is_named = |tree: &TreeRecord| {
+        all.chosen.iter().any(|name| name == tree.id.as_str() || name == tree.name.as_str())
+    };
+    chosen.retain(|one| !all.only_chosen || one.tree.as_ref().is_ok_and(is_named));
+    let how = Applying { mode: all.mode, message: all.message };
+    Ok(each_chosen(chosen, |tree| how.apply(call, tree)))
 }
 
 fn discard_convoy(
     call: &Call,
     Discarding { except }: Discarding,
 ) -> Result<Vec<Outcome<trees::Removed>>> {
-    each_chosen(call, &[], Pick::AllBut(except), |tree| {
-        trees::discard(call, tree, Default::default())
-    })
+    let chosen = choose(call, &[], Pick::AllBut(except))?;
+    Ok(each_chosen(chosen, |tree| trees::discard(call, tree, Default::default())))
 }
 
-fn each_chosen<T>(
-    call: &Call,
-    named: &[String],
-    pick: Pick,
-    act: impl Fn(&TreeRecord) -> Result<T>,
-) -> Result<Vec<Outcome<T>>> {
+fn choose(call: &Call, named: &[String], pick: Pick) -> Result<Vec<Chosen>> {
     let (names, mut choice) = ([&[call.convoy()?.to_string()], named].concat(), Choice::default());
     choice.pick = pick;
-    let outcomes =
-        call.service.choose(&names, &choice)?.chosen.into_iter().map(|one| match one.tree {
-            Ok(tree) => Outcome::of(&tree, act(&tree)),
-            Err(error) => Outcome::Failed {
-                id: None,
-                repo: one.repo.display().to_string(),
-                refusal: Refusal::from(&error),
-            },
-        });
-    Ok(outcomes.collect())
+    Ok(call.service.choose(&names, &choice)?.chosen)
+}
+
+fn each_chosen<T>(chosen: Vec<Chosen>, act: impl Fn(&TreeRecord) -> Result<T>) -> Vec<Outcome<T>> {
+    let outcomes = chosen.into_iter().map(|one| match one.tree {
+        Ok(tree) => Outcome::of(&tree, act(&tree)),
+        Err(error) => Outcome::Failed {
+            id: None,
+            repo: one.repo.display().to_string(),
+            refusal: Refusal::from(&error),
+        },
+    });
+    outcomes.collect()
 }
 
 impl Applying {

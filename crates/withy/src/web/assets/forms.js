@@ -28,17 +28,16 @@ export async function attempt(form, work) {
 
 /** @param {HTMLFormElement} form */
 async function send(form) {
-  const { done, then, open, reset } = form.dataset;
+  const { done, proof, then, open, reset } = form.dataset;
   const result = await post(form.getAttribute("action") ?? "", await bodyOf(form));
   if (open) return showDialog(filled(open, result, encodeURIComponent));
   if (form.closest("dialog")) closeDialog();
   form.closest("details.menu")?.removeAttribute("open");
   if (reset !== undefined) form.reset();
 
-  // The `error` and `notes` of a job's entry are about its turn, and not about this request.
-  const items = [result].flat().map(Object);
-  const failures = items.filter((item) => item.error && !item.status);
-  const remarks = items.flatMap((item) => item.remarks ?? (item.status ? [] : item.notes) ?? []);
+  const items = [result ?? []].flat().map(Object);
+  const failures = items.filter((item) => item.error);
+  const remarks = items.flatMap((item) => item.remarks ?? item.notes ?? item.errors ?? []);
   for (const { repo, error } of failures)
     complain({ ...error, message: `${repo}: ${error.message}` });
   if (then) {
@@ -46,9 +45,18 @@ async function send(form) {
     return location.assign(filled(then, result, encodeURIComponent));
   }
   remarks.forEach(remark);
+  const hasActed = items.some((item) => !proof || item[proof]);
   if (failures.length)
     remark(`It worked for ${items.length - failures.length} of ${items.length}.`);
-  else if (done) tell(result === null ? "There was nothing to do." : filled(done, result, String));
+  else if (done) tell(hasActed ? filled(done, result, spoken) : "There was nothing to do.");
+}
+
+/**
+ * @param {string} value Perhaps one of the API's words, such as `up_to_date`.
+ * @returns {string}
+ */
+function spoken(value) {
+  return /^[a-z_]+$/.test(value) ? value.replaceAll("_", " ") : value;
 }
 
 /**

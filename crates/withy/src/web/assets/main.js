@@ -2,6 +2,7 @@
 //
 //   form[method=post]  is sent to the API as JSON: its `data-body`, and its fields (forms.js)
 //     data-done        what to say when it has worked; `{a.b}` stands for a part of the answer
+//     data-proof       the part of the answer without which nothing was done
 //     data-then        where to go then
 //     data-open        which part to show in the dialog then
 //     data-reset       empty it then

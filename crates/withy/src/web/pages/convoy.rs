@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use serde::Deserialize;
+use serde_json::json;
 use withy_jobs::{Compared, Result, Tally};
 use withy_store::Id;
 
@@ -106,14 +107,17 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
     let repositories = compare::by_repository(&ranked);
     Ok(html! {
         h2 { "Apply the convoy" }
-        form method="post" action=(api(format_args!("/convoys/{id}/apply"))) data-done="Applied." {
+        form method="post" action=(api(format_args!("/convoys/{id}/apply"))) data-body=(json!({ "only_chosen": true })) data-done="Applied." data-proof="diffstat" {
             p.muted { "One attempt goes into each repository. A failure in one does not stop the others." }
+            @if ranked.is_empty() { (nothing_left("apply")) }
             div.picks {
                 @for attempts in &repositories {
                     label.field {
                         span { (attempts[0].entry.repo.display()) }
                         select name="chosen" data-list {
-                            @for one in attempts { option value=(one.entry.id) { (describe(one)) } }
+                            @let best = attempts.iter().find(|one| one.is_fit()).map(|one| &one.entry.id);
+                            option value="" { @if best.is_some() { "Leave it as it is" } @else { "Leave it as it is: no attempt has succeeded with changes" } }
+                            @for one in attempts { option value=(one.entry.id) selected[best == Some(&one.entry.id)] { (describe(one)) } }
                         }
                     }
                 }
@@ -130,7 +134,7 @@ pub(super) fn discard(call: &Call, _: Plain) -> Result<Markup> {
     Ok(html! {
         h2 { "Discard the convoy" }
         form method="post" action=(api(format_args!("/convoys/{id}/discard"))) data-done="Discarded. Each can be restored." {
-            @if ranked.is_empty() { (empty("Nothing is left to discard", html! { "Its trees are among the " a href="/trees?gone=true" { "restorable ones" } "." })) }
+            @if ranked.is_empty() { (nothing_left("discard")) }
             @else { p.muted { "Its trees and branches are saved, then removed. Tick those that you want to keep." } }
             div.picks {
                 @for one in &ranked {
@@ -140,6 +144,12 @@ pub(super) fn discard(call: &Call, _: Plain) -> Result<Markup> {
             (choices(html! { button.danger disabled[ranked.is_empty()] { "Discard the others" } }))
         }
     })
+}
+
+fn nothing_left(verb: &str) -> Markup {
+    let next =
+        html! { "Its trees are among the " a href="/trees?gone=true" { "restorable ones" } "." };
+    empty(&format!("Nothing is left to {verb}"), next)
 }
 
 /// The attempts whose trees are there, best first.

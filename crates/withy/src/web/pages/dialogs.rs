@@ -42,7 +42,7 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
     let entry = call.service.entry(&call.tree()?.id)?;
     Ok(html! {
         h2 { "Apply " (entry.name) }
-        form method="post" action=(api(format_args!("/trees/{}/apply", entry.id))) data-done="Applied. “Undo apply” takes it back." {
+        form method="post" action=(api(format_args!("/trees/{}/apply", entry.id))) data-done="Applied. “Undo apply” takes it back." data-proof="diffstat" {
             p.muted { "Its changes are merged into " code { (entry.repo.display()) } ", whole or not at all." }
             @if entry.changes == Changes::Unchanged { p.note { "It has no changes." } }
             @else if entry.job.is_some() && !entry.is_success() { p.note { "Its job or its check has not succeeded, so its work may be partial." } }
