@@ -52,8 +52,17 @@ await browse(async (page) => {
 
   // A draft outlives its page, and both comments go as one message.
   await follow(page, "Review the changes");
-  await page.locator("[data-side=before]").click();
-  await page.keyboard.type("This was fine.");
+  await page.locator(".file summary").press("Control+Enter");
+  assert.equal(await page.getByText("Sent, as one message.").count(), 0);
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("Enter");
+  await page.keyboard.type("This was");
+  // A diff that is out of date waits for the comment's end.
+  const shown = await page.locator("[id^=diff-]").getAttribute("data-load");
+  sh("withy checkpoint renew");
+  await page.locator(`[id^=diff-]:not([data-load="${shown}"])`).waitFor();
+  await page.keyboard.type(" fine.", { delay: 20 });
+  assert.equal(await page.locator("[id^=diff-]").getAttribute("data-loaded"), shown);
   await follow(page, "Side by side");
   await page.locator(".comment").waitFor();
   await page.locator("[data-side=after]").click();
@@ -73,6 +82,9 @@ await browse(async (page) => {
   await press(dialog, "Apply");
   await sees(page, "Applied.");
   assert.equal(sh("cat README.md notes.txt"), "NEW new\ndraft");
+  await press(page, "Apply…");
+  await press(dialog, "Apply");
+  await sees(page, "There was nothing to do.");
 
   const { path } = entry("renew");
   await follow(page, "Trees");

@@ -1,6 +1,8 @@
 // Pages follow what happens elsewhere, and Quit does what it says.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { browse, entry, origin, press, sees, sh } from "./browser.js";
 
 await browse(async (page, errors) => {
@@ -26,6 +28,10 @@ await browse(async (page, errors) => {
   sh(`withy approve ${JSON.parse(sh("withy approvals --json"))[0].id}`);
   await sees(inbox.locator(".request"), "touch $WORLD/two");
   assert.equal(await inbox.locator(".request").count(), 1);
+  // The second half of a double click was meant for the request before.
+  await inbox.getByRole("button", { name: "Allow once" }).hover();
+  await inbox.mouse.down({ clickCount: 2 });
+  await inbox.mouse.up({ clickCount: 2 });
   await inbox.getByLabel("Reason for denying").fill("not today");
   await inbox.keyboard.press("Enter");
   await sees(inbox, "No request is waiting");
@@ -35,10 +41,10 @@ await browse(async (page, errors) => {
   await overview.keyboard.press("/");
   await overview.keyboard.type("slow");
   await overview.getByRole("link", { name: "asks" }).waitFor({ state: "detached" });
-  await overview.keyboard.press("Tab");
+  await sees(overview.locator("#shelf-1"), "first");
+  await overview.keyboard.press("Escape");
   await overview.keyboard.press("j");
-  await sees(overview, "first");
-  await overview.getByRole("link", { name: "slow" }).press("Enter");
+  await overview.keyboard.press("Enter");
   await overview.getByRole("link", { name: "Raw output" }).waitFor();
   await overview.waitForLoadState();
   await overview.keyboard.press("]");
@@ -61,10 +67,28 @@ await browse(async (page, errors) => {
     await press(page, choice);
   };
   await quit("Cancel");
+  await page.locator("#settings > summary:focus").waitFor();
   assert.equal(entry("slow").job.status, "running");
   await quit("Stop them and quit");
   await sees(inbox, "The dashboard has quit");
   assert.equal(entry("slow").job.status, "cancelled");
+
+  // The tabs that are left over do not keep the next server on this port from being heard.
+  const { port } = new URL(origin);
+  sh(`while (: </dev/tcp/127.0.0.1/${port}); do sleep 0.05; done`);
+  const next = spawn("withy", ["ui", "--no-open", "--port", port]);
+  try {
+    const [line] = await once(next.stdout, "data");
+    const tab = await page.context().newPage();
+    await Promise.all([
+      page.context().waitForEvent("response", (it) => it.url().endsWith("/live") && it.ok()),
+      tab.goto(String(line).trim()),
+    ]);
+    await tab.close();
+  } finally {
+    next.kill("SIGINT");
+    await once(next, "exit");
+  }
   // A refresh may have been on its way.
   errors.splice(0, Infinity, ...errors.filter((error) => !error.includes("net::ERR_")));
 });

@@ -19,6 +19,9 @@ await browse(async (page) => {
   await press(page, "Make the group");
   await page.getByLabel("group of 2").check();
   await page.locator("[name=repos]:checked").uncheck();
+  sh("git -C ../one update-ref refs/remotes/origin/next HEAD");
+  await page.getByLabel("Base").focus();
+  await page.locator("#bases [value='origin/next']").waitFor({ state: "attached" });
   await page.getByLabel("A command").check();
   await page.getByLabel("Command", { exact: true }).fill("sh -c 'echo more >> README.md'");
   await page.getByLabel("Attempts").fill("2");
@@ -86,4 +89,20 @@ await browse(async (page) => {
   await press(dialog, "Discard by force");
   await sees(page, "Its tree is removed");
   assert(!existsSync(fork));
+
+  await page.goto(`${origin}/trees?gone=true`);
+  await page.getByRole("searchbox").fill("fork");
+  await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
+  assert.match(await page.locator("#trees tbody").innerText(), /mine-fork/);
+
+  // What a direct job has left in the checkout needs a yes before the next attempt.
+  sh("withy run --direct --name here -- sh -c 'echo again >> tries; false' || true");
+  await page.goto(`${origin}/trees/here`);
+  await press(page, "Retry…");
+  await sees(dialog, "tries");
+  await dialog.getByLabel("Let it work on these").check();
+  await press(dialog, "Launch 1 job");
+  await sees(page.locator("h1"), /^here-/);
+  await sees(page.locator("#head"), "failed");
+  assert.equal(sh("cat tries"), "again\nagain");
 });

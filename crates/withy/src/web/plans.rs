@@ -20,6 +20,8 @@ pub(super) struct Kept {
 impl Plans {
     pub(super) fn keep(&self, kept: Kept) {
         let mut plans = self.lock();
+        // Retries share the id of their convoy.
+        plans.retain(|other| other.plan.convoy() != kept.plan.convoy());
         plans.truncate(MOST_KEPT - 1);
         plans.push_front(kept);
     }

@@ -5,6 +5,12 @@ use serde_json::{Value, json};
 
 use crate::world::{World, until};
 
+/// The first group of each match in `html`.
+fn find(pattern: &str, html: &str) -> Vec<String> {
+    let pattern = regex::Regex::new(pattern).unwrap();
+    pattern.captures_iter(html).map(|it| it[1].replace("&amp;", "&")).collect()
+}
+
 #[test]
 fn a_job_goes_from_launch_to_restore_with_the_entries_of_the_command_line() {
     let world = World::with_gates();
@@ -68,6 +74,41 @@ fn a_direct_job_in_a_dirty_source_needs_a_yes() {
     assert!(dashboard.call(&format!("GET /parts/diff/{id}"), "").text(200).contains("made"));
     dashboard.post(&format!("/trees/{id}/undo"), json!({}));
     assert_eq!(world.dirt(), " M README.md");
+}
+
+#[test]
+fn a_repository_without_a_good_attempt_is_left_out_of_an_apply() {
+    let world = World::new();
+    world.repositories("good bad");
+    let script = "echo new > made; test ${WITHY_SOURCE_TREE_PATH##*/} = good";
+    let convoy = world.convoy("--repo ../good --repo ../bad", script);
+    world.withy(&format!("wait {convoy}")).exits(1);
+    let dashboard = world.dashboard();
+    let dialog = dashboard.call(&format!("GET /parts/apply-all/{convoy}"), "").text(200);
+    let chosen = find(r#"value="(\w+)" selected"#, &dialog);
+    let body = json!({ "chosen": chosen, "only_chosen": true });
+    dashboard.post(&format!("/convoys/{convoy}/apply"), body);
+    assert_eq!(world.sh("echo ../*/made"), "../good/made");
+}
+
+#[test]
+fn the_overview_leads_to_every_open_convoy() {
+    let world = World::new();
+    for _ in 0..5 {
+        world.withy("run --attempts 2 -- false").exits(1);
+    }
+    let dashboard = world.dashboard();
+    let page = |path: &str| dashboard.call(&format!("GET {path}"), "").text(200);
+    let more = find(r#"href="([^"]+)">Show all 5<"#, &page("/"));
+    assert_eq!(find(r#"id="convoy-(\w+)""#, &page(&more[0])).len(), 5);
+}
+
+#[test]
+fn a_file_name_cannot_reorder_its_letters() {
+    let world = World::new();
+    world.tree("sly", "echo a > 'photo\u{202e}gnp.sh'");
+    let html = world.dashboard().call("GET /parts/diff/sly", "").text(200);
+    assert_eq!(find(">(photo[^<]*)<", &html), [r"photo\u{202e}gnp.sh"; 2]);
 }
 
 #[test]
@@ -140,10 +181,6 @@ fn a_large_diff_comes_in_batches_that_hold_each_file_once() {
         .tree("many", "for n in $(seq 100); do echo \"fn f$n() {}\" > $n.rs; done; seq 900 > long");
     let dashboard = world.dashboard();
     let mut html = dashboard.call("GET /parts/diff/many", "").text(200);
-    let find = |pattern: &str, text: &str| -> Vec<String> {
-        let pattern = regex::Regex::new(pattern).unwrap();
-        pattern.captures_iter(text).map(|it| it[1].replace("&amp;", "&")).collect()
-    };
     let batches = find(r#"data-load="([^"]+)""#, &html);
     assert_eq!(batches.len(), 2);
     html.extend(batches.iter().map(|path| dashboard.call(&format!("GET {path}"), "").text(200)));

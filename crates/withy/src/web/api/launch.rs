@@ -9,7 +9,7 @@ use withy_jobs::{CheckCommand, Entry, Error, Launch, Plan, Planned, Result, Work
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name};
 
-use super::{Api, Call, Outcome, each};
+use super::{Api, Call, Nothing, Outcome, each};
 use crate::json::Refusal;
 use crate::web::plans::Kept;
 
@@ -18,6 +18,9 @@ pub(super) fn add(api: &mut Api) {
     api.post("/plans", "Plan a convoy, and freeze its settings and bases for a review", plan);
     api.post("/plans/{id}/launch", "Launch a plan, once", launch_plan);
     api.post("/trees/{name}/retry", "Make another attempt, in a fresh tree", retry);
+    api.post("/trees/{name}/plan", "Plan another attempt, for a review", |call, Nothing {}| {
+        Ok(keep(call, call.service.plan_retry(&call.tree()?)?))
+    });
     api.post("/convoys/{id}/retry", "Make another attempt wherever there is no good one", retry);
 }
 
@@ -80,7 +83,7 @@ struct Consent {
 /// A convoy that could be launched.
 #[derive(Serialize, JsonSchema)]
 struct PlanEntry {
-    /// It becomes that of the convoy.
+    /// That of the convoy which it makes or joins.
     id: Id,
     jobs: usize,
     agents: Vec<String>,
@@ -107,11 +110,14 @@ fn launch(call: &Call, new: NewConvoy) -> Result<Vec<Entry>> {
 }
 
 fn plan(call: &Call, new: NewConvoy) -> Result<PlanEntry> {
-    let plan = new.plan(call)?;
+    Ok(keep(call, new.plan(call)?))
+}
+
+fn keep(call: &Call, plan: Plan) -> PlanEntry {
     let kept = Kept { left_behind: call.service.left_behind(&plan), plan };
     let entry = PlanEntry::new(&kept);
     call.app.plans.keep(kept);
-    Ok(entry)
+    entry
 }
 
 fn launch_plan(call: &Call, Consent { yes }: Consent) -> Result<Vec<Entry>> {

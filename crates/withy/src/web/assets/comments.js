@@ -3,7 +3,7 @@
 import { post, ROOT } from "./api.js";
 import { all, make, on, one, typedIn } from "./dom.js";
 import { attempt } from "./forms.js";
-import { tell } from "./notices.js";
+import { remark, tell } from "./notices.js";
 
 /** @typedef {{ job: string, path: string, side: string, line: number, code: string, text: string }} Draft */
 
@@ -125,10 +125,12 @@ on("reset", "#comments", () => draftsHere().forEach(drop));
 
 on("submit", "#comments", (bar, event) => {
   event.preventDefault();
+  if (bar.hidden) return;
   attempt(bar, async () => {
     for (const [job, own] of Map.groupBy(draftsHere(), ({ job }) => job)) {
       const comments = own.map(({ job: _, ...comment }) => comment);
-      await post(`${ROOT}/trees/${job}/send`, { text: typedIn(one("input", bar)), comments });
+      const text = typedIn(one("input", bar));
+      Object(await post(`${ROOT}/trees/${job}/send`, { text, comments })).remarks.forEach(remark);
       own.forEach(drop);
     }
     bar.closest("form")?.reset();

@@ -76,5 +76,8 @@ on("submit", "form[method=post]", (form, event) => {
   if (form instanceof HTMLFormElement) attempt(form, () => send(form));
 });
 
+// By the second click of a double one, the next request may stand where this one stood.
+on("click", "form[method=post] button", (_, event) => event.detail > 1 && event.preventDefault());
+
 JSON.parse(sessionStorage.getItem("remarks") ?? "[]").forEach(remark);
 sessionStorage.removeItem("remarks");

@@ -53,8 +53,9 @@ function meaning({ key, target, ctrlKey, metaKey, altKey }) {
   if (key === "Enter" && (ctrlKey || metaKey)) {
     return () => (file ? one("#comments") : here)?.closest("form")?.requestSubmit();
   }
+  if (key === "Escape" && isField(here) && !here.closest("dialog, .menu")) return () => here.blur();
   if (isField(here) || metaKey || (ctrlKey && !altKey) || one("dialog[open]")) return;
-  if (file && (key === "ArrowDown" || key === "ArrowUp")) {
+  if (file?.matches("[data-job]") && (key === "ArrowDown" || key === "ArrowUp")) {
     return () => step("summary, [data-side]", key === "ArrowDown" ? 1 : -1, file);
   }
   const keys = prefix + key;

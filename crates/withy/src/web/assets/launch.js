@@ -15,7 +15,8 @@ on("change", "#template", (choice) => {
 on("focusin", "[data-bases] [name=base]", async (field) => {
   const form = field.closest("form") ?? document;
   const repos = all("[name=repo], [name=repos]:checked, textarea[name=repos]", form).map(typedIn);
-  const repo = repos.join("\n").trim().split("\n")[0];
+  const member = one("[name=groups]:checked", form)?.dataset.member;
+  const repo = repos.join("\n").trim().split("\n")[0] || member;
   if (!repo) return;
   // Without offers, a base can still be typed; the launch says what is wrong with the repository.
   const answer = await fetch(`${ROOT}/bases?${new URLSearchParams({ repo })}`).catch(

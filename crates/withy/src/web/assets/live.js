@@ -14,7 +14,7 @@ const AT_THE_END = 80;
 
 const tabs = new BroadcastChannel("news");
 let [due, last, timer] = [Infinity, 0, 0];
-let [isFetching, hasQuit] = [false, false];
+let [isFetching, isListening, hasQuit] = [false, false, false];
 
 /** @param {number} [pause] */
 export function refresh(pause = 0) {
@@ -32,7 +32,7 @@ async function fetchPage() {
     if ([401, 404].includes(answer.status)) return location.reload();
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
     if (!answer.ok) return setLink("This page is out of date");
-    if (address === location.href) show(page);
+    if (address === location.href && !hasQuit) show(page);
   } catch {
     setLink("Reconnecting…");
   } finally {
@@ -43,13 +43,15 @@ async function fetchPage() {
 
 /** @param {Document} page */
 function show(page) {
-  const wasAtTheEnd = document.documentElement.scrollHeight - innerHeight - scrollY < AT_THE_END;
+  const height = document.documentElement.scrollHeight;
+  const wasAtTheEnd = height - innerHeight - scrollY < AT_THE_END;
   const focus = document.activeElement;
   document.title = page.title;
   morph(document.body, page.body);
   if (!focus?.isConnected) one("#main")?.focus({ preventScroll: true });
-  if (wasAtTheEnd) follow();
+  if (wasAtTheEnd && document.documentElement.scrollHeight !== height) follow();
   watchParts();
+  listen();
   setLink("");
 }
 
@@ -77,28 +79,36 @@ function hear({ type, id, approvals = [] }) {
     setLink("The dashboard has quit");
     hasQuit = true;
     clearTimeout(timer);
-    document.documentElement.classList.add("ended");
+    one("#main")?.setAttribute("inert", "");
   } else {
     setLink("Reconnecting…");
   }
 }
 
-// A browser allows six connections to a server, so one tab listens for all.
-navigator.locks.request("news", () => {
-  if (hasQuit) return;
+/** A browser allows six connections to a server, so one tab listens for all. */
+async function listen() {
+  if (isListening) return;
+  isListening = true;
+  await navigator.locks.request("news", () => hasQuit || new Promise(relay));
+  isListening = false;
+}
+
+/** @param {(value?: unknown) => void} end Lets a tab of the next server on this port take over. */
+function relay(end) {
   const source = new EventSource("/live");
   for (const type of ["change", "output", "quit", "failure", "error"]) {
     source.addEventListener(type, (event) => {
       /** @type {News} */
       const news = { ...JSON.parse(event.data ?? "{}"), type };
-      if (type === "quit") source.close();
       if (news.approvals) announce(news.approvals);
       tabs.postMessage(news);
       hear(news);
+      if (hasQuit) source.close();
+      if (source.readyState === EventSource.CLOSED) end();
     });
   }
-  return new Promise(() => {});
-});
+}
+
 tabs.addEventListener("message", (event) => hear(event.data));
 document.addEventListener("visibilitychange", () => refresh());
 
@@ -111,5 +121,6 @@ on("input", "#search", (field) => {
 });
 
 follow();
+listen();
 // Something may have changed since the page was made.
 refresh();

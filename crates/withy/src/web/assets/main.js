@@ -6,7 +6,7 @@
 //     data-then        where to go then
 //     data-open        which part to show in the dialog then
 //     data-reset       empty it then
-//     data-bases       offer the refs of its repository as bases
+//     data-bases       offer the refs of its repository as bases, or of its group's `data-member`
 //   a field's data-list, data-json   its value is an item of a list; is JSON
 //   data-optional      its fields count only while it is shown
 //   data-load          a part that is fetched when it comes near; data-reload fetches all again

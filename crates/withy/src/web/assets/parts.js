@@ -1,6 +1,6 @@
 // Pieces of a page that are fetched later, and the dialog.
 
-import { all, make, on, one, typedIn } from "./dom.js";
+import { all, isField, make, on, one, typedIn } from "./dom.js";
 import { complain } from "./notices.js";
 
 export const UNREACHABLE = {
@@ -25,7 +25,9 @@ const nearby = new IntersectionObserver(
 /** Has the parts fetched that are new, or whose address has changed. */
 export function watchParts() {
   for (const part of all("[data-load]")) {
-    if (part.dataset.loaded !== part.dataset.load) nearby.observe(part);
+    // The keys of a comment would otherwise become shortcuts, as its field goes.
+    const isTypedIn = isField(document.activeElement) && part.contains(document.activeElement);
+    if (part.dataset.loaded !== part.dataset.load && !isTypedIn) nearby.observe(part);
   }
 }
 
@@ -91,7 +93,11 @@ function settle() {
   document.dispatchEvent(new Event("part"));
 }
 
-on("click", "[data-dialog]", (button) => showDialog(button.dataset.dialog ?? ""));
+on("click", "[data-dialog]", (button) => {
+  // The dialog gives the focus back, and by then its menu is closed.
+  button.closest(".menu")?.querySelector("summary")?.focus();
+  showDialog(button.dataset.dialog ?? "");
+});
 on("click", "[data-close]", closeDialog);
 
 on("click", "[data-reload]", () => {

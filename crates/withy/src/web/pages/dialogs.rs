@@ -11,7 +11,7 @@ use super::widgets::{action, api, choices, error, input, link, opener, switch};
 use super::{Call, Plain, launch};
 use crate::term::count;
 
-const KEYS: [(&str, &str); 10] = [
+const KEYS: [(&str, &str); 11] = [
     ("g o", "Overview"),
     ("g a", "Approvals"),
     ("g t", "Trees"),
@@ -21,6 +21,7 @@ const KEYS: [(&str, &str); 10] = [
     ("[ ]", "Previous and next tab"),
     ("↓ ↑", "From a file’s name, through its lines; Enter comments"),
     ("Ctrl Enter", "Send the form that you are in"),
+    ("Esc", "Leave a field, a menu or a dialog"),
     ("?", "This list"),
 ];
 

@@ -63,7 +63,11 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
     let is_busy = job.is_some_and(|job| !job.status.has_ended())
         || entry.check.as_ref().is_some_and(|check| check.state == CheckState::Running);
     let (is_ready, is_direct) = (entry.tree == TreeState::Ready, entry.tree == TreeState::Direct);
-    let retry = |label| act("retry", label).then("/trees/{0.id}");
+    // What a direct job has left in the checkout is shown first, and needs a yes.
+    let retry = |label| match entry.path == entry.repo {
+        true => act("plan", "Retry…").open("/parts/plans/{id}"),
+        false => act("retry", label).then("/trees/{0.id}"),
+    };
     let has_failed = job.is_some_and(|job| job.status != JobStatus::Succeeded);
     let has_landing = call.service.trees().has_landing(&call.tree()?)?;
     Ok(html! {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use withy_jobs::{CheckCommand, Launch, Result, Work};
 use withy_os::raw::Bytes;
 
-use super::widgets::{api, input, select, switch};
+use super::widgets::{api, input, prose, select, switch};
 use super::{Call, Page, Section, library};
 use crate::term::convoy::repo_name;
 
@@ -111,7 +111,7 @@ fn places(call: &Call, launch: &Launch) -> Result<Markup> {
             div.options {
                 @for group in call.service.groups()? {
                     label.option id={ "group:" (group.name) } {
-                        input type="checkbox" name="groups" value=(group.name) data-list;
+                        input type="checkbox" name="groups" value=(group.name) data-list data-member=[group.repos.iter().find(|it| !it.missing).map(|it| it.path.display())];
                         span { strong { (group.name) } small { "group of " (group.repos.len()) } }
                     }
                 }
@@ -134,16 +134,23 @@ fn places(call: &Call, launch: &Launch) -> Result<Markup> {
 }
 
 fn agents(call: &Call, launch: &Launch) -> Result<Markup> {
+    let agents = call.service.agents()?;
     Ok(html! {
         fieldset.for-task #who data-optional {
             legend { "Who" }
             div.options.short {
-                @for agent in call.service.agents()? {
+                @for agent in &agents {
                     @let is_chosen = if launch.agents.is_empty() { agent.default } else { launch.agents.contains(&agent.name) };
                     label.option title=[(!agent.installed).then_some(agent.hint)] {
                         input type="checkbox" name="agents" value=(agent.name) data-list checked[is_chosen && agent.installed] disabled[!agent.installed];
                         span { strong { (agent.name) } small { (if agent.installed { "installed" } else { "not installed" }) } }
                     }
+                }
+            }
+            @if !agents.iter().any(|agent| agent.installed) {
+                div.note {
+                    p { "No agent is on this server’s PATH. Install one, or launch a command." }
+                    @for agent in &agents { p { strong { (agent.name) } ": " (prose(agent.hint)) } }
                 }
             }
             div.grid {

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use withy_jobs::{Result, Shelf, Tally};
 use withy_store::Id;
 
@@ -9,7 +10,7 @@ use super::widgets::{Paging, action, empty, link};
 use super::{Call, Page, Section, facts};
 use crate::term::count;
 
-const MOST_CONVOYS: usize = 4;
+const NEWEST_CONVOYS: usize = 4;
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -18,12 +19,14 @@ pub(super) struct Filter {
     q: String,
     show: Option<Shelf>,
     page: Option<usize>,
+    /// The page of all open convoys, instead of the newest few.
+    convoys: Option<usize>,
 }
 
 impl Filter {
     /// The same search, elsewhere.
     fn link(&self, show: Option<Shelf>, page: Option<usize>) -> String {
-        link("/", Self { q: self.q.clone(), show, page })
+        link("/", Self { q: self.q.clone(), show, page, convoys: None })
     }
 }
 
@@ -48,7 +51,7 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
                     }
                 }
             }
-            (search("/", &filter.q, "Search by task, name, repository, agent or status"))
+            (search(&filter.q, ("show", filter.show), "Search by task, name, repository, agent or status"))
         }
         @if stranded > 0 {
             div.banner #stranded {
@@ -57,12 +60,7 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
             }
         }
         @for &shelf in urgent { (jobs_on(call, shelf, jobs(shelf), &filter)?) }
-        @if filter.show.is_none() && !board.convoys.is_empty() {
-            section.shelf #convoys {
-                h2 { "Convoys" }
-                div.convoys { @for (id, tally) in board.convoys.iter().take(MOST_CONVOYS) { (convoy(call, id, tally)?) } }
-            }
-        }
+        @if filter.show.is_none() && !board.convoys.is_empty() { (convoys(call, &board.convoys, &filter)?) }
         @for &shelf in others { (jobs_on(call, shelf, jobs(shelf), &filter)?) }
         @if shelves.is_empty() { (nothing(&filter)) }
     };
@@ -87,9 +85,32 @@ fn jobs_on(call: &Call, shelf: Shelf, jobs: &[Id], filter: &Filter) -> Result<Ma
     })
 }
 
-pub(super) fn search(path: &str, words: &str, label: &str) -> Markup {
+fn convoys(call: &Call, open: &[(Id, Tally)], filter: &Filter) -> Result<Markup> {
+    let to =
+        |page| link("/", Filter { q: filter.q.clone(), convoys: Some(page), ..Filter::default() });
+    let paging = Paging {
+        page: filter.convoys.unwrap_or(0),
+        size: if filter.convoys.is_some() { 40 } else { NEWEST_CONVOYS },
+    };
+    Ok(html! {
+        section.shelf #convoys {
+            h2 { "Convoys" }
+            div.convoys { @for (id, tally) in paging.of(open) { (convoy(call, id, tally)?) } }
+            @if filter.convoys.is_some() { (paging.links(open.len(), to)) }
+            @else if open.len() > paging.size { p.paging { a href=(to(0)) { "Show all " (open.len()) } } }
+        }
+    })
+}
+
+/// A search of this page, which keeps the name and value of its other filter.
+pub(super) fn search(
+    words: &str,
+    (name, value): (&str, Option<impl Serialize>),
+    label: &str,
+) -> Markup {
     html! {
-        form.search role="search" action=(path) {
+        form.search role="search" {
+            @if let Some(value) = json!(value).as_str() { input type="hidden" name=(name) value=(value); }
             input #search type="search" name="q" value=(words) placeholder=(label) aria-label=(label) autocomplete="off";
             kbd aria-hidden="true" { "/" }
         }

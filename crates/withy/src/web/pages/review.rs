@@ -14,7 +14,7 @@ use withy_trees::{Diff, FileChange};
 use super::patch::{Patch, View};
 use super::widgets::{empty, lazy, link, notes};
 use super::{Call, Page, facts, job};
-use crate::term::count;
+use crate::term::{count, spelled_out};
 
 const BATCH_FILES: usize = 40;
 const BATCH_LINES: u64 = 1_500;
@@ -65,7 +65,7 @@ pub(super) fn page(call: &Call, wanted: Wanted) -> Result<Page> {
             }
             span.grow {}
             @if has_agent(&entry) { span.muted.wide { "Click a line’s number to comment on it." } }
-            @if entry.job.as_ref().is_some_and(|job| !job.status.has_ended()) { button type="button" data-reload { "Refresh" } }
+            @if !entry.tree.is_gone() { button type="button" data-reload { "Refresh" } }
         }
         @if entry.tree == TreeState::Ready && entry.job.as_ref().is_none_or(|job| job.status.has_ended()) {
             div.part #conflicts data-load=(link(format_args!("/parts/conflicts/{}", entry.id), [("stamp", stamp(&entry))])) {}
@@ -147,7 +147,7 @@ pub(super) fn diff(call: &Call, wanted: Wanted) -> Result<Markup> {
                     div.names {
                         @for (nth, batch) in batches.iter().enumerate() {
                             div data-batch={ "batch-" (id) "-" (nth) } {
-                                @for (path, file) in *batch { a href={ "#" (anchor(&review.entry, path)) } class=(kind(file)) title=(path) { bdi { (path) } } }
+                                @for (path, file) in *batch { a href={ "#" (anchor(&review.entry, path)) } class=(kind(file)) title=(spelled_out(path)) { bdi { (spelled_out(path)) } } }
                             }
                         }
                     }
@@ -208,7 +208,7 @@ impl Review {
                 section.file id=(anchor(&self.entry, path)) data-job=[can_comment.then_some(id)] data-path=(path) {
                     details open {
                         summary {
-                            span class={ "path " (kind(file)) } { @if let Some(old) = &file.moved_from { span.muted { (old) " → " } } (path) }
+                            span class={ "path " (kind(file)) } { @if let Some(old) = &file.moved_from { span.muted { (spelled_out(&old.to_string())) " → " } } (spelled_out(path)) }
                             @if let Some((added, removed)) = file.lines { (facts::lines(added, removed)) }
                         }
                         @if is_open(nth, file) || size(file) > MOST_LINES {

@@ -40,7 +40,7 @@ pub(super) fn page(call: &Call, Filter { q, gone, page }: Filter) -> Result<Page
                 a href=(to(false, 0)) aria-current=[(!gone).then_some("page")] { "Live" span.count { (live.len()) } }
                 a href=(to(true, 0)) aria-current=[gone.then_some("page")] { "Restorable" span.count { (restorable.len()) } }
             }
-            (overview::search("/trees", &q, "Search by name, repository or owner"))
+            (overview::search(&q, ("gone", gone.then_some("true")), "Search by name, repository or owner"))
         }
         @if !shown.is_empty() {
             table.list.trees #trees {

@@ -19,6 +19,7 @@ pub(super) struct Action<'a> {
     body: Value,
     done: Option<&'a str>,
     then: Option<&'a str>,
+    open: Option<&'a str>,
     class: &'a str,
 }
 
@@ -33,7 +34,15 @@ pub(super) fn api(path: impl Display) -> String {
 }
 
 pub(super) fn action(path: impl Display, label: &str) -> Action<'_> {
-    Action { path: api(path), label, body: json!({}), done: None, then: None, class: "" }
+    Action {
+        path: api(path),
+        label,
+        body: json!({}),
+        done: None,
+        then: None,
+        open: None,
+        class: "",
+    }
 }
 
 impl<'a> Action<'a> {
@@ -51,6 +60,11 @@ impl<'a> Action<'a> {
         Self { then: Some(path), ..self }
     }
 
+    /// Which part to show in the dialog then.
+    pub(super) fn open(self, path: &'a str) -> Self {
+        Self { open: Some(path), ..self }
+    }
+
     pub(super) fn class(self, class: &'a str) -> Self {
         Self { class, ..self }
     }
@@ -59,7 +73,7 @@ impl<'a> Action<'a> {
 impl Render for Action<'_> {
     fn render(&self) -> Markup {
         html! {
-            form.action method="post" action=(self.path) data-body=(self.body) data-done=[self.done] data-then=[self.then] {
+            form.action method="post" action=(self.path) data-body=(self.body) data-done=[self.done] data-then=[self.then] data-open=[self.open] {
                 button class=(self.class) { (self.label) }
             }
         }
