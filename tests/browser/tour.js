@@ -31,6 +31,7 @@ const STOPS = [
   ["apply-all", contest, "One attempt goes", "/parts/apply-all/"],
   ["new-tree", "/trees", "Make the tree", "/parts/new-tree"],
   ["gc", "/trees", "What gc would do", "/parts/gc"],
+  ["doctor", "/trees", "What doctor finds", "/parts/doctor"],
   ["quit", "/approvals", "Leave them running", "/parts/quit"],
 ];
 const VIEWS = [
