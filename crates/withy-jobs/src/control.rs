@@ -138,6 +138,7 @@ impl Service {
         }
         if is_quarantined {
             self.trees.store().set_tree_state(id, TreeState::Ready)?;
+            self.wake_keeper();
         }
         if is_quarantined && tree.is_direct() {
             // Its turn ends here, before the user goes on working in the source.

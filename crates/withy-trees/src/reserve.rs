@@ -68,12 +68,9 @@ impl Trees {
         self.record_pending(id, new, site, naming, true)
     }
 
-    /// Keeps git from pruning the base of a reserved tree, if that is a commit that no ref has.
-    pub fn pin_carried(&self, record: &TreeRecord) -> Result<()> {
-        if record.carried {
-            self.git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base)?;
-        }
-        Ok(())
+    /// Keeps git from pruning the base of a reserved tree.
+    pub fn pin_reserved(&self, record: &TreeRecord) -> Result<()> {
+        Ok(self.git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base)?)
     }
 
     /// Records a tree that cannot be made from `folder`, so that its job has a place to fail.

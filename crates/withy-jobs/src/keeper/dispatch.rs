@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::OpenOptions;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use withy_os::{Cancel, Child, Exit, Sharing};
-use withy_store::{Contender, Id, JobStatus, TreeState};
+use withy_store::{Contender, Id, JobStatus, TreeRecord, TreeState};
 use withy_trees::Context;
 
 use super::{RUNNER_LOG, Submitter};
@@ -82,15 +83,18 @@ impl<'a> Dispatcher<'a> {
         let (service, store) = (self.service, self.service.trees.store());
         let mut jobs = store.contenders()?;
         jobs.retain(|job| !job.status.has_ended() || service.may_have_survivors(&job.id));
+        self.adopt_orphans(&mut jobs);
         let queued = jobs.iter().filter(|job| job.status == JobStatus::Queued);
         let handed: HashSet<_> =
             queued.clone().filter(|job| job.has_environment).map(|job| &job.id).collect();
         self.submitters.retain(|id, _| handed.contains(id));
-        // Nobody else can have the lease of a tree that is yet to be made.
-        let leased: HashSet<_> = queued
-            .filter(|job| job.tree != TreeState::Pending && service.trees.is_leased(&job.id))
-            .map(|job| &job.id)
-            .collect();
+        let checked = self.checked_sources()?;
+        let is_leased = |job: &&Contender| {
+            // Nobody else can have the lease of a tree that is yet to be made.
+            (job.tree != TreeState::Pending && service.trees.is_leased(&job.id))
+                || (job.is_direct && checked.contains(&job.source))
+        };
+        let leased: HashSet<_> = queued.filter(is_leased).map(|job| &job.id).collect();
         let is_ready = |job: &Contender| {
             self.submitters.contains_key(&job.id)
                 && !round.pauses.contains_key(&job.agent)
@@ -108,6 +112,33 @@ impl<'a> Dispatcher<'a> {
             }
         }
         Ok(is_settled)
+    }
+
+    /// A job may also wait for what its children have started. So once a child has ended, the jobs
+    /// of that count as its own.
+    fn adopt_orphans(&self, jobs: &mut [Contender]) {
+        let unfinished = jobs.iter().filter(|job| !job.status.has_ended());
+        let unfinished: HashSet<_> = unfinished.map(|job| job.id.clone()).collect();
+        for parent in jobs.iter_mut().filter_map(|job| job.parent.as_mut()) {
+            if !unfinished.contains(parent) {
+                let above = self.service.ancestors(parent).find(|id| unfinished.contains(id));
+                *parent = above.unwrap_or_else(|| parent.clone());
+            }
+        }
+    }
+
+    /// The checkouts in which the check of a direct job runs. The next one would wait for that.
+    fn checked_sources(&self) -> Result<HashSet<PathBuf>> {
+        let (service, mut sources) = (self.service, HashSet::new());
+        for id in service.trees.store().unfinished_checks()? {
+            if let Some(tree) = service.trees.store().tree(&id)?.filter(TreeRecord::is_direct)
+                // In doubt the job starts, and its runner reports the trouble.
+                && service.is_being_checked(&id).unwrap_or(false)
+            {
+                sources.insert(tree.source);
+            }
+        }
+        Ok(sources)
     }
 
     fn start_runner(&mut self, job: &Contender, submitter: &Submitter) -> Result<()> {

@@ -126,9 +126,11 @@ impl Service {
             }
             Ok::<_, Error>(trees)
         })?;
-        for tree in &trees {
+        // The reflog of a source's HEAD keeps that commit, but any other may lose its last ref.
+        let is_named = plan.launch.placement.base.is_some();
+        for tree in trees.iter().filter(|tree| tree.carried || (is_named && tree.has_base())) {
             // Making the tree pins it again, and fails that one job if it cannot.
-            let _ = self.trees.pin_carried(tree);
+            let _ = self.trees.pin_reserved(tree);
         }
         withy_trees::crash::point("launch.recorded");
         let launched = Launched { convoy: plan.convoy.clone(), trees };

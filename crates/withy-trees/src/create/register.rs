@@ -20,7 +20,9 @@ impl Trees {
         fs::create_dir(&record.path).at("create", &record.path)?;
         crash::point("create.folder");
         let branch = record.branch.as_deref();
-        git.pin_and_branch(&base_pin(&record.id), branch, &record.base)?;
+        // Later, nothing would prove that the empty folder is Withy's, so no `rm` could take it.
+        git.pin_and_branch(&base_pin(&record.id), branch, &record.base)
+            .inspect_err(|_| _ = fs::remove_dir(&record.path))?;
         crash::point("create.pinned");
         git.add_worktree(&record.path, branch, &record.base, &lock_reason(&record.name, token))?;
         crash::point("create.registered");

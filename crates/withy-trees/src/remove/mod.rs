@@ -102,7 +102,7 @@ impl Trees {
             })?;
             self.set_birth(&record.id, None)?;
             // No snapshot's expiry will ever let go of its base.
-            if last.is_none() && record.carried && record.state == TreeState::Incomplete {
+            if last.is_none() && record.state == TreeState::Incomplete {
                 self.release_holdings(lease, &record)?;
             }
             Ok(Removed { snapshot: last, preview: Preview::default(), deleted_branch: false })
@@ -117,9 +117,12 @@ impl Trees {
     /// deleted both. The folders around them are there, so no disk is missing.
     pub(crate) fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
         let admin = record.proof.as_ref().map(|proof| crate::owned::admin_path(record, proof));
+        // Its repository may have gone while its job was queued.
+        let is_unmade = record.state == TreeState::Incomplete && admin.is_none();
         Ok(matches!(record.state, TreeState::Incomplete | TreeState::Ready)
             && (!record.has_base()
-                || (record.repo.is_dir() && record.path.with_file_name("").is_dir()))
+                || ((is_unmade || record.repo.is_dir())
+                    && record.path.with_file_name("").is_dir()))
             && !files::exists(&record.path)?
             && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
     }

@@ -170,3 +170,51 @@ fn a_carried_base_outlasts_the_queue_and_a_tree_that_was_never_made_is_collected
     assert_eq!(world.withy("ls --json").column("/name"), "late-3");
     assert_eq!(pins(), "0");
 }
+
+#[test]
+fn a_job_lends_its_slot_to_what_an_ended_child_has_started() {
+    let world = with_limit(1);
+    let leaves = format!("withy run -d --name leaf --attempts 2 -- sh -c '{HOLD}'");
+    let script = format!("withy run --name child -- {leaves}; hold parent; withy wait leaf-2");
+    world.convoy("--name parent", &script);
+    for gate in ["parent", "leaf-1", "leaf-2"] {
+        world.open_gate(gate);
+    }
+    world.withy("wait parent").ok();
+}
+
+#[test]
+fn a_direct_job_that_waits_for_a_check_of_its_checkout_takes_no_slot() {
+    let world = with_limit(1);
+    world.job("first", "--direct", "true").ok();
+    world.repositories("lib");
+    let check = world.start("check first -- hold check");
+    world.held_at("check");
+    world.convoy("--name second --direct", "true");
+    world.convoy("--name other --repo ../lib", "true");
+    world.withy("wait other --timeout 30s").ok();
+    assert_eq!(world.entry("second")["job"]["status"], "queued");
+    world.open_gate("check");
+    check.finish().ok();
+    world.withy("wait second").ok();
+}
+
+#[test]
+fn a_named_base_outlasts_its_branch_and_a_job_that_could_not_begin_can_be_removed() {
+    let world = with_limit(1);
+    world.repositories("lib");
+    world.convoy("--name first", HOLD);
+    world.held_at("first");
+    world.sh("git branch topic $(git commit-tree -m topic HEAD^{tree})");
+    world.convoy("--name based --base topic", "git log -1 --format=%s");
+    world.convoy("--name taken", "true");
+    world.convoy("--name moved --repo ../lib", "true");
+    world.sh("git branch -qD topic; git prune; git branch withy/taken; mv ../lib ../away");
+    world.open_gate("first");
+    assert_eq!(world.withy("wait based --json").ok().column("/job/answer"), "topic");
+
+    world.withy("wait taken moved").exits(1);
+    world.withy("discard taken moved").ok();
+    world.sh("git rev-parse --verify withy/taken");
+    world.withy("doctor").ok();
+}
