@@ -112,12 +112,17 @@ impl Service {
         launch.repos = sources.iter().map(|(folder, _)| folder.as_path().into()).collect();
         launch.attach =
             launch.attach.iter().map(|path| self.absolute(path).as_path().into()).collect();
+        if parent.is_some() {
+            // Its parent has capped the default, and whoever launches it again may have more.
+            launch.access = specs.iter().map(|spec| spec.access).min();
+        }
         let title = match &launch.work {
             Work::Task(text) => {
                 launch.agents = specs.iter().map(|spec| spec.order.agent_name().into()).collect();
                 text.clone()
             }
             Work::Command { program, .. } => {
+                (launch.agents, launch.attach, launch.model) = Default::default();
                 program.as_path().file_name().unwrap_or_default().display().to_string()
             }
         };

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::json;
-use withy_jobs::{Choice, Chosen, Pick, Result, Selection};
+use withy_jobs::{CheckState, Choice, Chosen, Pick, Result, Selection};
 use withy_store::{JobStatus, TreeRecord};
 
 use super::{Context, error_json, exit_code};
@@ -77,14 +77,21 @@ impl Context {
         Ok(if is_unanimous { code } else { ExitCode::FAILURE })
     }
 
-    /// Among many, it is easy to overlook that a job has not come to its end.
+    /// Among many, it is easy to overlook that a job has not come to its end, or passed its check.
     pub(super) fn warn_of_failure(&self, tree: &TreeRecord) -> Result<()> {
-        let status = self.service.recorded(tree.clone())?.entry.job.map(|job| job.status);
+        let entry = self.service.entry(&tree.id)?;
+        let (name, source) = (&tree.name, tree.source.display());
+        let status = entry.job.map(|job| job.status);
         if let Some(status) = status.filter(|&status| status != JobStatus::Succeeded) {
-            let (name, source) = (&tree.name, tree.source.display());
             term::warn(format_args!(
                 "the status of {name} in {source} is `{}`, so its work may be partial",
                 status.as_str()
+            ));
+        }
+        if let Some(check) = entry.check.filter(|check| check.state != CheckState::Passed) {
+            term::warn(format_args!(
+                "the check of {name} in {source} is `{}`",
+                check.state.as_str()
             ));
         }
         Ok(())

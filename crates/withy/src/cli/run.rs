@@ -119,6 +119,17 @@ impl Args {
             }
             (work, None) => Launch::new(work.unwrap_or(Work::Task(String::new()))),
         };
+        let is_for_an_agent = !(self.agent.is_empty() && self.turn.attach.is_empty())
+            || self.model.is_some()
+            || self.turn.reviewer.is_some();
+        if is_for_an_agent && matches!(launch.work, Work::Command { .. }) {
+            let message = "that convoy ran a command, which has no agent, model or attachment";
+            return Err(Error::usage("usage", message).hint("give a task as well"));
+        }
+        // Agents do not know each other's models.
+        if self.agent.iter().any(|agent| !launch.agents.contains(agent)) {
+            launch.model = None;
+        }
         let mut repos = self.repo;
         for group in &self.group {
             repos.extend(service.group(group)?);

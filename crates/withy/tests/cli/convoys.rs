@@ -233,3 +233,34 @@ fn a_direct_convoy_is_taken_back_as_a_whole() {
     world.withy(&format!("apply {convoy}")).ok();
     assert_eq!(world.sh("cat README.md ../lib/README.md"), "new\nnew");
 }
+
+#[test]
+fn launching_a_delegated_job_again_gives_it_no_more_access() {
+    let world = World::new();
+    let denied = "Read-only file system";
+    world.job("reader", "--access read", "withy run --name child -- touch new").exits(1);
+    world.withy("retry child").exits(1).says(denied);
+    world.withy("run --from child").exits(1).says(denied);
+    world.withy("run --from child --access write").ok();
+}
+
+#[test]
+fn reuse_takes_no_setting_that_cannot_go_with_the_new_work() {
+    let world = World::new();
+    world.configure("[agents.codex]\nprogram = 'false'\n[agents.claude]\nprogram = 'echo'");
+    world.withy("run --name task --agent codex --model of-codex Task").exits(1);
+    world.withy("run --from task --name other --agent claude").exits(1);
+    world.withy("logs other --raw").ok().says("--print").never_says("of-codex");
+    world.withy("run --from task --name command --attempts 2 -- true").ok().never_says("codex");
+    world.withy("run --from command-1 --agent codex").exits(2).says("ran a command");
+}
+
+#[test]
+fn landing_a_convoy_warns_of_a_check_that_has_not_passed() {
+    let world = World::new();
+    world.repositories("lib");
+    let convoy = world.convoy("--repo . --repo ../lib --name fix --check 'test -d src'", ": > new");
+    world.withy(&format!("wait {convoy}")).exits(1);
+    let applied = world.withy(&format!("apply {convoy}")).ok();
+    applied.says("/lib is `failed`").never_says("/app is `");
+}
