@@ -1,11 +1,20 @@
 //! Committing as the user would: with their hooks, identity and signature.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use withy_os::raw;
+
+use crate::call::line;
 use crate::{Error, Git, Oid, Result};
 
 impl Git {
+    /// Where git looks for the hooks of this checkout.
+    pub fn hooks_folder(&self) -> Result<PathBuf> {
+        let call = self.call_with_hooks("rev-parse --path-format=absolute --git-path hooks");
+        Ok(raw::path(line(&call.run()?)).into())
+    }
+
     /// Commits the index. The reflog gives `action` as the reason.
     pub fn commit_with_hooks(&self, message: &str, action: &str) -> Result<()> {
         let commit = "-c i18n.commitEncoding=UTF-8 commit --quiet --cleanup=whitespace --file=-";

@@ -1,6 +1,6 @@
 //! Looking objects up, and keeping any set of them from garbage collection.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use bstr::ByteSlice;
 
@@ -107,6 +107,16 @@ impl Git {
         let output = self.durably(WRITE_COMMIT).input(holder(&tree, &parents)).run()?;
         refs += &format!("update {prefix}/objects {}\n", Oid::from_output(&output, "hash-object")?);
         write(refs)
+    }
+
+    /// Makes a tree that leads to all that is here of the index's content, even with conflicts.
+    pub fn tree_holding_index(&self) -> Result<Oid> {
+        let entries = self.index_entries()?;
+        let ids: BTreeSet<_> = entries.iter().map(|(_, entry)| entry.oid.as_str()).collect();
+        let found = self.look_up(&Vec::from_iter(ids))?.into_iter().flatten();
+        let blobs = found.filter(|object| object.kind == ObjectKind::Blob);
+        let entries: String = blobs.map(|it| format!("100644 blob {0}\t{0}\n", it.oid)).collect();
+        Oid::from_output(&self.call("mktree").input(entries).run()?, "mktree")
     }
 
     /// Makes a commit that leads to `tree` and to any number of `commits`.

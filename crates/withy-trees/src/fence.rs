@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 
+use bstr::ByteSlice;
 use withy_os::Fence;
 use withy_store::TreeRecord;
 
@@ -38,8 +40,18 @@ impl Trees {
         // Only a folder that is there can be made read-only.
         let _ = fs::create_dir(record.repo.join("hooks"));
         fence.set(&record.repo.join("hooks"), false);
+        self.moved_hooks(record).inspect(|folder| fence.set(folder, false));
         fence.set(&record.path, may_write);
         fence.keep_ssh_working(&self.home.data(&record.id).join("ssh"));
         Ok(fence)
+    }
+
+    /// The folder that the repository's config names for hooks, unless that is among its files.
+    fn moved_hooks(&self, record: &TreeRecord) -> Option<PathBuf> {
+        // Few repositories name one, so this spares most jobs a call of git.
+        fs::read(record.repo.join("config")).ok()?.to_ascii_lowercase().find("hookspath")?;
+        let folder = self.git.in_folder(&record.source).hooks_folder().ok()?;
+        let is_apart = folder.starts_with(&record.repo) || !folder.starts_with(&record.source);
+        (is_apart && folder.is_dir() && !record.repo.starts_with(&folder)).then_some(folder)
     }
 }

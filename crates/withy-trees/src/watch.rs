@@ -93,7 +93,6 @@ impl Watch {
         };
         write().at("write", folder)?;
 
-        // An index with conflicts makes no tree; what it names is in the commits being merged.
         let staged = self.staged(&index).map_or_else(|| self.git.tree_of(&self.record.base), Ok)?;
         if is_at_base && self.is_base_pinned() && staged == self.git.tree_of(base)? {
             self.unpinned = Some(staged);
@@ -238,7 +237,7 @@ impl Watch {
             && self.git.with_index(&was).index_entries()? != self.git.index_entries()?)
     }
 
-    /// The git tree of the index at `copy`, which stays as it is.
+    /// A git tree with the content of the index at `copy`, which stays as it is.
     fn staged(&self, copy: &Path) -> Option<Oid> {
         let bytes = fs::read(copy).ok()?;
         let noted = withy_git::IndexFile::parse(&bytes, self.record.base.raw_len())?
@@ -246,9 +245,10 @@ impl Watch {
             .and_then(Oid::from_raw);
         noted.or_else(|| {
             let draft = copy.with_extension("draft");
-            let tree = fs::write(&draft, &bytes)
-                .ok()
-                .and_then(|()| self.git.with_index(&draft).write_tree().ok());
+            let git = self.git.with_index(&draft);
+            // An index with conflicts makes no ordinary tree.
+            let write = |()| git.write_tree().or_else(|_| git.tree_holding_index()).ok();
+            let tree = fs::write(&draft, &bytes).ok().and_then(write);
             fs::remove_file(draft).ok().and(tree)
         })
     }

@@ -28,6 +28,18 @@ fn a_command_writes_its_tree_and_the_shared_git_data_and_nothing_else_of_the_sou
 }
 
 #[test]
+fn hooks_are_closed_wherever_the_repository_keeps_them() {
+    let world = World::new();
+    for (name, folder) in [("inside", ".git/ours"), ("outside", "../hooks")] {
+        world.sh(&format!("mkdir {folder}; git config core.hooksPath {folder}"));
+        let script = format!("touch $WORLD/app/{folder}/pre-commit");
+        world.job(name, "", &script).exits(1).says("Read-only file system");
+    }
+    world.sh("git config core.hooksPath src");
+    world.job("direct", "--direct", "touch src/pre-commit").ok();
+}
+
+#[test]
 fn read_access_makes_the_tree_read_only() {
     let world = World::new();
     world
@@ -100,4 +112,15 @@ fn a_source_that_has_only_the_base_is_watched_too() {
     world.job("job", "", script).ok().says("main moved from");
     let pin = "git for-each-ref --format='%(parent)' 'refs/withy/trees/*/before-*'";
     assert_eq!(world.sh(pin), base);
+}
+
+#[test]
+fn what_is_staged_in_the_middle_of_a_merge_can_be_put_back() {
+    let world = World::new();
+    world.sh("git switch -qc side; echo side > README.md; git commit -qam side; git switch -q main
+              echo main > README.md; git commit -qam main; git merge -q side || true
+              echo staged > only; git add only; rm only");
+    let script = "cd $WITHY_SOURCE_TREE_PATH; git read-tree HEAD; git gc -q --prune=now";
+    world.job("job", "", script).ok().says("index has other");
+    assert_eq!(world.sh("cp ../home/data/*/before-*/index .git/; git show :only"), "staged");
 }
