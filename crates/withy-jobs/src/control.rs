@@ -138,11 +138,12 @@ impl Service {
         }
         if is_quarantined {
             self.trees.store().set_tree_state(id, TreeState::Ready)?;
+            if tree.is_direct() {
+                // Its turn must end before the user goes on working in the source, also if another
+                // command has the lease just now.
+                self.trees.wait_for_lease(id)?;
+            }
             self.wake_keeper();
-        }
-        if is_quarantined && tree.is_direct() {
-            // Its turn ends here, before the user goes on working in the source.
-            self.trees.settle()?;
         }
         Ok(())
     }

@@ -149,7 +149,12 @@ fn it_keeps_others_out_until_its_processes_are_proven_gone() {
     for command in ["apply other", "apply here --undo", "rm here"] {
         world.changes_nothing(command, 3).says("withy stop");
     }
-    world.withy("stop here").ok();
+    let id = world.entry("here")["id"].as_str().unwrap().to_owned();
+    let lease = world.take_locks(&format!("{id}.lease"));
+    let stop = world.start("stop here");
+    crate::world::until("the quarantine is lifted", || world.entry("here")["tree"] == "direct");
+    drop(lease);
+    stop.finish().ok();
     world.sh("echo mine > mine");
     world.withy("apply here --undo").ok();
     world.sh("rm mine");
@@ -196,7 +201,7 @@ fn its_check_runs_in_the_source_and_is_undone_with_it() {
     let check = world.start("check here -- hold check");
     world.held_at("check");
     world.job("next", "-d --direct --yes", "test ! -e $WORLD/gates/check.pid; hold next").ok();
-    world.await_status("next", "preparing");
+    assert_eq!(world.entry("next")["job"]["status"], "queued");
     world.open_gate("check");
     check.finish().ok();
     world.held_at("next");
