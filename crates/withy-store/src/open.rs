@@ -6,7 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{CachedStatement, Connection, Params, Row, Transaction, TransactionBehavior};
+use rusqlite::{
+    CachedStatement, Connection, OpenFlags, Params, Row, Transaction, TransactionBehavior,
+};
 use withy_os::{Cancel, Dir, FileLock, Sharing};
 
 use crate::{Error, Result};
@@ -49,6 +51,15 @@ impl Store {
     pub fn may_lock(path: &Path) -> bool {
         let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix(FILE));
         matches!(name, Some("" | "-shm"))
+    }
+
+    /// Opens the database for reading only, if there is one. It hardly waits for a writer.
+    pub fn peek(home: &Path) -> Option<Self> {
+        let connection =
+            Connection::open_with_flags(home.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
+        connection.busy_timeout(Duration::from_millis(100)).ok()?;
+        (version(&connection).ok()? <= VERSION)
+            .then_some(Self { connection, is_in_transaction: Cell::default() })
     }
 
     /// Makes all of the writes in `body` or none, and has them on disk before it returns.

@@ -3,11 +3,13 @@
 mod apply;
 mod approvals;
 mod approve;
+mod cd;
 mod check;
 mod checkpoint;
 mod choice;
 mod close;
 mod compare;
+mod complete;
 mod deny;
 mod diff;
 mod discard;
@@ -21,6 +23,7 @@ mod hold;
 mod launch;
 mod logs;
 mod ls;
+mod manual;
 mod mcp;
 mod new;
 mod path;
@@ -32,9 +35,11 @@ mod rm;
 mod run;
 mod send;
 mod shared;
+mod shell;
 mod show;
 mod snapshot;
 mod snapshots;
+mod standalone;
 mod stop;
 mod sync;
 mod template;
@@ -76,6 +81,8 @@ enum Mode {
     #[command(flatten)]
     Command(Command),
     #[command(flatten)]
+    Standalone(standalone::Command),
+    #[command(flatten)]
     Role(Role),
     /// It has no home, and hardly any variables.
     #[command(name = SUPERVISOR_COMMAND, hide = true)]
@@ -111,6 +118,7 @@ enum Command {
     Trust(trust::Args),
     Warm(warm::Args),
     Path(path::Args),
+    Cd(cd::Args),
     Exec(exec::Args),
     Checkpoint(checkpoint::Args),
     Rm(rm::Args),
@@ -181,6 +189,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
             }
             (Service::open(caller)?, command)
         }
+        Mode::Standalone(command) => return standalone::run(command),
         Mode::Role(role) => {
             return play(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
         }
@@ -237,6 +246,7 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Trust(args) => trust::run(context, args),
         Command::Warm(args) => warm::run(context, args),
         Command::Path(args) => path::run(context, args),
+        Command::Cd(args) => cd::run(context, args),
         Command::Exec(args) => exec::run(context, args),
         Command::Checkpoint(args) => checkpoint::run(context, args),
         Command::Rm(args) => rm::run(context, args),

@@ -1,0 +1,95 @@
+//! What a half-typed word could become.
+//!
+//! Someone is waiting with a finger on the key. So this makes no home, settles nothing, starts no
+//! keeper and looks at no tree, and only [`Topic::Revisions`] runs git.
+
+use std::time::Duration;
+
+use withy_git::Git;
+use withy_store::{Among, Store};
+
+use crate::config::Config;
+use crate::{Caller, Result};
+
+/// More than anyone reads, and few enough for a shell to lay out at once.
+const MOST: u32 = 200;
+const GIT_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What a word stands for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Topic {
+    Trees(Among),
+    TreesOrConvoys(Among),
+    Convoys,
+    Approvals,
+    Groups,
+    Templates,
+    Agents,
+    Presets,
+    Revisions,
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Suggestion {
+    pub word: String,
+    /// It may quote an agent.
+    pub about: String,
+}
+
+/// The words of `topic` that start with `start`.
+pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Suggestion>> {
+    let config = || Config::load(&caller.config_file, &caller.environment);
+    let found = match topic {
+        Topic::Agents => plain(config()?.agent_names()),
+        Topic::Presets => {
+            config()?.checks.into_iter().map(|(name, check)| (name, check.command)).collect()
+        }
+        Topic::Revisions => revisions(caller)?,
+        _ => match Store::peek(&caller.home) {
+            Some(store) => on_record(&store, topic, start)?,
+            None => Vec::new(),
+        },
+    };
+    let fitting = found.into_iter().filter(|(word, _)| word.starts_with(start));
+    Ok(fitting.map(|(word, about)| Suggestion { word, about }).collect())
+}
+
+fn on_record(store: &Store, topic: &Topic, start: &str) -> Result<Vec<(String, String)>> {
+    Ok(match *topic {
+        Topic::Trees(among) | Topic::TreesOrConvoys(among) => {
+            let mut found = store.names_from(start, among, MOST)?;
+            // Ids are random, so beside names they would only be in the way.
+            if found.is_empty() && !start.is_empty() {
+                found = store.ids_from(start, among, MOST)?;
+                if matches!(topic, Topic::TreesOrConvoys(_)) {
+                    found.extend(store.convoys_from(start, MOST)?);
+                }
+            }
+            found
+        }
+        Topic::Convoys => store.convoys_from(start, MOST)?,
+        Topic::Approvals => {
+            let open = store.approvals(false)?.into_iter();
+            open.map(|request| (request.id.to_string(), request.action)).collect()
+        }
+        Topic::Groups => plain(store.group_names()?),
+        Topic::Templates => {
+            store.templates()?.into_iter().map(|(name, text)| (name.to_string(), text)).collect()
+        }
+        _ => Vec::new(),
+    })
+}
+
+fn revisions(caller: &Caller) -> Result<Vec<(String, String)>> {
+    let Some(cwd) = &caller.cwd else { return Ok(Vec::new()) };
+    let prefixes = ["refs/heads/", "refs/remotes/", "refs/tags/"];
+    let git = Git::new(&caller.environment, caller.cancel.clone());
+    let refs = git.in_folder(cwd).within(GIT_PATIENCE).refs_of(&prefixes)?;
+    let short = |name| prefixes.iter().find_map(|prefix| str::strip_prefix(name, prefix));
+    Ok(plain(refs.iter().filter_map(|(name, _)| short(name))))
+}
+
+fn plain(words: impl IntoIterator<Item = impl ToString>) -> Vec<(String, String)> {
+    words.into_iter().map(|word| (word.to_string(), String::new())).collect()
+}

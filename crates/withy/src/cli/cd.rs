@@ -1,0 +1,37 @@
+use std::process::ExitCode;
+
+use withy_jobs::{Error, Result};
+
+use super::Context;
+use super::shared::Target;
+use crate::term;
+
+/// Change into a tree; this needs `withy shell-init`
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Change into the checkout that it was made from
+    #[arg(short, long)]
+    source: bool,
+    /// The shell's function is asking, and goes where this prints.
+    #[arg(long, hide = true)]
+    for_shell: bool,
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    if !args.for_shell {
+        return Err(Error::usage("no-shell", "only your shell can change its folder").hint(
+            "set it up as `withy help shell-init` says, or use `cd \"$(withy path NAME)\"`",
+        ));
+    }
+    let tree = args.target.resolve(context)?;
+    if !args.source {
+        context.service.trees().require_present(&tree)?;
+    } else if !tree.source.is_dir() {
+        let message = format!("its source {} is gone", tree.source.display());
+        return Err(Error::failed("source-missing", message).hint("run `withy doctor`"));
+    }
+    term::print_path(if args.source { &tree.source } else { &tree.path })?;
+    Ok(ExitCode::SUCCESS)
+}

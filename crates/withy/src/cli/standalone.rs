@@ -1,0 +1,46 @@
+//! The commands that need no service, and so work with a damaged home or a wrong config.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use withy_jobs::Result;
+
+use super::shell::Shell;
+use super::{complete, manual};
+use crate::term;
+
+#[derive(Debug, clap::Subcommand)]
+pub(super) enum Command {
+    /// Print the script that gives your shell `withy cd` and completions
+    ///
+    /// For bash, put `eval "$(withy shell-init bash)"` into ~/.bashrc.
+    ///
+    /// For zsh, put `eval "$(withy shell-init zsh)"` into ~/.zshrc, after `compinit`.
+    ///
+    /// For fish, put `withy shell-init fish | source` into ~/.config/fish/config.fish.
+    ///
+    /// For PowerShell, put `withy shell-init powershell | Out-String | Invoke-Expression` into
+    /// $PROFILE.
+    ShellInit { shell: Shell },
+    /// Print the completions alone, as a file to install
+    Completions { shell: Shell },
+    #[command(name = "__complete", hide = true)]
+    Complete(complete::Args),
+    #[command(name = "__man", hide = true)]
+    Man { dir: PathBuf },
+    #[command(name = "__reference", hide = true)]
+    Reference,
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::ShellInit { shell } => {
+            term::print_bytes([shell.function(), shell.completions()].join("\n").as_bytes())
+        }
+        Command::Completions { shell } => term::print_bytes(shell.completions().as_bytes()),
+        Command::Complete(args) => complete::run(args),
+        Command::Man { dir } => manual::write_man_pages(&dir),
+        Command::Reference => term::print_bytes(manual::reference().as_bytes()),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
