@@ -37,6 +37,13 @@ impl Git {
         Ok(Head { branch, commit: self.resolve_commit("HEAD")? })
     }
 
+    /// The branch that the HEAD of `remote` was on when this repository last asked.
+    pub fn default_branch(&self, remote: &str) -> Result<Option<String>> {
+        let folder = format!("refs/remotes/{remote}/");
+        let name = self.call("symbolic-ref --quiet").arg(format!("{folder}HEAD")).ask()?;
+        Ok(name.and_then(|name| line(&name).to_str_lossy().strip_prefix(&folder).map(Into::into)))
+    }
+
     /// Whether a branch can be called `name`.
     pub fn is_branch_name(&self, name: &str) -> Result<bool> {
         // These pass as ref names, but `git branch` refuses them.

@@ -46,8 +46,17 @@ impl Service {
     pub fn create(&self, placement: &Placement, say: impl Fn(&str)) -> Result<Created> {
         self.require_user("make a manual tree")?;
         let naming = placement.naming("", &new_id()?);
-        let TreePlan { new, setup, notes } =
-            self.plan_tree(self.source(None)?, placement, naming)?;
+        self.create_in(self.source(None)?, placement, naming, say)
+    }
+
+    pub(crate) fn create_in(
+        &self,
+        source: Source,
+        placement: &Placement,
+        naming: Naming,
+        say: impl Fn(&str),
+    ) -> Result<Created> {
+        let TreePlan { new, setup, notes } = self.plan_tree(source, placement, naming)?;
         let created =
             self.trees.create(&new, &|lease, tree| self.set_up(setup.as_ref(), lease, tree, &say));
         self.request_chores_if_any();

@@ -13,6 +13,7 @@ mod board;
 mod check;
 mod choice;
 mod chores;
+mod claude_settings;
 mod cleanup;
 mod comment;
 mod compare;
@@ -24,6 +25,7 @@ mod doctor;
 mod entry;
 mod environment;
 mod group;
+mod guest;
 mod job;
 mod keeper;
 mod launch;
@@ -33,6 +35,7 @@ mod profile;
 mod pull_request;
 mod queue;
 mod resolve;
+mod rewrite;
 mod runner;
 mod schedule;
 mod send;
@@ -59,14 +62,17 @@ pub use approval::{Answer, ApprovalEntry};
 pub use board::{Board, Shelf, Workload};
 pub use check::{Check, CheckCommand, CheckState, NewCheck};
 pub use choice::{Choice, Chosen, Pick, Selection};
+pub use claude_settings::HookChange;
 pub use cleanup::Restoring;
 pub use comment::{Comment, Side};
 pub use compare::{Compared, LandingStep};
+pub use config::{Edited, Origin, Scope, Setting, settings};
 pub use convoy::{ConvoyEntry, Tally};
 pub use create::Placement;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use group::{Added, Group, Member};
+pub use guest::Lodging;
 pub use job::{Declined, Diffstat, Report};
 pub use keeper::relay;
 pub use launch::{Launch, Launched, MOST_TASK_BYTES, Plan, Planned, Start, Work};
@@ -84,6 +90,7 @@ pub use work::ApplyMode;
 
 use config::Config;
 use job::Job;
+use rewrite::rewrite;
 
 /// The hidden commands by which the `withy` program becomes a keeper or one of its children.
 pub const KEEPER_COMMAND: &str = "__keeper";
@@ -122,6 +129,10 @@ impl Service {
     /// Opens the caller's home. Call [`Self::settle`] before relying on its records.
     pub fn open(caller: Caller) -> Result<Self> {
         let config = Config::load(&caller.config_file, &caller.environment)?;
+        Self::with_config(caller, config)
+    }
+
+    fn with_config(caller: Caller, config: Config) -> Result<Self> {
         let git = Git::new(&caller.environment, caller.cancel.clone());
         let trees = Trees::open(Home::open(&caller.home)?, git, config.tree_settings())?;
         Ok(Self { caller, config, trees })

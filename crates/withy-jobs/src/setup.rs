@@ -13,7 +13,7 @@ use withy_trees::{Lease, SETUP_SCRIPT};
 use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
 use crate::{Error, Result, Service, environment, supervise};
 
-const LIMIT: Duration = Duration::from_secs(120);
+pub(crate) const LIMIT: Duration = Duration::from_secs(120);
 const TAIL_LINES: usize = 20;
 
 /// The script to run in a new tree, as decided before anything is made.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use withy_git::Git;
 use withy_store::{Among, Store};
 
-use crate::config::Config;
+use crate::config::{Config, keys};
 use crate::{Caller, Result};
 
 /// More than anyone reads, and few enough for a shell to lay out at once.
@@ -27,6 +27,7 @@ pub enum Topic {
     Agents,
     Presets,
     Revisions,
+    Keys,
 }
 
 #[derive(Debug, Clone)]
@@ -45,6 +46,7 @@ pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Sugges
         Topic::Presets => {
             config()?.checks.into_iter().map(|(name, check)| (name, check.command)).collect()
         }
+        Topic::Keys => keys(&caller.home, &config().unwrap_or_default()),
         Topic::Revisions => revisions(caller)?,
         _ => match Store::peek(&caller.home) {
             Some(store) => on_record(&store, topic, start)?,

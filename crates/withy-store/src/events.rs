@@ -21,6 +21,8 @@ pub struct Event {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
+    /// It was a worktree that Withy had not made.
+    Adopted,
     Removed,
     Restored,
     /// Its base has changed.
@@ -43,6 +45,7 @@ pub enum EventKind {
 impl EventKind {
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Adopted => "adopted",
             Self::Removed => "removed",
             Self::Restored => "restored",
             Self::Synced => "synced",

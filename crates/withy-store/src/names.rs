@@ -35,18 +35,24 @@ impl Store {
     /// The first and the last in the alphabet are always among them: a shell types all that its
     /// candidates have in common, which must not rule out one that it was not shown.
     pub fn names_from(&self, start: &str, among: Among, most: u32) -> Result<Vec<Described>> {
-        let fitting = format!(
-            "SELECT rowid FROM trees WHERE name >= ?1 AND name < ?2 AND {}",
-            among.condition()
-        );
+        let fits = format!("name >= ?1 AND name < ?2 AND {}", among.condition());
+        let end = |order| {
+            format!(
+                "SELECT * FROM (SELECT rowid FROM trees WHERE {fits} ORDER BY name {order}
+                                LIMIT (SELECT count(*) = ?3 FROM newest))"
+            )
+        };
+        // Going back through the table ends early, whereas the index would have all that fit sorted.
         let sql = format!(
-            "SELECT name, iif(state = 'ready' OR state = 'pending', ifnull(status, state), state),
-                    max(trees.rowid) AS newest
-             FROM trees LEFT JOIN jobs USING (id)
-             WHERE trees.rowid IN (SELECT * FROM ({fitting} ORDER BY rowid DESC LIMIT ?3)
-                                   UNION SELECT * FROM ({fitting} ORDER BY name LIMIT 1)
-                                   UNION SELECT * FROM ({fitting} ORDER BY name DESC LIMIT 1))
-             GROUP BY name ORDER BY newest DESC"
+            "WITH newest AS MATERIALIZED
+                 (SELECT rowid FROM trees NOT INDEXED WHERE {fits} ORDER BY rowid DESC LIMIT ?3)
+             SELECT name, iif(state = 'ready' OR state = 'pending', ifnull(status, state), state),
+                    max(trees.rowid) AS age
+             FROM trees NOT INDEXED LEFT JOIN jobs USING (id)
+             WHERE trees.rowid IN (SELECT * FROM newest UNION {} UNION {})
+             GROUP BY name ORDER BY age DESC",
+            end("ASC"),
+            end("DESC")
         );
         self.described(&sql, start, most)
     }

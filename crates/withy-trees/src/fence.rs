@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use withy_os::Fence;
 use withy_store::TreeRecord;
 
+use crate::reserve::folder_of_trees;
 use crate::{Result, Trees};
 
 impl Trees {
@@ -29,7 +30,7 @@ impl Trees {
         let outside = self.store.live_trees_outside(home)?;
         // Not their root, which may be a folder with much else in it.
         let own_trees = outside.iter().filter(|other| !other.is_direct());
-        let folders = own_trees.filter_map(|other| other.path.parent());
+        let folders = own_trees.map(|other| folder_of_trees(other).unwrap_or(&other.path));
         let closed: BTreeSet<_> = sources.chain(mains).chain(folders).collect();
 
         let mut fence = Fence::default();

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use withy_store::Id;
 
+use crate::create::Adoption;
 use crate::direct::Reversal;
 use crate::land::{Plan, Syncing};
 use crate::restore::Restoration;
@@ -16,6 +17,7 @@ pub(crate) enum Intent {
     Create {
         token: String,
     },
+    Adopt(Adoption),
     Apply(Box<Plan>),
     Undo(Box<Plan>),
     Sync(Box<Syncing>),
@@ -63,6 +65,7 @@ impl Trees {
         let record = self.record(lease.id())?;
         let recovered = match intent {
             Intent::Create { token } => self.give_up_creation(&record, &token),
+            Intent::Adopt(adoption) => self.give_up_adoption(lease, &record, &adoption),
             Intent::Apply(plan) => self.recover_apply(lease, &record, *plan),
             Intent::Undo(plan) => self.recover_undo(lease, &record, &plan),
             Intent::Sync(syncing) => self.settle_sync(lease, &syncing),

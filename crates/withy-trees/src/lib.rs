@@ -60,7 +60,7 @@ pub use checkpoint::Checkpoint;
 pub use close::Publication;
 pub use collect::{Collected, Collection};
 pub use content::Content;
-pub use create::{Cone, Created, NewTree, Notes, SetUp};
+pub use create::{Cone, Created, Foundling, NewTree, Notes, SetUp};
 pub use direct::{Baseline, Dirt};
 pub use disk::{DiskUse, Share};
 pub use doctor::Finding;

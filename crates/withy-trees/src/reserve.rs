@@ -162,8 +162,19 @@ impl Trees {
         let mut names = common.iter().rev().map(|name| name.to_string_lossy());
         let label = names.find(|name| !name.starts_with('.')).unwrap_or_default();
         let label = slug(label.trim_end_matches(".git")).unwrap_or_else(|| "repo".into());
-        let folder = root.join(format!("{label}-{}", &digest(common)[..6]));
+        let folder = root.join(label + &folder_suffix(common));
         withy_os::create_private_dir(&folder).at("create", &folder)?;
         folder.canonicalize().at("find", &folder)
     }
+}
+
+/// The folder around a tree, if Withy has made that for its repository. The one around an adopted
+/// tree is the user's.
+pub(crate) fn folder_of_trees(record: &TreeRecord) -> Option<&Path> {
+    let folder = record.path.parent()?;
+    folder.file_name()?.to_str()?.ends_with(&folder_suffix(&record.repo)).then_some(folder)
+}
+
+fn folder_suffix(repo: &Path) -> String {
+    format!("-{}", &digest(repo)[..6])
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 
-use withy_git::Repository;
+use withy_git::{Git, Repository};
 use withy_os::Dir;
 
 use crate::{Context, Error, Result, Trees, files};
@@ -23,19 +23,8 @@ pub struct RepositoryFile {
 }
 
 impl RepositoryFile {
-    /// Stands for its exact content.
-    pub fn digest(&self) -> String {
-        blake3::hash(&self.content).to_string()
-    }
-}
-
-impl Trees {
     /// The file `name` of the source's checkout, or in a bare repository, of its HEAD.
-    pub fn repository_file(
-        &self,
-        repository: &Repository,
-        name: &str,
-    ) -> Result<Option<RepositoryFile>> {
+    pub fn read(git: &Git, repository: &Repository, name: &str) -> Result<Option<Self>> {
         let (path, repo) = (repository.root().join(name), &repository.common_dir);
         let found = if repository.work_tree.is_some() {
             let read = |real: PathBuf| {
@@ -51,7 +40,7 @@ impl Trees {
                 .transpose()
                 .at("read", &path)?
         } else {
-            let git = self.git.in_git_dir(repo);
+            let git = git.in_git_dir(repo);
             let file =
                 git.resolve_commit("HEAD")?.map(|head| git.file_in(&head, name)).transpose()?;
             file.flatten().map(|(entry, content)| (content, entry.is_executable()))
@@ -60,13 +49,28 @@ impl Trees {
             Some((content, _)) if content.len() as u64 > MOST_BYTES => {
                 Err(Error::usage("too-large", format!("{} is larger than 1 MiB", path.display())))
             }
-            found => Ok(found.map(|(content, is_executable)| RepositoryFile {
+            found => Ok(found.map(|(content, is_executable)| Self {
                 path,
                 content,
                 is_executable,
                 repo: repo.clone(),
             })),
         }
+    }
+
+    /// Stands for its exact content.
+    pub fn digest(&self) -> String {
+        blake3::hash(&self.content).to_string()
+    }
+}
+
+impl Trees {
+    pub fn repository_file(
+        &self,
+        repository: &Repository,
+        name: &str,
+    ) -> Result<Option<RepositoryFile>> {
+        RepositoryFile::read(&self.git, repository, name)
     }
 
     /// Lets this exact content run in the trees of its repository.

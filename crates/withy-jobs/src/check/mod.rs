@@ -24,6 +24,7 @@ use withy_store::Id;
 
 pub use ask::NewCheck;
 pub use plan::CheckCommand;
+pub(crate) use plan::LIMIT;
 pub(crate) use plan::{Plan, UNTRUSTED_PRESET};
 pub(crate) use run::{Checked, Checker};
 

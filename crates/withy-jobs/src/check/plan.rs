@@ -12,7 +12,7 @@ use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
 use crate::job::as_typed;
 use crate::{Error, Result, Service};
 
-const LIMIT: Duration = Duration::from_mins(30);
+pub(crate) const LIMIT: Duration = Duration::from_mins(30);
 
 /// The code of the refusal of a repository's preset that is not trusted.
 pub(crate) const UNTRUSTED_PRESET: &str = "untrusted-preset";

@@ -1,5 +1,8 @@
 //! The user's `config.toml`, and a repository's.
 
+mod edit;
+mod explain;
+mod keys;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -14,6 +17,9 @@ use withy_agents::Agent;
 use withy_os::Environment;
 use withy_trees::{Context, RepositoryFile, Settings};
 
+pub use edit::{Edited, Scope};
+pub(crate) use explain::keys;
+pub use explain::{Origin, Setting, settings};
 pub(crate) use tables::{AgentTable, CheckTable, Protocol, RepositoryConfig};
 use tables::{
     ApprovalsTable, CloseTable, DelegationTable, DiskTable, FenceTable, GcTable, JobsTable,
@@ -48,11 +54,10 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn load(path: &Path, environment: &Environment) -> Result<Self> {
-        let text = match File::open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            file => read_text(file.at("read", path)?, MOST_BYTES, &path.display().to_string())?,
-        };
-        let document = Document { path, text };
+        Self::of(&Document::read(path)?, environment)
+    }
+
+    fn of(document: &Document<'_>, environment: &Environment) -> Result<Self> {
         let mut config: Self = document.parse()?;
         if let Some(spares) =
             config.trees.spares.as_ref().filter(|spares| *spares.get_ref() > MOST_SPARES)
@@ -120,8 +125,7 @@ impl Config {
 
 impl RepositoryConfig {
     pub(crate) fn parse(file: &RepositoryFile) -> Result<Self> {
-        let text = read_text(&file.content[..], MOST_BYTES, &file.path.display().to_string())?;
-        Document { path: &file.path, text }.parse()
+        Document::of(file)?.parse()
     }
 }
 
@@ -131,7 +135,31 @@ struct Document<'a> {
     text: String,
 }
 
-impl Document<'_> {
+impl<'a> Document<'a> {
+    /// One that is not there is empty.
+    fn read(path: &'a Path) -> Result<Self> {
+        let text = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            file => read_text(file.at("read", path)?, MOST_BYTES, &path.display().to_string())?,
+        };
+        Ok(Self { path, text })
+    }
+
+    fn of(file: &'a RepositoryFile) -> Result<Self> {
+        let text = read_text(&file.content[..], MOST_BYTES, &file.path.display().to_string())?;
+        Ok(Self { path: &file.path, text })
+    }
+
+    /// Its keys and values, with their places and comments.
+    fn syntax(&self) -> Result<toml_edit::Document<&str>> {
+        toml_edit::Document::parse(self.text.as_str())
+            .map_err(|error| self.wrong(error.span().unwrap_or_default().start, error.message()))
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
     fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
@@ -145,7 +173,7 @@ impl Document<'_> {
     }
 
     fn wrong(&self, offset: usize, problem: &str) -> Error {
-        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        let line = self.line_at(offset);
         Error::usage("bad-config", format!("{}, line {line}: {problem}", self.path.display()))
     }
 }

@@ -3,6 +3,7 @@
 //! Up to the end of the checkout, a failure leaves all as it is. After that the tree is whole, so
 //! a failure sends it through the ordinary removal.
 
+mod adopt;
 mod carry;
 mod cone;
 mod fill;
@@ -16,6 +17,8 @@ use std::time::Duration;
 use withy_git::Oid;
 use withy_store::{Id, TreeRecord, TreeState};
 
+pub(crate) use adopt::Adoption;
+pub use adopt::Foundling;
 pub(crate) use carry::CARRY_MESSAGE;
 pub use cone::Cone;
 pub use ready::{Notes, SetUp};

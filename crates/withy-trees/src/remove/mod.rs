@@ -28,6 +28,9 @@ pub struct Removal<'a> {
     pub drop_ignored: bool,
     /// Delete the tree's branch as well.
     pub discard: bool,
+    /// Go ahead while processes work in it. Its bytes stay in the trash until they have left, and
+    /// if they have written to it, it is put back.
+    pub despite_occupants: bool,
     /// Asked if the snapshot fails: whether to remove the tree all the same.
     pub force: Option<&'a dyn Fn(&Error) -> bool>,
 }
@@ -81,7 +84,7 @@ impl Trees {
             .inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)
             .map_err(explain)?;
         let refusal = self
-            .vacate(record.clone())
+            .vacate_for(record.clone(), removal)
             .err()
             .or(self.select(&inventory, &record, removal.ignored()).err());
         Ok((inventory.select(&record, !removal.drop_ignored).preview, refusal.map(explain)))
@@ -134,7 +137,7 @@ impl Trees {
         removal: &Removal<'_>,
         veto: Veto<'_>,
     ) -> Result<Removed> {
-        let mut vacated = self.vacate(self.record(lease.id())?)?;
+        let mut vacated = self.vacate_for(self.record(lease.id())?, removal)?;
         let record = vacated.owned.record.clone();
         self.begin(lease, &Intent::Remove(Box::new(vacated.trash.clone())))?;
         crash::point("remove.intent");

@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 use crate::lease::visit_lock;
 use crate::owned::Owned;
 use crate::trash::Trash;
-use crate::{Context, Error, Result, Trees, crash};
+use crate::{Context, Error, Removal, Result, Trees, crash};
 
 /// Time for one that is only passing through, such as the git of `withy ls` or of a shell prompt.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -26,10 +26,17 @@ pub(crate) struct Vacated {
 impl Trees {
     /// Proves a tree, and makes sure that nobody is working in it.
     pub(crate) fn vacate(&self, record: TreeRecord) -> Result<Vacated> {
+        self.vacate_for(record, &Removal::default())
+    }
+
+    pub(super) fn vacate_for(&self, record: TreeRecord, removal: &Removal<'_>) -> Result<Vacated> {
         let owned = Owned::removable(record)?;
         let no_visitors = self.home.try_lock(&visit_lock(&owned.record.id), Sharing::Exclusive)?;
         let spared = withy_os::lineage().cannot("read the process table")?;
-        let occupants = lasting_occupants(&owned.record.path, &spared)?;
+        let occupants = match removal.despite_occupants {
+            true => Vec::new(),
+            false => lasting_occupants(&owned.record.path, &spared)?,
+        };
         let Some(no_visitors) = no_visitors.filter(|_| occupants.is_empty()) else {
             let message = if occupants.is_empty() {
                 "`withy exec` is running in it"

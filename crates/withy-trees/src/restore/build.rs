@@ -38,8 +38,10 @@ impl Trees {
         let (folder, admin) = (restoration.folder(record), restoration.admin(record));
         let explain = |error| plan::explain_missing(error, &git);
         plan::require_objects(&git, manifest).map_err(explain)?;
-        withy_os::create_private_dir(&folder.with_file_name(""))
-            .at("create a folder for", &record.path)?;
+        // Around an adopted tree is a folder of the user's, which keeps its mode.
+        if let Some(parent) = folder.parent().filter(|parent| !parent.is_dir()) {
+            withy_os::create_private_dir(parent).at("create a folder for", &record.path)?;
+        }
         files::create_parent(&admin)?;
         let birth: Option<Birth> = manifest
             .birth

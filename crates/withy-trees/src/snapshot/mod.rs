@@ -22,6 +22,7 @@ mod reuse;
 mod scan;
 mod sort;
 mod source;
+mod survey;
 mod take;
 mod tracked;
 mod unpack;

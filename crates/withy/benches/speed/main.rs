@@ -5,6 +5,7 @@
 #![allow(clippy::disallowed_methods, clippy::panic, clippy::print_stdout, clippy::unwrap_used)]
 
 mod bench;
+mod completion;
 mod convoy;
 mod corpus;
 mod creation;
@@ -22,7 +23,7 @@ use std::path::Path;
 use corpus::Corpus;
 use volume::Volume;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("job", job::latency),
     ("flood", job::flood),
     ("convoy", convoy::run),
@@ -30,6 +31,7 @@ const PARTS: [(&str, fn()); 7] = [
     ("dashboard", dashboard::run),
     ("ls", list::run),
     ("scale", scale::run),
+    ("completion", completion::run),
 ];
 /// It runs on each file system, and is given a folder on it and its name.
 type PartOnVolume = fn(&Path, &str);

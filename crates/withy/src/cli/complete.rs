@@ -40,7 +40,8 @@ type Asked = Arc<OnceLock<(Wanted, String)>>;
 
 pub(super) fn run(Args { current, before }: Args) -> Result<()> {
     if let Some(dashes) = before.iter().position(|word| word == "--") {
-        let takes_program = dashes + 1 == before.len() && before[0] != "new";
+        let takes_program =
+            dashes + 1 == before.len() && !["new", "config"].iter().any(|it| before[0] == *it);
         return term::print(if takes_program { "programs" } else { "files" });
     }
     let asked = Asked::default();
@@ -112,6 +113,7 @@ fn wanted(path: &[&str], arg: &Arg) -> Option<Wanted> {
         (["approve" | "deny"], "id") => Topic::Approvals,
         (_, "agent" | "exec") => Topic::Agents,
         (_, "preset" | "check_preset") => Topic::Presets,
+        (["config", ..], "key") => Topic::Keys,
         (_, "base") => Topic::Revisions,
         (_, "repo" | "sparse" | "scan" | "path" | "paths" | "folder") => {
             return Some(Wanted::OfShell("folders"));

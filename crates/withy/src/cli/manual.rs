@@ -54,7 +54,14 @@ pub(super) fn write_man_pages(dir: &Path) -> Result<()> {
             .manual("Withy Manual");
         let write = |path: &Path| {
             let mut page = Vec::new();
-            man.render(&mut page)?;
+            man.render_title(&mut page)?;
+            man.render_name_section(&mut page)?;
+            synopsis(command).to_writer(&mut page)?;
+            man.render_description_section(&mut page)?;
+            man.render_options_section(&mut page)?;
+            if children(command).next().is_some() {
+                man.render_subcommands_section(&mut page)?;
+            }
             appendix(command).to_writer(&mut page)?;
             fs::write(path, page)
         };
@@ -67,7 +74,7 @@ pub(super) fn write_man_pages(dir: &Path) -> Result<()> {
 pub(super) fn reference() -> String {
     let root = definition();
     let mut page = String::from(
-        "# Commands\n\n\
+        "# Reference\n\n\
          <!-- Made by `cargo run -- __reference > docs/reference.md`. Edit the doc comments instead. -->\n\n\
          This is the text of `withy help` and of the man pages. Every command takes `--help` and\n\
          `--json`.\n",
@@ -98,6 +105,21 @@ fn page_name(command: &Command) -> &str {
     command.get_display_name().unwrap_or(command.get_name())
 }
 
+/// The library's own leaves out the values of options, and the `--` before a command.
+fn synopsis(command: &Command) -> Roff {
+    let mut roff = Roff::new();
+    roff.control("SH", ["SYNOPSIS"]);
+    for line in usage(command) {
+        roff.text([roman(line)]).control("br", []);
+    }
+    roff
+}
+
+fn usage(command: &Command) -> Vec<String> {
+    let usage = command.clone().render_usage().to_string();
+    usage.trim_start_matches("Usage:").lines().map(|line| line.trim().into()).collect()
+}
+
 fn appendix(command: &Command) -> Roff {
     let mut roff = Roff::new();
     if page_name(command) != "withy" {
@@ -116,9 +138,8 @@ fn appendix(command: &Command) -> Roff {
 fn describe(page: &mut String, command: &Command) {
     let title = command.get_bin_name().unwrap_or(command.get_name());
     let about = command.get_long_about().or(command.get_about()).cloned().unwrap_or_default();
-    let usage = command.clone().render_usage().to_string();
-    let usage: Vec<_> = usage.trim_start_matches("Usage:").lines().map(str::trim).collect();
-    let _ = write!(page, "\n## {title}\n\n{}\n\n```text\n{}\n```\n", about, usage.join("\n"));
+    let usage = usage(command).join("\n");
+    let _ = write!(page, "\n## {title}\n\n{about}\n\n```text\n{usage}\n```\n");
 
     let aliases: Vec<_> = command.get_visible_aliases().map(|name| format!("`{name}`")).collect();
     if !aliases.is_empty() {

@@ -1,5 +1,6 @@
 //! The command line. Each command is one file: its arguments, and one function.
 
+mod adopt;
 mod apply;
 mod approvals;
 mod approve;
@@ -10,6 +11,7 @@ mod choice;
 mod close;
 mod compare;
 mod complete;
+mod config;
 mod deny;
 mod diff;
 mod discard;
@@ -20,6 +22,7 @@ mod forget;
 mod gc;
 mod group;
 mod hold;
+mod hook;
 mod launch;
 mod logs;
 mod ls;
@@ -115,6 +118,7 @@ enum Command {
     Apply(apply::Args),
     Pr(pr::Args),
     New(new::Args),
+    Adopt(adopt::Args),
     Trust(trust::Args),
     Warm(warm::Args),
     Path(path::Args),
@@ -138,6 +142,7 @@ enum Command {
     Template(template::Args),
     Ui(ui::Args),
     Mcp(mcp::Args),
+    Hook(hook::Args),
 }
 
 /// The roles in which Withy starts itself.
@@ -189,7 +194,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
             }
             (Service::open(caller)?, command)
         }
-        Mode::Standalone(command) => return standalone::run(command),
+        Mode::Standalone(command) => return standalone::run(command, json),
         Mode::Role(role) => {
             return play(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
         }
@@ -243,6 +248,8 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Sync(args) => sync::run(context, args),
         Command::Pr(args) => pr::run(context, args),
         Command::New(args) => new::run(context, args),
+        Command::Adopt(args) => adopt::run(context, args),
+        Command::Hook(args) => hook::run(context, args),
         Command::Trust(args) => trust::run(context, args),
         Command::Warm(args) => warm::run(context, args),
         Command::Path(args) => path::run(context, args),

@@ -1,11 +1,12 @@
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use withy_jobs::{Placement, Result};
+use withy_jobs::{Error, Placement, Result};
 use withy_store::Name;
 use withy_trees::Created;
 
 use super::Context;
-use super::shared::{Start, whereabouts};
+use super::shared::{Start, like_a_shell, whereabouts};
 use crate::term;
 
 /// Make a tree to work in by hand, and print its path
@@ -15,17 +16,52 @@ pub(super) struct Args {
     name: Option<Name>,
     #[command(flatten)]
     start: Start,
+    /// Open this agent or program in the tree instead, and exit as it does
+    #[arg(long, value_name = "PROGRAM")]
+    exec: Option<OsString>,
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARG")]
+    args: Vec<OsString>,
+}
+
+impl Args {
+    /// Without a program, what follows `--` can only be the name.
+    fn name(&self) -> Result<Option<Name>> {
+        match (&self.exec, &self.name, &self.args[..]) {
+            (Some(_), ..) | (.., []) => Ok(self.name.clone()),
+            (None, None, [word]) => word.to_string_lossy().parse().map(Some).map_err(|why| {
+                Error::usage("usage", format!("invalid value {word:?} for NAME: {why}"))
+            }),
+            _ => Err(Error::usage("usage", "there is no program for the arguments after `--`")
+                .hint("name one with `--exec PROGRAM`")),
+        }
+    }
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
+    let name = args.name()?;
+    if context.json && args.exec.is_some() {
+        return Err(Error::usage("usage", "`--exec` leaves the output to its program")
+            .hint("leave `--json` out"));
+    }
+    let program = args.exec.map(|word| context.service.program_to_open(&word)).transpose()?;
     context.catch_interrupts()?;
     let mut placement = Placement::default();
-    placement.name = args.name;
+    placement.name = name;
     args.start.adjust(&mut placement);
     let Created { tree, notes, .. } = context
         .asking_for_trust(None, || context.service.create(&placement, |step| term::say(step)))?;
     term::say(format_args!("made {} {}", tree.name, whereabouts(&tree)));
     term::tell(&notes);
+    if let Some(program) = program {
+        let exit = context.service.exec(&tree, &program, &args.args);
+        let handle = context.service.handle(&tree.id, &tree.name);
+        term::say(format_args!(
+            "{} stays; `withy diff {handle}` shows its work, and `withy rm {handle}` removes it",
+            tree.name
+        ));
+        return Ok(like_a_shell(exit?.shell_code()));
+    }
     match context.json {
         true => term::print_json(&context.service.entry(&tree.id)?)?,
         false => term::print_path(&tree.path)?,

@@ -5,12 +5,15 @@ use std::process::ExitCode;
 
 use withy_jobs::Result;
 
+use super::shared::like_a_shell;
 use super::shell::Shell;
-use super::{complete, manual};
+use super::{complete, config, manual};
+use crate::caller::caller;
 use crate::term;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Command {
+    Config(config::Args),
     /// Print the script that gives your shell `withy cd` and completions
     ///
     /// For bash, put `eval "$(withy shell-init bash)"` into ~/.bashrc.
@@ -21,19 +24,32 @@ pub(super) enum Command {
     ///
     /// For PowerShell, put `withy shell-init powershell | Out-String | Invoke-Expression` into
     /// $PROFILE.
-    ShellInit { shell: Shell },
+    ShellInit {
+        shell: Shell,
+    },
     /// Print the completions alone, as a file to install
-    Completions { shell: Shell },
+    Completions {
+        shell: Shell,
+    },
     #[command(name = "__complete", hide = true)]
     Complete(complete::Args),
     #[command(name = "__man", hide = true)]
-    Man { dir: PathBuf },
+    Man {
+        dir: PathBuf,
+    },
     #[command(name = "__reference", hide = true)]
     Reference,
 }
 
-pub(super) fn run(command: Command) -> Result<ExitCode> {
+pub(super) fn run(command: Command, json: bool) -> Result<ExitCode> {
     match command {
+        Command::Config(args) => {
+            let caller = caller()?;
+            if let Some(code) = withy_jobs::relay(&caller, std::env::args_os().skip(1))? {
+                return Ok(like_a_shell(code));
+            }
+            config::run(&caller, args, json)
+        }
         Command::ShellInit { shell } => {
             term::print_bytes([shell.function(), shell.completions()].join("\n").as_bytes())
         }

@@ -72,6 +72,7 @@ macro_rules! sweeps {
 sweeps! {
     new: NEW,
     new_from_a_spare: NEW_FROM_A_SPARE,
+    adopt: ADOPT,
     warm: WARM,
     snapshot: SNAPSHOT,
     discard: DISCARD,

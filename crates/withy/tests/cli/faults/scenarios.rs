@@ -43,6 +43,28 @@ pub(super) const NEW_FROM_A_SPARE: Scenario = Scenario {
     least_points: 10,
 };
 
+pub(super) const ADOPT: Scenario = Scenario {
+    prepare: |scene| {
+        scene.world.sh("git worktree add -q -b withy/work ../work");
+        scene.world.sh_in("work", WORK);
+        scene.world.write("portrait", scene.world.sh(ADOPTED));
+        "adopt ../work".into()
+    },
+    check: |scene, before, was_struck| {
+        let world = &scene.world;
+        if scene.state("work").is_none() && was_struck {
+            assert_eq!(world.sh(ADOPTED), world.read("portrait"));
+            world.withy("adopt ../work").ok();
+        }
+        assert_eq!(world.standing("work"), "ready changed");
+        assert_eq!(scene.source(), before.source);
+    },
+    least_points: 6,
+};
+
+/// All that an adoption adds to.
+const ADOPTED: &str = "ls -A .git/worktrees/work; git for-each-ref; git -C ../work status --short";
+
 pub(super) const WARM: Scenario = Scenario {
     prepare: |_| "warm".into(),
     check: |scene, before, _| {

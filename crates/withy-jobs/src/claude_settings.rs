@@ -1,0 +1,146 @@
+//! Withy's two hooks in the user's settings for Claude Code.
+//!
+//! They come and go together: with the first alone, Claude Code would remove a tree by force.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde_json::{Map, Value, json};
+use withy_trees::Context;
+
+use crate::{Caller, Error, Result, Service, read_text, rewrite};
+
+/// Each event, and what follows the program in its command.
+const HOOKS: [(&str, &str); 2] =
+    [("WorktreeCreate", " hook claude-create"), ("WorktreeRemove", " hook claude-remove")];
+/// Long enough for a slow checkout and its setup script.
+const TIMEOUT_SECONDS: u32 = 1800;
+const MOST_BYTES: u64 = 8 << 20;
+
+/// A change to the settings that has not been written yet.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct HookChange {
+    pub file: PathBuf,
+    /// Withy's part of the settings: what is to be added, or else taken out.
+    pub part: Value,
+    before: String,
+    /// None if the file is as it should be.
+    after: Option<String>,
+}
+
+impl Service {
+    /// What it takes for both hooks to be `wanted` or not.
+    pub fn plan_claude_hooks(&self, wanted: bool) -> Result<HookChange> {
+        self.require_user("change the settings of Claude Code")?;
+        let file = settings_file(&self.caller)?;
+        let before = read(&file)?;
+        let wrong = |problem: String| {
+            Error::usage("bad-settings", format!("{}: {problem}", file.display()))
+                .hint("mend that file, then try again")
+        };
+        let old: Map<_, _> = match before.trim() {
+            "" => Map::new(),
+            _ => serde_json::from_str(&before).map_err(|error| wrong(error.to_string()))?,
+        };
+        let (mut new, mut part) = (old.clone(), Map::new());
+        let events = new.entry("hooks").or_insert(json!({})).as_object_mut();
+        let events = events.ok_or_else(|| wrong("`hooks` is not an object".into()))?;
+        for (event, words) in HOOKS {
+            let groups = events.entry(event).or_insert(json!([])).as_array_mut();
+            let groups = groups.ok_or_else(|| wrong(format!("`{event}` is not an array")))?;
+            let own = take_own(groups, words);
+            if wanted {
+                require_no_other(&file, event, groups)?;
+                let command = format!("{}{words}", program(&self.caller)?);
+                let usual =
+                    json!({ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS });
+                let hook = own.into_iter().find(|hook| hook["command"] == command);
+                *groups = vec![json!({ "hooks": [hook.unwrap_or(usual)] })];
+                part.insert(event.into(), json!(groups));
+            } else if !own.is_empty() {
+                part.insert(event.into(), json!([{ "hooks": own }]));
+            }
+            if groups.is_empty() {
+                events.shift_remove(event);
+            }
+        }
+        if events.is_empty() {
+            new.shift_remove("hooks");
+        }
+        let after = (!part.is_empty() && new != old).then(|| format!("{:#}\n", Value::from(new)));
+        Ok(HookChange { file, part: json!({ "hooks": part }), before, after })
+    }
+}
+
+impl HookChange {
+    pub fn is_needed(&self) -> bool {
+        self.after.is_some()
+    }
+
+    pub fn write(&self) -> Result<()> {
+        // The user may have thought about the answer for a while.
+        if read(&self.file)? != self.before {
+            let message = format!("{} has changed meanwhile", self.file.display());
+            return Err(Error::refused("changed", message).hint("try again"));
+        }
+        self.after.as_ref().map_or(Ok(()), |text| rewrite(&self.file, text))
+    }
+}
+
+/// Takes the hooks whose commands end in `words` out of `groups`, with the groups that this empties.
+fn take_own(groups: &mut Vec<Value>, words: &str) -> Vec<Value> {
+    let is_own = |hook: &mut Value| hook["command"].as_str().is_some_and(|it| it.ends_with(words));
+    let mut own = Vec::new();
+    groups.retain_mut(|group| match group.get_mut("hooks").and_then(Value::as_array_mut) {
+        Some(hooks) => {
+            own.extend(hooks.extract_if(.., is_own));
+            !hooks.is_empty()
+        }
+        None => true,
+    });
+    own
+}
+
+/// Claude Code runs all hooks of an event: another would make a second tree, or delete Withy's.
+fn require_no_other(file: &Path, event: &str, groups: &[Value]) -> Result<()> {
+    if groups.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused("hook-taken", format!("{} has another {event} hook", file.display()))
+        .listing(groups)
+        .hint("take it out first; what it sets up can go into .withy/setup.sh"))
+}
+
+fn settings_file(caller: &Caller) -> Result<PathBuf> {
+    let variable = |name| caller.environment.get(name).filter(|value| !value.is_empty());
+    let folder = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+    let folder =
+        folder.or_else(|| Some(std::env::home_dir()?.join(".claude"))).ok_or_else(|| {
+            Error::usage("bad-home", "there is no home folder")
+                .hint("set HOME or CLAUDE_CONFIG_DIR")
+        })?;
+    Ok(folder.join("settings.json"))
+}
+
+/// This program for a shell, by a path that outlasts an upgrade and needs no PATH.
+fn program(caller: &Caller) -> Result<String> {
+    let (environment, own) = (&caller.environment, &caller.program);
+    let is_mounted = environment.get("APPDIR").is_some_and(|folder| own.starts_with(folder));
+    let image = environment.get("APPIMAGE").filter(|_| is_mounted).map(PathBuf::from);
+    let on_path = which::which_in("withy", environment.get("PATH"), "/").ok();
+    let on_path = on_path.filter(|link| link.canonicalize().ok() == own.canonicalize().ok());
+    let path = image.or(on_path).unwrap_or(own.clone());
+    let quoted = path.to_str().and_then(|path| shlex::try_quote(path).ok());
+    quoted.map(String::from).ok_or_else(|| {
+        Error::failed("bad-path", format!("{} cannot be named in JSON", path.display()))
+            .hint("install withy at a path that is UTF-8")
+    })
+}
+
+fn read(file: &Path) -> Result<String> {
+    match fs::File::open(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        opened => read_text(opened.at("read", file)?, MOST_BYTES, &file.display().to_string()),
+    }
+}

@@ -1,0 +1,207 @@
+//! Changing one key of a config file, and nothing else in it.
+//!
+//! What is written has been through the same checks as any config. A file that is wrong already
+//! can be changed all the same, so that it can be mended key by key.
+
+use std::fs;
+use std::path::PathBuf;
+
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
+use withy_os::{Mark, Sharing};
+use withy_trees::Home;
+
+use super::explain::{dotted, parts, repository_path};
+use super::{Config, Document, RepositoryConfig};
+use crate::{Caller, Error, Result, Service, rewrite};
+
+/// Which file is meant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    User,
+    Repository,
+}
+
+/// What came of a change.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Edited {
+    pub file: PathBuf,
+    pub is_changed: bool,
+    /// What was wrong with the file before, and still is.
+    pub remaining: Option<Error>,
+}
+
+impl Scope {
+    pub fn file(self, caller: &Caller) -> Result<PathBuf> {
+        match self {
+            Self::User => Ok(caller.config_file.clone()),
+            Self::Repository => repository_path(caller),
+        }
+    }
+
+    /// Sets `key`. One word is a TOML value, a text or a list of one, whichever the key takes;
+    /// several are a list.
+    pub fn set(self, caller: &Caller, key: &str, words: &[String]) -> Result<Edited> {
+        let parts = parts(key)?;
+        self.edit(caller, |old| {
+            let was_right = self.check(old, caller).is_ok();
+            let mut errors = Vec::new();
+            for value in readings(words) {
+                let new = old.with_text(assign(old, &parts, &value)?);
+                let alone = old.with_text(section(&parts, &value));
+                match self.check(&new, caller) {
+                    Ok(()) => return Ok(new.text),
+                    Err(_) if !was_right && self.check(&alone, caller).is_ok() => {
+                        return Ok(new.text);
+                    }
+                    Err(error) if was_right => errors.push(error),
+                    Err(_) => errors.extend(self.check(&alone, caller).err()),
+                }
+            }
+            // The reading that is of the right type has the most to say.
+            let error = errors.into_iter().min_by_key(|it| it.message.contains("invalid type"));
+            let error = error.unwrap_or(Error::usage("usage", "no value was given"));
+            Err(old.without_place(error).during(format_args!("`{key}` was not set")))
+        })
+    }
+
+    /// Takes `key`, which may be a whole table, out of the file.
+    pub fn unset(self, caller: &Caller, key: &str) -> Result<Edited> {
+        let parts = parts(key)?;
+        self.edit(caller, |old| {
+            let new = old.with_text(remove(old, &parts)?);
+            match (self.check(old, caller), self.check(&new, caller)) {
+                (Ok(()), Err(error)) => {
+                    Err(old.without_place(error).during(format_args!("`{key}` was not unset")))
+                }
+                _ => Ok(new.text),
+            }
+        })
+    }
+
+    fn edit(
+        self,
+        caller: &Caller,
+        change: impl Fn(&Document<'_>) -> Result<String>,
+    ) -> Result<Edited> {
+        // For a user this opens no database, which may be what is being mended.
+        if caller.on_behalf_of.is_some() || Mark::is_any_on_caller() {
+            let service = Service::with_config(caller.clone(), Config::default())?;
+            service.require_user("change the configuration")?;
+        }
+        let file = self.file(caller)?;
+        let _alone =
+            Home::open(&caller.home)?.lock("config", Sharing::Exclusive, &caller.cancel)?;
+        let old = Document::read(&file)?;
+        let new = old.with_text(change(&old)?);
+        let is_changed = new.text != old.text;
+        if is_changed {
+            rewrite(&file, &spelled_like(&fs::read(&file).unwrap_or_default(), &new.text))?;
+        }
+        let remaining = self.check(&new, caller).err();
+        Ok(Edited { file, is_changed, remaining })
+    }
+
+    fn check(self, document: &Document<'_>, caller: &Caller) -> Result<()> {
+        match self {
+            Self::User => Config::of(document, &caller.environment).map(drop),
+            Self::Repository => document.parse::<RepositoryConfig>().map(drop),
+        }
+    }
+}
+
+impl Document<'_> {
+    fn with_text(&self, text: String) -> Self {
+        Self { path: self.path, text }
+    }
+
+    /// For an error in a text that was never written, whose lines nobody can look up.
+    fn without_place(&self, mut error: Error) -> Error {
+        let place = error.message.strip_prefix(&format!("{}, line ", self.path.display()));
+        if let Some((_, problem)) = place.and_then(|rest| rest.split_once(": ")) {
+            error.message = problem.into();
+        }
+        error
+    }
+}
+
+/// What `words` could mean, the most literal first.
+fn readings(words: &[String]) -> Vec<Value> {
+    let list = Value::Array(words.iter().collect::<Array>());
+    let [word] = words else { return vec![list] };
+    let literal = word.parse::<Value>().ok().filter(|value| !value.is_str());
+    match literal {
+        // What is wrong in a list must not make it pass for the one item of another.
+        Some(literal) if literal.is_array() => vec![literal, word.into()],
+        literal => literal.into_iter().chain([word.into(), list]).collect(),
+    }
+}
+
+/// A file that sets only this key.
+fn section(parts: &[String], value: &Value) -> String {
+    match parts.split_at(parts.len().saturating_sub(1)) {
+        ([], key) => format!("{} = {value}\n", dotted(key)),
+        (table, key) => format!("[{}]\n{} = {value}\n", dotted(table), dotted(key)),
+    }
+}
+
+fn assign(old: &Document<'_>, parts: &[String], value: &Value) -> Result<String> {
+    let mut document = old.syntax()?.into_mut();
+    let not_a_key = || {
+        Error::usage("unknown-key", format!("`{}` cannot be given a value", dotted(parts)))
+            .hint("a key is written as in `jobs.limit`; `withy config` lists them")
+    };
+    let (last, way) =
+        parts.split_last().filter(|(_, way)| !way.is_empty()).ok_or_else(not_a_key)?;
+    if way.iter().try_fold(document.as_item(), |item, name| item.get(name)).is_none() {
+        // As text, so that a comment at the end of the file stays above the new table.
+        let gap = if old.text.trim().is_empty() { "" } else { "\n\n" };
+        let longer = format!("{}{gap}{}", old.text.trim_end(), section(parts, value));
+        if longer.parse::<DocumentMut>().is_ok() {
+            return Ok(longer);
+        }
+    }
+    let mut item = document.as_item_mut();
+    for name in way {
+        let inner = if item.is_table() { Table::new().into() } else { InlineTable::new().into() };
+        item = item.as_table_like_mut().ok_or_else(not_a_key)?.entry(name).or_insert(inner);
+    }
+    let table = item.as_table_like_mut().ok_or_else(not_a_key)?;
+    match table.get_mut(last) {
+        Some(Item::Value(present)) => {
+            let comments = present.decor().clone();
+            *present = value.clone();
+            *present.decor_mut() = comments;
+        }
+        _ => _ = table.insert(last, Item::Value(value.clone())),
+    }
+    Ok(document.to_string())
+}
+
+fn remove(old: &Document<'_>, parts: &[String]) -> Result<String> {
+    let syntax = old.syntax()?;
+    let Some((last, way)) = parts.split_last() else { return Ok(old.text.clone()) };
+    let parent = way.iter().try_fold(syntax.as_item(), |item, name| item.get(name));
+    let Some(item) = parent.and_then(|parent| parent.get(last)) else {
+        return Ok(old.text.clone());
+    };
+    // As text, because the library takes the comments around a key for a part of it.
+    if let Some(span) =
+        item.span().filter(|_| item.is_value() && parent.is_some_and(Item::is_table))
+    {
+        let start = old.text[..span.start].rfind('\n').map_or(0, |end| end + 1);
+        let rest = old.text[span.end..].trim_start_matches([' ', '\t']);
+        return Ok([&old.text[..start], rest.strip_prefix('\n').unwrap_or(rest)].concat());
+    }
+    let mut document = syntax.into_mut();
+    let parent = way.iter().try_fold(document.as_item_mut(), |item, name| item.get_mut(name));
+    parent.and_then(Item::as_table_like_mut).and_then(|table| table.remove(last));
+    Ok(document.to_string())
+}
+
+/// `text`, with the line ends and the byte order mark of `original`.
+fn spelled_like(original: &[u8], text: &str) -> String {
+    let mark = if original.starts_with(b"\xef\xbb\xbf") { "\u{feff}" } else { "" };
+    let end = if original.windows(2).any(|pair| pair == b"\r\n") { "\r\n" } else { "\n" };
+    format!("{mark}{}", text.replace('\n', end))
+}

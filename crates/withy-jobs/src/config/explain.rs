@@ -1,0 +1,185 @@
+//! Each setting's value, and where that comes from.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::Value;
+use toml_edit::{Item, Key};
+use withy_git::Git;
+use withy_trees::RepositoryFile;
+
+use super::keys::known;
+use super::{Config, Document, REPOSITORY_CONFIG, RepositoryConfig};
+use crate::{Caller, Error, Result};
+
+/// One key, as it counts for the caller.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Setting {
+    pub key: String,
+    /// Null if it is not set, and no one value is its default.
+    pub value: Value,
+    /// None if the default counts.
+    pub origin: Option<Origin>,
+    pub default: Value,
+    pub about: &'static str,
+    /// The place in the user's config that the repository's own counts instead of.
+    pub overrides: Option<Origin>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Origin {
+    pub file: String,
+    pub line: usize,
+}
+
+/// A key's parts, and what a file says for it.
+type Assignment = (Vec<String>, Value, Origin);
+
+/// The settings that are `key` or lie below it. Without a key it is all of them, apart from those
+/// of an agent or a preset that are not set.
+pub fn settings(caller: &Caller, key: Option<&str>) -> Result<Vec<Setting>> {
+    let wanted = key.map(parts).transpose()?.unwrap_or_default();
+    let user = Document::read(&caller.config_file)?;
+    let config = Config::of(&user, &caller.environment)?;
+    let own = match repository_file(caller)? {
+        Some(file) => {
+            RepositoryConfig::parse(&file)?;
+            Document::of(&file)?.assignments()?
+        }
+        None => Vec::new(),
+    };
+    let mut all = explain(&caller.home, &config, &user.assignments()?, &own);
+    let keys: Vec<_> = all.iter().map(|(parts, _)| parts.clone()).collect();
+    all.retain(|(parts, setting)| {
+        parts.starts_with(&wanted)
+            && (parts.len() < 3 || wanted.len() > 1 || setting.origin.is_some())
+    });
+    if !keys.iter().any(|parts| parts.starts_with(&wanted)) && wanted != ["checks"] {
+        return Err(unknown_key(&wanted, &keys));
+    }
+    Ok(all.into_iter().map(|(_, setting)| setting).collect())
+}
+
+/// Every key that could be set, with its meaning. It reads no file.
+pub(crate) fn keys(home: &Path, config: &Config) -> Vec<(String, String)> {
+    let all = explain(home, config, &[], &[]).into_iter();
+    all.map(|(_, setting)| (setting.key, setting.about.into())).collect()
+}
+
+fn explain(
+    home: &Path,
+    config: &Config,
+    user: &[Assignment],
+    own: &[Assignment],
+) -> Vec<(Vec<String>, Setting)> {
+    let names = |table: &str| {
+        let set = user.iter().chain(own).filter(|(parts, ..)| parts[0] == table);
+        let mut names: Vec<_> = set.filter_map(|(parts, ..)| parts.get(1).cloned()).collect();
+        match table {
+            "agents" => names.extend(config.agent_names().into_iter().map(String::from)),
+            "checks" => names.extend(config.checks.keys().cloned()),
+            _ => {}
+        }
+        names.sort();
+        names.dedup();
+        names
+    };
+    let mut all = Vec::new();
+    for known in known(home) {
+        let pattern: Vec<_> = known.key.split('.').map(String::from).collect();
+        let keys = match &pattern[..] {
+            [table, _, last] => {
+                let key = |name| vec![table.clone(), name, last.clone()];
+                names(table).into_iter().map(key).collect()
+            }
+            _ => vec![pattern],
+        };
+        for parts in keys {
+            let find = |file: &[Assignment]| file.iter().find(|(key, ..)| *key == parts).cloned();
+            // A repository's preset counts as a whole.
+            let is_own = own.iter().any(|(key, ..)| key.get(..2) == parts.get(..2));
+            let (counts, hidden) =
+                if is_own { (find(own), find(user)) } else { (find(user), None) };
+            let (value, origin) = counts.map(|(_, value, origin)| (value, origin)).unzip();
+            let setting = Setting {
+                key: dotted(&parts),
+                value: value.unwrap_or(known.default.clone()),
+                origin,
+                default: known.default.clone(),
+                about: known.about,
+                overrides: hidden.map(|(.., origin)| origin),
+            };
+            all.push((parts, setting));
+        }
+    }
+    // Stable, so that the keys of one agent or preset keep their order.
+    all.sort_by_key(|(parts, _)| parts.get(2).map(|_| parts[..2].to_vec()));
+    all
+}
+
+impl Document<'_> {
+    fn assignments(&self) -> Result<Vec<Assignment>> {
+        let (values, syntax): (Value, _) = (self.parse()?, self.syntax()?);
+        let mut found = Vec::new();
+        let mut ahead = vec![(Vec::new(), syntax.as_item(), &values)];
+        while let Some((parts, item, value)) = ahead.pop() {
+            let Some(table) = item.as_table_like() else {
+                let first = item.as_array_of_tables().and_then(|tables| tables.get(0)?.span());
+                let line = self.line_at(first.or(Item::span(item)).unwrap_or_default().start);
+                let origin = Origin { file: self.path.display().to_string(), line };
+                found.push((parts, value.clone(), origin));
+                continue;
+            };
+            let inner = |(name, item): (&str, _)| {
+                ([&parts[..], &[name.to_owned()]].concat(), item, &value[name])
+            };
+            ahead.extend(table.iter().map(inner));
+        }
+        Ok(found)
+    }
+}
+
+/// The config of the repository around the caller, if it has one.
+fn repository_file(caller: &Caller) -> Result<Option<RepositoryFile>> {
+    let git = Git::new(&caller.environment, caller.cancel.clone());
+    let Some(Ok(repository)) = caller.cwd.as_ref().map(|cwd| git.discover(cwd)) else {
+        return Ok(None);
+    };
+    RepositoryFile::read(&git, &repository, REPOSITORY_CONFIG)
+}
+
+/// Where the config of the checkout around the caller is, or would be.
+pub(super) fn repository_path(caller: &Caller) -> Result<PathBuf> {
+    let git = Git::new(&caller.environment, caller.cancel.clone());
+    let root = git
+        .discover(caller.cwd.as_deref().unwrap_or(Path::new(".")))?
+        .work_tree
+        .ok_or_else(|| {
+            Error::usage("bare-source", "a bare repository has no files to change")
+                .hint("change into a checkout")
+        })?;
+    Ok(root.join(REPOSITORY_CONFIG))
+}
+
+/// Splits a dotted key as TOML does.
+pub(super) fn parts(key: &str) -> Result<Vec<String>> {
+    let parts = Key::parse(key).map_err(|_| {
+        Error::usage("unknown-key", format!("`{key}` is not a key"))
+            .hint("a key is written as in `jobs.limit`; `withy config` lists them")
+    })?;
+    Ok(parts.iter().map(|part| part.get().into()).collect())
+}
+
+pub(super) fn dotted(parts: &[String]) -> String {
+    parts.iter().map(|part| Key::new(part).to_string()).collect::<Vec<_>>().join(".")
+}
+
+fn unknown_key(wanted: &[String], keys: &[Vec<String>]) -> Error {
+    let typed = dotted(wanted);
+    let starts = keys.iter().map(|parts| dotted(&parts[..wanted.len().min(parts.len())]));
+    let nearest = starts.min_by_key(|key| strsim::damerau_levenshtein(&typed, key));
+    Error::usage("unknown-key", format!("there is no key `{typed}`"))
+        .hint(format!("the nearest known key is `{}`", nearest.unwrap_or_default()))
+}

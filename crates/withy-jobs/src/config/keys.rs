@@ -1,0 +1,97 @@
+//! Every key, with its default and its meaning, for `withy config`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+
+use super::Config;
+use crate::{check, setup};
+
+/// One key. Its default is null where no one value could stand for it.
+#[derive(Debug)]
+pub(super) struct Known {
+    /// `*` stands for any name.
+    pub(super) key: &'static str,
+    pub(super) default: Value,
+    pub(super) about: &'static str,
+}
+
+/// The defaults are read from the code that applies them.
+#[rustfmt::skip]
+pub(super) fn known(home: &Path) -> Vec<Known> {
+    let config = Config::default();
+    let (trees, approvals) = (config.tree_settings(), &config.approvals);
+    let span = |span: Duration| json!(humantime::format_duration(span).to_string());
+    let (none, empty) = (|| Value::Null, || json!([]));
+    let keys = [
+        ("trees.root", json!(home.join("trees").to_string_lossy()), "Where new trees go"),
+        ("trees.spares", json!(trees.spares), "Checkouts kept ready for each slow repository"),
+        ("setup.timeout", span(setup::LIMIT), "How long the setup script may run"),
+        ("setup.env", empty(), "More variables that the setup script gets"),
+        ("disk.reserve", none(), "Space to leave free; else 10% of the volume, 4 to 16 GiB"),
+        ("jobs.agent", none(), "The agent of `withy run`; else the first on PATH"),
+        ("jobs.limit", json!(config.limits().global), "How many jobs run at once"),
+        ("approvals.enabled", json!(approvals.enabled), "Whether requests wait for an answer"),
+        ("approvals.timeout", span(approvals.timeout.0), "How long a request waits"),
+        ("approvals.allow", json!(approvals.allow), "What every job may do unasked"),
+        ("approvals.allow-read", json!(approvals.allow_read), "More for jobs with read access"),
+        ("approvals.deny", json!(approvals.deny), "What no job may do"),
+        ("notify.command", empty(), "The command that is told of requests and endings"),
+        ("fence.required", json!(config.fence.required), "Fail a job that cannot have its fence"),
+        ("delegation.depth", json!(config.delegation.depth), "How deep jobs may start jobs"),
+        ("delegation.children", json!(config.delegation.children), "How many one may have going"),
+        ("snapshots.keep", span(trees.keep), "How long a snapshot is kept"),
+        ("snapshots.ignored-budget", json!(ByteSize(trees.ignored_budget)), "The most that a snapshot saves of ignored files"),
+        ("snapshots.caches", empty(), "More folders that count as caches"),
+        ("gc.idle", span(trees.idle), "How long a job's tree is idle before `gc` takes it"),
+        ("gc.landed", span(trees.landed_idle), "The same as gc.idle, once its changes have landed"),
+        ("close.enabled", json!(config.close.enabled), "Allow `close`, which pushes to origin"),
+        ("close.idle", span(config.close.idle.0), "How long a job is idle before it is closed"),
+        ("checks.*.command", none(), "The command line of this preset"),
+        ("checks.*.timeout", span(check::LIMIT), "How long this preset may run"),
+        ("agents.*.program", none(), "The agent's program; else its name, on PATH"),
+        ("agents.*.args", empty(), "Arguments that follow Withy's own"),
+        ("agents.*.model", none(), "The model; else the agent's choice"),
+        ("agents.*.access", none(), "read, write or full; else write"),
+        ("agents.*.reviewer", none(), "Who judges Codex's requests first; else auto_review"),
+        ("agents.*.allow", empty(), "What its jobs may do unasked"),
+        ("agents.*.limit", none(), "How many of its jobs run at once; else only jobs.limit"),
+        ("agents.*.protocol", none(), "acp or codex-exec; else the agent's usual one"),
+    ];
+    keys.map(|(key, default, about)| Known { key, default, about }).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The keys that the parser takes below `table`, which it names when it is given a wrong one.
+    fn parsed_keys(table: &str) -> Vec<String> {
+        let text = format!("{}wrong = {{ wrong = 0 }}", table.replace('*', "any"));
+        let error = toml::from_str::<Config>(&text).unwrap_err();
+        let Some((_, names)) = error.message().split_once("field `wrong`, expected ") else {
+            return vec![table.trim_end_matches('.').into()];
+        };
+        let is_map = error.span().unwrap().start > table.len() + "any".len();
+        let names = if is_map { vec!["*"] } else { names.split('`').skip(1).step_by(2).collect() };
+        names.iter().flat_map(|name| parsed_keys(&format!("{table}{name}."))).collect()
+    }
+
+    #[test]
+    fn the_list_has_every_key_and_the_parser_takes_every_default() {
+        let known = known(Path::new("/home"));
+        let listed: BTreeSet<_> = known.iter().map(|known| known.key.to_owned()).collect();
+        assert_eq!(listed, parsed_keys("").into_iter().collect());
+
+        let plain = known.iter().filter(|it| !it.default.is_null() && !it.key.contains('*'));
+        let text: String = plain.map(|it| format!("{} = {}\n", it.key, it.default)).collect();
+        let config: Config = toml::from_str(&text).unwrap();
+        let mut settings = config.tree_settings();
+        settings.root = None;
+        assert_eq!(format!("{settings:?}"), format!("{:?}", Config::default().tree_settings()));
+    }
+}

@@ -1,0 +1,106 @@
+//! Trees that people and other programs work in: adopted ones, and those that an agent asks for.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use withy_store::{Name, TreeRecord};
+use withy_trees::{Created, Foundling, Naming, Removal, Removed};
+
+use crate::create::new_id;
+use crate::{Error, Placement, Result, Service};
+
+/// The tree for a session of Claude Code.
+#[derive(Debug)]
+pub enum Lodging {
+    Made(Created),
+    /// An earlier session, or the user, has made it.
+    Reopened(TreeRecord),
+}
+
+impl Service {
+    /// Makes a manual tree of the linked worktree at `path`.
+    pub fn adopt(
+        &self,
+        path: &Path,
+        name: Option<&Name>,
+        base: Option<&str>,
+    ) -> Result<TreeRecord> {
+        self.require_user("adopt a worktree")?;
+        self.trees.adopt(Foundling { path, name, base, here: self.caller.cwd.as_deref() })
+    }
+
+    /// The program that `word` means, which may be the name of an agent. Refuses one that is not
+    /// installed; one at a relative path may yet come with the tree.
+    pub fn program_to_open(&self, word: &OsStr) -> Result<OsString> {
+        if let Some(name) = word.to_str().filter(|name| self.config.agent_names().contains(name)) {
+            return Ok(self.choose_agent(Some(name))?.0.program.into());
+        }
+        let is_in_tree = Path::new(word).is_relative() && Path::new(word).components().count() > 1;
+        if is_in_tree || which::which_in(word, self.caller.environment.get("PATH"), "/").is_ok() {
+            return Ok(word.into());
+        }
+        Err(Error::usage("no-program", format!("there is no program `{}`", word.display()))
+            .hint("its arguments go after `--`, as in `--exec claude -- --model opus`"))
+    }
+
+    /// The manual tree that Claude Code calls `label`, in the repository around `folder`.
+    ///
+    /// Claude Code cannot be asked for another name, so where that one is taken, by a job or by a
+    /// branch, the tree is `LABEL-claude`.
+    pub fn lodge(&self, folder: &Path, label: &str, say: impl Fn(&str)) -> Result<Lodging> {
+        self.require_user("make a manual tree")?;
+        let source = self.source(Some(folder))?;
+        let own = match label.replace('/', "-").parse() {
+            Ok(name) => Naming::Exactly(name),
+            Err(_) => Naming::after(label, &new_id()?),
+        };
+        let Naming::Exactly(name) = &own else {
+            return self.create_in(source, &Placement::default(), own, say).map(Lodging::Made);
+        };
+        let stem = format!("{name}-claude");
+        let is_stand_in = |other: &Name| match other.as_str().strip_prefix(&stem) {
+            Some(rest) => rest.is_empty() || rest.strip_prefix('-').is_some_and(is_number),
+            None => false,
+        };
+        let mut live = self.trees.store().live_trees_of(&source.repository.common_dir)?;
+        live.retain(|tree| !tree.for_job && (tree.name == *name || is_stand_in(&tree.name)));
+        if let Some(tree) = live.into_iter().min_by_key(|tree| tree.name != *name) {
+            return Ok(Lodging::Reopened(self.trees.visit(&tree.id)?.1));
+        }
+        let create = |naming| self.create_in(source.clone(), &Placement::default(), naming, &say);
+        match create(own) {
+            Err(error) if error.code == "name-taken" => create(Naming::Free { stem, from: 1 }),
+            created => created,
+        }
+        .map(Lodging::Made)
+    }
+
+    /// Removes the manual tree at `path` for Claude Code. Gives none if it has gone before.
+    ///
+    /// Its branch goes too if that has no commits of its own, which frees the name.
+    pub fn dislodge(&self, path: &Path) -> Result<Option<(TreeRecord, Removed)>> {
+        let real = path.canonicalize().unwrap_or(path.into());
+        let mut known = self.trees.store().trees_at(&real)?;
+        known.retain(|tree| !tree.for_job);
+        let Some(tree) = known.iter().find(|tree| !tree.state.is_gone()) else {
+            if !known.is_empty() && real.symlink_metadata().is_err() {
+                return Ok(None);
+            }
+            let message = format!("{} is no manual tree of Withy's", path.display());
+            return Err(Error::refused("not-owned", message)
+                .hint("`withy adopt` takes a worktree over, and `withy rm` then removes it"));
+        };
+        let git = self.trees.git().in_git_dir(&tree.repo);
+        let branch = tree.branch.as_ref().filter(|branch| branch.starts_with("withy"));
+        let tip = branch.map(|branch| git.tip(format!("refs/heads/{branch}").as_bytes()));
+        let mut removal = Removal::default();
+        removal.discard = tip.transpose()?.flatten().as_ref() == Some(&tree.base);
+        // The servers that Claude Code has started in the tree live for as long as it does.
+        removal.despite_occupants = true;
+        Ok(Some((tree.clone(), self.remove(tree, &removal)?)))
+    }
+}
+
+fn is_number(text: &str) -> bool {
+    text.parse::<u32>().is_ok()
+}

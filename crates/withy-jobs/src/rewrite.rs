@@ -1,0 +1,31 @@
+//! Replacing a file of settings that is the user's.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use withy_trees::Context;
+
+use crate::{Error, Result};
+
+/// Gives the file at `path` the content `text`, in one step. It keeps its permissions, and a link,
+/// as into a repository of dotfiles, stays one.
+pub(crate) fn rewrite(path: &Path, text: &str) -> Result<()> {
+    let real =
+        if path.is_symlink() { path.canonicalize().at("follow", path)? } else { path.into() };
+    let permissions = real.metadata().ok().map(|present| present.permissions());
+    if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
+        return Err(Error::refused("read-only", format!("{} is read-only", real.display()))
+            .hint("make it writable, or change whatever it is generated from"));
+    }
+    let write = || {
+        let folder = real.with_file_name("");
+        fs::create_dir_all(&folder)?;
+        let mut file = tempfile::Builder::new().make_in(&folder, |at| fs::File::create_new(at))?;
+        permissions.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(&real).map(drop)?)
+    };
+    write().at("write", &real)
+}

@@ -1,0 +1,285 @@
+//! Taking over a worktree that git or another tool has made. It stays where and as it is.
+//!
+//! Git's lock is the claim: it is put there first, in one step, and only if there is none. A failure
+//! or a crash before the tree is `ready` takes back all that Withy has added.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Git, Oid, Repository};
+use withy_os::raw::Bytes;
+use withy_store::{EventKind, Id, Name, TreeRecord, TreeState};
+
+use super::{base_pin, birth_pin, lock_reason, new_token};
+use crate::journal::Intent;
+use crate::naming::slug;
+use crate::owned::{Owned, TOKEN_FILE};
+use crate::{Context, Error, Lease, Naming, Result, Source, Trees, crash, files, gitlink};
+
+const LOCK_FILE: &str = "locked";
+
+/// The worktree to take over.
+#[derive(Debug, Clone, Copy)]
+pub struct Foundling<'a> {
+    pub path: &'a Path,
+    /// If not that of its folder.
+    pub name: Option<&'a Name>,
+    /// What its work has forked from, if not the source's HEAD.
+    pub base: Option<&'a str>,
+    /// Where the user is. In a repository with no main checkout, that is the source.
+    pub here: Option<&'a Path>,
+}
+
+/// An adoption in the journal.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Adoption {
+    admin: Bytes,
+    token: String,
+}
+
+impl Trees {
+    /// Makes a manual tree of a linked worktree.
+    pub fn adopt(&self, foundling: Foundling<'_>) -> Result<TreeRecord> {
+        let path = foundling.path;
+        let adopt = || {
+            let (mut record, admin, head) = self.plan_adoption(foundling)?;
+            let lease = self.wait_for_lease(&record.id)?;
+            let adoption = Adoption { admin: admin.as_path().into(), token: new_token()? };
+            let token = adoption.token.clone();
+            self.store.transaction(|| {
+                self.add_under_a_free_name(&mut record, foundling.name)?;
+                record.port = Some(self.lease_ports(&record.id)?);
+                Ok::<_, Error>(self.store.set_intent(&record.id, &Intent::Adopt(adoption))?)
+            })?;
+            crash::point("adopt.intent");
+            match self.take_over(&lease, &record, &admin, &token, &head) {
+                Ok(()) => self.record(&record.id),
+                Err(error) => Err(match self.recover(&lease) {
+                    Ok(()) => error,
+                    Err(stuck) => error.note(stuck),
+                }),
+            }
+        };
+        adopt().map_err(|error| error.during(format_args!("{} was not adopted", path.display())))
+    }
+
+    /// The record that it would have, its admin directory and its HEAD.
+    fn plan_adoption(&self, foundling: Foundling<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
+        let Source { repository, .. } = self.source(foundling.path)?;
+        let (path, repo) = (repository.root(), &repository.common_dir);
+        if foundling.path.canonicalize().at("find", foundling.path)? != path {
+            let message = format!("it is only a part of {}", path.display());
+            return Err(
+                Error::usage("not-a-worktree", message).hint("name a worktree's top folder")
+            );
+        }
+        let admin = linked_admin(&repository)?;
+        self.require_unclaimed(path, &admin)?;
+        self.require_apart(path, repo)?;
+
+        let git = self.git.in_worktree(&admin, path);
+        let head = git.head()?;
+        let commit = head.commit.ok_or_else(|| {
+            Error::usage("no-commits", "its branch has no commits yet").hint("make a first one")
+        })?;
+        let branch = head.branch.map(|branch| side_branch(&branch, &git, repo)).transpose()?;
+        let source = Source::at_root(self.source_for(&repository, foundling.here)?);
+        let fork = git.merge_base(&commit, &self.pin_base(&source, foundling.base)?)?;
+        let base = fork.ok_or_else(|| {
+            let other = foundling.base.unwrap_or("the source's HEAD");
+            Error::usage("unknown-base", format!("it has no commit in common with {other}"))
+                .hint("give `--base` the branch or commit that its work starts from")
+        })?;
+
+        let id = Id::random().cannot("make an id")?;
+        let name = foundling.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
+            Error::usage("usage", "its folder's name is no use for a tree").hint("add `--name`")
+        })?;
+        let mut record = TreeRecord::pending(id, name, &source.repository, path.into(), base);
+        record.branch = branch;
+        Ok((record, admin, commit))
+    }
+
+    /// Refuses a worktree that Withy has already, or that someone has locked.
+    fn require_unclaimed(&self, path: &Path, admin: &Path) -> Result<()> {
+        let mut known = self.store.trees_at(path)?.into_iter();
+        if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
+            let error = Error::refused("already-owned", format!("it is the tree {}", tree.name));
+            return Err(match self.observe(&tree) {
+                TreeState::Missing => error.hint("that tree is missing; run `withy doctor`"),
+                _ => error,
+            });
+        }
+        if files::exists(&admin.join(TOKEN_FILE))? {
+            return Err(Error::refused("already-owned", "Withy has made or adopted it before")
+                .hint("it may belong to another WITHY_HOME; else run `withy doctor` in it"));
+        }
+        let lock = admin.join(LOCK_FILE);
+        let Some(reason) = files::if_present(fs::read(&lock)).at("read", &lock)? else {
+            return Ok(());
+        };
+        let message = match String::from_utf8_lossy(&reason).trim() {
+            "" => "it is locked".into(),
+            reason => format!("it is locked: {reason}"),
+        };
+        Err(Error::refused("locked", message)
+            .hint("if whoever locked it is done with it, run `git worktree unlock` on it"))
+    }
+
+    /// Refuses a folder that would go with another tree, or take along what is not its own.
+    fn require_apart(&self, path: &Path, repo: &Path) -> Result<()> {
+        let refuse = |message: String| {
+            Err(Error::refused("nested", message).hint("move it with `git worktree move` first"))
+        };
+        let root = self.trees_root().canonicalize().unwrap_or_default();
+        let places =
+            [(repo, "its repository"), (self.home.path(), "Withy's home"), (&root, "the trees")];
+        if let Some((_, what)) = places.iter().find(|(place, _)| place.starts_with(path)) {
+            return Err(Error::refused("nested", format!("it holds {what}")));
+        }
+        for tree in self.store.live_trees()?.iter().filter(|tree| !tree.is_direct()) {
+            if path.starts_with(&tree.path) {
+                return refuse(format!("it is inside the tree {}, and goes with that", tree.name));
+            } else if tree.path.starts_with(path) {
+                return Err(Error::refused("nested", format!("it holds the tree {}", tree.name))
+                    .hint("remove that one first"));
+            }
+        }
+        match path.starts_with(self.home.path()) {
+            true => refuse("it is inside Withy's home".into()),
+            false => Ok(()),
+        }
+    }
+
+    /// The checkout in which the work of the worktree `own` is to land.
+    fn source_for(&self, own: &Repository, here: Option<&Path>) -> Result<Repository> {
+        let main = self.git.discover(&own.common_dir)?;
+        let here = here.filter(|_| main.work_tree.is_none());
+        let here = here.and_then(|here| self.git.discover(here).ok());
+        Ok(here.filter(|here| here.common_dir == own.common_dir && here != own).unwrap_or(main))
+    }
+
+    fn add_under_a_free_name(&self, record: &mut TreeRecord, given: Option<&Name>) -> Result<()> {
+        let naming = match given {
+            Some(name) => Naming::Exactly(name.clone()),
+            None => Naming::Free { stem: record.name.to_string(), from: 1 },
+        };
+        for name in naming.candidates() {
+            record.name = name;
+            if !self.store.has_tree(&record.repo, &record.name, given.is_none())?
+                && self.store.add_tree(record)?
+            {
+                return Ok(());
+            }
+        }
+        Err(Error::refused("name-taken", format!("this repository has a tree {}", record.name))
+            .hint("give `--name` another"))
+    }
+
+    fn take_over(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        admin: &Path,
+        token: &str,
+        head: &Oid,
+    ) -> Result<()> {
+        let draft = lock_draft(admin, record);
+        fs::write(&draft, lock_reason(&record.name, token)).at("write", &draft)?;
+        crash::point("adopt.drafted");
+        files::rename(&draft, &admin.join(LOCK_FILE))?;
+        crash::point("adopt.locked");
+        self.claim(record, admin, token)?;
+        crash::point("adopt.claimed");
+
+        let owned = Owned::prove(self.record(&record.id)?)?;
+        let git = owned.checkout(&self.git_for(lease)).git;
+        git.pin(&base_pin(&record.id), &record.base)?;
+        if *head != record.base {
+            git.pin(&birth_pin(&record.id), head)?;
+        }
+        crash::point("adopt.pinned");
+        self.set_birth(&record.id, Some(self.survey(&owned.dir, head, &git)?))?;
+        crash::point("adopt.born");
+        self.finish(lease, || {
+            self.store.set_tree_state(&record.id, TreeState::Ready)?;
+            let text = format!("at the commit {}", head.short());
+            Ok(self.store.add_event(&record.id, EventKind::Adopted, &text)?)
+        })
+    }
+
+    /// The recovery of an adoption: the worktree is as Withy found it, and on no record.
+    pub(crate) fn give_up_adoption(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        Adoption { admin, token }: &Adoption,
+    ) -> Result<()> {
+        let (admin, lock) = (admin.as_path(), admin.as_path().join(LOCK_FILE));
+        files::remove(&lock_draft(admin, record))?;
+        let reason = files::if_present(fs::read(&lock)).at("read", &lock)?;
+        if reason.as_deref() == Some(lock_reason(&record.name, token).as_bytes()) {
+            files::remove(&admin.join(TOKEN_FILE))?;
+            crash::point("adopt.disowned");
+            files::remove(&lock)?;
+        }
+        if record.repo.is_dir() {
+            let git = self.git_for(lease).to_the_end().in_git_dir(&record.repo);
+            git.unpin(&format!("refs/withy/trees/{}", record.id))?;
+        }
+        files::remove_folder(&self.home.data(&record.id))?;
+        crash::point("adopt.undone");
+        Ok(self.store.transaction(|| {
+            self.store.clear_intent(&record.id)?;
+            self.store.forget_tree(&record.id)
+        })?)
+    }
+}
+
+/// The admin directory of `checkout`, if that is a linked worktree which git knows at this place.
+fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
+    let (path, worktrees) = (checkout.root(), checkout.common_dir.join("worktrees"));
+    let admin = gitlink::git_dir_of(path).and_then(|admin| admin.canonicalize().ok());
+    let Some(admin) = admin.filter(|admin| admin.parent() == Some(&worktrees)) else {
+        return Err(Error::refused("main-checkout", "it is a repository, not a linked worktree")
+            .hint("`git worktree list` shows the linked ones, after the first line"));
+    };
+    let registered = gitlink::registered_folder(&admin);
+    if registered.as_ref().and_then(|folder| folder.canonicalize().ok()).as_deref() != Some(path) {
+        let place = registered.unwrap_or(admin);
+        let message = format!("git knows this worktree as {}", place.display());
+        return Err(Error::refused("unlinked", message)
+            .hint("if it was moved, not copied, run `git worktree repair` in it"));
+    }
+    Ok(admin)
+}
+
+/// The short name of `branch`. A tree's own branch is pushed by `pr` and deleted by `discard`, so
+/// this refuses one that is the trunk.
+fn side_branch(branch: &Bytes, git: &Git, repo: &Path) -> Result<String> {
+    let short = str::from_utf8(branch).ok().and_then(|name| name.strip_prefix("refs/heads/"));
+    let hint = "switch it to a branch of its own first";
+    let Some(short) = short else {
+        let message = format!("Withy cannot keep a branch called {branch}");
+        return Err(Error::usage("bad-branch", message).hint(hint));
+    };
+    let git = git.in_git_dir(repo);
+    if ["main", "master"].contains(&short)
+        || git.head()?.branch.as_ref() == Some(branch)
+        || git.default_branch("origin")?.as_deref() == Some(short)
+    {
+        let message = format!("it is on {short}, the repository's main branch");
+        return Err(Error::refused("main-checkout", message).hint(hint));
+    }
+    Ok(short.into())
+}
+
+fn name_after(folder: &Path) -> Option<Name> {
+    let label = folder.file_name()?.to_string_lossy();
+    label.parse().ok().or_else(|| slug(&label)?.parse().ok())
+}
+
+fn lock_draft(admin: &Path, record: &TreeRecord) -> PathBuf {
+    admin.join(format!("withy-lock-{}", record.id))
+}

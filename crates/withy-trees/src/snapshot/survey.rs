@@ -1,0 +1,57 @@
+//! A birth record for a checkout that has been lived in.
+//!
+//! Nothing that git has noted about it can be trusted, so each file is read and held against its blob.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Read;
+
+use rayon::prelude::*;
+use withy_git::{Git, IndexFile, IndexedFile, Oid};
+use withy_os::{Dir, Kind};
+
+use super::birth::Birth;
+use super::scan::{Found, Scan, Walk};
+use super::witness::tick;
+use crate::provide::ancestors;
+use crate::vault::{Digest, Vault};
+use crate::{Context, Result, Trees};
+
+/// A file is hashed in memory. A larger one is simply saved by each snapshot.
+const MOST_BYTES: u64 = 32 << 20;
+
+impl Trees {
+    /// Records which files in `dir` are byte for byte those of `commit`.
+    pub(crate) fn survey(&self, dir: &Dir, commit: &Oid, git: &Git) -> Result<Digest> {
+        let scratch = self.home.scratch()?;
+        let listing = scratch.join("index");
+        git.with_index(&listing).read_tree(commit)?;
+        let bytes = fs::read(&listing).at("read", &listing)?;
+        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
+        let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
+
+        let scan = Scan::new(dir, Walk::default()).cannot("read the worktree")?;
+        // Before the reading, so that a write which that misses shows in the file's ctime.
+        let now = tick(&scan)?;
+        let verbatim = scan.found.par_iter().map(|found| {
+            git.cancel().check()?;
+            let position = files.binary_search_by(|file| file.path[..].cmp(&found.path)).ok();
+            Ok(position.filter(|&position| is_blob(&scan, found, files[position])))
+        });
+        let verbatim: Vec<_> = verbatim.collect::<Result<_>>()?;
+
+        let tracked: HashSet<_> = files.iter().flat_map(|file| ancestors(&file.path)).collect();
+        let objects = index.objects().collect::<Vec<_>>().concat().into();
+        let was_born = |folder: &[u8]| folder.is_empty() || tracked.contains(folder);
+        Birth::new(commit.clone(), objects, &scan, &verbatim, now, was_born)
+            .save(&Vault::open(&self.home)?)
+    }
+}
+
+fn is_blob(scan: &Scan, found: &Found, file: &IndexedFile<'_>) -> bool {
+    let mut content = Vec::new();
+    found.stat.kind == Kind::File
+        && found.stat.size <= MOST_BYTES
+        && scan.open(found).and_then(|it| it.take(MOST_BYTES + 1).read_to_end(&mut content)).is_ok()
+        && file.is_blob(&content)
+}
