@@ -39,6 +39,8 @@ pub(super) enum Command {
     },
     #[command(name = "__reference", hide = true)]
     Reference,
+    #[command(name = "__syntax-licenses", hide = true)]
+    SyntaxLicenses,
 }
 
 pub(super) fn run(command: Command, json: bool) -> Result<ExitCode> {
@@ -57,6 +59,18 @@ pub(super) fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Complete(args) => complete::run(args),
         Command::Man { dir } => manual::write_man_pages(&dir),
         Command::Reference => term::print_bytes(manual::reference().as_bytes()),
+        Command::SyntaxLicenses => term::print_bytes(syntax_licenses().as_bytes()),
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+/// For the packages. The dashboard's syntax definitions have licences of their own, which their
+/// crate holds only in a binary form.
+fn syntax_licenses() -> String {
+    let rule = "=".repeat(80);
+    let section = |license: &two_face::acknowledgement::License| {
+        let (path, text) = (license.rel_path.display(), license.text.trim());
+        format!("\n{rule}\nSyntax definition: {path}\n{rule}\n\n{text}\n")
+    };
+    two_face::acknowledgement::listing().for_syntaxes().iter().map(section).collect()
 }
