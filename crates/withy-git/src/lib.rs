@@ -30,6 +30,7 @@ mod refs;
 mod remote;
 mod status;
 mod submodule;
+mod transfer;
 mod worktree;
 
 pub use blobs::BlobSink;

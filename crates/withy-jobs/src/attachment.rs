@@ -19,8 +19,8 @@ const MOST_FILES: usize = 20;
 /// A file as it was when it was attached.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Attached {
-    path: Bytes,
-    digest: String,
+    pub(crate) path: Bytes,
+    pub(crate) digest: String,
 }
 
 impl Attached {

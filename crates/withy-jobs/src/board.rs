@@ -51,7 +51,7 @@ impl Shelf {
         match status {
             _ if outline.tree.is_gone() => Self::Done,
             _ if outline.tree == TreeState::Quarantined => Self::Attention,
-            JobStatus::Waiting => Self::Attention,
+            JobStatus::Waiting | JobStatus::Unknown => Self::Attention,
             JobStatus::Queued if !(has_keeper && outline.has_environment) => Self::Attention,
             _ if !status.has_ended() || check(CheckState::Running) => Self::UnderWay,
             _ if outline.is_applied => Self::Done,

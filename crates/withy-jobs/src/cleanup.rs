@@ -36,6 +36,7 @@ impl Service {
     pub fn remove(&self, tree: &TreeRecord, removal: &Removal<'_>) -> Result<Removed> {
         if removal.force.is_some() {
             self.require_user("remove by force")?;
+            self.give_up_abroad(&tree.id)?;
         }
         self.leaving_trash(tree, |lease| self.trees.remove(lease, removal))
     }

@@ -1,6 +1,6 @@
 //! Stopping jobs, waiting for them, and noticing that one is lost.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use withy_os::{Cancel, Mark, Process, Sharing};
 use withy_store::{Id, JobStatus, TreeRecord, TreeState};
@@ -48,6 +48,9 @@ impl Service {
         });
         let mut checked = self.trees.store().unfinished_checks()?;
         checked.retain(|id| jobs.iter().all(|job| job.id != *id));
+        for host in self.trees.store().busy_hosts()? {
+            checked.extend(self.trees.store().errands(&host)?.into_iter().map(|errand| errand.id));
+        }
         jobs.iter().map(|job| &job.id).chain(&checked).map(|id| self.trees.record(id)).collect()
     }
 
@@ -118,6 +121,8 @@ impl Service {
         })?;
         let asked: Vec<_> = marks.iter().map(Mark::ask_bearer_to_end).collect();
         self.wake_keeper();
+        self.last_stop.set(Instant::now());
+        self.summon_couriers(ids)?;
         asked.into_iter().collect::<std::io::Result<()>>().cannot("signal the job's runner")
     }
 
@@ -126,6 +131,9 @@ impl Service {
         self.finish_check_stop(id)?;
         if self.is_only_checked(id)? {
             return Ok(());
+        }
+        if let Some(abroad) = self.require_job(id)?.spec.abroad {
+            return self.finish_stop_abroad(id, &abroad);
         }
         self.await_end(id, &Cancel::default())?;
         let (job, tree) = (self.require_job(id)?, self.trees.record(id)?);
@@ -171,6 +179,10 @@ impl Service {
             return Ok(());
         };
         let Some(job) = self.job(id)?.filter(|job| !job.status.has_ended()) else { return Ok(()) };
+        // Only its host can tell.
+        if job.spec.abroad.is_some() {
+            return Ok(());
+        }
         let name = self.trees.record(id)?.name;
         let mut report = Report::default();
         let mark = match job.mark {

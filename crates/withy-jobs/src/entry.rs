@@ -12,7 +12,7 @@ use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use crate::job::{Job, Order};
-use crate::{Check, CheckState, Hindrance, Report, Result, Service, Traffic};
+use crate::{Check, CheckState, Hindrance, RemoteEntry, Report, Result, Service, Traffic};
 
 /// The entry of the JSON output.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -55,6 +55,11 @@ pub struct JobEntry {
     /// What it waits for, while it is queued.
     pub queued_for: Option<Hindrance>,
     pub agent: String,
+    /// The machine that it runs on, if not this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote: Option<RemoteEntry>,
     pub convoy: Id,
     /// The task, or the command as one would type it.
     pub task: String,
@@ -184,6 +189,8 @@ impl Entry {
         job: Option<Job>,
         traffic: Option<&Traffic>,
     ) -> Self {
+        let is_away =
+            job.as_ref().is_some_and(|job| job.spec.abroad.is_some() && !job.status.has_ended());
         Self {
             tree: tree.shown_state(),
             base: tree.has_base().then_some(tree.base),
@@ -192,7 +199,7 @@ impl Entry {
             repo: tree.source,
             path: tree.path,
             branch: tree.branch,
-            changes,
+            changes: if is_away { Changes::Unknown } else { changes },
             check: None,
             port: tree.port.filter(|_| !tree.state.is_gone()),
             held: tree.held,
@@ -201,16 +208,19 @@ impl Entry {
             created_at: tree.created_at,
             used_at: tree.used_at,
             job: job.map(|job| JobEntry {
-                status: job.status,
+                status: job.host_status.unwrap_or(job.status),
                 queued_for: traffic.and_then(|traffic| {
                     traffic.hindrance_of(
-                        job.status,
+                        job.host_status.unwrap_or(job.status),
                         job.has_environment,
                         job.spec.order.agent_name(),
+                        job.spec.abroad.is_some(),
                     )
                 }),
                 agent: job.spec.order.agent_name().into(),
-                open_command: open_command(&job),
+                open_command: open_command(&job).filter(|_| job.spec.abroad.is_none()),
+                remote: RemoteEntry::of(&job),
+                host: job.spec.abroad.map(|abroad| abroad.host),
                 parent: job.parent,
                 reviewer: job.spec.reviewer,
                 check: job.spec.check.map(|plan| plan.command),

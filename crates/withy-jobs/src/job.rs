@@ -13,6 +13,7 @@ use withy_trees::{Baseline, Cone, Links};
 use crate::attachment::Attached;
 use crate::check;
 use crate::profile::Profile;
+use crate::remote::{Abroad, Terms};
 use crate::setup::Setup;
 
 const MOST_FILES_LISTED: usize = 100;
@@ -44,6 +45,12 @@ pub(crate) struct Spec {
     /// How often in a row the agent is asked to fix what that finds.
     #[serde(default)]
     pub(crate) fixes: u32,
+    /// Set if it runs on another machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) abroad: Option<Abroad>,
+    /// Set if another machine has sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) terms: Option<Terms>,
 }
 
 /// What a job runs.

@@ -34,6 +34,7 @@ mod notify;
 mod profile;
 mod pull_request;
 mod queue;
+mod remote;
 mod resolve;
 mod rewrite;
 mod runner;
@@ -49,7 +50,9 @@ mod upload;
 mod window;
 mod work;
 
+use std::cell::Cell;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use withy_git::Git;
 use withy_os::{Cancel, Environment};
@@ -80,6 +83,7 @@ pub use log::{Chunk, LogReader};
 pub use profile::Availability;
 pub use pull_request::{Forge, NewPullRequest, PullOutcome, PullRequest};
 pub use queue::{Hindrance, Traffic};
+pub use remote::RemoteEntry;
 pub use send::NewMessage;
 pub use suggest::{Suggestion, Topic, suggest};
 pub use supervise::supervise;
@@ -95,6 +99,8 @@ use rewrite::rewrite;
 /// The hidden commands by which the `withy` program becomes a keeper or one of its children.
 pub const KEEPER_COMMAND: &str = "__keeper";
 pub const CHORES_COMMAND: &str = "__chores";
+pub const COURIER_COMMAND: &str = "__courier";
+pub const HOST_COMMAND: &str = "__host";
 pub const RUNNER_COMMAND: &str = "__runner";
 pub const SUPERVISOR_COMMAND: &str = "__supervisor";
 
@@ -123,6 +129,8 @@ pub struct Service {
     caller: Caller,
     config: Config,
     trees: Trees,
+    /// When the caller last asked for jobs to stop.
+    last_stop: Cell<Instant>,
 }
 
 impl Service {
@@ -135,7 +143,7 @@ impl Service {
     fn with_config(caller: Caller, config: Config) -> Result<Self> {
         let git = Git::new(&caller.environment, caller.cancel.clone());
         let trees = Trees::open(Home::open(&caller.home)?, git, config.tree_settings())?;
-        Ok(Self { caller, config, trees })
+        Ok(Self { caller, config, trees, last_stop: Instant::now().into() })
     }
 
     /// Finishes or undoes what killed processes have left. Gives the errors of what it could not.
@@ -148,6 +156,7 @@ impl Service {
             );
         }
         errors.extend(self.trees.settle()?);
+        errors.extend(self.revive_couriers().err());
         Ok(errors)
     }
 

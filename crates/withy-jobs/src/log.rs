@@ -4,9 +4,10 @@
 //! the end of a flood survive. A write is never split between segments.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use withy_agents::Stream;
 use withy_store::Id;
 use withy_trees::Context;
@@ -35,6 +36,13 @@ pub struct LogReader {
     segment: Option<(u64, File)>,
 }
 
+/// A place in a log, which another process can go on from.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Position {
+    segment: u64,
+    offset: u64,
+}
+
 /// The next piece of a log.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Chunk {
@@ -50,6 +58,50 @@ impl Log {
 
     pub(crate) fn raw(folder: &Path, stream: Stream) -> Self {
         Self::new(folder, if stream == Stream::Stdout { "stdout" } else { "stderr" })
+    }
+
+    /// A job's activity, standard output and standard error.
+    pub(crate) fn all(folder: &Path) -> [Self; 3] {
+        let raw = |stream| Self::raw(folder, stream);
+        [Self::new(folder, crate::activity::NAME), raw(Stream::Stdout), raw(Stream::Stderr)]
+    }
+
+    /// Reads about `most` bytes from `position` on, and moves that. Also says whether some that came
+    /// before them are no longer kept.
+    pub(crate) fn read_on(
+        &self,
+        position: &mut Position,
+        most: u64,
+        in_whole_lines: bool,
+    ) -> io::Result<(Vec<u8>, bool)> {
+        let is_absent = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+        let (mut bytes, mut has_gap) = (Vec::new(), false);
+        loop {
+            // Looked for before the read: a segment is complete once a later one exists.
+            let next = match self.numbers() {
+                Err(error) if is_absent(&error) => None,
+                numbers => numbers?.into_iter().filter(|&later| later > position.segment).min(),
+            };
+            match File::open(self.segment(position.segment)) {
+                Err(error) if is_absent(&error) => has_gap |= next.is_some(),
+                file => {
+                    let mut file = BufReader::new(file?);
+                    file.seek(SeekFrom::Start(position.offset))?;
+                    (&mut file).take(most).read_to_end(&mut bytes)?;
+                    if in_whole_lines {
+                        file.read_until(b'\n', &mut bytes)?;
+                        let end = bytes.iter().rposition(|&byte| byte == b'\n');
+                        bytes.truncate(end.map_or(0, |end| end + 1));
+                    }
+                }
+            }
+            position.offset += bytes.len() as u64;
+            let Some(segment) = next.filter(|_| bytes.is_empty()) else {
+                return Ok((bytes, has_gap));
+            };
+            has_gap |= segment != position.segment + 1;
+            *position = Position { segment, offset: 0 };
+        }
     }
 
     pub(crate) fn append(self) -> io::Result<LogWriter> {
@@ -175,6 +227,15 @@ mod tests {
             followed += &outline(&mut follower);
         }
         assert_eq!(followed, "abcdef");
-        assert_eq!(outline(&mut log.read()), "a_ef");
+        assert_eq!(outline(&mut log.clone().read()), "a_ef");
+
+        let mut position = Position::default();
+        let mut next = || {
+            let (bytes, has_gap) = log.read_on(&mut position, SEGMENT_BYTES, false).unwrap();
+            (bytes.first().copied(), has_gap)
+        };
+        let expected =
+            [(Some(b'a'), false), (Some(b'e'), true), (Some(b'f'), false), (None, false)];
+        assert_eq!([next(), next(), next(), next()], expected);
     }
 }

@@ -34,7 +34,7 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn hindrance(&self, job: &Stage) -> Option<Hindrance> {
-        self.hindrance_of(job.status, job.has_environment, &job.agent)
+        self.hindrance_of(job.status, job.has_environment, &job.agent, job.is_remote)
     }
 
     pub(crate) fn hindrance_of(
@@ -42,8 +42,10 @@ impl Traffic {
         status: JobStatus,
         has_environment: bool,
         agent: &str,
+        is_remote: bool,
     ) -> Option<Hindrance> {
         (status == JobStatus::Queued).then(|| match self.pauses.get(agent) {
+            _ if is_remote => Hindrance::Turn,
             _ if !(has_environment && self.has_keeper) => Hindrance::Resume,
             Some(&until) => Hindrance::UsageLimit { until },
             None => Hindrance::Turn,
@@ -78,7 +80,8 @@ impl Service {
         }
         self.renew_environment(&jobs)?;
         self.wake_keeper();
-        jobs.iter().map(|(job, _)| self.trees.record(&job.id)).collect()
+        let abroad = self.resume_abroad(&ids)?;
+        jobs.iter().map(|(job, _)| &job.id).chain(&abroad).map(|id| self.trees.record(id)).collect()
     }
 
     /// How far `jobs` have come, for their submitter. If the keeper has lost its environment, the
@@ -108,9 +111,13 @@ impl Service {
         self.hand_to_keeper(&stranded).map(|()| true)
     }
 
-    /// Has the keeper start the queued `jobs` in their turn, or else ends them.
+    /// Has the keeper or a courier start the queued `jobs` in their turn, or else ends them.
     pub(crate) fn enqueue(&self, jobs: &[Id]) -> Result<()> {
-        let Err(error) = self.hand_to_keeper(jobs) else { return Ok(()) };
+        let handed = self.summon_couriers(jobs).and_then(|local| match local.is_empty() {
+            true => Ok(()),
+            false => self.hand_to_keeper(&local),
+        });
+        let Err(error) = handed else { return Ok(()) };
         // The keeper may have taken them after all.
         self.call_off(jobs, Some(&error).filter(|error| error.code != "cancelled"))?;
         Err(error.during("nothing was started"))

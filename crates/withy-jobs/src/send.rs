@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer};
-use withy_store::TreeRecord;
+use withy_store::{Id, TreeRecord};
+use withy_trees::Lease;
 
 use crate::attachment::Attached;
 use crate::authority::require_access;
-use crate::job::Order;
+use crate::create::new_id;
+use crate::job::{Job, Order};
 use crate::launch::check_text;
 use crate::{Error, Restoring, Result, Service};
 
@@ -36,6 +38,9 @@ pub(crate) struct Message {
     /// Set if it repeats a turn that a usage limit has cut short. No text then stands for the task.
     #[serde(default)]
     pub(crate) repeat: Option<Repeat>,
+    /// For a job on another machine, which must not take it twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) token: Option<Id>,
 }
 
 /// Where a job stood when it began to wait for a usage limit.
@@ -77,14 +82,32 @@ impl Service {
         check_text(&new.text, "message")?;
         let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;
         let NewMessage { text, access, reviewer, .. } = new;
-        let message = Message { text, attachments, access, reviewer, ..Message::default() };
+        let token = job.spec.abroad.as_ref().map(|_| new_id()).transpose()?;
+        let message = Message { text, attachments, access, reviewer, token, ..Message::default() };
         if let Some(caller) = self.calling_job()? {
             require_access(&caller, message.access.unwrap_or(job.spec.access))?;
             if job.status.has_ended() {
                 self.require_room_for_child(&caller)?;
             }
         }
+        // The result of the turn will have to go into this tree.
+        let prepare = |lease: Option<&Lease>| match lease.filter(|_| job.spec.abroad.is_some()) {
+            Some(lease) => self.trees.require_pliable(lease),
+            None => Ok(()),
+        };
+        self.post(tree, &job, &message, say, prepare)
+    }
 
+    /// Queues a message that has been checked. `prepare` gets the lease if the job has ended.
+    pub(crate) fn post(
+        &self,
+        tree: &TreeRecord,
+        job: &Job,
+        message: &Message,
+        say: impl Fn(&str),
+        prepare: impl FnOnce(Option<&Lease>) -> Result<()>,
+    ) -> Result<()> {
+        let id = &tree.id;
         if tree.state.is_gone() {
             let restored = self.restore(tree, &Restoring::default(), &say)?;
             say(&format!("restored {}", tree.name));
@@ -105,13 +128,23 @@ impl Service {
         if lease.is_some() {
             self.trees.require_quiet(&self.trees.record(id)?)?;
         }
+        prepare(lease.as_ref())?;
         let store = self.trees.store();
         let needs_runner = store.transaction(|| {
-            store.add_message(id, &message)?;
+            if let Some(token) = message.token.as_ref().filter(|_| job.spec.abroad.is_none())
+                && !store.add_request(id, token)?
+            {
+                return Ok(false);
+            }
+            store.add_message(id, message)?;
             store.touch_tree(id)?;
             store.reopen_job(id)
         })?;
         drop(lease);
-        if needs_runner { self.enqueue(std::slice::from_ref(id)) } else { Ok(()) }
+        if needs_runner || job.host_trouble.is_some() {
+            self.enqueue(std::slice::from_ref(id))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -68,7 +68,10 @@ impl Service {
                 .hint("its next turn finds that checkout as it is by then"));
         }
         let has_agent = self.job(&tree.id)?.is_some_and(|job| {
-            matches!(job.spec.order, Order::Task { .. }) && job.spec.access != Access::Read
+            // An open merge does not travel to another machine.
+            matches!(job.spec.order, Order::Task { .. })
+                && job.spec.access != Access::Read
+                && job.spec.abroad.is_none()
         });
         let on_conflict =
             if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };

@@ -12,7 +12,7 @@ use crate::column::{Millis, Word};
 use crate::{Id, Result, Store};
 
 /// One request, open or settled.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
     pub id: Id,
@@ -72,6 +72,10 @@ impl Store {
     /// Those that are open, or with `all` the settled ones too; oldest first.
     pub fn approvals(&self, all: bool) -> Result<Vec<Approval>> {
         self.approvals_where(if all { "true" } else { "verdict IS NULL" }, [])
+    }
+
+    pub fn approvals_of(&self, job: &Id) -> Result<Vec<Approval>> {
+        self.approvals_where("job = ?", [job])
     }
 
     /// The last `count` that were settled, newest first.

@@ -20,6 +20,10 @@ pub struct JobRecord<Spec, Report> {
     pub parent: Option<Id>,
     pub spec: Spec,
     pub status: JobStatus,
+    /// For a job on another machine that has not ended: that machine's last word.
+    pub host_status: Option<JobStatus>,
+    /// Why that is unknown.
+    pub host_trouble: Option<String>,
     /// Someone has asked it to stop.
     pub stopping: bool,
     /// The last keeper was given what it starts with.
@@ -56,6 +60,8 @@ pub enum JobStatus {
     Running,
     /// For an approval.
     Waiting,
+    /// It is on another machine, which cannot be reached.
+    Unknown,
     Succeeded,
     Failed,
     Cancelled,
@@ -70,6 +76,7 @@ impl JobStatus {
             Self::Preparing => "preparing",
             Self::Running => "running",
             Self::Waiting => "waiting",
+            Self::Unknown => "unknown",
             Self::Succeeded => "succeeded",
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
@@ -78,7 +85,7 @@ impl JobStatus {
     }
 
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Preparing | Self::Running | Self::Waiting)
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled | Self::Lost)
     }
 }
 
@@ -101,6 +108,8 @@ impl Store {
                 parent: row.get::<_, Option<Word<_>>>("parent")?.map(|word| word.0),
                 spec: row.get::<_, Json<_>>("spec")?.0,
                 status: row.get::<_, Word<_>>("status")?.0,
+                host_status: row.get::<_, Option<Word<_>>>("host_status")?.map(|word| word.0),
+                host_trouble: row.get("host_trouble")?,
                 stopping: row.get("stopping")?,
                 has_environment: row.get("has_environment")?,
                 mark: row.get::<_, Option<Json<_>>>("mark")?.map(|json| json.0),
@@ -186,7 +195,8 @@ impl Store {
     /// Records the end of a job. The first ending stands.
     pub fn end_job(&self, id: &Id, status: JobStatus, report: &impl Serialize) -> Result<bool> {
         self.write(
-            "UPDATE jobs SET status = ?, report = ?, ended_at = ? WHERE id = ? AND ended_at IS NULL",
+            "UPDATE jobs SET status = ?, report = ?, ended_at = ?, host_status = NULL, host_trouble = NULL
+             WHERE id = ? AND ended_at IS NULL",
             params![status.as_str(), Json(report), Millis::now(), id],
         )
     }

@@ -14,7 +14,11 @@ use withy_os::{Cancel, Dir, FileLock, Sharing};
 use crate::{Error, Result};
 
 /// The format's version is the number of these that have run. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+];
 const VERSION: u32 = MIGRATIONS.len() as u32;
 const FILE: &str = "withy.db";
 /// No transaction waits for anything but the disk, so this is far more than any of them takes.

@@ -51,12 +51,13 @@ impl Store {
     pub fn outlines(&self, search: &str) -> Result<Vec<Outline>> {
         let sql = "
             WITH all_trees AS (SELECT rowid, *, state NOT IN ('removed', 'closed') AS is_live FROM trees)
-            SELECT t.id, state, held, used_at, removal IS NOT NULL, status, convoy, has_environment,
+            SELECT t.id, state, held, used_at, removal IS NOT NULL, ifnull(host_status, status),
+                   convoy, has_environment OR host IS NOT NULL,
                    iif(is_live, (SELECT run ->> '$.check.state' FROM checks WHERE tree = t.id)),
                    iif(is_live, report ->> '$.diffstat.files_changed' IS 0),
                    iif(is_live, EXISTS (SELECT 1 FROM landings WHERE tree = t.id
                                         AND ifnull(landed_at >= ended_at, true))),
-                   iif(?, concat_ws(' ', t.id, name, source, agent, status, convoy,
+                   iif(?, concat_ws(' ', t.id, name, source, agent, ifnull(host_status, status), convoy, host,
                                     spec ->> '$.order.task.text', spec ->> '$.order.command'))
             FROM all_trees AS t LEFT JOIN jobs USING (id)
             ORDER BY t.rowid DESC";

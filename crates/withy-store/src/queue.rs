@@ -9,7 +9,7 @@ use rusqlite::params;
 use crate::column::{Blob, Json, Millis, Word};
 use crate::{Id, JobStatus, Result, Store, TreeState};
 
-/// A job that has not ended, or whose processes may have outlived it.
+/// A job of this machine that has not ended, or whose processes may have outlived it.
 #[derive(Debug, Clone)]
 pub struct Contender {
     pub id: Id,
@@ -37,6 +37,7 @@ pub struct Stage {
     pub agent: String,
     pub status: JobStatus,
     pub has_environment: bool,
+    pub is_remote: bool,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
 }
@@ -48,7 +49,7 @@ impl Store {
             SELECT jobs.id, convoy, turn, at_once, agent, parent, status, has_environment,
                    is_direct, state, repo, source
             FROM jobs JOIN trees USING (id) JOIN convoys ON convoys.id = convoy
-            WHERE ended_at IS NULL OR state = 'quarantined'
+            WHERE (ended_at IS NULL AND host IS NULL) OR state = 'quarantined'
                OR (status = 'lost' AND state NOT IN ('ready', 'removed', 'closed'))
             ORDER BY jobs.rowid";
         self.read(sql, [], |row| {
@@ -71,14 +72,16 @@ impl Store {
 
     /// The stages of `jobs`, oldest first.
     pub fn stages(&self, jobs: &[Id]) -> Result<Vec<Stage>> {
-        let sql = "SELECT id, agent, status, has_environment, started_at, ended_at FROM jobs
-                   WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid";
+        let sql = "SELECT id, agent, ifnull(host_status, status), has_environment, started_at,
+                          ended_at, host IS NOT NULL
+                   FROM jobs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid";
         self.read(sql, [Json(jobs)], |row| {
             Ok(Stage {
                 id: row.get::<_, Word<_>>(0)?.0,
                 agent: row.get(1)?,
                 status: row.get::<_, Word<_>>(2)?.0,
                 has_environment: row.get(3)?,
+                is_remote: row.get(6)?,
                 started_at: row.get::<_, Option<Millis>>(4)?.map(|time| time.0),
                 ended_at: row.get::<_, Option<Millis>>(5)?.map(|time| time.0),
             })

@@ -109,7 +109,7 @@ impl Home {
 }
 
 impl Scratch {
-    pub(crate) fn join(&self, name: &str) -> PathBuf {
+    pub fn join(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 

@@ -39,6 +39,7 @@ mod reserve;
 mod restore;
 mod roster;
 mod search;
+mod shipment;
 mod snapshot;
 mod source;
 mod spare;
@@ -68,7 +69,8 @@ pub use error::{Context, Error, ErrorKind, Result};
 pub use home::{Home, Scratch};
 pub use inspect::{Changes, Diff, Part};
 pub use land::{
-    Applied, Conflict, Destination, Forecast, Landing, LandingMode, OnConflict, Proposal, Synced,
+    Applied, Conflict, Destination, Forecast, Landing, LandingMode, Likeness, OnConflict, Proposal,
+    Synced,
 };
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
@@ -76,6 +78,7 @@ pub use remove::{Removal, Removed};
 pub use reserve::Site;
 pub use restore::Restored;
 pub use search::Found;
+pub use shipment::Shipment;
 pub use snapshot::{
     CacheRule, Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot,
 };

@@ -7,6 +7,7 @@
 //! Whoever runs a check holds its *check lock*, and so does the supervisor. A check that has not
 //! ended, whose lock is free and none of whose processes lives, is cancelled.
 
+mod abroad;
 mod ask;
 mod plan;
 mod run;
@@ -75,7 +76,7 @@ pub enum CheckState {
 
 /// A check as it is stored.
 #[derive(Debug, Serialize, Deserialize)]
-struct Run {
+pub(crate) struct Run {
     check: Check,
     plan: Plan,
     /// The content that it began with, and that which it left if the result holds for that too.

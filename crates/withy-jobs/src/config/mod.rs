@@ -3,6 +3,7 @@
 mod edit;
 mod explain;
 mod keys;
+mod hosts;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use withy_trees::{Context, RepositoryFile, Settings};
 pub use edit::{Edited, Scope};
 pub(crate) use explain::keys;
 pub use explain::{Origin, Setting, settings};
+pub(crate) use hosts::HostTable;
 pub(crate) use tables::{AgentTable, CheckTable, Protocol, RepositoryConfig};
 use tables::{
     ApprovalsTable, CloseTable, DelegationTable, DiskTable, FenceTable, GcTable, JobsTable,
@@ -46,6 +48,7 @@ pub(crate) struct Config {
     pub(crate) delegation: DelegationTable,
     pub(crate) setup: SetupTable,
     pub(crate) checks: BTreeMap<String, CheckTable>,
+    pub(crate) hosts: BTreeMap<String, HostTable>,
     disk: DiskTable,
     snapshots: SnapshotsTable,
     gc: GcTable,

@@ -85,7 +85,7 @@ impl Service {
     }
 
     /// Starts a keeper unless there is one. Says whether it did.
-    fn start_keeper(&self) -> Result<bool> {
+    pub(crate) fn start_keeper(&self) -> Result<bool> {
         let home = self.trees.home();
         let Some(lock) = home.try_lock(LOCK, Sharing::Exclusive)? else { return Ok(false) };
         if self.job_whose_mark(Mark::is_on_caller)?.is_some() {
@@ -93,16 +93,21 @@ impl Service {
             return Err(Error::failed("keeper", "the keeper is gone, and a job cannot start one")
                 .hint("start any job from outside first"));
         }
-        let path = home.path().join(KEEPER_LOG);
+        self.start_detached(&[KEEPER_COMMAND], lock.hand_over()).map(|()| true)
+    }
+
+    /// Starts `withy` with `args`, to outlive the caller. What it prints goes to the keeper's log.
+    pub(crate) fn start_detached(&self, args: &[&str], input: impl Into<Stdio>) -> Result<()> {
+        let path = self.trees.home().path().join(KEEPER_LOG);
         let log = OpenOptions::new().append(true).create(true).open(&path).at("open", &path)?;
         let mut command = self.caller.environment.command(&self.caller.program);
-        command.arg(KEEPER_COMMAND).current_dir("/");
-        command.stdin(lock.hand_over()).stdout(Stdio::null()).stderr(log);
+        command.args(args).current_dir("/");
+        command.stdin(input).stdout(Stdio::null()).stderr(log);
         let umask = withy_os::umask().cannot("read the umask")?;
-        let mut keeper = withy_os::detach(command, umask).cannot("start the keeper")?;
+        let mut child = withy_os::detach(command, umask).at("start", &self.caller.program)?;
         // A server outlives many keepers, and must not leave each of them a zombie.
-        thread::spawn(move || while keeper.next(PATIENCE).is_ok() && keeper.exit().is_none() {});
-        Ok(true)
+        thread::spawn(move || while child.next(PATIENCE).is_ok() && child.exit().is_none() {});
+        Ok(())
     }
 }
 

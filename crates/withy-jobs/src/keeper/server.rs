@@ -34,6 +34,7 @@ struct Keeper<'a> {
     chores: Option<Child>,
     wants_chores: bool,
     last_chores: Option<Instant>,
+    last_look_at_couriers: Instant,
     /// Until then, it waits for the submitter that may have started it.
     expects_jobs_until: Option<Instant>,
 }
@@ -58,6 +59,7 @@ impl Service {
             chores: None,
             wants_chores,
             last_chores: None,
+            last_look_at_couriers: Instant::now(),
             expects_jobs_until: has_jobs.then(|| Instant::now() + CLIENT_PATIENCE),
         };
         while keeper.tend(&log)? {
@@ -91,6 +93,10 @@ impl Keeper<'_> {
         self.chores.take_if(|chores| !lives(chores));
         self.dispatcher.tend(config.limits(), |error| log(&error.message))?;
 
+        if self.last_look_at_couriers.elapsed() >= TICK {
+            self.last_look_at_couriers = Instant::now();
+            service.revive_couriers().unwrap_or_else(|error| log(&error.message));
+        }
         self.notify(&config.notify.command, &log)?;
         let may_retry = self.last_chores.is_none_or(|last| last.elapsed() > RETRY_AFTER);
         if self.chores.is_none()

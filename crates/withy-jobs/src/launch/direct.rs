@@ -61,6 +61,7 @@ impl Service {
             (self.trees.pin_base(&source, None)?, self.trees.site(&source.repository)?);
         let mut new = NewTree::new(source, base, naming.clone());
         (new.is_direct, new.on_branch) = (true, false);
-        Ok(Start { tree: TreePlan { new, setup: None, notes: Vec::new() }, site, dirt, check })
+        let tree = TreePlan { new, setup: None, notes: Vec::new() };
+        Ok(Start { tree, site, dirt, check, repo_on_host: None })
     }
 }

@@ -63,6 +63,9 @@ pub struct Launch {
     /// How often in a row an agent is asked to fix what its check finds.
     #[serde(default)]
     pub fixes: u32,
+    /// The `[hosts.NAME]` on which its jobs run, if not here.
+    #[serde(default)]
+    pub host: Option<String>,
 }
 
 /// A convoy that is on its way.
@@ -95,6 +98,7 @@ impl Launch {
             check: None,
             check_timeout: None,
             fixes: 0,
+            host: None,
         }
     }
 }
@@ -151,6 +155,9 @@ impl Service {
         let id = new_id()?;
         let reserved = source.start.as_ref().map_err(Error::clone).and_then(|start| {
             start.complete(&mut spec);
+            if let (Some(host), Some(repo)) = (&plan.launch.host, &start.repo_on_host) {
+                spec.abroad = Some(self.abroad(host, repo)?);
+            }
             self.trees.reserve_for_job(&id, &start.tree.new, &start.site, naming)
         });
         let (tree, failure) = match reserved {
@@ -166,6 +173,9 @@ impl Service {
             is_direct: spec.is_direct,
             spec: &spec,
         })?;
+        if let Some(abroad) = &spec.abroad {
+            self.trees.store().set_host(&id, &abroad.host)?;
+        }
         if let Some(error) = failure {
             let mut report = Report::default();
             report.fail(error.message, error.hint);

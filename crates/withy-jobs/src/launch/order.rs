@@ -33,6 +33,8 @@ impl Service {
                 setup: None,
                 check: None,
                 fixes: launch.fixes,
+                abroad: None,
+                terms: None,
             };
             self.check_fence(&spec)?;
             if let Some(parent) = parent {
@@ -64,8 +66,11 @@ impl Service {
         if names.is_empty() {
             names.push(None);
         }
-        let agents: Vec<_> =
-            names.into_iter().map(|name| self.choose_agent(name)).collect::<Result<_>>()?;
+        let choose = |name| match name {
+            Some(name) if launch.host.is_some() => Ok(self.agent_abroad(name)),
+            _ => self.choose_agent(name),
+        };
+        let agents: Vec<_> = names.into_iter().map(choose).collect::<Result<_>>()?;
         let paths: Vec<_> = launch.attach.iter().map(|path| path.as_path().into()).collect();
         let attachments = Attached::all(&paths, self.caller.cwd.as_deref())?;
         let order = |(profile, defaults): (_, AgentTable)| {
@@ -76,7 +81,7 @@ impl Service {
         Ok(agents.into_iter().map(order).collect())
     }
 
-    fn check_fence(&self, spec: &Spec) -> Result<()> {
+    pub(crate) fn check_fence(&self, spec: &Spec) -> Result<()> {
         let why = match spec.order {
             _ if spec.is_fenced => return Ok(()),
             _ if self.config.fence.required => "`[fence] required` is set",

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use withy_git::Oid;
+use withy_os::raw::Bytes;
 use withy_store::Id;
 use withy_trees::{Dirt, Naming, Site, Source};
 
 use super::{Launch, Work};
 use crate::create::{TreePlan, new_id};
 use crate::job::{Job, Spec};
-use crate::{Error, Result, Service, check};
+use crate::{Error, Placement, Result, Service, check};
 
 const MOST_JOBS: usize = 10_000;
 /// Each job keeps the task for itself.
@@ -51,6 +52,7 @@ pub struct Start {
     pub(super) check: Option<check::Plan>,
     /// For a direct job.
     pub(super) dirt: Option<Dirt>,
+    pub(super) repo_on_host: Option<Bytes>,
 }
 
 impl Plan {
@@ -104,6 +106,7 @@ impl Service {
     /// Settles all about a convoy that could be refused. With one repository, so is a bad one.
     pub fn plan(&self, mut launch: Launch) -> Result<Plan> {
         let parent = self.calling_job()?;
+        let mut inquiry = self.inquire(&mut launch)?;
         let specs = self.specs(&launch, parent.as_ref())?;
         check_size(&launch, &specs)?;
         self.check_direct(&launch, specs.len())?;
@@ -138,6 +141,14 @@ impl Service {
             start,
         };
         let mut sources: Vec<_> = sources.into_iter().zip(starts).map(planned).collect();
+        for source in &mut sources {
+            if let (Some(inquiry), Ok(start)) = (&mut inquiry, &mut source.start) {
+                match inquiry.find(self, &start.tree.new, launch.placement.no_setup)? {
+                    Ok(repo) => start.repo_on_host = Some(repo),
+                    Err(error) => source.start = Err(error),
+                }
+            }
+        }
         if let [Planned { start: Err(error), .. }] = &sources[..] {
             return Err(error.clone());
         }
@@ -149,7 +160,7 @@ impl Service {
             notes.extend(self.trees.advice_on_including(&new.source.repository));
         }
         let global = self.config.limits().global;
-        let notes = launch.limit.filter(|&limit| limit > global).map(|_| {
+        let notes = launch.limit.filter(|&limit| limit > global && launch.host.is_none()).map(|_| {
             format!("at most {global} jobs run at once in all; `[jobs] limit` in the config changes that")
         });
         let notes = notes.into_iter().collect();
@@ -186,8 +197,12 @@ impl Service {
         if launch.direct {
             return self.plan_direct(source, naming, check);
         }
-        let tree = self.plan_tree(source, &launch.placement, naming.clone())?;
-        Ok(Start { site: self.trees.site(&tree.new.source.repository)?, tree, check, dirt: None })
+        // A host runs its own copy of the script, if that is trusted there.
+        let no_setup = launch.placement.no_setup || launch.host.is_some();
+        let placement = Placement { no_setup, ..launch.placement.clone() };
+        let tree = self.plan_tree(source, &placement, naming.clone())?;
+        let site = self.trees.site(&tree.new.source.repository)?;
+        Ok(Start { site, tree, check, dirt: None, repo_on_host: None })
     }
 
     /// Each chosen folder with its repository, and no repository twice.

@@ -76,6 +76,9 @@ impl Service {
             return Ok(());
         }
         crash::point("runner.claimed");
+        if let Some(terms) = self.require_job(id)?.spec.terms {
+            terms.impose_on(&mut self.config);
+        }
         let git = self.trees.git().clone();
         let (mut lease, mut pending_fix) = (None, None);
         // It has one if it has waited for a usage limit.

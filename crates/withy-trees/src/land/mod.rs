@@ -32,7 +32,7 @@ pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};
 pub(crate) use swap::{Paths, Side, Swap};
 pub(crate) use sync::Syncing;
-pub use sync::{OnConflict, Synced};
+pub use sync::{Likeness, OnConflict, Synced};
 
 /// How work is to arrive in the source.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -63,7 +63,7 @@ pub(crate) fn restore(objects: &[LfsObject], repo: &Path, id: &Id, vault: &Vault
     Ok(())
 }
 
-fn place(repo: &Path, name: &Oid) -> PathBuf {
+pub(crate) fn place(repo: &Path, name: &Oid) -> PathBuf {
     let name = name.as_str();
     repo.join("lfs/objects").join(&name[..2]).join(&name[2..4]).join(name)
 }

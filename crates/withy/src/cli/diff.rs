@@ -26,7 +26,7 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
     let trees = context.service.trees();
-    let diff = trees.diff(&tree)?;
+    let diff = context.service.diff(&tree)?;
     diff.notes.iter().for_each(term::warn);
     let stat = Diffstat::new(diff.stat()?);
     let parts = || diff.parts.iter().filter(|part| !part.is_empty());

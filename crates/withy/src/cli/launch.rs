@@ -87,7 +87,7 @@ impl Context {
 /// Where one job starts.
 fn announce(text: &mut Text, plan: &Plan, tree: &TreeRecord, left_behind: Option<usize>) {
     let mut say = |line: &str| _ = text.labelled(OWN, "withy", line);
-    say(&format!("{} starts {}", tree.name, whereabouts(tree)));
+    say(&format!("{} starts {}{}", tree.name, whereabouts(tree), at_host(plan)));
     match left_behind {
         Some(0) => {}
         Some(paths) => say(&format!(
@@ -98,6 +98,10 @@ fn announce(text: &mut Text, plan: &Plan, tree: &TreeRecord, left_behind: Option
     }
     let starts = plan.sources.iter().flat_map(|source| &source.start);
     starts.flat_map(|start| start.notes()).chain(&plan.notes).for_each(|note| say(note));
+}
+
+fn at_host(plan: &Plan) -> String {
+    plan.launch().host.as_ref().map(|host| format!(", on the host {host}")).unwrap_or_default()
 }
 
 /// Where the jobs of each repository start.
@@ -122,7 +126,11 @@ fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
     let agents = launch.agents.join(", ");
     let by = if agents.is_empty() { agents } else { format!(" by {agents}") };
     let jobs = count(plan.job_count(), "job");
-    text.labelled(OWN, "withy", format_args!("the convoy {} has {jobs}{by}", plan.convoy()));
+    text.labelled(
+        OWN,
+        "withy",
+        format_args!("the convoy {} has {jobs}{by}{}", plan.convoy(), at_host(plan)),
+    );
     table(
         &mut text,
         &["REPO", "BASE", "NOTE"],

@@ -12,7 +12,7 @@ use crate::term::table::{Cell, table};
 use crate::term::{self, BOLD, DIM, NOTABLE, PLAIN, Text};
 
 const HEADINGS: &[&str] =
-    &["NAME", "ID", "AGENT", "JOB", "CHANGES", "CHECK", "TREE", "SIZE", "USED", "REPO"];
+    &["NAME", "ID", "AGENT", "HOST", "JOB", "CHANGES", "CHECK", "TREE", "SIZE", "USED", "REPO"];
 
 /// List trees and their jobs
 #[derive(Debug, clap::Args)]
@@ -46,6 +46,7 @@ fn row(entry: &Entry) -> Vec<Cell> {
         (BOLD, entry.name.to_string()),
         (DIM, entry.id.to_string()),
         (PLAIN, job.map_or("", |job| &job.agent).into()),
+        (PLAIN, job.and_then(|job| job.host.clone()).unwrap_or_default()),
         job.map_or((PLAIN, String::new()), |job| {
             (status_style(job.status), job.status.as_str().into())
         }),

@@ -57,8 +57,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use serde_json::json;
 use withy_jobs::{
-    CHORES_COMMAND, Error, ErrorKind, KEEPER_COMMAND, RUNNER_COMMAND, Result, SUPERVISOR_COMMAND,
-    Service,
+    CHORES_COMMAND, COURIER_COMMAND, Error, ErrorKind, HOST_COMMAND, KEEPER_COMMAND,
+    RUNNER_COMMAND, Result, SUPERVISOR_COMMAND, Service,
 };
 use withy_store::Id;
 
@@ -150,6 +150,10 @@ enum Command {
 enum Role {
     #[command(name = CHORES_COMMAND, hide = true)]
     Chores,
+    #[command(name = COURIER_COMMAND, hide = true)]
+    Courier { host: String },
+    #[command(name = HOST_COMMAND, hide = true)]
+    Host,
     #[command(name = KEEPER_COMMAND, hide = true)]
     Keeper,
     #[command(name = RUNNER_COMMAND, hide = true)]
@@ -221,6 +225,8 @@ fn play(service: Service, role: Role) -> Result<()> {
     match role {
         Role::Keeper => service.keep(log),
         Role::Runner { job } => service.run_job(&job),
+        Role::Courier { host } => service.be_courier(&host),
+        Role::Host => service.be_host(std::io::stdin().lock(), std::io::stdout().lock()),
         Role::Chores => service.do_chores(log),
     }
 }

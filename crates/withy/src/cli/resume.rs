@@ -8,6 +8,7 @@ use crate::term::{self, count};
 /// Let queued jobs go on after a reboot, or before a usage limit has reset
 ///
 /// Withy never stores a job's variables. Where they are gone, the job gets those of this command.
+/// For a job on another machine, this connects again at once, and fetches a result that is left there.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Jobs or convoys [default: all]

@@ -23,7 +23,8 @@ pub(super) struct Args {
     /// Give up the ignored files instead of saving them
     #[arg(long)]
     drop_ignored: bool,
-    /// Remove the tree even if its snapshot fails; on a terminal, this asks first
+    /// Remove the tree even if its snapshot fails; on a terminal, this asks first. Also gives up a
+    /// job whose host cannot be reached
     #[arg(long)]
     force: bool,
 }

@@ -51,6 +51,9 @@ pub(super) struct Args {
     /// Work on the repositories of this group; may be repeated
     #[arg(long, value_name = "NAME")]
     group: Vec<String>,
+    /// Run on this machine of the config's `[hosts.NAME]`, through ssh; the result comes back here
+    #[arg(long, value_name = "NAME", conflicts_with = "direct")]
+    host: Option<String>,
     /// How many jobs each agent gets in each repository [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     attempts: Option<u32>,
@@ -142,6 +145,7 @@ impl Args {
         launch.placement.name = self.name;
         launch.attempts = self.attempts.unwrap_or(launch.attempts);
         launch.limit = self.limit.or(launch.limit);
+        launch.host = self.host.or(launch.host);
         launch.model = self.model.or(launch.model);
         launch.access = self.turn.access.or(launch.access);
         launch.reviewer = self.turn.reviewer.or(launch.reviewer);

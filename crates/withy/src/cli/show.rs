@@ -94,6 +94,10 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     }
     if let Some(job) = &entry.job {
         field(text, "agent", &job.agent);
+        if let (Some(host), Some(remote)) = (&job.host, &job.remote) {
+            let place = remote.path.as_ref().map(|path| format!(", in {path}")).unwrap_or_default();
+            field(text, "host", format_args!("{host}, as {}{place}", remote.id));
+        }
         field(text, "convoy", &job.convoy);
         field(text, "task", &job.task);
         if let Some(command) = job

@@ -55,6 +55,8 @@ struct NewTask {
     name: Option<Name>,
     /// A folder in the repository, if not the current one.
     repo: Option<PathBuf>,
+    /// Another machine to run on, by its name in the user's config. The result comes back here.
+    host: Option<String>,
     /// The commit, branch or tag to start from, if not HEAD.
     base: Option<String>,
     /// Start from the uncommitted changes of the checkout too.
@@ -151,6 +153,7 @@ impl NewTask {
         (launch.model, launch.reviewer) = (self.model, self.reviewer);
         (launch.access, launch.allow) = (self.access, self.allow);
         (launch.check, launch.fixes) = (self.check.map(CheckCommand::Line), self.fix);
+        launch.host = self.host;
         let plan = call.service.plan(launch)?;
         let id = call.service.launch(&plan)?.trees.remove(0).id;
         let left_behind = (call.service.left_behind(&plan) != [Some(0)])

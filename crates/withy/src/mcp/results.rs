@@ -96,7 +96,7 @@ impl Arguments for Diff {
     const EFFECT: Effect = Effect::Reads;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let diff = call.service.trees().diff(&call.service.resolve(Some(&self.job))?)?;
+        let diff = call.service.diff(&call.service.resolve(Some(&self.job))?)?;
         let mut page = Page { offset: self.offset, total: 0, bytes: Vec::new() };
         diff.write_patch(false, &mut page)?;
         let lines = page.end();

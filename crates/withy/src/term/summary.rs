@@ -21,6 +21,9 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     if let Some(why) = job.queued_for {
         text.line(NOTABLE, format_args!("It waits {}.", hindrance(why)));
     }
+    if let Some(trouble) = job.remote.as_ref().and_then(|remote| remote.trouble.as_ref()) {
+        text.labelled(NOTABLE, "cause", trouble);
+    }
     if let Some(error) = &report.error {
         text.labelled(BAD, "cause", &error.message);
         if let Some(hint) = &error.hint {
@@ -103,7 +106,7 @@ pub(crate) fn status_style(status: JobStatus) -> Style {
     match status {
         JobStatus::Succeeded => GOOD,
         JobStatus::Failed | JobStatus::Lost => BAD,
-        JobStatus::Cancelled | JobStatus::Waiting => NOTABLE,
+        JobStatus::Cancelled | JobStatus::Waiting | JobStatus::Unknown => NOTABLE,
         _ => OWN,
     }
 }

@@ -19,9 +19,9 @@ use crate::{Context, Error, Result, Trees};
 /// The tree as it is now.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Local {
-    head: Head,
+    pub(super) head: Head,
     index: Oid,
-    working: Oid,
+    pub(super) working: Oid,
     /// Why its uncommitted work cannot simply be committed.
     loss: Option<String>,
 }
@@ -113,6 +113,34 @@ impl Trees {
         let outcome = drafter.merge(record, on_conflict)?;
         let notes = Vec::from_iter((!has_start).then_some(note));
         drafter.into_draft(record, target, outcome, notes).map(Some)
+    }
+}
+
+impl Local {
+    /// The way to a given `base`, `head` and `files`. The files are staged too, so that none of them
+    /// hides behind a rule that ignores it on this machine only.
+    pub(super) fn draft_for(
+        &self,
+        record: &TreeRecord,
+        target: &Target,
+        base: &Oid,
+        head: &Oid,
+        files: Oid,
+    ) -> Result<Draft> {
+        let drafter = Drafter {
+            git: &target.git,
+            local: self,
+            tip: head,
+            base: base.clone(),
+            theirs: files.clone(),
+            shared: self.working.clone(),
+            landed: self.working.clone(),
+            message: String::new(),
+            identity: Identity::withy(),
+        };
+        let outcome =
+            Outcome { head: head.clone(), index: files.clone(), working: files, stages: None };
+        drafter.into_draft(record, target, outcome, Vec::new())
     }
 }
 

@@ -5,6 +5,7 @@
 //! follow in steps that can be repeated.
 
 mod draft;
+mod twin;
 
 use serde::{Deserialize, Serialize};
 use withy_git::{FileStat, Oid, Stage};
@@ -17,6 +18,8 @@ use super::target::Target;
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::{Error, Ignored, Lease, Reason, Result, Trees, crash};
+use draft::{Draft, Local};
+pub use twin::Likeness;
 
 /// What a sync does if the tree's work conflicts with the source's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,17 +77,29 @@ impl Trees {
         let Some(draft) = self.draft_sync(record, &target, &local, &landings, on_conflict)? else {
             return Ok(Synced::default());
         };
+        self.carry_out_sync(lease, &owned, &target, &local, draft)
+    }
+
+    fn carry_out_sync(
+        &self,
+        lease: &Lease,
+        owned: &Owned,
+        target: &Target,
+        local: &Local,
+        draft: Draft,
+    ) -> Result<Synced> {
+        let record = &owned.record;
         let (mut syncing, mut notes) = (draft.syncing, draft.notes);
         let snapshot = self.snapshot(lease, Reason::Sync, Ignored::SaveIfFitting)?;
 
         let plan = &syncing.plan;
         let mut keep = || {
-            notes.extend(self.keep_both_sides(record, &target, plan, &draft.changes)?);
+            notes.extend(self.keep_both_sides(record, target, plan, &draft.changes)?);
             let commits = [&syncing.head, &syncing.footing.base];
             let both = target.git.commit_holding(&plan.working.after, commits.into_iter())?;
             self.keep_commit(&target.git, record, &plan.id, &both)?;
             // The copies must be of the very files that were merged.
-            (self.local(&owned, &target)? == local).then_some(()).ok_or_else(changed_meanwhile)
+            (self.local(owned, target)? == *local).then_some(()).ok_or_else(changed_meanwhile)
         };
         if let Err(error) = keep() {
             return self.release_landing(&target.git, record, &plan.id).and(Err(error));
@@ -93,7 +108,7 @@ impl Trees {
         self.begin(lease, &syncing.intent())?;
         crash::point("sync.intent");
         let switch = || {
-            let swap = self.swap(record, plan, &target);
+            let swap = self.swap(record, plan, target);
             swap.switch_to(Side::After)?;
             crash::point("sync.switched");
             if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
@@ -125,6 +140,9 @@ impl Trees {
             crash::point("sync.pinned");
             self.finish(lease, || {
                 self.set_footing(&record.id, &syncing.footing)?;
+                if record.base == syncing.footing.base {
+                    return Ok(());
+                }
                 let text = format!("from the base {} to {}", record.base, syncing.footing.base);
                 Ok(self.store.add_event(&record.id, EventKind::Synced, &text)?)
             })?;

@@ -111,7 +111,7 @@ struct Discarding {
 struct Bounded(Option<Vec<u8>>);
 
 fn diff(call: &Call, Diffing { stat }: Diffing) -> Result<Diff> {
-    let (diff, mut patch) = (call.service.trees().diff(&call.tree()?)?, Bounded(Some(Vec::new())));
+    let (diff, mut patch) = (call.service.diff(&call.tree()?)?, Bounded(Some(Vec::new())));
     let written = if stat { Ok(()) } else { diff.write_patch(true, &mut patch) };
     let patch = patch.0.ok_or_else(|| {
         Error::failed("too-large-patch", "the patch is larger than 32 MiB").hint("use `withy diff`")

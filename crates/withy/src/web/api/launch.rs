@@ -34,6 +34,8 @@ struct NewConvoy {
     /// A folder in each repository. Without these or groups, it is the server's own.
     repos: Vec<String>,
     groups: Vec<String>,
+    /// Another machine to run on, by its name in the config.
+    host: Option<String>,
     agents: Vec<String>,
     model: Option<String>,
     attempts: Option<u32>,
@@ -175,6 +177,7 @@ impl NewConvoy {
         (launch.check_timeout, launch.fixes) = (duration(self.check_timeout)?, self.fix);
         (launch.timeout, launch.direct) = (duration(self.timeout)?, self.direct);
         (launch.checkpoint, launch.fence) = (!self.no_checkpoint, !self.no_fence);
+        launch.host = self.host;
         let placement = &mut launch.placement;
         (placement.name, placement.base, placement.carry) = (self.name, self.base, self.carry);
         (placement.detached, placement.no_setup) = (self.no_branch, self.no_setup);

@@ -125,6 +125,9 @@ fn gist(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
             return prose(&format!("waits {}", hindrance(why)));
         }
         (JobStatus::Waiting, _) => request(),
+        (JobStatus::Unknown, _) => {
+            job.remote.as_ref().and_then(|it| it.trouble.as_deref()).map(first_line)
+        }
         (JobStatus::Preparing | JobStatus::Running, _) => latest(),
         (JobStatus::Failed | JobStatus::Lost, _) => {
             job.report.error.as_ref().map(|it| first_line(&it.message))
@@ -142,7 +145,7 @@ fn tone(status: JobStatus) -> &'static str {
     match status {
         JobStatus::Succeeded => "good",
         JobStatus::Failed | JobStatus::Lost => "bad",
-        JobStatus::Waiting => "warn",
+        JobStatus::Waiting | JobStatus::Unknown => "warn",
         JobStatus::Preparing | JobStatus::Running => "busy",
         _ => "idle",
     }

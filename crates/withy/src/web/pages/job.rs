@@ -151,6 +151,7 @@ fn job_fields(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
         .and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
     html! {
         dt { "Agent" } dd { (job.agent) }
+        @if let Some(host) = &job.host { dt { "Machine" } dd { (host) } }
         dt { "Access" } dd { (word(json!(job.access))) }
         @if job.agent == "codex" { dt { "Reviewer" } dd { (word(json!(job.reviewer))) } }
         @if let Some(check) = &job.check { dt { "Check" } dd { code { (printable(check)) } } }

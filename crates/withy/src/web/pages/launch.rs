@@ -127,10 +127,16 @@ fn places(call: &Call, launch: &Launch) -> Result<Markup> {
                 label { input type="radio" name="direct" value="false" data-json checked[!launch.direct]; "Isolated, in new trees" }
                 label { input #direct type="radio" name="direct" value="true" data-json checked[launch.direct]; "Direct, in the checkout" }
             }
-            div.grid.for-trees data-optional { (base_picker()) (switch("Start from my uncommitted changes", "carry", launch.placement.carry)) }
+            div.grid.for-trees data-optional { (machines(call, launch)) (base_picker()) (switch("Start from my uncommitted changes", "carry", launch.placement.carry)) }
             p.muted.for-direct { "The agent edits your own checkout. That is saved first, so its work can be undone." }
         }
     })
+}
+
+fn machines(call: &Call, launch: &Launch) -> Markup {
+    let hosts = call.service.hosts().into_iter().map(|host| (host, host));
+    let options: Vec<_> = [("", "This one")].into_iter().chain(hosts).collect();
+    html! { @if options.len() > 1 { (select("Machine", "host", &options, &launch.host)) } }
 }
 
 fn agents(call: &Call, launch: &Launch) -> Result<Markup> {

@@ -92,6 +92,10 @@ pub(super) fn embed(entry: &Entry, wanted: Wanted) -> Markup {
         state if state.is_gone() => {
             empty("Its tree is not on the disk", html! { "Restore it to see its changes." })
         }
+        TreeState::Pending if entry.job.as_ref().is_some_and(|job| job.host.is_some()) => empty(
+            "It works on another machine",
+            html! { "Its changes show here when its turn has ended." },
+        ),
         TreeState::Pending => {
             empty("It has no tree yet", html! { "Its changes show here once it has started." })
         }

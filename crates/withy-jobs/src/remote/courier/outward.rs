@@ -1,0 +1,237 @@
+//! What goes to the host: jobs, messages, stops and answers.
+
+use std::collections::HashSet;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use withy_os::raw::Bytes;
+use withy_store::{Errand, Id, JobStatus, Verdict};
+use withy_trees::{Context, Likeness, crash};
+
+use super::Courier;
+use crate::attachment::Attached;
+use crate::job::{Job, Order};
+use crate::remote::Abroad;
+use crate::remote::wire::{Guest, Letter, Request};
+use crate::send::Message;
+use crate::{Error, Report, Result};
+
+/// After this long, the rest of a large convoy waits for the next round, so that news gets through.
+const TIME_SLICE: Duration = Duration::from_secs(1);
+
+impl Courier<'_> {
+    pub(super) fn pass_on(&mut self, errands: &[Errand]) -> Result<()> {
+        self.pass_stops_on(errands)?;
+        let (start, store) = (Instant::now(), self.service.trees.store());
+        let mut attended: HashSet<_> = self.watched.values().cloned().collect();
+        attended.extend(self.ended.keys().cloned());
+        for errand in errands {
+            let has_mail = errand.has_message && !errand.stopping;
+            if start.elapsed() > TIME_SLICE
+                || (attended.contains(&errand.id) && !errand.is_new && !has_mail)
+                // On the disk before the host hears of it, or a later stop could end it here only.
+                || (errand.is_new && !store.transaction(|| store.take_errand(&errand.id))?)
+            {
+                continue;
+            }
+            self.stopped.remove(&errand.id);
+            self.ended.remove(&errand.id);
+            self.attend(&errand.id)?;
+        }
+        self.pass_answers_on()
+    }
+
+    /// All at once, so that none starts in the slot of another.
+    fn pass_stops_on(&mut self, errands: &[Errand]) -> Result<()> {
+        let mut jobs = Vec::new();
+        for errand in errands.iter().filter(|errand| errand.stopping) {
+            if self.stopped.insert(errand.id.clone()) {
+                jobs.push(abroad(&self.service.require_job(&errand.id)?)?.job.clone());
+            }
+        }
+        if jobs.is_empty() { Ok(()) } else { self.line.ask(&Request::Stop { jobs }) }
+    }
+
+    fn pass_answers_on(&mut self) -> Result<()> {
+        for id in self.open.clone() {
+            let approval = self.service.trees.store().approval(&id)?;
+            match approval.map(|approval| (approval.verdict, approval.reason)) {
+                Some((None, _)) => continue,
+                Some((Some(verdict @ (Verdict::Allowed | Verdict::Denied)), reason)) => {
+                    let is_allowed = verdict == Verdict::Allowed;
+                    let answer = Request::Answer { approval: id.clone(), is_allowed, reason };
+                    // If it comes too late, the news says what has counted instead.
+                    let answered = self.line.ask::<()>(&answer);
+                    let _ = self.for_one_job(answered)?;
+                }
+                _ => {}
+            }
+            self.open.remove(&id);
+        }
+        Ok(())
+    }
+
+    /// Sees that the host has the job `id` and its messages, and that it is in the news.
+    fn attend(&mut self, id: &Id) -> Result<()> {
+        let (service, store) = (self.service, self.service.trees.store());
+        let job = service.require_job(id)?;
+        let there = abroad(&job)?.clone();
+        self.watched.remove(&there.job);
+        if there.path.is_none() {
+            let started = self.start(&job);
+            if let Err(error) = self.for_one_job(started)? {
+                return match job.stopping {
+                    true => self.fail(
+                        id,
+                        JobStatus::Cancelled,
+                        Error::failed("cancelled", "it was stopped"),
+                    ),
+                    false => self.fail(id, JobStatus::Failed, error),
+                };
+            }
+        }
+        while let Some(message) = store.next_message::<Message>(id)?.filter(|_| !job.stopping) {
+            let sent = self.send(id, &there, message.clone());
+            match self.for_one_job(sent)? {
+                Ok(()) => {}
+                Err(error) if error.code == "busy" => return Ok(()),
+                Err(error) if !service.progress(id)?.is_away => {
+                    return self.fail(id, JobStatus::Failed, error);
+                }
+                Err(error) => {
+                    let note =
+                        format!("this message was not delivered ({error}): {}", message.text);
+                    service.tell_follower(id, note.clone());
+                    let mut progress = service.progress(id)?;
+                    progress.notes.push(note);
+                    store.transaction(|| {
+                        store.drop_next_message(id).and(store.set_progress(id, &progress))
+                    })?;
+                }
+            }
+        }
+        let positions = service.progress(id)?.positions;
+        if !self.line.ask::<bool>(&Request::Watch { job: there.job.clone(), positions })? {
+            let message = format!("{} has no record of it any more", there.host);
+            return self.fail(id, JobStatus::Lost, Error::failed("on-host", message));
+        }
+        self.watched.insert(there.job, id.clone());
+        Ok(())
+    }
+
+    fn start(&mut self, job: &Job) -> Result<()> {
+        let (service, store, there) = (self.service, self.service.trees.store(), abroad(job)?);
+        let (tree, launch) = (service.trees.record(&job.id)?, service.launch_of(&job.convoy)?);
+        let mut spec = job.spec.clone();
+        (spec.abroad, spec.terms) = (None, Some(there.terms.clone()));
+        // The user has trusted it here.
+        spec.check = spec.check.map(|plan| plan.without_trust());
+        let (base, watch) = ((there.repo.clone(), tree.base.clone()), there.job.clone());
+        // An earlier request may have got through, and then nothing that has changed since may fail it.
+        let probe = Request::Watch { job: watch, positions: Default::default() };
+        let is_there = self.line.ask::<bool>(&probe)?;
+        if !is_there && !job.stopping {
+            if !self.shipped.contains(&base) {
+                self.line.ship(service, &tree, &tree.base, &there.repo)?;
+                self.shipped.insert(base);
+            }
+            if let Order::Task { attachments, .. } = &mut spec.order {
+                self.attach(attachments)?;
+            }
+        }
+        let guest = Guest {
+            id: there.job.clone(),
+            token: job.id.clone(),
+            convoy: job.convoy.clone(),
+            at_once: launch.limit,
+            name: tree.name,
+            repo: there.repo.clone(),
+            base: tree.base,
+            carried: tree.carried,
+            no_setup: launch.placement.no_setup,
+            is_stopped: job.stopping,
+            spec,
+        };
+        let path = self.line.ask(&Request::Start(Box::new(guest)))?;
+        crash::point("courier.started");
+        let (mut spec, mut progress) = (job.spec.clone(), service.progress(&job.id)?);
+        spec.abroad = Some(Abroad { path: Some(path), ..there.clone() });
+        progress.is_away = true;
+        store.transaction(|| {
+            store.set_spec(&job.id, &spec).and(store.set_progress(&job.id, &progress))
+        })?;
+        service.tell_follower(&job.id, format!("handed over to {}", there.host));
+        Ok(())
+    }
+
+    /// Delivers the job's next message, and before a new turn, what has changed in its tree here.
+    fn send(&mut self, id: &Id, there: &Abroad, mut message: Message) -> Result<()> {
+        let (store, mut progress) = (self.service.trees.store(), self.service.progress(id)?);
+        self.attach(&mut message.attachments)?;
+        let last = progress.exchanged.clone();
+        let edited = if progress.is_away { None } else { self.edits(id, there, last.as_ref())? };
+        let edits = edited.clone().map(|edited| (edited, last));
+        self.line.ask::<()>(&Request::Send(Box::new(Letter {
+            job: there.job.clone(),
+            message,
+            edits,
+        })))?;
+        crash::point("courier.sent");
+        (progress.is_away, progress.exchanged) = (true, edited.or(progress.exchanged));
+        Ok(store
+            .transaction(|| store.drop_next_message(id).and(store.set_progress(id, &progress)))?)
+    }
+
+    /// What the tree `id` has become, unless that is `last`. The host has its objects.
+    fn edits(
+        &mut self,
+        id: &Id,
+        there: &Abroad,
+        last: Option<&Likeness>,
+    ) -> Result<Option<Likeness>> {
+        let trees = &self.service.trees;
+        let tree = trees.record(id)?;
+        let (likeness, _) = trees.likeness(&tree)?;
+        if last == Some(&likeness) {
+            return Ok(None);
+        }
+        self.line.ship(
+            self.service,
+            &tree,
+            &trees.keep_likeness(&tree, &likeness)?,
+            &there.repo,
+        )?;
+        Ok(Some(likeness))
+    }
+
+    /// Copies `attachments` to the host, and gives them their paths there.
+    fn attach(&mut self, attachments: &mut [Attached]) -> Result<()> {
+        for attached in attachments {
+            let key = (attached.path.clone(), attached.digest.clone());
+            if !self.attached.contains_key(&key) {
+                // This refuses one that has changed, and so does the host.
+                let path = attached.load()?.path;
+                let name = path.file_name().unwrap_or_default().display().to_string();
+                let content = fs::read(&path).at("read", &path)?;
+                let (there, _): (Bytes, _) =
+                    self.line.exchange(&Request::Attach { name }, &content)?;
+                self.attached.insert(key.clone(), there);
+            }
+            attached.path = self.attached[&key].clone();
+        }
+        Ok(())
+    }
+
+    fn fail(&self, id: &Id, status: JobStatus, error: Error) -> Result<()> {
+        let mut report = Report::default();
+        report.fail(error.message, error.hint);
+        self.service.end_job(id, status, &report, true)?;
+        self.service.wake_keeper();
+        Ok(())
+    }
+}
+
+pub(super) fn abroad(job: &Job) -> Result<&Abroad> {
+    let damaged = || Error::failed("database", format!("the record of {} names no host", job.id));
+    job.spec.abroad.as_ref().ok_or_else(damaged)
+}

@@ -1,0 +1,147 @@
+//! Taking in the jobs of another machine. The sender says what a job may do, and the host how its
+//! agent starts, which setup script is trusted, and how many jobs run at once.
+
+use std::path::Path;
+
+use withy_git::Oid;
+use withy_os::raw::Bytes;
+use withy_store::{Id, NewJob};
+use withy_trees::{Naming, NewTree, crash};
+
+use crate::job::Order;
+use crate::remote::wire::{Guest, Letter, expand};
+use crate::{Error, Result, Service};
+
+impl Service {
+    pub(super) fn agents_for_guest(&self, names: &[String]) -> Result<Vec<String>> {
+        let names =
+            names.iter().map(|name| Some(name.as_str())).chain(names.is_empty().then_some(None));
+        names.map(|name| Ok(self.choose_agent(name)?.0.name)).collect()
+    }
+
+    /// Refuses a sender whose scratch `folder` is in this very home, as over a shared file system.
+    pub(super) fn require_own_home(&self, folder: &Path) -> Result<()> {
+        let home = self.trees.home().path();
+        if !folder.starts_with(home) || !folder.exists() {
+            return Ok(());
+        }
+        Err(Error::usage("same-home", format!("{} is this machine's home too", home.display()))
+            .hint("give Withy a home of its own, with WITHY_HOME"))
+    }
+
+    pub(super) fn find_for_guest(
+        &self,
+        places: &[Bytes],
+        landmarks: &[Oid],
+        no_setup: bool,
+    ) -> Result<Bytes> {
+        self.trees.git().check_version()?;
+        let mut misses = Vec::new();
+        for place in places {
+            let place = expand(place, self.caller.environment.get("HOME"));
+            let source = match self.trees.discover(&place) {
+                Ok(source) if source.subfolder.as_os_str().is_empty() => source,
+                Ok(_) => {
+                    misses.push(format!("{} is not the top of a repository", place.display()));
+                    continue;
+                }
+                Err(error) => {
+                    misses.push(error.message);
+                    continue;
+                }
+            };
+            let git = self.trees.git().in_git_dir(&source.repository.common_dir);
+            if !landmarks.is_empty() && git.present(landmarks)?.is_empty() {
+                misses.push(format!("{} has no history in common with it", place.display()));
+                continue;
+            }
+            if !no_setup {
+                self.plan_setup(&source.repository, &mut Vec::new())?;
+            }
+            return Ok(source.repository.root().into());
+        }
+        Err(Error::usage("no-repository", "the repository was not found").listing(misses))
+    }
+
+    /// Records and queues a job, unless that has been done. Gives the path of its tree.
+    pub(super) fn start_guest(&self, guest: Guest) -> Result<Bytes> {
+        let (id, is_stopped) = (guest.id.clone(), guest.is_stopped);
+        let jobs = std::slice::from_ref(&id);
+        let is_new =
+            !self.trees.store().has_request(&id, &guest.token)? && self.record_guest(guest)?;
+        let tree = self.trees.record(&id)?;
+        if is_new {
+            // Making the tree pins it again, and fails the job if it cannot.
+            let _ = self.trees.pin_reserved(&tree);
+            crash::point("guest.recorded");
+        }
+        if is_stopped {
+            self.call_off(jobs, None)?;
+        } else if is_new {
+            self.enqueue(jobs)?;
+        }
+        Ok(tree.path.as_path().into())
+    }
+
+    /// Says no if another connection has just done it.
+    fn record_guest(&self, guest: Guest) -> Result<bool> {
+        let Guest { id, token, convoy, at_once, name, repo, base, mut spec, .. } = guest;
+        let source = self.trees.discover(repo.as_path())?;
+        if let Order::Task { profile, model, .. } = &mut spec.order {
+            let (own, defaults) = self.choose_agent(Some(&profile.name))?;
+            (*profile, *model) = (own, model.take().or(defaults.model));
+        }
+        self.check_fence(&spec)?;
+        if !guest.no_setup {
+            spec.setup = self.plan_setup(&source.repository, &mut Vec::new())?;
+        }
+        let (site, store) = (self.trees.site(&source.repository)?, self.trees.store());
+        let mut new = NewTree::new(source, base, Naming::Free { stem: name.to_string(), from: 1 });
+        // The branch is the sender's, and the two may share a repository.
+        (new.on_branch, new.carried, new.no_setup) = (false, guest.carried, guest.no_setup);
+        store.transaction(|| {
+            if store.has_request(&id, &token)? {
+                return Ok(false);
+            }
+            store.join_convoy(&convoy, at_once)?;
+            self.trees.reserve_for_job(&id, &new, &site, &new.naming)?;
+            let (agent, spec) = (spec.order.agent_name(), &spec);
+            let job =
+                NewJob { id: &id, convoy: &convoy, parent: None, agent, is_direct: false, spec };
+            store.add_job(&job)?;
+            Ok(store.add_request(&id, &token)?)
+        })
+    }
+
+    /// Gives a job a message, unless it has had it, and its tree the sender's edits.
+    pub(super) fn deliver_letter(&self, Letter { job, message, edits }: Letter) -> Result<()> {
+        if let Some(token) = &message.token
+            && self.trees.store().has_request(&job, token)?
+        {
+            return Ok(());
+        }
+        let tree = self.trees.record(&job)?;
+        self.post(
+            &tree,
+            &self.require_job(&job)?,
+            &message,
+            |_| (),
+            |lease| {
+                let Some((twin, since)) = &edits else { return Ok(()) };
+                let busy = || Error::refused("busy", format!("{} is in use", tree.name));
+                self.trees.resemble(lease.ok_or_else(busy)?, twin, since.as_ref())?;
+                self.trees.keep_likeness(&tree, twin).map(drop)
+            },
+        )?;
+        crash::point("guest.told");
+        Ok(())
+    }
+
+    pub(super) fn stop_guests(&self, jobs: &[Id]) -> Result<()> {
+        let mut known = Vec::new();
+        for id in jobs {
+            known.extend(self.job(id)?.map(|job| job.id));
+        }
+        self.request_job_stops(&known)
+    }
+}

@@ -1,0 +1,151 @@
+//! The host's end of a connection. It lasts as long as that does, and holds nothing that a job needs.
+
+mod guest;
+mod news;
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::Value;
+use withy_git::Oid;
+use withy_os::raw::Bytes;
+use withy_store::Id;
+use withy_trees::{Context, Scratch};
+
+use super::wire::{self, GREETING, PIECE_BYTES, Packed, Refusal, Request, VERSION};
+use crate::{Answer, Error, Restoring, Result, Service};
+use news::Watches;
+
+/// Longer than two lengths can be.
+const MOST_HEADER_BYTES: u64 = 64;
+
+struct Session<'a> {
+    service: &'a Service,
+    watches: Watches,
+    /// Holds the one file that is on its way, in or out.
+    scratch: Option<Scratch>,
+}
+
+impl Service {
+    /// Answers the requests of another machine, until `input` ends.
+    pub fn be_host(&self, mut input: impl BufRead, mut output: impl Write) -> Result<()> {
+        // The requests carry the authority of the user.
+        self.require_user("take requests as a host")?;
+        self.settle()?;
+        self.start_due_chores();
+        let mut session = Session { service: self, watches: Watches::default(), scratch: None };
+        let mut serve = || {
+            writeln!(output, "{GREETING}{VERSION}")?;
+            output.flush()?;
+            while let Some((request, raw)) = read_request(&mut input)? {
+                let mut raw_answer = Vec::new();
+                let answer = session.answer(request, &raw, &mut raw_answer).map_err(Refusal::from);
+                output.write_all(&wire::frame(&answer, &raw_answer)?)?;
+                output.flush()?;
+            }
+            io::Result::Ok(())
+        };
+        serve().cannot("serve the other machine")
+    }
+}
+
+fn read_request(input: &mut impl BufRead) -> io::Result<Option<(Request, Vec<u8>)>> {
+    let mut header = Vec::new();
+    if input.take(MOST_HEADER_BYTES).read_until(b'\n', &mut header)? == 0 {
+        return Ok(None);
+    }
+    let (json, raw) = wire::lengths(&header)?;
+    let (mut json, mut raw) = (vec![0; json], vec![0; raw]);
+    input.read_exact(&mut json)?;
+    input.read_exact(&mut raw)?;
+    Ok(Some((serde_json::from_slice(&json)?, raw)))
+}
+
+impl Session<'_> {
+    fn answer(&mut self, request: Request, raw: &[u8], raw_answer: &mut Vec<u8>) -> Result<Value> {
+        let (service, trees) = (self.service, &self.service.trees);
+        match request {
+            Request::Agents { names } => json(service.agents_for_guest(&names)?),
+            Request::Differ { folder } => json(service.require_own_home(folder.as_path())?),
+            Request::Find { places, landmarks, no_setup } => {
+                json(service.find_for_guest(&places, &landmarks, no_setup)?)
+            }
+            Request::Has { repo, commits } => {
+                json(trees.git().in_git_dir(&self.git_dir(&repo)?).present(&commits)?)
+            }
+            Request::Put { is_first } => {
+                let path = self.file()?;
+                let file = match is_first {
+                    true => File::create(&path),
+                    false => OpenOptions::new().append(true).open(&path),
+                };
+                json(file.and_then(|mut file| file.write_all(raw)).at("write", &path)?)
+            }
+            Request::Get { offset } => {
+                let path = self.file()?;
+                let read = |mut file: File| {
+                    file.seek(SeekFrom::Start(offset))?;
+                    file.take(PIECE_BYTES).read_to_end(raw_answer)
+                };
+                if File::open(&path).and_then(read).at("read", &path)? < PIECE_BYTES as usize {
+                    self.scratch = None;
+                }
+                json(())
+            }
+            Request::Unpack { repo, shipment } => {
+                let unpacked = trees.unpack(&self.git_dir(&repo)?, &shipment, &self.file()?);
+                self.scratch = None;
+                json(unpacked?)
+            }
+            Request::Pack { job, known } => json(self.pack(&job, &known)?),
+            Request::Attach { name } => json(Bytes::from(service.upload(&name, raw)?.as_path())),
+            Request::Start(guest) => json(service.start_guest(*guest)?),
+            Request::Send(letter) => json(service.deliver_letter(*letter)?),
+            Request::Stop { jobs } => json(service.stop_guests(&jobs)?),
+            Request::EndSurvivors { job } => json(service.finish_stop(&job)?),
+            Request::Answer { approval, is_allowed, reason } => {
+                let answer = if is_allowed { Answer::Once } else { Answer::Deny(reason) };
+                json(service.answer(approval.as_str(), &answer).map(drop)?)
+            }
+            Request::Watch { job, positions } => json(self.watches.add(service, job, positions)?),
+            Request::News { may_wait } => json(self.watches.news(service, may_wait, raw_answer)?),
+        }
+    }
+
+    fn pack(&mut self, job: &Id, known: &[Oid]) -> Result<Packed> {
+        let (service, trees) = (self.service, &self.service.trees);
+        let tree = trees.record(job)?;
+        // It may have been collected while the other machine was away.
+        if tree.state.is_gone() {
+            service.restore(
+                &tree,
+                &Restoring { no_setup: true, ..Restoring::default() },
+                |_| (),
+            )?;
+        }
+        let tree = trees.record(job)?;
+        let (likeness, notes) = trees.likeness(&tree)?;
+        let commit = match service.has_ended(job)? {
+            true => trees.keep_likeness(&tree, &likeness)?,
+            false => trees.commit_of(&tree, &likeness)?,
+        };
+        let shipment = trees.pack(&tree.repo, &commit, known, &self.file()?)?;
+        Ok(Packed { likeness, notes, shipment })
+    }
+
+    fn git_dir(&self, repo: &Bytes) -> Result<PathBuf> {
+        Ok(self.service.trees.discover(repo.as_path())?.repository.common_dir)
+    }
+
+    fn file(&mut self) -> Result<PathBuf> {
+        let scratch =
+            self.scratch.take().map_or_else(|| self.service.trees.home().scratch(), Ok)?;
+        Ok(self.scratch.insert(scratch).join("shipment"))
+    }
+}
+
+fn json(answer: impl Serialize) -> Result<Value> {
+    serde_json::to_value(answer).map_err(|error| Error::failed("io", error.to_string()))
+}

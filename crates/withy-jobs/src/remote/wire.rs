@@ -1,0 +1,214 @@
+//! What two Withys say to each other over the standard streams of `ssh`.
+//!
+//! The host begins with a line that names its version. After that, each request gets one answer. Both
+//! are frames: a line with two lengths, so many bytes of JSON, and so many raw bytes.
+
+use std::io;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use withy_agents::{Access, Reviewer};
+use withy_git::Oid;
+use withy_os::raw::Bytes;
+use withy_store::{Approval, Id, JobStatus, Name};
+use withy_trees::{Likeness, Shipment};
+
+use crate::check::Run;
+use crate::job::Spec;
+use crate::log::Position;
+use crate::send::Message;
+use crate::{Error, ErrorKind, Report};
+
+/// The start of the host's first line, which is the same in every version.
+pub(super) const GREETING: &str = "withy-host ";
+/// Its rest. The second number changes with anything in this file, also between releases.
+pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 1)");
+/// Files travel in pieces of this size.
+pub(super) const PIECE_BYTES: u64 = 4 << 20;
+const MOST_FRAME_BYTES: usize = 128 << 20;
+
+/// The codes that mean the same here as on the host. Others would make a front end act on this
+/// machine, as by asking to trust a script.
+const SHARED_CODES: &[&str] = &["busy", "no-agent", "not-ready", "unknown-agent", "unenforceable"];
+
+/// Each names its answer. Jobs go by their ids on the host.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Request {
+    /// `Vec<String>`: these agents, or else the default one, if they are installed.
+    Agents { names: Vec<String> },
+    /// `()`, unless the host's home holds this folder of the sender's.
+    Differ { folder: Bytes },
+    /// `Bytes`: the first of `places` that is a repository, with one of `landmarks` if there are any.
+    Find { places: Vec<Bytes>, landmarks: Vec<Oid>, no_setup: bool },
+    /// `Vec<Oid>`: those of `commits` that it has.
+    Has { repo: Bytes, commits: Vec<Oid> },
+    /// `()`. The raw bytes are the next piece of the session's file.
+    Put { is_first: bool },
+    /// `()`, and that piece of the session's file as raw bytes.
+    Get { offset: u64 },
+    /// `()`, when the session's file has gone into the repository.
+    Unpack { repo: Bytes, shipment: Shipment },
+    /// `Packed`, whose shipment is the session's file.
+    Pack { job: Id, known: Vec<Oid> },
+    /// `Bytes`: the path of a file with the raw bytes.
+    Attach { name: String },
+    /// `Bytes`: the path of the job's tree.
+    Start(Box<Guest>),
+    /// `()`
+    Send(Box<Letter>),
+    /// `()`
+    Stop { jobs: Vec<Id> },
+    /// `()`, when all that an ended job has left is proven gone.
+    EndSurvivors { job: Id },
+    /// `()`
+    Answer { approval: Id, is_allowed: bool, reason: Option<String> },
+    /// `bool`: whether it knows the job. If so, it is in the news until its end has been.
+    Watch { job: Id, positions: Positions },
+    /// `News`, and the new parts of the logs as raw bytes, in their order.
+    News { may_wait: bool },
+}
+
+/// In the activity, the standard output and the standard error.
+pub(super) type Positions = [Position; 3];
+
+/// A job for the host.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Guest {
+    pub(super) id: Id,
+    /// Tells a repeated request from another that has the same id.
+    pub(super) token: Id,
+    pub(super) convoy: Id,
+    pub(super) at_once: Option<u32>,
+    pub(super) name: Name,
+    pub(super) repo: Bytes,
+    pub(super) base: Oid,
+    pub(super) carried: bool,
+    pub(super) no_setup: bool,
+    /// It is only to be recorded, so that an earlier request that is still on its way starts nothing.
+    pub(super) is_stopped: bool,
+    /// With the host's paths for its attachments.
+    pub(super) spec: Spec,
+}
+
+/// A message for a job on the host.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Letter {
+    pub(super) job: Id,
+    pub(super) message: Message,
+    /// What the sender's tree has become, and what it was when it came from the host.
+    pub(super) edits: Option<(Likeness, Option<Likeness>)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Packed {
+    pub(super) likeness: Likeness,
+    pub(super) notes: Vec<String>,
+    pub(super) shipment: Shipment,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct News {
+    /// By the host's clock.
+    pub(super) now: Timestamp,
+    pub(super) jobs: Vec<JobNews>,
+}
+
+/// What has changed about one job.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct JobNews {
+    pub(super) job: Id,
+    pub(super) standing: Option<Standing>,
+    pub(super) approvals: Vec<Approval>,
+    pub(super) logs: Vec<Excerpt>,
+    /// It comes only behind the last of the logs.
+    pub(super) ending: Option<Box<Ending>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Standing {
+    pub(super) status: JobStatus,
+    pub(super) started_at: Option<Timestamp>,
+    pub(super) access: Access,
+    pub(super) reviewer: Reviewer,
+    pub(super) session: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Excerpt {
+    /// Its place among the [`Positions`].
+    pub(super) log: usize,
+    pub(super) bytes: usize,
+    pub(super) follows_gap: bool,
+    pub(super) end: Position,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Ending {
+    pub(super) status: JobStatus,
+    pub(super) ended_at: Timestamp,
+    pub(super) report: Report,
+    pub(super) has_tree: bool,
+    pub(super) has_survivors: bool,
+    pub(super) check: Option<Run>,
+    /// The end of what that has printed.
+    pub(super) check_output: String,
+}
+
+/// An [`Error`] of the host's.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Refusal {
+    exit_code: u8,
+    code: String,
+    message: String,
+    hint: Option<String>,
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let exit_code = match error.kind {
+            ErrorKind::Failed => 1,
+            ErrorKind::Usage => 2,
+            ErrorKind::Refused => 3,
+        };
+        Self { exit_code, code: error.code.into(), message: error.message, hint: error.hint }
+    }
+}
+
+impl Refusal {
+    pub(super) fn into_error(self, host: &str) -> Error {
+        let code = SHARED_CODES.iter().find(|code| **code == self.code).unwrap_or(&"on-host");
+        let message = format!("on {host}: {}", self.message);
+        let mut error = match self.exit_code {
+            2 => Error::usage(code, message),
+            3 => Error::refused(code, message),
+            _ => Error::failed(code, message),
+        };
+        error.hint = self.hint.map(|hint| format!("on {host}: {hint}"));
+        error
+    }
+}
+
+pub(super) fn frame(value: &impl Serialize, raw: &[u8]) -> io::Result<Vec<u8>> {
+    let json = serde_json::to_vec(value)?;
+    Ok([format!("{} {}\n", json.len(), raw.len()).as_bytes(), &json, raw].concat())
+}
+
+/// Reads the first line of a frame.
+pub(super) fn lengths(line: &[u8]) -> io::Result<(usize, usize)> {
+    let read = || {
+        let (json, raw) = str::from_utf8(line).ok()?.trim_end().split_once(' ')?;
+        let (json, raw): (usize, usize) = (json.parse().ok()?, raw.parse().ok()?);
+        (json.checked_add(raw)? <= MOST_FRAME_BYTES).then_some((json, raw))
+    };
+    read().ok_or_else(|| io::Error::other("something other than Withy writes to the connection"))
+}
+
+/// `path`, with a leading `~` standing for `home`.
+pub(super) fn expand(path: &Bytes, home: Option<&std::ffi::OsStr>) -> PathBuf {
+    match (path.as_path().strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => PathBuf::from(home).join(rest),
+        _ => path.as_path().into(),
+    }
+}

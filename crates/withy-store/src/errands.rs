@@ -1,0 +1,120 @@
+//! Jobs that run on another machine, and the requests by which another machine has sent jobs here.
+//!
+//! The status of such a job is `queued` until a courier has it, and then `running` until its result
+//! is back. What front ends show meanwhile is the host's last word.
+
+use jiff::Timestamp;
+use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::column::{Json, Millis, Word};
+use crate::{Id, JobStatus, Result, Store, Verdict};
+
+/// A job on a host that has not ended.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Errand {
+    pub id: Id,
+    /// No courier has taken its turn yet.
+    pub is_new: bool,
+    pub is_unknown: bool,
+    pub stopping: bool,
+    pub has_message: bool,
+}
+
+impl Store {
+    pub fn set_host(&self, job: &Id, host: &str) -> Result<()> {
+        self.write("UPDATE jobs SET host = ? WHERE id = ?", params![host, job]).map(drop)
+    }
+
+    /// The hosts that have an errand.
+    pub fn busy_hosts(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT host FROM jobs WHERE ended_at IS NULL AND host IS NOT NULL";
+        self.read(sql, [], |row| row.get(0))
+    }
+
+    /// Oldest first.
+    pub fn errands(&self, host: &str) -> Result<Vec<Errand>> {
+        let sql = "SELECT id, status = 'queued', host_status IS 'unknown', stopping,
+                          id IN (SELECT job FROM messages)
+                   FROM jobs WHERE ended_at IS NULL AND host = ? ORDER BY rowid";
+        self.read(sql, [host], |row| {
+            Ok(Errand {
+                id: row.get::<_, Word<_>>(0)?.0,
+                is_new: row.get(1)?,
+                is_unknown: row.get(2)?,
+                stopping: row.get(3)?,
+                has_message: row.get(4)?,
+            })
+        })
+    }
+
+    /// Gives a queued job to its courier. From then on, only the host can say that it has stopped.
+    pub fn take_errand(&self, job: &Id) -> Result<bool> {
+        self.write(
+            "UPDATE jobs SET status = 'running', host_status = 'queued', host_trouble = NULL
+             WHERE id = ? AND status = 'queued' AND NOT stopping",
+            [job],
+        )
+    }
+
+    pub fn set_host_status(
+        &self,
+        job: &Id,
+        status: JobStatus,
+        started_at: Option<Timestamp>,
+    ) -> Result<()> {
+        let sql = "UPDATE jobs SET host_status = ?, host_trouble = NULL, started_at = ?
+                   WHERE id = ? AND ended_at IS NULL";
+        self.write(sql, params![status.as_str(), started_at.map(Millis), job]).map(drop)
+    }
+
+    /// Makes the status of a job unknown, because of `trouble`.
+    pub fn set_host_trouble(&self, job: &Id, trouble: &str) -> Result<()> {
+        let sql = "UPDATE jobs SET host_status = 'unknown', host_trouble = ?1
+                   WHERE id = ?2 AND ended_at IS NULL AND host_trouble IS NOT ?1";
+        self.write(sql, params![trouble, job]).map(drop)
+    }
+
+    /// Moves the end of a job back to when its host saw it, which may be long before it was heard of.
+    pub fn backdate_end(&self, job: &Id, ended_at: Timestamp) -> Result<()> {
+        let sql = "UPDATE jobs SET ended_at = min(ended_at, ?) WHERE id = ?";
+        self.write(sql, params![Millis(ended_at), job]).map(drop)
+    }
+
+    /// What couriers have noted about a job.
+    pub fn progress<T: DeserializeOwned>(&self, job: &Id) -> Result<Option<T>> {
+        let sql = "SELECT progress FROM jobs WHERE id = ? AND progress IS NOT NULL";
+        Ok(self.read(sql, [job], |row| Ok(row.get::<_, Json<_>>(0)?.0))?.pop())
+    }
+
+    pub fn set_progress(&self, job: &Id, progress: &impl Serialize) -> Result<()> {
+        let sql = "UPDATE jobs SET progress = ? WHERE id = ?";
+        self.write(sql, params![Json(progress), job]).map(drop)
+    }
+
+    /// Records what a host has made of a request, which may have timed out before its answer came.
+    pub fn overrule(&self, approval: &Id, verdict: Verdict, reason: Option<&str>) -> Result<()> {
+        let sql = "UPDATE approvals SET verdict = ?1, reason = ?2, settled_at = ?3
+                   WHERE id = ?4 AND verdict IS NOT ?1";
+        self.write(sql, params![verdict.as_str(), reason, Millis::now(), approval]).map(drop)
+    }
+
+    /// Adds the convoy of another machine, unless one of its jobs has come before.
+    pub fn join_convoy(&self, id: &Id, at_once: Option<u32>) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO convoys (id, at_once, turn)
+                   SELECT ?, ?, ifnull(max(turn), 0) + 1 FROM convoys";
+        self.write(sql, params![id, at_once]).map(drop)
+    }
+
+    /// Notes that the request `token` about `job` is carried out. Says whether it is new.
+    pub fn add_request(&self, job: &Id, token: &Id) -> Result<bool> {
+        self.write("INSERT OR IGNORE INTO requests VALUES (?, ?)", [job, token])
+    }
+
+    pub fn has_request(&self, job: &Id, token: &Id) -> Result<bool> {
+        let sql = "SELECT 1 FROM requests WHERE job = ? AND token = ?";
+        Ok(!self.read(sql, params![job, token], |_| Ok(()))?.is_empty())
+    }
+}

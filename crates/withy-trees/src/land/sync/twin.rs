@@ -1,0 +1,104 @@
+//! Bringing a tree level with its twin on another machine. It is a sync whose outcome is given.
+
+use serde::{Deserialize, Serialize};
+use withy_git::{Merge, Oid};
+use withy_store::TreeRecord;
+
+use crate::inspect::Objects;
+use crate::land::plan::Plan;
+use crate::land::target::Target;
+use crate::owned::Owned;
+use crate::{Diff, Error, Lease, Result, Trees};
+
+/// All of a tree that git can carry: its commits, and its files but for the ignored ones.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Likeness {
+    pub base: Oid,
+    pub head: Oid,
+    files: Oid,
+}
+
+impl Trees {
+    /// The likeness of a tree as `diff` shows it, even while its job runs.
+    pub fn likeness(&self, record: &TreeRecord) -> Result<(Likeness, Vec<String>)> {
+        let diff = self.capture(&Owned::usable(record.clone())?, &self.git, Objects::Repository)?;
+        let (base, head) = (record.base.clone(), diff.head.unwrap_or(record.base.clone()));
+        Ok((Likeness { base, head, files: diff.result }, diff.notes))
+    }
+
+    /// Refuses a tree that [`Self::resemble`] could not change.
+    pub fn require_pliable(&self, lease: &Lease) -> Result<()> {
+        let owned = Owned::quiet(self.record(lease.id())?)?;
+        self.local(&owned, &Target::tree(&owned, &self.git_for(lease))?).map(drop)
+    }
+
+    /// One commit that leads to all of `likeness`. It is the same on every machine.
+    pub fn commit_of(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
+        let Likeness { base, head, files } = likeness;
+        let parents = [head].into_iter().chain((base != head).then_some(base));
+        Ok(self.git.in_git_dir(&record.repo).commit_holding(files, parents)?)
+    }
+
+    /// Keeps git from pruning the last likeness that a tree and its twin have exchanged.
+    pub fn keep_likeness(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
+        let commit = self.commit_of(record, likeness)?;
+        let name = format!("refs/withy/trees/{}/twin", record.id);
+        self.git.in_git_dir(&record.repo).pin(&name, &commit)?;
+        Ok(commit)
+    }
+
+    /// What a twin has changed since its base.
+    pub fn diff_of(&self, record: &TreeRecord, twin: &Likeness) -> Diff {
+        Diff::between(&self.git.in_git_dir(&record.repo), &twin.base, &twin.files)
+    }
+
+    /// Gives a tree the commits and files of its `twin`, and keeps the edits that it has had `since`
+    /// the last exchange, if they fit. Gives what the user should know.
+    pub fn resemble(
+        &self,
+        lease: &Lease,
+        twin: &Likeness,
+        since: Option<&Likeness>,
+    ) -> Result<Vec<String>> {
+        if self.review_merge(lease)?.is_some() {
+            return Err(Error::refused("tree-busy", "its tree has a merge open"));
+        }
+        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let (record, target) = (&owned.record, Target::tree(&owned, &self.git_for(lease))?);
+        target.require_unlocked_index()?;
+        let landings: Vec<Plan> = self.store.landings(&record.id)?;
+        self.release_strays(&target.git, record, &landings)?;
+        let local = self.local(&owned, &target)?;
+        let (last_head, last_files) = match since {
+            Some(since) => (&since.head, since.files.clone()),
+            None => (&record.base, target.git.tree_of(&record.base)?),
+        };
+        let (files, is_overwritten) =
+            match target.git.merge_trees(&last_files, &local.working, &twin.files) {
+                Ok(Merge::Clean(files)) => (files, false),
+                // Git may have pruned the last exchange, while the tree was removed.
+                Ok(Merge::Conflicts(_)) | Err(withy_git::Error::Failed { .. }) => {
+                    (twin.files.clone(), true)
+                }
+                Err(error) => return Err(error.into()),
+            };
+        let head = local.head.commit.as_ref();
+        if head == Some(&twin.head) && files == local.working && twin.base == record.base {
+            return Ok(Vec::new());
+        }
+        let lost =
+            match (is_overwritten, head.is_some_and(|it| it != last_head && *it != twin.head)) {
+                (true, _) => Some("edits that were made in the tree meanwhile conflict with these"),
+                (_, true) => {
+                    Some("commits that were made in the tree meanwhile are off its branch")
+                }
+                _ => None,
+            };
+        let draft = local.draft_for(record, &target, &twin.base, &twin.head, files)?;
+        let mut synced = self.carry_out_sync(lease, &owned, &target, &local, draft)?;
+        let note = |(lost, snapshot)| format!("{lost}; the snapshot {snapshot} has them");
+        synced.notes.extend(lost.zip(synced.snapshot).map(note));
+        Ok(synced.notes)
+    }
+}

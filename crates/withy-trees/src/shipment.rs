@@ -1,0 +1,83 @@
+//! A commit as one file, for another machine: a bundle, and behind it the content of its new Git LFS
+//! pointers, which no server has yet.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use withy_git::Oid;
+
+use crate::snapshot::lfs;
+use crate::{Context, Result, Trees, files};
+
+/// What such a file holds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Shipment {
+    commit: Oid,
+    bundle_bytes: u64,
+    /// The SHA-256 and the size of each.
+    large_files: Vec<(Oid, u64)>,
+}
+
+impl Shipment {
+    pub fn bytes(&self) -> u64 {
+        self.large_files.iter().fold(self.bundle_bytes, |sum, (_, size)| sum.saturating_add(*size))
+    }
+}
+
+impl Trees {
+    /// Writes to `path` what a repository that has the commits `known` lacks of `commit`.
+    pub fn pack(&self, repo: &Path, commit: &Oid, known: &[Oid], path: &Path) -> Result<Shipment> {
+        let git = self.git.in_git_dir(repo);
+        let (known, mut file) = (git.present(known)?, File::create(path).at("create", path)?);
+        git.write_bundle(commit, &known, &mut file)?;
+        let bundle_bytes = file.stream_position().at("write", path)?;
+        let mut large_files = Vec::new();
+        if let Some(newest) = known.first().filter(|_| repo.join("lfs/objects").is_dir()) {
+            let tips: Vec<_> = git.look_up(&[commit.as_str()])?.into_iter().flatten().collect();
+            for name in git.lfs_pointers(&tips, newest)? {
+                let place = lfs::place(repo, &name);
+                if let Some(mut content) =
+                    files::if_present(File::open(&place)).at("read", &place)?
+                {
+                    large_files.push((name, io::copy(&mut content, &mut file).at("write", path)?));
+                }
+            }
+        }
+        Ok(Shipment { commit: commit.clone(), bundle_bytes, large_files })
+    }
+
+    /// Gives `repo` what the file at `path` holds, which is spent by that. No ref changes.
+    pub fn unpack(&self, repo: &Path, shipment: &Shipment, path: &Path) -> Result<()> {
+        let mut file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
+        let mut start = shipment.bundle_bytes;
+        for (name, size) in &shipment.large_files {
+            let place = lfs::place(repo, name);
+            if !files::exists(&place)? {
+                file.seek(SeekFrom::Start(start)).at("read", path)?;
+                add_large_file(repo, &place, (&file).take(*size))?;
+            }
+            start = start.saturating_add(*size);
+        }
+        file.set_len(shipment.bundle_bytes).at("write", path)?;
+        let git = self.git.in_git_dir(repo);
+        git.unbundle(path)?;
+        Ok(git.require_whole(&shipment.commit)?)
+    }
+}
+
+fn add_large_file(repo: &Path, place: &Path, mut content: impl Read) -> Result<()> {
+    // Git LFS clears this folder of what a crash leaves in it.
+    let name = withy_os::random_name(16).cannot("make a name")?;
+    let temporary = repo.join(format!("lfs/tmp/withy-{name}"));
+    files::create_parent(&temporary)?;
+    files::create_parent(place)?;
+    let mut write = || {
+        let mut file = File::create(&temporary)?;
+        io::copy(&mut content, &mut file)?;
+        file.sync_all()?;
+        fs::rename(&temporary, place)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&temporary))).at("write", place)
+}
