@@ -58,6 +58,7 @@ mod processes;
 mod queue;
 mod ref_files;
 mod released;
+mod remote;
 mod removal;
 mod removal_guards;
 mod repositories;

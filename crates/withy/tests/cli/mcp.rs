@@ -259,3 +259,18 @@ fn attaching_the_database_leaves_the_servers_locks_on_it() {
     }
     client.call("stop", json!({ "job": "job" }));
 }
+
+#[test]
+fn a_client_asks_an_agent_on_another_machine() {
+    let (world, _model) = World::with_agents();
+    let _host = world.host();
+    let task = "ESCALATE: echo far > README.md\nSAY: finished";
+    let (mut client, job) = (Client::new(&world), json!({ "job": "job" }));
+    let new =
+        json!({ "agent": "codex", "reviewer": "user", "host": "big", "name": "job", "task": task });
+    let request = client.call("ask", new)["approvals"][0].take();
+    client.call("answer_approval", json!({ "id": request["id"], "allow": true }));
+    let ended = client.call("wait", job.clone())["job"].take();
+    assert_eq!((&ended["answer"], &ended["host"]), (&json!("finished"), &json!("big")));
+    assert!(client.call("diff", job)["patch"].as_str().unwrap().contains("+far"));
+}

@@ -5,6 +5,7 @@ mod convoy;
 mod dashboard;
 mod facts;
 mod forge;
+mod host;
 mod model;
 mod portrait;
 mod process;
@@ -21,6 +22,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use forge::Forge;
+pub(crate) use host::Host;
 pub(crate) use process::Process;
 pub(crate) use run::Run;
 pub(crate) use volume::{on_a_disk_image, on_a_small_disk, on_file_system, outside};
