@@ -25,4 +25,4 @@ pub use agent::Agent;
 pub use driver::{Decision, Driver, Exit, Failure, Launch, Outcome, Request, Step, Stream};
 pub use event::{Event, Usage};
 pub use rule::{Rule, Rules, Subject};
-pub use turn::{Access, Attachment, Content, Reviewer, Turn, Work};
+pub use turn::{Access, Attachment, Content, Reviewer, Turn, WindowsSandbox, Work};

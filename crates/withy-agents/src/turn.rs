@@ -38,6 +38,17 @@ pub enum Reviewer {
     User,
 }
 
+/// How Codex sandboxes commands on Windows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WindowsSandbox {
+    /// As the user, with a restricted token, so that the files stay the user's.
+    #[default]
+    Unelevated,
+    /// As a user of its own, which an administrator has to set up.
+    Elevated,
+}
+
 /// A file that goes with a message.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Attachment {
@@ -77,6 +88,8 @@ pub struct Turn {
     /// otherwise never be asked about.
     pub rules: Rules,
     pub reviewer: Reviewer,
+    /// None on other systems.
+    pub windows_sandbox: Option<WindowsSandbox>,
     /// Whether anyone is there to answer a request.
     pub is_supervised: bool,
     /// The conversation to continue, as an earlier turn gave it in [`Step::Session`](crate::Step).

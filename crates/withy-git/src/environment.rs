@@ -51,6 +51,10 @@ pub fn environment_for_children(inherited: &Environment) -> Environment {
         parameters.push(" ");
     }
     parameters.push("'gc.auto=0' 'maintenance.auto=false'");
+    if withy_os::IS_WINDOWS {
+        // A tree lies deeper than its source.
+        parameters.push(" 'core.longpaths=true'");
+    }
     environment.set(PARAMETERS, parameters);
     environment
 }

@@ -33,8 +33,8 @@ impl Attached {
             ));
         }
         let attach = |path: &PathBuf| {
-            let path =
-                cwd.unwrap_or(Path::new("/")).join(path).canonicalize().at("attach", path)?;
+            let path = withy_os::real_path(&cwd.unwrap_or(Path::new("/")).join(path))
+                .at("attach", path)?;
             Ok(Self { digest: read(&path)?.1, path: path.as_path().into() })
         };
         let refuse = |mut error: Error| {

@@ -1,11 +1,12 @@
 //! Checking a home, and the programs that Withy needs.
 
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use withy_os::{Child, Exit};
-use withy_trees::Finding;
+use withy_trees::{Finding, Repair};
 
 use crate::{Result, Service};
 
@@ -28,6 +29,13 @@ pub struct Program {
 }
 
 impl Service {
+    /// Lists what in `folder` the user cannot fully use, and if it `changes` anything, repairs that.
+    pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
+        self.require_user("repair permissions")?;
+        let folder = self.caller.cwd.as_deref().unwrap_or("/".as_ref()).join(folder);
+        self.trees.repair_permissions(&folder, changes)
+    }
+
     /// Finds what is wrong. With `mends`, it mends what can be proven, and keeps the rest.
     pub fn doctor(&self, mends: bool) -> Result<Diagnosis> {
         if mends {

@@ -24,7 +24,8 @@ pub(crate) fn for_script(
     passes: &[String],
     tree: &TreeRecord,
 ) -> Environment {
-    let names = ["PATH", "LANG", "LC_ALL"].into_iter().chain(passes.iter().map(String::as_str));
+    let names = ["PATH", "LANG", "LC_ALL"].iter().chain(Environment::ESSENTIAL).copied();
+    let names = names.chain(passes.iter().map(String::as_str));
     let mut environment =
         names.filter_map(|name| Some((name.into(), inherited.get(name)?.into()))).collect();
     describe(tree, &mut environment);

@@ -172,7 +172,7 @@ fn require_apart(group: &Name, one: &Repository, other: &Repository) -> Result<(
 
 /// `path` without links, as far as it exists.
 fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+    withy_os::real_path(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => real_path(parent).join(name),
         _ => path.into(),
     })

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_agents::{Access, Failure, Reviewer, Rules, Usage};
+use withy_agents::{Access, Agent, Failure, Reviewer, Rules, Usage};
 use withy_git::FileStat;
+use withy_os::Drive;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobRecord};
 use withy_trees::{Baseline, Cone, Links};
@@ -51,6 +52,9 @@ pub(crate) struct Spec {
     /// Set if another machine has sent it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) terms: Option<Terms>,
+    /// The `subst` drives that it was submitted on, or that its task and messages have named.
+    #[serde(default)]
+    pub(crate) drives: Vec<Drive>,
 }
 
 /// What a job runs.
@@ -145,6 +149,12 @@ impl Order {
             Self::Task { profile, .. } => &profile.name,
             Self::Command { .. } => "command",
         }
+    }
+
+    /// Whether its program starts a sandbox of its own with `access`.
+    pub(crate) fn has_sandbox(&self, access: Access) -> bool {
+        let Self::Task { profile, .. } = self else { return false };
+        matches!(profile.agent, Agent::Codex | Agent::CodexExec) && access != Access::Full
     }
 
     /// The task, or the command as one would type it.

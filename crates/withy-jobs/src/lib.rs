@@ -22,6 +22,7 @@ mod control;
 mod convoy;
 mod create;
 mod doctor;
+mod drives;
 mod entry;
 mod environment;
 mod group;

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_agents::Agent;
+use withy_agents::{Agent, WindowsSandbox};
 
 use crate::config::{AgentTable, Protocol};
 use crate::{Error, Result, Service};
@@ -17,6 +17,8 @@ pub(crate) struct Profile {
     pub(crate) program: String,
     /// These follow Withy's own.
     pub(crate) args: Vec<String>,
+    #[serde(default)]
+    pub(crate) windows_sandbox: WindowsSandbox,
 }
 
 /// An agent that jobs can name.
@@ -60,13 +62,14 @@ impl Service {
             }
         };
         let program = table.program.clone().unwrap_or(name.into());
-        let home = self.caller.environment.get("HOME").and_then(OsStr::to_str);
+        let home = self.caller.environment.home().and_then(OsStr::to_str);
         let program = program
             .strip_prefix("~/")
             .zip(home)
             .map(|(rest, home)| format!("{home}/{rest}"))
             .unwrap_or(program);
-        Ok((Profile { name: name.into(), agent, program, args: table.args.clone() }, table))
+        let (args, windows_sandbox) = (table.args.clone(), table.windows_sandbox);
+        Ok((Profile { name: name.into(), agent, program, args, windows_sandbox }, table))
     }
 
     /// The agent `name`, or else the configured one, or else the first on PATH. It is installed.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer};
 use withy_store::{Id, TreeRecord};
 use withy_trees::Lease;
+use withy_os::Drive;
 
 use crate::attachment::Attached;
 use crate::authority::require_access;
@@ -41,6 +42,9 @@ pub(crate) struct Message {
     /// For a job on another machine, which must not take it twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) token: Option<Id>,
+    /// The `subst` drives that the job has not been told of.
+    #[serde(default)]
+    pub(crate) drives: Vec<Drive>,
 }
 
 /// Where a job stood when it began to wait for a usage limit.
@@ -58,6 +62,7 @@ impl Message {
             && self.access.is_none()
             && self.reviewer.is_none()
             && self.repeat.is_none()
+            && self.drives.is_empty()
     }
 
     /// How many fixes in a row the agent has been asked for, with this one.
@@ -83,7 +88,9 @@ impl Service {
         let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;
         let NewMessage { text, access, reviewer, .. } = new;
         let token = job.spec.abroad.as_ref().map(|_| new_id()).transpose()?;
-        let message = Message { text, attachments, access, reviewer, token, ..Message::default() };
+        let (text, mut drives) = self.resolve_drives(&text);
+        drives.retain(|drive| !job.spec.drives.contains(drive));
+        let message = Message { text, attachments, access, reviewer, token, drives, ..Message::default() };
         if let Some(caller) = self.calling_job()? {
             require_access(&caller, message.access.unwrap_or(job.spec.access))?;
             if job.status.has_ended() {

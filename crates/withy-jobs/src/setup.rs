@@ -136,7 +136,10 @@ fn holds(tree: &Path, content: &[u8]) -> bool {
         let (dir, mut found) = (Dir::open(tree)?.descend(folder)?, Vec::new());
         dir.open_file(name)?.take(content.len() as u64 + 1).read_to_end(&mut found)?;
         std::io::Result::Ok(
-            found == content && dir.stat(name)?.is_some_and(|stat| stat.mode & 0o100 != 0),
+            found == content
+                && dir
+                    .stat(name)?
+                    .is_some_and(|stat| stat.mode & 0o100 != 0 || withy_os::IS_WINDOWS),
         )
     };
     read().unwrap_or(false)

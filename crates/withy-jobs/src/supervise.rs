@@ -6,6 +6,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -106,8 +107,8 @@ pub(crate) fn run(
 }
 
 /// Is the supervisor of `script`, which gets this process's folder and variables. Gives its exit code.
-pub fn supervise(script: &[OsString], is_marked: bool) -> i32 {
-    let (code, verdict) = match watch_over(script, is_marked) {
+pub fn supervise(script: &[OsString], is_marked: bool, shell: &Path) -> i32 {
+    let (code, verdict) = match watch_over(script, is_marked, shell) {
         Ok(code) => (code, PROVEN.to_vec()),
         Err(error) => (1, error.message.into_bytes()),
     };
@@ -115,7 +116,7 @@ pub fn supervise(script: &[OsString], is_marked: bool) -> i32 {
     code
 }
 
-fn watch_over(script: &[OsString], is_marked: bool) -> Result<i32> {
+fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32> {
     let scope = Scope::enter().cannot("become the reaper of a script's processes")?;
     let cancel = Cancel::default();
     cancel.on_signals().cannot("handle signals")?;
@@ -137,7 +138,7 @@ fn watch_over(script: &[OsString], is_marked: bool) -> Result<i32> {
             let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
         }
     };
-    let mut command = Command::new("/bin/sh");
+    let mut command = Command::new(shell);
     command.args(["-c", ONE_STREAM]).args(script);
     let mut child = match Child::spawn(command, Session::Own, &[]) {
         Ok(child) => child,

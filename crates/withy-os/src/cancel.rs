@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-
 /// Tells waiting code to give up. Clones share one flag.
 #[derive(Debug, Clone, Default)]
 pub struct Cancel {
@@ -24,15 +22,12 @@ pub enum Interrupted {
 impl Cancel {
     /// From now on, SIGINT and SIGTERM set this flag instead of ending the process.
     pub fn on_signals(&self) -> io::Result<()> {
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, Arc::clone(&self.flag))?;
-        }
-        Ok(())
+        crate::family::catch_signals(&self.flag)
     }
 
     /// Lets SIGINT and SIGTERM end the process again, and clears the flag.
     pub fn reset(&self) {
-        [SIGINT, SIGTERM].into_iter().for_each(crate::process::reset_signal);
+        crate::family::release_signals();
         self.flag.store(false, Ordering::Relaxed);
     }
 

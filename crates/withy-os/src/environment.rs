@@ -1,56 +1,103 @@
 //! Environment variables as a value, so that libraries never read the process's own.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
-/// A whole set of environment variables.
+/// A whole set of environment variables. On Windows, names are matched without case.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "Vec<(OsString, OsString)>", into = "Vec<(OsString, OsString)>")]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
+    /// The names without which the system's own programs do not start.
+    pub const ESSENTIAL: &[&str] = match cfg!(windows) {
+        true => &["COMSPEC", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "WINDIR"],
+        false => &[],
+    };
+
     pub fn get(&self, name: &str) -> Option<&OsStr> {
-        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+        self.0.get(&*self.spelling(name.as_ref())).map(OsString::as_os_str)
     }
 
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
-        self.0.insert(name.into(), value.into());
+        self.0.insert(self.spelling(&name.into()).into_owned(), value.into());
     }
 
     /// Sets `name` unless it has a value, even an empty one.
     pub fn set_default(&mut self, name: &str, value: &str) {
-        self.0.entry(name.into()).or_insert_with(|| value.into());
+        self.0.entry(self.spelling(name.as_ref()).into_owned()).or_insert_with(|| value.into());
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.0.remove(OsStr::new(name));
+        self.0.remove(&*self.spelling(name.as_ref()));
+    }
+
+    /// The folder that `~` stands for.
+    pub fn home(&self) -> Option<&OsStr> {
+        self.get("HOME").or_else(|| self.get("USERPROFILE").filter(|_| cfg!(windows)))
     }
 
     /// The executable file that the name `program` means, if that is so in every folder.
     pub fn locate(&self, program: &str) -> Option<PathBuf> {
         let folders = std::env::split_paths(self.get("PATH")?);
-        let mut places =
-            folders.take_while(|folder| folder.is_absolute()).map(|it| it.join(program));
-        places.find(|place| place.is_file() && rustix::fs::access(place, Access::EXEC_OK).is_ok())
+        // Withy starts no program from the working folder on Windows, so those entries mean nothing.
+        let folders = folders.filter(|folder| cfg!(unix) || folder.is_absolute());
+        let mut folders = folders.take_while(|folder| folder.is_absolute());
+        folders.find_map(|folder| self.executable(&folder.join(program)))
+    }
+
+    /// A POSIX shell. On Windows it is the one that comes with git.
+    pub fn shell(&self) -> PathBuf {
+        if cfg!(unix) {
+            return "/bin/sh".into();
+        }
+        let git = self.locate("git").unwrap_or_default();
+        let mut places = git.ancestors().skip(2).take(2).map(|root| root.join("bin/sh.exe"));
+        places.find(|place| place.is_file()).or_else(|| self.locate("sh")).unwrap_or("sh".into())
     }
 
     /// A command that sees these variables and no others.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        #[cfg(unix)]
         let mut command = Command::new(program);
+        #[cfg(windows)]
+        let mut command = crate::windows::launcher::command(self, program.as_ref());
         command.env_clear().envs(&self.0);
         command
+    }
+
+    #[cfg(unix)]
+    fn executable(&self, place: &Path) -> Option<PathBuf> {
+        let may_run = || rustix::fs::access(place, rustix::fs::Access::EXEC_OK).is_ok();
+        (place.is_file() && may_run()).then(|| place.into())
+    }
+
+    #[cfg(windows)]
+    pub(crate) fn executable(&self, place: &Path) -> Option<PathBuf> {
+        let extensions = self.get("PATHEXT").and_then(OsStr::to_str);
+        let names = crate::dos::names::program_names(place.to_str()?, extensions);
+        names.into_iter().map(PathBuf::from).find(|place| place.is_file())
+    }
+
+    /// `name` as it is spelled here. Programs such as `sh` do mind the case, so it is kept.
+    fn spelling<'a>(&self, name: &'a OsStr) -> Cow<'a, OsStr> {
+        let is_it = |known: &&OsString| crate::dos::names::is_same(known, name);
+        let known = cfg!(windows).then(|| self.0.keys().find(is_it)).flatten();
+        known.map_or(Cow::Borrowed(name), |known| Cow::Owned(known.clone()))
     }
 }
 
 impl FromIterator<(OsString, OsString)> for Environment {
     fn from_iter<I: IntoIterator<Item = (OsString, OsString)>>(variables: I) -> Self {
-        Self(variables.into_iter().collect())
+        let mut environment = Self::default();
+        variables.into_iter().for_each(|(name, value)| environment.set(name, value));
+        environment
     }
 }
 

@@ -1,34 +1,61 @@
 //! Everything that depends on the operating system: processes, locks and no-follow file access.
 //!
 //! All of Withy's `unsafe` code and platform conditions live here. Names inside a [`Dir`] are
-//! bytes, as they are in git.
+//! bytes, as they are in git. Each system has a module, and all of them give the same items.
 
 #![allow(unsafe_code)]
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("Withy runs on Linux only");
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("Withy runs on Linux, macOS and Windows only");
 
 mod cancel;
+mod dos;
 mod environment;
 mod fence;
 mod fs;
-mod lock;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 mod process;
 pub mod raw;
-mod socket;
+#[cfg(any(all(test, unix), target_os = "macos"))]
+mod seatbelt;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(target_os = "linux")]
+use linux as system;
+#[cfg(target_os = "macos")]
+use macos as system;
+#[cfg(unix)]
+use unix as family;
+#[cfg(windows)]
+use {windows as system, windows as family};
 
 pub use cancel::{Cancel, Interrupted};
+pub use dos::drives::{Drive, Drives};
 pub use environment::Environment;
+pub use family::{
+    Child, Connection, Dir, FileLock, Listener, Rights, Streams, create_private_dir, detach,
+    lower_priority, prepare_process, receive_streams, run_in_foreground, send_streams, sync_file,
+};
 pub use fence::Fence;
-pub use fs::{
-    Copier, Dir, FileId, Kind, Space, Stat, Time, begin_sync, create_private_dir, split_path,
-};
-pub use lock::{FileLock, Sharing};
-pub use process::{
-    Activity, Child, Exit, Mark, Process, Scope, Session, Survivors, detach, lineage,
-    lower_priority, occupants, reset_child_signal, run_in_foreground, set_umask, umask,
-};
-pub use socket::{Connection, Listener, Streams, has_hung_up, receive_streams, send_streams};
+pub use fs::{FileId, Kind, Space, Stat, Time, real_path, split_path};
+pub use process::{Activity, Exit, Process, Session, Survivors, lineage};
+pub use system::{Copier, Mark, Scope, begin_sync, has_hung_up, occupants, set_umask, umask};
+
+/// For the few rules that differ there. As plain code they are checked on every system.
+pub const IS_WINDOWS: bool = cfg!(windows);
+
+/// Whether others may hold a lock at the same time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Exclusive,
+    Shared,
+}
 
 /// Random text of `length` characters, in lower case and without look-alikes.
 pub fn random_name(length: usize) -> std::io::Result<String> {

@@ -1,9 +1,9 @@
 //! Names and paths as bytes, which need not be UTF-8.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::ops::Deref;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bstr::{BStr, BString, ByteSlice};
@@ -12,12 +12,25 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The bytes of a path or an argument.
 pub fn bytes(text: &(impl AsRef<OsStr> + ?Sized)) -> &[u8] {
-    text.as_ref().as_bytes()
+    text.as_ref().as_encoded_bytes()
+}
+
+/// The bytes of a path as git spells it, with `/` between its names. Equal paths then have equal
+/// bytes on Windows too.
+pub fn slashed(path: &Path) -> Cow<'_, [u8]> {
+    if cfg!(windows) { bytes(path).replace("\\", "/").into() } else { bytes(path).into() }
 }
 
 /// The path that `bytes` spell.
+#[cfg(unix)]
 pub fn path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
+    Path::new(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
+}
+
+/// The path that `bytes` spell. Unless they are UTF-8, it is one that no file can have.
+#[cfg(windows)]
+pub fn path(bytes: &[u8]) -> &Path {
+    Path::new(str::from_utf8(bytes).unwrap_or("<not Unicode>"))
 }
 
 /// An owned name, path or argument. In JSON it is a string if it can be, else an array of bytes.
@@ -67,7 +80,7 @@ impl From<&[u8]> for Bytes {
 
 impl From<&Path> for Bytes {
     fn from(path: &Path) -> Self {
-        bytes(path).into()
+        slashed(path).into_owned().into()
     }
 }
 
@@ -103,7 +116,7 @@ impl Serialize for Bytes {
 }
 
 impl JsonSchema for Bytes {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
+    fn schema_name() -> Cow<'static, str> {
         "Bytes".into()
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rusqlite::{Params, params};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_os::raw::bytes;
+use withy_os::raw::slashed;
 
 use crate::column::{Millis, Word};
 use crate::{Id, Result, Store};
@@ -99,21 +99,23 @@ impl Store {
     pub fn remember(&self, repo: &Path, job: Option<&Id>, action: &str, access: u8) -> Result<()> {
         self.write(
             "INSERT INTO remembered VALUES (?, ?, ?, ?)",
-            params![bytes(repo), action, job, access],
+            params![slashed(repo), action, job, access],
         )
         .map(drop)
     }
 
     pub fn is_remembered(&self, repo: &Path, job: &Id, action: &str, access: u8) -> Result<bool> {
         let sql = "SELECT 1 FROM remembered WHERE repo = ? AND action = ? AND coalesce(job = ?, 1) AND access <= ?";
-        Ok(!self.read(sql, params![bytes(repo), action, job, access], |_| Ok(()))?.is_empty())
+        Ok(!self.read(sql, params![slashed(repo), action, job, access], |_| Ok(()))?.is_empty())
     }
 
     /// Drops all remembered answers of `repo`, and gives their actions.
     pub fn forget_answers(&self, repo: &Path) -> Result<Vec<String>> {
-        self.read("DELETE FROM remembered WHERE repo = ? RETURNING action", [bytes(repo)], |row| {
-            row.get(0)
-        })
+        self.read(
+            "DELETE FROM remembered WHERE repo = ? RETURNING action",
+            [slashed(repo)],
+            |row| row.get(0),
+        )
     }
 
     fn approvals_where(&self, condition: &str, params: impl Params) -> Result<Vec<Approval>> {

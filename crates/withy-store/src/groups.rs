@@ -4,20 +4,20 @@ use std::path::Path;
 
 use rusqlite::params;
 use withy_git::Repository;
-use withy_os::raw::bytes;
+use withy_os::raw::slashed;
 
 use crate::column::{Blob, Word};
 use crate::{Name, Result, Store};
 
 impl Store {
     pub fn add_member(&self, group: &Name, repository: &Repository) -> Result<()> {
-        let (repo, source) = (bytes(&repository.common_dir), bytes(repository.root()));
+        let (repo, source) = (slashed(&repository.common_dir), slashed(repository.root()));
         self.write("REPLACE INTO members VALUES (?, ?, ?)", params![group, repo, source]).map(drop)
     }
 
     pub fn remove_member(&self, group: &str, repo: &Path) -> Result<()> {
         let sql = "DELETE FROM members WHERE name = ? AND repo = ?";
-        self.write(sql, params![group, bytes(repo)]).map(drop)
+        self.write(sql, params![group, slashed(repo)]).map(drop)
     }
 
     /// The repositories of a group, in the order of their paths.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::FileId;
-use withy_os::raw::{Bytes, bytes};
+use withy_os::raw::{Bytes, slashed};
 
 use crate::column::{Blob, Json, Millis, Word};
 use crate::{Id, Name, Result, Store};
@@ -186,9 +186,9 @@ impl Store {
             params![
                 tree.id,
                 tree.name,
-                bytes(&tree.repo),
-                bytes(&tree.source),
-                bytes(&tree.path),
+                slashed(&tree.repo),
+                slashed(&tree.source),
+                slashed(&tree.path),
                 tree.branch,
                 tree.base.as_str(),
                 tree.state.as_str(),
@@ -221,13 +221,13 @@ impl Store {
 
     /// Those of the live trees that are of the repository `repo`.
     pub fn live_trees_of(&self, repo: &Path) -> Result<Vec<TreeRecord>> {
-        self.trees_where("repo = ? AND state NOT IN ('removed', 'closed')", [bytes(repo)])
+        self.trees_where("repo = ? AND state NOT IN ('removed', 'closed')", [slashed(repo)])
     }
 
     /// Those of the live trees whose paths are not below `folder`.
     pub fn live_trees_outside(&self, folder: &Path) -> Result<Vec<TreeRecord>> {
         let condition = "substr(path, 1, length(?1)) != ?1 AND state NOT IN ('removed', 'closed')";
-        self.trees_where(condition, [bytes(&folder.join(""))])
+        self.trees_where(condition, [slashed(&folder.join(""))])
     }
 
     pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
@@ -237,11 +237,11 @@ impl Store {
     /// Whether `repo` has a live tree of that name, or `even_gone` any.
     pub fn has_tree(&self, repo: &Path, name: &Name, even_gone: bool) -> Result<bool> {
         let condition = "repo = ? AND name = ? AND (? OR state NOT IN ('removed', 'closed'))";
-        Ok(!self.trees_where(condition, params![bytes(repo), name, even_gone])?.is_empty())
+        Ok(!self.trees_where(condition, params![slashed(repo), name, even_gone])?.is_empty())
     }
 
     pub fn trees_at(&self, path: &Path) -> Result<Vec<TreeRecord>> {
-        self.trees_where("path = ?", [bytes(path)])
+        self.trees_where("path = ?", [slashed(path)])
     }
 
     pub fn trees_of_convoy(&self, convoy: &str) -> Result<Vec<TreeRecord>> {
@@ -283,7 +283,8 @@ impl Store {
 
     /// Stores the `repo`, `source` and `path` of `tree`.
     pub fn set_places(&self, tree: &TreeRecord) -> Result<()> {
-        let places = params![bytes(&tree.repo), bytes(&tree.source), bytes(&tree.path), tree.id];
+        let places =
+            params![slashed(&tree.repo), slashed(&tree.source), slashed(&tree.path), tree.id];
         self.write("UPDATE trees SET repo = ?, source = ?, path = ? WHERE id = ?", places).map(drop)
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use rusqlite::params;
 use withy_git::Repository;
-use withy_os::raw::bytes;
+use withy_os::raw::slashed;
 
 use crate::column::{Blob, Millis};
 use crate::{Result, Store};
@@ -24,7 +24,7 @@ pub struct WarmRecord {
 impl Store {
     /// Notes that `repository` has use for spares now.
     pub fn keep_warm(&self, repository: &Repository, umask: u32) -> Result<()> {
-        let (repo, source) = (bytes(&repository.common_dir), bytes(repository.root()));
+        let (repo, source) = (slashed(&repository.common_dir), slashed(repository.root()));
         self.write(
             "REPLACE INTO warm VALUES (?, ?, ?, 1, ?)",
             params![repo, source, umask, Millis::now()],
@@ -47,10 +47,10 @@ impl Store {
 
     /// Notes that someone is seeing to the spares of `repo`.
     pub fn begin_refill(&self, repo: &Path) -> Result<()> {
-        self.write("UPDATE warm SET is_due = 0 WHERE repo = ?", [bytes(repo)]).map(drop)
+        self.write("UPDATE warm SET is_due = 0 WHERE repo = ?", [slashed(repo)]).map(drop)
     }
 
     pub fn let_cool(&self, repo: &Path) -> Result<()> {
-        self.write("DELETE FROM warm WHERE repo = ?", [bytes(repo)]).map(drop)
+        self.write("DELETE FROM warm WHERE repo = ?", [slashed(repo)]).map(drop)
     }
 }

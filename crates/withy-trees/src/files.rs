@@ -18,7 +18,7 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         file.write_all(bytes)?;
         file.sync_all()?;
         fs::rename(&temporary, path)?;
-        File::open(&folder)?.sync_all()
+        withy_os::Dir::open(&folder)?.sync()
     };
     write().inspect_err(|_| drop(fs::remove_file(&temporary))).at("write", path)
 }

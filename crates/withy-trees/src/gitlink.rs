@@ -42,7 +42,7 @@ pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
         dir.remove_file(b".git")?;
         std::io::Write::write_all(
             &mut dir.create_file(b".git", 0o644)?,
-            &[b"gitdir: ", raw::bytes(git_dir), b"\n"].concat(),
+            &[b"gitdir: ", &raw::slashed(git_dir)[..], b"\n"].concat(),
         )
     };
     write().at("write", &folder.join(".git"))
@@ -51,7 +51,7 @@ pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
 /// Tells the admin directory `admin` that its worktree is at `folder`.
 pub(crate) fn point_back(admin: &Path, folder: &Path) -> Result<()> {
     let file = admin.join("gitdir");
-    fs::write(&file, [raw::bytes(&folder.join(".git")), b"\n"].concat()).at("write", &file)
+    fs::write(&file, [&raw::slashed(&folder.join(".git"))[..], b"\n"].concat()).at("write", &file)
 }
 
 /// Where the admin directory `admin` says that its worktree is.

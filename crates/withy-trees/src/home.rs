@@ -34,7 +34,7 @@ impl Home {
             return Err(Error::usage("bad-home", message).hint("set WITHY_HOME to a new folder"));
         }
         withy_os::create_private_dir(path).at("create", path)?;
-        let home = Self(path.canonicalize().at("find", path)?);
+        let home = Self(withy_os::real_path(path).at("find", path)?);
         for folder in FOLDERS.iter().map(|name| home.0.join(name)) {
             withy_os::create_private_dir(&folder).at("create", &folder)?;
         }

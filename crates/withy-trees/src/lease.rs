@@ -115,5 +115,5 @@ pub(crate) fn visit_lock(id: &Id) -> String {
 
 /// Stands for a path in a file name.
 pub(crate) fn digest(path: &Path) -> String {
-    blake3::hash(withy_os::raw::bytes(path)).to_hex()[..16].to_owned()
+    blake3::hash(&withy_os::raw::slashed(path)).to_hex()[..16].to_owned()
 }

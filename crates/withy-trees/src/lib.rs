@@ -32,6 +32,7 @@ mod landed;
 mod lease;
 mod naming;
 mod owned;
+mod permissions;
 mod ports;
 mod provide;
 mod remove;
@@ -74,6 +75,7 @@ pub use land::{
 };
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
+pub use permissions::{Closed, Passed, Repair};
 pub use remove::{Removal, Removed};
 pub use reserve::Site;
 pub use restore::Restored;

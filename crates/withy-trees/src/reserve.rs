@@ -126,13 +126,24 @@ impl Trees {
     ) -> Result<Option<String>> {
         // A name that Withy picks also leaves room for restoring a removed tree.
         let even_gone = matches!(naming, Naming::Free { .. });
-        let clashes = |existing: &&String| {
-            let rest =
-                new.branch.as_ref().and_then(|branch| existing.strip_prefix(branch.as_str()));
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        // On such a volume, two branches or folders that differ only in case would be one file.
+        let ignores_case = new.repo.join("head").exists();
+        let is_same = |one: &str, other: &str| {
+            one == other || (ignores_case && one.to_lowercase() == other.to_lowercase())
         };
+        let clashes = |existing: &&String| {
+            let parts = new.branch.as_ref().and_then(|branch| {
+                existing.split_at_checked(branch.len()).filter(|(start, _)| is_same(start, branch))
+            });
+            parts.is_some_and(|(_, rest)| rest.is_empty() || rest.starts_with('/'))
+        };
+        let live = if ignores_case { self.store.live_trees_of(&new.repo)? } else { Vec::new() };
         Ok(if self.store.has_tree(&new.repo, &new.name, even_gone)? {
             Some(format!("this repository has a tree {}", new.name))
+        } else if let Some(twin) =
+            live.iter().find(|it| is_same(it.name.as_str(), new.name.as_str()))
+        {
+            Some(format!("this repository has a tree {}, and its volume ignores case", twin.name))
         } else if let Some(branch) = branches.iter().find(clashes) {
             Some(format!("the branch {branch} exists"))
         } else {
@@ -149,7 +160,7 @@ impl Trees {
     pub(crate) fn folder_for(&self, repository: &Repository) -> Result<PathBuf> {
         let root = self.trees_root();
         let nearest =
-            root.ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
+            root.ancestors().find_map(|path| withy_os::real_path(path).ok()).unwrap_or_default();
         if nearest.starts_with(repository.root()) || nearest.starts_with(&repository.common_dir) {
             let (root, source) = (root.display(), repository.root().display());
             return Err(Error::usage(
@@ -164,7 +175,7 @@ impl Trees {
         let label = slug(label.trim_end_matches(".git")).unwrap_or_else(|| "repo".into());
         let folder = root.join(label + &folder_suffix(common));
         withy_os::create_private_dir(&folder).at("create", &folder)?;
-        folder.canonicalize().at("find", &folder)
+        withy_os::real_path(&folder).at("find", &folder)
     }
 }
 

@@ -30,9 +30,10 @@ impl Trees {
     /// The repositories at or below `folder`. It follows no link, looks into no repository, and
     /// leaves out what is Withy's own.
     pub fn search(&self, folder: &Path) -> Result<Found> {
-        let root = folder.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
-            Error::usage("not-a-folder", format!("{} is not a folder", folder.display()))
-        })?;
+        let root =
+            withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
+                Error::usage("not-a-folder", format!("{} is not a folder", folder.display()))
+            })?;
         let top = Dir::open(&root).at("open", &root)?;
         let (mut found, mut ahead) = (Found::default(), vec![Bytes::default()]);
         while let Some(relative) = ahead.pop() {

@@ -37,9 +37,10 @@ impl Trees {
 
     /// The repository around `folder`.
     pub fn discover(&self, folder: &Path) -> Result<Source> {
-        let folder = folder.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
-            Error::usage("not-a-repository", format!("{} is not a folder", folder.display()))
-        })?;
+        let folder =
+            withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
+                Error::usage("not-a-repository", format!("{} is not a folder", folder.display()))
+            })?;
         let (repository, head) = self.git.discover_with_head(&folder)?;
         let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
         let subfolder = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));

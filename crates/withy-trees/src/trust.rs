@@ -33,10 +33,10 @@ impl RepositoryFile {
                     (folder.stat(name)?.map_or(0, |stat| stat.mode), Vec::new());
                 File::take(Dir::open_file(&folder, name)?, MOST_BYTES + 1)
                     .read_to_end(&mut content)?;
-                Ok((content, mode & 0o111 != 0))
+                Ok((content, mode & 0o111 != 0 || withy_os::IS_WINDOWS))
             };
             path.is_file()
-                .then(|| path.canonicalize().and_then(read))
+                .then(|| withy_os::real_path(&path).and_then(read))
                 .transpose()
                 .at("read", &path)?
         } else {

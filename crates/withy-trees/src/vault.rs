@@ -235,7 +235,7 @@ impl Vault {
 /// more threads than there are cores.
 fn sync_together(files: &[(TempPath, PathBuf)]) -> io::Result<()> {
     let sync = |files: &[(TempPath, _)]| {
-        files.iter().try_for_each(|(file, _)| File::open(file)?.sync_all())
+        files.iter().try_for_each(|(file, _)| withy_os::sync_file(&File::open(file)?))
     };
     thread::scope(|scope| {
         let mut shares = files.chunks(files.len().div_ceil(SYNCING_THREADS));

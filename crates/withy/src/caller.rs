@@ -9,8 +9,12 @@ use withy_jobs::{Caller, Error, ON_BEHALF_VARIABLE, Result};
 use withy_os::{Cancel, Environment};
 use withy_trees::Context;
 
+pub(crate) fn environment() -> Environment {
+    env::vars_os().collect()
+}
+
 pub(crate) fn caller() -> Result<Caller> {
-    let mut environment: Environment = env::vars_os().collect();
+    let mut environment = environment();
     let (home, config_folder) = match env::var_os("WITHY_HOME").filter(|home| !home.is_empty()) {
         Some(home) => {
             let home = std::path::absolute(&home).at("find", home.as_ref())?;

@@ -10,7 +10,7 @@ mod term;
 mod web;
 
 fn main() -> std::process::ExitCode {
-    withy_os::reset_child_signal();
+    withy_os::prepare_process();
     #[cfg(feature = "crash-points")]
     crash::install();
     cli::main()

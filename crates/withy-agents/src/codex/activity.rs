@@ -72,7 +72,12 @@ impl Activity {
     }
 
     /// Finds refusals: a command that the sandbox or a rule stops has a result, but no item.
-    pub(super) fn exchanged(&mut self, notice: ItemNotice<RawItem>, progress: &mut Progress) {
+    pub(super) fn exchanged(
+        &mut self,
+        notice: ItemNotice<RawItem>,
+        task: &Task,
+        progress: &mut Progress,
+    ) {
         match notice.item {
             RawItem::FunctionCall { call_id, name, arguments } if name == "exec_command" => {
                 if let Ok(ExecArguments { mut cmd }) = serde_json::from_str(&arguments) {
@@ -86,6 +91,7 @@ impl Activity {
                     let printed = result.split_once("\nOutput:\n").map_or(result, |(_, text)| text);
                     let reason = text::ending(printed).to_owned();
                     progress.report(Event::Refused { action: format!("run `{command}`"), reason });
+                    super::policy::require_enforcement(task, printed, progress);
                 }
             }
             _ => {}
@@ -96,6 +102,7 @@ impl Activity {
         &mut self,
         notice: ItemNotice<Item>,
         main_thread: bool,
+        task: &Task,
         progress: &mut Progress,
     ) {
         let (status, output) = match notice.item {
@@ -114,6 +121,9 @@ impl Activity {
             Item::AgentMessage { .. } | Item::UserMessage { .. } | Item::Other => return,
         };
         let ok = status == Status::Completed;
+        if let Some(output) = output.as_ref().filter(|_| !ok) {
+            super::policy::require_enforcement(task, output, progress);
+        }
         progress.report(Event::Finished { ok, output: output.unwrap_or_default() });
     }
 

@@ -177,8 +177,12 @@ impl Codex {
         let main = self.thread.as_ref().is_some_and(|thread| params["threadId"] == **thread);
         match method {
             "item/started" => self.activity.started(from_value(params)?, &self.task, progress),
-            "item/completed" => self.activity.completed(from_value(params)?, main, progress),
-            "rawResponseItem/completed" => self.activity.exchanged(from_value(params)?, progress),
+            "item/completed" => {
+                self.activity.completed(from_value(params)?, main, &self.task, progress)
+            }
+            "rawResponseItem/completed" => {
+                self.activity.exchanged(from_value(params)?, &self.task, progress)
+            }
             "hook/completed" => self.activity.hooked(from_value(params)?, &self.task, progress),
             "item/autoApprovalReview/completed" => self.reviewed(params, main, progress)?,
             "serverRequest/resolved" => {

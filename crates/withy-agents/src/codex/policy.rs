@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::progress::Progress;
 use crate::turn::Task;
-use crate::{Access, Reviewer};
+use crate::{Access, Reviewer, WindowsSandbox};
+
+const UNENFORCEABLE: &str = "refusing to run unsandboxed";
 
 pub(crate) fn sandbox(access: Access) -> &'static str {
     match access {
@@ -14,12 +17,27 @@ pub(crate) fn sandbox(access: Access) -> &'static str {
 }
 
 /// Config that holds the sandbox to the tree.
-pub(crate) fn confinement(task: &Task) -> [(&'static str, Value); 2] {
-    [
+pub(crate) fn confinement(task: &Task) -> impl Iterator<Item = (&'static str, Value)> {
+    let everywhere = [
         // The working directory alone may be just a folder of the tree.
         ("sandbox_workspace_write.writable_roots", json!([task.tree.to_string_lossy()])),
         ("sandbox_workspace_write.network_access", json!(false)),
-    ]
+    ];
+    everywhere.into_iter().chain(windows_sandbox(task).map(|it| ("windows.sandbox", json!(it))))
+}
+
+/// Fails the turn if `output` is Codex's word that its Windows sandbox cannot hold a command to the
+/// policy. The model would otherwise go on to ask for the same command without a sandbox.
+pub(crate) fn require_enforcement<T>(task: &Task, output: &str, progress: &mut Progress<T>) {
+    let is_refusal = |line: &&str| line.contains("windows") && line.contains(UNENFORCEABLE);
+    if let Some(line) = windows_sandbox(task).and_then(|_| output.lines().find(is_refusal)) {
+        let hint = "try the other `windows-sandbox` in `[agents.codex]`, or simplify Codex's own permissions";
+        progress.fail_with(format!("codex cannot enforce its sandbox: {line}"), Some(hint));
+    }
+}
+
+fn windows_sandbox(task: &Task) -> Option<WindowsSandbox> {
+    task.windows_sandbox.filter(|_| task.access != Access::Full)
 }
 
 /// The parameters of `thread/start` or `thread/resume`. Whatever bears on access is set, to override
@@ -42,7 +60,7 @@ pub(super) fn thread(task: &Task, hook_state: Option<Value>) -> Value {
             (json!({ "granular": asks }), Reviewer::User)
         }
     };
-    let config = confinement(task).into_iter().chain(hook_state.map(|it| ("hooks.state", it)));
+    let config = confinement(task).chain(hook_state.map(|it| ("hooks.state", it)));
     let mut params = json!({
         "model": task.model,
         "developerInstructions": (!task.instructions.is_empty()).then_some(&task.instructions),

@@ -76,6 +76,9 @@ impl CodexExec {
         if is_complete {
             let ok = item.status.is_none_or(|status| status == "completed");
             let output = item.aggregated_output.or(item.error.map(|error| error.message));
+            if let Some(output) = output.as_ref().filter(|_| !ok) {
+                policy::require_enforcement(&self.task, output, progress);
+            }
             progress.report(Event::Finished { ok, output: output.unwrap_or_default() });
         }
     }

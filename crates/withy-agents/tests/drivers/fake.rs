@@ -15,6 +15,7 @@ pub(crate) fn turn(work: Work) -> Turn {
         access: Access::Write,
         rules: Rules::default(),
         reviewer: Reviewer::AutoReview,
+        windows_sandbox: None,
         is_supervised: true,
         session: None,
         attachments: Vec::new(),

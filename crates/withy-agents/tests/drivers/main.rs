@@ -36,4 +36,5 @@ mod review;
 mod rules;
 mod run;
 mod unruly;
+mod windows_sandbox;
 mod world;

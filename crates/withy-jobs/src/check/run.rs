@@ -141,8 +141,8 @@ impl Checking<'_> {
         let (service, id, cwd) = (self.service, self.lease.id(), self.folder()?);
         let variables = environment::in_tree(&service.caller.environment, &self.tree, &cwd);
         let shell = match self.fence(&variables)? {
-            Some(fence) => fence.command(&variables, "/bin/sh"),
-            None => variables.command("/bin/sh"),
+            Some(fence) => fence.command(&variables, variables.shell()),
+            None => variables.command(variables.shell()),
         };
         let mut command =
             service.supervisor(&variables, matches!(self.checker, Checker::Caller(_)));
@@ -206,7 +206,7 @@ impl Checking<'_> {
             Ok(()) => Ok(Some(fence)),
             Err(why) if is_required => {
                 Err(Error::failed("no-fence", format!("it needs the fence, and {why}"))
-                    .hint("install bubblewrap, and allow it user namespaces"))
+                    .hint(Fence::REMEDY))
             }
             Err(why) => {
                 let note = format!("no fence kept the check out of your checkout: {why}");

@@ -76,9 +76,7 @@ impl Config {
             return Err(document.wrong(agent.span().start, &format!("`agent` is one of {names}")));
         }
         if let Some(root) = &mut config.trees.root {
-            if let (Ok(rest), Some(home)) =
-                (root.get_ref().strip_prefix("~"), environment.get("HOME"))
-            {
+            if let (Ok(rest), Some(home)) = (root.get_ref().strip_prefix("~"), environment.home()) {
                 *root.get_mut() = Path::new(home).join(rest);
             }
             if !root.get_ref().is_absolute() {
@@ -114,6 +112,8 @@ impl Config {
         let mut settings = Settings::default();
         settings.root = self.trees.root.clone().map(Spanned::into_inner);
         settings.spares = self.trees.spares.clone().map_or(settings.spares, Spanned::into_inner);
+        // A spare is swapped for an empty worktree in one step, which Windows cannot do.
+        settings.spares = if withy_os::IS_WINDOWS { 0 } else { settings.spares };
         settings.reserve = self.disk.reserve.map(|size| size.0);
         let or = |span: Option<Span>, default| span.map_or(default, |span| span.0);
         settings.keep = or(self.snapshots.keep, settings.keep);
@@ -185,7 +185,7 @@ impl<'a> Document<'a> {
 fn without_detours(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut so_far, step| {
         if step == Component::ParentDir {
-            so_far = so_far.canonicalize().unwrap_or(so_far);
+            so_far = withy_os::real_path(&so_far).unwrap_or(so_far);
             so_far.pop();
         } else {
             so_far.push(step);

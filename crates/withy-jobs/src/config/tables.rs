@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
-use withy_agents::{Access, Reviewer, Rule};
+use withy_agents::{Access, Reviewer, Rule, WindowsSandbox};
 use withy_trees::CacheRule;
 
 #[derive(Debug, Default, Deserialize)]
@@ -19,7 +19,7 @@ pub(super) struct TreesTable {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct AgentTable {
     pub(crate) protocol: Option<Protocol>,
     pub(crate) program: Option<String>,
@@ -27,6 +27,7 @@ pub(crate) struct AgentTable {
     pub(crate) model: Option<String>,
     pub(crate) access: Option<Access>,
     pub(crate) reviewer: Option<Reviewer>,
+    pub(crate) windows_sandbox: WindowsSandbox,
     pub(crate) allow: Vec<Rule>,
     pub(super) limit: Option<NonZeroU32>,
 }

@@ -17,7 +17,12 @@ impl Service {
     pub(super) fn specs(&self, launch: &Launch, parent: Option<&Job>) -> Result<Vec<Spec>> {
         validate_check(launch, parent)?;
         let most = parent.map_or(Access::Full, |parent| parent.spec.access);
-        let spec = |(order, defaults): (Order, AgentTable)| {
+        let spec = |(mut order, defaults): (Order, AgentTable)| {
+            let drives;
+            match &mut order {
+                Order::Task { text, .. } => (*text, drives) = self.resolve_drives(text),
+                Order::Command { .. } => (_, drives) = self.resolve_drives(""),
+            }
             let mut spec = Spec {
                 order,
                 access: launch.access.unwrap_or(defaults.access.unwrap_or_default().min(most)),
@@ -35,6 +40,7 @@ impl Service {
                 fixes: launch.fixes,
                 abroad: None,
                 terms: None,
+                drives,
             };
             self.check_fence(&spec)?;
             if let Some(parent) = parent {

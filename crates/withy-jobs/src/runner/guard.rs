@@ -12,6 +12,7 @@ use crate::{Diffstat, Error, Report, Result, Service};
 
 /// Trying the fence costs as much as a tenth of a short job.
 const TRIAL_HOLDS_FOR: SignedDuration = SignedDuration::from_secs(5);
+const ONLY_ITS_OWN: &str = "macOS cannot nest sandboxes, so Codex keeps only its own";
 
 impl Runner<'_> {
     /// Gives the fence for this turn, if it has one, and begins to watch the source.
@@ -28,7 +29,9 @@ impl Runner<'_> {
         let fence = wants_fence.then(|| trees.fence(tree, &above, !is_read_only)).transpose()?;
         let mut watch = trees.watch(lease)?;
         let is_tried = self.is_fence_tried()? && Fence::is_installed(environment);
+        let would_nest = !Fence::NESTS && self.spec.order.has_sandbox(self.spec.access);
         let (probed, begun) = match fence {
+            Some(_) if would_nest => (Some(Err(ONLY_ITS_OWN.into())), watch.begin()),
             Some(fence) if !is_tried => {
                 beside(|| Some(fence.probe(environment).map(|()| fence)), || watch.begin())
             }
@@ -53,7 +56,7 @@ impl Runner<'_> {
             Ok(fence) => Ok(fence),
             Err(why) if is_required => {
                 Err(Error::failed("no-fence", format!("the job needs the fence, and {why}"))
-                    .hint("install bubblewrap, and allow it user namespaces"))
+                    .hint(if would_nest { "do without `[fence] required`" } else { Fence::REMEDY }))
             }
             Err(why) => {
                 let closed =

@@ -209,9 +209,11 @@ impl Service {
             return Ok(None);
         }
         let lost = || Error::failed("no-message", "the job was continued without a message");
-        let message: Message = store.next_message(id)?.or(fix).ok_or_else(lost)?;
+        let mut message: Message = store.next_message(id)?.or(fix).ok_or_else(lost)?;
         spec.access = message.access.unwrap_or(spec.access);
         spec.reviewer = message.reviewer.unwrap_or(spec.reviewer);
+        message.drives.retain(|drive| !spec.drives.contains(drive));
+        spec.drives.extend(message.drives.clone());
         store.set_spec(id, spec)?;
         Ok(Some(message))
     }

@@ -13,7 +13,7 @@ use super::Runner;
 use crate::attachment::Attached;
 use crate::job::Order;
 use crate::send::Message;
-use crate::{Result, environment};
+use crate::{Result, drives, environment};
 
 const INSTRUCTIONS: &str = "\
 You are working in a git worktree of your own, made by Withy. Change files only inside it, never \
@@ -83,6 +83,7 @@ impl Runner<'_> {
             self.logs.say(format!("working directly in {}, which is saved", tree.path.display()));
             tree = trees.record(self.id)?;
         }
+        self.report.notes.extend(drives::note(&self.spec.drives));
         let cwd = self.working_folder(&tree)?;
         let is_for_message = message.as_ref().is_some_and(|message| message.fix.is_none());
         let turn = self.turn(&tree, &cwd, message)?;
@@ -144,12 +145,17 @@ impl Runner<'_> {
     /// What to ask of the agent or command: the job's task, or else `message`.
     fn turn(&self, tree: &TreeRecord, cwd: &Path, message: Option<Message>) -> Result<Turn> {
         let session = self.service.require_job(self.id)?.session;
+        let mut windows_sandbox = None;
         let (work, attached) = match self.spec.order.clone() {
             Order::Command { program, args } => {
                 let args = args.iter().map(Bytes::to_os_string).collect();
                 (Work::Command { program: program.to_os_string(), args }, Vec::new())
             }
             Order::Task { profile, text, model, attachments } => {
+                windows_sandbox = withy_os::IS_WINDOWS.then_some(profile.windows_sandbox);
+                let continuing = message.as_ref().filter(|_| session.is_some());
+                let untold =
+                    continuing.map_or(&self.spec.drives, |message| &message.drives).clone();
                 let (text, attached) = match (message, &session) {
                     (None, _) => (text, attachments),
                     (Some(message), Some(_)) if message.repeat.is_some() => {
@@ -163,6 +169,7 @@ impl Runner<'_> {
                         [attachments, message.attachments].concat(),
                     ),
                 };
+                let text = drives::explain(text, &untold);
                 (Work::Task { agent: profile.agent, text, model }, attached)
             }
         };
@@ -171,6 +178,7 @@ impl Runner<'_> {
             access: self.spec.access,
             rules: self.spec.rules.clone(),
             reviewer: self.spec.reviewer,
+            windows_sandbox,
             is_supervised: self.service.config.approvals.enabled,
             session,
             attachments: attached.iter().map(Attached::load).collect::<Result<_>>()?,

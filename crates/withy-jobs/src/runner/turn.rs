@@ -80,10 +80,14 @@ impl Runner<'_> {
             }
         };
         // Inside the fence, a missing program would look like any other failure.
-        if which::which_in(&launch.program, environment.get("PATH"), cwd).is_err() {
+        let Ok(found) = which::which_in(&launch.program, environment.get("PATH"), cwd) else {
             let message =
                 format!("`{}` was not found, or is not executable", launch.program.display());
             return Err(Error::failed("no-program", message).hint(hint));
+        };
+        if withy_os::IS_WINDOWS {
+            // There a relative path would count from the runner's own folder.
+            launch.program = found.into();
         }
         let mut command = match fence {
             Some(fence) => fence.command(environment, &launch.program),

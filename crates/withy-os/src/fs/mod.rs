@@ -1,39 +1,36 @@
 //! File access that never follows a link.
 
-mod copy;
-mod dir;
+mod descend;
 mod remove;
 mod stat;
-mod subvolume;
 
-use std::fs::{DirBuilder, File, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-pub use copy::Copier;
-pub use dir::{Dir, Space};
-pub use stat::{FileId, Kind, Stat, Time};
+use crate::raw::Bytes;
+pub use stat::{FileId, Kind, Space, Stat, Time};
 
-/// Makes sure that `path` is a folder which only this user can enter.
-pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    if path.metadata()?.permissions().mode() & 0o777 != 0o700 {
-        std::fs::set_permissions(path, Permissions::from_mode(0o700))?;
-    }
-    Ok(())
-}
-
-/// Has the kernel begin to write `file` to its disk, so that a later sync has less to wait for.
-pub fn begin_sync(file: &File) {
-    // SAFETY: this takes no pointer, and the descriptor is open.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+/// `path` without links and, on Windows, without `subst` drives, in a form that git takes.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let real = path.canonicalize()?;
+    #[cfg(windows)]
+    let real = real.to_str().and_then(crate::dos::names::plain).map_or(real, PathBuf::from);
+    Ok(real)
 }
 
 /// Splits a relative path into its folder, which may be empty, and its last name.
 pub fn split_path(path: &[u8]) -> (&[u8], &[u8]) {
     path.rsplit_once_str("/").unwrap_or((b"", path))
+}
+
+/// Refuses a name that could lead out of its folder.
+pub(crate) fn single(name: &[u8]) -> io::Result<&[u8]> {
+    let is_path = name.contains(&b'/') || cfg!(windows) && crate::dos::names::is_path(name);
+    if is_path || matches!(name, b"" | b"." | b"..") {
+        let message = format!("`{}` is not a file name", Bytes::from(name));
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+    Ok(name)
 }

@@ -2,7 +2,13 @@
 
 use std::io;
 
-use super::{Dir, Kind};
+use crate::{Dir, Kind};
+
+/// What unlinking a folder fails with.
+const IS_A_FOLDER: io::ErrorKind = match cfg!(target_os = "macos") {
+    true => io::ErrorKind::PermissionDenied,
+    false => io::ErrorKind::IsADirectory,
+};
 
 impl Dir {
     /// Removes `name` and all that is in it, read-only folders too. It removes links rather than
@@ -17,7 +23,7 @@ impl Dir {
     fn remove_on(&self, device: u64, name: &[u8]) -> io::Result<()> {
         // Nearly every entry is a file, so this saves a `stat` for each.
         match self.remove_file(name) {
-            Err(error) if error.kind() == io::ErrorKind::IsADirectory => {}
+            Err(error) if error.kind() == IS_A_FOLDER => {}
             other => return other,
         }
         let Some(stat) = self.stat(name)?.filter(|stat| stat.kind == Kind::Dir) else {

@@ -1,6 +1,5 @@
 //! What the file system says about an entry.
 
-use rustix::fs::{FileType, Statx, StatxAttributes, StatxFlags, StatxTimestamp};
 use serde::{Deserialize, Serialize};
 
 /// The kind of a directory entry.
@@ -27,19 +26,27 @@ pub struct Time {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stat {
     pub kind: Kind,
-    /// The permission bits.
+    /// The permission bits. On Windows they say only whether a file is read-only.
     pub mode: u32,
     pub size: u64,
     /// The bytes that it takes on disk.
     pub allocated: u64,
     pub modified: Time,
-    /// When anything about it last changed. No program can set this.
+    /// When anything about it last changed. On Unix, no program can set this.
     pub changed: Time,
     pub id: FileId,
     /// How many names it has.
     pub links: u32,
     /// Whether something is mounted here.
     pub is_mount: bool,
+}
+
+/// The space on a volume.
+#[derive(Debug, Clone, Copy)]
+pub struct Space {
+    pub total: u64,
+    /// What an ordinary user can still write.
+    pub free: u64,
 }
 
 /// Identifies a file or folder, wherever it is moved within its volume.
@@ -64,42 +71,5 @@ impl FileId {
                 (Some(ours), Some(theirs)) => ours == theirs,
                 _ => self.device == other.device,
             }
-    }
-}
-
-impl From<StatxTimestamp> for Time {
-    fn from(time: StatxTimestamp) -> Self {
-        Self { seconds: time.tv_sec, nanos: time.tv_nsec }
-    }
-}
-
-impl Stat {
-    pub(super) const WANTED: StatxFlags = StatxFlags::BASIC_STATS.union(StatxFlags::BTIME);
-
-    pub(super) fn new(stat: &Statx) -> Self {
-        let has_birth = stat.stx_mask & StatxFlags::BTIME.bits() != 0 && stat.stx_btime.tv_sec != 0;
-        Self {
-            kind: match FileType::from_raw_mode(stat.stx_mode.into()) {
-                FileType::RegularFile => Kind::File,
-                FileType::Directory => Kind::Dir,
-                FileType::Symlink => Kind::Link,
-                FileType::Fifo => Kind::Fifo,
-                FileType::Socket => Kind::Socket,
-                _ => Kind::Device,
-            },
-            mode: u32::from(stat.stx_mode) & 0o7777,
-            size: stat.stx_size,
-            allocated: stat.stx_blocks * 512,
-            modified: stat.stx_mtime.into(),
-            changed: stat.stx_ctime.into(),
-            links: stat.stx_nlink,
-            is_mount: stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
-            id: FileId {
-                device: rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),
-                inode: stat.stx_ino,
-                born: has_birth.then(|| stat.stx_btime.into()),
-                subvolume: None,
-            },
-        }
     }
 }

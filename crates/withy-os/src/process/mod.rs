@@ -1,31 +1,37 @@
 //! Starting, watching and ending processes.
 //!
-//! A signal goes only to a process that is held by a pidfd, or to the group of an unreaped child.
-//! A remembered number is never enough, because numbers are reused.
+//! A remembered number is never enough to end a process by, because numbers are reused.
 
-mod child;
-mod mark;
-mod occupants;
-mod scope;
-mod spawn;
-mod start;
+mod output;
 mod table;
 
-use std::io;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
-use std::time::Duration;
+pub use table::{Process, lineage};
+pub(crate) use table::{Row, own_pid};
 
-use rustix::event::{PollFd, Timespec};
-use rustix::io::Errno;
+/// Where a child stands in relation to the terminal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Session {
+    /// In a session of its own: it cannot prompt, and Ctrl-C does not reach it.
+    Own,
+    /// The same, but only in a group of its own where its parent has no terminal. Where the kernel
+    /// shares the processor out by session, a new one costs as much as a tenth of a short call.
+    Aside,
+    /// Beside its parent, for programs that may ask the user something.
+    Parent,
+}
 
-pub use child::{Activity, Child, Session};
-pub use mark::Mark;
-pub use occupants::{lineage, occupants};
-pub use scope::{Scope, Survivors};
-pub(crate) use start::reset_signal;
-pub use start::{detach, lower_priority, reset_child_signal, run_in_foreground, set_umask, umask};
-pub use table::Process;
+/// What a child did.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Activity<'a> {
+    Stdout(&'a [u8]),
+    Stderr(&'a [u8]),
+    /// Nothing to read: time has passed, a signal has arrived, or the child has ended.
+    Quiet,
+}
+
+/// Processes that could not be ended. The list is empty if they could not even be seen.
+#[derive(Debug)]
+pub struct Survivors(pub Vec<Process>);
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,19 +47,5 @@ impl Exit {
             Self::Code(code) => code,
             Self::Signal(signal) => 128 + signal,
         }
-    }
-}
-
-impl From<ExitStatus> for Exit {
-    fn from(status: ExitStatus) -> Self {
-        status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or_default()), Self::Code)
-    }
-}
-
-/// Waits until one of `watched` is ready, `timeout` has passed, or a signal has arrived.
-pub(crate) fn wait_for_any(watched: &mut [PollFd<'_>], timeout: Duration) -> io::Result<()> {
-    match rustix::event::poll(watched, Timespec::try_from(timeout).ok().as_ref()) {
-        Ok(_) | Err(Errno::INTR) => Ok(()),
-        Err(error) => Err(error.into()),
     }
 }

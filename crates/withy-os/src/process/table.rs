@@ -1,59 +1,38 @@
-//! The kernel's table of processes.
+//! Processes as the system lists them.
 
-use std::collections::HashSet;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
-use bstr::ByteSlice;
-use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
 /// One particular process of this boot: its start time tells it from a later one of its number.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
-    pid: i32,
-    started: u64,
-    name: String,
+    pub(crate) pid: i32,
+    pub(crate) started: u64,
+    pub(crate) name: String,
 }
 
 /// A process as the table shows it now.
 #[derive(Debug)]
-pub(super) struct Row {
-    pub(super) process: Process,
-    pub(super) parent: i32,
+pub(crate) struct Row {
+    pub(crate) process: Process,
+    pub(crate) parent: i32,
     /// All its threads have ended, and it only waits to be reaped.
-    pub(super) is_dead: bool,
+    pub(crate) is_dead: bool,
 }
 
 impl Process {
     pub fn current() -> io::Result<Self> {
-        let row = Row::read(rustix::process::getpid().as_raw_pid())?;
-        row.map(|row| row.process).ok_or_else(|| io::Error::other("/proc is not mounted"))
+        let unlisted = || io::Error::other("the system does not list this process");
+        Row::read(own_pid())?.map(|row| row.process).ok_or_else(unlisted)
     }
 
     pub fn pid(&self) -> i32 {
         self.pid
     }
 
-    pub(super) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         (self.pid, self.started) == (other.pid, other.started)
-    }
-
-    /// Sends `signal` if this very process still exists.
-    pub(super) fn signal(&self, signal: Signal) -> io::Result<()> {
-        let Some(pid) = Pid::from_raw(self.pid) else { return Ok(()) };
-        let handle = match rustix::process::pidfd_open(pid, PidfdFlags::empty()) {
-            Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => return Ok(()),
-            other => other?,
-        };
-        // Checked after the handle is open, so that it cannot be a successor's.
-        if Row::read(self.pid)?.is_none_or(|row| !self.is(&row.process)) {
-            return Ok(());
-        }
-        match rustix::process::pidfd_send_signal(&handle, signal) {
-            Err(Errno::SRCH) => Ok(()),
-            other => Ok(other?),
-        }
     }
 }
 
@@ -63,88 +42,19 @@ impl fmt::Display for Process {
     }
 }
 
-impl Row {
-    /// Every process that this user can see.
-    pub(super) fn all() -> io::Result<Vec<Self>> {
-        let mut rows = Vec::new();
-        for entry in fs::read_dir("/proc")? {
-            if let Some(pid) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
-                rows.extend(Self::read(pid)?);
-            }
-        }
-        Ok(rows)
-    }
-
-    pub(super) fn read(pid: i32) -> io::Result<Option<Self>> {
-        let Some(stat) = read_entry(pid, "stat")? else { return Ok(None) };
-        let unreadable = || io::Error::other(format!("/proc/{pid}/stat has an unknown format"));
-        Self::parse(pid, &stat).map(Some).ok_or_else(unreadable)
-    }
-
-    /// See proc_pid_stat(5). The name may hold spaces and brackets, so fields count from its end.
-    fn parse(pid: i32, stat: &[u8]) -> Option<Self> {
-        let (name, rest) = stat.split_once_str("(")?.1.rsplit_once_str(") ")?;
-        let fields: Vec<_> = rest.to_str().ok()?.split(' ').collect();
-        let field = |number: usize| fields.get(number - 3).copied();
-        Some(Self {
-            process: Process {
-                pid,
-                started: field(22)?.parse().ok()?,
-                name: name.to_str_lossy().into_owned(),
-            },
-            parent: field(4)?.parse().ok()?,
-            is_dead: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
-        })
-    }
+pub(crate) fn own_pid() -> i32 {
+    std::process::id().cast_signed()
 }
 
-/// A file about a process, unless that process has gone or is hidden from this user.
-pub(super) fn read_entry(pid: i32, name: &str) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(format!("/proc/{pid}/{name}")) {
-        Ok(content) => Ok(Some(content).filter(|content| !content.is_empty())),
-        Err(error) => match Errno::from_io_error(&error) {
-            Some(Errno::NOENT | Errno::SRCH | Errno::ACCESS | Errno::PERM) => Ok(None),
-            _ => Err(error),
-        },
+/// This process and its ancestors.
+pub fn lineage() -> io::Result<Vec<Process>> {
+    let mut lineage: Vec<Process> = Vec::new();
+    let mut next = Row::read(own_pid())?;
+    while let Some(row) = next.filter(|row| !lineage.contains(&row.process)) {
+        // Windows keeps the number of a parent that has ended, which a younger process may have.
+        let is_older = |parent: &Row| cfg!(unix) || parent.process.started <= row.process.started;
+        next = Row::read(row.parent)?.filter(is_older);
+        lineage.push(row.process);
     }
-}
-
-/// The living processes among `roots` and their descendants, apart from this one.
-pub(super) fn families(rows: Vec<Row>, mut roots: HashSet<i32>) -> Vec<Process> {
-    loop {
-        let known = roots.len();
-        for row in &rows {
-            if roots.contains(&row.parent) {
-                roots.insert(row.process.pid);
-            }
-        }
-        if roots.len() == known {
-            break;
-        }
-    }
-    roots.remove(&rustix::process::getpid().as_raw_pid());
-    let members = rows.into_iter().filter(|row| roots.contains(&row.process.pid) && !row.is_dead);
-    members.map(|row| row.process).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_pose_as_fields() {
-        let stat = b"7 (a) Z 1 (b) S 42 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 999 0";
-        let row = Row::parse(7, stat).unwrap();
-        assert_eq!((row.parent, row.is_dead, row.process.started), (42, false, 999));
-        assert_eq!(row.process.name, "a) Z 1 (b");
-    }
-
-    #[test]
-    fn a_reused_number_gets_no_signal() {
-        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
-        let real = Row::read(child.id().try_into().unwrap()).unwrap().unwrap().process;
-        Process { started: real.started - 1, ..real.clone() }.signal(Signal::KILL).unwrap();
-        real.signal(Signal::TERM).unwrap();
-        assert_eq!(crate::Exit::from(child.wait().unwrap()), crate::Exit::Signal(libc::SIGTERM));
-    }
+    Ok(lineage)
 }

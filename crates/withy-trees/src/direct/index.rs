@@ -82,7 +82,7 @@ fn write(place: &Place, changes: &[IndexChange], earlier: &Path, new: &Path) -> 
 fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> {
     let (dir, [draft, lock]) = (Dir::open(git_dir)?, [DRAFT, LOCK].map(str::as_bytes));
     files::copy_with_time(new, &git_dir.join(DRAFT))?;
-    File::open(git_dir.join(DRAFT))?.sync_all()?;
+    withy_os::sync_file(&File::open(git_dir.join(DRAFT))?)?;
     dir.set_mode(draft, dir.stat(b"index")?.map_or(0o644, |index| index.mode))?;
     match dir.rename(draft, &dir, lock) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

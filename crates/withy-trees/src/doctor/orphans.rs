@@ -76,7 +76,7 @@ impl Doctor<'_> {
         let (trees, store) = (self.trees, &self.trees.store);
         // Listed before the records are read, so that a tree that is being made is no orphan.
         let first = store.trees()?;
-        let root = trees.trees_root().canonicalize().unwrap_or_default();
+        let root = withy_os::real_path(&trees.trees_root()).unwrap_or_default();
         let folders: Vec<_> = entries(&root).flat_map(|folder| entries(&folder)).collect();
         let here =
             self.here.and_then(|here| trees.git.discover(here).ok()).map(|found| found.common_dir);

@@ -74,7 +74,7 @@ impl<'a> Swap<'a> {
                     if let Some(old) = old.filter(|old| old.kind == Kind::File) {
                         dir.set_mode(name, inherit_mode(old.mode, change))?;
                     }
-                    file.sync_all()?;
+                    withy_os::sync_file(&file)?;
                 }
                 dir.sync()?;
             }

@@ -47,7 +47,7 @@ impl std::fmt::Display for Link {
 fn leaves(scan: &Scan, home: &Path, link: &Found) -> bool {
     let target_at = |place: &Path| {
         let inside = place.strip_prefix(home).ok()?;
-        scan.found[scan.position(raw::bytes(inside))?].target.as_ref()
+        scan.found[scan.position(&raw::slashed(inside))?].target.as_ref()
     };
     if link.target.is_none() {
         return false;

@@ -121,7 +121,7 @@ impl Version {
             let (folder, name) = split_path(path);
             let dir = root.descend(folder)?;
             if version.kind() == Kind::File {
-                dir.open_file(name)?.sync_all()?;
+                withy_os::sync_file(&dir.open_file(name)?)?;
             }
             dir.sync()
         };

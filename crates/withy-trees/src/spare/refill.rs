@@ -41,8 +41,11 @@ impl Trees {
     /// Makes the spares of `repository` now, and has them kept from then on.
     pub fn warm(&self, repository: &Repository) -> Result<Warmed> {
         if self.settings.spares == 0 {
-            return Err(Error::usage("no-spares", "spares are turned off")
-                .hint("set `[trees] spares` in the config to 1"));
+            return Err(match withy_os::IS_WINDOWS {
+                true => Error::usage("no-spares", "there are no spares on Windows"),
+                false => Error::usage("no-spares", "spares are turned off")
+                    .hint("set `[trees] spares` in the config to 1"),
+            });
         }
         self.store.keep_warm(repository, withy_os::umask().cannot("read the umask")?)?;
         self.refill(repository)

@@ -31,6 +31,7 @@ mod mcp;
 mod new;
 mod path;
 mod pr;
+mod repair_permissions;
 mod restore;
 mod resume;
 mod retry;
@@ -138,6 +139,7 @@ enum Command {
     Gc(gc::Args),
     Doctor(doctor::Args),
     Forget(forget::Args),
+    RepairPermissions(repair_permissions::Args),
     Group(group::Args),
     Template(template::Args),
     Ui(ui::Args),
@@ -203,7 +205,8 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
             return play(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
         }
         Mode::Supervisor { marked, script } => {
-            return Ok(shared::like_a_shell(withy_jobs::supervise(&script, marked)));
+            let shell = crate::caller::environment().shell();
+            return Ok(shared::like_a_shell(withy_jobs::supervise(&script, marked, &shell)));
         }
     };
     let only_reads = matches!(&command, Command::Show(args) if args.recorded);
@@ -273,6 +276,7 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Gc(args) => gc::run(context, args),
         Command::Doctor(args) => doctor::run(context, args),
         Command::Forget(args) => forget::run(context, args),
+        Command::RepairPermissions(args) => repair_permissions::run(context, args),
         Command::Group(args) => group::run(context, args),
         Command::Template(args) => template::run(context, args),
     }

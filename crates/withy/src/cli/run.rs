@@ -162,7 +162,8 @@ impl Args {
     }
 
     fn work(&self, context: &Context) -> Result<Option<Work>> {
-        if let [program, args @ ..] = &bytes(self.command.iter().map(PathBuf::from).collect())[..] {
+        let words: Vec<Bytes> = self.command.iter().map(|word| word.as_os_str().into()).collect();
+        if let [program, args @ ..] = &words[..] {
             return Ok(Some(Work::Command { program: program.clone(), args: args.into() }));
         }
         let task = match (&self.task, &self.task_file, &self.template) {

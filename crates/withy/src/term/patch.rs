@@ -24,7 +24,7 @@ pub(crate) fn show(diff: &Diff, pager: Option<String>, environment: &Environment
     // As git runs it: through the shell, and so that a short patch stays on the screen.
     let mut environment = environment.clone();
     environment.set_default("LESS", "FRX");
-    let mut command = environment.command("sh");
+    let mut command = environment.command(environment.shell());
     command.args(["-c", &pager]).stdin(page.try_clone().cannot("prepare the patch")?);
     if withy_os::run_in_foreground(command).cannot("run the pager")?.shell_code() == 127 {
         // The shell has said that there is no such pager.

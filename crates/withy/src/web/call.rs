@@ -64,7 +64,7 @@ impl Call {
     /// A path as people type it, with `~` for their home folder.
     pub(super) fn path(&self, typed: &str) -> PathBuf {
         let (caller, typed) = (self.service.caller(), PathBuf::from(typed));
-        match typed.strip_prefix("~").ok().zip(caller.environment.get("HOME")) {
+        match typed.strip_prefix("~").ok().zip(caller.environment.home()) {
             Some((rest, home)) => PathBuf::from(home).join(rest),
             None => caller.cwd.clone().unwrap_or_default().join(typed),
         }

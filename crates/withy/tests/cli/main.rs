@@ -52,6 +52,7 @@ mod logs;
 mod manual;
 mod mcp;
 mod new_exec;
+mod permissions;
 mod ports;
 mod pr;
 mod processes;

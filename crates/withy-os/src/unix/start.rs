@@ -7,21 +7,36 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fs, io};
 
-use rustix::fs::Mode;
 use rustix::process::Signal;
 use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
 
-use super::{Child, Exit, Session};
+use super::dir::mode_of;
+use crate::system::OWN_DESCRIPTORS;
+use crate::{Child, Exit, Session};
 
 /// Whether [`lower_priority`] has been called.
 pub(super) static IS_LOWERED: AtomicBool = AtomicBool::new(false);
 
-/// Undoes an inherited `SIGCHLD=SIG_IGN`, under which the kernel discards every exit status.
-pub fn reset_child_signal() {
+/// Undoes what this process may have inherited and cannot work with. It comes before any thread.
+pub fn prepare_process() {
+    // Under `SIG_IGN`, the kernel discards every exit status.
     reset_signal(libc::SIGCHLD);
+    #[cfg(target_os = "macos")]
+    let _ = crate::umask();
 }
 
-pub(crate) fn reset_signal(signal: i32) {
+pub(crate) fn catch_signals(flag: &Arc<AtomicBool>) -> io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(flag))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn release_signals() {
+    [SIGINT, SIGTERM].into_iter().for_each(reset_signal);
+}
+
+fn reset_signal(signal: i32) {
     // SAFETY: the default disposition involves no handler.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
@@ -31,28 +46,16 @@ pub fn lower_priority() {
     IS_LOWERED.store(true, Ordering::Relaxed);
     let _ = rustix::process::nice(19);
     // Where the kernel shares the processor out by session, the above counts only within ours.
+    #[cfg(target_os = "linux")]
     if rustix::process::getsid(None) == Ok(rustix::process::getpid()) {
         let _ = fs::write("/proc/self/autogroup", "19");
     }
 }
 
-/// Sets the file creation mask of this whole process.
-pub fn set_umask(mask: u32) {
-    rustix::process::umask(Mode::from_raw_mode(mask));
-}
-
-/// This process's file creation mask.
-pub fn umask() -> io::Result<u32> {
-    // The system call can only read it by changing it, under the feet of other threads.
-    let status = fs::read_to_string("/proc/self/status")?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-    u32::from_str_radix(mask.unwrap_or_default().trim(), 8).map_err(io::Error::other)
-}
-
 /// Starts `command` so that it outlives this process and its terminal, and keeps nothing of them:
 /// no open file, no ignored or blocked signal. The caller sets its three standard streams.
 pub fn detach(mut command: Command, umask: u32) -> io::Result<Child> {
-    for entry in fs::read_dir("/proc/self/fd")? {
+    for entry in fs::read_dir(OWN_DESCRIPTORS)? {
         let descriptor = entry?.file_name().to_str().and_then(|name| name.parse().ok());
         if let Some(descriptor @ 3..) = descriptor {
             // SAFETY: this only sets a flag, and fails harmlessly on a closed descriptor.
@@ -61,7 +64,7 @@ pub fn detach(mut command: Command, umask: u32) -> io::Result<Child> {
     }
     let prepare = move || {
         rustix::process::setsid()?;
-        rustix::process::umask(Mode::from_raw_mode(umask));
+        rustix::process::umask(mode_of(umask));
         (1..32).for_each(reset_signal);
         // SAFETY: these calls are async-signal-safe, and `none` is a valid set once emptied.
         unsafe {
@@ -73,25 +76,25 @@ pub fn detach(mut command: Command, umask: u32) -> io::Result<Child> {
     };
     // SAFETY: `prepare` makes only async-signal-safe calls, and allocates nothing.
     unsafe { command.pre_exec(prepare) };
-    Child::adopt(command.spawn()?, Session::Own)
+    Child::start(command, Session::Own)
 }
 
 /// Runs `command` on this terminal until it ends. From then on Ctrl-C is the command's business,
 /// and SIGTERM is passed on to it.
-pub fn run_in_foreground(mut command: Command) -> io::Result<Exit> {
+pub fn run_in_foreground(command: Command) -> io::Result<Exit> {
     let terminated = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGTERM, Arc::clone(&terminated))?;
     for signal in [SIGINT, SIGQUIT] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
-    let mut child = Child::adopt(command.spawn()?, Session::Parent)?;
+    let mut child = Child::start(command, Session::Parent)?;
     loop {
         child.next(Duration::from_secs(1))?;
         if let Some(exit) = child.exit() {
             return Ok(exit);
         }
         if terminated.swap(false, Ordering::Relaxed) {
-            child.signal(Signal::TERM);
+            child.held.signal(Signal::TERM);
         }
     }
 }

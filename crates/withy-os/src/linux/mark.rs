@@ -11,9 +11,9 @@ use bstr::ByteSlice;
 use rustix::process::{Resource, Rlimit, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::Survivors;
-use super::scope::{Ending, PAUSE};
-use super::table::{Process, Row, families, read_entry};
+use super::table::{families, read_entry};
+use crate::Survivors;
+use crate::process::{Process, Row};
 
 /// Identifies one process, its bearer, and all that it starts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,19 +87,6 @@ impl Mark {
         // A process that forks and exits during one pass can be missed; its child is in the next.
         let found = carriers(value, &self.known)?;
         if found.is_empty() { carriers(value, &self.known) } else { Ok(found) }
-    }
-
-    /// Ends every process with this mark.
-    pub fn end_all(&self) -> Result<(), Survivors> {
-        let mut ending = Ending::new();
-        loop {
-            match self.living() {
-                Ok(living) if living.is_empty() => return Ok(()),
-                Ok(living) => ending.press(Ok(living))?,
-                Err(_) => return Err(Survivors(Vec::new())),
-            }
-            std::thread::sleep(PAUSE);
-        }
     }
 
     fn is_of_this_boot(&self) -> io::Result<bool> {

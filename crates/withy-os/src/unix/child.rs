@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -14,28 +13,21 @@ use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, FdFlags};
-use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::spawn::{Leads, spawn};
 use super::start::IS_LOWERED;
-use super::{Exit, wait_for_any};
-use crate::{Cancel, FileLock};
+use super::wait_for_any;
+use crate::system::{Held, pass_marks_on};
+use crate::{Activity, Exit, FileLock, Session};
 
-const MOST_ANSWER_BYTES: usize = 1 << 10;
 const CHUNK: usize = 64 << 10;
-/// More than two pipes of the largest default size hold, so that only an endless writer is cut.
-const MOST_CHUNKS_LEFT: usize = 64;
 
-/// Where a child stands in relation to the terminal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Session {
-    /// In a session of its own: it cannot prompt, and Ctrl-C does not reach it.
-    Own,
-    /// The same, but only in a group of its own where its parent has no terminal. Where the kernel
-    /// shares the processor out by session, a new one costs as much as a tenth of a short call.
-    Aside,
-    /// Beside its parent, for programs that may ask the user something.
-    Parent,
+/// Where the child stands among the process groups.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Leads {
+    Nothing,
+    Group,
+    Session,
 }
 
 impl Session {
@@ -55,22 +47,10 @@ static HAS_NO_TERMINAL: LazyLock<bool> = LazyLock::new(|| {
     matches!(rustix::fs::open("/dev/tty", flags, Mode::empty()), Err(Errno::NXIO))
 });
 
-/// What a child did.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Activity<'a> {
-    Stdout(&'a [u8]),
-    Stderr(&'a [u8]),
-    /// Nothing to read: time has passed, a signal has arrived, or the child has ended.
-    Quiet,
-}
-
 /// A running or ended child.
 #[derive(Debug)]
 pub struct Child {
-    pid: Pid,
-    handle: OwnedFd,
-    session: Session,
-    exit: Option<Exit>,
+    pub(crate) held: Held,
     input: Option<OwnedFd>,
     unsent: VecDeque<u8>,
     closes_input: bool,
@@ -101,7 +81,7 @@ impl Child {
         // SAFETY: `prepare` makes only async-signal-safe system calls, and allocates nothing.
         unsafe { command.pre_exec(prepare) };
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self::adopt(command.spawn()?, session)
+        Self::start(command, session)
     }
 
     /// Like [`Self::spawn`], and quicker if the program is named by its absolute path. `command`
@@ -111,14 +91,18 @@ impl Child {
         session: Session,
         locks: &[&FileLock],
     ) -> io::Result<Self> {
-        if Path::new(command.get_program()).is_absolute() {
+        #[cfg(target_os = "linux")]
+        if std::path::Path::new(command.get_program()).is_absolute() {
             let inherited: Vec<_> = locks.iter().filter_map(|lock| lock.descriptor()).collect();
             let ((stdin, input), (output, stdout), (errors, stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
             // The other way also runs a script that names no interpreter.
-            if let Ok(pid) =
-                spawn(&command, session.leads(), [&stdin, &stdout, &stderr], &inherited)
-            {
+            if let Ok(pid) = crate::linux::spawn(
+                &command,
+                session.leads(),
+                [&stdin, &stdout, &stderr],
+                &inherited,
+            ) {
                 let outputs = [Some(output.into()), Some(errors.into())];
                 return Self::hold(pid, session, Some(input.into()), outputs);
             }
@@ -126,31 +110,9 @@ impl Child {
         Self::spawn(command, session, locks)
     }
 
-    /// Runs a short `command` until it ends or `cancel` says so. Gives how it ended by itself, and
-    /// the start of each of its outputs.
-    pub fn ask(command: Command, cancel: &Cancel) -> io::Result<(Option<Exit>, String, String)> {
-        let mut child = Self::spawn(command, Session::Own, &[])?;
-        child.close_input();
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let mut receive = |activity: Activity<'_>| {
-            let (kept, bytes): (&mut Vec<u8>, _) = match activity {
-                Activity::Stdout(bytes) => (&mut stdout, bytes),
-                Activity::Stderr(bytes) => (&mut stderr, bytes),
-                Activity::Quiet => return Ok(()),
-            };
-            kept.extend(bytes.iter().take(MOST_ANSWER_BYTES - kept.len()));
-            Ok(())
-        };
-        while child.exit().is_none()
-            && cancel.check().is_ok()
-            && child.next(Duration::from_millis(100)).and_then(&mut receive).is_ok()
-        {}
-        let exit = child.exit();
-        child.end(Duration::ZERO).and_then(|()| child.drain(receive))?;
-        Ok((exit, String::from_utf8_lossy(&stdout).into(), String::from_utf8_lossy(&stderr).into()))
-    }
-
-    pub(super) fn adopt(child: std::process::Child, session: Session) -> io::Result<Self> {
+    pub(super) fn start(mut command: Command, session: Session) -> io::Result<Self> {
+        pass_marks_on(&mut command);
+        let child = command.spawn()?;
         let pid = Pid::from_child(&child);
         let outputs = [child.stdout.map(OwnedFd::from), child.stderr.map(OwnedFd::from)];
         Self::hold(pid, session, child.stdin.map(OwnedFd::from), outputs)
@@ -163,7 +125,7 @@ impl Child {
         input: Option<OwnedFd>,
         outputs: [Option<OwnedFd>; 2],
     ) -> io::Result<Self> {
-        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty()).inspect_err(|_| {
+        let held = Held::new(pid, session != Session::Parent).inspect_err(|_| {
             let _ = rustix::process::kill_process(pid, Signal::KILL)
                 .and_then(|()| rustix::process::waitpid(Some(pid), WaitOptions::empty()));
         })?;
@@ -171,10 +133,7 @@ impl Child {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
         Ok(Self {
-            pid,
-            handle,
-            session,
-            exit: None,
+            held,
             input,
             unsent: VecDeque::new(),
             closes_input: false,
@@ -198,14 +157,14 @@ impl Child {
 
     /// How the child ended, once [`Self::next`] has seen it end.
     pub fn exit(&self) -> Option<Exit> {
-        self.exit
+        self.held.exit()
     }
 
     /// Sends what it can, and waits up to `timeout` for output or the child's end.
     pub fn next(&mut self, timeout: Duration) -> io::Result<Activity<'_>> {
         self.flush();
         let mut watched = Vec::with_capacity(4);
-        if self.exit.is_none() {
+        if self.exit().is_none() {
             watched.push(self.ending());
         }
         watched.extend(self.outputs.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
@@ -213,33 +172,18 @@ impl Child {
             watched.push(PollFd::new(input, PollFlags::OUT));
         }
         wait_for_any(&mut watched, timeout)?;
-        if self.exit.is_none() && !watched[0].revents().is_empty() {
-            self.reap(WaitOptions::NOHANG)?;
+        if self.exit().is_none() && !watched[0].revents().is_empty() {
+            self.held.look()?;
         }
         self.read()
     }
 
-    /// Passes on what is still in the pipes. It does not wait for them to close: a process that
-    /// the child left behind may hold them for ever.
-    pub fn drain(
-        &mut self,
-        mut receive: impl FnMut(Activity<'_>) -> io::Result<()>,
-    ) -> io::Result<()> {
-        for _ in 0..MOST_CHUNKS_LEFT {
-            match self.read()? {
-                Activity::Quiet => break,
-                output => receive(output)?,
-            }
-        }
-        Ok(())
-    }
-
     /// Ends the child, with its process group if it leads one, giving it `grace` to tidy up.
     pub fn end(&mut self, grace: Duration) -> io::Result<()> {
-        if self.exit.is_some() {
+        if self.held.is_reaped() {
             return Ok(());
         }
-        self.signal(Signal::TERM);
+        self.held.signal(Signal::TERM);
         let deadline = Instant::now() + grace;
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             let mut watched = [self.ending()];
@@ -248,35 +192,12 @@ impl Child {
                 break;
             }
         }
-        self.signal(Signal::KILL);
-        self.reap(WaitOptions::empty())
-    }
-
-    /// Only for an unreaped child, whose number and group are therefore still its own.
-    pub(super) fn signal(&self, signal: Signal) {
-        let _ = match self.session {
-            Session::Own | Session::Aside => rustix::process::kill_process_group(self.pid, signal),
-            Session::Parent => rustix::process::pidfd_send_signal(&self.handle, signal),
-        };
+        self.held.signal(Signal::KILL);
+        self.held.reap()
     }
 
     pub(crate) fn ending(&self) -> PollFd<'_> {
-        PollFd::new(&self.handle, PollFlags::IN)
-    }
-
-    /// Takes note of a status that was reaped elsewhere, if it is this child's.
-    pub(super) fn notice(&mut self, pid: Pid, status: i32) {
-        if pid == self.pid && self.exit.is_none() {
-            self.exit = Some(ExitStatus::from_raw(status).into());
-        }
-    }
-
-    fn reap(&mut self, options: WaitOptions) -> io::Result<()> {
-        let wait = || rustix::process::waitpid(Some(self.pid), options);
-        if let Some((pid, status)) = rustix::io::retry_on_intr(wait)? {
-            self.notice(pid, status.as_raw());
-        }
-        Ok(())
+        PollFd::new(self.held.handle(), PollFlags::IN)
     }
 
     fn flush(&mut self) {
@@ -293,7 +214,7 @@ impl Child {
         }
     }
 
-    fn read(&mut self) -> io::Result<Activity<'_>> {
+    pub(crate) fn read(&mut self) -> io::Result<Activity<'_>> {
         self.buffer.clear();
         self.buffer.reserve(CHUNK);
         for _ in 0..2 {

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage,
 };
 
+use super::wait_for_any;
 use crate::Dir;
-use crate::process::wait_for_any;
+use crate::system::{RECEIVING, SENDING};
 
 /// One end of a connection.
 pub type Connection = UnixStream;
@@ -27,13 +27,13 @@ impl Listener {
     /// that makes it the only listener.
     pub fn bind(dir: &Dir, name: &str) -> io::Result<Self> {
         dir.remove_file(name.as_bytes())?;
-        UnixListener::bind(dir.short_path(name.as_bytes())).map(Self)
+        dir.with_short_path(name, |path| UnixListener::bind(path)).map(Self)
     }
 
     /// Connects to the listener on `name` in `dir`, if there is one.
     pub fn connect(dir: &Dir, name: &str) -> io::Result<Option<Connection>> {
         use io::ErrorKind::{ConnectionRefused, NotFound};
-        match UnixStream::connect(dir.short_path(name.as_bytes())) {
+        match dir.with_short_path(name, |path| UnixStream::connect(path)) {
             Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => Ok(None),
             other => other.map(Some),
         }
@@ -65,7 +65,7 @@ pub fn send_streams(connection: &Connection) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut extra = SendAncillaryBuffer::new(&mut space);
     extra.push(SendAncillaryMessage::ScmRights(&streams));
-    rustix::net::sendmsg(connection, &[IoSlice::new(b"\n")], &mut extra, SendFlags::NOSIGNAL)?;
+    rustix::net::sendmsg(connection, &[IoSlice::new(b"\n")], &mut extra, SENDING)?;
     Ok(())
 }
 
@@ -73,21 +73,14 @@ pub fn send_streams(connection: &Connection) -> io::Result<()> {
 pub fn receive_streams(connection: &Connection) -> io::Result<Streams> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut extra = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(
-        connection,
-        &mut [IoSliceMut::new(&mut [0])],
-        &mut extra,
-        RecvFlags::CMSG_CLOEXEC,
-    )?;
+    rustix::net::recvmsg(connection, &mut [IoSliceMut::new(&mut [0])], &mut extra, RECEIVING)?;
     let streams: Vec<_> = match extra.drain().next() {
         Some(RecvAncillaryMessage::ScmRights(streams)) => streams.collect(),
         _ => Vec::new(),
     };
+    #[cfg(target_os = "macos")]
+    for stream in &streams {
+        rustix::io::fcntl_setfd(stream, rustix::io::FdFlags::CLOEXEC)?;
+    }
     streams.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
-}
-
-/// Whether the other end of `connection` has closed it.
-pub fn has_hung_up(connection: &Connection) -> bool {
-    let mut watched = [PollFd::new(connection, PollFlags::RDHUP)];
-    wait_for_any(&mut watched, Duration::ZERO).is_ok() && !watched[0].revents().is_empty()
 }

@@ -3,18 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use super::table::{Process, Row};
-
-/// This process and its ancestors.
-pub fn lineage() -> io::Result<Vec<Process>> {
-    let mut lineage: Vec<Process> = Vec::new();
-    let mut next = Row::read(rustix::process::getpid().as_raw_pid())?;
-    while let Some(row) = next.filter(|row| !lineage.contains(&row.process)) {
-        next = Row::read(row.parent)?;
-        lineage.push(row.process);
-    }
-    Ok(lineage)
-}
+use crate::process::{Process, Row};
 
 /// The processes, apart from `spared`, whose working folder, program or an open file is in
 /// `folder`. Those of other users cannot be seen.

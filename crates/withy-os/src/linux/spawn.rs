@@ -11,21 +11,14 @@ use std::{io, iter, mem, ptr};
 use rustix::process::Pid;
 
 use crate::raw::bytes;
-
-/// Where the child stands among the process groups.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Leads {
-    Nothing,
-    Group,
-    Session,
-}
+use crate::unix::Leads;
 
 struct Actions(libc::posix_spawn_file_actions_t);
 struct Attributes(libc::posix_spawnattr_t);
 
 /// Starts the program at the path that `command` names, with no variables but those set on it.
 /// Neither `streams` nor `inherited` may be among this process's own standard streams.
-pub(super) fn spawn(
+pub(crate) fn spawn(
     command: &Command,
     leads: Leads,
     streams: [&dyn AsRawFd; 3],

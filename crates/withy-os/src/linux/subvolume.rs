@@ -7,8 +7,8 @@ use std::os::fd::AsRawFd;
 
 use rustix::ioctl::{Opcode, Setter, Updater, ioctl, opcode};
 
-use super::Dir;
-use super::dir::single;
+use crate::Dir;
+use crate::fs::single;
 
 /// The inode number of the top folder of every subvolume.
 pub(super) const TOP_INODE: u64 = 256;

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{Mode, OFlags};
 
-use super::dir::{NO_FOLLOW, modified_at, single};
-use super::{Dir, Time};
+use crate::fs::single;
+use crate::unix::dir::{NO_FOLLOW, modified_at};
+use crate::{Dir, Time};
 
 /// The most that one call of `sendfile` takes on.
 const CHUNK: usize = 1 << 30;

@@ -1,0 +1,110 @@
+//! Recognising a process's descendants after that process has died.
+//!
+//! The mark is a random number in two places. As the soft limit on the size of files, far beyond
+//! any disk, it survives `env -i`, but only its carrier can read it. As a variable, others can.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::process::Command;
+
+use rustix::process::{Resource, Rlimit, Signal};
+use serde::{Deserialize, Serialize};
+
+use super::table;
+use crate::process::{Process, Row};
+use crate::unix::tracker::{Sighting, Tracker};
+use crate::{Connection, Survivors};
+
+const VARIABLE: &str = "WITHY_MARK";
+
+/// Identifies one process, its bearer, and all that it starts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Absent if there was a real limit, which stays.
+    value: Option<u64>,
+    bearer: Process,
+    /// Descendants that are known by identity, in case they have shed the mark.
+    known: Vec<Process>,
+}
+
+impl Mark {
+    /// Marks this process.
+    pub fn apply() -> io::Result<Self> {
+        let (value, old) =
+            (getrandom::u64()? >> 3 | 1 << 62, rustix::process::getrlimit(Resource::Fsize));
+        let is_applied = (old.current.is_none() || own().is_some())
+            && rustix::process::setrlimit(Resource::Fsize, Rlimit { current: Some(value), ..old })
+                .is_ok();
+        let value = is_applied.then_some(value);
+        super::scope::add_label(value.map(label));
+        Ok(Self { value, bearer: Process::current()?, known: Vec::new() })
+    }
+
+    /// Also covers `survivors`, whatever they carry.
+    pub fn include(&mut self, survivors: &Survivors) {
+        self.known.extend(survivors.0.iter().cloned());
+    }
+
+    pub fn bearer_lives(&self) -> bool {
+        let row = Row::read(self.bearer.pid()).ok().flatten();
+        row.is_some_and(|row| row.process.is(&self.bearer) && !row.is_dead)
+    }
+
+    /// Whether the calling process carries any mark at all.
+    pub fn is_any_on_caller() -> bool {
+        own().is_some()
+    }
+
+    /// Whether the process at the other end of `connection` carries this mark.
+    pub fn is_on_peer(&self, connection: &Connection) -> bool {
+        let (mut pid, mut size) = (0, size_of::<libc::pid_t>() as libc::socklen_t);
+        let (socket, place) = (connection.as_raw_fd(), (&raw mut pid).cast());
+        // SAFETY: the option is one `pid_t`.
+        let code = unsafe {
+            libc::getsockopt(socket, libc::SOL_LOCAL, libc::LOCAL_PEERPID, place, &raw mut size)
+        };
+        code == 0 && self.living().is_ok_and(|living| living.iter().any(|it| it.pid() == pid))
+    }
+
+    /// Whether the calling process carries this mark.
+    pub fn is_on_caller(&self) -> bool {
+        self.value.is_some() && own() == self.value
+    }
+
+    /// Sends SIGTERM to the bearer, if it still lives.
+    pub fn ask_bearer_to_end(&self) -> io::Result<()> {
+        self.bearer.signal(Signal::TERM)?;
+        self.bearer.signal(Signal::CONT)
+    }
+
+    /// The living processes with this mark, and their descendants. An error means "unknown".
+    pub fn living(&self) -> io::Result<Vec<Process>> {
+        let label =
+            label(self.value.ok_or_else(|| io::Error::other("the processes carry no mark"))?);
+        let is_marked = |(row, _): &Sighting| {
+            row.process.started >= self.bearer.started && row.process.has_label(&label)
+        };
+        let known = || Tracker(self.known.iter().chain([&self.bearer]).cloned().collect());
+        let look = || table::all().map(|table| known().look(table, is_marked));
+        // A process that forks and exits during one pass can be missed; its child is in the next.
+        let found = look()?;
+        if found.is_empty() { look() } else { Ok(found) }
+    }
+}
+
+/// Gives `command` this process's own labels, in place of those of whoever has chosen its variables.
+pub(crate) fn pass_marks_on(command: &mut Command) {
+    match own() {
+        Some(value) => command.env(VARIABLE, value.to_string()),
+        None => command.env_remove(VARIABLE),
+    };
+    super::scope::pass_on(command);
+}
+
+fn own() -> Option<u64> {
+    rustix::process::getrlimit(Resource::Fsize).current.filter(|value| value >> 61 == 0b010)
+}
+
+fn label(value: u64) -> String {
+    format!("{VARIABLE}={value}")
+}

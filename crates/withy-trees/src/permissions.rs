@@ -1,0 +1,213 @@
+//! Giving the user back the use of a folder that a sandbox or a tool has closed.
+//!
+//! A closed folder shows what is in it only once it is open. So this goes from the top down, and puts
+//! the rights in each folder on record before it changes any of them.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Rights, Stat};
+
+use crate::{Context, Error, Result, Trees, files};
+
+const RECORDS: &str = "permission-repairs";
+
+/// What a repair covers, and what it has done.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Repair {
+    pub folder: Bytes,
+    /// How many files and folders were looked at.
+    pub entries: u64,
+    /// Those that are not fully the user's to use; after a repair, those that it has changed.
+    pub closed: Vec<Closed>,
+    /// What lies, or may lie, outside the folder.
+    pub skipped: Vec<Passed>,
+    /// What could not be read or changed.
+    pub problems: Vec<Passed>,
+    /// The file with the original rights, if anything was to be changed.
+    pub record: Option<Bytes>,
+}
+
+/// An entry, with its rights as they were: a mode, or on Windows a security descriptor.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Closed {
+    pub path: Bytes,
+    pub original: String,
+}
+
+/// An entry that is left as it is.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Passed {
+    pub path: Bytes,
+    pub reason: String,
+}
+
+struct Walk<'a> {
+    trees: &'a Trees,
+    changes: bool,
+    device: u64,
+    record: Option<File>,
+    repair: Repair,
+}
+
+impl Trees {
+    /// Looks at all in the absolute `folder`, and if it `changes` anything, gives the user full control.
+    pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
+        let folder = physical(folder)?;
+        let Some(above) = folder.parent() else {
+            let message = format!("{} is the top of a whole volume", folder.display());
+            return Err(Error::refused("too-wide", message).hint("name a folder in it"));
+        };
+        let (parent, name) = files::open_parent(&folder).at("open", above)?;
+        let Some(top) = parent.stat(name).at("read", &folder)?.filter(|top| top.kind == Kind::Dir)
+        else {
+            return Err(Error::usage("no-folder", format!("{} is not a folder", folder.display())));
+        };
+        let repair = Repair { folder: folder.as_path().into(), ..Repair::default() };
+        let mut walk = Walk { trees: self, changes, device: top.id.device, record: None, repair };
+        let walked =
+            walk.visit(&parent, above, vec![(name.into(), Stat { is_mount: false, ..top })]);
+        match (walked, &walk.repair.record) {
+            (Err(error), Some(record)) => {
+                Err(error.note(format!("What was changed is in {record}.")))
+            }
+            (walked, _) => walked.map(|()| walk.repair),
+        }
+    }
+}
+
+impl Walk<'_> {
+    /// Sees to `entries` of `dir`, which is at `place`, and then to what is in them.
+    fn visit(&mut self, dir: &Dir, place: &Path, entries: Vec<(Bytes, Stat)>) -> Result<()> {
+        self.trees.git.cancel().check()?;
+        let (mut closed, mut folders) = (Vec::new(), Vec::new());
+        for (name, stat) in entries {
+            let path = place.join(name.as_path());
+            let outside = match stat.kind {
+                Kind::Link => Some("it is a link"),
+                _ if stat.is_mount || (stat.kind == Kind::Dir && stat.id.device != self.device) => {
+                    Some("it is another volume")
+                }
+                Kind::File | Kind::Dir => None,
+                _ => Some("it is no file or folder"),
+            };
+            if let Some(reason) = outside {
+                self.repair.skipped.push(Passed::new(&path, reason));
+                continue;
+            }
+            self.repair.entries += 1;
+            match dir.rights(&name, &stat) {
+                Ok(rights) if rights.is_full() => {}
+                Ok(_) if stat.kind == Kind::File && stat.links > 1 => {
+                    let reason = "it has other names, which may be outside";
+                    self.repair.skipped.push(Passed::new(&path, reason));
+                }
+                Ok(rights) => closed.push((name.clone(), rights)),
+                Err(error) => self.note(&path, "read its rights", &error),
+            }
+            folders.extend((stat.kind == Kind::Dir).then_some((name, path)));
+        }
+        self.open_up(dir, place, &closed)?;
+        for (name, path) in folders {
+            match dir.open_dir(&name).and_then(|inner| Ok((inner.names()?, inner))) {
+                Ok((names, inner)) => {
+                    let entries = self.look_at(&inner, &path, names);
+                    self.visit(&inner, &path, entries)?;
+                }
+                Err(error) => self.note(&path, "read it", &error),
+            }
+        }
+        Ok(())
+    }
+
+    fn look_at(&mut self, dir: &Dir, place: &Path, names: Vec<Bytes>) -> Vec<(Bytes, Stat)> {
+        let look = |name: Bytes| {
+            let stat = dir.stat(&name);
+            let noted = |error: &_| self.note(&place.join(name.as_path()), "read it", error);
+            let stat = stat.inspect_err(noted).ok()??;
+            Some((name, stat))
+        };
+        names.into_iter().filter_map(look).collect()
+    }
+
+    fn open_up(&mut self, dir: &Dir, place: &Path, closed: &[(Bytes, Rights)]) -> Result<()> {
+        let describe = |(name, rights): &(Bytes, Rights)| Closed {
+            path: place.join(name.as_path()).as_path().into(),
+            original: rights.to_string(),
+        };
+        let originals: Vec<_> = closed.iter().map(describe).collect();
+        if self.changes && !originals.is_empty() {
+            self.save(&originals).cannot("save the original permissions")?;
+        }
+        for ((name, rights), original) in closed.iter().zip(originals) {
+            match self.changes.then(|| dir.grant(name, rights)) {
+                Some(Err(error)) => self.note(original.path.as_path(), "change it", &error),
+                _ => self.repair.closed.push(original),
+            }
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, originals: &[Closed]) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for original in originals {
+            serde_json::to_writer(&mut lines, original)?;
+            lines.push(b'\n');
+        }
+        let record = self.record.take().map_or_else(|| self.create_record(), Ok)?;
+        let record = self.record.insert(record);
+        record.write_all(&lines)?;
+        record.sync_all()
+    }
+
+    fn create_record(&mut self) -> io::Result<File> {
+        let (home, time) =
+            (self.trees.home.path(), jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let (folder, name) =
+            (home.join(RECORDS), format!("{time}-{}.jsonl", withy_os::random_name(6)?));
+        withy_os::create_private_dir(&folder)?;
+        let dir = Dir::open(&folder)?;
+        let record = dir.create_file(name.as_bytes(), 0o600)?;
+        dir.sync().and_then(|()| Dir::open(home)?.sync())?;
+        self.repair.record = Some(folder.join(name).as_path().into());
+        Ok(record)
+    }
+
+    fn note(&mut self, path: &Path, action: &str, error: &io::Error) {
+        self.repair.problems.push(Passed::new(path, format!("cannot {action}: {error}")));
+    }
+}
+
+impl Passed {
+    fn new(path: &Path, reason: impl Into<String>) -> Self {
+        Self { path: path.into(), reason: reason.into() }
+    }
+}
+
+/// `folder` by its real name, unless a link leads to it.
+fn physical(folder: &Path) -> Result<PathBuf> {
+    // Name by name, since a `/` or `/.` at the end would hide a link.
+    let mut way = PathBuf::new();
+    for name in folder.components() {
+        way.push(name);
+        if way.has_root() && way.symlink_metadata().at("find", &way)?.is_symlink() {
+            let refusal = Error::refused("link", format!("{} is a link", way.display()));
+            return Err(match withy_os::real_path(folder) {
+                Ok(real) => refusal.hint(format!("if you mean {}, name that", real.display())),
+                Err(_) => refusal,
+            });
+        }
+    }
+    // Opening the folder itself may be what is not allowed.
+    match way.parent().zip(way.file_name()) {
+        Some((parent, name)) => withy_os::real_path(parent).map(|parent| parent.join(name)),
+        None => withy_os::real_path(&way),
+    }
+    .at("find", folder)
+}
