@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer};
+use withy_os::Drive;
 use withy_store::{Id, TreeRecord};
 use withy_trees::Lease;
-use withy_os::Drive;
 
 use crate::attachment::Attached;
 use crate::authority::require_access;
@@ -90,7 +90,8 @@ impl Service {
         let token = job.spec.abroad.as_ref().map(|_| new_id()).transpose()?;
         let (text, mut drives) = self.resolve_drives(&text);
         drives.retain(|drive| !job.spec.drives.contains(drive));
-        let message = Message { text, attachments, access, reviewer, token, drives, ..Message::default() };
+        let message =
+            Message { text, attachments, access, reviewer, token, drives, ..Message::default() };
         if let Some(caller) = self.calling_job()? {
             require_access(&caller, message.access.unwrap_or(job.spec.access))?;
             if job.status.has_ended() {

@@ -38,7 +38,7 @@ pub struct Origin {
 type Assignment = (Vec<String>, Value, Origin);
 
 /// The settings that are `key` or lie below it. Without a key it is all of them, apart from those
-/// of an agent or a preset that are not set.
+/// of an agent, a preset or a host that are not set.
 pub fn settings(caller: &Caller, key: Option<&str>) -> Result<Vec<Setting>> {
     let wanted = key.map(parts).transpose()?.unwrap_or_default();
     let user = Document::read(&caller.config_file)?;
@@ -56,7 +56,10 @@ pub fn settings(caller: &Caller, key: Option<&str>) -> Result<Vec<Setting>> {
         parts.starts_with(&wanted)
             && (parts.len() < 3 || wanted.len() > 1 || setting.origin.is_some())
     });
-    if !keys.iter().any(|parts| parts.starts_with(&wanted)) && wanted != ["checks"] {
+    if !keys.iter().any(|parts| parts.starts_with(&wanted))
+        && wanted != ["checks"]
+        && wanted != ["hosts"]
+    {
         return Err(unknown_key(&wanted, &keys));
     }
     Ok(all.into_iter().map(|(_, setting)| setting).collect())
@@ -125,8 +128,12 @@ impl Document<'_> {
         let mut found = Vec::new();
         let mut ahead = vec![(Vec::new(), syntax.as_item(), &values)];
         while let Some((parts, item, value)) = ahead.pop() {
-            let Some(table) = item.as_table_like() else {
-                let first = item.as_array_of_tables().and_then(|tables| tables.get(0)?.span());
+            // No key has more than three parts, so a table there is a value.
+            let Some(table) = item.as_table_like().filter(|_| parts.len() < 3) else {
+                let first = match item.as_table_like() {
+                    Some(table) => table.iter().find_map(|(_, item)| item.span()),
+                    None => item.as_array_of_tables().and_then(|tables| tables.get(0)?.span()),
+                };
                 let line = self.line_at(first.or(Item::span(item)).unwrap_or_default().start);
                 let origin = Origin { file: self.path.display().to_string(), line };
                 found.push((parts, value.clone(), origin));

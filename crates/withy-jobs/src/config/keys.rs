@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::Config;
+use super::hosts::Invocation;
 use crate::{check, setup};
 
 /// One key. Its default is null where no one value could stand for it.
@@ -59,6 +60,10 @@ pub(super) fn known(home: &Path) -> Vec<Known> {
         ("agents.*.allow", empty(), "What its jobs may do unasked"),
         ("agents.*.limit", none(), "How many of its jobs run at once; else only jobs.limit"),
         ("agents.*.protocol", none(), "acp or codex-exec; else the agent's usual one"),
+        ("agents.*.windows-sandbox", none(), "Codex's sandbox on Windows; else unelevated"),
+        ("hosts.*.ssh", none(), "Where ssh connects to"),
+        ("hosts.*.withy", json!(Invocation::default().as_str()), "How the host's shell starts Withy"),
+        ("hosts.*.repos", json!({}), "From folders here to folders there"),
     ];
     keys.map(|(key, default, about)| Known { key, default, about }).into()
 }

@@ -2,8 +2,8 @@
 
 mod edit;
 mod explain;
-mod keys;
 mod hosts;
+mod keys;
 mod tables;
 
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use withy_agents::Agent;
+use withy_agents::{Agent, WindowsSandbox};
 use withy_os::raw::Bytes;
 use withy_trees::NewTree;
 
@@ -47,6 +47,7 @@ impl Service {
                 agent: Agent::Acp,
                 program: name.into(),
                 args: vec![],
+                windows_sandbox: WindowsSandbox::default(),
             };
             (profile, AgentTable::default())
         })

@@ -123,3 +123,12 @@ fn changes_at_the_same_moment_all_count() {
     world.sh("rm -r ../home; for n in 1 2 3 4 5 6; do withy config set checks.c$n.command x & done; wait");
     assert_eq!(world.withy("config show checks --json").ok().json().as_array().unwrap().len(), 6);
 }
+
+#[test]
+fn a_table_that_is_a_value_is_shown_whole() {
+    let world = World::new();
+    world.configure("[hosts.big]\nssh = 'big'\n\n[hosts.big.repos]\n'~/src' = '/srv/git'");
+    let settings = world.withy("config show hosts.big.repos --json").ok().json();
+    assert_eq!(settings[0]["value"], json!({ "~/src": "/srv/git" }));
+    assert_eq!(settings[0]["origin"]["line"], 5);
+}
