@@ -38,6 +38,7 @@ mod diff;
 mod direct;
 mod direct_undo;
 mod doctor;
+mod examples;
 mod faults;
 mod fence;
 mod first_job;
