@@ -62,7 +62,8 @@ impl Service {
         self.settle_job(&approval.job)?;
         let (verdict, reason) = match answer {
             Answer::Deny(Some(reason)) if reason.len() > MOST_REASON_BYTES => {
-                return Err(Error::usage("too-large", "the reason is longer than 16 KiB"));
+                return Err(Error::usage("too-large", "the reason is longer than 16 KiB")
+                    .hint("shorten it, and say the rest with `withy send`"));
             }
             Answer::Deny(reason) => (Verdict::Denied, reason.as_deref()),
             Answer::ForJob | Answer::Always if !approval.repeatable => {

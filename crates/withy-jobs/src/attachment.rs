@@ -30,7 +30,8 @@ impl Attached {
             return Err(Error::usage(
                 "too-large",
                 format!("a message takes at most {MOST_FILES} attachments"),
-            ));
+            )
+            .hint("name the other files by their paths"));
         }
         let attach = |path: &PathBuf| {
             let path = withy_os::real_path(&cwd.unwrap_or(Path::new("/")).join(path))
@@ -75,7 +76,8 @@ fn read(path: &Path) -> Result<(Content, String)> {
         return Err(Error::failed(
             "bad-attachment",
             format!("{} is larger than 10 MiB", path.display()),
-        ));
+        )
+        .hint("name it by its path instead"));
     }
     let digest = blake3::hash(&bytes).to_string();
     let media_type = match bytes[..] {

@@ -125,7 +125,8 @@ pub(crate) fn check_text(text: &str, what: &str) -> Result<()> {
             .hint("say what the agent is to do"));
     }
     if text.len() as u64 > MOST_TASK_BYTES {
-        return Err(Error::usage("too-large", format!("the {what} is larger than 1 MiB")));
+        return Err(Error::usage("too-large", format!("the {what} is larger than 1 MiB"))
+            .hint("put the bulk into a file, and name or attach that"));
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use crate::term::{self, BOLD, PLAIN, Text, removal};
 /// needs `[close] enabled` in the config.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Jobs or convoys [default: the tree that you are in]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Take every job that has been idle for `[close] idle`

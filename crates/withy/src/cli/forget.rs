@@ -12,6 +12,7 @@ use crate::term;
 /// still needs.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Trees, jobs or convoys
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
 }

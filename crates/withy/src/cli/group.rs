@@ -20,6 +20,7 @@ enum Action {
     /// Add repositories to a group, which is made if need be
     #[command(alias = "create")]
     Add {
+        /// The group
         name: Name,
         /// A folder in each repository
         #[arg(value_name = "PATH", required_unless_present = "scan")]
@@ -31,14 +32,18 @@ enum Action {
     /// Take repositories out of a group, or delete the group. No repository is touched
     #[command(visible_alias = "remove", alias = "delete")]
     Rm {
+        /// The group
         name: String,
-        /// [default: all]
+        /// A folder in each repository [default: all]
         #[arg(value_name = "PATH")]
         paths: Vec<PathBuf>,
     },
     /// List the groups, or the repositories of one
     #[command(visible_aliases = ["list", "show"])]
-    Ls { name: Option<String> },
+    Ls {
+        /// The group
+        name: Option<String>,
+    },
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {

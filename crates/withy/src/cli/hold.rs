@@ -7,6 +7,7 @@ use crate::term;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Trees or convoys [default: the tree that you are in]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
 }

@@ -11,6 +11,7 @@ use crate::term;
 /// agent without a good attempt gets another.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Jobs or convoys [default: the tree that you are in]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Print the new jobs' names and return at once

@@ -15,6 +15,7 @@ use crate::term::{self, BOLD, NOTABLE, PLAIN, Text, removal};
 /// branch stays. A direct job is only taken off the list, and your checkout stays as it is.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Trees or convoys [default: the tree that you are in]
     #[arg(value_name = "NAME")]
     pub(super) names: Vec<String>,
     /// Only say what would be saved, dropped and freed

@@ -19,6 +19,9 @@ use super::shared::{Start, TurnOptions, text_or_input};
 /// convoy. Jobs go on if you close the terminal; Ctrl-C stops them. Their trees are kept, whatever
 /// the outcome.
 #[derive(Debug, clap::Args)]
+#[command(
+    override_usage = "withy run [OPTIONS] <TASK | --task-file FILE | --template NAME | --from CONVOY | -- COMMAND...>"
+)]
 #[command(group = clap::ArgGroup::new("work"))]
 #[command(group = clap::ArgGroup::new("work-or-from").multiple(true).required(true).args(
     ["task", "task_file", "template", "command", "from"]

@@ -11,6 +11,7 @@ use crate::term;
 /// Their trees are kept. This also ends what the job of a quarantined tree has left.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Jobs or convoys [default: the tree that you are in]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Stop every job and check

@@ -25,14 +25,15 @@ pub(super) struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Action {
     /// Keep a task under a name
-    #[command(alias = "create", group = clap::ArgGroup::new("task").required(true))]
+    #[command(alias = "create")]
     Add {
+        /// What to call it
         name: Name,
         /// The task; `-` reads it from standard input
-        #[arg(group = "task")]
+        #[arg(required_unless_present = "file")]
         text: Option<String>,
         /// Read the task from a file, now
-        #[arg(long, alias = "task-file", group = "task")]
+        #[arg(long, alias = "task-file", conflicts_with = "text")]
         file: Option<PathBuf>,
         /// Replace the template of that name
         #[arg(long, alias = "force")]
@@ -40,12 +41,18 @@ enum Action {
     },
     /// Delete a template
     #[command(visible_alias = "remove", alias = "delete")]
-    Rm { name: String },
+    Rm {
+        /// The template
+        name: String,
+    },
     /// List the templates
     #[command(visible_alias = "list")]
     Ls,
     /// Print a template's text
-    Show { name: String },
+    Show {
+        /// The template
+        name: String,
+    },
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {

@@ -10,6 +10,7 @@ use super::Context;
 /// Exits with 0 only if all of them succeeded, and their checks passed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    /// Jobs or convoys [default: the tree that you are in]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Give up waiting after this long; the jobs go on

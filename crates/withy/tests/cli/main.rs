@@ -71,6 +71,7 @@ mod round_trip_random;
 mod send;
 mod setup;
 mod shells;
+mod sizes;
 mod soak;
 mod spares;
 mod spares_random;

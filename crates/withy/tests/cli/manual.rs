@@ -6,6 +6,7 @@ use crate::world::World;
 fn the_reference_is_up_to_date() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference.md");
     let made = World::empty().withy("__reference").ok().stdout;
+    assert!(!made.contains("|  |"), "an argument has no help");
     assert!(
         std::fs::read_to_string(path).unwrap() == made,
         "it is stale: run `cargo run -- __reference > docs/reference.md`"
