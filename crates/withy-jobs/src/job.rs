@@ -49,7 +49,7 @@ pub(crate) struct Spec {
     /// Set if it runs on another machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) abroad: Option<Abroad>,
-    /// Set if another machine has sent it.
+    /// Set if another machine has sent it, or the job that has started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) terms: Option<Terms>,
     /// The `subst` drives that it was submitted on, or that its task and messages have named.

@@ -44,7 +44,10 @@ impl Trees {
     /// Finds what is due, and if `act`, removes it.
     pub fn collect(&self, act: bool) -> Result<Collection> {
         let mut collection = Collection::default();
-        for record in self.store.live_trees()? {
+        // A turn that is queued, or runs on another machine, does not hold the lease.
+        let (mut trees, awaited) = (self.store.live_trees()?, self.store.unfinished_jobs()?);
+        trees.retain(|tree| !awaited.contains(&tree.id));
+        for record in trees {
             self.git.cancel().check()?;
             match self.collect_tree(&record, act) {
                 Ok(due) => collection.trees.extend(due),

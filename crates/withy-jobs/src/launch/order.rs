@@ -39,7 +39,7 @@ impl Service {
                 check: None,
                 fixes: launch.fixes,
                 abroad: None,
-                terms: None,
+                terms: parent.and_then(|parent| parent.spec.terms.clone()),
                 drives,
             };
             self.check_fence(&spec)?;

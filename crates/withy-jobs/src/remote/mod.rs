@@ -13,7 +13,7 @@ mod line;
 mod plan;
 mod wire;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,12 +21,12 @@ use withy_agents::Rule;
 use withy_os::Cancel;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobStatus, TreeRecord, TreeState};
-use withy_trees::Diff;
+use withy_trees::{Diff, Lease};
 
 use crate::config::Config;
 use crate::job::Job;
 use crate::{Error, Report, Result, Service};
-use courier::Progress;
+use courier::{ATTEMPT, Progress, RECONNECTING};
 use line::Line;
 use wire::Request;
 
@@ -113,7 +113,7 @@ impl Service {
         if !progress.is_away || self.calling_job()?.is_some() {
             return self.trees.diff(tree);
         }
-        if let Some(trouble) = &job.host_trouble {
+        if let Some(trouble) = job.host_trouble.as_deref().filter(|&it| it != RECONNECTING) {
             return Err(Error::failed("unreachable", trouble)
                 .during(format_args!("the changes of {} are unknown", tree.name)));
         }
@@ -124,16 +124,21 @@ impl Service {
         Ok(diff)
     }
 
-    /// Waits for a job that was asked to stop, and has its host end whatever its runner could not.
+    /// Waits for a job that was asked to stop, has its host end whatever its runner could not, and
+    /// fetches what that has written since.
     pub(crate) fn finish_stop_abroad(&self, id: &Id, abroad: &Abroad) -> Result<()> {
         self.await_stop_abroad(id)?;
-        let mut progress = self.progress(id)?;
-        if std::mem::take(&mut progress.has_survivors) {
-            let request = Request::EndSurvivors { job: abroad.job.clone() };
-            Line::open(self, &abroad.host)?.ask::<()>(&request)?;
-            self.trees.store().set_progress(id, &progress)?;
+        if !self.progress(id)?.has_survivors {
+            return Ok(());
         }
-        Ok(())
+        let request = Request::EndSurvivors { job: abroad.job.clone() };
+        Line::open(self, &abroad.host)?.ask::<()>(&request)?;
+        if self.trees.record(id)?.state.is_gone() {
+            return Ok(());
+        }
+        self.last_stop.set(Instant::now());
+        self.resume_abroad(std::slice::from_ref(id))?;
+        self.await_stop_abroad(id)
     }
 
     /// Waits until the host of the job `id` has stopped it, unless that cannot be reached.
@@ -156,10 +161,20 @@ impl Service {
 
     /// Ends a job as lost if its host cannot be reached. The host is never told.
     pub(crate) fn give_up_abroad(&self, id: &Id) -> Result<()> {
-        let Some(trouble) = self.job(id)?.and_then(|job| job.host_trouble) else { return Ok(()) };
-        let mut report = Report::default();
+        let trouble = self.caller.cancel.within(ATTEMPT).poll(|| {
+            let trouble = self.job(id)?.and_then(|job| job.host_trouble);
+            Ok::<_, Error>((trouble.as_deref() != Some(RECONNECTING)).then_some(trouble))
+        })?;
+        let Some(trouble) = trouble else { return Ok(()) };
+        let (store, mut report) = (self.trees.store(), Report::default());
         report.fail(format!("it was given up: {trouble}"), None);
-        self.end_job(id, JobStatus::Lost, &report, true)
+        self.trees.home().make_room();
+        store.transaction(|| {
+            let mut progress = self.progress(id)?;
+            progress.is_left_there |= progress.is_away;
+            store.set_progress(id, &progress)?;
+            self.record_end(id, JobStatus::Lost, &report, true)
+        })
     }
 
     /// Has the hosts of `jobs` tried again at once, with the caller's variables, and asked once more
@@ -168,20 +183,29 @@ impl Service {
         let (store, mut resumed) = (self.trees.store(), Vec::new());
         for id in jobs {
             let Some(job) = self.job(id)?.filter(|job| job.spec.abroad.is_some()) else { continue };
-            let tree = self.trees.record(id)?;
-            let is_left_there =
-                job.status.has_ended() && !tree.state.is_gone() && self.progress(id)?.is_left_there;
-            if is_left_there {
-                store.transaction(|| {
-                    if tree.state == TreeState::Incomplete && tree.proof.is_none() {
-                        store.set_tree_state(id, TreeState::Pending)?;
-                    }
-                    store.reopen_job(id)
-                })?;
+            let progress = self.progress(id)?;
+            let lacks_work =
+                job.status.has_ended() && (progress.is_left_there || progress.has_survivors);
+            if lacks_work {
+                let lease = self.lease(&self.trees.record(id)?)?;
+                self.make_way(&lease, &progress)?;
+                store.transaction(|| store.touch_tree(id).and(store.reopen_job(id)))?;
             }
-            resumed.extend((is_left_there || job.host_trouble.is_some()).then(|| id.clone()));
+            resumed.extend((lacks_work || job.host_trouble.is_some()).then(|| id.clone()));
         }
         self.summon_couriers(&resumed).map(|_| resumed)
+    }
+
+    /// Sees that a tree which is to take a result is there, or can be made.
+    fn make_way(&self, lease: &Lease, progress: &Progress) -> Result<()> {
+        let state = self.trees.record(lease.id())?.state;
+        if state.is_gone() && progress.exchanged.is_some() {
+            self.trees.restore(lease, None, &|_, _| Ok(()))?;
+        } else if state.is_gone() || state == TreeState::Incomplete {
+            self.trees.reserve_again(lease)?;
+            self.request_chores_if_any();
+        }
+        Ok(())
     }
 
     fn progress(&self, id: &Id) -> Result<Progress> {

@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind, Report};
 /// The start of the host's first line, which is the same in every version.
 pub(super) const GREETING: &str = "withy-host ";
 /// Its rest. The second number changes with anything in this file, also between releases.
-pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 1)");
+pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
 /// Files travel in pieces of this size.
 pub(super) const PIECE_BYTES: u64 = 4 << 20;
 const MOST_FRAME_BYTES: usize = 128 << 20;
@@ -56,8 +56,10 @@ pub(super) enum Request {
     Attach { name: String },
     /// `Bytes`: the path of the job's tree.
     Start(Box<Guest>),
-    /// `()`
+    /// `Vec<String>`: what the user should know.
     Send(Box<Letter>),
+    /// `()`. The sender has all of the job's work, so its tree need not be held any more.
+    Release { job: Id },
     /// `()`
     Stop { jobs: Vec<Id> },
     /// `()`, when all that an ended job has left is proven gone.

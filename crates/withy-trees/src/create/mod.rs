@@ -111,6 +111,27 @@ impl Trees {
         self.carry_out(lease, record, &token, supplies, set_up)
     }
 
+    /// Reserves a tree that is incomplete or gone once more. What there is of it is removed, restorably.
+    pub fn reserve_again(&self, lease: &Lease) -> Result<()> {
+        let (store, record) = (&self.store, self.record(lease.id())?);
+        if record.state.is_gone() && store.has_tree(&record.repo, &record.name, false)? {
+            let message = format!("another tree is called {} by now", record.name);
+            return Err(Error::refused("name-taken", message).hint("remove that one first"));
+        }
+        if record.state == TreeState::Incomplete && record.proof.is_some() {
+            self.remove(lease, &Removal { discard: true, ..Removal::default() })?;
+        }
+        // Before there is a proof, a creation leaves only these: an empty folder, and a branch that
+        // is at the base. Anything else in their places stays, and fails the next creation.
+        let _ = std::fs::remove_dir(&record.path);
+        self.delete_branch(&self.git_for(lease), &record, &record.base)?;
+        store.transaction(|| {
+            store.set_proof(&record.id, None)?;
+            store.set_removal(&record.id, None)?;
+            Ok(store.set_tree_state(&record.id, TreeState::Pending)?)
+        })
+    }
+
     /// Marks a reserved tree as one that will never be made.
     pub fn abandon(&self, id: &Id) -> Result<()> {
         if self.record(id)?.state == TreeState::Pending {

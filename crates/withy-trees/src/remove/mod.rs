@@ -215,7 +215,12 @@ impl Trees {
     }
 
     /// Deletes the tree's branch if it is at `tip`, and no other worktree is on it.
-    fn delete_branch(&self, git: &Git, record: &TreeRecord, tip: &withy_git::Oid) -> Result<bool> {
+    pub(crate) fn delete_branch(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        tip: &withy_git::Oid,
+    ) -> Result<bool> {
         let Some(branch) = own_branch(record) else { return Ok(false) };
         let git = self.administer(git, &record.repo)?.in_git_dir(&record.repo);
         match git.tip(&branch)? {

@@ -17,6 +17,28 @@ fn statuses_on(host: &Host) -> Vec<String> {
     statuses
 }
 
+fn path_on_host(world: &World, name: &str) -> String {
+    world.entry(name)["job"]["remote"]["path"].as_str().unwrap().to_owned()
+}
+
+/// Keeps the keeper away, which would start other couriers with the variables of the last.
+fn keep_keeper_away(world: &World) -> fs::File {
+    world.await_quiet();
+    fs::create_dir_all(world.path("home/locks")).unwrap();
+    let keeper = fs::File::create(world.path("home/locks/keeper")).unwrap();
+    keeper.lock().unwrap();
+    keeper
+}
+
+/// Runs `withy ARGS`, and waits until the courier which that has started dies at `point`.
+fn kill_courier_at(world: &World, point: &str, args: &str) {
+    world.await_no_courier();
+    world.write("home/keeper.log", "");
+    world.run(world.withy_command(args).env("WITHY_CRASH", point)).ok();
+    until(point, || world.read("home/keeper.log").contains(point));
+    world.await_no_courier();
+}
+
 #[test]
 fn a_job_takes_an_unpushed_base_along_and_its_result_is_applied_here() {
     let world = World::with_gates();
@@ -94,15 +116,19 @@ fn a_request_whose_answer_is_lost_starts_one_job_and_a_dead_courier_loses_none()
     until("the courier has died", || world.read("home/keeper.log").contains("courier.started"));
     assert!(world.read("far/commands").lines().count() > 2);
 
-    // The next one dies with the result in the tree, and the end not on record. The keeper, which
-    // would start others like it, is kept away.
-    let keeper = fs::File::create(world.path("home/locks/keeper")).unwrap();
-    keeper.lock().unwrap();
-    until("another has died", || {
-        world.run(world.withy_command("ls").env("WITHY_CRASH", "courier.fetched")).ok();
-        world.read("home/keeper.log").contains("courier.fetched")
-    });
-    world.await_status("job", "succeeded");
+    // Others die as they make the tree, clear away half a tree, and put the result into it.
+    let _keeper = keep_keeper_away(&world);
+    for point in [
+        "create.pinned",
+        "create.claimed",
+        "remove.decided",
+        "sync.switched",
+        "sync.head",
+        "courier.fetched",
+    ] {
+        kill_courier_at(&world, point, "ls");
+    }
+    world.withy("wait job").ok();
     assert_eq!((world.read("runs").as_str(), statuses_on(&host).len()), ("ran\n", 1));
     assert_eq!(world.sh_in_tree("job", "cat file; git status -s"), "work");
 }
@@ -125,6 +151,10 @@ fn a_stop_reaches_the_host_now_or_later_and_a_lost_host_can_be_given_up() {
     host.come_back();
     world.await_status("job-2", "cancelled");
     assert_eq!([later, never].map(Process::is_alive), [false, true]);
+    world.open_gate("job-3");
+    world.withy("resume job-3").ok().says("1 job");
+    world.withy("wait job-3").ok();
+    assert_eq!(world.sh_in_tree("job-3", "cat file"), "work");
 
     // With its runner there dead, the job is lost, and a stop ends what it has left.
     world.job("orphan", "-d --host big", "exec hold orphan").ok();
@@ -132,8 +162,10 @@ fn a_stop_reaches_the_host_now_or_later_and_a_lost_host_can_be_given_up() {
     orphan.parent("__runner").kill();
     world.await_status("orphan", "lost");
     assert!(orphan.is_alive());
+    world.sh_in(path_on_host(&world, "orphan"), "echo late > file");
     world.withy("stop orphan").ok();
     assert!(!orphan.is_alive());
+    assert_eq!(world.sh_in_tree("orphan", "cat file"), "late");
     world.withy("run --host big --timeout 1s -- hold slow").exits(1).says("timed out after 1s");
 }
 
@@ -166,6 +198,70 @@ fn an_agent_is_supervised_and_told_more_from_here() {
     assert_eq!(world.sh_in_tree("job", "cat theirs README.md"), "synced\nmine\nmeanwhile");
     world.withy("diff job --stat").ok().says("3 files changed").never_says("synced");
     assert_eq!(world.withy("logs job").ok().stdout.matches("message: ESCALATE").count(), 1);
+}
+
+#[test]
+fn edits_that_are_made_while_a_message_is_repeated_are_kept() {
+    let (world, _model) = World::with_agents();
+    let host = world.host();
+    world.tell("run --host big --agent claude --access full --name job", "SAY: one").ok();
+    let _keeper = keep_keeper_away(&world);
+    host.configure("[gc]\nidle = '0s'", "");
+    let tree = world.tree_path("job");
+    world.write(tree.join("before"), "before\n");
+    let send = "send -d job 'ESCALATE: echo theirs > theirs; hold turn'";
+    kill_courier_at(&world, "courier.sent", send);
+    world.write(tree.join("after"), "after\n");
+
+    // Neither a dead courier nor a long turn is a reason to take the tree away.
+    world.withy("rm job --force").exits(3).says("still running");
+    world.withy("gc --yes").ok();
+    assert_eq!(world.entry("job")["tree"], "ready");
+    world.open_gate("turn");
+    world.withy("wait job").ok();
+    assert_eq!(world.sh_in_tree("job", "cat before after theirs"), "before\nafter\ntheirs");
+}
+
+#[test]
+fn a_host_keeps_work_until_it_has_come_back() {
+    let (world, _model) = World::with_agents();
+    let host = world.host();
+    world.tell("run --host big --agent claude --access full --name job", "SAY: one").ok();
+    world.tell("send -d job", "ESCALATE: echo theirs > README.md; hold turn").ok();
+    world.held_at("turn");
+
+    // For a while, the host's name leads to a home that does not know the job.
+    world.write("far/variables", format!("WITHY_HOME={}", world.path("far/other").display()));
+    host.come_back();
+    world.withy("wait job").exits(1).says("big has no record of it").says("withy resume job");
+    world.await_no_courier();
+    fs::remove_file(world.path("far/variables")).unwrap();
+    world.withy("resume job").ok().says("1 job");
+
+    world.sh_in_tree("job", "git switch -qc other");
+    world.open_gate("turn");
+    world.withy("wait job").exits(1).says("was not brought here");
+    assert_eq!(host.withy("show job --json").ok().json()["held"], true);
+
+    world.sh_in_tree("job", "git switch -q withy/job; echo mine > README.md");
+    let sent = world.tell("send job", "SAY: three").ok();
+    sent.says("did not see what was edited here").says("conflict with these; the snapshot");
+    assert_eq!(world.sh_in_tree("job", "cat README.md"), "theirs");
+    assert_eq!(host.withy("show job --json").ok().json()["held"], false);
+
+    let nested = world.job("nested", "--host big", "git init -q own; echo work > own/file");
+    nested.ok().says("on big: left out, and still in the tree: own").says("stays held");
+    assert_eq!(host.withy("show nested --json").ok().json()["held"], true);
+}
+
+#[test]
+fn deny_rules_from_here_also_bind_the_jobs_that_a_job_starts_there() {
+    let (world, _model) = World::with_agents();
+    let host = world.host();
+    host.configure("[approvals]\ndeny = ['shell:mkdir *']", "");
+    let script = "withy run --agent claude --allow 'shell:*' 'ESCALATE: mkdir $WORLD/denied'";
+    world.job("parent", "--host big --access full", script).says("rule `shell:mkdir *` forbids");
+    assert!(!world.path("denied").exists());
 }
 
 #[test]

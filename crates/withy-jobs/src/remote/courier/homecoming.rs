@@ -3,10 +3,10 @@
 use withy_store::{Id, JobStatus, TreeState};
 use withy_trees::{Ignored, Lease, Likeness, Reason, crash};
 
-use super::Courier;
 use super::outward::abroad;
+use super::{Courier, Progress};
 use crate::job::Job;
-use crate::remote::wire::Ending;
+use crate::remote::wire::{Ending, Request};
 use crate::send::Message;
 use crate::{Error, Report, Result};
 
@@ -38,19 +38,30 @@ impl Courier<'_> {
         }
         report.snapshot = None;
         (progress.is_left_there, progress.has_survivors) = (false, ending.has_survivors);
+        let mut is_all_here = true;
         if ending.has_tree {
-            let last = progress.exchanged.as_ref();
             let lease = lease.as_ref().map_err(Error::clone);
-            let arrived = lease.and_then(|lease| self.fetch_into(lease, &job, last, &mut report));
-            match self.for_one_job(arrived)? {
-                Ok(likeness) => progress.exchanged = Some(likeness),
-                Err(error) => {
-                    (status, progress.is_left_there) = (JobStatus::Failed, true);
-                    self.explain_absence(&job, error, &mut report)?;
-                }
+            let arrived =
+                lease.and_then(|lease| self.fetch_into(lease, &job, &mut progress, &mut report));
+            let arrived = self.for_one_job(arrived)?;
+            is_all_here = matches!(arrived, Ok(true));
+            if let Err(error) = arrived {
+                (status, progress.is_left_there) = (JobStatus::Failed, true);
+                self.explain_absence(&job, error, &mut report)?;
             }
         }
         crash::point("courier.fetched");
+        if progress.has_survivors {
+            report.notes.push(format!(
+                "its processes may still be at work on {}; `withy stop {}` ends them, and fetches the rest",
+                there.host,
+                service.handle(id, &service.trees.record(id)?.name)
+            ));
+        } else if is_all_here {
+            // A tree that stays held costs only space.
+            let released = self.line.ask::<()>(&Request::Release { job: there.job.clone() });
+            let _ = self.for_one_job(released)?;
+        }
         if let (Some(run), Some(plan), Ok(lease)) = (ending.check, &job.spec.check, &lease) {
             service.adopt_run(lease, run, plan, &ending.check_output)?;
         }
@@ -62,7 +73,11 @@ impl Courier<'_> {
                 && !service.require_job(id)?.stopping
                 && service.trees.record(id)?.state == TreeState::Ready;
             progress.is_away = false;
-            if !goes_on {
+            if goes_on {
+                let mut next = Report::default();
+                next.follow(report);
+                progress.notes.append(&mut next.notes);
+            } else {
                 report.notes.append(&mut progress.notes);
                 service.record_end(id, status, &report, true)?;
                 store.backdate_end(id, ending.ended_at)?;
@@ -73,46 +88,54 @@ impl Courier<'_> {
         Ok(())
     }
 
+    /// Says whether that was all of the work: git does not carry what is inside other repositories.
     fn fetch_into(
         &mut self,
         lease: &Lease,
         job: &Job,
-        last: Option<&Likeness>,
+        progress: &mut Progress,
         report: &mut Report,
-    ) -> Result<Likeness> {
+    ) -> Result<bool> {
         let (service, trees, there) = (self.service, &self.service.trees, abroad(job)?);
-        let tree = trees.record(&job.id)?;
+        service.make_way(lease, progress)?;
+        let (tree, last) = (trees.record(&job.id)?, progress.exchanged.as_ref());
         let (twin, notes) = self.line.fetch(service, &tree, &there.job, last)?;
         let commit = trees.keep_likeness(&tree, &twin)?;
-        let notes: Vec<_> = notes.into_iter().filter(|note| !report.notes.contains(note)).collect();
-        report.notes.extend(notes);
-        self.place(lease, job, &twin, last, report).map_err(|error| {
+        report.notes.retain(|note| !notes.contains(note));
+        report.notes.extend(notes.iter().map(|note| format!("on {}: {note}", there.host)));
+        if let Some(path) = there.path.as_ref().filter(|_| !notes.is_empty()) {
+            report.notes.push(format!("so its tree there stays held: {path}"));
+        }
+        self.place(lease, job, twin, progress, report).map_err(|error| {
             error.note(format_args!(
                 "The commit {} of your repository has its files.",
                 commit.short()
             ))
         })?;
-        Ok(twin)
+        Ok(notes.is_empty())
     }
 
     fn place(
         &self,
         lease: &Lease,
         job: &Job,
-        twin: &Likeness,
-        last: Option<&Likeness>,
+        twin: Likeness,
+        progress: &mut Progress,
         report: &mut Report,
     ) -> Result<()> {
         let (service, trees) = (self.service, &self.service.trees);
-        let tree = trees.record(&job.id)?;
         // The setup script has run where the work was done.
-        if tree.state == TreeState::Pending {
+        if trees.record(&job.id)?.state == TreeState::Pending {
             let created = trees.create_reserved(lease, &job.spec.cone, &|_, _| Ok(()))?;
             report.notes.extend(created.notes.warnings);
-        } else if tree.state.is_gone() {
-            trees.restore(lease, None, &|_, _| Ok(()))?;
         }
-        report.notes.extend(trees.resemble(lease, twin, last)?);
+        let last = progress.exchanged.as_ref();
+        if last != Some(&twin) {
+            progress.notes.extend(trees.resemble(lease, &twin, last)?);
+            progress.exchanged = Some(twin);
+            // At once, or another attempt would take the result for the user's edits.
+            trees.store().transaction(|| trees.store().set_progress(&job.id, &*progress))?;
+        }
         let tree = trees.record(&job.id)?;
         service.tell_follower(&job.id, format!("its work is here, in {}", tree.path.display()));
         report.links = trees.links(&tree);

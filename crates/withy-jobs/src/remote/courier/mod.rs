@@ -30,7 +30,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// Others take its locks for a moment, to see whether they are free.
 const MOMENT: Duration = Duration::from_millis(500);
 /// Longer than one attempt to connect can take.
-const RELIEF_PATIENCE: Duration = Duration::from_secs(45);
+pub(super) const ATTEMPT: Duration = Duration::from_secs(45);
+/// The trouble of a job whose courier has died. It says nothing about the host.
+pub(super) const RECONNECTING: &str = "the connection to its host is being made again";
 
 /// What couriers have noted about a job.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -38,12 +40,15 @@ const RELIEF_PATIENCE: Duration = Duration::from_secs(45);
 pub(super) struct Progress {
     /// The host has its tree, rather than this machine.
     pub(super) is_away: bool,
-    /// Its last result could not be given a tree here.
+    /// It has ended here without its last result, which `withy resume` can fetch.
     pub(super) is_left_there: bool,
     /// The host has no proof that all of its processes are gone.
     pub(super) has_survivors: bool,
     /// The last state that both trees have had.
     pub(super) exchanged: Option<Likeness>,
+    /// The tree as it goes along with the message that has this token. A host that has taken the
+    /// message ignores it the second time, so each attempt must offer the same.
+    offer: Option<(Option<Id>, Likeness)>,
     /// How far the host's logs have been copied.
     positions: Positions,
     /// For its next report.
@@ -118,7 +123,7 @@ impl Service {
         };
         let mut errands = self.trees.store().errands(host)?;
         errands.retain(|errand| !errand.is_new && !errand.is_unknown);
-        self.lose_contact(&errands, &format!("the connection to {host} is being made again"))?;
+        self.lose_contact(&errands, RECONNECTING)?;
         drop(vacant);
         self.start_courier(host).map(|()| true)
     }
@@ -133,7 +138,7 @@ impl Service {
         let take = || {
             let _next =
                 home.lock(&lock(host, "relief"), Sharing::Exclusive, &cancel.within(MOMENT))?;
-            cancel.within(RELIEF_PATIENCE).poll(|| {
+            cancel.within(ATTEMPT).poll(|| {
                 let post = home.try_lock(&lock(host, "courier"), Sharing::Exclusive)?;
                 let is_needed = start.elapsed() < MOMENT
                     || self.trees.store().errands(host)?.iter().any(|errand| errand.is_unknown);

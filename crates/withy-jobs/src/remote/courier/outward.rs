@@ -5,10 +5,10 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use withy_os::raw::Bytes;
-use withy_store::{Errand, Id, JobStatus, Verdict};
+use withy_store::{Errand, Id, JobStatus, TreeRecord, Verdict};
 use withy_trees::{Context, Likeness, crash};
 
-use super::Courier;
+use super::{Courier, Progress};
 use crate::attachment::Attached;
 use crate::job::{Job, Order};
 use crate::remote::Abroad;
@@ -18,6 +18,8 @@ use crate::{Error, Report, Result};
 
 /// After this long, the rest of a large convoy waits for the next round, so that news gets through.
 const TIME_SLICE: Duration = Duration::from_secs(1);
+const EDITS_KEPT_BACK: &str =
+    "the turn did not see what was edited here, since the result before it had not come back";
 
 impl Courier<'_> {
     pub(super) fn pass_on(&mut self, errands: &[Errand]) -> Result<()> {
@@ -79,21 +81,21 @@ impl Courier<'_> {
         self.watched.remove(&there.job);
         if there.path.is_none() {
             let started = self.start(&job);
-            if let Err(error) = self.for_one_job(started)? {
-                return match job.stopping {
-                    true => self.fail(
-                        id,
-                        JobStatus::Cancelled,
-                        Error::failed("cancelled", "it was stopped"),
-                    ),
-                    false => self.fail(id, JobStatus::Failed, error),
-                };
+            match self.for_one_job(started)? {
+                Ok(path) => self.record_start(&job, path)?,
+                Err(_) if job.stopping => {
+                    let stopped = Error::failed("cancelled", "it was stopped");
+                    return self.fail(id, JobStatus::Cancelled, stopped);
+                }
+                Err(error) => return self.fail(id, JobStatus::Failed, error),
             }
         }
         while let Some(message) = store.next_message::<Message>(id)?.filter(|_| !job.stopping) {
             let sent = self.send(id, &there, message.clone());
             match self.for_one_job(sent)? {
-                Ok(()) => {}
+                Ok(progress) => store.transaction(|| {
+                    store.drop_next_message(id).and(store.set_progress(id, &progress))
+                })?,
                 Err(error) if error.code == "busy" => return Ok(()),
                 Err(error) if !service.progress(id)?.is_away => {
                     return self.fail(id, JobStatus::Failed, error);
@@ -110,17 +112,24 @@ impl Courier<'_> {
                 }
             }
         }
-        let positions = service.progress(id)?.positions;
+        let mut progress = service.progress(id)?;
+        let positions = progress.positions;
         if !self.line.ask::<bool>(&Request::Watch { job: there.job.clone(), positions })? {
-            let message = format!("{} has no record of it any more", there.host);
-            return self.fail(id, JobStatus::Lost, Error::failed("on-host", message));
+            // Its name may lead to another machine, or Withy to another home, only for now.
+            progress.is_left_there = true;
+            store.set_progress(id, &progress)?;
+            let handle = service.handle(id, &service.trees.record(id)?.name);
+            let error = Error::failed("on-host", format!("{} has no record of it", there.host))
+                .hint(format!("if that can be mended, run `withy resume {handle}` then"));
+            return self.fail(id, JobStatus::Lost, error);
         }
         self.watched.insert(there.job, id.clone());
         Ok(())
     }
 
-    fn start(&mut self, job: &Job) -> Result<()> {
-        let (service, store, there) = (self.service, self.service.trees.store(), abroad(job)?);
+    /// Gives the path of the job's tree on the host.
+    fn start(&mut self, job: &Job) -> Result<Bytes> {
+        let (service, there) = (self.service, abroad(job)?);
         let (tree, launch) = (service.trees.record(&job.id)?, service.launch_of(&job.convoy)?);
         let mut spec = job.spec.clone();
         (spec.abroad, spec.terms) = (None, Some(there.terms.clone()));
@@ -152,7 +161,12 @@ impl Courier<'_> {
             is_stopped: job.stopping,
             spec,
         };
-        let path = self.line.ask(&Request::Start(Box::new(guest)))?;
+        self.line.ask(&Request::Start(Box::new(guest)))
+    }
+
+    /// A failure here must not end the job, which the host has by now.
+    fn record_start(&self, job: &Job, path: Bytes) -> Result<()> {
+        let (service, store, there) = (self.service, self.service.trees.store(), abroad(job)?);
         crash::point("courier.started");
         let (mut spec, mut progress) = (job.spec.clone(), service.progress(&job.id)?);
         spec.abroad = Some(Abroad { path: Some(path), ..there.clone() });
@@ -165,43 +179,47 @@ impl Courier<'_> {
     }
 
     /// Delivers the job's next message, and before a new turn, what has changed in its tree here.
-    fn send(&mut self, id: &Id, there: &Abroad, mut message: Message) -> Result<()> {
-        let (store, mut progress) = (self.service.trees.store(), self.service.progress(id)?);
+    /// Gives the progress to record.
+    fn send(&mut self, id: &Id, there: &Abroad, mut message: Message) -> Result<Progress> {
+        let (service, mut progress) = (self.service, self.service.progress(id)?);
         self.attach(&mut message.attachments)?;
-        let last = progress.exchanged.clone();
-        let edited = if progress.is_away { None } else { self.edits(id, there, last.as_ref())? };
+        let (tree, last) = (service.trees.record(id)?, progress.exchanged.clone());
+        let offer = (!progress.is_away).then(|| self.offer(&tree, &message, &mut progress));
+        let mut edited = offer.transpose()?.filter(|offer| Some(offer) != last.as_ref());
+        // They could overwrite a result that only the host has.
+        if progress.is_left_there && edited.take().is_some() {
+            progress.notes.push(EDITS_KEPT_BACK.into());
+        }
+        if let Some(edited) = &edited {
+            let commit = service.trees.keep_likeness(&tree, edited)?;
+            self.line.ship(service, &tree, &commit, &there.repo)?;
+        }
         let edits = edited.clone().map(|edited| (edited, last));
-        self.line.ask::<()>(&Request::Send(Box::new(Letter {
-            job: there.job.clone(),
-            message,
-            edits,
-        })))?;
+        let letter = Letter { job: there.job.clone(), message, edits };
+        let notes: Vec<String> = self.line.ask(&Request::Send(Box::new(letter)))?;
         crash::point("courier.sent");
-        (progress.is_away, progress.exchanged) = (true, edited.or(progress.exchanged));
-        Ok(store
-            .transaction(|| store.drop_next_message(id).and(store.set_progress(id, &progress)))?)
+        progress.notes.extend(notes.iter().map(|note| format!("on {}: {note}", there.host)));
+        let exchanged = edited.or(progress.exchanged);
+        Ok(Progress { is_away: true, exchanged, offer: None, ..progress })
     }
 
-    /// What the tree `id` has become, unless that is `last`. The host has its objects.
-    fn edits(
-        &mut self,
-        id: &Id,
-        there: &Abroad,
-        last: Option<&Likeness>,
-    ) -> Result<Option<Likeness>> {
-        let trees = &self.service.trees;
-        let tree = trees.record(id)?;
-        let (likeness, _) = trees.likeness(&tree)?;
-        if last == Some(&likeness) {
-            return Ok(None);
+    /// What `tree` was like at the first attempt to deliver `message`.
+    fn offer(
+        &self,
+        tree: &TreeRecord,
+        message: &Message,
+        progress: &mut Progress,
+    ) -> Result<Likeness> {
+        if let Some((token, likeness)) = &progress.offer
+            && *token == message.token
+        {
+            return Ok(likeness.clone());
         }
-        self.line.ship(
-            self.service,
-            &tree,
-            &trees.keep_likeness(&tree, &likeness)?,
-            &there.repo,
-        )?;
-        Ok(Some(likeness))
+        let (store, (likeness, _)) =
+            (self.service.trees.store(), self.service.trees.likeness(tree)?);
+        progress.offer = Some((message.token.clone(), likeness.clone()));
+        store.transaction(|| store.set_progress(&tree.id, &*progress))?;
+        Ok(likeness)
     }
 
     /// Copies `attachments` to the host, and gives them their paths there.

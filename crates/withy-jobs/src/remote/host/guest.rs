@@ -109,16 +109,20 @@ impl Service {
             let job =
                 NewJob { id: &id, convoy: &convoy, parent: None, agent, is_direct: false, spec };
             store.add_job(&job)?;
+            // With no branch, work that is not fetched would expire with the tree's snapshot.
+            store.set_held(&id, true)?;
             Ok(store.add_request(&id, &token)?)
         })
     }
 
-    /// Gives a job a message, unless it has had it, and its tree the sender's edits.
-    pub(super) fn deliver_letter(&self, Letter { job, message, edits }: Letter) -> Result<()> {
+    /// Gives a job a message, unless it has had it, and its tree the sender's edits. Gives what the
+    /// user should know.
+    pub(super) fn deliver_letter(&self, letter: Letter) -> Result<Vec<String>> {
+        let (Letter { job, message, edits }, mut notes) = (letter, Vec::new());
         if let Some(token) = &message.token
             && self.trees.store().has_request(&job, token)?
         {
-            return Ok(());
+            return Ok(notes);
         }
         let tree = self.trees.record(&job)?;
         self.post(
@@ -127,14 +131,15 @@ impl Service {
             &message,
             |_| (),
             |lease| {
+                self.trees.hold(&job, true)?;
                 let Some((twin, since)) = &edits else { return Ok(()) };
                 let busy = || Error::refused("busy", format!("{} is in use", tree.name));
-                self.trees.resemble(lease.ok_or_else(busy)?, twin, since.as_ref())?;
+                notes = self.trees.resemble(lease.ok_or_else(busy)?, twin, since.as_ref())?;
                 self.trees.keep_likeness(&tree, twin).map(drop)
             },
         )?;
         crash::point("guest.told");
-        Ok(())
+        Ok(notes)
     }
 
     pub(super) fn stop_guests(&self, jobs: &[Id]) -> Result<()> {

@@ -103,6 +103,7 @@ impl Session<'_> {
             Request::Attach { name } => json(Bytes::from(service.upload(&name, raw)?.as_path())),
             Request::Start(guest) => json(service.start_guest(*guest)?),
             Request::Send(letter) => json(service.deliver_letter(*letter)?),
+            Request::Release { job } => json(trees.hold(&job, false)?),
             Request::Stop { jobs } => json(service.stop_guests(&jobs)?),
             Request::EndSurvivors { job } => json(service.finish_stop(&job)?),
             Request::Answer { approval, is_allowed, reason } => {
@@ -117,7 +118,7 @@ impl Session<'_> {
     fn pack(&mut self, job: &Id, known: &[Oid]) -> Result<Packed> {
         let (service, trees) = (self.service, &self.service.trees);
         let tree = trees.record(job)?;
-        // It may have been collected while the other machine was away.
+        // It may have been removed while the other machine was away.
         if tree.state.is_gone() {
             service.restore(
                 &tree,

@@ -19,6 +19,8 @@ const PAUSE: Duration = Duration::from_millis(40);
 const MOST_BYTES_OF_A_LOG: u64 = 512 << 10;
 const MOST_BYTES: usize = 8 << 20;
 const MOST_CHECK_BYTES: usize = 1 << 20;
+/// Those of a large convoy would not fit into one frame.
+const MOST_ENDINGS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Watches(BTreeMap<Id, Watch>);
@@ -61,18 +63,19 @@ impl Watches {
     fn look(&mut self, service: &Service, logs: &mut Vec<u8>) -> Result<Vec<JobNews>> {
         let (store, mut all) = (service.trees.store(), Vec::new());
         let version = (store.version_of_others()?, store.own_changes());
-        let ids: Vec<_> = self.0.keys().cloned().collect();
+        let (ids, mut endings): (Vec<_>, _) = (self.0.keys().cloned().collect(), 0);
         // After a reboot, this is what gives queued jobs their variables again.
         for (stage, _) in service.attend(&ids)? {
             let Some(watch) = self.0.get_mut(&stage.id) else { continue };
             let told = watch.standing.as_ref().map(|standing| standing.status);
-            if logs.len() > MOST_BYTES || [told, Some(stage.status)] == [Some(JobStatus::Queued); 2]
-            {
+            let is_full = logs.len() > MOST_BYTES || endings == MOST_ENDINGS;
+            if is_full || [told, Some(stage.status)] == [Some(JobStatus::Queued); 2] {
                 continue;
             }
             let news = watch.look(service, &stage, version, logs)?;
             if news.ending.is_some() {
                 self.0.remove(&stage.id);
+                endings += 1;
             }
             let is_news = news.standing.is_some() || news.ending.is_some();
             all.extend((is_news || news.approvals.len() + news.logs.len() > 0).then_some(news));
@@ -147,10 +150,11 @@ fn ending(service: &Service, job: Job) -> Result<Ending> {
         }
     }
     let report = job.report.unwrap_or_default();
+    let is_wrapped_up = report.diffstat.is_some() || report.snapshot.is_some();
     let has_tree = match tree.state {
         TreeState::Ready | TreeState::Quarantined => true,
         // One whose setup has failed is gone too, and holds no work.
-        state => state.is_gone() && (report.diffstat.is_some() || job.status == JobStatus::Lost),
+        state => state.is_gone() && (is_wrapped_up || job.status == JobStatus::Lost),
     };
     Ok(Ending {
         status: job.status,

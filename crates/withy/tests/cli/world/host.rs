@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use super::{Run, WITHY, World, eventually};
+use super::{Run, WITHY, World, eventually, until};
 
 /// It is `[hosts.big]`. Its user's home is `far`, with Withy's in `far/home` and a clone in `far/app`.
 pub(crate) struct Host<'a> {
@@ -110,6 +110,20 @@ impl World {
         host.configure("", "");
         host
     }
+
+    pub(crate) fn await_no_courier(&self) {
+        until("no courier is left", || self.has_no_courier());
+    }
+
+    fn has_no_courier(&self) -> bool {
+        self.is_free("home", ".courier") && self.is_free("home", ".relief")
+    }
+
+    fn is_free(&self, home: &str, suffix: &str) -> bool {
+        let locks = self.path(home).join("locks").read_dir().into_iter().flatten().flatten();
+        let mut locks = locks.filter(|lock| lock.path().to_str().unwrap().ends_with(suffix));
+        locks.all(|lock| File::open(lock.path()).is_ok_and(|lock| lock.try_lock_shared().is_ok()))
+    }
 }
 
 impl Host<'_> {
@@ -151,12 +165,6 @@ impl Host<'_> {
         door.state = state;
         door.connections.drain(..).for_each(|connection| _ = connection.shutdown(Shutdown::Both));
     }
-
-    fn is_free(&self, home: &str, suffix: &str) -> bool {
-        let locks = self.world.path(home).join("locks").read_dir().into_iter().flatten().flatten();
-        let mut locks = locks.filter(|lock| lock.path().to_str().unwrap().ends_with(suffix));
-        locks.all(|lock| File::open(lock.path()).is_ok_and(|lock| lock.try_lock_shared().is_ok()))
-    }
 }
 
 impl Drop for Host<'_> {
@@ -174,9 +182,7 @@ impl Drop for Host<'_> {
                            WHERE host IS NOT NULL AND ended_at IS NULL";
                 let _ = database.execute(sql, []);
             }
-            self.is_free("home", ".courier")
-                && self.is_free("home", ".relief")
-                && self.is_free("far/home", "keeper")
+            self.world.has_no_courier() && self.world.is_free("far/home", "keeper")
         });
         if thread::panicking() {
             for log in ["ssh/log", "home/keeper.log", "far/home/keeper.log"] {
