@@ -105,7 +105,7 @@ jobs:
           cp -R "$RUNNER_TEMP/image/Withy.app" /Applications
           hdiutil detach "$RUNNER_TEMP/image"
           lipo /Applications/Withy.app/Contents/MacOS/withy -verify_arch arm64 x86_64
-          tests/packages/smoke /Applications/Withy.app/Contents/MacOS/withy
+          tests/packages/smoke /Applications/Withy.app/Contents/MacOS/withy --fenced
       - uses: actions/upload-artifact@v7
         with:
           name: packages-macos

@@ -146,6 +146,11 @@ impl Git {
         self.environment.get(name)
     }
 
+    /// The folder that `~` stands for in git's settings.
+    pub(crate) fn home(&self) -> Option<&OsStr> {
+        self.environment.home()
+    }
+
     /// The file that stands in for the real index, if one does.
     pub(crate) fn other_index(&self) -> Option<&Path> {
         self.index.as_deref()

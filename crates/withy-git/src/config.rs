@@ -87,7 +87,7 @@ impl Git {
     fn user_attributes(&self, config: &Config) -> PathBuf {
         let folder =
             |name| self.variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let home = folder("HOME").unwrap_or_default();
+        let home = PathBuf::from(self.home().unwrap_or_default());
         match config.get("core.attributesfile") {
             Some(file) => file
                 .strip_prefix(b"~/")

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use serde_json::{Map, Value, json};
+use withy_os::real_path;
 use withy_trees::Context;
 
 use crate::{Caller, Error, Result, Service, read_text, rewrite};
@@ -125,12 +126,11 @@ fn settings_file(caller: &Caller) -> Result<PathBuf> {
 
 /// This program for a shell, by a path that outlasts an upgrade and needs no PATH.
 fn program(caller: &Caller) -> Result<String> {
-    let (environment, own) = (&caller.environment, &caller.program);
-    let is_mounted = environment.get("APPDIR").is_some_and(|folder| own.starts_with(folder));
-    let image = environment.get("APPIMAGE").filter(|_| is_mounted).map(PathBuf::from);
-    let on_path = which::which_in("withy", environment.get("PATH"), "/").ok();
-    let on_path = on_path.filter(|link| link.canonicalize().ok() == own.canonicalize().ok());
-    let path = image.or(on_path).unwrap_or(own.clone());
+    // An AppImage runs from a copy in a cache, which the next version does not replace.
+    let image = caller.environment.get("WITHY_APPIMAGE").filter(|image| !image.is_empty());
+    let own = image.map_or(caller.program.clone(), PathBuf::from);
+    let on_path = which::which_in("withy", caller.environment.get("PATH"), "/").ok();
+    let path = on_path.filter(|link| real_path(link).ok() == real_path(&own).ok()).unwrap_or(own);
     let quoted = path.to_str().and_then(|path| shlex::try_quote(path).ok());
     quoted.map(String::from).ok_or_else(|| {
         Error::failed("bad-path", format!("{} cannot be named in JSON", path.display()))

@@ -79,7 +79,7 @@ impl Service {
     ///
     /// Its branch goes too if that has no commits of its own, which frees the name.
     pub fn dislodge(&self, path: &Path) -> Result<Option<(TreeRecord, Removed)>> {
-        let real = path.canonicalize().unwrap_or(path.into());
+        let real = withy_os::real_path(path).unwrap_or(path.into());
         let mut known = self.trees.store().trees_at(&real)?;
         known.retain(|tree| !tree.for_job);
         let Some(tree) = known.iter().find(|tree| !tree.state.is_gone()) else {
@@ -91,7 +91,9 @@ impl Service {
                 .hint("`withy adopt` takes a worktree over, and `withy rm` then removes it"));
         };
         let git = self.trees.git().in_git_dir(&tree.repo);
-        let branch = tree.branch.as_ref().filter(|branch| branch.starts_with("withy"));
+        // That of an adopted tree is the user's.
+        let own = ["/", "-"].map(|separator| format!("withy{separator}{}", tree.name));
+        let branch = tree.branch.as_ref().filter(|branch| own.contains(branch));
         let tip = branch.map(|branch| git.tip(format!("refs/heads/{branch}").as_bytes()));
         let mut removal = Removal::default();
         removal.discard = tip.transpose()?.flatten().as_ref() == Some(&tree.base);

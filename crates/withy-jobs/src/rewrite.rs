@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// as into a repository of dotfiles, stays one.
 pub(crate) fn rewrite(path: &Path, text: &str) -> Result<()> {
     let real =
-        if path.is_symlink() { path.canonicalize().at("follow", path)? } else { path.into() };
+        if path.is_symlink() { withy_os::real_path(path).at("follow", path)? } else { path.into() };
     let permissions = real.metadata().ok().map(|present| present.permissions());
     if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
         return Err(Error::refused("read-only", format!("{} is read-only", real.display()))

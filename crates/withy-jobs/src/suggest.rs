@@ -25,6 +25,7 @@ pub enum Topic {
     Groups,
     Templates,
     Agents,
+    Hosts,
     Presets,
     Revisions,
     Keys,
@@ -43,6 +44,11 @@ pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Sugges
     let config = || Config::load(&caller.config_file, &caller.environment);
     let found = match topic {
         Topic::Agents => plain(config()?.agent_names()),
+        Topic::Hosts => config()?
+            .hosts
+            .into_iter()
+            .map(|(name, host)| (name, host.ssh.as_str().into()))
+            .collect(),
         Topic::Presets => {
             config()?.checks.into_iter().map(|(name, check)| (name, check.command)).collect()
         }

@@ -31,7 +31,7 @@ impl Fence {
 
     /// Sets the rule for `folder`, in place of an earlier one. One that is not there gets none.
     pub fn set(&mut self, folder: &Path, is_writable: bool) {
-        self.folders.extend(folder.canonicalize().map(|real| (real, is_writable)));
+        self.folders.extend(crate::real_path(folder).map(|real| (real, is_writable)));
     }
 
     /// Only bubblewrap gets in the way of ssh.

@@ -224,6 +224,13 @@ impl Store {
         self.trees_where("repo = ? AND state NOT IN ('removed', 'closed')", [slashed(repo)])
     }
 
+    /// Those of the live trees whose repositories are below `folder`.
+    pub fn live_trees_of_any_in(&self, folder: &Path) -> Result<Vec<TreeRecord>> {
+        // `0` is the byte after `/`.
+        let bounds = [b"/", b"0"].map(|end| [&slashed(folder)[..], end].concat());
+        self.trees_where("repo > ? AND repo < ? AND state NOT IN ('removed', 'closed')", bounds)
+    }
+
     /// Those of the live trees whose paths are not below `folder`.
     pub fn live_trees_outside(&self, folder: &Path) -> Result<Vec<TreeRecord>> {
         let condition = "substr(path, 1, length(?1)) != ?1 AND state NOT IN ('removed', 'closed')";

@@ -104,6 +104,10 @@ impl Walk<'_> {
             self.repair.entries += 1;
             match dir.rights(&name, &stat) {
                 Ok(rights) if rights.is_full() => {}
+                Ok(rights) if rights.is_anothers() => {
+                    let reason = "it is another user's; only that user or root can give it to you";
+                    self.repair.problems.push(Passed::new(&path, reason));
+                }
                 Ok(_) if stat.kind == Kind::File && stat.links > 1 => {
                     let reason = "it has other names, which may be outside";
                     self.repair.skipped.push(Passed::new(&path, reason));

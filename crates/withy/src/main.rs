@@ -9,9 +9,19 @@ mod mcp;
 mod term;
 mod web;
 
-fn main() -> std::process::ExitCode {
+use std::process::ExitCode;
+
+/// What Linux and macOS give the first thread. Windows gives it an eighth of that.
+const STACK_BYTES: usize = 8 << 20;
+
+fn main() -> ExitCode {
     withy_os::prepare_process();
     #[cfg(feature = "crash-points")]
     crash::install();
+    if withy_os::IS_WINDOWS
+        && let Ok(thread) = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main)
+    {
+        return thread.join().unwrap_or(ExitCode::FAILURE);
+    }
     cli::main()
 }

@@ -57,8 +57,9 @@ pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Op
         return Ok(None);
     }
     let finish = || {
-        withy_os::send_streams(&connection)?;
+        // First, because macOS refuses it once the command has ended and the keeper has hung up.
         connection.set_read_timeout(None)?;
+        withy_os::send_streams(&connection)?;
         let mut line = String::new();
         BufReader::new(&connection).read_line(&mut line)?;
         io::Result::Ok(line.trim().parse().ok())

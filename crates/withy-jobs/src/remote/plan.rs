@@ -69,13 +69,13 @@ impl Inquiry {
         no_setup: bool,
     ) -> Result<Result<Bytes>> {
         let (repository, host) = (&new.source.repository, self.0.host.clone());
-        let home = service.caller.environment.get("HOME");
+        let home = service.caller.environment.home();
         // A linked worktree has its repository's main checkout to fall back on.
         let main =
             repository.common_dir.parent().filter(|_| repository.common_dir.ends_with(".git"));
         let roots: Vec<_> = [repository.root()].into_iter().chain(main).collect();
 
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let real = |path: &Path| withy_os::real_path(path).unwrap_or_else(|_| path.into());
         let mapping = &service.host_table(&host)?.repos;
         let mapped = |root: &&Path| {
             let rests = mapping.iter().filter_map(|(here, there)| {

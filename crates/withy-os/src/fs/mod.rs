@@ -14,6 +14,7 @@ pub use stat::{FileId, Kind, Space, Stat, Time};
 
 /// `path` without links and, on Windows, without `subst` drives, in a form that git takes.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    #[expect(clippy::disallowed_methods, reason = "this is what stands in for it")]
     let real = path.canonicalize()?;
     #[cfg(windows)]
     let real = real.to_str().and_then(crate::dos::names::plain).map_or(real, PathBuf::from);

@@ -85,7 +85,7 @@ impl Mark {
             row.process.started >= self.bearer.started && row.process.has_label(&label)
         };
         let known = || Tracker(self.known.iter().chain([&self.bearer]).cloned().collect());
-        let look = || table::all().map(|table| known().look(table, is_marked));
+        let look = || table::all().map(|table| known().look(table, self.bearer.started, is_marked));
         // A process that forks and exits during one pass can be missed; its child is in the next.
         let found = look()?;
         if found.is_empty() { look() } else { Ok(found) }

@@ -52,7 +52,10 @@ impl Scope {
         if let Some((_, has_any)) = watch.last.filter(|last| last.0.elapsed() < BETWEEN_LOOKS) {
             return Ok(has_any);
         }
-        let has_any = !watch.tracker.look(table::all()?, |seen| Some(seen.1) == group).is_empty();
+        let has_any = !watch
+            .tracker
+            .look(table::all()?, self.started, |seen| Some(seen.1) == group)
+            .is_empty();
         watch.last = Some((Instant::now(), has_any));
         Ok(has_any)
     }
@@ -95,7 +98,7 @@ impl Scope {
                 || row.process.started >= self.started
                     && labels.iter().any(|label| row.process.has_label(label))
         };
-        Ok(tracker.look(table::all()?, is_ours))
+        Ok(tracker.look(table::all()?, self.started, is_ours))
     }
 }
 

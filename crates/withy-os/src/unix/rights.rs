@@ -2,6 +2,9 @@
 
 use std::{fmt, io};
 
+use rustix::fs::{Access, AtFlags};
+
+use crate::fs::single;
 use crate::{Dir, Kind, Stat};
 
 /// Who may do what with a file or folder. It shows as what `chmod` takes.
@@ -9,12 +12,19 @@ use crate::{Dir, Kind, Stat};
 pub struct Rights {
     mode: u32,
     needed: u32,
+    is_full: bool,
+    is_anothers: bool,
 }
 
 impl Rights {
-    /// Whether its owner may do all with it. A file need not be executable.
+    /// Whether this user may do all with it. A file need not be executable.
     pub fn is_full(&self) -> bool {
-        self.mode & self.needed == self.needed
+        self.is_full
+    }
+
+    /// Whether only another user could change them to this one's good.
+    pub fn is_anothers(&self) -> bool {
+        self.is_anothers
     }
 }
 
@@ -26,8 +36,18 @@ impl fmt::Display for Rights {
 
 impl Dir {
     /// The rights of the file or folder `name`, whose data is `stat`.
-    pub fn rights(&self, _name: &[u8], stat: &Stat) -> io::Result<Rights> {
-        Ok(Rights { mode: stat.mode, needed: if stat.kind == Kind::Dir { 0o700 } else { 0o600 } })
+    pub fn rights(&self, name: &[u8], stat: &Stat) -> io::Result<Rights> {
+        let owner = rustix::fs::statat(&self.0, single(name)?, AtFlags::SYMLINK_NOFOLLOW)?.st_uid;
+        let is_anothers = owner != rustix::process::geteuid().as_raw();
+        let (needed, access) = match stat.kind {
+            Kind::Dir => (0o700, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK),
+            _ => (0o600, Access::READ_OK | Access::WRITE_OK),
+        };
+        let is_full = match is_anothers {
+            true => rustix::fs::accessat(&self.0, name, access, AtFlags::empty()).is_ok(),
+            false => stat.mode & needed == needed,
+        };
+        Ok(Rights { mode: stat.mode, needed, is_full, is_anothers })
     }
 
     /// Makes the `rights` of `name` [full](Rights::is_full), and changes nothing below it.

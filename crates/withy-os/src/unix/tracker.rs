@@ -13,17 +13,21 @@ pub(crate) struct Tracker(pub(crate) Vec<Process>);
 
 impl Tracker {
     /// The living processes, apart from this one, that are known or that `is_ours` picks, with their
-    /// descendants and the other members of their groups.
+    /// descendants and the other members of their groups, unless one of those started before `since`.
     pub(crate) fn look(
         &mut self,
         table: Vec<Sighting>,
+        since: u64,
         is_ours: impl Fn(&Sighting) -> bool,
     ) -> Vec<Process> {
         let is_known = |seen: &&Sighting| self.0.iter().any(|it| it.is(&seen.0.process));
         let roots = table.iter().filter(|seen| is_known(seen) || is_ours(seen));
         let mut members: HashSet<_> = roots.map(|(row, _)| row.process.pid).collect();
-        // This process may share its group with whoever has started it.
-        let own_group = table.iter().find(|(row, _)| row.process.pid == own_pid()).map(|it| it.1);
+        // This process may share its group with whoever has started it. And an editor or a build
+        // server that was there before may start a helper, in its own group, with a job's variables.
+        let is_outside =
+            |(row, _): &&Sighting| row.process.started < since || row.process.pid == own_pid();
+        let foreign: HashSet<_> = table.iter().filter(is_outside).map(|seen| seen.1).collect();
         let mut groups = HashSet::new();
         loop {
             let before = (members.len(), groups.len());
@@ -31,7 +35,7 @@ impl Tracker {
                 if members.contains(&row.parent) || groups.contains(group) {
                     members.insert(row.process.pid);
                 }
-                if members.contains(&row.process.pid) && Some(*group) != own_group {
+                if members.contains(&row.process.pid) && !foreign.contains(group) {
                     groups.insert(*group);
                 }
             }
@@ -51,18 +55,20 @@ impl Tracker {
 mod tests {
     use super::*;
 
-    /// Each row is a number, a parent, a group and a start time; numbers count from this process.
+    /// Each row is a number, a parent, a group and a start time; numbers and times count from this process.
     fn look(tracker: &mut Tracker, rows: &[[i32; 4]], labelled: i32) -> Vec<i32> {
         let own = own_pid();
         let sighting = |&[pid, parent, group, started]: &[i32; 4]| {
-            let process = Process { pid: own + pid, started: started as u64, name: String::new() };
+            let process =
+                Process { pid: own + pid, started: (SINCE + started) as u64, name: String::new() };
             (Row { process, parent: own + parent, is_dead: false }, own + group)
         };
         let is_ours = |(row, _): &Sighting| [own, own + labelled].contains(&row.process.pid);
-        let found = tracker.look(rows.iter().map(sighting).collect(), is_ours);
+        let found = tracker.look(rows.iter().map(sighting).collect(), SINCE as u64, is_ours);
         found.iter().map(|process| process.pid - own).collect()
     }
 
+    const SINCE: i32 = 100;
     const SHELL: [i32; 4] = [-1, -9, -1, 0];
     const OWN: [i32; 4] = [0, -1, -1, 0];
 
@@ -78,5 +84,11 @@ mod tests {
     fn an_unseen_orphan_is_found_by_its_group_or_its_label() {
         let table = [SHELL, OWN, [4, -9, 1, 0], [1, 0, 1, 0], [5, -9, 5, 0], [6, -9, 6, 0]];
         assert_eq!(look(&mut Tracker(Vec::new()), &table, 5), [4, 1, 5]);
+    }
+
+    #[test]
+    fn a_labelled_helper_does_not_take_an_older_program_along() {
+        let table = [SHELL, OWN, [7, -9, 7, -5], [8, 7, 7, 3], [9, 7, 7, 3], [10, 8, 7, 4]];
+        assert_eq!(look(&mut Tracker(Vec::new()), &table, 8), [8, 10]);
     }
 }

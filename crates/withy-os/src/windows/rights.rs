@@ -34,6 +34,11 @@ impl Rights {
         AccessList::of(&self.descriptor).is_none_or(|list| list.is_open_to(self.user))
     }
 
+    /// Never known beforehand: the list itself may let this user change it, whoever owns it.
+    pub fn is_anothers(&self) -> bool {
+        false
+    }
+
     /// The access list that a new entry with this one's owner would get in `parent`.
     fn fresh_in(&self, parent: &Dir) -> io::Result<String> {
         let parent = Local::descriptor(&security::read(&entry::reopen(&parent.0, READ_CONTROL)?)?)?;

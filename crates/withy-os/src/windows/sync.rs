@@ -44,10 +44,14 @@ impl Dir {
 fn sync_below(folder: &Path) -> io::Result<()> {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let Ok(data) = entry.metadata() else { continue };
-        let is_old = data.modified()?.elapsed().is_ok_and(|age| age > RECENT);
+        // A copy is as new as its birth, whatever time it was given.
+        let written = data.modified()?.max(data.created()?);
+        let is_old = written.elapsed().is_ok_and(|age| age > RECENT);
         if data.is_dir() {
             sync_below(&entry.path())?;
         } else if data.is_file()
+            // Locks are empty, and one that is open here would pass for taken.
+            && data.len() > 0
             && !is_old
             && let Ok(file) = File::open(entry.path())
         {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid, Repository};
 use withy_os::raw::Bytes;
+use withy_os::real_path;
 use withy_store::{EventKind, Id, Name, TreeRecord, TreeState};
 
 use super::{base_pin, birth_pin, lock_reason, new_token};
@@ -68,7 +69,7 @@ impl Trees {
     fn plan_adoption(&self, foundling: Foundling<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
         let Source { repository, .. } = self.source(foundling.path)?;
         let (path, repo) = (repository.root(), &repository.common_dir);
-        if foundling.path.canonicalize().at("find", foundling.path)? != path {
+        if real_path(foundling.path).at("find", foundling.path)? != path {
             let message = format!("it is only a part of {}", path.display());
             return Err(
                 Error::usage("not-a-worktree", message).hint("name a worktree's top folder")
@@ -132,7 +133,7 @@ impl Trees {
         let refuse = |message: String| {
             Err(Error::refused("nested", message).hint("move it with `git worktree move` first"))
         };
-        let root = self.trees_root().canonicalize().unwrap_or_default();
+        let root = real_path(&self.trees_root()).unwrap_or_else(|_| self.trees_root());
         let places =
             [(repo, "its repository"), (self.home.path(), "Withy's home"), (&root, "the trees")];
         if let Some((_, what)) = places.iter().find(|(place, _)| place.starts_with(path)) {
@@ -145,6 +146,17 @@ impl Trees {
                 return Err(Error::refused("nested", format!("it holds the tree {}", tree.name))
                     .hint("remove that one first"));
             }
+        }
+        let admins = repo.join("worktrees");
+        let admins = admins.read_dir().at("read", &admins)?.flatten();
+        let mut others =
+            admins.filter_map(|admin| real_path(&gitlink::registered_folder(&admin.path())?).ok());
+        if let Some(other) = others.find(|other| other != path && other.starts_with(path)) {
+            return Err(Error::refused(
+                "nested",
+                format!("it holds the worktree {}", other.display()),
+            )
+            .hint("move that one out with `git worktree move` first"));
         }
         match path.starts_with(self.home.path()) {
             true => refuse("it is inside Withy's home".into()),
@@ -240,13 +252,13 @@ impl Trees {
 /// The admin directory of `checkout`, if that is a linked worktree which git knows at this place.
 fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
     let (path, worktrees) = (checkout.root(), checkout.common_dir.join("worktrees"));
-    let admin = gitlink::git_dir_of(path).and_then(|admin| admin.canonicalize().ok());
+    let admin = gitlink::git_dir_of(path).and_then(|admin| real_path(&admin).ok());
     let Some(admin) = admin.filter(|admin| admin.parent() == Some(&worktrees)) else {
         return Err(Error::refused("main-checkout", "it is a repository, not a linked worktree")
             .hint("`git worktree list` shows the linked ones, after the first line"));
     };
     let registered = gitlink::registered_folder(&admin);
-    if registered.as_ref().and_then(|folder| folder.canonicalize().ok()).as_deref() != Some(path) {
+    if registered.as_ref().and_then(|folder| real_path(folder).ok()).as_deref() != Some(path) {
         let place = registered.unwrap_or(admin);
         let message = format!("git knows this worktree as {}", place.display());
         return Err(Error::refused("unlinked", message)

@@ -21,7 +21,13 @@ impl Trees {
         veto: Veto<'_>,
     ) -> Result<(Option<Snapshot>, Preview)> {
         let Vacated { owned, trash, .. } = vacated;
-        files::rename(&owned.record.path, trash.folder.as_path())?;
+        // Force would be no help here. Windows shows in no other way that the folder is in use.
+        let hint = match withy_os::IS_WINDOWS {
+            true => "close what has a file of it open, leave it in every shell, and try again",
+            false => "mend that, then try again",
+        };
+        files::rename(&owned.record.path, trash.folder.as_path())
+            .map_err(|error| if error.hint.is_none() { error.hint(hint) } else { error })?;
         crash::point("remove.moved");
         if !trash.holds_the_tree() {
             return Err(changed("its folder"));

@@ -31,6 +31,7 @@ impl Trees {
 
     pub(super) fn vacate_for(&self, record: TreeRecord, removal: &Removal<'_>) -> Result<Vacated> {
         let owned = Owned::removable(record)?;
+        self.require_no_dependants(&owned.record.path, &owned.admin)?;
         let no_visitors = self.home.try_lock(&visit_lock(&owned.record.id), Sharing::Exclusive)?;
         let spared = withy_os::lineage().cannot("read the process table")?;
         let occupants = match removal.despite_occupants {
@@ -48,6 +49,20 @@ impl Trees {
                 .hint("end them, or leave the folder, and try again"));
         };
         Ok(Vacated { trash: Trash::new(&owned, spared)?, owned, _no_visitors: no_visitors })
+    }
+
+    /// Refuses a worktree that would take the commits of other trees along: those that were made
+    /// from a repository in its `folder`, or from a submodule, which is kept in its `admin` directory.
+    fn require_no_dependants(&self, folder: &Path, admin: &Path) -> Result<()> {
+        let mut trees = self.store.live_trees_of_any_in(folder)?;
+        trees.extend(self.store.live_trees_of_any_in(admin)?);
+        trees.retain(|tree| !tree.is_direct());
+        if trees.is_empty() {
+            return Ok(());
+        }
+        Err(Error::refused("nested", "it holds the repository of other trees")
+            .listing(trees.iter().map(|tree| format!("{} ({})", tree.name, tree.id)))
+            .hint("land and remove those first"))
     }
 }
 

@@ -112,6 +112,7 @@ fn wanted(path: &[&str], arg: &Arg) -> Option<Wanted> {
         (["run"], "from") => Topic::Convoys,
         (["approve" | "deny"], "id") => Topic::Approvals,
         (_, "agent" | "exec") => Topic::Agents,
+        (_, "host") => Topic::Hosts,
         (_, "preset" | "check_preset") => Topic::Presets,
         (["config", ..], "key") => Topic::Keys,
         (_, "base") => Topic::Revisions,

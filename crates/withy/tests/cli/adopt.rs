@@ -61,6 +61,7 @@ fn what_is_not_a_free_linked_worktree_is_refused_and_untouched() {
               git worktree add -q --lock --reason 'on a stick' ../locked
               git init -q --separate-git-dir ../apart.git ../apart; git clone -q --bare . ../bare
               git worktree add -q -b master ../old-trunk
+              git worktree add -q ../outer; git worktree add -q ../outer/inner
               git worktree add -q ../theirs; mkdir ../other; cp ../home/config.toml ../other
               WITHY_HOME=$WORLD/other withy adopt ../theirs");
     let state = || {
@@ -79,6 +80,7 @@ fn what_is_not_a_free_linked_worktree_is_refused_and_untouched() {
         ("../locked", 3, "on a stick"),
         ("../own", 3, "it is the tree own"),
         ("../own/guest", 3, "inside the tree own"),
+        ("../outer", 3, "holds the worktree"),
         ("../theirs", 3, "adopted it before"),
         ("../free --name own", 3, "has a tree own"),
         ("../free --base nothing", 2, "names no commit"),

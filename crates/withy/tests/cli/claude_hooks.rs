@@ -74,6 +74,9 @@ fn a_name_that_is_taken_gets_a_stand_in_and_commits_keep_their_branch() {
         remove(&world, &path).exits(3).says("no manual tree");
         assert!(path.join("README.md").exists());
     }
+    world.sh("git -C ../foreign branch -m withy-notes; withy adopt ../foreign");
+    remove(&world, &world.path("foreign")).ok();
+    world.sh("git rev-parse --verify withy-notes");
     hook(&world, "create", &json!({ "name": "x" })).exits(2).says("`cwd`");
     hook(&world, "create", &json!({ "name": "x", "cwd": world.path("user") })).exits(2);
 }
@@ -126,4 +129,15 @@ fn the_settings_are_shown_first_and_written_only_on_a_yes() {
         assert_eq!(world.read(SETTINGS), text);
     }
     world.sh("CLAUDE_CONFIG_DIR=~/other withy hook install --yes; test -s ~/other/settings.json");
+}
+
+#[test]
+fn the_hooks_name_an_appimage_and_not_its_copy_in_the_cache() {
+    let world = World::new();
+    let start = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/linux/AppRun");
+    world.sh(&format!(
+        "mkdir -p ~/.cache/withy/@BUILD@; ln -s \"$(command -v withy)\" ~/.cache/withy/@BUILD@
+         APPIMAGE=/opt/withy.AppImage sh '{start}' hook install --yes"
+    ));
+    assert_eq!(world.read(SETTINGS).matches("\"/opt/withy.AppImage hook claude-").count(), 2);
 }

@@ -63,6 +63,21 @@ fn nothing_changes_through_a_link_or_without_a_record() {
 }
 
 #[test]
+fn what_another_user_owns_is_reported_and_left_alone() {
+    // Only root can give a file away.
+    if !rustix::process::geteuid().is_root() {
+        return;
+    }
+    let world = World::new();
+    world.sh("mkdir mixed; cd mixed; touch mine open theirs; chmod 444 mine; chmod 466 open
+              chmod 644 theirs; chown 4321:4321 open theirs");
+    let repaired = world.withy("repair-permissions mixed --yes --json").exits(1).json();
+    assert_eq!(names(&repaired["closed"]), ["mixed/mine"]);
+    assert_eq!(names(&repaired["problems"]), ["mixed/theirs"]);
+    assert_eq!(world.sh("stat -c %a mixed/*"), "644\n466\n644");
+}
+
+#[test]
 fn names_that_differ_only_in_case_clash_where_the_volume_ignores_it() {
     let world = World::new();
     world.withy("new fix").ok();

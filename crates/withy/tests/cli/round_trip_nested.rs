@@ -29,6 +29,18 @@ fn dirty_and_unpushed_submodules_come_back() {
 }
 
 #[test]
+fn a_tree_stays_while_it_holds_the_repository_of_another() {
+    let world = with_submodules();
+    world.tree("work", "git clone -q . clone");
+    for folder in ["clone", "SUBFOLDER"] {
+        world.sh_in_tree("work", &format!("cd {folder}; withy new inner"));
+        world.withy("rm work --force").exits(3).says("the repository of other trees").says("inner");
+        world.sh_in_tree("work", &format!("cd {folder}; withy rm inner"));
+    }
+    world.withy("rm work").ok();
+}
+
+#[test]
 fn files_in_an_uninitialised_submodule_come_back() {
     with_submodules().round_trip("mkdir sub/deep; echo work | tee sub/file sub/deep/a.log");
 }

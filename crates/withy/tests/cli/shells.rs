@@ -110,7 +110,8 @@ fn cd_without_the_function_says_how_to_get_it() {
 fn each_place_is_offered_what_fits_it() {
     let world = World::new();
     world.sh("withy run --name job -- true; withy new gone; withy rm gone; withy new kept
-              withy hold kept; withy group add services .; withy template add tidy 'Tidy up'");
+              withy hold kept; withy group add services .; withy template add tidy 'Tidy up'
+              withy config set hosts.lab.ssh lab.invalid");
     let id = world.entry("kept")["id"].as_str().unwrap().to_owned();
     for (line, expected) in [
         ("cd ", "words kept job"),
@@ -126,6 +127,7 @@ fn each_place_is_offered_what_fits_it() {
         ("rm --dr", "words --dry-run --drop-ignored"),
         ("run --access ", "words read write full"),
         ("run --agent=cl", "words --agent=claude"),
+        ("run --host ", "words lab"),
         ("run --group ", "words services"),
         ("run --template ", "words tidy"),
         ("config set jobs.l", "words jobs.limit"),

@@ -38,7 +38,7 @@ impl Service {
         self.trees.git().check_version()?;
         let mut misses = Vec::new();
         for place in places {
-            let place = expand(place, self.caller.environment.get("HOME"));
+            let place = expand(place, self.caller.environment.home());
             let source = match self.trees.discover(&place) {
                 Ok(source) if source.subfolder.as_os_str().is_empty() => source,
                 Ok(_) => {

@@ -97,7 +97,8 @@ fn work(call: &Call, launch: &Launch) -> Result<Markup> {
 fn places(call: &Call, launch: &Launch) -> Result<Markup> {
     // As the known ones are written, so that none is offered twice.
     let plain = |repo: &Bytes| {
-        repo.as_path().canonicalize().map_or(repo.to_string(), |path| path.display().to_string())
+        withy_os::real_path(repo.as_path())
+            .map_or(repo.to_string(), |path| path.display().to_string())
     };
     let (chosen, known) = (launch.repos.iter().map(plain).collect::<Vec<_>>(), repositories(call)?);
     let offered = chosen.iter().chain(known.iter().filter(|repo| !chosen.contains(repo)));
