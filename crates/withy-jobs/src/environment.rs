@@ -1,5 +1,6 @@
 //! The variables of whatever runs in a tree.
 
+use std::env::{join_paths, split_paths};
 use std::path::Path;
 
 use withy_os::Environment;
@@ -15,6 +16,7 @@ pub(crate) fn in_tree(inherited: &Environment, tree: &TreeRecord, cwd: &Path) ->
     // Programs that trust these would work in the source.
     environment.set("PWD", cwd);
     environment.remove("OLDPWD");
+    activate_own_virtualenv(inherited, tree, &mut environment);
     environment
 }
 
@@ -29,7 +31,31 @@ pub(crate) fn for_script(
     let mut environment =
         names.filter_map(|name| Some((name.into(), inherited.get(name)?.into()))).collect();
     describe(tree, &mut environment);
+    activate_own_virtualenv(inherited, tree, &mut environment);
     environment
+}
+
+/// Swaps an activated virtualenv of the source for the tree's copy. Else `pytest` would test the
+/// source's code, and `pip` install there.
+fn activate_own_virtualenv(
+    inherited: &Environment,
+    tree: &TreeRecord,
+    environment: &mut Environment,
+) {
+    let swapped = || {
+        let theirs = Path::new(inherited.get("VIRTUAL_ENV")?);
+        let own =
+            tree.path.join(withy_os::real_path(theirs).ok()?.strip_prefix(&tree.source).ok()?);
+        own.join("pyvenv.cfg").is_file().then_some(())?;
+        let folders = split_paths(inherited.get("PATH")?).map(|folder| {
+            folder.strip_prefix(theirs).map_or(folder.clone(), |rest| own.join(rest))
+        });
+        Some((join_paths(folders).ok()?, own))
+    };
+    if let Some((path, own)) = swapped() {
+        environment.set("PATH", path);
+        environment.set("VIRTUAL_ENV", own);
+    }
 }
 
 fn describe(tree: &TreeRecord, environment: &mut Environment) {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use withy_git::{Oid, Repository, Resolved};
 
 use crate::beside::beside;
-use crate::{Error, Result, Trees};
+use crate::provide::INCLUDE_FILE;
+use crate::{Error, Result, SETUP_SCRIPT, Trees};
 
 /// A warning about uncommitted changes is not worth a longer wait.
 const GLANCE: Duration = Duration::from_secs(2);
@@ -80,7 +81,11 @@ impl Trees {
     /// How many paths of the source have uncommitted changes, if that can be seen quickly.
     pub fn uncommitted(&self, source: &Source) -> Option<usize> {
         let Some(root) = &source.repository.work_tree else { return Some(0) };
-        Some(self.git.in_folder(root).within(GLANCE).status().ok()?.dirty.len())
+        let dirty = self.git.in_folder(root).within(GLANCE).status().ok()?.dirty;
+        // These take effect whether or not they are committed.
+        let is_in_effect =
+            |path: &[u8]| [INCLUDE_FILE, SETUP_SCRIPT].map(str::as_bytes).contains(&path);
+        Some(dirty.iter().filter(|dirty| !is_in_effect(&dirty.path)).count())
     }
 }
 

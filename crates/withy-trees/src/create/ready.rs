@@ -1,5 +1,7 @@
 //! Making a checkout ready to work in: submodules, copies from the source, and the setup script.
 
+use std::path::Path;
+
 use withy_git::Config;
 use withy_os::Time;
 use withy_os::raw::Bytes;
@@ -109,14 +111,26 @@ impl Trees {
         let lacking = selection.wanted.weight().bytes.saturating_sub(has.weight().bytes);
         let _room = self.admit_for(&owned.record, lacking)?;
         let git = owned.checkout(&self.git_for(lease)).git;
-        let (provided, skipped) =
+        let (mut provided, skipped) =
             selection.deliver(Recipient { dir: &owned.dir, git: &git, has, written })?;
         if !provided.bundles.is_empty() {
             let paths = some_of(provided.bundles.iter().map(|bundle| &bundle.path));
             notes.remarks.push(format!("copied {paths} from the source"));
         }
         notes.warnings.extend((!skipped.is_empty()).then(|| listed("not copied:", &skipped)));
+        notes.warnings.extend(relocate(&mut provided, owned, &owned.record.source));
         Ok(provided)
+    }
+
+    /// Makes the copies that a fork has from the tree at `original` its own. Gives a warning.
+    pub(crate) fn relocate_fork(
+        &self,
+        fork: &TreeRecord,
+        original: &Path,
+    ) -> Result<Option<String>> {
+        let (owned, mut provided) = (Owned::usable(fork.clone())?, self.provided(&fork.id)?);
+        let warning = relocate(&mut provided, &owned, original);
+        self.set_provided(&fork.id, &provided).map(|()| warning)
     }
 
     fn set_up(&self, lease: &Lease, record: &TreeRecord, set_up: SetUp<'_>) -> Result<()> {
@@ -126,6 +140,13 @@ impl Trees {
         crash::point("create.set-up");
         Ok(())
     }
+}
+
+/// Gives a warning about the copies that still lead to `from`.
+fn relocate(provided: &mut Provisions, owned: &Owned, from: &Path) -> Option<String> {
+    let left = provided.relocate(&owned.dir, from, &owned.record.path);
+    let heading = format!("these copies still lead to {}, so install them anew:", from.display());
+    (!left.is_empty()).then(|| listed(&heading, &left))
 }
 
 /// Git runs no hook, and says nothing, if a relative `core.hooksPath` is not in the checkout.

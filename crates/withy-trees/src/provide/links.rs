@@ -5,6 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use withy_os::raw::Bytes;
 
+use super::relocate::VIRTUALENV_MARKER;
+
 /// The target for the copy of the link at `path` in `source`, or none if it leaves the source.
 ///
 /// A link that names the source by its full path, or by a detour, would lead an agent back into
@@ -32,6 +34,16 @@ pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<By
     let up = iter::repeat_n(Component::ParentDir, depth - shared);
     let way: PathBuf = up.chain(place.components().skip(shared)).collect();
     Some(if way.as_os_str().is_empty() { Path::new(".").into() } else { way.as_path().into() })
+}
+
+/// `target`, if the link at `path` leads a virtualenv to its Python, without which nothing in it runs.
+pub(super) fn interpreter(source: &Path, path: &Bytes, target: &Bytes) -> Option<Bytes> {
+    let (name, folder) = (path.as_path().file_name()?.to_str()?, path.as_path().parent()?);
+    let fits = ["python", "pypy", "graalpy"].iter().any(|start| name.starts_with(start))
+        && target.as_path().is_absolute()
+        && folder.ends_with("bin")
+        && source.join(folder).with_file_name(VIRTUALENV_MARKER).is_file();
+    fits.then(|| target.clone())
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@
 
 mod deliver;
 mod links;
+mod relocate;
 mod select;
 
 use std::path::Path;
@@ -18,7 +19,7 @@ use withy_os::{Dir, Kind, Stat, split_path};
 use withy_store::Id;
 
 pub(crate) use deliver::Recipient;
-pub(crate) use select::Selection;
+pub(crate) use select::{INCLUDE_FILE, Selection};
 
 use crate::copy::{Item, Shape};
 use crate::create::Weight;

@@ -9,14 +9,22 @@ use withy_git::Repository;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 
-use super::links::retarget;
+use super::links::{interpreter, retarget};
 use super::{Bundle, Provisions, ancestors};
 use crate::copy::{Item, Shape};
 use crate::snapshot::{Scan, Walk};
-use crate::{Context, Result, Trees, files, read_text};
+use crate::{Context, Result, SETUP_SCRIPT, Trees, files, read_text};
 
-const INCLUDE_FILE: &str = ".worktreeinclude";
+pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
 const MOST_BYTES: u64 = 1 << 20;
+/// What a project seldom runs without, each with the path that shows whether git ignores it. A
+/// virtualenv may only ignore its own content.
+const USUAL_NEEDS: [(&str, &str); 4] = [
+    (".env", ".env"),
+    ("node_modules", "node_modules"),
+    (".venv", ".venv/pyvenv.cfg"),
+    ("venv", "venv/pyvenv.cfg"),
+];
 
 /// What is to be copied from a source.
 #[derive(Debug, Default)]
@@ -65,15 +73,28 @@ impl Trees {
         Ok(Selection { source: Some(source), wanted, skipped: skipped.concat() })
     }
 
-    /// Says, the first time that it applies, how to get an ignored `.env` into new trees.
+    /// Says, the first time that it applies, how to get the usual ignored files into new trees.
     pub fn advice_on_including(&self, repository: &Repository) -> Option<String> {
-        let root = repository.work_tree.as_ref()?;
-        let env = Bytes::from(&b".env"[..]);
-        let applies = root.join(env.as_path()).is_file()
-            && !root.join(INCLUDE_FILE).exists()
-            && !self.git.in_folder(root).ignored([&env].into_iter()).ok()?.is_empty()
-            && self.store.note_advice(&repository.common_dir, "include").ok()?;
-        applies.then(|| format!("new trees lack your ignored .env; to have it copied, run `echo .env >> {INCLUDE_FILE}` in {}", root.display()))
+        let root =
+            repository.work_tree.as_ref().filter(|root| !root.join(INCLUDE_FILE).exists())?;
+        let present: Vec<_> = USUAL_NEEDS
+            .into_iter()
+            .filter(|(name, sign)| root.join(sign).exists() && !root.join(name).is_symlink())
+            // That may well install them.
+            .filter(|(name, _)| *name == ".env" || !root.join(SETUP_SCRIPT).exists())
+            .map(|(name, sign)| (name, Bytes::from(sign.as_bytes())))
+            .collect();
+        present.first()?;
+        let ignored =
+            self.git.in_folder(root).ignored(present.iter().map(|(_, sign)| sign)).ok()?;
+        let lacking = present.iter().filter(|(_, sign)| ignored.contains(sign));
+        let names: Vec<_> = lacking.map(|(name, _)| *name).collect();
+        let applies =
+            !names.is_empty() && self.store.note_advice(&repository.common_dir, "include").ok()?;
+        applies.then(|| {
+            let (listed, words, root) = (names.join(", "), names.join(" "), root.display());
+            format!("new trees lack your ignored {listed}; to get copies, run `printf '%s\\n' {words} > {INCLUDE_FILE}` in {root}")
+        })
     }
 }
 
@@ -118,7 +139,9 @@ fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(Bundle, Vec<String>
         if !checkouts.is_empty() && ancestors(&path).any(|up| checkouts.contains(up)) {
             continue;
         }
-        let copied = target.as_ref().and_then(|target| retarget(root, &path, target));
+        let copied = target.as_ref().and_then(|target| {
+            retarget(root, &path, target).or_else(|| interpreter(root, &path, target))
+        });
         match (Item::new(path.clone(), &stat, copied), target) {
             (Some(item), _) => items.push(item),
             (None, Some(target)) => {

@@ -195,7 +195,13 @@ impl Trees {
         };
         let ((restored, leftovers), lease) =
             fork().map_err(|error: Error| error.during(format_args!("{name} was not made")))?;
-        self.replenish(&lease, restored, leftovers, set_up)
+        let warning = match restored.tree.state {
+            TreeState::Ready => self.relocate_fork(&restored.tree, &original.path)?,
+            _ => None,
+        };
+        let mut restored = self.replenish(&lease, restored, leftovers, set_up)?;
+        restored.notes.warnings.extend(warning);
+        Ok(restored)
     }
 
     /// Makes a restored tree ready to work in. It stays whatever comes of that.

@@ -116,6 +116,58 @@ fn the_advice_on_an_ignored_env_comes_once() {
 }
 
 #[test]
+fn the_advice_names_installed_packages_and_following_it_leaves_nothing_behind() {
+    let world = World::new();
+    world.sh(
+        "echo node_modules/ >> .gitignore; git commit -qam ignore; mkdir node_modules .venv venv
+              touch node_modules/dep .venv/pyvenv.cfg venv/pyvenv.cfg; echo '*' > .venv/.gitignore
+              git add venv; git commit -qm tracked",
+    );
+    let advised = world.withy("new first").ok().says("your ignored node_modules, .venv;");
+    world.sh(advised.stderr.split('`').nth(1).unwrap());
+    world.job("second", "", "cat node_modules/dep .venv/pyvenv.cfg").ok().never_says("stay out");
+}
+
+/// Adds a real virtualenv, with a launcher and an editable install as pip writes them.
+fn with_virtualenv(world: &World, name: &str) {
+    world.sh(&format!(
+        r#"echo __pycache__ >> .gitignore; touch pyproject.toml src/mine.py; git add .; git commit -qm py
+           python3 -m venv --without-pip {name}; echo '*' > {name}/.gitignore; echo {name} > .worktreeinclude
+           echo $PWD/src > $(echo {name}/lib/*/site-packages)/mine.pth
+           printf '#!%s\nimport mine, sys\nprint(mine.__file__, sys.prefix)\n' $PWD/{name}/bin/python > {name}/bin/tool
+           chmod +x {name}/bin/tool"#
+    ));
+}
+
+#[test]
+fn a_copied_virtualenv_runs_the_code_of_its_own_tree() {
+    // A snapshot drops the first, and saves the second.
+    for venv in [".venv", "env"] {
+        let world = World::new();
+        with_virtualenv(&world, venv);
+        let is_its_own = format!(r#"test "$(tool)" = "$PWD/src/mine.py $PWD/{venv}""#);
+        let activated = format!(". {venv}/bin/activate; {is_its_own}");
+        world.withy("warm").ok();
+        world.withy("new work").ok().never_says("warning");
+        world.sh_in_tree("work", &activated);
+        world.withy("rm work").ok();
+        world.withy("restore work --as fork").ok().never_says("warning");
+        world.withy("restore work").ok();
+        world.sh_in_tree("work", &activated);
+        world.sh_in_tree("fork", &activated);
+        world.sh(&format!("{activated}; withy run -- sh -c '{is_its_own}'"));
+    }
+}
+
+#[test]
+fn a_virtualenv_that_cannot_be_relocated_is_named() {
+    let world = World::new();
+    world.configure(&format!("[trees]\nroot = {:?}", world.path("my trees")));
+    with_virtualenv(&world, ".venv");
+    world.withy("new work").ok().says("still lead to").says(".venv/bin/tool: the tree's path");
+}
+
+#[test]
 fn copies_stay_out_of_git_even_once_they_are_not_ignored() {
     let world = World::new();
     world.sh("echo secret > .env; echo .env > .worktreeinclude");

@@ -1,0 +1,129 @@
+//! Installers write the full path of a checkout into launchers and editable installs. A plain copy
+//! of those would run and import the other checkout's code, and install packages there.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use bstr::ByteSlice;
+use foldhash::HashSet;
+use withy_os::raw::{self, Bytes};
+use withy_os::{Dir, Kind, Time, split_path};
+
+use super::{Provisions, ancestors};
+use crate::copy::{Item, Shape};
+
+/// Makes the folder that it is in a Python virtualenv.
+pub(super) const VIRTUALENV_MARKER: &str = "pyvenv.cfg";
+const MOST_FILE_BYTES: u64 = 1 << 20;
+/// A `#!` line has at most 255 bytes, which must hold the way to the interpreter too.
+const MOST_PATH_BYTES: usize = 200;
+
+impl Provisions {
+    /// Makes those of these copies that name the checkout `from` name `to`, which is `tree`. Gives
+    /// the ones that still name `from`, with reasons.
+    pub(crate) fn relocate(&mut self, tree: &Dir, from: &Path, to: &Path) -> Vec<String> {
+        let items = self.bundles.iter().flat_map(|bundle| &bundle.items);
+        let virtualenvs: HashSet<Bytes> = items
+            .map(|item| split_path(&item.path))
+            .filter(|(_, name)| *name == VIRTUALENV_MARKER.as_bytes())
+            .map(|(folder, _)| folder.into())
+            .collect();
+        let items = self.bundles.iter_mut().flat_map(|bundle| &mut bundle.items);
+        items
+            .filter(|item| is_written_by_an_installer(&item.path, &virtualenvs))
+            .filter_map(|item| match rewrite(item, tree, raw::bytes(from), raw::bytes(to)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    Some(format!("{}: {error}", item.path))
+                }
+                _ => None,
+            })
+            .collect()
+    }
+}
+
+fn is_written_by_an_installer(path: &[u8], virtualenvs: &HashSet<Bytes>) -> bool {
+    let (folder, name) = split_path(path);
+    // npm has links there, and pnpm has scripts.
+    if folder.ends_with(b"node_modules/.bin") {
+        return true;
+    }
+    let fits = match split_path(folder).1 {
+        b"bin" | b"Scripts" => virtualenvs.contains(split_path(folder).0),
+        b"site-packages" => {
+            name.ends_with(b".pth") || name.ends_with(b".egg-link") || name.contains_str("editable")
+        }
+        _ => name == b"direct_url.json" || name == VIRTUALENV_MARKER.as_bytes(),
+    };
+    fits && ancestors(folder).any(|up| virtualenvs.contains(up))
+}
+
+fn rewrite(item: &mut Item, tree: &Dir, from: &[u8], to: &[u8]) -> io::Result<()> {
+    let Shape::File { size: size @ ..=MOST_FILE_BYTES, .. } = &mut item.shape else {
+        return Ok(());
+    };
+    let (folder, name) = split_path(&item.path);
+    let (dir, mut old) = (tree.descend(folder)?, Vec::new());
+    let Some(stat) = dir.stat(name)?.filter(|stat| stat.kind == Kind::File) else {
+        return Ok(());
+    };
+    dir.open_file(name)?.take(MOST_FILE_BYTES + 1).read_to_end(&mut old)?;
+    let new = replace_path(&old, from, to);
+    if new == old {
+        return Ok(());
+    }
+    if old.contains(&0) || old.len() as u64 > MOST_FILE_BYTES {
+        return Err(io::Error::other("it is binary, or too large"));
+    }
+    // Each kind of file would need another kind of quoting.
+    if to.len() > MOST_PATH_BYTES || !to.iter().all(|&byte| is_plain(byte)) {
+        return Err(io::Error::other("the tree's path is too long, or would need quoting"));
+    }
+    // Python trusts its compiled copy of a file with the same time and size, and `make` would take
+    // a later time for up to date.
+    let modified = Time { seconds: stat.modified.seconds.saturating_sub(1), ..stat.modified };
+    let beside = [name, b".withy"].concat();
+    dir.create_file(&beside, stat.mode)?.write_all(&new)?;
+    dir.set_modified(&beside, modified)?;
+    dir.replace(&beside, &dir, name)?;
+    if (*size, item.modified) == (stat.size, stat.modified) {
+        (*size, item.modified) = (new.len() as u64, modified);
+    }
+    Ok(())
+}
+
+/// `text`, with `to` wherever a path is `from` or below it.
+fn replace_path(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
+    let (mut replaced, mut done) = (Vec::new(), 0);
+    for start in text.find_iter(from) {
+        let (before, end) = (&text[..start], start + from.len());
+        let begins = before.last().is_none_or(|&byte| !is_plain(byte)) || before.ends_with(b"://");
+        if begins && text.get(end).is_none_or(|&byte| byte == b'/' || !is_plain(byte)) {
+            replaced.extend([&text[done..start], to].concat());
+            done = end;
+        }
+    }
+    replaced.extend(&text[done..]);
+    replaced
+}
+
+/// Whether it can be in a path that no shell, `#!` line or string has to quote.
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"/._-+@".contains(&byte)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_paths_are_replaced() {
+        for (text, replaced) in [
+            ("#!/app/.venv/bin/python", "#!/tree/.venv/bin/python"),
+            ("/app\n/app/src:/app", "/tree\n/tree/src:/tree"),
+            (r#"{"url": "file:///app"}"#, r#"{"url": "file:///tree"}"#),
+            ("/app-lib /apple /srv/app /app/app", "/app-lib /apple /srv/app /tree/app"),
+        ] {
+            assert_eq!(replace_path(text.as_bytes(), b"/app", b"/tree").as_bstr(), replaced);
+        }
+    }
+}
