@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use std::collections::HashSet;
+
 use bstr::ByteSlice;
 use withy_os::raw::{self, Bytes};
 
@@ -40,6 +42,14 @@ impl Git {
 
     /// Makes git look at `paths` again.
     pub fn reveal(&self, paths: &[&[u8]]) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        // Their stat data goes. Git has not watched them, and may have missed a racy edit.
+        let (wanted, entries): (HashSet<_>, _) =
+            (paths.iter().copied().collect(), self.index_entries()?);
+        let edits = entries.iter().map(|(path, entry)| (&path[..], Some(entry)));
+        self.edit_index(&edits.filter(|(path, _)| wanted.contains(path)).collect::<Vec<_>>())?;
         // Given together, the first flag would mask the second.
         self.update_index("--no-assume-unchanged", paths)?;
         self.update_index("--no-skip-worktree", paths)

@@ -80,3 +80,16 @@ fn it_pages_on_a_terminal_only() {
     shown("GIT_PAGER=true").ok().never_says("new");
     world.withy("diff one").ok().says("\n+new").says("GIT binary patch");
 }
+
+#[test]
+fn a_hidden_file_is_read_whatever_its_stat_data_says() {
+    let world = World::new();
+    // Within one second, git sees no change in the time of the inode.
+    let edit = "touch -d 2020-01-01 README.md; git update-index --refresh
+                git update-index --assume-unchanged README.md; echo odd > README.md
+                touch -d 2020-01-01 README.md";
+    world.tree("work", edit);
+    world.withy("diff work").ok().says("+odd");
+    world.withy("checkpoint work").ok();
+    assert_eq!(world.sh_in_tree("work", "git show HEAD:README.md"), "odd");
+}
