@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use withy_jobs::{ApplyMode, Diffstat, Result};
+use withy_jobs::{ApplyMode, Diffstat, NewSync, Result};
 use withy_trees::Removal;
 
 use super::tool::{Arguments, Call, Effect, Offer, offer};
@@ -13,7 +13,7 @@ use super::tool::{Arguments, Call, Effect, Offer, offer};
 const PAGE_BYTES: usize = 32 << 10;
 
 pub(super) fn offers() -> Vec<Offer> {
-    vec![offer::<Diff>(), offer::<Apply>(), offer::<Hold>(), offer::<Discard>()]
+    vec![offer::<Diff>(), offer::<Apply>(), offer::<SyncJob>(), offer::<Hold>(), offer::<Discard>()]
 }
 
 /// Show all that a job has changed, as a patch. A long one comes in pages.
@@ -35,6 +35,17 @@ struct Apply {
     job: String,
     /// Make one commit with this message, instead of leaving the changes uncommitted.
     commit_message: Option<String>,
+}
+
+/// Merge the checkout's present HEAD into a job's worktree, as after a conflict in `apply`. Conflicts
+/// go to the job's agent: `wait` for it, then `apply` again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SyncJob {
+    /// The job's name or id.
+    job: String,
+    /// What to tell the agent besides, if there are conflicts.
+    message: Option<String>,
 }
 
 /// Keep a job's worktree from automatic cleanup, or release it again.
@@ -123,6 +134,20 @@ impl Arguments for Apply {
             .map(|landing| (landing.commit, Diffstat::new(landing.files).shortened()))
             .unzip();
         Ok(json!({ "commit": commit.flatten(), "diffstat": stat, "notes": applied.notes }))
+    }
+}
+
+impl Arguments for SyncJob {
+    const NAME: &str = "sync";
+    const EFFECT: Effect = Effect::Starts;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        let (tree, mut new) = (call.service.resolve(Some(&self.job))?, NewSync::default());
+        new.advice = self.message;
+        let report = call.service.sync(&tree, &new)?;
+        let mut shown = call.show(&tree.id, &[])?;
+        shown["sync"] = json!(report);
+        Ok(shown)
     }
 }
 

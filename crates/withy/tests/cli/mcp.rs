@@ -95,7 +95,7 @@ fn every_tool_has_a_description_a_schema_and_annotations() {
     assert_eq!(
         names(|tool| tool["inputSchema"]["type"] == "object"
             && tool["description"].as_str().unwrap().len() > 20),
-        "ask spawn message status wait stop list_approvals answer_approval diff apply hold discard"
+        "ask spawn message status wait stop list_approvals answer_approval diff apply sync hold discard"
     );
     assert_eq!(
         names(|tool| tool["annotations"]["readOnlyHint"] == true),
@@ -103,11 +103,11 @@ fn every_tool_has_a_description_a_schema_and_annotations() {
     );
     assert_eq!(
         names(|tool| tool["annotations"]["destructiveHint"] == true),
-        "ask spawn message answer_approval apply discard"
+        "ask spawn message answer_approval apply sync discard"
     );
     assert_eq!(
         names(|tool| tool["annotations"]["openWorldHint"] == true),
-        "ask spawn message answer_approval discard"
+        "ask spawn message answer_approval sync discard"
     );
     assert!(
         tools[0]["description"].as_str().unwrap().contains("wait")
@@ -155,6 +155,22 @@ fn a_client_supervises_a_job_from_task_to_discard_across_two_servers() {
             && result["job"]["answer"].as_str().unwrap().ends_with("are left out]")
     );
     assert!(client.progress.iter().any(|step| step == "restored job"), "{:?}", client.progress);
+}
+
+#[test]
+fn a_client_lands_a_conflict_through_the_agent() {
+    let (world, _model) = World::with_agents();
+    let (mut client, job) = (Client::new(&world), json!({ "job": "job" }));
+    let task = "RUN: echo ours > README.md";
+    client.call("ask", json!({ "agent": "codex", "name": "job", "task": task }));
+    world.sh("echo theirs > README.md; git commit -qam theirs");
+    assert_eq!(client.call("apply", job.clone())["error"]["code"], "conflict");
+    let synced =
+        client.call("sync", json!({ "job": "job", "message": "RUN: echo both > README.md" }));
+    assert_eq!(synced["sync"]["outcome"], "handed_over");
+    client.call("wait", job.clone());
+    client.call("apply", job);
+    assert_eq!(world.read("app/README.md"), "both\n");
 }
 
 #[test]
