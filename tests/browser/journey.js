@@ -11,7 +11,7 @@ SAY: It is **renewed**, with {images} image.`;
 const PIXEL =
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
-await browse(async (page) => {
+await browse(async (page, errors) => {
   const [dialog, head] = [page.getByRole("dialog"), page.locator("#head")];
   assert.equal(page.url(), `${origin}/`);
   assert.equal(await page.evaluate(() => document.cookie), "");
@@ -86,10 +86,22 @@ await browse(async (page) => {
   await press(dialog, "Apply");
   await sees(page, "There was nothing to do.");
 
+  // A conflict names its file, and the dialog offers the way out.
+  sh(`echo mine > src/lib.txt; git commit -qam mine
+      withy exec renew -- sh -c 'echo theirs > src/lib.txt'`);
+  await press(page, "Apply…");
+  await press(dialog, "Apply");
+  await sees(dialog, "conflict with the source's in src/lib.txt");
+  assert.match(errors.pop(), /409/);
+  await press(dialog, "Sync with the source");
+  await sees(page, "Sync: handed over.");
+  sh(`withy wait renew; withy exec renew -- sh -c 'echo both > src/lib.txt'
+      withy checkpoint renew`);
+
   const { path } = entry("renew");
   await follow(page, "Trees");
   await press(page, "Remove…");
-  await sees(dialog, "2 changed files");
+  await sees(dialog, "3 changed files");
   await audit(page);
   await press(dialog, "Remove");
   await sees(page, "No trees yet");

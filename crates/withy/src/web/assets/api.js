@@ -13,8 +13,9 @@ if (location.hash.startsWith("#key=")) {
 /** The server has said no, or nothing. */
 export class Refusal extends Error {
   /** @param {import("./notices.js").Problem} problem */
-  constructor({ message, hint }) {
+  constructor({ code, message, hint }) {
     super(message);
+    this.code = code;
     this.hint = hint;
   }
 }

@@ -2,7 +2,7 @@
 
 import { make, one } from "./dom.js";
 
-/** @typedef {{ message: string, hint?: string | null }} Problem */
+/** @typedef {{ code?: string, message: string, hint?: string | null }} Problem */
 
 const BRIEF_MS = 4000;
 const SHORT_CAUSE = 200;
@@ -29,9 +29,11 @@ export function remark(words) {
  * @param {Problem} problem
  * @param {HTMLElement} [form] In the dialog, it gets the error, since all else is out of reach.
  */
-export function complain({ message, hint }, form) {
-  const cause = (message.split("\n")[0] ?? "").slice(0, SHORT_CAUSE);
+export function complain({ code, message, hint }, form) {
+  const listed = message.replace("\n  ", " ").replaceAll("\n  ", ", ");
+  const cause = (listed.split("\n")[0] ?? "").slice(0, SHORT_CAUSE);
   const box = make("div", { className: "problem", role: "alert" });
+  box.dataset.code = code ?? "";
   box.append(make("p", { className: "lead" }, ...prose(hint ?? cause)));
   if (hint) box.append(make("p", {}, ...prose(cause)));
   if (cause !== message) {

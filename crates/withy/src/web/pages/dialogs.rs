@@ -50,6 +50,7 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
             (modes())
             (choices(html! { button.primary { "Apply" } }))
         }
+        div.for-conflicts { (action(format_args!("/trees/{}/sync", entry.id), "Sync with the source").done("Sync: {outcome}.")) }
     })
 }
 

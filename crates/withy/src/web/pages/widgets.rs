@@ -130,13 +130,15 @@ pub(super) fn error(error: &Error) -> Markup {
 /// What to do comes first, then the cause in a line, and the rest is folded.
 pub(super) fn problem(message: &str, hint: Option<&str>) -> Markup {
     let message = printable(message);
-    let (cause, details) = message.split_once('\n').unwrap_or((&message, ""));
+    // A sentence may end in a list of indented lines.
+    let listed = message.replacen("\n  ", " ", 1).replace("\n  ", ", ");
+    let cause = listed.split('\n').next().unwrap_or_default();
     let short = &cause[..cause.floor_char_boundary(200)];
     html! {
         div.problem {
             p.lead { (prose(hint.unwrap_or(short))) }
             @if hint.is_some() { p { (prose(short)) } }
-            @if !details.is_empty() || short != cause { details { summary { "Details" } pre { (message) } } }
+            @if short != message { details { summary { "Details" } pre { (message) } } }
         }
     }
 }
