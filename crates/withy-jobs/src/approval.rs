@@ -42,10 +42,22 @@ impl Service {
 
     pub fn approval(&self, id: &str) -> Result<ApprovalEntry> {
         let found = id.parse::<Id>().ok().map(|id| self.trees.store().approval(&id)).transpose()?;
-        self.approval_entry(found.flatten().ok_or_else(|| {
-            Error::usage("unknown-approval", format!("there is no request `{id}`"))
-                .hint("`withy approvals` lists them")
-        })?)
+        self.approval_entry(found.flatten().ok_or_else(|| self.unknown_approval(id))?)
+    }
+
+    /// A job's name is no stand-in for an id: by now it might ask for what the user has not seen.
+    fn unknown_approval(&self, word: &str) -> Error {
+        let error = Error::usage("unknown-approval", format!("there is no request `{word}`"));
+        let mut open = self.approvals(false).unwrap_or_default();
+        open.retain(|open| [open.name.as_str(), open.approval.job.as_str()].contains(&word));
+        let told =
+            open.iter().map(|open| format!("{}: {}", open.approval.id, open.approval.action));
+        match open.is_empty() {
+            true => error.hint("`withy approvals` lists them"),
+            false => {
+                error.listing(told).hint("that is a job; give the id of one of these requests")
+            }
+        }
     }
 
     /// The last `count` requests that were settled, newest first.

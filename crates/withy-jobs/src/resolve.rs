@@ -29,6 +29,11 @@ impl Service {
         Ok(trees)
     }
 
+    /// The live trees that are not held, newest first: a job's tree may be the source of later ones.
+    pub fn unheld(&self) -> Result<Vec<TreeRecord>> {
+        Ok(self.trees.store().live_trees()?.into_iter().rev().filter(|tree| !tree.held).collect())
+    }
+
     /// The live trees of the repository that the caller is in; outside of one, all of them.
     pub(crate) fn trees_here(&self) -> Result<Vec<TreeRecord>> {
         let (mut trees, here) = (self.trees.store().live_trees()?, self.current_repository());

@@ -13,7 +13,7 @@ use crate::term;
 #[group(skip)]
 pub(super) struct Args {
     #[command(flatten)]
-    rm: rm::Args,
+    rm: rm::Options,
     /// Of a convoy, take only this agent's attempts
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,

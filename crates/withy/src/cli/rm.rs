@@ -15,6 +15,16 @@ use crate::term::{self, BOLD, NOTABLE, PLAIN, Text, removal};
 /// branch stays. A direct job is only taken off the list, and your checkout stays as it is.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
+    #[command(flatten)]
+    options: Options,
+    /// Take every tree that `withy ls` lists, unless it is held
+    #[arg(long, conflicts_with_all = ["names", "force", "drop_ignored"])]
+    all: bool,
+}
+
+// What `discard` takes too.
+#[derive(Debug, clap::Args)]
+pub(super) struct Options {
     /// Trees or convoys [default: the tree that you are in]
     #[arg(value_name = "NAME")]
     pub(super) names: Vec<String>,
@@ -30,13 +40,17 @@ pub(super) struct Args {
     force: bool,
 }
 
-pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let trees = context.service.resolve_all(&args.names)?;
-    args.catch_interrupts(context)?;
-    context.for_each(&trees, |tree| args.remove(context, tree, false))
+pub(super) fn run(context: &Context, Args { options, all }: Args) -> Result<ExitCode> {
+    let service = &context.service;
+    let trees = if all { service.unheld()? } else { service.resolve_all(&options.names)? };
+    if trees.is_empty() {
+        term::say("there is nothing to remove");
+    }
+    options.catch_interrupts(context)?;
+    context.for_each(&trees, |tree| options.remove(context, tree, false))
 }
 
-impl Args {
+impl Options {
     /// Ctrl-C must be able to end a question, and the next command then puts the tree back.
     pub(super) fn catch_interrupts(&self, context: &Context) -> Result<()> {
         if self.force { Ok(()) } else { context.catch_interrupts() }

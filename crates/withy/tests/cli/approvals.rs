@@ -13,6 +13,7 @@ fn of_many_answers_at_once_exactly_one_counts() {
     assert_eq!(request["job"], world.entry("job")["id"]);
     let id = request["id"].as_str().unwrap();
     world.withy("approvals").ok().says(id).says("run `touch $WORLD/done`");
+    world.withy("approve job").exits(2).says(id).says("that is a job");
     let answers = ["approve", "deny", "approve", "deny"]
         .map(|command| world.start(&format!("{command} {id}")));
     let codes = answers.map(|answer| answer.finish().code.unwrap());

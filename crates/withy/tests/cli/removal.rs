@@ -148,6 +148,22 @@ fn a_dry_run_says_what_the_removal_then_does() {
 }
 
 #[test]
+fn all_takes_what_is_neither_held_nor_running_and_gives_nothing_up() {
+    let world = World::with_gates();
+    world.tree("work", "echo secret > .env");
+    world.sh("withy new held; withy hold held; withy run --name done -- touch new");
+    world.job("busy", "-d", "exec hold busy").ok();
+    world.held_at("busy");
+    world.withy("rm --all --force").exits(2);
+    world.withy("rm --all").exits(3).says("busy is still running");
+    let states = ["work", "done", "held", "busy"].map(|name| world.entry(name)["tree"].clone());
+    assert_eq!(states, ["removed", "removed", "ready", "ready"]);
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in_tree("work", "cat .env"), "secret");
+    world.withy("stop busy").ok();
+}
+
+#[test]
 fn discard_deletes_the_branch_and_rm_keeps_it() {
     let world = World::new();
     let path = world.tree("work", "git commit -q --allow-empty -m work");
