@@ -2,13 +2,12 @@
 //!
 //! All text goes to the program's standard input, as JSON, and none to its arguments.
 
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use withy_os::{Activity, Child, Exit, Session};
+use withy_os::{Child, Exit, Session};
 use withy_trees::{Context, Lease};
 
 use super::Forge;
@@ -16,7 +15,6 @@ use super::project::Project;
 use crate::{Caller, Error, Result};
 
 const LIMIT: Duration = Duration::from_mins(2);
-const TICK: Duration = Duration::from_millis(50);
 const MOST_ANSWER_BYTES: usize = 16 << 20;
 const MOST_QUOTED_BYTES: usize = 2 << 10;
 
@@ -112,30 +110,9 @@ impl<'a> Client<'a> {
         let mut child =
             Child::spawn(command, Session::Own, &[self.lease.lock()]).at("run", &self.program)?;
         child.send(body.map(Value::to_string).unwrap_or_default().as_bytes());
-        child.close_input();
-
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let mut receive = |activity: Activity<'_>| {
-            let (kept, bytes): (&mut Vec<u8>, _) = match activity {
-                Activity::Stdout(bytes) => (&mut stdout, bytes),
-                Activity::Stderr(bytes) => (&mut stderr, bytes),
-                Activity::Quiet => return io::Result::Ok(()),
-            };
-            kept.extend(bytes.iter().take(MOST_ANSWER_BYTES - kept.len()));
-            Ok(())
-        };
-        let cancel = self.caller.cancel.within(LIMIT);
-        let mut wait = || loop {
-            child.next(TICK).and_then(&mut receive).at("read from", &self.program)?;
-            match child.exit() {
-                Some(exit) => return Ok::<_, Error>(exit),
-                None => cancel.check()?,
-            }
-        };
-        let exit = wait();
-        child.end(Duration::ZERO).and_then(|()| child.drain(receive)).at("end", &self.program)?;
-        let exit =
-            exit.map_err(|error| error.during(format_args!("`{} api`", self.forge.program())))?;
-        Ok((exit, stdout, stderr))
+        let gathered = child.gather(MOST_ANSWER_BYTES, &self.caller.cancel.within(LIMIT));
+        let (exit, stdout, stderr) = gathered.at("read from", &self.program)?;
+        let call = format!("`{} api`", self.forge.program());
+        Ok((exit.map_err(|cut| Error::from(cut).during(call))?, stdout, stderr))
     }
 }

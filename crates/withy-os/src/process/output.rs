@@ -4,18 +4,30 @@ use std::io;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::{Activity, Cancel, Child, Exit, Session};
+use crate::{Activity, Cancel, Child, Exit, Interrupted, Session};
 
+const TICK: Duration = Duration::from_millis(50);
 const MOST_ANSWER_BYTES: usize = 1 << 10;
 /// More than two pipes of the largest default size hold, so that only an endless writer is cut.
 const MOST_CHUNKS_LEFT: usize = 64;
+
+/// How a child has ended, and its standard output and error.
+type Gathered = (Result<Exit, Interrupted>, Vec<u8>, Vec<u8>);
 
 impl Child {
     /// Runs a short `command` until it ends or `cancel` says so. Gives how it ended by itself, and
     /// the start of each of its outputs.
     pub fn ask(command: Command, cancel: &Cancel) -> io::Result<(Option<Exit>, String, String)> {
-        let mut child = Self::spawn(command, Session::Own, &[])?;
-        child.close_input();
+        let child = Self::spawn(command, Session::Own, &[])?;
+        let (exit, stdout, stderr) = child.gather(MOST_ANSWER_BYTES, cancel)?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ok((exit.ok(), text(&stdout), text(&stderr)))
+    }
+
+    /// Closes the child's input, and waits until it ends, or ends it when `cancel` says so. Keeps
+    /// the first `most_bytes` of each of its outputs.
+    pub fn gather(mut self, most_bytes: usize, cancel: &Cancel) -> io::Result<Gathered> {
+        self.close_input();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let mut receive = |activity: Activity<'_>| {
             let (kept, bytes): (&mut Vec<u8>, _) = match activity {
@@ -23,16 +35,18 @@ impl Child {
                 Activity::Stderr(bytes) => (&mut stderr, bytes),
                 Activity::Quiet => return Ok(()),
             };
-            kept.extend(bytes.iter().take(MOST_ANSWER_BYTES - kept.len()));
+            kept.extend(bytes.iter().take(most_bytes - kept.len()));
             Ok(())
         };
-        while child.exit().is_none()
-            && cancel.check().is_ok()
-            && child.next(Duration::from_millis(100)).and_then(&mut receive).is_ok()
-        {}
-        let exit = child.exit();
-        child.end(Duration::ZERO).and_then(|()| child.drain(receive))?;
-        Ok((exit, String::from_utf8_lossy(&stdout).into(), String::from_utf8_lossy(&stderr).into()))
+        let mut wait = || loop {
+            self.next(TICK).and_then(&mut receive)?;
+            if let Some(end) = self.exit().map(Ok).or(cancel.check().err().map(Err)) {
+                return io::Result::Ok(end);
+            }
+        };
+        let end = wait();
+        self.end(Duration::ZERO).and_then(|()| self.drain(receive))?;
+        Ok((end?, stdout, stderr))
     }
 
     /// Passes on what is still in the pipes. It does not wait for them to close: a process that

@@ -173,7 +173,7 @@ impl Trees {
         Ok(snapshots)
     }
 
-    pub fn find_snapshot(&self, tree: &Id, id: &Id) -> Result<Option<Snapshot>> {
+    pub(crate) fn find_snapshot(&self, tree: &Id, id: &Id) -> Result<Option<Snapshot>> {
         let snapshot: Option<Snapshot> = files::read_json(&self.snapshot_file(tree, id))?;
         match snapshot {
             Some(snapshot) if snapshot.format > FORMAT => {

@@ -69,15 +69,22 @@ impl Trees {
 
     fn begin_sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
         let owned = Owned::quiet(self.record(lease.id())?)?;
-        let (record, target) = (&owned.record, Target::tree(&owned, &self.git_for(lease))?);
-        target.require_unlocked_index()?;
-        let landings: Vec<Plan> = self.store.landings(&record.id)?;
-        self.release_strays(&target.git, record, &landings)?;
-        let local = self.local(&owned, &target)?;
+        let (record, (target, local, landings)) =
+            (&owned.record, self.prepare_sync(lease, &owned)?);
         let Some(draft) = self.draft_sync(record, &target, &local, &landings, on_conflict)? else {
             return Ok(Synced::default());
         };
         self.carry_out_sync(lease, &owned, &target, &local, draft)
+    }
+
+    /// Gives the tree as a target, what it holds now, and its earlier landings.
+    fn prepare_sync(&self, lease: &Lease, owned: &Owned) -> Result<(Target, Local, Vec<Plan>)> {
+        let target = Target::tree(owned, &self.git_for(lease))?;
+        target.require_unlocked_index()?;
+        let landings = self.store.landings(&owned.record.id)?;
+        self.release_strays(&target.git, &owned.record, &landings)?;
+        let local = self.local(owned, &target)?;
+        Ok((target, local, landings))
     }
 
     fn carry_out_sync(

@@ -5,7 +5,6 @@ use withy_git::{Merge, Oid};
 use withy_store::TreeRecord;
 
 use crate::inspect::Objects;
-use crate::land::plan::Plan;
 use crate::land::target::Target;
 use crate::owned::Owned;
 use crate::{Diff, Error, Lease, Result, Trees};
@@ -65,11 +64,7 @@ impl Trees {
             return Err(Error::refused("tree-busy", "its tree has a merge open"));
         }
         let owned = Owned::quiet(self.record(lease.id())?)?;
-        let (record, target) = (&owned.record, Target::tree(&owned, &self.git_for(lease))?);
-        target.require_unlocked_index()?;
-        let landings: Vec<Plan> = self.store.landings(&record.id)?;
-        self.release_strays(&target.git, record, &landings)?;
-        let local = self.local(&owned, &target)?;
+        let (record, (target, local, _)) = (&owned.record, self.prepare_sync(lease, &owned)?);
         let (last_head, last_files) = match since {
             Some(since) => (&since.head, since.files.clone()),
             None => (&record.base, target.git.tree_of(&record.base)?),
