@@ -204,7 +204,7 @@ fn an_agent_is_supervised_and_told_more_from_here() {
 fn edits_that_are_made_while_a_message_is_repeated_are_kept() {
     let (world, _model) = World::with_agents();
     let host = world.host();
-    world.tell("run --host big --agent claude --access full --name job", "SAY: one").ok();
+    world.tell("run --host big --agent claude --allow shell --name job", "SAY: one").ok();
     let _keeper = keep_keeper_away(&world);
     host.configure("[gc]\nidle = '0s'", "");
     let tree = world.tree_path("job");
@@ -226,7 +226,7 @@ fn edits_that_are_made_while_a_message_is_repeated_are_kept() {
 fn a_host_keeps_work_until_it_has_come_back() {
     let (world, _model) = World::with_agents();
     let host = world.host();
-    world.tell("run --host big --agent claude --access full --name job", "SAY: one").ok();
+    world.tell("run --host big --agent claude --allow shell --name job", "SAY: one").ok();
     world.tell("send -d job", "ESCALATE: echo theirs > README.md; hold turn").ok();
     world.held_at("turn");
 

@@ -11,7 +11,7 @@ fn count_jobs(world: &World) -> usize {
 #[test]
 fn tasks_messages_templates_and_convoys() {
     let (world, _model) = World::with_agents();
-    world.write("most", format!("{:x<MIB$}", "SAY: read\n"));
+    world.write("most", format!("SAY: read\n{}", "x".repeat(MIB - 10)));
     world.write("more", "x".repeat(MIB + 1));
     let piped = |args: &str, file: &str| {
         world.run(world.command("sh").args(["-c", &format!("withy {args} - < ../{file}")]))
