@@ -74,7 +74,7 @@ impl Trees {
             Intent::Remove(trash) => self.settle_removal(lease, &record, &trash).map(drop),
             Intent::PutBack(trash) => self.finish_putting_back(lease, &record, &trash),
             Intent::Restore(restoration) => self.settle_restore(lease, &record, *restoration),
-            Intent::Turn => self.recover_turn(lease, &record),
+            Intent::Turn => self.recover_turn(lease),
             Intent::Reverse(reversal) => self.recover_reversal(lease, &record, &reversal),
         };
         recovered.map_err(|error| {

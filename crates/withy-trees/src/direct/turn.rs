@@ -76,8 +76,11 @@ impl Trees {
         self.close_turn(lease, &record, &place?)
     }
 
-    pub(crate) fn recover_turn(&self, lease: &Lease, record: &TreeRecord) -> Result<()> {
-        if record.state != TreeState::Quarantined {
+    pub(crate) fn recover_turn(&self, lease: &Lease) -> Result<()> {
+        // A dying runner frees the lease before anyone has looked for its processes. So the job must
+        // have ended, and only then does the state say whether they are gone.
+        let has_ended = !self.store.unfinished_jobs()?.contains(lease.id());
+        if has_ended && self.record(lease.id())?.state != TreeState::Quarantined {
             // A failure must not lock the job's record up. Whatever needs this end tries again.
             let _ = self.end_turn(lease);
         }

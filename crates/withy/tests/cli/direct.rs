@@ -143,13 +143,19 @@ fn it_keeps_others_out_until_its_processes_are_proven_gone() {
     world.withy("diff here").ok().says("+work");
     world.changes_nothing("apply other", 3).says("here is at work");
 
+    // As if the runner's locks were freed one by one, with a command in between.
+    let id = world.entry("here")["id"].as_str().unwrap().to_owned();
+    let life = std::fs::File::open(world.path(format!("home/locks/{id}.life"))).unwrap();
+    life.lock_shared().unwrap();
     job.parent("__runner").kill();
+    drop(world.take_locks(&format!("{id}.lease")));
+    world.changes_nothing("apply other", 3).says("here is at work");
+    drop(life);
     world.await_status("here", "lost");
     assert_eq!(world.standing("here"), "lost quarantined changed");
     for command in ["apply other", "apply here --undo", "rm here"] {
         world.changes_nothing(command, 3).says("withy stop");
     }
-    let id = world.entry("here")["id"].as_str().unwrap().to_owned();
     let lease = world.take_locks(&format!("{id}.lease"));
     let stop = world.start("stop here");
     crate::world::until("the quarantine is lifted", || world.entry("here")["tree"] == "direct");
