@@ -116,8 +116,9 @@ fn require_no_other(file: &Path, event: &str, groups: &[Value]) -> Result<()> {
 fn settings_file(caller: &Caller) -> Result<PathBuf> {
     let variable = |name| caller.environment.get(name).filter(|value| !value.is_empty());
     let folder = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-    let folder =
-        folder.or_else(|| Some(std::env::home_dir()?.join(".claude"))).ok_or_else(|| {
+    let folder = folder
+        .or_else(|| Some(Path::new(caller.environment.home()?).join(".claude")))
+        .ok_or_else(|| {
             Error::usage("bad-home", "there is no home folder")
                 .hint("set HOME or CLAUDE_CONFIG_DIR")
         })?;

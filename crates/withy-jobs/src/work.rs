@@ -81,6 +81,7 @@ impl Service {
     /// The lease of a tree whose job, if it has one, has ended.
     pub(crate) fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
         self.require_authority(&tree.id)?;
+        self.trees.git().check_version()?;
         if self.job(&tree.id)?.is_some_and(|job| !job.status.has_ended()) {
             let handle = self.handle(&tree.id, &tree.name);
             return Err(Error::refused("running", format!("{} is still running", tree.name))

@@ -11,10 +11,8 @@ pub fn read_text(input: impl Read, limit: u64, what: &str) -> Result<String> {
     let mut bytes = Vec::new();
     input.take(limit + 1).read_to_end(&mut bytes).cannot(format_args!("read {what}"))?;
     if bytes.len() as u64 > limit {
-        return Err(Error::usage(
-            "too-large",
-            format!("{what} is larger than {}", ByteSize(limit)),
-        ));
+        let message = format!("{what} is larger than {}", ByteSize(limit));
+        return Err(Error::usage("too-large", message).hint("shorten it"));
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed || text.contains('\0') {

@@ -83,6 +83,21 @@ fn no_git_or_too_old_a_git() {
 }
 
 #[test]
+fn too_old_a_git_changes_no_tree_that_is_there() {
+    let mut world = World::new();
+    world.tree("work", "echo new > README.md");
+    let git = world.sh("command -v git");
+    let old = format!(
+        "#!/bin/sh\ncase $* in *version) echo git version 2.30.1;; *) exec {git} \"$@\"; esac"
+    );
+    world.program("bin/git", &old);
+    world.prepend_path(&world.path("bin"));
+    for command in ["apply work", "sync work", "rm work"] {
+        world.changes_nothing(command, 1).says("is too old");
+    }
+}
+
+#[test]
 fn a_missing_agent() {
     let world = World::new();
     for agent in ["codex", "claude"] {
