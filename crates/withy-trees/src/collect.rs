@@ -155,13 +155,11 @@ impl Trees {
         let Some(lease) = self.try_lease(&record.id)? else { return Ok(Vec::new()) };
         for snapshot in old.iter().filter(|_| act) {
             self.store.set_intent(&record.id, &Intent::Snapshot { id: snapshot.id.clone() })?;
+            // First, or after a crash it would pass for lost.
+            let text = format!("the snapshot {}", snapshot.id);
+            self.store.add_event(&record.id, EventKind::Expired, &text)?;
             self.drop_snapshot(&self.git_for(&lease), record, &snapshot.id)?;
             self.store.clear_intent(&record.id)?;
-            self.store.add_event(
-                &record.id,
-                EventKind::Expired,
-                &format!("the snapshot {}", snapshot.id),
-            )?;
         }
         if act && self.record(&record.id)?.state.is_gone() && self.snapshots(&record.id)?.is_empty()
         {

@@ -8,29 +8,26 @@ use withy_store::TreeRecord;
 use super::{Doctor, Finding};
 use crate::snapshot::pin_prefix;
 use crate::vault::{Digest, Vault};
-use crate::{Result, Snapshot};
+use crate::{Error, Result, Snapshot};
 
 impl Doctor<'_> {
     pub(super) fn examine_snapshots(&mut self) -> Result<()> {
         let vault = Vault::open(&self.trees.home)?;
         let mut verdicts = HashMap::new();
         for record in self.trees.store.trees()? {
-            match self.trees.snapshots(&record.id) {
-                Ok(snapshots) => {
-                    for snapshot in snapshots {
-                        if let Err(error) =
-                            self.examine_snapshot(&record, &snapshot, &vault, &mut verdicts)
-                        {
-                            let what =
-                                format!("the snapshot {} cannot be restored: {error}", snapshot.id);
-                            self.findings.push(Finding::about(&record, "damaged-snapshot", what));
-                        }
-                    }
-                }
-                Err(error) => {
-                    self.findings.push(Finding::about(&record, "damaged-snapshot", error))
-                }
+            let read = self.trees.readable_snapshots(&record.id);
+            let (snapshots, mut errors) = read.unwrap_or_else(|error| (Vec::new(), vec![error]));
+            errors.extend(self.trees.lost_snapshot(&record).unwrap_or_else(Some));
+            for snapshot in snapshots {
+                let error = self.examine_snapshot(&record, &snapshot, &vault, &mut verdicts).err();
+                let context = format!("the snapshot {} cannot be restored", snapshot.id);
+                errors.extend(error.map(|error| error.during(context)));
             }
+            let about = |error: Error| Finding {
+                hint: error.hint,
+                ..Finding::about(&record, "damaged-snapshot", error.message)
+            };
+            self.findings.extend(errors.into_iter().map(about));
         }
         Ok(())
     }
@@ -52,7 +49,7 @@ impl Doctor<'_> {
                 .entry(digest)
                 .or_insert_with(|| read().err().map(|error| error.to_string()))
             {
-                return Err(crate::Error::failed("damaged-snapshot", damage.clone()));
+                return Err(Error::failed("damaged-snapshot", damage.clone()));
             }
         }
         if !record.repo.is_dir() {

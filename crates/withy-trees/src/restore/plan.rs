@@ -25,7 +25,9 @@ impl Trees {
             Some(id) => self.find_snapshot(&record.id, id)?.ok_or_else(|| {
                 Error::usage("unknown-snapshot", format!("{name} has no snapshot {id}")).hint(list)
             }),
-            None if record.state.is_gone() => self.removal_snapshot(record),
+            None if record.state.is_gone() => {
+                self.lost_snapshot(record)?.map_or_else(|| self.removal_snapshot(record), Err)
+            }
             None if is_fork => self.snapshots(&record.id)?.pop().ok_or_else(|| {
                 Error::usage("no-snapshot", format!("{name} has no snapshot"))
                     .hint(format!("take one with `withy snapshot {name}`"))

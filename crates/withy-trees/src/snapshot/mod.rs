@@ -12,6 +12,7 @@ mod admin;
 mod birth;
 mod born_file;
 mod caches;
+mod file;
 mod glance;
 mod inventory;
 pub(crate) mod lfs;
@@ -36,7 +37,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
-use withy_store::{Id, TreeRecord};
+use withy_store::{Event, EventKind, Id, TreeRecord};
 
 pub(crate) use birth::Birth;
 pub use caches::CacheRule;
@@ -156,32 +157,46 @@ impl Reason {
 }
 
 impl Trees {
-    /// The snapshots of a tree, oldest first.
+    /// The snapshots of a tree, oldest first. It fails if any cannot be read.
     pub fn snapshots(&self, tree: &Id) -> Result<Vec<Snapshot>> {
+        let (snapshots, errors) = self.readable_snapshots(tree)?;
+        errors.into_iter().next().map_or(Ok(snapshots), Err)
+    }
+
+    /// Those that can be read, and what is wrong with the others.
+    pub fn readable_snapshots(&self, tree: &Id) -> Result<(Vec<Snapshot>, Vec<Error>)> {
         let folder = self.home.data(tree).join("snapshots");
-        let mut snapshots = Vec::new();
+        let (mut snapshots, mut errors) = (Vec::new(), Vec::new());
         for entry in files::if_present(folder.read_dir()).at("read", &folder)?.into_iter().flatten()
         {
             let name = entry.at("read", &folder)?.file_name();
-            if let Some(id) =
-                name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok())
-            {
-                snapshots.extend(self.find_snapshot(tree, &id)?);
+            let id = name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok());
+            match id.map_or(Ok(None), |id| self.find_snapshot(tree, &id)) {
+                Ok(snapshot) => snapshots.extend(snapshot),
+                Err(error) => errors.push(error),
             }
         }
         snapshots.sort_by_key(|snapshot| snapshot.created_at);
-        Ok(snapshots)
+        Ok((snapshots, errors))
     }
 
     pub(crate) fn find_snapshot(&self, tree: &Id, id: &Id) -> Result<Option<Snapshot>> {
-        let snapshot: Option<Snapshot> = files::read_json(&self.snapshot_file(tree, id))?;
-        match snapshot {
-            Some(snapshot) if snapshot.format > FORMAT => {
-                let message = format!("the snapshot {id} was written by a newer Withy");
-                Err(Error::refused("newer-snapshot", message).hint("upgrade Withy"))
-            }
-            _ => Ok(snapshot),
+        file::read(&self.snapshot_file(tree, id))
+    }
+
+    /// An error if the snapshot of a removed tree is gone, though it has not expired.
+    pub(crate) fn lost_snapshot(&self, record: &TreeRecord) -> Result<Option<Error>> {
+        let Some(id) = record.removal.as_ref().filter(|_| record.state.is_gone()) else {
+            return Ok(None);
+        };
+        let (path, name) = (self.snapshot_file(&record.id, id), &record.name);
+        let is_expiry =
+            |event: &Event| event.kind == EventKind::Expired && event.text.contains(id.as_str());
+        if files::exists(&path)? || self.store.events(&record.id)?.iter().any(is_expiry) {
+            return Ok(None);
         }
+        let hint = format!("put a backup there, or restore one of `withy snapshots {name}`");
+        Ok(Some(Error::failed("no-snapshot", format!("{} is missing", path.display())).hint(hint)))
     }
 
     /// When `gc` may delete a snapshot.

@@ -22,7 +22,7 @@ use crate::create::Weight;
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::vault::{Digest, Packing, Vault};
-use crate::{Context, Error, Lease, Result, Trees, crash, files};
+use crate::{Context, Error, Lease, Result, Trees, crash};
 
 /// Space that copies of files leave free, for the manifest, the refs and the database.
 const HEADROOM: u64 = 16 << 20;
@@ -160,7 +160,7 @@ impl Trees {
             manifest: digest,
             footing: Some(self.footing(record)?),
         };
-        files::write_json(&self.snapshot_file(&record.id, id), &snapshot)?;
+        super::file::write(&self.snapshot_file(&record.id, id), &snapshot)?;
         crash::point("snapshot.written");
         Ok(snapshot)
     }

@@ -26,10 +26,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         Err(error) if error.code == "no-name" => trees.store().trees()?,
         record => vec![record?],
     };
-    let mut timeline = Vec::new();
+    let (mut timeline, mut code) = (Vec::new(), ExitCode::SUCCESS);
     for record in &records {
-        timeline
-            .extend(trees.snapshots(&record.id)?.into_iter().map(|snapshot| (record, snapshot)));
+        let (snapshots, errors) = trees.readable_snapshots(&record.id)?;
+        timeline.extend(snapshots.into_iter().map(|snapshot| (record, snapshot)));
+        for error in errors {
+            term::report(&error);
+            code = ExitCode::FAILURE;
+        }
     }
     timeline.sort_by_key(|(_, snapshot)| snapshot.created_at);
 
@@ -59,5 +63,5 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         table(&mut text, HEADINGS, timeline.iter().map(row).collect());
         text.print()?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(code)
 }

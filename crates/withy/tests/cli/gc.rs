@@ -95,8 +95,9 @@ fn expiry_takes_refs_and_only_unshared_content() {
     world.withy("rm old young").ok();
     world.await_quiet();
     let id = world.entry("old")["id"].as_str().unwrap().to_owned();
+    // It becomes one of the first snapshots, which had no checksum.
     world.sh(&format!(
-        r#"sed -Ei 's/"[0-9]{{4}}(-..-..T)/"2004\1/' $(find ../home/data/{id}/snapshots -type f)"#
+        r#"sed -Ei 's/"[0-9]{{4}}(-..-..T)/"2004\1/; s/"checksum"/"unused"/' $(find ../home/data/{id}/snapshots -type f)"#
     ));
     let at_first = stored();
     world.withy("gc").ok().says("Would delete 1 expired snapshot");

@@ -178,6 +178,31 @@ fn a_damaged_snapshot_restores_nothing() {
 }
 
 #[test]
+fn a_damaged_or_lost_snapshot_file_is_named_and_hides_no_other() {
+    let world = World::new();
+    world.tree("work", "echo work > new");
+    let earlier = world.withy("snapshot work").ok().stdout.trim().to_owned();
+    world.take_away("rm", "work");
+    let file = world.sh(&format!("ls ../home/data/*/snapshots/* | grep -v {earlier}"));
+    world.sh(&format!("cp {file} ../whole"));
+    for (command, words) in [
+        (r#"sed -i 's/"created_at": "2/"created_at": "1/'"#, "its checksum is wrong"),
+        ("truncate -s 0", "is damaged"),
+        ("rm", "is missing"),
+    ] {
+        world.sh(&format!("{command} {file}"));
+        world.withy("gc --yes").never_says("expired");
+        world.withy("doctor").exits(1).says(words).says("backup");
+        world.changes_nothing("restore work", 1).says(words);
+        world.withy("snapshots work").says(&earlier);
+        world.sh(&format!("cp ../whole {file}"));
+    }
+    world.sh(&format!(": > {file}"));
+    world.withy(&format!("restore work --snapshot {earlier}")).ok();
+    assert_eq!(world.sh_in_tree("work", "cat new"), "work");
+}
+
+#[test]
 fn a_tree_is_not_deleted_on_the_strength_of_a_damaged_object() {
     let world = World::new();
     let path = world.tree("work", "head -c 64k /dev/urandom > data; withy snapshot");

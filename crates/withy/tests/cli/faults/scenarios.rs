@@ -256,7 +256,7 @@ pub(super) const GC: Scenario = Scenario {
         world.job("work", "--no-checkpoint", &format!("{WORK}; rm out")).ok();
         scene.remember("portrait", "work");
         // The snapshot of the turn is long expired, and shares its content with the next one.
-        world.sh(r#"sed -i 's/"created_at": "[0-9]*/"created_at": "2001/' ../home/data/*/snapshots/*.json"#);
+        world.sh(r#"sed -i 's/"created_at": "[0-9]*/"created_at": "2001/; s/"checksum"/"unused"/' ../home/data/*/snapshots/*.json"#);
         world.configure("[gc]\nidle = \"0s\"\n");
         "gc --yes".into()
     },

@@ -60,6 +60,9 @@ fn a_damaged_home_restores_a_tree_whole_or_not_at_all() {
                 removed.world.assert_portrait(&removed.path, &removed.portrait);
             } else {
                 refused += 1;
+                if place == "home/data" {
+                    removed.world.withy("gc --yes").never_says("expired").never_says("not settled");
+                }
             }
             removed.reset();
         }
@@ -73,7 +76,7 @@ fn a_garbled_manifest_with_the_right_hash_causes_no_panic_and_no_write_outside()
     let (removed, mut refused) = (Removed::new(), 0);
     let world = &removed.world;
     let file = world.sh_in("", "ls home/data/*/snapshots/*");
-    let record = world.read(&file);
+    let record = world.read(&file).replace("checksum", "unused");
     let snapshot: serde_json::Value = serde_json::from_str(&record).unwrap();
     let hash = snapshot["manifest"].as_str().unwrap();
     let packed = fs::File::open(world.path("home/objects").join(hash)).unwrap();

@@ -1,0 +1,44 @@
+//! The file of a snapshot. It has a checksum, since one wrong digit could make it expire.
+
+use std::io;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{FORMAT, Snapshot};
+use crate::{Context, Error, Result, files};
+
+const CHECKSUM: &str = "checksum";
+
+pub(super) fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
+    let mut fields = serde_json::to_value(snapshot).map_err(io::Error::from).at("write", path)?;
+    fields[CHECKSUM] = checksum(&mut fields).into();
+    files::write_json(path, &fields)
+}
+
+pub(super) fn read(path: &Path) -> Result<Option<Snapshot>> {
+    let Some(bytes) = files::if_present(std::fs::read(path)).at("read", path)? else {
+        return Ok(None);
+    };
+    let damaged = |cause: &dyn std::fmt::Display| {
+        Error::failed("damaged-snapshot", format!("{} is damaged: {cause}", path.display()))
+            .hint("put a backup in its place, or delete it to give that one snapshot up")
+    };
+    let mut fields: Map<_, _> = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+    // The first snapshots had none.
+    let (stated, mut fields) = (fields.remove(CHECKSUM), Value::Object(fields));
+    if stated.is_some_and(|stated| stated != checksum(&mut fields)) {
+        return Err(damaged(&"its checksum is wrong"));
+    }
+    if fields["format"].as_u64() > Some(FORMAT.into()) {
+        let message = format!("{} was written by a newer Withy", path.display());
+        return Err(Error::refused("newer-snapshot", message).hint("upgrade Withy"));
+    }
+    Snapshot::deserialize(fields).map(Some).map_err(|error| damaged(&error))
+}
+
+fn checksum(fields: &mut Value) -> String {
+    fields.sort_all_objects();
+    blake3::hash(fields.to_string().as_bytes()).to_hex().to_string()
+}
