@@ -59,7 +59,7 @@ impl Client {
     }
 
     #[track_caller]
-    fn call(&mut self, name: &str, arguments: Value) -> Value {
+    pub(crate) fn call(&mut self, name: &str, arguments: Value) -> Value {
         let mut result =
             self.request("tools/call", json!({ "name": name, "arguments": arguments }));
         assert_eq!(

@@ -25,7 +25,7 @@ fn open(archive: &Path) {
         assert_still_says(&run(&format!("withy {command} --json")).json(), &then, command);
     }
     run("withy doctor; withy logs failed").says("out of luck");
-    for name in ["manual", "landed", "failed"] {
+    for name in ["manual", "landed", "failed", "task"] {
         run(&format!("withy restore {name}"));
         let described = run(&format!("withy exec {name} -- sh /mnt/describe")).stdout;
         assert_eq!(described, world.read(format!("expected/{name}")));

@@ -46,11 +46,17 @@ const COMMANDS: &str = "
     group ls
     template add tidy Tidy
     template ls
+    config set jobs.limit 3
+    config get jobs.limit
+    adopt ../foreign
+    ls --size
+    repair-permissions src
     show nothing";
 
 #[test]
 fn json_output() {
     let world = World::new();
+    world.sh("git worktree add -q ../foreign");
     let (mut text, mut convoy) = (String::new(), String::new());
     for command in COMMANDS.trim().lines().map(str::trim) {
         let run = world.withy(&format!("--json {}", command.replace("CONVOY", &convoy)));
@@ -84,6 +90,36 @@ fn mcp_tools() {
     let lines =
         lines.map(|(tool, part)| format!("{} {part} {}\n", tool["name"], bare(&tool[part])));
     assert_snapshot!(lines.collect::<String>());
+}
+
+#[test]
+fn the_json_of_a_conversation_by_command_and_by_mcp() {
+    let (world, _model) = World::with_agents();
+    let (mut client, mut text) = (crate::mcp::Client::new(&world), String::new());
+    let mut note = |what: &str, value: Value| {
+        let mut fields = BTreeSet::new();
+        add_fields(&value, "", &mut fields);
+        writeln!(text, "{what}\n  {}", Vec::from_iter(fields).join(" ")).unwrap();
+    };
+    let (job, task) =
+        (json!({ "job": "job" }), "ESCALATE: echo new > README.md; touch $WORLD/done");
+    let task = format!("{task}\n{task}\n{task}\nSAY: done");
+    note("ask", client.call("ask", json!({ "agent": "claude", "name": "job", "task": task })));
+    note("list_approvals", client.call("list_approvals", json!({})));
+    note("withy approvals", world.withy("approvals --json").ok().json());
+    for answer in ["approve", "deny --reason no"] {
+        let id = world.request_of("job")["id"].as_str().unwrap().to_owned();
+        note(&format!("withy {answer}"), world.withy(&format!("{answer} {id} --json")).ok().json());
+    }
+    let answer = json!({ "id": world.request_of("job")["id"], "allow": true });
+    note("answer_approval", client.call("answer_approval", answer));
+    note("wait", client.call("wait", job.clone()));
+    note("withy send", world.tell("send job --json", "SAY: more").ok().json());
+    note("status", client.call("status", json!({})));
+    for tool in ["diff", "sync", "apply", "hold", "stop", "discard"] {
+        note(tool, client.call(tool, job.clone()));
+    }
+    assert_snapshot!(text);
 }
 
 #[test]
