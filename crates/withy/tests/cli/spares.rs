@@ -323,7 +323,7 @@ fn template_serves_when_spares_are_used_up(method: &str) {
     let world = World::new();
     world.sh(DEPENDENCIES);
     assert_eq!(world.withy("warm --json").ok().json()["method"], method);
-    let no_chores = world.without_chores();
+    let _no_chores = world.without_chores();
     let [one, two, three] = ["one", "two", "three"].map(|name| {
         let (path, is_ready_made) = world.is_ready_made(&format!("new {name}"), "README.md");
         assert!(is_ready_made, "{name}");
@@ -347,7 +347,6 @@ fn template_serves_when_spares_are_used_up(method: &str) {
     world.withy("gc --yes").ok();
     assert!(world.is_ready_made("restore two", "src/lib.txt").1);
     assert_eq!(world.sh_in(&two, "git status --short; cat node_modules/a/1"), " M README.md\n1");
-    drop(no_chores);
     world.configure("[trees]\nspares = 0");
     world.withy("gc --yes").ok();
     assert_eq!(world.sh("ls -A ../home/trees/*"), "two");
