@@ -77,9 +77,10 @@ impl World {
 
     /// Starts a shell script on a terminal of its own. All that it shows counts as stdout.
     pub(crate) fn on_terminal(&self, script: &str) -> Started<'_> {
-        let mut command = self.command("script");
-        command.args(["-qefc", script, "/dev/null"]).env("TERM", "xterm");
-        self.start_command(command.stdin(Stdio::piped()))
+        let mut command = self.command("env");
+        // A suite that runs in the background ignores Ctrl-C, which a new terminal does not.
+        command.args(["--default-signal", "script", "-qefc", script, "/dev/null"]);
+        self.start_command(command.env("TERM", "xterm").stdin(Stdio::piped()))
     }
 
     /// Takes each lock of the home whose name ends in `suffix`, as another command would.
