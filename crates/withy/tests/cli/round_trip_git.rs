@@ -70,7 +70,7 @@ fn a_stopped_am_goes_on() {
 fn a_bisection_goes_on() {
     let log = stopped(
         "git bisect start HEAD main",
-        "git bisect run test ! -e two | grep 'first bad commit'; git bisect reset",
+        "git bisect run test ! -e two | grep 'is the first .*bad'; git bisect reset",
     );
     assert_eq!(log, "three two one base");
 }
