@@ -1,25 +1,49 @@
 //! Whether each snapshot could be restored.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
+use std::path::{Path, PathBuf};
 
+use withy_git::Git;
 use withy_store::TreeRecord;
 
 use super::{Doctor, Finding};
-use crate::snapshot::pin_prefix;
+use crate::snapshot::{PINS, pin_prefix};
 use crate::vault::{Digest, Vault};
 use crate::{Error, Result, Snapshot};
+
+/// What many snapshots share, so that it is read once.
+#[derive(Default)]
+struct Shared {
+    damage: HashMap<Digest, Option<String>>,
+    pin_prefixes: HashMap<PathBuf, HashSet<String>>,
+}
+
+impl Shared {
+    fn is_pinned(&mut self, git: &Git, repo: &Path, prefix: &str) -> Result<bool> {
+        if self.pin_prefixes.get(repo).is_some_and(|prefixes| prefixes.contains(prefix)) {
+            return Ok(true);
+        }
+        // It may be newer than the last list. To find one, git goes through all of them anyway.
+        let pins = git.refs(PINS)?;
+        let prefixes: HashSet<_> =
+            pins.iter().filter_map(|(name, _)| Some(name.rsplit_once('/')?.0.to_owned())).collect();
+        let is_pinned = prefixes.contains(prefix);
+        self.pin_prefixes.insert(repo.to_owned(), prefixes);
+        Ok(is_pinned)
+    }
+}
 
 impl Doctor<'_> {
     pub(super) fn examine_snapshots(&mut self) -> Result<()> {
         let vault = Vault::open(&self.trees.home)?;
-        let mut verdicts = HashMap::new();
+        let mut shared = Shared::default();
         for record in self.trees.store.trees()? {
             let read = self.trees.readable_snapshots(&record.id);
             let (snapshots, mut errors) = read.unwrap_or_else(|error| (Vec::new(), vec![error]));
             errors.extend(self.trees.lost_snapshot(&record).unwrap_or_else(Some));
             for snapshot in snapshots {
-                let error = self.examine_snapshot(&record, &snapshot, &vault, &mut verdicts).err();
+                let error = self.examine_snapshot(&record, &snapshot, &vault, &mut shared).err();
                 let context = format!("the snapshot {} cannot be restored", snapshot.id);
                 errors.extend(error.map(|error| error.during(context)));
             }
@@ -37,7 +61,7 @@ impl Doctor<'_> {
         record: &TreeRecord,
         snapshot: &Snapshot,
         vault: &Vault,
-        verdicts: &mut HashMap<Digest, Option<String>>,
+        shared: &mut Shared,
     ) -> Result<()> {
         let manifest = self.trees.manifest(snapshot, vault)?;
         // Content that the disk had no room to copy is in the trash until that is emptied.
@@ -45,7 +69,8 @@ impl Doctor<'_> {
         for digest in manifest.digests().filter(|&digest| !may_be_deferred || vault.has(digest)) {
             let read =
                 || if self.mends { vault.check(digest) } else { vault.copy_to(digest, io::sink()) };
-            if let Some(damage) = verdicts
+            if let Some(damage) = shared
+                .damage
                 .entry(digest)
                 .or_insert_with(|| read().err().map(|error| error.to_string()))
             {
@@ -58,7 +83,7 @@ impl Doctor<'_> {
         let git = self.trees.git.in_git_dir(&record.repo);
         let objects = crate::restore::require_objects(&git, &manifest)?;
         let prefix = pin_prefix(&snapshot.id);
-        if git.refs(&prefix)?.is_empty() {
+        if !shared.is_pinned(&git, &record.repo, &prefix)? {
             let what = format!(
                 "the refs of the snapshot {} were deleted, so `git gc` may take its commits",
                 snapshot.id

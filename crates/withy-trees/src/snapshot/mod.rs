@@ -62,6 +62,9 @@ use crate::{Context, Error, Result, Trees, files};
 /// The version of the snapshot file, and of the manifest and birth record behind it.
 const FORMAT: u32 = 1;
 
+/// Where the refs are that keep the objects of snapshots from `git gc`.
+pub(crate) const PINS: &str = "refs/withy/snapshots";
+
 /// One snapshot of a tree.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -228,5 +231,5 @@ impl Trees {
 }
 
 pub(crate) fn pin_prefix(id: &Id) -> String {
-    format!("refs/withy/snapshots/{id}")
+    format!("{PINS}/{id}")
 }
