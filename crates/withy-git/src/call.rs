@@ -26,6 +26,8 @@ const SETTINGS: &[&str] = &[
     "core.checkStat=default",
     "core.safecrlf=false",
     "submodule.recurse=false",
+    // Git holds a smaller file in memory whole, by default one of up to 512 MiB.
+    "core.bigFileThreshold=64m",
     // Git converts no message that it is given: it only labels it.
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",

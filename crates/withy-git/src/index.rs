@@ -10,6 +10,9 @@ use withy_os::raw::{self, Bytes};
 use crate::call::{records, terminated};
 use crate::{Entry, Error, Git, IndexFile, Oid, Result};
 
+/// Git compresses a large file even when it only wants its hash, which takes seven times as long.
+pub(crate) const REFRESH: &str = "-c pack.compression=0 update-index -q --unmerged --refresh";
+
 /// An entry whose working file git has been told not to look at.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HiddenEntry {
@@ -74,7 +77,8 @@ impl Git {
         if paths.is_empty() {
             return Ok(());
         }
-        let call = self.call(&format!("update-index {options} -z --stdin"));
+        // A large file goes into a pack. This is the level of a loose object, and much faster.
+        let call = self.call(&format!("-c pack.compression=1 update-index {options} -z --stdin"));
         call.input(terminated(paths.iter().copied())).run().map(drop)
     }
 
@@ -97,7 +101,7 @@ impl Git {
 
     /// Records the stat data of files that match their entries, so that git need not read them.
     pub fn refresh_index(&self) -> Result<()> {
-        self.call("update-index -q --unmerged --refresh").ask().map(drop)
+        self.call(REFRESH).ask().map(drop)
     }
 
     /// Every entry of the index, those of all conflict stages included.

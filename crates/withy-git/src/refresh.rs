@@ -1,5 +1,6 @@
 //! Bringing the stat data of an index up to date after all its files have been written afresh.
 
+use crate::index::REFRESH;
 use crate::{Git, Result};
 
 impl Git {
@@ -9,8 +10,7 @@ impl Git {
         // Git notes an edit from the second in which the index was written only if the stat data
         // hide it. They do for a user with these settings, so the first pass has them too.
         for settings in ["-c core.checkStat=minimal -c core.trustctime=false ", ""] {
-            let refresh = "update-index -q --unmerged --refresh";
-            self.call(&format!("{settings}-c sparse.expectFilesOutsideOfPatterns=true {refresh}"))
+            self.call(&format!("{settings}-c sparse.expectFilesOutsideOfPatterns=true {REFRESH}"))
                 .ask()?;
         }
         Ok(())

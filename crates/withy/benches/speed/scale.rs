@@ -52,7 +52,7 @@ pub(crate) fn run() {
         let [(few, few_mb), (many, many_mb)] = [&usual, &large].map(|it| it.measure(args, runs));
         steepest = steepest.max(many.report(&format!("withy {args}"), &few));
         println!("  {:44} {many_mb:8.1} MB ({few_mb:.1})", "  at its peak, git included");
-        most_mb = most_mb.max(many_mb);
+        most_mb = most_mb.max(many_mb).max(few_mb);
         if LOOKUPS.contains(&args) {
             slowest_lookup = slowest_lookup.max(many.median());
         }

@@ -90,10 +90,12 @@ fn equal_content_is_stored_once_and_unchanged_files_not_at_all() {
 #[test]
 fn a_large_file_is_streamed() {
     let world = World::new();
-    let path = world.tree("work", "truncate -s 192M large; echo end >> large");
+    // An entry of size zero makes git read the file when it refreshes the index.
+    let path =
+        world.tree("work", "touch large; git add large; truncate -s 192M large; echo end >> large");
     let peak = "import resource as r, subprocess as s, sys
 s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)";
-    for command in ["rm", "restore"] {
+    for command in ["diff --stat", "rm", "restore"] {
         let kibibytes: u32 =
             world.sh(&format!("python3 -c '{peak}' withy {command} work")).parse().unwrap();
         assert!(kibibytes < 96 << 10, "{command} took {kibibytes} KiB");
