@@ -77,7 +77,7 @@ impl Git {
         if paths.is_empty() {
             return Ok(());
         }
-        // A large file goes into a pack. This is the level of a loose object, and much faster.
+        // A large file goes into a pack. It gets the light compression of a loose object.
         let call = self.call(&format!("-c pack.compression=1 update-index {options} -z --stdin"));
         call.input(terminated(paths.iter().copied())).run().map(drop)
     }
