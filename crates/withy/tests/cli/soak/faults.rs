@@ -11,6 +11,10 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use super::Soak;
 use crate::world::World;
 
+/// A soak proves too little without each of these.
+pub(super) const REQUIRED: [&str; 6] =
+    ["full disk", "git gc", "git worktree", "kill client", "kill __runner", "kill __keeper"];
+
 /// Strikes now and then, until the clients are done.
 pub(super) fn strike(soak: &Soak, mut random: fastrand::Rng) {
     while soak.is_going() {
@@ -31,28 +35,43 @@ pub(super) fn strike(soak: &Soak, mut random: fastrand::Rng) {
             roll => {
                 // There are many more clients than others.
                 let mut victims = processes(&soak.world);
-                victims.retain(|(role, _)| role.starts_with("__") == (roll < 10));
-                if let Some((role, process)) = random.choice(victims)
-                    && pidfd_send_signal(process, Signal::KILL).is_ok()
+                victims.retain(|it| it.role().is_some_and(|it| (it == "client") == (roll >= 10)));
+                if let Some(victim) = random.choice(victims)
+                    && pidfd_send_signal(&victim.handle, Signal::KILL).is_ok()
                 {
-                    soak.count(format!("fault: kill {}", if roll < 10 { &role } else { "client" }));
+                    soak.count(format!("fault: kill {}", victim.role().unwrap()));
                 }
             }
         }
     }
 }
 
-/// Each `withy` that this world has started, with its command.
-pub(super) fn processes(world: &World) -> Vec<(String, OwnedFd)> {
+#[derive(Debug)]
+pub(super) struct Process {
+    program: PathBuf,
+    words: Vec<String>,
+    handle: OwnedFd,
+}
+
+impl Process {
+    /// What a `withy` does; none for another program.
+    fn role(&self) -> Option<&str> {
+        let command = self.words.get(1).filter(|_| self.program.ends_with("withy"))?;
+        Some(if command.starts_with("__") { command } else { "client" })
+    }
+}
+
+/// Each process that this world has started, directly or not.
+pub(super) fn processes(world: &World) -> Vec<Process> {
     let home = format!("WITHY_HOME={}", world.path("home").display());
     let hold = |folder: PathBuf| {
         // Held first, so that what is read next is about no later process with that id.
         let pid = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
-        let process = pidfd_open(pid, PidfdFlags::empty()).ok()?;
-        folder.join("exe").read_link().ok().filter(|program| program.ends_with("withy"))?;
+        let handle = pidfd_open(pid, PidfdFlags::empty()).ok()?;
         let read = |name| fs::read_to_string(folder.join(name)).ok();
         read("environ")?.split('\0').find(|variable| *variable == home)?;
-        Some((read("cmdline")?.split('\0').nth(1)?.to_owned(), process))
+        let words = read("cmdline")?.split('\0').map(String::from).collect();
+        Some(Process { program: folder.join("exe").read_link().ok()?, words, handle })
     };
     fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| hold(entry.path())).collect()
 }

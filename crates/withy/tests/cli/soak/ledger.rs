@@ -3,7 +3,6 @@
 //! The script that writes leaves a receipt once it is done. So a write counts even if the command that
 //! ran it was killed, and one without a receipt may or may not have happened.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -87,9 +86,11 @@ impl Ledger {
         self.command(&format!("within {tree} 1 {}", self.write(tree, random)))
     }
 
-    /// Such a write that also notes a breach if too many jobs run.
+    /// Such a write that also notes a breach if too many jobs run. Some leave a process behind.
     pub(super) fn job(&self, tree: &str, random: &mut fastrand::Rng) -> String {
-        self.command(&format!("within jobs {} {}", self.job_limit, self.alone(tree, random)))
+        let job =
+            self.command(&format!("within jobs {} {}", self.job_limit, self.alone(tree, random)));
+        if random.u8(..3) == 0 { self.command(&format!("littering {job}")) } else { job }
     }
 
     pub(super) fn breaches(&self) -> String {
@@ -125,10 +126,7 @@ impl Expected {
 
     #[track_caller]
     pub(super) fn assert_met(&self, shown: &str, ledger: &Ledger) {
-        let deleted =
-            |write: &Write| if let Kind::Deleted(it) = write.kind { Some(it) } else { None };
-        let doomed: BTreeSet<_> =
-            ledger.writes.lock().unwrap().iter().filter_map(deleted).collect();
+        let is_doomed = |number| ledger.folder.join(format!("doomed.{number}")).exists();
         let lines_in = |place: String| {
             shown.lines().filter_map(|it| it.strip_prefix(&place)).collect::<Vec<_>>()
         };
@@ -136,7 +134,7 @@ impl Expected {
             let text = number.to_string();
             let holds = |place| lines_in(format!("{place}:")) == vec![&text; *lines];
             let is_met = match kind {
-                Kind::Untracked => doomed.contains(number) || holds(format!("f{number}")),
+                Kind::Untracked => is_doomed(number) || holds(format!("f{number}")),
                 Kind::Ignored => holds(format!("f{number}.log")),
                 Kind::Staged => holds(format!("f{number}")) && holds(format!("index f{number}")),
                 Kind::Appended => lines_in("README.md:".into()).contains(&&*format!("<{number}>")),

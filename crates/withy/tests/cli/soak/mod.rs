@@ -10,7 +10,7 @@ mod ledger;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{env, thread};
+use std::{env, iter, thread};
 
 use crate::world::{Run, World, on_a_small_disk, outside, seeds, until};
 use client::Client;
@@ -48,16 +48,17 @@ fn soak(seed: u64, operations: usize) {
     world.sh(FOREIGN);
     let foreign = world.sh(FOREIGN_STATE);
     let ledger = Ledger::new(outside().join(seed.to_string()), JOB_LIMIT);
-    let soak = Soak { world, ledger, left: operations.into(), tally: Mutex::default() };
+    let soak = Soak { world, ledger, left: 0.into(), tally: Mutex::default() };
 
-    thread::scope(|scope| {
-        let (soak, mut random) = (&soak, fastrand::Rng::with_seed(seed));
-        for _ in 0..CLIENTS {
-            let client = Client { soak, random: random.fork() };
-            scope.spawn(move || client.work());
+    let mut random = fastrand::Rng::with_seed(seed);
+    // Chance may have spared a short run one kind of fault.
+    for operations in iter::once(operations).chain([SHORT_RUN / 4; 30]) {
+        soak.run(operations, &mut random);
+        if soak.missing_faults().is_empty() {
+            break;
         }
-        faults::strike(soak, random);
-    });
+    }
+    assert_eq!(soak.missing_faults(), [""; 0]);
     println!("seed {seed}: {:#?}", soak.tally.lock().unwrap());
 
     soak.come_to_rest();
@@ -68,6 +69,23 @@ fn soak(seed: u64, operations: usize) {
 }
 
 impl Soak {
+    fn run(&self, operations: usize, random: &mut fastrand::Rng) {
+        self.left.store(operations, Ordering::Relaxed);
+        thread::scope(|scope| {
+            for _ in 0..CLIENTS {
+                let client = Client { soak: self, random: random.fork() };
+                scope.spawn(move || client.work());
+            }
+            faults::strike(self, random.fork());
+        });
+    }
+
+    fn missing_faults(&self) -> Vec<&str> {
+        let tally = self.tally.lock().unwrap();
+        let is_missing = |fault: &&str| !tally.contains_key(&format!("fault: {fault}"));
+        faults::REQUIRED.into_iter().filter(is_missing).collect()
+    }
+
     fn is_going(&self) -> bool {
         self.left.load(Ordering::Relaxed) > 0
     }

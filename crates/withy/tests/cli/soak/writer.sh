@@ -19,6 +19,11 @@ within) # NAME LIMIT COMMAND...
   echo "more than $limit at once in $name" >>"$ledger/breaches"
   exit 1
   ;;
+littering) # COMMAND...
+  # Withy must end it. By itself it lasts as long as the ledger.
+  setsid sh -c 'while [ -d "$1" ]; do sleep 5; done' litter "$ledger" &
+  exec "$@"
+  ;;
 show) # BURIED...
   grep -Hs '' README.md f* || true
   { git grep --cached '' -- 'f*' || true; } | sed 's/^/index /'
@@ -31,7 +36,7 @@ Untracked) fill "$1" "$2" ;;
 Ignored) fill "$1" "$2" .log ;;
 Staged) fill "$1" "$2"; git add "f$1" ;;
 Appended) printf '\n<%s>\n' "$1" >>README.md ;;
-Deleted) rm "f$2" ;;
+Deleted) : >"$ledger/doomed.$2"; rm "f$2" ;;
 Buried)
   fill "$1" "$2"
   git add "f$1"
