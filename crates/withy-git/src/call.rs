@@ -38,6 +38,8 @@ const SETTINGS: &[&str] = &[
     // Relative paths would add an extension to the repository's config.
     "worktree.useRelativePaths=false",
 ];
+/// The same size as `core.bigFileThreshold` above.
+pub(crate) const LARGE_FILE_BYTES: u64 = 64 << 20;
 const TICK: Duration = Duration::from_millis(50);
 /// Time for a cancelled git to remove its lock files.
 const GRACE: Duration = Duration::from_secs(1);

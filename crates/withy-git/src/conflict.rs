@@ -87,38 +87,6 @@ impl Git {
         let names = ["MERGE_MSG", "MERGE_MODE", "MERGE_HEAD"];
         names.iter().try_for_each(|name| dir.remove_file(name.as_bytes()))
     }
-
-    /// The files that have gained or lost lines which match the extended regular expression
-    /// `pattern` between `from` and `to`, and still have one.
-    pub fn files_gaining(&self, pattern: &str, from: &Oid, to: &Oid) -> Result<Vec<Bytes>> {
-        let call = self.call("diff-tree -r --no-textconv --name-only -z --pickaxe-regex -S");
-        let output = call.args([pattern, from.as_str(), to.as_str(), "--"]).run()?;
-        self.files_matching(
-            pattern,
-            Some(to),
-            &records(&output).map(Bytes::from).collect::<Vec<_>>(),
-        )
-    }
-
-    /// Those of the tracked `paths` with a line that matches `pattern`: in `tree`, or on the disk.
-    pub fn files_matching(
-        &self,
-        pattern: &str,
-        tree: Option<&Oid>,
-        paths: &[Bytes],
-    ) -> Result<Vec<Bytes>> {
-        let prefix = tree.map(|tree| format!("{tree}:")).unwrap_or_default();
-        let mut found = Vec::new();
-        // A command line has only so much room.
-        for paths in paths.chunks(100) {
-            let call = self.call("--literal-pathspecs grep --no-color --no-textconv -l -z -E -e");
-            let call = call.arg(pattern).args(tree.map(Oid::as_str)).arg("--");
-            let output = call.args(paths.iter().map(Bytes::as_path)).ask()?.unwrap_or_default();
-            let names = records(&output).filter_map(|name| name.strip_prefix(prefix.as_bytes()));
-            found.extend(names.map(Bytes::from));
-        }
-        Ok(found)
-    }
 }
 
 /// Git lists a file that meets a folder under the name that it would move the file to.

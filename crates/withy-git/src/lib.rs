@@ -21,6 +21,7 @@ mod index_file;
 mod index_rows;
 mod index_stat;
 mod keep;
+mod markers;
 mod object;
 mod paths;
 mod ref_files;

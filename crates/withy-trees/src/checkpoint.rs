@@ -9,7 +9,7 @@ use withy_git::{Git, Identity, Oid, Worktree};
 
 use crate::checkout::{Survey, some_of};
 use crate::journal::Intent;
-use crate::land::MARKER;
+use crate::land::MARKER_LABEL;
 use crate::owned::{Owned, own_branch};
 use crate::{Conflict, Error, Lease, Result, Trees, crash};
 
@@ -132,7 +132,7 @@ fn foreign_branch(owned: &Owned, survey: &Survey) -> Option<String> {
 
 fn markers(git: &Git, conflicts: &[Conflict]) -> Result<Option<String>> {
     let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
-    let marked = git.files_matching(MARKER, None, &paths)?;
+    let marked = git.files_with_markers(MARKER_LABEL, None, &paths)?;
     Ok((!marked.is_empty())
         .then(|| format!("it still has conflict markers in {}", some_of(&marked))))
 }

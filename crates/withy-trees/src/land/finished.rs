@@ -2,7 +2,7 @@
 
 use withy_git::Git;
 
-use super::footing::MARKER;
+use super::footing::MARKER_LABEL;
 use crate::inspect::Objects;
 use crate::owned::Owned;
 use crate::{Diff, Error, Result, Trees};
@@ -27,7 +27,7 @@ impl Trees {
             return Err(refusal.listing(&work.unmerged).hint(finish));
         }
         // Git lets anybody stage and commit these.
-        let marked = work.git().files_gaining(MARKER, &record.base, &work.result)?;
+        let marked = work.git().files_gaining_markers(MARKER_LABEL, &record.base, &work.result)?;
         if !marked.is_empty() {
             return Err(busy("the conflict markers of a sync are still in".into())
                 .listing(marked)

@@ -15,8 +15,8 @@ use crate::create::{base_pin, birth_pin};
 use crate::owned::Owned;
 use crate::{Context, Error, Lease, Result, Trees};
 
-/// Matches the conflict markers that a sync writes, which name refs of Withy's own.
-pub(crate) const MARKER: &str = "^(<{7,}|>{7,}) refs/withy/trees/";
+/// The conflict markers that a sync writes name refs of Withy's own.
+pub(crate) const MARKER_LABEL: &str = "refs/withy/trees/";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Footing {

@@ -26,7 +26,7 @@ mod undo;
 use withy_git::{FileStat, Oid};
 
 pub use footing::Conflict;
-pub(crate) use footing::{Footing, MARKER};
+pub(crate) use footing::{Footing, MARKER_LABEL};
 pub use foresee::Forecast;
 pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};

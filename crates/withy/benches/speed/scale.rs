@@ -16,7 +16,7 @@ const LARGER: usize = 10;
 /// These must not feel the size of the home.
 const LOOKUPS: [&str; 3] = ["show tree-1", "show job-1", "path tree-1"];
 /// Each with the number of its runs. The last ones are about the large file.
-const OTHERS: [(&str, usize); 10] = [
+const OTHERS: [(&str, usize); 11] = [
     ("ls", 5),
     ("ls --all --json", 5),
     ("snapshots tree-0", 5),
@@ -27,6 +27,7 @@ const OTHERS: [(&str, usize); 10] = [
     ("snapshot large", 1),
     ("discard large", 1),
     ("restore large", 1),
+    ("apply large", 1),
 ];
 
 struct Home {

@@ -95,13 +95,17 @@ fn a_large_file_is_streamed() {
         world.tree("work", "touch large; git add large; truncate -s 192M large; echo end >> large");
     let peak = "import resource as r, subprocess as s, sys
 s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)";
-    for command in ["diff --stat", "rm", "restore"] {
+    let assert_small = |command| {
         let kibibytes: u32 =
             world.sh(&format!("python3 -c '{peak}' withy {command} work")).parse().unwrap();
         assert!(kibibytes < 96 << 10, "{command} took {kibibytes} KiB");
         world.await_quiet();
-    }
-    assert_eq!(world.sh_in(&path, "stat -c %s large; tail -c 4 large"), "201326596\nend");
+    };
+    ["diff --stat", "rm", "restore"].into_iter().for_each(assert_small);
+    world.sh_in(&path, "git rm -qf --cached large");
+    ["checkpoint", "apply"].into_iter().for_each(assert_small);
+    let ending = "stat -c %s large; tail -c 4 large";
+    assert_eq!([world.sh_in(&path, ending), world.sh(ending)], ["201326596\nend"; 2]);
 }
 
 #[test]

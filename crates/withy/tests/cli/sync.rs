@@ -165,3 +165,15 @@ fn a_sandboxed_agent_resolves_conflicts_in_the_files() {
     world.withy("apply work --merge").ok();
     assert_eq!(world.read("app/README.md"), "both\n");
 }
+
+#[test]
+fn a_marker_in_a_large_file_stops_an_apply_unless_the_base_has_it() {
+    let world = World::new();
+    let mark = "printf '\\n>>>>>>> refs/withy/trees/x\\n' >>";
+    world.sh(&format!("truncate -s 65M large; {mark} large; git add large; git commit -qm large"));
+    let path = world.tree("work", &format!("{mark} large; {mark} small"));
+    world.withy("apply work").exits(3).says("conflict markers").says("large").says("small");
+    world.sh_in(&path, "git checkout large; echo end >> large; rm small");
+    world.withy("apply work").ok();
+    assert_eq!(world.sh("tail -c 4 large"), "end");
+}

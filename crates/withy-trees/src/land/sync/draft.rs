@@ -187,9 +187,9 @@ impl Drafter<'_> {
         })
     }
 
-    /// The merge with its conflicts marked. The names of the refs are what [`MARKER`] looks for.
+    /// The merge with its conflicts marked. The names of the refs start with [`MARKER_LABEL`].
     ///
-    /// [`MARKER`]: crate::land::MARKER
+    /// [`MARKER_LABEL`]: crate::land::MARKER_LABEL
     fn mark(&self, record: &TreeRecord) -> Result<(Oid, Vec<Stage>)> {
         let root = self.git.internal_commit(&self.landed, &[])?;
         let side = |name: &str, files: &Oid| -> Result<String> {
