@@ -10,6 +10,7 @@ mod ledger;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 use std::{env, iter, thread};
 
 use crate::world::{Run, World, on_a_small_disk, outside, seeds, until};
@@ -72,12 +73,32 @@ impl Soak {
     fn run(&self, operations: usize, random: &mut fastrand::Rng) {
         self.left.store(operations, Ordering::Relaxed);
         thread::scope(|scope| {
-            for _ in 0..CLIENTS {
+            let start = |_| {
                 let client = Client { soak: self, random: random.fork() };
-                scope.spawn(move || client.work());
-            }
+                scope.spawn(move || client.work())
+            };
+            let clients: Vec<_> = (0..CLIENTS).map(start).collect();
+            scope.spawn(move || {
+                while !clients.iter().all(|client| client.is_finished()) {
+                    self.lift_quarantines();
+                    thread::sleep(Duration::from_secs(1));
+                }
+            });
             faults::strike(self, random.fork());
         });
+    }
+
+    /// What outlives a killed runner keeps its slot until a user steps in.
+    fn lift_quarantines(&self) {
+        let list = self.withy("ls --json");
+        if list.code == Some(0) {
+            let [names, states] = ["/name", "/tree"].map(|field| list.column(field));
+            for (name, state) in names.split_whitespace().zip(states.split_whitespace()) {
+                if state == "quarantined" && self.withy(&format!("stop {name}")).code == Some(0) {
+                    self.count("quarantine lifted");
+                }
+            }
+        }
     }
 
     fn missing_faults(&self) -> Vec<&str> {
