@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, fs, iter, thread};
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
@@ -12,41 +12,57 @@ use super::Soak;
 use crate::world::World;
 
 /// A soak proves too little without each of these.
-pub(super) const REQUIRED: [&str; 6] =
-    ["full disk", "git gc", "git worktree", "kill client", "kill __runner", "kill __keeper"];
+pub(super) const REQUIRED: [&str; 6] = [
+    "full disk",
+    "git gc -q",
+    "git worktree prune",
+    "kill client",
+    "kill __runner",
+    "kill __keeper",
+];
+/// The others, and those that are to come more often.
+const FURTHER: [(&str, usize); 5] = [
+    ("kill client", 8),
+    ("kill __runner", 3),
+    ("kill __keeper", 1),
+    ("kill __chores", 2),
+    ("kill __supervisor", 1),
+];
 
-/// Strikes now and then, until the clients are done.
+/// Strikes now and then, until the clients are done. What has not struck yet comes first.
 pub(super) fn strike(soak: &Soak, mut random: fastrand::Rng) {
+    let further = FURTHER.into_iter().flat_map(|(fault, times)| iter::repeat_n(fault, times));
+    let all: Vec<_> = further.chain(REQUIRED).collect();
     while soak.is_going() {
         thread::sleep(Duration::from_millis(random.u64(..400)));
-        match random.u8(..20) {
-            0 => {
-                if fill_the_disk() {
-                    soak.count("fault: full disk");
-                    thread::sleep(Duration::from_millis(random.u64(..500)));
-                    make_room();
-                }
-            }
-            roll @ (1 | 2) => {
-                let args = if roll == 1 { &["gc", "-q"] } else { &["worktree", "prune"] };
-                soak.world.run(soak.world.command("git").args(args));
-                soak.count(format!("fault: git {}", args[0]));
-            }
-            roll => {
-                // There are many more clients than others.
-                let mut victims = processes(&soak.world);
-                victims.retain(|it| it.role().is_some_and(|it| (it == "client") == (roll >= 10)));
-                if let Some(victim) = random.choice(victims)
-                    && pidfd_send_signal(&victim.handle, Signal::KILL).is_ok()
-                {
-                    soak.count(format!("fault: kill {}", victim.role().unwrap()));
-                }
-            }
+        let fault = random.choice(soak.missing_faults()).unwrap_or(all[random.usize(..all.len())]);
+        if inflict(&soak.world, fault, &mut random) {
+            soak.count(format!("fault: {fault}"));
         }
     }
 }
 
-#[derive(Debug)]
+fn inflict(world: &World, fault: &str, random: &mut fastrand::Rng) -> bool {
+    match fault.split_once(' ') {
+        Some(("git", args)) => {
+            world.run(world.command("git").args(args.split(' ')));
+            true
+        }
+        Some(("kill", role)) => {
+            let mut victims = processes(world);
+            victims.retain(|process| process.role() == Some(role));
+            let victim = random.choice(victims);
+            victim.is_some_and(|it| pidfd_send_signal(&it.handle, Signal::KILL).is_ok())
+        }
+        _ => {
+            let is_full = fill_the_disk();
+            thread::sleep(Duration::from_millis(random.u64(..500)));
+            make_room();
+            is_full
+        }
+    }
+}
+
 pub(super) struct Process {
     program: PathBuf,
     words: Vec<String>,
