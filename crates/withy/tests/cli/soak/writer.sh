@@ -20,9 +20,12 @@ within) # NAME LIMIT COMMAND...
   exit 1
   ;;
 littering) # COMMAND...
-  # Withy must end it. By itself it lasts as long as the ledger.
-  setsid sh -c 'while [ -d "$1" ]; do sleep 5; done' litter "$ledger" &
+  setsid sh "$0" litter &
   exec "$@"
+  ;;
+litter) # Withy must end it. By itself it lasts as long as the ledger.
+  while [ -d "$ledger" ]; do sleep 5; done
+  exit
   ;;
 show) # BURIED...
   grep -Hs '' README.md f* || true
