@@ -40,6 +40,8 @@ const SETTINGS: &[&str] = &[
 ];
 /// The same size as `core.bigFileThreshold` above.
 pub(crate) const LARGE_FILE_BYTES: u64 = 64 << 20;
+/// For a call that streams large files out of a pack, all of which git would otherwise keep mapped.
+pub(crate) const SMALL_WINDOWS: &str = "-c core.packedGitWindowSize=8m -c core.packedGitLimit=48m";
 const TICK: Duration = Duration::from_millis(50);
 /// Time for a cancelled git to remove its lock files.
 const GRACE: Duration = Duration::from_secs(1);

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use bstr::ByteSlice;
 use withy_os::raw::{self, Bytes};
 
-use crate::call::{records, terminated};
+use crate::call::{SMALL_WINDOWS, records, terminated};
 use crate::{Entry, Error, Git, IndexFile, Oid, Result};
 
 /// Git compresses a large file even when it only wants its hash, which takes seven times as long.
@@ -140,7 +140,8 @@ impl Git {
     /// without an optional filter that fails; this gives its complaint about the first.
     pub fn export(&self, paths: &[&[u8]], folder: &Path) -> Result<Option<String>> {
         let prefix = [b"--prefix=", raw::bytes(folder), b"/"].concat();
-        let call = self.call("checkout-index -z --stdin").arg(raw::path(&prefix));
+        let call = self.call(&format!("{SMALL_WINDOWS} checkout-index -z --stdin"));
+        let call = call.arg(raw::path(&prefix));
         let output = call.input(terminated(paths.iter().copied())).output()?.success()?;
         let complaint = output.stderr.lines().find_map(|line| line.strip_prefix(b"error: "));
         Ok(complaint.map(|line| line.to_str_lossy().into_owned()))

@@ -5,7 +5,7 @@ use std::io;
 use bstr::ByteSlice;
 use withy_os::raw::Bytes;
 
-use crate::call::{LARGE_FILE_BYTES, records};
+use crate::call::{LARGE_FILE_BYTES, SMALL_WINDOWS, records};
 use crate::{Entry, Git, Oid, Result, TreeChange};
 
 /// Counts the markers in what is written to it.
@@ -70,7 +70,8 @@ impl Git {
     fn count_markers(&self, label: &str, file: Option<Entry>) -> Result<usize> {
         let Some(file) = file.filter(|entry| !entry.is_submodule()) else { return Ok(0) };
         let mut counter = Counter::new(label);
-        self.call("cat-file blob").arg(file.oid.as_str()).stream(&mut counter)?.success()?;
+        let call = self.call(&format!("{SMALL_WINDOWS} cat-file blob"));
+        call.arg(file.oid.as_str()).stream(&mut counter)?.success()?;
         Ok(counter.count)
     }
 }

@@ -102,7 +102,8 @@ s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CH
         world.await_quiet();
     };
     ["diff --stat", "rm", "restore"].into_iter().for_each(assert_small);
-    world.sh_in(&path, "git rm -qf --cached large");
+    // Only what does not compress makes a large pack.
+    world.sh_in(&path, "git rm -qf --cached large; head -c 100M /dev/urandom > noise");
     ["checkpoint", "apply"].into_iter().for_each(assert_small);
     let ending = "stat -c %s large; tail -c 4 large";
     assert_eq!([world.sh_in(&path, ending), world.sh(ending)], ["201326596\nend"; 2]);
