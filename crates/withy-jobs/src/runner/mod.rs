@@ -17,7 +17,7 @@ use withy_agents::Access;
 use withy_git::Git;
 use withy_os::{Cancel, Mark, Scope, Survivors};
 use withy_store::{EventKind, Id, JobStatus, TreeState};
-use withy_trees::{Checkpoint, Context, DroppedKind, Ignored, Lease, Reason, Watch, beside, crash};
+use withy_trees::{Checkpoint, Context, Ignored, Lease, Reason, Watch, beside, crash, some_of};
 
 use crate::control::unproven;
 use crate::job::Spec;
@@ -254,11 +254,11 @@ impl Service {
         report.links = self.trees.links(&tree);
         match self.trees.snapshot(lease, Reason::Turn, Ignored::SaveIfFitting) {
             Ok(snapshot) => {
-                if snapshot.dropped.iter().any(|dropped| dropped.kind == DroppedKind::Ignored) {
-                    report.notes.push(
-                        "its ignored files exceed the budget, so its snapshot is without them"
-                            .into(),
-                    );
+                let paths = some_of(snapshot.unsaved().map(|dropped| &dropped.path));
+                if !paths.is_empty() {
+                    report.notes.push(format!(
+                        "its ignored files exceed the budget, so its snapshot is without {paths}"
+                    ));
                 }
                 report.snapshot = Some(snapshot.id);
             }

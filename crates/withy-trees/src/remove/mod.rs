@@ -87,7 +87,8 @@ impl Trees {
             .vacate_for(record.clone(), removal)
             .err()
             .or(self.select(&inventory, &record, removal.ignored()).err());
-        Ok((inventory.select(&record, !removal.drop_ignored).preview, refusal.map(explain)))
+        let budget = (!removal.drop_ignored).then_some(u64::MAX);
+        Ok((inventory.select(&record, budget).preview, refusal.map(explain)))
     }
 
     pub fn remove(&self, lease: &Lease, removal: &Removal<'_>) -> Result<Removed> {

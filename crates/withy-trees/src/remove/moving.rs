@@ -60,7 +60,7 @@ impl Trees {
         let (snapshot, preview, tip) = match attempt(removal.ignored()) {
             Ok(taken) => taken,
             Err(error) if !is_forced(&error) => return Err(error),
-            Err(error) if error.code == "over-budget" => attempt(Ignored::Drop)?,
+            Err(error) if error.code == "over-budget" => attempt(Ignored::SaveIfFitting)?,
             Err(_) => return Ok((None, Preview::default())),
         };
         trash.manifest = Some(snapshot.manifest);

@@ -23,6 +23,7 @@ use crate::beside::beside;
 use crate::checkout::Checkout;
 use crate::gitlink;
 use crate::owned::Owned;
+use crate::provide::ancestors;
 use crate::vault::{Digest, Vault};
 use crate::{Context, Error, Result, Trees, files};
 
@@ -167,16 +168,36 @@ impl Inventory {
         .listing(lines))
     }
 
-    pub(crate) fn select(&self, record: &TreeRecord, with_ignored: bool) -> Selection {
+    /// For each entry, whether it is an ignored one that `budget` has room for. The smallest files
+    /// go first. A folder with a file that does not fit is saved only for the sake of others.
+    fn within_budget(&self, budget: u64) -> Vec<bool> {
+        let found = &self.scan.found;
+        let mut fits: Vec<_> = self.entries().map(|(_, fate)| fate == Fate::Ignored).collect();
+        let mut ignored: Vec<_> = (0..found.len()).filter(|&at| fits[at]).collect();
+        ignored.sort_by_key(|&at| size(&found[at]));
+        let mut room = budget;
+        for at in ignored {
+            if let Some(rest) = room.checked_sub(size(&found[at])) {
+                room = rest;
+                continue;
+            }
+            for at in ancestors(&found[at].path).filter_map(|path| self.scan.position(path)) {
+                fits[at] = false;
+            }
+        }
+        fits
+    }
+
+    /// Decides what to save. Without a `budget`, that is none of the ignored files.
+    pub(crate) fn select(&self, record: &TreeRecord, budget: Option<u64>) -> Selection {
         let scan = &self.scan;
         let parent =
             |at: usize| scan.position(split_path(&scan.found[at].path).0).unwrap_or_default();
-        let is_wanted = |(found, fate): (&Found, Fate)| {
-            found.holds_born
-                || matches!(fate, Fate::Work | Fate::Nested)
-                || (with_ignored && fate == Fate::Ignored)
-        };
-        let mut is_saved: Vec<_> = self.entries().map(is_wanted).collect();
+        let mut is_saved = budget
+            .map_or_else(|| vec![false; scan.found.len()], |budget| self.within_budget(budget));
+        for (is_saved, (found, fate)) in is_saved.iter_mut().zip(self.entries()) {
+            *is_saved |= found.holds_born || matches!(fate, Fate::Work | Fate::Nested);
+        }
         // Backwards, so that each folder hears from all that is in it.
         for at in (1..is_saved.len()).rev() {
             if is_saved[at] {

@@ -127,6 +127,11 @@ pub enum DroppedKind {
 }
 
 impl Snapshot {
+    /// The ignored files that it does not hold. A folder stands for all that is in it.
+    pub fn unsaved(&self) -> impl Iterator<Item = &Dropped> {
+        self.dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored)
+    }
+
     /// Whether it has dropped files that provisioning or a setup script may bring back.
     pub fn lacks_files(&self) -> bool {
         self.dropped.iter().any(|dropped| dropped.kind != DroppedKind::Special)

@@ -34,7 +34,7 @@ const MOST_BYTES_ALONE: u64 = 64 << 10;
 pub enum Ignored {
     /// Save them, and refuse if they exceed the budget.
     Save,
-    /// Save them if they fit the budget, and else leave them out.
+    /// Save as many as fit the budget, smallest first.
     SaveIfFitting,
     Drop,
 }
@@ -95,13 +95,11 @@ impl Trees {
             return Err(Error::refused("unreadable", "not all of it can be read")
                 .listing(&inventory.scan.problems));
         }
-        let fits = inventory.check_budget(self.settings.ignored_budget);
-        let with_ignored = match ignored {
-            Ignored::Save => fits.map(|()| true)?,
-            Ignored::SaveIfFitting => fits.is_ok(),
-            Ignored::Drop => false,
-        };
-        Ok(inventory.select(record, with_ignored))
+        let budget = self.settings.ignored_budget;
+        if ignored == Ignored::Save {
+            inventory.check_budget(budget)?;
+        }
+        Ok(inventory.select(record, (ignored != Ignored::Drop).then_some(budget)))
     }
 
     pub(crate) fn take(&self, taking: &Taking<'_>, selection: &Selection) -> Result<Snapshot> {

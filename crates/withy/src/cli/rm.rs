@@ -122,7 +122,7 @@ fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
         return true;
     }
     let loss = if error.code == "over-budget" {
-        "its ignored files"
+        "the ignored files that do not fit"
     } else {
         "all that is not on its branch"
     };

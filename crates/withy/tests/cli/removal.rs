@@ -39,12 +39,27 @@ fn ignored_files_over_the_budget_are_given_up_only_on_request() {
 }
 
 #[test]
-fn force_over_the_budget_gives_up_only_the_ignored_files() {
+fn force_over_the_budget_gives_up_only_the_ignored_files_that_do_not_fit() {
     let world = with_small_budget();
     let path = world.tree("work", OVER_BUDGET);
     world.take_away("rm --force", "work");
-    world.withy("restore work").ok();
-    assert_eq!(world.sh_in(&path, "git status -s --ignored"), "?? work");
+    world.withy("restore work").ok().says("data.log (ignored");
+    assert_eq!(world.sh_in(&path, "git status -s --ignored"), "?? work\n!! .env");
+}
+
+#[test]
+fn a_turn_over_the_budget_saves_the_smallest_files_and_names_the_others() {
+    let world = with_small_budget();
+    let script = "mkdir -p mixed.log/empty large.log; echo secret > .env
+        make() { head -c $1 /dev/urandom > $2; }
+        make 3000 a.log; make 2000 b.log; make 1500 mixed.log/small; make 5000 mixed.log/big
+        make 5000 large.log/one; make 5000 large.log/two";
+    world.job("job", "", script).ok().says("is without a.log, large.log, mixed.log/big");
+    world.withy("restore job --as copy").ok().says("large.log (ignored, 9.8 KiB)");
+    assert_eq!(
+        world.sh_in_tree("copy", "echo .env *.log mixed.log/*; cat .env"),
+        ".env b.log mixed.log mixed.log/empty mixed.log/small\nsecret"
+    );
 }
 
 #[test]
