@@ -125,7 +125,8 @@ impl Compared {
     }
 
     fn check(&self) -> Option<CheckState> {
-        Some(self.entry.check.as_ref()?.state)
+        let check = self.entry.check.as_ref()?;
+        Some(if check.has_failed() { CheckState::Failed } else { check.state })
     }
 
     /// A manual tree is as finished as its user says.

@@ -91,7 +91,7 @@ pub use supervise::supervise;
 pub use sync::{NewSync, SyncOutcome, SyncReport};
 pub use template::Template;
 pub use window::{Cursor, Transcript, Window};
-pub use work::ApplyMode;
+pub use work::{ApplyMode, NewApply};
 
 use config::Config;
 use job::Job;

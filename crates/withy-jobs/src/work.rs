@@ -7,17 +7,27 @@ use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Applied, Checkpoint, Context, Ignored, Landing, LandingMode, Lease, Reason};
 
 use crate::job::Order;
-use crate::{Error, Result, Service, environment};
+use crate::{Error, Result, Service, check, environment};
 
 const SUBJECT_CHARS: usize = 72;
 
 /// How [`Service::apply`] brings work into the source.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum ApplyMode {
+    #[default]
     Uncommitted,
     /// One commit, with this message or one made from the task.
     Commit(Option<String>),
     Merge(Option<String>),
+}
+
+/// What is asked of [`Service::apply`].
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct NewApply {
+    pub mode: ApplyMode,
+    /// Even if the tree's check has failed.
+    pub anyway: bool,
 }
 
 impl Service {
@@ -41,9 +51,9 @@ impl Service {
         self.trees.checkpoint(&lease)
     }
 
-    pub fn apply(&self, tree: &TreeRecord, mode: ApplyMode) -> Result<Applied> {
+    pub fn apply(&self, tree: &TreeRecord, new: &NewApply) -> Result<Applied> {
         self.require_right_to_land(tree)?;
-        let mode = match mode {
+        let mode = match new.mode.clone() {
             ApplyMode::Uncommitted => LandingMode::Uncommitted,
             ApplyMode::Commit(Some(message)) => LandingMode::Commit(message),
             ApplyMode::Commit(None) => LandingMode::Commit(self.message_for(tree)?),
@@ -54,7 +64,17 @@ impl Service {
                 }))
             }
         };
-        self.trees.apply(&self.lease(tree)?, &mode)
+        let lease = self.lease(tree)?;
+        let check = self.current_check(tree)?;
+        if !new.anyway {
+            check::require_no_failure(self, tree, check.as_ref())
+                .map_err(|error| error.during(format_args!("{} was not applied", tree.name)))?;
+        }
+        let mut applied = self.trees.apply(&lease, &mode)?;
+        if applied.landing.is_some() {
+            applied.notes.extend(check::warning(tree, check.as_ref()));
+        }
+        Ok(applied)
     }
 
     pub fn undo_apply(&self, tree: &TreeRecord) -> Result<Landing> {

@@ -9,6 +9,7 @@
 
 mod abroad;
 mod ask;
+mod gate;
 mod plan;
 mod run;
 mod standing;
@@ -24,6 +25,7 @@ use withy_os::raw::Bytes;
 use withy_store::Id;
 
 pub use ask::NewCheck;
+pub(crate) use gate::{require_no_failure, warning};
 pub use plan::CheckCommand;
 pub(crate) use plan::LIMIT;
 pub(crate) use plan::{Plan, UNTRUSTED_PRESET};
@@ -36,7 +38,8 @@ use crate::log::Log;
 #[non_exhaustive]
 pub struct Check {
     pub state: CheckState,
-    /// What a check that is stale or unknown had found.
+    /// What a check that is stale or unknown had found. One that is running or cancelled has
+    /// `failed` here if the check before it had failed.
     pub was: Option<CheckState>,
     /// As one would type it.
     pub command: String,
@@ -105,6 +108,11 @@ impl Run {
 }
 
 impl Check {
+    /// Whether the tree's last verdict is a failure, even if the tree has changed since.
+    pub fn has_failed(&self) -> bool {
+        self.state == CheckState::Failed || self.was == Some(CheckState::Failed)
+    }
+
     fn conclude(&mut self, state: CheckState, cause: impl Into<String>) {
         (self.state, self.cause) = (state, Some(cause.into()));
     }

@@ -60,7 +60,11 @@ impl Service {
         let (id, home, store) = (lease.id(), self.trees.home(), self.trees.store());
         let (tree, job) = (self.trees.record(id)?, self.job(id)?);
         let mut run = Run::new(plan);
-        run.leavings = self.check_record(id)?.map(|last| last.run.leavings).unwrap_or_default();
+        if let Some(last) = self.check_record(id)? {
+            // Only another verdict replaces a failure.
+            run.check.was = last.run.check.has_failed().then_some(CheckState::Failed);
+            run.leavings = last.run.leavings;
+        }
         if let Checker::Runner { fixes } = checker {
             run.check.fixes = fixes;
         }
@@ -87,6 +91,9 @@ impl Service {
                 checking.run.check.conclude(CheckState::Failed, error.message);
                 checking.run.check.notes.extend(error.hint);
             }
+        }
+        if matches!(checking.run.check.state, CheckState::Passed | CheckState::Failed) {
+            checking.run.check.was = None;
         }
         crash::point("check.ran");
         self.end_check(id, &mut checking.run)?;

@@ -14,7 +14,7 @@ use withy_store::TreeRecord;
 use withy_trees::{Lease, crash};
 
 use crate::launch::check_text;
-use crate::{Error, Result, Service};
+use crate::{Error, Result, Service, check};
 use api::{Api, Wording};
 use client::Client;
 use project::Project;
@@ -45,6 +45,8 @@ pub struct NewPullRequest {
     pub into: Option<String>,
     pub base: Option<String>,
     pub via: Option<Forge>,
+    /// Even if the tree's check has failed.
+    pub anyway: bool,
 }
 
 /// A pull request with a tree's work.
@@ -94,6 +96,10 @@ impl Service {
             return Err(Error::refused("direct", message).hint("commit and push there, with git"));
         }
         self.trees.require_quiet(tree)?;
+        let check = self.current_check(tree)?;
+        if !new.anyway {
+            check::require_no_failure(self, tree, check.as_ref())?;
+        }
         let to = self.trees.destination(tree, new.remote.as_deref(), new.branch.as_deref())?;
         let into = new.into.as_ref().unwrap_or(&to.remote);
         let project = |remote: &str| Project::of(remote, &self.trees.addresses(tree, remote)?);
@@ -154,7 +160,7 @@ impl Service {
             remote: to.remote,
             branch: to.branch,
             commit: proposal.commit,
-            notes: proposal.notes,
+            notes: proposal.notes.into_iter().chain(check::warning(tree, check.as_ref())).collect(),
         }))
     }
 }

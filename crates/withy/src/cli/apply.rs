@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use withy_jobs::{ApplyMode, Pick, Result};
+use withy_jobs::{ApplyMode, NewApply, Pick, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
@@ -26,8 +26,11 @@ pub(super) struct Args {
     /// The commit's message [default: made from the task]
     #[arg(short, long, value_name = "TEXT", requires = "commits")]
     message: Option<String>,
+    /// Apply a tree even if its check has failed
+    #[arg(long)]
+    anyway: bool,
     /// Take the last apply back, unless its files have changed since
-    #[arg(long, conflicts_with_all = ["commits", "message", "best"])]
+    #[arg(long, conflicts_with_all = ["commits", "message", "best", "anyway"])]
     undo: bool,
 }
 
@@ -54,14 +57,14 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> R
     let (landing, notes) = if args.undo {
         (Some(service.undo_apply(tree)?), Vec::new())
     } else {
-        let applied = service.apply(
-            tree,
-            match (args.commit, args.merge) {
-                (true, _) => ApplyMode::Commit(args.message.clone()),
-                (_, true) => ApplyMode::Merge(args.message.clone()),
-                _ => ApplyMode::Uncommitted,
-            },
-        )?;
+        let mut new = NewApply::default();
+        new.anyway = args.anyway;
+        new.mode = match (args.commit, args.merge) {
+            (true, _) => ApplyMode::Commit(args.message.clone()),
+            (_, true) => ApplyMode::Merge(args.message.clone()),
+            _ => ApplyMode::Uncommitted,
+        };
+        let applied = service.apply(tree, &new)?;
         (applied.landing, applied.notes)
     };
     let commit = landing.as_ref().and_then(|landing| landing.commit.clone());

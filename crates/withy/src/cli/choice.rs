@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::json;
-use withy_jobs::{CheckState, Choice, Chosen, Pick, Result, Selection};
+use withy_jobs::{Choice, Chosen, Pick, Result, Selection};
 use withy_store::{JobStatus, TreeRecord};
 
-use super::{Context, error_json, exit_code};
+use super::shared::exit_code_of_several;
+use super::{Context, error_json};
 use crate::term;
 
 /// The trees whose work is to be checked, or to land.
@@ -36,7 +37,7 @@ impl Attempts {
 
 impl Context {
     /// Does `act` for each chosen tree, going on past an error, and names the repositories that had
-    /// one. The exit code is that of the errors if there was nothing else, and they agree.
+    /// one.
     ///
     /// As JSON it prints an array with what `act` gave, or the error, each with its `repo`.
     pub(super) fn for_each_chosen<T: Serialize>(
@@ -58,8 +59,9 @@ impl Context {
                         if interrupted.is_ok() {
                             term::report(&error.clone().during(&repo));
                         }
-                        failures.push((repo.clone(), exit_code(&error)));
-                        error_json(&error)
+                        let result = error_json(&error);
+                        failures.push((repo.clone(), error));
+                        result
                     }
                 };
             (result["id"], result["repo"]) = (json!(id), json!(repo));
@@ -68,16 +70,20 @@ impl Context {
         if self.json {
             term::print_json(&results)?;
         }
-        let Some(&(_, code)) = failures.first() else { return Ok(ExitCode::SUCCESS) };
-        let done = results.len() - failures.len();
-        let is_unanimous = done == 0 && failures.iter().all(|(_, other)| *other == code);
-        failures.dedup_by(|a, b| a.0 == b.0);
-        let list: String = failures.iter().map(|(repo, _)| format!("\n{repo}")).collect();
-        term::say(format_args!("{done} of {} done; not in{list}", results.len()));
-        Ok(if is_unanimous { code } else { ExitCode::FAILURE })
+        let (mut repos, errors): (Vec<_>, Vec<_>) = failures.into_iter().unzip();
+        let done = results.len() - errors.len();
+        if !errors.is_empty() {
+            repos.dedup();
+            term::say(format_args!(
+                "{done} of {} done; not in\n{}",
+                results.len(),
+                repos.join("\n")
+            ));
+        }
+        Ok(exit_code_of_several(done, &errors))
     }
 
-    /// Among many, it is easy to overlook that a job has not come to its end, or passed its check.
+    /// Among many, it is easy to overlook that a job has not come to its end.
     pub(super) fn warn_of_failure(&self, tree: &TreeRecord) -> Result<()> {
         let entry = self.service.entry(&tree.id)?;
         let (name, source) = (&tree.name, tree.source.display());
@@ -86,12 +92,6 @@ impl Context {
             term::warn(format_args!(
                 "the status of {name} in {source} is `{}`, so its work may be partial",
                 status.as_str()
-            ));
-        }
-        if let Some(check) = entry.check.filter(|check| check.state != CheckState::Passed) {
-            term::warn(format_args!(
-                "the check of {name} in {source} is `{}`",
-                check.state.as_str()
             ));
         }
         Ok(())

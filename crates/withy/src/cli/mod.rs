@@ -185,7 +185,7 @@ pub(crate) fn main() -> ExitCode {
             if json {
                 let _ = term::print_json(&error_json(&error));
             }
-            term::report(&error);
+            term::report_outcome(&error);
             exit_code(&error)
         }
     }

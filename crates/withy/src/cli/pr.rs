@@ -40,6 +40,9 @@ pub(super) struct Args {
     /// The program to use [default: by the remote's host]
     #[arg(long, value_parser = one_of::<Forge>(["gh", "glab"]))]
     via: Option<Forge>,
+    /// Push a tree's work even if its check has failed
+    #[arg(long)]
+    anyway: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
@@ -48,6 +51,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     new.body = args.body.map(|body| text_or_input(body, "the description")).transpose()?;
     (new.title, new.draft, new.base, new.via) = (args.title, args.draft, args.base, args.via);
     (new.remote, new.branch, new.into) = (args.remote, args.branch, args.into);
+    new.anyway = args.anyway;
     context.catch_interrupts()?;
     context.for_each_chosen(selection, |tree| {
         let request = context.service.pull_request(tree, &new)?;

@@ -2,7 +2,8 @@ use std::process::ExitCode;
 
 use withy_jobs::Result;
 
-use super::{Context, exit_code};
+use super::Context;
+use super::shared::exit_code_of_several;
 use crate::term;
 
 /// Make another attempt at a job, in a fresh tree
@@ -26,15 +27,15 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let trees = service.to_retry(&args.names)?;
     context.catch_interrupts()?;
-    let (mut plans, mut first_error) = (Vec::new(), None);
+    let (mut plans, mut errors) = (Vec::new(), Vec::new());
     for tree in &trees {
         let plan = context.asking_for_trust(Some(&tree.source), || service.plan_retry(tree));
         match plan.and_then(|plan| context.with_consent(plan, args.yes)) {
             Ok(plan) => plans.push(plan),
             Err(error) if trees.len() == 1 || error.code == "cancelled" => return Err(error),
             Err(error) => {
-                first_error.get_or_insert(exit_code(&error));
-                term::report(&error.during(format_args!("{} was not retried", tree.id)));
+                term::report(&error.clone().during(format_args!("{} was not retried", tree.id)));
+                errors.push(error);
             }
         }
     }
@@ -42,5 +43,5 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         term::say("there is nothing to retry: no job has failed without a good attempt beside it");
     }
     let code = context.launch(&plans, args.background || plans.is_empty())?;
-    Ok(first_error.unwrap_or(code))
+    Ok(if errors.is_empty() { code } else { exit_code_of_several(plans.len(), &errors) })
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
 use withy_agents::{Access, Reviewer};
-use withy_jobs::{Entry, MOST_TASK_BYTES, Placement, Result, read_text};
+use withy_jobs::{Entry, Error, ErrorKind, MOST_TASK_BYTES, Placement, Result, read_text};
 use withy_store::TreeRecord;
 use withy_trees::Context as _;
 
@@ -90,7 +90,7 @@ impl Context {
         }
     }
 
-    /// Does `act` for each tree, going on past an error. The exit code is that of the first error.
+    /// Does `act` for each tree, going on past an error, and names the trees that had one.
     ///
     /// As JSON it prints an array with what `act` gave for each tree, or the error in its place.
     pub(super) fn for_each<T: Serialize>(
@@ -98,23 +98,28 @@ impl Context {
         trees: &[TreeRecord],
         mut act: impl FnMut(&TreeRecord) -> Result<T>,
     ) -> Result<ExitCode> {
-        let mut first_error = None;
-        let mut results = Vec::new();
+        let (mut results, mut errors, mut left) = (Vec::new(), Vec::new(), Vec::new());
         for tree in trees {
             results.push(match act(tree).map_err(|error| self.service.with_handle(error, tree)) {
                 Ok(result) => json!(result),
                 Err(error) if trees.len() == 1 => return Err(error),
                 Err(error) => {
                     term::report(&error);
-                    first_error.get_or_insert(exit_code(&error));
-                    error_json(&error)
+                    let result = error_json(&error);
+                    left.push(self.service.handle(&tree.id, &tree.name));
+                    errors.push(error);
+                    result
                 }
             });
         }
         if self.json {
             term::print_json(&results)?;
         }
-        Ok(first_error.unwrap_or(ExitCode::SUCCESS))
+        let done = trees.len() - errors.len();
+        if !errors.is_empty() {
+            term::say(format_args!("{done} of {} done; not {}", trees.len(), left.join(", ")));
+        }
+        Ok(exit_code_of_several(done, &errors))
     }
 
     /// Prints the results of jobs. The exit code says whether all of them succeeded.
@@ -148,6 +153,19 @@ impl Context {
             _ => Ok(ExitCode::FAILURE),
         }
     }
+}
+
+/// Ends a command that has acted on `done` trees, and had `errors` with others. It counts as refused
+/// only if all of it was.
+pub(super) fn exit_code_of_several(done: usize, errors: &[Error]) -> ExitCode {
+    let Some(first) = errors.first() else { return ExitCode::SUCCESS };
+    if done > 0 || errors.iter().any(|error| error.kind != first.kind) {
+        return ExitCode::FAILURE;
+    }
+    if first.kind == ErrorKind::Refused {
+        Text::default().line(PLAIN, term::UNCHANGED).narrate();
+    }
+    exit_code(first)
 }
 
 pub(super) fn like_a_shell(code: i32) -> ExitCode {

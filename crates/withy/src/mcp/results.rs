@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use withy_jobs::{ApplyMode, Diffstat, NewSync, Result};
+use withy_jobs::{ApplyMode, Diffstat, NewApply, NewSync, Result};
 use withy_trees::Removal;
 
 use super::tool::{Arguments, Call, Effect, Offer, offer};
@@ -35,6 +35,9 @@ struct Apply {
     job: String,
     /// Make one commit with this message, instead of leaving the changes uncommitted.
     commit_message: Option<String>,
+    /// Apply even if the job's check has failed. Set this only if the user wants that.
+    #[serde(default)]
+    anyway: bool,
 }
 
 /// Merge the checkout's present HEAD into a job's worktree, as after a conflict in `apply`. Conflicts
@@ -125,10 +128,12 @@ impl Arguments for Apply {
     const EFFECT: Effect = Effect::Overwrites;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let mode = self
+        let mut new = NewApply::default();
+        new.anyway = self.anyway;
+        new.mode = self
             .commit_message
             .map_or(ApplyMode::Uncommitted, |message| ApplyMode::Commit(Some(message)));
-        let applied = call.service.apply(&call.service.resolve(Some(&self.job))?, mode)?;
+        let applied = call.service.apply(&call.service.resolve(Some(&self.job))?, &new)?;
         let (commit, stat) = applied
             .landing
             .map(|landing| (landing.commit, Diffstat::new(landing.files).shortened()))

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use withy_jobs::{ConvoyEntry, Entry, Hindrance, JobEntry, Tally};
+use withy_jobs::{Check, ConvoyEntry, Entry, Hindrance, JobEntry, Tally};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -43,6 +43,10 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
 
     let any = |fits: fn(&Entry, &JobEntry) -> bool| jobs().any(|(entry, job)| fits(entry, job));
     let has_changes = any(|entry, _| entry.changes == Changes::Changed);
+    let can_apply = any(|entry, _| {
+        let has_failed = entry.check.as_ref().is_some_and(Check::has_failed);
+        entry.changes == Changes::Changed && (entry.tree == TreeState::Direct || !has_failed)
+    });
     let is_under_way = any(|_, job| !job.status.has_ended());
     let mut repos = HashSet::new();
     let mut left = convoy.jobs.iter().filter(|entry| !entry.tree.is_gone());
@@ -58,7 +62,7 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
         (is_under_way, "wait", "wait for it"),
         (is_under_way, "stop", "stop it"),
         (has_changes, "compare", "rank the results, and foresee conflicts"),
-        (has_changes && !is_under_way, apply, purpose),
+        (can_apply && !is_under_way, apply, purpose),
         (
             any(|entry, job| job.status.has_ended() && !entry.is_success()),
             "retry",

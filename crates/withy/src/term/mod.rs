@@ -31,6 +31,9 @@ pub(crate) const OWN: Style = AnsiColor::Cyan.on_default();
 /// The code of the error that a closed stdout gives. It ends a command without a word.
 pub(crate) const CLOSED_PIPE: &str = "closed-pipe";
 
+/// What only a command that was refused as a whole may say.
+pub(crate) const UNCHANGED: &str = "Nothing was changed.";
+
 /// Styled text that is safe to show.
 #[derive(Debug, Default)]
 pub(crate) struct Text(String);
@@ -181,12 +184,19 @@ fn print_safely(json: serde_json::Result<String>) -> Result<()> {
     print_bytes(safe.as_bytes())
 }
 
+/// Reports the error that a whole command has ended with.
+pub(crate) fn report_outcome(error: &Error) {
+    if error.kind == withy_jobs::ErrorKind::Refused {
+        report(&error.clone().note(UNCHANGED));
+    } else {
+        report(error);
+    }
+}
+
+/// Reports an error in one part of a command, whose other parts may change things.
 pub(crate) fn report(error: &Error) {
     let mut text = Text::default();
     text.put(BAD.bold(), "error: ").line(PLAIN, &error.message);
-    if error.kind == withy_jobs::ErrorKind::Refused {
-        text.line(PLAIN, "Nothing was changed.");
-    }
     if let Some(hint) = &error.hint {
         text.labelled(OWN, "hint", hint);
     }

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::Timestamp;
 use withy_agents::Usage;
-use withy_jobs::{CheckState, Diffstat, Entry, Hindrance, JobEntry};
+use withy_jobs::{Check, CheckState, Diffstat, Entry, Hindrance, JobEntry};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -51,10 +51,14 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
 }
 
 fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
+    let has_failed = entry.check.as_ref().is_some_and(Check::has_failed);
     let steps: &[_] = match (entry.tree, entry.changes) {
         _ if !job.status.has_ended() => &[("logs -f", "follow it"), ("stop", "stop it")],
         _ if entry.restorable_until.is_some() => &[("restore", "bring its tree back")],
         (TreeState::Quarantined, _) => &[("stop", "end the processes that it left")],
+        (TreeState::Ready, Changes::Changed | Changes::Unknown) if has_failed => {
+            &[("diff", "review the changes")]
+        }
         (TreeState::Ready, Changes::Changed | Changes::Unknown) => {
             &[("diff", "review the changes"), ("apply", "bring them into your checkout")]
         }

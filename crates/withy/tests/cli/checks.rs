@@ -240,3 +240,51 @@ fn an_agent_fixes_what_its_check_finds_and_a_message_waits_for_a_check() {
     world.tell("run --agent codex", "SAY: done").ok();
     assert!(world.read("said").contains("a job cannot run a check"));
 }
+
+#[test]
+fn work_that_has_failed_its_check_leaves_its_tree_only_if_the_user_insists() {
+    let mut world = World::new();
+    let forge = world.start_forge();
+    world.publish("app", "github");
+    let run = world.job("red", "--attempts 3 --check false", "touch $WITHY_NAME").exits(1);
+    run.never_says("withy apply");
+    world.withy("show red-1").ok().never_says("withy apply");
+
+    world.changes_nothing("apply red-1 --commit", 3).says("its check has failed").says("--anyway");
+    let both = world.changes_nothing("apply red-1 red-2", 3);
+    assert_eq!(both.stderr.matches("Nothing was changed").count(), 1);
+    world.withy("pr red-1").exits(3).says("its check has failed");
+    let (mut client, dashboard) = (crate::mcp::Client::new(&world), world.dashboard());
+    assert_eq!(client.call("apply", json!({ "job": "red-2" }))["error"]["code"], "check-failed");
+    for route in ["/trees/red-3/apply", "/trees/red-3/pr"] {
+        assert_eq!(dashboard.refuses(route, json!({})), "409 check-failed");
+    }
+    assert!(world.dirt().is_empty() && forge.requests().is_empty());
+
+    world.withy("pr red-1 --anyway").ok().says("is `failed`");
+    world.withy("apply red-1 --anyway").ok().says("is `failed`");
+    client.call("apply", json!({ "job": "red-2", "anyway": true }));
+    dashboard.post("/trees/red-3/apply", json!({ "anyway": true }));
+    assert_eq!(world.dirt(), "?? red-1,?? red-2,?? red-3");
+    assert_eq!(forge.requests().len(), 1);
+}
+
+#[test]
+fn only_a_pass_lifts_a_failure() {
+    let world = World::with_gates();
+    let tree = world.tree("work", "touch new");
+    world.withy("check work -- false").exits(1);
+    world.sh_in(&tree, "touch unrelated");
+    world.changes_nothing("apply work", 3).says("has not passed since");
+
+    let cancelled = world.start("check work -- hold check");
+    world.held_at("check");
+    world.withy("stop work").ok();
+    cancelled.finish().exits(1);
+    world.changes_nothing("apply work", 3).says("has not passed since");
+
+    world.withy("check work -- true").ok();
+    world.withy("apply work").ok().never_says("warning");
+    world.sh_in(&tree, "touch later");
+    world.withy("apply work").ok().says("is `stale`");
+}

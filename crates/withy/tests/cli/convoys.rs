@@ -256,11 +256,15 @@ fn reuse_takes_no_setting_that_cannot_go_with_the_new_work() {
 }
 
 #[test]
-fn landing_a_convoy_warns_of_a_check_that_has_not_passed() {
+fn landing_a_convoy_leaves_out_what_has_failed_its_check() {
     let world = World::new();
     world.repositories("lib");
     let convoy = world.convoy("--repo . --repo ../lib --name fix --check 'test -d src'", ": > new");
     world.withy(&format!("wait {convoy}")).exits(1);
-    let applied = world.withy(&format!("apply {convoy}")).ok();
+    let partly = world.withy(&format!("apply {convoy}")).exits(1).says("its check has failed");
+    partly.says("1 of 2 done").never_says("Nothing was changed");
+    assert!(world.path("app/new").exists() && !world.path("lib/new").exists());
+    let applied = world.withy(&format!("apply {convoy} --anyway")).ok();
     applied.says("/lib is `failed`").never_says("/app is `");
+    assert!(world.path("lib/new").exists());
 }

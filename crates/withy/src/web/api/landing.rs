@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{
-    ApplyMode, Choice, Chosen, Compared, Diffstat, Error, NewPullRequest, NewSync, Pick,
+    ApplyMode, Choice, Chosen, Compared, Diffstat, Error, NewApply, NewPullRequest, NewSync, Pick,
     PullRequest, Result, SyncReport,
 };
 use withy_store::TreeRecord;
@@ -55,6 +55,8 @@ struct Applying {
     mode: Mode,
     /// That of the commit; by default it is made from the task.
     message: Option<String>,
+    /// Even if its check has failed.
+    anyway: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -69,6 +71,8 @@ struct ApplyingAll {
     best: bool,
     /// Leave the repositories out in which none is chosen.
     only_chosen: bool,
+    /// Even those whose check has failed.
+    anyway: bool,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -98,6 +102,8 @@ struct Proposing {
     /// The branch that is to get the work.
     base: Option<String>,
     remote: Option<String>,
+    /// Even if its check has failed.
+    anyway: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -144,6 +150,7 @@ fn pull_request(call: &Call, proposing: Proposing) -> Result<Option<PullRequest>
         draft: new.draft,
         base: new.base,
         remote: new.remote,
+        anyway: new.anyway,
     } = proposing;
     call.service.pull_request(&call.tree()?, &new)
 }
@@ -154,7 +161,7 @@ fn apply_convoy(call: &Call, all: ApplyingAll) -> Result<Vec<Outcome<Applied>>> 
         all.chosen.iter().any(|name| name == tree.id.as_str() || name == tree.name.as_str())
     };
     chosen.retain(|one| !all.only_chosen || one.tree.as_ref().is_ok_and(is_named));
-    let how = Applying { mode: all.mode, message: all.message };
+    let how = Applying { mode: all.mode, message: all.message, anyway: all.anyway };
     Ok(each_chosen(chosen, |tree| how.apply(call, tree)))
 }
 
@@ -186,12 +193,14 @@ fn each_chosen<T>(chosen: Vec<Chosen>, act: impl Fn(&TreeRecord) -> Result<T>) -
 
 impl Applying {
     fn apply(&self, call: &Call, tree: &TreeRecord) -> Result<Applied> {
-        let mode = match self.mode {
+        let mut new = NewApply::default();
+        new.anyway = self.anyway;
+        new.mode = match self.mode {
             Mode::Uncommitted => ApplyMode::Uncommitted,
             Mode::Commit => ApplyMode::Commit(self.message.clone()),
             Mode::Merge => ApplyMode::Merge(self.message.clone()),
         };
-        let applied = call.service.apply(tree, mode)?;
+        let applied = call.service.apply(tree, &new)?;
         Ok(Applied::new(tree, applied.landing, applied.notes))
     }
 }

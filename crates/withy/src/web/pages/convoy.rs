@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
-use withy_jobs::{Compared, Result, Tally};
+use withy_jobs::{Check, Compared, Result, Tally};
 use withy_store::Id;
 
 use super::patch::View;
 use super::review::{self, Wanted};
-use super::widgets::{Paging, action, api, choices, empty, link, opener, tabs};
+use super::widgets::{Paging, action, api, choices, empty, link, opener, switch, tabs};
 use super::{Call, Page, Plain, Section, compare, dialogs, facts};
 use crate::term::convoy::repo_name;
 use crate::term::count;
@@ -123,6 +123,7 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
                 }
             }
             (dialogs::modes())
+            @if ranked.iter().flat_map(|one| &one.entry.check).any(Check::has_failed) { (switch("Apply attempts whose check has failed, too", "anyway", false)) }
             (choices(html! { button.primary disabled[ranked.is_empty()] { "Apply" } }))
         }
     })

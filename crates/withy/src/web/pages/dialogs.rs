@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use withy_jobs::Result;
+use withy_jobs::{Check, Result};
 use withy_trees::{Changes, DroppedKind, Preview, Removal};
 
 use super::widgets::{action, api, choices, error, input, link, opener, switch};
@@ -48,6 +48,7 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
             @if entry.changes == Changes::Unchanged { p.note { "It has no changes." } }
             @else if entry.job.is_some() && !entry.is_success() { p.note { "Its job or its check has not succeeded, so its work may be partial." } }
             (modes())
+            @if entry.check.as_ref().is_some_and(Check::has_failed) { (switch("Apply it although its check has failed", "anyway", false)) }
             (choices(html! { button.primary { "Apply" } }))
         }
         div.for-conflicts { (action(format_args!("/trees/{}/sync", entry.id), "Sync with the source").done("Sync: {outcome}.")) }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{CheckState, Entry, Hindrance, JobEntry, Result};
+use withy_jobs::{Check, CheckState, Entry, Hindrance, JobEntry, Result};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -69,6 +69,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
         false => act("retry", label).then("/trees/{0.id}"),
     };
     let has_failed = job.is_some_and(|job| job.status != JobStatus::Succeeded);
+    let has_failed_check = entry.check.as_ref().is_some_and(Check::has_failed);
     let has_landing = call.service.trees().has_landing(&call.tree()?)?;
     Ok(html! {
         div.actions {
@@ -79,7 +80,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
             } @else {
                 @if has_failed { (retry("Retry").class("primary")) }
                 @if is_ready && entry.changes != Changes::Unchanged {
-                    (opener(format_args!("/parts/apply/{id}"), "Apply…", if has_failed || has_landing { "" } else { "primary" }))
+                    (opener(format_args!("/parts/apply/{id}"), "Apply…", if has_failed || has_failed_check || has_landing { "" } else { "primary" }))
                 }
                 @if has_landing || is_direct { (act("undo", if is_direct { "Undo its work" } else { "Undo apply" }).done("Taken back out of your checkout.")) }
                 (opener(format_args!("/parts/remove/{id}?discard=true"), "Discard…", ""))
@@ -95,7 +96,8 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
                     @else { (act("hold", "Hold").done("Held: gc and close leave it alone.")) }
                     @if is_ready && !is_busy {
                         (act("sync", "Sync with the source").done("Sync: {outcome}."))
-                        (act("pr", "Push, and open a pull request").done("Pull request: {url}"))
+                        @let propose = if has_failed_check { "Push despite the failed check, and open a pull request" } else { "Push, and open a pull request" };
+                        (act("pr", propose).with(json!({ "anyway": has_failed_check })).done("Pull request: {url}"))
                     }
                     @if !is_busy && !entry.tree.is_gone() { (opener(format_args!("/parts/remove/{id}"), "Remove, and keep the branch…", "")) }
                 }

@@ -21,6 +21,7 @@ const COMMANDS: &str = "
     check job-1 -- false
     compare CONVOY
     sync job-1
+    check job-1 -- true
     apply job-1
     apply job-1 --undo
     retry failed

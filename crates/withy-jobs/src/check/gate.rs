@@ -1,0 +1,30 @@
+//! What a tree's check means for work that is about to leave the tree.
+
+use withy_store::TreeRecord;
+
+use super::{Check, CheckState};
+use crate::{Error, Result, Service};
+
+/// Refuses a tree whose last verdict is a failure. Changing a file does not lift that; a pass does.
+pub(crate) fn require_no_failure(
+    service: &Service,
+    tree: &TreeRecord,
+    check: Option<&Check>,
+) -> Result<()> {
+    let Some(check) = check.filter(|check| check.has_failed()) else { return Ok(()) };
+    let handle = service.handle(&tree.id, &tree.name);
+    let (message, step) = if check.state == CheckState::Failed {
+        ("its check has failed", format!("see why with `withy logs {handle} --check`"))
+    } else {
+        ("its check had failed, and has not passed since", format!("run `withy check {handle}`"))
+    };
+    Err(Error::refused("check-failed", message)
+        .listing(check.command.lines())
+        .hint(format!("{step}, or take the work as it is with `--anyway`")))
+}
+
+/// The note for work that has left its tree with a check that has not passed.
+pub(crate) fn warning(tree: &TreeRecord, check: Option<&Check>) -> Option<String> {
+    let state = check.map(|check| check.state).filter(|&state| state != CheckState::Passed)?;
+    Some(format!("the check of {} in {} is `{}`", tree.name, tree.source.display(), state.as_str()))
+}
