@@ -141,10 +141,8 @@ impl Service {
     pub(crate) fn lease_alone(&self, tree: &TreeRecord) -> Result<Lease> {
         if self.has_survivors(&tree.id)? && !tree.state.is_gone() {
             let message = format!("processes of {} may still be running", tree.name);
-            return Err(Error::refused("quarantined", message).hint(format!(
-                "run `withy stop {}` to end them",
-                self.handle(&tree.id, &tree.name)
-            )));
+            return Err(Error::refused("quarantined", message)
+                .hint(format!("run `withy stop {}` to end them", tree.handle())));
         }
         self.lease(tree)
     }

@@ -183,7 +183,6 @@ impl Service {
         if job.spec.abroad.is_some() {
             return Ok(());
         }
-        let name = self.trees.record(id)?.name;
         let mut report = Report::default();
         let mark = match job.mark {
             Some(mark) => mark,
@@ -196,8 +195,8 @@ impl Service {
         };
         let is_quiet = is_gone(&mark);
         let hint = match is_quiet {
-            true => format!("its work so far is in the tree: see `withy diff {name}`"),
-            false => format!("run `withy stop {name}` to end the processes that it left"),
+            true => format!("its work so far is in the tree: see `withy diff {id}`"),
+            false => format!("run `withy stop {id}` to end the processes that it left"),
         };
         report.fail("its runner died", Some(hint));
         report.notes.extend(self.last_words(id));

@@ -82,7 +82,7 @@ impl Service {
                 "no-conversation",
                 format!("{} is a plain command, and takes no messages", tree.name),
             )
-            .hint(format!("use `withy exec {} -- COMMAND`", self.handle(id, &tree.name))));
+            .hint(format!("use `withy exec {} -- COMMAND`", tree.handle())));
         }
         check_text(&new.text, "message")?;
         let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;

@@ -75,11 +75,10 @@ impl Service {
         });
         let on_conflict =
             if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };
-        let handle = || self.handle(&tree.id, &tree.name);
+        let handle = tree.handle();
         let synced = self.trees.sync(&self.lease_alone(tree)?, on_conflict).map_err(|error| match error {
             Error { code: "conflict", hint: None, .. } => error.hint(format!(
-                "it has no agent that could edit them; `withy sync {} --by-hand` leaves them to you",
-                handle()
+                "it has no agent that could edit them; `withy sync {handle} --by-hand` leaves them to you"
             )),
             error => error,
         })?;
@@ -96,7 +95,7 @@ impl Service {
                             "the conflicts of {} did not reach its agent",
                             tree.name
                         ))
-                        .hint(format!("its merge stays open; run `withy sync {}` again", handle()))
+                        .hint(format!("its merge stays open; run `withy sync {handle}` again"))
                 })?;
                 SyncOutcome::HandedOver
             }

@@ -14,6 +14,14 @@ use withy_os::raw::{Bytes, slashed};
 use crate::column::{Blob, Json, Millis, Word};
 use crate::{Id, Name, Result, Store};
 
+/// A name of eight characters could also be the id of a tree or of a convoy.
+const HAS_UNIQUE_NAME: &str = "NOT (
+    EXISTS (SELECT 1 FROM trees other WHERE other.name = trees.name AND other.rowid != trees.rowid)
+    OR length(name) = 8 AND (
+        EXISTS (SELECT 1 FROM trees other WHERE other.id = trees.name)
+        OR EXISTS (SELECT 1 FROM jobs WHERE convoy = trees.name))
+) AS has_unique_name";
+
 /// What is on record about a tree.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -44,6 +52,8 @@ pub struct TreeRecord {
     pub port: Option<u16>,
     pub created_at: Timestamp,
     pub used_at: Timestamp,
+    /// When this was read, nothing else in the home answered to its name.
+    has_unique_name: bool,
 }
 
 /// Where a tree is in its life.
@@ -124,7 +134,14 @@ impl TreeRecord {
             port: None,
             created_at: now,
             used_at: now,
+            has_unique_name: false,
         }
+    }
+
+    /// How a suggested command names this tree: by its name if that means no other from any folder,
+    /// and else by its id. Text that is stored has the id, as the name may be used again.
+    pub fn handle(&self) -> &str {
+        if self.has_unique_name { self.name.as_str() } else { self.id.as_str() }
     }
 
     /// False if its repository was so bad that no commit could be chosen.
@@ -173,6 +190,7 @@ impl TreeRecord {
             port: row.get("port")?,
             created_at: row.get::<_, Millis>("created_at")?.0,
             used_at: row.get::<_, Millis>("used_at")?.0,
+            has_unique_name: row.get("has_unique_name")?,
         })
     }
 }
@@ -256,7 +274,8 @@ impl Store {
     }
 
     fn trees_where(&self, condition: &str, params: impl Params) -> Result<Vec<TreeRecord>> {
-        let sql = format!("SELECT * FROM trees WHERE {condition} ORDER BY rowid");
+        let sql =
+            format!("SELECT *, {HAS_UNIQUE_NAME} FROM trees WHERE {condition} ORDER BY rowid");
         self.read(&sql, params, TreeRecord::from_row)
     }
 

@@ -11,11 +11,12 @@ impl Trees {
     /// Excludes a tree from `gc` and `close`, or lets them have it again.
     pub fn hold(&self, id: &Id, held: bool) -> Result<()> {
         self.store.transaction(|| {
-            let TreeRecord { name, state, .. } = self.record(id)?;
+            let record = self.record(id)?;
+            let TreeRecord { name, state, .. } = &record;
             if held && state.is_gone() {
                 let message = format!("{name} cannot be held: it has been {}", state.as_str());
                 return Err(Error::refused("removed", message)
-                    .hint(format!("run `withy restore {name}` first")));
+                    .hint(format!("run `withy restore {}` first", record.handle())));
             }
             Ok(self.store.set_held(id, held)?)
         })
@@ -27,5 +28,5 @@ pub(crate) fn require_released(record: &TreeRecord) -> Result<()> {
         return Ok(());
     }
     Err(Error::refused("held", "it is held")
-        .hint(format!("run `withy release {}` first", record.name)))
+        .hint(format!("run `withy release {}` first", record.handle())))
 }

@@ -84,11 +84,11 @@ impl Owned {
 }
 
 pub(crate) fn require_finished(record: &TreeRecord) -> Result<()> {
-    let name = &record.name;
+    let (name, handle) = (&record.name, record.handle());
     match record.state {
         TreeState::Pending | TreeState::Incomplete if record.is_direct() => {
             Err(Error::refused("not-ready", format!("{name} has not begun to work in its source"))
-                .hint(format!("`withy show {name}` says where it stands")))
+                .hint(format!("`withy show {handle}` says where it stands")))
         }
         TreeState::Pending => {
             Err(Error::refused("not-ready", format!("{name} is still being made"))
@@ -96,11 +96,11 @@ pub(crate) fn require_finished(record: &TreeRecord) -> Result<()> {
         }
         TreeState::Incomplete => {
             Err(Error::refused("incomplete", format!("{name} was never finished"))
-                .hint(format!("run `withy rm {name}` to save and remove what is there")))
+                .hint(format!("run `withy rm {handle}` to save and remove what is there")))
         }
         state if state.is_gone() => {
             Err(Error::refused("removed", format!("{name} has been {}", state.as_str()))
-                .hint(format!("run `withy restore {name}` to bring it back")))
+                .hint(format!("run `withy restore {handle}` to bring it back")))
         }
         _ => Ok(()),
     }
@@ -110,9 +110,10 @@ pub(crate) fn require_no_quarantine(record: &TreeRecord) -> Result<()> {
     if record.state != TreeState::Quarantined {
         return Ok(());
     }
-    let name = &record.name;
+    let (name, handle) = (&record.name, record.handle());
     let message = format!("{name} is quarantined: processes of its job may still be running");
-    Err(Error::refused("quarantined", message).hint(format!("run `withy stop {name}` to end them")))
+    Err(Error::refused("quarantined", message)
+        .hint(format!("run `withy stop {handle}` to end them")))
 }
 
 /// The full name of a tree's own branch.

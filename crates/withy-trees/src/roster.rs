@@ -77,7 +77,7 @@ impl Trees {
     /// Drops a tree from the history, with its job's logs. It touches none of the user's files.
     pub fn forget(&self, lease: &Lease) -> Result<()> {
         let record = self.record(lease.id())?;
-        let name = &record.name;
+        let (name, handle) = (&record.name, record.handle());
         let refuse = |why: &str, hint: String| {
             Err(Error::refused("needed", format!("{name} was not forgotten: {why}")).hint(hint))
         };
@@ -88,7 +88,7 @@ impl Trees {
             {
                 return refuse(
                     "its tree still needs the record",
-                    format!("run `withy rm {name}` first, or `withy doctor` if it is missing"),
+                    format!("run `withy rm {handle}` first, or `withy doctor` if it is missing"),
                 );
             }
         }

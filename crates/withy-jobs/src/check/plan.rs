@@ -106,7 +106,7 @@ impl Service {
     }
 
     pub(super) fn never_checked(&self, tree: &TreeRecord) -> Error {
-        let handle = self.handle(&tree.id, &tree.name);
+        let handle = tree.handle();
         Error::usage("no-check", format!("{} has had no check", tree.name))
             .hint(format!("run `withy check {handle} -- COMMAND`"))
     }

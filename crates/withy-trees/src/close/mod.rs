@@ -91,7 +91,7 @@ impl Trees {
                 "carried",
                 "a push would publish the uncommitted changes that it carried",
             )
-            .hint(format!("use `withy rm {}`", record.name)));
+            .hint(format!("use `withy rm {}`", record.handle())));
         }
         let owned = Owned::quiet(record.clone())?;
         drop(self.vacate(record.clone())?);
@@ -144,7 +144,7 @@ impl Trees {
                 .listing(objections)
                 .hint(format!(
                     "commit or remove these; or use `withy rm {}`, which saves them",
-                    record.name
+                    record.handle()
                 )));
         };
 

@@ -108,14 +108,14 @@ impl Trees {
         };
         changed.extend(files.files().iter().chain(index.0.keys()).filter(is_in_git).cloned());
         if !changed.is_empty() {
-            let (name, snapshot) = (&record.name, &course.ends[1].snapshot);
+            let (handle, snapshot) = (record.handle(), &course.ends[1].snapshot);
             return Err(Error::refused(
                 "moved-on",
                 "these files were edited, staged or committed since",
             )
             .listing(changed)
             .hint(format!(
-                "do it by hand: `withy restore {name} --snapshot {snapshot} --as NEW` makes a \
+                "do it by hand: `withy restore {handle} --snapshot {snapshot} --as NEW` makes a \
                      tree with the files as they were"
             )));
         }

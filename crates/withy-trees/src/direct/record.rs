@@ -39,10 +39,10 @@ impl Trees {
                 || (!ledger.is_undone && ledger.undoable().iter().any(Turn::has_changes))
         };
         if removal.discard && has_work(Ledger::read(&self.home, &record.id)?) {
-            let (name, source) = (&record.name, record.source.display());
+            let (name, handle, source) = (&record.name, record.handle(), record.source.display());
             let message = format!("{name} was not discarded: its work is in {source} itself");
             return Err(Error::refused("direct", message).hint(format!(
-                "`withy apply {name} --undo` takes it back; `withy rm {name}` keeps it, and \
+                "`withy apply {handle} --undo` takes it back; `withy rm {handle}` keeps it, and \
                  takes the job off the list"
             )));
         }
@@ -55,14 +55,14 @@ impl Trees {
         record: &TreeRecord,
         snapshot: Option<&Id>,
     ) -> Result<TreeRecord> {
-        let name = &record.name;
+        let (name, handle) = (&record.name, record.handle());
         if snapshot.is_some() || !record.state.is_gone() {
             let message = format!(
                 "{name} works in {} itself, which no restore overwrites",
                 record.source.display()
             );
             return Err(Error::refused("direct", message).hint(format!(
-                "`withy apply {name} --undo` takes its work back; with `--as NEW`, a snapshot \
+                "`withy apply {handle} --undo` takes its work back; with `--as NEW`, a snapshot \
                  becomes a tree of its own"
             )));
         }
@@ -89,9 +89,9 @@ impl Trees {
 
 /// The refusal of all that is only for a tree of Withy's.
 pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
-    let (name, source) = (&record.name, record.source.display());
+    let (name, handle, source) = (&record.name, record.handle(), record.source.display());
     Error::refused("direct", format!("{name} works in {source} itself, and has no tree"))
-        .hint(format!("use git there; `withy apply {name} --undo` takes its work back"))
+        .hint(format!("use git there; `withy apply {handle} --undo` takes its work back"))
 }
 
 /// Ref tables are the repository's, and a source's snapshot has none to give to a new tree.

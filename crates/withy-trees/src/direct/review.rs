@@ -43,8 +43,9 @@ impl Trees {
         let steps: Vec<_> = ledger.turns.iter().map(Turn::views).chain(open).collect();
         let mut diff = self.diff_of_steps(record, &place, &steps)?;
         if ledger.is_undone {
-            let name = &record.name;
-            diff.notes.push(format!("this was taken back; `withy apply {name}` puts it in again"));
+            let handle = record.handle();
+            diff.notes
+                .push(format!("this was taken back; `withy apply {handle}` puts it in again"));
         }
         Ok(diff)
     }

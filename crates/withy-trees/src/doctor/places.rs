@@ -13,7 +13,7 @@ use crate::{Context, Result, files, gitlink};
 
 impl Doctor<'_> {
     pub(super) fn examine_places(&mut self, mut record: TreeRecord) -> Result<()> {
-        let name = record.name.clone();
+        let handle = record.handle();
         match record.state {
             // As for a job that was stopped in the queue.
             TreeState::Incomplete
@@ -24,11 +24,11 @@ impl Doctor<'_> {
                     "incomplete",
                     format_args!("making {} failed", record.path.display()),
                 )
-                .hint(format!("`withy rm {name}` saves and removes what is there")),
+                .hint(format!("`withy rm {handle}` saves and removes what is there")),
             ),
             TreeState::Quarantined => self.findings.push(
                 Finding::about(&record, "quarantined", "processes of its job may still be running")
-                    .hint(format!("run `withy stop {name}`")),
+                    .hint(format!("run `withy stop {handle}`")),
             ),
             _ => {}
         }
@@ -78,7 +78,7 @@ impl Doctor<'_> {
         let is_registered = has_token(&admin, proof);
         let rescue = format!(
             "`withy restore {} --as NEW` gives its last snapshot, if it has one",
-            record.name
+            record.handle()
         );
         if is_the_tree(&record.path, proof) {
             if is_registered {
@@ -116,7 +116,7 @@ impl Doctor<'_> {
             self.findings.push(Finding::about(record, "missing", format_args!("{path} is gone")).hint(format!(
                 "if it was moved, run `withy doctor --yes` in its new place; if it was deleted, run \
                  {unregister}`withy rm {}`; {rescue}",
-                record.name
+                record.handle()
             )));
         }
         Ok(())

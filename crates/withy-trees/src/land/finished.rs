@@ -11,11 +11,11 @@ impl Trees {
     /// Captures a tree, unless its files may hold conflict markers, or only a part of its work.
     pub(super) fn finished_work(&self, owned: &Owned, git: &Git) -> Result<Diff> {
         let (record, busy) = (&owned.record, |why: String| Error::refused("tree-busy", why));
-        let (name, path) = (&record.name, record.path.display());
+        let (handle, path) = (record.handle(), record.path.display());
         if let Some(conflicts) = self.open_conflicts(&record.id)? {
             return Err(busy("the merge of its last sync is still open, for conflicts in".into())
                 .listing(conflicts)
-                .hint(format!("resolve them in {path}, then run `withy checkpoint {name}`")));
+                .hint(format!("resolve them in {path}, then run `withy checkpoint {handle}`")));
         }
         let work = self.capture(owned, git, Objects::Repository)?;
         let finish = format!("finish or abort that in {path}");

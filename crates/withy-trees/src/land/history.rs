@@ -129,7 +129,7 @@ impl History<'_> {
                 "the changes that it carried conflict with later commits in",
             )
             .listing(paths)
-            .hint(format!("take its work as a patch, with `withy diff {}`", self.record.name))),
+            .hint(format!("take its work as a patch, with `withy diff {}`", self.record.handle()))),
         }
     }
 

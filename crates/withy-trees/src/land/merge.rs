@@ -208,7 +208,7 @@ impl Merger<'_> {
             .listing(paths)
             .hint(format!(
                 "commit your own changes, and merge them into the tree with `withy sync {}`",
-                self.record.name
+                self.record.handle()
             )))
     }
 

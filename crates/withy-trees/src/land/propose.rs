@@ -147,8 +147,10 @@ impl Trees {
         if let Some(commit) = git.find_unpublished(history, CARRY_MESSAGE)? {
             let message =
                 format!("its history has uncommitted changes of yours, as {}", commit.short());
-            return Err(Error::refused("carried", message)
-                .hint(format!("bring its work over with `withy apply {} --commit`", record.name)));
+            return Err(Error::refused("carried", message).hint(format!(
+                "bring its work over with `withy apply {} --commit`",
+                record.handle()
+            )));
         }
         let provided = self.provided(&record.id)?;
         let paths = paths.chain(git.paths_written(&record.base, history)?);
@@ -211,7 +213,7 @@ fn without_carried(
                     "its work builds on your uncommitted changes in",
                 )
                 .listing(paths)
-                .hint(format!("commit those, and run `withy sync {}`", record.name)));
+                .hint(format!("commit those, and run `withy sync {}`", record.handle())));
             }
         };
     let parents = match &earlier {
@@ -241,7 +243,7 @@ fn require_fast_forward(
         true => String::new(),
         false => format!(
             "run `withy exec {} -- git pull --no-rebase {remote} {branch}`, or ",
-            record.name
+            record.handle()
         ),
     };
     Err(Error::refused("diverged", format!("{branch} on {remote} has commits that the tree lacks"))

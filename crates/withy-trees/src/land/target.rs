@@ -117,5 +117,5 @@ pub(super) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> 
 fn source_gone(record: &TreeRecord) -> Error {
     let message = format!("{} is no longer the source's checkout", record.source.display());
     Error::refused("source-missing", message)
-        .hint(format!("take the work as a patch, with `withy diff {}`", record.name))
+        .hint(format!("take the work as a patch, with `withy diff {}`", record.handle()))
 }

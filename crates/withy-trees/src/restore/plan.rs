@@ -19,8 +19,8 @@ impl Trees {
         id: Option<&Id>,
         is_fork: bool,
     ) -> Result<Snapshot> {
-        let name = &record.name;
-        let list = format!("`withy snapshots {name}` lists those there are");
+        let (name, handle) = (&record.name, record.handle());
+        let list = format!("`withy snapshots {handle}` lists those there are");
         match id {
             Some(id) => self.find_snapshot(&record.id, id)?.ok_or_else(|| {
                 Error::usage("unknown-snapshot", format!("{name} has no snapshot {id}")).hint(list)
@@ -30,7 +30,7 @@ impl Trees {
             }
             None if is_fork => self.snapshots(&record.id)?.pop().ok_or_else(|| {
                 Error::usage("no-snapshot", format!("{name} has no snapshot"))
-                    .hint(format!("take one with `withy snapshot {name}`"))
+                    .hint(format!("take one with `withy snapshot {handle}`"))
             }),
             None => Err(Error::refused("not-removed", "it has not been removed").hint(format!(
                 "to rewind it, add `--snapshot ID`, or to copy it, `--as NEW`; {list}"

@@ -120,7 +120,7 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
             }
             Err(error) if error.code == "cancelled" => {}
             Err(error) => {
-                let mut error = context.service.with_handle(error.clone(), tree);
+                let mut error = error.clone();
                 error.message = format!("{name}{place}{}", error.message);
                 term::report(&error);
             }

@@ -81,7 +81,11 @@ fn a_killed_runner_makes_its_job_lost_and_stop_ends_the_survivors() {
     world.job("other", "-d", "hold other").ok();
     let (leader, all) = start_family(&world, &format!("touch work; {FAMILY}"));
     leader.parent("__runner").kill();
-    world.withy("wait one").exits(1).says("its runner died").says("withy stop one");
+    world
+        .withy("wait one")
+        .exits(1)
+        .says("its runner died")
+        .says(&format!("withy stop {}", world.entry("one")["id"].as_str().unwrap()));
     assert_eq!(world.standing("one"), "lost quarantined changed");
     assert_eq!(living(&all), all.len());
     world.changes_nothing("apply one", 3).says("quarantined");
@@ -117,7 +121,10 @@ fn stop_ends_the_checkout_of_a_killed_runner() {
     let database = rusqlite::Connection::open(world.path("home/withy.db")).unwrap();
     let bearer = "SELECT CAST(mark ->> '$.bearer.pid' AS TEXT) FROM jobs";
     Process::parse(&database.query_row(bearer, [], |row| row.get::<_, String>(0)).unwrap()).kill();
-    world.withy("wait one").exits(1).says("withy stop one");
+    world
+        .withy("wait one")
+        .exits(1)
+        .says(&format!("withy stop {}", world.entry("one")["id"].as_str().unwrap()));
     world.withy("stop --all").ok();
     assert!(!filter.is_alive());
     assert_eq!(world.standing("one"), "lost incomplete unknown");

@@ -233,7 +233,11 @@ fn a_host_keeps_work_until_it_has_come_back() {
     // For a while, the host's name leads to a home that does not know the job.
     world.write("far/variables", format!("WITHY_HOME={}", world.path("far/other").display()));
     host.come_back();
-    world.withy("wait job").exits(1).says("big has no record of it").says("withy resume job");
+    world
+        .withy("wait job")
+        .exits(1)
+        .says("big has no record of it")
+        .says(&format!("withy resume {}", world.entry("job")["id"].as_str().unwrap()));
     world.await_no_courier();
     fs::remove_file(world.path("far/variables")).unwrap();
     world.withy("resume job").ok().says("1 job");
@@ -294,7 +298,11 @@ fn large_files_travel_both_ways_and_a_result_that_is_left_there_is_fetched_later
     let place = world.tree_path("job");
     world.write(place.join("obstacle"), "");
     world.open_gate("job");
-    world.withy("wait job").exits(1).says("was not brought here").says("withy resume job");
+    world
+        .withy("wait job")
+        .exits(1)
+        .says("was not brought here")
+        .says(&format!("withy resume {}", world.entry("job")["id"].as_str().unwrap()));
 
     fs::remove_dir_all(&place).unwrap();
     world.withy("resume job").ok().says("1 job");

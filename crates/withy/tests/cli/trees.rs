@@ -4,6 +4,7 @@ use insta::assert_snapshot;
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::mcp::Client;
 use crate::world::{World, until};
 
 #[test]
@@ -190,6 +191,35 @@ fn a_name_means_the_tree_here_then_the_only_one_anywhere() {
     outside("path same").exits(2).says(&id).says("/other");
     outside(&format!("path {id}")).ok().says(here.to_str().unwrap());
     outside("path").exits(2).says("no tree was named");
+}
+
+#[test]
+fn a_hint_has_a_name_only_if_that_means_one_tree_everywhere() {
+    let world = World::new();
+    world.sh("git clone -q . ../other");
+    world.sh_in("other", "withy new x; withy rm x");
+    let there = world.entry("x")["id"].as_str().unwrap().to_owned();
+    world.withy("path x").exits(3).says("`withy restore x`");
+
+    world.tree("x", "");
+    let hint = format!("`withy restore {there}`");
+    for command in ["apply", "diff", "path", "checkpoint", "sync", "hold", "snapshot"] {
+        world.withy(&format!("{command} {there}")).exits(3).says(&hint);
+    }
+    let error = Client::new(&world).call("diff", json!({ "job": there }));
+    assert!(error["error"]["hint"].as_str().unwrap().contains(&hint), "{error}");
+    let answer = world.dashboard().call(&format!("GET /api/v1/trees/{there}/diff"), "").json(409);
+    assert!(answer["error"]["hint"].as_str().unwrap().contains(&hint), "{answer}");
+
+    // Here the name does mean this tree, but the hint may be followed in the other repository.
+    let here = world.entry("x")["id"].as_str().unwrap().to_owned();
+    world.withy("forget x").exits(3).says(&format!("`withy rm {here}`"));
+
+    world.tree(&there, "");
+    let listed = world.withy("ls --json").json();
+    let named_so = listed.as_array().unwrap().iter().find(|tree| tree["name"] == there).unwrap();
+    let id = named_so["id"].as_str().unwrap();
+    world.withy(&format!("forget {id}")).exits(3).says(&format!("`withy rm {id}`"));
 }
 
 #[test]

@@ -53,9 +53,8 @@ impl Courier<'_> {
         crash::point("courier.fetched");
         if progress.has_survivors {
             report.notes.push(format!(
-                "its processes may still be at work on {}; `withy stop {}` ends them, and fetches the rest",
-                there.host,
-                service.handle(id, &service.trees.record(id)?.name)
+                "its processes may still be at work on {}; `withy stop {id}` ends them, and fetches the rest",
+                there.host
             ));
         } else if is_all_here {
             // A tree that stays held costs only space.
@@ -155,10 +154,7 @@ impl Courier<'_> {
         report.notes.push(format!("its work is on {} as {}{place}", there.host, there.job));
         report.fail(
             format!("its result was not brought here: {}", error.message),
-            Some(format!(
-                "see to that, then run `withy resume {}`",
-                self.service.handle(&tree.id, &tree.name)
-            )),
+            Some(format!("see to that, then run `withy resume {}`", tree.id)),
         );
         Ok(())
     }

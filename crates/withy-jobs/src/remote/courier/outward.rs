@@ -118,9 +118,8 @@ impl Courier<'_> {
             // Its name may lead to another machine, or Withy to another home, only for now.
             progress.is_left_there = true;
             store.set_progress(id, &progress)?;
-            let handle = service.handle(id, &service.trees.record(id)?.name);
             let error = Error::failed("on-host", format!("{} has no record of it", there.host))
-                .hint(format!("if that can be mended, run `withy resume {handle}` then"));
+                .hint(format!("if that can be mended, run `withy resume {id}` then"));
             return self.fail(id, JobStatus::Lost, error);
         }
         self.watched.insert(there.job, id.clone());
