@@ -17,6 +17,13 @@ export function entry(name) {
   return JSON.parse(sh(`withy show ${name} --json`));
 }
 
+/** The origins that a page may ask. A test adds that of a server of its own. */
+export const origins = new Set([origin]);
+
+function isLocal(url) {
+  return origins.has(new URL(url).origin);
+}
+
 /** Gives `test` a page that is logged in. Any error in a console, or request to elsewhere, fails it. */
 export async function browse(test) {
   const browser = await chromium.launch({ executablePath: sh("command -v chromium") });
@@ -25,10 +32,11 @@ export async function browse(test) {
   context.setDefaultTimeout(60_000);
   context.on("console", (message) => message.type() === "error" && errors.push(message.text()));
   context.on("weberror", (error) => errors.push(error.error().stack));
-  context.on("request", (it) => it.url().startsWith(origin) || errors.push(`asks for ${it.url()}`));
+  context.on("request", (it) => isLocal(it.url()) || errors.push(`asks for ${it.url()}`));
   const page = await context.newPage();
   try {
     await page.goto(address);
+    await page.locator("#main").waitFor();
     await test(page, errors);
     assert.deepEqual(errors, []);
   } catch (error) {

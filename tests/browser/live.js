@@ -46,7 +46,6 @@ await browse(async (page, errors) => {
   await overview.keyboard.press("j");
   await overview.keyboard.press("Enter");
   await overview.getByRole("link", { name: "Raw output" }).waitFor();
-  await overview.waitForLoadState();
   await overview.keyboard.press("]");
   await sees(overview.locator("pre.log"), "first");
   sh("until rm $WORLD/gates/one.pid; do sleep 0.05; done");

@@ -1,9 +1,13 @@
 //! Who may ask: only this machine's user, and from no other site's page.
+//!
+//! No secret is in a cookie, because a browser sends its cookies to every port, and so to a job's own
+//! server. A browser keeps a key in the storage of this port, and the script sends it with each
+//! request. A navigation cannot carry it, and gets an empty page whose script fetches the real one.
 
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, COOKIE, HOST, LOCATION, ORIGIN, SET_COOKIE};
+use axum::http::header::{ACCEPT, AUTHORIZATION, HOST, LOCATION, ORIGIN};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -13,10 +17,10 @@ use withy_jobs::{Error, Result};
 use withy_trees::Context;
 
 use super::call::refusal;
+use super::{api, pages};
 
 /// 200 bits.
 const SECRET_CHARS: usize = 40;
-const KEY: HeaderName = HeaderName::from_static("withy-key");
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const HEADERS: [(&str, &str); 6] = [
@@ -28,14 +32,12 @@ const HEADERS: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
 ];
 
-/// The secrets of one server. None is ever written to the disk.
+/// The secrets of one server. It writes none of them to the disk.
 #[derive(Debug)]
 pub(super) struct Guard {
     port: u16,
     token: String,
-    cookie: String,
-    /// A browser shows its cookies to every port, and so to a job's own server. To change anything,
-    /// a page also needs this, which it keeps in the storage of its own port.
+    /// What a browser gets for the token or the invitation.
     key: String,
     invitation: Mutex<Option<String>>,
 }
@@ -47,9 +49,7 @@ struct Arrival {
 
 impl Guard {
     pub(super) fn new(port: u16) -> Result<Self> {
-        // A browser keeps one jar for all ports.
-        let cookie = format!("withy-{port}={}", secret()?);
-        Ok(Self { port, token: secret()?, cookie, key: secret()?, invitation: Mutex::default() })
+        Ok(Self { port, token: secret()?, key: secret()?, invitation: Mutex::default() })
     }
 
     pub(super) fn address(&self) -> String {
@@ -78,38 +78,36 @@ impl Guard {
             return Err(forbidden("the request comes from another site"));
         }
 
-        let is_read = request.method().is_safe();
+        let (is_read, path) = (request.method().is_safe(), request.uri().path());
         let arrival = serde_urlencoded::from_str(request.uri().query().unwrap_or_default());
         if let Ok(Arrival { token }) = arrival
             && is_read
             && (is_same(&token, &self.token) || self.takes_invitation(&token))
         {
-            let cookie = format!("{}; Path=/; HttpOnly; SameSite=Strict", self.cookie);
-            let headers = [
-                (SET_COOKIE, cookie),
-                (LOCATION, format!("http://{host}{}#key={}", request.uri().path(), self.key)),
-            ];
-            return Ok(Some((StatusCode::SEE_OTHER, headers).into_response()));
+            let location = format!("http://{host}{path}#key={}", self.key);
+            return Ok(Some((StatusCode::SEE_OTHER, [(LOCATION, location)]).into_response()));
         }
 
-        let mut bearers = text(headers, AUTHORIZATION).filter_map(|value| value.split_once(' '));
-        let mut cookies = text(headers, COOKIE).flat_map(|value| value.split(';'));
-        if bearers.any(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer") && is_same(token, &self.token)
-        }) {
+        let is_navigation = is_read
+            && !path.starts_with(api::ROOT)
+            && text(headers, ACCEPT).any(|kinds| kinds.contains("text/html"));
+        // The assets hold no secret, and the empty page needs them.
+        if self.knows_bearer(headers) || path.starts_with("/assets/") {
             Ok(None)
-        } else if !cookies.any(|cookie| is_same(cookie.trim(), &self.cookie)) {
+        } else if is_navigation {
+            Ok(Some(pages::shell()))
+        } else {
             Err(Error::refused("unauthorized", "the token is missing, or is that of an earlier start")
                 .hint("open the address that `withy ui` has printed; a program sends its token as `Authorization: Bearer TOKEN`"))
-        } else if is_read {
-            Ok(None)
-        } else if !headers.contains_key(ORIGIN) {
-            Err(forbidden("the request does not say which site it comes from"))
-        } else if !text(headers, KEY).any(|key| is_same(key, &self.key)) {
-            Err(forbidden("this page lacks the key to change anything"))
-        } else {
-            Ok(None)
         }
+    }
+
+    fn knows_bearer(&self, headers: &HeaderMap) -> bool {
+        let mut given = text(headers, AUTHORIZATION).filter_map(|value| value.split_once(' '));
+        given.any(|(scheme, secret)| {
+            scheme.eq_ignore_ascii_case("bearer")
+                && (is_same(secret, &self.token) || is_same(secret, &self.key))
+        })
     }
 
     fn takes_invitation(&self, token: &str) -> bool {
@@ -124,12 +122,6 @@ pub(super) async fn admit(
     next: Next,
 ) -> Response {
     let mut response = match guard.intercept(&request) {
-        // The style and the icon hold no secret, and the page that refuses needs them.
-        Err(error)
-            if error.code == "unauthorized" && request.uri().path().starts_with("/assets/") =>
-        {
-            next.run(request).await
-        }
         Err(error) => refusal(request.uri().path(), &error),
         Ok(Some(response)) => response,
         Ok(None) => next.run(request).await,

@@ -19,7 +19,7 @@ fn it_listens_on_one_loopback_address_and_names_a_taken_port() {
 }
 
 #[test]
-fn the_token_is_exchanged_for_a_cookie_that_no_other_site_can_use() {
+fn the_token_is_exchanged_for_a_key_that_no_other_site_can_use() {
     let world = World::new();
     let dashboard = world.dashboard();
     let arrival =
@@ -27,34 +27,37 @@ fn the_token_is_exchanged_for_a_cookie_that_no_other_site_can_use() {
     assert_eq!(arrival.status, 303);
     let (page, key) = arrival.header("location").unwrap().split_once("#key=").unwrap();
     assert_eq!(page, format!("http://{}/trees", dashboard.host));
-    let (cookie, attributes) = arrival.header("set-cookie").unwrap().split_once("; ").unwrap();
-    assert_eq!(attributes, "Path=/; HttpOnly; SameSite=Strict");
-    assert!(!cookie.contains(&dashboard.token));
+    assert_eq!(arrival.header("set-cookie"), None);
 
-    let cookie = format!("Cookie: other=1; {cookie}");
-    assert!(!dashboard.ask("GET /", &["Host: HOST", &cookie], "").text(200).contains(key));
-    let key = format!("Withy-Key: {key}");
+    // A navigation needs no key, and learns nothing.
+    world.tree("private", "true");
+    let navigate = |path: &str| {
+        dashboard.ask(&format!("GET {path}"), &["Host: HOST", "Accept: text/html"], "").text(200)
+    };
+    assert_eq!(navigate("/trees/private"), navigate("/trees/unknown"));
+    assert!(!navigate("/trees").contains("private") && !navigate("/").contains(key));
+
+    let cookie = format!("Cookie: key={key}; token={}", dashboard.token);
+    let key = format!("Authorization: Bearer {key}");
     let bearer = format!("Authorization: Bearer {}", dashboard.token);
     let by_query = format!("POST /api/v1/gc?token={}", dashboard.token);
-    let cases: [(&str, &[&str], u16); 18] = [
-        ("GET /", &["Host: HOST", &cookie], 200),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key, "Origin: http://HOST"], 200),
-        // All that a server on another port learns from a visit.
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, "Origin: http://HOST"], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, "Withy-Key: ", "Origin: http://HOST"], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &key, "Origin: http://HOST"], 401),
+    let cases: [(&str, &[&str], u16); 17] = [
+        ("GET /", &["Host: HOST", &key], 200),
+        ("POST /api/v1/gc", &["Host: HOST", &key, "Origin: http://HOST"], 200),
         ("POST /api/v1/gc", &["Host: HOST", &bearer], 200),
         ("GET /", &["Host: HOST"], 401),
+        ("GET /", &["Host: HOST", &cookie], 401),
         ("GET /?token=wrong", &["Host: HOST"], 401),
         ("GET /live", &["Host: HOST"], 401),
+        ("GET /api/v1/trees", &["Host: HOST", "Accept: text/html"], 401),
         ("GET /api/v1/events", &["Host: HOST", "Authorization: Bearer "], 401),
         ("GET /assets/../api/v1/trees", &["Host: HOST"], 404),
         (&by_query, &["Host: HOST"], 401),
-        ("GET /", &["Host: rebound.example", &cookie], 403),
+        ("GET /", &["Host: rebound.example", &key], 403),
+        ("GET /", &["Host: rebound.example", "Accept: text/html"], 403),
         ("GET /", &[&bearer], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key, "Origin: null"], 403),
-        ("POST /api/v1/gc", &["Host: HOST", &cookie, &key, "Origin: http://127.0.0.1:1"], 403),
+        ("POST /api/v1/gc", &["Host: HOST", &key, "Origin: null"], 403),
+        ("POST /api/v1/gc", &["Host: HOST", &key, "Origin: http://127.0.0.1:1"], 403),
         ("GET /api/v1/trees", &["Host: HOST", &bearer, "Origin: http://site.example"], 403),
     ];
     for (line, headers, status) in cases {

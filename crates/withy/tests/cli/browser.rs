@@ -17,6 +17,19 @@ fn pages_follow_what_happens_elsewhere_until_it_quits() {
 }
 
 #[test]
+fn a_server_on_another_port_gets_no_secret() {
+    let world = World::new();
+    world.tree("private", "true");
+    world.dashboard().browse("session.js", &[]);
+}
+
+#[test]
+fn no_button_slides_under_the_pointer() {
+    let (world, _model) = World::with_agents();
+    world.dashboard().browse("steady.js", &[]);
+}
+
+#[test]
 fn groups_convoys_and_trees_are_managed() {
     let world = World::new();
     world.repositories("one two");

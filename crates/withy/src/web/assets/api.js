@@ -1,14 +1,9 @@
 // Calls of the API.
 
 import { UNREACHABLE } from "./parts.js";
+import { request } from "./session.js";
 
 export const ROOT = "/api/v1";
-
-// The exchange of the token ends at an address with the key, which no later page holds.
-if (location.hash.startsWith("#key=")) {
-  localStorage.setItem("key", location.hash.slice("#key=".length));
-  history.replaceState(null, "", location.pathname);
-}
 
 /** The server has said no, or nothing. */
 export class Refusal extends Error {
@@ -26,12 +21,12 @@ export class Refusal extends Error {
  * @returns {Promise<unknown>}
  */
 export async function post(address, body) {
-  const request = {
+  const options = {
     method: "POST",
-    headers: { "Content-Type": "application/json", "Withy-Key": localStorage.getItem("key") ?? "" },
+    headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   };
-  const answer = await fetch(address, request).catch(() => {
+  const answer = await request(address, options).catch(() => {
     throw new Refusal(UNREACHABLE);
   });
   const result = await answer.json();

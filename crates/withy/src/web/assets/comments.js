@@ -140,4 +140,4 @@ on("submit", "#comments", (bar, event) => {
 
 document.addEventListener("part", showDrafts);
 addEventListener("storage", count);
-count();
+document.addEventListener("page", count);

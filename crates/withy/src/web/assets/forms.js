@@ -6,6 +6,7 @@ import { bodyOf } from "./fields.js";
 import { refresh } from "./live.js";
 import { complain, remark, tell } from "./notices.js";
 import { closeDialog, showDialog } from "./parts.js";
+import { isMeant } from "./steady.js";
 
 /**
  * Does `work` unless `form` is still busy, and shows its error.
@@ -76,8 +77,15 @@ on("submit", "form[method=post]", (form, event) => {
   if (form instanceof HTMLFormElement) attempt(form, () => send(form));
 });
 
-// By the second click of a double one, the next request may stand where this one stood.
-on("click", "form[method=post] button", (_, event) => event.detail > 1 && event.preventDefault());
+on("click", "form[method=post] button", (button, event) => {
+  // The second click of a double one was meant for whatever the first one pressed.
+  if (event.detail > 1) return event.preventDefault();
+  if (isMeant(button, event)) return;
+  event.preventDefault();
+  tell("Nothing was done, because this button has just moved here. Press it again if you mean it.");
+});
 
-JSON.parse(sessionStorage.getItem("remarks") ?? "[]").forEach(remark);
-sessionStorage.removeItem("remarks");
+document.addEventListener("page", () => {
+  JSON.parse(sessionStorage.getItem("remarks") ?? "[]").forEach(remark);
+  sessionStorage.removeItem("remarks");
+});

@@ -2,6 +2,7 @@
 
 import { ROOT } from "./api.js";
 import { all, isField, make, on, one, typedIn } from "./dom.js";
+import { request } from "./session.js";
 
 on("change", "#template", (choice) => {
   const task = one("#task");
@@ -19,7 +20,7 @@ on("focusin", "[data-bases] [name=base]", async (field) => {
   const repo = repos.join("\n").trim().split("\n")[0] || member;
   if (!repo) return;
   // Without offers, a base can still be typed; the launch says what is wrong with the repository.
-  const answer = await fetch(`${ROOT}/bases?${new URLSearchParams({ repo })}`).catch(
+  const answer = await request(`${ROOT}/bases?${new URLSearchParams({ repo })}`).catch(
     () => undefined,
   );
   /** @type {Record<string, string[]>} */

@@ -1,20 +1,26 @@
-// Keeps the page current: the server says when something has changed, and the page fetches itself.
+// Fills the page, and keeps it current: the server says when something has changed, and the page
+// fetches itself again.
 
 import { on, one, typedIn } from "./dom.js";
 import { morph } from "./morph.js";
 import { watchParts } from "./parts.js";
+import { revisit } from "./revisit.js";
+import { request, UNAUTHORIZED } from "./session.js";
 import { announce } from "./settings.js";
+import { steadily } from "./steady.js";
+import { events } from "./stream.js";
 
 /** @typedef {{ id: string, name: string }} Request */
 /** @typedef {{ type: string, id?: string, approvals?: Request[] }} News */
 
 /** The least time between two refreshes, in milliseconds. */
 const PAUSE = { change: 50, output: 1000, clock: 5000 };
+const RECONNECT_MS = 2000;
 const AT_THE_END = 80;
 
 const tabs = new BroadcastChannel("news");
 let [due, last, timer] = [Infinity, 0, 0];
-let [isFetching, isListening, hasQuit] = [false, false, false];
+let [isFetching, isListening, isWhole, hasQuit] = [false, false, false, false];
 
 /** @param {number} [pause] */
 export function refresh(pause = 0) {
@@ -28,11 +34,12 @@ async function fetchPage() {
   [isFetching, due] = [true, Infinity];
   const address = location.href;
   try {
-    const answer = await fetch(address);
-    if ([401, 404].includes(answer.status)) return location.reload();
+    const answer = await request(address);
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-    if (!answer.ok) return setLink("This page is out of date");
-    if (address === location.href && !hasQuit) show(page);
+    if (address !== location.href || hasQuit) return;
+    if (answer.ok) show(page);
+    else if (!isWhole || [UNAUTHORIZED, 404].includes(answer.status)) showRefusal(page);
+    else setLink("This page is out of date");
   } catch {
     setLink("Reconnecting…");
   } finally {
@@ -43,16 +50,38 @@ async function fetchPage() {
 
 /** @param {Document} page */
 function show(page) {
-  const height = document.documentElement.scrollHeight;
-  const wasAtTheEnd = height - innerHeight - scrollY < AT_THE_END;
-  const focus = document.activeElement;
   document.title = page.title;
-  morph(document.body, page.body);
-  if (!focus?.isConnected) one("#main")?.focus({ preventScroll: true });
-  if (wasAtTheEnd && document.documentElement.scrollHeight !== height) follow();
+  if (isWhole) steadily(() => update(page));
+  else fill(page);
   watchParts();
   listen();
   setLink("");
+}
+
+/** @param {Document} page */
+function showRefusal(page) {
+  document.title = page.title;
+  morph(document.body, page.body);
+  isWhole = false;
+}
+
+/** @param {Document} page */
+function fill(page) {
+  morph(document.body, page.body);
+  isWhole = true;
+  follow();
+  revisit();
+  document.dispatchEvent(new Event("page"));
+}
+
+/** @param {Document} page */
+function update(page) {
+  const height = document.documentElement.scrollHeight;
+  const wasAtTheEnd = height - innerHeight - scrollY < AT_THE_END;
+  const focus = document.activeElement;
+  morph(document.body, page.body);
+  if (!focus?.isConnected) one("#main")?.focus({ preventScroll: true });
+  if (wasAtTheEnd && document.documentElement.scrollHeight !== height) follow();
 }
 
 function follow() {
@@ -89,24 +118,31 @@ function hear({ type, id, approvals = [] }) {
 async function listen() {
   if (isListening) return;
   isListening = true;
-  await navigator.locks.request("news", () => hasQuit || new Promise(relay));
+  await navigator.locks.request("news", relay);
   isListening = false;
 }
 
-/** @param {(value?: unknown) => void} end Lets a tab of the next server on this port take over. */
-function relay(end) {
-  const source = new EventSource("/live");
-  for (const type of ["change", "output", "quit", "failure", "error"]) {
-    source.addEventListener(type, (event) => {
-      /** @type {News} */
-      const news = { ...JSON.parse(event.data ?? "{}"), type };
-      if (news.approvals) announce(news.approvals);
-      tabs.postMessage(news);
-      hear(news);
-      if (hasQuit) source.close();
-      if (source.readyState === EventSource.CLOSED) end();
-    });
+/** Ends with the server or its key, so that a tab of the next server on this port can take over. */
+async function relay() {
+  while (!hasQuit) {
+    try {
+      const answer = await request("/live");
+      if (!answer.ok || !answer.body) return;
+      for await (const { type, data } of events(answer.body)) share({ ...JSON.parse(data), type });
+    } catch {
+      // A stream that breaks is opened again, like one that ends.
+    }
+    if (hasQuit) return;
+    share({ type: "error" });
+    await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
   }
+}
+
+/** @param {News} news */
+function share(news) {
+  if (news.approvals) announce(news.approvals);
+  tabs.postMessage(news);
+  hear(news);
 }
 
 tabs.addEventListener("message", (event) => hear(event.data));
@@ -120,7 +156,4 @@ on("input", "#search", (field) => {
   refresh(PAUSE.change);
 });
 
-follow();
-listen();
-// Something may have changed since the page was made.
-refresh();
+fetchPage();

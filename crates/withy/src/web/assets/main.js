@@ -1,4 +1,5 @@
-// The pages are made by the server. These attributes say what the script adds to them:
+// The pages are made by the server, and fetched by live.js, which sends the event `page` when the first
+// is shown. These attributes say what the script adds to them:
 //
 //   form[method=post]  is sent to the API as JSON: its `data-body`, and its fields (forms.js)
 //     data-done        what to say when it has worked; `{a.b}` stands for a part of the answer
@@ -15,6 +16,7 @@
 //   data-batch         the part that holds the files of these links
 //   data-sift          filters those links
 //   data-keep          belongs to the script, so a refresh leaves it alone
+//   data-vacancy       when it goes, these words keep its space (steady.js)
 //   data-follow        stays at its end while that tree prints
 
 import "./comments.js";

@@ -1,7 +1,9 @@
 // Makes the page like a fresh copy of itself, and keeps focus, selection and what was typed.
 
+import { isVacancy, remove } from "./steady.js";
+
 /** These are the user's or the script's. */
-const OWN_ATTRIBUTES = ["open", "aria-busy", "data-loaded"];
+const OWN_ATTRIBUTES = ["open", "aria-busy", "aria-disabled", "data-loaded"];
 
 /**
  * @param {Node} old
@@ -38,15 +40,19 @@ function copyAttributes(old, fresh, counts) {
  * @param {Element} fresh
  */
 function morphChildren(old, fresh) {
-  const unused = Map.groupBy(old.childNodes, identity);
+  const unused = Map.groupBy(
+    [...old.childNodes].filter((it) => !isVacancy(it)),
+    identity,
+  );
   const pairs = [...fresh.childNodes].map((child) => ({
     child,
     match: unused.get(identity(child))?.shift(),
   }));
   // These go first, so that the others need not move, which would take their focus.
-  for (const child of [...unused.values()].flat()) child.remove();
+  for (const child of [...unused.values()].flat()) remove(child);
   let next = old.firstChild;
   for (const { child, match } of pairs) {
+    while (next && isVacancy(next)) next = next.nextSibling;
     if (match === next) next = next.nextSibling;
     else old.insertBefore(match ?? child, next);
     if (match) morph(match, child);

@@ -1,6 +1,7 @@
 // What came of an action.
 
 import { make, one } from "./dom.js";
+import { steadily } from "./steady.js";
 
 /** @typedef {{ code?: string, message: string, hint?: string | null }} Problem */
 
@@ -13,7 +14,7 @@ const SHORT_CAUSE = 200;
  */
 export function tell(words) {
   const shown = notice(make("p", {}, ...prose(words)));
-  if (!words.includes("://")) setTimeout(() => shown.remove(), BRIEF_MS);
+  if (!words.includes("://")) setTimeout(() => steadily(() => shown.remove()), BRIEF_MS);
 }
 
 /**

@@ -2,6 +2,8 @@
 
 import { all, isField, make, on, one, typedIn } from "./dom.js";
 import { complain } from "./notices.js";
+import { request } from "./session.js";
+import { steadily } from "./steady.js";
 
 export const UNREACHABLE = {
   message: "the dashboard does not answer",
@@ -64,7 +66,7 @@ function load(part) {
   const fill = async () => {
     const content = await fetchPart(address);
     if (!content || part.dataset.loaded !== address) return;
-    part.replaceChildren(content);
+    steadily(() => part.replaceChildren(content));
     settle();
   };
   if (part.dataset.loaded !== address) {
@@ -80,7 +82,7 @@ function load(part) {
  */
 async function fetchPart(address) {
   try {
-    const answer = await fetch(address);
+    const answer = await request(address);
     if (answer.ok) return make("template", { innerHTML: await answer.text() }).content;
     complain({ message: `the server answers ${answer.status}`, hint: "load the page again" });
   } catch {
@@ -127,5 +129,3 @@ on("input", "[data-sift]", (field) => {
   for (const link of all("[data-batch] a"))
     link.hidden = !link.title.toLowerCase().includes(wanted);
 });
-
-watchParts();

@@ -45,4 +45,4 @@ on("click", "#notify", async () => {
   label();
 });
 
-label();
+document.addEventListener("page", label);

@@ -57,7 +57,7 @@ pub(super) fn request(
         action(format!("/approvals/{id}/approve"), label).with(json!({ "scope": scope }))
     };
     Ok(html! {
-        article.card.request id={ "approval-" (id) } {
+        article.card.request id={ "approval-" (id) } data-vacancy="This request no longer waits." {
             header {
                 a.row href={ "/trees/" (approval.job) } { (name) }
                 @for entry in &jobs {

@@ -50,22 +50,16 @@ impl Page {
             dialog #dialog aria-label="Dialog" data-keep {}
             section #notices aria-label="Notices" aria-live="polite" data-keep {}
         };
-        // A click on a page that has been shown before its script has run would be lost.
-        let script = html! { script type="module" blocking="render" src="/assets/main.js" {} };
-        document(&format!("{count}{}", self.title), &script, &body)
+        document(&format!("{count}{}", self.title), &body)
     }
 }
 
-/// A page without navigation or script.
+/// A page without navigation.
 pub(super) fn bare(title: &str, body: &Markup) -> Markup {
-    document(
-        title,
-        &html! {},
-        &html! { main { (body) p.narrow { a href="/" { "Go to the overview" } } } },
-    )
+    document(title, &html! { main { (body) p.narrow { a href="/" { "Go to the overview" } } } })
 }
 
-fn document(title: &str, script: &Markup, body: &Markup) -> Markup {
+pub(super) fn document(title: &str, body: &Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -76,7 +70,7 @@ fn document(title: &str, script: &Markup, body: &Markup) -> Markup {
                 link rel="icon" href="/assets/icon.svg";
                 @for sheet in ["base", "pages", "diff"] { link rel="stylesheet" href={ "/assets/" (sheet) ".css" }; }
                 script src="/assets/theme.js" {}
-                (script)
+                script type="module" src="/assets/main.js" {}
             }
             body { (body) }
         }

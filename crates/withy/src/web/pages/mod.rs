@@ -92,6 +92,11 @@ fn part<Query: DeserializeOwned + 'static>(
     })
 }
 
+/// All that a browser gets before its script has sent the key.
+pub(super) fn shell() -> Response {
+    respond(layout::document("Loading", &html! { noscript { "The dashboard needs JavaScript." } }))
+}
+
 pub(super) fn failure(error: &Error) -> Response {
     let body = html! { div.narrow { h1 { "This cannot be shown" } (widgets::error(error)) } };
     respond(layout::bare("Not shown", &body))
