@@ -6,8 +6,6 @@
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
-use sha1::{Digest, Sha1};
-use sha2::Sha256;
 
 use crate::IndexStat;
 
@@ -45,17 +43,6 @@ pub struct IndexedFile<'a> {
     pub skips_worktree: bool,
     /// Where in the index the entry starts.
     pub(crate) offset: usize,
-}
-
-impl IndexedFile<'_> {
-    /// Whether `content` is byte for byte its blob.
-    pub fn is_blob(&self, content: &[u8]) -> bool {
-        let header = format!("blob {}\0", content.len());
-        self.object.is_some_and(|id| match id.len() {
-            20 => Sha1::new_with_prefix(header).chain_update(content).finalize()[..] == *id,
-            _ => Sha256::new_with_prefix(header).chain_update(content).finalize()[..] == *id,
-        })
-    }
 }
 
 impl<'a> IndexFile<'a> {

@@ -5,6 +5,7 @@
 //! takes no optional lock, cannot prompt, treats paths as bytes, and can be cancelled. The calls
 //! that name hooks are the exception: they act for the user.
 
+mod blob_id;
 mod blobs;
 mod call;
 mod checkout;
@@ -34,6 +35,7 @@ mod submodule;
 mod transfer;
 mod worktree;
 
+pub use blob_id::is_blob;
 pub use blobs::BlobSink;
 pub use call::Git;
 pub use checkout::TreeEntry;

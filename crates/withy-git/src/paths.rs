@@ -5,7 +5,7 @@ use std::path::Path;
 
 use withy_os::raw::Bytes;
 
-use crate::call::records;
+use crate::call::{records, terminated};
 use crate::{Git, Result};
 
 impl Git {
@@ -38,6 +38,18 @@ impl Git {
         let states = states.chain(["!filter", "-filter"].map(String::from));
         let excluded = states.map(|state| format!(":(exclude,attr:{state})"));
         Ok(records(&self.call("ls-files -z --").args(excluded).run()?).next().map(Bytes::from))
+    }
+
+    /// Those of `paths` whose content Git LFS would keep out of the object store.
+    pub fn in_lfs(&self, paths: &[Bytes]) -> Result<HashSet<Bytes>> {
+        if paths.is_empty() || !self.config()?.filters().any(|name| name == b"lfs") {
+            return Ok(HashSet::new());
+        }
+        let input = terminated(paths.iter().map(|path| &path[..]));
+        let output = self.call("check-attr -z --stdin filter").input(input).run()?;
+        let fields: Vec<_> = output.split(|&byte| byte == 0).collect();
+        let in_lfs = fields.as_chunks().0.iter().filter(|[_, _, filter]| *filter == b"lfs");
+        Ok(in_lfs.map(|&[path, ..]| path.into()).collect())
     }
 
     /// The tracked files that a checkout changes in nothing but, perhaps, their line ends.

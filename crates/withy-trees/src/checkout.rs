@@ -1,14 +1,19 @@
 //! Looking at a checkout, a tree or a source, without changing it or its index.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use withy_git::{Dirty, Git, Status, Worktree};
-use withy_os::Dir;
 use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Timestamps};
 
 use crate::home::Scratch;
 use crate::{Context, Home, Result, files};
+
+/// A larger file goes into git only if someone adds it: what is committed stays for good.
+pub(crate) const MAX_UNTRACKED_BYTES: u64 = 10 << 20;
 
 /// A folder of working files, and the git that belongs to it.
 #[derive(Debug)]
@@ -22,8 +27,10 @@ pub(crate) struct Checkout<'a> {
 #[derive(Debug)]
 pub(crate) struct Survey {
     pub(crate) status: Status,
-    /// The paths that were hidden.
+    /// The paths whose edits the checkout's own index may hide.
     pub(crate) revealed: Vec<Bytes>,
+    /// The untracked files that exceed [`MAX_UNTRACKED_BYTES`].
+    pub(crate) large: Vec<Bytes>,
     /// Git with a copy of the index, which may be changed freely.
     pub(crate) git: Git,
     pub(crate) scratch: Scratch,
@@ -32,7 +39,14 @@ pub(crate) struct Survey {
 impl Checkout<'_> {
     pub(crate) fn survey(&self, home: &Home) -> Result<Survey> {
         let scratch = home.scratch()?;
-        let git = self.with_index_copy(&scratch.join("index"))?;
+        let index = scratch.join("index");
+        let git = self.with_index_copy(&index)?;
+        let reads_all = self.dir.timestamps() == Timestamps::InMemory;
+        if reads_all {
+            // Git reads each file that is younger than its index.
+            let age = |file: File| file.set_modified(UNIX_EPOCH + Duration::from_secs(1));
+            files::if_present(File::open(&index).and_then(age)).at("write", &index)?;
+        }
         let mut revealed = Vec::new();
         for entry in git.hidden_entries()? {
             let is_there = || self.dir.stat_path(&entry.path).at("read", entry.path.as_path());
@@ -41,7 +55,20 @@ impl Checkout<'_> {
             }
         }
         git.reveal(&revealed.iter().map(|path| &path[..]).collect::<Vec<_>>())?;
-        Ok(Survey { status: git.status()?, revealed, git, scratch })
+        let mut survey =
+            Survey { status: git.status()?, revealed, large: Vec::new(), git, scratch };
+        if reads_all {
+            let changed = survey.paths(|dirty| dirty.worktree == Worktree::Changed);
+            survey.revealed.extend(changed);
+        }
+        survey.large = survey
+            .paths(|dirty| dirty.worktree == Worktree::Untracked && self.is_large(&dirty.path));
+        Ok(survey)
+    }
+
+    fn is_large(&self, path: &[u8]) -> bool {
+        let stat = self.dir.stat_path(path).ok().flatten();
+        stat.is_some_and(|stat| stat.kind == Kind::File && stat.size > MAX_UNTRACKED_BYTES)
     }
 
     /// Copies the index to `copy`, and gives the git that uses the copy.

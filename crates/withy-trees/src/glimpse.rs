@@ -10,7 +10,7 @@ use std::time::UNIX_EPOCH;
 use bstr::ByteSlice;
 use withy_git::{Git, IndexFile, IndexedFile, Oid};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Time};
+use withy_os::{Dir, Kind, Time, Timestamps};
 
 use crate::Changes;
 use crate::owned::Owned;
@@ -46,8 +46,15 @@ pub(crate) fn glimpse(
         return Some(Changes::Changed);
     }
 
-    let indexed_at = Time { seconds: age.as_secs().try_into().ok()?, nanos: age.subsec_nanos() };
-    let mut pass = Pass { birth, indexed_at, untracked: Vec::new(), has_doubts: false };
+    let timestamps = owned.dir.timestamps();
+    let seconds = age.as_secs().try_into().ok()?;
+    let (birth, indexed_at) = match timestamps {
+        Timestamps::Exact => (birth, Time { seconds, nanos: age.subsec_nanos() }),
+        // Git reads the files from the whole second of its index.
+        Timestamps::Inexact | Timestamps::InMemory => (None, Time { seconds, nanos: 0 }),
+    };
+    let has_doubts = timestamps == Timestamps::InMemory;
+    let mut pass = Pass { birth, indexed_at, untracked: Vec::new(), has_doubts };
     match pass.visit(&owned.dir, b"", &index.files) {
         Ok(()) => {}
         Err(Stop::Changed) => return Some(Changes::Changed),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use withy_git::{FileChange, FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use crate::checkout::{Checkout, Survey, some_of};
+use crate::checkout::{Checkout, MAX_UNTRACKED_BYTES, Survey, some_of};
 use crate::glimpse::glimpse;
 use crate::owned::Owned;
 use crate::provide::Provisions;
@@ -214,9 +215,13 @@ impl Trees {
         }
     }
 
-    /// Like [`Self::diff`], within the time limit of an inspection.
     pub fn quick_stat(&self, record: &TreeRecord) -> Result<Vec<FileStat>> {
-        self.diff_with(record, &self.git.within(LIMIT))?.stat()
+        self.quick_diff(record)?.stat()
+    }
+
+    /// Like [`Self::diff`], within the time limit of an inspection.
+    pub fn quick_diff(&self, record: &TreeRecord) -> Result<Diff> {
+        self.diff_with(record, &self.git.within(LIMIT))
     }
 
     pub(crate) fn capture(&self, owned: &Owned, git: &Git, objects: Objects) -> Result<Diff> {
@@ -226,16 +231,38 @@ impl Trees {
 
 impl Survey {
     /// Stages the working files of the tree `id` with `git`. What Withy has copied into it stays out
-    /// of git, even if the tree no longer ignores it. Gives a sentence on what is left out.
+    /// of git, even if the tree no longer ignores it, and so do large untracked files. Gives
+    /// sentences on what is left out.
     pub(crate) fn stage_work(&self, home: &Home, id: &Id, git: &Git) -> Result<Vec<String>> {
         let mut copies = self.paths(|dirty| dirty.worktree == Worktree::Untracked);
         let provided =
             if copies.is_empty() { Default::default() } else { Provisions::of(home, id)? };
         copies.retain(|path| provided.has(path));
-        self.stage(git, |path| !provided.has(path))?;
-        let note =
-            || format!("left out, as copies of ignored files of the source: {}", some_of(&copies));
-        Ok((!copies.is_empty()).then(note).into_iter().collect())
+        let mut large = self.too_large()?;
+        large.retain(|path| !provided.has(path));
+        self.stage(git, |path| !provided.has(path) && !large.contains(path))?;
+
+        let mut notes = Vec::new();
+        if !copies.is_empty() {
+            let paths = some_of(&copies);
+            notes.push(format!("left out, as copies of ignored files of the source: {paths}"));
+        }
+        notes.extend(large.iter().map(|path| {
+            let limit = ByteSize(MAX_UNTRACKED_BYTES);
+            format!("left out, as an untracked file over {limit}: {path}; `git add` includes it")
+        }));
+        Ok(notes)
+    }
+
+    /// The large untracked files, apart from those that are meant for git: LFS has a rule for them,
+    /// or HEAD has them and would else seem to lose them.
+    fn too_large(&self) -> Result<Vec<Bytes>> {
+        let in_lfs = self.git.in_lfs(&self.large)?;
+        let is_in_head = |path: &Bytes| {
+            self.status.dirty.iter().any(|dirty| dirty.path == *path && dirty.head.is_some())
+        };
+        let large = self.large.iter().filter(|path| !in_lfs.contains(*path) && !is_in_head(path));
+        Ok(large.cloned().collect())
     }
 }
 

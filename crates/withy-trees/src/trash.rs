@@ -149,7 +149,7 @@ impl Trees {
         let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
         // Before bytes are deleted, no folder is taken on trust.
         let walk =
-            Walk { birth: birth.as_ref(), trust_folders: false, skip: Some(&skip), unlock: true };
+            Walk { birth: birth.as_ref(), skip: Some(&skip), unlock: true, ..Walk::default() };
         if let Some(scan) = scan(trash.folder.as_path(), walk)? {
             compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
             if scan.as_born != manifest.as_born {

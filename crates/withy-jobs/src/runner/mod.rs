@@ -283,7 +283,12 @@ impl Service {
         }
         let files = match saved {
             Some(commit) => self.trees.stat_of_checkpoint(&tree, &commit),
-            None => self.trees.quick_stat(&tree),
+            None => self.trees.quick_diff(&tree).and_then(|diff| {
+                if !spec.checkpoint {
+                    report.notes.extend(diff.notes.iter().cloned());
+                }
+                diff.stat()
+            }),
         };
         report.diffstat = files.ok().map(|files| Diffstat::new(files).shortened());
     }

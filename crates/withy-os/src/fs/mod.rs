@@ -3,6 +3,7 @@
 mod descend;
 mod remove;
 mod stat;
+mod timestamps;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use bstr::ByteSlice;
 
 use crate::raw::Bytes;
 pub use stat::{FileId, Kind, Space, Stat, Time};
+pub use timestamps::Timestamps;
 
 /// `path` without links and, on Windows, without `subst` drives, in a form that git takes.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {

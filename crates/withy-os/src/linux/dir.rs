@@ -86,9 +86,11 @@ impl Dir {
 }
 
 /// Has the kernel begin to write `file` to its disk, so that a later sync has less to wait for.
+/// That also protects its mapped pages again, so the next write to one changes its ctime.
 pub fn begin_sync(file: &File) {
+    let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WRITE;
     // SAFETY: this takes no pointer, and the descriptor is open.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, flags) };
 }
 
 fn path_of(handle: &OwnedFd) -> PathBuf {

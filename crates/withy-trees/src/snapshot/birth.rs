@@ -4,6 +4,9 @@
 //! has not been touched, and a snapshot can leave it to git; a folder that still has them need not
 //! be listed. A record that is stale, or of another tree, matches nothing, and only makes snapshots
 //! larger.
+//!
+//! That holds only where [timestamps](withy_os::Timestamps) are exact. Elsewhere the record says
+//! which blob a file should be, and the file is read.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -13,7 +16,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
-use withy_os::{Kind, Stat, Time, split_path};
+use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
 use super::born_file::{BornFile, Record, Stamp, record, stamp};
@@ -189,6 +192,14 @@ impl Birth {
     pub(crate) fn is_untouched(&self, position: usize, stat: &Stat) -> bool {
         let record = self.records().get(position).filter(|_| stat.kind == Kind::File);
         record.is_some_and(|record| BornFile(record).has(&stamp(stat)))
+    }
+
+    /// Whether the file `name` of `dir` has the content of the one at `position`.
+    pub(super) fn has_content(&self, position: usize, dir: &Dir, name: &[u8]) -> bool {
+        let compare = |file: BornFile<'_>| {
+            withy_git::is_blob(self.object(file)?, file.size(), dir.open_file(name).ok()?).ok()
+        };
+        self.records().get(position).map(BornFile).and_then(compare) == Some(true)
     }
 
     /// The files that `chosen` marks, with their paths.

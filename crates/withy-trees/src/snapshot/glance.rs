@@ -39,6 +39,7 @@ impl Trees {
         let walk = Walk {
             birth: birth.as_ref().map(|(_, birth)| birth),
             trust_folders: true,
+            trust_files: true,
             ..Walk::default()
         };
         Scan::new(&owned.dir, walk).at("read", &record.path)

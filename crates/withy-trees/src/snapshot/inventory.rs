@@ -94,8 +94,8 @@ impl Trees {
         let (digest, birth) = (self.birth_digest(&record.id).ok().flatten(), OnceLock::new());
         let born =
             || birth.get_or_init(|| Birth::load(digest?, vault)).as_ref().map(|(_, birth)| birth);
-        let walk =
-            || Scan::new(dir, Walk { birth: born(), trust_folders: true, skip, unlock: true });
+        let walk = Walk { trust_folders: true, skip, unlock: true, ..Walk::default() };
+        let walk = || Scan::new(dir, Walk { birth: born(), ..walk });
         let (scan, git_side) = beside(walk, || {
             let mut admin = Admin::read(git_dir, skip_in_admin, &record.base, born)?;
             let (head, branches) = read_refs(git, record, &mut admin)?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::slice::ParallelSliceMut;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat, split_path};
+use withy_os::{Dir, Kind, Stat, Timestamps, split_path};
 
 use super::birth::Birth;
 use crate::{Error, Result};
@@ -56,6 +56,8 @@ pub(crate) struct Walk<'a> {
     pub(crate) birth: Option<&'a Birth>,
     /// Take the names in an untouched folder from the birth record, instead of reading them.
     pub(crate) trust_folders: bool,
+    /// Believe a file's stat on any file system. For a look on which no content depends.
+    pub(crate) trust_files: bool,
     /// Paths to pass over, with all below them.
     pub(crate) skip: Option<&'a HashSet<Bytes>>,
     /// Open folders that their owner may not enter, for as long as the scan lives.
@@ -90,7 +92,12 @@ struct Walker<'a> {
 }
 
 impl Scan {
-    pub(crate) fn new(root: &Dir, walk: Walk<'_>) -> io::Result<Self> {
+    pub(crate) fn new(root: &Dir, mut walk: Walk<'_>) -> io::Result<Self> {
+        if walk.birth.is_some() {
+            let is_exact = root.timestamps() == Timestamps::Exact;
+            walk.trust_files |= is_exact;
+            walk.trust_folders &= is_exact;
+        }
         let (stat, root) = (root.own_stat()?, Arc::new(root.descend(b"")?));
         let walker = Walker { walk, device: stat.id.device, harvest: Mutex::default() };
         let top = Found { path: Bytes::default(), stat, target: None, holds_born: false };
@@ -152,6 +159,22 @@ impl Scan {
             }
             opened => opened,
         }
+    }
+
+    /// Whether `found` is a file with exactly the content of the blob with the binary `id`.
+    pub(crate) fn is_blob(&self, found: &Found, id: &[u8]) -> bool {
+        let compare = |file| withy_git::is_blob(id, found.stat.size, file);
+        found.stat.kind == Kind::File && self.open(found).and_then(compare).unwrap_or(false)
+    }
+
+    /// Like [`Self::is_blob`], for a file that a process may have mapped. A write that the reading
+    /// misses then changes the file's ctime.
+    pub(super) fn is_blob_from_now(&self, found: &Found, id: &[u8]) -> bool {
+        let compare = |file| {
+            withy_os::begin_sync(&file);
+            withy_git::is_blob(id, found.stat.size, file)
+        };
+        found.stat.kind == Kind::File && self.open(found).and_then(compare).unwrap_or(false)
     }
 
     /// The first entry that has changed since the walk. A folder changes when its names do.
@@ -238,6 +261,7 @@ impl<'a> Walker<'a> {
             let Some(stat) = dir.stat(name)? else { continue };
             if let Some((position, (birth, _))) = position.zip(born)
                 && birth.is_untouched(position, &stat)
+                && (self.walk.trust_files || birth.has_content(position, dir, name))
             {
                 own.as_born.push(position);
                 own.allocated += stat.allocated;

@@ -2,11 +2,11 @@
 //!
 //! Its git directory is mostly the repository, so only the checkout's own part of it is saved.
 
-use std::collections::{HashMap, HashSet};
-use std::{fs, io};
+use std::collections::HashSet;
+use std::io;
 
 use rayon::prelude::*;
-use withy_git::{Git, IndexFile, Oid};
+use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
 use withy_store::TreeRecord;
@@ -20,10 +20,7 @@ use crate::checkout::Survey;
 use crate::direct::{OPERATION_FILES, Place};
 use crate::owned::require_no_quarantine;
 use crate::vault::{Digest, Packing, Vault};
-use crate::{Context, Result, Trees, files};
-
-/// Fewer are not worth another git.
-const FILES_PER_CALL: usize = 2000;
+use crate::{Context, Result, Trees};
 
 impl Trees {
     pub(super) fn inventory_of_source(
@@ -45,51 +42,39 @@ impl Trees {
     }
 
     /// Records which files of a source are byte for byte those of its HEAD, which is `commit`.
-    /// Unlike a fresh checkout, it has a past: where the index cannot vouch for a file, it is read.
+    /// Unlike a fresh checkout, it has a past, in which the index may have missed a write. So each
+    /// file is read.
     pub(crate) fn witness_source(
         &self,
         place: &Place,
         survey: &Survey,
         commit: &Oid,
     ) -> Result<Digest> {
-        let (git, skip, index) = (&survey.git, git_link(), survey.scratch.join("index"));
+        let (git, skip) = (&survey.git, git_link());
         let scan = Scan::new(&place.dir, Walk { skip: Some(&skip), ..Walk::default() });
         let scan = scan.at("read", &place.path)?;
         // In another user's folder the time cannot be had, and then no file counts as settled.
         let now = tick(&scan).unwrap_or_default();
-        let bytes = files::if_present(fs::read(&index)).at("read", &index)?.unwrap_or_default();
-        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
-        let noted: HashMap<_, _> =
-            index.files.iter().map(|file| (&*file.path, file.stat)).collect();
         let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
 
         let clean = git.index_entries()?.into_iter().filter(|(path, _)| !dirty.contains(path));
         let is_readable = |&at: &usize| {
             scan.found[at].stat.kind == Kind::File && scan.found[at].stat.mode & 0o400 != 0
         };
-        let mut files: Vec<_> = clean
+        let files: Vec<_> = clean
             .filter_map(|(path, entry)| {
                 Some((scan.position(&path).filter(is_readable)?, entry.oid))
             })
             .collect();
-        let names: Vec<_> = files.iter().map(|(_, blob)| blob.as_str()).collect();
-        let mut blobs = git.look_up(&names)?.into_iter();
-        files.retain(|&(at, _)| {
-            blobs.next().flatten().is_some_and(|blob| blob.size == scan.found[at].stat.size)
+        // A partial clone may not have the blob.
+        let blobs = git.look_up(&Vec::from_iter(files.iter().map(|(_, blob)| blob.as_str())))?;
+        let verbatim = files.into_par_iter().zip(blobs).filter(|((at, id), blob)| {
+            git.cancel().check().is_ok()
+                && blob.as_ref().is_some_and(|blob| blob.size == scan.found[*at].stat.size)
+                && scan.is_blob_from_now(&scan.found[*at], &id.to_raw())
         });
-        let unfiltered = git.unfiltered_files()?;
-        let (mut files, doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(|&(at, _)| {
-            let found = &scan.found[at];
-            unfiltered.contains(&found.path)
-                && noted.get(&found.path[..]).is_some_and(|noted| noted.matches(&found.stat))
-        });
-        let hash = |files: &[(usize, Oid)]| {
-            git.hash_files(files.iter().map(|&(at, _)| &scan.found[at].path[..]))
-        };
-        let hashes =
-            doubtful.par_chunks(FILES_PER_CALL).map(hash).collect::<Result<Vec<_>, _>>()?;
-        let read = doubtful.into_iter().zip(hashes.into_iter().flatten());
-        files.extend(read.filter_map(|(file, hash)| (file.1 == hash).then_some(file)));
+        let files: Vec<_> = verbatim.map(|(file, _)| file).collect();
+        git.cancel().check()?;
 
         let mut verbatim = vec![None; scan.found.len()];
         files.iter().enumerate().for_each(|(position, &(at, _))| verbatim[at] = Some(position));

@@ -4,21 +4,17 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::Read;
 
 use rayon::prelude::*;
-use withy_git::{Git, IndexFile, IndexedFile, Oid};
-use withy_os::{Dir, Kind};
+use withy_git::{Git, IndexFile, Oid};
+use withy_os::Dir;
 
 use super::birth::Birth;
-use super::scan::{Found, Scan, Walk};
+use super::scan::{Scan, Walk};
 use super::witness::tick;
 use crate::provide::ancestors;
 use crate::vault::{Digest, Vault};
 use crate::{Context, Result, Trees};
-
-/// A file is hashed in memory. A larger one is simply saved by each snapshot.
-const MOST_BYTES: u64 = 32 << 20;
 
 impl Trees {
     /// Records which files in `dir` are byte for byte those of `commit`.
@@ -36,7 +32,8 @@ impl Trees {
         let verbatim = scan.found.par_iter().map(|found| {
             git.cancel().check()?;
             let position = files.binary_search_by(|file| file.path[..].cmp(&found.path)).ok();
-            Ok(position.filter(|&position| is_blob(&scan, found, files[position])))
+            let is_blob = |id| scan.is_blob_from_now(found, id);
+            Ok(position.filter(|&position| files[position].object.is_some_and(is_blob)))
         });
         let verbatim: Vec<_> = verbatim.collect::<Result<_>>()?;
 
@@ -46,12 +43,4 @@ impl Trees {
         Birth::new(commit.clone(), objects, &scan, &verbatim, now, was_born)
             .save(&Vault::open(&self.home)?)
     }
-}
-
-fn is_blob(scan: &Scan, found: &Found, file: &IndexedFile<'_>) -> bool {
-    let mut content = Vec::new();
-    found.stat.kind == Kind::File
-        && found.stat.size <= MOST_BYTES
-        && scan.open(found).and_then(|it| it.take(MOST_BYTES + 1).read_to_end(&mut content)).is_ok()
-        && file.is_blob(&content)
 }

@@ -6,13 +6,13 @@ use std::path::Path;
 use rayon::prelude::*;
 use withy_git::{BlobSink, Git, Oid};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, split_path};
+use withy_os::{Dir, Timestamps, split_path};
 
 use super::birth::Birth;
 use super::born_file::BornFile;
 use super::manifest::{Content, Manifest, Registration, Saved};
 use super::reuse::Overlap;
-use super::scan::{Scan, Walk};
+use super::scan::{Found, Scan, Walk};
 use super::verify::compare;
 use crate::provide::ancestors;
 use crate::vault::Vault;
@@ -82,6 +82,14 @@ pub(crate) fn unpack<'a>(
     if born.iter().flatten().count() != manifest.as_born.iter().filter(|&&is_born| is_born).count()
     {
         return Err(Error::failed("changed", "a file was deleted while it was restored"));
+    }
+    if overlap.is_some() && root.timestamps() != Timestamps::Exact {
+        let is_intact = |(found, born): (&Found, &Option<BornFile<'_>>)| {
+            born.and_then(|born| birth?.object(born)).is_none_or(|id| scan.is_blob(found, id))
+        };
+        if !scan.found.par_iter().zip(&born).all(is_intact) {
+            return Err(Error::failed("changed", "a file of the spare has been changed"));
+        }
     }
     Ok(Unpacked { scan, born })
 }

@@ -1,12 +1,11 @@
 //! Finding out which files of a fresh checkout are byte for byte their blobs.
 
-use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use withy_git::{Git, IndexFile, IndexedFile, Object, Oid};
-use withy_os::{Dir, Kind, Time};
+use withy_os::{Dir, Time};
 
 use super::birth::Birth;
 use super::scan::{Found, Scan, Walk};
@@ -59,7 +58,7 @@ impl Trees {
                 && match &sizes {
                     // Converting line ends changes the size, if it changes anything.
                     Some(sizes) => sizes[position] == Some(stat.size),
-                    None => content(&scan, found).is_some_and(|content| file.is_blob(&content)),
+                    None => file.object.is_some_and(|id| scan.is_blob(found, id)),
                 }
             {
                 verbatim[at] = Some(position);
@@ -96,13 +95,6 @@ fn unfiltered_sizes(
         Some(blob?.size).filter(|_| unfiltered.contains(&file.path[..]))
     };
     Ok(files.iter().zip(blobs?).map(size).collect())
-}
-
-fn content(scan: &Scan, file: &Found) -> Option<Vec<u8>> {
-    let is_small = file.stat.kind == Kind::File && file.stat.size <= MOST_BYTES_TO_HASH;
-    let mut bytes = Vec::with_capacity(is_small.then_some(file.stat.size as usize + 1)?);
-    scan.open(file).ok()?.take(MOST_BYTES_TO_HASH + 1).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
 }
 
 /// The file system's own time, once it has moved past every file of `scan`.

@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use jiff::Timestamp;
 use withy_git::{Git, Oid, Repository};
-use withy_os::{Dir, Sharing, Time, split_path};
+use withy_os::{Dir, Sharing, Time, Timestamps, split_path};
 
 use super::take::{conditions, require_pure_filters};
 use super::{Held, Method, Shelved, Stock};
@@ -27,6 +27,7 @@ pub(super) struct Model {
     /// The large folders among those to provision. Small files, which is where secrets are, are
     /// copied only into a real tree.
     pub(super) selection: Selection,
+    source: Dir,
     conditions: Digest,
     git: Git,
 }
@@ -45,6 +46,11 @@ impl Trees {
         let mut selection = self.select_included(repository)?;
         let is_large =
             |bundle: &Bundle| bundle.weight().files >= 100 || bundle.weight().bytes >= 10 << 20;
+        let source = Dir::open(repository.root()).at("open", repository.root())?;
+        if source.timestamps() == Timestamps::InMemory {
+            // Nothing would show that a copy has gone stale.
+            selection.wanted.bundles.clear();
+        }
         // Where its folder is not tracked, the spare would be left with that, should it go stale.
         let mut kept = Vec::new();
         for bundle in std::mem::take(&mut selection.wanted.bundles) {
@@ -63,6 +69,7 @@ impl Trees {
             repo,
             commit,
             selection,
+            source,
             git,
         })
     }
@@ -134,6 +141,10 @@ impl Trees {
         let into_the_second =
             Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
         thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
+        if !model.selection.wanted.bundles.is_empty() {
+            // A write to a mapped page that is dirty already changes no ctime.
+            model.source.sync_volume().cannot("sync the source")?;
+        }
 
         let (dir, git) = (held.shelved.open()?, held.git(&model.git, &model.repo));
         let provided = model

@@ -118,7 +118,8 @@ s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CH
     };
     ["diff --stat", "rm", "restore"].into_iter().for_each(assert_small);
     // Only what does not compress makes a large pack.
-    world.sh_in(&path, "git rm -qf --cached large; head -c 100M /dev/urandom > noise");
+    world
+        .sh_in(&path, "git rm -qf --cached large; head -c 100M /dev/urandom > noise; git add -N .");
     ["checkpoint", "apply"].into_iter().for_each(assert_small);
     let ending = "stat -c %s large; tail -c 4 large";
     assert_eq!([world.sh_in(&path, ending), world.sh(ending)], ["201326596\nend"; 2]);
