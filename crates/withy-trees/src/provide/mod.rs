@@ -15,7 +15,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use withy_git::Git;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat, split_path};
+use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
 pub(crate) use deliver::Recipient;
@@ -83,6 +83,11 @@ impl Provisions {
             Shape::Link(copied) => target == Some(copied),
             Shape::Folder => false,
         })
+    }
+
+    /// Whether something was copied to `path` that had this mtime.
+    pub(crate) fn was_copied_with(&self, path: &[u8], modified: Time) -> bool {
+        self.item(path).is_some_and(|item| item.modified == modified)
     }
 
     /// Whether these copies are all that `wanted` asks for, and still true.
