@@ -1,8 +1,8 @@
 //! A checkout's configuration, and all else that decides what git writes into it.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use bstr::ByteSlice;
 use withy_os::raw::{self, Bytes};
@@ -75,7 +75,7 @@ impl Git {
         let system = ["/etc/gitattributes", "/usr/local/etc/gitattributes"].map(PathBuf::from);
         let own = [common_dir.join("info/attributes"), self.user_attributes(config)];
         for place in system.into_iter().chain(own) {
-            conditions.push(match fs::read(&place) {
+            conditions.push(match withy_os::file::read(&place) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Bytes::default(),
                 content => content.map_err(|source| Error::Io { place, source })?.into(),
             });

@@ -1,6 +1,5 @@
 //! Committing as the user would: with their hooks, identity and signature.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use withy_os::raw;
@@ -33,9 +32,9 @@ impl Git {
         message: &str,
         action: &str,
     ) -> Result<()> {
-        fs::write(git_dir.join("MERGE_HEAD"), format!("{other}\n"))
+        withy_os::file::write(git_dir.join("MERGE_HEAD"), format!("{other}\n"))
             // Without this, `git commit` drops a first parent that the second one contains.
-            .and_then(|()| fs::write(git_dir.join("MERGE_MODE"), "no-ff"))
+            .and_then(|()| withy_os::file::write(git_dir.join("MERGE_MODE"), "no-ff"))
             .map_err(|source| Error::Io { place: git_dir.into(), source })?;
         self.call_with_hooks("hook run --ignore-missing pre-merge-commit").run()?;
         self.commit_with_hooks(message, action)?;

@@ -150,7 +150,7 @@ impl Git {
 
 /// Whether it is plain to see that no entry of the index `file` has a flag that hides it.
 fn hides_nothing(file: &Path) -> bool {
-    let bytes = std::fs::read(file).unwrap_or_default();
+    let bytes = withy_os::file::read(file).unwrap_or_default();
     // The file does not say how long its ids are, so this must hold for each way to read it.
     let readings = [20, 32].map(|id_len| IndexFile::parse(&bytes, id_len));
     readings.iter().any(Option::is_some)

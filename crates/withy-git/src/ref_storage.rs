@@ -54,7 +54,9 @@ impl Git {
              [extensions]\nobjectFormat = {hash}\nrefStorage = {}\n",
             old.name()
         );
-        fs::write(&config, settings).and_then(|()| fs::rename(&link, &hidden)).map_err(failed)?;
+        withy_os::file::write(&config, settings)
+            .and_then(|()| fs::rename(&link, &hidden))
+            .map_err(failed)?;
         let git = self.in_git_dir(admin);
         let call = git.call("refs migrate --ref-format").arg(new.name());
         call.env("GIT_OBJECT_DIRECTORY", common_dir.join("objects")).run()?;
@@ -68,7 +70,7 @@ impl Git {
 /// Git reads a worktree's own refs only from loose files.
 fn unpack_refs(admin: &Path) -> io::Result<()> {
     let file = admin.join("packed-refs");
-    let packed = match fs::read(&file) {
+    let packed = match withy_os::file::read(&file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         packed => packed?,
     };
@@ -76,7 +78,7 @@ fn unpack_refs(admin: &Path) -> io::Result<()> {
     for (oid, name) in refs.filter_map(|line| line.split_once_str(" ")) {
         let loose = admin.join(raw::path(name));
         fs::create_dir_all(loose.with_file_name(""))?;
-        fs::write(loose, [oid, b"\n"].concat())?;
+        withy_os::file::write(loose, [oid, b"\n"].concat())?;
     }
     fs::remove_file(file)
 }

@@ -1,6 +1,5 @@
 //! Files that go with a message. They are read where they are, once to check and once to send.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -69,7 +68,7 @@ fn read(path: &Path) -> Result<(Content, String)> {
         return Err(unsupported());
     }
     let mut bytes = Vec::new();
-    File::open(path)
+    withy_os::file::open(path)
         .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
         .at("read", path)?;
     if bytes.len() as u64 > MOST_BYTES {

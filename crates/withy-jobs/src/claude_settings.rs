@@ -2,8 +2,8 @@
 //!
 //! They come and go together: with the first alone, Claude Code would remove a tree by force.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde_json::{Map, Value, json};
 use withy_os::real_path;
@@ -140,7 +140,7 @@ fn program(caller: &Caller) -> Result<String> {
 }
 
 fn read(file: &Path) -> Result<String> {
-    match fs::File::open(file) {
+    match withy_os::file::open(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
         opened => read_text(opened.at("read", file)?, MOST_BYTES, &file.display().to_string()),
     }

@@ -269,9 +269,10 @@ impl Service {
 
     /// What a runner printed before it died.
     fn last_words(&self, id: &Id) -> Option<String> {
-        let words =
-            std::fs::read_to_string(self.trees.home().data(id).join(crate::keeper::RUNNER_LOG))
-                .ok()?;
+        let words = withy_os::file::read_to_string(
+            self.trees.home().data(id).join(crate::keeper::RUNNER_LOG),
+        )
+        .ok()?;
         Some(words.trim().to_owned()).filter(|words| !words.is_empty())
     }
 }

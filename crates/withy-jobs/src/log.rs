@@ -3,7 +3,7 @@
 //! A log is a row of numbered segments. The first and the last two are kept, so the beginning and
 //! the end of a flood survive. A write is never split between segments.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -82,7 +82,7 @@ impl Log {
                 Err(error) if is_absent(&error) => None,
                 numbers => numbers?.into_iter().filter(|&later| later > position.segment).min(),
             };
-            match File::open(self.segment(position.segment)) {
+            match withy_os::file::open(self.segment(position.segment)) {
                 Err(error) if is_absent(&error) => has_gap |= next.is_some(),
                 file => {
                     let mut file = BufReader::new(file?);
@@ -125,7 +125,7 @@ impl Log {
     }
 
     fn open_for_writing(&self, number: u64) -> io::Result<File> {
-        OpenOptions::new().append(true).create(true).open(self.segment(number))
+        withy_os::file::append(self.segment(number))
     }
 
     pub(crate) fn numbers(&self) -> io::Result<Vec<u64>> {
@@ -170,7 +170,7 @@ impl LogReader {
     fn advance(&mut self) -> io::Result<Option<Chunk>> {
         loop {
             let Some((number, file)) = &mut self.segment else {
-                self.segment = Some((0, File::open(self.log.segment(0))?));
+                self.segment = Some((0, withy_os::file::open(self.log.segment(0))?));
                 continue;
             };
             // Looked for before the read: a segment is complete once a later one exists.
@@ -185,7 +185,7 @@ impl LogReader {
             }
             let Some(next) = next else { return Ok(None) };
             let is_gap = next != *number + 1;
-            self.segment = Some((next, File::open(self.log.segment(next))?));
+            self.segment = Some((next, withy_os::file::open(self.log.segment(next))?));
             if is_gap {
                 return Ok(Some(Chunk::Gap));
             }

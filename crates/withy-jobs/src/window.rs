@@ -2,7 +2,6 @@
 //!
 //! A position is a segment's number above an offset into it, so it stays true while the log grows.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use schemars::JsonSchema;
@@ -91,7 +90,8 @@ impl Log {
             Cursor::After(at) => (at.max(first), at.max(first).saturating_add(size).min(last)),
             Cursor::Before(at) => (at.min(last).saturating_sub(size).max(first), at.min(last)),
         };
-        let (mut file, mut content) = (File::open(self.segment(first >> OFFSET_BITS))?, Vec::new());
+        let (mut file, mut content) =
+            (withy_os::file::open(self.segment(first >> OFFSET_BITS))?, Vec::new());
         file.seek(SeekFrom::Start(start - first))?;
         file.take(end - start).read_to_end(&mut content)?;
 

@@ -12,6 +12,7 @@ mod cancel;
 mod dos;
 mod environment;
 mod fence;
+pub mod file;
 mod fs;
 #[cfg(target_os = "linux")]
 mod linux;

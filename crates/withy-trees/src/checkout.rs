@@ -45,7 +45,7 @@ impl Checkout<'_> {
         if reads_all {
             // Git reads each file that is younger than its index.
             let age = |file: File| file.set_modified(UNIX_EPOCH + Duration::from_secs(1));
-            files::if_present(File::open(&index).and_then(age)).at("write", &index)?;
+            files::if_present(withy_os::file::open(&index).and_then(age)).at("write", &index)?;
         }
         let mut revealed = Vec::new();
         for entry in git.hidden_entries()? {

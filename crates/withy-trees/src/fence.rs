@@ -50,7 +50,10 @@ impl Trees {
     /// The folder that the repository's config names for hooks, unless that is among its files.
     fn moved_hooks(&self, record: &TreeRecord) -> Option<PathBuf> {
         // Few repositories name one, so this spares most jobs a call of git.
-        fs::read(record.repo.join("config")).ok()?.to_ascii_lowercase().find("hookspath")?;
+        withy_os::file::read(record.repo.join("config"))
+            .ok()?
+            .to_ascii_lowercase()
+            .find("hookspath")?;
         let folder = self.git.in_folder(&record.source).hooks_folder().ok()?;
         let is_apart = folder.starts_with(&record.repo) || !folder.starts_with(&record.source);
         (is_apart && folder.is_dir() && !record.repo.starts_with(&folder)).then_some(folder)

@@ -1,6 +1,6 @@
 //! Withy's own small files, which must be whole after a crash or a power cut.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -14,7 +14,7 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let (folder, temporary) = (path.with_file_name(""), path.with_extension("new"));
     let write = || {
         withy_os::create_private_dir(&folder)?;
-        let mut file = File::create(&temporary)?;
+        let mut file = withy_os::file::create(&temporary)?;
         file.write_all(bytes)?;
         file.sync_all()?;
         fs::rename(&temporary, path)?;
@@ -28,7 +28,7 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let read = fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+    let read = withy_os::file::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
     if_present(read).at("read", path)
 }
 
@@ -47,8 +47,8 @@ pub(crate) fn remove_folder(path: &Path) -> Result<()> {
 
 /// Git distrusts entries as young as their index, so a younger copy of one would hide quick edits.
 pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
-    let mut original = File::open(from)?;
-    let mut copy = File::create(to)?;
+    let mut original = withy_os::file::open(from)?;
+    let mut copy = withy_os::file::create(to)?;
     io::copy(&mut original, &mut copy)?;
     copy.set_modified(original.metadata()?.modified()?)
 }

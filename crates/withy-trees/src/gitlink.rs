@@ -1,6 +1,5 @@
 //! The `.git` file by which a worktree or a submodule finds its git directory, and the way back.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use withy_os::raw;
@@ -31,7 +30,7 @@ pub(crate) fn target(file: &Path, text: &[u8]) -> Option<PathBuf> {
 /// The git directory that the `.git` file in `folder` names, if it has such a file.
 pub(crate) fn git_dir_of(folder: &Path) -> Option<PathBuf> {
     let file = folder.join(".git");
-    target(&file, &fs::read(&file).ok()?)
+    target(&file, &withy_os::file::read(&file).ok()?)
 }
 
 /// Points the `.git` file in `folder` at `git_dir`.
@@ -51,11 +50,12 @@ pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
 /// Tells the admin directory `admin` that its worktree is at `folder`.
 pub(crate) fn point_back(admin: &Path, folder: &Path) -> Result<()> {
     let file = admin.join("gitdir");
-    fs::write(&file, [&raw::slashed(&folder.join(".git"))[..], b"\n"].concat()).at("write", &file)
+    withy_os::file::write(&file, [&raw::slashed(&folder.join(".git"))[..], b"\n"].concat())
+        .at("write", &file)
 }
 
 /// Where the admin directory `admin` says that its worktree is.
 pub(crate) fn registered_folder(admin: &Path) -> Option<PathBuf> {
-    let text = [&b"gitdir: "[..], &fs::read(admin.join("gitdir")).ok()?].concat();
+    let text = [&b"gitdir: "[..], &withy_os::file::read(admin.join("gitdir")).ok()?].concat();
     Some(target(&admin.join("gitdir"), &text)?.parent()?.into())
 }

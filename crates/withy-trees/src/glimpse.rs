@@ -3,7 +3,6 @@
 //! Starting git for each of many trees takes longer than looking at them. This gives an answer only
 //! where git's would be the same, and leaves every doubtful case to git.
 
-use std::fs::File;
 use std::io::Read;
 use std::time::UNIX_EPOCH;
 
@@ -38,7 +37,7 @@ pub(crate) fn glimpse(
     birth: Option<&Birth>,
     git: &Git,
 ) -> Option<Changes> {
-    let (mut file, mut bytes) = (File::open(owned.admin.join("index")).ok()?, Vec::new());
+    let (mut file, mut bytes) = (withy_os::file::open(owned.admin.join("index")).ok()?, Vec::new());
     let age = file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
     file.read_to_end(&mut bytes).ok()?;
     let index = IndexFile::parse(&bytes, base.raw_len()).filter(|index| !index.is_partial)?;

@@ -1,7 +1,7 @@
 //! The proof that a folder is a tree of Withy's.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use withy_git::Git;
 use withy_os::Dir;
@@ -126,7 +126,7 @@ pub(crate) fn admin_path(record: &TreeRecord, proof: &Proof) -> PathBuf {
 }
 
 pub(crate) fn has_token(admin: &Path, proof: &Proof) -> bool {
-    fs::read(admin.join(TOKEN_FILE)).is_ok_and(|token| token == proof.token.as_bytes())
+    withy_os::file::read(admin.join(TOKEN_FILE)).is_ok_and(|token| token == proof.token.as_bytes())
 }
 
 impl Trees {

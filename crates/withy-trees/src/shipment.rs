@@ -1,7 +1,7 @@
 //! A commit as one file, for another machine: a bundle, and behind it the content of its new Git LFS
 //! pointers, which no server has yet.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
@@ -30,7 +30,8 @@ impl Trees {
     /// Writes to `path` what a repository that has the commits `known` lacks of `commit`.
     pub fn pack(&self, repo: &Path, commit: &Oid, known: &[Oid], path: &Path) -> Result<Shipment> {
         let git = self.git.in_git_dir(repo);
-        let (known, mut file) = (git.present(known)?, File::create(path).at("create", path)?);
+        let (known, mut file) =
+            (git.present(known)?, withy_os::file::create(path).at("create", path)?);
         git.write_bundle(commit, &known, &mut file)?;
         let bundle_bytes = file.stream_position().at("write", path)?;
         let mut large_files = Vec::new();
@@ -39,7 +40,7 @@ impl Trees {
             for name in git.lfs_pointers(&tips, newest)? {
                 let place = lfs::place(repo, &name);
                 if let Some(mut content) =
-                    files::if_present(File::open(&place)).at("read", &place)?
+                    files::if_present(withy_os::file::open(&place)).at("read", &place)?
                 {
                     large_files.push((name, io::copy(&mut content, &mut file).at("write", path)?));
                 }
@@ -74,7 +75,7 @@ fn add_large_file(repo: &Path, place: &Path, mut content: impl Read) -> Result<(
     files::create_parent(&temporary)?;
     files::create_parent(place)?;
     let mut write = || {
-        let mut file = File::create(&temporary)?;
+        let mut file = withy_os::file::create(&temporary)?;
         io::copy(&mut content, &mut file)?;
         file.sync_all()?;
         fs::rename(&temporary, place)

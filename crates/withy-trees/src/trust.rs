@@ -1,11 +1,9 @@
 //! Scripts that come from a repository, and the user's leave to run them.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 
 use withy_git::{Git, Repository};
-use withy_os::Dir;
 
 use crate::{Context, Error, Result, Trees, files};
 
@@ -27,18 +25,15 @@ impl RepositoryFile {
     pub fn read(git: &Git, repository: &Repository, name: &str) -> Result<Option<Self>> {
         let (path, repo) = (repository.root().join(name), &repository.common_dir);
         let found = if repository.work_tree.is_some() {
-            let read = |real: PathBuf| {
+            let read = || {
+                let mut content = Vec::new();
+                withy_os::file::open(&path)?.take(MOST_BYTES + 1).read_to_end(&mut content)?;
+                let real = withy_os::real_path(&path)?;
                 let (folder, name) = files::open_parent(&real)?;
-                let (mode, mut content) =
-                    (folder.stat(name)?.map_or(0, |stat| stat.mode), Vec::new());
-                File::take(Dir::open_file(&folder, name)?, MOST_BYTES + 1)
-                    .read_to_end(&mut content)?;
+                let mode = folder.stat(name)?.map_or(0, |stat| stat.mode);
                 Ok((content, mode & 0o111 != 0 || withy_os::IS_WINDOWS))
             };
-            path.is_file()
-                .then(|| withy_os::real_path(&path).and_then(read))
-                .transpose()
-                .at("read", &path)?
+            path.exists().then(read).transpose().at("read", &path)?
         } else {
             let git = git.in_git_dir(repo);
             let file =

@@ -3,7 +3,6 @@
 //! What is written has been through the same checks as any config. A file that is wrong already
 //! can be changed all the same, so that it can be mended key by key.
 
-use std::fs;
 use std::path::PathBuf;
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
@@ -96,7 +95,10 @@ impl Scope {
         let new = old.with_text(change(&old)?);
         let is_changed = new.text != old.text;
         if is_changed {
-            rewrite(&file, &spelled_like(&fs::read(&file).unwrap_or_default(), &new.text))?;
+            rewrite(
+                &file,
+                &spelled_like(&withy_os::file::read(&file).unwrap_or_default(), &new.text),
+            )?;
         }
         let remaining = self.check(&new, caller).err();
         Ok(Edited { file, is_changed, remaining })

@@ -7,7 +7,6 @@ mod keys;
 mod tables;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -141,7 +140,7 @@ struct Document<'a> {
 impl<'a> Document<'a> {
     /// One that is not there is empty.
     fn read(path: &'a Path) -> Result<Self> {
-        let text = match File::open(path) {
+        let text = match withy_os::file::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
             file => read_text(file.at("read", path)?, MOST_BYTES, &path.display().to_string())?,
         };

@@ -1,6 +1,5 @@
 //! Reaching the keeper, and starting one if there is none.
 
-use std::fs::OpenOptions;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::thread;
@@ -99,7 +98,7 @@ impl Service {
     /// Starts `withy` with `args`, to outlive the caller. What it prints goes to the keeper's log.
     pub(crate) fn start_detached(&self, args: &[&str], input: impl Into<Stdio>) -> Result<()> {
         let path = self.trees.home().path().join(KEEPER_LOG);
-        let log = OpenOptions::new().append(true).create(true).open(&path).at("open", &path)?;
+        let log = withy_os::file::append(&path).at("open", &path)?;
         let mut command = self.caller.environment.command(&self.caller.program);
         command.args(args).current_dir("/");
         command.stdin(input).stdout(Stdio::null()).stderr(log);

@@ -1,7 +1,6 @@
 //! The keeper's side of the queue: it holds what queued jobs start with, and starts their runners.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::OpenOptions;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::rc::Rc;
@@ -151,7 +150,7 @@ impl<'a> Dispatcher<'a> {
         let folder = trees.home().data(&job.id);
         withy_os::create_private_dir(&folder).at("create", &folder)?;
         let path = folder.join(RUNNER_LOG);
-        let log = OpenOptions::new().append(true).create(true).open(&path).at("open", &path)?;
+        let log = withy_os::file::append(&path).at("open", &path)?;
         let mut command = environment.command(program.as_path());
         command.args([RUNNER_COMMAND, job.id.as_str()]).current_dir("/");
         command.stdin(life.hand_over()).stdout(Stdio::null()).stderr(log);

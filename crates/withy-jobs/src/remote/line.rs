@@ -1,6 +1,5 @@
 //! One connection to a host: an `ssh` process, at whose other end is Withy.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -141,7 +140,7 @@ impl Line {
         let scratch = service.trees.home().scratch()?;
         let path = scratch.join("shipment");
         let shipment = service.trees.pack(&tree.repo, commit, &known, &path)?;
-        let file = File::open(&path).at("open", &path)?;
+        let file = withy_os::file::open(&path).at("open", &path)?;
         for number in 0..shipment.bytes().div_ceil(PIECE_BYTES) {
             let mut piece = Vec::new();
             (&file).take(PIECE_BYTES).read_to_end(&mut piece).at("read", &path)?;
@@ -167,7 +166,7 @@ impl Line {
             self.ask(&Request::Pack { job: job.clone(), known })?;
         let scratch = trees.home().scratch()?;
         let path = scratch.join("shipment");
-        let mut file = File::create(&path).at("create", &path)?;
+        let mut file = withy_os::file::create(&path).at("create", &path)?;
         for number in 0..shipment.bytes().div_ceil(PIECE_BYTES) {
             let ((), piece) = self.exchange(&Request::Get { offset: number * PIECE_BYTES }, &[])?;
             if piece.is_empty() {

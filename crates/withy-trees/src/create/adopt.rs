@@ -3,7 +3,6 @@
 //! Git's lock is the claim: it is put there first, in one step, and only if there is none. A failure
 //! or a crash before the tree is `ready` takes back all that Withy has added.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -117,7 +116,7 @@ impl Trees {
                 .hint("it may belong to another WITHY_HOME; else run `withy doctor` in it"));
         }
         let lock = admin.join(LOCK_FILE);
-        let Some(reason) = files::if_present(fs::read(&lock)).at("read", &lock)? else {
+        let Some(reason) = files::if_present(withy_os::file::read(&lock)).at("read", &lock)? else {
             return Ok(());
         };
         let message = match String::from_utf8_lossy(&reason).trim() {
@@ -198,7 +197,7 @@ impl Trees {
         head: &Oid,
     ) -> Result<()> {
         let draft = lock_draft(admin, record);
-        fs::write(&draft, lock_reason(&record.name, token)).at("write", &draft)?;
+        withy_os::file::write(&draft, lock_reason(&record.name, token)).at("write", &draft)?;
         crash::point("adopt.drafted");
         files::rename(&draft, &admin.join(LOCK_FILE))?;
         crash::point("adopt.locked");
@@ -230,7 +229,7 @@ impl Trees {
     ) -> Result<()> {
         let (admin, lock) = (admin.as_path(), admin.as_path().join(LOCK_FILE));
         files::remove(&lock_draft(admin, record))?;
-        let reason = files::if_present(fs::read(&lock)).at("read", &lock)?;
+        let reason = files::if_present(withy_os::file::read(&lock)).at("read", &lock)?;
         if reason.as_deref() == Some(lock_reason(&record.name, token).as_bytes()) {
             files::remove(&admin.join(TOKEN_FILE))?;
             crash::point("adopt.disowned");

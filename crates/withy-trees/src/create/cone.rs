@@ -4,7 +4,6 @@
 //! patterns itself, and turns the setting on only where a worktree can have one of its own.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -79,7 +78,7 @@ impl Cone {
     ) -> Result<()> {
         let file = admin.join("info/sparse-checkout");
         files::create_parent(&file)?;
-        fs::write(&file, self.patterns()).at("write", &file)?;
+        withy_os::file::write(&file, self.patterns()).at("write", &file)?;
         if config.is_on("extensions.worktreeconfig") {
             git.turn_cone_on()?;
         }

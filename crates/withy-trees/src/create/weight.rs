@@ -1,6 +1,5 @@
 //! Estimating how much a checkout writes.
 
-use std::fs;
 use std::iter::Sum;
 use std::ops::Add;
 use std::path::Path;
@@ -40,7 +39,7 @@ impl Weight {
         cone: &Cone,
     ) -> Result<Self> {
         let git = git.in_git_dir(git_dir);
-        let bytes = fs::read(git_dir.join("index")).unwrap_or_default();
+        let bytes = withy_os::file::read(git_dir.join("index")).unwrap_or_default();
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
         let known = index.files.iter().filter(|file| file.stat.size() > 0);
         let known: HashMap<_, _> = known.map(|file| (&file.path[..], file)).collect();

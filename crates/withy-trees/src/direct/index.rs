@@ -3,7 +3,7 @@
 //! The earlier file is the starting point, so that it comes back with every stage and flag.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -33,7 +33,7 @@ pub(super) fn switch(
     let attempt = || {
         let (real, new) = (place.git_dir.join("index"), kept.join("new"));
         release_own_lock(&place.git_dir, &new).at("unlock", &real)?;
-        let seen = files::if_present(fs::read(&real)).at("read", &real)?;
+        let seen = files::if_present(withy_os::file::read(&real)).at("read", &real)?;
         let scratch = home.scratch()?;
         write(place, changes, &kept.join("index"), &scratch.join("index"))?;
         files::copy_with_time(&scratch.join("index"), &new).at("write", &new)?;
@@ -82,7 +82,7 @@ fn write(place: &Place, changes: &[IndexChange], earlier: &Path, new: &Path) -> 
 fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> {
     let (dir, [draft, lock]) = (Dir::open(git_dir)?, [DRAFT, LOCK].map(str::as_bytes));
     files::copy_with_time(new, &git_dir.join(DRAFT))?;
-    withy_os::sync_file(&File::open(git_dir.join(DRAFT))?)?;
+    withy_os::sync_file(&withy_os::file::open(git_dir.join(DRAFT))?)?;
     dir.set_mode(draft, dir.stat(b"index")?.map_or(0o644, |index| index.mode))?;
     match dir.rename(draft, &dir, lock) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -91,7 +91,7 @@ fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> 
         locked => locked?,
     }
     crash::point("direct.index-locked");
-    match files::if_present(fs::read(git_dir.join("index"))) {
+    match files::if_present(withy_os::file::read(git_dir.join("index"))) {
         Ok(now) if now.as_deref() == seen => dir.replace(lock, &dir, b"index").map(|()| true),
         other => dir.remove_file(lock).and(other).map(|_| false),
     }
@@ -101,7 +101,10 @@ fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> 
 fn release_own_lock(git_dir: &Path, new: &Path) -> io::Result<()> {
     let lock = git_dir.join(LOCK);
     files::if_present(fs::remove_file(git_dir.join(DRAFT)))?;
-    match (files::if_present(fs::read(&lock))?, files::if_present(fs::read(new))?) {
+    match (
+        files::if_present(withy_os::file::read(&lock))?,
+        files::if_present(withy_os::file::read(new))?,
+    ) {
         (Some(held), Some(own)) if held == own && !own.is_empty() => fs::remove_file(lock),
         _ => Ok(()),
     }

@@ -8,8 +8,8 @@ mod links;
 mod relocate;
 mod select;
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -51,8 +51,8 @@ impl Provisions {
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let read =
-            fs::read(path).and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
+        let read = withy_os::file::read(path)
+            .and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
         Ok(files::if_present(read).at("read", path)?.unwrap_or_default())
     }
 

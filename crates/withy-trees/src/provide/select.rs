@@ -1,6 +1,6 @@
 //! Finding the files of a source that are to be copied. Git does all matching.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use foldhash::HashSet;
@@ -41,7 +41,7 @@ impl Trees {
     pub(crate) fn select_included(&self, repository: &Repository) -> Result<Selection> {
         let Some(root) = &repository.work_tree else { return Ok(Selection::default()) };
         let path = root.join(INCLUDE_FILE);
-        let Some(file) = files::if_present(File::open(&path)).at("read", &path)? else {
+        let Some(file) = files::if_present(withy_os::file::open(&path)).at("read", &path)? else {
             return Ok(Selection::default());
         };
         let text = read_text(file, MOST_BYTES, &path.display().to_string())?;

@@ -1,6 +1,5 @@
 //! Mending the links between a built tree and its git data, where either is not going where it was.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use withy_git::Git;
@@ -87,7 +86,7 @@ fn make_its_own(
     manifest: &Manifest,
 ) -> Result<()> {
     let write = |name: &str, content: &[u8]| {
-        fs::write(admin.join(name), content).at("write", &admin.join(name))
+        withy_os::file::write(admin.join(name), content).at("write", &admin.join(name))
     };
     write(TOKEN_FILE, proof.token.as_bytes())?;
     write("locked", lock_reason(&record.name, &proof.token).as_bytes())?;
@@ -103,7 +102,7 @@ fn make_its_own(
     ] {
         let spell = |name: &[u8]| if is_short { short(name) } else { name.to_vec() };
         let original = fork.original_branch.as_deref().map(spell);
-        if fs::read(admin.join(file))
+        if withy_os::file::read(admin.join(file))
             .is_ok_and(|named| Some(named.trim_ascii_end()) == original.as_deref())
         {
             write(file, &[&spell(&branch)[..], b"\n"].concat())?;

@@ -18,7 +18,7 @@ pub(super) fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
 }
 
 pub(super) fn read(path: &Path) -> Result<Option<Snapshot>> {
-    let Some(bytes) = files::if_present(std::fs::read(path)).at("read", path)? else {
+    let Some(bytes) = files::if_present(withy_os::file::read(path)).at("read", path)? else {
         return Ok(None);
     };
     let damaged = |cause: &dyn std::fmt::Display| {

@@ -3,7 +3,6 @@
 //! Nothing that git has noted about it can be trusted, so each file is read and held against its blob.
 
 use std::collections::HashSet;
-use std::fs;
 
 use rayon::prelude::*;
 use withy_git::{Git, IndexFile, Oid};
@@ -22,7 +21,7 @@ impl Trees {
         let scratch = self.home.scratch()?;
         let listing = scratch.join("index");
         git.with_index(&listing).read_tree(commit)?;
-        let bytes = fs::read(&listing).at("read", &listing)?;
+        let bytes = withy_os::file::read(&listing).at("read", &listing)?;
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
         let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::thread;
 
 use withy_git::{Git, IndexFile, IndexedFile, Object, Oid};
 use withy_os::{Dir, Time};
@@ -36,7 +36,7 @@ impl Trees {
     /// Records the birth of a checkout, which is then for its owner to keep.
     pub(crate) fn witness_birth(&self, newborn: Newborn<'_>) -> Result<Digest> {
         let Newborn { dir, index: index_path, commit, git, provided } = newborn;
-        let bytes = fs::read(index_path).at("read", index_path)?;
+        let bytes = withy_os::file::read(index_path).at("read", index_path)?;
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
         let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
         let walk = || Scan::new(dir, Walk::default());

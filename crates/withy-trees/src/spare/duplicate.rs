@@ -45,7 +45,7 @@ impl Trees {
         let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
         let (from, id_len) = (original.open()?, template.stock.commit.raw_len());
         let spoiled = || Error::failed("changed", "the template has been changed");
-        let index = fs::read(original.index()).at("read", &original.index())?;
+        let index = withy_os::file::read(original.index()).at("read", &original.index())?;
         let before = Scan::new(&from, Walk::default()).at("read", original.folder())?.whole()?;
         let files = IndexFile::parse(&index, id_len).ok_or_else(spoiled)?.files;
         let mut cursor = before.cursor();
@@ -69,7 +69,7 @@ impl Trees {
             let position = file.object.and(cursor.advance_to(&file.path));
             position.map_or(Restamp::Keep, |at| Restamp::To(after.found[at].stat))
         };
-        fs::write(new.index(), restamp(&index, id_len, decide).ok_or_else(spoiled)?)
+        withy_os::file::write(new.index(), restamp(&index, id_len, decide).ok_or_else(spoiled)?)
             .at("write", &new.index())?;
         let vault = Vault::open(&self.home)?;
         let birth = template.birth(&vault).ok_or_else(spoiled)?;

@@ -1,17 +1,15 @@
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use withy_agents::Rule;
-use withy_jobs::{CheckCommand, Error, Launch, MOST_TASK_BYTES, Result, Work, read_text};
+use withy_jobs::{CheckCommand, Error, Launch, Result, Work};
 use withy_os::raw::Bytes;
 use withy_store::Name;
-use withy_trees::Context as _;
 
 use super::Context;
-use super::shared::{Start, TurnOptions, text_or_input};
+use super::shared::{Start, TurnOptions, read_task_file, text_or_input};
 
 /// Run an agent, or a command, in a new tree
 ///
@@ -171,14 +169,7 @@ impl Args {
         }
         let task = match (&self.task, &self.task_file, &self.template) {
             (Some(text), ..) => text_or_input(text.clone(), "the task")?,
-            (_, Some(path), _) => {
-                let file = File::open(path).at("read", path);
-                file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string()))
-                    .map_err(|error| match error.code {
-                        "io" => Error::usage("no-task", error.message),
-                        _ => error,
-                    })?
-            }
+            (_, Some(path), _) => read_task_file(path)?,
             (.., Some(template)) => context.service.template(template)?,
             _ => return Ok(None),
         };

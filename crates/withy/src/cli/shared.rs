@@ -1,6 +1,6 @@
 //! Arguments and endings that several commands have in common.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -197,4 +197,18 @@ where
 {
     PossibleValuesParser::new(words)
         .try_map(|word| T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(word)))
+}
+
+/// The text of a file that the user has named, which may be a pipe. Signals are not caught yet, so
+/// they end the wait for one.
+pub(super) fn read_task_file(path: &Path) -> Result<String> {
+    let file = withy_os::file::open_input(path).at("read", path);
+    match file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())) {
+        Ok(text) if text.is_empty() && withy_os::file::is_fifo(path) => {
+            let message = format!("{} is a fifo to which nothing was written", path.display());
+            Err(Error::usage("no-task", message).hint("name a file, or start the writer first"))
+        }
+        Err(error) if error.code == "io" => Err(Error::usage("no-task", error.message)),
+        other => other,
+    }
 }
