@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use bstr::ByteSlice;
@@ -42,6 +42,8 @@ const SETTINGS: &[&str] = &[
 pub(crate) const LARGE_FILE_BYTES: u64 = 64 << 20;
 /// For a call that streams large files out of a pack, all of which git would otherwise keep mapped.
 pub(crate) const SMALL_WINDOWS: &str = "-c core.packedGitWindowSize=8m -c core.packedGitLimit=48m";
+/// Tells hooks and filters the names of the locks that are held until they end.
+const LOCKS_VARIABLE: &str = "WITHY_LOCKS";
 const TICK: Duration = Duration::from_millis(50);
 /// Time for a cancelled git to remove its lock files.
 const GRACE: Duration = Duration::from_secs(1);
@@ -54,6 +56,8 @@ pub struct Git {
     pub(crate) memory: Arc<Memory>,
     cancel: Cancel,
     locks: Vec<Arc<FileLock>>,
+    lock_names: Vec<String>,
+    scratch_lock: Arc<Mutex<Weak<FileLock>>>,
     cwd: PathBuf,
     git_dir: Option<PathBuf>,
     work_tree: Option<PathBuf>,
@@ -75,6 +79,8 @@ impl Git {
             memory: Arc::default(),
             cancel,
             locks: Vec::new(),
+            lock_names: Vec::new(),
+            scratch_lock: Arc::default(),
             cwd: PathBuf::from("/"),
             git_dir: None,
             work_tree: None,
@@ -137,6 +143,28 @@ impl Git {
         git
     }
 
+    /// Like [`Self::holding`], and tells what git starts that the lock is called `name`.
+    pub fn holding_as(&self, name: String, lock: &Arc<FileLock>) -> Self {
+        let mut git = self.holding(lock);
+        git.lock_names.push(name);
+        git
+    }
+
+    /// Whether this process descends from a git that held the lock `name`, as a hook does.
+    pub fn is_below_holder_of(&self, name: &str) -> bool {
+        self.names_of_locks_above().any(|held| held == name)
+    }
+
+    fn names_of_locks_above(&self) -> impl Iterator<Item = &str> {
+        self.variable(LOCKS_VARIABLE).and_then(OsStr::to_str).unwrap_or_default().split_whitespace()
+    }
+
+    /// With the lock on this process's scratch folders inherited by each git that starts while
+    /// there is one, so that no caller has to remember which calls use such a folder.
+    pub fn with_scratch_lock(&self, lock: &Arc<Mutex<Weak<FileLock>>>) -> Self {
+        Self { scratch_lock: Arc::clone(lock), ..self.clone() }
+    }
+
     /// Giving up after `limit`.
     pub fn within(&self, limit: Duration) -> Self {
         Self { cancel: self.cancel.within(limit), ..self.clone() }
@@ -190,6 +218,11 @@ impl Git {
             ("GIT_OBJECT_DIRECTORY", &self.objects),
         ] {
             command.envs(value.iter().map(|value| (name, value)));
+        }
+        if !self.lock_names.is_empty() {
+            let own = self.lock_names.iter().map(String::as_str);
+            let names: Vec<_> = self.names_of_locks_above().chain(own).collect();
+            command.env(LOCKS_VARIABLE, names.join(" "));
         }
         if self.index.is_some() {
             // A split index would leave its shared half in the real git directory.
@@ -266,7 +299,8 @@ impl<'a> Call<'a> {
         let interrupted = |cause| Error::Interrupted { command: name.clone(), cause };
         git.cancel.check().map_err(interrupted)?;
 
-        let locks: Vec<_> = git.locks.iter().map(Arc::as_ref).collect();
+        let scratch = git.scratch_lock.lock().ok().and_then(|lock| lock.upgrade());
+        let locks: Vec<_> = git.locks.iter().chain(&scratch).map(Arc::as_ref).collect();
         let mut child = Child::spawn_quickly(command, session, &locks).map_err(|error| {
             let is_missing = error.kind() == io::ErrorKind::NotFound && git.cwd.is_dir();
             if is_missing { Error::Missing } else { failed(error) }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use withy_os::{Cancel, Dir, FileLock, Sharing};
 use withy_store::Id;
@@ -12,16 +13,22 @@ const FOLDERS: &[&str] = &["locks", "data", "objects", "scratch", "claims", "spa
 /// Space that is given up on a full disk, so that the database opens and a tree can be removed.
 const BALLAST: &[u8] = b"ballast";
 const BALLAST_BYTES: u64 = 4 << 20;
+/// The lock in a scratch folder that other processes use.
+const LENT: &str = "lent.lock";
 
 /// An existing home, which only its user can enter.
 #[derive(Debug, Clone)]
-pub struct Home(PathBuf);
+pub struct Home {
+    path: PathBuf,
+    /// Held while this process has a scratch folder. Git inherits it, and so outlives it safely.
+    scratch_lock: Arc<Mutex<Weak<FileLock>>>,
+}
 
 /// A folder for the length of one call. It is removed when dropped, or by a later sweep.
 #[derive(Debug)]
 pub struct Scratch {
     folder: tempfile::TempDir,
-    _in_use: FileLock,
+    _in_use: Arc<FileLock>,
 }
 
 impl Home {
@@ -34,8 +41,11 @@ impl Home {
             return Err(Error::usage("bad-home", message).hint("set WITHY_HOME to a new folder"));
         }
         withy_os::create_private_dir(path).at("create", path)?;
-        let home = Self(withy_os::real_path(path).at("find", path)?);
-        for folder in FOLDERS.iter().map(|name| home.0.join(name)) {
+        let home = Self {
+            path: withy_os::real_path(path).at("find", path)?,
+            scratch_lock: Arc::default(),
+        };
+        for folder in FOLDERS.iter().map(|name| home.path.join(name)) {
             withy_os::create_private_dir(&folder).at("create", &folder)?;
         }
         home.make_room();
@@ -43,17 +53,17 @@ impl Home {
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// The folder for what belongs to one tree and its job.
     pub fn data(&self, id: &Id) -> PathBuf {
-        self.0.join("data").join(id.as_str())
+        self.path.join("data").join(id.as_str())
     }
 
     /// Takes the lock called `name`, unless someone is in the way.
     pub fn try_lock(&self, name: &str, sharing: Sharing) -> Result<Option<FileLock>> {
-        let path = self.0.join("locks").join(name);
+        let path = self.path.join("locks").join(name);
         FileLock::try_take(&path, sharing).at("lock", &path)
     }
 
@@ -65,13 +75,13 @@ impl Home {
     /// Deletes the lock files of a tree that has been forgotten. Its id is never used again.
     pub(crate) fn drop_locks(&self, id: &Id) -> Result<()> {
         let locks = ["lease", "visit", "life", "check"]
-            .map(|kind| self.0.join(format!("locks/{id}.{kind}")));
+            .map(|kind| self.path.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| crate::files::remove(lock))
     }
 
     /// Gives the ballast up if the disk is full, so that a few records can still be written.
     pub fn make_room(&self) {
-        if let Ok(dir) = Dir::open(&self.0)
+        if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free < BALLAST_BYTES / 4)
         {
             let _ = dir.remove_file(BALLAST);
@@ -80,7 +90,7 @@ impl Home {
 
     /// Sets the ballast aside if there is plenty of room. Everything works without it.
     pub(crate) fn lay_ballast(&self) {
-        if let Ok(dir) = Dir::open(&self.0)
+        if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free > 4 * BALLAST_BYTES)
         {
             let _ = dir.create_ballast(BALLAST, BALLAST_BYTES);
@@ -88,21 +98,36 @@ impl Home {
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
-        let in_use = self.lock("scratch", Sharing::Shared, &Cancel::default())?;
-        let parent = self.0.join("scratch");
+        let in_use = self.hold_scratch_lock()?;
+        let parent = self.path.join("scratch");
         let folder = tempfile::tempdir_in(&parent).at("create a folder in", &parent)?;
         Ok(Scratch { folder, _in_use: in_use })
     }
 
-    /// Removes the scratch folders of killed processes, if nobody is using one.
+    fn hold_scratch_lock(&self) -> Result<Arc<FileLock>> {
+        let mut held = self.scratch_lock.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(lock) = held.upgrade() {
+            return Ok(lock);
+        }
+        let lock = Arc::new(self.lock("scratch", Sharing::Shared, &Cancel::default())?);
+        *held = Arc::downgrade(&lock);
+        Ok(lock)
+    }
+
+    pub(crate) fn scratch_lock(&self) -> &Arc<Mutex<Weak<FileLock>>> {
+        &self.scratch_lock
+    }
+
+    /// Removes the scratch folders that were left behind, if nobody is using one.
     pub(crate) fn sweep_scratch(&self) -> Result<()> {
-        let path = self.0.join("scratch");
+        let path = self.path.join("scratch");
         let dir = Dir::open(&path).at("open", &path)?;
         let names = dir.names().at("read", &path)?;
         if !names.is_empty()
             && let Some(_alone) = self.try_lock("scratch", Sharing::Exclusive)?
         {
-            names.iter().try_for_each(|name| dir.remove_all(name)).at("empty", &path)?;
+            let mut unused = names.iter().filter(|name| !is_lent(&path.join(name.as_path())));
+            unused.try_for_each(|name| dir.remove_all(name)).at("empty", &path)?;
         }
         Ok(())
     }
@@ -113,6 +138,18 @@ impl Scratch {
         self.folder.path().join(name)
     }
 
+    /// Returns a lock for children that may leave processes behind, as hooks do. The folder stays
+    /// until the last of them has ended.
+    pub(crate) fn lend(&self) -> Result<Arc<FileLock>> {
+        let path = self.join(LENT);
+        let lock = || FileLock::try_take(&path, Sharing::Shared).at("lock", &path);
+        Ok(Arc::new(Cancel::default().poll(lock)?.staying_with_children()))
+    }
+
+    pub(crate) fn is_lent(&self) -> bool {
+        is_lent(self.folder.path())
+    }
+
     /// Writes an executable file, and gives its path.
     pub fn add_program(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
         let file =
@@ -120,6 +157,17 @@ impl Scratch {
         file.and_then(|mut file| file.write_all(content)).at("write", &self.join(name))?;
         Ok(self.join(name))
     }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.folder.disable_cleanup(self.is_lent());
+    }
+}
+
+fn is_lent(scratch: &Path) -> bool {
+    let lock = scratch.join(LENT);
+    lock.exists() && !matches!(FileLock::try_take(&lock, Sharing::Exclusive), Ok(Some(_)))
 }
 
 fn holds_other_things(path: &Path) -> Result<bool> {

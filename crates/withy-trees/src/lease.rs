@@ -63,7 +63,7 @@ impl Trees {
 
     /// Waits for a tree's lease.
     pub fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
-        self.git.cancel().poll(|| self.try_lease(id))
+        wait_for_lock(&self.git, &lease_lock(id), || self.try_lease(id))
     }
 
     pub(crate) fn wait_briefly_for_lease(&self, id: &Id) -> Result<Lease> {
@@ -76,7 +76,7 @@ impl Trees {
     }
 
     pub(crate) fn try_bare_lease(&self, id: &Id) -> Result<Option<Lease>> {
-        let lock = self.home.try_lock(&format!("{id}.lease"), Sharing::Exclusive)?;
+        let lock = self.home.try_lock(&lease_lock(id), Sharing::Exclusive)?;
         Ok(lock.map(|lock| Lease { id: id.clone(), lock: Arc::new(lock) }))
     }
 
@@ -91,7 +91,7 @@ impl Trees {
 
     /// Git for the holder of `lease`.
     pub(crate) fn git_for(&self, lease: &Lease) -> Git {
-        self.git.holding(&lease.lock)
+        self.git.holding_as(lease_lock(&lease.id), &lease.lock)
     }
 
     /// `git`, holding the lock around the administration of the worktrees of `repo`.
@@ -105,8 +105,31 @@ impl Trees {
     }
 
     fn with_lock(&self, git: &Git, name: &str) -> Result<Git> {
-        Ok(git.holding(&Arc::new(self.home.lock(name, Sharing::Exclusive, git.cancel())?)))
+        let lock = wait_for_lock(git, name, || self.home.try_lock(name, Sharing::Exclusive))?;
+        Ok(git.holding_as(name.into(), &Arc::new(lock)))
     }
+}
+
+/// Waits until `take` gets the lock `name`. A hook or filter of its holder would wait for itself, so
+/// it waits only for as long as one in the background may need.
+fn wait_for_lock<T>(git: &Git, name: &str, take: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    if !git.is_below_holder_of(name) {
+        return git.cancel().poll(take);
+    }
+    git.cancel().within(PATIENCE).poll(take).map_err(|error| {
+        if error.code != "timed-out" {
+            return error;
+        }
+        Error::refused(
+            "busy",
+            "it would wait for the withy command whose git hook or filter runs it",
+        )
+        .hint("run it after that command, instead of from the hook")
+    })
+}
+
+fn lease_lock(id: &Id) -> String {
+    format!("{id}.lease")
 }
 
 pub(crate) fn visit_lock(id: &Id) -> String {

@@ -140,6 +140,7 @@ pub struct Trees {
 
 impl Trees {
     pub fn open(home: Home, git: Git, settings: Settings) -> Result<Self> {
+        let git = git.with_scratch_lock(home.scratch_lock());
         Ok(Self { store: Store::open(home.path())?, home, git, settings })
     }
 

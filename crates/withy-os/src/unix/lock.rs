@@ -16,6 +16,7 @@ use crate::Sharing;
 #[derive(Debug)]
 pub struct FileLock {
     file: Option<File>,
+    stays_with_children: bool,
 }
 
 impl FileLock {
@@ -28,10 +29,16 @@ impl FileLock {
             Sharing::Shared => file.try_lock_shared(),
         };
         match attempt {
-            Ok(()) => Ok(Some(Self { file: Some(file) })),
+            Ok(()) => Ok(Some(Self { file: Some(file), stays_with_children: false })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// Makes it last, even once it is dropped, until the last process that inherited it has ended.
+    pub fn staying_with_children(mut self) -> Self {
+        self.stays_with_children = true;
+        self
     }
 
     /// Gives the lock to a child as its standard input: it lasts exactly as long as that child.
@@ -47,7 +54,9 @@ impl FileLock {
 impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing alone would leave it with any daemon that a filter or hook has started.
-        if let Some(file) = &self.file {
+        if let Some(file) = &self.file
+            && !self.stays_with_children
+        {
             let _ = file.unlock();
         }
     }

@@ -34,6 +34,11 @@ impl FileLock {
         }
     }
 
+    /// Here every lock lasts until the last child that was given it has ended.
+    pub fn staying_with_children(self) -> Self {
+        self
+    }
+
     /// Gives the lock to a child as its standard input: it lasts exactly as long as that child.
     pub fn hand_over(self) -> Stdio {
         self.0.into()

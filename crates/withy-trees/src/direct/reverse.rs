@@ -68,14 +68,15 @@ impl Trees {
             self.begin(lease, &Intent::Reverse(Box::new(reversal.clone())))?;
             Ok((reversal, Landing { files, commit: None, notes }))
         };
-        let (reversal, landing) = prepare().inspect_err(|_: &Error| {
+        let (reversal, mut landing) = prepare().inspect_err(|_: &Error| {
             let _ = files::remove_folder(&kept(&self.home, &record.id));
         })?;
         crash::point("reverse.intent");
-        self.carry_out_reversal(lease, record, place, &reversal).map_err(|error| {
+        let notes = self.carry_out_reversal(lease, record, place, &reversal).map_err(|error| {
             Error::failed("unfinished", error.message)
                 .hint("any later withy command will finish this")
         })?;
+        landing.notes.extend(notes);
         Ok(Some(landing))
     }
 
@@ -87,15 +88,18 @@ impl Trees {
     ) -> Result<()> {
         self.require_no_direct_job(record)?;
         self.carry_out_reversal(lease, record, self.occupy_source(lease, record)?, reversal)
+            .map(drop)
     }
 
+    /// Returns notes on what it has left as it is.
     fn carry_out_reversal(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         place: Place,
         reversal: &Reversal,
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
         let (place, kept) =
             (Place { git: place.git.to_the_end(), ..place }, kept(&self.home, &record.id));
         let event = if move_refs(&place.git, reversal)? {
@@ -104,7 +108,7 @@ impl Trees {
                 index::switch(&self.home, &place, &reversal.index, &kept)?;
             }
             crash::point("reverse.index");
-            reversal.files.carry_out(&place.dir)?;
+            notes = reversal.files.carry_out(&place.dir)?;
             reversal.operation.carry_out(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
             // Only a matter of speed, and an editor may hold the lock for a moment.
             let _ = place.git.refresh_index();
@@ -112,11 +116,15 @@ impl Trees {
             Ledger { is_undone: reversal.is_undo, ..ledger }.write(&self.home, &record.id)?;
             if reversal.is_undo { "its work was taken back" } else { "its work was put in again" }
         } else {
+            reversal.files.abandon(&place.dir)?;
             "cut short, and given up because HEAD has moved since"
         };
         crash::point("reverse.switched");
-        self.finish(lease, || Ok(self.store.add_event(&record.id, EventKind::Reversed, event)?))?;
-        files::remove_folder(&kept)
+        let event = notes.iter().fold(event.to_owned(), |event, note| format!("{event}; {note}"));
+        self.finish(lease, || {
+            Ok(self.store.add_event(&record.id, EventKind::Reversed, &event)?)
+        })?;
+        files::remove_folder(&kept).map(|()| notes)
     }
 }
 

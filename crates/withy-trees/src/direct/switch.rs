@@ -144,7 +144,8 @@ impl Switch {
     }
 
     /// It can be cut short and repeated. A folder that someone has put a file into stays.
-    pub(super) fn carry_out(&self, root: &Dir) -> Result<()> {
+    /// Returns notes on the files that were edited at the last moment.
+    pub(super) fn carry_out(&self, root: &Dir) -> Result<Vec<String>> {
         let set_mode = |path: &Bytes, wanted: Kind, mode: u32| {
             let (folder, name) = split_path(path);
             let set = || match kind(root, path)? == Some(wanted) {
@@ -160,7 +161,7 @@ impl Switch {
         for (folder, name) in self.paths.new_folders.iter().rev().map(|path| split_path(path)) {
             let _ = root.descend(folder).and_then(|dir| dir.remove_dir(name));
         }
-        self.swap(root).switch_to(Side::Before)?;
+        let left = self.swap(root).switch_to(Side::Before)?;
         self.unreadable.iter().try_for_each(|(path, mode)| set_mode(path, Kind::File, *mode))?;
         for (path, Change { from, to, .. }) in self.folders.iter().rev() {
             if from.is_none() {
@@ -168,7 +169,12 @@ impl Switch {
             }
             to.map_or(Ok(()), |mode| set_mode(path, Kind::Dir, mode))?;
         }
-        Ok(())
+        Ok(left.notes())
+    }
+
+    /// Gives up one that was cut short, where it stands.
+    pub(super) fn abandon(&self, root: &Dir) -> Result<()> {
+        self.swap(root).recover().map(drop)
     }
 
     fn swap<'a>(&'a self, root: &'a Dir) -> Swap<'a> {

@@ -148,3 +148,15 @@ fn a_detached_source_gets_the_commit_and_no_branch_moves() {
     world.withy("apply one --undo").ok();
     assert_eq!(world.sh("git rev-list --count main..HEAD; git status --short"), "0");
 }
+
+#[test]
+fn a_hook_that_needs_the_lock_of_its_own_apply_is_refused() {
+    let world = with_work();
+    world.tree("two", "touch two");
+    world.hook("post-commit", "withy apply two 2> $WORLD/said; echo $? > $WORLD/code");
+    world.start("apply one --commit").finish().ok();
+    assert_eq!(world.read("code"), "3\n");
+    assert!(world.read("said").contains("would wait for the withy command"));
+    assert_eq!(world.dirt(), "");
+    world.withy("apply two").ok();
+}

@@ -178,7 +178,8 @@ fn all_takes_what_is_neither_held_nor_running_and_gives_nothing_up() {
     world.job("busy", "-d", "exec hold busy").ok();
     world.held_at("busy");
     world.withy("rm --all --force").exits(2);
-    world.withy("rm --all").exits(3).says("busy is still running");
+    let partly = world.withy("rm --all").exits(1).says("busy is still running");
+    partly.says("done; not busy").never_says("Nothing was changed");
     let states = ["work", "done", "held", "busy"].map(|name| world.entry(name)["tree"].clone());
     assert_eq!(states, ["removed", "removed", "ready", "ready"]);
     world.withy("restore work").ok();

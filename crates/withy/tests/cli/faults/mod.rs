@@ -4,6 +4,7 @@
 //! foreign touched, and nothing left over.
 
 mod full_disk;
+mod in_children;
 mod power_cut;
 mod scenarios;
 mod scene;

@@ -1,7 +1,9 @@
 //! Switching some of the source's files between two versions, both of which are kept aside.
 //!
-//! A file is replaced only while it is exactly the other version, and then by a rename. So a
+//! A file is replaced only while it is exactly the other version, and in one step (`slot`). So a
 //! switch can be cut short, repeated or reversed at any point, and never destroys an edit.
+
+mod slot;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -15,7 +17,9 @@ use withy_os::{Dir, Kind, Stat, split_path};
 use withy_store::Id;
 
 use super::obstacles::file_at;
-use crate::{Context, Result, crash};
+use crate::error::listed;
+use crate::{Context, Error, ErrorKind, Result, crash};
+use slot::Slot;
 
 /// What a landing writes or removes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,9 +38,55 @@ pub(crate) enum Side {
 #[derive(Debug)]
 pub(crate) struct Swap<'a> {
     folder: PathBuf,
-    temporary: String,
+    id: &'a Id,
     paths: &'a Paths,
     source: &'a Dir,
+}
+
+/// What a switch has left alone, because someone wrote to it meanwhile.
+#[derive(Debug, Default)]
+pub(crate) struct Left {
+    edited: BTreeSet<Bytes>,
+    /// Displaced saves whose place a newer save had taken, by their new paths.
+    copies: Vec<Bytes>,
+}
+
+impl Left {
+    /// What stays changed when this switch has reversed `first`. A file that `first` left alone
+    /// never got its change.
+    pub(super) fn after(mut self, first: Self) -> Self {
+        self.edited.retain(|path| !first.edited.contains(path));
+        self.copies.extend(first.copies);
+        self
+    }
+
+    /// Whether some file was not switched.
+    pub(super) fn has_edits(&self) -> bool {
+        !self.edited.is_empty()
+    }
+
+    /// For a switch that was to take a change back.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let lists = [
+            (
+                "these files were edited meanwhile, so they stay as they are, and may have the change",
+                Vec::from_iter(&self.edited),
+            ),
+            (
+                "of files that were saved twice meanwhile, the other version is in",
+                Vec::from_iter(&self.copies),
+            ),
+        ];
+        let lists = lists.into_iter().filter(|(_, paths)| !paths.is_empty());
+        lists.map(|(heading, paths)| listed(heading, paths)).collect()
+    }
+
+    /// Adds the notes to the error for which a change was taken back. With any, it is no refusal.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        self.notes()
+            .iter()
+            .fold(error, |error, note| Error { kind: ErrorKind::Failed, ..error }.note(note))
+    }
 }
 
 impl Side {
@@ -46,8 +96,8 @@ impl Side {
 }
 
 impl<'a> Swap<'a> {
-    pub(crate) fn new(folder: PathBuf, id: &Id, paths: &'a Paths, source: &'a Dir) -> Self {
-        Self { folder, temporary: format!(".withy-{id}.tmp"), paths, source }
+    pub(crate) fn new(folder: PathBuf, id: &'a Id, paths: &'a Paths, source: &'a Dir) -> Self {
+        Self { folder, id, paths, source }
     }
 
     /// The folder with the files of one side, each at its path.
@@ -102,74 +152,89 @@ impl<'a> Swap<'a> {
     }
 
     /// Brings every file that has not been edited to `side`.
-    pub(crate) fn switch_to(&self, side: Side) -> Result<()> {
+    pub(crate) fn switch_to(&self, side: Side) -> Result<Left> {
         let (wanted, other) = (self.open(side)?, self.open(side.other())?);
+        let mut left = self.recover()?;
         // Removals first: a file may make way for a folder, or a folder for a file.
         for removing in [true, false] {
             for path in &self.paths.files {
-                let switch = || -> io::Result<()> {
-                    let version = file_at(&wanted, path)?;
-                    if version.is_none() != removing {
+                let mut switch = || -> io::Result<()> {
+                    if file_at(&wanted, path)?.is_none() != removing {
                         return Ok(());
                     }
-                    self.remove_temporary(path)?;
-                    let is_due = is_same(self.source, &other, path)?;
-                    match version {
-                        Some(version) if is_due => self.write(&wanted, path, &version),
-                        Some(_) => Ok(()),
-                        None if is_due => {
-                            self.remove(path)?;
-                            self.prune(path, side, &wanted)
-                        }
-                        None => self.prune(path, side, &wanted),
+                    let is_switched = is_same(self.source, &other, path)?
+                        && self.switch(path, &other, &wanted, &mut left)?;
+                    if !is_switched && !is_same(self.source, &wanted, path)? {
+                        left.edited.insert(path.clone());
                     }
+                    if removing { self.prune(path, side, &wanted) } else { Ok(()) }
                 };
                 switch().at("write", path.as_path())?;
                 crash::point("swap.file");
             }
         }
-        Ok(())
+        Ok(left)
+    }
+
+    /// Returns the files that a killed switch had displaced, and removes its temporary ones.
+    pub(crate) fn recover(&self) -> Result<Left> {
+        let (kept, mut left) =
+            ([&self.open(Side::Before)?, &self.open(Side::After)?], Left::default());
+        for path in &self.paths.files {
+            let recover = || match self.source.try_descend(split_path(path).0)? {
+                Some(dir) => Slot::new(&dir, path, self.id, &kept).recover(),
+                None => Ok(None),
+            };
+            left.copies.extend(recover().at("write", path.as_path())?);
+        }
+        Ok(left)
     }
 
     /// Moves the edits to `paths` into the folder `aside`, so that these files can be switched.
-    pub(super) fn set_aside(&self, paths: &[&Bytes], aside: &Path) -> Result<()> {
+    pub(super) fn set_aside(&self, paths: &[&Bytes], aside: &Path) -> Result<Left> {
         withy_os::create_private_dir(aside).at("create", aside)?;
         let (aside, after) = (Dir::open(aside).at("open", aside)?, self.open(Side::After)?);
-        paths.iter().try_for_each(|path| {
+        let mut left = Left::default();
+        for path in paths {
             let (folder, name) = split_path(path);
-            let set_aside = || {
+            let mut set_aside = || {
                 if let Some(stat) = file_at(self.source, path)? {
-                    copy(
-                        &self.source.descend(folder)?,
-                        name,
-                        &stat,
-                        &aside.create_path(folder)?,
-                        name,
-                    )?;
+                    let (from, to) = (self.source.descend(folder)?, aside.create_path(folder)?);
+                    copy(&from, name, &stat, &to, name)?;
                 }
-                match file_at(&after, path)? {
-                    Some(version) => self.write(&after, path, &version),
-                    None => self.remove(path),
-                }
+                self.switch(path, &aside, &after, &mut left)
             };
-            set_aside().at("save", path.as_path())
-        })
+            set_aside().at("save", path.as_path())?;
+        }
+        Ok(left)
     }
 
-    /// Build tools go by the time, so even a file that comes back gets a new one.
-    fn write(&self, kept: &Dir, path: &[u8], version: &Stat) -> io::Result<()> {
-        let (folder, name) = split_path(path);
-        let (dir, temporary) = (self.source.create_path(folder)?, self.temporary.as_bytes());
-        let written = copy(&kept.descend(folder)?, name, version, &dir, temporary);
-        crash::point("swap.temporary");
-        written.and_then(|()| dir.replace(temporary, &dir, name)).inspect_err(|_| {
-            let _ = dir.remove_file(temporary);
-        })
-    }
-
-    fn remove(&self, path: &[u8]) -> io::Result<()> {
-        let (folder, name) = split_path(path);
-        self.source.try_descend(folder)?.map_or(Ok(()), |dir| dir.remove_file(name))
+    /// Takes `path` from its version in `from` to that in `to`. Returns false, and leaves it as it
+    /// is, if it turns out to be something else.
+    fn switch(&self, path: &[u8], from: &Dir, to: &Dir, left: &mut Left) -> io::Result<bool> {
+        let ((folder, name), kept) = (split_path(path), [from, to]);
+        let (old, new) = (file_at(from, path)?, file_at(to, path)?);
+        let dir = match new {
+            Some(_) => Some(self.source.create_path(folder)?),
+            None => self.source.try_descend(folder)?,
+        };
+        let Some(dir) = dir else { return Ok(true) };
+        let slot = Slot::new(&dir, path, self.id, &kept);
+        let attempt = || {
+            let Some(new) = new else {
+                crash::point("swap.removing");
+                return slot.remove();
+            };
+            // Build tools go by the time, so even a file that comes back gets a new one.
+            copy(&to.descend(folder)?, name, &new, &dir, slot.draft())?;
+            crash::point("swap.temporary");
+            if old.is_some() { slot.replace() } else { slot.create() }
+        };
+        let outcome = attempt();
+        if !matches!(outcome, Ok(true)) {
+            left.copies.extend(slot.recover()?);
+        }
+        outcome
     }
 
     /// Removes the empty folders above `path`, unless `side`, whose files are `wanted`, has them.
@@ -187,14 +252,6 @@ impl<'a> Swap<'a> {
             folder = parent;
         }
         Ok(())
-    }
-
-    fn remove_temporary(&self, path: &[u8]) -> io::Result<()> {
-        let (dir, name) = (self.source.try_descend(split_path(path).0)?, self.temporary.as_bytes());
-        match dir {
-            Some(dir) if dir.stat(name)?.is_some() => dir.remove_file(name),
-            _ => Ok(()),
-        }
     }
 
     fn open(&self, side: Side) -> Result<Dir> {
@@ -226,21 +283,26 @@ fn copy(from: &Dir, name: &[u8], stat: &Stat, to: &Dir, new_name: &[u8]) -> io::
 
 /// Whether two folders have the same at `path`, as far as git would care.
 fn is_same(one: &Dir, other: &Dir, path: &[u8]) -> io::Result<bool> {
-    let (ours, theirs) = match (file_at(one, path)?, file_at(other, path)?) {
-        (Some(ours), Some(theirs)) => (ours, theirs),
-        (ours, theirs) => return Ok(ours.is_none() && theirs.is_none()),
-    };
-    let outline = |stat: Stat| (stat.kind, stat.size, stat.mode & 0o100);
-    if outline(ours) != outline(theirs) {
+    let (folder, name) = split_path(path);
+    match file_at(one, path)? {
+        Some(stat) => has_version(other, path, &one.descend(folder)?, name, &stat),
+        None => Ok(file_at(other, path)?.is_none()),
+    }
+}
+
+/// Whether `kept` has at `path` the same as the entry `name` of `dir`, which has `stat`.
+fn has_version(kept: &Dir, path: &[u8], dir: &Dir, name: &[u8], stat: &Stat) -> io::Result<bool> {
+    let outline = |stat: &Stat| (stat.kind, stat.size, stat.mode & 0o100);
+    if file_at(kept, path)?.is_none_or(|version| outline(&version) != outline(stat)) {
         return Ok(false);
     }
-    let (folder, name) = split_path(path);
-    let (one, other) = (one.descend(folder)?, other.descend(folder)?);
-    if ours.kind == Kind::Link {
-        return Ok(one.read_link(name)? == other.read_link(name)?);
+    let (folder, kept_name) = split_path(path);
+    let kept = kept.descend(folder)?;
+    if stat.kind == Kind::Link {
+        return Ok(dir.read_link(name)? == kept.read_link(kept_name)?);
     }
-    let hash = |dir: &Dir| {
+    let hash = |dir: &Dir, name| {
         io::Result::Ok(blake3::Hasher::new().update_reader(dir.open_file(name)?)?.finalize())
     };
-    Ok(hash(&one)? == hash(&other)?)
+    Ok(hash(dir, name)? == hash(&kept, kept_name)?)
 }
