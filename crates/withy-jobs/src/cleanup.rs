@@ -2,7 +2,8 @@
 
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{
-    Collection, Ignored, Lease, Preview, Publication, Reason, Removal, Removed, Restored, Snapshot,
+    Collection, Expected, Fingerprint, Ignored, Lease, Preview, Publication, Reason, Removal,
+    Removed, Restored, Snapshot,
 };
 
 use crate::{Error, Result, Service};
@@ -16,6 +17,15 @@ pub struct Restoring {
     /// Make a new tree of this name, and leave the original as it is.
     pub fork_as: Option<Name>,
     pub no_setup: bool,
+    /// The tree's [`Restoring::fingerprint`].
+    pub expected: Expected,
+}
+
+impl Restoring {
+    /// Changes when `tree` is removed or comes back, which decides whether a restore is a rewind.
+    pub fn fingerprint(tree: &TreeRecord) -> Fingerprint {
+        Fingerprint::new(tree.id.as_str(), &tree.state.is_gone().then_some([&tree.removal]))
+    }
 }
 
 impl Service {
@@ -32,13 +42,33 @@ impl Service {
         self.trees.preview_removal(&self.lease_alone(tree)?, removal)
     }
 
+    /// Changes with what a removal would take, and with whether a discard would push.
+    pub fn removal_fingerprint(&self, tree: &TreeRecord) -> Result<Fingerprint> {
+        self.fingerprint_under(&self.lease_alone(tree)?, tree)
+    }
+
+    fn fingerprint_under(&self, lease: &Lease, tree: &TreeRecord) -> Result<Fingerprint> {
+        let files = Fingerprint::of_files(&self.trees, lease)?;
+        Ok(Fingerprint::new(tree.id.as_str(), &(files, self.discard_closes(tree))))
+    }
+
     /// Removes a tree. Its bytes are deleted in the background.
     pub fn remove(&self, tree: &TreeRecord, removal: &Removal<'_>) -> Result<Removed> {
+        self.remove_expected(tree, removal, &Expected::ANYTHING)
+    }
+
+    /// Like [`Self::remove`], if its [fingerprint](Self::removal_fingerprint) is `expected`.
+    pub fn remove_expected(
+        &self,
+        tree: &TreeRecord,
+        removal: &Removal<'_>,
+        expected: &Expected,
+    ) -> Result<Removed> {
         if removal.force.is_some() {
             self.require_user("remove by force")?;
             self.give_up_abroad(&tree.id)?;
         }
-        self.leaving_trash(tree, |lease| self.trees.remove(lease, removal))
+        self.leaving_trash(tree, expected, |lease| self.trees.remove(lease, removal))
     }
 
     /// Brings a removed tree back, rewinds a live one, or forks one. `say` is told of each step that
@@ -68,7 +98,12 @@ impl Service {
             |lease: &Lease, tree: &TreeRecord| self.set_up(setup.as_ref(), lease, tree, &say);
         let restored = match how.fork_as.clone() {
             Some(name) => self.trees.fork(tree, id, name, &set_up),
-            None => self.trees.restore(&self.lease_alone(tree)?, id, &set_up),
+            None => {
+                let lease = self.lease_alone(tree)?;
+                let now = || Ok(Restoring::fingerprint(&self.trees.record(&tree.id)?));
+                how.expected.verify(tree.name.as_str(), now)?;
+                self.trees.restore(&lease, id, &set_up)
+            }
         };
         self.request_chores_if_any();
         let mut restored = restored?;
@@ -88,6 +123,12 @@ impl Service {
             self.require_user("collect garbage")?;
         }
         self.trees.collect(act)
+    }
+
+    /// Removes what is due, or refuses if that is more than `expected`.
+    pub fn collect_expected(&self, expected: &Expected) -> Result<Collection> {
+        self.require_user("collect garbage")?;
+        self.trees.collect_expected(expected)
     }
 
     pub fn forget(&self, tree: &TreeRecord) -> Result<()> {
@@ -111,8 +152,17 @@ impl Service {
     }
 
     pub fn close(&self, tree: &TreeRecord) -> Result<(Publication, Removed)> {
+        self.close_expected(tree, &Expected::ANYTHING)
+    }
+
+    /// Like [`Self::close`], if its [fingerprint](Self::removal_fingerprint) is `expected`.
+    pub fn close_expected(
+        &self,
+        tree: &TreeRecord,
+        expected: &Expected,
+    ) -> Result<(Publication, Removed)> {
         self.require_close()?;
-        self.leaving_trash(tree, |lease| self.trees.close(lease))
+        self.leaving_trash(tree, expected, |lease| self.trees.close(lease))
     }
 
     /// The trees of jobs that have been idle for long enough to be closed.
@@ -151,9 +201,13 @@ impl Service {
     fn leaving_trash<T>(
         &self,
         tree: &TreeRecord,
+        expected: &Expected,
         work: impl FnOnce(&Lease) -> Result<T>,
     ) -> Result<T> {
-        let outcome = work(&self.lease_alone(tree)?)?;
+        let lease = self.lease_alone(tree)?;
+        expected.verify(tree.name.as_str(), || self.fingerprint_under(&lease, tree))?;
+        let outcome = work(&lease)?;
+        drop(lease);
         self.request_chores_if_any();
         Ok(outcome)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 use withy_os::{Child, Exit};
-use withy_trees::{Finding, Repair};
+use withy_trees::{Expected, Finding, Fingerprint, Repair};
 
 use crate::{Result, Service};
 
@@ -28,6 +28,13 @@ pub struct Program {
     pub version: Option<String>,
 }
 
+impl Diagnosis {
+    /// Those of the findings that can be mended.
+    pub fn fingerprints(&self) -> impl Iterator<Item = &Fingerprint> {
+        self.findings.iter().flat_map(|finding| &finding.fingerprint)
+    }
+}
+
 impl Service {
     /// Lists what in `folder` the user cannot fully use, and if it `changes` anything, repairs that.
     pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
@@ -38,6 +45,20 @@ impl Service {
 
     /// Finds what is wrong. With `mends`, it mends what can be proven, and keeps the rest.
     pub fn doctor(&self, mends: bool) -> Result<Diagnosis> {
+        self.diagnose(mends, &Expected::ANYTHING)
+    }
+
+    /// Mends what can be proven, or refuses if that is more than `expected`. What only the mending
+    /// brings to light is reported, and left.
+    pub fn mend_expected(&self, expected: &Expected) -> Result<Diagnosis> {
+        if !expected.is_anything() {
+            let found = self.doctor(false)?;
+            expected.require("what doctor finds", found.fingerprints().map(Fingerprint::as_str))?;
+        }
+        self.diagnose(true, expected)
+    }
+
+    fn diagnose(&self, mends: bool, expected: &Expected) -> Result<Diagnosis> {
         if mends {
             self.require_user("mend a home")?;
         }
@@ -67,7 +88,7 @@ impl Service {
         for tree in self.trees.store().live_trees()? {
             self.review_quarantine(tree)?;
         }
-        findings.extend(self.trees.examine(self.caller.cwd.as_deref(), mends)?);
+        findings.extend(self.trees.examine(self.caller.cwd.as_deref(), mends, expected)?);
         Ok(Diagnosis { programs, findings })
     }
 

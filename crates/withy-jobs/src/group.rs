@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use withy_git::Repository;
 use withy_store::Name;
+use withy_trees::Expected;
 
 use crate::entry::lossy;
 use crate::{Error, Result, Service};
@@ -94,7 +95,12 @@ impl Service {
     }
 
     /// Takes the repositories at `paths` out of a group, or without any, all. Gives what is left.
-    pub fn remove_from_group(&self, name: &str, paths: &[PathBuf]) -> Result<Group> {
+    pub fn remove_from_group(
+        &self,
+        name: &str,
+        paths: &[PathBuf],
+        expected: &Expected,
+    ) -> Result<Group> {
         self.require_user("edit a group")?;
         let (members, store) = (self.members(name)?, self.trees.store());
         let leaving: Vec<_> = match paths {
@@ -103,6 +109,8 @@ impl Service {
                 paths.iter().map(|path| self.meant(name, &members, path)).collect::<Result<_>>()?
             }
         };
+        let roots: Vec<_> = leaving.iter().map(|member| member.root().to_string_lossy()).collect();
+        expected.require("the group", roots.iter().map(AsRef::as_ref))?;
         store.transaction(|| {
             leaving.iter().try_for_each(|member| store.remove_member(name, &member.common_dir))
         })?;

@@ -58,10 +58,11 @@ impl Service {
         Ok(Traffic { has_keeper: self.has_keeper()?, pauses: self.trees.store().pauses()? })
     }
 
-    /// How many queued jobs have lost their environment.
-    pub fn stranded(&self) -> Result<usize> {
+    /// The queued jobs that have lost their environment.
+    pub fn stranded(&self) -> Result<Vec<Id>> {
         let jobs = self.hindered(&self.trees.store().unfinished_jobs()?)?;
-        Ok(jobs.iter().filter(|(_, why)| *why == Some(Hindrance::Resume)).count())
+        let stranded = jobs.into_iter().filter(|(_, why)| *why == Some(Hindrance::Resume));
+        Ok(stranded.map(|(job, _)| job.id).collect())
     }
 
     /// Lets the queued jobs among `trees`, or else all, go on: one whose environment is gone gets the

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::Name;
+use withy_trees::Expected;
 
 use crate::launch::check_text;
 use crate::{Error, Result, Service};
@@ -28,8 +29,15 @@ impl Service {
         Ok(templates.map(|(name, text)| Template { name, text }).collect())
     }
 
-    /// Keeps `text` as `name`. Another text of that name gives way only with `replace`.
-    pub fn add_template(&self, name: &Name, text: &str, replace: bool) -> Result<()> {
+    /// Keeps `text` as `name`. Another text of that name gives way only with `replace`, and if it
+    /// is `expected`.
+    pub fn add_template(
+        &self,
+        name: &Name,
+        text: &str,
+        replace: bool,
+        expected: &Expected,
+    ) -> Result<()> {
         self.require_user("edit a template")?;
         check_text(text, "task")?;
         let store = self.trees.store();
@@ -38,16 +46,20 @@ impl Service {
                 Err(Error::refused("name-taken", format!("the template {name} has another text"))
                     .hint("add `--replace`, or choose another name"))
             }
-            _ => Ok(store.set_template(name, text)?),
+            old => {
+                expected.require("the template", old.as_deref())?;
+                Ok(store.set_template(name, text)?)
+            }
         })
     }
 
-    /// Deletes a template, and gives its text.
-    pub fn remove_template(&self, name: &str) -> Result<String> {
+    /// Deletes a template whose text is `expected`, and gives that.
+    pub fn remove_template(&self, name: &str, expected: &Expected) -> Result<String> {
         self.require_user("edit a template")?;
         let store = self.trees.store();
         store.transaction(|| {
             let text = self.template(name)?;
+            expected.require("the template", [text.as_str()])?;
             store.remove_template(name)?;
             Ok(text)
         })

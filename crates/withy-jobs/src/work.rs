@@ -4,7 +4,10 @@ use std::ffi::{OsStr, OsString};
 
 use withy_os::Exit;
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Applied, Checkpoint, Context, Ignored, Landing, LandingMode, Lease, Reason};
+use withy_trees::{
+    Applied, Checkpoint, Context, Expected, Fingerprint, Ignored, Landing, LandingMode, Lease,
+    Reason,
+};
 
 use crate::job::Order;
 use crate::{Error, Result, Service, check, environment};
@@ -28,6 +31,8 @@ pub struct NewApply {
     pub mode: ApplyMode,
     /// Even if the tree's check has failed.
     pub anyway: bool,
+    /// The fingerprint of the tree's diff.
+    pub expected: Expected,
 }
 
 impl Service {
@@ -65,6 +70,7 @@ impl Service {
             }
         };
         let lease = self.lease(tree)?;
+        self.require_expected_diff(tree, &new.expected)?;
         let check = self.current_check(tree)?;
         if !new.anyway {
             check::require_no_failure(self, tree, check.as_ref())
@@ -78,8 +84,34 @@ impl Service {
     }
 
     pub fn undo_apply(&self, tree: &TreeRecord) -> Result<Landing> {
+        self.undo_expected(tree, &Expected::ANYTHING)
+    }
+
+    /// Like [`Self::undo_apply`], if its [fingerprint](Self::undo_fingerprint) is `expected`.
+    pub fn undo_expected(&self, tree: &TreeRecord, expected: &Expected) -> Result<Landing> {
         self.require_right_to_land(tree)?;
-        self.trees.undo_apply(&self.lease(tree)?)
+        let lease = self.lease(tree)?;
+        expected.verify("what an undo takes back", || self.undo_fingerprint(tree))?;
+        self.trees.undo_apply(&lease)
+    }
+
+    /// Changes with each apply and undo, and with each turn of a direct job.
+    pub fn undo_fingerprint(&self, tree: &TreeRecord) -> Result<Fingerprint> {
+        let id = &tree.id;
+        if tree.is_direct() {
+            return Ok(Fingerprint::new(id.as_str(), &self.job(id)?.map(|job| job.ended_at)));
+        }
+        Ok(Fingerprint::new(id.as_str(), &self.trees.store().landings::<serde_json::Value>(id)?))
+    }
+
+    /// For the holder of the tree's lease.
+    pub(crate) fn require_expected_diff(
+        &self,
+        tree: &TreeRecord,
+        expected: &Expected,
+    ) -> Result<()> {
+        let now = || Ok(Fingerprint::of_diff(tree, &self.trees.diff(tree)?));
+        expected.verify(&format!("the diff of {}", tree.name), now)
     }
 
     /// What the caller can type to mean this tree: its name, unless that means another one here.

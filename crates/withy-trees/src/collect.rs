@@ -11,7 +11,7 @@ use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::snapshot::Inventory;
 use crate::vault::Vault;
-use crate::{Error, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
+use crate::{Error, Expected, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
 
 /// What a collection did, or would do.
 #[derive(Debug, Default)]
@@ -35,6 +35,14 @@ pub struct Collected {
     pub outcome: Result<u64>,
 }
 
+impl Collection {
+    /// Those of the trees that it removes, and of the snapshots that it deletes.
+    pub fn ids(&self) -> impl Iterator<Item = &Id> {
+        let trees = self.trees.iter().filter(|due| due.outcome.is_ok()).map(|due| &due.tree.id);
+        trees.chain(self.expired.iter().map(|(_, snapshot)| &snapshot.id))
+    }
+}
+
 impl Trees {
     /// From when a job's tree that was last used at `used_at` is due, unless it has landed.
     pub fn idle_from(&self, used_at: jiff::Timestamp) -> jiff::Timestamp {
@@ -43,10 +51,22 @@ impl Trees {
 
     /// Finds what is due, and if `act`, removes it.
     pub fn collect(&self, act: bool) -> Result<Collection> {
+        self.collect_among(act, &Expected::ANYTHING)
+    }
+
+    /// Removes what is due, or refuses if that is more than `expected`.
+    pub fn collect_expected(&self, expected: &Expected) -> Result<Collection> {
+        if !expected.is_anything() {
+            expected.require("what is due", self.collect(false)?.ids().map(Id::as_str))?;
+        }
+        self.collect_among(true, expected)
+    }
+
+    fn collect_among(&self, act: bool, expected: &Expected) -> Result<Collection> {
         let mut collection = Collection::default();
         // A turn that is queued, or runs on another machine, does not hold the lease.
         let (mut trees, awaited) = (self.store.live_trees()?, self.store.unfinished_jobs()?);
-        trees.retain(|tree| !awaited.contains(&tree.id));
+        trees.retain(|tree| !awaited.contains(&tree.id) && expected.allows(tree.id.as_str()));
         for record in trees {
             self.git.cancel().check()?;
             match self.collect_tree(&record, act) {
@@ -59,7 +79,7 @@ impl Trees {
             collection.errors.extend(self.expire_spares().err());
         }
         for record in self.store.trees()? {
-            match self.expire(&record, act) {
+            match self.expire(&record, act, expected) {
                 Ok(expired) => collection
                     .expired
                     .extend(expired.into_iter().map(|snapshot| (record.clone(), snapshot))),
@@ -145,9 +165,10 @@ impl Trees {
         Ok(self.select(&inventory, record, crate::Ignored::Save)?.preview.freed_bytes)
     }
 
-    fn expire(&self, record: &TreeRecord, act: bool) -> Result<Vec<Snapshot>> {
+    fn expire(&self, record: &TreeRecord, act: bool, expected: &Expected) -> Result<Vec<Snapshot>> {
         let mut old = self.snapshots(&record.id)?;
         old.retain(|snapshot| self.expiry(snapshot) <= Timestamp::now());
+        old.retain(|snapshot| expected.allows(snapshot.id.as_str()));
         // The trash is compared with its snapshot before it goes, and refs need their repository.
         if old.is_empty() || self.store.trees_with_trash()?.contains(&record.id) {
             return Ok(Vec::new());

@@ -19,6 +19,7 @@ mod direct;
 mod disk;
 mod doctor;
 mod error;
+mod expect;
 mod fence;
 mod files;
 mod gitlink;
@@ -67,6 +68,7 @@ pub use direct::{Baseline, Dirt};
 pub use disk::{DiskUse, Share};
 pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
+pub use expect::{Expected, Fingerprint};
 pub use home::{Home, Scratch};
 pub use inspect::{Changes, Diff, Part};
 pub use land::{

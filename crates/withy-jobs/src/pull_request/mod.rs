@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_store::TreeRecord;
-use withy_trees::{Lease, crash};
+use withy_trees::{Expected, Lease, crash};
 
 use crate::launch::check_text;
 use crate::{Error, Result, Service, check};
@@ -47,6 +47,8 @@ pub struct NewPullRequest {
     pub via: Option<Forge>,
     /// Even if the tree's check has failed.
     pub anyway: bool,
+    /// The fingerprint of the tree's diff.
+    pub expected: Expected,
 }
 
 /// A pull request with a tree's work.
@@ -113,6 +115,7 @@ impl Service {
         };
 
         let message = self.message_for(tree)?;
+        self.require_expected_diff(tree, &new.expected)?;
         let Some(proposal) = self.trees.propose(lease, &to, &message)? else { return Ok(None) };
         let ask = || {
             let mut known = api.requests(&to.branch)?;

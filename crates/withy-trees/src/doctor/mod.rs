@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::{EventKind, Id, TreeRecord};
 
-use crate::{Error, Result, Trees};
+use crate::{Error, Expected, Fingerprint, Result, Trees};
 
 /// One difference.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -26,6 +26,9 @@ pub struct Finding {
     /// What is true can be proven, so `doctor --yes` can mend it.
     pub mendable: bool,
     pub mended: bool,
+    /// That of one which is mendable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Fingerprint>,
 }
 
 /// One examination.
@@ -34,6 +37,8 @@ struct Doctor<'a> {
     /// The caller's folder, which may be where something has moved to.
     here: Option<&'a Path>,
     mends: bool,
+    /// The findings that may be mended.
+    expected: &'a Expected,
     findings: Vec<Finding>,
 }
 
@@ -46,6 +51,7 @@ impl Finding {
             hint: None,
             mendable: false,
             mended: false,
+            fingerprint: None,
         }
     }
 
@@ -67,9 +73,14 @@ impl Finding {
 }
 
 impl Trees {
-    /// Finds each difference. With `mends`, it mends what can be proven, and keeps the rest.
-    pub fn examine(&self, here: Option<&Path>, mends: bool) -> Result<Vec<Finding>> {
-        let mut doctor = Doctor { trees: self, here, mends, findings: Vec::new() };
+    /// Finds each difference. With `mends`, it mends what is `expected` and can be proven, and keeps the rest.
+    pub fn examine(
+        &self,
+        here: Option<&Path>,
+        mends: bool,
+        expected: &Expected,
+    ) -> Result<Vec<Finding>> {
+        let mut doctor = Doctor { trees: self, here, mends, expected, findings: Vec::new() };
         let damage = self.store.damage()?.into_iter();
         doctor.findings.extend(
             damage.map(|line| Finding::new("damaged-database", line).hint(crate::error::REBUILD)),
@@ -92,8 +103,10 @@ impl Trees {
 impl Doctor<'_> {
     /// Notes a finding that `mend` can mend, and does so if it is asked to.
     fn mendable(&mut self, mut finding: Finding, mend: impl FnOnce() -> Result<()>) {
-        finding.mendable = true;
-        if self.mends {
+        let fingerprint = Fingerprint::new(finding.kind, &(&finding.tree, &finding.message));
+        let is_expected = self.expected.allows(fingerprint.as_str());
+        (finding.mendable, finding.fingerprint) = (true, Some(fingerprint));
+        if self.mends && is_expected {
             let mend = || {
                 // Without a recovery, which may be just what cannot succeed until this is mended.
                 let busy = || Error::refused("busy", "it is in use");

@@ -1,8 +1,8 @@
 //! Finding out which files of a fresh checkout are byte for byte their blobs.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use withy_git::{Git, IndexFile, IndexedFile, Object, Oid};
 use withy_os::{Dir, Time};

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 use withy_jobs::{Group, Result};
 use withy_store::Name;
+use withy_trees::Expected;
 
 use super::Context;
 use crate::term::{self, BAD, BOLD, PLAIN, Text};
@@ -58,7 +59,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             print(context, &text, &added.group)
         }
         Action::Rm { name, paths } => {
-            let group = service.remove_from_group(&name, &paths)?;
+            let group = service.remove_from_group(&name, &paths, &Expected::ANYTHING)?;
             match group.repos.len() {
                 0 => text.line(PLAIN, format_args!("Deleted the group {name}.")),
                 left => text.line(PLAIN, format_args!("{name} has {} left.", repositories(left))),

@@ -19,7 +19,7 @@ pub(super) struct Args {
 impl Context {
     /// Says so if there are jobs that nothing but `withy resume` will start.
     pub(super) fn mention_resume(&self) -> Result<()> {
-        if let jobs @ 1.. = self.service.stranded()? {
+        if let jobs @ 1.. = self.service.stranded()?.len() {
             let jobs = count(jobs, "queued job");
             term::warn(format_args!("{jobs} cannot start until you run `withy resume`"));
         }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use serde_json::json;
 use withy_jobs::{Error, MOST_TASK_BYTES, Result, Template, read_text};
 use withy_store::Name;
-use withy_trees::Context as _;
+use withy_trees::{Context as _, Expected};
 
 use super::Context;
 use super::shared::text_or_input;
@@ -63,12 +63,12 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
                 Some(path) => read(&path)?,
                 None => text_or_input(text.unwrap_or_default(), "the task")?,
             };
-            service.add_template(&name, &text, replace)?;
+            service.add_template(&name, &text, replace, &Expected::ANYTHING)?;
             shown.line(PLAIN, format_args!("Kept. Use it with `withy run --template {name}`."));
             json!({ "name": name, "text": text })
         }
         Action::Rm { name } => {
-            let text = service.remove_template(&name)?;
+            let text = service.remove_template(&name, &Expected::ANYTHING)?;
             shown.line(PLAIN, format_args!("Deleted the template {name}."));
             json!({ "name": name, "text": text })
         }

@@ -19,7 +19,8 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     "text/css; charset=utf-8": "base.css", "pages.css", "diff.css";
     "text/javascript; charset=utf-8": "theme.js", "main.js", "dom.js", "live.js", "parts.js",
         "forms.js", "api.js", "fields.js", "morph.js", "settings.js", "notices.js",
-        "keys.js", "comments.js", "launch.js", "session.js", "stream.js", "revisit.js", "steady.js";
+        "keys.js", "comments.js", "launch.js", "session.js", "stream.js", "revisit.js", "steady.js",
+        "drawn.js";
 };
 
 pub(super) fn router() -> Router<Arc<App>> {

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use jiff::Timestamp;
 use withy_jobs::{Error, Plan, Result};
+use withy_trees::{Expected, Fingerprint};
 
 const MOST_KEPT: usize = 16;
 
@@ -15,6 +17,8 @@ pub(super) struct Kept {
     pub(super) plan: Plan,
     /// For each source, how many uncommitted paths stay out, if that is known.
     pub(super) left_behind: Vec<Option<usize>>,
+    /// Tells it from a later plan for the same convoy.
+    pub(super) fingerprint: Fingerprint,
 }
 
 impl Plans {
@@ -31,10 +35,11 @@ impl Plans {
     }
 
     /// Only one caller ever gets a plan, so a repeated request launches nothing.
-    pub(super) fn take(&self, id: &str) -> Result<Kept> {
+    pub(super) fn take(&self, id: &str, expected: &Expected) -> Result<Kept> {
         let mut plans = self.lock();
-        let position = plans.iter().position(|kept| kept.is(id));
-        position.and_then(|position| plans.remove(position)).ok_or_else(unknown)
+        let position = plans.iter().position(|kept| kept.is(id)).ok_or_else(unknown)?;
+        expected.require("the plan", [plans[position].fingerprint.as_str()])?;
+        plans.remove(position).ok_or_else(unknown)
     }
 
     fn lock(&self) -> MutexGuard<'_, VecDeque<Kept>> {
@@ -43,6 +48,11 @@ impl Plans {
 }
 
 impl Kept {
+    pub(super) fn new(left_behind: Vec<Option<usize>>, plan: Plan) -> Self {
+        let fingerprint = Fingerprint::new(plan.convoy().as_str(), &Timestamp::now());
+        Self { plan, left_behind, fingerprint }
+    }
+
     fn is(&self, id: &str) -> bool {
         self.plan.convoy().as_str() == id
     }

@@ -10,6 +10,7 @@ use withy_jobs::{
     Transcript, Window,
 };
 use withy_store::TreeRecord;
+use withy_trees::Expected;
 
 use super::{Api, Call, Noted, Nothing, Outcome, each, launch};
 use crate::term;
@@ -62,6 +63,23 @@ struct Checking {
     command: Option<String>,
     preset: Option<String>,
     timeout: Option<String>,
+    /// The ids of the trees that may be checked.
+    #[serde(default)]
+    expect: Expected,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Stopping {
+    /// The ids of the trees that may be stopped.
+    expect: Expected,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Resuming {
+    /// Only these jobs or convoys. Without any, all.
+    jobs: Vec<String>,
 }
 
 impl Place {
@@ -71,10 +89,10 @@ impl Place {
 }
 
 impl Checking {
-    fn new_check(self) -> Result<NewCheck> {
+    fn new_check(&self) -> Result<NewCheck> {
         let mut new = NewCheck::default();
-        new.command = launch::check_command(self.command, self.preset)?;
-        new.timeout = launch::duration(self.timeout)?;
+        new.command = launch::check_command(self.command.clone(), self.preset.clone())?;
+        new.timeout = launch::duration(self.timeout.clone())?;
         Ok(new)
     }
 }
@@ -104,8 +122,10 @@ fn send(call: &Call, sending: Sending) -> Result<Noted> {
     Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: notes.into_inner() })
 }
 
-fn stop(call: &Call, _: Nothing) -> Result<Vec<Outcome<Entry>>> {
-    stop_all(call, &call.trees()?)
+fn stop(call: &Call, Stopping { expect }: Stopping) -> Result<Vec<Outcome<Entry>>> {
+    let trees = call.trees()?;
+    expect.require_trees(&trees)?;
+    stop_all(call, &trees)
 }
 
 pub(super) fn stop_all(call: &Call, trees: &[TreeRecord]) -> Result<Vec<Outcome<Entry>>> {
@@ -121,6 +141,7 @@ pub(super) fn stop_all(call: &Call, trees: &[TreeRecord]) -> Result<Vec<Outcome<
 
 fn check(call: &Call, checking: Checking) -> Result<Entry> {
     let (tree, new, (begun, has_begun)) = (call.tree()?, checking.new_check()?, mpsc::channel());
+    checking.expect.require_trees([&tree])?;
     let id = tree.id.clone();
     in_background(call, move |service| {
         let checked = service.check(&tree, &new, |_, _| _ = begun.send(Ok(())));
@@ -137,6 +158,7 @@ fn check_convoy(call: &Call, checking: Checking) -> Result<Vec<Entry>> {
     });
     let trees = entries.iter().map(|entry| call.service.trees().record(&entry.id));
     let trees = trees.collect::<Result<Vec<_>>>()?;
+    checking.expect.require_trees(&trees)?;
     in_background(call, move |service| {
         service.check_all(&trees, &new, |tree, outcome| {
             if let Err(error) = outcome {
@@ -147,8 +169,10 @@ fn check_convoy(call: &Call, checking: Checking) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn resume(call: &Call, _: Nothing) -> Result<Vec<Entry>> {
-    let ids: Vec<_> = call.service.resume(None)?.into_iter().map(|tree| tree.id).collect();
+fn resume(call: &Call, Resuming { jobs }: Resuming) -> Result<Vec<Entry>> {
+    let named = (!jobs.is_empty()).then(|| call.service.resolve_all(&jobs)).transpose()?;
+    let ids: Vec<_> =
+        call.service.resume(named.as_deref())?.into_iter().map(|tree| tree.id).collect();
     call.service.entries_as_recorded(&ids)
 }
 

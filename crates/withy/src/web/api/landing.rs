@@ -9,6 +9,7 @@ use withy_jobs::{
     PullRequest, Result, SyncReport,
 };
 use withy_store::TreeRecord;
+use withy_trees::{Expected, Fingerprint};
 
 use super::{Api, Call, Nothing, Outcome, trees};
 use crate::json::{Applied, Refusal};
@@ -47,6 +48,7 @@ struct Diff {
     /// For `git apply`; at most 32 MiB.
     patch: Option<String>,
     notes: Vec<String>,
+    fingerprint: Fingerprint,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -57,6 +59,8 @@ struct Applying {
     message: Option<String>,
     /// Even if its check has failed.
     anyway: bool,
+    /// The fingerprint of its diff.
+    expect: Expected,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -73,6 +77,15 @@ struct ApplyingAll {
     only_chosen: bool,
     /// Even those whose check has failed.
     anyway: bool,
+    /// The fingerprints of their diffs.
+    expect: Expected,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Undoing {
+    /// The fingerprint of the applies that the dashboard has shown.
+    expect: Expected,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -104,6 +117,8 @@ struct Proposing {
     remote: Option<String>,
     /// Even if its check has failed.
     anyway: bool,
+    /// The fingerprint of its diff.
+    expect: Expected,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -111,29 +126,33 @@ struct Proposing {
 struct Discarding {
     /// The attempts that stay.
     except: Vec<String>,
+    /// The fingerprints of their removals.
+    expect: Expected,
 }
 
 /// Takes a patch until it is too large.
 struct Bounded(Option<Vec<u8>>);
 
 fn diff(call: &Call, Diffing { stat }: Diffing) -> Result<Diff> {
-    let (diff, mut patch) = (call.service.diff(&call.tree()?)?, Bounded(Some(Vec::new())));
+    let tree = call.tree()?;
+    let (diff, mut patch) = (call.service.diff(&tree)?, Bounded(Some(Vec::new())));
     let written = if stat { Ok(()) } else { diff.write_patch(true, &mut patch) };
     let patch = patch.0.ok_or_else(|| {
         Error::failed("too-large-patch", "the patch is larger than 32 MiB").hint("use `withy diff`")
     })?;
     written?;
     let patch = (!stat).then(|| String::from_utf8_lossy(&patch).into());
-    Ok(Diff { diffstat: Diffstat::new(diff.stat()?), patch, notes: diff.notes })
+    let fingerprint = Fingerprint::of_diff(&tree, &diff);
+    Ok(Diff { diffstat: Diffstat::new(diff.stat()?), patch, notes: diff.notes, fingerprint })
 }
 
 fn compare(call: &Call, _: Nothing) -> Result<Vec<Compared>> {
     call.service.compare(&[call.convoy()?.to_string()])
 }
 
-fn undo(call: &Call, _: Nothing) -> Result<Applied> {
+fn undo(call: &Call, Undoing { expect }: Undoing) -> Result<Applied> {
     let tree = call.tree()?;
-    Ok(Applied::new(&tree, Some(call.service.undo_apply(&tree)?), Vec::new()))
+    Ok(Applied::new(&tree, Some(call.service.undo_expected(&tree, &expect)?), Vec::new()))
 }
 
 fn sync(call: &Call, Syncing { by_hand, message }: Syncing) -> Result<SyncReport> {
@@ -151,6 +170,7 @@ fn pull_request(call: &Call, proposing: Proposing) -> Result<Option<PullRequest>
         base: new.base,
         remote: new.remote,
         anyway: new.anyway,
+        expect: new.expected,
     } = proposing;
     call.service.pull_request(&call.tree()?, &new)
 }
@@ -161,16 +181,20 @@ fn apply_convoy(call: &Call, all: ApplyingAll) -> Result<Vec<Outcome<Applied>>> 
         all.chosen.iter().any(|name| name == tree.id.as_str() || name == tree.name.as_str())
     };
     chosen.retain(|one| !all.only_chosen || one.tree.as_ref().is_ok_and(is_named));
-    let how = Applying { mode: all.mode, message: all.message, anyway: all.anyway };
+    let how =
+        Applying { mode: all.mode, message: all.message, anyway: all.anyway, expect: all.expect };
     Ok(each_chosen(chosen, |tree| how.apply(call, tree)))
 }
 
 fn discard_convoy(
     call: &Call,
-    Discarding { except }: Discarding,
+    Discarding { except, expect }: Discarding,
 ) -> Result<Vec<Outcome<trees::Removed>>> {
     let chosen = choose(call, &[], Pick::AllBut(except))?;
-    Ok(each_chosen(chosen, |tree| trees::discard(call, tree, Default::default())))
+    expect.require_trees(chosen.iter().flat_map(|one| &one.tree))?;
+    let mut how = trees::Removing::default();
+    how.expect = expect;
+    Ok(each_chosen(chosen, |tree| trees::discard(call, tree, &how)))
 }
 
 fn choose(call: &Call, named: &[String], pick: Pick) -> Result<Vec<Chosen>> {
@@ -194,7 +218,7 @@ fn each_chosen<T>(chosen: Vec<Chosen>, act: impl Fn(&TreeRecord) -> Result<T>) -
 impl Applying {
     fn apply(&self, call: &Call, tree: &TreeRecord) -> Result<Applied> {
         let mut new = NewApply::default();
-        new.anyway = self.anyway;
+        (new.anyway, new.expected) = (self.anyway, self.expect.clone());
         new.mode = match self.mode {
             Mode::Uncommitted => ApplyMode::Uncommitted,
             Mode::Commit => ApplyMode::Commit(self.message.clone()),

@@ -8,6 +8,7 @@ use withy_agents::{Access, Reviewer, Rule};
 use withy_jobs::{CheckCommand, Entry, Error, Launch, Plan, Planned, Result, Work};
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name};
+use withy_trees::{Expected, Fingerprint};
 
 use super::{Api, Call, Nothing, Outcome, each};
 use crate::json::Refusal;
@@ -80,6 +81,8 @@ enum Command {
 struct Consent {
     /// Let a direct job work on uncommitted changes.
     yes: bool,
+    /// The fingerprint of the plan, or the ids of the jobs that may be retried.
+    expect: Expected,
 }
 
 /// A convoy that could be launched.
@@ -89,6 +92,7 @@ struct PlanEntry {
     id: Id,
     jobs: usize,
     agents: Vec<String>,
+    fingerprint: Fingerprint,
     sources: Vec<PlannedSource>,
     notes: Vec<String>,
 }
@@ -116,21 +120,23 @@ fn plan(call: &Call, new: NewConvoy) -> Result<PlanEntry> {
 }
 
 fn keep(call: &Call, plan: Plan) -> PlanEntry {
-    let kept = Kept { left_behind: call.service.left_behind(&plan), plan };
+    let kept = Kept::new(call.service.left_behind(&plan), plan);
     let entry = PlanEntry::new(&kept);
     call.app.plans.keep(kept);
     entry
 }
 
-fn launch_plan(call: &Call, Consent { yes }: Consent) -> Result<Vec<Entry>> {
+fn launch_plan(call: &Call, Consent { yes, expect }: Consent) -> Result<Vec<Entry>> {
     if !yes {
         call.app.plans.look(&call.subject, |kept| kept.plan.require_consent())??;
     }
-    start(call, &with_consent(call.app.plans.take(&call.subject)?.plan, yes))
+    start(call, &with_consent(call.app.plans.take(&call.subject, &expect)?.plan, yes))
 }
 
-fn retry(call: &Call, Consent { yes }: Consent) -> Result<Vec<Outcome<Entry>>> {
-    each(&call.service.to_retry(std::slice::from_ref(&call.subject))?, |tree| {
+fn retry(call: &Call, Consent { yes, expect }: Consent) -> Result<Vec<Outcome<Entry>>> {
+    let trees = call.service.to_retry(std::slice::from_ref(&call.subject))?;
+    expect.require_trees(&trees)?;
+    each(&trees, |tree| {
         let started = start(call, &with_consent(call.service.plan_retry(tree)?, yes))?;
         started
             .into_iter()
@@ -201,7 +207,7 @@ impl Command {
 }
 
 impl PlanEntry {
-    fn new(Kept { plan, left_behind }: &Kept) -> Self {
+    fn new(Kept { plan, left_behind, fingerprint }: &Kept) -> Self {
         let source = |(Planned { root, start, .. }, &left_behind): (&Planned, _)| PlannedSource {
             repo: root.display().to_string(),
             base: start.as_ref().ok().map(|start| start.base().to_string()),
@@ -212,6 +218,7 @@ impl PlanEntry {
         };
         Self {
             id: plan.convoy().clone(),
+            fingerprint: fingerprint.clone(),
             jobs: plan.job_count(),
             agents: plan.launch().agents.clone(),
             sources: plan.sources.iter().zip(left_behind).map(source).collect(),

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{Availability, Error, Group, Result, Template};
 use withy_store::Name;
+use withy_trees::Expected;
 
 use super::{Api, Call, Nothing};
 
@@ -63,6 +64,8 @@ struct Joined {
 struct Leaving {
     /// Without any, all leave.
     paths: Vec<String>,
+    /// The paths of those that may leave.
+    expect: Expected,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,6 +76,16 @@ struct NewTemplate {
     /// Replace another text of that name.
     #[serde(default)]
     replace: bool,
+    /// The text that may be replaced.
+    #[serde(default)]
+    expect: Expected,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Deleting {
+    /// The text that may be deleted.
+    expect: Expected,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -104,8 +117,8 @@ fn add_to_group(call: &Call, Joining { name, paths, scan }: Joining) -> Result<J
     Ok(Joined { group: added.group, notes })
 }
 
-fn remove_from_group(call: &Call, Leaving { paths }: Leaving) -> Result<Group> {
-    call.service.remove_from_group(&call.subject, &call.paths(&paths))
+fn remove_from_group(call: &Call, Leaving { paths, expect }: Leaving) -> Result<Group> {
+    call.service.remove_from_group(&call.subject, &call.paths(&paths), &expect)
 }
 
 fn templates(call: &Call, _: Nothing) -> Result<Vec<Template>> {
@@ -113,12 +126,12 @@ fn templates(call: &Call, _: Nothing) -> Result<Vec<Template>> {
 }
 
 fn add_template(call: &Call, new: NewTemplate) -> Result<Vec<Template>> {
-    call.service.add_template(&new.name, &new.text, new.replace)?;
+    call.service.add_template(&new.name, &new.text, new.replace, &new.expect)?;
     call.service.templates()
 }
 
-fn remove_template(call: &Call, _: Nothing) -> Result<Vec<Template>> {
-    call.service.remove_template(&call.subject)?;
+fn remove_template(call: &Call, Deleting { expect }: Deleting) -> Result<Vec<Template>> {
+    call.service.remove_template(&call.subject, &expect)?;
     call.service.templates()
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{Caller, Entry, Error, Placement, Restoring, Result, Service};
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Ignored, Notes, Preview, Removal};
+use withy_trees::{Expected, Fingerprint, Ignored, Notes, Preview, Removal};
 
 use super::{Api, Call, Noted, Nothing};
 use crate::json::{Refusal, Snapshot};
@@ -31,11 +31,13 @@ pub(super) fn add(api: &mut Api) {
     api.post("/trees/{name}/snapshots", "Save a tree as it is now", snapshot);
     api.get("/trees/{name}/removal", "Say what a removal would save, drop and free", preview);
     api.post("/trees/{name}/remove", "Remove a tree, restorably", |call, how: Removing| {
-        remove(call, &call.tree()?, how, false)
+        remove(call, &call.tree()?, &how, false)
     });
-    api.post("/trees/{name}/discard", "Remove a tree and its branch, restorably", |call, how| {
-        discard(call, &call.tree()?, how)
-    });
+    api.post(
+        "/trees/{name}/discard",
+        "Remove a tree and its branch, restorably",
+        |call, how: Removing| discard(call, &call.tree()?, &how),
+    );
     api.post("/trees/{name}/restore", "Bring a tree back, rewind it, or fork it", restore);
 }
 
@@ -78,12 +80,15 @@ pub(super) struct Removing {
     drop_ignored: bool,
     /// Remove it even if its snapshot fails, and lose what that would have held.
     force: bool,
+    /// The fingerprint of its removal.
+    pub(super) expect: Expected,
 }
 
 /// With an error if the removal would be refused.
 #[derive(Serialize, JsonSchema)]
 struct Foreseen {
     removal: Preview,
+    fingerprint: Fingerprint,
     #[serde(flatten)]
     refusal: Option<Refusal>,
 }
@@ -105,6 +110,8 @@ struct Returning {
     #[serde(rename = "as")]
     fork_as: Option<Name>,
     no_setup: bool,
+    /// The fingerprint of the tree as the dashboard has shown it, removed or not.
+    expect: Expected,
 }
 
 fn list(call: &Call, Listing { all, search, offset, limit }: Listing) -> Result<Vec<Entry>> {
@@ -149,24 +156,27 @@ fn snapshot(call: &Call, Saving { drop_ignored }: Saving) -> Result<Snapshot> {
 fn preview(call: &Call, Saving { drop_ignored }: Saving) -> Result<Foreseen> {
     let mut options = Removal::default();
     options.drop_ignored = drop_ignored;
-    let (removal, refusal) = call.service.preview_removal(&call.tree()?, &options)?;
-    Ok(Foreseen { removal, refusal: refusal.as_ref().map(Refusal::from) })
+    let tree = call.tree()?;
+    // First, so that it is never newer than the preview.
+    let fingerprint = call.service.removal_fingerprint(&tree)?;
+    let (removal, refusal) = call.service.preview_removal(&tree, &options)?;
+    Ok(Foreseen { removal, fingerprint, refusal: refusal.as_ref().map(Refusal::from) })
 }
 
-pub(super) fn discard(call: &Call, tree: &TreeRecord, how: Removing) -> Result<Removed> {
+pub(super) fn discard(call: &Call, tree: &TreeRecord, how: &Removing) -> Result<Removed> {
     if !call.service.discard_closes(tree) {
         return remove(call, tree, how, true);
     }
-    let (_, removed) = call.service.close(tree)?;
+    let (_, removed) = call.service.close_expected(tree, &how.expect)?;
     let remarks = vec!["it was closed instead, because `[close] enabled` is set".into()];
     Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, remarks })
 }
 
-fn remove(call: &Call, tree: &TreeRecord, how: Removing, discard: bool) -> Result<Removed> {
+fn remove(call: &Call, tree: &TreeRecord, how: &Removing, discard: bool) -> Result<Removed> {
     let (mut options, accept) = (Removal::default(), |_: &Error| true);
     (options.drop_ignored, options.discard) = (how.drop_ignored, discard);
     options.force = how.force.then_some(&accept);
-    let removed = call.service.remove(tree, &options)?;
+    let removed = call.service.remove_expected(tree, &options, &how.expect)?;
     let kept = tree.branch.as_ref().filter(|_| discard && !removed.deleted_branch);
     let kept = kept.map(|branch| format!("the branch {branch} was left alone"));
     let unsaved = removed.snapshot.is_none().then(|| "there is no snapshot of it".into());
@@ -176,7 +186,12 @@ fn remove(call: &Call, tree: &TreeRecord, how: Removing, discard: bool) -> Resul
 
 fn restore(call: &Call, returning: Returning) -> Result<Noted> {
     let mut how = Restoring::default();
-    Returning { snapshot: how.snapshot, fork_as: how.fork_as, no_setup: how.no_setup } = returning;
+    Returning {
+        snapshot: how.snapshot,
+        fork_as: how.fork_as,
+        no_setup: how.no_setup,
+        expect: how.expected,
+    } = returning;
     let restored = call.service.restore(&call.tree()?, &how, |_| ())?;
     noted(call, &restored.tree, restored.notes)
 }

@@ -5,7 +5,7 @@ import { all, on } from "./dom.js";
 import { bodyOf } from "./fields.js";
 import { refresh } from "./live.js";
 import { complain, remark, tell } from "./notices.js";
-import { closeDialog, showDialog } from "./parts.js";
+import { closeDialog, reloadParts, showDialog } from "./parts.js";
 import { isMeant } from "./steady.js";
 
 /**
@@ -21,6 +21,7 @@ export async function attempt(form, work) {
     await work();
   } catch (error) {
     complain(Object(error), form);
+    if (Object(error).code === "out-of-date") reloadParts();
   } finally {
     form.ariaBusy = null;
     refresh();
@@ -41,6 +42,7 @@ async function send(form) {
   const remarks = items.flatMap((item) => item.remarks ?? item.notes ?? item.errors ?? []);
   for (const { repo, error } of failures)
     complain({ ...error, message: `${repo}: ${error.message}` });
+  if (failures.some(({ error }) => error.code === "out-of-date")) reloadParts();
   if (then) {
     sessionStorage.setItem("remarks", JSON.stringify(remarks));
     return location.assign(filled(then, result, encodeURIComponent));

@@ -7,6 +7,7 @@
 //     data-then        where to go then
 //     data-open        which part to show in the dialog then
 //     data-reset       empty it then
+//     data-draft       a refresh leaves it alone while its text is edited, and so what it expects
 //     data-bases       offer the refs of its repository as bases, or of its group's `data-member`
 //   a field's data-list, data-json   its value is an item of a list; is JSON
 //   data-optional      its fields count only while it is shown
@@ -15,11 +16,14 @@
 //   data-unfold        replaces its file by that part
 //   data-batch         the part that holds the files of these links
 //   data-sift          filters those links
+//   data-drawn         the diff of that tree, with its data-fingerprint; a dialog's data-diff-of field
+//                      takes that, and then shows its data-outdated (drawn.js)
 //   data-keep          belongs to the script, so a refresh leaves it alone
 //   data-vacancy       when it goes, these words keep its space (steady.js)
 //   data-follow        stays at its end while that tree prints
 
 import "./comments.js";
+import "./drawn.js";
 import "./forms.js";
 import "./keys.js";
 import "./launch.js";

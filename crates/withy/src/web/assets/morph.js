@@ -14,10 +14,22 @@ export function morph(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
   } else if (old.matches("[data-keep], [data-load]")) {
     copyAttributes(old, fresh, (name) => name.startsWith("data-"));
-  } else if (!old.isEqualNode(fresh)) {
+  } else if (!old.isEqualNode(fresh) && !hasDraft(old, fresh)) {
     copyAttributes(old, fresh, () => true);
     morphChildren(old, fresh);
   }
+}
+
+/**
+ * Whether `old` is a form with an edit that is not saved.
+ * @param {Element} old
+ * @param {Element} fresh
+ * @returns {boolean}
+ */
+function hasDraft(old, fresh) {
+  const text = old.matches("[data-draft]") && old.querySelector("textarea");
+  if (!text || text.value === text.defaultValue) return false;
+  return text.value !== fresh.querySelector("textarea")?.value;
 }
 
 /**
@@ -66,6 +78,7 @@ function morphChildren(old, fresh) {
  */
 function identity(node) {
   if (!(node instanceof Element)) return node.nodeName;
+  if (node.matches("[data-draft]")) return "draft";
   const marks = ["id", "action", "data-body", "data-dialog"].map((name) => node.getAttribute(name));
   return JSON.stringify([node.nodeName, ...marks]);
 }

@@ -33,6 +33,11 @@ export function watchParts() {
   }
 }
 
+export function reloadParts() {
+  for (const part of all("[data-load]:not([data-load] *)")) delete part.dataset.loaded;
+  watchParts();
+}
+
 /** @param {string} address */
 export async function showDialog(address) {
   const dialog = one("#dialog");
@@ -49,7 +54,10 @@ export async function showDialog(address) {
     dialog.append(make("div", { className: "choices" }, close));
   }
   dialog.ariaLabel = one("h2", dialog)?.textContent ?? "Error";
-  (one("[autofocus]", dialog) ?? one("input, select, button", dialog))?.focus();
+  (
+    one("[autofocus]", dialog) ??
+    one(":is(input:not([type=hidden]), select, button):not([hidden] *)", dialog)
+  )?.focus();
   settle();
 }
 
@@ -102,10 +110,7 @@ on("click", "[data-dialog]", (button) => {
 });
 on("click", "[data-close]", closeDialog);
 
-on("click", "[data-reload]", () => {
-  for (const part of all("[data-load]:not([data-load] *)")) delete part.dataset.loaded;
-  watchParts();
-});
+on("click", "[data-reload]", reloadParts);
 
 on("click", "[data-unfold]", async (button) => {
   const file = (await fetchPart(button.dataset.unfold ?? ""))?.firstElementChild;

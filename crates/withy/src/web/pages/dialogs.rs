@@ -3,12 +3,14 @@
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use withy_jobs::{Check, Result};
-use withy_trees::{Changes, DroppedKind, Preview, Removal};
+use serde_json::{Value, json};
+use withy_jobs::Result;
+use withy_trees::{DroppedKind, Fingerprint, Preview, Removal};
 
+pub(super) use super::landing::modes;
 use super::widgets::{action, api, choices, error, input, link, opener, switch};
 use super::{Call, Plain, launch};
+use crate::term::convoy::repo_name;
 use crate::term::count;
 
 const KEYS: [(&str, &str); 11] = [
@@ -25,48 +27,23 @@ const KEYS: [(&str, &str); 11] = [
     ("?", "This list"),
 ];
 
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Leaving {
     discard: bool,
     drop_ignored: bool,
+    /// What the dialog before has listed. None if the tree could not be looked at.
+    shown: Option<Fingerprint>,
 }
 
 impl Leaving {
     /// The route, and the word for it.
-    fn verbs(self) -> (&'static str, &'static str) {
+    fn verbs(&self) -> (&'static str, &'static str) {
         if self.discard { ("discard", "Discard") } else { ("remove", "Remove") }
     }
-}
 
-pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
-    let entry = call.service.entry(&call.tree()?.id)?;
-    Ok(html! {
-        h2 { "Apply " (entry.name) }
-        form method="post" action=(api(format_args!("/trees/{}/apply", entry.id))) data-done="Applied. “Undo apply” takes it back." data-proof="diffstat" {
-            p.muted { "Its changes are merged into " code { (entry.repo.display()) } ", whole or not at all." }
-            @if entry.changes == Changes::Unchanged { p.note { "It has no changes." } }
-            @else if entry.job.is_some() && !entry.is_success() { p.note { "Its job or its check has not succeeded, so its work may be partial." } }
-            (modes())
-            @if entry.check.as_ref().is_some_and(Check::has_failed) { (switch("Apply it although its check has failed", "anyway", false)) }
-            (choices(html! { button.primary { "Apply" } }))
-        }
-        div.for-conflicts { (action(format_args!("/trees/{}/sync", entry.id), "Sync with the source").done("Sync: {outcome}.")) }
-    })
-}
-
-pub(super) fn modes() -> Markup {
-    let modes = [
-        ("uncommitted", "As uncommitted changes"),
-        ("commit", "As one commit, with your hooks"),
-        ("merge", "By merging its history"),
-    ];
-    html! {
-        fieldset.modes {
-            legend.unseen { "How to apply" }
-            @for (mode, words) in modes { label.switch { input type="radio" name="mode" value=(mode) checked[mode == "uncommitted"]; span { (words) } } }
-            div.for-commits { (input("Commit message", "message", None::<&str>, "Made from the task")) }
-        }
+    fn body(&self) -> Value {
+        json!({ "drop_ignored": self.drop_ignored, "expect": self.shown.as_ref().map(|it| [it]) })
     }
 }
 
@@ -75,7 +52,12 @@ pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
     (options.discard, options.drop_ignored) = (leaving.discard, leaving.drop_ignored);
     let (id, again) =
         (&tree.id, |part: &str, leaving| link(format_args!("/parts/{part}/{}", tree.id), leaving));
-    let (preview, refusal) = match call.service.preview_removal(&tree, &options) {
+    let closes = leaving.discard && call.service.discard_closes(&tree);
+    // First, so that it is never newer than the preview.
+    let shown = call.service.removal_fingerprint(&tree);
+    let leaving = Leaving { shown: shown.as_ref().ok().cloned(), ..leaving };
+    let (preview, refusal) = match shown.and_then(|_| call.service.preview_removal(&tree, &options))
+    {
         Ok((preview, refusal)) => (Some(preview), refusal),
         Err(error) => (None, Some(error)),
     };
@@ -83,18 +65,18 @@ pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
         h2 { (verb) " " (tree.name) }
         @if tree.is_direct() { p { "Only its record goes. " code { (tree.source.display()) } " stays as it is." } }
         @else if let Some(preview) = &preview { (foreseen(preview)) }
-        @if leaving.discard && call.service.discard_closes(&tree) { p.note { "It is closed instead: its history is pushed to origin first." } }
+        @if closes { p.note { "It is closed instead: its history is pushed to origin first." } }
         @else if let Some(branch) = &tree.branch {
             p.muted { "The branch " code { (branch) } @if leaving.discard { " is deleted, and comes back with the tree." } @else { " stays." } }
         }
         @if let Some(refusal) = &refusal { (error(refusal)) }
         (choices(html! {
             @if let Some(refusal) = &refusal {
-                @if refusal.code == "over-budget" { (opener(again("remove", Leaving { drop_ignored: true, ..leaving }), "Give the ignored files up…", "")) }
+                @if refusal.code == "over-budget" { (opener(again("remove", Leaving { drop_ignored: true, ..leaving.clone() }), "Give the ignored files up…", "")) }
             }
-            (opener(again("force", leaving), "Force…", "quiet"))
+            @if !closes { (opener(again("force", leaving.clone()), "Force…", "quiet")) }
             @if refusal.is_none() {
-                (action(format_args!("/trees/{id}/{route}"), verb).with(json!({ "drop_ignored": leaving.drop_ignored })).done("Removed. It can be restored.").class("primary"))
+                (action(format_args!("/trees/{id}/{route}"), verb).with(leaving.body()).done("Removed. It can be restored.").class("primary"))
             }
         }))
     })
@@ -119,7 +101,7 @@ pub(super) fn force(call: &Call, leaving: Leaving) -> Result<Markup> {
     let (tree, (route, verb)) = (call.tree()?, leaving.verbs());
     Ok(html! {
         h2 { (verb) " " (tree.name) " by force" }
-        form method="post" action=(api(format_args!("/trees/{}/{route}", tree.id))) data-body=(json!({ "drop_ignored": leaving.drop_ignored })) data-done="Removed." {
+        form method="post" action=(api(format_args!("/trees/{}/{route}", tree.id))) data-body=(leaving.body()) data-done="Removed." {
             p { "Withy still tries to save it. If that fails, it is removed all the same, and whatever is not on its branch is " strong { "lost for good" } "." }
             label.switch { input type="checkbox" name="force" required; span { "I accept losing its uncommitted and ignored files" } }
             (choices(html! { button.danger { (verb) " by force" } }))
@@ -143,14 +125,21 @@ pub(super) fn new_tree(call: &Call, _: Plain) -> Result<Markup> {
 }
 
 pub(super) fn quit(call: &Call, _: Plain) -> Result<Markup> {
-    let load = call.service.workload()?;
+    let (stoppable, load) = (call.service.stoppable()?, call.service.workload()?);
     let has_jobs = load.preparing + load.running + load.queued > 0;
-    let quit = |label, stop| action("/quit", label).with(json!({ "stop": stop }));
+    let quit = |label, stop| {
+        action("/quit", label)
+            .with(json!({ "stop": stop }))
+            .expecting(stoppable.iter().map(|tree| &tree.id))
+    };
     Ok(html! {
         h2 { "Quit the dashboard" }
         @if has_jobs {
             dl.facts.large {
                 @for (name, jobs) in [("Preparing", load.preparing), ("Running", load.running), ("Queued", load.queued)] { div { dt { (name) } dd { (jobs) } } }
+            }
+            ul.rows.picks.listing tabindex="0" aria-label="What a stop would end" {
+                @for tree in &stoppable { li { (tree.name) span.muted.grow { (repo_name(&tree.source)) } } }
             }
             p.muted { "Jobs do not need the dashboard. Stopped ones keep their work." }
         } @else { p.muted { "No job is preparing or running." } }

@@ -63,7 +63,7 @@ fn group(Group { name, repos, .. }: &Group) -> Markup {
                 @if repos.len() > MOST_MEMBERS { li.muted { "and " (repos.len() - MOST_MEMBERS) " more" } }
             }
             (joining(Some(name)))
-            (action(&remove, "Delete the group").done("Deleted. No repository was touched.").class("quiet danger"))
+            (action(&remove, "Delete the group").expecting(repos.iter().map(|member| member.path.to_string_lossy())).done("Deleted. No repository was touched.").class("quiet danger"))
         }
     }
 }
@@ -83,11 +83,11 @@ fn template(Template { name, text, .. }: &Template) -> Markup {
     html! {
         details id={ "template:" (name) } {
             summary { (name) }
-            form method="post" action=(api("/templates")) data-body=(json!({ "name": name, "replace": true })) data-done="Saved." {
+            form method="post" action=(api("/templates")) data-body=(json!({ "name": name, "replace": true, "expect": [text] })) data-done="Saved." data-draft {
                 textarea name="text" rows="4" required aria-label={ "Text of " (name) } { "\n" (text) }
                 button { "Save" }
             }
-            (action(format_args!("/templates/{name}/remove"), "Delete the template").class("quiet danger"))
+            (action(format_args!("/templates/{name}/remove"), "Delete the template").expecting([text]).class("quiet danger"))
         }
     }
 }

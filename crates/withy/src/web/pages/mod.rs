@@ -9,6 +9,7 @@ mod convoy;
 mod dialogs;
 mod facts;
 mod job;
+mod landing;
 mod launch;
 mod layout;
 mod library;
@@ -58,7 +59,8 @@ pub(super) fn routes() -> Vec<Route> {
         part("/parts/compare/{id}", compare::attempts),
         part("/parts/conflicts/{name}", compare::conflicts),
         part("/parts/plans/{id}", plan::review),
-        part("/parts/apply/{name}", dialogs::apply),
+        part("/parts/apply/{name}", landing::apply),
+        part("/parts/pr/{name}", landing::pull_request),
         part("/parts/remove/{name}", dialogs::remove),
         part("/parts/force/{name}", dialogs::force),
         part("/parts/apply-all/{id}", convoy::apply),

@@ -53,10 +53,10 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
             }
             (search(&filter.q, ("show", filter.show), "Search by task, name, repository, agent or status"))
         }
-        @if stranded > 0 {
+        @if !stranded.is_empty() {
             div.banner #stranded {
-                p { (count(stranded, "queued job")) " lost the variables to start with." }
-                (action("/resume", "Resume with this server’s").done("Resumed."))
+                p { (count(stranded.len(), "queued job")) " lost the variables to start with." }
+                (action("/resume", "Resume with this server’s").with(json!({ "jobs": stranded })).done("Resumed."))
             }
         }
         @for &shelf in urgent { (jobs_on(call, shelf, jobs(shelf), &filter)?) }

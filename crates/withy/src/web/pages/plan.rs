@@ -1,6 +1,7 @@
 //! The last look before a launch: where each repository's jobs would start.
 
 use maud::{Markup, html};
+use serde_json::json;
 use withy_jobs::{Planned, Result};
 
 use super::widgets::{api, choices, error, notes};
@@ -12,12 +13,12 @@ use crate::web::plans::Kept;
 const MOST_DIRT: usize = 50;
 
 pub(super) fn review(call: &Call, _: Plain) -> Result<Markup> {
-    call.app.plans.look(&call.subject, |Kept { plan, left_behind }| {
+    call.app.plans.look(&call.subject, |Kept { plan, left_behind, fingerprint }| {
         let (id, jobs, launch) = (plan.convoy(), count(plan.job_count(), "job"), plan.launch());
         let then = if plan.job_count() == 1 { "/trees/{0.id}".into() } else { format!("/convoys/{id}") };
         html! {
             h2 { "Launch " (jobs) @if !launch.agents.is_empty() { " by " (launch.agents.join(", ")) } }
-            form method="post" action=(api(format_args!("/plans/{id}/launch"))) data-then=(then) {
+            form method="post" action=(api(format_args!("/plans/{id}/launch"))) data-body=(json!({ "expect": [fingerprint] })) data-then=(then) {
                 ul.rows.picks { @for (one, left_behind) in plan.sources.iter().zip(left_behind) { (source(one, *left_behind, launch.direct)) } }
                 (notes(&plan.notes))
                 @if plan.require_consent().is_err() {

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use withy_jobs::{Entry, Result};
 use withy_store::TreeState;
-use withy_trees::{Diff, FileChange};
+use withy_trees::{Diff, FileChange, Fingerprint};
 
 use super::patch::{Patch, View};
 use super::widgets::{empty, lazy, link, notes};
@@ -45,6 +45,8 @@ pub(super) struct Wanted {
 struct Review {
     entry: Entry,
     diff: Diff,
+    /// That of the whole diff, whichever part is wanted.
+    fingerprint: Fingerprint,
     /// By path.
     files: Vec<(String, FileChange)>,
 }
@@ -135,7 +137,7 @@ pub(super) fn diff(call: &Call, wanted: Wanted) -> Result<Markup> {
     let (id, files) = (&review.entry.id, &review.files[..review.files.len().min(MOST_LISTED)]);
     if files.is_empty() {
         return Ok(
-            html! { (notes(&review.diff.notes)) (empty("No changes", html! { "The tree is just as its base." })) },
+            html! { (notes(&review.diff.notes)) div data-drawn=(id) data-fingerprint=(review.fingerprint) { (empty("No changes", html! { "The tree is just as its base." })) } },
         );
     }
     let batches = batches(files);
@@ -143,7 +145,7 @@ pub(super) fn diff(call: &Call, wanted: Wanted) -> Result<Markup> {
     let (added, removed) = counts.fold((0, 0), |sum, lines| (sum.0 + lines.0, sum.1 + lines.1));
     Ok(html! {
         (notes(&review.diff.notes))
-        div.review {
+        div.review data-drawn=(id) data-fingerprint=(review.fingerprint) {
             @if !wanted.bare {
                 nav.index aria-label="Files" {
                     p { strong { (count(review.files.len(), "file")) } (facts::lines(added, removed)) }
@@ -182,7 +184,9 @@ pub(super) fn files(call: &Call, wanted: Wanted) -> Result<Markup> {
 
 impl Review {
     fn new(call: &Call, wanted: &Wanted) -> Result<Self> {
-        let mut diff = call.service.trees().diff(&call.tree()?)?;
+        let tree = call.tree()?;
+        let mut diff = call.service.trees().diff(&tree)?;
+        let fingerprint = Fingerprint::of_diff(&tree, &diff);
         if let Some(at) =
             diff.parts.iter().position(|part| wanted.part.as_deref() == Some(part.name))
         {
@@ -191,7 +195,7 @@ impl Review {
         let mut files: Vec<_> =
             diff.files()?.into_iter().map(|file| (file.change.path.to_string(), file)).collect();
         files.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(Self { entry: call.entry()?, diff, files })
+        Ok(Self { entry: call.entry()?, diff, fingerprint, files })
     }
 
     fn patches(&self, files: &[(String, FileChange)], wanted: &Wanted) -> Result<Markup> {

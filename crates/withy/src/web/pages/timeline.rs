@@ -3,19 +3,23 @@
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Entry, Result};
-use withy_trees::{Reason, Snapshot};
+use withy_jobs::{Entry, Restoring, Result};
+use withy_trees::{Fingerprint, Reason, Snapshot};
 
 use super::widgets::{action, ago, api, empty, prose};
 use super::{Call, Page, Plain, job};
 use crate::term::count;
 
 pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
+    // First, so that it is never newer than the entry.
+    let shown = Restoring::fingerprint(&call.tree()?);
     let (entry, trees) = (call.entry()?, call.service.trees());
     let is_idle = entry.job.as_ref().is_none_or(|job| job.status.has_ended());
     let snapshots = trees.snapshots(&entry.id)?;
-    let mut items: Vec<_> =
-        snapshots.iter().map(|it| (it.created_at, snapshot(call, &entry, it, is_idle))).collect();
+    let mut items: Vec<_> = snapshots
+        .iter()
+        .map(|it| (it.created_at, snapshot(call, &entry, it, is_idle, &shown)))
+        .collect();
     for event in trees.store().events(&entry.id)? {
         let kind = event.kind.as_str().replace('_', " ");
         items.push((event.at, html! { li.event { p { strong { (kind) } " " span.muted { (prose(&event.text)) } } p.meta { (ago(event.at)) } } }));
@@ -34,7 +38,13 @@ pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
     job::frame(call, &entry, "Snapshots", content)
 }
 
-fn snapshot(call: &Call, entry: &Entry, snapshot: &Snapshot, is_idle: bool) -> Markup {
+fn snapshot(
+    call: &Call,
+    entry: &Entry,
+    snapshot: &Snapshot,
+    is_idle: bool,
+    shown: &Fingerprint,
+) -> Markup {
     let (restore, body) =
         (format!("/trees/{}/restore", entry.id), json!({ "snapshot": snapshot.id }));
     let occasion = match snapshot.reason {
@@ -57,7 +67,7 @@ fn snapshot(call: &Call, entry: &Entry, snapshot: &Snapshot, is_idle: bool) -> M
                 }
             }
             @if is_idle {
-                (action(&restore, if entry.tree.is_gone() { "Restore this" } else { "Rewind" }).with(body.clone()).done("The tree is as it was then."))
+                (action(&restore, if entry.tree.is_gone() { "Restore this" } else { "Rewind" }).with(body.clone()).expecting([shown]).done("The tree is as it was then."))
             }
             details.menu {
                 summary.button { "Fork" }

@@ -41,8 +41,7 @@ pub(super) fn disk(call: &Call, _: Plain) -> Result<Markup> {
 
 pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
     let collection = call.service.collect(false)?;
-    let is_any_due =
-        !collection.expired.is_empty() || collection.trees.iter().any(|due| due.outcome.is_ok());
+    let is_any_due = collection.ids().next().is_some();
     Ok(html! {
         h2 { "What gc would do" }
         ul.rows.picks {
@@ -57,11 +56,17 @@ pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
                     }
                 }
             }
-            @if !collection.expired.is_empty() { li { "Delete " (count(collection.expired.len(), "expired snapshot")) } }
+            @for snapshots in collection.expired.chunk_by(|(a, _), (b, _)| a.id == b.id) {
+                @let (tree, _) = &snapshots[0];
+                li {
+                    a href={ "/trees/" (tree.id) "/snapshots" } { (tree.name) }
+                    span.muted.grow { (count(snapshots.len(), "expired snapshot")) ": deleted for good" }
+                }
+            }
         }
         @for failure in &collection.errors { (error(failure)) }
         @if !is_any_due { (empty("Nothing is due", html! { "It runs by itself every hour, and never takes a held tree or one that you made." })) }
-        (choices(html! { @if is_any_due { (action("/gc", "Collect now").done("Collected.").class("primary")) } }))
+        (choices(html! { @if is_any_due { (action("/gc", "Collect now").expecting(collection.ids()).done("Collected.").class("primary")) } }))
     })
 }
 
@@ -77,6 +82,6 @@ pub(super) fn doctor(call: &Call, _: Plain) -> Result<Markup> {
         }
         @for finding in &diagnosis.findings { (problem(&finding.message, if finding.mendable { Some("Doctor can mend this") } else { finding.hint.as_deref() })) }
         @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is whole." } }
-        (choices(html! { @if mendable > 0 { (action("/doctor", &format!("Mend {}", count(mendable, "finding"))).done("Doctor has run.").class("primary")) } }))
+        (choices(html! { @if mendable > 0 { (action("/doctor", &format!("Mend {}", count(mendable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
     })
 }

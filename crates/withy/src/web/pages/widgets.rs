@@ -50,6 +50,12 @@ impl<'a> Action<'a> {
         Self { body, ..self }
     }
 
+    /// The ids or fingerprints of what is shown, so that it acts on nothing else.
+    pub(super) fn expecting(mut self, shown: impl IntoIterator<Item: Serialize>) -> Self {
+        self.body["expect"] = json!(Vec::from_iter(shown));
+        self
+    }
+
     /// What to say when it has worked.
     pub(super) fn done(self, text: &'a str) -> Self {
         Self { done: Some(text), ..self }

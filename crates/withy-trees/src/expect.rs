@@ -1,0 +1,119 @@
+//! Preconditions: an action goes ahead only on what its caller has seen.
+//!
+//! A front end shows something together with its id or [`Fingerprint`], and gets that back as
+//! [`Expected`]. The action compares them under the lock that it acts under.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use withy_os::Kind;
+use withy_store::TreeRecord;
+
+use crate::owned::Owned;
+use crate::snapshot::Fate;
+use crate::vault::Vault;
+use crate::{Diff, Error, Lease, Result, Trees};
+
+const DIGEST_CHARS: usize = 32;
+
+/// Identifies one state of something, for the `expect` of a later request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Fingerprint(String);
+
+/// The ids and fingerprints that an action may touch. Without a list, it may touch anything.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Expected(Option<BTreeSet<String>>);
+
+impl Fingerprint {
+    /// `subject` stays readable, so that [`Expected::require_trees`] can find a tree's id.
+    pub fn new(subject: &str, state: &impl Serialize) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        // A hasher takes every write.
+        let _ = serde_json::to_writer(&mut hasher, state);
+        Self(format!("{subject}:{}", &hasher.finalize().to_hex()[..DIGEST_CHARS]))
+    }
+
+    /// That of the content which `diff` leads to.
+    pub fn of_diff(tree: &TreeRecord, diff: &Diff) -> Self {
+        Self::new(tree.id.as_str(), &diff.result)
+    }
+
+    /// That of all which a removal would save or drop, but for what is inside caches.
+    pub fn of_files(trees: &Trees, lease: &Lease) -> Result<Self> {
+        let record = trees.record(lease.id())?;
+        let id = record.id.as_str();
+        if record.is_direct() {
+            return Ok(Self::new(id, &record.state.is_gone()));
+        }
+        let inventory = Owned::removable(record.clone()).and_then(|owned| {
+            trees.inventory(&owned, &record.path, &trees.git_for(lease), &Vault::open(&trees.home)?)
+        });
+        // A tree that cannot be read can still be removed by force.
+        let Ok(inventory) = inventory else { return Ok(Self::new(id, &record.removal)) };
+        let files = inventory
+            .entries()
+            .filter(|(found, fate)| *fate != Fate::Cache && found.stat.kind != Kind::Dir)
+            .map(|(found, _)| (&found.path, found.stat.size, found.stat.modified));
+        let caches = inventory.sorting.caches.iter().map(|&at| &inventory.scan.found[at].path);
+        let tips = inventory.branches.iter().map(|branch| &branch.tip);
+        let state =
+            (Vec::from_iter(files), Vec::from_iter(caches), Vec::from_iter(tips), &inventory.head);
+        Ok(Self::new(id, &state))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Expected {
+    pub const ANYTHING: Self = Self(None);
+
+    pub fn is_anything(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn allows(&self, item: &str) -> bool {
+        self.0.as_ref().is_none_or(|expected| expected.contains(item))
+    }
+
+    /// Refuses unless each of `items` is expected. One that has gone meanwhile does no harm.
+    pub fn require<'a>(&self, what: &str, items: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        if items.into_iter().all(|item| self.allows(item)) { Ok(()) } else { Err(changed(what)) }
+    }
+
+    /// Refuses unless each of `trees` is expected, by its id or in any state.
+    pub fn require_trees<'a>(&self, trees: impl IntoIterator<Item = &'a TreeRecord>) -> Result<()> {
+        let Some(expected) = &self.0 else { return Ok(()) };
+        let ids: BTreeSet<_> = expected.iter().filter_map(|item| item.split(':').next()).collect();
+        let others = trees.into_iter().filter(|tree| !ids.contains(tree.id.as_str()));
+        let names: Vec<_> = others.map(|tree| &tree.name).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        Err(out_of_date("this would also take what was not shown:").listing(names))
+    }
+
+    /// Refuses unless the fingerprint of `what` is expected. It is taken only if there is a list.
+    pub fn verify(&self, what: &str, now: impl FnOnce() -> Result<Fingerprint>) -> Result<()> {
+        if self.is_anything() { Ok(()) } else { self.require(what, [now()?.as_str()]) }
+    }
+}
+
+fn changed(what: &str) -> Error {
+    out_of_date(&format!("{what} has changed since it was shown"))
+}
+
+fn out_of_date(message: &str) -> Error {
+    Error::refused("out-of-date", message).hint("look at it as it is now, then try again")
+}
