@@ -61,6 +61,12 @@ impl Error {
         Self { message: format!("{}\n{line}", self.message), ..self }
     }
 
+    /// Names a change that was made before the error, and stays. So it is no longer a refusal.
+    pub fn after(self, change: impl fmt::Display) -> Self {
+        let kind = if self.kind == ErrorKind::Refused { ErrorKind::Failed } else { self.kind };
+        Self { kind, ..self }.note(change)
+    }
+
     /// Adds an indented line for each of the first `items`.
     pub fn listing(self, items: impl IntoIterator<Item = impl fmt::Display>) -> Self {
         Self { message: listed(&self.message, items), ..self }

@@ -1,12 +1,13 @@
 //! A job's own check, after its turn, and what its agent is told of a failure.
 
+use withy_store::{Id, JobStatus};
 use withy_trees::Lease;
 
 use super::logs::Logs;
 use crate::check::{Checked, Checker};
 use crate::job::Spec;
 use crate::send::Message;
-use crate::{Check, Diffstat, Report, Service};
+use crate::{Check, CheckState, Diffstat, Report, Service};
 
 impl Service {
     /// Runs the check of `spec`, if it has one. Gives the message that asks for a fix, if one is due.
@@ -35,6 +36,18 @@ impl Service {
         }
         let text = request_to_fix(&check, &complaint.filter(|_| fixes < spec.fixes)?);
         Some(Message { text, fix: Some(fixes + 1), ..Message::default() })
+    }
+}
+
+/// The last line of a turn's log. Success alone would hide a check that has not passed.
+pub(super) fn ending(service: &Service, id: &Id, spec: &Spec, status: JobStatus) -> String {
+    if status != JobStatus::Succeeded || spec.check.is_none() {
+        return status.as_str().into();
+    }
+    match service.recorded_check(id).ok().flatten().map(|check| check.state) {
+        Some(CheckState::Passed) => "succeeded".into(),
+        Some(CheckState::Failed) => "succeeded, but its check has failed".into(),
+        _ => "succeeded, but its check has not passed".into(),
     }
 }
 

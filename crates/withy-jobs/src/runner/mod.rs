@@ -192,7 +192,11 @@ impl Service {
         }
         turned.report.notes.extend(logs.trouble());
         turned.limit = reset.and_then(|reset| Limit::new(spec.order.agent_name(), reset, asked));
-        logs.say(if turned.limit.is_some() { "a usage limit is reached" } else { status.as_str() });
+        if turned.limit.is_some() {
+            logs.say("a usage limit is reached");
+        } else {
+            logs.say(check::ending(self, id, &spec, status));
+        }
         Ok(turned)
     }
 

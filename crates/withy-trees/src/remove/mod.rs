@@ -184,7 +184,7 @@ impl Trees {
             (Err(error), Err(stuck)) => {
                 Err(Error { kind: ErrorKind::Failed, ..error }.note(stuck).hint(LATER))
             }
-            (Ok(_), Err(stuck)) => Err(Error { code: "unfinished", ..stuck }.hint(LATER)),
+            (Ok(_), Err(stuck)) => Err(Error::failed("unfinished", stuck.message).hint(LATER)),
         }
     }
 

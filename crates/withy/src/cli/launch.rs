@@ -55,7 +55,7 @@ impl Context {
                 service.caller().cancel.check()?;
                 convoys.push(plan.convoy().to_string());
             }
-            let launched = service.launch(plan)?;
+            let launched = service.launch(plan).map_err(|error| after_starting(error, &trees))?;
             // One job need not wait for a look at the source.
             if let [tree] = &launched.trees[..] {
                 announce(&mut announcement, plan, tree, service.left_behind(plan)[0]);
@@ -82,6 +82,15 @@ impl Context {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn after_starting(error: Error, started: &[TreeRecord]) -> Error {
+    if started.is_empty() {
+        return error;
+    }
+    error
+        .after("These jobs were started before that:")
+        .listing(started.iter().map(TreeRecord::handle))
 }
 
 /// Where one job starts.

@@ -249,6 +249,8 @@ fn work_that_has_failed_its_check_leaves_its_tree_only_if_the_user_insists() {
     let run = world.job("red", "--attempts 3 --check false", "touch $WITHY_NAME").exits(1);
     run.never_says("withy apply");
     world.withy("show red-1").ok().never_says("withy apply");
+    let log = world.withy("logs red-1").ok().stdout;
+    assert!(log.ends_with("withy: succeeded, but its check has failed\n"), "{log}");
 
     world.changes_nothing("apply red-1 --commit", 3).says("its check has failed").says("--anyway");
     let both = world.changes_nothing("apply red-1 red-2", 3);

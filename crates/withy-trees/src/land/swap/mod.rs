@@ -18,7 +18,7 @@ use withy_store::Id;
 
 use super::obstacles::file_at;
 use crate::error::listed;
-use crate::{Context, Error, ErrorKind, Result, crash};
+use crate::{Context, Error, Result, crash};
 use slot::Slot;
 
 /// What a landing writes or removes.
@@ -83,9 +83,7 @@ impl Left {
 
     /// Adds the notes to the error for which a change was taken back. With any, it is no refusal.
     pub(super) fn explain(&self, error: Error) -> Error {
-        self.notes()
-            .iter()
-            .fold(error, |error, note| Error { kind: ErrorKind::Failed, ..error }.note(note))
+        self.notes().iter().fold(error, Error::after)
     }
 }
 

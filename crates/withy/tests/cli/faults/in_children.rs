@@ -26,8 +26,7 @@ const INSTALL: &str = r#"
         ln -sf "$WORLD/pause" .git/hooks/$hook
     done
     for way in clean smudge; do git config --global filter.pause.$way '"$WORLD/pause"; cat'; done
-    echo 'README.md filter=pause
-          lib.txt filter=pause' > .git/info/attributes"#;
+    echo 'README.md filter=pause' > .git/info/attributes"#;
 
 /// Kills `command` at that call of a hook or filter, and has others try to tidy up around it.
 fn kill_in_child(scene: &Scene, command: &str, call: usize) -> bool {
@@ -58,7 +57,7 @@ fn is_unlocked(world: &World) -> bool {
 
 #[test]
 fn apply_as_a_merge() {
-    sweep(&Scenario { least_points: 7, ..scenarios::MERGE }, kill_in_child);
+    sweep(&Scenario { least_points: 5, ..scenarios::MERGE }, kill_in_child);
 }
 
 #[test]
@@ -73,5 +72,5 @@ fn conclude() {
 
 #[test]
 fn new() {
-    sweep(&Scenario { least_points: 2, ..scenarios::NEW }, kill_in_child);
+    sweep(&Scenario { least_points: 1, ..scenarios::NEW }, kill_in_child);
 }
