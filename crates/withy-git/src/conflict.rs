@@ -39,15 +39,16 @@ impl Git {
         let output = call.output()?;
         let has_conflicts = output.is_no() && !output.stdout.is_empty();
         let stdout = if has_conflicts { output.stdout } else { output.success()?.stdout };
-        let parse = |record: &[u8]| {
-            let (fields, path) = record.split_once_str("\t")?;
-            let mut fields = fields.split_str(" ");
-            let entry = Entry::parse(fields.next()?, fields.next()?)?;
-            Some((path.into(), fields.next()?.to_str().ok()?.parse().ok()?, entry))
-        };
         let mut records = records(&stdout);
         let tree = records.next().and_then(Oid::parse);
-        tree.zip(records.map(parse).collect()).ok_or(UNREADABLE)
+        tree.zip(records.map(parse_stage).collect()).ok_or(UNREADABLE)
+    }
+
+    /// The versions in the index of each file with a conflict, in the order of their stages.
+    pub fn unmerged_entries(&self) -> Result<Vec<Stage>> {
+        let output = self.call("ls-files --unmerged -z").run()?;
+        let stages: Option<_> = records(&output).map(parse_stage).collect();
+        stages.ok_or(Error::Unreadable { command: "ls-files" })
     }
 
     /// Makes the checkout whose git directory is `git_dir` stand in a merge of `other`, with
@@ -87,6 +88,13 @@ impl Git {
         let names = ["MERGE_MSG", "MERGE_MODE", "MERGE_HEAD"];
         names.iter().try_for_each(|name| dir.remove_file(name.as_bytes()))
     }
+}
+
+fn parse_stage(record: &[u8]) -> Option<Stage> {
+    let (fields, path) = record.split_once_str("\t")?;
+    let mut fields = fields.split_str(" ");
+    let entry = Entry::parse(fields.next()?, fields.next()?)?;
+    Some((path.into(), fields.next()?.to_str().ok()?.parse().ok()?, entry))
 }
 
 /// Git lists a file that meets a folder under the name that it would move the file to.

@@ -9,7 +9,42 @@ use withy_os::raw::{self, Bytes};
 use crate::call::records;
 use crate::{Git, Oid, Result};
 
+/// What a commit is made of.
+#[derive(Debug)]
+pub struct Summary {
+    pub tree: Oid,
+    pub parents: Vec<Oid>,
+    pub subject: String,
+}
+
 impl Git {
+    pub fn summary(&self, commit: &Oid) -> Result<Summary> {
+        let call = self.call("rev-list -1 --no-commit-header --format=%T%n%P%n%s");
+        let output = call.args([commit.as_str(), "--"]).run()?;
+        let mut lines = output.lines();
+        let mut next = || lines.next().unwrap_or_default();
+        Ok(Summary {
+            tree: Oid::from_output(next(), "rev-list")?,
+            parents: next().split_str(" ").filter_map(Oid::parse).collect(),
+            subject: next().to_str_lossy().into_owned(),
+        })
+    }
+
+    /// A commit after `since` up to `until` that has `subject` as a line of its message, if one has.
+    /// It is a pattern.
+    pub fn find_commit(&self, since: &Oid, until: &Oid, subject: &str) -> Result<Option<Oid>> {
+        let call = self.call("rev-list -1").arg(format!("--grep=^{subject}$"));
+        Ok(Oid::parse(call.args([&format!("{since}..{until}"), "--"]).run()?.trim_ascii()))
+    }
+
+    /// Whether `commit` is in a tag, or in a local or remote branch that matches none of `except`.
+    pub fn is_on_a_branch(&self, commit: &Oid, except: &[&str]) -> Result<bool> {
+        let exclude = |prefix| except.iter().map(move |name| format!("--exclude={prefix}{name}"));
+        let call = self.call("rev-list -1").args([commit.as_str(), "--not", "--tags"]);
+        let call = call.args(exclude("")).arg("--branches").args(exclude("*/")).arg("--remotes");
+        Ok(call.arg("--").run()?.is_empty())
+    }
+
     /// The commit at the full ref name `name`, if that ref exists.
     pub fn tip(&self, name: &[u8]) -> Result<Option<Oid>> {
         let output =

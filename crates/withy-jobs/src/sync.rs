@@ -76,7 +76,8 @@ impl Service {
         let on_conflict =
             if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };
         let handle = tree.handle();
-        let synced = self.trees.sync(&self.lease_alone(tree)?, on_conflict).map_err(|error| match error {
+        let lease = self.lease_alone(tree)?;
+        let synced = self.trees.sync(&lease, on_conflict).map_err(|error| match error {
             Error { code: "conflict", hint: None, .. } => error.hint(format!(
                 "it has no agent that could edit them; `withy sync {handle} --by-hand` leaves them to you"
             )),
@@ -88,6 +89,8 @@ impl Service {
             (None, None) => SyncOutcome::UpToDate,
             (None, Some(_)) => SyncOutcome::Merged,
             (Some(conflicts), _) if has_agent && !new.by_hand => {
+                self.trees.hand_over_merge(&lease)?;
+                drop(lease);
                 let message = NewMessage { text: brief(conflicts, new), ..NewMessage::default() };
                 self.send(tree, message, |_| ()).map_err(|error| {
                     Error::failed(error.code, error.message)
@@ -149,9 +152,9 @@ fn brief(conflicts: &[Conflict], new: &NewSync) -> String {
     text.push_str(
         "\nEdit the files so that they do what both sides intended, and remove every conflict \
          marker. Your side starts at `<<<<<<<`, and the source's ends at `>>>>>>>`. Where there \
-         are no markers, keep, change or delete the file as is right; `git show :2:PATH` is your \
-         version and `git show :3:PATH` the source's. You need not stage or commit anything: the \
-         merge is concluded when your turn ends. Do not abort it.",
+         are no markers, change or delete the file as is right, or `touch` it to keep it as it is; \
+         `git show :2:PATH` is your version and `git show :3:PATH` the source's. You need not stage \
+         or commit anything: the merge is concluded when your turn ends. Do not abort it.",
     );
     new.advice.iter().fold(text, |text, advice| format!("{text}\n\n{advice}"))
 }

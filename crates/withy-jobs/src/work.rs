@@ -53,6 +53,7 @@ impl Service {
     pub fn checkpoint(&self, tree: &TreeRecord) -> Result<Checkpoint> {
         let lease = self.lease(tree)?;
         self.trees.snapshot(&lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
+        self.trees.confirm_resolution(&lease)?;
         self.trees.checkpoint(&lease)
     }
 

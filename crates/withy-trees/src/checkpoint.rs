@@ -9,9 +9,8 @@ use withy_git::{Git, Identity, Oid, Worktree};
 
 use crate::checkout::{Survey, some_of};
 use crate::journal::Intent;
-use crate::land::MARKER_LABEL;
 use crate::owned::{Owned, own_branch};
-use crate::{Conflict, Error, Lease, Result, Trees, crash};
+use crate::{Error, Lease, Result, Trees, crash};
 
 pub(crate) const MESSAGE: &str = "Save worktree changes";
 
@@ -32,12 +31,21 @@ pub enum Checkpoint {
 
 impl Trees {
     pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
-        let merge = self.review_merge(lease)?;
+        let mut merge = self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         self.store.touch_tree(lease.id())?;
         let checkout = owned.checkout(&self.git_for(lease));
         let git = &checkout.git;
         let survey = checkout.survey(&self.home)?;
+        if let Some(open) = &merge {
+            let unresolved = open.resolution.objection(&open.conflicts, &owned, &survey)?;
+            if let Some(reason) = foreign_branch(&owned, &survey).or(unresolved) {
+                return Ok(Checkpoint::Skipped(reason));
+            }
+            self.confirm_resolution(lease)?;
+            // It may have been committed already.
+            merge = self.review_merge(lease)?;
+        }
         let mut left_out = survey.left_out();
         let has_news = survey.status.dirty.iter().any(|dirty| {
             dirty.head != dirty.index
@@ -46,11 +54,9 @@ impl Trees {
         if !has_news && merge.is_none() {
             return Ok(Checkpoint::NothingToSave { left_out });
         }
-        let objection = match &merge {
-            Some(merge) => foreign_branch(&owned, &survey).or(markers(git, &merge.conflicts)?),
-            None => objection(&owned, git, &survey)?.or_else(|| loss(&survey)),
-        };
-        if let Some(reason) = objection {
+        if merge.is_none()
+            && let Some(reason) = objection(&owned, git, &survey)?.or_else(|| loss(&survey))
+        {
             return Ok(Checkpoint::Skipped(reason));
         }
         let Some(head) = &survey.status.head.commit else {
@@ -128,11 +134,4 @@ fn foreign_branch(owned: &Owned, survey: &Survey) -> Option<String> {
         branch.filter(|&branch| Some(branch) != own_branch(&owned.record).as_ref())?.to_string();
     let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch);
     Some(format!("it is on the branch {branch}, which is not its own"))
-}
-
-fn markers(git: &Git, conflicts: &[Conflict]) -> Result<Option<String>> {
-    let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
-    let marked = git.files_with_markers(MARKER_LABEL, None, &paths)?;
-    Ok((!marked.is_empty())
-        .then(|| format!("it still has conflict markers in {}", some_of(&marked))))
 }

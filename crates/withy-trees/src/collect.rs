@@ -8,6 +8,7 @@ use withy_git::Git;
 use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
 use crate::journal::Intent;
+use crate::land::Base;
 use crate::owned::Owned;
 use crate::snapshot::Inventory;
 use crate::vault::Vault;
@@ -226,6 +227,7 @@ impl Trees {
             self.git_for(lease)
                 .in_git_dir(&record.repo)
                 .unpin(&format!("refs/withy/trees/{}", record.id))?;
+            Base::release_carried(record)?;
         }
         if record.is_direct() {
             self.drop_ledger(&record.id)?;

@@ -6,6 +6,7 @@ use withy_git::{Oid, RefFiles, Repository};
 use withy_store::{Id, TreeRecord};
 
 use crate::create::base_pin;
+use crate::land::Base;
 use crate::lease::digest;
 use crate::naming::slug;
 use crate::{Context, Error, Naming, NewTree, Result, Source, Trees};
@@ -70,7 +71,8 @@ impl Trees {
 
     /// Keeps git from pruning the base of a reserved tree.
     pub fn pin_reserved(&self, record: &TreeRecord) -> Result<()> {
-        Ok(self.git.in_git_dir(&record.repo).pin(&base_pin(&record.id), &record.base)?)
+        let git = self.git.in_git_dir(&record.repo);
+        Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))
     }
 
     /// Records a tree that cannot be made from `folder`, so that its job has a place to fail.

@@ -11,6 +11,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Kind, Stat};
 use withy_store::{EventKind, TreeRecord};
 
+use crate::create::CARRY_MESSAGE;
 use crate::hold::require_released;
 use crate::owned::{Owned, own_branch};
 use crate::provide::Provisions;
@@ -86,16 +87,18 @@ impl Trees {
         record: &TreeRecord,
     ) -> Result<(Publication, Option<State>)> {
         require_released(record)?;
-        if record.carried {
+        let owned = Owned::quiet(record.clone())?;
+        drop(self.vacate(record.clone())?);
+        let git = owned.checkout(&self.git_for(lease)).git;
+        // A tree that was started from another one has what that has carried.
+        let tip = git.resolve_commit("HEAD")?.unwrap_or_else(|| record.base.clone());
+        if record.carried || git.find_unpublished(&tip, CARRY_MESSAGE)?.is_some() {
             return Err(Error::refused(
                 "carried",
                 "a push would publish the uncommitted changes that it carried",
             )
             .hint(format!("use `withy rm {}`", record.handle())));
         }
-        let owned = Owned::quiet(record.clone())?;
-        drop(self.vacate(record.clone())?);
-        let git = owned.checkout(&self.git_for(lease)).git;
         if git.push_urls(REMOTE)?.is_empty() {
             return Err(Error::refused(
                 "no-remote",

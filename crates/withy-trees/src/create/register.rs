@@ -9,6 +9,7 @@ use withy_os::Dir;
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
+use crate::land::Base;
 use crate::owned::TOKEN_FILE;
 use crate::{Context, Error, Result, Trees, crash};
 
@@ -23,6 +24,9 @@ impl Trees {
         // Later, nothing would prove that the empty folder is Withy's, so no `rm` could take it.
         git.pin_and_branch(&base_pin(&record.id), branch, &record.base)
             .inspect_err(|_| _ = fs::remove_dir(&record.path))?;
+        if record.carried {
+            Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
+        }
         crash::point("create.pinned");
         git.add_worktree(&record.path, branch, &record.base, &lock_reason(&record.name, token))?;
         crash::point("create.registered");

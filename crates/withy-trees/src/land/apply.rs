@@ -1,14 +1,17 @@
 //! Carrying out a landing, and settling one that was cut short.
 
+use std::slice;
+
 use withy_git::{Git, Oid};
 use withy_store::TreeRecord;
 
+use super::base::Base;
 use super::history::History;
 use super::merge::Merger;
 use super::plan::{CommitPlan, Plan};
 use super::swap::Side;
 use super::target::Target;
-use super::{Applied, LandingMode};
+use super::{Applied, LandingMode, objects};
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::{Changes, Context, Error, ErrorKind, Lease, Result, Trees, crash};
@@ -67,37 +70,34 @@ impl Trees {
         if *mode != LandingMode::Uncommitted {
             target.require_unlocked_index()?;
         }
-        let earlier: Vec<Plan> = self.store.landings(&record.id)?;
+        let earlier = self.landings(&target.git, record)?;
         self.release_strays(&target.git, record, &earlier)?;
         let work = self.finished_work(owned, &target.git)?;
-        let present = self.present(record, target, &earlier)?;
-        let merger = Merger {
-            history: History {
-                home: &self.home,
-                git: &target.git,
-                record,
-                tip: work.head.as_ref(),
-            },
+        let base = Base::read(&target.git, &record.base)?;
+        let present = self.present(&base, target, &earlier)?;
+        let history = History {
+            home: &self.home,
+            git: &target.git,
             record,
-            target,
-            work: &work,
-            present: &present,
-            earlier: &earlier,
+            base,
+            tip: work.head.as_ref(),
+            landings: &earlier,
+            source: &present.head,
         };
-        let Some((plan, changes)) = merger.plan(mode)? else {
-            let reverted = merger.note_on_reverted()?;
-            return Ok((None, work.notes.into_iter().chain(reverted).collect()));
-        };
+        let merger = Merger { history: &history, target, work: &work, present: &present };
+        let (planned, withheld) = merger.plan(mode)?;
+        let notes = work.notes.iter().cloned().chain(withheld);
+        let Some((plan, changes)) = planned else { return Ok((None, notes.collect())) };
 
         let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|note| {
             // The copies must be of the very files that were merged.
-            let is_same = self.present(record, target, &earlier)? == present;
+            let is_same = self.present(&history.base, target, &earlier)? == present;
             is_same.then_some(note).ok_or_else(changed_meanwhile)
         });
         if kept.is_err() {
             self.release_landing(&target.git, record, &plan.id)?;
         }
-        kept.map(|note| (Some(plan), work.notes.into_iter().chain(note).collect()))
+        kept.map(|note| (Some(plan), notes.chain(note).collect()))
     }
 
     fn change_source(
@@ -141,16 +141,21 @@ impl Trees {
     ) -> Result<()> {
         let git = target.git.to_the_end();
         abandon_merge(target, plan)?;
+        // A hook may have run `git gc`.
+        objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
         plan.commit = plan.commit.take().filter(|_| made.is_some());
         if let (Some(commit), Some(made)) = (&mut plan.commit, made) {
             // A hook may have staged more, such as the work of a formatter.
             let with_hooks =
                 git.merge_trees(&commit.tree, &plan.index.after, &git.tree_of(&made)?)?;
-            if let withy_git::Merge::Clean(index) = with_hooks {
-                plan.index.after = index;
-            }
-            self.keep_commit(&git, record, &plan.id, &made)?;
+            objects::pin(&git, record, &plan.id, "commit", &made)?;
             commit.made = Some(made);
+            if let withy_git::Merge::Clean(index) = with_hooks
+                && index != plan.index.after
+            {
+                plan.index.after = index;
+                objects::keep(&self.home, &git, record, plan)?;
+            }
             target.move_index(&plan.index.before, &plan.index.after).map_err(|error| {
                 error
                     .during("the commit was made, but the source's index is not up to date")
@@ -160,11 +165,7 @@ impl Trees {
         } else {
             plan.index.after = plan.index.before.clone();
         }
-        self.finish(lease, || {
-            plan.supersedes.iter().try_for_each(|id| self.store.remove_landing(id))?;
-            Ok(self.store.add_landing(&plan.id, &record.id, plan)?)
-        })?;
-        plan.supersedes.iter().try_for_each(|id| self.release_landing(&git, record, id))
+        self.finish(lease, || Ok(self.store.add_landing(&plan.id, &record.id, plan)?))
     }
 
     /// Puts the source back after `error`, and gives that error with what became of the source.

@@ -11,12 +11,14 @@ use withy_git::{Git, Oid, Stage};
 use withy_os::raw::Bytes;
 use withy_store::{EventKind, Id, TreeRecord};
 
+use super::base::Base;
+use super::resolution::Resolution;
 use crate::create::{base_pin, birth_pin};
 use crate::owned::Owned;
 use crate::{Context, Error, Lease, Result, Trees};
 
 /// The conflict markers that a sync writes name refs of Withy's own.
-pub(crate) const MARKER_LABEL: &str = "refs/withy/trees/";
+pub(super) const MARKER_LABEL: &str = "refs/withy/trees/";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Footing {
@@ -31,6 +33,8 @@ pub(crate) struct OpenMerge {
     pub(super) former_base: Oid,
     pub(crate) message: String,
     pub(crate) conflicts: Vec<Conflict>,
+    #[serde(default)]
+    pub(crate) resolution: Resolution,
 }
 
 /// A file that a tree and its source have changed in ways that do not go together.
@@ -71,6 +75,42 @@ impl Trees {
         Ok(self.store.merge::<OpenMerge>(tree)?.map(|merge| merge.conflicts))
     }
 
+    /// Notes that the next turn of the tree's agent is to resolve its open merge.
+    pub fn hand_over_merge(&self, lease: &Lease) -> Result<()> {
+        self.update_merge(lease, |merge| {
+            merge.resolution.ask_agent();
+            Ok(())
+        })
+    }
+
+    /// Notes that a turn begins, in case the tree has an open merge.
+    pub fn note_turn_in_merge(&self, lease: &Lease) -> Result<()> {
+        self.update_merge(lease, |merge| {
+            let owned = Owned::usable(self.record(lease.id())?)?;
+            let git = owned.checkout(&self.git_for(lease)).git;
+            merge.resolution.begin_turn(&merge.conflicts, &git)
+        })
+    }
+
+    /// Takes what is staged or committed as the resolution of the tree's open merge.
+    pub fn confirm_resolution(&self, lease: &Lease) -> Result<()> {
+        self.update_merge(lease, |merge| {
+            merge.resolution.confirm();
+            Ok(())
+        })
+    }
+
+    fn update_merge(
+        &self,
+        lease: &Lease,
+        update: impl FnOnce(&mut OpenMerge) -> Result<()>,
+    ) -> Result<()> {
+        let Some(mut merge) = self.review_merge(lease)? else { return Ok(()) };
+        update(&mut merge)?;
+        let footing = Footing { base: self.record(lease.id())?.base, merge: Some(merge) };
+        self.store.transaction(|| self.set_footing(lease.id(), &footing))
+    }
+
     pub(crate) fn footing(&self, record: &TreeRecord) -> Result<Footing> {
         Ok(Footing { base: record.base.clone(), merge: self.store.merge(&record.id)? })
     }
@@ -85,9 +125,9 @@ impl Trees {
         let mut record = owned.record.clone();
         // The files that a snapshot leaves to git are still those of the first base.
         if git.tip(birth_pin(&record.id).as_bytes())?.is_none() {
-            git.pin(&birth_pin(&record.id), &record.base)?;
+            Base::read(git, &record.base)?.pin(git, &record, &birth_pin(&record.id))?;
         }
-        git.pin(&base_pin(&record.id), base)?;
+        Base::read(git, base)?.pin(git, &record, &base_pin(&record.id))?;
         record.base = base.clone();
         self.set_proof(&record, &owned.proof)
     }
@@ -102,6 +142,7 @@ impl Trees {
         let head = git.resolve_commit("HEAD")?;
         let has_base = head.map(|head| git.is_ancestor(base, &head)).transpose()? == Some(true);
         let (base, outcome) = match (has_base, is_open) {
+            (true, _) if merge.resolution.awaits_confirmation() => return Ok(Some(merge)),
             (true, _) => {
                 Git::abandon_merge(&owned.admin, base).at("end the merge in", &owned.admin)?;
                 (base, "concluded")

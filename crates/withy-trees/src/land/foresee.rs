@@ -14,10 +14,12 @@ use withy_git::{FileStat, Git, Merge, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
+use super::base::Base;
 use super::footprint::Footprint;
-use super::history::History;
+use super::history::{History, Layer};
+use super::objects;
 use super::plan::Plan;
-use super::target::source_head;
+use super::target::{SourceHead, source_head};
 use crate::direct::Place;
 use crate::inspect::Objects;
 use crate::owned::Owned;
@@ -108,7 +110,7 @@ impl Trees {
 fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Result<Forecast>>> {
     let mut heads: HashMap<&Path, _> = HashMap::new();
     for (_, tree, _) in subjects {
-        heads.entry(&tree.source).or_insert_with(|| source_head(git, tree).map(|(head, _)| head));
+        heads.entry(&tree.source).or_insert_with(|| source_head(git, tree));
     }
     let examine = |(_, tree, past): &Subject<'_>| {
         let head = || heads[tree.source.as_path()].clone();
@@ -119,7 +121,7 @@ fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Re
             Past::Direct { files, is_undone } => {
                 let forecast =
                     Forecast { files: files.clone(), has_news: *is_undone, ..Forecast::default() };
-                Candidate::direct(home, git, tree, &head()?, forecast)
+                Candidate::direct(home, git, tree, &head()?.commit, forecast)
             }
         }
     };
@@ -196,12 +198,22 @@ fn try_all<'a>(
 }
 
 impl Candidate {
-    fn new(home: &Home, git: &Git, owned: &Owned, head: &Oid, landings: &[Plan]) -> Result<Self> {
+    fn new(
+        home: &Home,
+        git: &Git,
+        owned: &Owned,
+        head: &SourceHead,
+        landings: &[Plan],
+    ) -> Result<Self> {
         let work = Diff::capture(home, owned, git, Objects::Repository)?;
         let git = &git.in_folder(&owned.record.source);
-        let history = History { home, git, record: &owned.record, tip: work.head.as_ref() };
-        let own = Change::new(git, history.base_in(landings, head)?, work.result.clone())?;
-        let onto = history.with_carried(head)?;
+        let (record, tip) = (&owned.record, work.head.as_ref());
+        objects::restore(home, git, record, landings)?;
+        let base = Base::read(git, &record.base)?;
+        let history = History { home, git, record, base, tip, landings, source: &head.head };
+        let onto = history.with_carried(&head.commit)?;
+        let landed = history.landed(&history.origin(&head.commit)?, Layer::Committed(&onto))?;
+        let own = Change::new(git, landed, work.result.clone())?;
         let mut forecast = Forecast { files: work.stat()?, has_news: true, ..Forecast::default() };
         let on_head = match git.merge_trees(&own.from, &onto, &own.to)? {
             Merge::Clean(merged) => {

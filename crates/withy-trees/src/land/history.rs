@@ -1,128 +1,107 @@
-//! What of a tree's work its source has already. The user may have committed, edited or discarded
-//! earlier landings, and the tree may have merged the source since.
+//! What of a tree's work its source has already.
+//!
+//! The user may have committed, edited or discarded earlier landings, or switched to a branch that
+//! has only some of them. So no record is believed: a landing counts where its content is found.
 
 use std::collections::HashSet;
-use std::slice;
 
-use withy_git::{Git, Merge, Oid};
-use withy_os::raw::Bytes;
+use withy_git::{Git, Head, Merge, Oid};
 use withy_store::TreeRecord;
 
+use super::base::{Base, merge_or_ours};
 use super::plan::Plan;
 use crate::{Error, Home, Result};
 
-/// A tree, and where its commits stand.
-#[derive(Clone, Copy)]
+/// A tree's past, as seen from where its source stands now.
 pub(super) struct History<'a> {
     pub(super) home: &'a Home,
     pub(super) git: &'a Git,
     pub(super) record: &'a TreeRecord,
+    pub(super) base: Base,
     /// The tree's HEAD.
     pub(super) tip: Option<&'a Oid>,
+    /// Oldest first.
+    pub(super) landings: &'a [Plan],
+    pub(super) source: &'a Head,
 }
 
-/// The commit below the changes that the tree has carried, if it has.
-pub(super) fn carried_onto(record: &TreeRecord, git: &Git) -> Result<Option<Oid>> {
-    let parent = record.carried.then(|| git.resolve_commit(&format!("{}^", record.base)));
-    Ok(parent.transpose()?.flatten())
+/// The files of the source in which landings are looked for, as a git tree.
+#[derive(Clone, Copy)]
+pub(super) enum Layer<'a> {
+    Committed(&'a Oid),
+    Working(&'a Oid),
+}
+
+impl Layer<'_> {
+    fn is_as_left_by(self, plan: &Plan) -> bool {
+        match self {
+            Self::Committed(now) => plan.commit.as_ref().is_some_and(|commit| commit.tree == *now),
+            Self::Working(now) => plan.working.after == *now,
+        }
+    }
 }
 
 impl History<'_> {
-    /// The commit of the source that the tree stands on. Carried changes are in no history of it.
-    pub(super) fn start(&self) -> Result<Oid> {
-        Ok(carried_onto(self.record, self.git)?.unwrap_or_else(|| self.record.base.clone()))
-    }
-
-    /// Those of `plans` that commits have dealt with, and those that the tree `head` lacks.
-    pub(super) fn split_off_uncommitted<'p>(
-        &self,
-        plans: &'p [Plan],
-        head: &Oid,
-    ) -> Result<(&'p [Plan], &'p [Plan])> {
-        self.split_off_absent(plans, head, Plan::head_commit)
-    }
-
-    /// Splits `plans` where the tree `now` shows no trace of the rest. `then` gives what `now` was
-    /// before a landing.
-    pub(super) fn split_off_absent<'p>(
-        &self,
-        plans: &'p [Plan],
-        now: &Oid,
-        then: fn(&Plan) -> Result<&Oid>,
-    ) -> Result<(&'p [Plan], &'p [Plan])> {
-        for (position, first) in plans.iter().enumerate() {
-            let rest = &plans[position..];
-            if rest.iter().all(|plan| plan.paths.files.is_empty()) {
-                break;
-            }
-            // Their files may have changed for other reasons; then reverting them changes nothing.
-            let newest = &rest.last().unwrap_or(first).result;
-            if !self.touches(rest, then(first)?, now)?
-                || self.git.merge_trees(newest, now, &first.base)? == Merge::Clean(now.clone())
+    /// The tree's files without its own work: its base, or the later commit of the source that it
+    /// has merged or rebased onto by itself. `head` is the source's commit.
+    pub(super) fn origin(&self, head: &Oid) -> Result<Oid> {
+        let (git, base) = (self.git, &self.base);
+        let shared = self.tip.map(|tip| git.merge_base(head, tip)).transpose()?.flatten();
+        let Some(shared) = shared.filter(|shared| *shared != base.start) else {
+            return Ok(base.files.clone());
+        };
+        if !git.is_ancestor(&base.start, &shared)? {
+            return Ok(base.files.clone());
+        }
+        // After `--merge`, that commit holds the tree's own work, which may have been reverted.
+        for plan in self.landings {
+            if let Some(merged) = plan.merged_tip()
+                && plan.tree_base.as_ref() == Some(&base.commit)
+                && git.is_ancestor(&shared, merged)?
             {
-                return Ok(plans.split_at(position));
+                return Ok(plan.origin.as_ref().unwrap_or(&base.files).clone());
             }
         }
-        Ok((plans, &[]))
+        let (files, now) = (self.with_carried(&shared)?, git.tree_of(head)?);
+        let is_reverted = git.merge_trees(&files, &now, &base.files)? == Merge::Clean(now);
+        Ok(if is_reverted { base.files.clone() } else { files })
     }
 
-    /// What of the tree's files the commit `head` has already, given all landings of the tree.
-    pub(super) fn base_in(&self, landings: &[Plan], head: &Oid) -> Result<Oid> {
-        if landings.is_empty() {
-            return self.base_after(landings, head);
+    /// `origin` with the work that `layer` has from earlier landings. It is the base for a merge of
+    /// the tree's files, so that the user's edits of that work stand.
+    pub(super) fn landed(&self, origin: &Oid, layer: Layer<'_>) -> Result<Oid> {
+        if let Some(last) = self.landings.last().filter(|last| layer.is_as_left_by(last)) {
+            return self.moved(&self.origin_of(last)?, &last.result, origin);
         }
-        self.base_after(self.split_off_uncommitted(landings, &self.git.tree_of(head)?)?.0, head)
-    }
-
-    /// What of the tree's files the source has already, given the landings `done`.
-    pub(super) fn base_after(&self, done: &[Plan], head: &Oid) -> Result<Oid> {
-        let shared = self.shared_commit(head)?;
-        let Some(last) = done.last() else { return self.with_carried(&shared) };
-        let has_them = match self.former_base(last) {
-            Some(_) => self.split_off_uncommitted(done, &self.git.tree_of(&shared)?)?.1.is_empty(),
-            None => self.follows(&shared, last)?,
-        };
-        if has_them { self.with_carried(&shared) } else { self.result_of(last) }
-    }
-
-    /// The tree's files at the landing `plan`, moved to the base that it has now. Without that, what
-    /// a sync has brought would count as new work, and what a rewind has taken, as a removal.
-    pub(super) fn result_of(&self, plan: &Plan) -> Result<Oid> {
-        let Some(former) = self.former_base(plan) else { return Ok(plan.result.clone()) };
-        let (former, now) = (self.git.tree_of(former)?, self.git.tree_of(&self.record.base)?);
-        Ok(match self.git.merge_trees(&former, &now, &plan.result)? {
-            Merge::Clean(moved) => moved,
-            Merge::Conflicts(_) => now,
-        })
-    }
-
-    fn former_base<'p>(&self, plan: &'p Plan) -> Option<&'p Oid> {
-        plan.tree_base.as_ref().filter(|&base| *base != self.record.base)
-    }
-
-    /// The files of `shared` with the changes that the tree has carried, which are not its work.
-    pub(super) fn with_carried(&self, shared: &Oid) -> Result<Oid> {
-        let (git, base) = (self.git, &self.record.base);
-        let files = git.tree_of(shared)?;
-        let Some(below) = carried_onto(self.record, git)? else { return Ok(files) };
-        if git.is_ancestor(base, shared)? {
-            return Ok(files);
+        let mut landed = origin.clone();
+        for plan in self.landings {
+            // First what it brought by itself, then all that the tree had by then. A branch may
+            // have a landing without those before it, or with work that the tree has since dropped.
+            let added = self.moved(&plan.base, &plan.result, &landed)?;
+            if self.shows(layer, plan, &landed, &added)? {
+                landed = added.clone();
+            }
+            let whole = self.moved(&self.origin_of(plan)?, &plan.result, origin)?;
+            if whole != added && self.shows(layer, plan, &landed, &whole)? {
+                landed = whole;
+            }
         }
-        let (below, carried) = (git.tree_of(&below)?, git.tree_of(base)?);
-        let outdated = match git.merge_trees(&below, &files, &carried)? {
-            Merge::Clean(both) => return Ok(both),
-            Merge::Conflicts(paths) => paths,
-        };
-        // Of these files the user has committed a later version.
-        let changes = git.changes(&carried, &files)?;
-        let later = changes.iter().filter(|change| outdated.contains(&change.path));
-        let scratch = self.home.scratch()?;
-        let draft = git.with_index(&scratch.join("index"));
-        draft.read_tree(&carried)?;
-        draft.edit_index(
-            &later.map(|change| (&change.path[..], change.after.as_ref())).collect::<Vec<_>>(),
-        )?;
-        match git.merge_trees(&below, &files, &draft.write_tree()?)? {
+        Ok(landed)
+    }
+
+    /// The files of the source's `commit`, with the changes that the tree has carried.
+    pub(super) fn with_carried(&self, commit: &Oid) -> Result<Oid> {
+        if !self.base.is_carried() || self.git.is_ancestor(&self.base.commit, commit)? {
+            return Ok(self.git.tree_of(commit)?);
+        }
+        self.carry(&self.base.start, &self.base.files, commit)
+    }
+
+    /// The files of `commit`, with what `files` have on top of the commit `below`. Where the two
+    /// conflict, the user has committed a later version.
+    pub(super) fn carry(&self, below: &Oid, files: &Oid, commit: &Oid) -> Result<Oid> {
+        let (below, onto) = (self.git.tree_of(below)?, self.git.tree_of(commit)?);
+        match merge_or_ours(self.home, self.git, &below, &onto, files)? {
             Merge::Clean(both) => Ok(both),
             Merge::Conflicts(paths) => Err(Error::refused(
                 "conflict",
@@ -133,33 +112,47 @@ impl History<'_> {
         }
     }
 
-    /// The tree's base, or the later commit of the source that it has merged or rebased onto.
-    fn shared_commit(&self, head: &Oid) -> Result<Oid> {
-        let shared = self.tip.map(|tip| self.git.merge_base(head, tip)).transpose()?;
-        let start = self.start()?;
-        Ok(match shared.flatten() {
-            Some(shared) if shared != start && self.git.is_ancestor(&start, &shared)? => shared,
-            _ => self.record.base.clone(),
+    fn origin_of(&self, plan: &Plan) -> Result<Oid> {
+        Ok(match (&plan.origin, &plan.tree_base) {
+            (Some(origin), _) => origin.clone(),
+            (None, Some(commit)) => self.git.tree_of(commit)?,
+            (None, None) => self.base.files.clone(),
         })
     }
 
-    /// Whether the source made `commit` after `plan` had landed, and dealt with its work in it.
-    fn follows(&self, commit: &Oid, plan: &Plan) -> Result<bool> {
-        let (git, before) = (self.git, plan.head_commit()?);
-        if let Some(made) = plan.made_commit()
-            && git.is_ancestor(made, commit)?
-        {
-            return Ok(true);
-        }
-        // After a merge, the tree's own earlier commits would pass this test too.
-        Ok(plan.merged_tip().is_none()
-            && git.is_ancestor(before, commit)?
-            && self.touches(slice::from_ref(plan), before, commit)?)
+    /// `onto`, with as much of the change from `from` to `to` as fits.
+    fn moved(&self, from: &Oid, to: &Oid, onto: &Oid) -> Result<Oid> {
+        Ok(match merge_or_ours(self.home, self.git, from, onto, to)? {
+            Merge::Clean(moved) => moved,
+            Merge::Conflicts(_) => onto.clone(),
+        })
     }
 
-    /// Whether any file of `plans` differs between `from` and `to`.
-    fn touches(&self, plans: &[Plan], from: &Oid, to: &Oid) -> Result<bool> {
-        let paths: HashSet<&Bytes> = plans.iter().flat_map(|plan| &plan.paths.files).collect();
-        Ok(self.git.changes(from, to)?.iter().any(|change| paths.contains(&change.path)))
+    /// Whether `layer` has any of the change from `from` to `to`, which `plan` has brought. It has
+    /// none if taking the change back out of it does nothing.
+    fn shows(&self, layer: Layer<'_>, plan: &Plan, from: &Oid, to: &Oid) -> Result<bool> {
+        let (now, before) = match layer {
+            Layer::Committed(now) => (now, plan.head_commit()?),
+            Layer::Working(now) => (now, &plan.working.before),
+        };
+        let conflicts = match self.git.merge_trees(to, now, from)? {
+            Merge::Clean(without) => return Ok(without != *now),
+            Merge::Conflicts(paths) => HashSet::<_>::from_iter(paths),
+        };
+        // Those lines hold something else: an edit of the landing, or work that never saw it.
+        let changes = self.git.changes(before, now)?;
+        Ok(changes.iter().any(|change| conflicts.contains(&change.path)) && self.follows(plan)?)
+    }
+
+    /// Whether the source has gone on from where `plan` landed, rather than to another line of work.
+    fn follows(&self, plan: &Plan) -> Result<bool> {
+        if plan.head.branch.is_some() && plan.head.branch == self.source.branch {
+            return Ok(true);
+        }
+        let Some(head) = &self.source.commit else { return Ok(false) };
+        let branch =
+            plan.head.branch.as_ref().map(|name| self.git.tip(name)).transpose()?.flatten();
+        let place = plan.made_commit().or(branch.as_ref()).unwrap_or(plan.head_commit()?);
+        Ok(self.git.is_ancestor(place, head)?)
     }
 }

@@ -1,12 +1,10 @@
 //! What is kept so that a landing can be carried out or undone: copies of files, and git objects.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
-use withy_git::{Git, Oid, TreeChange};
+use withy_git::{Git, TreeChange};
 use withy_os::split_path;
 use withy_store::{Id, TreeRecord};
 
+use super::objects;
 use super::plan::Plan;
 use super::swap::{Side, Swap};
 use super::target::Target;
@@ -41,28 +39,15 @@ impl Trees {
         };
         swap.keep_before(changes)?;
 
-        let mut pin = plan.head_commit()?.clone();
-        let Plan { base, result, working, index, .. } = plan;
-        let trees = [base, result, &working.before, &working.after, &index.before, &index.after];
-        let mut tree_base = plan.tree_base.as_ref();
-        for tree in BTreeSet::from(trees) {
-            let parents: Vec<_> = [&pin].into_iter().chain(tree_base.take()).collect();
-            pin = git.internal_commit(tree, &parents)?;
-        }
-        git.pin(&format!("{}/trees", pin_name(record, &plan.id)), &pin)?;
+        objects::keep(&self.home, &git, record, plan)?;
         crash::point("apply.prepared");
         Ok(complaint.map(|words| format!("files were written without their filter: {words}")))
     }
 
-    /// Later applies look at the commit of a landing, even if it has been amended or rebased away.
-    pub(super) fn keep_commit(
-        &self,
-        git: &Git,
-        record: &TreeRecord,
-        landing: &Id,
-        commit: &Oid,
-    ) -> Result<()> {
-        Ok(git.pin(&format!("{}/commit", pin_name(record, landing)), commit)?)
+    /// The landings of a tree, oldest first, with their objects in place.
+    pub(super) fn landings(&self, git: &Git, record: &TreeRecord) -> Result<Vec<Plan>> {
+        let landings = self.store.landings(&record.id)?;
+        objects::restore(&self.home, git, record, &landings).map(|()| landings)
     }
 
     /// Lets go of what was prepared for landings that are not on record.
@@ -86,11 +71,7 @@ impl Trees {
         plan: &'a Plan,
         target: &'a Target,
     ) -> Swap<'a> {
-        Swap::new(self.landing_folder(record, &plan.id), &plan.id, &plan.paths, &target.dir)
-    }
-
-    fn landing_folder(&self, record: &TreeRecord, landing: &Id) -> PathBuf {
-        self.home.data(&record.id).join("landings").join(landing.as_str())
+        Swap::new(objects::folder(&self.home, record, &plan.id), &plan.id, &plan.paths, &target.dir)
     }
 
     /// Lets go of the copies and objects that a landing needed.
@@ -100,16 +81,11 @@ impl Trees {
         record: &TreeRecord,
         landing: &Id,
     ) -> Result<()> {
-        git.to_the_end().unpin(&pin_name(record, landing))?;
-        let folder = self.landing_folder(record, landing);
+        git.to_the_end().unpin(&objects::pins(record, landing))?;
+        let folder = objects::folder(&self.home, record, landing);
         match std::fs::remove_dir_all(&folder) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
             other => other.at("remove", &folder),
         }
     }
-}
-
-/// The folder of a landing's refs.
-fn pin_name(record: &TreeRecord, landing: &Id) -> String {
-    format!("refs/withy/trees/{}/landings/{landing}", record.id)
 }

@@ -1,23 +1,25 @@
 //! Working out what a landing would do. Nothing here changes the source.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use withy_git::{Git, Head, Merge, Oid, TreeChange, Worktree};
 use withy_os::raw::Bytes;
-use withy_store::{Id, TreeRecord};
+use withy_store::Id;
 
-use super::history::{History, carried_onto};
+use super::base::{Base, merge_or_ours, take_files};
+use super::history::{History, Layer};
 use super::obstacles::Place;
 use super::plan::{CommitPlan, Plan, Step, no_commits};
 use super::target::Target;
 use super::{LandingMode, obstacles};
 use crate::checkout::some_of;
+use crate::create::CARRY_MESSAGE;
 use crate::{Context, Diff, Error, Result, Trees, checkpoint};
 
 /// The source as it is now.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Present {
-    head: Head,
+    pub(super) head: Head,
     index: Oid,
     /// Its tracked files, and the untracked ones that this tree has carried or its landings brought.
     working: Oid,
@@ -25,18 +27,19 @@ pub(super) struct Present {
 
 /// The inputs of one landing.
 pub(super) struct Merger<'a> {
-    pub(super) history: History<'a>,
-    pub(super) record: &'a TreeRecord,
+    pub(super) history: &'a History<'a>,
     pub(super) target: &'a Target,
     pub(super) work: &'a Diff,
     pub(super) present: &'a Present,
-    pub(super) earlier: &'a [Plan],
 }
+
+/// A plan, and its changes to working files.
+type Planned = (Plan, Vec<TreeChange>);
 
 impl Trees {
     pub(super) fn present(
         &self,
-        record: &TreeRecord,
+        base: &Base,
         target: &Target,
         earlier: &[Plan],
     ) -> Result<Present> {
@@ -50,7 +53,7 @@ impl Trees {
         let index = survey.git.write_tree()?;
         survey.stage(&survey.git, |_| false)?;
         let mut brought = Vec::new();
-        let carried = carried_files(record, &target.git)?;
+        let carried = carried_files(base, &target.git)?;
         for path in earlier.iter().flat_map(|plan| &plan.paths.files).chain(&carried) {
             if obstacles::file_at(&target.dir, path).at("read", path.as_path())?.is_some() {
                 brought.push(&path[..]);
@@ -62,49 +65,42 @@ impl Trees {
 }
 
 /// The files that the tree's base has from the source's uncommitted changes, and git had not.
-fn carried_files(record: &TreeRecord, git: &Git) -> Result<Vec<Bytes>> {
-    let Some(parent) = carried_onto(record, git)? else { return Ok(Vec::new()) };
-    let changes = git.changes(&parent, &record.base)?.into_iter();
+fn carried_files(base: &Base, git: &Git) -> Result<Vec<Bytes>> {
+    let changes = git.changes(&base.start, &base.commit)?.into_iter();
     Ok(changes.filter(|change| change.before.is_none()).map(|change| change.path).collect())
 }
 
 impl Merger<'_> {
-    /// The plan and the changes to working files, or none if there is nothing new.
-    pub(super) fn plan(&self, mode: &LandingMode) -> Result<Option<(Plan, Vec<TreeChange>)>> {
-        let git = self.git();
-        let head = self.present.head.commit.as_ref().ok_or_else(no_commits)?;
-        // Landings may be gone from the files, as after a hard reset.
-        let (standing, taken_back) =
-            self.history.split_off_absent(self.earlier, &self.present.working, |plan| {
-                Ok(&plan.working.before)
-            })?;
-        let base = self.history.base_after(standing, head)?;
+    /// Gives no plan if there is nothing new, and a note if the source is to lack a part of the work.
+    pub(super) fn plan(&self, mode: &LandingMode) -> Result<(Option<Planned>, Option<String>)> {
+        let (git, present) = (self.git(), self.present);
+        let head = present.head.commit.as_ref().ok_or_else(no_commits)?;
+        let origin = self.history.origin(head)?;
+        let landed = self.history.landed(&origin, Layer::Working(&present.working))?;
         let (working, index, commit) = if *mode == LandingMode::Uncommitted {
-            let working = self.merge(&base, &self.present.working, &self.work.result)?;
-            (working, self.present.index.clone(), None)
+            (self.merge(&landed, &present.working, &self.work.result)?, present.index.clone(), None)
         } else {
-            match self.plan_commit(mode, standing, head)? {
-                Some((working, index, commit)) => (working, index, Some(commit)),
-                None => return Ok(None),
-            }
+            self.plan_commit(mode, head, &origin, &landed)?
         };
-        let changes = git.changes(&self.present.working, &working)?;
+        let withheld = if landed == origin { None } else { self.withheld(&origin, &working)? };
+        let changes = git.changes(&present.working, &working)?;
         if changes.is_empty() && commit.is_none() {
-            return Ok(None);
+            return Ok((None, withheld));
         }
+        let record = self.history.record;
         let plan = Plan {
             id: Id::random().cannot("make an id")?,
-            base,
+            base: landed,
             result: self.work.result.clone(),
-            tree_base: Some(self.record.base.clone()),
-            head: self.present.head.clone(),
-            working: Step { before: self.present.working.clone(), after: working },
-            index: Step { before: self.present.index.clone(), after: index },
-            paths: obstacles::check(self.record, Place::Source, &self.target.dir, &changes)?,
+            tree_base: Some(record.base.clone()),
+            origin: Some(origin),
+            head: present.head.clone(),
+            working: Step { before: present.working.clone(), after: working },
+            index: Step { before: present.index.clone(), after: index },
+            paths: obstacles::check(record, Place::Source, &self.target.dir, &changes)?,
             commit,
-            supersedes: taken_back.iter().map(|plan| plan.id.clone()).collect(),
         };
-        Ok(Some((plan, changes)))
+        Ok((Some((plan, changes)), withheld))
     }
 
     /// The commit holds the tree's work alone: the user's own changes, staged or not, are merged
@@ -112,34 +108,45 @@ impl Merger<'_> {
     fn plan_commit(
         &self,
         mode: &LandingMode,
-        standing: &[Plan],
         head: &Oid,
-    ) -> Result<Option<(Oid, Oid, CommitPlan)>> {
-        let git = self.git();
-        let old = git.tree_of(head)?;
-        let (committed, uncommitted) = self.history.split_off_uncommitted(standing, &old)?;
-        let base = self.history.base_after(committed, head)?;
-        let merges = matches!(mode, LandingMode::Merge(_)).then(|| self.tip()).transpose()?;
-        let tree = match &merges {
-            // A merge claims all of the other history, so it must bring all of its content.
-            Some(tip) if committed.is_empty() || !git.is_ancestor(&self.record.base, head)? => {
-                self.clean(git.merge_commits(head, tip)?)?
-            }
-            _ => self.commit_alone(&base, &old)?,
-        };
-        if tree == old {
-            return Ok(None);
-        }
+        origin: &Oid,
+        landed: &Oid,
+    ) -> Result<(Oid, Oid, Option<CommitPlan>)> {
+        let present = self.present;
+        let old = self.git().tree_of(head)?;
+        let committed = self.history.landed(origin, Layer::Committed(&old))?;
+        let merges = matches!(mode, LandingMode::Merge(_)).then(|| self.tip(head, &old));
+        let merges = merges.transpose()?;
+        let completed = self.complete(&old, origin, &committed)?;
+        let tree = self.commit_alone(&committed, &completed)?;
         // What is in the working files already, and must not be merged into them twice.
-        let arrived = match uncommitted.last() {
-            Some(last) => self.merge(&base, &old, &self.history.result_of(last)?)?,
-            None => old.clone(),
-        };
-        let working = self.merge(&arrived, &self.present.working, &tree)?;
+        let arrived = self.merge(&committed, &completed, landed)?;
+        let working = self.merge(&arrived, &present.working, &tree)?;
+        if tree == old {
+            return Ok((working, present.index.clone(), None));
+        }
         // The user may have staged any part of that.
-        let index = self.merge(&old, &self.present.index, &arrived)?;
+        let index = self.merge(&old, &present.index, &arrived)?;
         let index = self.merge(&arrived, &index, &tree)?;
-        Ok(Some((working, index, CommitPlan { tree, merges, made: None })))
+        Ok((working, index, Some(CommitPlan { tree, merges, made: None })))
+    }
+
+    /// The git tree `old`, which has some of the work `committed`, with the rest of that work where
+    /// it is still in the working files. The user may have committed only a part of a landing.
+    fn complete(&self, old: &Oid, origin: &Oid, committed: &Oid) -> Result<Oid> {
+        let (home, git) = (self.history.home, self.git());
+        let whole = match merge_or_ours(home, git, origin, old, committed)? {
+            Merge::Clean(whole) if whole != *old => whole,
+            _ => return Ok(old.clone()),
+        };
+        // An edit on top of that work is the user's, and stays uncommitted.
+        let working = &self.present.working;
+        let Merge::Clean(with_it) = merge_or_ours(home, git, old, working, &whole)? else {
+            return Ok(old.clone());
+        };
+        let dropped = self.differing(working, &with_it)?;
+        let dirty = self.differing(old, working)?;
+        take_files(home, git, old, &whole, |path| dirty.contains(path) && !dropped.contains(path))
     }
 
     /// The git tree `old` with the work since `base`, and none of the user's uncommitted changes.
@@ -147,7 +154,7 @@ impl Merger<'_> {
         let merge = |ours| self.git().merge_trees(base, ours, &self.work.result);
         match merge(old)? {
             Merge::Conflicts(paths)
-                if self.record.carried
+                if self.history.base.is_carried()
                     && matches!(merge(&self.present.working)?, Merge::Clean(_)) =>
             {
                 Err(Error::refused("carried", "its work builds on your uncommitted changes in")
@@ -158,41 +165,52 @@ impl Merger<'_> {
         }
     }
 
-    /// A commit with the tree's history and all of its work.
-    fn tip(&self) -> Result<Oid> {
-        let git = self.git();
-        let head = self.work.head.as_ref().unwrap_or(&self.record.base);
-        if self.record.carried && git.is_ancestor(&self.record.base, head)? {
-            return Err(Error::refused(
-                "carried",
-                "a merge would commit the changes that the tree carried",
-            )
-            .hint("use `--commit`, which takes only the tree's own work"));
+    /// A commit with the tree's history and all of its work, to be merged into the commit `head`,
+    /// whose files are `old`. A merge claims all of that history, so it must hold no more than the
+    /// work.
+    fn tip(&self, head: &Oid, old: &Oid) -> Result<Oid> {
+        let (git, base) = (self.git(), &self.history.base);
+        let tip = self.work.head.as_ref().unwrap_or(&base.commit);
+        let refuse = |code, message: String| {
+            Err(Error::refused(code, message)
+                .hint("use `--commit`, which takes only the tree's own work"))
+        };
+        let has_base = git.is_ancestor(&base.commit, head)?;
+        if (base.is_carried() && !has_base) || git.find_commit(head, tip, CARRY_MESSAGE)?.is_some()
+        {
+            return refuse("carried", "a merge would commit the changes that were carried".into());
         }
-        if git.tree_of(head)? == self.work.result {
-            return Ok(head.clone());
+        if !has_base && git.merge_commits(head, &base.commit)? != Merge::Clean(old.clone()) {
+            let base = base.commit.short();
+            let message =
+                format!("a merge would also bring its base {base}, which the source lacks");
+            return refuse("other-base", message);
+        }
+        if git.tree_of(tip)? == self.work.result {
+            return Ok(tip.clone());
         }
         let identity = checkpoint::identity(git)?;
-        Ok(git.commit_tree(&self.work.result, &[head], checkpoint::MESSAGE, &identity)?)
+        Ok(git.commit_tree(&self.work.result, &[tip], checkpoint::MESSAGE, &identity)?)
     }
 
-    /// Names the files of the last landing that are back as they were. That counts as the user's
-    /// edit, which surprises whoever ran `git reset --hard` and still has the new files.
-    pub(super) fn note_on_reverted(&self) -> Result<Option<String>> {
-        let Some(last) = self.earlier.last().filter(|plan| plan.made_commit().is_none()) else {
-            return Ok(None);
+    /// Names the files in which `working` lacks work that an earlier apply has brought. That counts
+    /// as the user's edit, which surprises whoever ran `git reset --hard` and still has the new files.
+    fn withheld(&self, origin: &Oid, working: &Oid) -> Result<Option<String>> {
+        let paths = match self.git().merge_trees(origin, working, &self.work.result)? {
+            Merge::Clean(whole) => Vec::from_iter(self.differing(working, &whole)?),
+            Merge::Conflicts(paths) => paths,
         };
-        let changes = self.git().changes(&last.working.before, &self.present.working)?;
-        let changed: HashSet<_> = changes.iter().map(|change| &change.path).collect();
-        let reverted: Vec<_> =
-            last.paths.files.iter().filter(|path| !changed.contains(path)).collect();
-        Ok((!reverted.is_empty()).then(|| {
-            format!(
-                "the source has dropped the last apply's changes to {}; to get them back, \
-                 use `--undo` and apply again",
-                some_of(reverted)
-            )
+        let last = self.history.landings.last().filter(|plan| plan.made_commit().is_none());
+        let advice =
+            if last.is_some() { "; to get the tree's, use `--undo` and apply again" } else { "" };
+        Ok((!paths.is_empty()).then(|| {
+            let paths = some_of(&paths);
+            format!("the source keeps what it has made of earlier applies to {paths}{advice}")
         }))
+    }
+
+    fn differing(&self, one: &Oid, other: &Oid) -> Result<BTreeSet<Bytes>> {
+        Ok(self.git().changes(one, other)?.into_iter().map(|change| change.path).collect())
     }
 
     fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Oid> {
@@ -208,7 +226,7 @@ impl Merger<'_> {
             .listing(paths)
             .hint(format!(
                 "commit your own changes, and merge them into the tree with `withy sync {}`",
-                self.record.handle()
+                self.history.record.handle()
             )))
     }
 

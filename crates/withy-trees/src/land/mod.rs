@@ -8,6 +8,7 @@
 //! tree (`sync`). Work that is to land by a pull request is pushed instead (`propose`).
 
 mod apply;
+mod base;
 mod finished;
 mod footing;
 mod footprint;
@@ -15,9 +16,11 @@ mod foresee;
 mod history;
 mod kept;
 mod merge;
+mod objects;
 mod obstacles;
 mod plan;
 mod propose;
+mod resolution;
 mod swap;
 mod sync;
 mod target;
@@ -25,8 +28,9 @@ mod undo;
 
 use withy_git::{FileStat, Oid};
 
+pub(crate) use base::Base;
 pub use footing::Conflict;
-pub(crate) use footing::{Footing, MARKER_LABEL};
+pub(crate) use footing::Footing;
 pub use foresee::Forecast;
 pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};

@@ -19,6 +19,9 @@ pub(crate) struct Plan {
     /// The base that the tree had, which a sync or a rewind may have changed since.
     #[serde(default)]
     pub(super) tree_base: Option<Oid>,
+    /// The tree's files without its own work. Older plans have only `tree_base` for that.
+    #[serde(default)]
+    pub(super) origin: Option<Oid>,
     /// The source before.
     pub(super) head: Head,
     pub(super) working: Step,
@@ -26,8 +29,6 @@ pub(crate) struct Plan {
     pub(super) index: Step,
     pub(super) paths: Paths,
     pub(super) commit: Option<CommitPlan>,
-    /// Earlier landings that the user has taken back by hand.
-    pub(super) supersedes: Vec<Id>,
 }
 
 /// The part of a [`Plan`] that makes a commit.
@@ -58,6 +59,16 @@ impl Plan {
     /// The second parent, if its commit is a merge.
     pub(super) fn merged_tip(&self) -> Option<&Oid> {
         self.commit.as_ref()?.merges.as_ref()
+    }
+
+    /// The git trees that it names: those like the tree's files, and those like the source's.
+    pub(super) fn trees(&self) -> (Vec<&Oid>, Vec<&Oid>) {
+        let Self { base, result, origin, working, index, commit, .. } = self;
+        let source = [&working.before, &working.after, &index.before, &index.after];
+        (
+            [base, result].into_iter().chain(origin).collect(),
+            source.into_iter().chain(commit.as_ref().map(|commit| &commit.tree)).collect(),
+        )
     }
 
     pub(super) fn landing(&self, git: &Git) -> Result<Landing> {

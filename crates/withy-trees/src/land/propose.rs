@@ -10,7 +10,7 @@ use withy_git::{Git, Merge, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{EventKind, TreeRecord};
 
-use super::history::History;
+use super::base::Base;
 use super::target::find_source;
 use crate::create::CARRY_MESSAGE;
 use crate::owned::Owned;
@@ -93,8 +93,13 @@ impl Trees {
         if changes.is_empty() {
             return Ok(None);
         }
-        let start = History { home: &self.home, git: &git, record, tip: None }.start()?;
-        let history = if record.carried { &start } else { work.head.as_ref().unwrap_or(&start) };
+        let base = Base::read(&git, &record.base)?;
+        let (start, tip) = (&base.start, work.head.as_ref().unwrap_or(&base.start));
+        // A sync may have found carried changes committed, but the history still has them.
+        let has_carried = record.carried
+            || base.is_carried()
+            || git.find_commit(start, tip, CARRY_MESSAGE)?.is_some();
+        let history = if has_carried { start } else { tip };
         let added = changes.into_iter().filter(|change| change.after.is_some());
         self.require_no_secrets(&git, record, history, added.map(|change| change.path))?;
 
@@ -108,11 +113,12 @@ impl Trees {
         }
         let (mut notes, pin) =
             (work.notes.clone(), format!("refs/withy/trees/{}/proposed", record.id));
-        let earlier = if record.carried { git.tip(pin.as_bytes())? } else { work.head.clone() };
-        require_fast_forward(&git, record, to, there.as_ref(), earlier.as_ref())?;
-        let commit = match record.carried {
-            true => without_carried(&git, record, &work, &start, earlier, message)?,
-            false => self.commit_all(lease, &git, &work, &mut notes)?,
+        let earlier = if has_carried { git.tip(pin.as_bytes())? } else { work.head.clone() };
+        require_fast_forward(&git, record, to, there.as_ref(), earlier.as_ref(), has_carried)?;
+        let commit = if has_carried {
+            without_carried(&git, record, &work, start, earlier, message)?
+        } else {
+            self.commit_all(lease, &git, &work, &mut notes)?
         };
         git.pin(&pin, &commit)?;
         self.store.transaction(|| self.store.set_proposal(&record.id, to))?;
@@ -120,7 +126,7 @@ impl Trees {
 
         let was_pushed = there.as_ref() != Some(&commit);
         if was_pushed {
-            notes.extend(match git.count_unpublished(&start)? {
+            notes.extend(match git.count_unpublished(start)? {
                 0 => None,
                 count => Some(format!(
                     "{count} of the source's own commits were on no remote, and went along"
@@ -232,6 +238,7 @@ fn require_fast_forward(
     Destination { remote, branch }: &Destination,
     there: Option<&Oid>,
     ours: Option<&Oid>,
+    has_carried: bool,
 ) -> Result<()> {
     let Some(there) = there else { return Ok(()) };
     if let (Some(ours), [Some(_)]) = (ours, &git.look_up(&[there.as_str()])?[..])
@@ -239,7 +246,7 @@ fn require_fast_forward(
     {
         return Ok(());
     }
-    let pull = match record.carried {
+    let pull = match has_carried {
         true => String::new(),
         false => format!(
             "run `withy exec {} -- git pull --no-rebase {remote} {branch}`, or ",

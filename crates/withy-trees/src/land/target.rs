@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use withy_git::{Git, Oid, Repository, TreeChange};
+use withy_git::{Git, Head, Oid, Repository, TreeChange};
 use withy_os::Dir;
 use withy_store::TreeRecord;
 
@@ -94,14 +94,22 @@ impl Trees {
     }
 }
 
-/// The commit that the source of a tree is at, and what to call it.
-pub(super) fn source_head(git: &Git, record: &TreeRecord) -> Result<(Oid, String)> {
+/// Where the source of a tree stands.
+#[derive(Debug, Clone)]
+pub(super) struct SourceHead {
+    pub(super) head: Head,
+    pub(super) commit: Oid,
+    /// What to call it.
+    pub(super) label: String,
+}
+
+pub(super) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> {
     find_source(git, record)?;
     let head = git.in_folder(&record.source).head()?;
-    let commit = head.commit.ok_or_else(no_commits)?;
+    let commit = head.commit.clone().ok_or_else(no_commits)?;
     let branch = head.branch.as_ref().and_then(|name| name.strip_prefix(b"refs/heads/"));
     let label = branch.map_or(commit.short().into(), String::from_utf8_lossy).into_owned();
-    Ok((commit, label))
+    Ok(SourceHead { head, commit, label })
 }
 
 /// The repository at the tree's source, if that is still the one that it was made from.

@@ -1,15 +1,20 @@
 //! Taking back the last landing of a tree.
 
 use std::collections::{BTreeSet, HashSet};
+use std::slice;
 
+use withy_git::{Git, Merge, Oid};
 use withy_os::raw::Bytes;
-use withy_store::TreeRecord;
+use withy_store::{EventKind, TreeRecord};
 
+use super::base::Base;
+use super::footing::Footing;
 use super::plan::Plan;
 use super::swap::Side;
 use super::target::Target;
-use super::{Landing, obstacles};
+use super::{Landing, objects, obstacles};
 use crate::journal::Intent;
+use crate::owned::Owned;
 use crate::{Context, Error, Lease, Result, Trees, crash};
 
 impl Trees {
@@ -37,6 +42,7 @@ impl Trees {
     fn check_undo(&self, record: &TreeRecord, target: &Target, plan: &Plan) -> Result<()> {
         target.require_calm()?;
         let git = &target.git;
+        objects::restore(&self.home, git, record, slice::from_ref(plan))?;
         if let Some(commit) = plan.made_commit() {
             target.require_unlocked_index()?;
             let head = git.head()?;
@@ -47,6 +53,9 @@ impl Trees {
                     format!("the source is no longer at its commit {}", commit.short()),
                 )
                 .hint(format!("use `git revert {mainline}{}` instead", commit.short())));
+            }
+            if base_without(git, record, plan)?.is_some() {
+                self.require_movable_base(record)?;
             }
         }
 
@@ -84,9 +93,26 @@ impl Trees {
         obstacles::check(record, obstacles::Place::Source, &target.dir, &due).map(drop)
     }
 
+    fn require_movable_base(&self, record: &TreeRecord) -> Result<()> {
+        let refusal = |code, why| {
+            Error::refused(code, format!("the tree was synced with that commit, and {why}"))
+        };
+        let tree = record.handle();
+        if record.state.is_gone() {
+            return Err(refusal("removed", "has been removed")
+                .hint(format!("run `withy restore {tree}` first")));
+        }
+        if self.open_conflicts(&record.id)?.is_some() {
+            return Err(refusal("tree-busy", "that merge is still open")
+                .hint(format!("resolve it and run `withy checkpoint {tree}`, or abort it")));
+        }
+        Owned::usable(record.clone()).map(drop)
+    }
+
     /// Each step does nothing once it has been done, so this is also the recovery.
     fn undo(&self, lease: &Lease, record: &TreeRecord, target: &Target, plan: &Plan) -> Result<()> {
         let git = target.git.to_the_end();
+        objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
         if let Some(commit) = plan.made_commit() {
             let head = git.head()?;
             if head.branch == plan.head.branch && head.commit.as_ref() == Some(commit) {
@@ -101,7 +127,19 @@ impl Trees {
         }
         self.swap(record, plan, target).switch_to(Side::Before)?;
         crash::point("undo.switched");
-        self.finish(lease, || Ok(self.store.remove_landing(&plan.id)?))?;
+        let base = base_without(&git, record, plan)?;
+        if let Some(base) = &base {
+            self.pin_new_base(&git, &Owned::prove(record.clone())?, base)?;
+            crash::point("undo.pinned");
+        }
+        self.finish(lease, || {
+            if let Some(base) = base {
+                let text = format!("an apply was undone; the base is {base}");
+                self.set_footing(&record.id, &Footing { base, merge: None })?;
+                self.store.add_event(&record.id, EventKind::Synced, &text)?;
+            }
+            Ok(self.store.remove_landing(&plan.id)?)
+        })?;
         self.release_landing(&git, record, &plan.id)
     }
 
@@ -112,5 +150,24 @@ impl Trees {
         plan: &Plan,
     ) -> Result<()> {
         self.undo(lease, record, &self.target(lease, record)?, plan)
+    }
+}
+
+/// The base for a tree that a sync has put on the commit of `plan`, once that is undone. On the old
+/// one, the undone work would be no change of the tree's.
+fn base_without(git: &Git, record: &TreeRecord, plan: &Plan) -> Result<Option<Oid>> {
+    let Some(made) = plan.made_commit() else { return Ok(None) };
+    if !git.is_ancestor(made, &record.base)? {
+        return Ok(None);
+    }
+    let before = plan.head_commit()?;
+    let files = git.tree_of(&record.base)?;
+    match git.merge_trees(&git.tree_of(made)?, &files, &git.tree_of(before)?)? {
+        Merge::Clean(files) => Base::commit_for(git, before, &files).map(Some),
+        Merge::Conflicts(paths) => {
+            Err(Error::refused("moved-on", "the tree was synced with later changes to")
+                .listing(paths)
+                .hint(format!("use `git revert {}` instead", made.short())))
+        }
     }
 }

@@ -11,6 +11,7 @@ use withy_store::{EventKind, TreeRecord, TreeState};
 use super::relink::relink;
 use super::{Built, Restoration};
 use crate::create::{base_pin, birth_pin};
+use crate::land::Base;
 use crate::owned::admin_path;
 use crate::snapshot::{Branch, Manifest};
 use crate::trash::{Trash, aside};
@@ -66,10 +67,10 @@ impl Trees {
         }
 
         let administering = self.administer(&git, &record.repo)?;
-        git.pin(&base_pin(&record.id), &record.base)?;
+        Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
         if let Some((_, commit)) = built.birth.as_ref().filter(|(_, commit)| *commit != record.base)
         {
-            git.pin(&birth_pin(&record.id), commit)?;
+            Base::read(&git, commit)?.pin(&git, record, &birth_pin(&record.id))?;
         }
         move_branches(&git, record, &restoration, &manifest)?;
         crash::point("restore.branches");

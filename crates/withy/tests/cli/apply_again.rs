@@ -126,3 +126,40 @@ fn a_later_conflict_can_be_resolved_in_the_tree() {
         assert_eq!(contents(&world), "second 2 3 4 5 6 7 8 9 both", "{options}");
     }
 }
+
+#[test]
+fn each_branch_gets_what_it_lacks() {
+    let world = applied("--commit");
+    world.sh("git switch -qc release HEAD~");
+    world.sh_in_tree("one", "touch more");
+    world.sh("withy apply one --commit; git switch -q main; withy apply one --commit");
+    assert_eq!(world.sh("git show --format= --name-only; git diff --stat release"), "more");
+
+    world.sh("git switch -qc other HEAD~2; echo theirs > new; git add .; git commit -qm theirs");
+    world.changes_nothing("apply one", 3).says("\n  new\n");
+}
+
+#[test]
+fn a_merge_that_was_reverted_comes_again() {
+    let world = applied("--merge");
+    world.sh("git revert -m 1 --no-edit HEAD; withy apply one --merge");
+    assert_eq!(contents(&world), "first 2 3 4 5 6 7 8 9 first");
+    assert_eq!(world.dirt(), "");
+}
+
+#[test]
+fn a_commit_takes_the_rest_of_an_apply_that_was_partly_committed() {
+    let world = applied("");
+    world.sh("git commit -qam part; withy apply one --commit");
+    assert_eq!(world.sh("git show --format= --name-only; git status --short"), "new");
+}
+
+#[test]
+fn a_merge_brings_no_base_that_the_diff_does_not_show() {
+    let world = World::new();
+    world.sh("git switch -qc side; touch side; git add .; git commit -qm side; git switch -q main");
+    world.job("one", "--base side", "touch new").ok();
+    world.changes_nothing("apply one --merge", 3).says("would also bring its base");
+    world.sh("git merge -q --squash side; git commit -qm squashed; withy apply one --merge");
+    assert_eq!(world.sh("git diff --name-only HEAD~ HEAD"), "new");
+}

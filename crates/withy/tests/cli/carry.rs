@@ -85,3 +85,52 @@ fn they_go_on_top_of_another_base_unless_they_conflict() {
     world.sh("echo mine > README.md");
     world.changes_nothing("new clash --carry --base other", 3).says("README.md");
 }
+
+#[test]
+fn a_second_apply_adds_to_one_that_was_committed_with_them() {
+    for before in ["true", "withy sync work"] {
+        let world = World::new();
+        world.sh("sed -i s/1/mine/ src/lib.txt; withy new work --carry");
+        world.sh_in_tree("work", "echo first >> src/lib.txt");
+        world.sh("withy apply work; git commit -qam all");
+        world.sh_in_tree("work", "echo second >> src/lib.txt");
+        world.sh(&format!("{before}; withy apply work"));
+        assert_eq!(world.sh("xargs < src/lib.txt"), "mine 2 3 4 5 6 7 8 9 first second");
+    }
+}
+
+#[test]
+fn a_tree_that_is_stacked_on_them_never_commits_or_publishes_them() {
+    let world = World::new();
+    world.configure("[close]\nenabled = true");
+    world.sh("git init -q --bare ../origin; git remote add origin ../origin");
+    world.sh("git update-index --skip-worktree README.md; echo hunter2 > README.md");
+    world.job("first", "--carry", "touch one").ok();
+    world.job("second", "--base withy/first", "touch two").ok();
+    for _ in ["before a sync", "after it"] {
+        world.changes_nothing("apply second --merge", 3).says("carried");
+        world.withy("close second --yes").exits(3).says("carried");
+        world.sh("git commit -q --allow-empty -m later; withy sync second");
+    }
+    world.withy("diff second").ok().never_says("hunter2");
+    world.withy("apply second --commit").ok();
+    assert_eq!(world.sh("git diff --name-only HEAD~3 HEAD"), "two");
+    world.withy("rm --all").ok();
+}
+
+#[test]
+fn only_the_trees_branch_leads_to_uncommitted_changes() {
+    let world = World::new();
+    world.sh("echo hunter2 > README.md; withy new work --carry; withy new plain");
+    world.sh_in_tree("plain", "touch plain");
+    world.sh_in_tree("work", "touch work; git switch -q --detach main; git branch -qD withy/work");
+    world.sh("withy apply plain; withy apply plain --commit");
+    let reachable = "git rev-list --all --objects | cut -c-40 | git cat-file --batch";
+    assert!(!world.sh(&format!("{reachable} | tr -cd '[:print:]'")).contains("hunter2"));
+    assert_eq!(world.sh("git log --all --format=%s | sort -u | grep -c Withy || true"), "0");
+
+    world.collect_garbage();
+    world.withy("diff work").ok().says("-hunter2");
+    world.sh("withy apply plain --undo; withy apply plain --undo");
+    assert_eq!(world.dirt(), " M README.md");
+}

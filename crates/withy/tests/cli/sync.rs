@@ -177,3 +177,42 @@ fn a_marker_in_a_large_file_stops_an_apply_unless_the_base_has_it() {
     world.withy("apply work").ok();
     assert_eq!(world.sh("tail -c 4 large"), "end");
 }
+
+#[test]
+fn work_that_has_left_the_source_after_a_sync_shows_and_comes_again() {
+    for options in ["", "--carry"] {
+        for take_back in ["withy apply work --undo", "git reset -q --keep HEAD~; withy sync work"] {
+            let world = World::new();
+            world.sh("echo private > README.md");
+            world.job("work", options, "echo work > work").ok();
+            world.sh(&format!("withy apply work --commit; withy sync work; {take_back}"));
+            assert_eq!(changed(&world, "work"), "work", "{options} {take_back}");
+            world.sh("withy rm work; withy restore work; withy apply work --commit");
+            assert_eq!(world.sh("git show --format= --name-only"), "work");
+            assert_eq!(world.dirt(), " M README.md");
+        }
+    }
+}
+
+#[test]
+fn an_undo_waits_for_the_tree_whose_base_it_must_move() {
+    let world = World::new();
+    world.job("work", "", "echo work > work").ok();
+    world.sh("withy apply work --commit; withy sync work; withy rm work");
+    world.changes_nothing("apply work --undo", 3).says("withy restore work");
+    world.sh("withy restore work; withy apply work --undo");
+    assert_stands(&world, "work", "main", "work");
+}
+
+#[test]
+fn undone_work_does_not_come_back_through_another_tree() {
+    let world = World::new();
+    world.tree("one", "touch one");
+    world.tree("two", "touch two");
+    world.sh("withy apply one --commit; withy sync two; withy apply one --undo");
+    commit(&world, "touch later");
+    sync(&world, "two", 0);
+    assert_eq!(changed(&world, "two"), "two");
+    world.withy("apply two").ok();
+    assert_eq!(world.dirt(), "?? two");
+}

@@ -5,13 +5,15 @@ use std::collections::HashSet;
 use withy_git::{Git, Head, Identity, Merge, Oid, Stage, TreeChange};
 use withy_store::{Id, TreeRecord};
 
+use super::incoming::Incoming;
 use super::{OnConflict, Syncing};
 use crate::checkpoint::{self, objection};
-use crate::create::CARRY_MESSAGE;
+use crate::land::base::Base;
 use crate::land::footing::{Conflict, Footing, OpenMerge};
 use crate::land::history::History;
 use crate::land::obstacles::{self, Place};
 use crate::land::plan::{Plan, Step};
+use crate::land::resolution::Resolution;
 use crate::land::target::{Target, source_head};
 use crate::owned::Owned;
 use crate::{Context, Error, Result, Trees};
@@ -81,38 +83,20 @@ impl Trees {
     ) -> Result<Option<Draft>> {
         let git = &target.git;
         let tip = local.head.commit.as_ref();
-        let history = History { home: &self.home, git, record, tip };
         let tip = tip.ok_or_else(|| Error::refused("no-commits", "its HEAD has no commit"))?;
-        let ((source, label), start) = (source_head(git, record)?, history.start()?);
-        if git.is_ancestor(&source, &start)? {
+        let (head, base) = (source_head(git, record)?, Base::read(git, &record.base)?);
+        let (home, source) = (&self.home, &head.head);
+        let history = History { home, git, record, base, tip: Some(tip), landings, source };
+        let Some(Incoming { theirs, shared, landed, note }) = Incoming::find(&history, tip, &head)?
+        else {
             return Ok(None);
-        }
-        let fork = git.merge_base(&source, tip)?.ok_or_else(|| {
-            Error::refused("unrelated", format!("it has no history in common with {label}"))
-                .hint("switch the source to the branch that the work is for")
-        })?;
-        // A base that has been rebased or squashed is there in all but name.
-        let has_start = git.is_ancestor(&start, &source)?
-            || git.merge_commits(&source, &start)? == Merge::Clean(git.tree_of(&source)?);
-        let (shared, landed) = match has_start && fork != source {
-            true => (history.base_in(&[], &source)?, history.base_in(landings, &source)?),
-            false => history.with_carried(&fork).map(|files| (files.clone(), files))?,
         };
-        let note = format!(
-            "{label} lacks the former base {}, so what that had of its own now counts as the tree's work",
-            start.short()
-        );
-
-        let (theirs, identity) = (history.with_carried(&source)?, checkpoint::identity(git)?);
-        let base = match record.carried {
-            true => git.commit_tree(&theirs, &[&source], CARRY_MESSAGE, &identity)?,
-            false => source,
-        };
-        let message = format!("Merge {label} into {}", record.name);
+        let base = Base::commit_for(git, &head.commit, &theirs)?;
+        let message = format!("Merge {} into {}", head.label, record.name);
+        let identity = checkpoint::identity(git)?;
         let drafter = Drafter { git, local, tip, base, theirs, shared, landed, message, identity };
         let outcome = drafter.merge(record, on_conflict)?;
-        let notes = Vec::from_iter((!has_start).then_some(note));
-        drafter.into_draft(record, target, outcome, notes).map(Some)
+        drafter.into_draft(record, target, outcome, Vec::from_iter(note)).map(Some)
     }
 }
 
@@ -189,7 +173,7 @@ impl Drafter<'_> {
 
     /// The merge with its conflicts marked. The names of the refs start with [`MARKER_LABEL`].
     ///
-    /// [`MARKER_LABEL`]: crate::land::MARKER_LABEL
+    /// [`MARKER_LABEL`]: crate::land::footing::MARKER_LABEL
     fn mark(&self, record: &TreeRecord) -> Result<(Oid, Vec<Stage>)> {
         let root = self.git.internal_commit(&self.landed, &[])?;
         let side = |name: &str, files: &Oid| -> Result<String> {
@@ -198,7 +182,10 @@ impl Drafter<'_> {
             Ok(name)
         };
         let (ours, theirs) = (side("work", &self.local.working)?, side("source", &self.theirs)?);
-        Ok(self.git.merge_with_markers(&ours, &theirs)?)
+        let merged = self.git.merge_with_markers(&ours, &theirs);
+        // The refs serve only as labels.
+        [ours, theirs].iter().try_for_each(|name| self.git.to_the_end().drop_pin(name))?;
+        Ok(merged?)
     }
 
     /// A commit with the tree's history and all of its work.
@@ -249,17 +236,18 @@ impl Drafter<'_> {
             base: self.landed,
             result: self.theirs,
             tree_base: None,
+            origin: None,
             head: self.local.head.clone(),
             working: Step { before: self.local.working.clone(), after: working },
             index: Step { before: self.local.index.clone(), after: index },
             paths: obstacles::check(record, Place::Tree(&self.base), &target.dir, &changes)?,
             commit: None,
-            supersedes: Vec::new(),
         };
         let merge = conflicts.map(|conflicts| OpenMerge {
             former_base: record.base.clone(),
             message: self.message,
             conflicts,
+            resolution: Resolution::default(),
         });
         let (footing, stages) = (Footing { base: self.base, merge }, stages.unwrap_or_default());
         let syncing = Syncing { plan, head, footing, stages, is_decided: false };

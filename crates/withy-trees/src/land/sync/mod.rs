@@ -5,13 +5,16 @@
 //! follow in steps that can be repeated.
 
 mod draft;
+mod incoming;
 mod twin;
 
 use serde::{Deserialize, Serialize};
 use withy_git::{FileStat, Oid, Stage};
 use withy_store::{EventKind, Id};
 
+use super::base::Base;
 use super::footing::{Conflict, Footing};
+use super::objects;
 use super::plan::Plan;
 use super::swap::Side;
 use super::target::Target;
@@ -81,7 +84,7 @@ impl Trees {
     fn prepare_sync(&self, lease: &Lease, owned: &Owned) -> Result<(Target, Local, Vec<Plan>)> {
         let target = Target::tree(owned, &self.git_for(lease))?;
         target.require_unlocked_index()?;
-        let landings = self.store.landings(&owned.record.id)?;
+        let landings = self.landings(&target.git, &owned.record)?;
         self.release_strays(&target.git, &owned.record, &landings)?;
         let local = self.local(owned, &target)?;
         Ok((target, local, landings))
@@ -102,9 +105,10 @@ impl Trees {
         let plan = &syncing.plan;
         let mut keep = || {
             notes.extend(self.keep_both_sides(record, target, plan, &draft.changes)?);
-            let commits = [&syncing.head, &syncing.footing.base];
-            let both = target.git.commit_holding(&plan.working.after, commits.into_iter())?;
-            self.keep_commit(&target.git, record, &plan.id, &both)?;
+            // The tree's branch is about to have that commit, but not yet.
+            objects::pin(&target.git, record, &plan.id, "commit", &syncing.head)?;
+            let name = format!("{}/base", objects::pins(record, &plan.id));
+            Base::read(&target.git, &syncing.footing.base)?.pin(&target.git, record, &name)?;
             // The copies must be of the very files that were merged.
             (self.local(owned, target)? == *local).then_some(()).ok_or_else(changed_meanwhile)
         };
@@ -142,6 +146,7 @@ impl Trees {
         let owned = Owned::prove(self.record(lease.id())?)?;
         let target = Target::tree(&owned, &self.git_for(lease).to_the_end())?;
         let (record, plan) = (&owned.record, &syncing.plan);
+        objects::restore(&self.home, &target.git, record, std::slice::from_ref(plan))?;
         if syncing.is_decided && advance(&target, syncing)? {
             self.pin_new_base(&target.git, &owned, &syncing.footing.base)?;
             crash::point("sync.pinned");

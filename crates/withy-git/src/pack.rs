@@ -1,0 +1,70 @@
+//! Keeping objects that no ref may lead to, because `git push --mirror` would publish them.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use withy_os::Dir;
+
+use crate::call::{SMALL_WINDOWS, line, records};
+use crate::transfer::write_bundle_header;
+use crate::{Error, Git, Oid, Result};
+
+/// These packs are small or short-lived, so the search for deltas would not pay.
+const PACK: &str = "pack-objects --quiet --window=0 --compression=1";
+
+impl Git {
+    /// The trees and blobs that the second tree of each pair has, and the first does not.
+    pub fn new_objects(&self, pairs: &[(&Oid, &Oid)]) -> Result<Vec<Oid>> {
+        let mut found = BTreeSet::new();
+        for &(old, new) in BTreeSet::from_iter(pairs).into_iter().filter(|(old, new)| old != new) {
+            let call = self.call("diff-tree -r -t --raw -z --no-renames --ignore-submodules=all");
+            let output = call.args([old.as_str(), new.as_str()]).run()?;
+            let after = |fields: &[u8]| Oid::parse(fields.split_str(" ").nth(3)?);
+            found.extend(records(&output).step_by(2).filter_map(after).chain([new.clone()]));
+        }
+        // A partial clone has left some on its remote.
+        self.present(&Vec::from_iter(found))
+    }
+
+    /// Writes a bundle of just `objects`, for [`Self::unbundle`]. It is named after the first.
+    pub fn bundle_objects(&self, objects: &[Oid], sink: &mut dyn Write) -> Result<()> {
+        objects.iter().take(1).try_for_each(|first| write_bundle_header(first, sink))?;
+        let call = self.call(&format!("{SMALL_WINDOWS} {PACK} --stdout"));
+        call.input(lines(objects)).stream(sink)?.success().map(drop)
+    }
+
+    /// Puts `objects` into a pack of the repository at `common_dir` that `git gc` leaves alone,
+    /// until [`Self::release_packs`] is called for `owner`.
+    pub fn keep_pack(&self, common_dir: &Path, owner: &str, objects: &[Oid]) -> Result<()> {
+        let folder = common_dir.join("objects/pack");
+        let call = self.call(&format!("{SMALL_WINDOWS} {PACK}")).arg(folder.join(owner));
+        let output = call.input(lines(objects)).run()?;
+        // With `pack.packSizeLimit` there may be several.
+        line(&output).lines().try_for_each(|hash| {
+            let place = folder.join(format!("{owner}-{}.keep", hash.as_bstr()));
+            withy_os::file::write(&place, "kept by Withy\n")
+                .map_err(|source| Error::Io { place, source })
+        })
+    }
+
+    /// Makes ordinary packs of those that were kept for `owner`. They stay, since git may have
+    /// found an object there and written no copy of it.
+    pub fn release_packs(common_dir: &Path, owner: &str) -> Result<()> {
+        let (place, prefix) = (common_dir.join("objects/pack"), format!("{owner}-"));
+        let release = |folder: Dir| {
+            let mut names = folder.names()?;
+            names.retain(|name| name.starts_with(prefix.as_bytes()) && name.ends_with(b".keep"));
+            names.iter().try_for_each(|name| folder.remove_file(name))
+        };
+        match Dir::open(&place).and_then(release) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            released => released.map_err(|source| Error::Io { place, source }),
+        }
+    }
+}
+
+fn lines(objects: &[Oid]) -> String {
+    objects.iter().flat_map(|oid| [oid.as_str(), "\n"]).collect()
+}

@@ -1,0 +1,101 @@
+//! A tree's base, which is a commit of the source, or a commit of carried changes on top of one.
+//!
+//! Carried changes are what a tree has that is neither its work nor in the source's history: the
+//! user's uncommitted changes, or what a sync has found the source to have dropped.
+
+use withy_git::{Git, Merge, Oid};
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+
+use crate::create::CARRY_MESSAGE;
+use crate::{Home, Result, checkpoint};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Base {
+    pub(super) commit: Oid,
+    /// Its git tree.
+    pub(super) files: Oid,
+    /// The commit itself, or the one below the carried changes.
+    pub(super) start: Oid,
+}
+
+impl Base {
+    pub(crate) fn read(git: &Git, commit: &Oid) -> Result<Self> {
+        let summary = git.summary(commit)?;
+        let start = match &summary.parents[..] {
+            [parent] if summary.subject == CARRY_MESSAGE => parent.clone(),
+            _ => commit.clone(),
+        };
+        Ok(Self { commit: commit.clone(), files: summary.tree, start })
+    }
+
+    /// The commit `start`, or one on top of it that carries whatever `files` differ in.
+    pub(super) fn commit_for(git: &Git, start: &Oid, files: &Oid) -> Result<Oid> {
+        if git.tree_of(start)? == *files {
+            return Ok(start.clone());
+        }
+        Ok(git.commit_tree(files, &[start], CARRY_MESSAGE, &checkpoint::identity(git)?)?)
+    }
+
+    pub(super) fn is_carried(&self) -> bool {
+        self.start != self.commit
+    }
+
+    /// Keeps it from `git gc` by the ref `name`. That leads to no carried changes, which
+    /// `git push --mirror` would publish; a pack holds those.
+    pub(crate) fn pin(&self, git: &Git, record: &TreeRecord, name: &str) -> Result<()> {
+        if self.is_carried() {
+            let mut objects = git.new_objects(&[(&git.tree_of(&self.start)?, &self.files)])?;
+            objects.push(self.commit.clone());
+            git.keep_pack(&record.repo, &pack_owner(record), &objects)?;
+        }
+        Ok(git.pin(name, &self.start)?)
+    }
+
+    /// Lets `git gc` take the carried changes of all bases that the tree has had.
+    pub(crate) fn release_carried(record: &TreeRecord) -> Result<()> {
+        Ok(Git::release_packs(&record.repo, &pack_owner(record))?)
+    }
+}
+
+fn pack_owner(record: &TreeRecord) -> String {
+    format!("withy-{}", record.id)
+}
+
+/// Like [`Git::merge_trees`], but a file with a conflict stays as `ours` has it. Conflicts that
+/// involve a moved file may remain.
+pub(super) fn merge_or_ours(
+    home: &Home,
+    git: &Git,
+    base: &Oid,
+    ours: &Oid,
+    theirs: &Oid,
+) -> Result<Merge> {
+    let conflicts = match git.merge_trees(base, ours, theirs)? {
+        Merge::Conflicts(paths) => paths,
+        clean => return Ok(clean),
+    };
+    let theirs = take_files(home, git, theirs, ours, |path| conflicts.contains(path))?;
+    Ok(git.merge_trees(base, ours, &theirs)?)
+}
+
+/// The git tree `into`, with the versions that `from` has of the files that `is_taken` chooses.
+pub(super) fn take_files(
+    home: &Home,
+    git: &Git,
+    into: &Oid,
+    from: &Oid,
+    is_taken: impl Fn(&Bytes) -> bool,
+) -> Result<Oid> {
+    let changes = git.changes(into, from)?;
+    let taken = changes.iter().filter(|change| is_taken(&change.path));
+    let edits: Vec<_> = taken.map(|change| (&change.path[..], change.after.as_ref())).collect();
+    if edits.is_empty() {
+        return Ok(into.clone());
+    }
+    let scratch = home.scratch()?;
+    let draft = git.with_index(&scratch.join("index"));
+    draft.read_tree(into)?;
+    draft.edit_index(&edits)?;
+    Ok(draft.write_tree()?)
+}

@@ -1,0 +1,118 @@
+//! Telling whether the conflicts of an open merge have been resolved.
+//!
+//! Markers alone cannot tell: a binary or a deleted file has none. Git's own sign, a staged file,
+//! is not open to an agent in a sandbox, and one at other work may stage all files without a look.
+//! So a file that is still as the merge left it counts only by a deliberate step.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use withy_git::{Entry, Git, Worktree};
+use withy_os::Time;
+use withy_os::raw::Bytes;
+
+use super::footing::{Conflict, MARKER_LABEL};
+use crate::checkout::{Survey, some_of};
+use crate::owned::Owned;
+use crate::{Context, Result};
+
+/// What has happened to an open merge since the sync.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Resolution {
+    agent: Agent,
+    /// The files that were unresolved when a turn about something else began, as the merge had left
+    /// them. Staging or committing them resolves nothing.
+    pending: Vec<(Bytes, Entry)>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Agent {
+    #[default]
+    NotAsked,
+    /// The conflicts are the subject of its next turn.
+    Asked,
+    Resolving {
+        since: Timestamp,
+    },
+}
+
+impl Resolution {
+    pub(super) fn ask_agent(&mut self) {
+        self.agent = Agent::Asked;
+    }
+
+    pub(super) fn begin_turn(&mut self, conflicts: &[Conflict], git: &Git) -> Result<()> {
+        if self.agent == Agent::Asked {
+            self.agent = Agent::Resolving { since: Timestamp::now() };
+        } else {
+            self.agent = Agent::NotAsked;
+            self.pending = self.undecided(conflicts, git)?.into_iter().collect();
+        }
+        Ok(())
+    }
+
+    /// The user has asked for the merge to be concluded, which vouches for what is staged.
+    pub(super) fn confirm(&mut self) {
+        *self = Self::default();
+    }
+
+    /// Whether not even a commit concludes the merge.
+    pub(super) fn awaits_confirmation(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// Why the merge cannot be concluded, if it cannot.
+    pub(crate) fn objection(
+        &self,
+        conflicts: &[Conflict],
+        owned: &Owned,
+        survey: &Survey,
+    ) -> Result<Option<String>> {
+        let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
+        let marked = survey.git.files_with_markers(MARKER_LABEL, None, &paths)?;
+        if !marked.is_empty() {
+            return Ok(Some(format!("it still has conflict markers in {}", some_of(&marked))));
+        }
+        let undecided = self.undecided(conflicts, &survey.git)?;
+        let dirty = survey
+            .paths(|dirty| dirty.worktree != Worktree::Same && undecided.contains_key(&dirty.path));
+        survey.git.stage(&dirty.iter().map(|path| &path[..]).collect::<Vec<_>>(), &[])?;
+        let mut open = Vec::new();
+        for (path, entry) in survey.git.index_entries()? {
+            if undecided.get(&path) == Some(&entry) && !self.is_touched(owned, &path)? {
+                open.push(path);
+            }
+        }
+        Ok((!open.is_empty()).then(|| {
+            format!(
+                "nobody has resolved the conflicts in {}; change each, or `git add` it to keep it \
+                 as it is, and then ask for a checkpoint",
+                some_of(&open)
+            )
+        }))
+    }
+
+    /// The pending files and those that the index of `git` has unmerged, as the merge left them.
+    fn undecided(&self, conflicts: &[Conflict], git: &Git) -> Result<HashMap<Bytes, Entry>> {
+        let mut undecided = HashMap::from_iter(self.pending.iter().cloned());
+        let known: HashSet<_> = conflicts.iter().map(|conflict| &conflict.path).collect();
+        // Git leaves our version in place, or theirs if we have none. Ours comes first.
+        for (path, stage, entry) in git.unmerged_entries()? {
+            if stage > 1 && known.contains(&path) {
+                undecided.entry(path).or_insert(entry);
+            }
+        }
+        Ok(undecided)
+    }
+
+    /// An agent that was given the conflicts keeps a file as it is by touching it.
+    fn is_touched(&self, owned: &Owned, path: &Bytes) -> Result<bool> {
+        let Agent::Resolving { since } = self.agent else { return Ok(false) };
+        let since =
+            Time { seconds: since.as_second(), nanos: since.subsec_nanosecond().unsigned_abs() };
+        let stat = owned.dir.stat_path(path).at("read", path.as_path())?;
+        Ok(stat.is_some_and(|stat| stat.modified >= since))
+    }
+}

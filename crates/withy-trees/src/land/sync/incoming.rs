@@ -1,0 +1,97 @@
+//! What a sync merges into a tree, and from which common files.
+
+use withy_git::{Merge, Oid};
+
+use crate::create::CARRY_MESSAGE;
+use crate::land::base::merge_or_ours;
+use crate::land::history::{History, Layer};
+use crate::land::target::SourceHead;
+use crate::{Error, Result};
+
+/// Git trees, and what the user should know.
+pub(super) struct Incoming {
+    /// The files of the new base.
+    pub(super) theirs: Oid,
+    /// The files that both sides have from their common history, and those with what was applied.
+    pub(super) shared: Oid,
+    pub(super) landed: Oid,
+    pub(super) note: Option<String>,
+}
+
+impl Incoming {
+    /// None if the tree, whose HEAD is `tip`, has nothing to learn from the source.
+    pub(super) fn find(
+        history: &History<'_>,
+        tip: &Oid,
+        head: &SourceHead,
+    ) -> Result<Option<Self>> {
+        let (git, start, source) = (history.git, &history.base.start, &head.commit);
+        if source == start || *source == history.base.commit {
+            return Ok(None);
+        }
+        let unrelated = || {
+            Error::refused("unrelated", format!("it has no history in common with {}", head.label))
+                .hint("switch the source to the branch that the work is for")
+        };
+        let fork = git.merge_base(source, tip)?.ok_or_else(unrelated)?;
+        let common = git.merge_base(source, start)?.ok_or_else(unrelated)?;
+        let is_behind = common == *source;
+        // A base that has been rebased or squashed is there in all but name.
+        let has_start = common == *start
+            || (!is_behind
+                && git.merge_commits(source, start)? == Merge::Clean(git.tree_of(source)?));
+
+        let (theirs, shared, note) = if has_start {
+            let theirs = history.with_carried(source)?;
+            let shared = if fork == *source { theirs.clone() } else { history.origin(source)? };
+            (theirs, shared, None)
+        } else if is_private(history, source)? {
+            // It stays in the base, where no apply takes it from.
+            let kept = without_own_commits(history, source)?;
+            if is_behind && kept == history.base.files {
+                return Ok(None);
+            }
+            let onto = |commit| history.carry(&common, &kept, commit);
+            (onto(source)?, onto(&fork)?, None)
+        } else if is_behind {
+            return Ok(None);
+        } else {
+            let note = format!(
+                "{} lacks the former base {}, so what that had of its own now counts as the \
+                 tree's work",
+                head.label,
+                start.short()
+            );
+            (history.with_carried(source)?, history.with_carried(&fork)?, Some(note))
+        };
+        let landed = history.landed(&shared, Layer::Committed(&theirs))?;
+        Ok(Some(Self { theirs, shared, landed, note }))
+    }
+}
+
+/// Whether the base has commits that are not meant for the source: those that it has undone or
+/// dropped, or those of another tree, which may hold carried changes.
+fn is_private(history: &History<'_>, source: &Oid) -> Result<bool> {
+    let (git, start) = (history.git, &history.base.start);
+    let of_trees = ["withy/*", "withy-*"].into_iter().chain(history.record.branch.as_deref());
+    Ok(!git.is_on_a_branch(start, &of_trees.collect::<Vec<_>>())?
+        || git.find_commit(source, start, CARRY_MESSAGE)?.is_some())
+}
+
+/// The files of the base, less the tree's own applies that the source has dropped. Those are its
+/// work again.
+fn without_own_commits(history: &History<'_>, source: &Oid) -> Result<Oid> {
+    let (git, mut files) = (history.git, history.base.files.clone());
+    for plan in history.landings.iter().rev() {
+        if let Some(made) = plan.made_commit()
+            && git.is_ancestor(made, &history.base.start)?
+            && !git.is_ancestor(made, source)?
+        {
+            let (after, before) = (git.tree_of(made)?, git.tree_of(plan.head_commit()?)?);
+            if let Merge::Clean(less) = merge_or_ours(history.home, git, &after, &files, &before)? {
+                files = less;
+            }
+        }
+    }
+    Ok(files)
+}
