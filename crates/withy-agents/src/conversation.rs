@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::lines::{Line, Lines};
 use crate::progress::Progress;
 use crate::text::Transcript;
-use crate::{Agent, Decision, Driver, Event, Exit, Launch, Outcome, Request, Step, Stream};
+use crate::{Agent, Decision, Driver, Event, Exit, Launch, Outcome, Request, Step, Stream, Usage};
 
 /// What the messages of one agent mean.
 pub(crate) trait Protocol: Debug {
@@ -101,6 +101,9 @@ impl<P: Protocol> Conversation<P> {
     }
 
     fn fail_early(&mut self, exit: Exit) {
+        if let Some(usage) = self.progress.usage() {
+            self.progress.set_usage(Usage { partial: true, ..usage });
+        }
         if let (Exit::Code(_), Some(agent)) = (exit, self.protocol.stand_in()) {
             self.progress.try_instead(agent);
         }
@@ -162,6 +165,10 @@ impl<P: Protocol> Driver for Conversation<P> {
         }
         self.protocol.interrupted(&mut self.progress);
         self.progress.take_steps()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.progress.usage()
     }
 
     fn finish(mut self: Box<Self>, exit: Exit) -> (Vec<Event>, Outcome) {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Event, Subject, Usage};
+use crate::{Agent, Event, Question, Subject, Usage};
 
 /// Drives one turn of one program.
 pub trait Driver: std::fmt::Debug {
@@ -34,6 +34,11 @@ pub trait Driver: std::fmt::Debug {
 
     /// Asks the program to end the turn early. With no steps, the caller need not wait for it.
     fn interrupt(&mut self) -> Vec<Step>;
+
+    /// What the turn has used so far, if the program has said.
+    fn usage(&self) -> Option<Usage> {
+        None
+    }
 
     /// The program is gone and its output has been read: gives the last events and the result.
     fn finish(self: Box<Self>, exit: Exit) -> (Vec<Event>, Outcome);
@@ -68,6 +73,8 @@ pub enum Step {
     Session(String),
     /// Answer this with [`Driver::decide`].
     Ask(Request),
+    /// The agent has nothing left to do until one of its open requests is settled.
+    Wait,
     /// The request with this id needs no answer any more.
     Withdraw(u64),
     /// This message from [`Driver::steer`] has not reached the model after all.
@@ -76,7 +83,7 @@ pub enum Step {
     Done,
 }
 
-/// Something that an agent wants to do and may not do unasked.
+/// Something that an agent may not do unasked, or wants to know.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {
     /// Names the request to its driver.
@@ -88,13 +95,21 @@ pub struct Request {
     pub rationale: Option<String>,
     /// A flag of `withy run` that would have let it through, such as `--allow shell`.
     pub remedy: Option<&'static str>,
+    /// If there are any, it wants a [`Decision::Answer`] rather than permission.
+    pub questions: Vec<Question>,
+    /// If not, the agent works on meanwhile, until a [`Step::Wait`].
+    pub is_blocking: bool,
 }
 
 /// The answer to a [`Request`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Decision {
     Allow,
-    Deny { reason: String },
+    Deny {
+        reason: String,
+    },
+    /// A text for each question, in their order. It allows no action.
+    Answer(Vec<String>),
 }
 
 /// How a program ended.

@@ -16,13 +16,17 @@ mod driver;
 mod event;
 mod lines;
 mod progress;
+mod question;
 mod recent;
 mod rule;
 mod text;
 mod turn;
+mod usage;
 
 pub use agent::Agent;
 pub use driver::{Decision, Driver, Exit, Failure, Launch, Outcome, Request, Step, Stream};
-pub use event::{Event, Usage};
+pub use event::Event;
+pub use question::{Choice, Question};
 pub use rule::{Rule, Rules, Subject};
 pub use turn::{Access, Attachment, Content, Reviewer, Turn, WindowsSandbox, Work};
+pub use usage::Usage;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
+use crate::question::{self, Question};
 use crate::text::{self, DETAIL, PROSE};
 use crate::{Agent, Event, Failure, Outcome, Request, Step, Subject, Usage};
 
@@ -106,6 +107,10 @@ impl<T> Progress<T> {
         self.outcome.usage = Some(usage);
     }
 
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        self.outcome.usage
+    }
+
     pub(crate) fn ask(
         &mut self,
         ticket: T,
@@ -117,13 +122,28 @@ impl<T> Progress<T> {
         if (action.len() > PROSE || self.is_message_cut) && subject != Subject::Review {
             (subject, remedy) = (Subject::Unique, None);
         }
-        self.open(ticket, Request { id: 0, action, subject, rationale: None, remedy });
+        self.open(ticket, Request { remedy, ..request(action, subject) });
     }
 
     /// Asks about an action that the agent's own reviewer has refused.
     pub(crate) fn ask_about_review(&mut self, ticket: T, action: String, rationale: String) {
-        let (subject, rationale) = (Subject::Review, Some(rationale));
-        self.open(ticket, Request { id: 0, action, subject, rationale, remedy: None });
+        let rationale = Some(rationale);
+        self.open(ticket, Request { rationale, ..request(action, Subject::Review) });
+    }
+
+    /// Asks questions whose answers the agent waits for.
+    pub(crate) fn ask_questions(&mut self, ticket: T, questions: Vec<Question>) {
+        self.open(ticket, request_for_answers(questions));
+    }
+
+    /// Asks questions while the agent works on.
+    pub(crate) fn ask_questions_async(&mut self, ticket: T, questions: Vec<Question>) {
+        self.open(ticket, Request { is_blocking: false, ..request_for_answers(questions) });
+    }
+
+    /// Says that the agent has nothing left to do until the open requests are settled.
+    pub(crate) fn wait(&mut self) {
+        self.steps.push(Step::Wait);
     }
 
     fn open(&mut self, ticket: T, mut request: Request) {
@@ -172,6 +192,11 @@ impl<T> Progress<T> {
 
     pub(crate) fn count_unheard(&self) -> usize {
         self.unheard.len()
+    }
+
+    /// The added messages that have not reached the model, for a driver that sends them again.
+    pub(crate) fn take_unheard(&mut self) -> Vec<String> {
+        self.unheard.drain(..).map(|(_, text)| text).collect()
     }
 
     pub(crate) fn return_unheard(&mut self) {
@@ -272,4 +297,16 @@ impl<T> Progress<T> {
     pub(crate) fn into_outcome(self) -> Outcome {
         self.outcome
     }
+}
+
+/// A request that has yet to get its id.
+fn request(action: String, subject: Subject) -> Request {
+    let (rationale, remedy, questions) = (None, None, Vec::new());
+    Request { id: 0, action, subject, rationale, remedy, questions, is_blocking: true }
+}
+
+fn request_for_answers(questions: Vec<Question>) -> Request {
+    let action = format!("ask: {}", question::headline(&questions));
+    let questions = questions.into_iter().map(Question::shortened).collect();
+    Request { questions, ..request(action, Subject::Unique) }
 }

@@ -14,7 +14,7 @@ use crate::codex::Codex;
 use crate::codex_exec::CodexExec;
 use crate::command::PlainCommand;
 use crate::conversation::Conversation;
-use crate::{Agent, Driver, Rules};
+use crate::{Agent, Driver, Rules, Usage};
 
 /// How much an agent may do unasked.
 #[derive(
@@ -94,6 +94,8 @@ pub struct Turn {
     pub is_supervised: bool,
     /// The conversation to continue, as an earlier turn gave it in [`Step::Session`](crate::Step).
     pub session: Option<String>,
+    /// What the earlier turns of that conversation have used. Some agents report only a total.
+    pub used_before: Usage,
     pub attachments: Vec<Attachment>,
     /// The folder that the program is started in.
     pub cwd: PathBuf,

@@ -27,6 +27,8 @@ pub enum Answer {
     /// Also whenever any job of this repository does.
     Always,
     Deny(Option<String>),
+    /// A text for each of the request's questions, in their order.
+    Reply(Vec<String>),
 }
 
 impl Service {
@@ -78,6 +80,18 @@ impl Service {
                     .hint("shorten it, and say the rest with `withy send`"));
             }
             Answer::Deny(reason) => (Verdict::Denied, reason.as_deref()),
+            Answer::Reply(texts) => {
+                check_reply(&approval, texts).map(|()| (Verdict::Answered, None))?
+            }
+            _ if !approval.questions.is_empty() => {
+                return Err(Error::usage(
+                    "is-a-question",
+                    format!("the request {id} is a question, and cannot be allowed"),
+                )
+                .hint(format!(
+                    "run `withy answer {id} TEXT`, or `withy deny {id}` to leave it to the agent"
+                )));
+            }
             Answer::ForJob | Answer::Always if !approval.repeatable => {
                 return Err(Error::usage("once-only", "this request can be allowed only once")
                     .hint("approve it without an option"));
@@ -97,6 +111,9 @@ impl Service {
                     format!("the request {id} has already been {verdict}"),
                 ));
             }
+            if let Answer::Reply(texts) = answer {
+                store.set_answers(&approval.id, texts)?;
+            }
             if matches!(answer, Answer::ForJob | Answer::Always) {
                 let only = (*answer == Answer::ForJob).then_some(&job.id);
                 store.remember(&tree.repo, only, &approval.action, job.spec.access as u8)?;
@@ -114,5 +131,26 @@ impl Service {
 
     fn approval_entry(&self, approval: Approval) -> Result<ApprovalEntry> {
         Ok(ApprovalEntry { name: self.trees.record(&approval.job)?.name, approval })
+    }
+}
+
+fn check_reply(approval: &Approval, texts: &[String]) -> Result<()> {
+    let Approval { id, questions, .. } = approval;
+    if questions.is_empty() {
+        let message = format!("the request {id} asks for permission, and is no question");
+        Err(Error::usage("not-a-question", message)
+            .hint(format!("run `withy approve {id}` or `withy deny {id}`")))
+    } else if texts.len() != questions.len() || texts.iter().any(|text| text.trim().is_empty()) {
+        Err(Error::usage(
+            "bad-answer",
+            format!("the request {id} needs one answer for each of these:"),
+        )
+        .listing(questions.iter().map(|question| question.text.clone()))
+        .hint("give them in this order, and quote one that has several words"))
+    } else if texts.iter().any(|text| text.len() > MOST_REASON_BYTES) {
+        Err(Error::usage("too-large", "an answer is longer than 16 KiB")
+            .hint("shorten it, and say the rest with `withy send`"))
+    } else {
+        Ok(())
     }
 }

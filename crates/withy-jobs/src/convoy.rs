@@ -2,10 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use withy_agents::Usage;
 use withy_store::{Id, JobStatus};
 
-use crate::{Entry, Result, Service};
+use crate::{Entry, Result, Service, Totals};
 
 /// A convoy, as front ends show it.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -15,8 +14,8 @@ pub struct ConvoyEntry {
     /// The task, or the command as one would type it.
     pub task: String,
     pub tally: Tally,
-    /// That of each job's last turn, added up.
-    pub usage: Option<Usage>,
+    #[serde(flatten)]
+    pub totals: Totals,
     pub jobs: Vec<Entry>,
 }
 
@@ -50,7 +49,7 @@ impl ConvoyEntry {
             id,
             task: each().next().map(|job| job.task.clone()).unwrap_or_default(),
             tally: each().map(|job| job.status).collect(),
-            usage: each().filter_map(|job| job.report.usage).reduce(Usage::plus),
+            totals: Totals::of(each().flat_map(|job| &job.turns)),
             jobs,
         }
     }

@@ -12,7 +12,10 @@ use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use crate::job::{Job, Order};
-use crate::{Check, CheckState, Hindrance, RemoteEntry, Report, Result, Service, Traffic};
+use crate::{
+    Check, CheckState, Hindrance, RemoteEntry, Report, Result, Service, Totals, Traffic, Turn,
+    usage,
+};
 
 /// The entry of the JSON output.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -77,6 +80,10 @@ pub struct JobEntry {
     #[schemars(with = "Option<String>")]
     pub ended_at: Option<Timestamp>,
     #[serde(flatten)]
+    pub totals: Totals,
+    /// Oldest first.
+    pub turns: Vec<Turn>,
+    #[serde(flatten)]
     pub report: Report,
 }
 
@@ -101,7 +108,7 @@ impl Service {
         let events = self.trees.store().events(&tree.id)?;
         let check = self.recorded_check(&tree.id)?;
         Ok(Recorded {
-            entry: Entry { check, ..Entry::new(tree, Changes::Unknown, job, None) },
+            entry: Entry { check, ..self.bare_entry(tree, Changes::Unknown, job, None)? },
             unchecked: true,
             runner_alive,
             events,
@@ -143,10 +150,23 @@ impl Service {
                 Some(_) => Changes::Changed,
                 None => Changes::Unknown,
             };
-            let entry = Entry::new(tree, changes, job, Some(&traffic));
+            let entry = self.bare_entry(tree, changes, job, Some(&traffic))?;
             entries.push(Entry { restorable_until, check: self.recorded_check(id)?, ..entry });
         }
         Ok(entries)
+    }
+
+    /// An entry without its check and its expiry.
+    fn bare_entry(
+        &self,
+        tree: TreeRecord,
+        changes: Changes,
+        job: Option<Job>,
+        traffic: Option<&Traffic>,
+    ) -> Result<Entry> {
+        let turns =
+            job.as_ref().map(|job| usage::turns(self.trees.store(), &job.id)).transpose()?;
+        Ok(Entry::new(tree, changes, job, turns.unwrap_or_default(), traffic))
     }
 
     fn restorable_until(&self, tree: &TreeRecord) -> Option<Timestamp> {
@@ -162,7 +182,8 @@ impl Service {
             let job = self.job(&tree.id)?;
             let restorable_until = self.restorable_until(&tree);
             let check = self.current_check(&tree)?;
-            Ok(Entry { restorable_until, check, ..Entry::new(tree, changes, job, Some(&traffic)) })
+            let entry = self.bare_entry(tree, changes, job, Some(&traffic))?;
+            Ok(Entry { restorable_until, check, ..entry })
         };
         trees.into_iter().zip(changes).map(entry).collect()
     }
@@ -187,6 +208,7 @@ impl Entry {
         tree: TreeRecord,
         changes: Changes,
         job: Option<Job>,
+        turns: Vec<Turn>,
         traffic: Option<&Traffic>,
     ) -> Self {
         let is_away =
@@ -230,6 +252,8 @@ impl Entry {
                 session: job.session,
                 started_at: job.started_at,
                 ended_at: job.ended_at,
+                totals: Totals::of(turns.iter()),
+                turns,
                 report: job.report.unwrap_or_default(),
             }),
         }

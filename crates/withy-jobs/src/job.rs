@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_agents::{Access, Agent, Failure, Reviewer, Rules, Usage};
+use withy_agents::{Access, Agent, Failure, Reviewer, Rules};
 use withy_git::FileStat;
 use withy_os::Drive;
 use withy_os::raw::Bytes;
@@ -75,7 +75,6 @@ pub struct Report {
     pub answer: Option<String>,
     /// Why it did not succeed.
     pub error: Option<Failure>,
-    pub usage: Option<Usage>,
     /// What the agent wanted to do and was not allowed to.
     pub declined: Vec<Declined>,
     /// What Withy has to say about the ending.
@@ -134,7 +133,6 @@ impl Report {
         self.notes.retain(|note| !earlier.notes.contains(note));
         self.notes.splice(..0, earlier.notes.into_iter().chain(answer).chain(error));
         self.declined.splice(..0, earlier.declined);
-        self.usage = earlier.usage.into_iter().chain(self.usage).reduce(Usage::plus);
     }
 
     pub(crate) fn fail(&mut self, message: impl Into<String>, hint: Option<String>) {

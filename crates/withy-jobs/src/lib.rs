@@ -48,6 +48,7 @@ mod sync;
 mod template;
 mod trust;
 mod upload;
+mod usage;
 mod window;
 mod work;
 
@@ -90,6 +91,7 @@ pub use suggest::{Suggestion, Topic, suggest};
 pub use supervise::supervise;
 pub use sync::{NewSync, SyncOutcome, SyncReport};
 pub use template::Template;
+pub use usage::{Totals, Turn};
 pub use window::{Cursor, Transcript, Window};
 pub use work::{ApplyMode, NewApply};
 

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer};
-use withy_os::Drive;
+use withy_os::{Drive, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::Lease;
 
 use crate::attachment::Attached;
 use crate::authority::require_access;
 use crate::create::new_id;
-use crate::job::{Job, Order};
+use crate::job::Order;
 use crate::launch::check_text;
 use crate::{Error, Restoring, Result, Service};
 
@@ -103,19 +103,22 @@ impl Service {
             Some(lease) => self.trees.require_pliable(lease),
             None => Ok(()),
         };
-        self.post(tree, &job, &message, say, prepare)
+        self.post(tree, &message, say, prepare)
     }
 
     /// Queues a message that has been checked. `prepare` gets the lease if the job has ended.
     pub(crate) fn post(
         &self,
         tree: &TreeRecord,
-        job: &Job,
         message: &Message,
         say: impl Fn(&str),
         prepare: impl FnOnce(Option<&Lease>) -> Result<()>,
     ) -> Result<()> {
         let id = &tree.id;
+        // Of two messages at once, the second finds the tree that the first has restored.
+        let lock = format!("{id}.send");
+        let _sending = self.trees.home().lock(&lock, Sharing::Exclusive, &self.caller.cancel)?;
+        let (tree, job) = (&self.trees.record(id)?, self.require_job(id)?);
         if tree.state.is_gone() {
             let restored = self.restore(tree, &Restoring::default(), &say)?;
             say(&format!("restored {}", tree.name));

@@ -1,4 +1,4 @@
-//! What agents have asked to do, and the answers that count again.
+//! What agents have asked, and the answers that count again.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::slashed;
 
-use crate::column::{Millis, Word};
+use crate::column::{Json, Millis, Word};
 use crate::{Id, Result, Store};
 
 /// One request, open or settled.
@@ -23,6 +23,10 @@ pub struct Approval {
     pub rationale: Option<String>,
     /// Whether an answer can be remembered for the next time.
     pub repeatable: bool,
+    /// If there are any, it is settled by their answers or a denial, and cannot be allowed.
+    pub questions: Vec<Question>,
+    /// One for each question, once it is answered.
+    pub answers: Vec<String>,
     #[schemars(with = "String")]
     pub asked_at: Timestamp,
     /// None while it is open.
@@ -30,6 +34,33 @@ pub struct Approval {
     pub reason: Option<String>,
     #[schemars(with = "Option<String>")]
     pub settled_at: Option<Timestamp>,
+}
+
+/// A request to put on record.
+#[derive(Debug)]
+pub struct NewApproval<'a> {
+    pub id: &'a Id,
+    pub job: &'a Id,
+    pub action: &'a str,
+    pub rationale: Option<&'a str>,
+    pub repeatable: bool,
+    pub questions: &'a [Question],
+}
+
+/// Something that an agent wants to know. Any text answers it, whatever its options.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Question {
+    pub text: String,
+    pub options: Vec<QuestionOption>,
+    /// Whether several options may be chosen. The answer then lists their labels.
+    pub multiple: bool,
+}
+
+/// An answer that the agent suggests.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct QuestionOption {
+    pub label: String,
+    pub description: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +71,8 @@ pub enum Verdict {
     Denied,
     /// The agent no longer waited for an answer.
     Withdrawn,
+    /// Its questions have their answers.
+    Answered,
 }
 
 impl Verdict {
@@ -48,21 +81,20 @@ impl Verdict {
             Self::Allowed => "allowed",
             Self::Denied => "denied",
             Self::Withdrawn => "withdrawn",
+            Self::Answered => "answered",
         }
     }
 }
 
 impl Store {
-    pub fn add_approval(
-        &self,
-        id: &Id,
-        job: &Id,
-        action: &str,
-        rationale: Option<&str>,
-        repeatable: bool,
-    ) -> Result<()> {
-        let sql = "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, NULL)";
-        self.write(sql, params![id, job, action, rationale, repeatable, Millis::now()]).map(drop)
+    pub fn add_approval(&self, new: &NewApproval<'_>) -> Result<()> {
+        let NewApproval { id, job, action, rationale, repeatable, questions } = new;
+        let sql =
+            "INSERT INTO approvals (id, job, action, rationale, is_repeatable, questions, asked_at)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let now = Millis::now();
+        self.write(sql, params![id, job, action, rationale, repeatable, Json(questions), now])
+            .map(drop)
     }
 
     pub fn approval(&self, id: &Id) -> Result<Option<Approval>> {
@@ -88,6 +120,12 @@ impl Store {
     pub fn settle_approval(&self, id: &Id, verdict: Verdict, reason: Option<&str>) -> Result<bool> {
         let sql = "UPDATE approvals SET verdict = ?, reason = ?, settled_at = ? WHERE id = ? AND verdict IS NULL";
         self.write(sql, params![verdict.as_str(), reason, Millis::now(), id])
+    }
+
+    /// Records the answers to a request's questions. This goes in a transaction with its verdict.
+    pub fn set_answers(&self, id: &Id, answers: &[String]) -> Result<()> {
+        self.write("UPDATE approvals SET answers = ? WHERE id = ?", params![Json(answers), id])
+            .map(drop)
     }
 
     pub fn withdraw_approvals(&self, job: &Id) -> Result<()> {
@@ -129,6 +167,8 @@ impl Store {
                     action: row.get("action")?,
                     rationale: row.get("rationale")?,
                     repeatable: row.get("is_repeatable")?,
+                    questions: row.get::<_, Json<_>>("questions")?.0,
+                    answers: row.get::<_, Json<_>>("answers")?.0,
                     asked_at: row.get::<_, Millis>("asked_at")?.0,
                     verdict: row.get::<_, Option<Word<_>>>("verdict")?.map(|word| word.0),
                     reason: row.get("reason")?,

@@ -194,6 +194,7 @@ impl Store {
 
     /// Records the end of a job. The first ending stands.
     pub fn end_job(&self, id: &Id, status: JobStatus, report: &impl Serialize) -> Result<bool> {
+        self.lose_turn(id)?;
         self.write(
             "UPDATE jobs SET status = ?, report = ?, ended_at = ?, host_status = NULL, host_trouble = NULL
              WHERE id = ? AND ended_at IS NULL",

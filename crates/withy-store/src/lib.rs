@@ -31,9 +31,10 @@ mod templates;
 mod trash;
 mod trees;
 mod trust;
+mod turns;
 mod warm;
 
-pub use approvals::{Approval, Verdict};
+pub use approvals::{Approval, NewApproval, Question, QuestionOption, Verdict};
 pub use checks::CheckRecord;
 pub use chores::Chore;
 pub use errands::Errand;
@@ -46,4 +47,5 @@ pub use open::Store;
 pub use outline::Outline;
 pub use queue::{Contender, Stage};
 pub use trees::{Proof, TreeRecord, TreeState};
+pub use turns::TurnRecord;
 pub use warm::WarmRecord;

@@ -1,11 +1,9 @@
-//! What the reply to a prompt says: why the agent stopped, and what it used.
+//! What the reply to a prompt says: why the agent stopped.
 
-use agent_client_protocol_schema::v1::{Error, PromptResponse, StopReason};
+use agent_client_protocol_schema::v1::{Error, StopReason};
 use serde_json::Value;
 
-use super::Progress;
 use crate::progress::Cause;
-use crate::{Agent, Usage};
 
 const AUTH_REQUIRED: i32 = -32000;
 
@@ -47,55 +45,4 @@ pub(super) fn cause_in(text: &str) -> Cause {
     } else {
         Cause::Other
     }
-}
-
-/// Adds up what the prompts of one turn used.
-#[derive(Debug, Default)]
-pub(super) struct Meter {
-    tokens: Usage,
-    cost_usd: Option<f64>,
-}
-
-impl Meter {
-    pub(super) fn note_cost(&mut self, update: &Value) {
-        let cost = &update["cost"];
-        if update["sessionUpdate"] == "usage_update" && cost["currency"] == "USD" {
-            // OpenCode says 0 for a model whose price it does not know.
-            self.cost_usd = cost["amount"].as_f64().filter(|amount| *amount > 0.0);
-        }
-    }
-
-    pub(super) fn count(&mut self, agent: Agent, reply: &PromptResponse, progress: &mut Progress) {
-        let Some(latest) = standard(reply).or_else(|| quota(reply)) else { return };
-        // By the protocol, each figure includes the earlier prompts.
-        let earlier = matches!(agent, Agent::Opencode | Agent::Gemini).then_some(self.tokens);
-        self.tokens = Usage::total(earlier.into_iter().chain([latest]), self.cost_usd);
-        progress.set_usage(self.tokens);
-    }
-}
-
-fn standard(reply: &PromptResponse) -> Option<Usage> {
-    let usage = reply.usage.as_ref()?;
-    // Agents differ in whether input includes the cache, and output the thoughts. The total tells.
-    let cached_input_tokens = usage.cached_read_tokens.unwrap_or_default();
-    let cache = cached_input_tokens.saturating_add(usage.cached_write_tokens.unwrap_or_default());
-    let rest =
-        usage.total_tokens.saturating_sub(usage.input_tokens.saturating_add(usage.output_tokens));
-    let uncounted_cache = if rest >= cache { cache } else { 0 };
-    Some(Usage {
-        input_tokens: usage.input_tokens.saturating_add(uncounted_cache),
-        cached_input_tokens,
-        output_tokens: usage.output_tokens.saturating_add(rest - uncounted_cache),
-        cost_usd: None,
-    })
-}
-
-/// Gemini's own field.
-fn quota(reply: &PromptResponse) -> Option<Usage> {
-    let count = &reply.meta.as_ref()?.get("quota")?["token_count"];
-    Some(Usage {
-        input_tokens: count["input_tokens"].as_u64()?,
-        output_tokens: count["output_tokens"].as_u64()?,
-        ..Usage::default()
-    })
 }

@@ -12,6 +12,7 @@ mod ending;
 mod permission;
 mod policy;
 mod prompt;
+mod usage;
 
 use std::mem;
 use std::path::PathBuf;
@@ -27,8 +28,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
 
 use self::activity::Activity;
-use self::ending::Meter;
 use self::permission::{Denials, Ticket};
+use self::usage::Meter;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::turn::Task;
@@ -98,6 +99,7 @@ impl Acp {
     pub(crate) fn new(agent: Agent, task: Task) -> Self {
         Self {
             agent,
+            meter: Meter::new(agent, task.used_before),
             session: SessionId::new(task.session.clone().unwrap_or_default()),
             task,
             awaited: Method::Initialize,
@@ -108,7 +110,6 @@ impl Acp {
             follow_ups: 0,
             activity: Activity::new(agent),
             denials: Denials::default(),
-            meter: Meter::default(),
         }
     }
 
@@ -189,7 +190,8 @@ impl Acp {
     }
 
     fn stopped(&mut self, reply: PromptResponse, progress: &mut Progress) {
-        self.meter.count(self.agent, &reply, progress);
+        self.meter.add_reply(Some(&reply));
+        self.report_usage(progress);
         let trouble = self.activity.finish(progress);
         match (reply.stop_reason, trouble) {
             _ if progress.is_stopping() => progress.interrupted(),
@@ -201,6 +203,12 @@ impl Acp {
             (StopReason::EndTurn, _) => progress.succeed(),
             (StopReason::Cancelled, _) => progress.interrupted(),
             (reason, _) => progress.fail(ending::describe(reason), Cause::Other),
+        }
+    }
+
+    fn report_usage(&self, progress: &mut Progress) {
+        if let Some(usage) = self.meter.used() {
+            progress.set_usage(usage);
         }
     }
 
@@ -218,6 +226,8 @@ impl Acp {
         if self.awaited == Method::Ping {
             return self.proceed(progress);
         }
+        self.meter.add_reply(None);
+        self.report_usage(progress);
         self.activity.finish(progress);
         let (text, cause) = ending::explain(error);
         match self.awaited {
@@ -283,9 +293,9 @@ impl Acp {
             "session/update" => {
                 let is_main = params["sessionId"] == *self.session.0;
                 let update = params.get_mut("update").map(Value::take).unwrap_or_default();
-                // A cost covers the whole conversation, so it is a turn's only for the first one.
-                if is_main && self.task.session.is_none() {
-                    self.meter.note_cost(&update);
+                if is_main {
+                    self.meter.add_update(&update);
+                    self.report_usage(progress);
                 }
                 self.activity.updated(update, is_main, &self.task, progress)?;
                 self.judge(progress);

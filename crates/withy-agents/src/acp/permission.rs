@@ -73,6 +73,7 @@ impl Ticket {
                 denials.add(&self.action, &reason);
                 self.reject
             }
+            Decision::Answer(_) => self.reject,
         };
         choose(&self.id, option, progress);
     }

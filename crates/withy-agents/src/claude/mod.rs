@@ -5,13 +5,16 @@
 
 mod hook;
 mod policy;
+mod question;
 mod tool;
+mod usage;
 mod wire;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, from_value, json};
 
 use self::tool::{SKILL_TOOL, ToolCall};
+use self::usage::Meter;
 use self::wire::{Block, Content, ControlRequest, ControlResponse, Message, Notice, TurnResult};
 use crate::action::Action;
 use crate::conversation::Protocol;
@@ -19,10 +22,16 @@ use crate::progress::Cause;
 use crate::recent::Recent;
 use crate::text::{self, DETAIL};
 use crate::turn::Task;
-use crate::{Access, Attachment, Decision, Event, Launch, Usage};
+use crate::{Access, Attachment, Decision, Event, Launch};
 
-/// A request's ticket is its id.
-type Progress = crate::progress::Progress<Value>;
+type Progress = crate::progress::Progress<Ticket>;
+
+#[derive(Debug)]
+pub(crate) struct Ticket {
+    request_id: Value,
+    /// The tool's input, if it asks questions.
+    questions: Option<Value>,
+}
 
 const INITIALIZE: &str = "initialize";
 const LIST_RULES: &str = "list_permission_rules";
@@ -37,7 +46,7 @@ pub(crate) struct Claude {
     /// How many more results the added messages can bring, at most.
     results_to_come: usize,
     model_error: Option<Cause>,
-    usage: Option<Usage>,
+    meter: Meter,
     /// The action of each tool call under way.
     actions: Recent<String, 64>,
     /// Tool calls that were asked about or reported as refused. The result lists them again.
@@ -53,7 +62,7 @@ impl Claude {
             task_sent: false,
             results_to_come: 0,
             model_error: None,
-            usage: None,
+            meter: Meter::new(),
             actions,
             accounted,
         }
@@ -107,11 +116,18 @@ impl Claude {
                 self.accounted.insert(&tool_use_id, ());
                 // It asks about a skill that allows tools.
                 self.has_skill |= tool_name == SKILL_TOOL;
-                let mut action = ToolCall::new(tool_name, input, &self.task).action(&self.task);
+                let mut action = match ToolCall::new(tool_name, input, &self.task) {
+                    ToolCall::Questions { questions, input } => {
+                        let ticket = Ticket { request_id: id, questions: Some(input) };
+                        return progress.ask_questions(ticket, questions);
+                    }
+                    call => call.action(&self.task),
+                };
                 if requires_user_interaction && self.task.rules.denying(&action.subject).is_none() {
                     action = Action::unique(action.text);
                 }
-                progress.ask(id, action.text, action.subject, action.remedy);
+                let ticket = Ticket { request_id: id, questions: None };
+                progress.ask(ticket, action.text, action.subject, action.remedy);
             }
             Ok(ControlRequest::HookCallback { input }) => {
                 let call = ToolCall::new(input.tool_name, input.tool_input, &self.task);
@@ -177,10 +193,7 @@ impl Claude {
     }
 
     fn ended(&mut self, result: TurnResult, progress: &mut Progress) {
-        self.usage = result.usage(self.usage);
-        if let Some(usage) = self.usage {
-            progress.set_usage(usage);
-        }
+        progress.set_usage(self.meter.add_result(&result, self.task.used_before));
         for denial in result.permission_denials {
             let action =
                 ToolCall::new(denial.tool_name, denial.tool_input, &self.task).headline(&self.task);
@@ -213,7 +226,7 @@ impl Claude {
 }
 
 impl Protocol for Claude {
-    type Ticket = Value;
+    type Ticket = Ticket;
 
     fn launch(&self) -> Launch {
         policy::launch(&self.task)
@@ -233,7 +246,7 @@ impl Protocol for Claude {
                 self.requested(request_id, request, progress);
             }
             Message::ControlCancelRequest { request_id } => {
-                progress.withdraw(|id| *id == request_id);
+                progress.withdraw(|ticket| ticket.request_id == request_id);
             }
             Message::System(notice) => self.noticed(notice, progress),
             // An error dressed as the model's words. The result repeats it, but not its kind.
@@ -245,6 +258,9 @@ impl Protocol for Claude {
                 };
             }
             Message::Assistant { message, parent_tool_use_id, .. } => {
+                if let Some(tokens) = message.tokens() {
+                    progress.set_usage(self.meter.add_message(&message.id, tokens));
+                }
                 self.spoke(message.content, parent_tool_use_id.is_none(), progress);
             }
             Message::User { message, uuid } => {
@@ -272,13 +288,20 @@ impl Protocol for Claude {
             .any(|mark| text.contains(mark))
     }
 
-    fn decide(&mut self, id: Value, decision: Decision, progress: &mut Progress) {
+    fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
         let verdict = match decision {
             // No `updatedInput`: the input as it was read may have been cut short.
             Decision::Allow => json!({ "behavior": "allow" }),
             Decision::Deny { reason } => json!({ "behavior": "deny", "message": reason }),
+            Decision::Answer(answers) => match ticket.questions {
+                Some(input) => {
+                    let input = question::answered(input, answers);
+                    json!({ "behavior": "allow", "updatedInput": input })
+                }
+                None => json!({ "behavior": "deny", "message": answers.join("\n") }),
+            },
         };
-        progress.send(reply(id, verdict));
+        progress.send(reply(ticket.request_id, verdict));
     }
 
     fn steer(&mut self, text: &str, progress: &mut Progress) -> bool {

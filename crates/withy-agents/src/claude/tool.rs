@@ -4,9 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::Event;
+use super::question::{self, QUESTION_TOOL};
 use crate::action::{Action, marked};
+use crate::question::headline;
 use crate::turn::Task;
+use crate::{Event, Question};
 
 pub(super) const SHELL_TOOL: &str = "Bash";
 /// These take a command line too.
@@ -22,7 +24,7 @@ pub(super) enum ToolCall {
     Command(String),
     Edit { path: String, input: Value },
     Mcp { server: String, tool: String, input: Value },
-    Questions(String),
+    Questions { questions: Vec<Question>, input: Value },
     Other { name: String, summary: Option<String>, input: Value },
 }
 
@@ -44,12 +46,10 @@ impl ToolCall {
             name.strip_prefix(MCP_PREFIX).and_then(|name| name.split_once("__"))
         {
             Self::Mcp { server: server.to_owned(), tool: tool.to_owned(), input }
-        } else if name == "AskUserQuestion"
-            && let Some(questions) = input["questions"].as_array()
+        } else if name == QUESTION_TOOL
+            && let Some(questions) = question::read(&input)
         {
-            let texts: Vec<_> =
-                questions.iter().filter_map(|each| each["question"].as_str()).collect();
-            Self::Questions(texts.join(" "))
+            Self::Questions { questions, input }
         } else {
             let summary = path.or_else(|| SUMMARIES.into_iter().find_map(field).map(str::to_owned));
             Self::Other { name, summary, input }
@@ -63,7 +63,9 @@ impl ToolCall {
                 Action::other(format!("edit {path}{}", changes(input)), task)
             }
             Self::Mcp { server, tool, input } => Action::tool(server.clone(), tool.clone(), input),
-            Self::Questions(text) => Action::unique(format!("ask: {text}")),
+            Self::Questions { questions, .. } => {
+                Action::unique(format!("ask: {}", headline(questions)))
+            }
             Self::Other { name, input, .. } => {
                 Action::other(format!("use {name} with {input}"), task)
             }
@@ -85,7 +87,9 @@ impl ToolCall {
             Self::Mcp { server, tool, input } => {
                 Event::Tool { name: format!("{server}.{tool}"), detail: input.to_string() }
             }
-            Self::Questions(detail) => Event::Tool { name: "AskUserQuestion".to_owned(), detail },
+            Self::Questions { questions, .. } => {
+                Event::Tool { name: QUESTION_TOOL.to_owned(), detail: headline(&questions) }
+            }
             Self::Other { name, summary, input } => {
                 Event::Tool { name, detail: summary.unwrap_or_else(|| input.to_string()) }
             }

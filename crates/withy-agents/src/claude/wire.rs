@@ -78,6 +78,17 @@ impl Limit {
 #[derive(Deserialize)]
 pub(super) struct Body {
     pub(super) content: Content,
+    #[serde(default)]
+    pub(super) id: String,
+    /// Read apart, so that a provider's odd figures cannot cost the message.
+    #[serde(default)]
+    usage: Value,
+}
+
+impl Body {
+    pub(super) fn tokens(&self) -> Option<Tokens> {
+        Tokens::deserialize(&self.usage).ok()
+    }
 }
 
 #[derive(Deserialize)]
@@ -144,25 +155,32 @@ pub(super) struct TurnResult {
 }
 
 impl TurnResult {
-    /// What this process has used, given what it had at its last result.
-    pub(super) fn usage(&self, so_far: Option<Usage>) -> Option<Usage> {
-        let Some(new) = &self.model_usage_since_last_result else {
-            let by_model = self.model_usage.values().copied().map(Usage::from);
-            return (!self.model_usage.is_empty())
-                .then(|| Usage::total(by_model, self.total_cost_usd));
-        };
-        let parts: Vec<_> = new.values().copied().map(Usage::from).chain(so_far).collect();
-        let cost = parts.iter().map(|part| part.cost_usd).sum();
-        (!parts.is_empty()).then(|| Usage::total(parts, cost))
+    /// Older versions do not give this.
+    pub(super) fn usage_since_last(&self) -> Option<Usage> {
+        self.model_usage_since_last_result.as_ref().map(sum)
+    }
+
+    pub(super) fn total_usage(&self) -> Option<Usage> {
+        let total = Usage { cost_usd: self.total_cost_usd, ..sum(&self.model_usage) };
+        (!self.model_usage.is_empty()).then_some(total)
     }
 }
 
+fn sum(by_model: &BTreeMap<String, Tokens>) -> Usage {
+    by_model.values().copied().map(Usage::from).fold(Usage::default(), Usage::plus)
+}
+
+/// A result spells these in camel case, and a message does not.
 #[derive(Default, Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Tokens {
+    #[serde(alias = "input_tokens")]
     input_tokens: u64,
+    #[serde(alias = "cache_read_input_tokens")]
     cache_read_input_tokens: u64,
+    #[serde(alias = "cache_creation_input_tokens")]
     cache_creation_input_tokens: u64,
+    #[serde(alias = "output_tokens")]
     output_tokens: u64,
     #[serde(rename = "costUSD")]
     cost_usd: Option<f64>,
@@ -176,6 +194,7 @@ impl From<Tokens> for Usage {
             cached_input_tokens: tokens.cache_read_input_tokens,
             output_tokens: tokens.output_tokens,
             cost_usd: tokens.cost_usd,
+            ..Self::default()
         }
     }
 }

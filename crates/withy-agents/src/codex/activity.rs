@@ -106,7 +106,7 @@ impl Activity {
         progress: &mut Progress,
     ) {
         let (status, output) = match notice.item {
-            Item::AgentMessage { text } if main_thread => return progress.say(text),
+            Item::AgentMessage { text, .. } if main_thread => return progress.say(text),
             Item::CommandExecution { status, aggregated_output, .. } => (status, aggregated_output),
             Item::McpToolCall { id, status, error, .. } => {
                 self.actions.remove(&id);

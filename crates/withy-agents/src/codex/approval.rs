@@ -5,17 +5,22 @@ use serde_json::{Map, Value, json};
 use super::Progress;
 use super::activity::{Activity, edit, without_shell};
 use super::review::Refusal;
-use super::wire::{Approval, CommandApproval, Elicitation};
+use super::wire::{Approval, BlockingQuestion, CommandApproval, Elicitation};
 use crate::action::Action;
+use crate::question::headline;
 use crate::turn::Task;
-use crate::{Access, Decision, Event};
+use crate::{Access, Decision, Event, Question};
 
 const METHOD_NOT_FOUND: i32 = -32601;
+const NO_FORMS: &str = "it needs more than a yes or no, which is all that Withy gives to a form";
+const NO_SECRETS: &str = "it asks for a secret, and Withy would keep the answer on record";
 
 #[derive(Debug)]
 pub(crate) enum Ticket {
     Callback(Box<Callback>),
     Review(Refusal),
+    /// The texts of questions that came as a message.
+    Questions(Vec<String>),
 }
 
 /// A request that Codex waits on.
@@ -35,7 +40,12 @@ enum Kind {
     Permissions(Value),
     /// With the content of an acceptance, if there can be one.
     Elicitation(Option<Value>),
-    Questions,
+    /// With the id of each. An answer would be recorded, so none is given if one is for a secret.
+    Questions {
+        ids: Vec<String>,
+        questions: Vec<Question>,
+        is_secret: bool,
+    },
 }
 
 pub(super) fn requested(
@@ -59,12 +69,18 @@ pub(super) fn requested(
     let may_be_denied = task.rules.denying(&action.subject).is_some()
         || (progress.is_message_cut() && !task.rules.deny.is_empty());
     let is_covered = matches!(kind, Kind::Action | Kind::LegacyAction | Kind::Permissions(_));
-    let is_unanswerable = matches!(kind, Kind::Elicitation(None));
+    let (obstacle, questions) = match &kind {
+        Kind::Elicitation(None) => (Some(NO_FORMS), Vec::new()),
+        Kind::Questions { is_secret: true, .. } => (Some(NO_SECRETS), Vec::new()),
+        Kind::Questions { questions, .. } => (None, questions.clone()),
+        _ => (None, Vec::new()),
+    };
     let callback = Callback { id, thread, turn, kind };
-    if is_unanswerable {
-        let reason = "it needs more than a yes or no, which is all that Withy can give".to_owned();
+    if let Some(reason) = obstacle.map(str::to_owned) {
         progress.report(Event::Refused { action: action.text, reason: reason.clone() });
         callback.settle(Decision::Deny { reason }, progress);
+    } else if !questions.is_empty() {
+        progress.ask_questions(Ticket::Callback(callback.into()), questions);
     } else if task.access == Access::Full && is_covered && !may_be_denied {
         callback.settle(Decision::Allow, progress);
     } else {
@@ -101,8 +117,14 @@ fn describe(approval: Approval, task: &Task, activity: &mut Activity) -> (Kind, 
             (Kind::Elicitation(content(&asked)), elicitation(asked, activity))
         }
         Approval::Questions { questions } => {
-            let questions: Vec<_> = questions.into_iter().map(|each| each.question).collect();
-            (Kind::Questions, Action::unique(format!("ask: {}", questions.join(" "))))
+            let is_secret = questions.iter().any(|each| each.is_secret);
+            let split = |BlockingQuestion { id, question, options, .. }| {
+                let options = options.unwrap_or_default();
+                (id, Question { text: question, options, multiple: false })
+            };
+            let (ids, questions): (_, Vec<_>) = questions.into_iter().map(split).unzip();
+            let action = Action::unique(format!("ask: {}", headline(&questions)));
+            (Kind::Questions { ids, questions, is_secret }, action)
         }
     }
 }
@@ -174,13 +196,18 @@ impl Callback {
             (Kind::LegacyAction, Decision::Deny { reason }) => {
                 json!({ "decision": { "denied": { "rejection": reason } } })
             }
+            (Kind::LegacyAction, Decision::Answer(_)) => json!({ "decision": "denied" }),
             (Kind::Permissions(asked), _) => {
                 json!({ "permissions": if allowed { asked } else { json!({}) }, "scope": "turn" })
             }
             (Kind::Elicitation(content), _) => {
                 json!({ "action": verdict, "content": content.filter(|_| allowed) })
             }
-            (Kind::Questions, _) => json!({ "answers": {} }),
+            (Kind::Questions { ids, .. }, Decision::Answer(answers)) => {
+                let answers = answers.iter().map(|answer| json!({ "answers": [answer] }));
+                json!({ "answers": ids.into_iter().zip(answers).collect::<Map<_, _>>() })
+            }
+            (Kind::Questions { .. }, _) => json!({ "answers": {} }),
         };
         if let Decision::Deny { reason } = decision
             && !self.turn.is_null()

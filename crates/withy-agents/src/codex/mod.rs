@@ -2,12 +2,13 @@
 //!
 //! A few calls, each sent when the one before is answered, start the turn. Sub-agents run as other
 //! threads on the same connection: their actions and requests count, their endings do not. One of
-//! Withy's turns is several of Codex's if a refused review interrupts it.
+//! Withy's turns is several of Codex's if a refused review interrupts it, or a question outlasts it.
 
 mod activity;
 mod approval;
 mod deny;
 pub(crate) mod policy;
+mod question;
 mod review;
 mod usage;
 mod wire;
@@ -18,11 +19,12 @@ use serde_json::{Value, from_value, json};
 use self::activity::Activity;
 pub(crate) use self::activity::without_shell;
 use self::approval::Ticket;
+use self::question::Questions;
 use self::review::Reviews;
 use self::usage::Meter;
 use self::wire::{
-    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, LimitsUpdated, ThreadStarted,
-    TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
+    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, Item, ItemNotice, LimitsUpdated,
+    ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
 };
 pub(crate) use self::wire::{Tokens, Trouble};
 use crate::conversation::Protocol;
@@ -60,7 +62,7 @@ enum Phase {
     Greeting,
     Starting,
     Running(String),
-    /// It has ended, and refused reviews wait for their decisions.
+    /// It has ended, and refused reviews or questions wait for their decisions.
     Paused,
 }
 
@@ -73,6 +75,7 @@ pub(crate) struct Codex {
     has_hook: bool,
     activity: Activity,
     reviews: Reviews,
+    questions: Questions,
     meter: Meter,
 }
 
@@ -86,6 +89,7 @@ impl Codex {
             has_hook: false,
             activity,
             reviews,
+            questions: Questions::default(),
             meter,
         }
     }
@@ -124,6 +128,7 @@ impl Codex {
                 if self.reviews.are_pending() {
                     self.interruption().into_iter().for_each(|message| progress.send(message));
                 }
+                self.go_on(progress);
             }
         }
         Ok(())
@@ -177,9 +182,7 @@ impl Codex {
         let main = self.thread.as_ref().is_some_and(|thread| params["threadId"] == **thread);
         match method {
             "item/started" => self.activity.started(from_value(params)?, &self.task, progress),
-            "item/completed" => {
-                self.activity.completed(from_value(params)?, main, &self.task, progress)
-            }
+            "item/completed" => self.completed(from_value(params)?, main, progress),
             "rawResponseItem/completed" => {
                 self.activity.exchanged(from_value(params)?, &self.task, progress)
             }
@@ -213,6 +216,17 @@ impl Codex {
         Ok(())
     }
 
+    fn completed(&mut self, mut notice: ItemNotice<Item>, main: bool, progress: &mut Progress) {
+        let asked = match &mut notice.item {
+            Item::AgentMessage { questions, .. } if main => questions.take().unwrap_or_default(),
+            _ => Vec::new(),
+        };
+        self.activity.completed(notice, main, &self.task, progress);
+        if !asked.is_empty() {
+            self.questions.ask(asked, progress);
+        }
+    }
+
     fn reviewed(
         &mut self,
         params: Value,
@@ -221,6 +235,7 @@ impl Codex {
     ) -> serde_json::Result<()> {
         let of_sub_agent = (!main).then(|| interrupt(&params["threadId"], &params["turnId"]));
         let notice = from_value(params)?;
+        progress.set_usage(self.meter.add_uncounted());
         if self.reviews.completed(notice, main, &mut self.activity, &self.task, progress) {
             let messages = of_sub_agent.into_iter().chain(self.interruption());
             messages.for_each(|message| progress.send(message));
@@ -235,7 +250,17 @@ impl Codex {
             return self.go_on(progress);
         }
         // Codex takes its requests back only after this message.
-        progress.withdraw(|_| true);
+        progress.withdraw(|ticket| !matches!(ticket, Ticket::Questions(_)));
+        if !matches!(turn.status, TurnStatus::Completed) {
+            // Having failed at its first call of the model, it has used nothing.
+            progress.set_usage(self.meter.used());
+        } else if self.questions.are_pending() && !progress.is_stopping() {
+            self.phase = Phase::Paused;
+            // What came too late for this turn must not wait for the answers.
+            self.questions.keep(progress.take_unheard());
+            return self.go_on(progress);
+        }
+        self.questions.withdraw(progress);
         match (turn.status, turn.error) {
             (TurnStatus::Completed, _) if !self.reviews.are_pending() => progress.succeed(),
             (_, Some(error)) => progress.fail(error.text(), error.cause()),
@@ -244,13 +269,30 @@ impl Codex {
         }
     }
 
-    /// Continues the thread, if its turn has ended and every refused review is decided.
+    /// Passes on what has been decided, and continues the thread if its turn has ended.
     fn go_on(&mut self, progress: &mut Progress) {
-        if self.phase == Phase::Paused
-            && let Some(message) = self.reviews.take_message()
-        {
-            self.start_turn(vec![text_input(&message)], progress);
+        if progress.is_stopping() {
+            return;
         }
+        if self.phase != Phase::Paused {
+            if let Some(replies) = self.questions.take_replies()
+                && !self.steer(&replies, progress)
+            {
+                self.questions.keep([replies]);
+            }
+            return;
+        }
+        let decisions = self.reviews.take_message();
+        if self.reviews.are_pending() {
+            return;
+        }
+        let replies = self.questions.take_replies();
+        if let Some(replies) = &replies {
+            // They come back to the caller if the turn cannot be started.
+            progress.steered(replies);
+        }
+        let input: Vec<_> = replies.iter().chain(&decisions).map(|text| text_input(text)).collect();
+        if input.is_empty() { progress.wait() } else { self.start_turn(input, progress) }
     }
 
     fn model_failed(&self, notice: ErrorNotice, main: bool, progress: &mut Progress) {
@@ -309,6 +351,10 @@ impl Protocol for Codex {
     fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
         match ticket {
             Ticket::Callback(callback) => callback.settle(decision, progress),
+            Ticket::Questions(texts) => {
+                self.questions.decide(&texts, decision);
+                self.go_on(progress);
+            }
             Ticket::Review(refusal) => {
                 self.reviews.decide(refusal, decision);
                 self.go_on(progress);
@@ -317,10 +363,17 @@ impl Protocol for Codex {
     }
 
     fn steer(&mut self, text: &str, progress: &mut Progress) -> bool {
-        let Phase::Running(turn) = &self.phase else { return false };
         if self.reviews.are_pending() {
             return false;
         }
+        if self.phase == Phase::Paused {
+            // As in Codex's own interface, any message is a reply to its questions.
+            self.questions.withdraw(progress);
+            self.questions.keep([text.to_owned()]);
+            self.go_on(progress);
+            return true;
+        }
+        let Phase::Running(turn) = &self.phase else { return false };
         let id = progress.steered(text);
         let params = json!({
             "threadId": self.thread,

@@ -87,6 +87,7 @@ impl Reviews {
                 "Decision: denied. Do not retry this action, and do not work around the refusal. \
                  Go on with what can be done without it.\nReason: {reason}"
             ),
+            Decision::Answer(_) => "Decision: denied.".to_owned(),
         };
         self.undecided = self.undecided.saturating_sub(1);
         self.decided.push(format!(

@@ -27,7 +27,17 @@ impl Meter {
             Some(before) => total.since(before),
             None => tokens.last.into(),
         };
-        self.used = Usage::total([self.used, new], None);
+        self.used = self.used.plus(new);
+        self.used
+    }
+
+    /// Notes a model call that Codex does not count. Gives all that this turn has used so far.
+    pub(super) fn add_uncounted(&mut self) -> Usage {
+        self.used.partial = true;
+        self.used
+    }
+
+    pub(super) fn used(&self) -> Usage {
         self.used
     }
 }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Usage;
 use crate::progress::Cause;
+use crate::{Choice, Usage};
 
 /// A request, a notification or a reply.
 #[derive(Deserialize)]
@@ -176,7 +176,7 @@ pub(crate) struct Tokens {
 
 impl From<Tokens> for Usage {
     fn from(Tokens { input_tokens, cached_input_tokens, output_tokens }: Tokens) -> Self {
-        Self { input_tokens, cached_input_tokens, output_tokens, cost_usd: None }
+        Self { input_tokens, cached_input_tokens, output_tokens, ..Self::default() }
     }
 }
 
@@ -195,6 +195,7 @@ pub(super) enum Item {
     },
     AgentMessage {
         text: String,
+        questions: Option<Vec<AsyncQuestion>>,
     },
     CommandExecution {
         id: String,
@@ -307,7 +308,7 @@ pub(super) enum Approval {
     #[serde(rename = "mcpServer/elicitation/request")]
     Elicitation(Elicitation),
     #[serde(rename = "item/tool/requestUserInput")]
-    Questions { questions: Vec<Question> },
+    Questions { questions: Vec<BlockingQuestion> },
 }
 
 #[derive(Deserialize)]
@@ -316,8 +317,20 @@ pub(super) struct Network {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Question {
+#[serde(rename_all = "camelCase")]
+pub(super) struct BlockingQuestion {
+    #[serde(default)]
+    pub(super) id: String,
     pub(super) question: String,
+    pub(super) options: Option<Vec<Choice>>,
+    #[serde(default)]
+    pub(super) is_secret: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct AsyncQuestion {
+    pub(super) title: String,
+    pub(super) options: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]

@@ -16,7 +16,7 @@ use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::recent::Recent;
 use crate::turn::Task;
-use crate::{Agent, Content, Decision, Event, Launch};
+use crate::{Agent, Content, Decision, Event, Launch, Usage};
 
 type Progress = crate::progress::Progress<Infallible>;
 
@@ -128,8 +128,8 @@ impl Protocol for CodexExec {
             Message::ItemCompleted { item } => self.item(item, true, progress),
             Message::TurnCompleted { usage } => {
                 // A resumed thread's count includes its earlier turns.
-                if let (Some(tokens), None) = (usage, &self.task.session) {
-                    progress.set_usage(tokens.into());
+                if let Some(total) = usage {
+                    progress.set_usage(Usage::from(total).since(self.task.used_before));
                 }
                 progress.succeed();
             }

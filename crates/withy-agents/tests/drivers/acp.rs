@@ -36,7 +36,7 @@ const PNG: &[u8] =
 
 const MARK: &str = "TOOL: mark {\"note\":\"hi\"}\n";
 
-fn gemini() -> World {
+pub(crate) fn gemini() -> World {
     let mut world = World::new(Agent::Gemini);
     // As one process, it can be ended by its id.
     world.variables.push(("GEMINI_CLI_NO_RELAUNCH".into(), "true".into()));

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use serde_json::{Value, json};
-use withy_agents::{Access, Agent, Driver, Reviewer, Rules, Step, Stream, Turn, Work};
+use withy_agents::{Access, Agent, Driver, Reviewer, Rules, Step, Stream, Turn, Usage, Work};
 
 pub(crate) fn task(agent: Agent) -> Work {
     Work::Task { agent, text: "Task".into(), model: None }
@@ -18,6 +18,7 @@ pub(crate) fn turn(work: Work) -> Turn {
         windows_sandbox: None,
         is_supervised: true,
         session: None,
+        used_before: Usage::default(),
         attachments: Vec::new(),
         cwd: "/tree".into(),
         password: String::new(),

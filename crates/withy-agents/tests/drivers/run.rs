@@ -22,6 +22,10 @@ pub(crate) enum Supervisor {
     Deny,
     Allow,
     Decide(fn(&Request) -> Decision),
+    /// Only when the agent has nothing else to do.
+    DecideLate(fn(&Request) -> Decision),
+    /// Sends this message then, and decides nothing.
+    SteerLate(&'static str),
     InterruptAt(fn(&Event) -> bool),
     InterruptAtRequest,
     /// Adds this message while a request is open.
@@ -105,7 +109,14 @@ impl World {
 
         // With an MCP server, it outlives its input.
         let lingers = self.agent == withy_agents::Agent::Gemini;
-        let mut caller = Caller { driver, program, lingers, supervisor, run: Run::default() };
+        let mut caller = Caller {
+            driver,
+            program,
+            lingers,
+            supervisor,
+            postponed: Vec::new(),
+            run: Run::default(),
+        };
         let steps = caller.driver.start();
         caller.take(steps);
         let deadline = Instant::now() + PATIENCE;
@@ -145,6 +156,7 @@ struct Caller {
     program: Program,
     lingers: bool,
     supervisor: Supervisor,
+    postponed: Vec<Request>,
     run: Run,
 }
 
@@ -160,7 +172,9 @@ impl Caller {
                 Step::CloseInput | Step::Done => drop(self.program.0.stdin.take()),
                 Step::Session(id) => self.run.session = Some(id),
                 Step::Report(event) => self.record(event),
+                Step::Ask(request) if self.postpones(&request) => self.postponed.push(request),
                 Step::Ask(request) => self.answer(request),
+                Step::Wait => self.answer_postponed(),
                 Step::Withdraw(id) => self.run.withdrawn.push(id),
                 Step::Undelivered(text) => self.run.undelivered.push(text),
             }
@@ -174,6 +188,20 @@ impl Caller {
             self.supervisor = Supervisor::Deny;
             let steps = self.driver.interrupt();
             self.take(steps);
+        }
+    }
+
+    fn postpones(&self, request: &Request) -> bool {
+        let is_late =
+            matches!(self.supervisor, Supervisor::DecideLate(_) | Supervisor::SteerLate(_));
+        is_late && !request.is_blocking
+    }
+
+    fn answer_postponed(&mut self) {
+        let request = self.postponed.remove(0);
+        match self.supervisor {
+            Supervisor::SteerLate(text) => self.steer(text),
+            _ => self.answer(request),
         }
     }
 
@@ -193,7 +221,7 @@ impl Caller {
         let steps = match self.supervisor {
             InterruptAtRequest | SteerAndInterrupt(_) => self.driver.interrupt(),
             Allow | SteerAndAllow(_) => self.driver.decide(&request, Decision::Allow),
-            Decide(decide) => self.driver.decide(&request, decide(&request)),
+            Decide(decide) | DecideLate(decide) => self.driver.decide(&request, decide(&request)),
             _ => self.driver.decide(&request, Decision::Deny { reason: REASON.to_owned() }),
         };
         self.run.requests.push(request);

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
 use tempfile::TempDir;
-use withy_agents::{Access, Agent, Reviewer, Rules, Turn, Work};
+use withy_agents::{Access, Agent, Reviewer, Rules, Turn, Usage, Work};
 
 pub(crate) struct World {
     pub(crate) agent: Agent,
@@ -85,6 +85,7 @@ impl World {
             windows_sandbox: None,
             is_supervised: true,
             session: None,
+            used_before: Usage::default(),
             attachments: Vec::new(),
             cwd: self.path("tree").join(self.subfolder).components().collect(),
             password: "password".to_owned(),

@@ -18,12 +18,12 @@ use crate::check::Run;
 use crate::job::Spec;
 use crate::log::Position;
 use crate::send::Message;
-use crate::{Error, ErrorKind, Report};
+use crate::{Error, ErrorKind, Report, Turn};
 
 /// The start of the host's first line, which is the same in every version.
 pub(super) const GREETING: &str = "withy-host ";
 /// Its rest. The second number changes with anything in this file, also between releases.
-pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
+pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 3)");
 /// Files travel in pieces of this size.
 pub(super) const PIECE_BYTES: u64 = 4 << 20;
 const MOST_FRAME_BYTES: usize = 128 << 20;
@@ -66,6 +66,8 @@ pub(super) enum Request {
     EndSurvivors { job: Id },
     /// `()`
     Answer { approval: Id, is_allowed: bool, reason: Option<String> },
+    /// `()`
+    Reply { approval: Id, answers: Vec<String> },
     /// `bool`: whether it knows the job. If so, it is in the news until its end has been.
     Watch { job: Id, positions: Positions },
     /// `News`, and the new parts of the logs as raw bytes, in their order.
@@ -135,6 +137,7 @@ pub(super) struct Standing {
     pub(super) access: Access,
     pub(super) reviewer: Reviewer,
     pub(super) session: Option<String>,
+    pub(super) turns: Vec<Turn>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

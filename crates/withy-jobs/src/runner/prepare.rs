@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use withy_agents::{Turn, Work};
+use withy_agents::{Turn, Usage, Work};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Interrupted};
 use withy_store::{JobStatus, TreeRecord};
@@ -13,7 +13,7 @@ use super::Runner;
 use crate::attachment::Attached;
 use crate::job::Order;
 use crate::send::Message;
-use crate::{Result, drives, environment};
+use crate::{Result, drives, environment, usage};
 
 const INSTRUCTIONS: &str = "\
 You are working in a git worktree of your own, made by Withy. Change files only inside it, never \
@@ -39,7 +39,7 @@ impl Runner<'_> {
         lease: &mut Option<Lease>,
         message: Option<Message>,
     ) -> JobStatus {
-        match (self.attempt(lease, message), self.cancel.check()) {
+        let status = match (self.attempt(lease, message), self.cancel.check()) {
             (Ok(None), _) if self.report.error.is_none() => JobStatus::Succeeded,
             (Ok(None), _) => JobStatus::Failed,
             (Ok(Some(cause)), _) => self.cancelled(cause),
@@ -52,7 +52,11 @@ impl Runner<'_> {
                 self.report.fail(error.message, error.hint);
                 JobStatus::Failed
             }
-        }
+        };
+        // A turn whose program never started has used nothing, which is more than "unknown".
+        let usage = (!self.has_started).then(Usage::default);
+        self.record_turn(status, usage);
+        status
     }
 
     /// Prepares the tree and takes the turn. Says whether that was cut short.
@@ -62,6 +66,7 @@ impl Runner<'_> {
         message: Option<Message>,
     ) -> Result<Option<Interrupted>> {
         let trees = &self.service.trees;
+        trees.store().begin_turn(self.id)?;
         let lease = match lease {
             Some(lease) => lease,
             None => lease.insert(trees.wait_for_lease(self.id)?),
@@ -180,6 +185,7 @@ impl Runner<'_> {
             reviewer: self.spec.reviewer,
             windows_sandbox,
             is_supervised: self.service.config.approvals.enabled,
+            used_before: usage::used_in(self.service.trees.store(), self.id, session.as_deref())?,
             session,
             attachments: attached.iter().map(Attached::load).collect::<Result<_>>()?,
             cwd: cwd.into(),

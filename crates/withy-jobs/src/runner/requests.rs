@@ -1,9 +1,10 @@
 //! What becomes of an agent's requests: a rule settles one, or it waits for a supervisor.
 
+use std::fmt::Write;
 use std::time::Instant;
 
-use withy_agents::{Decision, Request, Subject};
-use withy_store::{Id, Verdict};
+use withy_agents::{Choice, Decision, Request, Subject};
+use withy_store::{Approval, Id, NewApproval, Question, QuestionOption, Verdict};
 use withy_trees::Context;
 
 use super::Runner;
@@ -14,6 +15,8 @@ const MOST_DECLINED: usize = 100;
 const MOST_ACTION_BYTES: usize = 4 << 10;
 const NO_DETOURS: &str = "Do not retry it or work around it. Go on without it, and say in your \
 answer what is left undone.";
+const GO_ON: &str = "Do not ask it again. Go on by your own judgement, and say in your answer what \
+you have assumed.";
 
 /// A request that waits for its answer.
 #[derive(Debug)]
@@ -21,6 +24,8 @@ pub(super) struct Open {
     approval: Id,
     request: Request,
     since: Instant,
+    /// Whether the agent has nothing to do meanwhile.
+    is_awaited: bool,
 }
 
 impl Runner<'_> {
@@ -30,20 +35,23 @@ impl Runner<'_> {
         let id = Id::random().cannot("make an id")?;
         let ruling = self.ruling(request)?;
         let Request { action, rationale, subject, .. } = request;
+        let questions: Vec<_> = request.questions.iter().cloned().map(for_the_record).collect();
+        let described = describe(action, &questions);
         store.transaction(|| {
-            store.add_approval(
-                &id,
-                self.id,
+            store.add_approval(&NewApproval {
+                id: &id,
+                job: self.id,
                 action,
-                rationale.as_deref(),
-                is_repeatable(subject),
-            )?;
+                rationale: rationale.as_deref(),
+                repeatable: is_repeatable(subject),
+                questions: &questions,
+            })?;
             match &ruling {
                 Some((verdict, reason)) => {
                     Ok(store.settle_approval(&id, *verdict, Some(reason)).map(drop)?)
                 }
                 None => {
-                    store.set_waiting(self.id, true)?;
+                    store.set_waiting(self.id, request.is_blocking || self.is_waiting())?;
                     service.notify(self.id, "approval", action, Some(&id), None)
                 }
             }
@@ -57,10 +65,28 @@ impl Runner<'_> {
             .as_ref()
             .map(|why| format!("\nits own reviewer refused: {why}"))
             .unwrap_or_default();
+        let command = if questions.is_empty() {
+            format!("approve {id}")
+        } else {
+            format!("answer {id} TEXT")
+        };
         self.logs
-            .say(format!("waiting for `withy approve {id}` or `withy deny {id}`: {action}{why}"));
-        self.open.push(Open { approval: id, request: request.clone(), since: Instant::now() });
+            .say(format!("waiting for `withy {command}` or `withy deny {id}`: {described}{why}"));
+        let (since, is_awaited) = (Instant::now(), request.is_blocking);
+        self.open.push(Open { approval: id, request: request.clone(), since, is_awaited });
         Ok(None)
+    }
+
+    /// Notes that the agent has nothing left to do until one of its requests is settled.
+    pub(super) fn wait_for_answers(&mut self) -> Result<()> {
+        self.open.iter_mut().for_each(|open| open.is_awaited = true);
+        self.service.trees.store().set_waiting(self.id, self.is_waiting())?;
+        self.service.wake_keeper();
+        Ok(())
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.open.iter().any(|open| open.is_awaited)
     }
 
     /// The answer that needs no supervisor, with its reason. A deny rule comes before all else.
@@ -82,7 +108,8 @@ impl Runner<'_> {
         } else if is_repeatable(subject) && is_remembered()? {
             Some((Verdict::Allowed, "it was allowed before".into()))
         } else if !self.service.config.approvals.enabled {
-            Some((Verdict::Denied, "this job runs unattended, and nobody can approve it".into()))
+            let verb = if request.questions.is_empty() { "approve" } else { "answer" };
+            Some((Verdict::Denied, format!("this job runs unattended, and nobody can {verb} it")))
         } else {
             (self.open.len() >= MOST_OPEN)
                 .then(|| (Verdict::Denied, "too many requests are waiting".into()))
@@ -99,19 +126,21 @@ impl Runner<'_> {
                     format!("nobody answered within {}", humantime::format_duration(limit));
                 store.settle_approval(&open.approval, Verdict::Denied, Some(&reason))?;
             }
-            match store
-                .approval(&open.approval)?
-                .and_then(|approval| Some((approval.verdict?, approval.reason)))
-            {
-                Some((verdict, reason)) => {
+            match store.approval(&open.approval)? {
+                Some(Approval { verdict: Some(Verdict::Answered), answers: texts, .. }) => {
+                    self.logs.say(format!("answered: {}", texts.join("\n")));
+                    answers.push((open.request, Decision::Answer(texts)));
+                }
+                Some(Approval { verdict: Some(verdict), reason, .. }) => {
                     let decision = self.conclude(&open.request, verdict, reason.as_deref());
                     answers.push((open.request, decision));
                 }
-                None => self.open.push(open),
+                _ => self.open.push(open),
             }
         }
         if !answers.is_empty() {
-            store.set_waiting(self.id, !self.open.is_empty())?;
+            self.open.iter_mut().for_each(|open| open.is_awaited = open.request.is_blocking);
+            store.set_waiting(self.id, self.is_waiting())?;
         }
         Ok(answers)
     }
@@ -125,7 +154,7 @@ impl Runner<'_> {
             .collect();
         for open in gone {
             store.settle_approval(&open.approval, Verdict::Withdrawn, None)?;
-            store.set_waiting(self.id, !self.open.is_empty())?;
+            store.set_waiting(self.id, self.is_waiting())?;
             self.logs.say(format!("no longer asked: {}", open.request.action));
         }
         Ok(())
@@ -141,6 +170,10 @@ impl Runner<'_> {
         let is_unattended = !self.service.config.approvals.enabled
             && self.spec.rules.denying(&request.subject).is_none();
         self.decline(&request.action, reason, request.remedy.filter(|_| is_unattended));
+        if !request.questions.is_empty() {
+            let reason = reason.unwrap_or("the user leaves it to you").trim_end_matches('.');
+            return Decision::Deny { reason: format!("Not answered: {reason}. {GO_ON}") };
+        }
         let reason = reason.unwrap_or("the supervisor does not allow it").trim_end_matches('.');
         Decision::Deny { reason: format!("Declined: {reason}. {NO_DETOURS}") }
     }
@@ -158,6 +191,23 @@ impl Runner<'_> {
             all.push(declined);
         }
     }
+}
+
+fn for_the_record(
+    withy_agents::Question { text, options, multiple }: withy_agents::Question,
+) -> Question {
+    let option = |Choice { label, description }| QuestionOption { label, description };
+    Question { text, options: options.into_iter().map(option).collect(), multiple }
+}
+
+/// A request for the log: its action, or its questions with their options.
+fn describe(action: &str, questions: &[Question]) -> String {
+    let mut text = if questions.is_empty() { action } else { "it asks" }.to_owned();
+    for question in questions {
+        let _ = write!(text, "\n{}", question.text);
+        question.options.iter().for_each(|option| _ = write!(text, "\n- {}", option.label));
+    }
+    text
 }
 
 fn is_repeatable(subject: &Subject) -> bool {

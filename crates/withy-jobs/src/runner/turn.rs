@@ -5,8 +5,9 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use withy_agents::{Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Work};
+use withy_agents::{Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Usage, Work};
 use withy_os::{Activity, Child, Environment, Fence, Interrupted, Session};
+use withy_store::JobStatus;
 use withy_trees::Context;
 
 use super::Runner;
@@ -18,6 +19,8 @@ use crate::{Error, Result};
 const TICK: Duration = Duration::from_millis(200);
 /// For an agent to save its conversation and leave, after its turn or an interruption.
 const GRACE: Duration = Duration::from_secs(2);
+/// How much of its time a turn can lose with its runner.
+const HEARTBEAT: Duration = Duration::from_mins(1);
 
 /// A driver, and how far its turn has come.
 struct Dialogue {
@@ -142,7 +145,7 @@ impl Runner<'_> {
         events.into_iter().for_each(|event| self.record(event));
         self.report.exit_code = child.exit().map(withy_os::Exit::shell_code);
         self.report.answer = outcome.answer;
-        self.report.usage = outcome.usage;
+        self.record_turn(JobStatus::Running, outcome.usage);
         self.report.error = outcome.failure;
         self.limit_resets_at = outcome.limit_resets_at;
         conversed.and(self.withdraw(None))?;
@@ -153,10 +156,16 @@ impl Runner<'_> {
     /// Carries messages both ways until the program has left, or has had its time to.
     fn converse(&mut self, dialogue: &mut Dialogue, child: &mut Child) -> Result<()> {
         let mut last_look = Instant::now();
+        let (mut recorded, mut recorded_at) = (None, Instant::now());
         loop {
             if last_look.elapsed() >= TICK {
                 last_look = Instant::now();
                 self.look_for_news(dialogue)?;
+                let usage = dialogue.driver.usage();
+                if usage != recorded || recorded_at.elapsed() >= HEARTBEAT {
+                    (recorded, recorded_at) = (usage, Instant::now());
+                    self.record_turn(JobStatus::Running, usage);
+                }
             }
             if let (Err(cause), None, false) =
                 (self.cancel.check(), dialogue.interrupted, dialogue.is_done)
@@ -195,6 +204,7 @@ impl Runner<'_> {
                         .flat_map(|decision| dialogue.driver.decide(&request, decision)),
                 );
             }
+            Step::Wait => self.wait_for_answers()?,
             Step::Withdraw(request) => self.withdraw(Some(request))?,
             Step::Undelivered(text) => {
                 dialogue.may_steer = false;
@@ -234,6 +244,17 @@ impl Runner<'_> {
             self.report
                 .notes
                 .push(format!("this message was not delivered ({error}): {}", message.text));
+        }
+    }
+
+    /// Records the turn's time and `usage` so far. A failure of that does not fail the job.
+    pub(super) fn record_turn(&mut self, status: JobStatus, usage: Option<Usage>) {
+        if let Err(error) = self.service.trees.store().update_turn(self.id, status, usage.as_ref())
+        {
+            let note = format!("what its turn used was not recorded: {error}");
+            if !self.report.notes.contains(&note) {
+                self.report.notes.push(note);
+            }
         }
     }
 

@@ -3,11 +3,11 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use withy_jobs::{ApprovalEntry, Result};
 
-use super::Context;
+use super::{Context, question};
 use crate::term::summary::span;
 use crate::term::{self, BOLD, DIM, NOTABLE, PLAIN, Text, count};
 
-/// List the requests of agents that wait for an answer
+/// List the requests and questions of agents that wait for an answer
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Include those that are settled
@@ -36,8 +36,12 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         let mut text = Text::default();
         entries.iter().for_each(|entry| describe(&mut text, entry));
         text.print()?;
-        if entries.iter().any(|entry| entry.approval.verdict.is_none()) {
+        let open = || entries.iter().map(|entry| &entry.approval).filter(|it| it.verdict.is_none());
+        if open().any(|approval| approval.questions.is_empty()) {
             term::say("answer with `withy approve ID` or `withy deny ID --reason TEXT`");
+        }
+        if open().any(|approval| !approval.questions.is_empty()) {
+            term::say("answer questions with `withy answer ID TEXT...`, one text for each");
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -48,7 +52,15 @@ fn describe(text: &mut Text, ApprovalEntry { approval, name, .. }: &ApprovalEntr
         approval.verdict.map_or((NOTABLE, "waiting"), |verdict| (PLAIN, verdict.as_str()));
     text.put(BOLD, &approval.id).put(PLAIN, format_args!("  {name}  ")).put(style, state);
     text.line(DIM, format_args!(", asked {} ago", span(approval.asked_at, Timestamp::now())));
-    text.quote("  │ ", PLAIN, &term::spelled_out(&approval.action));
+    if approval.questions.is_empty() {
+        text.quote("  │ ", PLAIN, &term::spelled_out(&approval.action));
+    }
+    for (index, question) in approval.questions.iter().enumerate() {
+        text.quote("  │ ", PLAIN, &question::describe(question));
+        if let Some(answer) = approval.answers.get(index) {
+            text.quote("  ", PLAIN, &format!("answer: {answer}"));
+        }
+    }
     for (label, remark) in
         [("its own reviewer refused", &approval.rationale), ("reason", &approval.reason)]
     {

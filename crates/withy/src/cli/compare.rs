@@ -5,7 +5,7 @@ use withy_jobs::{CheckState, Compared, Result};
 use withy_store::Id;
 
 use super::Context;
-use crate::term::summary::{span, status_style};
+use crate::term::summary::{duration, spent, status_style};
 use crate::term::table::{Cell, table};
 use crate::term::{self, BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, count};
 
@@ -80,12 +80,8 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
             (PLAIN, format!("{files} +{} -{}{landed}", stat.insertions, stat.deletions))
         }
     };
-    let time =
-        job.and_then(|job| job.started_at.zip(job.ended_at)).map(|(start, end)| span(start, end));
-    let tokens = job.and_then(|job| job.report.usage).map(|usage| {
-        let cost = usage.cost_usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
-        format!("{} in, {} out{cost}", usage.input_tokens, usage.output_tokens)
-    });
+    let time = job.and_then(|job| job.totals.seconds).map(duration);
+    let tokens = job.and_then(|job| job.totals.usage).map(|it| spent(it).replace(" tokens", ""));
     vec![
         (DIM, one.rank.to_string()),
         (BOLD, entry.name.to_string()),

@@ -110,7 +110,7 @@ fn wanted(path: &[&str], arg: &Arg) -> Option<Wanted> {
         (_, "name" | "except") => Topic::Trees(among),
         (_, "names") => Topic::TreesOrConvoys(among),
         (["run"], "from") => Topic::Convoys,
-        (["approve" | "deny"], "id") => Topic::Approvals,
+        (["answer" | "approve" | "deny"], "id") => Topic::Approvals,
         (_, "agent" | "exec") => Topic::Agents,
         (_, "host") => Topic::Hosts,
         (_, "preset" | "check_preset") => Topic::Presets,

@@ -1,6 +1,7 @@
 //! The command line. Each command is one file: its arguments, and one function.
 
 mod adopt;
+mod answer;
 mod apply;
 mod approvals;
 mod approve;
@@ -31,6 +32,7 @@ mod mcp;
 mod new;
 mod path;
 mod pr;
+mod question;
 mod repair_permissions;
 mod restore;
 mod resume;
@@ -112,6 +114,7 @@ enum Command {
     Approvals(approvals::Args),
     Approve(approve::Args),
     Deny(deny::Args),
+    Answer(answer::Args),
     Diff(diff::Args),
     Check(check::Args),
     Compare(compare::Args),
@@ -248,6 +251,7 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Approvals(args) => approvals::run(context, args),
         Command::Approve(args) => approve::run(context, args),
         Command::Deny(args) => deny::run(context, args),
+        Command::Answer(args) => answer::run(context, args),
         Command::Ui(args) => ui::run(context, args),
         Command::Mcp(args) => mcp::run(context, args),
         Command::Diff(args) => diff::run(context, args),

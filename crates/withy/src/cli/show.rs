@@ -1,12 +1,12 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use withy_jobs::{Entry, Recorded, Result};
+use withy_jobs::{Entry, Recorded, Result, Turn};
 use withy_store::Event;
 
 use super::Context;
 use super::shared::Target;
-use crate::term::summary::{self, moment};
+use crate::term::summary::{self, duration, moment, spent};
 use crate::term::{self, DIM, NOTABLE, PLAIN, Text};
 
 /// Show a tree and its job, or sum a convoy up
@@ -107,7 +107,22 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
         {
             field(text, "open", format_args!("withy exec {} -- {command}", entry.id));
         }
+        // The figures of a single turn are in the result.
+        if job.turns.len() > 1 {
+            field(
+                text,
+                "turns",
+                job.turns.iter().map(describe_turn).collect::<Vec<_>>().join("\n"),
+            );
+        }
     }
+}
+
+fn describe_turn(turn: &Turn) -> String {
+    let (start, time) = (moment(turn.started_at), duration(turn.seconds));
+    let used = turn.usage.filter(|usage| !usage.is_empty());
+    let used = used.map(|usage| format!(", {}", spent(usage))).unwrap_or_default();
+    format!("{}. {start} {} ({time}{used})", turn.number, turn.status.as_str())
 }
 
 fn field(text: &mut Text, label: &str, value: impl Display) {

@@ -28,11 +28,12 @@ pub(super) fn offers() -> Vec<Offer> {
         offer::<Stop>(),
         offer::<ListApprovals>(),
         offer::<AnswerApproval>(),
+        offer::<AnswerQuestion>(),
     ]
 }
 
 /// Give a task to another agent in a new git worktree, and wait up to ten minutes for its answer.
-/// Returns early if the job needs an approval. The job goes on if this call ends first.
+/// Returns early if the job needs an approval or has a question. The job goes on if this call ends first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Ask(NewTask);
@@ -107,7 +108,7 @@ struct Status {
     job: Option<String>,
 }
 
-/// Wait until a job has ended or needs an approval, and show it.
+/// Wait until a job has ended, needs an approval or has a question, and show it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Wait {
@@ -125,7 +126,8 @@ struct Stop {
     job: String,
 }
 
-/// List the requests of agents that wait for an answer, each with its exact action.
+/// List the requests of agents that wait for an answer, each with its exact action or its
+/// `questions`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ListApprovals {}
@@ -139,6 +141,16 @@ struct AnswerApproval {
     allow: bool,
     /// What to tell the agent about a denial.
     reason: Option<String>,
+}
+
+/// Answer a request that has `questions`. To leave them to the agent, deny it with `answer_approval`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AnswerQuestion {
+    /// The request's id.
+    id: String,
+    /// One for each question, in their order: an option's label, several labels, or any other text.
+    answers: Vec<String>,
 }
 
 impl NewTask {
@@ -261,6 +273,15 @@ impl Arguments for AnswerApproval {
     fn run(self, call: &Call) -> Result<Value> {
         let answer = if self.allow { Answer::Once } else { Answer::Deny(self.reason) };
         Ok(json!(call.service.answer(&self.id, &answer)?))
+    }
+}
+
+impl Arguments for AnswerQuestion {
+    const NAME: &str = "answer_question";
+    const EFFECT: Effect = Effect::Starts;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        Ok(json!(call.service.answer(&self.id, &Answer::Reply(self.answers))?))
     }
 }
 

@@ -21,8 +21,9 @@ use tool::{Call, Offer};
 
 const INSTRUCTIONS: &str = "\
 Withy runs other coding agents for you, each in its own git worktree. `ask` starts one and waits \
-for its answer; `spawn` returns at once. A job that is `waiting` needs you to `answer_approval`, \
-and then to `wait` again. Review its work with `diff`, and bring it into the checkout with `apply`.";
+for its answer; `spawn` returns at once. A job that is `waiting` needs you to `answer_approval` \
+or `answer_question`, and then to `wait` again. Review its work with `diff`, and bring it into the \
+checkout with `apply`.";
 
 struct Server {
     caller: Caller,

@@ -7,7 +7,7 @@ use withy_jobs::{Check, ConvoyEntry, Entry, Hindrance, JobEntry, Tally};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
-use super::summary::{hindrance, span, spent, status_style, suggest};
+use super::summary::{cost, duration, hindrance, status_style, suggest};
 use super::table::{Cell, table};
 use super::{BAD, BOLD, DIM, NOTABLE, OWN, PLAIN, Text, count};
 
@@ -39,7 +39,7 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
         .put(PLAIN, ": ")
         .append(&tally(&convoy.tally))
         .append(&super::check::tally(convoy.jobs.iter().flat_map(|entry| &entry.check)));
-    text.line(DIM, convoy.usage.map(|usage| format!(" ({})", spent(usage))).unwrap_or_default());
+    text.line(DIM, cost(convoy.totals));
 
     let any = |fits: fn(&Entry, &JobEntry) -> bool| jobs().any(|(entry, job)| fits(entry, job));
     let has_changes = any(|entry, _| entry.changes == Changes::Changed);
@@ -115,10 +115,7 @@ fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
         (status_style(job.status), job.status.as_str().into()),
         changes,
         super::check::cell(entry.check.as_ref()),
-        (
-            DIM,
-            job.started_at.zip(job.ended_at).map(|(from, to)| span(from, to)).unwrap_or_default(),
-        ),
+        (DIM, job.totals.seconds.map(duration).unwrap_or_default()),
         (NOTABLE, notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
     ]
 }

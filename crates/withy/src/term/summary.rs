@@ -3,7 +3,7 @@
 use anstyle::Style;
 use jiff::Timestamp;
 use withy_agents::Usage;
-use withy_jobs::{Check, CheckState, Diffstat, Entry, Hindrance, JobEntry};
+use withy_jobs::{Check, CheckState, Diffstat, Entry, Hindrance, JobEntry, Totals};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -17,7 +17,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
         text.line(PLAIN, answer).line(PLAIN, "");
     }
     text.put(BOLD, &entry.name).put(PLAIN, " ").put(status_style(job.status), job.status.as_str());
-    text.put(PLAIN, format_args!(", {}", changes(entry.changes))).line(DIM, cost(job));
+    text.put(PLAIN, format_args!(", {}", changes(entry.changes))).line(DIM, cost(job.totals));
     if let Some(why) = job.queued_for {
         text.line(NOTABLE, format_args!("It waits {}.", hindrance(why)));
     }
@@ -124,15 +124,18 @@ fn changes(changes: Changes) -> &'static str {
 }
 
 /// Time, tokens and money, in brackets.
-fn cost(job: &JobEntry) -> String {
-    let took = job.started_at.zip(job.ended_at).map(|(start, end)| span(start, end));
-    let parts: Vec<_> = took.into_iter().chain(job.report.usage.map(spent)).collect();
+pub(crate) fn cost(totals: Totals) -> String {
+    let parts: Vec<_> =
+        totals.seconds.map(duration).into_iter().chain(totals.usage.map(spent)).collect();
     if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
 }
 
-pub(crate) fn spent(Usage { input_tokens, output_tokens, cost_usd, .. }: Usage) -> String {
-    let money = cost_usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
-    format!("{input_tokens} tokens in, {output_tokens} out{money}")
+pub(crate) fn spent(usage: Usage) -> String {
+    let Usage { input_tokens, output_tokens, cost_usd, partial, partial_cost, .. } = usage;
+    let partial = if partial { " [partial]" } else { "" };
+    let partial_cost = if partial_cost { " [partial]" } else { "" };
+    let money = cost_usd.map(|usd| format!(", ${usd:.2}{partial_cost}")).unwrap_or_default();
+    format!("{input_tokens} tokens in, {output_tokens} out{partial}{money}")
 }
 
 /// Completes "it waits".
@@ -150,7 +153,12 @@ pub(crate) fn hindrance(why: Hindrance) -> String {
 
 /// The time between two moments, in its largest unit.
 pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
-    match to.duration_since(from).as_secs().max(0) {
+    duration(to.duration_since(from).as_secs_f64())
+}
+
+/// A time in its largest unit.
+pub(crate) fn duration(seconds: f64) -> String {
+    match seconds as u64 {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7_200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),

@@ -113,3 +113,18 @@ fn the_config_adds_an_agent_and_sets_the_defaults_of_one() {
         "{arguments}"
     );
 }
+
+#[test]
+fn of_several_messages_at_once_to_a_removed_job_each_is_delivered() {
+    let (world, _model) = World::with_agents();
+    world.tell("run --name job --agent codex", "RUN: touch work").ok();
+    for round in ["a", "b"] {
+        world.withy("rm job").ok();
+        let senders = [1, 2, 3].map(|n| world.start(&format!("send -d job 'SAY: {round}{n}'")));
+        let said = senders.map(|sender| sender.finish().ok().stderr).concat();
+        assert_eq!(said.matches("restored job").count(), 1, "{said}");
+        world.withy("wait job").ok().never_says("not delivered");
+        let logs = world.withy("logs job").ok().stdout;
+        assert!((1..=3).all(|n| logs.contains(&format!("message: SAY: {round}{n}"))), "{logs}");
+    }
+}

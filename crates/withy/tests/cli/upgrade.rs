@@ -9,7 +9,9 @@ const COPY: &str = "
     INSERT INTO trees SELECT * FROM new.trees;
     INSERT INTO jobs
     SELECT id, convoy, parent, json_remove(spec, '$.is_direct', '$.baseline', '$.check', '$.fixes'),
-           status, stopping, mark, session, report, started_at, ended_at
+           status, stopping, mark, session,
+           json_set(report, '$.usage', json((SELECT usage FROM new.turns WHERE job = id))),
+           started_at, ended_at
     FROM new.jobs;
     PRAGMA user_version = 1;";
 
@@ -25,15 +27,29 @@ fn downgrade(world: &World) {
     fs::rename(old, new).unwrap();
 }
 
+/// Without the times of turns, which an old format takes from those of their jobs.
+fn entries(world: &World) -> serde_json::Value {
+    let mut entries = world.withy("ls --json").ok().json();
+    for job in entries.as_array_mut().unwrap().iter_mut().filter_map(|it| it["job"].as_object_mut())
+    {
+        job.retain(|field, _| field != "seconds" && field != "turns");
+    }
+    entries
+}
+
 #[test]
 fn jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
     let (world, _model) = World::with_agents();
     world.tree("manual", "touch made");
     world.job("command", "", "echo new > README.md").ok();
     world.tell("run --name talk --agent codex", "SAY: {tasks}").ok();
-    let before = world.withy("ls --json").ok().json();
+    let before = entries(&world);
     downgrade(&world);
-    assert_eq!(world.withy("ls --json").ok().json(), before);
+    assert_eq!(entries(&world), before);
+    assert_eq!(
+        world.withy("ls --json").ok().column("/job/turns/0/status").matches("succeeded").count(),
+        2
+    );
 
     // Its agent's limit holds for an old job, too.
     world.configure("[agents.codex]\nlimit = 1");
@@ -44,6 +60,7 @@ fn jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
     assert_eq!(world.entry("talk")["job"]["queued_for"]["reason"], "turn");
     world.open_gate("new");
     assert_eq!(world.withy("wait talk --json").ok().column("/job/answer"), "2");
+    assert_eq!(world.entry("talk")["job"]["usage"]["input_tokens"], 200);
 
     world.withy("retry command").exits(2).says("older than the keeping of settings");
     world.sh("withy check command -- grep new README.md; withy apply command; withy doctor");

@@ -3,7 +3,7 @@
 use std::io;
 
 use jiff::{SignedDuration, Timestamp};
-use withy_store::{Approval, Errand, Id, JobStatus, Verdict};
+use withy_store::{Approval, Errand, Id, JobStatus, NewApproval, Verdict};
 
 use super::Courier;
 use crate::log::Log;
@@ -50,6 +50,10 @@ impl Courier<'_> {
         if let Some(session) = standing.session.filter(|it| job.session.as_ref() != Some(it)) {
             store.set_session(id, &session)?;
         }
+        for mut turn in standing.turns {
+            turn.started_at = turn.started_at.checked_add(skew).unwrap_or(turn.started_at);
+            store.copy_turn(id, &turn)?;
+        }
         let started_at = standing.started_at.and_then(|time| time.checked_add(skew).ok());
         // It has not ended here until its result is back.
         let status = if standing.status.has_ended() { JobStatus::Running } else { standing.status };
@@ -60,7 +64,7 @@ impl Courier<'_> {
     fn copy_approval(
         &mut self,
         job: &Id,
-        Approval { id, action, rationale, repeatable, verdict, reason, .. }: Approval,
+        Approval { id, action, rationale, repeatable, questions, answers, verdict, reason, .. }: Approval,
         standing: Option<&Standing>,
     ) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
@@ -72,10 +76,20 @@ impl Courier<'_> {
         let repo = service.trees.record(job)?.repo;
         store.transaction(|| {
             if known.is_none() {
-                store.add_approval(&id, job, &action, rationale.as_deref(), repeatable)?;
+                store.add_approval(&NewApproval {
+                    id: &id,
+                    job,
+                    action: &action,
+                    rationale: rationale.as_deref(),
+                    repeatable,
+                    questions: &questions,
+                })?;
             }
             match verdict {
-                Some(verdict) => store.overrule(&id, verdict, reason.as_deref())?,
+                Some(verdict) => {
+                    store.overrule(&id, verdict, reason.as_deref())?;
+                    store.set_answers(&id, &answers)?;
+                }
                 None if known.is_some() => {}
                 None if repeatable && store.is_remembered(&repo, job, &action, access as u8)? => {
                     store.settle_approval(&id, Verdict::Allowed, Some("it was allowed before"))?;

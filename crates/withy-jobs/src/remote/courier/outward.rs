@@ -57,16 +57,21 @@ impl Courier<'_> {
     fn pass_answers_on(&mut self) -> Result<()> {
         for id in self.open.clone() {
             let approval = self.service.trees.store().approval(&id)?;
-            match approval.map(|approval| (approval.verdict, approval.reason)) {
-                Some((None, _)) => continue,
-                Some((Some(verdict @ (Verdict::Allowed | Verdict::Denied)), reason)) => {
+            let request = match approval.map(|it| (it.verdict, it.reason, it.answers)) {
+                Some((None, ..)) => continue,
+                Some((Some(verdict @ (Verdict::Allowed | Verdict::Denied)), reason, _)) => {
                     let is_allowed = verdict == Verdict::Allowed;
-                    let answer = Request::Answer { approval: id.clone(), is_allowed, reason };
-                    // If it comes too late, the news says what has counted instead.
-                    let answered = self.line.ask::<()>(&answer);
-                    let _ = self.for_one_job(answered)?;
+                    Some(Request::Answer { approval: id.clone(), is_allowed, reason })
                 }
-                _ => {}
+                Some((Some(Verdict::Answered), _, answers)) => {
+                    Some(Request::Reply { approval: id.clone(), answers })
+                }
+                _ => None,
+            };
+            if let Some(request) = request {
+                // If it comes too late, the news says what has counted instead.
+                let answered = self.line.ask::<()>(&request);
+                let _ = self.for_one_job(answered)?;
             }
             self.open.remove(&id);
         }

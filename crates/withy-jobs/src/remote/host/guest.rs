@@ -127,7 +127,6 @@ impl Service {
         let tree = self.trees.record(&job)?;
         self.post(
             &tree,
-            &self.require_job(&job)?,
             &message,
             |_| (),
             |lease| {

@@ -110,6 +110,9 @@ impl Session<'_> {
                 let answer = if is_allowed { Answer::Once } else { Answer::Deny(reason) };
                 json(service.answer(approval.as_str(), &answer).map(drop)?)
             }
+            Request::Reply { approval, answers } => {
+                json(service.answer(approval.as_str(), &Answer::Reply(answers)).map(drop)?)
+            }
             Request::Watch { job, positions } => json(self.watches.add(service, job, positions)?),
             Request::News { may_wait } => json(self.watches.news(service, may_wait, raw_answer)?),
         }

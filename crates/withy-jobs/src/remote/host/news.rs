@@ -110,6 +110,7 @@ impl Watch {
                 access: job.spec.access,
                 reviewer: job.spec.reviewer,
                 session: job.session.clone(),
+                turns: service.trees.store().turns(id)?,
             };
             let told = self.standing.replace(standing.clone());
             news.standing = Some(standing).filter(|standing| told.as_ref() != Some(standing));

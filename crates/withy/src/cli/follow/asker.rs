@@ -1,20 +1,23 @@
 //! Putting requests to the person at the terminal, one at a time.
 
-use std::io;
 use std::sync::mpsc;
-use std::thread;
+use std::{io, mem, thread};
 
 use withy_jobs::{Answer, Result, Service};
-use withy_store::{Approval, Id};
+use withy_store::{Approval, Id, Question};
 
 use super::NARRATION_PAUSE;
+use crate::cli::question;
 use crate::term::{self, BOLD, NOTABLE, Text};
 
 #[derive(Default)]
 pub(super) struct Asker {
     /// What is typed. Nothing is read before there is a question.
     lines: Option<mpsc::Receiver<String>>,
+    /// The request whose prompt is showing.
     asked: Option<Id>,
+    /// The request that was last asked about, and the answers to its first questions.
+    replies: (Option<Id>, Vec<String>),
 }
 
 impl Asker {
@@ -26,19 +29,36 @@ impl Asker {
 
     /// Asks about the request of `who`, or passes on the answer if it has been typed since.
     pub(super) fn put(&mut self, service: &Service, approval: &Approval, who: &str) {
+        let (request, replies) = &mut self.replies;
+        if request.as_ref() != Some(&approval.id) {
+            (*request, *replies) = (Some(approval.id.clone()), Vec::new());
+        }
+        let question = approval.questions.get(replies.len());
         let lines = self.lines.get_or_insert_with(typed_lines);
         if self.asked.as_ref() != Some(&approval.id) {
             // The activity that leads up to it comes first, and what was typed before is no answer.
             thread::sleep(2 * NARRATION_PAUSE);
             lines.try_iter().for_each(drop);
-            ask(approval, who);
+            match question {
+                Some(question) => ask_question(question, who),
+                None => ask(approval, who),
+            }
             self.asked = Some(approval.id.clone());
         } else if let Ok(line) = lines.try_recv() {
-            match parse(&line) {
-                Some(answer) => {
-                    service.answer(approval.id.as_str(), &answer).map_or_else(term::warn, drop)
+            let answer = match (question, line.trim()) {
+                (None, _) => parse(&line),
+                (Some(_), "") => None,
+                (Some(_), "-") => Some(Answer::Deny(None)),
+                (Some(question), typed) => {
+                    replies.push(question::resolve(question, typed));
+                    let is_whole = replies.len() == approval.questions.len();
+                    is_whole.then(|| Answer::Reply(mem::take(replies)))
                 }
-                None => term::say("that is none of the answers"),
+            };
+            if let Some(answer) = answer {
+                service.answer(approval.id.as_str(), &answer).map_or_else(term::warn, drop);
+            } else if question.is_none() {
+                term::say("that is none of the answers");
             }
             self.asked = None;
         }
@@ -59,6 +79,21 @@ fn ask(approval: &Approval, who: &str) {
     Text::default()
         .labelled(NOTABLE, &format!("{who} asks to"), term::spelled_out(&approval.action))
         .put(BOLD, format_args!("Allow? [y] once{repeats}, [n] no, or `n REASON`: "))
+        .narrate();
+}
+
+fn ask_question(question: &Question, who: &str) {
+    let numbers = match (question::is_numbered(question), question.multiple) {
+        (true, true) => "numbers or ",
+        (true, false) => "a number or ",
+        (false, _) => "",
+    };
+    Text::default()
+        .labelled(NOTABLE, &format!("{who} asks"), question::describe(question))
+        .put(
+            BOLD,
+            format_args!("Answer with {numbers}your own words, or `-` to leave it to the agent: "),
+        )
         .narrate();
 }
 

@@ -10,6 +10,7 @@ pub(super) fn add(api: &mut Api) {
     api.get("/approvals", "List the requests that wait for an answer", list);
     api.post("/approvals/{id}/approve", "Let an agent do what it asks for", approve);
     api.post("/approvals/{id}/deny", "Refuse a request", deny);
+    api.post("/approvals/{id}/answer", "Answer the questions of a request", answer);
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -42,6 +43,13 @@ struct Denying {
     reason: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Answering {
+    /// One for each question, in their order: an option's label, several labels, or any other text.
+    answers: Vec<String>,
+}
+
 fn list(call: &Call, Listing { all }: Listing) -> Result<Vec<ApprovalEntry>> {
     call.service.approvals(all)
 }
@@ -53,6 +61,10 @@ fn approve(call: &Call, Approving { scope }: Approving) -> Result<ApprovalEntry>
         Scope::Always => Answer::Always,
     };
     call.service.answer(&call.subject, &answer)
+}
+
+fn answer(call: &Call, Answering { answers }: Answering) -> Result<ApprovalEntry> {
+    call.service.answer(&call.subject, &Answer::Reply(answers))
 }
 
 fn deny(call: &Call, Denying { reason }: Denying) -> Result<ApprovalEntry> {

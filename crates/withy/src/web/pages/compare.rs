@@ -94,7 +94,7 @@ fn summary(one: &Compared, all: &[&Compared]) -> Markup {
                 p.meta {
                     span { (job.agent) }
                     @if let Some(time) = facts::duration(job) { span { (time) } }
-                    @if let Some(usage) = job.report.usage { span { (spent(usage)) } }
+                    @if let Some(usage) = job.totals.usage { span { (spent(usage)) } }
                 }
             }
             @if let Some(problem) = &one.problem { p.note { "Not compared: " (prose(problem)) } }

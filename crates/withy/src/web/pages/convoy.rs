@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
-use withy_jobs::{Check, Compared, Result, Tally};
+use withy_jobs::{Check, Compared, Result, Tally, Totals};
 use withy_store::Id;
 
 use super::patch::View;
@@ -12,6 +12,7 @@ use super::widgets::{Paging, action, api, choices, empty, link, opener, switch, 
 use super::{Call, Page, Plain, Section, compare, dialogs, facts};
 use crate::term::convoy::repo_name;
 use crate::term::count;
+use crate::term::summary::{duration, spent};
 
 pub(super) struct Convoy {
     pub(super) id: Id,
@@ -41,10 +42,19 @@ impl Convoy {
         let (id, task) = (&self.id, facts::first_line(&call.service.task_of(&self.id)?));
         let act = |verb: &str, label| action(format!("/convoys/{id}/{verb}"), label);
         let has_check = call.service.launch_of(id).is_ok_and(|launch| launch.check.is_some());
+        let totals = Totals::of_convoy(call.service.trees().store(), id)?;
         let names = [("", "Jobs"), ("/compare", "Compare"), ("/review", "Review all")];
         let body = html! {
             header.head #head {
-                div.grow { h1 { (task) } p.meta { span { "convoy " code { (id) } } span { (count(self.jobs.len(), "job")) } } }
+                div.grow {
+                    h1 { (task) }
+                    p.meta {
+                        span { "convoy " code { (id) } }
+                        span { (count(self.jobs.len(), "job")) }
+                        @if let Some(seconds) = totals.seconds { span { (duration(seconds)) " in all" } }
+                        @if let Some(usage) = totals.usage { span { (spent(usage)) } }
+                    }
+                }
                 div.progress { (facts::tally(&self.tally)) }
                 div.actions {
                     @if self.tally.ended() < self.jobs.len() { (act("stop", "Stop all").done("Stopped. Their work is kept.").class("danger")) }

@@ -1,6 +1,5 @@
 //! Status, changes and check: three facts about a job, each shown by itself.
 
-use jiff::Timestamp;
 use maud::{Markup, html};
 use withy_jobs::{CheckState, Diffstat, Entry, Hindrance, JobEntry, Tally};
 use withy_store::{JobStatus, TreeState};
@@ -10,7 +9,7 @@ use super::Call;
 use super::widgets::{ago, bar, prose};
 use crate::term::activity::headline;
 use crate::term::convoy::repo_name;
-use crate::term::summary::{hindrance, span};
+use crate::term::summary::{self, hindrance};
 use crate::term::{count, printable};
 
 const HEADLINE_CHARS: usize = 160;
@@ -69,10 +68,9 @@ pub(super) fn tally(tally: &Tally) -> Markup {
     }
 }
 
-/// How long its turn has taken, or takes so far.
+/// How long its turns have taken so far.
 pub(super) fn duration(job: &JobEntry) -> Option<String> {
-    let start = job.started_at.filter(|_| job.status != JobStatus::Queued)?;
-    Some(span(start, job.ended_at.unwrap_or_else(Timestamp::now)))
+    job.totals.seconds.map(summary::duration)
 }
 
 pub(super) fn first_line(text: &str) -> String {

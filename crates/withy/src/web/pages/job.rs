@@ -166,7 +166,7 @@ fn job_fields(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
             dt { "Fence" } dd { (if launch.fence { "on" } else { "lifted" }) }
         }
         @if let Some(parent) = &job.parent { dt { "Started by" } dd { a href={ "/trees/" (parent) } { (parent) } } }
-        @if let Some(usage) = job.report.usage { dt { "Used" } dd { (spent(usage)) } }
+        @if let Some(usage) = job.totals.usage { dt { "Used" } dd { (spent(usage)) } }
         @if let Some(open) = open { dt { "Open it" } dd { code { "withy exec " (entry.id) " -- " (printable(&open)) } } }
     }
 }

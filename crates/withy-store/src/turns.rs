@@ -1,0 +1,95 @@
+//! The turns of jobs: when each was, and what it used.
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::column::{Json, Millis, Word};
+use crate::{Id, JobStatus, Result, Store};
+
+/// One turn of a job.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Turn")]
+#[non_exhaustive]
+pub struct TurnRecord<Usage> {
+    /// From 1.
+    pub number: u32,
+    pub agent: String,
+    /// The conversation that it was part of.
+    pub session: Option<String>,
+    /// `running`, or how it has ended.
+    pub status: JobStatus,
+    #[schemars(with = "String")]
+    pub started_at: Timestamp,
+    /// How long it has taken. For a lost turn, until it was last heard of.
+    pub seconds: f64,
+    /// None if nothing was reported.
+    pub usage: Option<Usage>,
+}
+
+impl Store {
+    /// Records that a job's next turn starts now.
+    pub fn begin_turn(&self, job: &Id) -> Result<()> {
+        self.lose_turn(job)?;
+        let sql = "INSERT INTO turns (job, number, agent, status, started_at, seconds)
+                   SELECT id, (SELECT count(*) + 1 FROM turns WHERE job = ?1), agent, 'running', ?2, 0
+                   FROM jobs WHERE id = ?1";
+        self.write(sql, params![job, Millis::now()]).map(drop)
+    }
+
+    /// Brings the time of a job's running turn up to now, and sets its `usage` if there is one.
+    /// Any other `status` than running ends it.
+    pub fn update_turn(
+        &self,
+        job: &Id,
+        status: JobStatus,
+        usage: Option<&impl Serialize>,
+    ) -> Result<()> {
+        let sql = "UPDATE turns SET status = ?2, usage = ifnull(?3, usage),
+                                    seconds = max(?4 - started_at, 0) / 1000.0,
+                                    session = (SELECT session FROM jobs WHERE id = ?1)
+                   WHERE job = ?1 AND status = 'running'";
+        self.write(sql, params![job, status.as_str(), usage.map(Json), Millis::now()]).map(drop)
+    }
+
+    /// Ends a turn that its runner has left running.
+    pub(crate) fn lose_turn(&self, job: &Id) -> Result<()> {
+        let sql = "UPDATE turns SET status = 'lost' WHERE job = ? AND status = 'running'";
+        self.write(sql, [job]).map(drop)
+    }
+
+    /// Records a turn as the job's host has it. Its start stays as it was first copied.
+    pub fn copy_turn(&self, job: &Id, turn: &TurnRecord<impl Serialize>) -> Result<()> {
+        let TurnRecord { number, agent, session, status, started_at, seconds, usage } = turn;
+        let sql = "INSERT INTO turns VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+                   ON CONFLICT DO UPDATE SET session = ?4, status = ?5, seconds = ?7, usage = ?8";
+        let (status, start, usage) =
+            (status.as_str(), Millis(*started_at), usage.as_ref().map(Json));
+        self.write(sql, params![job, number, agent, session, status, start, seconds, usage])
+            .map(drop)
+    }
+
+    /// Oldest first.
+    pub fn turns<U: DeserializeOwned>(&self, job: &Id) -> Result<Vec<TurnRecord<U>>> {
+        self.read("SELECT * FROM turns WHERE job = ? ORDER BY number", [job], turn)
+    }
+
+    pub fn turns_of_convoy<U: DeserializeOwned>(&self, convoy: &Id) -> Result<Vec<TurnRecord<U>>> {
+        let sql = "SELECT turns.* FROM jobs JOIN turns ON job = id WHERE convoy = ?";
+        self.read(sql, [convoy], turn)
+    }
+}
+
+fn turn<U: DeserializeOwned>(row: &Row<'_>) -> rusqlite::Result<TurnRecord<U>> {
+    Ok(TurnRecord {
+        number: row.get("number")?,
+        agent: row.get("agent")?,
+        session: row.get("session")?,
+        status: row.get::<_, Word<_>>("status")?.0,
+        started_at: row.get::<_, Millis>("started_at")?.0,
+        seconds: row.get("seconds")?,
+        usage: row.get::<_, Option<Json<_>>>("usage")?.map(|json| json.0),
+    })
+}
