@@ -1,9 +1,10 @@
 //! Stopping jobs, waiting for them, and noticing that one is lost.
 
+use std::io;
 use std::time::{Duration, Instant};
 
 use withy_os::{Cancel, Mark, Process, Sharing};
-use withy_store::{Id, JobStatus, TreeRecord, TreeState};
+use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
 use withy_trees::Context;
 
 use crate::send::Message;
@@ -123,7 +124,7 @@ impl Service {
         self.wake_keeper();
         self.last_stop.set(Instant::now());
         self.summon_couriers(ids)?;
-        asked.into_iter().collect::<std::io::Result<()>>().cannot("signal the job's runner")
+        asked.into_iter().collect::<io::Result<()>>().cannot("signal the job's runner")
     }
 
     /// Waits for a job that was asked to stop, and ends whatever its runner could not.
@@ -139,10 +140,15 @@ impl Service {
         let (job, tree) = (self.require_job(id)?, self.trees.record(id)?);
         let is_quarantined = tree.state == TreeState::Quarantined;
         if let Some(mark) = job.mark.filter(|_| is_quarantined || job.status == JobStatus::Lost) {
-            mark.end_all().map_err(|survivors| {
-                Error::failed("survivors", format!("{}: {}", tree.name, unproven(&survivors.0)))
-                    .hint("end them as a user who may, then stop it again")
-            })?;
+            match mark.end_all() {
+                Ok(()) => {}
+                Err(_) if is_out_of_sight(&mark) => self.give_up_search(id)?,
+                Err(survivors) => {
+                    let message = format!("{}: {}", tree.name, unproven(&survivors.0));
+                    return Err(Error::failed("survivors", message)
+                        .hint("end them as a user who may, then stop it again"));
+                }
+            }
         }
         if is_quarantined {
             self.trees.store().set_tree_state(id, TreeState::Ready)?;
@@ -154,6 +160,17 @@ impl Service {
             self.wake_keeper();
         }
         Ok(())
+    }
+
+    /// Takes the user's word for the end of processes that cannot be seen from here. Nothing else
+    /// could tell a container that was restarted from one that runs beside this one.
+    fn give_up_search(&self, id: &Id) -> Result<()> {
+        self.require_user("declare processes ended that cannot be seen")?;
+        let store = self.trees.store();
+        let text = "its processes cannot be seen from here, and count as ended since this stop";
+        Ok(store.transaction(|| {
+            store.add_event(id, EventKind::Mended, text).and_then(|()| store.clear_mark(id))
+        })?)
     }
 
     /// Whether it is a manual tree that has a check.
@@ -174,14 +191,17 @@ impl Service {
     /// Ends a job as lost if nobody is responsible for it any more, or if it has not begun, puts it
     /// back into the queue.
     pub(crate) fn settle_job(&self, id: &Id) -> Result<()> {
-        let Some(_orphaned) = self.trees.home().try_lock(&life_lock(id), Sharing::Exclusive)?
-        else {
+        let Some(orphaned) = self.trees.home().try_lock(&life_lock(id), Sharing::Exclusive)? else {
             return Ok(());
         };
         let Some(job) = self.job(id)?.filter(|job| !job.status.has_ended()) else { return Ok(()) };
         // Only its host can tell.
         if job.spec.abroad.is_some() {
             return Ok(());
+        }
+        if job.mark.is_some() && self.trees.store().catch_up_on(id)? {
+            drop(orphaned);
+            return self.settle_job(id);
         }
         let mut report = Report::default();
         let mark = match job.mark {
@@ -280,6 +300,11 @@ impl Service {
 /// Whether it is proven that no process with `mark` lives.
 fn is_gone(mark: &Mark) -> bool {
     mark.living().is_ok_and(|living| living.is_empty())
+}
+
+/// Whether the processes with `mark` were started where this one can never see.
+pub(crate) fn is_out_of_sight(mark: &Mark) -> bool {
+    mark.living().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported)
 }
 
 /// Says which processes stand in the way of a proof of shutdown.

@@ -233,6 +233,7 @@ impl Entry {
                 status: job.host_status.unwrap_or(job.status),
                 queued_for: traffic.and_then(|traffic| {
                     traffic.hindrance_of(
+                        &job.id,
                         job.host_status.unwrap_or(job.status),
                         job.has_environment,
                         job.spec.order.agent_name(),

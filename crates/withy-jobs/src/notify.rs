@@ -16,6 +16,11 @@ const MOST_TEXT_BYTES: usize = 4 << 10;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Notice(Vec<(String, String)>);
 
+/// The subject under which a failure of `command` is recorded. It does not count for another.
+pub(crate) fn notify_failure(command: &[String]) -> String {
+    format!("notify {command:?}")
+}
+
 impl Service {
     /// Like [`Self::notify`], for the end of a job. Its own check is news too.
     pub(crate) fn notify_of_end(&self, job: &Id, status: JobStatus, report: &Report) -> Result<()> {

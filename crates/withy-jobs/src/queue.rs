@@ -1,13 +1,14 @@
 //! Queued jobs: why one waits, and getting it going again.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use withy_store::{Id, JobStatus, Stage, TreeRecord};
+use withy_store::{Contender, Id, JobStatus, Stage, TreeRecord};
 
-use crate::{Result, Service};
+use crate::schedule::blocked_by_quarantine;
+use crate::{Error, Result, Service};
 
 /// What a queued job is waiting for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -23,6 +24,8 @@ pub enum Hindrance {
         #[schemars(with = "String")]
         until: Timestamp,
     },
+    /// The end of processes that quarantined jobs have left, which have its slot or its repository.
+    Quarantine,
 }
 
 /// What holds the queue up at one moment.
@@ -30,15 +33,24 @@ pub enum Hindrance {
 pub struct Traffic {
     has_keeper: bool,
     pauses: HashMap<String, Timestamp>,
+    behind_quarantine: HashSet<Id>,
+}
+
+impl Hindrance {
+    /// Whether `withy resume` ends this wait.
+    pub fn is_resumable(self) -> bool {
+        matches!(self, Self::Resume | Self::UsageLimit { .. })
+    }
 }
 
 impl Traffic {
     pub fn hindrance(&self, job: &Stage) -> Option<Hindrance> {
-        self.hindrance_of(job.status, job.has_environment, &job.agent, job.is_remote)
+        self.hindrance_of(&job.id, job.status, job.has_environment, &job.agent, job.is_remote)
     }
 
     pub(crate) fn hindrance_of(
         &self,
+        id: &Id,
         status: JobStatus,
         has_environment: bool,
         agent: &str,
@@ -48,6 +60,7 @@ impl Traffic {
             _ if is_remote => Hindrance::Turn,
             _ if !(has_environment && self.has_keeper) => Hindrance::Resume,
             Some(&until) => Hindrance::UsageLimit { until },
+            None if self.behind_quarantine.contains(id) => Hindrance::Quarantine,
             None => Hindrance::Turn,
         })
     }
@@ -55,7 +68,35 @@ impl Traffic {
 
 impl Service {
     pub fn traffic(&self) -> Result<Traffic> {
-        Ok(Traffic { has_keeper: self.has_keeper()?, pauses: self.trees.store().pauses()? })
+        let store = self.trees.store();
+        let jobs = if store.may_wait_for_quarantine()? { self.contenders()? } else { Vec::new() };
+        let blocked = blocked_by_quarantine(&jobs, &self.config.limits());
+        Ok(Traffic {
+            has_keeper: self.has_keeper()?,
+            pauses: store.pauses()?,
+            behind_quarantine: blocked.into_iter().map(|job| job.id.clone()).collect(),
+        })
+    }
+
+    /// The jobs that have a slot or want one, oldest first.
+    pub(crate) fn contenders(&self) -> Result<Vec<Contender>> {
+        let mut jobs = self.trees.store().contenders()?;
+        jobs.retain(|job| !job.status.has_ended() || self.may_have_survivors(&job.id));
+        Ok(jobs)
+    }
+
+    /// Refuses to start a job that would only fail, because its places have gone since it was queued.
+    fn require_places(&self, id: &Id) -> Result<()> {
+        let tree = self.trees.record(id)?;
+        let places = [tree.repo.as_path(), tree.path.parent().unwrap_or(&tree.path)];
+        let Some(gone) = places.iter().find(|place| tree.has_base() && !place.is_dir()) else {
+            return Ok(());
+        };
+        let message = format!("{} cannot start: {} is gone", tree.name, gone.display());
+        Err(Error::refused("missing", message).hint(format!(
+            "run `withy doctor`, or give the job up with `withy stop {}`",
+            tree.handle()
+        )))
     }
 
     /// The queued jobs that have lost their environment.
@@ -75,7 +116,8 @@ impl Service {
             None => store.unfinished_jobs()?,
         };
         let mut jobs = self.hindered(&ids)?;
-        jobs.retain(|(_, why)| why.is_some_and(|why| why != Hindrance::Turn));
+        jobs.retain(|(_, why)| why.is_some_and(Hindrance::is_resumable));
+        jobs.iter().try_for_each(|(job, _)| self.require_places(&job.id))?;
         for agent in jobs.iter().map(|(job, _)| &job.agent).collect::<BTreeSet<_>>() {
             store.end_pause(agent)?;
         }

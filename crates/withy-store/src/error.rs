@@ -23,6 +23,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a row was refused because of another, such as one with the same name.
+    pub(crate) fn is_conflict(&self) -> bool {
+        let violation = Some(rusqlite::ErrorCode::ConstraintViolation);
+        matches!(self, Self::Sqlite(cause) if cause.sqlite_error_code() == violation)
+    }
+
     /// Whether the file is not a sound database.
     pub fn is_damage(&self) -> bool {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};

@@ -1,7 +1,7 @@
 //! Opening the database, and bringing its format up to date.
 
-use std::cell::Cell;
-use std::path::Path;
+use std::cell::{Cell, OnceCell};
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::{
     CachedStatement, Connection, OpenFlags, Params, Row, Transaction, TransactionBehavior,
 };
-use withy_os::{Cancel, Dir, FileLock, Sharing};
+use withy_os::{Cancel, Dir, FileId, FileLock, Sharing};
 
+use crate::copies::Table;
 use crate::{Error, Result};
 
 /// The format's version is the number of these that have run. A released one never changes.
@@ -20,7 +21,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
 ];
-const VERSION: u32 = MIGRATIONS.len() as u32;
+pub(crate) const VERSION: u32 = MIGRATIONS.len() as u32;
 const FILE: &str = "withy.db";
 /// No transaction waits for anything but the disk, so this is far more than any of them takes.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,6 +33,11 @@ type AnyError = Box<dyn std::error::Error + Send + Sync>;
 pub struct Store {
     pub(crate) connection: Connection,
     is_in_transaction: Cell<bool>,
+    pub(crate) home: PathBuf,
+    /// The file that it has opened.
+    file: Option<FileId>,
+    /// Those that hold the records of trees.
+    pub(crate) tables: OnceCell<Vec<Table>>,
 }
 
 impl Store {
@@ -48,7 +54,42 @@ impl Store {
         connection.execute_batch(
             "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON",
         )?;
-        Ok(Self { connection, is_in_transaction: Cell::default() })
+        connection.set_prepared_statement_cache_capacity(64);
+        let store = Self::new(connection, home);
+        store.catch_up()?;
+        Ok(store)
+    }
+
+    fn new(connection: Connection, home: &Path) -> Self {
+        Self {
+            connection,
+            is_in_transaction: Cell::default(),
+            home: home.into(),
+            file: file_id(home),
+            tables: OnceCell::new(),
+        }
+    }
+
+    /// Whether the home has another database by now, or none.
+    pub fn is_replaced(&self) -> bool {
+        self.file.is_some_and(|ours| !file_id(&self.home).is_some_and(|now| now.is_same(&ours)))
+    }
+
+    /// Moves the database of `home` into `folder`, so that the next connection makes a new one.
+    pub fn move_aside(home: &Path, folder: &Path) -> Result<()> {
+        // The database last: a new one must not meet the old log.
+        for name in ["-wal", "-shm", ""].map(|suffix| format!("{FILE}{suffix}")) {
+            match std::fs::rename(home.join(&name), folder.join(&name)) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                moved => moved?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `folder` has a database.
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(FILE).is_file()
     }
 
     /// Whether `path` is named like a file that SQLite locks. Nothing else may open it: closing any
@@ -63,8 +104,7 @@ impl Store {
         let connection =
             Connection::open_with_flags(home.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
         connection.busy_timeout(Duration::from_millis(100)).ok()?;
-        (version(&connection).ok()? <= VERSION)
-            .then_some(Self { connection, is_in_transaction: Cell::default() })
+        (version(&connection).ok()? <= VERSION).then(|| Self::new(connection, home))
     }
 
     /// Makes all of the writes in `body` or none, and has them on disk before it returns.
@@ -73,17 +113,29 @@ impl Store {
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
         let set_sync = |level: &str| self.connection.pragma_update(None, "synchronous", level);
-        let transaction = set_sync("FULL")
-            .and_then(|()| {
-                Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
-            })
-            .map_err(Error::from)?;
+        set_sync("FULL").map_err(Error::from)?;
+        let value = self.atomically(body);
+        let relaxed = set_sync("NORMAL");
+        let value = value?;
+        relaxed.map_err(Error::from)?;
+        // A copy that cannot be written now stays due.
+        let _ = self.save_copies();
+        Ok(value)
+    }
+
+    /// Makes all of the writes in `body` or none.
+    pub(crate) fn atomically<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
+                .map_err(Error::from)?;
         self.is_in_transaction.set(true);
         let value = body();
         self.is_in_transaction.set(false);
         let ended = if value.is_ok() { transaction.commit() } else { transaction.finish() };
-        let relaxed = set_sync("NORMAL");
-        value.and_then(|value| Ok(ended.and(relaxed).map(|()| value).map_err(Error::from)?))
+        value.and_then(|value| Ok(ended.map(|()| value).map_err(Error::from)?))
     }
 
     /// What SQLite finds wrong with the database's own structure.
@@ -104,7 +156,11 @@ impl Store {
 
     /// Runs a statement, and says whether it changed a row.
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
-        Ok(self.prepare(sql)?.execute(params)? > 0)
+        let has_changed = self.prepare(sql)?.execute(params)? > 0;
+        if has_changed && !self.is_in_transaction.get() {
+            let _ = self.save_copies();
+        }
+        Ok(has_changed)
     }
 
     pub(crate) fn read<T>(
@@ -126,6 +182,11 @@ impl Store {
         }
         Ok(self.connection.prepare_cached(sql)?)
     }
+}
+
+/// It does not open the file, which would end SQLite's locks.
+fn file_id(home: &Path) -> Option<FileId> {
+    Some(Dir::open(home).ok()?.stat(FILE.as_bytes()).ok()??.id)
 }
 
 fn connect(home: &Path) -> Result<(Connection, u32), AnyError> {

@@ -70,6 +70,17 @@ impl Store {
         })
     }
 
+    /// Whether a job is queued while the processes of another may have outlived it.
+    pub fn may_wait_for_quarantine(&self) -> Result<bool> {
+        let sql = "
+            SELECT 1 WHERE EXISTS (SELECT 1 FROM jobs WHERE ended_at IS NULL AND status = 'queued')
+            AND EXISTS (
+                SELECT 1 FROM trees WHERE state = 'quarantined' UNION ALL
+                SELECT 1 FROM jobs CROSS JOIN trees USING (id)
+                WHERE status = 'lost' AND state IN ('pending', 'incomplete'))";
+        Ok(!self.read(sql, [], |_| Ok(()))?.is_empty())
+    }
+
     /// The stages of `jobs`, oldest first.
     pub fn stages(&self, jobs: &[Id]) -> Result<Vec<Stage>> {
         let sql = "SELECT id, agent, ifnull(host_status, status), has_environment, started_at,
@@ -104,13 +115,14 @@ impl Store {
     /// Gives a queued job a slot, unless it has been asked to stop, and sends its convoy to the
     /// back of the line. Says whether it did.
     pub fn dispatch_job(&self, job: &Contender) -> Result<bool> {
-        let is_given = self.write(
+        // The slot last, so that after any error the job is still queued.
+        let sql = "UPDATE convoys SET turn = (SELECT max(turn) + 1 FROM convoys) WHERE id = ?";
+        self.write(sql, [&job.convoy])?;
+        self.write(
             "UPDATE jobs SET status = 'preparing', has_environment = 0
              WHERE id = ? AND status = 'queued' AND NOT stopping",
             [&job.id],
-        )?;
-        let sql = "UPDATE convoys SET turn = (SELECT max(turn) + 1 FROM convoys) WHERE id = ?";
-        Ok(is_given && self.write(sql, [&job.convoy])?)
+        )
     }
 
     /// Puts a job that has a slot back into the queue.

@@ -171,7 +171,7 @@ impl TreeRecord {
         }
     }
 
-    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
+    pub(crate) fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get::<_, Word<_>>("id")?.0,
             name: row.get::<_, Word<_>>("name")?.0,

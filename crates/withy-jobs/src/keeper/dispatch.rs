@@ -7,13 +7,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use withy_os::{Cancel, Child, Exit, Sharing};
+use withy_os::{Cancel, Child, Exit, FileLock, Sharing};
 use withy_store::{Contender, Id, JobStatus, TreeRecord, TreeState};
 use withy_trees::Context;
 
+use super::quarantine::Reaper;
 use super::{RUNNER_LOG, Submitter};
 use crate::control::life_lock;
-use crate::schedule::{Limits, schedule};
+use crate::schedule::{Limits, blocked_by_quarantine, schedule};
 use crate::{Error, RUNNER_COMMAND, Report, Result, Service};
 
 pub(super) struct Dispatcher<'a> {
@@ -23,6 +24,7 @@ pub(super) struct Dispatcher<'a> {
     runners: Vec<(Id, Child)>,
     /// What the last round went by, while nothing else can have changed its outcome.
     settled: Option<Round>,
+    reaper: Reaper,
 }
 
 #[derive(PartialEq)]
@@ -35,7 +37,13 @@ struct Round {
 impl<'a> Dispatcher<'a> {
     pub(super) fn new(service: &'a Service) -> Result<Self> {
         service.trees.store().drop_environments()?;
-        Ok(Self { service, submitters: HashMap::new(), runners: Vec::new(), settled: None })
+        Ok(Self {
+            service,
+            submitters: HashMap::new(),
+            runners: Vec::new(),
+            settled: None,
+            reaper: Reaper::default(),
+        })
     }
 
     pub(super) fn runners(&self) -> impl Iterator<Item = &Child> {
@@ -54,8 +62,9 @@ impl<'a> Dispatcher<'a> {
         Ok(())
     }
 
-    /// Reaps runners, notices lost jobs, and fills the free slots. `log` gets one job's trouble.
-    pub(super) fn tend(&mut self, limits: Limits, log: impl Fn(&Error)) -> Result<()> {
+    /// Reaps runners, notices lost jobs, and fills the free slots, if the `limits` are known. `log`
+    /// gets one job's trouble.
+    pub(super) fn tend(&mut self, limits: Option<Limits>, log: impl Fn(&Error)) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
         let has_left = |(_, runner): &mut (Id, Child)| {
             runner.next(Duration::ZERO).is_err() || runner.exit().is_some()
@@ -69,9 +78,11 @@ impl<'a> Dispatcher<'a> {
         let changes = store.own_changes();
         service.settle_jobs()?.iter().for_each(&log);
 
+        let Some(limits) = limits else { return Ok(()) };
         let round = Round { version: store.version_of_others()?, limits, pauses: store.pauses()? };
         let is_settled = self.settled.as_ref() == Some(&round) && changes == store.own_changes();
         if !self.submitters.is_empty() && !is_settled {
+            self.settled = None;
             self.settled = self.fill_slots(&round, log)?.then_some(round);
         }
         Ok(())
@@ -80,8 +91,7 @@ impl<'a> Dispatcher<'a> {
     /// Starts what can start. Says whether only a change of the records could let more start.
     fn fill_slots(&mut self, round: &Round, log: impl Fn(&Error)) -> Result<bool> {
         let (service, store) = (self.service, self.service.trees.store());
-        let mut jobs = store.contenders()?;
-        jobs.retain(|job| !job.status.has_ended() || service.may_have_survivors(&job.id));
+        let mut jobs = service.contenders()?;
         self.adopt_orphans(&mut jobs);
         let queued = jobs.iter().filter(|job| job.status == JobStatus::Queued);
         let handed: HashSet<_> =
@@ -100,9 +110,22 @@ impl<'a> Dispatcher<'a> {
                 && !leased.contains(&job.id)
         };
         let mut is_settled = leased.is_empty() && jobs.iter().all(|job| !job.status.has_ended());
-        for job in schedule(&jobs, &round.limits, is_ready) {
-            let Some(submitter) = self.submitters.remove(&job.id) else { continue };
-            if let Err(error) = self.start_runner(job, &submitter) {
+        let is_blocked = blocked_by_quarantine(&jobs, &round.limits).into_iter().any(&is_ready);
+        let starting = schedule(&jobs, &round.limits, is_ready);
+        let in_the_way: Vec<_> =
+            jobs.iter().filter(|job| is_blocked && job.status.has_ended()).collect();
+        self.reaper.tend(service, &in_the_way).unwrap_or_else(|error| log(&error));
+        for job in starting {
+            let Some(submitter) = self.submitters.get(&job.id).cloned() else { continue };
+            // If this fails, the job is still queued, and the next round tries again.
+            let life = service.trees.home().lock(
+                &life_lock(&job.id),
+                Sharing::Shared,
+                &Cancel::default(),
+            )?;
+            let is_dispatched = store.dispatch_job(job)?;
+            self.submitters.remove(&job.id);
+            if is_dispatched && let Err(error) = self.start_runner(job, &submitter, life) {
                 let mut report = Report::default();
                 report.fail(error.message, error.hint);
                 let ended = service.end_job(&job.id, JobStatus::Failed, &report, true);
@@ -140,12 +163,13 @@ impl<'a> Dispatcher<'a> {
         Ok(sources)
     }
 
-    fn start_runner(&mut self, job: &Contender, submitter: &Submitter) -> Result<()> {
+    fn start_runner(
+        &mut self,
+        job: &Contender,
+        submitter: &Submitter,
+        life: FileLock,
+    ) -> Result<()> {
         let (trees, Submitter { program, environment, umask }) = (&self.service.trees, submitter);
-        let life = trees.home().lock(&life_lock(&job.id), Sharing::Shared, &Cancel::default())?;
-        if !trees.store().dispatch_job(job)? {
-            return Ok(());
-        }
         withy_trees::crash::point("keeper.dispatched");
         let folder = trees.home().data(&job.id);
         withy_os::create_private_dir(&folder).at("create", &folder)?;

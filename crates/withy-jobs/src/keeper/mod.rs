@@ -5,6 +5,7 @@
 
 mod client;
 mod dispatch;
+mod quarantine;
 mod relay;
 mod server;
 
@@ -18,9 +19,12 @@ pub use relay::relay;
 const LOCK: &str = "keeper";
 const SOCKET: &str = "keeper.sock";
 /// In the home: what the keeper has to say.
-const KEEPER_LOG: &str = "keeper.log";
+pub(crate) const KEEPER_LOG: &str = "keeper.log";
 /// In a job's folder: what its runner prints, which is nothing unless it dies.
 pub(crate) const RUNNER_LOG: &str = "runner.log";
+
+/// The subject under which the keeper records its own failures.
+pub(crate) const KEEPER_FAILURE: &str = "keeper";
 
 /// What a runner has from whoever submitted its job.
 #[derive(Debug, Serialize, Deserialize)]

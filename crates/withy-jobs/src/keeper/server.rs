@@ -1,19 +1,22 @@
 //! The keeper's own loop.
 
+use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::rc::Rc;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use withy_os::{Child, Connection, Dir, Listener};
+use withy_os::{Child, Connection, Dir, Exit, Listener};
 use withy_store::EventKind;
 use withy_trees::Context;
 
 use super::dispatch::Dispatcher;
 use super::relay::Relayed;
-use super::{Request, SOCKET};
+use super::{KEEPER_FAILURE, Request, SOCKET};
 use crate::config::Config;
-use crate::{CHORES_COMMAND, Result, Service};
+use crate::notify::notify_failure;
+use crate::{CHORES_COMMAND, Error, Result, Service};
 
 /// How often it looks at the clock, the config, and runners that an earlier keeper started.
 const TICK: Duration = Duration::from_secs(1);
@@ -29,14 +32,22 @@ struct Keeper<'a> {
     config: Rc<Config>,
     dispatcher: Dispatcher<'a>,
     relayed: Vec<Relayed>,
-    /// The notify commands, each with its start.
-    notifiers: Vec<(Child, Instant)>,
+    notifiers: Vec<Notifier>,
     chores: Option<Child>,
     wants_chores: bool,
     last_chores: Option<Instant>,
     last_look_at_couriers: Instant,
     /// Until then, it waits for the submitter that may have started it.
     expects_jobs_until: Option<Instant>,
+    /// What went wrong in the last round, which is not logged again.
+    trouble: Vec<String>,
+}
+
+/// A run of the user's notify command.
+struct Notifier {
+    child: Child,
+    start: Instant,
+    command: Vec<String>,
 }
 
 impl Service {
@@ -61,15 +72,24 @@ impl Service {
             last_chores: None,
             last_look_at_couriers: Instant::now(),
             expects_jobs_until: has_jobs.then(|| Instant::now() + CLIENT_PATIENCE),
+            trouble: Vec::new(),
         };
-        while keeper.tend(&log)? {
+        while keeper.tend(&log) {
             let children = keeper.dispatcher.runners().chain(&keeper.chores);
             let children = children.chain(keeper.relayed.iter().map(|relayed| &relayed.child));
-            let children = children.chain(keeper.notifiers.iter().map(|(child, _)| child));
-            if let Some(connection) = listener.accept(children, TICK).cannot("accept a request")?
-                && let Err(error) = keeper.serve(connection)
-            {
-                log(&format!("a request failed: {error}"));
+            let children = children.chain(keeper.notifiers.iter().map(|notifier| &notifier.child));
+            let accepted = listener.accept(children, TICK);
+            // It would look for new jobs in a database that nobody else uses any more.
+            if store.is_replaced() {
+                break;
+            }
+            match accepted.map(|connection| connection.map(|connection| keeper.serve(connection))) {
+                Ok(None | Some(Ok(()))) => {}
+                Ok(Some(Err(error))) => log(&format!("a request failed: {error}")),
+                Err(error) => {
+                    log(&format!("cannot accept a request: {error}"));
+                    thread::sleep(TICK);
+                }
             }
         }
         // A client that connects just now gets no answer, and starts the next keeper.
@@ -79,61 +99,91 @@ impl Service {
 
 impl Keeper<'_> {
     /// Sees to the jobs and the chores. Says whether there is a reason to stay.
-    fn tend(&mut self, log: impl Fn(&str)) -> Result<bool> {
+    ///
+    /// No error ends it while it holds anything, as the variables of queued jobs would go with it.
+    fn tend(&mut self, log: impl Fn(&str)) -> bool {
         let (service, store) = (self.service, self.service.trees.store());
-        let caller = &service.caller;
-        // A config that is being edited must not lift a limit.
-        if let Ok(config) = Config::load(&caller.config_file, &caller.environment) {
+        let trouble = RefCell::new(Vec::new());
+        let note = |error: &Error| trouble.borrow_mut().push(error.message.clone());
+        // While the config is being edited, no limit is lifted, and no runner could start.
+        let loaded = Config::load(&service.caller.config_file, &service.caller.environment);
+        let limits = loaded.as_ref().ok().map(Config::limits);
+        if let Ok(config) = loaded {
             self.config = Rc::new(config);
         }
         let config = Rc::clone(&self.config);
         // Read first: a job that ends after this has its notice seen to in another round.
-        let had_jobs = !store.jobs_under_way()?.is_empty();
+        let has_jobs = || store.jobs_under_way().is_ok_and(|jobs| !jobs.is_empty());
+        let had_jobs = has_jobs();
         self.relayed.retain_mut(Relayed::tend);
-        self.chores.take_if(|chores| !lives(chores));
-        self.dispatcher.tend(config.limits(), |error| log(&error.message))?;
-
-        if self.last_look_at_couriers.elapsed() >= TICK {
-            self.last_look_at_couriers = Instant::now();
-            service.revive_couriers().unwrap_or_else(|error| log(&error.message));
-        }
-        self.notify(&config.notify.command, &log)?;
-        let may_retry = self.last_chores.is_none_or(|last| last.elapsed() > RETRY_AFTER);
-        if self.chores.is_none()
-            && (self.wants_chores || (may_retry && service.is_chore_due(&config)?))
-        {
-            (self.wants_chores, self.last_chores) = (false, Some(Instant::now()));
-            self.chores = self
-                .start_chores()
-                .inspect_err(|error| log(&format!("cannot start the chores: {error}")))
-                .ok();
-        }
-        Ok(self.dispatcher.is_busy()
+        let outcomes = [
+            self.dispatcher.tend(limits, note),
+            self.revive_couriers(),
+            self.notify(&config.notify.command, &log),
+            self.tend_chores(&config),
+        ];
+        outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(note);
+        self.report_trouble(trouble.into_inner(), log);
+        self.dispatcher.is_busy()
             || self.expects_jobs_until.is_some_and(|until| Instant::now() < until)
             || self.chores.is_some()
             || !self.relayed.is_empty()
             || !self.notifiers.is_empty()
-            || !store.jobs_under_way()?.is_empty()
+            || has_jobs()
             || (had_jobs && !config.notify.command.is_empty())
-            || service.has_trees_to_close(&config)?)
+            || service.has_trees_to_close(&config).unwrap_or(false)
     }
 
-    /// Starts `command` for each notice, and ends those that take too long.
+    /// Logs what is new, and keeps the first of it for `doctor`, if the database allows.
+    fn report_trouble(&mut self, trouble: Vec<String>, log: impl Fn(&str)) {
+        trouble.iter().filter(|line| !self.trouble.contains(line)).for_each(|line| log(line));
+        if trouble.is_empty() || trouble != self.trouble {
+            let first = trouble.first().map(String::as_str);
+            let _ = self.service.trees.store().set_failure(KEEPER_FAILURE, first);
+        }
+        self.trouble = trouble;
+    }
+
+    fn revive_couriers(&mut self) -> Result<()> {
+        if self.last_look_at_couriers.elapsed() < TICK {
+            return Ok(());
+        }
+        self.last_look_at_couriers = Instant::now();
+        self.service.revive_couriers()
+    }
+
+    fn tend_chores(&mut self, config: &Config) -> Result<()> {
+        self.chores.take_if(|chores| !lives(chores));
+        let may_retry = self.last_chores.is_none_or(|last| last.elapsed() > RETRY_AFTER);
+        if self.chores.is_none()
+            && (self.wants_chores || (may_retry && self.service.is_chore_due(config)?))
+        {
+            (self.wants_chores, self.last_chores) = (false, Some(Instant::now()));
+            self.chores = Some(self.start_chores().cannot("start the chores")?);
+        }
+        Ok(())
+    }
+
+    /// Starts `command` for each notice, ends those that take too long, and records how each did.
     fn notify(&mut self, command: &[String], log: impl Fn(&str)) -> Result<()> {
-        self.notifiers.retain_mut(|(child, start)| {
-            if start.elapsed() > NOTIFY_LIMIT {
-                let _ = child.end(Duration::ZERO);
-            }
-            lives(child)
-        });
-        while let Some(notice) = self.service.trees.store().take_notice()? {
-            match command
-                .split_first()
-                .map(|(program, args)| self.service.deliver(notice, program, args))
-            {
-                Some(Ok(child)) => self.notifiers.push((child, Instant::now())),
-                Some(Err(error)) => log(&error.message),
-                None => {}
+        let store = self.service.trees.store();
+        let record = |command: &[String], failure: Option<&str>| {
+            failure.inspect(|failure| log(failure));
+            store.set_failure(&notify_failure(command), failure)
+        };
+        let ended: Vec<_> = self.notifiers.extract_if(.., Notifier::has_ended).collect();
+        for notifier in ended {
+            record(&notifier.command, notifier.failure().as_deref())?;
+        }
+        while let Some(notice) = store.take_notice()? {
+            let Some((program, args)) = command.split_first() else { continue };
+            match self.service.deliver(notice, program, args) {
+                Ok(child) => self.notifiers.push(Notifier {
+                    child,
+                    start: Instant::now(),
+                    command: command.into(),
+                }),
+                Err(error) => record(command, Some(&error.message))?,
             }
         }
         Ok(())
@@ -168,6 +218,26 @@ impl Keeper<'_> {
         let mut command = caller.environment.command(&caller.program);
         command.arg(CHORES_COMMAND).stdin(Stdio::null());
         withy_os::detach(command, withy_os::umask()?)
+    }
+}
+
+impl Notifier {
+    fn has_ended(&mut self) -> bool {
+        if self.start.elapsed() > NOTIFY_LIMIT {
+            let _ = self.child.end(Duration::ZERO);
+        }
+        !lives(&mut self.child)
+    }
+
+    fn failure(&self) -> Option<String> {
+        let how = match self.child.exit()? {
+            Exit::Code(0) => return None,
+            _ if self.start.elapsed() > NOTIFY_LIMIT => {
+                format!("was ended after {} s", NOTIFY_LIMIT.as_secs())
+            }
+            exit => format!("exited with {}", exit.shell_code()),
+        };
+        Some(format!("the notify command {} {how}", self.command.first()?))
     }
 }
 

@@ -5,7 +5,7 @@
 //! to itself, so jobs that cannot run together start in the order in which they came.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::iter;
+use std::{iter, slice};
 
 use withy_store::{Contender, Id, JobStatus};
 
@@ -60,6 +60,23 @@ pub(crate) fn schedule<'a>(
         }
     }
     floor.started.iter().map(|&place| floor.ready[place]).collect()
+}
+
+/// The queued jobs that the ended ones among `jobs` would keep from starting even if all others had
+/// ended for good.
+pub(crate) fn blocked_by_quarantine<'a>(
+    jobs: &'a [Contender],
+    limits: &Limits,
+) -> Vec<&'a Contender> {
+    let quarantined: Vec<_> = jobs.iter().filter(|job| job.status.has_ended()).cloned().collect();
+    let is_blocked = |job: &&Contender| {
+        let alone = [&quarantined[..], slice::from_ref(*job)].concat();
+        schedule(&alone, limits, |_| true).is_empty()
+    };
+    if quarantined.is_empty() {
+        return Vec::new();
+    }
+    jobs.iter().filter(|job| job.status == JobStatus::Queued).filter(is_blocked).collect()
 }
 
 impl<'a> Floor<'a> {

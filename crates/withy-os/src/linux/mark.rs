@@ -15,6 +15,10 @@ use super::table::{families, read_entry};
 use crate::Survivors;
 use crate::process::{Process, Row};
 
+/// The namespace of the system's own `init`, which has this number on every Linux. All processes
+/// of all containers can be seen from it.
+const ROOT_NAMESPACE: &str = "pid:[4026531836]";
+
 /// Identifies one process, its bearer, and all that it starts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
@@ -78,15 +82,28 @@ impl Mark {
         Ok(())
     }
 
-    /// The living processes with this mark, and their descendants. An error means "unknown".
+    /// The living processes with this mark, and their descendants. An error means "unknown"; it is
+    /// [`io::ErrorKind::Unsupported`] if they were started where this process can never see.
     pub fn living(&self) -> io::Result<Vec<Process>> {
-        if !self.is_of_this_boot()? {
+        if boot()? != self.boot {
             return Ok(Vec::new());
         }
-        let value = self.value.ok_or_else(|| io::Error::other("the processes carry no mark"))?;
+        let unseen = |why: &str| io::Error::new(io::ErrorKind::Unsupported, why);
+        let value = self.value.ok_or_else(|| unseen("the processes carry no mark"))?;
+        let namespace = namespace()?;
+        // Their numbers are others here, but the mark is the same from wherever it can be seen.
+        let known = if namespace == self.namespace { &self.known[..] } else { &[] };
         // A process that forks and exits during one pass can be missed; its child is in the next.
-        let found = carriers(value, &self.known)?;
-        if found.is_empty() { carriers(value, &self.known) } else { Ok(found) }
+        let mut found = carriers(value, known)?;
+        if found.is_empty() {
+            found = carriers(value, known)?;
+        }
+        let sees_all =
+            namespace == self.namespace || namespace == ROOT_NAMESPACE && self.known.is_empty();
+        if found.is_empty() && !sees_all {
+            return Err(unseen("the processes were started in another container"));
+        }
+        Ok(found)
     }
 
     fn is_of_this_boot(&self) -> io::Result<bool> {

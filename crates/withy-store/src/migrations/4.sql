@@ -22,3 +22,84 @@ UPDATE turns SET usage = json_set(usage, '$.partial', json('true')) WHERE agent 
 
 ALTER TABLE approvals ADD COLUMN questions TEXT NOT NULL DEFAULT '[]'; -- JSON
 ALTER TABLE approvals ADD COLUMN answers TEXT NOT NULL DEFAULT '[]';   -- JSON
+
+-- Recovery.
+
+-- The second copy of the records: for each tree, and under '' for what belongs to none.
+CREATE TABLE copies (
+    owner  TEXT PRIMARY KEY,
+    stamp  INTEGER NOT NULL DEFAULT 0, -- that of its file
+    is_due INTEGER NOT NULL DEFAULT 1
+) STRICT, WITHOUT ROWID;
+CREATE INDEX due_copies ON copies (owner) WHERE is_due;
+INSERT INTO copies (owner) SELECT id FROM trees UNION SELECT '';
+
+CREATE TABLE last_copy (
+    stamp       INTEGER NOT NULL,
+    is_complete INTEGER NOT NULL -- every tree in the home has been found on record
+) STRICT;
+INSERT INTO last_copy VALUES (0, 0);
+
+CREATE TRIGGER trees_insert AFTER INSERT ON trees BEGIN
+    INSERT INTO copies (owner) VALUES (new.id) ON CONFLICT DO UPDATE SET is_due = 1;
+END;
+-- Merely using a tree, or handing a job to the keeper, is not worth a write.
+CREATE TRIGGER trees_update AFTER UPDATE ON trees
+WHEN new.used_at = old.used_at
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.id; END;
+CREATE TRIGGER jobs_update AFTER UPDATE ON jobs
+WHEN new.has_environment = old.has_environment OR new.status != old.status
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.id; END;
+CREATE TRIGGER trees_delete AFTER DELETE ON trees
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = old.id; END;
+CREATE TRIGGER jobs_insert AFTER INSERT ON jobs
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.id; END;
+CREATE TRIGGER messages_insert AFTER INSERT ON messages
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.job; END;
+CREATE TRIGGER messages_delete AFTER DELETE ON messages
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = old.job; END;
+CREATE TRIGGER journal_insert AFTER INSERT ON journal
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.tree; END;
+CREATE TRIGGER journal_delete AFTER DELETE ON journal
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = old.tree; END;
+CREATE TRIGGER events_insert AFTER INSERT ON events
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.tree; END;
+CREATE TRIGGER checks_insert AFTER INSERT ON checks
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.tree; END;
+CREATE TRIGGER checks_update AFTER UPDATE ON checks
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.tree; END;
+CREATE TRIGGER proposals_insert AFTER INSERT ON proposals
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = new.tree; END;
+CREATE TRIGGER trash_delete AFTER DELETE ON trash
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = old.tree; END;
+CREATE TRIGGER trust_insert AFTER INSERT ON trust
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER trust_update AFTER UPDATE ON trust
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER trust_delete AFTER DELETE ON trust
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER members_insert AFTER INSERT ON members
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER members_update AFTER UPDATE ON members
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER members_delete AFTER DELETE ON members
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER templates_insert AFTER INSERT ON templates
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER templates_delete AFTER DELETE ON templates
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER remembered_insert AFTER INSERT ON remembered
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER remembered_update AFTER UPDATE ON remembered
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+CREATE TRIGGER remembered_delete AFTER DELETE ON remembered
+BEGIN UPDATE copies SET is_due = 1 WHERE owner = ''; END;
+
+CREATE TABLE failures (
+    subject TEXT PRIMARY KEY,
+    message TEXT NOT NULL,
+    at      INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX quarantined_trees ON trees (id) WHERE state = 'quarantined';
+CREATE INDEX lost_jobs ON jobs (id) WHERE status = 'lost';

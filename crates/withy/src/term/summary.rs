@@ -147,6 +147,9 @@ pub(crate) fn hindrance(why: Hindrance) -> String {
         Hindrance::UsageLimit { until } => {
             format!("for a usage limit to reset, at {}", moment(until))
         }
+        Hindrance::Quarantine => "for quarantined jobs, whose processes may still run; \
+            `withy doctor` names them, and `withy stop` ends them"
+            .into(),
         _ => "for its turn".into(),
     }
 }

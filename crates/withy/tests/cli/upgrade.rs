@@ -23,7 +23,7 @@ fn downgrade(world: &World) {
     database.execute("ATTACH ? AS new", [new.to_str()]).unwrap();
     database.execute_batch(&format!("{FIRST_FORMAT}{COPY}")).unwrap();
     drop(database);
-    world.sh("rm -f ../home/withy.db*");
+    world.sh("cd ../home; rm -f withy.db* data/stamp data/shared.json data/*/records.json");
     fs::rename(old, new).unwrap();
 }
 

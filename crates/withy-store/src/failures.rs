@@ -1,0 +1,40 @@
+//! What has last gone wrong in the background, where no user sees it, until that works again.
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use crate::column::Millis;
+use crate::{Result, Store};
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Failure {
+    /// What has failed, such as a chore.
+    pub subject: String,
+    pub message: String,
+    pub at: Timestamp,
+}
+
+impl Store {
+    /// Records how the last attempt at `subject` has failed, or with none, that it has worked.
+    pub fn set_failure(&self, subject: &str, message: Option<&str>) -> Result<()> {
+        if let Some(message) = message {
+            let sql = "REPLACE INTO failures VALUES (?, ?, ?)";
+            self.write(sql, params![subject, message, Millis::now()])?;
+        } else if self.failures()?.iter().any(|failure| failure.subject == subject) {
+            self.write("DELETE FROM failures WHERE subject = ?", [subject])?;
+        }
+        Ok(())
+    }
+
+    /// All of them, oldest first.
+    pub fn failures(&self) -> Result<Vec<Failure>> {
+        self.read("SELECT subject, message, at FROM failures ORDER BY at", [], |row| {
+            Ok(Failure {
+                subject: row.get(0)?,
+                message: row.get(1)?,
+                at: row.get::<_, Millis>(2)?.0,
+            })
+        })
+    }
+}

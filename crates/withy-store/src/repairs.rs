@@ -1,0 +1,40 @@
+//! Changes that only `doctor` makes.
+
+use std::path::Path;
+
+use rusqlite::params;
+use withy_git::Oid;
+use withy_os::raw::slashed;
+
+use crate::{Id, Result, Store, TreeRecord};
+
+impl Store {
+    /// Makes what is known about the repository of `was` hold for that of `now`.
+    pub fn move_repository(&self, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
+        let update = |table: &str, column: &str, from: &Path, to: &Path| {
+            let sql = format!("UPDATE OR REPLACE {table} SET {column} = ? WHERE {column} = ?");
+            self.write(&sql, params![slashed(to), slashed(from)])
+        };
+        for table in ["trust", "remembered", "advice", "members"] {
+            update(table, "repo", &was.repo, &now.repo)?;
+        }
+        update("members", "source", &was.source, &now.source)?;
+        self.let_cool(&was.repo)
+    }
+
+    /// Gives a tree `base` for one that its repository has lost. If that had carried the user's
+    /// uncommitted changes, they count as the tree's now, and it is held so that no cleanup
+    /// publishes them.
+    pub fn replace_base(&self, tree: &Id, base: &Oid) -> Result<()> {
+        let sql = "UPDATE trees SET base = ?, held = held OR carried, carried = 0 WHERE id = ?";
+        self.write(sql, params![base.as_str(), tree])?;
+        self.write("DELETE FROM merges WHERE tree = ?", [tree])?;
+        self.write("DELETE FROM resolved WHERE tree = ?", [tree]).map(drop)
+    }
+
+    /// Gives up looking for the processes of a job.
+    pub fn clear_mark(&self, job: &Id) -> Result<()> {
+        let sql = "UPDATE jobs SET mark = NULL WHERE id = ? AND ended_at IS NOT NULL";
+        self.write(sql, [job]).map(drop)
+    }
+}
