@@ -27,6 +27,7 @@ const STOPS = [
   ["hostile", "/trees/hostile", "<script>"],
   ["hostile-diff", "/trees/hostile/diff", "onerror"],
   ["apply", "/trees/retries/task", "whole or not at all", "/parts/apply/"],
+  ["pr", "/trees/retries/task", "is pushed to", "/parts/pr/"],
   ["remove", "/trees/retries/task", "Saves", "/parts/remove/"],
   ["apply-all", contest, "One attempt goes", "/parts/apply-all/"],
   ["new-tree", "/trees", "Make the tree", "/parts/new-tree"],

@@ -71,13 +71,12 @@ impl Service {
             }
         };
         let lease = self.lease(tree)?;
-        self.require_expected_diff(tree, &new.expected)?;
         let check = self.current_check(tree)?;
         if !new.anyway {
             check::require_no_failure(self, tree, check.as_ref())
                 .map_err(|error| error.during(format_args!("{} was not applied", tree.name)))?;
         }
-        let mut applied = self.trees.apply(&lease, &mode)?;
+        let mut applied = self.trees.apply(&lease, &mode, &new.expected)?;
         if applied.landing.is_some() {
             applied.notes.extend(check::warning(tree, check.as_ref()));
         }
@@ -103,16 +102,6 @@ impl Service {
             return Ok(Fingerprint::new(id.as_str(), &self.job(id)?.map(|job| job.ended_at)));
         }
         Ok(Fingerprint::new(id.as_str(), &self.trees.store().landings::<serde_json::Value>(id)?))
-    }
-
-    /// For the holder of the tree's lease.
-    pub(crate) fn require_expected_diff(
-        &self,
-        tree: &TreeRecord,
-        expected: &Expected,
-    ) -> Result<()> {
-        let now = || Ok(Fingerprint::of_diff(tree, &self.trees.diff(tree)?));
-        expected.verify(&format!("the diff of {}", tree.name), now)
     }
 
     /// What the caller can type to mean this tree: its name, unless that means another one here.

@@ -108,6 +108,11 @@ impl Expected {
     pub fn verify(&self, what: &str, now: impl FnOnce() -> Result<Fingerprint>) -> Result<()> {
         if self.is_anything() { Ok(()) } else { self.require(what, [now()?.as_str()]) }
     }
+
+    /// A lease keeps no editor out, so `diff` must be the very capture that is to land.
+    pub(crate) fn require_diff(&self, tree: &TreeRecord, diff: &Diff) -> Result<()> {
+        self.verify("its diff", || Ok(Fingerprint::of_diff(tree, diff)))
+    }
 }
 
 fn changed(what: &str) -> Error {

@@ -115,8 +115,9 @@ impl Service {
         };
 
         let message = self.message_for(tree)?;
-        self.require_expected_diff(tree, &new.expected)?;
-        let Some(proposal) = self.trees.propose(lease, &to, &message)? else { return Ok(None) };
+        let Some(proposal) = self.trees.propose(lease, &to, &message, &new.expected)? else {
+            return Ok(None);
+        };
         let ask = || {
             let mut known = api.requests(&to.branch)?;
             known.sort_by_key(|request| !request.is_open);

@@ -14,13 +14,16 @@ use super::target::Target;
 use super::{Applied, LandingMode, objects};
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Changes, Context, Error, ErrorKind, Lease, Result, Trees, crash};
+use crate::{Changes, Context, Error, ErrorKind, Expected, Lease, Result, Trees, crash};
 
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
-    pub fn apply(&self, lease: &Lease, mode: &LandingMode) -> Result<Applied> {
+    pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
         let record = self.record(lease.id())?;
         if record.is_direct() {
+            if !expected.is_anything() {
+                expected.require_diff(&record, &self.diff(&record)?)?;
+            }
             return self.apply_direct(lease, &record, mode);
         }
         self.review_merge(lease)?;
@@ -28,7 +31,7 @@ impl Trees {
         let not_applied =
             |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
         let target = self.target(lease, &owned.record).map_err(not_applied)?;
-        let (plan, notes) = self.prepare(&owned, &target, mode).map_err(not_applied)?;
+        let (plan, notes) = self.prepare(&owned, &target, mode, expected).map_err(not_applied)?;
         let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
 
         self.begin(lease, &Intent::Apply(Box::new(plan.clone())))?;
@@ -64,6 +67,7 @@ impl Trees {
         owned: &Owned,
         target: &Target,
         mode: &LandingMode,
+        expected: &Expected,
     ) -> Result<(Option<Plan>, Vec<String>)> {
         let record = &owned.record;
         target.require_calm()?;
@@ -72,7 +76,7 @@ impl Trees {
         }
         let earlier = self.landings(&target.git, record)?;
         self.release_strays(&target.git, record, &earlier)?;
-        let work = self.finished_work(owned, &target.git)?;
+        let work = self.finished_work(owned, &target.git, expected)?;
         let base = Base::read(&target.git, &record.base)?;
         let present = self.present(&base, target, &earlier)?;
         let history = History {

@@ -5,11 +5,17 @@ use withy_git::Git;
 use super::footing::MARKER_LABEL;
 use crate::inspect::Objects;
 use crate::owned::Owned;
-use crate::{Diff, Error, Result, Trees};
+use crate::{Diff, Error, Expected, Result, Trees};
 
 impl Trees {
-    /// Captures a tree, unless its files may hold conflict markers, or only a part of its work.
-    pub(super) fn finished_work(&self, owned: &Owned, git: &Git) -> Result<Diff> {
+    /// Captures a tree, unless its files may hold conflict markers, or only a part of its work, or are
+    /// not the `expected` ones.
+    pub(super) fn finished_work(
+        &self,
+        owned: &Owned,
+        git: &Git,
+        expected: &Expected,
+    ) -> Result<Diff> {
         let (record, busy) = (&owned.record, |why: String| Error::refused("tree-busy", why));
         let (handle, path) = (record.handle(), record.path.display());
         if let Some(conflicts) = self.open_conflicts(&record.id)? {
@@ -18,6 +24,7 @@ impl Trees {
                 .hint(format!("resolve them in {path}, then run `withy checkpoint {handle}`")));
         }
         let work = self.capture(owned, git, Objects::Repository)?;
+        expected.require_diff(record, &work)?;
         let finish = format!("finish or abort that in {path}");
         if let Some(operation) = work.git().operation(&owned.admin)? {
             return Err(busy(format!("the tree is in the middle of {operation}")).hint(finish));

@@ -14,7 +14,9 @@ use super::base::Base;
 use super::target::find_source;
 use crate::create::CARRY_MESSAGE;
 use crate::owned::Owned;
-use crate::{Checkpoint, Diff, Error, Ignored, Lease, Reason, Result, Trees, checkpoint, crash};
+use crate::{
+    Checkpoint, Diff, Error, Expected, Ignored, Lease, Reason, Result, Trees, checkpoint, crash,
+};
 
 /// Beyond this, the remote is taken to hang.
 const REMOTE_LIMIT: Duration = Duration::from_mins(10);
@@ -82,13 +84,14 @@ impl Trees {
         lease: &Lease,
         to: &Destination,
         message: &str,
+        expected: &Expected,
     ) -> Result<Option<Proposal>> {
         self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let record = &owned.record;
         // From the source, whose hooks and relative addresses are meant.
         let git = self.git_for(lease).in_folder(&record.source).within(REMOTE_LIMIT);
-        let work = self.finished_work(&owned, &git)?;
+        let work = self.finished_work(&owned, &git, expected)?;
         let changes = git.changes(&record.base, &work.result)?;
         if changes.is_empty() {
             return Ok(None);

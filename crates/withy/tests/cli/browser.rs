@@ -30,6 +30,14 @@ fn no_button_slides_under_the_pointer() {
 }
 
 #[test]
+fn apply_lands_the_diff_that_was_drawn() {
+    let world = World::new();
+    world.job("fix", "", "echo first > README.md").ok();
+    world.await_quiet();
+    world.dashboard().browse("drawn.js", &[]);
+}
+
+#[test]
 fn groups_convoys_and_trees_are_managed() {
     let world = World::new();
     world.repositories("one two");

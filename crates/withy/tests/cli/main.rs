@@ -14,6 +14,7 @@ mod admission;
 mod adopt;
 mod agents;
 mod api;
+mod api_expect;
 mod api_guards;
 mod apply;
 mod apply_again;

@@ -4,12 +4,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
 use withy_jobs::{Check, Compared, Result, Tally, Totals};
-use withy_store::Id;
+use withy_store::{Id, TreeRecord};
 
 use super::patch::View;
 use super::review::{self, Wanted};
 use super::widgets::{Paging, action, api, choices, empty, link, opener, switch, tabs};
-use super::{Call, Page, Plain, Section, compare, dialogs, facts};
+use super::{Call, Page, Plain, Section, compare, facts, landing};
 use crate::term::convoy::repo_name;
 use crate::term::count;
 use crate::term::summary::{duration, spent};
@@ -18,6 +18,7 @@ pub(super) struct Convoy {
     pub(super) id: Id,
     /// Oldest first.
     pub(super) jobs: Vec<Id>,
+    ended: Vec<Id>,
     pub(super) tally: Tally,
 }
 
@@ -34,7 +35,9 @@ impl Convoy {
         let outlines = call.service.trees().store().outlines("")?.into_iter().rev();
         let members = outlines.filter_map(|it| Some((it.id, it.job.filter(|job| job.1 == id)?.0)));
         let (jobs, statuses): (Vec<_>, Vec<_>) = members.unzip();
-        Ok(Self { id, jobs, tally: statuses.into_iter().collect() })
+        let ended = jobs.iter().zip(&statuses).filter(|(_, status)| status.has_ended());
+        let ended = ended.map(|(job, _)| job.clone()).collect();
+        Ok(Self { id, jobs, ended, tally: statuses.into_iter().collect() })
     }
 
     /// `content` as the tab `current`.
@@ -57,13 +60,13 @@ impl Convoy {
                 }
                 div.progress { (facts::tally(&self.tally)) }
                 div.actions {
-                    @if self.tally.ended() < self.jobs.len() { (act("stop", "Stop all").done("Stopped. Their work is kept.").class("danger")) }
+                    @if self.tally.ended() < self.jobs.len() { (act("stop", "Stop all").expecting(&self.jobs).done("Stopped. Their work is kept.").class("danger")) }
                     @if self.tally.ended() > 0 { (opener(format_args!("/parts/apply-all/{id}"), "Apply…", "primary")) }
                     details.menu #more {
                         summary.button { "More" }
                         div {
-                            (act("retry", "Retry where it failed").done("New attempts: {length}."))
-                            @if has_check { (act("check", "Check all again").done("The checks have begun.")) }
+                            (act("retry", "Retry where it failed").expecting(&self.ended).done("New attempts: {length}."))
+                            @if has_check { (act("check", "Check all again").expecting(&self.ended).done("The checks have begun.")) }
                             a href=(link("/launch", [("from", id)])) { "Reuse for a new launch" }
                             (opener(format_args!("/parts/discard-all/{id}"), "Discard…", ""))
                         }
@@ -113,13 +116,20 @@ pub(super) fn review(call: &Call, Leaf { page, view }: Leaf) -> Result<Page> {
 
 pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
     let id = call.convoy()?;
+    // First, so that no fingerprint is newer than what is listed.
+    let expectation = |tree: &TreeRecord| {
+        Some(landing::expectation(tree, &call.service.trees().diff(tree).ok()?))
+    };
+    let expectations: Vec<_> = live_trees(call)?.iter().filter_map(expectation).collect();
     let ranked = present(call, &id)?;
     let repositories = compare::by_repository(&ranked);
     Ok(html! {
         h2 { "Apply the convoy" }
-        form method="post" action=(api(format_args!("/convoys/{id}/apply"))) data-body=(json!({ "only_chosen": true })) data-done="Applied." data-proof="diffstat" {
+        form method="post" action=(api(format_args!("/convoys/{id}/apply"))) data-body=(json!({ "only_chosen": true, "expect": [] })) data-done="Applied." data-proof="diffstat" {
             p.muted { "One attempt goes into each repository. A failure in one does not stop the others." }
             @if ranked.is_empty() { (nothing_left("apply")) }
+            (landing::outdated())
+            @for expectation in expectations { (expectation) }
             div.picks {
                 @for attempts in &repositories {
                     label.field {
@@ -132,7 +142,7 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
                     }
                 }
             }
-            (dialogs::modes())
+            (landing::modes())
             @if ranked.iter().flat_map(|one| &one.entry.check).any(Check::has_failed) { (switch("Apply attempts whose check has failed, too", "anyway", false)) }
             (choices(html! { button.primary disabled[ranked.is_empty()] { "Apply" } }))
         }
@@ -141,20 +151,35 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
 
 pub(super) fn discard(call: &Call, _: Plain) -> Result<Markup> {
     let id = call.convoy()?;
+    let (trees, service) = (live_trees(call)?, &call.service);
+    // One that is busy has no fingerprint. Its id lets the others go, and it is refused by itself.
+    let identify = |tree: &TreeRecord| {
+        service.removal_fingerprint(tree).map_or_else(|_| tree.id.to_string(), |it| it.to_string())
+    };
+    let shown: Vec<_> = trees.iter().map(identify).collect();
+    let closed = trees.iter().filter(|tree| service.discard_closes(tree));
+    let closed: Vec<_> = closed.map(|tree| &tree.id).collect();
     let ranked = present(call, &id)?;
     Ok(html! {
         h2 { "Discard the convoy" }
-        form method="post" action=(api(format_args!("/convoys/{id}/discard"))) data-done="Discarded. Each can be restored." {
+        form method="post" action=(api(format_args!("/convoys/{id}/discard"))) data-body=(json!({ "expect": shown })) data-done="Discarded. Each can be restored." {
             @if ranked.is_empty() { (nothing_left("discard")) }
             @else { p.muted { "Its trees and branches are saved, then removed. Tick those that you want to keep." } }
+            @if !closed.is_empty() { p.note { "Closing is turned on, so the history of those that are marked is pushed to origin first." } }
             div.picks {
                 @for one in &ranked {
-                    label.switch { input type="checkbox" name="except" value=(one.entry.id) data-list; span { (repo_name(&one.entry.repo)) " / " (describe(one)) } }
+                    label.switch { input type="checkbox" name="except" value=(one.entry.id) data-list; span { (repo_name(&one.entry.repo)) " / " (describe(one)) @if closed.contains(&&one.entry.id) { span.tag { "pushed" } } } }
                 }
             }
             (choices(html! { button.danger disabled[ranked.is_empty()] { "Discard the others" } }))
         }
     })
+}
+
+fn live_trees(call: &Call) -> Result<Vec<TreeRecord>> {
+    let mut trees = call.trees()?;
+    trees.retain(|tree| !tree.state.is_gone());
+    Ok(trees)
 }
 
 fn nothing_left(verb: &str) -> Markup {

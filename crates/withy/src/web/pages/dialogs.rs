@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use withy_jobs::Result;
 use withy_trees::{DroppedKind, Fingerprint, Preview, Removal};
 
-pub(super) use super::landing::modes;
 use super::widgets::{action, api, choices, error, input, link, opener, switch};
 use super::{Call, Plain, launch};
 use crate::term::convoy::repo_name;

@@ -70,7 +70,9 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
     };
     let has_failed = job.is_some_and(|job| job.status != JobStatus::Succeeded);
     let has_failed_check = entry.check.as_ref().is_some_and(Check::has_failed);
-    let has_landing = call.service.trees().has_landing(&call.tree()?)?;
+    let tree = call.tree()?;
+    let applies = call.service.undo_fingerprint(&tree)?;
+    let has_landing = call.service.trees().has_landing(&tree)?;
     Ok(html! {
         div.actions {
             @if is_busy || entry.tree == TreeState::Quarantined {
@@ -82,7 +84,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
                 @if is_ready && entry.changes != Changes::Unchanged {
                     (opener(format_args!("/parts/apply/{id}"), "Apply…", if has_failed || has_failed_check || has_landing { "" } else { "primary" }))
                 }
-                @if has_landing || is_direct { (act("undo", if is_direct { "Undo its work" } else { "Undo apply" }).done("Taken back out of your checkout.")) }
+                @if has_landing || is_direct { (act("undo", if is_direct { "Undo its work" } else { "Undo apply" }).expecting([&applies]).done("Taken back out of your checkout.")) }
                 (opener(format_args!("/parts/remove/{id}?discard=true"), "Discard…", ""))
             }
             details.menu #more {
@@ -96,8 +98,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
                     @else { (act("hold", "Hold").done("Held: gc and close leave it alone.")) }
                     @if is_ready && !is_busy {
                         (act("sync", "Sync with the source").done("Sync: {outcome}."))
-                        @let propose = if has_failed_check { "Push despite the failed check, and open a pull request" } else { "Push, and open a pull request" };
-                        (act("pr", propose).with(json!({ "anyway": has_failed_check })).done("Pull request: {url}"))
+                        (opener(format_args!("/parts/pr/{id}"), "Push, and open a pull request…", ""))
                     }
                     @if !is_busy && !entry.tree.is_gone() { (opener(format_args!("/parts/remove/{id}"), "Remove, and keep the branch…", "")) }
                 }
@@ -111,7 +112,7 @@ fn alerts(entry: &Entry) -> Markup {
     html! {
         @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_deref())) }
         @if let Some(why) = job.and_then(|job| job.queued_for).filter(|&why| why != Hindrance::Turn) {
-            div.banner { p { (prose(&format!("It waits {}.", hindrance(why)))) } (action("/resume", "Resume now").done("Resumed.")) }
+            div.banner { p { (prose(&format!("It waits {}.", hindrance(why)))) } (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) }
         }
         @if entry.tree.is_gone() {
             div.banner.calm { p {

@@ -148,7 +148,7 @@ fn agents(call: &Call, launch: &Launch) -> Result<Markup> {
             div.options.short {
                 @for agent in &agents {
                     @let is_chosen = if launch.agents.is_empty() { agent.default } else { launch.agents.contains(&agent.name) };
-                    label.option title=[(!agent.installed).then_some(agent.hint)] {
+                    label.option id={ "agent:" (agent.name) } title=[(!agent.installed).then_some(agent.hint)] {
                         input type="checkbox" name="agents" value=(agent.name) data-list checked[is_chosen && agent.installed] disabled[!agent.installed];
                         span { strong { (agent.name) } small { (if agent.installed { "installed" } else { "not installed" }) } }
                     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::process::Started;
 use super::{Run, World};
@@ -80,6 +80,23 @@ impl Dashboard<'_> {
         let answer = self.call(&format!("POST /api/v1{route}"), &body.to_string());
         let status = answer.status;
         format!("{status} {}", answer.json(status)["error"]["code"].as_str().unwrap())
+    }
+
+    /// What the first form on `page` that posts to `route` sends, apart from its fields. With
+    /// `#ID`, the search starts at that element.
+    #[track_caller]
+    pub(crate) fn body_of(&self, page: &str, route: &str) -> Value {
+        let (page, anchor) = page.split_once('#').unwrap_or((page, ""));
+        let html = self.call(&format!("GET {page}"), "").text(200);
+        let html = &html[html.find(&format!(r#"id="{anchor}""#)).unwrap_or(0)..];
+        let form = format!(r#"action="/api/v1{route}" data-body=""#);
+        let (_, rest) = html.split_once(&form).unwrap_or_else(|| panic!("no {route} in {html}"));
+        serde_json::from_str(&rest.split('"').next().unwrap().replace("&quot;", "\"")).unwrap()
+    }
+
+    /// A body that expects the present diff of the tree `name`.
+    pub(crate) fn expecting_diff(&self, name: &str) -> Value {
+        json!({ "expect": [self.get(&format!("/trees/{name}/diff"))["fingerprint"]] })
     }
 
     /// Runs the browser test `script`, which must pass.
