@@ -1,11 +1,13 @@
 //! Running git once.
 
+mod fifo;
+
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session};
@@ -47,6 +49,8 @@ const LOCKS_VARIABLE: &str = "WITHY_LOCKS";
 const TICK: Duration = Duration::from_millis(50);
 /// Time for a cancelled git to remove its lock files.
 const GRACE: Duration = Duration::from_secs(1);
+/// A git that takes longer than this may be waiting to open a fifo.
+const FIFO_CHECK_AFTER: Duration = Duration::from_secs(1);
 const MOST_MESSAGE_BYTES: usize = 8 << 10;
 
 /// Where and how to call git. Each method that narrows it returns a new value.
@@ -318,12 +322,24 @@ impl<'a> Call<'a> {
             }
             Activity::Quiet => Ok(()),
         };
+        // Hooks take as long as they like.
+        let mut check_at = (session == Session::Aside).then(|| Instant::now() + FIFO_CHECK_AFTER);
+        let mut check = || {
+            git.cancel.check().map_err(interrupted)?;
+            if check_at.take_if(|at| *at <= Instant::now()).is_some()
+                && let Some(path) =
+                    fifo::find(&git.cwd, git.git_dir.as_deref(), git.home().map(Path::new))
+            {
+                return Err(Error::Fifo(path));
+            }
+            Ok(())
+        };
         let exit = loop {
             let step = child.next(TICK).and_then(&mut receive).map_err(failed);
             if let (Some(exit), Ok(())) = (child.exit(), &step) {
                 break exit;
             }
-            if let Err(error) = step.and_then(|()| git.cancel.check().map_err(interrupted)) {
+            if let Err(error) = step.and_then(|()| check()) {
                 child.end(GRACE).map_err(failed)?;
                 return Err(error);
             }

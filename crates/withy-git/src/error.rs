@@ -21,6 +21,8 @@ pub enum Error {
     Interrupted { command: String, cause: Interrupted },
     #[error("`git {command}` printed something that Withy cannot read")]
     Unreadable { command: &'static str },
+    #[error("git cannot read {}: it is a fifo, not a file", .0.display())]
+    Fifo(PathBuf),
     #[error("cannot run git in {}: {source}", place.display())]
     Io { place: PathBuf, source: io::Error },
 }

@@ -40,6 +40,8 @@ pub enum EventKind {
     Mended,
     /// The work of a direct job was taken out of its source, or put back.
     Reversed,
+    /// The source could not be saved at the end of a direct job's turn.
+    Unsaved,
 }
 
 impl EventKind {
@@ -57,6 +59,7 @@ impl EventKind {
             Self::Expired => "expired",
             Self::Mended => "mended",
             Self::Reversed => "reversed",
+            Self::Unsaved => "unsaved",
         }
     }
 }

@@ -64,7 +64,7 @@ pub use close::Publication;
 pub use collect::{Collected, Collection};
 pub use content::Content;
 pub use create::{Cone, Created, Foundling, NewTree, Notes, SetUp};
-pub use direct::{Baseline, Dirt};
+pub use direct::{AcceptedLoss, Baseline, Dirt, EndedTurn, Unsaved};
 pub use disk::{DiskUse, Share};
 pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};
@@ -78,6 +78,7 @@ pub use land::{
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
 pub use permissions::{Closed, Passed, Repair};
+pub use provide::Included;
 pub use remove::{Removal, Removed};
 pub use reserve::Site;
 pub use restore::Restored;

@@ -1,6 +1,10 @@
 //! What a launch in the sources themselves needs besides: fitting settings, and the user's consent.
 
-use withy_trees::{Naming, NewTree, Source};
+use std::path::Path;
+
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+use withy_trees::{AcceptedLoss, Included, Naming, NewTree, Source, Unsaved};
 
 use super::{Launch, Plan, Planned, Start};
 use crate::create::TreePlan;
@@ -26,6 +30,27 @@ impl Plan {
     pub fn consent(&mut self) {
         self.has_consent = true;
     }
+
+    /// Refuses, and names them, if direct jobs could destroy files that no snapshot would hold,
+    /// apart from those that have been accepted and `more`.
+    pub fn require_accepted_loss(&self, more: &[String]) -> Result<()> {
+        let mut accepted = self.accepted.clone();
+        accepted.add(more)?;
+        let refusal = |source: &Planned| {
+            source.start.as_ref().ok()?.unsaved.require_accepted(&accepted, &source.root).err()
+        };
+        self.sources.iter().find_map(refusal).map_or(Ok(()), Err)
+    }
+
+    /// Those files in `source`, with their sizes, as far as their loss has not been accepted.
+    pub fn unsaved(&self, source: &Planned) -> Vec<(Bytes, u64)> {
+        source.start.iter().flat_map(|start| start.unsaved.named(&self.accepted)).collect()
+    }
+
+    /// Lets direct jobs work although `paths` are not saved.
+    pub fn accept_loss(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
+        self.accepted.add(paths)
+    }
 }
 
 impl Service {
@@ -50,6 +75,25 @@ impl Service {
         })
     }
 
+    /// Before a message to a direct job: adds `paths` to the loss that is accepted for it, and refuses
+    /// if more than that would not be saved. Each turn checks this again as it begins.
+    pub fn check_loss(&self, tree: &TreeRecord, paths: &[impl AsRef<Path>]) -> Result<()> {
+        if !tree.is_direct() {
+            return Ok(());
+        }
+        self.require_authority(&tree.id)?;
+        if !paths.is_empty() {
+            self.require_user("accept a loss")?;
+        }
+        let mut accepted = AcceptedLoss::read(self.trees.home(), &tree.id)?;
+        accepted.add(paths)?;
+        if self.require_job(&tree.id)?.status.has_ended() {
+            let unsaved = Unsaved::find(&self.trees, &tree.repository(), &tree.base)?;
+            unsaved.require_accepted(&accepted, &tree.source)?;
+        }
+        accepted.write(self.trees.home(), &tree.id)
+    }
+
     pub(super) fn plan_direct(
         &self,
         source: Source,
@@ -59,9 +103,18 @@ impl Service {
         let dirt = Some(self.trees.dirt(&source.repository)?);
         let (base, site) =
             (self.trees.pin_base(&source, None)?, self.trees.site(&source.repository)?);
+        let unsaved = Unsaved::find(&self.trees, &source.repository, &base)?;
         let mut new = NewTree::new(source, base, naming.clone());
         (new.is_direct, new.on_branch) = (true, false);
         let tree = TreePlan { new, setup: None, notes: Vec::new() };
-        Ok(Start { tree, site, dirt, check, repo_on_host: None })
+        Ok(Start {
+            tree,
+            site,
+            included: Included::default(),
+            dirt,
+            unsaved,
+            check,
+            repo_on_host: None,
+        })
     }
 }

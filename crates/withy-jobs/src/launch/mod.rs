@@ -112,6 +112,7 @@ impl Launched {
 impl Service {
     /// Records the jobs of `plan`, and has the keeper start each in its turn.
     pub fn launch(&self, plan: &Plan) -> Result<Launched> {
+        plan.require_accepted_loss(&[])?;
         plan.require_consent()?;
         let store = self.trees.store();
         let trees = store.transaction(|| {
@@ -127,6 +128,11 @@ impl Service {
                         trees.push(self.record_job(plan, source, spec.clone(), &naming)?);
                     }
                 }
+            }
+            for source in &plan.sources {
+                let Ok(start) = &source.start else { continue };
+                let own = trees.iter().filter(|tree| tree.has_base() && tree.source == source.root);
+                start.included.keep_for(self.trees.home(), own.map(|tree| &tree.id))?;
             }
             Ok::<_, Error>(trees)
         })?;
@@ -173,6 +179,9 @@ impl Service {
             is_direct: spec.is_direct,
             spec: &spec,
         })?;
+        if spec.is_direct {
+            plan.accepted.write(self.trees.home(), &id)?;
+        }
         if let Some(abroad) = &spec.abroad {
             self.trees.store().set_host(&id, &abroad.host)?;
         }

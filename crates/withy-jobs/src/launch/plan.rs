@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_store::Id;
-use withy_trees::{Dirt, Naming, Site, Source};
+use withy_trees::{AcceptedLoss, Dirt, Included, Naming, Site, Source, Unsaved};
 
 use super::{Launch, Work};
 use crate::create::{TreePlan, new_id};
@@ -33,6 +33,7 @@ pub struct Plan {
     /// Its jobs join a convoy that is on record.
     pub(super) is_retry: bool,
     pub(super) has_consent: bool,
+    pub(super) accepted: AcceptedLoss,
 }
 
 /// One repository of a [`Plan`].
@@ -49,9 +50,11 @@ pub struct Planned {
 pub struct Start {
     pub(super) tree: TreePlan,
     pub(super) site: Site,
+    pub(super) included: Included,
     pub(super) check: Option<check::Plan>,
     /// For a direct job.
     pub(super) dirt: Option<Dirt>,
+    pub(super) unsaved: Unsaved,
     pub(super) repo_on_host: Option<Bytes>,
 }
 
@@ -156,7 +159,7 @@ impl Service {
             && !launch.direct
         {
             let TreePlan { new, notes, .. } = &mut start.tree;
-            self.trees.check_supplies(new)?;
+            self.trees.check_supplies(new, &start.included)?;
             notes.extend(self.trees.advice_on_including(&new.source.repository));
         }
         let global = self.config.limits().global;
@@ -174,6 +177,7 @@ impl Service {
             naming,
             is_retry: false,
             has_consent: false,
+            accepted: AcceptedLoss::default(),
         })
     }
 
@@ -202,7 +206,16 @@ impl Service {
         let placement = Placement { no_setup, ..launch.placement.clone() };
         let tree = self.plan_tree(source, &placement, naming.clone())?;
         let site = self.trees.site(&tree.new.source.repository)?;
-        Ok(Start { site, tree, check, dirt: None, repo_on_host: None })
+        let included = Included::freeze(&self.trees, &tree.new.source.repository)?;
+        Ok(Start {
+            site,
+            tree,
+            included,
+            check,
+            dirt: None,
+            unsaved: Unsaved::default(),
+            repo_on_host: None,
+        })
     }
 
     /// Each chosen folder with its repository, and no repository twice.

@@ -81,9 +81,14 @@ impl Service {
     /// Saves the source at the end of a direct job's turn, and measures its work.
     pub(super) fn wrap_up_direct(&self, lease: &Lease, tree: &TreeRecord, report: &mut Report) {
         match self.trees.end_turn(lease) {
-            Ok(snapshot) => report.snapshot = snapshot.map(|snapshot| snapshot.id),
+            Ok(ended) => {
+                report.snapshot = ended.snapshot.map(|snapshot| snapshot.id);
+                report.notes.extend(ended.notes);
+            }
             Err(error) => {
-                report.notes.push(format!("until this is mended, it cannot be undone: {error}"))
+                report.notes.extend(report.error.take().map(|earlier| earlier.message));
+                let hint = "mend that; until then, the job cannot be undone or continued";
+                report.fail(error.message, Some(hint.into()));
             }
         }
         report.diffstat =

@@ -189,13 +189,16 @@ impl Service {
         }
         if !spec.is_direct {
             check(self, &mut turned, &mut logs)?;
+        } else if status == JobStatus::Succeeded && turned.report.error.is_some() {
+            // The source could not be saved.
+            (turned.status, turned.fix) = (JobStatus::Failed, None);
         }
         turned.report.notes.extend(logs.trouble());
         turned.limit = reset.and_then(|reset| Limit::new(spec.order.agent_name(), reset, asked));
         if turned.limit.is_some() {
             logs.say("a usage limit is reached");
         } else {
-            logs.say(check::ending(self, id, &spec, status));
+            logs.say(check::ending(self, id, &spec, turned.status));
         }
         Ok(turned)
     }

@@ -22,8 +22,8 @@ pub struct FileLock {
 impl FileLock {
     /// Takes the lock on `path`, creating that file, unless someone is in the way.
     pub fn try_take(path: &Path, sharing: Sharing) -> io::Result<Option<Self>> {
-        let file =
-            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let mut options = OpenOptions::new();
+        let file = crate::file::open_with(options.write(true).create(true).mode(0o600), path)?;
         let attempt = match sharing {
             Sharing::Exclusive => file.try_lock(),
             Sharing::Shared => file.try_lock_shared(),

@@ -20,7 +20,6 @@ use crate::{Context, Lease, Result, Trees, crash, files};
 #[derive(Debug)]
 pub(super) struct Supplies<'a> {
     cone: &'a Cone,
-    selection: Selection,
     spare: Option<Spare>,
     /// That of the tracked files.
     weight: Weight,
@@ -39,33 +38,26 @@ pub(super) struct Filled {
 }
 
 impl Trees {
-    /// Reads what is to be copied, and finds a spare if there is one, and room on the disk.
+    /// Finds a spare if there is one, and room on the disk for the tree with its `included` files.
     pub(super) fn supplies<'a>(
         &self,
         repository: &Repository,
         base: &Oid,
         cone: &'a Cone,
+        included: Weight,
     ) -> Result<Supplies<'a>> {
         let (folder, repo) = (&self.folder_for(repository)?, &repository.common_dir);
-        let selection = self.select_included(repository)?;
         if cone.is_whole()
             && let Some(spare) = self.find_spare(repo, folder)
             && let Some(way) = spare.way_to(&self.git.in_git_dir(repo), base)
-            && let bytes = spare.bytes_to_write(selection.wanted.weight()).saturating_add(way.bytes)
+            && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
             && let Ok(room) = self.find_room(Need { folder, repo, bytes })?
         {
-            return Ok(Supplies {
-                cone,
-                selection,
-                weight: spare.weight() + way,
-                spare: Some(spare),
-                room,
-            });
+            return Ok(Supplies { cone, weight: spare.weight() + way, spare: Some(spare), room });
         }
         let weight = Weight::of_checkout(&self.git, repo, base, cone)?;
-        let room =
-            self.admit(Need { folder, repo, bytes: (weight + selection.wanted.weight()).bytes })?;
-        Ok(Supplies { cone, selection, spare: None, weight, room })
+        let room = self.admit(Need { folder, repo, bytes: (weight + included).bytes })?;
+        Ok(Supplies { cone, spare: None, weight, room })
     }
 
     pub(super) fn fill(
@@ -73,9 +65,10 @@ impl Trees {
         lease: &Lease,
         record: &TreeRecord,
         token: &str,
+        selection: Selection,
         supplies: Supplies<'_>,
     ) -> Result<Filled> {
-        let Supplies { cone, selection, spare, weight, mut room } = supplies;
+        let Supplies { cone, spare, weight, mut room } = supplies;
         let git = self.git_for(lease).within(CHECKOUT_LIMIT);
         let admin = self.register(&git, record, token)?;
         copy_crypt_keys(&git, record, &admin)?;

@@ -27,6 +27,7 @@ pub(crate) use weight::Weight;
 
 use crate::journal::Intent;
 use crate::owned::admin_path;
+use crate::provide::{Included, Selection};
 use crate::{Context, Error, ErrorKind, Lease, Naming, Removal, Result, Source, Trees, crash};
 use fill::Supplies;
 
@@ -77,18 +78,21 @@ impl NewTree {
 impl Trees {
     /// Makes a manual tree.
     pub fn create(&self, new: &NewTree, set_up: SetUp<'_>) -> Result<Created> {
-        let supplies = self.supplies(&new.source.repository, &new.base, &new.cone)?;
+        let repository = &new.source.repository;
+        let selection = self.select_included(repository)?;
+        let supplies =
+            self.supplies(repository, &new.base, &new.cone, selection.wanted.weight())?;
         let id = Id::random().cannot("make an id")?;
         let lease = self.wait_for_lease(&id)?;
         let token = new_token()?;
         let intent = Intent::Create { token: token.clone() };
         let record = self.reserve(&id, new, |_| Ok(self.store.set_intent(&id, &intent)?))?;
-        self.carry_out(&lease, record, &token, supplies, set_up)
+        self.carry_out(&lease, record, &token, selection, supplies, set_up)
     }
 
-    /// Refuses a tree that there would be no room for, or whose include file is wrong.
-    pub fn check_supplies(&self, new: &NewTree) -> Result<()> {
-        self.supplies(&new.source.repository, &new.base, &new.cone).map(drop)
+    /// Refuses a tree that there would be no room for.
+    pub fn check_supplies(&self, new: &NewTree, included: &Included) -> Result<()> {
+        self.supplies(&new.source.repository, &new.base, &new.cone, included.weight).map(drop)
     }
 
     pub fn create_reserved(
@@ -101,14 +105,18 @@ impl Trees {
         if let Some(base) = self.store.resolved_base(lease.id())? {
             self.git.remember(base);
         }
-        let supplies = self.supplies(&record.repository(), &record.base, cone)?;
+        let repository = record.repository();
+        let selection = Included::thaw(&self.home, &record)?
+            .map_or_else(|| self.select_included(&repository), Ok)?;
+        let supplies = self.supplies(&repository, &record.base, cone, selection.wanted.weight())?;
         let token = new_token()?;
         // There are fewer ports than places in the queue, so it gets its own only now.
         record.port = Some(self.store.transaction(|| {
             self.store.set_intent(lease.id(), &Intent::Create { token: token.clone() })?;
             self.lease_ports(lease.id())
         })?);
-        self.carry_out(lease, record, &token, supplies, set_up)
+        Included::discard(&self.home, lease.id())?;
+        self.carry_out(lease, record, &token, selection, supplies, set_up)
     }
 
     /// Reserves a tree that is incomplete or gone once more. What there is of it is removed, restorably.
@@ -136,6 +144,8 @@ impl Trees {
     pub fn abandon(&self, id: &Id) -> Result<()> {
         if self.record(id)?.state == TreeState::Pending {
             self.store.set_tree_state(id, TreeState::Incomplete)?;
+            // It goes with the record at the latest.
+            let _ = Included::discard(&self.home, id);
         }
         Ok(())
     }
@@ -145,11 +155,12 @@ impl Trees {
         lease: &Lease,
         record: TreeRecord,
         token: &str,
+        selection: Selection,
         supplies: Supplies<'_>,
         set_up: SetUp<'_>,
     ) -> Result<Created> {
         crash::point("create.intent");
-        let filled = self.fill(lease, &record, token, supplies);
+        let filled = self.fill(lease, &record, token, selection, supplies);
         let filled = filled.map_err(|error| self.leave_incomplete(&record, token, error))?;
         let ready = self.make_ready(lease, filled, set_up).and_then(|notes| {
             self.finish(lease, || Ok(self.store.set_tree_state(&record.id, TreeState::Ready)?))?;

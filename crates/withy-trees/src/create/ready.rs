@@ -117,6 +117,10 @@ impl Trees {
             let paths = some_of(provided.bundles.iter().map(|bundle| &bundle.path));
             notes.remarks.push(format!("copied {paths} from the source"));
         }
+        if !selection.changed.is_empty() {
+            let paths = some_of(&selection.changed);
+            notes.remarks.push(format!("{paths} changed in the source while the job was queued"));
+        }
         notes.warnings.extend((!skipped.is_empty()).then(|| listed("not copied:", &skipped)));
         notes.warnings.extend(relocate(&mut provided, owned, &owned.record.source));
         Ok(provided)

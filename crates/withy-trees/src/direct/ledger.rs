@@ -1,7 +1,9 @@
 //! The turns that a direct job has taken. Like its snapshots, they are in a file and not in a row.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use withy_git::{Entry, Git, Head, Oid, Worktree};
 use withy_os::raw::Bytes;
@@ -17,9 +19,19 @@ pub(super) struct Ledger {
     pub(super) turns: Vec<Turn>,
     /// The start of a turn whose end has not been seen yet.
     pub(super) open: Option<Moment>,
+    /// Set from the end of the open turn until the source is saved.
+    #[serde(default)]
+    pub(super) unsaved_end: Option<UnsavedEnd>,
     /// The first turn that an undo takes back. The user has built on those before it.
     pub(super) undo_from: usize,
     pub(super) is_undone: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct UnsavedEnd {
+    pub(super) at: Timestamp,
+    /// Why saving it has failed.
+    pub(super) cause: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +48,15 @@ pub(super) struct Moment {
     pub(super) view: View,
     /// The tip of the [branch](Ledger::branch), which HEAD may have left.
     pub(super) tip: Option<Oid>,
+    #[serde(default)]
+    pub(super) late: Late,
+}
+
+/// What others had changed by the time that the end of a turn could be saved.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Late {
+    pub(super) files: BTreeSet<Bytes>,
+    pub(super) has_head_moved: bool,
 }
 
 /// A checkout as git sees it: its HEAD, and three git trees.

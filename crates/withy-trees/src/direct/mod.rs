@@ -3,18 +3,24 @@
 //! Such a job has a record like a tree's, but never a proof, so nothing that moves or deletes trees
 //! can take it. Each `turn` lies between two snapshots of the source, which its `ledger` names. What
 //! differs between the two is the job's work: `review` shows it, and `plan` and `reverse` take it
-//! back, path by path. That is the only way in which this module changes the source.
+//! back, path by path. That is the only way in which this module changes the source's files. No
+//! turn begins while anything is `unsaved` against the user's will, and a `backup` covers the
+//! repository itself.
 
+mod backup;
 mod baseline;
 mod change;
 mod index;
 mod ledger;
+mod others;
 mod plan;
 mod record;
 mod reverse;
 mod review;
+
 mod switch;
 mod turn;
+mod unsaved;
 
 use std::path::PathBuf;
 
@@ -26,6 +32,8 @@ pub use baseline::{Baseline, Dirt};
 pub(crate) use plan::Reversal;
 pub(crate) use record::{has_no_tree, require_forkable};
 pub(crate) use review::changes;
+pub use turn::EndedTurn;
+pub use unsaved::{AcceptedLoss, Unsaved};
 
 use crate::checkout::Checkout;
 use crate::{Error, Result};

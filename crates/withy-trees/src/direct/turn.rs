@@ -4,15 +4,33 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use withy_git::{Git, Oid};
-use withy_store::{TreeRecord, TreeState};
+use withy_os::raw::Bytes;
+use withy_os::{Kind, Stat, Time};
+use withy_store::{EventKind, TreeRecord, TreeState};
 
-use super::ledger::{Ledger, Moment, Turn, View, sum, with_own_objects};
-use super::{Baseline, Place};
+use super::change::Sum;
+use super::ledger::{Late, Ledger, Moment, Turn, UnsavedEnd, View, sum, with_own_objects};
+use super::others::OtherWorktrees;
+use super::{AcceptedLoss, Baseline, Place, Unsaved, backup};
 use crate::checkout::some_of;
 use crate::create::base_pin;
 use crate::journal::Intent;
-use crate::{DroppedKind, Error, Ignored, Lease, Reason, Result, Snapshot, Trees, crash};
+use crate::provide::ancestors;
+use crate::snapshot::Listing;
+use crate::vault::Vault;
+use crate::{Context, Error, Ignored, Lease, Reason, Result, Snapshot, Trees, crash};
+
+/// The end of a direct job's turn.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct EndedTurn {
+    /// None if no turn was open.
+    pub snapshot: Option<Snapshot>,
+    /// What the user should know.
+    pub notes: Vec<String>,
+}
 
 impl Trees {
     /// Saves the source before a turn of a direct job, and gives what the user should know. Before
@@ -39,6 +57,11 @@ impl Trees {
         }
         let (snapshot, mut start) = self.note_moment(lease, &record, &place, Reason::Start)?;
         require_unchanged(start.baseline)?;
+        let unsaved = Unsaved::new(self, &record, &snapshot.dropped)?;
+        unsaved.require_accepted(&AcceptedLoss::read(&self.home, &record.id)?, &record.source)?;
+        if !unsaved.has(backup::NAME) {
+            backup::make(&self.home, &record, place.git.cancel())?;
+        }
         start.tip = start.view.head.branch.as_ref().and(start.view.head.commit.clone());
 
         let (mut ledger, mut notes) = (Ledger::read(&self.home, &record.id)?, Vec::new());
@@ -49,12 +72,10 @@ impl Trees {
             ledger.undo_from = ledger.turns.len();
             notes.push("you have built on its earlier turns, so an undo stops at this one".into());
         }
-        let unsaved =
-            snapshot.dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored);
-        let unsaved: Vec<_> = unsaved.map(|dropped| &dropped.path).collect();
+        let unsaved = unsaved.named(&AcceptedLoss::default());
         if !unsaved.is_empty() {
-            let paths = some_of(unsaved);
-            notes.push(format!("ignored files exceed the budget, so no undo covers {paths}"));
+            let paths = some_of(unsaved.iter().map(|(path, _)| path));
+            notes.push(format!("as you have accepted, no undo covers {paths}"));
         }
         ledger.open = Some(start);
         ledger.write(&self.home, &record.id)?;
@@ -69,11 +90,50 @@ impl Trees {
     }
 
     /// Saves the source after a turn of a direct job, unless no turn is open.
-    pub fn end_turn(&self, lease: &Lease) -> Result<Option<Snapshot>> {
+    pub fn end_turn(&self, lease: &Lease) -> Result<EndedTurn> {
         let record = self.record(lease.id())?;
-        let place = self.occupy_source(lease, &record);
+        let ended = self.try_ending(lease, &record);
+        let ended = ended.map_err(|error| self.note_unsaved_end(&record, error));
         self.store.clear_intent(&record.id)?;
-        self.close_turn(lease, &record, &place?)
+        ended
+    }
+
+    fn try_ending(&self, lease: &Lease, record: &TreeRecord) -> Result<EndedTurn> {
+        let mut ledger = Ledger::read(&self.home, &record.id)?;
+        let Some(start) = ledger.open.clone() else { return Ok(EndedTurn::default()) };
+        // First, so that whatever tries again can tell later edits from the job's.
+        let earlier = ledger.unsaved_end.as_ref().map(|end| end.at);
+        ledger.unsaved_end.get_or_insert(UnsavedEnd { at: Timestamp::now(), cause: None });
+        ledger.write(&self.home, &record.id)?;
+        crash::point("direct.ending");
+        let repaired = backup::repair(&self.home, record, &start, &self.git_for(lease))?;
+        if let Some(note) = &repaired {
+            self.store.add_event(&record.id, EventKind::Mended, note)?;
+        }
+        let mut ended =
+            self.save_end(lease, record, &self.occupy_source(lease, record)?, earlier)?;
+        ended.notes.extend(repaired);
+        Ok(ended)
+    }
+
+    /// Records `error` as the reason why a turn's end is not saved, and gives it back.
+    fn note_unsaved_end(&self, record: &TreeRecord, error: Error) -> Error {
+        let note = || {
+            self.store.add_event(&record.id, EventKind::Unsaved, &error.message)?;
+            let mut ledger = Ledger::read(&self.home, &record.id)?;
+            ledger.unsaved_end.iter_mut().for_each(|end| end.cause = Some(error.message.clone()));
+            ledger.write(&self.home, &record.id)
+        };
+        match note() {
+            Ok(()) => error,
+            Err(unnoted) => error.note(unnoted),
+        }
+    }
+
+    /// Why the last turn of a direct job has not been saved, if it has ended and has not.
+    pub(crate) fn unsaved_turn(&self, record: &TreeRecord) -> Result<Option<String>> {
+        let end = Ledger::read(&self.home, &record.id)?.unsaved_end;
+        Ok(end.map(|end| end.cause.unwrap_or_else(|| "saving the source was cut short".into())))
     }
 
     pub(crate) fn recover_turn(&self, lease: &Lease) -> Result<()> {
@@ -81,8 +141,8 @@ impl Trees {
         // have ended, and only then does the state say whether they are gone.
         let has_ended = !self.store.unfinished_jobs()?.contains(lease.id());
         if has_ended && self.record(lease.id())?.state != TreeState::Quarantined {
-            // A failure must not lock the job's record up. Whatever needs this end tries again.
-            let _ = self.end_turn(lease);
+            // The intent goes in any case, so a failure is reported once, and locks nothing up.
+            self.end_turn(lease)?;
         }
         Ok(())
     }
@@ -121,21 +181,68 @@ impl Trees {
         Place::open(record, &self.occupy(&self.git_for(lease), &record.source)?)
     }
 
+    /// Saves the end of an earlier turn, if that is still to be done.
     pub(super) fn close_turn(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         place: &Place,
-    ) -> Result<Option<Snapshot>> {
+    ) -> Result<()> {
+        let ended_at = Ledger::read(&self.home, &record.id)?.unsaved_end.map(|end| end.at);
+        self.save_end(lease, record, place, ended_at).map(drop)
+    }
+
+    /// `ended_at` is set if the turn has ended a while ago.
+    fn save_end(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        place: &Place,
+        ended_at: Option<Timestamp>,
+    ) -> Result<EndedTurn> {
         let mut ledger = Ledger::read(&self.home, &record.id)?;
         let branch = ledger.branch().cloned();
-        let Some(before) = ledger.open.take() else { return Ok(None) };
+        let Some(before) = ledger.open.take() else { return Ok(EndedTurn::default()) };
         let (snapshot, mut after) = self.note_moment(lease, record, place, Reason::Turn)?;
         after.tip = branch.map(|branch| place.git.tip(&branch)).transpose()?.flatten();
+        let changed = self.changed_files(record, place, &before, &snapshot)?;
+        // Git takes a path that leads through a link for an error.
+        let is_outermost = |path: &&Bytes| !ancestors(path).skip(1).any(|up| changed.contains(up));
+        let ignored = place.git.ignored(changed.iter().filter(is_outermost))?;
+        if let Some(end) = ended_at {
+            after.late = changed_after(end, place, &changed)?;
+            after.late.has_head_moved &= before.view.head != after.view.head;
+        }
         ledger.turns.push(Turn { before, after });
+        ledger.unsaved_end = None;
         ledger.write(&self.home, &record.id)?;
         crash::point("direct.ended");
-        Ok(Some(snapshot))
+        backup::discard(&self.home, record)?;
+
+        let ignored: BTreeSet<_> = ignored.iter().collect();
+        let note = (!ignored.is_empty())
+            .then(|| format!("it has changed ignored files: {}", some_of(ignored)));
+        Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().collect() })
+    }
+
+    /// The files that differ between the `start` of a turn and its `end`, other worktrees apart.
+    fn changed_files(
+        &self,
+        record: &TreeRecord,
+        place: &Place,
+        start: &Moment,
+        end: &Snapshot,
+    ) -> Result<BTreeSet<Bytes>> {
+        let Some(start) = self.find_snapshot(&record.id, &start.snapshot)? else {
+            return Ok(BTreeSet::new());
+        };
+        let vault = Vault::open(&self.home)?;
+        let list = |snapshot| Listing::of_files(&self.manifest(snapshot, &vault)?, &vault);
+        let (from, to) = (list(&start)?, list(end)?);
+        let (others, mut sum) = (OtherWorktrees::find(self, place, [&from, &to])?, Sum::default());
+        sum.add_step(&from.entries, &to.entries, |path| others.around(path).is_none());
+        sum.0.retain(|_, it| it.from.iter().chain(&it.to).any(|side| side.kind() != Kind::Dir));
+        Ok(sum.0.into_keys().collect())
     }
 
     fn note_moment(
@@ -153,21 +260,43 @@ impl Trees {
             baseline: Baseline::of(&survey, &place.dir)?,
             view: View::of(&survey, record, &self.home)?,
             tip: None,
+            late: Late::default(),
         };
         Ok((snapshot, moment))
     }
 }
 
+/// What has changed after `end`: of the files `changed`, and HEAD.
+fn changed_after(end: Timestamp, place: &Place, changed: &BTreeSet<Bytes>) -> Result<Late> {
+    let end = Time { seconds: end.as_second(), nanos: end.subsec_nanosecond().unsigned_abs() };
+    // Reading a file that is closed to its owner changes its ctime.
+    let is_newer =
+        |stat: Stat| end < if stat.mode & 0o400 == 0 { stat.modified } else { stat.changed };
+    let mut late = Late::default();
+    for path in changed {
+        if place.dir.stat_path(path).at("read", path.as_path())?.is_some_and(is_newer) {
+            late.files.insert(path.clone());
+        }
+    }
+    let log = withy_os::Dir::open(&place.git_dir).and_then(|dir| dir.stat_path(b"logs/HEAD"));
+    // Without a reflog in a file, nothing says that the job has moved it.
+    late.has_head_moved = log.at("read", &place.git_dir)?.is_none_or(|log| end < log.modified);
+    Ok(late)
+}
+
 /// Whether, since `turns`, HEAD has moved, or a file that they changed has been edited or staged.
 fn is_built_on(git: &Git, turns: &[Turn], now: &View) -> Result<bool> {
     let Some(last) = turns.last().map(|turn| &turn.after.view) else { return Ok(false) };
+    let has_head_moved = turns.iter().any(|turn| turn.after.late.has_head_moved);
     let paths = |steps: &[[&View; 2]]| {
         let trees: [fn(&View) -> &Oid; 2] = [|view| &view.staged, |view| &view.working];
         let [staged, working] = trees.map(|tree| sum(git, steps, tree));
         Ok::<BTreeSet<_>, Error>(staged?.0.into_keys().chain(working?.0.into_keys()).collect())
     };
     let turns: Vec<_> = turns.iter().map(Turn::views).collect();
-    Ok(last.head != now.head || !paths(&[[last, now]])?.is_disjoint(&paths(&turns)?))
+    Ok(has_head_moved
+        || last.head != now.head
+        || !paths(&[[last, now]])?.is_disjoint(&paths(&turns)?))
 }
 
 fn changed_since_launch(record: &TreeRecord) -> Error {

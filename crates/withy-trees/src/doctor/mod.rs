@@ -87,6 +87,7 @@ impl Trees {
         );
         let lost = doctor.find_lost_records()?;
         for record in self.store.trees()? {
+            doctor.findings.extend(unsaved_turn(self, &record));
             doctor.examine_places(record)?;
         }
         doctor.find_stranded_applies()?;
@@ -127,4 +128,16 @@ impl Doctor<'_> {
         }
         self.findings.push(finding);
     }
+}
+
+/// A direct job whose last turn has ended, and has not been saved.
+fn unsaved_turn(trees: &Trees, record: &TreeRecord) -> Option<Finding> {
+    if !record.is_direct() || record.state.is_gone() || trees.is_leased(&record.id) {
+        return None;
+    }
+    let cause = trees.unsaved_turn(record).unwrap_or_else(|error| Some(error.message))?;
+    let handle = record.handle();
+    Some(Finding::about(record, "unsaved-turn", cause).hint(format!(
+        "once that is mended, `withy apply {handle} --undo` takes its work back; `withy rm {handle}` keeps it"
+    )))
 }

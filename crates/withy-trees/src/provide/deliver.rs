@@ -28,9 +28,14 @@ impl Selection {
     /// Copies what `to` lacks. Gives all that it has now, and all that was left out, with reasons.
     pub(crate) fn deliver(&self, to: Recipient<'_>) -> Result<(Provisions, Vec<String>)> {
         let (mut given, mut skipped) = (self.wanted.clone(), self.skipped.clone());
-        let Some(source) = &self.source else { return Ok((given, skipped)) };
+        if given.bundles.is_empty() {
+            return Ok((given, skipped));
+        }
         let copier = Copier::new().cannot("read the umask")?;
-        let deliver = |bundle: &mut Bundle| deliver(bundle, source, &to, &copier);
+        let deliver = |bundle: &mut Bundle| match self.origin(bundle) {
+            Some(origin) => deliver(bundle, origin, &to, &copier),
+            None => Ok(Vec::new()),
+        };
         let taken: Vec<_> = given.bundles.par_iter_mut().map(deliver).collect::<Result<_>>()?;
         skipped.extend(taken.iter().flatten().map(|path| format!("{path}: the tree has its own")));
 

@@ -4,6 +4,7 @@
 //! is a new format.
 
 mod deliver;
+mod frozen;
 mod links;
 mod relocate;
 mod select;
@@ -19,6 +20,7 @@ use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
 pub(crate) use deliver::Recipient;
+pub use frozen::Included;
 pub(crate) use select::{INCLUDE_FILE, Selection};
 
 use crate::copy::{Item, Shape};

@@ -13,7 +13,7 @@ use super::links::{interpreter, retarget};
 use super::{Bundle, Provisions, ancestors};
 use crate::copy::{Item, Shape};
 use crate::snapshot::{Scan, Walk};
-use crate::{Context, Result, SETUP_SCRIPT, Trees, files, read_text};
+use crate::{Context, Home, Result, SETUP_SCRIPT, Scratch, Trees, files, read_text};
 
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
 const MOST_BYTES: u64 = 1 << 20;
@@ -34,6 +34,41 @@ pub(crate) struct Selection {
     pub(crate) wanted: Provisions,
     /// What is selected and will not be copied, each with the reason.
     pub(super) skipped: Vec<String>,
+    /// The selected files that are left out because git does not ignore them.
+    pub(super) unignored: HashSet<Bytes>,
+    pub(super) kept: Option<Kept>,
+    /// What has changed since the launch, and was too large to keep as it was then.
+    pub(crate) changed: Vec<Bytes>,
+}
+
+/// Bundles that are copied from `dir`, because the source no longer has them as it had.
+#[derive(Debug)]
+pub(super) struct Kept {
+    pub(super) paths: HashSet<Bytes>,
+    pub(super) dir: Dir,
+    pub(super) _scratch: Scratch,
+}
+
+impl Selection {
+    /// The folder from which to copy `bundle`.
+    pub(super) fn origin(&self, bundle: &Bundle) -> Option<&Dir> {
+        let kept = self.kept.as_ref().filter(|kept| kept.paths.contains(&bundle.path));
+        kept.map(|kept| &kept.dir).or(self.source.as_ref())
+    }
+
+    /// Drops `unignored`, and Withy's home if that is in the source `root`.
+    pub(super) fn leave_out(&mut self, unignored: HashSet<Bytes>, home: &Home, root: &Path) {
+        // Merely reading the database here would end this process's locks on it.
+        let home = home.path().strip_prefix(root).ok();
+        let is_ours = |path: &Bytes| home.is_some_and(|home| path.as_path().starts_with(home));
+        self.wanted.bundles.retain_mut(|bundle| {
+            let before = bundle.items.len();
+            bundle.items.retain(|item| !unignored.contains(&item.path) && !is_ours(&item.path));
+            (before > 0 && bundle.items.len() == before)
+                || bundle.items.iter().any(|item| item.shape != Shape::Folder)
+        });
+        self.unignored = unignored;
+    }
 }
 
 impl Trees {
@@ -52,25 +87,11 @@ impl Trees {
     }
 
     /// What git ignores of the untracked `paths` in the source `root`.
-    pub(crate) fn select_paths(&self, root: &Path, mut paths: Vec<Bytes>) -> Result<Selection> {
-        paths.sort();
-        let source = Dir::open(root).at("open", root)?;
-        let gathered = paths.into_par_iter().map(|path| gather(&source, root, path));
-        let (bundles, skipped): (_, Vec<_>) =
-            gathered.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let mut wanted = Provisions { bundles };
-
-        let unignored = wanted.unignored(&self.git.in_folder(root))?;
-        // Merely reading the database here would end this process's locks on it.
-        let home = self.home.path().strip_prefix(root).ok();
-        let is_ours = |path: &Bytes| home.is_some_and(|home| path.as_path().starts_with(home));
-        wanted.bundles.retain_mut(|bundle| {
-            let before = bundle.items.len();
-            bundle.items.retain(|item| !unignored.contains(&item.path) && !is_ours(&item.path));
-            (before > 0 && bundle.items.len() == before)
-                || bundle.items.iter().any(|item| item.shape != Shape::Folder)
-        });
-        Ok(Selection { source: Some(source), wanted, skipped: skipped.concat() })
+    pub(crate) fn select_paths(&self, root: &Path, paths: Vec<Bytes>) -> Result<Selection> {
+        let mut selection = gather_all(root, paths)?;
+        let unignored = selection.wanted.unignored(&self.git.in_folder(root))?;
+        selection.leave_out(unignored, &self.home, root);
+        Ok(selection)
     }
 
     /// Says, the first time that it applies, how to get the usual ignored files into new trees.
@@ -96,6 +117,16 @@ impl Trees {
             format!("new trees lack your ignored {listed}; to get copies, run `printf '%s\\n' {words} > {INCLUDE_FILE}` in {root}")
         })
     }
+}
+
+/// All that is at `paths` in the source `root`, ignored or not.
+pub(super) fn gather_all(root: &Path, mut paths: Vec<Bytes>) -> Result<Selection> {
+    paths.sort();
+    let source = Dir::open(root).at("open", root)?;
+    let gathered = paths.into_par_iter().map(|path| gather(&source, root, path));
+    let (bundles, skipped): (_, Vec<_>) = gathered.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+    let (wanted, skipped) = (Provisions { bundles }, skipped.concat());
+    Ok(Selection { source: Some(source), wanted, skipped, ..Selection::default() })
 }
 
 /// Reads `path` and all that is in it. Also gives what cannot be copied.

@@ -16,6 +16,7 @@ use super::inventory::Inventory;
 use super::manifest::{Content, Manifest, Saved};
 use super::scan::{Scan, Walk};
 use super::witness::tick;
+use super::{Dropped, Ignored};
 use crate::checkout::Survey;
 use crate::direct::{OPERATION_FILES, Place};
 use crate::owned::require_no_quarantine;
@@ -39,6 +40,12 @@ impl Trees {
         let names = names.at("read", &place.git_dir)?.into_iter();
         let shared = names.filter(|name| !is_its_own(name)).collect();
         self.take_stock(record, &place.checkout(), [Some(&git_link()), Some(&shared)], vault)
+    }
+
+    /// What a snapshot of the source of `record` would leave out.
+    pub(crate) fn dropped_from_source(&self, record: &TreeRecord) -> Result<Vec<Dropped>> {
+        let inventory = self.inventory_of_source(record, &self.git, &Vault::open(&self.home)?)?;
+        Ok(self.select(&inventory, record, Ignored::SaveIfFitting)?.preview.dropped)
     }
 
     /// Records which files of a source are byte for byte those of its HEAD, which is `commit`.

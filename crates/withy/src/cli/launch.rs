@@ -1,5 +1,6 @@
 //! From a plan to its results: what `run` and `retry` have in common.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -29,8 +30,23 @@ impl Context {
         if has_changed { plan(&launch) } else { Ok(planned) }
     }
 
-    /// Gets consent for direct jobs to work on uncommitted changes: by `yes`, or from a person.
-    pub(super) fn with_consent(&self, mut plan: Plan, yes: bool) -> Result<Plan> {
+    /// Gets consent for direct jobs to work on uncommitted changes, and on files that are not saved:
+    /// by `yes` and by `loss`, or from a person.
+    pub(super) fn with_consent(&self, mut plan: Plan, yes: bool, loss: &[PathBuf]) -> Result<Plan> {
+        plan.accept_loss(loss)?;
+        while let Err(unsaved) = plan.require_accepted_loss(&[]) {
+            if !term::is_attended() {
+                return Err(unsaved);
+            }
+            term::say(&unsaved);
+            let question = "The job could destroy them for good. Accept that?";
+            if !term::confirm(question, &self.service.caller().cancel) {
+                return Err(Error::refused(unsaved.code, "no job was started"));
+            }
+            let mut lists = plan.sources.iter().map(|source| plan.unsaved(source));
+            let listed = lists.find(|list| !list.is_empty()).unwrap_or_default();
+            plan.accept_loss(&Vec::from_iter(listed.iter().map(|(path, _)| path.as_path())))?;
+        }
         match plan.require_consent() {
             Err(dirt) if yes || term::is_attended() => {
                 term::say(&dirt);

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use withy_jobs::Result;
@@ -21,6 +22,9 @@ pub(super) struct Args {
     /// Let a direct job work on your uncommitted changes, without asking
     #[arg(short, long)]
     yes: bool,
+    /// Let a direct job work although this file or folder is too large to be saved; may be repeated
+    #[arg(long, value_name = "PATH")]
+    accept_loss: Vec<PathBuf>,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
@@ -30,7 +34,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let (mut plans, mut errors) = (Vec::new(), Vec::new());
     for tree in &trees {
         let plan = context.asking_for_trust(Some(&tree.source), || service.plan_retry(tree));
-        match plan.and_then(|plan| context.with_consent(plan, args.yes)) {
+        match plan.and_then(|plan| context.with_consent(plan, args.yes, &args.accept_loss)) {
             Ok(plan) => plans.push(plan),
             Err(error) if trees.len() == 1 || error.code == "cancelled" => return Err(error),
             Err(error) => {

@@ -72,6 +72,9 @@ pub(super) struct Args {
     /// Let a direct job work on your uncommitted changes, without asking
     #[arg(short, long)]
     yes: bool,
+    /// Let a direct job work although this file or folder is too large to be saved; may be repeated
+    #[arg(long, value_name = "PATH")]
+    accept_loss: Vec<PathBuf>,
     #[command(flatten)]
     turn: TurnOptions,
     /// Let the agent do this unasked: `shell`, `shell:PATTERN` or `SERVER.TOOL`; may be repeated
@@ -104,10 +107,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let (background, yes) = (args.background, args.yes);
+    let (background, yes, loss) = (args.background, args.yes, args.accept_loss.clone());
     let launch = args.launch(context)?;
     context.catch_interrupts()?;
-    let plan = context.with_consent(context.plan(launch)?, yes)?;
+    let plan = context.with_consent(context.plan(launch)?, yes, &loss)?;
     context.launch(&[plan], background)
 }
 

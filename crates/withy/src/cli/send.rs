@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -19,6 +20,9 @@ pub(super) struct Args {
     message: String,
     #[command(flatten)]
     turn: TurnOptions,
+    /// Let a direct job work although this file or folder is too large to be saved; may be repeated
+    #[arg(long, value_name = "PATH")]
+    accept_loss: Vec<PathBuf>,
     /// Return at once
     #[arg(short = 'd', long)]
     background: bool,
@@ -35,6 +39,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     while activity.next_activity()?.is_some() {}
 
     context.catch_interrupts()?;
+    service.check_loss(&tree, &args.accept_loss)?;
     context.asking_for_trust(Some(&tree.source), || {
         service.send(&tree, message.clone(), |step| term::say(step))
     })?;

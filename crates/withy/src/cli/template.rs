@@ -1,14 +1,13 @@
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{Error, MOST_TASK_BYTES, Result, Template, read_text};
+use withy_jobs::{Result, Template};
 use withy_store::Name;
-use withy_trees::{Context as _, Expected};
+use withy_trees::Expected;
 
 use super::Context;
-use super::shared::text_or_input;
+use super::shared::{read_task_file, text_or_input};
 use crate::term::table::table;
 use crate::term::{self, BOLD, PLAIN, Text};
 
@@ -60,7 +59,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let json = match args.action.unwrap_or(Action::Ls) {
         Action::Add { name, text, file, replace } => {
             let text = match file {
-                Some(path) => read(&path)?,
+                Some(path) => read_task_file(&path)?,
                 None => text_or_input(text.unwrap_or_default(), "the task")?,
             };
             service.add_template(&name, &text, replace, &Expected::ANYTHING)?;
@@ -88,13 +87,6 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         }
     };
     if context.json { term::print_json(&json) } else { shown.print() }.map(|()| ExitCode::SUCCESS)
-}
-
-fn read(path: &Path) -> Result<String> {
-    let text = File::open(path).at("read", path);
-    text.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())).map_err(
-        |error| if error.code == "io" { Error::usage("no-task", error.message) } else { error },
-    )
 }
 
 fn row(Template { name, text, .. }: &Template) -> Vec<term::table::Cell> {

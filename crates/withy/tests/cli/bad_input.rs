@@ -3,6 +3,8 @@
 use insta::assert_snapshot;
 use serde_json::json;
 
+use rustix::process::Signal;
+
 use crate::world::{Run, World};
 
 const MAKERS: [&str; 2] = ["new", "run -- true"];
@@ -142,4 +144,55 @@ fn an_unknown_tree_or_one_without_a_job() {
     for command in ["logs", "wait", "stop"] {
         world.withy(&format!("{command} manual")).exits(2).says("has no job");
     }
+}
+
+#[test]
+fn a_fifo_a_device_or_a_folder_in_place_of_a_file() {
+    let world = World::new();
+    let refused = |file: &str, make: &str, args: &str, what: &str| {
+        world.sh(&format!("mkdir -p $(dirname {file}); [ ! -e {file} ] || mv {file} ../aside"));
+        world.sh(&format!("{make} {file}"));
+        let name = file.rsplit('/').next().unwrap();
+        assert_ne!(world.withy(args).says(name).says(what).code, Some(0), "{file}");
+        world.sh(&format!("rm -r {file}; [ ! -e ../aside ] || mv ../aside {file}"));
+    };
+    for (file, args) in [
+        (".worktreeinclude", "new"),
+        (".worktreeinclude", "run -- true"),
+        (".withy/setup.sh", "new"),
+        ("../home/config.toml", "ls"),
+        ("../user/.claude/settings.json", "hook install"),
+    ] {
+        refused(file, "mkfifo", args, "a fifo");
+        refused(file, "ln -s /dev/zero", args, "a device");
+        refused(file, "mkdir", args, "a folder");
+    }
+    refused("../task", "mkfifo", "run --task-file ../task", "a fifo");
+    refused("../task", "ln -s /dev/zero", "template add one --file ../task", "a device");
+    refused("../home/locks/scratch", "mkfifo", "new", "a fifo");
+    for file in [".git/config", ".git/refs/heads/main", "../user/.gitconfig"] {
+        refused(file, "mkfifo", "new", "a fifo");
+    }
+    assert_nothing_made(&world);
+
+    world.sh("ln -s /dev/null .worktreeinclude; withy new one; mv .git/index ../index");
+    refused(".git/index", "mkfifo", "run --direct -- true", "a fifo");
+}
+
+#[test]
+fn a_pipe_that_is_named_on_purpose_is_read_and_a_signal_ends_the_wait() {
+    let world = World::new();
+    world.sh(
+        "withy template add one --file <(echo first); echo second | withy template add two --file /dev/stdin
+         mkfifo ../pipe; echo third > ../pipe & withy template add three --file ../pipe",
+    );
+    world.withy("template ls").ok().says("first").says("second").says("third");
+    for signal in [Signal::TERM, Signal::INT] {
+        let run = world.start("run --task-file ../pipe");
+        let writer = std::fs::File::create(world.path("pipe")).unwrap();
+        run.process().signal(signal);
+        assert_eq!(run.finish().code, None);
+        drop(writer);
+    }
+    assert_nothing_made(&world);
 }

@@ -1,5 +1,7 @@
 //! `withy run --direct`: starting it, seeing its work, and what must never touch the checkout.
 
+use serde_json::json;
+
 use crate::world::World;
 
 #[test]
@@ -228,4 +230,73 @@ fn its_agent_fixes_what_the_check_finds() {
     assert_eq!(world.dirt(), "?? fixed,?? made");
     world.withy("apply here --undo").ok();
     assert_eq!(world.dirt(), "");
+}
+
+/// A source with a small ignored file, and one that exceeds the budget.
+fn over_budget(world: &World) {
+    world.configure("[snapshots]\nignored-budget = '4KiB'");
+    world.sh("echo secret > .env; mkdir -p data.log; truncate -s 5K 'data.log/my db'");
+    world.sh("touch data.log/small");
+}
+
+#[test]
+fn it_starts_on_what_is_not_saved_only_if_that_very_loss_is_accepted() {
+    let world = World::new();
+    over_budget(&world);
+    for flags in ["", "--yes", "--accept-loss data"] {
+        world
+            .changes_nothing(&format!("run --direct {flags} -- git clean -qfdx"), 3)
+            .says("5.0 KiB  data.log/my db")
+            .says("`--accept-loss='data.log/my db'`");
+    }
+    world.changes_nothing("run --direct --accept-loss . -- true", 2);
+    let mut run = world.on_terminal("withy run --direct --yes -- git clean -qfdx");
+    run.await_output("[y/N]");
+    run.type_keys("n\n");
+    run.finish().exits(3).says("data.log/my db");
+
+    let dashboard = world.dashboard();
+    let launch = json!({ "command": "true", "direct": true, "yes": true, "name": "web" });
+    assert_eq!(dashboard.refuses("/convoys", launch.clone()), "409 unsaved");
+    let plan = dashboard.post("/plans", launch);
+    let route = format!("/plans/{}/launch", plan["id"].as_str().unwrap());
+    assert_eq!(dashboard.refuses(&route, json!({ "yes": true })), "409 unsaved");
+    dashboard.post(&route, json!({ "accept_loss": plan["sources"][0]["unsaved"] }));
+    world.withy("wait web").ok();
+    world.withy("retry web").exits(3).says("--accept-loss");
+
+    world
+        .job("here", "--direct --accept-loss data.log/", "git clean -qfdx")
+        .ok()
+        .says("no undo covers data.log/my db")
+        .says("it has changed ignored files: .env");
+    world.withy("apply here --undo").ok();
+    assert_eq!(world.sh("cat .env; ls data.log"), "secret\nsmall");
+}
+
+#[test]
+fn each_turn_needs_what_is_unsaved_by_then_to_be_accepted() {
+    let (world, _model) = World::with_agents();
+    over_budget(&world);
+    world.tell("run --direct --accept-loss data.log --name here --agent codex", "RUN: true").ok();
+    world.sh("truncate -s 5K new.log");
+    let erase = "RUN: rm new.log";
+    world.tell("send here", erase).exits(3).says("=new.log`").never_says("data.log");
+    let mut client = crate::mcp::Client::new(&world);
+    client.call("message", json!({ "job": "here", "text": erase }));
+    world.withy("wait here").exits(1).says("--accept-loss=new.log");
+    assert!(world.path("app/new.log").exists());
+    world.tell("send here --accept-loss new.log", erase).ok();
+    assert!(!world.path("app/new.log").exists());
+}
+
+#[test]
+fn nothing_runs_if_more_is_unsaved_than_at_the_launch() {
+    let world = World::with_gates();
+    world.job("first", "-d", "hold go").ok();
+    world.job("here", "-d --direct", "git clean -qfdx").ok();
+    over_budget(&world);
+    world.open_gate("go");
+    world.withy("wait here").exits(1).says("--accept-loss='data.log/my db'");
+    assert!(world.path("app/data.log/my db").exists());
 }

@@ -119,3 +119,20 @@ fn an_undo_that_is_killed_at_any_point_is_finished_or_has_not_begun() {
     assert!(point >= 12, "only {point} points were passed");
     assert_eq!(world.sh("find . -name '*withy*' -type f"), "");
 }
+
+#[test]
+fn a_repository_that_it_destroys_is_put_back() {
+    let world = World::new();
+    world.sh("git tag -am one one; git branch other; git gc -q; echo mine > notes; git add notes");
+    let before = state(&world);
+    world.job("gone", "--direct --yes --no-fence", "rm -rf .git src").ok().says("put back");
+    world.withy("apply gone --undo").ok();
+    assert_eq!(state(&world), before);
+
+    let look = || world.sh("git status --short; git log --format=%H; cat src/lib.txt; git fsck");
+    let (before, anew) = (look(), "rm -rf .git src; git init -q; git add .; git commit -qm anew");
+    world.job("anew", "--direct --yes --no-fence", anew).ok().says("had lost its history");
+    world.withy("apply anew --undo").ok();
+    assert_eq!(look().lines().take(3).collect::<Vec<_>>(), before.lines().collect::<Vec<_>>());
+    world.sh("git --git-dir $WITHY_HOME/data/*/direct/git-* rev-parse one other");
+}

@@ -243,3 +243,29 @@ fn a_home_inside_the_source_is_never_copied() {
     let tree = world.tree("work", "");
     assert_eq!(world.sh_in(tree, "ls state"), "other");
 }
+
+#[test]
+fn a_queued_job_gets_the_files_of_its_launch() {
+    let world = World::with_gates();
+    world.configure("[jobs]\nlimit = 1");
+    world.sh(
+        "git switch -qc old; git rm -q .gitignore; echo theirs > .env; git add .; git commit -qm old
+         git switch -q -; printf '%s\\n' .env keys deps gone > .worktreeinclude
+         cat .worktreeinclude >> .gitignore; git add .; git commit -qm include
+         mkdir -p keys/inner deps gone; echo mine > .env; echo key > keys/inner/key
+         chmod 640 keys/inner/key; ln -s inner/key keys/link; truncate -s 5M deps/big gone/big",
+    );
+    world.convoy("--name first", "hold first");
+    world.held_at("first");
+    let script = "echo $(cat .env keys/link; stat -c %a keys/inner/key; ls deps)";
+    let convoy = world.convoy("--name late --attempts 3", script);
+    world.sh("withy stop late-3; git switch -q old; rm -r keys gone; touch deps/new");
+    world.open_gate("first");
+
+    let ended = world.withy("wait late-1 late-2 --json").ok();
+    assert_eq!(ended.column("/job/answer"), "mine key 640 big new mine key 640 big new");
+    world.withy("show late-1").ok().says("gone: it has left the source since the launch");
+    world.withy("logs late-1").ok().says("deps changed in the source while the job was queued");
+    world.withy(&format!("wait {convoy}")).exits(1);
+    assert_eq!(world.sh("find $WITHY_HOME -name 'included.*'"), "");
+}

@@ -53,6 +53,8 @@ struct Sending {
     /// These two hold from the turn that takes the message on.
     access: Option<Access>,
     reviewer: Option<Reviewer>,
+    /// The paths that a direct job may destroy, although they are too large to be saved.
+    accept_loss: Vec<String>,
 }
 
 /// Without a command or a preset, the job's own check is repeated, or else the tree's last.
@@ -117,6 +119,7 @@ fn send(call: &Call, sending: Sending) -> Result<Noted> {
     message.text = Comment::into_message(sending.comments, &sending.text);
     message.attach = call.paths(&sending.attach);
     (message.access, message.reviewer) = (sending.access, sending.reviewer);
+    call.service.check_loss(&tree, &sending.accept_loss)?;
     let notes = std::cell::RefCell::new(Vec::new());
     call.service.send(&tree, message, |note| notes.borrow_mut().push(note.into()))?;
     Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: notes.into_inner() })

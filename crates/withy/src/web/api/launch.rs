@@ -62,6 +62,8 @@ struct NewConvoy {
     direct: bool,
     /// Let a direct job work on uncommitted changes.
     yes: bool,
+    /// The paths that a direct job may destroy, although they are too large to be saved.
+    accept_loss: Vec<String>,
     no_branch: bool,
     no_checkpoint: bool,
     no_fence: bool,
@@ -81,6 +83,8 @@ enum Command {
 struct Consent {
     /// Let a direct job work on uncommitted changes.
     yes: bool,
+    /// The paths that a direct job may destroy, although they are too large to be saved.
+    accept_loss: Vec<String>,
     /// The fingerprint of the plan, or the ids of the jobs that may be retried.
     expect: Expected,
 }
@@ -106,6 +110,8 @@ struct PlannedSource {
     left_behind: Option<usize>,
     /// The uncommitted paths that a direct job would work on.
     dirt: Vec<String>,
+    /// The paths that no snapshot would hold. A direct job needs them in `accept_loss`.
+    unsaved: Vec<String>,
     notes: Vec<String>,
     #[serde(flatten)]
     refusal: Option<Refusal>,
@@ -126,18 +132,25 @@ fn keep(call: &Call, plan: Plan) -> PlanEntry {
     entry
 }
 
-fn launch_plan(call: &Call, Consent { yes, expect }: Consent) -> Result<Vec<Entry>> {
-    if !yes {
-        call.app.plans.look(&call.subject, |kept| kept.plan.require_consent())??;
-    }
-    start(call, &with_consent(call.app.plans.take(&call.subject, &expect)?.plan, yes))
+fn launch_plan(call: &Call, Consent { yes, accept_loss, expect }: Consent) -> Result<Vec<Entry>> {
+    // A plan that is refused stays, for another try.
+    call.app.plans.look(&call.subject, |Kept { plan, .. }| {
+        plan.require_accepted_loss(&accept_loss)?;
+        if yes { Ok(()) } else { plan.require_consent() }
+    })??;
+    let plan = call.app.plans.take(&call.subject, &expect)?.plan;
+    start(call, &with_consent(plan, yes, &accept_loss)?)
 }
 
-fn retry(call: &Call, Consent { yes, expect }: Consent) -> Result<Vec<Outcome<Entry>>> {
+fn retry(
+    call: &Call,
+    Consent { yes, accept_loss, expect }: Consent,
+) -> Result<Vec<Outcome<Entry>>> {
     let trees = call.service.to_retry(std::slice::from_ref(&call.subject))?;
     expect.require_trees(&trees)?;
     each(&trees, |tree| {
-        let started = start(call, &with_consent(call.service.plan_retry(tree)?, yes))?;
+        let started =
+            start(call, &with_consent(call.service.plan_retry(tree)?, yes, &accept_loss)?)?;
         started
             .into_iter()
             .next()
@@ -145,11 +158,11 @@ fn retry(call: &Call, Consent { yes, expect }: Consent) -> Result<Vec<Outcome<En
     })
 }
 
-fn with_consent(mut plan: Plan, yes: bool) -> Plan {
+fn with_consent(mut plan: Plan, yes: bool, loss: &[String]) -> Result<Plan> {
     if yes {
         plan.consent();
     }
-    plan
+    plan.accept_loss(loss).map(|()| plan)
 }
 
 fn start(call: &Call, plan: &Plan) -> Result<Vec<Entry>> {
@@ -188,7 +201,7 @@ impl NewConvoy {
         (placement.name, placement.base, placement.carry) = (self.name, self.base, self.carry);
         (placement.detached, placement.no_setup) = (self.no_branch, self.no_setup);
         placement.sparse = self.sparse.iter().map(|folder| folder.as_bytes().into()).collect();
-        Ok(with_consent(service.plan(launch)?, self.yes))
+        with_consent(service.plan(launch)?, self.yes, &self.accept_loss)
     }
 }
 
@@ -208,14 +221,20 @@ impl Command {
 
 impl PlanEntry {
     fn new(Kept { plan, left_behind, fingerprint }: &Kept) -> Self {
-        let source = |(Planned { root, start, .. }, &left_behind): (&Planned, _)| PlannedSource {
-            repo: root.display().to_string(),
-            base: start.as_ref().ok().map(|start| start.base().to_string()),
-            left_behind,
-            dirt: start.iter().flat_map(|start| start.dirt()).cloned().collect(),
-            notes: start.iter().flat_map(|start| start.notes()).cloned().collect(),
-            refusal: start.as_ref().err().map(Refusal::from),
-        };
+        let source =
+            |(planned @ Planned { root, start, .. }, &left_behind): (&Planned, _)| PlannedSource {
+                repo: root.display().to_string(),
+                base: start.as_ref().ok().map(|start| start.base().to_string()),
+                left_behind,
+                dirt: start.iter().flat_map(|start| start.dirt()).cloned().collect(),
+                unsaved: plan
+                    .unsaved(planned)
+                    .iter()
+                    .map(|(path, _)| path.as_path().display().to_string())
+                    .collect(),
+                notes: start.iter().flat_map(|start| start.notes()).cloned().collect(),
+                refusal: start.as_ref().err().map(Refusal::from),
+            };
         Self {
             id: plan.convoy().clone(),
             fingerprint: fingerprint.clone(),

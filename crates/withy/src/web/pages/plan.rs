@@ -1,5 +1,6 @@
 //! The last look before a launch: where each repository's jobs would start.
 
+use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::json;
 use withy_jobs::{Planned, Result};
@@ -23,6 +24,12 @@ pub(super) fn review(call: &Call, _: Plain) -> Result<Markup> {
                 (notes(&plan.notes))
                 @if plan.require_consent().is_err() {
                     label.switch { input type="checkbox" name="yes" required; span { "Let it work on these uncommitted changes. They are saved first." } }
+                }
+                @for (path, bytes) in plan.sources.iter().flat_map(|one| plan.unsaved(one)) {
+                    label.switch {
+                        input type="checkbox" name="accept_loss" value=(path.as_path().display()) data-list required;
+                        span { "Let it destroy " code { (path) } " (" (ByteSize(bytes)) ") for good. That is too large to be saved." }
+                    }
                 }
                 (choices(html! { button.primary autofocus { "Launch " (jobs) } }))
             }

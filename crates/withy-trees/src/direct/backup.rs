@@ -1,0 +1,119 @@
+//! A backup of the repository for the length of a turn, in case the job destroys it.
+//!
+//! Snapshots leave unchanged files to the repository, so they are of no use without it. Git never
+//! writes into an object or a pack, so a hard link is a backup of one, and takes no space.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use withy_git::Git;
+use withy_os::{Cancel, Copier, Dir, Kind, Stat};
+use withy_store::TreeRecord;
+
+use super::ledger::{self, Moment};
+use crate::snapshot::{Scan, Walk};
+use crate::{Context, Home, Result, Trees, crash, files};
+
+/// Stands for the repository among the unsaved paths.
+pub(super) const NAME: &[u8] = b".git";
+/// Larger files, such as an index, are linked as well. Git replaces them, or only adds to them.
+const MAX_COPIED_BYTES: u64 = 64 << 10;
+
+/// The size of the repository, if it would have to be copied and exceeds the budget.
+pub(super) fn excess(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> {
+    let scratch = trees.home.scratch()?;
+    if std::fs::hard_link(record.repo.join("HEAD"), scratch.join("HEAD")).is_ok() {
+        return Ok(None);
+    }
+    let scan = Dir::open(&record.repo).and_then(|dir| Scan::new(&dir, Walk::default()));
+    let bytes = scan.at("read", &record.repo)?.allocated;
+    Ok((bytes > trees.settings.ignored_budget).then_some(bytes))
+}
+
+pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<()> {
+    let folder = folder(home, record);
+    files::remove_folder(&folder)?;
+    withy_os::create_private_dir(&folder).at("create", &folder)?;
+    fill(&record.repo, &folder, cancel)?;
+    crash::point("direct.backed-up");
+    Ok(())
+}
+
+pub(super) fn discard(home: &Home, record: &TreeRecord) -> Result<()> {
+    files::remove_folder(&folder(home, record))
+}
+
+/// Puts back what the turn since `start` has destroyed of the repository, and says so. It overwrites
+/// nothing.
+pub(super) fn repair(
+    home: &Home,
+    record: &TreeRecord,
+    start: &Moment,
+    git: &Git,
+) -> Result<Option<String>> {
+    let (folder, repo) = (folder(home, record), &record.repo);
+    // A checkout that has been moved away is not to grow again in its old place.
+    if !folder.is_dir() || !repo.parent().is_some_and(Path::is_dir) {
+        return Ok(None);
+    }
+    // It outlasts a repair that is cut short, after which the repository may look whole.
+    let marker = folder.with_extension("repair");
+    if files::exists(&marker)?
+        || !["HEAD", "objects", "refs"].iter().all(|it| repo.join(it).exists())
+    {
+        files::replace(&marker, b"")?;
+        std::fs::create_dir_all(repo).at("create", repo)?;
+        fill(&folder, repo, git.cancel())?;
+        crash::point("direct.repaired");
+        files::remove(&marker)?;
+        return Ok(Some(format!("{} was destroyed, and has been put back", repo.display())));
+    }
+    let head = start.view.head.commit.as_slice();
+    if git.in_git_dir(repo).present(head)?.len() == head.len() {
+        return Ok(None);
+    }
+    // Another repository may be in its place, whose refs and config are not to be mixed with these.
+    fill(&folder.join("objects"), &repo.join("objects"), git.cancel())?;
+    let kept = folder.with_file_name(format!("git-{}", start.snapshot));
+    files::rename(&folder, &kept)?;
+    Ok(Some(format!(
+        "{} had lost its history; its objects have been put back, and {} has all of it as it was",
+        repo.display(),
+        kept.display()
+    )))
+}
+
+fn folder(home: &Home, record: &TreeRecord) -> PathBuf {
+    ledger::folder(home, &record.id).join("git")
+}
+
+/// Gives the folder `to` all that it lacks of `from`.
+fn fill(from: &Path, to: &Path, cancel: &Cancel) -> Result<()> {
+    let fill = || fill_dir(&Dir::open(from)?, &Dir::open(to)?, &Copier::new()?, cancel);
+    let filled = fill();
+    cancel.check()?;
+    filled.cannot(format_args!("copy {} to {}", from.display(), to.display()))
+}
+
+fn fill_dir(from: &Dir, to: &Dir, copier: &Copier, cancel: &Cancel) -> io::Result<()> {
+    for name in from.names()?.iter().filter(|name| !name.ends_with(b".lock")) {
+        cancel.check().map_err(io::Error::other)?;
+        let Some(Stat { kind, mode, size, modified, .. }) = from.stat(name)? else { continue };
+        let copy = || copier.copy(from, to, name, mode, modified);
+        let made = match kind {
+            Kind::Dir => to
+                .create_path(name)
+                .and_then(|inner| fill_dir(&from.open_dir(name)?, &inner, copier, cancel)),
+            _ if to.stat(name)?.is_some() => Ok(()),
+            Kind::File if mode & 0o200 == 0 || size > MAX_COPIED_BYTES => {
+                from.hard_link(name, to, name).or_else(|_| copy())
+            }
+            Kind::File => copy(),
+            Kind::Link => from.read_link(name).and_then(|target| to.create_link(name, &target)),
+            _ => Ok(()),
+        };
+        // Git may be at work there.
+        files::if_present(made)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! What a direct job could destroy for good, and the user's acceptance of that, path by path.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use bytesize::ByteSize;
+use withy_git::{Oid, Repository};
+use withy_os::raw::Bytes;
+use withy_store::{Id, TreeRecord};
+
+use super::{backup, ledger};
+use crate::provide::ancestors;
+use crate::{Context, Dropped, DroppedKind, Error, Home, Result, Trees, files};
+
+/// More paths than this are named by their folders.
+const MAX_NAMED: usize = 10;
+
+/// The files and folders of a source that do not fit the snapshot budget, with their sizes.
+#[derive(Debug, Clone, Default)]
+pub struct Unsaved(BTreeMap<Bytes, u64>);
+
+/// The paths in a source whose loss the user has accepted. A folder stands for all that is in it.
+#[derive(Debug, Clone, Default)]
+pub struct AcceptedLoss(Vec<Bytes>);
+
+impl Unsaved {
+    /// What a snapshot of the checkout of `repository`, which is at `head`, would leave out now.
+    pub fn find(trees: &Trees, repository: &Repository, head: &Oid) -> Result<Self> {
+        let id = Id::random().cannot("make an id")?;
+        let name = id.as_str().parse().map_err(std::io::Error::other).cannot("make a name")?;
+        let record =
+            TreeRecord::pending(id, name, repository, repository.root().into(), head.clone());
+        Self::new(trees, &record, &trees.dropped_from_source(&record)?)
+    }
+
+    pub(super) fn new(trees: &Trees, record: &TreeRecord, dropped: &[Dropped]) -> Result<Self> {
+        let ignored = dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored);
+        let ignored = ignored.map(|dropped| (dropped.path.clone(), dropped.bytes));
+        let git = backup::excess(trees, record)?.map(|bytes| (backup::NAME.into(), bytes));
+        Ok(Self(ignored.chain(git).collect()))
+    }
+
+    pub(super) fn has(&self, path: &[u8]) -> bool {
+        self.0.contains_key(path)
+    }
+
+    /// Those that are not `accepted`, as few names as a person can check.
+    pub fn named(&self, accepted: &AcceptedLoss) -> Vec<(Bytes, u64)> {
+        let rest: Vec<_> = self.0.iter().filter(|(path, _)| !accepted.covers(path)).collect();
+        let by_folder = |depth: usize| {
+            let mut named = BTreeMap::<Bytes, u64>::new();
+            for &(path, bytes) in &rest {
+                let names: Vec<_> = path.split(|&byte| byte == b'/').take(depth).collect();
+                *named.entry(names.join(&b'/').into()).or_default() += bytes;
+            }
+            named
+        };
+        let deepest = rest.iter().map(|(path, _)| ancestors(path).count()).max().unwrap_or(1);
+        let few = (2..=deepest).rev().map(by_folder).find(|named| named.len() <= MAX_NAMED);
+        few.unwrap_or_else(|| by_folder(1)).into_iter().collect()
+    }
+
+    /// Refuses, and names them, if the source `root` has any that are not `accepted`.
+    pub fn require_accepted(&self, accepted: &AcceptedLoss, root: &Path) -> Result<()> {
+        let named = self.named(accepted);
+        if named.is_empty() {
+            return Ok(());
+        }
+        let flag = |(path, _): &(Bytes, u64)| {
+            let path = String::from_utf8_lossy(path);
+            format!("--accept-loss={}", shlex::try_quote(&path).unwrap_or_default())
+        };
+        let flags: Vec<_> = named.iter().map(flag).collect();
+        let message = format!(
+            "these files of {} exceed the snapshot budget, so no undo could bring them back",
+            root.display()
+        );
+        Err(Error::refused("unsaved", message)
+            .listing(named.iter().map(|(path, bytes)| format!("{}  {path}", ByteSize(*bytes))))
+            .hint(format!(
+                "raise `[snapshots] ignored-budget` in the config; or, to take that risk, repeat \
+                 this with `{}`",
+                flags.join(" ")
+            )))
+    }
+}
+
+impl AcceptedLoss {
+    /// Adds `paths`, which are relative to the top of the checkout.
+    pub fn add(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+        for path in paths {
+            let path = path.as_ref();
+            let names = path.components().filter(|name| *name != Component::CurDir);
+            let plain: PathBuf = names.clone().collect();
+            if plain.as_os_str().is_empty()
+                || !names.into_iter().all(|name| matches!(name, Component::Normal(_)))
+            {
+                let message = format!("`{}` names nothing inside the checkout", path.display());
+                return Err(Error::usage("usage", message)
+                    .hint("give the path from the top of the checkout, as Withy lists it"));
+            }
+            self.0.push(plain.as_path().into());
+        }
+        Ok(())
+    }
+
+    /// What was accepted for the direct job `id`.
+    pub fn read(home: &Home, id: &Id) -> Result<Self> {
+        Ok(Self(files::read_json(&file(home, id))?.unwrap_or_default()))
+    }
+
+    /// Makes this hold for all further turns of the direct job `id`.
+    pub fn write(&self, home: &Home, id: &Id) -> Result<()> {
+        if self.0.is_empty() { Ok(()) } else { files::write_json(&file(home, id), &self.0) }
+    }
+
+    fn covers(&self, path: &[u8]) -> bool {
+        ancestors(path).any(|above| self.0.iter().any(|accepted| &accepted[..] == above))
+    }
+}
+
+fn file(home: &Home, id: &Id) -> PathBuf {
+    ledger::folder(home, id).join("accepted.json")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn named(unsaved: &Unsaved, accepted: &[&str]) -> Vec<String> {
+        let mut loss = AcceptedLoss::default();
+        loss.add(accepted).unwrap();
+        unsaved.named(&loss).iter().map(|(path, bytes)| format!("{path} {bytes}")).collect()
+    }
+
+    #[test]
+    fn many_files_are_named_by_their_folder_and_a_folder_covers_only_what_is_in_it() {
+        let frames = (0..20).map(|number| format!("data/frames/{number}"));
+        let paths = frames.chain(["data/db".into(), "database".into()]);
+        let unsaved = Unsaved(paths.map(|path| (path.into_bytes().into(), 1)).collect());
+        assert_eq!(named(&unsaved, &[]), ["data/db 1", "data/frames 20", "database 1"]);
+        assert_eq!(named(&unsaved, &["./data/"]), ["database 1"]);
+    }
+}

@@ -1,0 +1,170 @@
+//! The included files of a queued job, as they were at its launch.
+//!
+//! The source may be on another branch by the time the job starts, with another include file and
+//! other ignore rules. So the list of files is frozen, and so is the content of the small ones.
+//! Large ones, such as `node_modules`, would take as long to freeze as to copy.
+//!
+//! The record is stored with postcard. A change to its types is a new format.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_git::Repository;
+use withy_os::raw::Bytes;
+use withy_os::{Dir, split_path};
+use withy_store::{Id, TreeRecord};
+
+use super::select::{Kept, gather_all};
+use super::{Bundle, Selection};
+use crate::copy::{Item, Shape};
+use crate::create::Weight;
+use crate::vault::Digest;
+use crate::{Context, Home, Result, Trees, files};
+
+const RECORD: &str = "included.1";
+const MAX_FROZEN_BYTES: u64 = 4 << 20;
+
+/// What a source's include file selects at a launch.
+#[derive(Debug, Default)]
+pub struct Included {
+    /// None if there is no include file.
+    record: Option<Vec<u8>>,
+    pub(crate) weight: Weight,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    small: Vec<Small>,
+    large: Vec<(Bytes, Digest)>,
+    /// The files inside those that git did not ignore.
+    unignored: Vec<Bytes>,
+    skipped: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Small {
+    bundle: Bundle,
+    /// One for each of its items.
+    contents: Vec<Vec<u8>>,
+}
+
+impl Included {
+    pub fn freeze(trees: &Trees, repository: &Repository) -> Result<Self> {
+        let Selection { source, wanted, skipped, unignored, .. } =
+            trees.select_included(repository)?;
+        let Some(source) = source else { return Ok(Self::default()) };
+        let unignored = unignored.into_iter().collect();
+        let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
+        let (weight, mut bundles, mut total) = (wanted.weight(), wanted.bundles, 0u64);
+        bundles.sort_by_cached_key(|bundle| bundle.weight().bytes);
+        for bundle in bundles {
+            total = total.saturating_add(bundle.weight().bytes);
+            if total <= MAX_FROZEN_BYTES {
+                let read = |item: &Item| read(&source, item).at("copy", item.path.as_path());
+                let contents = bundle.items.iter().map(read).collect::<Result<_>>()?;
+                record.small.push(Small { bundle, contents });
+            } else {
+                let digest = Digest::of_value(&bundle).at("read", bundle.path.as_path())?;
+                record.large.push((bundle.path, digest));
+            }
+        }
+        let record = postcard::to_stdvec(&record).map_err(io::Error::other);
+        Ok(Self { record: Some(record.cannot("note the included files")?), weight })
+    }
+
+    /// Keeps them for the reserved trees `ids`, which share one file.
+    pub fn keep_for<'a>(&self, home: &Home, ids: impl IntoIterator<Item = &'a Id>) -> Result<()> {
+        let Some(record) = &self.record else { return Ok(()) };
+        let mut written: Option<PathBuf> = None;
+        for id in ids {
+            let path = home.data(id).join(RECORD);
+            let link = |written: &PathBuf| {
+                withy_os::create_private_dir(&home.data(id))?;
+                fs::hard_link(written, &path)
+            };
+            if written.as_ref().is_none_or(|written| link(written).is_err()) {
+                files::replace(&path, record)?;
+                written = Some(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// What to copy into a reserved tree, if that was frozen.
+    pub(crate) fn thaw(home: &Home, tree: &TreeRecord) -> Result<Option<Selection>> {
+        let path = home.data(&tree.id).join(RECORD);
+        let read = withy_os::file::read(&path)
+            .and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
+        let record: Option<Record> = files::if_present(read).at("read", &path)?;
+        record.map(|record| record.select(home, &tree.source)).transpose()
+    }
+
+    pub(crate) fn discard(home: &Home, id: &Id) -> Result<()> {
+        files::remove(&home.data(id).join(RECORD))
+    }
+}
+
+impl Record {
+    fn select(self, home: &Home, root: &Path) -> Result<Selection> {
+        let small = self.small.iter().map(|small| &small.bundle.path);
+        let paths = small.chain(self.large.iter().map(|(path, _)| path)).cloned().collect();
+        let mut now = Selection::default();
+        if root.is_dir() {
+            now = gather_all(root, paths)?;
+            now.leave_out(self.unignored.into_iter().collect(), home, root);
+        }
+        now.skipped = self.skipped;
+
+        for (path, digest) in self.large {
+            match now.wanted.bundle(&path) {
+                None => {
+                    now.skipped.push(format!("{path}: it has left the source since the launch"))
+                }
+                Some(bundle) if Digest::of_value(bundle).is_ok_and(|now| now == digest) => {}
+                Some(_) => now.changed.push(path),
+            }
+        }
+
+        let is_stale = |small: &Small| now.wanted.bundle(&small.bundle.path) != Some(&small.bundle);
+        let stale: Vec<_> = self.small.into_iter().filter(is_stale).collect();
+        if !stale.is_empty() {
+            let scratch = home.scratch()?;
+            let folder = scratch.join("included");
+            let dir = withy_os::create_private_dir(&folder).and_then(|()| Dir::open(&folder));
+            let dir = dir.at("create", &folder)?;
+            stale.iter().try_for_each(|small| small.write(&dir)).at("write to", &folder)?;
+            let mut bundles: Vec<_> = stale.into_iter().map(|small| small.bundle).collect();
+            bundles.sort_by(|a, b| a.path.cmp(&b.path));
+            let paths = bundles.iter().map(|bundle| bundle.path.clone()).collect();
+            now.wanted.update(super::Provisions { bundles });
+            now.kept = Some(Kept { paths, dir, _scratch: scratch });
+        }
+        Ok(now)
+    }
+}
+
+impl Small {
+    /// Writes what a copy reads. Modes, times and links come from the items.
+    fn write(&self, root: &Dir) -> io::Result<()> {
+        for (item, content) in self.bundle.items.iter().zip(&self.contents) {
+            let (folder, name) = split_path(&item.path);
+            let dir = root.create_path(folder)?;
+            match item.shape {
+                Shape::Folder => dir.create_dir(name)?,
+                Shape::File { .. } => dir.create_file(name, 0o600)?.write_all(content)?,
+                Shape::Link(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read(source: &Dir, item: &Item) -> io::Result<Vec<u8>> {
+    let ((folder, name), mut content) = (split_path(&item.path), Vec::new());
+    if matches!(item.shape, Shape::File { .. }) {
+        source.descend(folder)?.open_file(name)?.read_to_end(&mut content)?;
+    }
+    Ok(content)
+}
