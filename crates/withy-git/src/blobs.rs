@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use bstr::ByteSlice;
 
+use crate::keep::pack::revisions;
 use crate::{Error, Git, Object, ObjectKind, Oid, Result};
 
 /// Every Git LFS pointer is smaller than this.
@@ -62,13 +63,27 @@ impl Git {
     /// What the Git LFS pointers name that are among `objects`, or in commits of their history that
     /// neither `base` nor a remote has.
     pub fn lfs_pointers(&self, objects: &[Object], base: &Oid) -> Result<BTreeSet<Oid>> {
+        self.find_pointers(objects, std::slice::from_ref(base), &["--not", "--remotes"])
+    }
+
+    /// Like [`Self::lfs_pointers`], for all of their history that `known` does not lead to.
+    pub fn lfs_pointers_beyond(&self, objects: &[Object], known: &[Oid]) -> Result<BTreeSet<Oid>> {
+        self.find_pointers(objects, known, &[])
+    }
+
+    fn find_pointers(
+        &self,
+        objects: &[Object],
+        known: &[Oid],
+        options: &[&str],
+    ) -> Result<BTreeSet<Oid>> {
         let commits = objects.iter().filter(|object| object.kind == ObjectKind::Commit);
-        let input: String = commits.map(|commit| format!("{}\n", commit.oid)).collect();
+        let commits: Vec<_> = commits.map(|commit| commit.oid.clone()).collect();
         let call = self
             .call("--no-replace-objects rev-list --objects --no-object-names --missing=allow-any")
-            .arg(format!("--filter=blob:limit={POINTER_LIMIT}"))
-            .args(["--stdin", "--not", "--remotes", base.as_str()]);
-        let listed = call.input(input).run()?;
+            .args([&format!("--filter=blob:limit={POINTER_LIMIT}"), "--stdin"])
+            .args(options);
+        let listed = call.input(revisions(&commits, known)).run()?;
         let listed: Vec<_> = listed.lines().map(|line| line.to_str_lossy()).collect();
         let committed = self.look_up(&listed)?;
 
@@ -83,6 +98,12 @@ impl Git {
             .lines()
             .filter_map(|line| Oid::parse(line.strip_prefix(b"oid sha256:")?))
             .collect())
+    }
+
+    /// Streams `blob` into `sink` as a checkout would write it at `path`. Git LFS fetches nothing.
+    pub fn read_filtered(&self, blob: &Oid, path: &[u8], sink: &mut dyn Write) -> Result<()> {
+        let call = self.call("cat-file --filters --path").arg(withy_os::raw::path(path));
+        call.arg(blob.as_str()).env("GIT_LFS_SKIP_SMUDGE", "1").stream(sink)?.success().map(drop)
     }
 
     /// The ids that the files at `paths` have as they are, unfiltered. Nothing is stored.

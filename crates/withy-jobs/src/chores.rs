@@ -17,9 +17,10 @@ impl Service {
         }
     }
 
-    /// Sets off the chores if there is trash to empty, or a spare to refill.
+    /// Sets off the chores if there is trash to empty, a spare to refill, or history to save.
     pub(crate) fn request_chores_if_any(&self) {
         if self.trees.is_refill_due()
+            || self.trees.is_backup_due()
             || self.trees.store().trees_with_trash().is_ok_and(|ids| !ids.is_empty())
         {
             self.request_chores();
@@ -39,10 +40,14 @@ impl Service {
         }
         self.trees.empty_trash()?.iter().for_each(|error| log(&error.message));
         let is_hourly = self.trees.store().claim_chore(Chore::Gc)?;
+        if !is_hourly && self.trees.is_backup_due() {
+            self.trees.complete_backups()?.iter().for_each(|error| log(&error.message));
+        }
         if is_hourly {
             let collection = self.trees.collect(true)?;
             let removed = collection.trees.iter().filter(|due| due.outcome.is_ok());
             for due in removed.filter(|due| due.tree.state != TreeState::Incomplete) {
+                self.note_collected(&due.tree.id);
                 log(&gone("removed", &due.tree));
             }
             for (tree, snapshot) in &collection.expired {
@@ -89,6 +94,7 @@ impl Service {
         // Pushing other trees takes time, in which this one may have been used.
         if self.trees.record(&tree.id)?.used_at == tree.used_at {
             self.trees.close(&lease)?;
+            self.note_collected(&tree.id);
             log(&gone("closed", tree));
         }
         Ok(())
@@ -97,6 +103,7 @@ impl Service {
     pub(crate) fn is_chore_due(&self, config: &Config) -> Result<bool> {
         let store = self.trees.store();
         Ok(store.is_due(Chore::Gc)?
+            || self.trees.is_backup_due()
             || (config.close.enabled
                 && store.is_due(Chore::Close)?
                 && self.has_trees_to_close(config)?))

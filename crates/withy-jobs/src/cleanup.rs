@@ -83,13 +83,19 @@ impl Service {
         if is_fork {
             self.require_user("make a manual tree")?;
         }
+        let here = self.caller.cwd.as_ref().filter(|_| self.caller.on_behalf_of.is_none());
+        let moved = here.map(|here| self.trees.rehome(tree, here)).transpose()?.flatten();
+        let mut remarks = Vec::from_iter(moved.as_ref().map(|moved| {
+            let (was, is) = (tree.source.display(), moved.source.display());
+            format!("{was} is gone, so the clone at {is} takes its place")
+        }));
+        let tree = moved.as_ref().unwrap_or(tree);
         let may_set_up = !how.no_setup
             && !tree.no_setup
             && (is_fork || (tree.state.is_gone() && !tree.is_direct()))
             && tree.source.is_dir();
         // Any trouble with the snapshot is for the restore itself to report.
         let snapshot = self.trees.snapshot_to_restore(tree, id, is_fork);
-        let mut remarks = Vec::new();
         let setup = match may_set_up && snapshot.is_ok_and(|snapshot| snapshot.lacks_files()) {
             true => self.plan_setup(&tree.repository(), &mut remarks)?,
             false => None,
@@ -102,6 +108,7 @@ impl Service {
                 let lease = self.lease_alone(tree)?;
                 let now = || Ok(Restoring::fingerprint(&self.trees.record(&tree.id)?));
                 how.expected.verify(tree.name.as_str(), now)?;
+                moved.iter().try_for_each(|moved| self.trees.settle_in(&lease, moved))?;
                 self.trees.restore(&lease, id, &set_up)
             }
         };
@@ -133,6 +140,14 @@ impl Service {
 
     pub fn forget(&self, tree: &TreeRecord) -> Result<()> {
         self.trees.forget(&self.lease_alone(tree)?)
+    }
+
+    /// Like [`Self::forget`], and gives up the snapshots of a removed tree first.
+    pub fn forget_by_force(&self, tree: &TreeRecord) -> Result<()> {
+        self.require_user("give snapshots up")?;
+        let lease = self.lease_alone(tree)?;
+        self.trees.give_up_snapshots(&lease)?;
+        self.trees.forget(&lease)
     }
 
     /// Whether discarding `tree` means closing it.

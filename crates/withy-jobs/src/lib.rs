@@ -15,6 +15,7 @@ mod choice;
 mod chores;
 mod claude_settings;
 mod cleanup;
+mod collected;
 mod comment;
 mod compare;
 mod config;

@@ -12,7 +12,8 @@ use crate::{Error, Result, Service};
 const FOLDER: &str = "uploads";
 
 impl Service {
-    /// Keeps `bytes` in a file called `name` for as long as a snapshot, and gives its path.
+    /// Keeps `bytes` in a file called `name` while a job names it, and at least for as long as a
+    /// snapshot. Gives its path.
     pub fn upload(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         self.require_user("upload a file")?;
         let refuse = |why| Err(Error::usage("bad-attachment", format!("`{name}` {why}")));
@@ -40,7 +41,9 @@ impl Service {
             (self.trees.home().path().join(FOLDER), self.config.tree_settings().keep);
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let made = entry.metadata().and_then(|metadata| metadata.modified());
-            if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > keep)) {
+            let is_old = made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > keep));
+            // A job that is queued, or is tried again, reads it only then.
+            if is_old && !self.trees.store().is_mentioned(&entry.file_name().to_string_lossy())? {
                 fs::remove_dir_all(entry.path()).at("remove", &entry.path())?;
             }
         }

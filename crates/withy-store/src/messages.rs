@@ -25,6 +25,13 @@ impl Store {
         Ok(self.read(sql, [job], |row| Ok(row.get::<_, Json<_>>(0)?.0))?.pop())
     }
 
+    /// Whether `word` is anywhere in what a job is to do, or in a message that waits.
+    pub fn is_mentioned(&self, word: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM jobs WHERE instr(spec, ?1)
+                   UNION ALL SELECT 1 FROM messages WHERE instr(message, ?1) LIMIT 1";
+        Ok(!self.read(sql, [word], |_| Ok(()))?.is_empty())
+    }
+
     /// Drops the message that [`Self::next_message`] gives.
     pub fn drop_next_message(&self, job: &Id) -> Result<()> {
         let sql =

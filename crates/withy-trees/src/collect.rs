@@ -10,7 +10,7 @@ use withy_store::{EventKind, Id, TreeRecord, TreeState};
 use crate::journal::Intent;
 use crate::land::Base;
 use crate::owned::Owned;
-use crate::snapshot::Inventory;
+use crate::snapshot::{Inventory, Kept, backup, past_their_time};
 use crate::vault::Vault;
 use crate::{Error, Expected, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
 
@@ -20,6 +20,7 @@ use crate::{Error, Expected, Lease, Reason, Removal, Result, Snapshot, Trees, cr
 pub struct Collection {
     pub trees: Vec<Collected>,
     pub expired: Vec<(TreeRecord, Snapshot)>,
+    pub kept: Vec<Kept>,
     /// The content that no snapshot needs any more; known only once it is deleted.
     pub swept_bytes: u64,
     pub errors: Vec<Error>,
@@ -81,13 +82,16 @@ impl Trees {
         }
         for record in self.store.trees()? {
             match self.expire(&record, act, expected) {
-                Ok(expired) => collection
-                    .expired
-                    .extend(expired.into_iter().map(|snapshot| (record.clone(), snapshot))),
+                Ok((expired, kept)) => {
+                    let expired = expired.into_iter().map(|snapshot| (record.clone(), snapshot));
+                    collection.expired.extend(expired);
+                    collection.kept.extend(kept);
+                }
                 Err(error) => collection.errors.push(error.during(&record.name)),
             }
         }
         if act {
+            collection.errors.extend(self.complete_backups()?);
             match self.sweep() {
                 Ok(bytes) => collection.swept_bytes = bytes,
                 Err(error) => collection.errors.push(error.during("no content was deleted")),
@@ -166,28 +170,54 @@ impl Trees {
         Ok(self.select(&inventory, record, crate::Ignored::Save)?.preview.freed_bytes)
     }
 
-    fn expire(&self, record: &TreeRecord, act: bool, expected: &Expected) -> Result<Vec<Snapshot>> {
-        let mut old = self.snapshots(&record.id)?;
-        old.retain(|snapshot| self.expiry(snapshot) <= Timestamp::now());
+    fn expire(
+        &self,
+        record: &TreeRecord,
+        act: bool,
+        expected: &Expected,
+    ) -> Result<(Vec<Snapshot>, Vec<Kept>)> {
+        let (mut old, kept) = past_their_time(self, record)?;
         old.retain(|snapshot| expected.allows(snapshot.id.as_str()));
         // The trash is compared with its snapshot before it goes, and refs need their repository.
         if old.is_empty() || self.store.trees_with_trash()?.contains(&record.id) {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), kept));
         }
-        let Some(lease) = self.try_lease(&record.id)? else { return Ok(Vec::new()) };
-        for snapshot in old.iter().filter(|_| act) {
+        let Some(lease) = self.lease_if_unchanged(record)? else { return Ok((Vec::new(), kept)) };
+        if act {
+            self.delete_snapshots(&lease, record, &old)?;
+        }
+        Ok((old, kept))
+    }
+
+    /// Deletes all snapshots of a removed tree, whatever they hold. Any other tree keeps them.
+    pub fn give_up_snapshots(&self, lease: &Lease) -> Result<()> {
+        // Emptying the trash may put the tree back.
+        self.purge(lease)?;
+        let record = self.record(lease.id())?;
+        if record.state.is_gone() {
+            self.delete_snapshots(lease, &record, &self.snapshots(&record.id)?)?;
+        }
+        Ok(())
+    }
+
+    fn delete_snapshots(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        snapshots: &[Snapshot],
+    ) -> Result<()> {
+        for snapshot in snapshots {
             self.store.set_intent(&record.id, &Intent::Snapshot { id: snapshot.id.clone() })?;
             // First, or after a crash it would pass for lost.
             let text = format!("the snapshot {}", snapshot.id);
             self.store.add_event(&record.id, EventKind::Expired, &text)?;
-            self.drop_snapshot(&self.git_for(&lease), record, &snapshot.id)?;
+            self.drop_snapshot(&self.git_for(lease), record, &snapshot.id)?;
             self.store.clear_intent(&record.id)?;
         }
-        if act && self.record(&record.id)?.state.is_gone() && self.snapshots(&record.id)?.is_empty()
-        {
-            self.release_holdings(&lease, record)?;
+        if record.state.is_gone() && self.snapshots(&record.id)?.is_empty() {
+            self.release_holdings(lease, record)?;
         }
-        Ok(old)
+        Ok(())
     }
 
     /// Deletes the content that nothing on disk refers to. Any doubt about that deletes nothing.
@@ -204,10 +234,14 @@ impl Trees {
             for snapshot in self.snapshots(&id)? {
                 wanted
                     .extend(self.manifest(&snapshot, &vault)?.digests().chain([snapshot.manifest]));
+                if let Some(backup) = &snapshot.backup {
+                    wanted.extend(backup.all_digests(&vault)?);
+                }
             }
         }
         crash::point("gc.marked");
         let freed = vault.sweep(&(&wanted | &births))?;
+        backup::sweep_cache(&self.home, &vault);
         drop(vault);
         // The birth record of a live tree is read by each snapshot, and stays as it is.
         let vault = Vault::open(&self.home)?;
@@ -232,6 +266,7 @@ impl Trees {
         if record.is_direct() {
             self.drop_ledger(&record.id)?;
         }
+        files::remove(&backup::file::of_twin(&self.home, &record.id))?;
         files::remove_folder(&self.home.data(&record.id).join("landings"))
     }
 }

@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use withy_os::{Cancel, Dir, FileLock, Sharing};
 use withy_store::Id;
 
+use crate::snapshot::backup;
 use crate::{Context, Error, Result};
 
-const FOLDERS: &[&str] = &["locks", "data", "objects", "scratch", "claims", "spares"];
+const FOLDERS: &[&str] =
+    &["locks", backup::FOLDER, "data", "objects", "scratch", "claims", "spares"];
 /// Space that is given up on a full disk, so that the database opens and a tree can be removed.
 const BALLAST: &[u8] = b"ballast";
 const BALLAST_BYTES: u64 = 4 << 20;
@@ -45,8 +47,13 @@ impl Home {
             path: withy_os::real_path(path).at("find", path)?,
             scratch_lock: Arc::default(),
         };
+        let is_upgrade =
+            home.path.join("data").is_dir() && !home.path.join(backup::FOLDER).is_dir();
         for folder in FOLDERS.iter().map(|name| home.path.join(name)) {
             withy_os::create_private_dir(&folder).at("create", &folder)?;
+        }
+        if is_upgrade {
+            backup::request_catch_up(&home);
         }
         home.make_room();
         Ok(home)

@@ -1,6 +1,7 @@
 //! Whether a tree's changes have arrived in its repository's main line, by whatever way.
 
-use withy_git::{Merge, Oid};
+use withy_git::{Git, Merge, Oid};
+use withy_store::TreeRecord;
 
 use crate::inspect::Objects;
 use crate::owned::Owned;
@@ -12,41 +13,49 @@ const MOST_COMMITS_TRIED: usize = 30;
 
 impl Trees {
     /// Whether the tree has changes, and a commit of the source already contains them all.
-    ///
-    /// Ancestry misses a squash merge. A trial merge finds it, but only until the same lines change
-    /// again, so the earlier commits that touch the tree's files are tried as well.
     pub(crate) fn has_landed(&self, owned: &Owned) -> Result<bool> {
-        let record = &owned.record;
-        let work = self.capture(owned, &self.git, Objects::Scratch)?;
-        let git = work.git();
-        let changes = git.changes(&record.base, &work.result)?;
-        let Some(first) = changes.first().filter(|_| work.notes.is_empty()) else {
-            return Ok(false);
-        };
+        let (record, work) = (&owned.record, self.capture(owned, &self.git, Objects::Scratch)?);
+        let (base, head) = (&record.base, work.head.as_ref());
+        Ok(work.notes.is_empty()
+            && is_in_main_line(self, work.git(), record, base, head, &work.result)?)
+    }
+}
 
-        let mut lines = Vec::from_iter(
-            self.git.in_folder(&record.source).resolve_commit("HEAD").ok().flatten(),
-        );
-        for name in MAIN_LINES {
-            lines.extend(git.resolve_commit(name)?.filter(|tip| !lines.contains(tip)));
-        }
-        let base = git.tree_of(&record.base)?;
-        let contains_work = |commit: &Oid| -> Result<bool> {
-            let tree = git.tree_of(commit)?;
-            Ok(git.merge_trees(&base, &tree, &work.result)? == Merge::Clean(tree))
-        };
-        for tip in lines {
-            let touching = git.commits_changing(&record.base, &tip, first.path.as_path())?;
-            let merged =
-                work.head.clone().filter(|head| git.is_ancestor(head, &tip).unwrap_or(false));
-            for commit in
-                [tip].iter().chain(&merged).chain(touching.iter().take(MOST_COMMITS_TRIED))
-            {
-                if contains_work(commit)? {
-                    return Ok(true);
-                }
+/// Whether the git tree `result` differs from `base`, and a commit of the source has those changes.
+///
+/// Ancestry misses a squash merge. A trial merge finds it, but only until the same lines change
+/// again, so the earlier commits that touch the tree's files are tried as well.
+pub(crate) fn is_in_main_line(
+    trees: &Trees,
+    git: &Git,
+    record: &TreeRecord,
+    base: &Oid,
+    head: Option<&Oid>,
+    result: &Oid,
+) -> Result<bool> {
+    let changes = git.changes(base, result)?;
+    let Some(first) = changes.first() else { return Ok(false) };
+
+    let mut lines =
+        Vec::from_iter(trees.git.in_folder(&record.source).resolve_commit("HEAD").ok().flatten());
+    for name in MAIN_LINES {
+        lines.extend(git.resolve_commit(name)?.filter(|tip| !lines.contains(tip)));
+    }
+    let base_tree = git.tree_of(base)?;
+    let contains_work = |commit: &Oid| -> Result<bool> {
+        let tree = git.tree_of(commit)?;
+        Ok(git.merge_trees(&base_tree, &tree, result)? == Merge::Clean(tree))
+    };
+    for tip in lines {
+        let touching = git.commits_changing(base, &tip, first.path.as_path())?;
+        let merged = head.filter(|head| git.is_ancestor(head, &tip).unwrap_or(false));
+        for commit in
+            [&tip].into_iter().chain(merged).chain(touching.iter().take(MOST_COMMITS_TRIED))
+        {
+            if contains_work(commit)? {
+                return Ok(true);
             }
         }
-        Ok(false)
     }
+    Ok(false)
 }

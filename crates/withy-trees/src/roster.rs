@@ -96,7 +96,11 @@ impl Trees {
             let until = self.expiry(last).strftime("%Y-%m-%d");
             return refuse(
                 "its snapshots still need the record",
-                format!("they expire by {until}"),
+                format!(
+                    "they stay at least until {until}; `withy forget {} --force` gives them up, \
+                     with any work that only they have",
+                    record.handle()
+                ),
             );
         }
         if self.store.trees_with_trash()?.contains(&record.id) {

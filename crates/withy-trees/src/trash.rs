@@ -171,8 +171,19 @@ impl Trees {
             .cannot("read the snapshot")?;
 
         let git = self.git.in_git_dir(&record.repo);
-        if git.refs(&crate::snapshot::pin_prefix(&trash.id))?.is_empty() {
-            return Err(Error::failed("changed", "the snapshot's refs were deleted"));
+        let prefix = crate::snapshot::pin_prefix(&trash.id);
+        let is_pinned = !git.refs(&prefix)?.is_empty();
+        match self.find_snapshot(&record.id, &trash.id)?.and_then(|snapshot| snapshot.backup) {
+            Some(backup) => {
+                let check = |digest| vault.check(digest);
+                backup.digests().try_for_each(check).cannot("read the snapshot")?;
+                // The repository may have been cloned again meanwhile.
+                if !is_pinned {
+                    git.pin_all(&prefix, &backup.needs)?;
+                }
+            }
+            None if is_pinned => {}
+            None => return Err(Error::failed("changed", "the snapshot's refs were deleted")),
         }
         // Git does not sync the loose objects that the agent's commits are made of.
         for place in [self.home.path(), &record.repo] {
@@ -246,6 +257,10 @@ impl Trees {
             .in_git_dir(&record.repo);
         let vault = Vault::open(&self.home)?;
         let manifest: Option<Manifest> = trash.manifest.and_then(|digest| vault.value(digest).ok());
+        // Git may have pruned what only the tree had. It comes back with or without that.
+        if let Ok(Some(snapshot)) = self.find_snapshot(&record.id, &trash.id) {
+            let _ = crate::snapshot::backup::load(self, &git, &record.repo, &snapshot, &vault);
+        }
         if let (Some(tip), Some(name)) = (&trash.discarded, own_branch(record))
             && git.tip(&name)?.is_none()
         {

@@ -49,6 +49,29 @@ pub(crate) struct Vault {
     _lock: FileLock,
 }
 
+/// An object whose content is still being written.
+pub(crate) struct Draft {
+    encoder: zstd::Encoder<'static, NamedTempFile>,
+    hasher: blake3::Hasher,
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.hasher.update(bytes);
+        self.encoder.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.encoder.flush()
+    }
+}
+
+impl From<blake3::Hash> for Digest {
+    fn from(hash: blake3::Hash) -> Self {
+        Self(hash)
+    }
+}
+
 impl Digest {
     pub(crate) fn of(content: impl Read) -> io::Result<Self> {
         Ok(Self(blake3::Hasher::new().update_reader(content)?.finalize()))
@@ -112,6 +135,22 @@ impl Vault {
         self.add(digest, io::Cursor::new(bytes), packing).map(|()| digest)
     }
 
+    /// Starts an object whose size and digest are not known yet.
+    pub(crate) fn draft(&self) -> io::Result<Draft> {
+        let encoder = zstd::Encoder::new(NamedTempFile::new_in(&self.path)?, LEVEL)?;
+        Ok(Draft { encoder, hasher: blake3::Hasher::new() })
+    }
+
+    /// Like [`Self::add`], for all that was written to `draft`.
+    pub(crate) fn add_draft(&self, draft: Draft) -> io::Result<Digest> {
+        let (digest, file) = (Digest(draft.hasher.finalize()), draft.encoder.finish()?);
+        if !self.has(digest) {
+            let [_, compressed] = self.places(digest);
+            self.queue(file, compressed);
+        }
+        Ok(digest)
+    }
+
     fn write(&self, digest: Digest, content: impl Read, size: u64, is_raw: bool) -> io::Result<()> {
         let ([raw, compressed], file) = (self.places(digest), NamedTempFile::new_in(&self.path)?);
         let (found, place) = if is_raw {
@@ -126,12 +165,17 @@ impl Vault {
         if found != digest {
             return Err(io::Error::other("it changed while it was read"));
         }
+        self.queue(file, place);
+        Ok(())
+    }
+
+    /// Has the next seal give `file` its `place`.
+    fn queue(&self, file: NamedTempFile, place: PathBuf) {
         let mut unsealed = self.unsealed.lock().unwrap_or_else(PoisonError::into_inner);
         if unsealed.len() < MOST_SINGLE_SYNCS {
             withy_os::begin_sync(file.as_file());
         }
         unsealed.push((file.into_temp_path(), place));
-        Ok(())
     }
 
     /// Compresses an object that is not compressed yet, if the disk has room to spare for that.

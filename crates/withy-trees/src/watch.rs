@@ -1,7 +1,8 @@
 //! Watching what a job shares with its source and no fence can guard: the git directory.
 //!
-//! All is recorded before a turn, with the commits pinned. If nothing has changed after it, the
-//! record goes again. Else it stays with the tree, so that anything can be put back by hand.
+//! All is recorded before a turn, and the commits are pinned for its length. If nothing has changed
+//! after it, the record goes again. Else it stays with the tree, so that anything can be put back by
+//! hand. What is staged or stashed is the user's uncommitted work, so it gets a file and no ref.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -14,10 +15,14 @@ use withy_store::{Id, TreeRecord};
 
 use crate::checkout::some_of;
 use crate::create::base_pin;
+use crate::snapshot::backup;
 use crate::{Context, Lease, Result, Trees, files, gitlink};
 
 const STASH: &str = "refs/stash";
 const WATCHED: &[&str] = &["refs/heads", STASH];
+/// The files of a record that hold git objects.
+pub(crate) const COMMITS: &str = "commits.bundle";
+const UNCOMMITTED: &str = "uncommitted.bundle";
 
 /// The source of a tree, as it was before a turn.
 #[derive(Debug)]
@@ -27,12 +32,12 @@ pub struct Watch {
     git_dir: PathBuf,
     /// Holds copies of its index and config, and a list of its refs.
     folder: PathBuf,
-    pin: String,
-    /// The tree of its index, until that and the commits are pinned. While there is nothing but the
-    /// base, the pin of that holds it all.
-    unpinned: Option<Oid>,
+    pin_prefix: String,
+    pinned: BTreeSet<Oid>,
     /// The branches of trees, which move all the time.
     of_trees: BTreeSet<String>,
+    /// Those of them that snapshots hold, or that have the user's uncommitted work.
+    unpinned_branches: BTreeSet<String>,
     before: Option<State>,
     /// Its uncommitted files, where no fence keeps the job from them.
     files: Option<BTreeMap<Bytes, Option<Stat>>>,
@@ -56,14 +61,17 @@ impl Trees {
     /// A watch that has not begun. It needs no store, so it can work beside other things.
     pub fn watch(&self, lease: &Lease) -> Result<Watch> {
         let (record, id) = (self.record(lease.id())?, Id::random().cannot("make an id")?);
-        let siblings = self.store.live_trees_of(&record.repo)?.into_iter();
+        let siblings = self.store.live_trees_of(&record.repo)?;
+        let unpinned = siblings.iter().filter(|tree| tree.for_job || tree.carried);
+        let unpinned = unpinned.filter_map(|tree| tree.branch.as_ref());
         Ok(Watch {
-            of_trees: siblings.filter_map(|tree| tree.branch).collect(),
+            unpinned_branches: unpinned.map(|branch| format!("refs/heads/{branch}")).collect(),
+            of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
             git: self.git_for(lease).to_the_end().in_folder(&record.source),
             git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
             folder: self.home.data(&record.id).join(format!("before-{id}")),
-            pin: format!("refs/withy/trees/{}/before-{id}", record.id),
-            unpinned: None,
+            pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
+            pinned: BTreeSet::new(),
             before: None,
             files: None,
             record,
@@ -75,7 +83,6 @@ impl Watch {
     pub fn begin(&mut self) -> Result<()> {
         let base = &self.record.base;
         let plain = self.plain_state().filter(|state| state.commits().all(|it| it == base));
-        let is_at_base = plain.is_some();
         let state = plain.map_or_else(|| self.state(), Ok)?;
         let (folder, index) = (&self.folder, self.folder.join("index"));
         let refs = state.branches.iter().map(|(name, tip)| format!("{tip} {name}\n"));
@@ -93,12 +100,20 @@ impl Watch {
         };
         write().at("write", folder)?;
 
-        let staged = self.staged(&index).map_or_else(|| self.git.tree_of(&self.record.base), Ok)?;
-        if is_at_base && self.is_base_pinned() && staged == self.git.tree_of(base)? {
-            self.unpinned = Some(staged);
-        } else {
-            self.pin(&state, &staged)?;
+        let mut tips = self.tips(&state);
+        let committed =
+            state.head.commit.as_ref().map(|head| self.git.tree_of(head)).transpose()?;
+        let staged = self.staged(&index).filter(|staged| Some(staged) != committed.as_ref());
+        let uncommitted: Vec<_> = state.stashes.iter().cloned().chain(staged).collect();
+        if !uncommitted.is_empty() {
+            let known: Vec<_> = tips.iter().cloned().chain(committed).collect();
+            backup::file::write(&self.git, &folder.join(UNCOMMITTED), &uncommitted, &known)?;
         }
+        if self.is_base_pinned() {
+            tips.remove(base);
+        }
+        self.git.pin_briefly(&self.pin_prefix, &tips)?;
+        self.pinned = tips;
         self.before = Some(state);
         Ok(())
     }
@@ -126,29 +141,37 @@ impl Watch {
         let changes = self.before.as_ref().map(|before| self.changes_since(before)).transpose()?;
         match changes.filter(|changes| !changes.is_empty()) {
             Some(changes) => {
-                // The tree may get another base one day.
-                if let Some((before, staged)) = self.before.as_ref().zip(self.unpinned.as_ref()) {
-                    self.pin(before, staged)?;
-                }
+                self.before.iter().try_for_each(|before| self.keep_objects(before))?;
                 let heading = format!(
                     "the source's git data changed during the turn; {} has it as it was",
                     self.folder.display()
                 );
                 notes.push(crate::error::listed(&heading, changes));
             }
-            None => {
-                if self.unpinned.is_none() {
-                    self.git.drop_pin(&self.pin)?;
-                }
-                files::remove_folder(&self.folder)?;
-            }
+            None => files::remove_folder(&self.folder)?,
         }
+        let pins = self.pinned.iter().map(|commit| format!("{}/{commit}", self.pin_prefix));
+        self.git.drop_pins(&pins.collect::<Vec<_>>())?;
         Ok(notes)
     }
 
-    fn pin(&self, state: &State, staged: &Oid) -> Result<()> {
-        let commits: BTreeSet<_> = state.commits().collect();
-        Ok(self.git.pin(&self.pin, &self.git.commit_holding(staged, commits.into_iter())?)?)
+    /// The commits of `state` that are worth a pin.
+    fn tips(&self, state: &State) -> BTreeSet<Oid> {
+        let branches = state.branches.iter();
+        let branches = branches.filter(|(name, _)| !self.unpinned_branches.contains(*name));
+        branches.map(|(_, tip)| tip).chain(&state.head.commit).cloned().collect()
+    }
+
+    /// Saves the commits that the branches have left, and has all that the record names in the
+    /// repository, for as long as git keeps what no ref leads to.
+    fn keep_objects(&self, before: &State) -> Result<()> {
+        let mut known = backup::Trunk::of(&self.git)?.tips;
+        known.extend(self.tips(&self.state()?));
+        let wanted = self.git.present(&Vec::from_iter(self.tips(before)))?;
+        backup::file::write(&self.git, &self.folder.join(COMMITS), &wanted, &known)?;
+        [COMMITS, UNCOMMITTED]
+            .iter()
+            .try_for_each(|name| backup::file::read(&self.git, &self.folder.join(name)))
     }
 
     fn is_base_pinned(&self) -> bool {

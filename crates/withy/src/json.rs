@@ -37,6 +37,7 @@ pub(crate) struct Snapshot {
     name: Name,
     #[schemars(with = "String")]
     created_at: Timestamp,
+    /// The earliest time. `gc` keeps one that its cleanup made while it is the only copy of work.
     #[schemars(with = "String")]
     expires_at: Timestamp,
     reason: Reason,
@@ -53,8 +54,20 @@ pub(crate) struct Collection {
     trees: Vec<Due>,
     /// Snapshots.
     expired: Vec<Id>,
+    /// Snapshots that are past their time, and stay because they have the only copy of some work.
+    kept: Vec<KeptSnapshot>,
     swept_bytes: u64,
     errors: Vec<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+struct KeptSnapshot {
+    id: Id,
+    tree: Id,
+    name: Name,
+    bytes: u64,
+    /// One piece of that work, in words.
+    work: String,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -115,6 +128,13 @@ impl Collection {
             done,
             trees: collection.trees.iter().map(due).collect(),
             expired: collection.expired.iter().map(|(_, snapshot)| snapshot.id.clone()).collect(),
+            kept: Vec::from_iter(collection.kept.iter().map(|kept| KeptSnapshot {
+                id: kept.snapshot.id.clone(),
+                tree: kept.tree.id.clone(),
+                name: kept.tree.name.clone(),
+                bytes: kept.bytes,
+                work: kept.work.clone(),
+            })),
             swept_bytes: collection.swept_bytes,
             errors: collection.errors.iter().map(|error| error.message.clone()).collect(),
         }

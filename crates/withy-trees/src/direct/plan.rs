@@ -61,6 +61,7 @@ impl Trees {
         course: &Course<'_>,
     ) -> Result<(Reversal, Vec<String>)> {
         require_unlocked(place)?;
+        crate::snapshot::backup::load_if_pruned(self, &place.git, record)?;
         let (heads, branch) = plan_refs(place, course)?;
         let (vault, kept) = (Vault::open(&self.home)?, kept(&self.home, &record.id));
         files::remove_folder(&kept)?;

@@ -37,6 +37,7 @@ impl Trees {
     pub(crate) fn diff_direct(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
         require_finished(record)?;
         let (ledger, place) = (Ledger::read(&self.home, &record.id)?, Place::open(record, git)?);
+        crate::snapshot::backup::load_if_pruned(self, git, record)?;
         let now = |_| View::of(&place.checkout().survey(&self.home)?, record, &self.home);
         let now = ledger.open.as_ref().map(now).transpose()?;
         let open = ledger.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);

@@ -1,6 +1,6 @@
 //! Whether each snapshot could be restored.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use withy_git::Git;
 use withy_store::TreeRecord;
 
 use super::{Doctor, Finding};
+use crate::snapshot::backup::{self, History};
 use crate::snapshot::{PINS, pin_prefix};
 use crate::vault::{Digest, Vault};
 use crate::{Error, Result, Snapshot};
@@ -66,7 +67,9 @@ impl Doctor<'_> {
         let manifest = self.trees.manifest(snapshot, vault)?;
         // Content that the disk had no room to copy is in the trash until that is emptied.
         let may_be_deferred = self.trees.store.trees_with_trash()?.contains(&record.id);
-        for digest in manifest.digests().filter(|&digest| !may_be_deferred || vault.has(digest)) {
+        let files = manifest.digests().filter(|&digest| !may_be_deferred || vault.has(digest));
+        let packs = snapshot.backup.as_ref().map(|backup| backup.all_digests(vault)).transpose()?;
+        for digest in files.chain(packs.into_iter().flatten()) {
             let read =
                 || if self.mends { vault.check(digest) } else { vault.copy_to(digest, io::sink()) };
             if let Some(damage) = shared
@@ -81,7 +84,19 @@ impl Doctor<'_> {
             return Ok(());
         }
         let git = self.trees.git.in_git_dir(&record.repo);
-        let objects = crate::restore::require_objects(&git, &manifest)?;
+        let objects = match &snapshot.backup {
+            None => crate::restore::require_objects(&git, &manifest)?,
+            Some(backup) => match backup::lacking(&git, backup)? {
+                lacking if lacking.is_empty() => Vec::new(),
+                // A restore brings them back, and pins them.
+                _ if matches!(backup.history, History::Saved(_)) => return Ok(()),
+                lacking => return Err(backup::lacks_commits(&record.repo, lacking)),
+            },
+        };
+        let needs = snapshot.backup.as_ref().map(|backup| &backup.needs);
+        if needs.is_some_and(BTreeSet::is_empty) {
+            return Ok(());
+        }
         let prefix = pin_prefix(&snapshot.id);
         if !shared.is_pinned(&git, &record.repo, &prefix)? {
             let what = format!(
@@ -89,7 +104,10 @@ impl Doctor<'_> {
                 snapshot.id
             );
             self.mendable(Finding::about(record, "unpinned", what), || {
-                Ok(git.keep(&prefix, &objects)?)
+                Ok(match needs {
+                    Some(needs) => git.pin_all(&prefix, needs),
+                    None => git.keep(&prefix, &objects),
+                }?)
             });
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::{Built, Restoration, plan};
 use crate::admit::Need;
 use crate::beside::beside;
 use crate::create::Weight;
-use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, lfs, unpack};
+use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, backup, lfs, unpack};
 use crate::spare::Leftovers;
 use crate::vault::Vault;
 use crate::{Context, Error, Lease, Result, Snapshot, Trees, files};
@@ -36,7 +36,8 @@ impl Trees {
         let Saved { manifest, vault, .. } = saved;
         let git = self.git_for(lease).in_git_dir(&record.repo);
         let (folder, admin) = (restoration.folder(record), restoration.admin(record));
-        let explain = |error| plan::explain_missing(error, &git);
+        let explain = |error| plan::explain_missing(error, &git, &saved.snapshot.tree);
+        backup::load(self, &git, &record.repo, saved.snapshot, vault).map_err(explain)?;
         plan::require_objects(&git, manifest).map_err(explain)?;
         // Around an adopted tree is a folder of the user's, which keeps its mode.
         if let Some(parent) = folder.parent().filter(|parent| !parent.is_dir()) {

@@ -4,6 +4,7 @@
 //! Then the journal turns, and the rest is a few renames that recovery can repeat (`place`).
 
 mod build;
+mod elsewhere;
 mod place;
 mod plan;
 mod relink;
@@ -14,6 +15,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
 use build::Saved;
+pub use elsewhere::Exported;
 pub(crate) use place::write_reflog;
 pub(crate) use plan::require_objects;
 

@@ -207,7 +207,11 @@ fn require_repository(record: &TreeRecord) -> Result<()> {
         "source-missing",
         format!("its repository {} is gone", record.repo.display()),
     )
-    .hint("if it was moved, run `withy doctor --yes` in its new place"))
+    .hint(format!(
+        "run this in a clone of it; if it was moved, run `withy doctor --yes` in its new place; \
+         without either, `withy restore {} --to DIR` gives all that Withy has",
+        record.handle()
+    )))
 }
 
 /// The objects that were pinned for `manifest`, if the repository still has them all.
@@ -230,12 +234,14 @@ pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Obje
 }
 
 /// Adds to an error about git objects why they may be missing.
-pub(super) fn explain_missing(error: Error, git: &Git) -> Error {
+pub(super) fn explain_missing(error: Error, git: &Git, tree: &Id) -> Error {
     match error.code {
         "missing-objects" | "git" if git.to_the_end().is_incomplete_clone().unwrap_or(false) => error
             .note("The repository is a shallow or partial clone, which leaves objects on its remote.")
             .hint("reach the remote, run `git fetch --unshallow` or `git fetch --refetch`, and restore again"),
-        "missing-objects" => error.hint("refs below refs/withy/ were deleted; fetch the objects from a clone that has them"),
+        "missing-objects" => error.hint(format!(
+            "fetch them from a clone that has them, or get all the rest with `withy restore {tree} --to DIR`"
+        )),
         _ => error,
     }
 }

@@ -1,6 +1,6 @@
 //! Everything about a tree that a snapshot, a removal or a close has to know, read once.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Serialize;
-use withy_git::{Git, Head, Object, ObjectKind};
+use withy_git::{Git, Head};
 use withy_os::raw::Bytes;
 use withy_os::{Kind, split_path};
 use withy_store::TreeRecord;
@@ -119,31 +119,14 @@ impl Inventory {
         Links::of(&self.scan, &record.path)
     }
 
-    /// Keeps the objects of the repository that the snapshot needs below `prefix`, and gives them.
-    pub(crate) fn keep_objects(
-        &self,
-        git: &Git,
-        record: &TreeRecord,
-        prefix: &str,
-    ) -> Result<Vec<Object>> {
+    /// All that may name an object of the repository that the snapshot needs.
+    pub(crate) fn object_names<'a>(&'a self, record: &'a TreeRecord) -> BTreeSet<&'a str> {
         let admins = self.guests.iter().chain([&self.admin]);
         let named = admins
             .flat_map(|admin| admin.history.iter().chain(&admin.other_ids))
             .map(String::as_str);
         let born = self.birth.iter().map(|(_, birth)| birth.commit.as_str());
-        let names: BTreeSet<_> = named.chain(born).chain([record.base.as_str()]).collect();
-        if names.len() == 1 && self.head.commit.as_ref() == Some(&record.base) {
-            // Git refuses a ref to a commit that is missing. Only the size of a blob matters.
-            let base = vec![Object { oid: record.base.clone(), kind: ObjectKind::Commit, size: 0 }];
-            if git.keep(prefix, &base).is_ok() {
-                return Ok(base);
-            }
-        }
-        let found = git.look_up(&Vec::from_iter(names))?.into_iter().flatten();
-        let found: BTreeMap<_, _> = found.map(|object| (object.oid.clone(), object)).collect();
-        let objects: Vec<_> = found.into_values().collect();
-        git.keep(prefix, &objects)?;
-        Ok(objects)
+        named.chain(born).chain([record.base.as_str()]).collect()
     }
 
     /// Refuses, naming the largest, if the ignored files exceed `budget`.

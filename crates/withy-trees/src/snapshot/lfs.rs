@@ -3,6 +3,7 @@
 //! No ref of Withy's keeps it from `git lfs prune`, which looks only at branches, tags, the stash
 //! and the worktrees that it knows. So it is saved like a file.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,11 +15,11 @@ use withy_store::{Id, TreeRecord};
 use crate::vault::{Digest, Vault};
 use crate::{Context, Result, files};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct LfsObject {
     /// The SHA-256 of the content.
     name: Oid,
-    pub(super) digest: Digest,
+    pub(crate) digest: Digest,
 }
 
 /// Has `add` save what the pointers among `objects`, and in their unpublished history, stand for.
@@ -28,13 +29,23 @@ pub(super) fn save(
     objects: &[Object],
     add: impl Fn(File) -> io::Result<Digest>,
 ) -> Result<Vec<LfsObject>> {
-    let mut saved = Vec::new();
     if !record.repo.join("lfs/objects").is_dir() {
-        return Ok(saved);
+        return Ok(Vec::new());
     }
-    for name in git.lfs_pointers(objects, &record.base)? {
+    save_named(git, &record.repo, git.lfs_pointers(objects, &record.base)?, add)
+}
+
+/// Has `add` save those of `names` that `repo` has.
+pub(crate) fn save_named(
+    git: &Git,
+    repo: &Path,
+    names: BTreeSet<Oid>,
+    add: impl Fn(File) -> io::Result<Digest>,
+) -> Result<Vec<LfsObject>> {
+    let mut saved = Vec::new();
+    for name in names {
         git.cancel().check()?;
-        let path = place(&record.repo, &name);
+        let path = place(repo, &name);
         if let Some(file) = files::if_present(File::open(&path)).at("read", &path)? {
             saved.push(LfsObject { name, digest: add(file).at("save", &path)? });
         }

@@ -9,9 +9,11 @@
 //! database cannot make a sweep take content for unused.
 
 mod admin;
+pub(crate) mod backup;
 mod birth;
 mod born_file;
 mod caches;
+mod expiry;
 mod file;
 mod glance;
 mod inventory;
@@ -19,6 +21,7 @@ pub(crate) mod lfs;
 mod links;
 mod listing;
 mod manifest;
+mod only_copy;
 mod reuse;
 mod scan;
 mod sort;
@@ -41,6 +44,7 @@ use withy_store::{Event, EventKind, Id, TreeRecord};
 
 pub(crate) use birth::Birth;
 pub use caches::CacheRule;
+pub(crate) use expiry::{Kept, past_their_time};
 pub(crate) use inventory::Inventory;
 pub use inventory::Preview;
 pub use links::{Link, Links};
@@ -62,7 +66,7 @@ use crate::{Context, Error, Result, Trees, files};
 /// The version of the snapshot file, and of the manifest and birth record behind it.
 const FORMAT: u32 = 1;
 
-/// Where the refs are that keep the objects of snapshots from `git gc`.
+/// Where the refs are that keep the commits that snapshots build on from `git gc`.
 pub(crate) const PINS: &str = "refs/withy/snapshots";
 
 /// One snapshot of a tree.
@@ -84,6 +88,9 @@ pub struct Snapshot {
     /// The first snapshots had none, since no base could change then.
     #[serde(default)]
     pub(crate) footing: Option<Footing>,
+    /// Without it, refs hold all of its git objects, and only the repository has them.
+    #[serde(default)]
+    pub(crate) backup: Option<backup::Backup>,
 }
 
 /// What a snapshot was taken for.
@@ -155,6 +162,12 @@ impl Reason {
         }
     }
 
+    /// Whether it was not the user who chose to remove the tree. Such a snapshot does not expire
+    /// while it has the only copy of some work.
+    pub fn is_cleanup(self) -> bool {
+        matches!(self, Self::Gc | Self::Close)
+    }
+
     /// Whether the tree's files are deleted after it.
     pub(crate) fn precedes_deletion(self) -> bool {
         !matches!(
@@ -192,6 +205,11 @@ impl Trees {
         file::read(&self.snapshot_file(tree, id))
     }
 
+    /// Replaces the file of a snapshot. The caller holds the lease of its tree.
+    pub(crate) fn rewrite_snapshot(&self, snapshot: &Snapshot) -> Result<()> {
+        file::write(&self.snapshot_file(&snapshot.tree, &snapshot.id), snapshot)
+    }
+
     /// An error if the snapshot of a removed tree is gone, though it has not expired.
     pub(crate) fn lost_snapshot(&self, record: &TreeRecord) -> Result<Option<Error>> {
         let Some(id) = record.removal.as_ref().filter(|_| record.state.is_gone()) else {
@@ -207,7 +225,7 @@ impl Trees {
         Ok(Some(Error::failed("no-snapshot", format!("{} is missing", path.display())).hint(hint)))
     }
 
-    /// When `gc` may delete a snapshot.
+    /// From when `gc` may delete a snapshot, unless its tree is held or it has the only copy of work.
     pub fn expiry(&self, snapshot: &Snapshot) -> Timestamp {
         snapshot.created_at.checked_add(self.settings.keep).unwrap_or(Timestamp::MAX)
     }

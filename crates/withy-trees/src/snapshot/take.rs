@@ -13,6 +13,7 @@ use withy_os::{Cancel, Kind};
 use withy_store::{Id, TreeRecord, TreeState};
 
 use super::admin::Admin;
+use super::backup::Packer;
 use super::inventory::{Inventory, Selection};
 use super::manifest::{Content, Manifest, Registration, Saved};
 use super::scan::{Found, Scan};
@@ -110,12 +111,17 @@ impl Trees {
             let entries = inventory.scan.found.iter().zip(&selection.is_saved);
             entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
         };
-        let pin = || inventory.keep_objects(&git, record, &pin_prefix(id));
+        let packer = Packer { home: &self.home, vault, git: &git, record };
+        let pin = || packer.keep(inventory.object_names(record), &pin_prefix(id));
         let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
-        let ((admin, files), objects) = beside(save, pin);
+        let ((admin, files), kept) = beside(save, pin);
         // These stay registered, so there will be nothing to take over from the trash.
         let copier = Saver { room: None, ..saver };
-        let objects = objects?;
+        let (objects, backup) = kept?;
+        let lfs = match backup {
+            Some(_) => Vec::new(),
+            None => lfs::save(&git, record, &objects, |file| copier.save_file(file, None))?,
+        };
         let mut manifest = Manifest {
             path: record.path.as_path().into(),
             repo: record.repo.as_path().into(),
@@ -133,7 +139,7 @@ impl Trees {
             head: inventory.head.clone(),
             branches: inventory.branches.clone(),
             objects: objects.iter().map(|object| object.oid.clone()).collect(),
-            lfs: lfs::save(&git, record, &objects, |file| copier.save_file(file, None))?,
+            lfs,
         };
         if record.is_direct() {
             manifest.pose_as_worktree(vault).cannot("save the snapshot's git data")?;
@@ -157,6 +163,7 @@ impl Trees {
             dropped: dropped.clone(),
             manifest: digest,
             footing: Some(self.footing(record)?),
+            backup,
         };
         super::file::write(&self.snapshot_file(&record.id, id), &snapshot)?;
         crash::point("snapshot.written");

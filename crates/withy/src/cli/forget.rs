@@ -15,12 +15,15 @@ pub(super) struct Args {
     /// Trees, jobs or convoys
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
+    /// Delete the snapshots of a removed tree too, with any work that only they have
+    #[arg(long)]
+    force: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     context.for_each(&service.resolve_all(&args.names)?, |tree| {
-        service.forget(tree)?;
+        if args.force { service.forget_by_force(tree) } else { service.forget(tree) }?;
         term::say(format_args!("forgot {}", tree.name));
         Ok(json!({ "id": tree.id, "name": tree.name }))
     })

@@ -1,17 +1,21 @@
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use withy_jobs::Result;
+use withy_jobs::{Result, Service};
 use withy_store::TreeState;
 use withy_trees::{Collected, Collection};
 
 use super::Context;
 use crate::json;
-use crate::term::{self, NOTABLE, PLAIN, Text, count};
+use crate::term::{self, DIM, NOTABLE, PLAIN, Text, count};
+
+const MAX_ANNOUNCED: usize = 10;
 
 /// Remove the idle trees of jobs, restorably, and delete expired snapshots
 ///
-/// This also runs by itself, at most once an hour. It never takes a manual or a held tree.
+/// This also runs by itself, at most once an hour. It never takes a manual or a held tree, nor the
+/// only copy of work in a tree that it has removed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Do it; without this, only report
@@ -33,6 +37,24 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         term::say("nothing was changed; add `--yes` to collect");
     }
     Ok(if collection.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Names the trees that were removed in the background, if a person is there to read it.
+pub(super) fn announce_collected(service: &Service) {
+    if !io::stderr().is_terminal() {
+        return;
+    }
+    let trees = service.take_collected();
+    for tree in trees.iter().take(MAX_ANNOUNCED) {
+        let (name, how, handle) = (&tree.name, tree.state.as_str(), tree.handle());
+        term::say(format_args!(
+            "{name} was {how} by automatic cleanup; `withy restore {handle}` brings it back"
+        ));
+    }
+    if trees.len() > MAX_ANNOUNCED {
+        let more = trees.len() - MAX_ANNOUNCED;
+        term::say(format_args!("and {more} more, which `withy ls --all` lists"));
+    }
 }
 
 fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
@@ -64,6 +86,15 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
             PLAIN,
             format_args!("{verb} {}.", count(collection.expired.len(), "expired snapshot")),
         );
+    }
+    for kept in &collection.kept {
+        let (name, size) = (&kept.tree.name, ByteSize(kept.bytes));
+        text.labelled(
+            NOTABLE,
+            &format!("Keeping the snapshot {} of {name} ({size})", kept.snapshot.id),
+            format_args!("it has the only copy of {}", kept.work),
+        );
+        text.line(DIM, format_args!("  `{}` gives it up.", kept.how_to_give_up()));
     }
     if collection.swept_bytes > 0 {
         text.line(

@@ -218,6 +218,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
         matches!(command, Command::Gc(_) | Command::Close(_) | Command::Doctor(_));
     if !only_reads {
         service.settle()?.iter().for_each(term::warn);
+        gc::announce_collected(&service);
     }
     let context = Context { service, json };
     let result = execute(&context, command);

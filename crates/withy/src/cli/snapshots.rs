@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use bytesize::ByteSize;
 use withy_jobs::Result;
 use withy_store::TreeRecord;
-use withy_trees::Snapshot;
+use withy_trees::{Snapshot, Trees};
 
 use super::Context;
 use crate::json;
@@ -56,7 +56,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
                 (DIM, snapshot.head.as_ref().map_or("", |head| head.short()).into()),
                 (PLAIN, snapshot.files.to_string()),
                 (PLAIN, ByteSize(snapshot.bytes).to_string()),
-                (DIM, moment(trees.expiry(snapshot))),
+                (DIM, expiry(trees, tree, snapshot)),
             ]
         };
         let mut text = Text::default();
@@ -64,4 +64,15 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         text.print()?;
     }
     Ok(code)
+}
+
+fn expiry(trees: &Trees, tree: &TreeRecord, snapshot: &Snapshot) -> String {
+    let from = moment(trees.expiry(snapshot));
+    if tree.held && !tree.state.is_gone() {
+        "held".into()
+    } else if snapshot.reason.is_cleanup() {
+        format!("{from}, or kept while it is the only copy")
+    } else {
+        from
+    }
 }

@@ -110,8 +110,11 @@ fn a_source_that_has_only_the_base_is_watched_too() {
     let script = "git update-ref refs/heads/main $(git commit-tree -m other HEAD^{tree})
         git pack-refs --all";
     world.job("job", "", script).ok().says("main moved from");
-    let pin = "git for-each-ref --format='%(parent)' 'refs/withy/trees/*/before-*'";
-    assert_eq!(world.sh(pin), base);
+    // The record has what main has lost, with no help from the repository.
+    world.sh(
+        "git init -q ../new; git -C ../new bundle unbundle $WITHY_HOME/data/*/before-*/commits*",
+    );
+    assert_eq!(world.sh_in("new", &format!("git show {base}:README.md")), "old");
 }
 
 #[test]

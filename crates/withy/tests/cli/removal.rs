@@ -92,6 +92,9 @@ fn caches_are_dropped_and_listed_but_what_only_looks_like_one_is_work() {
 fn equal_content_is_stored_once_and_unchanged_files_not_at_all() {
     let world = World::new();
     world.sh("head -c 1M /dev/urandom > tracked; git add .; git commit -qm large; head -c 1M /dev/urandom > ../data");
+    world.sh(
+        "git init -q --bare ../origin; git remote add origin ../origin; git push -q origin main",
+    );
     for name in ["one", "two"] {
         world.tree(name, "cp $WORLD/data a; cp a b.log; withy snapshot");
         world.take_away("rm", name);

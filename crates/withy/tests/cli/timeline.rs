@@ -102,7 +102,11 @@ fn a_restore_overwrites_nothing_and_a_fork_is_the_way_out() {
         ("mkdir $tree; echo mine > $tree/file", "something else is at", "grep mine $tree/file"),
         ("ln -s nowhere $tree", "something else is at", "test -L $tree"),
         ("git branch withy/work main", "has moved", "git diff --quiet main withy/work"),
-        ("git switch -qc withy/work $tip", "is checked out in", "test -z \"$(git status -s)\""),
+        (
+            "withy restore work --as aside; git switch -qc withy/work $tip",
+            "is checked out in",
+            "test -z \"$(git status -s)\"",
+        ),
         ("git branch withy/work/more", "cannot exist beside", "git rev-parse withy/work/more"),
         ("withy new work", "has its name now", "test ! -e $tree/new"),
     ] {
@@ -217,12 +221,23 @@ fn a_tree_is_not_deleted_on_the_strength_of_a_damaged_object() {
 }
 
 #[test]
-fn a_snapshot_whose_refs_were_deleted_says_so() {
+fn a_snapshot_whose_refs_were_deleted_comes_back() {
     let world = World::new();
     world.tree("work", "git commit -q --allow-empty -m work");
     world.take_away("discard", "work");
     world.sh("git for-each-ref --format='delete %(refname)' refs/withy | git update-ref --stdin");
     world.collect_garbage();
-    world.changes_nothing("restore work", 1).says("no longer has").says("refs/withy/");
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in_tree("work", "git log -1 --format=%s"), "work");
+}
+
+#[test]
+fn a_snapshot_whose_published_base_is_gone_says_so() {
+    let world = World::new();
+    world.sh("git update-ref refs/remotes/origin/main main");
+    world.tree("work", "git commit -q --allow-empty -m work");
+    world.take_away("discard", "work");
+    world.sh("rm -rf .git; git init -q; git commit -q --allow-empty -m other");
+    world.changes_nothing("restore work", 1).says("no longer has").says("--to DIR");
     world.assert_no_leftovers();
 }

@@ -7,6 +7,7 @@ use withy_store::TreeRecord;
 use crate::inspect::Objects;
 use crate::land::target::Target;
 use crate::owned::Owned;
+use crate::snapshot::backup::{self, file::of_twin};
 use crate::{Diff, Error, Lease, Result, Trees};
 
 /// All of a tree that git can carry: its commits, and its files but for the ignored ones.
@@ -39,11 +40,15 @@ impl Trees {
         Ok(self.git.in_git_dir(&record.repo).commit_holding(files, parents)?)
     }
 
-    /// Keeps git from pruning the last likeness that a tree and its twin have exchanged.
+    /// Saves the last likeness that a tree and its twin have exchanged. It has uncommitted work, so
+    /// it gets a file in the home and no ref.
     pub fn keep_likeness(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
         let commit = self.commit_of(record, likeness)?;
-        let name = format!("refs/withy/trees/{}/twin", record.id);
-        self.git.in_git_dir(&record.repo).pin(&name, &commit)?;
+        let (git, path) = (self.git.in_git_dir(&record.repo), of_twin(&self.home, &record.id));
+        // The one before it is about to be merged with it.
+        backup::file::read(&git, &path)?;
+        let known = git.present(std::slice::from_ref(&record.base))?;
+        backup::file::write(&git, &path, std::slice::from_ref(&commit), &known)?;
         Ok(commit)
     }
 
@@ -65,6 +70,7 @@ impl Trees {
         }
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let (record, (target, local, _)) = (&owned.record, self.prepare_sync(lease, &owned)?);
+        backup::file::read(&target.git, &of_twin(&self.home, &record.id))?;
         let (last_head, last_files) = match since {
             Some(since) => (&since.head, since.files.clone()),
             None => (&record.base, target.git.tree_of(&record.base)?),

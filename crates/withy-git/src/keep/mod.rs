@@ -1,5 +1,7 @@
 //! Looking objects up, and keeping any set of them from garbage collection.
 
+pub(crate) mod pack;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use bstr::ByteSlice;
@@ -8,6 +10,7 @@ use crate::call::Call;
 use crate::{Error, Git, Oid, Result};
 
 const WRITE_COMMIT: &str = "hash-object -t commit -w --stdin";
+const UPDATE_REFS: &str = "update-ref --no-deref --stdin";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Object {
@@ -79,34 +82,46 @@ impl Git {
         }
     }
 
-    /// Makes all of `objects` reachable from refs below `prefix`, and has those on disk.
-    ///
-    /// One commit does it, with the commits as its parents and the rest in its tree. Only a ref
-    /// can hold a tag, and a lone commit needs no other.
+    /// Points a ref below `prefix` at each of `objects`, and has those refs on disk.
+    pub fn pin_all<'a>(
+        &self,
+        prefix: &str,
+        objects: impl IntoIterator<Item = &'a Oid>,
+    ) -> Result<()> {
+        update_refs(self.durably(UPDATE_REFS), pins(prefix, objects))
+    }
+
+    /// Like [`Self::pin_all`], without waiting for the disk.
+    pub fn pin_briefly(&self, prefix: &str, objects: &BTreeSet<Oid>) -> Result<()> {
+        update_refs(self.call(UPDATE_REFS), pins(prefix, objects))
+    }
+
+    /// Deletes those of Withy's own refs that `names` lists.
+    pub fn drop_pins(&self, names: &[String]) -> Result<()> {
+        let script = names.iter().map(|name| format!("delete {name}\n"));
+        update_refs(self.call(UPDATE_REFS), script.collect())
+    }
+
+    /// Like [`Self::pin_all`] for any number of blobs and trees, which share one tree and its ref.
     pub fn keep(&self, prefix: &str, objects: &[Object]) -> Result<()> {
-        let write =
-            |refs| self.durably("update-ref --no-deref --stdin").input(refs).run().map(drop);
-        if let [Object { oid, kind: ObjectKind::Commit, .. }] = objects {
-            return write(format!("update {prefix}/objects {oid}\n"));
-        }
-        let (mut modes, mut parents, mut refs) = (BTreeMap::new(), String::new(), String::new());
+        let (mut modes, mut pinned) = (BTreeMap::new(), BTreeSet::new());
         for Object { oid, kind, .. } in objects {
             match kind {
                 ObjectKind::Blob => drop(modes.insert(oid, "100644")),
                 ObjectKind::Tree => drop(modes.insert(oid, "40000")),
-                ObjectKind::Commit => parents += &format!("parent {oid}\n"),
-                ObjectKind::Tag => refs += &format!("update {prefix}/{oid} {oid}\n"),
+                ObjectKind::Commit | ObjectKind::Tag => drop(pinned.insert(oid.clone())),
             }
         }
-        // Not by `mktree`, which reads no settings and so syncs nothing. A power cut would leave an
-        // empty object, on which `git gc` fails.
-        let entry = |(oid, mode): (&Oid, _)| [format!("{mode} {oid}\0").into_bytes(), oid.to_raw()];
-        let entries: Vec<u8> = modes.into_iter().flat_map(entry).flatten().collect();
-        let output = self.durably("hash-object -t tree -w --stdin").input(entries).run()?;
-        let tree = Oid::from_output(&output, "hash-object")?;
-        let output = self.durably(WRITE_COMMIT).input(holder(&tree, &parents)).run()?;
-        refs += &format!("update {prefix}/objects {}\n", Oid::from_output(&output, "hash-object")?);
-        write(refs)
+        if !modes.is_empty() {
+            // Not by `mktree`, which reads no settings and so syncs nothing. A power cut would
+            // leave an empty object, on which `git gc` fails.
+            let entry =
+                |(oid, mode): (&Oid, _)| [format!("{mode} {oid}\0").into_bytes(), oid.to_raw()];
+            let entries: Vec<u8> = modes.into_iter().flat_map(entry).flatten().collect();
+            let output = self.durably("hash-object -t tree -w --stdin").input(entries).run()?;
+            pinned.insert(Oid::from_output(&output, "hash-object")?);
+        }
+        self.pin_all(prefix, &pinned)
     }
 
     /// Makes a tree that leads to all that is here of the index's content, even with conflicts.
@@ -119,7 +134,7 @@ impl Git {
         Oid::from_output(&self.call("mktree").input(entries).run()?, "mktree")
     }
 
-    /// Makes a commit that leads to `tree` and to any number of `commits`.
+    /// Makes a commit that leads to `tree` and to any number of `commits`. No ref is to point at it.
     pub fn commit_holding<'a>(
         &self,
         tree: &Oid,
@@ -137,8 +152,16 @@ impl Git {
     }
 }
 
+fn pins<'a>(prefix: &str, objects: impl IntoIterator<Item = &'a Oid>) -> String {
+    objects.into_iter().map(|oid| format!("update {prefix}/{oid} {oid}\n")).collect()
+}
+
+fn update_refs(call: Call<'_>, script: String) -> Result<()> {
+    if script.is_empty() { Ok(()) } else { call.input(script).run().map(drop) }
+}
+
 fn holder(tree: &Oid, parents: &str) -> String {
-    // The oldest date keeps it at the very end of `git log --all`.
+    // With a fixed date, it has the same id on every machine.
     let by = "Withy <withy@invalid> 1 +0000";
     format!("tree {tree}\n{parents}author {by}\ncommitter {by}\n\nKept by Withy\n")
 }

@@ -1,0 +1,222 @@
+//! Restoring when the tree's repository is gone: into another clone of it, or into a plain folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use withy_git::{Git, Oid};
+use withy_os::Dir;
+use withy_os::raw::Bytes;
+use withy_store::{Id, TreeRecord};
+
+use crate::owned::TOKEN_FILE;
+use crate::snapshot::backup::{self, Backup};
+use crate::snapshot::{Birth, Manifest, lfs, unpack};
+use crate::vault::Vault;
+use crate::{Context, Error, Lease, Result, Snapshot, Trees, files, gitlink};
+
+/// What ties an admin directory to its repository, or to Withy.
+const TIES: &[&str] = &["commondir", "gitdir", "locked", "HEAD", TOKEN_FILE];
+
+/// A snapshot that has been written to a folder of the user's.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Exported {
+    pub snapshot: Snapshot,
+    pub path: PathBuf,
+    /// Files that the tree never changed, and that only its repository or a remote has.
+    pub missing: Vec<Bytes>,
+}
+
+impl Trees {
+    /// The record with the places of the clone around `here`, if the tree's own repository is gone
+    /// and that clone has the commits that its last snapshot builds on.
+    pub fn rehome(&self, record: &TreeRecord, here: &Path) -> Result<Option<TreeRecord>> {
+        if record.repo.is_dir() {
+            return Ok(None);
+        }
+        let last = self.readable_snapshots(&record.id)?.0.pop();
+        let (Some(last), Ok(clone)) = (last, self.git.discover(here)) else { return Ok(None) };
+        let needs = match last.backup {
+            Some(backup) => Vec::from_iter(backup.needs),
+            None => vec![record.base.clone()],
+        };
+        if needs.is_empty() || self.git.in_git_dir(&clone.common_dir).present(&needs)? != needs {
+            return Ok(None);
+        }
+        let mut moved = record.clone();
+        (moved.source, moved.repo) = (clone.root().into(), clone.common_dir);
+        Ok(Some(moved))
+    }
+
+    /// Records what [`Self::rehome`] has found, if the tree is a removed one. A live tree's files
+    /// stay tied to the repository that they were in.
+    pub fn settle_in(&self, lease: &Lease, moved: &TreeRecord) -> Result<()> {
+        let record = self.record(lease.id())?;
+        if let Some(proof) = record.proof.as_ref().filter(|_| record.state.is_gone()) {
+            self.set_proof(moved, proof)?;
+            self.store.set_places(moved)?;
+        }
+        Ok(())
+    }
+
+    /// Writes a snapshot, by default the last, to the folder `to`, which must be new or empty. That
+    /// becomes a repository of its own, which Withy does not manage.
+    pub fn export(
+        &self,
+        record: &TreeRecord,
+        snapshot: Option<&Id>,
+        to: &Path,
+    ) -> Result<Exported> {
+        let entries = files::if_present(to.read_dir()).at("read", to)?;
+        if entries.is_some_and(|mut entries| entries.next().is_some()) {
+            let message = format!("{} is not empty", to.display());
+            return Err(Error::refused("occupied", message).hint("name a new folder"));
+        }
+        // Files that the disk had no room to copy are in the vault only after this.
+        if self.store.trees_with_trash()?.contains(&record.id) {
+            let _ = self.purge(&self.lease(record)?);
+        }
+        let (record, vault) = (&self.record(&record.id)?, &Vault::open(&self.home)?);
+        let snapshot = self.snapshot_to_restore(record, snapshot, true)?;
+        let manifest = self.manifest(&snapshot, vault)?;
+        let path =
+            fs::create_dir_all(to).and_then(|()| withy_os::real_path(to)).at("create", to)?;
+        let backup = snapshot.backup.as_ref();
+        let mut export = Export { trees: self, record, backup, manifest, vault, to: &path };
+        let missing = export.write().map_err(|error| {
+            error.note(format_args!("{} has what was written up to then.", to.display()))
+        })?;
+        Ok(Exported { snapshot, path, missing })
+    }
+}
+
+struct Export<'a> {
+    trees: &'a Trees,
+    record: &'a TreeRecord,
+    backup: Option<&'a Backup>,
+    manifest: Manifest,
+    vault: &'a Vault,
+    to: &'a Path,
+}
+
+impl Export<'_> {
+    fn write(&mut self) -> Result<Vec<Bytes>> {
+        let missing = self.write_files()?;
+        self.write_repository().map(|()| missing)
+    }
+
+    /// Gives the paths of those that cannot be had.
+    fn write_files(&mut self) -> Result<Vec<Bytes>> {
+        // The folder is checked against the manifest, so its own repository must come later.
+        let scratch = self.trees.home.scratch()?;
+        let git_dir = scratch.join(".git");
+        let mut git = self.init(&git_dir, None)?;
+        if self.record.repo.is_dir() {
+            git = git.with_scratch_objects(&git_dir.join("objects"), &self.record.repo)?;
+        }
+        let birth = self.manifest.birth.map(|digest| self.vault.value::<Birth>(digest));
+        let birth = birth.transpose().cannot("read the snapshot")?;
+        let mut missing = Vec::new();
+        if let Some(birth) = &birth {
+            let as_born = self.manifest.as_born.clone();
+            let (paths, blobs): (Vec<_>, Vec<_>) = birth
+                .paths(&as_born)
+                .map(|(path, file)| (path, birth.object(file).and_then(Oid::from_raw)))
+                .unzip();
+            let names: Vec<_> =
+                blobs.iter().map(|it| it.as_ref().map_or("", Oid::as_str)).collect();
+            let wanted = self.manifest.as_born.iter_mut().filter(|is_born| **is_born);
+            for ((is_wanted, path), blob) in wanted.zip(paths).zip(git.look_up(&names)?) {
+                if blob.is_none() {
+                    *is_wanted = false;
+                    missing.push(path);
+                }
+            }
+        }
+        let root = Dir::open(self.to).at("open", self.to)?;
+        unpack(&self.manifest, birth.as_ref(), (&root, None), &git, self.vault)?;
+        Ok(missing)
+    }
+
+    /// Makes a repository of the tree's admin directory, and of all the objects that can be had.
+    fn write_repository(&self) -> Result<()> {
+        let (manifest, link) = (&self.manifest, self.to.join(".git"));
+        // The tree may have become a repository of its own.
+        let git_dir = if link.is_dir() { self.to.join(".git-of-snapshot") } else { link };
+        files::remove(&git_dir)?;
+        manifest.admin.unpack(&git_dir, self.vault)?;
+        TIES.iter().try_for_each(|name| files::remove(&git_dir.join(name)))?;
+        if files::exists(&git_dir.join("reftable"))? {
+            files::remove_folder(&git_dir.join("reftable"))?;
+            files::remove_folder(&git_dir.join("refs"))?;
+        }
+        let git = self.init(&git_dir, Some(&git_dir))?;
+        lfs::restore(&manifest.lfs, &git_dir, &self.record.id, self.vault)?;
+        // A repository that is damaged, or a partial clone, must not cost the user the rest.
+        let _ = self.copy_history(&git);
+
+        let write = |name: &str, text: &[u8]| {
+            withy_os::file::write(git_dir.join(name), text).at("write", &git_dir.join(name))
+        };
+        let shallow = git.commits_lacking_parents()?;
+        if !shallow.is_empty() {
+            let lines = shallow.iter().flat_map(|commit| [commit.as_str(), "\n"]);
+            write("shallow", lines.collect::<String>().as_bytes())?;
+        }
+        let present = git.present(&manifest.objects)?;
+        for branch in manifest.branches.iter().filter(|branch| present.contains(&branch.tip)) {
+            git.move_ref(&branch.name, None, Some(&branch.tip), "withy restore")?;
+        }
+        match (&manifest.head.branch, &manifest.head.commit) {
+            (Some(branch), _) => git.point_head_at(branch)?,
+            (None, Some(commit)) if present.contains(commit) => {
+                write("HEAD", format!("{commit}\n").as_bytes())?;
+            }
+            (None, _) => {}
+        }
+        self.relink_submodules(&git, &git_dir)
+    }
+
+    /// Makes a repository at `git_dir`, with the objects that the home holds.
+    fn init(&self, git_dir: &Path, lfs_repo: Option<&Path>) -> Result<Git> {
+        let git = self.trees.git.in_worktree(git_dir, self.to);
+        git.init_like(&self.record.base)?;
+        if let Some(backup) = self.backup {
+            for packs in [&backup.history(self.vault)?, &backup.base, &backup.own] {
+                backup::load_packs(&self.trees.home, &git, lfs_repo, packs, self.vault)?;
+            }
+        }
+        Ok(git)
+    }
+
+    /// Adds what only the tree's repository has, if that is still there.
+    fn copy_history(&self, git: &Git) -> Result<()> {
+        let wanted = match self.backup {
+            Some(backup) => backup::lacking(git, backup)?,
+            None => self.manifest.objects.clone(),
+        };
+        let (source, scratch) =
+            (self.trees.git.in_git_dir(&self.record.repo), self.trees.home.scratch()?);
+        let path = scratch.join("history.bundle");
+        backup::file::write(&source, &path, &source.present(&wanted)?, &[])?;
+        backup::file::read(git, &path)
+    }
+
+    fn relink_submodules(&self, git: &Git, git_dir: &Path) -> Result<()> {
+        let Manifest { path, repo, admin, files, .. } = &self.manifest;
+        let old_admin = repo.as_path().join("worktrees").join(admin.name.as_path());
+        for file in files.iter().filter(|file| gitlink::is_nested(&file.path)) {
+            let Some(digest) = file.digest() else { continue };
+            let text = self.vault.bytes(digest).at("read", file.path.as_path())?;
+            if let Some(target) = gitlink::target(&path.as_path().join(file.path.as_path()), &text)
+                && let Ok(module) = target.strip_prefix(&old_admin).map(|it| git_dir.join(it))
+                && module.join("config").is_file()
+                && let Some(folder) = self.to.join(file.path.as_path()).parent()
+            {
+                git.set_work_tree(&module, folder)?;
+                gitlink::point_at(folder, &module)?;
+            }
+        }
+        Ok(())
+    }
+}

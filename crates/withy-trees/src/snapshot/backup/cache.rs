@@ -1,0 +1,76 @@
+//! Notes of what has been packed already. Snapshots list their own packs, so a note that is missing
+//! or damaged only costs time and space.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use withy_git::Oid;
+use withy_store::Id;
+
+use super::{FOLDER, Pack};
+use crate::vault::Vault;
+use crate::{Home, lease};
+
+/// Packs that hold all that `tips` lead to, apart from the history of `needs`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Packed {
+    pub(super) tips: BTreeSet<Oid>,
+    pub(super) packs: Vec<Pack>,
+    pub(super) needs: BTreeSet<Oid>,
+    /// A remote has `needs`.
+    pub(super) is_published: bool,
+}
+
+/// The place of one note.
+#[derive(Debug)]
+pub(super) struct Note(PathBuf);
+
+impl Note {
+    pub(super) fn of_base(home: &Home, repo: &Path, base: &Oid) -> Self {
+        Self::named(home, &format!("{}-{base}", lease::digest(repo)))
+    }
+
+    /// A tree's packs leave out all that its base has.
+    pub(super) fn of_tree(home: &Home, tree: &Id, base: &Oid) -> Self {
+        Self::named(home, &format!("{tree}-{base}"))
+    }
+
+    pub(super) fn of_history(home: &Home, repo: &Path) -> Self {
+        Self::named(home, &lease::digest(repo))
+    }
+
+    fn named(home: &Home, name: &str) -> Self {
+        Self(home.path().join(FOLDER).join(format!("{name}.json")))
+    }
+
+    /// What it says, if the vault still has all of that.
+    pub(super) fn read(&self, vault: &Vault) -> Option<Packed> {
+        let packed: Packed = serde_json::from_slice(&withy_os::file::read(&self.0).ok()?).ok()?;
+        let is_whole = packed.packs.iter().flat_map(Pack::digests).all(|digest| vault.has(digest));
+        is_whole.then_some(packed)
+    }
+
+    pub(super) fn write(&self, packed: &Packed) {
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(self.0.parent()?).ok()?;
+            file.write_all(&serde_json::to_vec(packed).ok()?).ok()?;
+            file.persist(&self.0).ok()
+        };
+        write();
+    }
+}
+
+/// Deletes the notes whose packs are gone, and those without any: remotes change, and to ask again
+/// takes little. The vault must be open alone.
+pub(crate) fn sweep_cache(home: &Home, vault: &Vault) {
+    for entry in home.path().join(FOLDER).read_dir().into_iter().flatten().flatten() {
+        let note = Note(entry.path());
+        let is_of_use = note.read(vault).is_some_and(|packed| !packed.packs.is_empty());
+        if !is_of_use && entry.file_name() != super::catch_up::REQUEST {
+            let _ = fs::remove_file(note.0);
+        }
+    }
+}

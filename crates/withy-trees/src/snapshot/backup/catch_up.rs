@@ -1,0 +1,189 @@
+//! Saving in the background what a snapshot has left to the repository: a large history, objects
+//! that the disk had no room for, and all that earlier versions kept with refs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use withy_git::Oid;
+use withy_store::{Id, TreeRecord};
+
+use super::{Backup, FOLDER, History, Packer, Trunk, file, lacking};
+use crate::snapshot::{PINS, pin_prefix};
+use crate::vault::Vault;
+use crate::{Error, Home, Lease, Result, Snapshot, Trees, crash, files};
+
+pub(super) const REQUEST: &str = "wanted";
+const TREE_PINS: &str = "refs/withy/trees";
+
+/// The refs of one repository, by the id of their snapshot or tree.
+type Pins = HashMap<String, Vec<(String, Oid)>>;
+
+/// What is to change about one snapshot, in this order.
+struct Update {
+    snapshot: Id,
+    unpinned: Vec<Oid>,
+    completed: Option<Backup>,
+    needless: Vec<String>,
+}
+
+/// Has the next chores catch up. If this is lost, the hourly collection does.
+pub(crate) fn request_catch_up(home: &Home) {
+    let _ = withy_os::file::write(request(home), "");
+}
+
+fn request(home: &Home) -> PathBuf {
+    home.path().join(FOLDER).join(REQUEST)
+}
+
+impl Trees {
+    pub fn is_backup_due(&self) -> bool {
+        request(&self.home).exists()
+    }
+
+    /// Completes the backup of each snapshot, and deletes the refs that this makes needless. Gives
+    /// the errors of the trees where it could not.
+    pub fn complete_backups(&self) -> Result<Vec<Error>> {
+        files::remove(&request(&self.home))?;
+        let (mut by_repo, mut errors) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for record in self.store.trees()?.into_iter().filter(TreeRecord::has_base) {
+            by_repo.entry(record.repo.clone()).or_default().push(record);
+        }
+        for (repo, records) in by_repo {
+            self.git.cancel().check()?;
+            // A repository that is gone or broken is for `doctor` to report.
+            let Ok(refs) = self.git.in_git_dir(&repo).refs_of(&[PINS, TREE_PINS]) else { continue };
+            let mut pins = Pins::new();
+            for (name, oid) in refs {
+                let owner = name.split('/').nth(3).unwrap_or_default().to_owned();
+                pins.entry(owner).or_default().push((name, oid));
+            }
+            for record in &records {
+                if let Err(error) = catch_up(self, record, &pins) {
+                    let name = &record.name;
+                    errors.push(error.during(format!("the commits of {name} are not in the home")));
+                }
+            }
+        }
+        Ok(errors)
+    }
+}
+
+fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
+    let pins_of = |id: &Id| pins.get(id.as_str()).map_or(&[][..], Vec::as_slice);
+    // Without the lease, which a user may want long before a large history is saved.
+    let (vault, git) = (Vault::open(&trees.home)?, trees.git.in_git_dir(&record.repo));
+    let packer = Packer { home: &trees.home, vault: &vault, git: &git, record };
+    let (mut updates, mut failure) = (Vec::new(), Ok(()));
+    for snapshot in trees.readable_snapshots(&record.id)?.0 {
+        let completed = complete(trees, &packer, &snapshot).unwrap_or_else(|error| {
+            failure = Err(error);
+            None
+        });
+        let Some(backup) = completed.as_ref().or(snapshot.backup.as_ref()) else { continue };
+        let pinned = pins_of(&snapshot.id);
+        let needless = pinned.iter().filter(|(_, oid)| !backup.needs.contains(oid));
+        let needless: Vec<_> = needless.map(|(name, _)| name.clone()).collect();
+        // A new clone has none of the refs.
+        let mut unpinned = Vec::from_iter(backup.needs.iter().cloned());
+        unpinned.retain(|commit| pinned.iter().all(|(_, oid)| oid != commit));
+        if !unpinned.is_empty() {
+            unpinned = git.present(&unpinned)?;
+        }
+        if completed.is_some() || !needless.is_empty() || !unpinned.is_empty() {
+            updates.push(Update { snapshot: snapshot.id, completed, unpinned, needless });
+        }
+    }
+    let has_strays = pins_of(&record.id).iter().any(|(name, _)| stray(name).is_some());
+    // Those of a turn that is under way are not strays.
+    if updates.is_empty() && (!has_strays || trees.is_leased(&record.id)) {
+        return failure;
+    }
+    let lease = match trees.wait_briefly_for_lease(&record.id) {
+        Err(error) if error.code == "timed-out" => return failure,
+        lease => lease?,
+    };
+    let git = trees.git_for(&lease).in_git_dir(&record.repo);
+    for Update { snapshot: id, completed, unpinned, needless } in updates {
+        let Some(mut snapshot) = trees.find_snapshot(&record.id, &id)? else { continue };
+        git.pin_all(&pin_prefix(&id), &unpinned)?;
+        if let Some(backup) = completed {
+            snapshot.backup = Some(backup);
+            trees.rewrite_snapshot(&snapshot)?;
+            crash::point("backup.recorded");
+        }
+        git.drop_pins(&needless)?;
+    }
+    if has_strays {
+        save_strays(trees, &lease, record)?;
+    }
+    failure
+}
+
+/// The whole backup of a snapshot that has none yet, unless its objects are lost already.
+fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<Option<Backup>> {
+    let mut backup = match &snapshot.backup {
+        Some(backup) if backup.history != History::Pending => return Ok(None),
+        Some(backup) => backup.clone(),
+        None => {
+            let manifest = trees.manifest(snapshot, packer.vault)?;
+            let Ok(objects) = crate::restore::require_objects(packer.git, &manifest) else {
+                return Ok(None);
+            };
+            // The first snapshots did not note their base, and any commit of theirs will do.
+            let commits = objects.iter().filter(|it| it.kind == withy_git::ObjectKind::Commit);
+            let base = snapshot.footing.as_ref().map_or(&packer.record.base, |it| &it.base);
+            let Some(base) = commits.max_by_key(|commit| commit.oid == *base) else {
+                return Ok(None);
+            };
+            packer.back_up(&objects, &base.oid)?
+        }
+    };
+    if backup.history == History::Pending {
+        if !lacking(packer.git, &backup)?.is_empty() {
+            return Ok(None);
+        }
+        match packer.pack_history(&backup.needs, || true) {
+            Ok(history) => backup.history = history,
+            // The rest is worth having, and the next attempt reports this.
+            Err(_) if snapshot.backup.is_none() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    packer.vault.seal()?;
+    Ok(Some(backup))
+}
+
+/// What a tree's ref `name` stands for, if its objects belong in a file: the last exchange with a
+/// host, or the source before a turn.
+fn stray(name: &str) -> Option<&str> {
+    name.split('/').nth(4).filter(|part| *part == "twin" || part.starts_with("before-"))
+}
+
+/// Moves into files what earlier versions, and runners that were killed, have left pinned.
+fn save_strays(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
+    let git = trees.git_for(lease).in_git_dir(&record.repo);
+    let pins = git.refs(&format!("{TREE_PINS}/{}", record.id))?;
+    let mut groups = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    for (name, oid) in &pins {
+        if let Some(group) = stray(name) {
+            let (names, objects) = groups.entry(group).or_default();
+            names.push(name.clone());
+            objects.push(oid.clone());
+        }
+    }
+    let mut known = Trunk::of(&git)?.tips;
+    known.extend(git.present(std::slice::from_ref(&record.base))?);
+    for (group, (names, objects)) in groups {
+        let path = match group {
+            "twin" => file::of_twin(&trees.home, &record.id),
+            folder => trees.home.data(&record.id).join(folder).join(crate::watch::COMMITS),
+        };
+        // It is newer than the ref, or was written just before a crash.
+        if !files::exists(&path)? {
+            file::write(&git, &path, &objects, &known)?;
+        }
+        crash::point("backup.stray-saved");
+        git.drop_pins(&names)?;
+    }
+    Ok(())
+}

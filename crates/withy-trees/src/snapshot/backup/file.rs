@@ -1,0 +1,40 @@
+//! Git objects in a file of a tree's own, for what is no snapshot and must not have a ref either.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use withy_git::{Git, Oid};
+use withy_store::Id;
+
+use crate::{Context, Home, Result, files};
+
+/// The file for the last exchange of the tree `id` with its host.
+pub(crate) fn of_twin(home: &Home, id: &Id) -> PathBuf {
+    home.data(id).join("twin.bundle")
+}
+
+/// Puts at `path`, durably, all that `wanted` leads to and `known` does not, if there is any.
+pub(crate) fn write(git: &Git, path: &Path, wanted: &[Oid], known: &[Oid]) -> Result<()> {
+    let (folder, temporary) = (path.with_file_name(""), path.with_extension("new"));
+    let create =
+        withy_os::create_private_dir(&folder).and_then(|()| withy_os::file::create(&temporary));
+    let mut file = create.at("write", path)?;
+    let mut write = || {
+        if !git.write_objects(wanted, known, &mut file)? {
+            return files::remove(path);
+        }
+        file.sync_all()
+            .and_then(|()| fs::rename(&temporary, path))
+            .and_then(|()| withy_os::Dir::open(&folder)?.sync())
+            .at("write", path)
+    };
+    write().and(files::remove(&temporary))
+}
+
+/// Gives the repository the objects at `path`, if there are any.
+pub(crate) fn read(git: &Git, path: &Path) -> Result<()> {
+    if files::exists(path)? {
+        git.read_objects(path)?;
+    }
+    Ok(())
+}

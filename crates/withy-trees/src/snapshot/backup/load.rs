@@ -1,0 +1,101 @@
+//! Giving a repository the objects of a snapshot back.
+
+use std::path::Path;
+
+use withy_git::{Git, Oid};
+use withy_store::{Id, TreeRecord};
+
+use super::{Backup, Pack, request_catch_up};
+use crate::land::Footing;
+use crate::snapshot::{lfs, pin_prefix};
+use crate::vault::Vault;
+use crate::{Context, Error, Home, Result, Snapshot, Trees};
+
+/// Gives the repository `repo` all that the home holds of the git objects of `snapshot`.
+pub(crate) fn load(
+    trees: &Trees,
+    git: &Git,
+    repo: &Path,
+    snapshot: &Snapshot,
+    vault: &Vault,
+) -> Result<()> {
+    let Some(backup) = &snapshot.backup else { return Ok(()) };
+    let git = &git.in_git_dir(repo);
+    let load = |packs: &[Pack]| load_packs(&trees.home, git, Some(repo), packs, vault);
+    let prefix = pin_prefix(&snapshot.id);
+    let pinned = git.refs(&prefix)?;
+    if !backup.needs.iter().all(|commit| pinned.iter().any(|(_, oid)| oid == commit)) {
+        if !lacking(git, backup)?.is_empty() {
+            load(&backup.history(vault)?)?;
+            let lacking = lacking(git, backup)?;
+            if !lacking.is_empty() {
+                return Err(lacks_commits(repo, lacking));
+            }
+            backup.needs.iter().try_for_each(|commit| git.require_whole(commit))?;
+        }
+        git.pin_all(&prefix, &backup.needs)?;
+        // The repository is a new clone, so its other snapshots lack their refs too.
+        request_catch_up(&trees.home);
+    }
+    // These can be large, and mostly a branch still leads to the base.
+    let is_on_a_branch = |footing: &Footing| {
+        git.unreferenced(std::slice::from_ref(&footing.base)).is_ok_and(|lost| lost.is_empty())
+    };
+    if !backup.base.is_empty() && snapshot.footing.as_ref().is_some_and(is_on_a_branch) {
+        backup.base.iter().try_for_each(|pack| load_lfs(pack, repo, vault))?;
+    } else {
+        load(&backup.base)?;
+    }
+    load(&backup.own)
+}
+
+/// Like [`load`] for each snapshot of a tree, but only where git has pruned something.
+pub(crate) fn load_if_pruned(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<()> {
+    let (git, vault) = (git.in_git_dir(&record.repo), Vault::open(&trees.home)?);
+    for snapshot in trees.readable_snapshots(&record.id)?.0 {
+        if snapshot.backup.as_ref().is_some_and(|backup| backup.digests().next().is_some()) {
+            let objects = trees.manifest(&snapshot, &vault)?.objects;
+            if git.present(&objects)?.len() < objects.len() {
+                load(trees, &git, &record.repo, &snapshot, &vault)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives `git` the objects of `packs`, and the repository `lfs_repo` their Git LFS content.
+pub(crate) fn load_packs(
+    home: &Home,
+    git: &Git,
+    lfs_repo: Option<&Path>,
+    packs: &[Pack],
+    vault: &Vault,
+) -> Result<()> {
+    for pack in packs {
+        let scratch = home.scratch()?;
+        let path = scratch.join("bundle");
+        withy_os::file::create(&path)
+            .and_then(|file| vault.copy_to(pack.digest, file))
+            .cannot("read the snapshot's git objects")?;
+        git.read_objects(&path)?;
+        lfs_repo.map_or(Ok(()), |repo| load_lfs(pack, repo, vault))?;
+    }
+    Ok(())
+}
+
+/// The commits that `backup` builds on and the repository does not have.
+pub(crate) fn lacking(git: &Git, backup: &Backup) -> Result<Vec<Oid>> {
+    let mut commits = Vec::from_iter(backup.needs.iter().cloned());
+    let present = git.present(&commits)?;
+    commits.retain(|commit| !present.contains(commit));
+    Ok(commits)
+}
+
+pub(crate) fn lacks_commits(repo: &Path, commits: Vec<Oid>) -> Error {
+    let message = format!("{} no longer has the commits that it builds on", repo.display());
+    Error::failed("missing-objects", message).listing(commits)
+}
+
+fn load_lfs(pack: &Pack, repo: &Path, vault: &Vault) -> Result<()> {
+    lfs::restore(&pack.lfs, repo, &Id::random().cannot("make an id")?, vault)
+}

@@ -1,0 +1,230 @@
+//! Packing the objects of a snapshot into the vault.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+
+use withy_git::{Git, Object, ObjectKind, Oid};
+use withy_store::TreeRecord;
+
+use super::cache::{Note, Packed};
+use super::{Backup, History, Pack, Trunk, request_catch_up};
+use crate::snapshot::lfs;
+use crate::vault::{Digest, Packing, Vault};
+use crate::{Context, Home, Result};
+
+/// The history of a larger repository is left to the chores, so that no snapshot waits for it.
+const MAX_BYTES_AT_ONCE: u64 = 8 << 20;
+
+/// Saves the objects of one tree. What it adds to the vault is there once that is sealed.
+pub(crate) struct Packer<'a> {
+    pub(crate) home: &'a Home,
+    pub(crate) vault: &'a Vault,
+    /// In the repository's common directory.
+    pub(crate) git: &'a Git,
+    pub(crate) record: &'a TreeRecord,
+}
+
+impl Packer<'_> {
+    /// Keeps what `names` mean, which include the tree's base, with refs below `prefix`. Gives those
+    /// objects, and their backup.
+    ///
+    /// If that cannot be made, as on a full disk, refs hold them all until the chores have made it.
+    /// The staged content of the user's own checkout never gets one.
+    pub(crate) fn keep(
+        &self,
+        names: BTreeSet<&str>,
+        prefix: &str,
+    ) -> Result<(Vec<Object>, Option<Backup>)> {
+        let (git, base) = (self.git, &self.record.base);
+        let pinned = |objects: &[Object]| {
+            let backup = self.back_up(objects, base)?;
+            git.pin_all(prefix, &backup.needs)?;
+            if backup.history == History::Pending {
+                request_catch_up(self.home);
+            }
+            Ok::<_, crate::Error>(backup)
+        };
+        if names.len() == 1 {
+            // Git refuses a commit that is missing. Only the size of a blob matters.
+            let objects = vec![commit(base)];
+            if let Ok(backup) = pinned(&objects) {
+                return Ok((objects, Some(backup)));
+            }
+        }
+        let mut objects: Vec<_> =
+            git.look_up(&Vec::from_iter(names))?.into_iter().flatten().collect();
+        objects.sort_by(|a, b| a.oid.cmp(&b.oid));
+        objects.dedup();
+        match pinned(&objects) {
+            Ok(backup) => Ok((objects, Some(backup))),
+            Err(error) if self.record.is_direct() => Err(error),
+            Err(_) => {
+                git.keep(prefix, &objects)?;
+                request_catch_up(self.home);
+                Ok((objects, None))
+            }
+        }
+    }
+
+    /// Packs `objects`, which are in the repository, as is `base`.
+    pub(super) fn back_up(&self, objects: &[Object], base: &Oid) -> Result<Backup> {
+        let mut trunk = None;
+        let below = self.pack_base(base, &mut trunk)?;
+        let own = self.pack_own(objects, base, &mut trunk)?;
+        let needs = &below.needs | &own.needs;
+        let history = if below.is_published && own.is_published {
+            History::Published
+        } else {
+            self.pack_history_if_quick(&needs)
+        };
+        Ok(Backup { needs, history, base: below.packs, own: own.packs })
+    }
+
+    fn pack_base(&self, base: &Oid, trunk: &mut Option<Trunk>) -> Result<Packed> {
+        let note = |commit| Note::of_base(self.home, &self.record.repo, commit);
+        if let Some(packed) = note(base).read(self.vault) {
+            return Ok(packed);
+        }
+        let trunk = self.trunk(trunk)?;
+        let (beyond, boundary) = self.git.split(std::slice::from_ref(base), &trunk.tips)?;
+        let earlier = beyond.iter().find_map(|commit| note(commit).read(self.vault));
+        let mut packed = earlier.unwrap_or(Packed { is_published: true, ..Packed::default() });
+        packed.needs.extend(boundary);
+        packed.is_published &= trunk.is_published;
+        if !beyond.is_empty() {
+            let known = Vec::from_iter(&packed.tips | &packed.needs);
+            packed.packs.extend(self.pack(&[commit(base)], &known)?);
+        }
+        packed.tips = BTreeSet::from([base.clone()]);
+        note(base).write(&packed);
+        Ok(packed)
+    }
+
+    fn pack_own(
+        &self,
+        objects: &[Object],
+        base: &Oid,
+        trunk: &mut Option<Trunk>,
+    ) -> Result<Packed> {
+        let nothing = Packed { is_published: true, ..Packed::default() };
+        if objects.iter().all(|object| object.oid == *base) {
+            return Ok(nothing);
+        }
+        let note = Note::of_tree(self.home, &self.record.id, base);
+        let mut packed = note.read(self.vault).unwrap_or(nothing);
+        let is_known = |object: &Object| object.oid == *base || packed.tips.contains(&object.oid);
+        let (known, new): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(is_known);
+        if new.is_empty() {
+            return Ok(packed);
+        }
+        let mut known: Vec<_> = known.into_iter().map(|object| object.oid).collect();
+        let commits = new.iter().filter(|object| object.kind == ObjectKind::Commit);
+        let commits: Vec<_> = commits.map(|commit| commit.oid.clone()).collect();
+        if !commits.is_empty() {
+            let trunk = self.trunk(trunk)?;
+            let (_, boundary) = self.git.split(&commits, &trunk.tips)?;
+            known.extend(boundary.iter().cloned());
+            packed.needs.extend(boundary);
+            packed.is_published &= trunk.is_published;
+        }
+        if commits.len() < new.len() {
+            known.push(self.git.tree_of(base)?);
+        }
+        packed.packs.extend(self.pack(&new, &known)?);
+        packed.tips.extend(new.into_iter().map(|object| object.oid));
+        note.write(&packed);
+        Ok(packed)
+    }
+
+    fn pack_history_if_quick(&self, commits: &BTreeSet<Oid>) -> History {
+        let is_small = || {
+            !self.has_lfs() && self.git.object_bytes().is_ok_and(|bytes| bytes <= MAX_BYTES_AT_ONCE)
+        };
+        self.pack_history(commits, is_small).unwrap_or(History::Pending)
+    }
+
+    /// Adds `commits` to the saved history of the repository. If there is none to add to, it starts
+    /// one only if it `may_start`.
+    pub(super) fn pack_history(
+        &self,
+        commits: &BTreeSet<Oid>,
+        may_start: impl FnOnce() -> bool,
+    ) -> Result<History> {
+        let note = Note::of_history(self.home, &self.record.repo);
+        let mut packed = note.read(self.vault).unwrap_or_default();
+        if !commits.is_subset(&packed.tips) {
+            let known = self.git.present(&Vec::from_iter(packed.tips.iter().cloned()))?;
+            if known.is_empty() {
+                if !may_start() {
+                    return Ok(History::Pending);
+                }
+                // Any earlier packs are of another repository that had this path.
+                packed = Packed::default();
+            }
+            let new: Vec<_> = commits.difference(&packed.tips).map(commit).collect();
+            packed.packs.extend(self.pack(&new, &known)?);
+            packed.tips.extend(commits.iter().cloned());
+            note.write(&packed);
+        }
+        let list = self.vault.add_value(&packed.packs, Packing::Now);
+        list.map(History::Saved).cannot("save the repository's history")
+    }
+
+    /// Saves what `wanted` leads to and `known` does not, if there is any.
+    fn pack(&self, wanted: &[Object], known: &[Oid]) -> Result<Option<Pack>> {
+        // Half of the free space stays for the files of the snapshot, and for the user.
+        let room = || self.vault.dir().free_space().map(|free| free / 2);
+        let ids: Vec<_> = wanted.iter().map(|object| object.oid.clone()).collect();
+        let mut draft = self.vault.draft().cannot("save git objects")?;
+        let room_at_first = room().cannot("read the free space")?;
+        let mut sink = Limited { sink: &mut draft, room: room_at_first };
+        if !self.git.write_objects(&ids, known, &mut sink)? {
+            return Ok(None);
+        }
+        let bytes = room_at_first - sink.room;
+        let digest = self.vault.add_draft(draft).cannot("save git objects")?;
+
+        let add = |mut file: File| {
+            let digest = Digest::of(&mut file)?;
+            if !self.vault.has(digest) && file.stream_position()? > room()? {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            self.vault.add(digest, file, Packing::Now).map(|()| digest)
+        };
+        let pointers =
+            if self.has_lfs() { self.git.lfs_pointers_beyond(wanted, known)? } else { [].into() };
+        let lfs = lfs::save_named(self.git, &self.record.repo, pointers, add)?;
+        Ok(Some(Pack { digest, bytes, lfs }))
+    }
+
+    fn trunk<'t>(&self, known: &'t mut Option<Trunk>) -> Result<&'t Trunk> {
+        let trunk = known.take().map_or_else(|| Trunk::of(self.git), Ok)?;
+        Ok(known.insert(trunk))
+    }
+
+    fn has_lfs(&self) -> bool {
+        self.record.repo.join("lfs/objects").is_dir()
+    }
+}
+
+fn commit(oid: &Oid) -> Object {
+    Object { oid: oid.clone(), kind: ObjectKind::Commit, size: 0 }
+}
+
+/// Fails like a full disk once its room is used up.
+struct Limited<'a> {
+    sink: &'a mut dyn Write,
+    room: u64,
+}
+
+impl Write for Limited<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::StorageFull)?;
+        self.sink.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+}

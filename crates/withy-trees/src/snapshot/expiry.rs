@@ -1,0 +1,64 @@
+//! Which snapshots go with time. Only the user gives work up, so time alone never takes any.
+
+use jiff::Timestamp;
+use withy_store::{Event, EventKind, TreeRecord, TreeState};
+
+use super::Snapshot;
+use super::backup::Backup;
+use super::only_copy::only_copy;
+use crate::{Result, Trees};
+
+/// A snapshot that is past its time, and stays because it has the only copy of some work.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Kept {
+    pub tree: TreeRecord,
+    pub snapshot: Snapshot,
+    /// One piece of that work, in words.
+    pub work: String,
+    /// The size of its files and commits.
+    pub bytes: u64,
+}
+
+impl Kept {
+    /// The command line that gives it up.
+    pub fn how_to_give_up(&self) -> String {
+        let handle = self.tree.handle();
+        let forget = format!("withy forget {handle} --force");
+        if self.tree.state.is_gone() { forget } else { format!("withy rm {handle} && {forget}") }
+    }
+}
+
+/// The snapshots of a tree that are past their time: those that may go, and those that may not.
+pub(crate) fn past_their_time(
+    trees: &Trees,
+    record: &TreeRecord,
+) -> Result<(Vec<Snapshot>, Vec<Kept>)> {
+    let (mut expired, mut kept) = (Vec::new(), Vec::new());
+    if record.held && !record.state.is_gone() {
+        return Ok((expired, kept));
+    }
+    let mut snapshots = trees.snapshots(&record.id)?;
+    let last = snapshots.last().map(|last| last.id.clone());
+    snapshots.retain(|snapshot| trees.expiry(snapshot) <= Timestamp::now());
+    for snapshot in snapshots {
+        let stands_for_tree = (snapshot.reason.is_cleanup() && !was_restored(trees, &snapshot)?)
+            || (Some(&snapshot.id) == last.as_ref() && trees.observe(record) == TreeState::Missing);
+        match stands_for_tree.then(|| only_copy(trees, record, &snapshot)).flatten() {
+            Some(work) => {
+                let bytes = snapshot.bytes + snapshot.backup.as_ref().map_or(0, Backup::own_bytes);
+                kept.push(Kept { tree: record.clone(), snapshot, work, bytes });
+            }
+            None => expired.push(snapshot),
+        }
+    }
+    Ok((expired, kept))
+}
+
+/// Its work has then been in the user's hands again.
+fn was_restored(trees: &Trees, snapshot: &Snapshot) -> Result<bool> {
+    let is_its_restore = |event: &Event| {
+        event.kind == EventKind::Restored && event.text.contains(snapshot.id.as_str())
+    };
+    Ok(trees.store.events(&snapshot.tree)?.iter().any(is_its_restore))
+}

@@ -1,0 +1,125 @@
+//! Whether a snapshot holds work that is nowhere else. In doubt, it does.
+
+use std::collections::{HashMap, HashSet};
+
+use withy_git::{Entry, Git, ObjectKind, Oid};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, split_path};
+use withy_store::TreeRecord;
+
+use super::backup;
+use super::manifest::{Content, Manifest, Saved};
+use super::{Reason, Snapshot};
+use crate::vault::{Digest, Vault};
+use crate::{Context, Result, Trees, landed};
+
+/// Names some work of which `snapshot` has the only copy, if it has any.
+pub(super) fn only_copy(trees: &Trees, record: &TreeRecord, snapshot: &Snapshot) -> Option<String> {
+    if !record.repo.is_dir() {
+        return Some("a tree whose repository is gone".into());
+    }
+    search(trees, record, snapshot)
+        .unwrap_or_else(|error| Some(format!("what could not be checked ({error})")))
+}
+
+fn search(trees: &Trees, record: &TreeRecord, snapshot: &Snapshot) -> Result<Option<String>> {
+    let (vault, scratch) = (Vault::open(&trees.home)?, trees.home.scratch()?);
+    let manifest = trees.manifest(snapshot, &vault)?;
+    let folder = if record.source.is_dir() { &record.source } else { &record.repo };
+    let git =
+        trees.git.in_folder(folder).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
+    if let Some(backup) = &snapshot.backup
+        && git.present(&manifest.objects)?.len() < manifest.objects.len()
+    {
+        for packs in [&backup.base, &backup.own] {
+            backup::load_packs(&trees.home, &git, None, packs, &vault)?;
+        }
+    }
+    let objects = crate::restore::require_objects(&git, &manifest)?;
+    let of_kind = |kind| objects.iter().filter(move |it| it.kind == kind).map(|it| &it.oid);
+
+    // A tree is closed only while it has nothing but commits.
+    if snapshot.reason != Reason::Close {
+        let committed =
+            manifest.head.commit.as_ref().map(|head| git.list_tree(head)).transpose()?;
+        let committed: HashMap<_, _> = committed.into_iter().flatten().collect();
+        if let Some(path) = unsaved_file(trees, record, &git, &manifest, &committed)? {
+            return Ok(Some(format!("the file {path}")));
+        }
+        if manifest.admin.files.iter().any(|file| file.path.starts_with(b"modules/")) {
+            return Ok(Some("the git data of its submodules".into()));
+        }
+        let blobs: HashSet<_> = committed.values().map(|entry| &entry.oid).collect();
+        if of_kind(ObjectKind::Blob).any(|blob| !blobs.contains(blob)) {
+            return Ok(Some("staged changes".into()));
+        }
+    }
+    let commits: Vec<_> = of_kind(ObjectKind::Commit).cloned().collect();
+    let base = snapshot.footing.as_ref().map_or(&record.base, |footing| &footing.base);
+    let lost = unsaved_commit(trees, record, &git, &commits, [Some(base), snapshot.head.as_ref()])?;
+    Ok(lost.map(|commit| format!("the commit {}, which is on no branch", commit.short())))
+}
+
+/// A file that is not committed, and no mere copy of one in the source either.
+fn unsaved_file<'m>(
+    trees: &Trees,
+    record: &TreeRecord,
+    git: &Git,
+    manifest: &'m Manifest,
+    committed: &HashMap<Bytes, Entry>,
+) -> Result<Option<&'m Bytes>> {
+    let (provided, source) = (trees.provided(&record.id)?, Dir::open(&record.source).ok());
+    for file in &manifest.files {
+        let is_elsewhere = file.content == Content::Folder
+            || (&file.path[..] == b".git" && file.digest().is_some())
+            || provided.was_copied_with(&file.path, file.modified)
+            || source.as_ref().is_some_and(|source| is_in(source, file).unwrap_or(false))
+            || committed
+                .get(&file.path)
+                .map_or(Ok(false), |entry| is_blob(git, &entry.oid, file))?;
+        if !is_elsewhere {
+            return Ok(Some(&file.path));
+        }
+    }
+    Ok(None)
+}
+
+/// A commit that no branch or tag leads to, and whose changes have not landed either.
+fn unsaved_commit(
+    trees: &Trees,
+    record: &TreeRecord,
+    git: &Git,
+    commits: &[Oid],
+    [base, head]: [Option<&Oid>; 2],
+) -> Result<Option<Oid>> {
+    let mut lost = git.unreferenced(commits)?;
+    if let Some((base, head)) = base.zip(head)
+        && lost.contains(head)
+        && landed::is_in_main_line(trees, git, record, base, Some(head), &git.tree_of(head)?)?
+    {
+        let landed = git.unreferenced(std::slice::from_ref(head))?;
+        lost.retain(|commit| !landed.contains(commit));
+    }
+    Ok(lost.into_iter().next())
+}
+
+fn is_in(folder: &Dir, file: &Saved) -> std::io::Result<bool> {
+    let (parent, name) = split_path(&file.path);
+    let dir = folder.descend(parent)?;
+    Ok(match (&file.content, dir.stat(name)?.map(|stat| stat.kind)) {
+        (Content::Link(target), _) => dir.read_link(name)? == *target,
+        (_, Some(Kind::File)) => Some(Digest::of(dir.open_file(name)?)?) == file.digest(),
+        _ => false,
+    })
+}
+
+/// Whether a checkout of `blob` gives `file`.
+fn is_blob(git: &Git, blob: &Oid, file: &Saved) -> Result<bool> {
+    let digest = match &file.content {
+        Content::Link(target) => Some(Digest::of(&target[..]).cannot("read a link")?),
+        _ => file.digest(),
+    };
+    let mut hasher = blake3::Hasher::new();
+    git.read_filtered(blob, &file.path, &mut hasher)?;
+    Ok(digest == Some(hasher.finalize().into()))
+}
