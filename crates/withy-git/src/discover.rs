@@ -40,6 +40,10 @@ impl Git {
         }
     }
 
+    pub(crate) fn is_at_least(&self, version: (u32, u32)) -> Result<bool> {
+        Ok(parse_version(&self.check_version()?) >= Some(version))
+    }
+
     /// Like [`Self::discover`], with the checkout's HEAD where one call can tell it all.
     pub fn discover_with_head(&self, folder: &Path) -> Result<(Repository, Option<Resolved>)> {
         let git = self.searching_from(folder);

@@ -13,6 +13,9 @@ use crate::{Entry, Error, Git, IndexFile, Oid, Result};
 /// Git compresses a large file even when it only wants its hash, which takes seven times as long.
 pub(crate) const REFRESH: &str = "-c pack.compression=0 update-index -q --unmerged --refresh";
 
+/// The first git that can take attributes from a tree.
+const ATTR_SOURCE_SINCE: (u32, u32) = (2, 41);
+
 /// An entry whose working file git has been told not to look at.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HiddenEntry {
@@ -139,9 +142,36 @@ impl Git {
     /// Writes the entries at `paths` below `folder`, with the filters of a checkout. Git goes on
     /// without an optional filter that fails; this gives its complaint about the first.
     pub fn export(&self, paths: &[&[u8]], folder: &Path) -> Result<Option<String>> {
+        self.checkout_index(None, paths, folder)
+    }
+
+    /// Like [`Self::export`], by the attributes in `tree`, which the index holds, instead of those
+    /// in the checkout.
+    pub fn export_by_attributes_of(
+        &self,
+        tree: &Oid,
+        paths: &[&[u8]],
+        folder: &Path,
+    ) -> Result<Option<String>> {
+        if self.is_at_least(ATTR_SOURCE_SINCE)? {
+            return self.checkout_index(Some(tree), paths, folder);
+        }
+        // An empty worktree has none, but a filter whose command is a relative path fails in it.
+        self.in_worktree(&self.git_dir()?, folder).export(paths, folder)
+    }
+
+    fn checkout_index(
+        &self,
+        attributes: Option<&Oid>,
+        paths: &[&[u8]],
+        folder: &Path,
+    ) -> Result<Option<String>> {
         let prefix = [b"--prefix=", raw::bytes(folder), b"/"].concat();
         let call = self.call(&format!("{SMALL_WINDOWS} checkout-index -z --stdin"));
-        let call = call.arg(raw::path(&prefix));
+        let mut call = call.arg(raw::path(&prefix));
+        if let Some(tree) = attributes {
+            call = call.env("GIT_ATTR_SOURCE", tree.as_str());
+        }
         let output = call.input(terminated(paths.iter().copied())).output()?.success()?;
         let complaint = output.stderr.lines().find_map(|line| line.strip_prefix(b"error: "));
         Ok(complaint.map(|line| line.to_str_lossy().into_owned()))

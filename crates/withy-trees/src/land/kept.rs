@@ -31,11 +31,10 @@ impl Trees {
         let after = swap.place(Side::After);
         let has_new_attributes =
             changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes");
-        // In the source, git picks filters by the attributes that are there now. It is still the
-        // better place as a rule, because a filter's command may be a path in it.
-        let complaint = match has_new_attributes {
-            true => git.in_worktree(&target.git_dir, &after).export(&written, &after)?,
-            false => git.export(&written, &after)?,
+        let complaint = if has_new_attributes {
+            git.export_by_attributes_of(&plan.working.after, &written, &after)?
+        } else {
+            git.export(&written, &after)?
         };
         swap.keep_before(changes)?;
 

@@ -98,6 +98,13 @@ fn a_filter_can_be_a_path_in_the_source_and_one_that_fails_is_named() {
     world.tree("two", "echo plain | tee b.rot");
     world.withy("apply one").ok().never_says("filter");
     assert_eq!(world.read("app/a.rot"), "plain\n");
+    world.tree("three", "echo '*.new filter=rot' >> .gitattributes; echo plain > c.new");
+    let applied = world.withy("apply three").ok();
+    if world.run(world.command("git").args(["--attr-source=HEAD", "version"])).code == Some(0) {
+        assert_eq!(world.read("app/c.new"), "plain\n");
+    } else {
+        applied.says("files were written without their filter");
+    }
     world.sh("git config filter.rot.smudge false");
     world.withy("apply two").ok().says("files were written without their filter");
 }
