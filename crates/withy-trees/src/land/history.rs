@@ -75,14 +75,17 @@ impl History<'_> {
         }
         let mut landed = origin.clone();
         for plan in self.landings {
-            // First what it brought by itself, then all that the tree had by then. A branch may
-            // have a landing without those before it, or with work that the tree has since dropped.
-            let added = self.moved(&plan.base, &plan.result, &landed)?;
-            if self.shows(layer, plan, &landed, &added)? {
-                landed = added.clone();
+            // A branch may have any of these without the others: what the source had got in other
+            // ways by then, what the landing brought, and all that the tree had.
+            let had = self.moved(&plan.working.after, &plan.working.before, &plan.result)?;
+            for (from, to) in [(&plan.base, &had), (&had, &plan.result)] {
+                let next = self.moved(from, to, &landed)?;
+                if self.shows(layer, plan, &landed, &next)? {
+                    landed = next;
+                }
             }
             let whole = self.moved(&self.origin_of(plan)?, &plan.result, origin)?;
-            if whole != added && self.shows(layer, plan, &landed, &whole)? {
+            if self.shows(layer, plan, &landed, &whole)? {
                 landed = whole;
             }
         }
