@@ -92,6 +92,14 @@ fn an_agent_answers_over_mcp_and_a_program_over_the_api() {
 }
 
 #[test]
+fn a_person_answers_in_the_browser() {
+    let (world, _model) = World::with_agents();
+    start(&world, "job", "");
+    world.dashboard().browse("questions.js", &[]);
+    world.withy("wait job").ok().says(HEARD);
+}
+
+#[test]
 fn a_job_on_a_host_is_answered_from_here() {
     let (world, _model) = World::with_agents();
     let _host = world.host();

@@ -1,7 +1,7 @@
 // From a form to the body of a request.
 
 import { post, Refusal, ROOT } from "./api.js";
-import { all, isField } from "./dom.js";
+import { all, isField, on } from "./dom.js";
 
 /** The server's limit, past which the file is not even read. */
 const MOST_FILE_BYTES = 10 << 20;
@@ -20,8 +20,29 @@ export async function bodyOf(form) {
       body[field.name] = [...(body[field.name] ?? []), ...values];
     else if (values.length) body[field.name] = values[0];
   }
+  const questions = all("[data-question]", form);
+  if (questions.length) body.answers = questions.map(answerTo);
   return body;
 }
+
+/**
+ * @param {HTMLElement} question
+ * @returns {string} The chosen options, and what was typed.
+ */
+function answerTo(question) {
+  const fields = all(":checked, [type=text]", question).filter(isField);
+  const texts = fields.map((field) => field.value.trim());
+  return texts.filter(Boolean).join(", ");
+}
+
+// Where one answer is wanted, an option and the user's own words replace each other.
+on("input", "[data-question]:has([type=radio])", (question, event) => {
+  for (const other of question.querySelectorAll("input")) {
+    if (other === event.target) continue;
+    if (other.type === "radio") other.checked = false;
+    else other.value = "";
+  }
+});
 
 /**
  * @param {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} field

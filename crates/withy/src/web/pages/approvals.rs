@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde_json::json;
 use withy_jobs::{ApprovalEntry, Result};
-use withy_store::Verdict;
+use withy_store::{Approval, Verdict};
 
 use super::widgets::{action, ago, api, empty};
 use super::{Call, Page, Plain, Section, facts};
@@ -23,7 +23,7 @@ pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
                 @for entry in open.iter().take(MOST_OPEN) { (request(call, entry)?) }
                 @if open.len() > MOST_OPEN { p.muted { (open.len() - MOST_OPEN) " more follow as you answer these." } }
                 @if open.is_empty() {
-                    (empty("No request is waiting", html! { "When an agent asks for more than its access allows, it shows here, and the tab’s title counts it." }))
+                    (empty("No request is waiting", html! { "When an agent has a question, or asks for more than its access allows, it shows here, and the tab’s title counts it." }))
                 }
             }
             @if !settled.is_empty() {
@@ -33,7 +33,7 @@ pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
                         @for ApprovalEntry { approval, name, .. } in &settled {
                             @let verdict = approval.verdict.unwrap_or(Verdict::Withdrawn);
                             li {
-                                (facts::fact(match verdict { Verdict::Allowed => "good", Verdict::Denied => "bad", _ => "idle" }, verdict.as_str()))
+                                (facts::fact(match verdict { Verdict::Allowed | Verdict::Answered => "good", Verdict::Denied => "bad", _ => "idle" }, verdict.as_str()))
                                 a href={ "/trees/" (approval.job) } { (name) }
                                 code.grow.clip { (facts::first_line(&approval.action)) }
                                 span.muted { (ago(approval.settled_at.unwrap_or(approval.asked_at))) }
@@ -53,9 +53,6 @@ pub(super) fn request(
 ) -> Result<Markup> {
     let (id, jobs) =
         (&approval.id, call.service.entries_as_recorded(std::slice::from_ref(&approval.job))?);
-    let allow = |label, scope| {
-        action(format!("/approvals/{id}/approve"), label).with(json!({ "scope": scope }))
-    };
     Ok(html! {
         article.card.request id={ "approval-" (id) } data-vacancy="This request no longer waits." {
             header {
@@ -65,18 +62,52 @@ pub(super) fn request(
                 }
                 span.muted { (ago(approval.asked_at)) }
             }
-            pre.exact { (spelled_out(&approval.action)) }
-            @if let Some(rationale) = &approval.rationale {
-                p.rationale { strong { "Its own reviewer refused: " } (printable(rationale)) }
-            }
-            footer {
-                (allow("Allow once", "once").class("primary"))
-                @if approval.repeatable { (allow("For this job", "job")) (allow("Always in this repository", "always")) }
-                form.deny method="post" action=(api(format_args!("/approvals/{id}/deny"))) {
-                    input name="reason" placeholder="Reason (optional)" aria-label="Reason for denying" autocomplete="off";
-                    button.danger { "Deny" }
-                }
-            }
+            @if approval.questions.is_empty() { (permission(approval)) } @else { (questions(approval)) }
         }
     })
+}
+
+fn permission(approval: &Approval) -> Markup {
+    let id = &approval.id;
+    let allow = |label, scope| {
+        action(format!("/approvals/{id}/approve"), label).with(json!({ "scope": scope }))
+    };
+    html! {
+        pre.exact { (spelled_out(&approval.action)) }
+        @if let Some(rationale) = &approval.rationale {
+            p.rationale { strong { "Its own reviewer refused: " } (printable(rationale)) }
+        }
+        footer {
+            (allow("Allow once", "once").class("primary"))
+            @if approval.repeatable { (allow("For this job", "job")) (allow("Always in this repository", "always")) }
+            form.deny method="post" action=(api(format_args!("/approvals/{id}/deny"))) {
+                input name="reason" placeholder="Reason (optional)" aria-label="Reason for denying" autocomplete="off";
+                button.danger { "Deny" }
+            }
+        }
+    }
+}
+
+fn questions(Approval { id, questions, .. }: &Approval) -> Markup {
+    html! {
+        form.questions method="post" action=(api(format_args!("/approvals/{id}/answer"))) {
+            @for (index, question) in questions.iter().enumerate() {
+                fieldset data-question {
+                    legend { (spelled_out(&question.text)) }
+                    @for option in &question.options {
+                        label.option {
+                            input type=(if question.multiple { "checkbox" } else { "radio" }) name={ "_" (index) } value=(option.label);
+                            span {
+                                strong { (spelled_out(&option.label)) }
+                                @if let Some(text) = &option.description { small.muted { (spelled_out(text)) } }
+                            }
+                        }
+                    }
+                    input type="text" placeholder="In your own words" aria-label="In your own words" autocomplete="off";
+                }
+            }
+            div { button.primary { "Answer" } }
+        }
+        footer { (action(format!("/approvals/{id}/deny"), "Leave it to the agent")) }
+    }
 }

@@ -114,9 +114,12 @@ fn gist(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
     let latest = || headline(&call.service.last_activity(&entry.id)?.what, HEADLINE_CHARS);
     let request = || {
         let open = call.service.trees().store().approvals(false).ok()?;
-        open.into_iter()
-            .find(|approval| approval.job == entry.id)
-            .map(|it| format!("asks to {}", first_line(&it.action)))
+        open.into_iter().find(|approval| approval.job == entry.id).map(|it| {
+            match it.questions.first() {
+                Some(question) => format!("asks: {}", first_line(&question.text)),
+                None => format!("asks to {}", first_line(&it.action)),
+            }
+        })
     };
     let news = match (job.status, job.queued_for) {
         (_, Some(why)) if why != Hindrance::Turn => {
