@@ -259,3 +259,18 @@ fn a_template_or_a_group_that_has_changed_is_neither_replaced_nor_deleted() {
     assert_eq!(dashboard.get("/templates")[0]["text"], "Theirs");
     dashboard.post(routes[0], dashboard.body_of("/launch", routes[0]));
 }
+
+#[test]
+fn resume_on_the_page_of_one_job_starts_no_other() {
+    let world = World::new();
+    for name in ["shown", "other"] {
+        let mut launch = world.withy_command(&format!("run -d --name {name} -- true"));
+        world.run(launch.env("WITHY_CRASH", "launch.recorded")).exits(99);
+    }
+    let dashboard = world.dashboard();
+    dashboard.post("/resume", dashboard.body_of("/trees/shown", "/resume"));
+    world.withy("wait shown").ok();
+    assert_eq!(world.entry("other")["job"]["queued_for"]["reason"], "resume");
+    dashboard.post("/resume", dashboard.body_of("/", "/resume"));
+    world.withy("wait other").ok();
+}
