@@ -1,9 +1,11 @@
 //! Snapshots, and the ways by which a tree leaves and comes back.
 
+use std::path::Path;
+
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{
-    Collection, Expected, Fingerprint, Ignored, Lease, Preview, Publication, Reason, Removal,
-    Removed, Restored, Snapshot,
+    Collection, Expected, Exported, Fingerprint, Ignored, Lease, Preview, Publication, Reason,
+    Removal, Removed, Restored, Snapshot,
 };
 
 use crate::{Error, Result, Service};
@@ -116,6 +118,12 @@ impl Service {
         let mut restored = restored?;
         restored.notes.remarks.extend(remarks);
         Ok(restored)
+    }
+
+    /// Writes a snapshot of `tree` to the folder `to`, with or without the tree's repository.
+    pub fn export(&self, tree: &TreeRecord, snapshot: Option<&Id>, to: &Path) -> Result<Exported> {
+        self.require_user("restore to a folder")?;
+        self.trees.export(tree, snapshot, to)
     }
 
     /// Excludes a tree from `gc` and `close`, or lets them have it again.

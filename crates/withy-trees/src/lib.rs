@@ -81,7 +81,7 @@ pub use permissions::{Closed, Passed, Repair};
 pub use provide::Included;
 pub use remove::{Removal, Removed};
 pub use reserve::Site;
-pub use restore::Restored;
+pub use restore::{Exported, Restored};
 pub use search::Found;
 pub use shipment::Shipment;
 pub use snapshot::{

@@ -47,6 +47,16 @@ pub(crate) struct Snapshot {
     dropped: Vec<Dropped>,
 }
 
+/// A snapshot that has been written to a folder.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct Exported {
+    snapshot: Id,
+    path: String,
+    /// Files that the tree never changed, and that only its repository or a remote has.
+    missing: Vec<String>,
+    dropped: Vec<Dropped>,
+}
+
 /// What gc has done, or would do.
 #[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Collection {
@@ -111,6 +121,17 @@ impl Snapshot {
             files: of.files,
             bytes: of.bytes,
             dropped: of.dropped.clone(),
+        }
+    }
+}
+
+impl From<withy_trees::Exported> for Exported {
+    fn from(exported: withy_trees::Exported) -> Self {
+        Self {
+            snapshot: exported.snapshot.id,
+            path: exported.path.display().to_string(),
+            missing: exported.missing.iter().map(ToString::to_string).collect(),
+            dropped: exported.snapshot.dropped,
         }
     }
 }

@@ -168,7 +168,8 @@ impl Export<'_> {
             git.move_ref(&branch.name, None, Some(&branch.tip), "withy restore")?;
         }
         match (&manifest.head.branch, &manifest.head.commit) {
-            (Some(branch), _) => git.point_head_at(branch)?,
+            // Not through git, which would add to the reflog.
+            (Some(branch), _) => write("HEAD", &[b"ref: ", &branch[..], b"\n"].concat())?,
             (None, Some(commit)) if present.contains(commit) => {
                 write("HEAD", format!("{commit}\n").as_bytes())?;
             }

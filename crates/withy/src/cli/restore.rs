@@ -1,11 +1,13 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use withy_jobs::{Restoring, Result};
 use withy_store::{Id, Name};
-use withy_trees::DroppedKind;
+use withy_trees::{DroppedKind, Exported, some_of};
 
 use super::Context;
 use super::shared::Target;
+use crate::json;
 use crate::term::{self, Text, removal};
 
 /// Bring back a removed tree, rewind a live one, or fork one; print its path
@@ -19,6 +21,9 @@ pub(super) struct Args {
     /// Make a new tree with this name, and leave the original as it is
     #[arg(long = "as", value_name = "NEW")]
     new_name: Option<Name>,
+    /// Write it to this new or empty folder, even without its repository; no tree is made
+    #[arg(long, value_name = "DIR", conflicts_with = "new_name")]
+    to: Option<PathBuf>,
     /// Do not run the repository's .withy/setup.sh to make dropped caches again
     #[arg(long)]
     no_setup: bool,
@@ -28,6 +33,9 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let original = args.target.resolve(context)?;
     context.catch_interrupts()?;
+    if let Some(to) = &args.to {
+        return export(context, service.export(&original, args.snapshot.as_ref(), to)?);
+    }
     let mut how = Restoring::default();
     (how.snapshot, how.fork_as, how.no_setup) = (args.snapshot, args.new_name, args.no_setup);
     let restore = || service.restore(&original, &how, |step| term::say(step));
@@ -67,6 +75,26 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     match context.json {
         true => term::print_json(&service.entry(&tree.id)?)?,
         false => term::print_path(&tree.path)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn export(context: &Context, exported: Exported) -> Result<ExitCode> {
+    term::say(format_args!("wrote the snapshot {}", exported.snapshot.id));
+    let mut text = Text::default();
+    removal::dropped(&mut text, "without", &exported.snapshot.dropped);
+    text.narrate();
+    if !exported.missing.is_empty() {
+        term::warn(format_args!(
+            "it lacks {} that the tree never changed, which a clone of its repository has: {}",
+            term::count(exported.missing.len(), "file"),
+            some_of(&exported.missing)
+        ));
+    }
+    if context.json {
+        term::print_json(&json::Exported::from(exported))?;
+    } else {
+        term::print_path(&exported.path)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Expected, Fingerprint, Ignored, Notes, Preview, Removal};
 
 use super::{Api, Call, Noted, Nothing};
-use crate::json::{Refusal, Snapshot};
+use crate::json::{Exported, Refusal, Snapshot};
 
 const USUAL_PAGE: usize = 100;
 
@@ -39,6 +39,11 @@ pub(super) fn add(api: &mut Api) {
         |call, how: Removing| discard(call, &call.tree()?, &how),
     );
     api.post("/trees/{name}/restore", "Bring a tree back, rewind it, or fork it", restore);
+    api.post(
+        "/trees/{name}/export",
+        "Write a snapshot to a folder, as `restore --to` does",
+        export,
+    );
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -112,6 +117,15 @@ struct Returning {
     no_setup: bool,
     /// The fingerprint of the tree as the dashboard has shown it, removed or not.
     expect: Expected,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Exporting {
+    /// A new or empty folder.
+    to: String,
+    /// By default the last.
+    snapshot: Option<Id>,
 }
 
 fn list(call: &Call, Listing { all, search, offset, limit }: Listing) -> Result<Vec<Entry>> {
@@ -194,6 +208,10 @@ fn restore(call: &Call, returning: Returning) -> Result<Noted> {
     } = returning;
     let restored = call.service.restore(&call.tree()?, &how, |_| ())?;
     noted(call, &restored.tree, restored.notes)
+}
+
+fn export(call: &Call, Exporting { to, snapshot }: Exporting) -> Result<Exported> {
+    Ok(call.service.export(&call.tree()?, snapshot.as_ref(), &call.path(&to))?.into())
 }
 
 fn noted(call: &Call, tree: &TreeRecord, notes: Notes) -> Result<Noted> {
