@@ -9,9 +9,9 @@ use super::base::Base;
 use super::history::History;
 use super::merge::Merger;
 use super::plan::{CommitPlan, Plan};
-use super::swap::Side;
+use super::swap::{Left, Side};
 use super::target::Target;
-use super::{Applied, LandingMode, objects};
+use super::{Applied, LandingMode, commit, objects};
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::{Changes, Context, Error, ErrorKind, Expected, Lease, Result, Trees, crash};
@@ -36,7 +36,12 @@ impl Trees {
 
         self.begin(lease, &Intent::Apply(Box::new(plan.clone())))?;
         crash::point("apply.intent");
-        let attempt = self.change_source(&owned.record, &target, &plan, mode);
+        let mut skipped = Left::default();
+        let attempt =
+            self.swap(&owned.record, &plan, &target).switch_to(Side::After).and_then(|left| {
+                skipped = left;
+                self.confirm_and_commit(&owned.record, &target, &plan, mode)
+            });
         // A commit counts even if git was stopped after it, in a later hook.
         match (attempt, find_commit(&target, &plan)?) {
             (Err(error), None) => {
@@ -45,6 +50,7 @@ impl Trees {
                     &owned.record,
                     &target,
                     &plan,
+                    skipped,
                     error,
                 )));
             }
@@ -104,16 +110,15 @@ impl Trees {
         kept.map(|note| (Some(plan), notes.chain(note).collect()))
     }
 
-    fn change_source(
+    fn confirm_and_commit(
         &self,
         record: &TreeRecord,
         target: &Target,
         plan: &Plan,
         mode: &LandingMode,
     ) -> Result<()> {
-        let swap = self.swap(record, plan, target);
-        swap.switch_to(Side::After)?;
         crash::point("apply.switched");
+        let swap = self.swap(record, plan, target);
         if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
             return Err(changed_meanwhile());
         }
@@ -122,15 +127,7 @@ impl Trees {
         else {
             return Ok(());
         };
-        // As in `git commit --only`, the hooks see an index with just what is to be committed.
-        let scratch = self.home.scratch()?;
-        let git = target.checkout().with_index_copy(&scratch.join("index"))?;
-        git.reset_index(&commit.tree)?;
-        match &commit.merges {
-            Some(tip) => git.merge_with_hooks(&target.git_dir, tip, message, &action(plan)),
-            None => git.commit_with_hooks(message, &action(plan)),
-        }
-        .map_err(|error| Error { code: "commit", ..error.into() })?;
+        commit::make(&self.home, target, plan, commit, message)?;
         crash::point("apply.committed");
         Ok(())
     }
@@ -173,32 +170,38 @@ impl Trees {
     }
 
     /// Puts the source back after `error`, and gives that error with what became of the source.
+    /// `skipped` is what the apply itself has left alone.
     fn take_back(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         target: &Target,
         plan: &Plan,
-        error: Error,
+        mut skipped: Left,
+        mut error: Error,
     ) -> Error {
         let swap = self.swap(record, plan, target);
         let aside = self.home.data(&record.id).join("set-aside").join(plan.id.as_str());
-        let put_back = || -> Result<bool> {
+        let put_back = || -> Result<Left> {
             // After a failed commit, an edit is a hook's, and it is an edit of what is taken back.
-            let edited = if error.code == "commit" { swap.edited()? } else { Vec::new() };
+            let edited = if error.code == commit::FAILED { swap.edited()? } else { Vec::new() };
             if !edited.is_empty() {
-                swap.set_aside(&edited, &aside)?;
+                skipped = swap.set_aside(&edited, &aside)?;
             }
-            self.roll_back(lease, record, target, plan)?;
-            Ok(!edited.is_empty())
+            Ok(self.roll_back(lease, record, target, plan)?.after(skipped))
         };
-        match put_back() {
-            Ok(false) if error.kind == ErrorKind::Refused => error,
-            Ok(false) => error.note("The source is as it was."),
-            Ok(true) => error.note(format_args!(
-                "The source is as it was; what the hooks made of the files is in {}.",
-                aside.display()
-            )),
+        let left = put_back();
+        if aside.exists() {
+            error = error
+                .note(format_args!("What the hooks made of the files is in {}.", aside.display()));
+        }
+        match left {
+            Ok(left) if !left.is_empty() => left.explain(error),
+            Ok(_) if error.kind == ErrorKind::Refused => error,
+            Ok(_) if error.code == commit::FAILED => {
+                error.note("The applied files are as they were.")
+            }
+            Ok(_) => error.note("The source is as it was."),
             Err(second) => Error { kind: ErrorKind::Failed, ..error }
                 .note(format_args!("The source is not back as it was yet: {second}"))
                 .hint("any later withy command will try again"),
@@ -211,12 +214,12 @@ impl Trees {
         record: &TreeRecord,
         target: &Target,
         plan: &Plan,
-    ) -> Result<()> {
+    ) -> Result<Left> {
         abandon_merge(target, plan)?;
-        self.swap(record, plan, target).switch_to(Side::Before)?;
+        let left = self.swap(record, plan, target).switch_to(Side::Before)?;
         crash::point("apply.rolled-back");
         self.finish(lease, || Ok(()))?;
-        self.release_landing(&target.git, record, &plan.id)
+        self.release_landing(&target.git, record, &plan.id).map(|()| left)
     }
 
     pub(crate) fn recover_apply(
@@ -227,24 +230,22 @@ impl Trees {
     ) -> Result<()> {
         let target = self.target(lease, record)?;
         let commit = find_commit(&target, &plan)?;
-        let has_arrived = self.swap(record, &plan, &target).unlike(Side::After)?.is_empty();
+        let swap = self.swap(record, &plan, &target);
+        swap.recover()?.record(&self.store, &record.id, "an apply was cut short")?;
+        let has_arrived = swap.unlike(Side::After)?.is_empty();
         // If HEAD has moved, the user has built on the files as they are.
         let stays = has_arrived && (plan.commit.is_none() || target.git.head()? != plan.head);
         if commit.is_some() || stays {
             self.record_landing(lease, record, &target, &mut plan, commit)
         } else {
-            self.roll_back(lease, record, &target, &plan)
+            let left = self.roll_back(lease, record, &target, &plan)?;
+            left.record(&self.store, &record.id, "an apply was cut short and taken back")
         }
     }
 }
 
 fn changed_meanwhile() -> Error {
     Error::refused("source-busy", "the source changed meanwhile").hint("apply again")
-}
-
-/// What the reflog says about the commit of `plan`.
-fn action(plan: &Plan) -> String {
-    format!("withy apply {}", plan.id)
 }
 
 /// The commit that `plan` has made, if it has, and HEAD is still there. A hook may have amended it,
@@ -258,7 +259,7 @@ fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
         return Ok(None);
     }
     // A repository need not keep a reflog.
-    let is_ours = git.last_move()?.starts_with(&action(plan))
+    let is_ours = git.last_move()?.starts_with(&commit::action(plan))
         || (git.tree_of(&head)? == *tree
             && git.resolve_commit(&format!("{head}^"))?.as_ref() == Some(old));
     Ok(is_ours.then_some(head))

@@ -9,6 +9,7 @@
 
 mod apply;
 mod base;
+mod commit;
 mod finished;
 mod footing;
 mod footprint;

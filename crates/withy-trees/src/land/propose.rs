@@ -192,8 +192,16 @@ impl Trees {
                 notes.push(format!("its uncommitted work is now the commit {}", commit.short()));
                 return Ok(commit);
             }
+            Checkpoint::Saved { commit, .. } => {
+                return Err(Error::failed("no-checkpoint", "it changed meanwhile")
+                    .note(format_args!(
+                        "Its uncommitted work is now the commit {}.",
+                        commit.short()
+                    ))
+                    .hint("try again"));
+            }
             Checkpoint::Skipped(reason) => reason,
-            _ => "it changed meanwhile".into(),
+            Checkpoint::NothingToSave { .. } => "it changed meanwhile".into(),
         };
         Err(Error::refused("no-checkpoint", format!("its work cannot be committed: {reason}"))
             .hint("commit it in the tree, then try again"))

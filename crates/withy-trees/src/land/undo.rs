@@ -10,7 +10,7 @@ use withy_store::{EventKind, TreeRecord};
 use super::base::Base;
 use super::footing::Footing;
 use super::plan::Plan;
-use super::swap::Side;
+use super::swap::{Left, Side};
 use super::target::Target;
 use super::{Landing, objects, obstacles};
 use crate::journal::Intent;
@@ -32,10 +32,15 @@ impl Trees {
             |error: Error| error.during(format_args!("the apply of {name} was not undone"));
         let target = self.target(lease, &record).map_err(not_undone)?;
         self.check_undo(&record, &target, &plan).map_err(not_undone)?;
-        let landing = plan.landing(&target.git)?;
+        let mut landing = plan.landing(&target.git)?;
         self.begin(lease, &Intent::Undo(Box::new(plan.clone())))?;
         crash::point("undo.intent");
-        self.undo(lease, &record, &target, &plan)?;
+        let left = self.undo(lease, &record, &target, &plan).map_err(|error| {
+            Error::failed(error.code, error.message)
+                .during(format_args!("the apply of {name} is undone only in part"))
+                .hint("any later withy command will finish this")
+        })?;
+        landing.notes.extend(left.notes());
         Ok(landing)
     }
 
@@ -110,8 +115,14 @@ impl Trees {
     }
 
     /// Each step does nothing once it has been done, so this is also the recovery.
-    fn undo(&self, lease: &Lease, record: &TreeRecord, target: &Target, plan: &Plan) -> Result<()> {
-        let git = target.git.to_the_end();
+    fn undo(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        target: &Target,
+        plan: &Plan,
+    ) -> Result<Left> {
+        let (git, swap) = (target.git.to_the_end(), self.swap(record, plan, target));
         objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
         if let Some(commit) = plan.made_commit() {
             let head = git.head()?;
@@ -119,13 +130,14 @@ impl Trees {
                 git.move_head(commit, plan.head_commit()?, "withy apply --undo")?;
             } else if head != plan.head {
                 // Cut short before its first step, and the user has gone on since.
-                return self.finish(lease, || Ok(()));
+                let left = swap.recover()?;
+                return self.finish(lease, || Ok(())).map(|()| left);
             }
             crash::point("undo.head");
             target.move_index(&plan.index.after, &plan.index.before)?;
             crash::point("undo.index");
         }
-        self.swap(record, plan, target).switch_to(Side::Before)?;
+        let left = swap.switch_to(Side::Before)?;
         crash::point("undo.switched");
         let base = base_without(&git, record, plan)?;
         if let Some(base) = &base {
@@ -140,7 +152,7 @@ impl Trees {
             }
             Ok(self.store.remove_landing(&plan.id)?)
         })?;
-        self.release_landing(&git, record, &plan.id)
+        self.release_landing(&git, record, &plan.id).map(|()| left)
     }
 
     pub(crate) fn recover_undo(
@@ -149,7 +161,8 @@ impl Trees {
         record: &TreeRecord,
         plan: &Plan,
     ) -> Result<()> {
-        self.undo(lease, record, &self.target(lease, record)?, plan)
+        let left = self.undo(lease, record, &self.target(lease, record)?, plan)?;
+        left.record(&self.store, &record.id, "an undo was cut short")
     }
 }
 

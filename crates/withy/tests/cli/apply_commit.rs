@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::world::World;
+use crate::world::{World, until};
 
 const COMMITTING: [&str; 2] = ["apply one --commit", "apply one --merge"];
 
@@ -80,7 +80,10 @@ fn a_hook_that_fails_is_quoted_and_changes_nothing() {
         let world = with_work();
         world.sh("sed -i s/9/mine/ src/lib.txt; git add .");
         world.hook(hook, "echo not like this; exit 1");
-        world.changes_nothing(args, 1).says("not like this").says("The source is as it was.");
+        world
+            .changes_nothing(args, 1)
+            .says("not like this")
+            .says("The applied files are as they were.");
         world.withy("apply one").ok().says("2 files changed");
     }
 }
@@ -159,4 +162,17 @@ fn a_hook_that_needs_the_lock_of_its_own_apply_is_refused() {
     assert!(world.read("said").contains("would wait for the withy command"));
     assert_eq!(world.dirt(), "");
     world.withy("apply two").ok();
+}
+
+#[test]
+fn what_a_hook_leaves_running_keeps_its_index() {
+    let world = with_work();
+    let later = "hold later; git ls-files > $WORLD/listed.new; mv $WORLD/listed.new $WORLD/listed";
+    world.hook("post-commit", &format!("({later}) >/dev/null 2>&1 &"));
+    world.withy("apply one --commit").ok();
+    world.withy("ls").ok();
+    world.open_gate("later");
+    until("it has listed the files", || world.path("listed").exists());
+    assert_eq!(world.read("listed").trim_end(), world.sh("git ls-files"));
+    until("the index is cleared", || world.sh("withy ls >&2; ls ../home/scratch").is_empty());
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use withy_git::TreeChange;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat, split_path};
-use withy_store::Id;
+use withy_store::{EventKind, Id, Store};
 
 use super::obstacles::file_at;
 use crate::error::listed;
@@ -60,9 +60,16 @@ impl Left {
         self
     }
 
-    /// Whether some file was not switched.
-    pub(super) fn has_edits(&self) -> bool {
-        !self.edited.is_empty()
+    pub(super) fn is_empty(&self) -> bool {
+        self.edited.is_empty() && self.copies.is_empty()
+    }
+
+    /// Adds the notes to the events of `tree`. A recovery has nobody else to tell.
+    pub(super) fn record(&self, store: &Store, tree: &Id, occasion: &str) -> Result<()> {
+        for note in self.notes() {
+            store.add_event(tree, EventKind::Kept, &format!("{occasion}; {note}"))?;
+        }
+        Ok(())
     }
 
     /// For a switch that was to take a change back.

@@ -16,7 +16,7 @@ use super::base::Base;
 use super::footing::{Conflict, Footing};
 use super::objects;
 use super::plan::Plan;
-use super::swap::Side;
+use super::swap::{Left, Side};
 use super::target::Target;
 use crate::journal::Intent;
 use crate::owned::Owned;
@@ -118,9 +118,10 @@ impl Trees {
 
         self.begin(lease, &syncing.intent())?;
         crash::point("sync.intent");
-        let switch = || {
+        let mut skipped = Left::default();
+        let mut switch = || {
             let swap = self.swap(record, plan, target);
-            swap.switch_to(Side::After)?;
+            skipped = swap.switch_to(Side::After)?;
             crash::point("sync.switched");
             if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
                 return Err(changed_meanwhile());
@@ -130,7 +131,15 @@ impl Trees {
         let switched = switch();
         syncing.is_decided = switched.is_ok();
         crash::point("sync.decided");
-        switched.and(self.settle_sync(lease, &syncing))?;
+        match (switched, self.end_sync(lease, &syncing)) {
+            (Ok(()), Ok(_)) => {}
+            (Err(error), Ok(left)) => return Err(left.after(skipped).explain(error)),
+            (_, Err(error)) => {
+                return Err(Error::failed(error.code, error.message)
+                    .note("The tree is changed in part.")
+                    .hint("any later withy command will finish this, or take it back"));
+            }
+        }
 
         let working = &syncing.plan.working;
         Ok(Synced {
@@ -141,8 +150,15 @@ impl Trees {
         })
     }
 
-    /// Ends a sync: forwards if it is decided, and else backwards.
+    /// Ends a sync that was cut short.
     pub(crate) fn settle_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<()> {
+        let left = self.end_sync(lease, syncing)?;
+        left.record(&self.store, lease.id(), "a sync was cut short and taken back")
+    }
+
+    /// Ends a sync: forwards if it is decided, and else backwards.
+    fn end_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<Left> {
+        let mut left = Left::default();
         let owned = Owned::prove(self.record(lease.id())?)?;
         let target = Target::tree(&owned, &self.git_for(lease).to_the_end())?;
         let (record, plan) = (&owned.record, &syncing.plan);
@@ -160,11 +176,11 @@ impl Trees {
             })?;
         } else {
             if !syncing.is_decided {
-                self.swap(record, plan, &target).switch_to(Side::Before)?;
+                left = self.swap(record, plan, &target).switch_to(Side::Before)?;
             }
             self.finish(lease, || Ok(()))?;
         }
-        self.release_landing(&target.git, record, &plan.id)
+        self.release_landing(&target.git, record, &plan.id).map(|()| left)
     }
 }
 

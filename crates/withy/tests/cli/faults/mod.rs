@@ -5,6 +5,7 @@
 
 mod full_disk;
 mod in_children;
+mod late_saves;
 mod power_cut;
 mod scenarios;
 mod scene;

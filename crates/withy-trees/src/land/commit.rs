@@ -1,0 +1,56 @@
+//! The commit of an apply, which runs the user's hooks.
+
+use std::time::Duration;
+
+use withy_os::Cancel;
+
+use super::plan::{CommitPlan, Plan};
+use super::target::Target;
+use crate::home::Scratch;
+use crate::{Error, Home, Result};
+
+/// For hooks that were interrupted to tidy up, as some do by writing files.
+const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The code of the error if git or a hook has failed.
+pub(super) const FAILED: &str = "commit";
+
+/// As in `git commit --only`, the hooks see an index with just what is to be committed.
+pub(super) fn make(
+    home: &Home,
+    target: &Target,
+    plan: &Plan,
+    commit: &CommitPlan,
+    message: &str,
+) -> Result<()> {
+    let scratch = home.scratch()?;
+    let git = target.checkout().with_index_copy(&scratch.join("index"))?;
+    git.reset_index(&commit.tree)?;
+    // Git takes an index that has gone for an empty one, so it stays while any hook's process lives.
+    let git = git.holding(&scratch.lend()?);
+    let made = match &commit.merges {
+        Some(tip) => git.merge_with_hooks(&target.git_dir, tip, message, &action(plan)),
+        None => git.commit_with_hooks(message, &action(plan)),
+    };
+    drop(git);
+    made.map_err(|cause| {
+        let is_interrupted = matches!(cause, withy_git::Error::Interrupted { .. });
+        let error = Error { code: FAILED, ..cause.into() };
+        if is_interrupted && !await_hooks(&scratch) {
+            error.note("A process that a hook has started is still running.")
+        } else {
+            error
+        }
+    })
+}
+
+/// What the reflog says about the commit of `plan`.
+pub(super) fn action(plan: &Plan) -> String {
+    format!("withy apply {}", plan.id)
+}
+
+/// Returns whether all their processes have ended in time.
+fn await_hooks(scratch: &Scratch) -> bool {
+    let has_ended = || Ok::<_, Error>((!scratch.is_lent()).then_some(()));
+    Cancel::default().within(HOOK_TIMEOUT).poll(has_ended).is_ok()
+}
