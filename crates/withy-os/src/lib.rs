@@ -44,7 +44,10 @@ pub use family::{
     lower_priority, prepare_process, receive_streams, run_in_foreground, send_streams, sync_file,
 };
 pub use fence::Fence;
-pub use fs::{FileId, Kind, Space, Stat, Time, Timestamps, real_path, split_path};
+pub use fs::{
+    Attributes, FileId, Kind, Space, Stat, Time, Timestamps, attributes, data_ranges, real_path,
+    set_attributes, split_path,
+};
 pub use process::{Activity, Exit, Process, Session, Survivors, lineage};
 pub use system::{Copier, Mark, Scope, begin_sync, has_hung_up, occupants, set_umask, umask};
 

@@ -6,7 +6,7 @@ use withy_store::Id;
 use crate::create::Adoption;
 use crate::direct::Reversal;
 use crate::land::{Plan, Syncing};
-use crate::restore::Restoration;
+use crate::restore::{Reinstall, Restoration};
 use crate::trash::Trash;
 use crate::{Error, Lease, Result, Trees};
 
@@ -30,6 +30,7 @@ pub(crate) enum Intent {
     Remove(Box<Trash>),
     PutBack(Box<Trash>),
     Restore(Box<Restoration>),
+    Reinstall(Reinstall),
     /// A direct job is at work in its source.
     Turn,
     Reverse(Box<Reversal>),
@@ -74,6 +75,7 @@ impl Trees {
             Intent::Remove(trash) => self.settle_removal(lease, &record, &trash).map(drop),
             Intent::PutBack(trash) => self.finish_putting_back(lease, &record, &trash),
             Intent::Restore(restoration) => self.settle_restore(lease, &record, *restoration),
+            Intent::Reinstall(reinstall) => reinstall.finish(self, lease),
             Intent::Turn => self.recover_turn(lease),
             Intent::Reverse(reversal) => self.recover_reversal(lease, &record, &reversal),
         };

@@ -1,6 +1,7 @@
 //! File access that never follows a link.
 
 mod descend;
+mod extended;
 mod remove;
 mod stat;
 mod timestamps;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use crate::raw::Bytes;
+pub use extended::{Attributes, attributes, data_ranges, set_attributes};
 pub use stat::{FileId, Kind, Space, Stat, Time};
 pub use timestamps::Timestamps;
 

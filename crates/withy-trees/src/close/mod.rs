@@ -230,7 +230,7 @@ fn unknown_entries(
             {
                 None
             }
-            Fate::Cache => None,
+            Fate::Cache | Fate::Dependency => None,
             Fate::Ignored if provided.is_as_copied(path, &found.stat, found.target.as_ref()) => {
                 None
             }

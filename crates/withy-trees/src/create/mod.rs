@@ -21,6 +21,7 @@ pub(crate) use adopt::Adoption;
 pub use adopt::Foundling;
 pub(crate) use carry::CARRY_MESSAGE;
 pub use cone::Cone;
+pub(crate) use ready::relocate;
 pub use ready::{Notes, SetUp};
 pub(crate) use register::{base_pin, birth_pin, lock_reason, new_token};
 pub(crate) use weight::Weight;

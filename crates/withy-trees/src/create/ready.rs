@@ -13,8 +13,9 @@ use crate::checkout::some_of;
 use crate::error::listed;
 use crate::owned::Owned;
 use crate::provide::{Provisions, Recipient, Selection, ancestors};
+use crate::snapshot::note_installed;
 use crate::spare::Leftovers;
-use crate::{Lease, Result, Snapshot, Trees, crash};
+use crate::{Lease, Result, Trees, crash};
 
 /// Runs the repository's setup script in a tree, if there is one to run. The error code
 /// `survivors` says that its processes may still be there.
@@ -48,7 +49,9 @@ impl Trees {
             self.provide(lease, &owned, &selection, has.unwrap_or_default(), written, &mut notes)?;
         self.set_provided(&record.id, &provided)?;
         crash::point("create.provided");
-        self.set_up(lease, record, set_up)?;
+        let ran = self.set_up(lease, record, set_up);
+        // Also after a failure, or half an install would be saved as work.
+        ran.and(note_installed(self, &owned, &provided, |_| false))?;
         notes.warnings.extend(missing_hooks(record, &config));
         if let Some(weight) = weight {
             self.want_spares(&record.repository(), weight);
@@ -56,42 +59,34 @@ impl Trees {
         Ok(notes)
     }
 
-    /// Makes a restored tree ready again: copies what `snapshot` dropped of its provisions, whatever
+    /// Makes a restored tree ready again: copies what it is `lacking` of its provisions, whatever
     /// the include file says by now, and runs the setup script.
     pub(crate) fn make_ready_again(
         &self,
         lease: &Lease,
-        snapshot: &Snapshot,
+        lacking: &[Bytes],
         leftovers: Leftovers,
         set_up: SetUp<'_>,
     ) -> Result<Notes> {
         let owned = Owned::usable(self.record(lease.id())?)?;
         let (record, mut notes) = (&owned.record, Notes::default());
         let mut provided = self.provided(&record.id)?;
-        let was_dropped = |path: &&Bytes| {
-            ancestors(path).any(|up| snapshot.dropped.iter().any(|dropped| &dropped.path[..] == up))
-        };
-        let paths: Vec<_> = provided
-            .bundles
-            .iter()
-            .map(|bundle| &bundle.path)
-            .filter(was_dropped)
-            .cloned()
-            .collect();
+        let is_lacking = |path: &[u8]| lacking.binary_search_by(|it| it[..].cmp(path)).is_ok();
+        let is_inside = |path: &[u8]| ancestors(path).skip(1).any(is_lacking);
+        // Whole bundles, and the parts of others.
+        let bundles = provided.bundles.iter().map(|bundle| &bundle.path);
+        let parts = lacking.iter().filter(|path| provided.has(path) && !is_inside(path));
+        let paths: Vec<_> = bundles.filter(|path| is_inside(path)).chain(parts).cloned().collect();
         if !paths.is_empty() && record.source.is_dir() {
             let selection = self.select_paths(&record.source, paths)?;
             // Files from the snapshot have their old times, and those from a spare may be older still.
             let created = Time { seconds: record.created_at.as_second(), nanos: 0 };
             let (mut has, written) = leftovers.unwrap_or((Provisions::default(), created));
             has.prune(&selection.wanted, &owned.dir)?;
-            provided.update(self.provide(
-                lease,
-                &owned,
-                &selection,
-                has,
-                Some(written.min(created)),
-                &mut notes,
-            )?);
+            let written = Some(written.min(created));
+            let mut copied = self.provide(lease, &owned, &selection, has, written, &mut notes)?;
+            copied.bundles.retain(|bundle| provided.bundle(&bundle.path).is_some());
+            provided.update(copied);
             self.set_provided(&record.id, &provided)?;
         }
         self.set_up(lease, record, set_up)?;
@@ -147,7 +142,7 @@ impl Trees {
 }
 
 /// Gives a warning about the copies that still lead to `from`.
-fn relocate(provided: &mut Provisions, owned: &Owned, from: &Path) -> Option<String> {
+pub(crate) fn relocate(provided: &mut Provisions, owned: &Owned, from: &Path) -> Option<String> {
     let left = provided.relocate(&owned.dir, from, &owned.record.path);
     let heading = format!("these copies still lead to {}, so install them anew:", from.display());
     (!left.is_empty()).then(|| listed(&heading, &left))

@@ -9,8 +9,9 @@ use foldhash::HashSet;
 use withy_os::raw::{self, Bytes};
 use withy_os::{Dir, Kind, Time, split_path};
 
-use super::{Provisions, ancestors};
+use super::{Bundle, Provisions, ancestors};
 use crate::copy::{Item, Shape};
+use crate::snapshot::{Scan, Walk};
 
 /// Makes the folder that it is in a Python virtualenv.
 pub(super) const VIRTUALENV_MARKER: &str = "pyvenv.cfg";
@@ -19,6 +20,13 @@ const MOST_FILE_BYTES: u64 = 1 << 20;
 const MOST_PATH_BYTES: usize = 200;
 
 impl Provisions {
+    /// All that is in `folder` of `tree`, as if it had been copied there.
+    pub(crate) fn of_folder(tree: &Dir, folder: &Bytes) -> io::Result<Self> {
+        let found = Scan::new(&tree.descend(folder)?, Walk::default())?.found.into_iter().skip(1);
+        let items = found.filter_map(|it| Item::new(folder.join(&it.path), &it.stat, it.target));
+        Ok(Self { bundles: vec![Bundle { path: folder.clone(), items: items.collect() }] })
+    }
+
     /// Makes those of these copies that name the checkout `from` name `to`, which is `tree`. Gives
     /// the ones that still name `from`, with reasons.
     pub(crate) fn relocate(&mut self, tree: &Dir, from: &Path, to: &Path) -> Vec<String> {

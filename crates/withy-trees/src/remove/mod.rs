@@ -249,6 +249,7 @@ const LATER: &str = "any later withy command will try to finish this";
 /// Says what was not done, and which flag would change that.
 fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
     let (name, command) = (&record.name, if removal.discard { "discard" } else { "rm" });
+    let handle = record.handle();
     if error.code == "unfinished" {
         return error.during(format_args!("{name} is saved, but its removal is not finished"));
     }
@@ -257,9 +258,9 @@ fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
     }
     let error = was_not(name, "removed", error);
     match (error.code, &error.hint) {
-        ("over-budget", _) => error.hint(format!("run `withy {command} {name} --drop-ignored` to give these files up")),
+        ("over-budget", _) => error.hint(format!("run `withy {command} {handle} --drop-ignored` to give these files up")),
         ("unreadable" | "damaged-index" | "git" | "io", None) => {
-            error.hint(format!("mend that, or run `withy {command} {name} --force` to give up all that is not committed"))
+            error.hint(format!("mend that, or run `withy {command} {handle} --force` to give up all that is not committed"))
         }
         _ => error,
     }

@@ -8,6 +8,7 @@ mod elsewhere;
 mod place;
 mod plan;
 mod relink;
+mod replenish;
 
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
@@ -18,6 +19,8 @@ use build::Saved;
 pub use elsewhere::Exported;
 pub(crate) use place::write_reflog;
 pub(crate) use plan::require_objects;
+pub(crate) use replenish::Reinstall;
+use replenish::replenish;
 
 use crate::journal::Intent;
 use crate::land::Footing;
@@ -214,14 +217,11 @@ impl Trees {
         leftovers: Leftovers,
         set_up: SetUp<'_>,
     ) -> Result<Restored> {
-        let is_lacking = |snapshot: &&Snapshot| {
-            snapshot.lacks_files()
-                && restored.replaced.is_none()
-                && restored.tree.state == TreeState::Ready
-        };
-        if let Some(snapshot) = restored.snapshot.as_ref().filter(is_lacking) {
-            restored.notes =
-                self.make_ready_again(lease, snapshot, leftovers, set_up).map_err(|error| {
+        if restored.tree.state == TreeState::Ready
+            && let Some(snapshot) = &restored.snapshot
+        {
+            restored.notes = replenish(self, lease, (&restored, snapshot), leftovers, set_up)
+                .map_err(|error| {
                     let (name, path) = (&restored.tree.name, restored.tree.path.display());
                     Error { kind: ErrorKind::Failed, ..error }
                         .during(format_args!("{name} is back at {path}, but is not set up"))

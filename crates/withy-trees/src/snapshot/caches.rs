@@ -23,6 +23,14 @@ const KNOWN: &[(&str, Option<&str>)] = &[
     ("Library", Some("ProjectSettings/ProjectVersion.txt")),
 ];
 
+/// Makes the folder that it is in a Python virtualenv.
+pub(super) const VIRTUALENV: &[u8] = b"pyvenv.cfg";
+/// The names of caches that hold other people's code, in which people make fixes.
+const DEPENDENCIES: &[&[u8]] =
+    &[b"node_modules", b".venv", b"venv", b"vendor", b"Pods", b"deps", b"bower_components"];
+/// Where tools put their output directly inside such a folder.
+const OUTPUT: &[&[u8]] = &[b".cache", b".vite", b".vite-temp"];
+
 /// A kind of cache that the user adds to the known ones.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,6 +53,23 @@ pub(super) fn is_cache(root: &Dir, path: &[u8], is_tagged: bool, extra: &[CacheR
     let mut rules = KNOWN.iter().copied().chain(extra);
     rules.any(|(folder, marker)| folder.as_bytes() == name && marker.is_none_or(is_beside))
         || (is_tagged && has_signature(root, path))
+}
+
+/// Whether the folder at `path` looks like a cache of dependencies, rather than of build output.
+pub(super) fn is_dependencies(root: &Dir, path: &[u8], extra: &[CacheRule]) -> bool {
+    let Ok(dir) = root.descend(path) else { return false };
+    (has_name_of_dependencies(path) || dir.stat(VIRTUALENV).is_ok_and(|stat| stat.is_some()))
+        && is_cache(root, path, true, extra)
+}
+
+pub(super) fn has_name_of_dependencies(path: &[u8]) -> bool {
+    DEPENDENCIES.contains(&split_path(path).1)
+}
+
+/// Whether the entry at `path` within a folder of dependencies is build output.
+pub(super) fn is_output(path: &[u8]) -> bool {
+    let names = || path.split(|&byte| byte == b'/');
+    names().take(1).any(|name| OUTPUT.contains(&name)) || names().any(|name| name == b"__pycache__")
 }
 
 /// The folder that the entry at `path` would tag as a cache.

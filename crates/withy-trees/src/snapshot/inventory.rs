@@ -16,7 +16,11 @@ use withy_store::TreeRecord;
 
 use super::admin::{Admin, full_ids};
 use super::birth::Birth;
+use super::caches::is_dependencies;
+use super::dependencies::{Dependencies, Edits};
+use super::installed::Installed;
 use super::scan::{Found, Scan, Walk};
+use super::sizes::Sizes;
 use super::sort::{Fate, Sorting, sort};
 use super::{Branch, Dropped, DroppedKind, Links};
 use crate::beside::beside;
@@ -34,6 +38,8 @@ pub(crate) struct Inventory {
     pub(crate) birth: Option<(Digest, Birth)>,
     pub(crate) scan: Scan,
     pub(crate) sorting: Sorting,
+    dependencies: Dependencies,
+    sizes: Sizes,
     pub(crate) admin: Admin,
     pub(crate) guests: Vec<Admin>,
     pub(crate) head: Head,
@@ -59,6 +65,7 @@ pub(crate) struct Selection {
     pub(crate) is_saved: Vec<bool>,
     /// The outermost entries that it does not hold.
     pub(crate) skipped: Vec<Bytes>,
+    pub(super) edits: Edits,
     pub(crate) preview: Preview,
 }
 
@@ -94,7 +101,8 @@ impl Trees {
         let (digest, birth) = (self.birth_digest(&record.id).ok().flatten(), OnceLock::new());
         let born =
             || birth.get_or_init(|| Birth::load(digest?, vault)).as_ref().map(|(_, birth)| birth);
-        let walk = Walk { trust_folders: true, skip, unlock: true, ..Walk::default() };
+        let walk =
+            Walk { trust_folders: true, skip, unlock: true, attributes: true, ..Walk::default() };
         let walk = || Scan::new(dir, Walk { birth: born(), ..walk });
         let (scan, git_side) = beside(walk, || {
             let mut admin = Admin::read(git_dir, skip_in_admin, &record.base, born)?;
@@ -103,10 +111,33 @@ impl Trees {
         });
         let (admin, head, branches) = git_side?;
         let scan = scan.at("read", &record.path)?;
-        let sorting = sort(&scan, &admin.tracked, git, &self.settings.caches)?;
+        let mut sorting = sort(&scan, &admin.tracked, git, &self.settings.caches)?;
+        let sizes = Sizes::of(&scan);
+        let dependencies = self.sort_dependencies(record, &scan, &sizes, &mut sorting);
         let guests = read_guests(&scan, record, git_dir, born())?;
         let birth = birth.into_inner().flatten();
-        Ok(Inventory { birth, scan, sorting, admin, guests, head, branches })
+        Ok(Inventory { birth, scan, sorting, dependencies, sizes, admin, guests, head, branches })
+    }
+
+    fn sort_dependencies(
+        &self,
+        record: &TreeRecord,
+        scan: &Scan,
+        sizes: &Sizes,
+        Sorting { fates, caches }: &mut Sorting,
+    ) -> Dependencies {
+        let mut folders = caches.clone();
+        folders
+            .retain(|&at| is_dependencies(&scan.root, &scan.found[at].path, &self.settings.caches));
+        if folders.is_empty() || record.is_direct() {
+            return Dependencies::sort(scan, fates, folders, None);
+        }
+        let installed = Installed::read(&self.home, &record.id);
+        let dependencies = Dependencies::sort(scan, fates, folders, Some(&installed));
+        if sizes.total(budgeted(fates)) > self.settings.ignored_budget {
+            dependencies.drop_unedited(scan, fates);
+        }
+        dependencies
     }
 }
 
@@ -131,19 +162,18 @@ impl Inventory {
 
     /// Refuses, naming the largest, if the ignored files exceed `budget`.
     pub(crate) fn check_budget(&self, budget: u64) -> Result<()> {
-        let ignored =
-            || self.entries().filter(|(_, fate)| *fate == Fate::Ignored).map(|(found, _)| found);
-        let total: u64 = ignored().map(size).sum();
+        let (fates, size) = (&self.sorting.fates, |at: &usize| self.sizes.get(*at));
+        let total = self.sizes.total(budgeted(fates));
         if total <= budget {
             return Ok(());
         }
-        let mut largest: Vec<_> = ignored().filter(|found| size(found) > 0).collect();
-        largest.sort_by_key(|found| std::cmp::Reverse(size(found)));
+        let mut largest: Vec<_> = budgeted(fates).filter(|at| size(at) > 0).collect();
+        largest.sort_by_key(|at| std::cmp::Reverse(size(at)));
         let (total, budget) = (ByteSize(total), ByteSize(budget));
         let lines = largest
             .iter()
             .take(LARGEST_NAMED)
-            .map(|found| format!("{}  {}", ByteSize(size(found)), found.path));
+            .map(|at| format!("{}  {}", ByteSize(size(at)), self.scan.found[*at].path));
         Err(Error::refused(
             "over-budget",
             format!("{total} of ignored files exceed the {budget} snapshot budget"),
@@ -154,16 +184,12 @@ impl Inventory {
     /// For each entry, whether it is an ignored one that `budget` has room for. The smallest files
     /// go first. A folder with a file that does not fit is saved only for the sake of others.
     fn within_budget(&self, budget: u64) -> Vec<bool> {
-        let found = &self.scan.found;
-        let mut fits: Vec<_> = self.entries().map(|(_, fate)| fate == Fate::Ignored).collect();
-        let mut ignored: Vec<_> = (0..found.len()).filter(|&at| fits[at]).collect();
-        ignored.sort_by_key(|&at| size(&found[at]));
-        let mut room = budget;
-        for at in ignored {
-            if let Some(rest) = room.checked_sub(size(&found[at])) {
-                room = rest;
-                continue;
-            }
+        let (found, fates) = (&self.scan.found, &self.sorting.fates);
+        let mut fits = vec![false; found.len()];
+        let mut ignored: Vec<_> = budgeted(fates).collect();
+        ignored.iter().for_each(|&at| fits[at] = true);
+        ignored.sort_by_key(|&at| (fates[at] == Fate::Dependency, self.sizes.get(at)));
+        for at in self.sizes.exceeding(ignored, budget) {
             for at in ancestors(&found[at].path).filter_map(|path| self.scan.position(path)) {
                 fits[at] = false;
             }
@@ -190,42 +216,47 @@ impl Inventory {
         let skipped: Vec<_> =
             (1..is_saved.len()).filter(|&at| !is_saved[at] && is_saved[parent(at)]).collect();
 
-        let describe = |at: usize, kind| {
+        let fates = &self.sorting.fates;
+        let describe = |at: usize, kind, is_of_it: fn(Fate) -> bool| {
             let path = scan.found[at].path.clone();
-            let is_lost = |&at: &usize| {
-                !is_saved[at]
-                    && (kind == DroppedKind::Cache || self.sorting.fates[at] != Fate::Cache)
-            };
-            let bytes =
-                scan.below(&path).chain([at]).filter(is_lost).map(|at| size(&scan.found[at])).sum();
-            Dropped { path, bytes, kind }
+            let inside = scan.below(&path).chain([at]);
+            let mut lost = inside.filter(|&at| !is_saved[at] && is_of_it(fates[at])).peekable();
+            lost.peek()?;
+            Some(Dropped { bytes: self.sizes.total(lost), path, kind })
         };
-        let caches = self.sorting.caches.iter().map(|&at| describe(at, DroppedKind::Cache));
-        let others = skipped.iter().filter_map(|&at| match self.sorting.fates[at] {
-            Fate::Ignored => Some(describe(at, DroppedKind::Ignored)),
-            Fate::Special => Some(describe(at, DroppedKind::Special)),
+        let caches = self.sorting.caches.iter().flat_map(|&at| {
+            [
+                describe(at, DroppedKind::Cache, |fate| fate == Fate::Cache),
+                describe(at, DroppedKind::Ignored, |fate| fate == Fate::Dependency),
+            ]
+        });
+        let others = skipped.iter().map(|&at| match fates[at] {
+            Fate::Ignored => describe(at, DroppedKind::Ignored, |fate| fate == Fate::Ignored),
+            Fate::Special => describe(at, DroppedKind::Special, |_| true),
             _ => None,
         });
         let saved = || {
-            let saved = scan.found.iter().zip(&is_saved).filter(|(_, is_saved)| **is_saved);
-            saved
-                .map(|(found, _)| found)
-                .filter(|found| found.stat.kind == Kind::File && &found.path[..] != b".git")
+            let is_file =
+                |found: &Found| found.stat.kind == Kind::File && &found.path[..] != b".git";
+            let is_saved = &is_saved;
+            (0..is_saved.len()).filter(move |&at| is_saved[at] && is_file(&scan.found[at]))
         };
         let preview = Preview {
             saved_files: saved().count(),
-            saved_bytes: saved().map(size).sum(),
-            dropped: caches.chain(others).collect(),
-            freed_bytes: scan.allocated + self.admin.scan.allocated,
+            saved_bytes: self.sizes.total(saved()),
+            dropped: caches.chain(others).flatten().collect(),
+            freed_bytes: scan.freeable() + self.admin.scan.freeable(),
             links: self.links(record),
         };
+        let edits = self.dependencies.edits(scan, fates, &is_saved);
         let skipped = skipped.into_iter().map(|at| scan.found[at].path.clone()).collect();
-        Selection { is_saved, skipped, preview }
+        Selection { is_saved, skipped, edits, preview }
     }
 }
 
-fn size(found: &Found) -> u64 {
-    if found.stat.kind == Kind::File { found.stat.size } else { 0 }
+/// The positions of the entries that count against the budget for ignored files.
+fn budgeted(fates: &[Fate]) -> impl Iterator<Item = usize> {
+    (0..fates.len()).filter(|&at| matches!(fates[at], Fate::Ignored | Fate::Dependency))
 }
 
 /// Reads HEAD and the branches that matter, and adds all that they name to the history of `admin`.

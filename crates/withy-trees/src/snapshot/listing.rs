@@ -77,7 +77,7 @@ impl Version {
             Kept::Here(Content::Folder) => Kind::Dir,
             Kept::Here(Content::Link(_)) => Kind::Link,
             Kept::Here(Content::Fifo) => Kind::Fifo,
-            Kept::Here(Content::File(_)) | Kept::InGit(_) => Kind::File,
+            Kept::Here(Content::File(_) | Content::Sparse(..)) | Kept::InGit(_) => Kind::File,
         }
     }
 

@@ -1,14 +1,17 @@
 //! The list of all that a snapshot holds.
 //!
 //! It is stored with postcard, which has no field names: any change to these types, or to the
-//! birth record, is a new format.
+//! birth record, is a new format. Format 2 only adds a last field and a last variant to format 1,
+//! so the same types read both.
 
 use serde::{Deserialize, Serialize};
 use withy_git::{Head, Oid};
 use withy_os::Time;
 use withy_os::raw::Bytes;
 
+use super::extras::Extras;
 use super::lfs::LfsObject;
+use super::sparse::Layout;
 use crate::vault::Digest;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,6 +37,8 @@ pub(crate) struct Manifest {
     /// What is pinned for it in the repository.
     pub(crate) objects: Vec<Oid>,
     pub(crate) lfs: Vec<LfsObject>,
+    #[serde(deserialize_with = "Extras::if_present")]
+    pub(crate) extras: Extras,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +56,8 @@ pub(crate) enum Content {
     File(Digest),
     Link(Bytes),
     Fifo,
+    /// A file with holes. The object has only its data.
+    Sparse(Digest, Layout),
 }
 
 /// A worktree's admin directory.
@@ -77,6 +84,11 @@ impl Manifest {
         files.chain(self.lfs.iter().map(|object| object.digest)).chain(self.birth)
     }
 
+    /// The entry at `path`, unless it comes back from git.
+    pub(crate) fn file(&self, path: &[u8]) -> Option<&Saved> {
+        self.files.get(self.files.binary_search_by(|saved| saved.path[..].cmp(path)).ok()?)
+    }
+
     pub(crate) fn branch(&self, name: &[u8]) -> Option<&Branch> {
         self.branches.iter().find(|branch| &branch.name[..] == name)
     }
@@ -85,7 +97,7 @@ impl Manifest {
 impl Saved {
     pub(crate) fn digest(&self) -> Option<Digest> {
         match self.content {
-            Content::File(digest) => Some(digest),
+            Content::File(digest) | Content::Sparse(digest, _) => Some(digest),
             _ => None,
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Git's view of a tree is not the truth, so a snapshot is taken from the disk. One walk (`scan`)
 //! holds each file against the tree's `birth` record. What still matches is in git already; all
-//! else is sorted into work and caches (`sort`) and saved raw in the vault, with the worktree's
+//! else is sorted into work and caches (`sort`, `dependencies`) and saved raw in the vault, with the worktree's
 //! admin directory (`admin`). A `manifest` lists it all.
 //!
 //! Each snapshot is a small file in its tree's folder of the home, not a row. So losing the
@@ -13,19 +13,26 @@ pub(crate) mod backup;
 mod birth;
 mod born_file;
 mod caches;
+mod dependencies;
 mod expiry;
+mod extras;
 mod file;
 mod glance;
+mod installed;
+mod installers;
 mod inventory;
 pub(crate) mod lfs;
 mod links;
 mod listing;
 mod manifest;
 mod only_copy;
+mod reapply;
 mod reuse;
 mod scan;
+mod sizes;
 mod sort;
 mod source;
+mod sparse;
 mod survey;
 mod take;
 mod tracked;
@@ -45,11 +52,13 @@ use withy_store::{Event, EventKind, Id, TreeRecord};
 pub(crate) use birth::Birth;
 pub use caches::CacheRule;
 pub(crate) use expiry::{Kept, past_their_time};
+pub(crate) use installed::{may_have_script, note_installed};
 pub(crate) use inventory::Inventory;
 pub use inventory::Preview;
 pub use links::{Link, Links};
 pub(crate) use listing::{Listing, Version};
 pub(crate) use manifest::{Branch, Manifest, Registration};
+pub(crate) use reapply::{reapply_edits, withdraw_edits};
 pub(crate) use reuse::Overlap;
 pub(crate) use scan::{Found, Scan, Walk};
 pub(crate) use sort::Fate;
@@ -64,7 +73,7 @@ use crate::vault::Digest;
 use crate::{Context, Error, Result, Trees, files};
 
 /// The version of the snapshot file, and of the manifest and birth record behind it.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Where the refs are that keep the commits that snapshots build on from `git gc`.
 pub(crate) const PINS: &str = "refs/withy/snapshots";
@@ -134,7 +143,8 @@ pub enum DroppedKind {
 }
 
 impl Snapshot {
-    /// The ignored files that it does not hold. A folder stands for all that is in it.
+    /// The ignored files that it does not hold. A folder stands for all that is in it, or if it
+    /// holds dependencies, for a part of that.
     pub fn unsaved(&self) -> impl Iterator<Item = &Dropped> {
         self.dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored)
     }
@@ -215,7 +225,7 @@ impl Trees {
         let Some(id) = record.removal.as_ref().filter(|_| record.state.is_gone()) else {
             return Ok(None);
         };
-        let (path, name) = (self.snapshot_file(&record.id, id), &record.name);
+        let (path, name) = (self.snapshot_file(&record.id, id), record.handle());
         let is_expiry =
             |event: &Event| event.kind == EventKind::Expired && event.text.contains(id.as_str());
         if files::exists(&path)? || self.store.events(&record.id)?.iter().any(is_expiry) {

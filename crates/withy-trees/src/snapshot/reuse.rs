@@ -60,8 +60,7 @@ impl Overlap {
         let mut is_twin = vec![false; self.spare.file_count()];
         self.twins.iter().flatten().for_each(|&position| is_twin[position] = true);
         let is_shared_folder = |path: &[u8]| {
-            let saved = manifest.files.binary_search_by(|saved| saved.path[..].cmp(path));
-            saved.is_ok_and(|at| manifest.files[at].content == Content::Folder)
+            manifest.file(path).is_some_and(|saved| saved.content == Content::Folder)
                 && self.spare.folder(path).is_some()
         };
         for folder in self.spare.folders().iter().filter(|folder| is_shared_folder(&folder.path)) {

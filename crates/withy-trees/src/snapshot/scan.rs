@@ -1,13 +1,13 @@
 //! One parallel walk over a folder, which follows no link and sets unchanged files aside.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::slice::ParallelSliceMut;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat, Timestamps, split_path};
+use withy_os::{Attributes, Dir, Kind, Stat, Timestamps, split_path};
 
 use super::birth::Birth;
 use crate::{Error, Result};
@@ -29,6 +29,10 @@ pub(crate) struct Scan {
     pub(crate) as_born: Vec<bool>,
     /// The disk space of it all.
     pub(crate) allocated: u64,
+    /// The part of that which files take that have another name outside.
+    shared: u64,
+    /// Those of the folders that have any, if the walk was to read them.
+    pub(super) folder_attributes: HashMap<Bytes, Attributes>,
     /// What could not be read, as sentences.
     pub(crate) problems: Vec<String>,
     _unlocked: Unlocked,
@@ -62,6 +66,8 @@ pub(crate) struct Walk<'a> {
     pub(crate) skip: Option<&'a HashSet<Bytes>>,
     /// Open folders that their owner may not enter, for as long as the scan lives.
     pub(crate) unlock: bool,
+    /// Read the extended attributes of folders, while these are open anyway.
+    pub(crate) attributes: bool,
 }
 
 /// Folders that were made readable, each with its parent and true mode, outermost first.
@@ -73,6 +79,7 @@ struct Harvest {
     found: Vec<Found>,
     as_born: Vec<usize>,
     allocated: u64,
+    folder_attributes: HashMap<Bytes, Attributes>,
     problems: Vec<String>,
     unlocked: Unlocked,
     ahead: Vec<Ahead>,
@@ -116,8 +123,31 @@ impl Scan {
         harvest.problems.sort();
         let mut as_born = vec![false; walk.birth.map_or(0, |birth| birth.records().len())];
         harvest.as_born.into_iter().for_each(|position| as_born[position] = true);
-        let Harvest { found, allocated, problems, unlocked, .. } = harvest;
-        Ok(Self { root, found, as_born, allocated, problems, _unlocked: unlocked })
+        let Harvest { found, mut allocated, folder_attributes, problems, unlocked, .. } = harvest;
+        let mut names_inside = HashMap::new();
+        for Found { stat, .. } in found.iter().filter(|found| found.is_hard_linked()) {
+            names_inside.entry(stat.id.inode).or_insert((stat, 0_u32)).1 += 1;
+        }
+        let mut shared = 0;
+        for (stat, names) in names_inside.into_values() {
+            allocated = allocated.saturating_sub(stat.allocated * u64::from(names - 1));
+            shared += if names < stat.links { stat.allocated } else { 0 };
+        }
+        Ok(Self {
+            root,
+            found,
+            as_born,
+            allocated,
+            shared,
+            folder_attributes,
+            problems,
+            _unlocked: unlocked,
+        })
+    }
+
+    /// The disk space that deleting it all gives back.
+    pub(crate) fn freeable(&self) -> u64 {
+        self.allocated.saturating_sub(self.shared)
     }
 
     /// Fails unless everything could be read.
@@ -149,15 +179,24 @@ impl Scan {
 
     /// Opens a file, even one whose mode does not let its owner read it.
     pub(crate) fn open(&self, file: &Found) -> io::Result<File> {
+        self.with_file(file, Ok)
+    }
+
+    /// Like [`Self::open`], and the file stays readable until `act` returns.
+    pub(super) fn with_file<T>(
+        &self,
+        file: &Found,
+        act: impl FnOnce(File) -> io::Result<T>,
+    ) -> io::Result<T> {
         let (folder, name) = split_path(&file.path);
         let dir = self.root.descend(folder)?;
         match dir.open_file(name) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 dir.set_mode(name, file.stat.mode | 0o400)?;
-                let opened = dir.open_file(name);
-                dir.set_mode(name, file.stat.mode).and(opened)
+                let outcome = dir.open_file(name).and_then(act);
+                dir.set_mode(name, file.stat.mode).and(outcome)
             }
-            opened => opened,
+            opened => opened.and_then(act),
         }
     }
 
@@ -192,6 +231,12 @@ impl Scan {
             now.is_ok_and(|now| now.map(outline) == Some(outline(found.stat)))
         };
         entries.into_iter().find(|found| !is_same(found)).map(|found| &found.path)
+    }
+}
+
+impl Found {
+    pub(super) fn is_hard_linked(&self) -> bool {
+        self.stat.kind == Kind::File && self.stat.links > 1
     }
 }
 
@@ -235,6 +280,7 @@ impl<'a> Walker<'a> {
         all.found.append(&mut own.found);
         all.as_born.append(&mut own.as_born);
         all.problems.append(&mut own.problems);
+        all.folder_attributes.extend(own.folder_attributes);
         all.allocated += own.allocated;
         own.ahead
     }
@@ -248,6 +294,12 @@ impl<'a> Walker<'a> {
     ) -> io::Result<()> {
         if depth > MOST_DEPTH {
             return Err(io::Error::other(format!("it is more than {MOST_DEPTH} folders deep")));
+        }
+        if self.walk.attributes {
+            let attributes = withy_os::attributes(&**dir)?;
+            if !attributes.is_empty() {
+                own.folder_attributes.insert(folder.path.clone(), attributes);
+            }
         }
         let born = self.walk.birth.and_then(|birth| Some((birth, birth.folder(&folder.path)?)));
         let remembered = born

@@ -20,6 +20,9 @@ pub(crate) enum Fate {
     Nested,
     /// Work too, but within a budget, and the user may give it up.
     Ignored,
+    /// In a folder of dependencies, and not known to be as it was installed. It is treated like an
+    /// ignored file, and comes after those in the budget.
+    Dependency,
     Cache,
     /// A socket or a device.
     Special,

@@ -9,7 +9,8 @@ use withy_git::{Git, IndexFile, Oid};
 use withy_os::Dir;
 
 use super::birth::Birth;
-use super::scan::{Scan, Walk};
+use super::scan::{Found, Scan, Walk};
+use super::sparse::{data_size, may_have_holes};
 use super::witness::tick;
 use crate::provide::ancestors;
 use crate::vault::{Digest, Vault};
@@ -31,7 +32,7 @@ impl Trees {
         let verbatim = scan.found.par_iter().map(|found| {
             git.cancel().check()?;
             let position = files.binary_search_by(|file| file.path[..].cmp(&found.path)).ok();
-            let is_blob = |id| scan.is_blob_from_now(found, id);
+            let is_blob = |id| scan.is_blob_from_now(found, id) && is_plain(&scan, found);
             Ok(position.filter(|&position| files[position].object.is_some_and(is_blob)))
         });
         let verbatim: Vec<_> = verbatim.collect::<Result<_>>()?;
@@ -42,4 +43,13 @@ impl Trees {
         Birth::new(commit.clone(), objects, &scan, &verbatim, now, was_born)
             .save(&Vault::open(&self.home)?)
     }
+}
+
+/// Whether a checkout would give all of the file back: it has no other name, hole or attribute.
+fn is_plain(scan: &Scan, file: &Found) -> bool {
+    let is_plain = |opened: std::fs::File| {
+        let has_holes = may_have_holes(&file.stat) && data_size(&opened)? < file.stat.size;
+        Ok(!has_holes && withy_os::attributes(opened)?.is_empty())
+    };
+    !file.is_hard_linked() && scan.with_file(file, is_plain).unwrap_or(false)
 }

@@ -1,8 +1,8 @@
 //! Taking a snapshot. Its content and its refs are durable before its own file is written.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
@@ -14,9 +14,11 @@ use withy_store::{Id, TreeRecord, TreeState};
 
 use super::admin::Admin;
 use super::backup::Packer;
+use super::extras::Extras;
 use super::inventory::{Inventory, Selection};
 use super::manifest::{Content, Manifest, Registration, Saved};
 use super::scan::{Found, Scan};
+use super::sparse::{Layout, data_size, may_have_holes};
 use super::{FORMAT, Preview, Reason, Snapshot, lfs, pin_prefix};
 use crate::beside::beside;
 use crate::create::Weight;
@@ -58,6 +60,8 @@ struct Saver<'a> {
     room: Option<(u64, AtomicU64)>,
     /// The content that has been seen to. The vault does not show it before it is sealed.
     seen: Mutex<HashSet<Digest>>,
+    /// The content of the files with several names, by device and inode.
+    linked: Mutex<HashMap<(u64, u64), Content>>,
 }
 
 impl Trees {
@@ -140,6 +144,11 @@ impl Trees {
             branches: inventory.branches.clone(),
             objects: objects.iter().map(|object| object.oid.clone()).collect(),
             lfs,
+            extras: Extras::read(
+                &inventory.scan,
+                &Vec::from_iter(chosen()),
+                selection.edits.clone(),
+            )?,
         };
         if record.is_direct() {
             manifest.pose_as_worktree(vault).cannot("save the snapshot's git data")?;
@@ -184,6 +193,7 @@ impl<'a> Saver<'a> {
             cancel,
             room: for_trash.then(room).transpose().cannot("read the free space")?,
             seen: Mutex::default(),
+            linked: Mutex::default(),
         })
     }
 
@@ -208,8 +218,7 @@ impl<'a> Saver<'a> {
                 (_, Some(target)) => Content::Link(target.clone()),
                 _ => {
                     self.cancel.check()?;
-                    let saved = scan.open(found).and_then(|file| self.save_file(file, Some(found)));
-                    Content::File(saved.at("save", found.path.as_path())?)
+                    self.save_once(scan, found).at("save", found.path.as_path())?
                 }
             };
             Ok(Saved {
@@ -227,7 +236,30 @@ impl<'a> Saver<'a> {
         }
     }
 
-    fn save_file(&self, mut file: File, found: Option<&Found>) -> io::Result<Digest> {
+    /// All names of a file get the same content, even if it is being written.
+    fn save_once(&self, scan: &Scan, found: &Found) -> io::Result<Content> {
+        if !found.is_hard_linked() {
+            return self.save_content(scan.open(found)?, found);
+        }
+        let id = (found.stat.id.device, found.stat.id.inode);
+        let linked = || self.linked.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = linked().get(&id).cloned();
+        let content = known.map_or_else(|| self.save_content(scan.open(found)?, found), Ok)?;
+        Ok(linked().entry(id).or_insert(content).clone())
+    }
+
+    fn save_content(&self, mut file: File, found: &Found) -> io::Result<Content> {
+        if may_have_holes(&found.stat) {
+            if data_size(&file)? < found.stat.size {
+                let layout = Layout::of(&file)?;
+                return Ok(Content::Sparse(self.save_file(layout.data(file), None)?, layout));
+            }
+            file.rewind()?;
+        }
+        self.save_file(file, Some(found)).map(Content::File)
+    }
+
+    fn save_file(&self, mut file: impl Read + Seek, found: Option<&Found>) -> io::Result<Digest> {
         let digest = Digest::of(&mut file)?;
         let is_first = self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
         if is_first && !self.vault.has(digest) && !found.is_some_and(|found| self.defers(found)) {

@@ -10,6 +10,7 @@ use withy_os::{Dir, Timestamps, split_path};
 
 use super::birth::Birth;
 use super::born_file::BornFile;
+use super::extras::Extras;
 use super::manifest::{Content, Manifest, Registration, Saved};
 use super::reuse::Overlap;
 use super::scan::{Found, Scan, Walk};
@@ -56,10 +57,12 @@ pub(crate) fn unpack<'a>(
         entry.content == Content::Folder
             && overlap.is_some_and(|overlap| overlap.spare.folder(&entry.path).is_some())
     };
-    write_entries(manifest.files.iter().skip(1).filter(|entry| !is_there(entry)), root, vault)?;
+    let entries = manifest.files.iter().skip(1).filter(|entry| !is_there(entry));
+    write_with_links(entries, &manifest.extras, root, vault)?;
     crash::point("unpack.saved");
     let lacking: Vec<_> = lacking.into_iter().map(|(path, file)| (path, file.mode())).collect();
     write_blobs(&lacking, &blobs, root, git)?;
+    manifest.files.iter().try_for_each(|entry| manifest.extras.set_attributes(entry, root))?;
     let scan = close_folders(root, &manifest.files)?;
 
     let born = match birth {
@@ -136,6 +139,19 @@ pub(super) fn write_blobs(
     })
 }
 
+/// Like [`write_entries`], and a file that had several names gets them again.
+pub(super) fn write_with_links<'a>(
+    entries: impl Iterator<Item = &'a Saved>,
+    extras: &Extras,
+    root: &Dir,
+    vault: &Vault,
+) -> Result<()> {
+    let (links, others): (Vec<_>, Vec<_>) = entries.partition(|entry| extras.is_hard_link(entry));
+    write_entries(others.into_iter(), root, vault)?;
+    // Where the file system has no hard links, a copy will do.
+    write_entries(links.into_iter().filter(|entry| extras.link(entry, root).is_err()), root, vault)
+}
+
 /// Makes all of `entries`. The folders stay open to their owner until [`close_folders`].
 pub(super) fn write_entries<'a>(
     entries: impl Iterator<Item = &'a Saved>,
@@ -152,6 +168,9 @@ pub(super) fn write_entries<'a>(
             Content::Link(target) => dir.create_link(name, target)?,
             Content::Fifo => dir.create_fifo(name)?,
             Content::File(digest) => vault.copy_to(*digest, dir.create_file(name, 0o600)?)?,
+            Content::Sparse(digest, layout) => {
+                vault.copy_to(*digest, layout.create(dir.create_file(name, 0o600)?)?)?;
+            }
         }
         // After the content, because a write clears the setuid bit.
         if !matches!(entry.content, Content::Link(_)) {
@@ -166,17 +185,25 @@ pub(super) fn write_entries<'a>(
     others.into_par_iter().try_for_each(write)
 }
 
-/// Gives the folders their modes and times, and scans the result.
-fn close_folders(root: &Dir, entries: &[Saved]) -> Result<Scan> {
+/// Gives the folders among `entries` their modes and times.
+pub(super) fn set_modes_of_folders<'a>(
+    root: &Dir,
+    entries: impl Iterator<Item = &'a Saved>,
+) -> Result<()> {
     let close = |entry: &Saved| {
         let closed =
             root.descend(&entry.path).and_then(|dir| dir.set_own(entry.mode, entry.modified));
         closed.at("restore", entry.path.as_path())
     };
-    let folders = entries.iter().filter(|entry| entry.content == Content::Folder);
+    let folders = entries.filter(|entry| entry.content == Content::Folder);
     let (open, locked): (Vec<_>, Vec<_>) = folders.partition(|folder| folder.mode & 0o500 == 0o500);
     open.into_par_iter().try_for_each(close)?;
-    locked.into_iter().rev().try_for_each(close)?;
+    locked.into_iter().rev().try_for_each(close)
+}
+
+/// Gives the folders their modes and times, and scans the result.
+fn close_folders(root: &Dir, entries: &[Saved]) -> Result<Scan> {
+    set_modes_of_folders(root, entries.iter())?;
     Scan::new(root, Walk { unlock: true, ..Walk::default() })
         .cannot("read what was restored")?
         .whole()

@@ -5,6 +5,7 @@ use withy_os::{Kind, split_path};
 
 use super::manifest::{Content, Saved};
 use super::scan::{Found, Scan};
+use super::sparse::Layout;
 use crate::vault::{Digest, Packing, Vault};
 use crate::{Context, Error, Result};
 
@@ -31,6 +32,12 @@ pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<
             (Content::File(digest), Kind::File) => {
                 scan.open(found).and_then(Digest::of).at("read", found.path.as_path())? == *digest
             }
+            (Content::Sparse(digest, layout), Kind::File) => {
+                let compare = |file| {
+                    Ok(Layout::of(&file)? == *layout && Digest::of(layout.data(file))? == *digest)
+                };
+                scan.open(found).and_then(compare).at("read", found.path.as_path())?
+            }
             _ => false,
         };
         if is_same { Ok(()) } else { Err(differs(&saved.path)) }
@@ -43,6 +50,9 @@ pub(crate) fn adopt_deferred(scan: &Scan, saved: &[Saved], vault: &Vault) -> Res
         let (folder, name) = split_path(&saved.path);
         let adopt = || {
             let dir = scan.root.descend(folder)?;
+            if let Content::Sparse(_, layout) = &saved.content {
+                return vault.add(digest, layout.data(dir.open_file(name)?), Packing::Now);
+            }
             // A second name elsewhere would be a way to change the object.
             match dir.stat(name)?.is_some_and(|stat| stat.links == 1)
                 && vault.adopt(digest, &dir, name).is_ok()

@@ -76,7 +76,7 @@ fn caches_are_dropped_and_listed_but_what_only_looks_like_one_is_work() {
     let before = world.portrait(&path);
     world.sh_in(
         &path,
-        "mkdir node_modules/dep tagged; echo cached | tee node_modules/dep/file tagged/file
+        "mkdir node_modules/.cache tagged; echo cached | tee node_modules/.cache/file tagged/file
          echo '*' > tagged/.gitignore; echo Signature: 8a477f597d28d172789f06886806bc55 > tagged/CACHEDIR.TAG",
     );
     let removal = &world.withy("rm work --json").ok().json()[0]["removal"];

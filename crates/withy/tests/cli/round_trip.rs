@@ -94,6 +94,51 @@ fn modes_times_links_and_empty_folders_come_back() {
 }
 
 #[test]
+fn holes_and_hard_links_come_back_and_count_once() {
+    let world = World::new();
+    let path = world.tree(
+        "work",
+        "truncate -s 1T disk.log; for at in 0 5000 900G; do echo data | dd of=disk.log seek=$at oflag=seek_bytes conv=notrunc; done
+         truncate -s 1G hole; echo end >> hole; ln hole src/hole; ln README.md again
+         head -c 1M /dev/urandom > h0; for n in $(seq 20); do ln h0 h$n; done
+         head -c 2M /dev/urandom > $WORLD/outside; ln $WORLD/outside shared",
+    );
+    let look = "stat -c '%n %s %h' disk.log hole README.md h0; cksum h20; tail -c 4 src/hole
+        for at in 0 5000 900G; do dd if=disk.log skip=$at iflag=skip_bytes bs=5 count=1; done";
+    let before = world.sh_in(&path, look);
+    let removal = &world.withy("rm work --json").ok().json()[0]["removal"];
+    let mebibytes = |key: &str| removal[key].as_u64().unwrap() >> 20;
+    assert_eq!([mebibytes("saved_bytes"), mebibytes("freed_bytes")], [3, 1]);
+    world.collect_garbage();
+    world.assert_no_leftovers();
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in(&path, look), before);
+    assert_eq!(world.sh_in(&path, "du -sm . | cut -f1"), "4");
+}
+
+#[test]
+fn extended_attributes_and_acls_come_back() {
+    let world = World::new();
+    // It lets the user 4242 read, and is in the form that the kernel takes.
+    let set = "python3 -c \"import os, struct
+entries = [(1, 7, -1), (2, 5, 4242), (4, 5, -1), (16, 5, -1), (32, 0, -1)]
+acl = struct.pack('<I', 2) + b''.join(struct.pack('<HHi', *entry) for entry in entries)
+for path in ['.', 'README.md', 'src', 'shut']: os.setxattr(path, 'user.note', path.encode() * 99)
+os.setxattr('src', 'system.posix_acl_default', acl); os.setxattr('shut', 'system.posix_acl_access', acl)\"";
+    let get = "chmod u+r shut; python3 -c \"import os
+for path in ['.', 'README.md', 'src', 'src/lib.txt', 'shut']:
+    print([(name, os.getxattr(path, name)) for name in sorted(os.listxattr(path))])\"; chmod u-r shut";
+    let path = world.tree("work", &format!("touch shut; {set}; chmod 050 shut"));
+    let before = world.sh_in(&path, get);
+    assert!(before.contains("posix_acl_default") && before.contains("user.note"), "{before}");
+    for _ in 0..2 {
+        world.take_away("rm", "work");
+        world.withy("restore work").ok();
+        assert_eq!(world.sh_in(&path, &format!("test $(stat -c %a shut) = 50; {get}")), before);
+    }
+}
+
+#[test]
 fn read_only_and_unreadable_entries_come_back() {
     World::new().round_trip(
         "mkdir -p ro.log/deep shut/in; echo x > ro.log/deep/file; chmod -R a-w ro.log

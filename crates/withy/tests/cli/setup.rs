@@ -147,7 +147,7 @@ fn it_runs_again_when_a_restore_lacks_caches() {
     world.withy("restore fork --no-setup").ok();
 
     world.withy("new bare --no-setup").ok();
-    world.sh_in_tree("bare", "mkdir node_modules; touch node_modules/own");
+    world.sh_in_tree("bare", "mkdir -p node_modules/.cache");
     world.withy("rm bare").ok();
     world.withy("restore bare").ok().never_says("setup.sh");
 }

@@ -331,10 +331,10 @@ fn template_serves_when_spares_are_used_up(method: &str) {
         path
     });
     assert_eq!(world.sh_in(&three, "cat README.md node_modules/a/1"), "old\nthree\n1\nthree");
-    // Only what was changed differs from its birth: the edit, and the copy of the secret.
+    // Only what was changed differs from its birth: the two edits, and the copy of the secret.
     assert_eq!(
         world.withy("rm three --dry-run --json").ok().json()[0]["removal"]["saved_files"],
-        2
+        3
     );
 
     // Copies of one template must not pass for each other.
@@ -346,7 +346,10 @@ fn template_serves_when_spares_are_used_up(method: &str) {
     world.withy("rm one two three").ok();
     world.withy("gc --yes").ok();
     assert!(world.is_ready_made("restore two", "src/lib.txt").1);
-    assert_eq!(world.sh_in(&two, "git status --short; cat node_modules/a/1"), " M README.md\n1");
+    assert_eq!(
+        world.sh_in(&two, "git status --short; cat node_modules/a/1"),
+        " M README.md\n1\ntwo"
+    );
     world.configure("[trees]\nspares = 0");
     world.withy("gc --yes").ok();
     assert_eq!(world.sh("ls -A ../home/trees/*"), "two");

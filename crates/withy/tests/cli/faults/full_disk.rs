@@ -54,10 +54,10 @@ fn removal_frees_a_disk_that_has_no_room_for_a_copy() {
             let path = world.tree(
                 "big",
                 "head -c 8M /dev/urandom > data; mkdir sealed; head -c 3M /dev/urandom > sealed/x.log
-                 chmod 0 sealed/x.log; chmod 500 sealed; touch package.json; echo node_modules >> .gitignore",
+                 chmod 0 sealed/x.log; chmod 500 sealed; touch Cargo.toml; echo target >> .gitignore",
             );
             let before = world.portrait(&path);
-            world.sh_in(&path, "mkdir node_modules; head -c 30M /dev/zero > node_modules/cache");
+            world.sh_in(&path, "mkdir target; head -c 30M /dev/zero > target/cache");
             take_up_space(&world, spare);
 
             world.withy("rm big").ok().says("Restorable until");

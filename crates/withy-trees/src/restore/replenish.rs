@@ -1,0 +1,112 @@
+//! Bringing back what a snapshot has dropped: by copies from the source, and by the setup script.
+//!
+//! The edits of dependencies are taken out of the tree for that time, so the journal knows of it.
+
+use serde::{Deserialize, Serialize};
+use withy_os::raw::Bytes;
+use withy_store::Id;
+
+use super::Restored;
+use crate::checkout::some_of;
+use crate::create::relocate;
+use crate::journal::Intent;
+use crate::owned::Owned;
+use crate::provide::Provisions;
+use crate::snapshot::{Manifest, may_have_script, note_installed, reapply_edits, withdraw_edits};
+use crate::spare::Leftovers;
+use crate::vault::{Digest, Vault};
+use crate::{Context, DroppedKind, Lease, Notes, Result, SetUp, Snapshot, Trees, crash};
+
+/// A tree in the journal that lacks the edits which a snapshot has of its dependencies.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Reinstall {
+    snapshot: Id,
+    manifest: Digest,
+}
+
+/// Makes the tree that was `restored` from `snapshot` ready to work in.
+pub(super) fn replenish(
+    trees: &Trees,
+    lease: &Lease,
+    (restored, snapshot): (&Restored, &Snapshot),
+    leftovers: Leftovers,
+    set_up: SetUp<'_>,
+) -> Result<Notes> {
+    let (record, mut notes) = (&restored.tree, Notes::default());
+    if !snapshot.lacks_files() && snapshot.tree == record.id {
+        return Ok(notes);
+    }
+    let owned = Owned::usable(record.clone())?;
+    let manifest = trees.manifest(snapshot, &Vault::open(&trees.home)?)?;
+    let (edits, lacking) = (&manifest.extras.edits, lacking(restored, snapshot, &manifest, &owned));
+    if !lacking.is_empty() {
+        let may_install =
+            may_have_script(record) || !trees.provided(&record.id)?.bundles.is_empty();
+        let reinstall = (may_install && !edits.is_empty())
+            .then(|| Reinstall { snapshot: snapshot.id.clone(), manifest: snapshot.manifest });
+        if let Some(reinstall) = reinstall.clone() {
+            trees.begin(lease, &Intent::Reinstall(reinstall))?;
+            withdraw_edits(&manifest, &owned.dir);
+            crash::point("restore.withdrawn");
+        }
+        let ready = trees.make_ready_again(lease, &lacking, leftovers, set_up);
+        let noted = trees.provided(&record.id).and_then(|provided| {
+            note_installed(trees, &owned, &provided, |path| manifest.file(path).is_some())
+        });
+        reinstall.map_or(Ok(()), |reinstall| reinstall.finish(trees, lease))?;
+        notes = ready.and_then(|notes| noted.map(|()| notes))?;
+        if restored.replaced.is_some() && !may_install {
+            notes.warnings.push(format!("install its dependencies again: {}", some_of(&lacking)));
+        }
+    }
+    // What was saved of a virtualenv names the tree that it was saved from.
+    if manifest.path.as_path() != record.path {
+        for folder in edits.folders.iter().filter(|folder| manifest.file(folder).is_some()) {
+            let mut files =
+                Provisions::of_folder(&owned.dir, folder).at("read", folder.as_path())?;
+            notes.warnings.extend(relocate(&mut files, &owned, manifest.path.as_path()));
+        }
+    }
+    Ok(notes)
+}
+
+/// What is to be made again. A rewound tree has the caches of the present, except for folders of
+/// dependencies that were edited then or are now.
+fn lacking(
+    restored: &Restored,
+    snapshot: &Snapshot,
+    manifest: &Manifest,
+    owned: &Owned,
+) -> Vec<Bytes> {
+    let is_left_behind = |path: &Bytes| {
+        manifest.extras.edits.folders.contains(path)
+            && (manifest.file(path).is_some() || matches!(owned.dir.stat_path(path), Ok(None)))
+    };
+    let dropped = snapshot.dropped.iter().filter(|dropped| {
+        dropped.kind != DroppedKind::Special
+            && (restored.replaced.is_none() || is_left_behind(&dropped.path))
+    });
+    let mut paths: Vec<_> = dropped.map(|dropped| dropped.path.clone()).collect();
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+impl Reinstall {
+    /// Puts the edits back. A failure is not tried again, as that could keep the tree busy for good.
+    pub(crate) fn finish(&self, trees: &Trees, lease: &Lease) -> Result<()> {
+        let record = trees.record(lease.id())?;
+        let reapply = || {
+            let vault = Vault::open(&trees.home)?;
+            let manifest: Manifest = vault.value(self.manifest).cannot("read the snapshot")?;
+            reapply_edits(&manifest, &Owned::usable(record.clone())?.dir, &vault)
+        };
+        let reapplied = reapply();
+        crash::point("restore.reapplied");
+        trees.finish(lease, || Ok(()))?;
+        reapplied.map_err(|error| {
+            let hint = format!("mend that, and restore the snapshot {} again", self.snapshot);
+            error.during("the edits of its dependencies are not back").hint(hint)
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Telling work from cache in folders of dependencies, such as `node_modules`.
+//!
+//! An entry there is dropped only on proof that it is as it was copied or installed: by Withy's own
+//! record (`installed`), or by what the package manager has left (`installers`).
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use withy_os::Kind;
+use withy_os::raw::Bytes;
+
+use super::caches::is_output;
+use super::installed::Installed;
+use super::installers::{by_npm, by_pip};
+use super::scan::Scan;
+use super::sort::Fate;
+
+/// The folders of dependencies in a scan.
+#[derive(Debug, Default)]
+pub(super) struct Dependencies {
+    pub(super) folders: Vec<usize>,
+    deleted: Vec<Bytes>,
+}
+
+/// What a restore has to do again once it has copied or installed the dependencies.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Edits {
+    pub(crate) folders: Vec<Bytes>,
+    /// Those folders' entries that the manifest has, apart from repositories. By path.
+    pub(super) saved: Vec<Bytes>,
+    pub(super) deleted: Vec<Bytes>,
+}
+
+impl Dependencies {
+    /// Marks what is work in `folders`, which are sorted as caches so far. Without `installed`, as
+    /// in the user's own checkout, nothing will bring them back, and all but build output is work.
+    pub(super) fn sort(
+        scan: &Scan,
+        fates: &mut [Fate],
+        folders: Vec<usize>,
+        installed: Option<&Installed>,
+    ) -> Self {
+        let (mut deleted, timestamps) = (Vec::new(), scan.root.timestamps());
+        for folder in folders.iter().map(|&at| &scan.found[at]) {
+            let may_be_work = |&at: &usize| {
+                let found = &scan.found[at];
+                fates[at] == Fate::Cache
+                    && !matches!(found.stat.kind, Kind::Socket | Kind::Device)
+                    && !is_output(&found.path[folder.path.len() + 1..])
+            };
+            let (known, unknown): (Vec<_>, Vec<_>) =
+                scan.below(&folder.path).into_par_iter().filter(may_be_work).partition(|&at| {
+                    installed.is_some_and(|it| it.has(scan, &scan.found[at], timestamps))
+                });
+            if let Some(installed) = installed {
+                // All or nothing: npm would replace a package of which only an edit came back.
+                let is_new = known.iter().all(|&at| scan.found[at].stat.kind != Kind::File);
+                let by_npm = if is_new { by_npm(scan, folder) } else { Vec::new() };
+                if is_new && unknown.iter().all(|at| by_npm.binary_search(at).is_ok()) {
+                    continue;
+                }
+                deleted.extend(installed.deleted(scan, &folder.path));
+            }
+            unknown.into_iter().for_each(|at| fates[at] = Fate::Dependency);
+        }
+        Self { folders, deleted }
+    }
+
+    /// For folders that are too large to save whole: gives up each file that its installer vouches for.
+    pub(super) fn drop_unedited(&self, scan: &Scan, fates: &mut [Fate]) {
+        for folder in self.folders.iter().map(|&at| &scan.found[at]) {
+            let inside = scan.below(&folder.path);
+            let unedited = by_npm(scan, folder).into_iter().chain(by_pip(scan, folder));
+            let folders = inside.clone().filter(|&at| scan.found[at].stat.kind == Kind::Dir);
+            for at in unedited.filter(|at| inside.contains(at)).chain(folders) {
+                if fates[at] == Fate::Dependency {
+                    fates[at] = Fate::Cache;
+                }
+            }
+        }
+    }
+
+    /// The edits of a snapshot that holds the entries which `is_saved` marks.
+    pub(super) fn edits(&self, scan: &Scan, fates: &[Fate], is_saved: &[bool]) -> Edits {
+        let path = |at: usize| scan.found[at].path.clone();
+        let inside = |&at: &usize| scan.below(&scan.found[at].path).chain([at]);
+        let entries = || self.folders.iter().flat_map(inside);
+        let mut saved: Vec<_> =
+            entries().filter(|&at| is_saved[at] && fates[at] != Fate::Nested).map(path).collect();
+        saved.sort();
+        // Deleting the old files of an upgrade makes no sense without the new ones.
+        let is_whole = entries().all(|at| is_saved[at] || fates[at] != Fate::Dependency);
+        Edits {
+            folders: self.folders.iter().copied().map(path).collect(),
+            saved,
+            deleted: if is_whole { self.deleted.clone() } else { Vec::new() },
+        }
+    }
+}
+
+impl Edits {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.saved.is_empty() && self.deleted.is_empty()
+    }
+}

@@ -1,0 +1,88 @@
+//! What format 2 adds to a manifest: hard links, extended attributes, and edits of dependencies.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Deserializer, Serialize};
+use withy_os::raw::Bytes;
+use withy_os::{Attributes, Dir, Kind, split_path};
+
+use super::dependencies::Edits;
+use super::manifest::{Content, Saved};
+use super::scan::{Found, Scan};
+use crate::{Context, Result};
+
+/// Fewer are not worth another thread.
+const MIN_FILES_PER_THREAD: usize = 64;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    /// For each further name of a file, its first.
+    hard_links: BTreeMap<Bytes, Bytes>,
+    attributes: BTreeMap<Bytes, Attributes>,
+    pub(crate) edits: Edits,
+}
+
+impl Extras {
+    /// Reads them for the entries `saved` of `scan`.
+    pub(super) fn read(scan: &Scan, saved: &[&Found], edits: Edits) -> Result<Self> {
+        let (mut hard_links, mut first_names) = (BTreeMap::new(), HashMap::new());
+        for file in saved.iter().filter(|found| found.is_hard_linked()) {
+            let first =
+                *first_names.entry((file.stat.id.inode, file.stat.mode)).or_insert(&file.path);
+            if *first != file.path {
+                hard_links.insert(file.path.clone(), first.clone());
+            }
+        }
+        let read = |found: &&Found| {
+            let attributes = match found.stat.kind {
+                Kind::File => scan.with_file(found, withy_os::attributes),
+                _ => Ok(scan.folder_attributes.get(&found.path).cloned().unwrap_or_default()),
+            };
+            let attributes = attributes.at("save", found.path.as_path())?;
+            Ok((!attributes.is_empty()).then(|| (found.path.clone(), attributes)))
+        };
+        let attributes: Vec<_> = if saved.len() < 2 * MIN_FILES_PER_THREAD {
+            saved.iter().map(read).collect::<Result<_>>()?
+        } else {
+            saved.par_iter().with_min_len(MIN_FILES_PER_THREAD).map(read).collect::<Result<_>>()?
+        };
+        Ok(Self { hard_links, attributes: attributes.into_iter().flatten().collect(), edits })
+    }
+
+    /// A manifest of format 1 ends where these would begin.
+    pub(super) fn if_present<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Self::deserialize(from).unwrap_or_default())
+    }
+
+    pub(super) fn is_hard_link(&self, entry: &Saved) -> bool {
+        self.hard_links.contains_key(&entry.path)
+    }
+
+    /// Makes `entry` in `root` as a further name of a file that is there.
+    pub(super) fn link(&self, entry: &Saved, root: &Dir) -> io::Result<()> {
+        let first = self.hard_links.get(&entry.path).ok_or(io::ErrorKind::NotFound)?;
+        let ((from, first), (to, name)) = (split_path(first), split_path(&entry.path));
+        root.descend(from)?.hard_link(first, &root.descend(to)?, name)
+    }
+
+    /// Gives `entry` in `root` its attributes. A folder must be full by now, or what is put into it
+    /// would inherit its default ACL; it is left open to its owner.
+    pub(super) fn set_attributes(&self, entry: &Saved, root: &Dir) -> Result<()> {
+        let Some(attributes) = self.attributes.get(&entry.path) else { return Ok(()) };
+        let set = || {
+            if entry.content == Content::Folder {
+                let dir = root.descend(&entry.path)?;
+                withy_os::set_attributes(&dir, attributes)?;
+                return dir.set_own(0o700, entry.modified);
+            }
+            let (folder, name) = split_path(&entry.path);
+            let dir = root.descend(folder)?;
+            dir.set_mode(name, 0o600)?;
+            withy_os::set_attributes(dir.open_file(name)?, attributes)?;
+            dir.set_mode(name, entry.mode)
+        };
+        set().at("restore", entry.path.as_path())
+    }
+}

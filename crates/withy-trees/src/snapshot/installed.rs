@@ -1,0 +1,180 @@
+//! The record of what copies and the setup script have put into a tree's folders of dependencies.
+//!
+//! A restore makes those entries again, so a snapshot can drop each that is still as it was. The
+//! record is stored with postcard; one that is missing or stale only makes snapshots larger.
+
+use std::io;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Stat, Timestamps, split_path};
+use withy_store::{Id, TreeRecord};
+
+use super::born_file::{Stamp, stamp};
+use super::caches::{VIRTUALENV, has_name_of_dependencies, is_dependencies, is_output};
+use super::scan::{Found, Scan, Walk};
+use super::witness::tick;
+use crate::owned::Owned;
+use crate::provide::{Provisions, ancestors};
+use crate::vault::Digest;
+use crate::{CacheRule, Context, Home, Result, SETUP_SCRIPT, Trees, files};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Installed {
+    /// By path.
+    entries: Vec<(Bytes, State)>,
+}
+
+/// What shows that an entry is still the same.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum State {
+    Folder,
+    Link(Bytes),
+    File(Stamp),
+    /// With the mtime in place of the ctime. pnpm and uv link files from one store, and each new
+    /// link changes the ctime.
+    Linked(Stamp),
+    /// The mode and the content, where timestamps prove nothing.
+    Content(u32, Digest),
+}
+
+/// Records what is in the folders of dependencies of a tree that has just been `provided` and set
+/// up, apart from the files that `is_work` picks.
+pub(crate) fn note_installed(
+    trees: &Trees,
+    owned: &Owned,
+    provided: &Provisions,
+    is_work: impl Fn(&[u8]) -> bool + Sync,
+) -> Result<()> {
+    let (tree, rules) = (&owned.dir, &trees.settings.caches);
+    let folders = if may_have_script(&owned.record) {
+        all_folders(tree, rules)?
+    } else {
+        folders_at(tree, provided.bundles.iter().map(|bundle| &bundle.path), rules)
+    };
+    Installed::note(tree, &folders, is_work)?.write(&trees.home, &owned.record.id)
+}
+
+/// Whether a setup script may run in the tree. That of a bare source is in the tree too.
+pub(crate) fn may_have_script(record: &TreeRecord) -> bool {
+    let places = [&record.source, &record.path];
+    !record.no_setup && places.iter().any(|place| place.join(SETUP_SCRIPT).exists())
+}
+
+impl Installed {
+    pub(super) fn read(home: &Home, id: &Id) -> Self {
+        let bytes = withy_os::file::read(path(home, id)).unwrap_or_default();
+        postcard::from_bytes(&bytes).unwrap_or_default()
+    }
+
+    fn note(tree: &Dir, folders: &[Bytes], is_work: impl Fn(&[u8]) -> bool + Sync) -> Result<Self> {
+        let mut entries = Vec::new();
+        for folder in folders {
+            let scan = tree.descend(folder).and_then(|dir| Scan::new(&dir, Walk::default()));
+            let scan = scan.at("read", folder.as_path())?;
+            // A change within the same tick of the clock would leave no trace.
+            let (now, timestamps) = (tick(&scan).unwrap_or_default(), tree.timestamps());
+            let entry = |found: &Found| {
+                let path = folder.join(&found.path);
+                let state = State::of(&scan, found, timestamps)?;
+                let is_settled = found.stat.kind != Kind::File || found.stat.changed < now;
+                let is_own = found.stat.kind != Kind::Dir && is_work(&path);
+                (is_settled && !is_own && !is_output(&found.path)).then_some((path, state))
+            };
+            entries.par_extend(scan.found.par_iter().skip(1).filter_map(entry));
+        }
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Self { entries })
+    }
+
+    fn write(&self, home: &Home, id: &Id) -> Result<()> {
+        let path = path(home, id);
+        if self.entries.is_empty() {
+            return files::remove(&path);
+        }
+        let bytes = postcard::to_stdvec(self).map_err(io::Error::other).at("write", &path)?;
+        files::replace(&path, &bytes)
+    }
+
+    /// Whether `found` is as it was installed.
+    pub(super) fn has(&self, scan: &Scan, found: &Found, timestamps: Timestamps) -> bool {
+        let Ok(at) = self.entries.binary_search_by(|(path, _)| path.cmp(&found.path)) else {
+            return false;
+        };
+        match &self.entries[at].1 {
+            State::Linked(then) => found.stat.kind == Kind::File && *then == by_mtime(&found.stat),
+            then => State::of(scan, found, timestamps).as_ref() == Some(then),
+        }
+    }
+
+    /// The outermost entries that were installed in `folder`, and are gone.
+    pub(super) fn deleted(&self, scan: &Scan, folder: &Bytes) -> Vec<Bytes> {
+        let prefix = folder.join(b"");
+        let start = self.entries.partition_point(|(path, _)| *path < prefix);
+        let paths = self.entries[start..].iter().map(|(path, _)| path);
+        let is_outermost_gone = |path: &&Bytes| {
+            scan.position(path).is_none() && scan.position(split_path(path).0).is_some()
+        };
+        paths
+            .take_while(|path| path.starts_with(&prefix))
+            .filter(is_outermost_gone)
+            .cloned()
+            .collect()
+    }
+}
+
+impl State {
+    fn of(scan: &Scan, found: &Found, timestamps: Timestamps) -> Option<Self> {
+        Some(match found.stat.kind {
+            Kind::Dir => Self::Folder,
+            Kind::File if timestamps == Timestamps::InMemory => {
+                Self::Content(found.stat.mode, scan.open(found).and_then(Digest::of).ok()?)
+            }
+            Kind::File if found.is_hard_linked() => Self::Linked(by_mtime(&found.stat)),
+            Kind::File => Self::File(stamp(&found.stat)),
+            _ => Self::Link(found.target.clone()?),
+        })
+    }
+}
+
+/// The outermost folders of dependencies in `tree` that are among `paths` or above one.
+fn folders_at<'a>(
+    tree: &Dir,
+    paths: impl Iterator<Item = &'a Bytes>,
+    rules: &[CacheRule],
+) -> Vec<Bytes> {
+    let outermost = |path: &'a Bytes| {
+        ancestors(path).filter(|folder| is_dependencies(tree, folder, rules)).last()
+    };
+    let mut folders: Vec<_> = paths.filter_map(outermost).map(Bytes::from).collect();
+    folders.sort();
+    folders.dedup();
+    folders
+}
+
+/// The outermost folders of dependencies anywhere in `tree`.
+fn all_folders(tree: &Dir, rules: &[CacheRule]) -> Result<Vec<Bytes>> {
+    let scan = Scan::new(tree, Walk::default()).cannot("read the tree")?;
+    let mut folders: Vec<Bytes> = Vec::new();
+    for Found { path, .. } in scan.found.iter().skip(1).filter(|it| it.stat.kind == Kind::Dir) {
+        let is_inner = ancestors(path).any(|up| folders.iter().any(|folder| folder[..] == *up));
+        let is_marked = scan.position(&path.join(VIRTUALENV)).is_some();
+        if !is_inner
+            && (is_marked || has_name_of_dependencies(path))
+            && is_dependencies(tree, path, rules)
+        {
+            folders.push(path.clone());
+        }
+    }
+    Ok(folders)
+}
+
+fn by_mtime(stat: &Stat) -> Stamp {
+    stamp(&Stat { changed: stat.modified, ..*stat })
+}
+
+fn path(home: &Home, id: &Id) -> PathBuf {
+    home.data(id).join("installed.1")
+}

@@ -1,0 +1,83 @@
+//! What package managers leave behind that proves a file to be as they installed it.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use bstr::ByteSlice;
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+use withy_os::raw::Bytes;
+use withy_os::{Kind, Stat, Timestamps, split_path};
+
+use super::scan::{Found, Scan};
+
+/// npm creates this at the end of the first install, and later rewrites it in place.
+const NPM_LOCK: &[u8] = b".package-lock.json";
+/// Those of yarn and pnpm. What they installed may have been edited before npm first ran.
+const OTHER_LOCKS: &[&[u8]] = &[b".yarn-integrity", b".yarn-state.yml", b".modules.yaml"];
+
+/// The positions of the entries in `folder` that npm's first install wrote, and nobody since.
+pub(super) fn by_npm(scan: &Scan, folder: &Found) -> Vec<usize> {
+    let find = |name: &[u8]| scan.position(&folder.path.join(name));
+    // A copy or a restore keeps the mtime, and has a later birth.
+    let birth = |stat: &Stat| stat.id.born.filter(|&born| born <= stat.modified);
+    let Some(lock) = find(NPM_LOCK) else { return Vec::new() };
+    let (Some(start), Some(end)) = (folder.stat.id.born, birth(&scan.found[lock].stat)) else {
+        return Vec::new();
+    };
+    if OTHER_LOCKS.iter().any(|name| find(name).is_some())
+        || scan.root.timestamps() == Timestamps::InMemory
+    {
+        return Vec::new();
+    }
+    let is_from_then = |stat: &Stat| birth(stat) >= Some(start) && stat.changed <= end;
+    scan.below(&folder.path)
+        .filter(|&at| at == lock || is_from_then(&scan.found[at].stat))
+        .collect()
+}
+
+/// The positions of the files in the virtualenv `folder` that have the hash which their package
+/// states. pip's own files are not among them: it has to be there to install the others again.
+pub(super) fn by_pip(scan: &Scan, folder: &Found) -> Vec<usize> {
+    let is_record = |&at: &usize| {
+        let (package, _) = split_path(&scan.found[at].path);
+        scan.found[at].stat.kind == Kind::File
+            && scan.found[at].path.ends_with(b".dist-info/RECORD")
+            && !split_path(package).1.starts_with(b"pip-")
+    };
+    let records: Vec<_> = scan.below(&folder.path).filter(is_record).collect();
+    records.into_par_iter().flat_map(|at| as_recorded(scan, at).unwrap_or_default()).collect()
+}
+
+/// See <https://packaging.python.org/specifications/recording-installed-packages/>.
+fn as_recorded(scan: &Scan, record: usize) -> io::Result<Vec<usize>> {
+    let mut text = Vec::new();
+    scan.open(&scan.found[record])?.read_to_end(&mut text)?;
+    let site = split_path(split_path(&scan.found[record].path).0).0;
+    let intact = |line: &[u8]| {
+        let (path, hash) = line.rsplit_once_str(",")?.0.rsplit_once_str(",sha256=")?;
+        let at = scan.position(&resolve(site, path))?;
+        let found = Some(&scan.found[at]).filter(|found| found.stat.kind == Kind::File)?;
+        (scan.open(found).and_then(sha256).ok()?.as_bytes() == hash).then_some(at)
+    };
+    Ok(ByteSlice::lines(&text[..]).filter_map(intact).chain([record]).collect())
+}
+
+fn resolve(folder: &[u8], relative: &[u8]) -> Bytes {
+    relative.split_str("/").fold(folder.into(), |path: Bytes, name| {
+        if name == b".." { split_path(&path).0.into() } else { path.join(name) }
+    })
+}
+
+fn sha256(content: impl Read) -> io::Result<String> {
+    let (mut content, mut hasher) = (BufReader::with_capacity(64 << 10, content), Sha256::new());
+    loop {
+        let chunk = content.fill_buf()?;
+        let length = chunk.len();
+        if length == 0 {
+            return Ok(BASE64_URL_SAFE_NO_PAD.encode(hasher.finalize()));
+        }
+        hasher.update(chunk);
+        content.consume(length);
+    }
+}

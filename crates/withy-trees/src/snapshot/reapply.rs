@@ -1,0 +1,59 @@
+//! Taking the edits of dependencies out of a restored tree, and putting them in again.
+//!
+//! In between, the dependencies are copied or installed. An installer expects no half of a package
+//! there, and would overwrite it.
+
+use std::io;
+
+use withy_os::{Dir, Kind, split_path};
+
+use super::manifest::{Content, Manifest, Saved};
+use super::unpack::{set_modes_of_folders, write_with_links};
+use crate::vault::Vault;
+use crate::{Context, Result};
+
+/// What cannot be removed simply stays.
+pub(crate) fn withdraw_edits(manifest: &Manifest, tree: &Dir) {
+    for entry in edited(manifest).rev() {
+        let (folder, name) = split_path(&entry.path);
+        let _ = tree.descend(folder).and_then(|dir| match entry.content {
+            Content::Folder => dir.remove_dir(name),
+            _ => dir.remove_file(name),
+        });
+    }
+}
+
+/// It can be cut short and repeated. No file is written in place: it may be linked to a store.
+pub(crate) fn reapply_edits(manifest: &Manifest, tree: &Dir, vault: &Vault) -> Result<()> {
+    let entries: Vec<_> = edited(manifest).collect();
+    for entry in &entries {
+        make_way(entry, tree).at("restore", entry.path.as_path())?;
+    }
+    for path in &manifest.extras.edits.deleted {
+        let (folder, name) = split_path(path);
+        let delete = || tree.try_descend(folder)?.map_or(Ok(()), |dir| dir.remove_all(name));
+        delete().at("remove", path.as_path())?;
+    }
+    let files = entries.iter().copied().filter(|entry| entry.content != Content::Folder);
+    write_with_links(files, &manifest.extras, tree, vault)?;
+    entries.iter().try_for_each(|entry| manifest.extras.set_attributes(entry, tree))?;
+    set_modes_of_folders(tree, entries.into_iter())
+}
+
+fn edited(manifest: &Manifest) -> impl DoubleEndedIterator<Item = &Saved> {
+    manifest.extras.edits.saved.iter().filter_map(|path| manifest.file(path))
+}
+
+/// Leaves nothing at the place of a file, and an open folder at that of a folder.
+fn make_way(entry: &Saved, tree: &Dir) -> io::Result<()> {
+    let (folder, name) = split_path(&entry.path);
+    let dir = tree.create_path(folder)?;
+    if entry.content != Content::Folder {
+        return dir.remove_all(name);
+    }
+    if dir.stat(name)?.is_none_or(|stat| stat.kind != Kind::Dir) {
+        dir.remove_file(name)?;
+        dir.create_dir(name)?;
+    }
+    dir.set_mode(name, 0o700)
+}

@@ -1,0 +1,60 @@
+//! Adding up the content of files: without their holes, and each once whatever names it has.
+
+use std::collections::HashSet;
+
+use withy_os::Kind;
+
+use super::scan::{Found, Scan};
+use super::sparse::{data_size, may_have_holes};
+
+/// The size of each entry of a scan.
+#[derive(Debug)]
+pub(super) struct Sizes(Vec<Size>);
+
+#[derive(Debug, Clone, Copy)]
+struct Size {
+    bytes: u64,
+    /// Set if the file has other names.
+    inode: Option<u64>,
+}
+
+impl Sizes {
+    pub(super) fn of(scan: &Scan) -> Self {
+        let bytes = |found: &Found| match found.stat.kind {
+            Kind::File if may_have_holes(&found.stat) => {
+                scan.open(found).and_then(|file| data_size(&file)).unwrap_or(found.stat.size)
+            }
+            Kind::File => found.stat.size,
+            _ => 0,
+        };
+        let inode = |found: &Found| found.is_hard_linked().then_some(found.stat.id.inode);
+        Self(scan.found.iter().map(|it| Size { bytes: bytes(it), inode: inode(it) }).collect())
+    }
+
+    pub(super) fn get(&self, at: usize) -> u64 {
+        self.0[at].bytes
+    }
+
+    pub(super) fn total(&self, positions: impl Iterator<Item = usize>) -> u64 {
+        let mut seen = HashSet::new();
+        let sizes = positions.map(|at| self.0[at]);
+        let distinct = sizes.filter(|size| size.inode.is_none_or(|inode| seen.insert(inode)));
+        distinct.map(|size| size.bytes).sum()
+    }
+
+    /// Gives those of `positions` that find no room in `budget`, if they take it in this order.
+    pub(super) fn exceeding(&self, mut positions: Vec<usize>, budget: u64) -> Vec<usize> {
+        let (mut room, mut taken) = (budget, HashSet::new());
+        positions.retain(|&at| {
+            let Size { bytes, inode } = self.0[at];
+            if inode.is_some_and(|inode| taken.contains(&inode)) {
+                return false;
+            }
+            let Some(rest) = room.checked_sub(bytes) else { return true };
+            room = rest;
+            taken.extend(inode);
+            false
+        });
+        positions
+    }
+}
