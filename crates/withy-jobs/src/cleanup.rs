@@ -94,16 +94,24 @@ impl Service {
         let tree = moved.as_ref().unwrap_or(tree);
         let may_set_up = !how.no_setup
             && !tree.no_setup
-            && (is_fork || (tree.state.is_gone() && !tree.is_direct()))
+            && (is_fork || !tree.is_direct())
             && tree.source.is_dir();
+        let is_rewind = !is_fork && !tree.state.is_gone();
         // Any trouble with the snapshot is for the restore itself to report.
         let snapshot = self.trees.snapshot_to_restore(tree, id, is_fork);
-        let setup = match may_set_up && snapshot.is_ok_and(|snapshot| snapshot.lacks_files()) {
-            true => self.plan_setup(&tree.repository(), &mut remarks)?,
-            false => None,
+        let setup = if may_set_up && !is_rewind && snapshot.is_ok_and(|it| it.lacks_files()) {
+            self.plan_setup(&tree.repository(), &mut remarks)?
+        } else {
+            None
         };
-        let set_up =
-            |lease: &Lease, tree: &TreeRecord| self.set_up(setup.as_ref(), lease, tree, &say);
+        let set_up = |lease: &Lease, tree: &TreeRecord| {
+            if may_set_up && is_rewind {
+                // Few rewinds need the script, so only these ask whether it is trusted.
+                let setup = self.plan_setup(&tree.repository(), &mut Vec::new())?;
+                return self.set_up(setup.as_ref(), lease, tree, &say);
+            }
+            self.set_up(setup.as_ref(), lease, tree, &say)
+        };
         let restored = match how.fork_as.clone() {
             Some(name) => self.trees.fork(tree, id, name, &set_up),
             None => {
