@@ -4,7 +4,7 @@ use serde_json::json;
 use withy_agents::{Access, Agent, Exit, Reviewer, Turn, Usage};
 
 use crate::acp::gemini;
-use crate::fake::{feed, started};
+use crate::fake::{self, feed, started};
 use crate::run::{Run, Supervisor};
 use crate::world::World;
 
@@ -78,6 +78,20 @@ fn a_claude_that_dies_has_used_what_its_messages_say() {
         feed(&mut driver, json!({ "type": "assistant", "message": message }));
     }
     assert_eq!(tokens(driver.finish(Exit::Signal(9)).1.usage), (200, 20, true));
+}
+
+#[test]
+fn the_total_of_an_older_claude_is_split_into_turns() {
+    let used_before =
+        Usage { input_tokens: 200, output_tokens: 20, cost_usd: Some(1.0), ..Usage::default() };
+    let mut driver = Turn { used_before, ..fake::turn(fake::task(Agent::Claude)) }.driver();
+    driver.start();
+    let total = json!({ "model": { "inputTokens": 300, "outputTokens": 30 } });
+    let mut result = json!({ "type": "result", "subtype": "success", "is_error": false });
+    (result["modelUsage"], result["total_cost_usd"]) = (total, json!(1.5));
+    feed(&mut driver, result);
+    assert_eq!(tokens(driver.usage()), (100, 10, false));
+    assert_eq!(driver.usage().unwrap().cost_usd, Some(0.5));
 }
 
 #[test]

@@ -14,7 +14,8 @@ let announced;
 export function announce(requests) {
   for (const { id, name } of requests) {
     if (!announced || announced.has(id) || !notifies() || document.hasFocus()) continue;
-    new Notification(`${name} waits for your answer`, { tag: id }).onclick = () => open("/approvals");
+    new Notification(`${name} waits for your answer`, { tag: id }).onclick = () =>
+      open("/approvals");
   }
   announced = new Set(requests.map(({ id }) => id));
 }
