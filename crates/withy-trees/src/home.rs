@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use withy_os::{Cancel, Dir, FileLock, Sharing};
-use withy_store::Id;
+use withy_store::{Id, Store};
 
 use crate::snapshot::backup;
 use crate::{Context, Error, Result};
@@ -37,7 +37,11 @@ impl Home {
     /// Opens the home at `path`, making it if need be.
     pub fn open(path: &Path) -> Result<Self> {
         // Making it private would lock others out of a folder such as /tmp.
-        if path.is_dir() && !path.join("locks").is_dir() && holds_other_things(path)? {
+        if path.is_dir()
+            && !path.join("locks").is_dir()
+            && !Store::is_in(path)
+            && holds_other_things(path)?
+        {
             let message =
                 format!("{} holds other files, so it cannot be Withy's home", path.display());
             return Err(Error::usage("bad-home", message).hint("set WITHY_HOME to a new folder"));
@@ -81,7 +85,7 @@ impl Home {
 
     /// Deletes the lock files of a tree that has been forgotten. Its id is never used again.
     pub(crate) fn drop_locks(&self, id: &Id) -> Result<()> {
-        let locks = ["lease", "visit", "life", "check"]
+        let locks = ["lease", "visit", "life", "check", "send"]
             .map(|kind| self.path.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| crate::files::remove(lock))
     }

@@ -112,7 +112,7 @@ fn alerts(entry: &Entry) -> Markup {
     html! {
         @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_deref())) }
         @if let Some(why) = job.and_then(|job| job.queued_for).filter(|&why| why != Hindrance::Turn) {
-            div.banner { p { (prose(&format!("It waits {}.", hindrance(why)))) } (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) }
+            div.banner { p { (prose(&format!("It waits {}.", hindrance(why)))) } @if why.is_resumable() { (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) } }
         }
         @if entry.tree.is_gone() {
             div.banner.calm { p {
