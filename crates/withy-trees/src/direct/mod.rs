@@ -18,6 +18,7 @@ mod record;
 mod reverse;
 mod review;
 
+mod summary;
 mod switch;
 mod turn;
 mod unsaved;

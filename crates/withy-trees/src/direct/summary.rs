@@ -1,0 +1,62 @@
+//! Naming what a reversal changes beyond the files of the job's diff.
+
+use std::collections::BTreeSet;
+
+use withy_git::{Entry, Head};
+use withy_os::Kind;
+use withy_os::raw::Bytes;
+
+use super::change::{Change, Sum};
+use super::plan::Reversal;
+use crate::provide::ancestors;
+use crate::snapshot::Version;
+
+/// A note that lists all of it, if there is any. `versions` are what `reversal` was planned from.
+pub(super) fn beyond_diff(
+    reversal: &Reversal,
+    versions: &Sum<Version>,
+    diff: &Sum<Entry>,
+) -> Option<String> {
+    let is_folder =
+        |version: &Option<Version>| version.as_ref().is_some_and(|it| it.kind() == Kind::Dir);
+    let folders = versions.0.iter().filter(|(_, it)| is_folder(&it.from) || is_folder(&it.to));
+    // One that comes or goes as a whole stands for all that is in it.
+    let whole: BTreeSet<&[u8]> = folders
+        .clone()
+        .filter(|(_, change)| is_folder(&change.from) != is_folder(&change.to))
+        .map(|(path, _)| &path[..])
+        .collect();
+    let implied: BTreeSet<_> = diff.0.keys().flat_map(|path| ancestors(path)).collect();
+    let folders = folders
+        .map(|(path, _)| path)
+        .filter(|path| !(whole.contains(&path[..]) && implied.contains(&path[..])));
+    let files = reversal.files.files().iter().filter(|path| !diff.0.contains_key(*path));
+    let outermost = |path: &Bytes| {
+        Bytes::from(ancestors(path).filter(|above| whole.contains(above)).last().unwrap_or(path))
+    };
+    let paths: BTreeSet<_> = files.chain(folders).map(outermost).collect();
+
+    let mut lines: Vec<_> = paths.iter().map(Bytes::to_string).collect();
+    let staged = reversal.index.iter().filter(|(path, _)| !diff.0.contains_key(path));
+    lines.extend(staged.map(|(path, _)| format!("{path}, in the index")));
+    if let Some((name, Change { from, to, .. })) = &reversal.branch {
+        let [from, to] = [from, to].map(|tip| tip.as_ref().map_or("nothing", |tip| tip.short()));
+        lines.push(format!("{name}, from {from} to {to}"));
+    }
+    let [from, to] = reversal.heads.each_ref().map(describe);
+    if from != to {
+        lines.push(format!("HEAD, from {from} to {to}"));
+    }
+    if !reversal.operation.is_empty() {
+        lines.push("the state of a merge, rebase, cherry-pick or revert".into());
+    }
+    let verb = if reversal.is_undo { "taken back" } else { "put in again" };
+    (!lines.is_empty()).then(|| format!("also {verb}:\n  {}", lines.join("\n  ")))
+}
+
+fn describe(head: &Head) -> String {
+    match (&head.branch, &head.commit) {
+        (Some(branch), _) => branch.to_string(),
+        (None, commit) => commit.as_ref().map_or("nothing", |commit| commit.short()).into(),
+    }
+}
