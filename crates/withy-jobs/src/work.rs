@@ -104,10 +104,10 @@ impl Service {
         Ok(Fingerprint::new(id.as_str(), &self.trees.store().landings::<serde_json::Value>(id)?))
     }
 
-    /// What the caller can type to mean this tree: its name, unless that means another one here.
+    /// The [handle](TreeRecord::handle) of a tree, as it is now.
     pub fn handle(&self, id: &Id, name: &Name) -> String {
-        match self.resolve(Some(name.as_str())) {
-            Ok(tree) if tree.id == *id => name.to_string(),
+        match self.trees.record(id) {
+            Ok(tree) if tree.handle() == name.as_str() => name.to_string(),
             _ => id.to_string(),
         }
     }

@@ -3,6 +3,7 @@
 //! Snapshots leave unchanged files to the repository, so they are of no use without it. Git never
 //! writes into an object or a pack, so a hard link is a backup of one, and takes no space.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ use withy_os::{Cancel, Copier, Dir, Kind, Stat};
 use withy_store::TreeRecord;
 
 use super::ledger::{self, Moment};
+use crate::error::listed;
 use crate::snapshot::{Scan, Walk};
 use crate::{Context, Home, Result, Trees, crash, files};
 
@@ -39,8 +41,39 @@ pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<
     Ok(())
 }
 
-pub(super) fn discard(home: &Home, record: &TreeRecord) -> Result<()> {
-    files::remove_folder(&folder(home, record))
+/// Removes the backup of the turn since `start`, unless it has what the repository has lost and no
+/// undo brings back. Then it says where that is.
+pub(super) fn discard(
+    home: &Home,
+    record: &TreeRecord,
+    start: &Moment,
+    git: &Git,
+) -> Result<Option<String>> {
+    let folder = folder(home, record);
+    if !folder.is_dir() {
+        return Ok(None);
+    }
+    // Branches and the stash are pinned by the watch.
+    let refs = |git_dir| git.in_git_dir(git_dir).refs_of(&["refs/notes", "refs/tags"]);
+    let now: HashSet<_> = refs(&record.repo)?.into_iter().collect();
+    let moved = refs(&folder)?.into_iter().filter(|before| !now.contains(before));
+    let submodules = folder.join("modules").read_dir().into_iter().flatten().flatten();
+    let submodules = submodules.map(|entry| Path::new("modules").join(entry.file_name()));
+    let gone = submodules.filter(|path| !record.repo.join(path).exists());
+    let gone = gone.map(|path| path.display().to_string());
+    let lost: Vec<_> = moved.map(|(name, _)| name).chain(gone).collect();
+    if lost.is_empty() {
+        return files::remove_folder(&folder).map(|()| None);
+    }
+    let kept = keep(&folder, start)?;
+    let heading = format!("these were deleted or moved; {} has them as they were", kept.display());
+    Ok(Some(listed(&heading, lost)))
+}
+
+/// Lets a backup last as long as the job's snapshots, and gives its new place.
+fn keep(folder: &Path, start: &Moment) -> Result<PathBuf> {
+    let kept = folder.with_file_name(format!("git-{}", start.snapshot));
+    files::rename(folder, &kept).map(|()| kept)
 }
 
 /// Puts back what the turn since `start` has destroyed of the repository, and says so. It overwrites
@@ -74,8 +107,7 @@ pub(super) fn repair(
     }
     // Another repository may be in its place, whose refs and config are not to be mixed with these.
     fill(&folder.join("objects"), &repo.join("objects"), git.cancel())?;
-    let kept = folder.with_file_name(format!("git-{}", start.snapshot));
-    files::rename(&folder, &kept)?;
+    let kept = keep(&folder, start)?;
     Ok(Some(format!(
         "{} had lost its history; its objects have been put back, and {} has all of it as it was",
         repo.display(),

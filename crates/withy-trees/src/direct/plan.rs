@@ -13,8 +13,9 @@ use withy_store::{Id, TreeRecord};
 use super::change::{Change, Sum};
 use super::index::{IndexChange, require_unlocked};
 use super::ledger::{self, Moment};
+use super::others::OtherWorktrees;
 use super::switch::Switch;
-use super::{OPERATION_FILES, Place};
+use super::{OPERATION_FILES, Place, summary};
 use crate::checkout::some_of;
 use crate::provide::ancestors;
 use crate::snapshot::{Listing, Version};
@@ -68,22 +69,33 @@ impl Trees {
         let (mut files, mut operation, mut index) =
             (Sum::default(), Sum::default(), Sum::default());
         let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
+        let (mut worktrees, mut late) = (BTreeSet::new(), BTreeSet::new());
         for moments in &course.steps {
             // The second one leaves its index there, so in the end that is the one to go back to.
             let [from, to] = moments.map(|moment| self.state(record, place, moment, &kept, &vault));
             let (from, to) = (from?, to?);
             unknown.extend(from.files.skipped.iter().chain(&to.files.skipped).cloned());
+            let others = OtherWorktrees::find(self, place, [&from.files, &to.files])?;
+            let is_late = |path: &Bytes| moments.iter().any(|it| it.late.files.contains(path));
             files.add_step(&from.files.entries, &to.files.entries, |path| {
-                beyond_reach(path, [&from.files, &to.files])
-                    .map(|top| unknown.insert(top))
-                    .is_none()
+                if let Some(worktree) = others.around(path) {
+                    worktrees.insert(worktree.clone());
+                } else if let Some(top) = beyond_reach(path, [&from.files, &to.files]) {
+                    unknown.insert(top);
+                } else if is_late(path) {
+                    late.insert(path.clone());
+                } else {
+                    return true;
+                }
+                false
             });
             operation.add_step(&from.operation.entries, &to.operation.entries, |_| true);
-            index.add_step(&from.index, &to.index, |_| true);
+            index.add_step(&from.index, &to.index, |path| !is_late(path));
             last_seen.get_or_insert(from.index);
         }
         let id = Id::random().cannot("make an id")?;
-        let mut files = Switch::prepare((&id, kept.join("files")), &files, place, &vault)?;
+        let versions = files;
+        let mut files = Switch::prepare((&id, kept.join("files")), &versions, place, &vault)?;
         let operation = Switch::prepare((&id, kept.join("operation")), &operation, place, &vault)?;
         require_same_operation(place, &operation)?;
 
@@ -121,13 +133,22 @@ impl Trees {
             )));
         }
 
-        let notes =
-            [("ignored files that have changed since", ignored), ("beyond its snapshots", unknown)];
+        let notes = [
+            ("ignored files that have changed since", ignored),
+            ("files that have changed after its turn", late),
+            ("other worktrees", worktrees),
+            ("beyond its snapshots", unknown),
+        ];
         let notes = notes.iter().filter(|(_, paths)| !paths.is_empty());
         let notes =
             notes.map(|(why, paths)| format!("left as they are, {why}: {}", some_of(paths)));
         let (is_undo, index) = (course.is_undo, index.0.into_iter().collect());
-        Ok((Reversal { is_undo, heads, branch, index, files, operation }, notes.collect()))
+        let reversal = Reversal { is_undo, heads, branch, index, files, operation };
+        let views: Vec<_> = course.steps.iter().map(|step| step.map(|it| &it.view)).collect();
+        let git = ledger::with_own_objects(&place.git, record, &self.home)?;
+        let diff = ledger::sum(&git, &views, |view| &view.working)?;
+        let notes = summary::beyond_diff(&reversal, &versions, &diff).into_iter().chain(notes);
+        Ok((reversal, notes.collect()))
     }
 
     /// Reads the snapshot of `moment`, and leaves its index in `kept`.
@@ -185,6 +206,9 @@ fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
     let refuse = |what: String| {
         Err(Error::refused("moved-on", what).hint("use `git revert` or `git cherry-pick` instead"))
     };
+    if course.steps.iter().flatten().any(|moment| moment.late.has_head_moved) {
+        return refuse("HEAD has moved between the end of its turn and the saving of that".into());
+    }
     if now != from.view.head && now != to.view.head {
         return refuse("it has moved HEAD, which has moved again since".into());
     }

@@ -213,16 +213,16 @@ impl Trees {
             after.late = changed_after(end, place, &changed)?;
             after.late.has_head_moved &= before.view.head != after.view.head;
         }
+        let kept = backup::discard(&self.home, record, &before, &place.git)?;
         ledger.turns.push(Turn { before, after });
         ledger.unsaved_end = None;
         ledger.write(&self.home, &record.id)?;
         crash::point("direct.ended");
-        backup::discard(&self.home, record)?;
 
         let ignored: BTreeSet<_> = ignored.iter().collect();
         let note = (!ignored.is_empty())
             .then(|| format!("it has changed ignored files: {}", some_of(ignored)));
-        Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().collect() })
+        Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().chain(kept).collect() })
     }
 
     /// The files that differ between the `start` of a turn and its `end`, other worktrees apart.

@@ -61,9 +61,10 @@ impl Included {
         bundles.sort_by_cached_key(|bundle| bundle.weight().bytes);
         for bundle in bundles {
             total = total.saturating_add(bundle.weight().bytes);
-            if total <= MAX_FROZEN_BYTES {
-                let read = |item: &Item| read(&source, item).at("copy", item.path.as_path());
-                let contents = bundle.items.iter().map(read).collect::<Result<_>>()?;
+            // What cannot be read fails the making of the tree, unless it can be by then.
+            if total <= MAX_FROZEN_BYTES
+                && let Ok(contents) = bundle.items.iter().map(|item| read(&source, item)).collect()
+            {
                 record.small.push(Small { bundle, contents });
             } else {
                 let digest = Digest::of_value(&bundle).at("read", bundle.path.as_path())?;

@@ -169,7 +169,7 @@ fn a_fifo_a_device_or_a_folder_in_place_of_a_file() {
     }
     refused("../task", "mkfifo", "run --task-file ../task", "a fifo");
     refused("../task", "ln -s /dev/zero", "template add one --file ../task", "a device");
-    refused("../home/locks/scratch", "mkfifo", "new", "a fifo");
+    refused("../home/locks/config", "mkfifo", "config set jobs.limit 2", "a fifo");
     for file in [".git/config", ".git/refs/heads/main", "../user/.gitconfig"] {
         refused(file, "mkfifo", "new", "a fifo");
     }

@@ -129,10 +129,62 @@ fn a_repository_that_it_destroys_is_put_back() {
     world.withy("apply gone --undo").ok();
     assert_eq!(state(&world), before);
 
-    let look = || world.sh("git status --short; git log --format=%H; cat src/lib.txt; git fsck");
+    let look = || world.sh("git status --short; git log --format=%H; cat src/lib.txt");
     let (before, anew) = (look(), "rm -rf .git src; git init -q; git add .; git commit -qm anew");
     world.job("anew", "--direct --yes --no-fence", anew).ok().says("had lost its history");
     world.withy("apply anew --undo").ok();
-    assert_eq!(look().lines().take(3).collect::<Vec<_>>(), before.lines().collect::<Vec<_>>());
+    assert_eq!(look(), before);
     world.sh("git --git-dir $WITHY_HOME/data/*/direct/git-* rev-parse one other");
+}
+
+#[test]
+fn a_tag_that_it_deletes_is_kept_and_named() {
+    let world = World::new();
+    world.sh("git tag -am precious one $(git commit-tree -m lone HEAD^{tree})");
+    let script = "git tag -d one; git gc -q --prune=now";
+    world.job("here", "--direct", script).ok().says("has them as they were").says("refs/tags/one");
+    world.job("next", "--direct", "git tag two").ok().never_says("as they were");
+    world.sh("git fetch -q --tags $WITHY_HOME/data/*/direct/git*");
+    assert_eq!(world.sh("git tag -n1 one | xargs; git log --format=%s one"), "one precious\nlone");
+}
+
+#[test]
+fn other_worktrees_inside_stay_as_they_are_and_all_else_is_named() {
+    let world = World::with_gates();
+    world.sh(
+        "echo trees >> .gitignore; git commit -qam ignore; echo secret > .env; mkdir -p old.log/in
+         for name in adopted plain removed deleted; do git worktree add -q trees/$name; done
+         withy adopt trees/adopted; withy adopt trees/removed; touch trees/deleted/notes",
+    );
+    let script = "touch work; git add work; git commit -qm work; hold go
+                  echo theirs > .env; rm -r old.log trees/deleted; touch {1..30}.log";
+    world.job("here", "-d --direct", script).ok();
+    world.held_at("go");
+    world.sh("git worktree add -q trees/new; withy rm removed
+         for name in adopted plain new; do echo mine | tee trees/$name/{notes,README.md}; done");
+    let theirs =
+        || world.sh("ls -I deleted trees; cat trees/{adopted,plain,new}/{notes,README.md}");
+    let before = theirs();
+    world.open_gate("go");
+    world.withy("wait here").ok();
+
+    let undone = world.withy("apply here --undo").ok().says("other worktrees: trees/adopted");
+    let named = ["work", ".env", "old.log", "trees/deleted", "9.log", "refs/heads/main, from"];
+    named.iter().fold(undone, |undone, name| undone.says(name));
+    assert_eq!(theirs(), before);
+    assert_eq!(world.sh("cat .env trees/deleted/notes; ls old.log"), "secret\nin");
+    world.withy("restore removed").ok();
+}
+
+#[test]
+fn a_turn_whose_end_cannot_be_saved_fails_and_later_edits_are_not_its_own() {
+    let world = World::new();
+    let script = "echo work > README.md; mkdir -p $(printf 'deep/%.0s' {1..260})";
+    world.job("here", "--direct", script).exits(1).says("the source could not be saved");
+    world.withy("doctor").says("here: the source could not be saved");
+    world.withy("apply here --undo").exits(3).says("the source could not be saved");
+    world.sh("rm -r deep; echo mine > notes; echo mine > src/lib.txt; git add notes");
+    world.withy("apply here --undo").ok().says("changed after its turn: notes, src/lib.txt");
+    assert_eq!(world.dirt(), "A  notes, M src/lib.txt");
+    world.withy("doctor").ok();
 }
