@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Failure, claude};
+
 /// A coding agent that Withy can drive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -67,6 +69,11 @@ impl Agent {
             Self::Copilot => Some(vec![format!("--resume={session}")]),
             Self::Acp => None,
         }
+    }
+
+    /// What is wrong with its program at `version`, as that prints it, and what to do about it.
+    pub fn check_version(self, version: &str) -> Option<Failure> {
+        if self == Self::Claude { claude::version::problem(version) } else { None }
     }
 
     /// What to do when its provider does not accept it.

@@ -57,6 +57,11 @@ pub(crate) trait Protocol: Debug {
     /// What to do about a program that said this and quit.
     fn early_exit_hint(stderr: &str) -> Option<&'static str>;
 
+    /// Whether a program that said this and quit no longer has the conversation.
+    fn has_lost_session(&self, _stderr: &str) -> bool {
+        false
+    }
+
     /// Who can take the turn instead, if the program quits now.
     fn stand_in(&self) -> Option<Agent> {
         None
@@ -109,6 +114,7 @@ impl<P: Protocol> Conversation<P> {
         }
         let what = format!("{} {} before the turn was over", self.agent.name(), exit.describe());
         match self.stderr.ending() {
+            Some(said) if self.protocol.has_lost_session(said) => self.progress.lose_session(said),
             Some(said) => {
                 self.progress.fail_with(format!("{what}:\n{said}"), P::early_exit_hint(said))
             }

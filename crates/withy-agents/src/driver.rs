@@ -137,7 +137,7 @@ impl Exit {
 pub struct Outcome {
     /// Absent only if the protocol said that the turn succeeded.
     pub failure: Option<Failure>,
-    /// The agent's last message, or the end of a command's standard output.
+    /// The agent's answer, in all its parts, or the end of a command's standard output.
     pub answer: Option<String>,
     pub usage: Option<Usage>,
     /// As [`Step::Undelivered`], for a program that left before its turn was over.
@@ -146,6 +146,8 @@ pub struct Outcome {
     pub limit_resets_at: Option<SystemTime>,
     /// The program lacks this protocol and has done nothing: take the turn again as that agent.
     pub try_instead: Option<Agent>,
+    /// The agent no longer has the conversation and has done nothing: a new one can take the turn.
+    pub is_session_lost: bool,
 }
 
 /// Why a turn did not succeed, and what to do about it.

@@ -7,10 +7,12 @@
 mod acp;
 mod action;
 mod agent;
+mod answer;
 mod claude;
 mod codex;
 mod codex_exec;
 mod command;
+mod config;
 mod conversation;
 mod driver;
 mod event;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
+use crate::answer::Answer;
 use crate::question::{self, Question};
 use crate::text::{self, DETAIL, PROSE};
 use crate::{Agent, Event, Failure, Outcome, Request, Step, Subject, Usage};
@@ -45,6 +46,8 @@ pub(crate) struct Progress<T> {
     unheard: Vec<(String, String)>,
     is_message_cut: bool,
     is_stopping: bool,
+    has_acted: bool,
+    answer: Answer,
     outcome: Outcome,
     over: bool,
 }
@@ -61,6 +64,8 @@ impl<T> Progress<T> {
             unheard: Vec::new(),
             is_message_cut: false,
             is_stopping: false,
+            has_acted: false,
+            answer: Answer::default(),
             outcome: Outcome::default(),
             over: false,
         }
@@ -78,6 +83,16 @@ impl<T> Progress<T> {
     pub(crate) fn report(&mut self, event: Event) {
         if !matches!(event, Event::Retry { .. } | Event::Warning { .. }) {
             self.unauthorized_in_a_row = 0;
+            self.has_acted = true;
+        }
+        if matches!(
+            event,
+            Event::Command { .. }
+                | Event::Edit { .. }
+                | Event::Tool { .. }
+                | Event::Finished { .. }
+        ) {
+            self.answer.mark_commentary();
         }
         self.steps.push(Step::Report(event.shortened()));
     }
@@ -90,17 +105,17 @@ impl<T> Progress<T> {
         self.steps.push(Step::Session(id));
     }
 
-    /// Reports a message, which is the answer until another one comes.
+    /// Reports a message, which is part of the answer unless the agent then uses a tool.
     pub(crate) fn say(&mut self, mut text: String) {
         if !text.trim().is_empty() {
             text::clip(&mut text, PROSE);
-            self.outcome.answer = Some(text.trim().to_owned());
+            self.answer.add(text.trim());
             self.report(Event::Message { text });
         }
     }
 
-    pub(crate) fn has_answer(&self) -> bool {
-        self.outcome.answer.is_some()
+    pub(crate) fn answer(&mut self) -> &mut Answer {
+        &mut self.answer
     }
 
     pub(crate) fn set_usage(&mut self, usage: Usage) {
@@ -246,6 +261,29 @@ impl<T> Progress<T> {
         self.end(None);
     }
 
+    /// Succeeds if the agent has said or done anything. Some give no other sign of a blocked prompt.
+    pub(crate) fn succeed_unless_idle(&mut self) {
+        if self.has_acted {
+            self.succeed();
+        } else {
+            self.blocked("it ended the turn without a word or an action");
+        }
+    }
+
+    /// Ends the turn because the prompt has not reached the model, or seems not to have.
+    pub(crate) fn blocked(&mut self, detail: &str) {
+        let name = self.agent.name();
+        let hint = format!("see whether a hook in the settings of {name} blocks this prompt");
+        self.fail_with(format!("{name} did not take the prompt: {}", detail.trim()), Some(&hint));
+    }
+
+    /// Ends the turn because the conversation that it was to continue is gone.
+    pub(crate) fn lose_session(&mut self, detail: &str) {
+        self.outcome.is_session_lost |= !self.over;
+        let name = self.agent.name();
+        self.fail_with(format!("{name} cannot continue the conversation: {detail}"), None);
+    }
+
     /// Ends the turn with the agent's own account of what went wrong.
     pub(crate) fn fail(&mut self, detail: &str, cause: Cause) {
         if cause == Cause::RateLimited && !self.over {
@@ -295,7 +333,7 @@ impl<T> Progress<T> {
     }
 
     pub(crate) fn into_outcome(self) -> Outcome {
-        self.outcome
+        Outcome { answer: self.answer.into_text(), ..self.outcome }
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::acp::Acp;
 use crate::claude::Claude;
@@ -88,6 +89,9 @@ pub struct Turn {
     /// otherwise never be asked about.
     pub rules: Rules,
     pub reviewer: Reviewer,
+    /// The user's own config files of an agent that cannot be asked for them, parsed. A later one
+    /// wins: for Codex and OpenCode their config, for Gemini its policies.
+    pub agent_config: Vec<Value>,
     /// None on other systems.
     pub windows_sandbox: Option<WindowsSandbox>,
     /// Whether anyone is there to answer a request.

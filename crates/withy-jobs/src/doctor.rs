@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use withy_agents::Failure;
 use withy_os::{Child, Exit};
 use withy_trees::{Expected, Finding, Fingerprint, Repair};
 
@@ -82,6 +83,11 @@ impl Service {
                     Finding::new("agent", format!("{name} {what}"))
                         .hint(profile.agent.install_hint()),
                 );
+            }
+            if let Some(Failure { message, hint }) =
+                version.as_deref().and_then(|version| profile.agent.check_version(version))
+            {
+                findings.push(Finding::new("agent", message).hint(hint.unwrap_or_default()));
             }
             programs.push(Program { name: name.into(), version });
         }

@@ -92,6 +92,14 @@ impl Activity {
         (action, particulars)
     }
 
+    /// Takes the warning with which Copilot ends a prompt that a hook has blocked.
+    pub(super) fn take_warning(&mut self) -> Option<String> {
+        let last = self.message.get(self.last_chunk..).filter(|_| self.agent == Agent::Copilot);
+        let warning = last?.strip_prefix("Warning: ")?.to_owned();
+        self.message.truncate(self.last_chunk);
+        Some(warning)
+    }
+
     /// Reports the last message of a prompt, or returns it if it is an error in disguise.
     pub(super) fn finish(&mut self, progress: &mut Progress) -> Option<String> {
         // A model's words come in small pieces, and an error of Copilot's in one.

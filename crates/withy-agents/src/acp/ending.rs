@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::progress::Cause;
 
 const AUTH_REQUIRED: i32 = -32000;
+const NOT_FOUND: i32 = -32002;
 
 pub(super) fn describe(reason: StopReason) -> &'static str {
     match reason {
@@ -29,6 +30,16 @@ pub(super) fn explain(error: &Error) -> (String, Cause) {
         _ => cause_in(&text),
     };
     (text, cause)
+}
+
+/// Whether `error`, in reply to the loading of a session, means that there is no such session.
+pub(super) fn is_session_missing(error: &Error) -> bool {
+    let text = explain(error).0.to_lowercase();
+    let phrases = ["not found", "invalid session", "unknown session", "no previous sessions"];
+    i32::from(error.code) == NOT_FOUND
+        || phrases.iter().any(|phrase| text.contains(phrase))
+        // OpenCode names only the part of it that has failed.
+        || error.data.as_ref().is_some_and(|data| data["service"] == "session")
 }
 
 /// For agents that pass on only the words of their provider.

@@ -13,6 +13,7 @@ mod permission;
 mod policy;
 mod prompt;
 mod usage;
+mod user_rules;
 
 use std::mem;
 use std::path::PathBuf;
@@ -166,8 +167,7 @@ impl Acp {
             let request = ResumeSessionRequest::new(self.session.clone(), cwd);
             self.call(Method::Resume, request, progress);
         } else {
-            let message = format!("{name} cannot continue a conversation");
-            progress.fail_with(message, Some("start a new job"));
+            progress.lose_session("it can neither load nor resume a session");
         }
     }
 
@@ -192,6 +192,12 @@ impl Acp {
     fn stopped(&mut self, reply: PromptResponse, progress: &mut Progress) {
         self.meter.add_reply(Some(&reply));
         self.report_usage(progress);
+        // Without usage, the model was never called.
+        if reply.usage.is_none()
+            && let Some(warning) = self.activity.take_warning()
+        {
+            return progress.blocked(&warning);
+        }
         let trouble = self.activity.finish(progress);
         match (reply.stop_reason, trouble) {
             _ if progress.is_stopping() => progress.interrupted(),
@@ -199,6 +205,9 @@ impl Acp {
             // An agent may call it a cancellation when it stops at a rejection.
             (StopReason::EndTurn | StopReason::Cancelled, _) if self.denials.are_untold() => {
                 self.follow_up(progress);
+            }
+            (StopReason::EndTurn, _) if self.agent == Agent::Gemini => {
+                progress.succeed_unless_idle()
             }
             (StopReason::EndTurn, _) => progress.succeed(),
             (StopReason::Cancelled, _) => progress.interrupted(),
@@ -218,6 +227,8 @@ impl Acp {
             return progress.fail(&detail, Cause::Other);
         }
         self.follow_ups += 1;
+        // It is asked for its whole answer again.
+        progress.answer().mark_commentary();
         let request = PromptRequest::new(self.session.clone(), vec![self.denials.tell().into()]);
         self.call(Method::Prompt, request, progress);
     }
@@ -232,6 +243,9 @@ impl Acp {
         let (text, cause) = ending::explain(error);
         match self.awaited {
             _ if progress.is_stopping() => progress.interrupted(),
+            Method::Load | Method::Resume if ending::is_session_missing(error) => {
+                progress.lose_session(&text);
+            }
             Method::Load | Method::Resume if cause == Cause::Other => {
                 progress.fail(&format!("it cannot load the conversation: {text}"), cause);
             }

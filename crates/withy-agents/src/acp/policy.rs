@@ -7,8 +7,8 @@ pub(super) use agent_client_protocol_schema::v1::SessionConfigOption as Setting;
 use agent_client_protocol_schema::v1::{SessionConfigKind, SessionConfigOptionCategory, SessionId};
 use serde_json::{Value, json};
 
-use super::Method;
 use super::action::denies_commands;
+use super::{Method, user_rules};
 use crate::turn::Task;
 use crate::{Access, Agent, Launch, Rule};
 
@@ -40,6 +40,8 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
         Agent::Gemini => {
             args = words(&["--acp", "--skip-trust", "--approval-mode=default"]);
             args.push(option("--admin-policy=", &task.scratch.join(GEMINI_POLICY)));
+            let of_user = gemini_user_policies(task).into_iter();
+            args.extend(of_user.map(|(path, _)| option("--admin-policy=", &path)));
             if task.cwd != task.tree {
                 args.push(option("--include-directories=", &task.tree));
             }
@@ -60,7 +62,17 @@ pub(super) fn files(agent: Agent, task: &Task) -> Vec<(PathBuf, String)> {
         ],
         _ => Vec::new(),
     };
-    files.into_iter().map(|(name, text)| (task.scratch.join(name), text)).collect()
+    let mut files: Vec<_> =
+        files.into_iter().map(|(name, text)| (task.scratch.join(name), text)).collect();
+    if agent == Agent::Gemini {
+        files.extend(gemini_user_policies(task));
+    }
+    files
+}
+
+fn gemini_user_policies(task: &Task) -> Vec<(PathBuf, String)> {
+    let path = |number| task.scratch.join(format!("gemini-user-policy-{number}.toml"));
+    (1..).map(path).zip(user_rules::gemini(task)).collect()
 }
 
 /// The calls that give an open session the job's model and mode. A loaded one may have others.
@@ -121,10 +133,16 @@ fn opencode_config(task: &Task) -> Value {
     permission["external_directory*"] = "allow".into();
     // A sub-agent's requests never reach the client, so it would wait for ever. The `?` makes a
     // new key that hides no MCP tool.
-    permission["tas?"] = "deny".into();
+    let mut denied = vec!["tas?"];
     if task.access == Access::Read {
         // It does not ask about a line without a program, such as `> file`.
-        permission["bas?"] = "deny".into();
+        denied.push("bas?");
+    }
+    if let Some(own) = permission.as_object_mut() {
+        user_rules::add_opencode(own, &denied, OPENCODE_MODE, task);
+    }
+    for key in denied {
+        permission[key] = "deny".into();
     }
     // An agent's own rules come after the general ones.
     json!({ "default_agent": OPENCODE_MODE, "agent": { OPENCODE_MODE: { "permission": permission } } })
@@ -164,7 +182,8 @@ fn gemini_policy(task: &Task) -> String {
     // Without a pattern, it would run the commands that it finds harmless, denied or not.
     let pattern = if denies_commands(task) { "argsPattern = '.'\n" } else { "" };
     let rule = |tool: &str, decision: &str, more: &str| {
-        let (tool, priority) = (json!(tool), if decision == "deny" { 901 } else { 900 });
+        // The user's deny rules go in between.
+        let (tool, priority) = (json!(tool), if decision == "deny" { 999 } else { 0 });
         format!(
             "[[rule]]\ntoolName = {tool}\ndecision = '{decision}'\npriority = {priority}\n{more}"
         )

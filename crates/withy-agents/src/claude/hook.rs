@@ -14,6 +14,14 @@ use crate::Access;
 use crate::action::denial;
 use crate::turn::Task;
 
+const TOO_LONG: &str = "The command is too long for Withy's deny rules.";
+const BY_SKILL: &str = "A skill does not widen the job's access.";
+
+/// Whether this hook, rather than one of the user's, has given `reason` for asking.
+pub(super) fn is_own_reason(reason: &str) -> bool {
+    [TOO_LONG, BY_SKILL].contains(&reason)
+}
+
 /// The fields of the `initialize` request, if there can be anything to judge.
 pub(super) fn request(task: &Task) -> Option<Value> {
     let others = [SHELL_TOOL, SKILL_TOOL, "WebFetch", "WebSearch"];
@@ -39,12 +47,8 @@ pub(super) fn judge(
     let may_hide_more = progress.is_message_cut() && !task.rules.deny.is_empty();
     let (decision, why) = match &reason {
         Some(reason) => ("deny", reason.as_str()),
-        None if may_hide_more && matches!(call, ToolCall::Command(_)) => {
-            ("ask", "The command is too long for Withy's deny rules.")
-        }
-        None if has_skill && !is_within_access(call, task) => {
-            ("ask", "A skill does not widen the job's access.")
-        }
+        None if may_hide_more && matches!(call, ToolCall::Command(_)) => ("ask", TOO_LONG),
+        None if has_skill && !is_within_access(call, task) => ("ask", BY_SKILL),
         None => return (json!({}), None),
     };
     let output = json!({

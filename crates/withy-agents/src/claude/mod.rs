@@ -1,21 +1,29 @@
 //! Claude Code, through its stream-json control protocol.
 //!
-//! The task is sent only after the hook is in force and, below full access, the user's
-//! standing permissions have been listed and overruled. A `result` ends the turn.
+//! The task is sent only after the hook is in force and the user's standing permissions have been
+//! listed and, below full access, overruled. A `result` ends the turn, unless work goes on in the
+//! background.
 
+mod ask;
+mod background;
 mod hook;
 mod policy;
 mod question;
 mod tool;
 mod usage;
+pub(crate) mod version;
 mod wire;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, from_value, json};
 
+use self::ask::AskRules;
+use self::background::Background;
 use self::tool::{SKILL_TOOL, ToolCall};
 use self::usage::Meter;
-use self::wire::{Block, Content, ControlRequest, ControlResponse, Message, Notice, TurnResult};
+use self::wire::{
+    Block, Content, ControlRequest, ControlResponse, Message, Notice, RuleListing, TurnResult,
+};
 use crate::action::Action;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
@@ -36,15 +44,25 @@ pub(crate) struct Ticket {
 const INITIALIZE: &str = "initialize";
 const LIST_RULES: &str = "list_permission_rules";
 const APPLY_SETTINGS: &str = "apply_flag_settings";
+const GET_VERSION: &str = "get_binary_version";
+
+/// How it says that a transcript has expired, or is gone otherwise.
+const NO_CONVERSATION: &str = "No conversation found";
 
 #[derive(Debug)]
 pub(crate) struct Claude {
     task: Task,
     task_sent: bool,
+    /// Whether the access rests on a setting that older versions ignore.
+    needs_version: bool,
     /// Whether a skill or slash command may have allowed tools.
     has_skill: bool,
     /// How many more results the added messages can bring, at most.
     results_to_come: usize,
+    ask_rules: AskRules,
+    background: Background,
+    /// What a hook has said when it kept a message from the model.
+    blocked_by_hook: Option<String>,
     model_error: Option<Cause>,
     meter: Meter,
     /// The action of each tool call under way.
@@ -60,7 +78,11 @@ impl Claude {
             has_skill: task.text.trim_start().starts_with('/'),
             task,
             task_sent: false,
+            needs_version: false,
             results_to_come: 0,
+            ask_rules: AskRules::default(),
+            background: Background::default(),
+            blocked_by_hook: None,
             model_error: None,
             meter: Meter::new(),
             actions,
@@ -68,11 +90,14 @@ impl Claude {
         }
     }
 
-    fn hold_to_access(&mut self, progress: &mut Progress) {
-        match self.task.access {
-            Access::Read | Access::Write => progress.send(control(LIST_RULES, json!({}))),
-            Access::Full => self.send_task(progress),
+    fn hold_to_access(&mut self, listing: RuleListing, progress: &mut Progress) {
+        self.ask_rules = AskRules::new(&listing);
+        if self.task.access == Access::Full {
+            return self.send_task(progress);
         }
+        let settings = policy::overrule(listing, &self.task, progress);
+        self.needs_version = policy::confines_edits(&settings);
+        progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
     }
 
     fn send_task(&mut self, progress: &mut Progress) {
@@ -90,15 +115,22 @@ impl Claude {
     ) -> serde_json::Result<()> {
         match (reply.request_id.as_str(), reply.error) {
             _ if self.task_sent => {}
+            (LIST_RULES, Some(_)) if self.task.access == Access::Full => self.send_task(progress),
             (INITIALIZE | LIST_RULES | APPLY_SETTINGS, Some(error)) => {
                 progress.misunderstand(&format!("cannot be held to the job's access: {error}"));
             }
-            (INITIALIZE, None) => self.hold_to_access(progress),
-            (LIST_RULES, None) => {
-                let settings = policy::overrule(from_value(reply.response)?, &self.task, progress);
-                progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
+            (INITIALIZE, None) => progress.send(control(LIST_RULES, json!({}))),
+            (LIST_RULES, None) => self.hold_to_access(from_value(reply.response)?, progress),
+            (APPLY_SETTINGS, None) if self.needs_version => {
+                progress.send(control(GET_VERSION, json!({})));
             }
             (APPLY_SETTINGS, None) => self.send_task(progress),
+            (GET_VERSION, _) => {
+                match version::problem(reply.response["version"].as_str().unwrap_or_default()) {
+                    Some(problem) => progress.fail_with(problem.message, problem.hint.as_deref()),
+                    None => self.send_task(progress),
+                }
+            }
             _ => {}
         }
         Ok(())
@@ -112,18 +144,22 @@ impl Claude {
                 input,
                 tool_use_id,
                 requires_user_interaction,
+                reason,
             }) => {
                 self.accounted.insert(&tool_use_id, ());
                 // It asks about a skill that allows tools.
                 self.has_skill |= tool_name == SKILL_TOOL;
-                let mut action = match ToolCall::new(tool_name, input, &self.task) {
+                let call = ToolCall::new(tool_name.clone(), input, &self.task);
+                let is_for_supervisor =
+                    requires_user_interaction || self.ask_rules.cover(&tool_name, &call, &reason);
+                let mut action = match call {
                     ToolCall::Questions { questions, input } => {
                         let ticket = Ticket { request_id: id, questions: Some(input) };
                         return progress.ask_questions(ticket, questions);
                     }
                     call => call.action(&self.task),
                 };
-                if requires_user_interaction && self.task.rules.denying(&action.subject).is_none() {
+                if is_for_supervisor && self.task.rules.denying(&action.subject).is_none() {
                     action = Action::unique(action.text);
                 }
                 let ticket = Ticket { request_id: id, questions: None };
@@ -148,7 +184,10 @@ impl Claude {
 
     fn noticed(&mut self, notice: Notice, progress: &mut Progress) {
         match notice {
-            Notice::Init { session_id } => progress.session(session_id),
+            Notice::Init { session_id } => {
+                self.background.begin_turn();
+                progress.session(session_id);
+            }
             Notice::ApiRetry { error_status, error } => {
                 let reason = match error_status {
                     Some(status) => format!("HTTP {status} ({error})"),
@@ -166,7 +205,18 @@ impl Claude {
                 let action = action.unwrap_or_else(|| format!("use {tool_name}"));
                 self.refused(&tool_use_id, action, message, progress);
             }
-            Notice::Other => {}
+            Notice::Informational { content, prevent_continuation: true } => {
+                self.blocked_by_hook = Some(content);
+            }
+            Notice::BackgroundTasksChanged { tasks } => self.background.set_tasks(&tasks),
+            Notice::SessionStateChanged { state } if state == "idle" => self.idle(progress),
+            Notice::Informational { .. } | Notice::SessionStateChanged { .. } | Notice::Other => {}
+        }
+    }
+
+    fn idle(&self, progress: &mut Progress) {
+        if self.background.is_finished() {
+            progress.succeed();
         }
     }
 
@@ -205,20 +255,29 @@ impl Claude {
         let reason = result.terminal_reason.unwrap_or_default();
         if reason.starts_with("aborted") {
             progress.interrupted();
+        } else if result.is_error && !self.task_sent && text.starts_with(NO_CONVERSATION) {
+            progress.lose_session(&text);
         } else if result.is_error || result.subtype != "success" {
             let cause = self.model_error.unwrap_or(Cause::of_http(result.api_error_status));
             progress.fail(if text.is_empty() { &result.subtype } else { &text }, cause);
         } else if let Some(why) = cut_short(&reason) {
             progress.fail(why, Cause::Other);
+        } else if let Some(said) = self.blocked_by_hook.take()
+            // A hook that runs once the model is done has blocked nothing.
+            && reason != "stop_hook_prevented"
+        {
+            progress.blocked(said.split("\n\nOriginal prompt:").next().unwrap_or_default());
         } else {
             // A slash command answers here alone.
-            if !progress.has_answer() {
+            if progress.answer().is_empty() {
                 progress.say(text);
             }
+            progress.answer().finish_part();
             // A message that came too late to join the turn gets one of its own at once.
             self.results_to_come = self.results_to_come.min(progress.count_unheard());
             match self.results_to_come.checked_sub(1) {
                 Some(rest) => self.results_to_come = rest,
+                None if self.background.holds_result() => {}
                 None => progress.succeed(),
             }
         }
@@ -235,7 +294,7 @@ impl Protocol for Claude {
     fn start(&mut self, progress: &mut Progress) {
         match hook::request(&self.task) {
             Some(request) => progress.send(control(INITIALIZE, request)),
-            None => self.hold_to_access(progress),
+            None => progress.send(control(LIST_RULES, json!({}))),
         }
     }
 
@@ -265,6 +324,8 @@ impl Protocol for Claude {
             }
             Message::User { message, uuid } => {
                 progress.heard(|id, _| uuid.as_deref() == Some(id));
+                // A message, or a hook's feedback, may follow what the model meant for its answer.
+                progress.answer().finish_part();
                 for block in message.content.into_blocks() {
                     if let Block::ToolResult { content, is_error } = block {
                         let output = content.map(Content::into_text).unwrap_or_default();
@@ -312,12 +373,20 @@ impl Protocol for Claude {
         let mut message = user_message(vec![text_block(text)]);
         message["uuid"] = progress.steered(text).into();
         progress.send(message);
-        self.results_to_come += 1;
+        // Between turns, the message begins one, whose result takes the place of the last.
+        if !self.background.begin_turn() {
+            self.results_to_come += 1;
+        }
         true
     }
 
     fn interruption(&self) -> Option<Value> {
-        self.task_sent.then(interrupt)
+        // An idle session would give no result.
+        (self.task_sent && !self.background.is_waiting()).then(interrupt)
+    }
+
+    fn has_lost_session(&self, stderr: &str) -> bool {
+        !self.task_sent && stderr.contains(NO_CONVERSATION)
     }
 
     fn early_exit_hint(stderr: &str) -> Option<&'static str> {

@@ -5,12 +5,18 @@ use std::ffi::OsString;
 use serde_json::{Value, json};
 
 use super::Progress;
+use super::ask::FLAG_SETTINGS;
 use super::tool::{EDIT_TOOLS, SHELL_TOOL};
 use super::wire::RuleListing;
 use crate::turn::Task;
 use crate::{Access, Agent, Launch};
 
 const READ_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
+
+/// The job has its worktree, nobody is there to approve a plan, and what is scheduled for later
+/// would be dropped with the turn's end.
+const UNWANTED_TOOLS: &str = "EnterWorktree,ExitWorktree,EnterPlanMode,CronCreate,ScheduleWakeup";
+const CONFINE_EDITS: &str = "blockWritesOutsideWorkingDirectories";
 
 /// The source of the rules and directories that [`launch`] gives.
 const COMMAND_LINE: &str = "cliArg";
@@ -30,8 +36,7 @@ pub(super) fn launch(task: &Task) -> Launch {
         "--replay-user-messages".into(),
         "--permission-prompt-tool=stdio".into(),
         format!("--permission-mode={mode}").into(),
-        // The job has its worktree, and nobody is there to approve a plan.
-        "--disallowedTools=EnterWorktree,ExitWorktree,EnterPlanMode".into(),
+        format!("--disallowedTools={UNWANTED_TOOLS}").into(),
         // The working directory alone may be just a folder of the tree.
         "--add-dir".into(),
         task.tree.clone().into(),
@@ -55,8 +60,13 @@ pub(super) fn launch(task: &Task) -> Launch {
     if !task.instructions.is_empty() {
         args.push(format!("--append-system-prompt={}", task.instructions).into());
     }
-    // Otherwise the result can come while sub-agents are still at work.
-    let env = vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into())];
+    let switches = [
+        // Otherwise the result can come while sub-agents are still at work.
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+        // These tell when monitors and workflows, which remain, have been dealt with.
+        "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS",
+    ];
+    let env = switches.map(|name| (name.into(), "1".into())).into();
     Launch { program: Agent::Claude.name().into(), args, env }
 }
 
@@ -77,6 +87,12 @@ pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progres
     for rule in listing.state.rules {
         let tool = rule.rule.split_once('(').map_or(rule.rule.as_str(), |(tool, _)| tool);
         let harmless = READ_TOOLS.contains(&tool) || (tool == SHELL_TOOL && shell_is_free(task));
+        // These settings take the place of any that the user passes with `--settings`.
+        match (rule.source.as_str(), rule.behavior.as_str()) {
+            (FLAG_SETTINGS, "ask") => ask.push(rule.rule.clone()),
+            (FLAG_SETTINGS, "deny") => deny.push(rule.rule.clone()),
+            _ => {}
+        }
         if rule.behavior != "allow" || rule.source == COMMAND_LINE || harmless {
             continue;
         }
@@ -108,7 +124,12 @@ pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progres
 
     let mut permissions = json!({ "ask": ask, "deny": deny });
     if confine_edits {
-        permissions["blockWritesOutsideWorkingDirectories"] = true.into();
+        permissions[CONFINE_EDITS] = true.into();
     }
     json!({ "permissions": permissions, "sandbox": { "autoAllowBashIfSandboxed": false } })
+}
+
+/// Whether `settings` rely on what older versions ignore.
+pub(super) fn confines_edits(settings: &Value) -> bool {
+    settings["permissions"][CONFINE_EDITS] == true
 }

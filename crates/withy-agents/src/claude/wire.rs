@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::ask::Reason;
 use crate::Usage;
 
 #[derive(Deserialize)]
@@ -55,8 +56,27 @@ pub(super) enum Notice {
         tool_use_id: String,
         message: String,
     },
+    Informational {
+        #[serde(default)]
+        content: String,
+        #[serde(default)]
+        prevent_continuation: bool,
+    },
+    BackgroundTasksChanged {
+        tasks: Vec<BackgroundTask>,
+    },
+    SessionStateChanged {
+        state: String,
+    },
     #[serde(other)]
     Other,
+}
+
+#[derive(Deserialize)]
+pub(super) struct BackgroundTask {
+    /// Claude Code's own housekeeping, which leads to no turn.
+    #[serde(default)]
+    pub(super) ambient: bool,
 }
 
 /// Where a subscription stands. An API key has none.
@@ -223,6 +243,8 @@ pub(super) enum ControlRequest {
         /// No rule or earlier answer may allow it.
         #[serde(default)]
         requires_user_interaction: bool,
+        #[serde(flatten)]
+        reason: Box<Reason>,
     },
 }
 

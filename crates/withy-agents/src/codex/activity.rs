@@ -106,7 +106,9 @@ impl Activity {
         progress: &mut Progress,
     ) {
         let (status, output) = match notice.item {
-            Item::AgentMessage { text, .. } if main_thread => return progress.say(text),
+            Item::AgentMessage { text, phase, .. } if main_thread => {
+                return said(text, phase.as_deref(), progress);
+            }
             Item::CommandExecution { status, aggregated_output, .. } => (status, aggregated_output),
             Item::McpToolCall { id, status, error, .. } => {
                 self.actions.remove(&id);
@@ -133,7 +135,7 @@ impl Activity {
         if run.source.as_deref() != Some(deny::SOURCE) {
             return;
         }
-        let said: String = run.entries.into_iter().map(|entry| entry.text).collect();
+        let said = run.said();
         if run.status == "failed" {
             progress.warn(format!("Codex did not check a call against the deny rules: {said}"));
         } else if run.status == "blocked" {
@@ -170,6 +172,16 @@ impl Activity {
             Subject::Tool { server, tool } if server == of_server => Some(tool.as_str()),
             _ => None,
         })
+    }
+}
+
+/// Reports a message. Not every model gives the `phase` that tells commentary from its answer.
+fn said(text: String, phase: Option<&str>, progress: &mut Progress) {
+    progress.say(text);
+    match phase {
+        Some("commentary") => progress.answer().mark_commentary(),
+        Some("partial_answer" | "final_answer") => progress.answer().finish_part(),
+        _ => {}
     }
 }
 

@@ -142,6 +142,11 @@ fn command(approval: CommandApproval, task: &Task) -> Action {
     if kind != "command" {
         action = Action::unique(action.text);
     }
+    // So does a `prompt` rule of the user's, which shows only in these words.
+    let is_by_rule = approval.reason.is_some_and(|reason| reason.contains("` requires approval"));
+    if is_by_rule && task.rules.denying(&action.subject).is_none() {
+        action = Action::unique(action.text);
+    }
     if let Some(network) = approval.network_approval_context {
         action.text += &format!(" to reach {}", network.host);
     }

@@ -2,12 +2,15 @@
 //!
 //! A few calls, each sent when the one before is answered, start the turn. Sub-agents run as other
 //! threads on the same connection: their actions and requests count, their endings do not. One of
-//! Withy's turns is several of Codex's if a refused review interrupts it, or a question outlasts it.
+//! Withy's turns is several of Codex's if a refused review interrupts it, a question outlasts it,
+//! or the model has set itself a goal.
 
 mod activity;
 mod approval;
 mod deny;
+mod goal;
 pub(crate) mod policy;
+pub(crate) mod profile;
 mod question;
 mod review;
 mod usage;
@@ -19,14 +22,17 @@ use serde_json::{Value, from_value, json};
 use self::activity::Activity;
 pub(crate) use self::activity::without_shell;
 use self::approval::Ticket;
+use self::goal::Goal;
+use self::profile::Profile;
 use self::question::Questions;
 use self::review::Reviews;
 use self::usage::Meter;
 use self::wire::{
-    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, Item, ItemNotice, LimitsUpdated,
-    ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
+    CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, HookCompleted, Item, ItemNotice,
+    LimitsUpdated, ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
 };
 pub(crate) use self::wire::{Tokens, Trouble};
+use crate::config::merged;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::turn::Task;
@@ -34,11 +40,16 @@ use crate::{Agent, Content, Decision, Launch};
 
 type Progress = crate::progress::Progress<Ticket>;
 
+/// How Codex says that it no longer has a thread.
+pub(crate) const NO_THREAD: &str = "no rollout found";
+
 /// The calls whose replies matter. One at a time is under way, so its name serves as its id.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 enum Call {
     #[serde(rename = "initialize")]
     Initialize,
+    #[serde(rename = "config/read")]
+    ReadConfig,
     #[serde(rename = "hooks/list")]
     ListHooks,
     #[serde(rename = "thread/start")]
@@ -64,6 +75,8 @@ enum Phase {
     Running(String),
     /// It has ended, and refused reviews or questions wait for their decisions.
     Paused,
+    /// It has ended short of the goal, so Codex is about to start another.
+    Continuing,
 }
 
 #[derive(Debug)]
@@ -73,6 +86,10 @@ pub(crate) struct Codex {
     phase: Phase,
     /// Whether Codex has taken the hook for deny rules.
     has_hook: bool,
+    /// What a hook of the user's has said when it kept a message from the model.
+    blocked_by_hook: Option<String>,
+    profile: Option<Profile>,
+    goal: Goal,
     activity: Activity,
     reviews: Reviews,
     questions: Questions,
@@ -87,6 +104,9 @@ impl Codex {
             thread: None,
             phase: Phase::Greeting,
             has_hook: false,
+            blocked_by_hook: None,
+            profile: None,
+            goal: Goal::default(),
             activity,
             reviews,
             questions: Questions::default(),
@@ -104,12 +124,10 @@ impl Codex {
             Call::Initialize => {
                 self.phase = Phase::Starting;
                 progress.send(json!({ "method": "initialized" }));
-                if self.task.rules.deny.is_empty() {
-                    self.open_thread(None, progress);
-                } else {
-                    progress.send(Call::ListHooks.with(json!({})));
-                }
+                let cwd = self.task.cwd.to_string_lossy();
+                progress.send(Call::ReadConfig.with(json!({ "cwd": cwd })));
             }
+            Call::ReadConfig => self.configure(&result["config"], progress),
             Call::ListHooks => {
                 self.open_thread(from_value(result).ok().and_then(deny::trust), progress);
             }
@@ -136,6 +154,10 @@ impl Codex {
 
     fn rejected(&mut self, call: Call, error: CallError, progress: &mut Progress) {
         match call {
+            Call::ReadConfig => return self.configure(&merged(&self.task.agent_config), progress),
+            Call::ResumeThread if error.message.contains(NO_THREAD) => {
+                return progress.lose_session(&error.message);
+            }
             Call::ListHooks => return self.open_thread(None, progress),
             Call::Initialize => progress.try_instead(Agent::CodexExec),
             Call::StartThread | Call::ResumeThread if error.is_about_the_protocol() => {
@@ -146,10 +168,22 @@ impl Codex {
         progress.fail(&error.message, Cause::Other);
     }
 
+    fn configure(&mut self, config: &Value, progress: &mut Progress) {
+        self.profile = match Profile::for_task(config, &self.task) {
+            Ok(profile) => profile,
+            Err(problem) => return progress.fail(&problem, Cause::Other),
+        };
+        if self.task.rules.deny.is_empty() {
+            self.open_thread(None, progress);
+        } else {
+            progress.send(Call::ListHooks.with(json!({})));
+        }
+    }
+
     fn open_thread(&mut self, hook_state: Option<Value>, progress: &mut Progress) {
         self.has_hook = hook_state.is_some();
         let call = if self.task.session.is_some() { Call::ResumeThread } else { Call::StartThread };
-        progress.send(call.with(policy::thread(&self.task, hook_state)));
+        progress.send(call.with(policy::thread(&self.task, self.profile.as_ref(), hook_state)));
     }
 
     fn input(&self) -> Vec<Value> {
@@ -186,7 +220,13 @@ impl Codex {
             "rawResponseItem/completed" => {
                 self.activity.exchanged(from_value(params)?, &self.task, progress)
             }
-            "hook/completed" => self.activity.hooked(from_value(params)?, &self.task, progress),
+            "hook/completed" => self.hooked(from_value(params)?, main, progress),
+            "thread/goal/updated" if main => self.goal.update(&params)?,
+            "thread/goal/cleared" if main => self.goal = Goal::None,
+            "turn/started" if main && matches!(self.phase, Phase::Continuing | Phase::Paused) => {
+                self.phase = Phase::Running(from_value::<TurnStarted>(params)?.turn.id);
+                self.go_on(progress);
+            }
             "item/autoApprovalReview/completed" => self.reviewed(params, main, progress)?,
             "serverRequest/resolved" => {
                 let id = &params["requestId"];
@@ -227,6 +267,31 @@ impl Codex {
         }
     }
 
+    fn hooked(&mut self, notice: HookCompleted, main: bool, progress: &mut Progress) {
+        if main && notice.run.has_blocked_prompt() {
+            self.blocked_by_hook = Some(format!("a hook blocked it: {}", notice.run.said()));
+        } else if main && notice.run.event_name == "stop" {
+            // It may send the model back to work after its answer.
+            progress.answer().finish_part();
+        }
+        self.activity.hooked(notice, &self.task, progress);
+    }
+
+    /// Codex has completed a turn, and nothing waits for a decision.
+    fn conclude(&mut self, progress: &mut Progress) {
+        if let Some(said) = &self.blocked_by_hook {
+            progress.blocked(said);
+        } else if let Some((reason, cause)) = self.goal.failure() {
+            progress.fail(reason, cause);
+        } else if self.goal != Goal::Active {
+            progress.succeed();
+        } else if progress.is_stopping() {
+            progress.interrupted();
+        } else {
+            self.phase = Phase::Continuing;
+        }
+    }
+
     fn reviewed(
         &mut self,
         params: Value,
@@ -246,9 +311,11 @@ impl Codex {
     fn turn_ended(&mut self, turn: EndedTurn, progress: &mut Progress) {
         if self.reviews.are_pending() && !progress.is_stopping() {
             self.phase = Phase::Paused;
+            progress.answer().mark_commentary();
             progress.return_unheard();
             return self.go_on(progress);
         }
+        progress.answer().finish_part();
         // Codex takes its requests back only after this message.
         progress.withdraw(|ticket| !matches!(ticket, Ticket::Questions(_)));
         if !matches!(turn.status, TurnStatus::Completed) {
@@ -262,7 +329,7 @@ impl Codex {
         }
         self.questions.withdraw(progress);
         match (turn.status, turn.error) {
-            (TurnStatus::Completed, _) if !self.reviews.are_pending() => progress.succeed(),
+            (TurnStatus::Completed, _) if !self.reviews.are_pending() => self.conclude(progress),
             (_, Some(error)) => progress.fail(error.text(), error.cause()),
             (TurnStatus::Failed, None) => progress.fail("it gave no reason", Cause::Other),
             (_, None) => progress.interrupted(),

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
+use super::profile::Profile;
 use crate::progress::Progress;
 use crate::turn::Task;
-use crate::{Access, Reviewer, WindowsSandbox};
+use crate::{Access, Reviewer};
 
 const UNENFORCEABLE: &str = "refusing to run unsandboxed";
 
-pub(crate) fn sandbox(access: Access) -> &'static str {
+fn sandbox(access: Access) -> &'static str {
     match access {
         Access::Read => "read-only",
         Access::Write => "workspace-write",
@@ -16,28 +17,31 @@ pub(crate) fn sandbox(access: Access) -> &'static str {
     }
 }
 
-/// Config that holds the sandbox to the tree.
-pub(crate) fn confinement(task: &Task) -> impl Iterator<Item = (&'static str, Value)> {
-    let everywhere = [
-        // The working directory alone may be just a folder of the tree.
-        ("sandbox_workspace_write.writable_roots", json!([task.tree.to_string_lossy()])),
-        ("sandbox_workspace_write.network_access", json!(false)),
-    ];
-    everywhere.into_iter().chain(windows_sandbox(task).map(|it| ("windows.sandbox", json!(it))))
+/// Config that holds the sandbox to the job's access, and to the user's `profile` if they have one.
+pub(crate) fn confinement(task: &Task, profile: Option<&Profile>) -> Vec<(&'static str, Value)> {
+    let mut settings = match profile {
+        Some(profile) => profile.settings().to_vec(),
+        None => vec![
+            ("sandbox_mode", json!(sandbox(task.access))),
+            // The working directory alone may be just a folder of the tree.
+            ("sandbox_workspace_write.writable_roots", json!([task.tree.to_string_lossy()])),
+            ("sandbox_workspace_write.network_access", json!(false)),
+        ],
+    };
+    // Under full access, only a profile brings a sandbox.
+    let backend = task.windows_sandbox.filter(|_| task.access != Access::Full || profile.is_some());
+    settings.extend(backend.map(|backend| ("windows.sandbox", json!(backend))));
+    settings
 }
 
 /// Fails the turn if `output` is Codex's word that its Windows sandbox cannot hold a command to the
 /// policy. The model would otherwise go on to ask for the same command without a sandbox.
 pub(crate) fn require_enforcement<T>(task: &Task, output: &str, progress: &mut Progress<T>) {
     let is_refusal = |line: &&str| line.contains("windows") && line.contains(UNENFORCEABLE);
-    if let Some(line) = windows_sandbox(task).and_then(|_| output.lines().find(is_refusal)) {
+    if let Some(line) = task.windows_sandbox.and_then(|_| output.lines().find(is_refusal)) {
         let hint = "try the other `windows-sandbox` in `[agents.codex]`, or simplify Codex's own permissions";
         progress.fail_with(format!("codex cannot enforce its sandbox: {line}"), Some(hint));
     }
-}
-
-fn windows_sandbox(task: &Task) -> Option<WindowsSandbox> {
-    task.windows_sandbox.filter(|_| task.access != Access::Full)
 }
 
 /// The parameters of `thread/start` or `thread/resume`. Whatever bears on access is set, to override
@@ -47,7 +51,7 @@ fn windows_sandbox(task: &Task) -> Option<WindowsSandbox> {
 /// repository as trusted in the user's `config.toml`. Passing a trust level prevents that too, but
 /// "trusted" runs the repository's own MCP servers and hooks, and "untrusted" hides its
 /// `AGENTS.md`. This way the user's own choice stands.
-pub(super) fn thread(task: &Task, hook_state: Option<Value>) -> Value {
+pub(super) fn thread(task: &Task, profile: Option<&Profile>, hook_state: Option<Value>) -> Value {
     let on_request = json!("on-request");
     let (policy, reviewer) = match task.access {
         // Only the supervisor may let anything out of read access.
@@ -60,17 +64,21 @@ pub(super) fn thread(task: &Task, hook_state: Option<Value>) -> Value {
             (json!({ "granular": asks }), Reviewer::User)
         }
     };
-    let config = confinement(task).chain(hook_state.map(|it| ("hooks.state", it)));
+    let config =
+        confinement(task, profile).into_iter().chain(hook_state.map(|it| ("hooks.state", it)));
     let mut params = json!({
         "model": task.model,
         "developerInstructions": (!task.instructions.is_empty()).then_some(&task.instructions),
-        "sandbox": sandbox(task.access),
         "approvalPolicy": policy,
         "approvalsReviewer": reviewer,
         "config": config.collect::<Value>(),
         // The only trace of a command that the sandbox or a rule has stopped.
         "experimentalRawEvents": true,
     });
+    match profile {
+        Some(profile) => params["permissions"] = json!(profile.name),
+        None => params["sandbox"] = sandbox(task.access).into(),
+    }
     if let Some(thread) = &task.session {
         params["threadId"] = json!(thread);
         // A long history would make the reply too large to read.

@@ -195,6 +195,7 @@ pub(super) enum Item {
     },
     AgentMessage {
         text: String,
+        phase: Option<String>,
         questions: Option<Vec<AsyncQuestion>>,
     },
     CommandExecution {
@@ -337,6 +338,7 @@ pub(super) struct AsyncQuestion {
 #[serde(rename_all = "camelCase")]
 pub(super) struct CommandApproval {
     pub(super) kind: Option<String>,
+    pub(super) reason: Option<String>,
     pub(super) command: Option<String>,
     pub(super) cwd: Option<PathBuf>,
     pub(super) network_approval_context: Option<Network>,
@@ -416,10 +418,25 @@ pub(super) struct HookCompleted {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct HookRun {
+    #[serde(default)]
+    pub(super) event_name: String,
     pub(super) source: Option<String>,
     pub(super) status: String,
     pub(super) entries: Vec<HookEntry>,
+}
+
+impl HookRun {
+    pub(super) fn said(&self) -> String {
+        self.entries.iter().map(|entry| entry.text.as_str()).collect()
+    }
+
+    /// Whether it has kept a message from the model. Codex then calls the turn completed.
+    pub(super) fn has_blocked_prompt(&self) -> bool {
+        matches!(self.event_name.as_str(), "userPromptSubmit" | "sessionStart")
+            && matches!(self.status.as_str(), "blocked" | "stopped")
+    }
 }
 
 #[derive(Deserialize)]

@@ -11,7 +11,9 @@ use std::path::Path;
 use serde_json::{Value, from_value, json};
 
 use self::wire::{Item, Kind, Message};
-use crate::codex::{policy, without_shell};
+use crate::codex::profile::Profile;
+use crate::codex::{NO_THREAD, policy, without_shell};
+use crate::config::{merged, to_toml};
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::recent::Recent;
@@ -27,13 +29,15 @@ const LIMITS: &str = "Codex runs through `codex exec`, which cannot ask for appr
 #[derive(Debug)]
 pub(crate) struct CodexExec {
     task: Task,
+    profile: Result<Option<Profile>, String>,
     /// Items whose start has been reported. Some have no start of their own.
     started: Recent<(), 1024>,
 }
 
 impl CodexExec {
     pub(crate) fn new(task: Task) -> Self {
-        Self { task, started: Recent::new() }
+        let profile = Profile::for_task(&merged(&task.agent_config), &task);
+        Self { task, profile, started: Recent::new() }
     }
 
     fn images(&self) -> impl Iterator<Item = &Path> {
@@ -41,17 +45,18 @@ impl CodexExec {
         attachments.filter(|it| matches!(it.content, Content::Image { .. })).map(|it| &*it.path)
     }
 
-    /// Whatever bears on access, as config: `resume` lacks the flags. This JSON is TOML too.
+    /// Whatever bears on access, as config: `resume` lacks the flags.
     fn settings(&self) -> Vec<String> {
         let task = &self.task;
         let mut settings = vec![
-            ("sandbox_mode", json!(policy::sandbox(task.access))),
             ("approval_policy", json!("never")),
             ("approvals_reviewer", json!("user")),
+            // It would leave after one turn, and not say that a goal needs more.
+            ("features.goals", json!(false)),
         ];
-        settings.extend(policy::confinement(task));
+        settings.extend(policy::confinement(task, self.profile.iter().flatten().next()));
         settings.extend(task.model.as_ref().map(|model| ("model", json!(model))));
-        settings.into_iter().map(|(key, value)| format!("{key}={value}")).collect()
+        settings.into_iter().map(|(key, value)| format!("{key}={}", to_toml(&value))).collect()
     }
 
     fn item(&mut self, item: Item, is_complete: bool, progress: &mut Progress) {
@@ -103,6 +108,9 @@ impl Protocol for CodexExec {
 
     fn start(&mut self, progress: &mut Progress) {
         progress.warn(LIMITS.to_owned());
+        if let Err(problem) = &self.profile {
+            return progress.fail(problem, Cause::Other);
+        }
         if let Some(path) = self.images().find(|path| path.to_string_lossy().contains(',')) {
             let message = format!("`codex exec` takes the comma in {} for a list", path.display());
             return progress.fail_with(message, Some("rename the image, or update Codex"));
@@ -131,7 +139,7 @@ impl Protocol for CodexExec {
                 if let Some(total) = usage {
                     progress.set_usage(Usage::from(total).since(self.task.used_before));
                 }
-                progress.succeed();
+                progress.succeed_unless_idle();
             }
             Message::TurnFailed { error } => progress.fail(&error.message, cause(&error.message)),
             Message::Error(error) if error.message.starts_with("Reconnecting") => {
@@ -157,6 +165,10 @@ impl Protocol for CodexExec {
 
     fn interruption(&self) -> Option<Value> {
         None
+    }
+
+    fn has_lost_session(&self, stderr: &str) -> bool {
+        self.task.session.is_some() && stderr.contains(NO_THREAD)
     }
 
     fn early_exit_hint(_: &str) -> Option<&'static str> {

@@ -61,7 +61,7 @@ fn a_lost_conversation_fails_the_turn(world: World) {
     let turn = Turn { session: Some(id.into()), ..world.turn("SAY: hello") };
     let run = world.supervise(turn, Supervisor::Deny);
     assert!(run.failure().message.contains(id), "{run:#?}");
-    assert_eq!(run.outcome.try_instead, None);
+    assert!(run.outcome.is_session_lost && run.outcome.try_instead.is_none());
 }
 
 fn a_message_joins_the_running_turn(world: World) {
@@ -80,14 +80,16 @@ fn a_message_during_the_last_answer_is_answered_too(world: World) {
     let has_first = run.events.contains(&Event::Message { text: "first".into() });
     assert_eq!(has_first, world.agent == Agent::Claude, "{run:#?}");
     assert_eq!(run.outcome.usage.unwrap().output_tokens, if has_first { 20 } else { 10 });
-    assert_eq!(run.outcome.answer.as_deref(), Some("second"));
+    let answer = if has_first { "first\n\nsecond" } else { "second" };
+    assert_eq!(run.outcome.answer.as_deref(), Some(answer));
     assert_eq!(run.undelivered, [""; 0]);
 }
 
 fn several_late_messages_share_one_answer(world: World) {
     let supervisor = Supervisor::SteerWhileTheModelThinks("Mind the step.\nSAY: last\nSAY: last");
     let run = world.supervise(world.turn("SLEEP: 3\nSAY: first"), supervisor).succeeded();
-    assert_eq!(run.outcome.answer.as_deref(), Some("last"));
+    let answer = if world.agent == Agent::Claude { "first\n\nlast" } else { "last" };
+    assert_eq!(run.outcome.answer.as_deref(), Some(answer));
     assert!(world.model_saw("Mind the step.") && run.undelivered.is_empty());
 }
 

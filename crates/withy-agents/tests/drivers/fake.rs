@@ -15,6 +15,7 @@ pub(crate) fn turn(work: Work) -> Turn {
         access: Access::Write,
         rules: Rules::default(),
         reviewer: Reviewer::AutoReview,
+        agent_config: Vec::new(),
         windows_sandbox: None,
         is_supervised: true,
         session: None,
@@ -44,6 +45,10 @@ pub(crate) fn started_with(agent: Agent, access: Access, rules: Rules) -> Box<dy
         for id in ["thread/start", "turn/start"] {
             feed(&mut driver, json!({ "id": id, "result": result }));
         }
+    } else if agent == Agent::Claude && access == Access::Full {
+        let listing = json!({ "state": { "rules": [], "workspaceDirectories": [] } });
+        let response = json!({ "request_id": "list_permission_rules", "response": listing });
+        feed(&mut driver, json!({ "type": "control_response", "response": response }));
     }
     driver
 }

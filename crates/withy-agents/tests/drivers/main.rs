@@ -36,6 +36,7 @@ mod questions;
 mod review;
 mod rules;
 mod run;
+mod unfinished;
 mod unruly;
 mod usage;
 mod windows_sandbox;

@@ -23,7 +23,8 @@ fn only_a_sandboxed_turn_selects_a_backend() {
     ] {
         let mut driver = on_windows(Agent::Codex, access, sandbox).driver();
         driver.start();
-        let sent = all_sent(&feed(&mut driver, json!({ "id": "initialize", "result": {} })));
+        feed(&mut driver, json!({ "id": "initialize", "result": {} }));
+        let sent = all_sent(&feed(&mut driver, json!({ "id": "config/read", "result": {} })));
         assert_eq!(sent.last().unwrap()["params"]["config"]["windows.sandbox"], expected);
 
         let args = on_windows(Agent::CodexExec, access, sandbox).driver().launch().args;

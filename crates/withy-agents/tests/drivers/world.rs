@@ -82,6 +82,7 @@ impl World {
             access: Access::Write,
             rules: Rules::default(),
             reviewer: Reviewer::User,
+            agent_config: Vec::new(),
             windows_sandbox: None,
             is_supervised: true,
             session: None,

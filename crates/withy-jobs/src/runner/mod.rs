@@ -3,11 +3,13 @@
 //! It holds the tree's lease from before the tree exists until every process of the job is proven
 //! gone and the ending is on record. SIGTERM asks it to stop the job.
 
+mod agent_config;
 mod check;
 mod guard;
 mod limit;
 mod logs;
 mod prepare;
+mod recap;
 mod requests;
 mod turn;
 

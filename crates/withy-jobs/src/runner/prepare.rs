@@ -9,7 +9,8 @@ use withy_os::{Dir, Interrupted};
 use withy_store::{JobStatus, TreeRecord};
 use withy_trees::{Context, Created, Lease};
 
-use super::Runner;
+use super::turn::Ending;
+use super::{Runner, agent_config, recap};
 use crate::attachment::Attached;
 use crate::job::Order;
 use crate::send::Message;
@@ -83,6 +84,7 @@ impl Runner<'_> {
                 trees.record(self.id).and_then(|tree| trees.require_quiet(&tree).map(|()| tree))?
             }
         };
+        trees.note_turn_in_merge(lease)?;
         if self.spec.is_direct {
             self.report.notes.extend(trees.begin_turn(lease, self.spec.baseline)?);
             self.logs.say(format!("working directly in {}, which is saved", tree.path.display()));
@@ -92,6 +94,7 @@ impl Runner<'_> {
         let cwd = self.working_folder(&tree)?;
         let is_for_message = message.as_ref().is_some_and(|message| message.fix.is_none());
         let turn = self.turn(&tree, &cwd, message)?;
+        let continued = turn.session.is_some().then(|| turn.clone());
         let environment = environment::in_tree(&self.service.caller.environment, &tree, &cwd);
         let fence = self.guard(lease, &tree, &environment)?;
         if let Err(cause) = self.cancel.check() {
@@ -101,7 +104,44 @@ impl Runner<'_> {
         if !trees.store().start_job(self.id)? {
             return Ok(Some(Interrupted::Cancelled));
         }
-        self.take_turn(turn, is_for_message, &environment, fence.as_ref())
+        let mut ending = self.take_turn(turn, is_for_message, &environment, fence.as_ref())?;
+        if let (Ending::SessionLost, Some(turn)) = (&ending, continued) {
+            let turn = self.in_new_conversation(turn, &tree);
+            ending = self.take_turn(turn, is_for_message, &environment, fence.as_ref())?;
+        }
+        Ok(match ending {
+            Ending::Over(interrupted) => interrupted,
+            Ending::SessionLost | Ending::TryInstead(_) => None,
+        })
+    }
+
+    /// `turn` for an agent that has lost the conversation, with what it needs to go on.
+    fn in_new_conversation(&mut self, mut turn: Turn, tree: &TreeRecord) -> Turn {
+        let (Order::Task { text: task, attachments, .. }, Work::Task { text, .. }) =
+            (&self.spec.order, &mut turn.work)
+        else {
+            return turn;
+        };
+        let task = drives::explain(task.clone(), &self.spec.drives);
+        *text = recap::prompt(&self.service.trees, tree, &task, text);
+        for attached in attachments {
+            match attached.load() {
+                Ok(attachment) => turn.attachments.push(attachment),
+                Err(error) => {
+                    self.report.notes.push(format!("an attachment was left out: {error}"))
+                }
+            }
+        }
+        let cause = self.report.error.take().map(|error| error.message).unwrap_or_default();
+        self.logs.say(cause);
+        let note = format!(
+            "{} no longer has the earlier conversation, so this turn is in a new one, with the \
+             task and the diff so far",
+            self.spec.order.agent_name()
+        );
+        self.logs.say(&note);
+        self.report.notes.push(note);
+        Turn { session: None, used_before: Usage::default(), ..turn }
     }
 
     fn make_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {
@@ -178,8 +218,15 @@ impl Runner<'_> {
                 (Work::Task { agent: profile.agent, text, model }, attached)
             }
         };
+        let agent_config = match &work {
+            Work::Task { agent, .. } => {
+                agent_config::read(*agent, &self.service.caller.environment, tree, cwd)
+            }
+            Work::Command { .. } => Vec::new(),
+        };
         Ok(Turn {
             work,
+            agent_config,
             access: self.spec.access,
             rules: self.spec.rules.clone(),
             reviewer: self.spec.reviewer,

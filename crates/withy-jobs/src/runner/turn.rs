@@ -22,6 +22,16 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How much of its time a turn can lose with its runner.
 const HEARTBEAT: Duration = Duration::from_mins(1);
 
+/// How a program's run has ended.
+pub(super) enum Ending {
+    /// By itself, or else cut short.
+    Over(Option<Interrupted>),
+    /// Before it began, because the agent no longer has the conversation.
+    SessionLost,
+    /// Before it began, because the program lacks the protocol.
+    TryInstead(Agent),
+}
+
 /// A driver, and how far its turn has come.
 struct Dialogue {
     driver: Box<dyn Driver>,
@@ -34,14 +44,14 @@ struct Dialogue {
 }
 
 impl Runner<'_> {
-    /// Runs the agent or command to its end. Says whether that was cut short.
+    /// Runs the agent or command to its end, with another protocol if need be.
     pub(super) fn take_turn(
         &mut self,
         mut turn: Turn,
         is_for_message: bool,
         environment: &Environment,
         fence: Option<&Fence>,
-    ) -> Result<Option<Interrupted>> {
+    ) -> Result<Ending> {
         loop {
             let driver = turn.clone().driver();
             for (path, content) in driver.files() {
@@ -55,12 +65,10 @@ impl Runner<'_> {
                 let _ = self.service.trees.store().drop_next_message(self.id);
             }
             match (self.drive(driver, child)?, &mut turn.work) {
-                ((None, Some(other)), Work::Task { agent, .. })
-                    if *agent != other && self.survivors.is_none() =>
-                {
-                    *agent = other
+                (Ending::TryInstead(other), Work::Task { agent, .. }) if *agent != other => {
+                    *agent = other;
                 }
-                ((interrupted, _), _) => return Ok(interrupted),
+                (ending, _) => return Ok(ending),
             }
         }
     }
@@ -100,12 +108,8 @@ impl Runner<'_> {
         Child::spawn(command, Session::Own, &[]).at("run", launch.program.as_ref())
     }
 
-    /// Sees `child` through. Says whether that was cut short, and whether to try another protocol.
-    fn drive(
-        &mut self,
-        mut driver: Box<dyn Driver>,
-        mut child: Child,
-    ) -> Result<(Option<Interrupted>, Option<Agent>)> {
+    /// Sees `child` through.
+    fn drive(&mut self, mut driver: Box<dyn Driver>, mut child: Child) -> Result<Ending> {
         let steps = driver.start().into();
         let mut dialogue = Dialogue {
             driver,
@@ -150,7 +154,13 @@ impl Runner<'_> {
         self.limit_resets_at = outcome.limit_resets_at;
         conversed.and(self.withdraw(None))?;
         drained.cannot("read the job's output")?;
-        Ok((dialogue.interrupted, outcome.try_instead))
+        Ok(if dialogue.interrupted.is_some() || self.survivors.is_some() {
+            Ending::Over(dialogue.interrupted)
+        } else if outcome.is_session_lost {
+            Ending::SessionLost
+        } else {
+            outcome.try_instead.map_or(Ending::Over(None), Ending::TryInstead)
+        })
     }
 
     /// Carries messages both ways until the program has left, or has had its time to.

@@ -12,6 +12,7 @@ mod world;
 
 mod admission;
 mod adopt;
+mod agent_settings;
 mod agents;
 mod api;
 mod api_expect;
@@ -53,6 +54,7 @@ mod jobs;
 mod large_files;
 mod links;
 mod logs;
+mod lost_conversation;
 mod manual;
 mod mapped;
 mod mcp;

@@ -362,4 +362,20 @@ fn a_job_gains_nothing_through_a_host() {
         |command: &str| world.sh(&format!("TMPDIR=$WORLD ssh-agent {command} '{show}' 2>&1"));
     assert!(with_agent("ssh big").contains("agent=forwarded."));
     assert!(with_agent("withy run --host big -- sh -c").contains("agent=."));
+
+    // Every session of a shared connection gets the agent that one of them has forwarded.
+    world.await_no_courier();
+    world.sh("echo ControlPath $WORLD/shared >> ../ssh/client");
+    let shared = format!(
+        "trap 'ssh -O exit big' EXIT
+         ssh -o ControlMaster=yes -o ControlPersist=120 big true > /dev/null 2>&1
+         ssh -o ForwardAgent=no big '{show}'
+         withy run --host big -- sh -c '{show}; echo $SSH_CONNECTION' 2>&1
+         ssh big 'echo $SSH_CONNECTION'"
+    );
+    world.write("shared.sh", shared);
+    let said = world.sh("TMPDIR=$WORLD ssh-agent sh ../shared.sh");
+    assert!(said.starts_with("agent=forwarded.") && said.contains("agent=."), "{said}");
+    let connection = said.lines().last().unwrap();
+    assert!(said.matches(connection).count() > 1, "the job had a connection of its own: {said}");
 }

@@ -21,6 +21,10 @@ use news::Watches;
 /// Longer than two lengths can be.
 const MOST_HEADER_BYTES: u64 = 64;
 
+/// What leads to the user's ssh agent, display and Kerberos tickets. Withy asks for none of them, but
+/// sshd gives a session what any other session of a shared connection has forwarded.
+const FORWARDED: [&str; 3] = ["SSH_AUTH_SOCK", "DISPLAY", "KRB5CCNAME"];
+
 struct Session<'a> {
     service: &'a Service,
     watches: Watches,
@@ -30,12 +34,13 @@ struct Session<'a> {
 
 impl Service {
     /// Answers the requests of another machine, until `input` ends.
-    pub fn be_host(&self, mut input: impl BufRead, mut output: impl Write) -> Result<()> {
+    pub fn be_host(mut self, mut input: impl BufRead, mut output: impl Write) -> Result<()> {
         // The requests carry the authority of the user.
         self.require_user("take requests as a host")?;
+        FORWARDED.iter().for_each(|name| self.caller.environment.remove(name));
         self.settle()?;
         self.start_due_chores();
-        let mut session = Session { service: self, watches: Watches::default(), scratch: None };
+        let mut session = Session { service: &self, watches: Watches::default(), scratch: None };
         let mut serve = || {
             writeln!(output, "{GREETING}{VERSION}")?;
             output.flush()?;

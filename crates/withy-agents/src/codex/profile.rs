@@ -1,0 +1,161 @@
+//! The user's permission profile, fitted to the job's access.
+//!
+//! Codex ignores `default_permissions` once it is given a sandbox mode. So a user who has a profile
+//! gets that instead, with its entries overridden for this run. It keeps its name: Codex saves that
+//! with the thread, and resumes no thread whose profile it cannot find.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use crate::Access;
+use crate::config::merge;
+use crate::turn::Task;
+
+const WORKSPACE_ROOTS: &str = ":workspace_roots";
+const TEMPORARY: [&str; 2] = [":tmpdir", ":slash_tmp"];
+
+#[derive(Debug)]
+pub(crate) struct Profile {
+    pub(crate) name: String,
+    table: Value,
+}
+
+impl Profile {
+    /// The profile for `task` under the user's whole `config`. None if a sandbox mode does as well.
+    pub(crate) fn for_task(config: &Value, task: &Task) -> Result<Option<Self>, String> {
+        let Some(name) = config["default_permissions"].as_str() else { return Ok(None) };
+        if is_built_in(name) {
+            return Ok(None);
+        }
+        let mut table = resolve(name, &config["permissions"])?;
+        let mut entries = Entries::of(&table["filesystem"]);
+        match task.access {
+            Access::Read => entries.forbid_writes(),
+            Access::Write => entries.confine_writes(task),
+            Access::Full if entries.has_denial() => entries.allow_all_but_denied(),
+            Access::Full => return Ok(None),
+        }
+        let overrides = json!({
+            "filesystem": entries.0,
+            "network": { "enabled": task.access == Access::Full },
+            // The working directory alone may be just a folder of the tree.
+            "workspace_roots": { task.tree.to_string_lossy(): true },
+        });
+        merge(&mut table, &overrides);
+        // The entries of the built-in that it extends are in `filesystem` now.
+        if table["extends"] == ":workspace" {
+            table["extends"] = ":read-only".into();
+        }
+        Ok(Some(Self { name: name.to_owned(), table }))
+    }
+
+    /// The config that selects it.
+    pub(crate) fn settings(&self) -> [(&'static str, Value); 2] {
+        [
+            ("default_permissions", json!(self.name)),
+            ("permissions", json!({ &self.name: self.table })),
+        ]
+    }
+}
+
+fn is_built_in(name: &str) -> bool {
+    name.starts_with(':')
+}
+
+/// The profile `name` with all that it inherits. If it `extends` anything, that is a built-in.
+fn resolve(name: &str, profiles: &Value) -> Result<Value, String> {
+    let mut chain: Vec<(&str, &Value)> = Vec::new();
+    let mut parent = Some(name);
+    while let Some(name) = parent.filter(|name| !is_built_in(name)) {
+        let profile = &profiles[name];
+        if !profile.is_object() || chain.iter().any(|(seen, _)| *seen == name) {
+            return Err(format!("its permission profile `{name}` is undefined or extends itself"));
+        }
+        chain.push((name, profile));
+        parent = profile["extends"].as_str();
+    }
+    let mut resolved = json!({});
+    if parent == Some(":workspace") {
+        let writable = TEMPORARY.into_iter().map(|folder| (folder, "write"));
+        resolved["filesystem"] = writable.collect();
+    }
+    for (_, profile) in chain.into_iter().rev() {
+        merge(&mut resolved, profile);
+    }
+    if let Some(fields) = resolved.as_object_mut() {
+        fields.remove("extends");
+        fields.extend(parent.map(|parent| ("extends".to_owned(), parent.into())));
+    }
+    Ok(resolved)
+}
+
+/// A profile's `filesystem`: for each path an access, or a table of accesses for paths below it.
+struct Entries(Map<String, Value>);
+
+impl Entries {
+    fn of(filesystem: &Value) -> Self {
+        Self(filesystem.as_object().cloned().unwrap_or_default())
+    }
+
+    fn has_denial(&self) -> bool {
+        // "none" is its older name.
+        let is_denial = |access: &Value| access == "deny" || access == "none";
+        let mut tables = self.0.values().filter_map(Value::as_object);
+        self.0.values().any(is_denial) || tables.any(|table| table.values().any(is_denial))
+    }
+
+    fn forbid_writes(&mut self) {
+        self.0.values_mut().for_each(|entry| replace(entry, "write", "read"));
+        self.add_defaults(WORKSPACE_ROOTS, &json!({ ".": "read" }));
+    }
+
+    /// Leaves only the tree and temporary folders writable, as far as the profile does.
+    fn confine_writes(&mut self, task: &Task) {
+        self.add_defaults(WORKSPACE_ROOTS, &json!({ ".": "write" }));
+        let in_workspace = self.0.get(WORKSPACE_ROOTS).and_then(Value::as_object);
+        let mut writable = in_workspace.cloned().unwrap_or_default();
+        writable.retain(|_, access| access == "write");
+        for (path, entry) in &mut self.0 {
+            let is_in_tree = Path::new(path).starts_with(&task.tree);
+            if !is_in_tree && !TEMPORARY.contains(&path.as_str()) {
+                replace(entry, "write", "read");
+            }
+        }
+        // The tree is made writable by its path. The other roots must stay, for what is denied in them.
+        if !writable.is_empty() {
+            let writable = Value::Object(writable);
+            for root in [&task.tree, &task.cwd] {
+                self.add_defaults(&root.to_string_lossy(), &writable);
+            }
+        }
+    }
+
+    fn allow_all_but_denied(&mut self) {
+        self.0.values_mut().for_each(|entry| replace(entry, "read", "write"));
+        self.0.entry(":root").or_insert_with(|| "write".into());
+        // A worktree's `.git` is a file, and Codex's sandbox does not start if that is writable.
+        if let Some(access) = self.0.get_mut(WORKSPACE_ROOTS).and_then(|it| it.get_mut(".git")) {
+            replace(access, "write", "read");
+        }
+    }
+
+    /// Gives the paths below `root` the accesses in `defaults`, unless they have one.
+    fn add_defaults(&mut self, root: &str, defaults: &Value) {
+        let mut table = defaults.clone();
+        match self.0.get(root) {
+            Some(Value::String(access)) => merge(&mut table, &json!({ ".": access })),
+            Some(own) => merge(&mut table, own),
+            None => {}
+        }
+        self.0.insert(root.to_owned(), table);
+    }
+}
+
+fn replace(entry: &mut Value, old: &str, new: &str) {
+    match entry {
+        Value::Object(table) => table.values_mut().for_each(|access| replace(access, old, new)),
+        access if access == old => *access = new.into(),
+        _ => {}
+    }
+}

@@ -1,0 +1,164 @@
+//! Reading the user's config of an agent that cannot be asked for it, so that its limits can hold.
+//!
+//! A file that is missing or broken is left out. The agent reports the latter itself.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use withy_agents::Agent;
+use withy_os::{Environment, file};
+use withy_store::TreeRecord;
+
+/// The layers for [`Turn::agent_config`](withy_agents::Turn), for `agent` started in `cwd`.
+pub(super) fn read(
+    agent: Agent,
+    environment: &Environment,
+    tree: &TreeRecord,
+    cwd: &Path,
+) -> Vec<Value> {
+    let places = Places { environment, tree, cwd };
+    match agent {
+        // The first may fall back to the second.
+        Agent::Codex | Agent::CodexExec => places.codex(),
+        Agent::Opencode => places.opencode(),
+        Agent::Gemini => places.gemini(),
+        _ => Vec::new(),
+    }
+}
+
+struct Places<'a> {
+    environment: &'a Environment,
+    tree: &'a TreeRecord,
+    cwd: &'a Path,
+}
+
+impl Places<'_> {
+    fn codex(&self) -> Vec<Value> {
+        let home = self.variable("CODEX_HOME").unwrap_or_else(|| self.home().join(".codex"));
+        let own = [PathBuf::from("/etc/codex"), home].map(|dir| dir.join("config.toml"));
+        let mut layers: Vec<_> = own.iter().filter_map(|path| read_toml(path)).collect();
+
+        // A worktree is trusted as its main checkout is.
+        let projects = [self.cwd, &self.tree.path].into_iter().chain(self.tree.repo.parent());
+        let trust_of = |project: &Path| {
+            let key = project.to_string_lossy();
+            layers.iter().rev().find_map(|layer| layer["projects"][&*key]["trust_level"].as_str())
+        };
+        if projects.filter_map(trust_of).next() == Some("trusted") {
+            let files = self.project_dirs().map(|dir| dir.join(".codex/config.toml"));
+            layers.extend(files.filter_map(|path| read_toml(&path)));
+        }
+        layers
+    }
+
+    fn opencode(&self) -> Vec<Value> {
+        let in_dir = |dir: PathBuf| ["opencode.json", "opencode.jsonc"].map(|name| dir.join(name));
+        let base = self.variable("XDG_CONFIG_HOME").unwrap_or_else(|| self.home().join(".config"));
+        let mut files = vec![base.join("opencode/config.json")];
+        files.extend(in_dir(base.join("opencode")));
+        files.extend(self.variable("OPENCODE_CONFIG"));
+        files.extend(self.project_dirs().flat_map(in_dir));
+        let hidden = self.project_dirs().chain([self.home()]).map(|dir| dir.join(".opencode"));
+        files.extend(hidden.chain(self.variable("OPENCODE_CONFIG_DIR")).flat_map(in_dir));
+
+        let inline = |name| parse_jsonc(self.environment.get(name)?.to_str()?);
+        let permission = inline("OPENCODE_PERMISSION").map(|it| json!({ "permission": it }));
+        let layers = files.iter().filter_map(|path| read_jsonc(path));
+        layers.chain(inline("OPENCODE_CONFIG_CONTENT")).chain(permission).collect()
+    }
+
+    fn gemini(&self) -> Vec<Value> {
+        let home = self.variable("GEMINI_CLI_HOME").unwrap_or_else(|| self.home());
+        let settings = read_jsonc(&home.join(".gemini/settings.json")).unwrap_or_default();
+        let listed = |key: &str| -> Vec<_> {
+            let paths = settings[key].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let resolve = |path: &str| match path.strip_prefix("~/") {
+                Some(rest) => home.join(rest),
+                None => self.cwd.join(path),
+            };
+            paths.map(resolve).collect()
+        };
+        let mut places = listed("policyPaths");
+        if places.is_empty() {
+            places.push(home.join(".gemini/policies"));
+        }
+        places.extend(listed("adminPolicyPaths"));
+        places.into_iter().flat_map(toml_files).filter_map(|path| read_toml(&path)).collect()
+    }
+
+    /// From the root of the tree down to the working directory.
+    fn project_dirs(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        let dirs = self.cwd.ancestors().take_while(|dir| dir.starts_with(&self.tree.path));
+        dirs.map(Path::to_path_buf).collect::<Vec<_>>().into_iter().rev()
+    }
+
+    fn home(&self) -> PathBuf {
+        self.environment.home().unwrap_or("/".as_ref()).into()
+    }
+
+    fn variable(&self, name: &str) -> Option<PathBuf> {
+        let value = self.environment.get(name).filter(|value| !value.is_empty());
+        value.map(|path| self.cwd.join(path))
+    }
+}
+
+/// The TOML files in the directory `place`, or else `place` itself.
+fn toml_files(place: PathBuf) -> Vec<PathBuf> {
+    let Ok(entries) = place.read_dir() else { return vec![place] };
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+    files.sort();
+    files
+}
+
+fn read_toml(path: &Path) -> Option<Value> {
+    toml::from_str(&file::read_to_string(path).ok()?).ok()
+}
+
+fn read_jsonc(path: &Path) -> Option<Value> {
+    parse_jsonc(&file::read_to_string(path).ok()?)
+}
+
+/// Parses JSON that may have comments and trailing commas.
+fn parse_jsonc(text: &str) -> Option<Value> {
+    let mut rest = text.trim_start_matches('\u{feff}');
+    let mut plain = String::with_capacity(rest.len());
+    let mut is_in_string = false;
+    while let Some(next) = rest.chars().next() {
+        let mut length = next.len_utf8();
+        match next {
+            '"' => is_in_string = !is_in_string,
+            '\\' => length = rest.ceil_char_boundary(2),
+            _ if is_in_string => {}
+            '/' => {
+                rest = match rest.strip_prefix("/*") {
+                    Some(comment) => comment.split_once("*/")?.1,
+                    None => rest.strip_prefix("//")?.split_once('\n').unwrap_or_default().1,
+                };
+                continue;
+            }
+            '}' | ']' => {
+                let before = plain.trim_end();
+                plain.truncate(before.strip_suffix(',').unwrap_or(before).len());
+            }
+            _ => {}
+        }
+        plain.push_str(&rest[..length]);
+        rest = &rest[length..];
+    }
+    serde_json::from_str(&plain).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_trailing_commas_count_only_outside_strings() {
+        let text = "{ /* \" */ \"a\": [\"é // \\\",]\", 1, ], // b\n } // end";
+        assert_eq!(parse_jsonc(text), Some(json!({ "a": ["é // \",]", 1] })));
+        for broken in ["{ /* ", "{} /", "\"\\", "\"\\é\""] {
+            assert_eq!(parse_jsonc(broken), None, "{broken}");
+        }
+    }
+}
