@@ -35,10 +35,10 @@ impl Trees {
         git.write_bundle(commit, &known, &mut file)?;
         let bundle_bytes = file.stream_position().at("write", path)?;
         let mut large_files = Vec::new();
-        if let Some(newest) = known.first().filter(|_| repo.join("lfs/objects").is_dir()) {
+        if let Some((newest, storage)) = known.first().zip(lfs::storage_in_use(&git, repo)?) {
             let tips: Vec<_> = git.look_up(&[commit.as_str()])?.into_iter().flatten().collect();
             for name in git.lfs_pointers(&tips, newest)? {
-                let place = lfs::place(repo, &name);
+                let place = lfs::place(&storage, &name);
                 if let Some(mut content) =
                     files::if_present(withy_os::file::open(&place)).at("read", &place)?
                 {
@@ -52,12 +52,12 @@ impl Trees {
     /// Gives `repo` what the file at `path` holds, which is spent by that. No ref changes.
     pub fn unpack(&self, repo: &Path, shipment: &Shipment, path: &Path) -> Result<()> {
         let mut file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
-        let mut start = shipment.bundle_bytes;
+        let (storage, mut start) = (lfs::storage(&self.git, repo)?, shipment.bundle_bytes);
         for (name, size) in &shipment.large_files {
-            let place = lfs::place(repo, name);
+            let place = lfs::place(&storage, name);
             if !files::exists(&place)? {
                 file.seek(SeekFrom::Start(start)).at("read", path)?;
-                add_large_file(repo, &place, (&file).take(*size))?;
+                add_large_file(&storage, &place, (&file).take(*size))?;
             }
             start = start.saturating_add(*size);
         }
@@ -68,10 +68,10 @@ impl Trees {
     }
 }
 
-fn add_large_file(repo: &Path, place: &Path, mut content: impl Read) -> Result<()> {
+fn add_large_file(storage: &Path, place: &Path, mut content: impl Read) -> Result<()> {
     // Git LFS clears this folder of what a crash leaves in it.
     let name = withy_os::random_name(16).cannot("make a name")?;
-    let temporary = repo.join(format!("lfs/tmp/withy-{name}"));
+    let temporary = storage.join(format!("tmp/withy-{name}"));
     files::create_parent(&temporary)?;
     files::create_parent(place)?;
     let mut write = || {

@@ -3,6 +3,7 @@
 pub(crate) mod pack;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
 
 use bstr::ByteSlice;
 
@@ -122,6 +123,26 @@ impl Git {
             pinned.insert(Oid::from_output(&output, "hash-object")?);
         }
         self.pin_all(prefix, &pinned)
+    }
+
+    /// Copies into the object directory `own` what `trees` have beyond the tree `known`. Git writes
+    /// no object there that the repository has, even one that it is about to prune.
+    pub fn copy_borrowed(&self, trees: &[Oid], known: &Oid, own: &Path) -> Result<()> {
+        let call = self.call("rev-list --objects --no-object-names --missing=allow-any --stdin");
+        let listed = call.input(pack::revisions(trees, std::slice::from_ref(known))).run()?;
+        let is_borrowed = |oid: &Oid| {
+            let (folder, name) = oid.as_str().split_at(2);
+            !own.join(folder).join(name).exists()
+        };
+        let borrowed: Vec<_> = listed.lines().filter_map(Oid::parse).filter(is_borrowed).collect();
+        if borrowed.is_empty() {
+            return Ok(());
+        }
+        let folder = own.join("pack");
+        std::fs::create_dir_all(&folder)
+            .map_err(|source| Error::Io { place: folder.clone(), source })?;
+        let call = self.call("pack-objects --window=0 --quiet").arg(folder.join("pack"));
+        call.input(pack::revisions(&borrowed, &[])).run().map(drop)
     }
 
     /// Makes a tree that leads to all that is here of the index's content, even with conflicts.

@@ -116,7 +116,12 @@ impl View {
         git.stage(&unmerged.iter().map(|path| &path[..]).collect::<Vec<_>>(), &[])?;
         let staged = git.write_tree()?;
         survey.stage(&git, |_| true)?;
-        Ok(Self { head: head.clone(), committed, staged, working: git.write_tree()? })
+        let working = git.write_tree()?;
+        if staged != committed || working != committed {
+            let own = folder(home, &record.id).join("objects");
+            git.copy_borrowed(&[staged.clone(), working.clone()], &committed, &own)?;
+        }
+        Ok(Self { head: head.clone(), committed, staged, working })
     }
 }
 

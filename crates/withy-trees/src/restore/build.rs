@@ -94,7 +94,7 @@ impl Trees {
                 .note("The repository's ref format has changed since the snapshot.")
                 .hint("restore it with git 2.48 or newer")
         })?;
-        lfs::restore(&manifest.lfs, &record.repo, &restoration.id, vault)?;
+        lfs::restore(&manifest.lfs, &git, &record.repo, vault)?;
 
         let id = unpacked.scan.root.own_stat().at("read", &folder)?.id;
         let token = match (&restoration.fork, &record.proof) {

@@ -151,7 +151,7 @@ impl Export<'_> {
             files::remove_folder(&git_dir.join("refs"))?;
         }
         let git = self.init(&git_dir, Some(&git_dir))?;
-        lfs::restore(&manifest.lfs, &git_dir, &self.record.id, self.vault)?;
+        lfs::restore(&manifest.lfs, &git, &git_dir, self.vault)?;
         // A repository that is damaged, or a partial clone, must not cost the user the rest.
         let _ = self.copy_history(&git);
 

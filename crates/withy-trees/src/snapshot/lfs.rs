@@ -29,23 +29,21 @@ pub(super) fn save(
     objects: &[Object],
     add: impl Fn(File) -> io::Result<Digest>,
 ) -> Result<Vec<LfsObject>> {
-    if !record.repo.join("lfs/objects").is_dir() {
-        return Ok(Vec::new());
-    }
-    save_named(git, &record.repo, git.lfs_pointers(objects, &record.base)?, add)
+    let Some(storage) = storage_in_use(git, &record.repo)? else { return Ok(Vec::new()) };
+    save_named(git, &storage, git.lfs_pointers(objects, &record.base)?, add)
 }
 
-/// Has `add` save those of `names` that `repo` has.
+/// Has `add` save those of `names` that are in `storage`.
 pub(crate) fn save_named(
     git: &Git,
-    repo: &Path,
+    storage: &Path,
     names: BTreeSet<Oid>,
     add: impl Fn(File) -> io::Result<Digest>,
 ) -> Result<Vec<LfsObject>> {
     let mut saved = Vec::new();
     for name in names {
         git.cancel().check()?;
-        let path = place(repo, &name);
+        let path = place(storage, &name);
         if let Some(file) = files::if_present(File::open(&path)).at("read", &path)? {
             saved.push(LfsObject { name, digest: add(file).at("save", &path)? });
         }
@@ -54,11 +52,15 @@ pub(crate) fn save_named(
 }
 
 /// Gives `repo` those of `objects` that it has lost.
-pub(crate) fn restore(objects: &[LfsObject], repo: &Path, id: &Id, vault: &Vault) -> Result<()> {
+pub(crate) fn restore(objects: &[LfsObject], git: &Git, repo: &Path, vault: &Vault) -> Result<()> {
+    if objects.is_empty() {
+        return Ok(());
+    }
+    let (storage, id) = (storage(git, repo)?, Id::random().cannot("make an id")?);
     // Git LFS clears this folder of what a crash leaves in it.
-    let temporary = repo.join(format!("lfs/tmp/withy-{id}"));
+    let temporary = storage.join(format!("tmp/withy-{id}"));
     for object in objects {
-        let path = place(repo, &object.name);
+        let path = place(&storage, &object.name);
         if !files::exists(&path)? {
             files::create_parent(&temporary)?;
             files::create_parent(&path)?;
@@ -74,7 +76,20 @@ pub(crate) fn restore(objects: &[LfsObject], repo: &Path, id: &Id, vault: &Vault
     Ok(())
 }
 
-pub(crate) fn place(repo: &Path, name: &Oid) -> PathBuf {
+/// The folder in which Git LFS keeps the content of `repo`.
+pub(crate) fn storage(git: &Git, repo: &Path) -> Result<PathBuf> {
+    let config = git.in_git_dir(repo).config()?;
+    let named = config.get("lfs.storage").filter(|path| !path.is_empty());
+    Ok(repo.join(named.map_or(Path::new("lfs"), |path| path.as_path())))
+}
+
+/// The same, if there is any content.
+pub(crate) fn storage_in_use(git: &Git, repo: &Path) -> Result<Option<PathBuf>> {
+    let storage = storage(git, repo)?;
+    Ok(storage.join("objects").is_dir().then_some(storage))
+}
+
+pub(crate) fn place(storage: &Path, name: &Oid) -> PathBuf {
     let name = name.as_str();
-    repo.join("lfs/objects").join(&name[..2]).join(&name[2..4]).join(name)
+    storage.join("objects").join(&name[..2]).join(&name[2..4]).join(name)
 }

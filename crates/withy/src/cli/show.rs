@@ -84,7 +84,13 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
         field(text, "ports", format_args!("{port} to {}", port + 9));
     }
     let held = if entry.held { ", held" } else { "" };
-    let until = entry.restorable_until.map(|until| format!(", restorable until {}", moment(until)));
+    let until = entry.restorable_until.map(|until| {
+        if until > jiff::Timestamp::now() {
+            format!(", restorable until {}", moment(until))
+        } else {
+            ", restorable; `withy gc` says for how long".into()
+        }
+    });
     field(text, "tree", format_args!("{}{held}{}", entry.tree.as_str(), until.unwrap_or_default()));
     field(text, "changes", entry.changes.as_str());
     field(text, "created", moment(entry.created_at));

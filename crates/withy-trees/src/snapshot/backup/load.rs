@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use withy_git::{Git, Oid};
-use withy_store::{Id, TreeRecord};
+use withy_store::TreeRecord;
 
 use super::{Backup, Pack, request_catch_up};
 use crate::land::Footing;
@@ -42,7 +42,7 @@ pub(crate) fn load(
         git.unreferenced(std::slice::from_ref(&footing.base)).is_ok_and(|lost| lost.is_empty())
     };
     if !backup.base.is_empty() && snapshot.footing.as_ref().is_some_and(is_on_a_branch) {
-        backup.base.iter().try_for_each(|pack| load_lfs(pack, repo, vault))?;
+        backup.base.iter().try_for_each(|pack| lfs::restore(&pack.lfs, git, repo, vault))?;
     } else {
         load(&backup.base)?;
     }
@@ -78,7 +78,7 @@ pub(crate) fn load_packs(
             .and_then(|file| vault.copy_to(pack.digest, file))
             .cannot("read the snapshot's git objects")?;
         git.read_objects(&path)?;
-        lfs_repo.map_or(Ok(()), |repo| load_lfs(pack, repo, vault))?;
+        lfs_repo.map_or(Ok(()), |repo| lfs::restore(&pack.lfs, git, repo, vault))?;
     }
     Ok(())
 }
@@ -94,8 +94,4 @@ pub(crate) fn lacking(git: &Git, backup: &Backup) -> Result<Vec<Oid>> {
 pub(crate) fn lacks_commits(repo: &Path, commits: Vec<Oid>) -> Error {
     let message = format!("{} no longer has the commits that it builds on", repo.display());
     Error::failed("missing-objects", message).listing(commits)
-}
-
-fn load_lfs(pack: &Pack, repo: &Path, vault: &Vault) -> Result<()> {
-    lfs::restore(&pack.lfs, repo, &Id::random().cannot("make an id")?, vault)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Seek, Write};
+use std::path::PathBuf;
 
 use withy_git::{Git, Object, ObjectKind, Oid};
 use withy_store::TreeRecord;
@@ -139,7 +140,8 @@ impl Packer<'_> {
 
     fn pack_history_if_quick(&self, commits: &BTreeSet<Oid>) -> History {
         let is_small = || {
-            !self.has_lfs() && self.git.object_bytes().is_ok_and(|bytes| bytes <= MAX_BYTES_AT_ONCE)
+            matches!(self.lfs_storage(), Ok(None))
+                && self.git.object_bytes().is_ok_and(|bytes| bytes <= MAX_BYTES_AT_ONCE)
         };
         self.pack_history(commits, is_small).unwrap_or(History::Pending)
     }
@@ -192,9 +194,13 @@ impl Packer<'_> {
             }
             self.vault.add(digest, file, Packing::Now).map(|()| digest)
         };
-        let pointers =
-            if self.has_lfs() { self.git.lfs_pointers_beyond(wanted, known)? } else { [].into() };
-        let lfs = lfs::save_named(self.git, &self.record.repo, pointers, add)?;
+        let lfs = match self.lfs_storage()? {
+            Some(storage) => {
+                let pointers = self.git.lfs_pointers_beyond(wanted, known)?;
+                lfs::save_named(self.git, &storage, pointers, add)?
+            }
+            None => Vec::new(),
+        };
         Ok(Some(Pack { digest, bytes, lfs }))
     }
 
@@ -203,8 +209,8 @@ impl Packer<'_> {
         Ok(known.insert(trunk))
     }
 
-    fn has_lfs(&self) -> bool {
-        self.record.repo.join("lfs/objects").is_dir()
+    fn lfs_storage(&self) -> Result<Option<PathBuf>> {
+        lfs::storage_in_use(self.git, &self.record.repo)
     }
 }
 

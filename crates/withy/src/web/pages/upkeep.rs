@@ -63,6 +63,15 @@ pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
                     span.muted.grow { (count(snapshots.len(), "expired snapshot")) ": deleted for good" }
                 }
             }
+            @for kept in &collection.kept {
+                li {
+                    a href={ "/trees/" (kept.tree.id) } { (kept.tree.name) }
+                    span.muted.grow {
+                        "its snapshot (" (ByteSize(kept.bytes)) ") is kept: it has the only copy of " (printable(&kept.work)) ". "
+                        code { (kept.how_to_give_up()) } " gives it up"
+                    }
+                }
+            }
         }
         @for failure in &collection.errors { (error(failure)) }
         @if !is_any_due { (empty("Nothing is due", html! { "It runs by itself every hour, and never takes a held tree or one that you made." })) }
