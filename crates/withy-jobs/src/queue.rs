@@ -123,7 +123,13 @@ impl Service {
         }
         self.renew_environment(&jobs)?;
         self.wake_keeper();
-        let abroad = self.resume_abroad(&ids)?;
+        let abroad = self.resume_abroad(&ids).map_err(|error| {
+            if ids.len() > 1 {
+                error.after("Other jobs may have been resumed; `withy ls` shows them.")
+            } else {
+                error
+            }
+        })?;
         jobs.iter().map(|(job, _)| &job.id).chain(&abroad).map(|id| self.trees.record(id)).collect()
     }
 

@@ -11,7 +11,7 @@ use withy_trees::Lease;
 use crate::attachment::Attached;
 use crate::authority::require_access;
 use crate::create::new_id;
-use crate::job::Order;
+use crate::job::{Job, Order};
 use crate::launch::check_text;
 use crate::{Error, Restoring, Result, Service};
 
@@ -119,16 +119,23 @@ impl Service {
         let lock = format!("{id}.send");
         let _sending = self.trees.home().lock(&lock, Sharing::Exclusive, &self.caller.cancel)?;
         let (tree, job) = (&self.trees.record(id)?, self.require_job(id)?);
-        if tree.state.is_gone() {
-            let restored = self.restore(tree, &Restoring::default(), &say)?;
-            say(&format!("restored {}", tree.name));
-            restored
-                .notes
-                .remarks
-                .iter()
-                .chain(&restored.notes.warnings)
-                .for_each(|note| say(note));
+        if !tree.state.is_gone() {
+            return self.queue_message(id, &job, message, prepare);
         }
+        let notes = self.restore(tree, &Restoring::default(), &say)?.notes;
+        say(&format!("restored {}", tree.name));
+        notes.remarks.iter().chain(&notes.warnings).for_each(|note| say(note));
+        self.queue_message(id, &job, message, prepare)
+            .map_err(|error| error.after("Its tree was restored, and stays."))
+    }
+
+    fn queue_message(
+        &self,
+        id: &Id,
+        job: &Job,
+        message: &Message,
+        prepare: impl FnOnce(Option<&Lease>) -> Result<()>,
+    ) -> Result<()> {
         // Held until the job is queued, so that no cleanup takes the tree in between.
         let lease = job.status.has_ended().then(|| self.lease_alone(&self.trees.record(id)?));
         let lease = match lease.transpose() {
