@@ -1,18 +1,14 @@
 //! Keeping objects that no ref may lead to, because `git push --mirror` would publish them.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use withy_os::Dir;
 
 use crate::call::{SMALL_WINDOWS, line, records};
-use crate::transfer::write_bundle_header;
+use crate::keep::pack::revisions;
 use crate::{Error, Git, Oid, Result};
-
-/// These packs are small or short-lived, so the search for deltas would not pay.
-const PACK: &str = "pack-objects --quiet --window=0 --compression=1";
 
 impl Git {
     /// The trees and blobs that the second tree of each pair has, and the first does not.
@@ -28,19 +24,13 @@ impl Git {
         self.present(&Vec::from_iter(found))
     }
 
-    /// Writes a bundle of just `objects`, for [`Self::unbundle`]. It is named after the first.
-    pub fn bundle_objects(&self, objects: &[Oid], sink: &mut dyn Write) -> Result<()> {
-        objects.iter().take(1).try_for_each(|first| write_bundle_header(first, sink))?;
-        let call = self.call(&format!("{SMALL_WINDOWS} {PACK} --stdout"));
-        call.input(lines(objects)).stream(sink)?.success().map(drop)
-    }
-
     /// Puts `objects` into a pack of the repository at `common_dir` that `git gc` leaves alone,
     /// until [`Self::release_packs`] is called for `owner`.
     pub fn keep_pack(&self, common_dir: &Path, owner: &str, objects: &[Oid]) -> Result<()> {
         let folder = common_dir.join("objects/pack");
-        let call = self.call(&format!("{SMALL_WINDOWS} {PACK}")).arg(folder.join(owner));
-        let output = call.input(lines(objects)).run()?;
+        let call =
+            self.call(&format!("{SMALL_WINDOWS} pack-objects --quiet")).arg(folder.join(owner));
+        let output = call.input(revisions(objects, &[])).run()?;
         // With `pack.packSizeLimit` there may be several.
         line(&output).lines().try_for_each(|hash| {
             let place = folder.join(format!("{owner}-{}.keep", hash.as_bstr()));
@@ -63,8 +53,4 @@ impl Git {
             released => released.map_err(|source| Error::Io { place, source }),
         }
     }
-}
-
-fn lines(objects: &[Oid]) -> String {
-    objects.iter().flat_map(|oid| [oid.as_str(), "\n"]).collect()
 }

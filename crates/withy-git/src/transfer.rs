@@ -30,8 +30,13 @@ impl Git {
     }
 
     /// Writes a bundle of all that `commit` needs and the commits `known` lack.
+    ///
+    /// `git bundle create` takes only refs, and its prerequisites would have to be on a ref of the
+    /// receiver. So the header of gitformat-bundle(5) is written here, without any.
     pub fn write_bundle(&self, commit: &Oid, known: &[Oid], sink: &mut dyn Write) -> Result<()> {
-        write_bundle_header(commit, sink)?;
+        let format = if commit.raw_len() == 20 { "sha1" } else { "sha256" };
+        write!(sink, "# v3 git bundle\n@object-format={format}\n{commit} HEAD\n\n")
+            .map_err(|source| Error::Io { place: "a bundle".into(), source })?;
         let known: String = known.iter().map(|oid| format!("^{oid}\n")).collect();
         let call = self.call("pack-objects --revs --delta-base-offset --quiet --stdout");
         call.input(format!("{commit}\n{known}")).stream(sink)?.success().map(drop)
@@ -47,12 +52,4 @@ impl Git {
         let call = self.call("rev-list --objects --quiet").arg(commit.as_str());
         call.args(["--not", "--all", "--"]).run().map(drop)
     }
-}
-
-/// `git bundle create` takes only refs, and its prerequisites would have to be on a ref of the
-/// receiver. So the header of gitformat-bundle(5) is written here, without any.
-pub(crate) fn write_bundle_header(head: &Oid, sink: &mut dyn Write) -> Result<()> {
-    let format = if head.raw_len() == 20 { "sha1" } else { "sha256" };
-    write!(sink, "# v3 git bundle\n@object-format={format}\n{head} HEAD\n\n")
-        .map_err(|source| Error::Io { place: "a bundle".into(), source })
 }

@@ -50,12 +50,28 @@ impl Git {
         known: &[Oid],
         sink: &mut dyn Write,
     ) -> Result<bool> {
+        self.write_pack(&["--revs", "--missing=allow-any"], wanted, known, sink)
+    }
+
+    /// Like [`Self::write_objects`], for just `objects` and nothing that they lead to.
+    pub fn write_listed(&self, objects: &[Oid], sink: &mut dyn Write) -> Result<bool> {
+        self.write_pack(&[], objects, &[], sink)
+    }
+
+    fn write_pack(
+        &self,
+        options: &[&str],
+        wanted: &[Oid],
+        known: &[Oid],
+        sink: &mut dyn Write,
+    ) -> Result<bool> {
         let Some(sample) = wanted.first() else { return Ok(false) };
         write!(sink, "# v3 git bundle\n@object-format={}\n\n", object_format(sample))
             .map_err(|source| Error::Io { place: "a bundle".into(), source })?;
         // Deltas that exist are reused, and none is searched for.
         let call = self
-            .call(&format!("{SMALL_WINDOWS} pack-objects --revs --missing=allow-any --window=0"))
+            .call(&format!("{SMALL_WINDOWS} pack-objects --window=0"))
+            .args(options)
             .args(["--compression=1", "--delta-base-offset", "--quiet", "--stdout"]);
         let mut sink = Peeking { sink, start: Vec::new() };
         call.input(revisions(wanted, known)).stream(&mut sink)?.success()?;

@@ -33,6 +33,7 @@ pub(crate) use base::Base;
 pub use footing::Conflict;
 pub(crate) use footing::Footing;
 pub use foresee::Forecast;
+pub(crate) use objects::{is_revealing, replace_revealing};
 pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};
 pub(crate) use swap::{Paths, Side, Swap};

@@ -11,7 +11,8 @@ use withy_store::{Id, TreeRecord};
 
 use super::base::Base;
 use super::plan::Plan;
-use crate::{Context, Home, Result, files};
+use crate::snapshot::backup::file;
+use crate::{Home, Lease, Result, Trees};
 
 /// Keeps all that `plan` names.
 pub(super) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> Result<()> {
@@ -23,13 +24,7 @@ pub(super) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> 
     let mut objects = git.new_objects(&pairs)?;
     objects.push(base.commit);
 
-    let path = bundle(home, record, &plan.id);
-    let partial = path.with_extension("partial");
-    files::create_parent(&path)?;
-    let mut file = withy_os::file::create(&partial).at("create", &partial)?;
-    git.bundle_objects(&objects, &mut file)?;
-    file.sync_all().at("write", &partial)?;
-    std::fs::rename(&partial, &path).at("write", &path)?;
+    file::write_exactly(git, &bundle(home, record, &plan.id), &objects)?;
     pin(git, record, &plan.id, "start", &base.start)?;
     pin(git, record, &plan.id, "head", plan.head_commit()?)
 }
@@ -45,10 +40,40 @@ pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan
     }
     let present = git.present(&plans.iter().flat_map(named).collect::<Vec<_>>())?;
     for plan in plans.iter().filter(|plan| !named(plan).iter().all(|oid| present.contains(oid))) {
-        let path = bundle(home, record, &plan.id);
-        if files::exists(&path)? {
-            git.unbundle(&path)?;
+        file::read(git, &bundle(home, record, &plan.id))?;
+    }
+    Ok(())
+}
+
+/// Whether the tree's ref `name`, which is at `oid`, leads to uncommitted changes. Earlier versions
+/// have made such refs, and so may a sync that was killed.
+pub(crate) fn is_revealing(git: &Git, record: &TreeRecord, name: &str, oid: &Oid) -> bool {
+    match name.rsplit('/').next() {
+        Some("trees" | "work" | "source") => true,
+        Some("base" | "birth") if record.carried => {
+            Base::read(git, oid).is_ok_and(|base| base.is_carried())
         }
+        _ => false,
+    }
+}
+
+/// Replaces the refs that [`is_revealing`] finds.
+pub(crate) fn replace_revealing(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
+    let git = trees.git_for(lease).in_git_dir(&record.repo);
+    let landings: Vec<Plan> = trees.store.landings(&record.id)?;
+    for (name, oid) in git.refs(&format!("refs/withy/trees/{}", record.id))? {
+        if !is_revealing(&git, record, &name, &oid) {
+            continue;
+        }
+        if name.ends_with("/base") || name.ends_with("/birth") {
+            Base::read(&git, &oid)?.pin(&git, record, &name)?;
+            continue;
+        }
+        let is_its = |plan: &&Plan| name == format!("{}/trees", pins(record, &plan.id));
+        if let Some(plan) = landings.iter().find(is_its) {
+            keep(&trees.home, &git, record, plan)?;
+        }
+        git.drop_pin(&name)?;
     }
     Ok(())
 }

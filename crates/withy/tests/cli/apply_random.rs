@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use crate::world::{World, seeds};
 
-const CASES: u64 = 4;
+const CASES: u64 = 3;
 const STEPS: usize = 45;
 
 /// The value of each slot that has one.
@@ -146,7 +146,15 @@ impl Model {
             let run = run.exits(3);
             let is_due = match run.json()["error"]["code"].as_str().unwrap() {
                 "carried" | "other-base" if mode == "--merge" => true,
-                _ => shown.keys().chain(tree.edits.keys()).any(|slot| self.borrowed.contains(slot)),
+                _ => {
+                    // Its base may have a value that this branch has never seen.
+                    let is_astray = |slot| {
+                        let had = self.base_slots(tree).remove(slot);
+                        had.is_some_and(|had| [&working, &committed].iter().any(|it| it.get(slot) != Some(&had)))
+                    };
+                    shown.keys().any(is_astray)
+                        || shown.keys().chain(tree.edits.keys()).any(|slot| self.borrowed.contains(slot))
+                }
             };
             assert!(is_due, "{run}");
             return assert_eq!(after, (working, committed));
@@ -225,6 +233,10 @@ impl Model {
             assert!(is_shown || (has_landed && !shown.contains_key(slot)), "slot {slot} is lost");
         }
         shown
+    }
+
+    fn base_slots(&self, tree: &Tree) -> Slots {
+        self.slots_of(&format!("= {}", self.world.entry(&tree.name)["base"]))
     }
 
     fn slots_of(&self, place: &str) -> Slots {

@@ -134,3 +134,23 @@ fn only_the_trees_branch_leads_to_uncommitted_changes() {
     world.sh("withy apply plain --undo; withy apply plain --undo");
     assert_eq!(world.dirt(), " M README.md");
 }
+
+#[test]
+fn the_refs_that_an_earlier_version_made_are_replaced() {
+    let world = World::new();
+    world.sh("echo hunter2 > README.md; withy new work --carry");
+    world.sh_in_tree("work", "touch work");
+    world.sh(
+        "withy apply work; rm ../home/data/*/landings/*/objects.bundle .git/objects/pack/*.keep
+         ref() { git for-each-ref --format='%(refname)' refs/withy/trees | grep /$1$; }
+         files=$(export GIT_INDEX_FILE=../index; git add -A; git write-tree)
+         git update-ref $(ref head | sed s/head$/trees/) $(git commit-tree -m Kept $files)
+         git update-ref $(ref base) withy/work",
+    );
+    world.withy("gc --yes").ok();
+    let pinned = "git log -p --glob=refs/withy | grep -c -e hunter2 -e Kept || true";
+    assert_eq!(world.sh(pinned), "0");
+    world.collect_garbage();
+    world.withy("apply work --undo").ok();
+    assert_eq!(world.dirt(), " M README.md");
+}

@@ -8,6 +8,7 @@ use withy_git::Oid;
 use withy_store::{Id, TreeRecord};
 
 use super::{Backup, FOLDER, History, Packer, Trunk, file, lacking};
+use crate::land::{is_revealing, replace_revealing};
 use crate::snapshot::{PINS, pin_prefix};
 use crate::vault::Vault;
 use crate::{Error, Home, Lease, Result, Snapshot, Trees, crash, files};
@@ -93,7 +94,9 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
             updates.push(Update { snapshot: snapshot.id, completed, unpinned, needless });
         }
     }
-    let has_strays = pins_of(&record.id).iter().any(|(name, _)| stray(name).is_some());
+    let has_strays = pins_of(&record.id)
+        .iter()
+        .any(|(name, oid)| stray(name).is_some() || is_revealing(&git, record, name, oid));
     // Those of a turn that is under way are not strays.
     if updates.is_empty() && (!has_strays || trees.is_leased(&record.id)) {
         return failure;
@@ -115,6 +118,7 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     }
     if has_strays {
         save_strays(trees, &lease, record)?;
+        replace_revealing(trees, &lease, record)?;
     }
     failure
 }

@@ -15,12 +15,21 @@ pub(crate) fn of_twin(home: &Home, id: &Id) -> PathBuf {
 
 /// Puts at `path`, durably, all that `wanted` leads to and `known` does not, if there is any.
 pub(crate) fn write(git: &Git, path: &Path, wanted: &[Oid], known: &[Oid]) -> Result<()> {
+    replace(path, |file| git.write_objects(wanted, known, file))
+}
+
+/// Like [`write`], for just `objects`.
+pub(crate) fn write_exactly(git: &Git, path: &Path, objects: &[Oid]) -> Result<()> {
+    replace(path, |file| git.write_listed(objects, file))
+}
+
+fn replace(path: &Path, fill: impl Fn(&mut fs::File) -> withy_git::Result<bool>) -> Result<()> {
     let (folder, temporary) = (path.with_file_name(""), path.with_extension("new"));
     let create =
         withy_os::create_private_dir(&folder).and_then(|()| withy_os::file::create(&temporary));
     let mut file = create.at("write", path)?;
     let mut write = || {
-        if !git.write_objects(wanted, known, &mut file)? {
+        if !fill(&mut file)? {
             return files::remove(path);
         }
         file.sync_all()
