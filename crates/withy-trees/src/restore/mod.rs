@@ -261,7 +261,7 @@ impl Trees {
         crash::point("restore.decided");
         let (replaced, leftovers) =
             match (prepared, self.settle_restore(lease, &record, restoration)) {
-                (Err(error), Err(stuck)) => Err(error.note(stuck)),
+                (Err(error), Err(stuck)) => Err(error.after(stuck)),
                 (prepared, settled) => settled.and(prepared),
             }?;
         let snapshot = Some(saved.snapshot.clone());
