@@ -21,6 +21,7 @@ mod apply;
 mod apply_again;
 mod apply_commit;
 mod apply_files;
+mod apply_random;
 mod approvals;
 mod bad_input;
 mod browser;

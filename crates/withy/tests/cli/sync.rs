@@ -178,6 +178,38 @@ fn a_marker_in_a_large_file_stops_an_apply_unless_the_base_has_it() {
     assert_eq!(world.sh("tail -c 4 large"), "end");
 }
 
+/// A job and its source that have changed a binary file and a deleted one, which get no markers.
+fn conflict_without_markers(world: &World) {
+    commit(world, "printf 'old\\0' > logo");
+    let work = "RUN: printf 'agent\\0' > logo; echo more >> README.md";
+    world.tell("run --name work --agent codex --access full", work).ok();
+    commit(world, "printf 'mine\\0' > logo; rm README.md");
+}
+
+#[test]
+fn a_conflict_without_markers_stays_open_until_somebody_resolves_it() {
+    let (world, _model) = World::with_agents();
+    conflict_without_markers(&world);
+    sync(&world, "work --by-hand", 1);
+    world.withy("checkpoint work").exits(3).says("nobody has resolved").says("README.md, logo");
+    for unrelated in ["touch other logo README.md", "git add -A; git commit -qm all"] {
+        world.tell("send work", &format!("RUN: {unrelated}")).ok().says("nobody has resolved");
+        world.changes_nothing("apply work --commit", 3).says("still open");
+    }
+    world.sh_in_tree("work", "git checkout main logo");
+    world.sh("withy checkpoint work; withy apply work --commit");
+    assert_eq!(world.sh("tr -d '\\0' < logo; cat README.md"), "mineold\nmore");
+}
+
+#[test]
+fn an_agent_keeps_a_file_without_markers_by_touching_it() {
+    let (world, _model) = World::with_agents();
+    conflict_without_markers(&world);
+    world.tell("sync work -m", "RUN: rm README.md").exits(1).says("the conflicts in logo;");
+    world.tell("sync work -m", "RUN: touch logo").ok().says("its agent resolved");
+    assert_stands(&world, "work", "main", "logo");
+}
+
 #[test]
 fn work_that_has_left_the_source_after_a_sync_shows_and_comes_again() {
     for options in ["", "--carry"] {
