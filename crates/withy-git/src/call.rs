@@ -132,9 +132,9 @@ impl Git {
         let alternates = [b"\"", &quoted.replace("\n", "\\n")[..], b"\"\n"].concat();
         let file = scratch.join("info/alternates");
         // A folder that is used again may have another reader just now.
-        if !std::fs::read(&file).is_ok_and(|present| present == alternates) {
+        if !withy_os::file::read(&file).is_ok_and(|present| present == alternates) {
             std::fs::create_dir_all(scratch.join("info"))
-                .and_then(|()| std::fs::write(&file, alternates))
+                .and_then(|()| withy_os::file::write(&file, alternates))
                 .map_err(|source| Error::Io { place: scratch.into(), source })?;
         }
         Ok(Self { objects: Some(scratch.into()), ..self.clone() })

@@ -1,7 +1,7 @@
 //! Merges that may conflict: trying many at once, and leaving one for somebody to resolve.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use bstr::ByteSlice;
 use withy_os::raw::Bytes;
@@ -66,14 +66,14 @@ impl Git {
         };
         let input: Vec<_> = stages.iter().flat_map(record).collect();
         self.call("update-index -z --index-info").input(input).run()?;
-        fs::write(git_dir.join("MERGE_MSG"), format!("{message}\n"))
-            .and_then(|()| fs::write(git_dir.join("MERGE_HEAD"), format!("{other}\n")))
+        withy_os::file::write(git_dir.join("MERGE_MSG"), format!("{message}\n"))
+            .and_then(|()| withy_os::file::write(git_dir.join("MERGE_HEAD"), format!("{other}\n")))
             .map_err(|source| Error::Io { place: git_dir.into(), source })
     }
 
     /// Whether the checkout whose git directory is `git_dir` stands in a merge of `other`.
     pub fn is_merging(git_dir: &Path, other: &Oid) -> io::Result<bool> {
-        match fs::read(git_dir.join("MERGE_HEAD")) {
+        match withy_os::file::read(git_dir.join("MERGE_HEAD")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             content => Ok(content? == format!("{other}\n").as_bytes()),
         }

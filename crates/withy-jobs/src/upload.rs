@@ -25,7 +25,8 @@ impl Service {
         }
         let folder = self.trees.home().path().join(FOLDER).join(new_id()?.as_str());
         let path = folder.join(name);
-        let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&path, bytes));
+        let written =
+            fs::create_dir_all(&folder).and_then(|()| withy_os::file::write(&path, bytes));
         let checked = written
             .at("write", &path)
             .and_then(|()| Attached::all(std::slice::from_ref(&path), None));

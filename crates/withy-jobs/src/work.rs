@@ -112,20 +112,12 @@ impl Service {
         }
     }
 
-    /// `error`, with the [handle](Self::handle) of `tree` in the commands that its hint suggests.
-    /// The jobs of a convoy share their names, so a name could send the user to another's tree.
-    pub fn with_handle(&self, mut error: Error, tree: &TreeRecord) -> Error {
-        let handle = || self.handle(&tree.id, &tree.name);
-        error.hint = error.hint.map(|hint| rename(&hint, tree.name.as_str(), &handle()));
-        error
-    }
-
     /// The lease of a tree whose job, if it has one, has ended.
     pub(crate) fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
         self.require_authority(&tree.id)?;
         self.trees.git().check_version()?;
         if self.job(&tree.id)?.is_some_and(|job| !job.status.has_ended()) {
-            let handle = self.handle(&tree.id, &tree.name);
+            let handle = tree.handle();
             return Err(Error::refused("running", format!("{} is still running", tree.name))
                 .hint(format!("run `withy wait {handle}` or `withy stop {handle}` first")));
         }
@@ -142,20 +134,6 @@ impl Service {
             None => format!("Apply {}", tree.name),
         })
     }
-}
-
-/// `text`, with `handle` for `name` in each `` `withy COMMAND NAME …` ``.
-fn rename(text: &str, name: &str, handle: &str) -> String {
-    let rename = |quoted: &str| {
-        let mut words: Vec<_> = quoted.split(' ').collect();
-        if let ["withy", _, subject, ..] = &mut words[..]
-            && *subject == name
-        {
-            *subject = handle;
-        }
-        words.join(" ")
-    };
-    text.split('`').map(rename).collect::<Vec<_>>().join("`")
 }
 
 /// A subject of the usual length, and below it whatever of `task` that leaves out.

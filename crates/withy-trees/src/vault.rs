@@ -3,7 +3,7 @@
 //! An object gets its name only after its bytes are on disk, so whatever has a name is whole.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
@@ -181,7 +181,7 @@ impl Vault {
     /// Compresses an object that is not compressed yet, if the disk has room to spare for that.
     pub(crate) fn pack(&self, digest: Digest) -> Result<()> {
         let [raw, _] = self.places(digest);
-        let Ok(file) = File::open(&raw) else { return Ok(()) };
+        let Ok(file) = withy_os::file::open(&raw) else { return Ok(()) };
         let size = file.metadata().at("read", &raw)?.len();
         if self.dir.free_space().is_ok_and(|free| free / 4 > size) {
             self.write(digest, file, size, false).at("compress", &raw)?;
@@ -220,7 +220,7 @@ impl Vault {
     pub(crate) fn copy_to(&self, digest: Digest, sink: impl Write) -> io::Result<()> {
         let [raw, compressed] = self.places(digest);
         // In this order, because packing puts the second there before it deletes the first.
-        let found = match File::open(raw).map_err(|_| File::open(&compressed)) {
+        let found = match withy_os::file::open(raw).map_err(|_| withy_os::file::open(&compressed)) {
             Ok(file) => copy_hashing(file, sink),
             Err(Ok(file)) => copy_hashing(zstd::Decoder::new(file)?, sink),
             Err(Err(_)) => return Err(damaged(&compressed, "is missing")),
@@ -279,7 +279,7 @@ impl Vault {
 /// more threads than there are cores.
 fn sync_together(files: &[(TempPath, PathBuf)]) -> io::Result<()> {
     let sync = |files: &[(TempPath, _)]| {
-        files.iter().try_for_each(|(file, _)| withy_os::sync_file(&File::open(file)?))
+        files.iter().try_for_each(|(file, _)| withy_os::sync_file(&withy_os::file::open(file)?))
     };
     thread::scope(|scope| {
         let mut shares = files.chunks(files.len().div_ceil(SYNCING_THREADS));

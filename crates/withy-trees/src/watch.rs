@@ -94,8 +94,11 @@ impl Watch {
         let head = state.head.commit.iter().map(|commit| format!("{commit} HEAD\n"));
         let write = || {
             withy_os::create_private_dir(folder)?;
-            fs::write(folder.join("refs"), head.chain(refs).chain(stashes).collect::<String>())?;
-            fs::write(folder.join("config"), &state.config)?;
+            withy_os::file::write(
+                folder.join("refs"),
+                head.chain(refs).chain(stashes).collect::<String>(),
+            )?;
+            withy_os::file::write(folder.join("config"), &state.config)?;
             files::if_present(files::copy_with_time(&self.git_dir.join("index"), &index))
         };
         write().at("write", folder)?;
@@ -201,7 +204,12 @@ impl Watch {
         let stashes =
             branches.remove(STASH).map(|_| self.git.stashes()).transpose()?.unwrap_or_default();
         let config = self.record.repo.join("config");
-        Ok(State { head, branches, stashes, config: fs::read(&config).at("read", &config)? })
+        Ok(State {
+            head,
+            branches,
+            stashes,
+            config: withy_os::file::read(&config).at("read", &config)?,
+        })
     }
 
     fn changes_since(&self, before: &State) -> Result<Vec<String>> {
@@ -262,7 +270,7 @@ impl Watch {
 
     /// A git tree with the content of the index at `copy`, which stays as it is.
     fn staged(&self, copy: &Path) -> Option<Oid> {
-        let bytes = fs::read(copy).ok()?;
+        let bytes = withy_os::file::read(copy).ok()?;
         let noted = withy_git::IndexFile::parse(&bytes, self.record.base.raw_len())?
             .tree
             .and_then(Oid::from_raw);
@@ -271,7 +279,7 @@ impl Watch {
             let git = self.git.with_index(&draft);
             // An index with conflicts makes no ordinary tree.
             let write = |()| git.write_tree().or_else(|_| git.tree_holding_index()).ok();
-            let tree = fs::write(&draft, &bytes).ok().and_then(write);
+            let tree = withy_os::file::write(&draft, &bytes).ok().and_then(write);
             fs::remove_file(draft).ok().and(tree)
         })
     }

@@ -62,7 +62,7 @@ impl Service {
         if !self.is_being_checked(&tree.id)? {
             return Ok(());
         }
-        let handle = self.handle(&tree.id, &tree.name);
+        let handle = tree.handle();
         Err(Error::refused("checking", format!("{} is being checked", tree.name))
             .hint(format!("try again when that has ended, or run `withy stop {handle}`")))
     }

@@ -132,7 +132,7 @@ impl Store {
         })?;
         let path = self.home.join(FOLDER).join(STAMP_FILE);
         // In place, so that no reader finds it empty.
-        let mut out = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+        let mut out = withy_os::file::open_with(OpenOptions::new().write(true).create(true), path)?;
         Ok(out.write_all(&stamp.to_le_bytes())?)
     }
 

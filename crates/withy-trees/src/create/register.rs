@@ -41,7 +41,7 @@ impl Trees {
         let path = admin.join(TOKEN_FILE);
         let write =
             |mut file: fs::File| file.write_all(token.as_bytes()).and_then(|()| file.sync_all());
-        fs::File::create(&path).and_then(write).at("write", &path)?;
+        withy_os::file::create(&path).and_then(write).at("write", &path)?;
         let admin = admin.file_name().unwrap_or_default().into();
         self.set_proof(record, &Proof { admin, token: token.into(), folder })
     }

@@ -161,7 +161,7 @@ pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -
         return Ok(());
     };
     let path = record.repo.join("logs").join(branch.name.as_path());
-    let present = files::if_present(fs::read(&path))
+    let present = files::if_present(withy_os::file::read(&path))
         .at("read", &path)?
         .filter(|_| !is_new)
         .unwrap_or_default();
@@ -175,5 +175,7 @@ pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -
     let temporary = aside(record, &format!("reflog-{}", record.id));
     files::create_parent(&temporary)?;
     files::create_parent(&path)?;
-    fs::write(&temporary, log).and_then(|()| fs::rename(&temporary, &path)).at("write", &path)
+    withy_os::file::write(&temporary, log)
+        .and_then(|()| fs::rename(&temporary, &path))
+        .at("write", &path)
 }

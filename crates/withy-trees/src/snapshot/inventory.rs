@@ -1,7 +1,6 @@
 //! Everything about a tree that a snapshot, a removal or a close has to know, read once.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
 use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -272,7 +271,7 @@ fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head,
             if head.branch.as_ref() == Some(&name) { head.commit.clone() } else { git.tip(&name)? };
         let Some(tip) = tip else { continue };
         let path = record.repo.join("logs").join(name.as_path());
-        let log = files::if_present(fs::read(&path)).at("read", &path)?;
+        let log = files::if_present(withy_os::file::read(&path)).at("read", &path)?;
         admin
             .history
             .extend(log.iter().flat_map(|log| full_ids(log, &tip)).chain([tip.to_string()]));

@@ -50,20 +50,21 @@ impl Context {
             let (repo, id) =
                 (repo.display().to_string(), tree.as_ref().ok().map(|tree| tree.id.clone()));
             let interrupted = self.service.caller().cancel.check();
-            let attempt = |tree| act(&tree).map_err(|error| self.service.with_handle(error, &tree));
-            let mut result =
-                match tree.and_then(|tree| Ok(interrupted.map(|()| tree)?)).and_then(attempt) {
-                    Ok(result) => json!(result),
-                    Err(error) if selection.is_single => return Err(error),
-                    Err(error) => {
-                        if interrupted.is_ok() {
-                            term::report(&error.clone().during(&repo));
-                        }
-                        let result = error_json(&error);
-                        failures.push((repo.clone(), error));
-                        result
+            let mut result = match tree
+                .and_then(|tree| Ok(interrupted.map(|()| tree)?))
+                .and_then(|tree| act(&tree))
+            {
+                Ok(result) => json!(result),
+                Err(error) if selection.is_single => return Err(error),
+                Err(error) => {
+                    if interrupted.is_ok() {
+                        term::report(&error.clone().during(&repo));
                     }
-                };
+                    let result = error_json(&error);
+                    failures.push((repo.clone(), error));
+                    result
+                }
+            };
             (result["id"], result["repo"]) = (json!(id), json!(repo));
             results.push(result);
         }

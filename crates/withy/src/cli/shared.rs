@@ -100,7 +100,7 @@ impl Context {
     ) -> Result<ExitCode> {
         let (mut results, mut errors, mut left) = (Vec::new(), Vec::new(), Vec::new());
         for tree in trees {
-            results.push(match act(tree).map_err(|error| self.service.with_handle(error, tree)) {
+            results.push(match act(tree) {
                 Ok(result) => json!(result),
                 Err(error) if trees.len() == 1 => return Err(error),
                 Err(error) => {

@@ -188,3 +188,20 @@ fn a_turn_whose_end_cannot_be_saved_fails_and_later_edits_are_not_its_own() {
     assert_eq!(world.dirt(), "A  notes, M src/lib.txt");
     world.withy("doctor").ok();
 }
+
+#[test]
+fn dependencies_come_back_or_their_loss_has_been_accepted() {
+    let world = World::new();
+    world.sh("echo node_modules >> .gitignore; touch package.json; git add .; git commit -qm node
+         mkdir -p node_modules/pad; seq 2000 > node_modules/pad/index.js");
+    let before = state(&world);
+    world.job("here", "--direct", "rm -r node_modules").ok();
+    world.withy("apply here --undo").ok().says("node_modules");
+    assert_eq!(state(&world), before);
+    assert_eq!(world.sh("wc -l < node_modules/pad/index.js"), "2000");
+
+    world.configure("[snapshots]\nignored-budget = '4KiB'");
+    world
+        .changes_nothing("run --direct -- rm -r node_modules", 3)
+        .says("--accept-loss=node_modules");
+}

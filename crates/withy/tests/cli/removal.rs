@@ -249,3 +249,14 @@ fn a_tree_that_was_removed_without_a_snapshot_can_be_forgotten() {
     world.withy("show work").exits(2);
     assert_eq!(world.sh("git log -1 --format=%s withy/work"), "work");
 }
+
+#[test]
+fn the_hint_to_give_files_up_never_means_a_namesake() {
+    let world = with_small_budget();
+    world.tree("work", OVER_BUDGET);
+    let id = world.entry("work")["id"].as_str().unwrap().to_owned();
+    world.sh("git clone -q . ../other; cd ../other; withy new work");
+    let error = crate::mcp::Client::new(&world).call("discard", serde_json::json!({ "job": id }));
+    let hint = error["error"]["hint"].as_str().unwrap();
+    assert!(hint.contains(&format!("`withy discard {id} --drop-ignored`")), "{error}");
+}

@@ -1,7 +1,6 @@
 //! What goes to the host: jobs, messages, stops and answers.
 
 use std::collections::HashSet;
-use std::fs;
 use std::time::{Duration, Instant};
 
 use withy_os::raw::Bytes;
@@ -234,7 +233,7 @@ impl Courier<'_> {
                 // This refuses one that has changed, and so does the host.
                 let path = attached.load()?.path;
                 let name = path.file_name().unwrap_or_default().display().to_string();
-                let content = fs::read(&path).at("read", &path)?;
+                let content = withy_os::file::read(&path).at("read", &path)?;
                 let (there, _): (Bytes, _) =
                     self.line.exchange(&Request::Attach { name }, &content)?;
                 self.attached.insert(key.clone(), there);
