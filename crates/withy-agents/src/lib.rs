@@ -21,6 +21,7 @@ mod progress;
 mod question;
 mod recent;
 mod rule;
+mod source;
 mod text;
 mod turn;
 mod usage;

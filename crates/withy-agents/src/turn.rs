@@ -111,6 +111,10 @@ pub struct Turn {
     pub instructions: String,
     /// The root of the job's tree. The program may be started in a folder below it.
     pub tree: PathBuf,
+    /// The checkout that the tree was made from.
+    pub source: PathBuf,
+    /// What `~` stands for in the agent's settings.
+    pub home: Option<PathBuf>,
 }
 
 impl Turn {

@@ -1,7 +1,7 @@
 //! Claude Code, through its stream-json control protocol.
 //!
 //! The task is sent only after the hook is in force and the user's standing permissions have been
-//! listed and, below full access, overruled. A `result` ends the turn, unless work goes on in the
+//! listed and overruled. A `result` ends the turn, unless work goes on in the
 //! background.
 
 mod ask;
@@ -92,9 +92,6 @@ impl Claude {
 
     fn hold_to_access(&mut self, listing: RuleListing, progress: &mut Progress) {
         self.ask_rules = AskRules::new(&listing);
-        if self.task.access == Access::Full {
-            return self.send_task(progress);
-        }
         let settings = policy::overrule(listing, &self.task, progress);
         self.needs_version = policy::confines_edits(&settings);
         progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));

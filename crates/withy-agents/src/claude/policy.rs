@@ -9,7 +9,7 @@ use super::ask::FLAG_SETTINGS;
 use super::tool::{EDIT_TOOLS, SHELL_TOOL};
 use super::wire::RuleListing;
 use crate::turn::Task;
-use crate::{Access, Agent, Launch};
+use crate::{Access, Agent, Launch, source};
 
 const READ_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
 
@@ -80,19 +80,16 @@ fn shell_is_free(task: &Task) -> bool {
 /// An ask rule beats an allow rule, so each allow rule gets a twin that asks. Leaving out the
 /// user's settings instead would lose their deny rules too, and their provider and hooks.
 pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progress) -> Value {
-    let mut ask = Vec::new();
-    let mut deny = Vec::new();
+    let mut ask = restated("ask", &listing, task);
+    let mut deny = restated("deny", &listing, task);
+    if task.access == Access::Full {
+        return json!({ "permissions": { "ask": ask, "deny": deny } });
+    }
     let mut confine_edits = false;
 
     for rule in listing.state.rules {
         let tool = rule.rule.split_once('(').map_or(rule.rule.as_str(), |(tool, _)| tool);
         let harmless = READ_TOOLS.contains(&tool) || (tool == SHELL_TOOL && shell_is_free(task));
-        // These settings take the place of any that the user passes with `--settings`.
-        match (rule.source.as_str(), rule.behavior.as_str()) {
-            (FLAG_SETTINGS, "ask") => ask.push(rule.rule.clone()),
-            (FLAG_SETTINGS, "deny") => deny.push(rule.rule.clone()),
-            _ => {}
-        }
         if rule.behavior != "allow" || rule.source == COMMAND_LINE || harmless {
             continue;
         }
@@ -127,6 +124,21 @@ pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progres
         permissions[CONFINE_EDITS] = true.into();
     }
     json!({ "permissions": permissions, "sandbox": { "autoAllowBashIfSandboxed": false } })
+}
+
+/// The user's rules of this `behavior` that would not hold in the job by themselves.
+fn restated(behavior: &str, listing: &RuleListing, task: &Task) -> Vec<String> {
+    let rules = || listing.state.rules.iter().filter(|rule| rule.behavior == behavior);
+    // Withy's settings take the place of any that the user passes with `--settings`.
+    let replaced = rules().filter(|rule| rule.source == FLAG_SETTINGS);
+    let for_copies = rules().filter_map(|rule| {
+        let (tool, pattern) = rule.rule.strip_suffix(')')?.split_once('(')?;
+        let pattern =
+            if pattern.starts_with("~/") { pattern } else { pattern.strip_prefix('/')? };
+        let copy = source::in_tree(pattern, task)?;
+        ["Read", "Edit"].contains(&tool).then(|| format!("{tool}(/{})", copy.display()))
+    });
+    replaced.map(|rule| rule.rule.clone()).chain(for_copies).collect()
 }
 
 /// Whether `settings` rely on what older versions ignore.

@@ -192,6 +192,10 @@ fn elicitation(asked: Elicitation, activity: &Activity) -> Action {
 }
 
 impl Callback {
+    pub(super) fn thread(&self) -> Option<&str> {
+        self.thread.as_str()
+    }
+
     pub(super) fn settle(self, decision: Decision, progress: &mut Progress) {
         let allowed = decision == Decision::Allow;
         let verdict = if allowed { "accept" } else { "decline" };

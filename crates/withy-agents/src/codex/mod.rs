@@ -1,7 +1,7 @@
 //! Codex, through `codex app-server`: JSON-RPC with one message per line.
 //!
 //! A few calls, each sent when the one before is answered, start the turn. Sub-agents run as other
-//! threads on the same connection: their actions and requests count, their endings do not. One of
+//! threads on the same connection: their actions and requests count, and the turn waits for them. One of
 //! Withy's turns is several of Codex's if a refused review interrupts it, a question outlasts it,
 //! or the model has set itself a goal.
 
@@ -15,6 +15,8 @@ mod question;
 mod review;
 mod usage;
 mod wire;
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
@@ -75,7 +77,7 @@ enum Phase {
     Running(String),
     /// It has ended, and refused reviews or questions wait for their decisions.
     Paused,
-    /// It has ended short of the goal, so Codex is about to start another.
+    /// It has ended, but sub-agents work on, or Codex is about to start another for its goal.
     Continuing,
 }
 
@@ -90,6 +92,8 @@ pub(crate) struct Codex {
     blocked_by_hook: Option<String>,
     profile: Option<Profile>,
     goal: Goal,
+    /// The threads of the sub-agents that are in a turn.
+    sub_agents: BTreeSet<String>,
     activity: Activity,
     reviews: Reviews,
     questions: Questions,
@@ -107,6 +111,7 @@ impl Codex {
             blocked_by_hook: None,
             profile: None,
             goal: Goal::default(),
+            sub_agents: BTreeSet::new(),
             activity,
             reviews,
             questions: Questions::default(),
@@ -248,6 +253,10 @@ impl Codex {
             "error" => self.model_failed(from_value(params)?, main, progress),
             "warning" => progress.warn(from_value::<Trouble>(params)?.message),
             "configWarning" => progress.warn(from_value::<ConfigWarning>(params)?.summary),
+            "turn/started" if !main && self.thread.is_some() => {
+                self.sub_agents.extend(params["threadId"].as_str().map(str::to_owned));
+            }
+            "turn/completed" if !main => self.sub_agent_ended(&params["threadId"], progress),
             "turn/completed" if main => {
                 self.turn_ended(from_value::<TurnCompleted>(params)?.turn, progress);
             }
@@ -277,13 +286,20 @@ impl Codex {
         self.activity.hooked(notice, &self.task, progress);
     }
 
+    fn sub_agent_ended(&mut self, thread: &Value, progress: &mut Progress) {
+        self.sub_agents.retain(|other| thread != other);
+        if self.phase == Phase::Continuing && self.sub_agents.is_empty() {
+            self.turn_ended(EndedTurn { status: TurnStatus::Completed, error: None }, progress);
+        }
+    }
+
     /// Codex has completed a turn, and nothing waits for a decision.
     fn conclude(&mut self, progress: &mut Progress) {
         if let Some(said) = &self.blocked_by_hook {
             progress.blocked(said);
         } else if let Some((reason, cause)) = self.goal.failure() {
             progress.fail(reason, cause);
-        } else if self.goal != Goal::Active {
+        } else if self.goal != Goal::Active && self.sub_agents.is_empty() {
             progress.succeed();
         } else if progress.is_stopping() {
             progress.interrupted();
@@ -317,8 +333,14 @@ impl Codex {
         }
         progress.answer().finish_part();
         // Codex takes its requests back only after this message.
-        progress.withdraw(|ticket| !matches!(ticket, Ticket::Questions(_)));
-        if !matches!(turn.status, TurnStatus::Completed) {
+        let is_completed = matches!(turn.status, TurnStatus::Completed);
+        let works_on = |thread: &str| is_completed && self.sub_agents.contains(thread);
+        progress.withdraw(|ticket| match ticket {
+            Ticket::Callback(callback) => !callback.thread().is_some_and(works_on),
+            Ticket::Review(_) => true,
+            Ticket::Questions(_) => false,
+        });
+        if !is_completed {
             // Having failed at its first call of the model, it has used nothing.
             progress.set_usage(self.meter.used());
         } else if self.questions.are_pending() && !progress.is_stopping() {

@@ -8,9 +8,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::Access;
 use crate::config::merge;
 use crate::turn::Task;
+use crate::{Access, source};
 
 const WORKSPACE_ROOTS: &str = ":workspace_roots";
 const TEMPORARY: [&str; 2] = [":tmpdir", ":slash_tmp"];
@@ -30,6 +30,7 @@ impl Profile {
         }
         let mut table = resolve(name, &config["permissions"])?;
         let mut entries = Entries::of(&table["filesystem"]);
+        entries.deny_copies(task);
         match task.access {
             Access::Read => entries.forbid_writes(),
             Access::Write => entries.confine_writes(task),
@@ -99,10 +100,22 @@ impl Entries {
     }
 
     fn has_denial(&self) -> bool {
-        // "none" is its older name.
-        let is_denial = |access: &Value| access == "deny" || access == "none";
         let mut tables = self.0.values().filter_map(Value::as_object);
         self.0.values().any(is_denial) || tables.any(|table| table.values().any(is_denial))
+    }
+
+    /// Denies in the tree what is denied in the source.
+    fn deny_copies(&mut self, task: &Task) {
+        let mut denied = Vec::new();
+        for (path, entry) in &self.0 {
+            let below = entry.as_object().into_iter().flatten();
+            let below = below.filter(|(_, access)| is_denial(access));
+            denied.extend(below.map(|(rest, _)| format!("{path}/{rest}")));
+            denied.extend(is_denial(entry).then(|| path.clone()));
+        }
+        for copy in denied.iter().filter_map(|path| source::in_tree(path, task)) {
+            self.0.insert(copy.to_string_lossy().into_owned(), "deny".into());
+        }
     }
 
     fn forbid_writes(&mut self) {
@@ -150,6 +163,11 @@ impl Entries {
         }
         self.0.insert(root.to_owned(), table);
     }
+}
+
+/// "none" is the older name.
+fn is_denial(access: &Value) -> bool {
+    access == "deny" || access == "none"
 }
 
 fn replace(entry: &mut Value, old: &str, new: &str) {

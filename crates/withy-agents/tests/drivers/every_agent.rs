@@ -7,6 +7,7 @@ use crate::run::{REASON, Supervisor};
 use crate::world::{World, kit, rules};
 
 for_every_agent! {
+    what_the_user_denies_in_the_source_is_denied_in_the_tree,
     edits_answers_and_counts_tokens,
     takes_the_model_and_a_task_too_long_for_an_argument,
     writes_the_whole_tree_from_a_subfolder,
@@ -136,4 +137,23 @@ fn no_credentials_say_how_to_log_in(mut world: World) {
     let run = world.supervise(world.turn("SAY: hello"), Supervisor::Deny);
     assert!(run.failure().hint.as_ref().unwrap().contains("login"), "{run:#?}");
     assert_eq!(run.outcome.answer, None);
+}
+
+fn what_the_user_denies_in_the_source_is_denied_in_the_tree(world: World) {
+    let key = world.path("source/key").display().to_string();
+    let claude = format!(r#"{{"permissions":{{"deny":["Read(/{key})","Read(~/**/*.env)"]}}}}"#);
+    world.write("home/.claude/settings.json", &claude);
+    let codex = format!(
+        "default_permissions = 'mine'\n{}\n[permissions.mine]\nextends = ':read-only'\n\
+         filesystem = {{ {key:?} = 'deny', '~/**/*.env' = 'deny', glob_scan_max_depth = 3 }}",
+        world.read("home/.codex/config.toml")
+    );
+    world.write("home/.codex/config.toml", &codex);
+    world.write("tree/key", "hunter2");
+    world.write("tree/folder/a.env", "hunter3");
+    world.write("tree/plain", "no secret");
+
+    world.run(world.turn("RUN: cat key\nRUN: cat folder/a.env\nRUN: cat plain\nRUN: touch new"));
+    assert!(!world.model_saw("hunter2") && !world.model_saw("hunter3"));
+    assert!(world.model_saw("no secret") && world.has("tree/new"));
 }

@@ -26,6 +26,8 @@ pub(crate) fn turn(work: Work) -> Turn {
         scratch: "/scratch".into(),
         instructions: String::new(),
         tree: "/tree".into(),
+        source: "/source".into(),
+        home: None,
     }
 }
 
@@ -47,8 +49,10 @@ pub(crate) fn started_with(agent: Agent, access: Access, rules: Rules) -> Box<dy
         }
     } else if agent == Agent::Claude && access == Access::Full {
         let listing = json!({ "state": { "rules": [], "workspaceDirectories": [] } });
-        let response = json!({ "request_id": "list_permission_rules", "response": listing });
-        feed(&mut driver, json!({ "type": "control_response", "response": response }));
+        for id in ["list_permission_rules", "apply_flag_settings"] {
+            let response = json!({ "request_id": id, "response": listing });
+            feed(&mut driver, json!({ "type": "control_response", "response": response }));
+        }
     }
     driver
 }

@@ -145,6 +145,19 @@ fn claude_can_schedule_nothing_for_after_its_turn() {
     }
 }
 
+#[test]
+fn codex_waits_for_a_sub_agent_that_outlasts_its_parent() {
+    let world = World::new(Agent::Codex);
+    let command = after_the_first_answer(&world, "sleep 1");
+    let wait = json!({ "cmd": command, "yield_time_ms": 30_000 });
+    let script = format!("TOOL: exec_command {wait}\nESCALATE: touch ../finished");
+    let spawn = format!("TOOL: spawn_agent {}", json!({ "message": script }));
+    let turn = world.turn(&format!("{spawn}\nRUN: ls\nSAY: Started."));
+    let run = world.supervise(turn, Supervisor::Allow).succeeded();
+    assert!(world.has("finished"), "{run:#?}");
+    assert_eq!(run.outcome.answer.as_deref(), Some("Started."));
+}
+
 fn pursue(world: &World, goal: Value, supervisor: Supervisor) -> Run {
     world.supervise(world.turn(&format!("TOOL: create_goal {goal}\nSAY: Begun.")), supervisor)
 }

@@ -93,6 +93,8 @@ impl World {
             scratch: self.path("scratch"),
             instructions: "Withy commits for you.".to_owned(),
             tree: self.path("tree"),
+            source: self.path("source"),
+            home: Some(self.root.clone()),
         }
     }
 

@@ -224,6 +224,7 @@ impl Runner<'_> {
             }
             Work::Command { .. } => Vec::new(),
         };
+        let home = self.service.caller.environment.home().map(Path::new);
         Ok(Turn {
             work,
             agent_config,
@@ -240,6 +241,8 @@ impl Runner<'_> {
             scratch: self.service.trees.home().data(self.id).join("agent"),
             instructions: if tree.is_direct() { DIRECT_INSTRUCTIONS } else { INSTRUCTIONS }.into(),
             tree: tree.path.clone(),
+            source: tree.source.clone(),
+            home: home.map(|home| withy_os::real_path(home).unwrap_or_else(|_| home.into())),
         })
     }
 }
