@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use withy_os::Exit;
-use withy_store::{Id, Name, TreeRecord};
+use withy_store::{Id, TreeRecord};
 use withy_trees::{
     Applied, Checkpoint, Context, Expected, Fingerprint, Ignored, Landing, LandingMode, Lease,
     Reason,
@@ -105,11 +105,8 @@ impl Service {
     }
 
     /// The [handle](TreeRecord::handle) of a tree, as it is now.
-    pub fn handle(&self, id: &Id, name: &Name) -> String {
-        match self.trees.record(id) {
-            Ok(tree) if tree.handle() == name.as_str() => name.to_string(),
-            _ => id.to_string(),
-        }
+    pub fn handle(&self, id: &Id) -> String {
+        self.trees.record(id).map_or_else(|_| id.to_string(), |tree| tree.handle().into())
     }
 
     /// The lease of a tree whose job, if it has one, has ended.

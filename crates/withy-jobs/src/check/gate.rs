@@ -12,7 +12,7 @@ pub(crate) fn require_no_failure(
     check: Option<&Check>,
 ) -> Result<()> {
     let Some(check) = check.filter(|check| check.has_failed()) else { return Ok(()) };
-    let handle = service.handle(&tree.id, &tree.name);
+    let handle = service.handle(&tree.id);
     let (message, step) = if check.state == CheckState::Failed {
         ("its check has failed", format!("see why with `withy logs {handle} --check`"))
     } else {

@@ -154,7 +154,7 @@ impl Service {
                 .note("It is stopped as soon as its host can be reached.")
                 .hint(format!(
                     "if that host is gone for good, `withy rm {} --force` gives the job up",
-                    self.handle(id, &name)
+                    self.handle(id)
                 )))
         })
     }

@@ -1,7 +1,6 @@
 //! One turn: a program, its driver, and the end of all that it started.
 
 use std::collections::VecDeque;
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -56,7 +55,7 @@ impl Runner<'_> {
             let driver = turn.clone().driver();
             for (path, content) in driver.files() {
                 let written = withy_os::create_private_dir(&turn.scratch)
-                    .and_then(|()| fs::write(&path, content));
+                    .and_then(|()| withy_os::file::write(&path, content));
                 written.at("write", &path)?;
             }
             let child = self.launch(driver.launch(), environment, fence, &turn.cwd)?;

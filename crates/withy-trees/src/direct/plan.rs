@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use withy_git::{Head, IndexRows, Oid};
+use withy_git::{Entry, Head, IndexRows, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::{Id, TreeRecord};
@@ -133,7 +133,13 @@ impl Trees {
             )));
         }
 
+        let views: Vec<_> = course.steps.iter().map(|step| step.map(|it| &it.view)).collect();
+        let git = ledger::with_own_objects(&place.git, record, &self.home)?;
+        let diff = ledger::sum(&git, &views, |view| &view.working)?;
+        let is_submodule = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_submodule);
+        let moved = diff.0.iter().filter(|(_, it)| is_submodule(&it.from) && is_submodule(&it.to));
         let notes = [
+            ("the HEAD and index of submodules", moved.map(|(path, _)| path.clone()).collect()),
             ("ignored files that have changed since", ignored),
             ("files that have changed after its turn", late),
             ("other worktrees", worktrees),
@@ -144,9 +150,6 @@ impl Trees {
             notes.map(|(why, paths)| format!("left as they are, {why}: {}", some_of(paths)));
         let (is_undo, index) = (course.is_undo, index.0.into_iter().collect());
         let reversal = Reversal { is_undo, heads, branch, index, files, operation };
-        let views: Vec<_> = course.steps.iter().map(|step| step.map(|it| &it.view)).collect();
-        let git = ledger::with_own_objects(&place.git, record, &self.home)?;
-        let diff = ledger::sum(&git, &views, |view| &view.working)?;
         let notes = summary::beyond_diff(&reversal, &versions, &diff).into_iter().chain(notes);
         Ok((reversal, notes.collect()))
     }

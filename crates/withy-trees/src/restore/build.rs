@@ -151,7 +151,9 @@ fn update_index(
     birth: &Birth,
     Unpacked { scan, born }: &Unpacked<'_>,
 ) -> Result<bool> {
-    let Some(bytes) = files::if_present(fs::read(path)).at("read", path)? else { return Ok(false) };
+    let Some(bytes) = files::if_present(withy_os::file::read(path)).at("read", path)? else {
+        return Ok(false);
+    };
     let written = path.metadata().and_then(|index| index.modified()).at("read", path)?;
     let second = written.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let (mut known, mut unknown) = (Weight::default(), Weight::default());
@@ -174,7 +176,7 @@ fn update_index(
     };
     let Some(new) = restamp(&bytes, Oid::raw_len(&birth.commit), decide) else { return Ok(false) };
     // An index that its owner may not write to stays as it is.
-    match fs::write(path, new) {
+    match withy_os::file::write(path, new) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(false),
         written => written.at("write", path).map(|()| unknown.bytes < known.bytes / 100),
     }

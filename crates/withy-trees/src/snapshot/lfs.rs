@@ -44,7 +44,7 @@ pub(crate) fn save_named(
     for name in names {
         git.cancel().check()?;
         let path = place(storage, &name);
-        if let Some(file) = files::if_present(File::open(&path)).at("read", &path)? {
+        if let Some(file) = files::if_present(withy_os::file::open(&path)).at("read", &path)? {
             saved.push(LfsObject { name, digest: add(file).at("save", &path)? });
         }
     }
@@ -65,7 +65,7 @@ pub(crate) fn restore(objects: &[LfsObject], git: &Git, repo: &Path, vault: &Vau
             files::create_parent(&temporary)?;
             files::create_parent(&path)?;
             let write = || {
-                let file = File::create(&temporary)?;
+                let file = withy_os::file::create(&temporary)?;
                 vault.copy_to(object.digest, &file)?;
                 file.sync_all()?;
                 fs::rename(&temporary, &path)

@@ -91,7 +91,7 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> R
     match stat.is_some() && !args.undo {
         true if !is_alone => context.warn_of_failure(tree)?,
         true if !context.json => {
-            let handle = service.handle(&tree.id, name);
+            let handle = service.handle(&tree.id);
             term::say(format_args!("`withy apply {handle} --undo` takes it back"));
         }
         _ => {}

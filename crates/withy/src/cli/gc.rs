@@ -61,7 +61,7 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
     let mut text = Text::default();
     for Collected { tree, has_landed, outcome, .. } in &collection.trees {
         let (name, why) = (&tree.name, if *has_landed { "landed" } else { "idle" });
-        let handle = context.service.handle(&tree.id, name);
+        let handle = context.service.handle(&tree.id);
         match outcome {
             Ok(_) if tree.state == TreeState::Incomplete => {
                 let verb = if is_done { "Removed" } else { "Would remove" };

@@ -92,7 +92,7 @@ impl Context {
         if self.json {
             term::print_json(&service.entries_of(&trees)?)?;
         } else if convoys.is_empty() {
-            trees.iter().try_for_each(|tree| term::print(service.handle(&tree.id, &tree.name)))?;
+            trees.iter().try_for_each(|tree| term::print(service.handle(&tree.id)))?;
         } else {
             convoys.iter().try_for_each(term::print)?;
         }

@@ -55,7 +55,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     term::tell(&notes);
     if let Some(program) = program {
         let exit = context.service.exec(&tree, &program, &args.args);
-        let handle = context.service.handle(&tree.id, &tree.name);
+        let handle = context.service.handle(&tree.id);
         term::say(format_args!(
             "{} stays; `withy diff {handle}` shows its work, and `withy rm {handle}` removes it",
             tree.name

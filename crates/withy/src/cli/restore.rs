@@ -54,7 +54,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         )),
     }
     if let Some(replaced) = &restored.replaced {
-        let handle = service.handle(&tree.id, &tree.name);
+        let handle = service.handle(&tree.id);
         term::say(format_args!(
             "`withy restore {handle} --snapshot {}` takes this back",
             replaced.id

@@ -48,7 +48,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     }
     match context.json {
         true => term::print_json(&service.entry(&tree.id)?)?,
-        false => term::print(service.handle(&tree.id, &tree.name))?,
+        false => term::print(service.handle(&tree.id))?,
     }
     Ok(ExitCode::SUCCESS)
 }

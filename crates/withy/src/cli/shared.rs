@@ -106,7 +106,7 @@ impl Context {
                 Err(error) => {
                     term::report(&error);
                     let result = error_json(&error);
-                    left.push(self.service.handle(&tree.id, &tree.name));
+                    left.push(self.service.handle(&tree.id));
                     errors.push(error);
                     result
                 }
@@ -137,7 +137,7 @@ impl Context {
                 if position > 0 {
                     text.line(PLAIN, "");
                 }
-                let handle = self.service.handle(&entry.id, &entry.name);
+                let handle = self.service.handle(&entry.id);
                 summary::result(&mut text, entry, &handle, with_answers);
             }
             text.print()

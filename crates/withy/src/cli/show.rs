@@ -40,12 +40,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             let (entry, mut text) = (service.entry(&tree.id)?, Text::default());
             describe(&mut text, &entry, &service.trees().store().events(&tree.id)?);
             if entry.job.is_some() {
-                summary::result(
-                    text.line(PLAIN, ""),
-                    &entry,
-                    &service.handle(&tree.id, &tree.name),
-                    true,
-                );
+                summary::result(text.line(PLAIN, ""), &entry, &service.handle(&tree.id), true);
             } else if let Some(check) = &entry.check {
                 term::check::result(text.line(PLAIN, ""), check, true);
             }

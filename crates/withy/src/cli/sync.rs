@@ -39,8 +39,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let begin = |tree: &TreeRecord| {
         let report = service.sync(tree, &new)?;
         if report.outcome == SyncOutcome::HandedOver && !args.background {
-            let (files, handle) =
-                (count(report.conflicts.len(), "file"), service.handle(&tree.id, &tree.name));
+            let (files, handle) = (count(report.conflicts.len(), "file"), service.handle(&tree.id));
             term::say(format_args!(
                 "its agent has the conflicts in {files}; see `withy logs -f {handle}`"
             ));
@@ -92,7 +91,7 @@ fn tell(context: &Context, tree: &TreeRecord, report: &SyncReport, is_single: bo
     context.print_unless_json(&text)?;
     report.notes.iter().for_each(term::warn);
     if report.outcome == SyncOutcome::Conflicted || (is_single && report.snapshot.is_some()) {
-        let handle = context.service.handle(&tree.id, &tree.name);
+        let handle = context.service.handle(&tree.id);
         if report.outcome == SyncOutcome::Conflicted {
             let path = tree.path.display();
             term::say(format_args!("resolve them in {path}, then run `withy checkpoint {handle}`"));

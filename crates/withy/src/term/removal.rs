@@ -65,7 +65,7 @@ pub(crate) fn restorable(
 ) {
     let until = moment(service.trees().expiry(snapshot));
     text.put(PLAIN, format_args!("Restorable until {until}, with "))
-        .line(OWN, format_args!("withy restore {}", service.handle(&tree.id, &tree.name)));
+        .line(OWN, format_args!("withy restore {}", service.handle(&tree.id)));
 }
 
 fn row(text: &mut Text, label: &str, value: impl std::fmt::Display) {

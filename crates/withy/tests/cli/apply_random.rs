@@ -150,10 +150,15 @@ impl Model {
                     // Its base may have a value that this branch has never seen.
                     let is_astray = |slot| {
                         let had = self.base_slots(tree).remove(slot);
-                        had.is_some_and(|had| [&working, &committed].iter().any(|it| it.get(slot) != Some(&had)))
+                        had.is_some_and(|had| {
+                            [&working, &committed].iter().any(|it| it.get(slot) != Some(&had))
+                        })
                     };
                     shown.keys().any(is_astray)
-                        || shown.keys().chain(tree.edits.keys()).any(|slot| self.borrowed.contains(slot))
+                        || shown
+                            .keys()
+                            .chain(tree.edits.keys())
+                            .any(|slot| self.borrowed.contains(slot))
                 }
             };
             assert!(is_due, "{run}");
@@ -207,7 +212,10 @@ impl Model {
         let tree = &self.trees[index];
         let run = self.world.withy(&format!("apply {} --undo", tree.name));
         println!("withy apply {} --undo: {:?}", tree.name, run.code);
-        assert!(matches!(run.code, Some(0 | 3)) || run.stderr.contains("no apply to undo"), "{run}");
+        assert!(
+            matches!(run.code, Some(0 | 3)) || run.stderr.contains("no apply to undo"),
+            "{run}"
+        );
         let after = self.slots_of("--untracked =");
         for slot in (0..self.slots).filter(|slot| before.get(slot) != after.get(slot)) {
             assert!(run.code == Some(0) && tree.brought.contains(&slot), "slot {slot}");

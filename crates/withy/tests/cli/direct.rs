@@ -259,7 +259,10 @@ fn it_starts_on_what_is_not_saved_only_if_that_very_loss_is_accepted() {
     let launch = json!({ "command": "true", "direct": true, "yes": true, "name": "web" });
     assert_eq!(dashboard.refuses("/convoys", launch.clone()), "409 unsaved");
     let plan = dashboard.post("/plans", launch);
-    let route = format!("/plans/{}/launch", plan["id"].as_str().unwrap());
+    let id = plan["id"].as_str().unwrap();
+    let review = dashboard.call(&format!("GET /parts/plans/{id}"), "").text(200);
+    assert!(review.contains(r#"name="accept_loss" value="data.log/my db""#), "{review}");
+    let route = format!("/plans/{id}/launch");
     assert_eq!(dashboard.refuses(&route, json!({ "yes": true })), "409 unsaved");
     dashboard.post(&route, json!({ "accept_loss": plan["sources"][0]["unsaved"] }));
     world.withy("wait web").ok();

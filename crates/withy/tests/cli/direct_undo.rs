@@ -205,3 +205,13 @@ fn dependencies_come_back_or_their_loss_has_been_accepted() {
         .changes_nothing("run --direct -- rm -r node_modules", 3)
         .says("--accept-loss=node_modules");
 }
+
+#[test]
+fn a_submodule_whose_head_stays_is_named() {
+    let world = World::new();
+    world.repositories("library");
+    world.sh("git -c protocol.file.allow=always submodule add -q ../library; git commit -qm add");
+    world.job("here", "--direct", "cd library; echo work > README.md; git commit -qam work").ok();
+    world.withy("apply here --undo").ok().says("the HEAD and index of submodules: library");
+    assert_eq!(world.read("app/library/README.md"), "library\n");
+}

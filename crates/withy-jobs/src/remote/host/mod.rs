@@ -83,7 +83,7 @@ impl Session<'_> {
             Request::Put { is_first } => {
                 let path = self.file()?;
                 let file = match is_first {
-                    true => File::create(&path),
+                    true => withy_os::file::create(&path),
                     false => OpenOptions::new().append(true).open(&path),
                 };
                 json(file.and_then(|mut file| file.write_all(raw)).at("write", &path)?)
@@ -94,7 +94,9 @@ impl Session<'_> {
                     file.seek(SeekFrom::Start(offset))?;
                     file.take(PIECE_BYTES).read_to_end(raw_answer)
                 };
-                if File::open(&path).and_then(read).at("read", &path)? < PIECE_BYTES as usize {
+                if withy_os::file::open(&path).and_then(read).at("read", &path)?
+                    < PIECE_BYTES as usize
+                {
                     self.scratch = None;
                 }
                 json(())
