@@ -235,7 +235,7 @@ fn its_agent_fixes_what_the_check_finds() {
 /// A source with a small ignored file, and one that exceeds the budget.
 fn over_budget(world: &World) {
     world.configure("[snapshots]\nignored-budget = '4KiB'");
-    world.sh("echo secret > .env; mkdir -p data.log; truncate -s 5K 'data.log/my db'");
+    world.sh("echo secret > .env; mkdir -p data.log; head -c 5K /dev/urandom > 'data.log/my db'");
     world.sh("touch data.log/small");
 }
 
@@ -282,7 +282,7 @@ fn each_turn_needs_what_is_unsaved_by_then_to_be_accepted() {
     let (world, _model) = World::with_agents();
     over_budget(&world);
     world.tell("run --direct --accept-loss data.log --name here --agent codex", "RUN: true").ok();
-    world.sh("truncate -s 5K new.log");
+    world.sh("head -c 5K /dev/urandom > new.log");
     let erase = "RUN: rm new.log";
     world.tell("send here", erase).exits(3).says("=new.log`").never_says("data.log");
     let mut client = crate::mcp::Client::new(&world);
