@@ -1,13 +1,44 @@
 //! Background work. The keeper runs it in a process of its own, so that jobs never wait for it.
 
-use withy_os::Sharing;
+use std::time::Duration;
+
+use withy_os::{FileLock, Sharing};
 use withy_store::{Chore, EventKind, TreeRecord, TreeState};
 
 use crate::config::Config;
-use crate::{Result, Service};
+use crate::{Error, ErrorKind, Result, Service};
 
 /// Each waits a second for those who are in the tree to leave.
 const MOST_CLOSE_TRIES: u32 = 10;
+/// Held by the chores while they work on trees, and shared by those who want them to pause.
+const PAUSE_LOCK: &str = "upkeep";
+/// A chore may itself be waiting for the caller, as for a hook that runs `withy doctor`.
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// One of the chores. Its last failure is on record under its name, until it has worked again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Task {
+    Close,
+    Trash,
+    Gc,
+    Backup,
+    Spares,
+}
+
+impl Task {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Close, Self::Trash, Self::Gc, Self::Backup, Self::Spares];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Close => "closing idle trees",
+            Self::Trash => "emptying the trash",
+            Self::Gc => "collecting garbage",
+            Self::Backup => "saving unpushed history",
+            Self::Spares => "refilling spares",
+        }
+    }
+}
 
 impl Service {
     /// Sets off the periodic chores that are due, in the background.
@@ -33,60 +64,116 @@ impl Service {
             return Ok(());
         };
         withy_os::lower_priority();
-        self.settle()?.iter().for_each(|error| log(&error.message));
+        let (home, store) = (self.trees.home(), self.trees.store());
+        let at_work = home.lock(PAUSE_LOCK, Sharing::Exclusive, &self.caller.cancel)?;
         // One chore's failure is no reason to leave the others undone.
-        if let Err(error) = self.close_due(&log) {
-            log(&error.message);
+        self.settle()
+            .unwrap_or_else(|error| vec![error])
+            .iter()
+            .for_each(|error| log(&error.message));
+        let is_sweep = self.config.close.enabled && store.claim_chore(Chore::Close)?;
+        if let Some(outcome) = self.close_due(is_sweep, &log).transpose() {
+            self.record_outcome(Task::Close, outcome, &log);
         }
-        self.trees.empty_trash()?.iter().for_each(|error| log(&error.message));
-        let is_hourly = self.trees.store().claim_chore(Chore::Gc)?;
-        if !is_hourly && self.trees.is_backup_due() {
-            self.trees.complete_backups()?.iter().for_each(|error| log(&error.message));
-        }
+        self.record_outcome(Task::Trash, self.trees.empty_trash(), &log);
+        let is_hourly = store.claim_chore(Chore::Gc)?;
         if is_hourly {
-            let collection = self.trees.collect(true)?;
-            let removed = collection.trees.iter().filter(|due| due.outcome.is_ok());
-            for due in removed.filter(|due| due.tree.state != TreeState::Incomplete) {
-                self.note_collected(&due.tree.id);
-                log(&gone("removed", &due.tree));
-            }
-            for (tree, snapshot) in &collection.expired {
-                log(&format!("deleted the expired snapshot {} of {}", snapshot.id, tree.name));
-            }
-            let errors = collection.errors.into_iter().chain(self.sweep_uploads().err());
-            errors.for_each(|error| log(&error.message));
+            self.record_outcome(Task::Gc, self.collect_due(&log), &log);
+        } else if self.trees.is_backup_due() {
+            self.record_outcome(Task::Backup, self.trees.complete_backups(), &log);
         }
-        self.trees.tend_spares(is_hourly)?.iter().for_each(|error| log(&error.message));
+        // A refill takes long, and changes no tree.
+        drop(at_work);
+        if is_hourly || self.trees.is_refill_due() {
+            self.record_outcome(Task::Spares, self.trees.tend_spares(is_hourly), &log);
+        } else {
+            self.trees.tend_spares(false)?.iter().for_each(|error| log(&error.message));
+        }
         Ok(())
     }
 
-    /// Closes the jobs that were cancelled, and if a sweep is due, those that are idle.
-    fn close_due(&self, log: impl Fn(&str)) -> Result<()> {
+    /// Waits for the chores that are at work on trees, and keeps others from starting.
+    pub(crate) fn pause_chores(&self) -> Result<Option<FileLock>> {
+        let cancel = self.caller.cancel.within(PAUSE_TIMEOUT);
+        match self.trees.home().lock(PAUSE_LOCK, Sharing::Shared, &cancel) {
+            Err(error) if error.code == "timed-out" => Ok(None),
+            lock => lock.map(Some),
+        }
+    }
+
+    /// Does a chore that has failed once more, now.
+    pub(crate) fn retry_chore(&self, task: Task) -> Result<()> {
+        let outcome = match task {
+            Task::Close => self.close_due(true, |_| ()).map(Option::unwrap_or_default),
+            Task::Trash => self.trees.empty_trash(),
+            Task::Gc => self.collect_due(|_| ()),
+            Task::Backup => self.trees.complete_backups(),
+            Task::Spares => self.trees.tend_spares(true),
+        };
+        self.record_outcome(task, outcome, |_| ()).map_or(Ok(()), Err)
+    }
+
+    /// Logs the errors of a chore, and records and gives the first that is more than a refusal.
+    fn record_outcome(
+        &self,
+        task: Task,
+        outcome: Result<Vec<Error>>,
+        log: impl Fn(&str),
+    ) -> Option<Error> {
+        let errors = outcome.unwrap_or_else(|error| vec![error]);
+        errors.iter().for_each(|error| log(&error.message));
+        let is_failure = |error: &Error| error.kind == ErrorKind::Failed && error.code != "in-use";
+        let failure = errors.into_iter().find(is_failure);
+        let message = failure.as_ref().map(|error| error.message.as_str());
+        if let Err(error) = self.trees.store().set_failure(task.name(), message) {
+            log(&error.to_string());
+        }
+        failure
+    }
+
+    fn collect_due(&self, log: impl Fn(&str)) -> Result<Vec<Error>> {
+        let collection = self.trees.collect(true)?;
+        let removed = collection.trees.iter().filter(|due| due.outcome.is_ok());
+        for due in removed.filter(|due| due.tree.state != TreeState::Incomplete) {
+            self.note_collected(&due.tree.id);
+            log(&gone("removed", &due.tree));
+        }
+        for (tree, snapshot) in &collection.expired {
+            log(&format!("deleted the expired snapshot {} of {}", snapshot.id, tree.name));
+        }
+        let kept = collection.trees.into_iter().filter_map(|due| due.outcome.err());
+        let failed = kept.filter(|error| error.kind == ErrorKind::Failed);
+        Ok(failed.chain(collection.errors).chain(self.sweep_uploads().err()).collect())
+    }
+
+    /// Closes the jobs that were cancelled, and in a sweep those that are idle. Gives the errors of
+    /// that, or none if there was nothing to look at.
+    fn close_due(&self, is_sweep: bool, log: impl Fn(&str)) -> Result<Option<Vec<Error>>> {
         if !self.config.close.enabled {
-            return Ok(());
+            return Ok(Some(Vec::new()));
         }
         let store = self.trees.store();
         let requested = store.trees_whose_last_event_is(EventKind::CloseRequested)?;
         let mut due = store.live_trees()?;
         due.retain(|tree| requested.contains(&tree.id));
-        if store.claim_chore(Chore::Close)? {
+        if is_sweep {
             due.extend(
                 self.idle_for_close()?.into_iter().filter(|tree| !requested.contains(&tree.id)),
             );
         }
-        for tree in due {
+        let mut errors = Vec::new();
+        for tree in &due {
             // A request is heard only once, whereas a sweep comes again.
             let mut tries = if requested.contains(&tree.id) { MOST_CLOSE_TRIES } else { 1 };
             loop {
                 tries -= 1;
-                match self.close_if_unused(&tree, &log) {
+                match self.close_if_unused(tree, &log) {
                     Err(error) if error.code == "in-use" && tries > 0 => {}
-                    Err(error) => break log(&error.message),
-                    Ok(()) => break,
+                    outcome => break errors.extend(outcome.err()),
                 }
             }
         }
-        Ok(())
+        Ok((is_sweep || !due.is_empty()).then_some(errors))
     }
 
     fn close_if_unused(&self, tree: &TreeRecord, log: impl Fn(&str)) -> Result<()> {

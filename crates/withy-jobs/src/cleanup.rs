@@ -66,9 +66,12 @@ impl Service {
         removal: &Removal<'_>,
         expected: &Expected,
     ) -> Result<Removed> {
-        if removal.force.is_some() {
+        if let Some(accepts) = removal.force {
             self.require_user("remove by force")?;
             self.give_up_abroad(&tree.id)?;
+            if !self.has_survivors(&tree.id)? {
+                self.trees.abandon_interrupted(tree, accepts)?;
+            }
         }
         self.leaving_trash(tree, expected, |lease| self.trees.remove(lease, removal))
     }

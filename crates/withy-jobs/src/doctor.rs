@@ -1,5 +1,8 @@
 //! Checking a home, and the programs that Withy needs.
 
+mod background;
+mod database;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,7 +12,8 @@ use withy_agents::Failure;
 use withy_os::{Child, Exit};
 use withy_trees::{Expected, Finding, Fingerprint, Repair};
 
-use crate::{Result, Service};
+use crate::config::Config;
+use crate::{Caller, Result, Service};
 
 const VERSION_LIMIT: Duration = Duration::from_secs(10);
 
@@ -44,6 +48,24 @@ impl Service {
         self.trees.repair_permissions(&folder, changes)
     }
 
+    /// Like [`Self::doctor`], also for a home whose config or database keeps a service from opening.
+    pub fn examine_home(caller: Caller, mends: bool) -> Result<Diagnosis> {
+        let open = || {
+            let config = Config::load(&caller.config_file, &caller.environment);
+            Self::with_config(caller.clone(), config.unwrap_or_default())
+        };
+        let damage = database::find_damage(&caller, open(), mends)?;
+        if damage.as_ref().is_some_and(|damage| !damage.mended) {
+            return Ok(Diagnosis { programs: Vec::new(), findings: Vec::from_iter(damage) });
+        }
+        let service = open()?;
+        // What this cannot settle is among the findings.
+        service.settle()?;
+        let mut diagnosis = service.doctor(mends)?;
+        diagnosis.findings.splice(..0, damage);
+        Ok(diagnosis)
+    }
+
     /// Finds what is wrong. With `mends`, it mends what can be proven, and keeps the rest.
     pub fn doctor(&self, mends: bool) -> Result<Diagnosis> {
         self.diagnose(mends, &Expected::ANYTHING)
@@ -67,6 +89,11 @@ impl Service {
         let mut programs =
             vec![Program { name: "git".into(), version: git.as_ref().ok().cloned() }];
         let mut findings = Vec::from_iter(git.err().map(|error| Finding::of("git", error.into())));
+        let config = Config::load(&self.caller.config_file, &self.caller.environment);
+        let has_config = config.is_ok();
+        findings.extend(config.err().map(|error| Finding::of("config", error)));
+        // The defaults that stand in for it would have other limits, and keep other things.
+        let (mends, _chores) = (mends && has_config, self.pause_chores()?);
         let configured = self.config.default_agent();
         for name in self.config.agent_names() {
             let profile = self.profile(name)?.0;
@@ -91,10 +118,8 @@ impl Service {
             }
             programs.push(Program { name: name.into(), version });
         }
-        for tree in self.trees.store().live_trees()? {
-            self.review_quarantine(tree)?;
-        }
         findings.extend(self.trees.examine(self.caller.cwd.as_deref(), mends, expected)?);
+        findings.extend(background::examine(self, mends, expected)?);
         Ok(Diagnosis { programs, findings })
     }
 

@@ -161,6 +161,7 @@ impl Service {
         }
         errors.extend(self.trees.settle()?);
         errors.extend(self.revive_couriers().err());
+        errors.extend(self.trees.lost_records()?);
         Ok(errors)
     }
 

@@ -12,7 +12,13 @@ impl Service {
     /// unique anywhere. Without one, it is the tree that the caller is in.
     pub fn resolve(&self, name: Option<&str>) -> Result<TreeRecord> {
         let Some(name) = name else { return self.current_tree() };
-        only(name, self.matches(name)?)
+        let matches = self.matches(name)?;
+        if matches.is_empty()
+            && let Some(lost) = self.trees.lost_records()?
+        {
+            return Err(lost.during(format_args!("`{name}` is on no record")));
+        }
+        only(name, matches)
     }
 
     /// Like [`Self::resolve`] for several names, each of which may also be a convoy's id.

@@ -10,8 +10,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// How many lines of a list an error shows.
 const MOST_LISTED: usize = 20;
 
-pub(crate) const REBUILD: &str = "move withy.db and the files beside it that start with its name away; \
-    `withy doctor --yes` then finds every tree and snapshot again";
+pub(crate) const REBUILD: &str =
+    "`withy doctor --yes` will move withy.db aside, and rebuild it from the copy of its records";
 
 /// An error for the user. Its text may quote a repository or an agent, and is not made printable.
 #[derive(Debug, Clone)]

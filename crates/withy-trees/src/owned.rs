@@ -69,10 +69,6 @@ impl Owned {
     pub(crate) fn removable(record: TreeRecord) -> Result<Self> {
         match (record.state, &record.proof) {
             (TreeState::Incomplete, Some(_)) => Self::prove(record),
-            (TreeState::Incomplete, None) if !record.is_direct() => {
-                let message = format!("nothing proves that {} is Withy's", record.path.display());
-                Err(Error::refused("missing", message).hint("remove it by hand, then try again"))
-            }
             _ => Self::quiet(record),
         }
     }

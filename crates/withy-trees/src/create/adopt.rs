@@ -111,11 +111,14 @@ impl Trees {
                 _ => error,
             });
         }
-        if files::exists(&admin.join(TOKEN_FILE))? {
-            return Err(Error::refused("already-owned", "Withy has made or adopted it before")
-                .hint("it may belong to another WITHY_HOME; else run `withy doctor` in it"));
-        }
         let lock = admin.join(LOCK_FILE);
+        // To unlock it is how the user says that its home is gone.
+        if files::exists(&admin.join(TOKEN_FILE))? && files::exists(&lock)? {
+            return Err(Error::refused("already-owned", "Withy has made or adopted it before").hint(
+                "it may belong to another WITHY_HOME; if it was moved, run `withy doctor` in it; \
+                 if its home is gone, run `git worktree unlock` on it first",
+            ));
+        }
         let Some(reason) = files::if_present(withy_os::file::read(&lock)).at("read", &lock)? else {
             return Ok(());
         };

@@ -1,18 +1,30 @@
 //! Holding the records, git's registrations and the disk against each other.
 
+mod homes;
+mod locate;
 mod orphans;
 mod places;
+mod records;
+mod register;
 mod relink;
+mod remains;
 mod snapshots;
+mod sources;
 mod stranded;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::{EventKind, Id, TreeRecord};
 
-use crate::{Error, Expected, Fingerprint, Result, Trees};
+pub(crate) use remains::remove_remains;
+
+use crate::{Error, Expected, Fingerprint, Lease, Result, Trees};
+
+/// How long a mend waits for another command, or a chore, to be done with a tree.
+const LEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One difference.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -40,6 +52,8 @@ struct Doctor<'a> {
     /// The findings that may be mended.
     expected: &'a Expected,
     findings: Vec<Finding>,
+    /// Where trees have turned up, which are no orphans even if their records stay as they are.
+    found_folders: Vec<PathBuf>,
 }
 
 impl Finding {
@@ -55,7 +69,7 @@ impl Finding {
         }
     }
 
-    fn about(record: &TreeRecord, kind: &'static str, what: impl std::fmt::Display) -> Self {
+    pub fn about(record: &TreeRecord, kind: &'static str, what: impl std::fmt::Display) -> Self {
         Self {
             tree: Some(record.id.clone()),
             ..Self::new(kind, format!("{}: {what}", record.name))
@@ -64,6 +78,26 @@ impl Finding {
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Makes this a finding that `mend` can mend, and does so if it `mends` and is `expected` to.
+    pub fn mend(
+        mut self,
+        mends: bool,
+        expected: &Expected,
+        mend: impl FnOnce() -> Result<()>,
+    ) -> Self {
+        let fingerprint = Fingerprint::new(self.kind, &(&self.tree, &self.message));
+        if mends && expected.allows(fingerprint.as_str()) {
+            match mend() {
+                Ok(()) => self.mended = true,
+                Err(error) => {
+                    self.message += &format!("\nMending it failed: {error}");
+                    self.hint = self.hint.or(error.hint);
+                }
+            }
+        }
+        Self { mendable: true, fingerprint: Some(fingerprint), ..self }
     }
 
     /// The finding that `error` stands for.
@@ -80,21 +114,23 @@ impl Trees {
         mends: bool,
         expected: &Expected,
     ) -> Result<Vec<Finding>> {
-        let mut doctor = Doctor { trees: self, here, mends, expected, findings: Vec::new() };
+        let (findings, found_folders) = (Vec::new(), Vec::new());
+        let mut doctor = Doctor { trees: self, here, mends, expected, findings, found_folders };
         let damage = self.store.damage()?.into_iter();
         doctor.findings.extend(
             damage.map(|line| Finding::new("damaged-database", line).hint(crate::error::REBUILD)),
         );
         let lost = doctor.find_lost_records()?;
-        for record in self.store.trees()? {
-            doctor.findings.extend(unsaved_turn(self, &record));
-            doctor.examine_places(record)?;
-        }
-        doctor.find_stranded_applies()?;
+        let moved = doctor.find_moved_sources()?;
+        doctor.find_moved_home()?;
+        // Before the trees, because emptying it may put one back.
+        doctor.examine_trash()?;
+        doctor.examine_places(&moved)?;
         doctor
             .findings
-            .extend(self.settle()?.into_iter().map(|error| Finding::of("interrupted", error)));
-        doctor.examine_trash()?;
+            .extend(self.store.live_trees()?.iter().filter_map(|it| unsaved_turn(self, it)));
+        doctor.find_stranded_applies()?;
+        doctor.find_interrupted()?;
         doctor.find_orphans(&lost)?;
         doctor.examine_snapshots()?;
         Ok(doctor.findings)
@@ -102,31 +138,53 @@ impl Trees {
 }
 
 impl Doctor<'_> {
-    /// Notes a finding that `mend` can mend, and does so if it is asked to.
-    fn mendable(&mut self, mut finding: Finding, mend: impl FnOnce() -> Result<()>) {
-        let fingerprint = Fingerprint::new(finding.kind, &(&finding.tree, &finding.message));
-        let is_expected = self.expected.allows(fingerprint.as_str());
-        (finding.mendable, finding.fingerprint) = (true, Some(fingerprint));
-        if self.mends && is_expected {
-            let mend = || {
-                // Without a recovery, which may be just what cannot succeed until this is mended.
-                let busy = || Error::refused("busy", "it is in use");
-                let _lease = finding
-                    .tree
-                    .as_ref()
-                    .map(|id| self.trees.try_bare_lease(id)?.ok_or_else(busy))
-                    .transpose()?;
-                mend()?;
-                let event =
-                    |id| self.trees.store.add_event(id, EventKind::Mended, &finding.message);
-                Ok::<_, Error>(finding.tree.as_ref().map_or(Ok(()), event)?)
-            };
-            match mend() {
-                Ok(()) => finding.mended = true,
-                Err(error) => finding.message += &format!("\nMending it failed: {error}"),
-            }
-        }
+    /// Notes a finding that `mend` can mend, and does so if it is asked to. Says whether it did.
+    fn mendable(&mut self, finding: Finding, mend: impl FnOnce() -> Result<()>) -> bool {
+        let (tree, message) = (finding.tree.clone(), finding.message.clone());
+        let finding = finding.mend(self.mends, self.expected, || {
+            let _lease = tree.as_ref().map(|id| self.wait_for_lease(id)).transpose()?;
+            mend()?;
+            let event = |id| self.trees.store.add_event(id, EventKind::Mended, &message);
+            Ok(tree.as_ref().map_or(Ok(()), event)?)
+        });
+        let is_mended = finding.mended;
         self.findings.push(finding);
+        is_mended
+    }
+
+    /// Without a recovery, which may be just what cannot succeed until something is mended.
+    fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
+        let trees = self.trees;
+        let busy = || Error::refused("busy", "it is in use").hint("try again when that has ended");
+        let take = || match trees.try_bare_lease(id)? {
+            // A runner has it for as long as its job takes.
+            None if trees.store.jobs_under_way()?.contains(id) => Err(busy()),
+            None => {
+                crate::crash::point("doctor.waiting");
+                Ok(None)
+            }
+            lease => Ok(lease),
+        };
+        let lease = trees.git.cancel().within(LEASE_TIMEOUT).poll(take);
+        lease.map_err(|error| if error.code == "timed-out" { busy() } else { error })
+    }
+
+    fn find_interrupted(&mut self) -> Result<()> {
+        let (trees, mut reported) = (self.trees, Vec::new());
+        for id in trees.store.trees_with_intent()? {
+            let Err(error) = trees.try_lease(&id) else { continue };
+            let handle = trees.record(&id)?.handle().to_owned();
+            let give_up =
+                format!("`withy rm {handle} --force` gives that work up, and saves the tree");
+            let hint =
+                error.hint.iter().map(|hint| format!("{hint}; or else ")).collect::<String>();
+            reported.push(error.message.clone());
+            let finding = Finding::of("interrupted", error).hint(hint + &give_up);
+            self.findings.push(Finding { tree: Some(id), ..finding });
+        }
+        let others = trees.settle()?.into_iter().filter(|error| !reported.contains(&error.message));
+        self.findings.extend(others.map(|error| Finding::of("interrupted", error)));
+        Ok(())
     }
 }
 

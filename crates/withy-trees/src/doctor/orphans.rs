@@ -1,72 +1,38 @@
 //! What is on the disk or registered with git, and on no record.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use withy_store::{EventKind, TreeRecord, TreeState};
+use withy_store::{EventKind, TreeRecord};
 
-use super::places::is_the_tree;
+use super::homes::original_home;
+use super::locate::{git_dir_of, is_the_tree, places_in_this_home};
+use super::remains::{lost_and_found, recover_worktree};
 use super::{Doctor, Finding};
 use crate::owned::{TOKEN_FILE, admin_path};
 use crate::trash::Trash;
-use crate::{Error, Reason, Result, gitlink};
+use crate::{Context, Error, Result, files, gitlink};
 
 impl Doctor<'_> {
-    /// Finds the trees that the database has lost, and gives their records.
-    pub(super) fn find_lost_records(&mut self) -> Result<Vec<TreeRecord>> {
-        let trees = self.trees;
-        let mut lost = Vec::new();
-        for id in trees.ids_on_disk()? {
-            if trees.store.tree(&id)?.is_some() {
-                continue;
-            }
-            let mut record = match trees.record_from_disk(&id) {
-                Ok(Some(record)) => record,
-                Ok(None) => continue,
-                Err(error) => {
-                    self.findings.push(Finding::of("lost-record", error));
-                    continue;
-                }
-            };
-            let is_there =
-                record.proof.as_ref().is_some_and(|proof| is_the_tree(&record.path, proof));
-            let last = trees.snapshots(&id).unwrap_or_default().pop();
-            let last = last.filter(|last| {
-                !is_there && last.reason.precedes_deletion() && last.reason != Reason::Rewind
-            });
-            // A removal is what deletes the birth record.
-            let was_removed = last.is_some()
-                || (!is_there && trees.birth_digest(&id).is_ok_and(|birth| birth.is_none()));
-            record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
-            record.removal = last.map(|last| last.id);
-            let what = format!(
-                "the database has lost this {} tree of {}",
-                record.state.as_str(),
-                record.source.display()
-            );
-            self.mendable(Finding::about(&record, "lost-record", what), || {
-                match trees.store.add_tree(&record)? {
-                    true => Ok(()),
-                    false => Err(Error::failed("name-taken", "another tree has its name now")),
-                }
-            });
-            lost.push(record);
-        }
-        Ok(lost)
-    }
-
     /// Reports trash that could not be emptied. With `--yes`, it is tried again first.
     pub(super) fn examine_trash(&mut self) -> Result<()> {
-        if self.mends {
-            let errors = self.trees.empty_trash()?;
-            self.findings.extend(errors.into_iter().map(|error| Finding::of("trash", error)));
-            return Ok(());
-        }
-        for id in self.trees.store.trees_with_trash()? {
-            if let Some(last) =
-                self.trees.store.events(&id)?.pop().filter(|last| last.kind == EventKind::Kept)
-            {
-                self.findings.push(Finding { tree: Some(id), ..Finding::new("trash", last.text) });
+        let (trees, store) = (self.trees, &self.trees.store);
+        for id in store.trees_with_trash()? {
+            let record = trees.record(&id)?;
+            let hint = format!("`withy rm {} --force` sets that folder aside", record.handle());
+            let problem = if self.mends {
+                let lease = self.wait_for_lease(&id);
+                lease
+                    .and_then(|lease| trees.recover(&lease).and_then(|()| trees.purge(&lease)))
+                    .err()
+            } else {
+                let last = store.events(&id)?.pop().filter(|last| last.kind == EventKind::Kept);
+                last.map(|last| Error::failed("trash", last.text))
+            };
+            if let Some(problem) = problem {
+                let finding = Finding::of("trash", problem).hint(hint);
+                self.findings.push(Finding { tree: Some(id), ..finding });
             }
         }
         Ok(())
@@ -76,63 +42,126 @@ impl Doctor<'_> {
         let (trees, store) = (self.trees, &self.trees.store);
         // Listed before the records are read, so that a tree that is being made is no orphan.
         let first = store.trees()?;
-        let root = withy_os::real_path(&trees.trees_root()).unwrap_or_default();
-        let folders: Vec<_> = entries(&root).flat_map(|folder| entries(&folder)).collect();
+        let roots = [trees.trees_root(), self.own_root()];
+        let roots: BTreeSet<_> = roots.iter().flat_map(|root| withy_os::real_path(root)).collect();
+        let folders = roots.iter().flat_map(|root| entries(root));
+        let folders: Vec<_> = folders.flat_map(|folder| entries(&folder)).collect();
         let here =
             self.here.and_then(|here| trees.git.discover(here).ok()).map(|found| found.common_dir);
-        let repos: BTreeSet<_> =
-            first.iter().chain(lost).map(|record| record.repo.clone()).chain(here).collect();
+        let linked = folders.iter().filter_map(|folder| git_dir_of(folder));
+        let linked = linked.filter_map(|admin| Some(admin.parent()?.parent()?.to_owned()));
+        let recorded = first.iter().chain(lost).map(|record| record.repo.clone());
+        let repos: BTreeSet<_> = recorded.chain(here).chain(linked).collect();
         let admins: Vec<_> =
             repos.iter().flat_map(|repo| entries(&repo.join("worktrees"))).collect();
 
+        let was_busy = !store.trees_with_intent()?.is_empty();
         let records: Vec<_> = store.trees()?.into_iter().chain(lost.iter().cloned()).collect();
         let live = || records.iter().filter(|record| !record.state.is_gone());
         let proofs = || live().filter_map(|record| record.proof.as_ref());
         let mut known: HashSet<_> = live().map(|record| record.path.clone()).collect();
-        known.extend(live().filter_map(|record| Some(admin_path(record, record.proof.as_ref()?))));
-        known.extend(trees.spare_folders()?);
         for id in store.trees_with_trash()? {
             known.extend(
                 store.trash_of::<Trash>(&id)?.iter().map(|trash| trash.folder.as_path().into()),
             );
         }
-        let is_busy = !store.trees_with_intent()?.is_empty();
-        let is_in_transit = |folder: &Path| {
-            is_busy
-                && folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        };
+        // Until a moved or copied home is mended, its records lead to the former one.
+        let is_former = |path: &&PathBuf| !path.exists() || original_home(trees, path).is_some();
+        let former = known.iter().filter(is_former);
+        let moved: Vec<_> = former.flat_map(|path| places_in_this_home(trees, path)).collect();
+        known.extend(moved.into_iter().chain(self.found_folders.iter().cloned()));
+        known.extend(live().filter_map(|record| Some(admin_path(record, record.proof.as_ref()?))));
+        known.extend(trees.spare_folders()?);
+        let is_busy = was_busy || !store.trees_with_intent()?.is_empty();
 
+        for admin in admins.into_iter().filter(|_| !is_busy) {
+            if !known.contains(&admin)
+                && let Ok(token) = withy_os::file::read_to_string(admin.join(TOKEN_FILE))
+                && proofs().all(|proof| proof.token != token)
+            {
+                let has_it =
+                    |it: &&TreeRecord| it.proof.as_ref().is_some_and(|it| it.token == token);
+                known.insert(self.report_worktree(&admin, records.iter().find(has_it)));
+            }
+        }
         for folder in folders {
-            if !known.contains(&folder)
-                && !is_in_transit(&folder)
+            let is_hidden =
+                folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            if !(known.contains(&folder) || (is_busy && is_hidden))
                 && folder.exists()
                 && !proofs().any(|proof| is_the_tree(&folder, proof))
             {
-                let finding = Finding::new(
-                    "orphaned",
-                    format!("{} is among the trees, but on no record", folder.display()),
-                );
-                self.findings.push(finding.hint("Withy leaves it alone"));
-            }
-        }
-        let tokens: HashSet<_> = proofs().map(|proof| proof.token.as_bytes()).collect();
-        for admin in admins.into_iter().filter(|admin| !known.contains(admin) && !is_busy) {
-            if std::fs::read(admin.join(TOKEN_FILE)).is_ok_and(|token| !tokens.contains(&token[..]))
-            {
-                let folder = gitlink::registered_folder(&admin).unwrap_or(admin);
-                let finding = Finding::new(
-                    "orphaned",
-                    format!(
-                        "git has a worktree {} that Withy made, but this home has no record of",
-                        folder.display()
-                    ),
-                );
-                self.findings.push(
-                    finding.hint("it may belong to another WITHY_HOME; Withy leaves it alone"),
-                );
+                self.report_folder(&folder);
             }
         }
         Ok(())
+    }
+
+    /// Reports git data that Withy has made, perhaps for a tree that is `removed`. Gives its folder.
+    fn report_worktree(&mut self, admin: &Path, removed: Option<&TreeRecord>) -> PathBuf {
+        let trees = self.trees;
+        let folder = gitlink::registered_folder(admin).unwrap_or_else(|| admin.into());
+        let place = folder.display();
+        let is_stale = || git_dir_of(&folder).as_deref() != Some(admin);
+        if let Some(record) = removed
+            && is_stale()
+        {
+            let what = format!("it has been removed, but git still has a worktree {place} for it");
+            self.mendable(Finding::about(record, "orphaned", what), || {
+                let _administering = trees.administer(&trees.git, &record.repo)?;
+                if !is_stale() || trees.store.trees_with_intent()?.contains(&record.id) {
+                    return Err(Error::refused("changed", "it changed meanwhile"));
+                }
+                let name = withy_os::random_name(8).cannot("make a name")?;
+                let aside = record.repo.join(format!("withy-lost+found/{}-{name}", record.name));
+                files::create_parent(&aside).and_then(|()| files::rename(admin, &aside))
+            });
+            return folder;
+        }
+        let message =
+            format!("git has a worktree {place} that Withy made, but this home has no record of");
+        let finding = Finding::new("orphaned", message);
+        if folder.starts_with(self.own_root()) {
+            self.mendable(finding, || recover_worktree(trees, admin, &folder));
+        } else {
+            self.findings.push(finding.hint(
+                "it may belong to another WITHY_HOME; if not, run `git worktree unlock` on it, and \
+                 then `withy adopt`, or `git worktree prune` if its folder is gone",
+            ));
+        }
+        folder
+    }
+
+    fn report_folder(&mut self, folder: &Path) {
+        let trees = self.trees;
+        let message = format!("{} is among the trees, but on no record", folder.display());
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let is_own = folder.starts_with(self.own_root());
+        let is_named = |prefixes: [&str; 2]| {
+            let id = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
+            is_own && id.is_some_and(|id| id.parse::<withy_store::Id>().is_ok())
+        };
+        if is_own && folder.is_dir() && entries(folder).next().is_none() {
+            let finding = Finding::new("orphaned", format!("{message}; it is empty"));
+            self.mendable(finding, || fs::remove_dir(folder).at("remove", folder));
+        } else if is_named([".spare-", ".template-"]) {
+            let finding = Finding::new("orphaned", format!("{message}; it was a spare"));
+            self.mendable(finding, || files::remove_folder(folder));
+        } else if is_named([".trash-", ".restore-"]) {
+            let aside = lost_and_found(trees, name.trim_start_matches('.'));
+            let message = format!("{message}; its place is {}", aside.display());
+            self.mendable(Finding::new("orphaned", message), || {
+                files::create_parent(&aside).and_then(|()| files::rename(folder, &aside))
+            });
+        } else {
+            let hint = "nothing shows that it is Withy's; move it to a place of your own";
+            self.findings.push(Finding::new("orphaned", message).hint(hint));
+        }
+    }
+
+    /// No other home has trees here, whereas a configured root may be shared.
+    fn own_root(&self) -> PathBuf {
+        self.trees.home.path().join("trees")
     }
 }
 

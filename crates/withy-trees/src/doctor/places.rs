@@ -1,123 +1,166 @@
-//! Whether each tree and its repository are where the record says.
+//! Whether each tree is where its record says, and registered with its repository.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::slice;
 
-use withy_os::Dir;
+use withy_git::Oid;
+use withy_os::{Dir, file};
 use withy_store::{Proof, TreeRecord, TreeState};
 
+use super::locate::{git_dir_of, is_the_tree, locate};
+use super::register::{find_base, register_again};
+use super::relink::relink;
 use super::{Doctor, Finding};
-use crate::create::{base_pin, lock_reason};
-use crate::owned::{admin_path, has_token};
+use crate::create::lock_reason;
+use crate::owned::{TOKEN_FILE, admin_path, has_token};
 use crate::{Context, Result, files, gitlink};
 
+/// The commits that have been found in their repositories. Most trees share theirs with others.
+type Bases = HashSet<(PathBuf, Oid)>;
+
 impl Doctor<'_> {
-    pub(super) fn examine_places(&mut self, mut record: TreeRecord) -> Result<()> {
-        let handle = record.handle();
-        match record.state {
-            // As for a job that was stopped in the queue.
-            TreeState::Incomplete
-                if record.proof.is_none() && self.trees.has_nothing(&record)? => {}
-            TreeState::Incomplete if !record.is_direct() => self.findings.push(
-                Finding::about(
-                    &record,
-                    "incomplete",
-                    format_args!("making {} failed", record.path.display()),
-                )
-                .hint(format!("`withy rm {handle}` saves and removes what is there")),
-            ),
-            TreeState::Quarantined => self.findings.push(
-                Finding::about(&record, "quarantined", "processes of its job may still be running")
-                    .hint(format!("run `withy stop {handle}`")),
-            ),
-            _ => {}
-        }
-        let Some(proof) = record.proof.clone().filter(|_| record.state != TreeState::Pending)
-        else {
-            return Ok(());
-        };
-        let is_gone = record.state.is_gone();
-        let is_registered = has_token(&admin_path(&record, &proof), &proof);
-        if if is_gone { !record.repo.is_dir() } else { !is_registered }
-            && let Some(moved) = self.find_source(&record, &proof)
-        {
-            let what = format!(
-                "its source has moved from {} to {}",
-                record.source.display(),
-                moved.source.display()
-            );
-            let trees = self.trees;
-            self.mendable(Finding::about(&record, "moved-source", what), || {
-                trees.relink(&record, &moved, &proof)
-            });
-            if !self.mends {
-                return Ok(());
+    /// Examines every record but those of `moved`, whose repository is not where they say.
+    pub(super) fn examine_places(&mut self, moved: &[TreeRecord]) -> Result<()> {
+        let mut bases = Bases::new();
+        for record in self.trees.store.trees()? {
+            if !moved.iter().any(|was| was.id == record.id && was.repo == record.repo) {
+                self.examine_record(record, &mut bases)?;
             }
-            record = self.trees.record(&record.id)?;
-        }
-        // Any other tree with an intent is between two places at this moment.
-        if self.trees.store.trees_with_intent()?.contains(&record.id) {
-            return Ok(());
-        }
-        if !record.repo.is_dir() && (!is_gone || !self.trees.snapshots(&record.id)?.is_empty()) {
-            let finding = Finding::about(
-                &record,
-                "missing-source",
-                format_args!("its repository {} is gone", record.repo.display()),
-            );
-            self.findings
-                .push(finding.hint("if it was moved, run `withy doctor --yes` in its new place"));
-        } else if !is_gone {
-            self.examine_folder(&record, &proof)?;
         }
         Ok(())
     }
 
-    fn examine_folder(&mut self, record: &TreeRecord, proof: &Proof) -> Result<()> {
-        let (admin, path, trees) = (admin_path(record, proof), record.path.display(), self.trees);
-        let is_registered = has_token(&admin, proof);
-        let rescue = format!(
-            "`withy restore {} --as NEW` gives its last snapshot, if it has one",
-            record.handle()
-        );
-        if is_the_tree(&record.path, proof) {
-            if is_registered {
-                self.examine_links(record, proof);
-            } else {
-                let what = format!(
-                    "its files are in {path}, but its git data in {} is gone or not Withy's",
-                    admin.display()
-                );
-                self.findings.push(
-                    Finding::about(record, "unregistered", what)
-                        .hint(format!("the files stay as they are; {rescue}")),
-                );
-            }
-        } else if let Some(found) = self.find_folder(record, proof).filter(|_| is_registered) {
-            let mut moved = record.clone();
-            moved.path = found;
-            let what = format!("it has moved from {path} to {}", moved.path.display());
-            self.mendable(Finding::about(record, "moved", what), || {
-                trees.relink(record, &moved, proof)
-            });
-        } else if files::exists(&record.path)? {
-            let finding = Finding::about(
-                record,
-                "replaced",
-                format_args!("{path} is not the folder that Withy made"),
-            );
-            self.findings.push(finding.hint(format!("Withy leaves it alone; {rescue}")));
+    fn examine_record(&mut self, mut record: TreeRecord, bases: &mut Bases) -> Result<()> {
+        // A job that was stopped in the queue has left nothing.
+        if record.state == TreeState::Incomplete
+            && !record.is_direct()
+            && (record.proof.is_some() || files::exists(&record.path)?)
+        {
+            let what = format!("making {} failed", record.path.display());
+            let hint = format!("`withy rm {}` saves and removes what is there", record.handle());
+            self.findings.push(Finding::about(&record, "incomplete", what).hint(hint));
+        }
+        // A tree with an intent is between two places at this moment.
+        if record.state == TreeState::Pending
+            || record.proof.is_none()
+            || self.trees.store.trees_with_intent()?.contains(&record.id)
+        {
+            return Ok(());
+        }
+        let is_gone = record.state.is_gone();
+        let is_in_place = !is_gone && self.find_folder(&mut record)?;
+        if !record.repo.is_dir() {
+            self.report_missing_source(&record);
+        } else if let Some(proof) = &record.proof
+            && is_in_place
+        {
+            self.examine_git_data(&record, proof, bases)?;
+        }
+        Ok(())
+    }
+
+    fn report_missing_source(&mut self, record: &TreeRecord) {
+        let handle = record.handle();
+        let way_out = if !record.state.is_gone() {
+            format!("`withy rm {handle} --force` sets its files aside")
+        } else if self.trees.readable_snapshots(&record.id).is_ok_and(|(all, _)| !all.is_empty()) {
+            format!("`withy restore {handle} --to DIR` gives its files")
         } else {
-            let unregister = if is_registered {
-                "`git worktree remove --force --force` on that path, then "
+            return;
+        };
+        let what = format!("its repository {} is gone", record.repo.display());
+        self.findings.push(Finding::about(record, "missing-source", what).hint(format!(
+            "run `withy doctor --yes` in its new place, or in a new clone at {}; without either, {way_out}",
+            record.source.display()
+        )));
+    }
+
+    /// Says whether `record`, as it is afterwards, leads to the tree's folder.
+    fn find_folder(&mut self, record: &mut TreeRecord) -> Result<bool> {
+        let (trees, Some(proof)) = (self.trees, record.proof.clone()) else { return Ok(false) };
+        if is_the_tree(&record.path, &proof) {
+            return Ok(true);
+        }
+        let path = record.path.display().to_string();
+        let Some(found) = locate(trees, record, &proof, self.here) else {
+            let (kind, what) = if files::exists(&record.path)? {
+                ("replaced", format!("{path} is not the folder that Withy made"))
             } else {
-                ""
+                ("missing", format!("{path} is gone"))
             };
-            self.findings.push(Finding::about(record, "missing", format_args!("{path} is gone")).hint(format!(
-                "if it was moved, run `withy doctor --yes` in its new place; if it was deleted, run \
-                 {unregister}`withy rm {}`; {rescue}",
-                record.handle()
-            )));
+            let handle = record.handle();
+            let hint = format!(
+                "if it was moved, run `withy doctor --yes` in its new place; if it was deleted, \
+                 `withy rm {handle} --force` saves what git has of it, and `withy restore {handle} \
+                 --as NEW` gives its last snapshot"
+            );
+            if record.repo.is_dir() {
+                self.findings.push(Finding::about(record, kind, what).hint(hint));
+            }
+            return Ok(false);
+        };
+        let finding = if found == record.path {
+            Finding::about(record, "copied", format_args!("{path} is a copy, as from a backup"))
+        } else {
+            let what = format!("it has moved from {path} to {}", found.display());
+            Finding::about(record, "moved", what)
+        };
+        let folder = Dir::open(&found).and_then(|dir| dir.own_stat()).at("read", &found)?.id;
+        let mut now = record.clone();
+        now.path = found;
+        if !folder.is_same(&proof.folder) {
+            now.proof = Some(Proof { folder, ..proof });
+        }
+        self.found_folders.push(now.path.clone());
+        let is_mended = self.mendable(finding, || relink(trees, record, &now));
+        *record = trees.record(&record.id)?;
+        Ok(is_mended)
+    }
+
+    fn examine_git_data(
+        &mut self,
+        record: &TreeRecord,
+        proof: &Proof,
+        bases: &mut Bases,
+    ) -> Result<()> {
+        let (admin, trees, handle) = (admin_path(record, proof), self.trees, record.handle());
+        let set_aside = format!("`withy rm {handle} --force` sets its files aside");
+        if !has_token(&admin, proof) {
+            let what = format!(
+                "its files are in {}, but its git data in {} is gone or not Withy's",
+                record.path.display(),
+                admin.display()
+            );
+            let finding = Finding::about(record, "unregistered", what).hint(set_aside);
+            // Someone else has made a worktree or a repository of it.
+            let is_taken = record.path.join(".git").is_dir()
+                || git_dir_of(&record.path).is_some_and(|other| {
+                    gitlink::registered_folder(&other).as_ref() == Some(&record.path)
+                        && !other.join(TOKEN_FILE).exists()
+                        && !file::read_to_string(other.join("locked"))
+                            .is_ok_and(|reason| reason.contains(&proof.token))
+                });
+            if is_taken {
+                self.findings.push(finding);
+            } else {
+                self.mendable(finding, || register_again(trees, record, proof));
+            }
+            return Ok(());
+        }
+        self.examine_links(record, proof);
+        let git = trees.git.in_git_dir(&record.repo);
+        let key = (record.repo.clone(), record.base.clone());
+        if bases.contains(&key) {
+            return Ok(());
+        }
+        if git.present(slice::from_ref(&record.base)).is_ok_and(|found| found.is_empty()) {
+            let what = format!("its repository has lost its base {}", record.base.short());
+            self.mendable(Finding::about(record, "missing-base", what).hint(set_aside), || {
+                find_base(trees, record).map(drop)
+            });
+        } else {
+            bases.insert(key);
         }
         Ok(())
     }
@@ -127,79 +170,26 @@ impl Doctor<'_> {
         let (admin, trees) = (admin_path(record, proof), self.trees);
         let lock = admin.join("locked");
         if !lock.exists() {
-            let finding = Finding::about(
-                record,
-                "unlocked",
-                "git may prune it, because it has been unlocked",
-            );
-            self.mendable(finding, || {
-                fs::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)
+            let what = "git may prune it, because it has been unlocked";
+            self.mendable(Finding::about(record, "unlocked", what), || {
+                file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)
             });
         }
-        if git_dir_of(&record.path).as_ref() != Some(&admin)
-            || gitlink::registered_folder(&admin).as_ref() != Some(&record.path)
+        if git_dir_of(&record.path).as_ref() == Some(&admin)
+            && gitlink::registered_folder(&admin).as_ref() == Some(&record.path)
         {
-            let finding = Finding::about(
-                record,
-                "unlinked",
-                "its `.git` and its git data do not lead to each other",
-            );
-            match record.path.join(".git").is_dir() {
-                true => self.findings.push(
-                    finding.hint("it has become a repository of its own, which Withy leaves alone"),
-                ),
-                false => self.mendable(finding, || trees.relink(record, record, proof)),
-            }
+            return;
+        }
+        let what = "its `.git` and its git data do not lead to each other";
+        let finding = Finding::about(record, "unlinked", what);
+        if record.path.join(".git").is_dir() {
+            self.findings.push(finding.hint(format!(
+                "it has become a repository of its own; rename that `.git` and run `withy doctor \
+                 --yes`, or save it all with `withy rm {}`",
+                record.handle()
+            )));
+        } else {
+            self.mendable(finding, || relink(trees, record, record));
         }
     }
-
-    /// Where a tree has gone: where git was told, beside its old place, or around the caller.
-    fn find_folder(&self, record: &TreeRecord, proof: &Proof) -> Option<PathBuf> {
-        let registered = gitlink::registered_folder(&admin_path(record, proof));
-        let siblings = record
-            .path
-            .with_file_name("")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let around = self.here.into_iter().flat_map(Path::ancestors).map(Path::to_owned);
-        registered.into_iter().chain(siblings).chain(around).find(|place| is_the_tree(place, proof))
-    }
-
-    /// The record with the new places of its repository: around the caller, or where git was told.
-    fn find_source(&self, record: &TreeRecord, proof: &Proof) -> Option<TreeRecord> {
-        let git = &self.trees.git;
-        let around = self.here.and_then(|here| git.discover(here).ok());
-        let linked =
-            git_dir_of(&record.path).and_then(|admin| git.discover(admin.parent()?.parent()?).ok());
-        around.into_iter().chain(linked).filter(|found| found.common_dir != record.repo).find_map(
-            |found| {
-                let mut moved = record.clone();
-                moved.repo = found.common_dir;
-                let is_proven = match record.state.is_gone() {
-                    true => git
-                        .in_git_dir(&moved.repo)
-                        .tip(base_pin(&record.id).as_bytes())
-                        .is_ok_and(|pin| pin.is_some()),
-                    // A copy of the repository has the token too, so the original must be without it.
-                    false => has_token(&admin_path(&moved, proof), proof),
-                };
-                if !record.source.is_dir() || record.repo.starts_with(&record.source) {
-                    moved.source = git.discover(&moved.repo).ok()?.root().into();
-                }
-                is_proven.then_some(moved)
-            },
-        )
-    }
-}
-
-pub(super) fn is_the_tree(place: &Path, proof: &Proof) -> bool {
-    Dir::open(place).and_then(|dir| dir.own_stat()).is_ok_and(|stat| stat.id.is_same(&proof.folder))
-}
-
-fn git_dir_of(folder: &Path) -> Option<PathBuf> {
-    let file = folder.join(".git");
-    gitlink::target(&file, &file.is_file().then(|| fs::read(&file))?.ok()?)
 }

@@ -1,59 +1,103 @@
 //! Making a tree and its git data lead to each other again, after one of them has moved.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use withy_os::{Dir, Kind};
 use withy_store::{Proof, TreeRecord};
 
-use super::places::is_the_tree;
-use crate::owned::admin_path;
+use super::locate::is_the_tree;
+use crate::owned::{admin_path, has_token};
 use crate::snapshot::{Scan, Walk};
+use crate::vault::Vault;
 use crate::{Context, Error, Result, Trees, gitlink};
 
-impl Trees {
-    /// Makes the record, the tree and its git data agree on the places in `now`. The record comes
-    /// last, so that an interrupted mend is found again.
-    pub(super) fn relink(&self, was: &TreeRecord, now: &TreeRecord, proof: &Proof) -> Result<()> {
-        let is_there = is_the_tree(&now.path, proof);
-        // It was examined without its lease, and a tree that is being removed looks moved.
-        if self.record(&was.id)?.state != was.state || (now.path != was.path && !is_there) {
-            return Err(Error::refused("changed", "it changed meanwhile"));
-        }
-        if is_there && !now.state.is_gone() {
-            let admin = admin_path(now, proof);
-            gitlink::point_back(&admin, &now.path)?;
-            if !now.path.join(".git").is_dir() {
-                gitlink::point_at(&now.path, &admin)?;
-            }
-            self.relink_submodules(&now.path, &admin, proof)?;
-        }
-        self.set_proof(now, proof)?;
-        Ok(self.store.set_places(now)?)
+/// Makes the record, the tree and its git data agree on the places and the proof in `now`. The
+/// record comes last, so that an interrupted mend is found again.
+pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
+    let live = now.proof.as_ref().filter(|_| !now.state.is_gone());
+    let present = live.filter(|proof| is_the_tree(&now.path, proof));
+    // It was examined without its lease, and a tree that is being removed looks moved.
+    let stored = trees.record(&was.id)?;
+    if (stored.state, &stored.proof) != (was.state, &was.proof)
+        || (now.path != was.path && live.is_some() && present.is_none())
+    {
+        return Err(Error::refused("changed", "it changed meanwhile"));
     }
+    if let Some(proof) = present.filter(|proof| has_token(&admin_path(now, proof), proof)) {
+        link(trees, now, proof)?;
+        if now.proof != was.proof {
+            record_birth_again(trees, now, proof)?;
+        }
+    }
+    if let Some(proof) = &now.proof {
+        trees.copy_to_disk(now, Some(proof))?;
+    }
+    trees.store.transaction(|| {
+        trees.store.set_proof(&now.id, now.proof.as_ref())?;
+        trees.store.set_places(now)
+    })?;
+    if present.is_some() && now.path != was.path {
+        // As for a fork: a virtualenv, for one, names its own place. What stays is the user's to see.
+        let _ = trees.relocate_fork(now, &was.path);
+    }
+    Ok(())
+}
 
-    fn relink_submodules(&self, tree: &Path, admin: &Path, proof: &Proof) -> Result<()> {
-        let scan = Dir::open(tree).and_then(|dir| Scan::new(&dir, Walk::default()));
-        let scan = scan.at("read", tree)?;
-        let modules = Path::new("worktrees").join(proof.admin.as_path()).join("modules");
-        let links = scan.found.iter().filter(|found| {
-            gitlink::is_nested(&found.path)
-                && found.stat.kind == Kind::File
-                && found.stat.size <= gitlink::MOST_BYTES
-        });
-        for file in links.map(|found| tree.join(found.path.as_path())) {
-            if let Some(old) = gitlink::target(&file, &fs::read(&file).at("read", &file)?)
-                && let Some(old_modules) = old.ancestors().find(|up| up.ends_with(&modules))
-                && let (Ok(name), Some(folder)) = (old.strip_prefix(old_modules), file.parent())
-                && let new = admin.join("modules").join(name)
-                && new.join("config").is_file()
-                // A link that still leads to some other repository is not ours to change.
-                && (old == new || !old.exists())
-            {
-                self.git.set_work_tree(&new, folder)?;
-                gitlink::point_at(folder, &new)?;
-            }
-        }
-        Ok(())
+/// Points a tree and its submodules at their git data, and that back at them.
+pub(super) fn link(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+    let admin = admin_path(record, proof);
+    gitlink::point_back(&admin, &record.path)?;
+    if !record.path.join(".git").is_dir() {
+        gitlink::point_at(&record.path, &admin)?;
     }
+    for Submodule { folder, git_dir: old, name } in submodules(&record.path, proof)? {
+        let new = admin.join("modules").join(name);
+        // A link that still leads to some other repository is not ours to change.
+        if new.join("config").is_file() && (old == new || !old.exists()) {
+            trees.git.set_work_tree(&new, &folder)?;
+            gitlink::point_at(&folder, &new)?;
+        }
+    }
+    Ok(())
+}
+
+/// A folder whose `.git` file leads into the `modules` of the tree's admin directory, or has once.
+pub(super) struct Submodule {
+    pub(super) folder: PathBuf,
+    pub(super) git_dir: PathBuf,
+    name: PathBuf,
+}
+
+pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
+    let scan = Dir::open(tree).and_then(|dir| Scan::new(&dir, Walk::default())).at("read", tree)?;
+    let modules = Path::new("worktrees").join(proof.admin.as_path()).join("modules");
+    let links = scan.found.iter().filter(|found| {
+        gitlink::is_nested(&found.path)
+            && found.stat.kind == Kind::File
+            && found.stat.size <= gitlink::MOST_BYTES
+    });
+    let mut submodules = Vec::new();
+    for file in links.map(|found| tree.join(found.path.as_path())) {
+        if let Some(git_dir) =
+            gitlink::target(&file, &withy_os::file::read(&file).at("read", &file)?)
+            && let Some(old_modules) = git_dir.ancestors().find(|up| up.ends_with(&modules))
+            && let (Ok(name), Some(folder)) = (git_dir.strip_prefix(old_modules), file.parent())
+        {
+            let (folder, name) = (folder.into(), name.into());
+            submodules.push(Submodule { folder, git_dir, name });
+        }
+    }
+    Ok(submodules)
+}
+
+/// No file of a copy matches the birth record, so that each snapshot would save them all.
+fn record_birth_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+    let Some((_, birth)) = trees.birth(&record.id, &Vault::open(&trees.home)?) else {
+        return Ok(());
+    };
+    let git = trees.git.in_worktree(&admin_path(record, proof), &record.path);
+    let dir = Dir::open(&record.path).at("open", &record.path)?;
+    // Without one, snapshots are only larger.
+    let _ = git.refresh_index();
+    trees.set_birth(&record.id, trees.survey(&dir, &birth.commit, &git).ok())
 }

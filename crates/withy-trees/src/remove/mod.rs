@@ -11,6 +11,7 @@ use withy_store::{EventKind, Name, TreeRecord, TreeState};
 
 pub(crate) use vacate::{Vacated, lasting_occupants};
 
+use crate::doctor::remove_remains;
 use crate::journal::Intent;
 use crate::owned::{Owned, own_branch};
 use crate::snapshot::Inventory;
@@ -96,9 +97,20 @@ impl Trees {
         if record.is_direct() {
             return self.retire(lease, &record, removal);
         }
-        let removed = if record.state.is_gone() && removal.discard {
+        let is_done = match removal.force {
+            Some(accepts) => remove_remains(self, lease, accepts)
+                .map_err(|error| explain(error, &record, removal))?,
+            None => false,
+        };
+        let record = self.record(lease.id())?;
+        let removed = if is_done {
+            let snapshot = self.removal_snapshot(&record).ok();
+            Ok(Removed { snapshot, preview: Preview::default(), deleted_branch: false })
+        } else if record.state.is_gone() && removal.discard {
             self.discard_removed(lease, &record)
         } else if self.has_nothing(&record)? {
+            // Its maker may have died before marking the folder. Only an empty one goes.
+            let _ = std::fs::remove_dir(&record.path);
             let last = self.snapshots(&record.id)?.pop();
             self.store.transaction(|| {
                 self.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
@@ -118,16 +130,17 @@ impl Trees {
     }
 
     /// Whether there is neither a folder nor git data: they were never made, or the user has
-    /// deleted both. The folders around them are there, so no disk is missing.
+    /// deleted both. The folders around them are there, so no disk is missing. Withy writes no file
+    /// before it has a proof, so without one, whatever is at the path is not the tree's.
     pub(crate) fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
         let admin = record.proof.as_ref().map(|proof| crate::owned::admin_path(record, proof));
         // Its repository may have gone while its job was queued.
         let is_unmade = record.state == TreeState::Incomplete && admin.is_none();
         Ok(matches!(record.state, TreeState::Incomplete | TreeState::Ready)
             && (!record.has_base()
-                || ((is_unmade || record.repo.is_dir())
-                    && record.path.with_file_name("").is_dir()))
-            && !files::exists(&record.path)?
+                || is_unmade
+                || (record.repo.is_dir() && record.path.with_file_name("").is_dir()))
+            && (!files::exists(&record.path)? || (is_unmade && !record.is_direct()))
             && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
     }
 

@@ -1,24 +1,24 @@
 use std::process::ExitCode;
 
-use withy_jobs::{Diagnosis, Result};
+use withy_jobs::{Caller, Diagnosis, Result, Service};
 
-use super::Context;
 use crate::term::{self, DIM, GOOD, NOTABLE, OWN, PLAIN, Text};
 
 /// Check the records, git's worktrees, the disk, the snapshots and the agents
 ///
-/// If a tree or a repository was moved, run this in its new place. Exits with 1 while anything is
-/// wrong.
+/// Run it after a home, its database or a repository has come back from a backup, been moved or been
+/// cloned again; for a moved tree or repository, in its new place. It also shows what has failed in
+/// the background. Exits with 1 while anything is wrong.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Mend what can be proven; without this, only report
+    /// Mend what can be mended without loss, end quarantines, and resume queued jobs
     #[arg(short, long)]
     yes: bool,
 }
 
-pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    let diagnosis = context.service.doctor(args.yes)?;
-    match context.json {
+pub(super) fn run(caller: Caller, args: Args, json: bool) -> Result<ExitCode> {
+    let diagnosis = Service::examine_home(caller, args.yes)?;
+    match json {
         true => term::print_json(&diagnosis)?,
         false => describe(&diagnosis, args.yes).print()?,
     }

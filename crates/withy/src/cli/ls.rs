@@ -30,11 +30,16 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if context.json {
         term::print_json(&entries)?;
     } else if entries.is_empty() {
-        term::say("there are no trees; make one with `withy run TASK` or `withy new`");
+        if context.service.trees().lost_records()?.is_none() {
+            term::say("there are no trees; make one with `withy run TASK` or `withy new`");
+        }
     } else {
         let mut text = Text::default();
         table(&mut text, HEADINGS, entries.iter().map(row).collect());
         text.print()?;
+    }
+    if entries.iter().any(|entry| entry.tree == TreeState::Missing) {
+        term::warn("some trees are missing; `withy doctor` says why, and what brings them back");
     }
     context.mention_resume()?;
     Ok(ExitCode::SUCCESS)

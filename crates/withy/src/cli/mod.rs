@@ -201,7 +201,11 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
             if let Some(code) = withy_jobs::relay(&caller, std::env::args_os().skip(1))? {
                 return Ok(shared::like_a_shell(code));
             }
-            (Service::open(caller)?, command)
+            match command {
+                // It must work where the config or the database keeps the service from opening.
+                Command::Doctor(args) => return doctor::run(caller, args, json),
+                command => (Service::open(caller)?, command),
+            }
         }
         Mode::Standalone(command) => return standalone::run(command, json),
         Mode::Role(role) => {
@@ -214,8 +218,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
     };
     let only_reads = matches!(&command, Command::Show(args) if args.recorded);
     // What these only report must not then happen behind the user's back.
-    let is_about_cleanup =
-        matches!(command, Command::Gc(_) | Command::Close(_) | Command::Doctor(_));
+    let is_about_cleanup = matches!(command, Command::Gc(_) | Command::Close(_));
     if !only_reads {
         service.settle()?.iter().for_each(term::warn);
         gc::announce_collected(&service);
@@ -279,7 +282,7 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Release(args) => hold::run(context, args, false),
         Command::Close(args) => close::run(context, args),
         Command::Gc(args) => gc::run(context, args),
-        Command::Doctor(args) => doctor::run(context, args),
+        Command::Doctor(args) => doctor::run(context.service.caller().clone(), args, context.json),
         Command::Forget(args) => forget::run(context, args),
         Command::RepairPermissions(args) => repair_permissions::run(context, args),
         Command::Group(args) => group::run(context, args),

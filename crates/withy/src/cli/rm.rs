@@ -34,8 +34,8 @@ pub(super) struct Options {
     /// Give up the ignored files instead of saving them
     #[arg(long)]
     drop_ignored: bool,
-    /// Remove the tree even if its snapshot fails; on a terminal, this asks first. Also gives up a
-    /// job whose host cannot be reached
+    /// Remove the tree even if its snapshot fails, it is missing, or interrupted work on it cannot be
+    /// settled; on a terminal, this asks first. Also gives up a job whose host cannot be reached
     #[arg(long)]
     force: bool,
 }
@@ -117,6 +117,11 @@ impl Options {
 }
 
 fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
+    if matches!(error.code, "missing" | "interrupted") {
+        term::warn(format_args!("{}: {error}", tree.name));
+        let question = format!("Remove {} all the same?", tree.name);
+        return !term::is_attended() || term::confirm(question, &Cancel::default());
+    }
     term::warn(format_args!("the snapshot of {} failed: {error}", tree.name));
     if !term::is_attended() {
         return true;

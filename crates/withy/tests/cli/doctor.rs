@@ -1,5 +1,10 @@
 //! `withy doctor`, and `show --recorded`.
 
+mod background;
+mod database;
+mod homes;
+mod sources;
+
 use std::path::Path;
 
 use crate::world::World;
@@ -33,6 +38,14 @@ fn keeps(world: &World, kind: &str) {
     for options in ["", "--yes", ""] {
         assert_eq!(findings(world, "app", options), kind);
     }
+}
+
+/// Has the job `queued` in the queue as a reboot leaves it, and no other.
+fn with_a_queued_job() -> World {
+    let world = World::new();
+    let mut run = world.withy_command("run -d --name queued -- sh -c 'echo done > result'");
+    world.run(run.env("WITHY_CRASH", "launch.recorded")).exits(99);
+    world
 }
 
 #[test]

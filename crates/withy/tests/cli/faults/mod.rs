@@ -106,13 +106,7 @@ fn a_runner_that_dies_at_any_point_loses_no_work() {
         if world.path("ran").exists() {
             assert_eq!(world.sh_in_tree("job", "cat new"), "work");
         }
-        world.withy("rm job").exits(
-            if world.entry("job")["tree"] == "incomplete" && scene.has_bare_folder("job") {
-                3
-            } else {
-                0
-            },
-        );
+        world.withy("rm job").ok();
         scene.assert_untouched(&before);
         if standing == "succeeded ready changed" {
             break;

@@ -16,13 +16,7 @@ pub(super) const NEW: Scenario = Scenario {
     check: |scene, before, was_struck| {
         match scene.state("work").as_deref() {
             Some("ready") => assert_eq!(scene.world.standing("work"), "ready unchanged"),
-            Some("incomplete") if was_struck => {
-                scene.world.withy("rm work").exits(if scene.has_bare_folder("work") {
-                    3
-                } else {
-                    0
-                });
-            }
+            Some("incomplete") if was_struck => _ = scene.world.withy("rm work").ok(),
             other => panic!("{other:?}"),
         }
         scene.world.withy("new other").ok();

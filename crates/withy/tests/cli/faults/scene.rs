@@ -70,11 +70,6 @@ impl Scene {
         entry["tree"].as_str().map(str::to_owned)
     }
 
-    /// Whether the tree `name` is only an empty folder, which nothing can prove to be Withy's.
-    pub(super) fn has_bare_folder(&self, name: &str) -> bool {
-        self.world.tree_path(name).read_dir().is_ok_and(|mut entries| entries.next().is_none())
-    }
-
     /// Asserts that the tree `name` is, or after the worst of `git gc` comes back, as remembered.
     #[track_caller]
     pub(super) fn assert_whole(&self, name: &str, label: &str) {

@@ -34,6 +34,39 @@ fn open(archive: &Path) {
     run("withy retry landed; withy gc --yes; withy doctor");
 }
 
+#[test]
+fn one_that_is_in_use_goes_on_after_doctor() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes/live");
+    let mut world = World::empty();
+    world
+        .run(world.command("tar").args(["-C", "..", "-xpf"]).arg(folder.join("0.1.0.tar.gz")))
+        .ok();
+    let _model = world.install_agents();
+    let run = |script: &str| where_it_was_written(&world, script).ok();
+    // Unpacked, it is a home back from a backup.
+    run("withy ls").says("withy doctor");
+    run("withy doctor --yes; withy wait queued; withy doctor");
+    let now = run("withy ls --all --json").json();
+    let then: Value = serde_json::from_str(&world.read("expected/ls.json")).unwrap();
+    for (position, name) in ["manual", "carried", "codex", "claude"].into_iter().enumerate() {
+        assert_still_says(&now[position], &then[position], name);
+        let diff = run(&format!("withy diff {name}")).stdout;
+        assert_eq!(diff, world.read(format!("expected/{name}.diff")));
+    }
+    for agent in ["codex", "claude"] {
+        let answer = run(&format!("withy send {agent} --json 'SAY: {{tasks}}'")).json();
+        assert_eq!(answer["job"]["answer"], "2", "{answer}");
+    }
+    let lines = "sed -n '1p; $p' lines";
+    assert_eq!(run(&format!("withy apply carried --undo >&2; {lines}")).stdout, "mine\n9\n");
+    assert_eq!(run(&format!("withy apply carried >&2; {lines}")).stdout, "mine\nnine\n");
+    run("withy rm manual; withy restore manual; withy apply manual queued codex claude");
+    assert_eq!(
+        run("cat README.md result codex.txt claude.txt").stdout,
+        "unstaged\nsecret\nwork\nwork\n"
+    );
+}
+
 fn where_it_was_written(world: &World, script: &str) -> Run {
     let enter = r#"mount --bind "$WORLD" /mnt; cd /mnt/app; export WITHY_HOME=/mnt/home"#;
     let mut command = world.command("unshare");

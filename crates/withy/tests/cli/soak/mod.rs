@@ -10,7 +10,6 @@ mod ledger;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 use std::{env, iter, thread};
 
 use crate::world::{Run, World, on_a_small_disk, outside, seeds, until};
@@ -73,32 +72,12 @@ impl Soak {
     fn run(&self, operations: usize, random: &mut fastrand::Rng) {
         self.left.store(operations, Ordering::Relaxed);
         thread::scope(|scope| {
-            let start = |_| {
+            for _ in 0..CLIENTS {
                 let client = Client { soak: self, random: random.fork() };
-                scope.spawn(move || client.work())
-            };
-            let clients: Vec<_> = (0..CLIENTS).map(start).collect();
-            scope.spawn(move || {
-                while !clients.iter().all(|client| client.is_finished()) {
-                    self.lift_quarantines();
-                    thread::sleep(Duration::from_secs(1));
-                }
-            });
+                scope.spawn(move || client.work());
+            }
             faults::strike(self, random.fork());
         });
-    }
-
-    /// What outlives a killed runner keeps its slot until a user steps in.
-    fn lift_quarantines(&self) {
-        let list = self.withy("ls --json");
-        if list.code == Some(0) {
-            let [names, states] = ["/name", "/tree"].map(|field| list.column(field));
-            for (name, state) in names.split_whitespace().zip(states.split_whitespace()) {
-                if state == "quarantined" && self.withy(&format!("stop {name}")).code == Some(0) {
-                    self.count("quarantine lifted");
-                }
-            }
-        }
     }
 
     fn missing_faults(&self) -> Vec<&str> {
@@ -161,12 +140,7 @@ impl Soak {
     fn find_no_leftovers(&self) {
         let world = &self.world;
         for name in self.names("") {
-            let discard = || self.withy(&format!("discard {name}"));
-            if discard().stderr.contains("nothing proves") {
-                // Its maker died between making the folder and marking it, so that must be empty.
-                std::fs::remove_dir(world.tree_path(&name)).unwrap();
-                discard().ok();
-            }
+            self.withy(&format!("discard {name}")).ok();
         }
         assert_eq!(self.names(""), [""; 0]);
         world.await_quiet();

@@ -1,0 +1,76 @@
+//! What is stuck or has failed where no command shows it: in the queue, the keeper and the chores.
+
+use std::slice;
+
+use withy_store::Failure;
+use withy_trees::{Expected, Finding};
+
+use crate::chores::Task;
+use crate::control::is_out_of_sight;
+use crate::keeper::{KEEPER_FAILURE, KEEPER_LOG};
+use crate::notify::notify_failure;
+use crate::{Result, Service};
+
+pub(super) fn examine(service: &Service, mends: bool, expected: &Expected) -> Result<Vec<Finding>> {
+    // Records that have just come back may be of jobs whose runners have gone.
+    service.settle_jobs()?;
+    let mut findings = find_quarantines(service, mends, expected)?;
+    findings.extend(find_failures(service, mends, expected)?);
+    for id in service.stranded()? {
+        let tree = service.trees.record(&id)?;
+        let what = "it is queued, but the variables that it was to start with are gone";
+        let resume = || service.resume(Some(slice::from_ref(&tree))).map(drop);
+        findings.push(Finding::about(&tree, "stranded-job", what).mend(mends, expected, resume));
+    }
+    Ok(findings)
+}
+
+fn find_quarantines(service: &Service, mends: bool, expected: &Expected) -> Result<Vec<Finding>> {
+    let (trees, mut findings) = (&service.trees, Vec::new());
+    for tree in trees.store().live_trees()? {
+        service.review_quarantine(tree)?;
+    }
+    for job in service.contenders()?.iter().filter(|job| job.status.has_ended()) {
+        let mark = service.job(&job.id)?.and_then(|job| job.mark);
+        let what = if mark.as_ref().is_some_and(is_out_of_sight) {
+            "its job ran in another container, whose processes cannot be seen from here; \
+             mend this only if that has stopped"
+        } else {
+            "processes of its job are still running, and keep its slot"
+        };
+        let finding = Finding::about(&trees.record(&job.id)?, "quarantined", what);
+        findings.push(finding.mend(mends, expected, || service.finish_stop(&job.id)));
+    }
+    Ok(findings)
+}
+
+fn find_failures(service: &Service, mends: bool, expected: &Expected) -> Result<Vec<Finding>> {
+    let (store, command) = (service.trees.store(), &service.config.notify.command);
+    let log = service.trees.home().path().join(KEEPER_LOG);
+    let see_log = format!("see {}", log.display());
+    let mut findings = Vec::new();
+    for Failure { subject, message, at, .. } in store.failures()? {
+        let text = format!("{subject} failed at {at:.0}: {message}");
+        if let Some(task) = Task::ALL.into_iter().find(|task| task.name() == subject) {
+            if task != Task::Trash || !store.trees_with_trash()?.is_empty() {
+                let finding = Finding::new("chore", text).hint(&see_log);
+                findings.push(finding.mend(mends, expected, || service.retry_chore(task)));
+            }
+        } else if subject == notify_failure(command) {
+            let hint = format!("{see_log}; this stays until it has worked again, or is changed");
+            findings.push(Finding::new("notify", format!("at {at:.0}, {message}")).hint(hint));
+        } else if subject == KEEPER_FAILURE && service.has_keeper()? {
+            findings.push(Finding::new("keeper", format!("the {text}")).hint(&see_log));
+        }
+    }
+    let path = service.caller.environment.get("PATH");
+    if let Some(program) = command.first()
+        && findings.iter().all(|finding| finding.kind != "notify")
+        && which::which_in(program, path, "/").is_err()
+    {
+        let message = format!("the notify command {program} is not on PATH");
+        findings
+            .push(Finding::new("notify", message).hint("install it, or change `[notify] command`"));
+    }
+    Ok(findings)
+}

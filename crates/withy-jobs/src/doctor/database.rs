@@ -1,0 +1,43 @@
+//! Setting a damaged database aside, so that it is rebuilt from the copy of its records.
+
+use jiff::Timestamp;
+use withy_store::Store;
+use withy_trees::{Context, Expected, Finding};
+
+use crate::{Caller, Error, Result, Service};
+
+const DAMAGED: &str = "damaged-database";
+
+/// Takes the outcome of opening the caller's home, and closes it again.
+pub(super) fn find_damage(
+    caller: &Caller,
+    opened: Result<Service>,
+    mends: bool,
+) -> Result<Option<Finding>> {
+    let damage = opened.and_then(|service| {
+        let store = service.trees.store();
+        let damage = store.damage()?.into_iter().next();
+        // What can still be read is in the copy then, also for a home that had none yet.
+        let _ = store.save_copies();
+        Ok(damage)
+    });
+    let cause = match damage {
+        Ok(None) => return Ok(None),
+        Ok(Some(cause)) => cause,
+        Err(error) if error.code == DAMAGED => error.message,
+        Err(error) => return Err(error),
+    };
+    let message =
+        format!("{cause}\nTo mend it is to move withy.db into lost+found, and rebuild it.");
+    Ok(Some(Finding::new(DAMAGED, message).mend(mends, &Expected::ANYTHING, || set_aside(caller))))
+}
+
+fn set_aside(caller: &Caller) -> Result<()> {
+    if caller.on_behalf_of.is_some() {
+        return Err(Error::refused("not-permitted", "a job cannot mend a home"));
+    }
+    let name = format!("database-{}", Timestamp::now().as_millisecond());
+    let folder = caller.home.join("lost+found").join(name);
+    withy_os::create_private_dir(&folder).at("create", &folder)?;
+    Ok(Store::move_aside(&caller.home, &folder)?)
+}

@@ -1,0 +1,97 @@
+//! Following a home that has been moved or copied, for what has no live folder to find.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use withy_os::Dir;
+use withy_store::{Store, TreeRecord, TreeState};
+
+use super::locate::places_in_this_home;
+use super::relink::relink;
+use super::{Doctor, Finding};
+use crate::trash::Trash;
+use crate::{Context, Result, Trees};
+
+impl Doctor<'_> {
+    /// Finds the places of removed trees, queued jobs and trash that are in a former home.
+    pub(super) fn find_moved_home(&mut self) -> Result<()> {
+        let trees = self.trees;
+        let mut originals = BTreeSet::new();
+        for record in trees.store.trees()?.into_iter().filter(|record| !record.is_direct()) {
+            if let Some(original) = original_home(trees, &record.path) {
+                originals.insert(original.to_owned());
+                continue;
+            }
+            let has_folder = record.proof.is_some() && !record.state.is_gone();
+            if !has_folder && let Some(path) = new_place(trees, &record) {
+                let what = format!("its place is {} now", path.display());
+                let mut moved = record.clone();
+                moved.path = path;
+                self.mendable(Finding::about(&record, "moved", what), || {
+                    let folder = moved.path.with_file_name("");
+                    withy_os::create_private_dir(&folder).at("create", &folder)?;
+                    relink(trees, &record, &moved)
+                });
+            }
+            for trash in trees.store.trash_of::<Trash>(&record.id)? {
+                self.find_trash(&record, trash);
+            }
+        }
+        for original in originals {
+            let original = original.display();
+            let message =
+                format!("this home is a copy of {original}, and still uses the trees there");
+            let hint =
+                format!("to go on here, rename or delete {original}, and run `withy doctor --yes`");
+            self.findings.push(Finding::new("copied-home", message).hint(hint));
+        }
+        Ok(())
+    }
+
+    /// Its name is random, so a copy that has that name is it.
+    fn find_trash(&mut self, record: &TreeRecord, mut trash: Trash) {
+        let (trees, recorded) = (self.trees, trash.folder.as_path().to_owned());
+        let moved = places_in_this_home(trees, &recorded);
+        let place = match moved.into_iter().next() {
+            Some(moved) if !recorded.with_file_name("").is_dir() => moved,
+            _ if recorded.is_dir() && !trash.holds_the_tree() => recorded,
+            _ => return,
+        };
+        let what = format!("its trash has been moved or copied to {}", place.display());
+        self.mendable(Finding::about(record, "moved", what), || {
+            // It may have been emptied meanwhile.
+            if trees.store.trash_of::<Trash>(&record.id)?.iter().all(|now| now.id != trash.id) {
+                return Ok(());
+            }
+            if let Ok(stat) = Dir::open(&place).and_then(|dir| dir.own_stat()) {
+                trash.proof.folder = stat.id;
+            }
+            trash.folder = place.as_path().into();
+            trees.store.transaction(|| {
+                trees.store.set_trash(&trash.id, &record.id, &trash)?;
+                Ok(trees.store.set_removal(&record.id, record.removal.as_ref())?)
+            })
+        });
+    }
+}
+
+/// The other home that has `path` among its trees, if this one is a copy of that.
+pub(super) fn original_home<'a>(trees: &Trees, path: &'a Path) -> Option<&'a Path> {
+    let root = path.parent()?.parent().filter(|root| root.ends_with("trees"))?;
+    let home = root.parent().filter(|home| *home != trees.home.path())?;
+    (Store::is_in(home) && !places_in_this_home(trees, path).is_empty()).then_some(home)
+}
+
+/// For a record without a folder, whose place is in a folder that is gone.
+fn new_place(trees: &Trees, record: &TreeRecord) -> Option<PathBuf> {
+    if !record.has_base() || record.path.with_file_name("").is_dir() {
+        return None;
+    }
+    let moved = places_in_this_home(trees, &record.path).into_iter().next();
+    // A backup may have left out the empty folder in which a queued job is to make its tree.
+    let anew = || {
+        let folder = record.path.parent()?.file_name()?;
+        Some(trees.trees_root().join(folder).join(record.path.file_name()?))
+    };
+    moved.or_else(|| anew().filter(|_| record.state == TreeState::Pending))
+}

@@ -1,0 +1,120 @@
+//! Trees that the database has lost.
+
+use withy_store::{Id, Name, TreeRecord, TreeState};
+
+use super::locate::locate;
+use super::{Doctor, Finding};
+use crate::{Error, Reason, Result, Trees};
+
+impl Trees {
+    /// An error that points to `doctor`, if the home has trees that the database lacks.
+    pub fn lost_records(&self) -> Result<Option<Error>> {
+        if !self.store.may_lack_trees()? {
+            return Ok(None);
+        }
+        let has_file = |id: &Id| {
+            self.store.saved_records(id).is_some()
+                || matches!(self.record_from_disk(id), Ok(Some(_)))
+        };
+        let message = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
+            0 => {
+                // On a full disk, the next command looks again.
+                let _ = self.store.note_complete();
+                return Ok(None);
+            }
+            1 => "the database has lost a tree or job; `withy doctor --yes` brings it back".into(),
+            many => format!(
+                "the database has lost {many} trees or jobs; `withy doctor --yes` brings them back"
+            ),
+        };
+        Ok(Some(Error::failed("lost-record", message)))
+    }
+}
+
+impl Doctor<'_> {
+    /// Finds the trees that the database has lost, and gives their records.
+    pub(super) fn find_lost_records(&mut self) -> Result<Vec<TreeRecord>> {
+        let (trees, mut lost) = (self.trees, Vec::new());
+        for id in unrecorded(trees)? {
+            match trees.store.saved_records(&id) {
+                Some(saved) => lost.push((saved.tree.clone(), Some(saved))),
+                None => match self.manual_record(&id) {
+                    Ok(record) => lost.extend(record.map(|record| (record, None))),
+                    Err(error) => {
+                        let folder = trees.home.data(&id);
+                        let hint = format!("put a backup there, or move {} away", folder.display());
+                        self.findings.push(Finding::of("lost-record", error).hint(hint));
+                    }
+                },
+            }
+        }
+        // Lists and the queue are in the order in which records were added.
+        lost.sort_by_key(|(record, saved)| {
+            (record.created_at, saved.as_ref().map(|it| it.position))
+        });
+        for (record, saved) in &lost {
+            let what = format!(
+                "the database has lost this {} tree of {}",
+                record.state.as_str(),
+                record.source.display()
+            );
+            // Without its lease, which a runner may have: nothing else writes a record that is absent.
+            let finding = Finding::about(record, "lost-record", what);
+            self.findings.push(finding.mend(self.mends, self.expected, || {
+                let mut record = record.clone();
+                if !record.state.is_gone() {
+                    record.name = free_name(trees, &record)?;
+                }
+                match saved {
+                    Some(saved) => trees.store.restore_records(saved, &record.name)?,
+                    None => _ = trees.store.add_tree(&record)?,
+                }
+                Ok(())
+            }));
+        }
+        Ok(lost.into_iter().map(|(record, _)| record).collect())
+    }
+
+    /// What the tree's own file tells, where there is no copy of all its records.
+    fn manual_record(&self, id: &Id) -> Result<Option<TreeRecord>> {
+        let trees = self.trees;
+        let Some(mut record) = trees.record_from_disk(id)? else { return Ok(None) };
+        let is_there = record
+            .proof
+            .as_ref()
+            .is_some_and(|proof| locate(trees, &record, proof, None).is_some());
+        let last = trees.snapshots(id).unwrap_or_default().pop();
+        let last = last.filter(|last| {
+            !is_there && last.reason.precedes_deletion() && last.reason != Reason::Rewind
+        });
+        // A removal is what deletes the birth record.
+        let was_removed = last.is_some()
+            || (!is_there && trees.birth_digest(id).is_ok_and(|birth| birth.is_none()));
+        record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
+        record.removal = last.map(|last| last.id);
+        Ok(Some(record))
+    }
+}
+
+/// The record's name, with its id added if a live tree has taken it meanwhile.
+pub(super) fn free_name(trees: &Trees, record: &TreeRecord) -> Result<Name> {
+    if !trees.store.has_tree(&record.repo, &record.name, false)? {
+        return Ok(record.name.clone());
+    }
+    let longer = format!("{}-{}", record.name, record.id).parse();
+    let name = longer.or_else(|_| record.id.as_str().parse());
+    name.map_err(|_| Error::failed("name-taken", "another tree has its name now"))
+}
+
+/// The trees that have a folder in the home, and no record.
+fn unrecorded(trees: &Trees) -> Result<Vec<Id>> {
+    let mut ids = Vec::new();
+    for id in trees.ids_on_disk()? {
+        if trees.store.tree(&id)?.is_none() {
+            ids.push(id);
+        }
+    }
+    // The copy of a tree that has just been forgotten goes with this.
+    let _ = trees.store.save_copies();
+    Ok(ids)
+}

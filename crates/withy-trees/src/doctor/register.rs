@@ -1,0 +1,179 @@
+//! Giving a tree new git data, after its repository was cloned again or came back from a backup.
+//!
+//! The tree's files stay as they are. Whatever its lost commits had changed is uncommitted then.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::slice;
+
+use withy_git::{Git, HiddenEntry, Oid};
+use withy_os::{Dir, file, split_path};
+use withy_store::{Proof, TreeRecord};
+
+use super::locate::{git_dir_of, is_the_tree};
+use super::orphans::entries;
+use super::relink::{link, submodules};
+use crate::create::{base_pin, birth_pin, lock_reason};
+use crate::land::Base;
+use crate::owned::{TOKEN_FILE, own_branch};
+use crate::snapshot::{Birth, backup};
+use crate::vault::Vault;
+use crate::{Context, Error, Result, Trees, crash, files};
+
+/// How far back the commit that is nearest to a lost base is looked for.
+const MAX_CANDIDATES: usize = 256;
+
+/// Each step can be repeated. The token comes last, so that an interrupted mend is found again.
+pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+    if trees.record(&record.id)? != *record || !is_the_tree(&record.path, proof) {
+        return Err(Error::refused("changed", "it changed meanwhile"));
+    }
+    let git = trees.git.in_git_dir(&record.repo);
+    // Before anything is pinned again: with that ref, it is the repository that it was.
+    if git.tip(base_pin(&record.id).as_bytes())?.is_none() {
+        trees.store.remove_landings(&record.id)?;
+    }
+    let record = &find_base(trees, record)?;
+    let head = latest_commit(trees, &git, record)?;
+    let administering = trees.administer(&git, &record.repo)?;
+    let admin = add_admin(trees, &administering, record, proof, &head)?;
+    crash::point("doctor.registered");
+
+    let in_tree = administering.in_worktree(&admin, &record.path);
+    take_branch(&in_tree, record, &head)?;
+    drop((in_tree, administering));
+    let in_tree = git.in_worktree(&admin, &record.path);
+    in_tree.read_tree(&head)?;
+    if let Some((_, birth)) = trees.birth(&record.id, &Vault::open(&trees.home)?) {
+        hide_absent(&in_tree, record, &birth)?;
+    }
+    Base::read(&git, &record.base)?.pin(&git, record, &birth_pin(&record.id))?;
+    // The files of a submodule stay, and a link to nowhere would make git refuse the whole tree.
+    for submodule in submodules(&record.path, proof)?.iter().filter(|it| !it.git_dir.exists()) {
+        files::remove(&submodule.folder.join(".git"))?;
+    }
+    let dir = Dir::open(&record.path).at("open", &record.path)?;
+    in_tree.refresh_index()?;
+    trees.set_birth(&record.id, Some(trees.survey(&dir, &record.base, &in_tree)?))?;
+    crash::point("doctor.indexed");
+
+    let proof = Proof { admin: admin.file_name().unwrap_or_default().into(), ..proof.clone() };
+    trees.set_proof(record, &proof)?;
+    // An open merge has gone with the git data. Its conflict markers are in the files.
+    trees.store.transaction(|| trees.store.set_base(&record.id, &record.base, None::<&()>))?;
+    link(trees, record, &proof)?;
+    crash::point("doctor.linked");
+    let token = admin.join(TOKEN_FILE);
+    file::write(&token, &proof.token).at("write", &token)
+}
+
+/// Gives the record with a base that its repository has, and pins that. A snapshot may still hold
+/// the real one.
+pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord> {
+    let git = trees.git.in_git_dir(&record.repo);
+    let mut record = record.clone();
+    if let Some(last) = trees.readable_snapshots(&record.id)?.0.pop() {
+        // What it does not bring back is found missing below.
+        let _ = backup::load(trees, &git, &record.repo, &last, &Vault::open(&trees.home)?);
+    }
+    if git.present(slice::from_ref(&record.base))?.is_empty() {
+        record.base = nearest_commit(trees, &git, &record)?;
+        trees.store.transaction(|| {
+            trees.store.remove_landings(&record.id)?;
+            trees.store.replace_base(&record.id, &record.base)
+        })?;
+    }
+    Base::read(&git, &record.base)?.pin(&git, &record, &base_pin(&record.id))?;
+    trees.record(&record.id)
+}
+
+/// The commit of the source whose files are most like those that the tree was made with. With any
+/// later one as its base, the tree would seem to take back what has happened since.
+fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
+    let birth = trees.birth(&record.id, &Vault::open(&trees.home)?).map(|(_, birth)| birth);
+    let born: HashSet<_> = birth.iter().flat_map(Birth::objects).collect();
+    let head = git.resolve_commit("HEAD")?;
+    let commits = head.map(|head| git.landmarks(&head)).transpose()?.unwrap_or_default();
+    let mut nearest: Option<(i64, Oid)> = None;
+    for commit in commits.into_iter().take(MAX_CANDIDATES) {
+        let files = git.list_tree(&commit)?;
+        let shared = files.iter().filter(|(_, file)| born.contains(&file.oid.to_raw()[..])).count();
+        let score = 2 * shared as i64 - files.len() as i64;
+        if shared > 0 && nearest.as_ref().is_none_or(|(best, _)| score > *best) {
+            nearest = Some((score, commit));
+        }
+    }
+    nearest.map(|(_, commit)| commit).ok_or_else(|| {
+        let message = format!("{} has nothing in common with it", record.source.display());
+        Error::failed("missing-objects", message)
+    })
+}
+
+/// The last of the tree's commits that the repository has: on its branch, on origin's, or from a
+/// snapshot.
+fn latest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
+    let mut commits = Vec::new();
+    for folder in ["refs/heads", "refs/remotes/origin"] {
+        if let Some(branch) = &record.branch {
+            commits.extend(git.tip(format!("{folder}/{branch}").as_bytes())?);
+        }
+    }
+    commits.extend(trees.readable_snapshots(&record.id)?.0.pop().and_then(|last| last.head));
+    let mut latest = record.base.clone();
+    for commit in commits {
+        if !git.present(slice::from_ref(&commit))?.is_empty()
+            && git.is_ancestor(&latest, &commit)?
+        {
+            latest = commit;
+        }
+    }
+    Ok(latest)
+}
+
+/// Git registers only an empty folder, so it gets one, and the tree is linked in its place.
+fn add_admin(
+    trees: &Trees,
+    git: &Git,
+    record: &TreeRecord,
+    proof: &Proof,
+    head: &Oid,
+) -> Result<PathBuf> {
+    let reason = lock_reason(&record.name, &proof.token);
+    let is_ours = |admin: &PathBuf| {
+        file::read_to_string(admin.join("locked")).is_ok_and(|text| text.contains(&proof.token))
+    };
+    if let Some(begun) = entries(&record.repo.join("worktrees")).find(is_ours) {
+        return Ok(begun);
+    }
+    let scratch = trees.home.scratch()?;
+    let folder = scratch.join(record.name.as_str());
+    git.add_worktree(&folder, None, head, &reason)?;
+    git_dir_of(&folder).ok_or_else(|| Error::failed("git", "git did not register the tree"))
+}
+
+/// Puts the tree on its branch, at `head`. It stays detached if that is in use or has other commits.
+fn take_branch(git: &Git, record: &TreeRecord, head: &Oid) -> Result<()> {
+    let Some(branch) = own_branch(record) else { return Ok(()) };
+    let tip = git.tip(&branch)?;
+    let is_behind = tip.as_ref().map_or(Ok(true), |tip| git.is_ancestor(tip, head))?;
+    if is_behind && git.worktrees_on(&branch)?.is_empty() {
+        git.move_ref(&branch, tip.as_ref(), Some(head), "withy doctor")?;
+        git.point_head_at(&branch)?;
+    }
+    Ok(())
+}
+
+/// What a sparse tree has never had is not deleted.
+fn hide_absent(git: &Git, record: &TreeRecord, birth: &Birth) -> Result<()> {
+    let was_left_out = |folder: &[u8]| {
+        let place: &Path = withy_os::raw::path(folder);
+        birth.folder(folder).is_none() && !record.path.join(place).exists()
+    };
+    let paths = git.index_entries()?.into_iter().map(|(path, _)| path);
+    let hidden = paths.filter(|path| was_left_out(split_path(path).0)).map(|path| HiddenEntry {
+        path,
+        may_be_absent: true,
+        is_assumed_unchanged: false,
+    });
+    Ok(git.hide(&hidden.collect::<Vec<_>>())?)
+}

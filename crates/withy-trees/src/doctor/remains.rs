@@ -1,0 +1,223 @@
+//! Making the most of what is left of a tree: its git data, its files, or only its record.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use withy_os::{Dir, file};
+use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
+
+use super::locate::{git_dir_of, locate};
+use super::records::free_name;
+use super::relink::{link, relink};
+use crate::create::{CARRY_MESSAGE, base_pin, lock_reason, new_token};
+use crate::land::Base;
+use crate::owned::{TOKEN_FILE, admin_path, has_token};
+use crate::trash::Trash;
+use crate::{Context, Error, Lease, Result, Trees, crash, files};
+
+/// Asked before a step that only `--force` allows.
+type Accepts<'a> = &'a dyn Fn(&Error) -> bool;
+
+/// A place in the home for what Withy can do nothing more with. It never deletes anything there.
+pub(super) fn lost_and_found(trees: &Trees, name: &str) -> PathBuf {
+    trees.home.path().join("lost+found").join(name)
+}
+
+impl Trees {
+    /// Takes work that cannot be settled out of the journal, if the user `accepts` that. What was
+    /// kept for it is set aside.
+    pub fn abandon_interrupted(&self, record: &TreeRecord, accepts: Accepts<'_>) -> Result<()> {
+        let Some(lease) = self.try_bare_lease(&record.id)? else { return Ok(()) };
+        let Err(error) = self.recover(&lease) else { return Ok(()) };
+        let name = format!("{}-{}", record.name, Id::random().cannot("make an id")?);
+        let aside = lost_and_found(self, &name);
+        let note =
+            format!("It stays half done, and what was kept for it goes to {}.", aside.display());
+        if error.code == "cancelled"
+            || !accepts(&Error::failed("interrupted", &error.message).note(&note))
+        {
+            return Err(error);
+        }
+        let intent: Option<serde_json::Value> = self.store.intent(&record.id)?;
+        files::write_json(&aside.join("interrupted.json"), &intent)?;
+        let landings = self.home.data(&record.id).join("landings");
+        if files::exists(&landings)? {
+            files::rename(&landings, &aside.join("landings"))?;
+        }
+        crash::point("abandon.set-aside");
+        self.store.transaction(|| {
+            self.store.remove_landings(&record.id)?;
+            self.store.add_event(&record.id, EventKind::Kept, &format!("{error}\n{note}"))?;
+            self.abandon(&record.id)?;
+            Ok(self.store.clear_intent(&record.id)?)
+        })
+    }
+}
+
+/// Does for a forced removal what the ordinary one cannot. Says whether that was all there is to
+/// do; if not, the tree is whole again, or `doctor` can make it so.
+pub(crate) fn remove_remains(trees: &Trees, lease: &Lease, accepts: Accepts<'_>) -> Result<bool> {
+    let record = trees.record(lease.id())?;
+    if record.state.is_gone() {
+        return set_trash_aside(trees, lease, &record, accepts);
+    }
+    let Some(proof) = &record.proof else { return Ok(false) };
+    if !matches!(record.state, TreeState::Ready | TreeState::Incomplete) {
+        return Ok(false);
+    }
+    let folder = locate(trees, &record, proof, None);
+    if has_token(&admin_path(&record, proof), proof) {
+        if folder.is_none() {
+            rebuild_folder(trees, &record, proof)?;
+        }
+        return Ok(false);
+    }
+    let mut text = "without a snapshot".to_owned();
+    if let Some(folder) = folder {
+        let name = format!("{}-{}", record.name, record.id);
+        let place = set_aside(trees, &folder, &name, "its git data is gone", accepts)?;
+        text += &format!("; its files are in {}", place.display());
+    }
+    let last = trees.readable_snapshots(&record.id)?.0.pop();
+    trees.store.transaction(|| {
+        trees.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
+        trees.store.set_tree_state(&record.id, TreeState::Removed)?;
+        trees.store.add_event(&record.id, EventKind::Removed, &format!("by force, {text}"))
+    })?;
+    trees.set_birth(&record.id, None).map(|()| true)
+}
+
+fn set_trash_aside(
+    trees: &Trees,
+    lease: &Lease,
+    record: &TreeRecord,
+    accepts: Accepts<'_>,
+) -> Result<bool> {
+    let error = match trees.purge(lease) {
+        Ok(_) => return Ok(false),
+        Err(error) if matches!(error.code, "in-use" | "cancelled") => return Err(error),
+        Err(error) => error,
+    };
+    for trash in trees.store.trash_of::<Trash>(&record.id)? {
+        if files::exists(trash.folder.as_path())? {
+            let name = format!("{}-{}", record.name, trash.id);
+            let place = set_aside(trees, trash.folder.as_path(), &name, &error.message, accepts)?;
+            let text = format!("its trash is in {}", place.display());
+            trees.store.add_event(&record.id, EventKind::Kept, &text)?;
+        }
+        trees.store.clear_trash(&trash.id)?;
+    }
+    Ok(true)
+}
+
+/// Moves `folder` out of the way if it is in the home, and gives its place afterwards.
+fn set_aside(
+    trees: &Trees,
+    folder: &Path,
+    name: &str,
+    why: &str,
+    accepts: Accepts<'_>,
+) -> Result<PathBuf> {
+    let is_in_home = folder.starts_with(trees.home.path());
+    let place = if is_in_home { lost_and_found(trees, name) } else { folder.into() };
+    let error = Error::refused("missing", why).hint("run `withy doctor`");
+    if !accepts(&error.clone().note(format_args!("Its files will be in {}.", place.display()))) {
+        return Err(error);
+    }
+    if is_in_home {
+        files::create_parent(&place).and_then(|()| files::rename(folder, &place))?;
+    }
+    Ok(place)
+}
+
+/// Gives a tree whose folder is gone a new one, so that a snapshot saves its git data.
+fn rebuild_folder(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+    let mut now = record.clone();
+    if files::exists(&record.path)? || !record.path.with_file_name("").is_dir() {
+        let name = format!("{}-{}", record.name, record.id);
+        now.path = trees.folder_for(&record.repository())?.join(name);
+    }
+    check_out_index(trees, &admin_path(record, proof), &now.path)?;
+    let folder = Dir::open(&now.path).and_then(|dir| dir.own_stat()).at("read", &now.path)?.id;
+    now.proof = Some(Proof { folder, ..proof.clone() });
+    relink(trees, record, &now)
+}
+
+/// Makes `folder` with the files that the index in `admin` has. It is there whole or not at all.
+fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
+    let draft = folder.with_file_name(format!(".restore-{}", Id::random().cannot("make an id")?));
+    fs::create_dir_all(&draft).at("create", &draft)?;
+    let git = trees.git.in_worktree(admin, &draft);
+    let fill = || {
+        let hidden = git.hidden_entries()?.into_iter().filter(|entry| entry.may_be_absent);
+        let mut left_out: HashSet<_> = hidden.map(|entry| entry.path).collect();
+        let entries = git.index_entries()?;
+        // The sides of a conflict stay in the index.
+        let twice = entries.windows(2).filter(|pair| pair[0].0 == pair[1].0);
+        left_out.extend(twice.map(|pair| pair[0].0.clone()));
+        let paths = entries.iter().map(|(path, _)| path).filter(|path| !left_out.contains(*path));
+        git.export(&paths.map(|path| &path[..]).collect::<Vec<_>>(), &draft)
+    };
+    // A file that git cannot write now shows as deleted, and is still in the index.
+    let _ = fill();
+    trees.git.cancel().check()?;
+    crate::gitlink::point_at(&draft, admin)?;
+    files::rename(&draft, folder)
+}
+
+/// Makes a manual tree of a worktree in the home that has no record, as when the home has come back
+/// from a backup that is older than it.
+pub(super) fn recover_worktree(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
+    let unfit = |why: &str| Error::failed("orphaned", why);
+    let repo =
+        admin.parent().and_then(Path::parent).ok_or_else(|| unfit("it has no repository"))?;
+    let repository = trees.git.discover(repo)?;
+    let git = trees.git.in_worktree(admin, folder);
+    if !files::exists(folder)? {
+        check_out_index(trees, admin, folder)?;
+    } else if git_dir_of(folder).as_deref() != Some(admin) {
+        return Err(unfit("another folder is in its place; move that away first"));
+    }
+    let head = git.head()?;
+    let commit = head.commit.ok_or_else(|| unfit("it has no commit"))?;
+    let source = trees.git.in_git_dir(repo).resolve_commit("HEAD")?;
+    let fork = source.map(|source| git.merge_base(&source, &commit)).transpose()?.flatten();
+
+    let id = Id::random().cannot("make an id")?;
+    let _lease = trees.wait_for_lease(&id)?;
+    let name = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
+    let name = name.ok_or_else(|| unfit("its folder's name is no use for a tree"))?;
+    let fork = fork.unwrap_or_else(|| commit.clone());
+    // What it has carried is not its work.
+    let mut later = git.subjects(&fork, &commit)?.into_iter();
+    let carried = later.rfind(|(_, subject)| subject == CARRY_MESSAGE).map(|(commit, _)| commit);
+    let base = carried.clone().unwrap_or(fork);
+    let mut record = TreeRecord::pending(id, name, &repository, folder.into(), base);
+    record.name = free_name(trees, &record)?;
+    (record.state, record.carried) = (TreeState::Ready, carried.is_some());
+    let branch = head.branch.map(|branch| branch.to_string());
+    let branch = branch.as_ref().and_then(|branch| branch.strip_prefix("refs/heads/"));
+    record.branch = branch.filter(|branch| branch.starts_with("withy")).map(String::from);
+
+    let dir = Dir::open(folder).at("open", folder)?;
+    let proof = Proof {
+        admin: admin.file_name().unwrap_or_default().into(),
+        // A removed tree may have the old one.
+        token: new_token()?,
+        folder: dir.own_stat().at("read", folder)?.id,
+    };
+    let lock = admin.join("locked");
+    file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)?;
+    file::write(admin.join(TOKEN_FILE), &proof.token).at("write", &admin.join(TOKEN_FILE))?;
+    link(trees, &record, &proof)?;
+    Base::read(&git, &record.base)?.pin(&git, &record, &base_pin(&record.id))?;
+    git.refresh_index()?;
+    trees.set_birth(&record.id, Some(trees.survey(&dir, &record.base, &git)?))?;
+    record.proof = Some(proof.clone());
+    trees.store.transaction(|| {
+        trees.store.add_tree(&record)?;
+        trees.lease_ports(&record.id)
+    })?;
+    trees.copy_to_disk(&record, Some(&proof))
+}
