@@ -1,7 +1,8 @@
 //! Copying single files: by sharing their blocks where the file system can, else byte by byte.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{Mode, OFlags};
@@ -39,13 +40,28 @@ impl Copier {
         let copy = File::from(rustix::fs::openat(&to.0, single(name)?, flags, plain_mode)?);
         if !self.has_cloned() || rustix::fs::ioctl_ficlone(&copy, &original).is_err() {
             self.can_clone.store(false, Ordering::Relaxed);
-            while rustix::fs::sendfile(&copy, &original, None, CHUNK)? > 0 {}
+            copy_data(&original, &copy)?;
         }
         if mode & self.withheld != 0 {
             rustix::fs::fchmod(&copy, Mode::from_raw_mode(mode))?;
         }
         Ok(rustix::fs::futimens(&copy, &modified_at(time))?)
     }
+}
+
+/// Copies the bytes of `original` into the empty file `copy`, and leaves its holes as holes.
+fn copy_data(mut original: &File, mut copy: &File) -> io::Result<()> {
+    let stat = original.metadata()?;
+    if stat.blocks() * 512 >= stat.len() {
+        while rustix::fs::sendfile(copy, original, None, CHUNK)? > 0 {}
+        return Ok(());
+    }
+    for range in crate::data_ranges(original)? {
+        original.seek(SeekFrom::Start(range.start))?;
+        copy.seek(SeekFrom::Start(range.start))?;
+        io::copy(&mut original.take(range.end.saturating_sub(range.start)), &mut copy)?;
+    }
+    copy.set_len(stat.len())
 }
 
 impl Dir {

@@ -98,6 +98,10 @@ impl Dependencies {
 }
 
 impl Edits {
+    pub(super) fn has(&self, path: &Bytes) -> bool {
+        self.saved.binary_search(path).is_ok()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.saved.is_empty() && self.deleted.is_empty()
     }

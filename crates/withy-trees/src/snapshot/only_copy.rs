@@ -72,7 +72,8 @@ fn unsaved_file<'m>(
     for file in &manifest.files {
         let is_elsewhere = file.content == Content::Folder
             || (&file.path[..] == b".git" && file.digest().is_some())
-            || provided.was_copied_with(&file.path, file.modified)
+            || (provided.was_copied_with(&file.path, file.modified)
+                && !manifest.extras.edits.has(&file.path))
             || source.as_ref().is_some_and(|source| is_in(source, file).unwrap_or(false))
             || committed
                 .get(&file.path)

@@ -206,3 +206,12 @@ fn a_part_of_a_copy_that_did_not_fit_is_copied_again() {
     world.withy("restore work").ok().never_says("warning");
     assert_eq!(world.sh_in(&path, "tail -qn1 data.log/*"), "9999\nmine");
 }
+
+#[test]
+fn the_undo_of_a_direct_job_brings_back_the_dependencies_of_the_source() {
+    let world = project();
+    world.sh(&format!("{INSTALL}; {EDIT}"));
+    world.job("here", "--direct --yes", "rm -r node_modules/lib; echo x > node_modules/new").ok();
+    world.withy("apply here --undo").ok();
+    assert_eq!(world.sh(SHOW), EDITED);
+}

@@ -269,3 +269,10 @@ fn a_queued_job_gets_the_files_of_its_launch() {
     world.withy(&format!("wait {convoy}")).exits(1);
     assert_eq!(world.sh("find $WITHY_HOME -name 'included.*'"), "");
 }
+
+#[test]
+fn a_copy_keeps_its_holes() {
+    let world = including("disk", "disk\n");
+    world.sh("echo start > disk; truncate -s 64M disk; echo middle >> disk; truncate -s 128M disk");
+    world.tree("work", "cmp disk $WORLD/app/disk; test $(du -k disk | cut -f1) -lt 1024");
+}

@@ -69,6 +69,18 @@ m[0:3] = b'old'; assert os.system('withy adopt ../work') == 0; m[0:3] = b'new'\"
 }
 
 #[test]
+fn the_undo_of_a_direct_job_brings_back_an_edit_that_the_index_has_missed() {
+    let world = World::new();
+    world.sh(&format!(
+        "python3 -c \"import mmap, os; f = open('README.md', 'r+b'); m = mmap.mmap(f.fileno(), 0)
+m[0:3] = b'old'; assert os.system('git add README.md') == 0; m[0:3] = b'new'\"; {AGE_THE_INDEX}"
+    ));
+    world.job("here", "--direct --yes", "echo theirs > README.md").ok();
+    world.withy("apply here --undo").ok();
+    assert_eq!(world.read("app/README.md"), "new\n");
+}
+
+#[test]
 fn a_mapping_without_a_descriptor_keeps_the_tree() {
     let world = World::new();
     let path = world.tree("work", "");
