@@ -75,17 +75,26 @@ impl History<'_> {
         }
         let mut landed = origin.clone();
         for plan in self.landings {
+            let follows = self.follows(plan)?;
+            // On another line of work, a part may be there by chance, as when a file is absent.
+            let is_there = |from: &Oid, to: &Oid| {
+                if follows {
+                    self.has_any(layer, plan, from, to)
+                } else {
+                    self.has_all(layer, from, to)
+                }
+            };
             // A branch may have any of these without the others: what the source had got in other
             // ways by then, what the landing brought, and all that the tree had.
             let had = self.moved(&plan.working.after, &plan.working.before, &plan.result)?;
             for (from, to) in [(&plan.base, &had), (&had, &plan.result)] {
                 let next = self.moved(from, to, &landed)?;
-                if self.shows(layer, plan, &landed, &next)? {
+                if is_there(&landed, &next)? {
                     landed = next;
                 }
             }
             let whole = self.moved(&self.origin_of(plan)?, &plan.result, origin)?;
-            if self.shows(layer, plan, &landed, &whole)? {
+            if is_there(&landed, &whole)? {
                 landed = whole;
             }
         }
@@ -133,7 +142,7 @@ impl History<'_> {
 
     /// Whether `layer` has any of the change from `from` to `to`, which `plan` has brought. It has
     /// none if taking the change back out of it does nothing.
-    fn shows(&self, layer: Layer<'_>, plan: &Plan, from: &Oid, to: &Oid) -> Result<bool> {
+    fn has_any(&self, layer: Layer<'_>, plan: &Plan, from: &Oid, to: &Oid) -> Result<bool> {
         let (now, before) = match layer {
             Layer::Committed(now) => (now, plan.head_commit()?),
             Layer::Working(now) => (now, &plan.working.before),
@@ -142,9 +151,14 @@ impl History<'_> {
             Merge::Clean(without) => return Ok(without != *now),
             Merge::Conflicts(paths) => HashSet::<_>::from_iter(paths),
         };
-        // Those lines hold something else: an edit of the landing, or work that never saw it.
+        // Those lines hold something else. If that is new, it is an edit of the landing.
         let changes = self.git.changes(before, now)?;
-        Ok(changes.iter().any(|change| conflicts.contains(&change.path)) && self.follows(plan)?)
+        Ok(changes.iter().any(|change| conflicts.contains(&change.path)))
+    }
+
+    fn has_all(&self, layer: Layer<'_>, from: &Oid, to: &Oid) -> Result<bool> {
+        let (Layer::Committed(now) | Layer::Working(now)) = layer;
+        Ok(self.git.merge_trees(from, now, to)? == Merge::Clean(now.clone()))
     }
 
     /// Whether the source has gone on from where `plan` landed, rather than to another line of work.

@@ -64,8 +64,17 @@ impl Trees {
             }
         }
 
-        let mut changed: BTreeSet<&Bytes> =
-            self.swap(record, plan, target).edited()?.into_iter().collect();
+        let swap = self.swap(record, plan, target);
+        // It may have been committed there, so it must not be forgotten here.
+        if let Some(branch) = &plan.head.branch
+            && git.head()?.branch.as_ref() != Some(branch)
+            && swap.unlike(Side::Before)?.is_empty()
+        {
+            let branch = branch.to_string().replacen("refs/heads/", "", 1);
+            return Err(Error::refused("moved-on", format!("it went to the branch {branch}"))
+                .hint("switch the source back to that first"));
+        }
+        let mut changed: BTreeSet<&Bytes> = swap.edited()?.into_iter().collect();
         // Staged or committed since: taking the file back would leave the change in git.
         let scratch = self.home.scratch()?;
         let index = target.checkout().with_index_copy(&scratch.join("index"))?.write_tree()?;

@@ -163,3 +163,11 @@ fn a_merge_brings_no_base_that_the_diff_does_not_show() {
     world.sh("git merge -q --squash side; git commit -qm squashed; withy apply one --merge");
     assert_eq!(world.sh("git diff --name-only HEAD~ HEAD"), "new");
 }
+
+#[test]
+fn a_file_that_a_branch_never_had_is_no_sign_of_the_apply_that_removed_it() {
+    let world = applied("--commit");
+    world.sh_in_tree("one", "withy sync one; rm new; touch more");
+    world.sh("withy apply one --commit; git switch -qc release HEAD~2; withy apply one");
+    assert_eq!(world.dirt(), "?? more");
+}

@@ -86,3 +86,10 @@ fn another_trees_apply_to_the_same_file_is_undone_first() {
     world.sh("withy apply two --undo; withy apply one --undo");
     assert_eq!(world.dirt(), "");
 }
+
+#[test]
+fn an_apply_is_not_undone_on_a_branch_that_never_had_it() {
+    let world = with_work();
+    world.sh("git branch old; withy apply one; git add -A; git commit -qm all; git switch -q old");
+    world.changes_nothing("apply one --undo", 3).says("the branch main");
+}
