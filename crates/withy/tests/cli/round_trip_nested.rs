@@ -37,6 +37,8 @@ fn a_tree_stays_while_it_holds_the_repository_of_another() {
         world.withy("rm work --force").exits(3).says("the repository of other trees").says("inner");
         world.sh_in_tree("work", &format!("cd {folder}; withy rm inner"));
     }
+    // Emptying the trash of the last one writes to the submodule's repository.
+    world.await_quiet();
     world.withy("rm work").ok();
 }
 
