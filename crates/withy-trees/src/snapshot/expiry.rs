@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use withy_store::{Event, EventKind, TreeRecord, TreeState};
 
-use super::Snapshot;
 use super::backup::Backup;
 use super::only_copy::only_copy;
+use super::{Reason, Snapshot};
 use crate::{Result, Trees};
 
 /// A snapshot that is past its time, and stays because it has the only copy of some work.
@@ -38,15 +38,26 @@ pub(crate) fn past_their_time(
     if record.held && !record.state.is_gone() {
         return Ok((expired, kept));
     }
-    let mut snapshots = trees.snapshots(&record.id)?;
-    let last = snapshots.last().map(|last| last.id.clone());
-    snapshots.retain(|snapshot| trees.expiry(snapshot) <= Timestamp::now());
-    for snapshot in snapshots {
-        let stands_for_tree = (snapshot.reason.is_cleanup() && !was_restored(trees, &snapshot)?)
-            || (Some(&snapshot.id) == last.as_ref() && trees.observe(record) == TreeState::Missing);
-        match stands_for_tree.then(|| only_copy(trees, record, &snapshot)).flatten() {
+    let mut snapshots = trees.snapshots(&record.id)?.into_iter().peekable();
+    while let Some(snapshot) = snapshots.next_if(|next| trees.expiry(next) <= Timestamp::now()) {
+        let later = snapshots.peek();
+        let work = if snapshot.reason == Reason::Start && !record.state.is_gone() {
+            // A direct job may have overwritten the user's own work.
+            only_copy(trees, record, &snapshot, later)
+        } else if (snapshot.reason.is_cleanup() && !was_restored(trees, &snapshot)?)
+            || (later.is_none() && trees.observe(record) == TreeState::Missing)
+        {
+            only_copy(trees, record, &snapshot, None)
+        } else {
+            None
+        };
+        match work {
             Some(work) => {
                 let bytes = snapshot.bytes + snapshot.backup.as_ref().map_or(0, Backup::own_bytes);
+                // The end of its turn stays too: an undo needs both, and so does the next look.
+                if snapshot.reason == Reason::Start {
+                    snapshots.next_if(|next| next.reason == Reason::Turn);
+                }
                 kept.push(Kept { tree: record.clone(), snapshot, work, bytes });
             }
             None => expired.push(snapshot),

@@ -13,18 +13,29 @@ use super::{Reason, Snapshot};
 use crate::vault::{Digest, Vault};
 use crate::{Context, Result, Trees, landed};
 
-/// Names some work of which `snapshot` has the only copy, if it has any.
-pub(super) fn only_copy(trees: &Trees, record: &TreeRecord, snapshot: &Snapshot) -> Option<String> {
+/// Names some work of which `snapshot` has the only copy, if it has any. What the snapshot `later`
+/// still has does not count.
+pub(super) fn only_copy(
+    trees: &Trees,
+    record: &TreeRecord,
+    snapshot: &Snapshot,
+    later: Option<&Snapshot>,
+) -> Option<String> {
     if !record.repo.is_dir() {
         return Some("a tree whose repository is gone".into());
     }
-    search(trees, record, snapshot)
+    search(trees, record, snapshot, later)
         .unwrap_or_else(|error| Some(format!("what could not be checked ({error})")))
 }
 
-fn search(trees: &Trees, record: &TreeRecord, snapshot: &Snapshot) -> Result<Option<String>> {
+fn search(
+    trees: &Trees,
+    record: &TreeRecord,
+    snapshot: &Snapshot,
+    later: Option<&Snapshot>,
+) -> Result<Option<String>> {
     let (vault, scratch) = (Vault::open(&trees.home)?, trees.home.scratch()?);
-    let manifest = trees.manifest(snapshot, &vault)?;
+    let mut manifest = trees.manifest(snapshot, &vault)?;
     let folder = if record.source.is_dir() { &record.source } else { &record.repo };
     let git =
         trees.git.in_folder(folder).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
@@ -34,6 +45,13 @@ fn search(trees: &Trees, record: &TreeRecord, snapshot: &Snapshot) -> Result<Opt
         for packs in [&backup.base, &backup.own] {
             backup::load_packs(&trees.home, &git, None, packs, &vault)?;
         }
+    }
+    if let Some(later) = later {
+        let later = trees.manifest(later, &vault)?;
+        let files: HashMap<_, _> = later.files.iter().map(|it| (&it.path, &it.content)).collect();
+        let objects: HashSet<_> = later.objects.iter().collect();
+        manifest.files.retain(|file| files.get(&file.path) != Some(&&file.content));
+        manifest.objects.retain(|object| !objects.contains(object));
     }
     let objects = crate::restore::require_objects(&git, &manifest)?;
     let of_kind = |kind| objects.iter().filter(move |it| it.kind == kind).map(|it| &it.oid);

@@ -92,6 +92,24 @@ fn a_held_or_missing_tree_keeps_its_snapshots() {
 }
 
 #[test]
+fn what_a_direct_job_has_overwritten_stays_until_the_job_is_removed() {
+    let world = World::new();
+    world.sh("echo mine > README.md");
+    world.job("harmless", "--direct --yes", "echo agent > new").ok();
+    world.sh("echo mine too > README.md");
+    world.job("careless", "--direct --yes", "git reset -q --hard").ok();
+    world.await_quiet();
+    world.configure(ALL_DUE);
+    for _ in 0..2 {
+        world.withy("gc --yes").ok().says("of careless").never_says("of harmless");
+    }
+    world.withy("apply careless --undo").ok();
+    assert_eq!(world.sh("cat README.md; git reset -q --hard"), "mine too");
+    world.withy("rm careless").ok();
+    assert!(kept(&world).is_empty());
+}
+
+#[test]
 fn the_next_command_on_a_terminal_says_once_what_was_collected() {
     let world = World::new();
     world.job("work", "", "echo agent > new").ok();
