@@ -147,17 +147,11 @@ impl Model {
             let is_due = match run.json()["error"]["code"].as_str().unwrap() {
                 "carried" | "other-base" if mode == "--merge" => true,
                 _ => {
-                    // Its base may have a value that this branch has never seen.
-                    let is_astray = |slot| {
-                        let had = self.base_slots(tree).remove(slot);
-                        had.is_some_and(|had| {
-                            [&working, &committed].iter().any(|it| it.get(slot) != Some(&had))
-                        })
-                    };
-                    shown.keys().any(is_astray)
-                        || shown
+                    shown.keys().any(|slot| self.is_astray(tree, slot, [&working, &committed]))
+                        || tree
+                            .edits
                             .keys()
-                            .chain(tree.edits.keys())
+                            .chain(shown.keys())
                             .any(|slot| self.borrowed.contains(slot))
                 }
             };
@@ -198,11 +192,19 @@ impl Model {
         self.rewritten.contains(slot) && self.borrowed.contains(slot)
     }
 
+    /// The tree's base has a value that is not the source's, as it has come from the other branch.
+    fn is_astray<const N: usize>(&self, tree: &Tree, slot: &usize, source: [&Slots; N]) -> bool {
+        let base = self.slots_of(&format!("= {}", self.world.entry(&tree.name)["base"]));
+        base.contains_key(slot) && source.iter().any(|slots| slots.get(slot) != base.get(slot))
+    }
+
     fn sync(&mut self, index: usize) {
         let run = self.world.withy(&format!("sync {}", self.trees[index].name));
         println!("withy sync {}: {:?}", self.trees[index].name, run.code);
         if run.code != Some(0) {
-            assert!(self.rewritten.iter().any(|slot| self.is_contested(slot)), "{run}");
+            let (tree, committed) = (&self.trees[index], self.slots_of("= HEAD"));
+            let is_due = |slot| self.is_contested(slot) || self.is_astray(tree, slot, [&committed]);
+            assert!(self.rewritten.iter().any(is_due), "{run}");
         }
         self.diff(index);
     }
@@ -241,10 +243,6 @@ impl Model {
             assert!(is_shown || (has_landed && !shown.contains_key(slot)), "slot {slot} is lost");
         }
         shown
-    }
-
-    fn base_slots(&self, tree: &Tree) -> Slots {
-        self.slots_of(&format!("= {}", self.world.entry(&tree.name)["base"]))
     }
 
     fn slots_of(&self, place: &str) -> Slots {
