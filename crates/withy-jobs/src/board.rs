@@ -68,6 +68,11 @@ impl Service {
     /// answer, then those that run, then the newest.
     pub fn board(&self, search: &str) -> Result<Board> {
         let (outlines, has_keeper) = (self.trees.store().outlines(search)?, self.has_keeper()?);
+        if outlines.is_empty()
+            && let Some(lost) = self.trees.lost_records()?
+        {
+            return Err(lost);
+        }
         let mut jobs: Vec<_> =
             outlines.iter().filter_map(|it| Some((it, it.job.as_ref()?))).collect();
         let (mut board, mut convoys) =

@@ -125,6 +125,11 @@ impl Service {
     pub fn list(&self, all: bool, with_disk_use: bool) -> Result<Vec<Entry>> {
         let store = self.trees.store();
         let trees = if all { store.trees()? } else { store.live_trees()? };
+        if trees.is_empty()
+            && let Some(lost) = self.trees.lost_records()?
+        {
+            return Err(lost);
+        }
         let mut entries = self.entries(trees.clone())?;
         for (entry, tree) in entries.iter_mut().zip(&trees).filter(|_| with_disk_use) {
             entry.disk_bytes = self.trees.disk_use(tree);

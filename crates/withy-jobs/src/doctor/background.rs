@@ -52,7 +52,13 @@ fn find_failures(service: &Service, mends: bool, expected: &Expected) -> Result<
     for Failure { subject, message, at, .. } in store.failures()? {
         let text = format!("{subject} failed at {at:.0}: {message}");
         if let Some(task) = Task::ALL.into_iter().find(|task| task.name() == subject) {
-            if task != Task::Trash || !store.trees_with_trash()?.is_empty() {
+            // Some command may have done its work meanwhile.
+            let is_undone = match task {
+                Task::Trash => !store.trees_with_trash()?.is_empty(),
+                Task::Backup => service.trees.is_backup_due(),
+                Task::Close | Task::Gc | Task::Spares => true,
+            };
+            if is_undone {
                 let finding = Finding::new("chore", text).hint(&see_log);
                 findings.push(finding.mend(mends, expected, || service.retry_chore(task)));
             }

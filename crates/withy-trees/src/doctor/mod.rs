@@ -2,6 +2,7 @@
 
 mod homes;
 mod locate;
+mod locks;
 mod orphans;
 mod places;
 mod records;

@@ -149,6 +149,7 @@ impl Doctor<'_> {
             return Ok(());
         }
         self.examine_links(record, proof);
+        self.find_stale_locks(record, &admin);
         let git = trees.git.in_git_dir(&record.repo);
         let key = (record.repo.clone(), record.base.clone());
         if bases.contains(&key) {

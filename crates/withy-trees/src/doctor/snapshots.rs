@@ -46,7 +46,16 @@ impl Doctor<'_> {
             for snapshot in snapshots {
                 let error = self.examine_snapshot(&record, &snapshot, &vault, &mut shared).err();
                 let context = format!("the snapshot {} cannot be restored", snapshot.id);
-                errors.extend(error.map(|error| error.during(context)));
+                let file = self
+                    .trees
+                    .home
+                    .data(&record.id)
+                    .join(format!("snapshots/{}.json", snapshot.id));
+                let hint = format!("put back a backup, or delete {} to give it up", file.display());
+                errors.extend(error.map(|error| match error.during(context) {
+                    error if error.hint.is_none() => error.hint(hint),
+                    error => error,
+                }));
             }
             let about = |error: Error| Finding {
                 hint: error.hint,

@@ -30,9 +30,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if context.json {
         term::print_json(&entries)?;
     } else if entries.is_empty() {
-        if context.service.trees().lost_records()?.is_none() {
-            term::say("there are no trees; make one with `withy run TASK` or `withy new`");
-        }
+        term::say("there are no trees; make one with `withy run TASK` or `withy new`");
     } else {
         let mut text = Text::default();
         table(&mut text, HEADINGS, entries.iter().map(row).collect());

@@ -109,7 +109,7 @@ fn no_cleanup_touches_the_source() {
 
     world.sh("rm ../home/withy.db*");
     world.changes_nothing("doctor --yes", 0);
-    assert_eq!(world.standing("here"), "direct changed");
+    assert_eq!(world.standing("here"), "succeeded direct changed");
     world.withy("apply here --undo").ok();
     world.changes_nothing("discard here", 0);
     world.configure("[snapshots]\nkeep = '0s'");

@@ -98,6 +98,22 @@ fn a_lock_a_link_and_a_pin_are_put_back() {
 }
 
 #[test]
+fn a_lock_file_is_stale_only_without_a_git_that_may_own_it() {
+    let world = World::with_gates();
+    let path = world.tree("work", WORK);
+    world.hook("pre-commit", "hold hook");
+    let git =
+        world.start_command(world.command("git").args(["commit", "-amwork"]).current_dir(&path));
+    world.held_at("hook");
+    assert_eq!(findings(&world, "app", "--yes"), "");
+    git.process().kill();
+    world.open_gate("hook");
+    crate::world::until("its hook has left", || findings(&world, "app", "") == "stale-lock");
+    assert_eq!(findings(&world, "app", "--yes"), "stale-lock!");
+    world.sh_in(path, "git commit -qnam work");
+}
+
+#[test]
 fn a_damaged_database_is_rebuilt_from_the_disk() {
     let world = World::new();
     world.tree("live", WORK);

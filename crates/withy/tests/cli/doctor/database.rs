@@ -70,7 +70,7 @@ fn a_tree_without_a_copy_of_its_records_comes_back_as_a_manual_one() {
     world.job("work", "", WORK).ok();
     world.await_quiet();
     world.sh("rm ../home/withy.db* ../home/data/*/records.json");
-    world.withy("ls").ok().says("withy doctor --yes");
+    assert_eq!(world.withy("ls --json").exits(1).json()["error"]["code"], "lost-record");
     super::mends(&world, "app", "lost-record");
     assert_eq!(world.standing("work"), "ready changed");
 }

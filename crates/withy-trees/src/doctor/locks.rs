@@ -1,0 +1,51 @@
+//! Lock files that a killed git has left, and on which every later one fails.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use withy_store::TreeRecord;
+
+use super::{Doctor, Finding};
+use crate::owned::own_branch;
+use crate::remove::lasting_occupants;
+use crate::{Context, Error, Result, files};
+
+/// A git in another checkout may lock a tree's refs too, but only for a moment.
+const MIN_REF_LOCK_AGE: Duration = Duration::from_secs(10);
+
+impl Doctor<'_> {
+    pub(super) fn find_stale_locks(&mut self, record: &TreeRecord, admin: &Path) {
+        let is_old = |lock: &PathBuf| {
+            let modified = lock.symlink_metadata().and_then(|file| file.modified());
+            modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MIN_REF_LOCK_AGE))
+        };
+        let branch = own_branch(record).map(|branch| record.repo.join(format!("{branch}.lock")));
+        let refs = branch.into_iter().chain([admin.join("HEAD.lock")]).filter(is_old);
+        let index = Some(admin.join("index.lock")).filter(|lock| lock.exists());
+        for lock in refs.chain(index) {
+            if self.trees.is_leased(&record.id)
+                || require_deserted(record).is_err()
+                || !lock.exists()
+            {
+                return;
+            }
+            let what = format!("a git that was killed has left {}", lock.display());
+            self.mendable(Finding::about(record, "stale-lock", what), || {
+                require_deserted(record).and_then(|()| files::remove(&lock))
+            });
+        }
+    }
+}
+
+/// A git that works on a checkout stands in it. The caller's shell may too, but not a git whose hook
+/// the caller is.
+fn require_deserted(record: &TreeRecord) -> Result<()> {
+    let mut spared = withy_os::lineage().cannot("read the process table")?;
+    spared.retain(|process| !process.to_string().starts_with("git"));
+    match lasting_occupants(&record.path, &spared)? {
+        occupants if occupants.is_empty() => Ok(()),
+        occupants => {
+            Err(Error::refused("in-use", "processes are working in it").listing(occupants))
+        }
+    }
+}
