@@ -110,7 +110,7 @@ impl<'a> Dispatcher<'a> {
                 && !leased.contains(&job.id)
         };
         let mut is_settled = leased.is_empty() && jobs.iter().all(|job| !job.status.has_ended());
-        let is_blocked = blocked_by_quarantine(&jobs, &round.limits).into_iter().any(&is_ready);
+        let is_blocked = blocked_by_quarantine(&jobs, &round.limits).into_iter().any(is_ready);
         let starting = schedule(&jobs, &round.limits, is_ready);
         let in_the_way: Vec<_> =
             jobs.iter().filter(|job| is_blocked && job.status.has_ended()).collect();
