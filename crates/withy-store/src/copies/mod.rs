@@ -130,9 +130,15 @@ impl Store {
             }
             self.write("UPDATE last_copy SET stamp = ?", [stamp]).map(|_| stamp)
         })?;
-        let path = self.home.join(FOLDER).join(STAMP_FILE);
+        let folder = self.home.join(FOLDER);
         // In place, so that no reader finds it empty.
-        let mut out = withy_os::file::open_with(OpenOptions::new().write(true).create(true), path)?;
+        let mut out = match file::open_with(OpenOptions::new().write(true), folder.join(STAMP_FILE))
+        {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Dir::open(&folder)?.create_file(STAMP_FILE.as_bytes(), 0o600)?
+            }
+            opened => opened?,
+        };
         Ok(out.write_all(&stamp.to_le_bytes())?)
     }
 

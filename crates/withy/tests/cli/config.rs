@@ -22,7 +22,8 @@ fn with_idle_agents() -> World {
 fn the_home_is_private_whatever_the_umask() {
     let world = World::new();
     world.sh("umask 0; rm -r ../home; mkdir ../home; withy run -- true");
-    assert_eq!(world.sh("stat -c %a ../home ../home/withy.db ../home/data/*"), "700\n600\n700");
+    assert_eq!(world.sh("stat -c %a ../home ../home/withy.db ../home/data/*/"), "700\n600\n700");
+    assert_eq!(world.sh("find ../home/data -maxdepth 1 -perm /077"), "");
 }
 
 #[test]
@@ -127,5 +128,7 @@ fn a_task_that_is_no_text_or_endless_is_refused() {
     let world = with_idle_agents();
     world.write("task", b"caf\xe9");
     world.withy("run --task-file ../task").exits(2).says("is not UTF-8 text");
-    world.withy("run --task-file /dev/zero").exits(2).says("is larger than");
+    world.withy("run --task-file /dev/zero").exits(2).says("it is a device");
+    let mut endless = world.command("bash");
+    world.run(endless.args(["-c", "withy run --task-file <(yes)"])).exits(2).says("is larger than");
 }
