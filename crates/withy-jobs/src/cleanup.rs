@@ -66,14 +66,22 @@ impl Service {
         removal: &Removal<'_>,
         expected: &Expected,
     ) -> Result<Removed> {
-        if let Some(accepts) = removal.force {
-            self.require_user("remove by force")?;
-            self.give_up_abroad(&tree.id)?;
-            if !self.has_survivors(&tree.id)? {
-                self.trees.abandon_interrupted(tree, accepts)?;
+        let mut changes = Vec::new();
+        let mut remove = || {
+            if let Some(accepts) = removal.force {
+                self.require_user("remove by force")?;
+                if self.give_up_abroad(&tree.id)? {
+                    changes.push("Its job has been given up, and counts as lost.");
+                }
+                if !self.has_survivors(&tree.id)?
+                    && self.trees.abandon_interrupted(tree, accepts)?
+                {
+                    changes.push("The interrupted work on it has been given up.");
+                }
             }
-        }
-        self.leaving_trash(tree, expected, |lease| self.trees.remove(lease, removal))
+            self.leaving_trash(tree, expected, |lease| self.trees.remove(lease, removal))
+        };
+        remove().map_err(|error| changes.iter().fold(error, Error::after))
     }
 
     /// Brings a removed tree back, rewinds a live one, or forks one. `say` is told of each step that

@@ -159,13 +159,14 @@ impl Service {
         })
     }
 
-    /// Ends a job as lost if its host cannot be reached. The host is never told.
-    pub(crate) fn give_up_abroad(&self, id: &Id) -> Result<()> {
+    /// Ends a job as lost if its host cannot be reached. The host is never told. Says whether it
+    /// did.
+    pub(crate) fn give_up_abroad(&self, id: &Id) -> Result<bool> {
         let trouble = self.caller.cancel.within(ATTEMPT).poll(|| {
             let trouble = self.job(id)?.and_then(|job| job.host_trouble);
             Ok::<_, Error>((trouble.as_deref() != Some(RECONNECTING)).then_some(trouble))
         })?;
-        let Some(trouble) = trouble else { return Ok(()) };
+        let Some(trouble) = trouble else { return Ok(false) };
         let (store, mut report) = (self.trees.store(), Report::default());
         report.fail(format!("it was given up: {trouble}"), None);
         self.trees.home().make_room();
@@ -173,7 +174,7 @@ impl Service {
             let mut progress = self.progress(id)?;
             progress.is_left_there |= progress.is_away;
             store.set_progress(id, &progress)?;
-            self.record_end(id, JobStatus::Lost, &report, true)
+            self.record_end(id, JobStatus::Lost, &report, true).map(|()| true)
         })
     }
 

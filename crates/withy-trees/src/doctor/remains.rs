@@ -26,10 +26,10 @@ pub(super) fn lost_and_found(trees: &Trees, name: &str) -> PathBuf {
 
 impl Trees {
     /// Takes work that cannot be settled out of the journal, if the user `accepts` that. What was
-    /// kept for it is set aside.
-    pub fn abandon_interrupted(&self, record: &TreeRecord, accepts: Accepts<'_>) -> Result<()> {
-        let Some(lease) = self.try_bare_lease(&record.id)? else { return Ok(()) };
-        let Err(error) = self.recover(&lease) else { return Ok(()) };
+    /// kept for it is set aside. Says whether there was any.
+    pub fn abandon_interrupted(&self, record: &TreeRecord, accepts: Accepts<'_>) -> Result<bool> {
+        let Some(lease) = self.try_bare_lease(&record.id)? else { return Ok(false) };
+        let Err(error) = self.recover(&lease) else { return Ok(false) };
         let name = format!("{}-{}", record.name, Id::random().cannot("make an id")?);
         let aside = lost_and_found(self, &name);
         let note =
@@ -50,7 +50,8 @@ impl Trees {
             self.store.remove_landings(&record.id)?;
             self.store.add_event(&record.id, EventKind::Kept, &format!("{error}\n{note}"))?;
             self.abandon(&record.id)?;
-            Ok(self.store.clear_intent(&record.id)?)
+            self.store.clear_intent(&record.id)?;
+            Ok(true)
         })
     }
 }

@@ -45,23 +45,27 @@ impl Context {
         selection: Selection,
         mut act: impl FnMut(&TreeRecord) -> Result<T>,
     ) -> Result<ExitCode> {
-        let (mut results, mut failures) = (Vec::new(), Vec::new());
+        let (mut results, mut failures, mut done_in) = (Vec::new(), Vec::new(), Vec::new());
         for Chosen { repo, tree, .. } in selection.chosen {
             let (repo, id) =
                 (repo.display().to_string(), tree.as_ref().ok().map(|tree| tree.id.clone()));
+            let name = tree.as_ref().ok().map(|tree| tree.name.clone());
             let interrupted = self.service.caller().cancel.check();
             let mut result = match tree
                 .and_then(|tree| Ok(interrupted.map(|()| tree)?))
                 .and_then(|tree| act(&tree))
             {
-                Ok(result) => json!(result),
+                Ok(result) => {
+                    done_in.push(repo.clone());
+                    json!(result)
+                }
                 Err(error) if selection.is_single => return Err(error),
                 Err(error) => {
                     if interrupted.is_ok() {
                         term::report(&error.clone().during(&repo));
                     }
                     let result = error_json(&error);
-                    failures.push((repo.clone(), error));
+                    failures.push(((repo.clone(), name), error));
                     result
                 }
             };
@@ -71,9 +75,15 @@ impl Context {
         if self.json {
             term::print_json(&results)?;
         }
-        let (mut repos, errors): (Vec<_>, Vec<_>) = failures.into_iter().unzip();
+        let (places, errors): (Vec<_>, Vec<_>) = failures.into_iter().unzip();
         let done = results.len() - errors.len();
         if !errors.is_empty() {
+            // The repository alone would suggest that nothing was done there.
+            let place = |(repo, name)| match name {
+                Some(name) if done_in.contains(&repo) => format!("{repo}, for {name}"),
+                _ => repo,
+            };
+            let mut repos: Vec<String> = places.into_iter().map(place).collect();
             repos.dedup();
             term::say(format_args!(
                 "{done} of {} done; not in\n{}",

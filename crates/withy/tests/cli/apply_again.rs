@@ -171,3 +171,12 @@ fn a_file_that_a_branch_never_had_is_no_sign_of_the_apply_that_removed_it() {
     world.sh("withy apply one --commit; git switch -qc release HEAD~2; withy apply one");
     assert_eq!(world.dirt(), "?? more");
 }
+
+#[test]
+fn of_two_trees_of_one_repository_the_one_that_was_refused_is_named() {
+    let world = World::new();
+    for name in ["first", "second"] {
+        world.tree(name, &format!("echo {name} > new"));
+    }
+    world.withy("apply first second").exits(1).says("1 of 2 done").says("/app, for second");
+}

@@ -223,6 +223,25 @@ fn edits_that_are_made_while_a_message_is_repeated_are_kept() {
 }
 
 #[test]
+fn a_forced_removal_that_only_gives_the_job_up_says_so() {
+    let (world, _model) = World::with_agents();
+    let host = world.host();
+    world.tell("run --host big --agent claude --allow shell --name job", "SAY: one").ok();
+    world.tell("send -d job", "ESCALATE: hold turn").ok();
+    world.held_at("turn");
+    host.cut();
+    world.await_status("job", "unknown");
+    let tree = world.tree_path("job");
+    let occupant = world.start_command(world.command("hold").arg("inside").current_dir(tree));
+    world.held_at("inside");
+    world.withy("rm job --force").exits(1).says("given up").never_says("Nothing was changed");
+    world.open_gate("inside");
+    occupant.finish().ok();
+    world.withy("rm job --force").ok();
+    world.open_gate("turn");
+}
+
+#[test]
 fn a_host_keeps_work_until_it_has_come_back() {
     let (world, _model) = World::with_agents();
     let host = world.host();
