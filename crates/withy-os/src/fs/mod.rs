@@ -5,6 +5,7 @@ mod extended;
 mod remove;
 mod stat;
 mod timestamps;
+mod writers;
 
 use std::io;
 use std::path::{Path, PathBuf};

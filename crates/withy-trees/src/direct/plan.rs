@@ -133,6 +133,8 @@ impl Trees {
             )));
         }
 
+        crate::land::require_no_writer(&place.dir, files.files())?;
+
         let views: Vec<_> = course.steps.iter().map(|step| step.map(|it| &it.view)).collect();
         let git = ledger::with_own_objects(&place.git, record, &self.home)?;
         let diff = ledger::sum(&git, &views, |view| &view.working)?;

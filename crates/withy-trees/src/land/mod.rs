@@ -34,6 +34,7 @@ pub use footing::Conflict;
 pub(crate) use footing::Footing;
 pub use foresee::Forecast;
 pub(crate) use objects::{is_revealing, replace_revealing};
+pub(crate) use obstacles::require_no_writer;
 pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};
 pub(crate) use swap::{Paths, Side, Swap};

@@ -5,7 +5,7 @@ use std::io;
 
 use withy_git::{Entry, Oid, TreeChange};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat};
+use withy_os::{Dir, Kind, Stat, split_path};
 use withy_store::TreeRecord;
 
 use super::swap::Paths;
@@ -88,8 +88,25 @@ pub(super) fn check(
         .listing(absent)
         .hint("bring them in with `git sparse-checkout add FOLDER`, then try again"));
     }
-    let files = changes.iter().map(|change| change.path.clone()).collect();
+    let files: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
+    require_no_writer(root, &files)?;
     Ok(Paths { files, new_folders: search.new_folders })
+}
+
+/// Refuses if a process has one of `paths` open for writing. It would go on writing to the file
+/// that is replaced, which has no name then.
+pub(crate) fn require_no_writer(root: &Dir, paths: &[Bytes]) -> Result<()> {
+    let is_open = |path: &&Bytes| {
+        let (folder, name) = split_path(path);
+        root.descend(folder).is_ok_and(|dir| dir.is_open_for_writing(name))
+    };
+    let open: Vec<_> = paths.iter().filter(is_open).collect();
+    if open.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused("open-file", "a process has these files open for writing")
+        .listing(open)
+        .hint("close them, or end that process, then try again"))
 }
 
 struct Search<'a> {

@@ -76,7 +76,8 @@ impl Left {
     pub(crate) fn notes(&self) -> Vec<String> {
         let lists = [
             (
-                "these files were edited meanwhile, so they stay as they are, and may have the change",
+                "these files were edited meanwhile or are open for writing, so they stay as they \
+                 are, and may have the change",
                 Vec::from_iter(&self.edited),
             ),
             (

@@ -1,7 +1,8 @@
 //! Replacing or removing one file without destroying a save that comes at the last moment.
 //!
 //! No comparison beforehand can rule such a save out. So the file is never unlinked or renamed over:
-//! it moves to a holding name, and is deleted only if what arrives there is a version that is kept.
+//! it moves to a holding name, and is deleted only if what arrives there is a version that is kept,
+//! and that no process can still write to.
 
 use std::io;
 
@@ -122,6 +123,10 @@ impl<'a> Slot<'a> {
         let Some(stat) = self.dir.stat(name)?.filter(|stat| stat.kind != Kind::Dir) else {
             return Ok(false);
         };
+        // Before the comparison, which then sees all that a writer has left.
+        if stat.kind == Kind::File && self.dir.is_open_for_writing(name) {
+            return Ok(false);
+        }
         for kept in self.kept {
             if has_version(kept, self.path, self.dir, name, &stat)? {
                 return Ok(true);

@@ -158,3 +158,41 @@ fn a_rewind_keeps_what_reaches_the_displaced_folder_after_its_snapshot() {
     assert_eq!(world.sh_in(trees, "cat .trash-*/README.md work/README.md"), "mine\nearlier");
     world.withy("doctor").exits(1).says(".trash-");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_is_open_for_writing_is_not_replaced() {
+    use std::io::Write;
+
+    let change = "echo new > README.md";
+    for (prepare, command) in [
+        (format!("withy run --name work -- sh -c '{change}'"), "apply work"),
+        (
+            format!("withy run --name work -- sh -c '{change}'; withy apply work"),
+            "apply work --undo",
+        ),
+        (format!("withy run --name work --direct -- sh -c '{change}'"), "apply work --undo"),
+        (format!("withy new work; {change}; git commit -qam later"), "sync work"),
+    ] {
+        let world = World::new();
+        world.sh(&prepare);
+        let folder =
+            if command == "sync work" { world.tree_path("work") } else { world.path("app") };
+        let mut file = fs::File::options().append(true).open(folder.join("README.md")).unwrap();
+        world.changes_nothing(command, 3).says("open for writing").says("  README.md");
+        writeln!(file, "mine").unwrap();
+        assert_eq!(world.sh_in(folder, "tail -1 README.md"), "mine");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn nor_is_one_that_is_opened_at_the_last_moment() {
+    let world = World::with_gates();
+    world.tree("work", "echo new > README.md");
+    let writer = "exec 3>> README.md; (hold write; echo mine >&3) > /dev/null 2>&1 &";
+    world.with_save("apply work", ["swap.temporary", ""], "app", writer).exits(3);
+    world.open_gate("write");
+    until("the write has arrived", || world.read("app/README.md").ends_with("mine\n"));
+    assert_eq!(world.dirt(), " M README.md");
+}
