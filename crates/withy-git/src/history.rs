@@ -37,12 +37,23 @@ impl Git {
         Ok(Oid::parse(call.args([&format!("{since}..{until}"), "--"]).run()?.trim_ascii()))
     }
 
+    /// The oldest commit up to `until` that has `subject` as a line of its message, and for which
+    /// [`Self::is_on_a_branch`] does not hold.
+    pub fn find_first_off_branches(
+        &self,
+        until: &Oid,
+        subject: &str,
+        except: &[&str],
+    ) -> Result<Option<Oid>> {
+        let call = self.call("rev-list --topo-order").arg(format!("--grep=^{subject}$"));
+        let output = call.arg(until.as_str()).args(off_branches(except)).run()?;
+        Ok(output.lines().next_back().and_then(Oid::parse))
+    }
+
     /// Whether `commit` is in a tag, or in a local or remote branch that matches none of `except`.
     pub fn is_on_a_branch(&self, commit: &Oid, except: &[&str]) -> Result<bool> {
-        let exclude = |prefix| except.iter().map(move |name| format!("--exclude={prefix}{name}"));
-        let call = self.call("rev-list -1").args([commit.as_str(), "--not", "--tags"]);
-        let call = call.args(exclude("")).arg("--branches").args(exclude("*/")).arg("--remotes");
-        Ok(call.arg("--").run()?.is_empty())
+        let call = self.call("rev-list -1").arg(commit.as_str());
+        Ok(call.args(off_branches(except)).run()?.is_empty())
     }
 
     /// The commit at the full ref name `name`, if that ref exists.
@@ -149,4 +160,16 @@ impl Git {
         let partial = r"config --get-regexp ^(remote\..*\.promisor|extensions\.partialclone)$";
         Ok(is_shallow || self.call(partial).ask()?.is_some())
     }
+}
+
+/// The last arguments of a `rev-list` that leaves out what tags lead to, and the local and remote
+/// branches that match none of `except`.
+fn off_branches(except: &[&str]) -> Vec<String> {
+    let mut args = vec!["--not".to_owned(), "--tags".into()];
+    for (prefix, refs) in [("", "--branches"), ("*/", "--remotes")] {
+        args.extend(except.iter().map(|name| format!("--exclude={prefix}{name}")));
+        args.push(refs.into());
+    }
+    args.push("--".into());
+    args
 }

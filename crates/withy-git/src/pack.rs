@@ -24,6 +24,13 @@ impl Git {
         self.present(&Vec::from_iter(found))
     }
 
+    /// The commits, trees and blobs that `until` leads to, and `since` does not.
+    pub fn objects_between(&self, since: &Oid, until: &Oid) -> Result<Vec<Oid>> {
+        let call = self.call("rev-list --objects --no-object-names --missing=allow-any");
+        let output = call.args([&format!("{since}..{until}"), "--"]).run()?;
+        Ok(output.lines().filter_map(Oid::parse).collect())
+    }
+
     /// Puts `objects` into a pack of the repository at `common_dir` that `git gc` leaves alone,
     /// until [`Self::release_packs`] is called for `owner`.
     pub fn keep_pack(&self, common_dir: &Path, owner: &str, objects: &[Oid]) -> Result<()> {

@@ -4,14 +4,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use withy_git::Git;
+use withy_git::{Git, RefFiles};
 use withy_os::Dir;
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
 use crate::land::Base;
 use crate::owned::TOKEN_FILE;
-use crate::{Context, Error, Result, Trees, crash};
+use crate::{Context, Error, Result, Trees, crash, gitlink};
 
 impl Trees {
     /// Makes a locked worktree with no files, and pins its base. Gives its admin directory.
@@ -24,7 +24,7 @@ impl Trees {
         // Later, nothing would prove that the empty folder is Withy's, so no `rm` could take it.
         git.pin_and_branch(&base_pin(&record.id), branch, &record.base)
             .inspect_err(|_| _ = fs::remove_dir(&record.path))?;
-        if record.carried {
+        if record.carried || !is_at_users_head(record) {
             Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
         }
         crash::point("create.pinned");
@@ -60,6 +60,17 @@ impl Trees {
             Ok(self.store.clear_intent(&record.id)?)
         })
     }
+}
+
+/// Whether the base is the tip of a branch of the user's that the source is on, and so holds no
+/// carried changes. This is the common case, and needs no call of git.
+fn is_at_users_head(record: &TreeRecord) -> bool {
+    let git_dir = gitlink::git_dir_of(&record.source).unwrap_or_else(|| record.repo.clone());
+    let head = RefFiles::open(&git_dir, &record.repo).and_then(|files| files.head());
+    head.is_some_and(|head| {
+        head.commit.as_ref() == Some(&record.base)
+            && head.branch.is_some_and(|branch| !branch.starts_with(b"refs/heads/withy"))
+    })
 }
 
 /// The ref that keeps a tree's base, even if all branches leave it.

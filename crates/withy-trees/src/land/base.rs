@@ -10,6 +10,9 @@ use withy_store::TreeRecord;
 use crate::create::CARRY_MESSAGE;
 use crate::{Home, Result, checkpoint};
 
+/// Patterns for the branches that Withy makes.
+pub(super) const TREE_BRANCHES: [&str; 2] = ["withy/*", "withy-*"];
+
 #[derive(Debug, Clone)]
 pub(crate) struct Base {
     pub(super) commit: Oid,
@@ -44,12 +47,28 @@ impl Base {
     /// Keeps it from `git gc` by the ref `name`. That leads to no carried changes, which
     /// `git push --mirror` would publish; a pack holds those.
     pub(crate) fn pin(&self, git: &Git, record: &TreeRecord, name: &str) -> Result<()> {
+        let (anchor, mut objects) = self.anchor(git, record)?;
         if self.is_carried() {
-            let mut objects = git.new_objects(&[(&git.tree_of(&self.start)?, &self.files)])?;
+            objects.extend(git.new_objects(&[(&git.tree_of(&self.start)?, &self.files)])?);
             objects.push(self.commit.clone());
+        }
+        if !objects.is_empty() {
             git.keep_pack(&record.repo, &pack_owner(record), &objects)?;
         }
-        Ok(git.pin(name, &self.start)?)
+        Ok(git.pin(name, &anchor)?)
+    }
+
+    /// A commit that a ref may point to, and the objects from there up to `start`. There are any
+    /// only if the tree was started from another one that has carried changes.
+    pub(super) fn anchor(&self, git: &Git, record: &TreeRecord) -> Result<(Oid, Vec<Oid>)> {
+        let of_trees: Vec<_> = TREE_BRANCHES.into_iter().chain(record.branch.as_deref()).collect();
+        let Some(carried) = git.find_first_off_branches(&self.start, CARRY_MESSAGE, &of_trees)?
+        else {
+            return Ok((self.start.clone(), Vec::new()));
+        };
+        let anchor = Self::read(git, &carried)?.start;
+        let objects = git.objects_between(&anchor, &self.start)?;
+        Ok((anchor, objects))
     }
 
     /// Lets `git gc` take the carried changes of all bases that the tree has had.

@@ -22,10 +22,16 @@ pub(super) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> 
     let of_tree = of_tree.into_iter().chain([&base.files]).map(|tree| (&start, tree));
     let pairs: Vec<_> = of_tree.chain(of_source.into_iter().map(|tree| (&head, tree))).collect();
     let mut objects = git.new_objects(&pairs)?;
+    let (anchor, below) = if base.start == *plan.head_commit()? {
+        (base.start, Vec::new())
+    } else {
+        base.anchor(git, record)?
+    };
+    objects.extend(below);
     objects.push(base.commit);
 
     file::write_exactly(git, &bundle(home, record, &plan.id), &objects)?;
-    pin(git, record, &plan.id, "start", &base.start)?;
+    pin(git, record, &plan.id, "start", &anchor)?;
     pin(git, record, &plan.id, "head", plan.head_commit()?)
 }
 

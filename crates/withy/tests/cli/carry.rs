@@ -154,3 +154,40 @@ fn the_refs_that_an_earlier_version_made_are_replaced() {
     world.withy("apply work --undo").ok();
     assert_eq!(world.dirt(), " M README.md");
 }
+
+#[track_caller]
+fn assert_no_pin_reveals_them(world: &World) {
+    assert_eq!(world.sh("git log -p --glob=refs/withy | grep -c hunter2 || true"), "0");
+}
+
+#[test]
+fn no_pin_of_a_stacked_tree_leads_to_them() {
+    let world = World::new();
+    world.sh("echo hunter2 > README.md");
+    world.job("first", "--carry", "touch one").ok();
+    world.job("second", "--base withy/first", "touch two").ok();
+    world.withy("new third --base withy/second").ok();
+    world.sh("withy apply second --commit; withy sync second");
+    assert_no_pin_reveals_them(&world);
+
+    // Nothing but what was kept for it holds the base of the third now.
+    world.sh_in_tree("third", "git switch -q --detach main; git branch -qD withy/third");
+    world.sh("withy apply second --undo; withy discard first second");
+    world.collect_garbage();
+    world.withy("diff third").ok().says("-hunter2");
+    world.withy("restore second").ok();
+    world.sh("git fsck --no-dangling --no-reflogs");
+    assert_no_pin_reveals_them(&world);
+}
+
+#[test]
+fn nor_does_one_of_a_direct_job_that_has_committed_them() {
+    let world = World::new();
+    world.sh("echo hunter2 > README.md");
+    world.job("here", "--direct --yes", "touch made; git add .; git commit -qm all").ok();
+    world.withy("apply here --undo").ok();
+    assert_no_pin_reveals_them(&world);
+    world.collect_garbage();
+    world.withy("apply here").ok();
+    assert_eq!(world.sh("git show HEAD:README.md"), "hunter2");
+}

@@ -3,7 +3,7 @@
 use withy_git::{Merge, Oid};
 
 use crate::create::CARRY_MESSAGE;
-use crate::land::base::merge_or_ours;
+use crate::land::base::{TREE_BRANCHES, merge_or_ours};
 use crate::land::history::{History, Layer};
 use crate::land::target::SourceHead;
 use crate::{Error, Result};
@@ -73,7 +73,7 @@ impl Incoming {
 /// dropped, or those of another tree, which may hold carried changes.
 fn is_private(history: &History<'_>, source: &Oid) -> Result<bool> {
     let (git, start) = (history.git, &history.base.start);
-    let of_trees = ["withy/*", "withy-*"].into_iter().chain(history.record.branch.as_deref());
+    let of_trees = TREE_BRANCHES.into_iter().chain(history.record.branch.as_deref());
     Ok(!git.is_on_a_branch(start, &of_trees.collect::<Vec<_>>())?
         || git.find_commit(source, start, CARRY_MESSAGE)?.is_some())
 }

@@ -124,7 +124,11 @@ impl Packer<'_> {
         let commits: Vec<_> = commits.map(|commit| commit.oid.clone()).collect();
         if !commits.is_empty() {
             let trunk = self.trunk(trunk)?;
-            let (_, boundary) = self.git.split(&commits, &trunk.tips)?;
+            // A direct job may have committed the user's changes on the main line itself. No ref
+            // is to lead to them after an undo.
+            let is_own_line = self.record.is_direct() && !trunk.is_published;
+            let lasting = if is_own_line { std::slice::from_ref(base) } else { &trunk.tips };
+            let (_, boundary) = self.git.split(&commits, lasting)?;
             known.extend(boundary.iter().cloned());
             packed.needs.extend(boundary);
             packed.is_published &= trunk.is_published;
