@@ -64,7 +64,7 @@ pub use close::Publication;
 pub use collect::{Collected, Collection};
 pub use content::Content;
 pub use create::{Cone, Created, Foundling, NewTree, Notes, SetUp};
-pub use direct::{AcceptedLoss, Baseline, Dirt, EndedTurn, Unsaved};
+pub use direct::{AcceptedLoss, Baseline, Dirt, EndedTurn, Unsaved, save_before_check};
 pub use disk::{DiskUse, Share};
 pub use doctor::Finding;
 pub use error::{Context, Error, ErrorKind, Result};

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use withy_store::TreeRecord;
+use withy_trees::save_before_check;
 
 use super::{Check, CheckCommand, Checker};
 use crate::authority::require_right_to_check;
@@ -43,7 +44,8 @@ impl Service {
             Some(command) => self.plan_check(&tree.repository(), command, new.timeout)?,
             None => self.plan_again(tree, new.timeout)?,
         };
-        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), begun)?.check)
+        let saved = tree.is_direct().then(|| save_before_check(&self.trees, &lease)).transpose()?;
+        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), saved, begun)?.check)
     }
 
     /// Checks `trees`, several at a time, and gives the outcomes in their order. `ended` is told of

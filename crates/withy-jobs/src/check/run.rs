@@ -55,11 +55,13 @@ impl Service {
         lease: &Lease,
         plan: Plan,
         checker: Checker<'_>,
+        note: Option<String>,
         begun: impl FnOnce(&Check, LogReader),
     ) -> Result<Checked> {
         let (id, home, store) = (lease.id(), self.trees.home(), self.trees.store());
         let (tree, job) = (self.trees.record(id)?, self.job(id)?);
         let mut run = Run::new(plan);
+        run.check.notes.extend(note);
         if let Some(last) = self.check_record(id)? {
             // Only another verdict replaces a failure.
             run.check.was = last.run.check.has_failed().then_some(CheckState::Failed);

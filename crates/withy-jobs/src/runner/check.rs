@@ -22,7 +22,7 @@ impl Service {
         let plan = spec.check.clone()?;
         logs.say(format!("checking: {}", plan.command));
         let Checked { check, complaint } = self
-            .run_check(lease, plan, Checker::Runner { fixes }, |_, _| ())
+            .run_check(lease, plan, Checker::Runner { fixes }, None, |_, _| ())
             .inspect_err(|error| report.notes.push(format!("the check has no result: {error}")))
             .ok()?;
         let because = check.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();

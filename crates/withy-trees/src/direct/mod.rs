@@ -34,7 +34,7 @@ pub(crate) use plan::Reversal;
 pub(crate) use record::{has_no_tree, require_forkable};
 pub(crate) use review::changes;
 pub use turn::EndedTurn;
-pub use unsaved::{AcceptedLoss, Unsaved};
+pub use unsaved::{AcceptedLoss, Unsaved, save_before_check};
 
 use crate::checkout::Checkout;
 use crate::{Error, Result};

@@ -10,7 +10,9 @@ use withy_store::{Id, TreeRecord};
 
 use super::{backup, ledger};
 use crate::provide::ancestors;
-use crate::{Context, Dropped, DroppedKind, Error, Home, Result, Trees, files};
+use crate::{
+    Context, Dropped, DroppedKind, Error, Home, Ignored, Lease, Reason, Result, Trees, files,
+};
 
 /// More paths than this are named by their folders.
 const MAX_NAMED: usize = 10;
@@ -83,6 +85,20 @@ impl Unsaved {
                 flags.join(" ")
             )))
     }
+}
+
+/// Saves the source of a direct job before a check outside its turns, which runs code that the job
+/// wrote. Says where.
+pub fn save_before_check(trees: &Trees, lease: &Lease) -> Result<String> {
+    let record = trees.record(lease.id())?;
+    let snapshot = trees.snapshot(lease, Reason::Manual, Ignored::SaveIfFitting)?;
+    let accepted = AcceptedLoss::read(&trees.home, &record.id)?;
+    let unsaved = Unsaved::new(trees, &record, &snapshot.dropped)?;
+    unsaved.require_accepted(&accepted, &record.source).map_err(|error| {
+        error.hint("raise `[snapshots] ignored-budget` in the config, or run the command yourself")
+    })?;
+    let (handle, id) = (record.handle(), snapshot.id);
+    Ok(format!("`withy restore {handle} --snapshot {id} --as NEW` has the files from before it"))
 }
 
 impl AcceptedLoss {

@@ -215,3 +215,19 @@ fn a_submodule_whose_head_stays_is_named() {
     world.withy("apply here --undo").ok().says("the HEAD and index of submodules: library");
     assert_eq!(world.read("app/library/README.md"), "library\n");
 }
+
+#[test]
+fn a_later_check_can_destroy_nothing_that_is_not_saved() {
+    let world = World::new();
+    world.configure("[snapshots]\nignored-budget = '4KiB'");
+    world.job("here", "--direct", "touch made").ok();
+    world.sh("echo mine > notes; echo secret > .env; head -c 5K /dev/urandom > data.log");
+    let check = "check here -- git clean -qfdx";
+    world.changes_nothing(check, 3).says("data.log");
+
+    world.sh("rm data.log");
+    let run = world.withy(check).exits(1);
+    let said = run.stdout + &run.stderr;
+    world.sh(said.split('`').find(|part| part.starts_with("withy restore")).unwrap());
+    assert_eq!(world.sh_in_tree("NEW", "cat notes .env"), "mine\nsecret");
+}
