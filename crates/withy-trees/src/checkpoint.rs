@@ -69,7 +69,7 @@ impl Trees {
         let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
         let edited = survey.revealed.iter().filter(|path| dirty.contains(path));
         git.reveal(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
-        left_out.extend(survey.stage_work(&self.home, lease.id(), git)?);
+        left_out.extend(survey.stage_work(&self.home, &owned.record, git)?.notes());
         let tree = git.write_tree()?;
         let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
             let commit = git.commit_tree(&tree, parents, message, &identity)?;

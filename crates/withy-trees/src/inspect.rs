@@ -49,6 +49,8 @@ pub struct Diff {
     pub(crate) result: Oid,
     pub(crate) head: Option<Oid>,
     pub(crate) unmerged: Vec<Bytes>,
+    /// The untracked files that are left out for their size.
+    pub(crate) too_large: Vec<Bytes>,
     /// For a direct job, what it has committed, staged and left unstaged. Each builds on the last.
     pub parts: Vec<Part>,
     base: Oid,
@@ -75,6 +77,7 @@ impl Diff {
             result: result.clone(),
             head: None,
             unmerged: Vec::new(),
+            too_large: Vec::new(),
             parts: Vec::new(),
             base: base.clone(),
             git: git.clone(),
@@ -229,39 +232,60 @@ impl Trees {
     }
 }
 
+/// The untracked files of a tree that stay out of git.
+pub(crate) struct Unstaged {
+    /// What Withy has copied into it, even if the tree no longer ignores that.
+    copies: Vec<Bytes>,
+    too_large: Vec<Bytes>,
+}
+
+impl Unstaged {
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let copies = (!self.copies.is_empty()).then(|| {
+            let paths = some_of(&self.copies);
+            format!("left out, as copies of ignored files of the source: {paths}")
+        });
+        let large = self.too_large.iter().map(|path| format!("left out, {}", as_too_large(path)));
+        copies.into_iter().chain(large).collect()
+    }
+}
+
+/// Why `path` stays out of git, and what to do about it.
+pub(crate) fn as_too_large(path: &Bytes) -> String {
+    let limit = ByteSize(MAX_UNTRACKED_BYTES);
+    format!("as an untracked file over {limit}: {path}; `git add` includes it")
+}
+
 impl Survey {
-    /// Stages the working files of the tree `id` with `git`. What Withy has copied into it stays out
-    /// of git, even if the tree no longer ignores it, and so do large untracked files. Gives
-    /// sentences on what is left out.
-    pub(crate) fn stage_work(&self, home: &Home, id: &Id, git: &Git) -> Result<Vec<String>> {
+    /// Stages the working files of the tree `record` with `git`, and gives those that stay out.
+    pub(crate) fn stage_work(
+        &self,
+        home: &Home,
+        record: &TreeRecord,
+        git: &Git,
+    ) -> Result<Unstaged> {
         let mut copies = self.paths(|dirty| dirty.worktree == Worktree::Untracked);
         let provided =
-            if copies.is_empty() { Default::default() } else { Provisions::of(home, id)? };
+            if copies.is_empty() { Default::default() } else { Provisions::of(home, &record.id)? };
         copies.retain(|path| provided.has(path));
-        let mut large = self.too_large()?;
-        large.retain(|path| !provided.has(path));
-        self.stage(git, |path| !provided.has(path) && !large.contains(path))?;
-
-        let mut notes = Vec::new();
-        if !copies.is_empty() {
-            let paths = some_of(&copies);
-            notes.push(format!("left out, as copies of ignored files of the source: {paths}"));
-        }
-        notes.extend(large.iter().map(|path| {
-            let limit = ByteSize(MAX_UNTRACKED_BYTES);
-            format!("left out, as an untracked file over {limit}: {path}; `git add` includes it")
-        }));
-        Ok(notes)
+        let mut too_large = self.too_large(&record.base)?;
+        too_large.retain(|path| !provided.has(path));
+        self.stage(git, |path| !provided.has(path) && !too_large.contains(path))?;
+        Ok(Unstaged { copies, too_large })
     }
 
     /// The large untracked files, apart from those that are meant for git: LFS has a rule for them,
-    /// or HEAD has them and would else seem to lose them.
-    fn too_large(&self) -> Result<Vec<Bytes>> {
-        let in_lfs = self.git.in_lfs(&self.large)?;
-        let is_in_head = |path: &Bytes| {
+    /// or HEAD or `base` has them and would else seem to lose them.
+    pub(crate) fn too_large(&self, base: &Oid) -> Result<Vec<Bytes>> {
+        if self.large.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (in_lfs, in_base) = (self.git.in_lfs(&self.large)?, self.git.list_tree(base)?);
+        let is_in_git = |path: &Bytes| {
             self.status.dirty.iter().any(|dirty| dirty.path == *path && dirty.head.is_some())
+                || in_base.iter().any(|(known, _)| known == path)
         };
-        let large = self.large.iter().filter(|path| !in_lfs.contains(*path) && !is_in_head(path));
+        let large = self.large.iter().filter(|path| !in_lfs.contains(*path) && !is_in_git(path));
         Ok(large.cloned().collect())
     }
 }
@@ -286,7 +310,8 @@ impl Diff {
                 survey.git.with_scratch_objects(&survey.scratch.join("objects"), &record.repo)?
             }
         };
-        let mut notes = survey.stage_work(home, &record.id, &git)?;
+        let unstaged = survey.stage_work(home, record, &git)?;
+        let mut notes = unstaged.notes();
         notes.extend(survey.left_out());
         let base = record.base.clone();
         let result = add_staged(&survey, &git, &base, &mut notes)?;
@@ -295,6 +320,7 @@ impl Diff {
             result,
             head: survey.status.head.commit.clone(),
             unmerged: survey.paths(|dirty| dirty.worktree == Worktree::Unmerged),
+            too_large: unstaged.too_large,
             base,
             git,
             parts: Vec::new(),

@@ -8,7 +8,7 @@ use withy_os::Dir;
 
 use super::NewTree;
 use crate::checkout::Checkout;
-use crate::inspect::add_staged;
+use crate::inspect::{add_staged, as_too_large};
 use crate::{Context, Error, Result, Trees};
 
 pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
@@ -37,9 +37,11 @@ impl Trees {
             .listing(unmerged)
             .hint("resolve that first, or leave `--carry` out"));
         };
-        survey.stage(&survey.git, |_| true)?;
+        let too_large = survey.too_large(head)?;
+        survey.stage(&survey.git, |path| !too_large.contains(path))?;
         let mut notes: Vec<_> =
             survey.unstageable().map(|what| format!("not carried: {what}")).collect();
+        notes.extend(too_large.iter().map(|path| format!("not carried, {}", as_too_large(path))));
         let working = add_staged(&survey, &survey.git, head, &mut notes)?;
 
         let base = git.tree_of(&new.base)?;

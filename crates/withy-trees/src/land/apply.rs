@@ -5,10 +5,10 @@ use std::slice;
 use withy_git::{Git, Oid};
 use withy_store::TreeRecord;
 
-use super::base::Base;
-use super::history::History;
+use super::base::{Base, take_files};
+use super::history::{History, Layer};
 use super::merge::Merger;
-use super::plan::{CommitPlan, Plan};
+use super::plan::{CommitPlan, Plan, no_commits};
 use super::swap::{Left, Side};
 use super::target::Target;
 use super::{Applied, LandingMode, commit, objects};
@@ -82,7 +82,7 @@ impl Trees {
         }
         let earlier = self.landings(&target.git, record)?;
         self.release_strays(&target.git, record, &earlier)?;
-        let work = self.finished_work(owned, &target.git, expected)?;
+        let mut work = self.finished_work(owned, &target.git, expected)?;
         let base = Base::read(&target.git, &record.base)?;
         let present = self.present(&base, target, &earlier)?;
         let history = History {
@@ -94,6 +94,13 @@ impl Trees {
             landings: &earlier,
             source: &present.head,
         };
+        if !work.too_large.is_empty() {
+            // An earlier apply may have brought such a file while it was small. It is not deleted.
+            let origin = history.origin(present.head.commit.as_ref().ok_or_else(no_commits)?)?;
+            let landed = history.landed(&origin, Layer::Working(&present.working))?;
+            let is_left_out = |path: &_| work.too_large.contains(path);
+            work.result = take_files(&self.home, &target.git, &work.result, &landed, is_left_out)?;
+        }
         let merger = Merger { history: &history, target, work: &work, present: &present };
         let (planned, withheld) = merger.plan(mode)?;
         let notes = work.notes.iter().cloned().chain(withheld);

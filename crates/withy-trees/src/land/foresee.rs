@@ -57,6 +57,8 @@ struct Candidate {
     /// Its work that the source's HEAD lacks: where it is, and on that HEAD if it merges.
     own: Change,
     on_head: Option<Change>,
+    /// No file is left out of those changes for its size.
+    is_whole: bool,
 }
 
 /// The base, ours and theirs of a merge, as git trees.
@@ -138,7 +140,9 @@ fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Re
         for &(b, other) in &found[position + 1..] {
             let (ours, theirs) = one.against(other);
             if ours.to == theirs.to && ours.from == theirs.from && ours.from != ours.to {
-                twins.extend([(a, b), (b, a)]);
+                if one.is_whole && other.is_whole {
+                    twins.extend([(a, b), (b, a)]);
+                }
             } else if ours.footprint.meets(&theirs.footprint) {
                 meetings.push((a, b, ours, theirs));
             }
@@ -215,9 +219,10 @@ impl Candidate {
         let landed = history.landed(&history.origin(&head.commit)?, Layer::Committed(&onto))?;
         let own = Change::new(git, landed, work.result.clone())?;
         let mut forecast = Forecast { files: work.stat()?, has_news: true, ..Forecast::default() };
+        let is_whole = work.too_large.is_empty();
         let on_head = match git.merge_trees(&own.from, &onto, &own.to)? {
             Merge::Clean(merged) => {
-                forecast.has_news = merged != onto;
+                forecast.has_news = merged != onto || !is_whole;
                 Some(Change::new(git, onto, merged)?)
             }
             Merge::Conflicts(paths) => {
@@ -225,7 +230,7 @@ impl Candidate {
                 None
             }
         };
-        Ok(Self { forecast, own, on_head })
+        Ok(Self { forecast, own, on_head, is_whole })
     }
 
     /// Its change is what the source has uncommitted in the files of `forecast`.
@@ -248,7 +253,7 @@ impl Candidate {
         let to = git.write_tree()?;
         let change =
             || Change { from: from.clone(), to: to.clone(), footprint: Footprint::of(&changes) };
-        Ok(Self { own: change(), on_head: Some(change()), forecast })
+        Ok(Self { own: change(), on_head: Some(change()), forecast, is_whole: true })
     }
 
     /// The changes by which two trees are compared: on the same HEAD if they can be.

@@ -22,7 +22,7 @@ pub(super) struct Present {
     pub(super) head: Head,
     index: Oid,
     /// Its tracked files, and the untracked ones that this tree has carried or its landings brought.
-    working: Oid,
+    pub(super) working: Oid,
 }
 
 /// The inputs of one landing.

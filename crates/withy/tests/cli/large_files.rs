@@ -44,3 +44,38 @@ fn it_is_included_once_it_is_added_or_if_lfs_tracks_it() {
     world.withy("apply job").ok();
     assert_eq!(world.dirt(), " M README.md,?? dump.dat,?? model.bin");
 }
+
+#[test]
+fn one_that_was_applied_while_it_was_small_is_not_deleted() {
+    let world = World::new();
+    world.tree("work", "echo small > dump.dat");
+    world.withy("apply work").ok();
+    world.sh_in_tree("work", DUMP);
+    for command in ["apply work", "apply work --commit"] {
+        world.withy(command).ok().says("over 10.0 MiB: dump.dat");
+        assert_eq!(world.sh("cat dump.dat README.md"), "small\nnew");
+    }
+    assert_not_in_git(&world);
+
+    // Now the base has it, so it is a tracked file that has grown.
+    world.sh("withy sync work; withy apply work; yes dump | head -c 11M | cmp - dump.dat");
+}
+
+#[test]
+fn a_tree_with_one_has_not_landed_and_is_like_no_other() {
+    let world = World::new();
+    world.job("job", "--attempts 2", DUMP).ok();
+    world.withy("apply job-1 --commit").ok();
+    for tree in world.withy("compare --json").ok().json().as_array().unwrap() {
+        assert!(tree["landed"] == false && tree["identical"][0].is_null(), "{tree:#}");
+    }
+}
+
+#[test]
+fn it_is_not_carried() {
+    let world = World::new();
+    world.sh(DUMP);
+    world.withy("new work --carry").ok().says("not carried").says("dump.dat");
+    assert_eq!(world.sh_in_tree("work", "test ! -e dump.dat; cat README.md"), "new");
+    assert_not_in_git(&world);
+}

@@ -67,7 +67,7 @@ impl Trees {
                 .hint(format!("see to that in {}", owned.record.path.display())));
         }
         let index = survey.git.write_tree()?;
-        survey.stage_work(&self.home, &owned.record.id, &survey.git)?;
+        survey.stage_work(&self.home, &owned.record, &survey.git)?;
         let (working, loss) = (survey.git.write_tree()?, checkpoint::loss(&survey));
         Ok(Local { head: survey.status.head, index, working, loss })
     }
