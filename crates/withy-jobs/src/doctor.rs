@@ -15,7 +15,8 @@ use withy_trees::{Expected, Finding, Fingerprint, Repair};
 use crate::config::Config;
 use crate::{Caller, Result, Service};
 
-const VERSION_LIMIT: Duration = Duration::from_secs(10);
+/// On a busy machine, an agent that starts through Node can take many seconds.
+const VERSION_LIMIT: Duration = Duration::from_secs(60);
 
 /// What `doctor` found.
 #[derive(Debug, Serialize, JsonSchema)]

@@ -53,12 +53,18 @@ pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan
 
 /// Whether the tree's ref `name`, which is at `oid`, leads to uncommitted changes. Earlier versions
 /// have made such refs, and so may a sync that was killed.
-pub(crate) fn is_revealing(git: &Git, record: &TreeRecord, name: &str, oid: &Oid) -> bool {
+pub(crate) fn is_revealing(trees: &Trees, record: &TreeRecord, name: &str, oid: &Oid) -> bool {
+    let leads_to_carried = || -> Result<bool> {
+        // Most trees stand on what was the source's HEAD, which spares the calls of git.
+        if trees.store.resolved_base(&record.id)?.is_some_and(|head| head.commit == *oid) {
+            return Ok(false);
+        }
+        let git = trees.git.in_git_dir(&record.repo);
+        Ok(Base::read(&git, oid)?.anchor(&git, record)?.0 != *oid)
+    };
     match name.rsplit('/').next() {
         Some("trees" | "work" | "source") => true,
-        Some("base" | "birth") if record.carried => {
-            Base::read(git, oid).is_ok_and(|base| base.is_carried())
-        }
+        Some("base" | "birth") => leads_to_carried().unwrap_or(false),
         _ => false,
     }
 }
@@ -68,7 +74,7 @@ pub(crate) fn replace_revealing(trees: &Trees, lease: &Lease, record: &TreeRecor
     let git = trees.git_for(lease).in_git_dir(&record.repo);
     let landings: Vec<Plan> = trees.store.landings(&record.id)?;
     for (name, oid) in git.refs(&format!("refs/withy/trees/{}", record.id))? {
-        if !is_revealing(&git, record, &name, &oid) {
+        if !is_revealing(trees, record, &name, &oid) {
             continue;
         }
         if name.ends_with("/base") || name.ends_with("/birth") {

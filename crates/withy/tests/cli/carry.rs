@@ -147,6 +147,10 @@ fn the_refs_that_an_earlier_version_made_are_replaced() {
          git update-ref $(ref head | sed s/head$/trees/) $(git commit-tree -m Kept $files)
          git update-ref $(ref base) withy/work",
     );
+    world.sh_in_tree("work", "git add work; git commit -qm work");
+    world.withy("new stacked --base withy/work").ok();
+    let id = world.entry("stacked")["id"].clone();
+    world.sh(&format!("git update-ref refs/withy/trees/{id}/base withy/work"));
     world.withy("gc --yes").ok();
     let pinned = "git log -p --glob=refs/withy | grep -c -e hunter2 -e Kept || true";
     assert_eq!(world.sh(pinned), "0");

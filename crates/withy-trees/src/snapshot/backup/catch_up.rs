@@ -96,7 +96,7 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     }
     let has_strays = pins_of(&record.id)
         .iter()
-        .any(|(name, oid)| stray(name).is_some() || is_revealing(&git, record, name, oid));
+        .any(|(name, oid)| stray(name).is_some() || is_revealing(trees, record, name, oid));
     // Those of a turn that is under way are not strays.
     if updates.is_empty() && (!has_strays || trees.is_leased(&record.id)) {
         return failure;
