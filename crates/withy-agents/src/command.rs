@@ -14,7 +14,7 @@ pub(crate) struct PlainCommand {
 
 impl PlainCommand {
     pub(crate) fn new(program: OsString, args: Vec<OsString>) -> Self {
-        let launch = Launch { program, args, env: Vec::new() };
+        let launch = Launch { program, args, ..Launch::default() };
         Self { launch, stdout: Transcript::new(), stderr: Transcript::new() }
     }
 }

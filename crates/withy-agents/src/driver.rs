@@ -45,10 +45,12 @@ pub trait Driver: std::fmt::Debug {
 }
 
 /// How to start a program.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Launch {
     pub program: OsString,
     pub args: Vec<OsString>,
+    /// Arguments that must follow any that the caller adds to `args`.
+    pub last_args: Vec<OsString>,
     /// Variables to set on top of the job's own.
     pub env: Vec<(OsString, OsString)>,
 }

@@ -117,6 +117,11 @@ impl Rule {
     }
 }
 
+/// Each command that `line` may run.
+pub(crate) fn commands_of(line: &str) -> impl Iterator<Item = &str> {
+    line.split(SHELL_SYNTAX).flat_map(commands_in)
+}
+
 /// `part`, and what is left of it after each leading word or `NAME=value`.
 fn commands_in(part: &str) -> impl Iterator<Item = &str> {
     let is_variable = |name: &str| {
@@ -132,7 +137,7 @@ fn commands_in(part: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `cargo test *` also stands for `cargo test` alone.
-fn matches_command(pattern: &str, line: &str) -> bool {
+pub(crate) fn matches_command(pattern: &str, line: &str) -> bool {
     let line = line.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
     glob(pattern, &line) || pattern.strip_suffix(" *") == Some(&line)
 }
@@ -143,7 +148,7 @@ fn plain(name: &str) -> String {
 }
 
 /// Whether `text` is `pattern`, with anything in the place of each `*`.
-fn glob(pattern: &str, text: &str) -> bool {
+pub(crate) fn glob(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');
     let Some(rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
     let Some(last) = parts.next_back() else { return rest.is_empty() };

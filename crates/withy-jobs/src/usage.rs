@@ -65,3 +65,12 @@ pub(crate) fn used_in(store: &Store, job: &Id, session: Option<&str>) -> Result<
     let its = turns.iter().filter(|turn| session.is_some() && turn.session.as_deref() == session);
     Ok(its.filter_map(|turn| turn.usage).fold(Usage::default(), Usage::plus))
 }
+
+/// Whether a turn of `job` is known to have reached the model in the conversation `session`.
+pub(crate) fn has_reached_model(store: &Store, job: &Id, session: &str) -> Result<bool> {
+    let turns: Vec<Turn> = store.turns(job)?;
+    let mut its = turns.iter().filter(|turn| turn.session.as_deref() == Some(session));
+    Ok(its.any(|turn| {
+        turn.status == JobStatus::Succeeded || turn.usage.is_some_and(|it| it.input_tokens > 0)
+    }))
+}

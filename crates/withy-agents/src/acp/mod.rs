@@ -7,6 +7,7 @@
 
 mod action;
 mod activity;
+mod ask;
 mod call;
 mod ending;
 mod permission;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
 
 use self::activity::Activity;
+use self::ask::AskRules;
 use self::permission::{Denials, Ticket};
 use self::usage::Meter;
 use crate::conversation::Protocol;
@@ -92,6 +94,7 @@ pub(crate) struct Acp {
     unjudged: Vec<(Ticket, ToolCallUpdate)>,
     follow_ups: u32,
     activity: Activity,
+    ask_rules: AskRules,
     denials: Denials,
     meter: Meter,
 }
@@ -101,6 +104,7 @@ impl Acp {
         Self {
             agent,
             meter: Meter::new(agent, task.used_before),
+            ask_rules: AskRules::new(agent, &task),
             session: SessionId::new(task.session.clone().unwrap_or_default()),
             task,
             awaited: Method::Initialize,
@@ -288,7 +292,7 @@ impl Acp {
             } else {
                 let (action, particulars) = self.activity.asked(update, &self.task, progress);
                 if let Some((ticket, decision)) =
-                    ticket.judge(action, &particulars, &self.task, progress)
+                    ticket.judge(action, &particulars, &self.ask_rules, &self.task, progress)
                 {
                     self.decide(ticket, decision, progress);
                 }

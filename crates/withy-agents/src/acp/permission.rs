@@ -7,6 +7,7 @@ use agent_client_protocol_schema::v1::{
 use serde_json::{Value, json};
 
 use super::action::Action;
+use super::ask::AskRules;
 use super::{Progress, reply};
 use crate::action::denial;
 use crate::text::{self, DETAIL, PROSE};
@@ -42,6 +43,7 @@ impl Ticket {
         mut self,
         action: Action,
         particulars: &str,
+        ask_rules: &AskRules,
         task: &Task,
         progress: &mut Progress,
     ) -> Option<(Self, Decision)> {
@@ -56,6 +58,9 @@ impl Ticket {
             denial(rule)
         } else if self.allow.is_none() {
             "the agent offered no way to allow it just once".to_owned()
+        } else if ask_rules.cover(&action, task) && action.denied_by(task).is_none() {
+            progress.ask(self, words, Subject::Unique, None);
+            return None;
         } else if action.is_free(task) {
             return Some((self, Decision::Allow));
         } else {

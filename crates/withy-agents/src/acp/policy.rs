@@ -14,7 +14,7 @@ use crate::{Access, Agent, Launch, Rule};
 
 const GEMINI_POLICY: &str = "gemini-policy.toml";
 const COPILOT_HOOKS: &str = "copilot-hooks.json";
-const OPENCODE_MODE: &str = "build";
+pub(super) const OPENCODE_MODE: &str = "build";
 
 pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
     let words = |words: &[&str]| words.iter().map(OsString::from).collect::<Vec<_>>();
@@ -50,7 +50,7 @@ pub(super) fn launch(agent: Agent, task: &Task) -> Launch {
         _ => {}
     }
     let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    Launch { program: agent.name().into(), args, env }
+    Launch { program: agent.name().into(), args, env, ..Launch::default() }
 }
 
 pub(super) fn files(agent: Agent, task: &Task) -> Vec<(PathBuf, String)> {

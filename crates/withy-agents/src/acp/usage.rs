@@ -15,16 +15,28 @@ pub(super) struct Meter {
     replied: Option<Usage>,
     /// Those that Gemini has told of since the last reply.
     pending: Option<Usage>,
+    /// Whether Gemini has run a sub-agent, whose tokens it does not report.
+    has_delegated: bool,
 }
 
 impl Meter {
     pub(super) fn new(agent: Agent, used_before: Usage) -> Self {
         let cost_before = used_before.cost_usd.unwrap_or_default();
-        Self { agent, cost_before, cost_usd: None, replied: None, pending: None }
+        Self {
+            agent,
+            cost_before,
+            cost_usd: None,
+            replied: None,
+            pending: None,
+            has_delegated: false,
+        }
     }
 
     /// Counts a `session/update`.
     pub(super) fn add_update(&mut self, update: &Value) {
+        // Gemini's ids begin with the name of the tool.
+        self.has_delegated |= self.agent == Agent::Gemini
+            && update["toolCallId"].as_str().is_some_and(|id| id.starts_with("invoke_agent__"));
         if update["sessionUpdate"] != "usage_update" {
             return;
         }
@@ -66,7 +78,11 @@ impl Meter {
     pub(super) fn used(&self) -> Option<Usage> {
         let tokens = self.replied.into_iter().chain(self.pending).reduce(Usage::plus);
         let tokens = tokens.or(self.cost_usd.map(|_| Usage::unknown()))?;
-        Some(Usage { cost_usd: self.cost_usd, ..tokens })
+        Some(Usage {
+            cost_usd: self.cost_usd,
+            partial: tokens.partial || self.has_delegated,
+            ..tokens
+        })
     }
 
     fn standard(&self, reply: &PromptResponse) -> Option<Usage> {

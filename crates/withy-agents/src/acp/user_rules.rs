@@ -47,7 +47,7 @@ pub(super) fn add_opencode(
 }
 
 /// An action alone stands for that action on everything.
-fn patterns(entry: &Value) -> Map<String, Value> {
+pub(super) fn patterns(entry: &Value) -> Map<String, Value> {
     match entry {
         Value::Object(table) => table.clone(),
         Value::String(_) => Map::from_iter([("*".to_owned(), entry.clone())]),
@@ -87,7 +87,7 @@ pub(super) fn gemini(task: &Task) -> Vec<String> {
     task.agent_config.iter().map(file).collect()
 }
 
-fn rules_in(file: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn rules_in(file: &Value) -> impl Iterator<Item = &Value> {
     file["rule"].as_array().into_iter().flatten()
 }
 

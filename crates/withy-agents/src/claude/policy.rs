@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Progress;
 use super::ask::FLAG_SETTINGS;
+use super::question::QUESTION_TOOL;
 use super::tool::{EDIT_TOOLS, SHELL_TOOL};
 use super::wire::RuleListing;
 use crate::turn::Task;
@@ -13,9 +14,17 @@ use crate::{Access, Agent, Launch, source};
 
 const READ_TOOLS: [&str; 3] = ["Read", "Grep", "Glob"];
 
-/// The job has its worktree, nobody is there to approve a plan, and what is scheduled for later
-/// would be dropped with the turn's end.
-const UNWANTED_TOOLS: &str = "EnterWorktree,ExitWorktree,EnterPlanMode,CronCreate,ScheduleWakeup";
+const UNWANTED_TOOLS: [&str; 6] = [
+    // Work in another worktree, or in the cloud, would not be part of the job's.
+    "EnterWorktree",
+    "ExitWorktree",
+    "Agent(isolation:*)",
+    // Nobody is there to approve a plan.
+    "EnterPlanMode",
+    // What is scheduled for later would be dropped with the turn's end.
+    "CronCreate",
+    "ScheduleWakeup",
+];
 const CONFINE_EDITS: &str = "blockWritesOutsideWorkingDirectories";
 
 /// The source of the rules and directories that [`launch`] gives.
@@ -36,14 +45,18 @@ pub(super) fn launch(task: &Task) -> Launch {
         "--replay-user-messages".into(),
         "--permission-prompt-tool=stdio".into(),
         format!("--permission-mode={mode}").into(),
-        format!("--disallowedTools={UNWANTED_TOOLS}").into(),
+        format!("--disallowedTools={}", UNWANTED_TOOLS.join(",")).into(),
         // The working directory alone may be just a folder of the tree.
         "--add-dir".into(),
         task.tree.clone().into(),
     ];
     match task.access {
         // In this mode Claude Code runs only the commands that it knows to be read-only.
-        Access::Read => args.push(format!("--tools={},{SHELL_TOOL}", READ_TOOLS.join(",")).into()),
+        Access::Read => {
+            args.push(
+                format!("--tools={},{SHELL_TOOL},{QUESTION_TOOL}", READ_TOOLS.join(",")).into(),
+            );
+        }
         Access::Write if shell_is_free(task) => {
             args.push(format!("--allowedTools={SHELL_TOOL}").into())
         }
@@ -67,7 +80,7 @@ pub(super) fn launch(task: &Task) -> Launch {
         "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS",
     ];
     let env = switches.map(|name| (name.into(), "1".into())).into();
-    Launch { program: Agent::Claude.name().into(), args, env }
+    Launch { program: Agent::Claude.name().into(), args, env, ..Launch::default() }
 }
 
 /// Claude Code does not confine a command, so freeing the shell would undo read access.

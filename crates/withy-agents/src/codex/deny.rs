@@ -109,7 +109,7 @@ mod tests {
     use crate::{Rules, Subject};
 
     fn is_blocked(rule: &Rule, tool: &str, command: &str) -> bool {
-        let mut launch = Launch { program: "sh".into(), args: Vec::new(), env: Vec::new() };
+        let mut launch = Launch { program: "sh".into(), ..Launch::default() };
         add_hook(std::slice::from_ref(rule), &mut launch);
         let mut shell = Command::new("sh");
         shell.args(["-c", COMMAND]).envs(launch.env).stdin(Stdio::piped()).stderr(Stdio::null());

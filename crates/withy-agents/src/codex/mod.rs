@@ -91,6 +91,8 @@ pub(crate) struct Codex {
     /// What a hook of the user's has said when it kept a message from the model.
     blocked_by_hook: Option<String>,
     profile: Option<Profile>,
+    /// The `developer_instructions` in the user's config.
+    user_instructions: String,
     goal: Goal,
     /// The threads of the sub-agents that are in a turn.
     sub_agents: BTreeSet<String>,
@@ -110,6 +112,7 @@ impl Codex {
             has_hook: false,
             blocked_by_hook: None,
             profile: None,
+            user_instructions: String::new(),
             goal: Goal::default(),
             sub_agents: BTreeSet::new(),
             activity,
@@ -178,6 +181,8 @@ impl Codex {
             Ok(profile) => profile,
             Err(problem) => return progress.fail(&problem, Cause::Other),
         };
+        self.user_instructions =
+            config["developer_instructions"].as_str().unwrap_or_default().into();
         if self.task.rules.deny.is_empty() {
             self.open_thread(None, progress);
         } else {
@@ -188,7 +193,13 @@ impl Codex {
     fn open_thread(&mut self, hook_state: Option<Value>, progress: &mut Progress) {
         self.has_hook = hook_state.is_some();
         let call = if self.task.session.is_some() { Call::ResumeThread } else { Call::StartThread };
-        progress.send(call.with(policy::thread(&self.task, self.profile.as_ref(), hook_state)));
+        let (task, profile) = (&self.task, self.profile.as_ref());
+        progress.send(call.with(policy::thread(
+            task,
+            profile,
+            &self.user_instructions,
+            hook_state,
+        )));
     }
 
     fn input(&self) -> Vec<Value> {
@@ -402,7 +413,7 @@ impl Protocol for Codex {
 
     fn launch(&self) -> Launch {
         let program = Agent::Codex.name().into();
-        let mut launch = Launch { program, args: vec!["app-server".into()], env: Vec::new() };
+        let mut launch = Launch { program, args: vec!["app-server".into()], ..Launch::default() };
         deny::add_hook(&self.task.rules.deny, &mut launch);
         launch
     }

@@ -51,7 +51,12 @@ pub(crate) fn require_enforcement<T>(task: &Task, output: &str, progress: &mut P
 /// repository as trusted in the user's `config.toml`. Passing a trust level prevents that too, but
 /// "trusted" runs the repository's own MCP servers and hooks, and "untrusted" hides its
 /// `AGENTS.md`. This way the user's own choice stands.
-pub(super) fn thread(task: &Task, profile: Option<&Profile>, hook_state: Option<Value>) -> Value {
+pub(super) fn thread(
+    task: &Task,
+    profile: Option<&Profile>,
+    user_instructions: &str,
+    hook_state: Option<Value>,
+) -> Value {
     let on_request = json!("on-request");
     let (policy, reviewer) = match task.access {
         // Only the supervisor may let anything out of read access.
@@ -66,9 +71,11 @@ pub(super) fn thread(task: &Task, profile: Option<&Profile>, hook_state: Option<
     };
     let config =
         confinement(task, profile).into_iter().chain(hook_state.map(|it| ("hooks.state", it)));
+    // The parameter takes the place of the user's setting.
+    let instructions = format!("{user_instructions}\n\n{}", task.instructions);
     let mut params = json!({
         "model": task.model,
-        "developerInstructions": (!task.instructions.is_empty()).then_some(&task.instructions),
+        "developerInstructions": (!task.instructions.is_empty()).then_some(instructions.trim()),
         "approvalPolicy": policy,
         "approvalsReviewer": reviewer,
         "config": config.collect::<Value>(),

@@ -95,15 +95,17 @@ impl Protocol for CodexExec {
     fn launch(&self) -> Launch {
         let mut args: Vec<OsString> = vec!["exec".into(), "--json".into()];
         args.extend(self.settings().into_iter().flat_map(|setting| ["-c".into(), setting.into()]));
+        let mut last_args: Vec<OsString> = Vec::new();
         if let Some(session) = &self.task.session {
-            args.extend(["resume".into(), session.into()]);
+            last_args.extend(["resume".into(), session.into()]);
         }
         // Before the images, whose option takes any number of values.
-        args.push("-".into());
-        args.extend(
+        last_args.push("-".into());
+        last_args.extend(
             self.images().map(|path| ["--image=".as_ref(), path.as_os_str()].into_iter().collect()),
         );
-        Launch { program: Agent::CodexExec.name().into(), args, env: Vec::new() }
+        // `resume` lacks some options of `exec`, such as `--profile`, so the user's go before it.
+        Launch { program: Agent::CodexExec.name().into(), args, last_args, env: Vec::new() }
     }
 
     fn start(&mut self, progress: &mut Progress) {

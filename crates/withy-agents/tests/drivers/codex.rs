@@ -89,6 +89,14 @@ fn a_repository_gives_instructions_but_its_config_needs_the_users_trust() {
 }
 
 #[test]
+fn the_users_instructions_hold_beside_the_jobs() {
+    let world = World::new(Agent::Codex);
+    world.write(CONFIG, &format!("developer_instructions = 'Never push.'\n{}", world.read(CONFIG)));
+    world.run(Turn { instructions: "Stay in the tree.".into(), ..world.turn("Hello") });
+    assert!(world.model_saw("Never push.") && world.model_saw("Stay in the tree."));
+}
+
+#[test]
 fn a_model_that_calls_tools_through_code_is_followed_too() {
     let world = World::new(Agent::Codex);
     let text = "RUN: touch a\nESCALATE: touch ../b".to_owned();

@@ -20,7 +20,11 @@ fn options() -> serde_json::Value {
 }
 
 #[test]
-fn claude_gets_an_answer_to_each_question_under_full_access_too() {
+fn claude_gets_an_answer_to_each_question_under_read_and_full_access_too() {
+    [Access::Read, Access::Full].into_iter().for_each(claude_gets_an_answer_to_each_question);
+}
+
+fn claude_gets_an_answer_to_each_question(access: Access) {
     let mut world = World::new(Agent::Claude);
     world.variables.push(("IS_SANDBOX".into(), "1".into()));
     let questions = [("Which?", false), ("What else?", true)].map(|(text, multiple)| {
@@ -28,7 +32,7 @@ fn claude_gets_an_answer_to_each_question_under_full_access_too() {
     });
     let script =
         format!("TOOL: AskUserQuestion {}\nSAY: {{output}}", json!({ "questions": questions }));
-    let turn = Turn { access: Access::Full, ..world.turn(&script) };
+    let turn = Turn { access, ..world.turn(&script) };
     let run = world.supervise(turn, Supervisor::Decide(last_options)).succeeded();
 
     let [Request { subject: Subject::Unique, questions, .. }] = &run.requests[..] else {

@@ -99,7 +99,7 @@ impl World {
             self.write(path.to_str().unwrap(), &text);
         }
         let mut command = self.command(launch.program);
-        command.args(launch.args).envs(launch.env).current_dir(cwd);
+        command.args(launch.args).args(launch.last_args).envs(launch.env).current_dir(cwd);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut program = Program(command.spawn().unwrap());
 

@@ -146,6 +146,18 @@ fn claude_can_schedule_nothing_for_after_its_turn() {
 }
 
 #[test]
+fn a_sub_agent_of_claude_gets_no_worktree_of_its_own() {
+    let world = World::new(Agent::Claude);
+    let prompt = |file: &str| format!("Please\nRUN: touch {file}");
+    let apart = json!({ "description": "a", "prompt": prompt("apart"), "isolation": "worktree" });
+    let here = json!({ "description": "b", "prompt": prompt("here") });
+    let turn = world.turn(&format!("TOOL: Agent {apart}\nTOOL: Agent {here}"));
+    let run = world.supervise(turn, Supervisor::Allow).succeeded();
+    assert!(world.has("tree/here"), "{run:#?}");
+    assert!(world.model_saw("Permission to use Agent with isolation"), "{run:#?}");
+}
+
+#[test]
 fn codex_waits_for_a_sub_agent_that_outlasts_its_parent() {
     let world = World::new(Agent::Codex);
     let command = after_the_first_answer(&world, "sleep 1");

@@ -39,6 +39,14 @@ fn the_thoughts_of_gemini_are_output() {
 }
 
 #[test]
+fn gemini_leaves_out_its_sub_agents() {
+    let world = gemini();
+    let input = json!({ "agent_name": "codebase_investigator", "prompt": "Look around." });
+    let run = world.run(world.turn(&format!("TOOL: invoke_agent {input}")));
+    assert_eq!(tokens(run.outcome.usage), (200, 20, true));
+}
+
+#[test]
 fn the_total_of_codex_exec_is_split_into_turns() {
     let world = World::new(Agent::CodexExec);
     let first = world.run(world.turn("RUN: true"));

@@ -14,9 +14,9 @@ pub(crate) fn require_no_failure(
     let Some(check) = check.filter(|check| check.has_failed()) else { return Ok(()) };
     let handle = service.handle(&tree.id);
     let (message, step) = if check.state == CheckState::Failed {
-        ("its check has failed", format!("see why with `withy logs {handle} --check`"))
+        ("its check has failed:", format!("see why with `withy logs {handle} --check`"))
     } else {
-        ("its check had failed, and has not passed since", format!("run `withy check {handle}`"))
+        ("its check had failed, and has not passed since:", format!("run `withy check {handle}`"))
     };
     Err(Error::refused("check-failed", message)
         .listing(check.command.lines())

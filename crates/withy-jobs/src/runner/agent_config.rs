@@ -9,9 +9,11 @@ use withy_agents::Agent;
 use withy_os::{Environment, file};
 use withy_store::TreeRecord;
 
-/// The layers for [`Turn::agent_config`](withy_agents::Turn), for `agent` started in `cwd`.
+/// The layers for [`Turn::agent_config`](withy_agents::Turn), for `agent` started in `cwd` with
+/// the user's `args`.
 pub(super) fn read(
     agent: Agent,
+    args: &[String],
     environment: &Environment,
     tree: &TreeRecord,
     cwd: &Path,
@@ -19,7 +21,7 @@ pub(super) fn read(
     let places = Places { environment, tree, cwd };
     match agent {
         // The first may fall back to the second.
-        Agent::Codex | Agent::CodexExec => places.codex(),
+        Agent::Codex | Agent::CodexExec => places.codex(codex_profile(args)),
         Agent::Opencode => places.opencode(),
         Agent::Gemini => places.gemini(),
         _ => Vec::new(),
@@ -33,9 +35,10 @@ struct Places<'a> {
 }
 
 impl Places<'_> {
-    fn codex(&self) -> Vec<Value> {
+    fn codex(&self, profile: Option<&str>) -> Vec<Value> {
         let home = self.variable("CODEX_HOME").unwrap_or_else(|| self.home().join(".codex"));
-        let own = [PathBuf::from("/etc/codex"), home].map(|dir| dir.join("config.toml"));
+        let mut own = vec![PathBuf::from("/etc/codex/config.toml"), home.join("config.toml")];
+        own.extend(profile.map(|name| home.join(format!("{name}.config.toml"))));
         let mut layers: Vec<_> = own.iter().filter_map(|path| read_toml(path)).collect();
 
         // A worktree is trusted as its main checkout is.
@@ -102,6 +105,17 @@ impl Places<'_> {
     }
 }
 
+/// The value of Codex's option `--profile`, or `-p`.
+fn codex_profile(args: &[String]) -> Option<&str> {
+    args.iter().enumerate().find_map(|(index, arg)| {
+        if arg == "--profile" || arg == "-p" {
+            args.get(index + 1).map(String::as_str)
+        } else {
+            ["--profile=", "-p=", "-p"].iter().find_map(|option| arg.strip_prefix(option))
+        }
+    })
+}
+
 /// The TOML files in the directory `place`, or else `place` itself.
 fn toml_files(place: PathBuf) -> Vec<PathBuf> {
     let Ok(entries) = place.read_dir() else { return vec![place] };
@@ -152,6 +166,16 @@ fn parse_jsonc(text: &str) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_codex_profile_is_found_in_each_spelling() {
+        for line in ["--oss --profile work", "--profile=work", "-p work --oss", "-pwork", "-p=work"]
+        {
+            let args: Vec<_> = line.split(' ').map(str::to_owned).collect();
+            assert_eq!(codex_profile(&args), Some("work"), "{line}");
+        }
+        assert_eq!(codex_profile(&["--oss".into(), "-p".into()]), None);
+    }
 
     #[test]
     fn comments_and_trailing_commas_count_only_outside_strings() {

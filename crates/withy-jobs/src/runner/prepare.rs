@@ -93,8 +93,16 @@ impl Runner<'_> {
         self.report.notes.extend(drives::note(&self.spec.drives));
         let cwd = self.working_folder(&tree)?;
         let is_for_message = message.as_ref().is_some_and(|message| message.fix.is_none());
-        let turn = self.turn(&tree, &cwd, message)?;
+        let is_repeat = message.as_ref().is_some_and(|message| message.repeat.is_some());
+        let mut turn = self.turn(&tree, &cwd, message)?;
         let continued = turn.session.is_some().then(|| turn.clone());
+        // A conversation has its id before its first prompt, which a hook or a stop may keep from it.
+        if let Some(session) = &turn.session
+            && !is_repeat
+            && !usage::has_reached_model(trees.store(), self.id, session)?
+        {
+            self.add_recap(&mut turn, &tree);
+        }
         let environment = environment::in_tree(&self.service.caller.environment, &tree, &cwd);
         let fence = self.guard(lease, &tree, &environment)?;
         if let Err(cause) = self.cancel.check() {
@@ -115,12 +123,12 @@ impl Runner<'_> {
         })
     }
 
-    /// `turn` for an agent that has lost the conversation, with what it needs to go on.
-    fn in_new_conversation(&mut self, mut turn: Turn, tree: &TreeRecord) -> Turn {
+    /// Gives `turn` the job's task, its attachments and the diff so far.
+    fn add_recap(&mut self, turn: &mut Turn, tree: &TreeRecord) {
         let (Order::Task { text: task, attachments, .. }, Work::Task { text, .. }) =
             (&self.spec.order, &mut turn.work)
         else {
-            return turn;
+            return;
         };
         let task = drives::explain(task.clone(), &self.spec.drives);
         *text = recap::prompt(&self.service.trees, tree, &task, text);
@@ -132,6 +140,11 @@ impl Runner<'_> {
                 }
             }
         }
+    }
+
+    /// `turn` for an agent that has lost the conversation, with what it needs to go on.
+    fn in_new_conversation(&mut self, mut turn: Turn, tree: &TreeRecord) -> Turn {
+        self.add_recap(&mut turn, tree);
         let cause = self.report.error.take().map(|error| error.message).unwrap_or_default();
         self.logs.say(cause);
         let note = format!(
@@ -218,11 +231,12 @@ impl Runner<'_> {
                 (Work::Task { agent: profile.agent, text, model }, attached)
             }
         };
-        let agent_config = match &work {
-            Work::Task { agent, .. } => {
-                agent_config::read(*agent, &self.service.caller.environment, tree, cwd)
+        let agent_config = match &self.spec.order {
+            Order::Task { profile, .. } => {
+                let environment = &self.service.caller.environment;
+                agent_config::read(profile.agent, &profile.args, environment, tree, cwd)
             }
-            Work::Command { .. } => Vec::new(),
+            Order::Command { .. } => Vec::new(),
         };
         let home = self.service.caller.environment.home().map(Path::new);
         Ok(Turn {

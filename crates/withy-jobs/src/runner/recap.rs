@@ -1,4 +1,4 @@
-//! What an agent needs to go on with a job whose conversation it has lost.
+//! What an agent needs to go on with a job whose task it has lost, or has never heard.
 
 use std::io::{self, Write};
 
@@ -17,8 +17,8 @@ pub(super) fn prompt(trees: &Trees, tree: &TreeRecord, task: &str, message: &str
         format!("The changes so far cannot be shown ({error}). Look for them with git.")
     });
     format!(
-        "You are continuing a job whose earlier conversation is no longer available. Its files are \
-         as that left them, so do not redo what is done. This was its task:\n\n{task}\n{changes}\n\n\
+        "You are continuing a job whose earlier conversation you may not have. Its files are as \
+         that left them, so do not redo what is done. This was its task:\n\n{task}\n{changes}\n\n\
          This is what you are asked now:\n\n{message}"
     )
 }

@@ -103,7 +103,7 @@ impl Runner<'_> {
             Some(fence) => fence.command(environment, &launch.program),
             None => environment.command(&launch.program),
         };
-        command.args(&launch.args).envs(launch.env).current_dir(cwd);
+        command.args(&launch.args).args(&launch.last_args).envs(launch.env).current_dir(cwd);
         Child::spawn(command, Session::Own, &[]).at("run", launch.program.as_ref())
     }
 

@@ -221,7 +221,8 @@ impl Arguments for Status {
         let jobs = newest_first.filter_map(|entry| {
             let job = entry.job?;
             let (id, name, repo) = (entry.id, entry.name, entry.repo.display());
-            Some(json!({ "id": id, "name": name, "repo": repo.to_string(), "changes": entry.changes, "agent": job.agent, "status": job.status }))
+            let check = entry.check.map(|check| check.state);
+            Some(json!({ "id": id, "name": name, "repo": repo.to_string(), "changes": entry.changes, "agent": job.agent, "status": job.status, "check": check }))
         });
         Ok(json!({ "jobs": jobs.collect::<Vec<_>>() }))
     }

@@ -67,6 +67,23 @@ fn a_codex_profile_holds_through_codex_exec() {
 }
 
 #[test]
+fn a_codex_profile_holds_from_the_file_that_its_arguments_name() {
+    let (world, _model) = World::with_agents();
+    world.configure("[agents.codex]\nargs = ['--profile', 'work']");
+    world.write("vault/key", "hunter2\n");
+    let vault = world.path("vault");
+    let profile = format!(
+        "default_permissions = 'mine'
+         permissions.mine = {{ extends = ':workspace', filesystem = {{ {vault:?} = 'deny' }} }}"
+    );
+    world.write("agents/home/.codex/work.config.toml", profile);
+    for command in ["run --agent codex --name job", "send job"] {
+        let run = world.tell(command, "RUN: cat $WORLD/vault/key README.md\nSAY: {output}");
+        run.ok().says("old\n").says("Permission denied").never_says("hunter");
+    }
+}
+
+#[test]
 fn no_rule_settles_what_a_prompt_rule_of_codex_asks() {
     let (world, _model) = World::with_agents();
     world.configure("[approvals]\nenabled = false");
@@ -173,4 +190,35 @@ fn the_deny_rules_of_gemini_hold() {
     world.write("agents/home/.gemini/policies/mine.toml", policy);
     let edit = |name: &str| json!({ "file_path": name, "content": "x" });
     deny_rules_hold(&world, "gemini", edit, "write_file");
+}
+
+#[test]
+fn no_rule_or_access_settles_what_an_ask_rule_of_opencode_asks() {
+    let (world, _model) = World::with_agents();
+    world.configure("[approvals]\nenabled = false");
+    let bash = r#"{ "*": "ask", "touch a*": "ask", "touch allowed": "allow" }"#;
+    let config =
+        format!(r#"{{ "permission": {{ "bash": {bash}, "edit": {{ "*.sql": "ask" }} }} }}"#);
+    world.write("agents/home/.config/opencode/opencode.jsonc", config);
+    // It stops at a rejection, so that comes last.
+    let edit = |name| format!("TOOL: write {}\n", json!({ "filePath": name, "content": "x" }));
+    let script = format!("RUN: touch free\nRUN: touch allowed\n{}{}", edit("plain"), edit("a.sql"));
+    world.tell("run --agent opencode --name job --allow shell", &script).ok();
+    assert_eq!(declined(&world, "job"), ["edit a.sql\n+x"]);
+    world.tell("send job --access full", "RUN: ls; touch asked").ok();
+    assert_eq!(declined(&world, "job"), ["run `ls; touch asked`"]);
+    assert_eq!(world.sh("git diff --name-only main withy/job"), "allowed\nfree\nplain");
+}
+
+#[test]
+fn no_rule_settles_what_an_ask_rule_of_gemini_asks() {
+    let (world, _model) = World::with_agents();
+    world.configure("[approvals]\nenabled = false");
+    let rule = "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'touch asked'\n\
+                decision = 'ask_user'\npriority = 10";
+    world.write("agents/home/.gemini/policies/mine.toml", rule);
+    let script = "RUN: touch free\nRUN: ls; touch asked";
+    world.tell("run --agent gemini --name job --allow shell", script).ok();
+    assert_eq!(declined(&world, "job"), ["run `ls; touch asked`"]);
+    assert_eq!(world.sh("git diff --name-only main withy/job"), "free");
 }

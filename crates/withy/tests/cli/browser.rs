@@ -38,6 +38,15 @@ fn apply_lands_the_diff_that_was_drawn() {
 }
 
 #[test]
+fn a_failed_check_and_an_unsaved_file_each_need_consent() {
+    let (world, _model) = World::with_agents();
+    world.configure("[snapshots]\nignored-budget = '4KiB'");
+    world.job("red", "--check false", "touch red").exits(1);
+    world.await_quiet();
+    world.dashboard().browse("risks.js", &[]);
+}
+
+#[test]
 fn groups_convoys_and_trees_are_managed() {
     let world = World::new();
     world.repositories("one two");

@@ -1,5 +1,7 @@
 //! A message for an agent that no longer has the job's conversation.
 
+use serde_json::json;
+
 use crate::world::World;
 
 const NOTE: &str = "no longer has the earlier conversation";
@@ -66,4 +68,22 @@ fn copilot() {
 #[test]
 fn gemini() {
     goes_on_in_a_new_one("gemini", ".gemini/tmp", "");
+}
+
+#[test]
+fn a_task_that_a_hook_has_blocked_goes_with_the_next_message() {
+    let (world, _model) = World::with_agents();
+    let command = "! test -e $WORLD/blocked || exit 2";
+    let hooks =
+        json!({ "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": command }] }] });
+    world.write("agents/home/.claude/settings.json", json!({ "hooks": hooks }).to_string());
+    let count = r#"cat ~/.claude/projects/*/*.jsonl | grep -c '"type":"user".*> Mend the gate'"#;
+
+    world.write("blocked", "");
+    world.tell("run --agent claude --name job", "Mend the gate.").exits(1).says("did not take");
+    world.sh("rm $WORLD/blocked");
+    world.tell("send job", "Go on.").ok().never_says(NOTE);
+    assert_eq!(world.sh(count), "1");
+    world.tell("send job", "Thanks.").ok();
+    assert_eq!(world.sh(count), "1");
 }

@@ -237,6 +237,7 @@ fn a_client_can_have_a_job_checked_and_fixed() {
         json!([asked["job"]["status"], asked["check"]["state"]]),
         json!(["succeeded", "failed"])
     );
+    assert_eq!(client.call("status", json!({}))["jobs"][0]["check"], "failed");
 }
 
 #[test]

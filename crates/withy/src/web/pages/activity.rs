@@ -3,10 +3,11 @@
 use maud::{Markup, html};
 use withy_agents::Event;
 use withy_jobs::{Activity, Cursor, Entry, Happening, JobEntry, Result, Window};
+use withy_store::TreeState;
 
 use super::markdown::markdown;
 use super::widgets::{api, notes, prose, select};
-use super::{Call, Page, Plain, approvals, job, review};
+use super::{Call, Page, Plain, approvals, job, launch, review};
 use crate::term::printable;
 use crate::term::summary::moment;
 use crate::web::api::Place;
@@ -148,6 +149,9 @@ fn composer(entry: &Entry, job: &JobEntry) -> Markup {
                         (select("Access", "access", &[("", "As before"), ("read", "Read"), ("write", "Write"), ("full", "Full")], ""))
                         (select("Reviewer (Codex)", "reviewer", &[("", "As before"), ("auto_review", "Automatic"), ("user", "You")], ""))
                         label.field { span { "Attachments" } input type="file" name="attach" multiple; }
+                    }
+                    @if entry.tree == TreeState::Direct {
+                        (launch::lines("Files that it may destroy for good, a path on each line", "accept_loss", None::<&str>, "None"))
                     }
                 }
                 button.primary { "Send" }
