@@ -30,12 +30,35 @@ impl Doctor<'_> {
                 let last = store.events(&id)?.pop().filter(|last| last.kind == EventKind::Kept);
                 last.map(|last| Error::failed("trash", last.text))
             };
-            if let Some(problem) = problem {
-                let finding = Finding::of("trash", problem).hint(hint);
-                self.findings.push(Finding { tree: Some(id), ..finding });
+            let Some(problem) = problem else { continue };
+            // `rm` would take the live tree instead. Emptying stops at the first folder that stays.
+            let displaced = store.trash_of::<Trash>(&id)?.into_iter().next().filter(|trash| {
+                !record.state.is_gone() && problem.code != "in-use" && trash.holds_the_tree()
+            });
+            let finding = Finding { tree: Some(id), ..Finding::of("trash", problem) };
+            match displaced {
+                Some(trash) => self.set_displaced_aside(finding, &record, &trash),
+                None => self.findings.push(finding.hint(hint)),
             }
         }
         Ok(())
+    }
+
+    /// Hands the user an earlier folder of a live tree, which may have what no snapshot has.
+    fn set_displaced_aside(&mut self, mut finding: Finding, record: &TreeRecord, trash: &Trash) {
+        let (trees, folder) = (self.trees, trash.folder.as_path());
+        let aside = lost_and_found(trees, &format!("{}-{}", record.name, trash.id));
+        let place = if folder.starts_with(trees.home.path()) { aside.as_path() } else { folder };
+        finding.message += &format!("\nIts files are yours to keep, in {}.", place.display());
+        self.mendable(finding, || {
+            if !trash.holds_the_tree() {
+                return Err(Error::refused("changed", "it changed meanwhile"));
+            }
+            if place != folder {
+                files::create_parent(place).and_then(|()| files::rename(folder, place))?;
+            }
+            Ok(trees.store.clear_trash(&trash.id)?)
+        });
     }
 
     pub(super) fn find_orphans(&mut self, lost: &[TreeRecord]) -> Result<()> {

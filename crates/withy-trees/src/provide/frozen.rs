@@ -29,7 +29,7 @@ const MAX_FROZEN_BYTES: u64 = 4 << 20;
 /// What a source's include file selects at a launch.
 #[derive(Debug, Default)]
 pub struct Included {
-    /// None if there is no include file.
+    /// Empty if there is no include file, and None if no tree is made.
     record: Option<Vec<u8>>,
     pub(crate) weight: Weight,
 }
@@ -54,7 +54,9 @@ impl Included {
     pub fn freeze(trees: &Trees, repository: &Repository) -> Result<Self> {
         let Selection { source, wanted, skipped, unignored, .. } =
             trees.select_included(repository)?;
-        let Some(source) = source else { return Ok(Self::default()) };
+        let Some(source) = source else {
+            return Ok(Self { record: Some(Vec::new()), ..Self::default() });
+        };
         let unignored = unignored.into_iter().collect();
         let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
         let (weight, mut bundles, mut total) = (wanted.weight(), wanted.bundles, 0u64);
@@ -85,7 +87,11 @@ impl Included {
                 withy_os::create_private_dir(&home.data(id))?;
                 fs::hard_link(written, &path)
             };
-            if written.as_ref().is_none_or(|written| link(written).is_err()) {
+            if record.is_empty() {
+                // Most launches come this way, and need not wait for the disk.
+                let made = withy_os::create_private_dir(&home.data(id));
+                made.and_then(|()| withy_os::file::write(&path, [])).at("write", &path)?;
+            } else if written.as_ref().is_none_or(|written| link(written).is_err()) {
                 files::replace(&path, record)?;
                 written = Some(path);
             }
@@ -96,10 +102,14 @@ impl Included {
     /// What to copy into a reserved tree, if that was frozen.
     pub(crate) fn thaw(home: &Home, tree: &TreeRecord) -> Result<Option<Selection>> {
         let path = home.data(&tree.id).join(RECORD);
-        let read = withy_os::file::read(&path)
-            .and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
-        let record: Option<Record> = files::if_present(read).at("read", &path)?;
-        record.map(|record| record.select(home, &tree.source)).transpose()
+        let select = |bytes: Vec<u8>| {
+            if bytes.is_empty() {
+                return Ok(Selection::default());
+            }
+            let record = postcard::from_bytes::<Record>(&bytes).map_err(io::Error::other);
+            record.at("read", &path)?.select(home, &tree.source)
+        };
+        files::if_present(withy_os::file::read(&path)).at("read", &path)?.map(select).transpose()
     }
 
     pub(crate) fn discard(home: &Home, id: &Id) -> Result<()> {

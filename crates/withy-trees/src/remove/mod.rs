@@ -271,7 +271,7 @@ fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
     }
     let error = was_not(name, "removed", error);
     match (error.code, &error.hint) {
-        ("over-budget", _) => error.hint(format!("run `withy {command} {handle} --drop-ignored` to give these files up")),
+        ("over-budget", _) => error.hint(format!("run `withy {command} {handle} --drop-ignored` to give up all ignored files, or `--force` for only what does not fit")),
         ("unreadable" | "damaged-index" | "git" | "io", None) => {
             error.hint(format!("mend that, or run `withy {command} {handle} --force` to give up all that is not committed"))
         }

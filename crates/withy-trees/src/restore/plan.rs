@@ -49,6 +49,13 @@ impl Trees {
                 "it was removed without a snapshot"
             };
             let error = Error::failed("no-snapshot", why);
+            let earlier = self.snapshots(&record.id).ok().and_then(|mut all| all.pop());
+            if let Some(earlier) = earlier {
+                let (handle, id) = (record.handle(), earlier.id);
+                return error.hint(format!(
+                    "run `withy restore {handle} --snapshot {id} --as NEW` for an earlier one"
+                ));
+            }
             match &record.branch {
                 Some(branch) => error.hint(format!(
                     "if its branch is still there, `withy new --base {branch}` gives its commits"

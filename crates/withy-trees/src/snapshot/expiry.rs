@@ -44,7 +44,7 @@ pub(crate) fn past_their_time(
         let work = if snapshot.reason == Reason::Start && !record.state.is_gone() {
             // A direct job may have overwritten the user's own work.
             only_copy(trees, record, &snapshot, later)
-        } else if (snapshot.reason.is_cleanup() && !was_restored(trees, &snapshot)?)
+        } else if (snapshot.reason.is_automatic() && !was_restored(trees, &snapshot)?)
             || (later.is_none() && trees.observe(record) == TreeState::Missing)
         {
             only_copy(trees, record, &snapshot, None)

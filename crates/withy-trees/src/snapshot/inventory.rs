@@ -15,6 +15,7 @@ use withy_store::TreeRecord;
 
 use super::admin::{Admin, full_ids};
 use super::birth::Birth;
+use super::borrowed::borrowed_ids;
 use super::caches::is_dependencies;
 use super::dependencies::{Dependencies, Edits};
 use super::installed::Installed;
@@ -41,6 +42,7 @@ pub(crate) struct Inventory {
     sizes: Sizes,
     pub(crate) admin: Admin,
     pub(crate) guests: Vec<Admin>,
+    borrowed: BTreeSet<String>,
     pub(crate) head: Head,
     pub(crate) branches: Vec<Branch>,
 }
@@ -114,8 +116,21 @@ impl Trees {
         let sizes = Sizes::of(&scan);
         let dependencies = self.sort_dependencies(record, &scan, &sizes, &mut sorting);
         let guests = read_guests(&scan, record, git_dir, born())?;
+        let borrowed =
+            if record.is_direct() { BTreeSet::new() } else { borrowed_ids(&scan, &record.base)? };
         let birth = birth.into_inner().flatten();
-        Ok(Inventory { birth, scan, sorting, dependencies, sizes, admin, guests, head, branches })
+        Ok(Inventory {
+            birth,
+            scan,
+            sorting,
+            dependencies,
+            sizes,
+            admin,
+            guests,
+            borrowed,
+            head,
+            branches,
+        })
     }
 
     fn sort_dependencies(
@@ -154,6 +169,7 @@ impl Inventory {
         let admins = self.guests.iter().chain([&self.admin]);
         let named = admins
             .flat_map(|admin| admin.history.iter().chain(&admin.other_ids))
+            .chain(&self.borrowed)
             .map(String::as_str);
         let born = self.birth.iter().map(|(_, birth)| birth.commit.as_str());
         named.chain(born).chain([record.base.as_str()]).collect()

@@ -12,6 +12,7 @@ mod admin;
 pub(crate) mod backup;
 mod birth;
 mod born_file;
+mod borrowed;
 mod caches;
 mod dependencies;
 mod expiry;
@@ -120,6 +121,8 @@ pub enum Reason {
     Start,
     /// The work of a direct job is about to be taken back, or put back.
     Undo,
+    /// The result of a job on a host is about to replace edits that conflict with it.
+    Overwrite,
 }
 
 /// A file or folder that a snapshot leaves out.
@@ -169,21 +172,19 @@ impl Reason {
             Self::Close => "close",
             Self::Start => "start",
             Self::Undo => "undo",
+            Self::Overwrite => "overwrite",
         }
     }
 
-    /// Whether it was not the user who chose to remove the tree. Such a snapshot does not expire
-    /// while it has the only copy of some work.
-    pub fn is_cleanup(self) -> bool {
-        matches!(self, Self::Gc | Self::Close)
+    /// Whether it was not the user who chose to remove or replace its files. Such a snapshot does
+    /// not expire while it has the only copy of some work.
+    pub fn is_automatic(self) -> bool {
+        matches!(self, Self::Gc | Self::Close | Self::Overwrite)
     }
 
     /// Whether the tree's files are deleted after it.
     pub(crate) fn precedes_deletion(self) -> bool {
-        !matches!(
-            self,
-            Self::Manual | Self::Turn | Self::Checkpoint | Self::Sync | Self::Start | Self::Undo
-        )
+        matches!(self, Self::Rewind | Self::Rm | Self::Discard | Self::Gc | Self::Close)
     }
 }
 

@@ -8,6 +8,7 @@ use withy_os::{Dir, Kind, split_path};
 use withy_store::TreeRecord;
 
 use super::backup;
+use super::birth::Birth;
 use super::manifest::{Content, Manifest, Saved};
 use super::{Reason, Snapshot};
 use crate::vault::{Digest, Vault};
@@ -64,6 +65,11 @@ fn search(
         if let Some(path) = unsaved_file(trees, record, &git, &manifest, &committed)? {
             return Ok(Some(format!("the file {path}")));
         }
+        if later.is_none()
+            && let Some(path) = deleted_file(&manifest, &committed, &vault)?
+        {
+            return Ok(Some(format!("the deletion of {path}")));
+        }
         if manifest.admin.files.iter().any(|file| file.path.starts_with(b"modules/")) {
             return Ok(Some("the git data of its submodules".into()));
         }
@@ -95,12 +101,31 @@ fn unsaved_file<'m>(
             || source.as_ref().is_some_and(|source| is_in(source, file).unwrap_or(false))
             || committed
                 .get(&file.path)
-                .map_or(Ok(false), |entry| is_blob(git, &entry.oid, file))?;
+                .map_or(Ok(false), |entry| is_checkout_of(git, entry, file))?;
         if !is_elsewhere {
             return Ok(Some(&file.path));
         }
     }
     Ok(None)
+}
+
+/// A committed file that the tree no longer had.
+fn deleted_file<'c>(
+    manifest: &Manifest,
+    committed: &'c HashMap<Bytes, Entry>,
+    vault: &Vault,
+) -> Result<Option<&'c Bytes>> {
+    let birth = manifest.birth.map(|digest| vault.value::<Birth>(digest));
+    let birth = birth.transpose().cannot("read the snapshot")?;
+    let is_sparse = manifest.admin.files.iter().any(|it| &it.path[..] == b"info/sparse-checkout");
+    let is_deleted = |path: &Bytes| {
+        let (folder, name) = split_path(path);
+        let born = birth.as_ref().and_then(|birth| birth.find(birth.folder(folder)?, name));
+        manifest.file(path).is_none()
+            && born.map_or(!is_sparse, |position| manifest.as_born.get(position) != Some(&true))
+    };
+    let files = committed.iter().filter(|(_, entry)| !entry.is_submodule());
+    Ok(files.map(|(path, _)| path).filter(|path| is_deleted(path)).min())
 }
 
 /// A commit that no branch or tag leads to, and whose changes have not landed either.
@@ -125,20 +150,28 @@ fn unsaved_commit(
 fn is_in(folder: &Dir, file: &Saved) -> std::io::Result<bool> {
     let (parent, name) = split_path(&file.path);
     let dir = folder.descend(parent)?;
-    Ok(match (&file.content, dir.stat(name)?.map(|stat| stat.kind)) {
+    Ok(match (&file.content, dir.stat(name)?) {
         (Content::Link(target), _) => dir.read_link(name)? == *target,
-        (_, Some(Kind::File)) => Some(Digest::of(dir.open_file(name)?)?) == file.digest(),
+        (_, Some(stat))
+            if stat.kind == Kind::File && is_executable(stat.mode) == is_executable(file.mode) =>
+        {
+            Some(Digest::of(dir.open_file(name)?)?) == file.digest()
+        }
         _ => false,
     })
 }
 
-/// Whether a checkout of `blob` gives `file`.
-fn is_blob(git: &Git, blob: &Oid, file: &Saved) -> Result<bool> {
+fn is_executable(mode: u32) -> bool {
+    mode & 0o100 != 0
+}
+
+fn is_checkout_of(git: &Git, entry: &Entry, file: &Saved) -> Result<bool> {
     let digest = match &file.content {
         Content::Link(target) => Some(Digest::of(&target[..]).cannot("read a link")?),
+        _ if is_executable(file.mode) != is_executable(entry.mode) => return Ok(false),
         _ => file.digest(),
     };
     let mut hasher = blake3::Hasher::new();
-    git.read_filtered(blob, &file.path, &mut hasher)?;
+    git.read_filtered(&entry.oid, &file.path, &mut hasher)?;
     Ok(digest == Some(hasher.finalize().into()))
 }

@@ -70,7 +70,7 @@ fn expiry(trees: &Trees, tree: &TreeRecord, snapshot: &Snapshot) -> String {
     let from = moment(trees.expiry(snapshot));
     if tree.held && !tree.state.is_gone() {
         "held".into()
-    } else if snapshot.reason.is_cleanup() {
+    } else if snapshot.reason.is_automatic() {
         format!("{from}, or kept while it is the only copy")
     } else {
         from

@@ -271,6 +271,19 @@ fn a_queued_job_gets_the_files_of_its_launch() {
 }
 
 #[test]
+fn a_queued_job_gets_no_files_that_were_included_after_its_launch() {
+    let world = World::with_gates();
+    world.configure("[jobs]\nlimit = 1");
+    world.convoy("--name first", "hold first");
+    world.held_at("first");
+    world.convoy("--name late", "test ! -e .env");
+    world.sh("echo .env > .worktreeinclude; echo mine > .env");
+    world.open_gate("first");
+    world.withy("wait late").ok();
+    world.job("later", "", "test -e .env").ok();
+}
+
+#[test]
 fn a_copy_keeps_its_holes() {
     let world = including("disk", "disk\n");
     world.sh("echo start > disk; truncate -s 64M disk; echo middle >> disk; truncate -s 128M disk");

@@ -22,6 +22,9 @@ fn each_kind_of_work_keeps_its_snapshot_and_comes_back() {
     let by_hand = [
         ("untracked", "echo hand > hand"),
         ("edited", "echo hand > README.md"),
+        ("deleted", "rm README.md"),
+        ("undone", "rm new"),
+        ("executable", "chmod +x README.md"),
         ("ignored", "echo hand > .env"),
         ("staged", "echo hand > staged; git add staged; rm staged"),
         ("reset", "echo hand > lost; git add lost; git commit -qm lost; git reset -q --hard @~"),
@@ -31,7 +34,17 @@ fn each_kind_of_work_keeps_its_snapshot_and_comes_back() {
         world.sh_in_tree(name, script);
     }
     world.job("detached", "--no-branch", "echo detached > new").ok();
-    let names = ["untracked", "edited", "ignored", "staged", "reset", "detached"];
+    let names = [
+        "untracked",
+        "edited",
+        "deleted",
+        "undone",
+        "executable",
+        "ignored",
+        "staged",
+        "reset",
+        "detached",
+    ];
     let before = names.map(|name| world.portrait(&world.tree_path(name)));
     assert_eq!(kept(&world), names);
     world.collect_garbage();
@@ -53,8 +66,10 @@ fn each_kind_of_work_keeps_its_snapshot_and_comes_back() {
 fn what_is_elsewhere_expires() {
     let world = World::new();
     world.sh("echo .env > .worktreeinclude; echo '*.txt eol=crlf' > .gitattributes
+              mkdir in out; echo in > in/file; echo out > out/file
               git add .; git commit -qm include; echo first > .env");
     world.job("committed", "", r"printf 'agent\r\n' > new.txt; ln -s new.txt link").ok();
+    world.job("narrow", "--sparse in", "true").ok();
     world.job("squashed", "", "echo squashed > squashed").ok();
     world.job("deleted", "", "echo deleted > deleted").ok();
     world.configure("[gc]\nidle = '0s'\n");
@@ -138,4 +153,38 @@ fn an_upload_stays_while_a_job_names_it() {
     world.withy("ls").ok();
     world.await_quiet();
     assert_eq!(world.sh("ls ../home/uploads"), "aaaaaaaa");
+}
+
+#[test]
+fn doctor_hands_over_what_reached_the_old_folder_of_a_rewound_tree() {
+    let world = World::new();
+    let path = world.tree("work", "echo earlier > README.md");
+    let rewind = format!("restore work --snapshot {}", world.withy("snapshot work").ok().stdout);
+    let write = || drop(world.sh("cd ../home/trees/*/.trash-*; echo late > README.md"));
+    world.interleave(&rewind, "restore.decided", write).finish().ok();
+    world.await_quiet();
+    world.withy("doctor").exits(1).says("README.md").never_says("--force");
+    world.withy("doctor --yes").ok().says("lost+found");
+    assert_eq!(world.sh("cat ../home/lost+found/work-*/README.md"), "late");
+    assert_eq!(world.sh_in(path, "cat README.md"), "earlier");
+    world.withy("doctor").ok();
+}
+
+#[test]
+fn edits_that_the_result_from_a_host_has_replaced_stay() {
+    let (world, _model) = World::with_agents();
+    let _host = world.host();
+    world.tell("run --host big --agent claude --allow shell --name work", "SAY: one").ok();
+    world.tell("send -d work", "ESCALATE: echo theirs > README.md; hold turn").ok();
+    world.held_at("turn");
+    world.sh_in_tree("work", "echo mine > README.md");
+    world.open_gate("turn");
+    world.withy("wait work").ok().says("conflict with these");
+    world.await_no_courier();
+    assert_eq!(kept(&world), ["work"]);
+    let id = world.withy("snapshots work --json").ok().column("/id");
+    world.withy("restore work").exits(1).says(&format!("--snapshot {id}"));
+    world.configure("");
+    world.withy(&format!("restore work --snapshot {id} --as mine")).ok();
+    assert_eq!(world.sh_in_tree("mine", "cat README.md"), "mine");
 }

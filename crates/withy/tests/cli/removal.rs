@@ -25,7 +25,7 @@ fn ignored_files_over_the_budget_are_given_up_only_on_request() {
       8.8 KiB  data.log/dump
       7 B  .env
     Nothing was changed.
-    hint: run `withy rm work --drop-ignored` to give these files up
+    hint: run `withy rm work --drop-ignored` to give up all ignored files, or `--force` for only what does not fit
     ");
     world.withy("rm work --dry-run").exits(3).says("data.log/dump");
     world.withy("snapshot work").exits(3).says("--drop-ignored");

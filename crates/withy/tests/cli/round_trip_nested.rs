@@ -127,3 +127,18 @@ fn a_worktree_inside_the_tree_never_shares_a_registration() {
     world.assert_portrait(&others[1], &before[1]);
     assert_eq!(world.sh_in(&others[1], "git status -sb"), "## guest\nAM new");
 }
+
+#[test]
+fn what_a_nested_clone_borrows_outlives_the_branch_that_had_it() {
+    let world = World::new();
+    world.sh(
+        "git switch -qc side; echo side > new; git add .; git commit -qm side; git switch -q -",
+    );
+    let path = world.tree("work", "git clone -q --shared -b side $WORLD/app inner");
+    world.withy("rm work").ok();
+    world.await_quiet();
+    world.sh("git branch -qD side");
+    world.collect_garbage();
+    world.withy("restore work").ok();
+    assert_eq!(world.sh_in(path.join("inner"), "git show HEAD:new"), "side");
+}

@@ -77,7 +77,7 @@ impl Trees {
         let Some(draft) = self.draft_sync(record, &target, &local, &landings, on_conflict)? else {
             return Ok(Synced::default());
         };
-        self.carry_out_sync(lease, &owned, &target, &local, draft)
+        self.carry_out_sync(lease, &owned, &target, &local, draft, Reason::Sync)
     }
 
     /// Gives the tree as a target, what it holds now, and its earlier landings.
@@ -97,10 +97,11 @@ impl Trees {
         target: &Target,
         local: &Local,
         draft: Draft,
+        reason: Reason,
     ) -> Result<Synced> {
         let record = &owned.record;
         let (mut syncing, mut notes) = (draft.syncing, draft.notes);
-        let snapshot = self.snapshot(lease, Reason::Sync, Ignored::SaveIfFitting)?;
+        let snapshot = self.snapshot(lease, reason, Ignored::SaveIfFitting)?;
 
         let plan = &syncing.plan;
         let mut keep = || {

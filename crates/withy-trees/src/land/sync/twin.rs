@@ -8,7 +8,7 @@ use crate::inspect::Objects;
 use crate::land::target::Target;
 use crate::owned::Owned;
 use crate::snapshot::backup::{self, file::of_twin};
-use crate::{Diff, Error, Lease, Result, Trees};
+use crate::{Diff, Error, Lease, Reason, Result, Trees};
 
 /// All of a tree that git can carry: its commits, and its files but for the ignored ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +97,8 @@ impl Trees {
                 _ => None,
             };
         let draft = local.draft_for(record, &target, &twin.base, &twin.head, files)?;
-        let mut synced = self.carry_out_sync(lease, &owned, &target, &local, draft)?;
+        let reason = if is_overwritten { Reason::Overwrite } else { Reason::Sync };
+        let mut synced = self.carry_out_sync(lease, &owned, &target, &local, draft, reason)?;
         let note = |(lost, snapshot)| format!("{lost}; the snapshot {snapshot} has them");
         synced.notes.extend(lost.zip(synced.snapshot).map(note));
         Ok(synced.notes)

@@ -6,7 +6,7 @@ use withy_jobs::{Check, CheckState, Entry, Hindrance, JobEntry, Result};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
-use super::widgets::{action, ago, link, opener, problem, prose, tabs};
+use super::widgets::{action, ago, expiry, link, opener, problem, prose, tabs};
 use super::{Call, Page, Plain, Section, facts};
 use crate::term::convoy::repo_name;
 use crate::term::printable;
@@ -117,7 +117,7 @@ fn alerts(entry: &Entry) -> Markup {
         @if entry.tree.is_gone() {
             div.banner.calm { p {
                 "Its tree is " (entry.tree.as_str()) ". "
-                @if let Some(until) = entry.restorable_until { "It can be restored exactly; that expires " (ago(until)) "." }
+                @if let Some(until) = entry.restorable_until { "It can be restored exactly; that expires " (expiry(until)) "." }
             } }
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 use withy_jobs::{Entry, Restoring, Result};
 use withy_trees::{Fingerprint, Reason, Snapshot};
 
-use super::widgets::{action, ago, api, empty, prose};
+use super::widgets::{action, ago, api, empty, expiry, prose};
 use super::{Call, Page, Plain, job};
 use crate::term::count;
 
@@ -63,7 +63,7 @@ fn snapshot(
                     span { (count(snapshot.files, "changed file")) ", " (ByteSize(snapshot.bytes)) }
                     @if let Some(head) = &snapshot.head { span { "at " code { (head.short()) } } }
                     @if !snapshot.dropped.is_empty() { span { (count(snapshot.dropped.len(), "path")) " left out" } }
-                    span { "expires " (ago(call.service.trees().expiry(snapshot))) }
+                    span { "expires " (expiry(call.service.trees().expiry(snapshot))) }
                 }
             }
             @if is_idle {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use withy_jobs::{Entry, Result};
 use withy_store::{Outline, TreeState};
 
-use super::widgets::{Paging, action, ago, empty, lazy, link, opener};
+use super::widgets::{Paging, action, ago, empty, expiry, lazy, link, opener};
 use super::{Call, Page, Section, facts, overview};
 use crate::term::convoy::repo_name;
 
@@ -77,7 +77,7 @@ fn row(call: &Call, entry: &Entry) -> Markup {
             td.when { (ago(entry.used_at)) }
             td.expiry {
                 @match entry.restorable_until {
-                    Some(until) => (ago(until)),
+                    Some(until) => (expiry(until)),
                     None if entry.tree.is_gone() => "expired",
                     None if entry.held => "held",
                     None if is_busy => "in use",

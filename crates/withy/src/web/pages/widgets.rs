@@ -196,6 +196,15 @@ pub(super) fn ago(then: Timestamp) -> Markup {
     }
 }
 
+/// When a snapshot goes. One that is past its time may stay for good.
+pub(super) fn expiry(from: Timestamp) -> Markup {
+    if from > Timestamp::now() {
+        ago(from)
+    } else {
+        html! { "once it is not the only copy" }
+    }
+}
+
 /// A bar of `shares`, each with its class. Attributes size them, since the policy allows no style.
 pub(super) fn bar<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Markup {
     let (mut total, mut pieces) = (0, Vec::new());

@@ -1,0 +1,34 @@
+//! The objects that nested repositories borrow, as after `git clone --shared`.
+//!
+//! The lender does not know of them, and prunes what its own refs no longer lead to.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use withy_git::Oid;
+use withy_os::Kind;
+use withy_os::raw::Bytes;
+
+use super::admin::full_ids;
+use super::scan::Scan;
+use crate::{Context, Result};
+
+const ALTERNATES: &[u8] = b"/objects/info/alternates";
+const REFS: [&[u8]; 4] = [b"HEAD", b"packed-refs", b"refs/", b"logs/"];
+
+/// The ids, as long as `sample`, in the refs and reflogs of each borrower in `scan`.
+pub(super) fn borrowed_ids(scan: &Scan, sample: &Oid) -> Result<BTreeSet<String>> {
+    let mut ids = BTreeSet::new();
+    for git_dir in scan.found.iter().filter_map(|found| found.path.strip_suffix(ALTERNATES)) {
+        for found in &scan.found[scan.below(&Bytes::from(git_dir))] {
+            let inner = &found.path[git_dir.len() + 1..];
+            if found.stat.kind == Kind::File && REFS.iter().any(|start| inner.starts_with(start)) {
+                let mut text = Vec::new();
+                let read = scan.open(found).and_then(|mut file| file.read_to_end(&mut text));
+                read.at("read", found.path.as_path())?;
+                ids.extend(full_ids(&text, sample));
+            }
+        }
+    }
+    Ok(ids)
+}
