@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use withy_agents::{Attachment, Content};
 use withy_os::raw::Bytes;
 use withy_store::Store;
-use withy_trees::Context;
+use withy_trees::{Context, Home};
 
+use crate::upload::moved_upload;
 use crate::{Error, ErrorKind, Result, read_text};
 
 /// More than any provider takes as one image.
@@ -44,11 +45,11 @@ impl Attached {
         paths.iter().map(attach).collect::<Result<_>>().map_err(refuse)
     }
 
-    pub(crate) fn load(&self) -> Result<Attachment> {
-        match read(self.path.as_path())? {
-            (content, digest) if digest == self.digest => {
-                Ok(Attachment { path: self.path.as_path().into(), content })
-            }
+    pub(crate) fn load(&self, home: &Home) -> Result<Attachment> {
+        let path = self.path.as_path();
+        let path = moved_upload(home, path).unwrap_or_else(|| path.into());
+        match read(&path)? {
+            (content, digest) if digest == self.digest => Ok(Attachment { path, content }),
             _ => Err(Error::failed(
                 "bad-attachment",
                 format!("{} has changed since it was attached", self.path),

@@ -3,13 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use withy_trees::Context;
+use withy_trees::{Context, Home};
 
 use crate::attachment::{Attached, MOST_BYTES};
 use crate::create::new_id;
 use crate::{Error, Result, Service};
 
 const FOLDER: &str = "uploads";
+
+/// The place in `home` of an upload that was at `path` before the home was moved.
+pub(crate) fn moved_upload(home: &Home, path: &Path) -> Option<PathBuf> {
+    let former = path.ancestors().nth(2).filter(|folder| folder.ends_with(FOLDER))?;
+    let place = home.path().join(FOLDER).join(path.strip_prefix(former).ok()?);
+    (!path.exists() && place.exists()).then_some(place)
+}
 
 impl Service {
     /// Keeps `bytes` in a file called `name` while a job names it, and at least for as long as a

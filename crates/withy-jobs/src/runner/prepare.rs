@@ -11,7 +11,6 @@ use withy_trees::{Context, Created, Lease};
 
 use super::turn::Ending;
 use super::{Runner, agent_config, recap};
-use crate::attachment::Attached;
 use crate::job::Order;
 use crate::send::Message;
 use crate::{Result, drives, environment, usage};
@@ -133,7 +132,7 @@ impl Runner<'_> {
         let task = drives::explain(task.clone(), &self.spec.drives);
         *text = recap::prompt(&self.service.trees, tree, &task, text);
         for attached in attachments {
-            match attached.load() {
+            match attached.load(self.service.trees.home()) {
                 Ok(attachment) => turn.attachments.push(attachment),
                 Err(error) => {
                     self.report.notes.push(format!("an attachment was left out: {error}"))
@@ -249,7 +248,10 @@ impl Runner<'_> {
             is_supervised: self.service.config.approvals.enabled,
             used_before: usage::used_in(self.service.trees.store(), self.id, session.as_deref())?,
             session,
-            attachments: attached.iter().map(Attached::load).collect::<Result<_>>()?,
+            attachments: attached
+                .iter()
+                .map(|file| file.load(self.service.trees.home()))
+                .collect::<Result<_>>()?,
             cwd: cwd.into(),
             password: withy_os::random_name(26).cannot("make a password")?,
             scratch: self.service.trees.home().data(self.id).join("agent"),

@@ -231,7 +231,7 @@ impl Courier<'_> {
             let key = (attached.path.clone(), attached.digest.clone());
             if !self.attached.contains_key(&key) {
                 // This refuses one that has changed, and so does the host.
-                let path = attached.load()?.path;
+                let path = attached.load(self.service.trees.home())?.path;
                 let name = path.file_name().unwrap_or_default().display().to_string();
                 let content = withy_os::file::read(&path).at("read", &path)?;
                 let (there, _): (Bytes, _) =

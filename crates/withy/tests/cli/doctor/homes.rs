@@ -42,6 +42,25 @@ fn a_moved_home_takes_its_live_and_removed_trees_and_its_queue_along() {
 }
 
 #[test]
+fn a_queued_job_finds_its_upload_in_a_moved_home() {
+    let (mut world, _model) = World::with_agents();
+    world.withy("ls").ok();
+    world.await_quiet();
+    world.write("home/uploads/aaaaaaaa/note", "text");
+    let mut run = world.withy_command(
+        "run -d --name queued --agent claude --attach ../home/uploads/aaaaaaaa/note 'SAY: read'",
+    );
+    world.run(run.env("WITHY_CRASH", "launch.recorded")).exits(99);
+    world.await_quiet();
+    world.sh("mv ../home ../new");
+    world.variables.push(("WITHY_HOME".into(), world.path("new").display().to_string()));
+    // Its exit code depends on the other agents as well.
+    world.withy("doctor --yes").says("mended");
+    world.withy("wait queued").ok().says("read");
+    world.sh("flock ../new/locks/keeper true");
+}
+
+#[test]
 fn a_copy_of_a_home_takes_nothing_from_the_original() {
     let mut world = World::new();
     let path = world.tree("work", WORK);
