@@ -147,7 +147,7 @@ impl Trees {
             let vacated =
                 (!record.state.is_gone()).then(|| self.vacate(record.clone())).transpose()?;
             let mut restoration = Restoration::new(self, snapshot)?;
-            restoration.moves = self.plan_return(&record, manifest, vault)?;
+            restoration.moves = self.plan_return(&record, &snapshot.id, manifest, vault)?;
             restoration.replaces = vacated.as_ref().map(|vacated| vacated.trash.clone());
             self.begin(lease, &restoration.intent())?;
             self.carry_out_restore(lease, restoration, Saved { snapshot, manifest, vault }, vacated)

@@ -81,12 +81,15 @@ impl Trees {
     pub(super) fn plan_return(
         &self,
         record: &TreeRecord,
+        snapshot: &Id,
         manifest: &Manifest,
         vault: &Vault,
     ) -> Result<Vec<RefMove>> {
+        let is_default = record.removal.as_ref() == Some(snapshot);
+        let which = if is_default { String::new() } else { format!(" --snapshot {snapshot}") };
         let refuse = |code, message: String| {
             Err(Error::refused(code, message).hint(format!(
-                "run `withy restore {} --as NEW` to get it under another name",
+                "run `withy restore {}{which} --as NEW` to get it under another name",
                 record.id
             )))
         };

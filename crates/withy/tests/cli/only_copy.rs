@@ -185,6 +185,8 @@ fn edits_that_the_result_from_a_host_has_replaced_stay() {
     let id = world.withy("snapshots work --json").ok().column("/id");
     world.withy("restore work").exits(1).says(&format!("--snapshot {id}"));
     world.configure("");
+    let in_place = world.withy(&format!("restore work --snapshot {id}"));
+    in_place.exits(3).says(&format!("--snapshot {id} --as NEW"));
     world.withy(&format!("restore work --snapshot {id} --as mine")).ok();
     assert_eq!(world.sh_in_tree("mine", "cat README.md"), "mine");
 }
