@@ -105,7 +105,12 @@ fn the_json_of_a_conversation_by_command_and_by_mcp() {
     let (job, task) =
         (json!({ "job": "job" }), "ESCALATE: echo new > README.md; touch $WORLD/done");
     let task = format!("{task}\n{task}\n{task}\nSAY: done");
-    note("ask", client.call("ask", json!({ "agent": "claude", "name": "job", "task": task })));
+    let mut asked = client.call("ask", json!({ "agent": "claude", "name": "job", "task": task }));
+    // A turn that has just begun may have these or not. The result of `wait` shows their form.
+    for field in ["/job/usage", "/job/turns/0/usage", "/job/turns/0/session"] {
+        asked.pointer_mut(field).unwrap().take();
+    }
+    note("ask", asked);
     note("list_approvals", client.call("list_approvals", json!({})));
     note("withy approvals", world.withy("approvals --json").ok().json());
     for answer in ["approve", "deny --reason no"] {
