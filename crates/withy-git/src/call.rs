@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
+use tracing::field::Empty;
 use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session};
 
 use crate::environment::environment_for_git;
@@ -242,6 +243,8 @@ pub(crate) struct Call<'a> {
     command: Command,
     session: Session,
     name: String,
+    /// The subcommand and its fixed options. Only these are logged, as arguments can hold secrets.
+    words: String,
     input: Vec<u8>,
 }
 
@@ -257,7 +260,8 @@ impl<'a> Call<'a> {
     fn new(git: &'a Git, mut command: Command, session: Session, words: &str) -> Self {
         command.args(words.split(' '));
         let name = words.split(' ').find(|word| !word.starts_with('-') && !word.contains('='));
-        Self { git, command, session, name: name.unwrap_or(words).into(), input: Vec::new() }
+        let name = name.unwrap_or(words).into();
+        Self { git, command, session, name, words: words.into(), input: Vec::new() }
     }
 
     pub(crate) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -298,7 +302,9 @@ impl<'a> Call<'a> {
 
     /// Writes the standard output to `sink` as it comes.
     pub(crate) fn stream(self, sink: &mut dyn io::Write) -> Result<Output> {
-        let Self { git, command, session, name, input } = self;
+        let Self { git, command, session, name, words, input } = self;
+        let span =
+            tracing::debug_span!("git", call = words, cwd = ?git.cwd, exit = Empty).entered();
         let failed = |source| Error::Io { place: git.cwd.clone(), source };
         let interrupted = |cause| Error::Interrupted { command: name.clone(), cause };
         git.cancel.check().map_err(interrupted)?;
@@ -344,6 +350,7 @@ impl<'a> Call<'a> {
                 return Err(error);
             }
         };
+        span.record("exit", exit.shell_code());
         child.drain(receive).map_err(failed)?;
         Ok(Output { name, exit, stdout: Vec::new(), stderr })
     }

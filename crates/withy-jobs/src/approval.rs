@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::{Approval, Id, Name, Verdict};
 
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 const MOST_REASON_BYTES: usize = 16 << 10;
 
@@ -49,7 +49,7 @@ impl Service {
 
     /// A job's name is no stand-in for an id: by now it might ask for what the user has not seen.
     fn unknown_approval(&self, word: &str) -> Error {
-        let error = Error::usage("unknown-approval", format!("there is no request `{word}`"));
+        let error = Error::usage(Code::UnknownApproval, format!("there is no request `{word}`"));
         let mut open = self.approvals(false).unwrap_or_default();
         open.retain(|open| [open.name.as_str(), open.approval.job.as_str()].contains(&word));
         let told =
@@ -76,7 +76,7 @@ impl Service {
         self.settle_job(&approval.job)?;
         let (verdict, reason) = match answer {
             Answer::Deny(Some(reason)) if reason.len() > MOST_REASON_BYTES => {
-                return Err(Error::usage("too-large", "the reason is longer than 16 KiB")
+                return Err(Error::usage(Code::TooLarge, "the reason is longer than 16 KiB")
                     .hint("shorten it, and say the rest with `withy send`"));
             }
             Answer::Deny(reason) => (Verdict::Denied, reason.as_deref()),
@@ -85,7 +85,7 @@ impl Service {
             }
             _ if !approval.questions.is_empty() => {
                 return Err(Error::usage(
-                    "is-a-question",
+                    Code::IsAQuestion,
                     format!("the request {id} is a question, and cannot be allowed"),
                 )
                 .hint(format!(
@@ -93,7 +93,7 @@ impl Service {
                 )));
             }
             Answer::ForJob | Answer::Always if !approval.repeatable => {
-                return Err(Error::usage("once-only", "this request can be allowed only once")
+                return Err(Error::usage(Code::OnceOnly, "this request can be allowed only once")
                     .hint("approve it without an option"));
             }
             Answer::Always => {
@@ -107,7 +107,7 @@ impl Service {
                 let verdict =
                     self.approval(id)?.approval.verdict.map_or("settled", Verdict::as_str);
                 return Err(Error::refused(
-                    "settled",
+                    Code::Settled,
                     format!("the request {id} has already been {verdict}"),
                 ));
             }
@@ -138,17 +138,17 @@ fn check_reply(approval: &Approval, texts: &[String]) -> Result<()> {
     let Approval { id, questions, .. } = approval;
     if questions.is_empty() {
         let message = format!("the request {id} asks for permission, and is no question");
-        Err(Error::usage("not-a-question", message)
+        Err(Error::usage(Code::NotAQuestion, message)
             .hint(format!("run `withy approve {id}` or `withy deny {id}`")))
     } else if texts.len() != questions.len() || texts.iter().any(|text| text.trim().is_empty()) {
         Err(Error::usage(
-            "bad-answer",
+            Code::BadAnswer,
             format!("the request {id} needs one answer for each of these:"),
         )
         .listing(questions.iter().map(|question| question.text.clone()))
         .hint("give them in this order, and quote one that has several words"))
     } else if texts.iter().any(|text| text.len() > MOST_REASON_BYTES) {
-        Err(Error::usage("too-large", "an answer is longer than 16 KiB")
+        Err(Error::usage(Code::TooLarge, "an answer is longer than 16 KiB")
             .hint("shorten it, and say the rest with `withy send`"))
     } else {
         Ok(())

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use withy_agents::{Attachment, Content};
 use withy_os::raw::Bytes;
 use withy_store::Store;
-use withy_trees::{Context, Home};
+use withy_trees::{Home, IoContext};
 
 use crate::upload::moved_upload;
-use crate::{Error, ErrorKind, Result, read_text};
+use crate::{Code, Error, ErrorKind, Result, read_text};
 
 /// More than any provider takes as one image.
 pub(crate) const MOST_BYTES: u64 = 10 << 20;
@@ -28,7 +28,7 @@ impl Attached {
     pub(crate) fn all(paths: &[PathBuf], cwd: Option<&Path>) -> Result<Vec<Self>> {
         if paths.len() > MOST_FILES {
             return Err(Error::usage(
-                "too-large",
+                Code::TooLarge,
                 format!("a message takes at most {MOST_FILES} attachments"),
             )
             .hint("name the other files by their paths"));
@@ -39,7 +39,7 @@ impl Attached {
             Ok(Self { digest: read(&path)?.1, path: path.as_path().into() })
         };
         let refuse = |mut error: Error| {
-            (error.kind, error.code) = (ErrorKind::Usage, "bad-attachment");
+            (error.kind, error.code) = (ErrorKind::Usage, Code::BadAttachment);
             error
         };
         paths.iter().map(attach).collect::<Result<_>>().map_err(refuse)
@@ -51,7 +51,7 @@ impl Attached {
         match read(&path)? {
             (content, digest) if digest == self.digest => Ok(Attachment { path, content }),
             _ => Err(Error::failed(
-                "bad-attachment",
+                Code::BadAttachment,
                 format!("{} has changed since it was attached", self.path),
             )
             .hint("attach it again")),
@@ -62,8 +62,11 @@ impl Attached {
 /// A file's content and its digest.
 fn read(path: &Path) -> Result<(Content, String)> {
     let unsupported = || {
-        Error::failed("bad-attachment", format!("{} is neither text nor an image", path.display()))
-            .hint("attach UTF-8 text, or a PNG, JPEG, GIF or WebP image")
+        Error::failed(
+            Code::BadAttachment,
+            format!("{} is neither text nor an image", path.display()),
+        )
+        .hint("attach UTF-8 text, or a PNG, JPEG, GIF or WebP image")
     };
     if !path.metadata().at("read", path)?.is_file() || Store::may_lock(path) {
         return Err(unsupported());
@@ -74,7 +77,7 @@ fn read(path: &Path) -> Result<(Content, String)> {
         .at("read", path)?;
     if bytes.len() as u64 > MOST_BYTES {
         return Err(Error::failed(
-            "bad-attachment",
+            Code::BadAttachment,
             format!("{} is larger than 10 MiB", path.display()),
         )
         .hint("name it by its path instead"));

@@ -7,7 +7,7 @@ use withy_os::Mark;
 use withy_store::{Id, JobStatus, TreeRecord};
 
 use crate::job::{Job, Order, Spec};
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 impl Service {
     /// The job that is calling, if it is not the user.
@@ -17,7 +17,7 @@ impl Service {
             None if Mark::is_any_on_caller() => match self.job_whose_mark(Mark::is_on_caller)? {
                 // A job that names a home of its own, as a test suite does, is the user of that.
                 None if self.caller.environment.get("WITHY_HOME").is_none() => {
-                    Err(Error::refused("not-permitted", "this is a job of another home")
+                    Err(Error::refused(Code::NotPermitted, "this is a job of another home")
                         .hint("pass WITHY_HOME on; for Codex, name it in the server's `env_vars`"))
                 }
                 job => Ok(job),
@@ -135,5 +135,6 @@ fn runs_any_command(spec: &Spec) -> bool {
 }
 
 fn not_permitted(what: &str) -> Error {
-    Error::refused("not-permitted", format!("a job cannot {what}")).hint("leave that to the user")
+    Error::refused(Code::NotPermitted, format!("a job cannot {what}"))
+        .hint("leave that to the user")
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use withy_store::{Id, TreeRecord};
 
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 /// How to choose where a convoy has several attempts in one repository, and none of them is named.
 #[derive(Debug, Clone, Default)]
@@ -135,13 +135,16 @@ impl Service {
                 let by =
                     choice.agent.as_ref().map(|agent| format!(" by {agent}")).unwrap_or_default();
                 let how = if *pick == Pick::Applied { "has been applied" } else { "is left" };
-                Err(Error::failed("no-attempt", format!("no attempt{by} {how} in this repository"))
-                    .hint("`withy ls --all` lists them"))
+                Err(Error::failed(
+                    Code::NoAttempt,
+                    format!("no attempt{by} {how} in this repository"),
+                )
+                .hint("`withy ls --all` lists them"))
             }
             (Pick::Best, _) => match self.rank(trees)?.into_iter().find(|one| one.is_fit()) {
                 Some(best) => Ok(vec![self.trees.record(&best.entry.id)?]),
                 None => Err(Error::failed(
-                    "no-attempt",
+                    Code::NoAttempt,
                     "each of these has failed, failed its check, or changed nothing",
                 )
                 .listing(lines)
@@ -149,7 +152,7 @@ impl Service {
             },
             (_, 1) => Ok(trees),
             _ => Err(Error::usage(
-                "several-attempts",
+                Code::SeveralAttempts,
                 "the convoy has several attempts in this repository",
             )
             .listing(lines)

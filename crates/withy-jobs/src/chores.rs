@@ -6,7 +6,7 @@ use withy_os::{FileLock, Sharing};
 use withy_store::{Chore, EventKind, TreeRecord, TreeState};
 
 use crate::config::Config;
-use crate::{Error, ErrorKind, Result, Service};
+use crate::{Code, Error, ErrorKind, Result, Service};
 
 /// Each waits a second for those who are in the tree to leave.
 const MOST_CLOSE_TRIES: u32 = 10;
@@ -96,7 +96,7 @@ impl Service {
     pub(crate) fn pause_chores(&self) -> Result<Option<FileLock>> {
         let cancel = self.caller.cancel.within(PAUSE_TIMEOUT);
         match self.trees.home().lock(PAUSE_LOCK, Sharing::Shared, &cancel) {
-            Err(error) if error.code == "timed-out" => Ok(None),
+            Err(error) if error.code == Code::TimedOut => Ok(None),
             lock => lock.map(Some),
         }
     }
@@ -122,7 +122,8 @@ impl Service {
     ) -> Option<Error> {
         let errors = outcome.unwrap_or_else(|error| vec![error]);
         errors.iter().for_each(|error| log(&error.message));
-        let is_failure = |error: &Error| error.kind == ErrorKind::Failed && error.code != "in-use";
+        let is_failure =
+            |error: &Error| error.kind == ErrorKind::Failed && error.code != Code::InUse;
         let failure = errors.into_iter().find(is_failure);
         let message = failure.as_ref().map(|error| error.message.as_str());
         if let Err(error) = self.trees.store().set_failure(task.name(), message) {
@@ -168,7 +169,7 @@ impl Service {
             loop {
                 tries -= 1;
                 match self.close_if_unused(tree, &log) {
-                    Err(error) if error.code == "in-use" && tries > 0 => {}
+                    Err(error) if error.code == Code::InUse && tries > 0 => {}
                     outcome => break errors.extend(outcome.err()),
                 }
             }

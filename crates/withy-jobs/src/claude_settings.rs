@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 use withy_os::real_path;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
-use crate::{Caller, Error, Result, Service, read_text, rewrite};
+use crate::{Caller, Code, Error, Result, Service, read_text, rewrite};
 
 /// Each event, and what follows the program in its command.
 const HOOKS: [(&str, &str); 2] =
@@ -37,7 +37,7 @@ impl Service {
         let file = settings_file(&self.caller)?;
         let before = read(&file)?;
         let wrong = |problem: String| {
-            Error::usage("bad-settings", format!("{}: {problem}", file.display()))
+            Error::usage(Code::BadSettings, format!("{}: {problem}", file.display()))
                 .hint("mend that file, then try again")
         };
         let old: Map<_, _> = match before.trim() {
@@ -83,7 +83,7 @@ impl HookChange {
         // The user may have thought about the answer for a while.
         if read(&self.file)? != self.before {
             let message = format!("{} has changed meanwhile", self.file.display());
-            return Err(Error::refused("changed", message).hint("try again"));
+            return Err(Error::refused(Code::Changed, message).hint("try again"));
         }
         self.after.as_ref().map_or(Ok(()), |text| rewrite(&self.file, text))
     }
@@ -108,7 +108,7 @@ fn require_no_other(file: &Path, event: &str, groups: &[Value]) -> Result<()> {
     if groups.is_empty() {
         return Ok(());
     }
-    Err(Error::refused("hook-taken", format!("{} has another {event} hook", file.display()))
+    Err(Error::refused(Code::HookTaken, format!("{} has another {event} hook", file.display()))
         .listing(groups)
         .hint("take it out first; what it sets up can go into .withy/setup.sh"))
 }
@@ -119,7 +119,7 @@ fn settings_file(caller: &Caller) -> Result<PathBuf> {
     let folder = folder
         .or_else(|| Some(Path::new(caller.environment.home()?).join(".claude")))
         .ok_or_else(|| {
-            Error::usage("bad-home", "there is no home folder")
+            Error::usage(Code::BadHome, "there is no home folder")
                 .hint("set HOME or CLAUDE_CONFIG_DIR")
         })?;
     Ok(folder.join("settings.json"))
@@ -134,7 +134,7 @@ fn program(caller: &Caller) -> Result<String> {
     let path = on_path.filter(|link| real_path(link).ok() == real_path(&own).ok()).unwrap_or(own);
     let quoted = path.to_str().and_then(|path| shlex::try_quote(path).ok());
     quoted.map(String::from).ok_or_else(|| {
-        Error::failed("bad-path", format!("{} cannot be named in JSON", path.display()))
+        Error::failed(Code::BadPath, format!("{} cannot be named in JSON", path.display()))
             .hint("install withy at a path that is UTF-8")
     })
 }

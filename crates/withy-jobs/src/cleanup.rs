@@ -8,7 +8,7 @@ use withy_trees::{
     Removal, Removed, Restored, Snapshot,
 };
 
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 /// How to restore a tree.
 #[derive(Debug, Clone, Default)]
@@ -226,14 +226,14 @@ impl Service {
             "it pushes to origin, so it needs `enabled = true` under `[close]` in {}",
             self.caller.config_file.display()
         );
-        Err(Error::usage("close-disabled", "closing is turned off").hint(hint))
+        Err(Error::usage(Code::CloseDisabled, "closing is turned off").hint(hint))
     }
 
     /// The lease of a tree of whose job nothing can still be running.
     pub(crate) fn lease_alone(&self, tree: &TreeRecord) -> Result<Lease> {
         if self.has_survivors(&tree.id)? && !tree.state.is_gone() {
             let message = format!("processes of {} may still be running", tree.name);
-            return Err(Error::refused("quarantined", message)
+            return Err(Error::refused(Code::Quarantined, message)
                 .hint(format!("run `withy stop {}` to end them", tree.handle())));
         }
         self.lease(tree)

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use withy_os::{Cancel, Mark, Process, Sharing};
 use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::send::Message;
-use crate::{Entry, Error, Report, Result, Service};
+use crate::{Code, Entry, Error, Report, Result, Service};
 
 const STOPPED_EARLY: &str = "it was stopped before it began";
 const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
@@ -33,7 +33,7 @@ impl Service {
         }
         let wait = |id| self.await_end(id, &cancel).and_then(|()| self.await_check(id, &cancel));
         match trees.iter().try_for_each(|tree| wait(&tree.id)) {
-            Err(error) if error.code != "timed-out" => Err(error),
+            Err(error) if error.code != Code::TimedOut => Err(error),
             _ => self.entries_of(trees),
         }
     }
@@ -145,7 +145,7 @@ impl Service {
                 Err(_) if is_out_of_sight(&mark) => self.give_up_search(id)?,
                 Err(survivors) => {
                     let message = format!("{}: {}", tree.name, unproven(&survivors.0));
-                    return Err(Error::failed("survivors", message)
+                    return Err(Error::failed(Code::Survivors, message)
                         .hint("end them as a user who may, then stop it again"));
                 }
             }
@@ -218,7 +218,7 @@ impl Service {
             true => format!("its work so far is in the tree: see `withy diff {id}`"),
             false => format!("run `withy stop {id}` to end the processes that it left"),
         };
-        report.fail("its runner died", Some(hint));
+        report.fail("its runner died", Some(hint.into()));
         report.notes.extend(self.last_words(id));
         self.end_job(id, JobStatus::Lost, &report, is_quiet)
     }

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name};
-use withy_trees::{Context, Created, Naming, NewTree, Source, Warmed};
+use withy_trees::{Created, IoContext, Naming, NewTree, Source, Warmed};
 
 use crate::setup::Setup;
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 /// Where and how a new tree is made.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Service {
     /// The repository around `folder`, or else around the caller.
     pub(crate) fn source(&self, folder: Option<&Path>) -> Result<Source> {
         self.trees.source(folder.or(self.caller.cwd.as_deref()).ok_or_else(|| {
-            Error::usage("not-a-repository", "the current folder no longer exists")
+            Error::usage(Code::NotARepository, "the current folder no longer exists")
                 .hint("change into a repository")
         })?)
     }

@@ -9,7 +9,7 @@ use withy_store::Name;
 use withy_trees::Expected;
 
 use crate::entry::lossy;
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -72,7 +72,7 @@ impl Service {
             skipped.extend(found.skipped);
         }
         if chosen.is_empty() {
-            return Err(Error::usage("no-repositories", "no repository was found")
+            return Err(Error::usage(Code::NoRepositories, "no repository was found")
                 .listing(skipped)
                 .hint("a scan follows no link; give the path of a repository instead"));
         }
@@ -120,7 +120,7 @@ impl Service {
     fn members(&self, name: &str) -> Result<Vec<Repository>> {
         Some(self.trees.store().members(name)?).filter(|members| !members.is_empty()).ok_or_else(
             || {
-                Error::usage("unknown-group", format!("there is no group called `{name}`"))
+                Error::usage(Code::UnknownGroup, format!("there is no group called `{name}`"))
                     .hint("`withy group ls` lists them")
             },
         )
@@ -131,7 +131,7 @@ impl Service {
         let repository = self.source(Some(path))?.repository;
         if self.trees.is_tree(&repository)? {
             let message = format!("{} is one of Withy's trees", repository.root().display());
-            return Err(Error::usage("not-a-source", message)
+            return Err(Error::usage(Code::NotASource, message)
                 .hint("add the checkout that it was made from"));
         }
         Ok(repository)
@@ -151,7 +151,7 @@ impl Service {
         };
         members.iter().find(|member| member.root() == place).or_else(by_repository).ok_or_else(
             || {
-                Error::usage("not-in-group", format!("{} is not in {group}", path.display()))
+                Error::usage(Code::NotInGroup, format!("{} is not in {group}", path.display()))
                     .hint(format!("`withy group ls {group}` lists what is"))
             },
         )
@@ -174,8 +174,11 @@ fn require_apart(group: &Name, one: &Repository, other: &Repository) -> Result<(
         return Ok(());
     }
     let (outer, inner) = (outer.display(), inner.display());
-    Err(Error::usage("nested", format!("{inner} is inside {outer}, so {group} cannot hold both"))
-        .hint(format!("put them in different groups, or run `withy group rm {group} PATH` first")))
+    Err(Error::usage(
+        Code::Nested,
+        format!("{inner} is inside {outer}, so {group} cannot hold both"),
+    )
+    .hint(format!("put them in different groups, or run `withy group rm {group} PATH` first")))
 }
 
 /// `path` without links, as far as it exists.

@@ -7,7 +7,7 @@ use withy_store::{Name, TreeRecord};
 use withy_trees::{Created, Foundling, Naming, Removal, Removed};
 
 use crate::create::new_id;
-use crate::{Error, Placement, Result, Service};
+use crate::{Code, Error, Placement, Result, Service};
 
 /// The tree for a session of Claude Code.
 #[derive(Debug)]
@@ -39,7 +39,7 @@ impl Service {
         if is_in_tree || which::which_in(word, self.caller.environment.get("PATH"), "/").is_ok() {
             return Ok(word.into());
         }
-        Err(Error::usage("no-program", format!("there is no program `{}`", word.display()))
+        Err(Error::usage(Code::NoProgram, format!("there is no program `{}`", word.display()))
             .hint("its arguments go after `--`, as in `--exec claude -- --model opus`"))
     }
 
@@ -69,7 +69,7 @@ impl Service {
         }
         let create = |naming| self.create_in(source.clone(), &Placement::default(), naming, &say);
         match create(own) {
-            Err(error) if error.code == "name-taken" => create(Naming::Free { stem, from: 1 }),
+            Err(error) if error.code == Code::NameTaken => create(Naming::Free { stem, from: 1 }),
             created => created,
         }
         .map(Lodging::Made)
@@ -87,7 +87,7 @@ impl Service {
                 return Ok(None);
             }
             let message = format!("{} is no manual tree of Withy's", path.display());
-            return Err(Error::refused("not-owned", message)
+            return Err(Error::refused(Code::NotOwned, message)
                 .hint("`withy adopt` takes a worktree over, and `withy rm` then removes it"));
         };
         let git = self.trees.git().in_git_dir(&tree.repo);

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_agents::{Access, Agent, Failure, Reviewer, Rules};
+use withy_agents::{Access, Agent, Reviewer, Rules};
 use withy_git::FileStat;
 use withy_os::Drive;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobRecord};
 use withy_trees::{Baseline, Cone, Links};
 
+use crate::Hint;
 use crate::attachment::Attached;
 use crate::check;
 use crate::profile::Profile;
@@ -125,6 +126,19 @@ impl Diffstat {
     }
 }
 
+/// Why a turn did not succeed, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    pub message: String,
+    pub hint: Option<Hint>,
+}
+
+impl From<withy_agents::Failure> for Failure {
+    fn from(failure: withy_agents::Failure) -> Self {
+        Self { message: failure.message, hint: failure.hint.map(Hint::from) }
+    }
+}
+
 impl Report {
     /// Takes over what counts of the turn before, whose result nobody has seen.
     pub(crate) fn follow(&mut self, earlier: Self) {
@@ -135,7 +149,7 @@ impl Report {
         self.declined.splice(..0, earlier.declined);
     }
 
-    pub(crate) fn fail(&mut self, message: impl Into<String>, hint: Option<String>) {
+    pub(crate) fn fail(&mut self, message: impl Into<String>, hint: Option<Hint>) {
         self.error = Some(Failure { message: message.into(), hint });
     }
 }

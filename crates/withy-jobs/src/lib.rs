@@ -60,7 +60,9 @@ use std::time::Instant;
 use withy_git::Git;
 use withy_os::{Cancel, Environment};
 use withy_store::Id;
-pub use withy_trees::{Error, ErrorKind, Result, read_text};
+pub use withy_trees::{
+    Action, Argument, Code, Error, ErrorKind, Flag, Hint, HintPart, Result, Verb, hint, read_text,
+};
 use withy_trees::{Home, Trees};
 
 pub use activity::{Activity, ActivityReader, Happening};
@@ -79,7 +81,7 @@ pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use group::{Added, Group, Member};
 pub use guest::Lodging;
-pub use job::{Declined, Diffstat, Report};
+pub use job::{Declined, Diffstat, Failure, Report};
 pub use keeper::relay;
 pub use launch::{Launch, Launched, MOST_TASK_BYTES, Plan, Planned, Start, Work};
 pub use log::{Chunk, LogReader};
@@ -107,6 +109,9 @@ pub const COURIER_COMMAND: &str = "__courier";
 pub const HOST_COMMAND: &str = "__host";
 pub const RUNNER_COMMAND: &str = "__runner";
 pub const SUPERVISOR_COMMAND: &str = "__supervisor";
+
+/// Names the level of the log, such as `debug`.
+pub const LOG_VARIABLE: &str = "WITHY_LOG";
 
 /// Set by the keeper for a command that it runs for a job, to that job's id.
 pub const ON_BEHALF_VARIABLE: &str = "WITHY_ON_BEHALF_OF";
@@ -180,7 +185,7 @@ impl Service {
     fn require_job(&self, id: &Id) -> Result<Job> {
         self.job(id)?.ok_or_else(|| match self.trees.record(id) {
             Ok(tree) => {
-                Error::usage("no-job", format!("{} is a manual tree, and has no job", tree.name))
+                Error::usage(Code::NoJob, format!("{} is a manual tree, and has no job", tree.name))
             }
             Err(error) => error,
         })

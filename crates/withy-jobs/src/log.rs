@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use withy_agents::Stream;
 use withy_store::Id;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::{Result, Service};
 

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde::{Deserialize, Serialize};
 use withy_os::Child;
 use withy_store::{Id, JobStatus};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::{CheckState, Report, Result, Service};
 

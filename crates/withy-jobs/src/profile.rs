@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use withy_agents::{Agent, WindowsSandbox};
 
 use crate::config::{AgentTable, Protocol};
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 /// How to start an agent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,8 +57,11 @@ impl Service {
             (None, Some(known)) => known,
             _ if self.config.agents.contains_key(name) => Agent::Acp,
             _ => {
-                return Err(Error::usage("unknown-agent", format!("there is no agent `{name}`"))
-                    .hint(format!("choose one of {}", self.config.agent_names().join(", "))));
+                return Err(Error::usage(
+                    Code::UnknownAgent,
+                    format!("there is no agent `{name}`"),
+                )
+                .hint(format!("choose one of {}", self.config.agent_names().join(", "))));
             }
         };
         let program = table.program.clone().unwrap_or(name.into());
@@ -78,7 +81,7 @@ impl Service {
             let mut all =
                 self.config.agent_names().into_iter().filter_map(|name| self.profile(name).ok());
             return all.find(|(profile, _)| self.is_installed(profile)).ok_or_else(|| {
-                Error::failed("no-agent", "no coding agent was found on PATH")
+                Error::failed(Code::NoAgent, "no coding agent was found on PATH")
                     .listing(
                         Agent::ALL
                             .iter()
@@ -90,7 +93,7 @@ impl Service {
         let (profile, defaults) = self.profile(name)?;
         if !self.is_installed(&profile) {
             return Err(Error::failed(
-                "no-agent",
+                Code::NoAgent,
                 format!("{} was not found on PATH", profile.program),
             )
             .hint(profile.agent.install_hint()));

@@ -8,7 +8,7 @@ use serde::Serialize;
 use withy_store::{Contender, Id, JobStatus, Stage, TreeRecord};
 
 use crate::schedule::blocked_by_quarantine;
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 /// What a queued job is waiting for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -93,7 +93,7 @@ impl Service {
             return Ok(());
         };
         let message = format!("{} cannot start: {} is gone", tree.name, gone.display());
-        Err(Error::refused("missing", message).hint(format!(
+        Err(Error::refused(Code::Missing, message).hint(format!(
             "run `withy doctor`, or give the job up with `withy stop {}`",
             tree.handle()
         )))
@@ -168,7 +168,7 @@ impl Service {
         });
         let Err(error) = handed else { return Ok(()) };
         // The keeper may have taken them after all.
-        self.call_off(jobs, Some(&error).filter(|error| error.code != "cancelled"))?;
+        self.call_off(jobs, Some(&error).filter(|error| error.code != Code::Cancelled))?;
         Err(error.during("nothing was started"))
     }
 }

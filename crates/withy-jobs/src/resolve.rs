@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use withy_store::TreeRecord;
 
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 impl Service {
     /// The tree that `name` means: an id, a name in the current repository, or a name that is
@@ -87,7 +87,7 @@ impl Service {
                 return Ok(tree);
             }
         }
-        Err(Error::usage("no-name", "no tree was named, and this folder is not in one")
+        Err(Error::usage(Code::NoName, "no tree was named, and this folder is not in one")
             .hint("give a name; `withy ls` lists them"))
     }
 }
@@ -95,12 +95,12 @@ impl Service {
 fn only(name: &str, mut candidates: Vec<TreeRecord>) -> Result<TreeRecord> {
     if candidates.len() > 1 {
         let lines = candidates.iter().map(|tree| format!("{}  {}", tree.id, tree.source.display()));
-        return Err(Error::usage("ambiguous-name", format!("`{name}` could mean any of these"))
+        return Err(Error::usage(Code::AmbiguousName, format!("`{name}` could mean any of these"))
             .listing(lines)
             .hint("use the id"));
     }
     candidates.pop().ok_or_else(|| {
-        Error::usage("unknown-name", format!("there is no tree or job called `{name}`"))
+        Error::usage(Code::UnknownName, format!("there is no tree or job called `{name}`"))
             .hint("`withy ls --all` lists them")
     })
 }

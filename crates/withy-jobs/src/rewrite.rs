@@ -4,9 +4,9 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use withy_trees::Context;
+use withy_trees::IoContext;
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Gives the file at `path` the content `text`, in one step. It keeps its permissions, and a link,
 /// as into a repository of dotfiles, stays one.
@@ -15,7 +15,7 @@ pub(crate) fn rewrite(path: &Path, text: &str) -> Result<()> {
         if path.is_symlink() { withy_os::real_path(path).at("follow", path)? } else { path.into() };
     let permissions = real.metadata().ok().map(|present| present.permissions());
     if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
-        return Err(Error::refused("read-only", format!("{} is read-only", real.display()))
+        return Err(Error::refused(Code::ReadOnly, format!("{} is read-only", real.display()))
             .hint("make it writable, or change whatever it is generated from"));
     }
     let write = || {

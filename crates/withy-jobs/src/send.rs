@@ -13,7 +13,7 @@ use crate::authority::require_access;
 use crate::create::new_id;
 use crate::job::{Job, Order};
 use crate::launch::check_text;
-use crate::{Error, Restoring, Result, Service};
+use crate::{Code, Error, Restoring, Result, Service};
 
 /// What to tell a job.
 #[derive(Debug, Clone, Default)]
@@ -79,7 +79,7 @@ impl Service {
         self.require_authority(id)?;
         if matches!(job.spec.order, Order::Command { .. }) {
             return Err(Error::usage(
-                "no-conversation",
+                Code::NoConversation,
                 format!("{} is a plain command, and takes no messages", tree.name),
             )
             .hint(format!("use `withy exec {} -- COMMAND`", tree.handle())));
@@ -140,7 +140,7 @@ impl Service {
         let lease = job.status.has_ended().then(|| self.lease_alone(&self.trees.record(id)?));
         let lease = match lease.transpose() {
             // Then the runner has the tree already, or waits for it.
-            Err(error) if matches!(error.code, "running" | "checking") => None,
+            Err(error) if matches!(error.code, Code::Running | Code::Checking) => None,
             lease => lease?,
         };
         if lease.is_some() {

@@ -11,7 +11,7 @@ use withy_store::TreeRecord;
 use withy_trees::{Lease, SETUP_SCRIPT};
 
 use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
-use crate::{Error, Result, Service, environment, supervise};
+use crate::{Code, Error, Result, Service, environment, supervise};
 
 pub(crate) const LIMIT: Duration = Duration::from_secs(120);
 const TAIL_LINES: usize = 20;
@@ -47,14 +47,14 @@ impl Service {
             || first_line.contains(&0)
         {
             return Err(Error::usage(
-                "bad-script",
+                Code::BadScript,
                 format!("{path} has Windows line ends or a byte-order mark"),
             )
             .hint("save it as UTF-8 with LF line ends"));
         }
         if !self.trees.is_trusted(&script)? {
             return Err(Error::refused(
-                "untrusted",
+                Code::Untrusted,
                 format!("{path} is new or has changed, and is not trusted"),
             )
             .hint("read it, then run `withy trust` in the repository; or add `--no-setup`"));
@@ -80,7 +80,7 @@ impl Service {
         let Some(setup) = setup else { return Ok(()) };
         let content = self.trees.store().trusted_script(&tree.repo, &setup.digest)?;
         let content = content.ok_or_else(|| {
-            Error::failed("untrusted", format!("the trust in {SETUP_SCRIPT} was taken back"))
+            Error::failed(Code::Untrusted, format!("the trust in {SETUP_SCRIPT} was taken back"))
         })?;
         // Scripts find the tree from their own path, so its copy runs if it is the trusted one.
         let scratch = self.trees.home().scratch()?;
@@ -125,7 +125,7 @@ impl Service {
         let tail = String::from_utf8_lossy(&ending.tail);
         let lines: Vec<_> = tail.trim_end().lines().collect();
         let last = &lines[lines.len().saturating_sub(TAIL_LINES)..];
-        Err(Error::failed("setup", format!("{SETUP_SCRIPT} {what}")).listing(last).hint(hint))
+        Err(Error::failed(Code::Setup, format!("{SETUP_SCRIPT} {what}")).listing(last).hint(hint))
     }
 }
 

@@ -14,10 +14,10 @@ use std::time::Duration;
 use withy_os::{
     Activity, Cancel, Child, Environment, Exit, FileLock, Interrupted, Mark, Scope, Session,
 };
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::control::unproven;
-use crate::{Error, Result, SUPERVISOR_COMMAND, Service};
+use crate::{Code, Error, Result, SUPERVISOR_COMMAND, Service};
 
 const TICK: Duration = Duration::from_millis(20);
 const MOST_TAIL_BYTES: usize = 16 << 10;
@@ -94,15 +94,16 @@ pub(crate) fn run(
     };
     let exit = watch()
         .cannot("read a script's output")
-        .map_err(|error| Error::failed("survivors", error.message))?;
+        .map_err(|error| Error::failed(Code::Survivors, error.message))?;
     match exit {
         Exit::Code(code) if verdict == PROVEN => {
             Ok(Ending { exit: interrupted.map_or(Ok(code), Err), tail })
         }
-        _ if verdict.is_empty() => {
-            Err(Error::failed("survivors", "its supervisor died, and its processes may be left"))
-        }
-        _ => Err(Error::failed("survivors", String::from_utf8_lossy(&verdict))),
+        _ if verdict.is_empty() => Err(Error::failed(
+            Code::Survivors,
+            "its supervisor died, and its processes may be left",
+        )),
+        _ => Err(Error::failed(Code::Survivors, String::from_utf8_lossy(&verdict))),
     }
 }
 
@@ -156,7 +157,7 @@ fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32>
     let code = child.exit().map_or(STOPPED, Exit::shell_code);
     scope
         .end(Some(&mut child), pass_on)
-        .map_err(|survivors| Error::failed("survivors", unproven(&survivors.0)))?;
+        .map_err(|survivors| Error::failed(Code::Survivors, unproven(&survivors.0)))?;
     let _ = child.drain(|activity| {
         pass_on(activity);
         Ok(())

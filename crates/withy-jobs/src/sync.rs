@@ -11,7 +11,7 @@ use withy_trees::{Conflict, OnConflict};
 
 use crate::job::Order;
 use crate::launch::check_text;
-use crate::{Diffstat, Error, NewMessage, Result, Service};
+use crate::{Code, Diffstat, Error, NewMessage, Result, Service};
 
 /// The agent can ask git for the others.
 const MOST_CONFLICTS_TOLD: usize = 200;
@@ -64,7 +64,7 @@ impl Service {
         if tree.is_direct() {
             let (name, source) = (&tree.name, tree.source.display());
             let message = format!("{name} works in {source} itself, so there is nothing to sync");
-            return Err(Error::refused("direct", message)
+            return Err(Error::refused(Code::Direct, message)
                 .hint("its next turn finds that checkout as it is by then"));
         }
         let has_agent = self.job(&tree.id)?.is_some_and(|job| {
@@ -78,7 +78,7 @@ impl Service {
         let handle = tree.handle();
         let lease = self.lease_alone(tree)?;
         let synced = self.trees.sync(&lease, on_conflict).map_err(|error| match error {
-            Error { code: "conflict", hint: None, .. } => error.hint(format!(
+            Error { code: Code::Conflict, hint: None, .. } => error.hint(format!(
                 "it has no agent that could edit them; `withy sync {handle} --by-hand` leaves them to you"
             )),
             error => error,

@@ -6,7 +6,7 @@ use withy_store::Name;
 use withy_trees::Expected;
 
 use crate::launch::check_text;
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -19,7 +19,7 @@ impl Service {
     /// The text of the template `name`.
     pub fn template(&self, name: &str) -> Result<String> {
         self.trees.store().template(name)?.ok_or_else(|| {
-            Error::usage("unknown-template", format!("there is no template called `{name}`"))
+            Error::usage(Code::UnknownTemplate, format!("there is no template called `{name}`"))
                 .hint("`withy template ls` lists them")
         })
     }
@@ -42,10 +42,11 @@ impl Service {
         check_text(text, "task")?;
         let store = self.trees.store();
         store.transaction(|| match store.template(name.as_str())? {
-            Some(old) if old != text && !replace => {
-                Err(Error::refused("name-taken", format!("the template {name} has another text"))
-                    .hint("add `--replace`, or choose another name"))
-            }
+            Some(old) if old != text && !replace => Err(Error::refused(
+                Code::NameTaken,
+                format!("the template {name} has another text"),
+            )
+            .hint("add `--replace`, or choose another name")),
             old => {
                 expected.require("the template", old.as_deref())?;
                 Ok(store.set_template(name, text)?)

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use withy_trees::{RepositoryFile, SETUP_SCRIPT};
 
-use crate::check::UNTRUSTED_PRESET;
 use crate::config::REPOSITORY_CONFIG;
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 impl Service {
     /// The files of the repository around the caller that need trust. There is at least one.
@@ -17,7 +16,7 @@ impl Service {
         if files.is_empty() {
             let root = repository.root().display();
             return Err(Error::usage(
-                "nothing-to-trust",
+                Code::NothingToTrust,
                 format!(
                     "{root} has no {SETUP_SCRIPT} and no checks in {REPOSITORY_CONFIG}, so there is nothing to trust"
                 ),
@@ -34,8 +33,8 @@ impl Service {
         folder: Option<&Path>,
     ) -> Result<Option<RepositoryFile>> {
         let name = match refusal.code {
-            "untrusted" => SETUP_SCRIPT,
-            UNTRUSTED_PRESET => REPOSITORY_CONFIG,
+            Code::Untrusted => SETUP_SCRIPT,
+            Code::UntrustedPreset => REPOSITORY_CONFIG,
             _ => return Ok(None),
         };
         match self.trees.repository_file(&self.source(folder)?.repository, name)? {

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use withy_trees::{Context, Home};
+use withy_trees::{Home, IoContext};
 
 use crate::attachment::{Attached, MOST_BYTES};
 use crate::create::new_id;
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 const FOLDER: &str = "uploads";
 
@@ -23,7 +23,7 @@ impl Service {
     /// snapshot. Gives its path.
     pub fn upload(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         self.require_user("upload a file")?;
-        let refuse = |why| Err(Error::usage("bad-attachment", format!("`{name}` {why}")));
+        let refuse = |why| Err(Error::usage(Code::BadAttachment, format!("`{name}` {why}")));
         if Path::new(name).file_name().is_none_or(|last| last != name) {
             return refuse("is not the name of a file");
         }

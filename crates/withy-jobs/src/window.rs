@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::Stream;
 use withy_store::Id;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::check::check_log;
 use crate::log::Log;

@@ -5,12 +5,12 @@ use std::ffi::{OsStr, OsString};
 use withy_os::Exit;
 use withy_store::{Id, TreeRecord};
 use withy_trees::{
-    Applied, Checkpoint, Context, Expected, Fingerprint, Ignored, Landing, LandingMode, Lease,
+    Applied, Checkpoint, Expected, Fingerprint, Ignored, IoContext, Landing, LandingMode, Lease,
     Reason,
 };
 
 use crate::job::Order;
-use crate::{Error, Result, Service, check, environment};
+use crate::{Code, Error, Result, Service, check, environment};
 
 const SUBJECT_CHARS: usize = 72;
 
@@ -115,7 +115,7 @@ impl Service {
         self.trees.git().check_version()?;
         if self.job(&tree.id)?.is_some_and(|job| !job.status.has_ended()) {
             let handle = tree.handle();
-            return Err(Error::refused("running", format!("{} is still running", tree.name))
+            return Err(Error::refused(Code::Running, format!("{} is still running", tree.name))
                 .hint(format!("run `withy wait {handle}` or `withy stop {handle}` first")));
         }
         self.require_no_check(tree)?;

@@ -22,6 +22,7 @@ mod process;
 pub mod raw;
 #[cfg(any(all(test, unix), target_os = "macos"))]
 mod seatbelt;
+mod trace;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -50,6 +51,7 @@ pub use fs::{
 };
 pub use process::{Activity, Exit, Process, Session, Survivors, lineage};
 pub use system::{Copier, Mark, Scope, begin_sync, has_hung_up, occupants, set_umask, umask};
+pub use trace::LogFailure;
 
 /// For the few rules that differ there. As plain code they are checked on every system.
 pub const IS_WINDOWS: bool = cfg!(windows);

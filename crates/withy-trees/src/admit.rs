@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use withy_os::{Dir, FileLock, Sharing, Space};
 use withy_store::TreeRecord;
 
-use crate::{Context, Error, Result, Trees};
+use crate::{Code, Error, IoContext, Result, Trees};
 
 const LEAST_RESERVE: u64 = 4 << 30;
 const MOST_RESERVE: u64 = 16 << 30;
@@ -97,7 +97,7 @@ impl Trees {
             ByteSize(trees.chain(due.expired.iter().map(|(_, snapshot)| snapshot.bytes)).sum())
         });
         let place = place.display();
-        Error::refused("no-space", format!("the volume of {place} has {free} free, and needs {needed}"))
+        Error::refused(Code::NoSpace, format!("the volume of {place} has {free} free, and needs {needed}"))
             .listing([
                 format!("{reserve} is its reserve"),
                 format!("twice {own} is for this tree"),
@@ -132,7 +132,7 @@ pub(crate) fn volume(place: &Path) -> Result<(u64, Space)> {
     };
     read()
         .at("read the free space of", place)
-        .map_err(|error| Error::refused("no-space", error.message))
+        .map_err(|error| Error::refused(Code::NoSpace, error.message))
 }
 
 /// The device and size of each claim that is held. Those of killed processes are deleted.

@@ -10,7 +10,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Timestamps};
 
 use crate::home::Scratch;
-use crate::{Context, Home, Result, files};
+use crate::{Home, IoContext, Result, files};
 
 /// A larger file goes into git only if someone adds it: what is committed stays for good.
 pub(crate) const MAX_UNTRACKED_BYTES: u64 = 10 << 20;

@@ -10,7 +10,7 @@ use withy_git::{Git, Identity, Oid, Worktree};
 use crate::checkout::{Survey, some_of};
 use crate::journal::Intent;
 use crate::owned::{Owned, own_branch};
-use crate::{Error, Lease, Result, Trees, crash};
+use crate::{Code, Error, Lease, Result, Trees, crash};
 
 pub(crate) const MESSAGE: &str = "Save worktree changes";
 
@@ -103,7 +103,7 @@ impl Trees {
 /// Who commits in the checkout of `git`.
 pub(crate) fn identity(git: &Git) -> Result<Identity> {
     git.identity()?.ok_or_else(|| {
-        Error::refused("no-identity", "git has no user.name and user.email to commit with")
+        Error::refused(Code::NoIdentity, "git has no user.name and user.email to commit with")
             .hint("set them with `git config`")
     })
 }

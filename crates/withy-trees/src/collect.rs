@@ -12,7 +12,7 @@ use crate::land::Base;
 use crate::owned::Owned;
 use crate::snapshot::{Inventory, Kept, backup, past_their_time};
 use crate::vault::Vault;
-use crate::{Error, Expected, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
+use crate::{Code, Error, Expected, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
 
 /// What a collection did, or would do.
 #[derive(Debug, Default)]
@@ -279,6 +279,6 @@ fn is_past(since: Timestamp, limit: Duration) -> bool {
 fn require_no_links(inventory: &Inventory, record: &TreeRecord) -> Result<()> {
     match inventory.links(record).leaving {
         links if links.is_empty() => Ok(()),
-        links => Err(Error::refused("links", "it has links that leave it").listing(links)),
+        links => Err(Error::refused(Code::Links, "it has links that leave it").listing(links)),
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
 use withy_os::{Cancel, Copier, Dir, Kind, Stat, Time, split_path};
 
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// Threads that make files in one folder mostly wait for each other.
 const LEAST_FILES_PER_THREAD: usize = 256;

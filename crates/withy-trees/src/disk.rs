@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Space};
 
 use crate::snapshot::{Scan, Walk};
-use crate::{Context, Result, Trees};
+use crate::{IoContext, Result, Trees};
 
 /// Sizes in bytes. A block that clones share counts for each of them.
 #[derive(Debug, Serialize, JsonSchema)]

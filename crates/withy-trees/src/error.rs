@@ -1,27 +1,34 @@
 //! Errors that say what happened, what is safe, and what to type next.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use withy_os::Interrupted;
+
+use crate::{Code, Flag, Hint, Verb, hint};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// How many lines of a list an error shows.
 const MOST_LISTED: usize = 20;
 
-pub(crate) const REBUILD: &str =
-    "`withy doctor --yes` will move withy.db aside, and rebuild it from the copy of its records";
+pub(crate) fn rebuild_hint() -> Hint {
+    hint![
+        Verb::Doctor.with(Flag::Yes),
+        " will move withy.db aside, and rebuild it from the copy of its records"
+    ]
+}
 
 /// An error for the user. Its text may quote a repository or an agent, and is not made printable.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Error {
     pub kind: ErrorKind,
-    /// A stable word for scripts.
-    pub code: &'static str,
+    pub code: Code,
     pub message: String,
-    pub hint: Option<String>,
+    pub hint: Option<Hint>,
+    pub(crate) source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// What an [`Error`] means for the caller.
@@ -35,20 +42,30 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    pub fn failed(code: &'static str, message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Failed, code, message: message.into(), hint: None }
+    pub fn failed(code: Code, message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Failed, code, message: message.into(), hint: None, source: None }
     }
 
-    pub fn usage(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn usage(code: Code, message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Usage, ..Self::failed(code, message) }
     }
 
-    pub fn refused(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn refused(code: Code, message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Refused, ..Self::failed(code, message) }
     }
 
-    pub fn hint(self, hint: impl Into<String>) -> Self {
+    pub fn hint(self, hint: impl Into<Hint>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Keeps the lower-level error, for callers that need more than its text.
+    pub fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
+    }
+
+    /// Changes the code, where a caller knows better what the failure means.
+    pub fn with_code(self, code: Code) -> Self {
+        Self { code, ..self }
     }
 
     /// Puts what was being done before the cause.
@@ -90,11 +107,15 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
 
 impl From<Interrupted> for Error {
     fn from(cause: Interrupted) -> Self {
-        let code = if cause == Interrupted::TimedOut { "timed-out" } else { "cancelled" };
+        let code = if cause == Interrupted::TimedOut { Code::TimedOut } else { Code::Cancelled };
         Self::failed(code, format!("the wait {cause}"))
     }
 }
@@ -103,32 +124,38 @@ impl From<withy_git::Error> for Error {
     fn from(error: withy_git::Error) -> Self {
         use withy_git::Error as Git;
         let message = error.to_string();
-        match error {
-            Git::Missing => Self::failed("no-git", message).hint("install git, then try again"),
-            Git::TooOld { .. } => Self::failed("old-git", message).hint("put a newer git on PATH"),
-            Git::NotARepository(_) => Self::usage("not-a-repository", message)
+        let converted = match error {
+            Git::Missing => Self::failed(Code::NoGit, message).hint("install git, then try again"),
+            Git::TooOld { .. } => {
+                Self::failed(Code::OldGit, message).hint("put a newer git on PATH")
+            }
+            Git::NotARepository(_) => Self::usage(Code::NotARepository, message)
                 .hint("change into a repository, or make one with `git init`"),
             Git::Interrupted { cause, .. } => Self { message, ..cause.into() },
-            _ => Self::failed("git", message),
-        }
+            _ => Self::failed(Code::Git, message),
+        };
+        converted.caused_by(error)
     }
 }
 
 impl From<withy_store::Error> for Error {
     fn from(error: withy_store::Error) -> Self {
         let message = error.to_string();
-        match error {
+        let converted = match error {
             withy_store::Error::TooNew { .. } => {
-                Self::refused("newer-database", message).hint("upgrade Withy")
+                Self::refused(Code::NewerDatabase, message).hint("upgrade Withy")
             }
-            _ if error.is_damage() => Self::failed("damaged-database", message).hint(REBUILD),
-            _ => Self::failed("database", message),
-        }
+            _ if error.is_damage() => {
+                Self::failed(Code::DamagedDatabase, message).hint(rebuild_hint())
+            }
+            _ => Self::failed(Code::Database, message),
+        };
+        converted.caused_by(error)
     }
 }
 
 /// Gives an I/O error the words that it lacks.
-pub trait Context<T> {
+pub trait IoContext<T> {
     /// As in "cannot `action`".
     fn cannot(self, action: impl fmt::Display) -> Result<T>;
 
@@ -141,14 +168,15 @@ pub trait Context<T> {
     }
 }
 
-impl<T> Context<T> for io::Result<T> {
+impl<T> IoContext<T> for io::Result<T> {
     fn cannot(self, action: impl fmt::Display) -> Result<T> {
         self.map_err(|error| {
-            let failed = Error::failed("io", format!("cannot {action}: {error}"));
-            match error.kind() {
+            let failed = Error::failed(Code::Io, format!("cannot {action}: {error}"));
+            let failed = match error.kind() {
                 io::ErrorKind::StorageFull => failed.hint("free some disk space, then try again"),
                 _ => failed,
-            }
+            };
+            failed.caused_by(error)
         })
     }
 }

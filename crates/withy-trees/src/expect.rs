@@ -14,7 +14,7 @@ use withy_store::TreeRecord;
 use crate::owned::Owned;
 use crate::snapshot::Fate;
 use crate::vault::Vault;
-use crate::{Diff, Error, Lease, Result, Trees};
+use crate::{Code, Diff, Error, Lease, Result, Trees};
 
 const DIGEST_CHARS: usize = 32;
 
@@ -120,5 +120,5 @@ fn changed(what: &str) -> Error {
 }
 
 fn out_of_date(message: &str) -> Error {
-    Error::refused("out-of-date", message).hint("look at it as it is now, then try again")
+    Error::refused(Code::OutOfDate, message).hint("look at it as it is now, then try again")
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// Puts `bytes` at `path` in one step, durably. The caller holds the lease of its tree.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {

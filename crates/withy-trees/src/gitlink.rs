@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use withy_os::raw;
 
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// Longer than any path.
 pub(crate) const MOST_BYTES: u64 = 8 << 10;

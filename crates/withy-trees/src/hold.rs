@@ -5,7 +5,7 @@
 
 use withy_store::{Id, TreeRecord};
 
-use crate::{Error, Result, Trees};
+use crate::{Code, Error, Result, Trees};
 
 impl Trees {
     /// Excludes a tree from `gc` and `close`, or lets them have it again.
@@ -15,7 +15,7 @@ impl Trees {
             let TreeRecord { name, state, .. } = &record;
             if held && state.is_gone() {
                 let message = format!("{name} cannot be held: it has been {}", state.as_str());
-                return Err(Error::refused("removed", message)
+                return Err(Error::refused(Code::Removed, message)
                     .hint(format!("run `withy restore {}` first", record.handle())));
             }
             Ok(self.store.set_held(id, held)?)
@@ -27,6 +27,6 @@ pub(crate) fn require_released(record: &TreeRecord) -> Result<()> {
     if !record.held {
         return Ok(());
     }
-    Err(Error::refused("held", "it is held")
+    Err(Error::refused(Code::Held, "it is held")
         .hint(format!("run `withy release {}` first", record.handle())))
 }

@@ -8,7 +8,7 @@ use withy_os::{Cancel, Dir, FileLock, Sharing};
 use withy_store::{Id, Store};
 
 use crate::snapshot::backup;
-use crate::{Context, Error, Result};
+use crate::{Code, Error, IoContext, Result};
 
 const FOLDERS: &[&str] =
     &["locks", backup::FOLDER, "data", "objects", "scratch", "claims", "spares"];
@@ -44,7 +44,7 @@ impl Home {
         {
             let message =
                 format!("{} holds other files, so it cannot be Withy's home", path.display());
-            return Err(Error::usage("bad-home", message).hint("set WITHY_HOME to a new folder"));
+            return Err(Error::usage(Code::BadHome, message).hint("set WITHY_HOME to a new folder"));
         }
         withy_os::create_private_dir(path).at("create", path)?;
         let home = Self {

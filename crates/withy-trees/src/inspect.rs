@@ -17,7 +17,7 @@ use crate::glimpse::glimpse;
 use crate::owned::Owned;
 use crate::provide::Provisions;
 use crate::vault::Vault;
-use crate::{Context, Home, Result, Trees};
+use crate::{Home, IoContext, Result, Trees};
 
 /// An inspection that takes longer gives [`Changes::Unknown`].
 pub(crate) const LIMIT: Duration = Duration::from_secs(5);

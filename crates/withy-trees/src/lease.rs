@@ -8,7 +8,7 @@ use withy_git::Git;
 use withy_os::{FileLock, Sharing};
 use withy_store::{Id, TreeRecord};
 
-use crate::{Error, Result, Trees};
+use crate::{Code, Error, Result, Trees};
 
 /// Long enough for another command to finish a recovery or a checkpoint.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -45,11 +45,13 @@ impl Trees {
         loop {
             let was_in_trash = is_in_trash();
             match self.wait_briefly_for_lease(&tree.id) {
-                Err(error) if error.code != "timed-out" => return Err(error),
+                Err(error) if error.code != Code::TimedOut => return Err(error),
                 Err(_) if was_in_trash => self.git.cancel().check()?,
                 Err(_) => {
                     let busy = format!("{} is in use by another command", tree.name);
-                    return Err(Error::refused("busy", busy).hint("try again when that has ended"));
+                    return Err(
+                        Error::refused(Code::Busy, busy).hint("try again when that has ended")
+                    );
                 }
                 lease => return lease,
             }
@@ -117,11 +119,11 @@ fn wait_for_lock<T>(git: &Git, name: &str, take: impl FnMut() -> Result<Option<T
         return git.cancel().poll(take);
     }
     git.cancel().within(PATIENCE).poll(take).map_err(|error| {
-        if error.code != "timed-out" {
+        if error.code != Code::TimedOut {
             return error;
         }
         Error::refused(
-            "busy",
+            Code::Busy,
             "it would wait for the withy command whose git hook or filter runs it",
         )
         .hint("run it after that command, instead of from the hook")

@@ -10,6 +10,7 @@ mod beside;
 mod checkout;
 mod checkpoint;
 mod close;
+mod code;
 mod collect;
 mod content;
 mod copy;
@@ -24,6 +25,7 @@ mod fence;
 mod files;
 mod gitlink;
 mod glimpse;
+mod hint;
 mod hold;
 mod home;
 mod inspect;
@@ -61,14 +63,16 @@ pub use beside::beside;
 pub use checkout::some_of;
 pub use checkpoint::Checkpoint;
 pub use close::Publication;
+pub use code::Code;
 pub use collect::{Collected, Collection};
 pub use content::Content;
 pub use create::{Cone, Created, Foundling, NewTree, Notes, SetUp};
 pub use direct::{AcceptedLoss, Baseline, Dirt, EndedTurn, Unsaved, save_before_check};
 pub use disk::{DiskUse, Share};
 pub use doctor::Finding;
-pub use error::{Context, Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, IoContext, Result};
 pub use expect::{Expected, Fingerprint};
+pub use hint::{Action, Argument, Flag, Hint, HintPart, Verb};
 pub use home::{Home, Scratch};
 pub use inspect::{Changes, Diff, Part};
 pub use land::{
@@ -166,7 +170,8 @@ impl Trees {
 
     /// The record as it is now.
     pub fn record(&self, id: &Id) -> Result<TreeRecord> {
-        let unknown = || Error::usage("unknown-name", format!("there is no tree with the id {id}"));
+        let unknown =
+            || Error::usage(Code::UnknownName, format!("there is no tree with the id {id}"));
         self.store.tree(id)?.ok_or_else(unknown)
     }
 }

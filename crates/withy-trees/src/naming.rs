@@ -2,7 +2,7 @@
 
 use withy_store::{Id, Name};
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const MOST_WORDS: usize = 4;
 const MOST_BYTES: usize = 40;
@@ -35,7 +35,7 @@ impl Naming {
             Self::Free { stem, from } => Ok(Self::Free { stem: longer(&stem), from }),
             Self::Exactly(name) => {
                 longer(name.as_str()).parse().map(Self::Exactly).map_err(|why| {
-                    Error::usage("usage", format!("{name} cannot have `-{word}` added: {why}"))
+                    Error::usage(Code::Usage, format!("{name} cannot have `-{word}` added: {why}"))
                 })
             }
         }

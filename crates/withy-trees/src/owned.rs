@@ -10,7 +10,7 @@ use withy_store::{Proof, TreeRecord, TreeState};
 
 use crate::checkout::Checkout;
 use crate::direct::Place;
-use crate::{Error, Result, Trees};
+use crate::{Code, Error, Result, Trees};
 
 /// The file in a worktree's admin directory that holds its token.
 pub(crate) const TOKEN_FILE: &str = "withy-owner";
@@ -50,7 +50,7 @@ impl Owned {
         }
         let name = record.name.clone();
         Self::examine(record).map_err(|reason| {
-            Error::refused("missing", format!("{name} is missing: {reason}"))
+            Error::refused(Code::Missing, format!("{name} is missing: {reason}"))
                 .hint("run `withy doctor`")
         })
     }
@@ -82,20 +82,21 @@ impl Owned {
 pub(crate) fn require_finished(record: &TreeRecord) -> Result<()> {
     let (name, handle) = (&record.name, record.handle());
     match record.state {
-        TreeState::Pending | TreeState::Incomplete if record.is_direct() => {
-            Err(Error::refused("not-ready", format!("{name} has not begun to work in its source"))
-                .hint(format!("`withy show {handle}` says where it stands")))
-        }
+        TreeState::Pending | TreeState::Incomplete if record.is_direct() => Err(Error::refused(
+            Code::NotReady,
+            format!("{name} has not begun to work in its source"),
+        )
+        .hint(format!("`withy show {handle}` says where it stands"))),
         TreeState::Pending => {
-            Err(Error::refused("not-ready", format!("{name} is still being made"))
+            Err(Error::refused(Code::NotReady, format!("{name} is still being made"))
                 .hint("try again in a moment"))
         }
         TreeState::Incomplete => {
-            Err(Error::refused("incomplete", format!("{name} was never finished"))
+            Err(Error::refused(Code::Incomplete, format!("{name} was never finished"))
                 .hint(format!("run `withy rm {handle}` to save and remove what is there")))
         }
         state if state.is_gone() => {
-            Err(Error::refused("removed", format!("{name} has been {}", state.as_str()))
+            Err(Error::refused(Code::Removed, format!("{name} has been {}", state.as_str()))
                 .hint(format!("run `withy restore {handle}` to bring it back")))
         }
         _ => Ok(()),
@@ -108,7 +109,7 @@ pub(crate) fn require_no_quarantine(record: &TreeRecord) -> Result<()> {
     }
     let (name, handle) = (&record.name, record.handle());
     let message = format!("{name} is quarantined: processes of its job may still be running");
-    Err(Error::refused("quarantined", message)
+    Err(Error::refused(Code::Quarantined, message)
         .hint(format!("run `withy stop {handle}` to end them")))
 }
 

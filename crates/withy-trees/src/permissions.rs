@@ -11,7 +11,7 @@ use serde::Serialize;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Rights, Stat};
 
-use crate::{Context, Error, Result, Trees, files};
+use crate::{Code, Error, IoContext, Result, Trees, files};
 
 const RECORDS: &str = "permission-repairs";
 
@@ -62,12 +62,15 @@ impl Trees {
         let folder = physical(folder)?;
         let Some(above) = folder.parent() else {
             let message = format!("{} is the top of a whole volume", folder.display());
-            return Err(Error::refused("too-wide", message).hint("name a folder in it"));
+            return Err(Error::refused(Code::TooWide, message).hint("name a folder in it"));
         };
         let (parent, name) = files::open_parent(&folder).at("open", above)?;
         let Some(top) = parent.stat(name).at("read", &folder)?.filter(|top| top.kind == Kind::Dir)
         else {
-            return Err(Error::usage("no-folder", format!("{} is not a folder", folder.display())));
+            return Err(Error::usage(
+                Code::NoFolder,
+                format!("{} is not a folder", folder.display()),
+            ));
         };
         let repair = Repair { folder: folder.as_path().into(), ..Repair::default() };
         let mut walk = Walk { trees: self, changes, device: top.id.device, record: None, repair };
@@ -201,7 +204,7 @@ fn physical(folder: &Path) -> Result<PathBuf> {
     for name in folder.components() {
         way.push(name);
         if way.has_root() && way.symlink_metadata().at("find", &way)?.is_symlink() {
-            let refusal = Error::refused("link", format!("{} is a link", way.display()));
+            let refusal = Error::refused(Code::Link, format!("{} is a link", way.display()));
             return Err(match withy_os::real_path(folder) {
                 Ok(real) => refusal.hint(format!("if you mean {}, name that", real.display())),
                 Err(_) => refusal,

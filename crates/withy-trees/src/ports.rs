@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 
 use withy_store::Id;
 
-use crate::{Error, Result, Trees};
+use crate::{Code, Error, Result, Trees};
 
 const EACH: u16 = 10;
 /// Above the ports that programs default to, and below those that the kernel hands out.
@@ -27,7 +27,7 @@ impl Trees {
             .find(|first| others.get(first) != Some(&true) && (*first..first + EACH).all(is_free))
             .ok_or_else(|| {
                 Error::refused(
-                    "no-ports",
+                    Code::NoPorts,
                     format!("no {EACH} ports in a row are free from {FIRST} on"),
                 )
                 .hint("remove some trees")

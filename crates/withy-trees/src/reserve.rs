@@ -9,7 +9,7 @@ use crate::create::base_pin;
 use crate::land::Base;
 use crate::lease::digest;
 use crate::naming::slug;
-use crate::{Context, Error, Naming, NewTree, Result, Source, Trees};
+use crate::{Code, Error, IoContext, Naming, NewTree, Result, Source, Trees};
 
 /// What a repository has that new trees must fit in with. Finding it out takes git, so it is done
 /// before the transaction that reserves them.
@@ -32,7 +32,7 @@ impl Trees {
                         "{} keeps its refs in {place}, where no snapshot would save a tree's own",
                         repository.root().display()
                     );
-                    return Err(Error::refused("ref-storage", message)
+                    return Err(Error::refused(Code::RefStorage, message)
                         .hint("use a clone that has its refs in its git directory"));
                 }
                 git.refs("refs/heads")?
@@ -116,7 +116,7 @@ impl Trees {
                 None => {}
             }
         }
-        Err(Error::refused("name-taken", format!("that name is taken: {obstacle}"))
+        Err(Error::refused(Code::NameTaken, format!("that name is taken: {obstacle}"))
             .hint("choose another name, or leave it out to get a free one"))
     }
 
@@ -166,7 +166,7 @@ impl Trees {
         if nearest.starts_with(repository.root()) || nearest.starts_with(&repository.common_dir) {
             let (root, source) = (root.display(), repository.root().display());
             return Err(Error::usage(
-                "root-in-source",
+                Code::RootInSource,
                 format!("trees would go to {root}, inside the source {source}"),
             )
             .hint("set `[trees] root` in the config, or WITHY_HOME, to a place outside it"));

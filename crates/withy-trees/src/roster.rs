@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord};
 
 use crate::owned::{admin_path, has_token};
-use crate::{Error, Lease, Result, Trees, files};
+use crate::{Code, Error, Lease, Result, Trees, files};
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Copy {
@@ -79,7 +79,7 @@ impl Trees {
         let record = self.record(lease.id())?;
         let (name, handle) = (&record.name, record.handle());
         let refuse = |why: &str, hint: String| {
-            Err(Error::refused("needed", format!("{name} was not forgotten: {why}")).hint(hint))
+            Err(Error::refused(Code::Needed, format!("{name} was not forgotten: {why}")).hint(hint))
         };
         if let Some(proof) = record.proof.as_ref().filter(|_| !record.state.is_gone()) {
             let folder = withy_os::Dir::open(&record.path).and_then(|dir| dir.own_stat());

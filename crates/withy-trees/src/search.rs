@@ -8,7 +8,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
 
 use crate::owned::TOKEN_FILE;
-use crate::{Context, Error, Result, Trees};
+use crate::{Code, Error, IoContext, Result, Trees};
 
 /// What a search has come upon.
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ impl Trees {
     pub fn search(&self, folder: &Path) -> Result<Found> {
         let root =
             withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
-                Error::usage("not-a-folder", format!("{} is not a folder", folder.display()))
+                Error::usage(Code::NotAFolder, format!("{} is not a folder", folder.display()))
             })?;
         let top = Dir::open(&root).at("open", &root)?;
         let (mut found, mut ahead) = (Found::default(), vec![Bytes::default()]);
@@ -70,7 +70,10 @@ impl Trees {
     fn users_repository_at(&self, path: &Path) -> Result<Option<Repository>> {
         let repository = self.git.discover(path)?;
         if repository.root() != path {
-            return Err(Error::usage("not-a-repository", "git does not take it for a repository"));
+            return Err(Error::usage(
+                Code::NotARepository,
+                "git does not take it for a repository",
+            ));
         }
         Ok((!self.is_tree(&repository)?).then_some(repository))
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 
 use crate::snapshot::lfs;
-use crate::{Context, Result, Trees, files};
+use crate::{IoContext, Result, Trees, files};
 
 /// What such a file holds.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use withy_git::{Oid, Repository, Resolved};
 
 use crate::beside::beside;
 use crate::provide::INCLUDE_FILE;
-use crate::{Error, Result, SETUP_SCRIPT, Trees};
+use crate::{Code, Error, Result, SETUP_SCRIPT, Trees};
 
 /// A warning about uncommitted changes is not worth a longer wait.
 const GLANCE: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ impl Trees {
     pub fn discover(&self, folder: &Path) -> Result<Source> {
         let folder =
             withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
-                Error::usage("not-a-repository", format!("{} is not a folder", folder.display()))
+                Error::usage(Code::NotARepository, format!("{} is not a folder", folder.display()))
             })?;
         let (repository, head) = self.git.discover_with_head(&folder)?;
         let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
@@ -63,7 +63,7 @@ impl Trees {
         };
         commit.ok_or_else(|| match base {
             Some(base) => unknown_base(base, root),
-            None => Error::usage("no-commits", format!("{} has no commits yet", root.display()))
+            None => Error::usage(Code::NoCommits, format!("{} has no commits yet", root.display()))
                 .hint("make a first commit: a tree starts from one"),
         })
     }
@@ -90,6 +90,6 @@ impl Trees {
 }
 
 fn unknown_base(base: &str, root: &Path) -> Error {
-    Error::usage("unknown-base", format!("`{base}` names no commit in {}", root.display()))
+    Error::usage(Code::UnknownBase, format!("`{base}` names no commit in {}", root.display()))
         .hint("check the spelling, or fetch it first")
 }

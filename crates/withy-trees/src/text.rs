@@ -4,7 +4,7 @@ use std::io::Read;
 
 use bytesize::ByteSize;
 
-use crate::{Context, Error, Result};
+use crate::{Code, Error, IoContext, Result};
 
 /// Reads up to `limit` bytes as text with plain line ends. `what` names the input in errors.
 pub fn read_text(input: impl Read, limit: u64, what: &str) -> Result<String> {
@@ -12,13 +12,12 @@ pub fn read_text(input: impl Read, limit: u64, what: &str) -> Result<String> {
     input.take(limit + 1).read_to_end(&mut bytes).cannot(format_args!("read {what}"))?;
     if bytes.len() as u64 > limit {
         let message = format!("{what} is larger than {}", ByteSize(limit));
-        return Err(Error::usage("too-large", message).hint("shorten it"));
+        return Err(Error::usage(Code::TooLarge, message).hint("shorten it"));
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed || text.contains('\0') {
-        return Err(
-            Error::usage("not-text", format!("{what} is not UTF-8 text")).hint("save it as UTF-8")
-        );
+        return Err(Error::usage(Code::NotText, format!("{what} is not UTF-8 text"))
+            .hint("save it as UTF-8"));
     }
     Ok(text.replace("\r\n", "\n"))
 }

@@ -18,7 +18,7 @@ use crate::owned::{Owned, admin_path, has_token, own_branch};
 use crate::remove::lasting_occupants;
 use crate::snapshot::{Manifest, Scan, Walk, adopt_deferred, compare};
 use crate::vault::{Digest, Vault};
-use crate::{Context, Error, Lease, Result, Trees, crash, files};
+use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
 
 /// One tree in the trash, or on its way there.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -86,7 +86,7 @@ impl Trees {
     pub fn empty_trash(&self) -> Result<Vec<Error>> {
         let empty = |id: &Id| self.purge(&self.wait_briefly_for_lease(id)?).map(drop);
         let errors = self.store.trees_with_trash()?.into_iter().filter_map(|id| empty(&id).err());
-        Ok(errors.filter(|error| error.code != "timed-out").collect())
+        Ok(errors.filter(|error| error.code != Code::TimedOut).collect())
     }
 
     /// Empties the trash of one tree. Says whether that has put the tree back.
@@ -129,7 +129,7 @@ impl Trees {
         match lasting_occupants(folder, &spared)? {
             occupants if occupants.is_empty() => Ok(()),
             occupants => {
-                Err(Error::failed("in-use", "processes are working in it").listing(occupants))
+                Err(Error::failed(Code::InUse, "processes are working in it").listing(occupants))
             }
         }
     }
@@ -153,7 +153,7 @@ impl Trees {
         if let Some(scan) = scan(trash.folder.as_path(), walk)? {
             compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
             if scan.as_born != manifest.as_born {
-                return Err(Error::failed("changed", "a file was deleted after the snapshot"));
+                return Err(Error::failed(Code::Changed, "a file was deleted after the snapshot"));
             }
         }
         if let Some(scan) = scan(&trash.admin(record), Walk { unlock: true, ..Walk::default() })? {
@@ -183,7 +183,7 @@ impl Trees {
                 }
             }
             None if is_pinned => {}
-            None => return Err(Error::failed("changed", "the snapshot's refs were deleted")),
+            None => return Err(Error::failed(Code::Changed, "the snapshot's refs were deleted")),
         }
         // Git does not sync the loose objects that the agent's commits are made of.
         for place in [self.home.path(), &record.repo] {
@@ -195,7 +195,10 @@ impl Trees {
     fn delete(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let (folder, admin) = (trash.folder.as_path(), trash.admin(record));
         if files::exists(folder)? && !trash.holds_the_tree() {
-            return Err(Error::failed("replaced", "it is not the folder that Withy moved there"));
+            return Err(Error::failed(
+                Code::Replaced,
+                "it is not the folder that Withy moved there",
+            ));
         }
         if let Some(digest) = trash.manifest {
             let vault = Vault::open(&self.home)?;
@@ -231,7 +234,7 @@ impl Trees {
             && self.live_namesake(record)?.is_none();
         if !is_possible {
             return Err(Error::failed(
-                "occupied",
+                Code::Occupied,
                 "it cannot be put back, because its place is taken",
             ));
         }

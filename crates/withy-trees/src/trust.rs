@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use withy_git::{Git, Repository};
 
-use crate::{Context, Error, Result, Trees, files};
+use crate::{Code, Error, IoContext, Result, Trees, files};
 
 pub const SETUP_SCRIPT: &str = ".withy/setup.sh";
 const MOST_BYTES: u64 = 1 << 20;
@@ -41,9 +41,10 @@ impl RepositoryFile {
             file.flatten().map(|(entry, content)| (content, entry.is_executable()))
         };
         match found {
-            Some((content, _)) if content.len() as u64 > MOST_BYTES => {
-                Err(Error::usage("too-large", format!("{} is larger than 1 MiB", path.display())))
-            }
+            Some((content, _)) if content.len() as u64 > MOST_BYTES => Err(Error::usage(
+                Code::TooLarge,
+                format!("{} is larger than 1 MiB", path.display()),
+            )),
             found => Ok(found.map(|(content, is_executable)| Self {
                 path,
                 content,

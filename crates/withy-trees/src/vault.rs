@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 use withy_os::{Cancel, Dir, FileLock, Sharing};
 
-use crate::{Context, Home, Result, files};
+use crate::{Home, IoContext, Result, files};
 
 const LEVEL: i32 = 1;
 /// Past this many files, one sync of the volume is quicker than one for each.

@@ -16,7 +16,7 @@ use withy_store::{Id, TreeRecord};
 use crate::checkout::some_of;
 use crate::create::base_pin;
 use crate::snapshot::backup;
-use crate::{Context, Lease, Result, Trees, files, gitlink};
+use crate::{IoContext, Lease, Result, Trees, files, gitlink};
 
 const STASH: &str = "refs/stash";
 const WATCHED: &[&str] = &["refs/heads", STASH];

@@ -5,9 +5,9 @@
 use std::env;
 
 use etcetera::BaseStrategy;
-use withy_jobs::{Caller, Error, ON_BEHALF_VARIABLE, Result};
+use withy_jobs::{Caller, Code, Error, ON_BEHALF_VARIABLE, Result};
 use withy_os::{Cancel, Environment};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 pub(crate) fn environment() -> Environment {
     env::vars_os().collect()
@@ -24,7 +24,8 @@ pub(crate) fn caller() -> Result<Caller> {
         }
         None => {
             let folders = etcetera::choose_base_strategy().map_err(|_| {
-                Error::usage("bad-home", "there is no home folder").hint("set HOME or WITHY_HOME")
+                Error::usage(Code::BadHome, "there is no home folder")
+                    .hint("set HOME or WITHY_HOME")
             })?;
             (folders.data_dir().join("withy"), folders.config_dir().join("withy"))
         }

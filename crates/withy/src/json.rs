@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use withy_jobs::{Diffstat, Error, Service};
+use withy_jobs::{Code, Diffstat, Error, Hint, Service};
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Collected, Dropped, Landing, Reason};
 
@@ -15,9 +15,10 @@ pub(crate) struct Refusal {
 #[derive(Debug, Serialize, JsonSchema)]
 struct Cause {
     /// A stable word for programs.
-    code: &'static str,
+    #[schemars(with = "String")]
+    code: Code,
     message: String,
-    hint: Option<String>,
+    hint: Option<Hint>,
 }
 
 /// What an apply has brought, or an undo has taken back.
@@ -92,7 +93,7 @@ struct Due {
 
 impl From<&Error> for Refusal {
     fn from(Error { code, message, hint, .. }: &Error) -> Self {
-        Self { error: Cause { code, message: message.clone(), hint: hint.clone() } }
+        Self { error: Cause { code: *code, message: message.clone(), hint: hint.clone() } }
     }
 }
 

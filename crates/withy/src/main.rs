@@ -7,6 +7,7 @@ mod crash;
 mod json;
 mod mcp;
 mod term;
+mod trace;
 mod web;
 
 use std::process::ExitCode;

@@ -10,7 +10,7 @@ use withy_trees::save_before_check;
 
 use super::{Check, CheckCommand, Checker};
 use crate::authority::require_right_to_check;
-use crate::{Error, LogReader, Result, Service};
+use crate::{Code, Error, LogReader, Result, Service};
 
 /// The check to run in trees that exist.
 #[derive(Debug, Clone, Default)]
@@ -31,7 +31,10 @@ impl Service {
         new: &NewCheck,
         begun: impl FnOnce(&Check, LogReader),
     ) -> Result<Check> {
-        self.caller.cancel.check().map_err(|_| Error::failed("cancelled", "it was not checked"))?;
+        self.caller
+            .cancel
+            .check()
+            .map_err(|_| Error::failed(Code::Cancelled, "it was not checked"))?;
         self.require_authority(&tree.id)?;
         let caller = self.calling_job()?;
         caller.iter().try_for_each(require_right_to_check)?;

@@ -3,7 +3,7 @@
 use withy_store::TreeRecord;
 
 use super::{Check, CheckState};
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 /// Refuses a tree whose last verdict is a failure. Changing a file does not lift that; a pass does.
 pub(crate) fn require_no_failure(
@@ -18,7 +18,7 @@ pub(crate) fn require_no_failure(
     } else {
         ("its check had failed, and has not passed since:", format!("run `withy check {handle}`"))
     };
-    Err(Error::refused("check-failed", message)
+    Err(Error::refused(Code::CheckFailed, message)
         .listing(check.command.lines())
         .hint(format!("{step}, or take the work as it is with `--anyway`")))
 }

@@ -28,7 +28,7 @@ pub use ask::NewCheck;
 pub(crate) use gate::{require_no_failure, warning};
 pub use plan::CheckCommand;
 pub(crate) use plan::LIMIT;
-pub(crate) use plan::{Plan, UNTRUSTED_PRESET};
+pub(crate) use plan::Plan;
 pub(crate) use run::{Checked, Checker};
 
 use crate::log::Log;

@@ -10,12 +10,9 @@ use withy_trees::RepositoryFile;
 
 use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
 use crate::job::as_typed;
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 pub(crate) const LIMIT: Duration = Duration::from_mins(30);
-
-/// The code of the refusal of a repository's preset that is not trusted.
-pub(crate) const UNTRUSTED_PRESET: &str = "untrusted-preset";
 
 /// What a check is to run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,7 +53,7 @@ impl CheckCommand {
 impl Plan {
     fn line(line: &str) -> Result<Self> {
         if line.trim().is_empty() || line.contains('\0') {
-            return Err(Error::usage("bad-check", "the check is empty, or has a NUL in it")
+            return Err(Error::usage(Code::BadCheck, "the check is empty, or has a NUL in it")
                 .hint("give a command, such as `make test`"));
         }
         Ok(Self::new(line.into(), ["-c", "--", line].map(|arg| arg.as_bytes().into()).into()))
@@ -107,7 +104,7 @@ impl Service {
 
     pub(super) fn never_checked(&self, tree: &TreeRecord) -> Error {
         let handle = tree.handle();
-        Error::usage("no-check", format!("{} has had no check", tree.name))
+        Error::usage(Code::NoCheck, format!("{} has had no check", tree.name))
             .hint(format!("run `withy check {handle} -- COMMAND`"))
     }
 
@@ -130,7 +127,7 @@ impl Service {
             let but = if known.is_empty() { "" } else { ", only these" };
             let root = repository.root().display();
             return Err(Error::usage(
-                "unknown-preset",
+                Code::UnknownPreset,
                 format!("{root} has no preset called `{name}`{but}"),
             )
             .listing(known)
@@ -144,7 +141,7 @@ impl Service {
         {
             let path = file.path.display();
             return Err(Error::refused(
-                UNTRUSTED_PRESET,
+                Code::UntrustedPreset,
                 format!("{path} is new or has changed, and its checks are not trusted"),
             )
             .hint("read it, then run `withy trust` in the repository"));

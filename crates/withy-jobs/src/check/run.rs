@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use withy_agents::Access;
 use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, Sharing};
 use withy_store::{Id, TreeRecord};
-use withy_trees::{Content, Context, Lease, crash, some_of};
+use withy_trees::{Content, IoContext, Lease, crash, some_of};
 
 use super::{Check, CheckState, Plan, Run, check_lock, check_log};
 use crate::config::REPOSITORY_CONFIG;
@@ -13,7 +13,7 @@ use crate::control::unproven;
 use crate::job::Job;
 use crate::log::LogWriter;
 use crate::supervise::{self, News};
-use crate::{Error, LogReader, Result, Service, environment};
+use crate::{Code, Error, LogReader, Result, Service, environment};
 
 const MOST_OUTPUT_BYTES: usize = 4 << 10;
 const MOST_LEAVINGS: usize = 1000;
@@ -81,17 +81,17 @@ impl Service {
             Checking { service: self, lease, checker, tree, job, run, log, alive, complaint: None };
         match checking.attempt() {
             Ok(()) => {}
-            Err(error) if error.code == "cancelled" => {
+            Err(error) if error.code == Code::Cancelled => {
                 checking.run.check.conclude(CheckState::Cancelled, "it was stopped");
             }
             Err(error) => {
-                if error.code == "survivors" && matches!(checker, Checker::Caller(_)) {
+                if error.code == Code::Survivors && matches!(checker, Checker::Caller(_)) {
                     // If that fails, the check stays under way for as long as they live.
                     self.end_check_processes(id)?;
                     checking.run.check.notes.push("its processes have been ended since".into());
                 }
                 checking.run.check.conclude(CheckState::Failed, error.message);
-                checking.run.check.notes.extend(error.hint);
+                checking.run.check.notes.extend(error.hint.map(|hint| hint.to_string()));
             }
         }
         if matches!(checking.run.check.state, CheckState::Passed | CheckState::Failed) {
@@ -109,8 +109,11 @@ impl Service {
         let Some(mark) = record.and_then(|record| record.mark) else { return Ok(()) };
         let name = self.trees.record(id)?.name;
         mark.end_all().map_err(|survivors| {
-            Error::failed("survivors", format!("the check of {name}: {}", unproven(&survivors.0)))
-                .hint("end them as a user who may")
+            Error::failed(
+                Code::Survivors,
+                format!("the check of {name}: {}", unproven(&survivors.0)),
+            )
+            .hint("end them as a user who may")
         })
     }
 }
@@ -124,7 +127,7 @@ impl Checking<'_> {
             && trees.store().trusted_script(&self.tree.repo, digest)?.is_none()
         {
             let message = format!("the trust in {REPOSITORY_CONFIG} was taken back");
-            return Err(Error::failed("untrusted", message));
+            return Err(Error::failed(Code::Untrusted, message));
         }
         let (exit, tail) = self.execute()?;
         let check = &mut self.run.check;
@@ -191,7 +194,7 @@ impl Checking<'_> {
         match Dir::open(&self.tree.path).and_then(|root| root.descend(subfolder)) {
             Ok(_) => Ok(cwd),
             Err(error) => Err(Error::failed(
-                "no-folder",
+                Code::NoFolder,
                 format!("the job's folder {subfolder} is no longer a folder of its tree: {error}"),
             )),
         }
@@ -214,7 +217,7 @@ impl Checking<'_> {
         match fence.probe(variables) {
             Ok(()) => Ok(Some(fence)),
             Err(why) if is_required => {
-                Err(Error::failed("no-fence", format!("it needs the fence, and {why}"))
+                Err(Error::failed(Code::NoFence, format!("it needs the fence, and {why}"))
                     .hint(Fence::REMEDY))
             }
             Err(why) => {

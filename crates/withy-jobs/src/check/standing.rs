@@ -5,10 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use withy_os::{Cancel, Sharing};
 use withy_store::{CheckRecord, Id, TreeRecord};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::{Check, CheckState, Run, check_lock, check_log};
-use crate::{Error, LogReader, Result, Service};
+use crate::{Code, Error, LogReader, Result, Service};
 
 /// Longer than a supervisor takes to end processes that ignore SIGTERM.
 const STOP_PATIENCE: Duration = Duration::from_secs(4);
@@ -63,7 +63,7 @@ impl Service {
             return Ok(());
         }
         let handle = tree.handle();
-        Err(Error::refused("checking", format!("{} is being checked", tree.name))
+        Err(Error::refused(Code::Checking, format!("{} is being checked", tree.name))
             .hint(format!("try again when that has ended, or run `withy stop {handle}`")))
     }
 
@@ -95,7 +95,7 @@ impl Service {
         };
         // Whoever runs it may be suspended, and then records the end only later.
         let wait = || match self.await_check(id, &Cancel::default().within(STOP_PATIENCE)) {
-            Err(error) if error.code == "timed-out" => Ok(()),
+            Err(error) if error.code == Code::TimedOut => Ok(()),
             waited => waited,
         };
         if record.mark.is_none_or(|mark| mark.bearer_lives()) {

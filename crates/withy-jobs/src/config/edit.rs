@@ -11,7 +11,7 @@ use withy_trees::Home;
 
 use super::explain::{dotted, parts, repository_path};
 use super::{Config, Document, RepositoryConfig};
-use crate::{Caller, Error, Result, Service, rewrite};
+use crate::{Caller, Code, Error, Result, Service, rewrite};
 
 /// Which file is meant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl Scope {
             }
             // The reading that is of the right type has the most to say.
             let error = errors.into_iter().min_by_key(|it| it.message.contains("invalid type"));
-            let error = error.unwrap_or(Error::usage("usage", "no value was given"));
+            let error = error.unwrap_or(Error::usage(Code::Usage, "no value was given"));
             Err(old.without_place(error).during(format_args!("`{key}` was not set")))
         })
     }
@@ -150,7 +150,7 @@ fn section(parts: &[String], value: &Value) -> String {
 fn assign(old: &Document<'_>, parts: &[String], value: &Value) -> Result<String> {
     let mut document = old.syntax()?.into_mut();
     let not_a_key = || {
-        Error::usage("unknown-key", format!("`{}` cannot be given a value", dotted(parts)))
+        Error::usage(Code::UnknownKey, format!("`{}` cannot be given a value", dotted(parts)))
             .hint("a key is written as in `jobs.limit`; `withy config` lists them")
     };
     let (last, way) =

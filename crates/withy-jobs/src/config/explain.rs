@@ -10,7 +10,7 @@ use withy_trees::RepositoryFile;
 
 use super::keys::known;
 use super::{Config, Document, REPOSITORY_CONFIG, RepositoryConfig};
-use crate::{Caller, Error, Result};
+use crate::{Caller, Code, Error, Result};
 
 /// One key, as it counts for the caller.
 #[derive(Debug, Clone, Serialize)]
@@ -164,7 +164,7 @@ pub(super) fn repository_path(caller: &Caller) -> Result<PathBuf> {
         .discover(caller.cwd.as_deref().unwrap_or(Path::new(".")))?
         .work_tree
         .ok_or_else(|| {
-            Error::usage("bare-source", "a bare repository has no files to change")
+            Error::usage(Code::BareSource, "a bare repository has no files to change")
                 .hint("change into a checkout")
         })?;
     Ok(root.join(REPOSITORY_CONFIG))
@@ -173,7 +173,7 @@ pub(super) fn repository_path(caller: &Caller) -> Result<PathBuf> {
 /// Splits a dotted key as TOML does.
 pub(super) fn parts(key: &str) -> Result<Vec<String>> {
     let parts = Key::parse(key).map_err(|_| {
-        Error::usage("unknown-key", format!("`{key}` is not a key"))
+        Error::usage(Code::UnknownKey, format!("`{key}` is not a key"))
             .hint("a key is written as in `jobs.limit`; `withy config` lists them")
     })?;
     Ok(parts.iter().map(|part| part.get().into()).collect())
@@ -187,6 +187,6 @@ fn unknown_key(wanted: &[String], keys: &[Vec<String>]) -> Error {
     let typed = dotted(wanted);
     let starts = keys.iter().map(|parts| dotted(&parts[..wanted.len().min(parts.len())]));
     let nearest = starts.min_by_key(|key| strsim::damerau_levenshtein(&typed, key));
-    Error::usage("unknown-key", format!("there is no key `{typed}`"))
+    Error::usage(Code::UnknownKey, format!("there is no key `{typed}`"))
         .hint(format!("the nearest known key is `{}`", nearest.unwrap_or_default()))
 }

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use withy_agents::Agent;
 use withy_os::Environment;
-use withy_trees::{Context, RepositoryFile, Settings};
+use withy_trees::{IoContext, RepositoryFile, Settings};
 
 pub use edit::{Edited, Scope};
 pub(crate) use explain::keys;
@@ -28,7 +28,7 @@ use tables::{
 };
 
 use crate::schedule::Limits;
-use crate::{Error, Result, read_text};
+use crate::{Code, Error, Result, read_text};
 
 pub(crate) const REPOSITORY_CONFIG: &str = ".withy/config.toml";
 const MOST_BYTES: u64 = 1 << 20;
@@ -176,7 +176,7 @@ impl<'a> Document<'a> {
 
     fn wrong(&self, offset: usize, problem: &str) -> Error {
         let line = self.line_at(offset);
-        Error::usage("bad-config", format!("{}, line {line}: {problem}", self.path.display()))
+        Error::usage(Code::BadConfig, format!("{}, line {line}: {problem}", self.path.display()))
     }
 }
 

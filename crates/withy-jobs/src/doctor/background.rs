@@ -59,14 +59,14 @@ fn find_failures(service: &Service, mends: bool, expected: &Expected) -> Result<
                 Task::Close | Task::Gc | Task::Spares => true,
             };
             if is_undone {
-                let finding = Finding::new("chore", text).hint(&see_log);
+                let finding = Finding::new("chore", text).hint(see_log.as_str());
                 findings.push(finding.mend(mends, expected, || service.retry_chore(task)));
             }
         } else if subject == notify_failure(command) {
             let hint = format!("{see_log}; this stays until it has worked again, or is changed");
             findings.push(Finding::new("notify", format!("at {at:.0}, {message}")).hint(hint));
         } else if subject == KEEPER_FAILURE && service.has_keeper()? {
-            findings.push(Finding::new("keeper", format!("the {text}")).hint(&see_log));
+            findings.push(Finding::new("keeper", format!("the {text}")).hint(see_log.as_str()));
         }
     }
     let path = service.caller.environment.get("PATH");

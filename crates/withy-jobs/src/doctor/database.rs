@@ -2,11 +2,9 @@
 
 use jiff::Timestamp;
 use withy_store::Store;
-use withy_trees::{Context, Expected, Finding};
+use withy_trees::{Expected, Finding, IoContext};
 
-use crate::{Caller, Error, Result, Service};
-
-const DAMAGED: &str = "damaged-database";
+use crate::{Caller, Code, Error, Result, Service};
 
 /// Takes the outcome of opening the caller's home, and closes it again.
 pub(super) fn find_damage(
@@ -24,17 +22,20 @@ pub(super) fn find_damage(
     let cause = match damage {
         Ok(None) => return Ok(None),
         Ok(Some(cause)) => cause,
-        Err(error) if error.code == DAMAGED => error.message,
+        Err(error) if error.code == Code::DamagedDatabase => error.message,
         Err(error) => return Err(error),
     };
     let message =
         format!("{cause}\nTo mend it is to move withy.db into lost+found, and rebuild it.");
-    Ok(Some(Finding::new(DAMAGED, message).mend(mends, &Expected::ANYTHING, || set_aside(caller))))
+    Ok(Some(
+        Finding::new("damaged-database", message)
+            .mend(mends, &Expected::ANYTHING, || set_aside(caller)),
+    ))
 }
 
 fn set_aside(caller: &Caller) -> Result<()> {
     if caller.on_behalf_of.is_some() {
-        return Err(Error::refused("not-permitted", "a job cannot mend a home"));
+        return Err(Error::refused(Code::NotPermitted, "a job cannot mend a home"));
     }
     let name = format!("database-{}", Timestamp::now().as_millisecond());
     let folder = caller.home.join("lost+found").join(name);

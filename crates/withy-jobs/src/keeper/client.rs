@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use withy_os::{Connection, Dir, Listener, Mark, Sharing};
 use withy_store::Id;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::{KEEPER_LOG, LOCK, Request, SOCKET, Submitter};
-use crate::{Error, KEEPER_COMMAND, Result, Service};
+use crate::{Code, Error, KEEPER_COMMAND, Result, Service};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A keeper may leave just as a request arrives; one that fails at its start would do so for ever.
@@ -74,13 +74,13 @@ impl Service {
                 return Ok(exchange(&connection, request).ok());
             }
             if starts == MOST_STARTS {
-                return Err(Error::failed("keeper", "the keeper does not start")
+                return Err(Error::failed(Code::Keeper, "the keeper does not start")
                     .hint(format!("see {}", home.join(KEEPER_LOG).display())));
             }
             starts += usize::from(self.start_keeper()?);
             Ok(None)
         })?;
-        answer.map_err(|message| Error::failed("keeper", message))
+        answer.map_err(|message| Error::failed(Code::Keeper, message))
     }
 
     /// Starts a keeper unless there is one. Says whether it did.
@@ -89,8 +89,11 @@ impl Service {
         let Some(lock) = home.try_lock(LOCK, Sharing::Exclusive)? else { return Ok(false) };
         if self.job_whose_mark(Mark::is_on_caller)?.is_some() {
             // It would be ended with that job, and take every other job's runner along.
-            return Err(Error::failed("keeper", "the keeper is gone, and a job cannot start one")
-                .hint("start any job from outside first"));
+            return Err(Error::failed(
+                Code::Keeper,
+                "the keeper is gone, and a job cannot start one",
+            )
+            .hint("start any job from outside first"));
         }
         self.start_detached(&[KEEPER_COMMAND], lock.hand_over()).map(|()| true)
     }

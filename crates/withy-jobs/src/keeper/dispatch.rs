@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use withy_os::{Cancel, Child, Exit, FileLock, Sharing};
 use withy_store::{Contender, Id, JobStatus, TreeRecord, TreeState};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::quarantine::Reaper;
 use super::{RUNNER_LOG, Submitter};

@@ -11,11 +11,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
 use withy_os::{Child, Connection, Dir, Environment, Listener, Mark};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::client::exchange;
 use super::{Request, SOCKET};
-use crate::{Caller, Error, ON_BEHALF_VARIABLE, Result, Service};
+use crate::{Caller, Code, Error, ON_BEHALF_VARIABLE, Result, Service};
 
 /// For a command whose job has gone to tidy up.
 const GRACE: Duration = Duration::from_secs(1);
@@ -65,8 +65,9 @@ pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Op
         io::Result::Ok(line.trim().parse().ok())
     };
     let code = finish().cannot("reach the keeper")?;
-    code.map(Some)
-        .ok_or_else(|| Error::failed("keeper", "the keeper has died, or cannot run this command"))
+    code.map(Some).ok_or_else(|| {
+        Error::failed(Code::Keeper, "the keeper has died, or cannot run this command")
+    })
 }
 
 impl Relayed {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use withy_os::{Child, Connection, Dir, Exit, Listener};
 use withy_store::EventKind;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::dispatch::Dispatcher;
 use super::relay::Relayed;

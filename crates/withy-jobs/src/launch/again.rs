@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use withy_store::{Id, TreeRecord};
 
 use super::{Launch, Plan, Work};
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 impl Service {
     /// What the convoy `name`, or that of the job `name`, was launched with, without what belongs
@@ -80,7 +80,7 @@ impl Service {
     pub fn launch_of(&self, convoy: &Id) -> Result<Launch> {
         self.trees.store().launch(convoy)?.ok_or_else(|| {
             let message = format!("the convoy {convoy} is older than the keeping of settings");
-            Error::usage("no-launch", message).hint("start it anew with `withy run`")
+            Error::usage(Code::NoLaunch, message).hint("start it anew with `withy run`")
         })
     }
 }

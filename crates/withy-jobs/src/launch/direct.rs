@@ -8,7 +8,7 @@ use withy_trees::{AcceptedLoss, Included, Naming, NewTree, Source, Unsaved};
 
 use super::{Launch, Plan, Planned, Start};
 use crate::create::TreePlan;
-use crate::{Error, Result, Service, check};
+use crate::{Code, Error, Result, Service, check};
 
 impl Plan {
     /// Refuses, and lists them, if direct jobs would work on uncommitted changes without consent.
@@ -16,7 +16,7 @@ impl Plan {
         let listing = |source: &Planned| {
             let lines = &source.start.as_ref().ok()?.dirt.as_ref()?.lines;
             let message = format!("{} has uncommitted changes", source.root.display());
-            (!lines.is_empty()).then(|| Error::refused("dirty-source", message).listing(lines))
+            (!lines.is_empty()).then(|| Error::refused(Code::DirtySource, message).listing(lines))
         };
         match self.sources.iter().filter_map(listing).reduce(Error::note) {
             Some(error) if !self.has_consent => {
@@ -71,7 +71,7 @@ impl Service {
             let message = format!(
                 "`--direct` cannot go with {misfit}: one job works in the checkout, as that is"
             );
-            Err(Error::usage("usage", message).hint("leave one of the two out"))
+            Err(Error::usage(Code::Usage, message).hint("leave one of the two out"))
         })
     }
 

@@ -7,7 +7,7 @@ use crate::attachment::Attached;
 use crate::authority::require_right_to_check;
 use crate::config::AgentTable;
 use crate::job::{Job, Order, Spec};
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 /// Far more than any model takes as one message.
 pub const MOST_TASK_BYTES: u64 = 1 << 20;
@@ -97,7 +97,7 @@ impl Service {
             }
             _ => return Ok(()),
         };
-        Err(Error::usage("unenforceable", format!("the fence cannot be lifted: {why}"))
+        Err(Error::usage(Code::Unenforceable, format!("the fence cannot be lifted: {why}"))
             .hint("leave `--no-fence` out"))
     }
 }
@@ -106,10 +106,10 @@ impl Service {
 fn validate_check(launch: &Launch, parent: Option<&Job>) -> Result<()> {
     match &launch.check {
         None if launch.fixes == 0 && launch.check_timeout.is_none() => Ok(()),
-        None => Err(Error::usage("no-check", "there is no check to fix or to time")
+        None => Err(Error::usage(Code::NoCheck, "there is no check to fix or to time")
             .hint("add `--check CMD` or `--check-preset NAME`")),
         Some(_) if launch.fixes > 0 && matches!(launch.work, Work::Command { .. }) => {
-            Err(Error::usage("no-conversation", "a plain command cannot be asked for a fix")
+            Err(Error::usage(Code::NoConversation, "a plain command cannot be asked for a fix")
                 .hint("give an agent a task, or use `--fix 0`"))
         }
         Some(command) => {
@@ -121,11 +121,11 @@ fn validate_check(launch: &Launch, parent: Option<&Job>) -> Result<()> {
 /// Refuses a task or a message, as `what` says, that no agent could take.
 pub(crate) fn check_text(text: &str, what: &str) -> Result<()> {
     if text.trim().is_empty() {
-        return Err(Error::usage("no-task", format!("the {what} is empty"))
+        return Err(Error::usage(Code::NoTask, format!("the {what} is empty"))
             .hint("say what the agent is to do"));
     }
     if text.len() as u64 > MOST_TASK_BYTES {
-        return Err(Error::usage("too-large", format!("the {what} is larger than 1 MiB"))
+        return Err(Error::usage(Code::TooLarge, format!("the {what} is larger than 1 MiB"))
             .hint("put the bulk into a file, and name or attach that"));
     }
     Ok(())

@@ -12,7 +12,7 @@ use withy_trees::{AcceptedLoss, Dirt, Included, Naming, Site, Source, Unsaved};
 use super::{Launch, Work};
 use crate::create::{TreePlan, new_id};
 use crate::job::{Job, Spec};
-use crate::{Error, Placement, Result, Service, check};
+use crate::{Code, Error, Placement, Result, Service, check};
 
 const MOST_JOBS: usize = 10_000;
 /// Each job keeps the task for itself.
@@ -257,7 +257,7 @@ impl Service {
 
 fn check_size(launch: &Launch, specs: &[Spec]) -> Result<()> {
     if launch.attempts == 0 || launch.limit == Some(0) {
-        return Err(Error::usage("usage", "the attempts and the limit must be at least 1"));
+        return Err(Error::usage(Code::Usage, "the attempts and the limit must be at least 1"));
     }
     let jobs = (launch.repos.len().max(1) * specs.len()).saturating_mul(launch.attempts as usize);
     let task = specs.first().map_or(0, |spec| spec.order.text().len());
@@ -268,7 +268,7 @@ fn check_size(launch: &Launch, specs: &[Spec]) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::usage("too-large", problem).hint("split it into several convoys"))
+    Err(Error::usage(Code::TooLarge, problem).hint("split it into several convoys"))
 }
 
 /// Work on a repository and on one inside it could not be landed side by side.
@@ -278,7 +278,7 @@ fn refuse_nesting(roots: &BTreeSet<&Path>) -> Result<()> {
         Some((outer, inner)) => {
             let message =
                 format!("{} is inside the repository {}", inner.display(), outer.display());
-            Err(Error::usage("nested", message).hint("choose one of the two"))
+            Err(Error::usage(Code::Nested, message).hint("choose one of the two"))
         }
         None => Ok(()),
     }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use withy_os::{Child, Exit, Session};
-use withy_trees::{Context, Lease};
+use withy_trees::{IoContext, Lease};
 
 use super::Forge;
 use super::project::Project;
-use crate::{Caller, Error, Result};
+use crate::{Caller, Code, Error, Result};
 
 const LIMIT: Duration = Duration::from_mins(2);
 const MOST_ANSWER_BYTES: usize = 16 << 20;
@@ -59,7 +59,7 @@ impl<'a> Client<'a> {
         let (forge, program) = forges.iter().find_map(locate).ok_or_else(|| {
             let names: Vec<_> = forges.iter().map(|forge| forge.program()).collect();
             Error::failed(
-                "no-forge-program",
+                Code::NoForgeProgram,
                 format!("{} was not found on PATH", names.join(" or ")),
             )
             .hint("install it, and log in with its `auth login`")
@@ -81,11 +81,17 @@ impl<'a> Client<'a> {
         if exit != Exit::Code(0) {
             // The server's own reasons are on the standard output.
             let said = format!("{}\n{}", quote(&stderr), quote(&stdout));
-            return Err(Error::failed("forge", format!("`{name} api` failed: {}", said.trim()))
-                .hint(format!("see `{name} auth status`; `--via` chooses between gh and glab")));
+            return Err(Error::failed(
+                Code::Forge,
+                format!("`{name} api` failed: {}", said.trim()),
+            )
+            .hint(format!("see `{name} auth status`; `--via` chooses between gh and glab")));
         }
         serde_json::from_slice(&stdout).map_err(|error| {
-            Error::failed("forge", format!("the answer of `{name} api` cannot be read: {error}"))
+            Error::failed(
+                Code::Forge,
+                format!("the answer of `{name} api` cannot be read: {error}"),
+            )
         })
     }
 

@@ -14,7 +14,7 @@ use withy_store::TreeRecord;
 use withy_trees::{Expected, Lease, crash};
 
 use crate::launch::check_text;
-use crate::{Error, Result, Service, check};
+use crate::{Code, Error, Result, Service, check};
 use api::{Api, Wording};
 use client::Client;
 use project::Project;
@@ -95,7 +95,9 @@ impl Service {
     ) -> Result<Option<PullRequest>> {
         if tree.is_direct() {
             let message = format!("its work is in {} itself, among yours", tree.source.display());
-            return Err(Error::refused("direct", message).hint("commit and push there, with git"));
+            return Err(
+                Error::refused(Code::Direct, message).hint("commit and push there, with git")
+            );
         }
         self.trees.require_quiet(tree)?;
         let check = self.current_check(tree)?;

@@ -2,7 +2,7 @@
 
 use withy_os::raw::Bytes;
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Project {
@@ -19,7 +19,7 @@ impl Project {
         let found = addresses.iter().find_map(|url| Self::parse(str::from_utf8(url).ok()?));
         found.ok_or_else(|| {
             Error::refused(
-                "no-forge",
+                Code::NoForge,
                 format!("the remote `{remote}` is no project on GitHub or GitLab"),
             )
             .hint("name one that is with `--remote`")

@@ -9,11 +9,11 @@ use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_os::{Activity, Cancel, Child, Exit, Session};
 use withy_store::{Id, TreeRecord};
-use withy_trees::{Context, Likeness};
+use withy_trees::{IoContext, Likeness};
 
 use super::wire::{self, GREETING, PIECE_BYTES, Packed, Refusal, Request, VERSION};
 use crate::config::HostTable;
-use crate::{Error, HOST_COMMAND, Result, Service};
+use crate::{Code, Error, HOST_COMMAND, Result, Service};
 
 /// These come before the user's `~/.ssh/config`, which has the last word on all else.
 const OPTIONS: &[&str] = &[
@@ -71,7 +71,7 @@ impl Line {
             (Ok(version), _) => version,
             (Err(_), Some(Exit::Code(126 | 127))) => {
                 let message = format!("{host} cannot run Withy: {}", line.last_words());
-                return Err(Error::failed("no-withy", message).hint(format!(
+                return Err(Error::failed(Code::NoWithy, message).hint(format!(
                     "install it there, or give its path as `withy` under `[hosts.{host}]`"
                 )));
             }
@@ -84,7 +84,7 @@ impl Line {
                     Some(other) if other != env!("CARGO_PKG_VERSION") => other.to_owned(),
                     _ => {
                         let message = format!("Withy on {host} fails: {}", line.last_words());
-                        return Err(Error::failed("on-host", message));
+                        return Err(Error::failed(Code::OnHost, message));
                     }
                 }
             }
@@ -92,9 +92,8 @@ impl Line {
         };
         if version != VERSION {
             let message = format!("{host} has Withy {version} and this machine has {VERSION}");
-            return Err(
-                Error::failed("version-mismatch", message).hint("install the same version on both")
-            );
+            return Err(Error::failed(Code::VersionMismatch, message)
+                .hint("install the same version on both"));
         }
         Ok(line)
     }
@@ -170,7 +169,7 @@ impl Line {
         for number in 0..shipment.bytes().div_ceil(PIECE_BYTES) {
             let ((), piece) = self.exchange(&Request::Get { offset: number * PIECE_BYTES }, &[])?;
             if piece.is_empty() {
-                return Err(Error::failed("on-host", "its work has arrived in part only"));
+                return Err(Error::failed(Code::OnHost, "its work has arrived in part only"));
             }
             file.write_all(&piece).at("write", &path)?;
         }
@@ -234,7 +233,7 @@ impl Line {
     }
 
     fn unreachable(&self, why: impl std::fmt::Display) -> Error {
-        Error::failed("unreachable", format!("{} cannot be reached: {why}", self.host)).hint(
+        Error::failed(Code::Unreachable, format!("{} cannot be reached: {why}", self.host)).hint(
             "`ssh DESTINATION withy --version` must work without a prompt, so use a key or an ssh agent",
         )
     }
@@ -251,7 +250,7 @@ impl Service {
         self.config.hosts.get(host).ok_or_else(|| {
             let but = if self.config.hosts.is_empty() { "" } else { ", only these" };
             let config = self.caller.config_file.display();
-            Error::usage("unknown-host", format!("the config has no host called `{host}`{but}"))
+            Error::usage(Code::UnknownHost, format!("the config has no host called `{host}`{but}"))
                 .listing(self.hosts())
                 .hint(format!("put `ssh = \"USER@ADDRESS\"` under `[hosts.NAME]` in {config}"))
         })

@@ -25,7 +25,7 @@ use withy_trees::{Diff, Lease};
 
 use crate::config::Config;
 use crate::job::Job;
-use crate::{Error, Report, Result, Service};
+use crate::{Code, Error, Report, Result, Service};
 use courier::{ATTEMPT, Progress, RECONNECTING};
 use line::Line;
 use wire::Request;
@@ -114,7 +114,7 @@ impl Service {
             return self.trees.diff(tree);
         }
         if let Some(trouble) = job.host_trouble.as_deref().filter(|&it| it != RECONNECTING) {
-            return Err(Error::failed("unreachable", trouble)
+            return Err(Error::failed(Code::Unreachable, trouble)
                 .during(format_args!("the changes of {} are unknown", tree.name)));
         }
         let mut line = Line::open(self, &abroad.host)?;
@@ -150,7 +150,7 @@ impl Service {
                 return Ok(job.status.has_ended().then_some(()));
             };
             let name = self.trees.record(id)?.name;
-            Err(Error::failed("unreachable", format!("{name} may still be running: {trouble}"))
+            Err(Error::failed(Code::Unreachable, format!("{name} may still be running: {trouble}"))
                 .note("It is stopped as soon as its host can be reached.")
                 .hint(format!(
                     "if that host is gone for good, `withy rm {} --force` gives the job up",

@@ -13,7 +13,7 @@ use super::{Abroad, Terms};
 use crate::config::AgentTable;
 use crate::create::new_id;
 use crate::profile::Profile;
-use crate::{Error, Launch, Result, Service, Work};
+use crate::{Code, Error, Launch, Result, Service, Work};
 
 /// The connection to the host of a convoy that is being planned.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ impl Service {
         // There it would be outside its fence, its limits on delegation, and its own end.
         self.require_user("start a job on another machine")?;
         if launch.direct {
-            return Err(Error::usage("usage", "`--direct` cannot go with `--host`")
+            return Err(Error::usage(Code::Usage, "`--direct` cannot go with `--host`")
                 .hint("leave one of the two out"));
         }
         let (mut line, scratch) = (Line::open(self, host)?, self.trees.home().scratch()?);

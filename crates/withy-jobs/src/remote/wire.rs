@@ -18,7 +18,7 @@ use crate::check::Run;
 use crate::job::Spec;
 use crate::log::Position;
 use crate::send::Message;
-use crate::{Error, ErrorKind, Report, Turn};
+use crate::{Code, Error, ErrorKind, Hint, Report, Turn, hint};
 
 /// The start of the host's first line, which is the same in every version.
 pub(super) const GREETING: &str = "withy-host ";
@@ -30,7 +30,8 @@ const MOST_FRAME_BYTES: usize = 128 << 20;
 
 /// The codes that mean the same here as on the host. Others would make a front end act on this
 /// machine, as by asking to trust a script.
-const SHARED_CODES: &[&str] = &["busy", "no-agent", "not-ready", "unknown-agent", "unenforceable"];
+const SHARED_CODES: &[Code] =
+    &[Code::Busy, Code::NoAgent, Code::NotReady, Code::UnknownAgent, Code::Unenforceable];
 
 /// Each names its answer. Jobs go by their ids on the host.
 #[derive(Debug, Serialize, Deserialize)]
@@ -167,7 +168,7 @@ pub(super) struct Refusal {
     exit_code: u8,
     code: String,
     message: String,
-    hint: Option<String>,
+    hint: Option<Hint>,
 }
 
 impl From<Error> for Refusal {
@@ -177,20 +178,25 @@ impl From<Error> for Refusal {
             ErrorKind::Usage => 2,
             ErrorKind::Refused => 3,
         };
-        Self { exit_code, code: error.code.into(), message: error.message, hint: error.hint }
+        Self { exit_code, code: error.code.to_string(), message: error.message, hint: error.hint }
     }
 }
 
 impl Refusal {
     pub(super) fn into_error(self, host: &str) -> Error {
-        let code = SHARED_CODES.iter().find(|code| **code == self.code).unwrap_or(&"on-host");
+        let code = self
+            .code
+            .parse()
+            .ok()
+            .filter(|code| SHARED_CODES.contains(code))
+            .unwrap_or(Code::OnHost);
         let message = format!("on {host}: {}", self.message);
         let mut error = match self.exit_code {
             2 => Error::usage(code, message),
             3 => Error::refused(code, message),
             _ => Error::failed(code, message),
         };
-        error.hint = self.hint.map(|hint| format!("on {host}: {hint}"));
+        error.hint = self.hint.map(|hint| hint![format!("on {host}: "), hint]);
         error
     }
 }

@@ -8,7 +8,7 @@ use withy_trees::{Lease, beside};
 
 use super::Runner;
 use crate::job::Order;
-use crate::{Diffstat, Error, Report, Result, Service};
+use crate::{Code, Diffstat, Error, Report, Result, Service};
 
 /// Trying the fence costs as much as a tenth of a short job.
 const TRIAL_HOLDS_FOR: SignedDuration = SignedDuration::from_secs(5);
@@ -55,7 +55,7 @@ impl Runner<'_> {
         match probed.transpose() {
             Ok(fence) => Ok(fence),
             Err(why) if is_required => {
-                Err(Error::failed("no-fence", format!("the job needs the fence, and {why}"))
+                Err(Error::failed(Code::NoFence, format!("the job needs the fence, and {why}"))
                     .hint(if would_nest { "do without `[fence] required`" } else { Fence::REMEDY }))
             }
             Err(why) => {

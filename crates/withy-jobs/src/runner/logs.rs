@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use withy_agents::{Event, Stream};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::Result;
 use crate::activity::{ActivityWriter, Happening};

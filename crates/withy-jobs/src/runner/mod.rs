@@ -19,12 +19,12 @@ use withy_agents::Access;
 use withy_git::Git;
 use withy_os::{Cancel, Mark, Scope, Survivors};
 use withy_store::{EventKind, Id, JobStatus, TreeState};
-use withy_trees::{Checkpoint, Context, Ignored, Lease, Reason, Watch, beside, crash, some_of};
+use withy_trees::{Checkpoint, Ignored, IoContext, Lease, Reason, Watch, beside, crash, some_of};
 
 use crate::control::unproven;
 use crate::job::Spec;
 use crate::send::Message;
-use crate::{Diffstat, Error, Report, Result, Service};
+use crate::{Code, Diffstat, Error, Report, Result, Service};
 use limit::Limit;
 use logs::Logs;
 
@@ -217,7 +217,7 @@ impl Service {
         if self.trees.record(id)?.state == TreeState::Pending {
             return Ok(None);
         }
-        let lost = || Error::failed("no-message", "the job was continued without a message");
+        let lost = || Error::failed(Code::NoMessage, "the job was continued without a message");
         let mut message: Message = store.next_message(id)?.or(fix).ok_or_else(lost)?;
         spec.access = message.access.unwrap_or(spec.access);
         spec.reviewer = message.reviewer.unwrap_or(spec.reviewer);

@@ -7,7 +7,7 @@ use withy_agents::{Turn, Usage, Work};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Interrupted};
 use withy_store::{JobStatus, TreeRecord};
-use withy_trees::{Context, Created, Lease};
+use withy_trees::{Created, IoContext, Lease};
 
 use super::turn::Ending;
 use super::{Runner, agent_config, recap};

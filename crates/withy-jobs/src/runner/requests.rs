@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use withy_agents::{Choice, Decision, Request, Subject};
 use withy_store::{Approval, Id, NewApproval, Question, QuestionOption, Verdict};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::Runner;
 use crate::{Declined, Result};

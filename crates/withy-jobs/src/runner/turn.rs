@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use withy_agents::{Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Usage, Work};
 use withy_os::{Activity, Child, Environment, Fence, Interrupted, Session};
 use withy_store::JobStatus;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::Runner;
 use crate::job::Order;
 use crate::send::Message;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Signals wake the runner at once; this bounds how late a timeout, an answer or a message is seen.
 const TICK: Duration = Duration::from_millis(200);
@@ -93,7 +93,7 @@ impl Runner<'_> {
         let Ok(found) = which::which_in(&launch.program, environment.get("PATH"), cwd) else {
             let message =
                 format!("`{}` was not found, or is not executable", launch.program.display());
-            return Err(Error::failed("no-program", message).hint(hint));
+            return Err(Error::failed(Code::NoProgram, message).hint(hint));
         };
         if withy_os::IS_WINDOWS {
             // There a relative path would count from the runner's own folder.
@@ -149,7 +149,7 @@ impl Runner<'_> {
         self.report.exit_code = child.exit().map(withy_os::Exit::shell_code);
         self.report.answer = outcome.answer;
         self.record_turn(JobStatus::Running, outcome.usage);
-        self.report.error = outcome.failure;
+        self.report.error = outcome.failure.map(Into::into);
         self.limit_resets_at = outcome.limit_resets_at;
         conversed.and(self.withdraw(None))?;
         drained.cannot("read the job's output")?;

@@ -17,7 +17,7 @@ use crate::owned::{Owned, own_branch};
 use crate::provide::Provisions;
 use crate::snapshot::{Fate, Inventory};
 use crate::vault::Vault;
-use crate::{Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, crash};
+use crate::{Code, Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, crash};
 
 const REMOTE: &str = "origin";
 /// Beyond this, the remote is taken to hang.
@@ -65,7 +65,7 @@ impl Trees {
                     }
                     None => "its history",
                 };
-                Err(Error::refused("changed", format!("{what} changed meanwhile"))
+                Err(Error::refused(Code::Changed, format!("{what} changed meanwhile"))
                     .hint("close it again"))
             };
             let removed = self.remove_for(lease, Reason::Close, &Removal::default(), &check_again);
@@ -94,14 +94,14 @@ impl Trees {
         let tip = git.resolve_commit("HEAD")?.unwrap_or_else(|| record.base.clone());
         if record.carried || git.find_unpublished(&tip, CARRY_MESSAGE)?.is_some() {
             return Err(Error::refused(
-                "carried",
+                Code::Carried,
                 "a push would publish the uncommitted changes that it carried",
             )
             .hint(format!("use `withy rm {}`", record.handle())));
         }
         if git.push_urls(REMOTE)?.is_empty() {
             return Err(Error::refused(
-                "no-remote",
+                Code::NoRemote,
                 format!("its repository has no remote `{REMOTE}`"),
             ));
         }
@@ -143,7 +143,7 @@ impl Trees {
         let Some(head) = inventory.head.commit.as_ref().filter(|_| objections.is_empty()) else {
             objections
                 .extend(inventory.head.commit.is_none().then(|| "its HEAD has no commit".into()));
-            return Err(Error::refused("not-clean", "it holds more than its commits")
+            return Err(Error::refused(Code::NotClean, "it holds more than its commits")
                 .listing(objections)
                 .hint(format!(
                     "commit or remove these; or use `withy rm {}`, which saves them",
@@ -186,7 +186,7 @@ impl Trees {
                 publication.iter().find(|(name, oid)| there.get(name) != Some(oid))
             {
                 return Err(Error::failed(
-                    "not-published",
+                    Code::NotPublished,
                     format!("after the push, {REMOTE} does not have {} at {name}", oid.short()),
                 ));
             }

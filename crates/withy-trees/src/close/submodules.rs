@@ -10,7 +10,7 @@ use crate::checkout::Checkout;
 use crate::owned::Owned;
 use crate::provide::ancestors;
 use crate::snapshot::Inventory;
-use crate::{Context, Result, Trees, files, gitlink};
+use crate::{IoContext, Result, Trees, files, gitlink};
 
 impl Trees {
     /// The entries of those submodules that have only committed files, and only commits that their

@@ -15,7 +15,7 @@ use super::{base_pin, birth_pin, lock_reason, new_token};
 use crate::journal::Intent;
 use crate::naming::slug;
 use crate::owned::{Owned, TOKEN_FILE};
-use crate::{Context, Error, Lease, Naming, Result, Source, Trees, crash, files, gitlink};
+use crate::{Code, Error, IoContext, Lease, Naming, Result, Source, Trees, crash, files, gitlink};
 
 const LOCK_FILE: &str = "locked";
 
@@ -71,7 +71,7 @@ impl Trees {
         if real_path(foundling.path).at("find", foundling.path)? != path {
             let message = format!("it is only a part of {}", path.display());
             return Err(
-                Error::usage("not-a-worktree", message).hint("name a worktree's top folder")
+                Error::usage(Code::NotAWorktree, message).hint("name a worktree's top folder")
             );
         }
         let admin = linked_admin(&repository)?;
@@ -81,20 +81,20 @@ impl Trees {
         let git = self.git.in_worktree(&admin, path);
         let head = git.head()?;
         let commit = head.commit.ok_or_else(|| {
-            Error::usage("no-commits", "its branch has no commits yet").hint("make a first one")
+            Error::usage(Code::NoCommits, "its branch has no commits yet").hint("make a first one")
         })?;
         let branch = head.branch.map(|branch| side_branch(&branch, &git, repo)).transpose()?;
         let source = Source::at_root(self.source_for(&repository, foundling.here)?);
         let fork = git.merge_base(&commit, &self.pin_base(&source, foundling.base)?)?;
         let base = fork.ok_or_else(|| {
             let other = foundling.base.unwrap_or("the source's HEAD");
-            Error::usage("unknown-base", format!("it has no commit in common with {other}"))
+            Error::usage(Code::UnknownBase, format!("it has no commit in common with {other}"))
                 .hint("give `--base` the branch or commit that its work starts from")
         })?;
 
         let id = Id::random().cannot("make an id")?;
         let name = foundling.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
-            Error::usage("usage", "its folder's name is no use for a tree").hint("add `--name`")
+            Error::usage(Code::Usage, "its folder's name is no use for a tree").hint("add `--name`")
         })?;
         let mut record = TreeRecord::pending(id, name, &source.repository, path.into(), base);
         record.branch = branch;
@@ -105,7 +105,7 @@ impl Trees {
     fn require_unclaimed(&self, path: &Path, admin: &Path) -> Result<()> {
         let mut known = self.store.trees_at(path)?.into_iter();
         if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
-            let error = Error::refused("already-owned", format!("it is the tree {}", tree.name));
+            let error = Error::refused(Code::AlreadyOwned, format!("it is the tree {}", tree.name));
             return Err(match self.observe(&tree) {
                 TreeState::Missing => error.hint("that tree is missing; run `withy doctor`"),
                 _ => error,
@@ -114,7 +114,7 @@ impl Trees {
         let lock = admin.join(LOCK_FILE);
         // To unlock it is how the user says that its home is gone.
         if files::exists(&admin.join(TOKEN_FILE))? && files::exists(&lock)? {
-            return Err(Error::refused("already-owned", "Withy has made or adopted it before").hint(
+            return Err(Error::refused(Code::AlreadyOwned, "Withy has made or adopted it before").hint(
                 "it may belong to another WITHY_HOME; if it was moved, run `withy doctor` in it; \
                  if its home is gone, run `git worktree unlock` on it first",
             ));
@@ -126,27 +126,31 @@ impl Trees {
             "" => "it is locked".into(),
             reason => format!("it is locked: {reason}"),
         };
-        Err(Error::refused("locked", message)
+        Err(Error::refused(Code::Locked, message)
             .hint("if whoever locked it is done with it, run `git worktree unlock` on it"))
     }
 
     /// Refuses a folder that would go with another tree, or take along what is not its own.
     fn require_apart(&self, path: &Path, repo: &Path) -> Result<()> {
         let refuse = |message: String| {
-            Err(Error::refused("nested", message).hint("move it with `git worktree move` first"))
+            Err(Error::refused(Code::Nested, message)
+                .hint("move it with `git worktree move` first"))
         };
         let root = real_path(&self.trees_root()).unwrap_or_else(|_| self.trees_root());
         let places =
             [(repo, "its repository"), (self.home.path(), "Withy's home"), (&root, "the trees")];
         if let Some((_, what)) = places.iter().find(|(place, _)| place.starts_with(path)) {
-            return Err(Error::refused("nested", format!("it holds {what}")));
+            return Err(Error::refused(Code::Nested, format!("it holds {what}")));
         }
         for tree in self.store.live_trees()?.iter().filter(|tree| !tree.is_direct()) {
             if path.starts_with(&tree.path) {
                 return refuse(format!("it is inside the tree {}, and goes with that", tree.name));
             } else if tree.path.starts_with(path) {
-                return Err(Error::refused("nested", format!("it holds the tree {}", tree.name))
-                    .hint("remove that one first"));
+                return Err(Error::refused(
+                    Code::Nested,
+                    format!("it holds the tree {}", tree.name),
+                )
+                .hint("remove that one first"));
             }
         }
         let admins = repo.join("worktrees");
@@ -155,7 +159,7 @@ impl Trees {
             admins.filter_map(|admin| real_path(&gitlink::registered_folder(&admin.path())?).ok());
         if let Some(other) = others.find(|other| other != path && other.starts_with(path)) {
             return Err(Error::refused(
-                "nested",
+                Code::Nested,
                 format!("it holds the worktree {}", other.display()),
             )
             .hint("move that one out with `git worktree move` first"));
@@ -187,7 +191,7 @@ impl Trees {
                 return Ok(());
             }
         }
-        Err(Error::refused("name-taken", format!("this repository has a tree {}", record.name))
+        Err(Error::refused(Code::NameTaken, format!("this repository has a tree {}", record.name))
             .hint("give `--name` another"))
     }
 
@@ -256,14 +260,17 @@ fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
     let (path, worktrees) = (checkout.root(), checkout.common_dir.join("worktrees"));
     let admin = gitlink::git_dir_of(path).and_then(|admin| real_path(&admin).ok());
     let Some(admin) = admin.filter(|admin| admin.parent() == Some(&worktrees)) else {
-        return Err(Error::refused("main-checkout", "it is a repository, not a linked worktree")
-            .hint("`git worktree list` shows the linked ones, after the first line"));
+        return Err(Error::refused(
+            Code::MainCheckout,
+            "it is a repository, not a linked worktree",
+        )
+        .hint("`git worktree list` shows the linked ones, after the first line"));
     };
     let registered = gitlink::registered_folder(&admin);
     if registered.as_ref().and_then(|folder| real_path(folder).ok()).as_deref() != Some(path) {
         let place = registered.unwrap_or(admin);
         let message = format!("git knows this worktree as {}", place.display());
-        return Err(Error::refused("unlinked", message)
+        return Err(Error::refused(Code::Unlinked, message)
             .hint("if it was moved, not copied, run `git worktree repair` in it"));
     }
     Ok(admin)
@@ -276,7 +283,7 @@ fn side_branch(branch: &Bytes, git: &Git, repo: &Path) -> Result<String> {
     let hint = "switch it to a branch of its own first";
     let Some(short) = short else {
         let message = format!("Withy cannot keep a branch called {branch}");
-        return Err(Error::usage("bad-branch", message).hint(hint));
+        return Err(Error::usage(Code::BadBranch, message).hint(hint));
     };
     let git = git.in_git_dir(repo);
     if ["main", "master"].contains(&short)
@@ -284,7 +291,7 @@ fn side_branch(branch: &Bytes, git: &Git, repo: &Path) -> Result<String> {
         || git.default_branch("origin")?.as_deref() == Some(short)
     {
         let message = format!("it is on {short}, the repository's main branch");
-        return Err(Error::refused("main-checkout", message).hint(hint));
+        return Err(Error::refused(Code::MainCheckout, message).hint(hint));
     }
     Ok(short.into())
 }

@@ -9,7 +9,7 @@ use withy_os::Dir;
 use super::NewTree;
 use crate::checkout::Checkout;
 use crate::inspect::{add_staged, as_too_large};
-use crate::{Context, Error, Result, Trees};
+use crate::{Code, Error, IoContext, Result, Trees};
 
 pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
 
@@ -19,7 +19,7 @@ impl Trees {
     pub fn carry(&self, new: &mut NewTree) -> Result<Vec<String>> {
         let Some(root) = &new.source.repository.work_tree else {
             return Err(Error::usage(
-                "nothing-to-carry",
+                Code::NothingToCarry,
                 "a bare repository has no uncommitted changes",
             )
             .hint("leave `--carry` out"));
@@ -31,7 +31,7 @@ impl Trees {
         let unmerged = survey.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
         let Some(head) = survey.status.head.commit.as_ref().filter(|_| unmerged.is_empty()) else {
             return Err(Error::refused(
-                "source-busy",
+                Code::SourceBusy,
                 "the source has unresolved conflicts, or no commit",
             )
             .listing(unmerged)
@@ -49,7 +49,7 @@ impl Trees {
             Merge::Clean(tree) => tree,
             Merge::Conflicts(paths) => {
                 return Err(Error::refused(
-                    "conflict",
+                    Code::Conflict,
                     "your uncommitted changes conflict with the base in",
                 )
                 .listing(paths)

@@ -12,7 +12,7 @@ use withy_os::raw::Bytes;
 use withy_os::split_path;
 
 use crate::provide::ancestors;
-use crate::{Context, Error, Result, Source, Trees, files};
+use crate::{Code, Error, IoContext, Result, Source, Trees, files};
 
 /// The folders that a tree is limited to; without any, it has all files. As in git's cone mode, it
 /// also has the files directly in each folder above them.
@@ -45,7 +45,7 @@ impl Trees {
                 _ => {
                     let message =
                         format!("the base has no folder {}", Bytes::from(given.as_path()));
-                    return Err(Error::usage("unknown-folder", message)
+                    return Err(Error::usage(Code::UnknownFolder, message)
                         .hint("`--sparse` takes a tracked folder"));
                 }
             };

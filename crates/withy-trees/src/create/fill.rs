@@ -14,7 +14,7 @@ use crate::provide::{Provisions, Selection};
 use crate::snapshot::{Newborn, Scan, Walk};
 use crate::spare::Leftovers;
 use crate::spare::Spare;
-use crate::{Context, Lease, Result, Trees, crash, files};
+use crate::{IoContext, Lease, Result, Trees, crash, files};
 
 /// What a creation has secured before it makes anything.
 #[derive(Debug)]

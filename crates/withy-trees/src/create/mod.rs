@@ -29,7 +29,9 @@ pub(crate) use weight::Weight;
 use crate::journal::Intent;
 use crate::owned::admin_path;
 use crate::provide::{Included, Selection};
-use crate::{Context, Error, ErrorKind, Lease, Naming, Removal, Result, Source, Trees, crash};
+use crate::{
+    Code, Error, ErrorKind, IoContext, Lease, Naming, Removal, Result, Source, Trees, crash,
+};
 use fill::Supplies;
 
 /// Beyond this, a filter or a remote is taken to hang.
@@ -125,7 +127,7 @@ impl Trees {
         let (store, record) = (&self.store, self.record(lease.id())?);
         if record.state.is_gone() && store.has_tree(&record.repo, &record.name, false)? {
             let message = format!("another tree is called {} by now", record.name);
-            return Err(Error::refused("name-taken", message).hint("remove that one first"));
+            return Err(Error::refused(Code::NameTaken, message).hint("remove that one first"));
         }
         if record.state == TreeState::Incomplete && record.proof.is_some() {
             self.remove(lease, &Removal { discard: true, ..Removal::default() })?;
@@ -168,7 +170,7 @@ impl Trees {
             Ok(Created { tree: self.record(&record.id)?, notes })
         });
         ready.map_err(|error| match self.git.cancel().check() {
-            Ok(()) if error.code != "survivors" => self.take_away(lease, &record, token, error),
+            Ok(()) if error.code != Code::Survivors => self.take_away(lease, &record, token, error),
             _ => self.leave_incomplete(&record, token, error),
         })
     }

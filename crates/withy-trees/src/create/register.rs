@@ -11,7 +11,7 @@ use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
 use crate::land::Base;
 use crate::owned::TOKEN_FILE;
-use crate::{Context, Error, Result, Trees, crash, gitlink};
+use crate::{Code, Error, IoContext, Result, Trees, crash, gitlink};
 
 impl Trees {
     /// Makes a locked worktree with no files, and pins its base. Gives its admin directory.
@@ -31,7 +31,7 @@ impl Trees {
         git.add_worktree(&record.path, branch, &record.base, &lock_reason(&record.name, token))?;
         crash::point("create.registered");
         find_admin(record, token)
-            .ok_or_else(|| Error::failed("git", "git did not register the tree"))
+            .ok_or_else(|| Error::failed(Code::Git, "git did not register the tree"))
     }
 
     /// Records that the folder at the tree's path and `admin` belong together, and to Withy.

@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
 use super::{Cone, Weight};
-use crate::{Context, Result, Trees, files};
+use crate::{IoContext, Result, Trees, files};
 
 /// A checkout that may have submodules, and its counterpart in the source.
 struct Superproject {

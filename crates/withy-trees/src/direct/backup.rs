@@ -14,7 +14,7 @@ use withy_store::TreeRecord;
 use super::ledger::{self, Moment};
 use crate::error::listed;
 use crate::snapshot::{Scan, Walk};
-use crate::{Context, Home, Result, Trees, crash, files};
+use crate::{Home, IoContext, Result, Trees, crash, files};
 
 /// Stands for the repository among the unsaved paths.
 pub(super) const NAME: &[u8] = b".git";

@@ -14,7 +14,7 @@ use withy_os::{Cancel, Dir};
 
 use super::Place;
 use super::change::Change;
-use crate::{Context, Error, Home, Result, crash, files};
+use crate::{Code, Error, Home, IoContext, Result, crash, files};
 
 /// For an editor or a prompt to let go of the index.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -40,7 +40,8 @@ pub(super) fn switch(
         install(&place.git_dir, &new, seen.as_deref()).at("write", &real)
     };
     let installed = Cancel::default().within(PATIENCE).poll(|| Ok(attempt()?.then_some(())));
-    installed.map_err(|error: Error| if error.code == "timed-out" { locked(place) } else { error })
+    installed
+        .map_err(|error: Error| if error.code == Code::TimedOut { locked(place) } else { error })
 }
 
 pub(super) fn require_unlocked(place: &Place) -> Result<()> {
@@ -48,7 +49,7 @@ pub(super) fn require_unlocked(place: &Place) -> Result<()> {
 }
 
 fn locked(place: &Place) -> Error {
-    Error::refused("source-busy", format!("{} exists", place.git_dir.join(LOCK).display()))
+    Error::refused(Code::SourceBusy, format!("{} exists", place.git_dir.join(LOCK).display()))
         .hint("wait for the other git process, or remove that file if there is none")
 }
 

@@ -37,7 +37,7 @@ pub use turn::EndedTurn;
 pub use unsaved::{AcceptedLoss, Unsaved, save_before_check};
 
 use crate::checkout::Checkout;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// What in a git directory belongs to a merge, rebase, cherry-pick or revert that is under way.
 pub(crate) const OPERATION_FILES: &[&str] = &[
@@ -68,7 +68,7 @@ impl Place {
         let path = record.source.clone();
         let gone = || {
             let message = format!("{} is no longer the source's checkout", path.display());
-            Error::refused("source-missing", message).hint("if it was moved, move it back")
+            Error::refused(Code::SourceMissing, message).hint("if it was moved, move it back")
         };
         let dir = Dir::open(&path).map_err(|_| gone())?;
         match git.discover(&path) {

@@ -20,7 +20,7 @@ use crate::checkout::some_of;
 use crate::provide::ancestors;
 use crate::snapshot::{Listing, Version};
 use crate::vault::Vault;
-use crate::{Context, Error, Home, Result, Trees, files};
+use crate::{Code, Error, Home, IoContext, Result, Trees, files};
 
 /// An undo in the journal, or the undoing of one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -123,7 +123,7 @@ impl Trees {
         if !changed.is_empty() {
             let (handle, snapshot) = (record.handle(), &course.ends[1].snapshot);
             return Err(Error::refused(
-                "moved-on",
+                Code::MovedOn,
                 "these files were edited, staged or committed since",
             )
             .listing(changed)
@@ -166,7 +166,7 @@ impl Trees {
         vault: &Vault,
     ) -> Result<State> {
         let snapshot = self.find_snapshot(&record.id, &moment.snapshot)?.ok_or_else(|| {
-            Error::failed("no-snapshot", format!("the snapshot {} has expired", moment.snapshot))
+            Error::failed(Code::NoSnapshot, format!("the snapshot {} has expired", moment.snapshot))
         })?;
         let manifest = self.manifest(&snapshot, vault)?;
         let mut operation = Listing::of_admin(&manifest);
@@ -209,7 +209,8 @@ fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
         return Ok(([now.clone(), now], None));
     }
     let refuse = |what: String| {
-        Err(Error::refused("moved-on", what).hint("use `git revert` or `git cherry-pick` instead"))
+        Err(Error::refused(Code::MovedOn, what)
+            .hint("use `git revert` or `git cherry-pick` instead"))
     };
     if course.steps.iter().flatten().any(|moment| moment.late.has_head_moved) {
         return refuse("HEAD has moved between the end of its turn and the saving of that".into());
@@ -242,7 +243,7 @@ fn require_same_operation(place: &Place, switch: &Switch) -> Result<()> {
     let Some(operation) = place.git.operation(&place.git_dir)? else { return Ok(()) };
     if switch.is_empty() || !switch.edited(&git_dir)?.is_empty() {
         let message = format!("{} is in the middle of {operation}", place.path.display());
-        return Err(Error::refused("source-busy", message).hint("finish or abort that first"));
+        return Err(Error::refused(Code::SourceBusy, message).hint("finish or abort that first"));
     }
     Ok(())
 }

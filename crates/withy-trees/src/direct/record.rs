@@ -5,7 +5,7 @@ use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
 use super::ledger::{Ledger, Turn};
 use crate::owned::{require_finished, require_no_quarantine};
-use crate::{Error, Lease, Preview, Removal, Removed, Result, Trees};
+use crate::{Code, Error, Lease, Preview, Removal, Removed, Result, Trees};
 
 impl Trees {
     /// Takes a direct job off the list.
@@ -41,7 +41,7 @@ impl Trees {
         if removal.discard && has_work(Ledger::read(&self.home, &record.id)?) {
             let (name, handle, source) = (&record.name, record.handle(), record.source.display());
             let message = format!("{name} was not discarded: its work is in {source} itself");
-            return Err(Error::refused("direct", message).hint(format!(
+            return Err(Error::refused(Code::Direct, message).hint(format!(
                 "`withy apply {handle} --undo` takes it back; `withy rm {handle}` keeps it, and \
                  takes the job off the list"
             )));
@@ -61,7 +61,7 @@ impl Trees {
                 "{name} works in {} itself, which no restore overwrites",
                 record.source.display()
             );
-            return Err(Error::refused("direct", message).hint(format!(
+            return Err(Error::refused(Code::Direct, message).hint(format!(
                 "`withy apply {handle} --undo` takes its work back; with `--as NEW`, a snapshot \
                  becomes a tree of its own"
             )));
@@ -70,13 +70,13 @@ impl Trees {
         if ledger.turns.is_empty() && ledger.open.is_none() {
             let message =
                 format!("{name} was not restored: it never ran, or its snapshots have expired");
-            return Err(Error::failed("no-snapshot", message));
+            return Err(Error::failed(Code::NoSnapshot, message));
         }
         self.store.transaction(|| {
             if let Some(other) = self.live_namesake(record)? {
                 let message =
                     format!("{name} was not restored: the tree {} has its name now", other.id);
-                return Err(Error::refused("name-taken", message).hint("remove that one first"));
+                return Err(Error::refused(Code::NameTaken, message).hint("remove that one first"));
             }
             self.lease_ports(&record.id)?;
             self.store.set_removal(&record.id, None)?;
@@ -90,7 +90,7 @@ impl Trees {
 /// The refusal of all that is only for a tree of Withy's.
 pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
     let (name, handle, source) = (&record.name, record.handle(), record.source.display());
-    Error::refused("direct", format!("{name} works in {source} itself, and has no tree"))
+    Error::refused(Code::Direct, format!("{name} works in {source} itself, and has no tree"))
         .hint(format!("use git there; `withy apply {handle} --undo` takes its work back"))
 }
 
@@ -98,7 +98,7 @@ pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
 pub(crate) fn require_forkable(record: &TreeRecord) -> Result<()> {
     if record.is_direct() && RefFormat::of(&record.repo) == RefFormat::Tables {
         let message = "the snapshot of a source with a reftable cannot become a tree";
-        return Err(Error::refused("direct", message));
+        return Err(Error::refused(Code::Direct, message));
     }
     Ok(())
 }

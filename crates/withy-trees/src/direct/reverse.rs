@@ -13,17 +13,17 @@ use super::{Place, has_no_tree, index};
 use crate::journal::Intent;
 use crate::owned::require_no_quarantine;
 use crate::{
-    Applied, Context, Error, Ignored, Landing, LandingMode, Lease, Reason, Result, Trees, crash,
-    files,
+    Applied, Code, Error, Ignored, IoContext, Landing, LandingMode, Lease, Reason, Result, Trees,
+    crash, files,
 };
 
 impl Trees {
     pub(crate) fn undo_direct(&self, lease: &Lease, record: &TreeRecord) -> Result<Landing> {
         let name = &record.name;
         let undone = self.reverse(lease, record, true);
-        undone
-            .map_err(|error| error.during(format_args!("{name} was not undone")))?
-            .ok_or_else(|| Error::failed("nothing-to-undo", format!("{name} has no work to undo")))
+        undone.map_err(|error| error.during(format_args!("{name} was not undone")))?.ok_or_else(
+            || Error::failed(Code::NothingToUndo, format!("{name} has no work to undo")),
+        )
     }
 
     /// Its work is in the source already, unless it has been taken back.
@@ -73,7 +73,7 @@ impl Trees {
         })?;
         crash::point("reverse.intent");
         let notes = self.carry_out_reversal(lease, record, place, &reversal).map_err(|error| {
-            Error::failed("unfinished", error.message)
+            Error::failed(Code::Unfinished, error.message)
                 .hint("any later withy command will finish this")
         })?;
         landing.notes.extend(notes);

@@ -16,7 +16,7 @@ use crate::land::{Paths, Side, Swap};
 use crate::provide::ancestors;
 use crate::snapshot::Version;
 use crate::vault::Vault;
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// A switch whose files are kept aside in both versions. The wanted one is [`Side::Before`].
 #[derive(Debug, Clone, Serialize, Deserialize)]

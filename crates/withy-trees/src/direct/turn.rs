@@ -20,7 +20,7 @@ use crate::journal::Intent;
 use crate::provide::ancestors;
 use crate::snapshot::Listing;
 use crate::vault::Vault;
-use crate::{Context, Error, Ignored, Lease, Reason, Result, Snapshot, Trees, crash};
+use crate::{Code, Error, Ignored, IoContext, Lease, Reason, Result, Snapshot, Trees, crash};
 
 /// The end of a direct job's turn.
 #[derive(Debug, Default)]
@@ -171,7 +171,7 @@ impl Trees {
                 _ => continue,
             };
             let message = format!("the direct job {name} {what} in {source}");
-            return Err(Error::refused("source-busy", message).hint(hint));
+            return Err(Error::refused(Code::SourceBusy, message).hint(hint));
         }
         Ok(())
     }
@@ -302,7 +302,7 @@ fn is_built_on(git: &Git, turns: &[Turn], now: &View) -> Result<bool> {
 fn changed_since_launch(record: &TreeRecord) -> Error {
     let source = record.source.display();
     Error::failed(
-        "source-changed",
+        Code::SourceChanged,
         format!("{source} has changed since the launch, so nothing ran"),
     )
     .hint("look at it, and launch the job again")

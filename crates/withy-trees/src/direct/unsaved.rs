@@ -11,7 +11,8 @@ use withy_store::{Id, TreeRecord};
 use super::{backup, ledger};
 use crate::provide::ancestors;
 use crate::{
-    Context, Dropped, DroppedKind, Error, Home, Ignored, Lease, Reason, Result, Trees, files,
+    Code, Dropped, DroppedKind, Error, Home, Ignored, IoContext, Lease, Reason, Result, Trees,
+    files,
 };
 
 /// More paths than this are named by their folders.
@@ -77,7 +78,7 @@ impl Unsaved {
             "these files of {} exceed the snapshot budget, so no undo could bring them back",
             root.display()
         );
-        Err(Error::refused("unsaved", message)
+        Err(Error::refused(Code::Unsaved, message)
             .listing(named.iter().map(|(path, bytes)| format!("{}  {path}", ByteSize(*bytes))))
             .hint(format!(
                 "raise `[snapshots] ignored-budget` in the config; or, to take that risk, repeat \
@@ -112,7 +113,7 @@ impl AcceptedLoss {
                 || !names.into_iter().all(|name| matches!(name, Component::Normal(_)))
             {
                 let message = format!("`{}` names nothing inside the checkout", path.display());
-                return Err(Error::usage("usage", message)
+                return Err(Error::usage(Code::Usage, message)
                     .hint("give the path from the top of the checkout, as Withy lists it"));
             }
             self.0.push(plain.as_path().into());

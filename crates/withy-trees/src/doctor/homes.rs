@@ -10,7 +10,7 @@ use super::locate::places_in_this_home;
 use super::relink::relink;
 use super::{Doctor, Finding};
 use crate::trash::Trash;
-use crate::{Context, Result, Trees};
+use crate::{IoContext, Result, Trees};
 
 impl Doctor<'_> {
     /// Finds the places of removed trees, queued jobs and trash that are in a former home.

@@ -8,7 +8,7 @@ use withy_store::TreeRecord;
 use super::{Doctor, Finding};
 use crate::owned::own_branch;
 use crate::remove::lasting_occupants;
-use crate::{Context, Error, Result, files};
+use crate::{Code, Error, IoContext, Result, files};
 
 /// A git in another checkout may lock a tree's refs too, but only for a moment.
 const MIN_REF_LOCK_AGE: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ fn require_deserted(record: &TreeRecord) -> Result<()> {
     match lasting_occupants(&record.path, &spared)? {
         occupants if occupants.is_empty() => Ok(()),
         occupants => {
-            Err(Error::refused("in-use", "processes are working in it").listing(occupants))
+            Err(Error::refused(Code::InUse, "processes are working in it").listing(occupants))
         }
     }
 }

@@ -22,7 +22,7 @@ use withy_store::{EventKind, Id, TreeRecord};
 
 pub(crate) use remains::remove_remains;
 
-use crate::{Error, Expected, Fingerprint, Lease, Result, Trees};
+use crate::{Code, Error, Expected, Fingerprint, Hint, Lease, Result, Trees};
 
 /// How long a mend waits for another command, or a chore, to be done with a tree.
 const LEASE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,7 +35,7 @@ pub struct Finding {
     pub kind: &'static str,
     pub tree: Option<Id>,
     pub message: String,
-    pub hint: Option<String>,
+    pub hint: Option<Hint>,
     /// What is true can be proven, so `doctor --yes` can mend it.
     pub mendable: bool,
     pub mended: bool,
@@ -77,7 +77,7 @@ impl Finding {
         }
     }
 
-    pub fn hint(self, hint: impl Into<String>) -> Self {
+    pub fn hint(self, hint: impl Into<Hint>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }
 
@@ -119,7 +119,9 @@ impl Trees {
         let mut doctor = Doctor { trees: self, here, mends, expected, findings, found_folders };
         let damage = self.store.damage()?.into_iter();
         doctor.findings.extend(
-            damage.map(|line| Finding::new("damaged-database", line).hint(crate::error::REBUILD)),
+            damage.map(|line| {
+                Finding::new("damaged-database", line).hint(crate::error::rebuild_hint())
+            }),
         );
         let lost = doctor.find_lost_records()?;
         let moved = doctor.find_moved_sources()?;
@@ -156,7 +158,8 @@ impl Doctor<'_> {
     /// Without a recovery, which may be just what cannot succeed until something is mended.
     fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
         let trees = self.trees;
-        let busy = || Error::refused("busy", "it is in use").hint("try again when that has ended");
+        let busy =
+            || Error::refused(Code::Busy, "it is in use").hint("try again when that has ended");
         let take = || match trees.try_bare_lease(id)? {
             // A runner has it for as long as its job takes.
             None if trees.store.jobs_under_way()?.contains(id) => Err(busy()),
@@ -167,7 +170,7 @@ impl Doctor<'_> {
             lease => Ok(lease),
         };
         let lease = trees.git.cancel().within(LEASE_TIMEOUT).poll(take);
-        lease.map_err(|error| if error.code == "timed-out" { busy() } else { error })
+        lease.map_err(|error| if error.code == Code::TimedOut { busy() } else { error })
     }
 
     fn find_interrupted(&mut self) -> Result<()> {

@@ -12,7 +12,7 @@ use super::remains::{lost_and_found, recover_worktree};
 use super::{Doctor, Finding};
 use crate::owned::{TOKEN_FILE, admin_path};
 use crate::trash::Trash;
-use crate::{Context, Error, Result, files, gitlink};
+use crate::{Code, Error, IoContext, Result, files, gitlink};
 
 impl Doctor<'_> {
     /// Reports trash that could not be emptied. With `--yes`, it is tried again first.
@@ -28,12 +28,12 @@ impl Doctor<'_> {
                     .err()
             } else {
                 let last = store.events(&id)?.pop().filter(|last| last.kind == EventKind::Kept);
-                last.map(|last| Error::failed("trash", last.text))
+                last.map(|last| Error::failed(Code::Trash, last.text))
             };
             let Some(problem) = problem else { continue };
             // `rm` would take the live tree instead. Emptying stops at the first folder that stays.
             let displaced = store.trash_of::<Trash>(&id)?.into_iter().next().filter(|trash| {
-                !record.state.is_gone() && problem.code != "in-use" && trash.holds_the_tree()
+                !record.state.is_gone() && problem.code != Code::InUse && trash.holds_the_tree()
             });
             let finding = Finding { tree: Some(id), ..Finding::of("trash", problem) };
             match displaced {
@@ -52,7 +52,7 @@ impl Doctor<'_> {
         finding.message += &format!("\nIts files are yours to keep, in {}.", place.display());
         self.mendable(finding, || {
             if !trash.holds_the_tree() {
-                return Err(Error::refused("changed", "it changed meanwhile"));
+                return Err(Error::refused(Code::Changed, "it changed meanwhile"));
             }
             if place != folder {
                 files::create_parent(place).and_then(|()| files::rename(folder, place))?;
@@ -133,7 +133,7 @@ impl Doctor<'_> {
             self.mendable(Finding::about(record, "orphaned", what), || {
                 let _administering = trees.administer(&trees.git, &record.repo)?;
                 if !is_stale() || trees.store.trees_with_intent()?.contains(&record.id) {
-                    return Err(Error::refused("changed", "it changed meanwhile"));
+                    return Err(Error::refused(Code::Changed, "it changed meanwhile"));
                 }
                 let name = withy_os::random_name(8).cannot("make a name")?;
                 let aside = record.repo.join(format!("withy-lost+found/{}-{name}", record.name));

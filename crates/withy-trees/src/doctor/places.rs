@@ -14,7 +14,7 @@ use super::relink::relink;
 use super::{Doctor, Finding};
 use crate::create::lock_reason;
 use crate::owned::{TOKEN_FILE, admin_path, has_token};
-use crate::{Context, Result, files, gitlink};
+use crate::{IoContext, Result, files, gitlink};
 
 /// The commits that have been found in their repositories. Most trees share theirs with others.
 type Bases = HashSet<(PathBuf, Oid)>;

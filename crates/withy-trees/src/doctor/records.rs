@@ -4,7 +4,7 @@ use withy_store::{Id, Name, TreeRecord, TreeState};
 
 use super::locate::locate;
 use super::{Doctor, Finding};
-use crate::{Error, Reason, Result, Trees};
+use crate::{Code, Error, Reason, Result, Trees};
 
 impl Trees {
     /// An error that points to `doctor`, if the home has trees that the database lacks.
@@ -27,7 +27,7 @@ impl Trees {
                 "the database has lost {many} trees or jobs; `withy doctor --yes` brings them back"
             ),
         };
-        Ok(Some(Error::failed("lost-record", message)))
+        Ok(Some(Error::failed(Code::LostRecord, message)))
     }
 }
 
@@ -103,7 +103,7 @@ pub(super) fn free_name(trees: &Trees, record: &TreeRecord) -> Result<Name> {
     }
     let longer = format!("{}-{}", record.name, record.id).parse();
     let name = longer.or_else(|_| record.id.as_str().parse());
-    name.map_err(|_| Error::failed("name-taken", "another tree has its name now"))
+    name.map_err(|_| Error::failed(Code::NameTaken, "another tree has its name now"))
 }
 
 /// The trees that have a folder in the home, and no record.

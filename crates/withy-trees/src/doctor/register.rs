@@ -18,7 +18,7 @@ use crate::land::Base;
 use crate::owned::{TOKEN_FILE, own_branch};
 use crate::snapshot::{Birth, backup};
 use crate::vault::Vault;
-use crate::{Context, Error, Result, Trees, crash, files};
+use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 /// How far back the commit that is nearest to a lost base is looked for.
 const MAX_CANDIDATES: usize = 256;
@@ -26,7 +26,7 @@ const MAX_CANDIDATES: usize = 256;
 /// Each step can be repeated. The token comes last, so that an interrupted mend is found again.
 pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
     if trees.record(&record.id)? != *record || !is_the_tree(&record.path, proof) {
-        return Err(Error::refused("changed", "it changed meanwhile"));
+        return Err(Error::refused(Code::Changed, "it changed meanwhile"));
     }
     let git = trees.git.in_git_dir(&record.repo);
     // Before anything is pinned again: with that ref, it is the repository that it was.
@@ -105,7 +105,7 @@ fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> 
     }
     nearest.map(|(_, commit)| commit).ok_or_else(|| {
         let message = format!("{} has nothing in common with it", record.source.display());
-        Error::failed("missing-objects", message)
+        Error::failed(Code::MissingObjects, message)
     })
 }
 
@@ -148,7 +148,7 @@ fn add_admin(
     let scratch = trees.home.scratch()?;
     let folder = scratch.join(record.name.as_str());
     git.add_worktree(&folder, None, head, &reason)?;
-    git_dir_of(&folder).ok_or_else(|| Error::failed("git", "git did not register the tree"))
+    git_dir_of(&folder).ok_or_else(|| Error::failed(Code::Git, "git did not register the tree"))
 }
 
 /// Puts the tree on its branch, at `head`. It stays detached if that is in use or has other commits.

@@ -9,7 +9,7 @@ use super::locate::is_the_tree;
 use crate::owned::{admin_path, has_token};
 use crate::snapshot::{Scan, Walk};
 use crate::vault::Vault;
-use crate::{Context, Error, Result, Trees, gitlink};
+use crate::{Code, Error, IoContext, Result, Trees, gitlink};
 
 /// Makes the record, the tree and its git data agree on the places and the proof in `now`. The
 /// record comes last, so that an interrupted mend is found again.
@@ -21,7 +21,7 @@ pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Resul
     if (stored.state, &stored.proof) != (was.state, &was.proof)
         || (now.path != was.path && live.is_some() && present.is_none())
     {
-        return Err(Error::refused("changed", "it changed meanwhile"));
+        return Err(Error::refused(Code::Changed, "it changed meanwhile"));
     }
     if let Some(proof) = present.filter(|proof| has_token(&admin_path(now, proof), proof)) {
         link(trees, now, proof)?;

@@ -14,7 +14,7 @@ use crate::create::{CARRY_MESSAGE, base_pin, lock_reason, new_token};
 use crate::land::Base;
 use crate::owned::{TOKEN_FILE, admin_path, has_token};
 use crate::trash::Trash;
-use crate::{Context, Error, Lease, Result, Trees, crash, files};
+use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
 
 /// Asked before a step that only `--force` allows.
 type Accepts<'a> = &'a dyn Fn(&Error) -> bool;
@@ -34,8 +34,8 @@ impl Trees {
         let aside = lost_and_found(self, &name);
         let note =
             format!("It stays half done, and what was kept for it goes to {}.", aside.display());
-        if error.code == "cancelled"
-            || !accepts(&Error::failed("interrupted", &error.message).note(&note))
+        if error.code == Code::Cancelled
+            || !accepts(&Error::failed(Code::Interrupted, &error.message).note(&note))
         {
             return Err(error);
         }
@@ -97,7 +97,7 @@ fn set_trash_aside(
 ) -> Result<bool> {
     let error = match trees.purge(lease) {
         Ok(_) => return Ok(false),
-        Err(error) if matches!(error.code, "in-use" | "cancelled") => return Err(error),
+        Err(error) if matches!(error.code, Code::InUse | Code::Cancelled) => return Err(error),
         Err(error) => error,
     };
     for trash in trees.store.trash_of::<Trash>(&record.id)? {
@@ -122,7 +122,7 @@ fn set_aside(
 ) -> Result<PathBuf> {
     let is_in_home = folder.starts_with(trees.home.path());
     let place = if is_in_home { lost_and_found(trees, name) } else { folder.into() };
-    let error = Error::refused("missing", why).hint("run `withy doctor`");
+    let error = Error::refused(Code::Missing, why).hint("run `withy doctor`");
     if !accepts(&error.clone().note(format_args!("Its files will be in {}.", place.display()))) {
         return Err(error);
     }
@@ -170,7 +170,7 @@ fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
 /// Makes a manual tree of a worktree in the home that has no record, as when the home has come back
 /// from a backup that is older than it.
 pub(super) fn recover_worktree(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
-    let unfit = |why: &str| Error::failed("orphaned", why);
+    let unfit = |why: &str| Error::failed(Code::Orphaned, why);
     let repo =
         admin.parent().and_then(Path::parent).ok_or_else(|| unfit("it has no repository"))?;
     let repository = trees.git.discover(repo)?;

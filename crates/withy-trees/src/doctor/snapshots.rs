@@ -11,7 +11,7 @@ use super::{Doctor, Finding};
 use crate::snapshot::backup::{self, History};
 use crate::snapshot::{PINS, pin_prefix};
 use crate::vault::{Digest, Vault};
-use crate::{Error, Result, Snapshot};
+use crate::{Code, Error, Result, Snapshot};
 
 /// What many snapshots share, so that it is read once.
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl Doctor<'_> {
                 .entry(digest)
                 .or_insert_with(|| read().err().map(|error| error.to_string()))
             {
-                return Err(Error::failed("damaged-snapshot", damage.clone()));
+                return Err(Error::failed(Code::DamagedSnapshot, damage.clone()));
             }
         }
         if !record.repo.is_dir() {

@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{Applied, LandingMode, commit, objects};
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Changes, Context, Error, ErrorKind, Expected, Lease, Result, Trees, crash};
+use crate::{Changes, Code, Error, ErrorKind, Expected, IoContext, Lease, Result, Trees, crash};
 
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
@@ -191,7 +191,7 @@ impl Trees {
         let aside = self.home.data(&record.id).join("set-aside").join(plan.id.as_str());
         let put_back = || -> Result<Left> {
             // After a failed commit, an edit is a hook's, and it is an edit of what is taken back.
-            let edited = if error.code == commit::FAILED { swap.edited()? } else { Vec::new() };
+            let edited = if error.code == Code::Commit { swap.edited()? } else { Vec::new() };
             if !edited.is_empty() {
                 skipped = swap.set_aside(&edited, &aside)?;
             }
@@ -205,7 +205,7 @@ impl Trees {
         match left {
             Ok(left) if !left.is_empty() => left.explain(error),
             Ok(_) if error.kind == ErrorKind::Refused => error,
-            Ok(_) if error.code == commit::FAILED => {
+            Ok(_) if error.code == Code::Commit => {
                 error.note("The applied files are as they were.")
             }
             Ok(_) => error.note("The source is as it was."),
@@ -252,7 +252,7 @@ impl Trees {
 }
 
 fn changed_meanwhile() -> Error {
-    Error::refused("source-busy", "the source changed meanwhile").hint("apply again")
+    Error::refused(Code::SourceBusy, "the source changed meanwhile").hint("apply again")
 }
 
 /// The commit that `plan` has made, if it has, and HEAD is still there. A hook may have amended it,

@@ -7,13 +7,10 @@ use withy_os::Cancel;
 use super::plan::{CommitPlan, Plan};
 use super::target::Target;
 use crate::home::Scratch;
-use crate::{Error, Home, Result};
+use crate::{Code, Error, Home, Result};
 
 /// For hooks that were interrupted to tidy up, as some do by writing files.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// The code of the error if git or a hook has failed.
-pub(super) const FAILED: &str = "commit";
 
 /// As in `git commit --only`, the hooks see an index with just what is to be committed.
 pub(super) fn make(
@@ -35,7 +32,7 @@ pub(super) fn make(
     drop(git);
     made.map_err(|cause| {
         let is_interrupted = matches!(cause, withy_git::Error::Interrupted { .. });
-        let error = Error { code: FAILED, ..cause.into() };
+        let error = Error::from(cause).with_code(Code::Commit);
         if is_interrupted && !await_hooks(&scratch) {
             error.note("A process that a hook has started is still running.")
         } else {

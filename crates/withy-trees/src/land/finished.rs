@@ -5,7 +5,7 @@ use withy_git::Git;
 use super::footing::MARKER_LABEL;
 use crate::inspect::Objects;
 use crate::owned::Owned;
-use crate::{Diff, Error, Expected, Result, Trees};
+use crate::{Code, Diff, Error, Expected, Result, Trees};
 
 impl Trees {
     /// Captures a tree, unless its files may hold conflict markers, or only a part of its work, or are
@@ -16,7 +16,7 @@ impl Trees {
         git: &Git,
         expected: &Expected,
     ) -> Result<Diff> {
-        let (record, busy) = (&owned.record, |why: String| Error::refused("tree-busy", why));
+        let (record, busy) = (&owned.record, |why: String| Error::refused(Code::TreeBusy, why));
         let (handle, path) = (record.handle(), record.path.display());
         if let Some(conflicts) = self.open_conflicts(&record.id)? {
             return Err(busy("the merge of its last sync is still open, for conflicts in".into())

@@ -15,7 +15,7 @@ use super::base::Base;
 use super::resolution::Resolution;
 use crate::create::{base_pin, birth_pin};
 use crate::owned::Owned;
-use crate::{Context, Error, Lease, Result, Trees};
+use crate::{Error, IoContext, Lease, Result, Trees};
 
 /// The conflict markers that a sync writes name refs of Withy's own.
 pub(super) const MARKER_LABEL: &str = "refs/withy/trees/";

@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 
 use super::base::{Base, merge_or_ours};
 use super::plan::Plan;
-use crate::{Error, Home, Result};
+use crate::{Code, Error, Home, Result};
 
 /// A tree's past, as seen from where its source stands now.
 pub(super) struct History<'a> {
@@ -116,7 +116,7 @@ impl History<'_> {
         match merge_or_ours(self.home, self.git, &below, &onto, files)? {
             Merge::Clean(both) => Ok(both),
             Merge::Conflicts(paths) => Err(Error::refused(
-                "conflict",
+                Code::Conflict,
                 "the changes that it carried conflict with later commits in",
             )
             .listing(paths)

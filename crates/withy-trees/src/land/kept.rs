@@ -8,7 +8,7 @@ use super::objects;
 use super::plan::Plan;
 use super::swap::{Side, Swap};
 use super::target::Target;
-use crate::{Context, Result, Trees, crash};
+use crate::{IoContext, Result, Trees, crash};
 
 impl Trees {
     /// Gives a note if a filter failed.

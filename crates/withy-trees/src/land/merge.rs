@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{LandingMode, obstacles};
 use crate::checkout::some_of;
 use crate::create::CARRY_MESSAGE;
-use crate::{Context, Diff, Error, Result, Trees, checkpoint};
+use crate::{Code, Diff, Error, IoContext, Result, Trees, checkpoint};
 
 /// The source as it is now.
 #[derive(Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Trees {
         let survey = target.checkout().survey(&self.home)?;
         let unmerged = survey.paths(|dirty| dirty.worktree == Worktree::Unmerged);
         if !unmerged.is_empty() {
-            return Err(Error::refused("source-busy", "the source has unresolved conflicts")
+            return Err(Error::refused(Code::SourceBusy, "the source has unresolved conflicts")
                 .listing(unmerged)
                 .hint("resolve them first"));
         }
@@ -157,7 +157,7 @@ impl Merger<'_> {
                 if self.history.base.is_carried()
                     && matches!(merge(&self.present.working)?, Merge::Clean(_)) =>
             {
-                Err(Error::refused("carried", "its work builds on your uncommitted changes in")
+                Err(Error::refused(Code::Carried, "its work builds on your uncommitted changes in")
                     .listing(paths)
                     .hint("commit those first, or leave `--commit` out"))
             }
@@ -178,13 +178,16 @@ impl Merger<'_> {
         let has_base = git.is_ancestor(&base.commit, head)?;
         if (base.is_carried() && !has_base) || git.find_commit(head, tip, CARRY_MESSAGE)?.is_some()
         {
-            return refuse("carried", "a merge would commit the changes that were carried".into());
+            return refuse(
+                Code::Carried,
+                "a merge would commit the changes that were carried".into(),
+            );
         }
         if !has_base && git.merge_commits(head, &base.commit)? != Merge::Clean(old.clone()) {
             let base = base.commit.short();
             let message =
                 format!("a merge would also bring its base {base}, which the source lacks");
-            return refuse("other-base", message);
+            return refuse(Code::OtherBase, message);
         }
         if git.tree_of(tip)? == self.work.result {
             return Ok(tip.clone());
@@ -222,7 +225,7 @@ impl Merger<'_> {
             Merge::Clean(tree) => return Ok(tree),
             Merge::Conflicts(paths) => paths,
         };
-        Err(Error::refused("conflict", "its changes conflict with the source's in")
+        Err(Error::refused(Code::Conflict, "its changes conflict with the source's in")
             .listing(paths)
             .hint(format!(
                 "commit your own changes, and merge them into the tree with `withy sync {}`",

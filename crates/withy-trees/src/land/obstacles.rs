@@ -9,7 +9,7 @@ use withy_os::{Dir, Kind, Stat, split_path};
 use withy_store::TreeRecord;
 
 use super::swap::Paths;
-use crate::{Context, Error, Result};
+use crate::{Code, Error, IoContext, Result};
 
 /// Where changes are to be written.
 #[derive(Debug, Clone, Copy)]
@@ -54,7 +54,7 @@ pub(super) fn check(
             ),
         };
         let message = format!("{what} adds, moves or removes submodules");
-        return Err(Error::refused("submodule", message).listing(submodules).hint(hint));
+        return Err(Error::refused(Code::Submodule, message).listing(submodules).hint(hint));
     }
 
     let removed = changes.iter().filter(|change| change.after.is_none());
@@ -74,7 +74,7 @@ pub(super) fn check(
     }
     if !search.in_the_way.is_empty() {
         return Err(Error::refused(
-            "in-the-way",
+            Code::InTheWay,
             format!("untracked or ignored files of the {whose} are in the way"),
         )
         .listing(search.in_the_way)
@@ -82,7 +82,7 @@ pub(super) fn check(
     }
     if !absent.is_empty() {
         return Err(Error::refused(
-            "sparse",
+            Code::Sparse,
             format!("it changes files outside the {whose}'s sparse checkout"),
         )
         .listing(absent)
@@ -104,7 +104,7 @@ pub(crate) fn require_no_writer(root: &Dir, paths: &[Bytes]) -> Result<()> {
     if open.is_empty() {
         return Ok(());
     }
-    Err(Error::refused("open-file", "a process has these files open for writing")
+    Err(Error::refused(Code::OpenFile, "a process has these files open for writing")
         .listing(open)
         .hint("close them, or end that process, then try again"))
 }

@@ -6,7 +6,7 @@ use withy_store::Id;
 
 use super::Landing;
 use super::swap::Paths;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// One apply: in the journal while it is under way, and on record once it has landed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -81,6 +81,6 @@ impl Plan {
 }
 
 pub(super) fn no_commits() -> Error {
-    Error::refused("no-commits", "the source is on a branch without commits")
+    Error::refused(Code::NoCommits, "the source is on a branch without commits")
         .hint("switch to the branch that is to get the work")
 }

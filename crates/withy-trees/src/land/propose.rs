@@ -15,7 +15,8 @@ use super::target::find_source;
 use crate::create::CARRY_MESSAGE;
 use crate::owned::Owned;
 use crate::{
-    Checkpoint, Diff, Error, Expected, Ignored, Lease, Reason, Result, Trees, checkpoint, crash,
+    Checkpoint, Code, Diff, Error, Expected, Ignored, Lease, Reason, Result, Trees, checkpoint,
+    crash,
 };
 
 /// Beyond this, the remote is taken to hang.
@@ -54,7 +55,7 @@ impl Trees {
         let branch = branch.map_or(last.branch, Into::into);
         if !self.git.is_branch_name(&branch)? {
             return Err(Error::usage(
-                "bad-branch",
+                Code::BadBranch,
                 format!("`{branch}` cannot be the name of a branch"),
             ));
         }
@@ -112,7 +113,9 @@ impl Trees {
             || self.store.proposal(&record.id)?.as_ref() == Some(to);
         if there.is_some() && !is_own {
             let message = format!("{} already has a branch {}", to.remote, to.branch);
-            return Err(Error::refused("branch-taken", message).hint("give `--branch` a new name"));
+            return Err(
+                Error::refused(Code::BranchTaken, message).hint("give `--branch` a new name")
+            );
         }
         let (mut notes, pin) =
             (work.notes.clone(), format!("refs/withy/trees/{}/proposed", record.id));
@@ -156,7 +159,7 @@ impl Trees {
         if let Some(commit) = git.find_unpublished(history, CARRY_MESSAGE)? {
             let message =
                 format!("its history has uncommitted changes of yours, as {}", commit.short());
-            return Err(Error::refused("carried", message).hint(format!(
+            return Err(Error::refused(Code::Carried, message).hint(format!(
                 "bring its work over with `withy apply {} --commit`",
                 record.handle()
             )));
@@ -167,9 +170,12 @@ impl Trees {
         if copies.is_empty() {
             return Ok(());
         }
-        Err(Error::refused("secret", "its commits or its index hold copies of your ignored files")
-            .listing(copies)
-            .hint(format!("take them out of its history, in {}", record.path.display())))
+        Err(Error::refused(
+            Code::Secret,
+            "its commits or its index hold copies of your ignored files",
+        )
+        .listing(copies)
+        .hint(format!("take them out of its history, in {}", record.path.display())))
     }
 
     /// The tree's HEAD, after a checkpoint if there is uncommitted work.
@@ -193,7 +199,7 @@ impl Trees {
                 return Ok(commit);
             }
             Checkpoint::Saved { commit, .. } => {
-                return Err(Error::failed("no-checkpoint", "it changed meanwhile")
+                return Err(Error::failed(Code::NoCheckpoint, "it changed meanwhile")
                     .note(format_args!(
                         "Its uncommitted work is now the commit {}.",
                         commit.short()
@@ -203,7 +209,7 @@ impl Trees {
             Checkpoint::Skipped(reason) => reason,
             Checkpoint::NothingToSave { .. } => "it changed meanwhile".into(),
         };
-        Err(Error::refused("no-checkpoint", format!("its work cannot be committed: {reason}"))
+        Err(Error::refused(Code::NoCheckpoint, format!("its work cannot be committed: {reason}"))
             .hint("commit it in the tree, then try again"))
     }
 }
@@ -226,7 +232,7 @@ fn without_carried(
             Merge::Clean(files) => files,
             Merge::Conflicts(paths) => {
                 return Err(Error::refused(
-                    "carried",
+                    Code::Carried,
                     "its work builds on your uncommitted changes in",
                 )
                 .listing(paths)
@@ -264,8 +270,11 @@ fn require_fast_forward(
             record.handle()
         ),
     };
-    Err(Error::refused("diverged", format!("{branch} on {remote} has commits that the tree lacks"))
-        .hint(format!("{pull}start afresh with `--branch NEW`")))
+    Err(Error::refused(
+        Code::Diverged,
+        format!("{branch} on {remote} has commits that the tree lacks"),
+    )
+    .hint(format!("{pull}start afresh with `--branch NEW`")))
 }
 
 fn tip_on(git: &Git, record: &TreeRecord, remote: &str, name: &String) -> Result<Option<Oid>> {
@@ -279,7 +288,7 @@ fn push_urls(git: &Git, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>>
     let urls = git.push_urls(remote)?;
     if urls.is_empty() {
         return Err(Error::refused(
-            "no-remote",
+            Code::NoRemote,
             format!("its repository has no remote `{remote}`"),
         )
         .hint("add one with `git remote add`, or name another with `--remote`"));

@@ -15,7 +15,7 @@ use withy_os::raw::Bytes;
 use super::footing::{Conflict, MARKER_LABEL};
 use crate::checkout::{Survey, some_of};
 use crate::owned::Owned;
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// What has happened to an open merge since the sync.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 use super::plan::no_commits;
 use crate::checkout::Checkout;
 use crate::owned::Owned;
-use crate::{Context, Error, Lease, Result, Trees};
+use crate::{Code, Error, IoContext, Lease, Result, Trees};
 
 /// The source of a tree, locked against other landings; for a sync, the tree itself.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ impl Target {
         let source = self.path.display();
         if let Some(operation) = self.git.operation(&self.git_dir)? {
             return Err(Error::refused(
-                "source-busy",
+                Code::SourceBusy,
                 format!("{source} is in the middle of {operation}"),
             )
             .hint("finish or abort that first"));
@@ -48,7 +48,7 @@ impl Target {
     pub(super) fn require_unlocked_index(&self) -> Result<()> {
         let lock = self.git_dir.join("index.lock");
         if lock.exists() {
-            return Err(Error::refused("source-busy", format!("{} exists", lock.display()))
+            return Err(Error::refused(Code::SourceBusy, format!("{} exists", lock.display()))
                 .hint("wait for the other git process, or remove that file if there is none"));
         }
         Ok(())
@@ -85,7 +85,7 @@ impl Trees {
         let repository = find_source(&git, record)?;
         if repository.work_tree.is_none() {
             return Err(Error::refused(
-                "bare-source",
+                Code::BareSource,
                 "the source is a bare repository, which has no files",
             )
             .hint("merge or push the tree's branch instead"));
@@ -124,6 +124,6 @@ pub(super) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> 
 
 fn source_gone(record: &TreeRecord) -> Error {
     let message = format!("{} is no longer the source's checkout", record.source.display());
-    Error::refused("source-missing", message)
+    Error::refused(Code::SourceMissing, message)
         .hint(format!("take the work as a patch, with `withy diff {}`", record.handle()))
 }

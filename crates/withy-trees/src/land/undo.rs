@@ -15,7 +15,7 @@ use super::target::Target;
 use super::{Landing, objects, obstacles};
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Context, Error, Lease, Result, Trees, crash};
+use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
 
 impl Trees {
     /// Takes back a tree's last landing, unless the source has gone on from there.
@@ -26,7 +26,7 @@ impl Trees {
         }
         let name = &record.name;
         let plan: Plan = self.store.landings(&record.id)?.pop().ok_or_else(|| {
-            Error::failed("nothing-to-undo", format!("{name} has no apply to undo"))
+            Error::failed(Code::NothingToUndo, format!("{name} has no apply to undo"))
         })?;
         let not_undone =
             |error: Error| error.during(format_args!("the apply of {name} was not undone"));
@@ -54,7 +54,7 @@ impl Trees {
             if head.branch != plan.head.branch || head.commit.as_ref() != Some(commit) {
                 let mainline = if plan.merged_tip().is_some() { "-m 1 " } else { "" };
                 return Err(Error::refused(
-                    "moved-on",
+                    Code::MovedOn,
                     format!("the source is no longer at its commit {}", commit.short()),
                 )
                 .hint(format!("use `git revert {mainline}{}` instead", commit.short())));
@@ -71,7 +71,7 @@ impl Trees {
             && swap.unlike(Side::Before)?.is_empty()
         {
             let branch = branch.to_string().replacen("refs/heads/", "", 1);
-            return Err(Error::refused("moved-on", format!("it went to the branch {branch}"))
+            return Err(Error::refused(Code::MovedOn, format!("it went to the branch {branch}"))
                 .hint("switch the source back to that first"));
         }
         let mut changed: BTreeSet<&Bytes> = swap.edited()?.into_iter().collect();
@@ -88,7 +88,7 @@ impl Trees {
             .extend(since.iter().map(|change| &change.path).filter(|path| landed.contains(path)));
         if !changed.is_empty() {
             return Err(Error::refused(
-                "moved-on",
+                Code::MovedOn,
                 "these files were edited, staged or committed since",
             )
             .listing(changed)
@@ -113,11 +113,11 @@ impl Trees {
         };
         let tree = record.handle();
         if record.state.is_gone() {
-            return Err(refusal("removed", "has been removed")
+            return Err(refusal(Code::Removed, "has been removed")
                 .hint(format!("run `withy restore {tree}` first")));
         }
         if self.open_conflicts(&record.id)?.is_some() {
-            return Err(refusal("tree-busy", "that merge is still open")
+            return Err(refusal(Code::TreeBusy, "that merge is still open")
                 .hint(format!("resolve it and run `withy checkpoint {tree}`, or abort it")));
         }
         Owned::usable(record.clone()).map(drop)
@@ -187,7 +187,7 @@ fn base_without(git: &Git, record: &TreeRecord, plan: &Plan) -> Result<Option<Oi
     match git.merge_trees(&git.tree_of(made)?, &files, &git.tree_of(before)?)? {
         Merge::Clean(files) => Base::commit_for(git, before, &files).map(Some),
         Merge::Conflicts(paths) => {
-            Err(Error::refused("moved-on", "the tree was synced with later changes to")
+            Err(Error::refused(Code::MovedOn, "the tree was synced with later changes to")
                 .listing(paths)
                 .hint(format!("use `git revert {}` instead", made.short())))
         }

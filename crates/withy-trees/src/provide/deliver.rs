@@ -10,7 +10,7 @@ use withy_os::{Copier, Dir, Time, split_path};
 
 use super::{Bundle, Provisions, Selection, ancestors};
 use crate::copy::{Shape, copy};
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// A checkout that is to be provisioned.
 #[derive(Debug)]

@@ -21,7 +21,7 @@ use super::{Bundle, Selection};
 use crate::copy::{Item, Shape};
 use crate::create::Weight;
 use crate::vault::Digest;
-use crate::{Context, Home, Result, Trees, files};
+use crate::{Home, IoContext, Result, Trees, files};
 
 const RECORD: &str = "included.1";
 const MAX_FROZEN_BYTES: u64 = 4 << 20;

@@ -26,7 +26,7 @@ pub(crate) use select::{INCLUDE_FILE, Selection};
 use crate::copy::{Item, Shape};
 use crate::create::Weight;
 use crate::snapshot::{Found, Scan, Walk};
-use crate::{Context, Home, Result, Trees, files};
+use crate::{Home, IoContext, Result, Trees, files};
 
 /// The name of the record, for this format.
 pub(crate) const RECORD: &str = "provided.1";

@@ -13,7 +13,7 @@ use super::links::{interpreter, retarget};
 use super::{Bundle, Provisions, ancestors};
 use crate::copy::{Item, Shape};
 use crate::snapshot::{Scan, Walk};
-use crate::{Context, Home, Result, SETUP_SCRIPT, Scratch, Trees, files, read_text};
+use crate::{Home, IoContext, Result, SETUP_SCRIPT, Scratch, Trees, files, read_text};
 
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
 const MOST_BYTES: u64 = 1 << 20;

@@ -18,7 +18,7 @@ use crate::snapshot::Inventory;
 use crate::trash::Trash;
 use crate::vault::Vault;
 use crate::{
-    Error, ErrorKind, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files,
+    Code, Error, ErrorKind, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files,
 };
 
 /// How to remove a tree.
@@ -197,7 +197,7 @@ impl Trees {
             (Err(error), Err(stuck)) => {
                 Err(Error { kind: ErrorKind::Failed, ..error }.note(stuck).hint(LATER))
             }
-            (Ok(_), Err(stuck)) => Err(Error::failed("unfinished", stuck.message).hint(LATER)),
+            (Ok(_), Err(stuck)) => Err(Error::failed(Code::Unfinished, stuck.message).hint(LATER)),
         }
     }
 
@@ -263,16 +263,16 @@ const LATER: &str = "any later withy command will try to finish this";
 fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
     let (name, command) = (&record.name, if removal.discard { "discard" } else { "rm" });
     let handle = record.handle();
-    if error.code == "unfinished" {
+    if error.code == Code::Unfinished {
         return error.during(format_args!("{name} is saved, but its removal is not finished"));
     }
-    if error.code == "removed" {
+    if error.code == Code::Removed {
         return error;
     }
     let error = was_not(name, "removed", error);
     match (error.code, &error.hint) {
-        ("over-budget", _) => error.hint(format!("run `withy {command} {handle} --drop-ignored` to give up all ignored files, or `--force` for only what does not fit")),
-        ("unreadable" | "damaged-index" | "git" | "io", None) => {
+        (Code::OverBudget, _) => error.hint(format!("run `withy {command} {handle} --drop-ignored` to give up all ignored files, or `--force` for only what does not fit")),
+        (Code::Unreadable | Code::DamagedIndex | Code::Git | Code::Io, None) => {
             error.hint(format!("mend that, or run `withy {command} {handle} --force` to give up all that is not committed"))
         }
         _ => error,
@@ -281,7 +281,7 @@ fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
 
 /// Puts "`name` was not `done`" before an error, without naming the tree twice.
 pub(crate) fn was_not(name: &Name, done: &str, mut error: Error) -> Error {
-    if matches!(error.code, "quarantined" | "missing" | "incomplete" | "not-ready")
+    if matches!(error.code, Code::Quarantined | Code::Missing | Code::Incomplete | Code::NotReady)
         && let Some(rest) = error.message.strip_prefix(&format!("{name} "))
     {
         error.message = format!("it {rest}");

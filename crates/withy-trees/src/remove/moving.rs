@@ -8,7 +8,7 @@ use crate::owned::own_branch;
 use crate::snapshot::{Inventory, Taking};
 use crate::trash::Trash;
 use crate::vault::Vault;
-use crate::{Error, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files};
+use crate::{Code, Error, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files};
 
 impl Trees {
     /// Renames the tree into the trash and snapshots it there. The journal must know of this.
@@ -54,13 +54,13 @@ impl Trees {
         };
         // Force is for a snapshot that cannot be had, not for one that should be tried again.
         let is_forced = |error: &Error| {
-            !matches!(error.code, "changed" | "cancelled")
+            !matches!(error.code, Code::Changed | Code::Cancelled)
                 && removal.force.is_some_and(|accepts| accepts(error))
         };
         let (snapshot, preview, tip) = match attempt(removal.ignored()) {
             Ok(taken) => taken,
             Err(error) if !is_forced(&error) => return Err(error),
-            Err(error) if error.code == "over-budget" => attempt(Ignored::SaveIfFitting)?,
+            Err(error) if error.code == Code::OverBudget => attempt(Ignored::SaveIfFitting)?,
             Err(_) => return Ok((None, Preview::default())),
         };
         trash.manifest = Some(snapshot.manifest);
@@ -96,6 +96,6 @@ fn require_unchanged(inventory: &Inventory, git: &Git) -> Result<()> {
 }
 
 fn changed(what: impl std::fmt::Display) -> Error {
-    Error::refused("changed", format!("{what} changed meanwhile"))
+    Error::refused(Code::Changed, format!("{what} changed meanwhile"))
         .hint("try again when nothing writes to it")
 }

@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 use crate::lease::visit_lock;
 use crate::owned::Owned;
 use crate::trash::Trash;
-use crate::{Context, Error, Removal, Result, Trees, crash};
+use crate::{Code, Error, IoContext, Removal, Result, Trees, crash};
 
 /// Time for one that is only passing through, such as the git of `withy ls` or of a shell prompt.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ impl Trees {
             } else {
                 "other processes are working in it"
             };
-            return Err(Error::refused("in-use", message)
+            return Err(Error::refused(Code::InUse, message)
                 .listing(occupants)
                 .hint("end them, or leave the folder, and try again"));
         };
@@ -60,7 +60,7 @@ impl Trees {
         if trees.is_empty() {
             return Ok(());
         }
-        Err(Error::refused("nested", "it holds the repository of other trees")
+        Err(Error::refused(Code::Nested, "it holds the repository of other trees")
             .listing(trees.iter().map(|tree| format!("{} ({})", tree.name, tree.id)))
             .hint("land and remove those first"))
     }

@@ -15,7 +15,7 @@ use crate::create::Weight;
 use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, backup, lfs, unpack};
 use crate::spare::Leftovers;
 use crate::vault::Vault;
-use crate::{Context, Error, Lease, Result, Snapshot, Trees, files};
+use crate::{Error, IoContext, Lease, Result, Snapshot, Trees, files};
 
 /// What is to be restored.
 #[derive(Debug, Clone, Copy)]

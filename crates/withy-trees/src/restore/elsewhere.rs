@@ -12,7 +12,7 @@ use crate::owned::TOKEN_FILE;
 use crate::snapshot::backup::{self, Backup};
 use crate::snapshot::{Birth, Manifest, lfs, unpack};
 use crate::vault::Vault;
-use crate::{Context, Error, Lease, Result, Snapshot, Trees, files, gitlink};
+use crate::{Code, Error, IoContext, Lease, Result, Snapshot, Trees, files, gitlink};
 
 /// What ties an admin directory to its repository, or to Withy.
 const TIES: &[&str] = &["commondir", "gitdir", "locked", "HEAD", TOKEN_FILE];
@@ -70,7 +70,7 @@ impl Trees {
         let entries = files::if_present(to.read_dir()).at("read", to)?;
         if entries.is_some_and(|mut entries| entries.next().is_some()) {
             let message = format!("{} is not empty", to.display());
-            return Err(Error::refused("occupied", message).hint("name a new folder"));
+            return Err(Error::refused(Code::Occupied, message).hint("name a new folder"));
         }
         // Files that the disk had no room to copy are in the vault only after this.
         if self.store.trees_with_trash()?.contains(&record.id) {

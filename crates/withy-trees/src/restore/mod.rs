@@ -29,8 +29,8 @@ use crate::spare::Leftovers;
 use crate::trash::{Trash, aside};
 use crate::vault::{Digest, Vault};
 use crate::{
-    Context, Error, ErrorKind, Lease, Notes, Reason, Removal, Result, SetUp, Snapshot, Trees,
-    crash, files,
+    Code, Error, ErrorKind, IoContext, Lease, Notes, Reason, Removal, Result, SetUp, Snapshot,
+    Trees, crash, files,
 };
 
 /// What came of a restore.
@@ -154,7 +154,7 @@ impl Trees {
         };
         let (restored, leftovers) =
             restore().map_err(|error: Error| match was_not(&name, "restored", error) {
-                error if error.code == "over-budget" => error.hint(
+                error if error.code == Code::OverBudget => error.hint(
                     "a rewind saves the present first; delete these files, or fork with `--as NEW`",
                 ),
                 error => error,

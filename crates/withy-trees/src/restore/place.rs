@@ -16,7 +16,7 @@ use crate::owned::admin_path;
 use crate::snapshot::{Branch, Manifest};
 use crate::trash::{Trash, aside};
 use crate::vault::Vault;
-use crate::{Context, DroppedKind, Error, Lease, Result, Trees, crash, files};
+use crate::{Code, DroppedKind, Error, IoContext, Lease, Result, Trees, crash, files};
 
 impl Trees {
     /// The point of no return: the records say that the tree is the restored one.
@@ -28,7 +28,7 @@ impl Trees {
     ) -> Result<()> {
         if files::exists(&record.path)? {
             return Err(Error::refused(
-                "occupied",
+                Code::Occupied,
                 format!("something else is at {}", record.path.display()),
             ));
         }

@@ -9,7 +9,9 @@ use super::{Fork, RefMove, Restoration};
 use crate::owned::own_branch;
 use crate::snapshot::Manifest;
 use crate::vault::Vault;
-use crate::{Context, Error, Lease, Naming, NewTree, Result, Snapshot, Source, Trees, files};
+use crate::{
+    Code, Error, IoContext, Lease, Naming, NewTree, Result, Snapshot, Source, Trees, files,
+};
 
 impl Trees {
     /// The snapshot `id` of a tree, or else the one that a restore of it means.
@@ -23,16 +25,17 @@ impl Trees {
         let list = format!("`withy snapshots {handle}` lists those there are");
         match id {
             Some(id) => self.find_snapshot(&record.id, id)?.ok_or_else(|| {
-                Error::usage("unknown-snapshot", format!("{name} has no snapshot {id}")).hint(list)
+                Error::usage(Code::UnknownSnapshot, format!("{name} has no snapshot {id}"))
+                    .hint(list)
             }),
             None if record.state.is_gone() => {
                 self.lost_snapshot(record)?.map_or_else(|| self.removal_snapshot(record), Err)
             }
             None if is_fork => self.snapshots(&record.id)?.pop().ok_or_else(|| {
-                Error::usage("no-snapshot", format!("{name} has no snapshot"))
+                Error::usage(Code::NoSnapshot, format!("{name} has no snapshot"))
                     .hint(format!("take one with `withy snapshot {handle}`"))
             }),
-            None => Err(Error::refused("not-removed", "it has not been removed").hint(format!(
+            None => Err(Error::refused(Code::NotRemoved, "it has not been removed").hint(format!(
                 "to rewind it, add `--snapshot ID`, or to copy it, `--as NEW`; {list}"
             ))),
         }
@@ -48,7 +51,7 @@ impl Trees {
             } else {
                 "it was removed without a snapshot"
             };
-            let error = Error::failed("no-snapshot", why);
+            let error = Error::failed(Code::NoSnapshot, why);
             let earlier = self.snapshots(&record.id).ok().and_then(|mut all| all.pop());
             if let Some(earlier) = earlier {
                 let (handle, id) = (record.handle(), earlier.id);
@@ -95,10 +98,13 @@ impl Trees {
         };
         require_repository(record)?;
         if let Some(other) = self.live_namesake(record)? {
-            return refuse("name-taken", format!("the tree {} has its name now", other.id));
+            return refuse(Code::NameTaken, format!("the tree {} has its name now", other.id));
         }
         if record.state.is_gone() && files::exists(&record.path)? {
-            return refuse("occupied", format!("something else is at {}", record.path.display()));
+            return refuse(
+                Code::Occupied,
+                format!("something else is at {}", record.path.display()),
+            );
         }
 
         // Git cannot list the worktrees while one of them is half made.
@@ -125,7 +131,7 @@ impl Trees {
                 && let Some(other) = in_the_way(&git, &short)?
             {
                 return refuse(
-                    "branch-in-use",
+                    Code::BranchInUse,
                     format!("the branch {short} cannot exist beside {other}"),
                 );
             }
@@ -133,7 +139,7 @@ impl Trees {
             match elsewhere {
                 Some(folder) if is_head => {
                     return refuse(
-                        "branch-in-use",
+                        Code::BranchInUse,
                         format!("the branch {short} is checked out in {}", folder.display()),
                     );
                 }
@@ -142,7 +148,7 @@ impl Trees {
                 }
                 _ if is_head => {
                     return refuse(
-                        "branch-moved",
+                        Code::BranchMoved,
                         format!("the branch {short} has moved since the snapshot"),
                     );
                 }
@@ -214,7 +220,7 @@ fn require_repository(record: &TreeRecord) -> Result<()> {
         return Ok(());
     }
     Err(Error::refused(
-        "source-missing",
+        Code::SourceMissing,
         format!("its repository {} is gone", record.repo.display()),
     )
     .hint(format!(
@@ -237,7 +243,7 @@ pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Obje
     match missing.is_empty() {
         true => Ok(found.into_iter().flatten().collect()),
         false => {
-            Err(Error::failed("missing-objects", "the repository no longer has these objects")
+            Err(Error::failed(Code::MissingObjects, "the repository no longer has these objects")
                 .listing(missing))
         }
     }
@@ -246,10 +252,10 @@ pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Obje
 /// Adds to an error about git objects why they may be missing.
 pub(super) fn explain_missing(error: Error, git: &Git, tree: &Id) -> Error {
     match error.code {
-        "missing-objects" | "git" if git.to_the_end().is_incomplete_clone().unwrap_or(false) => error
+        Code::MissingObjects | Code::Git if git.to_the_end().is_incomplete_clone().unwrap_or(false) => error
             .note("The repository is a shallow or partial clone, which leaves objects on its remote.")
             .hint("reach the remote, run `git fetch --unshallow` or `git fetch --refetch`, and restore again"),
-        "missing-objects" => error.hint(format!(
+        Code::MissingObjects => error.hint(format!(
             "fetch them from a clone that has them, or get all the rest with `withy restore {tree} --to DIR`"
         )),
         _ => error,

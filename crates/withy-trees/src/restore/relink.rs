@@ -12,7 +12,7 @@ use crate::owned::{TOKEN_FILE, admin_path, own_branch};
 use crate::snapshot::{Manifest, Registration};
 use crate::trash::aside;
 use crate::vault::Vault;
-use crate::{Context, Result, files, gitlink};
+use crate::{IoContext, Result, files, gitlink};
 
 /// It can be repeated. The caller holds the lock around the repository's worktrees.
 pub(super) fn relink(

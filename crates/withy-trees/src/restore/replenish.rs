@@ -15,7 +15,7 @@ use crate::provide::Provisions;
 use crate::snapshot::{Manifest, may_have_script, note_installed, reapply_edits, withdraw_edits};
 use crate::spare::Leftovers;
 use crate::vault::{Digest, Vault};
-use crate::{Context, DroppedKind, Lease, Notes, Result, SetUp, Snapshot, Trees, crash};
+use crate::{DroppedKind, IoContext, Lease, Notes, Result, SetUp, Snapshot, Trees, crash};
 
 /// A tree in the journal that lacks the edits which a snapshot has of its dependencies.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use withy_os::{Dir, Kind, split_path};
 use super::birth::Birth;
 use super::scan::{Scan, Walk};
 use super::tracked::Tracked;
-use crate::{Context, Error, Result};
+use crate::{Code, Error, IoContext, Result};
 
 /// Git shortens ids to no fewer digits than this.
 const SHORTEST_ID: usize = 4;
@@ -57,7 +57,7 @@ impl Admin {
             if &file.path[..] == b"index" || file.path.starts_with(b"sharedindex.") {
                 let damaged = || {
                     Error::failed(
-                        "damaged-index",
+                        Code::DamagedIndex,
                         format!("{} is not an index that Withy can read", place.display()),
                     )
                 };

@@ -24,7 +24,7 @@ use super::scan::Scan;
 use super::witness::tick;
 use crate::create::Weight;
 use crate::vault::{Digest, Packing, Vault};
-use crate::{Context, Result, Trees, files};
+use crate::{IoContext, Result, Trees, files};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Birth {

@@ -11,7 +11,7 @@ use withy_os::raw::Bytes;
 
 use super::admin::full_ids;
 use super::scan::Scan;
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 const ALTERNATES: &[u8] = b"/objects/info/alternates";
 const REFS: [&[u8]; 4] = [b"HEAD", b"packed-refs", b"refs/", b"logs/"];

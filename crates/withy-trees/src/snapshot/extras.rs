@@ -11,7 +11,7 @@ use withy_os::{Attributes, Dir, Kind, split_path};
 use super::dependencies::Edits;
 use super::manifest::{Content, Saved};
 use super::scan::{Found, Scan};
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// Fewer are not worth another thread.
 const MIN_FILES_PER_THREAD: usize = 64;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{FORMAT, Snapshot};
-use crate::{Context, Error, Result, files};
+use crate::{Code, Error, IoContext, Result, files};
 
 const CHECKSUM: &str = "checksum";
 
@@ -22,7 +22,7 @@ pub(super) fn read(path: &Path) -> Result<Option<Snapshot>> {
         return Ok(None);
     };
     let damaged = |cause: &dyn std::fmt::Display| {
-        Error::failed("damaged-snapshot", format!("{} is damaged: {cause}", path.display()))
+        Error::failed(Code::DamagedSnapshot, format!("{} is damaged: {cause}", path.display()))
             .hint("put a backup in its place, or delete it to give that one snapshot up")
     };
     let mut fields: Map<_, _> = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
@@ -33,7 +33,7 @@ pub(super) fn read(path: &Path) -> Result<Option<Snapshot>> {
     }
     if fields["format"].as_u64() > Some(FORMAT.into()) {
         let message = format!("{} was written by a newer Withy", path.display());
-        return Err(Error::refused("newer-snapshot", message).hint("upgrade Withy"));
+        return Err(Error::refused(Code::NewerSnapshot, message).hint("upgrade Withy"));
     }
     Snapshot::deserialize(fields).map(Some).map_err(|error| damaged(&error))
 }

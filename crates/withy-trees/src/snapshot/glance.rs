@@ -8,7 +8,7 @@ use super::Links;
 use super::scan::{Scan, Walk};
 use crate::owned::Owned;
 use crate::vault::Vault;
-use crate::{Context, Result, Trees};
+use crate::{IoContext, Result, Trees};
 
 impl Trees {
     pub fn links(&self, record: &TreeRecord) -> Links {

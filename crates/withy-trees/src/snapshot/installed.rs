@@ -19,7 +19,7 @@ use super::witness::tick;
 use crate::owned::Owned;
 use crate::provide::{Provisions, ancestors};
 use crate::vault::Digest;
-use crate::{CacheRule, Context, Home, Result, SETUP_SCRIPT, Trees, files};
+use crate::{CacheRule, Home, IoContext, Result, SETUP_SCRIPT, Trees, files};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Installed {

@@ -29,7 +29,7 @@ use crate::gitlink;
 use crate::owned::Owned;
 use crate::provide::ancestors;
 use crate::vault::{Digest, Vault};
-use crate::{Context, Error, Result, Trees, files};
+use crate::{Code, Error, IoContext, Result, Trees, files};
 
 const LARGEST_NAMED: usize = 5;
 
@@ -190,7 +190,7 @@ impl Inventory {
             .take(LARGEST_NAMED)
             .map(|at| format!("{}  {}", ByteSize(size(at)), self.scan.found[*at].path));
         Err(Error::refused(
-            "over-budget",
+            Code::OverBudget,
             format!("{total} of ignored files exceed the {budget} snapshot budget"),
         )
         .listing(lines))

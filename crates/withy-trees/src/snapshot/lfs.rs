@@ -13,7 +13,7 @@ use withy_git::{Git, Object, Oid};
 use withy_store::{Id, TreeRecord};
 
 use crate::vault::{Digest, Vault};
-use crate::{Context, Result, files};
+use crate::{IoContext, Result, files};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct LfsObject {

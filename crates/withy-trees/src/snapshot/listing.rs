@@ -12,7 +12,7 @@ use super::birth::Birth;
 use super::manifest::{Content, Manifest, Saved};
 use super::unpack::{write_blobs, write_entries};
 use crate::vault::{Digest, Vault};
-use crate::{Context, Error, Result};
+use crate::{Code, Error, IoContext, Result};
 
 /// The entries of a folder in a snapshot, apart from the folder itself.
 #[derive(Debug)]
@@ -42,7 +42,7 @@ impl Listing {
         for birth in birth.cannot("read the snapshot")?.iter() {
             for (path, file) in birth.paths(&manifest.as_born) {
                 let blob = birth.object(file).and_then(Oid::from_raw).ok_or_else(|| {
-                    Error::failed("damaged-snapshot", "its birth record is damaged")
+                    Error::failed(Code::DamagedSnapshot, "its birth record is damaged")
                 })?;
                 let (mode, kept) = (file.mode(), Kept::InGit(blob));
                 listing.entries.insert(path, Version { mode, modified: Time::default(), kept });

@@ -71,7 +71,7 @@ pub(crate) use witness::Newborn;
 
 use crate::land::Footing;
 use crate::vault::Digest;
-use crate::{Context, Error, Result, Trees, files};
+use crate::{Code, Error, IoContext, Result, Trees, files};
 
 /// The version of the snapshot file, and of the manifest and birth record behind it.
 const FORMAT: u32 = 2;
@@ -233,7 +233,9 @@ impl Trees {
             return Ok(None);
         }
         let hint = format!("put a backup there, or restore one of `withy snapshots {name}`");
-        Ok(Some(Error::failed("no-snapshot", format!("{} is missing", path.display())).hint(hint)))
+        Ok(Some(
+            Error::failed(Code::NoSnapshot, format!("{} is missing", path.display())).hint(hint),
+        ))
     }
 
     /// From when `gc` may delete a snapshot, unless its tree is held or it has the only copy of work.

@@ -12,7 +12,7 @@ use super::birth::Birth;
 use super::manifest::{Content, Manifest, Saved};
 use super::{Reason, Snapshot};
 use crate::vault::{Digest, Vault};
-use crate::{Context, Result, Trees, landed};
+use crate::{IoContext, Result, Trees, landed};
 
 /// Names some work of which `snapshot` has the only copy, if it has any. What the snapshot `later`
 /// still has does not count.

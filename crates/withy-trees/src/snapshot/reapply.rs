@@ -10,7 +10,7 @@ use withy_os::{Dir, Kind, split_path};
 use super::manifest::{Content, Manifest, Saved};
 use super::unpack::{set_modes_of_folders, write_with_links};
 use crate::vault::Vault;
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// What cannot be removed simply stays.
 pub(crate) fn withdraw_edits(manifest: &Manifest, tree: &Dir) {

@@ -10,7 +10,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Attributes, Dir, Kind, Stat, Timestamps, split_path};
 
 use super::birth::Birth;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Far beyond real use, and well within the limit on open files.
 const MOST_DEPTH: usize = 256;
@@ -154,10 +154,8 @@ impl Scan {
     pub(crate) fn whole(self) -> Result<Self> {
         match self.problems.is_empty() {
             true => Ok(self),
-            false => {
-                Err(Error::failed("unreadable", "not all of it can be read")
-                    .listing(&self.problems))
-            }
+            false => Err(Error::failed(Code::Unreadable, "not all of it can be read")
+                .listing(&self.problems)),
         }
     }
 

@@ -21,7 +21,7 @@ use crate::checkout::Survey;
 use crate::direct::{OPERATION_FILES, Place};
 use crate::owned::require_no_quarantine;
 use crate::vault::{Digest, Packing, Vault};
-use crate::{Context, Result, Trees};
+use crate::{IoContext, Result, Trees};
 
 impl Trees {
     pub(super) fn inventory_of_source(

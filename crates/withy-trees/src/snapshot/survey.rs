@@ -14,7 +14,7 @@ use super::sparse::{data_size, may_have_holes};
 use super::witness::tick;
 use crate::provide::ancestors;
 use crate::vault::{Digest, Vault};
-use crate::{Context, Result, Trees};
+use crate::{IoContext, Result, Trees};
 
 impl Trees {
     /// Records which files in `dir` are byte for byte those of `commit`.

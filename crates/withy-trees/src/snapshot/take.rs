@@ -25,7 +25,7 @@ use crate::create::Weight;
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::vault::{Digest, Packing, Vault};
-use crate::{Context, Error, Lease, Result, Trees, crash};
+use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
 
 /// Space that copies of files leave free, for the manifest, the refs and the database.
 const HEADROOM: u64 = 16 << 20;
@@ -97,7 +97,7 @@ impl Trees {
         ignored: Ignored,
     ) -> Result<Selection> {
         if !inventory.scan.problems.is_empty() {
-            return Err(Error::refused("unreadable", "not all of it can be read")
+            return Err(Error::refused(Code::Unreadable, "not all of it can be read")
                 .listing(&inventory.scan.problems));
         }
         let budget = self.settings.ignored_budget;

@@ -17,7 +17,7 @@ use super::scan::{Found, Scan, Walk};
 use super::verify::compare;
 use crate::provide::ancestors;
 use crate::vault::Vault;
-use crate::{Context, Error, Result, crash};
+use crate::{Code, Error, IoContext, Result, crash};
 
 /// Fewer are not worth another git.
 const LEAST_BLOBS_PER_CALL: usize = 500;
@@ -50,7 +50,7 @@ pub(crate) fn unpack<'a>(
     let blobs = lacking.iter().map(|(_, file)| Oid::from_raw(birth?.object(*file)?));
     let blobs = blobs
         .collect::<Option<Vec<_>>>()
-        .ok_or_else(|| Error::failed("damaged-snapshot", "its birth record is damaged"))?;
+        .ok_or_else(|| Error::failed(Code::DamagedSnapshot, "its birth record is damaged"))?;
 
     overlap.map_or(Ok(()), |overlap| overlap.clear(root, manifest)).cannot("clear the spare")?;
     let is_there = |entry: &&Saved| {
@@ -84,14 +84,14 @@ pub(crate) fn unpack<'a>(
     compare(&scan, &saved.map(|(found, _)| found).collect::<Vec<_>>(), &manifest.files)?;
     if born.iter().flatten().count() != manifest.as_born.iter().filter(|&&is_born| is_born).count()
     {
-        return Err(Error::failed("changed", "a file was deleted while it was restored"));
+        return Err(Error::failed(Code::Changed, "a file was deleted while it was restored"));
     }
     if overlap.is_some() && root.timestamps() != Timestamps::Exact {
         let is_intact = |(found, born): (&Found, &Option<BornFile<'_>>)| {
             born.and_then(|born| birth?.object(born)).is_none_or(|id| scan.is_blob(found, id))
         };
         if !scan.found.par_iter().zip(&born).all(is_intact) {
-            return Err(Error::failed("changed", "a file of the spare has been changed"));
+            return Err(Error::failed(Code::Changed, "a file of the spare has been changed"));
         }
     }
     Ok(Unpacked { scan, born })
@@ -123,14 +123,14 @@ pub(super) fn write_blobs(
         if !missing.is_empty() {
             let paths = missing.iter().map(|&position| &files[position].0);
             return Err(Error::failed(
-                "missing-objects",
+                Code::MissingObjects,
                 "the repository no longer has the content of",
             )
             .listing(paths));
         }
         if git.hash_files(files.iter().map(|(path, _)| &path[..]))? != blobs {
             return Err(Error::failed(
-                "damaged-objects",
+                Code::DamagedObjects,
                 "the repository gave other bytes than it was asked for",
             )
             .hint("run `git fsck` in the source"));

@@ -7,12 +7,12 @@ use super::manifest::{Content, Saved};
 use super::scan::{Found, Scan};
 use super::sparse::Layout;
 use crate::vault::{Digest, Packing, Vault};
-use crate::{Context, Error, Result};
+use crate::{Code, Error, IoContext, Result};
 
 /// Fails, naming a path, unless the entries `found` of `scan` are exactly `saved`.
 pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<()> {
     let differs = |path: &withy_os::raw::Bytes| {
-        Error::failed("changed", format!("{path} is not as in the snapshot"))
+        Error::failed(Code::Changed, format!("{path} is not as in the snapshot"))
     };
     if let Some(position) = (0..found.len().max(saved.len()))
         .find(|&at| found.get(at).map(|f| &f.path) != saved.get(at).map(|s| &s.path))

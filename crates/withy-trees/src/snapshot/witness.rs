@@ -13,7 +13,7 @@ use crate::beside::beside;
 use crate::create::Weight;
 use crate::provide::Provisions;
 use crate::vault::{Digest, Vault};
-use crate::{Context, Result, Trees, files};
+use crate::{IoContext, Result, Trees, files};
 
 /// Longer than a tick of the kernel's clock. Where file times are coarser, the youngest files are
 /// simply not trusted.

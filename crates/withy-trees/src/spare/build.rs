@@ -14,7 +14,7 @@ use crate::create::{CHECKOUT_LIMIT, Weight};
 use crate::provide::{self, Bundle, Provisions, Recipient, Selection};
 use crate::snapshot::{Newborn, Scan, Walk};
 use crate::vault::Digest;
-use crate::{Context, Error, Result, Trees, crash, files};
+use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 /// What the spares of one repository should hold now.
 #[derive(Debug)]
@@ -205,5 +205,5 @@ fn just_before(time: Time) -> Time {
 }
 
 pub(super) fn no_spares(why: &str) -> Error {
-    Error::refused("no-spares", format!("this repository gets no spares: {why}"))
+    Error::refused(Code::NoSpares, format!("this repository gets no spares: {why}"))
 }

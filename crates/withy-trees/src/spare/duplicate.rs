@@ -10,7 +10,7 @@ use crate::copy::{Item, copy};
 use crate::provide::RECORD;
 use crate::snapshot::{Scan, Walk};
 use crate::vault::{Digest, Vault};
-use crate::{Context, Error, Result, Trees, crash, files};
+use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 impl Trees {
     /// A whole copy of `template`, which is not on the shelf.
@@ -44,7 +44,7 @@ impl Trees {
     fn clone_files(&self, template: &Spare, copy_of_it: &Held) -> Result<Digest> {
         let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
         let (from, id_len) = (original.open()?, template.stock.commit.raw_len());
-        let spoiled = || Error::failed("changed", "the template has been changed");
+        let spoiled = || Error::failed(Code::Changed, "the template has been changed");
         let index = withy_os::file::read(original.index()).at("read", &original.index())?;
         let before = Scan::new(&from, Walk::default()).at("read", original.folder())?.whole()?;
         let files = IndexFile::parse(&index, id_len).ok_or_else(spoiled)?.files;

@@ -30,7 +30,7 @@ use crate::lease::digest;
 use crate::provide::{self, Provisions};
 use crate::snapshot::Birth;
 use crate::vault::{Digest, Vault};
-use crate::{Context, Result, Trees, crash, files};
+use crate::{IoContext, Result, Trees, crash, files};
 
 /// What a tree has from its spare, if it had one: copies from the source, and files of that age.
 pub(crate) type Leftovers = Option<(Provisions, Time)>;

@@ -12,7 +12,7 @@ use super::build::{Model, no_spares};
 use super::{Held, Shelved, Spare};
 use crate::admit::Need;
 use crate::create::Weight;
-use crate::{Context, Error, Result, Trees};
+use crate::{Code, Error, IoContext, Result, Trees};
 
 /// How new spares are made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -42,8 +42,8 @@ impl Trees {
     pub fn warm(&self, repository: &Repository) -> Result<Warmed> {
         if self.settings.spares == 0 {
             return Err(match withy_os::IS_WINDOWS {
-                true => Error::usage("no-spares", "there are no spares on Windows"),
-                false => Error::usage("no-spares", "spares are turned off")
+                true => Error::usage(Code::NoSpares, "there are no spares on Windows"),
+                false => Error::usage(Code::NoSpares, "spares are turned off")
                     .hint("set `[trees] spares` in the config to 1"),
             });
         }
@@ -83,8 +83,9 @@ impl Trees {
             withy_os::set_umask(warm.umask);
             let refilled = self.refill(&warm.repository);
             withy_os::set_umask(own_umask);
-            let error =
-                refilled.err().filter(|error| !matches!(error.code, "no-spares" | "no-space"));
+            let error = refilled
+                .err()
+                .filter(|error| !matches!(error.code, Code::NoSpares | Code::NoSpace));
             errors.extend(error.map(|error| {
                 error.during(format_args!("no spare for {}", warm.repository.root().display()))
             }));
@@ -182,7 +183,7 @@ impl Trees {
             self.duplicate(&held.ok_or_else(|| no_spares("its template is being deleted"))?);
         match copied {
             Ok(Spare { held, stock }) => self.shelve_or_discard(held, Ok(stock)),
-            Err(error) if error.code == "changed" => self.discard_if_free(template).map(drop),
+            Err(error) if error.code == Code::Changed => self.discard_if_free(template).map(drop),
             Err(error) => Err(error),
         }
     }

@@ -13,7 +13,7 @@ use crate::create::Weight;
 use crate::provide::{Provisions, ancestors};
 use crate::snapshot::Overlap;
 use crate::vault::{Digest, Vault};
-use crate::{Context, Result, Trees, crash, files};
+use crate::{IoContext, Result, Trees, crash, files};
 
 /// A change to one of these can change files that are the same in both commits.
 const SHAPING_FILES: &[&[u8]] = &[b".gitattributes", b".lfsconfig"];

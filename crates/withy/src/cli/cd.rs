@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use withy_jobs::{Error, Result};
+use withy_jobs::{Code, Error, Result};
 
 use super::Context;
 use super::shared::Target;
@@ -21,7 +21,7 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if !args.for_shell {
-        return Err(Error::usage("no-shell", "only your shell can change its folder").hint(
+        return Err(Error::usage(Code::NoShell, "only your shell can change its folder").hint(
             "set it up as `withy help shell-init` says, or use `cd \"$(withy path NAME)\"`",
         ));
     }
@@ -30,7 +30,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         context.service.trees().require_present(&tree)?;
     } else if !tree.source.is_dir() {
         let message = format!("its source {} is gone", tree.source.display());
-        return Err(Error::failed("source-missing", message).hint("run `withy doctor`"));
+        return Err(Error::failed(Code::SourceMissing, message).hint("run `withy doctor`"));
     }
     term::print_path(if args.source { &tree.source } else { &tree.path })?;
     Ok(ExitCode::SUCCESS)

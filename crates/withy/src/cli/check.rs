@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::json;
 use withy_agents::Event;
 use withy_jobs::{
-    Check, CheckCommand, CheckState, Chosen, Chunk, Error, Happening, LogReader, NewCheck, Pick,
-    Result,
+    Check, CheckCommand, CheckState, Chosen, Chunk, Code, Error, Happening, LogReader, NewCheck,
+    Pick, Result,
 };
 use withy_os::Cancel;
 use withy_store::TreeRecord;
@@ -54,7 +54,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let pick = if args.all { Pick::AllBut(Vec::new()) } else { Pick::Sole };
     let chosen = args.attempts.choose(context, pick)?.chosen;
     if chosen.is_empty() {
-        return Err(Error::failed("no-attempt", "no attempt is left to check")
+        return Err(Error::failed(Code::NoAttempt, "no attempt is left to check")
             .hint("`withy ls --all` lists them"));
     }
     let words: Vec<_> = args.command.iter().map(|word| word.as_os_str().into()).collect();
@@ -88,7 +88,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         };
         let results: Vec<_> = chosen.iter().zip(&outcomes).map(result).collect();
         match term::print_json(&results) {
-            Err(error) if error.code != term::CLOSED_PIPE => return Err(error),
+            Err(error) if error.code != Code::ClosedPipe => return Err(error),
             _ => {}
         }
     }
@@ -118,7 +118,7 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
                 term::check::result(text.put(BOLD, name).put(DIM, place), check, true);
                 context.print_unless_json(&text).unwrap_or_else(term::warn);
             }
-            Err(error) if error.code == "cancelled" => {}
+            Err(error) if error.code == Code::Cancelled => {}
             Err(error) => {
                 let mut error = error.clone();
                 error.message = format!("{name}{place}{}", error.message);

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{Error, Result};
+use withy_jobs::{Code, Error, Result};
 use withy_trees::Checkpoint;
 
 use super::Context;
@@ -22,7 +22,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         Checkpoint::NothingToSave { left_out } => (None, left_out),
         Checkpoint::Skipped(reason) => {
             return Err(Error::refused(
-                "no-checkpoint",
+                Code::NoCheckpoint,
                 format!("{} got no checkpoint: {reason}", tree.name),
             ));
         }

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use withy_jobs::{Caller, Edited, Error, Origin, Result, Scope, Setting, settings};
+use withy_jobs::{Caller, Code, Edited, Error, Origin, Result, Scope, Setting, settings};
 
 use crate::term::table::table;
 use crate::term::{self, BOLD, DIM, PLAIN, Text};
@@ -100,7 +100,7 @@ fn get(caller: &Caller, key: &str, json: bool) -> Result<()> {
     let setting = match &found[..] {
         [one] if one.key.split('.').count() <= key.split('.').count() => one,
         _ => {
-            return Err(Error::usage("unknown-key", format!("`{key}` is a table"))
+            return Err(Error::usage(Code::UnknownKey, format!("`{key}` is a table"))
                 .hint(format!("`withy config show {key}` lists its keys")));
         }
     };
@@ -108,7 +108,7 @@ fn get(caller: &Caller, key: &str, json: bool) -> Result<()> {
     match &setting.value {
         _ if json => term::print_json(setting),
         Value::Null => {
-            Err(Error::failed("not-set", format!("{key} is not set")).note(setting.about))
+            Err(Error::failed(Code::NotSet, format!("{key} is not set")).note(setting.about))
         }
         Value::Array(items) => items.iter().map(bare).try_for_each(term::print),
         value => term::print(bare(value)),

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use withy_jobs::{Error, Lodging, Result, read_text};
+use withy_jobs::{Code, Error, Lodging, Result, read_text};
 
 use super::Context;
 use super::shared::whereabouts;
@@ -129,10 +129,10 @@ fn remove(context: &Context, WorktreeRemove { worktree_path }: WorktreeRemove) -
 fn input<T: DeserializeOwned>() -> Result<T> {
     let hint = "Claude Code runs this itself, once `withy hook install` has told it to";
     if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
-        return Err(Error::usage("bad-hook-input", "this reads JSON, not a terminal").hint(hint));
+        return Err(Error::usage(Code::BadHookInput, "this reads JSON, not a terminal").hint(hint));
     }
     let text = read_text(std::io::stdin(), MOST_INPUT_BYTES, "the hook's input")?;
     serde_json::from_str(&text).map_err(|error| {
-        Error::usage("bad-hook-input", format!("the hook's input is wrong: {error}")).hint(hint)
+        Error::usage(Code::BadHookInput, format!("the hook's input is wrong: {error}")).hint(hint)
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{Error, Launch, Plan, Planned, Result};
+use withy_jobs::{Code, Error, Launch, Plan, Planned, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
@@ -19,7 +19,10 @@ impl Context {
         let first = launch.repos.first().map(|folder| folder.as_path());
         let planned = self.asking_for_trust(first, || plan(&launch))?;
         let is_untrusted = |source: &&Planned| {
-            source.start.as_ref().is_err_and(|error| error.code.starts_with("untrusted"))
+            source
+                .start
+                .as_ref()
+                .is_err_and(|error| matches!(error.code, Code::Untrusted | Code::UntrustedPreset))
         };
         let mut has_changed = false;
         for source in planned.sources.iter().filter(is_untrusted).filter(|_| term::is_attended()) {

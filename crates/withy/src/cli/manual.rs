@@ -8,7 +8,7 @@ use clap::{Arg, Command, CommandFactory};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 use withy_jobs::Result;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use super::Cli;
 

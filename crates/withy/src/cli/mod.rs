@@ -59,8 +59,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use serde_json::json;
+use tracing::level_filters::LevelFilter;
 use withy_jobs::{
-    CHORES_COMMAND, COURIER_COMMAND, Error, ErrorKind, HOST_COMMAND, KEEPER_COMMAND,
+    CHORES_COMMAND, COURIER_COMMAND, Code, Error, ErrorKind, HOST_COMMAND, KEEPER_COMMAND,
     RUNNER_COMMAND, Result, SUPERVISOR_COMMAND, Service,
 };
 use withy_store::Id;
@@ -177,13 +178,13 @@ pub(crate) fn main() -> ExitCode {
         Ok(cli) => (cli.json, dispatch(cli)),
         Err(error) if error.use_stderr() && asks_for_json() => {
             let message = term::printable(&error.render().to_string());
-            (true, Err(Error::usage("usage", message.trim_start_matches("error: ").trim_end())))
+            (true, Err(Error::usage(Code::Usage, message.trim_start_matches("error: ").trim_end())))
         }
         Err(error) => error.exit(),
     };
     match result {
         Ok(code) => code,
-        Err(error) if error.code == term::CLOSED_PIPE => ExitCode::SUCCESS,
+        Err(error) if error.code == Code::ClosedPipe => ExitCode::SUCCESS,
         Err(error) => {
             if json {
                 let _ = term::print_json(&error_json(&error));
@@ -195,6 +196,9 @@ pub(crate) fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
+    // Only a background process has a log file as its standard error.
+    let level = if matches!(mode, Mode::Role(_)) { LevelFilter::INFO } else { LevelFilter::OFF };
+    crate::trace::install(&crate::caller::environment(), level)?;
     let (service, command) = match mode {
         Mode::Command(command) => {
             let caller = caller()?;

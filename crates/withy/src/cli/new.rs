@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use withy_jobs::{Error, Placement, Result};
+use withy_jobs::{Code, Error, Placement, Result};
 use withy_store::Name;
 use withy_trees::Created;
 
@@ -30,9 +30,9 @@ impl Args {
         match (&self.exec, &self.name, &self.args[..]) {
             (Some(_), ..) | (.., []) => Ok(self.name.clone()),
             (None, None, [word]) => word.to_string_lossy().parse().map(Some).map_err(|why| {
-                Error::usage("usage", format!("invalid value {word:?} for NAME: {why}"))
+                Error::usage(Code::Usage, format!("invalid value {word:?} for NAME: {why}"))
             }),
-            _ => Err(Error::usage("usage", "there is no program for the arguments after `--`")
+            _ => Err(Error::usage(Code::Usage, "there is no program for the arguments after `--`")
                 .hint("name one with `--exec PROGRAM`")),
         }
     }
@@ -41,7 +41,7 @@ impl Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let name = args.name()?;
     if context.json && args.exec.is_some() {
-        return Err(Error::usage("usage", "`--exec` leaves the output to its program")
+        return Err(Error::usage(Code::Usage, "`--exec` leaves the output to its program")
             .hint("leave `--json` out"));
     }
     let program = args.exec.map(|word| context.service.program_to_open(&word)).transpose()?;

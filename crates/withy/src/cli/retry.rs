@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use withy_jobs::Result;
+use withy_jobs::{Code, Result};
 
 use super::Context;
 use super::shared::exit_code_of_several;
@@ -36,7 +36,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         let plan = context.asking_for_trust(Some(&tree.source), || service.plan_retry(tree));
         match plan.and_then(|plan| context.with_consent(plan, args.yes, &args.accept_loss)) {
             Ok(plan) => plans.push(plan),
-            Err(error) if trees.len() == 1 || error.code == "cancelled" => return Err(error),
+            Err(error) if trees.len() == 1 || error.code == Code::Cancelled => return Err(error),
             Err(error) => {
                 term::report(&error.clone().during(format_args!("{} was not retried", tree.id)));
                 errors.push(error);

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use withy_jobs::{Error, Result};
+use withy_jobs::{Code, Error, Result};
 use withy_os::Cancel;
 use withy_store::TreeRecord;
 use withy_trees::Removal;
@@ -117,7 +117,7 @@ impl Options {
 }
 
 fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
-    if matches!(error.code, "missing" | "interrupted") {
+    if matches!(error.code, Code::Missing | Code::Interrupted) {
         term::warn(format_args!("{}: {error}", tree.name));
         let question = format!("Remove {} all the same?", tree.name);
         return !term::is_attended() || term::confirm(question, &Cancel::default());
@@ -126,7 +126,7 @@ fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
     if !term::is_attended() {
         return true;
     }
-    let loss = if error.code == "over-budget" {
+    let loss = if error.code == Code::OverBudget {
         "the ignored files that do not fit"
     } else {
         "all that is not on its branch"

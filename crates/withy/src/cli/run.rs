@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use withy_agents::Rule;
-use withy_jobs::{CheckCommand, Error, Launch, Result, Work};
+use withy_jobs::{CheckCommand, Code, Error, Launch, Result, Work};
 use withy_os::raw::Bytes;
 use withy_store::Name;
 
@@ -131,7 +131,7 @@ impl Args {
             || self.turn.reviewer.is_some();
         if is_for_an_agent && matches!(launch.work, Work::Command { .. }) {
             let message = "that convoy ran a command, which has no agent, model or attachment";
-            return Err(Error::usage("usage", message).hint("give a task as well"));
+            return Err(Error::usage(Code::Usage, message).hint("give a task as well"));
         }
         // Agents do not know each other's models.
         if self.agent.iter().any(|agent| !launch.agents.contains(agent)) {

@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
 use withy_agents::{Access, Reviewer};
-use withy_jobs::{Entry, Error, ErrorKind, MOST_TASK_BYTES, Placement, Result, read_text};
+use withy_jobs::{Code, Entry, Error, ErrorKind, MOST_TASK_BYTES, Placement, Result, read_text};
 use withy_store::TreeRecord;
-use withy_trees::Context as _;
+use withy_trees::IoContext as _;
 
 use super::{Context, error_json, exit_code};
 use crate::term::{self, PLAIN, Text, summary};
@@ -85,7 +85,7 @@ impl Context {
     /// keep the other trees from their turn.
     pub(super) fn print_unless_json(&self, text: &Text) -> Result<()> {
         match if self.json { Ok(()) } else { text.print() } {
-            Err(error) if error.code == term::CLOSED_PIPE => Ok(()),
+            Err(error) if error.code == Code::ClosedPipe => Ok(()),
             printed => printed,
         }
     }
@@ -148,7 +148,7 @@ impl Context {
     /// The exit code for jobs whose results have been `printed`.
     pub(super) fn conclude_with(&self, entries: &[Entry], printed: Result<()>) -> Result<ExitCode> {
         match printed {
-            Err(error) if error.code != term::CLOSED_PIPE => Err(error),
+            Err(error) if error.code != Code::ClosedPipe => Err(error),
             _ if entries.iter().all(Entry::is_success) => Ok(ExitCode::SUCCESS),
             _ => Ok(ExitCode::FAILURE),
         }
@@ -206,9 +206,9 @@ pub(super) fn read_task_file(path: &Path) -> Result<String> {
     match file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())) {
         Ok(text) if text.is_empty() && withy_os::file::is_fifo(path) => {
             let message = format!("{} is a fifo to which nothing was written", path.display());
-            Err(Error::usage("no-task", message).hint("name a file, or start the writer first"))
+            Err(Error::usage(Code::NoTask, message).hint("name a file, or start the writer first"))
         }
-        Err(error) if error.code == "io" => Err(Error::usage("no-task", error.message)),
+        Err(error) if error.code == Code::Io => Err(Error::usage(Code::NoTask, error.message)),
         other => other,
     }
 }

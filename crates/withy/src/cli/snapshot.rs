@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use withy_jobs::Result;
+use withy_jobs::{Code, Result};
 use withy_trees::Ignored;
 
 use super::Context;
@@ -24,7 +24,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let ignored = if args.drop_ignored { Ignored::Drop } else { Ignored::Save };
     let snapshot = context.service.snapshot(&tree, ignored).map_err(|error| {
         let error = error.during("no snapshot was taken");
-        if error.code == "over-budget" {
+        if error.code == Code::OverBudget {
             error.hint("add `--drop-ignored` to leave these files out")
         } else {
             error

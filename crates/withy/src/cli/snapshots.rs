@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use withy_jobs::Result;
+use withy_jobs::{Code, Result};
 use withy_store::TreeRecord;
 use withy_trees::{Snapshot, Trees};
 
@@ -23,7 +23,7 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let trees = context.service.trees();
     let records = match context.service.resolve(args.name.as_deref()) {
-        Err(error) if error.code == "no-name" => trees.store().trees()?,
+        Err(error) if error.code == Code::NoName => trees.store().trees()?,
         record => vec![record?],
     };
     let (mut timeline, mut code) = (Vec::new(), ExitCode::SUCCESS);

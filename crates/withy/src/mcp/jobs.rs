@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_agents::{Access, Event, Reviewer, Rule};
 use withy_jobs::{
-    ActivityReader, Answer, CheckCommand, Error, Happening, Launch, NewMessage, Result, Start, Work,
+    ActivityReader, Answer, CheckCommand, Code, Error, Happening, Launch, NewMessage, Result,
+    Start, Work,
 };
 use withy_store::{Id, Name};
 
@@ -318,6 +319,6 @@ impl Call {
             let asks = service.approvals(false)?.iter().any(|open| open.approval.job == *id);
             Ok::<_, Error>((asks || service.has_ended(id)?).then_some(()))
         });
-        waited.or_else(|error| if error.code == "timed-out" { Ok(()) } else { Err(error) })
+        waited.or_else(|error| if error.code == Code::TimedOut { Ok(()) } else { Err(error) })
     }
 }

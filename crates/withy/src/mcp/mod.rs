@@ -13,9 +13,9 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::sync::mpsc;
-use withy_jobs::{Caller, Error, Result, Service};
+use withy_jobs::{Caller, Code, Error, Result, Service};
 use withy_os::Cancel;
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use tool::{Call, Offer};
 
@@ -42,7 +42,7 @@ pub(crate) fn serve(caller: Caller) -> Result<()> {
         .build()
         .cannot("start the server")?;
     let failed = |error: &dyn std::fmt::Display| {
-        Error::failed("mcp", format!("the MCP connection failed: {error}"))
+        Error::failed(Code::Mcp, format!("the MCP connection failed: {error}"))
     };
     let served = runtime.block_on(async {
         let running = match server.serve(rmcp::transport::stdio()).await {

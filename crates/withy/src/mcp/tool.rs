@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::mpsc;
-use withy_jobs::{Error, Result, Service};
+use withy_jobs::{Code, Error, Result, Service};
 
 /// About what clients let a result add to a model's context.
 const MOST_RESULT_BYTES: usize = 64 << 10;
@@ -66,7 +66,10 @@ pub(super) fn offer<A: Arguments>() -> Offer {
             .with_annotations(annotations),
         run: |call, arguments| {
             let wrong = |error| {
-                Error::usage("usage", format!("the arguments of `{}` are wrong: {error}", A::NAME))
+                Error::usage(
+                    Code::Usage,
+                    format!("the arguments of `{}` are wrong: {error}", A::NAME),
+                )
             };
             serde_json::from_value::<A>(arguments).map_err(wrong)?.run(call)
         },

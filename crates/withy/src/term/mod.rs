@@ -16,9 +16,9 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use withy_jobs::{Error, Result};
+use withy_jobs::{Code, Error, Result};
 use withy_os::Cancel;
-use withy_trees::{Context, Notes};
+use withy_trees::{IoContext, Notes};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -27,9 +27,6 @@ pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default();
 pub(crate) const OWN: Style = AnsiColor::Cyan.on_default();
-
-/// The code of the error that a closed stdout gives. It ends a command without a word.
-pub(crate) const CLOSED_PIPE: &str = "closed-pipe";
 
 /// What only a command that was refused as a whole may say.
 pub(crate) const UNCHANGED: &str = "Nothing was changed.";
@@ -206,7 +203,7 @@ pub(crate) fn report(error: &Error) {
 pub(crate) fn written(result: io::Result<()>) -> Result<()> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-            Err(Error::failed(CLOSED_PIPE, ""))
+            Err(Error::failed(Code::ClosedPipe, ""))
         }
         other => other.cannot("write the output"),
     }

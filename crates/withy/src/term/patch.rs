@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use anstream::{AutoStream, ColorChoice};
 use withy_jobs::Result;
 use withy_os::Environment;
-use withy_trees::{Context, Diff};
+use withy_trees::{Diff, IoContext};
 
 use super::{BAD, BOLD, GOOD, OWN, PLAIN, is_control, written};
 

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use withy_jobs::{Caller, Error, ErrorKind, Result, Service};
+use withy_jobs::{Caller, Code, Error, ErrorKind, Result, Service};
 use withy_os::Cancel;
 use withy_store::{Id, TreeRecord};
 
@@ -53,7 +53,7 @@ impl Call {
 
     pub(super) fn convoy(&self) -> Result<Id> {
         let unknown =
-            || Error::usage("unknown-name", format!("there is no convoy `{}`", self.subject));
+            || Error::usage(Code::UnknownName, format!("there is no convoy `{}`", self.subject));
         self.service.convoy_id(&self.subject)?.ok_or_else(unknown)
     }
 
@@ -118,11 +118,11 @@ async fn run(app: Arc<App>, answer: Answer, subject: String, request: Request) -
         }
         answer(&Call { service, app, subject }, &input)
     });
-    work.await.map_err(|error| Error::failed("internal", error.to_string()))?
+    work.await.map_err(|error| Error::failed(Code::Internal, error.to_string()))?
 }
 
 async fn read(body: Body) -> Result<Bytes> {
-    let too_large = || Error::usage("too-large", "the request is larger than 16 MiB");
+    let too_large = || Error::usage(Code::TooLarge, "the request is larger than 16 MiB");
     if body.size_hint().lower() > MOST_BODY_BYTES as u64 {
         return Err(too_large());
     }
@@ -130,30 +130,30 @@ async fn read(body: Body) -> Result<Bytes> {
 }
 
 fn malformed(cause: impl std::fmt::Display) -> Error {
-    Error::usage("usage", format!("the request is wrong: {cause}"))
+    Error::usage(Code::Usage, format!("the request is wrong: {cause}"))
 }
 
 pub(super) async fn not_found(uri: Uri) -> Response {
     let path = uri.path();
-    refusal(path, &Error::usage("unknown-route", format!("there is nothing at {path}")))
+    refusal(path, &Error::usage(Code::UnknownRoute, format!("there is nothing at {path}")))
 }
 
 pub(super) async fn wrong_method(method: Method, uri: Uri) -> Response {
-    let error = Error::usage("wrong-method", format!("{} takes no {method}", uri.path()));
+    let error = Error::usage(Code::WrongMethod, format!("{} takes no {method}", uri.path()));
     refusal(uri.path(), &error.hint("a GET reads, and a POST acts"))
 }
 
 /// `error` as the API or a page gives it, whichever `path` belongs to.
 pub(super) fn refusal(path: &str, error: &Error) -> Response {
     let status = match (error.code, error.kind) {
-        ("unauthorized", _) => StatusCode::UNAUTHORIZED,
-        ("forbidden" | "not-permitted", _) => StatusCode::FORBIDDEN,
-        ("unknown-name" | "unknown-approval" | "unknown-plan" | "unknown-route", _) => {
+        (Code::Unauthorized, _) => StatusCode::UNAUTHORIZED,
+        (Code::Forbidden | Code::NotPermitted, _) => StatusCode::FORBIDDEN,
+        (Code::UnknownName | Code::UnknownApproval | Code::UnknownPlan | Code::UnknownRoute, _) => {
             StatusCode::NOT_FOUND
         }
-        ("wrong-method", _) => StatusCode::METHOD_NOT_ALLOWED,
-        ("too-large", _) => StatusCode::PAYLOAD_TOO_LARGE,
-        ("internal", _) => StatusCode::INTERNAL_SERVER_ERROR,
+        (Code::WrongMethod, _) => StatusCode::METHOD_NOT_ALLOWED,
+        (Code::TooLarge, _) => StatusCode::PAYLOAD_TOO_LARGE,
+        (Code::Internal, _) => StatusCode::INTERNAL_SERVER_ERROR,
         (_, ErrorKind::Usage) => StatusCode::BAD_REQUEST,
         (_, ErrorKind::Refused) => StatusCode::CONFLICT,
         (_, ErrorKind::Failed) => StatusCode::UNPROCESSABLE_ENTITY,

@@ -13,8 +13,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use constant_time_eq::constant_time_eq;
 use serde::Deserialize;
-use withy_jobs::{Error, Result};
-use withy_trees::Context;
+use withy_jobs::{Code, Error, Result};
+use withy_trees::IoContext;
 
 use super::call::refusal;
 use super::{api, pages};
@@ -97,7 +97,7 @@ impl Guard {
         } else if is_navigation {
             Ok(Some(pages::shell()))
         } else {
-            Err(Error::refused("unauthorized", "the token is missing, or is that of an earlier start")
+            Err(Error::refused(Code::Unauthorized, "the token is missing, or is that of an earlier start")
                 .hint("open the address that `withy ui` has printed; a program sends its token as `Authorization: Bearer TOKEN`"))
         }
     }
@@ -145,5 +145,5 @@ fn text(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
 }
 
 fn forbidden(why: &str) -> Error {
-    Error::refused("forbidden", why).hint("use the address that `withy ui` has printed")
+    Error::refused(Code::Forbidden, why).hint("use the address that `withy ui` has printed")
 }

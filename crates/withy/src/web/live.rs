@@ -17,7 +17,7 @@ use axum::routing::get;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use withy_jobs::{Error, Result, Service};
+use withy_jobs::{Code, Error, Result, Service};
 use withy_store::{Id, Outline};
 
 use super::{App, api};
@@ -64,7 +64,9 @@ async fn open<T: Teller>(State(app): State<Arc<App>>) -> impl IntoResponse {
 impl Stream {
     fn send(&self, name: &str, data: Value) -> Result<()> {
         let event = Event::default().event(name).data(data.to_string());
-        self.0.blocking_send(Ok(event)).map_err(|_| Error::failed("cancelled", "nobody listens"))
+        self.0
+            .blocking_send(Ok(event))
+            .map_err(|_| Error::failed(Code::Cancelled, "nobody listens"))
     }
 
     fn follow(&self, app: &App, mut teller: impl Teller) -> Result<()> {

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use axum::{Router, middleware};
 use withy_jobs::{Caller, Error, Result, Service};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::term;
 use guard::Guard;

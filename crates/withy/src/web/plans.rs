@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use withy_jobs::{Error, Plan, Result};
+use withy_jobs::{Code, Error, Plan, Result};
 use withy_trees::{Expected, Fingerprint};
 
 const MOST_KEPT: usize = 16;
@@ -59,6 +59,6 @@ impl Kept {
 }
 
 fn unknown() -> Error {
-    Error::usage("unknown-plan", "this plan has been launched already, or is no longer kept")
+    Error::usage(Code::UnknownPlan, "this plan has been launched already, or is no longer kept")
         .hint("look for it among the jobs, or review the launch again")
 }

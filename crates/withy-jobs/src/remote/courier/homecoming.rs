@@ -8,7 +8,7 @@ use super::{Courier, Progress};
 use crate::job::Job;
 use crate::remote::wire::{Ending, Request};
 use crate::send::Message;
-use crate::{Error, Report, Result};
+use crate::{Code, Error, Report, Result};
 
 impl Courier<'_> {
     /// One a round, since a checkout takes time in which other jobs may ask something. Says whether
@@ -30,11 +30,11 @@ impl Courier<'_> {
         let Ending { mut status, mut report, .. } = ending;
         let (mut progress, there) = (service.progress(id)?, abroad(&job)?);
         let lease = match service.trees.lease(&service.trees.record(id)?) {
-            Err(error) if error.code == "busy" => return Ok(()),
+            Err(error) if error.code == Code::Busy => return Ok(()),
             lease => lease,
         };
         if let Some(hint) = report.error.as_mut().and_then(|error| error.hint.as_mut()) {
-            *hint = format!("on {}: {hint}", there.host);
+            *hint = format!("on {}: {hint}", there.host).into();
         }
         report.snapshot = None;
         (progress.is_left_there, progress.has_survivors) = (false, ending.has_survivors);
@@ -154,7 +154,7 @@ impl Courier<'_> {
         report.notes.push(format!("its work is on {} as {}{place}", there.host, there.job));
         report.fail(
             format!("its result was not brought here: {}", error.message),
-            Some(format!("see to that, then run `withy resume {}`", tree.id)),
+            Some(format!("see to that, then run `withy resume {}`", tree.id).into()),
         );
         Ok(())
     }

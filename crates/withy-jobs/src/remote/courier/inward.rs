@@ -8,7 +8,7 @@ use withy_store::{Approval, Errand, Id, JobStatus, NewApproval, Verdict};
 use super::Courier;
 use crate::log::Log;
 use crate::remote::wire::{Excerpt, News, Request, Standing};
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 impl Courier<'_> {
     pub(super) fn take_news(&mut self, errands: &[Errand], may_wait: bool) -> Result<()> {
@@ -16,7 +16,7 @@ impl Courier<'_> {
         let (mut logs, skew) = (&logs[..], Timestamp::now().duration_since(now));
         for news in jobs {
             let unasked =
-                || Error::failed("on-host", "the host tells of a job that it was not given");
+                || Error::failed(Code::OnHost, "the host tells of a job that it was not given");
             let id = self.watched.get(&news.job).ok_or_else(unasked)?.clone();
             if news.standing.is_some() && errands.iter().any(|it| it.id == id && it.is_unknown) {
                 self.service.tell_follower(&id, format!("{} answers again", self.line.host));

@@ -22,7 +22,7 @@ use withy_trees::Likeness;
 use super::line::Line;
 use super::wire::{Ending, Positions};
 use crate::activity::{ActivityWriter, Happening};
-use crate::{COURIER_COMMAND, Error, Result, Service};
+use crate::{COURIER_COMMAND, Code, Error, Result, Service};
 
 /// The wait between attempts to connect is a quarter of the outage so far, within these bounds.
 const SHORTEST_WAIT: Duration = Duration::from_millis(500);
@@ -145,7 +145,9 @@ impl Service {
                 Ok::<_, Error>((post.is_some() || !is_needed).then_some(post))
             })
         };
-        take().or_else(|error: Error| if error.code == "timed-out" { Ok(None) } else { Err(error) })
+        take().or_else(
+            |error: Error| if error.code == Code::TimedOut { Ok(None) } else { Err(error) },
+        )
     }
 
     /// Connects again and again, until `host` has no jobs. Says whether a relief has ended that.
@@ -168,7 +170,7 @@ impl Service {
                 )
             });
             match waited {
-                Err(error) if error.code == "timed-out" => {}
+                Err(error) if error.code == Code::TimedOut => {}
                 waited => return waited,
             }
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use withy_os::raw::Bytes;
 use withy_store::{Errand, Id, JobStatus, TreeRecord, Verdict};
-use withy_trees::{Context, Likeness, crash};
+use withy_trees::{IoContext, Likeness, crash};
 
 use super::{Courier, Progress};
 use crate::attachment::Attached;
@@ -13,7 +13,7 @@ use crate::job::{Job, Order};
 use crate::remote::Abroad;
 use crate::remote::wire::{Guest, Letter, Request};
 use crate::send::Message;
-use crate::{Error, Report, Result};
+use crate::{Code, Error, Report, Result};
 
 /// After this long, the rest of a large convoy waits for the next round, so that news gets through.
 const TIME_SLICE: Duration = Duration::from_secs(1);
@@ -88,7 +88,7 @@ impl Courier<'_> {
             match self.for_one_job(started)? {
                 Ok(path) => self.record_start(&job, path)?,
                 Err(_) if job.stopping => {
-                    let stopped = Error::failed("cancelled", "it was stopped");
+                    let stopped = Error::failed(Code::Cancelled, "it was stopped");
                     return self.fail(id, JobStatus::Cancelled, stopped);
                 }
                 Err(error) => return self.fail(id, JobStatus::Failed, error),
@@ -100,7 +100,7 @@ impl Courier<'_> {
                 Ok(progress) => store.transaction(|| {
                     store.drop_next_message(id).and(store.set_progress(id, &progress))
                 })?,
-                Err(error) if error.code == "busy" => return Ok(()),
+                Err(error) if error.code == Code::Busy => return Ok(()),
                 Err(error) if !service.progress(id)?.is_away => {
                     return self.fail(id, JobStatus::Failed, error);
                 }
@@ -122,7 +122,7 @@ impl Courier<'_> {
             // Its name may lead to another machine, or Withy to another home, only for now.
             progress.is_left_there = true;
             store.set_progress(id, &progress)?;
-            let error = Error::failed("on-host", format!("{} has no record of it", there.host))
+            let error = Error::failed(Code::OnHost, format!("{} has no record of it", there.host))
                 .hint(format!("if that can be mended, run `withy resume {id}` then"));
             return self.fail(id, JobStatus::Lost, error);
         }
@@ -253,6 +253,7 @@ impl Courier<'_> {
 }
 
 pub(super) fn abroad(job: &Job) -> Result<&Abroad> {
-    let damaged = || Error::failed("database", format!("the record of {} names no host", job.id));
+    let damaged =
+        || Error::failed(Code::Database, format!("the record of {} names no host", job.id));
     job.spec.abroad.as_ref().ok_or_else(damaged)
 }

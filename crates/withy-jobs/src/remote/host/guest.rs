@@ -10,7 +10,7 @@ use withy_trees::{Naming, NewTree, crash};
 
 use crate::job::Order;
 use crate::remote::wire::{Guest, Letter, expand};
-use crate::{Error, Result, Service};
+use crate::{Code, Error, Result, Service};
 
 impl Service {
     pub(super) fn agents_for_guest(&self, names: &[String]) -> Result<Vec<String>> {
@@ -25,7 +25,7 @@ impl Service {
         if !folder.starts_with(home) || !folder.exists() {
             return Ok(());
         }
-        Err(Error::usage("same-home", format!("{} is this machine's home too", home.display()))
+        Err(Error::usage(Code::SameHome, format!("{} is this machine's home too", home.display()))
             .hint("give Withy a home of its own, with WITHY_HOME"))
     }
 
@@ -60,7 +60,7 @@ impl Service {
             }
             return Ok(source.repository.root().into());
         }
-        Err(Error::usage("no-repository", "the repository was not found").listing(misses))
+        Err(Error::usage(Code::NoRepository, "the repository was not found").listing(misses))
     }
 
     /// Records and queues a job, unless that has been done. Gives the path of its tree.
@@ -132,7 +132,7 @@ impl Service {
             |lease| {
                 self.trees.hold(&job, true)?;
                 let Some((twin, since)) = &edits else { return Ok(()) };
-                let busy = || Error::refused("busy", format!("{} is in use", tree.name));
+                let busy = || Error::refused(Code::Busy, format!("{} is in use", tree.name));
                 notes = self.trees.resemble(lease.ok_or_else(busy)?, twin, since.as_ref())?;
                 self.trees.keep_likeness(&tree, twin).map(drop)
             },

@@ -12,10 +12,10 @@ use serde_json::Value;
 use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_store::Id;
-use withy_trees::{Context, Scratch};
+use withy_trees::{IoContext, Scratch};
 
 use super::wire::{self, GREETING, PIECE_BYTES, Packed, Refusal, Request, VERSION};
-use crate::{Answer, Error, Restoring, Result, Service};
+use crate::{Answer, Code, Error, Restoring, Result, Service};
 use news::Watches;
 
 /// Longer than two lengths can be.
@@ -158,5 +158,5 @@ impl Session<'_> {
 }
 
 fn json(answer: impl Serialize) -> Result<Value> {
-    serde_json::to_value(answer).map_err(|error| Error::failed("io", error.to_string()))
+    serde_json::to_value(answer).map_err(|error| Error::failed(Code::Io, error.to_string()))
 }

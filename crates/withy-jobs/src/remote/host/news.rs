@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use withy_store::{Id, JobStatus, Stage, TreeState};
-use withy_trees::Context;
+use withy_trees::IoContext;
 
 use crate::job::Job;
 use crate::log::{Chunk, Log};

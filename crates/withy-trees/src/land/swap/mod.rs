@@ -18,7 +18,7 @@ use withy_store::{EventKind, Id, Store};
 
 use super::obstacles::file_at;
 use crate::error::listed;
-use crate::{Context, Error, Result, crash};
+use crate::{Error, IoContext, Result, crash};
 use slot::Slot;
 
 /// What a landing writes or removes.

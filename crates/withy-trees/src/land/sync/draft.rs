@@ -16,7 +16,7 @@ use crate::land::plan::{Plan, Step};
 use crate::land::resolution::Resolution;
 use crate::land::target::{Target, source_head};
 use crate::owned::Owned;
-use crate::{Context, Error, Result, Trees};
+use crate::{Code, Error, IoContext, Result, Trees};
 
 /// The tree as it is now.
 #[derive(Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Trees {
     pub(super) fn local(&self, owned: &Owned, target: &Target) -> Result<Local> {
         let survey = target.checkout().survey(&self.home)?;
         if let Some(reason) = objection(owned, &target.git, &survey)? {
-            return Err(Error::refused("tree-busy", reason)
+            return Err(Error::refused(Code::TreeBusy, reason)
                 .hint(format!("see to that in {}", owned.record.path.display())));
         }
         let index = survey.git.write_tree()?;
@@ -83,7 +83,7 @@ impl Trees {
     ) -> Result<Option<Draft>> {
         let git = &target.git;
         let tip = local.head.commit.as_ref();
-        let tip = tip.ok_or_else(|| Error::refused("no-commits", "its HEAD has no commit"))?;
+        let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
         let (head, base) = (source_head(git, record)?, Base::read(git, &record.base)?);
         let (home, source) = (&self.home, &head.head);
         let history = History { home, git, record, base, tip: Some(tip), landings, source };
@@ -135,7 +135,7 @@ impl Drafter<'_> {
                 Merge::Clean(working) => (working, None),
                 Merge::Conflicts(paths) if on_conflict == OnConflict::Refuse => {
                     return Err(Error::refused(
-                        "conflict",
+                        Code::Conflict,
                         "its work conflicts with the source's in",
                     )
                     .listing(paths));
@@ -192,7 +192,9 @@ impl Drafter<'_> {
     fn save(&self) -> Result<Oid> {
         if let Some(loss) = &self.local.loss {
             let message = format!("its work must be committed for this merge, but {loss}");
-            return Err(Error::refused("tree-busy", message).hint("commit or unstage that first"));
+            return Err(
+                Error::refused(Code::TreeBusy, message).hint("commit or unstage that first")
+            );
         }
         let (git, working) = (self.git, &self.local.working);
         if git.tree_of(self.tip)? == *working {

@@ -6,7 +6,7 @@ use crate::create::CARRY_MESSAGE;
 use crate::land::base::{TREE_BRANCHES, merge_or_ours};
 use crate::land::history::{History, Layer};
 use crate::land::target::SourceHead;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Git trees, and what the user should know.
 pub(super) struct Incoming {
@@ -30,8 +30,11 @@ impl Incoming {
             return Ok(None);
         }
         let unrelated = || {
-            Error::refused("unrelated", format!("it has no history in common with {}", head.label))
-                .hint("switch the source to the branch that the work is for")
+            Error::refused(
+                Code::Unrelated,
+                format!("it has no history in common with {}", head.label),
+            )
+            .hint("switch the source to the branch that the work is for")
         };
         let fork = git.merge_base(source, tip)?.ok_or_else(unrelated)?;
         let common = git.merge_base(source, start)?.ok_or_else(unrelated)?;

@@ -20,7 +20,7 @@ use super::swap::{Left, Side};
 use super::target::Target;
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Error, Ignored, Lease, Reason, Result, Trees, crash};
+use crate::{Code, Error, Ignored, Lease, Reason, Result, Trees, crash};
 use draft::{Draft, Local};
 pub use twin::Likeness;
 
@@ -216,5 +216,5 @@ impl Syncing {
 }
 
 fn changed_meanwhile() -> Error {
-    Error::refused("tree-busy", "the tree changed meanwhile").hint("sync it again")
+    Error::refused(Code::TreeBusy, "the tree changed meanwhile").hint("sync it again")
 }

@@ -8,7 +8,7 @@ use crate::inspect::Objects;
 use crate::land::target::Target;
 use crate::owned::Owned;
 use crate::snapshot::backup::{self, file::of_twin};
-use crate::{Diff, Error, Lease, Reason, Result, Trees};
+use crate::{Code, Diff, Error, Lease, Reason, Result, Trees};
 
 /// All of a tree that git can carry: its commits, and its files but for the ignored ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,7 +66,7 @@ impl Trees {
         since: Option<&Likeness>,
     ) -> Result<Vec<String>> {
         if self.review_merge(lease)?.is_some() {
-            return Err(Error::refused("tree-busy", "its tree has a merge open"));
+            return Err(Error::refused(Code::TreeBusy, "its tree has a merge open"));
         }
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let (record, (target, local, _)) = (&owned.record, self.prepare_sync(lease, &owned)?);

@@ -11,7 +11,7 @@ use super::{Backup, FOLDER, History, Packer, Trunk, file, lacking};
 use crate::land::{is_revealing, replace_revealing};
 use crate::snapshot::{PINS, pin_prefix};
 use crate::vault::Vault;
-use crate::{Error, Home, Lease, Result, Snapshot, Trees, crash, files};
+use crate::{Code, Error, Home, Lease, Result, Snapshot, Trees, crash, files};
 
 pub(super) const REQUEST: &str = "wanted";
 const TREE_PINS: &str = "refs/withy/trees";
@@ -102,7 +102,7 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
         return failure;
     }
     let lease = match trees.wait_briefly_for_lease(&record.id) {
-        Err(error) if error.code == "timed-out" => return failure,
+        Err(error) if error.code == Code::TimedOut => return failure,
         lease => lease?,
     };
     let git = trees.git_for(&lease).in_git_dir(&record.repo);

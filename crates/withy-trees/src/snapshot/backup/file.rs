@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use withy_git::{Git, Oid};
 use withy_store::Id;
 
-use crate::{Context, Home, Result, files};
+use crate::{Home, IoContext, Result, files};
 
 /// The file for the last exchange of the tree `id` with its host.
 pub(crate) fn of_twin(home: &Home, id: &Id) -> PathBuf {

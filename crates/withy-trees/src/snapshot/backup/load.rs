@@ -9,7 +9,7 @@ use super::{Backup, Pack, request_catch_up};
 use crate::land::Footing;
 use crate::snapshot::{lfs, pin_prefix};
 use crate::vault::Vault;
-use crate::{Context, Error, Home, Result, Snapshot, Trees};
+use crate::{Code, Error, Home, IoContext, Result, Snapshot, Trees};
 
 /// Gives the repository `repo` all that the home holds of the git objects of `snapshot`.
 pub(crate) fn load(
@@ -93,5 +93,5 @@ pub(crate) fn lacking(git: &Git, backup: &Backup) -> Result<Vec<Oid>> {
 
 pub(crate) fn lacks_commits(repo: &Path, commits: Vec<Oid>) -> Error {
     let message = format!("{} no longer has the commits that it builds on", repo.display());
-    Error::failed("missing-objects", message).listing(commits)
+    Error::failed(Code::MissingObjects, message).listing(commits)
 }

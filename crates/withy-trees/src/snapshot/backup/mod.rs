@@ -29,7 +29,7 @@ pub(crate) use trunk::Trunk;
 
 use crate::snapshot::lfs::LfsObject;
 use crate::vault::{Digest, Vault};
-use crate::{Context, Result};
+use crate::{IoContext, Result};
 
 /// The folder of the home for the notes of this module. Nothing is lost with it.
 pub(crate) const FOLDER: &str = "backups";

@@ -12,7 +12,7 @@ use super::cache::{Note, Packed};
 use super::{Backup, History, Pack, Trunk, request_catch_up};
 use crate::snapshot::lfs;
 use crate::vault::{Digest, Packing, Vault};
-use crate::{Context, Home, Result};
+use crate::{Home, IoContext, Result};
 
 /// The history of a larger repository is left to the chores, so that no snapshot waits for it.
 const MAX_BYTES_AT_ONCE: u64 = 8 << 20;

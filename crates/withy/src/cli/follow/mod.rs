@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{slice, thread};
 
 use serde_json::Value;
-use withy_jobs::{ActivityReader, Entry, Error, Hindrance, Result};
+use withy_jobs::{ActivityReader, Code, Entry, Error, Hindrance, Result};
 use withy_os::Cancel;
 use withy_store::Id;
 
@@ -81,7 +81,7 @@ impl Context {
     fn stay_until(&self, jobs: &[Id], look: impl FnMut() -> Result<Option<()>>) -> Result<Cancel> {
         let (service, cancel) = (&self.service, &self.service.caller().cancel);
         match cancel.poll(look) {
-            Err(error) if error.code == "cancelled" => {
+            Err(error) if error.code == Code::Cancelled => {
                 service.request_job_stops(jobs)?;
                 cancel.reset();
                 jobs.iter().filter_map(|id| service.finish_stop(id).err()).for_each(term::warn);

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use withy_jobs::{Diagnosis, Result, Workload};
+use withy_jobs::{Code, Diagnosis, Result, Workload};
 use withy_store::Id;
 use withy_trees::{DiskUse, Expected};
 
@@ -66,7 +66,8 @@ fn quit(call: &Call, Quitting { stop, expect }: Quitting) -> Result<Workload> {
         expect.require_trees(&trees)?;
         let outcomes = jobs::stop_all(call, &trees)?;
         if outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed { .. })) {
-            let error = withy_jobs::Error::failed("survivors", "some jobs could not be stopped");
+            let error =
+                withy_jobs::Error::failed(Code::Survivors, "some jobs could not be stopped");
             return Err(error.hint("see the jobs that need attention; the server is still up"));
         }
     }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{
-    ApplyMode, Choice, Chosen, Compared, Diffstat, Error, NewApply, NewPullRequest, NewSync, Pick,
-    PullRequest, Result, SyncReport,
+    ApplyMode, Choice, Chosen, Code, Compared, Diffstat, Error, NewApply, NewPullRequest, NewSync,
+    Pick, PullRequest, Result, SyncReport,
 };
 use withy_store::TreeRecord;
 use withy_trees::{Expected, Fingerprint};
@@ -138,7 +138,8 @@ fn diff(call: &Call, Diffing { stat }: Diffing) -> Result<Diff> {
     let (diff, mut patch) = (call.service.diff(&tree)?, Bounded(Some(Vec::new())));
     let written = if stat { Ok(()) } else { diff.write_patch(true, &mut patch) };
     let patch = patch.0.ok_or_else(|| {
-        Error::failed("too-large-patch", "the patch is larger than 32 MiB").hint("use `withy diff`")
+        Error::failed(Code::TooLargePatch, "the patch is larger than 32 MiB")
+            .hint("use `withy diff`")
     })?;
     written?;
     let patch = (!stat).then(|| String::from_utf8_lossy(&patch).into());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer, Rule};
-use withy_jobs::{CheckCommand, Entry, Error, Launch, Plan, Planned, Result, Work};
+use withy_jobs::{CheckCommand, Code, Entry, Error, Launch, Plan, Planned, Result, Work};
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name};
 use withy_trees::{Expected, Fingerprint};
@@ -154,7 +154,7 @@ fn retry(
         started
             .into_iter()
             .next()
-            .ok_or_else(|| Error::failed("unknown-name", "the new job is gone"))
+            .ok_or_else(|| Error::failed(Code::UnknownName, "the new job is gone"))
     })
 }
 
@@ -178,10 +178,15 @@ impl NewConvoy {
             (None, Some(template), None) => Work::Task(service.template(&template)?),
             (None, None, Some(command)) => command.work()?,
             (None, None, None) => {
-                return Err(Error::usage("usage", "there is nothing to do")
+                return Err(Error::usage(Code::Usage, "there is nothing to do")
                     .hint("give a task or a command"));
             }
-            _ => return Err(Error::usage("usage", "give one of a task, a template and a command")),
+            _ => {
+                return Err(Error::usage(
+                    Code::Usage,
+                    "give one of a task, a template and a command",
+                ));
+            }
         });
         let mut repos = call.paths(&self.repos);
         for group in &self.groups {
@@ -212,9 +217,9 @@ impl Command {
             Self::Line(line) => shlex::split(&line),
         };
         let mut words = words.into_iter().flatten().map(|word| Bytes::from(word.into_bytes()));
-        let program = words
-            .next()
-            .ok_or_else(|| Error::usage("usage", "the command is empty, or has an open quote"))?;
+        let program = words.next().ok_or_else(|| {
+            Error::usage(Code::Usage, "the command is empty, or has an open quote")
+        })?;
         Ok(Work::Command { program, args: words.collect() })
     }
 }
@@ -251,7 +256,7 @@ pub(super) fn check_command(
     preset: Option<String>,
 ) -> Result<Option<CheckCommand>> {
     if line.is_some() && preset.is_some() {
-        return Err(Error::usage("usage", "there is both a check command and a preset")
+        return Err(Error::usage(Code::Usage, "there is both a check command and a preset")
             .hint("leave one of them out"));
     }
     Ok(line.map(CheckCommand::Line).or(preset.map(CheckCommand::Preset)))
@@ -260,7 +265,7 @@ pub(super) fn check_command(
 pub(super) fn duration(text: Option<String>) -> Result<Option<Duration>> {
     let parse = |text: String| {
         humantime::parse_duration(&text).map_err(|error| {
-            Error::usage("usage", format!("`{text}` is no duration: {error}"))
+            Error::usage(Code::Usage, format!("`{text}` is no duration: {error}"))
                 .hint("write it as in `90s` or `2h`")
         })
     };

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_jobs::{Availability, Error, Group, Result, Template};
+use withy_jobs::{Availability, Code, Error, Group, Result, Template};
 use withy_store::Name;
 use withy_trees::Expected;
 
@@ -137,7 +137,7 @@ fn remove_template(call: &Call, Deleting { expect }: Deleting) -> Result<Vec<Tem
 
 fn upload(call: &Call, Upload { name, base64 }: Upload) -> Result<Uploaded> {
     let bytes = BASE64_STANDARD.decode(base64);
-    let bytes =
-        bytes.map_err(|error| Error::usage("usage", format!("the base64 is wrong: {error}")))?;
+    let bytes = bytes
+        .map_err(|error| Error::usage(Code::Usage, format!("the base64 is wrong: {error}")))?;
     Ok(Uploaded { path: call.service.upload(&name, &bytes)?.display().to_string() })
 }

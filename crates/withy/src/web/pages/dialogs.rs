@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use withy_jobs::Result;
+use withy_jobs::{Code, Result};
 use withy_trees::{DroppedKind, Fingerprint, Preview, Removal};
 
 use super::widgets::{action, api, choices, error, input, link, opener, switch};
@@ -71,7 +71,7 @@ pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
         @if let Some(refusal) = &refusal { (error(refusal)) }
         (choices(html! {
             @if let Some(refusal) = &refusal {
-                @if refusal.code == "over-budget" { (opener(again("remove", Leaving { drop_ignored: true, ..leaving.clone() }), "Give the ignored files up…", "")) }
+                @if refusal.code == Code::OverBudget { (opener(again("remove", Leaving { drop_ignored: true, ..leaving.clone() }), "Give the ignored files up…", "")) }
             }
             @if !closes { (opener(again("force", leaving.clone()), "Force…", "quiet")) }
             @if refusal.is_none() {

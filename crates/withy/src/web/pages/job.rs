@@ -110,7 +110,7 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
 fn alerts(entry: &Entry) -> Markup {
     let job = entry.job.as_ref();
     html! {
-        @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_deref())) }
+        @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_ref().map(ToString::to_string).as_deref())) }
         @if let Some(why) = job.and_then(|job| job.queued_for).filter(|&why| why != Hindrance::Turn) {
             div.banner { p { (prose(&format!("It waits {}.", hindrance(why)))) } @if why.is_resumable() { (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) } }
         }

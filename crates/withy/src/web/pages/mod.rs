@@ -29,7 +29,7 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use withy_jobs::{Entry, Error, Result};
+use withy_jobs::{Code, Entry, Error, Result};
 use withy_store::Id;
 
 use super::call::{Call, Route};
@@ -118,7 +118,7 @@ impl Call {
 
     /// That of the subject.
     fn entry(&self) -> Result<Entry> {
-        let gone = || Error::usage("unknown-name", "this tree has just been forgotten");
+        let gone = || Error::usage(Code::UnknownName, "this tree has just been forgotten");
         self.entries(&[self.tree()?.id], false)?.pop().ok_or_else(gone)
     }
 }

@@ -89,7 +89,7 @@ pub(super) fn doctor(call: &Call, _: Plain) -> Result<Markup> {
                 dt { (program.name) } dd { @match &program.version { Some(version) => (printable(version)), None => span.muted { "not available" } } }
             }
         }
-        @for finding in &diagnosis.findings { (problem(&finding.message, if finding.mendable { Some("Doctor can mend this") } else { finding.hint.as_deref() })) }
+        @for finding in &diagnosis.findings { @let hint = finding.hint.as_ref().map(ToString::to_string); (problem(&finding.message, if finding.mendable { Some("Doctor can mend this") } else { hint.as_deref() })) }
         @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is whole." } }
         (choices(html! { @if mendable > 0 { (action("/doctor", &format!("Mend {}", count(mendable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
     })

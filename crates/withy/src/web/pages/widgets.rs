@@ -130,7 +130,7 @@ pub(super) fn lazy(id: impl Display, path: impl Display) -> Markup {
 }
 
 pub(super) fn error(error: &Error) -> Markup {
-    problem(&error.message, error.hint.as_deref())
+    problem(&error.message, error.hint.as_ref().map(ToString::to_string).as_deref())
 }
 
 /// What to do comes first, then the cause in a line, and the rest is folded.

@@ -1,0 +1,319 @@
+//! Hints: what to do next, as data that each front end renders in its own terms.
+//!
+//! A hint is prose with [`Action`]s in it. It is stored, sent between hosts and printed as JSON in
+//! its command-line spelling, which is the only place where a library spells a command.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use strum::{Display, EnumString, VariantArray};
+
+/// Builds a [`Hint`] from text, actions and other hints.
+///
+/// ```
+/// use withy_trees::{Flag, Verb, hint};
+///
+/// let hint = hint!["run ", Verb::Rm.on("fix-login").with(Flag::Force), " first"];
+/// assert_eq!(hint.to_string(), "run `withy rm fix-login --force` first");
+/// ```
+#[macro_export]
+macro_rules! hint {
+    ($($part:expr),+ $(,)?) => {
+        $crate::Hint::default()$(.then($part))+
+    };
+}
+
+/// Advice on what to do next.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Hint(Vec<HintPart>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum HintPart {
+    Text(String),
+    Action(Action),
+}
+
+/// An operation that a hint suggests.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Action {
+    /// `None` for options to add to the request that failed.
+    pub verb: Option<Verb>,
+    pub arguments: Vec<Argument>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Argument {
+    /// A tree's name or id, a flag's value, or a placeholder in capitals.
+    Value(String),
+    Flag(Flag),
+}
+
+/// The operations that hints name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verb {
+    Adopt,
+    Answer,
+    Apply,
+    Approvals,
+    Approve,
+    Check,
+    Checkpoint,
+    Close,
+    Compare,
+    Config,
+    Deny,
+    Diff,
+    Discard,
+    Doctor,
+    Exec,
+    Forget,
+    Gc,
+    Group,
+    Hold,
+    Logs,
+    Ls,
+    New,
+    Pr,
+    Release,
+    RepairPermissions,
+    Restore,
+    Resume,
+    Retry,
+    Rm,
+    Run,
+    Send,
+    Show,
+    Snapshot,
+    Snapshots,
+    Stop,
+    Sync,
+    Template,
+    Trust,
+    Wait,
+}
+
+/// The options that hints name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Flag {
+    AcceptLoss,
+    All,
+    Anyway,
+    As,
+    Base,
+    Branch,
+    ByHand,
+    Carry,
+    Check,
+    CheckPreset,
+    Commit,
+    Direct,
+    DropIgnored,
+    Exec,
+    Fix,
+    Force,
+    Merge,
+    Name,
+    NoFence,
+    NoSetup,
+    Remote,
+    Replace,
+    Size,
+    Snapshot,
+    Sparse,
+    To,
+    Undo,
+    Via,
+    Yes,
+}
+
+impl Hint {
+    /// Appends `more`.
+    pub fn then(mut self, more: impl Into<Self>) -> Self {
+        for part in more.into().0 {
+            match (self.0.last_mut(), part) {
+                (Some(HintPart::Text(last)), HintPart::Text(text)) => last.push_str(&text),
+                (_, part) => self.0.push(part),
+            }
+        }
+        self
+    }
+
+    pub fn parts(&self) -> &[HintPart] {
+        &self.0
+    }
+
+    /// Reads the stored form. Whatever is not an action stays text.
+    fn from_stored(stored: &str) -> Self {
+        let (mut hint, mut rest) = (Self::default(), stored);
+        while let Some((before, after)) = rest.split_once('`') {
+            let action = after
+                .split_once('`')
+                .and_then(|(quoted, after)| Some((Action::from_stored(quoted)?, after)));
+            (hint, rest) = match action {
+                Some((action, after)) => (hint.then(before).then(action), after),
+                None => (hint.then(before).then("`"), after),
+            };
+        }
+        hint.then(rest)
+    }
+}
+
+impl Verb {
+    /// This operation on `subject`, such as a tree's name or id.
+    pub fn on(self, subject: impl fmt::Display) -> Action {
+        Action::from(self).value(subject)
+    }
+
+    pub fn with(self, flag: Flag) -> Action {
+        Action::from(self).with(flag)
+    }
+}
+
+impl Flag {
+    /// This option with its value, to add to the request that failed.
+    pub fn value(self, value: impl fmt::Display) -> Action {
+        Action::from(self).value(value)
+    }
+}
+
+impl Action {
+    pub fn with(mut self, flag: Flag) -> Self {
+        self.arguments.push(Argument::Flag(flag));
+        self
+    }
+
+    pub fn value(mut self, value: impl fmt::Display) -> Self {
+        self.arguments.push(Argument::Value(value.to_string()));
+        self
+    }
+
+    fn from_stored(quoted: &str) -> Option<Self> {
+        let flag = |word: &str| word.strip_prefix("--")?.parse::<Flag>().ok();
+        let mut words = quoted.split(' ');
+        let start = match words.next()? {
+            "withy" => Self::from(words.next()?.parse::<Verb>().ok()?),
+            first => Self::from(flag(first)?),
+        };
+        Some(words.fold(start, |action, word| match flag(word) {
+            Some(flag) => action.with(flag),
+            None => action.value(word),
+        }))
+    }
+}
+
+impl From<Verb> for Action {
+    fn from(verb: Verb) -> Self {
+        Self { verb: Some(verb), arguments: Vec::new() }
+    }
+}
+
+impl From<Flag> for Action {
+    fn from(flag: Flag) -> Self {
+        Self { verb: None, arguments: vec![Argument::Flag(flag)] }
+    }
+}
+
+impl From<Action> for Hint {
+    fn from(action: Action) -> Self {
+        Self(vec![HintPart::Action(action)])
+    }
+}
+
+impl From<Verb> for Hint {
+    fn from(verb: Verb) -> Self {
+        Action::from(verb).into()
+    }
+}
+
+impl From<Flag> for Hint {
+    fn from(flag: Flag) -> Self {
+        Action::from(flag).into()
+    }
+}
+
+impl From<String> for Hint {
+    fn from(text: String) -> Self {
+        if text.is_empty() { Self::default() } else { Self(vec![HintPart::Text(text)]) }
+    }
+}
+
+impl From<&str> for Hint {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let arguments = self.arguments.iter().map(|argument| match argument {
+            Argument::Value(value) => value.clone(),
+            Argument::Flag(flag) => format!("--{flag}"),
+        });
+        let words: Vec<_> =
+            self.verb.map(|verb| format!("withy {verb}")).into_iter().chain(arguments).collect();
+        write!(f, "`{}`", words.join(" "))
+    }
+}
+
+impl fmt::Display for Hint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|part| match part {
+            HintPart::Text(text) => f.write_str(text),
+            HintPart::Action(action) => action.fmt(f),
+        })
+    }
+}
+
+impl Serialize for Hint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Hint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::from_stored(&String::deserialize(deserializer)?))
+    }
+}
+
+impl JsonSchema for Hint {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        String::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        String::json_schema(generator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_hint_keeps_its_actions() {
+        let restore = Verb::Restore.on("fix").with(Flag::As).value("NEW");
+        let hint = hint!["a ` and `git gc`; run ", restore, ", or add ", Flag::Force];
+        let stored = serde_json::to_value(&hint).unwrap();
+        assert_eq!(stored, "a ` and `git gc`; run `withy restore fix --as NEW`, or add `--force`");
+        assert_eq!(serde_json::from_value::<Hint>(stored).unwrap(), hint);
+    }
+
+    #[test]
+    fn any_stored_text_is_printed_as_it_was() {
+        let pieces = ["`", "withy", " ", "rm", "--force", "--", "x", "\n", "`withy rm"];
+        let mut random = fastrand::Rng::with_seed(14);
+        for _ in 0..5000 {
+            let text: String = (0..12).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            assert_eq!(Hint::from_stored(&text).to_string(), text);
+        }
+    }
+}
