@@ -26,6 +26,8 @@ mod doctor;
 mod drives;
 mod entry;
 mod environment;
+#[cfg(test)]
+mod formats;
 mod group;
 mod guest;
 mod job;

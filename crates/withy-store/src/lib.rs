@@ -15,6 +15,8 @@ mod errands;
 mod error;
 mod events;
 mod failures;
+#[cfg(test)]
+mod formats;
 mod groups;
 mod id;
 mod jobs;

@@ -23,6 +23,8 @@ mod error;
 mod expect;
 mod fence;
 mod files;
+#[cfg(test)]
+mod formats;
 mod gitlink;
 mod glimpse;
 mod hint;

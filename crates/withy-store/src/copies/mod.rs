@@ -207,3 +207,11 @@ fn remove(path: &Path) -> io::Result<()> {
         }
     }
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_json::<super::File>("store/record-copy");
+    }
+}

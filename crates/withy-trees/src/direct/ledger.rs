@@ -152,3 +152,11 @@ impl Trees {
         files::remove_folder(&folder(&self.home, id))
     }
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_json::<super::Ledger>("trees/ledger");
+    }
+}

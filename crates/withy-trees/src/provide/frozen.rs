@@ -179,3 +179,11 @@ fn read(source: &Dir, item: &Item) -> io::Result<Vec<u8>> {
     }
     Ok(content)
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_postcard::<super::Record>("trees/frozen");
+    }
+}
