@@ -69,6 +69,7 @@ impl Service {
     }
 
     /// Settles an open request. Of all answers to it, only the first counts.
+    #[tracing::instrument(level = "debug", skip_all, fields(approval = id))]
     pub fn answer(&self, id: &str, answer: &Answer) -> Result<ApprovalEntry> {
         let store = self.trees.store();
         let approval = self.approval(id)?.approval;

@@ -3,7 +3,7 @@
 use std::iter;
 
 use withy_agents::Access;
-use withy_os::Mark;
+use withy_os::{LogFailure, Mark};
 use withy_store::{Id, JobStatus, TreeRecord};
 
 use crate::job::{Job, Order, Spec};
@@ -107,7 +107,10 @@ impl Service {
 
     /// The job that started `id`, the one that started that, and so on.
     pub(crate) fn ancestors(&self, id: &Id) -> impl Iterator<Item = Id> {
-        iter::successors(Some(id.clone()), |id| self.job(id).ok()??.parent).skip(1)
+        iter::successors(Some(id.clone()), |id| {
+            self.job(id).or_warn("cannot read a job's parent")??.parent
+        })
+        .skip(1)
     }
 }
 

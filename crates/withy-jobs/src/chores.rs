@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use withy_os::{FileLock, Sharing};
+use withy_os::{FileLock, LogFailure, Sharing};
 use withy_store::{Chore, EventKind, TreeRecord, TreeState};
 
 use crate::config::Config;
-use crate::{Code, Error, ErrorKind, Result, Service};
+use crate::{Code, Error, ErrorKind, Result, Service, Verb};
 
 /// Each waits a second for those who are in the tree to leave.
 const MOST_CLOSE_TRIES: u32 = 10;
@@ -43,7 +43,7 @@ impl Task {
 impl Service {
     /// Sets off the periodic chores that are due, in the background.
     pub fn start_due_chores(&self) {
-        if self.is_chore_due(&self.config).unwrap_or(false) {
+        if self.is_chore_due(&self.config).or_warn("cannot look for due chores") == Some(true) {
             self.request_chores();
         }
     }
@@ -58,8 +58,9 @@ impl Service {
         }
     }
 
-    /// Empties the trash, and does what is due. `log` gets a line for each thing done or failed.
-    pub fn do_chores(&self, log: impl Fn(&str)) -> Result<()> {
+    /// Empties the trash, and does what is due.
+    #[tracing::instrument(level = "debug", skip_all)]
+    pub fn do_chores(&self) -> Result<()> {
         let Some(_alone) = self.trees.home().try_lock("chores", Sharing::Exclusive)? else {
             return Ok(());
         };
@@ -67,32 +68,30 @@ impl Service {
         let (home, store) = (self.trees.home(), self.trees.store());
         let at_work = home.lock(PAUSE_LOCK, Sharing::Exclusive, &self.caller.cancel)?;
         // One chore's failure is no reason to leave the others undone.
-        self.settle()
-            .unwrap_or_else(|error| vec![error])
-            .iter()
-            .for_each(|error| log(&error.message));
+        log_errors("recovering", &self.settle().unwrap_or_else(|error| vec![error]));
         let is_sweep = self.config.close.enabled && store.claim_chore(Chore::Close)?;
-        if let Some(outcome) = self.close_due(is_sweep, &log).transpose() {
-            self.record_outcome(Task::Close, outcome, &log);
+        if let Some(outcome) = self.close_due(is_sweep).transpose() {
+            self.record_outcome(Task::Close, outcome);
         }
-        self.record_outcome(Task::Trash, self.trees.empty_trash(), &log);
+        self.record_outcome(Task::Trash, self.trees.empty_trash());
         let is_hourly = store.claim_chore(Chore::Gc)?;
         if is_hourly {
-            self.record_outcome(Task::Gc, self.collect_due(&log), &log);
+            self.record_outcome(Task::Gc, self.collect_due());
         } else if self.trees.is_backup_due() {
-            self.record_outcome(Task::Backup, self.trees.complete_backups(), &log);
+            self.record_outcome(Task::Backup, self.trees.complete_backups());
         }
         // A refill takes long, and changes no tree.
         drop(at_work);
         if is_hourly || self.trees.is_refill_due() {
-            self.record_outcome(Task::Spares, self.trees.tend_spares(is_hourly), &log);
+            self.record_outcome(Task::Spares, self.trees.tend_spares(is_hourly));
         } else {
-            self.trees.tend_spares(false)?.iter().for_each(|error| log(&error.message));
+            log_errors(Task::Spares.name(), &self.trees.tend_spares(false)?);
         }
         Ok(())
     }
 
     /// Waits for the chores that are at work on trees, and keeps others from starting.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn pause_chores(&self) -> Result<Option<FileLock>> {
         let cancel = self.caller.cancel.within(PAUSE_TIMEOUT);
         match self.trees.home().lock(PAUSE_LOCK, Sharing::Shared, &cancel) {
@@ -104,43 +103,40 @@ impl Service {
     /// Does a chore that has failed once more, now.
     pub(crate) fn retry_chore(&self, task: Task) -> Result<()> {
         let outcome = match task {
-            Task::Close => self.close_due(true, |_| ()).map(Option::unwrap_or_default),
+            Task::Close => self.close_due(true).map(Option::unwrap_or_default),
             Task::Trash => self.trees.empty_trash(),
-            Task::Gc => self.collect_due(|_| ()),
+            Task::Gc => self.collect_due(),
             Task::Backup => self.trees.complete_backups(),
             Task::Spares => self.trees.tend_spares(true),
         };
-        self.record_outcome(task, outcome, |_| ()).map_or(Ok(()), Err)
+        self.record_outcome(task, outcome).map_or(Ok(()), Err)
     }
 
     /// Logs the errors of a chore, and records and gives the first that is more than a refusal.
-    fn record_outcome(
-        &self,
-        task: Task,
-        outcome: Result<Vec<Error>>,
-        log: impl Fn(&str),
-    ) -> Option<Error> {
+    fn record_outcome(&self, task: Task, outcome: Result<Vec<Error>>) -> Option<Error> {
         let errors = outcome.unwrap_or_else(|error| vec![error]);
-        errors.iter().for_each(|error| log(&error.message));
+        log_errors(task.name(), &errors);
         let is_failure =
             |error: &Error| error.kind == ErrorKind::Failed && error.code != Code::InUse;
         let failure = errors.into_iter().find(is_failure);
         let message = failure.as_ref().map(|error| error.message.as_str());
-        if let Err(error) = self.trees.store().set_failure(task.name(), message) {
-            log(&error.to_string());
-        }
+        self.trees
+            .store()
+            .set_failure(task.name(), message)
+            .or_warn("cannot record a chore's outcome");
         failure
     }
 
-    fn collect_due(&self, log: impl Fn(&str)) -> Result<Vec<Error>> {
+    #[tracing::instrument(level = "debug", skip_all)]
+    fn collect_due(&self) -> Result<Vec<Error>> {
         let collection = self.trees.collect(true)?;
         let removed = collection.trees.iter().filter(|due| due.outcome.is_ok());
         for due in removed.filter(|due| due.tree.state != TreeState::Incomplete) {
             self.note_collected(&due.tree.id);
-            log(&gone("removed", &due.tree));
+            log_removal("removed", &due.tree);
         }
         for (tree, snapshot) in &collection.expired {
-            log(&format!("deleted the expired snapshot {} of {}", snapshot.id, tree.name));
+            tracing::info!("deleted the expired snapshot {} of {}", snapshot.id, tree.name);
         }
         let kept = collection.trees.into_iter().filter_map(|due| due.outcome.err());
         let failed = kept.filter(|error| error.kind == ErrorKind::Failed);
@@ -149,7 +145,7 @@ impl Service {
 
     /// Closes the jobs that were cancelled, and in a sweep those that are idle. Gives the errors of
     /// that, or none if there was nothing to look at.
-    fn close_due(&self, is_sweep: bool, log: impl Fn(&str)) -> Result<Option<Vec<Error>>> {
+    fn close_due(&self, is_sweep: bool) -> Result<Option<Vec<Error>>> {
         if !self.config.close.enabled {
             return Ok(Some(Vec::new()));
         }
@@ -168,7 +164,7 @@ impl Service {
             let mut tries = if requested.contains(&tree.id) { MOST_CLOSE_TRIES } else { 1 };
             loop {
                 tries -= 1;
-                match self.close_if_unused(tree, &log) {
+                match self.close_if_unused(tree) {
                     Err(error) if error.code == Code::InUse && tries > 0 => {}
                     outcome => break errors.extend(outcome.err()),
                 }
@@ -177,13 +173,14 @@ impl Service {
         Ok((is_sweep || !due.is_empty()).then_some(errors))
     }
 
-    fn close_if_unused(&self, tree: &TreeRecord, log: impl Fn(&str)) -> Result<()> {
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
+    fn close_if_unused(&self, tree: &TreeRecord) -> Result<()> {
         let lease = self.lease_alone(tree)?;
         // Pushing other trees takes time, in which this one may have been used.
         if self.trees.record(&tree.id)?.used_at == tree.used_at {
             self.trees.close(&lease)?;
             self.note_collected(&tree.id);
-            log(&gone("closed", tree));
+            log_removal("closed", tree);
         }
         Ok(())
     }
@@ -206,11 +203,13 @@ impl Service {
     }
 }
 
-fn gone(how: &str, tree: &TreeRecord) -> String {
-    format!(
-        "{how} {} of {}; `withy restore {}` brings it back",
-        tree.name,
-        tree.source.display(),
-        tree.id
-    )
+fn log_errors(doing: &str, errors: &[Error]) {
+    for error in errors {
+        tracing::warn!("{doing}: {error}");
+    }
+}
+
+fn log_removal(how: &str, tree: &TreeRecord) {
+    let (source, restore) = (tree.source.display(), Verb::Restore.on(&tree.id));
+    tracing::info!("{how} {} of {source}; {restore} brings it back", tree.name);
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use withy_os::LogFailure;
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{
     Collection, Expected, Exported, Fingerprint, Ignored, Lease, Preview, Publication, Reason,
@@ -212,8 +213,12 @@ impl Service {
         self.require_close()?;
         let mut trees = self.trees.store().live_trees()?;
         let unfinished = self.trees.store().unfinished_jobs()?;
-        let is_idle =
-            |tree: &TreeRecord| self.trees.is_idle(tree, self.config.close.idle.0).unwrap_or(false);
+        let is_idle = |tree: &TreeRecord| {
+            self.trees
+                .is_idle(tree, self.config.close.idle.0)
+                .or_warn(format_args!("cannot tell whether {} is idle", tree.name))
+                == Some(true)
+        };
         trees.retain(|tree| !unfinished.contains(&tree.id) && is_idle(tree));
         Ok(trees)
     }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use crate::Service;
@@ -11,8 +12,9 @@ impl Service {
     /// The tree's events and the keeper's log say it too, so a failure here is not an error.
     pub(crate) fn note_collected(&self, id: &Id) {
         let folder = self.collected_folder();
-        let _ = fs::create_dir_all(&folder)
-            .and_then(|()| withy_os::file::write(folder.join(id.as_str()), ""));
+        fs::create_dir_all(&folder)
+            .and_then(|()| withy_os::file::write(folder.join(id.as_str()), ""))
+            .or_warn("cannot leave a notice of a removed tree");
     }
 
     /// The trees that were removed in the background and are still gone. Each is given only once.

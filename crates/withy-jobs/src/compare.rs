@@ -64,6 +64,7 @@ impl Service {
     }
 
     /// `trees`, best first.
+    #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub(crate) fn rank(&self, trees: Vec<TreeRecord>) -> Result<Vec<Compared>> {
         let forecasts = self.trees.foresee(&trees)?;
         let repositories: Vec<_> = trees.iter().map(|tree| tree.repo.clone()).collect();

@@ -96,6 +96,7 @@ impl Service {
     }
 
     /// Ends those of `ids` that are queued, as failed if there is a `cause`, and stops the others.
+    #[tracing::instrument(level = "debug", skip_all, fields(jobs = ids.len()))]
     pub(crate) fn call_off(&self, ids: &[Id], cause: Option<&Error>) -> Result<()> {
         let (store, mut report) = (self.trees.store(), Report::default());
         let status = cause.map_or(JobStatus::Cancelled, |_| JobStatus::Failed);
@@ -128,6 +129,7 @@ impl Service {
     }
 
     /// Waits for a job that was asked to stop, and ends whatever its runner could not.
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
     pub fn finish_stop(&self, id: &Id) -> Result<()> {
         self.finish_check_stop(id)?;
         if self.is_only_checked(id)? {
@@ -211,9 +213,13 @@ impl Service {
                 return self.end_job(id, JobStatus::Cancelled, &report, true);
             }
             None if job.status == JobStatus::Queued => return Ok(()),
-            None => return Ok(self.trees.store().requeue_job(id)?),
+            None => {
+                tracing::debug!(job = %id, "requeueing a job that no runner has claimed");
+                return Ok(self.trees.store().requeue_job(id)?);
+            }
         };
         let is_quiet = is_gone(&mark);
+        tracing::warn!(job = %id, processes_gone = is_quiet, "a job is lost: its runner died");
         let hint = match is_quiet {
             true => format!("its work so far is in the tree: see `withy diff {id}`"),
             false => format!("run `withy stop {id}` to end the processes that it left"),
@@ -270,6 +276,7 @@ impl Service {
         store.withdraw_approvals(id)?;
         store.touch_tree(id)?;
         if store.end_job(id, status, &report)? {
+            tracing::debug!(job = %id, status = status.as_str(), "job ended");
             self.notify_of_end(id, status, &report)?;
         }
         Ok(())
@@ -281,6 +288,7 @@ impl Service {
             && let Some(mark) = self.job(&tree.id)?.and_then(|job| job.mark)
             && is_gone(&mark)
         {
+            tracing::debug!(tree = %tree.id, "lifting the quarantine");
             tree.state = TreeState::Ready;
             self.trees.store().set_tree_state(&tree.id, tree.state)?;
         }
@@ -290,7 +298,7 @@ impl Service {
     /// What a runner printed before it died.
     fn last_words(&self, id: &Id) -> Option<String> {
         let words = withy_os::file::read_to_string(
-            self.trees.home().data(id).join(crate::keeper::RUNNER_LOG),
+            self.trees.home().data(id).join(crate::keeper::RUNNER_STDERR),
         )
         .ok()?;
         Some(words.trim().to_owned()).filter(|words| !words.is_empty())

@@ -81,6 +81,7 @@ impl Service {
     }
 
     /// Settles all about a new tree that could be refused, before anything is made.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn plan_tree(
         &self,
         source: Source,

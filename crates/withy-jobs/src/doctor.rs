@@ -9,7 +9,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 use withy_agents::Failure;
-use withy_os::{Child, Exit};
+use withy_os::{Child, Exit, LogFailure};
 use withy_trees::{Expected, Finding, Fingerprint, Repair};
 
 use crate::config::Config;
@@ -82,6 +82,7 @@ impl Service {
         self.diagnose(true, expected)
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     fn diagnose(&self, mends: bool, expected: &Expected) -> Result<Diagnosis> {
         if mends {
             self.require_user("mend a home")?;
@@ -124,11 +125,12 @@ impl Service {
         Ok(Diagnosis { programs, findings })
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(program = program))]
     fn version_of(&self, program: &str) -> Option<String> {
         let mut command = self.caller.environment.command(program);
         command.arg("--version").current_dir("/");
-        let (exit, output, _) =
-            Child::ask(command, &self.caller.cancel.within(VERSION_LIMIT)).ok()?;
+        let (exit, output, _) = Child::ask(command, &self.caller.cancel.within(VERSION_LIMIT))
+            .or_debug("no version")?;
         output.lines().next().filter(|_| exit == Some(Exit::Code(0))).map(String::from)
     }
 }

@@ -179,6 +179,7 @@ impl Service {
         Some(self.trees.expiry(&self.trees.removal_snapshot(tree).ok()?))
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub(crate) fn entries(&self, trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
         let (changes, traffic) = (self.trees.changes(&trees), self.traffic()?);
         let entry = |(tree, changes)| {

@@ -6,9 +6,13 @@ use std::path::Path;
 use withy_os::Environment;
 use withy_store::TreeRecord;
 
+use crate::LOG_VARIABLE;
+
 /// `inherited`, for a program that starts in `cwd` inside `tree`.
 pub(crate) fn in_tree(inherited: &Environment, tree: &TreeRecord, cwd: &Path) -> Environment {
     let mut environment = withy_git::environment_for_children(inherited);
+    // A `withy` in there would mix its log into the output of a job or a check.
+    environment.remove(LOG_VARIABLE);
     // A first run of `dotnet` would otherwise edit the user's PATH.
     environment.set_default("DOTNET_ADD_GLOBAL_TOOLS_TO_PATH", "0");
     environment.set_default("DOTNET_SKIP_FIRST_TIME_EXPERIENCE", "1");

@@ -56,6 +56,7 @@ impl Service {
     }
 
     /// Adds the repositories around `paths` and those below `scanned`: all of them, or none.
+    #[tracing::instrument(level = "debug", skip_all, fields(group = %name))]
     pub fn add_to_group(
         &self,
         name: &Name,

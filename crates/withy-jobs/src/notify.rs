@@ -70,6 +70,7 @@ impl Service {
     }
 
     /// Starts `command` for `notice`. What it prints goes to the keeper's log.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn deliver(&self, notice: Notice, program: &str, args: &[String]) -> Result<Child> {
         let mut command = self.caller.environment.command(program);
         command.args(args).envs(notice.0).stdin(Stdio::null());

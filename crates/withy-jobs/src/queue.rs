@@ -108,6 +108,7 @@ impl Service {
 
     /// Lets the queued jobs among `trees`, or else all, go on: one whose environment is gone gets the
     /// caller's, and an agent that waits for its usage limit is tried again. Gives those jobs' trees.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn resume(&self, trees: Option<&[TreeRecord]>) -> Result<Vec<TreeRecord>> {
         self.require_user("resume the queue")?;
         let store = self.trees.store();
@@ -161,6 +162,7 @@ impl Service {
     }
 
     /// Has the keeper or a courier start the queued `jobs` in their turn, or else ends them.
+    #[tracing::instrument(level = "debug", skip_all, fields(jobs = jobs.len()))]
     pub(crate) fn enqueue(&self, jobs: &[Id]) -> Result<()> {
         let handed = self.summon_couriers(jobs).and_then(|local| match local.is_empty() {
             true => Ok(()),

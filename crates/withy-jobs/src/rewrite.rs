@@ -10,6 +10,7 @@ use crate::{Code, Error, Result};
 
 /// Gives the file at `path` the content `text`, in one step. It keeps its permissions, and a link,
 /// as into a repository of dotfiles, stays one.
+#[tracing::instrument(level = "debug", skip_all, fields(path = %path.display()))]
 pub(crate) fn rewrite(path: &Path, text: &str) -> Result<()> {
     let real =
         if path.is_symlink() { withy_os::real_path(path).at("follow", path)? } else { path.into() };

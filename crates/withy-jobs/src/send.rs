@@ -107,6 +107,7 @@ impl Service {
     }
 
     /// Queues a message that has been checked. `prepare` gets the lease if the job has ended.
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %tree.id))]
     pub(crate) fn post(
         &self,
         tree: &TreeRecord,

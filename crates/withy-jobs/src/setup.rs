@@ -78,6 +78,7 @@ impl Service {
         say: impl Fn(&str),
     ) -> Result<()> {
         let Some(setup) = setup else { return Ok(()) };
+        let _span = tracing::debug_span!("setup_script", tree = %tree.id).entered();
         let content = self.trees.store().trusted_script(&tree.repo, &setup.digest)?;
         let content = content.ok_or_else(|| {
             Error::failed(Code::Untrusted, format!("the trust in {SETUP_SCRIPT} was taken back"))
@@ -94,7 +95,7 @@ impl Service {
         say(&format!("running {SETUP_SCRIPT}{remark}"));
         let variables =
             environment::for_script(&self.caller.environment, &self.config.setup.env, tree);
-        let mut command = self.supervisor(&variables, false);
+        let mut command = self.supervisor(&tree.id, &variables, false);
         command.arg(script).current_dir(&tree.path);
         let cancel = self.trees.git().cancel();
         let ending = supervise::run(command, &[lease.lock()], &cancel.within(setup.limit), |_| ());

@@ -11,9 +11,12 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
+use tracing::level_filters::LevelFilter;
 use withy_os::{
-    Activity, Cancel, Child, Environment, Exit, FileLock, Interrupted, Mark, Scope, Session,
+    Activity, Cancel, Child, Environment, Exit, FileLock, Interrupted, LogFailure, Mark, Scope,
+    Session,
 };
+use withy_store::Id;
 use withy_trees::IoContext;
 
 use crate::control::unproven;
@@ -46,9 +49,17 @@ pub(crate) enum News<'a> {
 impl Service {
     /// A supervisor for the program and arguments that are added to this. One that `is_marked`
     /// gives its processes a mark of their own, by which they are found even if it is killed.
-    pub(crate) fn supervisor(&self, variables: &Environment, is_marked: bool) -> Command {
+    pub(crate) fn supervisor(
+        &self,
+        tree: &Id,
+        variables: &Environment,
+        is_marked: bool,
+    ) -> Command {
         let mut command = variables.command(&self.caller.program);
-        command.arg(SUPERVISOR_COMMAND).args(is_marked.then_some("--marked")).arg("--");
+        command.arg(SUPERVISOR_COMMAND).args(is_marked.then_some("--marked"));
+        // As arguments, because its environment is the script's.
+        command.arg("--log").arg(self.trees.home().data(tree).join("supervisor.log"));
+        command.args(["--log-level", &LevelFilter::current().to_string(), "--"]);
         command
     }
 }
@@ -111,12 +122,16 @@ pub(crate) fn run(
 pub fn supervise(script: &[OsString], is_marked: bool, shell: &Path) -> i32 {
     let (code, verdict) = match watch_over(script, is_marked, shell) {
         Ok(code) => (code, PROVEN.to_vec()),
-        Err(error) => (1, error.message.into_bytes()),
+        Err(error) => {
+            tracing::error!("{error}");
+            (1, error.message.into_bytes())
+        }
     };
-    let _ = io::stderr().write_all(&verdict);
+    io::stderr().write_all(&verdict).or_warn("cannot report to the supervisor's parent");
     code
 }
 
+#[tracing::instrument(level = "debug", skip_all)]
 fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32> {
     let scope = Scope::enter().cannot("become the reaper of a script's processes")?;
     let cancel = Cancel::default();
@@ -129,7 +144,9 @@ fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32>
     thread::spawn({
         let cancel = cancel.clone();
         move || {
-            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            io::copy(&mut io::stdin(), &mut io::sink())
+                .or_warn("cannot read the supervisor's input");
+            tracing::debug!("input closed; stopping the script");
             cancel.cancel();
         }
     });
@@ -150,17 +167,21 @@ fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32>
     };
     child.close_input();
     while child.exit().is_none() && cancel.check().is_ok() {
-        if child.next(TICK).map(pass_on).and_then(|()| scope.reap(Some(&mut child))).is_err() {
+        let watched = child.next(TICK).map(pass_on).and_then(|()| scope.reap(Some(&mut child)));
+        if watched.or_warn("cannot watch the script").is_none() {
             break;
         }
     }
     let code = child.exit().map_or(STOPPED, Exit::shell_code);
+    tracing::debug!(code, "ending the script's remaining processes");
     scope
         .end(Some(&mut child), pass_on)
         .map_err(|survivors| Error::failed(Code::Survivors, unproven(&survivors.0)))?;
-    let _ = child.drain(|activity| {
-        pass_on(activity);
-        Ok(())
-    });
+    child
+        .drain(|activity| {
+            pass_on(activity);
+            Ok(())
+        })
+        .or_warn("cannot read the end of the script's output");
     Ok(code)
 }

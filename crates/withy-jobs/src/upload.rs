@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use withy_os::LogFailure;
 use withy_trees::{Home, IoContext};
 
 use crate::attachment::{Attached, MOST_BYTES};
@@ -38,12 +39,13 @@ impl Service {
             .at("write", &path)
             .and_then(|()| Attached::all(std::slice::from_ref(&path), None));
         checked.map(|_| path.clone()).map_err(|mut error| {
-            let _ = fs::remove_dir_all(&folder);
+            fs::remove_dir_all(&folder).or_debug("cannot remove a refused upload");
             error.message = error.message.replace(&path.display().to_string(), name);
             error
         })
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn sweep_uploads(&self) -> Result<()> {
         let (folder, keep) =
             (self.trees.home().path().join(FOLDER), self.config.tree_settings().keep);

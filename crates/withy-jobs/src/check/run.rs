@@ -157,7 +157,7 @@ impl Checking<'_> {
             None => variables.command(variables.shell()),
         };
         let mut command =
-            service.supervisor(&variables, matches!(self.checker, Checker::Caller(_)));
+            service.supervisor(id, &variables, matches!(self.checker, Checker::Caller(_)));
         command.arg(shell.get_program()).args(shell.get_args());
         command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(cwd);
 

@@ -7,7 +7,7 @@ use withy_trees::{Expected, Finding};
 
 use crate::chores::Task;
 use crate::control::is_out_of_sight;
-use crate::keeper::{KEEPER_FAILURE, KEEPER_LOG};
+use crate::keeper::KEEPER_FAILURE;
 use crate::notify::notify_failure;
 use crate::{Result, Service};
 
@@ -46,7 +46,7 @@ fn find_quarantines(service: &Service, mends: bool, expected: &Expected) -> Resu
 
 fn find_failures(service: &Service, mends: bool, expected: &Expected) -> Result<Vec<Finding>> {
     let (store, command) = (service.trees.store(), &service.config.notify.command);
-    let log = service.trees.home().path().join(KEEPER_LOG);
+    let log = service.keeper_log();
     let see_log = format!("see {}", log.display());
     let mut findings = Vec::new();
     for Failure { subject, message, at, .. } in store.failures()? {

@@ -1,6 +1,7 @@
 //! Setting a damaged database aside, so that it is rebuilt from the copy of its records.
 
 use jiff::Timestamp;
+use withy_os::LogFailure;
 use withy_store::Store;
 use withy_trees::{Expected, Finding, IoContext};
 
@@ -16,7 +17,7 @@ pub(super) fn find_damage(
         let store = service.trees.store();
         let damage = store.damage()?.into_iter().next();
         // What can still be read is in the copy then, also for a home that had none yet.
-        let _ = store.save_copies();
+        store.save_copies().or_debug("cannot copy the records");
         Ok(damage)
     });
     let cause = match damage {
@@ -33,6 +34,7 @@ pub(super) fn find_damage(
     ))
 }
 
+#[tracing::instrument(level = "debug", skip_all)]
 fn set_aside(caller: &Caller) -> Result<()> {
     if caller.on_behalf_of.is_some() {
         return Err(Error::refused(Code::NotPermitted, "a job cannot mend a home"));

@@ -1,22 +1,24 @@
 //! Reaching the keeper, and starting one if there is none.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use withy_os::{Connection, Dir, Listener, Mark, Sharing};
+use tracing::Level;
+use withy_os::{Connection, Dir, Listener, LogFailure, Mark, Sharing};
 use withy_store::Id;
 use withy_trees::IoContext;
 
-use super::{KEEPER_LOG, LOCK, Request, SOCKET, Submitter};
-use crate::{Code, Error, KEEPER_COMMAND, Result, Service};
+use super::{LOCK, Request, SOCKET, Submitter};
+use crate::{Code, Error, KEEPER_COMMAND, LOG_VARIABLE, Result, Service};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A keeper may leave just as a request arrives; one that fails at its start would do so for ever.
 const MOST_STARTS: usize = 5;
 
 impl Service {
+    #[tracing::instrument(level = "debug", skip_all, fields(jobs = jobs.len()))]
     pub(crate) fn hand_to_keeper(&self, jobs: &[Id]) -> Result<()> {
         self.ask_keeper(&self.request_to_queue(jobs)?)
     }
@@ -51,7 +53,11 @@ impl Service {
         // A new keeper looks for chores by itself, so there is no need to wait for it.
         let ask =
             || Ok::<_, Error>((self.tell_keeper_of_chores() || self.start_keeper()?).then_some(()));
-        let _ = self.caller.cancel.within(Duration::from_secs(1)).poll(ask);
+        self.caller
+            .cancel
+            .within(Duration::from_secs(1))
+            .poll(ask)
+            .or_warn("cannot request the chores");
     }
 
     /// Says whether there was a keeper to tell.
@@ -62,7 +68,10 @@ impl Service {
     fn tell_keeper(&self, request: &Request) -> bool {
         let connection =
             Dir::open(self.trees.home().path()).and_then(|dir| Listener::connect(&dir, SOCKET));
-        connection.ok().flatten().is_some_and(|connection| exchange(&connection, request).is_ok())
+        let Some(Some(connection)) = connection.or_debug("cannot reach the keeper") else {
+            return false;
+        };
+        exchange(&connection, request).or_debug("the keeper did not answer").is_some()
     }
 
     fn ask_keeper(&self, request: &Request) -> Result<()> {
@@ -71,11 +80,11 @@ impl Service {
         let mut starts = 0;
         let answer = self.caller.cancel.within(PATIENCE).poll(|| {
             if let Some(connection) = Listener::connect(&dir, SOCKET).cannot("reach the keeper")? {
-                return Ok(exchange(&connection, request).ok());
+                return Ok(exchange(&connection, request).or_debug("the keeper did not answer"));
             }
             if starts == MOST_STARTS {
                 return Err(Error::failed(Code::Keeper, "the keeper does not start")
-                    .hint(format!("see {}", home.join(KEEPER_LOG).display())));
+                    .hint(format!("see {}", self.keeper_log().display())));
             }
             starts += usize::from(self.start_keeper()?);
             Ok(None)
@@ -100,16 +109,27 @@ impl Service {
 
     /// Starts `withy` with `args`, to outlive the caller. What it prints goes to the keeper's log.
     pub(crate) fn start_detached(&self, args: &[&str], input: impl Into<Stdio>) -> Result<()> {
-        let path = self.trees.home().path().join(KEEPER_LOG);
+        let path = self.keeper_log();
         let log = withy_os::file::append(&path).at("open", &path)?;
-        let mut command = self.caller.environment.command(&self.caller.program);
-        command.args(args).current_dir("/");
+        let mut command = self.background_command(args);
         command.stdin(input).stdout(Stdio::null()).stderr(log);
         let umask = withy_os::umask().cannot("read the umask")?;
         let mut child = withy_os::detach(command, umask).at("start", &self.caller.program)?;
         // A server outlives many keepers, and must not leave each of them a zombie.
         thread::spawn(move || while child.next(PATIENCE).is_ok() && child.exit().is_none() {});
         Ok(())
+    }
+
+    /// `withy` with `args`, as a background process that logs as much as this one.
+    pub(super) fn background_command(&self, args: &[&str]) -> Command {
+        tracing::debug!("starting `withy {}`", args.join(" "));
+        let mut command = self.caller.environment.command(&self.caller.program);
+        command.args(args).current_dir("/");
+        // The keeper's level may have been raised since it got its environment.
+        if tracing::enabled!(Level::DEBUG) {
+            command.env(LOG_VARIABLE, "debug");
+        }
+        command
     }
 }
 

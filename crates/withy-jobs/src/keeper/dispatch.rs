@@ -7,12 +7,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use withy_os::{Cancel, Child, Exit, FileLock, Sharing};
+use withy_os::{Cancel, Child, Exit, FileLock, LogFailure, Sharing};
 use withy_store::{Contender, Id, JobStatus, TreeRecord, TreeState};
 use withy_trees::IoContext;
 
 use super::quarantine::Reaper;
-use super::{RUNNER_LOG, Submitter};
+use super::{RUNNER_STDERR, Submitter};
 use crate::control::life_lock;
 use crate::schedule::{Limits, blocked_by_quarantine, schedule};
 use crate::{Error, RUNNER_COMMAND, Report, Result, Service};
@@ -56,40 +56,45 @@ impl<'a> Dispatcher<'a> {
 
     pub(super) fn take(&mut self, jobs: Vec<Id>, submitter: Submitter) -> Result<()> {
         self.service.trees.store().note_environment(&jobs)?;
+        tracing::debug!(jobs = jobs.len(), "received queued jobs");
         let submitter = Rc::new(submitter);
         self.submitters.extend(jobs.into_iter().map(|job| (job, Rc::clone(&submitter))));
         self.settled = None;
         Ok(())
     }
 
-    /// Reaps runners, notices lost jobs, and fills the free slots, if the `limits` are known. `log`
-    /// gets one job's trouble.
-    pub(super) fn tend(&mut self, limits: Option<Limits>, log: impl Fn(&Error)) -> Result<()> {
+    /// Reaps runners, recovers lost jobs, and fills the free slots if the `limits` are known. A
+    /// failure that concerns only one job is added to `errors`.
+    pub(super) fn tend(&mut self, limits: Option<Limits>, errors: &mut Vec<Error>) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
         let has_left = |(_, runner): &mut (Id, Child)| {
-            runner.next(Duration::ZERO).is_err() || runner.exit().is_some()
+            runner.next(Duration::ZERO).or_warn("cannot watch a runner").is_none()
+                || runner.exit().is_some()
         };
         for (id, runner) in self.runners.extract_if(.., has_left) {
             self.settled = None;
-            if runner.exit() != Some(Exit::Code(0)) {
-                service.end_unless_claimed(&id).unwrap_or_else(|error| log(&error));
+            if runner.exit() == Some(Exit::Code(0)) {
+                tracing::debug!(job = %id, "runner exited");
+            } else {
+                tracing::warn!(job = %id, exit = ?runner.exit(), "runner failed");
+                errors.extend(service.end_unless_claimed(&id).err());
             }
         }
         let changes = store.own_changes();
-        service.settle_jobs()?.iter().for_each(&log);
+        errors.extend(service.settle_jobs()?);
 
         let Some(limits) = limits else { return Ok(()) };
         let round = Round { version: store.version_of_others()?, limits, pauses: store.pauses()? };
         let is_settled = self.settled.as_ref() == Some(&round) && changes == store.own_changes();
         if !self.submitters.is_empty() && !is_settled {
             self.settled = None;
-            self.settled = self.fill_slots(&round, log)?.then_some(round);
+            self.settled = self.fill_slots(&round, errors)?.then_some(round);
         }
         Ok(())
     }
 
     /// Starts what can start. Says whether only a change of the records could let more start.
-    fn fill_slots(&mut self, round: &Round, log: impl Fn(&Error)) -> Result<bool> {
+    fn fill_slots(&mut self, round: &Round, errors: &mut Vec<Error>) -> Result<bool> {
         let (service, store) = (self.service, self.service.trees.store());
         let mut jobs = service.contenders()?;
         self.adopt_orphans(&mut jobs);
@@ -114,7 +119,7 @@ impl<'a> Dispatcher<'a> {
         let starting = schedule(&jobs, &round.limits, is_ready);
         let in_the_way: Vec<_> =
             jobs.iter().filter(|job| is_blocked && job.status.has_ended()).collect();
-        self.reaper.tend(service, &in_the_way).unwrap_or_else(|error| log(&error));
+        errors.extend(self.reaper.tend(service, &in_the_way).err());
         for job in starting {
             let Some(submitter) = self.submitters.get(&job.id).cloned() else { continue };
             // If this fails, the job is still queued, and the next round tries again.
@@ -126,10 +131,10 @@ impl<'a> Dispatcher<'a> {
             let is_dispatched = store.dispatch_job(job)?;
             self.submitters.remove(&job.id);
             if is_dispatched && let Err(error) = self.start_runner(job, &submitter, life) {
+                tracing::warn!(job = %job.id, "{error}");
                 let mut report = Report::default();
                 report.fail(error.message, error.hint);
-                let ended = service.end_job(&job.id, JobStatus::Failed, &report, true);
-                ended.unwrap_or_else(|error| log(&error));
+                errors.extend(service.end_job(&job.id, JobStatus::Failed, &report, true).err());
                 is_settled = false;
             }
         }
@@ -155,7 +160,7 @@ impl<'a> Dispatcher<'a> {
         for id in service.trees.store().unfinished_checks()? {
             if let Some(tree) = service.trees.store().tree(&id)?.filter(TreeRecord::is_direct)
                 // In doubt the job starts, and its runner reports the trouble.
-                && service.is_being_checked(&id).unwrap_or(false)
+                && service.is_being_checked(&id).or_debug("cannot look for a check") == Some(true)
             {
                 sources.insert(tree.source);
             }
@@ -163,6 +168,7 @@ impl<'a> Dispatcher<'a> {
         Ok(sources)
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %job.id))]
     fn start_runner(
         &mut self,
         job: &Contender,
@@ -173,7 +179,7 @@ impl<'a> Dispatcher<'a> {
         withy_trees::crash::point("keeper.dispatched");
         let folder = trees.home().data(&job.id);
         withy_os::create_private_dir(&folder).at("create", &folder)?;
-        let path = folder.join(RUNNER_LOG);
+        let path = folder.join(RUNNER_STDERR);
         let log = withy_os::file::append(&path).at("open", &path)?;
         let mut command = environment.command(program.as_path());
         command.args([RUNNER_COMMAND, job.id.as_str()]).current_dir("/");

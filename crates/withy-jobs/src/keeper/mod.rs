@@ -9,19 +9,20 @@ mod quarantine;
 mod relay;
 mod server;
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use withy_os::Environment;
 use withy_os::raw::Bytes;
 use withy_store::Id;
 
+use crate::Service;
 pub use relay::relay;
 
 const LOCK: &str = "keeper";
 const SOCKET: &str = "keeper.sock";
-/// In the home: what the keeper has to say.
-pub(crate) const KEEPER_LOG: &str = "keeper.log";
-/// In a job's folder: what its runner prints, which is nothing unless it dies.
-pub(crate) const RUNNER_LOG: &str = "runner.log";
+/// In a tree's data directory: its runner's standard error, which is empty unless the runner dies.
+pub(crate) const RUNNER_STDERR: &str = "runner.stderr";
 
 /// The subject under which the keeper records its own failures.
 pub(crate) const KEEPER_FAILURE: &str = "keeper";
@@ -46,4 +47,15 @@ enum Request {
     Chores,
     /// Run a command for the job that the client is in. After a yes, the client sends its streams.
     Relay(relay::Invocation),
+}
+
+impl Service {
+    /// The log of the keeper, and of the other background processes that belong to no single job.
+    pub fn keeper_log(&self) -> PathBuf {
+        self.trees.home().path().join("keeper.log")
+    }
+
+    pub fn runner_log(&self, job: &Id) -> PathBuf {
+        self.trees.home().data(job).join("runner.log")
+    }
 }

@@ -3,9 +3,10 @@
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use withy_os::Mark;
+use withy_os::{LogFailure, Mark};
 use withy_store::{Contender, EventKind};
 
+use crate::control::unproven;
 use crate::{Result, Service};
 
 /// Time for such processes to end by themselves, as most do once their pipes are closed.
@@ -35,12 +36,17 @@ impl Reaper {
             let mark = service.job(&job.id)?.and_then(|job| job.mark);
             if let Some(mark) = mark.filter(|mark| mark.living().is_ok()) {
                 service.trees.store().add_event(&job.id, EventKind::Mended, EVENT)?;
+                tracing::info!(job = %job.id, "{EVENT}");
                 marks.push(mark);
             }
         }
         // What survives keeps its slot, and is tried again.
-        let end = move || marks.iter().for_each(|mark| drop(mark.end_all()));
-        self.ending = thread::Builder::new().spawn(end).ok();
+        let end = move || {
+            for survivors in marks.iter().filter_map(|mark| mark.end_all().err()) {
+                tracing::warn!("{}", unproven(&survivors.0));
+            }
+        };
+        self.ending = thread::Builder::new().spawn(end).or_warn("cannot start a thread");
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
-use withy_os::{Child, Connection, Dir, Environment, Listener, Mark};
+use withy_os::{Child, Connection, Dir, Environment, Listener, LogFailure, Mark};
 use withy_trees::IoContext;
 
 use super::client::exchange;
@@ -44,7 +44,9 @@ pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Op
     }
     let connection =
         Dir::open(&caller.home.join(".")).and_then(|home| Listener::connect(&home, SOCKET));
-    let Ok(Some(connection)) = connection else { return Ok(None) };
+    let Some(Some(connection)) = connection.or_debug("cannot reach the keeper") else {
+        return Ok(None);
+    };
     let request = Request::Relay(Invocation {
         program: caller.program.as_path().into(),
         args: args.map(|arg| arg.as_os_str().into()).collect(),
@@ -85,6 +87,7 @@ impl Relayed {
             job.as_ref().map(drop).ok_or("no job of this home".into()),
         )?;
         let Some(job) = job else { return Ok(None) };
+        tracing::debug!(job = %job.id, "running a command for a job");
         let [stdin, stdout, stderr] = withy_os::receive_streams(&connection)?;
         let Invocation { program, args, cwd, environment, umask } = invocation;
         let mut command = environment.command(program.as_path());
@@ -95,12 +98,14 @@ impl Relayed {
 
     /// Passes its exit code on, or ends it if nobody waits for that. Says whether it still runs.
     pub(super) fn tend(&mut self) -> bool {
-        if withy_os::has_hung_up(&self.connection) || self.child.next(Duration::ZERO).is_err() {
-            let _ = self.child.end(GRACE);
+        if withy_os::has_hung_up(&self.connection)
+            || self.child.next(Duration::ZERO).or_warn("cannot watch a job's command").is_none()
+        {
+            self.child.end(GRACE).or_warn("cannot end a job's command");
             return false;
         }
         let Some(exit) = self.child.exit() else { return true };
-        let _ = writeln!(self.connection, "{}", exit.shell_code());
+        writeln!(self.connection, "{}", exit.shell_code()).or_debug("cannot pass an exit code on");
         false
     }
 }

@@ -1,13 +1,12 @@
 //! The keeper's own loop.
 
-use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::rc::Rc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use withy_os::{Child, Connection, Dir, Exit, Listener};
+use withy_os::{Child, Connection, Dir, Environment, Exit, Listener, LogFailure};
 use withy_store::EventKind;
 use withy_trees::IoContext;
 
@@ -16,7 +15,8 @@ use super::relay::Relayed;
 use super::{KEEPER_FAILURE, Request, SOCKET};
 use crate::config::Config;
 use crate::notify::notify_failure;
-use crate::{CHORES_COMMAND, Error, Result, Service};
+use crate::schedule::Limits;
+use crate::{CHORES_COMMAND, Result, Service};
 
 /// How often it looks at the clock, the config, and runners that an earlier keeper started.
 const TICK: Duration = Duration::from_secs(1);
@@ -30,6 +30,7 @@ const OTHER_VERSION: &str =
 struct Keeper<'a> {
     service: &'a Service,
     config: Rc<Config>,
+    is_config_valid: bool,
     dispatcher: Dispatcher<'a>,
     relayed: Vec<Relayed>,
     notifiers: Vec<Notifier>,
@@ -51,8 +52,9 @@ struct Notifier {
 }
 
 impl Service {
-    /// Is the keeper until there is nothing left to do. `log` gets what went wrong on the way.
-    pub fn keep(&self, log: impl Fn(&str)) -> Result<()> {
+    /// Runs the keeper until it has nothing left to do. `on_submit` is given the environment of each
+    /// submitter, which may ask for a more detailed log.
+    pub fn keep(&self, on_submit: impl Fn(&Environment)) -> Result<()> {
         let (home, store) = (self.trees.home().path(), self.trees.store());
         let dir = Dir::open(home).at("open", home)?;
         let dispatcher = Dispatcher::new(self)?;
@@ -64,6 +66,7 @@ impl Service {
         let mut keeper = Keeper {
             service: self,
             config: Rc::default(),
+            is_config_valid: true,
             dispatcher,
             relayed: Vec::new(),
             notifiers: Vec::new(),
@@ -74,24 +77,29 @@ impl Service {
             expects_jobs_until: has_jobs.then(|| Instant::now() + CLIENT_PATIENCE),
             trouble: Vec::new(),
         };
-        while keeper.tend(&log) {
+        tracing::debug!("keeper started");
+        while keeper.tend() {
             let children = keeper.dispatcher.runners().chain(&keeper.chores);
             let children = children.chain(keeper.relayed.iter().map(|relayed| &relayed.child));
             let children = children.chain(keeper.notifiers.iter().map(|notifier| &notifier.child));
             let accepted = listener.accept(children, TICK);
             // It would look for new jobs in a database that nobody else uses any more.
             if store.is_replaced() {
+                tracing::warn!("exiting, because the database was replaced");
                 break;
             }
-            match accepted.map(|connection| connection.map(|connection| keeper.serve(connection))) {
-                Ok(None | Some(Ok(()))) => {}
-                Ok(Some(Err(error))) => log(&format!("a request failed: {error}")),
+            match accepted {
+                Ok(None) => {}
+                Ok(Some(connection)) => {
+                    keeper.serve(connection, &on_submit).or_warn("a request failed");
+                }
                 Err(error) => {
-                    log(&format!("cannot accept a request: {error}"));
+                    tracing::warn!("cannot accept a request: {error}");
                     thread::sleep(TICK);
                 }
             }
         }
+        tracing::debug!("keeper exiting");
         // A client that connects just now gets no answer, and starts the next keeper.
         dir.remove_file(SOCKET.as_bytes()).cannot("remove the keeper's socket")
     }
@@ -101,29 +109,23 @@ impl Keeper<'_> {
     /// Sees to the jobs and the chores. Says whether there is a reason to stay.
     ///
     /// No error ends it while it holds anything, as the variables of queued jobs would go with it.
-    fn tend(&mut self, log: impl Fn(&str)) -> bool {
+    fn tend(&mut self) -> bool {
         let (service, store) = (self.service, self.service.trees.store());
-        let trouble = RefCell::new(Vec::new());
-        let note = |error: &Error| trouble.borrow_mut().push(error.message.clone());
-        // While the config is being edited, no limit is lifted, and no runner could start.
-        let loaded = Config::load(&service.caller.config_file, &service.caller.environment);
-        let limits = loaded.as_ref().ok().map(Config::limits);
-        if let Ok(config) = loaded {
-            self.config = Rc::new(config);
-        }
+        let limits = self.reload_config();
         let config = Rc::clone(&self.config);
         // Read first: a job that ends after this has its notice seen to in another round.
         let has_jobs = || store.jobs_under_way().is_ok_and(|jobs| !jobs.is_empty());
         let had_jobs = has_jobs();
         self.relayed.retain_mut(Relayed::tend);
+        let mut errors = Vec::new();
         let outcomes = [
-            self.dispatcher.tend(limits, note),
+            self.dispatcher.tend(limits, &mut errors),
             self.revive_couriers(),
-            self.notify(&config.notify.command, &log),
+            self.notify(&config.notify.command),
             self.tend_chores(&config),
         ];
-        outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(note);
-        self.report_trouble(trouble.into_inner(), log);
+        errors.extend(outcomes.into_iter().filter_map(Result::err));
+        self.report_trouble(errors.into_iter().map(|error| error.message).collect());
         self.dispatcher.is_busy()
             || self.expects_jobs_until.is_some_and(|until| Instant::now() < until)
             || self.chores.is_some()
@@ -131,15 +133,36 @@ impl Keeper<'_> {
             || !self.notifiers.is_empty()
             || has_jobs()
             || (had_jobs && !config.notify.command.is_empty())
-            || service.has_trees_to_close(&config).unwrap_or(false)
+            || service.has_trees_to_close(&config).or_warn("cannot look for trees to close")
+                == Some(true)
+    }
+
+    /// Reads the config again and returns its limits. While it is invalid, as during an edit, there
+    /// are none: the defaults could be higher, and no runner could start anyway.
+    fn reload_config(&mut self) -> Option<Limits> {
+        let caller = &self.service.caller;
+        let loaded = Config::load(&caller.config_file, &caller.environment);
+        let was_valid = std::mem::replace(&mut self.is_config_valid, loaded.is_ok());
+        if was_valid && !self.is_config_valid {
+            // The error itself quotes the file.
+            tracing::warn!("no job starts until {} is valid", caller.config_file.display());
+        }
+        self.config = Rc::new(loaded.ok()?);
+        Some(self.config.limits())
     }
 
     /// Logs what is new, and keeps the first of it for `doctor`, if the database allows.
-    fn report_trouble(&mut self, trouble: Vec<String>, log: impl Fn(&str)) {
-        trouble.iter().filter(|line| !self.trouble.contains(line)).for_each(|line| log(line));
+    fn report_trouble(&mut self, trouble: Vec<String>) {
+        for message in trouble.iter().filter(|message| !self.trouble.contains(message)) {
+            tracing::warn!("{message}");
+        }
         if trouble.is_empty() || trouble != self.trouble {
             let first = trouble.first().map(String::as_str);
-            let _ = self.service.trees.store().set_failure(KEEPER_FAILURE, first);
+            self.service
+                .trees
+                .store()
+                .set_failure(KEEPER_FAILURE, first)
+                .or_debug("cannot record the keeper's state");
         }
         self.trouble = trouble;
     }
@@ -153,7 +176,11 @@ impl Keeper<'_> {
     }
 
     fn tend_chores(&mut self, config: &Config) -> Result<()> {
-        self.chores.take_if(|chores| !lives(chores));
+        if let Some(chores) = self.chores.take_if(|chores| !lives(chores))
+            && chores.exit() != Some(Exit::Code(0))
+        {
+            tracing::warn!(exit = ?chores.exit(), "the chores failed");
+        }
         let may_retry = self.last_chores.is_none_or(|last| last.elapsed() > RETRY_AFTER);
         if self.chores.is_none()
             && (self.wants_chores || (may_retry && self.service.is_chore_due(config)?))
@@ -165,10 +192,14 @@ impl Keeper<'_> {
     }
 
     /// Starts `command` for each notice, ends those that take too long, and records how each did.
-    fn notify(&mut self, command: &[String], log: impl Fn(&str)) -> Result<()> {
+    fn notify(&mut self, command: &[String]) -> Result<()> {
         let store = self.service.trees.store();
         let record = |command: &[String], failure: Option<&str>| {
-            failure.inspect(|failure| log(failure));
+            // Its output goes to the log too, which is rotated only when a line is logged.
+            match failure {
+                Some(failure) => tracing::warn!("{failure}"),
+                None => tracing::info!("the notify command succeeded"),
+            }
             store.set_failure(&notify_failure(command), failure)
         };
         let ended: Vec<_> = self.notifiers.extract_if(.., Notifier::has_ended).collect();
@@ -189,12 +220,17 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    fn serve(&mut self, mut connection: Connection) -> io::Result<()> {
+    fn serve(
+        &mut self,
+        mut connection: Connection,
+        on_submit: impl Fn(&Environment),
+    ) -> io::Result<()> {
         connection.set_read_timeout(Some(CLIENT_PATIENCE))?;
         let mut line = String::new();
         BufReader::new(&connection).read_line(&mut line)?;
         let answer = match serde_json::from_str(&line) {
             Ok(Request::Queue { jobs, submitter }) => {
+                on_submit(&submitter.environment);
                 self.expects_jobs_until = None;
                 self.dispatcher.take(jobs, submitter).map_err(|error| error.message)
             }
@@ -208,15 +244,17 @@ impl Keeper<'_> {
                 return Ok(());
             }
             // The parser's own message could quote the client's environment.
-            Err(_) => Err(OTHER_VERSION.to_owned()),
+            Err(_) => {
+                tracing::warn!("cannot parse a request");
+                Err(OTHER_VERSION.to_owned())
+            }
         };
         reply(&mut connection, answer)
     }
 
     fn start_chores(&self) -> io::Result<Child> {
-        let caller = &self.service.caller;
-        let mut command = caller.environment.command(&caller.program);
-        command.arg(CHORES_COMMAND).stdin(Stdio::null());
+        let mut command = self.service.background_command(&[CHORES_COMMAND]);
+        command.stdin(Stdio::null());
         withy_os::detach(command, withy_os::umask()?)
     }
 }
@@ -224,7 +262,7 @@ impl Keeper<'_> {
 impl Notifier {
     fn has_ended(&mut self) -> bool {
         if self.start.elapsed() > NOTIFY_LIMIT {
-            let _ = self.child.end(Duration::ZERO);
+            self.child.end(Duration::ZERO).or_warn("cannot end the notify command");
         }
         !lives(&mut self.child)
     }
@@ -246,5 +284,6 @@ pub(super) fn reply(connection: &mut Connection, answer: Result<(), String>) -> 
 }
 
 fn lives(child: &mut Child) -> bool {
-    child.next(Duration::ZERO).is_ok() && child.exit().is_none()
+    child.next(Duration::ZERO).or_warn("cannot watch a child process").is_some()
+        && child.exit().is_none()
 }

@@ -1,13 +1,13 @@
 //! One connection to a host: an `ssh` process, at whose other end is Withy.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use withy_git::Oid;
 use withy_os::raw::Bytes;
-use withy_os::{Activity, Cancel, Child, Exit, Session};
+use withy_os::{Activity, Cancel, Child, Exit, LogFailure, Session};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{IoContext, Likeness};
 
@@ -55,6 +55,7 @@ pub(super) struct Line {
 
 impl Line {
     /// Connects, and makes sure that the same version of Withy answers.
+    #[tracing::instrument(level = "debug", skip_all, fields(host = host))]
     pub(super) fn open(service: &Service, host: &str) -> Result<Self> {
         let table = service.host_table(host)?;
         let ssh = Child::spawn(service.ssh(table, HOST_COMMAND), Session::Own, &[]);
@@ -108,6 +109,7 @@ impl Line {
         request: &Request,
         raw: &[u8],
     ) -> Result<(T, Vec<u8>)> {
+        let _span = request.span().entered();
         self.ssh.send(&wire::frame(request, raw).cannot("write a request")?);
         let patience =
             if matches!(request, Request::News { .. }) { SHORT_SILENCE } else { LONG_SILENCE };
@@ -123,6 +125,7 @@ impl Line {
     }
 
     /// Gives the host's repository `there` what it lacks of `commit`.
+    #[tracing::instrument(level = "debug", skip_all, fields(commit = %commit))]
     pub(super) fn ship(
         &mut self,
         service: &Service,
@@ -150,6 +153,7 @@ impl Line {
 
     /// Brings the work of the host's `job` into the repository of `tree`, as objects. Also gives what
     /// the user should know about it.
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %job))]
     pub(super) fn fetch(
         &mut self,
         service: &Service,
@@ -241,7 +245,7 @@ impl Line {
 
 impl Drop for Line {
     fn drop(&mut self) {
-        let _: io::Result<()> = self.ssh.end(Duration::from_secs(1));
+        self.ssh.end(Duration::from_secs(1)).or_warn("cannot end ssh");
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tracing::Span;
 use withy_agents::{Access, Reviewer};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
@@ -169,6 +170,34 @@ pub(super) struct Refusal {
     code: String,
     message: String,
     hint: Option<Hint>,
+}
+
+impl Request {
+    /// A span that names only the kind of request, since its fields hold tasks and messages.
+    pub(super) fn span(&self) -> Span {
+        let kind = match self {
+            // It is sent five times a second.
+            Self::News { .. } => return Span::none(),
+            Self::Agents { .. } => "agents",
+            Self::Differ { .. } => "differ",
+            Self::Find { .. } => "find",
+            Self::Has { .. } => "has",
+            Self::Put { .. } => "put",
+            Self::Get { .. } => "get",
+            Self::Unpack { .. } => "unpack",
+            Self::Pack { .. } => "pack",
+            Self::Attach { .. } => "attach",
+            Self::Start(_) => "start",
+            Self::Send(_) => "send",
+            Self::Release { .. } => "release",
+            Self::Stop { .. } => "stop",
+            Self::EndSurvivors { .. } => "end_survivors",
+            Self::Answer { .. } => "answer",
+            Self::Reply { .. } => "reply",
+            Self::Watch { .. } => "watch",
+        };
+        tracing::debug_span!("request", kind)
+    }
 }
 
 impl From<Error> for Refusal {

@@ -2,11 +2,12 @@
 //!
 //! A file that is missing or broken is left out. The agent reports the latter itself.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use withy_agents::Agent;
-use withy_os::{Environment, file};
+use withy_os::{Environment, LogFailure, file};
 use withy_store::TreeRecord;
 
 /// The layers for [`Turn::agent_config`](withy_agents::Turn), for `agent` started in `cwd` with
@@ -126,11 +127,27 @@ fn toml_files(place: PathBuf) -> Vec<PathBuf> {
 }
 
 fn read_toml(path: &Path) -> Option<Value> {
-    toml::from_str(&file::read_to_string(path).ok()?).ok()
+    let parsed = toml::from_str(&read_file(path)?).ok();
+    warn_if_broken(path, parsed)
 }
 
 fn read_jsonc(path: &Path) -> Option<Value> {
-    parse_jsonc(&file::read_to_string(path).ok()?)
+    warn_if_broken(path, parse_jsonc(&read_file(path)?))
+}
+
+fn read_file(path: &Path) -> Option<String> {
+    match file::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        text => text.or_warn(format_args!("cannot read {}", path.display())),
+    }
+}
+
+/// The parser's own message is left out, because it quotes the file, which may hold keys.
+fn warn_if_broken(path: &Path, parsed: Option<Value>) -> Option<Value> {
+    if parsed.is_none() {
+        tracing::warn!("cannot parse {}", path.display());
+    }
+    parsed
 }
 
 /// Parses JSON that may have comments and trailing commas.

@@ -1,5 +1,6 @@
 //! A job's own check, after its turn, and what its agent is told of a failure.
 
+use withy_os::LogFailure;
 use withy_store::{Id, JobStatus};
 use withy_trees::Lease;
 
@@ -29,8 +30,11 @@ impl Service {
         logs.say(format!("check {}{because}", check.state.as_str()));
         // It may have changed files. A direct job is yet to be measured.
         if !spec.is_direct
-            && let Ok(files) =
-                self.trees.record(lease.id()).and_then(|it| self.trees.quick_stat(&it))
+            && let Some(files) = self
+                .trees
+                .record(lease.id())
+                .and_then(|tree| self.trees.quick_stat(&tree))
+                .or_warn("cannot measure the job's changes")
         {
             report.diffstat = Some(Diffstat::new(files).shortened());
         }
@@ -44,7 +48,12 @@ pub(super) fn ending(service: &Service, id: &Id, spec: &Spec, status: JobStatus)
     if status != JobStatus::Succeeded || spec.check.is_none() {
         return status.as_str().into();
     }
-    match service.recorded_check(id).ok().flatten().map(|check| check.state) {
+    match service
+        .recorded_check(id)
+        .or_warn("cannot read the job's check")
+        .flatten()
+        .map(|check| check.state)
+    {
         Some(CheckState::Passed) => "succeeded".into(),
         Some(CheckState::Failed) => "succeeded, but its check has failed".into(),
         _ => "succeeded, but its check has not passed".into(),

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use withy_agents::Access;
-use withy_os::{Environment, Fence};
+use withy_os::{Environment, Fence, LogFailure};
 use withy_store::TreeRecord;
 use withy_trees::{Lease, beside};
 
@@ -16,6 +16,7 @@ const ONLY_ITS_OWN: &str = "macOS cannot nest sandboxes, so Codex keeps only its
 
 impl Runner<'_> {
     /// Gives the fence for this turn, if it has one, and begins to watch the source.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn guard(
         &mut self,
         lease: &Lease,
@@ -23,8 +24,11 @@ impl Runner<'_> {
         environment: &Environment,
     ) -> Result<Option<Fence>> {
         let (trees, is_read_only) = (&self.service.trees, self.spec.access == Access::Read);
-        let above: Vec<_> =
-            self.service.ancestors(self.id).filter_map(|id| trees.record(&id).ok()).collect();
+        let above: Vec<_> = self
+            .service
+            .ancestors(self.id)
+            .filter_map(|id| trees.record(&id).or_warn("cannot read a parent job's tree"))
+            .collect();
         let wants_fence = self.spec.is_fenced || self.service.config.fence.required;
         let fence = wants_fence.then(|| trees.fence(tree, &above, !is_read_only)).transpose()?;
         let mut watch = trees.watch(lease)?;
@@ -40,7 +44,7 @@ impl Runner<'_> {
         let is_fenced = matches!(probed, Some(Ok(_)));
         if is_fenced && !is_tried {
             // Without the note, the next job only tries for itself.
-            let _ = trees.store().note_fenced(self.id);
+            trees.store().note_fenced(self.id).or_debug("cannot record that the fence works");
         }
         if let Err(error) = begun.and_then(|()| {
             if is_fenced || tree.is_direct() { Ok(()) } else { watch.include_files() }
@@ -86,12 +90,16 @@ impl Service {
                 report.notes.extend(ended.notes);
             }
             Err(error) => {
+                tracing::warn!("cannot save the source: {error}");
                 report.notes.extend(report.error.take().map(|earlier| earlier.message));
                 let hint = "mend that; until then, the job cannot be undone or continued";
                 report.fail(error.message, Some(hint.into()));
             }
         }
-        report.diffstat =
-            self.trees.quick_stat(tree).ok().map(|files| Diffstat::new(files).shortened());
+        report.diffstat = self
+            .trees
+            .quick_stat(tree)
+            .or_warn("cannot measure the job's changes")
+            .map(|files| Diffstat::new(files).shortened());
     }
 }

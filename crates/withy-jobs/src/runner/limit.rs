@@ -42,6 +42,7 @@ impl Service {
         may_wait: bool,
     ) -> Result<bool> {
         let store = self.trees.store();
+        tracing::debug!(agent = limit.agent, until = %limit.until, "pausing for a usage limit");
         store.pause_agent(&limit.agent, limit.until)?;
         let Some(message) = limit.message.as_ref().filter(|_| may_wait) else { return Ok(false) };
         let mut so_far = Report::default();

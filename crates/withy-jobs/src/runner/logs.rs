@@ -53,6 +53,11 @@ impl Logs {
     }
 
     fn note(&mut self, written: io::Result<()>) {
-        self.first_error = self.first_error.take().or(written.err());
+        if self.first_error.is_none()
+            && let Err(error) = written
+        {
+            tracing::warn!("cannot write the job's output: {error}");
+            self.first_error = Some(error);
+        }
     }
 }

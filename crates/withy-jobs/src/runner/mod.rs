@@ -17,7 +17,7 @@ use std::time::{Duration, SystemTime};
 
 use withy_agents::Access;
 use withy_git::Git;
-use withy_os::{Cancel, Mark, Scope, Survivors};
+use withy_os::{Cancel, LogFailure, Mark, Scope, Survivors};
 use withy_store::{EventKind, Id, JobStatus, TreeState};
 use withy_trees::{Checkpoint, Ignored, IoContext, Lease, Reason, Watch, beside, crash, some_of};
 
@@ -70,11 +70,13 @@ enum Sequel {
 
 impl Service {
     /// Is the runner of the job `id`, unless another process is.
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
     pub fn run_job(mut self, id: &Id) -> Result<()> {
         self.caller.cancel.on_signals().cannot("handle signals")?;
         let scope = Scope::enter().cannot("become the reaper of the job's processes")?;
         let mut mark = Mark::apply().cannot("mark the job's processes")?;
         if !self.trees.store().claim_job(id, &mark)? {
+            tracing::debug!("the job was stopped, or has another runner");
             return Ok(());
         }
         crash::point("runner.claimed");
@@ -86,12 +88,13 @@ impl Service {
         // It has one if it has waited for a usage limit.
         let mut earlier = self.require_job(id)?.report.unwrap_or_default();
         // No time limit runs meanwhile. The first turn notices a stop.
-        let _ = self.await_checks_in_place(id, &self.caller.cancel);
+        self.await_checks_in_place(id, &self.caller.cancel).or_debug("cannot wait for a check");
         let status = loop {
             let mut turned = self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
             let report = &mut turned.report;
             report.follow(earlier);
             if let Some(survivors) = &turned.survivors {
+                tracing::warn!("{}", unproven(&survivors.0));
                 mark.include(survivors);
                 self.trees.store().set_mark(id, &mark)?;
                 report.notes.push(format!("the tree is quarantined: {}", unproven(&survivors.0)));
@@ -120,6 +123,7 @@ impl Service {
 
     /// Takes one turn, with the making of the tree before the first; saves its work, and checks it.
     /// A message that waits comes before `fix`, since the check runs again after that anyway.
+    #[tracing::instrument(level = "debug", skip_all)]
     fn run_turn(
         &mut self,
         id: &Id,
@@ -229,6 +233,7 @@ impl Service {
 
     /// Ends the job, unless its tree can take another turn and there is a reason for one: a usage
     /// limit to wait for, a message, or a fix.
+    #[tracing::instrument(level = "debug", skip_all)]
     fn conclude_turn(&self, id: &Id, turned: &Turned) -> Result<Sequel> {
         let Turned { status, report, survivors, has_started, fix, limit } = turned;
         let store = self.trees.store();
@@ -252,8 +257,11 @@ impl Service {
     }
 
     /// Saves and measures the work of a job that has been given its tree.
+    #[tracing::instrument(level = "debug", skip_all)]
     fn wrap_up(&self, lease: &Lease, spec: &Spec, logs: &mut Logs, report: &mut Report) {
-        let Ok(tree) = self.trees.record(lease.id()) else { return };
+        let Some(tree) = self.trees.record(lease.id()).or_warn("cannot save the job's work") else {
+            return;
+        };
         if tree.state != TreeState::Ready {
             return;
         }
@@ -271,7 +279,10 @@ impl Service {
                 }
                 report.snapshot = Some(snapshot.id);
             }
-            Err(error) => report.notes.push(format!("no snapshot was taken: {error}")),
+            Err(error) => {
+                tracing::warn!("cannot take a snapshot: {error}");
+                report.notes.push(format!("no snapshot was taken: {error}"));
+            }
         }
         let mut saved = None;
         if spec.checkpoint {
@@ -299,6 +310,8 @@ impl Service {
                 diff.stat()
             }),
         };
-        report.diffstat = files.ok().map(|files| Diffstat::new(files).shortened());
+        report.diffstat = files
+            .or_warn("cannot measure the job's changes")
+            .map(|files| Diffstat::new(files).shortened());
     }
 }

@@ -49,6 +49,8 @@ impl Runner<'_> {
                 self.cancelled(cause)
             }
             (Err(error), Ok(())) => {
+                // The message is in the report. It may quote a setup script's output.
+                tracing::debug!(code = %error.code, "the turn failed");
                 self.report.fail(error.message, error.hint);
                 JobStatus::Failed
             }
@@ -156,6 +158,7 @@ impl Runner<'_> {
         Turn { session: None, used_before: Usage::default(), ..turn }
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     fn make_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {
         let (service, logs) = (self.service, RefCell::new(&mut self.logs));
         let say = |text: &str| logs.borrow_mut().say(text);

@@ -34,6 +34,7 @@ impl Runner<'_> {
         let (service, store) = (self.service, self.service.trees.store());
         let id = Id::random().cannot("make an id")?;
         let ruling = self.ruling(request)?;
+        tracing::debug!(approval = %id, is_automatic = ruling.is_some(), "the agent made a request");
         let Request { action, rationale, subject, .. } = request;
         let questions: Vec<_> = request.questions.iter().cloned().map(for_the_record).collect();
         let described = describe(action, &questions);

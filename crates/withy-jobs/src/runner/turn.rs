@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use withy_agents::{Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Usage, Work};
-use withy_os::{Activity, Child, Environment, Fence, Interrupted, Session};
+use withy_os::{Activity, Child, Environment, Fence, Interrupted, LogFailure, Session};
 use withy_store::JobStatus;
 use withy_trees::IoContext;
 
@@ -44,6 +44,7 @@ struct Dialogue {
 
 impl Runner<'_> {
     /// Runs the agent or command to its end, with another protocol if need be.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn take_turn(
         &mut self,
         mut turn: Turn,
@@ -61,10 +62,15 @@ impl Runner<'_> {
             let child = self.launch(driver.launch(), environment, fence, &turn.cwd)?;
             if !std::mem::replace(&mut self.has_started, true) && is_for_message {
                 // If this fails, so will the look for the next message, and that ends the turn tidily.
-                let _ = self.service.trees.store().drop_next_message(self.id);
+                self.service
+                    .trees
+                    .store()
+                    .drop_next_message(self.id)
+                    .or_warn("cannot mark a message as delivered");
             }
             match (self.drive(driver, child)?, &mut turn.work) {
                 (Ending::TryInstead(other), Work::Task { agent, .. }) if *agent != other => {
+                    tracing::debug!(protocol = ?other, "trying another protocol");
                     *agent = other;
                 }
                 (ending, _) => return Ok(ending),
@@ -120,6 +126,7 @@ impl Runner<'_> {
         };
         let conversed = self.converse(&mut dialogue, &mut child);
 
+        tracing::debug!(exit = ?child.exit(), "ending the job's remaining processes");
         let scope = self.scope;
         let mut receive = |activity: Activity<'_>| {
             dialogue.receive(&mut self.logs, activity);
@@ -179,6 +186,7 @@ impl Runner<'_> {
             if let (Err(cause), None, false) =
                 (self.cancel.check(), dialogue.interrupted, dialogue.is_done)
             {
+                tracing::debug!(?cause, "stopping the job");
                 self.logs.say("stopping");
                 let steps = dialogue.driver.interrupt();
                 dialogue.wait_at_most(if steps.is_empty() { Duration::ZERO } else { GRACE });
@@ -262,6 +270,7 @@ impl Runner<'_> {
         {
             let note = format!("what its turn used was not recorded: {error}");
             if !self.report.notes.contains(&note) {
+                tracing::warn!("cannot record the turn's usage: {error}");
                 self.report.notes.push(note);
             }
         }

@@ -55,6 +55,7 @@ mod wait;
 mod warm;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -67,7 +68,7 @@ use withy_jobs::{
 use withy_store::Id;
 
 use crate::caller::caller;
-use crate::term;
+use crate::{term, trace};
 
 /// Runs coding agents side by side, each in its own git worktree, and never loses their work.
 ///
@@ -96,6 +97,10 @@ enum Mode {
     Supervisor {
         #[arg(long)]
         marked: bool,
+        #[arg(long)]
+        log: Option<PathBuf>,
+        #[arg(long, default_value = "info")]
+        log_level: LevelFilter,
         #[arg(last = true, required = true)]
         script: Vec<OsString>,
     },
@@ -196,9 +201,9 @@ pub(crate) fn main() -> ExitCode {
 }
 
 fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
-    // Only a background process has a log file as its standard error.
-    let level = if matches!(mode, Mode::Role(_)) { LevelFilter::INFO } else { LevelFilter::OFF };
-    crate::trace::install(&crate::caller::environment(), level)?;
+    if matches!(mode, Mode::Command(_) | Mode::Standalone(_)) {
+        trace::to_stderr(trace::requested_level(&crate::caller::environment())?);
+    }
     let (service, command) = match mode {
         Mode::Command(command) => {
             let caller = caller()?;
@@ -213,9 +218,12 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
         }
         Mode::Standalone(command) => return standalone::run(command, json),
         Mode::Role(role) => {
-            return play(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
+            return run_in_background(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
         }
-        Mode::Supervisor { marked, script } => {
+        Mode::Supervisor { marked, log, log_level, script } => {
+            if let Some(log) = log {
+                trace::to_file(log, "supervisor", log_level);
+            }
             let shell = crate::caller::environment().shell();
             return Ok(shared::like_a_shell(withy_jobs::supervise(&script, marked, &shell)));
         }
@@ -235,14 +243,24 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
     result
 }
 
-fn play(service: Service, role: Role) -> Result<()> {
-    match role {
-        Role::Keeper => service.keep(log),
+fn run_in_background(service: Service, role: Role) -> Result<()> {
+    let (path, process) = match &role {
+        Role::Keeper => (service.keeper_log(), "keeper"),
+        Role::Runner { job } => (service.runner_log(job), "runner"),
+        Role::Courier { .. } => (service.keeper_log(), "host-sync"),
+        Role::Host => (service.keeper_log(), "host"),
+        Role::Chores => (service.keeper_log(), "chores"),
+    };
+    let log_level =
+        trace::to_file(path, process, trace::requested_level(&service.caller().environment)?);
+    let result = match role {
+        Role::Keeper => service.keep(|submitter| log_level.raise_for(submitter)),
         Role::Runner { job } => service.run_job(&job),
         Role::Courier { host } => service.be_courier(&host),
         Role::Host => service.be_host(std::io::stdin().lock(), std::io::stdout().lock()),
-        Role::Chores => service.do_chores(log),
-    }
+        Role::Chores => service.do_chores(),
+    };
+    result.inspect_err(|error| tracing::error!("{error}"))
 }
 
 fn execute(context: &Context, command: Command) -> Result<ExitCode> {
@@ -292,13 +310,6 @@ fn execute(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Group(args) => group::run(context, args),
         Command::Template(args) => template::run(context, args),
     }
-}
-
-/// For the processes whose standard error is the keeper's log.
-fn log(line: &str) {
-    term::Text::default()
-        .labelled(term::PLAIN, &format!("{:.0}", jiff::Timestamp::now()), line)
-        .narrate();
 }
 
 fn asks_for_json() -> bool {

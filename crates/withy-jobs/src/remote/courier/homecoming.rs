@@ -1,5 +1,6 @@
 //! The end of a turn: its result comes as git objects, and the job's tree here is made to match.
 
+use withy_os::LogFailure;
 use withy_store::{Id, JobStatus, TreeState};
 use withy_trees::{Ignored, Lease, Likeness, Reason, crash};
 
@@ -22,6 +23,7 @@ impl Courier<'_> {
     }
 
     /// Ends a job, unless it has a message. One that stays is in the news again by the next round.
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
     fn conclude(&mut self, id: &Id, ending: Ending) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
         let Some(job) = service.job(id)?.filter(|job| !job.status.has_ended()) else {
@@ -46,6 +48,7 @@ impl Courier<'_> {
             let arrived = self.for_one_job(arrived)?;
             is_all_here = matches!(arrived, Ok(true));
             if let Err(error) = arrived {
+                tracing::warn!(job = %id, "cannot fetch a job's result: {error}");
                 (status, progress.is_left_there) = (JobStatus::Failed, true);
                 self.explain_absence(&job, error, &mut report)?;
             }
@@ -59,7 +62,7 @@ impl Courier<'_> {
         } else if is_all_here {
             // A tree that stays held costs only space.
             let released = self.line.ask::<()>(&Request::Release { job: there.job.clone() });
-            let _ = self.for_one_job(released)?;
+            self.for_one_job(released)?.or_warn("cannot release a tree on the host");
         }
         if let (Some(run), Some(plan), Ok(lease)) = (ending.check, &job.spec.check, &lease) {
             service.adopt_run(lease, run, plan, &ending.check_output)?;

@@ -123,8 +123,10 @@ impl Courier<'_> {
         // A full disk costs log lines, never the job.
         if let Err(error) = write() {
             let note = format!("the logs are incomplete: {error}");
-            progress.notes.retain(|earlier| *earlier != note);
-            progress.notes.push(note);
+            if !progress.notes.contains(&note) {
+                tracing::warn!(job = %id, "{note}");
+                progress.notes.push(note);
+            }
         }
         Ok(service.trees.store().set_progress(id, &progress)?)
     }

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
-use withy_os::{FileLock, Sharing};
+use withy_os::{FileLock, LogFailure, Sharing};
 use withy_store::{Errand, Id};
 use withy_trees::Likeness;
 
@@ -74,6 +74,7 @@ struct Courier<'a> {
 
 impl Service {
     /// Is the courier of `host` until that has no jobs, unless another process is.
+    #[tracing::instrument(level = "debug", skip_all, fields(host = host))]
     pub fn be_courier(&self, host: &str) -> Result<()> {
         self.require_user("act as a courier")?;
         while let Some(post) = self.take_post(host)? {
@@ -160,7 +161,14 @@ impl Service {
             else {
                 break;
             };
-            self.lose_contact(&store.errands(host)?, &error.message)?;
+            let errands = store.errands(host)?;
+            // One warning for each outage, rather than for each attempt.
+            if errands.iter().any(|errand| !errand.is_unknown) {
+                tracing::warn!(host, "lost contact: {error}");
+            } else {
+                tracing::debug!("still no contact: {error}");
+            }
+            self.lose_contact(&errands, &error.message)?;
             let pause = (last_contact.elapsed() / 4).clamp(SHORTEST_WAIT, LONGEST_WAIT);
             let waited = self.caller.cancel.within(pause).poll(|| {
                 let is_relieved =
@@ -190,8 +198,9 @@ impl Service {
     /// Adds a line to a job's activity. A full disk costs that line, never the job.
     fn tell_follower(&self, id: &Id, text: String) {
         let folder = self.trees.home().data(id);
-        let _ = withy_os::create_private_dir(&folder)
-            .and_then(|()| ActivityWriter::open(&folder)?.write(Happening::Withy(text)));
+        withy_os::create_private_dir(&folder)
+            .and_then(|()| ActivityWriter::open(&folder)?.write(Happening::Withy(text)))
+            .or_warn("cannot write a job's activity");
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Errand, Id, JobStatus, TreeRecord, Verdict};
 use withy_trees::{IoContext, Likeness, crash};
@@ -70,7 +71,7 @@ impl Courier<'_> {
             if let Some(request) = request {
                 // If it comes too late, the news says what has counted instead.
                 let answered = self.line.ask::<()>(&request);
-                let _ = self.for_one_job(answered)?;
+                self.for_one_job(answered)?.or_debug("the host refused an answer");
             }
             self.open.remove(&id);
         }
@@ -78,6 +79,7 @@ impl Courier<'_> {
     }
 
     /// Sees that the host has the job `id` and its messages, and that it is in the news.
+    #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
     fn attend(&mut self, id: &Id) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
         let job = service.require_job(id)?;
@@ -244,6 +246,7 @@ impl Courier<'_> {
     }
 
     fn fail(&self, id: &Id, status: JobStatus, error: Error) -> Result<()> {
+        tracing::debug!(code = %error.code, "ending a job that the host did not take");
         let mut report = Report::default();
         report.fail(error.message, error.hint);
         self.service.end_job(id, status, &report, true)?;

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use withy_git::Oid;
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, NewJob};
 use withy_trees::{Naming, NewTree, crash};
@@ -72,7 +73,7 @@ impl Service {
         let tree = self.trees.record(&id)?;
         if is_new {
             // Making the tree pins it again, and fails the job if it cannot.
-            let _ = self.trees.pin_reserved(&tree);
+            self.trees.pin_reserved(&tree).or_warn("cannot pin a job's base");
             crash::point("guest.recorded");
         }
         if is_stopped {

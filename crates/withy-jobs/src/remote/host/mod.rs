@@ -38,15 +38,21 @@ impl Service {
         // The requests carry the authority of the user.
         self.require_user("take requests as a host")?;
         FORWARDED.iter().for_each(|name| self.caller.environment.remove(name));
-        self.settle()?;
+        for error in self.settle()? {
+            tracing::warn!("recovering: {error}");
+        }
         self.start_due_chores();
         let mut session = Session { service: &self, watches: Watches::default(), scratch: None };
         let mut serve = || {
             writeln!(output, "{GREETING}{VERSION}")?;
             output.flush()?;
             while let Some((request, raw)) = read_request(&mut input)? {
+                let _span = request.span().entered();
                 let mut raw_answer = Vec::new();
-                let answer = session.answer(request, &raw, &mut raw_answer).map_err(Refusal::from);
+                let answer = session
+                    .answer(request, &raw, &mut raw_answer)
+                    .inspect_err(|error| tracing::debug!(code = %error.code, "refused"))
+                    .map_err(Refusal::from);
                 output.write_all(&wire::frame(&answer, &raw_answer)?)?;
                 output.flush()?;
             }

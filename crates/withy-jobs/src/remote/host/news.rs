@@ -49,7 +49,10 @@ impl Watches {
         may_wait: bool,
         logs: &mut Vec<u8>,
     ) -> Result<News> {
-        service.settle_jobs()?;
+        for error in service.settle_jobs()? {
+            // The keeper warns of it, and only once.
+            tracing::debug!("cannot recover a job: {error}");
+        }
         let start = Instant::now();
         loop {
             let jobs = self.look(service, logs)?;
