@@ -151,6 +151,7 @@ impl Service {
         Self::with_config(caller, config)
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     fn with_config(caller: Caller, config: Config) -> Result<Self> {
         let git = Git::new(&caller.environment, caller.cancel.clone());
         let trees = Trees::open(Home::open(&caller.home)?, git, config.tree_settings())?;
@@ -158,6 +159,7 @@ impl Service {
     }
 
     /// Finishes or undoes what killed processes have left. Gives the errors of what it could not.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn settle(&self) -> Result<Vec<Error>> {
         let mut errors = self.settle_jobs()?;
         // The turn of a direct job stays in the journal until its quarantine has been lifted.

@@ -1,6 +1,7 @@
 //! A job's own check that has run on another machine. It names the content that it holds for, so its
 //! result is as good here.
 
+use withy_os::LogFailure;
 use withy_store::Id;
 use withy_trees::Lease;
 
@@ -20,6 +21,7 @@ impl Service {
     }
 
     /// Records `run`, if it is one of `plan`, as the tree's last check.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub(crate) fn adopt_run(
         &self,
         lease: &Lease,
@@ -34,9 +36,10 @@ impl Service {
         run.plan = plan.clone();
         let (id, store) = (lease.id(), self.trees.store());
         // The record has the end of the output too.
-        let _ = check_log(&self.trees.home().data(id))
+        check_log(&self.trees.home().data(id))
             .replace()
-            .and_then(|mut log| log.write(output.as_bytes()));
+            .and_then(|mut log| log.write(output.as_bytes()))
+            .or_warn("cannot write the log of a remote check");
         Ok(store.transaction(|| store.begin_check(id, &run).and(store.end_check(id, &run)))?)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use withy_agents::Access;
-use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, Sharing};
+use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, LogFailure, Sharing};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Content, IoContext, Lease, crash, some_of};
 
@@ -50,6 +50,7 @@ struct Checking<'a> {
 
 impl Service {
     /// Runs `plan`, and records what came of it. A check that cannot be run has failed.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub(crate) fn run_check(
         &self,
         lease: &Lease,
@@ -97,6 +98,7 @@ impl Service {
         if matches!(checking.run.check.state, CheckState::Passed | CheckState::Failed) {
             checking.run.check.was = None;
         }
+        tracing::debug!(state = checking.run.check.state.as_str(), "the check ended");
         crash::point("check.ran");
         self.end_check(id, &mut checking.run)?;
         store.touch_tree(id)?;
@@ -104,6 +106,7 @@ impl Service {
     }
 
     /// Ends what the supervisor of a tree's check has left.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %id))]
     pub(super) fn end_check_processes(&self, id: &Id) -> Result<()> {
         let record = self.check_record(id)?.filter(|record| !record.has_ended);
         let Some(mark) = record.and_then(|record| record.mark) else { return Ok(()) };
@@ -149,6 +152,7 @@ impl Checking<'_> {
     }
 
     /// Runs the command. Gives how it ended, and the end of its output.
+    #[tracing::instrument(level = "debug", skip_all)]
     fn execute(&mut self) -> Result<(Result<i32, Interrupted>, String)> {
         let (service, id, cwd) = (self.service, self.lease.id(), self.folder()?);
         let variables = environment::in_tree(&service.caller.environment, &self.tree, &cwd);
@@ -211,8 +215,10 @@ impl Checking<'_> {
         if !is_required && self.job.is_some() && specs().all(|spec| !spec.is_fenced) {
             return Ok(None);
         }
-        let above: Vec<_> =
-            service.ancestors(&self.tree.id).filter_map(|id| trees.record(&id).ok()).collect();
+        let above: Vec<_> = service
+            .ancestors(&self.tree.id)
+            .filter_map(|id| trees.record(&id).or_debug("cannot read a parent job's tree"))
+            .collect();
         let fence = trees.fence(&self.tree, &above, may_write)?;
         match fence.probe(variables) {
             Ok(()) => Ok(Some(fence)),

@@ -27,6 +27,7 @@ impl Service {
         if mark.is_some_and(|mark| mark.living().is_ok_and(|living| !living.is_empty())) {
             return Ok(true);
         }
+        tracing::debug!(tree = %id, "the process that ran a check is gone");
         run.check.conclude(CheckState::Cancelled, "the command that ran it died");
         self.end_check(id, &mut run).map(|()| false)
     }
@@ -82,6 +83,7 @@ impl Service {
         if !self.is_being_checked(id)? || !self.trees.store().request_check_stop(id)? {
             return Ok(false);
         }
+        tracing::debug!(tree = %id, "stopping a check");
         if let Some(mark) = self.check_record(id)?.and_then(|record| record.mark) {
             mark.ask_bearer_to_end().cannot("signal the check's supervisor")?;
         }
@@ -89,6 +91,7 @@ impl Service {
     }
 
     /// Waits for a check that was asked to stop, and ends whatever its supervisor could not.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %id))]
     pub(crate) fn finish_check_stop(&self, id: &Id) -> Result<()> {
         let Some(record) = self.check_record(id)?.filter(|record| record.stopping) else {
             return Ok(());

@@ -78,6 +78,7 @@ impl Scope {
         })
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(scope = ?self))]
     fn edit(
         self,
         caller: &Caller,

@@ -39,6 +39,7 @@ impl Service {
     }
 
     /// Plans another attempt at the job of `tree`: in its convoy, from its base, in a fresh tree.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     pub fn plan_retry(&self, tree: &TreeRecord) -> Result<Plan> {
         self.require_authority(&tree.id)?;
         let job = self.require_job(&tree.id)?;

@@ -77,6 +77,7 @@ impl Service {
 
     /// Before a message to a direct job: adds `paths` to the loss that is accepted for it, and refuses
     /// if more than that would not be saved. Each turn checks this again as it begins.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     pub fn check_loss(&self, tree: &TreeRecord, paths: &[impl AsRef<Path>]) -> Result<()> {
         if !tree.is_direct() {
             return Ok(());

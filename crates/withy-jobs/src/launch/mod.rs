@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer, Rule};
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobStatus, NewJob, TreeRecord};
 use withy_trees::Naming;
@@ -111,6 +112,7 @@ impl Launched {
 
 impl Service {
     /// Records the jobs of `plan`, and has the keeper start each in its turn.
+    #[tracing::instrument(level = "debug", skip_all, fields(convoy = %plan.convoy, jobs = plan.job_count()))]
     pub fn launch(&self, plan: &Plan) -> Result<Launched> {
         plan.require_accepted_loss(&[])?;
         plan.require_consent()?;
@@ -140,7 +142,7 @@ impl Service {
         let is_named = plan.launch.placement.base.is_some();
         for tree in trees.iter().filter(|tree| tree.carried || (is_named && tree.has_base())) {
             // Making the tree pins it again, and fails that one job if it cannot.
-            let _ = self.trees.pin_reserved(tree);
+            self.trees.pin_reserved(tree).or_warn("cannot pin the base of a new job");
         }
         withy_trees::crash::point("launch.recorded");
         let launched = Launched { convoy: plan.convoy.clone(), trees };
@@ -185,6 +187,7 @@ impl Service {
         if let Some(abroad) = &spec.abroad {
             self.trees.store().set_host(&id, &abroad.host)?;
         }
+        tracing::debug!(job = %id, is_failed = failure.is_some(), "recorded a job");
         if let Some(error) = failure {
             let mut report = Report::default();
             report.fail(error.message, error.hint);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use withy_git::Oid;
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::Id;
 use withy_trees::{AcceptedLoss, Dirt, Included, Naming, Site, Source, Unsaved};
@@ -107,6 +108,7 @@ impl Start {
 
 impl Service {
     /// Settles all about a convoy that could be refused. With one repository, so is a bad one.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn plan(&self, mut launch: Launch) -> Result<Plan> {
         let parent = self.calling_job()?;
         let mut inquiry = self.inquire(&mut launch)?;
@@ -182,6 +184,7 @@ impl Service {
     }
 
     /// For each source of `plan`, how many uncommitted paths stay out of its trees, if that is known.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn left_behind(&self, plan: &Plan) -> Vec<Option<usize>> {
         let counts = self.in_parallel(&plan.sources, |service, source| {
             Ok(match &source.start {
@@ -191,9 +194,13 @@ impl Service {
                 _ => Some(0),
             })
         });
-        counts.into_iter().map(|count| count.ok().flatten()).collect()
+        counts
+            .into_iter()
+            .map(|count| count.or_warn("cannot count uncommitted changes").flatten())
+            .collect()
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(repo = %source.repository.root().display()))]
     fn plan_start(&self, source: Source, launch: &Launch, naming: &Naming) -> Result<Start> {
         let plan_check =
             |command| self.plan_check(&source.repository, command, launch.check_timeout);

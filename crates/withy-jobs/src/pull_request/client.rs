@@ -67,6 +67,7 @@ impl<'a> Client<'a> {
         Ok(Self { forge, program, host: project.host.clone(), caller, lease })
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(forge = self.forge.program(), %method))]
     pub(super) fn call<T: DeserializeOwned>(
         &self,
         method: &str,

@@ -76,6 +76,7 @@ pub enum PullOutcome {
 
 impl Service {
     /// Pushes a tree's work, and opens or updates its pull request. None if it has no changes.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     pub fn pull_request(
         &self,
         tree: &TreeRecord,
