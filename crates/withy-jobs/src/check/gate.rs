@@ -3,7 +3,7 @@
 use withy_store::TreeRecord;
 
 use super::{Check, CheckState};
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Flag, Result, Service, Verb, hint};
 
 /// Refuses a tree whose last verdict is a failure. Changing a file does not lift that; a pass does.
 pub(crate) fn require_no_failure(
@@ -14,13 +14,15 @@ pub(crate) fn require_no_failure(
     let Some(check) = check.filter(|check| check.has_failed()) else { return Ok(()) };
     let handle = service.handle(&tree.id);
     let (message, step) = if check.state == CheckState::Failed {
-        ("its check has failed:", format!("see why with `withy logs {handle} --check`"))
+        ("its check has failed:", hint!["see why with ", Verb::Logs.on(handle).with(Flag::Check)])
     } else {
-        ("its check had failed, and has not passed since:", format!("run `withy check {handle}`"))
+        ("its check had failed, and has not passed since:", hint!["run ", Verb::Check.on(handle)])
     };
-    Err(Error::refused(Code::CheckFailed, message)
-        .listing(check.command.lines())
-        .hint(format!("{step}, or take the work as it is with `--anyway`")))
+    Err(Error::refused(Code::CheckFailed, message).listing(check.command.lines()).hint(hint![
+        step,
+        ", or take the work as it is with ",
+        Flag::Anyway
+    ]))
 }
 
 /// The note for work that has left its tree with a check that has not passed.

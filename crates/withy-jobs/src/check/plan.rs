@@ -10,7 +10,7 @@ use withy_trees::RepositoryFile;
 
 use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
 use crate::job::as_typed;
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Result, Service, Verb, hint};
 
 pub(crate) const LIMIT: Duration = Duration::from_mins(30);
 
@@ -103,9 +103,8 @@ impl Service {
     }
 
     pub(super) fn never_checked(&self, tree: &TreeRecord) -> Error {
-        let handle = tree.handle();
         Error::usage(Code::NoCheck, format!("{} has had no check", tree.name))
-            .hint(format!("run `withy check {handle} -- COMMAND`"))
+            .hint(hint!["run ", Verb::Check.on(tree.handle()).value("--").value("COMMAND")])
     }
 
     /// The config of `repository`, if it has presets.
@@ -144,7 +143,7 @@ impl Service {
                 Code::UntrustedPreset,
                 format!("{path} is new or has changed, and its checks are not trusted"),
             )
-            .hint("read it, then run `withy trust` in the repository"));
+            .hint(hint!["read it, then run ", Verb::Trust, " in the repository"]));
         }
         let plan = Plan::line(&table.command)
             .map_err(|error| error.during(format_args!("`[checks.{name}]`")))?

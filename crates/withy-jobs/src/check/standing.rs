@@ -8,7 +8,7 @@ use withy_store::{CheckRecord, Id, TreeRecord};
 use withy_trees::IoContext;
 
 use super::{Check, CheckState, Run, check_lock, check_log};
-use crate::{Code, Error, LogReader, Result, Service};
+use crate::{Code, Error, LogReader, Result, Service, Verb, hint};
 
 /// Longer than a supervisor takes to end processes that ignore SIGTERM.
 const STOP_PATIENCE: Duration = Duration::from_secs(4);
@@ -63,9 +63,9 @@ impl Service {
         if !self.is_being_checked(&tree.id)? {
             return Ok(());
         }
-        let handle = tree.handle();
+
         Err(Error::refused(Code::Checking, format!("{} is being checked", tree.name))
-            .hint(format!("try again when that has ended, or run `withy stop {handle}`")))
+            .hint(hint!["try again when that has ended, or run ", Verb::Stop.on(tree.handle())]))
     }
 
     pub(crate) fn await_check(&self, id: &Id, cancel: &Cancel) -> Result<()> {

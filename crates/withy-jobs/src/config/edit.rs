@@ -9,8 +9,8 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 use withy_os::{Mark, Sharing};
 use withy_trees::Home;
 
-use super::explain::{dotted, parts, repository_path};
-use super::{Config, Document, RepositoryConfig};
+use super::explain::{dotted, key_hint, parts, repository_path};
+use super::{Config, Document, Problem, RepositoryConfig};
 use crate::{Caller, Code, Error, Result, Service, rewrite};
 
 /// Which file is meant.
@@ -43,24 +43,28 @@ impl Scope {
     pub fn set(self, caller: &Caller, key: &str, words: &[String]) -> Result<Edited> {
         let parts = parts(key)?;
         self.edit(caller, |old| {
-            let was_right = self.check(old, caller).is_ok();
-            let mut errors = Vec::new();
+            let was_valid = self.validate(old, caller).is_ok();
+            let mut problems = Vec::new();
             for value in readings(words) {
                 let new = old.with_text(assign(old, &parts, &value)?);
+                // In a file that has other mistakes, only the new key is judged.
                 let alone = old.with_text(section(&parts, &value));
-                match self.check(&new, caller) {
+                match self.validate(&new, caller) {
                     Ok(()) => return Ok(new.text),
-                    Err(_) if !was_right && self.check(&alone, caller).is_ok() => {
-                        return Ok(new.text);
-                    }
-                    Err(error) if was_right => errors.push(error),
-                    Err(_) => errors.extend(self.check(&alone, caller).err()),
+                    Err(problem) if was_valid => problems.push(problem),
+                    Err(_) => match self.validate(&alone, caller) {
+                        Ok(()) => return Ok(new.text),
+                        Err(problem) => problems.push(problem),
+                    },
                 }
             }
-            // The reading that is of the right type has the most to say.
-            let error = errors.into_iter().min_by_key(|it| it.message.contains("invalid type"));
-            let error = error.unwrap_or(Error::usage(Code::Usage, "no value was given"));
-            Err(old.without_place(error).during(format_args!("`{key}` was not set")))
+            // The candidate of the right type has the most useful error. No line is given,
+            // because the new text was never written.
+            let error = match problems.into_iter().min_by_key(|problem| problem.is_wrong_type) {
+                Some(problem) => problem.error,
+                None => Error::usage(Code::Usage, "no value was given"),
+            };
+            Err(error.during(format_args!("`{key}` was not set")))
         })
     }
 
@@ -69,9 +73,9 @@ impl Scope {
         let parts = parts(key)?;
         self.edit(caller, |old| {
             let new = old.with_text(remove(old, &parts)?);
-            match (self.check(old, caller), self.check(&new, caller)) {
-                (Ok(()), Err(error)) => {
-                    Err(old.without_place(error).during(format_args!("`{key}` was not unset")))
+            match (self.validate(old, caller), self.validate(&new, caller)) {
+                (Ok(()), Err(problem)) => {
+                    Err(problem.error.during(format_args!("`{key}` was not unset")))
                 }
                 _ => Ok(new.text),
             }
@@ -101,14 +105,14 @@ impl Scope {
                 &spelled_like(&withy_os::file::read(&file).unwrap_or_default(), &new.text),
             )?;
         }
-        let remaining = self.check(&new, caller).err();
+        let remaining = self.validate(&new, caller).err().map(|problem| new.locate(problem));
         Ok(Edited { file, is_changed, remaining })
     }
 
-    fn check(self, document: &Document<'_>, caller: &Caller) -> Result<()> {
+    fn validate(self, document: &Document<'_>, caller: &Caller) -> Result<(), Problem> {
         match self {
-            Self::User => Config::of(document, &caller.environment).map(drop),
-            Self::Repository => document.parse::<RepositoryConfig>().map(drop),
+            Self::User => Config::validate(document, &caller.environment).map(drop),
+            Self::Repository => document.try_parse::<RepositoryConfig>().map(drop),
         }
     }
 }
@@ -116,15 +120,6 @@ impl Scope {
 impl Document<'_> {
     fn with_text(&self, text: String) -> Self {
         Self { path: self.path, text }
-    }
-
-    /// For an error in a text that was never written, whose lines nobody can look up.
-    fn without_place(&self, mut error: Error) -> Error {
-        let place = error.message.strip_prefix(&format!("{}, line ", self.path.display()));
-        if let Some((_, problem)) = place.and_then(|rest| rest.split_once(": ")) {
-            error.message = problem.into();
-        }
-        error
     }
 }
 
@@ -152,7 +147,7 @@ fn assign(old: &Document<'_>, parts: &[String], value: &Value) -> Result<String>
     let mut document = old.syntax()?.into_mut();
     let not_a_key = || {
         Error::usage(Code::UnknownKey, format!("`{}` cannot be given a value", dotted(parts)))
-            .hint("a key is written as in `jobs.limit`; `withy config` lists them")
+            .hint(key_hint())
     };
     let (last, way) =
         parts.split_last().filter(|(_, way)| !way.is_empty()).ok_or_else(not_a_key)?;

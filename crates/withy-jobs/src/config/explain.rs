@@ -10,7 +10,7 @@ use withy_trees::RepositoryFile;
 
 use super::keys::known;
 use super::{Config, Document, REPOSITORY_CONFIG, RepositoryConfig};
-use crate::{Caller, Code, Error, Result};
+use crate::{Caller, Code, Error, Hint, Result, Verb, hint};
 
 /// One key, as it counts for the caller.
 #[derive(Debug, Clone, Serialize)]
@@ -173,10 +173,13 @@ pub(super) fn repository_path(caller: &Caller) -> Result<PathBuf> {
 /// Splits a dotted key as TOML does.
 pub(super) fn parts(key: &str) -> Result<Vec<String>> {
     let parts = Key::parse(key).map_err(|_| {
-        Error::usage(Code::UnknownKey, format!("`{key}` is not a key"))
-            .hint("a key is written as in `jobs.limit`; `withy config` lists them")
+        Error::usage(Code::UnknownKey, format!("`{key}` is not a key")).hint(key_hint())
     })?;
     Ok(parts.iter().map(|part| part.get().into()).collect())
+}
+
+pub(super) fn key_hint() -> Hint {
+    hint!["a key is written as in `jobs.limit`; ", Verb::Config, " lists them"]
 }
 
 pub(super) fn dotted(parts: &[String]) -> String {

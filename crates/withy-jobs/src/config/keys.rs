@@ -32,7 +32,7 @@ pub(super) fn known(home: &Path) -> Vec<Known> {
         ("setup.timeout", span(setup::LIMIT), "How long the setup script may run"),
         ("setup.env", empty(), "More variables that the setup script gets"),
         ("disk.reserve", none(), "Space to leave free; else 10% of the volume, 4 to 16 GiB"),
-        ("jobs.agent", none(), "The agent of `withy run`; else the first on PATH"),
+        ("jobs.agent", none(), "The default agent; else the first on PATH"),
         ("jobs.limit", json!(config.limits().global), "How many jobs run at once"),
         ("approvals.enabled", json!(approvals.enabled), "Whether requests wait for an answer"),
         ("approvals.timeout", span(approvals.timeout.0), "How long a request waits"),

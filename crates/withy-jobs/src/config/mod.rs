@@ -60,26 +60,31 @@ impl Config {
     }
 
     fn of(document: &Document<'_>, environment: &Environment) -> Result<Self> {
-        let mut config: Self = document.parse()?;
+        Self::validate(document, environment).map_err(|problem| document.locate(problem))
+    }
+
+    fn validate(document: &Document<'_>, environment: &Environment) -> Result<Self, Problem> {
+        let mut config: Self = document.try_parse()?;
         if let Some(spares) =
             config.trees.spares.as_ref().filter(|spares| *spares.get_ref() > MOST_SPARES)
         {
-            return Err(
-                document.wrong(spares.span().start, &format!("`spares` is at most {MOST_SPARES}"))
-            );
+            return Err(Problem::new(
+                spares.span().start,
+                format!("`spares` is at most {MOST_SPARES}"),
+            ));
         }
         if let Some(agent) = &config.jobs.agent
             && !config.agent_names().contains(&agent.get_ref().as_str())
         {
             let names = config.agent_names().join(", ");
-            return Err(document.wrong(agent.span().start, &format!("`agent` is one of {names}")));
+            return Err(Problem::new(agent.span().start, format!("`agent` is one of {names}")));
         }
         if let Some(root) = &mut config.trees.root {
             if let (Ok(rest), Some(home)) = (root.get_ref().strip_prefix("~"), environment.home()) {
                 *root.get_mut() = Path::new(home).join(rest);
             }
             if !root.get_ref().is_absolute() {
-                return Err(document.wrong(root.span().start, "`root` must start with `/` or `~/`"));
+                return Err(Problem::new(root.span().start, "`root` must start with `/` or `~/`"));
             }
             *root.get_mut() = without_detours(root.get_ref());
         }
@@ -154,8 +159,9 @@ impl<'a> Document<'a> {
 
     /// Its keys and values, with their places and comments.
     fn syntax(&self) -> Result<toml_edit::Document<&str>> {
-        toml_edit::Document::parse(self.text.as_str())
-            .map_err(|error| self.wrong(error.span().unwrap_or_default().start, error.message()))
+        toml_edit::Document::parse(self.text.as_str()).map_err(|error| {
+            self.locate(Problem::new(error.span().unwrap_or_default().start, error.message()))
+        })
     }
 
     fn line_at(&self, offset: usize) -> usize {
@@ -163,20 +169,49 @@ impl<'a> Document<'a> {
     }
 
     fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            match nearest_key(error.message()) {
-                Some((unknown, nearest)) => self
-                    .wrong(offset, &format!("unknown key `{unknown}`"))
-                    .hint(format!("the nearest known key is `{nearest}`")),
-                None => self.wrong(offset, error.message()),
-            }
-        })
+        self.try_parse().map_err(|problem| self.locate(problem))
     }
 
-    fn wrong(&self, offset: usize, problem: &str) -> Error {
-        let line = self.line_at(offset);
-        Error::usage(Code::BadConfig, format!("{}, line {line}: {problem}", self.path.display()))
+    fn try_parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        Ok(toml::from_str(&self.text)?)
+    }
+
+    /// Returns the error for `problem`, with its file and line.
+    fn locate(&self, problem: Problem) -> Error {
+        let line = self.line_at(problem.offset);
+        problem.error.during(format_args!("{}, line {line}", self.path.display()))
+    }
+}
+
+/// A mistake in a config file.
+struct Problem {
+    offset: usize,
+    error: Error,
+    /// Whether a value has the wrong type, rather than being a bad value of the right one.
+    is_wrong_type: bool,
+}
+
+impl Problem {
+    fn new(offset: usize, message: impl Into<String>) -> Self {
+        Self { offset, error: Error::usage(Code::BadConfig, message), is_wrong_type: false }
+    }
+}
+
+/// Serde reports its findings only as text, so this is the one place that reads them.
+impl From<toml::de::Error> for Problem {
+    fn from(error: toml::de::Error) -> Self {
+        let (offset, message) = (error.span().map_or(0, |span| span.start), error.message());
+        let Some((unknown, nearest)) = nearest_key(message) else {
+            return Self {
+                is_wrong_type: message.contains("invalid type"),
+                ..Self::new(offset, message)
+            };
+        };
+        let problem = Self::new(offset, format!("unknown key `{unknown}`"));
+        Self {
+            error: problem.error.hint(format!("the nearest known key is `{nearest}`")),
+            ..problem
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use withy_store::{Id, TreeRecord};
 
 use super::{Launch, Plan, Work};
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Result, Service, Verb, hint};
 
 impl Service {
     /// What the convoy `name`, or that of the job `name`, was launched with, without what belongs
@@ -80,8 +80,8 @@ impl Service {
     /// What a convoy was launched with.
     pub fn launch_of(&self, convoy: &Id) -> Result<Launch> {
         self.trees.store().launch(convoy)?.ok_or_else(|| {
-            let message = format!("the convoy {convoy} is older than the keeping of settings");
-            Error::usage(Code::NoLaunch, message).hint("start it anew with `withy run`")
+            let message = format!("the convoy {convoy} has no saved launch settings");
+            Error::usage(Code::NoLaunch, message).hint(hint!["start it again with ", Verb::Run])
         })
     }
 }

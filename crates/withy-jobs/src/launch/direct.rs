@@ -8,7 +8,7 @@ use withy_trees::{AcceptedLoss, Included, Naming, NewTree, Source, Unsaved};
 
 use super::{Launch, Plan, Planned, Start};
 use crate::create::TreePlan;
-use crate::{Code, Error, Result, Service, check};
+use crate::{Code, Error, Flag, Result, Service, check, hint};
 
 impl Plan {
     /// Refuses, and lists them, if direct jobs would work on uncommitted changes without consent.
@@ -19,9 +19,11 @@ impl Plan {
             (!lines.is_empty()).then(|| Error::refused(Code::DirtySource, message).listing(lines))
         };
         match self.sources.iter().filter_map(listing).reduce(Error::note) {
-            Some(error) if !self.has_consent => {
-                Err(error.hint("add `--yes` to let the job work on them; they are saved first"))
-            }
+            Some(error) if !self.has_consent => Err(error.hint(hint![
+                "add ",
+                Flag::Yes,
+                " to let the job work on them; they are saved first"
+            ])),
             _ => Ok(()),
         }
     }
@@ -60,19 +62,20 @@ impl Service {
         }
         self.require_user("start a direct job")?;
         let placement = &launch.placement;
-        let misfits = [
-            (placement.base.is_some(), "`--base`"),
-            (placement.carry, "`--carry`"),
-            (!placement.sparse.is_empty(), "`--sparse`"),
-            (agents > 1, "several agents"),
-            (launch.attempts > 1, "several attempts"),
+        let conflicts = [
+            (placement.base.is_some(), "start from another base"),
+            (placement.carry, "carry changes into a tree"),
+            (!placement.sparse.is_empty(), "use a sparse checkout"),
+            (agents > 1, "have several agents"),
+            (launch.attempts > 1, "have several attempts"),
         ];
-        misfits.into_iter().find(|(is_given, _)| *is_given).map_or(Ok(()), |(_, misfit)| {
-            let message = format!(
-                "`--direct` cannot go with {misfit}: one job works in the checkout, as that is"
-            );
-            Err(Error::usage(Code::Usage, message).hint("leave one of the two out"))
-        })
+        let Some((_, conflict)) = conflicts.into_iter().find(|(is_given, _)| *is_given) else {
+            return Ok(());
+        };
+        let message = format!(
+            "a direct job cannot {conflict}: it is one job that works in the checkout as it is"
+        );
+        Err(Error::usage(Code::Usage, message).hint(hint!["leave that out, or ", Flag::Direct]))
     }
 
     /// Before a message to a direct job: adds `paths` to the loss that is accepted for it, and refuses

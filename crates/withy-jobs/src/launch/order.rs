@@ -7,7 +7,7 @@ use crate::attachment::Attached;
 use crate::authority::require_right_to_check;
 use crate::config::AgentTable;
 use crate::job::{Job, Order, Spec};
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Flag, Result, Service, hint};
 
 /// Far more than any model takes as one message.
 pub const MOST_TASK_BYTES: u64 = 1 << 20;
@@ -98,7 +98,7 @@ impl Service {
             _ => return Ok(()),
         };
         Err(Error::usage(Code::Unenforceable, format!("the fence cannot be lifted: {why}"))
-            .hint("leave `--no-fence` out"))
+            .hint(hint!["leave ", Flag::NoFence, " out"]))
     }
 }
 
@@ -106,11 +106,17 @@ impl Service {
 fn validate_check(launch: &Launch, parent: Option<&Job>) -> Result<()> {
     match &launch.check {
         None if launch.fixes == 0 && launch.check_timeout.is_none() => Ok(()),
-        None => Err(Error::usage(Code::NoCheck, "there is no check to fix or to time")
-            .hint("add `--check CMD` or `--check-preset NAME`")),
+        None => {
+            Err(Error::usage(Code::NoCheck, "there is no check to fix or to time").hint(hint![
+                "add ",
+                Flag::Check.value("CMD"),
+                " or ",
+                Flag::CheckPreset.value("NAME")
+            ]))
+        }
         Some(_) if launch.fixes > 0 && matches!(launch.work, Work::Command { .. }) => {
             Err(Error::usage(Code::NoConversation, "a plain command cannot be asked for a fix")
-                .hint("give an agent a task, or use `--fix 0`"))
+                .hint(hint!["give an agent a task, or use ", Flag::Fix.value(0)]))
         }
         Some(command) => {
             parent.into_iter().try_for_each(require_right_to_check).and(command.validate())

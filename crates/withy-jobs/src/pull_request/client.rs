@@ -12,7 +12,7 @@ use withy_trees::{IoContext, Lease};
 
 use super::Forge;
 use super::project::Project;
-use crate::{Caller, Code, Error, Result};
+use crate::{Caller, Code, Error, Flag, Result, hint};
 
 const LIMIT: Duration = Duration::from_mins(2);
 const MOST_ANSWER_BYTES: usize = 16 << 20;
@@ -86,7 +86,11 @@ impl<'a> Client<'a> {
                 Code::Forge,
                 format!("`{name} api` failed: {}", said.trim()),
             )
-            .hint(format!("see `{name} auth status`; `--via` chooses between gh and glab")));
+            .hint(hint![
+                format!("see `{name} auth status`; "),
+                Flag::Via,
+                " chooses between gh and glab"
+            ]));
         }
         serde_json::from_slice(&stdout).map_err(|error| {
             Error::failed(

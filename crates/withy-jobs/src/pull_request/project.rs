@@ -2,7 +2,7 @@
 
 use withy_os::raw::Bytes;
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Flag, Result, hint};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Project {
@@ -20,9 +20,9 @@ impl Project {
         found.ok_or_else(|| {
             Error::refused(
                 Code::NoForge,
-                format!("the remote `{remote}` is no project on GitHub or GitLab"),
+                format!("the remote `{remote}` is not a project on GitHub or GitLab"),
             )
-            .hint("name one that is with `--remote`")
+            .hint(hint!["name another with ", Flag::Remote])
         })
     }
 

@@ -62,7 +62,7 @@ fn jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
     assert_eq!(world.withy("wait talk --json").ok().column("/job/answer"), "2");
     assert_eq!(world.entry("talk")["job"]["usage"]["input_tokens"], 200);
 
-    world.withy("retry command").exits(2).says("older than the keeping of settings");
+    world.withy("retry command").exits(2).says("has no saved launch settings");
     world.sh("withy check command -- grep new README.md; withy apply command; withy doctor");
     assert_eq!(world.dirt(), " M README.md");
 }
