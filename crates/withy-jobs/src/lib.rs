@@ -104,7 +104,7 @@ use config::Config;
 use job::Job;
 use rewrite::rewrite;
 
-/// The hidden commands by which the `withy` program becomes a keeper or one of its children.
+/// The hidden commands that start the `withy` program as a background process.
 pub const KEEPER_COMMAND: &str = "__keeper";
 pub const CHORES_COMMAND: &str = "__chores";
 pub const COURIER_COMMAND: &str = "__courier";
@@ -115,26 +115,26 @@ pub const SUPERVISOR_COMMAND: &str = "__supervisor";
 /// Names the level of the log, such as `debug`.
 pub const LOG_VARIABLE: &str = "WITHY_LOG";
 
-/// Set by the keeper for a command that it runs for a job, to that job's id.
+/// The environment variable in which the keeper names the job that a relayed command runs for.
 pub const ON_BEHALF_VARIABLE: &str = "WITHY_ON_BEHALF_OF";
 
-/// What a front end knows about its process and its user.
+/// The process and user that a front end acts for.
 #[derive(Debug, Clone)]
 pub struct Caller {
     pub home: PathBuf,
     pub config_file: PathBuf,
-    /// None if it has been deleted.
+    /// `None` if the current directory has been deleted.
     pub cwd: Option<PathBuf>,
     pub environment: Environment,
     /// The `withy` program.
     pub program: PathBuf,
-    /// The job for which the keeper has started this process.
+    /// The job that the keeper started this process for.
     pub on_behalf_of: Option<Id>,
     /// Interrupts whatever the service is waiting for.
     pub cancel: Cancel,
 }
 
-/// All that Withy can do, for one caller.
+/// Withy's operations, for one caller.
 #[derive(Debug)]
 pub struct Service {
     caller: Caller,
@@ -158,7 +158,8 @@ impl Service {
         Ok(Self { caller, config, trees, last_stop: Instant::now().into() })
     }
 
-    /// Finishes or undoes what killed processes have left. Gives the errors of what it could not.
+    /// Finishes or undoes the operations of killed processes. Returns the errors of those that it
+    /// could not recover.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn settle(&self) -> Result<Vec<Error>> {
         let mut errors = self.settle_jobs()?;

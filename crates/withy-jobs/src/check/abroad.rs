@@ -1,5 +1,5 @@
-//! A job's own check that has run on another machine. It names the content that it holds for, so its
-//! result is as good here.
+//! Checks that ran on a remote job's host. A result names the content that it is valid for, so it
+//! is just as valid here.
 
 use withy_os::LogFailure;
 use withy_store::Id;
@@ -9,7 +9,7 @@ use super::{Plan, Run, check_log};
 use crate::{Result, Service};
 
 impl Plan {
-    /// The same, for a machine that has no record of the user's trust in it.
+    /// Returns this plan for a host, which has no record of what the user trusts.
     pub(crate) fn without_trust(self) -> Self {
         Self { digest: None, ..self }
     }
@@ -20,7 +20,7 @@ impl Service {
         Ok(self.check_record(id)?.filter(|record| record.has_ended).map(|record| record.run))
     }
 
-    /// Records `run`, if it is one of `plan`, as the tree's last check.
+    /// Records `run` as the tree's last check, if it ran the command of `plan`.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub(crate) fn adopt_run(
         &self,
@@ -32,7 +32,7 @@ impl Service {
         if run.plan.command != plan.command {
             return Ok(());
         }
-        // What may run here again is never the host's word.
+        // A repeat of the check must run the local plan, never one that the host sent.
         run.plan = plan.clone();
         let (id, store) = (lease.id(), self.trees.store());
         // The record has the end of the output too.

@@ -1,4 +1,4 @@
-//! Checks that a caller asks for, of one tree or of many.
+//! Running checks on request, in one tree or many.
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, mpsc};
@@ -12,24 +12,24 @@ use super::{Check, CheckCommand, Checker};
 use crate::authority::require_right_to_check;
 use crate::{Code, Error, LogReader, Result, Service};
 
-/// The check to run in trees that exist.
+/// A check to run in existing trees.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct NewCheck {
-    /// Without one, it is the job's own check, or else the tree's last.
+    /// Defaults to the job's own check, or else the tree's last.
     pub command: Option<CheckCommand>,
     pub timeout: Option<Duration>,
-    /// How many run at once, if not as many as jobs may.
+    /// How many run at once. Defaults to the limit on jobs.
     pub limit: Option<NonZeroUsize>,
 }
 
 impl Service {
-    /// Checks a tree. `begun` gets the output, which grows until this returns.
+    /// Checks a tree. `on_start` gets a reader of the output, which grows until this returns.
     pub fn check(
         &self,
         tree: &TreeRecord,
         new: &NewCheck,
-        begun: impl FnOnce(&Check, LogReader),
+        on_start: impl FnOnce(&Check, LogReader),
     ) -> Result<Check> {
         self.caller
             .cancel
@@ -45,24 +45,24 @@ impl Service {
         }
         let plan = match &new.command {
             Some(command) => self.plan_check(&tree.repository(), command, new.timeout)?,
-            None => self.plan_again(tree, new.timeout)?,
+            None => self.plan_repeat(tree, new.timeout)?,
         };
         let saved = tree.is_direct().then(|| save_before_check(&self.trees, &lease)).transpose()?;
-        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), saved, begun)?.check)
+        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), saved, on_start)?.check)
     }
 
-    /// Checks `trees`, several at a time, and gives the outcomes in their order. `ended` is told of
-    /// each as it comes, and holds no check up.
+    /// Checks `trees` in parallel, and returns the results in their order. `on_end` gets each
+    /// result as it arrives, and does not delay other checks.
     pub fn check_all(
         &self,
         trees: &[TreeRecord],
         new: &NewCheck,
-        mut ended: impl FnMut(&TreeRecord, &Result<Check>),
+        mut on_end: impl FnMut(&TreeRecord, &Result<Check>),
     ) -> Vec<Result<Check>> {
         let limit = new.limit.map_or(self.config.limits().global as usize, NonZeroUsize::get);
         let (queue, caller) = (Mutex::new(trees.iter().enumerate()), &self.caller);
         let work = |sender: mpsc::Sender<_>| {
-            // A service belongs to one thread.
+            // A database connection belongs to one thread.
             let service = Self::open(caller.clone());
             let next = || queue.lock().ok()?.next();
             while let Some((position, tree)) = next() {
@@ -76,7 +76,7 @@ impl Service {
             for sender in std::iter::repeat_n(sender, limit.min(trees.len())) {
                 scope.spawn(|| work(sender));
             }
-            receiver.iter().inspect(|(at, outcome)| ended(&trees[*at], outcome)).collect()
+            receiver.iter().inspect(|(at, outcome)| on_end(&trees[*at], outcome)).collect()
         });
         outcomes.sort_by_key(|(position, _)| *position);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()

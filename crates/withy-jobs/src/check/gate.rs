@@ -1,11 +1,12 @@
-//! What a tree's check means for work that is about to leave the tree.
+//! How a tree's check affects an apply or a pull request.
 
 use withy_store::TreeRecord;
 
 use super::{Check, CheckState};
 use crate::{Code, Error, Flag, Result, Service, Verb, hint};
 
-/// Refuses a tree whose last verdict is a failure. Changing a file does not lift that; a pass does.
+/// Refuses a tree whose last check failed. Only a passing check lifts that; changing a file does
+/// not.
 pub(crate) fn require_no_failure(
     service: &Service,
     tree: &TreeRecord,
@@ -25,7 +26,7 @@ pub(crate) fn require_no_failure(
     ]))
 }
 
-/// The note for work that has left its tree with a check that has not passed.
+/// Returns the warning for work that left its tree although its check had not passed.
 pub(crate) fn warning(tree: &TreeRecord, check: Option<&Check>) -> Option<String> {
     let state = check.map(|check| check.state).filter(|&state| state != CheckState::Passed)?;
     Some(format!("the check of {} in {} is `{}`", tree.name, tree.source.display(), state.as_str()))

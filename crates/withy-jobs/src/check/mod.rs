@@ -1,11 +1,11 @@
-//! Checks: a command whose exit code judges the content of a tree.
+//! Checks: commands, such as tests, whose exit code judges the content of a tree.
 //!
-//! A check runs under the tree's lease, behind a supervisor, and inside the fence of the tree's job.
-//! Its result names the content that it holds for. Nothing ever marks it stale: whoever reads it
-//! compares, so it is good again when that content comes back.
+//! A check runs under the tree's lease, behind a supervisor, and inside the fence of the tree's
+//! job. Its result names the content that it is valid for. Nothing marks it stale: readers compare
+//! that content with the tree, so the result is valid again if the content comes back.
 //!
-//! Whoever runs a check holds its *check lock*, and so does the supervisor. A check that has not
-//! ended, whose lock is free and none of whose processes lives, is cancelled.
+//! The process that runs a check holds the *check lock*, and so does its supervisor. An unfinished
+//! check is cancelled once that lock is free and none of its processes is alive.
 
 mod abroad;
 mod ask;
@@ -27,7 +27,7 @@ use withy_store::Id;
 pub use ask::NewCheck;
 pub(crate) use gate::{require_no_failure, warning};
 pub use plan::CheckCommand;
-pub(crate) use plan::LIMIT;
+pub(crate) use plan::DEFAULT_CHECK_TIMEOUT;
 pub(crate) use plan::Plan;
 pub(crate) use run::{Checked, Checker};
 
@@ -38,29 +38,29 @@ use crate::log::Log;
 #[non_exhaustive]
 pub struct Check {
     pub state: CheckState,
-    /// What a check that is stale or unknown had found. One that is running or cancelled has
-    /// `failed` here if the check before it had failed.
+    /// The result that a stale or unknown check had. For a running or cancelled one, `failed` if
+    /// the check before it failed.
     pub was: Option<CheckState>,
-    /// As one would type it.
+    /// The command, as one would type it.
     pub command: String,
     pub preset: Option<String>,
-    /// 128 and the signal's number if a signal ended it.
+    /// 128 plus the signal's number if a signal ended it.
     pub exit_code: Option<i32>,
     /// Why it has not passed.
     pub cause: Option<String>,
-    /// What the user should know besides.
+    /// Notes for the user.
     pub notes: Vec<String>,
-    /// How often its output had been sent back to the agent before this run.
+    /// How many times its output was sent back to the agent before this run.
     pub fixes: u32,
     #[schemars(with = "String")]
     pub started_at: Timestamp,
     #[schemars(with = "Option<String>")]
     pub ended_at: Option<Timestamp>,
-    /// The end of what it printed.
+    /// The end of its output.
     pub output: String,
 }
 
-/// What a check says about its tree as that is now. Better news sorts first.
+/// What a check says about the tree's current content. Better results sort first.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -72,7 +72,7 @@ pub enum CheckState {
     Stale,
     /// The tree cannot be compared with the content that was checked.
     Unknown,
-    /// It was stopped, or whoever ran it died.
+    /// It was stopped, or the process that ran it died.
     Cancelled,
     Failed,
 }
@@ -82,10 +82,13 @@ pub enum CheckState {
 pub(crate) struct Run {
     check: Check,
     plan: Plan,
-    /// The content that it began with, and that which it left if the result holds for that too.
-    holds_for: Vec<Oid>,
-    /// The files that the tree's checks have made. They may write these again.
-    leavings: BTreeSet<Bytes>,
+    /// The content that the result is valid for: the tree's before the check, and after it if that
+    /// counts too.
+    #[serde(rename = "holds_for")]
+    valid_for: Vec<Oid>,
+    /// The files that the tree's checks have created. Later checks may rewrite them.
+    #[serde(rename = "leavings")]
+    created_files: BTreeSet<Bytes>,
 }
 
 impl Run {
@@ -103,7 +106,7 @@ impl Run {
             ended_at: None,
             output: String::new(),
         };
-        Self { check, plan, holds_for: Vec::new(), leavings: BTreeSet::new() }
+        Self { check, plan, valid_for: Vec::new(), created_files: BTreeSet::new() }
     }
 }
 
@@ -117,8 +120,8 @@ impl Check {
         (self.state, self.cause) = (state, Some(cause.into()));
     }
 
-    /// Like [`Self::conclude`], and keeps what it had found.
-    fn doubt(&mut self, state: CheckState, cause: impl Into<String>) {
+    /// Like [`Self::conclude`], but keeps the earlier result in `was`.
+    fn invalidate(&mut self, state: CheckState, cause: impl Into<String>) {
         self.was = Some(self.state);
         self.conclude(state, cause);
     }
@@ -141,6 +144,6 @@ fn check_lock(id: &Id) -> String {
     format!("{id}.check")
 }
 
-pub(crate) fn check_log(folder: &Path) -> Log {
-    Log::new(folder, "check")
+pub(crate) fn check_log(dir: &Path) -> Log {
+    Log::new(dir, "check")
 }

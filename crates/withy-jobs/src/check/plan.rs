@@ -1,4 +1,4 @@
-//! From what was asked for to the command that a check runs.
+//! Resolving a requested check or preset to the command that it runs.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
 use crate::job::as_typed;
 use crate::{Code, Error, Result, Service, Verb, hint};
 
-pub(crate) const LIMIT: Duration = Duration::from_mins(30);
+pub(crate) const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_mins(30);
 
 /// What a check is to run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,21 +26,22 @@ pub enum CheckCommand {
     Preset(String),
 }
 
-/// A check as it was settled. No later change of a config reaches it.
+/// A resolved check. Later changes to a config do not affect it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
-    /// As one would type it.
+    /// The command, as one would type it.
     pub(crate) command: String,
     pub(super) preset: Option<String>,
-    /// Those of `/bin/sh`.
+    /// The arguments of `/bin/sh`.
     pub(super) args: Vec<Bytes>,
-    pub(super) limit: Duration,
-    /// Names the trusted content that it comes from.
+    #[serde(rename = "limit")]
+    pub(super) timeout: Duration,
+    /// The digest of the trusted file that it comes from.
     pub(super) digest: Option<String>,
 }
 
 impl CheckCommand {
-    /// Refuses one that could run in no repository.
+    /// Refuses a command that could not run in any repository.
     pub(crate) fn validate(&self) -> Result<()> {
         match self {
             Self::Line(line) => Plan::line(line).map(drop),
@@ -59,8 +60,8 @@ impl Plan {
         Ok(Self::new(line.into(), ["-c", "--", line].map(|arg| arg.as_bytes().into()).into()))
     }
 
-    /// The shell interprets none of `words`. It tells a missing program from a failing one, which
-    /// the fence does not.
+    /// Plans a program with arguments, which the shell does not interpret. The shell is there to
+    /// tell a missing program from a failing one, which the fence cannot.
     fn words(words: &[Bytes]) -> Result<Self> {
         if words.is_empty() {
             return Self::line("");
@@ -70,16 +71,16 @@ impl Plan {
     }
 
     fn new(command: String, args: Vec<Bytes>) -> Self {
-        Self { command, preset: None, args, limit: LIMIT, digest: None }
+        Self { command, preset: None, args, timeout: DEFAULT_CHECK_TIMEOUT, digest: None }
     }
 
-    fn within(self, limit: Option<Duration>) -> Self {
-        Self { limit: limit.unwrap_or(self.limit), ..self }
+    fn within(self, timeout: Option<Duration>) -> Self {
+        Self { timeout: timeout.unwrap_or(self.timeout), ..self }
     }
 }
 
 impl Service {
-    /// Settles a check for trees of `repository`. Refuses a preset that is not trusted.
+    /// Resolves a check for the trees of `repository`. Refuses a preset that is not trusted.
     pub(crate) fn plan_check(
         &self,
         repository: &Repository,
@@ -94,24 +95,25 @@ impl Service {
         Ok(plan?.within(timeout))
     }
 
-    /// The check that the job of `tree` was launched with, or else the tree's last one.
-    pub(super) fn plan_again(&self, tree: &TreeRecord, timeout: Option<Duration>) -> Result<Plan> {
+    /// Returns the check that the job of `tree` was launched with, or else the tree's last one.
+    pub(super) fn plan_repeat(&self, tree: &TreeRecord, timeout: Option<Duration>) -> Result<Plan> {
         let own = self.job(&tree.id)?.and_then(|job| job.spec.check);
         let last = self.check_record(&tree.id)?.map(|record| record.run.plan);
-        let plan = own.or(last).ok_or_else(|| self.never_checked(tree))?;
+        let plan = own.or(last).ok_or_else(|| self.no_check_error(tree))?;
         Ok(plan.within(timeout))
     }
 
-    pub(super) fn never_checked(&self, tree: &TreeRecord) -> Error {
+    pub(super) fn no_check_error(&self, tree: &TreeRecord) -> Error {
         Error::usage(Code::NoCheck, format!("{} has had no check", tree.name))
             .hint(hint!["run ", Verb::Check.on(tree.handle()).value("--").value("COMMAND")])
     }
 
-    /// The config of `repository`, if it has presets.
+    /// Returns the config file of `repository`, if it has presets.
     pub(crate) fn presets_file(&self, repository: &Repository) -> Result<Option<RepositoryFile>> {
         let file = self.trees.repository_file(repository, REPOSITORY_CONFIG)?;
         let config = file.as_ref().map(RepositoryConfig::parse).transpose()?;
-        Ok(file.filter(|_| config.is_some_and(|config| !config.checks.is_empty())))
+        let has_presets = config.is_some_and(|config| !config.checks.is_empty());
+        Ok(if has_presets { file } else { None })
     }
 
     fn preset(&self, repository: &Repository, name: &str) -> Result<Plan> {
@@ -134,7 +136,7 @@ impl Service {
                 "put a `command` under `[checks.{name}]` in {config}, or in the repository's {REPOSITORY_CONFIG}"
             )));
         };
-        let file = file.filter(|_| own.contains_key(name));
+        let file = if own.contains_key(name) { file } else { None };
         if let Some(file) = &file
             && !self.trees.is_trusted(file)?
         {

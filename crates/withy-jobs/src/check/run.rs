@@ -1,4 +1,4 @@
-//! Running a check, and judging what it has checked.
+//! Running a check, and deciding which content its result is valid for.
 
 use std::path::PathBuf;
 
@@ -15,28 +15,28 @@ use crate::log::LogWriter;
 use crate::supervise::{self, News};
 use crate::{Code, Error, LogReader, Result, Service, environment};
 
-const MOST_OUTPUT_BYTES: usize = 4 << 10;
-const MOST_LEAVINGS: usize = 1000;
+const MAX_OUTPUT_BYTES: usize = 4 << 10;
+const MAX_CREATED_FILES: usize = 1000;
 
 /// Who runs a check.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Checker<'a> {
-    /// A command of the user's, or of the job that is given.
+    /// A command run by the user, or by the given job.
     Caller(Option<&'a Job>),
-    /// The runner of the tree's job, after so many fixes. Its mark and scope cover the check.
+    /// The runner of the tree's job, after this many fixes. Its mark and scope cover the check.
     Runner { fixes: u32 },
 }
 
-/// How a check has ended.
+/// The outcome of a check.
 #[derive(Debug)]
 pub(crate) struct Checked {
     pub(crate) check: Check,
-    /// More of the end of its output, if its command ran and failed.
+    /// A longer tail of its output, if its command ran and failed.
     pub(crate) complaint: Option<String>,
 }
 
-/// A check that is under way.
-struct Checking<'a> {
+/// A running check.
+struct RunningCheck<'a> {
     service: &'a Service,
     lease: &'a Lease,
     checker: Checker<'a>,
@@ -44,12 +44,12 @@ struct Checking<'a> {
     job: Option<Job>,
     run: Run,
     log: LogWriter,
-    alive: FileLock,
+    lock: FileLock,
     complaint: Option<String>,
 }
 
 impl Service {
-    /// Runs `plan`, and records what came of it. A check that cannot be run has failed.
+    /// Runs `plan` and records the result. A check that cannot be run counts as failed.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub(crate) fn run_check(
         &self,
@@ -57,7 +57,7 @@ impl Service {
         plan: Plan,
         checker: Checker<'_>,
         note: Option<String>,
-        begun: impl FnOnce(&Check, LogReader),
+        on_start: impl FnOnce(&Check, LogReader),
     ) -> Result<Checked> {
         let (id, home, store) = (lease.id(), self.trees.home(), self.trees.store());
         let (tree, job) = (self.trees.record(id)?, self.job(id)?);
@@ -66,46 +66,55 @@ impl Service {
         if let Some(last) = self.check_record(id)? {
             // Only another verdict replaces a failure.
             run.check.was = last.run.check.has_failed().then_some(CheckState::Failed);
-            run.leavings = last.run.leavings;
+            run.created_files = last.run.created_files;
         }
         if let Checker::Runner { fixes } = checker {
             run.check.fixes = fixes;
         }
-        let alive = home.lock(&check_lock(id), Sharing::Exclusive, &self.caller.cancel)?;
-        let folder = home.data(id);
-        let log = check_log(&folder).replace().at("open the logs in", &folder)?;
+        let lock = home.lock(&check_lock(id), Sharing::Exclusive, &self.caller.cancel)?;
+        let dir = home.data(id);
+        let log = check_log(&dir).replace().at("open the logs in", &dir)?;
         store.transaction(|| store.begin_check(id, &run))?;
         crash::point("check.begun");
-        begun(&run.check, check_log(&folder).read());
+        on_start(&run.check, check_log(&dir).read());
 
-        let mut checking =
-            Checking { service: self, lease, checker, tree, job, run, log, alive, complaint: None };
-        match checking.attempt() {
+        let mut running = RunningCheck {
+            service: self,
+            lease,
+            checker,
+            tree,
+            job,
+            run,
+            log,
+            lock,
+            complaint: None,
+        };
+        match running.attempt() {
             Ok(()) => {}
             Err(error) if error.code == Code::Cancelled => {
-                checking.run.check.conclude(CheckState::Cancelled, "it was stopped");
+                running.run.check.conclude(CheckState::Cancelled, "it was stopped");
             }
             Err(error) => {
                 if error.code == Code::Survivors && matches!(checker, Checker::Caller(_)) {
-                    // If that fails, the check stays under way for as long as they live.
+                    // If this fails, the check counts as running for as long as its processes live.
                     self.end_check_processes(id)?;
-                    checking.run.check.notes.push("its processes have been ended since".into());
+                    running.run.check.notes.push("its processes have been ended since".into());
                 }
-                checking.run.check.conclude(CheckState::Failed, error.message);
-                checking.run.check.notes.extend(error.hint.map(|hint| hint.to_string()));
+                running.run.check.conclude(CheckState::Failed, error.message);
+                running.run.check.notes.extend(error.hint.map(|hint| hint.to_string()));
             }
         }
-        if matches!(checking.run.check.state, CheckState::Passed | CheckState::Failed) {
-            checking.run.check.was = None;
+        if matches!(running.run.check.state, CheckState::Passed | CheckState::Failed) {
+            running.run.check.was = None;
         }
-        tracing::debug!(state = checking.run.check.state.as_str(), "the check ended");
+        tracing::debug!(state = running.run.check.state.as_str(), "the check ended");
         crash::point("check.ran");
-        self.end_check(id, &mut checking.run)?;
+        self.end_check(id, &mut running.run)?;
         store.touch_tree(id)?;
-        Ok(Checked { check: checking.run.check, complaint: checking.complaint })
+        Ok(Checked { check: running.run.check, complaint: running.complaint })
     }
 
-    /// Ends what the supervisor of a tree's check has left.
+    /// Ends the processes that the supervisor of a tree's check left behind.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %id))]
     pub(super) fn end_check_processes(&self, id: &Id) -> Result<()> {
         let record = self.check_record(id)?.filter(|record| !record.has_ended);
@@ -121,11 +130,11 @@ impl Service {
     }
 }
 
-impl Checking<'_> {
+impl RunningCheck<'_> {
     fn attempt(&mut self) -> Result<()> {
         let trees = &self.service.trees;
         let before = trees.content(self.lease)?;
-        self.run.holds_for.push(before.id.clone());
+        self.run.valid_for.push(before.id.clone());
         if let Some(digest) = &self.run.plan.digest
             && trees.store().trusted_script(&self.tree.repo, digest)?.is_none()
         {
@@ -134,13 +143,13 @@ impl Checking<'_> {
         }
         let (exit, tail) = self.execute()?;
         let check = &mut self.run.check;
-        check.output = end_of(&tail).into();
+        check.output = tail_of(&tail).into();
         check.exit_code = exit.ok();
         match exit {
             Ok(0) => check.state = CheckState::Passed,
             Ok(code) => check.conclude(CheckState::Failed, format!("it exited with {code}")),
             Err(Interrupted::TimedOut) => {
-                let limit = humantime::format_duration(self.run.plan.limit);
+                let limit = humantime::format_duration(self.run.plan.timeout);
                 check.conclude(CheckState::Failed, format!("it timed out after {limit}"));
             }
             Err(cause) => return Err(cause.into()),
@@ -151,45 +160,46 @@ impl Checking<'_> {
         Ok(())
     }
 
-    /// Runs the command. Gives how it ended, and the end of its output.
+    /// Runs the command. Returns its exit code and the end of its output.
     #[tracing::instrument(level = "debug", skip_all)]
     fn execute(&mut self) -> Result<(Result<i32, Interrupted>, String)> {
-        let (service, id, cwd) = (self.service, self.lease.id(), self.folder()?);
-        let variables = environment::in_tree(&service.caller.environment, &self.tree, &cwd);
-        let shell = match self.fence(&variables)? {
-            Some(fence) => fence.command(&variables, variables.shell()),
-            None => variables.command(variables.shell()),
+        let (service, id, cwd) = (self.service, self.lease.id(), self.dir()?);
+        let env = environment::in_tree(&service.caller.environment, &self.tree, &cwd);
+        let shell = match self.fence(&env)? {
+            Some(fence) => fence.command(&env, env.shell()),
+            None => env.command(env.shell()),
         };
-        let mut command =
-            service.supervisor(id, &variables, matches!(self.checker, Checker::Caller(_)));
+        let mut command = service.supervisor(id, &env, matches!(self.checker, Checker::Caller(_)));
         command.arg(shell.get_program()).args(shell.get_args());
         command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(cwd);
 
         let is_stopping =
             || Ok::<_, Error>(service.check_record(id)?.is_some_and(|it| it.stopping));
-        let mut trouble = None;
-        let hear = |news: News<'_>| {
+        let mut first_error = None;
+        let on_event = |news: News<'_>| {
             let outcome = match news {
                 News::Output(bytes) => self.log.write(bytes).cannot("write all of its log"),
-                // A stop is on record before it looks for the mark, so one of the two sees the other.
+                // A stop is recorded before it looks for the mark, so one of the two sees the
+                // other.
                 News::Marked(mark) => (|| {
                     service.trees.store().set_check_mark(id, &mark)?;
                     let stop = is_stopping()?.then(|| mark.ask_bearer_to_end());
                     stop.unwrap_or(Ok(())).cannot("stop it")
                 })(),
             };
-            trouble = trouble.take().or(outcome.err());
+            first_error = first_error.take().or(outcome.err());
         };
         service.caller.cancel.check()?;
-        let cancel = service.caller.cancel.within(self.run.plan.limit);
-        let ending = supervise::run(command, &[self.lease.lock(), &self.alive], &cancel, hear)?;
-        self.run.check.notes.extend(trouble.map(|error| error.message));
+        let cancel = service.caller.cancel.within(self.run.plan.timeout);
+        let ending = supervise::run(command, &[self.lease.lock(), &self.lock], &cancel, on_event)?;
+        self.run.check.notes.extend(first_error.map(|error| error.message));
         let exit = if is_stopping()? { Err(Interrupted::Cancelled) } else { ending.exit };
         Ok((exit, String::from_utf8_lossy(&ending.tail).into()))
     }
 
-    /// The folder in which the tree's job works. A link in its place could lead to the source.
-    fn folder(&self) -> Result<PathBuf> {
+    /// Returns the directory in which the tree's job works. Refuses a link, which could lead to the
+    /// source.
+    fn dir(&self) -> Result<PathBuf> {
         let subfolder = self.job.as_ref().map(|job| &job.spec.subfolder);
         let Some(subfolder) = subfolder.filter(|subfolder| !subfolder.is_empty()) else {
             return Ok(self.tree.path.clone());
@@ -199,18 +209,20 @@ impl Checking<'_> {
             Ok(_) => Ok(cwd),
             Err(error) => Err(Error::failed(
                 Code::NoFolder,
-                format!("the job's folder {subfolder} is no longer a folder of its tree: {error}"),
+                format!(
+                    "the job's directory {subfolder} is no longer a directory of its tree: {error}"
+                ),
             )),
         }
     }
 
-    /// The fence of the tree's job, and no wider than that of a job that asks for the check.
-    fn fence(&mut self, variables: &Environment) -> Result<Option<Fence>> {
+    /// Returns the fence of the tree's job, narrowed to that of a job that asks for the check.
+    fn fence(&mut self, env: &Environment) -> Result<Option<Fence>> {
         let (service, trees) = (self.service, &self.service.trees);
         let caller = if let Checker::Caller(job) = self.checker { job } else { None };
         let specs = || self.job.iter().chain(caller).map(|job| &job.spec);
         let may_write = specs().all(|spec| spec.access != Access::Read);
-        // Nothing else would hold a command to read access.
+        // Nothing else would limit a command to read access.
         let is_required = service.config.fence.required || !may_write;
         if !is_required && self.job.is_some() && specs().all(|spec| !spec.is_fenced) {
             return Ok(None);
@@ -220,7 +232,7 @@ impl Checking<'_> {
             .filter_map(|id| trees.record(&id).or_debug("cannot read a parent job's tree"))
             .collect();
         let fence = trees.fence(&self.tree, &above, may_write)?;
-        match fence.probe(variables) {
+        match fence.probe(env) {
             Ok(()) => Ok(Some(fence)),
             Err(why) if is_required => {
                 Err(Error::failed(Code::NoFence, format!("it needs the fence, and {why}"))
@@ -234,34 +246,35 @@ impl Checking<'_> {
         }
     }
 
-    /// Decides whether the result holds for what the tree has after the check, too.
+    /// Decides whether the result is also valid for the tree's content after the check.
     fn compare(&mut self, before: &Content, after: Content) {
-        let Run { check, holds_for, leavings, .. } = &mut self.run;
+        let Run { check, valid_for, created_files, .. } = &mut self.run;
         let (added, mut altered) = after.since(before);
-        altered.retain(|path| !leavings.contains(path));
+        altered.retain(|path| !created_files.contains(path));
         if !added.is_empty() {
             check.notes.push(format!(
                 "the check left files that are not ignored, and now count as changes: {}",
                 some_of(&added)
             ));
         }
-        leavings.extend(added.into_iter().take(MOST_LEAVINGS.saturating_sub(leavings.len())));
+        created_files
+            .extend(added.into_iter().take(MAX_CREATED_FILES.saturating_sub(created_files.len())));
         let changed = format!("files changed while it ran: {}", some_of(&altered));
         match check.state {
             CheckState::Passed if !altered.is_empty() => {
-                return check.doubt(CheckState::Stale, changed);
+                return check.invalidate(CheckState::Stale, changed);
             }
             _ if !altered.is_empty() => check.notes.push(changed),
             _ => {}
         }
-        holds_for.push(after.id);
-        holds_for.dedup();
+        valid_for.push(after.id);
+        valid_for.dedup();
     }
 }
 
-/// The end of `output` that an entry has, from the start of a line if there is one.
-fn end_of(output: &str) -> &str {
-    let Some(excess @ 1..) = output.len().checked_sub(MOST_OUTPUT_BYTES) else { return output };
+/// Returns the tail of `output` that an entry shows, from the start of a line if possible.
+fn tail_of(output: &str) -> &str {
+    let Some(excess @ 1..) = output.len().checked_sub(MAX_OUTPUT_BYTES) else { return output };
     let end = &output[output.ceil_char_boundary(excess)..];
     end.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.is_empty()).unwrap_or(end)
 }

@@ -1,4 +1,4 @@
-//! Where a tree's last check stands now, and stopping one that is under way.
+//! The current state of a tree's last check, and stopping a running one.
 
 use std::time::Duration;
 
@@ -11,10 +11,11 @@ use super::{Check, CheckState, Run, check_lock, check_log};
 use crate::{Code, Error, LogReader, Result, Service, Verb, hint};
 
 /// Longer than a supervisor takes to end processes that ignore SIGTERM.
-const STOP_PATIENCE: Duration = Duration::from_secs(4);
+const STOP_TIMEOUT: Duration = Duration::from_secs(4);
 
 impl Service {
-    /// Whether a check of the tree is under way. One of which nothing lives ends here, as cancelled.
+    /// Whether a check of the tree is running. One with no live process is recorded as cancelled
+    /// here.
     pub fn is_being_checked(&self, id: &Id) -> Result<bool> {
         let unfinished = || Ok::<_, Error>(self.check_record(id)?.filter(|it| !it.has_ended));
         if unfinished()?.is_none() {
@@ -32,27 +33,27 @@ impl Service {
         self.end_check(id, &mut run).map(|()| false)
     }
 
-    /// What the tree's last check has printed, unchanged.
+    /// Returns a reader of the raw output of the tree's last check.
     pub fn check_output(&self, tree: &TreeRecord) -> Result<LogReader> {
-        self.check_record(&tree.id)?.ok_or_else(|| self.never_checked(tree))?;
+        self.check_record(&tree.id)?.ok_or_else(|| self.no_check_error(tree))?;
         Ok(check_log(&self.trees.home().data(&tree.id)).read())
     }
 
-    /// A tree's last check as it is stored.
+    /// Returns a tree's last check as it is stored.
     pub fn recorded_check(&self, id: &Id) -> Result<Option<Check>> {
         Ok(self.check_record(id)?.map(|record| record.run.check))
     }
 
-    /// A tree's last check, held against its content.
+    /// Returns a tree's last check, compared with the tree's current content.
     pub(crate) fn current_check(&self, tree: &TreeRecord) -> Result<Option<Check>> {
         self.is_being_checked(&tree.id)?;
         let Some(record) = self.check_record(&tree.id)? else { return Ok(None) };
-        let Run { mut check, holds_for, .. } = record.run;
-        if matches!(check.state, CheckState::Passed | CheckState::Failed) && !holds_for.is_empty() {
-            match self.trees.has_content(tree, &holds_for) {
+        let Run { mut check, valid_for, .. } = record.run;
+        if matches!(check.state, CheckState::Passed | CheckState::Failed) && !valid_for.is_empty() {
+            match self.trees.has_content(tree, &valid_for) {
                 Ok(true) => {}
-                Ok(false) => check.doubt(CheckState::Stale, "the tree has changed since"),
-                Err(error) => check.doubt(CheckState::Unknown, error.message),
+                Ok(false) => check.invalidate(CheckState::Stale, "the tree has changed since"),
+                Err(error) => check.invalidate(CheckState::Unknown, error.message),
             }
         }
         Ok(Some(check))
@@ -72,13 +73,13 @@ impl Service {
         cancel.poll(|| Ok((!self.is_being_checked(id)?).then_some(())))
     }
 
-    /// Waits for the checks that run where the job `id` is to work.
+    /// Waits for the checks that run in the directory of the job `id`.
     pub(crate) fn await_checks_in_place(&self, id: &Id, cancel: &Cancel) -> Result<()> {
         let here = self.trees.store().trees_at(&self.trees.record(id)?.path)?;
         here.iter().try_for_each(|tree| self.await_check(&tree.id, cancel))
     }
 
-    /// Asks a tree's check to stop, without waiting. Says whether one was under way.
+    /// Asks a tree's check to stop, without waiting. Returns whether one was running.
     pub(crate) fn request_check_stop(&self, id: &Id) -> Result<bool> {
         if !self.is_being_checked(id)? || !self.trees.store().request_check_stop(id)? {
             return Ok(false);
@@ -96,8 +97,8 @@ impl Service {
         let Some(record) = self.check_record(id)?.filter(|record| record.stopping) else {
             return Ok(());
         };
-        // Whoever runs it may be suspended, and then records the end only later.
-        let wait = || match self.await_check(id, &Cancel::default().within(STOP_PATIENCE)) {
+        // The process that runs it may be suspended, and then records the end only later.
+        let wait = || match self.await_check(id, &Cancel::default().within(STOP_TIMEOUT)) {
             Err(error) if error.code == Code::TimedOut => Ok(()),
             waited => waited,
         };

@@ -1,7 +1,7 @@
-//! Changing one key of a config file, and nothing else in it.
+//! Setting and unsetting one key of a config file, leaving the rest of the file untouched.
 //!
-//! What is written has been through the same checks as any config. A file that is wrong already
-//! can be changed all the same, so that it can be mended key by key.
+//! A new value is validated like any config. A file that is already invalid can still be edited, so
+//! that it can be fixed key by key.
 
 use std::path::PathBuf;
 
@@ -13,20 +13,20 @@ use super::explain::{dotted, key_hint, parts, repository_path};
 use super::{Config, Document, Problem, RepositoryConfig};
 use crate::{Caller, Code, Error, Result, Service, rewrite};
 
-/// Which file is meant.
+/// Which config file to edit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     User,
     Repository,
 }
 
-/// What came of a change.
+/// The result of editing a config file.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Edited {
     pub file: PathBuf,
     pub is_changed: bool,
-    /// What was wrong with the file before, and still is.
+    /// A mistake that the file had before the edit, and still has.
     pub remaining: Option<Error>,
 }
 
@@ -38,14 +38,14 @@ impl Scope {
         }
     }
 
-    /// Sets `key`. One word is a TOML value, a text or a list of one, whichever the key takes;
-    /// several are a list.
+    /// Sets `key`. One word is read as a TOML value, a string or a list of one item, whichever the
+    /// key accepts. Several words are a list.
     pub fn set(self, caller: &Caller, key: &str, words: &[String]) -> Result<Edited> {
         let parts = parts(key)?;
         self.edit(caller, |old| {
             let was_valid = self.validate(old, caller).is_ok();
             let mut problems = Vec::new();
-            for value in readings(words) {
+            for value in candidate_values(words) {
                 let new = old.with_text(assign(old, &parts, &value)?);
                 // In a file that has other mistakes, only the new key is judged.
                 let alone = old.with_text(section(&parts, &value));
@@ -68,7 +68,7 @@ impl Scope {
         })
     }
 
-    /// Takes `key`, which may be a whole table, out of the file.
+    /// Removes `key`, which may be a whole table.
     pub fn unset(self, caller: &Caller, key: &str) -> Result<Edited> {
         let parts = parts(key)?;
         self.edit(caller, |old| {
@@ -88,21 +88,20 @@ impl Scope {
         caller: &Caller,
         change: impl Fn(&Document<'_>) -> Result<String>,
     ) -> Result<Edited> {
-        // For a user this opens no database, which may be what is being mended.
+        // For a user, this opens no database: the edit may be meant to get it to open.
         if caller.on_behalf_of.is_some() || Mark::is_any_on_caller() {
             let service = Service::with_config(caller.clone(), Config::default())?;
             service.require_user("change the configuration")?;
         }
         let file = self.file(caller)?;
-        let _alone =
-            Home::open(&caller.home)?.lock("config", Sharing::Exclusive, &caller.cancel)?;
+        let _lock = Home::open(&caller.home)?.lock("config", Sharing::Exclusive, &caller.cancel)?;
         let old = Document::read(&file)?;
         let new = old.with_text(change(&old)?);
         let is_changed = new.text != old.text;
         if is_changed {
             rewrite(
                 &file,
-                &spelled_like(&withy_os::file::read(&file).unwrap_or_default(), &new.text),
+                &with_line_endings_of(&withy_os::file::read(&file).unwrap_or_default(), &new.text),
             )?;
         }
         let remaining = self.validate(&new, caller).err().map(|problem| new.locate(problem));
@@ -123,19 +122,19 @@ impl Document<'_> {
     }
 }
 
-/// What `words` could mean, the most literal first.
-fn readings(words: &[String]) -> Vec<Value> {
+/// Returns the values that `words` could mean, the most literal first.
+fn candidate_values(words: &[String]) -> Vec<Value> {
     let list = Value::Array(words.iter().collect::<Array>());
     let [word] = words else { return vec![list] };
     let literal = word.parse::<Value>().ok().filter(|value| !value.is_str());
     match literal {
-        // What is wrong in a list must not make it pass for the one item of another.
+        // An invalid list must not be accepted as the single item of another list.
         Some(literal) if literal.is_array() => vec![literal, word.into()],
         literal => literal.into_iter().chain([word.into(), list]).collect(),
     }
 }
 
-/// A file that sets only this key.
+/// Returns the text of a file that sets only this key.
 fn section(parts: &[String], value: &Value) -> String {
     match parts.split_at(parts.len().saturating_sub(1)) {
         ([], key) => format!("{} = {value}\n", dotted(key)),
@@ -149,10 +148,10 @@ fn assign(old: &Document<'_>, parts: &[String], value: &Value) -> Result<String>
         Error::usage(Code::UnknownKey, format!("`{}` cannot be given a value", dotted(parts)))
             .hint(key_hint())
     };
-    let (last, way) =
-        parts.split_last().filter(|(_, way)| !way.is_empty()).ok_or_else(not_a_key)?;
-    if way.iter().try_fold(document.as_item(), |item, name| item.get(name)).is_none() {
-        // As text, so that a comment at the end of the file stays above the new table.
+    let (last, parents) =
+        parts.split_last().filter(|(_, parents)| !parents.is_empty()).ok_or_else(not_a_key)?;
+    if parents.iter().try_fold(document.as_item(), |item, name| item.get(name)).is_none() {
+        // Appended as text, so that a comment at the end of the file stays above the new table.
         let gap = if old.text.trim().is_empty() { "" } else { "\n\n" };
         let longer = format!("{}{gap}{}", old.text.trim_end(), section(parts, value));
         if longer.parse::<DocumentMut>().is_ok() {
@@ -160,7 +159,7 @@ fn assign(old: &Document<'_>, parts: &[String], value: &Value) -> Result<String>
         }
     }
     let mut item = document.as_item_mut();
-    for name in way {
+    for name in parents {
         let inner = if item.is_table() { Table::new().into() } else { InlineTable::new().into() };
         item = item.as_table_like_mut().ok_or_else(not_a_key)?.entry(name).or_insert(inner);
     }
@@ -178,27 +177,28 @@ fn assign(old: &Document<'_>, parts: &[String], value: &Value) -> Result<String>
 
 fn remove(old: &Document<'_>, parts: &[String]) -> Result<String> {
     let syntax = old.syntax()?;
-    let Some((last, way)) = parts.split_last() else { return Ok(old.text.clone()) };
-    let parent = way.iter().try_fold(syntax.as_item(), |item, name| item.get(name));
+    let Some((last, parents)) = parts.split_last() else { return Ok(old.text.clone()) };
+    let parent = parents.iter().try_fold(syntax.as_item(), |item, name| item.get(name));
     let Some(item) = parent.and_then(|parent| parent.get(last)) else {
         return Ok(old.text.clone());
     };
-    // As text, because the library takes the comments around a key for a part of it.
-    if let Some(span) =
-        item.span().filter(|_| item.is_value() && parent.is_some_and(Item::is_table))
+    // Removed as text, because `toml_edit` would remove the comments around the key too.
+    if let Some(span) = item.span()
+        && item.is_value()
+        && parent.is_some_and(Item::is_table)
     {
         let start = old.text[..span.start].rfind('\n').map_or(0, |end| end + 1);
         let rest = old.text[span.end..].trim_start_matches([' ', '\t']);
         return Ok([&old.text[..start], rest.strip_prefix('\n').unwrap_or(rest)].concat());
     }
     let mut document = syntax.into_mut();
-    let parent = way.iter().try_fold(document.as_item_mut(), |item, name| item.get_mut(name));
+    let parent = parents.iter().try_fold(document.as_item_mut(), |item, name| item.get_mut(name));
     parent.and_then(Item::as_table_like_mut).and_then(|table| table.remove(last));
     Ok(document.to_string())
 }
 
-/// `text`, with the line ends and the byte order mark of `original`.
-fn spelled_like(original: &[u8], text: &str) -> String {
+/// Returns `text` with the line endings and byte order mark of `original`.
+fn with_line_endings_of(original: &[u8], text: &str) -> String {
     let mark = if original.starts_with(b"\xef\xbb\xbf") { "\u{feff}" } else { "" };
     let end = if original.windows(2).any(|pair| pair == b"\r\n") { "\r\n" } else { "\n" };
     format!("{mark}{}", text.replace('\n', end))

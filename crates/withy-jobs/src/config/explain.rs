@@ -1,4 +1,4 @@
-//! Each setting's value, and where that comes from.
+//! Listing the settings, each with its value and the place that sets it.
 
 use std::path::{Path, PathBuf};
 
@@ -12,18 +12,18 @@ use super::keys::known;
 use super::{Config, Document, REPOSITORY_CONFIG, RepositoryConfig};
 use crate::{Caller, Code, Error, Hint, Result, Verb, hint};
 
-/// One key, as it counts for the caller.
+/// The effective value of one key.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Setting {
     pub key: String,
-    /// Null if it is not set, and no one value is its default.
+    /// Null if the key is not set and has no fixed default.
     pub value: Value,
-    /// None if the default counts.
+    /// `None` if the default applies.
     pub origin: Option<Origin>,
     pub default: Value,
     pub about: &'static str,
-    /// The place in the user's config that the repository's own counts instead of.
+    /// The line of the user's config that the repository's config overrides.
     pub overrides: Option<Origin>,
 }
 
@@ -34,23 +34,23 @@ pub struct Origin {
     pub line: usize,
 }
 
-/// A key's parts, and what a file says for it.
+/// A key's parts, the value that a file gives it, and where.
 type Assignment = (Vec<String>, Value, Origin);
 
-/// The settings that are `key` or lie below it. Without a key it is all of them, apart from those
-/// of an agent, a preset or a host that are not set.
+/// Returns the settings at or below `key`. Without a key, returns all but the unset keys of agents,
+/// presets and hosts.
 pub fn settings(caller: &Caller, key: Option<&str>) -> Result<Vec<Setting>> {
     let wanted = key.map(parts).transpose()?.unwrap_or_default();
     let user = Document::read(&caller.config_file)?;
     let config = Config::of(&user, &caller.environment)?;
-    let own = match repository_file(caller)? {
+    let repository = match repository_file(caller)? {
         Some(file) => {
             RepositoryConfig::parse(&file)?;
             Document::of(&file)?.assignments()?
         }
         None => Vec::new(),
     };
-    let mut all = explain(&caller.home, &config, &user.assignments()?, &own);
+    let mut all = explain(&caller.home, &config, &user.assignments()?, &repository);
     let keys: Vec<_> = all.iter().map(|(parts, _)| parts.clone()).collect();
     all.retain(|(parts, setting)| {
         parts.starts_with(&wanted)
@@ -65,7 +65,7 @@ pub fn settings(caller: &Caller, key: Option<&str>) -> Result<Vec<Setting>> {
     Ok(all.into_iter().map(|(_, setting)| setting).collect())
 }
 
-/// Every key that could be set, with its meaning. It reads no file.
+/// Returns every key that could be set, with its description. Reads no file.
 pub(crate) fn keys(home: &Path, config: &Config) -> Vec<(String, String)> {
     let all = explain(home, config, &[], &[]).into_iter();
     all.map(|(_, setting)| (setting.key, setting.about.into())).collect()
@@ -75,10 +75,10 @@ fn explain(
     home: &Path,
     config: &Config,
     user: &[Assignment],
-    own: &[Assignment],
+    repository: &[Assignment],
 ) -> Vec<(Vec<String>, Setting)> {
     let names = |table: &str| {
-        let set = user.iter().chain(own).filter(|(parts, ..)| parts[0] == table);
+        let set = user.iter().chain(repository).filter(|(parts, ..)| parts[0] == table);
         let mut names: Vec<_> = set.filter_map(|(parts, ..)| parts.get(1).cloned()).collect();
         match table {
             "agents" => names.extend(config.agent_names().into_iter().map(String::from)),
@@ -101,18 +101,22 @@ fn explain(
         };
         for parts in keys {
             let find = |file: &[Assignment]| file.iter().find(|(key, ..)| *key == parts).cloned();
-            // A repository's preset counts as a whole.
-            let is_own = own.iter().any(|(key, ..)| key.get(..2) == parts.get(..2));
-            let (counts, hidden) =
-                if is_own { (find(own), find(user)) } else { (find(user), None) };
-            let (value, origin) = counts.map(|(_, value, origin)| (value, origin)).unzip();
+            // A repository's preset replaces the user's as a whole.
+            let is_from_repository =
+                repository.iter().any(|(key, ..)| key.get(..2) == parts.get(..2));
+            let (effective, overridden) = if is_from_repository {
+                (find(repository), find(user))
+            } else {
+                (find(user), None)
+            };
+            let (value, origin) = effective.map(|(_, value, origin)| (value, origin)).unzip();
             let setting = Setting {
                 key: dotted(&parts),
                 value: value.unwrap_or(known.default.clone()),
                 origin,
                 default: known.default.clone(),
                 about: known.about,
-                overrides: hidden.map(|(.., origin)| origin),
+                overrides: overridden.map(|(.., origin)| origin),
             };
             all.push((parts, setting));
         }
@@ -126,8 +130,8 @@ impl Document<'_> {
     fn assignments(&self) -> Result<Vec<Assignment>> {
         let (values, syntax): (Value, _) = (self.parse()?, self.syntax()?);
         let mut found = Vec::new();
-        let mut ahead = vec![(Vec::new(), syntax.as_item(), &values)];
-        while let Some((parts, item, value)) = ahead.pop() {
+        let mut pending = vec![(Vec::new(), syntax.as_item(), &values)];
+        while let Some((parts, item, value)) = pending.pop() {
             // No key has more than three parts, so a table there is a value.
             let Some(table) = item.as_table_like().filter(|_| parts.len() < 3) else {
                 let first = match item.as_table_like() {
@@ -142,13 +146,13 @@ impl Document<'_> {
             let inner = |(name, item): (&str, _)| {
                 ([&parts[..], &[name.to_owned()]].concat(), item, &value[name])
             };
-            ahead.extend(table.iter().map(inner));
+            pending.extend(table.iter().map(inner));
         }
         Ok(found)
     }
 }
 
-/// The config of the repository around the caller, if it has one.
+/// Reads the config of the caller's repository, if it has one.
 fn repository_file(caller: &Caller) -> Result<Option<RepositoryFile>> {
     let git = Git::new(&caller.environment, caller.cancel.clone());
     let Some(Ok(repository)) = caller.cwd.as_ref().map(|cwd| git.discover(cwd)) else {
@@ -157,7 +161,7 @@ fn repository_file(caller: &Caller) -> Result<Option<RepositoryFile>> {
     RepositoryFile::read(&git, &repository, REPOSITORY_CONFIG)
 }
 
-/// Where the config of the checkout around the caller is, or would be.
+/// Returns the path of the config in the caller's checkout, whether or not it exists.
 pub(super) fn repository_path(caller: &Caller) -> Result<PathBuf> {
     let git = Git::new(&caller.environment, caller.cancel.clone());
     let root = git

@@ -1,4 +1,5 @@
-//! The `[hosts.NAME]` tables. Their words go to `ssh`, so they are checked as they are read.
+//! The `[hosts.NAME]` tables. Their values are passed to `ssh`, so they are validated as they are
+//! parsed.
 
 use std::collections::BTreeMap;
 
@@ -9,22 +10,22 @@ use serde::Deserialize;
 pub(crate) struct HostTable {
     pub(crate) ssh: Destination,
     #[serde(default)]
-    pub(crate) withy: Invocation,
-    /// From folders here to folders there.
+    pub(crate) withy: RemoteCommand,
+    /// Maps local directories to directories on the host.
     #[serde(default)]
     pub(crate) repos: BTreeMap<String, String>,
 }
 
-/// What `ssh` is to connect to. It cannot be taken for an option, nor mean anything to the shell
-/// that runs a `ProxyCommand` with it.
+/// An `ssh` destination. It cannot be mistaken for an option, and has no characters that are
+/// special to the shell that runs a `ProxyCommand`.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Destination(String);
 
-/// How the host's shell starts Withy.
+/// The command that starts Withy in the host's shell.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Invocation(String);
+pub(crate) struct RemoteCommand(String);
 
 impl Destination {
     pub(crate) fn as_str(&self) -> &str {
@@ -32,13 +33,13 @@ impl Destination {
     }
 }
 
-impl Invocation {
+impl RemoteCommand {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-impl Default for Invocation {
+impl Default for RemoteCommand {
     fn default() -> Self {
         Self("withy".into())
     }
@@ -59,7 +60,7 @@ impl TryFrom<String> for Destination {
     }
 }
 
-impl TryFrom<String> for Invocation {
+impl TryFrom<String> for RemoteCommand {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {

@@ -1,4 +1,4 @@
-//! Every key, with its default and its meaning, for `withy config`.
+//! The list of all config keys, with their defaults and descriptions.
 
 use std::path::Path;
 use std::time::Duration;
@@ -7,21 +7,21 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::Config;
-use super::hosts::Invocation;
+use super::hosts::RemoteCommand;
 use crate::{check, setup};
 
-/// One key. Its default is null where no one value could stand for it.
+/// One config key. Its default is null if there is no fixed one.
 #[derive(Debug)]
-pub(super) struct Known {
+pub(super) struct KeyInfo {
     /// `*` stands for any name.
     pub(super) key: &'static str,
     pub(super) default: Value,
     pub(super) about: &'static str,
 }
 
-/// The defaults are read from the code that applies them.
+/// Returns all keys. The defaults come from the code that applies them.
 #[rustfmt::skip]
-pub(super) fn known(home: &Path) -> Vec<Known> {
+pub(super) fn known(home: &Path) -> Vec<KeyInfo> {
     let config = Config::default();
     let (trees, approvals) = (config.tree_settings(), &config.approvals);
     let span = |span: Duration| json!(humantime::format_duration(span).to_string());
@@ -30,42 +30,42 @@ pub(super) fn known(home: &Path) -> Vec<Known> {
         ("trees.root", json!(home.join("trees").to_string_lossy()), "Where new trees go"),
         ("trees.spares", json!(trees.spares), "Checkouts kept ready for each slow repository"),
         ("setup.timeout", span(setup::LIMIT), "How long the setup script may run"),
-        ("setup.env", empty(), "More variables that the setup script gets"),
+        ("setup.env", empty(), "Extra environment variables for the setup script"),
         ("disk.reserve", none(), "Space to leave free; else 10% of the volume, 4 to 16 GiB"),
         ("jobs.agent", none(), "The default agent; else the first on PATH"),
         ("jobs.limit", json!(config.limits().global), "How many jobs run at once"),
         ("approvals.enabled", json!(approvals.enabled), "Whether requests wait for an answer"),
         ("approvals.timeout", span(approvals.timeout.0), "How long a request waits"),
-        ("approvals.allow", json!(approvals.allow), "What every job may do unasked"),
-        ("approvals.allow-read", json!(approvals.allow_read), "More for jobs with read access"),
+        ("approvals.allow", json!(approvals.allow), "What every job may do without asking"),
+        ("approvals.allow-read", json!(approvals.allow_read), "Extra allow rules for jobs with read access"),
         ("approvals.deny", json!(approvals.deny), "What no job may do"),
-        ("notify.command", empty(), "The command that is told of requests and endings"),
+        ("notify.command", empty(), "The command to run when a job asks or ends"),
         ("fence.required", json!(config.fence.required), "Fail a job that cannot have its fence"),
         ("delegation.depth", json!(config.delegation.depth), "How deep jobs may start jobs"),
-        ("delegation.children", json!(config.delegation.children), "How many one may have going"),
+        ("delegation.children", json!(config.delegation.children), "How many unfinished jobs one job may have"),
         ("snapshots.keep", span(trees.keep), "How long a snapshot is kept"),
-        ("snapshots.ignored-budget", json!(ByteSize(trees.ignored_budget)), "The most that a snapshot saves of ignored files"),
-        ("snapshots.caches", empty(), "More folders that count as caches"),
+        ("snapshots.ignored-budget", json!(ByteSize(trees.ignored_budget)), "The maximum size of the ignored files in a snapshot"),
+        ("snapshots.caches", empty(), "Extra directories that count as caches"),
         ("gc.idle", span(trees.idle), "How long a job's tree is idle before `gc` takes it"),
         ("gc.landed", span(trees.landed_idle), "The same as gc.idle, once its changes have landed"),
         ("close.enabled", json!(config.close.enabled), "Allow `close`, which pushes to origin"),
         ("close.idle", span(config.close.idle.0), "How long a job is idle before it is closed"),
         ("checks.*.command", none(), "The command line of this preset"),
-        ("checks.*.timeout", span(check::LIMIT), "How long this preset may run"),
+        ("checks.*.timeout", span(check::DEFAULT_CHECK_TIMEOUT), "How long this preset may run"),
         ("agents.*.program", none(), "The agent's program; else its name, on PATH"),
         ("agents.*.args", empty(), "Arguments that follow Withy's own"),
         ("agents.*.model", none(), "The model; else the agent's choice"),
         ("agents.*.access", none(), "read, write or full; else write"),
         ("agents.*.reviewer", none(), "Who judges Codex's requests first; else auto_review"),
-        ("agents.*.allow", empty(), "What its jobs may do unasked"),
+        ("agents.*.allow", empty(), "What its jobs may do without asking"),
         ("agents.*.limit", none(), "How many of its jobs run at once; else only jobs.limit"),
         ("agents.*.protocol", none(), "acp or codex-exec; else the agent's usual one"),
         ("agents.*.windows-sandbox", none(), "Codex's sandbox on Windows; else unelevated"),
         ("hosts.*.ssh", none(), "Where ssh connects to"),
-        ("hosts.*.withy", json!(Invocation::default().as_str()), "How the host's shell starts Withy"),
-        ("hosts.*.repos", json!({}), "From folders here to folders there"),
+        ("hosts.*.withy", json!(RemoteCommand::default().as_str()), "How the host's shell starts Withy"),
+        ("hosts.*.repos", json!({}), "Maps local directories to directories on the host"),
     ];
-    keys.map(|(key, default, about)| Known { key, default, about }).into()
+    keys.map(|(key, default, about)| KeyInfo { key, default, about }).into()
 }
 
 #[cfg(test)]
@@ -74,7 +74,8 @@ mod tests {
 
     use super::*;
 
-    /// The keys that the parser takes below `table`, which it names when it is given a wrong one.
+    /// Returns the keys that the parser accepts below `table`, which it lists when given an unknown
+    /// one.
     fn parsed_keys(table: &str) -> Vec<String> {
         let text = format!("{}wrong = {{ wrong = 0 }}", table.replace('*', "any"));
         let error = toml::from_str::<Config>(&text).unwrap_err();

@@ -23,17 +23,17 @@ pub use explain::{Origin, Setting, settings};
 pub(crate) use hosts::HostTable;
 pub(crate) use tables::{AgentTable, CheckTable, Protocol, RepositoryConfig};
 use tables::{
-    ApprovalsTable, CloseTable, DelegationTable, DiskTable, FenceTable, GcTable, JobsTable,
-    NotifyTable, SetupTable, SnapshotsTable, Span, TreesTable,
+    ApprovalsTable, CloseTable, ConfigDuration, DelegationTable, DiskTable, FenceTable, GcTable,
+    JobsTable, NotifyTable, SetupTable, SnapshotsTable, TreesTable,
 };
 
 use crate::schedule::Limits;
 use crate::{Code, Error, Result, read_text};
 
 pub(crate) const REPOSITORY_CONFIG: &str = ".withy/config.toml";
-const MOST_BYTES: u64 = 1 << 20;
-const JOBS_AT_ONCE: u32 = 4;
-const MOST_SPARES: usize = 64;
+const MAX_BYTES: u64 = 1 << 20;
+const DEFAULT_JOB_LIMIT: u32 = 4;
+const MAX_SPARES: usize = 64;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -66,11 +66,11 @@ impl Config {
     fn validate(document: &Document<'_>, environment: &Environment) -> Result<Self, Problem> {
         let mut config: Self = document.try_parse()?;
         if let Some(spares) =
-            config.trees.spares.as_ref().filter(|spares| *spares.get_ref() > MOST_SPARES)
+            config.trees.spares.as_ref().filter(|spares| *spares.get_ref() > MAX_SPARES)
         {
             return Err(Problem::new(
                 spares.span().start,
-                format!("`spares` is at most {MOST_SPARES}"),
+                format!("`spares` is at most {MAX_SPARES}"),
             ));
         }
         if let Some(agent) = &config.jobs.agent
@@ -86,12 +86,12 @@ impl Config {
             if !root.get_ref().is_absolute() {
                 return Err(Problem::new(root.span().start, "`root` must start with `/` or `~/`"));
             }
-            *root.get_mut() = without_detours(root.get_ref());
+            *root.get_mut() = resolve_parent_dirs(root.get_ref());
         }
         Ok(config)
     }
 
-    /// The names of all agents: the known ones, and those that it adds.
+    /// Returns the names of the built-in agents, then those that the config adds.
     pub(crate) fn agent_names(&self) -> Vec<&str> {
         let known: Vec<_> = Agent::ALL.iter().map(|agent| agent.name()).collect();
         let added = self.agents.keys().map(String::as_str).filter(|name| !known.contains(name));
@@ -105,7 +105,7 @@ impl Config {
     pub(crate) fn limits(&self) -> Limits {
         let agents = self.agents.iter();
         Limits {
-            global: self.jobs.limit.map_or(JOBS_AT_ONCE, Into::into),
+            global: self.jobs.limit.map_or(DEFAULT_JOB_LIMIT, Into::into),
             agents: agents
                 .filter_map(|(name, table)| Some((name.clone(), table.limit?.into())))
                 .collect(),
@@ -119,7 +119,7 @@ impl Config {
         // A spare is swapped for an empty worktree in one step, which Windows cannot do.
         settings.spares = if withy_os::IS_WINDOWS { 0 } else { settings.spares };
         settings.reserve = self.disk.reserve.map(|size| size.0);
-        let or = |span: Option<Span>, default| span.map_or(default, |span| span.0);
+        let or = |span: Option<ConfigDuration>, default| span.map_or(default, |span| span.0);
         settings.keep = or(self.snapshots.keep, settings.keep);
         settings.ignored_budget =
             self.snapshots.ignored_budget.map_or(settings.ignored_budget, |size| size.0);
@@ -143,21 +143,21 @@ struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// One that is not there is empty.
+    /// Reads the file at `path`. A missing file is empty.
     fn read(path: &'a Path) -> Result<Self> {
         let text = match withy_os::file::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            file => read_text(file.at("read", path)?, MOST_BYTES, &path.display().to_string())?,
+            file => read_text(file.at("read", path)?, MAX_BYTES, &path.display().to_string())?,
         };
         Ok(Self { path, text })
     }
 
     fn of(file: &'a RepositoryFile) -> Result<Self> {
-        let text = read_text(&file.content[..], MOST_BYTES, &file.path.display().to_string())?;
+        let text = read_text(&file.content[..], MAX_BYTES, &file.path.display().to_string())?;
         Ok(Self { path: &file.path, text })
     }
 
-    /// Its keys and values, with their places and comments.
+    /// Parses the file, keeping positions and comments.
     fn syntax(&self) -> Result<toml_edit::Document<&str>> {
         toml_edit::Document::parse(self.text.as_str()).map_err(|error| {
             self.locate(Problem::new(error.span().unwrap_or_default().start, error.message()))
@@ -215,20 +215,21 @@ impl From<toml::de::Error> for Problem {
     }
 }
 
-/// `path` without `..`, behind which a folder that does not exist yet would hide where it leads.
-fn without_detours(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut so_far, step| {
+/// Resolves each `..` in `path`. After a directory that does not exist yet, one would hide where
+/// the path leads.
+fn resolve_parent_dirs(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut resolved, step| {
         if step == Component::ParentDir {
-            so_far = withy_os::real_path(&so_far).unwrap_or(so_far);
-            so_far.pop();
+            resolved = withy_os::real_path(&resolved).unwrap_or(resolved);
+            resolved.pop();
         } else {
-            so_far.push(step);
+            resolved.push(step);
         }
-        so_far
+        resolved
     })
 }
 
-/// Picks the unknown key and its nearest known one out of serde's message, which quotes them all.
+/// Returns the unknown key and the nearest known one from serde's message, which quotes them all.
 fn nearest_key(message: &str) -> Option<(&str, &str)> {
     let (unknown, known) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
     let known = known.split('`').skip(1).step_by(2);

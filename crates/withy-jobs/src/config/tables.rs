@@ -43,9 +43,9 @@ pub(crate) enum Protocol {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct ApprovalsTable {
     pub(crate) enabled: bool,
-    pub(crate) timeout: Span,
+    pub(crate) timeout: ConfigDuration,
     pub(crate) allow: Vec<Rule>,
-    /// For jobs with read access, besides `allow`.
+    /// Added to `allow` for jobs with read access.
     pub(crate) allow_read: Vec<Rule>,
     pub(crate) deny: Vec<Rule>,
 }
@@ -72,7 +72,7 @@ pub(crate) struct DelegationTable {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SetupTable {
-    pub(crate) timeout: Option<Span>,
+    pub(crate) timeout: Option<ConfigDuration>,
     pub(crate) env: Vec<String>,
 }
 
@@ -82,7 +82,7 @@ pub(super) struct DiskTable {
     pub(super) reserve: Option<ByteSize>,
 }
 
-/// What a repository may say for itself: nothing that gives its script more of the user's.
+/// A repository's config. It has no key that would give its scripts more access.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RepositoryConfig {
@@ -94,13 +94,13 @@ pub(crate) struct RepositoryConfig {
 #[serde(deny_unknown_fields)]
 pub(crate) struct CheckTable {
     pub(crate) command: String,
-    pub(crate) timeout: Option<Span>,
+    pub(crate) timeout: Option<ConfigDuration>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RepositorySetupTable {
-    pub(crate) timeout: Option<Span>,
+    pub(crate) timeout: Option<ConfigDuration>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -113,7 +113,7 @@ pub(crate) struct JobsTable {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct SnapshotsTable {
-    pub(super) keep: Option<Span>,
+    pub(super) keep: Option<ConfigDuration>,
     pub(super) ignored_budget: Option<ByteSize>,
     pub(super) caches: Vec<CacheRule>,
 }
@@ -121,21 +121,21 @@ pub(super) struct SnapshotsTable {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct GcTable {
-    pub(super) idle: Option<Span>,
-    pub(super) landed: Option<Span>,
+    pub(super) idle: Option<ConfigDuration>,
+    pub(super) landed: Option<ConfigDuration>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CloseTable {
     pub(crate) enabled: bool,
-    pub(crate) idle: Span,
+    pub(crate) idle: ConfigDuration,
 }
 
-/// A length of time, such as `"30d"`.
+/// A duration, such as `"30d"`.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Span(pub(crate) Duration);
+pub(crate) struct ConfigDuration(pub(crate) Duration);
 
 impl Default for ApprovalsTable {
     fn default() -> Self {
@@ -143,7 +143,7 @@ impl Default for ApprovalsTable {
         let writes = ["set", "write", "update", "append", "create", "clear", "delete"];
         Self {
             enabled: true,
-            timeout: Span(Duration::from_mins(30)),
+            timeout: ConfigDuration(Duration::from_mins(30)),
             allow: Vec::new(),
             allow_read: ["get_*", "list_*"].map(String::from).map(of_pair_desk).into(),
             deny: writes.map(|verb| format!("{verb}_*handoff*")).map(of_pair_desk).into(),
@@ -159,11 +159,11 @@ impl Default for DelegationTable {
 
 impl Default for CloseTable {
     fn default() -> Self {
-        Self { enabled: false, idle: Span(Duration::from_hours(24)) }
+        Self { enabled: false, idle: ConfigDuration(Duration::from_hours(24)) }
     }
 }
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for ConfigDuration {
     type Error = humantime::DurationError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {

@@ -1,4 +1,4 @@
-//! Launching again: another attempt at one job, or a new convoy like an earlier one.
+//! Launching again: a retry of one job, or a new convoy with the settings of an earlier one.
 
 use std::collections::HashSet;
 
@@ -8,8 +8,8 @@ use super::{Launch, Plan, Work};
 use crate::{Code, Error, Result, Service, Verb, hint};
 
 impl Service {
-    /// What the convoy `name`, or that of the job `name`, was launched with, without what belongs
-    /// to that one run: its names and its bases.
+    /// Returns the launch settings of the convoy or job `name`, without the name and base of that
+    /// run.
     pub fn reuse(&self, name: &str) -> Result<Launch> {
         let convoy = match self.convoy_id(name)? {
             Some(convoy) => convoy,
@@ -20,13 +20,13 @@ impl Service {
         Ok(launch)
     }
 
-    /// The jobs that a retry of `names` is about. A convoy stands for the last attempt of each
-    /// repository and agent that has no good one, and none under way.
+    /// Returns the jobs to retry for `names`. For a convoy, that is the last attempt of each
+    /// repository and agent that has no successful or unfinished one.
     pub fn to_retry(&self, names: &[String]) -> Result<Vec<TreeRecord>> {
         let (mut chosen, mut jobs) = (Vec::new(), Vec::new());
         for name in names {
             match self.convoy_id(name)? {
-                Some(convoy) => chosen.extend(self.failures(&convoy)?),
+                Some(convoy) => chosen.extend(self.failed_attempts(&convoy)?),
                 None => jobs.push(name.clone()),
             }
         }
@@ -62,22 +62,22 @@ impl Service {
         Ok(Plan { convoy: job.convoy, is_retry: true, naming: naming.again(), ..plan })
     }
 
-    fn failures(&self, convoy: &Id) -> Result<Vec<TreeRecord>> {
+    fn failed_attempts(&self, convoy: &Id) -> Result<Vec<TreeRecord>> {
         let entries = self.convoy(convoy)?.jobs;
         let attempts = entries.iter().filter_map(|entry| Some((entry, entry.job.as_ref()?)));
-        let mut settled: HashSet<_> = attempts
+        let mut covered: HashSet<_> = attempts
             .clone()
             .filter(|(entry, job)| entry.is_success() || !job.status.has_ended())
             .map(|(entry, job)| (&entry.repo, &job.agent))
             .collect();
         let last: Vec<_> = attempts
             .rev()
-            .filter(|(entry, job)| settled.insert((&entry.repo, &job.agent)))
+            .filter(|(entry, job)| covered.insert((&entry.repo, &job.agent)))
             .collect();
         last.into_iter().rev().map(|(entry, _)| self.trees.record(&entry.id)).collect()
     }
 
-    /// What a convoy was launched with.
+    /// Returns the settings that `convoy` was launched with.
     pub fn launch_of(&self, convoy: &Id) -> Result<Launch> {
         self.trees.store().launch(convoy)?.ok_or_else(|| {
             let message = format!("the convoy {convoy} has no saved launch settings");

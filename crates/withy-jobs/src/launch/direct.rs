@@ -1,4 +1,4 @@
-//! What a launch in the sources themselves needs besides: fitting settings, and the user's consent.
+//! What a direct launch also needs: compatible settings, and the user's consent.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::create::TreePlan;
 use crate::{Code, Error, Flag, Result, Service, check, hint};
 
 impl Plan {
-    /// Refuses, and lists them, if direct jobs would work on uncommitted changes without consent.
+    /// Refuses if a direct job would work on uncommitted changes without consent, and lists them.
     pub fn require_consent(&self) -> Result<()> {
         let listing = |source: &Planned| {
             let lines = &source.start.as_ref().ok()?.dirt.as_ref()?.lines;
@@ -33,8 +33,8 @@ impl Plan {
         self.has_consent = true;
     }
 
-    /// Refuses, and names them, if direct jobs could destroy files that no snapshot would hold,
-    /// apart from those that have been accepted and `more`.
+    /// Refuses if a direct job could destroy files that no snapshot would hold, and lists them.
+    /// Paths that were accepted earlier, and those in `more`, are allowed.
     pub fn require_accepted_loss(&self, more: &[String]) -> Result<()> {
         let mut accepted = self.accepted.clone();
         accepted.add(more)?;
@@ -44,7 +44,8 @@ impl Plan {
         self.sources.iter().find_map(refusal).map_or(Ok(()), Err)
     }
 
-    /// Those files in `source`, with their sizes, as far as their loss has not been accepted.
+    /// Returns the files in `source` that no snapshot would hold and whose loss is not accepted,
+    /// with their sizes.
     pub fn unsaved(&self, source: &Planned) -> Vec<(Bytes, u64)> {
         source.start.iter().flat_map(|start| start.unsaved.named(&self.accepted)).collect()
     }
@@ -56,7 +57,7 @@ impl Plan {
 }
 
 impl Service {
-    pub(super) fn check_direct(&self, launch: &Launch, agents: usize) -> Result<()> {
+    pub(super) fn validate_direct(&self, launch: &Launch, agents: usize) -> Result<()> {
         if !launch.direct {
             return Ok(());
         }
@@ -78,8 +79,8 @@ impl Service {
         Err(Error::usage(Code::Usage, message).hint(hint!["leave that out, or ", Flag::Direct]))
     }
 
-    /// Before a message to a direct job: adds `paths` to the loss that is accepted for it, and refuses
-    /// if more than that would not be saved. Each turn checks this again as it begins.
+    /// Accepts the loss of `paths` before a message to a direct job, and refuses if other files
+    /// would not be saved either. Each turn checks this again when it starts.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     pub fn check_loss(&self, tree: &TreeRecord, paths: &[impl AsRef<Path>]) -> Result<()> {
         if !tree.is_direct() {

@@ -1,7 +1,7 @@
 //! Launching a convoy: one task over repositories × agents × attempts.
 //!
-//! [`Service::plan`] settles all that could be refused, and freezes the settings and the bases. A
-//! front end can show that [`Plan`]. [`Service::launch`] then records its jobs, all or none.
+//! Planning makes every check that could refuse the launch, and freezes the settings and bases. A
+//! front end can show the [`Plan`]. Launching then records all of its jobs, or none.
 
 mod again;
 mod direct;
@@ -34,12 +34,12 @@ pub enum Work {
     Command { program: Bytes, args: Vec<Bytes> },
 }
 
-/// What a convoy is launched with. Where it has nothing, the config's value counts.
+/// The settings of a convoy. The config supplies whatever is not set.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Launch {
     pub work: Work,
-    /// A folder in each repository, if not just the caller's own.
+    /// A directory in each repository. If empty, the caller's directory.
     pub repos: Vec<Bytes>,
     pub agents: Vec<String>,
     pub attempts: u32,
@@ -54,14 +54,14 @@ pub struct Launch {
     pub timeout: Option<Duration>,
     pub checkpoint: bool,
     pub fence: bool,
-    /// Its jobs work in their sources.
+    /// Whether its jobs work in their source checkouts.
     pub direct: bool,
-    /// Runs after each turn that succeeds.
+    /// The check to run after each successful turn.
     #[serde(default)]
     pub check: Option<CheckCommand>,
     #[serde(default)]
     pub check_timeout: Option<Duration>,
-    /// How often in a row an agent is asked to fix what its check finds.
+    /// How many times in a row an agent is asked to fix a failing check.
     #[serde(default)]
     pub fixes: u32,
     /// The `[hosts.NAME]` on which its jobs run, if not here.
@@ -69,12 +69,12 @@ pub struct Launch {
     pub host: Option<String>,
 }
 
-/// A convoy that is on its way.
+/// A convoy that has been launched.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Launched {
     pub convoy: Id,
-    /// The trees of its new jobs, also of those that have failed already.
+    /// The trees of its new jobs, including those that have already failed.
     pub trees: Vec<TreeRecord>,
 }
 
@@ -111,7 +111,7 @@ impl Launched {
 }
 
 impl Service {
-    /// Records the jobs of `plan`, and has the keeper start each in its turn.
+    /// Records the jobs of `plan` and queues them.
     #[tracing::instrument(level = "debug", skip_all, fields(convoy = %plan.convoy, jobs = plan.job_count()))]
     pub fn launch(&self, plan: &Plan) -> Result<Launched> {
         plan.require_accepted_loss(&[])?;
@@ -138,10 +138,11 @@ impl Service {
             }
             Ok::<_, Error>(trees)
         })?;
-        // The reflog of a source's HEAD keeps that commit, but any other may lose its last ref.
+        // The reflog of the source's HEAD keeps the default base, but any other base may lose its
+        // last ref.
         let is_named = plan.launch.placement.base.is_some();
         for tree in trees.iter().filter(|tree| tree.carried || (is_named && tree.has_base())) {
-            // Making the tree pins it again, and fails that one job if it cannot.
+            // Creating the tree pins it again, and fails only that job if it cannot.
             self.trees.pin_reserved(tree).or_warn("cannot pin the base of a new job");
         }
         withy_trees::crash::point("launch.recorded");
@@ -150,7 +151,8 @@ impl Service {
         Ok(launched)
     }
 
-    /// Records one job: as queued, or as failed if it is one of many and its repository is bad.
+    /// Records one job as queued. If its repository is unusable and there are others, records it as
+    /// failed.
     fn record_job(
         &self,
         plan: &Plan,
@@ -158,7 +160,7 @@ impl Service {
         mut spec: Spec,
         naming: &Naming,
     ) -> Result<TreeRecord> {
-        // Counted here, where no other can be added meanwhile.
+        // Counted inside the transaction, so that no other child can be added meanwhile.
         plan.parent.iter().try_for_each(|parent| self.require_room_for_child(parent))?;
         let id = new_id()?;
         let reserved = source.start.as_ref().map_err(Error::clone).and_then(|start| {
@@ -196,7 +198,7 @@ impl Service {
         Ok(tree)
     }
 
-    /// `path` from the caller's folder.
+    /// Resolves `path` against the caller's directory.
     fn absolute(&self, path: &Bytes) -> PathBuf {
         self.caller.cwd.as_deref().unwrap_or("/".as_ref()).join(path.as_path())
     }

@@ -1,4 +1,4 @@
-//! What each agent of a convoy is asked to do, and with which rights.
+//! Building the spec of each agent in a convoy: its task and its access.
 
 use withy_agents::{Access, Rules};
 
@@ -9,14 +9,15 @@ use crate::config::AgentTable;
 use crate::job::{Job, Order, Spec};
 use crate::{Code, Error, Flag, Result, Service, hint};
 
-/// Far more than any model takes as one message.
+/// The size limit of a task or message. It is far more than any model accepts.
 pub const MOST_TASK_BYTES: u64 = 1 << 20;
 
 impl Service {
-    /// One spec for each agent of `launch`, without what depends on the repository.
+    /// Returns one spec for each agent of `launch`, without the parts that depend on the
+    /// repository.
     pub(super) fn specs(&self, launch: &Launch, parent: Option<&Job>) -> Result<Vec<Spec>> {
         validate_check(launch, parent)?;
-        let most = parent.map_or(Access::Full, |parent| parent.spec.access);
+        let max_access = parent.map_or(Access::Full, |parent| parent.spec.access);
         let spec = |(mut order, defaults): (Order, AgentTable)| {
             let drives;
             match &mut order {
@@ -25,7 +26,9 @@ impl Service {
             }
             let mut spec = Spec {
                 order,
-                access: launch.access.unwrap_or(defaults.access.unwrap_or_default().min(most)),
+                access: launch
+                    .access
+                    .unwrap_or(defaults.access.unwrap_or_default().min(max_access)),
                 rules: Rules { allow: launch.allow.clone(), deny: Vec::new() },
                 reviewer: launch.reviewer.or(defaults.reviewer).unwrap_or_default(),
                 is_fenced: launch.fence,
@@ -46,7 +49,7 @@ impl Service {
             if let Some(parent) = parent {
                 self.require_right_to_start(parent, &spec)?;
             }
-            // The user's own rules count for every job, whoever has started it.
+            // The user's own rules apply to every job, whoever started it.
             let own = defaults.allow.into_iter().chain(self.config.approvals.allow.clone());
             spec.rules.allow.extend(own);
             Ok(spec)
@@ -54,7 +57,8 @@ impl Service {
         self.orders(launch)?.into_iter().map(spec).collect()
     }
 
-    /// Refuses work that could not run as asked. Also gives the defaults of each agent.
+    /// Returns what each agent is to run, with that agent's defaults. Refuses work that could not
+    /// run.
     fn orders(&self, launch: &Launch) -> Result<Vec<(Order, AgentTable)>> {
         let text = match launch.work.clone() {
             Work::Task(text) => text,
@@ -91,9 +95,9 @@ impl Service {
         let why = match spec.order {
             _ if spec.is_fenced => return Ok(()),
             _ if self.config.fence.required => "`[fence] required` is set",
-            // A promise that nothing would keep is worse than none.
+            // Refuse, rather than promise read access that nothing enforces.
             Order::Command { .. } if spec.access == Access::Read => {
-                "only that holds a plain command to read access"
+                "nothing else limits a plain command to read access"
             }
             _ => return Ok(()),
         };
@@ -102,7 +106,7 @@ impl Service {
     }
 }
 
-/// Refuses a check, or fixes, that no job of `launch` could have.
+/// Refuses check or fix settings that the jobs of `launch` could not use.
 fn validate_check(launch: &Launch, parent: Option<&Job>) -> Result<()> {
     match &launch.check {
         None if launch.fixes == 0 && launch.check_timeout.is_none() => Ok(()),
@@ -124,7 +128,7 @@ fn validate_check(launch: &Launch, parent: Option<&Job>) -> Result<()> {
     }
 }
 
-/// Refuses a task or a message, as `what` says, that no agent could take.
+/// Refuses an empty or oversized text. `what` names it, such as "task".
 pub(crate) fn check_text(text: &str, what: &str) -> Result<()> {
     if text.trim().is_empty() {
         return Err(Error::usage(Code::NoTask, format!("the {what} is empty"))

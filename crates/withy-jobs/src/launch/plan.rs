@@ -1,4 +1,4 @@
-//! The plan of a convoy: its repositories, each with its base or the reason why it has none.
+//! Planning a convoy: each repository gets a base, or an error.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -15,23 +15,23 @@ use crate::create::{TreePlan, new_id};
 use crate::job::{Job, Spec};
 use crate::{Code, Error, Placement, Result, Service, check};
 
-const MOST_JOBS: usize = 10_000;
-/// Each job keeps the task for itself.
-const MOST_BYTES_OF_TASKS: usize = 256 << 20;
+const MAX_JOBS: usize = 10_000;
+/// Each job stores its own copy of the task.
+const MAX_TOTAL_TASK_BYTES: usize = 256 << 20;
 
-/// A convoy, frozen and ready to be launched. Nothing of it is on record yet.
+/// A convoy that is ready to launch. Nothing of it is recorded yet.
 #[derive(Debug)]
 pub struct Plan {
     pub sources: Vec<Planned>,
-    /// What the user should know besides.
+    /// Notes for the user.
     pub notes: Vec<String>,
-    /// With absolute paths, and the agents that were chosen.
+    /// The settings, with absolute paths and the chosen agents.
     pub(super) launch: Launch,
     pub(super) specs: Vec<Spec>,
     pub(super) parent: Option<Job>,
     pub(super) convoy: Id,
     pub(super) naming: Naming,
-    /// Its jobs join a convoy that is on record.
+    /// Whether its jobs join an existing convoy.
     pub(super) is_retry: bool,
     pub(super) has_consent: bool,
     pub(super) accepted: AcceptedLoss,
@@ -42,7 +42,7 @@ pub struct Plan {
 #[non_exhaustive]
 pub struct Planned {
     pub root: PathBuf,
-    /// With an error, its jobs fail, and the others go on.
+    /// If this is an error, the repository's jobs fail and the others still run.
     pub start: Result<Start>,
 }
 
@@ -53,7 +53,7 @@ pub struct Start {
     pub(super) site: Site,
     pub(super) included: Included,
     pub(super) check: Option<check::Plan>,
-    /// For a direct job.
+    /// Set for a direct job.
     pub(super) dirt: Option<Dirt>,
     pub(super) unsaved: Unsaved,
     pub(super) repo_on_host: Option<Bytes>,
@@ -72,7 +72,7 @@ impl Plan {
         self.sources.len() * self.specs.len() * self.launch.attempts as usize
     }
 
-    /// Tells the jobs of one repository apart.
+    /// Returns the naming of one job, with suffixes that tell it from the others in its repository.
     pub(super) fn naming(&self, spec: &Spec, attempt: u32) -> Result<Naming> {
         let mut naming = self.naming.clone();
         if self.specs.len() > 1 {
@@ -91,12 +91,13 @@ impl Start {
         &self.tree.notes
     }
 
-    /// The uncommitted paths that a direct job would work on, as `git status --short` has them.
+    /// Returns the uncommitted paths that a direct job would work on, in the format of `git status
+    /// --short`.
     pub fn dirt(&self) -> &[String] {
         self.dirt.as_ref().map_or(&[], |dirt| &dirt.lines)
     }
 
-    /// Adds to `spec` what depends on the repository.
+    /// Fills in the parts of `spec` that depend on the repository.
     pub(super) fn complete(&self, spec: &mut Spec) {
         let TreePlan { new, setup, .. } = &self.tree;
         spec.check = self.check.clone();
@@ -107,21 +108,22 @@ impl Start {
 }
 
 impl Service {
-    /// Settles all about a convoy that could be refused. With one repository, so is a bad one.
+    /// Plans a convoy, and makes every check that could refuse it. An unusable repository is an
+    /// error only if it is the only one.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn plan(&self, mut launch: Launch) -> Result<Plan> {
         let parent = self.calling_job()?;
         let mut inquiry = self.inquire(&mut launch)?;
         let specs = self.specs(&launch, parent.as_ref())?;
-        check_size(&launch, &specs)?;
-        self.check_direct(&launch, specs.len())?;
-        let sources = self.select(&launch)?;
+        validate_size(&launch, &specs)?;
+        self.validate_direct(&launch, specs.len())?;
+        let sources = self.discover_sources(&launch)?;
 
-        launch.repos = sources.iter().map(|(folder, _)| folder.as_path().into()).collect();
+        launch.repos = sources.iter().map(|(dir, _)| dir.as_path().into()).collect();
         launch.attach =
             launch.attach.iter().map(|path| self.absolute(path).as_path().into()).collect();
         if parent.is_some() {
-            // Its parent has capped the default, and whoever launches it again may have more.
+            // Save the access as the parent capped it: whoever launches this again may have more.
             launch.access = specs.iter().map(|spec| spec.access).min();
         }
         let title = match &launch.work {
@@ -141,8 +143,8 @@ impl Service {
             service.plan_start(source.clone()?, &launch, &naming)
         });
         self.caller.cancel.check()?;
-        let planned = |((folder, source), start): ((_, Result<Source>), _)| Planned {
-            root: source.map_or(folder, |source| source.repository.root().into()),
+        let planned = |((dir, source), start): ((_, Result<Source>), _)| Planned {
+            root: source.map_or(dir, |source| source.repository.root().into()),
             start,
         };
         let mut sources: Vec<_> = sources.into_iter().zip(starts).map(planned).collect();
@@ -183,7 +185,8 @@ impl Service {
         })
     }
 
-    /// For each source of `plan`, how many uncommitted paths stay out of its trees, if that is known.
+    /// Counts, for each source of `plan`, the uncommitted paths that stay out of its trees. `None`
+    /// means unknown.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn left_behind(&self, plan: &Plan) -> Vec<Option<usize>> {
         let counts = self.in_parallel(&plan.sources, |service, source| {
@@ -225,28 +228,27 @@ impl Service {
         })
     }
 
-    /// Each chosen folder with its repository, and no repository twice.
-    fn select(&self, launch: &Launch) -> Result<Vec<(PathBuf, Result<Source>)>> {
+    /// Returns each chosen directory with its repository, without duplicate repositories.
+    fn discover_sources(&self, launch: &Launch) -> Result<Vec<(PathBuf, Result<Source>)>> {
         if launch.repos.is_empty() {
             let source = self.source(None)?;
             return Ok(vec![(source.repository.root().join(&source.subfolder), Ok(source))]);
         }
         self.trees.git().check_version()?;
-        let folders: Vec<_> = launch.repos.iter().map(|folder| self.absolute(folder)).collect();
-        let found = self.in_parallel(&folders, |service, folder| service.trees.discover(folder));
+        let dirs: Vec<_> = launch.repos.iter().map(|dir| self.absolute(dir)).collect();
+        let found = self.in_parallel(&dirs, |service, dir| service.trees.discover(dir));
         let (mut sources, mut seen): (Vec<_>, _) =
-            (folders.into_iter().zip(found).collect(), HashSet::new());
-        sources.retain(|(folder, source)| {
-            seen.insert(
-                source.as_ref().map_or(folder, |source| &source.repository.common_dir).clone(),
-            )
+            (dirs.into_iter().zip(found).collect(), HashSet::new());
+        sources.retain(|(dir, source)| {
+            seen.insert(source.as_ref().map_or(dir, |source| &source.repository.common_dir).clone())
         });
         let good = sources.iter().filter_map(|(_, source)| source.as_ref().ok());
         refuse_nesting(&good.map(|source| source.repository.root()).collect())?;
         Ok(sources)
     }
 
-    /// Does `work` for each of `items`, several at a time. A service belongs to one thread.
+    /// Runs `work` on each of `items` in parallel. Each thread opens the home for itself, since a
+    /// database connection cannot be shared.
     pub(crate) fn in_parallel<T: Sync, R: Send>(
         &self,
         items: &[T],
@@ -262,15 +264,15 @@ impl Service {
     }
 }
 
-fn check_size(launch: &Launch, specs: &[Spec]) -> Result<()> {
+fn validate_size(launch: &Launch, specs: &[Spec]) -> Result<()> {
     if launch.attempts == 0 || launch.limit == Some(0) {
         return Err(Error::usage(Code::Usage, "the attempts and the limit must be at least 1"));
     }
     let jobs = (launch.repos.len().max(1) * specs.len()).saturating_mul(launch.attempts as usize);
     let task = specs.first().map_or(0, |spec| spec.order.text().len());
-    let problem = if jobs > MOST_JOBS {
-        format!("a convoy has at most {MOST_JOBS} jobs, and this would have {jobs}")
-    } else if jobs * task > MOST_BYTES_OF_TASKS {
+    let problem = if jobs > MAX_JOBS {
+        format!("a convoy has at most {MAX_JOBS} jobs, and this would have {jobs}")
+    } else if jobs * task > MAX_TOTAL_TASK_BYTES {
         format!("{jobs} copies of this task would take more than 256 MiB")
     } else {
         return Ok(());
@@ -278,9 +280,9 @@ fn check_size(launch: &Launch, specs: &[Spec]) -> Result<()> {
     Err(Error::usage(Code::TooLarge, problem).hint("split it into several convoys"))
 }
 
-/// Work on a repository and on one inside it could not be landed side by side.
+/// Refuses nested repositories, whose work could not be landed independently.
 fn refuse_nesting(roots: &BTreeSet<&Path>) -> Result<()> {
-    // In the order of paths, what lies inside a folder follows it directly.
+    // In sorted order, the paths inside a directory come right after it.
     match roots.iter().zip(roots.iter().skip(1)).find(|(outer, next)| next.starts_with(outer)) {
         Some((outer, inner)) => {
             let message =

@@ -14,9 +14,9 @@ use super::Forge;
 use super::project::Project;
 use crate::{Caller, Code, Error, Flag, Result, hint};
 
-const LIMIT: Duration = Duration::from_mins(2);
-const MOST_ANSWER_BYTES: usize = 16 << 20;
-const MOST_QUOTED_BYTES: usize = 2 << 10;
+const CALL_TIMEOUT: Duration = Duration::from_mins(2);
+const MAX_RESPONSE_BYTES: usize = 16 << 20;
+const MAX_QUOTED_BYTES: usize = 2 << 10;
 
 pub(super) struct Client<'a> {
     pub(super) forge: Forge,
@@ -36,7 +36,8 @@ impl Forge {
 }
 
 impl<'a> Client<'a> {
-    /// The program `via`; else the one that the host's name suggests; else the one that is there.
+    /// Finds the program to call: `via`, else the one that the host name suggests, else whichever
+    /// is installed.
     pub(super) fn find(
         caller: &'a Caller,
         lease: &'a Lease,
@@ -77,14 +78,14 @@ impl<'a> Client<'a> {
         let name = self.forge.program();
         let (exit, stdout, stderr) = self.run(method, path, body)?;
         let quote = |bytes: &[u8]| {
-            String::from_utf8_lossy(&bytes[..bytes.len().min(MOST_QUOTED_BYTES)]).trim().to_owned()
+            String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_QUOTED_BYTES)]).trim().to_owned()
         };
         if exit != Exit::Code(0) {
-            // The server's own reasons are on the standard output.
-            let said = format!("{}\n{}", quote(&stderr), quote(&stdout));
+            // The server's error message is on standard output.
+            let output = format!("{}\n{}", quote(&stderr), quote(&stdout));
             return Err(Error::failed(
                 Code::Forge,
-                format!("`{name} api` failed: {}", said.trim()),
+                format!("`{name} api` failed: {}", output.trim()),
             )
             .hint(hint![
                 format!("see `{name} auth status`; "),
@@ -117,13 +118,14 @@ impl<'a> Client<'a> {
             .env("NO_COLOR", "1")
             .env_remove("CLICOLOR_FORCE")
             .env_remove("GH_FORCE_TTY");
-        // With the lease, so that the next run waits for a request that has outlived a killed Withy.
+        // The child inherits the lease, so that the next run waits for a request that outlives a
+        // killed Withy.
         let mut child =
             Child::spawn(command, Session::Own, &[self.lease.lock()]).at("run", &self.program)?;
         child.send(body.map(Value::to_string).unwrap_or_default().as_bytes());
-        let gathered = child.gather(MOST_ANSWER_BYTES, &self.caller.cancel.within(LIMIT));
-        let (exit, stdout, stderr) = gathered.at("read from", &self.program)?;
+        let finished = child.gather(MAX_RESPONSE_BYTES, &self.caller.cancel.within(CALL_TIMEOUT));
+        let (exit, stdout, stderr) = finished.at("read from", &self.program)?;
         let call = format!("`{} api`", self.forge.program());
-        Ok((exit.map_err(|cut| Error::from(cut).during(call))?, stdout, stderr))
+        Ok((exit.map_err(|interrupted| Error::from(interrupted).during(call))?, stdout, stderr))
     }
 }

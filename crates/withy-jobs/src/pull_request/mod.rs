@@ -15,12 +15,12 @@ use withy_trees::{Expected, Lease, crash};
 
 use crate::launch::check_text;
 use crate::{Code, Error, Result, Service, check};
-use api::{Api, Wording};
+use api::{Api, RequestFields};
 use client::Client;
 use project::Project;
 
-/// GitHub takes 65,536 characters.
-const MOST_BODY_BYTES: usize = 60_000;
+/// GitHub accepts 65,536 characters.
+const MAX_BODY_BYTES: usize = 60_000;
 
 /// The program through which a forge is reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -30,22 +30,23 @@ pub enum Forge {
     Glab,
 }
 
-/// How to propose a tree's work. Whatever is none has a default.
+/// Options for a pull request. `None` means the default.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct NewPullRequest {
-    /// These two replace what an open request has. By default a new one is worded from the task.
+    /// The title and body replace those of an open pull request. A new one defaults to the task's
+    /// text.
     pub title: Option<String>,
     pub body: Option<String>,
     pub draft: bool,
     /// Where to push.
     pub remote: Option<String>,
     pub branch: Option<String>,
-    /// The remote and the branch that are asked to take the work.
+    /// The remote and branch to merge into.
     pub into: Option<String>,
     pub base: Option<String>,
     pub via: Option<Forge>,
-    /// Even if the tree's check has failed.
+    /// Proceed even if the tree's check has failed.
     pub anyway: bool,
     /// The fingerprint of the tree's diff.
     pub expected: Expected,
@@ -75,7 +76,8 @@ pub enum PullOutcome {
 }
 
 impl Service {
-    /// Pushes a tree's work, and opens or updates its pull request. None if it has no changes.
+    /// Pushes a tree's work, and opens or updates its pull request. Returns `None` if the tree has
+    /// no changes.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     pub fn pull_request(
         &self,
@@ -121,10 +123,10 @@ impl Service {
         let Some(proposal) = self.trees.propose(lease, &to, &message, &new.expected)? else {
             return Ok(None);
         };
-        let ask = || {
+        let open_or_update = || {
             let mut known = api.requests(&to.branch)?;
             known.sort_by_key(|request| !request.is_open);
-            let given = Wording {
+            let given = RequestFields {
                 title: new.title.as_deref(),
                 body: new.body.as_deref(),
                 base: new.base.as_deref(),
@@ -134,7 +136,7 @@ impl Service {
                 .find(|one| one.is_open || one.commit == proposal.commit.as_str())
             {
                 Some(ended) if !ended.is_open => Ok((PullOutcome::Ended, ended)),
-                Some(open) if given != Wording::default() => {
+                Some(open) if given != RequestFields::default() => {
                     api.update(&open, &given).map(|()| (PullOutcome::Updated, open))
                 }
                 Some(open) if proposal.was_pushed => Ok((PullOutcome::Updated, open)),
@@ -142,23 +144,23 @@ impl Service {
                 None => {
                     let (title, body) = message.split_once("\n\n").unwrap_or((&message, ""));
                     let body = if new.title.is_some() { &message } else { body };
-                    let wording = Wording {
+                    let request_fields = RequestFields {
                         title: given.title.or(Some(title)),
                         body: given
                             .body
-                            .or(Some(&body[..body.floor_char_boundary(MOST_BODY_BYTES)])),
+                            .or(Some(&body[..body.floor_char_boundary(MAX_BODY_BYTES)])),
                         base: base.as_deref(),
                     };
-                    let opened = api.create(&to.branch, &wording, new.draft)?;
+                    let opened = api.create(&to.branch, &request_fields, new.draft)?;
                     crash::point("pr.opened");
                     Ok((PullOutcome::Opened, opened))
                 }
             }
         };
-        let (outcome, request) = ask().map_err(|error: Error| {
+        let (outcome, request) = open_or_update().map_err(|error: Error| {
             Error::failed(error.code, error.message)
                 .note(format_args!("Its work is on {}, as {}.", to.remote, to.branch))
-                .hint("run it again when that is mended; it makes no duplicate")
+                .hint("run it again when that is fixed; it makes no duplicate")
         })?;
         Ok(Some(PullRequest {
             outcome,

@@ -1,4 +1,4 @@
-//! Which project of which forge the address of a remote means.
+//! Finding the forge and project in a remote's URL.
 
 use withy_os::raw::Bytes;
 
@@ -6,17 +6,17 @@ use crate::{Code, Error, Flag, Result, hint};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Project {
-    /// None for an alias of the user's ssh config, which leaves it to the program's default.
+    /// `None` for an alias in the user's ssh config; the program's default host is used then.
     pub(super) host: Option<String>,
-    /// As in `owner/name`.
+    /// The project's path, as in `owner/name`.
     pub(super) path: String,
 }
 
 impl Project {
-    /// The first of the `addresses` of `remote` that names one. No error quotes an address, which
-    /// may hold a password.
-    pub(super) fn of(remote: &str, addresses: &[Bytes]) -> Result<Self> {
-        let found = addresses.iter().find_map(|url| Self::parse(str::from_utf8(url).ok()?));
+    /// Returns the project in the first of the `urls` of `remote` that names one. No error quotes a
+    /// URL, which may hold a password.
+    pub(super) fn of(remote: &str, urls: &[Bytes]) -> Result<Self> {
+        let found = urls.iter().find_map(|url| Self::parse(str::from_utf8(url).ok()?));
         found.ok_or_else(|| {
             Error::refused(
                 Code::NoForge,
