@@ -1,4 +1,4 @@
-//! Blobs as they are stored, with no filter between them and a file.
+//! Reading and hashing blobs as they are stored, without filters.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
@@ -9,11 +9,11 @@ use crate::keep::pack::revisions;
 use crate::{Error, Git, Object, ObjectKind, Oid, Result};
 
 /// Every Git LFS pointer is smaller than this.
-const POINTER_LIMIT: u64 = 1024;
+const MAX_POINTER_BYTES: u64 = 1024;
 
-/// Takes the blobs that [`Git::read_blobs`] was asked for, in that order.
+/// Receives the blobs that [`Git::read_blobs`] was asked for, in that order.
 pub trait BlobSink {
-    /// Where blob number `position` is to go.
+    /// Returns the writer for blob number `position`.
     fn open(&mut self, position: usize) -> io::Result<Box<dyn Write>>;
 }
 
@@ -28,7 +28,7 @@ struct Splitter<'a> {
 }
 
 impl Git {
-    /// Streams `blobs` into `sink`. Gives the positions of those that the repository lacks.
+    /// Streams `blobs` into `sink`. Returns the positions of those that the repository lacks.
     pub fn read_blobs(&self, blobs: &[Oid], sink: &mut dyn BlobSink) -> Result<Vec<usize>> {
         let input: String = blobs.iter().flat_map(|oid| [oid.as_str(), "\n"]).collect();
         let mut splitter =
@@ -41,11 +41,11 @@ impl Git {
         Ok(splitter.missing)
     }
 
-    /// The content of those of `blobs` that are here, and no larger than `most_bytes`.
-    pub fn small_blobs(&self, blobs: &[&Oid], most_bytes: u64) -> Result<HashMap<Oid, Vec<u8>>> {
+    /// The content of each of `blobs` that exists and is no larger than `max_bytes`.
+    pub fn small_blobs(&self, blobs: &[&Oid], max_bytes: u64) -> Result<HashMap<Oid, Vec<u8>>> {
         let names: Vec<_> = blobs.iter().map(|oid| oid.as_str()).collect();
         let mut small: Vec<_> = self.look_up(&names)?.into_iter().flatten().collect();
-        small.retain(|object| object.kind == ObjectKind::Blob && object.size <= most_bytes);
+        small.retain(|object| object.kind == ObjectKind::Blob && object.size <= max_bytes);
         let input: String = small.iter().map(|blob| format!("{}\n", blob.oid)).collect();
         let output =
             self.call("--no-replace-objects cat-file --batch --buffer").input(input).run()?;
@@ -60,13 +60,13 @@ impl Git {
         contents.ok_or(Error::Unreadable { command: "cat-file" })
     }
 
-    /// What the Git LFS pointers name that are among `objects`, or in commits of their history that
-    /// neither `base` nor a remote has.
+    /// The LFS ids in the Git LFS pointers among `objects`, and in the commits of their history
+    /// that neither `base` nor a remote has.
     pub fn lfs_pointers(&self, objects: &[Object], base: &Oid) -> Result<BTreeSet<Oid>> {
         self.find_pointers(objects, std::slice::from_ref(base), &["--not", "--remotes"])
     }
 
-    /// Like [`Self::lfs_pointers`], for all of their history that `known` does not lead to.
+    /// Like [`Self::lfs_pointers`], for all of their history that is not reachable from `known`.
     pub fn lfs_pointers_beyond(&self, objects: &[Object], known: &[Oid]) -> Result<BTreeSet<Oid>> {
         self.find_pointers(objects, known, &[])
     }
@@ -81,7 +81,7 @@ impl Git {
         let commits: Vec<_> = commits.map(|commit| commit.oid.clone()).collect();
         let call = self
             .call("--no-replace-objects rev-list --objects --no-object-names --missing=allow-any")
-            .args([&format!("--filter=blob:limit={POINTER_LIMIT}"), "--stdin"])
+            .args([&format!("--filter=blob:limit={MAX_POINTER_BYTES}"), "--stdin"])
             .args(options);
         let listed = call.input(revisions(&commits, known)).run()?;
         let listed: Vec<_> = listed.lines().map(|line| line.to_str_lossy()).collect();
@@ -89,7 +89,7 @@ impl Git {
 
         let small = objects.iter().chain(committed.iter().flatten());
         let input: String = small
-            .filter(|object| object.kind == ObjectKind::Blob && object.size < POINTER_LIMIT)
+            .filter(|object| object.kind == ObjectKind::Blob && object.size < MAX_POINTER_BYTES)
             .map(|blob| format!("{}\n", blob.oid))
             .collect();
         let texts =
@@ -106,9 +106,9 @@ impl Git {
         call.arg(blob.as_str()).env("GIT_LFS_SKIP_SMUDGE", "1").stream(sink)?.success().map(drop)
     }
 
-    /// The ids that the files at `paths` have as they are, unfiltered. Nothing is stored.
+    /// Hashes the files at `paths` without filters. Nothing is stored.
     pub fn hash_files<'a>(&self, paths: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Oid>> {
-        // It has no `-z`, but takes quoted lines.
+        // `hash-object` has no `-z`, but accepts quoted lines.
         let quoted = |path: &[u8]| {
             let escaped = path.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
             [b"\"", &escaped[..], b"\"\n"].concat()

@@ -17,19 +17,21 @@ impl Git {
         self.check_out_with("", commit)
     }
 
-    /// Like [`Self::check_out`], for just the cone that the worktree's `info/sparse-checkout` names.
-    /// The other entries get the skip-worktree flag, which git honours without any setting.
+    /// Like [`Self::check_out`], for just the cone that the worktree's `info/sparse-checkout`
+    /// names. The other entries get the skip-worktree flag, which git honours without any setting.
     pub fn check_out_cone(&self, commit: &Oid) -> Result<()> {
         self.check_out_with("-c core.sparseCheckout=true -c core.sparseCheckoutCone=true ", commit)
     }
 
-    /// Makes this worktree sparse in its own config, which the repository must allow it to have.
+    /// Enables sparse checkout in this worktree's own config. The repository must allow such a
+    /// config.
     pub fn turn_cone_on(&self) -> Result<()> {
         let set = |key| self.call("config --worktree").args([key, "true"]).run().map(drop);
         ["core.sparseCheckout", "core.sparseCheckoutCone"].into_iter().try_for_each(set)
     }
 
-    /// Like [`Self::check_out`], for all files, and with an index that names no place.
+    /// Like [`Self::check_out`], for all files, and with an index that stays valid if they are
+    /// moved.
     pub fn check_out_movable(&self, commit: &Oid) -> Result<()> {
         self.check_out_with("-c core.sparseCheckout=false -c core.untrackedCache=false ", commit)
     }
@@ -46,14 +48,14 @@ impl Git {
         call.args([from.as_str(), to.as_str()]).run().map(drop)
     }
 
-    /// All that a checkout of `commit` holds, by path.
+    /// Every entry of `commit`, sorted by path.
     pub fn list_tree(&self, commit: &Oid) -> Result<Vec<TreeEntry>> {
         let output = self.call("ls-tree -r -z --full-tree").arg(commit.as_str()).run()?;
         let entries: Option<_> = records(&output).map(parse).collect();
         entries.ok_or(Error::Unreadable { command: "ls-tree" })
     }
 
-    /// Whether `commit` has a folder at `path`; the empty path is its root.
+    /// Whether `commit` has a directory at `path`; the empty path is its root.
     pub fn has_folder(&self, commit: &Oid, path: &[u8]) -> Result<bool> {
         if path.is_empty() {
             return Ok(true);
@@ -62,7 +64,7 @@ impl Git {
         Ok(!call.arg("--").arg(withy_os::raw::path(path)).run()?.is_empty())
     }
 
-    /// What `commit` has at `path`, with its content, if that is a file.
+    /// The entry of `commit` at `path` and its content, if it is a file.
     pub fn file_in(&self, commit: &Oid, path: &str) -> Result<Option<(Entry, Vec<u8>)>> {
         let output = self.call("ls-tree -z --full-tree").args([commit.as_str(), path]).run()?;
         let file = records(&output).filter_map(parse).find(|(_, entry)| entry.mode >> 12 == 0o10);

@@ -1,4 +1,4 @@
-//! A checkout's configuration, and all else that decides what git writes into it.
+//! A checkout's configuration, and the other inputs that decide which files git writes.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,12 +10,12 @@ use withy_os::raw::{self, Bytes};
 use crate::call::records;
 use crate::{Error, Git, Result};
 
-/// The starts of the keys that can change the files or the index of a checkout.
-const SHAPING: &[&str] =
+/// The prefixes of the keys that can change the files or the index of a checkout.
+const CONTENT_KEYS: &[&str] =
     &["attr.", "core.", "feature.", "filter.", "index.", "lfs.fetch", "lfs.skip"];
-/// These say which checkout it is, rather than what is in it.
-const PLACING: &[&str] = &["core.bare", "core.worktree"];
-const SHAPING_VARIABLES: &[&str] =
+/// These keys locate a checkout, and do not affect its content.
+const LOCATION_KEYS: &[&str] = &["core.bare", "core.worktree"];
+const CONTENT_VARIABLES: &[&str] =
     &["GIT_ATTR_NOSYSTEM", "GIT_LFS_SKIP_SMUDGE", "GIT_LFS_SKIP_DOWNLOAD_ERRORS"];
 
 /// The last value of each key. Section and name are in lower case.
@@ -33,14 +33,14 @@ impl Config {
             .is_some_and(|value| !off.iter().any(|off| value.eq_ignore_ascii_case(off.as_bytes())))
     }
 
-    /// Whether the repository leaves objects on its remote until they are asked for.
+    /// Whether the repository fetches objects from its remote only on demand.
     pub fn is_partial_clone(&self) -> bool {
         self.0
             .keys()
             .any(|key| key.ends_with(b".promisor") || &key[..] == b"extensions.partialclone")
     }
 
-    /// The name of the filter of each key that defines one.
+    /// The filter name of each `filter.NAME.*` key.
     pub fn filters(&self) -> impl Iterator<Item = &[u8]> {
         self.0.keys().filter_map(|key| Some(key.strip_prefix(b"filter.")?.rsplit_once_str(".")?.0))
     }
@@ -60,17 +60,18 @@ impl Git {
         Ok(parse(&self.call("config --list -z --no-includes --file").arg(file).run()?))
     }
 
-    /// All that shapes a checkout under `config`, apart from the commit itself: settings, the
-    /// attribute files outside the commit, and variables. Only its equality means anything.
+    /// Every input of a checkout under `config`, apart from the commit: settings, attribute files
+    /// outside the commit, and environment variables. The result is only for comparing.
     pub fn checkout_conditions(&self, config: &Config, common_dir: &Path) -> Result<Vec<Bytes>> {
-        let shapes = |(key, _): &(&Bytes, &Bytes)| {
-            SHAPING.iter().any(|start| key.starts_with_str(start))
-                && !PLACING.iter().any(|placing| placing.as_bytes() == &key[..])
+        let affects_content = |(key, _): &(&Bytes, &Bytes)| {
+            CONTENT_KEYS.iter().any(|start| key.starts_with_str(start))
+                && !LOCATION_KEYS.iter().any(|location| location.as_bytes() == &key[..])
         };
-        let settings = config.entries().filter(shapes).flat_map(|(key, value)| [key, value]);
+        let settings =
+            config.entries().filter(affects_content).flat_map(|(key, value)| [key, value]);
         let mut conditions: Vec<_> = settings.cloned().collect();
         let variables =
-            SHAPING_VARIABLES.iter().map(|name| self.variable(name).unwrap_or_default());
+            CONTENT_VARIABLES.iter().map(|name| self.variable(name).unwrap_or_default());
         conditions.extend(variables.map(Bytes::from));
         let system = ["/etc/gitattributes", "/usr/local/etc/gitattributes"].map(PathBuf::from);
         let own = [common_dir.join("info/attributes"), self.user_attributes(config)];
@@ -85,16 +86,13 @@ impl Git {
 
     /// See `core.attributesFile` in git-config(1).
     fn user_attributes(&self, config: &Config) -> PathBuf {
-        let folder =
-            |name| self.variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let dir = |name| self.variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let home = PathBuf::from(self.home().unwrap_or_default());
         match config.get("core.attributesfile") {
             Some(file) => file
                 .strip_prefix(b"~/")
                 .map_or(file.as_path().into(), |rest| home.join(raw::path(rest))),
-            None => {
-                folder("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("git/attributes")
-            }
+            None => dir("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("git/attributes"),
         }
     }
 }

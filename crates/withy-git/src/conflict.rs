@@ -1,4 +1,4 @@
-//! Merges that may conflict: trying many at once, and leaving one for somebody to resolve.
+//! Merges that may conflict: trying many at once, and leaving one for the user to resolve.
 
 use std::io;
 use std::path::Path;
@@ -26,14 +26,14 @@ impl Git {
         let read = |&(ours, theirs): &(&Oid, &Oid)| {
             let (status, _tree) = (fields.next()?, fields.next()?);
             let paths = fields.by_ref().take_while(|path| !path.is_empty());
-            let paths = paths.map(|path| unmoved(path, ours, theirs)).collect();
+            let paths = paths.map(|path| original_path(path, ours, theirs)).collect();
             Some((status == b"0").then_some(paths))
         };
         pairs.iter().map(read).collect::<Option<_>>().ok_or(UNREADABLE)
     }
 
-    /// Merges the commits at two refs, whose names label the conflict markers. Gives the files as
-    /// `git merge` would leave them, and the versions that it would put into the index.
+    /// Merges the commits at two refs, whose names label the conflict markers. Returns the tree
+    /// that `git merge` would leave, and the stages that it would put into the index.
     pub fn merge_with_markers(&self, ours: &str, theirs: &str) -> Result<(Oid, Vec<Stage>)> {
         let call = self.call("merge-tree --write-tree --no-messages -z").args([ours, theirs]);
         let output = call.output()?;
@@ -51,8 +51,8 @@ impl Git {
         stages.ok_or(Error::Unreadable { command: "ls-files" })
     }
 
-    /// Makes the checkout whose git directory is `git_dir` stand in a merge of `other`, with
-    /// `stages` unresolved. It can be repeated.
+    /// Starts a merge of `other` in the checkout whose git directory is `git_dir`, with `stages`
+    /// unresolved. It is idempotent.
     pub fn open_merge(
         &self,
         git_dir: &Path,
@@ -71,7 +71,7 @@ impl Git {
             .map_err(|source| Error::Io { place: git_dir.into(), source })
     }
 
-    /// Whether the checkout whose git directory is `git_dir` stands in a merge of `other`.
+    /// Whether the checkout whose git directory is `git_dir` is merging `other`.
     pub fn is_merging(git_dir: &Path, other: &Oid) -> io::Result<bool> {
         match withy_os::file::read(git_dir.join("MERGE_HEAD")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
@@ -97,8 +97,8 @@ fn parse_stage(record: &[u8]) -> Option<Stage> {
     Some((path.into(), fields.next()?.to_str().ok()?.parse().ok()?, entry))
 }
 
-/// Git lists a file that meets a folder under the name that it would move the file to.
-pub(crate) fn unmoved(path: &[u8], ours: &Oid, theirs: &Oid) -> Bytes {
+/// Restores the path of a file/directory conflict, which git lists as `PATH~COMMIT`.
+pub(crate) fn original_path(path: &[u8], ours: &Oid, theirs: &Oid) -> Bytes {
     let strip = |side: &Oid| path.strip_suffix(side.as_str().as_bytes())?.strip_suffix(b"~");
     strip(ours).or_else(|| strip(theirs)).unwrap_or(path).into()
 }

@@ -83,7 +83,7 @@ impl Git {
         let mut files = Vec::new();
         while let Some(fields) = records.next_if(|record| record.starts_with(b":")) {
             let is_move = fields.contains(&b'R');
-            let moved_from = records.next_if(|_| is_move).map(Bytes::from);
+            let moved_from = if is_move { records.next().map(Bytes::from) } else { None };
             let change = TreeChange::parse(fields, records.next()).ok_or(UNREADABLE)?;
             files.push(FileChange { change, moved_from, lines: None });
         }
@@ -97,7 +97,8 @@ impl Git {
         Ok(files)
     }
 
-    /// Writes a patch to `sink`. With `binary`, it is one that `git apply` can take whole.
+    /// Writes a patch to `sink`. With `binary`, it includes binary files, so `git apply` accepts
+    /// it.
     pub fn patch(&self, from: &Oid, to: &Oid, binary: bool, sink: &mut dyn Write) -> Result<()> {
         let options = if binary { "--patch -M --binary" } else { "--patch -M" };
         self.diff_tree(options, from, to).stream(sink)?.success().map(drop)

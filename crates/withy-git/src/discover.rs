@@ -1,4 +1,4 @@
-//! Finding git, and the repository around a folder.
+//! Checking git's version, and finding the repository that contains a directory.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,8 @@ use crate::call::line;
 use crate::{Error, Git, Oid, Resolved, Result};
 
 /// The oldest git that the tests have passed with. `merge-tree --write-tree` came in 2.38.
-const OLDEST: (u32, u32) = (2, 39);
-const FACTS: &str =
+const MIN_VERSION: (u32, u32) = (2, 39);
+const DESCRIBE_REPOSITORY: &str =
     "rev-parse --is-inside-work-tree --is-bare-repository --path-format=absolute --git-common-dir";
 
 /// A repository, as seen from one of its checkouts.
@@ -23,19 +23,19 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// The folder that stands for it: the checkout, or the bare repository itself.
+    /// The root of the checkout, or the bare repository itself.
     pub fn root(&self) -> &Path {
         self.work_tree.as_ref().unwrap_or(&self.common_dir)
     }
 }
 
 impl Git {
-    /// Gives git's version line, or refuses a git that is too old.
+    /// Returns git's version line, or fails if git is too old.
     pub fn check_version(&self) -> Result<String> {
         let found = self.call("version").run()?.trim_ascii().to_str_lossy().into_owned();
         match parse_version(&found) {
-            Some(version) if version >= OLDEST => Ok(found),
-            Some(_) => Err(Error::TooOld { found, needed: OLDEST }),
+            Some(version) if version >= MIN_VERSION => Ok(found),
+            Some(_) => Err(Error::TooOld { found, needed: MIN_VERSION }),
             None => Err(Error::Unreadable { command: "version" }),
         }
     }
@@ -44,13 +44,14 @@ impl Git {
         Ok(parse_version(&self.check_version()?) >= Some(version))
     }
 
-    /// Like [`Self::discover`], with the checkout's HEAD where one call can tell it all.
-    pub fn discover_with_head(&self, folder: &Path) -> Result<(Repository, Option<Resolved>)> {
-        let git = self.searching_from(folder);
-        // The commit comes twice, to show that HEAD has not moved in between.
+    /// Like [`Self::discover`], and also returns the checkout's HEAD if the same call can read it.
+    pub fn discover_with_head(&self, dir: &Path) -> Result<(Repository, Option<Resolved>)> {
+        let git = self.searching_from(dir);
+        // The commit is read twice, to show that HEAD did not move in between.
         let revisions = ["HEAD^{commit}", "HEAD^{tree}", "HEAD^{commit}"];
         // `rev-parse` has no `-z`, so two paths can be told apart only if neither has a newline.
-        if let Ok(output) = git.call(FACTS).arg("--show-toplevel").args(revisions).run()
+        if let Ok(output) =
+            git.call(DESCRIBE_REPOSITORY).arg("--show-toplevel").args(revisions).run()
             && let [b"true", _, common_dir, root, commit, tree, again] =
                 line(&output).split_str("\n").collect::<Vec<_>>()[..]
             && let Some((commit, tree)) = Oid::parse(commit).zip(Oid::parse(tree))
@@ -61,21 +62,21 @@ impl Git {
             self.remember(head.clone());
             return Ok((Repository { common_dir, work_tree: Some(root) }, Some(head)));
         }
-        Ok((self.discover(folder)?, None))
+        Ok((self.discover(dir)?, None))
     }
 
-    /// The repository that `folder` is in.
-    pub fn discover(&self, folder: &Path) -> Result<Repository> {
-        let git = self.searching_from(folder);
+    /// Finds the repository that contains `dir`.
+    pub fn discover(&self, dir: &Path) -> Result<Repository> {
+        let git = self.searching_from(dir);
         // One path per call, and last: `rev-parse` has no `-z`.
-        let output = git.call(FACTS).output()?;
+        let output = git.call(DESCRIBE_REPOSITORY).output()?;
         if output.stderr.starts_with(b"fatal: not a git repository (or any") {
-            return Err(Error::NotARepository(folder.into()));
+            return Err(Error::NotARepository(dir.into()));
         }
         // Git refuses to start in `.bare`, but follows the `.git` file beside it.
         if output.stderr.starts_with(b"fatal: cannot use bare repository")
-            && let Some(Ok(above)) = folder.parent().map(|above| self.discover(above))
-            && above.common_dir == folder
+            && let Some(Ok(above)) = dir.parent().map(|above| self.discover(above))
+            && above.common_dir == dir
         {
             return Ok(Repository { work_tree: None, ..above });
         }

@@ -1,9 +1,10 @@
-//! The variables that git, and programs that may call it, get to see.
+//! The environment of git, and of programs that may call it.
 
 use withy_os::Environment;
 
-/// What `git rev-parse --local-env-vars` lists, apart from configuration, and three more of the kind.
-/// Inherited from a hook or an alias, any of them would aim git at the user's own checkout.
+/// The output of `git rev-parse --local-env-vars`, apart from configuration, plus three similar
+/// variables. Inherited from a hook or an alias, any of them would point git at the user's own
+/// checkout.
 const SELECTORS: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -23,7 +24,7 @@ const SELECTORS: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
-/// These would change the meaning of Withy's own calls, or sign its commits with another's name.
+/// These would change the meaning of Withy's own calls, or the metadata of its commits.
 const MODIFIERS: &[&str] = &[
     "GIT_ATTR_SOURCE",
     "GIT_AUTHOR_DATE",
@@ -37,7 +38,7 @@ const MODIFIERS: &[&str] = &[
     "GIT_REFLOG_ACTION",
 ];
 
-/// `inherited` for a program that runs in a tree.
+/// Adapts `inherited` for a program that runs in a tree.
 ///
 /// Automatic maintenance is off in it, so that ending a job never kills a repack of the shared
 /// object store.
@@ -52,14 +53,14 @@ pub fn environment_for_children(inherited: &Environment) -> Environment {
     }
     parameters.push("'gc.auto=0' 'maintenance.auto=false'");
     if withy_os::IS_WINDOWS {
-        // A tree lies deeper than its source.
+        // A tree's path is longer than its source's.
         parameters.push(" 'core.longpaths=true'");
     }
     environment.set(PARAMETERS, parameters);
     environment
 }
 
-/// `inherited` for Withy's own calls.
+/// Adapts `inherited` for Withy's own calls.
 pub(crate) fn environment_for_git(inherited: &Environment) -> Environment {
     let mut environment = environment_for_children(inherited);
     MODIFIERS.iter().for_each(|name| environment.remove(name));

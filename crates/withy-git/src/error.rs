@@ -5,7 +5,7 @@ use withy_os::Interrupted;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call of git gave no answer.
+/// A failed call to git.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -18,7 +18,11 @@ pub enum Error {
     #[error("`git {command}` failed: {message}")]
     Failed { command: String, message: String },
     #[error("`git {command}` {cause}")]
-    Interrupted { command: String, cause: Interrupted },
+    Interrupted {
+        command: String,
+        #[source]
+        cause: Interrupted,
+    },
     #[error("`git {command}` printed something that Withy cannot read")]
     Unreadable { command: &'static str },
     #[error("git cannot read {}: it is a fifo, not a file", .0.display())]

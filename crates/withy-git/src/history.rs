@@ -1,4 +1,4 @@
-//! Questions about commits and the refs that lead to them.
+//! Queries about commits and the refs that reach them.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use withy_os::raw::{self, Bytes};
 use crate::call::records;
 use crate::{Git, Oid, Result};
 
-/// What a commit is made of.
+/// The tree, parents and subject of a commit.
 #[derive(Debug)]
 pub struct Summary {
     pub tree: Oid,
@@ -30,15 +30,15 @@ impl Git {
         })
     }
 
-    /// A commit after `since` up to `until` that has `subject` as a line of its message, if one has.
-    /// It is a pattern.
+    /// Finds a commit in `since..until` whose message has a line that matches the pattern
+    /// `subject`.
     pub fn find_commit(&self, since: &Oid, until: &Oid, subject: &str) -> Result<Option<Oid>> {
         let call = self.call("rev-list -1").arg(format!("--grep=^{subject}$"));
         Ok(Oid::parse(call.args([&format!("{since}..{until}"), "--"]).run()?.trim_ascii()))
     }
 
-    /// The oldest commit up to `until` that has `subject` as a line of its message, and for which
-    /// [`Self::is_on_a_branch`] does not hold.
+    /// Finds the oldest commit up to `until` whose message has a line that matches `subject`, and
+    /// for which [`Self::is_on_a_branch`] is false.
     pub fn find_first_off_branches(
         &self,
         until: &Oid,
@@ -63,8 +63,8 @@ impl Git {
         Ok(output.and_then(|output| Oid::parse(output.trim_ascii())))
     }
 
-    /// What this worktree's own refs, and the reflogs of HEAD and `branches`, point to. This is for
-    /// a repository that keeps them in tables; files can simply be read.
+    /// The objects that this worktree's own refs, and the reflogs of HEAD and `branches`, point to.
+    /// This is for a reftable repository; ref files can be read directly.
     pub fn objects_in_ref_tables(&self, branches: &[&Bytes]) -> Result<Vec<Oid>> {
         let own = [
             "*HEAD",
@@ -81,8 +81,8 @@ impl Git {
         Ok(output.lines().filter_map(Oid::parse).collect())
     }
 
-    /// The newest of `commits` that only a reflog holds: they are not in `tip`, nor in a tag, nor in
-    /// a branch. `own_branch` and the copies below `wip/` on origin do not count as holding one.
+    /// The newest of `commits` that only a reflog reaches: they are not in `tip`, a tag or a
+    /// branch. `own_branch` and the copies below `wip/` on origin do not count as branches.
     pub fn abandoned(
         &self,
         commits: &[Oid],
@@ -102,14 +102,14 @@ impl Git {
             .collect())
     }
 
-    /// The commits after `since` up to `until` that change `path`, oldest first.
+    /// The commits in `since..until` that change `path`, oldest first.
     pub fn commits_changing(&self, since: &Oid, until: &Oid, path: &Path) -> Result<Vec<Oid>> {
         let call =
             self.call("--literal-pathspecs rev-list --reverse").arg(format!("{since}..{until}"));
         Ok(call.arg("--").arg(path).run()?.lines().filter_map(Oid::parse).collect())
     }
 
-    /// The paths at which any commit after `since` up to `until` has new content.
+    /// The paths that any commit in `since..until` adds or modifies.
     pub fn paths_written(&self, since: &Oid, until: &Oid) -> Result<Vec<Bytes>> {
         let commits = self.call("rev-list").args([&format!("{since}..{until}"), "--"]).run()?;
         let call = self
@@ -117,7 +117,7 @@ impl Git {
         Ok(records(&call.input(commits).run()?).map(Bytes::from).collect())
     }
 
-    /// The commits after `since` up to `until`, oldest first, each with its subject.
+    /// The commits in `since..until`, oldest first, each with its subject.
     pub fn subjects(&self, since: &Oid, until: &Oid) -> Result<Vec<(Oid, String)>> {
         let call = self.call("rev-list --reverse --no-commit-header --format=%H:%s");
         let output = call.arg(format!("{since}..{until}")).arg("--").run()?;
@@ -128,18 +128,18 @@ impl Git {
         Ok(output.lines().filter_map(parse).collect())
     }
 
-    /// The folders of the worktrees that are on the full ref name `branch`.
+    /// The directories of the worktrees that are on the full ref name `branch`.
     pub fn worktrees_on(&self, branch: &[u8]) -> Result<Vec<PathBuf>> {
         let output = self.call("worktree list --porcelain -z").run()?;
-        let (mut folder, mut folders) = (&b""[..], Vec::new());
+        let (mut dir, mut dirs) = (&b""[..], Vec::new());
         for record in records(&output) {
             match record.split_once_str(" ") {
-                Some((b"worktree", path)) => folder = path,
-                Some((b"branch", name)) if name == branch => folders.push(raw::path(folder).into()),
+                Some((b"worktree", path)) => dir = path,
+                Some((b"branch", name)) if name == branch => dirs.push(raw::path(dir).into()),
                 _ => {}
             }
         }
-        Ok(folders)
+        Ok(dirs)
     }
 
     /// Puts HEAD on the full ref name `branch`, changing nothing else.
@@ -147,7 +147,7 @@ impl Git {
         self.call("symbolic-ref HEAD").arg(raw::path(branch)).run().map(drop)
     }
 
-    /// Tells the submodule repository at `git_dir` where its files are.
+    /// Sets `core.worktree` in the submodule repository at `git_dir`.
     pub fn set_work_tree(&self, git_dir: &Path, work_tree: &Path) -> Result<()> {
         let git = self.in_folder(Path::new("/"));
         let call = git.call("config --file").arg(git_dir.join("config"));
@@ -162,8 +162,8 @@ impl Git {
     }
 }
 
-/// The last arguments of a `rev-list` that leaves out what tags lead to, and the local and remote
-/// branches that match none of `except`.
+/// The final `rev-list` arguments that exclude all tags, and the local and remote branches that
+/// match none of `except`.
 fn off_branches(except: &[&str]) -> Vec<String> {
     let mut args = vec!["--not".to_owned(), "--tags".into()];
     for (prefix, refs) in [("", "--branches"), ("*/", "--remotes")] {

@@ -8,13 +8,13 @@ use crate::call::line;
 use crate::{Error, Git, Oid, Result};
 
 impl Git {
-    /// Where git looks for the hooks of this checkout.
+    /// The directory in which git looks for this checkout's hooks.
     pub fn hooks_folder(&self) -> Result<PathBuf> {
         let call = self.call_with_hooks("rev-parse --path-format=absolute --git-path hooks");
         Ok(raw::path(line(&call.run()?)).into())
     }
 
-    /// Commits the index. The reflog gives `action` as the reason.
+    /// Commits the index, with `action` as the reason in the reflog.
     pub fn commit_with_hooks(&self, message: &str, action: &str) -> Result<()> {
         let commit = "-c i18n.commitEncoding=UTF-8 commit --quiet --cleanup=whitespace --file=-";
         let call = self.call_with_hooks(commit);

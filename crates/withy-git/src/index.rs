@@ -10,22 +10,22 @@ use withy_os::raw::{self, Bytes};
 use crate::call::{SMALL_WINDOWS, records, terminated};
 use crate::{Entry, Error, Git, IndexFile, Oid, Result};
 
-/// Git compresses a large file even when it only wants its hash, which takes seven times as long.
+/// Git compresses a large file even when it only needs its hash, which takes seven times as long.
 pub(crate) const REFRESH: &str = "-c pack.compression=0 update-index -q --unmerged --refresh";
 
-/// The first git that can take attributes from a tree.
+/// The first git version that can read attributes from a tree.
 const ATTR_SOURCE_SINCE: (u32, u32) = (2, 41);
 
 /// An entry whose working file git has been told not to look at.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HiddenEntry {
     pub path: Bytes,
-    /// It has the skip-worktree flag, as all that is outside a sparse checkout has.
+    /// It has the skip-worktree flag, like every entry outside a sparse checkout.
     pub may_be_absent: bool,
     pub is_assumed_unchanged: bool,
 }
 
-/// A path, and what the index is to hold there.
+/// A path and its new index entry; `None` removes it.
 pub type IndexEdit<'a> = (&'a [u8], Option<&'a Entry>);
 
 impl Git {
@@ -46,12 +46,12 @@ impl Git {
         Ok(hidden.collect())
     }
 
-    /// Makes git look at `paths` again.
+    /// Clears the assume-unchanged and skip-worktree flags of `paths`.
     pub fn reveal(&self, paths: &[&[u8]]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
         }
-        // Their stat data goes. Git has not watched them, and may have missed a racy edit.
+        // Drop their stat data: git has not watched them, and may have missed a racy edit.
         let (wanted, entries): (HashSet<_>, _) =
             (paths.iter().copied().collect(), self.index_entries()?);
         let edits = entries.iter().map(|(path, entry)| (&path[..], Some(entry)));
@@ -61,7 +61,7 @@ impl Git {
         self.update_index("--no-skip-worktree", paths)
     }
 
-    /// Gives `entries` their flags again.
+    /// Sets the flags of `entries` again.
     pub fn hide(&self, entries: &[HiddenEntry]) -> Result<()> {
         let paths = |has_flag: fn(&&HiddenEntry) -> bool| -> Vec<_> {
             entries.iter().filter(has_flag).map(|entry| &entry.path[..]).collect()
@@ -139,49 +139,49 @@ impl Git {
         self.call("read-tree --reset -i").arg(tree.as_str()).run().map(drop)
     }
 
-    /// Writes the entries at `paths` below `folder`, with the filters of a checkout. Git goes on
-    /// without an optional filter that fails; this gives its complaint about the first.
-    pub fn export(&self, paths: &[&[u8]], folder: &Path) -> Result<Option<String>> {
-        self.checkout_index(None, paths, folder)
+    /// Writes the entries at `paths` below `dir`, with the filters of a checkout. Git continues
+    /// when an optional filter fails; this returns its first such error message.
+    pub fn export(&self, paths: &[&[u8]], dir: &Path) -> Result<Option<String>> {
+        self.checkout_index(None, paths, dir)
     }
 
-    /// Like [`Self::export`], by the attributes in `tree`, which the index holds, instead of those
-    /// in the checkout.
+    /// Like [`Self::export`], using the attributes in `tree`, which the index must hold, instead of
+    /// those in the checkout.
     pub fn export_by_attributes_of(
         &self,
         tree: &Oid,
         paths: &[&[u8]],
-        folder: &Path,
+        dir: &Path,
     ) -> Result<Option<String>> {
         if self.is_at_least(ATTR_SOURCE_SINCE)? {
-            return self.checkout_index(Some(tree), paths, folder);
+            return self.checkout_index(Some(tree), paths, dir);
         }
-        // An empty worktree has none, but a filter whose command is a relative path fails in it.
-        self.in_worktree(&self.git_dir()?, folder).export(paths, folder)
+        // An empty worktree has no attributes, but a filter with a relative command fails in it.
+        self.in_worktree(&self.git_dir()?, dir).export(paths, dir)
     }
 
     fn checkout_index(
         &self,
         attributes: Option<&Oid>,
         paths: &[&[u8]],
-        folder: &Path,
+        dir: &Path,
     ) -> Result<Option<String>> {
-        let prefix = [b"--prefix=", raw::bytes(folder), b"/"].concat();
+        let prefix = [b"--prefix=", raw::bytes(dir), b"/"].concat();
         let call = self.call(&format!("{SMALL_WINDOWS} checkout-index -z --stdin"));
         let mut call = call.arg(raw::path(&prefix));
         if let Some(tree) = attributes {
             call = call.env("GIT_ATTR_SOURCE", tree.as_str());
         }
         let output = call.input(terminated(paths.iter().copied())).output()?.success()?;
-        let complaint = output.stderr.lines().find_map(|line| line.strip_prefix(b"error: "));
-        Ok(complaint.map(|line| line.to_str_lossy().into_owned()))
+        let message = output.stderr.lines().find_map(|line| line.strip_prefix(b"error: "));
+        Ok(message.map(|line| line.to_str_lossy().into_owned()))
     }
 }
 
-/// Whether it is plain to see that no entry of the index `file` has a flag that hides it.
+/// Whether the index `file` certainly has no assume-unchanged or skip-worktree entry.
 fn hides_nothing(file: &Path) -> bool {
     let bytes = withy_os::file::read(file).unwrap_or_default();
-    // The file does not say how long its ids are, so this must hold for each way to read it.
+    // The file does not state the length of its ids, so this must hold for both lengths.
     let readings = [20, 32].map(|id_len| IndexFile::parse(&bytes, id_len));
     readings.iter().any(Option::is_some)
         && readings.iter().flatten().all(|index| !index.is_partial && !index.has_hidden)

@@ -9,26 +9,26 @@ use bstr::ByteSlice;
 
 use crate::IndexStat;
 
-const SHORTEST_ENTRY: usize = 64;
+const MIN_ENTRY_BYTES: usize = 64;
 const SUBMODULE: u32 = 0o160_000;
 /// In an entry's flags: two more bytes of flags follow.
 const EXTENDED: u16 = 0x4000;
 const ASSUME_UNCHANGED: u16 = 0x8000;
-/// In those two bytes.
+/// In the extended flags.
 const SKIP_WORKTREE: u16 = 0x4000;
 
-/// What one index file names. The ids are in their binary form.
+/// The contents of an index file. Ids are in binary form.
 #[derive(Debug, Default)]
 pub struct IndexFile<'a> {
-    /// In the file's order, which is by path.
+    /// The entries, sorted by path.
     pub files: Vec<IndexedFile<'a>>,
     /// The cached trees, and the stages of conflicts that have been resolved.
     pub other_objects: Vec<&'a [u8]>,
-    /// The tree that the entries make, if git has noted it.
+    /// The tree that the entries form, if git has cached it.
     pub tree: Option<&'a [u8]>,
-    /// Some of the entries are in another file, or folded into their folders.
+    /// Some entries are in a shared index, or collapsed into sparse directories.
     pub is_partial: bool,
-    /// Git has been told not to look at some working file.
+    /// Some entry has the assume-unchanged or the skip-worktree flag.
     pub(crate) has_hidden: bool,
 }
 
@@ -37,27 +37,27 @@ pub struct IndexedFile<'a> {
     pub path: Cow<'a, [u8]>,
     /// None for a submodule, whose commit is in another repository.
     pub object: Option<&'a [u8]>,
-    /// The file's data when git last knew it to match.
+    /// The file's stat data when git last saw it match.
     pub stat: IndexStat<'a>,
     /// The file need not be there, as outside a sparse checkout.
     pub skips_worktree: bool,
-    /// Where in the index the entry starts.
+    /// The entry's byte offset in the index.
     pub(crate) offset: usize,
 }
 
 impl<'a> IndexFile<'a> {
-    /// Reads versions 2 to 4, with ids of `id_len` bytes. Gives none for a damaged file.
+    /// Reads versions 2 to 4, with ids of `id_len` bytes. Returns `None` for a damaged file.
     pub fn parse(bytes: &'a [u8], id_len: usize) -> Option<Self> {
         let mut input =
             Input(bytes.get(..bytes.len().checked_sub(id_len)?)?.strip_prefix(b"DIRC")?);
         let version = input.number().filter(|version| (2..=4).contains(version))?;
         let mut index = Self::default();
         let count = usize::try_from(input.number()?).ok()?;
-        index.files.reserve(count.min(bytes.len() / SHORTEST_ENTRY));
+        index.files.reserve(count.min(bytes.len() / MIN_ENTRY_BYTES));
         for _ in 0..count {
             let before = input.0.len();
             let stat = IndexStat(input.take(40)?.try_into().ok()?);
-            let object = Some(input.take(id_len)?).filter(|_| stat.mode() != SUBMODULE);
+            let object = (stat.mode() != SUBMODULE).then_some(input.take(id_len)?);
             let flags = input.flags()?;
             let skips_worktree = flags & EXTENDED != 0 && input.flags()? & SKIP_WORKTREE != 0;
             index.has_hidden |= skips_worktree || flags & ASSUME_UNCHANGED != 0;
@@ -87,7 +87,7 @@ impl<'a> IndexFile<'a> {
         Some(index)
     }
 
-    /// Every object that it names.
+    /// Every object that the index refers to.
     pub fn objects(&self) -> impl Iterator<Item = &'a [u8]> {
         self.files.iter().filter_map(|file| file.object).chain(self.other_objects.iter().copied())
     }

@@ -1,4 +1,4 @@
-//! An index path by path, with conflict stages and flags.
+//! Reading and writing an index by path, with conflict stages and flags.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +9,14 @@ use withy_os::raw::Bytes;
 use crate::call::{records, terminated};
 use crate::{Entry, Error, Git, HiddenEntry, Result};
 
-/// What an index holds: one row for each path, or several for one with a conflict.
+/// The contents of an index: one row per path, or several for a conflict.
 pub type IndexRows = BTreeMap<Bytes, Vec<IndexRow>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IndexRow {
     pub entry: Entry,
     stage: char,
-    /// As `git ls-files -v` has it.
+    /// The tag that `git ls-files -v` prints.
     tag: char,
 }
 
@@ -41,7 +41,7 @@ impl Git {
         Ok(rows)
     }
 
-    /// Gives each path of `rows` exactly these rows, which may be none.
+    /// Replaces the rows of each path in `rows`. An empty list removes the path.
     pub fn set_index_rows(&self, rows: &IndexRows) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
@@ -63,7 +63,7 @@ impl Git {
         self.hide(&hidden)
     }
 
-    /// The files that are only meant to be added. Their rows are like those of empty files.
+    /// The paths with the intent-to-add flag. Their rows look like those of empty files.
     pub fn intended(&self) -> Result<Vec<Bytes>> {
         let call = self.call("diff-files --ita-invisible-in-index --diff-filter=A --name-only -z");
         Ok(records(&call.run()?).map(Bytes::from).collect())

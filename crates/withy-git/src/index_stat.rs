@@ -1,4 +1,4 @@
-//! The stat data in an index, by which git knows a file to be unchanged without reading it.
+//! The stat data in an index, which lets git skip reading unchanged files.
 
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
@@ -22,12 +22,12 @@ impl IndexStat<'_> {
         Time { seconds: self.field(2).into(), nanos: self.field(3) }
     }
 
-    /// Git also writes zero to say that it does not know.
+    /// The file's size. Git also writes zero to mean "unknown".
     pub fn size(self) -> u32 {
         self.field(SIZE)
     }
 
-    /// Whether `stat` is of the very file that git saw, untouched since.
+    /// Whether `stat` describes the same file that git saw, unchanged.
     pub fn matches(self, stat: &Stat) -> bool {
         let mode = match stat.kind {
             Kind::Link => 0o120_000,
@@ -49,17 +49,17 @@ impl IndexStat<'_> {
     }
 }
 
-/// What becomes of the stat data of an entry.
+/// How to update the stat data of an entry.
 #[derive(Debug, Clone, Copy)]
 pub enum Restamp {
     Keep,
-    /// That of a file which is known to hold what the entry says.
+    /// Use the stat data of a file that is known to match the entry.
     To(Stat),
-    /// Git is to read the file.
+    /// Make git read the file.
     Unknown,
 }
 
-/// The index `bytes` with new stat data. Gives none for an index that is damaged or partial.
+/// Returns the index `bytes` with new stat data, or `None` if the index is damaged or partial.
 pub fn restamp(
     bytes: &[u8],
     id_len: usize,

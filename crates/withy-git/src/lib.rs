@@ -1,4 +1,4 @@
-//! Typed calls of the `git` program. No other crate spawns it.
+//! Typed calls to the `git` program. No other crate spawns it.
 //!
 //! Git does the work, so filters, LFS and partial clones behave as users know them. Each call
 //! drops the inherited variables that select a repository, runs no hook or file system monitor,

@@ -1,4 +1,4 @@
-//! Finding conflict markers by the start of their label, which must be plain in a regular expression.
+//! Finding conflict markers by a prefix of their label, which must have no regex metacharacters.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use crate::{Entry, Git, Oid, Result, TreeChange};
 /// Counts the markers in what is written to it.
 struct Counter {
     markers: [String; 2],
-    /// The end of what came so far, too short to hold a whole marker.
+    /// The tail of the input so far, too short to hold a whole marker.
     window: Vec<u8>,
     count: usize,
 }
@@ -37,7 +37,7 @@ impl Git {
         Ok(found)
     }
 
-    /// Those of the tracked `paths` that have a marker: in `tree`, or on the disk.
+    /// The tracked `paths` that contain a marker: in `tree`, or else on disk.
     pub fn files_with_markers(
         &self,
         label: &str,
@@ -46,7 +46,7 @@ impl Git {
     ) -> Result<Vec<Bytes>> {
         let prefix = tree.map(|tree| format!("{tree}:")).unwrap_or_default();
         let mut found = Vec::new();
-        // A command line has only so much room.
+        // The length of a command line is limited.
         for paths in paths.chunks(100) {
             let call = self.call("--literal-pathspecs grep --no-color --no-textconv -l -z -E -e");
             let call = call.arg(pattern(label)).args(tree.map(Oid::as_str)).arg("--");

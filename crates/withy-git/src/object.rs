@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
 use crate::call::{line, records};
-use crate::conflict::unmoved;
+use crate::conflict::original_path;
 use crate::{Error, Git, Result};
 
 /// The full id of an object, SHA-1 or SHA-256.
@@ -20,7 +20,7 @@ use crate::{Error, Git, Result};
 pub struct Oid(String);
 
 impl Oid {
-    /// Reads an id. The one of all zeros, by which git means "nothing", gives none.
+    /// Parses an id. Returns `None` for the all-zero id, which git uses for "nothing".
     pub fn parse(hex: &[u8]) -> Option<Self> {
         let is_id = matches!(hex.len(), 40 | 64)
             && hex.iter().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
@@ -42,7 +42,7 @@ impl Oid {
         pairs.iter().map(|&[high, low]| value(high) << 4 | value(low)).collect()
     }
 
-    /// Stands where a commit is wanted and there is none. It is the id of the empty tree.
+    /// A placeholder for a missing commit: the id of the empty tree.
     pub fn stand_in() -> Self {
         Self("4b825dc642cb6eb9a060e54bf8d69288fbee4904".into())
     }
@@ -56,7 +56,7 @@ impl Oid {
         &self.0
     }
 
-    /// Enough of it for a person.
+    /// The abbreviated id, for display.
     pub fn short(&self) -> &str {
         &self.0[..10]
     }
@@ -87,7 +87,7 @@ pub struct Resolved {
     pub tree: Oid,
 }
 
-/// What a tree or an index holds at a path.
+/// The mode and object of a path in a tree or an index.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub mode: u32,
@@ -95,7 +95,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Reads git's two fields, which are zeros where there is no entry.
+    /// Parses git's mode and id fields, which are zeros where there is no entry.
     pub(crate) fn parse(mode: &[u8], oid: &[u8]) -> Option<Self> {
         Some(Self {
             mode: u32::from_str_radix(mode.to_str().ok()?, 8).ok()?,
@@ -120,7 +120,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// For commits that are nobody's work.
+    /// The identity for Withy's internal commits.
     pub fn withy() -> Self {
         Self { name: b"Withy"[..].into(), email: Bytes::default() }
     }
@@ -145,7 +145,7 @@ impl Git {
         Ok(both.map(|(name, email)| Identity { name, email }))
     }
 
-    /// Makes an unsigned commit that no ref points to yet.
+    /// Creates an unsigned commit that no ref points to yet.
     pub fn commit_tree(
         &self,
         tree: &Oid,
@@ -166,7 +166,7 @@ impl Git {
         Oid::from_output(&call.run()?, "commit-tree")
     }
 
-    /// Makes a commit for Withy's own bookkeeping, which never enters the user's history.
+    /// Creates a commit for Withy's own bookkeeping, which never enters the user's history.
     pub fn internal_commit(&self, tree: &Oid, parents: &[&Oid]) -> Result<Oid> {
         self.commit_tree(tree, parents, "Kept by Withy", &Identity::withy())
     }
@@ -182,7 +182,7 @@ impl Git {
         Ok(tree)
     }
 
-    /// Spares [`Self::tree_of`] a call for this commit, until it is asked about another.
+    /// Caches the tree of one commit, which saves [`Self::tree_of`] a call.
     pub fn remember(&self, resolved: Resolved) {
         *self.last_resolved() = Some(resolved);
     }
@@ -208,7 +208,8 @@ impl Git {
         let call = self.call("merge-tree --write-tree --name-only --no-messages -z");
         let output = call.args([ours.as_str(), theirs.as_str()]).output()?;
         if output.is_no() && !output.stdout.is_empty() {
-            let paths = records(&output.stdout).skip(1).map(|path| unmoved(path, ours, theirs));
+            let paths =
+                records(&output.stdout).skip(1).map(|path| original_path(path, ours, theirs));
             return Ok(Merge::Conflicts(paths.collect()));
         }
         let stdout = output.success()?.stdout;
@@ -216,7 +217,7 @@ impl Git {
             .map(Merge::Clean)
     }
 
-    /// Brings the changes from the tree `base` to the tree `theirs` into the tree `ours`.
+    /// Applies the changes between the trees `base` and `theirs` to the tree `ours`.
     pub fn merge_trees(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Merge> {
         if ours == base || ours == theirs {
             return Ok(Merge::Clean(theirs.clone()));

@@ -1,4 +1,4 @@
-//! Keeping objects that no ref may lead to, because `git push --mirror` would publish them.
+//! Keeping objects without a ref, because `git push --mirror` would publish a ref.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -20,11 +20,11 @@ impl Git {
             let after = |fields: &[u8]| Oid::parse(fields.split_str(" ").nth(3)?);
             found.extend(records(&output).step_by(2).filter_map(after).chain([new.clone()]));
         }
-        // A partial clone has left some on its remote.
+        // A partial clone may not have fetched them all.
         self.present(&Vec::from_iter(found))
     }
 
-    /// The commits, trees and blobs that `until` leads to, and `since` does not.
+    /// The commits, trees and blobs that `until` reaches, and `since` does not.
     pub fn objects_between(&self, since: &Oid, until: &Oid) -> Result<Vec<Oid>> {
         let call = self.call("rev-list --objects --no-object-names --missing=allow-any");
         let output = call.args([&format!("{since}..{until}"), "--"]).run()?;
@@ -34,26 +34,25 @@ impl Git {
     /// Puts `objects` into a pack of the repository at `common_dir` that `git gc` leaves alone,
     /// until [`Self::release_packs`] is called for `owner`.
     pub fn keep_pack(&self, common_dir: &Path, owner: &str, objects: &[Oid]) -> Result<()> {
-        let folder = common_dir.join("objects/pack");
-        let call =
-            self.call(&format!("{SMALL_WINDOWS} pack-objects --quiet")).arg(folder.join(owner));
+        let dir = common_dir.join("objects/pack");
+        let call = self.call(&format!("{SMALL_WINDOWS} pack-objects --quiet")).arg(dir.join(owner));
         let output = call.input(revisions(objects, &[])).run()?;
         // With `pack.packSizeLimit` there may be several.
         line(&output).lines().try_for_each(|hash| {
-            let place = folder.join(format!("{owner}-{}.keep", hash.as_bstr()));
+            let place = dir.join(format!("{owner}-{}.keep", hash.as_bstr()));
             withy_os::file::write(&place, "kept by Withy\n")
                 .map_err(|source| Error::Io { place, source })
         })
     }
 
-    /// Makes ordinary packs of those that were kept for `owner`. They stay, since git may have
-    /// found an object there and written no copy of it.
+    /// Turns the packs that were kept for `owner` into ordinary packs. They are not deleted,
+    /// because git may have found an object there and written no other copy.
     pub fn release_packs(common_dir: &Path, owner: &str) -> Result<()> {
         let (place, prefix) = (common_dir.join("objects/pack"), format!("{owner}-"));
-        let release = |folder: Dir| {
-            let mut names = folder.names()?;
+        let release = |dir: Dir| {
+            let mut names = dir.names()?;
             names.retain(|name| name.starts_with(prefix.as_bytes()) && name.ends_with(b".keep"));
-            names.iter().try_for_each(|name| folder.remove_file(name))
+            names.iter().try_for_each(|name| dir.remove_file(name))
         };
         match Dir::open(&place).and_then(release) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),

@@ -1,4 +1,4 @@
-//! What a checkout's ignore rules and attributes say about paths.
+//! Matching paths against a checkout's ignore rules and attributes.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,7 +9,7 @@ use crate::call::{records, terminated};
 use crate::{Git, Result};
 
 impl Git {
-    /// Those of `paths` that match the ignore rules, tracked or not.
+    /// The `paths` that match the ignore rules, tracked or not.
     pub fn ignored<'a>(&self, paths: impl Iterator<Item = &'a Bytes>) -> Result<HashSet<Bytes>> {
         // The prefix keeps a name that starts with `:` from being read as pathspec magic.
         let input: Vec<u8> = paths.flat_map(|path| [b"./", &path[..], b"\0"].concat()).collect();
@@ -21,8 +21,8 @@ impl Git {
         Ok(records(&output).filter_map(|path| path.strip_prefix(b"./")).map(Bytes::from).collect())
     }
 
-    /// The untracked files that the ignore patterns in the file `patterns` match. A folder stands
-    /// for all that is in it.
+    /// The untracked files that match the ignore patterns in the file `patterns`. A matching
+    /// directory is listed without its contents.
     pub fn untracked_matching(&self, patterns: &Path) -> Result<Vec<Bytes>> {
         let call = self.call("ls-files -z --others --ignored --directory --exclude-from");
         let output = call.arg(patterns).run()?;
@@ -40,7 +40,7 @@ impl Git {
         Ok(records(&self.call("ls-files -z --").args(excluded).run()?).next().map(Bytes::from))
     }
 
-    /// Those of `paths` whose content Git LFS would keep out of the object store.
+    /// The `paths` whose content Git LFS would keep out of the object store.
     pub fn in_lfs(&self, paths: &[Bytes]) -> Result<HashSet<Bytes>> {
         if paths.is_empty() || !self.config()?.filters().any(|name| name == b"lfs") {
             return Ok(HashSet::new());
@@ -52,7 +52,7 @@ impl Git {
         Ok(in_lfs.map(|&[path, ..]| path.into()).collect())
     }
 
-    /// The tracked files that a checkout changes in nothing but, perhaps, their line ends.
+    /// The tracked files that a checkout writes unchanged, except perhaps for line endings.
     pub fn unfiltered_files(&self) -> Result<HashSet<Bytes>> {
         let call = self.call("ls-files -z --").arg(":(attr:!filter !ident !working-tree-encoding)");
         Ok(records(&call.run()?).map(Bytes::from).collect())

@@ -1,8 +1,8 @@
 //! Reading refs straight from their files; see gitrepository-layout(5).
 //!
-//! This takes a hundredth of the time of starting git. It gives no answer for anything unusual,
-//! such as ref tables, links, or a branch that is symbolic. It reads no object, so unlike git it
-//! does not notice a ref to one that is missing: believe only commits that are known to be there.
+//! This takes a hundredth of the time of starting git. It returns `None` for anything unusual, such
+//! as reftable, links, or a symbolic branch. It reads no objects, so unlike git it does not notice
+//! a ref to a missing one: trust only commits that are known to exist.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -13,9 +13,9 @@ use withy_os::{Dir, Kind};
 
 use crate::{Head, Oid};
 
-/// Git searches a longer list of packed refs faster than this reads it.
-const MOST_BYTES: u64 = 1 << 20;
-const MOST_DEPTH: usize = 16;
+/// Git searches a larger `packed-refs` faster than this reads it.
+const MAX_BYTES: u64 = 1 << 20;
+const MAX_DEPTH: usize = 16;
 
 /// The refs of one checkout.
 #[derive(Debug)]
@@ -34,7 +34,7 @@ impl RefFiles {
     pub fn open(git_dir: &Path, common_dir: &Path) -> Option<Self> {
         let text = read(&Dir::open(git_dir).ok()?, b"HEAD").ok()?;
         let text = text.strip_suffix('\n')?;
-        // Where refs are kept in another way, this file names a branch that cannot exist.
+        // With another ref format, this file names a branch that cannot exist.
         let head = match text.strip_prefix("ref: ") {
             Some(name) if name.starts_with("refs/heads/") && is_plain(name) => {
                 Target::Branch(name.into())
@@ -44,7 +44,7 @@ impl RefFiles {
         Some(Self { common: Dir::open(common_dir).ok()?, head })
     }
 
-    /// What [`Git::head`](crate::Git::head) gives.
+    /// The same result as [`Git::head`](crate::Git::head).
     pub fn head(&self) -> Option<Head> {
         Some(match &self.head {
             Target::Commit(commit) => Head { branch: None, commit: Some(commit.clone()) },
@@ -55,18 +55,17 @@ impl RefFiles {
         })
     }
 
-    /// What [`Git::refs_of`](crate::Git::refs_of) gives, for refs that all worktrees share.
+    /// The same result as [`Git::refs_of`](crate::Git::refs_of), for refs that all worktrees share.
     pub fn refs_of(&self, prefixes: &[&str]) -> Option<BTreeMap<String, Oid>> {
         let mut refs = BTreeMap::new();
         // In this order, because git packs a ref before it deletes its file.
         for prefix in prefixes {
-            let mut folder = self.common.descend(b"").ok()?;
+            let mut dir = self.common.descend(b"").ok()?;
             let (above, _) = prefix.rsplit_once('/')?;
             let mut parts = above.split('/').map(str::as_bytes);
-            let missing =
-                parts.try_for_each(|part| folder.open_dir(part).map(|next| folder = next));
+            let missing = parts.try_for_each(|part| dir.open_dir(part).map(|next| dir = next));
             match missing {
-                Ok(()) => gather(&folder, prefix, &mut refs)?,
+                Ok(()) => collect_loose(&dir, prefix, &mut refs)?,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(_) => return None,
             }
@@ -79,43 +78,45 @@ impl RefFiles {
             let (oid, name) = line.split_once(' ')?;
             let mut rests = prefixes.iter().filter_map(|prefix| name.strip_prefix(prefix));
             if rests.any(|rest| rest.is_empty() || rest.starts_with('/')) {
-                let oid = Oid::parse(oid.as_bytes()).filter(|_| is_plain(name))?;
-                refs.entry(name.into()).or_insert(oid);
+                if !is_plain(name) {
+                    return None;
+                }
+                refs.entry(name.into()).or_insert(Oid::parse(oid.as_bytes())?);
             }
         }
         Some(refs)
     }
 }
 
-/// Adds the loose ref `name`, whose last part is in `folder`, or else those below it.
-fn gather(folder: &Dir, name: &str, refs: &mut BTreeMap<String, Oid>) -> Option<()> {
+/// Adds the loose ref `name`, whose last component is in `dir`, or else the refs below it.
+fn collect_loose(dir: &Dir, name: &str, refs: &mut BTreeMap<String, Oid>) -> Option<()> {
     let (_, last) = name.rsplit_once('/')?;
-    if !is_plain(name) || name.split('/').count() > MOST_DEPTH {
+    if !is_plain(name) || name.split('/').count() > MAX_DEPTH {
         return None;
     }
-    match folder.stat(last.as_bytes()).ok()?.map(|stat| stat.kind) {
+    match dir.stat(last.as_bytes()).ok()?.map(|stat| stat.kind) {
         None => {}
         Some(Kind::Dir) => {
-            let folder = folder.open_dir(last.as_bytes()).ok()?;
-            for inner in folder.names().ok()?.iter().filter(|inner| !inner.ends_with(b".lock")) {
-                gather(&folder, &format!("{name}/{}", inner.to_str().ok()?), refs)?;
+            let dir = dir.open_dir(last.as_bytes()).ok()?;
+            for inner in dir.names().ok()?.iter().filter(|inner| !inner.ends_with(b".lock")) {
+                collect_loose(&dir, &format!("{name}/{}", inner.to_str().ok()?), refs)?;
             }
         }
         Some(_) => {
-            let text = read(folder, last.as_bytes()).ok()?;
+            let text = read(dir, last.as_bytes()).ok()?;
             refs.insert(name.into(), Oid::parse(text.strip_suffix('\n')?.as_bytes())?);
         }
     }
     Some(())
 }
 
-/// The whole of a small text file that is no link.
-fn read(folder: &Dir, name: &[u8]) -> io::Result<String> {
-    let file = folder.open_file(name)?;
-    if file.metadata()?.len() > MOST_BYTES {
+/// Reads a small text file, without following a link.
+fn read(dir: &Dir, name: &[u8]) -> io::Result<String> {
+    let file = dir.open_file(name)?;
+    if file.metadata()?.len() > MAX_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    io::read_to_string(file.take(MOST_BYTES))
+    io::read_to_string(file.take(MAX_BYTES))
 }
 
 /// A stricter test than that of git-check-ref-format(1).

@@ -15,7 +15,7 @@ pub enum RefFormat {
 }
 
 impl RefFormat {
-    /// That of a repository's or a worktree's git directory.
+    /// The ref format of a repository's or a worktree's git directory.
     pub fn of(git_dir: &Path) -> Self {
         if git_dir.join("reftable").is_dir() { Self::Tables } else { Self::Files }
     }
@@ -29,17 +29,18 @@ impl RefFormat {
 }
 
 impl Git {
-    /// The place of this repository's refs, if that is not its git directory.
+    /// The location of this repository's refs, if they are outside its git directory.
     pub fn outside_ref_storage(&self) -> Result<Option<Bytes>> {
         let storage = self.call("config --local --get extensions.refStorage").ask()?;
         Ok(storage.and_then(|uri| Some(uri.trim_ascii_end().split_once_str("://")?.1.into())))
     }
 
-    /// Gives the refs and reflogs in `admin` the format of `common_dir`, whose ids are as long as
-    /// `sample`. `admin` must be a worktree's git directory that is not registered yet; after an
-    /// error it is of no use.
+    /// Converts the refs and reflogs in `admin` to the format of `common_dir`, whose ids are as
+    /// long as `sample`. `admin` must be a worktree's git directory that is not registered yet;
+    /// after an error it is unusable.
     ///
-    /// Git migrates no repository that has worktrees, so this one poses as a repository of its own.
+    /// Git refuses to migrate a repository with worktrees, so `admin` poses as a separate
+    /// repository.
     pub fn adopt_ref_format(&self, admin: &Path, common_dir: &Path, sample: &Oid) -> Result<()> {
         let (old, new) = (RefFormat::of(admin), RefFormat::of(common_dir));
         if old == new {

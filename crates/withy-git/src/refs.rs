@@ -7,7 +7,7 @@ use withy_os::raw::{self, Bytes};
 use crate::call::line;
 use crate::{Git, Oid, Result};
 
-/// Where a checkout stands.
+/// The HEAD of a checkout.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
     /// The full name of its branch; none if it is detached.
@@ -37,14 +37,14 @@ impl Git {
         Ok(Head { branch, commit: self.resolve_commit("HEAD")? })
     }
 
-    /// The branch that the HEAD of `remote` was on when this repository last asked.
+    /// The branch that the HEAD of `remote` pointed to when it was last fetched.
     pub fn default_branch(&self, remote: &str) -> Result<Option<String>> {
-        let folder = format!("refs/remotes/{remote}/");
-        let name = self.call("symbolic-ref --quiet").arg(format!("{folder}HEAD")).ask()?;
-        Ok(name.and_then(|name| line(&name).to_str_lossy().strip_prefix(&folder).map(Into::into)))
+        let dir = format!("refs/remotes/{remote}/");
+        let name = self.call("symbolic-ref --quiet").arg(format!("{dir}HEAD")).ask()?;
+        Ok(name.and_then(|name| line(&name).to_str_lossy().strip_prefix(&dir).map(Into::into)))
     }
 
-    /// Whether a branch can be called `name`.
+    /// Whether `name` is a valid branch name.
     pub fn is_branch_name(&self, name: &str) -> Result<bool> {
         // These pass as ref names, but `git branch` refuses them.
         if name == "HEAD" || name.starts_with('-') {
@@ -53,7 +53,7 @@ impl Git {
         Ok(self.call("check-ref-format").arg(format!("refs/heads/{name}")).ask()?.is_some())
     }
 
-    /// The refs that are `prefix` or lie below it, by full name.
+    /// The refs at or below `prefix`, by full name.
     pub fn refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
         self.refs_of(&[prefix])
     }
@@ -78,8 +78,8 @@ impl Git {
             .collect())
     }
 
-    /// Moves the ref `name` from `old` to `new`, and fails if it is not at `old`. None stands for a
-    /// ref that does not exist.
+    /// Moves the ref `name` from `old` to `new`, and fails if it is not at `old`. `None` means that
+    /// the ref does not exist.
     pub fn move_ref(
         &self,
         name: &[u8],
@@ -113,7 +113,7 @@ impl Git {
         self.call("update-ref --no-deref -d").arg(name).run().map(drop)
     }
 
-    /// Deletes Withy's own refs that are `prefix` or lie below it.
+    /// Deletes Withy's own refs at or below `prefix`.
     pub fn unpin(&self, prefix: &str) -> Result<()> {
         let refs = self.refs(prefix)?;
         if refs.is_empty() {
@@ -124,7 +124,7 @@ impl Git {
         self.call("update-ref --no-deref --stdin").input(script).run().map(drop)
     }
 
-    /// The reason that the reflog gives for the last move of HEAD.
+    /// The message of the newest entry in HEAD's reflog.
     pub fn last_move(&self) -> Result<String> {
         let output = self.call("log --no-show-signature -g -1 --format=%gs HEAD --").run()?;
         Ok(output.trim_ascii().to_str_lossy().into_owned())

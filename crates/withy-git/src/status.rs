@@ -6,12 +6,12 @@ use withy_os::raw::Bytes;
 use crate::call::records;
 use crate::{Entry, Error, Git, Head, Oid, Result};
 
-/// The answer of `git status`, whatever the user's settings for it are.
+/// The result of `git status`, independent of the user's settings for it.
 #[derive(Debug, Clone)]
 pub struct Status {
     pub head: Head,
     pub dirty: Vec<Dirty>,
-    /// Git's complaint about a file or folder that it could not read, and so left out.
+    /// Git's message about a file or directory that it could not read, and so left out.
     pub blind_spot: Option<String>,
 }
 
@@ -26,7 +26,7 @@ pub struct Dirty {
     pub has_work_inside: bool,
 }
 
-/// How a working file stands to the index.
+/// How a working file differs from the index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Worktree {
     Same,
@@ -34,7 +34,7 @@ pub enum Worktree {
     Deleted,
     Unmerged,
     Untracked,
-    /// An untracked folder with a repository of its own.
+    /// An untracked directory with a repository of its own.
     Repository,
 }
 
@@ -43,12 +43,12 @@ impl Git {
         let call = self.call("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames");
         let call = call.args(["--untracked-files=all", "--ignore-submodules=none"]);
         let output = call.output()?.success()?;
-        let complains = |line: &&[u8]| {
+        let is_read_error = |line: &&[u8]| {
             line.contains_str("could not open directory") || line.ends_with(b"Permission denied")
         };
         // A global ignore or attributes file that cannot be read hides nothing.
-        let mut complaints = output.stderr.lines().filter(complains);
-        let blind_spot = complaints.find(|line| !line.contains_str("unable to access '/"));
+        let mut read_errors = output.stderr.lines().filter(is_read_error);
+        let blind_spot = read_errors.find(|line| !line.contains_str("unable to access '/"));
         let mut status = parse(&output.stdout).ok_or(Error::Unreadable { command: "status" })?;
         status.blind_spot = blind_spot.map(|line| line.to_str_lossy().into_owned());
         Ok(status)
@@ -76,7 +76,7 @@ fn parse(output: &[u8]) -> Option<Status> {
                 _ => {}
             },
             (b"?", path) => dirty.push(match path.strip_suffix(b"/") {
-                Some(folder) => plain(folder, Worktree::Repository),
+                Some(dir) => plain(dir, Worktree::Repository),
                 None => plain(path, Worktree::Untracked),
             }),
             (b"u", fields) => {

@@ -1,4 +1,4 @@
-//! Making a submodule from a copy of it that is on this machine.
+//! Creating a submodule from a local copy of it.
 
 use std::path::Path;
 
@@ -16,8 +16,8 @@ pub struct Submodule {
 }
 
 impl Git {
-    /// The submodules that the `.gitmodules` at `file` names. It leaves out, as git does, those
-    /// whose name would lead out of the folder of submodule stores.
+    /// The submodules in the `.gitmodules` at `file`. Like git, it skips those whose name would
+    /// escape the `modules` directory.
     pub fn submodules(&self, file: &Path) -> Result<Vec<Submodule>> {
         let submodule = |(key, path): (&Bytes, &Bytes)| {
             let name = key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?;
@@ -28,8 +28,9 @@ impl Git {
         Ok(self.config_in(file)?.entries().filter_map(submodule).collect())
     }
 
-    /// Makes the repository `git_dir` for the empty folder `work_tree`, with the objects and the
-    /// origin of `original`, and checks `commit` out. Only a partial clone may need the network.
+    /// Creates the repository `git_dir` for the empty directory `work_tree`, with the objects and
+    /// the origin of `original`, and checks out `commit`. Only a partial clone may need the
+    /// network.
     pub fn copy_repository(
         &self,
         original: &Path,
@@ -37,7 +38,7 @@ impl Git {
         work_tree: &Path,
         commit: &Oid,
     ) -> Result<()> {
-        // The place is the user's own repository, not an address that a repository has named.
+        // The path is the user's own repository, not a URL that a repository supplied.
         let local = "-c protocol.file.allow=always";
         let options = "--quiet --no-checkout --no-reject-shallow --origin origin";
         let clone = format!("{local} clone {options} --separate-git-dir");
@@ -53,15 +54,16 @@ impl Git {
         ["remote.origin.promisor", "remote.origin.partialclonefilter"]
             .into_iter()
             .try_for_each(adopt)?;
-        // A clone takes the original's own branches for those of origin. Of a shallow one, it has
-        // only what those lead to.
+        // A clone treats the original's own branches as origin's. From a shallow original, it gets
+        // only what those branches reach.
         copy.call("remote set-head origin --delete").output()?;
         copy.call(&format!("{local} fetch --quiet --prune --no-tags --no-write-fetch-head"))
             .args(["--update-shallow", "--no-recurse-submodules", "--refmap=", "origin"])
             .args(["+refs/remotes/origin/*:refs/remotes/origin/*", commit.as_str()])
             .run()?;
         copy.pin("HEAD", commit)?;
-        // LFS files come from the original, but what a partial clone lacks must come from its remote.
+        // LFS files come from the original, but what a partial clone lacks must come from its
+        // remote.
         if config.is_partial_clone() {
             adopt("remote.origin.url")?;
         }
@@ -75,13 +77,13 @@ impl Git {
         adopt("remote.origin.url")
     }
 
-    /// The commits that any ref or reflog holds, and no branch of a remote.
+    /// The commits that a ref or reflog reaches, and no remote-tracking branch does.
     pub fn unpushed(&self) -> Result<Vec<String>> {
         let output = self.call("rev-list --all --reflog --not --remotes").run()?;
         Ok(output.lines().map(|oid| oid.to_str_lossy().into_owned()).collect())
     }
 
-    /// Sets a key in the config of a repository that Withy has made.
+    /// Sets a key in the config of a repository that Withy created.
     pub fn set_config(&self, key: &[u8], value: &[u8]) -> Result<()> {
         self.call("config --local --").args([key, value].map(raw::path)).run().map(drop)
     }

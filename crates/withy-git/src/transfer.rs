@@ -7,13 +7,12 @@ use bstr::ByteSlice;
 
 use crate::{Error, Git, Oid, Result};
 
-/// So many of the newest commits are all landmarks, and of the older ones, one in so many.
+/// A history sample has all of this many newest commits, and one in `SPACING` of the older ones.
 const DENSE: usize = 256;
 const SPACING: usize = 64;
 
 impl Git {
-    /// Commits in the history of `commit`, newest first, by which to find out what another
-    /// repository lacks.
+    /// Samples the history of `commit`, newest first, to find out what another repository lacks.
     pub fn landmarks(&self, commit: &Oid) -> Result<Vec<Oid>> {
         let output =
             self.call("rev-list --max-count=100000").args([commit.as_str(), "--"]).run()?;
@@ -23,13 +22,13 @@ impl Git {
         Ok(chosen.filter_map(|(_, line)| Oid::parse(line)).collect())
     }
 
-    /// Those of `objects` that are here.
+    /// The `objects` that exist in this repository.
     pub fn present(&self, objects: &[Oid]) -> Result<Vec<Oid>> {
         let names: Vec<_> = objects.iter().map(Oid::as_str).collect();
         Ok(self.look_up(&names)?.into_iter().flatten().map(|object| object.oid).collect())
     }
 
-    /// Writes a bundle of all that `commit` needs and the commits `known` lack.
+    /// Writes a bundle of every object that `commit` reaches and the commits `known` do not.
     ///
     /// `git bundle create` takes only refs, and its prerequisites would have to be on a ref of the
     /// receiver. So the header of gitformat-bundle(5) is written here, without any.
@@ -42,12 +41,12 @@ impl Git {
         call.input(format!("{commit}\n{known}")).stream(sink)?.success().map(drop)
     }
 
-    /// Takes in the objects of the bundle `file`. No ref changes.
+    /// Imports the objects of the bundle `file`. No ref changes.
     pub fn unbundle(&self, file: &Path) -> Result<()> {
         self.call("bundle unbundle").arg(file).run().map(drop)
     }
 
-    /// Fails unless all that `commit` needs is here, as a fetch checks it.
+    /// Fails unless every object that `commit` reaches exists, like the check after a fetch.
     pub fn require_whole(&self, commit: &Oid) -> Result<()> {
         let call = self.call("rev-list --objects --quiet").arg(commit.as_str());
         call.args(["--not", "--all", "--"]).run().map(drop)

@@ -1,11 +1,11 @@
-//! Making worktrees, and what is going on in one.
+//! Creating worktrees, and detecting an unfinished operation in one.
 
 use std::path::Path;
 use std::{fmt, io};
 
 use crate::{Error, Git, Oid, Result};
 
-/// Something that git has begun in a checkout and not finished.
+/// An unfinished git operation in a checkout, such as a rebase.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Operation(&'static str);
 
@@ -16,7 +16,7 @@ impl fmt::Display for Operation {
 }
 
 impl Git {
-    /// Points Withy's own ref `pin` at `commit`, and makes the new `branch` there, with no upstream.
+    /// Points Withy's own ref `pin` at `commit`, and creates `branch` there, with no upstream.
     /// `worktree add -b` would start another git for that.
     pub fn pin_and_branch(&self, pin: &str, branch: Option<&str>, commit: &Oid) -> Result<()> {
         let create = branch.map(|branch| format!("create refs/heads/{branch} {commit}\n"));
@@ -42,7 +42,7 @@ impl Git {
         call.run().map(drop)
     }
 
-    /// The operation under way in the checkout whose git directory is `git_dir`.
+    /// The operation in progress in the checkout whose git directory is `git_dir`.
     pub fn operation(&self, git_dir: &Path) -> Result<Option<Operation>> {
         let exists = |name: &str| match git_dir.join(name).symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),

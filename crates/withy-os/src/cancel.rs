@@ -1,18 +1,18 @@
-//! Stopping work that waits: on request, on a signal, or at a deadline.
+//! Cancelling work: on request, on a signal, or at a deadline.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-/// Tells waiting code to give up. Clones share one flag.
+/// A cancellation flag with an optional deadline. Clones share the flag.
 #[derive(Debug, Clone, Default)]
 pub struct Cancel {
     flag: Arc<AtomicBool>,
     deadline: Option<Instant>,
 }
 
-/// Why waiting code gave up.
+/// Why work was interrupted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Interrupted {
     Cancelled,
@@ -51,7 +51,7 @@ impl Cancel {
         }
     }
 
-    /// Repeats `attempt` until it gives a value: often at first, then five times a second.
+    /// Repeats `attempt` until it returns a value: often at first, then five times a second.
     pub fn poll<T, E: From<Interrupted>>(
         &self,
         mut attempt: impl FnMut() -> Result<Option<T>, E>,

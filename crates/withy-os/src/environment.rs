@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// The names without which the system's own programs do not start.
-    pub const ESSENTIAL: &[&str] = match cfg!(windows) {
-        true => &["COMSPEC", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "WINDIR"],
-        false => &[],
+    /// The variables that the system's own programs need in order to start.
+    pub const ESSENTIAL: &[&str] = if cfg!(windows) {
+        &["COMSPEC", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "WINDIR"]
+    } else {
+        &[]
     };
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {
@@ -38,18 +39,19 @@ impl Environment {
         self.0.remove(&*self.spelling(name.as_ref()));
     }
 
-    /// The folder that `~` stands for.
+    /// The directory that `~` stands for.
     pub fn home(&self) -> Option<&OsStr> {
-        self.get("HOME").or_else(|| self.get("USERPROFILE").filter(|_| cfg!(windows)))
+        self.get("HOME").or_else(|| if cfg!(windows) { self.get("USERPROFILE") } else { None })
     }
 
-    /// The executable file that the name `program` means, if that is so in every folder.
+    /// Finds `program` on PATH, unless the result would depend on the working directory.
     pub fn locate(&self, program: &str) -> Option<PathBuf> {
-        let folders = std::env::split_paths(self.get("PATH")?);
-        // Withy starts no program from the working folder on Windows, so those entries mean nothing.
-        let folders = folders.filter(|folder| cfg!(unix) || folder.is_absolute());
-        let mut folders = folders.take_while(|folder| folder.is_absolute());
-        folders.find_map(|folder| self.executable(&folder.join(program)))
+        let dirs = std::env::split_paths(self.get("PATH")?);
+        // Withy starts no program from the working directory on Windows, so those entries mean
+        // nothing.
+        let dirs = dirs.filter(|dir| cfg!(unix) || dir.is_absolute());
+        let mut dirs = dirs.take_while(|dir| dir.is_absolute());
+        dirs.find_map(|dir| self.executable(&dir.join(program)))
     }
 
     /// A POSIX shell. On Windows it is the one that comes with git.
@@ -85,7 +87,7 @@ impl Environment {
         names.into_iter().map(PathBuf::from).find(|place| place.is_file())
     }
 
-    /// `name` as it is spelled here. Programs such as `sh` do mind the case, so it is kept.
+    /// The stored spelling of `name`. Programs such as `sh` are case-sensitive, so it is preserved.
     fn spelling<'a>(&self, name: &'a OsStr) -> Cow<'a, OsStr> {
         let is_it = |known: &&OsString| crate::dos::names::is_same(known, name);
         let known = cfg!(windows).then(|| self.0.keys().find(is_it)).flatten();
@@ -113,7 +115,7 @@ impl From<Environment> for Vec<(OsString, OsString)> {
     }
 }
 
-/// Shows names only: the values may be keys.
+/// Shows names only: the values may be secrets.
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()

@@ -1,7 +1,7 @@
-//! Opening a file by its path, without waiting for ever on a fifo in its place.
+//! Opening a file by its path, without waiting forever on a fifo in its place.
 //!
-//! These stand in for their namesakes in `std::fs`, and follow links as those do. They refuse all
-//! but a regular file or the null device.
+//! These replace the functions of the same names in `std::fs`, and follow links as those do. They
+//! refuse everything but a regular file or the null device.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -15,7 +15,7 @@ pub fn create(path: impl AsRef<Path>) -> io::Result<File> {
     open_with(OpenOptions::new().write(true).create(true).truncate(true), path)
 }
 
-/// Opens a file to add to its end, and creates it if need be.
+/// Opens a file to add to its end, and creates it if needed.
 pub fn append(path: impl AsRef<Path>) -> io::Result<File> {
     open_with(OpenOptions::new().append(true).create(true), path)
 }
@@ -56,7 +56,7 @@ mod system {
         let path = path.as_ref();
         match options.custom_flags(NO_WAIT).open(path) {
             Ok(file) => require_regular(&file.metadata()?).map(|()| file),
-            // What is said of a socket, and of a fifo that nobody reads.
+            // The error for a socket, and for a fifo without a reader.
             Err(error) if error.raw_os_error() == Some(libc::ENXIO) => {
                 require_regular(&path.metadata()?).and(Err(error))
             }
@@ -90,7 +90,7 @@ mod system {
             kind if kind.is_dir() => {
                 return Err(io::Error::new(
                     io::ErrorKind::IsADirectory,
-                    "it is a folder, not a file",
+                    "it is a directory, not a file",
                 ));
             }
             kind if kind.is_fifo() => "a fifo",

@@ -21,13 +21,13 @@ pub fn slashed(path: &Path) -> Cow<'_, [u8]> {
     if cfg!(windows) { bytes(path).replace("\\", "/").into() } else { bytes(path).into() }
 }
 
-/// The path that `bytes` spell.
+/// Converts `bytes` to a path.
 #[cfg(unix)]
 pub fn path(bytes: &[u8]) -> &Path {
     Path::new(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
 }
 
-/// The path that `bytes` spell. Unless they are UTF-8, it is one that no file can have.
+/// Converts `bytes` to a path. If they are not UTF-8, the result is a path that no file can have.
 #[cfg(windows)]
 pub fn path(bytes: &[u8]) -> &Path {
     Path::new(str::from_utf8(bytes).unwrap_or("<not Unicode>"))
@@ -46,7 +46,7 @@ impl Bytes {
         self.as_path().into()
     }
 
-    /// The path of `name` in this folder; the empty path is the root.
+    /// The path of `name` in this directory; the empty path is the root.
     pub fn join(&self, name: &[u8]) -> Self {
         if self.is_empty() { name.into() } else { [&self[..], name].join(&b'/').into() }
     }

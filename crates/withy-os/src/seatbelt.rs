@@ -4,15 +4,15 @@ use std::ffi::OsString;
 
 use crate::Fence;
 
-/// The options that put `fence` up. Paths are parameters, so that none is read as a rule.
+/// The `sandbox-exec` options for `fence`. Paths are parameters, so that none is read as a rule.
 pub(crate) fn options(fence: &Fence) -> Vec<OsString> {
     let (mut options, mut profile) = (Vec::new(), "(version 1)(allow default)".to_owned());
-    // The last rule that matches decides, and outer folders sort first.
-    for (number, (folder, &is_writable)) in fence.folders.iter().enumerate() {
+    // The last rule that matches decides, and outer directories sort first.
+    for (number, (dir, &is_writable)) in fence.dirs.iter().enumerate() {
         let verb = if is_writable { "allow" } else { "deny" };
         profile += &format!(r#"({verb} file-write* (subpath (param "F{number}")))"#);
         let mut parameter = OsString::from(format!("F{number}="));
-        parameter.push(folder);
+        parameter.push(dir);
         options.extend(["-D".into(), parameter]);
     }
     options.extend(["-p".into(), profile.into(), "--".into()]);
@@ -24,9 +24,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn inner_folders_come_last_and_paths_stay_out_of_the_profile() {
+    fn inner_directories_come_last_and_paths_stay_out_of_the_profile() {
         let mut fence = Fence::default();
-        fence.folders.extend([("/a\")/.git".into(), true), ("/a\")".into(), false)]);
+        fence.dirs.extend([("/a\")/.git".into(), true), ("/a\")".into(), false)]);
         let profile = "(version 1)(allow default)\
             (deny file-write* (subpath (param \"F0\")))(allow file-write* (subpath (param \"F1\")))";
         assert_eq!(options(&fence), ["-D", "F0=/a\")", "-D", "F1=/a\")/.git", "-p", profile, "--"]);

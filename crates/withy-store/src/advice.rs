@@ -1,4 +1,4 @@
-//! Advice that is given once for each repository.
+//! Advice that is shown once per repository.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use withy_os::raw::slashed;
 use crate::{Result, Store};
 
 impl Store {
-    /// Notes that the advice on `topic` is being given. Says whether that is the first time.
+    /// Records that the advice on `topic` is being shown. Returns whether this is the first time.
     pub fn note_advice(&self, repo: &Path, topic: &str) -> Result<bool> {
         self.write("INSERT OR IGNORE INTO advice VALUES (?, ?)", params![slashed(repo), topic])
     }

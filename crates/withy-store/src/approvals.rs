@@ -1,4 +1,4 @@
-//! What agents have asked, and the answers that count again.
+//! Approval requests from agents, and remembered answers.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use withy_os::raw::slashed;
 use crate::column::{Json, Millis, Word};
 use crate::{Id, Result, Store};
 
-/// One request, open or settled.
+/// An agent's request for approval, open or settled.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
@@ -19,13 +19,13 @@ pub struct Approval {
     pub job: Id,
     /// Exactly what the agent wants to do.
     pub action: String,
-    /// Why the agent's own reviewer has refused it.
+    /// Why the agent's own reviewer refused it.
     pub rationale: Option<String>,
     /// Whether an answer can be remembered for the next time.
     pub repeatable: bool,
-    /// If there are any, it is settled by their answers or a denial, and cannot be allowed.
+    /// Questions for the user. A request that has any can be answered or denied, but not allowed.
     pub questions: Vec<Question>,
-    /// One for each question, once it is answered.
+    /// One answer per question, once it is answered.
     pub answers: Vec<String>,
     #[schemars(with = "String")]
     pub asked_at: Timestamp,
@@ -36,7 +36,7 @@ pub struct Approval {
     pub settled_at: Option<Timestamp>,
 }
 
-/// A request to put on record.
+/// An approval request to insert.
 #[derive(Debug)]
 pub struct NewApproval<'a> {
     pub id: &'a Id,
@@ -47,7 +47,7 @@ pub struct NewApproval<'a> {
     pub questions: &'a [Question],
 }
 
-/// Something that an agent wants to know. Any text answers it, whatever its options.
+/// A question from an agent. Any text is a valid answer, not only its options.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     pub text: String,
@@ -69,9 +69,9 @@ pub struct QuestionOption {
 pub enum Verdict {
     Allowed,
     Denied,
-    /// The agent no longer waited for an answer.
+    /// The agent stopped waiting for an answer.
     Withdrawn,
-    /// Its questions have their answers.
+    /// Its questions were answered.
     Answered,
 }
 
@@ -101,7 +101,7 @@ impl Store {
         Ok(self.approvals_where("id = ?", [id])?.pop())
     }
 
-    /// Those that are open, or with `all` the settled ones too; oldest first.
+    /// The open requests, or with `all` the settled ones too; oldest first.
     pub fn approvals(&self, all: bool) -> Result<Vec<Approval>> {
         self.approvals_where(if all { "true" } else { "verdict IS NULL" }, [])
     }
@@ -110,19 +110,19 @@ impl Store {
         self.approvals_where("job = ?", [job])
     }
 
-    /// The last `count` that were settled, newest first.
+    /// The last `count` settled requests, newest first.
     pub fn settled_approvals(&self, count: u32) -> Result<Vec<Approval>> {
         let last = "rowid IN (SELECT rowid FROM approvals WHERE verdict IS NOT NULL ORDER BY rowid DESC LIMIT ?)";
         Ok(self.approvals_where(last, [count])?.into_iter().rev().collect())
     }
 
-    /// Settles an open request. Says whether it was open: only one answer ever counts.
+    /// Settles an open request. Returns whether it was open: only the first answer counts.
     pub fn settle_approval(&self, id: &Id, verdict: Verdict, reason: Option<&str>) -> Result<bool> {
         let sql = "UPDATE approvals SET verdict = ?, reason = ?, settled_at = ? WHERE id = ? AND verdict IS NULL";
         self.write(sql, params![verdict.as_str(), reason, Millis::now(), id])
     }
 
-    /// Records the answers to a request's questions. This goes in a transaction with its verdict.
+    /// Records the answers to a request's questions. Call it in the transaction of its verdict.
     pub fn set_answers(&self, id: &Id, answers: &[String]) -> Result<()> {
         self.write("UPDATE approvals SET answers = ? WHERE id = ?", params![Json(answers), id])
             .map(drop)
@@ -133,7 +133,8 @@ impl Store {
         self.write(sql, params![Millis::now(), job]).map(drop)
     }
 
-    /// Lets `job`, or else every job of `repo`, do `action` unasked if it has at least `access`.
+    /// Allows `action` without asking, for `job` or else for every job of `repo`, given at least
+    /// `access`.
     pub fn remember(&self, repo: &Path, job: Option<&Id>, action: &str, access: u8) -> Result<()> {
         self.write(
             "INSERT INTO remembered VALUES (?, ?, ?, ?)",
@@ -147,7 +148,7 @@ impl Store {
         Ok(!self.read(sql, params![slashed(repo), action, job, access], |_| Ok(()))?.is_empty())
     }
 
-    /// Drops all remembered answers of `repo`, and gives their actions.
+    /// Deletes all remembered answers of `repo`, and returns their actions.
     pub fn forget_answers(&self, repo: &Path) -> Result<Vec<String>> {
         self.read(
             "DELETE FROM remembered WHERE repo = ? RETURNING action",

@@ -8,20 +8,20 @@ use withy_os::Mark;
 use crate::column::{Json, Word};
 use crate::{Id, Result, Store};
 
-/// What is on record about a check.
+/// The stored record of a check.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct CheckRecord<Run> {
     pub run: Run,
     pub has_ended: bool,
-    /// Someone has asked it to stop.
+    /// A stop has been requested.
     pub stopping: bool,
-    /// Identifies its processes, unless they are those of a job.
+    /// Identifies the check's processes, unless they belong to a job.
     pub mark: Option<Mark>,
 }
 
 impl Store {
-    /// Records a check that is under way, in place of the tree's last one.
+    /// Records a running check, replacing the tree's last one.
     pub fn begin_check(&self, tree: &Id, run: &impl Serialize) -> Result<()> {
         let sql = "REPLACE INTO checks (tree, run) VALUES (?, ?)";
         self.write(sql, params![tree, Json(run)]).map(drop)
@@ -48,12 +48,12 @@ impl Store {
         self.write("UPDATE checks SET mark = ? WHERE tree = ?", params![Json(mark), tree]).map(drop)
     }
 
-    /// Says whether a check is under way.
+    /// Asks the tree's check to stop. Returns whether one is running.
     pub fn request_check_stop(&self, tree: &Id) -> Result<bool> {
         self.write("UPDATE checks SET stopping = 1 WHERE tree = ? AND NOT ended", [tree])
     }
 
-    /// Records the end of a check. The first ending stands.
+    /// Records the end of a check, unless it has already ended.
     pub fn end_check(&self, tree: &Id, run: &impl Serialize) -> Result<()> {
         let sql = "UPDATE checks SET run = ?, ended = 1 WHERE tree = ? AND NOT ended";
         self.write(sql, params![Json(run), tree]).map(drop)

@@ -14,7 +14,7 @@ pub enum Chore {
 }
 
 impl Chore {
-    /// Its name, and the milliseconds between two runs.
+    /// The chore's stored name, and the milliseconds between two runs.
     fn schedule(self) -> (&'static str, i64) {
         match self {
             Self::Gc => ("gc", 60 * 60_000),
@@ -23,7 +23,7 @@ impl Chore {
     }
 }
 
-/// Either way round, so that a clock that was once set wrong does not stop a chore for good.
+/// Uses `abs`, so that a clock that was once set ahead does not stop a chore for good.
 const IS_DUE: &str = "name = ?1 AND abs(?3 - began_at) >= ?2";
 
 impl Store {
@@ -33,7 +33,7 @@ impl Store {
         Ok(!self.read(&sql, params![name, interval, Millis::now()], |_| Ok(()))?.is_empty())
     }
 
-    /// Takes on a chore if it is due. Only one process gets it.
+    /// Claims a chore if it is due. Only one process succeeds.
     pub fn claim_chore(&self, chore: Chore) -> Result<bool> {
         let (name, interval) = chore.schedule();
         let sql = format!("UPDATE chores SET began_at = ?3 WHERE {IS_DUE}");

@@ -1,4 +1,4 @@
-//! How Rust values are kept in columns.
+//! Conversions between Rust values and columns.
 
 use std::path::PathBuf;
 

@@ -1,7 +1,7 @@
-//! Jobs that run on another machine, and the requests by which another machine has sent jobs here.
+//! Jobs that run on another machine, and the requests that other machines have sent to this one.
 //!
-//! The status of such a job is `queued` until a courier has it, and then `running` until its result
-//! is back. What front ends show meanwhile is the host's last word.
+//! A remote job is `queued` until the host sync takes it, and then `running` until its result is
+//! back. Meanwhile front ends show the status that the host last reported.
 
 use jiff::Timestamp;
 use rusqlite::params;
@@ -11,12 +11,12 @@ use serde::de::DeserializeOwned;
 use crate::column::{Json, Millis, Word};
 use crate::{Id, JobStatus, Result, Store, Verdict};
 
-/// A job on a host that has not ended.
+/// An unfinished job on another machine.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Errand {
     pub id: Id,
-    /// No courier has taken its turn yet.
+    /// The host sync has not taken it yet.
     pub is_new: bool,
     pub is_unknown: bool,
     pub stopping: bool,
@@ -28,13 +28,13 @@ impl Store {
         self.write("UPDATE jobs SET host = ? WHERE id = ?", params![host, job]).map(drop)
     }
 
-    /// The hosts that have an errand.
+    /// The hosts that have an unfinished job.
     pub fn busy_hosts(&self) -> Result<Vec<String>> {
         let sql = "SELECT DISTINCT host FROM jobs WHERE ended_at IS NULL AND host IS NOT NULL";
         self.read(sql, [], |row| row.get(0))
     }
 
-    /// Oldest first.
+    /// The unfinished jobs on `host`, oldest first.
     pub fn errands(&self, host: &str) -> Result<Vec<Errand>> {
         let sql = "SELECT id, status = 'queued', host_status IS 'unknown', stopping,
                           id IN (SELECT job FROM messages)
@@ -50,7 +50,7 @@ impl Store {
         })
     }
 
-    /// Gives a queued job to its courier. From then on, only the host can say that it has stopped.
+    /// Hands a queued job to the host sync. From then on, only the host can confirm a stop.
     pub fn take_errand(&self, job: &Id) -> Result<bool> {
         self.write(
             "UPDATE jobs SET status = 'running', host_status = 'queued', host_trouble = NULL
@@ -70,20 +70,20 @@ impl Store {
         self.write(sql, params![status.as_str(), started_at.map(Millis), job]).map(drop)
     }
 
-    /// Makes the status of a job unknown, because of `trouble`.
-    pub fn set_host_trouble(&self, job: &Id, trouble: &str) -> Result<()> {
+    /// Sets the status of a remote job to unknown, because of `error`.
+    pub fn set_host_trouble(&self, job: &Id, error: &str) -> Result<()> {
         let sql = "UPDATE jobs SET host_status = 'unknown', host_trouble = ?1
                    WHERE id = ?2 AND ended_at IS NULL AND host_trouble IS NOT ?1";
-        self.write(sql, params![trouble, job]).map(drop)
+        self.write(sql, params![error, job]).map(drop)
     }
 
-    /// Moves the end of a job back to when its host saw it, which may be long before it was heard of.
+    /// Moves the end time of a job back to when it ended on its host, which may be much earlier.
     pub fn backdate_end(&self, job: &Id, ended_at: Timestamp) -> Result<()> {
         let sql = "UPDATE jobs SET ended_at = min(ended_at, ?) WHERE id = ?";
         self.write(sql, params![Millis(ended_at), job]).map(drop)
     }
 
-    /// What couriers have noted about a job.
+    /// The host sync's saved progress for a job.
     pub fn progress<T: DeserializeOwned>(&self, job: &Id) -> Result<Option<T>> {
         let sql = "SELECT progress FROM jobs WHERE id = ? AND progress IS NOT NULL";
         Ok(self.read(sql, [job], |row| Ok(row.get::<_, Json<_>>(0)?.0))?.pop())
@@ -94,21 +94,22 @@ impl Store {
         self.write(sql, params![Json(progress), job]).map(drop)
     }
 
-    /// Records what a host has made of a request, which may have timed out before its answer came.
+    /// Records the host's verdict on a request, which may have timed out there before the answer
+    /// arrived.
     pub fn overrule(&self, approval: &Id, verdict: Verdict, reason: Option<&str>) -> Result<()> {
         let sql = "UPDATE approvals SET verdict = ?1, reason = ?2, settled_at = ?3
                    WHERE id = ?4 AND verdict IS NOT ?1";
         self.write(sql, params![verdict.as_str(), reason, Millis::now(), approval]).map(drop)
     }
 
-    /// Adds the convoy of another machine, unless one of its jobs has come before.
+    /// Adds a convoy from another machine, unless an earlier job has added it.
     pub fn join_convoy(&self, id: &Id, at_once: Option<u32>) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO convoys (id, at_once, turn)
                    SELECT ?, ?, ifnull(max(turn), 0) + 1 FROM convoys";
         self.write(sql, params![id, at_once]).map(drop)
     }
 
-    /// Notes that the request `token` about `job` is carried out. Says whether it is new.
+    /// Records that the request `token` for `job` was carried out. Returns whether it is new.
     pub fn add_request(&self, job: &Id, token: &Id) -> Result<bool> {
         self.write("INSERT OR IGNORE INTO requests VALUES (?, ?)", [job, token])
     }

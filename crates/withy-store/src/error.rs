@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why the database gave no answer.
+/// A failure of the database.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -23,13 +23,13 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether a row was refused because of another, such as one with the same name.
+    /// Whether a constraint rejected a row, such as one with a duplicate name.
     pub(crate) fn is_conflict(&self) -> bool {
         let violation = Some(rusqlite::ErrorCode::ConstraintViolation);
         matches!(self, Self::Sqlite(cause) if cause.sqlite_error_code() == violation)
     }
 
-    /// Whether the file is not a sound database.
+    /// Whether the file is corrupt, or not a database.
     pub fn is_damage(&self) -> bool {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
         let cause = match self {

@@ -1,4 +1,4 @@
-//! What was decided about a tree, and why.
+//! The history of each tree: what was done to it, and why.
 
 use jiff::Timestamp;
 use rusqlite::params;
@@ -21,7 +21,7 @@ pub struct Event {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
-    /// It was a worktree that Withy had not made.
+    /// It was a worktree that Withy had not created.
     Adopted,
     Removed,
     Restored,
@@ -34,9 +34,10 @@ pub enum EventKind {
     /// Its history was pushed and read back.
     Published,
     Closed,
-    /// A cleanup left it, or put it back.
+    /// A cleanup kept it, or put it back.
     Kept,
     Expired,
+    #[serde(rename = "mended")]
     Mended,
     /// The work of a direct job was taken out of its source, or put back.
     Reversed,

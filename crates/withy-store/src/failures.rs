@@ -1,4 +1,4 @@
-//! What has last gone wrong in the background, where no user sees it, until that works again.
+//! The last failure of each background task, kept until that task succeeds again.
 
 use jiff::Timestamp;
 use rusqlite::params;
@@ -9,14 +9,14 @@ use crate::{Result, Store};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Failure {
-    /// What has failed, such as a chore.
+    /// The task that failed, such as a chore.
     pub subject: String,
     pub message: String,
     pub at: Timestamp,
 }
 
 impl Store {
-    /// Records how the last attempt at `subject` has failed, or with none, that it has worked.
+    /// Records the failure of `subject`, or with no `message`, that it succeeded.
     pub fn set_failure(&self, subject: &str, message: Option<&str>) -> Result<()> {
         if let Some(message) = message {
             let sql = "REPLACE INTO failures VALUES (?, ?, ?)";
@@ -27,7 +27,7 @@ impl Store {
         Ok(())
     }
 
-    /// All of them, oldest first.
+    /// All recorded failures, oldest first.
     pub fn failures(&self) -> Result<Vec<Failure>> {
         self.read("SELECT subject, message, at FROM failures ORDER BY at", [], |row| {
             Ok(Failure {

@@ -36,12 +36,12 @@ impl FromStr for Id {
     }
 }
 
-/// What people call a tree.
+/// The name of a tree, a group or a template.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Name(String);
 
-/// Why a text cannot be a [`Name`].
+/// Why a string is not a valid [`Name`].
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BadName(&'static str);

@@ -10,7 +10,7 @@ use withy_os::Mark;
 use crate::column::{Json, Millis, Word};
 use crate::{Id, Result, Store};
 
-/// What is on record about a job: what was asked (`Spec`), and what came of it (`Report`).
+/// The stored record of a job, with its settings (`Spec`) and its result (`Report`).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct JobRecord<Spec, Report> {
@@ -20,15 +20,15 @@ pub struct JobRecord<Spec, Report> {
     pub parent: Option<Id>,
     pub spec: Spec,
     pub status: JobStatus,
-    /// For a job on another machine that has not ended: that machine's last word.
+    /// The status that its host last reported, for an unfinished remote job.
     pub host_status: Option<JobStatus>,
-    /// Why that is unknown.
+    /// Why the host's status is unknown.
     pub host_trouble: Option<String>,
-    /// Someone has asked it to stop.
+    /// A stop has been requested.
     pub stopping: bool,
-    /// The last keeper was given what it starts with.
+    /// The last keeper was given the environment to start it with.
     pub has_environment: bool,
-    /// Identifies its runner, and all that the runner has started.
+    /// Identifies its runner, and every process that the runner started.
     pub mark: Option<Mark>,
     /// The agent's own id for the conversation.
     pub session: Option<String>,
@@ -48,7 +48,7 @@ pub struct NewJob<'a, Spec> {
     pub spec: &'a Spec,
 }
 
-/// Where a job is in its life.
+/// The status of a job.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -58,14 +58,14 @@ pub enum JobStatus {
     Queued,
     Preparing,
     Running,
-    /// For an approval.
+    /// It is waiting for an approval.
     Waiting,
     /// It is on another machine, which cannot be reached.
     Unknown,
     Succeeded,
     Failed,
     Cancelled,
-    /// Its runner died without a word.
+    /// Its runner died without recording a result.
     Lost,
 }
 
@@ -133,8 +133,8 @@ impl Store {
         self.read(sql, [], |row| Ok(row.get::<_, Word<_>>(0)?.0))
     }
 
-    /// Gives a job that has a slot to the runner with `mark`. Only one runner ever gets it, and none once
-    /// it has been asked to stop.
+    /// Gives a job that has a slot to the runner with `mark`. Only one runner ever gets it, and
+    /// none once it has been asked to stop.
     pub fn claim_job(&self, id: &Id, mark: &Mark) -> Result<bool> {
         self.write(
             "UPDATE jobs SET mark = ?, started_at = ?
@@ -148,14 +148,14 @@ impl Store {
         self.write("UPDATE jobs SET status = 'running' WHERE id = ? AND NOT stopping", [id])
     }
 
-    /// Says of a job that is under way whether it waits for an approval.
+    /// Says of a job that is in progress whether it waits for an approval.
     pub fn set_waiting(&self, id: &Id, is_waiting: bool) -> Result<()> {
         let status = if is_waiting { JobStatus::Waiting } else { JobStatus::Running };
         let sql = "UPDATE jobs SET status = ? WHERE id = ? AND status IN ('running', 'waiting')";
         self.write(sql, params![status.as_str(), id]).map(drop)
     }
 
-    /// Queues a job that has ended, for another turn. Says whether it had ended.
+    /// Queues a job that has ended, for another turn. Returns whether it had ended.
     pub fn reopen_job(&self, id: &Id) -> Result<bool> {
         self.write(
             "UPDATE jobs SET status = 'queued', stopping = 0, has_environment = 0, mark = NULL,
@@ -169,12 +169,12 @@ impl Store {
         self.write("UPDATE jobs SET spec = ? WHERE id = ?", params![Json(spec), id]).map(drop)
     }
 
-    /// Keeps what has come so far of a job that has not ended.
+    /// Saves the partial report of an unfinished job.
     pub fn set_report(&self, id: &Id, report: &impl Serialize) -> Result<()> {
         self.write("UPDATE jobs SET report = ? WHERE id = ?", params![Json(report), id]).map(drop)
     }
 
-    /// How many of the jobs that `parent` has started are under way.
+    /// How many of the jobs that `parent` started are unfinished.
     pub fn unfinished_children(&self, parent: &Id) -> Result<u32> {
         let sql = "SELECT count(*) FROM jobs WHERE ended_at IS NULL AND parent = ?";
         Ok(self.read(sql, [parent], |row| row.get(0))?.pop().unwrap_or_default())
@@ -194,7 +194,7 @@ impl Store {
 
     /// Records the end of a job. The first ending stands.
     pub fn end_job(&self, id: &Id, status: JobStatus, report: &impl Serialize) -> Result<bool> {
-        self.lose_turn(id)?;
+        self.mark_turn_lost(id)?;
         self.write(
             "UPDATE jobs SET status = ?, report = ?, ended_at = ?, host_status = NULL, host_trouble = NULL
              WHERE id = ? AND ended_at IS NULL",

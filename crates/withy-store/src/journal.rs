@@ -1,4 +1,4 @@
-//! The operations that have begun on trees and not ended.
+//! The journal: the unfinished operation of each tree.
 
 use rusqlite::params;
 use serde::Serialize;
@@ -8,7 +8,7 @@ use crate::column::{Json, Word};
 use crate::{Id, Result, Store};
 
 impl Store {
-    /// Records what is about to be done to a tree, or how far it has come.
+    /// Records the operation that is about to run on a tree, or its progress.
     pub fn set_intent(&self, tree: &Id, intent: &impl Serialize) -> Result<()> {
         self.write("REPLACE INTO journal VALUES (?, ?)", params![tree, Json(intent)]).map(drop)
     }

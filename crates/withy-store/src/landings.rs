@@ -1,4 +1,4 @@
-//! The records of what `apply` has brought into sources.
+//! The records of changes that `apply` has made in sources.
 
 use rusqlite::params;
 use serde::Serialize;

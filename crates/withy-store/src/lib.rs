@@ -1,8 +1,8 @@
 //! Withy's records and journal, in SQLite. No other crate has SQL.
 //!
-//! Many processes share one database in WAL mode. A lone write survives a killed process; a
-//! [`transaction`](Store::transaction) survives a power cut too. What only one of the crates above
-//! understands, such as a journal entry, is stored for it as JSON.
+//! Many processes share one database in WAL mode. A single write survives a killed process; a
+//! [`transaction`](Store::transaction) survives a power cut too. Values that only a higher crate
+//! understands, such as a journal entry, are stored as JSON.
 
 mod advice;
 mod approvals;

@@ -1,4 +1,4 @@
-//! The merges that `sync` has begun in trees, and whose conflicts are not resolved yet.
+//! The merges that `sync` has started in trees, and whose conflicts are not resolved yet.
 
 use rusqlite::params;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use crate::column::{Json, Word};
 use crate::{Id, Result, Store};
 
 impl Store {
-    /// Sets a tree's base, and the merge that is to bring it there. Call it in a transaction.
+    /// Sets a tree's base, and the unfinished merge that leads to it. Call it in a transaction.
     pub fn set_base(&self, tree: &Id, base: &Oid, merge: Option<&impl Serialize>) -> Result<()> {
         self.write("UPDATE trees SET base = ? WHERE id = ?", params![base.as_str(), tree])?;
         match merge {

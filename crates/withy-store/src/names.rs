@@ -1,10 +1,10 @@
-//! Names and ids by their first letters, for a shell that waits for the answer.
+//! Prefix searches for names and ids, fast enough for shell completion.
 
 use rusqlite::params;
 
 use crate::{Result, Store};
 
-/// The trees that make sense in one place of a command.
+/// Which trees a completion offers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Among {
     All,
@@ -14,8 +14,8 @@ pub enum Among {
     UnfinishedJobs,
 }
 
-/// A word that can be typed, and a few that say what it stands for.
-type Described = (String, String);
+/// A completion candidate and its description.
+type Candidate = (String, String);
 
 impl Among {
     fn condition(self) -> &'static str {
@@ -30,11 +30,11 @@ impl Among {
 }
 
 impl Store {
-    /// The names of the `most` newest trees that start with `start`, each with how it stands.
+    /// The names of the `max` newest trees that start with `start`, each with its status.
     ///
-    /// The first and the last in the alphabet are always among them: a shell types all that its
-    /// candidates have in common, which must not rule out one that it was not shown.
-    pub fn names_from(&self, start: &str, among: Among, most: u32) -> Result<Vec<Described>> {
+    /// The alphabetically first and last matches are always included: a shell inserts the common
+    /// prefix of its candidates, which must not rule out a match that was left out.
+    pub fn names_from(&self, start: &str, among: Among, max: u32) -> Result<Vec<Candidate>> {
         let fits = format!("name >= ?1 AND name < ?2 AND {}", among.condition());
         let end = |order| {
             format!(
@@ -42,7 +42,7 @@ impl Store {
                                 LIMIT (SELECT count(*) = ?3 FROM newest))"
             )
         };
-        // Going back through the table ends early, whereas the index would have all that fit sorted.
+        // Scanning the table backwards stops early, whereas the index would sort every match.
         let sql = format!(
             "WITH newest AS MATERIALIZED
                  (SELECT rowid FROM trees NOT INDEXED WHERE {fits} ORDER BY rowid DESC LIMIT ?3)
@@ -54,31 +54,31 @@ impl Store {
             end("ASC"),
             end("DESC")
         );
-        self.described(&sql, start, most)
+        self.candidates(&sql, start, max)
     }
 
     /// The ids of trees that start with `start`, each with its name.
-    pub fn ids_from(&self, start: &str, among: Among, most: u32) -> Result<Vec<Described>> {
+    pub fn ids_from(&self, start: &str, among: Among, max: u32) -> Result<Vec<Candidate>> {
         let condition = among.condition();
         let sql = format!(
             "SELECT id, name FROM trees WHERE id >= ?1 AND id < ?2 AND {condition}
              ORDER BY rowid DESC LIMIT ?3"
         );
-        self.described(&sql, start, most)
+        self.candidates(&sql, start, max)
     }
 
     /// The ids of convoys that start with `start`, each with the name of one of its jobs.
-    pub fn convoys_from(&self, start: &str, most: u32) -> Result<Vec<Described>> {
+    pub fn convoys_from(&self, start: &str, max: u32) -> Result<Vec<Candidate>> {
         let sql = "SELECT id, 'the convoy of ' || (SELECT name FROM jobs JOIN trees USING (id)
                                                    WHERE convoy = newest.id LIMIT 1)
                    FROM (SELECT id FROM convoys WHERE id >= ?1 AND id < ?2
                          ORDER BY rowid DESC LIMIT ?3) AS newest";
-        self.described(sql, start, most)
+        self.candidates(sql, start, max)
     }
 
-    fn described(&self, sql: &str, start: &str, most: u32) -> Result<Vec<Described>> {
+    fn candidates(&self, sql: &str, start: &str, max: u32) -> Result<Vec<Candidate>> {
         let end = format!("{start}{}", char::MAX);
-        self.read(sql, params![start, end, most], |row| {
+        self.read(sql, params![start, end, max], |row| {
             Ok((row.get(0)?, row.get::<_, Option<_>>(1)?.unwrap_or_default()))
         })
     }

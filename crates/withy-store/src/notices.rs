@@ -1,4 +1,4 @@
-//! What the user's notify command has yet to be told.
+//! Notices that are waiting for the user's notify command.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,9 +11,9 @@ impl Store {
         self.write("INSERT INTO notices VALUES (?)", [Json(notice)]).map(drop)
     }
 
-    /// Removes the oldest notice, and gives it.
+    /// Removes and returns the oldest notice.
     pub fn take_notice<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        // Looking first spares the usual case a write.
+        // Reading first avoids a write in the usual case, where there is none.
         let sql = "SELECT rowid, notice FROM notices ORDER BY rowid LIMIT 1";
         let oldest = self
             .read(sql, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, Json<_>>(1)?.0)))?

@@ -1,4 +1,4 @@
-//! Opening the database, and bringing its format up to date.
+//! Opening and migrating the database, and running statements and transactions.
 
 use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use withy_os::{Cancel, Dir, FileId, FileLock, Sharing};
 use crate::copies::Table;
 use crate::{Error, Result};
 
-/// The format's version is the number of these that have run. A released one never changes.
+/// The format version is the number of migrations that have run. A released one never changes.
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
@@ -23,8 +23,8 @@ const MIGRATIONS: &[&str] = &[
 ];
 pub(crate) const VERSION: u32 = MIGRATIONS.len() as u32;
 const FILE: &str = "withy.db";
-/// No transaction waits for anything but the disk, so this is far more than any of them takes.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Transactions wait only for the disk, so this is far longer than any of them takes.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -34,14 +34,14 @@ pub struct Store {
     pub(crate) connection: Connection,
     is_in_transaction: Cell<bool>,
     pub(crate) home: PathBuf,
-    /// The file that it has opened.
+    /// The identity of the database file when it was opened.
     file: Option<FileId>,
-    /// Those that hold the records of trees.
+    /// The tables that hold the records of trees, cached on first use.
     pub(crate) tables: OnceCell<Vec<Table>>,
 }
 
 impl Store {
-    /// Opens the database in the existing folder `home`, creating or migrating it if need be.
+    /// Opens the database in the existing directory `home`, creating or migrating it if needed.
     pub fn open(home: &Path) -> Result<Self> {
         let path = home.join(FILE);
         let (connection, found) =
@@ -56,7 +56,7 @@ impl Store {
         )?;
         connection.set_prepared_statement_cache_capacity(64);
         let store = Self::new(connection, home);
-        store.catch_up()?;
+        store.restore_from_copies()?;
         Ok(store)
     }
 
@@ -70,16 +70,16 @@ impl Store {
         }
     }
 
-    /// Whether the home has another database by now, or none.
+    /// Whether the database file has been replaced or deleted since it was opened.
     pub fn is_replaced(&self) -> bool {
         self.file.is_some_and(|ours| !file_id(&self.home).is_some_and(|now| now.is_same(&ours)))
     }
 
-    /// Moves the database of `home` into `folder`, so that the next connection makes a new one.
-    pub fn move_aside(home: &Path, folder: &Path) -> Result<()> {
-        // The database last: a new one must not meet the old log.
+    /// Moves the database of `home` into `dir`, so that the next connection creates a new one.
+    pub fn move_aside(home: &Path, dir: &Path) -> Result<()> {
+        // The database goes last: a new one must not find the old WAL.
         for name in ["-wal", "-shm", ""].map(|suffix| format!("{FILE}{suffix}")) {
-            match std::fs::rename(home.join(&name), folder.join(&name)) {
+            match std::fs::rename(home.join(&name), dir.join(&name)) {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
                 moved => moved?,
             }
@@ -87,19 +87,19 @@ impl Store {
         Ok(())
     }
 
-    /// Whether `folder` has a database.
-    pub fn is_in(folder: &Path) -> bool {
-        folder.join(FILE).is_file()
+    /// Whether `dir` contains a database.
+    pub fn is_in(dir: &Path) -> bool {
+        dir.join(FILE).is_file()
     }
 
     /// Whether `path` is named like a file that SQLite locks. Nothing else may open it: closing any
-    /// descriptor of a file ends all the POSIX locks that the process has on it.
+    /// descriptor of a file releases all the POSIX locks that the process has on it.
     pub fn may_lock(path: &Path) -> bool {
         let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix(FILE));
         matches!(name, Some("" | "-shm"))
     }
 
-    /// Opens the database for reading only, if there is one. It hardly waits for a writer.
+    /// Opens the database read-only, if there is one. It waits only briefly for a writer.
     pub fn peek(home: &Path) -> Option<Self> {
         let connection =
             Connection::open_with_flags(home.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
@@ -107,7 +107,7 @@ impl Store {
         (version(&connection).ok()? <= VERSION).then(|| Self::new(connection, home))
     }
 
-    /// Makes all of the writes in `body` or none, and has them on disk before it returns.
+    /// Commits all of the writes in `body` or none, and syncs them to disk before it returns.
     pub fn transaction<T, E: From<Error>>(
         &self,
         body: impl FnOnce() -> Result<T, E>,
@@ -123,7 +123,7 @@ impl Store {
         Ok(value)
     }
 
-    /// Makes all of the writes in `body` or none.
+    /// Commits all of the writes in `body` or none, without waiting for the disk.
     pub(crate) fn atomically<T, E: From<Error>>(
         &self,
         body: impl FnOnce() -> Result<T, E>,
@@ -138,7 +138,7 @@ impl Store {
         value.and_then(|value| Ok(ended.map(|()| value).map_err(Error::from)?))
     }
 
-    /// What SQLite finds wrong with the database's own structure.
+    /// The problems that SQLite's integrity check finds.
     pub fn damage(&self) -> Result<Vec<String>> {
         let lines: Vec<String> = self.read("PRAGMA integrity_check(5)", [], |row| row.get(0))?;
         Ok(lines.into_iter().filter(|line| line != "ok").collect())
@@ -154,7 +154,7 @@ impl Store {
         self.connection.total_changes()
     }
 
-    /// Runs a statement, and says whether it changed a row.
+    /// Runs a statement, and returns whether it changed a row.
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
         let has_changed = self.prepare(sql)?.execute(params)? > 0;
         if has_changed && !self.is_in_transaction.get() {
@@ -184,7 +184,7 @@ impl Store {
     }
 }
 
-/// It does not open the file, which would end SQLite's locks.
+/// Identifies the database file without opening it, which would release SQLite's locks.
 fn file_id(home: &Path) -> Option<FileId> {
     Some(Dir::open(home).ok()?.stat(FILE.as_bytes()).ok()??.id)
 }
@@ -192,7 +192,7 @@ fn file_id(home: &Path) -> Option<FileId> {
 fn connect(home: &Path) -> Result<(Connection, u32), AnyError> {
     create(home)?;
     let mut connection = Connection::open(home.join(FILE))?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     let found = version(&connection)?;
     // A backup by `VACUUM INTO` has lost its WAL mode.
     if found < VERSION || (found == VERSION && !is_in_wal_mode(&connection)?) {
@@ -200,18 +200,18 @@ fn connect(home: &Path) -> Result<(Connection, u32), AnyError> {
         let take = || {
             Ok::<_, AnyError>(FileLock::try_take(&home.join("migrate.lock"), Sharing::Exclusive)?)
         };
-        let _lock = Cancel::default().within(PATIENCE).poll(take)?;
+        let _lock = Cancel::default().within(BUSY_TIMEOUT).poll(take)?;
         migrate(&mut connection)?;
     }
     let found = version(&connection)?;
     Ok((connection, found))
 }
 
-/// SQLite would make the file readable by all, and gives the WAL the same mode.
+/// Creates the database file privately. SQLite would make it, and the WAL, readable by all.
 fn create(home: &Path) -> std::io::Result<()> {
-    // Closing the new file would end the locks of a thread that had connected meanwhile.
-    static ALONE: Mutex<()> = Mutex::new(());
-    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
+    // Closing the new file would release the locks of a thread that had connected meanwhile.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _creating = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
     match Dir::open(home)?.create_file(FILE.as_bytes(), 0o600).map(drop) {
         Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
         created => created,

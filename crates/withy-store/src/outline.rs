@@ -1,4 +1,4 @@
-//! A few facts about every tree, for lists that are too long to read whole.
+//! Short summaries of all trees, for lists that are too long to load in full.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::column::{Blob, Millis, Word};
 use crate::{Id, JobStatus, Result, Store, TreeState};
 
-/// What decides a tree's place in a list.
+/// The fields that decide a tree's place in a list.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outline {
@@ -15,27 +15,27 @@ pub struct Outline {
     pub tree: TreeState,
     pub held: bool,
     pub used_at: Timestamp,
-    /// It is gone, and a snapshot was kept to bring it back.
+    /// It was removed, and has a snapshot that can restore it.
     pub has_removal: bool,
     /// The status and the convoy of its job.
     pub job: Option<(JobStatus, Id)>,
     pub has_environment: bool,
-    /// The state that its last check has recorded. Like the next two, it is read for live trees only.
+    /// The state of its last check. Like the next two fields, it is read for live trees only.
     pub check: Option<String>,
-    /// Its job has ended without a change.
+    /// Its job ended without changing anything.
     pub is_unchanged: bool,
     /// It has been applied since its job last ended.
     pub is_applied: bool,
 }
 
 impl Store {
-    /// The last `count` sources that a tree was made from, newest first.
+    /// The `count` sources that trees were most recently created from, newest first.
     pub fn recent_sources(&self, count: u32) -> Result<Vec<PathBuf>> {
         let sql = "SELECT source FROM trees GROUP BY source ORDER BY max(rowid) DESC LIMIT ?";
         self.read(sql, [count], |row| Ok(row.get::<_, Blob>(0)?.0))
     }
 
-    /// The last `count` convoys whose settings are kept, newest first.
+    /// The last `count` convoys that have saved launch settings, newest first.
     pub fn recent_convoys(&self, count: u32) -> Result<Vec<Id>> {
         let sql = "SELECT id FROM convoys WHERE launch IS NOT NULL ORDER BY rowid DESC LIMIT ?";
         self.read(sql, [count], |row| Ok(row.get::<_, Word<_>>(0)?.0))
@@ -46,8 +46,8 @@ impl Store {
         Ok(self.read(sql, [convoy], |row| Ok(row.get::<_, Word<_>>(0)?.0))?.pop())
     }
 
-    /// The trees that have each word of `search` in their id, name, source, agent, status, convoy or
-    /// task; newest first.
+    /// The trees that have each word of `search` in their id, name, source, agent, status, convoy
+    /// or task; newest first.
     pub fn outlines(&self, search: &str) -> Result<Vec<Outline>> {
         let sql = "
             WITH all_trees AS (SELECT rowid, *, state NOT IN ('removed', 'closed') AS is_live FROM trees)

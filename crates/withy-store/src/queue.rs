@@ -1,4 +1,4 @@
-//! The queue: the jobs that have a slot or want one, and the agents that are held back.
+//! The queue: the jobs that have a slot or wait for one, and the agents that are paused.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -9,19 +9,19 @@ use rusqlite::params;
 use crate::column::{Blob, Json, Millis, Word};
 use crate::{Id, JobStatus, Result, Store, TreeState};
 
-/// A job of this machine that has not ended, or whose processes may have outlived it.
+/// A local job that is unfinished, or whose processes may have outlived it.
 #[derive(Debug, Clone)]
 pub struct Contender {
     pub id: Id,
     pub convoy: Id,
-    /// Its convoy's place in the line.
+    /// Its convoy's place in the queue.
     pub turn: i64,
     /// Its convoy's limit.
     pub at_once: Option<u32>,
     pub agent: String,
     pub parent: Option<Id>,
     pub status: JobStatus,
-    /// The last keeper was given what it starts with.
+    /// The last keeper was given the environment to start it with.
     pub has_environment: bool,
     pub is_direct: bool,
     pub tree: TreeState,
@@ -29,7 +29,7 @@ pub struct Contender {
     pub source: PathBuf,
 }
 
-/// How far a job has come.
+/// The status and times of a job, without its spec and report.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stage {
@@ -43,7 +43,7 @@ pub struct Stage {
 }
 
 impl Store {
-    /// All contenders, oldest first.
+    /// All jobs that have a slot or wait for one, oldest first.
     pub fn contenders(&self) -> Result<Vec<Contender>> {
         let sql = "
             SELECT jobs.id, convoy, turn, at_once, agent, parent, status, has_environment,
@@ -81,7 +81,7 @@ impl Store {
         Ok(!self.read(sql, [], |_| Ok(()))?.is_empty())
     }
 
-    /// The stages of `jobs`, oldest first.
+    /// The summaries of `jobs`, oldest first.
     pub fn stages(&self, jobs: &[Id]) -> Result<Vec<Stage>> {
         let sql = "SELECT id, agent, ifnull(host_status, status), has_environment, started_at,
                           ended_at, host IS NOT NULL
@@ -99,21 +99,21 @@ impl Store {
         })
     }
 
-    /// Notes that the keeper holds what those of `jobs` that are queued start with.
+    /// Records that the keeper holds the environment of each queued job in `jobs`.
     pub fn note_environment(&self, jobs: &[Id]) -> Result<()> {
         let sql = "UPDATE jobs SET has_environment = 1
                    WHERE status = 'queued' AND id IN (SELECT value FROM json_each(?))";
         self.write(sql, [Json(jobs)]).map(drop)
     }
 
-    /// Notes that the keeper holds no environment.
+    /// Records that the keeper holds no environment.
     pub fn drop_environments(&self) -> Result<()> {
         let sql = "UPDATE jobs SET has_environment = 0 WHERE ended_at IS NULL AND has_environment";
         self.write(sql, []).map(drop)
     }
 
     /// Gives a queued job a slot, unless it has been asked to stop, and sends its convoy to the
-    /// back of the line. Says whether it did.
+    /// back of the line. Returns whether it did.
     pub fn dispatch_job(&self, job: &Contender) -> Result<bool> {
         // The slot last, so that after any error the job is still queued.
         let sql = "UPDATE convoys SET turn = (SELECT max(turn) + 1 FROM convoys) WHERE id = ?";
@@ -132,12 +132,12 @@ impl Store {
         self.write(sql, [id]).map(drop)
     }
 
-    /// Keeps the jobs of `agent` in the queue `until` then.
+    /// Keeps the jobs of `agent` in the queue until the time `until`.
     pub fn pause_agent(&self, agent: &str, until: Timestamp) -> Result<()> {
         self.write("REPLACE INTO pauses VALUES (?, ?)", params![agent, Millis(until)]).map(drop)
     }
 
-    /// The agents that are paused now, each with the end of that.
+    /// The agents that are paused now, each with the end of its pause.
     pub fn pauses(&self) -> Result<HashMap<String, Timestamp>> {
         let sql = "SELECT agent, until FROM pauses WHERE until > ?";
         let pauses =

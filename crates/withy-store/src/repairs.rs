@@ -9,7 +9,7 @@ use withy_os::raw::slashed;
 use crate::{Id, Result, Store, TreeRecord};
 
 impl Store {
-    /// Makes what is known about the repository of `was` hold for that of `now`.
+    /// Moves the settings of the repository of `was` to the repository of `now`.
     pub fn move_repository(&self, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
         let update = |table: &str, column: &str, from: &Path, to: &Path| {
             let sql = format!("UPDATE OR REPLACE {table} SET {column} = ? WHERE {column} = ?");
@@ -22,9 +22,9 @@ impl Store {
         self.let_cool(&was.repo)
     }
 
-    /// Gives a tree `base` for one that its repository has lost. If that had carried the user's
-    /// uncommitted changes, they count as the tree's now, and it is held so that no cleanup
-    /// publishes them.
+    /// Replaces a base that the repository has lost. If the old base carried the user's uncommitted
+    /// changes, they become the tree's own, so the tree is held to keep cleanups from publishing
+    /// them.
     pub fn replace_base(&self, tree: &Id, base: &Oid) -> Result<()> {
         let sql = "UPDATE trees SET base = ?, held = held OR carried, carried = 0 WHERE id = ?";
         self.write(sql, params![base.as_str(), tree])?;
@@ -32,7 +32,7 @@ impl Store {
         self.write("DELETE FROM resolved WHERE tree = ?", [tree]).map(drop)
     }
 
-    /// Gives up looking for the processes of a job.
+    /// Forgets the mark of an ended job, so that its processes are not looked for again.
     pub fn clear_mark(&self, job: &Id) -> Result<()> {
         let sql = "UPDATE jobs SET mark = NULL WHERE id = ? AND ended_at IS NOT NULL";
         self.write(sql, [job]).map(drop)

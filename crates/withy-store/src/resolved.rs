@@ -1,4 +1,4 @@
-//! The git trees of bases, so that git need not be asked for them again and again.
+//! A cache of the git tree of each base commit, which saves calls to git.
 
 use rusqlite::params;
 use withy_git::Resolved;
@@ -7,13 +7,13 @@ use crate::column::Word;
 use crate::{Id, Result, Store};
 
 impl Store {
-    /// Notes a commit that may be the base of `tree`.
+    /// Caches a commit that may become the base of `tree`.
     pub fn note_resolved(&self, tree: &Id, resolved: &Resolved) -> Result<()> {
         let row = params![tree, resolved.commit.as_str(), resolved.tree.as_str()];
         self.write("REPLACE INTO resolved VALUES (?, ?, ?)", row).map(drop)
     }
 
-    /// The base of `tree`, if that is the commit which was noted.
+    /// The base of `tree` with its git tree, if that is the cached commit.
     pub fn resolved_base(&self, tree: &Id) -> Result<Option<Resolved>> {
         let sql =
             "SELECT base, git_tree FROM resolved JOIN trees ON id = tree AND base = git_commit

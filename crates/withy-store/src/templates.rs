@@ -1,4 +1,4 @@
-//! Task texts that are kept for use again.
+//! Templates: saved task texts.
 
 use rusqlite::params;
 

@@ -1,4 +1,4 @@
-//! The records of removed trees whose bytes are still on the disk.
+//! The records of removed trees whose files are still on disk.
 
 use rusqlite::params;
 use serde::Serialize;

@@ -22,7 +22,7 @@ const HAS_UNIQUE_NAME: &str = "NOT (
         OR EXISTS (SELECT 1 FROM jobs WHERE convoy = trees.name))
 ) AS has_unique_name";
 
-/// What is on record about a tree.
+/// The stored record of a tree.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TreeRecord {
@@ -30,7 +30,7 @@ pub struct TreeRecord {
     pub name: Name,
     /// The repository's common git directory.
     pub repo: PathBuf,
-    /// The checkout, or bare repository, that it was made from.
+    /// The checkout, or bare repository, that it was created from.
     pub source: PathBuf,
     pub path: PathBuf,
     /// The short name of its own branch.
@@ -38,41 +38,41 @@ pub struct TreeRecord {
     pub base: Oid,
     pub state: TreeState,
     pub proof: Option<Proof>,
-    /// The snapshot that brings it back, while it is removed or closed.
+    /// The snapshot that restores it, while it is removed or closed.
     pub removal: Option<Id>,
-    /// It belongs to a job, rather than having been made by hand.
+    /// It belongs to a job, rather than being a manual tree.
     pub for_job: bool,
     /// The user has excluded it from automatic cleanup.
     pub held: bool,
     /// Its base is a commit that Withy made of the source's uncommitted changes.
     pub carried: bool,
-    /// It was made without its repository's setup script, and comes back without it too.
+    /// It was created without its repository's setup script, and is restored without it too.
     pub no_setup: bool,
     /// The first of the ten ports that it leases while it is live.
     pub port: Option<u16>,
     pub created_at: Timestamp,
     pub used_at: Timestamp,
-    /// When this was read, nothing else in the home answered to its name.
+    /// When this was read, no other tree or convoy in the home had its name as a name or an id.
     has_unique_name: bool,
 }
 
-/// Where a tree is in its life.
+/// The state of a tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TreeState {
-    /// Its name is reserved, and it is not finished yet.
+    /// Its name is reserved, and it is still being created.
     Pending,
     Ready,
-    /// Making it failed; whatever was made is still there.
+    /// Creating it failed; the partial result is still there.
     Incomplete,
     /// Processes of its job may still be alive.
     Quarantined,
     Removed,
     Closed,
-    /// What is at its path is not provably the tree. This is observed, and never stored.
+    /// The directory at its path is not provably the tree. This is observed, and never stored.
     Missing,
-    /// Its job works in the source itself. This is observed too; what is stored is how far it is.
+    /// Its job works in the source itself. This is shown in place of the stored state.
     Direct,
 }
 
@@ -90,13 +90,13 @@ impl TreeState {
         }
     }
 
-    /// Whether the tree has been taken off the disk.
+    /// Whether the tree has been removed from disk.
     pub fn is_gone(self) -> bool {
         matches!(self, Self::Removed | Self::Closed)
     }
 }
 
-/// What must agree with the disk before a folder is treated as a tree of Withy's.
+/// The values that must match the disk before Withy treats a directory as its own tree.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proof {
     /// The name of the worktree's admin directory, in the repository's `worktrees`.
@@ -107,7 +107,7 @@ pub struct Proof {
 }
 
 impl TreeRecord {
-    /// The record of a tree that is yet to be made.
+    /// The record of a tree that has not been created yet.
     pub fn pending(
         id: Id,
         name: Name,
@@ -138,13 +138,13 @@ impl TreeRecord {
         }
     }
 
-    /// How a suggested command names this tree: by its name if that means no other from any folder,
-    /// and else by its id. Text that is stored has the id, as the name may be used again.
+    /// The word for this tree in a suggested command: its name if that is unambiguous from any
+    /// directory, and otherwise its id. Stored text uses the id, because names can be reused.
     pub fn handle(&self) -> &str {
         if self.has_unique_name { self.name.as_str() } else { self.id.as_str() }
     }
 
-    /// False if its repository was so bad that no commit could be chosen.
+    /// Whether it has a base. It has none if its repository had no usable commit.
     pub fn has_base(&self) -> bool {
         self.base != Oid::stand_in()
     }
@@ -155,13 +155,13 @@ impl TreeRecord {
         withy_git::Repository { common_dir: self.repo.clone(), work_tree }
     }
 
-    /// Whether it stands for a job that works in the source itself. It then never has a proof,
-    /// without which nothing moves or deletes a folder.
+    /// Whether it is the record of a direct job, which works in the source itself. Such a record
+    /// never has a proof, so nothing moves or deletes its directory.
     pub fn is_direct(&self) -> bool {
         self.path == self.source && self.proof.is_none()
     }
 
-    /// Its state as front ends show it, without a look at the disk.
+    /// The state that front ends show, without checking the disk.
     pub fn shown_state(&self) -> TreeState {
         match self.state {
             TreeState::Pending | TreeState::Ready | TreeState::Incomplete if self.is_direct() => {
@@ -237,29 +237,29 @@ impl Store {
         self.trees_where("state NOT IN ('removed', 'closed')", [])
     }
 
-    /// Those of the live trees that are of the repository `repo`.
+    /// The live trees of the repository `repo`.
     pub fn live_trees_of(&self, repo: &Path) -> Result<Vec<TreeRecord>> {
         self.trees_where("repo = ? AND state NOT IN ('removed', 'closed')", [slashed(repo)])
     }
 
-    /// Those of the live trees whose repositories are below `folder`.
-    pub fn live_trees_of_any_in(&self, folder: &Path) -> Result<Vec<TreeRecord>> {
+    /// The live trees whose repositories are below `dir`.
+    pub fn live_trees_of_any_in(&self, dir: &Path) -> Result<Vec<TreeRecord>> {
         // `0` is the byte after `/`.
-        let bounds = [b"/", b"0"].map(|end| [&slashed(folder)[..], end].concat());
+        let bounds = [b"/", b"0"].map(|end| [&slashed(dir)[..], end].concat());
         self.trees_where("repo > ? AND repo < ? AND state NOT IN ('removed', 'closed')", bounds)
     }
 
-    /// Those of the live trees whose paths are not below `folder`.
-    pub fn live_trees_outside(&self, folder: &Path) -> Result<Vec<TreeRecord>> {
+    /// The live trees whose paths are not below `dir`.
+    pub fn live_trees_outside(&self, dir: &Path) -> Result<Vec<TreeRecord>> {
         let condition = "substr(path, 1, length(?1)) != ?1 AND state NOT IN ('removed', 'closed')";
-        self.trees_where(condition, [slashed(&folder.join(""))])
+        self.trees_where(condition, [slashed(&dir.join(""))])
     }
 
     pub fn trees_named(&self, name: &str) -> Result<Vec<TreeRecord>> {
         self.trees_where("name = ?", [name])
     }
 
-    /// Whether `repo` has a live tree of that name, or `even_gone` any.
+    /// Whether `repo` has a live tree of that name, or with `even_gone`, any tree.
     pub fn has_tree(&self, repo: &Path, name: &Name, even_gone: bool) -> Result<bool> {
         let condition = "repo = ? AND name = ? AND (? OR state NOT IN ('removed', 'closed'))";
         Ok(!self.trees_where(condition, params![slashed(repo), name, even_gone])?.is_empty())
@@ -300,7 +300,7 @@ impl Store {
         self.write("UPDATE trees SET port = ? WHERE id = ?", params![port, id]).map(drop)
     }
 
-    /// The first ports of all trees but `id`, each with whether a live tree has it.
+    /// The first port of every tree but `id`, each with whether a live tree has it.
     pub fn ports_of_others(&self, id: &Id) -> Result<HashMap<u16, bool>> {
         let sql = "SELECT port, max(state NOT IN ('removed', 'closed')) FROM trees
                    WHERE port IS NOT NULL AND id != ? GROUP BY port";
@@ -319,7 +319,7 @@ impl Store {
         self.write("DELETE FROM trees WHERE id = ?", [id]).map(drop)
     }
 
-    /// Notes that the tree is in use now.
+    /// Records that the tree is in use now.
     pub fn touch_tree(&self, id: &Id) -> Result<()> {
         self.write("UPDATE trees SET used_at = ? WHERE id = ?", params![Millis::now(), id])
             .map(drop)

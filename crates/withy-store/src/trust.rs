@@ -18,7 +18,7 @@ impl Store {
         Ok(self.read(sql, params![slashed(repo), digest], |row| row.get(0))?.pop())
     }
 
-    /// Says whether there was any.
+    /// Removes the trust in all scripts of `repo`. Returns whether there was any.
     pub fn remove_trust(&self, repo: &Path) -> Result<bool> {
         self.write("DELETE FROM trust WHERE repo = ?", [slashed(repo)])
     }

@@ -1,4 +1,4 @@
-//! The turns of jobs: when each was, and what it used.
+//! The turns of jobs, with their times and usage.
 
 use jiff::Timestamp;
 use rusqlite::{Row, params};
@@ -14,16 +14,16 @@ use crate::{Id, JobStatus, Result, Store};
 #[schemars(rename = "Turn")]
 #[non_exhaustive]
 pub struct TurnRecord<Usage> {
-    /// From 1.
+    /// Counts from 1.
     pub number: u32,
     pub agent: String,
     /// The conversation that it was part of.
     pub session: Option<String>,
-    /// `running`, or how it has ended.
+    /// `running`, or how it ended.
     pub status: JobStatus,
     #[schemars(with = "String")]
     pub started_at: Timestamp,
-    /// How long it has taken. For a lost turn, until it was last heard of.
+    /// Its duration so far. For a lost turn, this ends at its last update.
     pub seconds: f64,
     /// None if nothing was reported.
     pub usage: Option<Usage>,
@@ -32,15 +32,15 @@ pub struct TurnRecord<Usage> {
 impl Store {
     /// Records that a job's next turn starts now.
     pub fn begin_turn(&self, job: &Id) -> Result<()> {
-        self.lose_turn(job)?;
+        self.mark_turn_lost(job)?;
         let sql = "INSERT INTO turns (job, number, agent, status, started_at, seconds)
                    SELECT id, (SELECT count(*) + 1 FROM turns WHERE job = ?1), agent, 'running', ?2, 0
                    FROM jobs WHERE id = ?1";
         self.write(sql, params![job, Millis::now()]).map(drop)
     }
 
-    /// Brings the time of a job's running turn up to now, and sets its `usage` if there is one.
-    /// Any other `status` than running ends it.
+    /// Updates the duration of a job's running turn, and its `usage` if one is given. Any `status`
+    /// other than running ends the turn.
     pub fn update_turn(
         &self,
         job: &Id,
@@ -54,13 +54,13 @@ impl Store {
         self.write(sql, params![job, status.as_str(), usage.map(Json), Millis::now()]).map(drop)
     }
 
-    /// Ends a turn that its runner has left running.
-    pub(crate) fn lose_turn(&self, job: &Id) -> Result<()> {
+    /// Marks a turn as lost if its runner left it running.
+    pub(crate) fn mark_turn_lost(&self, job: &Id) -> Result<()> {
         let sql = "UPDATE turns SET status = 'lost' WHERE job = ? AND status = 'running'";
         self.write(sql, [job]).map(drop)
     }
 
-    /// Records a turn as the job's host has it. Its start stays as it was first copied.
+    /// Records a turn as the job's host reports it. Its start time is never updated.
     pub fn copy_turn(&self, job: &Id, turn: &TurnRecord<impl Serialize>) -> Result<()> {
         let TurnRecord { number, agent, session, status, started_at, seconds, usage } = turn;
         let sql = "INSERT INTO turns VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
@@ -71,7 +71,7 @@ impl Store {
             .map(drop)
     }
 
-    /// Oldest first.
+    /// The turns of `job`, oldest first.
     pub fn turns<U: DeserializeOwned>(&self, job: &Id) -> Result<Vec<TurnRecord<U>>> {
         self.read("SELECT * FROM turns WHERE job = ? ORDER BY number", [job], turn)
     }

@@ -14,15 +14,15 @@ use crate::{Result, Store};
 #[non_exhaustive]
 pub struct WarmRecord {
     pub repository: Repository,
-    /// That of whoever made its last tree.
+    /// The umask of the process that created its last tree.
     pub umask: u32,
-    /// Its spares may be used up, or behind.
+    /// Its spares may be used up or outdated.
     pub is_due: bool,
     pub used_at: Timestamp,
 }
 
 impl Store {
-    /// Notes that `repository` has use for spares now.
+    /// Records that `repository` needs spares now.
     pub fn keep_warm(&self, repository: &Repository, umask: u32) -> Result<()> {
         let (repo, source) = (slashed(&repository.common_dir), slashed(repository.root()));
         self.write(
@@ -45,7 +45,7 @@ impl Store {
         })
     }
 
-    /// Notes that someone is seeing to the spares of `repo`.
+    /// Records that a refill of the spares of `repo` has started.
     pub fn begin_refill(&self, repo: &Path) -> Result<()> {
         self.write("UPDATE warm SET is_due = 0 WHERE repo = ?", [slashed(repo)]).map(drop)
     }

@@ -1,10 +1,10 @@
-//! Finding a fifo in place of one of git's own files, on which git would wait for ever.
+//! Finding a fifo in place of one of git's own files, on which git would wait forever.
 
 use std::path::{Path, PathBuf};
 
 use withy_os::{file, raw};
 
-/// What git reads in a git directory. A folder stands for all that is in it.
+/// The files that git reads in a git directory. A directory is searched recursively.
 const IN_GIT_DIR: &[&str] = &[
     "CHERRY_PICK_HEAD",
     "FETCH_HEAD",
@@ -31,9 +31,9 @@ const IN_GIT_DIR: &[&str] = &[
 const IN_CHECKOUT: &[&str] = &[".gitattributes", ".gitignore", ".gitmodules"];
 const IN_HOME: &[&str] = &[".gitconfig", ".config/git"];
 
-/// A fifo among the files of a git that runs in `cwd`, with `git_dir` if that was named.
+/// Finds a fifo among the files of a git that runs in `cwd`, with `git_dir` if that was set.
 pub(super) fn find(cwd: &Path, git_dir: Option<&Path>, home: Option<&Path>) -> Option<PathBuf> {
-    let checkout = cwd.ancestors().find(|folder| folder.join(".git").exists());
+    let checkout = cwd.ancestors().find(|dir| dir.join(".git").exists());
     let git_dir = git_dir.map(PathBuf::from).or_else(|| {
         let link = checkout?.join(".git");
         Some(follow(&link, b"gitdir: ").unwrap_or(link))
@@ -47,10 +47,10 @@ pub(super) fn find(cwd: &Path, git_dir: Option<&Path>, home: Option<&Path>) -> O
     ];
     places
         .into_iter()
-        .find_map(|(folder, names)| names.iter().find_map(|name| at_or_below(folder?.join(name))))
+        .find_map(|(dir, names)| names.iter().find_map(|name| at_or_below(dir?.join(name))))
 }
 
-/// The folder that the file `link` names after `prefix`.
+/// The directory that the file `link` names after `prefix`.
 fn follow(link: &Path, prefix: &[u8]) -> Option<PathBuf> {
     let text = file::read(link).ok()?;
     let target =

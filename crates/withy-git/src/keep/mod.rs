@@ -1,4 +1,4 @@
-//! Looking objects up, and keeping any set of them from garbage collection.
+//! Looking up objects, and protecting any set of them from garbage collection.
 
 pub(crate) mod pack;
 
@@ -29,7 +29,7 @@ pub enum ObjectKind {
 }
 
 impl Object {
-    /// Reads a header of `cat-file --batch`. One that says `missing` or `ambiguous` gives none.
+    /// Parses a header of `cat-file --batch`. Returns `None` for `missing` or `ambiguous`.
     pub(crate) fn parse(header: &[u8]) -> Option<Self> {
         let mut fields = header.split_str(" ");
         let oid = Oid::parse(fields.next()?)?;
@@ -45,11 +45,11 @@ impl Object {
 }
 
 impl Git {
-    /// The object that each of `names`, a full or shortened id, means here. Nothing is fetched.
+    /// Looks up each of `names`, a full or abbreviated id. Nothing is fetched.
     pub fn look_up(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<Object>>> {
         let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
         match self.describe(&names) {
-            // Before 2.45, git gives up at an object that a partial clone has left on its remote.
+            // Before 2.45, git fails on an object that a partial clone has not fetched.
             Err(Error::Failed { .. }) => {
                 let listed = self.list_present(&names)?;
                 let present: HashSet<_> = listed.lines().collect();
@@ -64,7 +64,7 @@ impl Git {
         }
     }
 
-    /// The ids of those of `names` that are here, a line each.
+    /// The ids of the `names` that exist, one per line.
     fn list_present(&self, names: &[&str]) -> Result<Vec<u8>> {
         let call = self.call("--no-replace-objects rev-list --no-walk --objects --no-object-names");
         let call =
@@ -83,13 +83,13 @@ impl Git {
         }
     }
 
-    /// Points a ref below `prefix` at each of `objects`, and has those refs on disk.
+    /// Points a ref below `prefix` at each of `objects`, and syncs those refs to disk.
     pub fn pin_all<'a>(
         &self,
         prefix: &str,
         objects: impl IntoIterator<Item = &'a Oid>,
     ) -> Result<()> {
-        update_refs(self.durably(UPDATE_REFS), pins(prefix, objects))
+        update_refs(self.synced_call(UPDATE_REFS), pins(prefix, objects))
     }
 
     /// Like [`Self::pin_all`], without waiting for the disk.
@@ -97,7 +97,7 @@ impl Git {
         update_refs(self.call(UPDATE_REFS), pins(prefix, objects))
     }
 
-    /// Deletes those of Withy's own refs that `names` lists.
+    /// Deletes the refs `names`, which must be Withy's own.
     pub fn drop_pins(&self, names: &[String]) -> Result<()> {
         let script = names.iter().map(|name| format!("delete {name}\n"));
         update_refs(self.call(UPDATE_REFS), script.collect())
@@ -119,33 +119,33 @@ impl Git {
             let entry =
                 |(oid, mode): (&Oid, _)| [format!("{mode} {oid}\0").into_bytes(), oid.to_raw()];
             let entries: Vec<u8> = modes.into_iter().flat_map(entry).flatten().collect();
-            let output = self.durably("hash-object -t tree -w --stdin").input(entries).run()?;
+            let output = self.synced_call("hash-object -t tree -w --stdin").input(entries).run()?;
             pinned.insert(Oid::from_output(&output, "hash-object")?);
         }
         self.pin_all(prefix, &pinned)
     }
 
-    /// Copies into the object directory `own` what `trees` have beyond the tree `known`. Git writes
-    /// no object there that the repository has, even one that it is about to prune.
+    /// Copies the objects that `trees` have beyond the tree `known` into the object directory
+    /// `own`. Git never writes an object there that the repository has, even one that it is about
+    /// to prune.
     pub fn copy_borrowed(&self, trees: &[Oid], known: &Oid, own: &Path) -> Result<()> {
         let call = self.call("rev-list --objects --no-object-names --missing=allow-any --stdin");
         let listed = call.input(pack::revisions(trees, std::slice::from_ref(known))).run()?;
         let is_borrowed = |oid: &Oid| {
-            let (folder, name) = oid.as_str().split_at(2);
-            !own.join(folder).join(name).exists()
+            let (dir, name) = oid.as_str().split_at(2);
+            !own.join(dir).join(name).exists()
         };
         let borrowed: Vec<_> = listed.lines().filter_map(Oid::parse).filter(is_borrowed).collect();
         if borrowed.is_empty() {
             return Ok(());
         }
-        let folder = own.join("pack");
-        std::fs::create_dir_all(&folder)
-            .map_err(|source| Error::Io { place: folder.clone(), source })?;
-        let call = self.call("pack-objects --window=0 --quiet").arg(folder.join("pack"));
+        let dir = own.join("pack");
+        std::fs::create_dir_all(&dir).map_err(|source| Error::Io { place: dir.clone(), source })?;
+        let call = self.call("pack-objects --window=0 --quiet").arg(dir.join("pack"));
         call.input(pack::revisions(&borrowed, &[])).run().map(drop)
     }
 
-    /// Makes a tree that leads to all that is here of the index's content, even with conflicts.
+    /// Creates a tree that reaches every existing blob of the index, even with conflicts.
     pub fn tree_holding_index(&self) -> Result<Oid> {
         let entries = self.index_entries()?;
         let ids: BTreeSet<_> = entries.iter().map(|(_, entry)| entry.oid.as_str()).collect();
@@ -155,7 +155,7 @@ impl Git {
         Oid::from_output(&self.call("mktree").input(entries).run()?, "mktree")
     }
 
-    /// Makes a commit that leads to `tree` and to any number of `commits`. No ref is to point at it.
+    /// Creates a commit that reaches `tree` and any number of `commits`. No ref should point at it.
     pub fn commit_holding<'a>(
         &self,
         tree: &Oid,
@@ -163,12 +163,12 @@ impl Git {
     ) -> Result<Oid> {
         let parents: String = commits.map(|commit| format!("parent {commit}\n")).collect();
         Oid::from_output(
-            &self.call(WRITE_COMMIT).input(holder(tree, &parents)).run()?,
+            &self.call(WRITE_COMMIT).input(holder_commit(tree, &parents)).run()?,
             "hash-object",
         )
     }
 
-    fn durably(&self, words: &str) -> Call<'_> {
+    fn synced_call(&self, words: &str) -> Call<'_> {
         self.call(&format!("-c core.fsync=loose-object,reference {words}"))
     }
 }
@@ -181,7 +181,7 @@ fn update_refs(call: Call<'_>, script: String) -> Result<()> {
     if script.is_empty() { Ok(()) } else { call.input(script).run().map(drop) }
 }
 
-fn holder(tree: &Oid, parents: &str) -> String {
+fn holder_commit(tree: &Oid, parents: &str) -> String {
     // With a fixed date, it has the same id on every machine.
     let by = "Withy <withy@invalid> 1 +0000";
     format!("tree {tree}\n{parents}author {by}\ncommitter {by}\n\nKept by Withy\n")

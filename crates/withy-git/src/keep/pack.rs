@@ -1,4 +1,4 @@
-//! Copying the objects that a repository alone has into a file, and back.
+//! Copying objects that only this repository has into a file, and back.
 //!
 //! The file is a bundle without refs or prerequisites, which `git bundle unbundle` reads.
 
@@ -17,8 +17,8 @@ const MAX_LOOSE_BYTES: u64 = 8 << 20;
 const PACK_HEADER_BYTES: usize = 12;
 
 impl Git {
-    /// Splits `commits` and their history in two: those that `known` does not lead to, newest
-    /// first, and the boundary, which leads to all the others.
+    /// Splits `commits` and their history in two: the commits that `known` does not reach, newest
+    /// first, and the boundary, which reaches all the others.
     pub fn split(&self, commits: &[Oid], known: &[Oid]) -> Result<(Vec<Oid>, BTreeSet<Oid>)> {
         let call = self.call("--no-replace-objects rev-list --boundary --stdin");
         let (mut beyond, mut boundary) = (Vec::new(), BTreeSet::new());
@@ -33,17 +33,18 @@ impl Git {
         Ok((beyond, boundary))
     }
 
-    /// Those of `commits` and their history that no branch, tag or remote branch leads to.
+    /// The commits in the history of `commits` that no branch, tag or remote branch reaches.
     pub fn unreferenced(&self, commits: &[Oid]) -> Result<Vec<Oid>> {
         let call = self.call("--no-replace-objects rev-list --stdin");
         let call = call.args(["--not", "--branches", "--tags", "--remotes", "--"]);
         Ok(call.input(revisions(commits, &[])).run()?.lines().filter_map(Oid::parse).collect())
     }
 
-    /// Writes all that `wanted` leads to and `known` does not. Says whether there was any.
+    /// Writes every object that `wanted` reaches and `known` does not. Returns whether there was
+    /// any.
     ///
-    /// Git leaves out the files of a known commit only for the commits that follow it. To leave them
-    /// out of a wanted tree too, name that commit's tree as well.
+    /// Git leaves out the files of a known commit only for the commits that follow it. To leave
+    /// them out of a wanted tree too, name that commit's tree as well.
     pub fn write_objects(
         &self,
         wanted: &[Oid],
@@ -53,7 +54,7 @@ impl Git {
         self.write_pack(&["--revs", "--missing=allow-any"], wanted, known, sink)
     }
 
-    /// Like [`Self::write_objects`], for just `objects` and nothing that they lead to.
+    /// Like [`Self::write_objects`], for just `objects` and nothing that they refer to.
     pub fn write_listed(&self, objects: &[Oid], sink: &mut dyn Write) -> Result<bool> {
         self.write_pack(&[], objects, &[], sink)
     }
@@ -68,18 +69,18 @@ impl Git {
         let Some(sample) = wanted.first() else { return Ok(false) };
         write!(sink, "# v3 git bundle\n@object-format={}\n\n", object_format(sample))
             .map_err(|source| Error::Io { place: "a bundle".into(), source })?;
-        // Deltas that exist are reused, and none is searched for.
+        // Existing deltas are reused, and no new ones are computed.
         let call = self
             .call(&format!("{SMALL_WINDOWS} pack-objects --window=0"))
             .args(options)
             .args(["--compression=1", "--delta-base-offset", "--quiet", "--stdout"]);
-        let mut sink = Peeking { sink, start: Vec::new() };
+        let mut sink = HeaderCapture { sink, start: Vec::new() };
         call.input(revisions(wanted, known)).stream(&mut sink)?.success()?;
         Ok(object_count(&sink.start) != Some(0))
     }
 
-    /// Takes in a file that [`Self::write_objects`] wrote. Objects that are here already count as
-    /// new again, so that a `git gc` under way leaves them.
+    /// Imports a file that [`Self::write_objects`] wrote. Objects that already exist count as new
+    /// again, so that a running `git gc` keeps them.
     pub fn read_objects(&self, file: &Path) -> Result<()> {
         let mut start = Vec::new();
         let length = withy_os::file::open(file)
@@ -95,7 +96,7 @@ impl Git {
         }
     }
 
-    /// The disk space of all its objects.
+    /// The disk space used by the repository's objects.
     pub fn object_bytes(&self) -> Result<u64> {
         let output = self.call("count-objects -v").run()?;
         let kibibytes = |line: &[u8]| match line.split_once_str(": ")? {
@@ -105,13 +106,14 @@ impl Git {
         Ok(output.lines().filter_map(kibibytes).sum::<u64>() << 10)
     }
 
-    /// Makes a repository in this git directory, whose ids are like `sample`. Files in it stay.
+    /// Creates a repository in this git directory, with the hash algorithm of `sample`. Existing
+    /// files stay.
     pub fn init_like(&self, sample: &Oid) -> Result<()> {
         let call = self.call("init --quiet --template=").env("GIT_DEFAULT_REF_FORMAT", "files");
         call.arg(format!("--object-format={}", object_format(sample))).run().map(drop)
     }
 
-    /// The commits that are here without one of their parents.
+    /// The commits that have a missing parent.
     pub fn commits_lacking_parents(&self) -> Result<Vec<Oid>> {
         let all = self.call("cat-file --batch-all-objects --batch-check --unordered").run()?;
         let objects = all.lines().filter_map(crate::Object::parse);
@@ -129,13 +131,13 @@ impl Git {
     }
 }
 
-/// Passes a pack on, and keeps its header.
-struct Peeking<'a> {
+/// Forwards a pack, and keeps its header.
+struct HeaderCapture<'a> {
     sink: &'a mut dyn Write,
     start: Vec<u8>,
 }
 
-impl Write for Peeking<'_> {
+impl Write for HeaderCapture<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.sink.write(bytes)?;
         self.start.extend(bytes.iter().take(written.min(PACK_HEADER_BYTES - self.start.len())));

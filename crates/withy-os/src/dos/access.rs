@@ -9,7 +9,8 @@ pub(crate) struct AccessList {
 }
 
 impl AccessList {
-    /// None for a descriptor without a list, which allows everyone everything.
+    /// Parses the DACL. Returns `None` for a descriptor without one, which allows everyone
+    /// everything.
     pub(crate) fn of(descriptor: &str) -> Option<Self> {
         let list = descriptor.split_once("D:")?.1;
         let (flags, mut rest) = list.split_at(list.find('(').unwrap_or(list.len()));
@@ -40,10 +41,10 @@ impl AccessList {
             && !self.own().any(|entry| denies(entry, user))
     }
 
-    /// A list that [is open](Self::is_open_to) to `user`: this one's own entries, then what is
-    /// inherited in `fresh`.
-    pub(crate) fn opened(&self, user: &str, is_folder: bool, fresh: Option<&Self>) -> String {
-        let grant = format!("A;{};FA;;;{user}", if is_folder { "OICI" } else { "" });
+    /// Builds a list that [is open](Self::is_open_to) to `user`: this list's own entries, then the
+    /// inherited entries of `fresh`.
+    pub(crate) fn opened(&self, user: &str, is_dir: bool, fresh: Option<&Self>) -> String {
+        let grant = format!("A;{};FA;;;{user}", if is_dir { "OICI" } else { "" });
         let own = self.own().filter(|entry| !denies(entry, user) && **entry != grant);
         let inherited = fresh.iter().flat_map(|it| &it.entries).filter(|it| has_flag(it, "ID"));
         let entries = own.chain([&grant]).chain(inherited).map(|entry| format!("({entry})"));
@@ -56,7 +57,7 @@ impl AccessList {
     }
 }
 
-/// Type, flags, rights, two kinds of object, and who.
+/// Splits an entry into its type, flags, rights, two object types and trustee.
 fn fields(entry: &str) -> [&str; 6] {
     let mut fields = entry.split(';');
     std::array::from_fn(|_| fields.next().unwrap_or_default())

@@ -1,4 +1,4 @@
-//! Drive letters that `subst` has given to folders.
+//! Drive letters that `subst` has mapped to directories.
 //!
 //! They belong to one logon session, so a sandboxed agent may not have them.
 
@@ -6,20 +6,21 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A letter, and the folder that it stands for.
+/// A drive letter, and the directory that it is mapped to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Drive {
     letter: char,
     /// Without a separator at its end.
-    folder: String,
+    #[serde(rename = "folder")]
+    dir: String,
 }
 
-/// All such letters.
+/// All `subst` drives.
 #[derive(Debug, Clone, Default)]
 pub struct Drives(Vec<Drive>);
 
 impl Drives {
-    /// Those that this process has. Only Windows has any.
+    /// The drives of this process. Only Windows has any.
     pub fn of_system() -> Self {
         #[cfg(windows)]
         return Self::new(crate::windows::device_of);
@@ -27,17 +28,17 @@ impl Drives {
         Self::default()
     }
 
-    /// `device_of` gives what the system has for a letter, as `QueryDosDevice` does.
+    /// Builds the list from `device_of`, which looks a letter up as `QueryDosDevice` does.
     pub fn new(device_of: impl Fn(char) -> Option<String>) -> Self {
         // A real volume or a network drive is a `\Device`.
-        let folder_of = |letter| super::names::plain(device_of(letter)?.trim_end_matches('\\'));
+        let dir_of = |letter| super::names::plain(device_of(letter)?.trim_end_matches('\\'));
         let resolve = |letter| {
-            let mut folder = folder_of(letter)?;
-            // One may stand for a folder of another; more steps than letters are a circle.
+            let mut dir = dir_of(letter)?;
+            // A drive may be mapped into another; more steps than letters mean a cycle.
             for _ in 0..26 {
-                match letter_at(&folder).and_then(folder_of) {
-                    Some(outer) => folder.replace_range(..2, &outer),
-                    None => return Some(Drive { letter, folder }),
+                match letter_at(&dir).and_then(dir_of) {
+                    Some(outer) => dir.replace_range(..2, &outer),
+                    None => return Some(Drive { letter, dir }),
                 }
             }
             None
@@ -45,8 +46,8 @@ impl Drives {
         Self(('A'..='Z').filter_map(resolve).collect())
     }
 
-    /// `text` with each absolute path on such a drive spelled by its real folder, whether or not the
-    /// file exists. Also gives the drives that it had.
+    /// Rewrites each absolute path on a `subst` drive in `text` to use the real directory, whether
+    /// or not the file exists. Also returns the drives that were used.
     pub fn rewrite(&self, text: &str) -> (String, Vec<Drive>) {
         let (mut rewritten, mut used, mut done) = (String::new(), Vec::new(), 0);
         for (colon, _) in text.match_indices(':') {
@@ -62,7 +63,7 @@ impl Drives {
             if let Some((drive, separator)) = drive.zip(separator.filter(|&it| it != "//"))
                 && !before.ends_with(|c: char| c.is_alphanumeric() || c == '_')
             {
-                rewritten.extend([&before[done..], &drive.folder.replace('\\', separator)]);
+                rewritten.extend([&before[done..], &drive.dir.replace('\\', separator)]);
                 done = colon + 1;
                 if !used.contains(drive) {
                     used.push(drive.clone());
@@ -75,7 +76,7 @@ impl Drives {
 
 impl fmt::Display for Drive {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, r"{}:\ is {}\", self.letter, self.folder)
+        write!(f, r"{}:\ is {}\", self.letter, self.dir)
     }
 }
 
@@ -108,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn paths_get_their_real_folders_in_their_own_style() {
+    fn paths_get_their_real_directories_in_their_own_style() {
         let (text, used) = drives().rewrite(r#"w:\new.rs, (W:/a/b) "W:\\c" V:\ü R:\x U:\y"#);
         let first = r#"C:\My Work\new.rs, (C:/My Work/a/b) "C:\\My Work\\c""#;
         assert_eq!(text, format!(r"{first} C:\My Work\inner\ü C:\x \\host\share\y"));

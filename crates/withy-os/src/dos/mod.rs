@@ -1,4 +1,4 @@
-//! The rules of Windows that are only about text and bytes, so that every system can test them.
+//! Windows rules that involve only text and bytes, so that every system can test them.
 
 #[cfg(any(test, windows))]
 pub(crate) mod access;

@@ -2,10 +2,10 @@
 
 use std::ffi::OsStr;
 
-/// Those that a process can be started from, in their usual order.
+/// The extensions of executable files, in their usual order.
 const RUNNABLE: &str = ".com;.exe;.bat;.cmd";
 
-/// Whether two names of variables differ at most in case. Windows maps one letter to one letter.
+/// Whether two variable names differ at most in case. Windows maps one letter to one letter.
 pub(crate) fn is_same(one: &OsStr, other: &OsStr) -> bool {
     let upper = |c: char| match c.to_uppercase() {
         mut upper if upper.len() == 1 => upper.next().unwrap_or(c),
@@ -17,7 +17,7 @@ pub(crate) fn is_same(one: &OsStr, other: &OsStr) -> bool {
     }
 }
 
-/// Whether `name` would lead to another folder, to a drive, or to a stream of a file.
+/// Whether `name` would lead to another directory, to a drive, or to a stream of a file.
 pub(crate) fn is_path(name: &[u8]) -> bool {
     name.iter().any(|byte| b"/\\:".contains(byte))
 }

@@ -1,8 +1,8 @@
 //! Links as Windows stores them, in a `REPARSE_DATA_BUFFER`, and as Withy spells them.
 //!
-//! A link's text must also tell which of three kinds to make again. So it has `/` between names, and
-//! ends with `/` for a symbolic link to a folder, and with `/.` for a junction. As a path, it means
-//! the same.
+//! A link's text must also say which of three kinds to recreate. So it has `/` between names, and
+//! ends with `/` for a symbolic link to a directory, and with `/.` for a junction. As a path, it
+//! means the same.
 
 use super::names::plain;
 
@@ -13,18 +13,19 @@ const SYMBOLIC: u32 = 0xA000_000C;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Link {
     File(String),
-    Folder(String),
+    Dir(String),
     Junction(String),
 }
 
 impl Link {
-    /// None for any other reparse point, and for a mounted volume.
-    pub(crate) fn read(buffer: &[u8], is_folder: bool) -> Option<Self> {
+    /// Parses a reparse buffer. Returns `None` for any other reparse point, and for a mounted
+    /// volume.
+    pub(crate) fn read(buffer: &[u8], is_dir: bool) -> Option<Self> {
         let word = |at: usize| Some(u16::from_le_bytes(*buffer.get(at..)?.first_chunk()?));
         let tag = u32::from_le_bytes(*buffer.first_chunk()?);
         let (names, kind): (usize, fn(String) -> Self) = match tag {
             JUNCTION => (16, Self::Junction),
-            SYMBOLIC if is_folder => (20, Self::Folder),
+            SYMBOLIC if is_dir => (20, Self::Dir),
             SYMBOLIC => (20, Self::File),
             _ => return None,
         };
@@ -38,7 +39,7 @@ impl Link {
         let target = |text: &str| text.replace('/', r"\");
         match (text.strip_suffix("/."), text.strip_suffix('/')) {
             (Some(text), _) => Self::Junction(target(text)),
-            (_, Some(text)) => Self::Folder(target(text)),
+            (_, Some(text)) => Self::Dir(target(text)),
             _ => Self::File(target(text)),
         }
     }
@@ -46,14 +47,14 @@ impl Link {
     pub(crate) fn text(&self) -> String {
         let (target, ending) = match self {
             Self::File(target) => (target, ""),
-            Self::Folder(target) => (target, "/"),
+            Self::Dir(target) => (target, "/"),
             Self::Junction(target) => (target, "/."),
         };
         target.replace('\\', "/") + ending
     }
 }
 
-/// What makes a folder a junction to the absolute `target`.
+/// The reparse buffer of a junction to the absolute `target`.
 pub(crate) fn junction(target: &str) -> Option<Vec<u8>> {
     let real = format!(r"\??\{target}");
     let size = |text: &str| u16::try_from(text.encode_utf16().count() * 2).ok();
@@ -72,7 +73,7 @@ mod tests {
     #[test]
     fn each_kind_of_link_comes_back_as_it_was() {
         for target in [r"..\ü b", r"C:\", "."] {
-            for link in [Link::File, Link::Folder, Link::Junction].map(|kind| kind(target.into())) {
+            for link in [Link::File, Link::Dir, Link::Junction].map(|kind| kind(target.into())) {
                 // No file is called that.
                 if link != Link::File(r"C:\".into()) {
                     assert_eq!(Link::parse(&link.text()), link);

@@ -1,15 +1,16 @@
-//! Seeing through the `.cmd` files by which npm installs programs.
+//! Finding the real program behind the `.cmd` launchers that npm installs.
 //!
 //! `cmd.exe` takes no line break in an argument, and no more than 8191 characters in all.
 
-/// What a launcher runs, by its path from the launcher's folder.
+/// The program that a launcher runs, relative to the launcher's directory.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Target<'a> {
     Program(&'a str),
     NodeScript(&'a str),
 }
 
-/// None unless `text` is as npm writes it, with no arguments or variables of its own.
+/// Parses a launcher. Returns `None` unless `text` is as npm writes it, with no extra arguments or
+/// variables.
 pub(crate) fn target(text: &str) -> Option<Target<'_>> {
     if !text.contains("CALL :find_dp0") || text.contains("@SET ") {
         return None;

@@ -1,4 +1,4 @@
-//! What a file has besides its bytes, mode and times: holes and extended attributes.
+//! Holes and extended attributes of files.
 //!
 //! On Windows no file has either.
 
@@ -25,10 +25,10 @@ mod unix {
     use super::Attributes;
     use crate::Dir;
 
-    /// The system gives these to each new file by itself.
+    /// The system adds these to each new file by itself.
     const AUTOMATIC: &[&[u8]] = &[b"security.selinux", b"com.apple.provenance"];
 
-    /// The parts of `file` that are no holes. This moves its position.
+    /// The ranges of `file` that are not holes. This moves its position.
     pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
         let (size, mut ranges, mut end) = (file.metadata()?.len(), Vec::new(), 0);
         while end < size {
@@ -45,10 +45,10 @@ mod unix {
         Ok(ranges)
     }
 
-    /// Those of `file` that this user may read, by name.
+    /// The attributes of `file` that this user may read, sorted by name.
     pub fn attributes(file: impl AsFd) -> io::Result<Attributes> {
         let names = match read_all(|buffer| rustix::fs::flistxattr(&file, buffer)) {
-            Err(error) if is_out_of_reach(error) => return Ok(Vec::new()),
+            Err(error) if is_unavailable(error) => return Ok(Vec::new()),
             names => names?,
         };
         let mut attributes = Attributes::new();
@@ -57,7 +57,7 @@ mod unix {
                 continue;
             }
             match read_all(|buffer| rustix::fs::fgetxattr(&file, name, buffer)) {
-                Err(error) if is_out_of_reach(error) => {}
+                Err(error) if is_unavailable(error) => {}
                 value => attributes.push((name.into(), value?.into())),
             }
         }
@@ -65,12 +65,12 @@ mod unix {
         Ok(attributes)
     }
 
-    /// Sets those of `attributes` that the file system takes and this user may set.
+    /// Sets the `attributes` that the file system supports and this user may set.
     pub fn set_attributes(file: impl AsFd, attributes: &Attributes) -> io::Result<()> {
         // Backwards, since an ACL in `system` can take away the right to set those in `user`.
         for (name, value) in attributes.iter().rev() {
             match rustix::fs::fsetxattr(&file, &name[..], value, XattrFlags::empty()) {
-                Err(error) if is_out_of_reach(error) => {}
+                Err(error) if is_unavailable(error) => {}
                 other => other?,
             }
         }
@@ -83,7 +83,7 @@ mod unix {
         }
     }
 
-    fn is_out_of_reach(error: Errno) -> bool {
+    fn is_unavailable(error: Errno) -> bool {
         [Errno::NOTSUP, Errno::NOSYS, Errno::PERM, Errno::ACCESS, Errno::NODATA].contains(&error)
     }
 

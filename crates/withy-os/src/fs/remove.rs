@@ -1,18 +1,19 @@
-//! Deleting a whole folder.
+//! Deleting a whole directory.
 
 use std::io;
 
 use crate::{Dir, Kind};
 
-/// What unlinking a folder fails with.
-const IS_A_FOLDER: io::ErrorKind = match cfg!(target_os = "macos") {
-    true => io::ErrorKind::PermissionDenied,
-    false => io::ErrorKind::IsADirectory,
+/// The error from unlinking a directory.
+const IS_A_DIRECTORY: io::ErrorKind = if cfg!(target_os = "macos") {
+    io::ErrorKind::PermissionDenied
+} else {
+    io::ErrorKind::IsADirectory
 };
 
 impl Dir {
-    /// Removes `name` and all that is in it, read-only folders too. It removes links rather than
-    /// what they lead to, and stops at another volume.
+    /// Removes `name` recursively, read-only directories too. It removes links rather than their
+    /// targets, and stops at another volume.
     pub fn remove_all(&self, name: &[u8]) -> io::Result<()> {
         // A subvolume has a device number of its own.
         let top = self.open_dir(name).and_then(|dir| dir.own_stat()).ok();
@@ -23,7 +24,7 @@ impl Dir {
     fn remove_on(&self, device: u64, name: &[u8]) -> io::Result<()> {
         // Nearly every entry is a file, so this saves a `stat` for each.
         match self.remove_file(name) {
-            Err(error) if error.kind() == IS_A_FOLDER => {}
+            Err(error) if error.kind() == IS_A_DIRECTORY => {}
             other => return other,
         }
         let Some(stat) = self.stat(name)?.filter(|stat| stat.kind == Kind::Dir) else {

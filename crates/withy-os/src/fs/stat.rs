@@ -1,4 +1,4 @@
-//! What the file system says about an entry.
+//! File metadata.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ pub struct Time {
     pub nanos: u32,
 }
 
-/// An entry's own data, never that of a link's target.
+/// An entry's own metadata, never that of a link's target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stat {
     pub kind: Kind,
@@ -35,7 +35,7 @@ pub struct Stat {
     /// When anything about it last changed. On Unix, no program can set this.
     pub changed: Time,
     pub id: FileId,
-    /// How many names it has.
+    /// The number of hard links.
     pub links: u32,
     /// Whether something is mounted here.
     pub is_mount: bool,
@@ -45,18 +45,19 @@ pub struct Stat {
 #[derive(Debug, Clone, Copy)]
 pub struct Space {
     pub total: u64,
-    /// What an ordinary user can still write.
+    /// The bytes that an ordinary user can still write.
     pub free: u64,
 }
 
-/// Identifies a file or folder, wherever it is moved within its volume.
+/// Identifies a file or directory, wherever it is moved within its volume.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileId {
     pub device: u64,
     pub inode: u64,
-    /// Where the file system records it.
+    /// The birth time, if the file system records it.
     pub born: Option<Time>,
-    /// For an open folder that is a Btrfs subvolume: its snapshots have the same inode and birth.
+    /// For an open directory that is a Btrfs subvolume: its snapshots have the same inode and
+    /// birth.
     pub subvolume: Option<u64>,
 }
 
@@ -64,7 +65,7 @@ impl FileId {
     /// Whether both name the same file.
     ///
     /// A freed inode number is reused at once, and Btrfs renumbers its devices at each mount. The
-    /// time of birth settles both cases, so it takes the device's place where it is known.
+    /// birth time handles both cases, so it replaces the device where it is known.
     pub fn is_same(&self, other: &Self) -> bool {
         (self.inode, self.subvolume) == (other.inode, other.subvolume)
             && match (self.born, other.born) {

@@ -11,7 +11,8 @@ pub enum Timestamps {
     /// It may change late, or not at all. This holds for whatever is not known to do better, such
     /// as network, FUSE and overlay file systems.
     Inexact,
-    /// The files are in memory, as on tmpfs. A mapping routinely leaves no trace, and reading is cheap.
+    /// The files are in memory, as on tmpfs. A mapping routinely leaves no trace, and reading is
+    /// cheap.
     InMemory,
 }
 

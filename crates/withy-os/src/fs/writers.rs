@@ -1,10 +1,10 @@
-//! Whether some process could still write to a file once it has lost its name.
+//! Detecting whether a process could still write to a file after it is unlinked.
 
 use crate::Dir;
 
 impl Dir {
-    /// Whether any process has the file `name` open or mapped for writing. Linux grants a read lease
-    /// only if none has. False where that cannot be told, as for another user's file.
+    /// Whether any process has the file `name` open or mapped for writing. Linux grants a read
+    /// lease only if none has. False where that cannot be told, as for another user's file.
     #[cfg(target_os = "linux")]
     pub fn is_open_for_writing(&self, name: &[u8]) -> bool {
         use std::os::fd::AsRawFd;

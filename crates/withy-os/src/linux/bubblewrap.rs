@@ -1,4 +1,4 @@
-//! Running a program with some folders read-only, by bubblewrap.
+//! Running a program with some directories read-only, by bubblewrap.
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
@@ -14,32 +14,30 @@ const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
 
 impl Fence {
     pub(crate) const TOOL: Option<Tool> = Some(Tool { name: "bubblewrap", program: PROGRAM });
-    /// What to do where it cannot be had.
+    /// Advice for the user when the fence is unavailable.
     pub const REMEDY: &str = "install bubblewrap, and allow it user namespaces";
 
-    /// Inside, root's files seem to be nobody's, and ssh refuses to include such a file. So this has
-    /// it see copies, which it makes in `folder`.
-    pub fn keep_ssh_working(&mut self, folder: &Path) {
+    /// Copies ssh's include files into `dir`, for use inside the fence. There, root's files appear
+    /// to belong to nobody, and ssh refuses to include such a file.
+    pub fn keep_ssh_working(&mut self, dir: &Path) {
         for entry in fs::read_dir(SSH_INCLUDES).into_iter().flatten().flatten() {
-            let copy = folder.join(entry.file_name());
-            let copied = crate::create_private_dir(folder)
+            let copy = dir.join(entry.file_name());
+            let copied = crate::create_private_dir(dir)
                 .and_then(|()| fs::copy(entry.path(), &copy))
                 .and_then(|_| fs::set_permissions(&copy, Permissions::from_mode(0o600)));
             if copied.is_ok() {
-                self.ssh_includes = Some(folder.into());
+                self.ssh_includes = Some(dir.into());
             }
         }
     }
 
-    /// A command that runs `program` inside it, with `environment`.
+    /// A command that runs `program` inside the fence, with `environment`.
     pub fn command(&self, environment: &Environment, program: impl AsRef<OsStr>) -> Command {
         let mut command = environment.command(PROGRAM);
         command.args(["--dev-bind", "/", "/"]);
-        // Outer folders sort first. Another tree may be removed before this starts.
-        for (folder, &is_writable) in &self.folders {
-            command
-                .arg(if is_writable { "--bind" } else { "--ro-bind-try" })
-                .args([folder, folder]);
+        // Outer directories sort first. Another tree may be removed before this starts.
+        for (dir, &is_writable) in &self.dirs {
+            command.arg(if is_writable { "--bind" } else { "--ro-bind-try" }).args([dir, dir]);
         }
         if let Some(copies) = &self.ssh_includes {
             command.arg("--ro-bind").arg(copies).arg(SSH_INCLUDES);

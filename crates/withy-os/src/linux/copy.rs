@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::fs::single;
+use crate::fs::require_file_name;
 use crate::unix::dir::{NO_FOLLOW, modified_at};
 use crate::{Dir, Time};
 
-/// The most that one call of `sendfile` takes on.
+/// The most bytes for one call of `sendfile`.
 const CHUNK: usize = 1 << 30;
 
 /// Copies files from one volume to one volume. A copy never shares its inode with the original.
@@ -32,12 +32,13 @@ impl Copier {
         self.can_clone.load(Ordering::Relaxed)
     }
 
-    /// Copies the file `name` of `from` to that name in `to`, where nothing may have it.
+    /// Copies the file `name` from `from` to `to`, where it must not exist yet.
     pub fn copy(&self, from: &Dir, to: &Dir, name: &[u8], mode: u32, time: Time) -> io::Result<()> {
         let original = from.open_file(name)?;
         let flags = NO_FOLLOW | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
         let plain_mode = Mode::from_raw_mode(mode & 0o777);
-        let copy = File::from(rustix::fs::openat(&to.0, single(name)?, flags, plain_mode)?);
+        let copy =
+            File::from(rustix::fs::openat(&to.0, require_file_name(name)?, flags, plain_mode)?);
         if !self.has_cloned() || rustix::fs::ioctl_ficlone(&copy, &original).is_err() {
             self.can_clone.store(false, Ordering::Relaxed);
             copy_data(&original, &copy)?;
@@ -65,7 +66,7 @@ fn copy_data(mut original: &File, mut copy: &File) -> io::Result<()> {
 }
 
 impl Dir {
-    /// Whether files in this folder can share their blocks. It tries, with files that have no name.
+    /// Whether files in this directory can share their blocks. It tests this with unnamed files.
     pub fn can_clone(&self) -> bool {
         let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         let unnamed = || rustix::fs::openat(&self.0, ".", flags, Mode::RUSR | Mode::WUSR);

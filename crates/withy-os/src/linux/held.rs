@@ -1,4 +1,4 @@
-//! Holding a child by a pidfd.
+//! A handle to a child process, based on a pidfd.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,20 +11,20 @@ use crate::Exit;
 
 /// A child that is reaped as soon as it is seen to have ended.
 #[derive(Debug)]
-pub(crate) struct Held {
+pub(crate) struct ChildHandle {
     pid: Pid,
     handle: OwnedFd,
     leads_group: bool,
     exit: Option<Exit>,
 }
 
-impl Held {
+impl ChildHandle {
     pub(crate) fn new(pid: Pid, leads_group: bool) -> io::Result<Self> {
         let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty())?;
         Ok(Self { pid, handle, leads_group, exit: None })
     }
 
-    /// Is readable once the child has ended.
+    /// A descriptor that becomes readable once the child has exited.
     pub(crate) fn handle(&self) -> &OwnedFd {
         &self.handle
     }
@@ -37,16 +37,18 @@ impl Held {
         self.exit.is_some()
     }
 
-    /// Only for an unreaped child, whose number and group are therefore still its own.
+    /// Signals the child or its group. It must be unreaped, so that its pid cannot have been
+    /// reused.
     pub(crate) fn signal(&self, signal: Signal) {
-        let _ = match self.leads_group {
-            true => rustix::process::kill_process_group(self.pid, signal),
-            false => rustix::process::pidfd_send_signal(&self.handle, signal),
+        let _ = if self.leads_group {
+            rustix::process::kill_process_group(self.pid, signal)
+        } else {
+            rustix::process::pidfd_send_signal(&self.handle, signal)
         };
     }
 
-    /// Takes note of its end, if that has come.
-    pub(crate) fn look(&mut self) -> io::Result<()> {
+    /// Records the child's exit, if it has exited.
+    pub(crate) fn poll_exit(&mut self) -> io::Result<()> {
         self.wait(WaitOptions::NOHANG)
     }
 
@@ -54,8 +56,8 @@ impl Held {
         self.wait(WaitOptions::empty())
     }
 
-    /// Takes note of a status that was reaped elsewhere, if it is this child's.
-    pub(super) fn notice(&mut self, pid: Pid, status: i32) {
+    /// Records a status that was reaped elsewhere, if it is this child's.
+    pub(super) fn record_status(&mut self, pid: Pid, status: i32) {
         if pid == self.pid && self.exit.is_none() {
             self.exit = Some(ExitStatus::from_raw(status).into());
         }
@@ -64,7 +66,7 @@ impl Held {
     fn wait(&mut self, options: WaitOptions) -> io::Result<()> {
         let wait = || rustix::process::waitpid(Some(self.pid), options);
         if let Some((pid, status)) = rustix::io::retry_on_intr(wait)? {
-            self.notice(pid, status.as_raw());
+            self.record_status(pid, status.as_raw());
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use rustix::process::{Resource, Rlimit, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::table::{families, read_entry};
+use super::table::{read_entry, with_descendants};
 use crate::Survivors;
 use crate::process::{Process, Row};
 
@@ -19,16 +19,17 @@ use crate::process::{Process, Row};
 /// of all containers can be seen from it.
 const ROOT_NAMESPACE: &str = "pid:[4026531836]";
 
-/// Identifies one process, its bearer, and all that it starts.
+/// Identifies one process, its owner, and all of that process's descendants.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     /// Absent if a hard limit left no room for it.
     value: Option<u64>,
-    bearer: Process,
-    /// Descendants that are known by identity, in case they have shed the mark.
+    #[serde(rename = "bearer")]
+    owner: Process,
+    /// Descendants that are known by identity, in case they have dropped the mark.
     known: Vec<Process>,
     boot: String,
-    /// Process numbers mean something only within this.
+    /// The pid namespace, outside which the pids mean nothing.
     namespace: String,
 }
 
@@ -39,22 +40,22 @@ impl Mark {
         let limit = Rlimit { current: Some(value), ..rustix::process::getrlimit(Resource::Locks) };
         Ok(Self {
             value: rustix::process::setrlimit(Resource::Locks, limit).ok().map(|()| value),
-            bearer: Process::current()?,
+            owner: Process::current()?,
             known: Vec::new(),
             boot: boot()?,
             namespace: namespace()?,
         })
     }
 
-    /// Also covers `survivors`, whatever they carry.
+    /// Adds `survivors` to the mark, whether or not they carry it.
     pub fn include(&mut self, survivors: &Survivors) {
         self.known.extend(survivors.0.iter().cloned());
     }
 
     pub fn bearer_lives(&self) -> bool {
-        let row = || Row::read(self.bearer.pid()).ok().flatten();
+        let row = || Row::read(self.owner.pid()).ok().flatten();
         self.is_of_this_boot().unwrap_or(false)
-            && row().is_some_and(|row| row.process.is(&self.bearer) && !row.is_dead)
+            && row().is_some_and(|row| row.process.is(&self.owner) && !row.is_dead)
     }
 
     /// Whether the calling process carries any mark at all.
@@ -73,16 +74,16 @@ impl Mark {
         self.value.is_some() && rustix::process::getrlimit(Resource::Locks).current == self.value
     }
 
-    /// Sends SIGTERM to the bearer, if it still lives.
+    /// Sends SIGTERM to the owner, if it is still alive.
     pub fn ask_bearer_to_end(&self) -> io::Result<()> {
         if self.is_of_this_boot()? {
-            self.bearer.signal(Signal::TERM)?;
-            self.bearer.signal(Signal::CONT)?;
+            self.owner.signal(Signal::TERM)?;
+            self.owner.signal(Signal::CONT)?;
         }
         Ok(())
     }
 
-    /// The living processes with this mark, and their descendants. An error means "unknown"; it is
+    /// The live processes with this mark, and their descendants. An error means "unknown"; it is
     /// [`io::ErrorKind::Unsupported`] if they were started where this process can never see.
     pub fn living(&self) -> io::Result<Vec<Process>> {
         if boot()? != self.boot {
@@ -91,7 +92,7 @@ impl Mark {
         let unseen = |why: &str| io::Error::new(io::ErrorKind::Unsupported, why);
         let value = self.value.ok_or_else(|| unseen("the processes carry no mark"))?;
         let namespace = namespace()?;
-        // Their numbers are others here, but the mark is the same from wherever it can be seen.
+        // Their pids differ in this namespace, but the mark is the same wherever it is visible.
         let known = if namespace == self.namespace { &self.known[..] } else { &[] };
         // A process that forks and exits during one pass can be missed; its child is in the next.
         let mut found = carriers(value, known)?;
@@ -126,7 +127,7 @@ fn carriers(value: u64, known: &[Process]) -> io::Result<Vec<Process>> {
             marked.insert(row.process.pid());
         }
     }
-    Ok(families(rows, marked))
+    Ok(with_descendants(rows, marked))
 }
 
 fn carries(pid: i32, value: u64) -> io::Result<bool> {

@@ -1,4 +1,4 @@
-//! What only Linux has.
+//! The Linux implementation.
 //!
 //! A signal goes only to a process that is held by a pidfd, or to the group of an unreaped child.
 
@@ -26,7 +26,7 @@ use crate::Connection;
 use crate::unix::wait_for_any;
 pub use copy::Copier;
 pub use dir::begin_sync;
-pub(crate) use held::Held;
+pub(crate) use held::ChildHandle;
 pub use mark::Mark;
 pub use occupants::occupants;
 pub use scope::Scope;

@@ -1,4 +1,4 @@
-//! Keeping hold of every process that this one starts, and ending them all.
+//! Tracking every process that this one starts, and ending them all.
 
 use std::collections::HashSet;
 use std::io;
@@ -6,9 +6,9 @@ use std::io;
 use rustix::io::Errno;
 use rustix::process::WaitOptions;
 
-use super::table::families;
+use super::table::with_descendants;
 use crate::process::Row;
-use crate::unix::ending::{Ending, pause};
+use crate::unix::ending::{Shutdown, pause};
 use crate::{Activity, Child, Survivors};
 
 /// All descendants of this process.
@@ -25,13 +25,13 @@ impl Scope {
         Ok(Self(()))
     }
 
-    /// Reaps the children that have ended, and says whether any remain.
+    /// Reaps the children that have ended, and returns whether any remain.
     pub fn reap(&self, mut leader: Option<&mut Child>) -> io::Result<bool> {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
                     if let Some(leader) = &mut leader {
-                        leader.held.notice(pid, status.as_raw());
+                        leader.held.record_status(pid, status.as_raw());
                     }
                 }
                 Ok(None) => return Ok(true),
@@ -41,18 +41,20 @@ impl Scope {
         }
     }
 
-    /// Ends every descendant and proves it. The output of `leader` is passed on meanwhile, so that
-    /// nothing hangs on a full pipe while it tidies up.
+    /// Ends every descendant and proves it. The output of `leader` is forwarded meanwhile, so that
+    /// nothing blocks on a full pipe while it cleans up.
     pub fn end(
         &self,
         mut leader: Option<&mut Child>,
         mut receive: impl FnMut(Activity<'_>),
     ) -> Result<(), Survivors> {
         let own = rustix::process::getpid().as_raw_pid();
-        let mut ending = Ending::new();
-        // An error here leaves the proof out, which the caller treats like any survivor.
+        let mut shutdown = Shutdown::new();
+        // After an error there is no proof, which the caller treats like any survivor.
         while self.reap(leader.as_deref_mut()).unwrap_or(true) {
-            ending.press(Row::all().map(|rows| families(rows, HashSet::from([own]))))?;
+            shutdown.send_signals(
+                Row::all().map(|rows| with_descendants(rows, HashSet::from([own]))),
+            )?;
             pause(leader.as_deref_mut(), &mut receive);
         }
         Ok(())

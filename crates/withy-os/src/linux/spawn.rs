@@ -1,4 +1,4 @@
-//! Starting a program without a copy of this process.
+//! Starting a program without forking.
 //!
 //! `Command` forks as soon as a child needs a session or an inherited lock. For a call of git that
 //! takes a millisecond, copying the page tables and then faulting them in again costs half as much.
@@ -44,7 +44,7 @@ pub(crate) fn spawn(
 
     let mut pid = 0;
     // SAFETY: all zeros are an empty value of each of these structures, and each is initialised
-    // before its use. The strings and the lists of them end in null, and outlive the calls.
+    // before its use. The strings and the lists of them are null-terminated, and outlive the calls.
     unsafe {
         let (mut actions, mut attributes) = (Actions(mem::zeroed()), Attributes(mem::zeroed()));
         let (actions, attributes) = (&raw mut actions.0, &raw mut attributes.0);

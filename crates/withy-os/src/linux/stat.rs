@@ -1,4 +1,4 @@
-//! Reading what `statx` says.
+//! Converting the result of `statx`.
 
 use rustix::fs::{FileType, Statx, StatxAttributes, StatxFlags, StatxTimestamp};
 

@@ -1,6 +1,6 @@
-//! Btrfs subvolumes: folders that can be copied whole in one step. See `linux/btrfs.h`.
+//! Btrfs subvolumes: directories that can be copied whole in one step. See `linux/btrfs.h`.
 //!
-//! Any user can make and snapshot one. Few may destroy one, so it is emptied like any folder.
+//! Any user can make and snapshot one. Few may destroy one, so it is emptied like any directory.
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -8,9 +8,9 @@ use std::os::fd::AsRawFd;
 use rustix::ioctl::{Opcode, Setter, Updater, ioctl, opcode};
 
 use crate::Dir;
-use crate::fs::single;
+use crate::fs::require_file_name;
 
-/// The inode number of the top folder of every subvolume.
+/// The inode number of the top directory of every subvolume.
 pub(super) const TOP_INODE: u64 = 256;
 
 const MAGIC: u8 = 0x94;
@@ -36,7 +36,7 @@ impl VolumeArgs {
         let mut args = Self { descriptor: descriptor.into(), name: [0; _] };
         // One byte short, so that the name ends in a zero.
         let place = args.name[..4087].get_mut(..name.len());
-        place.ok_or(io::ErrorKind::InvalidFilename)?.copy_from_slice(single(name)?);
+        place.ok_or(io::ErrorKind::InvalidFilename)?.copy_from_slice(require_file_name(name)?);
         Ok(args)
     }
 }
@@ -56,7 +56,7 @@ impl Dir {
         Ok(unsafe { ioctl(&self.0, Setter::<SNAP_CREATE, _>::new(args)) }?)
     }
 
-    /// The number of the subvolume that this folder is in, which no other ever gets.
+    /// The id of the subvolume that contains this directory. Ids are never reused.
     pub(super) fn subvolume(&self) -> Option<u64> {
         let mut args = LookupArgs { subvolume: 0, inode: TOP_INODE, name: [0; _] };
         // SAFETY: the opcode reads and writes exactly one `LookupArgs`.

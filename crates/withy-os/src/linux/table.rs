@@ -10,14 +10,14 @@ use rustix::process::{Pid, PidfdFlags, Signal};
 use crate::process::{Process, Row, own_pid};
 
 impl Process {
-    /// Sends `signal` if this very process still exists.
+    /// Sends `signal` if this exact process still exists.
     pub(crate) fn signal(&self, signal: Signal) -> io::Result<()> {
         let Some(pid) = Pid::from_raw(self.pid) else { return Ok(()) };
         let handle = match rustix::process::pidfd_open(pid, PidfdFlags::empty()) {
             Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => return Ok(()),
             other => other?,
         };
-        // Checked after the handle is open, so that it cannot be a successor's.
+        // Checked after the handle is open, so that the pid cannot have been reused.
         if Row::read(self.pid)?.is_none_or(|row| !self.is(&row.process)) {
             return Ok(());
         }
@@ -63,7 +63,7 @@ impl Row {
     }
 }
 
-/// A file about a process, unless that process has gone or is hidden from this user.
+/// Reads a file in `/proc/PID`, unless that process has gone or is hidden from this user.
 pub(super) fn read_entry(pid: i32, name: &str) -> io::Result<Option<Vec<u8>>> {
     match fs::read(format!("/proc/{pid}/{name}")) {
         Ok(content) => Ok(Some(content).filter(|content| !content.is_empty())),
@@ -74,8 +74,8 @@ pub(super) fn read_entry(pid: i32, name: &str) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-/// The living processes among `roots` and their descendants, apart from this one.
-pub(super) fn families(rows: Vec<Row>, mut roots: HashSet<i32>) -> Vec<Process> {
+/// The live processes among `roots` and their descendants, apart from this one.
+pub(super) fn with_descendants(rows: Vec<Row>, mut roots: HashSet<i32>) -> Vec<Process> {
     loop {
         let known = roots.len();
         for row in &rows {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::CloneFlags;
 
-use crate::fs::single;
+use crate::fs::require_file_name;
 use crate::{Dir, Time};
 
 /// Copies files from one volume to one volume. A copy never shares its inode with the original.
@@ -24,9 +24,9 @@ impl Copier {
         self.can_clone.load(Ordering::Relaxed)
     }
 
-    /// Copies the file `name` of `from` to that name in `to`, where nothing may have it.
+    /// Copies the file `name` from `from` to `to`, where it must not exist yet.
     pub fn copy(&self, from: &Dir, to: &Dir, name: &[u8], mode: u32, time: Time) -> io::Result<()> {
-        let (mut original, name) = (from.open_file(name)?, single(name)?);
+        let (mut original, name) = (from.open_file(name)?, require_file_name(name)?);
         let flags = CloneFlags::NOFOLLOW | CloneFlags::NOOWNERCOPY;
         if self.has_cloned() && rustix::fs::fclonefileat(&original, &to.0, name, flags).is_ok() {
             to.set_mode(name, mode)?;

@@ -1,4 +1,4 @@
-//! The calls on a folder that macOS has its own way of making.
+//! The macOS-specific operations on a directory.
 
 use std::ffi::{CString, c_int};
 use std::os::fd::AsRawFd;
@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, FileType};
 use rustix::io::Errno;
 
 use super::volume;
-use crate::fs::single;
+use crate::fs::require_file_name;
 use crate::raw::{self, Bytes};
 use crate::unix::dir::{kind_of, mode_of};
 use crate::{Dir, FileId, Kind, Stat, Time};
@@ -25,7 +25,7 @@ unsafe extern "C" {
 }
 
 impl Dir {
-    /// The names in this folder, sorted.
+    /// The names in this directory, sorted.
     pub fn names(&self) -> io::Result<Vec<Bytes>> {
         let mut names = Vec::new();
         for entry in rustix::fs::Dir::read_from(&self.0)? {
@@ -38,15 +38,19 @@ impl Dir {
         Ok(names)
     }
 
-    /// The data of this folder itself.
+    /// The metadata of this directory itself.
     pub fn own_stat(&self) -> io::Result<Stat> {
         let stat = rustix::fs::fstat(&self.0)?;
         Ok(convert(&stat, volume::identity(stat.st_dev, || self.reopen())))
     }
 
-    /// The data of `name`, if it exists.
+    /// The metadata of `name`, if it exists.
     pub fn stat(&self, name: &[u8]) -> io::Result<Option<Stat>> {
-        let stat = match rustix::fs::statat(&self.0, single(name)?, AtFlags::SYMLINK_NOFOLLOW) {
+        let stat = match rustix::fs::statat(
+            &self.0,
+            require_file_name(name)?,
+            AtFlags::SYMLINK_NOFOLLOW,
+        ) {
             Err(Errno::NOENT) => return Ok(None),
             other => other?,
         };
@@ -56,8 +60,9 @@ impl Dir {
 
     pub fn create_fifo(&self, name: &[u8]) -> io::Result<()> {
         // `mkfifoat` came only with macOS 13.
-        let path = CString::new(raw::bytes(&self.path()?.join(raw::path(single(name)?))))?;
-        // SAFETY: the path ends in null.
+        let path =
+            CString::new(raw::bytes(&self.path()?.join(raw::path(require_file_name(name)?))))?;
+        // SAFETY: the path is null-terminated.
         match unsafe { libc::mkfifo(path.as_ptr(), 0o400) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
@@ -72,13 +77,14 @@ impl Dir {
         Ok(rustix::fs::chmodat(&self.0, name, mode_of(mode), AtFlags::SYMLINK_NOFOLLOW)?)
     }
 
-    /// Makes this folder's list of names durable.
+    /// Makes this directory's list of names durable.
     pub fn sync(&self) -> io::Result<()> {
-        // Plain `fsync` leaves the data in the drive's cache, but some file systems have no more.
+        // Plain `fsync` leaves the data in the drive's cache, but some file systems offer nothing
+        // better.
         Ok(rustix::fs::fcntl_fullfsync(&self.0).or_else(|_| rustix::fs::fsync(&self.0))?)
     }
 
-    /// Makes all that has been written to this folder's volume durable.
+    /// Makes all that has been written to this directory's volume durable.
     pub fn sync_volume(&self) -> io::Result<()> {
         match fsync_volume_np(self.0.as_raw_fd(), FULLY_AND_WAIT) {
             0 => Ok(()),
@@ -86,7 +92,7 @@ impl Dir {
         }
     }
 
-    /// Whether files in this folder can share their blocks.
+    /// Whether files in this directory can share their blocks.
     pub fn can_clone(&self) -> bool {
         volume::is_apfs(self)
     }
@@ -101,7 +107,8 @@ impl Dir {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Calls `act` with a path to `name` that fits a socket address however deep this folder lies.
+    /// Calls `act` with a path to `name` that fits a socket address however deep this directory
+    /// lies.
     pub(crate) fn with_short_path<T: Send>(
         &self,
         name: &str,
@@ -111,7 +118,7 @@ impl Dir {
         if path.as_os_str().len() < SOCKET_PATH_BYTES {
             return act(&path);
         }
-        // A thread can have a working folder of its own.
+        // A thread can have a working directory of its own.
         let inside = || match pthread_fchdir_np(self.0.as_raw_fd()) {
             0 => act(name.as_ref()),
             _ => Err(io::Error::last_os_error()),

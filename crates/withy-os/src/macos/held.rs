@@ -1,4 +1,4 @@
-//! Holding a child by leaving it unreaped, and hearing of its end through a kqueue.
+//! A handle to a child process: it stays unreaped, and a kqueue reports its exit.
 
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -9,12 +9,12 @@ use rustix::process::Pid;
 use crate::unix::leader::Leader;
 
 #[derive(Debug)]
-pub(crate) struct Held {
+pub(crate) struct ChildHandle {
     leader: Leader,
     queue: OwnedFd,
 }
 
-impl Held {
+impl ChildHandle {
     pub(crate) fn new(pid: Pid, leads_group: bool) -> io::Result<Self> {
         let queue = rustix::event::kqueue::kqueue()?;
         rustix::io::fcntl_setfd(&queue, rustix::io::FdFlags::CLOEXEC)?;
@@ -36,20 +36,21 @@ impl Held {
             if code < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
         };
         match add(libc::EVFILT_PROC, libc::NOTE_EXIT) {
-            // It has ended already, and a timer of no length is due at once.
+            // It has exited already, and a zero-length timer fires at once.
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => add(libc::EVFILT_TIMER, 0)?,
             other => other?,
         }
         Ok(Self { leader: Leader::new(pid, leads_group), queue })
     }
 
-    /// Is readable once the child has ended, and stays so: nothing takes its event.
+    /// A descriptor that becomes readable once the child has exited, and stays so: nothing reads
+    /// its event.
     pub(crate) fn handle(&self) -> &OwnedFd {
         &self.queue
     }
 }
 
-impl Deref for Held {
+impl Deref for ChildHandle {
     type Target = Leader;
 
     fn deref(&self) -> &Leader {
@@ -57,7 +58,7 @@ impl Deref for Held {
     }
 }
 
-impl DerefMut for Held {
+impl DerefMut for ChildHandle {
     fn deref_mut(&mut self) -> &mut Leader {
         &mut self.leader
     }

@@ -12,18 +12,19 @@ use serde::{Deserialize, Serialize};
 
 use super::table;
 use crate::process::{Process, Row};
-use crate::unix::tracker::{Sighting, Tracker};
+use crate::unix::tracker::{GroupedRow, Tracker};
 use crate::{Connection, Survivors};
 
 const VARIABLE: &str = "WITHY_MARK";
 
-/// Identifies one process, its bearer, and all that it starts.
+/// Identifies one process, its owner, and all of that process's descendants.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     /// Absent if there was a real limit, which stays.
     value: Option<u64>,
-    bearer: Process,
-    /// Descendants that are known by identity, in case they have shed the mark.
+    #[serde(rename = "bearer")]
+    owner: Process,
+    /// Descendants that are known by identity, in case they have dropped the mark.
     known: Vec<Process>,
 }
 
@@ -37,17 +38,17 @@ impl Mark {
                 .is_ok();
         let value = is_applied.then_some(value);
         super::scope::add_label(value.map(label));
-        Ok(Self { value, bearer: Process::current()?, known: Vec::new() })
+        Ok(Self { value, owner: Process::current()?, known: Vec::new() })
     }
 
-    /// Also covers `survivors`, whatever they carry.
+    /// Adds `survivors` to the mark, whether or not they carry it.
     pub fn include(&mut self, survivors: &Survivors) {
         self.known.extend(survivors.0.iter().cloned());
     }
 
     pub fn bearer_lives(&self) -> bool {
-        let row = Row::read(self.bearer.pid()).ok().flatten();
-        row.is_some_and(|row| row.process.is(&self.bearer) && !row.is_dead)
+        let row = Row::read(self.owner.pid()).ok().flatten();
+        row.is_some_and(|row| row.process.is(&self.owner) && !row.is_dead)
     }
 
     /// Whether the calling process carries any mark at all.
@@ -71,28 +72,28 @@ impl Mark {
         self.value.is_some() && own() == self.value
     }
 
-    /// Sends SIGTERM to the bearer, if it still lives.
+    /// Sends SIGTERM to the owner, if it is still alive.
     pub fn ask_bearer_to_end(&self) -> io::Result<()> {
-        self.bearer.signal(Signal::TERM)?;
-        self.bearer.signal(Signal::CONT)
+        self.owner.signal(Signal::TERM)?;
+        self.owner.signal(Signal::CONT)
     }
 
-    /// The living processes with this mark, and their descendants. An error means "unknown".
+    /// The live processes with this mark, and their descendants. An error means "unknown".
     pub fn living(&self) -> io::Result<Vec<Process>> {
         let label =
             label(self.value.ok_or_else(|| io::Error::other("the processes carry no mark"))?);
-        let is_marked = |(row, _): &Sighting| {
-            row.process.started >= self.bearer.started && row.process.has_label(&label)
+        let is_marked = |(row, _): &GroupedRow| {
+            row.process.started >= self.owner.started && row.process.has_label(&label)
         };
-        let known = || Tracker(self.known.iter().chain([&self.bearer]).cloned().collect());
-        let look = || table::all().map(|table| known().look(table, self.bearer.started, is_marked));
+        let known = || Tracker(self.known.iter().chain([&self.owner]).cloned().collect());
+        let scan = || table::all().map(|table| known().scan(table, self.owner.started, is_marked));
         // A process that forks and exits during one pass can be missed; its child is in the next.
-        let found = look()?;
-        if found.is_empty() { look() } else { Ok(found) }
+        let found = scan()?;
+        if found.is_empty() { scan() } else { Ok(found) }
     }
 }
 
-/// Gives `command` this process's own labels, in place of those of whoever has chosen its variables.
+/// Sets this process's own labels on `command`, replacing any that came with its environment.
 pub(crate) fn pass_marks_on(command: &mut Command) {
     match own() {
         Some(value) => command.env(VARIABLE, value.to_string()),

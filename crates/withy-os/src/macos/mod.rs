@@ -1,4 +1,4 @@
-//! What only macOS has, and what it must do without: pidfds, subreapers and `/proc`.
+//! The macOS implementation, which must do without pidfds, subreapers and `/proc`.
 
 mod copy;
 mod dir;
@@ -22,7 +22,7 @@ use crate::fence::Tool;
 use crate::unix::dir::mode_of;
 use crate::{Connection, Environment, Fence};
 pub use copy::Copier;
-pub(crate) use held::Held;
+pub(crate) use held::ChildHandle;
 pub use mark::Mark;
 pub(crate) use mark::pass_marks_on;
 pub use occupants::occupants;
@@ -33,7 +33,7 @@ pub(crate) const SENDING: SendFlags = SendFlags::empty();
 pub(crate) const RECEIVING: RecvFlags = RecvFlags::empty();
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
-/// It can only be read by changing it, so that is done once, before there are other threads.
+/// The umask can only be read by changing it, so that is done once, before there are other threads.
 static UMASK: LazyLock<AtomicU32> = LazyLock::new(|| {
     let mask = rustix::process::umask(mode_of(0o077));
     rustix::process::umask(mask);
@@ -43,10 +43,10 @@ static UMASK: LazyLock<AtomicU32> = LazyLock::new(|| {
 impl Fence {
     pub(crate) const TOOL: Option<Tool> =
         Some(Tool { name: "sandbox-exec", program: SANDBOX_EXEC });
-    /// What to do where it cannot be had.
+    /// Advice for the user when the fence is unavailable.
     pub const REMEDY: &str = "start Withy outside any sandbox, since macOS cannot nest them";
 
-    /// A command that runs `program` inside it, with `environment`.
+    /// A command that runs `program` inside the fence, with `environment`.
     pub fn command(&self, environment: &Environment, program: impl AsRef<OsStr>) -> Command {
         let mut command = environment.command(SANDBOX_EXEC);
         command.args(crate::seatbelt::options(self)).arg(program);

@@ -1,4 +1,4 @@
-//! Which processes are working in a folder.
+//! Finding the processes that use a directory.
 
 use std::ffi::{c_char, c_int};
 use std::path::Path;
@@ -19,22 +19,21 @@ struct OpenFile {
 
 const _: () = assert!(size_of::<OpenFile>() == 1200);
 
-/// The processes, apart from `spared`, whose working folder, program or an open file is in
-/// `folder`. Those of other users cannot be seen.
-pub fn occupants(folder: &Path, spared: &[Process]) -> io::Result<Vec<Process>> {
-    let is_occupant = |process: &Process| {
+/// The processes, apart from `excluded`, whose working directory, program or open file is in `dir`.
+/// Those of other users cannot be seen.
+pub fn occupants(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
+    let uses_dir = |process: &Process| {
         let pid = process.pid();
-        let mut paths =
-            working_folder(pid).into_iter().chain([program(pid)]).chain(open_files(pid));
-        paths.any(|path| raw::path(&path).starts_with(folder))
+        let mut paths = working_dir(pid).into_iter().chain([program(pid)]).chain(open_files(pid));
+        paths.any(|path| raw::path(&path).starts_with(dir))
     };
     let others = table::all()?.into_iter().map(|(row, _)| row.process);
     Ok(others
-        .filter(|process| !spared.iter().any(|one| one.is(process)) && is_occupant(process))
+        .filter(|process| !excluded.iter().any(|one| one.is(process)) && uses_dir(process))
         .collect())
 }
 
-fn working_folder(pid: i32) -> Option<Vec<u8>> {
+fn working_dir(pid: i32) -> Option<Vec<u8>> {
     // SAFETY: that flavor fills this structure of plain numbers.
     let info: libc::proc_vnodepathinfo =
         unsafe { table::info(pid, libc::PROC_PIDVNODEPATHINFO) }.ok()?;
@@ -70,7 +69,7 @@ fn open_files(pid: i32) -> impl Iterator<Item = Vec<u8>> {
             let written = libc::proc_pidfdinfo(pid, proc_fd, PROC_PIDFDVNODEPATHINFO, buffer, size);
             (file, written)
         };
-        // Finder and editors open folders only to hear of changes.
+        // Finder and editors open directories only to watch for changes.
         (written == size && file.flags & libc::O_EVTONLY as u32 == 0)
             .then(|| text(file.node.vip_path.as_flattened()))
     })

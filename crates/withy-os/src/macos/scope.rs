@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use super::table;
-use crate::unix::ending::{Ending, pause};
-use crate::unix::tracker::{Sighting, Tracker};
+use crate::unix::ending::{Shutdown, pause};
+use crate::unix::tracker::{GroupedRow, Tracker};
 use crate::{Activity, Child, Process, Survivors};
 
 const VARIABLE: &str = "WITHY_SCOPE";
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 
 static TOKEN: OnceLock<String> = OnceLock::new();
 static WATCH: Mutex<Watch> =
@@ -23,17 +23,17 @@ struct Watch {
     tracker: Tracker,
     /// The variables that only this process's descendants have.
     labels: Vec<String>,
-    /// When it last looked, and whether it saw any.
+    /// The time of the last scan, and whether it found any descendant.
     last: Option<(Instant, bool)>,
 }
 
 /// All descendants of this process, as far as they can be followed.
 ///
-/// Only the leader's group is proven gone. One that has left it is found if it has been seen as a
-/// descendant, shares a group with such a one, or still shows a variable that this process has set.
+/// Only the leader's group is proven gone. A process that has left the group is found if it was
+/// seen as a descendant, shares a group with one, or still has a variable that this process set.
 #[derive(Debug, Clone, Copy)]
 pub struct Scope {
-    /// No descendant is older.
+    /// The start time of this process; no descendant is older.
     started: u64,
 }
 
@@ -46,59 +46,62 @@ impl Scope {
         Ok(scope)
     }
 
-    /// Takes note of new descendants, and says whether there are any.
+    /// Records new descendants, and returns whether there are any.
     pub fn reap(&self, leader: Option<&mut Child>) -> io::Result<bool> {
         let (mut watch, group) = (watch(), leader.and_then(|leader| leader.held.group()));
-        if let Some((_, has_any)) = watch.last.filter(|last| last.0.elapsed() < BETWEEN_LOOKS) {
+        if let Some((_, has_any)) = watch.last.filter(|last| last.0.elapsed() < SCAN_INTERVAL) {
             return Ok(has_any);
         }
         let has_any = !watch
             .tracker
-            .look(table::all()?, self.started, |seen| Some(seen.1) == group)
+            .scan(table::all()?, self.started, |seen| Some(seen.1) == group)
             .is_empty();
         watch.last = Some((Instant::now(), has_any));
         Ok(has_any)
     }
 
-    /// Ends every descendant. The output of `leader` is passed on meanwhile, so that nothing hangs
-    /// on a full pipe while it tidies up.
+    /// Ends every descendant. The output of `leader` is forwarded meanwhile, so that nothing blocks
+    /// on a full pipe while it cleans up.
     pub fn end(
         &self,
         mut leader: Option<&mut Child>,
         mut receive: impl FnMut(Activity<'_>),
     ) -> Result<(), Survivors> {
-        let mut ending = Ending::new();
+        let mut shutdown = Shutdown::new();
         loop {
             let living = self.living(leader.as_ref().and_then(|leader| leader.held.group()));
             let is_quiet = living.as_ref().is_ok_and(Vec::is_empty);
-            if let Some(leader) = leader.as_deref_mut().filter(|_| is_quiet || ending.insists()) {
-                // This also reaches a member that was born after the look.
+            if let Some(leader) = leader.as_deref_mut()
+                && (is_quiet || shutdown.is_grace_over())
+            {
+                // This also reaches a member that started after the scan.
                 leader.held.signal(Signal::KILL);
                 if leader.exit().is_some() {
-                    // If it fails, the proof stays out.
+                    // If this fails, there is no proof.
                     let _ = leader.held.reap();
                 }
             }
-            // A process that forks and exits during one look can be missed; its child is in the next.
+            // A process that forks and exits during one scan can be missed; its child is in the
+            // next.
             if is_quiet
                 && leader.as_ref().is_none_or(|leader| leader.held.is_all_gone())
                 && self.living(None).is_ok_and(|living| living.is_empty())
             {
                 return Ok(());
             }
-            ending.press(living)?;
+            shutdown.send_signals(living)?;
             pause(leader.as_deref_mut(), &mut receive);
         }
     }
 
     fn living(&self, group: Option<i32>) -> io::Result<Vec<Process>> {
         let Watch { tracker, labels, .. } = &mut *watch();
-        let is_ours = |(row, its_group): &Sighting| {
+        let is_ours = |(row, its_group): &GroupedRow| {
             Some(*its_group) == group
                 || row.process.started >= self.started
                     && labels.iter().any(|label| row.process.has_label(label))
         };
-        Ok(tracker.look(table::all()?, self.started, is_ours))
+        Ok(tracker.scan(table::all()?, self.started, is_ours))
     }
 }
 

@@ -7,22 +7,24 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 
 use crate::process::{Process, Row};
-use crate::unix::tracker::Sighting;
+use crate::unix::tracker::GroupedRow;
 
 impl Process {
-    /// Sends `signal` if this very process still exists. Nothing can hold it between the check and
-    /// the signal; but numbers are given out in turn, so all others would have to be used up in that time.
+    /// Sends `signal` if this exact process still exists. Nothing can hold it between the check and
+    /// the signal, but pids are assigned in order, so they would have to wrap around in that time.
     pub(crate) fn signal(&self, signal: Signal) -> io::Result<()> {
-        let is_there = Row::read(self.pid)?.is_some_and(|row| self.is(&row.process));
-        let Some(pid) = Pid::from_raw(self.pid).filter(|_| is_there) else { return Ok(()) };
+        if Row::read(self.pid)?.is_none_or(|row| !self.is(&row.process)) {
+            return Ok(());
+        }
+        let Some(pid) = Pid::from_raw(self.pid) else { return Ok(()) };
         match rustix::process::kill_process(pid, signal) {
             Err(Errno::SRCH) => Ok(()),
             other => Ok(other?),
         }
     }
 
-    /// Whether it was started with `label`, a `NAME=value`, in its environment. The system does not
-    /// tell that of its own protected programs.
+    /// Whether it was started with `label`, a `NAME=value`, in its environment. The system hides
+    /// the environment of its own protected programs.
     pub(super) fn has_label(&self, label: &str) -> bool {
         let (mut name, mut size) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, self.pid], 0);
         let mut ask = |buffer: *mut u8, size: &mut usize| {
@@ -34,7 +36,7 @@ impl Process {
         if !ask(ptr::null_mut(), &mut size) {
             return false;
         }
-        // With no byte to spare, the kernel gives the wrong end.
+        // If the buffer has no spare byte, the kernel returns the wrong end.
         size += 64;
         let mut words = vec![0; size];
         ask(words.as_mut_ptr(), &mut size)
@@ -44,12 +46,12 @@ impl Process {
 
 impl Row {
     pub(crate) fn read(pid: i32) -> io::Result<Option<Self>> {
-        Ok(sight(pid)?.map(|(row, _)| row))
+        Ok(read_grouped(pid)?.map(|(row, _)| row))
     }
 }
 
 /// Every process of this user.
-pub(super) fn all() -> io::Result<Vec<Sighting>> {
+pub(super) fn all() -> io::Result<Vec<GroupedRow>> {
     let mut pids = vec![0; 1024];
     loop {
         let size = size_of_val(&pids[..]) as c_int;
@@ -59,13 +61,16 @@ pub(super) fn all() -> io::Result<Vec<Sighting>> {
             Ok(0) | Err(_) => return Err(io::Error::last_os_error()),
             Ok(count) if count >= pids.len() => pids.resize(count * 2, 0),
             Ok(count) => {
-                return pids[..count].iter().filter_map(|&pid| sight(pid).transpose()).collect();
+                return pids[..count]
+                    .iter()
+                    .filter_map(|&pid| read_grouped(pid).transpose())
+                    .collect();
             }
         }
     }
 }
 
-fn sight(pid: i32) -> io::Result<Option<Sighting>> {
+fn read_grouped(pid: i32) -> io::Result<Option<GroupedRow>> {
     // SAFETY: that flavor fills this structure of plain numbers.
     let info: libc::proc_bsdinfo = match unsafe { info(pid, libc::PROC_PIDTBSDINFO) } {
         Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EPERM)) => {
@@ -90,9 +95,10 @@ pub(super) unsafe fn info<T>(pid: i32, flavor: c_int) -> io::Result<T> {
     // SAFETY: the call writes at most `size` bytes, which the caller knows to be a `T`.
     unsafe {
         let mut info: T = mem::zeroed();
-        match libc::proc_pidinfo(pid, flavor, 0, (&raw mut info).cast(), size) == size {
-            true => Ok(info),
-            false => Err(io::Error::last_os_error()),
+        if libc::proc_pidinfo(pid, flavor, 0, (&raw mut info).cast(), size) == size {
+            Ok(info)
+        } else {
+            Err(io::Error::last_os_error())
         }
     }
 }

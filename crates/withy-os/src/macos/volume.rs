@@ -8,7 +8,7 @@ use crate::Dir;
 
 static KNOWN: Mutex<BTreeMap<libc::dev_t, u64>> = Mutex::new(BTreeMap::new());
 
-/// A lasting number for the volume that is `device` now. `open` gives a folder on it.
+/// A stable id for the volume that is currently `device`. `open` opens a directory on it.
 pub(super) fn identity(device: libc::dev_t, open: impl FnOnce() -> io::Result<Dir>) -> u64 {
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(&identity) = known.get(&device) {
@@ -34,7 +34,8 @@ fn uuid(dir: &Dir) -> Option<u64> {
         uuid: [u8; 16],
     }
     let (root, mut reply) = (rustix::fs::fstatfs(&dir.0).ok()?.f_mntonname, Reply::default());
-    // SAFETY: all zeros ask for nothing. The path ends in null, and the reply has the given size.
+    // SAFETY: all zeros ask for nothing. The path is null-terminated, and the reply has the given
+    // size.
     let code = unsafe {
         let mut wanted: libc::attrlist = mem::zeroed();
         wanted.bitmapcount = libc::ATTR_BIT_MAP_COUNT;

@@ -1,6 +1,6 @@
 //! Starting, watching and ending processes.
 //!
-//! A remembered number is never enough to end a process by, because numbers are reused.
+//! A stored pid is never enough to signal a process, because pids are reused.
 
 mod output;
 mod table;
@@ -8,19 +8,19 @@ mod table;
 pub use table::{Process, lineage};
 pub(crate) use table::{Row, own_pid};
 
-/// Where a child stands in relation to the terminal.
+/// How a child relates to its parent's terminal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Session {
     /// In a session of its own: it cannot prompt, and Ctrl-C does not reach it.
     Own,
-    /// The same, but only in a group of its own where its parent has no terminal. Where the kernel
-    /// shares the processor out by session, a new one costs as much as a tenth of a short call.
+    /// Like `Own`, but only in its own process group if the parent has no terminal. Where the
+    /// kernel schedules by session, a new one costs as much as a tenth of a short call.
     Aside,
-    /// Beside its parent, for programs that may ask the user something.
+    /// In its parent's session, for programs that may prompt the user.
     Parent,
 }
 
-/// What a child did.
+/// The result of one poll of a child.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Activity<'a> {
     Stdout(&'a [u8]),

@@ -1,4 +1,4 @@
-//! Collecting what a child writes.
+//! Collecting a child's output.
 
 use std::io;
 use std::process::Command;
@@ -7,26 +7,26 @@ use std::time::Duration;
 use crate::{Activity, Cancel, Child, Exit, Interrupted, Session};
 
 const TICK: Duration = Duration::from_millis(50);
-const MOST_ANSWER_BYTES: usize = 1 << 10;
+const MAX_OUTPUT_BYTES: usize = 1 << 10;
 /// More than two pipes of the largest default size hold, so that only an endless writer is cut.
-const MOST_CHUNKS_LEFT: usize = 64;
+const MAX_DRAINED_CHUNKS: usize = 64;
 
-/// How a child has ended, and its standard output and error.
-type Gathered = (Result<Exit, Interrupted>, Vec<u8>, Vec<u8>);
+/// How a child ended, and its standard output and error.
+type Output = (Result<Exit, Interrupted>, Vec<u8>, Vec<u8>);
 
 impl Child {
-    /// Runs a short `command` until it ends or `cancel` says so. Gives how it ended by itself, and
-    /// the start of each of its outputs.
+    /// Runs a short `command` until it exits or is cancelled. Returns its exit, unless it was
+    /// cancelled, and the start of each of its outputs.
     pub fn ask(command: Command, cancel: &Cancel) -> io::Result<(Option<Exit>, String, String)> {
         let child = Self::spawn(command, Session::Own, &[])?;
-        let (exit, stdout, stderr) = child.gather(MOST_ANSWER_BYTES, cancel)?;
+        let (exit, stdout, stderr) = child.gather(MAX_OUTPUT_BYTES, cancel)?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ok((exit.ok(), text(&stdout), text(&stderr)))
     }
 
-    /// Closes the child's input, and waits until it ends, or ends it when `cancel` says so. Keeps
-    /// the first `most_bytes` of each of its outputs.
-    pub fn gather(mut self, most_bytes: usize, cancel: &Cancel) -> io::Result<Gathered> {
+    /// Closes the child's input and waits for it to exit, or ends it on cancellation. Keeps the
+    /// first `max_bytes` of each of its outputs.
+    pub fn gather(mut self, max_bytes: usize, cancel: &Cancel) -> io::Result<Output> {
         self.close_input();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let mut receive = |activity: Activity<'_>| {
@@ -35,7 +35,7 @@ impl Child {
                 Activity::Stderr(bytes) => (&mut stderr, bytes),
                 Activity::Quiet => return Ok(()),
             };
-            kept.extend(bytes.iter().take(most_bytes - kept.len()));
+            kept.extend(bytes.iter().take(max_bytes - kept.len()));
             Ok(())
         };
         let mut wait = || loop {
@@ -49,13 +49,13 @@ impl Child {
         Ok((end?, stdout, stderr))
     }
 
-    /// Passes on what is still in the pipes. It does not wait for them to close: a process that
-    /// the child left behind may hold them for ever.
+    /// Forwards the output that is still in the pipes. It does not wait for them to close: a
+    /// process that the child left behind may hold them forever.
     pub fn drain(
         &mut self,
         mut receive: impl FnMut(Activity<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        for _ in 0..MOST_CHUNKS_LEFT {
+        for _ in 0..MAX_DRAINED_CHUNKS {
             match self.read()? {
                 Activity::Quiet => break,
                 output => receive(output)?,

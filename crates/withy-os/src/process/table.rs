@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-/// One particular process of this boot: its start time tells it from a later one of its number.
+/// One process of this boot. Its start time distinguishes it from a later one with the same pid.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub(crate) pid: i32,
@@ -51,7 +51,7 @@ pub fn lineage() -> io::Result<Vec<Process>> {
     let mut lineage: Vec<Process> = Vec::new();
     let mut next = Row::read(own_pid())?;
     while let Some(row) = next.filter(|row| !lineage.contains(&row.process)) {
-        // Windows keeps the number of a parent that has ended, which a younger process may have.
+        // Windows keeps the pid of a parent that has exited, which a newer process may have reused.
         let is_older = |parent: &Row| cfg!(unix) || parent.process.started <= row.process.started;
         next = Row::read(row.parent)?.filter(is_older);
         lineage.push(row.process);

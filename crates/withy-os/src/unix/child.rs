@@ -17,12 +17,12 @@ use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::start::IS_LOWERED;
 use super::wait_for_any;
-use crate::system::{Held, pass_marks_on};
+use crate::system::{ChildHandle, pass_marks_on};
 use crate::{Activity, Exit, FileLock, Session};
 
 const CHUNK: usize = 64 << 10;
 
-/// Where the child stands among the process groups.
+/// What the child becomes the leader of.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Leads {
     Nothing,
@@ -33,7 +33,7 @@ pub(crate) enum Leads {
 impl Session {
     fn leads(self) -> Leads {
         match self {
-            // A new session would get its full share again; and ours has no terminal either.
+            // A new session would get a full CPU share again, and ours has no terminal either.
             Self::Own | Self::Aside if IS_LOWERED.load(Ordering::Relaxed) => Leads::Group,
             Self::Aside if *HAS_NO_TERMINAL => Leads::Group,
             Self::Own | Self::Aside => Leads::Session,
@@ -50,7 +50,7 @@ static HAS_NO_TERMINAL: LazyLock<bool> = LazyLock::new(|| {
 /// A running or ended child.
 #[derive(Debug)]
 pub struct Child {
-    pub(crate) held: Held,
+    pub(crate) held: ChildHandle,
     input: Option<OwnedFd>,
     unsent: VecDeque<u8>,
     closes_input: bool,
@@ -96,7 +96,7 @@ impl Child {
             let inherited: Vec<_> = locks.iter().filter_map(|lock| lock.descriptor()).collect();
             let ((stdin, input), (output, stdout), (errors, stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
-            // The other way also runs a script that names no interpreter.
+            // On failure, fall back to `spawn`, which can also run a script without a shebang.
             if let Ok(pid) = crate::linux::spawn(
                 &command,
                 session.leads(),
@@ -118,14 +118,14 @@ impl Child {
         Self::hold(pid, session, child.stdin.map(OwnedFd::from), outputs)
     }
 
-    /// Takes charge of the unreaped child `pid`.
+    /// Wraps the unreaped child `pid`.
     fn hold(
         pid: Pid,
         session: Session,
         input: Option<OwnedFd>,
         outputs: [Option<OwnedFd>; 2],
     ) -> io::Result<Self> {
-        let held = Held::new(pid, session != Session::Parent).inspect_err(|_| {
+        let held = ChildHandle::new(pid, session != Session::Parent).inspect_err(|_| {
             let _ = rustix::process::kill_process(pid, Signal::KILL)
                 .and_then(|()| rustix::process::waitpid(Some(pid), WaitOptions::empty()));
         })?;
@@ -165,20 +165,22 @@ impl Child {
         self.flush();
         let mut watched = Vec::with_capacity(4);
         if self.exit().is_none() {
-            watched.push(self.ending());
+            watched.push(self.exit_event());
         }
         watched.extend(self.outputs.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
-        if let Some(input) = self.input.as_ref().filter(|_| !self.unsent.is_empty()) {
+        if let Some(input) = &self.input
+            && !self.unsent.is_empty()
+        {
             watched.push(PollFd::new(input, PollFlags::OUT));
         }
         wait_for_any(&mut watched, timeout)?;
         if self.exit().is_none() && !watched[0].revents().is_empty() {
-            self.held.look()?;
+            self.held.poll_exit()?;
         }
         self.read()
     }
 
-    /// Ends the child, with its process group if it leads one, giving it `grace` to tidy up.
+    /// Ends the child, with its process group if it leads one, giving it `grace` to clean up.
     pub fn end(&mut self, grace: Duration) -> io::Result<()> {
         if self.held.is_reaped() {
             return Ok(());
@@ -186,7 +188,7 @@ impl Child {
         self.held.signal(Signal::TERM);
         let deadline = Instant::now() + grace;
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-            let mut watched = [self.ending()];
+            let mut watched = [self.exit_event()];
             wait_for_any(&mut watched, left)?;
             if !watched[0].revents().is_empty() {
                 break;
@@ -196,12 +198,14 @@ impl Child {
         self.held.reap()
     }
 
-    pub(crate) fn ending(&self) -> PollFd<'_> {
+    pub(crate) fn exit_event(&self) -> PollFd<'_> {
         PollFd::new(self.held.handle(), PollFlags::IN)
     }
 
     fn flush(&mut self) {
-        while let Some(input) = self.input.as_ref().filter(|_| !self.unsent.is_empty()) {
+        while let Some(input) = &self.input
+            && !self.unsent.is_empty()
+        {
             match rustix::io::write(input, self.unsent.as_slices().0) {
                 Ok(count) => drop(self.unsent.drain(..count)),
                 Err(Errno::AGAIN | Errno::INTR) => return,

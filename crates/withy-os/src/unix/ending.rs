@@ -1,4 +1,4 @@
-//! Ending processes: by asking first.
+//! Ending processes: SIGTERM first, then SIGKILL.
 
 use std::collections::HashSet;
 use std::io;
@@ -11,34 +11,37 @@ use crate::{Activity, Child, Mark, Process, Survivors};
 /// How long processes get to end by themselves after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long SIGKILL may take before shutdown counts as unproven.
-const PATIENCE: Duration = Duration::from_secs(10);
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// Asks processes to end, and then insists.
-pub(crate) struct Ending {
+/// The state of one shutdown: when it began, and which processes have had SIGTERM.
+pub(crate) struct Shutdown {
     start: Instant,
     asked: HashSet<i32>,
 }
 
-impl Ending {
+impl Shutdown {
     pub(crate) fn new() -> Self {
         Self { start: Instant::now(), asked: HashSet::new() }
     }
 
-    /// Whether the time for asking is over.
-    pub(crate) fn insists(&self) -> bool {
+    /// Whether the grace period is over.
+    pub(crate) fn is_grace_over(&self) -> bool {
         self.start.elapsed() > GRACE
     }
 
-    /// Sends each of `living` the signal that is due. Gives up once patience has run out.
-    pub(crate) fn press(&mut self, living: io::Result<Vec<Process>>) -> Result<(), Survivors> {
+    /// Sends each of `living` the signal that is due. Fails once the kill timeout has passed.
+    pub(crate) fn send_signals(
+        &mut self,
+        living: io::Result<Vec<Process>>,
+    ) -> Result<(), Survivors> {
         let living = living.unwrap_or_default();
-        if self.start.elapsed() > GRACE + PATIENCE {
+        if self.start.elapsed() > GRACE + KILL_TIMEOUT {
             return Err(Survivors(living));
         }
         // A process that refuses the signal is still there at the end, and is reported then.
         for process in living {
-            if self.insists() {
+            if self.is_grace_over() {
                 let _ = process.signal(Signal::KILL);
             } else if self.asked.insert(process.pid()) {
                 let _ = process.signal(Signal::TERM).and_then(|()| process.signal(Signal::CONT));
@@ -48,7 +51,7 @@ impl Ending {
     }
 }
 
-/// Waits between two looks at the processes, and passes the output of `leader` on meanwhile.
+/// Waits between two scans of the processes, and forwards the output of `leader` meanwhile.
 pub(crate) fn pause(mut leader: Option<&mut Child>, receive: &mut impl FnMut(Activity<'_>)) {
     let until = Instant::now() + PAUSE;
     while let Some(left) = until.checked_duration_since(Instant::now()) {
@@ -62,11 +65,11 @@ pub(crate) fn pause(mut leader: Option<&mut Child>, receive: &mut impl FnMut(Act
 impl Mark {
     /// Ends every process with this mark.
     pub fn end_all(&self) -> Result<(), Survivors> {
-        let mut ending = Ending::new();
+        let mut shutdown = Shutdown::new();
         loop {
             match self.living() {
                 Ok(living) if living.is_empty() => return Ok(()),
-                Ok(living) => ending.press(Ok(living))?,
+                Ok(living) => shutdown.send_signals(Ok(living))?,
                 Err(_) => return Err(Survivors(Vec::new())),
             }
             std::thread::sleep(PAUSE);

@@ -1,7 +1,7 @@
 //! Ending a process group where there is no pidfd and no subreaper.
 //!
-//! The leader stays unreaped until its group has been killed, because only so long is the group's
-//! number certain to be its own. This is plain POSIX, so it is tested on Linux too.
+//! The leader stays unreaped until its group has been killed, because after that the group's id may
+//! be reused. This is plain POSIX, so it is tested on Linux too.
 
 use std::io;
 
@@ -32,12 +32,12 @@ impl Leader {
         self.is_reaped
     }
 
-    /// The number of its group, while that cannot be another's.
+    /// The id of its group, as long as that cannot have been reused.
     pub(crate) fn group(&self) -> Option<i32> {
         (self.leads_group && !self.is_reaped).then(|| self.pid.as_raw_pid())
     }
 
-    /// Does nothing once it is reaped.
+    /// Signals the child or its group. Does nothing once it is reaped.
     pub(crate) fn signal(&self, signal: Signal) {
         let _ = match (self.is_reaped, self.leads_group) {
             (true, _) => Ok(()),
@@ -46,8 +46,8 @@ impl Leader {
         };
     }
 
-    /// Takes note of its end, if that has come, and leaves it unreaped.
-    pub(crate) fn look(&mut self) -> io::Result<()> {
+    /// Records the child's exit, if it has exited, and leaves it unreaped.
+    pub(crate) fn poll_exit(&mut self) -> io::Result<()> {
         self.wait(WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).map(drop)
     }
 
@@ -65,7 +65,7 @@ impl Leader {
         self.is_reaped && (!self.leads_group || is_empty())
     }
 
-    /// Says whether it has ended.
+    /// Returns whether it has exited.
     fn wait(&mut self, options: WaitIdOptions) -> io::Result<bool> {
         // Rustix zeroes the buffer, which macOS leaves as it is when it has nothing to report.
         let wait =
@@ -111,14 +111,14 @@ mod tests {
     }
 
     fn until(mut holds: impl FnMut() -> bool) {
-        let patience = Cancel::default().within(Duration::from_secs(60));
-        patience.poll(|| Ok::<_, Interrupted>(holds().then_some(()))).unwrap();
+        let timeout = Cancel::default().within(Duration::from_secs(60));
+        timeout.poll(|| Ok::<_, Interrupted>(holds().then_some(()))).unwrap();
     }
 
     #[test]
     fn an_ended_leader_keeps_its_group_within_reach() {
         let (mut leader, mut output) = start("sleep 600 & echo; exit 3");
-        until(|| leader.look().is_ok() && leader.exit().is_some());
+        until(|| leader.poll_exit().is_ok() && leader.exit().is_some());
         assert_eq!((leader.exit(), leader.is_all_gone()), (Some(Exit::Code(3)), false));
         assert!(leader.group().is_some() && !leader.is_reaped());
         leader.signal(Signal::KILL);

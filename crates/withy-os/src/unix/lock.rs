@@ -20,7 +20,7 @@ pub struct FileLock {
 }
 
 impl FileLock {
-    /// Takes the lock on `path`, creating that file, unless someone is in the way.
+    /// Takes the lock on `path`, creating that file. Returns `None` if a conflicting lock is held.
     pub fn try_take(path: &Path, sharing: Sharing) -> io::Result<Option<Self>> {
         let mut options = OpenOptions::new();
         let file = crate::file::open_with(options.write(true).create(true).mode(0o600), path)?;
@@ -35,13 +35,14 @@ impl FileLock {
         }
     }
 
-    /// Makes it last, even once it is dropped, until the last process that inherited it has ended.
+    /// Keeps the lock held, even after it is dropped, until the last process that inherited it
+    /// exits.
     pub fn staying_with_children(mut self) -> Self {
         self.stays_with_children = true;
         self
     }
 
-    /// Gives the lock to a child as its standard input: it lasts exactly as long as that child.
+    /// Passes the lock to a child as its standard input, so it lasts exactly as long as that child.
     pub fn hand_over(mut self) -> Stdio {
         self.file.take().map_or_else(Stdio::null, Stdio::from)
     }

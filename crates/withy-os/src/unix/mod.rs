@@ -34,7 +34,7 @@ pub use socket::{Connection, Listener, Streams, receive_streams, send_streams};
 pub(crate) use start::{catch_signals, release_signals};
 pub use start::{detach, lower_priority, prepare_process, run_in_foreground};
 
-/// Makes sure that `path` is a folder which only this user can enter.
+/// Makes sure that `path` is a directory which only this user can enter.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     if path.metadata()?.permissions().mode() & 0o777 != 0o700 {

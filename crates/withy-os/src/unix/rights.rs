@@ -4,10 +4,10 @@ use std::{fmt, io};
 
 use rustix::fs::{Access, AtFlags};
 
-use crate::fs::single;
+use crate::fs::require_file_name;
 use crate::{Dir, Kind, Stat};
 
-/// Who may do what with a file or folder. It shows as what `chmod` takes.
+/// The permissions of a file or directory. They display as a `chmod` mode.
 #[derive(Debug)]
 pub struct Rights {
     mode: u32,
@@ -17,12 +17,12 @@ pub struct Rights {
 }
 
 impl Rights {
-    /// Whether this user may do all with it. A file need not be executable.
+    /// Whether this user has full access. A file need not be executable.
     pub fn is_full(&self) -> bool {
         self.is_full
     }
 
-    /// Whether only another user could change them to this one's good.
+    /// Whether another user owns the entry, so that this user cannot change its permissions.
     pub fn is_anothers(&self) -> bool {
         self.is_anothers
     }
@@ -35,17 +35,20 @@ impl fmt::Display for Rights {
 }
 
 impl Dir {
-    /// The rights of the file or folder `name`, whose data is `stat`.
+    /// The permissions of the file or directory `name`, whose metadata is `stat`.
     pub fn rights(&self, name: &[u8], stat: &Stat) -> io::Result<Rights> {
-        let owner = rustix::fs::statat(&self.0, single(name)?, AtFlags::SYMLINK_NOFOLLOW)?.st_uid;
+        let owner =
+            rustix::fs::statat(&self.0, require_file_name(name)?, AtFlags::SYMLINK_NOFOLLOW)?
+                .st_uid;
         let is_anothers = owner != rustix::process::geteuid().as_raw();
         let (needed, access) = match stat.kind {
             Kind::Dir => (0o700, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK),
             _ => (0o600, Access::READ_OK | Access::WRITE_OK),
         };
-        let is_full = match is_anothers {
-            true => rustix::fs::accessat(&self.0, name, access, AtFlags::empty()).is_ok(),
-            false => stat.mode & needed == needed,
+        let is_full = if is_anothers {
+            rustix::fs::accessat(&self.0, name, access, AtFlags::empty()).is_ok()
+        } else {
+            stat.mode & needed == needed
         };
         Ok(Rights { mode: stat.mode, needed, is_full, is_anothers })
     }

@@ -1,4 +1,4 @@
-//! A local socket in a private folder.
+//! A local socket in a private directory.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -18,7 +18,7 @@ use crate::system::{RECEIVING, SENDING};
 /// One end of a connection.
 pub type Connection = UnixStream;
 
-/// Accepts connections from whoever may enter its folder.
+/// Accepts connections from any user who can enter its directory.
 #[derive(Debug)]
 pub struct Listener(UnixListener);
 
@@ -39,14 +39,15 @@ impl Listener {
         }
     }
 
-    /// The next connection. Gives none after `timeout`, or as soon as one of `children` ends.
+    /// Accepts the next connection. Returns `None` after `timeout`, or as soon as one of `children`
+    /// exits.
     pub fn accept<'a>(
         &'a self,
         children: impl IntoIterator<Item = &'a crate::Child>,
         timeout: Duration,
     ) -> io::Result<Option<Connection>> {
         let mut watched = vec![PollFd::new(&self.0, PollFlags::IN)];
-        watched.extend(children.into_iter().map(crate::Child::ending));
+        watched.extend(children.into_iter().map(crate::Child::exit_event));
         wait_for_any(&mut watched, timeout)?;
         if watched[0].revents().is_empty() {
             return Ok(None);

@@ -17,7 +17,7 @@ use crate::{Child, Exit, Session};
 /// Whether [`lower_priority`] has been called.
 pub(super) static IS_LOWERED: AtomicBool = AtomicBool::new(false);
 
-/// Undoes what this process may have inherited and cannot work with. It comes before any thread.
+/// Resets inherited state that this process cannot work with. Call it before starting any thread.
 pub fn prepare_process() {
     // Under `SIG_IGN`, the kernel discards every exit status.
     reset_signal(libc::SIGCHLD);
@@ -41,11 +41,11 @@ fn reset_signal(signal: i32) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
-/// Lets this detached process, and all that it starts, give way to other work.
+/// Lowers the priority of this detached process and of all its descendants.
 pub fn lower_priority() {
     IS_LOWERED.store(true, Ordering::Relaxed);
     let _ = rustix::process::nice(19);
-    // Where the kernel shares the processor out by session, the above counts only within ours.
+    // Where the kernel schedules by session, `nice` only applies within ours.
     #[cfg(target_os = "linux")]
     if rustix::process::getsid(None) == Ok(rustix::process::getpid()) {
         let _ = fs::write("/proc/self/autogroup", "19");
@@ -79,8 +79,8 @@ pub fn detach(mut command: Command, umask: u32) -> io::Result<Child> {
     Child::start(command, Session::Own)
 }
 
-/// Runs `command` on this terminal until it ends. From then on Ctrl-C is the command's business,
-/// and SIGTERM is passed on to it.
+/// Runs `command` on this terminal until it exits. From then on the command handles Ctrl-C, and
+/// SIGTERM is forwarded to it.
 pub fn run_in_foreground(command: Command) -> io::Result<Exit> {
     let terminated = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGTERM, Arc::clone(&terminated))?;

@@ -4,29 +4,31 @@ use std::collections::HashSet;
 
 use crate::process::{Process, Row, own_pid};
 
-/// A row, with the number of its process group.
-pub(crate) type Sighting = (Row, i32);
+/// A row, with the id of its process group.
+pub(crate) type GroupedRow = (Row, i32);
 
 /// Remembers each descendant that it has seen, so that it stays known wherever it goes.
 #[derive(Debug)]
 pub(crate) struct Tracker(pub(crate) Vec<Process>);
 
 impl Tracker {
-    /// The living processes, apart from this one, that are known or that `is_ours` picks, with their
-    /// descendants and the other members of their groups, unless one of those started before `since`.
-    pub(crate) fn look(
+    /// The live processes, apart from this one, that are known or that `is_ours` selects, with
+    /// their descendants and the other members of their groups, unless a member started before
+    /// `since`.
+    pub(crate) fn scan(
         &mut self,
-        table: Vec<Sighting>,
+        table: Vec<GroupedRow>,
         since: u64,
-        is_ours: impl Fn(&Sighting) -> bool,
+        is_ours: impl Fn(&GroupedRow) -> bool,
     ) -> Vec<Process> {
-        let is_known = |seen: &&Sighting| self.0.iter().any(|it| it.is(&seen.0.process));
+        let is_known = |seen: &&GroupedRow| self.0.iter().any(|it| it.is(&seen.0.process));
         let roots = table.iter().filter(|seen| is_known(seen) || is_ours(seen));
         let mut members: HashSet<_> = roots.map(|(row, _)| row.process.pid).collect();
         // This process may share its group with whoever has started it. And an editor or a build
-        // server that was there before may start a helper, in its own group, with a job's variables.
+        // server that was there before may start a helper, in its own group, with a job's
+        // variables.
         let is_outside =
-            |(row, _): &&Sighting| row.process.started < since || row.process.pid == own_pid();
+            |(row, _): &&GroupedRow| row.process.started < since || row.process.pid == own_pid();
         let foreign: HashSet<_> = table.iter().filter(is_outside).map(|seen| seen.1).collect();
         let mut groups = HashSet::new();
         loop {
@@ -55,16 +57,17 @@ impl Tracker {
 mod tests {
     use super::*;
 
-    /// Each row is a number, a parent, a group and a start time; numbers and times count from this process.
-    fn look(tracker: &mut Tracker, rows: &[[i32; 4]], labelled: i32) -> Vec<i32> {
+    /// Each row is a number, a parent, a group and a start time; numbers and times count from this
+    /// process.
+    fn scan(tracker: &mut Tracker, rows: &[[i32; 4]], labelled: i32) -> Vec<i32> {
         let own = own_pid();
-        let sighting = |&[pid, parent, group, started]: &[i32; 4]| {
+        let grouped_row = |&[pid, parent, group, started]: &[i32; 4]| {
             let process =
                 Process { pid: own + pid, started: (SINCE + started) as u64, name: String::new() };
             (Row { process, parent: own + parent, is_dead: false }, own + group)
         };
-        let is_ours = |(row, _): &Sighting| [own, own + labelled].contains(&row.process.pid);
-        let found = tracker.look(rows.iter().map(sighting).collect(), SINCE as u64, is_ours);
+        let is_ours = |(row, _): &GroupedRow| [own, own + labelled].contains(&row.process.pid);
+        let found = tracker.scan(rows.iter().map(grouped_row).collect(), SINCE as u64, is_ours);
         found.iter().map(|process| process.pid - own).collect()
     }
 
@@ -75,20 +78,20 @@ mod tests {
     #[test]
     fn an_orphan_stays_known_but_its_number_does_not() {
         let tracker = &mut Tracker(Vec::new());
-        assert_eq!(look(tracker, &[SHELL, OWN, [1, 0, 1, 0], [2, 1, 2, 0]], 0), [1, 2]);
-        assert_eq!(look(tracker, &[SHELL, OWN, [2, -9, 2, 0], [3, 2, 3, 0]], 0), [2, 3]);
-        assert_eq!(look(tracker, &[SHELL, OWN, [2, -9, 2, 7], [3, -9, 3, 0]], 0), [3]);
+        assert_eq!(scan(tracker, &[SHELL, OWN, [1, 0, 1, 0], [2, 1, 2, 0]], 0), [1, 2]);
+        assert_eq!(scan(tracker, &[SHELL, OWN, [2, -9, 2, 0], [3, 2, 3, 0]], 0), [2, 3]);
+        assert_eq!(scan(tracker, &[SHELL, OWN, [2, -9, 2, 7], [3, -9, 3, 0]], 0), [3]);
     }
 
     #[test]
     fn an_unseen_orphan_is_found_by_its_group_or_its_label() {
         let table = [SHELL, OWN, [4, -9, 1, 0], [1, 0, 1, 0], [5, -9, 5, 0], [6, -9, 6, 0]];
-        assert_eq!(look(&mut Tracker(Vec::new()), &table, 5), [4, 1, 5]);
+        assert_eq!(scan(&mut Tracker(Vec::new()), &table, 5), [4, 1, 5]);
     }
 
     #[test]
     fn a_labelled_helper_does_not_take_an_older_program_along() {
         let table = [SHELL, OWN, [7, -9, 7, -5], [8, 7, 7, 3], [9, 7, 7, 3], [10, 8, 7, 4]];
-        assert_eq!(look(&mut Tracker(Vec::new()), &table, 8), [8, 10]);
+        assert_eq!(scan(&mut Tracker(Vec::new()), &table, 8), [8, 10]);
     }
 }

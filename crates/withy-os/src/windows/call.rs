@@ -1,4 +1,4 @@
-//! What every call of the system needs.
+//! Helpers for Windows API calls.
 
 use std::ffi::OsStr;
 use std::os::windows::ffi::OsStrExt;
@@ -12,8 +12,8 @@ use windows_sys::Win32::Foundation::{
 use windows_sys::Win32::System::Threading::{INFINITE, WaitForMultipleObjects};
 
 /// The longest path, in UTF-16 units.
-pub(super) const MOST_PATH: usize = 1 << 15;
-const MOST_WAITED_FOR: usize = 64;
+pub(super) const MAX_PATH_UNITS: usize = 1 << 15;
+const MAX_WAIT_HANDLES: usize = 64;
 
 /// `text` in UTF-16, with a null at its end.
 pub(super) fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
@@ -48,10 +48,11 @@ pub(super) unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
-/// Waits until one of the first 64 of `handles` is ready, or `timeout` has passed. Says which it was.
+/// Waits until one of the first 64 `handles` is ready, or `timeout` passes. Returns whether one is
+/// ready.
 pub(super) fn wait_for_any(handles: &[BorrowedHandle<'_>], timeout: Duration) -> io::Result<bool> {
     let handles: Vec<_> =
-        handles.iter().take(MOST_WAITED_FOR).map(|it| it.as_raw_handle()).collect();
+        handles.iter().take(MAX_WAIT_HANDLES).map(|it| it.as_raw_handle()).collect();
     if handles.is_empty() {
         thread::sleep(timeout);
         return Ok(false);

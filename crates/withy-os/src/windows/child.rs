@@ -20,7 +20,7 @@ use super::job::Job;
 use super::pipe::{self, CHUNK, End, Operation};
 use crate::{Activity, Exit, Session};
 
-// `Command` does not give the first thread, which `ResumeThread` would need.
+// `Command` does not expose the first thread, which `ResumeThread` would need.
 #[link(name = "ntdll")]
 unsafe extern "system" {
     fn NtResumeProcess(process: HANDLE) -> NTSTATUS;
@@ -30,7 +30,7 @@ unsafe extern "system" {
 #[derive(Debug)]
 pub struct Child {
     process: std::process::Child,
-    /// Holds all that it starts, as a process group would.
+    /// Contains all of its descendants, as a process group would.
     job: Option<Job>,
     exit: Option<Exit>,
     input: Option<Stream>,
@@ -86,7 +86,8 @@ impl Child {
 
     pub(super) fn start(command: &mut Command, session: Session, flags: u32) -> io::Result<Self> {
         let job = (session != Session::Parent).then(Job::for_child).transpose()?;
-        // A console of its own, unseen. It runs only once it is in the job, so nothing slips out.
+        // It gets a hidden console of its own, and runs only once it is in the job, so nothing
+        // escapes.
         let apart = if job.is_some() { CREATE_NO_WINDOW | CREATE_SUSPENDED } else { 0 };
         let mut process = command.creation_flags(apart | flags).spawn()?;
         if let Some(job) = &job {
@@ -131,42 +132,44 @@ impl Child {
             let streams = self.outputs.iter().chain([&self.input]).flatten();
             let events = streams.filter_map(|stream| stream.pending.as_ref().map(Operation::event));
             let watched: Vec<_> =
-                events.chain(self.exit.is_none().then(|| self.ending())).collect();
+                events.chain(self.exit.is_none().then(|| self.exit_event())).collect();
             wait_for_any(&watched, timeout)?;
-            self.look()?;
+            self.poll_exit()?;
             return self.read();
         }
-        self.look()?;
+        self.poll_exit()?;
         Ok(self.last_read())
     }
 
-    /// Ends the child with all that it has started. There is no signal to ask it by, so it gets
-    /// `grace` to notice that its input has closed.
+    /// Ends the child and all of its descendants. Windows has no SIGTERM, so the child gets `grace`
+    /// to notice that its input has closed.
     pub fn end(&mut self, grace: Duration) -> io::Result<()> {
         if self.exit.is_some() {
             return Ok(());
         }
         self.input = None;
-        wait_for_any(&[self.ending()], grace)?;
+        wait_for_any(&[self.exit_event()], grace)?;
         match &self.job {
             Some(job) => job.end()?,
             None => self.process.kill()?,
         }
         self.process.wait()?;
-        self.look()
+        self.poll_exit()
     }
 
-    pub(super) fn ending(&self) -> BorrowedHandle<'_> {
+    pub(super) fn exit_event(&self) -> BorrowedHandle<'_> {
         self.process.as_handle()
     }
 
-    pub(super) fn look(&mut self) -> io::Result<()> {
+    pub(super) fn poll_exit(&mut self) -> io::Result<()> {
         self.exit = self.process.try_wait()?.and_then(|status| status.code()).map(Exit::Code);
         Ok(())
     }
 
     fn flush(&mut self) {
-        while let Some(input) = self.input.as_mut().filter(|_| !self.unsent.is_empty()) {
+        while let Some(input) = &mut self.input
+            && !self.unsent.is_empty()
+        {
             match input.advance(|end| Operation::write(end, self.unsent.as_slices().0)) {
                 Ok(Some(sent)) => drop(self.unsent.drain(..sent.len())),
                 Ok(None) => return,
@@ -209,7 +212,8 @@ impl Child {
 }
 
 impl Stream {
-    /// Gives the bytes of its operation if that is over. It has one `begin` if none is under way.
+    /// Returns the bytes of the pending operation if it is complete. Calls `begin` if none is
+    /// pending.
     fn advance(
         &mut self,
         begin: impl FnOnce(&End) -> io::Result<Operation>,

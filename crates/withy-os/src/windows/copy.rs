@@ -36,7 +36,7 @@ impl Copier {
         self.can_clone.load(Ordering::Relaxed)
     }
 
-    /// Copies the file `name` of `from` to that name in `to`, where nothing may have it.
+    /// Copies the file `name` from `from` to `to`, where it must not exist yet.
     pub fn copy(&self, from: &Dir, to: &Dir, name: &[u8], mode: u32, time: Time) -> io::Result<()> {
         let (mut original, mut copy) = (from.open_file(name)?, to.create_file(name, mode)?);
         if !self.has_cloned() || !to.can_clone() || clone(&original, &copy).is_err() {
@@ -50,7 +50,7 @@ impl Copier {
 }
 
 impl Dir {
-    /// Whether files in this folder can share their blocks.
+    /// Whether files in this directory can share their blocks.
     pub fn can_clone(&self) -> bool {
         let (handle, mut flags) = (self.0.as_raw_handle(), 0);
         let (no_text, no_number) = (ptr::null_mut(), ptr::null_mut());

@@ -1,4 +1,4 @@
-//! An open folder, and calls on single names in it. Each means what it does on Unix.
+//! An open directory, and calls on single names in it. Each means what it does on Unix.
 
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
@@ -25,13 +25,13 @@ use windows_sys::Win32::Storage::FileSystem::{
 
 use super::call::{check, is, wide};
 use super::entry;
-use crate::fs::single;
+use crate::fs::require_file_name;
 use crate::raw::{self, Bytes};
 use crate::{Kind, Space, Stat, Time};
 
 const LISTING: u32 = FILE_LIST_DIRECTORY | FILE_READ_ATTRIBUTES | SYNCHRONIZE;
 
-/// An open folder. It stays the same folder when it is moved, or a link is put in its place.
+/// An open directory. It stays the same directory when it is moved, or a link is put in its place.
 #[derive(Debug)]
 pub struct Dir(pub(super) File);
 
@@ -39,7 +39,7 @@ pub struct Dir(pub(super) File);
 #[repr(C)]
 struct NewName {
     flags: u32,
-    folder: HANDLE,
+    dir: HANDLE,
     size: u32,
     name: [u16; 256],
 }
@@ -62,7 +62,7 @@ impl Dir {
         entry::reopen(&self.0, LISTING).map(Self)
     }
 
-    /// The names in this folder, sorted.
+    /// The names in this directory, sorted.
     pub fn names(&self) -> io::Result<Vec<Bytes>> {
         #[repr(align(8))]
         struct Buffer([u8; 32 << 10]);
@@ -85,12 +85,12 @@ impl Dir {
         Ok(names)
     }
 
-    /// The data of this folder itself.
+    /// The metadata of this directory itself.
     pub fn own_stat(&self) -> io::Result<Stat> {
         entry::stat(&self.0)
     }
 
-    /// The data of `name`, if it exists.
+    /// The metadata of `name`, if it exists.
     pub fn stat(&self, name: &[u8]) -> io::Result<Option<Stat>> {
         if_present(self.entry_as(name, 0, FILE_OPEN, 0))?.as_ref().map(entry::stat).transpose()
     }
@@ -110,14 +110,14 @@ impl Dir {
         Ok(file)
     }
 
-    /// Creates a folder that did not exist.
+    /// Creates a directory that did not exist.
     pub fn create_dir(&self, name: &[u8]) -> io::Result<()> {
         self.entry_as(name, LISTING, FILE_CREATE, FILE_DIRECTORY_FILE).map(drop)
     }
 
-    /// Gives the file `name` the second name `new_name` in `to`.
+    /// Creates `new_name` in `to` as a hard link to the file `name`.
     pub fn hard_link(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
-        to.give_name(&self.entry(name, FILE_WRITE_ATTRIBUTES)?, new_name, FileLinkInformation, 0)
+        to.set_name(&self.entry(name, FILE_WRITE_ATTRIBUTES)?, new_name, FileLinkInformation, 0)
     }
 
     /// Windows has none.
@@ -140,7 +140,7 @@ impl Dir {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Makes the file `name` read-only or not. It must not be a link; a folder has no mode.
+    /// Makes the file `name` read-only or not. It must not be a link; a directory has no mode.
     pub fn set_mode(&self, name: &[u8], mode: u32) -> io::Result<()> {
         let entry = refuse_link(self.entry(name, FILE_WRITE_ATTRIBUTES)?)?;
         match entry::kind(&entry)? {
@@ -153,12 +153,12 @@ impl Dir {
         entry::set_modified(&self.entry(name, FILE_WRITE_ATTRIBUTES)?, time)
     }
 
-    /// Sets the mtime of this folder itself.
+    /// Sets the mtime of this directory itself.
     pub fn set_own(&self, _mode: u32, modified: Time) -> io::Result<()> {
         entry::set_modified(&entry::reopen(&self.0, FILE_WRITE_ATTRIBUTES)?, modified)
     }
 
-    /// Changes nothing but this folder's change time, which then tells the file system's own time.
+    /// Updates only this directory's change time, which then shows the file system's own time.
     pub fn touch(&self) -> io::Result<Stat> {
         let own = entry::reopen(&self.0, FILE_WRITE_ATTRIBUTES)?;
         entry::set_modified(&own, self.own_stat()?.modified)?;
@@ -170,9 +170,9 @@ impl Dir {
     pub fn replace(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
         let (entry, replacing) = (self.entry(name, DELETE)?, FILE_RENAME_REPLACE_IF_EXISTS);
         let as_on_unix = FILE_RENAME_POSIX_SEMANTICS | FILE_RENAME_IGNORE_READONLY_ATTRIBUTE;
-        match to.give_name(&entry, new_name, FileRenameInformationEx, replacing | as_on_unix) {
+        match to.set_name(&entry, new_name, FileRenameInformationEx, replacing | as_on_unix) {
             Err(error) if entry::is_unsupported(&error) => {
-                to.give_name(&entry, new_name, FileRenameInformation, replacing)
+                to.set_name(&entry, new_name, FileRenameInformation, replacing)
             }
             other => other,
         }
@@ -180,22 +180,22 @@ impl Dir {
 
     /// Moves `name` to `new_name` in `to`, unless something is there, or something in it is open.
     pub fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
-        to.give_name(&self.entry(name, DELETE)?, new_name, FileRenameInformation, 0)
+        to.set_name(&self.entry(name, DELETE)?, new_name, FileRenameInformation, 0)
     }
 
-    /// Removes anything but a folder. One that is gone already counts as removed.
+    /// Removes anything but a directory. One that is gone already counts as removed.
     pub fn remove_file(&self, name: &[u8]) -> io::Result<()> {
         self.unlink(name, false)
     }
 
-    /// Removes an empty folder. One that is gone already counts as removed.
+    /// Removes an empty directory. One that is gone already counts as removed.
     pub fn remove_dir(&self, name: &[u8]) -> io::Result<()> {
         self.unlink(name, true)
     }
 
     pub fn space(&self) -> io::Result<Space> {
         let (path, mut free, mut total) = (wide(entry::path(&self.0)?.join("")), 0, 0);
-        // SAFETY: the path ends in null, and the other pointers are to locals or null.
+        // SAFETY: the path is null-terminated, and the other pointers are to locals or null.
         check(unsafe {
             GetDiskFreeSpaceExW(path.as_ptr(), &raw mut free, &raw mut total, ptr::null_mut())
         })?;
@@ -228,16 +228,16 @@ impl Dir {
         }
     }
 
-    fn unlink(&self, name: &[u8], is_folder: bool) -> io::Result<()> {
+    fn unlink(&self, name: &[u8], is_dir: bool) -> io::Result<()> {
         let Some(entry) = if_present(self.entry(name, DELETE))? else { return Ok(()) };
-        match (is_folder, entry::kind(&entry)? == Kind::Dir) {
+        match (is_dir, entry::kind(&entry)? == Kind::Dir) {
             (false, true) => Err(io::ErrorKind::IsADirectory.into()),
             (true, false) => Err(io::ErrorKind::NotADirectory.into()),
             _ => entry::delete(&entry),
         }
     }
 
-    fn give_name(
+    fn set_name(
         &self,
         entry: &File,
         name: &[u8],
@@ -246,7 +246,7 @@ impl Dir {
     ) -> io::Result<()> {
         let name = units(name)?;
         let size = size_of_val(&name[..]) as u32;
-        let mut new = NewName { flags, folder: self.0.as_raw_handle(), size, name: [0; _] };
+        let mut new = NewName { flags, dir: self.0.as_raw_handle(), size, name: [0; _] };
         new.name
             .get_mut(..name.len())
             .ok_or(io::ErrorKind::InvalidFilename)?
@@ -263,7 +263,8 @@ pub(super) fn refuse_link(entry: File) -> io::Result<File> {
 }
 
 fn units(name: &[u8]) -> io::Result<Vec<u16>> {
-    let name = str::from_utf8(single(name)?).map_err(|_| io::ErrorKind::InvalidFilename)?;
+    let name =
+        str::from_utf8(require_file_name(name)?).map_err(|_| io::ErrorKind::InvalidFilename)?;
     Ok(name.encode_utf16().collect())
 }
 

@@ -1,4 +1,4 @@
-//! One open file, folder or link, never what a link leads to.
+//! Operations on one open file, directory or link, never on a link's target.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -28,14 +28,14 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::IO::DeviceIoControl;
 
-use super::call::{MOST_PATH, check, check_status, is};
+use super::call::{MAX_PATH_UNITS, check, check_status, is};
 use crate::{FileId, Kind, Stat, Time};
 
 const TICKS_PER_SECOND: i64 = 10_000_000;
 const SECONDS_FROM_1601_TO_1970: i64 = 11_644_473_600;
 
-/// Opens `name` in the folder `base`, or with no name, `base` once more. It stands in nobody's way,
-/// and however deep it lies does not matter.
+/// Opens `name` in the directory `base`, or with no name, reopens `base`. It shares all access with
+/// other handles, and has no limit on path length.
 pub(super) fn open_as(
     base: &File,
     name: &[u16],
@@ -118,7 +118,8 @@ pub(super) fn stat(entry: &File) -> io::Result<Stat> {
     })
 }
 
-/// No time of birth: a new file takes that over from one that has just had its name.
+/// The file's identity. It has no birth time, because a new file inherits that from one that just
+/// had its name.
 fn id(entry: &File) -> io::Result<FileId> {
     let (device, inode) = match query::<FILE_ID_INFO>(entry, FileIdInfo) {
         // Only ReFS uses the upper half.
@@ -137,12 +138,12 @@ fn id(entry: &File) -> io::Result<FileId> {
     Ok(FileId { device, inode, born: None, subvolume: None })
 }
 
-/// Where it is now, in the form that starts with `\\?\`.
+/// The entry's current path, in the form that starts with `\\?\`.
 pub(super) fn path(entry: &File) -> io::Result<PathBuf> {
-    let (handle, mut path) = (entry.as_raw_handle(), vec![0; MOST_PATH]);
+    let (handle, mut path) = (entry.as_raw_handle(), vec![0; MAX_PATH_UNITS]);
     // SAFETY: the buffer has the given length.
     let length =
-        unsafe { GetFinalPathNameByHandleW(handle, path.as_mut_ptr(), MOST_PATH as u32, 0) };
+        unsafe { GetFinalPathNameByHandleW(handle, path.as_mut_ptr(), MAX_PATH_UNITS as u32, 0) };
     check(length.cast_signed())?;
     let path = path.get(..length as usize).ok_or(io::ErrorKind::InvalidFilename)?;
     Ok(OsString::from_wide(path).into())
@@ -185,7 +186,7 @@ pub(super) fn delete(entry: &File) -> io::Result<()> {
     }
 }
 
-/// Whether an older system, or a simpler file system, lacks what was asked of it.
+/// Whether `error` means that an older system or a simpler file system lacks the operation.
 pub(super) fn is_unsupported(error: &io::Error) -> bool {
     let codes = [
         ERROR_CALL_NOT_IMPLEMENTED,
@@ -204,7 +205,7 @@ pub(super) fn set<T>(entry: &File, class: FILE_INFORMATION_CLASS, value: &T) -> 
     })
 }
 
-/// Sends the file system a request. Gives the size of its answer.
+/// Sends a control request to the file system. Returns the size of its answer.
 pub(super) fn control<T: ?Sized>(
     entry: &File,
     code: u32,

@@ -16,7 +16,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::call::{check, is, own, wide};
-use super::security::privately;
+use super::security::with_private_attributes;
 use super::{Child, table};
 use crate::process::{Process, Row, own_pid};
 use crate::{Activity, Survivors};
@@ -25,7 +25,7 @@ const JOB_OBJECT_QUERY: u32 = 4;
 /// As a shell reports SIGKILL.
 const KILLED: u32 = 137;
 /// How long ending may take before shutdown counts as unproven.
-const PATIENCE: Duration = Duration::from_secs(10);
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl Scope {
         Job::enter(None).map(Self)
     }
 
-    /// Says whether any descendant remains. Nothing needs reaping here.
+    /// Returns whether any descendant remains. Nothing needs reaping here.
     pub fn reap(&self, _leader: Option<&mut Child>) -> io::Result<bool> {
         Ok(!self.0.others()?.is_empty())
     }
@@ -59,7 +59,7 @@ impl Scope {
             _ => thread::sleep(PAUSE),
         })?;
         // It leaves the list a moment before its end can be seen.
-        leader.map_or(Ok(()), |leader| leader.end(PATIENCE)).map_err(|_| Survivors(Vec::new()))
+        leader.map_or(Ok(()), |leader| leader.end(KILL_TIMEOUT)).map_err(|_| Survivors(Vec::new()))
     }
 }
 
@@ -79,7 +79,7 @@ impl Job {
 
     pub(super) fn open(name: &str) -> io::Result<Option<Self>> {
         let name = wide(name);
-        // SAFETY: the name ends in null.
+        // SAFETY: the name is null-terminated.
         match unsafe { own(OpenJobObjectW(JOB_OBJECT_QUERY, 0, name.as_ptr())) } {
             Err(error) if is(&error, &[ERROR_FILE_NOT_FOUND]) => Ok(None),
             other => Ok(Some(Self(other?))),
@@ -100,7 +100,7 @@ impl Job {
         check(unsafe { TerminateJobObject(self.0.as_raw_handle(), KILLED) })
     }
 
-    /// Its members apart from this process.
+    /// The job's members, apart from this process.
     pub(super) fn living(&self) -> io::Result<Vec<Process>> {
         let describe = |pid| match Row::read(pid) {
             Ok(Some(row)) => row.process,
@@ -117,12 +117,12 @@ impl Job {
             if others.is_empty() {
                 return Ok(());
             }
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > KILL_TIMEOUT {
                 return Err(Survivors(self.living().unwrap_or_default()));
             }
             let hold = |pid| Some((pid, table::open(pid, PROCESS_TERMINATE).ok()?));
             let held: Vec<_> = others.into_iter().filter_map(hold).collect();
-            // Listed again after the handles are open, so that none can be a successor's.
+            // Listed again after the handles are open, so that no pid can have been reused.
             let members = self.others().unwrap_or_default();
             for (_, process) in held.iter().filter(|(pid, _)| members.contains(pid)) {
                 // SAFETY: the handle is open. One that refuses is reported in the end.
@@ -132,7 +132,7 @@ impl Job {
         }
     }
 
-    /// The numbers of its members apart from this process; of very many, the first thousands.
+    /// The pids of the job's members apart from this process, up to the first 2,048.
     pub(super) fn others(&self) -> io::Result<Vec<i32>> {
         /// `JOBOBJECT_BASIC_PROCESS_ID_LIST`, with room.
         #[repr(C)]
@@ -158,8 +158,9 @@ impl Job {
     fn create(name: Option<&str>, limits: u32) -> io::Result<Self> {
         let name = name.map(wide);
         let name = name.as_ref().map_or(ptr::null(), Vec::as_ptr);
-        // SAFETY: the name is null or ends in null, and the attributes outlive the call.
-        let job = privately(|private| unsafe { own(CreateJobObjectW(private, name)) })?;
+        // SAFETY: the name is null or is null-terminated, and the attributes outlive the call.
+        let job =
+            with_private_attributes(|private| unsafe { own(CreateJobObjectW(private, name)) })?;
         let mut settings = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         settings.BasicLimitInformation.LimitFlags = limits;
         let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&settings) as u32);

@@ -22,7 +22,7 @@ use crate::Sharing;
 pub struct FileLock(pub(super) File);
 
 impl FileLock {
-    /// Takes the lock on `path`, creating that file, unless someone is in the way.
+    /// Takes the lock on `path`, creating that file. Returns `None` if a conflicting lock is held.
     pub fn try_take(path: &Path, sharing: Sharing) -> io::Result<Option<Self>> {
         let shared = if sharing == Sharing::Shared { FILE_SHARE_READ } else { 0 };
         let mut options = OpenOptions::new();
@@ -39,7 +39,7 @@ impl FileLock {
         self
     }
 
-    /// Gives the lock to a child as its standard input: it lasts exactly as long as that child.
+    /// Passes the lock to a child as its standard input, so it lasts exactly as long as that child.
     pub fn hand_over(self) -> Stdio {
         self.0.into()
     }

@@ -1,7 +1,7 @@
 //! Recognising a process's descendants from another process.
 //!
-//! The mark is a job that is named after its bearer. When the bearer dies, the job's last handle
-//! closes, and the kernel ends every member.
+//! The mark is a job object that is named after its owner. When the owner dies, the job's last
+//! handle closes, and the kernel ends every member.
 
 use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use windows_sys::Win32::System::Threading::{
 
 use super::call::{check, is, own, wait_for_any, wide};
 use super::job::{self, Job, PAUSE};
-use super::security::privately;
+use super::security::with_private_attributes;
 use super::{Connection, table};
 use crate::Survivors;
 use crate::process::{Process, Row};
@@ -23,10 +23,11 @@ use crate::process::{Process, Row};
 /// As a shell reports SIGTERM.
 const TERMINATED: i32 = 143;
 
-/// Identifies one process, its bearer, and all that it starts.
+/// Identifies one process, its owner, and all of that process's descendants.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
-    bearer: Process,
+    #[serde(rename = "bearer")]
+    owner: Process,
     /// Descendants that would not end, and so may outlast the job's name.
     known: Vec<Process>,
 }
@@ -34,11 +35,13 @@ pub struct Mark {
 impl Mark {
     /// Marks this process.
     pub fn apply() -> io::Result<Self> {
-        let bearer = Process::current()?;
-        Job::enter(Some(&name(&bearer, "job")))?;
-        let stop = wide(name(&bearer, "stop"));
-        // SAFETY: the name ends in null, and the attributes outlive the call.
-        let stop = privately(|private| unsafe { own(CreateEventW(private, 0, 0, stop.as_ptr())) })?;
+        let owner = Process::current()?;
+        Job::enter(Some(&name(&owner, "job")))?;
+        let stop = wide(name(&owner, "stop"));
+        // SAFETY: the name is null-terminated, and the attributes outlive the call.
+        let stop = with_private_attributes(|private| unsafe {
+            own(CreateEventW(private, 0, 0, stop.as_ptr()))
+        })?;
         thread::Builder::new().spawn(move || {
             while wait_for_any(&[stop.as_handle()], Duration::MAX).is_ok() {
                 if !super::signals::deliver() {
@@ -46,22 +49,22 @@ impl Mark {
                 }
             }
         })?;
-        Ok(Self { bearer, known: Vec::new() })
+        Ok(Self { owner, known: Vec::new() })
     }
 
-    /// Also covers `survivors`.
+    /// Adds `survivors` to the mark.
     pub fn include(&mut self, survivors: &Survivors) {
         self.known.extend(survivors.0.iter().cloned());
     }
 
     pub fn bearer_lives(&self) -> bool {
-        self.bearer.lives()
+        self.owner.is_alive()
     }
 
     /// Whether the calling process carries any mark at all.
     pub fn is_any_on_caller() -> bool {
         // Terminals and build tools use jobs too.
-        let bears = |row: Row| Self { bearer: row.process, known: Vec::new() }.is_on_caller();
+        let bears = |row: Row| Self { owner: row.process, known: Vec::new() }.is_on_caller();
         job::is_caller_in(None) && table::all().is_ok_and(|rows| rows.into_iter().any(bears))
     }
 
@@ -79,10 +82,10 @@ impl Mark {
         matches!(self.job(), Ok(Some(job)) if job.has_caller())
     }
 
-    /// Does to the bearer what SIGTERM would, if it still lives.
+    /// Sends the owner the equivalent of SIGTERM, if it is still alive.
     pub fn ask_bearer_to_end(&self) -> io::Result<()> {
-        let stop = wide(name(&self.bearer, "stop"));
-        // SAFETY: the name ends in null.
+        let stop = wide(name(&self.owner, "stop"));
+        // SAFETY: the name is null-terminated.
         match unsafe { own(OpenEventW(EVENT_MODIFY_STATE, 0, stop.as_ptr())) } {
             Err(error) if is(&error, &[ERROR_FILE_NOT_FOUND]) => Ok(()),
             // SAFETY: the handle is open.
@@ -90,10 +93,10 @@ impl Mark {
         }
     }
 
-    /// The living processes with this mark. An error means "unknown".
+    /// The live processes with this mark. An error means "unknown".
     pub fn living(&self) -> io::Result<Vec<Process>> {
         let mut living = self.job()?.map_or(Ok(Vec::new()), |job| job.living())?;
-        let known = self.known.iter().filter(|it| it.lives() && !living.contains(it));
+        let known = self.known.iter().filter(|it| it.is_alive() && !living.contains(it));
         living.extend(known.cloned().collect::<Vec<_>>());
         Ok(living)
     }
@@ -110,11 +113,12 @@ impl Mark {
     }
 
     fn job(&self) -> io::Result<Option<Job>> {
-        Job::open(&name(&self.bearer, "job"))
+        Job::open(&name(&self.owner, "job"))
     }
 }
 
-/// The same from the desktop as over ssh.
-fn name(bearer: &Process, what: &str) -> String {
-    format!(r"Global\withy-{}-{}-{what}", bearer.pid, bearer.started)
+/// The name of a kernel object of `owner`. It is global, so it is the same on the desktop and over
+/// ssh.
+fn name(owner: &Process, what: &str) -> String {
+    format!(r"Global\withy-{}-{}-{what}", owner.pid, owner.started)
 }

@@ -1,4 +1,4 @@
-//! Windows: job objects hold processes, and calls relative to a handle keep to one folder.
+//! Windows: job objects hold processes, and calls relative to a handle keep to one directory.
 //!
 //! A process is ended only through a handle, and only if it is in the job after that was opened.
 
@@ -45,7 +45,7 @@ pub use table::occupants;
 
 impl Fence {
     pub(crate) const TOOL: Option<Tool> = None;
-    /// What to do where it cannot be had.
+    /// Advice for the user when the fence is unavailable.
     pub const REMEDY: &str = "run Withy in WSL, or do without `[fence] required` and read access";
 
     /// No fence passes its [probe](Self::probe) here. The command cannot be started, so that
@@ -63,11 +63,11 @@ pub fn umask() -> io::Result<u32> {
     Ok(0o022)
 }
 
-/// What the drive `letter` stands for in this logon session.
+/// The target of the drive `letter` in this logon session.
 pub(crate) fn device_of(letter: char) -> Option<String> {
-    let (name, mut targets) = (call::wide(format!("{letter}:")), vec![0; call::MOST_PATH]);
-    // SAFETY: the name ends in null, and the buffer has the given length.
-    unsafe { QueryDosDeviceW(name.as_ptr(), targets.as_mut_ptr(), call::MOST_PATH as u32) };
-    // Earlier meanings follow the present one.
+    let (name, mut targets) = (call::wide(format!("{letter}:")), vec![0; call::MAX_PATH_UNITS]);
+    // SAFETY: the name is null-terminated, and the buffer has the given length.
+    unsafe { QueryDosDeviceW(name.as_ptr(), targets.as_mut_ptr(), call::MAX_PATH_UNITS as u32) };
+    // Earlier mappings follow the current one.
     String::from_utf16(targets.split(|&unit| unit == 0).next()?).ok()
 }

@@ -1,4 +1,4 @@
-//! Named pipes, with reads and writes that can be waited for together and given up.
+//! Named pipes, with reads and writes that can be awaited together and cancelled.
 
 use std::fs::{File, OpenOptions};
 use std::os::windows::fs::OpenOptionsExt;
@@ -18,14 +18,14 @@ use windows_sys::Win32::System::Pipes::{
 use windows_sys::Win32::System::Threading::CreateEventW;
 
 use super::call::{check, is, own, wide};
-use super::security::privately;
+use super::security::with_private_attributes;
 
 pub(super) const CHUNK: usize = 64 << 10;
 
 /// One end of a pipe, which is open for overlapped use.
 pub(super) type End = Arc<OwnedHandle>;
 
-/// A read, a write or a wait for a client that is under way. Dropping it cancels it.
+/// A read, a write or a wait for a client that is in progress. Dropping it cancels it.
 pub(super) struct Operation {
     end: End,
     event: OwnedHandle,
@@ -49,12 +49,12 @@ pub(super) fn serve(name: &str, is_first: bool) -> io::Result<End> {
     let first = if is_first { FILE_FLAG_FIRST_PIPE_INSTANCE } else { 0 };
     let (name, mode, size) =
         (wide(name), PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | first, CHUNK as u32);
-    let (kind, most) = (PIPE_REJECT_REMOTE_CLIENTS, PIPE_UNLIMITED_INSTANCES);
-    // SAFETY: the name ends in null, and the attributes outlive the call.
+    let (kind, max) = (PIPE_REJECT_REMOTE_CLIENTS, PIPE_UNLIMITED_INSTANCES);
+    // SAFETY: the name is null-terminated, and the attributes outlive the call.
     let create = |private| unsafe {
-        own(CreateNamedPipeW(name.as_ptr(), mode, kind, most, size, size, 0, private))
+        own(CreateNamedPipeW(name.as_ptr(), mode, kind, max, size, size, 0, private))
     };
-    privately(create).map(Arc::new)
+    with_private_attributes(create).map(Arc::new)
 }
 
 /// Opens the other end. Its server cannot act as this user.
@@ -71,9 +71,9 @@ pub(super) fn pair() -> io::Result<(End, File)> {
 }
 
 impl Operation {
-    pub(super) fn read(end: &End, most: usize) -> io::Result<Self> {
+    pub(super) fn read(end: &End, max: usize) -> io::Result<Self> {
         // SAFETY: `start` keeps the buffer and the state until the operation is over.
-        Self::start(end, vec![0; most.min(CHUNK)], |pipe, buffer, size, state| unsafe {
+        Self::start(end, vec![0; max.min(CHUNK)], |pipe, buffer, size, state| unsafe {
             ReadFile(pipe, buffer, size, ptr::null_mut(), state)
         })
     }
@@ -95,18 +95,18 @@ impl Operation {
         Self::start(end, Vec::new(), |pipe, _, _, state| unsafe { ConnectNamedPipe(pipe, state) })
     }
 
-    /// Is ready once it is over.
+    /// An event that is signalled once the operation is complete.
     pub(super) fn event(&self) -> BorrowedHandle<'_> {
         self.event.as_handle()
     }
 
-    /// The bytes that it has read or written, once it is over.
+    /// The bytes that were read or written, once the operation is complete.
     pub(super) fn outcome(&mut self) -> Option<io::Result<Vec<u8>>> {
         Some(self.collect(false))
             .filter(|it| !it.as_ref().is_err_and(|error| is(error, &[ERROR_IO_INCOMPLETE])))
     }
 
-    /// Ends it now. It may still have succeeded.
+    /// Cancels the operation. It may still have succeeded.
     pub(super) fn cancel(&mut self) -> io::Result<Vec<u8>> {
         // SAFETY: the state is this operation's own.
         unsafe { CancelIoEx(self.end.as_raw_handle(), self.state) };

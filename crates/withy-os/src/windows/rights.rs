@@ -20,11 +20,11 @@ use super::{Dir, entry};
 use crate::dos::access::AccessList;
 use crate::{Kind, Stat};
 
-/// Who may do what with a file or folder. It shows as a security descriptor in SDDL.
+/// The permissions of a file or directory. They display as a security descriptor in SDDL.
 #[derive(Debug)]
 pub struct Rights {
     descriptor: String,
-    is_folder: bool,
+    is_dir: bool,
     user: &'static str,
 }
 
@@ -34,7 +34,7 @@ impl Rights {
         AccessList::of(&self.descriptor).is_none_or(|list| list.is_open_to(self.user))
     }
 
-    /// Never known beforehand: the list itself may let this user change it, whoever owns it.
+    /// Always false: the access list itself may let this user change it, whoever owns the entry.
     pub fn is_anothers(&self) -> bool {
         false
     }
@@ -50,19 +50,20 @@ impl Rights {
             GenericExecute: FILE_GENERIC_EXECUTE,
             GenericAll: FILE_ALL_ACCESS,
         };
-        // SAFETY: both are descriptors; with these flags it needs no token. The third is freed once.
+        // SAFETY: both are descriptors; with these flags it needs no token. The third is freed
+        // once.
         unsafe {
             check(CreatePrivateObjectSecurityEx(
                 parent.0,
                 creator.0,
                 &raw mut made,
                 ptr::null(),
-                self.is_folder.into(),
+                self.is_dir.into(),
                 SEF_DACL_AUTO_INHERIT | SEF_AVOID_OWNER_CHECK | SEF_AVOID_PRIVILEGE_CHECK,
                 ptr::null_mut(),
                 &raw const mapping,
             ))?;
-            let text = security::spell(made, DACL_SECURITY_INFORMATION);
+            let text = security::to_sddl(made, DACL_SECURITY_INFORMATION);
             DestroyPrivateObjectSecurity(&raw const made);
             text
         }
@@ -76,21 +77,21 @@ impl fmt::Display for Rights {
 }
 
 impl Dir {
-    /// The rights of the file or folder `name`, whose data is `stat`.
+    /// The permissions of the file or directory `name`, whose metadata is `stat`.
     pub fn rights(&self, name: &[u8], stat: &Stat) -> io::Result<Rights> {
         let descriptor = security::read(&self.secured(name, READ_CONTROL)?)?;
-        Ok(Rights { descriptor, is_folder: stat.kind == Kind::Dir, user: security::user()? })
+        Ok(Rights { descriptor, is_dir: stat.kind == Kind::Dir, user: security::user()? })
     }
 
     /// Makes the `rights` of `name` [full](Rights::is_full), and changes nothing below it.
     pub fn grant(&self, name: &[u8], rights: &Rights) -> io::Result<()> {
         let Some(list) = AccessList::of(&rights.descriptor) else { return Ok(()) };
         let fresh = AccessList::of(&rights.fresh_in(self)?);
-        let list = list.opened(rights.user, rights.is_folder, fresh.as_ref());
+        let list = list.opened(rights.user, rights.is_dir, fresh.as_ref());
         security::write_list(&self.secured(name, READ_CONTROL | WRITE_DAC)?, &list)
     }
 
-    /// Asks for no more than an owner always has.
+    /// Opens `name` with only the access that an owner always has.
     fn secured(&self, name: &[u8], access: u32) -> io::Result<File> {
         refuse_link(self.entry_as(name, access, FILE_OPEN, 0)?)
     }

@@ -30,14 +30,14 @@ use crate::dos::access::AccessList;
 const PARTS: u32 =
     OWNER_SECURITY_INFORMATION | GROUP_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION;
 
-/// Memory that the system has handed out.
+/// Memory that the system allocated.
 pub(super) struct Local(pub(super) *mut c_void);
 
 impl Local {
-    /// The descriptor that `text` spells.
+    /// Parses the SDDL `text` into a descriptor.
     pub(super) fn descriptor(text: &str) -> io::Result<Self> {
         let (text, mut made) = (wide(text), Self(ptr::null_mut()));
-        // SAFETY: the text ends in null.
+        // SAFETY: the text is null-terminated.
         check(unsafe {
             let convert = ConvertStringSecurityDescriptorToSecurityDescriptorW;
             convert(text.as_ptr(), SDDL_REVISION_1, &raw mut made.0, ptr::null_mut())
@@ -45,12 +45,12 @@ impl Local {
         Ok(made)
     }
 
-    /// The text that `write` has the system allocate.
+    /// Returns the string that `write` makes the system allocate.
     fn text(write: impl FnOnce(*mut *mut u16) -> i32) -> io::Result<String> {
         let mut text = Self(ptr::null_mut());
         check(write((&raw mut text.0).cast()))?;
         let start = text.0.cast::<u16>();
-        // SAFETY: the system has written a string that ends in null.
+        // SAFETY: the system has written a string that is null-terminated.
         Ok(String::from_utf16_lossy(unsafe {
             slice::from_raw_parts(start, (0..).take_while(|&at| *start.add(at) != 0).count())
         }))
@@ -64,23 +64,23 @@ impl Drop for Local {
     }
 }
 
-/// Makes sure that `path` is a folder whose access list inherits nothing. A new list allows only this
-/// user and the system, and counts for what is made in it from then on.
+/// Makes sure that `path` is a directory whose access list inherits nothing. A new list allows only
+/// this user and the system, and counts for what is made in it from then on.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path)?;
     let mut options = OpenOptions::new();
-    let folder =
+    let dir =
         options.access_mode(READ_CONTROL).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?;
     // A file system such as FAT has no lists.
-    if AccessList::of(&read(&folder)?).is_some_and(|list| !list.is_protected) {
+    if AccessList::of(&read(&dir)?).is_some_and(|list| !list.is_protected) {
         let private = format!("D:P(A;OICI;FA;;;{})(A;OICI;FA;;;SY)", user()?);
-        write_list(&entry::reopen(&folder, WRITE_DAC)?, &private)?;
+        write_list(&entry::reopen(&dir, WRITE_DAC)?, &private)?;
     }
     Ok(())
 }
 
 /// Calls `create` with attributes for an object that only this user may open, elevated or not.
-pub(super) fn privately<T>(
+pub(super) fn with_private_attributes<T>(
     create: impl FnOnce(*const SECURITY_ATTRIBUTES) -> io::Result<T>,
 ) -> io::Result<T> {
     let descriptor = Local::descriptor(&format!("D:P(A;;GA;;;{})", user()?))?;
@@ -91,14 +91,15 @@ pub(super) fn privately<T>(
     })
 }
 
-/// This user, as descriptors spell it.
+/// This user's id, as it appears in SDDL.
 pub(super) fn user() -> io::Result<&'static str> {
     static USER: OnceLock<String> = OnceLock::new();
     if let Some(user) = USER.get() {
         return Ok(user);
     }
     let (mut token, mut buffer, mut size) = (ptr::null_mut(), [0_usize; 64], 0);
-    // SAFETY: the buffer is aligned and has the given size; the id that it points to lies within it.
+    // SAFETY: the buffer is aligned and has the given size; the id that it points to lies within
+    // it.
     let id = unsafe {
         check(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &raw mut token))?;
         let (token, room) = (own(token)?, size_of_val(&buffer) as u32);
@@ -109,7 +110,7 @@ pub(super) fn user() -> io::Result<&'static str> {
     // Some accounts have a short name there.
     let owned = Local::descriptor(&format!("O:{id}"))?;
     // SAFETY: it is a descriptor.
-    let spelled = unsafe { spell(owned.0, OWNER_SECURITY_INFORMATION) }?;
+    let spelled = unsafe { to_sddl(owned.0, OWNER_SECURITY_INFORMATION) }?;
     Ok(USER.get_or_init(|| spelled.strip_prefix("O:").map_or(id, String::from)))
 }
 
@@ -121,7 +122,7 @@ pub(super) fn read(entry: &File) -> io::Result<String> {
     // SAFETY: the buffer has the given size, and then holds a descriptor.
     unsafe {
         check(GetKernelObjectSecurity(entry.as_raw_handle(), PARTS, place, room, &raw mut size))?;
-        spell(place, PARTS)
+        to_sddl(place, PARTS)
     }
 }
 
@@ -137,7 +138,7 @@ pub(super) fn write_list(entry: &File, list: &str) -> io::Result<()> {
 /// # Safety
 ///
 /// `descriptor` points to one.
-pub(super) unsafe fn spell(descriptor: *mut c_void, parts: u32) -> io::Result<String> {
+pub(super) unsafe fn to_sddl(descriptor: *mut c_void, parts: u32) -> io::Result<String> {
     let convert = ConvertSecurityDescriptorToStringSecurityDescriptorW;
     // SAFETY: as the caller promises.
     Local::text(|text| unsafe {

@@ -1,4 +1,4 @@
-//! What stands in for SIGINT and SIGTERM: Ctrl-C, and a request through a [`Mark`](super::Mark).
+//! The equivalents of SIGINT and SIGTERM: Ctrl-C, and a request through a [`Mark`](super::Mark).
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ pub(crate) fn catch_signals(flag: &Arc<AtomicBool>) -> io::Result<()> {
         (matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT) && deliver()).into()
     }
     flags().push(Arc::clone(flag));
-    // SAFETY: the handler lasts for ever, and runs on a thread of its own.
+    // SAFETY: the handler lasts forever, and runs on a thread of its own.
     check(unsafe { SetConsoleCtrlHandler(Some(handle), 1) })
 }
 
@@ -23,7 +23,7 @@ pub(crate) fn release_signals() {
     flags().clear();
 }
 
-/// Says whether anything has caught it.
+/// Sets the registered flags. Returns whether there were any.
 pub(super) fn deliver() -> bool {
     let flags = flags();
     flags.iter().for_each(|flag| flag.store(true, Ordering::Relaxed));

@@ -1,4 +1,4 @@
-//! A local connection: a named pipe, whose random name is kept in a private folder.
+//! A local connection: a named pipe, whose random name is kept in a private directory.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Read, Write};
@@ -22,8 +22,8 @@ use super::pipe::{self, End, Operation};
 use super::{Child, Dir, table};
 use crate::{Cancel, Interrupted, Process};
 
-/// For a listener that is serving another.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for a listener that is serving another client.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One end of a connection.
 #[derive(Debug)]
@@ -66,13 +66,14 @@ impl Listener {
                 other => Ok(Some(other)),
             };
             let pipe = Cancel::default()
-                .within(PATIENCE)
+                .within(BUSY_TIMEOUT)
                 .poll(open)
                 .map_err(|_| io::ErrorKind::TimedOut)??;
             let connection = Connection::new(Arc::new(pipe.into()));
-            // Anyone could take the name of a listener that has died, and would be sent the variables.
+            // Anyone could take the name of a listener that has died, and would be sent the
+            // environment.
             let is_it =
-                connection.peer(GetNamedPipeServerProcessId)? == server.pid && server.lives();
+                connection.peer(GetNamedPipeServerProcessId)? == server.pid && server.is_alive();
             io::Result::Ok(is_it.then_some(connection))
         };
         connect().or_else(|error| {
@@ -80,7 +81,8 @@ impl Listener {
         })
     }
 
-    /// The next connection. Gives none after `timeout`, or as soon as one of `children` ends.
+    /// Accepts the next connection. Returns `None` after `timeout`, or as soon as one of `children`
+    /// exits.
     pub fn accept<'a>(
         &'a self,
         children: impl IntoIterator<Item = &'a Child>,
@@ -88,7 +90,7 @@ impl Listener {
     ) -> io::Result<Option<Connection>> {
         let accepted = Operation::accept(&self.next.borrow()).and_then(|mut accepting| {
             let mut watched = vec![accepting.event()];
-            children.into_iter().for_each(|child| watched.push(child.ending()));
+            children.into_iter().for_each(|child| watched.push(child.exit_event()));
             wait_for_any(&watched, timeout)?;
             accepting.cancel()
         });
@@ -213,7 +215,7 @@ fn finish(mut operation: Operation, timeout: Option<Duration>) -> io::Result<Vec
     }
 }
 
-/// None for one that is still being written.
+/// Parses an address file. Returns `None` for one that is still being written.
 fn parse_address(text: &str) -> Option<(Process, &str)> {
     let mut words = text.strip_suffix('\n')?.split(' ');
     let (pid, started) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);

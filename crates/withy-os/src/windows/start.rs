@@ -13,7 +13,7 @@ use windows_sys::Win32::System::Threading::{
 use super::Child;
 use crate::{Exit, Session};
 
-/// Undoes what this process may have inherited and cannot work with. It comes before any thread.
+/// Resets inherited state that this process cannot work with. Call it before starting any thread.
 pub fn prepare_process() {
     // Every child would get these, whatever its own streams are: a lock, or a pipe that someone
     // reads to its end.
@@ -25,14 +25,14 @@ pub fn prepare_process() {
     }
 }
 
-/// Lets this detached process, and all that it starts, give way to other work.
+/// Lowers the priority of this detached process and of all its descendants.
 pub fn lower_priority() {
     // SAFETY: it takes no pointer.
     unsafe { SetPriorityClass(GetCurrentProcess(), IDLE_PRIORITY_CLASS) };
 }
 
-/// Starts `command` so that it outlives this process and its console, and also a job of the terminal
-/// or of sshd, if that allows it. The caller sets its three standard streams.
+/// Starts `command` so that it outlives this process and its console, and also a job of the
+/// terminal or of sshd, if that allows it. The caller sets its three standard streams.
 pub fn detach(mut command: Command, _umask: u32) -> io::Result<Child> {
     match Child::start(&mut command, Session::Own, CREATE_BREAKAWAY_FROM_JOB) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -42,7 +42,7 @@ pub fn detach(mut command: Command, _umask: u32) -> io::Result<Child> {
     }
 }
 
-/// Runs `command` on this console until it ends. From then on Ctrl-C is the command's business.
+/// Runs `command` on this console until it exits. From then on the command handles Ctrl-C.
 pub fn run_in_foreground(mut command: Command) -> io::Result<Exit> {
     super::catch_signals(&Arc::default())?;
     Ok(Exit::Code(command.status()?.code().unwrap_or(1)))

@@ -27,22 +27,24 @@ pub fn sync_file(file: &File) -> io::Result<()> {
 }
 
 impl Dir {
-    /// Makes this folder's list of names durable, where the file system has a way to.
+    /// Makes this directory's list of names durable, where the file system has a way to.
     pub fn sync(&self) -> io::Result<()> {
         sync_file(&self.0)
             .or_else(|error| if entry::is_unsupported(&error) { Ok(()) } else { Err(error) })
     }
 
-    /// Only an administrator may flush a volume, so this flushes the recent files below this folder.
+    /// Only an administrator may flush a volume, so this flushes the recent files below this
+    /// directory.
     pub fn sync_volume(&self) -> io::Result<()> {
         sync_below(&entry::path(&self.0)?)?;
         self.sync()
     }
 }
 
-/// Others work there meanwhile, so what has gone or is closed to this user is passed over.
-fn sync_below(folder: &Path) -> io::Result<()> {
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
+/// Syncs the recent files below `dir`. Others work there meanwhile, so missing and inaccessible
+/// entries are skipped.
+fn sync_below(dir: &Path) -> io::Result<()> {
+    for entry in dir.read_dir().into_iter().flatten().flatten() {
         let Ok(data) = entry.metadata() else { continue };
         // A copy is as new as its birth, whatever time it was given.
         let written = data.modified()?.max(data.created()?);

@@ -16,7 +16,7 @@ use windows_sys::Win32::System::Threading::{
     QueryFullProcessImageNameW,
 };
 
-use super::call::{MOST_PATH, check, check_status, is, own};
+use super::call::{MAX_PATH_UNITS, check, check_status, is, own};
 use crate::process::{Process, Row};
 
 /// `PROCESS_BASIC_INFORMATION`
@@ -29,7 +29,7 @@ struct Basics {
 }
 
 impl Process {
-    pub(super) fn lives(&self) -> bool {
+    pub(super) fn is_alive(&self) -> bool {
         matches!(Row::read(self.pid), Ok(Some(row)) if row.process.is(self) && !row.is_dead)
     }
 }
@@ -71,19 +71,19 @@ impl Row {
     }
 }
 
-/// The processes, apart from `spared`, whose program is in `folder`. Windows itself refuses to move
-/// a folder while a process works in it or has a file in it open.
-pub fn occupants(folder: &Path, spared: &[Process]) -> io::Result<Vec<Process>> {
-    let is_occupant = |process: &Process| {
+/// The processes, apart from `excluded`, whose program is in `dir`. Windows itself refuses to move
+/// a directory while a process works in it or has a file in it open.
+pub fn occupants(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
+    let uses_dir = |process: &Process| {
         let program =
             open(process.pid, 0).and_then(|process| crate::real_path(&program(&process)?));
-        !spared.iter().any(|one| one.is(process)) && program.is_ok_and(|it| it.starts_with(folder))
+        !excluded.iter().any(|one| one.is(process)) && program.is_ok_and(|it| it.starts_with(dir))
     };
     Ok(all()?
         .into_iter()
         .filter(|row| !row.is_dead)
         .map(|row| row.process)
-        .filter(is_occupant)
+        .filter(uses_dir)
         .collect())
 }
 
@@ -97,7 +97,7 @@ pub(super) fn all() -> io::Result<Vec<Row>> {
     Ok(pids.filter_map(|pid| Row::read(pid.cast_signed()).ok().flatten()).collect())
 }
 
-/// Opens the process `pid` for questions, and for `access`.
+/// Opens the process `pid` for queries, and for `access`.
 pub(super) fn open(pid: i32, access: u32) -> io::Result<OwnedHandle> {
     // SAFETY: it takes no pointer.
     unsafe { own(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | access, 0, pid.cast_unsigned())) }
@@ -109,7 +109,7 @@ pub(super) fn own_handle() -> BorrowedHandle<'static> {
 }
 
 fn program(process: &OwnedHandle) -> io::Result<PathBuf> {
-    let (mut path, mut length) = (vec![0; MOST_PATH], MOST_PATH as u32 - 1);
+    let (mut path, mut length) = (vec![0; MAX_PATH_UNITS], MAX_PATH_UNITS as u32 - 1);
     // SAFETY: the buffer has at least the given length.
     check(unsafe {
         QueryFullProcessImageNameW(process.as_raw_handle(), 0, path.as_mut_ptr(), &raw mut length)

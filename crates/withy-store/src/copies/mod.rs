@@ -1,8 +1,8 @@
 //! A second copy of the records, from which a lost, damaged or older database is rebuilt.
 //!
-//! Each tree has a file with all of its rows, and one more file has what belongs to no tree.
-//! Triggers note which files are due, and whoever has committed a change writes them. The files are
-//! not synced: they stand in for the database only where they are newer than it.
+//! Each tree has a file with all of its rows, and one more file has the rows that belong to no
+//! tree. Triggers mark files as due, and the process that commits a change writes them. The files
+//! are not synced: they replace the database's rows only where they are newer.
 
 mod rows;
 
@@ -20,7 +20,7 @@ use crate::{Error, Id, Name, Result, Store, TreeRecord};
 use rows::Rows;
 pub(crate) use rows::Table;
 
-const FOLDER: &str = "data";
+const DATA_DIR: &str = "data";
 const TREE_FILE: &str = "records.json";
 const SHARED_FILE: &str = "shared.json";
 /// Holds the newest stamp of any file, so that one read shows whether the database is behind.
@@ -29,14 +29,14 @@ const STAMP_FILE: &str = "stamp";
 #[derive(Debug, Serialize, Deserialize)]
 struct File {
     format: u32,
-    /// When it was written, in microseconds. It only grows, whatever the clock does.
+    /// The write time, in microseconds. It always increases, even if the clock goes back.
     stamp: i64,
     /// The tree's row id.
     position: i64,
     rows: Rows,
 }
 
-/// The rows of a tree as its file has them.
+/// The rows of a tree, as read from its copy.
 #[derive(Debug)]
 pub struct SavedRecords {
     pub tree: TreeRecord,
@@ -46,7 +46,7 @@ pub struct SavedRecords {
 }
 
 impl Store {
-    /// The copy of a tree's records, if it has one that can be read.
+    /// Reads the copy of a tree's records, if there is a readable one.
     pub fn saved_records(&self, tree: &Id) -> Option<SavedRecords> {
         let file = read(&self.copy_path(Some(tree)))?;
         Some(SavedRecords { tree: file.rows.tree(self).ok()??, position: file.position, file })
@@ -58,37 +58,37 @@ impl Store {
         self.transaction(|| rows.insert(self, Some(&saved.tree.id)))
     }
 
-    /// Whether the home may have trees that the database lacks: it is new, or has been behind.
+    /// Whether the home may have trees that the database lacks, because it is new or was outdated.
     pub fn may_lack_trees(&self) -> Result<bool> {
         Ok(!self.read("SELECT 1 FROM last_copy WHERE NOT is_complete", [], |_| Ok(()))?.is_empty())
     }
 
-    /// Notes that every tree in the home is on record.
+    /// Records that the database has every tree in the home.
     pub fn note_complete(&self) -> Result<()> {
         self.write("UPDATE last_copy SET is_complete = 1", []).map(drop)
     }
 
-    /// Takes over the copy of a tree's records if that is newer, as it is when a runner has gone
-    /// on in a database that was replaced. Says whether it was.
+    /// Loads the copy of a tree's records if it is newer, which happens when a runner kept writing
+    /// to a database that was replaced. Returns whether it was newer.
     pub fn catch_up_on(&self, tree: &Id) -> Result<bool> {
-        self.take_newer_copy(Some(tree))
+        self.load_newer_copy(Some(tree))
     }
 
-    /// Brings the records of an older database up to date, before anything acts on them.
-    pub(crate) fn catch_up(&self) -> Result<()> {
+    /// Updates an outdated database from the copies, before anything acts on it.
+    pub(crate) fn restore_from_copies(&self) -> Result<()> {
         // Read first, because a writer changes it last.
-        let newest = file::read(self.home.join(FOLDER).join(STAMP_FILE)).ok();
+        let newest = file::read(self.home.join(DATA_DIR).join(STAMP_FILE)).ok();
         let newest = newest.and_then(|bytes| bytes.try_into().ok()).map_or(0, i64::from_le_bytes);
         if newest <= self.last_stamp()? {
             return Ok(());
         }
-        // Removed trees first, as another tree may have their name by now.
+        // Removed trees first, because another tree may have taken their name.
         let mut trees = self.trees()?;
         trees.sort_by_cached_key(|tree| {
             self.saved_records(&tree.id).is_some_and(|saved| !saved.tree.state.is_gone())
         });
         for owner in trees.iter().map(|tree| Some(&tree.id)).chain([None]) {
-            match self.take_newer_copy(owner) {
+            match self.load_newer_copy(owner) {
                 Err(error) if error.is_conflict() => {}
                 taken => _ = taken?,
             }
@@ -97,17 +97,17 @@ impl Store {
             .map(drop)
     }
 
-    fn take_newer_copy(&self, owner: Option<&Id>) -> Result<bool> {
+    fn load_newer_copy(&self, owner: Option<&Id>) -> Result<bool> {
         let Some(file) = read(&self.copy_path(owner)) else { return Ok(false) };
         let key = owner.map_or("", Id::as_str);
-        // One that is due has changed since, unless only the migration has made it so.
+        // A due row has changed since its copy, unless only the migration marked it as due.
         let sql =
             "SELECT 1 FROM copies WHERE owner = ? AND stamp < ? AND (NOT is_due OR stamp = 0)";
         self.atomically(|| {
             let is_newer = !self.read(sql, params![key, file.stamp], |_| Ok(()))?.is_empty();
             if is_newer {
                 file.rows.insert(self, owner)?;
-                self.note_copied(key, file.stamp)?;
+                self.mark_copied(key, file.stamp)?;
             }
             Ok(is_newer)
         })
@@ -130,12 +130,11 @@ impl Store {
             }
             self.write("UPDATE last_copy SET stamp = ?", [stamp]).map(|_| stamp)
         })?;
-        let folder = self.home.join(FOLDER);
+        let dir = self.home.join(DATA_DIR);
         // In place, so that no reader finds it empty.
-        let mut out = match file::open_with(OpenOptions::new().write(true), folder.join(STAMP_FILE))
-        {
+        let mut out = match file::open_with(OpenOptions::new().write(true), dir.join(STAMP_FILE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Dir::open(&folder)?.create_file(STAMP_FILE.as_bytes(), 0o600)?
+                Dir::open(&dir)?.create_file(STAMP_FILE.as_bytes(), 0o600)?
             }
             opened => opened?,
         };
@@ -156,10 +155,10 @@ impl Store {
             &path,
             &File { format: VERSION, stamp, position: position.unwrap_or(0), rows },
         )?;
-        self.note_copied(key, stamp)
+        self.mark_copied(key, stamp)
     }
 
-    fn note_copied(&self, key: &str, stamp: i64) -> Result<()> {
+    fn mark_copied(&self, key: &str, stamp: i64) -> Result<()> {
         let sql = "UPDATE copies SET stamp = ?, is_due = 0 WHERE owner = ?";
         self.write(sql, params![stamp, key]).map(drop)
     }
@@ -169,15 +168,15 @@ impl Store {
     }
 
     fn copy_path(&self, owner: Option<&Id>) -> PathBuf {
-        let folder = self.home.join(FOLDER);
+        let dir = self.home.join(DATA_DIR);
         match owner {
-            Some(tree) => folder.join(tree.as_str()).join(TREE_FILE),
-            None => folder.join(SHARED_FILE),
+            Some(tree) => dir.join(tree.as_str()).join(TREE_FILE),
+            None => dir.join(SHARED_FILE),
         }
     }
 }
 
-/// A power cut may have left it empty.
+/// Reads a copy. A power cut may have left it empty.
 fn read(path: &Path) -> Option<File> {
     serde_json::from_slice(&file::read(path).ok()?)
         .ok()
@@ -185,12 +184,12 @@ fn read(path: &Path) -> Option<File> {
 }
 
 fn write(home: &Path, path: &Path, file: &File) -> io::Result<()> {
-    let (folder, draft) = (path.with_file_name(""), path.with_extension("new"));
-    // A process that outlives its home must not make that again.
-    Dir::open(&home.join(FOLDER))?;
-    withy_os::create_private_dir(&folder)?;
+    let (dir, draft) = (path.with_file_name(""), path.with_extension("new"));
+    // A process that outlives its home must not recreate it.
+    Dir::open(&home.join(DATA_DIR))?;
+    withy_os::create_private_dir(&dir)?;
     let name = withy_os::raw::bytes(draft.file_name().unwrap_or_default());
-    let dir = Dir::open(&folder)?;
+    let dir = Dir::open(&dir)?;
     dir.remove_file(name)?;
     dir.create_file(name, 0o600)
         .and_then(|mut out| out.write_all(&serde_json::to_vec(file)?))

@@ -1,4 +1,4 @@
-//! The rows that go into one copy, whatever their tables and columns.
+//! Reading and restoring the rows of one copy, for any tables and columns.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Id, Name, Result, Store, TreeRecord};
 
-/// What belongs to no tree. Each condition takes the empty owner.
+/// The tables whose rows belong to no tree. Each condition is bound to the empty owner.
 const SHARED: [(&str, &str); 4] = [
     ("trust", "? = ''"),
     ("members", "? = ''"),
@@ -35,7 +35,7 @@ enum Cell {
     Blob(Vec<u8>),
 }
 
-/// By the name of their table.
+/// The rows of one owner, by table name.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Rows(BTreeMap<String, Vec<Row>>);
 
@@ -53,20 +53,21 @@ impl Rows {
         Ok(Self(rows))
     }
 
-    /// Puts these in the place of the owner's rows, in the caller's transaction.
+    /// Replaces the owner's rows with these, in the caller's transaction.
     pub(super) fn insert(&self, store: &Store, owner: Option<&Id>) -> Result<()> {
         let key = owner.map_or("", Id::as_str);
         for Table { name, condition } in tables(store, owner)? {
             // The copy may be older than the table.
             let Some(rows) = self.0.get(&name) else { continue };
-            // Other rows refer to these, and their order is that of their row ids.
-            let stays = matches!(name.as_str(), "convoys" | "trees" | "jobs");
-            if !stays {
+            // These are updated in place: other rows refer to them, and their row ids give their
+            // order.
+            let is_updated_in_place = matches!(name.as_str(), "convoys" | "trees" | "jobs");
+            if !is_updated_in_place {
                 store.write(&format!("DELETE FROM {name} WHERE {condition}"), [key])?;
             }
             for row in rows {
                 let columns = list(row, |column| column);
-                let on_conflict = if stays && name != "convoys" {
+                let on_conflict = if is_updated_in_place && name != "convoys" {
                     format!(
                         "(id) DO UPDATE SET {}",
                         list(row, |it| format!("{it} = excluded.{it}"))
@@ -81,7 +82,7 @@ impl Rows {
                 store.write(&sql, params_from_iter(row.values().map(Cell::value)))?;
             }
         }
-        // No keeper was given anything for this database.
+        // No keeper holds an environment for a job of this database.
         store.write("UPDATE jobs SET has_environment = 0 WHERE id = ?", [key]).map(drop)
     }
 
@@ -121,7 +122,7 @@ fn tables(store: &Store, owner: Option<&Id>) -> Result<Vec<Table>> {
     Ok(store.tables.get_or_init(|| all).clone())
 }
 
-/// What `item` makes of each quoted column of `row`, with commas between.
+/// Maps each quoted column name of `row` through `item`, and joins the results with commas.
 fn list(row: &Row, item: impl Fn(String) -> String) -> String {
     let quoted = row.keys().map(|column| format!("\"{}\"", column.replace('"', "\"\"")));
     quoted.map(item).collect::<Vec<_>>().join(", ")
