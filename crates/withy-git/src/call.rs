@@ -1,4 +1,4 @@
-//! Running git once.
+//! Building and running one call to git.
 
 mod fifo;
 
@@ -19,7 +19,7 @@ use crate::{Error, Resolved, Result};
 /// Settings that keep other programs out of Withy's calls, and make git look at every file.
 const SETTINGS: &[&str] = &[
     "core.hooksPath=/dev/null",
-    // Hooks in the config ignore that path. These are all that Withy's own calls can set off.
+    // Hooks in the config ignore that path. These are all that Withy's own calls can trigger.
     "hook.post-index-change.enabled=false",
     "hook.pre-push.enabled=false",
     "hook.reference-transaction.enabled=false",
@@ -31,7 +31,7 @@ const SETTINGS: &[&str] = &[
     "submodule.recurse=false",
     // Git holds a smaller file in memory whole, by default one of up to 512 MiB.
     "core.bigFileThreshold=64m",
-    // Git converts no message that it is given: it only labels it.
+    // Git does not convert the messages that it is given; it only labels them.
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",
     // Many trees and `git gc` share the refs, and git gives up on their locks within a second.
@@ -52,13 +52,13 @@ const TICK: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(1);
 /// A git that takes longer than this may be waiting to open a fifo.
 const FIFO_CHECK_AFTER: Duration = Duration::from_secs(1);
-const MOST_MESSAGE_BYTES: usize = 8 << 10;
+const MAX_STDERR_BYTES: usize = 8 << 10;
 
-/// Where and how to call git. Each method that narrows it returns a new value.
+/// Where and how to call git. Each builder method returns a new value.
 #[derive(Debug, Clone)]
 pub struct Git {
     environment: Arc<Environment>,
-    pub(crate) memory: Arc<Memory>,
+    pub(crate) cache: Arc<Cache>,
     cancel: Cancel,
     locks: Vec<Arc<FileLock>>,
     lock_names: Vec<String>,
@@ -70,9 +70,9 @@ pub struct Git {
     objects: Option<PathBuf>,
 }
 
-/// What need not be found out twice.
+/// Results that all clones of a [`Git`] share.
 #[derive(Debug, Default)]
-pub(crate) struct Memory {
+pub(crate) struct Cache {
     program: OnceLock<PathBuf>,
     pub(crate) last_resolved: Mutex<Option<Resolved>>,
 }
@@ -81,7 +81,7 @@ impl Git {
     pub fn new(environment: &Environment, cancel: Cancel) -> Self {
         Self {
             environment: Arc::new(environment_for_git(environment)),
-            memory: Arc::default(),
+            cache: Arc::default(),
             cancel,
             locks: Vec::new(),
             lock_names: Vec::new(),
@@ -94,25 +94,25 @@ impl Git {
         }
     }
 
-    /// In the known repository that has `folder` in its checkout, or as its git directory.
-    pub fn in_folder(&self, folder: &Path) -> Self {
-        let has = |name| folder.join(name).exists();
+    /// Runs git in a known repository. `dir` is in its checkout, or is its git directory.
+    pub fn in_folder(&self, dir: &Path) -> Self {
+        let has = |name| dir.join(name).exists();
         // Under `safe.bareRepository=explicit`, git takes a bare repository only by name.
         let is_git_dir = !has(".git") && ["HEAD", "objects", "refs"].into_iter().all(has);
-        if is_git_dir { self.in_git_dir(folder) } else { self.searching_from(folder) }
+        if is_git_dir { self.in_git_dir(dir) } else { self.searching_from(dir) }
     }
 
-    /// In the repository that git finds from `folder`, if it trusts that.
-    pub(crate) fn searching_from(&self, folder: &Path) -> Self {
-        Self { cwd: folder.into(), git_dir: None, work_tree: None, ..self.clone() }
+    /// Runs git in the repository that it discovers from `dir`, if it trusts that.
+    pub(crate) fn searching_from(&self, dir: &Path) -> Self {
+        Self { cwd: dir.into(), git_dir: None, work_tree: None, ..self.clone() }
     }
 
-    /// In the git directory `git_dir`, for calls that need no files.
+    /// Runs git in the git directory `git_dir`, for calls that need no files.
     pub fn in_git_dir(&self, git_dir: &Path) -> Self {
         Self { git_dir: Some(git_dir.into()), ..self.searching_from(git_dir) }
     }
 
-    /// In exactly this worktree, whatever its `.git` file has become.
+    /// Runs git in exactly this worktree, whatever its `.git` file has become.
     pub fn in_worktree(&self, git_dir: &Path, work_tree: &Path) -> Self {
         Self {
             cwd: work_tree.into(),
@@ -121,18 +121,18 @@ impl Git {
         }
     }
 
-    /// With the index file `index` in place of the real one.
+    /// Uses the index file `index` in place of the real one.
     pub fn with_index(&self, index: &Path) -> Self {
         Self { index: Some(index.into()), ..self.clone() }
     }
 
-    /// Writing new objects to the folder `scratch`, while reading those of `common_dir`.
+    /// Writes new objects to the directory `scratch`, while reading those of `common_dir`.
     pub fn with_scratch_objects(&self, scratch: &Path, common_dir: &Path) -> Result<Self> {
         let real = common_dir.join("objects");
         let quoted = withy_os::raw::bytes(&real).replace("\\", "\\\\").replace("\"", "\\\"");
         let alternates = [b"\"", &quoted.replace("\n", "\\n")[..], b"\"\n"].concat();
         let file = scratch.join("info/alternates");
-        // A folder that is used again may have another reader just now.
+        // A directory that is reused may have another reader right now.
         if !withy_os::file::read(&file).is_ok_and(|present| present == alternates) {
             std::fs::create_dir_all(scratch.join("info"))
                 .and_then(|()| withy_os::file::write(&file, alternates))
@@ -141,14 +141,14 @@ impl Git {
         Ok(Self { objects: Some(scratch.into()), ..self.clone() })
     }
 
-    /// With `lock` inherited by git, so that it stays held while a git outlives a killed parent.
+    /// Lets git inherit `lock`, so that it stays held while a git outlives a killed parent.
     pub fn holding(&self, lock: &Arc<FileLock>) -> Self {
         let mut git = self.clone();
         git.locks.push(Arc::clone(lock));
         git
     }
 
-    /// Like [`Self::holding`], and tells what git starts that the lock is called `name`.
+    /// Like [`Self::holding`], and tells git's children that the lock is called `name`.
     pub fn holding_as(&self, name: String, lock: &Arc<FileLock>) -> Self {
         let mut git = self.holding(lock);
         git.lock_names.push(name);
@@ -157,40 +157,40 @@ impl Git {
 
     /// Whether this process descends from a git that held the lock `name`, as a hook does.
     pub fn is_below_holder_of(&self, name: &str) -> bool {
-        self.names_of_locks_above().any(|held| held == name)
+        self.ancestor_lock_names().any(|held| held == name)
     }
 
-    fn names_of_locks_above(&self) -> impl Iterator<Item = &str> {
+    fn ancestor_lock_names(&self) -> impl Iterator<Item = &str> {
         self.variable(LOCKS_VARIABLE).and_then(OsStr::to_str).unwrap_or_default().split_whitespace()
     }
 
-    /// With the lock on this process's scratch folders inherited by each git that starts while
-    /// there is one, so that no caller has to remember which calls use such a folder.
+    /// Lets each git inherit the lock on this process's scratch directories while it is held,
+    /// so that no caller has to remember which calls use such a directory.
     pub fn with_scratch_lock(&self, lock: &Arc<Mutex<Weak<FileLock>>>) -> Self {
         Self { scratch_lock: Arc::clone(lock), ..self.clone() }
     }
 
-    /// Giving up after `limit`.
+    /// Makes calls time out after `limit` from now.
     pub fn within(&self, limit: Duration) -> Self {
         Self { cancel: self.cancel.within(limit), ..self.clone() }
     }
 
-    /// Deaf to cancellation, for steps that must not be left half done.
+    /// Ignores cancellation, for steps that must not be left half done.
     pub fn to_the_end(&self) -> Self {
         Self { cancel: Cancel::default(), ..self.clone() }
     }
 
-    /// The value of a variable that git gets to see.
+    /// The value of a variable in git's environment.
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment.get(name)
     }
 
-    /// The folder that `~` stands for in git's settings.
+    /// The directory that `~` stands for in git's settings.
     pub(crate) fn home(&self) -> Option<&OsStr> {
         self.environment.home()
     }
 
-    /// The file that stands in for the real index, if one does.
+    /// The file that replaces the real index, if any.
     pub(crate) fn other_index(&self) -> Option<&Path> {
         self.index.as_deref()
     }
@@ -214,7 +214,7 @@ impl Git {
 
     fn command(&self) -> Command {
         let locate = || self.environment.locate("git").unwrap_or_else(|| "git".into());
-        let mut command = self.environment.command(self.memory.program.get_or_init(locate));
+        let mut command = self.environment.command(self.cache.program.get_or_init(locate));
         command.current_dir(&self.cwd);
         for (name, value) in [
             ("GIT_DIR", &self.git_dir),
@@ -226,7 +226,7 @@ impl Git {
         }
         if !self.lock_names.is_empty() {
             let own = self.lock_names.iter().map(String::as_str);
-            let names: Vec<_> = self.names_of_locks_above().chain(own).collect();
+            let names: Vec<_> = self.ancestor_lock_names().chain(own).collect();
             command.env(LOCKS_VARIABLE, names.join(" "));
         }
         if self.index.is_some() {
@@ -237,7 +237,7 @@ impl Git {
     }
 }
 
-/// One call in the making.
+/// A call that is being built.
 pub(crate) struct Call<'a> {
     git: &'a Git,
     command: Command,
@@ -248,7 +248,7 @@ pub(crate) struct Call<'a> {
     input: Vec<u8>,
 }
 
-/// What an ended call left.
+/// The exit status and output of a finished call.
 pub(crate) struct Output {
     name: String,
     exit: Exit,
@@ -259,8 +259,8 @@ pub(crate) struct Output {
 impl<'a> Call<'a> {
     fn new(git: &'a Git, mut command: Command, session: Session, words: &str) -> Self {
         command.args(words.split(' '));
-        let name = words.split(' ').find(|word| !word.starts_with('-') && !word.contains('='));
-        let name = name.unwrap_or(words).into();
+        let words = from_subcommand(words);
+        let name = words.split(' ').next().unwrap_or_default().into();
         Self { git, command, session, name, words: words.into(), input: Vec::new() }
     }
 
@@ -283,12 +283,12 @@ impl<'a> Call<'a> {
         Self { input: input.into(), ..self }
     }
 
-    /// Gives the output of a call that must succeed.
+    /// Runs a call that must succeed, and returns its output.
     pub(crate) fn run(self) -> Result<Vec<u8>> {
         Ok(self.output()?.success()?.stdout)
     }
 
-    /// Gives the output of a call whose exit code 1 means "no".
+    /// Runs a call whose exit code 1 means "no", and returns its output otherwise.
     pub(crate) fn ask(self) -> Result<Option<Vec<u8>>> {
         let output = self.output()?;
         if output.is_no() { Ok(None) } else { Ok(Some(output.success()?.stdout)) }
@@ -323,7 +323,7 @@ impl<'a> Call<'a> {
             Activity::Stdout(bytes) => sink.write_all(bytes),
             Activity::Stderr(bytes) => {
                 stderr.extend_from_slice(bytes);
-                stderr.drain(..stderr.len().saturating_sub(MOST_MESSAGE_BYTES));
+                stderr.drain(..stderr.len().saturating_sub(MAX_STDERR_BYTES));
                 Ok(())
             }
             Activity::Quiet => Ok(()),
@@ -346,6 +346,7 @@ impl<'a> Call<'a> {
                 break exit;
             }
             if let Err(error) = step.and_then(|()| check()) {
+                tracing::debug!("ending git: {error}");
                 child.end(GRACE).map_err(failed)?;
                 return Err(error);
             }
@@ -365,13 +366,26 @@ impl Output {
         if self.exit == Exit::Code(0) {
             return Ok(self);
         }
-        let said = if self.stderr.trim_ascii().is_empty() { &self.stdout } else { &self.stderr };
-        let message = match said.trim_ascii() {
+        let printed = if self.stderr.trim_ascii().is_empty() { &self.stdout } else { &self.stderr };
+        let message = match printed.trim_ascii() {
             [] => format!("exit code {}", self.exit.shell_code()),
-            said => said.strip_prefix(b"fatal: ").unwrap_or(said).to_str_lossy().into_owned(),
+            printed => {
+                printed.strip_prefix(b"fatal: ").unwrap_or(printed).to_str_lossy().into_owned()
+            }
         };
         Err(Error::Failed { command: self.name, message })
     }
+}
+
+/// Skips git's own options in `words`. A setting can name a remote, which may be a URL with a
+/// password.
+fn from_subcommand(mut words: &str) -> &str {
+    while let Some((word, rest)) = words.split_once(' ')
+        && (word.starts_with('-') || word.contains('='))
+    {
+        words = rest;
+    }
+    words
 }
 
 /// The records of `-z` output.
@@ -379,12 +393,25 @@ pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
 
-/// `paths` as `-z` input.
+/// Joins `paths` as `-z` input.
 pub(crate) fn terminated<'a>(paths: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     paths.into_iter().flat_map(|path| path.iter().copied().chain([0])).collect()
 }
 
-/// Output that is one value and a newline. The value may hold newlines of its own.
+/// Strips the final newline from a single value. The value may hold newlines of its own.
 pub(crate) fn line(output: &[u8]) -> &[u8] {
     output.strip_suffix(b"\n").unwrap_or(output)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::from_subcommand;
+
+    #[test]
+    fn the_logged_words_leave_out_settings() {
+        let push = "-c remote.https://me:secret@host/a.git.mirror=false push --quiet";
+        assert_eq!(from_subcommand(push), "push --quiet");
+        assert_eq!(from_subcommand("--no-replace-objects cat-file --batch"), "cat-file --batch");
+        assert_eq!(from_subcommand("version"), "version");
+    }
 }

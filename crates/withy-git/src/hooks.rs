@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_os::raw;
+use withy_os::{LogFailure, raw};
 
 use crate::call::line;
 use crate::{Error, Git, Oid, Result};
@@ -39,7 +39,8 @@ impl Git {
         self.call_with_hooks("hook run --ignore-missing pre-merge-commit").run()?;
         self.commit_with_hooks(message, action)?;
         // As in git, this hook cannot change the outcome.
-        let _ = self.call_with_hooks("hook run --ignore-missing post-merge -- 0").output();
+        let post_merge = self.call_with_hooks("hook run --ignore-missing post-merge -- 0");
+        post_merge.output().or_warn("cannot run the post-merge hook");
         Ok(())
     }
 }

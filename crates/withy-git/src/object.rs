@@ -188,7 +188,7 @@ impl Git {
     }
 
     fn last_resolved(&self) -> MutexGuard<'_, Option<Resolved>> {
-        self.memory.last_resolved.lock().unwrap_or_else(PoisonError::into_inner)
+        self.cache.last_resolved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether `ancestor` is `commit` or in its history.

@@ -44,6 +44,7 @@ impl Fence {
     }
 
     /// Tests the fence, and returns the reason if it is unavailable.
+    #[tracing::instrument(name = "probe_fence", level = "debug", skip_all)]
     pub fn probe(&self, environment: &Environment) -> Result<(), String> {
         let Tool { name, .. } = Self::TOOL.ok_or("this system has no fence")?;
         let mut command = self.command(environment, environment.shell());

@@ -1,7 +1,7 @@
 //! Everything that depends on the operating system: processes, locks and no-follow file access.
 //!
 //! All of Withy's `unsafe` code and platform conditions live here. Names inside a [`Dir`] are
-//! bytes, as they are in git. Each system has a module, and all of them give the same items.
+//! bytes, as they are in git. Each system has a module, and all of them provide the same items.
 
 #![allow(unsafe_code)]
 
@@ -53,7 +53,7 @@ pub use process::{Activity, Exit, Process, Session, Survivors, lineage};
 pub use system::{Copier, Mark, Scope, begin_sync, has_hung_up, occupants, set_umask, umask};
 pub use trace::LogFailure;
 
-/// For the few rules that differ there. As plain code they are checked on every system.
+/// Whether this is Windows. Rules that test it are type-checked on every system, unlike `cfg` code.
 pub const IS_WINDOWS: bool = cfg!(windows);
 
 /// Whether others may hold a lock at the same time.
@@ -63,7 +63,7 @@ pub enum Sharing {
     Shared,
 }
 
-/// Random text of `length` characters, in lower case and without look-alikes.
+/// A random string of `length` characters, in lower case and without look-alikes.
 pub fn random_name(length: usize) -> std::io::Result<String> {
     const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
     let mut bytes = vec![0; length];

@@ -76,6 +76,7 @@ impl Store {
     }
 
     /// Moves the database of `home` into `dir`, so that the next connection creates a new one.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn move_aside(home: &Path, dir: &Path) -> Result<()> {
         // The database goes last: a new one must not find the old WAL.
         for name in ["-wal", "-shm", ""].map(|suffix| format!("{FILE}{suffix}")) {
@@ -108,6 +109,7 @@ impl Store {
     }
 
     /// Commits all of the writes in `body` or none, and syncs them to disk before it returns.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn transaction<T, E: From<Error>>(
         &self,
         body: impl FnOnce() -> Result<T, E>,
@@ -118,8 +120,7 @@ impl Store {
         let relaxed = set_sync("NORMAL");
         let value = value?;
         relaxed.map_err(Error::from)?;
-        // A copy that cannot be written now stays due.
-        let _ = self.save_copies();
+        self.try_save_copies();
         Ok(value)
     }
 
@@ -139,6 +140,7 @@ impl Store {
     }
 
     /// The problems that SQLite's integrity check finds.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn damage(&self) -> Result<Vec<String>> {
         let lines: Vec<String> = self.read("PRAGMA integrity_check(5)", [], |row| row.get(0))?;
         Ok(lines.into_iter().filter(|line| line != "ok").collect())
@@ -158,7 +160,7 @@ impl Store {
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
         let has_changed = self.prepare(sql)?.execute(params)? > 0;
         if has_changed && !self.is_in_transaction.get() {
-            let _ = self.save_copies();
+            self.try_save_copies();
         }
         Ok(has_changed)
     }
@@ -222,6 +224,7 @@ fn is_in_wal_mode(connection: &Connection) -> rusqlite::Result<bool> {
     connection.pragma_query_value(None, "journal_mode", |row| Ok(row.get::<_, String>(0)? == "wal"))
 }
 
+#[tracing::instrument(level = "debug", skip_all)]
 fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::fence::Tool;
-use crate::{Environment, Fence};
+use crate::{Environment, Fence, LogFailure};
 
 const PROGRAM: &str = "bwrap";
 const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
@@ -25,7 +25,7 @@ impl Fence {
             let copied = crate::create_private_dir(dir)
                 .and_then(|()| fs::copy(entry.path(), &copy))
                 .and_then(|_| fs::set_permissions(&copy, Permissions::from_mode(0o600)));
-            if copied.is_ok() {
+            if copied.or_warn("cannot copy ssh's configuration for the fence").is_some() {
                 self.ssh_includes = Some(dir.into());
             }
         }

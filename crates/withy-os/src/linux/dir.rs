@@ -75,6 +75,7 @@ impl Dir {
     }
 
     /// Makes all that has been written to this directory's volume durable.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn sync_volume(&self) -> io::Result<()> {
         Ok(rustix::fs::syncfs(&self.0)?)
     }

@@ -9,7 +9,7 @@ use rustix::process::WaitOptions;
 use super::table::with_descendants;
 use crate::process::Row;
 use crate::unix::ending::{Shutdown, pause};
-use crate::{Activity, Child, Survivors};
+use crate::{Activity, Child, LogFailure, Survivors};
 
 /// All descendants of this process.
 ///
@@ -43,6 +43,7 @@ impl Scope {
 
     /// Ends every descendant and proves it. The output of `leader` is forwarded meanwhile, so that
     /// nothing blocks on a full pipe while it cleans up.
+    #[tracing::instrument(name = "end_descendants", level = "debug", skip_all)]
     pub fn end(
         &self,
         mut leader: Option<&mut Child>,
@@ -51,7 +52,7 @@ impl Scope {
         let own = rustix::process::getpid().as_raw_pid();
         let mut shutdown = Shutdown::new();
         // After an error there is no proof, which the caller treats like any survivor.
-        while self.reap(leader.as_deref_mut()).unwrap_or(true) {
+        while self.reap(leader.as_deref_mut()).or_debug("cannot reap children").unwrap_or(true) {
             shutdown.send_signals(
                 Row::all().map(|rows| with_descendants(rows, HashSet::from([own]))),
             )?;

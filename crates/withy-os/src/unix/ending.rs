@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::{Activity, Child, Mark, Process, Survivors};
+use crate::{Activity, Child, LogFailure, Mark, Process, Survivors};
 
 /// How long processes get to end by themselves after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
@@ -35,16 +35,18 @@ impl Shutdown {
         &mut self,
         living: io::Result<Vec<Process>>,
     ) -> Result<(), Survivors> {
-        let living = living.unwrap_or_default();
+        let living = living.or_debug("cannot list the processes to end").unwrap_or_default();
         if self.start.elapsed() > GRACE + KILL_TIMEOUT {
             return Err(Survivors(living));
         }
         // A process that refuses the signal is still there at the end, and is reported then.
         for process in living {
             if self.is_grace_over() {
-                let _ = process.signal(Signal::KILL);
+                process.signal(Signal::KILL).or_debug(format_args!("cannot kill {process}"));
             } else if self.asked.insert(process.pid()) {
-                let _ = process.signal(Signal::TERM).and_then(|()| process.signal(Signal::CONT));
+                tracing::debug!("terminating {process}");
+                let sent = process.signal(Signal::TERM).and_then(|()| process.signal(Signal::CONT));
+                sent.or_debug(format_args!("cannot terminate {process}"));
             }
         }
         Ok(())
@@ -64,13 +66,17 @@ pub(crate) fn pause(mut leader: Option<&mut Child>, receive: &mut impl FnMut(Act
 
 impl Mark {
     /// Ends every process with this mark.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn end_all(&self) -> Result<(), Survivors> {
         let mut shutdown = Shutdown::new();
         loop {
             match self.living() {
                 Ok(living) if living.is_empty() => return Ok(()),
                 Ok(living) => shutdown.send_signals(Ok(living))?,
-                Err(_) => return Err(Survivors(Vec::new())),
+                Err(error) => {
+                    tracing::debug!("cannot list the processes to end: {error}");
+                    return Err(Survivors(Vec::new()));
+                }
             }
             std::thread::sleep(PAUSE);
         }

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Stdio;
 
-use crate::Sharing;
+use crate::{LogFailure, Sharing};
 
 /// A held lock.
 ///
@@ -58,7 +58,7 @@ impl Drop for FileLock {
         if let Some(file) = &self.file
             && !self.stays_with_children
         {
-            let _ = file.unlock();
+            file.unlock().or_warn("cannot release a lock");
         }
     }
 }

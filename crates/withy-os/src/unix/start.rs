@@ -12,7 +12,7 @@ use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
 
 use super::dir::mode_of;
 use crate::system::OWN_DESCRIPTORS;
-use crate::{Child, Exit, Session};
+use crate::{Child, Exit, LogFailure, Session};
 
 /// Whether [`lower_priority`] has been called.
 pub(super) static IS_LOWERED: AtomicBool = AtomicBool::new(false);
@@ -44,11 +44,11 @@ fn reset_signal(signal: i32) {
 /// Lowers the priority of this detached process and of all its descendants.
 pub fn lower_priority() {
     IS_LOWERED.store(true, Ordering::Relaxed);
-    let _ = rustix::process::nice(19);
+    rustix::process::nice(19).or_debug("cannot lower the priority");
     // Where the kernel schedules by session, `nice` only applies within ours.
     #[cfg(target_os = "linux")]
     if rustix::process::getsid(None) == Ok(rustix::process::getpid()) {
-        let _ = fs::write("/proc/self/autogroup", "19");
+        fs::write("/proc/self/autogroup", "19").or_debug("cannot lower the session's priority");
     }
 }
 

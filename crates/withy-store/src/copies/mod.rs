@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
-use withy_os::{Dir, file};
+use withy_os::{Dir, LogFailure, file};
 
 use crate::open::VERSION;
 use crate::{Error, Id, Name, Result, Store, TreeRecord};
@@ -82,6 +82,7 @@ impl Store {
         if newest <= self.last_stamp()? {
             return Ok(());
         }
+        tracing::debug!("the database is older than its copies, and is updated from them");
         // Removed trees first, because another tree may have taken their name.
         let mut trees = self.trees()?;
         trees.sort_by_cached_key(|tree| {
@@ -89,7 +90,9 @@ impl Store {
         });
         for owner in trees.iter().map(|tree| Some(&tree.id)).chain([None]) {
             match self.load_newer_copy(owner) {
-                Err(error) if error.is_conflict() => {}
+                Err(error) if error.is_conflict() => {
+                    tracing::warn!(?owner, "cannot restore records from their copy: {error}");
+                }
                 taken => _ = taken?,
             }
         }
@@ -113,6 +116,11 @@ impl Store {
         })
     }
 
+    /// Like [`Self::save_copies`], after a commit that a failure here must not undo or hide.
+    pub(crate) fn try_save_copies(&self) {
+        self.save_copies().or_debug("cannot save the copies of the records");
+    }
+
     /// Writes the files that are due. One that cannot be written stays due.
     pub fn save_copies(&self) -> Result<()> {
         let due = || self.read("SELECT owner FROM copies WHERE is_due", [], |row| row.get(0));
@@ -124,7 +132,12 @@ impl Store {
             let stamp = Timestamp::now().as_microsecond().max(self.last_stamp()?.saturating_add(1));
             for key in due()? {
                 match self.save_copy(&key, stamp) {
-                    Err(error) if matches!(error, Error::Io(_)) || error.is_damage() => {}
+                    Err(error) if matches!(error, Error::Io(_)) || error.is_damage() => {
+                        tracing::debug!(
+                            owner = key,
+                            "cannot save the copy of the records: {error}"
+                        );
+                    }
                     saved => saved?,
                 }
             }
