@@ -59,3 +59,11 @@ impl Service {
         self.trees.home().data(job).join("runner.log")
     }
 }
+
+#[cfg(all(test, unix))]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_json::<super::Request>("jobs/keeper-request");
+    }
+}

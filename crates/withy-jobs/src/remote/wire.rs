@@ -252,3 +252,16 @@ pub(super) fn expand(path: &Bytes, home: Option<&std::ffi::OsStr>) -> PathBuf {
         _ => path.as_path().into(),
     }
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        use super::{News, Packed, Refusal, Request};
+        use crate::formats::assert_json;
+        assert_json::<Request>("jobs/host-request");
+        assert_json::<Result<Packed, Refusal>>("jobs/host-reply-pack");
+        assert_json::<Result<News, Refusal>>("jobs/host-reply-news");
+        assert_json::<Result<(), Refusal>>("jobs/host-reply-error");
+    }
+}

@@ -247,3 +247,11 @@ impl<'a> Courier<'a> {
 fn lock(host: &str, role: &str) -> String {
     format!("{}.{role}", &blake3::hash(host.as_bytes()).to_hex()[..16])
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_json::<super::Progress>("jobs/remote-progress");
+    }
+}
