@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use withy_store::{Approval, Id, Name, Verdict};
 
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Result, Service, Verb, hint};
 
 const MOST_REASON_BYTES: usize = 16 << 10;
 
@@ -54,11 +54,10 @@ impl Service {
         open.retain(|open| [open.name.as_str(), open.approval.job.as_str()].contains(&word));
         let told =
             open.iter().map(|open| format!("{}: {}", open.approval.id, open.approval.action));
-        match open.is_empty() {
-            true => error.hint("`withy approvals` lists them"),
-            false => {
-                error.listing(told).hint("that is a job; give the id of one of these requests")
-            }
+        if open.is_empty() {
+            error.hint(hint![Verb::Approvals, " lists them"])
+        } else {
+            error.listing(told).hint("that is a job; give the id of one of these requests")
         }
     }
 
@@ -78,7 +77,7 @@ impl Service {
         let (verdict, reason) = match answer {
             Answer::Deny(Some(reason)) if reason.len() > MOST_REASON_BYTES => {
                 return Err(Error::usage(Code::TooLarge, "the reason is longer than 16 KiB")
-                    .hint("shorten it, and say the rest with `withy send`"));
+                    .hint(hint!["shorten it, and say the rest with ", Verb::Send]));
             }
             Answer::Deny(reason) => (Verdict::Denied, reason.as_deref()),
             Answer::Reply(texts) => {
@@ -89,9 +88,13 @@ impl Service {
                     Code::IsAQuestion,
                     format!("the request {id} is a question, and cannot be allowed"),
                 )
-                .hint(format!(
-                    "run `withy answer {id} TEXT`, or `withy deny {id}` to leave it to the agent"
-                )));
+                .hint(hint![
+                    "run ",
+                    Verb::Answer.on(id).value("TEXT"),
+                    ", or ",
+                    Verb::Deny.on(id),
+                    " to leave it to the agent"
+                ]));
             }
             Answer::ForJob | Answer::Always if !approval.repeatable => {
                 return Err(Error::usage(Code::OnceOnly, "this request can be allowed only once")
@@ -139,8 +142,12 @@ fn check_reply(approval: &Approval, texts: &[String]) -> Result<()> {
     let Approval { id, questions, .. } = approval;
     if questions.is_empty() {
         let message = format!("the request {id} asks for permission, and is no question");
-        Err(Error::usage(Code::NotAQuestion, message)
-            .hint(format!("run `withy approve {id}` or `withy deny {id}`")))
+        Err(Error::usage(Code::NotAQuestion, message).hint(hint![
+            "run ",
+            Verb::Approve.on(id),
+            " or ",
+            Verb::Deny.on(id)
+        ]))
     } else if texts.len() != questions.len() || texts.iter().any(|text| text.trim().is_empty()) {
         Err(Error::usage(
             Code::BadAnswer,
@@ -150,7 +157,7 @@ fn check_reply(approval: &Approval, texts: &[String]) -> Result<()> {
         .hint("give them in this order, and quote one that has several words"))
     } else if texts.iter().any(|text| text.len() > MOST_REASON_BYTES) {
         Err(Error::usage(Code::TooLarge, "an answer is longer than 16 KiB")
-            .hint("shorten it, and say the rest with `withy send`"))
+            .hint(hint!["shorten it, and say the rest with ", Verb::Send]))
     } else {
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Files that go with a message. They are read where they are, once to check and once to send.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -38,11 +39,7 @@ impl Attached {
                 .at("attach", path)?;
             Ok(Self { digest: read(&path)?.1, path: path.as_path().into() })
         };
-        let refuse = |mut error: Error| {
-            (error.kind, error.code) = (ErrorKind::Usage, Code::BadAttachment);
-            error
-        };
-        paths.iter().map(attach).collect::<Result<_>>().map_err(refuse)
+        paths.iter().map(attach).collect::<Result<_>>().map_err(bad_attachment)
     }
 
     pub(crate) fn load(&self, home: &Home) -> Result<Attachment> {
@@ -61,40 +58,44 @@ impl Attached {
 
 /// A file's content and its digest.
 fn read(path: &Path) -> Result<(Content, String)> {
-    let unsupported = || {
-        Error::failed(
-            Code::BadAttachment,
-            format!("{} is neither text nor an image", path.display()),
-        )
-        .hint("attach UTF-8 text, or a PNG, JPEG, GIF or WebP image")
-    };
     if !path.metadata().at("read", path)?.is_file() || Store::may_lock(path) {
-        return Err(unsupported());
+        return Err(unsupported(path.display()));
     }
     let mut bytes = Vec::new();
     withy_os::file::open(path)
         .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
         .at("read", path)?;
-    if bytes.len() as u64 > MOST_BYTES {
-        return Err(Error::failed(
-            Code::BadAttachment,
-            format!("{} is larger than 10 MiB", path.display()),
-        )
-        .hint("name it by its path instead"));
-    }
     let digest = blake3::hash(&bytes).to_string();
+    Ok((decode(bytes, path.display())?, digest))
+}
+
+/// Tells text from images, and refuses anything else. Errors call the file `name`.
+pub(crate) fn decode(bytes: Vec<u8>, name: impl Display) -> Result<Content> {
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(Error::failed(Code::BadAttachment, format!("{name} is larger than 10 MiB"))
+            .hint("name it by its path instead"));
+    }
     let media_type = match bytes[..] {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
         [0xff, 0xd8, 0xff, ..] => "image/jpeg",
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        [b'%', b'P', b'D', b'F', b'-', ..] => return Err(unsupported()),
+        [b'%', b'P', b'D', b'F', b'-', ..] => return Err(unsupported(name)),
         _ => {
-            return Ok((
-                Content::Text(read_text(&bytes[..], MOST_BYTES, "").map_err(|_| unsupported())?),
-                digest,
-            ));
+            let text = read_text(&bytes[..], MOST_BYTES, "");
+            return text.map(Content::Text).map_err(|_| unsupported(name));
         }
     };
-    Ok((Content::Image { media_type, bytes }, digest))
+    Ok(Content::Image { media_type, bytes })
+}
+
+/// Reports any failure to attach a file as a mistake in the request.
+pub(crate) fn bad_attachment(mut error: Error) -> Error {
+    error.kind = ErrorKind::Usage;
+    error.with_code(Code::BadAttachment)
+}
+
+fn unsupported(name: impl Display) -> Error {
+    Error::failed(Code::BadAttachment, format!("{name} is neither text nor an image"))
+        .hint("attach UTF-8 text, or a PNG, JPEG, GIF or WebP image")
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use withy_store::{Id, TreeRecord};
 
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Flag, Result, Service, Verb, hint};
 
 /// How to choose where a convoy has several attempts in one repository, and none of them is named.
 #[derive(Debug, Clone, Default)]
@@ -128,7 +128,7 @@ impl Service {
             }
         }
         let (trees, lines): (Vec<_>, Vec<_>) = candidates.into_iter().unzip();
-        let compare = format!("`withy compare {convoy}` ranks them");
+        let compare = hint![Verb::Compare.on(convoy), " ranks them"];
         match (&choice.pick, trees.len()) {
             (Pick::AllBut(_), _) => Ok(trees),
             (pick, 0) => {
@@ -139,7 +139,7 @@ impl Service {
                     Code::NoAttempt,
                     format!("no attempt{by} {how} in this repository"),
                 )
-                .hint("`withy ls --all` lists them"))
+                .hint(hint![Verb::Ls.with(Flag::All), " lists them"]))
             }
             (Pick::Best, _) => match self.rank(trees)?.into_iter().find(|one| one.is_fit()) {
                 Some(best) => Ok(vec![self.trees.record(&best.entry.id)?]),
@@ -148,7 +148,7 @@ impl Service {
                     "each of these has failed, failed its check, or changed nothing",
                 )
                 .listing(lines)
-                .hint(format!("name one beside the convoy to take it all the same; {compare}"))),
+                .hint(hint!["name one beside the convoy to take it all the same; ", compare])),
             },
             (_, 1) => Ok(trees),
             _ => Err(Error::usage(
@@ -156,7 +156,7 @@ impl Service {
                 "the convoy has several attempts in this repository",
             )
             .listing(lines)
-            .hint(format!("name the one that you mean beside the convoy; {compare}"))),
+            .hint(hint!["name the one that you mean beside the convoy; ", compare])),
         }
     }
 }

@@ -9,7 +9,7 @@ use withy_trees::{
     Removal, Removed, Restored, Snapshot,
 };
 
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Result, Service, Verb, hint};
 
 /// How to restore a tree.
 #[derive(Debug, Clone, Default)]
@@ -238,8 +238,11 @@ impl Service {
     pub(crate) fn lease_alone(&self, tree: &TreeRecord) -> Result<Lease> {
         if self.has_survivors(&tree.id)? && !tree.state.is_gone() {
             let message = format!("processes of {} may still be running", tree.name);
-            return Err(Error::refused(Code::Quarantined, message)
-                .hint(format!("run `withy stop {}` to end them", tree.handle())));
+            return Err(Error::refused(Code::Quarantined, message).hint(hint![
+                "run ",
+                Verb::Stop.on(tree.handle()),
+                " to end them"
+            ]));
         }
         self.lease(tree)
     }

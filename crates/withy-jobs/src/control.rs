@@ -8,7 +8,7 @@ use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
 use withy_trees::IoContext;
 
 use crate::send::Message;
-use crate::{Code, Entry, Error, Report, Result, Service};
+use crate::{Code, Entry, Error, Report, Result, Service, Verb, hint};
 
 const STOPPED_EARLY: &str = "it was stopped before it began";
 const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
@@ -220,11 +220,12 @@ impl Service {
         };
         let is_quiet = is_gone(&mark);
         tracing::warn!(job = %id, processes_gone = is_quiet, "a job is lost: its runner died");
-        let hint = match is_quiet {
-            true => format!("its work so far is in the tree: see `withy diff {id}`"),
-            false => format!("run `withy stop {id}` to end the processes that it left"),
+        let hint = if is_quiet {
+            hint!["its work so far is in the tree: see ", Verb::Diff.on(id)]
+        } else {
+            hint!["run ", Verb::Stop.on(id), " to end the processes that it left"]
         };
-        report.fail("its runner died", Some(hint.into()));
+        report.fail("its runner died", Some(hint));
         report.notes.extend(self.last_words(id));
         self.end_job(id, JobStatus::Lost, &report, is_quiet)
     }

@@ -9,7 +9,7 @@ use withy_store::Name;
 use withy_trees::Expected;
 
 use crate::entry::lossy;
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Result, Service, Verb, hint};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -122,7 +122,7 @@ impl Service {
         Some(self.trees.store().members(name)?).filter(|members| !members.is_empty()).ok_or_else(
             || {
                 Error::usage(Code::UnknownGroup, format!("there is no group called `{name}`"))
-                    .hint("`withy group ls` lists them")
+                    .hint(hint![Verb::Group.on("ls"), " lists them"])
             },
         )
     }
@@ -153,7 +153,7 @@ impl Service {
         members.iter().find(|member| member.root() == place).or_else(by_repository).ok_or_else(
             || {
                 Error::usage(Code::NotInGroup, format!("{} is not in {group}", path.display()))
-                    .hint(format!("`withy group ls {group}` lists what is"))
+                    .hint(hint![Verb::Group.on("ls").value(group), " lists what is"])
             },
         )
     }
@@ -179,7 +179,11 @@ fn require_apart(group: &Name, one: &Repository, other: &Repository) -> Result<(
         Code::Nested,
         format!("{inner} is inside {outer}, so {group} cannot hold both"),
     )
-    .hint(format!("put them in different groups, or run `withy group rm {group} PATH` first")))
+    .hint(hint![
+        "put them in different groups, or run ",
+        Verb::Group.on("rm").value(group).value("PATH"),
+        " first"
+    ]))
 }
 
 /// `path` without links, as far as it exists.

@@ -7,7 +7,7 @@ use withy_store::{Name, TreeRecord};
 use withy_trees::{Created, Foundling, Naming, Removal, Removed};
 
 use crate::create::new_id;
-use crate::{Code, Error, Placement, Result, Service};
+use crate::{Code, Error, Flag, Placement, Result, Service, Verb, hint};
 
 /// The tree for a session of Claude Code.
 #[derive(Debug)]
@@ -40,7 +40,10 @@ impl Service {
             return Ok(word.into());
         }
         Err(Error::usage(Code::NoProgram, format!("there is no program `{}`", word.display()))
-            .hint("its arguments go after `--`, as in `--exec claude -- --model opus`"))
+            .hint(hint![
+                "its arguments go after `--`, as in ",
+                Flag::Exec.value("claude -- --model opus")
+            ]))
     }
 
     /// The manual tree that Claude Code calls `label`, in the repository around `folder`.
@@ -87,8 +90,12 @@ impl Service {
                 return Ok(None);
             }
             let message = format!("{} is no manual tree of Withy's", path.display());
-            return Err(Error::refused(Code::NotOwned, message)
-                .hint("`withy adopt` takes a worktree over, and `withy rm` then removes it"));
+            return Err(Error::refused(Code::NotOwned, message).hint(hint![
+                Verb::Adopt,
+                " takes a worktree over, and ",
+                Verb::Rm,
+                " then removes it"
+            ]));
         };
         let git = self.trees.git().in_git_dir(&tree.repo);
         // That of an adopted tree is the user's.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use withy_agents::{Agent, WindowsSandbox};
 
 use crate::config::{AgentTable, Protocol};
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Result, Service, Verb, hint};
 
 /// How to start an agent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -87,7 +87,10 @@ impl Service {
                             .iter()
                             .map(|agent| format!("{}: {}", agent.name(), agent.install_hint())),
                     )
-                    .hint("or run a plain command, with `withy run -- COMMAND`")
+                    .hint(hint![
+                        "or run a plain command, with ",
+                        Verb::Run.on("--").value("COMMAND")
+                    ])
             });
         };
         let (profile, defaults) = self.profile(name)?;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use withy_store::{Contender, Id, JobStatus, Stage, TreeRecord};
 
 use crate::schedule::blocked_by_quarantine;
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Result, Service, Verb, hint};
 
 /// What a queued job is waiting for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -93,10 +93,12 @@ impl Service {
             return Ok(());
         };
         let message = format!("{} cannot start: {} is gone", tree.name, gone.display());
-        Err(Error::refused(Code::Missing, message).hint(format!(
-            "run `withy doctor`, or give the job up with `withy stop {}`",
-            tree.handle()
-        )))
+        Err(Error::refused(Code::Missing, message).hint(hint![
+            "run ",
+            Verb::Doctor,
+            ", or give the job up with ",
+            Verb::Stop.on(tree.handle())
+        ]))
     }
 
     /// The queued jobs that have lost their environment.
@@ -125,11 +127,7 @@ impl Service {
         self.renew_environment(&jobs)?;
         self.wake_keeper();
         let abroad = self.resume_abroad(&ids).map_err(|error| {
-            if ids.len() > 1 {
-                error.after("Other jobs may have been resumed; `withy ls` shows them.")
-            } else {
-                error
-            }
+            if ids.len() > 1 { error.after("Other jobs may have been resumed.") } else { error }
         })?;
         jobs.iter().map(|(job, _)| &job.id).chain(&abroad).map(|id| self.trees.record(id)).collect()
     }

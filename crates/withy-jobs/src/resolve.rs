@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use withy_store::TreeRecord;
 
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Flag, Result, Service, Verb, hint};
 
 impl Service {
     /// The tree that `name` means: an id, a name in the current repository, or a name that is
@@ -88,7 +88,7 @@ impl Service {
             }
         }
         Err(Error::usage(Code::NoName, "no tree was named, and this folder is not in one")
-            .hint("give a name; `withy ls` lists them"))
+            .hint(hint!["give a name; ", Verb::Ls, " lists them"]))
     }
 }
 
@@ -101,6 +101,6 @@ fn only(name: &str, mut candidates: Vec<TreeRecord>) -> Result<TreeRecord> {
     }
     candidates.pop().ok_or_else(|| {
         Error::usage(Code::UnknownName, format!("there is no tree or job called `{name}`"))
-            .hint("`withy ls --all` lists them")
+            .hint(hint![Verb::Ls.with(Flag::All), " lists them"])
     })
 }

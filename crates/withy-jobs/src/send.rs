@@ -13,7 +13,7 @@ use crate::authority::require_access;
 use crate::create::new_id;
 use crate::job::{Job, Order};
 use crate::launch::check_text;
-use crate::{Code, Error, Restoring, Result, Service};
+use crate::{Code, Error, Restoring, Result, Service, Verb, hint};
 
 /// What to tell a job.
 #[derive(Debug, Clone, Default)]
@@ -82,7 +82,7 @@ impl Service {
                 Code::NoConversation,
                 format!("{} is a plain command, and takes no messages", tree.name),
             )
-            .hint(format!("use `withy exec {} -- COMMAND`", tree.handle())));
+            .hint(hint!["use ", Verb::Exec.on(tree.handle()).value("--").value("COMMAND")]));
         }
         check_text(&new.text, "message")?;
         let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;

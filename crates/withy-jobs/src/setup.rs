@@ -11,7 +11,7 @@ use withy_store::TreeRecord;
 use withy_trees::{Lease, SETUP_SCRIPT};
 
 use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
-use crate::{Code, Error, Result, Service, environment, supervise};
+use crate::{Code, Error, Flag, Result, Service, Verb, environment, hint, supervise};
 
 pub(crate) const LIMIT: Duration = Duration::from_secs(120);
 const TAIL_LINES: usize = 20;
@@ -57,7 +57,12 @@ impl Service {
                 Code::Untrusted,
                 format!("{path} is new or has changed, and is not trusted"),
             )
-            .hint("read it, then run `withy trust` in the repository; or add `--no-setup`"));
+            .hint(hint![
+                "read it, then run ",
+                Verb::Trust,
+                " in the repository; or add ",
+                Flag::NoSetup
+            ]));
         }
         let config = self.trees.repository_file(repository, REPOSITORY_CONFIG)?;
         let own_limit = config

@@ -105,7 +105,7 @@ pub(crate) fn run(
     };
     let exit = watch()
         .cannot("read a script's output")
-        .map_err(|error| Error::failed(Code::Survivors, error.message))?;
+        .map_err(|error| error.with_code(Code::Survivors))?;
     match exit {
         Exit::Code(code) if verdict == PROVEN => {
             Ok(Ending { exit: interrupted.map_or(Ok(code), Err), tail })

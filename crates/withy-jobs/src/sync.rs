@@ -11,7 +11,7 @@ use withy_trees::{Conflict, OnConflict};
 
 use crate::job::Order;
 use crate::launch::check_text;
-use crate::{Code, Diffstat, Error, NewMessage, Result, Service};
+use crate::{Code, Diffstat, Error, Flag, NewMessage, Result, Service, Verb, hint};
 
 /// The agent can ask git for the others.
 const MOST_CONFLICTS_TOLD: usize = 200;
@@ -78,9 +78,11 @@ impl Service {
         let handle = tree.handle();
         let lease = self.lease_alone(tree)?;
         let synced = self.trees.sync(&lease, on_conflict).map_err(|error| match error {
-            Error { code: Code::Conflict, hint: None, .. } => error.hint(format!(
-                "it has no agent that could edit them; `withy sync {handle} --by-hand` leaves them to you"
-            )),
+            Error { code: Code::Conflict, hint: None, .. } => error.hint(hint![
+                "it has no agent that could edit them; ",
+                Verb::Sync.on(handle).with(Flag::ByHand),
+                " leaves them to you"
+            ]),
             error => error,
         })?;
 
@@ -98,7 +100,7 @@ impl Service {
                             "the conflicts of {} did not reach its agent",
                             tree.name
                         ))
-                        .hint(format!("its merge stays open; run `withy sync {handle}` again"))
+                        .hint(hint!["its merge stays open; run ", Verb::Sync.on(handle), " again"])
                 })?;
                 SyncOutcome::HandedOver
             }

@@ -6,7 +6,7 @@ use withy_store::Name;
 use withy_trees::Expected;
 
 use crate::launch::check_text;
-use crate::{Code, Error, Result, Service};
+use crate::{Code, Error, Flag, Result, Service, Verb, hint};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -20,7 +20,7 @@ impl Service {
     pub fn template(&self, name: &str) -> Result<String> {
         self.trees.store().template(name)?.ok_or_else(|| {
             Error::usage(Code::UnknownTemplate, format!("there is no template called `{name}`"))
-                .hint("`withy template ls` lists them")
+                .hint(hint![Verb::Template.on("ls"), " lists them"])
         })
     }
 
@@ -46,7 +46,7 @@ impl Service {
                 Code::NameTaken,
                 format!("the template {name} has another text"),
             )
-            .hint("add `--replace`, or choose another name")),
+            .hint(hint!["add ", Flag::Replace, ", or choose another name"])),
             old => {
                 expected.require("the template", old.as_deref())?;
                 Ok(store.set_template(name, text)?)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use withy_os::LogFailure;
 use withy_trees::{Home, IoContext};
 
-use crate::attachment::{Attached, MOST_BYTES};
+use crate::attachment::{MOST_BYTES, bad_attachment, decode};
 use crate::create::new_id;
 use crate::{Code, Error, Result, Service};
 
@@ -31,18 +31,15 @@ impl Service {
         if bytes.len() as u64 > MOST_BYTES {
             return refuse("is larger than 10 MiB");
         }
+        decode(bytes.into(), name).map_err(bad_attachment)?;
         let folder = self.trees.home().path().join(FOLDER).join(new_id()?.as_str());
         let path = folder.join(name);
         let written =
             fs::create_dir_all(&folder).and_then(|()| withy_os::file::write(&path, bytes));
-        let checked = written
-            .at("write", &path)
-            .and_then(|()| Attached::all(std::slice::from_ref(&path), None));
-        checked.map(|_| path.clone()).map_err(|mut error| {
-            fs::remove_dir_all(&folder).or_debug("cannot remove a refused upload");
-            error.message = error.message.replace(&path.display().to_string(), name);
-            error
-        })
+        if written.is_err() {
+            fs::remove_dir_all(&folder).or_debug("cannot remove a failed upload");
+        }
+        written.cannot(format_args!("write {name}")).map(|()| path)
     }
 
     #[tracing::instrument(level = "debug", skip_all)]

@@ -10,7 +10,7 @@ use withy_trees::{
 };
 
 use crate::job::Order;
-use crate::{Code, Error, Result, Service, check, environment};
+use crate::{Code, Error, Hint, Result, Service, Verb, check, environment, hint};
 
 const SUBJECT_CHARS: usize = 72;
 
@@ -38,7 +38,7 @@ pub struct NewApply {
 impl Service {
     /// Runs a program in a tree, on the caller's terminal. The tree cannot be removed meanwhile.
     pub fn exec(&self, tree: &TreeRecord, program: &OsStr, args: &[OsString]) -> Result<Exit> {
-        self.require_user("use `withy exec`, which has no fence")?;
+        self.require_user(&format!("use {}, which has no fence", Hint::from(Verb::Exec)))?;
         let (_visit, tree) = self.trees.visit(&tree.id)?;
         let inside = self.caller.cwd.as_ref().filter(|cwd| cwd.starts_with(&tree.path));
         let cwd = inside.unwrap_or(&tree.path);
@@ -116,7 +116,13 @@ impl Service {
         if self.job(&tree.id)?.is_some_and(|job| !job.status.has_ended()) {
             let handle = tree.handle();
             return Err(Error::refused(Code::Running, format!("{} is still running", tree.name))
-                .hint(format!("run `withy wait {handle}` or `withy stop {handle}` first")));
+                .hint(hint![
+                    "run ",
+                    Verb::Wait.on(handle),
+                    " or ",
+                    Verb::Stop.on(handle),
+                    " first"
+                ]));
         }
         self.require_no_check(tree)?;
         let lease = self.trees.lease(&self.review_quarantine(tree.clone())?);

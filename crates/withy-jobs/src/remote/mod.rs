@@ -25,7 +25,7 @@ use withy_trees::{Diff, Lease};
 
 use crate::config::Config;
 use crate::job::Job;
-use crate::{Code, Error, Report, Result, Service};
+use crate::{Code, Error, Flag, Report, Result, Service, Verb, hint};
 use courier::{ATTEMPT, Progress, RECONNECTING};
 use line::Line;
 use wire::Request;
@@ -152,10 +152,11 @@ impl Service {
             let name = self.trees.record(id)?.name;
             Err(Error::failed(Code::Unreachable, format!("{name} may still be running: {trouble}"))
                 .note("It is stopped as soon as its host can be reached.")
-                .hint(format!(
-                    "if that host is gone for good, `withy rm {} --force` gives the job up",
-                    self.handle(id)
-                )))
+                .hint(hint![
+                    "if that host is gone for good, ",
+                    Verb::Rm.on(self.handle(id)).with(Flag::Force),
+                    " gives the job up"
+                ]))
         })
     }
 

@@ -13,7 +13,7 @@ use super::{Abroad, Terms};
 use crate::config::AgentTable;
 use crate::create::new_id;
 use crate::profile::Profile;
-use crate::{Code, Error, Launch, Result, Service, Work};
+use crate::{Code, Error, Flag, Launch, Result, Service, Work, hint};
 
 /// The connection to the host of a convoy that is being planned.
 #[derive(Debug)]
@@ -26,8 +26,8 @@ impl Service {
         // There it would be outside its fence, its limits on delegation, and its own end.
         self.require_user("start a job on another machine")?;
         if launch.direct {
-            return Err(Error::usage(Code::Usage, "`--direct` cannot go with `--host`")
-                .hint("leave one of the two out"));
+            return Err(Error::usage(Code::Usage, "a direct job cannot run on a host")
+                .hint(hint!["leave ", Flag::Direct, " or the host out"]));
         }
         let (mut line, scratch) = (Line::open(self, host)?, self.trees.home().scratch()?);
         line.ask::<()>(&Request::Differ { folder: scratch.join("").as_path().into() })?;

@@ -8,7 +8,7 @@ use withy_store::{Approval, Id, NewApproval, Question, QuestionOption, Verdict};
 use withy_trees::IoContext;
 
 use super::Runner;
-use crate::{Declined, Result};
+use crate::{Declined, Result, Verb};
 
 const MOST_OPEN: usize = 100;
 const MOST_DECLINED: usize = 100;
@@ -66,13 +66,12 @@ impl Runner<'_> {
             .as_ref()
             .map(|why| format!("\nits own reviewer refused: {why}"))
             .unwrap_or_default();
-        let command = if questions.is_empty() {
-            format!("approve {id}")
+        let accept = if questions.is_empty() {
+            Verb::Approve.on(&id)
         } else {
-            format!("answer {id} TEXT")
+            Verb::Answer.on(&id).value("TEXT")
         };
-        self.logs
-            .say(format!("waiting for `withy {command}` or `withy deny {id}`: {described}{why}"));
+        self.logs.say(format!("waiting for {accept} or {}: {described}{why}", Verb::Deny.on(&id)));
         let (since, is_awaited) = (Instant::now(), request.is_blocking);
         self.open.push(Open { approval: id, request: request.clone(), since, is_awaited });
         Ok(None)

@@ -9,7 +9,7 @@ use super::{Courier, Progress};
 use crate::job::Job;
 use crate::remote::wire::{Ending, Request};
 use crate::send::Message;
-use crate::{Code, Error, Report, Result};
+use crate::{Code, Error, Report, Result, Verb, hint};
 
 impl Courier<'_> {
     /// One a round, since a checkout takes time in which other jobs may ask something. Says whether
@@ -36,7 +36,7 @@ impl Courier<'_> {
             lease => lease,
         };
         if let Some(hint) = report.error.as_mut().and_then(|error| error.hint.as_mut()) {
-            *hint = format!("on {}: {hint}", there.host).into();
+            *hint = hint![format!("on {}: ", there.host), hint.clone()];
         }
         report.snapshot = None;
         (progress.is_left_there, progress.has_survivors) = (false, ending.has_survivors);
@@ -56,8 +56,9 @@ impl Courier<'_> {
         crash::point("courier.fetched");
         if progress.has_survivors {
             report.notes.push(format!(
-                "its processes may still be at work on {}; `withy stop {id}` ends them, and fetches the rest",
-                there.host
+                "its processes may still be at work on {}; {} ends them, and fetches the rest",
+                there.host,
+                Verb::Stop.on(id)
             ));
         } else if is_all_here {
             // A tree that stays held costs only space.
@@ -157,7 +158,7 @@ impl Courier<'_> {
         report.notes.push(format!("its work is on {} as {}{place}", there.host, there.job));
         report.fail(
             format!("its result was not brought here: {}", error.message),
-            Some(format!("see to that, then run `withy resume {}`", tree.id).into()),
+            Some(hint!["fix that, then run ", Verb::Resume.on(&tree.id)]),
         );
         Ok(())
     }

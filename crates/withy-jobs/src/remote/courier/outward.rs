@@ -14,7 +14,7 @@ use crate::job::{Job, Order};
 use crate::remote::Abroad;
 use crate::remote::wire::{Guest, Letter, Request};
 use crate::send::Message;
-use crate::{Code, Error, Report, Result};
+use crate::{Code, Error, Report, Result, Verb, hint};
 
 /// After this long, the rest of a large convoy waits for the next round, so that news gets through.
 const TIME_SLICE: Duration = Duration::from_secs(1);
@@ -125,7 +125,7 @@ impl Courier<'_> {
             progress.is_left_there = true;
             store.set_progress(id, &progress)?;
             let error = Error::failed(Code::OnHost, format!("{} has no record of it", there.host))
-                .hint(format!("if that can be mended, run `withy resume {id}` then"));
+                .hint(hint!["if that can be fixed, run ", Verb::Resume.on(id), " afterwards"]);
             return self.fail(id, JobStatus::Lost, error);
         }
         self.watched.insert(there.job, id.clone());
