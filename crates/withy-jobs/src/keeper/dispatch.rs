@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use withy_os::{Cancel, Child, Exit, FileLock, LogFailure, Sharing};
-use withy_store::{Contender, Id, JobStatus, TreeRecord, TreeState};
+use withy_store::{Contender, Id, JobStatus, Store, TreeRecord, TreeState};
 use withy_trees::IoContext;
 
 use super::quarantine::Reaper;
@@ -175,17 +175,26 @@ impl<'a> Dispatcher<'a> {
         submitter: &Submitter,
         life: FileLock,
     ) -> Result<()> {
-        let (trees, Submitter { program, environment, umask }) = (&self.service.trees, submitter);
+        let trees = &self.service.trees;
+        let program = self.runner_program(submitter);
         withy_trees::crash::point("keeper.dispatched");
         let folder = trees.home().data(&job.id);
         withy_os::create_private_dir(&folder).at("create", &folder)?;
         let path = folder.join(RUNNER_STDERR);
         let log = withy_os::file::append(&path).at("open", &path)?;
-        let mut command = environment.command(program.as_path());
+        let mut command = submitter.environment.command(&program);
         command.args([RUNNER_COMMAND, job.id.as_str()]).current_dir("/");
         command.stdin(life.hand_over()).stdout(Stdio::null()).stderr(log);
-        let runner = withy_os::detach(command, *umask).at("start", program.as_path())?;
+        let runner = withy_os::detach(command, submitter.umask).at("start", &program)?;
         self.runners.push((job.id.clone(), runner));
         Ok(())
+    }
+
+    /// The keeper's own program, since the submitter's may be too old for the database. If an
+    /// upgrade has removed the keeper's or left it behind, the submitter's is the better guess.
+    fn runner_program(&self, submitter: &Submitter) -> PathBuf {
+        let (own, theirs) = (self.service.caller.program.as_path(), submitter.program.as_path());
+        let is_usable = || own.is_file() && Store::peek(self.service.trees.home().path()).is_some();
+        if own == theirs || is_usable() { own.into() } else { theirs.into() }
     }
 }
