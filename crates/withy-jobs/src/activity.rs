@@ -24,9 +24,10 @@ pub struct Activity {
     pub what: Happening,
 }
 
-/// Whose word it is, and what it says.
+/// Who a line of activity is from, and its content.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Happening")]
 pub enum Happening {
     Withy(String),
     Agent(Event),
@@ -35,7 +36,7 @@ pub enum Happening {
 #[derive(Debug)]
 pub(crate) struct ActivityWriter(LogWriter);
 
-/// Reads a job's activity from its beginning, and can go on when there is more.
+/// Reads a job's activity from the beginning, and continues as it grows.
 #[derive(Debug)]
 pub struct ActivityReader {
     log: LogReader,
@@ -49,8 +50,8 @@ impl Activity {
 }
 
 impl ActivityWriter {
-    pub(crate) fn open(folder: &Path) -> io::Result<Self> {
-        Log::new(folder, NAME).append().map(Self)
+    pub(crate) fn open(dir: &Path) -> io::Result<Self> {
+        Log::new(dir, NAME).append().map(Self)
     }
 
     pub(crate) fn write(&mut self, what: Happening) -> io::Result<()> {
@@ -61,7 +62,7 @@ impl ActivityWriter {
 }
 
 impl ActivityReader {
-    /// The next line, or none if all that has happened so far is read.
+    /// The next line, or `None` if all activity so far has been read.
     pub fn next_activity(&mut self) -> Result<Option<Activity>> {
         let own = |text: &str| Some(Activity::now(Happening::Withy(text.into())));
         loop {
@@ -86,8 +87,8 @@ impl Service {
         Ok(ActivityReader { log, unread: Vec::new() })
     }
 
-    /// Why a job did not succeed, as a last line for its activity. It comes from the record, since
-    /// a runner that dies writes none.
+    /// Why a job did not succeed, as a last line for its activity. It comes from the job's record,
+    /// since a runner that dies writes no such line.
     pub fn cause(&self, id: &Id) -> Result<Option<Activity>> {
         let job = self.require_job(id)?;
         let cause = job.report.and_then(|report| report.error).zip(job.ended_at);

@@ -1,4 +1,4 @@
-//! Answering what agents ask.
+//! Listing and answering agents' approval requests.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -6,7 +6,7 @@ use withy_store::{Approval, Id, Name, Verdict};
 
 use crate::{Code, Error, Result, Service, Verb, hint};
 
-const MOST_REASON_BYTES: usize = 16 << 10;
+const MAX_REASON_BYTES: usize = 16 << 10;
 
 /// An approval as front ends show it.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -14,17 +14,17 @@ const MOST_REASON_BYTES: usize = 16 << 10;
 pub struct ApprovalEntry {
     #[serde(flatten)]
     pub approval: Approval,
-    /// That of its job.
+    /// The name of its job.
     pub name: Name,
 }
 
-/// A supervisor's answer.
+/// An answer to an approval request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Answer {
     Once,
-    /// Also whenever this job asks for exactly the same.
+    /// Allow it, and whenever this job asks for exactly the same.
     ForJob,
-    /// Also whenever any job of this repository does.
+    /// Allow it, and whenever any job of this repository asks for exactly the same.
     Always,
     Deny(Option<String>),
     /// A text for each of the request's questions, in their order.
@@ -32,7 +32,7 @@ pub enum Answer {
 }
 
 impl Service {
-    /// The requests that wait for an answer, or with `all` the settled ones too.
+    /// The requests that are waiting for an answer; with `all`, the decided ones too.
     pub fn approvals(&self, all: bool) -> Result<Vec<ApprovalEntry>> {
         self.trees
             .store()
@@ -47,7 +47,8 @@ impl Service {
         self.approval_entry(found.flatten().ok_or_else(|| self.unknown_approval(id))?)
     }
 
-    /// A job's name is no stand-in for an id: by now it might ask for what the user has not seen.
+    /// A job's name is not accepted for an id: the job may by now be asking for something that the
+    /// user has not seen.
     fn unknown_approval(&self, word: &str) -> Error {
         let error = Error::usage(Code::UnknownApproval, format!("there is no request `{word}`"));
         let mut open = self.approvals(false).unwrap_or_default();
@@ -61,21 +62,21 @@ impl Service {
         }
     }
 
-    /// The last `count` requests that were settled, newest first.
+    /// The last `count` requests that were decided, newest first.
     pub fn settled_approvals(&self, count: u32) -> Result<Vec<ApprovalEntry>> {
         let settled = self.trees.store().settled_approvals(count)?;
         settled.into_iter().map(|approval| self.approval_entry(approval)).collect()
     }
 
-    /// Settles an open request. Of all answers to it, only the first counts.
+    /// Answers a pending request. Only the first answer counts.
     #[tracing::instrument(level = "debug", skip_all, fields(approval = id))]
     pub fn answer(&self, id: &str, answer: &Answer) -> Result<ApprovalEntry> {
         let store = self.trees.store();
         let approval = self.approval(id)?.approval;
         self.require_authority(&approval.job)?;
-        self.settle_job(&approval.job)?;
+        self.recover_job(&approval.job)?;
         let (verdict, reason) = match answer {
-            Answer::Deny(Some(reason)) if reason.len() > MOST_REASON_BYTES => {
+            Answer::Deny(Some(reason)) if reason.len() > MAX_REASON_BYTES => {
                 return Err(Error::usage(Code::TooLarge, "the reason is longer than 16 KiB")
                     .hint(hint!["shorten it, and say the rest with ", Verb::Send]));
             }
@@ -127,7 +128,7 @@ impl Service {
         self.approval(id)
     }
 
-    /// Drops the remembered answers of the repository around the caller, and gives their actions.
+    /// Forgets the remembered answers of the caller's repository, and returns their actions.
     pub fn forget_answers(&self) -> Result<Vec<String>> {
         let (repo, store) = (self.source(None)?.repository.common_dir, self.trees.store());
         Ok(store.transaction(|| store.forget_answers(&repo))?)
@@ -141,7 +142,7 @@ impl Service {
 fn check_reply(approval: &Approval, texts: &[String]) -> Result<()> {
     let Approval { id, questions, .. } = approval;
     if questions.is_empty() {
-        let message = format!("the request {id} asks for permission, and is no question");
+        let message = format!("the request {id} asks for permission, and is not a question");
         Err(Error::usage(Code::NotAQuestion, message).hint(hint![
             "run ",
             Verb::Approve.on(id),
@@ -155,7 +156,7 @@ fn check_reply(approval: &Approval, texts: &[String]) -> Result<()> {
         )
         .listing(questions.iter().map(|question| question.text.clone()))
         .hint("give them in this order, and quote one that has several words"))
-    } else if texts.iter().any(|text| text.len() > MOST_REASON_BYTES) {
+    } else if texts.iter().any(|text| text.len() > MAX_REASON_BYTES) {
         Err(Error::usage(Code::TooLarge, "an answer is longer than 16 KiB")
             .hint(hint!["shorten it, and say the rest with ", Verb::Send]))
     } else {

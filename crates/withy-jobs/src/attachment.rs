@@ -1,4 +1,4 @@
-//! Files that go with a message. They are read where they are, once to check and once to send.
+//! Files attached to a message. They are not copied, but read once to check and once to send.
 
 use std::fmt::Display;
 use std::io::Read;
@@ -13,9 +13,9 @@ use withy_trees::{Home, IoContext};
 use crate::upload::moved_upload;
 use crate::{Code, Error, ErrorKind, Result, read_text};
 
-/// More than any provider takes as one image.
-pub(crate) const MOST_BYTES: u64 = 10 << 20;
-const MOST_FILES: usize = 20;
+/// More than any provider accepts as one image.
+pub(crate) const MAX_BYTES: u64 = 10 << 20;
+const MAX_FILES: usize = 20;
 
 /// A file as it was when it was attached.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,12 +25,12 @@ pub(crate) struct Attached {
 }
 
 impl Attached {
-    /// Refuses any of `paths`, which are relative to `cwd`, that could not be sent.
+    /// Attaches `paths`, which are relative to `cwd`. Refuses any that could not be sent.
     pub(crate) fn all(paths: &[PathBuf], cwd: Option<&Path>) -> Result<Vec<Self>> {
-        if paths.len() > MOST_FILES {
+        if paths.len() > MAX_FILES {
             return Err(Error::usage(
                 Code::TooLarge,
-                format!("a message takes at most {MOST_FILES} attachments"),
+                format!("a message takes at most {MAX_FILES} attachments"),
             )
             .hint("name the other files by their paths"));
         }
@@ -56,14 +56,14 @@ impl Attached {
     }
 }
 
-/// A file's content and its digest.
+/// Reads a file, and returns its content and digest.
 fn read(path: &Path) -> Result<(Content, String)> {
     if !path.metadata().at("read", path)?.is_file() || Store::may_lock(path) {
         return Err(unsupported(path.display()));
     }
     let mut bytes = Vec::new();
     withy_os::file::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .at("read", path)?;
     let digest = blake3::hash(&bytes).to_string();
     Ok((decode(bytes, path.display())?, digest))
@@ -71,7 +71,7 @@ fn read(path: &Path) -> Result<(Content, String)> {
 
 /// Tells text from images, and refuses anything else. Errors call the file `name`.
 pub(crate) fn decode(bytes: Vec<u8>, name: impl Display) -> Result<Content> {
-    if bytes.len() as u64 > MOST_BYTES {
+    if bytes.len() as u64 > MAX_BYTES {
         return Err(Error::failed(Code::BadAttachment, format!("{name} is larger than 10 MiB"))
             .hint("name it by its path instead"));
     }
@@ -82,7 +82,7 @@ pub(crate) fn decode(bytes: Vec<u8>, name: impl Display) -> Result<Content> {
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
         [b'%', b'P', b'D', b'F', b'-', ..] => return Err(unsupported(name)),
         _ => {
-            let text = read_text(&bytes[..], MOST_BYTES, "");
+            let text = read_text(&bytes[..], MAX_BYTES, "");
             return text.map(Content::Text).map_err(|_| unsupported(name));
         }
     };

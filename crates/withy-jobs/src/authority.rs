@@ -1,4 +1,5 @@
-//! What a job may do through Withy: start jobs with no more than it has, and steer only those.
+//! What a job may do through Withy: start jobs with no more rights than its own, and control only
+//! those.
 
 use std::iter;
 
@@ -10,12 +11,12 @@ use crate::job::{Job, Order, Spec};
 use crate::{Code, Error, Result, Service};
 
 impl Service {
-    /// The job that is calling, if it is not the user.
+    /// The calling job, or `None` if the caller is the user.
     pub(crate) fn calling_job(&self) -> Result<Option<Job>> {
         match &self.caller.on_behalf_of {
             Some(id) => self.require_job(id).map(Some),
-            None if Mark::is_any_on_caller() => match self.job_whose_mark(Mark::is_on_caller)? {
-                // A job that names a home of its own, as a test suite does, is the user of that.
+            None if Mark::is_any_on_caller() => match self.find_job_by_mark(Mark::is_on_caller)? {
+                // A job that sets a home of its own, as a test suite does, is that home's user.
                 None if self.caller.environment.get("WITHY_HOME").is_none() => {
                     Err(Error::refused(Code::NotPermitted, "this is a job of another home")
                         .hint("pass WITHY_HOME on; for Codex, name it in the server's `env_vars`"))
@@ -26,7 +27,7 @@ impl Service {
         }
     }
 
-    pub(crate) fn job_whose_mark(&self, fits: impl Fn(&Mark) -> bool) -> Result<Option<Job>> {
+    pub(crate) fn find_job_by_mark(&self, fits: impl Fn(&Mark) -> bool) -> Result<Option<Job>> {
         let contenders = self.trees.store().contenders()?;
         for contender in contenders.iter().filter(|job| job.status != JobStatus::Queued) {
             if let Some(job) =
@@ -38,12 +39,12 @@ impl Service {
         Ok(None)
     }
 
-    /// Refuses any job. `what` completes "a job cannot".
+    /// Fails if the caller is a job. `what` completes "a job cannot".
     pub fn require_user(&self, what: &str) -> Result<()> {
         self.calling_job()?.map_or(Ok(()), |_| Err(not_permitted(what)))
     }
 
-    /// Refuses a job that has not started the job `id`, directly or through others.
+    /// Fails if the caller is a job that did not start the job `id`, directly or through others.
     pub(crate) fn require_authority(&self, id: &Id) -> Result<()> {
         match self.calling_job()? {
             Some(caller) if !self.ancestors(id).any(|ancestor| ancestor == caller.id) => {
@@ -53,7 +54,7 @@ impl Service {
         }
     }
 
-    /// Refuses a job that could not have written to the source of `tree` by itself.
+    /// Fails if the caller is a job that could not write to the source of `tree` itself.
     pub(crate) fn require_right_to_land(&self, tree: &TreeRecord) -> Result<()> {
         match self.calling_job()? {
             Some(caller)
@@ -68,7 +69,8 @@ impl Service {
         }
     }
 
-    /// Refuses `parent` a job with `spec` if that would have more than it has, or be one too many.
+    /// Fails if a job with `spec` would have more rights than `parent`, or exceed its delegation
+    /// limits.
     pub(crate) fn require_right_to_start(&self, parent: &Job, spec: &Spec) -> Result<()> {
         let (own, limits) = (&parent.spec, &self.config.delegation);
         let has = |rule| {
@@ -96,10 +98,10 @@ impl Service {
     }
 
     pub(crate) fn require_room_for_child(&self, parent: &Job) -> Result<()> {
-        let most = self.config.delegation.children;
-        if self.trees.store().unfinished_children(&parent.id)? >= most {
+        let max = self.config.delegation.children;
+        if self.trees.store().unfinished_children(&parent.id)? >= max {
             return Err(not_permitted(&format!(
-                "have more than {most} jobs under way; see `[delegation] children`"
+                "have more than {max} unfinished jobs; see `[delegation] children`"
             )));
         }
         Ok(())
@@ -122,7 +124,8 @@ pub(crate) fn require_access(giver: &Job, access: Access) -> Result<()> {
     }
 }
 
-/// Even a preset runs code that a job has written, and outside the sandbox of its agent.
+/// Fails unless `job` may run any command. Even a preset runs code that the job has written,
+/// outside its agent's sandbox.
 pub(crate) fn require_right_to_check(job: &Job) -> Result<()> {
     if runs_any_command(&job.spec) {
         Ok(())

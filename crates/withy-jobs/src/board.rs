@@ -1,4 +1,4 @@
-//! All jobs, sorted by what the user has to do about them.
+//! All jobs, grouped by what the user has to do about them.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,30 +8,32 @@ use withy_store::{Id, JobStatus, Outline, TreeState};
 
 use crate::{CheckState, Result, Service, Tally};
 
-/// What is next for a job. The most urgent sorts first.
+/// A section of the board. The most urgent sorts first.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Shelf")]
 pub enum Shelf {
-    /// It waits for the user, or has failed and is still there.
+    /// The job waits for the user, or has failed and still has its tree.
     Attention,
+    #[serde(rename = "under_way")]
     UnderWay,
-    /// It has work that is not applied.
+    ///  The job has work that is not applied.
     Review,
     Done,
 }
 
-/// The jobs that a search has found, by their records.
+/// The ids of the jobs that match a search.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Board {
     pub shelves: BTreeMap<Shelf, Vec<Id>>,
-    /// The convoys of several jobs, not all of which are done, newest first.
+    /// The convoys that have several jobs and are not done, newest first.
     pub convoys: Vec<(Id, Tally)>,
 }
 
-/// How much is under way.
+/// Counts of the work in progress.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Workload {
@@ -64,8 +66,8 @@ impl Shelf {
 }
 
 impl Service {
-    /// Sorts the jobs that have each word of `search` onto shelves: on each, those that wait for an
-    /// answer, then those that run, then the newest.
+    /// Sorts the jobs that match every word of `search` into sections. Each lists those that wait
+    /// for an answer, then those that run, then the newest.
     pub fn board(&self, search: &str) -> Result<Board> {
         let (outlines, has_keeper) = (self.trees.store().outlines(search)?, self.has_keeper()?);
         if outlines.is_empty()
@@ -95,8 +97,8 @@ impl Service {
             _ => 2,
         });
         for (outline, (status, _)) in jobs {
-            let shelf = Shelf::of(outline, *status, has_keeper);
-            board.shelves.entry(shelf).or_default().push(outline.id.clone());
+            let section = Shelf::of(outline, *status, has_keeper);
+            board.shelves.entry(section).or_default().push(outline.id.clone());
         }
         Ok(board)
     }

@@ -1,4 +1,4 @@
-//! From names and convoys to the one attempt in each repository that a command is meant for.
+//! Resolving names and convoys to one attempt in each repository.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ pub struct Choice {
 /// Which of several attempts is meant.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Pick {
-    /// None: that is an error for the repository.
+    /// The only one. Several are an error for that repository.
     #[default]
     Sole,
     /// The one that [`Service::compare`] ranks first, provided that it is fit to land.
@@ -30,16 +30,16 @@ pub enum Pick {
     AllBut(Vec<String>),
 }
 
-/// What some names mean.
+/// The trees that some names select.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Selection {
-    /// Whether that was one tree's name, rather than several or a convoy.
+    /// Whether a single tree was named, rather than several or a convoy.
     pub is_single: bool,
     pub chosen: Vec<Chosen>,
 }
 
-/// One tree, or why a convoy has none to offer in a repository.
+/// A selected tree, or why a convoy has none in a repository.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Chosen {
@@ -49,8 +49,8 @@ pub struct Chosen {
 }
 
 impl Service {
-    /// The trees that `names` mean, with one for each repository of a convoy. A job that is named
-    /// beside its convoy is the one for its repository. Attempts that were removed do not count.
+    /// Selects the trees for `names`, with one for each repository of a convoy. A job that is named
+    /// together with its convoy is the one for its repository. Removed attempts do not count.
     pub fn choose(&self, names: &[String], choice: &Choice) -> Result<Selection> {
         let (mut convoys, mut others) = (Vec::new(), Vec::new());
         for name in names {
@@ -93,7 +93,7 @@ impl Service {
         Ok(Selection { is_single, chosen })
     }
 
-    /// A name that any of `members` have means all of those, whatever else has it.
+    /// Resolves `names`. A name that any of `members` has means all of those, and no other tree.
     fn resolve_among(&self, names: &[String], members: &[&TreeRecord]) -> Result<Vec<TreeRecord>> {
         let mut trees = Vec::new();
         for name in names {
@@ -107,7 +107,7 @@ impl Service {
         Ok(trees)
     }
 
-    /// Those of the `attempts` of one repository that `choice` means.
+    /// Applies `choice` to the `attempts` of one repository.
     fn pick(
         &self,
         convoy: &str,
@@ -167,7 +167,7 @@ impl From<TreeRecord> for Chosen {
     }
 }
 
-/// `trees` in groups that are not empty, in the order of their first trees.
+/// Groups `trees` by repository, in the order of each group's first tree.
 fn by_repository(trees: Vec<TreeRecord>) -> Vec<Vec<TreeRecord>> {
     let (mut positions, mut groups) = (HashMap::new(), Vec::<Vec<_>>::new());
     for tree in trees {

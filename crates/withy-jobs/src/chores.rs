@@ -1,4 +1,5 @@
-//! Background work. The keeper runs it in a process of its own, so that jobs never wait for it.
+//! Background maintenance. The keeper runs it in a separate process, so that jobs never wait for
+//! it.
 
 use std::time::Duration;
 
@@ -8,14 +9,14 @@ use withy_store::{Chore, EventKind, TreeRecord, TreeState};
 use crate::config::Config;
 use crate::{Code, Error, ErrorKind, Result, Service, Verb};
 
-/// Each waits a second for those who are in the tree to leave.
-const MOST_CLOSE_TRIES: u32 = 10;
-/// Held by the chores while they work on trees, and shared by those who want them to pause.
+/// Each attempt waits a second for processes in the tree to exit.
+const MAX_CLOSE_TRIES: u32 = 10;
+/// Held by the chores while they change trees, and shared by callers that pause them.
 const PAUSE_LOCK: &str = "upkeep";
 /// A chore may itself be waiting for the caller, as for a hook that runs `withy doctor`.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// One of the chores. Its last failure is on record under its name, until it has worked again.
+/// One chore. Its last failure stays recorded under its name until it succeeds again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Task {
     Close,
@@ -41,14 +42,14 @@ impl Task {
 }
 
 impl Service {
-    /// Sets off the periodic chores that are due, in the background.
+    /// Starts the periodic chores that are due, in the background.
     pub fn start_due_chores(&self) {
         if self.is_chore_due(&self.config).or_warn("cannot look for due chores") == Some(true) {
             self.request_chores();
         }
     }
 
-    /// Sets off the chores if there is trash to empty, a spare to refill, or history to save.
+    /// Starts the chores if there is trash to empty, a spare to refill, or history to save.
     pub(crate) fn request_chores_if_any(&self) {
         if self.trees.is_refill_due()
             || self.trees.is_backup_due()
@@ -67,7 +68,7 @@ impl Service {
         withy_os::lower_priority();
         let (home, store) = (self.trees.home(), self.trees.store());
         let at_work = home.lock(PAUSE_LOCK, Sharing::Exclusive, &self.caller.cancel)?;
-        // One chore's failure is no reason to leave the others undone.
+        // One chore's failure does not stop the others.
         log_errors("recovering", &self.settle().unwrap_or_else(|error| vec![error]));
         let is_sweep = self.config.close.enabled && store.claim_chore(Chore::Close)?;
         if let Some(outcome) = self.close_due(is_sweep).transpose() {
@@ -90,7 +91,7 @@ impl Service {
         Ok(())
     }
 
-    /// Waits for the chores that are at work on trees, and keeps others from starting.
+    /// Waits for chores that are changing trees, and keeps others from starting.
     #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn pause_chores(&self) -> Result<Option<FileLock>> {
         let cancel = self.caller.cancel.within(PAUSE_TIMEOUT);
@@ -100,7 +101,7 @@ impl Service {
         }
     }
 
-    /// Does a chore that has failed once more, now.
+    /// Runs a failed chore again, in this process.
     pub(crate) fn retry_chore(&self, task: Task) -> Result<()> {
         let outcome = match task {
             Task::Close => self.close_due(true).map(Option::unwrap_or_default),
@@ -112,7 +113,7 @@ impl Service {
         self.record_outcome(task, outcome).map_or(Ok(()), Err)
     }
 
-    /// Logs the errors of a chore, and records and gives the first that is more than a refusal.
+    /// Logs the errors of a chore. Records and returns the first that is not a refusal.
     fn record_outcome(&self, task: Task, outcome: Result<Vec<Error>>) -> Option<Error> {
         let errors = outcome.unwrap_or_else(|error| vec![error]);
         log_errors(task.name(), &errors);
@@ -132,7 +133,7 @@ impl Service {
         let collection = self.trees.collect(true)?;
         let removed = collection.trees.iter().filter(|due| due.outcome.is_ok());
         for due in removed.filter(|due| due.tree.state != TreeState::Incomplete) {
-            self.note_collected(&due.tree.id);
+            self.record_collected(&due.tree.id);
             log_removal("removed", &due.tree);
         }
         for (tree, snapshot) in &collection.expired {
@@ -143,8 +144,8 @@ impl Service {
         Ok(failed.chain(collection.errors).chain(self.sweep_uploads().err()).collect())
     }
 
-    /// Closes the jobs that were cancelled, and in a sweep those that are idle. Gives the errors of
-    /// that, or none if there was nothing to look at.
+    /// Closes cancelled jobs, and in a sweep idle ones too. Returns the errors, or `None` if there
+    /// was nothing to try.
     fn close_due(&self, is_sweep: bool) -> Result<Option<Vec<Error>>> {
         if !self.config.close.enabled {
             return Ok(Some(Vec::new()));
@@ -160,8 +161,8 @@ impl Service {
         }
         let mut errors = Vec::new();
         for tree in &due {
-            // A request is heard only once, whereas a sweep comes again.
-            let mut tries = if requested.contains(&tree.id) { MOST_CLOSE_TRIES } else { 1 };
+            // A request is acted on only once, whereas a sweep is repeated.
+            let mut tries = if requested.contains(&tree.id) { MAX_CLOSE_TRIES } else { 1 };
             loop {
                 tries -= 1;
                 match self.close_if_unused(tree) {
@@ -179,7 +180,7 @@ impl Service {
         // Pushing other trees takes time, in which this one may have been used.
         if self.trees.record(&tree.id)?.used_at == tree.used_at {
             self.trees.close(&lease)?;
-            self.note_collected(&tree.id);
+            self.record_collected(&tree.id);
             log_removal("closed", tree);
         }
         Ok(())
@@ -194,7 +195,7 @@ impl Service {
                 && self.has_trees_to_close(config)?))
     }
 
-    /// Whether some tree may become due for closing, so that the keeper has a reason to stay.
+    /// Whether some tree may become due for closing, so that the keeper must keep running.
     pub(crate) fn has_trees_to_close(&self, config: &Config) -> Result<bool> {
         let is_candidate = |tree: &TreeRecord| {
             tree.for_job && !tree.held && !tree.carried && tree.shown_state() == TreeState::Ready

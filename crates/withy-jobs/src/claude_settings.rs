@@ -1,6 +1,7 @@
 //! Withy's two hooks in the user's settings for Claude Code.
 //!
-//! They come and go together: with the first alone, Claude Code would remove a tree by force.
+//! They are installed and removed together: with only the first, Claude Code would remove a tree by
+//! force.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,34 +12,34 @@ use withy_trees::IoContext;
 
 use crate::{Caller, Code, Error, Result, Service, read_text, rewrite};
 
-/// Each event, and what follows the program in its command.
+/// Each event, and the arguments of its command.
 const HOOKS: [(&str, &str); 2] =
     [("WorktreeCreate", " hook claude-create"), ("WorktreeRemove", " hook claude-remove")];
 /// Long enough for a slow checkout and its setup script.
 const TIMEOUT_SECONDS: u32 = 1800;
-const MOST_BYTES: u64 = 8 << 20;
+const MAX_BYTES: u64 = 8 << 20;
 
 /// A change to the settings that has not been written yet.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct HookChange {
     pub file: PathBuf,
-    /// Withy's part of the settings: what is to be added, or else taken out.
+    /// Withy's part of the settings, which is to be added or removed.
     pub part: Value,
     before: String,
-    /// None if the file is as it should be.
+    /// `None` if the file needs no change.
     after: Option<String>,
 }
 
 impl Service {
-    /// What it takes for both hooks to be `wanted` or not.
+    /// Plans the change that installs both hooks if they are `wanted`, and otherwise removes them.
     pub fn plan_claude_hooks(&self, wanted: bool) -> Result<HookChange> {
         self.require_user("change the settings of Claude Code")?;
         let file = settings_file(&self.caller)?;
         let before = read(&file)?;
         let wrong = |problem: String| {
             Error::usage(Code::BadSettings, format!("{}: {problem}", file.display()))
-                .hint("mend that file, then try again")
+                .hint("fix that file, then try again")
         };
         let old: Map<_, _> = match before.trim() {
             "" => Map::new(),
@@ -80,7 +81,7 @@ impl HookChange {
     }
 
     pub fn write(&self) -> Result<()> {
-        // The user may have thought about the answer for a while.
+        // The file may have changed while the user was being asked.
         if read(&self.file)? != self.before {
             let message = format!("{} has changed meanwhile", self.file.display());
             return Err(Error::refused(Code::Changed, message).hint("try again"));
@@ -89,7 +90,7 @@ impl HookChange {
     }
 }
 
-/// Takes the hooks whose commands end in `words` out of `groups`, with the groups that this empties.
+/// Removes and returns the hooks whose commands end in `words`, and drops groups that become empty.
 fn take_own(groups: &mut Vec<Value>, words: &str) -> Vec<Value> {
     let is_own = |hook: &mut Value| hook["command"].as_str().is_some_and(|it| it.ends_with(words));
     let mut own = Vec::new();
@@ -103,7 +104,7 @@ fn take_own(groups: &mut Vec<Value>, words: &str) -> Vec<Value> {
     own
 }
 
-/// Claude Code runs all hooks of an event: another would make a second tree, or delete Withy's.
+/// Claude Code runs all hooks of an event, so another would create a second tree or delete Withy's.
 fn require_no_other(file: &Path, event: &str, groups: &[Value]) -> Result<()> {
     if groups.is_empty() {
         return Ok(());
@@ -115,17 +116,17 @@ fn require_no_other(file: &Path, event: &str, groups: &[Value]) -> Result<()> {
 
 fn settings_file(caller: &Caller) -> Result<PathBuf> {
     let variable = |name| caller.environment.get(name).filter(|value| !value.is_empty());
-    let folder = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-    let folder = folder
+    let dir = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+    let dir = dir
         .or_else(|| Some(Path::new(caller.environment.home()?).join(".claude")))
         .ok_or_else(|| {
-            Error::usage(Code::BadHome, "there is no home folder")
+            Error::usage(Code::BadHome, "there is no home directory")
                 .hint("set HOME or CLAUDE_CONFIG_DIR")
         })?;
-    Ok(folder.join("settings.json"))
+    Ok(dir.join("settings.json"))
 }
 
-/// This program for a shell, by a path that outlasts an upgrade and needs no PATH.
+/// This program's path, quoted for a shell. It survives an upgrade and needs no PATH.
 fn program(caller: &Caller) -> Result<String> {
     // An AppImage runs from a copy in a cache, which the next version does not replace.
     let image = caller.environment.get("WITHY_APPIMAGE").filter(|image| !image.is_empty());
@@ -142,6 +143,6 @@ fn program(caller: &Caller) -> Result<String> {
 fn read(file: &Path) -> Result<String> {
     match withy_os::file::open(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        opened => read_text(opened.at("read", file)?, MOST_BYTES, &file.display().to_string()),
+        opened => read_text(opened.at("read", file)?, MAX_BYTES, &file.display().to_string()),
     }
 }

@@ -1,4 +1,4 @@
-//! Snapshots, and the ways by which a tree leaves and comes back.
+//! Taking snapshots, and removing, closing, collecting and restoring trees.
 
 use std::path::Path;
 
@@ -17,7 +17,7 @@ use crate::{Code, Error, Result, Service, Verb, hint};
 pub struct Restoring {
     /// The snapshot to use, if not the tree's last.
     pub snapshot: Option<Id>,
-    /// Make a new tree of this name, and leave the original as it is.
+    /// Create a new tree with this name, and leave the original as it is.
     pub fork_as: Option<Name>,
     pub no_setup: bool,
     /// The tree's [`Restoring::fingerprint`].
@@ -25,7 +25,7 @@ pub struct Restoring {
 }
 
 impl Restoring {
-    /// Changes when `tree` is removed or comes back, which decides whether a restore is a rewind.
+    /// Changes when `tree` is removed or restored, which decides whether a restore is a rewind.
     pub fn fingerprint(tree: &TreeRecord) -> Fingerprint {
         Fingerprint::new(tree.id.as_str(), &tree.state.is_gone().then_some([&tree.removal]))
     }
@@ -36,7 +36,7 @@ impl Service {
         self.trees.snapshot(&self.lease(tree)?, Reason::Manual, ignored)
     }
 
-    /// What [`Self::remove`] would do, and the refusal that it would meet, if any.
+    /// What [`Self::remove`] would do, and why it would refuse, if it would.
     pub fn preview_removal(
         &self,
         tree: &TreeRecord,
@@ -47,10 +47,10 @@ impl Service {
 
     /// Changes with what a removal would take, and with whether a discard would push.
     pub fn removal_fingerprint(&self, tree: &TreeRecord) -> Result<Fingerprint> {
-        self.fingerprint_under(&self.lease_alone(tree)?, tree)
+        self.fingerprint_with_lease(&self.lease_alone(tree)?, tree)
     }
 
-    fn fingerprint_under(&self, lease: &Lease, tree: &TreeRecord) -> Result<Fingerprint> {
+    fn fingerprint_with_lease(&self, lease: &Lease, tree: &TreeRecord) -> Result<Fingerprint> {
         let files = Fingerprint::of_files(&self.trees, lease)?;
         Ok(Fingerprint::new(tree.id.as_str(), &(files, self.discard_closes(tree))))
     }
@@ -71,7 +71,7 @@ impl Service {
         let mut remove = || {
             if let Some(accepts) = removal.force {
                 self.require_user("remove by force")?;
-                if self.give_up_abroad(&tree.id)? {
+                if self.give_up_remote(&tree.id)? {
                     changes.push("Its job has been given up, and counts as lost.");
                 }
                 if !self.has_survivors(&tree.id)?
@@ -80,20 +80,19 @@ impl Service {
                     changes.push("The interrupted work on it has been given up.");
                 }
             }
-            self.leaving_trash(tree, expected, |lease| self.trees.remove(lease, removal))
+            self.remove_with(tree, expected, |lease| self.trees.remove(lease, removal))
         };
         remove().map_err(|error| changes.iter().fold(error, Error::after))
     }
 
-    /// Brings a removed tree back, rewinds a live one, or forks one. `say` is told of each step that
-    /// may take long.
+    /// Restores a removed tree, rewinds a live one, or forks one. `say` is told of each slow step.
     pub fn restore(
         &self,
         tree: &TreeRecord,
-        how: &Restoring,
+        options: &Restoring,
         say: impl Fn(&str),
     ) -> Result<Restored> {
-        let (id, is_fork) = (how.snapshot.as_ref(), how.fork_as.is_some());
+        let (id, is_fork) = (options.snapshot.as_ref(), options.fork_as.is_some());
         if is_fork {
             self.require_user("make a manual tree")?;
         }
@@ -104,12 +103,12 @@ impl Service {
             format!("{was} is gone, so the clone at {is} takes its place")
         }));
         let tree = moved.as_ref().unwrap_or(tree);
-        let may_set_up = !how.no_setup
+        let may_set_up = !options.no_setup
             && !tree.no_setup
             && (is_fork || !tree.is_direct())
             && tree.source.is_dir();
         let is_rewind = !is_fork && !tree.state.is_gone();
-        // Any trouble with the snapshot is for the restore itself to report.
+        // The restore itself reports any problem with the snapshot.
         let snapshot = self.trees.snapshot_to_restore(tree, id, is_fork);
         let setup = if may_set_up && !is_rewind && snapshot.is_ok_and(|it| it.lacks_files()) {
             self.plan_setup(&tree.repository(), &mut remarks)?
@@ -124,12 +123,12 @@ impl Service {
             }
             self.set_up(setup.as_ref(), lease, tree, &say)
         };
-        let restored = match how.fork_as.clone() {
+        let restored = match options.fork_as.clone() {
             Some(name) => self.trees.fork(tree, id, name, &set_up),
             None => {
                 let lease = self.lease_alone(tree)?;
                 let now = || Ok(Restoring::fingerprint(&self.trees.record(&tree.id)?));
-                how.expected.verify(tree.name.as_str(), now)?;
+                options.expected.verify(tree.name.as_str(), now)?;
                 moved.iter().try_for_each(|moved| self.trees.settle_in(&lease, moved))?;
                 self.trees.restore(&lease, id, &set_up)
             }
@@ -140,13 +139,13 @@ impl Service {
         Ok(restored)
     }
 
-    /// Writes a snapshot of `tree` to the folder `to`, with or without the tree's repository.
+    /// Writes a snapshot of `tree` to the directory `to`, even if the tree's repository is gone.
     pub fn export(&self, tree: &TreeRecord, snapshot: Option<&Id>, to: &Path) -> Result<Exported> {
-        self.require_user("restore to a folder")?;
+        self.require_user("restore to a directory")?;
         self.trees.export(tree, snapshot, to)
     }
 
-    /// Excludes a tree from `gc` and `close`, or lets them have it again.
+    /// Excludes a tree from `gc` and `close`, or includes it again.
     pub fn hold(&self, tree: &TreeRecord, held: bool) -> Result<()> {
         self.require_authority(&tree.id)?;
         self.trees.hold(&tree.id, held)
@@ -170,7 +169,7 @@ impl Service {
         self.trees.forget(&self.lease_alone(tree)?)
     }
 
-    /// Like [`Self::forget`], and gives up the snapshots of a removed tree first.
+    /// Like [`Self::forget`], but first deletes the snapshots of a removed tree.
     pub fn forget_by_force(&self, tree: &TreeRecord) -> Result<()> {
         self.require_user("give snapshots up")?;
         let lease = self.lease_alone(tree)?;
@@ -205,7 +204,7 @@ impl Service {
         expected: &Expected,
     ) -> Result<(Publication, Removed)> {
         self.require_close()?;
-        self.leaving_trash(tree, expected, |lease| self.trees.close(lease))
+        self.remove_with(tree, expected, |lease| self.trees.close(lease))
     }
 
     /// The trees of jobs that have been idle for long enough to be closed.
@@ -234,7 +233,7 @@ impl Service {
         Err(Error::usage(Code::CloseDisabled, "closing is turned off").hint(hint))
     }
 
-    /// The lease of a tree of whose job nothing can still be running.
+    /// Leases a tree, unless processes of its job may still be running.
     pub(crate) fn lease_alone(&self, tree: &TreeRecord) -> Result<Lease> {
         if self.has_survivors(&tree.id)? && !tree.state.is_gone() {
             let message = format!("processes of {} may still be running", tree.name);
@@ -247,15 +246,15 @@ impl Service {
         self.lease(tree)
     }
 
-    /// Does `work` under the tree's lease, and has the trash emptied once that is free again.
-    fn leaving_trash<T>(
+    /// Runs `work` under the tree's lease, then releases that and has the trash emptied.
+    fn remove_with<T>(
         &self,
         tree: &TreeRecord,
         expected: &Expected,
         work: impl FnOnce(&Lease) -> Result<T>,
     ) -> Result<T> {
         let lease = self.lease_alone(tree)?;
-        expected.verify(tree.name.as_str(), || self.fingerprint_under(&lease, tree))?;
+        expected.verify(tree.name.as_str(), || self.fingerprint_with_lease(&lease, tree))?;
         let outcome = work(&lease)?;
         drop(lease);
         self.request_chores_if_any();

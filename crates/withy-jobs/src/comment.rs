@@ -1,15 +1,15 @@
-//! Comments on the lines of a diff, as one message to the agent.
+//! Turning comments on the lines of a diff into one message to the agent.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// A remark on one line.
+/// A comment on one line.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Comment {
     pub path: String,
-    /// From 1.
+    /// The line's number, from 1.
     pub line: u32,
     #[serde(default)]
     pub side: Side,
@@ -18,7 +18,7 @@ pub struct Comment {
     pub text: String,
 }
 
-/// The version of a file whose lines are counted.
+/// The version of the file that a line number refers to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
@@ -28,7 +28,7 @@ pub enum Side {
 }
 
 impl Comment {
-    /// `text`, and after it `comments` in the order of their files and lines.
+    /// Builds a message of `text`, followed by `comments` in the order of their files and lines.
     pub fn into_message(mut comments: Vec<Self>, text: &str) -> String {
         if comments.is_empty() {
             return text.into();

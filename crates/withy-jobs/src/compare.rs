@@ -1,4 +1,4 @@
-//! Ranking attempts, and an order in which to land them.
+//! Ranking attempts, and suggesting an order in which to land them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
@@ -11,13 +11,13 @@ use withy_trees::Forecast;
 
 use crate::{CheckState, Diffstat, Entry, Result, Service};
 
-/// An entry, held against its source and the others of its repository.
+/// An entry, compared with its source and the other trees of its repository.
 #[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Compared {
     #[serde(flatten)]
     pub entry: Entry,
-    /// Within its repository, from 1.
+    /// Its rank within its repository, from 1.
     pub rank: usize,
     /// The tree against its base, as it is now.
     pub diffstat: Option<Diffstat>,
@@ -26,19 +26,19 @@ pub struct Compared {
     pub conflict_files: BTreeMap<Id, Vec<Bytes>>,
     /// The files in which it conflicts with the source's HEAD, if it does.
     pub source_conflicts: Option<Vec<Bytes>>,
-    /// The trees that have made the very same change.
+    /// The trees that have made exactly the same change.
     pub identical: Vec<Id>,
     /// Whether it has changes, and the source's HEAD has them all; for a direct job, its checkout.
     pub landed: bool,
     /// Its place in the suggested order, if it has one.
     pub landing: Option<LandingStep>,
-    /// Why none of that is known.
+    /// Why it could not be compared.
     pub problem: Option<String>,
     #[serde(skip)]
     repository: PathBuf,
 }
 
-/// One step of the order that is suggested for a repository.
+/// One step of the suggested landing order of a repository.
 #[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LandingStep {
@@ -49,7 +49,8 @@ pub struct LandingStep {
 }
 
 impl Service {
-    /// The trees that `names` mean, best first. Without names, those of the caller's repository.
+    /// Compares the trees that `names` select, best first. Without names, those of the caller's
+    /// repository.
     pub fn compare(&self, names: &[String]) -> Result<Vec<Compared>> {
         let trees = if names.is_empty() { self.trees_here()? } else { self.resolve_all(names)? };
         let mut ranked = self.rank(trees)?;
@@ -63,7 +64,7 @@ impl Service {
         Ok(ranked)
     }
 
-    /// `trees`, best first.
+    /// Ranks `trees`, best first.
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub(crate) fn rank(&self, trees: Vec<TreeRecord>) -> Result<Vec<Compared>> {
         let forecasts = self.trees.foresee(&trees)?;
@@ -71,7 +72,7 @@ impl Service {
         let all = self.entries(trees)?.into_iter().zip(forecasts).zip(repositories);
         let mut ranked: Vec<_> =
             all.map(|((entry, forecast), repo)| Compared::new(entry, forecast, repo)).collect();
-        ranked.sort_by_key(Compared::merit);
+        ranked.sort_by_key(Compared::sort_key);
         Ok(ranked)
     }
 }
@@ -96,8 +97,9 @@ impl Compared {
         }
     }
 
-    /// Less is better: the check, the status, and the size. No change is not the smallest change.
-    fn merit(&self) -> impl Ord + use<> {
+    /// The sort key, where less is better: the check, the status, then the size. No change at all
+    /// ranks last.
+    fn sort_key(&self) -> impl Ord + use<> {
         let check = match self.check() {
             Some(CheckState::Passed) => 0,
             Some(CheckState::Failed) => 2,
@@ -112,14 +114,14 @@ impl Compared {
         (self.problem.is_some(), check, status, size)
     }
 
-    /// Whether it has work, and nothing is known against that.
+    /// Whether it has changes, has succeeded, and has not failed its check.
     pub fn is_fit(&self) -> bool {
         self.size().is_some()
             && self.status() == JobStatus::Succeeded
             && self.check() != Some(CheckState::Failed)
     }
 
-    /// The lines and the files that it changes, if any.
+    /// The numbers of lines and files that it changes, if any.
     fn size(&self) -> Option<(u64, usize)> {
         let stat = self.diffstat.as_ref().filter(|stat| stat.files_changed > 0)?;
         Some((stat.insertions + stat.deletions, stat.files_changed))
@@ -130,16 +132,16 @@ impl Compared {
         Some(if check.has_failed() { CheckState::Failed } else { check.state })
     }
 
-    /// A manual tree is as finished as its user says.
+    /// A manual tree counts as succeeded.
     fn status(&self) -> JobStatus {
         self.entry.job.as_ref().map_or(JobStatus::Succeeded, |job| job.status)
     }
 }
 
-/// Gives the trees of one repository, which come best first, their steps.
+/// Assigns landing steps to the trees of one repository, which come best first.
 ///
-/// Attempts at one task are alternatives, so only the best has a step, and none once one has landed.
-/// The tree that stands in the way of the fewest others goes first, which keeps the syncs few.
+/// Attempts at one task are alternatives, so only the best gets a step, and none does once one has
+/// landed. The tree that conflicts with the fewest others goes first, which minimises syncs.
 fn suggest_order(mut waiting: Vec<&mut Compared>) {
     let task =
         |one: &Compared| one.entry.job.as_ref().map_or(&one.entry.id, |job| &job.convoy).clone();
@@ -149,18 +151,21 @@ fn suggest_order(mut waiting: Vec<&mut Compared>) {
     waiting.retain(|one| {
         one.is_fit()
             && tasks.insert(task(one))
-            && one.identical.iter().all(|twin| !open.contains(twin))
+            && one.identical.iter().all(|other| !open.contains(other))
             && open.insert(one.entry.id.clone())
     });
 
-    // From here on, these are the ones that could still land as they are.
+    // From here on, `open` holds the trees that could still land without a sync.
     for one in waiting.iter().filter(|one| one.source_conflicts.is_some()) {
         open.remove(&one.entry.id);
     }
     for position in 1.. {
-        let cost = |one: &Compared| match open.contains(&one.entry.id) {
-            true => one.conflicts.iter().filter(|&other| open.contains(other)).count(),
-            false => usize::MAX,
+        let cost = |one: &Compared| {
+            if open.contains(&one.entry.id) {
+                one.conflicts.iter().filter(|&other| open.contains(other)).count()
+            } else {
+                usize::MAX
+            }
         };
         let Some(next) = (0..waiting.len()).min_by_key(|&at| cost(waiting[at])) else { return };
         let next = waiting.remove(next);

@@ -1,4 +1,4 @@
-//! Stopping jobs, waiting for them, and noticing that one is lost.
+//! Stopping jobs, waiting for them, and detecting lost ones.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -13,19 +13,19 @@ use crate::{Code, Entry, Error, Report, Result, Service, Verb, hint};
 const STOPPED_EARLY: &str = "it was stopped before it began";
 const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
 
-/// Held, shared, by each process that is responsible for the job.
+/// The name of the lock that each process responsible for the job holds, shared.
 pub(crate) fn life_lock(id: &Id) -> String {
     format!("{id}.life")
 }
 
 impl Service {
-    /// Whether a job has ended. One whose runner has died ends here, as lost.
+    /// Whether a job has ended. If its runner has died, this ends it as lost.
     pub fn has_ended(&self, id: &Id) -> Result<bool> {
-        self.settle_job(id)?;
+        self.recover_job(id)?;
         Ok(self.require_job(id)?.status.has_ended())
     }
 
-    /// Waits for the jobs and checks of `trees`, for at most `timeout`, and gives their entries.
+    /// Waits for the jobs and checks of `trees`, for at most `timeout`, and returns their entries.
     pub fn wait(&self, trees: &[TreeRecord], timeout: Option<Duration>) -> Result<Vec<Entry>> {
         let cancel = self.caller.cancel.within(timeout.unwrap_or(Duration::MAX));
         for tree in trees {
@@ -41,7 +41,7 @@ impl Service {
     /// The trees whose jobs or checks have not ended, or may have left processes.
     pub fn stoppable(&self) -> Result<Vec<TreeRecord>> {
         let mut jobs = self.trees.store().contenders()?;
-        // A tree that was never finished has no quarantine, though git may still be at work.
+        // A half-created tree is never quarantined, though git may still be running in it.
         jobs.retain(|job| {
             !job.status.has_ended()
                 || job.tree == TreeState::Quarantined
@@ -50,7 +50,7 @@ impl Service {
         let mut checked = self.trees.store().unfinished_checks()?;
         checked.retain(|id| jobs.iter().all(|job| job.id != *id));
         for host in self.trees.store().busy_hosts()? {
-            checked.extend(self.trees.store().errands(&host)?.into_iter().map(|errand| errand.id));
+            checked.extend(self.trees.store().errands(&host)?.into_iter().map(|row| row.id));
         }
         jobs.iter().map(|job| &job.id).chain(&checked).map(|id| self.trees.record(id)).collect()
     }
@@ -67,7 +67,8 @@ impl Service {
         Ok(lost.and_then(|job| job.mark).is_some_and(|mark| !is_gone(&mark)))
     }
 
-    /// Asks a tree's job and check to stop, without waiting. Says whether either had not ended yet.
+    /// Asks a tree's job and check to stop, without waiting. Returns whether either was still
+    /// running.
     pub fn request_stop(&self, id: &Id) -> Result<bool> {
         self.request_stops(std::slice::from_ref(id))?.remove(0)
     }
@@ -85,19 +86,21 @@ impl Service {
             Ok(self.request_check_stop(id)? || is_unfinished)
         };
         let outcomes = ids.iter().map(look).collect();
-        self.call_off(&unfinished, None)?;
+        self.cancel_jobs(&unfinished, None)?;
         Ok(outcomes)
     }
 
-    /// Like [`Self::request_stops`], and spares a check that someone else runs in their trees.
+    /// Like [`Self::request_stops`], but leaves alone checks that another caller runs in their
+    /// trees.
     pub fn request_job_stops(&self, ids: &[Id]) -> Result<()> {
         ids.iter().try_for_each(|id| self.require_authority(id))?;
-        self.call_off(ids, None)
+        self.cancel_jobs(ids, None)
     }
 
-    /// Ends those of `ids` that are queued, as failed if there is a `cause`, and stops the others.
+    /// Ends the queued jobs among `ids`, as failed if there is a `cause`, and signals the others to
+    /// stop.
     #[tracing::instrument(level = "debug", skip_all, fields(jobs = ids.len()))]
-    pub(crate) fn call_off(&self, ids: &[Id], cause: Option<&Error>) -> Result<()> {
+    pub(crate) fn cancel_jobs(&self, ids: &[Id], cause: Option<&Error>) -> Result<()> {
         let (store, mut report) = (self.trees.store(), Report::default());
         let status = cause.map_or(JobStatus::Cancelled, |_| JobStatus::Failed);
         match cause {
@@ -108,7 +111,7 @@ impl Service {
         let marks = store.transaction(|| {
             let mut marks = Vec::new();
             for id in ids {
-                // With the flag, a runner that has no mark on record yet will not get the job.
+                // The flag keeps a runner that has not recorded its mark yet from claiming the job.
                 store.request_stop(id)?;
                 match self.require_job(id)? {
                     job if job.status == JobStatus::Queued => {
@@ -116,7 +119,8 @@ impl Service {
                         so_far.iter_mut().for_each(|so_far| so_far.fail(STOPPED_AT_LIMIT, None));
                         self.record_end(id, status, so_far.as_ref().unwrap_or(&report), true)?
                     }
-                    job => marks.extend(job.mark.filter(|_| !job.status.has_ended())),
+                    job if job.status.has_ended() => {}
+                    job => marks.extend(job.mark),
                 }
             }
             Ok::<_, Error>(marks)
@@ -124,11 +128,11 @@ impl Service {
         let asked: Vec<_> = marks.iter().map(Mark::ask_bearer_to_end).collect();
         self.wake_keeper();
         self.last_stop.set(Instant::now());
-        self.summon_couriers(ids)?;
+        self.wake_host_syncs(ids)?;
         asked.into_iter().collect::<io::Result<()>>().cannot("signal the job's runner")
     }
 
-    /// Waits for a job that was asked to stop, and ends whatever its runner could not.
+    /// Waits for a job that was asked to stop, and kills any processes that its runner left.
     #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
     pub fn finish_stop(&self, id: &Id) -> Result<()> {
         self.finish_check_stop(id)?;
@@ -136,15 +140,17 @@ impl Service {
             return Ok(());
         }
         if let Some(abroad) = self.require_job(id)?.spec.abroad {
-            return self.finish_stop_abroad(id, &abroad);
+            return self.finish_remote_stop(id, &abroad);
         }
         self.await_end(id, &Cancel::default())?;
         let (job, tree) = (self.require_job(id)?, self.trees.record(id)?);
         let is_quarantined = tree.state == TreeState::Quarantined;
-        if let Some(mark) = job.mark.filter(|_| is_quarantined || job.status == JobStatus::Lost) {
+        if (is_quarantined || job.status == JobStatus::Lost)
+            && let Some(mark) = job.mark
+        {
             match mark.end_all() {
                 Ok(()) => {}
-                Err(_) if is_out_of_sight(&mark) => self.give_up_search(id)?,
+                Err(_) if is_invisible(&mark) => self.assume_processes_ended(id)?,
                 Err(survivors) => {
                     let message = format!("{}: {}", tree.name, unproven(&survivors.0));
                     return Err(Error::failed(Code::Survivors, message)
@@ -155,8 +161,8 @@ impl Service {
         if is_quarantined {
             self.trees.store().set_tree_state(id, TreeState::Ready)?;
             if tree.is_direct() {
-                // Its turn must end before the user goes on working in the source, also if another
-                // command has the lease just now.
+                // Its turn must end before the user works in the source again, even if another
+                // command holds the lease just now.
                 self.trees.wait_for_lease(id)?;
             }
             self.wake_keeper();
@@ -164,9 +170,9 @@ impl Service {
         Ok(())
     }
 
-    /// Takes the user's word for the end of processes that cannot be seen from here. Nothing else
-    /// could tell a container that was restarted from one that runs beside this one.
-    fn give_up_search(&self, id: &Id) -> Result<()> {
+    /// Takes the user's word that processes which cannot be seen from here have ended. Nothing else
+    /// could tell a restarted container from one that runs next to this one.
+    fn assume_processes_ended(&self, id: &Id) -> Result<()> {
         self.require_user("declare processes ended that cannot be seen")?;
         let store = self.trees.store();
         let text = "its processes cannot be seen from here, and count as ended since this stop";
@@ -175,7 +181,7 @@ impl Service {
         })?)
     }
 
-    /// Whether it is a manual tree that has a check.
+    /// Whether `id` is a manual tree that has a check.
     fn is_only_checked(&self, id: &Id) -> Result<bool> {
         Ok(self.job(id)?.is_none() && self.recorded_check(id)?.is_some())
     }
@@ -184,15 +190,15 @@ impl Service {
         cancel.poll(|| Ok(self.has_ended(id)?.then_some(())))
     }
 
-    /// Settles each job whose runner has died. Gives the errors of those that it could not.
+    /// Recovers each job whose runner has died. Returns the errors of those that it could not.
     pub fn settle_jobs(&self) -> Result<Vec<Error>> {
         let jobs = self.trees.store().jobs_under_way()?;
-        Ok(jobs.iter().filter_map(|id| self.settle_job(id).err()).collect())
+        Ok(jobs.iter().filter_map(|id| self.recover_job(id).err()).collect())
     }
 
-    /// Ends a job as lost if nobody is responsible for it any more, or if it has not begun, puts it
-    /// back into the queue.
-    pub(crate) fn settle_job(&self, id: &Id) -> Result<()> {
+    /// Recovers a job that no process is responsible for: ends it as lost, or requeues it if it has
+    /// not begun.
+    pub(crate) fn recover_job(&self, id: &Id) -> Result<()> {
         let Some(orphaned) = self.trees.home().try_lock(&life_lock(id), Sharing::Exclusive)? else {
             return Ok(());
         };
@@ -203,7 +209,7 @@ impl Service {
         }
         if job.mark.is_some() && self.trees.store().catch_up_on(id)? {
             drop(orphaned);
-            return self.settle_job(id);
+            return self.recover_job(id);
         }
         let mut report = Report::default();
         let mark = match job.mark {
@@ -218,41 +224,41 @@ impl Service {
                 return Ok(self.trees.store().requeue_job(id)?);
             }
         };
-        let is_quiet = is_gone(&mark);
-        tracing::warn!(job = %id, processes_gone = is_quiet, "a job is lost: its runner died");
-        let hint = if is_quiet {
+        let processes_gone = is_gone(&mark);
+        tracing::warn!(job = %id, processes_gone = processes_gone, "a job is lost: its runner died");
+        let hint = if processes_gone {
             hint!["its work so far is in the tree: see ", Verb::Diff.on(id)]
         } else {
             hint!["run ", Verb::Stop.on(id), " to end the processes that it left"]
         };
         report.fail("its runner died", Some(hint));
-        report.notes.extend(self.last_words(id));
-        self.end_job(id, JobStatus::Lost, &report, is_quiet)
+        report.notes.extend(self.runner_stderr(id));
+        self.end_job(id, JobStatus::Lost, &report, processes_gone)
     }
 
-    /// Ends a job whose runner has failed before it could take it. Another would fail too.
+    /// Ends a job whose runner failed before claiming it. Another runner would fail too.
     pub(crate) fn end_unless_claimed(&self, id: &Id) -> Result<()> {
         if self.job(id)?.is_none_or(|job| job.mark.is_some() || job.stopping) {
             return Ok(());
         }
         let mut report = Report::default();
         report.fail("it was never started", None);
-        report.notes.extend(self.last_words(id));
+        report.notes.extend(self.runner_stderr(id));
         self.end_job(id, JobStatus::Lost, &report, true)
     }
 
-    /// Records the end of a job. Without proof that it `is_quiet`, its tree is quarantined.
+    /// Records the end of a job. Its tree is quarantined unless its processes are proven gone.
     pub(crate) fn end_job(
         &self,
         id: &Id,
         status: JobStatus,
         report: &Report,
-        is_quiet: bool,
+        processes_gone: bool,
     ) -> Result<()> {
         let store = self.trees.store();
-        // Filling the disk is one of the ways in which a job ends.
+        // The job may have ended because it filled the disk.
         self.trees.home().make_room();
-        store.transaction(|| self.record_end(id, status, report, is_quiet))
+        store.transaction(|| self.record_end(id, status, report, processes_gone))
     }
 
     /// The part of [`Self::end_job`] that is inside its transaction.
@@ -261,11 +267,11 @@ impl Service {
         id: &Id,
         status: JobStatus,
         report: &Report,
-        is_quiet: bool,
+        processes_gone: bool,
     ) -> Result<()> {
         let (store, mut report) = (self.trees.store(), report.clone());
         self.trees.abandon(id)?;
-        if !is_quiet && self.trees.record(id)?.state == TreeState::Ready {
+        if !processes_gone && self.trees.record(id)?.state == TreeState::Ready {
             store.set_tree_state(id, TreeState::Quarantined)?;
         }
         while let Some(Message { text, repeat, .. }) = store.next_message(id)? {
@@ -297,7 +303,7 @@ impl Service {
     }
 
     /// What a runner printed before it died.
-    fn last_words(&self, id: &Id) -> Option<String> {
+    fn runner_stderr(&self, id: &Id) -> Option<String> {
         let words = withy_os::file::read_to_string(
             self.trees.home().data(id).join(crate::keeper::RUNNER_STDERR),
         )
@@ -311,12 +317,12 @@ fn is_gone(mark: &Mark) -> bool {
     mark.living().is_ok_and(|living| living.is_empty())
 }
 
-/// Whether the processes with `mark` were started where this one can never see.
-pub(crate) fn is_out_of_sight(mark: &Mark) -> bool {
+/// Whether the processes with `mark` were started in a namespace that this one cannot see.
+pub(crate) fn is_invisible(mark: &Mark) -> bool {
     mark.living().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported)
 }
 
-/// Says which processes stand in the way of a proof of shutdown.
+/// Describes the processes that could not be proven gone.
 pub(crate) fn unproven(survivors: &[Process]) -> String {
     match survivors {
         [] => "Withy cannot see whether its processes have ended".into(),

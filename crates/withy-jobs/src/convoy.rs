@@ -1,4 +1,4 @@
-//! A convoy as a whole.
+//! Summaries of convoys.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -42,7 +42,7 @@ impl FromIterator<JobStatus> for Tally {
 }
 
 impl ConvoyEntry {
-    /// Sums up `jobs`, which are of the convoy `id`.
+    /// Summarises the `jobs` of the convoy `id`.
     pub fn new(id: Id, jobs: Vec<Entry>) -> Self {
         let each = || jobs.iter().filter_map(|entry| entry.job.as_ref());
         Self {
@@ -56,7 +56,7 @@ impl ConvoyEntry {
 }
 
 impl Service {
-    /// The convoy that `name` is the id of, if there is one.
+    /// Parses `name` as the id of an existing convoy.
     pub fn convoy_id(&self, name: &str) -> Result<Option<Id>> {
         let Ok(id) = name.parse() else { return Ok(None) };
         Ok(self.trees.store().first_of_convoy(&id)?.map(|_| id))

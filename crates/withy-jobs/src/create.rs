@@ -1,4 +1,4 @@
-//! Where a new tree starts, and making one by hand.
+//! Planning a new tree, and creating manual ones.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use withy_trees::{Created, IoContext, Naming, NewTree, Source, Warmed};
 use crate::setup::Setup;
 use crate::{Code, Error, Result, Service};
 
-/// Where and how a new tree is made.
+/// Where and how a new tree is created.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -21,12 +21,12 @@ pub struct Placement {
     pub detached: bool,
     /// Start from the source's uncommitted changes.
     pub carry: bool,
-    /// Check out only these folders, which are relative to the one in the repository.
+    /// Check out only these directories, relative to the current one in the repository.
     pub sparse: Vec<Bytes>,
     pub no_setup: bool,
 }
 
-/// A tree that is about to be made.
+/// A tree that is about to be created.
 #[derive(Debug)]
 pub(crate) struct TreePlan {
     pub(crate) new: NewTree,
@@ -35,14 +35,14 @@ pub(crate) struct TreePlan {
 }
 
 impl Placement {
-    /// Its own name, or else a free one after `title`.
+    /// The requested name, or else a free one derived from `title`.
     pub(crate) fn naming(&self, title: &str, seed: &Id) -> Naming {
         self.name.clone().map_or_else(|| Naming::after(title, seed), Naming::Exactly)
     }
 }
 
 impl Service {
-    /// Makes a manual tree. `say` is told of each step that may take long.
+    /// Creates a manual tree. `say` is told of each slow step.
     pub fn create(&self, placement: &Placement, say: impl Fn(&str)) -> Result<Created> {
         self.require_user("make a manual tree")?;
         let naming = placement.naming("", &new_id()?);
@@ -66,21 +66,21 @@ impl Service {
         Ok(created)
     }
 
-    /// Makes the spares of the repository around the caller, and waits for them.
+    /// Builds the spares of the caller's repository, and waits for them.
     pub fn warm(&self) -> Result<Warmed> {
         self.require_user("make spares")?;
         self.trees.warm(&self.source(None)?.repository)
     }
 
-    /// The repository around `folder`, or else around the caller.
-    pub(crate) fn source(&self, folder: Option<&Path>) -> Result<Source> {
-        self.trees.source(folder.or(self.caller.cwd.as_deref()).ok_or_else(|| {
-            Error::usage(Code::NotARepository, "the current folder no longer exists")
+    /// The repository that contains `dir`, or else the caller's.
+    pub(crate) fn source(&self, dir: Option<&Path>) -> Result<Source> {
+        self.trees.source(dir.or(self.caller.cwd.as_deref()).ok_or_else(|| {
+            Error::usage(Code::NotARepository, "the current directory no longer exists")
                 .hint("change into a repository")
         })?)
     }
 
-    /// Settles all about a new tree that could be refused, before anything is made.
+    /// Resolves everything about a new tree that could be refused, before anything is created.
     #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn plan_tree(
         &self,
@@ -100,8 +100,7 @@ impl Service {
         if placement.carry {
             notes.extend(self.trees.carry(&mut new)?);
         }
-        let sparse: Vec<_> =
-            placement.sparse.iter().map(|folder| folder.as_path().into()).collect();
+        let sparse: Vec<_> = placement.sparse.iter().map(|dir| dir.as_path().into()).collect();
         new.cone = self.trees.cone(&new.source, &new.base, &sparse)?;
         Ok(TreePlan { new, setup, notes })
     }

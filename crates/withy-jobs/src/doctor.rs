@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::{Caller, Result, Service};
 
 /// On a busy machine, an agent that starts through Node can take many seconds.
-const VERSION_LIMIT: Duration = Duration::from_secs(60);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What `doctor` found.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -30,50 +30,52 @@ pub struct Diagnosis {
 #[non_exhaustive]
 pub struct Program {
     pub name: String,
-    /// What it says of its version; none if it is not installed or does not run.
+    /// The version that it reports; none if it is not installed or does not run.
     pub version: Option<String>,
 }
 
 impl Diagnosis {
-    /// Those of the findings that can be mended.
+    /// The fingerprints of the findings that can be fixed.
     pub fn fingerprints(&self) -> impl Iterator<Item = &Fingerprint> {
         self.findings.iter().flat_map(|finding| &finding.fingerprint)
     }
 }
 
 impl Service {
-    /// Lists what in `folder` the user cannot fully use, and if it `changes` anything, repairs that.
-    pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
+    /// Lists the entries of `dir` that the user cannot fully use, and repairs them if `changes` is
+    /// set.
+    pub fn repair_permissions(&self, dir: &Path, changes: bool) -> Result<Repair> {
         self.require_user("repair permissions")?;
-        let folder = self.caller.cwd.as_deref().unwrap_or("/".as_ref()).join(folder);
-        self.trees.repair_permissions(&folder, changes)
+        let dir = self.caller.cwd.as_deref().unwrap_or("/".as_ref()).join(dir);
+        self.trees.repair_permissions(&dir, changes)
     }
 
-    /// Like [`Self::doctor`], also for a home whose config or database keeps a service from opening.
-    pub fn examine_home(caller: Caller, mends: bool) -> Result<Diagnosis> {
+    /// Like [`Self::doctor`], but also works where the config or the database keeps a service from
+    /// opening.
+    pub fn examine_home(caller: Caller, fix: bool) -> Result<Diagnosis> {
         let open = || {
             let config = Config::load(&caller.config_file, &caller.environment);
             Self::with_config(caller.clone(), config.unwrap_or_default())
         };
-        let damage = database::find_damage(&caller, open(), mends)?;
+        let damage = database::find_damage(&caller, open(), fix)?;
         if damage.as_ref().is_some_and(|damage| !damage.mended) {
             return Ok(Diagnosis { programs: Vec::new(), findings: Vec::from_iter(damage) });
         }
         let service = open()?;
-        // What this cannot settle is among the findings.
+        // Whatever this cannot recover shows up among the findings.
         service.settle()?;
-        let mut diagnosis = service.doctor(mends)?;
+        let mut diagnosis = service.doctor(fix)?;
         diagnosis.findings.splice(..0, damage);
         Ok(diagnosis)
     }
 
-    /// Finds what is wrong. With `mends`, it mends what can be proven, and keeps the rest.
-    pub fn doctor(&self, mends: bool) -> Result<Diagnosis> {
-        self.diagnose(mends, &Expected::ANYTHING)
+    /// Finds what is wrong. With `fix`, it fixes what is provably safe to fix, and keeps the rest.
+    pub fn doctor(&self, fix: bool) -> Result<Diagnosis> {
+        self.diagnose(fix, &Expected::ANYTHING)
     }
 
-    /// Mends what can be proven, or refuses if that is more than `expected`. What only the mending
-    /// brings to light is reported, and left.
+    /// Fixes what is provably safe to fix, or refuses if that is more than `expected`. Problems
+    /// that only the fixes reveal are reported and left.
     pub fn mend_expected(&self, expected: &Expected) -> Result<Diagnosis> {
         if !expected.is_anything() {
             let found = self.doctor(false)?;
@@ -83,9 +85,9 @@ impl Service {
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
-    fn diagnose(&self, mends: bool, expected: &Expected) -> Result<Diagnosis> {
-        if mends {
-            self.require_user("mend a home")?;
+    fn diagnose(&self, fix: bool, expected: &Expected) -> Result<Diagnosis> {
+        if fix {
+            self.require_user("repair a home")?;
         }
         let git = self.trees.git().check_version();
         let mut programs =
@@ -94,8 +96,9 @@ impl Service {
         let config = Config::load(&self.caller.config_file, &self.caller.environment);
         let has_config = config.is_ok();
         findings.extend(config.err().map(|error| Finding::of("config", error)));
-        // The defaults that stand in for it would have other limits, and keep other things.
-        let (mends, _chores) = (mends && has_config, self.pause_chores()?);
+        // Without the config nothing is fixed: the defaults have other limits, and keep other
+        // things.
+        let (fix, _chores) = (fix && has_config, self.pause_chores()?);
         let configured = self.config.default_agent();
         for name in self.config.agent_names() {
             let profile = self.profile(name)?.0;
@@ -120,8 +123,8 @@ impl Service {
             }
             programs.push(Program { name: name.into(), version });
         }
-        findings.extend(self.trees.examine(self.caller.cwd.as_deref(), mends, expected)?);
-        findings.extend(background::examine(self, mends, expected)?);
+        findings.extend(self.trees.examine(self.caller.cwd.as_deref(), fix, expected)?);
+        findings.extend(background::examine(self, fix, expected)?);
         Ok(Diagnosis { programs, findings })
     }
 
@@ -129,7 +132,7 @@ impl Service {
     fn version_of(&self, program: &str) -> Option<String> {
         let mut command = self.caller.environment.command(program);
         command.arg("--version").current_dir("/");
-        let (exit, output, _) = Child::ask(command, &self.caller.cancel.within(VERSION_LIMIT))
+        let (exit, output, _) = Child::ask(command, &self.caller.cancel.within(VERSION_TIMEOUT))
             .or_debug("no version")?;
         output.lines().next().filter(|_| exit == Some(Exit::Code(0))).map(String::from)
     }

@@ -1,19 +1,20 @@
-//! Tasks that name `subst` drives. They are resolved for whoever submits them: the keeper and a
-//! sandboxed agent may be in other logon sessions, where those letters mean nothing, or something else.
+//! Resolving `subst` drives in tasks, at submission. The keeper and a sandboxed agent may be in
+//! other logon sessions, where those letters mean nothing, or something else.
 
 use withy_os::{Drive, Drives};
 
 use crate::Service;
 
 impl Service {
-    /// `text` with real folders in place of such drives, and the drives that it or the caller is on.
+    /// Replaces such drives in `text` with real directories. Also returns the drives that it names
+    /// or the caller is on.
     pub(crate) fn resolve_drives(&self, text: &str) -> (String, Vec<Drive>) {
         let cwd = self.caller.cwd.as_deref().unwrap_or("".as_ref());
         resolve(&Drives::of_system(), text, &cwd.to_string_lossy())
     }
 }
 
-/// `text`, and for the agent, what `drives` are.
+/// Appends an explanation of `drives` for the agent to `text`.
 pub(crate) fn explain(text: String, drives: &[Drive]) -> String {
     match listed(drives) {
         Some(list) => format!(
@@ -24,7 +25,7 @@ pub(crate) fn explain(text: String, drives: &[Drive]) -> String {
     }
 }
 
-/// What a job's result says of `drives`.
+/// The note on `drives` for a job's report.
 pub(crate) fn note(drives: &[Drive]) -> Option<String> {
     listed(drives).map(|list| format!("drives were resolved: {list}"))
 }

@@ -17,7 +17,7 @@ use crate::{
     usage,
 };
 
-/// The entry of the JSON output.
+/// A tree and its job, as in the JSON output.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Entry {
@@ -28,7 +28,7 @@ pub struct Entry {
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     pub branch: Option<String>,
-    /// None if its repository had no commit to offer.
+    /// None if its repository had no commit.
     pub base: Option<Oid>,
     pub tree: TreeState,
     pub changes: Changes,
@@ -37,7 +37,7 @@ pub struct Entry {
     /// The first of its ten ports, while it is live.
     pub port: Option<u16>,
     pub held: bool,
-    /// For a removed or closed tree that has a snapshot.
+    /// When the snapshot of a removed or closed tree expires.
     #[schemars(with = "Option<String>")]
     pub restorable_until: Option<Timestamp>,
     /// Measured only on request.
@@ -87,7 +87,7 @@ pub struct JobEntry {
     pub report: Report,
 }
 
-/// What is stored about a tree, none of which has been checked.
+/// What is stored about a tree, without any check against the disk.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Recorded {
@@ -100,7 +100,7 @@ pub struct Recorded {
 }
 
 impl Service {
-    /// What is stored about a tree. This changes nothing, and does not look at the tree.
+    /// What is stored about a tree. This changes nothing, and does not read the tree.
     pub fn recorded(&self, tree: TreeRecord) -> Result<Recorded> {
         let job = self.job(&tree.id)?;
         let runner_alive =
@@ -131,19 +131,21 @@ impl Service {
             return Err(lost);
         }
         let mut entries = self.entries(trees.clone())?;
-        for (entry, tree) in entries.iter_mut().zip(&trees).filter(|_| with_disk_use) {
-            entry.disk_bytes = self.trees.disk_use(tree);
+        if with_disk_use {
+            for (entry, tree) in entries.iter_mut().zip(&trees) {
+                entry.disk_bytes = self.trees.disk_use(tree);
+            }
         }
         Ok(entries)
     }
 
-    /// The entries of `trees` as they are by now.
+    /// The current entries of `trees`.
     pub fn entries_of(&self, trees: &[TreeRecord]) -> Result<Vec<Entry>> {
         self.entries(trees.iter().map(|tree| self.trees.record(&tree.id)).collect::<Result<_>>()?)
     }
 
-    /// The entries of those of `ids` that are still on record, without a look at any tree. Their
-    /// changes are those that their jobs ended with.
+    /// The stored entries of those `ids` that still exist, without reading any tree. Their changes
+    /// are those that their jobs ended with.
     pub fn entries_as_recorded(&self, ids: &[Id]) -> Result<Vec<Entry>> {
         let (traffic, mut entries) = (self.traffic()?, Vec::new());
         for id in ids {
@@ -196,7 +198,7 @@ impl Service {
 }
 
 impl Entry {
-    /// Whether its job has succeeded, its check has not failed, and one that the job was launched
+    /// Whether its job succeeded, its check has not failed, and a check that the job was launched
     /// with has passed.
     pub fn is_success(&self) -> bool {
         let found = self.check.as_ref().map(|check| match check.was {
@@ -217,7 +219,7 @@ impl Entry {
         turns: Vec<Turn>,
         traffic: Option<&Traffic>,
     ) -> Self {
-        let is_away =
+        let is_on_host =
             job.as_ref().is_some_and(|job| job.spec.abroad.is_some() && !job.status.has_ended());
         Self {
             tree: tree.shown_state(),
@@ -227,7 +229,7 @@ impl Entry {
             repo: tree.source,
             path: tree.path,
             branch: tree.branch,
-            changes: if is_away { Changes::Unknown } else { changes },
+            changes: if is_on_host { Changes::Unknown } else { changes },
             check: None,
             port: tree.port.filter(|_| !tree.state.is_gone()),
             held: tree.held,
@@ -238,7 +240,7 @@ impl Entry {
             job: job.map(|job| JobEntry {
                 status: job.host_status.unwrap_or(job.status),
                 queued_for: traffic.and_then(|traffic| {
-                    traffic.hindrance_of(
+                    traffic.wait_reason_of(
                         &job.id,
                         job.host_status.unwrap_or(job.status),
                         job.has_environment,

@@ -1,4 +1,4 @@
-//! The variables of whatever runs in a tree.
+//! The environment of programs that run in a tree.
 
 use std::env::{join_paths, split_paths};
 use std::path::Path;
@@ -8,7 +8,7 @@ use withy_store::TreeRecord;
 
 use crate::LOG_VARIABLE;
 
-/// `inherited`, for a program that starts in `cwd` inside `tree`.
+/// Adapts `inherited` for a program that starts in `cwd` inside `tree`.
 pub(crate) fn in_tree(inherited: &Environment, tree: &TreeRecord, cwd: &Path) -> Environment {
     let mut environment = withy_git::environment_for_children(inherited);
     // A `withy` in there would mix its log into the output of a job or a check.
@@ -24,7 +24,7 @@ pub(crate) fn in_tree(inherited: &Environment, tree: &TreeRecord, cwd: &Path) ->
     environment
 }
 
-/// The little that a repository's script gets of `inherited`, with the names that the user `passes`.
+/// The minimal environment of a repository's script, plus the variables that the user `passes`.
 pub(crate) fn for_script(
     inherited: &Environment,
     passes: &[String],
@@ -51,10 +51,9 @@ fn activate_own_virtualenv(
         let own =
             tree.path.join(withy_os::real_path(theirs).ok()?.strip_prefix(&tree.source).ok()?);
         own.join("pyvenv.cfg").is_file().then_some(())?;
-        let folders = split_paths(inherited.get("PATH")?).map(|folder| {
-            folder.strip_prefix(theirs).map_or(folder.clone(), |rest| own.join(rest))
-        });
-        Some((join_paths(folders).ok()?, own))
+        let dirs = split_paths(inherited.get("PATH")?)
+            .map(|dir| dir.strip_prefix(theirs).map_or(dir.clone(), |rest| own.join(rest)));
+        Some((join_paths(dirs).ok()?, own))
     };
     if let Some((path, own)) = swapped() {
         environment.set("PATH", path);

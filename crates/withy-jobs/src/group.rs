@@ -24,18 +24,18 @@ pub struct Group {
 pub struct Member {
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
-    /// It is no longer where it was.
+    /// It does not exist at that path any more.
     pub missing: bool,
 }
 
-/// What has come of adding to a group.
+/// The result of adding to a group.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Added {
     pub group: Group,
     /// How many of its repositories are new to it.
     pub new: usize,
-    /// Why a scan has left a folder out.
+    /// Why a scan skipped each directory that it did.
     pub skipped: Vec<Error>,
 }
 
@@ -55,7 +55,7 @@ impl Service {
         store.group_names()?.iter().map(describe).collect()
     }
 
-    /// Adds the repositories around `paths` and those below `scanned`: all of them, or none.
+    /// Adds the repositories that contain `paths` and those below `scanned`: all of them, or none.
     #[tracing::instrument(level = "debug", skip_all, fields(group = %name))]
     pub fn add_to_group(
         &self,
@@ -65,10 +65,10 @@ impl Service {
     ) -> Result<Added> {
         self.require_user("edit a group")?;
         let mut chosen: Vec<_> =
-            paths.iter().map(|path| self.eligible(path)).collect::<Result<_>>()?;
+            paths.iter().map(|path| self.source_repository(path)).collect::<Result<_>>()?;
         let mut skipped = Vec::new();
-        for folder in scanned {
-            let found = self.trees.search(folder)?;
+        for dir in scanned {
+            let found = self.trees.search(dir)?;
             chosen.extend(found.repositories);
             skipped.extend(found.skipped);
         }
@@ -85,7 +85,7 @@ impl Service {
                 if members.iter().all(|member| member.common_dir != repository.common_dir) {
                     members
                         .iter()
-                        .try_for_each(|member| require_apart(name, member, &repository))?;
+                        .try_for_each(|member| require_not_nested(name, member, &repository))?;
                     store.add_member(name, &repository)?;
                     members.push(repository);
                 }
@@ -95,7 +95,8 @@ impl Service {
         Ok(Added { group: self.describe_group(name.as_str())?, new, skipped })
     }
 
-    /// Takes the repositories at `paths` out of a group, or without any, all. Gives what is left.
+    /// Removes the repositories at `paths` from a group, or all if there are no paths. Returns what
+    /// is left.
     pub fn remove_from_group(
         &self,
         name: &str,
@@ -106,9 +107,10 @@ impl Service {
         let (members, store) = (self.members(name)?, self.trees.store());
         let leaving: Vec<_> = match paths {
             [] => members.iter().collect(),
-            _ => {
-                paths.iter().map(|path| self.meant(name, &members, path)).collect::<Result<_>>()?
-            }
+            _ => paths
+                .iter()
+                .map(|path| self.find_member(name, &members, path))
+                .collect::<Result<_>>()?,
         };
         let roots: Vec<_> = leaving.iter().map(|member| member.root().to_string_lossy()).collect();
         expected.require("the group", roots.iter().map(AsRef::as_ref))?;
@@ -127,8 +129,8 @@ impl Service {
         )
     }
 
-    /// The repository around `path`, unless that is a tree, which will not last.
-    fn eligible(&self, path: &Path) -> Result<Repository> {
+    /// The repository that contains `path`. Refuses one of Withy's trees, which will not last.
+    fn source_repository(&self, path: &Path) -> Result<Repository> {
         let repository = self.source(Some(path))?.repository;
         if self.trees.is_tree(&repository)? {
             let message = format!("{} is one of Withy's trees", repository.root().display());
@@ -139,7 +141,7 @@ impl Service {
     }
 
     /// The member that `path` names, which may be gone from the disk.
-    fn meant<'a>(
+    fn find_member<'a>(
         &self,
         group: &str,
         members: &'a [Repository],
@@ -169,7 +171,7 @@ impl Group {
     }
 }
 
-fn require_apart(group: &Name, one: &Repository, other: &Repository) -> Result<()> {
+fn require_not_nested(group: &Name, one: &Repository, other: &Repository) -> Result<()> {
     let (outer, inner) = (one.root().min(other.root()), one.root().max(other.root()));
     if !inner.starts_with(outer) {
         return Ok(());
@@ -186,7 +188,7 @@ fn require_apart(group: &Name, one: &Repository, other: &Repository) -> Result<(
     ]))
 }
 
-/// `path` without links, as far as it exists.
+/// Resolves the links in the part of `path` that exists.
 fn real_path(path: &Path) -> PathBuf {
     withy_os::real_path(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => real_path(parent).join(name),

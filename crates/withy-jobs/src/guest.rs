@@ -1,4 +1,4 @@
-//! Trees that people and other programs work in: adopted ones, and those that an agent asks for.
+//! Manual trees for other programs: adopted worktrees, and those that Claude Code asks for.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -13,12 +13,12 @@ use crate::{Code, Error, Flag, Placement, Result, Service, Verb, hint};
 #[derive(Debug)]
 pub enum Lodging {
     Made(Created),
-    /// An earlier session, or the user, has made it.
+    /// An earlier session, or the user, created it.
     Reopened(TreeRecord),
 }
 
 impl Service {
-    /// Makes a manual tree of the linked worktree at `path`.
+    /// Turns the linked worktree at `path` into a manual tree.
     pub fn adopt(
         &self,
         path: &Path,
@@ -29,8 +29,8 @@ impl Service {
         self.trees.adopt(Foundling { path, name, base, here: self.caller.cwd.as_deref() })
     }
 
-    /// The program that `word` means, which may be the name of an agent. Refuses one that is not
-    /// installed; one at a relative path may yet come with the tree.
+    /// Resolves `word`, which may be an agent's name, to a program. Refuses one that is not
+    /// installed, unless it has a relative path and so may come with the tree.
     pub fn program_to_open(&self, word: &OsStr) -> Result<OsString> {
         if let Some(name) = word.to_str().filter(|name| self.config.agent_names().contains(name)) {
             return Ok(self.choose_agent(Some(name))?.0.program.into());
@@ -46,13 +46,14 @@ impl Service {
             ]))
     }
 
-    /// The manual tree that Claude Code calls `label`, in the repository around `folder`.
+    /// Creates or reopens the manual tree that Claude Code calls `label`, in the repository that
+    /// contains `dir`.
     ///
     /// Claude Code cannot be asked for another name, so where that one is taken, by a job or by a
     /// branch, the tree is `LABEL-claude`.
-    pub fn lodge(&self, folder: &Path, label: &str, say: impl Fn(&str)) -> Result<Lodging> {
+    pub fn lodge(&self, dir: &Path, label: &str, say: impl Fn(&str)) -> Result<Lodging> {
         self.require_user("make a manual tree")?;
-        let source = self.source(Some(folder))?;
+        let source = self.source(Some(dir))?;
         let own = match label.replace('/', "-").parse() {
             Ok(name) => Naming::Exactly(name),
             Err(_) => Naming::after(label, &new_id()?),
@@ -78,9 +79,9 @@ impl Service {
         .map(Lodging::Made)
     }
 
-    /// Removes the manual tree at `path` for Claude Code. Gives none if it has gone before.
+    /// Removes the manual tree at `path` for Claude Code. Returns `None` if it is already gone.
     ///
-    /// Its branch goes too if that has no commits of its own, which frees the name.
+    /// Its branch is deleted too if that has no commits of its own, which frees the name.
     pub fn dislodge(&self, path: &Path) -> Result<Option<(TreeRecord, Removed)>> {
         let real = withy_os::real_path(path).unwrap_or(path.into());
         let mut known = self.trees.store().trees_at(&real)?;
@@ -89,7 +90,7 @@ impl Service {
             if !known.is_empty() && real.symlink_metadata().is_err() {
                 return Ok(None);
             }
-            let message = format!("{} is no manual tree of Withy's", path.display());
+            let message = format!("{} is not one of Withy's manual trees", path.display());
             return Err(Error::refused(Code::NotOwned, message).hint(hint![
                 Verb::Adopt,
                 " takes a worktree over, and ",
@@ -98,7 +99,7 @@ impl Service {
             ]));
         };
         let git = self.trees.git().in_git_dir(&tree.repo);
-        // That of an adopted tree is the user's.
+        // The branch of an adopted tree is the user's.
         let own = ["/", "-"].map(|separator| format!("withy{separator}{}", tree.name));
         let branch = tree.branch.as_ref().filter(|branch| own.contains(branch));
         let tip = branch.map(|branch| git.tip(format!("refs/heads/{branch}").as_bytes()));

@@ -1,4 +1,4 @@
-//! What a job was asked to do, and what came of it. Both are stored as JSON.
+//! A job's spec and its report. Both are stored as JSON.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use crate::Hint;
 use crate::attachment::Attached;
 use crate::check;
 use crate::profile::Profile;
-use crate::remote::{Abroad, Terms};
+use crate::remote::{RemoteJob, SenderPolicy};
 use crate::setup::Setup;
 
-const MOST_FILES_LISTED: usize = 100;
+const MAX_FILES_LISTED: usize = 100;
 
 pub(crate) type Job = JobRecord<Spec, Report>;
 
@@ -27,7 +27,7 @@ pub(crate) type Job = JobRecord<Spec, Report>;
 pub(crate) struct Spec {
     pub(crate) order: Order,
     pub(crate) access: Access,
-    /// Each turn adds the deny rules that the config has by then.
+    /// Each turn adds the config's current deny rules.
     pub(crate) rules: Rules,
     pub(crate) reviewer: Reviewer,
     pub(crate) is_fenced: bool,
@@ -44,15 +44,15 @@ pub(crate) struct Spec {
     /// Runs after each turn that succeeds.
     #[serde(default)]
     pub(crate) check: Option<check::Plan>,
-    /// How often in a row the agent is asked to fix what that finds.
+    /// How many times in a row the agent may be asked to fix a failed check.
     #[serde(default)]
     pub(crate) fixes: u32,
     /// Set if it runs on another machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) abroad: Option<Abroad>,
-    /// Set if another machine has sent it, or the job that has started it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) terms: Option<Terms>,
+    pub(crate) abroad: Option<RemoteJob>,
+    /// Set if another machine sent this job, or the job that started it.
+    #[serde(rename = "terms", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) terms: Option<SenderPolicy>,
     /// The `subst` drives that it was submitted on, or that its task and messages have named.
     #[serde(default)]
     pub(crate) drives: Vec<Drive>,
@@ -66,19 +66,19 @@ pub(crate) enum Order {
     Command { program: Bytes, args: Vec<Bytes> },
 }
 
-/// What came of a job.
+/// The result of a job.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Report {
-    /// That of the agent or command; 128 and the signal's number if a signal ended it.
+    /// The exit code of the agent or command; 128 plus the signal's number if a signal ended it.
     pub exit_code: Option<i32>,
     pub answer: Option<String>,
     /// Why it did not succeed.
     pub error: Option<Failure>,
     /// What the agent wanted to do and was not allowed to.
     pub declined: Vec<Declined>,
-    /// What Withy has to say about the ending.
+    /// Withy's own notes on the result.
     pub notes: Vec<String>,
     /// The links that led out of the tree when the job ended.
     pub links: Links,
@@ -119,9 +119,9 @@ impl Diffstat {
         }
     }
 
-    /// With only its first files.
+    /// Keeps only the first files.
     pub fn shortened(mut self) -> Self {
-        self.files.truncate(MOST_FILES_LISTED);
+        self.files.truncate(MAX_FILES_LISTED);
         self
     }
 }
@@ -140,8 +140,8 @@ impl From<withy_agents::Failure> for Failure {
 }
 
 impl Report {
-    /// Takes over what counts of the turn before, whose result nobody has seen.
-    pub(crate) fn follow(&mut self, earlier: Self) {
+    /// Merges in the report of the turn before, which nobody has seen.
+    pub(crate) fn merge_earlier(&mut self, earlier: Self) {
         let answer = earlier.answer.map(|text| format!("the turn before answered: {text}"));
         let error = earlier.error.map(|error| format!("the turn before failed: {}", error.message));
         self.notes.retain(|note| !earlier.notes.contains(note));
@@ -178,7 +178,7 @@ impl Order {
     }
 }
 
-/// A command as one would type it.
+/// Quotes a command as one would type it.
 pub(crate) fn as_typed<'a>(words: impl IntoIterator<Item = &'a Bytes>) -> String {
     let words: Vec<_> = words.into_iter().map(|word| String::from_utf8_lossy(word)).collect();
     let quoter = shlex::Quoter::new().allow_nul(true);

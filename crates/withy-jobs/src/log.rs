@@ -1,7 +1,7 @@
 //! Logs of bounded size, which can be read while they are written.
 //!
-//! A log is a row of numbered segments. The first and the last two are kept, so the beginning and
-//! the end of a flood survive. A write is never split between segments.
+//! A log is a series of numbered segments. The first and the last two are kept, so the beginning
+//! and the end of a flood survive. A write is never split between segments.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -29,14 +29,14 @@ pub(crate) struct LogWriter {
     size: u64,
 }
 
-/// Reads a log from its beginning, and can go on when it has grown.
+/// Reads a log from the beginning, and continues as it grows.
 #[derive(Debug)]
 pub struct LogReader {
     log: Log,
     segment: Option<(u64, File)>,
 }
 
-/// A place in a log, which another process can go on from.
+/// A position in a log, from which another process can continue.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Position {
     segment: u64,
@@ -47,37 +47,37 @@ pub(crate) struct Position {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Chunk {
     Bytes(Vec<u8>),
-    /// Here the log was too long to keep.
+    /// A part was dropped here, because the log was too long.
     Gap,
 }
 
 impl Log {
-    pub(crate) fn new(folder: &Path, name: &str) -> Self {
-        Self(folder.join(name))
+    pub(crate) fn new(dir: &Path, name: &str) -> Self {
+        Self(dir.join(name))
     }
 
-    pub(crate) fn raw(folder: &Path, stream: Stream) -> Self {
-        Self::new(folder, if stream == Stream::Stdout { "stdout" } else { "stderr" })
+    pub(crate) fn raw(dir: &Path, stream: Stream) -> Self {
+        Self::new(dir, if stream == Stream::Stdout { "stdout" } else { "stderr" })
     }
 
     /// A job's activity, standard output and standard error.
-    pub(crate) fn all(folder: &Path) -> [Self; 3] {
-        let raw = |stream| Self::raw(folder, stream);
-        [Self::new(folder, crate::activity::NAME), raw(Stream::Stdout), raw(Stream::Stderr)]
+    pub(crate) fn all(dir: &Path) -> [Self; 3] {
+        let raw = |stream| Self::raw(dir, stream);
+        [Self::new(dir, crate::activity::NAME), raw(Stream::Stdout), raw(Stream::Stderr)]
     }
 
-    /// Reads about `most` bytes from `position` on, and moves that. Also says whether some that came
-    /// before them are no longer kept.
-    pub(crate) fn read_on(
+    /// Reads about `max_bytes` from `position`, and advances it. Also returns whether a part before
+    /// them has been dropped.
+    pub(crate) fn read_from(
         &self,
         position: &mut Position,
-        most: u64,
+        max_bytes: u64,
         in_whole_lines: bool,
     ) -> io::Result<(Vec<u8>, bool)> {
         let is_absent = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
         let (mut bytes, mut has_gap) = (Vec::new(), false);
         loop {
-            // Looked for before the read: a segment is complete once a later one exists.
+            // Checked before the read: a segment is complete once a later one exists.
             let next = match self.numbers() {
                 Err(error) if is_absent(&error) => None,
                 numbers => numbers?.into_iter().filter(|&later| later > position.segment).min(),
@@ -87,7 +87,7 @@ impl Log {
                 file => {
                     let mut file = BufReader::new(file?);
                     file.seek(SeekFrom::Start(position.offset))?;
-                    (&mut file).take(most).read_to_end(&mut bytes)?;
+                    (&mut file).take(max_bytes).read_to_end(&mut bytes)?;
                     if in_whole_lines {
                         file.read_until(b'\n', &mut bytes)?;
                         let end = bytes.iter().rposition(|&byte| byte == b'\n');
@@ -110,7 +110,7 @@ impl Log {
         Ok(LogWriter { size: file.metadata()?.len(), log: self, number, file })
     }
 
-    /// Begins it afresh.
+    /// Deletes the log and starts it again.
     pub(crate) fn replace(self) -> io::Result<LogWriter> {
         self.numbers()?.into_iter().try_for_each(|number| fs::remove_file(self.segment(number)))?;
         self.append()
@@ -158,10 +158,10 @@ impl LogWriter {
 }
 
 impl LogReader {
-    /// The next piece, or none if all that has been written so far is read.
+    /// The next piece, or `None` if all that has been written so far is read.
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         match self.advance() {
-            // Not begun yet, or dropped a moment ago; the next call looks again.
+            // Not created yet, or dropped a moment ago; the next call tries again.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             other => other.at("read", &self.log.0),
         }
@@ -173,7 +173,7 @@ impl LogReader {
                 self.segment = Some((0, withy_os::file::open(self.log.segment(0))?));
                 continue;
             };
-            // Looked for before the read: a segment is complete once a later one exists.
+            // Checked before the read: a segment is complete once a later one exists.
             let next = if file.stream_position()? >= SEGMENT_BYTES {
                 self.log.numbers()?.into_iter().filter(|later| later > number).min()
             } else {
@@ -217,8 +217,8 @@ mod tests {
 
     #[test]
     fn a_flood_keeps_its_beginning_and_end_while_a_follower_misses_nothing() {
-        let folder = tempfile::tempdir().unwrap();
-        let log = Log::new(folder.path(), "stdout");
+        let dir = tempfile::tempdir().unwrap();
+        let log = Log::new(dir.path(), "stdout");
         let mut follower = log.clone().read();
         let mut followed = outline(&mut follower);
         let mut writer = log.clone().append().unwrap();
@@ -231,7 +231,7 @@ mod tests {
 
         let mut position = Position::default();
         let mut next = || {
-            let (bytes, has_gap) = log.read_on(&mut position, SEGMENT_BYTES, false).unwrap();
+            let (bytes, has_gap) = log.read_from(&mut position, SEGMENT_BYTES, false).unwrap();
             (bytes.first().copied(), has_gap)
         };
         let expected =

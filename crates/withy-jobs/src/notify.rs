@@ -1,4 +1,4 @@
-//! Telling the user's own command that a job needs attention, or has ended.
+//! Running the user's notify command when a job needs attention or has ended.
 
 use std::process::Stdio;
 
@@ -9,20 +9,20 @@ use withy_trees::IoContext;
 
 use crate::{CheckState, Report, Result, Service};
 
-/// A variable may not be much longer.
-const MOST_TEXT_BYTES: usize = 4 << 10;
+/// An environment variable may not be much longer.
+const MAX_TEXT_BYTES: usize = 4 << 10;
 
-/// The variables that the command gets, in order.
+/// The environment variables that the command gets, in order.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Notice(Vec<(String, String)>);
 
-/// The subject under which a failure of `command` is recorded. It does not count for another.
-pub(crate) fn notify_failure(command: &[String]) -> String {
+/// The subject under which a failure of `command` is recorded. Changing the command clears it.
+pub(crate) fn notify_failure_subject(command: &[String]) -> String {
     format!("notify {command:?}")
 }
 
 impl Service {
-    /// Like [`Self::notify`], for the end of a job. Its own check is news too.
+    /// Like [`Self::notify`], for the end of a job. Includes the result of its check.
     pub(crate) fn notify_of_end(&self, job: &Id, status: JobStatus, report: &Report) -> Result<()> {
         if self.config.notify.command.is_empty() {
             return Ok(());
@@ -38,7 +38,7 @@ impl Service {
         self.notify(job, status.as_str(), &text.unwrap_or_default(), None, state)
     }
 
-    /// Notes for the keeper that `event` has happened to `job`, if the user wants to know.
+    /// Queues a notice for the keeper that `event` happened to `job`, if there is a notify command.
     pub(crate) fn notify(
         &self,
         job: &Id,
@@ -52,11 +52,11 @@ impl Service {
         }
         let (name, text) = (
             self.trees.record(job)?.name,
-            text[..text.floor_char_boundary(MOST_TEXT_BYTES)].replace('\0', ""),
+            text[..text.floor_char_boundary(MAX_TEXT_BYTES)].replace('\0', ""),
         );
         let approval = approval.map_or("", Id::as_str);
         let check = check.map_or("", CheckState::as_str);
-        let variables = [
+        let environment = [
             ("EVENT", event),
             ("JOB", job.as_str()),
             ("NAME", name.as_str()),
@@ -65,13 +65,18 @@ impl Service {
             ("CHECK", check),
         ];
         let notice =
-            Notice(variables.map(|(name, value)| (format!("WITHY_{name}"), value.into())).into());
+            Notice(environment.map(|(name, value)| (format!("WITHY_{name}"), value.into())).into());
         Ok(self.trees.store().add_notice(&notice)?)
     }
 
-    /// Starts `command` for `notice`. What it prints goes to the keeper's log.
+    /// Starts the notify command for `notice`. Its output goes to the keeper's log.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn deliver(&self, notice: Notice, program: &str, args: &[String]) -> Result<Child> {
+    pub(crate) fn start_notifier(
+        &self,
+        notice: Notice,
+        program: &str,
+        args: &[String],
+    ) -> Result<Child> {
         let mut command = self.caller.environment.command(program);
         command.args(args).envs(notice.0).stdin(Stdio::null());
         withy_os::umask()

@@ -1,4 +1,4 @@
-//! An agent's name, and what the user's config makes of it.
+//! Resolving an agent's name through the user's config.
 
 use std::ffi::OsStr;
 
@@ -15,7 +15,7 @@ pub(crate) struct Profile {
     pub(crate) name: String,
     pub(crate) agent: Agent,
     pub(crate) program: String,
-    /// These follow Withy's own.
+    /// Arguments that follow Withy's own.
     pub(crate) args: Vec<String>,
     #[serde(default)]
     pub(crate) windows_sandbox: WindowsSandbox,
@@ -27,7 +27,7 @@ pub(crate) struct Profile {
 pub struct Availability {
     pub name: String,
     pub installed: bool,
-    /// It runs a job that names no agent.
+    /// Whether it runs jobs that name no agent.
     pub default: bool,
     /// How to install it.
     pub hint: &'static str,
@@ -75,7 +75,8 @@ impl Service {
         Ok((Profile { name: name.into(), agent, program, args, windows_sandbox }, table))
     }
 
-    /// The agent `name`, or else the configured one, or else the first on PATH. It is installed.
+    /// The agent `name`, or else the configured one, or else the first on PATH. Fails unless it is
+    /// installed.
     pub(crate) fn choose_agent(&self, name: Option<&str>) -> Result<(Profile, AgentTable)> {
         let Some(name) = name.or(self.config.default_agent()) else {
             let mut all =

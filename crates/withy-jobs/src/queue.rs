@@ -1,4 +1,4 @@
-//! Queued jobs: why one waits, and getting it going again.
+//! Why a queued job waits, and resuming it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -14,21 +14,22 @@ use crate::{Code, Error, Result, Service, Verb, hint};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "reason", rename_all = "snake_case")]
 #[non_exhaustive]
+#[schemars(rename = "Hindrance")]
 pub enum Hindrance {
     /// A slot, its tree or its repository.
     Turn,
-    /// `withy resume`: the environment that it was to start with has gone with the keeper.
+    /// `withy resume`, because its environment was lost when the keeper exited.
     Resume,
     /// The reset of its agent's usage limit.
     UsageLimit {
         #[schemars(with = "String")]
         until: Timestamp,
     },
-    /// The end of processes that quarantined jobs have left, which have its slot or its repository.
+    /// The end of a quarantined job's processes, which hold its slot or its repository.
     Quarantine,
 }
 
-/// What holds the queue up at one moment.
+/// A snapshot of what blocks queued jobs.
 #[derive(Debug)]
 pub struct Traffic {
     has_keeper: bool,
@@ -45,10 +46,10 @@ impl Hindrance {
 
 impl Traffic {
     pub fn hindrance(&self, job: &Stage) -> Option<Hindrance> {
-        self.hindrance_of(&job.id, job.status, job.has_environment, &job.agent, job.is_remote)
+        self.wait_reason_of(&job.id, job.status, job.has_environment, &job.agent, job.is_remote)
     }
 
-    pub(crate) fn hindrance_of(
+    pub(crate) fn wait_reason_of(
         &self,
         id: &Id,
         status: JobStatus,
@@ -85,8 +86,8 @@ impl Service {
         Ok(jobs)
     }
 
-    /// Refuses to start a job that would only fail, because its places have gone since it was queued.
-    fn require_places(&self, id: &Id) -> Result<()> {
+    /// Refuses a job that would only fail, because its directories have gone since it was queued.
+    fn require_directories(&self, id: &Id) -> Result<()> {
         let tree = self.trees.record(id)?;
         let places = [tree.repo.as_path(), tree.path.parent().unwrap_or(&tree.path)];
         let Some(gone) = places.iter().find(|place| tree.has_base() && !place.is_dir()) else {
@@ -103,13 +104,14 @@ impl Service {
 
     /// The queued jobs that have lost their environment.
     pub fn stranded(&self) -> Result<Vec<Id>> {
-        let jobs = self.hindered(&self.trees.store().unfinished_jobs()?)?;
-        let stranded = jobs.into_iter().filter(|(_, why)| *why == Some(Hindrance::Resume));
+        let jobs = self.with_wait_reasons(&self.trees.store().unfinished_jobs()?)?;
+        let stranded = jobs.into_iter().filter(|(_, reason)| *reason == Some(Hindrance::Resume));
         Ok(stranded.map(|(job, _)| job.id).collect())
     }
 
-    /// Lets the queued jobs among `trees`, or else all, go on: one whose environment is gone gets the
-    /// caller's, and an agent that waits for its usage limit is tried again. Gives those jobs' trees.
+    /// Resumes the queued jobs among `trees`, or else all. One that has lost its environment gets
+    /// the caller's, and an agent that waits for its usage limit is tried again. Returns those
+    /// jobs' trees.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn resume(&self, trees: Option<&[TreeRecord]>) -> Result<Vec<TreeRecord>> {
         self.require_user("resume the queue")?;
@@ -118,39 +120,42 @@ impl Service {
             Some(trees) => trees.iter().map(|tree| tree.id.clone()).collect(),
             None => store.unfinished_jobs()?,
         };
-        let mut jobs = self.hindered(&ids)?;
-        jobs.retain(|(_, why)| why.is_some_and(Hindrance::is_resumable));
-        jobs.iter().try_for_each(|(job, _)| self.require_places(&job.id))?;
+        let mut jobs = self.with_wait_reasons(&ids)?;
+        jobs.retain(|(_, reason)| reason.is_some_and(Hindrance::is_resumable));
+        jobs.iter().try_for_each(|(job, _)| self.require_directories(&job.id))?;
         for agent in jobs.iter().map(|(job, _)| &job.agent).collect::<BTreeSet<_>>() {
             store.end_pause(agent)?;
         }
         self.renew_environment(&jobs)?;
         self.wake_keeper();
-        let abroad = self.resume_abroad(&ids).map_err(|error| {
+        let abroad = self.resume_remote(&ids).map_err(|error| {
             if ids.len() > 1 { error.after("Other jobs may have been resumed.") } else { error }
         })?;
         jobs.iter().map(|(job, _)| &job.id).chain(&abroad).map(|id| self.trees.record(id)).collect()
     }
 
-    /// How far `jobs` have come, for their submitter. If the keeper has lost its environment, the
-    /// next one gets it at once.
+    /// The status of `jobs`, for their submitter. If the keeper has lost their environment, this
+    /// hands it to the next keeper at once.
     pub fn attend(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
-        let stages = self.hindered(jobs)?;
-        if self.renew_environment(&stages)? { self.hindered(jobs) } else { Ok(stages) }
+        let stages = self.with_wait_reasons(jobs)?;
+        if self.renew_environment(&stages)? { self.with_wait_reasons(jobs) } else { Ok(stages) }
     }
 
-    fn hindered(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
+    fn with_wait_reasons(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
         let (stages, traffic) = (self.trees.store().stages(jobs)?, self.traffic()?);
         Ok(stages
             .into_iter()
-            .map(|job| (traffic.hindrance(&job), job))
-            .map(|(why, job)| (job, why))
+            .map(|job| {
+                let reason = traffic.hindrance(&job);
+                (job, reason)
+            })
             .collect())
     }
 
-    /// Gives the caller's environment to those of `jobs` that have lost theirs. Says whether any had.
+    /// Hands the caller's environment to those `jobs` that have lost theirs. Returns whether any
+    /// had.
     fn renew_environment(&self, jobs: &[(Stage, Option<Hindrance>)]) -> Result<bool> {
-        let stranded = jobs.iter().filter(|(_, why)| *why == Some(Hindrance::Resume));
+        let stranded = jobs.iter().filter(|(_, reason)| *reason == Some(Hindrance::Resume));
         let stranded: Vec<_> = stranded.map(|(job, _)| job.id.clone()).collect();
         if stranded.is_empty() {
             return Ok(false);
@@ -159,16 +164,15 @@ impl Service {
         self.hand_to_keeper(&stranded).map(|()| true)
     }
 
-    /// Has the keeper or a courier start the queued `jobs` in their turn, or else ends them.
+    /// Hands the queued `jobs` to the keeper or their host sync. If that fails, ends them.
     #[tracing::instrument(level = "debug", skip_all, fields(jobs = jobs.len()))]
     pub(crate) fn enqueue(&self, jobs: &[Id]) -> Result<()> {
-        let handed = self.summon_couriers(jobs).and_then(|local| match local.is_empty() {
-            true => Ok(()),
-            false => self.hand_to_keeper(&local),
-        });
+        let handed = self
+            .wake_host_syncs(jobs)
+            .and_then(|local| if local.is_empty() { Ok(()) } else { self.hand_to_keeper(&local) });
         let Err(error) = handed else { return Ok(()) };
         // The keeper may have taken them after all.
-        self.call_off(jobs, Some(&error).filter(|error| error.code != Code::Cancelled))?;
+        self.cancel_jobs(jobs, Some(&error).filter(|error| error.code != Code::Cancelled))?;
         Err(error.during("nothing was started"))
     }
 }

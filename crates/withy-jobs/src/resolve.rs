@@ -1,4 +1,4 @@
-//! From what the user typed to the trees that it means.
+//! Resolving the names that the user types to trees.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ impl Service {
         if matches.is_empty()
             && let Some(lost) = self.trees.lost_records()?
         {
-            return Err(lost.during(format_args!("`{name}` is on no record")));
+            return Err(lost.during(format_args!("`{name}` is not on record")));
         }
         only(name, matches)
     }
@@ -58,7 +58,7 @@ impl Service {
         if named.is_empty() {
             return Ok(store.trees_of_convoy(name)?);
         }
-        // A name that was used again means its live tree, or else the last one that had it.
+        // A reused name means its live tree, or else the last one that had it.
         named.sort_by(|a, b| {
             (&a.repo, a.state.is_gone(), b.used_at).cmp(&(&b.repo, b.state.is_gone(), a.used_at))
         });
@@ -77,9 +77,9 @@ impl Service {
     }
 
     fn current_tree(&self) -> Result<TreeRecord> {
-        for folder in self.caller.cwd.iter().flat_map(|cwd| cwd.ancestors()) {
-            let mut here = self.trees.store().trees_at(folder)?.into_iter();
-            // To be in one's own checkout is not to mean a job that has once worked there.
+        for dir in self.caller.cwd.iter().flat_map(|cwd| cwd.ancestors()) {
+            let mut here = self.trees.store().trees_at(dir)?.into_iter();
+            // Being in one's own checkout does not select a direct job that once worked there.
             let is_meant = |tree: &TreeRecord| {
                 !tree.is_direct() || self.caller.on_behalf_of.as_ref() == Some(&tree.id)
             };
@@ -87,7 +87,7 @@ impl Service {
                 return Ok(tree);
             }
         }
-        Err(Error::usage(Code::NoName, "no tree was named, and this folder is not in one")
+        Err(Error::usage(Code::NoName, "no tree was named, and this directory is not in one")
             .hint(hint!["give a name; ", Verb::Ls, " lists them"]))
     }
 }

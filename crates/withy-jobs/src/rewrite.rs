@@ -1,4 +1,4 @@
-//! Replacing a file of settings that is the user's.
+//! Replacing one of the user's settings files.
 
 use std::fs;
 use std::io::Write;
@@ -8,7 +8,7 @@ use withy_trees::IoContext;
 
 use crate::{Code, Error, Result};
 
-/// Gives the file at `path` the content `text`, in one step. It keeps its permissions, and a link,
+/// Atomically replaces the content of the file at `path`. It keeps its permissions, and a symlink,
 /// as into a repository of dotfiles, stays one.
 #[tracing::instrument(level = "debug", skip_all, fields(path = %path.display()))]
 pub(crate) fn rewrite(path: &Path, text: &str) -> Result<()> {
@@ -20,9 +20,9 @@ pub(crate) fn rewrite(path: &Path, text: &str) -> Result<()> {
             .hint("make it writable, or change whatever it is generated from"));
     }
     let write = || {
-        let folder = real.with_file_name("");
-        fs::create_dir_all(&folder)?;
-        let mut file = tempfile::Builder::new().make_in(&folder, |at| fs::File::create_new(at))?;
+        let dir = real.with_file_name("");
+        fs::create_dir_all(&dir)?;
+        let mut file = tempfile::Builder::new().make_in(&dir, |at| fs::File::create_new(at))?;
         permissions.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;

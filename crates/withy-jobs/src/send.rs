@@ -21,7 +21,7 @@ use crate::{Code, Error, Restoring, Result, Service, Verb, hint};
 pub struct NewMessage {
     pub text: String,
     pub attach: Vec<PathBuf>,
-    /// These hold from the turn that takes the message on.
+    /// The access and the reviewer apply from the turn that takes the message.
     pub access: Option<Access>,
     pub reviewer: Option<Reviewer>,
 }
@@ -33,13 +33,13 @@ pub(crate) struct Message {
     pub(crate) attachments: Vec<Attached>,
     pub(crate) access: Option<Access>,
     pub(crate) reviewer: Option<Reviewer>,
-    /// Which request to fix a failed check this is. Such a message is never stored.
+    /// The number of this request to fix a failed check. Such a message is never stored.
     #[serde(skip)]
     pub(crate) fix: Option<u32>,
-    /// Set if it repeats a turn that a usage limit has cut short. No text then stands for the task.
+    /// Set if it repeats a turn that a usage limit interrupted. An empty text then means the task.
     #[serde(default)]
     pub(crate) repeat: Option<Repeat>,
-    /// For a job on another machine, which must not take it twice.
+    /// Lets a host recognise a message that it has already received.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) token: Option<Id>,
     /// The `subst` drives that the job has not been told of.
@@ -47,17 +47,17 @@ pub(crate) struct Message {
     pub(crate) drives: Vec<Drive>,
 }
 
-/// Where a job stood when it began to wait for a usage limit.
+/// The counters of a job that is waiting for a usage limit.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Repeat {
-    /// How often in a row it has waited, with this time.
+    /// How many times in a row it has waited, including this one.
     pub(crate) waits: u32,
     pub(crate) fixes: u32,
 }
 
 impl Message {
-    /// Whether it can join a turn that is under way.
-    pub(crate) fn is_plain(&self) -> bool {
+    /// Whether it can be delivered during a running turn.
+    pub(crate) fn can_steer(&self) -> bool {
         self.attachments.is_empty()
             && self.access.is_none()
             && self.reviewer.is_none()
@@ -65,15 +65,15 @@ impl Message {
             && self.drives.is_empty()
     }
 
-    /// How many fixes in a row the agent has been asked for, with this one.
+    /// How many fixes in a row the agent has been asked for, including this one.
     pub(crate) fn fixes(&self) -> u32 {
         self.fix.or(self.repeat.map(|repeat| repeat.fixes)).unwrap_or_default()
     }
 }
 
 impl Service {
-    /// Gives a job a message: in its running turn if the agent can take it there, else in the next.
-    /// A tree that was removed or closed is restored first. `say` is told of that.
+    /// Sends a job a message: in its running turn if the agent can take it there, else in the next.
+    /// A removed or closed tree is restored first, and `say` is told of that.
     pub fn send(&self, tree: &TreeRecord, new: NewMessage, say: impl Fn(&str)) -> Result<()> {
         let (id, job) = (&tree.id, self.require_job(&tree.id)?);
         self.require_authority(id)?;
@@ -103,12 +103,12 @@ impl Service {
             Some(lease) => self.trees.require_pliable(lease),
             None => Ok(()),
         };
-        self.post(tree, &message, say, prepare)
+        self.deliver_message(tree, &message, say, prepare)
     }
 
-    /// Queues a message that has been checked. `prepare` gets the lease if the job has ended.
+    /// Queues a validated message. `prepare` gets the lease if the job has ended.
     #[tracing::instrument(level = "debug", skip_all, fields(job = %tree.id))]
-    pub(crate) fn post(
+    pub(crate) fn deliver_message(
         &self,
         tree: &TreeRecord,
         message: &Message,
@@ -140,7 +140,7 @@ impl Service {
         // Held until the job is queued, so that no cleanup takes the tree in between.
         let lease = job.status.has_ended().then(|| self.lease_alone(&self.trees.record(id)?));
         let lease = match lease.transpose() {
-            // Then the runner has the tree already, or waits for it.
+            // The runner already has the lease, or is waiting for it.
             Err(error) if matches!(error.code, Code::Running | Code::Checking) => None,
             lease => lease?,
         };
@@ -150,7 +150,8 @@ impl Service {
         prepare(lease.as_ref())?;
         let store = self.trees.store();
         let needs_runner = store.transaction(|| {
-            if let Some(token) = message.token.as_ref().filter(|_| job.spec.abroad.is_none())
+            if job.spec.abroad.is_none()
+                && let Some(token) = &message.token
                 && !store.add_request(id, token)?
             {
                 return Ok(false);

@@ -16,10 +16,10 @@ use crate::{Code, Error, Flag, Result, Service, Verb, environment, hint, supervi
 pub(crate) const LIMIT: Duration = Duration::from_secs(120);
 const TAIL_LINES: usize = 20;
 
-/// The script to run in a new tree, as decided before anything is made.
+/// The setup script for a new tree, as decided before anything is created.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Setup {
-    /// Names the trusted content.
+    /// The digest of the trusted content.
     digest: String,
     limit: Duration,
 }
@@ -88,19 +88,21 @@ impl Service {
         let content = content.ok_or_else(|| {
             Error::failed(Code::Untrusted, format!("the trust in {SETUP_SCRIPT} was taken back"))
         })?;
-        // Scripts find the tree from their own path, so its copy runs if it is the trusted one.
+        // Scripts find the tree from their own path, so the tree's copy runs if it is the trusted
+        // one.
         let scratch = self.trees.home().scratch()?;
-        let (script, remark) = match holds(&tree.path, &content) {
-            true => (tree.path.join(SETUP_SCRIPT), ""),
-            false => (
+        let (script, remark) = if has_script(&tree.path, &content) {
+            (tree.path.join(SETUP_SCRIPT), "")
+        } else {
+            (
                 scratch.add_program("setup.sh", &content)?,
                 ", from a copy: the tree lacks this version",
-            ),
+            )
         };
         say(&format!("running {SETUP_SCRIPT}{remark}"));
-        let variables =
+        let environment =
             environment::for_script(&self.caller.environment, &self.config.setup.env, tree);
-        let mut command = self.supervisor(&tree.id, &variables, false);
+        let mut command = self.supervisor(&tree.id, &environment, false);
         command.arg(script).current_dir(&tree.path);
         let cancel = self.trees.git().cancel();
         let ending = supervise::run(command, &[lease.lock()], &cancel.within(setup.limit), |_| ());
@@ -136,7 +138,7 @@ impl Service {
 }
 
 /// Whether the tree's own script is an executable file with exactly `content`.
-fn holds(tree: &Path, content: &[u8]) -> bool {
+fn has_script(tree: &Path, content: &[u8]) -> bool {
     let read = || {
         let (folder, name) = withy_os::split_path(SETUP_SCRIPT.as_bytes());
         let (dir, mut found) = (Dir::open(tree)?.descend(folder)?, Vec::new());

@@ -1,7 +1,7 @@
-//! What a half-typed word could become.
+//! Candidates for shell completion.
 //!
-//! Someone is waiting with a finger on the key. So this makes no home, settles nothing, starts no
-//! keeper and looks at no tree, and only [`Topic::Revisions`] runs git.
+//! This must be fast. So it creates no home, recovers nothing, starts no keeper and reads no tree,
+//! and only [`Topic::Revisions`] runs git.
 
 use std::time::Duration;
 
@@ -12,10 +12,10 @@ use crate::config::{Config, keys};
 use crate::{Caller, Result};
 
 /// More than anyone reads, and few enough for a shell to lay out at once.
-const MOST: u32 = 200;
-const GIT_PATIENCE: Duration = Duration::from_secs(1);
+const MAX_SUGGESTIONS: u32 = 200;
+const GIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// What a word stands for.
+/// The kind of word to complete.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Topic {
     Trees(Among),
@@ -35,7 +35,7 @@ pub enum Topic {
 #[non_exhaustive]
 pub struct Suggestion {
     pub word: String,
-    /// It may quote an agent.
+    /// A description, which may quote an agent.
     pub about: String,
 }
 
@@ -55,7 +55,7 @@ pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Sugges
         Topic::Keys => keys(&caller.home, &config().unwrap_or_default()),
         Topic::Revisions => revisions(caller)?,
         _ => match Store::peek(&caller.home) {
-            Some(store) => on_record(&store, topic, start)?,
+            Some(store) => from_store(&store, topic, start)?,
             None => Vec::new(),
         },
     };
@@ -63,20 +63,20 @@ pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Sugges
     Ok(fitting.map(|(word, about)| Suggestion { word, about }).collect())
 }
 
-fn on_record(store: &Store, topic: &Topic, start: &str) -> Result<Vec<(String, String)>> {
+fn from_store(store: &Store, topic: &Topic, start: &str) -> Result<Vec<(String, String)>> {
     Ok(match *topic {
         Topic::Trees(among) | Topic::TreesOrConvoys(among) => {
-            let mut found = store.names_from(start, among, MOST)?;
+            let mut found = store.names_from(start, among, MAX_SUGGESTIONS)?;
             // Ids are random, so beside names they would only be in the way.
             if found.is_empty() && !start.is_empty() {
-                found = store.ids_from(start, among, MOST)?;
+                found = store.ids_from(start, among, MAX_SUGGESTIONS)?;
                 if matches!(topic, Topic::TreesOrConvoys(_)) {
-                    found.extend(store.convoys_from(start, MOST)?);
+                    found.extend(store.convoys_from(start, MAX_SUGGESTIONS)?);
                 }
             }
             found
         }
-        Topic::Convoys => store.convoys_from(start, MOST)?,
+        Topic::Convoys => store.convoys_from(start, MAX_SUGGESTIONS)?,
         Topic::Approvals => {
             let open = store.approvals(false)?.into_iter();
             open.map(|request| (request.id.to_string(), request.action)).collect()
@@ -93,7 +93,7 @@ fn revisions(caller: &Caller) -> Result<Vec<(String, String)>> {
     let Some(cwd) = &caller.cwd else { return Ok(Vec::new()) };
     let prefixes = ["refs/heads/", "refs/remotes/", "refs/tags/"];
     let git = Git::new(&caller.environment, caller.cancel.clone());
-    let refs = git.in_folder(cwd).within(GIT_PATIENCE).refs_of(&prefixes)?;
+    let refs = git.in_folder(cwd).within(GIT_TIMEOUT).refs_of(&prefixes)?;
     let short = |name| prefixes.iter().find_map(|prefix| str::strip_prefix(name, prefix));
     Ok(plain(refs.iter().filter_map(|(name, _)| short(name))))
 }

@@ -1,8 +1,9 @@
-//! Running a setup script or a check so that nothing of it is left, whatever becomes of the caller.
+//! Running a setup script or a check so that none of its processes survive, even if the caller
+//! dies.
 //!
-//! A *supervisor* process stands between the two. It is the subreaper of all that the script starts,
-//! and ends it when the script ends, or when its own input closes: so also when its caller is
-//! killed. It holds the tree's lease until then.
+//! A *supervisor* process stands between the two. It is the subreaper of all that the script
+//! starts, and kills those processes when the script ends or when its own input closes, as it does
+//! when the caller is killed. It holds the tree's lease until then.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -23,23 +24,25 @@ use crate::control::unproven;
 use crate::{Code, Error, Result, SUPERVISOR_COMMAND, Service};
 
 const TICK: Duration = Duration::from_millis(20);
-const MOST_TAIL_BYTES: usize = 16 << 10;
-/// What a supervisor writes to its standard error once it has the proof. Only its mark comes before.
+const MAX_TAIL_BYTES: usize = 16 << 10;
+/// What a supervisor writes to its standard error once all processes are gone. Only its mark comes
+/// before.
 const PROVEN: &[u8] = b"proven";
-/// Runs `$0` with one pipe for both outputs: with two, its last words may come before a flood.
+/// Runs `$0` with one pipe for both outputs: with two, its last lines could be read before earlier
+/// ones.
 const ONE_STREAM: &str = r#"unset PWD OLDPWD SHLVL _; exec "$0" "$@" 2>&1"#;
-/// As after SIGTERM, whatever the script makes of that signal.
+/// The exit code of a stopped script: that of SIGTERM, however the script handles the signal.
 const STOPPED: i32 = 143;
 
 /// How a script ended. All that it started is proven gone.
 #[derive(Debug)]
-pub(crate) struct Ending {
+pub(crate) struct ScriptExit {
     pub(crate) exit: Result<i32, Interrupted>,
     /// The end of its output.
     pub(crate) tail: Vec<u8>,
 }
 
-/// What a supervisor tells while its script runs.
+/// What a supervisor reports while its script runs.
 #[derive(Debug)]
 pub(crate) enum News<'a> {
     Marked(Mark),
@@ -47,15 +50,16 @@ pub(crate) enum News<'a> {
 }
 
 impl Service {
-    /// A supervisor for the program and arguments that are added to this. One that `is_marked`
-    /// gives its processes a mark of their own, by which they are found even if it is killed.
+    /// The command for a supervisor in `tree`; the caller appends the program and its arguments. If
+    /// it `is_marked`, its processes get a mark of their own, by which they are found even if it is
+    /// killed.
     pub(crate) fn supervisor(
         &self,
         tree: &Id,
-        variables: &Environment,
+        environment: &Environment,
         is_marked: bool,
     ) -> Command {
-        let mut command = variables.command(&self.caller.program);
+        let mut command = environment.command(&self.caller.program);
         command.arg(SUPERVISOR_COMMAND).args(is_marked.then_some("--marked"));
         // As arguments, because its environment is the script's.
         command.arg("--log").arg(self.trees.home().data(tree).join("supervisor.log"));
@@ -64,28 +68,28 @@ impl Service {
     }
 }
 
-/// Runs a [`Service::supervisor`], which holds `locks`, until it ends or `cancel` says so.
+/// Runs a [`Service::supervisor`], which holds `locks`, until it exits or `cancel` fires.
 pub(crate) fn run(
     supervisor: Command,
     locks: &[&FileLock],
     cancel: &Cancel,
-    mut tell: impl FnMut(News<'_>),
-) -> Result<Ending> {
+    mut report: impl FnMut(News<'_>),
+) -> Result<ScriptExit> {
     let mut child = Child::spawn(supervisor, Session::Own, locks).cannot("start a supervisor")?;
     let (mut tail, mut verdict, mut interrupted) = (Vec::new(), Vec::new(), None);
     let mut receive = |activity: Activity<'_>| {
         match activity {
             Activity::Stdout(bytes) => {
-                tell(News::Output(bytes));
+                report(News::Output(bytes));
                 tail.extend(bytes);
-                tail.drain(..tail.len().saturating_sub(MOST_TAIL_BYTES));
+                tail.drain(..tail.len().saturating_sub(MAX_TAIL_BYTES));
             }
             Activity::Stderr(bytes) => {
                 verdict.extend(bytes);
                 if let Some(end) = verdict.iter().position(|&byte| byte == b'\n')
                     && let Ok(mark) = serde_json::from_slice(&verdict[..end])
                 {
-                    tell(News::Marked(mark));
+                    report(News::Marked(mark));
                     verdict.drain(..=end);
                 }
             }
@@ -108,7 +112,7 @@ pub(crate) fn run(
         .map_err(|error| error.with_code(Code::Survivors))?;
     match exit {
         Exit::Code(code) if verdict == PROVEN => {
-            Ok(Ending { exit: interrupted.map_or(Ok(code), Err), tail })
+            Ok(ScriptExit { exit: interrupted.map_or(Ok(code), Err), tail })
         }
         _ if verdict.is_empty() => Err(Error::failed(
             Code::Survivors,
@@ -118,9 +122,10 @@ pub(crate) fn run(
     }
 }
 
-/// Is the supervisor of `script`, which gets this process's folder and variables. Gives its exit code.
+/// Supervises `script`, which inherits this process's directory and environment. Returns its exit
+/// code.
 pub fn supervise(script: &[OsString], is_marked: bool, shell: &Path) -> i32 {
-    let (code, verdict) = match watch_over(script, is_marked, shell) {
+    let (code, verdict) = match run_script(script, is_marked, shell) {
         Ok(code) => (code, PROVEN.to_vec()),
         Err(error) => {
             tracing::error!("{error}");
@@ -132,7 +137,7 @@ pub fn supervise(script: &[OsString], is_marked: bool, shell: &Path) -> i32 {
 }
 
 #[tracing::instrument(level = "debug", skip_all)]
-fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32> {
+fn run_script(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32> {
     let scope = Scope::enter().cannot("become the reaper of a script's processes")?;
     let cancel = Cancel::default();
     cancel.on_signals().cannot("handle signals")?;
@@ -150,8 +155,8 @@ fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32>
             cancel.cancel();
         }
     });
-    // A caller that has died reads nothing, which is no reason to leave the script running.
-    let pass_on = |activity: Activity<'_>| {
+    // Errors are ignored: a dead caller reads nothing, and the script must still be cleaned up.
+    let forward = |activity: Activity<'_>| {
         if let Activity::Stdout(bytes) | Activity::Stderr(bytes) = activity {
             let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
         }
@@ -161,13 +166,13 @@ fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32>
     let mut child = match Child::spawn(command, Session::Own, &[]) {
         Ok(child) => child,
         Err(error) => {
-            pass_on(Activity::Stderr(format!("it cannot be started: {error}").as_bytes()));
+            forward(Activity::Stderr(format!("it cannot be started: {error}").as_bytes()));
             return Ok(127);
         }
     };
     child.close_input();
     while child.exit().is_none() && cancel.check().is_ok() {
-        let watched = child.next(TICK).map(pass_on).and_then(|()| scope.reap(Some(&mut child)));
+        let watched = child.next(TICK).map(forward).and_then(|()| scope.reap(Some(&mut child)));
         if watched.or_warn("cannot watch the script").is_none() {
             break;
         }
@@ -175,11 +180,11 @@ fn watch_over(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32>
     let code = child.exit().map_or(STOPPED, Exit::shell_code);
     tracing::debug!(code, "ending the script's remaining processes");
     scope
-        .end(Some(&mut child), pass_on)
+        .end(Some(&mut child), forward)
         .map_err(|survivors| Error::failed(Code::Survivors, unproven(&survivors.0)))?;
     child
         .drain(|activity| {
-            pass_on(activity);
+            forward(activity);
             Ok(())
         })
         .or_warn("cannot read the end of the script's output");

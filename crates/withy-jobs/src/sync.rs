@@ -14,24 +14,24 @@ use crate::launch::check_text;
 use crate::{Code, Diffstat, Error, Flag, NewMessage, Result, Service, Verb, hint};
 
 /// The agent can ask git for the others.
-const MOST_CONFLICTS_TOLD: usize = 200;
+const MAX_CONFLICTS_LISTED: usize = 200;
 
 /// How to sync a tree.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct NewSync {
-    /// Leave conflicts in the files for the user, rather than to an agent or a refusal.
+    /// Leave conflicts in the files for the user, instead of handing them to an agent or refusing.
     pub by_hand: bool,
-    /// What to tell the agent besides, if there are conflicts.
+    /// Extra instructions for the agent, if there are conflicts.
     pub advice: Option<String>,
 }
 
-/// What came of a sync.
+/// The result of a sync.
 #[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SyncReport {
     pub outcome: SyncOutcome,
-    /// The base that it has given the tree.
+    /// The tree's new base.
     pub base: Oid,
     /// The snapshot of the tree as it was before.
     pub snapshot: Option<Id>,
@@ -57,8 +57,8 @@ pub enum SyncOutcome {
 }
 
 impl Service {
-    /// Merges the source's present HEAD into a tree, and makes that its base. Conflicts start a turn
-    /// of the job's agent, as do those that an earlier sync has left.
+    /// Merges the source's current HEAD into a tree, and makes that its base. Conflicts start a
+    /// turn of the job's agent, as do those that an earlier sync has left.
     pub fn sync(&self, tree: &TreeRecord, new: &NewSync) -> Result<SyncReport> {
         new.advice.iter().try_for_each(|advice| check_text(advice, "message"))?;
         if tree.is_direct() {
@@ -68,7 +68,7 @@ impl Service {
                 .hint("its next turn finds that checkout as it is by then"));
         }
         let has_agent = self.job(&tree.id)?.is_some_and(|job| {
-            // An open merge does not travel to another machine.
+            // An open merge cannot be sent to a host.
             matches!(job.spec.order, Order::Task { .. })
                 && job.spec.access != Access::Read
                 && job.spec.abroad.is_none()
@@ -93,7 +93,8 @@ impl Service {
             (Some(conflicts), _) if has_agent && !new.by_hand => {
                 self.trees.hand_over_merge(&lease)?;
                 drop(lease);
-                let message = NewMessage { text: brief(conflicts, new), ..NewMessage::default() };
+                let message =
+                    NewMessage { text: conflict_prompt(conflicts, new), ..NewMessage::default() };
                 self.send(tree, message, |_| ()).map_err(|error| {
                     Error::failed(error.code, error.message)
                         .during(format_args!(
@@ -116,7 +117,7 @@ impl Service {
         })
     }
 
-    /// Waits for the agent that was handed the conflicts of `report`, and notes what it made of them.
+    /// Waits for the agent that was handed the conflicts of `report`, and updates its outcome.
     pub fn await_sync(&self, tree: &TreeRecord, report: &mut SyncReport) -> Result<()> {
         if report.outcome != SyncOutcome::HandedOver {
             return Ok(());
@@ -139,16 +140,16 @@ impl Service {
     }
 }
 
-/// What the agent is told.
-fn brief(conflicts: &[Conflict], new: &NewSync) -> String {
+/// The prompt that asks the agent to resolve `conflicts`.
+fn conflict_prompt(conflicts: &[Conflict], new: &NewSync) -> String {
     let mut text = String::from(
         "The repository has moved on since you began. Its new commits (the source) are being \
          merged into your work (the tree), and these files have conflicts:\n\n",
     );
-    for conflict in conflicts.iter().take(MOST_CONFLICTS_TOLD) {
+    for conflict in conflicts.iter().take(MAX_CONFLICTS_LISTED) {
         let _ = writeln!(text, "- {conflict}");
     }
-    if conflicts.len() > MOST_CONFLICTS_TOLD {
+    if conflicts.len() > MAX_CONFLICTS_LISTED {
         text.push_str("- and more, which `git status` lists\n");
     }
     text.push_str(

@@ -1,4 +1,4 @@
-//! Task texts that are kept for use again.
+//! Saved task texts.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -29,8 +29,8 @@ impl Service {
         Ok(templates.map(|(name, text)| Template { name, text }).collect())
     }
 
-    /// Keeps `text` as `name`. Another text of that name gives way only with `replace`, and if it
-    /// is `expected`.
+    /// Saves `text` as `name`. Another text of that name is overwritten only with `replace`, and
+    /// only if it is `expected`.
     pub fn add_template(
         &self,
         name: &Name,
@@ -54,7 +54,7 @@ impl Service {
         })
     }
 
-    /// Deletes a template whose text is `expected`, and gives that.
+    /// Deletes a template whose text is `expected`, and returns the text.
     pub fn remove_template(&self, name: &str, expected: &Expected) -> Result<String> {
         self.require_user("edit a template")?;
         let store = self.trees.store();

@@ -1,4 +1,4 @@
-//! The user's leave to run what a repository holds: its setup script, and its presets.
+//! The user's permission to run a repository's setup script and check presets.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use crate::config::REPOSITORY_CONFIG;
 use crate::{Code, Error, Result, Service};
 
 impl Service {
-    /// The files of the repository around the caller that need trust. There is at least one.
+    /// The files of the caller's repository that need trust. Fails if there are none.
     pub fn files_to_trust(&self) -> Result<Vec<RepositoryFile>> {
         let repository = self.source(None)?.repository;
         let script = self.trees.repository_file(&repository, SETUP_SCRIPT)?;
@@ -25,31 +25,32 @@ impl Service {
         Ok(files)
     }
 
-    /// The file for whose lack of trust `refusal` came, if that is why. It is of the repository
-    /// around `folder`, or else around the caller.
+    /// The untrusted file that caused `refusal`, if one did. It is in the repository that contains
+    /// `dir`, or else in the caller's.
     pub fn untrusted_file(
         &self,
         refusal: &Error,
-        folder: Option<&Path>,
+        dir: Option<&Path>,
     ) -> Result<Option<RepositoryFile>> {
         let name = match refusal.code {
             Code::Untrusted => SETUP_SCRIPT,
             Code::UntrustedPreset => REPOSITORY_CONFIG,
             _ => return Ok(None),
         };
-        match self.trees.repository_file(&self.source(folder)?.repository, name)? {
+        match self.trees.repository_file(&self.source(dir)?.repository, name)? {
             Some(file) if !self.trees.is_trusted(&file)? => Ok(Some(file)),
             _ => Ok(None),
         }
     }
 
-    /// Lets what `file` holds run. Only the command line may offer this, on the user's own word.
+    /// Trusts the content of `file`. Only the command line may offer this, after the user has
+    /// confirmed.
     pub fn trust(&self, file: &RepositoryFile) -> Result<()> {
         self.require_user("grant trust")?;
         self.trees.trust(file)
     }
 
-    /// Takes back all trust in the repository around the caller. Says whether there was any.
+    /// Revokes all trust in the caller's repository. Returns whether there was any.
     pub fn revoke_trust(&self) -> Result<bool> {
         self.require_user("take trust back")?;
         let (repo, store) = (self.source(None)?.repository.common_dir, self.trees.store());

@@ -1,4 +1,4 @@
-//! What a job has used: its turns, and their sums.
+//! The tokens, cost and time that a job's turns have used.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -22,7 +22,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Those of all jobs of `convoy`, without a look at any of them.
+    /// The totals of all jobs of `convoy`, without loading the jobs.
     pub fn of_convoy(store: &Store, convoy: &Id) -> Result<Self> {
         Ok(Self::of(as_of_now(store.turns_of_convoy(convoy)?).iter()))
     }
@@ -34,7 +34,7 @@ impl Totals {
     }
 }
 
-/// A turn's part of a sum. An agent that has ended one without a figure may still have used tokens.
+/// A turn's share of a sum. A turn that ended without a figure may still have used tokens.
 fn usage_of(turn: &Turn) -> Usage {
     match turn.usage {
         Some(usage) => usage,

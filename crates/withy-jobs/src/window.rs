@@ -1,6 +1,7 @@
 //! Reading a log from anywhere, a window at a time, at a cost that does not grow with it.
 //!
-//! A position is a segment's number above an offset into it, so it stays true while the log grows.
+//! A position has a segment's number in its high bits and an offset in its low bits, so it stays
+//! valid while the log grows.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -27,7 +28,7 @@ pub enum Transcript {
     Check,
 }
 
-/// Where a window is to lie.
+/// Where to read a window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cursor {
     After(u64),
@@ -40,12 +41,12 @@ pub enum Cursor {
 #[non_exhaustive]
 pub struct Window<T> {
     pub content: T,
-    /// The positions of its two ends, to go on from in either direction.
+    /// The positions of its two ends, from which to continue in either direction.
     pub start: u64,
     pub end: u64,
     pub has_earlier: bool,
     pub has_later: bool,
-    /// What came just before it was dropped, to bound the log.
+    /// Whether the part just before it was dropped, to bound the log.
     pub follows_gap: bool,
 }
 
@@ -73,7 +74,8 @@ impl Log {
         spans
     }
 
-    /// At most `size` bytes of one segment. An end that is cut is moved to a line's, if it can be.
+    /// Reads at most `size` bytes of one segment. A cut end is moved to a line boundary, if there
+    /// is one.
     fn window(&self, cursor: Cursor, size: u64) -> io::Result<Window<Vec<u8>>> {
         let spans = self.spans();
         let found = match cursor {
@@ -126,21 +128,21 @@ impl Service {
         which: Transcript,
         cursor: Cursor,
     ) -> Result<Window<Vec<u8>>> {
-        let folder = self.trees.home().data(id);
+        let dir = self.trees.home().data(id);
         let log = match which {
-            Transcript::Stdout => Log::raw(&folder, Stream::Stdout),
-            Transcript::Stderr => Log::raw(&folder, Stream::Stderr),
-            Transcript::Check => check_log(&folder),
+            Transcript::Stdout => Log::raw(&dir, Stream::Stdout),
+            Transcript::Stderr => Log::raw(&dir, Stream::Stderr),
+            Transcript::Check => check_log(&dir),
         };
-        log.window(cursor, WINDOW_BYTES).at("read a log in", &folder)
+        log.window(cursor, WINDOW_BYTES).at("read a log in", &dir)
     }
 
     /// Whole lines of a job's activity, each with its position. A damaged one is left out.
     pub fn activity_at(&self, id: &Id, cursor: Cursor) -> Result<Window<Vec<(u64, Activity)>>> {
-        let folder = self.trees.home().data(id);
+        let dir = self.trees.home().data(id);
         let read = |size| {
-            let window = Log::new(&folder, activity::NAME).window(cursor, size);
-            let mut window = window.at("read a log in", &folder)?;
+            let window = Log::new(&dir, activity::NAME).window(cursor, size);
+            let mut window = window.at("read a log in", &dir)?;
             // The runner may be in the middle of its last line.
             let whole =
                 window.content.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
@@ -161,7 +163,7 @@ impl Service {
         }
     }
 
-    /// The last line of a job's activity, if it is of a usual length.
+    /// The last line of a job's activity, unless it is unusually long.
     pub fn last_activity(&self, id: &Id) -> Option<Activity> {
         let window =
             Log::new(&self.trees.home().data(id), activity::NAME).window(Cursor::END, 8 << 10);
@@ -183,8 +185,8 @@ mod tests {
 
     #[test]
     fn windows_tile_a_log_in_both_directions() {
-        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7));
-        let (log, mut whole) = (Log::new(folder.path(), "stdout"), Vec::new());
+        let (dir, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7));
+        let (log, mut whole) = (Log::new(dir.path(), "stdout"), Vec::new());
         for number in [0, 4, 5] {
             let text: Vec<_> = (0..500)
                 .map(|_| if random.u8(..20) == 0 { b'\n' } else { random.u8(b'a'..=b'z') })

@@ -1,4 +1,4 @@
-//! Working with a tree that exists: entering it, saving it, and landing it.
+//! Working with an existing tree: running a program in it, checkpointing it, and applying it.
 
 use std::ffi::{OsStr, OsString};
 
@@ -19,17 +19,17 @@ const SUBJECT_CHARS: usize = 72;
 pub enum ApplyMode {
     #[default]
     Uncommitted,
-    /// One commit, with this message or one made from the task.
+    /// One commit, with this message or one derived from the task.
     Commit(Option<String>),
     Merge(Option<String>),
 }
 
-/// What is asked of [`Service::apply`].
+/// The options of [`Service::apply`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct NewApply {
     pub mode: ApplyMode,
-    /// Even if the tree's check has failed.
+    /// Apply even if the tree's check has failed.
     pub anyway: bool,
     /// The fingerprint of the tree's diff.
     pub expected: Expected,
@@ -109,7 +109,7 @@ impl Service {
         self.trees.record(id).map_or_else(|_| id.to_string(), |tree| tree.handle().into())
     }
 
-    /// The lease of a tree whose job, if it has one, has ended.
+    /// Leases a tree. Refuses while its job or check is running.
     pub(crate) fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
         self.require_authority(&tree.id)?;
         self.trees.git().check_version()?;
@@ -139,7 +139,7 @@ impl Service {
     }
 }
 
-/// A subject of the usual length, and below it whatever of `task` that leaves out.
+/// Builds a commit message from `task`: a subject of the usual length, and the rest as the body.
 fn commit_message(task: &str) -> String {
     let task = task.trim();
     let (first, rest) = task.split_once('\n').unwrap_or((task, ""));

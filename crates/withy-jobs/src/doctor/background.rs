@@ -1,4 +1,4 @@
-//! What is stuck or has failed where no command shows it: in the queue, the keeper and the chores.
+//! Finding stuck or failed background work: in the queue, the keeper and the chores.
 
 use std::slice;
 
@@ -6,45 +6,45 @@ use withy_store::Failure;
 use withy_trees::{Expected, Finding};
 
 use crate::chores::Task;
-use crate::control::is_out_of_sight;
+use crate::control::is_invisible;
 use crate::keeper::KEEPER_FAILURE;
-use crate::notify::notify_failure;
+use crate::notify::notify_failure_subject;
 use crate::{Result, Service};
 
-pub(super) fn examine(service: &Service, mends: bool, expected: &Expected) -> Result<Vec<Finding>> {
-    // Records that have just come back may be of jobs whose runners have gone.
+pub(super) fn examine(service: &Service, fix: bool, expected: &Expected) -> Result<Vec<Finding>> {
+    // Records that were just restored may belong to jobs whose runners are gone.
     service.settle_jobs()?;
-    let mut findings = find_quarantines(service, mends, expected)?;
-    findings.extend(find_failures(service, mends, expected)?);
+    let mut findings = find_quarantines(service, fix, expected)?;
+    findings.extend(find_failures(service, fix, expected)?);
     for id in service.stranded()? {
         let tree = service.trees.record(&id)?;
-        let what = "it is queued, but the variables that it was to start with are gone";
+        let what = "it is queued, but the environment that it was to start with is gone";
         let resume = || service.resume(Some(slice::from_ref(&tree))).map(drop);
-        findings.push(Finding::about(&tree, "stranded-job", what).mend(mends, expected, resume));
+        findings.push(Finding::about(&tree, "stranded-job", what).mend(fix, expected, resume));
     }
     Ok(findings)
 }
 
-fn find_quarantines(service: &Service, mends: bool, expected: &Expected) -> Result<Vec<Finding>> {
+fn find_quarantines(service: &Service, fix: bool, expected: &Expected) -> Result<Vec<Finding>> {
     let (trees, mut findings) = (&service.trees, Vec::new());
     for tree in trees.store().live_trees()? {
         service.review_quarantine(tree)?;
     }
     for job in service.contenders()?.iter().filter(|job| job.status.has_ended()) {
         let mark = service.job(&job.id)?.and_then(|job| job.mark);
-        let what = if mark.as_ref().is_some_and(is_out_of_sight) {
+        let what = if mark.as_ref().is_some_and(is_invisible) {
             "its job ran in another container, whose processes cannot be seen from here; \
-             mend this only if that has stopped"
+             fix this only if that has stopped"
         } else {
             "processes of its job are still running, and keep its slot"
         };
         let finding = Finding::about(&trees.record(&job.id)?, "quarantined", what);
-        findings.push(finding.mend(mends, expected, || service.finish_stop(&job.id)));
+        findings.push(finding.mend(fix, expected, || service.finish_stop(&job.id)));
     }
     Ok(findings)
 }
 
-fn find_failures(service: &Service, mends: bool, expected: &Expected) -> Result<Vec<Finding>> {
+fn find_failures(service: &Service, fix: bool, expected: &Expected) -> Result<Vec<Finding>> {
     let (store, command) = (service.trees.store(), &service.config.notify.command);
     let log = service.keeper_log();
     let see_log = format!("see {}", log.display());
@@ -52,7 +52,7 @@ fn find_failures(service: &Service, mends: bool, expected: &Expected) -> Result<
     for Failure { subject, message, at, .. } in store.failures()? {
         let text = format!("{subject} failed at {at:.0}: {message}");
         if let Some(task) = Task::ALL.into_iter().find(|task| task.name() == subject) {
-            // Some command may have done its work meanwhile.
+            // Another command may have done the chore's work since.
             let is_undone = match task {
                 Task::Trash => !store.trees_with_trash()?.is_empty(),
                 Task::Backup => service.trees.is_backup_due(),
@@ -60,9 +60,9 @@ fn find_failures(service: &Service, mends: bool, expected: &Expected) -> Result<
             };
             if is_undone {
                 let finding = Finding::new("chore", text).hint(see_log.as_str());
-                findings.push(finding.mend(mends, expected, || service.retry_chore(task)));
+                findings.push(finding.mend(fix, expected, || service.retry_chore(task)));
             }
-        } else if subject == notify_failure(command) {
+        } else if subject == notify_failure_subject(command) {
             let hint = format!("{see_log}; this stays until it has worked again, or is changed");
             findings.push(Finding::new("notify", format!("at {at:.0}, {message}")).hint(hint));
         } else if subject == KEEPER_FAILURE && service.has_keeper()? {

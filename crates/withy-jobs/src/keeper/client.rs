@@ -1,4 +1,4 @@
-//! Reaching the keeper, and starting one if there is none.
+//! Talking to the keeper, and starting one if there is none.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -13,24 +13,24 @@ use withy_trees::IoContext;
 use super::{LOCK, Request, SOCKET, Submitter};
 use crate::{Code, Error, KEEPER_COMMAND, LOG_VARIABLE, Result, Service};
 
-const PATIENCE: Duration = Duration::from_secs(60);
-/// A keeper may leave just as a request arrives; one that fails at its start would do so for ever.
-const MOST_STARTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// A keeper may exit just as a request arrives, so starting one is retried, but not for ever.
+const MAX_STARTS: usize = 5;
 
 impl Service {
     #[tracing::instrument(level = "debug", skip_all, fields(jobs = jobs.len()))]
     pub(crate) fn hand_to_keeper(&self, jobs: &[Id]) -> Result<()> {
-        self.ask_keeper(&self.request_to_queue(jobs)?)
+        self.ask_keeper(&self.queue_request(jobs)?)
     }
 
-    /// The same for a runner whose job is queued again. It starts no keeper, which would be one of
-    /// that job's processes; without one, the job waits for `withy resume`.
+    /// Hands a job that is queued again back to the keeper. Starts no keeper, because that would be
+    /// one of the job's own processes; without one, the job waits for `withy resume`.
     pub(crate) fn return_to_keeper(&self, job: &Id) -> Result<()> {
-        self.tell_keeper(&self.request_to_queue(std::slice::from_ref(job))?);
+        self.tell_keeper(&self.queue_request(std::slice::from_ref(job))?);
         Ok(())
     }
 
-    fn request_to_queue(&self, jobs: &[Id]) -> Result<Request> {
+    fn queue_request(&self, jobs: &[Id]) -> Result<Request> {
         let submitter = Submitter {
             program: self.caller.program.as_path().into(),
             environment: self.caller.environment.clone(),
@@ -43,16 +43,19 @@ impl Service {
         Ok(self.trees.home().try_lock(LOCK, Sharing::Shared)?.is_none())
     }
 
-    /// Tells the keeper, if there is one, that a slot may have come free.
+    /// Tells the keeper, if there is one, that a slot may be free.
     pub(crate) fn wake_keeper(&self) {
-        self.tell_keeper(&Request::Look);
+        self.tell_keeper(&Request::Wake);
     }
 
-    /// Has the chores done in the background. If that fails, the next keeper does them.
+    /// Asks for the chores to run in the background. If that fails, the next keeper runs them.
     pub(crate) fn request_chores(&self) {
         // A new keeper looks for chores by itself, so there is no need to wait for it.
-        let ask =
-            || Ok::<_, Error>((self.tell_keeper_of_chores() || self.start_keeper()?).then_some(()));
+        let ask = || {
+            Ok::<_, Error>(
+                (self.ask_running_keeper_for_chores() || self.start_keeper()?).then_some(()),
+            )
+        };
         self.caller
             .cancel
             .within(Duration::from_secs(1))
@@ -60,8 +63,8 @@ impl Service {
             .or_warn("cannot request the chores");
     }
 
-    /// Says whether there was a keeper to tell.
-    pub(crate) fn tell_keeper_of_chores(&self) -> bool {
+    /// Asks a running keeper to run the chores. Returns whether there was one.
+    pub(crate) fn ask_running_keeper_for_chores(&self) -> bool {
         self.tell_keeper(&Request::Chores)
     }
 
@@ -78,11 +81,11 @@ impl Service {
         let home = self.trees.home().path();
         let dir = Dir::open(home).at("open", home)?;
         let mut starts = 0;
-        let answer = self.caller.cancel.within(PATIENCE).poll(|| {
+        let answer = self.caller.cancel.within(CONNECT_TIMEOUT).poll(|| {
             if let Some(connection) = Listener::connect(&dir, SOCKET).cannot("reach the keeper")? {
                 return Ok(exchange(&connection, request).or_debug("the keeper did not answer"));
             }
-            if starts == MOST_STARTS {
+            if starts == MAX_STARTS {
                 return Err(Error::failed(Code::Keeper, "the keeper does not start")
                     .hint(format!("see {}", self.keeper_log().display())));
             }
@@ -92,12 +95,12 @@ impl Service {
         answer.map_err(|message| Error::failed(Code::Keeper, message))
     }
 
-    /// Starts a keeper unless there is one. Says whether it did.
+    /// Starts a keeper unless one is running. Returns whether it did.
     pub(crate) fn start_keeper(&self) -> Result<bool> {
         let home = self.trees.home();
         let Some(lock) = home.try_lock(LOCK, Sharing::Exclusive)? else { return Ok(false) };
-        if self.job_whose_mark(Mark::is_on_caller)?.is_some() {
-            // It would be ended with that job, and take every other job's runner along.
+        if self.find_job_by_mark(Mark::is_on_caller)?.is_some() {
+            // The keeper would be killed with that job, and every other job's runner with it.
             return Err(Error::failed(
                 Code::Keeper,
                 "the keeper is gone, and a job cannot start one",
@@ -107,7 +110,7 @@ impl Service {
         self.start_detached(&[KEEPER_COMMAND], lock.hand_over()).map(|()| true)
     }
 
-    /// Starts `withy` with `args`, to outlive the caller. What it prints goes to the keeper's log.
+    /// Starts `withy` with `args` as a detached process. Its standard error is the keeper's log.
     pub(crate) fn start_detached(&self, args: &[&str], input: impl Into<Stdio>) -> Result<()> {
         let path = self.keeper_log();
         let log = withy_os::file::append(&path).at("open", &path)?;
@@ -116,7 +119,9 @@ impl Service {
         let umask = withy_os::umask().cannot("read the umask")?;
         let mut child = withy_os::detach(command, umask).at("start", &self.caller.program)?;
         // A server outlives many keepers, and must not leave each of them a zombie.
-        thread::spawn(move || while child.next(PATIENCE).is_ok() && child.exit().is_none() {});
+        thread::spawn(
+            move || while child.next(CONNECT_TIMEOUT).is_ok() && child.exit().is_none() {},
+        );
         Ok(())
     }
 

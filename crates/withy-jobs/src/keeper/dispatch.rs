@@ -1,4 +1,5 @@
-//! The keeper's side of the queue: it holds what queued jobs start with, and starts their runners.
+//! The keeper's side of the queue: it holds the environments of queued jobs, and starts their
+//! runners.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -19,11 +20,12 @@ use crate::{Error, RUNNER_COMMAND, Report, Result, Service};
 
 pub(super) struct Dispatcher<'a> {
     service: &'a Service,
-    /// For each queued job. These are in memory only.
+    /// The submitter of each queued job. Environments hold keys, so they are never stored.
     submitters: HashMap<Id, Rc<Submitter>>,
     runners: Vec<(Id, Child)>,
-    /// What the last round went by, while nothing else can have changed its outcome.
-    settled: Option<Round>,
+    /// The inputs of the last scheduling round, if repeating it with the same ones would start
+    /// nothing.
+    last_round: Option<Round>,
     reaper: Reaper,
 }
 
@@ -41,7 +43,7 @@ impl<'a> Dispatcher<'a> {
             service,
             submitters: HashMap::new(),
             runners: Vec::new(),
-            settled: None,
+            last_round: None,
             reaper: Reaper::default(),
         })
     }
@@ -59,20 +61,20 @@ impl<'a> Dispatcher<'a> {
         tracing::debug!(jobs = jobs.len(), "received queued jobs");
         let submitter = Rc::new(submitter);
         self.submitters.extend(jobs.into_iter().map(|job| (job, Rc::clone(&submitter))));
-        self.settled = None;
+        self.last_round = None;
         Ok(())
     }
 
     /// Reaps runners, recovers lost jobs, and fills the free slots if the `limits` are known. A
     /// failure that concerns only one job is added to `errors`.
-    pub(super) fn tend(&mut self, limits: Option<Limits>, errors: &mut Vec<Error>) -> Result<()> {
+    pub(super) fn tick(&mut self, limits: Option<Limits>, errors: &mut Vec<Error>) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
-        let has_left = |(_, runner): &mut (Id, Child)| {
+        let has_exited = |(_, runner): &mut (Id, Child)| {
             runner.next(Duration::ZERO).or_warn("cannot watch a runner").is_none()
                 || runner.exit().is_some()
         };
-        for (id, runner) in self.runners.extract_if(.., has_left) {
-            self.settled = None;
+        for (id, runner) in self.runners.extract_if(.., has_exited) {
+            self.last_round = None;
             if runner.exit() == Some(Exit::Code(0)) {
                 tracing::debug!(job = %id, "runner exited");
             } else {
@@ -85,15 +87,15 @@ impl<'a> Dispatcher<'a> {
 
         let Some(limits) = limits else { return Ok(()) };
         let round = Round { version: store.version_of_others()?, limits, pauses: store.pauses()? };
-        let is_settled = self.settled.as_ref() == Some(&round) && changes == store.own_changes();
-        if !self.submitters.is_empty() && !is_settled {
-            self.settled = None;
-            self.settled = self.fill_slots(&round, errors)?.then_some(round);
+        let is_stable = self.last_round.as_ref() == Some(&round) && changes == store.own_changes();
+        if !self.submitters.is_empty() && !is_stable {
+            self.last_round = None;
+            self.last_round = self.fill_slots(&round, errors)?.then_some(round);
         }
         Ok(())
     }
 
-    /// Starts what can start. Says whether only a change of the records could let more start.
+    /// Starts every job that can start. Returns whether no more can until the records change.
     fn fill_slots(&mut self, round: &Round, errors: &mut Vec<Error>) -> Result<bool> {
         let (service, store) = (self.service, self.service.trees.store());
         let mut jobs = service.contenders()?;
@@ -104,7 +106,7 @@ impl<'a> Dispatcher<'a> {
         self.submitters.retain(|id, _| handed.contains(id));
         let checked = self.checked_sources()?;
         let is_leased = |job: &&Contender| {
-            // Nobody else can have the lease of a tree that is yet to be made.
+            // Only its runner can lease a tree that has not been created yet.
             (job.tree != TreeState::Pending && service.trees.is_leased(&job.id))
                 || (job.is_direct && checked.contains(&job.source))
         };
@@ -114,12 +116,12 @@ impl<'a> Dispatcher<'a> {
                 && !round.pauses.contains_key(&job.agent)
                 && !leased.contains(&job.id)
         };
-        let mut is_settled = leased.is_empty() && jobs.iter().all(|job| !job.status.has_ended());
+        let mut is_stable = leased.is_empty() && jobs.iter().all(|job| !job.status.has_ended());
         let is_blocked = blocked_by_quarantine(&jobs, &round.limits).into_iter().any(is_ready);
         let starting = schedule(&jobs, &round.limits, is_ready);
-        let in_the_way: Vec<_> =
+        let blocking: Vec<_> =
             jobs.iter().filter(|job| is_blocked && job.status.has_ended()).collect();
-        errors.extend(self.reaper.tend(service, &in_the_way).err());
+        errors.extend(self.reaper.tick(service, &blocking).err());
         for job in starting {
             let Some(submitter) = self.submitters.get(&job.id).cloned() else { continue };
             // If this fails, the job is still queued, and the next round tries again.
@@ -135,14 +137,14 @@ impl<'a> Dispatcher<'a> {
                 let mut report = Report::default();
                 report.fail(error.message, error.hint);
                 errors.extend(service.end_job(&job.id, JobStatus::Failed, &report, true).err());
-                is_settled = false;
+                is_stable = false;
             }
         }
-        Ok(is_settled)
+        Ok(is_stable)
     }
 
-    /// A job may also wait for what its children have started. So once a child has ended, the jobs
-    /// of that count as its own.
+    /// Reparents jobs whose parent has ended to the nearest unfinished ancestor, which may be
+    /// waiting for them too.
     fn adopt_orphans(&self, jobs: &mut [Contender]) {
         let unfinished = jobs.iter().filter(|job| !job.status.has_ended());
         let unfinished: HashSet<_> = unfinished.map(|job| job.id.clone()).collect();
@@ -154,12 +156,13 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    /// The checkouts in which the check of a direct job runs. The next one would wait for that.
+    /// The checkouts in which a direct job's check is running. Another direct job would wait for
+    /// it.
     fn checked_sources(&self) -> Result<HashSet<PathBuf>> {
         let (service, mut sources) = (self.service, HashSet::new());
         for id in service.trees.store().unfinished_checks()? {
             if let Some(tree) = service.trees.store().tree(&id)?.filter(TreeRecord::is_direct)
-                // In doubt the job starts, and its runner reports the trouble.
+                // If that is unknown the job starts, and its runner reports the error.
                 && service.is_being_checked(&id).or_debug("cannot look for a check") == Some(true)
             {
                 sources.insert(tree.source);
@@ -178,9 +181,9 @@ impl<'a> Dispatcher<'a> {
         let trees = &self.service.trees;
         let program = self.runner_program(submitter);
         withy_trees::crash::point("keeper.dispatched");
-        let folder = trees.home().data(&job.id);
-        withy_os::create_private_dir(&folder).at("create", &folder)?;
-        let path = folder.join(RUNNER_STDERR);
+        let dir = trees.home().data(&job.id);
+        withy_os::create_private_dir(&dir).at("create", &dir)?;
+        let path = dir.join(RUNNER_STDERR);
         let log = withy_os::file::append(&path).at("open", &path)?;
         let mut command = submitter.environment.command(&program);
         command.args([RUNNER_COMMAND, job.id.as_str()]).current_dir("/");

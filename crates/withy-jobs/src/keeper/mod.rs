@@ -1,7 +1,7 @@
-//! The keeper: one detached process per home, which alone starts runners.
+//! The keeper: one detached process per home, and the only one that starts runners.
 //!
-//! It is started on demand and leaves when it has nothing to do. It holds its lock as its standard
-//! input, so there is never a second one, and a killed one is simply replaced.
+//! It is started on demand and exits when idle. Its lock is its standard input, so there is never a
+//! second keeper, and a killed one is simply replaced.
 
 mod client;
 mod dispatch;
@@ -27,7 +27,7 @@ pub(crate) const RUNNER_STDERR: &str = "runner.stderr";
 /// The subject under which the keeper records its own failures.
 pub(crate) const KEEPER_FAILURE: &str = "keeper";
 
-/// What a runner has from whoever submitted its job.
+/// What a runner inherits from the process that submitted its job.
 #[derive(Debug, Serialize, Deserialize)]
 struct Submitter {
     program: Bytes,
@@ -35,17 +35,19 @@ struct Submitter {
     umask: u32,
 }
 
-/// One line of JSON from a client. The answer is a `Result<(), String>`. Repeating one is harmless.
+/// A client's request, as one line of JSON. The reply is a `Result<(), String>`. Repeating a
+/// request is harmless.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Request {
-    /// Start the runners of these queued jobs in their turn, as if the client had started them.
+    /// Start these queued jobs when they get a slot, with the submitter's environment.
     Queue { jobs: Vec<Id>, submitter: Submitter },
-    /// Look at the queue now.
-    Look,
-    /// Empty the trash, and do whatever else is due.
+    /// Check the queue now.
+    #[serde(rename = "look")]
+    Wake,
+    /// Run the chores.
     Chores,
-    /// Run a command for the job that the client is in. After a yes, the client sends its streams.
+    /// Run a command for the client's job. If accepted, the client then sends its standard streams.
     Relay(relay::Invocation),
 }
 

@@ -1,4 +1,4 @@
-//! Ending what killed runners have left, once it keeps other jobs from ever starting.
+//! Killing the processes that a dead runner left behind, once they block the queue.
 
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -16,15 +16,16 @@ const EVENT: &str = "its processes were told to end, because they held up the qu
 #[derive(Default)]
 pub(super) struct Reaper {
     blocked_since: Option<Instant>,
-    /// Ending a process may take many seconds, in which the keeper has to answer.
-    ending: Option<JoinHandle<()>>,
+    /// Killing can take many seconds, so it runs in a thread while the keeper answers requests.
+    killer: Option<JoinHandle<()>>,
 }
 
 impl Reaper {
-    /// Takes the quarantined jobs that are `in_the_way` now.
-    pub(super) fn tend(&mut self, service: &Service, in_the_way: &[&Contender]) -> Result<()> {
-        self.ending.take_if(|ending| ending.is_finished());
-        if in_the_way.is_empty() || self.ending.is_some() {
+    /// Kills the processes of the `blocking` quarantined jobs, once they have blocked the queue for
+    /// [`GRACE`].
+    pub(super) fn tick(&mut self, service: &Service, blocking: &[&Contender]) -> Result<()> {
+        self.killer.take_if(|killer| killer.is_finished());
+        if blocking.is_empty() || self.killer.is_some() {
             self.blocked_since = None;
             return Ok(());
         }
@@ -32,7 +33,7 @@ impl Reaper {
             return Ok(());
         }
         let mut marks: Vec<Mark> = Vec::new();
-        for job in in_the_way {
+        for job in blocking {
             let mark = service.job(&job.id)?.and_then(|job| job.mark);
             if let Some(mark) = mark.filter(|mark| mark.living().is_ok()) {
                 service.trees.store().add_event(&job.id, EventKind::Mended, EVENT)?;
@@ -40,13 +41,13 @@ impl Reaper {
                 marks.push(mark);
             }
         }
-        // What survives keeps its slot, and is tried again.
+        // A job whose processes survive keeps its slot, and is tried again.
         let end = move || {
             for survivors in marks.iter().filter_map(|mark| mark.end_all().err()) {
                 tracing::warn!("{}", unproven(&survivors.0));
             }
         };
-        self.ending = thread::Builder::new().spawn(end).or_warn("cannot start a thread");
+        self.killer = thread::Builder::new().spawn(end).or_warn("cannot start a thread");
         Ok(())
     }
 }

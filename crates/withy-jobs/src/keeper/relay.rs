@@ -17,10 +17,10 @@ use super::client::exchange;
 use super::{Request, SOCKET};
 use crate::{Caller, Code, Error, ON_BEHALF_VARIABLE, Result, Service};
 
-/// For a command whose job has gone to tidy up.
+/// How long a command gets to clean up after its job has gone.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// A command line, with all that its process would have had.
+/// A command line, with the directory, environment and umask to run it in.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Invocation {
     program: Bytes,
@@ -30,14 +30,15 @@ pub(super) struct Invocation {
     umask: u32,
 }
 
-/// A command that runs for a job.
+/// A command that the keeper is running for a job.
 #[derive(Debug)]
 pub(super) struct Relayed {
     pub(super) child: Child,
     connection: Connection,
 }
 
-/// Has the keeper run `withy` with `args`, if `caller` is inside one of its jobs. Gives the exit code.
+/// Asks the keeper to run `withy` with `args`, if `caller` is inside one of its jobs. Returns the
+/// exit code.
 pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Option<i32>> {
     if caller.on_behalf_of.is_some() || !Mark::is_any_on_caller() {
         return Ok(None);
@@ -54,12 +55,12 @@ pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Op
         environment: caller.environment.clone(),
         umask: withy_os::umask().cannot("read the umask")?,
     });
-    // The mark is another home's, or this keeper is just leaving.
+    // The job belongs to another home, or this keeper is exiting.
     if !matches!(exchange(&connection, &request), Ok(Ok(()))) {
         return Ok(None);
     }
     let finish = || {
-        // First, because macOS refuses it once the command has ended and the keeper has hung up.
+        // Set first, because macOS refuses once the command has ended and the keeper has hung up.
         connection.set_read_timeout(None)?;
         withy_os::send_streams(&connection)?;
         let mut line = String::new();
@@ -73,14 +74,14 @@ pub fn relay(caller: &Caller, args: impl Iterator<Item = OsString>) -> Result<Op
 }
 
 impl Relayed {
-    /// Answers a request on `connection`, and starts its command if it comes from a job.
+    /// Replies to the request on `connection`, and starts its command if it comes from a job.
     pub(super) fn start(
         service: &Service,
         mut connection: Connection,
         invocation: Invocation,
     ) -> io::Result<Option<Self>> {
         let job = service
-            .job_whose_mark(|mark| mark.is_on_peer(&connection))
+            .find_job_by_mark(|mark| mark.is_on_peer(&connection))
             .map_err(io::Error::other)?;
         super::server::reply(
             &mut connection,
@@ -96,8 +97,9 @@ impl Relayed {
         Ok(Some(Self { child: withy_os::detach(command, umask)?, connection }))
     }
 
-    /// Passes its exit code on, or ends it if nobody waits for that. Says whether it still runs.
-    pub(super) fn tend(&mut self) -> bool {
+    /// Sends the exit code once the command ends, or kills it if the client has gone. Returns
+    /// whether it is still running.
+    pub(super) fn tick(&mut self) -> bool {
         if withy_os::has_hung_up(&self.connection)
             || self.child.next(Duration::ZERO).or_warn("cannot watch a job's command").is_none()
         {

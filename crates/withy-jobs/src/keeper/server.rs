@@ -1,4 +1,4 @@
-//! The keeper's own loop.
+//! The keeper's main loop.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -14,15 +14,15 @@ use super::dispatch::Dispatcher;
 use super::relay::Relayed;
 use super::{KEEPER_FAILURE, Request, SOCKET};
 use crate::config::Config;
-use crate::notify::notify_failure;
+use crate::notify::notify_failure_subject;
 use crate::schedule::Limits;
 use crate::{CHORES_COMMAND, Result, Service};
 
-/// How often it looks at the clock, the config, and runners that an earlier keeper started.
+/// How often the keeper checks the clock, the config, and runners that an earlier keeper started.
 const TICK: Duration = Duration::from_secs(1);
-const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
-const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
-/// Chores that fail before they are marked as begun stay due.
+const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Chores that fail before recording their start stay due, so retries are spaced out.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 const OTHER_VERSION: &str =
     "the keeper is of another version of Withy; try again once its jobs have ended";
@@ -37,11 +37,11 @@ struct Keeper<'a> {
     chores: Option<Child>,
     wants_chores: bool,
     last_chores: Option<Instant>,
-    last_look_at_couriers: Instant,
-    /// Until then, it waits for the submitter that may have started it.
+    last_host_sync_check: Instant,
+    /// Until then the keeper waits for a request from the submitter that may have started it.
     expects_jobs_until: Option<Instant>,
-    /// What went wrong in the last round, which is not logged again.
-    trouble: Vec<String>,
+    /// The errors of the last round, which are not logged again.
+    errors: Vec<String>,
 }
 
 /// A run of the user's notify command.
@@ -73,17 +73,17 @@ impl Service {
             chores: None,
             wants_chores,
             last_chores: None,
-            last_look_at_couriers: Instant::now(),
-            expects_jobs_until: has_jobs.then(|| Instant::now() + CLIENT_PATIENCE),
-            trouble: Vec::new(),
+            last_host_sync_check: Instant::now(),
+            expects_jobs_until: has_jobs.then(|| Instant::now() + CLIENT_TIMEOUT),
+            errors: Vec::new(),
         };
         tracing::debug!("keeper started");
-        while keeper.tend() {
+        while keeper.tick() {
             let children = keeper.dispatcher.runners().chain(&keeper.chores);
             let children = children.chain(keeper.relayed.iter().map(|relayed| &relayed.child));
             let children = children.chain(keeper.notifiers.iter().map(|notifier| &notifier.child));
             let accepted = listener.accept(children, TICK);
-            // It would look for new jobs in a database that nobody else uses any more.
+            // Otherwise it would watch a database that no other process uses.
             if store.is_replaced() {
                 tracing::warn!("exiting, because the database was replaced");
                 break;
@@ -106,26 +106,26 @@ impl Service {
 }
 
 impl Keeper<'_> {
-    /// Sees to the jobs and the chores. Says whether there is a reason to stay.
+    /// Does one round of work on jobs, notifications and chores. Returns whether to keep running.
     ///
-    /// No error ends it while it holds anything, as the variables of queued jobs would go with it.
-    fn tend(&mut self) -> bool {
+    /// No error stops the keeper, because the environments of queued jobs would be lost with it.
+    fn tick(&mut self) -> bool {
         let (service, store) = (self.service, self.service.trees.store());
         let limits = self.reload_config();
         let config = Rc::clone(&self.config);
-        // Read first: a job that ends after this has its notice seen to in another round.
+        // Read first: a job that ends after this gets another round for its notification.
         let has_jobs = || store.jobs_under_way().is_ok_and(|jobs| !jobs.is_empty());
         let had_jobs = has_jobs();
-        self.relayed.retain_mut(Relayed::tend);
+        self.relayed.retain_mut(Relayed::tick);
         let mut errors = Vec::new();
         let outcomes = [
-            self.dispatcher.tend(limits, &mut errors),
+            self.dispatcher.tick(limits, &mut errors),
             self.revive_couriers(),
             self.notify(&config.notify.command),
-            self.tend_chores(&config),
+            self.tick_chores(&config),
         ];
         errors.extend(outcomes.into_iter().filter_map(Result::err));
-        self.report_trouble(errors.into_iter().map(|error| error.message).collect());
+        self.report_errors(errors.into_iter().map(|error| error.message).collect());
         self.dispatcher.is_busy()
             || self.expects_jobs_until.is_some_and(|until| Instant::now() < until)
             || self.chores.is_some()
@@ -151,32 +151,32 @@ impl Keeper<'_> {
         Some(self.config.limits())
     }
 
-    /// Logs what is new, and keeps the first of it for `doctor`, if the database allows.
-    fn report_trouble(&mut self, trouble: Vec<String>) {
-        for message in trouble.iter().filter(|message| !self.trouble.contains(message)) {
+    /// Logs new errors, and records the first for `doctor`.
+    fn report_errors(&mut self, errors: Vec<String>) {
+        for message in errors.iter().filter(|message| !self.errors.contains(message)) {
             tracing::warn!("{message}");
         }
-        if trouble.is_empty() || trouble != self.trouble {
-            let first = trouble.first().map(String::as_str);
+        if errors.is_empty() || errors != self.errors {
+            let first = errors.first().map(String::as_str);
             self.service
                 .trees
                 .store()
                 .set_failure(KEEPER_FAILURE, first)
                 .or_debug("cannot record the keeper's state");
         }
-        self.trouble = trouble;
+        self.errors = errors;
     }
 
     fn revive_couriers(&mut self) -> Result<()> {
-        if self.last_look_at_couriers.elapsed() < TICK {
+        if self.last_host_sync_check.elapsed() < TICK {
             return Ok(());
         }
-        self.last_look_at_couriers = Instant::now();
+        self.last_host_sync_check = Instant::now();
         self.service.revive_couriers()
     }
 
-    fn tend_chores(&mut self, config: &Config) -> Result<()> {
-        if let Some(chores) = self.chores.take_if(|chores| !lives(chores))
+    fn tick_chores(&mut self, config: &Config) -> Result<()> {
+        if let Some(chores) = self.chores.take_if(|chores| !is_running(chores))
             && chores.exit() != Some(Exit::Code(0))
         {
             tracing::warn!(exit = ?chores.exit(), "the chores failed");
@@ -191,7 +191,7 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    /// Starts `command` for each notice, ends those that take too long, and records how each did.
+    /// Runs `command` for each notice, kills runs that time out, and records their outcomes.
     fn notify(&mut self, command: &[String]) -> Result<()> {
         let store = self.service.trees.store();
         let record = |command: &[String], failure: Option<&str>| {
@@ -200,7 +200,7 @@ impl Keeper<'_> {
                 Some(failure) => tracing::warn!("{failure}"),
                 None => tracing::info!("the notify command succeeded"),
             }
-            store.set_failure(&notify_failure(command), failure)
+            store.set_failure(&notify_failure_subject(command), failure)
         };
         let ended: Vec<_> = self.notifiers.extract_if(.., Notifier::has_ended).collect();
         for notifier in ended {
@@ -208,7 +208,7 @@ impl Keeper<'_> {
         }
         while let Some(notice) = store.take_notice()? {
             let Some((program, args)) = command.split_first() else { continue };
-            match self.service.deliver(notice, program, args) {
+            match self.service.start_notifier(notice, program, args) {
                 Ok(child) => self.notifiers.push(Notifier {
                     child,
                     start: Instant::now(),
@@ -225,7 +225,7 @@ impl Keeper<'_> {
         mut connection: Connection,
         on_submit: impl Fn(&Environment),
     ) -> io::Result<()> {
-        connection.set_read_timeout(Some(CLIENT_PATIENCE))?;
+        connection.set_read_timeout(Some(CLIENT_TIMEOUT))?;
         let mut line = String::new();
         BufReader::new(&connection).read_line(&mut line)?;
         let answer = match serde_json::from_str(&line) {
@@ -234,7 +234,7 @@ impl Keeper<'_> {
                 self.expects_jobs_until = None;
                 self.dispatcher.take(jobs, submitter).map_err(|error| error.message)
             }
-            Ok(Request::Look) => Ok(()),
+            Ok(Request::Wake) => Ok(()),
             Ok(Request::Chores) => {
                 self.wants_chores = true;
                 Ok(())
@@ -261,17 +261,17 @@ impl Keeper<'_> {
 
 impl Notifier {
     fn has_ended(&mut self) -> bool {
-        if self.start.elapsed() > NOTIFY_LIMIT {
+        if self.start.elapsed() > NOTIFY_TIMEOUT {
             self.child.end(Duration::ZERO).or_warn("cannot end the notify command");
         }
-        !lives(&mut self.child)
+        !is_running(&mut self.child)
     }
 
     fn failure(&self) -> Option<String> {
         let how = match self.child.exit()? {
             Exit::Code(0) => return None,
-            _ if self.start.elapsed() > NOTIFY_LIMIT => {
-                format!("was ended after {} s", NOTIFY_LIMIT.as_secs())
+            _ if self.start.elapsed() > NOTIFY_TIMEOUT => {
+                format!("was ended after {} s", NOTIFY_TIMEOUT.as_secs())
             }
             exit => format!("exited with {}", exit.shell_code()),
         };
@@ -283,7 +283,7 @@ pub(super) fn reply(connection: &mut Connection, answer: Result<(), String>) -> 
     connection.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat())
 }
 
-fn lives(child: &mut Child) -> bool {
+fn is_running(child: &mut Child) -> bool {
     child.next(Duration::ZERO).or_warn("cannot watch a child process").is_some()
         && child.exit().is_none()
 }

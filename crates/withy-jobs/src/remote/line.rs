@@ -1,4 +1,4 @@
-//! One connection to a host: an `ssh` process, at whose other end is Withy.
+//! One connection to a host: an `ssh` process with Withy at the other end.
 
 use std::io::{Read, Write};
 use std::process::Command;
@@ -11,7 +11,7 @@ use withy_os::{Activity, Cancel, Child, Exit, LogFailure, Session};
 use withy_store::{Id, TreeRecord};
 use withy_trees::{IoContext, Likeness};
 
-use super::wire::{self, GREETING, PIECE_BYTES, Packed, Refusal, Request, VERSION};
+use super::wire::{self, GREETING, PIECE_BYTES, Packed, RemoteError, Request, VERSION};
 use crate::config::HostTable;
 use crate::{Code, Error, HOST_COMMAND, Result, Service};
 
@@ -34,26 +34,26 @@ const OPTIONS: &[&str] = &[
     "RequestTTY=no",
 ];
 /// For the greeting and the news, which take no work.
-const SHORT_SILENCE: Duration = Duration::from_secs(20);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(20);
 /// For the rest, such as packing a long history. That the network is dead, `ssh` notices sooner.
-const LONG_SILENCE: Duration = Duration::from_mins(30);
+const LONG_TIMEOUT: Duration = Duration::from_mins(30);
 const TICK: Duration = Duration::from_millis(100);
-const MOST_COMPLAINT_BYTES: usize = 2 << 10;
+const MAX_COMPLAINT_BYTES: usize = 2 << 10;
 /// A login script may print this much before Withy starts.
-const MOST_NOISE_BYTES: usize = 1 << 20;
+const MAX_NOISE_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
-pub(super) struct Line {
+pub(super) struct Connection {
     pub(super) host: String,
     ssh: Child,
     cancel: Cancel,
     unread: Vec<u8>,
     complaint: Vec<u8>,
-    /// An error has been the connection's, rather than a refusal of one request.
+    /// The last error was a failure of the connection, rather than a refusal of one request.
     pub(super) is_broken: bool,
 }
 
-impl Line {
+impl Connection {
     /// Connects, and makes sure that the same version of Withy answers.
     #[tracing::instrument(level = "debug", skip_all, fields(host = host))]
     pub(super) fn open(service: &Service, host: &str) -> Result<Self> {
@@ -78,7 +78,7 @@ impl Line {
             }
             // Any other code than 255 is the command's. It may be of a version without hosts.
             (Err(_), Some(Exit::Code(..255))) => {
-                let cancel = line.cancel.within(SHORT_SILENCE);
+                let cancel = line.cancel.within(SHORT_TIMEOUT);
                 let (_, said, _) =
                     Child::ask(service.ssh(table, "--version"), &cancel).unwrap_or_default();
                 match said.lines().find_map(|line| line.strip_prefix("withy ")) {
@@ -111,22 +111,22 @@ impl Line {
     ) -> Result<(T, Vec<u8>)> {
         let _span = request.span().entered();
         self.ssh.send(&wire::frame(request, raw).cannot("write a request")?);
-        let patience =
-            if matches!(request, Request::News { .. }) { SHORT_SILENCE } else { LONG_SILENCE };
+        let timeout =
+            if matches!(request, Request::Updates { .. }) { SHORT_TIMEOUT } else { LONG_TIMEOUT };
         self.is_broken = true;
-        let header = self.read_line(patience)?;
-        let (json, raw) = wire::lengths(&header).map_err(|why| self.unreachable(why))?;
-        self.fill(patience, |unread| unread.len() >= json + raw)?;
-        let answer: Result<T, Refusal> = serde_json::from_slice(&self.unread[..json])
+        let header = self.read_line(timeout)?;
+        let (json, raw) = wire::parse_header(&header).map_err(|why| self.unreachable(why))?;
+        self.fill(timeout, |unread| unread.len() >= json + raw)?;
+        let answer: Result<T, RemoteError> = serde_json::from_slice(&self.unread[..json])
             .map_err(|why| self.unreachable(format_args!("its answer makes no sense: {why}")))?;
         let raw = self.unread.drain(..json + raw).skip(json).collect();
         self.is_broken = false;
         Ok((answer.map_err(|refusal| refusal.into_error(&self.host))?, raw))
     }
 
-    /// Gives the host's repository `there` what it lacks of `commit`.
+    /// Sends the host's repository the objects of `commit` that it lacks.
     #[tracing::instrument(level = "debug", skip_all, fields(commit = %commit))]
-    pub(super) fn ship(
+    pub(super) fn send_commit(
         &mut self,
         service: &Service,
         tree: &TreeRecord,
@@ -151,8 +151,8 @@ impl Line {
         self.ask(&Request::Unpack { repo: there.clone(), shipment })
     }
 
-    /// Brings the work of the host's `job` into the repository of `tree`, as objects. Also gives what
-    /// the user should know about it.
+    /// Fetches the work of the host's `job` into the repository of `tree`. Returns its revision,
+    /// and notes for the user.
     #[tracing::instrument(level = "debug", skip_all, fields(job = %job))]
     pub(super) fn fetch(
         &mut self,
@@ -182,11 +182,11 @@ impl Line {
         Ok((likeness, notes))
     }
 
-    /// The host's version, from behind whatever its login scripts print.
+    /// Reads the host's version, skipping whatever its login scripts print.
     fn greeting(&mut self) -> Result<String> {
         let (start, mut noise) = (Instant::now(), 0);
-        while noise < MOST_NOISE_BYTES && start.elapsed() < SHORT_SILENCE {
-            let line = self.read_line(SHORT_SILENCE)?;
+        while noise < MAX_NOISE_BYTES && start.elapsed() < SHORT_TIMEOUT {
+            let line = self.read_line(SHORT_TIMEOUT)?;
             if let Some((_, version)) = String::from_utf8_lossy(&line).split_once(GREETING) {
                 return Ok(version.trim_end().into());
             }
@@ -195,19 +195,19 @@ impl Line {
         Err(self.unreachable("what answers there is not Withy"))
     }
 
-    fn read_line(&mut self, patience: Duration) -> Result<Vec<u8>> {
-        self.fill(patience, |unread| unread.contains(&b'\n') || unread.len() > MOST_NOISE_BYTES)?;
+    fn read_line(&mut self, timeout: Duration) -> Result<Vec<u8>> {
+        self.fill(timeout, |unread| unread.contains(&b'\n') || unread.len() > MAX_NOISE_BYTES)?;
         let end = self.unread.iter().position(|&byte| byte == b'\n');
         Ok(self.unread.drain(..end.map_or(self.unread.len(), |end| end + 1)).collect())
     }
 
-    /// Reads until there `is_enough`, or the host has said nothing for longer than `patience`.
-    fn fill(&mut self, patience: Duration, is_enough: impl Fn(&[u8]) -> bool) -> Result<()> {
+    /// Reads until there `is_enough`, or the host has said nothing for longer than `timeout`.
+    fn fill(&mut self, timeout: Duration, is_enough: impl Fn(&[u8]) -> bool) -> Result<()> {
         let mut last_word = Instant::now();
         while !is_enough(&self.unread) {
             self.cancel.check()?;
-            let has_left = self.ssh.exit().is_some();
-            let wait = if has_left { Duration::ZERO } else { TICK };
+            let has_exited = self.ssh.exit().is_some();
+            let wait = if has_exited { Duration::ZERO } else { TICK };
             match self.ssh.next(wait).cannot("read from ssh")? {
                 Activity::Stdout(bytes) => {
                     self.unread.extend_from_slice(bytes);
@@ -217,13 +217,13 @@ impl Line {
                 Activity::Stderr(bytes) => {
                     self.complaint.extend_from_slice(bytes);
                     self.complaint
-                        .drain(..self.complaint.len().saturating_sub(MOST_COMPLAINT_BYTES));
+                        .drain(..self.complaint.len().saturating_sub(MAX_COMPLAINT_BYTES));
                 }
-                Activity::Quiet if has_left => return Err(self.unreachable(self.last_words())),
+                Activity::Quiet if has_exited => return Err(self.unreachable(self.last_words())),
                 Activity::Quiet => {}
             }
-            if last_word.elapsed() > patience {
-                let time = humantime::format_duration(patience);
+            if last_word.elapsed() > timeout {
+                let time = humantime::format_duration(timeout);
                 return Err(self.unreachable(format_args!("it has said nothing for {time}")));
             }
         }
@@ -243,7 +243,7 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for Connection {
     fn drop(&mut self) {
         self.ssh.end(Duration::from_secs(1)).or_warn("cannot end ssh");
     }

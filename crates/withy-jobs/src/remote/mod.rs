@@ -1,11 +1,11 @@
 //! Jobs on another machine, a *host*, which is reached through the user's own `ssh`.
 //!
-//! Such a job is on record twice. On the host it is an ordinary job, which needs no connection. Here
-//! it has no runner: a *courier* hands it over, copies its logs and requests, passes answers,
-//! messages and stops on, and when its turn has ended, gives its result a tree. So front ends read
-//! and write local records as for any job, and never wait for the network.
+//! A remote job has two records. On the host it is an ordinary job, which needs no connection. Here
+//! it has no runner: the *host sync* hands it over, copies its logs and requests, sends answers,
+//! messages and stops, and fetches the result of each turn into a local tree. So front ends use
+//! local records as for any job, and never wait for the network.
 //!
-//! Every request can be repeated, so after any failure a courier simply connects again.
+//! Every request can be repeated, so after any failure the sync simply reconnects.
 
 mod courier;
 mod host;
@@ -26,28 +26,30 @@ use withy_trees::{Diff, Lease};
 use crate::config::Config;
 use crate::job::Job;
 use crate::{Code, Error, Flag, Report, Result, Service, Verb, hint};
-use courier::{ATTEMPT, Progress, RECONNECTING};
-use line::Line;
+use courier::{CONNECT_TIMEOUT, RECONNECTING, SyncState};
+use line::Connection;
 use wire::Request;
 
-/// A stop sets off a new attempt to connect, which gets this long for all of its jobs together.
-const STOP_PATIENCE: Duration = Duration::from_secs(3);
+/// A stop triggers a new connection attempt, which gets this long for all of its jobs together.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Where a job runs, if not here.
+/// Where a remote job runs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Abroad {
+pub(crate) struct RemoteJob {
     pub(crate) host: String,
-    /// Its id there. The two machines may share a repository, in which ids name refs.
+    /// Its id on the host. It differs, because ids name refs and the machines may share a
+    /// repository.
     job: Id,
     repo: Bytes,
-    /// Its tree there, once the host has taken the job.
+    /// The path of its tree on the host, once the host has accepted the job.
     path: Option<Bytes>,
-    terms: Terms,
+    #[serde(rename = "terms")]
+    terms: SenderPolicy,
 }
 
-/// What the config of the machine that has sent a job demands of it.
+/// The restrictions that the sender's config puts on a remote job.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Terms {
+pub(crate) struct SenderPolicy {
     deny: Vec<Rule>,
     allow_read: Vec<Rule>,
     is_supervised: bool,
@@ -65,7 +67,7 @@ pub struct RemoteEntry {
     pub trouble: Option<String>,
 }
 
-impl Terms {
+impl SenderPolicy {
     fn of(config: &Config) -> Self {
         Self {
             deny: config.approvals.deny.clone(),
@@ -77,7 +79,7 @@ impl Terms {
     }
 
     /// Makes the host's `config` at least as strict as the sender's.
-    pub(crate) fn impose_on(&self, config: &mut Config) {
+    pub(crate) fn apply_to(&self, config: &mut Config) {
         let approvals = &mut config.approvals;
         approvals.deny.extend(self.deny.iter().cloned());
         approvals.allow_read.retain(|rule| self.allow_read.contains(rule));
@@ -89,7 +91,7 @@ impl Terms {
 
 impl RemoteEntry {
     pub(crate) fn of(job: &Job) -> Option<Self> {
-        let Abroad { job: id, path, .. } = job.spec.abroad.as_ref()?;
+        let RemoteJob { job: id, path, .. } = job.spec.abroad.as_ref()?;
         let path = path.as_ref().map(|path| path.as_path().display().to_string());
         Some(Self { id: id.clone(), path, trouble: job.host_trouble.clone() })
     }
@@ -101,7 +103,7 @@ impl Service {
         self.config.hosts.keys().map(String::as_str).collect()
     }
 
-    /// All that a tree has changed. For a job that is at work on a host, the user gets that host's.
+    /// All changes of a tree. For a job that is running on a host, the user gets those made there.
     pub fn diff(&self, tree: &TreeRecord) -> Result<Diff> {
         let job = self.job(&tree.id)?.filter(|job| !job.status.has_ended());
         let Some((job, abroad)) =
@@ -110,42 +112,43 @@ impl Service {
             return self.trees.diff(tree);
         };
         let progress = self.progress(&tree.id)?;
-        if !progress.is_away || self.calling_job()?.is_some() {
+        if !progress.is_on_host || self.calling_job()?.is_some() {
             return self.trees.diff(tree);
         }
         if let Some(trouble) = job.host_trouble.as_deref().filter(|&it| it != RECONNECTING) {
             return Err(Error::failed(Code::Unreachable, trouble)
                 .during(format_args!("the changes of {} are unknown", tree.name)));
         }
-        let mut line = Line::open(self, &abroad.host)?;
-        let (twin, notes) = line.fetch(self, tree, &abroad.job, progress.exchanged.as_ref())?;
-        let mut diff = self.trees.diff_of(tree, &twin);
+        let mut connection = Connection::open(self, &abroad.host)?;
+        let (revision, notes) =
+            connection.fetch(self, tree, &abroad.job, progress.exchanged.as_ref())?;
+        let mut diff = self.trees.diff_of(tree, &revision);
         diff.notes = notes;
         Ok(diff)
     }
 
-    /// Waits for a job that was asked to stop, has its host end whatever its runner could not, and
-    /// fetches what that has written since.
-    pub(crate) fn finish_stop_abroad(&self, id: &Id, abroad: &Abroad) -> Result<()> {
-        self.await_stop_abroad(id)?;
+    /// Waits for a remote job that was asked to stop, has its host kill what its runner left
+    /// behind, and fetches what those processes have written.
+    pub(crate) fn finish_remote_stop(&self, id: &Id, abroad: &RemoteJob) -> Result<()> {
+        self.await_remote_stop(id)?;
         if !self.progress(id)?.has_survivors {
             return Ok(());
         }
         let request = Request::EndSurvivors { job: abroad.job.clone() };
-        Line::open(self, &abroad.host)?.ask::<()>(&request)?;
+        Connection::open(self, &abroad.host)?.ask::<()>(&request)?;
         if self.trees.record(id)?.state.is_gone() {
             return Ok(());
         }
         self.last_stop.set(Instant::now());
-        self.resume_abroad(std::slice::from_ref(id))?;
-        self.await_stop_abroad(id)
+        self.resume_remote(std::slice::from_ref(id))?;
+        self.await_remote_stop(id)
     }
 
-    /// Waits until the host of the job `id` has stopped it, unless that cannot be reached.
-    fn await_stop_abroad(&self, id: &Id) -> Result<()> {
+    /// Waits until the host has stopped the job `id`. Fails if it cannot be reached.
+    fn await_remote_stop(&self, id: &Id) -> Result<()> {
         Cancel::default().poll(|| {
             let job = self.require_job(id)?;
-            let is_overdue = self.last_stop.get().elapsed() > STOP_PATIENCE;
+            let is_overdue = self.last_stop.get().elapsed() > STOP_TIMEOUT;
             let Some(trouble) = job.host_trouble.filter(|_| is_overdue) else {
                 return Ok(job.status.has_ended().then_some(()));
             };
@@ -160,10 +163,10 @@ impl Service {
         })
     }
 
-    /// Ends a job as lost if its host cannot be reached. The host is never told. Says whether it
-    /// did.
-    pub(crate) fn give_up_abroad(&self, id: &Id) -> Result<bool> {
-        let trouble = self.caller.cancel.within(ATTEMPT).poll(|| {
+    /// Ends a job as lost if its host cannot be reached, and returns whether it did. The host is
+    /// never told.
+    pub(crate) fn give_up_remote(&self, id: &Id) -> Result<bool> {
+        let trouble = self.caller.cancel.within(CONNECT_TIMEOUT).poll(|| {
             let trouble = self.job(id)?.and_then(|job| job.host_trouble);
             Ok::<_, Error>((trouble.as_deref() != Some(RECONNECTING)).then_some(trouble))
         })?;
@@ -173,33 +176,33 @@ impl Service {
         self.trees.home().make_room();
         store.transaction(|| {
             let mut progress = self.progress(id)?;
-            progress.is_left_there |= progress.is_away;
+            progress.has_unfetched_result |= progress.is_on_host;
             store.set_progress(id, &progress)?;
             self.record_end(id, JobStatus::Lost, &report, true).map(|()| true)
         })
     }
 
-    /// Has the hosts of `jobs` tried again at once, with the caller's variables, and asked once more
-    /// for results that have not come back. Gives the jobs that this is about.
-    pub(crate) fn resume_abroad(&self, jobs: &[Id]) -> Result<Vec<Id>> {
+    /// Reconnects to the hosts of `jobs` with the caller's environment, and fetches missing results
+    /// again. Returns the jobs that this affects.
+    pub(crate) fn resume_remote(&self, jobs: &[Id]) -> Result<Vec<Id>> {
         let (store, mut resumed) = (self.trees.store(), Vec::new());
         for id in jobs {
             let Some(job) = self.job(id)?.filter(|job| job.spec.abroad.is_some()) else { continue };
             let progress = self.progress(id)?;
             let lacks_work =
-                job.status.has_ended() && (progress.is_left_there || progress.has_survivors);
+                job.status.has_ended() && (progress.has_unfetched_result || progress.has_survivors);
             if lacks_work {
                 let lease = self.lease(&self.trees.record(id)?)?;
-                self.make_way(&lease, &progress)?;
+                self.prepare_tree_for_result(&lease, &progress)?;
                 store.transaction(|| store.touch_tree(id).and(store.reopen_job(id)))?;
             }
             resumed.extend((lacks_work || job.host_trouble.is_some()).then(|| id.clone()));
         }
-        self.summon_couriers(&resumed).map(|_| resumed)
+        self.wake_host_syncs(&resumed).map(|_| resumed)
     }
 
-    /// Sees that a tree which is to take a result is there, or can be made.
-    fn make_way(&self, lease: &Lease, progress: &Progress) -> Result<()> {
+    /// Restores or reserves a tree, so that it can receive a result.
+    fn prepare_tree_for_result(&self, lease: &Lease, progress: &SyncState) -> Result<()> {
         let state = self.trees.record(lease.id())?.state;
         if state.is_gone() && progress.exchanged.is_some() {
             self.trees.restore(lease, None, &|_, _| Ok(()))?;
@@ -210,7 +213,7 @@ impl Service {
         Ok(())
     }
 
-    fn progress(&self, id: &Id) -> Result<Progress> {
+    fn progress(&self, id: &Id) -> Result<SyncState> {
         Ok(self.trees.store().progress(id)?.unwrap_or_default())
     }
 }

@@ -1,4 +1,4 @@
-//! Asking a host beforehand, so that what it would refuse is refused before anything is recorded.
+//! Checking a launch with its host first, so that a refusal comes before anything is recorded.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -7,9 +7,9 @@ use withy_agents::{Agent, WindowsSandbox};
 use withy_os::raw::Bytes;
 use withy_trees::NewTree;
 
-use super::line::Line;
-use super::wire::{Request, expand};
-use super::{Abroad, Terms};
+use super::line::Connection;
+use super::wire::{Request, expand_home};
+use super::{RemoteJob, SenderPolicy};
 use crate::config::AgentTable;
 use crate::create::new_id;
 use crate::profile::Profile;
@@ -17,29 +17,30 @@ use crate::{Code, Error, Flag, Launch, Result, Service, Work, hint};
 
 /// The connection to the host of a convoy that is being planned.
 #[derive(Debug)]
-pub(crate) struct Inquiry(Line);
+pub(crate) struct HostPlanner(Connection);
 
 impl Service {
-    /// Connects to the host of `launch`, if it has one, and lets that settle its agents.
-    pub(crate) fn inquire(&self, launch: &mut Launch) -> Result<Option<Inquiry>> {
+    /// Connects to the host of `launch`, if it has one, and lets the host resolve the agents.
+    pub(crate) fn inquire(&self, launch: &mut Launch) -> Result<Option<HostPlanner>> {
         let Some(host) = &launch.host else { return Ok(None) };
-        // There it would be outside its fence, its limits on delegation, and its own end.
+        // On a host it would escape its fence and its delegation limits, and outlive its parent.
         self.require_user("start a job on another machine")?;
         if launch.direct {
             return Err(Error::usage(Code::Usage, "a direct job cannot run on a host")
                 .hint(hint!["leave ", Flag::Direct, " or the host out"]));
         }
-        let (mut line, scratch) = (Line::open(self, host)?, self.trees.home().scratch()?);
-        line.ask::<()>(&Request::Differ { folder: scratch.join("").as_path().into() })?;
+        let (mut connection, scratch) =
+            (Connection::open(self, host)?, self.trees.home().scratch()?);
+        connection.ask::<()>(&Request::CheckHome { dir: scratch.join("").as_path().into() })?;
         if matches!(launch.work, Work::Task(_)) {
             let mut names = launch.agents.clone();
             names.extend(self.config.default_agent().filter(|_| names.is_empty()).map(Into::into));
-            launch.agents = line.ask(&Request::Agents { names })?;
+            launch.agents = connection.ask(&Request::Agents { names })?;
         }
-        Ok(Some(Inquiry(line)))
+        Ok(Some(HostPlanner(connection)))
     }
 
-    /// The agent `name` with this machine's defaults for it. How to start it is for the host to say.
+    /// The agent `name` with this machine's defaults. The host decides how to start it.
     pub(crate) fn agent_abroad(&self, name: &str) -> (Profile, AgentTable) {
         self.profile(name).unwrap_or_else(|_| {
             let profile = Profile {
@@ -53,15 +54,15 @@ impl Service {
         })
     }
 
-    /// Where a new job of the repository `repo` of `host` is to run.
-    pub(crate) fn abroad(&self, host: &str, repo: &Bytes) -> Result<Abroad> {
-        let (job, terms) = (new_id()?, Terms::of(&self.config));
-        Ok(Abroad { host: host.into(), job, repo: repo.clone(), path: None, terms })
+    /// The location of a new job in the repository `repo` of `host`.
+    pub(crate) fn abroad(&self, host: &str, repo: &Bytes) -> Result<RemoteJob> {
+        let (job, terms) = (new_id()?, SenderPolicy::of(&self.config));
+        Ok(RemoteJob { host: host.into(), job, repo: repo.clone(), path: None, terms })
     }
 }
 
-impl Inquiry {
-    /// The host's repository for `new`. The outer error ends the inquiry.
+impl HostPlanner {
+    /// Finds the host's repository for `new`. The outer error is a failure of the connection.
     pub(crate) fn find(
         &mut self,
         service: &Service,
@@ -79,18 +80,19 @@ impl Inquiry {
         let mapping = &service.host_table(&host)?.repos;
         let mapped = |root: &&Path| {
             let rests = mapping.iter().filter_map(|(here, there)| {
-                let here = real(&expand(&here.as_bytes().into(), home));
+                let here = real(&expand_home(&here.as_bytes().into(), home));
                 Some((root.strip_prefix(here).ok()?, there))
             });
             let (rest, there) = rests.min_by_key(|(rest, _)| rest.components().count())?;
-            Some(below(there, rest))
+            Some(join_remote_path(there, rest))
         };
         let (mut places, landmarks) = match roots.iter().find_map(mapped) {
             Some(place) => (vec![place], Vec::new()),
-            // A guess must prove to be the same project.
+            // A guessed path must share history with this repository.
             None => {
-                let in_home =
-                    |root: &Path| Some(below("~", root.strip_prefix(real(home?.as_ref())).ok()?));
+                let in_home = |root: &Path| {
+                    Some(join_remote_path("~", root.strip_prefix(real(home?.as_ref())).ok()?))
+                };
                 let guesses = |root: &&Path| in_home(root).into_iter().chain([Bytes::from(*root)]);
                 let git = service.trees.git().in_git_dir(&repository.common_dir);
                 match git.landmarks(&new.base) {
@@ -114,8 +116,8 @@ impl Inquiry {
     }
 }
 
-/// `rest` inside `folder`, with the separator that every host understands.
-fn below(folder: &str, rest: &Path) -> Bytes {
+/// Joins `rest` to `dir` with the separator that every host understands.
+fn join_remote_path(dir: &str, rest: &Path) -> Bytes {
     let names = rest.iter().map(withy_os::raw::bytes);
-    names.fold(folder.as_bytes().into(), |path: Bytes, name| path.join(name))
+    names.fold(dir.as_bytes().into(), |path: Bytes, name| path.join(name))
 }

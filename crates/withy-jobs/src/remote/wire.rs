@@ -1,7 +1,7 @@
-//! What two Withys say to each other over the standard streams of `ssh`.
+//! The host protocol.
 //!
-//! The host begins with a line that names its version. After that, each request gets one answer. Both
-//! are frames: a line with two lengths, so many bytes of JSON, and so many raw bytes.
+//! The host first sends a line with its version. After that, each request gets one response. Both
+//! are frames: a line with two lengths, that many bytes of JSON, and that many raw bytes.
 
 use std::io;
 use std::path::PathBuf;
@@ -23,25 +23,30 @@ use crate::{Code, Error, ErrorKind, Hint, Report, Turn, hint};
 
 /// The start of the host's first line, which is the same in every version.
 pub(super) const GREETING: &str = "withy-host ";
-/// Its rest. The second number changes with anything in this file, also between releases.
+/// The rest of that line. The protocol number changes with any type in this file, also between
+/// releases.
 pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 3)");
 /// Files travel in pieces of this size.
 pub(super) const PIECE_BYTES: u64 = 4 << 20;
-const MOST_FRAME_BYTES: usize = 128 << 20;
+const MAX_FRAME_BYTES: usize = 128 << 20;
 
-/// The codes that mean the same here as on the host. Others would make a front end act on this
-/// machine, as by asking to trust a script.
+/// The error codes that mean the same here as on the host. Others would make a front end act on
+/// this machine, for example by asking to trust a script.
 const SHARED_CODES: &[Code] =
     &[Code::Busy, Code::NoAgent, Code::NotReady, Code::UnknownAgent, Code::Unenforceable];
 
-/// Each names its answer. Jobs go by their ids on the host.
+/// A request to the host. Each variant names the type of its response. Job ids are the host's.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Request {
     /// `Vec<String>`: these agents, or else the default one, if they are installed.
     Agents { names: Vec<String> },
-    /// `()`, unless the host's home holds this folder of the sender's.
-    Differ { folder: Bytes },
+    /// `()`, unless this directory of the sender's is inside the host's home.
+    #[serde(rename = "differ")]
+    CheckHome {
+        #[serde(rename = "folder")]
+        dir: Bytes,
+    },
     /// `Bytes`: the first of `places` that is a repository, with one of `landmarks` if there are any.
     Find { places: Vec<Bytes>, landmarks: Vec<Oid>, no_setup: bool },
     /// `Vec<Oid>`: those of `commits` that it has.
@@ -57,31 +62,32 @@ pub(super) enum Request {
     /// `Bytes`: the path of a file with the raw bytes.
     Attach { name: String },
     /// `Bytes`: the path of the job's tree.
-    Start(Box<Guest>),
-    /// `Vec<String>`: what the user should know.
-    Send(Box<Letter>),
+    Start(Box<StartJob>),
+    /// `Vec<String>`: notes for the user.
+    Send(Box<SendMessage>),
     /// `()`. The sender has all of the job's work, so its tree need not be held any more.
     Release { job: Id },
     /// `()`
     Stop { jobs: Vec<Id> },
-    /// `()`, when all that an ended job has left is proven gone.
+    /// `()`, once all processes of an ended job are proven gone.
     EndSurvivors { job: Id },
     /// `()`
     Answer { approval: Id, is_allowed: bool, reason: Option<String> },
     /// `()`
     Reply { approval: Id, answers: Vec<String> },
-    /// `bool`: whether it knows the job. If so, it is in the news until its end has been.
+    /// `bool`: whether the host knows the job. If so, updates cover it until they report its end.
     Watch { job: Id, positions: Positions },
-    /// `News`, and the new parts of the logs as raw bytes, in their order.
-    News { may_wait: bool },
+    /// `Updates`, and the new parts of the logs as raw bytes, in the same order.
+    #[serde(rename = "news")]
+    Updates { may_wait: bool },
 }
 
-/// In the activity, the standard output and the standard error.
+/// Positions in the activity, the standard output and the standard error.
 pub(super) type Positions = [Position; 3];
 
 /// A job for the host.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Guest {
+pub(super) struct StartJob {
     pub(super) id: Id,
     /// Tells a repeated request from another that has the same id.
     pub(super) token: Id,
@@ -92,7 +98,7 @@ pub(super) struct Guest {
     pub(super) base: Oid,
     pub(super) carried: bool,
     pub(super) no_setup: bool,
-    /// It is only to be recorded, so that an earlier request that is still on its way starts nothing.
+    /// Only record the job, so that an earlier request that is still in transit starts nothing.
     pub(super) is_stopped: bool,
     /// With the host's paths for its attachments.
     pub(super) spec: Spec,
@@ -100,10 +106,10 @@ pub(super) struct Guest {
 
 /// A message for a job on the host.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Letter {
+pub(super) struct SendMessage {
     pub(super) job: Id,
     pub(super) message: Message,
-    /// What the sender's tree has become, and what it was when it came from the host.
+    /// The current revision of the sender's tree, and the one that it last got from the host.
     pub(super) edits: Option<(Likeness, Option<Likeness>)>,
 }
 
@@ -115,25 +121,27 @@ pub(super) struct Packed {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct News {
+pub(super) struct Updates {
     /// By the host's clock.
     pub(super) now: Timestamp,
-    pub(super) jobs: Vec<JobNews>,
+    pub(super) jobs: Vec<JobUpdate>,
 }
 
 /// What has changed about one job.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct JobNews {
+pub(super) struct JobUpdate {
     pub(super) job: Id,
-    pub(super) standing: Option<Standing>,
+    #[serde(rename = "standing")]
+    pub(super) state: Option<JobState>,
     pub(super) approvals: Vec<Approval>,
-    pub(super) logs: Vec<Excerpt>,
-    /// It comes only behind the last of the logs.
-    pub(super) ending: Option<Box<Ending>>,
+    pub(super) logs: Vec<LogExcerpt>,
+    /// Sent only after the last of the logs.
+    #[serde(rename = "ending")]
+    pub(super) result: Option<Box<JobResult>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Standing {
+pub(super) struct JobState {
     pub(super) status: JobStatus,
     pub(super) started_at: Option<Timestamp>,
     pub(super) access: Access,
@@ -143,8 +151,8 @@ pub(super) struct Standing {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Excerpt {
-    /// Its place among the [`Positions`].
+pub(super) struct LogExcerpt {
+    /// Its index in [`Positions`].
     pub(super) log: usize,
     pub(super) bytes: usize,
     pub(super) follows_gap: bool,
@@ -152,20 +160,20 @@ pub(super) struct Excerpt {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Ending {
+pub(super) struct JobResult {
     pub(super) status: JobStatus,
     pub(super) ended_at: Timestamp,
     pub(super) report: Report,
     pub(super) has_tree: bool,
     pub(super) has_survivors: bool,
     pub(super) check: Option<Run>,
-    /// The end of what that has printed.
+    /// The end of the check's output.
     pub(super) check_output: String,
 }
 
-/// An [`Error`] of the host's.
+/// An [`Error`] as the host sends it.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Refusal {
+pub(super) struct RemoteError {
     exit_code: u8,
     code: String,
     message: String,
@@ -177,9 +185,9 @@ impl Request {
     pub(super) fn span(&self) -> Span {
         let kind = match self {
             // It is sent five times a second.
-            Self::News { .. } => return Span::none(),
+            Self::Updates { .. } => return Span::none(),
             Self::Agents { .. } => "agents",
-            Self::Differ { .. } => "differ",
+            Self::CheckHome { .. } => "differ",
             Self::Find { .. } => "find",
             Self::Has { .. } => "has",
             Self::Put { .. } => "put",
@@ -200,7 +208,7 @@ impl Request {
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for RemoteError {
     fn from(error: Error) -> Self {
         let exit_code = match error.kind {
             ErrorKind::Failed => 1,
@@ -211,7 +219,7 @@ impl From<Error> for Refusal {
     }
 }
 
-impl Refusal {
+impl RemoteError {
     pub(super) fn into_error(self, host: &str) -> Error {
         let code = self
             .code
@@ -235,18 +243,18 @@ pub(super) fn frame(value: &impl Serialize, raw: &[u8]) -> io::Result<Vec<u8>> {
     Ok([format!("{} {}\n", json.len(), raw.len()).as_bytes(), &json, raw].concat())
 }
 
-/// Reads the first line of a frame.
-pub(super) fn lengths(line: &[u8]) -> io::Result<(usize, usize)> {
+/// Parses the header line of a frame.
+pub(super) fn parse_header(line: &[u8]) -> io::Result<(usize, usize)> {
     let read = || {
         let (json, raw) = str::from_utf8(line).ok()?.trim_end().split_once(' ')?;
         let (json, raw): (usize, usize) = (json.parse().ok()?, raw.parse().ok()?);
-        (json.checked_add(raw)? <= MOST_FRAME_BYTES).then_some((json, raw))
+        (json.checked_add(raw)? <= MAX_FRAME_BYTES).then_some((json, raw))
     };
     read().ok_or_else(|| io::Error::other("something other than Withy writes to the connection"))
 }
 
-/// `path`, with a leading `~` standing for `home`.
-pub(super) fn expand(path: &Bytes, home: Option<&std::ffi::OsStr>) -> PathBuf {
+/// Replaces a leading `~` of `path` with `home`.
+pub(super) fn expand_home(path: &Bytes, home: Option<&std::ffi::OsStr>) -> PathBuf {
     match (path.as_path().strip_prefix("~"), home) {
         (Ok(rest), Some(home)) => PathBuf::from(home).join(rest),
         _ => path.as_path().into(),
@@ -257,11 +265,11 @@ pub(super) fn expand(path: &Bytes, home: Option<&std::ffi::OsStr>) -> PathBuf {
 mod formats {
     #[test]
     fn match_their_samples() {
-        use super::{News, Packed, Refusal, Request};
+        use super::{Packed, RemoteError, Request, Updates};
         use crate::formats::assert_json;
         assert_json::<Request>("jobs/host-request");
-        assert_json::<Result<Packed, Refusal>>("jobs/host-reply-pack");
-        assert_json::<Result<News, Refusal>>("jobs/host-reply-news");
-        assert_json::<Result<(), Refusal>>("jobs/host-reply-error");
+        assert_json::<Result<Packed, RemoteError>>("jobs/host-reply-pack");
+        assert_json::<Result<Updates, RemoteError>>("jobs/host-reply-news");
+        assert_json::<Result<(), RemoteError>>("jobs/host-reply-error");
     }
 }

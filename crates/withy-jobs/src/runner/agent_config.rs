@@ -1,4 +1,5 @@
-//! Reading the user's config of an agent that cannot be asked for it, so that its limits can hold.
+//! Reading the user's config files of agents that cannot report their settings, so that a job keeps
+//! their restrictions.
 //!
 //! A file that is missing or broken is left out. The agent reports the latter itself.
 
@@ -19,9 +20,9 @@ pub(super) fn read(
     tree: &TreeRecord,
     cwd: &Path,
 ) -> Vec<Value> {
-    let places = Places { environment, tree, cwd };
+    let places = ConfigSearch { environment, tree, cwd };
     match agent {
-        // The first may fall back to the second.
+        // `Codex` may fall back to `CodexExec`.
         Agent::Codex | Agent::CodexExec => places.codex(codex_profile(args)),
         Agent::Opencode => places.opencode(),
         Agent::Gemini => places.gemini(),
@@ -29,13 +30,13 @@ pub(super) fn read(
     }
 }
 
-struct Places<'a> {
+struct ConfigSearch<'a> {
     environment: &'a Environment,
     tree: &'a TreeRecord,
     cwd: &'a Path,
 }
 
-impl Places<'_> {
+impl ConfigSearch<'_> {
     fn codex(&self, profile: Option<&str>) -> Vec<Value> {
         let home = self.variable("CODEX_HOME").unwrap_or_else(|| self.home().join(".codex"));
         let mut own = vec![PathBuf::from("/etc/codex/config.toml"), home.join("config.toml")];
@@ -90,7 +91,7 @@ impl Places<'_> {
         places.into_iter().flat_map(toml_files).filter_map(|path| read_toml(&path)).collect()
     }
 
-    /// From the root of the tree down to the working directory.
+    /// The directories from the root of the tree down to the working directory.
     fn project_dirs(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let dirs = self.cwd.ancestors().take_while(|dir| dir.starts_with(&self.tree.path));
         dirs.map(Path::to_path_buf).collect::<Vec<_>>().into_iter().rev()

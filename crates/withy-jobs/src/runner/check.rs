@@ -1,4 +1,4 @@
-//! A job's own check, after its turn, and what its agent is told of a failure.
+//! Running a job's check after its turn, and asking its agent to fix a failure.
 
 use withy_os::LogFailure;
 use withy_store::{Id, JobStatus};
@@ -11,7 +11,8 @@ use crate::send::Message;
 use crate::{Check, CheckState, Diffstat, Report, Service};
 
 impl Service {
-    /// Runs the check of `spec`, if it has one. Gives the message that asks for a fix, if one is due.
+    /// Runs the check of `spec`, if it has one. Returns the message that asks for a fix, if one is
+    /// due.
     pub(super) fn check_turn(
         &self,
         lease: &Lease,
@@ -28,7 +29,7 @@ impl Service {
             .ok()?;
         let because = check.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
         logs.say(format!("check {}{because}", check.state.as_str()));
-        // It may have changed files. A direct job is yet to be measured.
+        // The check may have changed files. A direct job is measured later.
         if !spec.is_direct
             && let Some(files) = self
                 .trees
@@ -44,7 +45,7 @@ impl Service {
 }
 
 /// The last line of a turn's log. Success alone would hide a check that has not passed.
-pub(super) fn ending(service: &Service, id: &Id, spec: &Spec, status: JobStatus) -> String {
+pub(super) fn final_line(service: &Service, id: &Id, spec: &Spec, status: JobStatus) -> String {
     if status != JobStatus::Succeeded || spec.check.is_none() {
         return status.as_str().into();
     }

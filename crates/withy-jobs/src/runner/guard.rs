@@ -1,4 +1,5 @@
-//! Guarding the source during a turn: by the fence, and by watching what that cannot cover.
+//! Protecting the source during a turn: with the fence, and by watching what the fence cannot
+//! cover.
 
 use jiff::{SignedDuration, Timestamp};
 use withy_agents::Access;
@@ -10,12 +11,12 @@ use super::Runner;
 use crate::job::Order;
 use crate::{Code, Diffstat, Error, Report, Result, Service};
 
-/// Trying the fence costs as much as a tenth of a short job.
-const TRIAL_HOLDS_FOR: SignedDuration = SignedDuration::from_secs(5);
-const ONLY_ITS_OWN: &str = "macOS cannot nest sandboxes, so Codex keeps only its own";
+/// A successful probe of the fence is reused for this long, since it costs a tenth of a short job.
+const PROBE_VALID_FOR: SignedDuration = SignedDuration::from_secs(5);
+const CANNOT_NEST: &str = "macOS cannot nest sandboxes, so Codex keeps only its own";
 
 impl Runner<'_> {
-    /// Gives the fence for this turn, if it has one, and begins to watch the source.
+    /// Starts to watch the source, and returns the fence for this turn, if it has one.
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn guard(
         &mut self,
@@ -32,18 +33,18 @@ impl Runner<'_> {
         let wants_fence = self.spec.is_fenced || self.service.config.fence.required;
         let fence = wants_fence.then(|| trees.fence(tree, &above, !is_read_only)).transpose()?;
         let mut watch = trees.watch(lease)?;
-        let is_tried = self.is_fence_tried()? && Fence::is_installed(environment);
+        let was_probed = self.was_fence_probed()? && Fence::is_installed(environment);
         let would_nest = !Fence::NESTS && self.spec.order.has_sandbox(self.spec.access);
         let (probed, begun) = match fence {
-            Some(_) if would_nest => (Some(Err(ONLY_ITS_OWN.into())), watch.begin()),
-            Some(fence) if !is_tried => {
+            Some(_) if would_nest => (Some(Err(CANNOT_NEST.into())), watch.begin()),
+            Some(fence) if !was_probed => {
                 beside(|| Some(fence.probe(environment).map(|()| fence)), || watch.begin())
             }
             fence => (fence.map(Ok), watch.begin()),
         };
         let is_fenced = matches!(probed, Some(Ok(_)));
-        if is_fenced && !is_tried {
-            // Without the note, the next job only tries for itself.
+        if is_fenced && !was_probed {
+            // If this fails, the next job just probes again.
             trees.store().note_fenced(self.id).or_debug("cannot record that the fence works");
         }
         if let Err(error) = begun.and_then(|()| {
@@ -53,7 +54,7 @@ impl Runner<'_> {
         }
         self.watch = Some(watch);
 
-        // Nothing else would hold a plain command to read access.
+        // Nothing else would restrict a plain command to read access.
         let is_required = self.service.config.fence.required
             || (is_read_only && matches!(self.spec.order, Order::Command { .. }));
         match probed.transpose() {
@@ -73,11 +74,11 @@ impl Runner<'_> {
         }
     }
 
-    /// Whether this convoy has just found the fence to work. If it no longer does, the job fails
-    /// with bubblewrap's own message, and its program never starts.
-    fn is_fence_tried(&self) -> Result<bool> {
+    /// Whether this convoy has recently found the fence to work. If it has stopped working since,
+    /// the job fails with bubblewrap's own message, and its program never starts.
+    fn was_fence_probed(&self) -> Result<bool> {
         let last = self.service.trees.store().last_fenced(self.id)?;
-        Ok(last.is_some_and(|last| Timestamp::now().duration_since(last).abs() < TRIAL_HOLDS_FOR))
+        Ok(last.is_some_and(|last| Timestamp::now().duration_since(last).abs() < PROBE_VALID_FOR))
     }
 }
 
@@ -92,7 +93,7 @@ impl Service {
             Err(error) => {
                 tracing::warn!("cannot save the source: {error}");
                 report.notes.extend(report.error.take().map(|earlier| earlier.message));
-                let hint = "mend that; until then, the job cannot be undone or continued";
+                let hint = "fix that; until then, the job cannot be undone or continued";
                 report.fail(error.message, Some(hint.into()));
             }
         }

@@ -1,4 +1,5 @@
-//! The three logs of a job. A full disk costs log lines, never the job.
+//! A job's activity, standard output and standard error. A full disk loses lines, but does not fail
+//! the job.
 
 use std::io;
 use std::path::Path;
@@ -19,16 +20,16 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    pub(super) fn open(folder: &Path) -> Result<Self> {
+    pub(super) fn open(dir: &Path) -> Result<Self> {
         let open = || {
             Ok(Self {
-                activity: ActivityWriter::open(folder)?,
-                stdout: Log::raw(folder, Stream::Stdout).append()?,
-                stderr: Log::raw(folder, Stream::Stderr).append()?,
+                activity: ActivityWriter::open(dir)?,
+                stdout: Log::raw(dir, Stream::Stdout).append()?,
+                stderr: Log::raw(dir, Stream::Stderr).append()?,
                 first_error: None,
             })
         };
-        open().at("open the logs in", folder)
+        open().at("open the logs in", dir)
     }
 
     /// Adds one of Withy's own lines.
@@ -48,7 +49,7 @@ impl Logs {
         self.note(written);
     }
 
-    pub(super) fn trouble(&self) -> Option<String> {
+    pub(super) fn incomplete_note(&self) -> Option<String> {
         self.first_error.as_ref().map(|error| format!("the logs are incomplete: {error}"))
     }
 

@@ -1,7 +1,7 @@
-//! The runner: one detached process that sees one job through.
+//! The runner: one detached process that runs one job.
 //!
 //! It holds the tree's lease from before the tree exists until every process of the job is proven
-//! gone and the ending is on record. SIGTERM asks it to stop the job.
+//! gone and the result is recorded. SIGTERM asks it to stop the job.
 
 mod agent_config;
 mod check;
@@ -25,13 +25,13 @@ use crate::control::unproven;
 use crate::job::Spec;
 use crate::send::Message;
 use crate::{Code, Diffstat, Error, Report, Result, Service};
-use limit::Limit;
+use limit::UsageLimit;
 use logs::Logs;
 
-/// For saving a job's work after its turn. A stop does not cut that short, so a hang needs a bound.
-const WRAP_UP_LIMIT: Duration = Duration::from_secs(120);
+/// For saving a job's work after its turn. A stop does not interrupt that, so a hang needs a bound.
+const WRAP_UP_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// One turn in the making.
+/// The state of a running turn.
 struct Runner<'a> {
     service: &'a Service,
     id: &'a Id,
@@ -40,7 +40,7 @@ struct Runner<'a> {
     scope: Scope,
     logs: Logs,
     report: Report,
-    open: Vec<requests::Open>,
+    open: Vec<requests::PendingRequest>,
     watch: Option<Watch>,
     survivors: Option<Survivors>,
     /// Whether its program was started.
@@ -49,8 +49,8 @@ struct Runner<'a> {
     limit_resets_at: Option<SystemTime>,
 }
 
-/// What came of one turn.
-struct Turned {
+/// The outcome of one turn.
+struct TurnOutcome {
     status: JobStatus,
     report: Report,
     survivors: Option<Survivors>,
@@ -58,18 +58,18 @@ struct Turned {
     has_started: bool,
     /// What to tell the agent, if its check has failed and it may try again.
     fix: Option<Message>,
-    limit: Option<Limit>,
+    limit: Option<UsageLimit>,
 }
 
 /// What follows a turn.
-enum Sequel {
+enum NextStep {
     Turn,
     Queue,
     End,
 }
 
 impl Service {
-    /// Is the runner of the job `id`, unless another process is.
+    /// Runs the job `id`. Returns at once if another runner has claimed it.
     #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
     pub fn run_job(mut self, id: &Id) -> Result<()> {
         self.caller.cancel.on_signals().cannot("handle signals")?;
@@ -81,29 +81,29 @@ impl Service {
         }
         crash::point("runner.claimed");
         if let Some(terms) = self.require_job(id)?.spec.terms {
-            terms.impose_on(&mut self.config);
+            terms.apply_to(&mut self.config);
         }
         let git = self.trees.git().clone();
         let (mut lease, mut pending_fix) = (None, None);
-        // It has one if it has waited for a usage limit.
+        // A job that has waited for a usage limit already has a report.
         let mut earlier = self.require_job(id)?.report.unwrap_or_default();
-        // No time limit runs meanwhile. The first turn notices a stop.
+        // This wait does not count toward the timeout. The first turn notices a stop.
         self.await_checks_in_place(id, &self.caller.cancel).or_debug("cannot wait for a check");
         let status = loop {
-            let mut turned = self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
-            let report = &mut turned.report;
-            report.follow(earlier);
-            if let Some(survivors) = &turned.survivors {
+            let mut outcome = self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
+            let report = &mut outcome.report;
+            report.merge_earlier(earlier);
+            if let Some(survivors) = &outcome.survivors {
                 tracing::warn!("{}", unproven(&survivors.0));
                 mark.include(survivors);
                 self.trees.store().set_mark(id, &mark)?;
                 report.notes.push(format!("the tree is quarantined: {}", unproven(&survivors.0)));
             }
             crash::point("runner.wrapped-up");
-            match self.conclude_turn(id, &turned)? {
-                Sequel::Turn => (earlier, pending_fix) = (turned.report, turned.fix),
-                Sequel::Queue => return self.return_to_keeper(id),
-                Sequel::End => break turned.status,
+            match self.conclude_turn(id, &outcome)? {
+                NextStep::Turn => (earlier, pending_fix) = (outcome.report, outcome.fix),
+                NextStep::Queue => return self.return_to_keeper(id),
+                NextStep::End => break outcome.status,
             }
         };
         let state = self.trees.record(id)?.shown_state();
@@ -116,13 +116,13 @@ impl Service {
         // A tree whose setup failed is in the trash.
         if closes || state.is_gone() {
             drop(lease);
-            self.tell_keeper_of_chores();
+            self.ask_running_keeper_for_chores();
         }
         Ok(())
     }
 
-    /// Takes one turn, with the making of the tree before the first; saves its work, and checks it.
-    /// A message that waits comes before `fix`, since the check runs again after that anyway.
+    /// Runs one turn, creating the tree before the first, then saves and checks its work. A waiting
+    /// message takes priority over `fix`, since the check runs again after it anyway.
     #[tracing::instrument(level = "debug", skip_all)]
     fn run_turn(
         &mut self,
@@ -131,7 +131,7 @@ impl Service {
         scope: Scope,
         lease: &mut Option<Lease>,
         fix: Option<Message>,
-    ) -> Result<Turned> {
+    ) -> Result<TurnOutcome> {
         let mut spec = self.require_job(id)?.spec;
         let message = self.take_message(id, &mut spec, fix)?;
         let asked = message.clone().unwrap_or_default();
@@ -155,34 +155,35 @@ impl Service {
             has_started: false,
             limit_resets_at: None,
         };
-        let status = runner.work(lease, message);
+        let status = runner.run(lease, message);
         let reset = runner.limit_resets_at.filter(|_| status == JobStatus::Failed);
         let Runner { mut spec, mut logs, report, watch, survivors, has_started, .. } = runner;
         crash::point("runner.turn-ended");
         // Not every conflict has markers, so only an agent that has finished can have resolved them.
         spec.checkpoint &=
             status == JobStatus::Succeeded || !matches!(self.trees.open_conflicts(id), Ok(Some(_)));
-        let mut turned = Turned { status, report, survivors, has_started, fix: None, limit: None };
-        let check = |service: &mut Self, turned: &mut Turned, logs: &mut Logs| {
+        let mut outcome =
+            TurnOutcome { status, report, survivors, has_started, fix: None, limit: None };
+        let check = |service: &mut Self, outcome: &mut TurnOutcome, logs: &mut Logs| {
             if let (Some(lease), Some(_), JobStatus::Succeeded, None) =
-                (&*lease, &spec.check, status, &turned.survivors)
+                (&*lease, &spec.check, status, &outcome.survivors)
                 && service.trees.store().next_message::<Message>(id)?.is_none()
             {
                 service.trees.set_git(git.clone());
-                turned.fix =
-                    service.check_turn(lease, &spec, asked.fixes(), logs, &mut turned.report);
-                service.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
-                turned.survivors = scope.end(None, |_| ()).err();
+                outcome.fix =
+                    service.check_turn(lease, &spec, asked.fixes(), logs, &mut outcome.report);
+                service.trees.set_git(git.to_the_end().within(WRAP_UP_TIMEOUT));
+                outcome.survivors = scope.end(None, |_| ()).err();
             }
             Ok::<_, Error>(())
         };
 
         // In a source, what the check changes must be part of the turn, for an undo to cover it.
         if spec.is_direct {
-            check(self, &mut turned, &mut logs)?;
+            check(self, &mut outcome, &mut logs)?;
         }
-        self.trees.set_git(git.to_the_end().within(WRAP_UP_LIMIT));
-        let Turned { report, survivors, .. } = &mut turned;
+        self.trees.set_git(git.to_the_end().within(WRAP_UP_TIMEOUT));
+        let TurnOutcome { report, survivors, .. } = &mut outcome;
         let quiet = lease.as_ref().filter(|_| survivors.is_none());
         let wrap_up = || quiet.map(|lease| self.wrap_up(lease, &spec, &mut logs, report));
         let (wrapped_up, watched) = beside(wrap_up, || watch.map_or(Ok(Vec::new()), Watch::end));
@@ -190,27 +191,28 @@ impl Service {
             vec![format!("the source could not be looked at again: {error}")]
         }));
         if wrapped_up.is_some() {
-            // Git's filters and helpers may have left something, too.
+            // Git's filters and helpers may have left processes too.
             *survivors = scope.end(None, |_| ()).err();
         }
         if !spec.is_direct {
-            check(self, &mut turned, &mut logs)?;
-        } else if status == JobStatus::Succeeded && turned.report.error.is_some() {
+            check(self, &mut outcome, &mut logs)?;
+        } else if status == JobStatus::Succeeded && outcome.report.error.is_some() {
             // The source could not be saved.
-            (turned.status, turned.fix) = (JobStatus::Failed, None);
+            (outcome.status, outcome.fix) = (JobStatus::Failed, None);
         }
-        turned.report.notes.extend(logs.trouble());
-        turned.limit = reset.and_then(|reset| Limit::new(spec.order.agent_name(), reset, asked));
-        if turned.limit.is_some() {
+        outcome.report.notes.extend(logs.incomplete_note());
+        outcome.limit =
+            reset.and_then(|reset| UsageLimit::new(spec.order.agent_name(), reset, asked));
+        if outcome.limit.is_some() {
             logs.say("a usage limit is reached");
         } else {
-            logs.say(check::ending(self, id, &spec, turned.status));
+            logs.say(check::final_line(self, id, &spec, outcome.status));
         }
-        Ok(turned)
+        Ok(outcome)
     }
 
-    /// The message for a job that has had its first turn. What that changes is put into `spec`.
-    /// It stays on record until the agent has started.
+    /// The message for a job that has had its first turn. The settings that it changes are applied
+    /// to `spec`. It stays in the store until the agent has started.
     fn take_message(
         &self,
         id: &Id,
@@ -234,29 +236,31 @@ impl Service {
     /// Ends the job, unless its tree can take another turn and there is a reason for one: a usage
     /// limit to wait for, a message, or a fix.
     #[tracing::instrument(level = "debug", skip_all)]
-    fn conclude_turn(&self, id: &Id, turned: &Turned) -> Result<Sequel> {
-        let Turned { status, report, survivors, has_started, fix, limit } = turned;
+    fn conclude_turn(&self, id: &Id, outcome: &TurnOutcome) -> Result<NextStep> {
+        let TurnOutcome { status, report, survivors, has_started, fix, limit } = outcome;
         let store = self.trees.store();
-        // Filling the disk is one of the ways in which a job ends.
+        // The job may have ended because it filled the disk.
         self.trees.home().make_room();
         store.transaction(|| {
-            let may_go_on = survivors.is_none()
+            let may_continue = survivors.is_none()
                 && *has_started
                 && *status != JobStatus::Cancelled
                 && !self.require_job(id)?.stopping
                 && self.trees.record(id)?.state == TreeState::Ready;
             if let Some(limit) = limit {
-                if self.wait_in_queue(id, limit, report, may_go_on)? {
-                    return Ok(Sequel::Queue);
+                if self.wait_in_queue(id, limit, report, may_continue)? {
+                    return Ok(NextStep::Queue);
                 }
-            } else if may_go_on && (fix.is_some() || store.next_message::<Message>(id)?.is_some()) {
-                return Ok(Sequel::Turn);
+            } else if may_continue
+                && (fix.is_some() || store.next_message::<Message>(id)?.is_some())
+            {
+                return Ok(NextStep::Turn);
             }
-            self.record_end(id, *status, report, survivors.is_none()).map(|()| Sequel::End)
+            self.record_end(id, *status, report, survivors.is_none()).map(|()| NextStep::End)
         })
     }
 
-    /// Saves and measures the work of a job that has been given its tree.
+    /// Saves and measures a job's work, if its tree was created.
     #[tracing::instrument(level = "debug", skip_all)]
     fn wrap_up(&self, lease: &Lease, spec: &Spec, logs: &mut Logs, report: &mut Report) {
         let Some(tree) = self.trees.record(lease.id()).or_warn("cannot save the job's work") else {

@@ -1,4 +1,4 @@
-//! From a job's record to the start of its program: the tree, the folder, and what to ask.
+//! Preparing a turn: its tree, its working directory and its prompt.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use withy_os::{Dir, Interrupted};
 use withy_store::{JobStatus, TreeRecord};
 use withy_trees::{Created, IoContext, Lease};
 
-use super::turn::Ending;
+use super::turn::ProgramExit;
 use super::{Runner, agent_config, recap};
 use crate::job::Order;
 use crate::send::Message;
@@ -33,18 +33,14 @@ A usage limit cut your last turn short. Go on from where you were, without redoi
 This is what you had been asked:";
 
 impl Runner<'_> {
-    /// Does the job, and puts the cause of any other ending than success into the report.
-    pub(super) fn work(
-        &mut self,
-        lease: &mut Option<Lease>,
-        message: Option<Message>,
-    ) -> JobStatus {
-        let status = match (self.attempt(lease, message), self.cancel.check()) {
+    /// Runs the turn and returns its status. The cause of a failure goes into the report.
+    pub(super) fn run(&mut self, lease: &mut Option<Lease>, message: Option<Message>) -> JobStatus {
+        let status = match (self.prepare_and_run(lease, message), self.cancel.check()) {
             (Ok(None), _) if self.report.error.is_none() => JobStatus::Succeeded,
             (Ok(None), _) => JobStatus::Failed,
             (Ok(Some(cause)), _) => self.cancelled(cause),
             (Err(error), Err(cause)) => {
-                // It names the step that was cut short, and what is left of the tree.
+                // The error names the interrupted step, and what is left of the tree.
                 self.report.notes.push(error.message);
                 self.cancelled(cause)
             }
@@ -55,14 +51,14 @@ impl Runner<'_> {
                 JobStatus::Failed
             }
         };
-        // A turn whose program never started has used nothing, which is more than "unknown".
+        // A turn whose program never started has used nothing, which is better than "unknown".
         let usage = (!self.has_started).then(Usage::default);
         self.record_turn(status, usage);
         status
     }
 
-    /// Prepares the tree and takes the turn. Says whether that was cut short.
-    fn attempt(
+    /// Prepares the tree and runs the program. Returns what interrupted it, if anything.
+    fn prepare_and_run(
         &mut self,
         lease: &mut Option<Lease>,
         message: Option<Message>,
@@ -75,7 +71,7 @@ impl Runner<'_> {
         };
         let mut tree = match &message {
             None if self.spec.is_direct => trees.record(self.id)?,
-            None => self.make_tree(lease)?,
+            None => self.create_tree(lease)?,
             Some(message) => {
                 self.logs.say(match message.fix {
                     Some(number) => format!("asking for fix {number} of {}", self.spec.fixes),
@@ -92,12 +88,13 @@ impl Runner<'_> {
             tree = trees.record(self.id)?;
         }
         self.report.notes.extend(drives::note(&self.spec.drives));
-        let cwd = self.working_folder(&tree)?;
+        let cwd = self.working_dir(&tree)?;
         let is_for_message = message.as_ref().is_some_and(|message| message.fix.is_none());
         let is_repeat = message.as_ref().is_some_and(|message| message.repeat.is_some());
-        let mut turn = self.turn(&tree, &cwd, message)?;
+        let mut turn = self.build_turn(&tree, &cwd, message)?;
         let continued = turn.session.is_some().then(|| turn.clone());
-        // A conversation has its id before its first prompt, which a hook or a stop may keep from it.
+        // A conversation gets its id before its first prompt, which a hook or a stop may have
+        // blocked.
         if let Some(session) = &turn.session
             && !is_repeat
             && !usage::has_reached_model(trees.store(), self.id, session)?
@@ -109,22 +106,22 @@ impl Runner<'_> {
         if let Err(cause) = self.cancel.check() {
             return Ok(Some(cause));
         }
-        // A stop is on record before its signal is sent.
+        // A stop is recorded before its signal is sent.
         if !trees.store().start_job(self.id)? {
             return Ok(Some(Interrupted::Cancelled));
         }
-        let mut ending = self.take_turn(turn, is_for_message, &environment, fence.as_ref())?;
-        if let (Ending::SessionLost, Some(turn)) = (&ending, continued) {
+        let mut ending = self.run_program(turn, is_for_message, &environment, fence.as_ref())?;
+        if let (ProgramExit::SessionLost, Some(turn)) = (&ending, continued) {
             let turn = self.in_new_conversation(turn, &tree);
-            ending = self.take_turn(turn, is_for_message, &environment, fence.as_ref())?;
+            ending = self.run_program(turn, is_for_message, &environment, fence.as_ref())?;
         }
         Ok(match ending {
-            Ending::Over(interrupted) => interrupted,
-            Ending::SessionLost | Ending::TryInstead(_) => None,
+            ProgramExit::Finished(interrupted) => interrupted,
+            ProgramExit::SessionLost | ProgramExit::TryInstead(_) => None,
         })
     }
 
-    /// Gives `turn` the job's task, its attachments and the diff so far.
+    /// Adds the job's task, its attachments and the diff so far to `turn`.
     fn add_recap(&mut self, turn: &mut Turn, tree: &TreeRecord) {
         let (Order::Task { text: task, attachments, .. }, Work::Task { text, .. }) =
             (&self.spec.order, &mut turn.work)
@@ -143,7 +140,7 @@ impl Runner<'_> {
         }
     }
 
-    /// `turn` for an agent that has lost the conversation, with what it needs to go on.
+    /// Adapts `turn` for an agent that has lost the conversation.
     fn in_new_conversation(&mut self, mut turn: Turn, tree: &TreeRecord) -> Turn {
         self.add_recap(&mut turn, tree);
         let cause = self.report.error.take().map(|error| error.message).unwrap_or_default();
@@ -159,7 +156,7 @@ impl Runner<'_> {
     }
 
     #[tracing::instrument(level = "debug", skip_all)]
-    fn make_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {
+    fn create_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {
         let (service, logs) = (self.service, RefCell::new(&mut self.logs));
         let say = |text: &str| logs.borrow_mut().say(text);
         let set_up = |lease: &Lease, tree: &TreeRecord| {
@@ -168,7 +165,7 @@ impl Runner<'_> {
         let Created { tree, notes, .. } =
             service.trees.create_reserved(lease, &self.spec.cone, &set_up)?;
         if service.trees.is_refill_due() {
-            service.tell_keeper_of_chores();
+            service.ask_running_keeper_for_chores();
         }
         notes.remarks.into_iter().for_each(|remark| self.logs.say(remark));
         self.report.notes.extend(notes.warnings);
@@ -185,8 +182,8 @@ impl Runner<'_> {
         JobStatus::Cancelled
     }
 
-    /// The folder of the tree that matches the one in which the job was submitted.
-    fn working_folder(&mut self, tree: &TreeRecord) -> Result<PathBuf> {
+    /// The directory of the tree that matches the one in which the job was submitted.
+    fn working_dir(&mut self, tree: &TreeRecord) -> Result<PathBuf> {
         let subfolder = &self.spec.subfolder;
         if subfolder.is_empty() {
             return Ok(tree.path.clone());
@@ -196,14 +193,14 @@ impl Runner<'_> {
         if root.try_descend(subfolder).at("open", &cwd)?.is_none() {
             root.create_path(subfolder).at("create", &cwd)?;
             self.logs.say(format!(
-                "the base has no folder {subfolder}, so the job starts in an empty one"
+                "the base has no directory {subfolder}, so the job starts in an empty one"
             ));
         }
         Ok(cwd)
     }
 
-    /// What to ask of the agent or command: the job's task, or else `message`.
-    fn turn(&self, tree: &TreeRecord, cwd: &Path, message: Option<Message>) -> Result<Turn> {
+    /// Builds the turn for the agent or command: the job's task, or else `message`.
+    fn build_turn(&self, tree: &TreeRecord, cwd: &Path, message: Option<Message>) -> Result<Turn> {
         let session = self.service.require_job(self.id)?.session;
         let mut windows_sandbox = None;
         let (work, attached) = match self.spec.order.clone() {
@@ -214,7 +211,7 @@ impl Runner<'_> {
             Order::Task { profile, text, model, attachments } => {
                 windows_sandbox = withy_os::IS_WINDOWS.then_some(profile.windows_sandbox);
                 let continuing = message.as_ref().filter(|_| session.is_some());
-                let untold =
+                let new_drives =
                     continuing.map_or(&self.spec.drives, |message| &message.drives).clone();
                 let (text, attached) = match (message, &session) {
                     (None, _) => (text, attachments),
@@ -229,7 +226,7 @@ impl Runner<'_> {
                         [attachments, message.attachments].concat(),
                     ),
                 };
-                let text = drives::explain(text, &untold);
+                let text = drives::explain(text, &new_drives);
                 (Work::Task { agent: profile.agent, text, model }, attached)
             }
         };

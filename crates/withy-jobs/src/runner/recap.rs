@@ -1,4 +1,4 @@
-//! What an agent needs to go on with a job whose task it has lost, or has never heard.
+//! A summary of a job for an agent that has lost its task, or never received it.
 
 use std::io::{self, Write};
 
@@ -10,7 +10,7 @@ use crate::Result;
 const MAX_PATCH_BYTES: usize = 64 << 10;
 const MAX_FILES: usize = 200;
 
-/// The task and the changes so far, and then `message`.
+/// A prompt with the task, the changes so far, and then `message`.
 pub(super) fn prompt(trees: &Trees, tree: &TreeRecord, task: &str, message: &str) -> String {
     let task: String = task.lines().map(|line| format!("> {line}\n")).collect();
     let changes = changes(trees, tree).unwrap_or_else(|error| {
@@ -45,7 +45,7 @@ fn changes(trees: &Trees, tree: &TreeRecord) -> Result<String> {
     ))
 }
 
-/// Takes the start of a patch, and then fails, so that git stops.
+/// Keeps the start of a patch and then fails, so that git stops.
 #[derive(Default)]
 struct Bounded {
     bytes: Vec<u8>,

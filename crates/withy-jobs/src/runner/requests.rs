@@ -1,4 +1,4 @@
-//! What becomes of an agent's requests: a rule settles one, or it waits for a supervisor.
+//! Handling an agent's approval requests: a rule decides one, or it waits for an answer.
 
 use std::fmt::Write;
 use std::time::Instant;
@@ -10,33 +10,33 @@ use withy_trees::IoContext;
 use super::Runner;
 use crate::{Declined, Result, Verb};
 
-const MOST_OPEN: usize = 100;
-const MOST_DECLINED: usize = 100;
-const MOST_ACTION_BYTES: usize = 4 << 10;
+const MAX_OPEN: usize = 100;
+const MAX_DECLINED: usize = 100;
+const MAX_ACTION_BYTES: usize = 4 << 10;
 const NO_DETOURS: &str = "Do not retry it or work around it. Go on without it, and say in your \
 answer what is left undone.";
 const GO_ON: &str = "Do not ask it again. Go on by your own judgement, and say in your answer what \
 you have assumed.";
 
-/// A request that waits for its answer.
+/// A request that is waiting for its answer.
 #[derive(Debug)]
-pub(super) struct Open {
+pub(super) struct PendingRequest {
     approval: Id,
     request: Request,
     since: Instant,
-    /// Whether the agent has nothing to do meanwhile.
+    /// Whether the agent is blocked on it.
     is_awaited: bool,
 }
 
 impl Runner<'_> {
-    /// Puts `request` on record. Gives the decision if nobody needs to be asked.
-    pub(super) fn consider(&mut self, request: &Request) -> Result<Option<Decision>> {
+    /// Records `request`. Returns the decision if nobody needs to be asked.
+    pub(super) fn handle_request(&mut self, request: &Request) -> Result<Option<Decision>> {
         let (service, store) = (self.service, self.service.trees.store());
         let id = Id::random().cannot("make an id")?;
-        let ruling = self.ruling(request)?;
-        tracing::debug!(approval = %id, is_automatic = ruling.is_some(), "the agent made a request");
+        let automatic_verdict = self.automatic_verdict(request)?;
+        tracing::debug!(approval = %id, is_automatic = automatic_verdict.is_some(), "the agent made a request");
         let Request { action, rationale, subject, .. } = request;
-        let questions: Vec<_> = request.questions.iter().cloned().map(for_the_record).collect();
+        let questions: Vec<_> = request.questions.iter().cloned().map(to_stored_question).collect();
         let described = describe(action, &questions);
         store.transaction(|| {
             store.add_approval(&NewApproval {
@@ -47,7 +47,7 @@ impl Runner<'_> {
                 repeatable: is_repeatable(subject),
                 questions: &questions,
             })?;
-            match &ruling {
+            match &automatic_verdict {
                 Some((verdict, reason)) => {
                     Ok(store.settle_approval(&id, *verdict, Some(reason)).map(drop)?)
                 }
@@ -57,7 +57,7 @@ impl Runner<'_> {
                 }
             }
         })?;
-        if let Some((verdict, reason)) = ruling {
+        if let Some((verdict, reason)) = automatic_verdict {
             return Ok(Some(self.conclude(request, verdict, Some(&reason))));
         }
         // Its slot is free for another job meanwhile.
@@ -73,11 +73,16 @@ impl Runner<'_> {
         };
         self.logs.say(format!("waiting for {accept} or {}: {described}{why}", Verb::Deny.on(&id)));
         let (since, is_awaited) = (Instant::now(), request.is_blocking);
-        self.open.push(Open { approval: id, request: request.clone(), since, is_awaited });
+        self.open.push(PendingRequest {
+            approval: id,
+            request: request.clone(),
+            since,
+            is_awaited,
+        });
         Ok(None)
     }
 
-    /// Notes that the agent has nothing left to do until one of its requests is settled.
+    /// Records that the agent is blocked until one of its requests is answered.
     pub(super) fn wait_for_answers(&mut self) -> Result<()> {
         self.open.iter_mut().for_each(|open| open.is_awaited = true);
         self.service.trees.store().set_waiting(self.id, self.is_waiting())?;
@@ -89,8 +94,8 @@ impl Runner<'_> {
         self.open.iter().any(|open| open.is_awaited)
     }
 
-    /// The answer that needs no supervisor, with its reason. A deny rule comes before all else.
-    fn ruling(&self, request: &Request) -> Result<Option<(Verdict, String)>> {
+    /// The verdict that needs no answer from anyone, with its reason. Deny rules take priority.
+    fn automatic_verdict(&self, request: &Request) -> Result<Option<(Verdict, String)>> {
         let (spec, subject) = (&self.spec, &request.subject);
         let repo = self.service.trees.record(self.id)?.repo;
         let is_remembered = || {
@@ -111,12 +116,12 @@ impl Runner<'_> {
             let verb = if request.questions.is_empty() { "approve" } else { "answer" };
             Some((Verdict::Denied, format!("this job runs unattended, and nobody can {verb} it")))
         } else {
-            (self.open.len() >= MOST_OPEN)
+            (self.open.len() >= MAX_OPEN)
                 .then(|| (Verdict::Denied, "too many requests are waiting".into()))
         })
     }
 
-    /// The open requests that have been answered since the last look, or have waited too long.
+    /// Takes the pending requests that have been answered or have timed out.
     pub(super) fn answers(&mut self) -> Result<Vec<(Request, Decision)>> {
         let (store, limit) = (self.service.trees.store(), self.service.config.approvals.timeout.0);
         let mut answers = Vec::new();
@@ -145,7 +150,7 @@ impl Runner<'_> {
         Ok(answers)
     }
 
-    /// Closes the request with that id, or without one, all that are open.
+    /// Withdraws the pending request with that id, or all of them if there is no id.
     pub(super) fn withdraw(&mut self, request: Option<u64>) -> Result<()> {
         let store = self.service.trees.store();
         let gone: Vec<_> = self
@@ -178,29 +183,29 @@ impl Runner<'_> {
         Decision::Deny { reason: format!("Declined: {reason}. {NO_DETOURS}") }
     }
 
-    /// Lists in the result something that the agent was not allowed to do.
+    /// Adds something that the agent was not allowed to do to the report.
     pub(super) fn decline(&mut self, action: &str, reason: Option<&str>, remedy: Option<&str>) {
-        let clipped = |text: &str| text[..text.floor_char_boundary(MOST_ACTION_BYTES)].to_owned();
+        let clipped = |text: &str| text[..text.floor_char_boundary(MAX_ACTION_BYTES)].to_owned();
         let declined = Declined {
             action: clipped(action),
             reason: reason.map(clipped),
             remedy: remedy.map(clipped),
         };
         let all = &mut self.report.declined;
-        if all.len() < MOST_DECLINED && !all.contains(&declined) {
+        if all.len() < MAX_DECLINED && !all.contains(&declined) {
             all.push(declined);
         }
     }
 }
 
-fn for_the_record(
+fn to_stored_question(
     withy_agents::Question { text, options, multiple }: withy_agents::Question,
 ) -> Question {
     let option = |Choice { label, description }| QuestionOption { label, description };
     Question { text, options: options.into_iter().map(option).collect(), multiple }
 }
 
-/// A request for the log: its action, or its questions with their options.
+/// Describes a request for the activity: its action, or its questions with their options.
 fn describe(action: &str, questions: &[Question]) -> String {
     let mut text = if questions.is_empty() { action } else { "it asks" }.to_owned();
     for question in questions {

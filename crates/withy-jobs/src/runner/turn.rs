@@ -1,4 +1,4 @@
-//! One turn: a program, its driver, and the end of all that it started.
+//! Running one turn's program through its driver, and killing all that it started.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -16,42 +16,42 @@ use crate::{Code, Error, Result};
 
 /// Signals wake the runner at once; this bounds how late a timeout, an answer or a message is seen.
 const TICK: Duration = Duration::from_millis(200);
-/// For an agent to save its conversation and leave, after its turn or an interruption.
+/// How long an agent gets to save its conversation and exit, after its turn or an interruption.
 const GRACE: Duration = Duration::from_secs(2);
-/// How much of its time a turn can lose with its runner.
+/// How often a turn's time is recorded, which bounds what is lost if the runner dies.
 const HEARTBEAT: Duration = Duration::from_mins(1);
 
-/// How a program's run has ended.
-pub(super) enum Ending {
-    /// By itself, or else cut short.
-    Over(Option<Interrupted>),
-    /// Before it began, because the agent no longer has the conversation.
+/// How a program's run ended.
+pub(super) enum ProgramExit {
+    /// It exited, or was interrupted.
+    Finished(Option<Interrupted>),
+    /// It did not begin, because the agent has lost the conversation.
     SessionLost,
-    /// Before it began, because the program lacks the protocol.
+    /// It did not begin, because the program lacks the protocol.
     TryInstead(Agent),
 }
 
-/// A driver, and how far its turn has come.
-struct Dialogue {
+/// A driver, and the state of its turn.
+struct Conversation {
     driver: Box<dyn Driver>,
     steps: VecDeque<Step>,
     is_done: bool,
     may_steer: bool,
     interrupted: Option<Interrupted>,
-    /// When to stop waiting for the program to leave.
+    /// When to stop waiting for the program to exit.
     deadline: Option<Instant>,
 }
 
 impl Runner<'_> {
     /// Runs the agent or command to its end, with another protocol if need be.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(super) fn take_turn(
+    pub(super) fn run_program(
         &mut self,
         mut turn: Turn,
         is_for_message: bool,
         environment: &Environment,
         fence: Option<&Fence>,
-    ) -> Result<Ending> {
+    ) -> Result<ProgramExit> {
         loop {
             let driver = turn.clone().driver();
             for (path, content) in driver.files() {
@@ -61,7 +61,7 @@ impl Runner<'_> {
             }
             let child = self.launch(driver.launch(), environment, fence, &turn.cwd)?;
             if !std::mem::replace(&mut self.has_started, true) && is_for_message {
-                // If this fails, so will the look for the next message, and that ends the turn tidily.
+                // If this fails, so will reading the next message, which ends the turn cleanly.
                 self.service
                     .trees
                     .store()
@@ -69,7 +69,7 @@ impl Runner<'_> {
                     .or_warn("cannot mark a message as delivered");
             }
             match (self.drive(driver, child)?, &mut turn.work) {
-                (Ending::TryInstead(other), Work::Task { agent, .. }) if *agent != other => {
+                (ProgramExit::TryInstead(other), Work::Task { agent, .. }) if *agent != other => {
                     tracing::debug!(protocol = ?other, "trying another protocol");
                     *agent = other;
                 }
@@ -102,7 +102,7 @@ impl Runner<'_> {
             return Err(Error::failed(Code::NoProgram, message).hint(hint));
         };
         if withy_os::IS_WINDOWS {
-            // There a relative path would count from the runner's own folder.
+            // On Windows a relative path would start from the runner's own directory.
             launch.program = found.into();
         }
         let mut command = match fence {
@@ -113,10 +113,10 @@ impl Runner<'_> {
         Child::spawn(command, Session::Own, &[]).at("run", launch.program.as_ref())
     }
 
-    /// Sees `child` through.
-    fn drive(&mut self, mut driver: Box<dyn Driver>, mut child: Child) -> Result<Ending> {
+    /// Drives `child` until it exits, and then kills all that it started.
+    fn drive(&mut self, mut driver: Box<dyn Driver>, mut child: Child) -> Result<ProgramExit> {
         let steps = driver.start().into();
-        let mut dialogue = Dialogue {
+        let mut conversation = Conversation {
             driver,
             steps,
             is_done: false,
@@ -124,14 +124,14 @@ impl Runner<'_> {
             interrupted: None,
             deadline: None,
         };
-        let conversed = self.converse(&mut dialogue, &mut child);
+        let conversed = self.converse(&mut conversation, &mut child);
 
         tracing::debug!(exit = ?child.exit(), "ending the job's remaining processes");
         let scope = self.scope;
         let mut receive = |activity: Activity<'_>| {
-            dialogue.receive(&mut self.logs, activity);
-            // Nobody is left to answer.
-            for step in dialogue.steps.drain(..) {
+            conversation.receive(&mut self.logs, activity);
+            // The program has gone, so steps that write to it are dropped.
+            for step in conversation.steps.drain(..) {
                 match step {
                     Step::Report(event) => self.record(event),
                     Step::Undelivered(text) => self.queue_again(text),
@@ -146,7 +146,7 @@ impl Runner<'_> {
         });
         self.survivors = ended.err();
 
-        let (events, outcome) = dialogue.driver.finish(match child.exit() {
+        let (events, outcome) = conversation.driver.finish(match child.exit() {
             Some(withy_os::Exit::Code(code)) => Exit::Code(code),
             Some(withy_os::Exit::Signal(signal)) => Exit::Signal(signal),
             None => Exit::Unknown,
@@ -160,101 +160,106 @@ impl Runner<'_> {
         self.limit_resets_at = outcome.limit_resets_at;
         conversed.and(self.withdraw(None))?;
         drained.cannot("read the job's output")?;
-        Ok(if dialogue.interrupted.is_some() || self.survivors.is_some() {
-            Ending::Over(dialogue.interrupted)
+        Ok(if conversation.interrupted.is_some() || self.survivors.is_some() {
+            ProgramExit::Finished(conversation.interrupted)
         } else if outcome.is_session_lost {
-            Ending::SessionLost
+            ProgramExit::SessionLost
         } else {
-            outcome.try_instead.map_or(Ending::Over(None), Ending::TryInstead)
+            outcome.try_instead.map_or(ProgramExit::Finished(None), ProgramExit::TryInstead)
         })
     }
 
-    /// Carries messages both ways until the program has left, or has had its time to.
-    fn converse(&mut self, dialogue: &mut Dialogue, child: &mut Child) -> Result<()> {
-        let mut last_look = Instant::now();
+    /// Carries messages both ways until the program exits or its deadline passes.
+    fn converse(&mut self, conversation: &mut Conversation, child: &mut Child) -> Result<()> {
+        let mut last_poll = Instant::now();
         let (mut recorded, mut recorded_at) = (None, Instant::now());
         loop {
-            if last_look.elapsed() >= TICK {
-                last_look = Instant::now();
-                self.look_for_news(dialogue)?;
-                let usage = dialogue.driver.usage();
+            if last_poll.elapsed() >= TICK {
+                last_poll = Instant::now();
+                self.forward_input(conversation)?;
+                let usage = conversation.driver.usage();
                 if usage != recorded || recorded_at.elapsed() >= HEARTBEAT {
                     (recorded, recorded_at) = (usage, Instant::now());
                     self.record_turn(JobStatus::Running, usage);
                 }
             }
             if let (Err(cause), None, false) =
-                (self.cancel.check(), dialogue.interrupted, dialogue.is_done)
+                (self.cancel.check(), conversation.interrupted, conversation.is_done)
             {
                 tracing::debug!(?cause, "stopping the job");
                 self.logs.say("stopping");
-                let steps = dialogue.driver.interrupt();
-                dialogue.wait_at_most(if steps.is_empty() { Duration::ZERO } else { GRACE });
-                dialogue.interrupted = Some(cause);
-                dialogue.steps.extend(steps);
+                let steps = conversation.driver.interrupt();
+                conversation.wait_at_most(if steps.is_empty() { Duration::ZERO } else { GRACE });
+                conversation.interrupted = Some(cause);
+                conversation.steps.extend(steps);
             }
-            while let Some(step) = dialogue.steps.pop_front() {
-                self.take_step(step, dialogue, child)?;
+            while let Some(step) = conversation.steps.pop_front() {
+                self.take_step(step, conversation, child)?;
             }
             if child.exit().is_some()
-                || dialogue.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+                || conversation.deadline.is_some_and(|deadline| Instant::now() >= deadline)
             {
                 return Ok(());
             }
             let activity = child.next(TICK).cannot("read the job's output")?;
-            dialogue.receive(&mut self.logs, activity);
+            conversation.receive(&mut self.logs, activity);
             self.scope.reap(Some(child)).cannot("wait for the job's processes")?;
         }
     }
 
-    fn take_step(&mut self, step: Step, dialogue: &mut Dialogue, child: &mut Child) -> Result<()> {
+    fn take_step(
+        &mut self,
+        step: Step,
+        conversation: &mut Conversation,
+        child: &mut Child,
+    ) -> Result<()> {
         match step {
             Step::Send(bytes) => child.send(&bytes),
             Step::CloseInput => child.close_input(),
             Step::Report(event) => self.record(event),
             Step::Session(session) => self.service.trees.store().set_session(self.id, &session)?,
             Step::Ask(request) => {
-                let decision = self.consider(&request)?;
-                dialogue.steps.extend(
+                let decision = self.handle_request(&request)?;
+                conversation.steps.extend(
                     decision
                         .into_iter()
-                        .flat_map(|decision| dialogue.driver.decide(&request, decision)),
+                        .flat_map(|decision| conversation.driver.decide(&request, decision)),
                 );
             }
             Step::Wait => self.wait_for_answers()?,
             Step::Withdraw(request) => self.withdraw(Some(request))?,
             Step::Undelivered(text) => {
-                dialogue.may_steer = false;
+                conversation.may_steer = false;
                 self.queue_again(text);
             }
             Step::Done => {
                 child.close_input();
-                dialogue.is_done = true;
-                dialogue.wait_at_most(GRACE);
+                conversation.is_done = true;
+                conversation.wait_at_most(GRACE);
             }
         }
         Ok(())
     }
 
-    /// Passes on the answers and messages that have come since the last look.
-    fn look_for_news(&mut self, dialogue: &mut Dialogue) -> Result<()> {
+    /// Passes new answers and messages on to the agent.
+    fn forward_input(&mut self, conversation: &mut Conversation) -> Result<()> {
         for (request, decision) in self.answers()? {
-            dialogue.steps.extend(dialogue.driver.decide(&request, decision));
+            conversation.steps.extend(conversation.driver.decide(&request, decision));
         }
         let store = self.service.trees.store();
-        while dialogue.may_steer
-            && dialogue.deadline.is_none()
-            && let Some(message) = store.next_message(self.id)?.filter(Message::is_plain)
-            && let Some(steps) = dialogue.driver.steer(&message.text)
+        while conversation.may_steer
+            && conversation.deadline.is_none()
+            && let Some(message) = store.next_message(self.id)?.filter(Message::can_steer)
+            && let Some(steps) = conversation.driver.steer(&message.text)
         {
             store.drop_next_message(self.id)?;
             self.logs.say(format!("message: {}", message.text));
-            dialogue.steps.extend(steps);
+            conversation.steps.extend(steps);
         }
         Ok(())
     }
 
-    /// Keeps a message that the running turn has not taken for the next one.
+    /// Keeps a message that the running turn did not take for the next turn.
     fn queue_again(&mut self, text: String) {
         let message = Message { text, ..Message::default() };
         if let Err(error) = self.service.trees.store().add_message(self.id, &message) {
@@ -264,7 +269,7 @@ impl Runner<'_> {
         }
     }
 
-    /// Records the turn's time and `usage` so far. A failure of that does not fail the job.
+    /// Records the turn's time and `usage` so far. A failure here does not fail the job.
     pub(super) fn record_turn(&mut self, status: JobStatus, usage: Option<Usage>) {
         if let Err(error) = self.service.trees.store().update_turn(self.id, status, usage.as_ref())
         {
@@ -284,7 +289,7 @@ impl Runner<'_> {
     }
 }
 
-impl Dialogue {
+impl Conversation {
     fn receive(&mut self, logs: &mut super::Logs, activity: Activity<'_>) {
         let (stream, bytes) = match activity {
             Activity::Stdout(bytes) => (Stream::Stdout, bytes),

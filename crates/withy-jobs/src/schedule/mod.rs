@@ -1,30 +1,30 @@
-//! Which queued jobs start now. This is a pure function of the queue and the limits.
+//! Deciding which queued jobs start now. This is a pure function of the queue and the limits.
 //!
-//! A job has a slot from its preparation to the proof of its shutdown, but lends it while it waits
-//! for an approval or for jobs that it started. Convoys take turns. A direct job has its repository
-//! to itself, so jobs that cannot run together start in the order in which they came.
+//! A job holds a slot from its preparation until its processes are proven gone, but lends it while
+//! it waits for an approval or for jobs that it started. Convoys are served round-robin. A direct
+//! job has its repository to itself, so jobs that cannot run together start in submission order.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::{iter, slice};
 
 use withy_store::{Contender, Id, JobStatus};
 
-/// How many jobs may have a slot at once. Convoys bring their own limits.
+/// How many jobs may hold a slot at once. Convoys bring their own limits.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Limits {
     pub(crate) global: u32,
     pub(crate) agents: BTreeMap<String, u32>,
 }
 
-/// The slots that are taken, and who else is at work.
-struct Floor<'a> {
+/// The slots and the active jobs during one scheduling round.
+struct Slots<'a> {
     limits: &'a Limits,
     used: u32,
     by_convoy: HashMap<&'a Id, u32>,
     by_agent: HashMap<&'a str, u32>,
-    /// All that are under way, with or without a slot.
-    present: Vec<&'a Contender>,
-    /// Those that wait for jobs that they started.
+    /// All active jobs, with or without a slot.
+    active: Vec<&'a Contender>,
+    /// The jobs that wait for jobs that they started.
     delegating: HashSet<&'a Id>,
     /// The jobs that could start, and the direct ones among them, oldest first.
     ready: Vec<&'a Contender>,
@@ -32,38 +32,38 @@ struct Floor<'a> {
     started: Vec<usize>,
 }
 
-/// The jobs to start, in order. `jobs` are oldest first; one that has ended is there because its
-/// shutdown is unproven. A queued job that is not `is_ready` is passed over, and delays no other.
+/// Returns the jobs to start, in order. `jobs` are oldest first; an ended one is there because its
+/// processes are not proven gone. A queued job that is not `is_ready` is skipped, and delays no
+/// other.
 pub(crate) fn schedule<'a>(
     jobs: &'a [Contender],
     limits: &'a Limits,
     is_ready: impl Fn(&Contender) -> bool,
 ) -> Vec<&'a Contender> {
-    let mut floor = Floor::new(jobs, limits, is_ready);
-    let mut lines: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
-    for (place, job) in floor.ready.iter().enumerate() {
-        lines.entry((job.turn, &job.convoy)).or_default().push_back(place);
+    let mut slots = Slots::new(jobs, limits, is_ready);
+    let mut queues: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
+    for (index, job) in slots.ready.iter().enumerate() {
+        queues.entry((job.turn, &job.convoy)).or_default().push_back(index);
     }
-    let mut lines: VecDeque<_> = lines.into_values().collect();
+    let mut queues: VecDeque<_> = queues.into_values().collect();
 
-    // The slot that a job lends goes to its own child first, so that waiting does not open the
-    // gate for ever more jobs that then wait too.
-    for place in 0..floor.ready.len() {
-        if floor.ready[place].parent.as_ref().is_some_and(|parent| floor.lends_to_nobody(parent)) {
-            floor.try_start(place);
+    // A lent slot goes to the lender's own child first. Otherwise waiting would let ever more jobs
+    // start, which then wait too.
+    for index in 0..slots.ready.len() {
+        if slots.ready[index].parent.as_ref().is_some_and(|parent| slots.lends_to_nobody(parent)) {
+            slots.try_start(index);
         }
     }
-    while let Some(mut line) = lines.pop_front() {
+    while let Some(mut queue) = queues.pop_front() {
         // What cannot start now cannot later in this round either.
-        if iter::from_fn(|| line.pop_front()).any(|place| floor.try_start(place)) {
-            lines.push_back(line);
+        if iter::from_fn(|| queue.pop_front()).any(|index| slots.try_start(index)) {
+            queues.push_back(queue);
         }
     }
-    floor.started.iter().map(|&place| floor.ready[place]).collect()
+    slots.started.iter().map(|&index| slots.ready[index]).collect()
 }
 
-/// The queued jobs that the ended ones among `jobs` would keep from starting even if all others had
-/// ended for good.
+/// The queued jobs that the ended ones among `jobs` would block even if no other job were active.
 pub(crate) fn blocked_by_quarantine<'a>(
     jobs: &'a [Contender],
     limits: &Limits,
@@ -79,54 +79,54 @@ pub(crate) fn blocked_by_quarantine<'a>(
     jobs.iter().filter(|job| job.status == JobStatus::Queued).filter(is_blocked).collect()
 }
 
-impl<'a> Floor<'a> {
+impl<'a> Slots<'a> {
     fn new(
         jobs: &'a [Contender],
         limits: &'a Limits,
         is_ready: impl Fn(&Contender) -> bool,
     ) -> Self {
-        let (queued, present): (Vec<_>, Vec<_>) =
+        let (queued, active): (Vec<_>, Vec<_>) =
             jobs.iter().partition(|job| job.status == JobStatus::Queued);
         let ready: Vec<_> = queued.into_iter().filter(|job| is_ready(job)).collect();
         let unfinished = jobs.iter().filter(|job| !job.status.has_ended());
-        let mut floor = Self {
+        let mut slots = Self {
             limits,
             used: 0,
             by_convoy: HashMap::new(),
             by_agent: HashMap::new(),
-            present: Vec::new(),
+            active: Vec::new(),
             delegating: unfinished.filter_map(|job| job.parent.as_ref()).collect(),
-            ready_direct: (0..ready.len()).filter(|&place| ready[place].is_direct).collect(),
+            ready_direct: (0..ready.len()).filter(|&index| ready[index].is_direct).collect(),
             ready,
             started: Vec::new(),
         };
-        for job in present {
-            let lends = job.status == JobStatus::Waiting || floor.delegating.contains(&job.id);
+        for job in active {
+            let lends = job.status == JobStatus::Waiting || slots.delegating.contains(&job.id);
             if job.status.has_ended() || !lends {
-                floor.take_slot(job);
+                slots.take_slot(job);
             }
-            floor.present.push(job);
+            slots.active.push(job);
         }
-        floor
+        slots
     }
 
-    /// Whether `parent` is under way, and none of its children is.
+    /// Whether `parent` is active, and none of its children is.
     fn lends_to_nobody(&self, parent: &Id) -> bool {
-        let mut working = self.present.iter().filter(|job| !job.status.has_ended());
+        let mut working = self.active.iter().filter(|job| !job.status.has_ended());
         working.clone().any(|job| job.id == *parent)
             && working.all(|job| job.parent.as_ref() != Some(parent))
     }
 
-    fn try_start(&mut self, place: usize) -> bool {
-        let job = self.ready[place];
+    fn try_start(&mut self, index: usize) -> bool {
+        let job = self.ready[index];
         let may_start = self.has_slot_for(job)
-            && !self.started.contains(&place)
-            && !self.present.iter().any(|other| self.excludes(other, job))
-            && !self.must_let_pass(place);
+            && !self.started.contains(&index)
+            && !self.active.iter().any(|other| self.excludes(other, job))
+            && !self.must_yield(index);
         if may_start {
             self.take_slot(job);
-            self.present.push(job);
-            self.started.push(place);
+            self.active.push(job);
+            self.started.push(index);
         }
         may_start
     }
@@ -151,21 +151,21 @@ impl<'a> Floor<'a> {
 
     /// Whether an older job in the queue wants the same repository. A delegated job goes ahead,
     /// because the older one may be waiting for its parent.
-    fn must_let_pass(&self, place: usize) -> bool {
-        let job = self.ready[place];
+    fn must_yield(&self, index: usize) -> bool {
+        let job = self.ready[index];
         let is_ahead = |older: usize| self.excludes(self.ready[older], job);
         match job.parent {
             Some(_) => false,
-            None if job.is_direct => (0..place).any(is_ahead),
+            None if job.is_direct => (0..index).any(is_ahead),
             None => {
-                self.ready_direct.iter().copied().take_while(|&older| older < place).any(is_ahead)
+                self.ready_direct.iter().copied().take_while(|&older| older < index).any(is_ahead)
             }
         }
     }
 
-    /// Whether `job` cannot start while `other` is under way.
+    /// Whether `job` cannot start while `other` is active.
     fn excludes(&self, other: &Contender, job: &Contender) -> bool {
-        // One that delegates may be waiting for just this job, or for one that waits for it.
+        // A job that delegates may be waiting for this very job, or for one that waits for it.
         let is_exempt = job.parent.is_some() && self.delegating.contains(&other.id);
         (other.is_direct || job.is_direct)
             && (other.repo == job.repo

@@ -11,7 +11,7 @@ const SEEDS: u64 = 300;
 const AGENTS: &[&str] = &["codex", "claude", "command"];
 const SOURCES: &[&str] = &["/a", "/a/inner", "/ab", "/c"];
 
-/// The keeper's part: it keeps the jobs, and moves a convoy that was served to the back.
+/// Plays the keeper: it holds the jobs, and moves a convoy that was served to the back.
 struct Queue {
     jobs: Vec<Contender>,
     limits: Limits,

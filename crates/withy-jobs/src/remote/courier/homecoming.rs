@@ -1,35 +1,36 @@
-//! The end of a turn: its result comes as git objects, and the job's tree here is made to match.
+//! Fetching the result of a turn as git objects, and updating the local tree to match.
 
 use withy_os::LogFailure;
 use withy_store::{Id, JobStatus, TreeState};
 use withy_trees::{Ignored, Lease, Likeness, Reason, crash};
 
 use super::outward::abroad;
-use super::{Courier, Progress};
+use super::{HostSync, SyncState};
 use crate::job::Job;
-use crate::remote::wire::{Ending, Request};
+use crate::remote::wire::{JobResult, Request};
 use crate::send::Message;
 use crate::{Code, Error, Report, Result, Verb, hint};
 
-impl Courier<'_> {
-    /// One a round, since a checkout takes time in which other jobs may ask something. Says whether
-    /// there was one.
-    pub(super) fn bring_result_home(&mut self) -> Result<bool> {
+impl HostSync<'_> {
+    /// Fetches one job's result, and returns whether there was one. Only one per round, because a
+    /// checkout takes time in which other jobs may need an answer.
+    pub(super) fn fetch_next_result(&mut self) -> Result<bool> {
         let free = self.ended.keys().find(|id| !self.service.trees.is_leased(id)).cloned();
         match free.and_then(|id| self.ended.remove_entry(&id)) {
-            Some((id, ending)) => self.conclude(&id, ending).map(|()| true),
+            Some((id, result)) => self.finish_turn(&id, result).map(|()| true),
             None => Ok(false),
         }
     }
 
-    /// Ends a job, unless it has a message. One that stays is in the news again by the next round.
+    /// Fetches a turn's result and ends the job, unless a message is waiting. A job that goes on is
+    /// watched again in the next round.
     #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
-    fn conclude(&mut self, id: &Id, ending: Ending) -> Result<()> {
+    fn finish_turn(&mut self, id: &Id, result: JobResult) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
         let Some(job) = service.job(id)?.filter(|job| !job.status.has_ended()) else {
             return Ok(());
         };
-        let Ending { mut status, mut report, .. } = ending;
+        let JobResult { mut status, mut report, .. } = result;
         let (mut progress, there) = (service.progress(id)?, abroad(&job)?);
         let lease = match service.trees.lease(&service.trees.record(id)?) {
             Err(error) if error.code == Code::Busy => return Ok(()),
@@ -39,18 +40,18 @@ impl Courier<'_> {
             *hint = hint![format!("on {}: ", there.host), hint.clone()];
         }
         report.snapshot = None;
-        (progress.is_left_there, progress.has_survivors) = (false, ending.has_survivors);
-        let mut is_all_here = true;
-        if ending.has_tree {
+        (progress.has_unfetched_result, progress.has_survivors) = (false, result.has_survivors);
+        let mut is_complete = true;
+        if result.has_tree {
             let lease = lease.as_ref().map_err(Error::clone);
             let arrived =
                 lease.and_then(|lease| self.fetch_into(lease, &job, &mut progress, &mut report));
-            let arrived = self.for_one_job(arrived)?;
-            is_all_here = matches!(arrived, Ok(true));
+            let arrived = self.split_error(arrived)?;
+            is_complete = matches!(arrived, Ok(true));
             if let Err(error) = arrived {
                 tracing::warn!(job = %id, "cannot fetch a job's result: {error}");
-                (status, progress.is_left_there) = (JobStatus::Failed, true);
-                self.explain_absence(&job, error, &mut report)?;
+                (status, progress.has_unfetched_result) = (JobStatus::Failed, true);
+                self.report_fetch_failure(&job, error, &mut report)?;
             }
         }
         crash::point("courier.fetched");
@@ -60,30 +61,30 @@ impl Courier<'_> {
                 there.host,
                 Verb::Stop.on(id)
             ));
-        } else if is_all_here {
-            // A tree that stays held costs only space.
-            let released = self.line.ask::<()>(&Request::Release { job: there.job.clone() });
-            self.for_one_job(released)?.or_warn("cannot release a tree on the host");
+        } else if is_complete {
+            // If this fails, the held tree only costs space.
+            let released = self.connection.ask::<()>(&Request::Release { job: there.job.clone() });
+            self.split_error(released)?.or_warn("cannot release a tree on the host");
         }
-        if let (Some(run), Some(plan), Ok(lease)) = (ending.check, &job.spec.check, &lease) {
-            service.adopt_run(lease, run, plan, &ending.check_output)?;
+        if let (Some(run), Some(plan), Ok(lease)) = (result.check, &job.spec.check, &lease) {
+            service.adopt_run(lease, run, plan, &result.check_output)?;
         }
-        // Whoever sees the end may want the tree at once.
+        // A caller that sees the job end may need the lease at once.
         drop(lease);
         service.trees.home().make_room();
         store.transaction(|| {
-            let goes_on = store.next_message::<Message>(id)?.is_some()
+            let continues = store.next_message::<Message>(id)?.is_some()
                 && !service.require_job(id)?.stopping
                 && service.trees.record(id)?.state == TreeState::Ready;
-            progress.is_away = false;
-            if goes_on {
+            progress.is_on_host = false;
+            if continues {
                 let mut next = Report::default();
-                next.follow(report);
+                next.merge_earlier(report);
                 progress.notes.append(&mut next.notes);
             } else {
                 report.notes.append(&mut progress.notes);
                 service.record_end(id, status, &report, true)?;
-                store.backdate_end(id, ending.ended_at)?;
+                store.backdate_end(id, result.ended_at)?;
             }
             Ok::<_, Error>(store.set_progress(id, &progress)?)
         })?;
@@ -91,25 +92,26 @@ impl Courier<'_> {
         Ok(())
     }
 
-    /// Says whether that was all of the work: git does not carry what is inside other repositories.
+    /// Fetches the job's work into its tree. Returns whether that was all of it: git does not carry
+    /// what is inside nested repositories.
     fn fetch_into(
         &mut self,
         lease: &Lease,
         job: &Job,
-        progress: &mut Progress,
+        progress: &mut SyncState,
         report: &mut Report,
     ) -> Result<bool> {
         let (service, trees, there) = (self.service, &self.service.trees, abroad(job)?);
-        service.make_way(lease, progress)?;
+        service.prepare_tree_for_result(lease, progress)?;
         let (tree, last) = (trees.record(&job.id)?, progress.exchanged.as_ref());
-        let (twin, notes) = self.line.fetch(service, &tree, &there.job, last)?;
-        let commit = trees.keep_likeness(&tree, &twin)?;
+        let (revision, notes) = self.connection.fetch(service, &tree, &there.job, last)?;
+        let commit = trees.keep_likeness(&tree, &revision)?;
         report.notes.retain(|note| !notes.contains(note));
         report.notes.extend(notes.iter().map(|note| format!("on {}: {note}", there.host)));
         if let Some(path) = there.path.as_ref().filter(|_| !notes.is_empty()) {
             report.notes.push(format!("so its tree there stays held: {path}"));
         }
-        self.place(lease, job, twin, progress, report).map_err(|error| {
+        self.update_tree(lease, job, revision, progress, report).map_err(|error| {
             error.note(format_args!(
                 "The commit {} of your repository has its files.",
                 commit.short()
@@ -118,29 +120,29 @@ impl Courier<'_> {
         Ok(notes.is_empty())
     }
 
-    fn place(
+    fn update_tree(
         &self,
         lease: &Lease,
         job: &Job,
-        twin: Likeness,
-        progress: &mut Progress,
+        revision: Likeness,
+        progress: &mut SyncState,
         report: &mut Report,
     ) -> Result<()> {
         let (service, trees) = (self.service, &self.service.trees);
-        // The setup script has run where the work was done.
+        // No setup script: it has run on the host.
         if trees.record(&job.id)?.state == TreeState::Pending {
             let created = trees.create_reserved(lease, &job.spec.cone, &|_, _| Ok(()))?;
             report.notes.extend(created.notes.warnings);
         }
         let last = progress.exchanged.as_ref();
-        if last != Some(&twin) {
-            progress.notes.extend(trees.resemble(lease, &twin, last)?);
-            progress.exchanged = Some(twin);
-            // At once, or another attempt would take the result for the user's edits.
+        if last != Some(&revision) {
+            progress.notes.extend(trees.resemble(lease, &revision, last)?);
+            progress.exchanged = Some(revision);
+            // Recorded at once, or a retry would mistake the result for the user's edits.
             trees.store().transaction(|| trees.store().set_progress(&job.id, &*progress))?;
         }
         let tree = trees.record(&job.id)?;
-        service.tell_follower(&job.id, format!("its work is here, in {}", tree.path.display()));
+        service.add_activity(&job.id, format!("its work is here, in {}", tree.path.display()));
         report.links = trees.links(&tree);
         match trees.snapshot(lease, Reason::Turn, Ignored::SaveIfFitting) {
             Ok(snapshot) => report.snapshot = Some(snapshot.id),
@@ -149,7 +151,7 @@ impl Courier<'_> {
         Ok(())
     }
 
-    fn explain_absence(&self, job: &Job, error: Error, report: &mut Report) -> Result<()> {
+    fn report_fetch_failure(&self, job: &Job, error: Error, report: &mut Report) -> Result<()> {
         let (there, tree) = (abroad(job)?, self.service.trees.record(&job.id)?);
         let failure =
             report.error.take().map(|error| format!("its turn failed: {}", error.message));

@@ -1,78 +1,80 @@
-//! What comes from the host while a job runs: its status, its requests and its logs.
+//! Copying a running job's status, approval requests and logs from its host.
 
 use std::io;
 
 use jiff::{SignedDuration, Timestamp};
 use withy_store::{Approval, Errand, Id, JobStatus, NewApproval, Verdict};
 
-use super::Courier;
+use super::HostSync;
 use crate::log::Log;
-use crate::remote::wire::{Excerpt, News, Request, Standing};
+use crate::remote::wire::{JobState, LogExcerpt, Request, Updates};
 use crate::{Code, Error, Result};
 
-impl Courier<'_> {
-    pub(super) fn take_news(&mut self, errands: &[Errand], may_wait: bool) -> Result<()> {
-        let (News { now, jobs }, logs) = self.line.exchange(&Request::News { may_wait }, &[])?;
+impl HostSync<'_> {
+    pub(super) fn fetch_updates(&mut self, rows: &[Errand], may_wait: bool) -> Result<()> {
+        let (Updates { now, jobs }, logs) =
+            self.connection.exchange(&Request::Updates { may_wait }, &[])?;
         let (mut logs, skew) = (&logs[..], Timestamp::now().duration_since(now));
-        for news in jobs {
-            let unasked =
-                || Error::failed(Code::OnHost, "the host tells of a job that it was not given");
-            let id = self.watched.get(&news.job).ok_or_else(unasked)?.clone();
-            if news.standing.is_some() && errands.iter().any(|it| it.id == id && it.is_unknown) {
-                self.service.tell_follower(&id, format!("{} answers again", self.line.host));
+        for update in jobs {
+            let unexpected =
+                || Error::failed(Code::OnHost, "the host reports on a job that it was not given");
+            let id = self.watched.get(&update.job).ok_or_else(unexpected)?.clone();
+            if update.state.is_some() && rows.iter().any(|it| it.id == id && it.is_unknown) {
+                self.service.add_activity(&id, format!("{} answers again", self.connection.host));
             }
-            // Requests first, so that one who sees that the job waits finds what for.
-            for approval in news.approvals {
-                self.copy_approval(&id, approval, news.standing.as_ref())?;
+            // Approvals first, so that a reader who sees the job waiting finds the request.
+            for approval in update.approvals {
+                self.copy_approval(&id, approval, update.state.as_ref())?;
             }
-            if let Some(standing) = news.standing {
-                self.copy_standing(&id, standing, skew)?;
+            if let Some(state) = update.state {
+                self.copy_state(&id, state, skew)?;
             }
-            for excerpt in &news.logs {
-                let bytes = logs.split_off(..excerpt.bytes).ok_or_else(unasked)?;
+            for excerpt in &update.logs {
+                let bytes = logs.split_off(..excerpt.bytes).ok_or_else(unexpected)?;
                 self.copy_excerpt(&id, excerpt, bytes)?;
             }
-            if let Some(mut ending) = news.ending {
-                ending.ended_at = ending.ended_at.checked_add(skew).unwrap_or(ending.ended_at);
-                self.watched.remove(&news.job);
-                self.ended.insert(id, *ending);
+            if let Some(mut result) = update.result {
+                result.ended_at = result.ended_at.checked_add(skew).unwrap_or(result.ended_at);
+                self.watched.remove(&update.job);
+                self.ended.insert(id, *result);
             }
         }
         Ok(())
     }
 
-    fn copy_standing(&self, id: &Id, standing: Standing, skew: SignedDuration) -> Result<()> {
+    fn copy_state(&self, id: &Id, state: JobState, skew: SignedDuration) -> Result<()> {
         let (store, mut job) = (self.service.trees.store(), self.service.require_job(id)?);
-        if (job.spec.access, job.spec.reviewer) != (standing.access, standing.reviewer) {
-            (job.spec.access, job.spec.reviewer) = (standing.access, standing.reviewer);
+        if (job.spec.access, job.spec.reviewer) != (state.access, state.reviewer) {
+            (job.spec.access, job.spec.reviewer) = (state.access, state.reviewer);
             store.set_spec(id, &job.spec)?;
         }
-        if let Some(session) = standing.session.filter(|it| job.session.as_ref() != Some(it)) {
+        if let Some(session) = state.session.filter(|it| job.session.as_ref() != Some(it)) {
             store.set_session(id, &session)?;
         }
-        for mut turn in standing.turns {
+        for mut turn in state.turns {
             turn.started_at = turn.started_at.checked_add(skew).unwrap_or(turn.started_at);
             store.copy_turn(id, &turn)?;
         }
-        let started_at = standing.started_at.and_then(|time| time.checked_add(skew).ok());
-        // It has not ended here until its result is back.
-        let status = if standing.status.has_ended() { JobStatus::Running } else { standing.status };
+        let started_at = state.started_at.and_then(|time| time.checked_add(skew).ok());
+        // Locally the job runs until its result has been fetched.
+        let status = if state.status.has_ended() { JobStatus::Running } else { state.status };
         Ok(store.set_host_status(id, status, started_at)?)
     }
 
-    /// Answers that are to count again are remembered here, so the host hears each as a single one.
+    /// Records an approval request of the host's. Answers for a job or for good are remembered
+    /// locally, so the host only ever gets one-time answers.
     fn copy_approval(
         &mut self,
         job: &Id,
         Approval { id, action, rationale, repeatable, questions, answers, verdict, reason, .. }: Approval,
-        standing: Option<&Standing>,
+        state: Option<&JobState>,
     ) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
         let known = store.approval(&id)?;
         if known.as_ref().is_some_and(|known| known.job != *job) {
             return Ok(());
         }
-        let access = standing.map_or(service.require_job(job)?.spec.access, |it| it.access);
+        let access = state.map_or(service.require_job(job)?.spec.access, |it| it.access);
         let repo = service.trees.record(job)?.repo;
         store.transaction(|| {
             if known.is_none() {
@@ -107,17 +109,17 @@ impl Courier<'_> {
         Ok(())
     }
 
-    fn copy_excerpt(&self, id: &Id, excerpt: &Excerpt, bytes: &[u8]) -> Result<()> {
+    fn copy_excerpt(&self, id: &Id, excerpt: &LogExcerpt, bytes: &[u8]) -> Result<()> {
         let (service, mut progress) = (self.service, self.service.progress(id)?);
-        let folder = service.trees.home().data(id);
-        let mut logs = Log::all(&folder).into_iter().zip(&mut progress.positions);
+        let dir = service.trees.home().data(id);
+        let mut logs = Log::all(&dir).into_iter().zip(&mut progress.positions);
         let Some((log, position)) = logs.nth(excerpt.log) else { return Ok(()) };
         if excerpt.follows_gap {
-            service.tell_follower(id, "output is left out here, to bound the log".into());
+            service.add_activity(id, "output is left out here, to bound the log".into());
         }
         *position = excerpt.end;
         let write = || -> io::Result<()> {
-            withy_os::create_private_dir(&folder)?;
+            withy_os::create_private_dir(&dir)?;
             log.append()?.write(bytes)
         };
         // A full disk costs log lines, never the job.

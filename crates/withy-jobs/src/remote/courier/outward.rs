@@ -1,4 +1,4 @@
-//! What goes to the host: jobs, messages, stops and answers.
+//! Sending jobs, messages, stops and answers to the host.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -8,53 +8,55 @@ use withy_os::raw::Bytes;
 use withy_store::{Errand, Id, JobStatus, TreeRecord, Verdict};
 use withy_trees::{IoContext, Likeness, crash};
 
-use super::{Courier, Progress};
+use super::{HostSync, SyncState};
 use crate::attachment::Attached;
 use crate::job::{Job, Order};
-use crate::remote::Abroad;
-use crate::remote::wire::{Guest, Letter, Request};
+use crate::remote::RemoteJob;
+use crate::remote::wire::{Request, SendMessage, StartJob};
 use crate::send::Message;
 use crate::{Code, Error, Report, Result, Verb, hint};
 
-/// After this long, the rest of a large convoy waits for the next round, so that news gets through.
+/// After this long, the rest of a large convoy waits for the next round, so that updates get
+/// through.
 const TIME_SLICE: Duration = Duration::from_secs(1);
-const EDITS_KEPT_BACK: &str =
+const EDITS_NOT_SENT: &str =
     "the turn did not see what was edited here, since the result before it had not come back";
 
-impl Courier<'_> {
-    pub(super) fn pass_on(&mut self, errands: &[Errand]) -> Result<()> {
-        self.pass_stops_on(errands)?;
+impl HostSync<'_> {
+    pub(super) fn send_changes(&mut self, rows: &[Errand]) -> Result<()> {
+        self.send_stops(rows)?;
         let (start, store) = (Instant::now(), self.service.trees.store());
-        let mut attended: HashSet<_> = self.watched.values().cloned().collect();
-        attended.extend(self.ended.keys().cloned());
-        for errand in errands {
-            let has_mail = errand.has_message && !errand.stopping;
+        let mut in_progress: HashSet<_> = self.watched.values().cloned().collect();
+        in_progress.extend(self.ended.keys().cloned());
+        for row in rows {
+            let has_message = row.has_message && !row.stopping;
             if start.elapsed() > TIME_SLICE
-                || (attended.contains(&errand.id) && !errand.is_new && !has_mail)
-                // On the disk before the host hears of it, or a later stop could end it here only.
-                || (errand.is_new && !store.transaction(|| store.take_errand(&errand.id))?)
+                || (in_progress.contains(&row.id) && !row.is_new && !has_message)
+                // Stored before the host hears of the job, or a later stop could end it only
+                // locally.
+                || (row.is_new && !store.transaction(|| store.take_errand(&row.id))?)
             {
                 continue;
             }
-            self.stopped.remove(&errand.id);
-            self.ended.remove(&errand.id);
-            self.attend(&errand.id)?;
+            self.stopped.remove(&row.id);
+            self.ended.remove(&row.id);
+            self.sync_job(&row.id)?;
         }
-        self.pass_answers_on()
+        self.send_answers()
     }
 
-    /// All at once, so that none starts in the slot of another.
-    fn pass_stops_on(&mut self, errands: &[Errand]) -> Result<()> {
+    /// Sends all stops in one request, so that no stopped job starts in the slot of another.
+    fn send_stops(&mut self, rows: &[Errand]) -> Result<()> {
         let mut jobs = Vec::new();
-        for errand in errands.iter().filter(|errand| errand.stopping) {
-            if self.stopped.insert(errand.id.clone()) {
-                jobs.push(abroad(&self.service.require_job(&errand.id)?)?.job.clone());
+        for row in rows.iter().filter(|row| row.stopping) {
+            if self.stopped.insert(row.id.clone()) {
+                jobs.push(abroad(&self.service.require_job(&row.id)?)?.job.clone());
             }
         }
-        if jobs.is_empty() { Ok(()) } else { self.line.ask(&Request::Stop { jobs }) }
+        if jobs.is_empty() { Ok(()) } else { self.connection.ask(&Request::Stop { jobs }) }
     }
 
-    fn pass_answers_on(&mut self) -> Result<()> {
+    fn send_answers(&mut self) -> Result<()> {
         for id in self.open.clone() {
             let approval = self.service.trees.store().approval(&id)?;
             let request = match approval.map(|it| (it.verdict, it.reason, it.answers)) {
@@ -69,25 +71,25 @@ impl Courier<'_> {
                 _ => None,
             };
             if let Some(request) = request {
-                // If it comes too late, the news says what has counted instead.
-                let answered = self.line.ask::<()>(&request);
-                self.for_one_job(answered)?.or_debug("the host refused an answer");
+                // If the answer is too late, the next update has the verdict that counted.
+                let answered = self.connection.ask::<()>(&request);
+                self.split_error(answered)?.or_debug("the host refused an answer");
             }
             self.open.remove(&id);
         }
         Ok(())
     }
 
-    /// Sees that the host has the job `id` and its messages, and that it is in the news.
+    /// Makes sure that the host has the job `id` and its messages, and watches the job.
     #[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
-    fn attend(&mut self, id: &Id) -> Result<()> {
+    fn sync_job(&mut self, id: &Id) -> Result<()> {
         let (service, store) = (self.service, self.service.trees.store());
         let job = service.require_job(id)?;
         let there = abroad(&job)?.clone();
         self.watched.remove(&there.job);
         if there.path.is_none() {
             let started = self.start(&job);
-            match self.for_one_job(started)? {
+            match self.split_error(started)? {
                 Ok(path) => self.record_start(&job, path)?,
                 Err(_) if job.stopping => {
                     let stopped = Error::failed(Code::Cancelled, "it was stopped");
@@ -98,18 +100,18 @@ impl Courier<'_> {
         }
         while let Some(message) = store.next_message::<Message>(id)?.filter(|_| !job.stopping) {
             let sent = self.send(id, &there, message.clone());
-            match self.for_one_job(sent)? {
+            match self.split_error(sent)? {
                 Ok(progress) => store.transaction(|| {
                     store.drop_next_message(id).and(store.set_progress(id, &progress))
                 })?,
                 Err(error) if error.code == Code::Busy => return Ok(()),
-                Err(error) if !service.progress(id)?.is_away => {
+                Err(error) if !service.progress(id)?.is_on_host => {
                     return self.fail(id, JobStatus::Failed, error);
                 }
                 Err(error) => {
                     let note =
                         format!("this message was not delivered ({error}): {}", message.text);
-                    service.tell_follower(id, note.clone());
+                    service.add_activity(id, note.clone());
                     let mut progress = service.progress(id)?;
                     progress.notes.push(note);
                     store.transaction(|| {
@@ -120,9 +122,9 @@ impl Courier<'_> {
         }
         let mut progress = service.progress(id)?;
         let positions = progress.positions;
-        if !self.line.ask::<bool>(&Request::Watch { job: there.job.clone(), positions })? {
-            // Its name may lead to another machine, or Withy to another home, only for now.
-            progress.is_left_there = true;
+        if !self.connection.ask::<bool>(&Request::Watch { job: there.job.clone(), positions })? {
+            // This may be temporary: the name may lead to another machine, or to another home.
+            progress.has_unfetched_result = true;
             store.set_progress(id, &progress)?;
             let error = Error::failed(Code::OnHost, format!("{} has no record of it", there.host))
                 .hint(hint!["if that can be fixed, run ", Verb::Resume.on(id), " afterwards"]);
@@ -132,28 +134,28 @@ impl Courier<'_> {
         Ok(())
     }
 
-    /// Gives the path of the job's tree on the host.
+    /// Starts the job on the host. Returns the path of its tree there.
     fn start(&mut self, job: &Job) -> Result<Bytes> {
         let (service, there) = (self.service, abroad(job)?);
         let (tree, launch) = (service.trees.record(&job.id)?, service.launch_of(&job.convoy)?);
         let mut spec = job.spec.clone();
         (spec.abroad, spec.terms) = (None, Some(there.terms.clone()));
-        // The user has trusted it here.
+        // The user has trusted the check on this machine.
         spec.check = spec.check.map(|plan| plan.without_trust());
         let (base, watch) = ((there.repo.clone(), tree.base.clone()), there.job.clone());
-        // An earlier request may have got through, and then nothing that has changed since may fail it.
+        // An earlier request may have got through. Then no change since may fail the job.
         let probe = Request::Watch { job: watch, positions: Default::default() };
-        let is_there = self.line.ask::<bool>(&probe)?;
+        let is_there = self.connection.ask::<bool>(&probe)?;
         if !is_there && !job.stopping {
-            if !self.shipped.contains(&base) {
-                self.line.ship(service, &tree, &tree.base, &there.repo)?;
-                self.shipped.insert(base);
+            if !self.sent_commits.contains(&base) {
+                self.connection.send_commit(service, &tree, &tree.base, &there.repo)?;
+                self.sent_commits.insert(base);
             }
             if let Order::Task { attachments, .. } = &mut spec.order {
                 self.attach(attachments)?;
             }
         }
-        let guest = Guest {
+        let request = StartJob {
             id: there.job.clone(),
             token: job.id.clone(),
             convoy: job.convoy.clone(),
@@ -166,54 +168,54 @@ impl Courier<'_> {
             is_stopped: job.stopping,
             spec,
         };
-        self.line.ask(&Request::Start(Box::new(guest)))
+        self.connection.ask(&Request::Start(Box::new(request)))
     }
 
-    /// A failure here must not end the job, which the host has by now.
+    /// Records that the host has the job. A failure here must not end it.
     fn record_start(&self, job: &Job, path: Bytes) -> Result<()> {
         let (service, store, there) = (self.service, self.service.trees.store(), abroad(job)?);
         crash::point("courier.started");
         let (mut spec, mut progress) = (job.spec.clone(), service.progress(&job.id)?);
-        spec.abroad = Some(Abroad { path: Some(path), ..there.clone() });
-        progress.is_away = true;
+        spec.abroad = Some(RemoteJob { path: Some(path), ..there.clone() });
+        progress.is_on_host = true;
         store.transaction(|| {
             store.set_spec(&job.id, &spec).and(store.set_progress(&job.id, &progress))
         })?;
-        service.tell_follower(&job.id, format!("handed over to {}", there.host));
+        service.add_activity(&job.id, format!("handed over to {}", there.host));
         Ok(())
     }
 
-    /// Delivers the job's next message, and before a new turn, what has changed in its tree here.
-    /// Gives the progress to record.
-    fn send(&mut self, id: &Id, there: &Abroad, mut message: Message) -> Result<Progress> {
+    /// Delivers a message, with the tree's local edits if it starts a new turn. Returns the state
+    /// to store.
+    fn send(&mut self, id: &Id, there: &RemoteJob, mut message: Message) -> Result<SyncState> {
         let (service, mut progress) = (self.service, self.service.progress(id)?);
         self.attach(&mut message.attachments)?;
         let (tree, last) = (service.trees.record(id)?, progress.exchanged.clone());
-        let offer = (!progress.is_away).then(|| self.offer(&tree, &message, &mut progress));
+        let offer = (!progress.is_on_host).then(|| self.offer(&tree, &message, &mut progress));
         let mut edited = offer.transpose()?.filter(|offer| Some(offer) != last.as_ref());
-        // They could overwrite a result that only the host has.
-        if progress.is_left_there && edited.take().is_some() {
-            progress.notes.push(EDITS_KEPT_BACK.into());
+        // The edits could overwrite a result that only the host has.
+        if progress.has_unfetched_result && edited.take().is_some() {
+            progress.notes.push(EDITS_NOT_SENT.into());
         }
         if let Some(edited) = &edited {
             let commit = service.trees.keep_likeness(&tree, edited)?;
-            self.line.ship(service, &tree, &commit, &there.repo)?;
+            self.connection.send_commit(service, &tree, &commit, &there.repo)?;
         }
         let edits = edited.clone().map(|edited| (edited, last));
-        let letter = Letter { job: there.job.clone(), message, edits };
-        let notes: Vec<String> = self.line.ask(&Request::Send(Box::new(letter)))?;
+        let request = SendMessage { job: there.job.clone(), message, edits };
+        let notes: Vec<String> = self.connection.ask(&Request::Send(Box::new(request)))?;
         crash::point("courier.sent");
         progress.notes.extend(notes.iter().map(|note| format!("on {}: {note}", there.host)));
         let exchanged = edited.or(progress.exchanged);
-        Ok(Progress { is_away: true, exchanged, offer: None, ..progress })
+        Ok(SyncState { is_on_host: true, exchanged, offer: None, ..progress })
     }
 
-    /// What `tree` was like at the first attempt to deliver `message`.
+    /// The revision that `tree` had at the first attempt to deliver `message`.
     fn offer(
         &self,
         tree: &TreeRecord,
         message: &Message,
-        progress: &mut Progress,
+        progress: &mut SyncState,
     ) -> Result<Likeness> {
         if let Some((token, likeness)) = &progress.offer
             && *token == message.token
@@ -227,17 +229,17 @@ impl Courier<'_> {
         Ok(likeness)
     }
 
-    /// Copies `attachments` to the host, and gives them their paths there.
+    /// Uploads `attachments` to the host, and replaces their paths with the host's.
     fn attach(&mut self, attachments: &mut [Attached]) -> Result<()> {
         for attached in attachments {
             let key = (attached.path.clone(), attached.digest.clone());
             if !self.attached.contains_key(&key) {
-                // This refuses one that has changed, and so does the host.
+                // `load` refuses a file that has changed, and so does the host.
                 let path = attached.load(self.service.trees.home())?.path;
                 let name = path.file_name().unwrap_or_default().display().to_string();
                 let content = withy_os::file::read(&path).at("read", &path)?;
                 let (there, _): (Bytes, _) =
-                    self.line.exchange(&Request::Attach { name }, &content)?;
+                    self.connection.exchange(&Request::Attach { name }, &content)?;
                 self.attached.insert(key.clone(), there);
             }
             attached.path = self.attached[&key].clone();
@@ -255,7 +257,7 @@ impl Courier<'_> {
     }
 }
 
-pub(super) fn abroad(job: &Job) -> Result<&Abroad> {
+pub(super) fn abroad(job: &Job) -> Result<&RemoteJob> {
     let damaged =
         || Error::failed(Code::Database, format!("the record of {} names no host", job.id));
     job.spec.abroad.as_ref().ok_or_else(damaged)

@@ -1,5 +1,5 @@
-//! Taking in the jobs of another machine. The sender says what a job may do, and the host how its
-//! agent starts, which setup script is trusted, and how many jobs run at once.
+//! Accepting jobs from another machine. The sender decides what a job may do. The host decides how
+//! its agent starts, which setup script is trusted, and how many jobs run at once.
 
 use std::path::Path;
 
@@ -10,27 +10,27 @@ use withy_store::{Id, NewJob};
 use withy_trees::{Naming, NewTree, crash};
 
 use crate::job::Order;
-use crate::remote::wire::{Guest, Letter, expand};
+use crate::remote::wire::{SendMessage, StartJob, expand_home};
 use crate::{Code, Error, Result, Service};
 
 impl Service {
-    pub(super) fn agents_for_guest(&self, names: &[String]) -> Result<Vec<String>> {
+    pub(super) fn resolve_agents_for_sender(&self, names: &[String]) -> Result<Vec<String>> {
         let names =
             names.iter().map(|name| Some(name.as_str())).chain(names.is_empty().then_some(None));
         names.map(|name| Ok(self.choose_agent(name)?.0.name)).collect()
     }
 
-    /// Refuses a sender whose scratch `folder` is in this very home, as over a shared file system.
-    pub(super) fn require_own_home(&self, folder: &Path) -> Result<()> {
+    /// Refuses a sender whose scratch directory is in this home, as on a shared file system.
+    pub(super) fn require_own_home(&self, dir: &Path) -> Result<()> {
         let home = self.trees.home().path();
-        if !folder.starts_with(home) || !folder.exists() {
+        if !dir.starts_with(home) || !dir.exists() {
             return Ok(());
         }
         Err(Error::usage(Code::SameHome, format!("{} is this machine's home too", home.display()))
             .hint("give Withy a home of its own, with WITHY_HOME"))
     }
 
-    pub(super) fn find_for_guest(
+    pub(super) fn find_repository_for_sender(
         &self,
         places: &[Bytes],
         landmarks: &[Oid],
@@ -39,7 +39,7 @@ impl Service {
         self.trees.git().check_version()?;
         let mut misses = Vec::new();
         for place in places {
-            let place = expand(place, self.caller.environment.home());
+            let place = expand_home(place, self.caller.environment.home());
             let source = match self.trees.discover(&place) {
                 Ok(source) if source.subfolder.as_os_str().is_empty() => source,
                 Ok(_) => {
@@ -64,42 +64,42 @@ impl Service {
         Err(Error::usage(Code::NoRepository, "the repository was not found").listing(misses))
     }
 
-    /// Records and queues a job, unless that has been done. Gives the path of its tree.
-    pub(super) fn start_guest(&self, guest: Guest) -> Result<Bytes> {
-        let (id, is_stopped) = (guest.id.clone(), guest.is_stopped);
+    /// Records and queues a job, unless an earlier request did. Returns the path of its tree.
+    pub(super) fn start_sent_job(&self, request: StartJob) -> Result<Bytes> {
+        let (id, is_stopped) = (request.id.clone(), request.is_stopped);
         let jobs = std::slice::from_ref(&id);
-        let is_new =
-            !self.trees.store().has_request(&id, &guest.token)? && self.record_guest(guest)?;
+        let is_new = !self.trees.store().has_request(&id, &request.token)?
+            && self.record_sent_job(request)?;
         let tree = self.trees.record(&id)?;
         if is_new {
-            // Making the tree pins it again, and fails the job if it cannot.
+            // Creating the tree pins the base again, and fails the job if it cannot.
             self.trees.pin_reserved(&tree).or_warn("cannot pin a job's base");
             crash::point("guest.recorded");
         }
         if is_stopped {
-            self.call_off(jobs, None)?;
+            self.cancel_jobs(jobs, None)?;
         } else if is_new {
             self.enqueue(jobs)?;
         }
         Ok(tree.path.as_path().into())
     }
 
-    /// Says no if another connection has just done it.
-    fn record_guest(&self, guest: Guest) -> Result<bool> {
-        let Guest { id, token, convoy, at_once, name, repo, base, mut spec, .. } = guest;
+    /// Records a job. Returns false if another connection has just done so.
+    fn record_sent_job(&self, request: StartJob) -> Result<bool> {
+        let StartJob { id, token, convoy, at_once, name, repo, base, mut spec, .. } = request;
         let source = self.trees.discover(repo.as_path())?;
         if let Order::Task { profile, model, .. } = &mut spec.order {
             let (own, defaults) = self.choose_agent(Some(&profile.name))?;
             (*profile, *model) = (own, model.take().or(defaults.model));
         }
         self.check_fence(&spec)?;
-        if !guest.no_setup {
+        if !request.no_setup {
             spec.setup = self.plan_setup(&source.repository, &mut Vec::new())?;
         }
         let (site, store) = (self.trees.site(&source.repository)?, self.trees.store());
         let mut new = NewTree::new(source, base, Naming::Free { stem: name.to_string(), from: 1 });
-        // The branch is the sender's, and the two may share a repository.
-        (new.on_branch, new.carried, new.no_setup) = (false, guest.carried, guest.no_setup);
+        // No branch: that belongs to the sender, and the two may share a repository.
+        (new.on_branch, new.carried, new.no_setup) = (false, request.carried, request.no_setup);
         store.transaction(|| {
             if store.has_request(&id, &token)? {
                 return Ok(false);
@@ -110,39 +110,39 @@ impl Service {
             let job =
                 NewJob { id: &id, convoy: &convoy, parent: None, agent, is_direct: false, spec };
             store.add_job(&job)?;
-            // With no branch, work that is not fetched would expire with the tree's snapshot.
+            // Without a branch, unfetched work would expire with the tree's snapshot.
             store.set_held(&id, true)?;
             Ok(store.add_request(&id, &token)?)
         })
     }
 
-    /// Gives a job a message, unless it has had it, and its tree the sender's edits. Gives what the
-    /// user should know.
-    pub(super) fn deliver_letter(&self, letter: Letter) -> Result<Vec<String>> {
-        let (Letter { job, message, edits }, mut notes) = (letter, Vec::new());
+    /// Queues a message and applies the sender's edits, unless an earlier request did. Returns
+    /// notes for the user.
+    pub(super) fn receive_message(&self, request: SendMessage) -> Result<Vec<String>> {
+        let (SendMessage { job, message, edits }, mut notes) = (request, Vec::new());
         if let Some(token) = &message.token
             && self.trees.store().has_request(&job, token)?
         {
             return Ok(notes);
         }
         let tree = self.trees.record(&job)?;
-        self.post(
+        self.deliver_message(
             &tree,
             &message,
             |_| (),
             |lease| {
                 self.trees.hold(&job, true)?;
-                let Some((twin, since)) = &edits else { return Ok(()) };
+                let Some((revision, since)) = &edits else { return Ok(()) };
                 let busy = || Error::refused(Code::Busy, format!("{} is in use", tree.name));
-                notes = self.trees.resemble(lease.ok_or_else(busy)?, twin, since.as_ref())?;
-                self.trees.keep_likeness(&tree, twin).map(drop)
+                notes = self.trees.resemble(lease.ok_or_else(busy)?, revision, since.as_ref())?;
+                self.trees.keep_likeness(&tree, revision).map(drop)
             },
         )?;
         crash::point("guest.told");
         Ok(notes)
     }
 
-    pub(super) fn stop_guests(&self, jobs: &[Id]) -> Result<()> {
+    pub(super) fn stop_sent_jobs(&self, jobs: &[Id]) -> Result<()> {
         let mut known = Vec::new();
         for id in jobs {
             known.extend(self.job(id)?.map(|job| job.id));

@@ -1,4 +1,5 @@
-//! The host's end of a connection. It lasts as long as that does, and holds nothing that a job needs.
+//! The host's end of a connection. It exits with the connection, and holds nothing that a job
+//! needs.
 
 mod guest;
 mod news;
@@ -14,21 +15,22 @@ use withy_os::raw::Bytes;
 use withy_store::Id;
 use withy_trees::{IoContext, Scratch};
 
-use super::wire::{self, GREETING, PIECE_BYTES, Packed, Refusal, Request, VERSION};
+use super::wire::{self, GREETING, PIECE_BYTES, Packed, RemoteError, Request, VERSION};
 use crate::{Answer, Code, Error, Restoring, Result, Service};
 use news::Watches;
 
-/// Longer than two lengths can be.
-const MOST_HEADER_BYTES: u64 = 64;
+/// More than a frame header with two lengths needs.
+const MAX_HEADER_BYTES: u64 = 64;
 
-/// What leads to the user's ssh agent, display and Kerberos tickets. Withy asks for none of them, but
-/// sshd gives a session what any other session of a shared connection has forwarded.
+/// The variables that lead to the user's ssh agent, display and Kerberos tickets. Withy forwards
+/// none of them, but sshd gives a session what any other session of a shared connection has
+/// forwarded.
 const FORWARDED: [&str; 3] = ["SSH_AUTH_SOCK", "DISPLAY", "KRB5CCNAME"];
 
 struct Session<'a> {
     service: &'a Service,
     watches: Watches,
-    /// Holds the one file that is on its way, in or out.
+    /// Holds the one file that is being transferred, in either direction.
     scratch: Option<Scratch>,
 }
 
@@ -52,7 +54,7 @@ impl Service {
                 let answer = session
                     .answer(request, &raw, &mut raw_answer)
                     .inspect_err(|error| tracing::debug!(code = %error.code, "refused"))
-                    .map_err(Refusal::from);
+                    .map_err(RemoteError::from);
                 output.write_all(&wire::frame(&answer, &raw_answer)?)?;
                 output.flush()?;
             }
@@ -64,10 +66,10 @@ impl Service {
 
 fn read_request(input: &mut impl BufRead) -> io::Result<Option<(Request, Vec<u8>)>> {
     let mut header = Vec::new();
-    if input.take(MOST_HEADER_BYTES).read_until(b'\n', &mut header)? == 0 {
+    if input.take(MAX_HEADER_BYTES).read_until(b'\n', &mut header)? == 0 {
         return Ok(None);
     }
-    let (json, raw) = wire::lengths(&header)?;
+    let (json, raw) = wire::parse_header(&header)?;
     let (mut json, mut raw) = (vec![0; json], vec![0; raw]);
     input.read_exact(&mut json)?;
     input.read_exact(&mut raw)?;
@@ -78,19 +80,20 @@ impl Session<'_> {
     fn answer(&mut self, request: Request, raw: &[u8], raw_answer: &mut Vec<u8>) -> Result<Value> {
         let (service, trees) = (self.service, &self.service.trees);
         match request {
-            Request::Agents { names } => json(service.agents_for_guest(&names)?),
-            Request::Differ { folder } => json(service.require_own_home(folder.as_path())?),
+            Request::Agents { names } => json(service.resolve_agents_for_sender(&names)?),
+            Request::CheckHome { dir } => json(service.require_own_home(dir.as_path())?),
             Request::Find { places, landmarks, no_setup } => {
-                json(service.find_for_guest(&places, &landmarks, no_setup)?)
+                json(service.find_repository_for_sender(&places, &landmarks, no_setup)?)
             }
             Request::Has { repo, commits } => {
                 json(trees.git().in_git_dir(&self.git_dir(&repo)?).present(&commits)?)
             }
             Request::Put { is_first } => {
                 let path = self.file()?;
-                let file = match is_first {
-                    true => withy_os::file::create(&path),
-                    false => OpenOptions::new().append(true).open(&path),
+                let file = if is_first {
+                    withy_os::file::create(&path)
+                } else {
+                    OpenOptions::new().append(true).open(&path)
                 };
                 json(file.and_then(|mut file| file.write_all(raw)).at("write", &path)?)
             }
@@ -114,10 +117,10 @@ impl Session<'_> {
             }
             Request::Pack { job, known } => json(self.pack(&job, &known)?),
             Request::Attach { name } => json(Bytes::from(service.upload(&name, raw)?.as_path())),
-            Request::Start(guest) => json(service.start_guest(*guest)?),
-            Request::Send(letter) => json(service.deliver_letter(*letter)?),
+            Request::Start(guest) => json(service.start_sent_job(*guest)?),
+            Request::Send(request) => json(service.receive_message(*request)?),
             Request::Release { job } => json(trees.hold(&job, false)?),
-            Request::Stop { jobs } => json(service.stop_guests(&jobs)?),
+            Request::Stop { jobs } => json(service.stop_sent_jobs(&jobs)?),
             Request::EndSurvivors { job } => json(service.finish_stop(&job)?),
             Request::Answer { approval, is_allowed, reason } => {
                 let answer = if is_allowed { Answer::Once } else { Answer::Deny(reason) };
@@ -127,14 +130,16 @@ impl Session<'_> {
                 json(service.answer(approval.as_str(), &Answer::Reply(answers)).map(drop)?)
             }
             Request::Watch { job, positions } => json(self.watches.add(service, job, positions)?),
-            Request::News { may_wait } => json(self.watches.news(service, may_wait, raw_answer)?),
+            Request::Updates { may_wait } => {
+                json(self.watches.updates(service, may_wait, raw_answer)?)
+            }
         }
     }
 
     fn pack(&mut self, job: &Id, known: &[Oid]) -> Result<Packed> {
         let (service, trees) = (self.service, &self.service.trees);
         let tree = trees.record(job)?;
-        // It may have been removed while the other machine was away.
+        // The tree may have been removed while the sender was disconnected.
         if tree.state.is_gone() {
             service.restore(
                 &tree,
@@ -144,9 +149,10 @@ impl Session<'_> {
         }
         let tree = trees.record(job)?;
         let (likeness, notes) = trees.likeness(&tree)?;
-        let commit = match service.has_ended(job)? {
-            true => trees.keep_likeness(&tree, &likeness)?,
-            false => trees.commit_of(&tree, &likeness)?,
+        let commit = if service.has_ended(job)? {
+            trees.keep_likeness(&tree, &likeness)?
+        } else {
+            trees.commit_of(&tree, &likeness)?
         };
         let shipment = trees.pack(&tree.repo, &commit, known, &self.file()?)?;
         Ok(Packed { likeness, notes, shipment })

@@ -1,4 +1,4 @@
-//! What has happened to the jobs that a connection watches, since it was last told.
+//! Collecting what has happened to a connection's watched jobs since its last request.
 
 use std::collections::{BTreeMap, HashMap};
 use std::thread;
@@ -10,29 +10,29 @@ use withy_trees::IoContext;
 
 use crate::job::Job;
 use crate::log::{Chunk, Log};
-use crate::remote::wire::{Ending, Excerpt, JobNews, News, Positions, Standing};
+use crate::remote::wire::{JobResult, JobState, JobUpdate, LogExcerpt, Positions, Updates};
 use crate::{Result, Service};
 
-/// The sender cannot pass an answer or a stop on while it waits for news.
-const LONGEST_WAIT: Duration = Duration::from_millis(200);
-const PAUSE: Duration = Duration::from_millis(40);
-const MOST_BYTES_OF_A_LOG: u64 = 512 << 10;
-const MOST_BYTES: usize = 8 << 20;
-const MOST_CHECK_BYTES: usize = 1 << 20;
-/// Those of a large convoy would not fit into one frame.
-const MOST_ENDINGS: usize = 8;
+/// Short, because the sender cannot send an answer or a stop while it waits for updates.
+const MAX_WAIT: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(40);
+const MAX_BYTES_PER_LOG: u64 = 512 << 10;
+const MAX_BYTES: usize = 8 << 20;
+const MAX_CHECK_BYTES: usize = 1 << 20;
+/// The results of a large convoy would not fit into one frame.
+const MAX_RESULTS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Watches(BTreeMap<Id, Watch>);
 
-/// What the sender has of one job.
+/// What the sender already knows of one job.
 #[derive(Debug, Default)]
 struct Watch {
     positions: Positions,
-    standing: Option<Standing>,
-    /// Whether each was settled.
+    state: Option<JobState>,
+    /// Whether each approval request had a verdict.
     approvals: HashMap<Id, bool>,
-    /// The version of the records at the last look.
+    /// The store's version at the last check.
     version: Option<(i64, u64)>,
 }
 
@@ -43,71 +43,73 @@ impl Watches {
         Ok(is_known)
     }
 
-    pub(super) fn news(
+    pub(super) fn updates(
         &mut self,
         service: &Service,
         may_wait: bool,
         logs: &mut Vec<u8>,
-    ) -> Result<News> {
+    ) -> Result<Updates> {
         for error in service.settle_jobs()? {
             // The keeper warns of it, and only once.
             tracing::debug!("cannot recover a job: {error}");
         }
         let start = Instant::now();
         loop {
-            let jobs = self.look(service, logs)?;
-            if !jobs.is_empty() || !may_wait || start.elapsed() > LONGEST_WAIT {
-                return Ok(News { now: Timestamp::now(), jobs });
+            let jobs = self.collect(service, logs)?;
+            if !jobs.is_empty() || !may_wait || start.elapsed() > MAX_WAIT {
+                return Ok(Updates { now: Timestamp::now(), jobs });
             }
-            thread::sleep(PAUSE);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 
-    fn look(&mut self, service: &Service, logs: &mut Vec<u8>) -> Result<Vec<JobNews>> {
+    fn collect(&mut self, service: &Service, logs: &mut Vec<u8>) -> Result<Vec<JobUpdate>> {
         let (store, mut all) = (service.trees.store(), Vec::new());
         let version = (store.version_of_others()?, store.own_changes());
-        let (ids, mut endings): (Vec<_>, _) = (self.0.keys().cloned().collect(), 0);
-        // After a reboot, this is what gives queued jobs their variables again.
+        let (ids, mut results): (Vec<_>, _) = (self.0.keys().cloned().collect(), 0);
+        // After a reboot, this also gives queued jobs an environment again.
         for (stage, _) in service.attend(&ids)? {
             let Some(watch) = self.0.get_mut(&stage.id) else { continue };
-            let told = watch.standing.as_ref().map(|standing| standing.status);
-            let is_full = logs.len() > MOST_BYTES || endings == MOST_ENDINGS;
+            let told = watch.state.as_ref().map(|state| state.status);
+            let is_full = logs.len() > MAX_BYTES || results == MAX_RESULTS;
             if is_full || [told, Some(stage.status)] == [Some(JobStatus::Queued); 2] {
                 continue;
             }
-            let news = watch.look(service, &stage, version, logs)?;
-            if news.ending.is_some() {
+            let update = watch.collect(service, &stage, version, logs)?;
+            if update.result.is_some() {
                 self.0.remove(&stage.id);
-                endings += 1;
+                results += 1;
             }
-            let is_news = news.standing.is_some() || news.ending.is_some();
-            all.extend((is_news || news.approvals.len() + news.logs.len() > 0).then_some(news));
+            let has_changed = update.state.is_some() || update.result.is_some();
+            all.extend(
+                (has_changed || update.approvals.len() + update.logs.len() > 0).then_some(update),
+            );
         }
         Ok(all)
     }
 }
 
 impl Watch {
-    fn look(
+    fn collect(
         &mut self,
         service: &Service,
         stage: &Stage,
         version: (i64, u64),
         logs: &mut Vec<u8>,
-    ) -> Result<JobNews> {
+    ) -> Result<JobUpdate> {
         let id = &stage.id;
-        let mut news = JobNews {
+        let mut update = JobUpdate {
             job: id.clone(),
-            standing: None,
+            state: None,
             approvals: vec![],
             logs: vec![],
-            ending: None,
+            result: None,
         };
         let is_stale = self.version.replace(version) != Some(version) || stage.status.has_ended();
-        // Read before the logs, which are whole by the time that it has ended.
+        // Read before the logs, so that they are complete if the job has ended.
         let job = is_stale.then(|| service.require_job(id)).transpose()?;
         if let Some(job) = &job {
-            let standing = Standing {
+            let state = JobState {
                 status: job.status,
                 started_at: job.started_at,
                 access: job.spec.access,
@@ -115,33 +117,37 @@ impl Watch {
                 session: job.session.clone(),
                 turns: service.trees.store().turns(id)?,
             };
-            let told = self.standing.replace(standing.clone());
-            news.standing = Some(standing).filter(|standing| told.as_ref() != Some(standing));
-            news.approvals = service.trees.store().approvals_of(id)?;
-            news.approvals.retain(|approval| {
+            let told = self.state.replace(state.clone());
+            update.state = Some(state).filter(|state| told.as_ref() != Some(state));
+            update.approvals = service.trees.store().approvals_of(id)?;
+            update.approvals.retain(|approval| {
                 let is_settled = approval.verdict.is_some();
                 self.approvals.insert(approval.id.clone(), is_settled) != Some(is_settled)
             });
         }
-        let folder = service.trees.home().data(id);
-        for (number, (log, end)) in Log::all(&folder).iter().zip(&mut self.positions).enumerate() {
-            // The sender adds lines of its own to the activity.
-            let (bytes, follows_gap) = log
-                .read_on(end, MOST_BYTES_OF_A_LOG, number == 0)
-                .at("read the logs in", &folder)?;
+        let dir = service.trees.home().data(id);
+        for (number, (log, end)) in Log::all(&dir).iter().zip(&mut self.positions).enumerate() {
+            // The activity goes in whole lines, because the sender adds lines of its own.
+            let (bytes, follows_gap) =
+                log.read_from(end, MAX_BYTES_PER_LOG, number == 0).at("read the logs in", &dir)?;
             if !bytes.is_empty() || follows_gap {
-                news.logs.push(Excerpt { log: number, bytes: bytes.len(), follows_gap, end: *end });
+                update.logs.push(LogExcerpt {
+                    log: number,
+                    bytes: bytes.len(),
+                    follows_gap,
+                    end: *end,
+                });
                 logs.extend(bytes);
             }
         }
-        if let Some(job) = job.filter(|job| job.status.has_ended() && news.logs.is_empty()) {
-            news.ending = Some(Box::new(ending(service, job)?));
+        if let Some(job) = job.filter(|job| job.status.has_ended() && update.logs.is_empty()) {
+            update.result = Some(Box::new(job_result(service, job)?));
         }
-        Ok(news)
+        Ok(update)
     }
 }
 
-fn ending(service: &Service, job: Job) -> Result<Ending> {
+fn job_result(service: &Service, job: Job) -> Result<JobResult> {
     let tree = service.trees.record(&job.id)?;
     let (check, mut output) = (service.ended_run(&job.id)?, Vec::new());
     if check.is_some() {
@@ -149,7 +155,7 @@ fn ending(service: &Service, job: Job) -> Result<Ending> {
         while let Some(chunk) = log.next_chunk()? {
             if let Chunk::Bytes(bytes) = chunk {
                 output.extend(bytes);
-                output.drain(..output.len().saturating_sub(MOST_CHECK_BYTES));
+                output.drain(..output.len().saturating_sub(MAX_CHECK_BYTES));
             }
         }
     }
@@ -157,10 +163,10 @@ fn ending(service: &Service, job: Job) -> Result<Ending> {
     let is_wrapped_up = report.diffstat.is_some() || report.snapshot.is_some();
     let has_tree = match tree.state {
         TreeState::Ready | TreeState::Quarantined => true,
-        // One whose setup has failed is gone too, and holds no work.
+        // A tree whose setup failed is gone too, but holds no work.
         state => state.is_gone() && (is_wrapped_up || job.status == JobStatus::Lost),
     };
-    Ok(Ending {
+    Ok(JobResult {
         status: job.status,
         ended_at: job.ended_at.unwrap_or_else(Timestamp::now),
         report,
