@@ -1,4 +1,4 @@
-//! Collecting garbage: the idle trees of jobs, and old snapshots.
+//! Garbage collection: the idle trees of jobs, and old snapshots.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -21,24 +21,24 @@ pub struct Collection {
     pub trees: Vec<Collected>,
     pub expired: Vec<(TreeRecord, Snapshot)>,
     pub kept: Vec<Kept>,
-    /// The content that no snapshot needs any more; known only once it is deleted.
+    /// The size of the content that no snapshot needs any more. Zero in a preview.
     pub swept_bytes: u64,
     pub errors: Vec<Error>,
 }
 
-/// A tree that is due.
+/// A tree that is due for removal.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Collected {
     pub tree: TreeRecord,
-    /// It is due early, because its changes are in the source.
+    /// Whether it is due early, because its changes are in the source.
     pub has_landed: bool,
-    /// The disk space that it frees, or why it is kept.
+    /// The disk space that its removal frees, or the reason it is kept.
     pub outcome: Result<u64>,
 }
 
 impl Collection {
-    /// Those of the trees that it removes, and of the snapshots that it deletes.
+    /// The ids of the trees that it removes and of the snapshots that it deletes.
     pub fn ids(&self) -> impl Iterator<Item = &Id> {
         let trees = self.trees.iter().filter(|due| due.outcome.is_ok()).map(|due| &due.tree.id);
         trees.chain(self.expired.iter().map(|(_, snapshot)| &snapshot.id))
@@ -46,12 +46,13 @@ impl Collection {
 }
 
 impl Trees {
-    /// From when a job's tree that was last used at `used_at` is due, unless it has landed.
+    /// Returns when a job's tree that was last used at `used_at` becomes due, unless it lands
+    /// first.
     pub fn idle_from(&self, used_at: jiff::Timestamp) -> jiff::Timestamp {
         used_at.checked_add(self.settings.idle).unwrap_or(jiff::Timestamp::MAX)
     }
 
-    /// Finds what is due, and if `act`, removes it.
+    /// Finds what is due, and removes it if `act` is set.
     pub fn collect(&self, act: bool) -> Result<Collection> {
         self.collect_among(act, &Expected::ANYTHING)
     }
@@ -100,7 +101,7 @@ impl Trees {
         Ok(collection)
     }
 
-    /// Whether a tree is one that is cleaned up by itself, and nothing has happened in it for `limit`.
+    /// Whether a tree is eligible for automatic cleanup, and has been unused for `limit`.
     pub fn is_idle(&self, record: &TreeRecord, limit: Duration) -> Result<bool> {
         let is_automatic =
             record.for_job && !record.held && self.observe(record) == TreeState::Ready;
@@ -135,7 +136,7 @@ impl Trees {
         Ok(Some(Collected { tree: record.clone(), has_landed, outcome }))
     }
 
-    /// Takes off the list a job that never had a tree, such as one that was stopped in the queue.
+    /// Removes a job whose tree was never created, such as one that was stopped in the queue.
     fn collect_unmade(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {
         let is_due = record.for_job
             && !record.held
@@ -149,14 +150,14 @@ impl Trees {
         Ok(Some(Collected { tree: record.clone(), has_landed: false, outcome: Ok(0) }))
     }
 
-    /// A tree may have been used or held while it was looked at.
+    /// Takes the lease, unless the tree is busy or was used or held since `record` was read.
     fn lease_if_unchanged(&self, record: &TreeRecord) -> Result<Option<Lease>> {
         let lease = self.try_lease(&record.id)?;
         Ok(lease.filter(|_| self.record(&record.id).is_ok_and(|now| now == *record)))
     }
 
     fn remove_due(&self, lease: &Lease, record: &TreeRecord) -> Result<u64> {
-        // First where it stands, so that a tree that must stay is not moved every hour.
+        // Check in place first, so that a tree that must stay is not moved every hour.
         self.preview_due(lease, record)?;
         let veto = |inventory: &Inventory, _: &Git| require_no_links(inventory, record);
         Ok(self.remove_for(lease, Reason::Gc, &Removal::default(), &veto)?.preview.freed_bytes)
@@ -178,7 +179,7 @@ impl Trees {
     ) -> Result<(Vec<Snapshot>, Vec<Kept>)> {
         let (mut old, kept) = past_their_time(self, record)?;
         old.retain(|snapshot| expected.allows(snapshot.id.as_str()));
-        // The trash is compared with its snapshot before it goes, and refs need their repository.
+        // The trash is compared with its snapshot before it is deleted, so the snapshot must stay.
         if old.is_empty() || self.store.trees_with_trash()?.contains(&record.id) {
             return Ok((Vec::new(), kept));
         }
@@ -189,7 +190,7 @@ impl Trees {
         Ok((old, kept))
     }
 
-    /// Deletes all snapshots of a removed tree, whatever they hold. Any other tree keeps them.
+    /// Deletes all snapshots of a removed tree, whatever they hold. Does nothing for a live tree.
     pub fn give_up_snapshots(&self, lease: &Lease) -> Result<()> {
         // Emptying the trash may put the tree back.
         self.purge(lease)?;
@@ -208,7 +209,7 @@ impl Trees {
     ) -> Result<()> {
         for snapshot in snapshots {
             self.store.set_intent(&record.id, &Intent::Snapshot { id: snapshot.id.clone() })?;
-            // First, or after a crash it would pass for lost.
+            // Record the expiry first, or after a crash the snapshot would look lost.
             let text = format!("the snapshot {}", snapshot.id);
             self.store.add_event(&record.id, EventKind::Expired, &text)?;
             self.drop_snapshot(&self.git_for(lease), record, &snapshot.id)?;
@@ -220,7 +221,7 @@ impl Trees {
         Ok(())
     }
 
-    /// Deletes the content that nothing on disk refers to. Any doubt about that deletes nothing.
+    /// Deletes the stored content that nothing on disk refers to. When in doubt, deletes nothing.
     fn sweep(&self) -> Result<u64> {
         let Some(vault) = Vault::open_alone(&self.home)? else { return Ok(0) };
         for id in self.store.trees_with_intent()? {
@@ -243,18 +244,19 @@ impl Trees {
         let freed = vault.sweep(&(&wanted | &births))?;
         backup::sweep_cache(&self.home, &vault);
         drop(vault);
-        // The birth record of a live tree is read by each snapshot, and stays as it is.
+        // Every snapshot of a live tree reads its stat cache, so that stays uncompressed.
         let vault = Vault::open(&self.home)?;
         wanted.difference(&births).try_for_each(|&digest| vault.pack(digest))?;
         Ok(freed)
     }
 
-    /// The trees that have a folder in the home, whether or not the database knows them.
+    /// Returns the ids of the trees that have a data directory, whether or not the database knows
+    /// them.
     pub(crate) fn ids_on_disk(&self) -> Result<Vec<Id>> {
         files::ids_in(&self.home.path().join("data"))
     }
 
-    /// Lets go of a tree's base, and of what undoing its landings would need.
+    /// Releases a tree's base, and the data needed to undo its landings.
     pub(crate) fn release_holdings(&self, lease: &Lease, record: &TreeRecord) -> Result<()> {
         self.store.remove_landings(&record.id)?;
         if record.has_base() && record.repo.is_dir() {
@@ -275,7 +277,7 @@ fn is_past(since: Timestamp, limit: Duration) -> bool {
     since.checked_add(limit).is_ok_and(|due| due <= Timestamp::now())
 }
 
-/// What a link leads to may be work that belongs with the tree, and no snapshot would hold it.
+/// Refuses a tree with links that leave it: their targets may be work that no snapshot would hold.
 fn require_no_links(inventory: &Inventory, record: &TreeRecord) -> Result<()> {
     match inventory.links(record).leaving {
         links if links.is_empty() => Ok(()),

@@ -1,7 +1,7 @@
-//! Whether a tree has changes, from its index and one pass over its files.
+//! A fast check for changes in a tree, from its index and one pass over its files.
 //!
-//! Starting git for each of many trees takes longer than looking at them. This gives an answer only
-//! where git's would be the same, and leaves every doubtful case to git.
+//! Starting git for each of many trees takes longer than reading them directly. This answers only
+//! where git would give the same answer, and leaves every doubtful case to git.
 
 use std::io::Read;
 use std::time::UNIX_EPOCH;
@@ -15,22 +15,24 @@ use crate::Changes;
 use crate::owned::Owned;
 use crate::snapshot::Birth;
 
-/// A pass that has found no difference in a tracked file so far.
+/// The state of a pass that has found no changed tracked file so far.
 struct Pass<'a> {
-    /// Saves reading the folders that have the names which they were born with.
+    /// Avoids listing the directories that are untouched.
     birth: Option<&'a Birth>,
-    /// A file that is as young as the index may have changed without a trace.
+    /// The index's mtime. A file that is as new as this may have changed without its stat data
+    /// showing it.
     indexed_at: Time,
     untracked: Vec<(Bytes, Kind)>,
     has_doubts: bool,
 }
 
+/// Why a pass ends early.
 enum Stop {
     Changed,
     Unreadable,
 }
 
-/// How `owned` stands to the git tree `base`, if that is plain to see.
+/// Whether `owned` differs from the git tree `base`. Returns `None` if only git can tell.
 pub(crate) fn glimpse(
     owned: &Owned,
     base: &Oid,
@@ -49,7 +51,7 @@ pub(crate) fn glimpse(
     let seconds = age.as_secs().try_into().ok()?;
     let (birth, indexed_at) = match timestamps {
         Timestamps::Exact => (birth, Time { seconds, nanos: age.subsec_nanos() }),
-        // Git reads the files from the whole second of its index.
+        // Git rereads every file modified in the same second as its index.
         Timestamps::Inexact | Timestamps::InMemory => (None, Time { seconds, nanos: 0 }),
     };
     let has_doubts = timestamps == Timestamps::InMemory;
@@ -68,7 +70,7 @@ pub(crate) fn glimpse(
 }
 
 impl Pass<'_> {
-    /// Holds `dir` against `files`, whose paths all start with `prefix`.
+    /// Compares `dir` with `files`, whose paths all start with `prefix`.
     fn visit(
         &mut self,
         dir: &Dir,
@@ -101,7 +103,7 @@ impl Pass<'_> {
             files = later;
 
             let Ok(position) = names.binary_search(&name) else {
-                // It may be there in another case, on a volume that does not care.
+                // On a case-insensitive volume it may exist under another spelling.
                 match dir.stat(name) {
                     Ok(None) if these.iter().all(|file| file.skips_worktree) => continue,
                     Ok(None) if first.object.is_some() => return Err(Stop::Changed),
@@ -129,7 +131,7 @@ impl Pass<'_> {
     fn compare(&mut self, dir: &Dir, name: &[u8], file: &IndexedFile<'_>) -> Result<(), Stop> {
         let stat = dir.stat(name).ok().flatten().ok_or(Stop::Unreadable)?;
         let size = file.stat.size();
-        // Git, too, takes another size for a change without reading the file.
+        // Git also treats a different size as a change, without reading the file.
         if stat.kind == Kind::File && size != 0 && size != stat.size as u32 {
             return Err(Stop::Changed);
         }

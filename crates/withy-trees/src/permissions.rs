@@ -1,7 +1,7 @@
-//! Giving the user back the use of a folder that a sandbox or a tool has closed.
+//! Restoring the user's access to a directory that a sandbox or a tool has restricted.
 //!
-//! A closed folder shows what is in it only once it is open. So this goes from the top down, and puts
-//! the rights in each folder on record before it changes any of them.
+//! A restricted directory can be listed only after it is repaired. So the walk is top-down, and
+//! records the original permissions of a directory's entries before it changes any of them.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -15,24 +15,24 @@ use crate::{Code, Error, IoContext, Result, Trees, files};
 
 const RECORDS: &str = "permission-repairs";
 
-/// What a repair covers, and what it has done.
+/// The report of a permission repair, or of its preview.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Repair {
     pub folder: Bytes,
-    /// How many files and folders were looked at.
+    /// How many files and directories were examined.
     pub entries: u64,
-    /// Those that are not fully the user's to use; after a repair, those that it has changed.
+    /// The entries that the user lacks full access to. After a repair, the entries that it changed.
     pub closed: Vec<Closed>,
-    /// What lies, or may lie, outside the folder.
+    /// The entries that are, or may be, outside the directory.
     pub skipped: Vec<Passed>,
-    /// What could not be read or changed.
+    /// The entries that could not be read or changed.
     pub problems: Vec<Passed>,
-    /// The file with the original rights, if anything was to be changed.
+    /// The file with the original permissions, if there was anything to change.
     pub record: Option<Bytes>,
 }
 
-/// An entry, with its rights as they were: a mode, or on Windows a security descriptor.
+/// An entry with its original permissions: a mode, or on Windows a security descriptor.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Closed {
@@ -40,7 +40,7 @@ pub struct Closed {
     pub original: String,
 }
 
-/// An entry that is left as it is.
+/// An entry that was left unchanged, and why.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Passed {
@@ -57,7 +57,8 @@ struct Walk<'a> {
 }
 
 impl Trees {
-    /// Looks at all in the absolute `folder`, and if it `changes` anything, gives the user full control.
+    /// Examines everything below the absolute path `root`. If `changes` is set, grants the user
+    /// full access.
     pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
         let folder = physical(folder)?;
         let Some(above) = folder.parent() else {
@@ -86,7 +87,7 @@ impl Trees {
 }
 
 impl Walk<'_> {
-    /// Sees to `entries` of `dir`, which is at `place`, and then to what is in them.
+    /// Repairs the `entries` of `dir`, which is at `place`, and then their contents.
     fn visit(&mut self, dir: &Dir, place: &Path, entries: Vec<(Bytes, Stat)>) -> Result<()> {
         self.trees.git.cancel().check()?;
         let (mut closed, mut folders) = (Vec::new(), Vec::new());
@@ -197,9 +198,9 @@ impl Passed {
     }
 }
 
-/// `folder` by its real name, unless a link leads to it.
+/// Returns the canonical form of `path`. Refuses if any component is a link.
 fn physical(folder: &Path) -> Result<PathBuf> {
-    // Name by name, since a `/` or `/.` at the end would hide a link.
+    // Check each component, since a trailing `/` or `/.` would hide a link.
     let mut way = PathBuf::new();
     for name in folder.components() {
         way.push(name);
@@ -211,7 +212,7 @@ fn physical(folder: &Path) -> Result<PathBuf> {
             });
         }
     }
-    // Opening the folder itself may be what is not allowed.
+    // Resolve only the parent, since the directory itself may be inaccessible.
     match way.parent().zip(way.file_name()) {
         Some((parent, name)) => withy_os::real_path(parent).map(|parent| parent.join(name)),
         None => withy_os::real_path(&way),

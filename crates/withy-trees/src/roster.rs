@@ -1,4 +1,4 @@
-//! Each tree's record once more, in a file of its own, and the dropping of records.
+//! A copy of each tree's record in a file, and forgetting records.
 //!
 //! The file is read only by `doctor`, which can rebuild a lost database from it.
 
@@ -11,6 +11,7 @@ use withy_store::{Id, Name, Proof, TreeRecord};
 use crate::owned::{admin_path, has_token};
 use crate::{Code, Error, Lease, Result, Trees, files};
 
+/// The contents of `tree.json`.
 #[derive(Debug, Serialize, Deserialize)]
 struct Copy {
     name: Name,
@@ -22,13 +23,13 @@ struct Copy {
     carried: bool,
     no_setup: bool,
     port: Option<u16>,
-    /// None for a direct job.
+    /// `None` for a direct job.
     proof: Option<Proof>,
     created_at: Timestamp,
 }
 
 impl Trees {
-    /// Records what proves a tree to be Withy's, with the places that `record` gives.
+    /// Records the proof that a tree is Withy's, along with the paths in `record`.
     pub(crate) fn set_proof(&self, record: &TreeRecord, proof: &Proof) -> Result<()> {
         self.copy_to_disk(record, Some(proof))?;
         Ok(self.store.set_proof(&record.id, Some(proof))?)
@@ -51,7 +52,7 @@ impl Trees {
         files::write_json(&self.home.data(&record.id).join("tree.json"), &copy)
     }
 
-    /// The record of the manual tree `id`, as far as its file tells. Its state is not known.
+    /// Reads the record of the tree `id` from its file, as a manual tree. The file has no state.
     pub(crate) fn record_from_disk(&self, id: &Id) -> Result<Option<TreeRecord>> {
         let copy: Option<Copy> = files::read_json(&self.home.data(id).join("tree.json"))?;
         Ok(copy.map(|copy| {

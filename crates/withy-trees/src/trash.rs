@@ -1,7 +1,7 @@
-//! Removed trees whose bytes are still on the disk.
+//! The trash: removed trees whose files are still on disk.
 //!
-//! The bytes are deleted only once they have been compared with their snapshot again, and that
-//! snapshot has been read back and is on disk. If anything differs, the tree is put back.
+//! The files are deleted only after they have been compared with their snapshot again, and that
+//! snapshot has been read back and synced. If anything differs, the tree is put back.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -23,19 +23,19 @@ use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
 /// One tree in the trash, or on its way there.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Trash {
-    /// Also that of its snapshot.
+    /// Also the id of its snapshot.
     pub(crate) id: Id,
-    /// Beside the tree's own path, so that getting there is one rename.
+    /// A sibling of the tree's own path, so that the move is one rename.
     pub(crate) folder: Bytes,
     pub(crate) proof: Proof,
     was: TreeState,
-    /// None if a failed snapshot was accepted.
+    /// `None` if the tree was removed by force after its snapshot failed.
     pub(crate) manifest: Option<Digest>,
-    /// The tip at which the tree's branch is deleted with it.
+    /// The tip of the tree's branch, if that is deleted too.
     pub(crate) discarded: Option<Oid>,
-    /// The caller and its shell, which may still stand in the folder.
+    /// The caller and its shell, whose working directory may still be in the tree.
     spared: Vec<Process>,
-    /// It has been compared, and deleting it may have begun.
+    /// Whether it has been compared with its snapshot. Deletion may then have started.
     is_verified: bool,
 }
 
@@ -54,6 +54,7 @@ impl Trash {
         })
     }
 
+    /// Whether the directory in the trash is still the one that was moved there.
     pub(crate) fn holds_the_tree(&self) -> bool {
         let stat = Dir::open(self.folder.as_path()).and_then(|dir| dir.own_stat());
         stat.is_ok_and(|stat| stat.id.is_same(&self.proof.folder))
@@ -64,14 +65,14 @@ impl Trash {
     }
 }
 
-/// A place for an admin directory that git is not to see. It is as deep as those in `worktrees`,
-/// so that its `commondir` stays true.
+/// Returns a path for an admin directory that git must not see. It is as deep as those in
+/// `worktrees`, so that its relative `commondir` stays valid.
 pub(crate) fn aside(record: &TreeRecord, name: &str) -> PathBuf {
     record.repo.join("withy").join(name)
 }
 
 impl Trees {
-    /// Takes a tree's admin directory out of git's sight, if it is still there.
+    /// Moves a tree's admin directory out of `worktrees`, if it is still there.
     pub(crate) fn unregister(&self, git: &Git, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let _administering = self.administer(git, &record.repo)?;
         let (admin, to) = (admin_path(record, &trash.proof), trash.admin(record));
@@ -82,14 +83,14 @@ impl Trees {
         files::rename(&admin, &to)
     }
 
-    /// Deletes the bytes of removed trees. Gives the errors of those that it had to leave.
+    /// Deletes the files of removed trees. Returns an error for each tree that had to stay.
     pub fn empty_trash(&self) -> Result<Vec<Error>> {
         let empty = |id: &Id| self.purge(&self.wait_briefly_for_lease(id)?).map(drop);
         let errors = self.store.trees_with_trash()?.into_iter().filter_map(|id| empty(&id).err());
         Ok(errors.filter(|error| error.code != Code::TimedOut).collect())
     }
 
-    /// Empties the trash of one tree. Says whether that has put the tree back.
+    /// Empties the trash of one tree. Returns whether the tree was put back instead.
     pub(crate) fn purge(&self, lease: &Lease) -> Result<bool> {
         let mut is_back = false;
         for mut trash in self.store.trash_of::<Trash>(lease.id())? {
@@ -120,7 +121,7 @@ impl Trees {
 
     fn require_deserted(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let folder = trash.folder.as_path();
-        // A disk that is not mounted must not pass for trash that someone has emptied.
+        // An unmounted disk must not be mistaken for trash that someone has emptied.
         for place in [&folder.with_file_name(""), &record.repo] {
             Dir::open(place).at("open", place)?;
         }
@@ -134,7 +135,7 @@ impl Trees {
         }
     }
 
-    /// Fails unless the snapshot holds all that is in the trash, whole and durably.
+    /// Fails unless the snapshot durably holds everything that is in the trash.
     fn verify(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let Some(digest) = trash.manifest else { return Ok(()) };
         let vault = Vault::open(&self.home)?;
@@ -147,7 +148,8 @@ impl Trees {
             .cannot("read the snapshot")?;
 
         let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
-        // Before bytes are deleted, no folder is taken on trust.
+        // Files are about to be deleted, so list every directory instead of trusting the stat
+        // cache.
         let walk =
             Walk { birth: birth.as_ref(), skip: Some(&skip), unlock: true, ..Walk::default() };
         if let Some(scan) = scan(trash.folder.as_path(), walk)? {
@@ -163,7 +165,7 @@ impl Trees {
                 .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
             compare(&scan, &found.collect::<Vec<_>>(), &manifest.admin.files)?;
         }
-        // What is not in the vault is taken over from the trash before that is deleted.
+        // Content that is not stored yet is linked from the trash before that is deleted.
         let stored: HashSet<_> = manifest.digests().filter(|&digest| vault.has(digest)).collect();
         stored
             .into_par_iter()
@@ -185,7 +187,7 @@ impl Trees {
             None if is_pinned => {}
             None => return Err(Error::failed(Code::Changed, "the snapshot's refs were deleted")),
         }
-        // Git does not sync the loose objects that the agent's commits are made of.
+        // Git does not sync loose objects, which the agent's commits consist of.
         for place in [self.home.path(), &record.repo] {
             Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
         }
@@ -260,7 +262,7 @@ impl Trees {
             .in_git_dir(&record.repo);
         let vault = Vault::open(&self.home)?;
         let manifest: Option<Manifest> = trash.manifest.and_then(|digest| vault.value(digest).ok());
-        // Git may have pruned what only the tree had. It comes back with or without that.
+        // Git may have pruned objects that only the tree referred to. Put the tree back either way.
         if let Ok(Some(snapshot)) = self.find_snapshot(&record.id, &trash.id) {
             let _ = crate::snapshot::backup::load(self, &git, &record.repo, &snapshot, &vault);
         }
@@ -281,7 +283,7 @@ impl Trees {
             }
             crash::point("trash.put-back");
         }
-        // The snapshot stays only if it is whole without the files that were in the trash.
+        // Keep the snapshot only if it is complete without the files that were in the trash.
         match manifest.filter(|manifest| manifest.digests().all(|digest| vault.has(digest))) {
             Some(manifest) => self.set_birth(&record.id, manifest.birth)?,
             None => self.drop_snapshot(&git, record, &trash.id)?,
@@ -290,7 +292,7 @@ impl Trees {
     }
 }
 
-/// A whole scan of `place`, if it is there.
+/// Scans `place` if it exists. Fails unless everything can be read.
 fn scan(place: &Path, walk: Walk<'_>) -> Result<Option<Scan>> {
     let scan =
         files::if_present(Dir::open(place)).at("open", place)?.map(|dir| Scan::new(&dir, walk));

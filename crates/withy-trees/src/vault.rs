@@ -1,6 +1,7 @@
-//! The private store of file contents: compressed, named by their hash, and so kept once.
+//! The object store: file contents, compressed and named by their hash, so that each is stored
+//! once.
 //!
-//! An object gets its name only after its bytes are on disk, so whatever has a name is whole.
+//! An object gets its name only after its bytes are on disk, so every named object is complete.
 
 use std::collections::HashSet;
 use std::fs;
@@ -18,20 +19,20 @@ use withy_os::{Cancel, Dir, FileLock, Sharing};
 use crate::{Home, IoContext, Result, files};
 
 const LEVEL: i32 = 1;
-/// Past this many files, one sync of the volume is quicker than one for each.
+/// Above this many files, syncing the whole volume is faster than syncing each one.
 const MOST_SINGLE_SYNCS: usize = 200;
 const SYNCING_THREADS: usize = 16;
 /// The suffix of an object that is not compressed.
 const RAW: &str = "raw";
-/// Below this size, compressing takes no time to speak of.
+/// Below this size, compression is too fast to be worth postponing.
 const WORTH_POSTPONING: u64 = 256 << 10;
 
 /// When an object is compressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Packing {
     Now,
-    /// By `gc`. For what every snapshot of a large tree writes or reads: that would take half as
-    /// long as the walk.
+    /// Left to `gc`. For objects that every snapshot of a large tree writes or reads, where
+    /// compression would take half as long as the walk.
     Later,
 }
 
@@ -40,11 +41,13 @@ pub(crate) enum Packing {
 #[serde(transparent)]
 pub(crate) struct Digest(#[serde(with = "hex_or_bytes")] blake3::Hash);
 
-/// The store, locked against a sweep, or for one.
+/// An open object store. It holds a shared lock that keeps sweeps out, or an exclusive one for a
+/// sweep.
 #[derive(Debug)]
 pub(crate) struct Vault {
     path: PathBuf,
     dir: Dir,
+    /// The temporary files that [`Self::persist`] will rename, each with its final path.
     unsealed: Mutex<Vec<(TempPath, PathBuf)>>,
     _lock: FileLock,
 }
@@ -91,7 +94,7 @@ impl Vault {
         Self::with(home, home.lock("objects", Sharing::Shared, &Cancel::default())?)
     }
 
-    /// The store for a sweep, unless it is in use.
+    /// Opens the store exclusively for a sweep. Returns `None` if it is in use.
     pub(crate) fn open_alone(home: &Home) -> Result<Option<Self>> {
         home.try_lock("objects", Sharing::Exclusive)?.map(|lock| Self::with(home, lock)).transpose()
     }
@@ -114,7 +117,7 @@ impl Vault {
         self.places(digest).iter().any(|place| place.exists())
     }
 
-    /// Adds `content`, which is known to have `digest`. It is there once [`Self::seal`] returns.
+    /// Adds `content`, whose hash is `digest`. It is visible once [`Self::persist`] returns.
     pub(crate) fn add(
         &self,
         digest: Digest,
@@ -141,7 +144,7 @@ impl Vault {
         Ok(Draft { encoder, hasher: blake3::Hasher::new() })
     }
 
-    /// Like [`Self::add`], for all that was written to `draft`.
+    /// Like [`Self::add`], for the content written to `writer`.
     pub(crate) fn add_draft(&self, draft: Draft) -> io::Result<Digest> {
         let (digest, file) = (Digest(draft.hasher.finalize()), draft.encoder.finish()?);
         if !self.has(digest) {
@@ -157,7 +160,7 @@ impl Vault {
             (copy_hashing(content, &file)?, raw)
         } else {
             let mut encoder = zstd::Encoder::new(&file, LEVEL)?;
-            // Knowing the size, it sets up no larger tables than a small file needs.
+            // Given the size, zstd allocates smaller tables for a small file.
             encoder.set_pledged_src_size(Some(size))?;
             let found = copy_hashing(content.take(size), &mut encoder)?;
             encoder.finish().map(|_| (found, compressed))?
@@ -169,7 +172,7 @@ impl Vault {
         Ok(())
     }
 
-    /// Has the next seal give `file` its `place`.
+    /// Queues `file` to be renamed to `place` by the next [`Self::persist`].
     fn queue(&self, file: NamedTempFile, place: PathBuf) {
         let mut unsealed = self.unsealed.lock().unwrap_or_else(PoisonError::into_inner);
         if unsealed.len() < MOST_SINGLE_SYNCS {
@@ -178,7 +181,7 @@ impl Vault {
         unsealed.push((file.into_temp_path(), place));
     }
 
-    /// Compresses an object that is not compressed yet, if the disk has room to spare for that.
+    /// Compresses an uncompressed object, if the disk has enough free space.
     pub(crate) fn pack(&self, digest: Digest) -> Result<()> {
         let [raw, _] = self.places(digest);
         let Ok(file) = withy_os::file::open(&raw) else { return Ok(()) };
@@ -191,7 +194,7 @@ impl Vault {
         Ok(())
     }
 
-    /// Makes all that was added durable.
+    /// Makes every added object durable and visible.
     pub(crate) fn seal(&self) -> Result<()> {
         let added =
             std::mem::take(&mut *self.unsealed.lock().unwrap_or_else(PoisonError::into_inner));
@@ -209,17 +212,18 @@ impl Vault {
         seal().at("write to", &self.path)
     }
 
-    /// Takes the file `name` in as it is, which needs no space. Nothing may write to it again.
+    /// Hard-links the file `name` into the store, which needs no space. Nothing may write to it
+    /// again.
     pub(crate) fn adopt(&self, digest: Digest, from: &Dir, name: &[u8]) -> io::Result<()> {
         let raw = format!("{}.{RAW}", digest.name());
         from.set_mode(name, 0o600)?;
         from.hard_link(name, &self.dir, raw.as_bytes())
     }
 
-    /// Writes an object's content to `sink`, and fails if it is not what its name says.
+    /// Writes an object's content to `sink`. Fails if it does not match its digest.
     pub(crate) fn copy_to(&self, digest: Digest, sink: impl Write) -> io::Result<()> {
         let [raw, compressed] = self.places(digest);
-        // In this order, because packing puts the second there before it deletes the first.
+        // Try the raw file first: compression creates the other one before it deletes this one.
         let found = match withy_os::file::open(raw).map_err(|_| withy_os::file::open(&compressed)) {
             Ok(file) => copy_hashing(file, sink),
             Err(Ok(file)) => copy_hashing(zstd::Decoder::new(file)?, sink),
@@ -227,7 +231,7 @@ impl Vault {
         };
         match found {
             Ok(found) if found == digest => Ok(()),
-            // The system's errors have a number, and the decoder's have none.
+            // System errors have an error number, and the decoder's errors do not.
             Err(error) if error.raw_os_error().is_some() => Err(error),
             _ => Err(damaged(&compressed, "is damaged")),
         }
@@ -242,7 +246,7 @@ impl Vault {
         postcard::from_bytes(&self.bytes(digest)?).map_err(io::Error::other)
     }
 
-    /// Checks an object. A damaged one is renamed, so that the next snapshot writes it afresh.
+    /// Verifies an object. A damaged one is renamed, so that the next snapshot writes it again.
     pub(crate) fn check(&self, digest: Digest) -> io::Result<()> {
         self.copy_to(digest, io::sink()).inspect_err(|error| {
             for place in
@@ -253,7 +257,8 @@ impl Vault {
         })
     }
 
-    /// Deletes all but `wanted`, and gives the bytes freed. The store must be open alone.
+    /// Deletes every object except `wanted`, and returns the bytes freed. The store must be locked
+    /// exclusively.
     pub(crate) fn sweep(&self, wanted: &HashSet<Digest>) -> Result<u64> {
         let sweep = || {
             let mut freed = 0;
@@ -275,8 +280,8 @@ impl Vault {
     }
 }
 
-/// Syncs that wait at the same time share one commit of the file system's journal, so this takes
-/// more threads than there are cores.
+/// Syncs `files` concurrently. Concurrent syncs share one commit of the file system's journal, so
+/// this uses more threads than there are cores.
 fn sync_together(files: &[(TempPath, PathBuf)]) -> io::Result<()> {
     let sync = |files: &[(TempPath, _)]| {
         files.iter().try_for_each(|(file, _)| withy_os::sync_file(&withy_os::file::open(file)?))
@@ -311,7 +316,7 @@ fn damaged(object: &Path, how: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("{} {how}", object.display()))
 }
 
-/// A hash as hex in JSON, and as its bytes in a manifest.
+/// Serializes a hash as hex in JSON, and as bytes in a manifest.
 mod hex_or_bytes {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};

@@ -1,5 +1,5 @@
-//! The strict way out: a tree is closed only when its whole history is on origin, and it holds
-//! nothing else but caches.
+//! Closing a tree: removing it only once its whole history is on origin, and it holds nothing else
+//! but caches.
 
 mod submodules;
 
@@ -20,10 +20,10 @@ use crate::vault::Vault;
 use crate::{Code, Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, crash};
 
 const REMOTE: &str = "origin";
-/// Beyond this, the remote is taken to hang.
+/// A remote that takes longer than this is assumed to hang.
 const REMOTE_LIMIT: Duration = Duration::from_secs(10 * 60);
 
-/// The commits that a close puts on origin, each with its full ref name there.
+/// The commits that a close pushes to origin, each with its full ref name there.
 pub type Publication = Vec<(String, Oid)>;
 
 /// The stat data of the files in a tree and its admin directory, and its branches' tips.
@@ -42,12 +42,13 @@ impl State {
 }
 
 impl Trees {
-    /// What [`Self::close`] would publish, or why it would keep the tree.
+    /// Returns what [`Self::close`] would publish, or why it would keep the tree.
     pub fn preview_close(&self, lease: &Lease) -> Result<Publication> {
         let record = self.record(lease.id())?;
         Ok(self.check_close(lease, &record).map_err(|error| not_closed(error, &record))?.0)
     }
 
+    /// Pushes a tree's history to origin, and removes the tree.
     pub fn close(&self, lease: &Lease) -> Result<(Publication, Removed)> {
         let record = self.record(lease.id())?;
         let close = || {
@@ -69,7 +70,7 @@ impl Trees {
                     .hint("close it again"))
             };
             let removed = self.remove_for(lease, Reason::Close, &Removal::default(), &check_again);
-            // Origin has changed, so this is no longer a refusal that changed nothing.
+            // Origin has changed, so this cannot be reported as a refusal, which changes nothing.
             let removed = removed.map_err(|error| Error { kind: ErrorKind::Failed, ..error })?;
             Ok((publication, removed))
         };
@@ -79,8 +80,10 @@ impl Trees {
         })
     }
 
-    /// Git cannot judge submodules again once they are in the trash. So for a tree that has some,
-    /// this also gives the state in which it must stay.
+    /// Checks that a tree can be closed, and returns what to publish.
+    ///
+    /// Git cannot check submodules again once they are in the trash. So for a tree with submodules,
+    /// this also returns the state that it must still be in then.
     fn check_close(
         &self,
         lease: &Lease,
@@ -90,7 +93,7 @@ impl Trees {
         let owned = Owned::quiet(record.clone())?;
         drop(self.vacate(record.clone())?);
         let git = owned.checkout(&self.git_for(lease)).git;
-        // A tree that was started from another one has what that has carried.
+        // A tree that was started from another one includes that tree's carried changes.
         let tip = git.resolve_commit("HEAD")?.unwrap_or_else(|| record.base.clone());
         if record.carried || git.find_unpublished(&tip, CARRY_MESSAGE)?.is_some() {
             return Err(Error::refused(
@@ -111,7 +114,7 @@ impl Trees {
         Ok((publication, (!idle.is_empty()).then(|| State::of(&inventory))))
     }
 
-    /// Refuses a tree with anything that origin would not have, and lists what is to go there.
+    /// Lists the commits to push. Refuses a tree that holds anything that origin would not get.
     fn judge_close(
         &self,
         owned: &Owned,
@@ -151,7 +154,7 @@ impl Trees {
                 )));
         };
 
-        // On someone else's branch, the tree's own history is still that of its own branch.
+        // Even when HEAD is on another branch, the tree's own history is that of its own branch.
         let own = own_branch(record);
         let own_tip = inventory.branches.iter().find(|branch| Some(&branch.name) == own.as_ref());
         let tip =
@@ -162,7 +165,7 @@ impl Trees {
             .map(|object| object.oid)
             .collect();
         let mut abandoned = git.abandoned(&commits, tip, record.branch.as_deref())?;
-        // Another branch keeps HEAD's commits here, but nothing else would take them to origin.
+        // Another local branch has HEAD's commits, but nothing else would push them to origin.
         if !abandoned.contains(head) && !git.is_ancestor(head, tip)? {
             abandoned.push(head.clone());
         }
@@ -173,9 +176,9 @@ impl Trees {
         Ok([(format!("refs/heads/wip/{name}"), tip.clone())].into_iter().chain(history).collect())
     }
 
-    /// Pushes, and believes only what each of the remote's addresses says afterwards.
+    /// Pushes, and then verifies the refs at each of the remote's push URLs.
     fn publish(&self, lease: &Lease, record: &TreeRecord, publication: &Publication) -> Result<()> {
-        // From the source, against which a relative address is meant.
+        // Run in the source, because a relative URL is resolved from there.
         let place = if record.source.is_dir() { &record.source } else { &record.repo };
         let git = self.git_for(lease).in_folder(place).within(REMOTE_LIMIT);
         git.push(REMOTE, publication)?;
@@ -203,8 +206,8 @@ impl Trees {
     }
 }
 
-/// All that is not tracked, not Withy's own copy, and no cache that came after the tree was made,
-/// apart from `named`.
+/// Describes each entry that is not tracked, not Withy's own copy, and not a cache created after
+/// the checkout. Skips the paths in `named`.
 fn unknown_entries(
     inventory: &Inventory,
     named: &BTreeSet<&Bytes>,

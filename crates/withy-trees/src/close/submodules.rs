@@ -13,8 +13,8 @@ use crate::snapshot::Inventory;
 use crate::{IoContext, Result, Trees, files, gitlink};
 
 impl Trees {
-    /// The entries of those submodules that have only committed files, and only commits that their
-    /// remote or the source has too. The tree must be in its place.
+    /// Returns the entries of the clean submodules: those with only committed files, and only
+    /// commits that their remote or the source has too. The tree must be at its usual path.
     pub(super) fn entries_of_idle_submodules<'a>(
         &self,
         owned: &Owned,

@@ -1,4 +1,4 @@
-//! Following a home that has been moved or copied, for what has no live folder to find.
+//! Updating the records that have no live directory, after the home was moved or copied.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::trash::Trash;
 use crate::{IoContext, Result, Trees};
 
 impl Doctor<'_> {
-    /// Finds the places of removed trees, queued jobs and trash that are in a former home.
+    /// Finds the removed trees, queued jobs and trash whose recorded paths are in a former home.
     pub(super) fn find_moved_home(&mut self) -> Result<()> {
         let trees = self.trees;
         let mut originals = BTreeSet::new();
@@ -48,7 +48,8 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// Its name is random, so a copy that has that name is it.
+    /// Finds trash that was moved or copied. Its name is random, so a directory with that name must
+    /// be it.
     fn find_trash(&mut self, record: &TreeRecord, mut trash: Trash) {
         let (trees, recorded) = (self.trees, trash.folder.as_path().to_owned());
         let moved = places_in_this_home(trees, &recorded);
@@ -75,20 +76,20 @@ impl Doctor<'_> {
     }
 }
 
-/// The other home that has `path` among its trees, if this one is a copy of that.
+/// Returns the other home that contains the tree at `path`, if this home is a copy of it.
 pub(super) fn original_home<'a>(trees: &Trees, path: &'a Path) -> Option<&'a Path> {
     let root = path.parent()?.parent().filter(|root| root.ends_with("trees"))?;
     let home = root.parent().filter(|home| *home != trees.home.path())?;
     (Store::is_in(home) && !places_in_this_home(trees, path).is_empty()).then_some(home)
 }
 
-/// For a record without a folder, whose place is in a folder that is gone.
+/// Returns the new path for a record that has no directory, if its old parent directory is gone.
 fn new_place(trees: &Trees, record: &TreeRecord) -> Option<PathBuf> {
     if !record.has_base() || record.path.with_file_name("").is_dir() {
         return None;
     }
     let moved = places_in_this_home(trees, &record.path).into_iter().next();
-    // A backup may have left out the empty folder in which a queued job is to make its tree.
+    // A backup may have omitted the empty directory in which a queued job will create its tree.
     let anew = || {
         let folder = record.path.parent()?.file_name()?;
         Some(trees.trees_root().join(folder).join(record.path.file_name()?))

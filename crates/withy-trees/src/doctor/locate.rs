@@ -9,7 +9,7 @@ use super::orphans::entries;
 use crate::owned::{admin_path, has_token};
 use crate::{Trees, gitlink};
 
-/// Where the files of a tree are now. `here` is the caller's folder.
+/// Finds the current path of a tree's files. `here` is the caller's working directory.
 pub(super) fn locate(
     trees: &Trees,
     record: &TreeRecord,
@@ -24,7 +24,7 @@ pub(super) fn locate(
     let mut elsewhere = Vec::from_iter(gitlink::registered_folder(&admin_path(record, proof)));
     elsewhere.extend(here.into_iter().flat_map(Path::ancestors).map(Path::to_owned));
 
-    // The very folder comes before any copy of it.
+    // Prefer the original directory to any copy of it.
     let siblings = expected.iter().flat_map(|place| entries(&place.with_file_name("")));
     let mut all = siblings.chain(elsewhere.iter().cloned());
     if let Some(moved) = all.find(|place| is_the_tree(place, proof)) {
@@ -32,7 +32,8 @@ pub(super) fn locate(
     }
     let is_linked =
         |place: &PathBuf| linked_admin(place, proof).is_some_and(|admin| has_token(&admin, proof));
-    // Its git data may be gone as well. Then it is enough that no other worktree is there.
+    // Its git data may be gone as well. Then it is enough that no other worktree is registered
+    // there.
     let was_linked = |place: &PathBuf| {
         linked_admin(place, proof)
             .is_some_and(|admin| gitlink::registered_folder(&admin).as_ref() != Some(place))
@@ -41,7 +42,8 @@ pub(super) fn locate(
     copy.or_else(|| elsewhere.into_iter().find(is_linked))
 }
 
-/// Where `path`, of a tree or its trash, would be if its home or the root of trees had moved here.
+/// Returns where the tree or trash at `path` would be, had its home or trees root been moved to
+/// this one.
 pub(super) fn places_in_this_home(trees: &Trees, path: &Path) -> Vec<PathBuf> {
     let (Some(folder), Some(name)) = (path.parent().and_then(Path::file_name), path.file_name())
     else {
@@ -59,14 +61,14 @@ pub(super) fn is_the_tree(place: &Path, proof: &Proof) -> bool {
     Dir::open(place).and_then(|dir| dir.own_stat()).is_ok_and(|stat| stat.id.is_same(&proof.folder))
 }
 
-/// The git directory that the `.git` file in `place` names, without a link on the way.
+/// Returns the git directory that the `.git` file in `place` names. Follows no symbolic link.
 pub(super) fn git_dir_of(place: &Path) -> Option<PathBuf> {
     let stat = Dir::open(place).ok()?.stat(b".git").ok()??;
     let is_link_file = stat.kind == withy_os::Kind::File && stat.size <= gitlink::MOST_BYTES;
     is_link_file.then(|| gitlink::git_dir_of(place))?
 }
 
-/// The same, if that is named like the tree's admin directory.
+/// Like [`git_dir_of`], but only if the result has the name of the tree's admin directory.
 fn linked_admin(place: &Path, proof: &Proof) -> Option<PathBuf> {
     git_dir_of(place)
         .filter(|admin| admin.ends_with(Path::new("worktrees").join(proof.admin.as_path())))

@@ -1,4 +1,4 @@
-//! Lock files that a killed git has left, and on which every later one fails.
+//! Lock files left by a killed git, which make every later git fail.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -37,8 +37,8 @@ impl Doctor<'_> {
     }
 }
 
-/// A git that works on a checkout stands in it. The caller's shell may too, but not a git whose hook
-/// the caller is.
+/// Refuses if a process uses the tree. A git that works on a checkout has its working directory
+/// there. The caller's ancestors are exempt, except for a git that runs the caller as a hook.
 fn require_deserted(record: &TreeRecord) -> Result<()> {
     let mut spared = withy_os::lineage().cannot("read the process table")?;
     spared.retain(|process| !process.to_string().starts_with("git"));

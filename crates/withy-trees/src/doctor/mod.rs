@@ -1,4 +1,4 @@
-//! Holding the records, git's registrations and the disk against each other.
+//! Checking the records, git's worktree registrations and the disk against each other.
 
 mod homes;
 mod locate;
@@ -24,7 +24,7 @@ pub(crate) use remains::remove_remains;
 
 use crate::{Code, Error, Expected, Fingerprint, Hint, Lease, Result, Trees};
 
-/// How long a mend waits for another command, or a chore, to be done with a tree.
+/// How long a fix waits for another command or a chore to release a tree.
 const LEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One difference.
@@ -44,16 +44,17 @@ pub struct Finding {
     pub fingerprint: Option<Fingerprint>,
 }
 
-/// One examination.
+/// The state of one run of the checks.
 struct Doctor<'a> {
     trees: &'a Trees,
-    /// The caller's folder, which may be where something has moved to.
+    /// The caller's working directory, where a moved tree or repository may be.
     here: Option<&'a Path>,
     mends: bool,
     /// The findings that may be mended.
     expected: &'a Expected,
     findings: Vec<Finding>,
-    /// Where trees have turned up, which are no orphans even if their records stay as they are.
+    /// The paths at which moved trees were found. These are not orphans, even if their records are
+    /// not fixed.
     found_folders: Vec<PathBuf>,
 }
 
@@ -81,7 +82,8 @@ impl Finding {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Makes this a finding that `mend` can mend, and does so if it `mends` and is `expected` to.
+    /// Marks this finding as fixable. Runs `fix` if `fixes` is set and `expected` allows this
+    /// finding.
     pub fn mend(
         mut self,
         mends: bool,
@@ -101,14 +103,15 @@ impl Finding {
         Self { mendable: true, fingerprint: Some(fingerprint), ..self }
     }
 
-    /// The finding that `error` stands for.
+    /// Creates a finding from the message and hint of `error`.
     pub fn of(kind: &'static str, error: Error) -> Self {
         Self { hint: error.hint, ..Self::new(kind, error.message) }
     }
 }
 
 impl Trees {
-    /// Finds each difference. With `mends`, it mends what is `expected` and can be proven, and keeps the rest.
+    /// Finds every inconsistency. If `fixes` is set, fixes those that are `expected` and provably
+    /// safe to fix.
     pub fn examine(
         &self,
         here: Option<&Path>,
@@ -126,7 +129,7 @@ impl Trees {
         let lost = doctor.find_lost_records()?;
         let moved = doctor.find_moved_sources()?;
         doctor.find_moved_home()?;
-        // Before the trees, because emptying it may put one back.
+        // Check the trash before the trees, because emptying it may put a tree back.
         doctor.examine_trash()?;
         doctor.examine_places(&moved)?;
         doctor
@@ -141,7 +144,7 @@ impl Trees {
 }
 
 impl Doctor<'_> {
-    /// Notes a finding that `mend` can mend, and does so if it is asked to. Says whether it did.
+    /// Adds a fixable finding, and runs `fix` if that was requested. Returns whether it was fixed.
     fn mendable(&mut self, finding: Finding, mend: impl FnOnce() -> Result<()>) -> bool {
         let (tree, message) = (finding.tree.clone(), finding.message.clone());
         let finding = finding.mend(self.mends, self.expected, || {
@@ -155,13 +158,13 @@ impl Doctor<'_> {
         is_mended
     }
 
-    /// Without a recovery, which may be just what cannot succeed until something is mended.
+    /// Waits for a tree's lease without running recovery, which may fail until something is fixed.
     fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
         let trees = self.trees;
         let busy =
             || Error::refused(Code::Busy, "it is in use").hint("try again when that has ended");
         let take = || match trees.try_bare_lease(id)? {
-            // A runner has it for as long as its job takes.
+            // A runner holds the lease for as long as its job runs.
             None if trees.store.jobs_under_way()?.contains(id) => Err(busy()),
             None => {
                 crate::crash::point("doctor.waiting");
@@ -192,7 +195,7 @@ impl Doctor<'_> {
     }
 }
 
-/// A direct job whose last turn has ended, and has not been saved.
+/// Returns a finding if a direct job's last turn has ended without being saved.
 fn unsaved_turn(trees: &Trees, record: &TreeRecord) -> Option<Finding> {
     if !record.is_direct() || record.state.is_gone() || trees.is_leased(&record.id) {
         return None;

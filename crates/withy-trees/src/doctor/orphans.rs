@@ -1,4 +1,4 @@
-//! What is on the disk or registered with git, and on no record.
+//! Directories and registered worktrees that no record accounts for.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -15,7 +15,7 @@ use crate::trash::Trash;
 use crate::{Code, Error, IoContext, Result, files, gitlink};
 
 impl Doctor<'_> {
-    /// Reports trash that could not be emptied. With `--yes`, it is tried again first.
+    /// Reports trash that could not be emptied. When fixing, tries to empty it first.
     pub(super) fn examine_trash(&mut self) -> Result<()> {
         let (trees, store) = (self.trees, &self.trees.store);
         for id in store.trees_with_trash()? {
@@ -31,7 +31,8 @@ impl Doctor<'_> {
                 last.map(|last| Error::failed(Code::Trash, last.text))
             };
             let Some(problem) = problem else { continue };
-            // `rm` would take the live tree instead. Emptying stops at the first folder that stays.
+            // For a live tree, `rm` would remove the tree instead of this trash. Only the first
+            // entry matters, since emptying stops at the first one that fails.
             let displaced = store.trash_of::<Trash>(&id)?.into_iter().next().filter(|trash| {
                 !record.state.is_gone() && problem.code != Code::InUse && trash.holds_the_tree()
             });
@@ -44,7 +45,8 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// Hands the user an earlier folder of a live tree, which may have what no snapshot has.
+    /// Hands a live tree's earlier directory over to the user, since it may hold work that no
+    /// snapshot has.
     fn set_displaced_aside(&mut self, mut finding: Finding, record: &TreeRecord, trash: &Trash) {
         let (trees, folder) = (self.trees, trash.folder.as_path());
         let aside = lost_and_found(trees, &format!("{}-{}", record.name, trash.id));
@@ -63,7 +65,7 @@ impl Doctor<'_> {
 
     pub(super) fn find_orphans(&mut self, lost: &[TreeRecord]) -> Result<()> {
         let (trees, store) = (self.trees, &self.trees.store);
-        // Listed before the records are read, so that a tree that is being made is no orphan.
+        // List the disk before reading the records, so that a tree being created is not an orphan.
         let first = store.trees()?;
         let roots = [trees.trees_root(), self.own_root()];
         let roots: BTreeSet<_> = roots.iter().flat_map(|root| withy_os::real_path(root)).collect();
@@ -88,7 +90,7 @@ impl Doctor<'_> {
                 store.trash_of::<Trash>(&id)?.iter().map(|trash| trash.folder.as_path().into()),
             );
         }
-        // Until a moved or copied home is mended, its records lead to the former one.
+        // Until a moved or copied home is fixed, its records point to the former one.
         let is_former = |path: &&PathBuf| !path.exists() || original_home(trees, path).is_some();
         let former = known.iter().filter(is_former);
         let moved: Vec<_> = former.flat_map(|path| places_in_this_home(trees, path)).collect();
@@ -120,7 +122,8 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// Reports git data that Withy has made, perhaps for a tree that is `removed`. Gives its folder.
+    /// Reports an admin directory that Withy created, possibly for a `removed` tree. Returns the
+    /// path of its worktree.
     fn report_worktree(&mut self, admin: &Path, removed: Option<&TreeRecord>) -> PathBuf {
         let trees = self.trees;
         let folder = gitlink::registered_folder(admin).unwrap_or_else(|| admin.into());
@@ -182,12 +185,14 @@ impl Doctor<'_> {
         }
     }
 
-    /// No other home has trees here, whereas a configured root may be shared.
+    /// The home's own trees directory. No other home uses it, whereas a configured root may be
+    /// shared.
     fn own_root(&self) -> PathBuf {
         self.trees.home.path().join("trees")
     }
 }
 
+/// Lists the paths in `dir`, sorted. An unreadable directory counts as empty.
 pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let paths: BTreeSet<_> =
         folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();

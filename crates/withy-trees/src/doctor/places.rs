@@ -1,4 +1,4 @@
-//! Whether each tree is where its record says, and registered with its repository.
+//! Checking that each tree is where its record says, and is registered with its repository.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -16,11 +16,11 @@ use crate::create::lock_reason;
 use crate::owned::{TOKEN_FILE, admin_path, has_token};
 use crate::{IoContext, Result, files, gitlink};
 
-/// The commits that have been found in their repositories. Most trees share theirs with others.
+/// The base commits already found in their repositories. Most trees share their base with others.
 type Bases = HashSet<(PathBuf, Oid)>;
 
 impl Doctor<'_> {
-    /// Examines every record but those of `moved`, whose repository is not where they say.
+    /// Examines every record except those in `moved`, whose repository is not at the recorded path.
     pub(super) fn examine_places(&mut self, moved: &[TreeRecord]) -> Result<()> {
         let mut bases = Bases::new();
         for record in self.trees.store.trees()? {
@@ -41,7 +41,7 @@ impl Doctor<'_> {
             let hint = format!("`withy rm {}` saves and removes what is there", record.handle());
             self.findings.push(Finding::about(&record, "incomplete", what).hint(hint));
         }
-        // A tree with an intent is between two places at this moment.
+        // A tree with an intent may be in the middle of a move.
         if record.state == TreeState::Pending
             || record.proof.is_none()
             || self.trees.store.trees_with_intent()?.contains(&record.id)
@@ -76,7 +76,8 @@ impl Doctor<'_> {
         )));
     }
 
-    /// Says whether `record`, as it is afterwards, leads to the tree's folder.
+    /// Checks the tree's path, and updates `record` if that is fixed. Returns whether `record` then
+    /// points at the tree.
     fn find_folder(&mut self, record: &mut TreeRecord) -> Result<bool> {
         let (trees, Some(proof)) = (self.trees, record.proof.clone()) else { return Ok(false) };
         if is_the_tree(&record.path, &proof) {
@@ -133,7 +134,7 @@ impl Doctor<'_> {
                 admin.display()
             );
             let finding = Finding::about(record, "unregistered", what).hint(set_aside);
-            // Someone else has made a worktree or a repository of it.
+            // Someone else has turned it into their own worktree or repository.
             let is_taken = record.path.join(".git").is_dir()
                 || git_dir_of(&record.path).is_some_and(|other| {
                     gitlink::registered_folder(&other).as_ref() == Some(&record.path)
@@ -166,7 +167,7 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// What git needs to find a tree that is in its place, and to leave it alone.
+    /// Checks the links that let git find the tree, and the lock that keeps git from pruning it.
     fn examine_links(&mut self, record: &TreeRecord, proof: &Proof) {
         let (admin, trees) = (admin_path(record, proof), self.trees);
         let lock = admin.join("locked");

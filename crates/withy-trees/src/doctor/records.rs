@@ -7,7 +7,7 @@ use super::{Doctor, Finding};
 use crate::{Code, Error, Reason, Result, Trees};
 
 impl Trees {
-    /// An error that points to `doctor`, if the home has trees that the database lacks.
+    /// Returns an error that points to `doctor` if the home has trees that the database lacks.
     pub fn lost_records(&self) -> Result<Option<Error>> {
         if !self.store.may_lack_trees()? {
             return Ok(None);
@@ -18,7 +18,7 @@ impl Trees {
         };
         let message = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
             0 => {
-                // On a full disk, the next command looks again.
+                // If this fails, as on a full disk, the next command checks again.
                 let _ = self.store.note_complete();
                 return Ok(None);
             }
@@ -32,7 +32,7 @@ impl Trees {
 }
 
 impl Doctor<'_> {
-    /// Finds the trees that the database has lost, and gives their records.
+    /// Finds the trees that the database has lost, and returns their records.
     pub(super) fn find_lost_records(&mut self) -> Result<Vec<TreeRecord>> {
         let (trees, mut lost) = (self.trees, Vec::new());
         for id in unrecorded(trees)? {
@@ -48,7 +48,7 @@ impl Doctor<'_> {
                 },
             }
         }
-        // Lists and the queue are in the order in which records were added.
+        // Listings and the queue follow the order in which records were added.
         lost.sort_by_key(|(record, saved)| {
             (record.created_at, saved.as_ref().map(|it| it.position))
         });
@@ -58,7 +58,8 @@ impl Doctor<'_> {
                 record.state.as_str(),
                 record.source.display()
             );
-            // Without its lease, which a runner may have: nothing else writes a record that is absent.
+            // A runner may hold the lease, and it is not needed: nothing else writes a missing
+            // record.
             let finding = Finding::about(record, "lost-record", what);
             self.findings.push(finding.mend(self.mends, self.expected, || {
                 let mut record = record.clone();
@@ -75,7 +76,8 @@ impl Doctor<'_> {
         Ok(lost.into_iter().map(|(record, _)| record).collect())
     }
 
-    /// What the tree's own file tells, where there is no copy of all its records.
+    /// Rebuilds a manual tree's record from `tree.json`, for when there is no full copy of its
+    /// records.
     fn manual_record(&self, id: &Id) -> Result<Option<TreeRecord>> {
         let trees = self.trees;
         let Some(mut record) = trees.record_from_disk(id)? else { return Ok(None) };
@@ -87,7 +89,7 @@ impl Doctor<'_> {
         let last = last.filter(|last| {
             !is_there && last.reason.precedes_deletion() && last.reason != Reason::Rewind
         });
-        // A removal is what deletes the birth record.
+        // Only a removal deletes the stat cache.
         let was_removed = last.is_some()
             || (!is_there && trees.birth_digest(id).is_ok_and(|birth| birth.is_none()));
         record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
@@ -96,7 +98,7 @@ impl Doctor<'_> {
     }
 }
 
-/// The record's name, with its id added if a live tree has taken it meanwhile.
+/// Returns the record's name, with its id appended if a live tree has taken the name meanwhile.
 pub(super) fn free_name(trees: &Trees, record: &TreeRecord) -> Result<Name> {
     if !trees.store.has_tree(&record.repo, &record.name, false)? {
         return Ok(record.name.clone());
@@ -106,7 +108,7 @@ pub(super) fn free_name(trees: &Trees, record: &TreeRecord) -> Result<Name> {
     name.map_err(|_| Error::failed(Code::NameTaken, "another tree has its name now"))
 }
 
-/// The trees that have a folder in the home, and no record.
+/// Returns the ids of the trees that have a data directory but no record.
 fn unrecorded(trees: &Trees) -> Result<Vec<Id>> {
     let mut ids = Vec::new();
     for id in trees.ids_on_disk()? {
@@ -114,7 +116,7 @@ fn unrecorded(trees: &Trees) -> Result<Vec<Id>> {
             ids.push(id);
         }
     }
-    // The copy of a tree that has just been forgotten goes with this.
+    // This deletes the copied records of a tree that was just forgotten.
     let _ = trees.store.save_copies();
     Ok(ids)
 }

@@ -1,6 +1,6 @@
-//! Giving a tree new git data, after its repository was cloned again or came back from a backup.
+//! Registering a tree again, after its repository was cloned again or restored from a backup.
 //!
-//! The tree's files stay as they are. Whatever its lost commits had changed is uncommitted then.
+//! The tree's files stay as they are. The changes of any lost commits become uncommitted changes.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -20,16 +20,17 @@ use crate::snapshot::{Birth, backup};
 use crate::vault::Vault;
 use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
-/// How far back the commit that is nearest to a lost base is looked for.
+/// How many commits are considered as a replacement for a lost base.
 const MAX_CANDIDATES: usize = 256;
 
-/// Each step can be repeated. The token comes last, so that an interrupted mend is found again.
+/// Creates new git data for a tree. Every step is idempotent. The token is written last, so that
+/// `doctor` finds an interrupted fix again.
 pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
     if trees.record(&record.id)? != *record || !is_the_tree(&record.path, proof) {
         return Err(Error::refused(Code::Changed, "it changed meanwhile"));
     }
     let git = trees.git.in_git_dir(&record.repo);
-    // Before anything is pinned again: with that ref, it is the repository that it was.
+    // Check before pinning anything: if this ref exists, it is still the original repository.
     if git.tip(base_pin(&record.id).as_bytes())?.is_none() {
         trees.store.remove_landings(&record.id)?;
     }
@@ -48,7 +49,7 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
         hide_absent(&in_tree, record, &birth)?;
     }
     Base::read(&git, &record.base)?.pin(&git, record, &birth_pin(&record.id))?;
-    // The files of a submodule stay, and a link to nowhere would make git refuse the whole tree.
+    // A submodule's files stay, but a dangling `.git` file would make git reject the whole tree.
     for submodule in submodules(&record.path, proof)?.iter().filter(|it| !it.git_dir.exists()) {
         files::remove(&submodule.folder.join(".git"))?;
     }
@@ -59,7 +60,7 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
 
     let proof = Proof { admin: admin.file_name().unwrap_or_default().into(), ..proof.clone() };
     trees.set_proof(record, &proof)?;
-    // An open merge has gone with the git data. Its conflict markers are in the files.
+    // An open merge was lost with the git data. Its conflict markers are still in the files.
     trees.store.transaction(|| trees.store.set_base(&record.id, &record.base, None::<&()>))?;
     link(trees, record, &proof)?;
     crash::point("doctor.linked");
@@ -67,13 +68,13 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
     file::write(&token, &proof.token).at("write", &token)
 }
 
-/// Gives the record with a base that its repository has, and pins that. A snapshot may still hold
-/// the real one.
+/// Returns the record with a base that its repository has, and pins that base. A snapshot may still
+/// hold the original one.
 pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord> {
     let git = trees.git.in_git_dir(&record.repo);
     let mut record = record.clone();
     if let Some(last) = trees.readable_snapshots(&record.id)?.0.pop() {
-        // What it does not bring back is found missing below.
+        // If this fails, the check below finds the base missing.
         let _ = backup::load(trees, &git, &record.repo, &last, &Vault::open(&trees.home)?);
     }
     if git.present(slice::from_ref(&record.base))?.is_empty() {
@@ -87,8 +88,8 @@ pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord
     trees.record(&record.id)
 }
 
-/// The commit of the source whose files are most like those that the tree was made with. With any
-/// later one as its base, the tree would seem to take back what has happened since.
+/// Finds the source commit whose files are most like the tree's initial checkout. With a later
+/// commit as its base, the tree would appear to revert everything since.
 fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
     let birth = trees.birth(&record.id, &Vault::open(&trees.home)?).map(|(_, birth)| birth);
     let born: HashSet<_> = birth.iter().flat_map(Birth::objects).collect();
@@ -109,7 +110,7 @@ fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> 
     })
 }
 
-/// The last of the tree's commits that the repository has: on its branch, on origin's, or from a
+/// Finds the tree's latest commit that the repository has: on its branch, on origin, or from a
 /// snapshot.
 fn latest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
     let mut commits = Vec::new();
@@ -130,7 +131,8 @@ fn latest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
     Ok(latest)
 }
 
-/// Git registers only an empty folder, so it gets one, and the tree is linked in its place.
+/// Creates an admin directory. Git registers only an empty directory, so this registers a scratch
+/// one, and the caller links the tree in its place.
 fn add_admin(
     trees: &Trees,
     git: &Git,
@@ -151,7 +153,8 @@ fn add_admin(
     git_dir_of(&folder).ok_or_else(|| Error::failed(Code::Git, "git did not register the tree"))
 }
 
-/// Puts the tree on its branch, at `head`. It stays detached if that is in use or has other commits.
+/// Moves the tree's branch to `head` and checks it out. HEAD stays detached if the branch is in use
+/// or has other commits.
 fn take_branch(git: &Git, record: &TreeRecord, head: &Oid) -> Result<()> {
     let Some(branch) = own_branch(record) else { return Ok(()) };
     let tip = git.tip(&branch)?;
@@ -163,7 +166,7 @@ fn take_branch(git: &Git, record: &TreeRecord, head: &Oid) -> Result<()> {
     Ok(())
 }
 
-/// What a sparse tree has never had is not deleted.
+/// Marks the files that a sparse tree never had as skipped, so that they do not show as deleted.
 fn hide_absent(git: &Git, record: &TreeRecord, birth: &Birth) -> Result<()> {
     let was_left_out = |folder: &[u8]| {
         let place: &Path = withy_os::raw::path(folder);

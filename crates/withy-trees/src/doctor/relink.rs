@@ -1,4 +1,4 @@
-//! Making a tree and its git data lead to each other again, after one of them has moved.
+//! Linking a tree and its git data to each other again, after one of them has moved.
 
 use std::path::{Path, PathBuf};
 
@@ -11,12 +11,12 @@ use crate::snapshot::{Scan, Walk};
 use crate::vault::Vault;
 use crate::{Code, Error, IoContext, Result, Trees, gitlink};
 
-/// Makes the record, the tree and its git data agree on the places and the proof in `now`. The
-/// record comes last, so that an interrupted mend is found again.
+/// Makes the record, the tree and its git data agree on the paths and the proof in `now`. The
+/// record is written last, so that `doctor` finds an interrupted fix again.
 pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
     let live = now.proof.as_ref().filter(|_| !now.state.is_gone());
     let present = live.filter(|proof| is_the_tree(&now.path, proof));
-    // It was examined without its lease, and a tree that is being removed looks moved.
+    // The tree was examined without its lease, and one that is being removed looks moved.
     let stored = trees.record(&was.id)?;
     if (stored.state, &stored.proof) != (was.state, &was.proof)
         || (now.path != was.path && live.is_some() && present.is_none())
@@ -37,13 +37,14 @@ pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Resul
         trees.store.set_places(now)
     })?;
     if present.is_some() && now.path != was.path {
-        // As for a fork: a virtualenv, for one, names its own place. What stays is the user's to see.
+        // As in a fork, files such as a virtualenv's contain the old path. The user can fix any
+        // that remain.
         let _ = trees.relocate_fork(now, &was.path);
     }
     Ok(())
 }
 
-/// Points a tree and its submodules at their git data, and that back at them.
+/// Links a tree and its submodules to their git data, in both directions.
 pub(super) fn link(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
     let admin = admin_path(record, proof);
     gitlink::point_back(&admin, &record.path)?;
@@ -61,7 +62,8 @@ pub(super) fn link(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<
     Ok(())
 }
 
-/// A folder whose `.git` file leads into the `modules` of the tree's admin directory, or has once.
+/// A directory whose `.git` file points into `modules` in the tree's current or former admin
+/// directory.
 pub(super) struct Submodule {
     pub(super) folder: PathBuf,
     pub(super) git_dir: PathBuf,
@@ -90,14 +92,15 @@ pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
     Ok(submodules)
 }
 
-/// No file of a copy matches the birth record, so that each snapshot would save them all.
+/// Rebuilds the stat cache of a copied tree. No copied file matches the old one, so each snapshot
+/// would save them all.
 fn record_birth_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
     let Some((_, birth)) = trees.birth(&record.id, &Vault::open(&trees.home)?) else {
         return Ok(());
     };
     let git = trees.git.in_worktree(&admin_path(record, proof), &record.path);
     let dir = Dir::open(&record.path).at("open", &record.path)?;
-    // Without one, snapshots are only larger.
+    // Without a stat cache, snapshots are only larger.
     let _ = git.refresh_index();
     trees.set_birth(&record.id, trees.survey(&dir, &birth.commit, &git).ok())
 }

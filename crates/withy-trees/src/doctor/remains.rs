@@ -1,4 +1,4 @@
-//! Making the most of what is left of a tree: its git data, its files, or only its record.
+//! Salvaging what is left of a tree: its git data, its files, or only its record.
 
 use std::collections::HashSet;
 use std::fs;
@@ -16,17 +16,17 @@ use crate::owned::{TOKEN_FILE, admin_path, has_token};
 use crate::trash::Trash;
 use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
 
-/// Asked before a step that only `--force` allows.
+/// Asks whether to go ahead with a step that only `--force` allows.
 type Accepts<'a> = &'a dyn Fn(&Error) -> bool;
 
-/// A place in the home for what Withy can do nothing more with. It never deletes anything there.
+/// Returns a path in the home's `lost+found`, for what Withy cannot use but never deletes.
 pub(super) fn lost_and_found(trees: &Trees, name: &str) -> PathBuf {
     trees.home.path().join("lost+found").join(name)
 }
 
 impl Trees {
-    /// Takes work that cannot be settled out of the journal, if the user `accepts` that. What was
-    /// kept for it is set aside. Says whether there was any.
+    /// Removes an unrecoverable operation from the journal, if the user `accepts` that, and moves
+    /// its data to `lost+found`. Returns whether there was one.
     pub fn abandon_interrupted(&self, record: &TreeRecord, accepts: Accepts<'_>) -> Result<bool> {
         let Some(lease) = self.try_bare_lease(&record.id)? else { return Ok(false) };
         let Err(error) = self.recover(&lease) else { return Ok(false) };
@@ -56,8 +56,8 @@ impl Trees {
     }
 }
 
-/// Does for a forced removal what the ordinary one cannot. Says whether that was all there is to
-/// do; if not, the tree is whole again, or `doctor` can make it so.
+/// Handles the cases of a forced removal that an ordinary removal cannot. Returns whether the
+/// removal is done. If not, the tree is intact again, or `doctor` can fix it.
 pub(crate) fn remove_remains(trees: &Trees, lease: &Lease, accepts: Accepts<'_>) -> Result<bool> {
     let record = trees.record(lease.id())?;
     if record.state.is_gone() {
@@ -112,7 +112,7 @@ fn set_trash_aside(
     Ok(true)
 }
 
-/// Moves `folder` out of the way if it is in the home, and gives its place afterwards.
+/// Moves `path` to `lost+found` if it is in the home, and returns where it ends up.
 fn set_aside(
     trees: &Trees,
     folder: &Path,
@@ -132,7 +132,7 @@ fn set_aside(
     Ok(place)
 }
 
-/// Gives a tree whose folder is gone a new one, so that a snapshot saves its git data.
+/// Recreates a tree's missing directory, so that a snapshot can save its git data.
 fn rebuild_folder(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
     let mut now = record.clone();
     if files::exists(&record.path)? || !record.path.with_file_name("").is_dir() {
@@ -145,7 +145,7 @@ fn rebuild_folder(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<(
     relink(trees, record, &now)
 }
 
-/// Makes `folder` with the files that the index in `admin` has. It is there whole or not at all.
+/// Atomically creates the directory `path` with the files of the index in `admin`.
 fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
     let draft = folder.with_file_name(format!(".restore-{}", Id::random().cannot("make an id")?));
     fs::create_dir_all(&draft).at("create", &draft)?;
@@ -160,15 +160,15 @@ fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
         let paths = entries.iter().map(|(path, _)| path).filter(|path| !left_out.contains(*path));
         git.export(&paths.map(|path| &path[..]).collect::<Vec<_>>(), &draft)
     };
-    // A file that git cannot write now shows as deleted, and is still in the index.
+    // A file that git cannot write shows as deleted, and is still in the index.
     let _ = fill();
     trees.git.cancel().check()?;
     crate::gitlink::point_at(&draft, admin)?;
     files::rename(&draft, folder)
 }
 
-/// Makes a manual tree of a worktree in the home that has no record, as when the home has come back
-/// from a backup that is older than it.
+/// Turns an unrecorded worktree in the home into a manual tree, as needed after the home was
+/// restored from an older backup.
 pub(super) fn recover_worktree(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
     let unfit = |why: &str| Error::failed(Code::Orphaned, why);
     let repo =
@@ -190,7 +190,7 @@ pub(super) fn recover_worktree(trees: &Trees, admin: &Path, folder: &Path) -> Re
     let name = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
     let name = name.ok_or_else(|| unfit("its folder's name is no use for a tree"))?;
     let fork = fork.unwrap_or_else(|| commit.clone());
-    // What it has carried is not its work.
+    // Carried changes are not the tree's own work.
     let mut later = git.subjects(&fork, &commit)?.into_iter();
     let carried = later.rfind(|(_, subject)| subject == CARRY_MESSAGE).map(|(commit, _)| commit);
     let base = carried.clone().unwrap_or(fork);

@@ -1,4 +1,4 @@
-//! Whether each snapshot could be restored.
+//! Checking that each snapshot could be restored.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
@@ -13,7 +13,7 @@ use crate::snapshot::{PINS, pin_prefix};
 use crate::vault::{Digest, Vault};
 use crate::{Code, Error, Result, Snapshot};
 
-/// What many snapshots share, so that it is read once.
+/// Caches the checks that many snapshots share.
 #[derive(Default)]
 struct Shared {
     damage: HashMap<Digest, Option<String>>,
@@ -25,7 +25,8 @@ impl Shared {
         if self.pin_prefixes.get(repo).is_some_and(|prefixes| prefixes.contains(prefix)) {
             return Ok(true);
         }
-        // It may be newer than the last list. To find one, git goes through all of them anyway.
+        // The pin may be newer than the cached list. Listing all pins costs git no more than
+        // finding one.
         let pins = git.refs(PINS)?;
         let prefixes: HashSet<_> =
             pins.iter().filter_map(|(name, _)| Some(name.rsplit_once('/')?.0.to_owned())).collect();

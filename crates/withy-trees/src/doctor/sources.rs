@@ -1,4 +1,4 @@
-//! Following a repository that has been moved, or cloned again in another place.
+//! Updating the records after a repository was moved, or cloned again at another path.
 
 use std::path::Path;
 use std::slice;
@@ -14,12 +14,13 @@ use crate::create::base_pin;
 use crate::owned::{admin_path, has_token};
 
 impl Doctor<'_> {
-    /// Finds the records whose repository is elsewhere, and gives them as they were.
+    /// Finds the records whose repository has moved, and returns them as they were.
     pub(super) fn find_moved_sources(&mut self) -> Result<Vec<TreeRecord>> {
         let trees = self.trees;
         let here = self.here.and_then(|here| trees.git.discover(here).ok());
         let mut records = trees.store.trees()?;
-        // A live tree can prove a move, which the other records of its repository then follow.
+        // Live trees come first: they can prove a move, which the repository's other records then
+        // follow.
         records.sort_by_key(|record| record.state.is_gone() || record.proof.is_none());
         let mut moves: Vec<(TreeRecord, Repository)> = Vec::new();
         for record in records {
@@ -51,10 +52,12 @@ impl Doctor<'_> {
         Ok(moves.into_iter().map(|(record, _)| record).collect())
     }
 
-    /// The new place of a record's repository: around the caller, or where git was told.
+    /// Finds a record's moved repository: the one around the caller, or the one that the tree links
+    /// to.
     fn find_source(&self, record: &TreeRecord, here: Option<&Repository>) -> Option<Repository> {
         let live = record.proof.as_ref().filter(|_| !record.state.is_gone());
-        // A copy of the repository has the token too, so the original must be without it.
+        // A copy of the repository has the token too, so it counts only if the original has lost
+        // it.
         let is_in_place = match live {
             Some(proof) => has_token(&admin_path(record, proof), proof),
             None => record.repo.is_dir(),
@@ -78,7 +81,8 @@ impl Doctor<'_> {
         if git.tip(base_pin(&record.id).as_bytes()).is_ok_and(|pin| pin.is_some()) {
             return true;
         }
-        // Not for a source on a disk that is only away, nor for work that was done in it.
+        // A clone cannot replace a source on an unmounted disk, nor one that a direct job has
+        // worked in.
         let was_deleted = record.source.parent().is_some_and(Path::is_dir);
         let has_worked_there = record.is_direct() && record.state != TreeState::Pending;
         let has_base = || git.present(slice::from_ref(&record.base)).is_ok_and(|it| !it.is_empty());

@@ -1,4 +1,4 @@
-//! Interrupted landings that can never be settled, because their checkout is gone.
+//! Interrupted applies that can never be recovered, because their checkout is gone.
 
 use withy_store::TreeRecord;
 
@@ -30,7 +30,8 @@ impl Doctor<'_> {
     }
 }
 
-/// Git must have let go of it too: a worktree on a disk that is not mounted is still registered.
+/// Whether the source is gone and unregistered. A worktree on an unmounted disk is still
+/// registered.
 fn has_lost_its_source(record: &TreeRecord) -> bool {
     let mut registered =
         entries(&record.repo.join("worktrees")).map(|admin| gitlink::registered_folder(&admin));

@@ -1,7 +1,8 @@
 //! Removing a tree so that it can be brought back.
 //!
-//! The folder is renamed first, so that nothing can find it by its path while the snapshot is
-//! taken; on any refusal it is renamed back. Nothing is deleted here: that is the trash's job.
+//! The directory is renamed first, so that nothing can find it by its path while the snapshot is
+//! taken. On any refusal it is renamed back. Nothing is deleted here: that happens when the trash
+//! is emptied.
 
 mod moving;
 mod vacate;
@@ -29,25 +30,25 @@ pub struct Removal<'a> {
     pub drop_ignored: bool,
     /// Delete the tree's branch as well.
     pub discard: bool,
-    /// Go ahead while processes work in it. Its bytes stay in the trash until they have left, and
-    /// if they have written to it, it is put back.
+    /// Remove the tree even while processes use it. It stays in the trash until they exit, and is
+    /// put back if they wrote to it.
     pub despite_occupants: bool,
-    /// Asked if the snapshot fails: whether to remove the tree all the same.
+    /// Called if the snapshot fails. Returns whether to remove the tree anyway.
     pub force: Option<&'a dyn Fn(&Error) -> bool>,
 }
 
-/// What came of a removal.
+/// The result of a removal.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Removed {
-    /// None if the tree had no files, or a failed snapshot was accepted.
+    /// `None` if the tree had no files, or was removed by force after its snapshot failed.
     pub snapshot: Option<Snapshot>,
     pub preview: Preview,
     /// Whether the tree's branch is gone.
     pub deleted_branch: bool,
 }
 
-/// A last word on what the snapshot found, before anything is final.
+/// A last check of the tree in the trash, which can still cancel the removal.
 pub(crate) type Veto<'a> = &'a dyn Fn(&Inventory, &Git) -> Result<()>;
 
 impl std::fmt::Debug for Removal<'_> {
@@ -66,7 +67,7 @@ impl Removal<'_> {
 }
 
 impl Trees {
-    /// What [`Self::remove`] would do, and the refusal that it would meet, if any.
+    /// Returns what [`Self::remove`] would do, and the refusal that it would meet, if any.
     pub fn preview_removal(
         &self,
         lease: &Lease,
@@ -92,6 +93,7 @@ impl Trees {
         Ok((inventory.select(&record, budget).preview, refusal.map(explain)))
     }
 
+    /// Takes a snapshot of a tree and moves it to the trash.
     pub fn remove(&self, lease: &Lease, removal: &Removal<'_>) -> Result<Removed> {
         let record = self.record(lease.id())?;
         if record.is_direct() {
@@ -109,7 +111,8 @@ impl Trees {
         } else if record.state.is_gone() && removal.discard {
             self.discard_removed(lease, &record)
         } else if self.has_nothing(&record)? {
-            // Its maker may have died before marking the folder. Only an empty one goes.
+            // Its creator may have died before marking the directory. Remove it only if it is
+            // empty.
             let _ = std::fs::remove_dir(&record.path);
             let last = self.snapshots(&record.id)?.pop();
             self.store.transaction(|| {
@@ -117,7 +120,7 @@ impl Trees {
                 self.store.set_tree_state(&record.id, TreeState::Removed)
             })?;
             self.set_birth(&record.id, None)?;
-            // No snapshot's expiry will ever let go of its base.
+            // No snapshot will expire later and release the tree's base.
             if last.is_none() && record.state == TreeState::Incomplete {
                 self.release_holdings(lease, &record)?;
             }
@@ -129,12 +132,14 @@ impl Trees {
         removed.map_err(|error| explain(error, &record, removal))
     }
 
-    /// Whether there is neither a folder nor git data: they were never made, or the user has
-    /// deleted both. The folders around them are there, so no disk is missing. Withy writes no file
+    /// Whether a tree has neither a directory nor git data: they were never created, or the user
+    /// deleted both.
+    ///
+    /// Their parent directories must exist, which rules out an unmounted disk. Withy writes no file
     /// before it has a proof, so without one, whatever is at the path is not the tree's.
     pub(crate) fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
         let admin = record.proof.as_ref().map(|proof| crate::owned::admin_path(record, proof));
-        // Its repository may have gone while its job was queued.
+        // Its repository may have been deleted while its job was queued.
         let is_unmade = record.state == TreeState::Incomplete && admin.is_none();
         Ok(matches!(record.state, TreeState::Incomplete | TreeState::Ready)
             && (!record.has_base()
@@ -201,8 +206,8 @@ impl Trees {
         }
     }
 
-    /// Ends a removal: forwards if it is on record in the trash, and else backwards. Says whether
-    /// the branch was deleted.
+    /// Completes a removal if the trash is recorded in the database, and otherwise rolls it back.
+    /// Returns whether the branch was deleted.
     pub(crate) fn settle_removal(
         &self,
         lease: &Lease,
@@ -228,7 +233,8 @@ impl Trees {
         Ok(deleted_branch)
     }
 
-    /// Deletes the tree's branch if it is at `tip`, and no other worktree is on it.
+    /// Deletes the tree's branch if it is at `tip` and not checked out. Returns whether the branch
+    /// is gone.
     pub(crate) fn delete_branch(
         &self,
         git: &Git,
@@ -259,7 +265,7 @@ impl Trees {
 
 const LATER: &str = "any later withy command will try to finish this";
 
-/// Says what was not done, and which flag would change that.
+/// Adds to `error` what was not done, and which option would get past it.
 fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
     let (name, command) = (&record.name, if removal.discard { "discard" } else { "rm" });
     let handle = record.handle();

@@ -11,7 +11,8 @@ use crate::vault::Vault;
 use crate::{Code, Error, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files};
 
 impl Trees {
-    /// Renames the tree into the trash and snapshots it there. The journal must know of this.
+    /// Renames the tree into the trash and takes its snapshot there. The intent must already be in
+    /// the journal.
     pub(crate) fn move_to_trash(
         &self,
         lease: &Lease,
@@ -21,7 +22,8 @@ impl Trees {
         veto: Veto<'_>,
     ) -> Result<(Option<Snapshot>, Preview)> {
         let Vacated { owned, trash, .. } = vacated;
-        // Force would be no help here. Windows shows in no other way that the folder is in use.
+        // Forcing would not help. On Windows, a failed rename is the only sign that the directory
+        // is in use.
         let hint = match withy_os::IS_WINDOWS {
             true => "close what has a file of it open, leave it in every shell, and try again",
             false => "mend that, then try again",
@@ -52,7 +54,7 @@ impl Trees {
             let tip = inventory.branches.iter().find(|known| Some(&known.name) == branch.as_ref());
             Ok::<_, Error>((snapshot, selection.preview, tip.map(|branch| branch.tip.clone())))
         };
-        // Force is for a snapshot that cannot be had, not for one that should be tried again.
+        // Force is for a snapshot that is impossible, not for one that should be retried.
         let is_forced = |error: &Error| {
             !matches!(error.code, Code::Changed | Code::Cancelled)
                 && removal.force.is_some_and(|accepts| accepts(error))
@@ -68,7 +70,7 @@ impl Trees {
         Ok((Some(snapshot), preview))
     }
 
-    /// Undoes [`Self::move_to_trash`], however far that came.
+    /// Undoes [`Self::move_to_trash`], however far it got.
     pub(crate) fn take_out_of_trash(
         &self,
         git: &Git,

@@ -12,11 +12,11 @@ use crate::owned::Owned;
 use crate::trash::Trash;
 use crate::{Code, Error, IoContext, Removal, Result, Trees, crash};
 
-/// Time for one that is only passing through, such as the git of `withy ls` or of a shell prompt.
+/// How long to wait for short-lived processes, such as the git of `withy ls` or of a shell prompt.
 const PATIENCE: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// A tree that nobody else is using.
+/// A tree that no other process is using, and that `exec` cannot enter while this exists.
 pub(crate) struct Vacated {
     pub(crate) owned: Owned,
     pub(crate) trash: Trash,
@@ -24,7 +24,7 @@ pub(crate) struct Vacated {
 }
 
 impl Trees {
-    /// Proves a tree, and makes sure that nobody is working in it.
+    /// Proves that a tree is Withy's, and that nobody is working in it.
     pub(crate) fn vacate(&self, record: TreeRecord) -> Result<Vacated> {
         self.vacate_for(record, &Removal::default())
     }
@@ -51,8 +51,8 @@ impl Trees {
         Ok(Vacated { trash: Trash::new(&owned, spared)?, owned, _no_visitors: no_visitors })
     }
 
-    /// Refuses a worktree that would take the commits of other trees along: those that were made
-    /// from a repository in its `folder`, or from a submodule, which is kept in its `admin` directory.
+    /// Refuses to remove a tree that holds the commits of other trees: those created from a
+    /// repository inside it, or from a submodule, whose git data is in its `admin` directory.
     fn require_no_dependants(&self, folder: &Path, admin: &Path) -> Result<()> {
         let mut trees = self.store.live_trees_of_any_in(folder)?;
         trees.extend(self.store.live_trees_of_any_in(admin)?);
@@ -66,7 +66,7 @@ impl Trees {
     }
 }
 
-/// The processes in `folder`, apart from `spared`, unless all of them leave within a moment.
+/// Returns the processes that use `dir`, except `exempt`, after giving them a moment to exit.
 pub(crate) fn lasting_occupants(folder: &Path, spared: &[Process]) -> Result<Vec<Process>> {
     let start = Instant::now();
     loop {

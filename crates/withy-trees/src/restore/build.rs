@@ -1,4 +1,4 @@
-//! Writing a snapshot's files and git data beside their places, into a spare if one fits.
+//! Writing a snapshot's files and git data to temporary paths, reusing a spare if one fits.
 
 use std::fs;
 use std::path::Path;
@@ -17,7 +17,7 @@ use crate::spare::Leftovers;
 use crate::vault::Vault;
 use crate::{Error, IoContext, Lease, Result, Snapshot, Trees, files};
 
-/// What is to be restored.
+/// A snapshot to restore, with its manifest and the store that has its content.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Saved<'a> {
     pub(super) snapshot: &'a Snapshot,
@@ -39,7 +39,7 @@ impl Trees {
         let explain = |error| plan::explain_missing(error, &git, &saved.snapshot.tree);
         backup::load(self, &git, &record.repo, saved.snapshot, vault).map_err(explain)?;
         plan::require_objects(&git, manifest).map_err(explain)?;
-        // Around an adopted tree is a folder of the user's, which keeps its mode.
+        // An adopted tree's parent directory is the user's, and keeps its mode.
         if let Some(parent) = folder.parent().filter(|parent| !parent.is_dir()) {
             withy_os::create_private_dir(parent).at("create a folder for", &record.path)?;
         }
@@ -52,7 +52,7 @@ impl Trees {
 
         let tracked = birth.as_ref().map_or(Weight::default(), Birth::weight);
         let git = git.in_worktree(&record.repo, &folder);
-        // After a rewind, a file that is back as it was born must look newer than the present caches.
+        // A rewind takes no spare: a reverted file must look newer than the current build caches.
         let from_spare = birth.as_ref().filter(|_| restoration.replaces.is_none());
         let (unpacked, leftovers) = match from_spare
             .and_then(|birth| self.unpack_into_spare(record, &folder, birth, saved, &git))
@@ -88,7 +88,7 @@ impl Trees {
             },
         );
         let is_indexed = is_indexed?;
-        // `git refs migrate` may have been run while the tree was away.
+        // `git refs migrate` may have run while the tree was removed.
         git.adopt_ref_format(&admin, &record.repo, &record.base).map_err(|error| {
             Error::from(error)
                 .note("The repository's ref format has changed since the snapshot.")
@@ -111,7 +111,8 @@ impl Trees {
         Ok((Built { proof, birth, is_indexed }, leftovers))
     }
 
-    /// In any doubt this gives none, and may leave something at `folder`.
+    /// Unpacks the snapshot into a spare at `path`. On any failure, returns `None` and may leave
+    /// files there.
     fn unpack_into_spare<'a>(
         &self,
         record: &TreeRecord,
@@ -129,7 +130,8 @@ impl Trees {
         let _room = self.find_room(Need { folder: parent, repo, bytes }).ok()?.ok()?;
         let (mut provided, written) = self.take_spare_files(spare, folder, vault, &mut overlap)?;
 
-        // What stays must be right already: a crash may keep the tree from being made ready again.
+        // Keep only what is already correct: a crash may prevent the tree from being provisioned
+        // again.
         let had = self.provided(&snapshot.tree).ok()?;
         let paths = provided.bundles.iter().map(|bundle| bundle.path.clone());
         let paths =
@@ -144,8 +146,8 @@ impl Trees {
     }
 }
 
-/// Gives the restored index at `path` the stat data of the files that are known to be their blobs.
-/// Says whether so little is left that git may as well read it when it next looks.
+/// Updates the restored index at `path` with the stat data of the files known to equal their blobs.
+/// Returns whether so little is left that the index needs no refresh.
 fn update_index(
     path: &Path,
     birth: &Birth,
@@ -167,7 +169,8 @@ fn update_index(
             return Restamp::To(scan.found[at].stat);
         }
         unknown = unknown + weight;
-        // The index gets younger, which must not hide an edit from the second in which it was written.
+        // Rewriting the index advances its mtime, which must not hide an edit made in the same
+        // second as the original.
         if file.stat.modified().seconds.unsigned_abs() >= second {
             Restamp::Unknown
         } else {
@@ -175,7 +178,7 @@ fn update_index(
         }
     };
     let Some(new) = restamp(&bytes, Oid::raw_len(&birth.commit), decide) else { return Ok(false) };
-    // An index that its owner may not write to stays as it is.
+    // A read-only index is left as it is.
     match withy_os::file::write(path, new) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(false),
         written => written.at("write", path).map(|()| unknown.bytes < known.bytes / 100),

@@ -14,22 +14,23 @@ use crate::snapshot::{Birth, Manifest, lfs, unpack};
 use crate::vault::Vault;
 use crate::{Code, Error, IoContext, Lease, Result, Snapshot, Trees, files, gitlink};
 
-/// What ties an admin directory to its repository, or to Withy.
+/// The files that tie an admin directory to its repository or to Withy.
 const TIES: &[&str] = &["commondir", "gitdir", "locked", "HEAD", TOKEN_FILE];
 
-/// A snapshot that has been written to a folder of the user's.
+/// A snapshot that was written to a directory of the user's.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Exported {
     pub snapshot: Snapshot,
     pub path: PathBuf,
-    /// Files that the tree never changed, and that only its repository or a remote has.
+    /// Unchanged files that could not be written, because only the tree's repository or a remote
+    /// has them.
     pub missing: Vec<Bytes>,
 }
 
 impl Trees {
-    /// The record with the places of the clone around `here`, if the tree's own repository is gone
-    /// and that clone has the commits that its last snapshot builds on.
+    /// Returns `record` with its paths changed to the clone that contains `here`, if the tree's own
+    /// repository is gone and that clone has the commits that its last snapshot builds on.
     pub fn rehome(&self, record: &TreeRecord, here: &Path) -> Result<Option<TreeRecord>> {
         if record.repo.is_dir() {
             return Ok(None);
@@ -48,8 +49,8 @@ impl Trees {
         Ok(Some(moved))
     }
 
-    /// Records what [`Self::rehome`] has found, if the tree is a removed one. A live tree's files
-    /// stay tied to the repository that they were in.
+    /// Saves the paths from [`Self::find_in_clone`], if the tree is removed. A live tree's files
+    /// stay tied to their original repository.
     pub fn settle_in(&self, lease: &Lease, moved: &TreeRecord) -> Result<()> {
         let record = self.record(lease.id())?;
         if let Some(proof) = record.proof.as_ref().filter(|_| record.state.is_gone()) {
@@ -59,8 +60,8 @@ impl Trees {
         Ok(())
     }
 
-    /// Writes a snapshot, by default the last, to the folder `to`, which must be new or empty. That
-    /// becomes a repository of its own, which Withy does not manage.
+    /// Writes a snapshot, by default the last, to the new or empty directory `to`. That becomes a
+    /// standalone repository, which Withy does not manage.
     pub fn export(
         &self,
         record: &TreeRecord,
@@ -72,7 +73,8 @@ impl Trees {
             let message = format!("{} is not empty", to.display());
             return Err(Error::refused(Code::Occupied, message).hint("name a new folder"));
         }
-        // Files that the disk had no room to copy are in the vault only after this.
+        // Files that there was no room to copy reach the object store only when the trash is
+        // emptied.
         if self.store.trees_with_trash()?.contains(&record.id) {
             let _ = self.purge(&self.lease(record)?);
         }
@@ -105,9 +107,9 @@ impl Export<'_> {
         self.write_repository().map(|()| missing)
     }
 
-    /// Gives the paths of those that cannot be had.
+    /// Writes the working tree. Returns the paths of the files whose blobs are unavailable.
     fn write_files(&mut self) -> Result<Vec<Bytes>> {
-        // The folder is checked against the manifest, so its own repository must come later.
+        // The directory is verified against the manifest, so its own `.git` must come later.
         let scratch = self.trees.home.scratch()?;
         let git_dir = scratch.join(".git");
         let mut git = self.init(&git_dir, None)?;
@@ -138,7 +140,7 @@ impl Export<'_> {
         Ok(missing)
     }
 
-    /// Makes a repository of the tree's admin directory, and of all the objects that can be had.
+    /// Creates a repository from the tree's admin directory and all available objects.
     fn write_repository(&self) -> Result<()> {
         let (manifest, link) = (&self.manifest, self.to.join(".git"));
         // The tree may have become a repository of its own.
@@ -152,7 +154,7 @@ impl Export<'_> {
         }
         let git = self.init(&git_dir, Some(&git_dir))?;
         lfs::restore(&manifest.lfs, &git, &git_dir, self.vault)?;
-        // A repository that is damaged, or a partial clone, must not cost the user the rest.
+        // A damaged repository or a partial clone must not cost the user the rest.
         let _ = self.copy_history(&git);
 
         let write = |name: &str, text: &[u8]| {
@@ -168,7 +170,7 @@ impl Export<'_> {
             git.move_ref(&branch.name, None, Some(&branch.tip), "withy restore")?;
         }
         match (&manifest.head.branch, &manifest.head.commit) {
-            // Not through git, which would add to the reflog.
+            // Written directly, because git would add to the reflog.
             (Some(branch), _) => write("HEAD", &[b"ref: ", &branch[..], b"\n"].concat())?,
             (None, Some(commit)) if present.contains(commit) => {
                 write("HEAD", format!("{commit}\n").as_bytes())?;
@@ -178,7 +180,7 @@ impl Export<'_> {
         self.relink_submodules(&git, &git_dir)
     }
 
-    /// Makes a repository at `git_dir`, with the objects that the home holds.
+    /// Creates a repository at `git_dir`, with the git objects that the home holds.
     fn init(&self, git_dir: &Path, lfs_repo: Option<&Path>) -> Result<Git> {
         let git = self.trees.git.in_worktree(git_dir, self.to);
         git.init_like(&self.record.base)?;
@@ -190,7 +192,7 @@ impl Export<'_> {
         Ok(git)
     }
 
-    /// Adds what only the tree's repository has, if that is still there.
+    /// Copies the objects that only the tree's repository has, if it still exists.
     fn copy_history(&self, git: &Git) -> Result<()> {
         let wanted = match self.backup {
             Some(backup) => backup::lacking(git, backup)?,

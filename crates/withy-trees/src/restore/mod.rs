@@ -1,7 +1,8 @@
-//! Bringing a snapshot back: as the removed tree, over the live one, or as a new one.
+//! Restoring a snapshot: as the removed tree, over the live tree, or as a new tree.
 //!
-//! All is first written beside its place and checked (`build`). A crash up to there is undone.
-//! Then the journal turns, and the rest is a few renames that recovery can repeat (`place`).
+//! Everything is first written to temporary paths and verified (`build`). A crash up to that point
+//! is rolled back. Then the restore is committed in the journal, and the rest is a few renames that
+//! recovery can repeat (`place`).
 
 mod build;
 mod elsewhere;
@@ -33,14 +34,14 @@ use crate::{
     Trees, crash, files,
 };
 
-/// What came of a restore.
+/// The result of a restore.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Restored {
     pub tree: TreeRecord,
-    /// None if the tree was still in the trash with changes of its own, and came back from there.
+    /// `None` if the tree was moved back from the trash, because it had changed since its snapshot.
     pub snapshot: Option<Snapshot>,
-    /// After a rewind, the snapshot of what was there.
+    /// After a rewind, the snapshot of the state that was replaced.
     pub replaced: Option<Snapshot>,
     pub notes: Notes,
 }
@@ -51,10 +52,10 @@ impl Restored {
     }
 }
 
-/// A restore in the journal.
+/// The journal entry of a restore.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Restoration {
-    /// Names the folders in which it is built.
+    /// Part of the names of the temporary directories.
     id: Id,
     snapshot: Id,
     manifest: Digest,
@@ -64,7 +65,7 @@ pub(crate) struct Restoration {
     /// The live tree that it replaces.
     replaces: Option<Trash>,
     moves: Vec<RefMove>,
-    /// Set once all is built.
+    /// Set once everything is built and verified, which commits the restore.
     built: Option<Built>,
 }
 
@@ -84,15 +85,16 @@ struct RefMove {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Built {
     proof: Proof,
-    /// The birth record, and its commit.
+    /// The stat cache and its commit.
     birth: Option<(Digest, Oid)>,
-    /// The index has the stat data of nearly all files.
+    /// Whether the index has current stat data for nearly all files.
     is_indexed: bool,
 }
 
 impl Restoration {
     fn new(trees: &Trees, snapshot: &Snapshot) -> Result<Self> {
-        // One without a footing is older than any sync, and the first sync took the next one.
+        // A snapshot without a base state predates every sync. The next one that has a base state
+        // was taken by the first sync, before the base changed.
         let footing = match &snapshot.footing {
             Some(footing) => Some(footing.clone()),
             None => trees.snapshots(&snapshot.tree)?.into_iter().find_map(|later| later.footing),
@@ -123,8 +125,8 @@ impl Restoration {
 }
 
 impl Trees {
-    /// Brings a removed tree back, or with `snapshot` rewinds a live one. It calls `set_up` for a
-    /// tree that comes back [lacking something](Snapshot::lacks_files).
+    /// Restores a removed tree, or rewinds a live one to `snapshot`. Calls `set_up` if the snapshot
+    /// [dropped files](Snapshot::lacks_files).
     pub fn restore(
         &self,
         lease: &Lease,
@@ -137,7 +139,7 @@ impl Trees {
         }
         let name = record.name;
         let restore = || {
-            // Trash that cannot be emptied yet stays where it is, and is in nobody's way.
+            // Trash that cannot be emptied yet stays, and does not block the restore.
             if self.purge(lease).unwrap_or(false) && snapshot.is_none() {
                 return Ok((Restored::new(self.record(lease.id())?), None));
             }
@@ -162,7 +164,7 @@ impl Trees {
         self.replenish(lease, restored, leftovers, set_up)
     }
 
-    /// Makes a new manual tree called `name` from a snapshot of `original`, by default its last.
+    /// Creates a manual tree called `name` from a snapshot of `original`, by default its last.
     pub fn fork(
         &self,
         original: &TreeRecord,
@@ -172,7 +174,8 @@ impl Trees {
     ) -> Result<Restored> {
         let fork = || {
             crate::direct::require_forkable(original)?;
-            // Files that the disk had no room to copy are in the vault only after this.
+            // Files that there was no room to copy reach the object store only when the trash is
+            // emptied.
             if self.store.trees_with_trash()?.contains(&original.id) {
                 let _ = self.purge(&self.lease(original)?);
             }
@@ -209,7 +212,7 @@ impl Trees {
         Ok(restored)
     }
 
-    /// Makes a restored tree ready to work in. It stays whatever comes of that.
+    /// Provisions and sets up a restored tree. The tree stays even if that fails.
     fn replenish(
         &self,
         lease: &Lease,
@@ -230,7 +233,7 @@ impl Trees {
         Ok(restored)
     }
 
-    /// Builds and places a restore that is in the journal.
+    /// Builds a restore that is already in the journal, and moves it into place.
     fn carry_out_restore(
         &self,
         lease: &Lease,
@@ -268,7 +271,7 @@ impl Trees {
         Ok((Restored { snapshot, replaced, ..Restored::new(self.record(lease.id())?) }, leftovers))
     }
 
-    /// Ends a restore: forwards if all is built, and else backwards.
+    /// Completes a restore if everything was built, and otherwise rolls it back.
     pub(crate) fn settle_restore(
         &self,
         lease: &Lease,

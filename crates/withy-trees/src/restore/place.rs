@@ -1,4 +1,4 @@
-//! Moving a built restore into its place. Each step does nothing once it has been done.
+//! Moving a built restore into place. Every step is idempotent.
 
 use std::fs;
 use std::path::Path;
@@ -19,7 +19,7 @@ use crate::vault::Vault;
 use crate::{Code, DroppedKind, Error, IoContext, Lease, Result, Trees, crash, files};
 
 impl Trees {
-    /// The point of no return: the records say that the tree is the restored one.
+    /// Commits the restore: from here on, the records describe the restored tree.
     pub(super) fn turn_to_placing(
         &self,
         record: &TreeRecord,
@@ -91,7 +91,7 @@ impl Trees {
         }
         drop(administering);
 
-        // Only a matter of speed: with the old stat data, git would read every file every time.
+        // Only for speed: with stale stat data, git would read every file every time.
         if !built.is_indexed {
             let _ = git
                 .in_worktree(&admin_path(record, &built.proof), &record.path)
@@ -106,7 +106,8 @@ impl Trees {
         self.finish(lease, || Ok(self.store.add_event(&record.id, EventKind::Restored, &text)?))
     }
 
-    /// A rewind is about work: the caches of the present go on into the rewound tree.
+    /// Moves the caches of the replaced tree into the rewound one, since a rewind is only about
+    /// work.
     fn carry_caches_over(&self, record: &TreeRecord, trash: &Trash, to: &Path) -> Result<()> {
         let (Some(present), Ok(from), Ok(to)) = (
             self.find_snapshot(&record.id, &trash.id)?,
@@ -116,12 +117,13 @@ impl Trees {
             return Ok(());
         };
         let skipped = self.manifest(&present, &Vault::open(&self.home)?)?.skipped;
-        // One with a repository in it is part of the snapshot, and must stay to be compared.
+        // A cache that contains a repository is part of the snapshot, and must stay in the trash to
+        // be verified.
         let caches = present.dropped.iter().filter(|dropped| {
             dropped.kind == DroppedKind::Cache && skipped.contains(&dropped.path)
         });
         for (folder, name) in caches.map(|cache| split_path(&cache.path)) {
-            // A cache that has no place there is simply dropped.
+            // A cache that cannot be moved is simply dropped.
             let _ =
                 from.descend(folder).and_then(|from| from.rename(name, &to.descend(folder)?, name));
         }
@@ -137,7 +139,7 @@ fn move_branches(
 ) -> Result<()> {
     for planned in &restoration.moves {
         let (name, from, to) = (&planned.name, planned.from.as_ref(), &planned.to);
-        // A branch that someone has moved since the plan was made stays where they put it.
+        // A branch that someone has moved since the plan was made is left alone.
         if git.tip(name)?.as_ref() == from && from != Some(to) {
             git.move_ref(
                 name,
@@ -155,7 +157,7 @@ fn move_branches(
     Ok(())
 }
 
-/// Puts a branch's saved reflog back. Entries that are newer stay, unless the branch `is_new`.
+/// Writes a branch's saved reflog back. Keeps newer entries, unless the branch `is_new`.
 pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -> Result<()> {
     let (Some(saved), RefFormat::Files) = (&branch.log, RefFormat::of(&record.repo)) else {
         return Ok(());
@@ -171,7 +173,7 @@ pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -
     if log == present {
         return Ok(());
     }
-    // Written aside: any other name among the reflogs would be taken for a ref's.
+    // The temporary file is elsewhere, because git takes any file among the reflogs for a ref's.
     let temporary = aside(record, &format!("reflog-{}", record.id));
     files::create_parent(&temporary)?;
     files::create_parent(&path)?;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 impl Trees {
-    /// The snapshot `id` of a tree, or else the one that a restore of it means.
+    /// Returns the snapshot `id` of a tree, or the default one for a restore.
     pub fn snapshot_to_restore(
         &self,
         record: &TreeRecord,
@@ -41,7 +41,7 @@ impl Trees {
         }
     }
 
-    /// The snapshot that was taken when a tree was removed.
+    /// Returns the snapshot that was taken when a tree was removed.
     pub fn removal_snapshot(&self, record: &TreeRecord) -> Result<Snapshot> {
         let found =
             record.removal.as_ref().map(|id| self.find_snapshot(&record.id, id)).transpose()?;
@@ -72,7 +72,7 @@ impl Trees {
         vault.value(snapshot.manifest).cannot(format_args!("read the snapshot {}", snapshot.id))
     }
 
-    /// Another tree of the same repository that has this one's name now.
+    /// Returns another live tree of the same repository that has taken this one's name.
     pub(crate) fn live_namesake(&self, record: &TreeRecord) -> Result<Option<TreeRecord>> {
         let mut named = self.store.trees_named(record.name.as_str())?.into_iter();
         Ok(named.find(|other| {
@@ -80,7 +80,7 @@ impl Trees {
         }))
     }
 
-    /// The branches that must move for a tree to be as in `manifest` again.
+    /// Plans the branch moves that return a tree to the state of `manifest`.
     pub(super) fn plan_return(
         &self,
         record: &TreeRecord,
@@ -107,7 +107,7 @@ impl Trees {
             );
         }
 
-        // Git cannot list the worktrees while one of them is half made.
+        // Git cannot list the worktrees while one of them is half created.
         let git = self.administer(&self.git, &record.repo)?.in_git_dir(&record.repo);
         let own = own_branch(record);
         let at_removal =
@@ -116,7 +116,7 @@ impl Trees {
         for branch in &manifest.branches {
             let (name, now) = (&branch.name, git.tip(&branch.name)?);
             let is_head = manifest.head.branch.as_ref() == Some(name);
-            // The tree's own branch may go back from where the last snapshot of the tree has it.
+            // The tree's own branch may be moved back, as long as a snapshot has its current tip.
             let is_saved = own.as_ref() == Some(name)
                 && (!record.state.is_gone()
                     || at_removal
@@ -203,7 +203,7 @@ impl Trees {
     }
 }
 
-/// A ref that has the name of `branch` as its folder, or is one of that branch's folders.
+/// Finds a branch whose name conflicts with `branch`, as `a` does with `a/b`.
 fn in_the_way(git: &Git, branch: &str) -> Result<Option<String>> {
     let top = branch.split('/').next().unwrap_or(branch);
     let is_below = |inner: &str, outer: &str| {
@@ -230,7 +230,7 @@ fn require_repository(record: &TreeRecord) -> Result<()> {
     )))
 }
 
-/// The objects that were pinned for `manifest`, if the repository still has them all.
+/// Looks up the git objects that `manifest` needs. Fails if the repository has lost any.
 pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Object>> {
     let found =
         git.look_up(&manifest.objects.iter().map(|oid| oid.as_str()).collect::<Vec<_>>())?;
@@ -249,7 +249,7 @@ pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Obje
     }
 }
 
-/// Adds to an error about git objects why they may be missing.
+/// Adds the likely cause and a hint to an error about missing git objects.
 pub(super) fn explain_missing(error: Error, git: &Git, tree: &Id) -> Error {
     match error.code {
         Code::MissingObjects | Code::Git if git.to_the_end().is_incomplete_clone().unwrap_or(false) => error

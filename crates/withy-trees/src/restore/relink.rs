@@ -1,4 +1,4 @@
-//! Mending the links between a built tree and its git data, where either is not going where it was.
+//! Fixing the links between a built tree and its git data, when either gets a new path.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::trash::aside;
 use crate::vault::Vault;
 use crate::{IoContext, Result, files, gitlink};
 
-/// It can be repeated. The caller holds the lock around the repository's worktrees.
+/// Rewrites the links of a built tree. Idempotent. The caller holds the repository's worktree lock.
 pub(super) fn relink(
     git: &Git,
     record: &TreeRecord,
@@ -60,7 +60,8 @@ pub(super) fn relink(
     links.iter().try_for_each(|(folder, admin)| point_at(&built_folder, folder, admin, manifest))
 }
 
-/// Points the `.git` file in `folder` of the tree at `admin`, whatever the modes on the way.
+/// Points the `.git` file in the tree's subdirectory `dir` at `admin`, even through read-only
+/// directories.
 fn point_at(tree: &Path, folder: &[u8], admin: &Path, manifest: &Manifest) -> Result<()> {
     let is_on_the_way =
         |path: &[u8]| withy_os::raw::path(folder).starts_with(withy_os::raw::path(path));
@@ -76,7 +77,7 @@ fn point_at(tree: &Path, folder: &[u8], admin: &Path, manifest: &Manifest) -> Re
     way.iter().rev().try_for_each(|saved| set_mode(saved.path.as_path(), saved.mode))
 }
 
-/// Gives a fork its own token and lock, and its own branch wherever the original's is named.
+/// Writes a fork's own token and lock, and replaces the original's branch name with the fork's.
 fn make_its_own(
     git: &Git,
     record: &TreeRecord,
@@ -111,8 +112,8 @@ fn make_its_own(
     Ok(())
 }
 
-/// Gives the admin directory for a worktree inside the tree, which will be at `place`. That is the
-/// one that git has for this place, or else a new one: git has pruned it, or this is a fork.
+/// Returns the admin directory for the nested worktree that will be at `place`. Reuses git's
+/// existing one, or creates one if git has pruned it or this is a fork.
 fn register_guest(
     git: &Git,
     record: &TreeRecord,

@@ -1,6 +1,6 @@
-//! Bringing back what a snapshot has dropped: by copies from the source, and by the setup script.
+//! Bringing back what a snapshot dropped, by copying from the source and running the setup script.
 //!
-//! The edits of dependencies are taken out of the tree for that time, so the journal knows of it.
+//! The edits of dependencies are removed from the tree meanwhile, so this step is in the journal.
 
 use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
@@ -17,14 +17,14 @@ use crate::spare::Leftovers;
 use crate::vault::{Digest, Vault};
 use crate::{DroppedKind, IoContext, Lease, Notes, Result, SetUp, Snapshot, Trees, crash};
 
-/// A tree in the journal that lacks the edits which a snapshot has of its dependencies.
+/// The journal entry of a tree whose dependency edits have yet to be reapplied from a snapshot.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Reinstall {
     snapshot: Id,
     manifest: Digest,
 }
 
-/// Makes the tree that was `restored` from `snapshot` ready to work in.
+/// Provisions and sets up the tree that was `restored` from `snapshot`.
 pub(super) fn replenish(
     trees: &Trees,
     lease: &Lease,
@@ -59,7 +59,7 @@ pub(super) fn replenish(
             notes.warnings.push(format!("install its dependencies again: {}", some_of(&lacking)));
         }
     }
-    // What was saved of a virtualenv names the tree that it was saved from.
+    // A saved virtualenv still contains the path of the tree that it was saved from.
     if manifest.path.as_path() != record.path {
         for folder in edits.folders.iter().filter(|folder| manifest.file(folder).is_some()) {
             let mut files =
@@ -70,8 +70,8 @@ pub(super) fn replenish(
     Ok(notes)
 }
 
-/// What is to be made again. A rewound tree has the caches of the present, except for folders of
-/// dependencies that were edited then or are now.
+/// Returns the paths to recreate. A rewound tree keeps its current caches, except for dependency
+/// directories that have edits, in the snapshot or in the replaced tree.
 fn lacking(
     restored: &Restored,
     snapshot: &Snapshot,
@@ -93,7 +93,7 @@ fn lacking(
 }
 
 impl Reinstall {
-    /// Puts the edits back. A failure is not tried again, as that could keep the tree busy for good.
+    /// Reapplies the edits. A failure is not retried, since that could block the tree forever.
     pub(crate) fn finish(&self, trees: &Trees, lease: &Lease) -> Result<()> {
         let record = trees.record(lease.id())?;
         let reapply = || {

@@ -1,4 +1,4 @@
-//! A worktree's admin directory, and the git objects that anything in it names.
+//! Reading a worktree's admin directory, and collecting the git object ids that its files mention.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
@@ -14,10 +14,10 @@ use super::scan::{Scan, Walk};
 use super::tracked::Tracked;
 use crate::{Code, Error, IoContext, Result};
 
-/// Git shortens ids to no fewer digits than this.
+/// Git never abbreviates an id to fewer digits than this.
 const SHORTEST_ID: usize = 4;
 
-/// One admin directory, read.
+/// The scanned contents of one admin directory.
 #[derive(Debug)]
 pub(crate) struct Admin {
     pub(crate) name: Bytes,
@@ -26,13 +26,13 @@ pub(crate) struct Admin {
     pub(crate) tracked: Tracked,
     /// The ids in its refs and reflogs.
     pub(crate) history: BTreeSet<String>,
-    /// Those in its index and all its other files, apart from the objects of the birth commit.
+    /// The ids in its index and its other files, except the objects that the stat cache lists.
     pub(crate) other_ids: BTreeSet<String>,
 }
 
 impl Admin {
-    /// Reads the admin directory at `path`, whose ids are as long as `sample`. It asks for `birth`
-    /// as late as it can, because another thread may still be loading that.
+    /// Reads the admin directory at `path`, looking for ids as long as `sample`. Calls `stat_cache`
+    /// as late as possible, because another thread may still be loading it.
     pub(crate) fn read<'a>(
         path: &Path,
         skip: Option<&HashSet<Bytes>>,
@@ -45,7 +45,7 @@ impl Admin {
         let (mut tracked, mut history, mut other_ids) =
             (Tracked::default(), BTreeSet::new(), BTreeSet::new());
 
-        // Submodules have object stores of their own, and those are saved whole.
+        // Submodules have their own object databases, which are saved in full.
         let own = scan
             .found
             .iter()
@@ -86,13 +86,14 @@ impl Admin {
         RefFiles::open(&self.path, repo)
     }
 
-    /// Whether its refs are in binary tables, which only git can read.
+    /// Whether its refs are in the reftable format, which only git can read.
     pub(crate) fn has_ref_tables(&self) -> bool {
         self.scan.position(b"reftable").is_some()
     }
 }
 
-/// Whatever in `text` is spelled like `sample`. What is no object drops out when it is looked up.
+/// Returns each word in `text` that looks like a full object id. False positives are dropped later,
+/// when the ids are looked up.
 pub(super) fn full_ids(text: &[u8], sample: &Oid) -> impl Iterator<Item = String> {
     let length = sample.as_str().len();
     hex_words(text).filter(move |word| word.len() == length && word.contains(|digit| digit != '0'))

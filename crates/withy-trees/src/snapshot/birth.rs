@@ -1,12 +1,12 @@
-//! The birth record: which files were, byte for byte, their blobs when the tree was made.
+//! The stat cache: which files were byte for byte their git blobs when the tree was created.
 //!
-//! It holds each one's inode and ctime, which no program can set. So a file that still has them
-//! has not been touched, and a snapshot can leave it to git; a folder that still has them need not
-//! be listed. A record that is stale, or of another tree, matches nothing, and only makes snapshots
-//! larger.
+//! It records each such file's inode and ctime, which no program can set. A file that still has
+//! them is untouched, so a snapshot can leave it to git; a directory that still has them need not
+//! be listed. A cache that is stale, or belongs to another tree, matches nothing and only makes
+//! snapshots larger.
 //!
-//! That holds only where [timestamps](withy_os::Timestamps) are exact. Elsewhere the record says
-//! which blob a file should be, and the file is read.
+//! This holds only where [timestamps](withy_os::Timestamps) are exact. Elsewhere the cache says
+//! which blob a file should equal, and the file is read.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -26,31 +26,34 @@ use crate::create::Weight;
 use crate::vault::{Digest, Packing, Vault};
 use crate::{IoContext, Result, Trees, files};
 
+/// The stat data and blob ids of a checkout's clean files.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Birth {
     pub(crate) commit: Oid,
-    /// The binary ids of the commit's blobs and trees, one after the other.
+    /// The binary ids of the commit's blobs and trees, concatenated.
     objects: Bytes,
-    /// The names of the files, one after the other.
+    /// The file names, concatenated.
     names: Bytes,
-    /// Every folder that there was, by path.
+    /// Every directory of the checkout, sorted by path.
     folders: Vec<BornFolder>,
-    /// The records of the files: folder by folder, and by name within each.
+    /// The fixed-width file records, sorted by directory and then by name.
     files: Bytes,
 }
 
+/// One directory in a stat cache.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct BornFolder {
     pub(super) path: Bytes,
-    /// While it has this, it has the same names in it: those of `files`, and `others`.
+    /// While the directory has this stamp, it contains exactly `files` and `others`.
     stamp: Option<Stamp>,
     files: Range<usize>,
+    /// The names of its entries that are not cached files.
     pub(super) others: Vec<Bytes>,
 }
 
 impl Birth {
-    /// Records `scan`, with the entries for which `blobs` gives a position among `objects`, and the
-    /// folders that `was_born` picks.
+    /// Builds the cache from `scan`. `blobs` has, for each entry that equals a blob, that blob's
+    /// position in `objects`. Only directories for which `includes_dir` returns true are recorded.
     pub(super) fn new(
         commit: Oid,
         objects: Bytes,
@@ -59,7 +62,7 @@ impl Birth {
         now: Time,
         was_born: impl Fn(&[u8]) -> bool,
     ) -> Self {
-        // A change within the same tick of the clock would leave no trace.
+        // A change within the same clock tick would not show in the ctime.
         let settled = |stat: &Stat| (stat.changed < now).then(|| stamp(stat));
         let mut children: HashMap<_, Vec<_>> = HashMap::default();
         for (found, blob) in scan.found.iter().zip(blobs).skip(1) {
@@ -94,12 +97,13 @@ impl Birth {
         Self { commit, objects, names: names.into(), folders, files: files.into_flattened().into() }
     }
 
-    /// Without a record, or with a damaged one, a snapshot simply saves every file.
+    /// Loads a cache. If it is missing or damaged, a snapshot simply saves every file.
     pub(super) fn load(digest: Digest, vault: &Vault) -> Option<(Digest, Self)> {
         Some((digest, vault.value(digest).ok()?))
     }
 
-    /// Saves the record of a copy, in which the files `born` of `scan` have been written afresh.
+    /// Saves a new cache for a copy of the checkout. `cached` has, for each entry of `scan`, the
+    /// file of this cache that it was just written from.
     pub(crate) fn again(
         &self,
         scan: &Scan,
@@ -112,7 +116,8 @@ impl Birth {
             .save(vault)
     }
 
-    /// For each entry of `scan`, the file of this record at its path, if `accepts` its position.
+    /// Returns, for each entry of `scan`, the cached file at the same path, if `accepts` returns
+    /// true for its position and stat data.
     pub(crate) fn match_up(
         &self,
         scan: &Scan,
@@ -142,7 +147,7 @@ impl Birth {
         &self.folders
     }
 
-    /// The files of `folder` by name, each with its position.
+    /// The files of `dir` in name order, each with its position.
     pub(super) fn files_in(
         &self,
         folder: &BornFolder,
@@ -164,8 +169,8 @@ impl Birth {
         self.folders.get(position)
     }
 
-    /// The names in `folder`, if `stat` shows that none has come or gone; each with its position,
-    /// if it is one of the files.
+    /// Returns the names in `dir`, if `stat` shows that none was added or removed. The name of a
+    /// cached file comes with its position.
     pub(crate) fn listing<'a>(
         &'a self,
         folder: &'a BornFolder,
@@ -182,19 +187,19 @@ impl Birth {
         Some(files.chain(folder.others.iter().map(|name| (&name[..], None))).collect())
     }
 
-    /// The position of the file `name` of `folder`.
+    /// Returns the position of the file `name` in `dir`.
     pub(crate) fn find(&self, folder: &BornFolder, name: &[u8]) -> Option<usize> {
         let files = self.records().get(folder.files.clone())?;
         Some(folder.files.start + files.binary_search_by(|file| self.name(file).cmp(name)).ok()?)
     }
 
-    /// Whether `stat` shows that nobody has touched the file at `position`.
+    /// Whether `stat` shows that the file at `position` is untouched.
     pub(crate) fn is_untouched(&self, position: usize, stat: &Stat) -> bool {
         let record = self.records().get(position).filter(|_| stat.kind == Kind::File);
         record.is_some_and(|record| BornFile(record).has(&stamp(stat)))
     }
 
-    /// Whether the file `name` of `dir` has the content of the one at `position`.
+    /// Whether the file `name` in `dir` has the content of the cached file at `position`.
     pub(super) fn has_content(&self, position: usize, dir: &Dir, name: &[u8]) -> bool {
         let compare = |file: BornFile<'_>| {
             withy_git::is_blob(self.object(file)?, file.size(), dir.open_file(name).ok()?).ok()
@@ -202,7 +207,7 @@ impl Birth {
         self.records().get(position).map(BornFile).and_then(compare) == Some(true)
     }
 
-    /// The files that `chosen` marks, with their paths.
+    /// The files whose position is set in `chosen`, with their paths.
     pub(crate) fn paths<'a>(
         &'a self,
         chosen: &'a [bool],

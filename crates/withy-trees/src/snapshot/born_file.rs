@@ -1,7 +1,7 @@
-//! One file of a birth record.
+//! One file in a stat cache.
 //!
-//! It has a fixed width and is used where it lies: decoding one for every file of a large tree
-//! would be a tenth of a snapshot's time.
+//! Records have a fixed width and are read in place: decoding one for every file of a large tree
+//! would take a tenth of a snapshot's time.
 
 use std::ops::Range;
 
@@ -14,6 +14,7 @@ pub(super) type Stamp = [u8; 32];
 /// All numbers are little-endian.
 pub(super) type Record = [u8; 44];
 
+/// A typed view of a [`Record`].
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct BornFile<'a>(pub(super) &'a Record);
 
@@ -27,7 +28,7 @@ pub(super) fn stamp(stat: &Stat) -> Stamp {
     stamp
 }
 
-/// None if a position does not fit.
+/// Encodes a record. Returns `None` if a position does not fit in 32 bits.
 pub(super) fn record(stamp: Stamp, name: Range<usize>, object: usize) -> Option<Record> {
     let mut record = stamp.to_vec();
     for number in [name.start, name.end, object] {
@@ -49,12 +50,12 @@ impl BornFile<'_> {
         u64::from(self.word(1)) | u64::from(self.word(2)) << 32
     }
 
-    /// Its place among the names.
+    /// The range of its name in the cache's `names`.
     pub(super) fn name(self) -> Range<usize> {
         self.word(8) as usize..self.word(9) as usize
     }
 
-    /// Its position among the objects.
+    /// The position of its blob in the cache's `objects`.
     pub(super) fn object(self) -> usize {
         self.word(10) as usize
     }

@@ -1,6 +1,7 @@
-//! The objects that nested repositories borrow, as after `git clone --shared`.
+//! The objects that nested repositories borrow through alternates, as after `git clone --shared`.
 //!
-//! The lender does not know of them, and prunes what its own refs no longer lead to.
+//! The lending repository does not know about the borrower, and prunes what its own refs cannot
+//! reach.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -16,7 +17,7 @@ use crate::{IoContext, Result};
 const ALTERNATES: &[u8] = b"/objects/info/alternates";
 const REFS: [&[u8]; 4] = [b"HEAD", b"packed-refs", b"refs/", b"logs/"];
 
-/// The ids, as long as `sample`, in the refs and reflogs of each borrower in `scan`.
+/// Returns the object ids in the refs and reflogs of each repository in `scan` that has alternates.
 pub(super) fn borrowed_ids(scan: &Scan, sample: &Oid) -> Result<BTreeSet<String>> {
     let mut ids = BTreeSet::new();
     for git_dir in scan.found.iter().filter_map(|found| found.path.strip_suffix(ALTERNATES)) {

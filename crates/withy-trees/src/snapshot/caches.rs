@@ -1,4 +1,4 @@
-//! Which folders are caches that a tool can make again.
+//! Recognising cache directories, which a tool can regenerate.
 
 use std::io::Read;
 
@@ -9,7 +9,7 @@ use withy_os::{Dir, split_path};
 const TAG: &[u8] = b"CACHEDIR.TAG";
 const SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
-/// Each folder, with the file beside it that shows whose it is.
+/// The names of known cache directories, each with a sibling file that identifies its tool.
 const KNOWN: &[(&str, Option<&str>)] = &[
     ("node_modules", Some("package.json")),
     (".next", Some("package.json")),
@@ -23,12 +23,12 @@ const KNOWN: &[(&str, Option<&str>)] = &[
     ("Library", Some("ProjectSettings/ProjectVersion.txt")),
 ];
 
-/// Makes the folder that it is in a Python virtualenv.
+/// The file that marks a directory as a Python virtualenv.
 pub(super) const VIRTUALENV: &[u8] = b"pyvenv.cfg";
-/// The names of caches that hold other people's code, in which people make fixes.
+/// The names of caches that hold third-party code, which people sometimes patch.
 const DEPENDENCIES: &[&[u8]] =
     &[b"node_modules", b".venv", b"venv", b"vendor", b"Pods", b"deps", b"bower_components"];
-/// Where tools put their output directly inside such a folder.
+/// The names of build output directly inside a dependency directory.
 const OUTPUT: &[&[u8]] = &[b".cache", b".vite", b".vite-temp"];
 
 /// A kind of cache that the user adds to the known ones.
@@ -37,7 +37,7 @@ const OUTPUT: &[&[u8]] = &[b".cache", b".vite", b".vite-temp"];
 pub struct CacheRule {
     /// The folder's name.
     folder: String,
-    /// A path, from the folder's parent, that must exist.
+    /// A path that must exist, relative to the directory's parent.
     marker: Option<String>,
 }
 
@@ -66,13 +66,13 @@ pub(super) fn has_name_of_dependencies(path: &[u8]) -> bool {
     DEPENDENCIES.contains(&split_path(path).1)
 }
 
-/// Whether the entry at `path` within a folder of dependencies is build output.
+/// Whether `path`, relative to a dependency directory, is build output.
 pub(super) fn is_output(path: &[u8]) -> bool {
     let names = || path.split(|&byte| byte == b'/');
     names().take(1).any(|name| OUTPUT.contains(&name)) || names().any(|name| name == b"__pycache__")
 }
 
-/// The folder that the entry at `path` would tag as a cache.
+/// Returns the directory that `path` tags as a cache, if it is a `CACHEDIR.TAG`.
 pub(super) fn tagged_by(path: &[u8]) -> Option<&[u8]> {
     let (folder, name) = split_path(path);
     (name == TAG).then_some(folder)

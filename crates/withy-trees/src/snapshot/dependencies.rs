@@ -1,7 +1,7 @@
-//! Telling work from cache in folders of dependencies, such as `node_modules`.
+//! Telling work from cache in dependency directories, such as `node_modules`.
 //!
-//! An entry there is dropped only on proof that it is as it was copied or installed: by Withy's own
-//! record (`installed`), or by what the package manager has left (`installers`).
+//! An entry there is dropped only with proof that it is unchanged since it was copied or installed.
+//! The proof is Withy's own record (`installed`) or the package manager's metadata (`installers`).
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -14,25 +14,27 @@ use super::installers::{by_npm, by_pip};
 use super::scan::Scan;
 use super::sort::Fate;
 
-/// The folders of dependencies in a scan.
+/// The dependency directories in a scan.
 #[derive(Debug, Default)]
 pub(super) struct Dependencies {
     pub(super) folders: Vec<usize>,
     deleted: Vec<Bytes>,
 }
 
-/// What a restore has to do again once it has copied or installed the dependencies.
+/// The changes that a restore must reapply after it has copied or installed the dependencies.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Edits {
     pub(crate) folders: Vec<Bytes>,
-    /// Those folders' entries that the manifest has, apart from repositories. By path.
+    /// The entries of those directories that the manifest holds, except nested repositories.
+    /// Sorted.
     pub(super) saved: Vec<Bytes>,
     pub(super) deleted: Vec<Bytes>,
 }
 
 impl Dependencies {
-    /// Marks what is work in `folders`, which are sorted as caches so far. Without `installed`, as
-    /// in the user's own checkout, nothing will bring them back, and all but build output is work.
+    /// Reclassifies the entries of `dirs` that are work; so far they all count as cache. Without
+    /// `installed`, as in the user's own checkout, nothing would bring them back, so everything but
+    /// build output is work.
     pub(super) fn sort(
         scan: &Scan,
         fates: &mut [Fate],
@@ -52,7 +54,8 @@ impl Dependencies {
                     installed.is_some_and(|it| it.has(scan, &scan.found[at], timestamps))
                 });
             if let Some(installed) = installed {
-                // All or nothing: npm would replace a package of which only an edit came back.
+                // All or nothing: npm would replace a package if only an edited file of it were
+                // restored.
                 let is_new = known.iter().all(|&at| scan.found[at].stat.kind != Kind::File);
                 let by_npm = if is_new { by_npm(scan, folder) } else { Vec::new() };
                 if is_new && unknown.iter().all(|at| by_npm.binary_search(at).is_ok()) {
@@ -65,7 +68,8 @@ impl Dependencies {
         Self { folders, deleted }
     }
 
-    /// For folders that are too large to save whole: gives up each file that its installer vouches for.
+    /// Drops each file that its installer's metadata shows to be unedited. Used when the
+    /// directories are too large to save in full.
     pub(super) fn drop_unedited(&self, scan: &Scan, fates: &mut [Fate]) {
         for folder in self.folders.iter().map(|&at| &scan.found[at]) {
             let inside = scan.below(&folder.path);
@@ -79,7 +83,7 @@ impl Dependencies {
         }
     }
 
-    /// The edits of a snapshot that holds the entries which `is_saved` marks.
+    /// Returns the edits for a snapshot that holds the entries set in `is_saved`.
     pub(super) fn edits(&self, scan: &Scan, fates: &[Fate], is_saved: &[bool]) -> Edits {
         let path = |at: usize| scan.found[at].path.clone();
         let inside = |&at: &usize| scan.below(&scan.found[at].path).chain([at]);
@@ -87,7 +91,7 @@ impl Dependencies {
         let mut saved: Vec<_> =
             entries().filter(|&at| is_saved[at] && fates[at] != Fate::Nested).map(path).collect();
         saved.sort();
-        // Deleting the old files of an upgrade makes no sense without the new ones.
+        // Replaying an upgrade's deletions makes no sense without its new files.
         let is_whole = entries().all(|at| is_saved[at] || fates[at] != Fate::Dependency);
         Edits {
             folders: self.folders.iter().copied().map(path).collect(),

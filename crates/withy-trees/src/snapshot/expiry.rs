@@ -1,4 +1,5 @@
-//! Which snapshots go with time. Only the user gives work up, so time alone never takes any.
+//! Deciding which snapshots expire. Only the user gives work up, so expiry never deletes the only
+//! copy of any.
 
 use jiff::Timestamp;
 use withy_store::{Event, EventKind, TreeRecord, TreeState};
@@ -8,13 +9,13 @@ use super::only_copy::only_copy;
 use super::{Reason, Snapshot};
 use crate::{Result, Trees};
 
-/// A snapshot that is past its time, and stays because it has the only copy of some work.
+/// A snapshot that is past its expiry time, but is kept because it has the only copy of some work.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Kept {
     pub tree: TreeRecord,
     pub snapshot: Snapshot,
-    /// One piece of that work, in words.
+    /// A description of one piece of that work.
     pub work: String,
     /// The size of its files and commits.
     pub bytes: u64,
@@ -29,7 +30,8 @@ impl Kept {
     }
 }
 
-/// The snapshots of a tree that are past their time: those that may go, and those that may not.
+/// Returns a tree's snapshots that are past their expiry time: those that can be deleted, and those
+/// that must be kept.
 pub(crate) fn past_their_time(
     trees: &Trees,
     record: &TreeRecord,
@@ -54,7 +56,8 @@ pub(crate) fn past_their_time(
         match work {
             Some(work) => {
                 let bytes = snapshot.bytes + snapshot.backup.as_ref().map_or(0, Backup::own_bytes);
-                // The end of its turn stays too: an undo needs both, and so does the next look.
+                // Keep the snapshot from the end of the turn too: an undo needs both, as does the
+                // next run of this check.
                 if snapshot.reason == Reason::Start {
                     snapshots.next_if(|next| next.reason == Reason::Turn);
                 }
@@ -66,7 +69,7 @@ pub(crate) fn past_their_time(
     Ok((expired, kept))
 }
 
-/// Its work has then been in the user's hands again.
+/// Whether `snapshot` was ever restored, which handed its work back to the user.
 fn was_restored(trees: &Trees, snapshot: &Snapshot) -> Result<bool> {
     let is_its_restore = |event: &Event| {
         event.kind == EventKind::Restored && event.text.contains(snapshot.id.as_str())

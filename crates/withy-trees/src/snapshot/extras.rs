@@ -13,19 +13,19 @@ use super::manifest::{Content, Saved};
 use super::scan::{Found, Scan};
 use crate::{IoContext, Result};
 
-/// Fewer are not worth another thread.
+/// Fewer files are not worth another thread.
 const MIN_FILES_PER_THREAD: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Extras {
-    /// For each further name of a file, its first.
+    /// Maps each additional name of a hard-linked file to its first name.
     hard_links: BTreeMap<Bytes, Bytes>,
     attributes: BTreeMap<Bytes, Attributes>,
     pub(crate) edits: Edits,
 }
 
 impl Extras {
-    /// Reads them for the entries `saved` of `scan`.
+    /// Reads the hard links and attributes of the `saved` entries of `scan`.
     pub(super) fn read(scan: &Scan, saved: &[&Found], edits: Edits) -> Result<Self> {
         let (mut hard_links, mut first_names) = (BTreeMap::new(), HashMap::new());
         for file in saved.iter().filter(|found| found.is_hard_linked()) {
@@ -51,7 +51,8 @@ impl Extras {
         Ok(Self { hard_links, attributes: attributes.into_iter().flatten().collect(), edits })
     }
 
-    /// A manifest of format 1 ends where these would begin.
+    /// Deserializes the extras, or defaults them: a manifest of format 1 ends where they would
+    /// begin.
     pub(super) fn if_present<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         Ok(Self::deserialize(from).unwrap_or_default())
     }
@@ -60,15 +61,15 @@ impl Extras {
         self.hard_links.contains_key(&entry.path)
     }
 
-    /// Makes `entry` in `root` as a further name of a file that is there.
+    /// Creates `entry` in `root` as a hard link to a file that is already written.
     pub(super) fn link(&self, entry: &Saved, root: &Dir) -> io::Result<()> {
         let first = self.hard_links.get(&entry.path).ok_or(io::ErrorKind::NotFound)?;
         let ((from, first), (to, name)) = (split_path(first), split_path(&entry.path));
         root.descend(from)?.hard_link(first, &root.descend(to)?, name)
     }
 
-    /// Gives `entry` in `root` its attributes. A folder must be full by now, or what is put into it
-    /// would inherit its default ACL; it is left open to its owner.
+    /// Sets the extended attributes of `entry` in `root`. A directory must already be filled, or
+    /// new entries would inherit its default ACL. It is left accessible to its owner.
     pub(super) fn set_attributes(&self, entry: &Saved, root: &Dir) -> Result<()> {
         let Some(attributes) = self.attributes.get(&entry.path) else { return Ok(()) };
         let set = || {

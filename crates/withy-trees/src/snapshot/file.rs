@@ -1,4 +1,5 @@
-//! The file of a snapshot. It has a checksum, since one wrong digit could make it expire.
+//! Reading and writing a snapshot's JSON file. It has a checksum, since one wrong digit could make
+//! the snapshot expire.
 
 use std::io;
 use std::path::Path;
@@ -26,7 +27,7 @@ pub(super) fn read(path: &Path) -> Result<Option<Snapshot>> {
             .hint("put a backup in its place, or delete it to give that one snapshot up")
     };
     let mut fields: Map<_, _> = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
-    // The first snapshots had none.
+    // The oldest snapshots have no checksum.
     let (stated, mut fields) = (fields.remove(CHECKSUM), Value::Object(fields));
     if stated.is_some_and(|stated| stated != checksum(&mut fields)) {
         return Err(damaged(&"its checksum is wrong"));

@@ -1,4 +1,4 @@
-//! Looks at a tree's files that need no lease, because they touch nothing.
+//! Read-only scans of a tree's files, which need no lease.
 
 use jiff::Timestamp;
 use withy_os::{Dir, Time};
@@ -11,6 +11,7 @@ use crate::vault::Vault;
 use crate::{IoContext, Result, Trees};
 
 impl Trees {
+    /// Lists the symbolic links that lead out of a tree.
     pub fn links(&self, record: &TreeRecord) -> Links {
         match self.glance(record) {
             Ok(scan) => Links::of(&scan, &record.path),
@@ -18,12 +19,12 @@ impl Trees {
         }
     }
 
-    /// The disk space of a tree's files, if all of them can be seen.
+    /// Returns the disk space that a tree's files use, if all of them can be read.
     pub fn disk_use(&self, record: &TreeRecord) -> Option<u64> {
         Some(self.glance(record).ok()?.whole().ok()?.allocated)
     }
 
-    /// When a file of the tree last changed, or its HEAD last moved.
+    /// Returns when a file of the tree last changed, or its HEAD last moved.
     pub(crate) fn last_change(&self, record: &TreeRecord) -> Result<Timestamp> {
         let scan = self.glance(record)?;
         let reflog = Dir::open(&Owned::usable(record.clone())?.admin)

@@ -1,7 +1,7 @@
-//! The record of what copies and the setup script have put into a tree's folders of dependencies.
+//! The record of what copies and the setup script put into a tree's dependency directories.
 //!
-//! A restore makes those entries again, so a snapshot can drop each that is still as it was. The
-//! record is stored with postcard; one that is missing or stale only makes snapshots larger.
+//! A restore recreates those entries, so a snapshot can drop each one that is unchanged. The record
+//! is stored with postcard. If it is missing or stale, snapshots are only larger.
 
 use std::io;
 use std::path::PathBuf;
@@ -23,25 +23,25 @@ use crate::{CacheRule, Home, IoContext, Result, SETUP_SCRIPT, Trees, files};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Installed {
-    /// By path.
+    /// Sorted by path.
     entries: Vec<(Bytes, State)>,
 }
 
-/// What shows that an entry is still the same.
+/// The data that shows whether an entry is unchanged.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum State {
     Folder,
     Link(Bytes),
     File(Stamp),
-    /// With the mtime in place of the ctime. pnpm and uv link files from one store, and each new
-    /// link changes the ctime.
+    /// A stamp with the mtime in place of the ctime. pnpm and uv hard-link files from one store,
+    /// and each new link changes the ctime.
     Linked(Stamp),
-    /// The mode and the content, where timestamps prove nothing.
+    /// The mode and the content's hash, for file systems whose timestamps prove nothing.
     Content(u32, Digest),
 }
 
-/// Records what is in the folders of dependencies of a tree that has just been `provided` and set
-/// up, apart from the files that `is_work` picks.
+/// Records the contents of the dependency directories of a tree that was just provisioned and set
+/// up. Skips the files for which `is_work` returns true.
 pub(crate) fn note_installed(
     trees: &Trees,
     owned: &Owned,
@@ -57,7 +57,7 @@ pub(crate) fn note_installed(
     Installed::note(tree, &folders, is_work)?.write(&trees.home, &owned.record.id)
 }
 
-/// Whether a setup script may run in the tree. That of a bare source is in the tree too.
+/// Whether a setup script may run in the tree. For a bare source, the script is in the tree itself.
 pub(crate) fn may_have_script(record: &TreeRecord) -> bool {
     let places = [&record.source, &record.path];
     !record.no_setup && places.iter().any(|place| place.join(SETUP_SCRIPT).exists())
@@ -74,7 +74,7 @@ impl Installed {
         for folder in folders {
             let scan = tree.descend(folder).and_then(|dir| Scan::new(&dir, Walk::default()));
             let scan = scan.at("read", folder.as_path())?;
-            // A change within the same tick of the clock would leave no trace.
+            // A change within the same clock tick would not show in the ctime.
             let (now, timestamps) = (tick(&scan).unwrap_or_default(), tree.timestamps());
             let entry = |found: &Found| {
                 let path = folder.join(&found.path);
@@ -98,7 +98,7 @@ impl Installed {
         files::replace(&path, &bytes)
     }
 
-    /// Whether `found` is as it was installed.
+    /// Whether `found` is unchanged since it was installed.
     pub(super) fn has(&self, scan: &Scan, found: &Found, timestamps: Timestamps) -> bool {
         let Ok(at) = self.entries.binary_search_by(|(path, _)| path.cmp(&found.path)) else {
             return false;
@@ -109,7 +109,7 @@ impl Installed {
         }
     }
 
-    /// The outermost entries that were installed in `folder`, and are gone.
+    /// Returns the outermost entries that were installed in `dir` and have been deleted since.
     pub(super) fn deleted(&self, scan: &Scan, folder: &Bytes) -> Vec<Bytes> {
         let prefix = folder.join(b"");
         let start = self.entries.partition_point(|(path, _)| *path < prefix);
@@ -139,7 +139,7 @@ impl State {
     }
 }
 
-/// The outermost folders of dependencies in `tree` that are among `paths` or above one.
+/// Returns the outermost dependency directories in `tree` that are, or contain, one of `paths`.
 fn folders_at<'a>(
     tree: &Dir,
     paths: impl Iterator<Item = &'a Bytes>,
@@ -154,7 +154,7 @@ fn folders_at<'a>(
     folders
 }
 
-/// The outermost folders of dependencies anywhere in `tree`.
+/// Returns the outermost dependency directories anywhere in `tree`.
 fn all_folders(tree: &Dir, rules: &[CacheRule]) -> Result<Vec<Bytes>> {
     let scan = Scan::new(tree, Walk::default()).cannot("read the tree")?;
     let mut folders: Vec<Bytes> = Vec::new();

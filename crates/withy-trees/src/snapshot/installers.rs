@@ -1,4 +1,4 @@
-//! What package managers leave behind that proves a file to be as they installed it.
+//! Using a package manager's metadata to prove that a file is unchanged since its install.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -13,13 +13,13 @@ use super::scan::{Found, Scan};
 
 /// npm creates this at the end of the first install, and later rewrites it in place.
 const NPM_LOCK: &[u8] = b".package-lock.json";
-/// Those of yarn and pnpm. What they installed may have been edited before npm first ran.
+/// The state files of yarn and pnpm. What they installed may have been edited before npm first ran.
 const OTHER_LOCKS: &[&[u8]] = &[b".yarn-integrity", b".yarn-state.yml", b".modules.yaml"];
 
-/// The positions of the entries in `folder` that npm's first install wrote, and nobody since.
+/// Returns the positions of the entries in `dir` that are untouched since npm's first install.
 pub(super) fn by_npm(scan: &Scan, folder: &Found) -> Vec<usize> {
     let find = |name: &[u8]| scan.position(&folder.path.join(name));
-    // A copy or a restore keeps the mtime, and has a later birth.
+    // A copied or restored file keeps its mtime, so its creation time is later than that.
     let birth = |stat: &Stat| stat.id.born.filter(|&born| born <= stat.modified);
     let Some(lock) = find(NPM_LOCK) else { return Vec::new() };
     let (Some(start), Some(end)) = (folder.stat.id.born, birth(&scan.found[lock].stat)) else {
@@ -36,8 +36,8 @@ pub(super) fn by_npm(scan: &Scan, folder: &Found) -> Vec<usize> {
         .collect()
 }
 
-/// The positions of the files in the virtualenv `folder` that have the hash which their package
-/// states. pip's own files are not among them: it has to be there to install the others again.
+/// Returns the positions of the files in the virtualenv `dir` that match the hash in their
+/// package's `RECORD`. Excludes pip's own files, since pip is needed to reinstall the others.
 pub(super) fn by_pip(scan: &Scan, folder: &Found) -> Vec<usize> {
     let is_record = |&at: &usize| {
         let (package, _) = split_path(&scan.found[at].path);
@@ -49,7 +49,8 @@ pub(super) fn by_pip(scan: &Scan, folder: &Found) -> Vec<usize> {
     records.into_par_iter().flat_map(|at| as_recorded(scan, at).unwrap_or_default()).collect()
 }
 
-/// See <https://packaging.python.org/specifications/recording-installed-packages/>.
+/// Returns the positions of the `RECORD` file at `record` and of the files that match it. See
+/// <https://packaging.python.org/specifications/recording-installed-packages/>.
 fn as_recorded(scan: &Scan, record: usize) -> io::Result<Vec<usize>> {
     let mut text = Vec::new();
     scan.open(&scan.found[record])?.read_to_end(&mut text)?;

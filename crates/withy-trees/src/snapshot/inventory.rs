@@ -1,4 +1,4 @@
-//! Everything about a tree that a snapshot, a removal or a close has to know, read once.
+//! Everything that a snapshot, a removal or a close needs to know about a tree, read once.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
@@ -33,6 +33,7 @@ use crate::{Code, Error, IoContext, Result, Trees, files};
 
 const LARGEST_NAMED: usize = 5;
 
+/// A tree's scanned files and git state.
 #[derive(Debug)]
 pub(crate) struct Inventory {
     pub(crate) birth: Option<(Digest, Birth)>,
@@ -41,7 +42,9 @@ pub(crate) struct Inventory {
     dependencies: Dependencies,
     sizes: Sizes,
     pub(crate) admin: Admin,
+    /// The admin directories of the worktrees nested inside the tree.
     pub(crate) guests: Vec<Admin>,
+    /// The object ids that nested repositories borrow.
     borrowed: BTreeSet<String>,
     pub(crate) head: Head,
     pub(crate) branches: Vec<Branch>,
@@ -64,14 +67,14 @@ pub struct Preview {
 #[derive(Debug)]
 pub(crate) struct Selection {
     pub(crate) is_saved: Vec<bool>,
-    /// The outermost entries that it does not hold.
+    /// The outermost entries that are left out.
     pub(crate) skipped: Vec<Bytes>,
     pub(super) edits: Edits,
     pub(crate) preview: Preview,
 }
 
 impl Trees {
-    /// Reads the tree, which is at `place` for the moment.
+    /// Reads the tree, which is currently at `place`.
     pub(crate) fn inventory(
         &self,
         owned: &Owned,
@@ -91,7 +94,7 @@ impl Trees {
         )
     }
 
-    /// Reads `checkout`, apart from the paths to skip among its files and in its git directory.
+    /// Reads `checkout`, without the given paths of its working tree and of its git directory.
     pub(super) fn take_stock(
         &self,
         record: &TreeRecord,
@@ -164,7 +167,7 @@ impl Inventory {
         Links::of(&self.scan, &record.path)
     }
 
-    /// All that may name an object of the repository that the snapshot needs.
+    /// Returns every id that may name a git object that the snapshot needs.
     pub(crate) fn object_names<'a>(&'a self, record: &'a TreeRecord) -> BTreeSet<&'a str> {
         let admins = self.guests.iter().chain([&self.admin]);
         let named = admins
@@ -175,7 +178,7 @@ impl Inventory {
         named.chain(born).chain([record.base.as_str()]).collect()
     }
 
-    /// Refuses, naming the largest, if the ignored files exceed `budget`.
+    /// Refuses if the ignored files exceed `budget`, and lists the largest.
     pub(crate) fn check_budget(&self, budget: u64) -> Result<()> {
         let (fates, size) = (&self.sorting.fates, |at: &usize| self.sizes.get(*at));
         let total = self.sizes.total(budgeted(fates));
@@ -196,8 +199,8 @@ impl Inventory {
         .listing(lines))
     }
 
-    /// For each entry, whether it is an ignored one that `budget` has room for. The smallest files
-    /// go first. A folder with a file that does not fit is saved only for the sake of others.
+    /// Returns, for each entry, whether it is ignored and fits in `budget`. The smallest files come
+    /// first. A directory with a file that does not fit is saved only if something else in it is.
     fn within_budget(&self, budget: u64) -> Vec<bool> {
         let (found, fates) = (&self.scan.found, &self.sorting.fates);
         let mut fits = vec![false; found.len()];
@@ -212,7 +215,7 @@ impl Inventory {
         fits
     }
 
-    /// Decides what to save. Without a `budget`, that is none of the ignored files.
+    /// Decides what to save. Without a `budget`, no ignored files are saved.
     pub(crate) fn select(&self, record: &TreeRecord, budget: Option<u64>) -> Selection {
         let scan = &self.scan;
         let parent =
@@ -222,7 +225,7 @@ impl Inventory {
         for (is_saved, (found, fate)) in is_saved.iter_mut().zip(self.entries()) {
             *is_saved |= found.holds_born || matches!(fate, Fate::Work | Fate::Nested);
         }
-        // Backwards, so that each folder hears from all that is in it.
+        // Iterate backwards, so that a saved entry marks all of its ancestors.
         for at in (1..is_saved.len()).rev() {
             if is_saved[at] {
                 is_saved[parent(at)] = true;
@@ -274,7 +277,8 @@ fn budgeted(fates: &[Fate]) -> impl Iterator<Item = usize> {
     (0..fates.len()).filter(|&at| matches!(fates[at], Fate::Ignored | Fate::Dependency))
 }
 
-/// Reads HEAD and the branches that matter, and adds all that they name to the history of `admin`.
+/// Reads HEAD, its branch and the tree's own branch, and adds the ids they mention to
+/// `admin.history`.
 fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head, Vec<Branch>)> {
     let plain = admin.refs(&record.repo).and_then(|refs| refs.head());
     let plain = plain.filter(|head| head.commit.as_ref() == Some(&record.base));
@@ -301,8 +305,8 @@ fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head,
     Ok((head, branches))
 }
 
-/// The admin directories of worktrees that were made inside the tree. They are not Withy's, and
-/// stay registered; but git prunes them once their folders are gone.
+/// Reads the admin directories of the worktrees nested inside the tree. They are not Withy's and
+/// stay registered, but git prunes them once their directories are gone.
 fn read_guests(
     scan: &Scan,
     record: &TreeRecord,

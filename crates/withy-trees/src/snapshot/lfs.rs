@@ -1,7 +1,7 @@
 //! The content behind Git LFS pointers that only a tree holds.
 //!
-//! No ref of Withy's keeps it from `git lfs prune`, which looks only at branches, tags, the stash
-//! and the worktrees that it knows. So it is saved like a file.
+//! Withy's refs do not protect it from `git lfs prune`, which looks only at branches, tags, the
+//! stash and registered worktrees. So it is saved like a file.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -22,7 +22,7 @@ pub(crate) struct LfsObject {
     pub(crate) digest: Digest,
 }
 
-/// Has `add` save what the pointers among `objects`, and in their unpublished history, stand for.
+/// Calls `add` with the content behind each pointer in `objects` and their unpublished history.
 pub(super) fn save(
     git: &Git,
     record: &TreeRecord,
@@ -33,7 +33,7 @@ pub(super) fn save(
     save_named(git, &storage, git.lfs_pointers(objects, &record.base)?, add)
 }
 
-/// Has `add` save those of `names` that are in `storage`.
+/// Calls `add` with the content of each of `names` that is in `storage`.
 pub(crate) fn save_named(
     git: &Git,
     storage: &Path,
@@ -51,13 +51,13 @@ pub(crate) fn save_named(
     Ok(saved)
 }
 
-/// Gives `repo` those of `objects` that it has lost.
+/// Writes the `objects` that are missing from `repo` back into it.
 pub(crate) fn restore(objects: &[LfsObject], git: &Git, repo: &Path, vault: &Vault) -> Result<()> {
     if objects.is_empty() {
         return Ok(());
     }
     let (storage, id) = (storage(git, repo)?, Id::random().cannot("make an id")?);
-    // Git LFS clears this folder of what a crash leaves in it.
+    // Git LFS cleans up what a crash leaves in this directory.
     let temporary = storage.join(format!("tmp/withy-{id}"));
     for object in objects {
         let path = place(&storage, &object.name);
@@ -83,7 +83,7 @@ pub(crate) fn storage(git: &Git, repo: &Path) -> Result<PathBuf> {
     Ok(repo.join(named.map_or(Path::new("lfs"), |path| path.as_path())))
 }
 
-/// The same, if there is any content.
+/// Like [`storage`], but returns `None` if the repository has no LFS content.
 pub(crate) fn storage_in_use(git: &Git, repo: &Path) -> Result<Option<PathBuf>> {
     let storage = storage(git, repo)?;
     Ok(storage.join("objects").is_dir().then_some(storage))

@@ -8,7 +8,7 @@ use withy_os::raw::{self, Bytes};
 
 use super::scan::{Found, Scan};
 
-/// As many as the kernel follows.
+/// As many links as the kernel follows.
 const MOST_HOPS: usize = 40;
 
 /// The links that leave a tree, wherever in it they are, and whether or not their targets exist.
@@ -28,7 +28,7 @@ pub struct Link {
 }
 
 impl Links {
-    /// Those in `scan`, which is of the tree that belongs at `home`.
+    /// Finds the links in `scan` that leave the tree, whose usual path is `root`.
     pub(super) fn of(scan: &Scan, home: &Path) -> Self {
         let leaving = scan.found.iter().filter(|found| leaves(scan, home, found));
         let link =
@@ -43,7 +43,8 @@ impl std::fmt::Display for Link {
     }
 }
 
-/// Resolves a link through the links of the tree, without looking at anything outside it.
+/// Whether `link` leads out of the tree. Follows the tree's own links, and reads nothing outside
+/// it.
 fn leaves(scan: &Scan, home: &Path, link: &Found) -> bool {
     let target_at = |place: &Path| {
         let inside = place.strip_prefix(home).ok()?;
@@ -61,7 +62,7 @@ fn leaves(scan: &Scan, home: &Path, link: &Found) -> bool {
             Component::CurDir => {}
             _ => place.push(component),
         }
-        // Beside the tree, a name may be anyone's link, so only the way back in counts as known.
+        // Outside the tree any name may be a link, so only the tree's own ancestors are trusted.
         if !place.starts_with(home) && !home.starts_with(&place) {
             return true;
         }

@@ -1,4 +1,4 @@
-//! What a snapshot holds, path by path, for comparing two and for taking single files out.
+//! A snapshot's contents by path, for comparing two snapshots and for extracting single files.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
@@ -14,14 +14,14 @@ use super::unpack::{write_blobs, write_entries};
 use crate::vault::{Digest, Vault};
 use crate::{Code, Error, IoContext, Result};
 
-/// The entries of a folder in a snapshot, apart from the folder itself.
+/// The entries of a snapshot's working tree or admin directory, without the root.
 #[derive(Debug)]
 pub(crate) struct Listing {
     pub(crate) entries: BTreeMap<Bytes, Version>,
     pub(crate) skipped: HashSet<Bytes>,
 }
 
-/// What is at one path. Two are equal whatever their times are.
+/// The entry at one path. Equality ignores the mtime.
 #[derive(Debug, Clone)]
 pub(crate) struct Version {
     pub(crate) mode: u32,
@@ -29,6 +29,7 @@ pub(crate) struct Version {
     kept: Kept,
 }
 
+/// Where the content of a [`Version`] is stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Kept {
     Here(Content),
@@ -81,8 +82,8 @@ impl Version {
         }
     }
 
-    /// Whether this is a blob that was merely touched to become `other`. It has been written to
-    /// `path` in `root`.
+    /// Whether this is a git blob, and `other` is a saved file with the same content and mode, as
+    /// after a `touch`. The blob must already be written to `path` in `root`.
     pub(crate) fn is_blob_of(&self, other: &Self, root: &Dir, path: &[u8]) -> io::Result<bool> {
         let (folder, name) = split_path(path);
         Ok(match (&self.kept, &other.kept) {
@@ -93,7 +94,7 @@ impl Version {
         })
     }
 
-    /// Writes files and links into the new folder `place`, durably, and readable for their owner.
+    /// Durably writes files and links into the new directory `place`, readable by their owner.
     pub(crate) fn write_all<'a>(
         versions: impl Iterator<Item = (&'a Bytes, &'a Self)>,
         place: &Path,

@@ -1,8 +1,8 @@
-//! The list of all that a snapshot holds.
+//! The list of everything in a snapshot.
 //!
-//! It is stored with postcard, which has no field names: any change to these types, or to the
-//! birth record, is a new format. Format 2 only adds a last field and a last variant to format 1,
-//! so the same types read both.
+//! It is stored with postcard, which has no field names: any change to these types or to the stat
+//! cache is a new format. Format 2 only appends a field and a variant to format 1, so the same
+//! types read both.
 
 use serde::{Deserialize, Serialize};
 use withy_git::{Head, Oid};
@@ -16,25 +16,25 @@ use crate::vault::Digest;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
-    /// Where the tree and its repository were, which the links between them refer to.
+    /// The paths of the tree and its repository at the time, which the links between them refer to.
     pub(crate) path: Bytes,
     pub(crate) repo: Bytes,
-    /// Whether git had finished making the tree.
+    /// Whether git had finished creating the tree.
     pub(crate) is_complete: bool,
     pub(crate) birth: Option<Digest>,
-    /// For each file of the birth record, whether it comes back from git.
+    /// For each file in the stat cache, whether it was unchanged, and so is restored from git.
     pub(crate) as_born: Vec<bool>,
-    /// All other entries, by path.
+    /// All other entries, sorted by path.
     pub(crate) files: Vec<Saved>,
     /// The outermost entries that were left out.
     pub(crate) skipped: Vec<Bytes>,
     pub(crate) admin: Registration,
-    /// The admin directories of the repository's other worktrees that lie inside the tree.
+    /// The admin directories of the repository's other worktrees that are nested inside the tree.
     pub(crate) guests: Vec<Registration>,
     pub(crate) head: Head,
     /// The tree's own branch, and the one that HEAD is on.
     pub(crate) branches: Vec<Branch>,
-    /// What is pinned for it in the repository.
+    /// The git objects that a restore needs.
     pub(crate) objects: Vec<Oid>,
     pub(crate) lfs: Vec<LfsObject>,
     #[serde(deserialize_with = "Extras::if_present")]
@@ -56,11 +56,11 @@ pub(crate) enum Content {
     File(Digest),
     Link(Bytes),
     Fifo,
-    /// A file with holes. The object has only its data.
+    /// A sparse file. The stored object has only its data, without the holes.
     Sparse(Digest, Layout),
 }
 
-/// A worktree's admin directory.
+/// A worktree's admin directory, as saved in a snapshot.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Registration {
     pub(crate) name: Bytes,
@@ -69,22 +69,22 @@ pub(crate) struct Registration {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Branch {
-    /// Its full name.
+    /// The full ref name.
     pub(crate) name: Bytes,
     pub(crate) tip: Oid,
-    /// Its reflog, where the repository keeps that in a file.
+    /// Its reflog, if the repository keeps reflogs in files.
     pub(crate) log: Option<Bytes>,
 }
 
 impl Manifest {
-    /// Every object of the vault that it needs, apart from itself.
+    /// Every stored object that the manifest refers to.
     pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> {
         let admins = self.guests.iter().chain([&self.admin]).flat_map(|admin| &admin.files);
         let files = self.files.iter().chain(admins).filter_map(Saved::digest);
         files.chain(self.lfs.iter().map(|object| object.digest)).chain(self.birth)
     }
 
-    /// The entry at `path`, unless it comes back from git.
+    /// Returns the entry at `path`, unless it is restored from git.
     pub(crate) fn file(&self, path: &[u8]) -> Option<&Saved> {
         self.files.get(self.files.binary_search_by(|saved| saved.path[..].cmp(path)).ok()?)
     }

@@ -1,12 +1,13 @@
-//! Snapshots: all that is needed to bring a tree back exactly.
+//! Snapshots: everything needed to bring a tree back exactly.
 //!
-//! Git's view of a tree is not the truth, so a snapshot is taken from the disk. One walk (`scan`)
-//! holds each file against the tree's `birth` record. What still matches is in git already; all
-//! else is sorted into work and caches (`sort`, `dependencies`) and saved raw in the vault, with the worktree's
-//! admin directory (`admin`). A `manifest` lists it all.
+//! Git's view of a tree is incomplete, so a snapshot is read from the disk. One walk (`scan`)
+//! compares each file with the tree's `stat_cache`. A file that still matches is already in git.
+//! Everything else is classified as work or cache (`classify`, `dependencies`), and the work is
+//! saved in the object store, along with the worktree's admin directory (`admin`). A `manifest`
+//! lists it all.
 //!
-//! Each snapshot is a small file in its tree's folder of the home, not a row. So losing the
-//! database cannot make a sweep take content for unused.
+//! Each snapshot is a small file in its tree's data directory, not a database row. So losing the
+//! database cannot make a sweep mistake content for unused.
 
 mod admin;
 pub(crate) mod backup;
@@ -73,10 +74,10 @@ use crate::land::Footing;
 use crate::vault::Digest;
 use crate::{Code, Error, IoContext, Result, Trees, files};
 
-/// The version of the snapshot file, and of the manifest and birth record behind it.
+/// The format version of the snapshot file, and of its manifest and stat cache.
 const FORMAT: u32 = 2;
 
-/// Where the refs are that keep the commits that snapshots build on from `git gc`.
+/// The namespace of the refs that protect the commits that snapshots build on from `git gc`.
 pub(crate) const PINS: &str = "refs/withy/snapshots";
 
 /// One snapshot of a tree.
@@ -92,13 +93,13 @@ pub struct Snapshot {
     /// How many files differ from the fresh checkout, and their size.
     pub files: usize,
     pub bytes: u64,
-    /// What it does not hold.
+    /// What the snapshot leaves out.
     pub dropped: Vec<Dropped>,
     pub(crate) manifest: Digest,
-    /// The first snapshots had none, since no base could change then.
+    /// Absent in the oldest snapshots, when a tree's base could not change.
     #[serde(default)]
     pub(crate) footing: Option<Footing>,
-    /// Without it, refs hold all of its git objects, and only the repository has them.
+    /// If absent, refs pin all of its git objects, and only the repository has them.
     #[serde(default)]
     pub(crate) backup: Option<backup::Backup>,
 }
@@ -146,13 +147,13 @@ pub enum DroppedKind {
 }
 
 impl Snapshot {
-    /// The ignored files that it does not hold. A folder stands for all that is in it, or if it
-    /// holds dependencies, for a part of that.
+    /// The ignored files that the snapshot leaves out. A directory stands for all of its contents,
+    /// or for part of them if it holds dependencies.
     pub fn unsaved(&self) -> impl Iterator<Item = &Dropped> {
         self.dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored)
     }
 
-    /// Whether it has dropped files that provisioning or a setup script may bring back.
+    /// Whether the snapshot dropped files that provisioning or a setup script may bring back.
     pub fn lacks_files(&self) -> bool {
         self.dropped.iter().any(|dropped| dropped.kind != DroppedKind::Special)
     }
@@ -176,26 +177,26 @@ impl Reason {
         }
     }
 
-    /// Whether it was not the user who chose to remove or replace its files. Such a snapshot does
-    /// not expire while it has the only copy of some work.
+    /// Whether Withy, not the user, chose to remove or replace the files. Such a snapshot does not
+    /// expire while it has the only copy of some work.
     pub fn is_automatic(self) -> bool {
         matches!(self, Self::Gc | Self::Close | Self::Overwrite)
     }
 
-    /// Whether the tree's files are deleted after it.
+    /// Whether the tree's files are deleted after the snapshot.
     pub(crate) fn precedes_deletion(self) -> bool {
         matches!(self, Self::Rewind | Self::Rm | Self::Discard | Self::Gc | Self::Close)
     }
 }
 
 impl Trees {
-    /// The snapshots of a tree, oldest first. It fails if any cannot be read.
+    /// Returns the snapshots of a tree, oldest first. Fails if any of them cannot be read.
     pub fn snapshots(&self, tree: &Id) -> Result<Vec<Snapshot>> {
         let (snapshots, errors) = self.readable_snapshots(tree)?;
         errors.into_iter().next().map_or(Ok(snapshots), Err)
     }
 
-    /// Those that can be read, and what is wrong with the others.
+    /// Returns the readable snapshots of a tree, oldest first, and an error for each of the others.
     pub fn readable_snapshots(&self, tree: &Id) -> Result<(Vec<Snapshot>, Vec<Error>)> {
         let folder = self.home.data(tree).join("snapshots");
         let (mut snapshots, mut errors) = (Vec::new(), Vec::new());
@@ -221,7 +222,7 @@ impl Trees {
         file::write(&self.snapshot_file(&snapshot.tree, &snapshot.id), snapshot)
     }
 
-    /// An error if the snapshot of a removed tree is gone, though it has not expired.
+    /// Returns an error if a removed tree's snapshot is missing although it has not expired.
     pub(crate) fn lost_snapshot(&self, record: &TreeRecord) -> Result<Option<Error>> {
         let Some(id) = record.removal.as_ref().filter(|_| record.state.is_gone()) else {
             return Ok(None);
@@ -238,12 +239,13 @@ impl Trees {
         ))
     }
 
-    /// From when `gc` may delete a snapshot, unless its tree is held or it has the only copy of work.
+    /// Returns the time from which `gc` may delete `snapshot`, unless its tree is held or it has
+    /// the only copy of some work.
     pub fn expiry(&self, snapshot: &Snapshot) -> Timestamp {
         snapshot.created_at.checked_add(self.settings.keep).unwrap_or(Timestamp::MAX)
     }
 
-    /// Deletes a snapshot and its refs, or what there is of one. A later sweep frees its content.
+    /// Deletes a snapshot, even a partial one, and its refs. A later sweep frees its content.
     pub(crate) fn drop_snapshot(&self, git: &Git, record: &TreeRecord, id: &Id) -> Result<()> {
         files::remove(&self.snapshot_file(&record.id, id))?;
         crate::crash::point("snapshot.dropped");
@@ -253,7 +255,7 @@ impl Trees {
         Ok(())
     }
 
-    /// Drops the refs of a snapshot that was begun and never written.
+    /// Drops the refs of a snapshot that was started but whose file was never written.
     pub(crate) fn tidy_snapshot(&self, git: &Git, record: &TreeRecord, id: &Id) -> Result<()> {
         match files::exists(&self.snapshot_file(&record.id, id))? {
             true => Ok(()),

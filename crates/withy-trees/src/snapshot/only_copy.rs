@@ -1,4 +1,5 @@
-//! Whether a snapshot holds work that is nowhere else. In doubt, it does.
+//! Finding out whether a snapshot holds work that exists nowhere else. When in doubt, assume it
+//! does.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,8 +15,8 @@ use super::{Reason, Snapshot};
 use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result, Trees, landed};
 
-/// Names some work of which `snapshot` has the only copy, if it has any. What the snapshot `later`
-/// still has does not count.
+/// Describes one piece of work of which `snapshot` has the only copy, if there is any. Work that
+/// the `later` snapshot still has does not count.
 pub(super) fn only_copy(
     trees: &Trees,
     record: &TreeRecord,
@@ -57,7 +58,7 @@ fn search(
     let objects = crate::restore::require_objects(&git, &manifest)?;
     let of_kind = |kind| objects.iter().filter(move |it| it.kind == kind).map(|it| &it.oid);
 
-    // A tree is closed only while it has nothing but commits.
+    // A tree is closed only if it holds nothing but commits.
     if snapshot.reason != Reason::Close {
         let committed =
             manifest.head.commit.as_ref().map(|head| git.list_tree(head)).transpose()?;
@@ -84,7 +85,7 @@ fn search(
     Ok(lost.map(|commit| format!("the commit {}, which is on no branch", commit.short())))
 }
 
-/// A file that is not committed, and no mere copy of one in the source either.
+/// Finds a file that is neither committed nor just a copy of a file in the source.
 fn unsaved_file<'m>(
     trees: &Trees,
     record: &TreeRecord,
@@ -109,7 +110,7 @@ fn unsaved_file<'m>(
     Ok(None)
 }
 
-/// A committed file that the tree no longer had.
+/// Finds a committed file that was deleted from the tree.
 fn deleted_file<'c>(
     manifest: &Manifest,
     committed: &'c HashMap<Bytes, Entry>,
@@ -128,7 +129,7 @@ fn deleted_file<'c>(
     Ok(files.map(|(path, _)| path).filter(|path| is_deleted(path)).min())
 }
 
-/// A commit that no branch or tag leads to, and whose changes have not landed either.
+/// Finds a commit that is on no branch or tag, and whose changes have not landed.
 fn unsaved_commit(
     trees: &Trees,
     record: &TreeRecord,

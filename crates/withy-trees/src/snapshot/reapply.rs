@@ -1,7 +1,7 @@
-//! Taking the edits of dependencies out of a restored tree, and putting them in again.
+//! Removing the edits of dependencies from a restored tree, and reapplying them.
 //!
-//! In between, the dependencies are copied or installed. An installer expects no half of a package
-//! there, and would overwrite it.
+//! The dependencies are copied or installed in between. An installer does not expect a partial
+//! package, and would overwrite it.
 
 use std::io;
 
@@ -12,7 +12,7 @@ use super::unpack::{set_modes_of_folders, write_with_links};
 use crate::vault::Vault;
 use crate::{IoContext, Result};
 
-/// What cannot be removed simply stays.
+/// Removes the edited entries from `tree`. An entry that cannot be removed stays.
 pub(crate) fn withdraw_edits(manifest: &Manifest, tree: &Dir) {
     for entry in edited(manifest).rev() {
         let (folder, name) = split_path(&entry.path);
@@ -23,7 +23,8 @@ pub(crate) fn withdraw_edits(manifest: &Manifest, tree: &Dir) {
     }
 }
 
-/// It can be cut short and repeated. No file is written in place: it may be linked to a store.
+/// Writes the edits back into `tree`. Safe to interrupt and repeat. No file is written in place,
+/// since it may be hard-linked to a package store.
 pub(crate) fn reapply_edits(manifest: &Manifest, tree: &Dir, vault: &Vault) -> Result<()> {
     let entries: Vec<_> = edited(manifest).collect();
     for entry in &entries {
@@ -44,7 +45,7 @@ fn edited(manifest: &Manifest) -> impl DoubleEndedIterator<Item = &Saved> {
     manifest.extras.edits.saved.iter().filter_map(|path| manifest.file(path))
 }
 
-/// Leaves nothing at the place of a file, and an open folder at that of a folder.
+/// Prepares the path of `entry`: clears it for a file, or ensures a writable directory.
 fn make_way(entry: &Saved, tree: &Dir) -> io::Result<()> {
     let (folder, name) = split_path(&entry.path);
     let dir = tree.create_path(folder)?;

@@ -1,7 +1,7 @@
-//! Restoring into a spare: finding the files that it has already, and deleting all others.
+//! Restoring into a spare: keeping the files that it already has, and deleting the others.
 //!
-//! Both birth records say which files are byte for byte which blobs, so no file is read, and the
-//! settings under which the spare was checked out do not matter.
+//! Both stat caches say which files are byte for byte which blobs. So no file is read, and the
+//! settings with which the spare was checked out do not matter.
 
 use std::collections::HashSet;
 use std::io;
@@ -18,14 +18,14 @@ use crate::create::Weight;
 #[derive(Debug)]
 pub(crate) struct Overlap {
     pub(super) spare: Birth,
-    /// For each file of the snapshot's birth record, its position in the spare's.
+    /// For each file in the snapshot's stat cache, the position of the same file in the spare's.
     pub(super) twins: Vec<Option<usize>>,
-    /// Folders of the spare that stay, though the snapshot has dropped them.
+    /// Directories of the spare that are kept, although the snapshot dropped them.
     pub(crate) leave: HashSet<Bytes>,
 }
 
 impl Overlap {
-    /// None if there is too little in common for the spare to save time.
+    /// Finds the files in common. Returns `None` if there are too few for the spare to save time.
     pub(crate) fn find(wanted: &Birth, as_born: &[bool], spare: Birth) -> Option<Self> {
         let mut twins = vec![None; wanted.file_count()];
         for folder in wanted.folders() {
@@ -44,18 +44,19 @@ impl Overlap {
         is_enough.then(|| Self { spare, twins, leave: HashSet::new() })
     }
 
-    /// That of the files in common.
+    /// The size of the files in common.
     pub(crate) fn weight(&self) -> Weight {
         let twins = self.twins.iter().flatten().filter_map(|&twin| self.spare.records().get(twin));
         twins.map(|record| Weight::of_file(BornFile(record).size())).sum()
     }
 
-    /// Goes on with a copy of the spare, if that has a record of the same files.
+    /// Switches to the stat cache of a copy of the spare. Returns `None` if it lists other files.
     pub(crate) fn follow(&mut self, copy: Birth) -> Option<()> {
         (copy.file_count() == self.spare.file_count()).then(|| self.spare = copy)
     }
 
-    /// Deletes from the spare at `root` all but the twins, and the folders that `manifest` has too.
+    /// Deletes everything from the spare at `root`, except the files in common and the directories
+    /// that `manifest` has too.
     pub(super) fn clear(&self, root: &Dir, manifest: &Manifest) -> io::Result<()> {
         let mut is_twin = vec![false; self.spare.file_count()];
         self.twins.iter().flatten().for_each(|&position| is_twin[position] = true);

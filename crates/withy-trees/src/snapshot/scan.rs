@@ -1,4 +1,4 @@
-//! One parallel walk over a folder, which follows no link and sets unchanged files aside.
+//! A parallel walk over a directory that follows no links and skips unchanged files.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -12,68 +12,74 @@ use withy_os::{Attributes, Dir, Kind, Stat, Timestamps, split_path};
 use super::birth::Birth;
 use crate::{Code, Error, Result};
 
-/// Far beyond real use, and well within the limit on open files.
+/// Far deeper than real trees, and well within the limit on open files.
 const MOST_DEPTH: usize = 256;
-/// The owner's right to list and enter a folder.
+/// The owner's permissions to list and enter a directory.
 const ENTER: u32 = 0o500;
-/// One thread has walked this many entries before others have been started.
+/// One thread can walk this many entries in the time it takes to start others.
 const MOST_ENTRIES_ALONE: usize = 256;
 
-/// All that is in a folder.
+/// The contents of a directory, recursively.
 #[derive(Debug)]
 pub(crate) struct Scan {
     pub(crate) root: Arc<Dir>,
-    /// Each entry that is not as it was born, by path. The first is the root, whose path is empty.
+    /// Every entry except the unchanged files, sorted by path. The first is the root, whose path is
+    /// empty.
     pub(crate) found: Vec<Found>,
-    /// For each file of the birth record, whether it is still just that.
+    /// For each file in the stat cache, whether it is unchanged.
     pub(crate) as_born: Vec<bool>,
-    /// The disk space of it all.
+    /// The total disk space.
     pub(crate) allocated: u64,
-    /// The part of that which files take that have another name outside.
+    /// The part of `allocated` that belongs to files with hard links outside the directory.
     shared: u64,
-    /// Those of the folders that have any, if the walk was to read them.
+    /// The extended attributes of directories, if [`ScanOptions::attributes`] is set.
     pub(super) folder_attributes: HashMap<Bytes, Attributes>,
-    /// What could not be read, as sentences.
+    /// A message for each entry that could not be read.
     pub(crate) problems: Vec<String>,
     _unlocked: Unlocked,
 }
 
+/// One file, directory, link or special file in a [`Scan`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Found {
     pub(crate) path: Bytes,
     pub(crate) stat: Stat,
-    /// That of a link.
+    /// The target, if it is a symbolic link.
     pub(crate) target: Option<Bytes>,
-    /// It is a folder with a file that is as it was born.
+    /// Whether it is a directory that directly contains an unchanged file.
     pub(crate) holds_born: bool,
 }
 
+/// Looks up paths in a [`Scan`] in ascending order.
 #[derive(Debug)]
 pub(crate) struct Cursor<'a> {
     found: &'a [Found],
     at: usize,
 }
 
-/// How to walk.
+/// What a [`Scan`] trusts, skips and reads.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Walk<'a> {
     pub(crate) birth: Option<&'a Birth>,
-    /// Take the names in an untouched folder from the birth record, instead of reading them.
+    /// Take the names in an untouched directory from the stat cache, instead of listing it.
     pub(crate) trust_folders: bool,
-    /// Believe a file's stat on any file system. For a look on which no content depends.
+    /// Trust a file's stat data on any file system. Only for scans that decide nothing about
+    /// content.
     pub(crate) trust_files: bool,
-    /// Paths to pass over, with all below them.
+    /// Paths to skip, with everything below them.
     pub(crate) skip: Option<&'a HashSet<Bytes>>,
-    /// Open folders that their owner may not enter, for as long as the scan lives.
+    /// Make directories that their owner cannot enter accessible, until the scan is dropped.
     pub(crate) unlock: bool,
-    /// Read the extended attributes of folders, while these are open anyway.
+    /// Read the extended attributes of directories, while they are open anyway.
     pub(crate) attributes: bool,
 }
 
-/// Folders that were made readable, each with its parent and true mode, outermost first.
+/// The directories that were made accessible, each with its parent and original mode, outermost
+/// first. Dropping this restores the modes.
 #[derive(Debug, Default)]
 struct Unlocked(Vec<(Arc<Dir>, Bytes, u32)>);
 
+/// What a walk has collected so far.
 #[derive(Default)]
 struct Harvest {
     found: Vec<Found>,
@@ -85,7 +91,7 @@ struct Harvest {
     ahead: Vec<Ahead>,
 }
 
-/// A folder that is yet to be entered.
+/// A directory that has not been visited yet.
 struct Ahead {
     parent: Arc<Dir>,
     folder: Found,
@@ -145,7 +151,7 @@ impl Scan {
         })
     }
 
-    /// The disk space that deleting it all gives back.
+    /// The disk space that deleting the directory would free.
     pub(crate) fn freeable(&self) -> u64 {
         self.allocated.saturating_sub(self.shared)
     }
@@ -163,24 +169,24 @@ impl Scan {
         self.found.binary_search_by(|found| found.path[..].cmp(path)).ok()
     }
 
-    /// For looking up many paths in their order, which is that of an index too.
+    /// Returns a cursor for looking up many paths in sorted order, such as those of an index.
     pub(crate) fn cursor(&self) -> Cursor<'_> {
         Cursor { found: &self.found, at: 0 }
     }
 
-    /// The positions of all that is below the folder `path`.
+    /// The positions of all entries below the directory `path`.
     pub(crate) fn below(&self, path: &Bytes) -> std::ops::Range<usize> {
         let prefix = path.join(b"");
         let start = self.found.partition_point(|found| found.path <= prefix);
         start..start + self.found[start..].partition_point(|found| found.path.starts_with(&prefix))
     }
 
-    /// Opens a file, even one whose mode does not let its owner read it.
+    /// Opens a file, even if its mode does not let its owner read it.
     pub(crate) fn open(&self, file: &Found) -> io::Result<File> {
         self.with_file(file, Ok)
     }
 
-    /// Like [`Self::open`], and the file stays readable until `act` returns.
+    /// Like [`Self::open`], but keeps the file readable until `act` returns.
     pub(super) fn with_file<T>(
         &self,
         file: &Found,
@@ -204,8 +210,8 @@ impl Scan {
         found.stat.kind == Kind::File && self.open(found).and_then(compare).unwrap_or(false)
     }
 
-    /// Like [`Self::is_blob`], for a file that a process may have mapped. A write that the reading
-    /// misses then changes the file's ctime.
+    /// Like [`Self::is_blob`], for a file that a process may have mapped. It starts writeback
+    /// first, so that any write that the comparison misses changes the file's ctime.
     pub(super) fn is_blob_from_now(&self, found: &Found, id: &[u8]) -> bool {
         let compare = |file| {
             withy_os::begin_sync(&file);
@@ -214,7 +220,8 @@ impl Scan {
         found.stat.kind == Kind::File && self.open(found).and_then(compare).unwrap_or(false)
     }
 
-    /// The first entry that has changed since the walk. A folder changes when its names do.
+    /// Returns the first of `entries` that has changed since the walk. A directory changes when an
+    /// entry is added or removed.
     pub(crate) fn first_changed<'a>(
         &self,
         entries: impl Iterator<Item = &'a Found>,
@@ -239,7 +246,7 @@ impl Found {
 }
 
 impl Cursor<'_> {
-    /// The position of `path`. It finds none that comes before the last one asked for.
+    /// Returns the position of `path`, which must not sort before the previous one.
     pub(crate) fn advance_to(&mut self, path: &[u8]) -> Option<usize> {
         self.at += self.found[self.at..].iter().take_while(|found| found.path[..] < *path).count();
         self.found.get(self.at).is_some_and(|found| found.path[..] == *path).then_some(self.at)
@@ -266,7 +273,7 @@ impl<'a> Walker<'a> {
         )
     }
 
-    /// Harvests what is directly in `folder`, and gives the folders among that.
+    /// Collects the direct entries of a directory, and returns its subdirectories.
     fn visit(&self, dir: io::Result<Arc<Dir>>, mut folder: Found, depth: usize) -> Vec<Ahead> {
         let mut own = Harvest { allocated: folder.stat.allocated, ..Harvest::default() };
         if let Err(error) = dir.and_then(|dir| self.list(&dir, &folder, depth, &mut own)) {

@@ -1,4 +1,4 @@
-//! Adding up the content of files: without their holes, and each once whatever names it has.
+//! Summing file sizes, without holes, and counting a hard-linked file once.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ pub(super) struct Sizes(Vec<Size>);
 #[derive(Debug, Clone, Copy)]
 struct Size {
     bytes: u64,
-    /// Set if the file has other names.
+    /// Set if the file has several hard links.
     inode: Option<u64>,
 }
 
@@ -42,7 +42,7 @@ impl Sizes {
         distinct.map(|size| size.bytes).sum()
     }
 
-    /// Gives those of `positions` that find no room in `budget`, if they take it in this order.
+    /// Fills `budget` with `positions` in order, and returns those that do not fit.
     pub(super) fn exceeding(&self, mut positions: Vec<usize>, budget: u64) -> Vec<usize> {
         let (mut room, mut taken) = (budget, HashSet::new());
         positions.retain(|&at| {

@@ -1,4 +1,4 @@
-//! Sorting what a scan found into work, ignored files and caches.
+//! Classifying the entries of a scan as work, ignored files or caches.
 
 use std::collections::HashSet;
 
@@ -11,24 +11,26 @@ use super::scan::Scan;
 use super::tracked::Tracked;
 use crate::Result;
 
-/// What an entry is to a snapshot.
+/// How a snapshot treats an entry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fate {
+    /// Always saved.
     Work,
-    /// In a nested repository or a submodule. The outer rules cannot say what is tracked there, so
-    /// all of it is work, wherever it lies.
+    /// Part of a nested repository or a submodule. The outer ignore rules cannot say what is
+    /// tracked there, so all of it is work, wherever it is.
     Nested,
-    /// Work too, but within a budget, and the user may give it up.
+    /// Saved within a budget, unless the user gives it up.
     Ignored,
-    /// In a folder of dependencies, and not known to be as it was installed. It is treated like an
-    /// ignored file, and comes after those in the budget.
+    /// In a dependency directory, and not known to be unchanged since its install. Treated like an
+    /// ignored file, but comes after those in the budget.
     Dependency,
+    /// Never saved.
     Cache,
     /// A socket or a device.
     Special,
 }
 
-/// The fate of each entry of a scan.
+/// The category of each entry of a scan.
 #[derive(Debug)]
 pub(crate) struct Sorting {
     pub(crate) fates: Vec<Fate>,
@@ -79,8 +81,8 @@ pub(super) fn sort(
     Ok(Sorting { fates, caches })
 }
 
-/// The positions of the folders, apart from the root, that are repositories, bare ones too. A
-/// `.git` folder in the root counts as a bare one.
+/// Returns the positions of the nested repositories, including bare ones. A `.git` directory in the
+/// root counts as a bare one.
 fn repositories(scan: &Scan) -> impl Iterator<Item = usize> {
     scan.found.iter().filter_map(|found| {
         let (folder, name) = split_path(&found.path);
@@ -90,7 +92,8 @@ fn repositories(scan: &Scan) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Those of `open` that look like caches and are ignored, or ignore all that is in them.
+/// Returns those of `undecided` that look like caches, and are ignored or contain only ignored
+/// entries.
 fn ignored_caches(
     scan: &Scan,
     open: &[usize],

@@ -1,6 +1,7 @@
 //! Snapshots of the user's own checkout, for a direct job.
 //!
-//! Its git directory is mostly the repository, so only the checkout's own part of it is saved.
+//! Most of its git directory belongs to the whole repository, so only the checkout's own part is
+//! saved.
 
 use std::collections::HashSet;
 use std::io;
@@ -42,15 +43,14 @@ impl Trees {
         self.take_stock(record, &place.checkout(), [Some(&git_link()), Some(&shared)], vault)
     }
 
-    /// What a snapshot of the source of `record` would leave out.
+    /// Returns what a snapshot of the source of `record` would leave out.
     pub(crate) fn dropped_from_source(&self, record: &TreeRecord) -> Result<Vec<Dropped>> {
         let inventory = self.inventory_of_source(record, &self.git, &Vault::open(&self.home)?)?;
         Ok(self.select(&inventory, record, Ignored::SaveIfFitting)?.preview.dropped)
     }
 
-    /// Records which files of a source are byte for byte those of its HEAD, which is `commit`.
-    /// Unlike a fresh checkout, it has a past, in which the index may have missed a write. So each
-    /// file is read.
+    /// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is
+    /// read, because the index of a used checkout may have missed a write.
     pub(crate) fn witness_source(
         &self,
         place: &Place,
@@ -60,7 +60,7 @@ impl Trees {
         let (git, skip) = (&survey.git, git_link());
         let scan = Scan::new(&place.dir, Walk { skip: Some(&skip), ..Walk::default() });
         let scan = scan.at("read", &place.path)?;
-        // In another user's folder the time cannot be had, and then no file counts as settled.
+        // In another user's directory the clock cannot be read, and then no file is cached.
         let now = tick(&scan).unwrap_or_default();
         let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
 
@@ -92,8 +92,8 @@ impl Trees {
 }
 
 impl Manifest {
-    /// Adds the two files by which a linked worktree finds its repository. The snapshot of a source
-    /// can then be forked like any other.
+    /// Adds the two files through which a linked worktree finds its repository, so that the
+    /// snapshot of a source can be forked like any other.
     pub(super) fn pose_as_worktree(&mut self, vault: &Vault) -> io::Result<()> {
         let link = [b"gitdir: ", &self.repo[..], b"\n"].concat();
         let added = [

@@ -9,7 +9,7 @@ use withy_os::{Kind, Stat};
 
 const BLOCK: u64 = 4096;
 
-/// Where a file has blocks that are not all zeros.
+/// The ranges of a file whose blocks are not all zeros.
 ///
 /// It depends on the content alone, so it can be compared across file systems.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub(crate) struct Layout {
     data: Vec<Range<u64>>,
 }
 
-/// The data of a file with holes, as one stream.
+/// The data of a sparse file, without its holes, as one stream.
 #[derive(Debug)]
 pub(super) struct Data {
     file: File,
@@ -27,7 +27,8 @@ pub(super) struct Data {
     offset: u64,
 }
 
-/// Whether it is worth asking for holes. Compression, too, makes a file take less than its size.
+/// Whether a file is worth checking for holes. Compression also makes a file take less space than
+/// its size.
 pub(super) fn may_have_holes(stat: &Stat) -> bool {
     stat.kind == Kind::File && stat.size >= BLOCK && stat.allocated < stat.size
 }
@@ -61,7 +62,7 @@ impl Layout {
         Ok(layout)
     }
 
-    /// For reading the data of `file`.
+    /// Returns a reader for the data of `file`.
     pub(super) fn data(&self, file: File) -> Data {
         let ends = self.data.iter().scan(0_u64, |end, range| {
             *end = end.saturating_add(range.end.saturating_sub(range.start));
@@ -70,7 +71,7 @@ impl Layout {
         Data { file, ranges: self.data.iter().cloned().zip(ends).collect(), offset: 0 }
     }
 
-    /// For writing the data of the new `file`.
+    /// Sets the size of the new `file`, and returns a writer for its data.
     pub(super) fn create(&self, file: File) -> io::Result<Data> {
         file.set_len(self.size)?;
         Ok(self.data(file))
@@ -78,7 +79,8 @@ impl Layout {
 }
 
 impl Data {
-    /// Seeks the file to the stream's offset, and gives how many of `wanted` bytes follow there.
+    /// Seeks the file to the stream's offset, and returns how many of the `wanted` bytes are
+    /// contiguous there.
     fn reach(&mut self, wanted: usize) -> io::Result<usize> {
         let next = self.ranges.partition_point(|(_, end)| *end <= self.offset);
         let Some((range, end)) = self.ranges.get(next) else { return Ok(0) };

@@ -1,6 +1,6 @@
-//! A birth record for a checkout that has been lived in.
+//! Building a stat cache for a checkout that has already been used.
 //!
-//! Nothing that git has noted about it can be trusted, so each file is read and held against its blob.
+//! Git's own stat data cannot be trusted there, so each file is read and compared with its blob.
 
 use std::collections::HashSet;
 
@@ -27,7 +27,7 @@ impl Trees {
         let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
 
         let scan = Scan::new(dir, Walk::default()).cannot("read the worktree")?;
-        // Before the reading, so that a write which that misses shows in the file's ctime.
+        // Take the time before reading, so that any write that the read misses shows in the ctime.
         let now = tick(&scan)?;
         let verbatim = scan.found.par_iter().map(|found| {
             git.cancel().check()?;
@@ -45,7 +45,8 @@ impl Trees {
     }
 }
 
-/// Whether a checkout would give all of the file back: it has no other name, hole or attribute.
+/// Whether a checkout would restore all of the file: it has no hard links, holes or extended
+/// attributes.
 fn is_plain(scan: &Scan, file: &Found) -> bool {
     let is_plain = |opened: std::fs::File| {
         let has_holes = may_have_holes(&file.stat) && data_size(&opened)? < file.stat.size;

@@ -27,9 +27,9 @@ use crate::owned::Owned;
 use crate::vault::{Digest, Packing, Vault};
 use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
 
-/// Space that copies of files leave free, for the manifest, the refs and the database.
+/// The space that copying files leaves free for the manifest, the refs and the database.
 const HEADROOM: u64 = 16 << 20;
-/// Up to this weight, one thread has saved the files before others have woken up.
+/// One thread can save this much in the time it takes to wake others.
 const MOST_BYTES_ALONE: u64 = 64 << 10;
 
 /// What a snapshot does with ignored files that are not caches.
@@ -42,7 +42,7 @@ pub enum Ignored {
     Drop,
 }
 
-/// One snapshot in the making.
+/// The inputs for writing one snapshot.
 pub(crate) struct Taking<'a> {
     pub(crate) id: &'a Id,
     pub(crate) reason: Reason,
@@ -56,16 +56,16 @@ pub(crate) struct Taking<'a> {
 struct Saver<'a> {
     vault: &'a Vault,
     cancel: &'a Cancel,
-    /// Set if the files are bound for the trash: the vault's device, and the space left on it.
+    /// Set if the files are going to the trash: the object store's device, and its remaining space.
     room: Option<(u64, AtomicU64)>,
-    /// The content that has been seen to. The vault does not show it before it is sealed.
+    /// The digests handled so far. The object store does not show them until they are persisted.
     seen: Mutex<HashSet<Digest>>,
-    /// The content of the files with several names, by device and inode.
+    /// The content of each hard-linked file, by device and inode.
     linked: Mutex<HashMap<(u64, u64), Content>>,
 }
 
 impl Trees {
-    /// Takes a snapshot of a tree that stays.
+    /// Takes a snapshot of a tree without removing it.
     pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
         let record = &self.record(lease.id())?;
         let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
@@ -89,7 +89,7 @@ impl Trees {
         Ok(self.store.clear_intent(lease.id())?)
     }
 
-    /// Decides what a snapshot of `inventory` holds, or refuses one that could not be whole.
+    /// Decides what a snapshot of `inventory` holds. Refuses if it would be incomplete.
     pub(crate) fn select(
         &self,
         inventory: &Inventory,
@@ -119,7 +119,7 @@ impl Trees {
         let pin = || packer.keep(inventory.object_names(record), &pin_prefix(id));
         let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
         let ((admin, files), kept) = beside(save, pin);
-        // These stay registered, so there will be nothing to take over from the trash.
+        // Nested worktrees and LFS content do not go to the trash, so they cannot be deferred.
         let copier = Saver { room: None, ..saver };
         let (objects, backup) = kept?;
         let lfs = match backup {
@@ -236,7 +236,7 @@ impl<'a> Saver<'a> {
         }
     }
 
-    /// All names of a file get the same content, even if it is being written.
+    /// Saves a file. All hard links to it get the same content, even while it is being written.
     fn save_once(&self, scan: &Scan, found: &Found) -> io::Result<Content> {
         if !found.is_hard_linked() {
             return self.save_content(scan.open(found)?, found);
@@ -270,7 +270,8 @@ impl<'a> Saver<'a> {
         Ok(digest)
     }
 
-    /// Whether a file that the disk has no room to copy can be taken over from the trash instead.
+    /// Whether to skip copying a file that does not fit on the disk, and link it from the trash
+    /// later.
     fn defers(&self, found: &Found) -> bool {
         let Some((device, room)) = &self.room else { return false };
         let claim = |room: u64| room.checked_sub(found.stat.size.max(4096));

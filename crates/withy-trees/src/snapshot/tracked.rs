@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use withy_os::raw::Bytes;
 
-/// Kept in one buffer: allocating each of them would be a tenth of a large tree's snapshot.
+/// A sorted set of paths in one buffer: allocating each path would take a tenth of the time of a
+/// large tree's snapshot.
 #[derive(Debug, Default)]
 pub(crate) struct Tracked {
     bytes: Vec<u8>,

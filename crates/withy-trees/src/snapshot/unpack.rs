@@ -1,4 +1,4 @@
-//! Writing what a snapshot holds into a new folder, and checking what was written.
+//! Writing a snapshot's contents into a new directory, and verifying the result.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -19,19 +19,19 @@ use crate::provide::ancestors;
 use crate::vault::Vault;
 use crate::{Code, Error, IoContext, Result, crash};
 
-/// Fewer are not worth another git.
+/// Fewer blobs are not worth another git process.
 const LEAST_BLOBS_PER_CALL: usize = 500;
 
-/// A restored folder that has been checked.
+/// A restored and verified directory.
 #[derive(Debug)]
 pub(crate) struct Unpacked<'a> {
     pub(crate) scan: Scan,
-    /// For each entry of the scan, the file of the birth record that it is.
+    /// For each entry of the scan, the cached file that it equals, if any.
     pub(crate) born: Vec<Option<BornFile<'a>>>,
 }
 
-/// Writes the tree of `manifest`, whose birth record is `birth`, into `root`, the work tree of `git`.
-/// That is empty, or else a spare with `overlap`.
+/// Writes the files of `manifest` into `root`, the working tree of `git`. `root` is either empty,
+/// or a spare that has the files of `overlap`.
 pub(crate) fn unpack<'a>(
     manifest: &Manifest,
     birth: Option<&'a Birth>,
@@ -107,7 +107,7 @@ impl Registration {
     }
 }
 
-/// Writes `files`, each with its mode, from their `blobs`, and reads them back.
+/// Writes `files` with their modes from their `blobs`, and verifies them.
 pub(super) fn write_blobs(
     files: &[(Bytes, u32)],
     blobs: &[Oid],
@@ -139,7 +139,7 @@ pub(super) fn write_blobs(
     })
 }
 
-/// Like [`write_entries`], and a file that had several names gets them again.
+/// Like [`write_entries`], but also recreates hard links.
 pub(super) fn write_with_links<'a>(
     entries: impl Iterator<Item = &'a Saved>,
     extras: &Extras,
@@ -152,7 +152,7 @@ pub(super) fn write_with_links<'a>(
     write_entries(links.into_iter().filter(|entry| extras.link(entry, root).is_err()), root, vault)
 }
 
-/// Makes all of `entries`. The folders stay open to their owner until [`close_folders`].
+/// Creates `entries`. Directories stay writable by their owner until [`set_dir_modes`].
 pub(super) fn write_entries<'a>(
     entries: impl Iterator<Item = &'a Saved>,
     root: &Dir,
@@ -185,7 +185,7 @@ pub(super) fn write_entries<'a>(
     others.into_par_iter().try_for_each(write)
 }
 
-/// Gives the folders among `entries` their modes and times.
+/// Sets the modes and mtimes of the directories among `entries`.
 pub(super) fn set_modes_of_folders<'a>(
     root: &Dir,
     entries: impl Iterator<Item = &'a Saved>,
@@ -201,7 +201,7 @@ pub(super) fn set_modes_of_folders<'a>(
     locked.into_iter().rev().try_for_each(close)
 }
 
-/// Gives the folders their modes and times, and scans the result.
+/// Sets the modes and mtimes of the directories, and scans the result.
 fn close_folders(root: &Dir, entries: &[Saved]) -> Result<Scan> {
     set_modes_of_folders(root, entries.iter())?;
     Scan::new(root, Walk { unlock: true, ..Walk::default() })
@@ -209,11 +209,11 @@ fn close_folders(root: &Dir, entries: &[Saved]) -> Result<Scan> {
         .whole()
 }
 
-/// Takes blobs to their files.
+/// Writes blobs to their files.
 struct Checkout<'a> {
     root: &'a Dir,
     files: &'a [(Bytes, u32)],
-    /// The folder of the last file, which is mostly that of the next.
+    /// The directory of the previous file, which is usually that of the next one too.
     open: Option<(&'a [u8], Dir)>,
 }
 

@@ -1,4 +1,4 @@
-//! Holding a folder against a manifest: before it is deleted, and after it is restored.
+//! Comparing a directory with a manifest, before it is deleted and after it is restored.
 
 use rayon::prelude::*;
 use withy_os::{Kind, split_path};
@@ -9,7 +9,7 @@ use super::sparse::Layout;
 use crate::vault::{Digest, Packing, Vault};
 use crate::{Code, Error, IoContext, Result};
 
-/// Fails, naming a path, unless the entries `found` of `scan` are exactly `saved`.
+/// Fails, naming a path, unless the entries `found` of `scan` exactly match `saved`.
 pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<()> {
     let differs = |path: &withy_os::raw::Bytes| {
         Error::failed(Code::Changed, format!("{path} is not as in the snapshot"))
@@ -44,7 +44,7 @@ pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<
     })
 }
 
-/// Moves into the vault those of `saved` that the disk had no room to copy.
+/// Moves the `saved` files that there was no room to copy from the trash into the object store.
 pub(crate) fn adopt_deferred(scan: &Scan, saved: &[Saved], vault: &Vault) -> Result<()> {
     for (saved, digest) in saved.iter().filter_map(|saved| Some((saved, saved.digest()?))) {
         let (folder, name) = split_path(&saved.path);
@@ -53,7 +53,7 @@ pub(crate) fn adopt_deferred(scan: &Scan, saved: &[Saved], vault: &Vault) -> Res
             if let Content::Sparse(_, layout) = &saved.content {
                 return vault.add(digest, layout.data(dir.open_file(name)?), Packing::Now);
             }
-            // A second name elsewhere would be a way to change the object.
+            // Another hard link would be a way to change the stored object.
             match dir.stat(name)?.is_some_and(|stat| stat.links == 1)
                 && vault.adopt(digest, &dir, name).is_ok()
             {

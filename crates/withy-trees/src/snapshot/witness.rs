@@ -1,4 +1,4 @@
-//! Finding out which files of a fresh checkout are byte for byte their blobs.
+//! Building the stat cache of a fresh checkout.
 
 use std::path::Path;
 use std::thread;
@@ -15,25 +15,26 @@ use crate::provide::Provisions;
 use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result, Trees, files};
 
-/// Longer than a tick of the kernel's clock. Where file times are coarser, the youngest files are
-/// simply not trusted.
+/// Longer than a tick of the kernel's clock. Where file times are coarser, the newest files are
+/// simply not cached.
 const CLOCK_PATIENCE: Duration = Duration::from_millis(25);
-/// Up to this weight, reading the files is quicker than asking git about them.
+/// Up to this size, reading the files is faster than asking git about them.
 const MOST_BYTES_TO_HASH: u64 = 1 << 20;
 
-/// A checkout that git has just written, and nobody else knows of.
+/// A checkout that git has just written, and that nobody else knows about yet.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Newborn<'a> {
     pub(crate) dir: &'a Dir,
     pub(crate) index: &'a Path,
     pub(crate) commit: &'a Oid,
     pub(crate) git: &'a Git,
-    /// What is in it besides, and is no part of its birth.
+    /// The provisioned files in it, which the stat cache leaves out.
     pub(crate) provided: &'a Provisions,
 }
 
 impl Trees {
-    /// Records the birth of a checkout, which is then for its owner to keep.
+    /// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes
+    /// it.
     pub(crate) fn witness_birth(&self, newborn: Newborn<'_>) -> Result<Digest> {
         let Newborn { dir, index: index_path, commit, git, provided } = newborn;
         let bytes = withy_os::file::read(index_path).at("read", index_path)?;
@@ -53,10 +54,10 @@ impl Trees {
         for (position, file) in files.iter().enumerate() {
             if let Some(at) = cursor.advance_to(&file.path)
                 && let found @ Found { stat, .. } = &scan.found[at]
-                // Git noted each file's ctime as it wrote it, so nobody has been at it since.
+                // Git recorded the ctime when it wrote the file, so a match means it is untouched.
                 && stat.changed == file.stat.changed()
                 && match &sizes {
-                    // Converting line ends changes the size, if it changes anything.
+                    // If converting line endings changes anything, it changes the size.
                     Some(sizes) => sizes[position] == Some(stat.size),
                     None => file.object.is_some_and(|id| scan.is_blob(found, id)),
                 }
@@ -66,7 +67,7 @@ impl Trees {
         }
 
         let now = tick(&scan)?;
-        // From now on a change shows in the stat data, so no entry needs to look racy any more.
+        // Any later change shows in the stat data, so git need not treat an entry as racily clean.
         let settled =
             files::open_parent(index_path).and_then(|(dir, name)| dir.set_modified(name, now));
         settled.at("write", index_path)?;
@@ -78,13 +79,13 @@ impl Trees {
     }
 }
 
-/// The size of the blob of each of `files` that no filter changes.
+/// Returns the blob size of each of `files`, or `None` for a file that a filter may change.
 fn unfiltered_sizes(
     git: &Git,
     files: &[&IndexedFile<'_>],
     commit: &Oid,
 ) -> Result<Vec<Option<u64>>> {
-    // Of a file that is not there, a partial clone may not have the blob.
+    // A partial clone may lack the blob of a file that is not checked out.
     let blob =
         |file: &IndexedFile<'_>| Oid::from_raw(file.object?).filter(|_| !file.skips_worktree);
     let names: Vec<_> =
@@ -97,7 +98,8 @@ fn unfiltered_sizes(
     Ok(files.iter().zip(blobs?).map(size).collect())
 }
 
-/// The file system's own time, once it has moved past every file of `scan`.
+/// Waits until the file system's clock is past the ctime of every entry of `scan`, and returns its
+/// time.
 pub(super) fn tick(scan: &Scan) -> Result<Time> {
     let youngest = scan.found.iter().map(|found| found.stat.changed).max().unwrap_or_default();
     let start = Instant::now();

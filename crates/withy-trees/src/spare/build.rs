@@ -1,4 +1,4 @@
-//! Checking a spare out, bringing one up to date, and putting it on the shelf.
+//! Checking out a spare, updating one, and marking it ready.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,16 +16,16 @@ use crate::snapshot::{Newborn, Scan, Walk};
 use crate::vault::Digest;
 use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
-/// What the spares of one repository should hold now.
+/// What the spares of one repository should currently contain.
 #[derive(Debug)]
 pub(super) struct Model {
     pub(super) repo: PathBuf,
-    /// That of the repository's trees.
+    /// The parent directory of the repository's trees.
     pub(super) folder: PathBuf,
     pub(super) commit: Oid,
     pub(super) tracked: Weight,
-    /// The large folders among those to provision. Small files, which is where secrets are, are
-    /// copied only into a real tree.
+    /// The large directories to provision. Small files, where secrets live, are copied only into a
+    /// real tree.
     pub(super) selection: Selection,
     source: Dir,
     conditions: Digest,
@@ -51,7 +51,8 @@ impl Trees {
             // Nothing would show that a copy has gone stale.
             selection.wanted.bundles.clear();
         }
-        // Where its folder is not tracked, the spare would be left with that, should it go stale.
+        // Skip a bundle whose parent is untracked: if the bundle went stale, the parent would be
+        // left behind.
         let mut kept = Vec::new();
         for bundle in std::mem::take(&mut selection.wanted.bundles) {
             if is_large(&bundle)
@@ -97,9 +98,9 @@ impl Trees {
         self.shelve_or_discard(held, built)
     }
 
-    /// Brings a listed spare up to date, or discards it. One that is in use is left to its user.
+    /// Updates a listed spare, or discards it. Leaves one that is in use alone.
     pub(super) fn refresh(&self, shelved: &Shelved, model: &Model) -> Result<()> {
-        // Looked at without its lock, so that a new tree can take it meanwhile.
+        // Inspect it without its lock, so that a new tree can take it meanwhile.
         let provided = shelved.provided().ok();
         let usable = shelved.stock.as_ref().zip(provided).filter(|(stock, provided)| {
             stock.conditions == model.conditions
@@ -128,7 +129,7 @@ impl Trees {
         self.shelve_or_discard(spare.held, built)
     }
 
-    /// Adds the provisions and the birth record to a checkout of the model's commit.
+    /// Adds the provisioned files and the stat cache to a checkout of the spec's commit.
     fn complete(
         &self,
         held: &Held,
@@ -136,13 +137,13 @@ impl Trees {
         has: Provisions,
         written: Time,
     ) -> Result<Stock> {
-        // Git reads every file from the second of its index. The wait also makes sure that a later
-        // change to a provision shows in its ctime.
+        // Wait for the next second: git rereads every file modified in the same second as its
+        // index. This also ensures that a later change to a provisioned file shows in its ctime.
         let into_the_second =
             Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
         thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
         if !model.selection.wanted.bundles.is_empty() {
-            // A write to a mapped page that is dirty already changes no ctime.
+            // A write to a mapped page that is already dirty does not change the ctime.
             model.source.sync_volume().cannot("sync the source")?;
         }
 
@@ -171,6 +172,7 @@ impl Trees {
         })
     }
 
+    /// Marks a spare as ready if it was `built`, and otherwise deletes it.
     pub(super) fn shelve_or_discard(&self, held: Held, built: Result<Stock>) -> Result<()> {
         let shelve = |mut stock: Stock| {
             stock.contents = Some(contents(&held.shelved)?);
@@ -186,8 +188,8 @@ impl Trees {
     }
 }
 
-/// Stands for every entry of `shelved`, and changes if any is touched, as by a cleaner of old files.
-/// Reading it also loads the inodes, which the first `git status` would have to.
+/// Hashes the stat data of every entry of a spare. The hash changes if any is touched, such as by a
+/// cleaner of old files. This also loads the inodes, which the first `git status` would have to do.
 fn contents(shelved: &Shelved) -> Result<Digest> {
     let scan =
         Scan::new(&shelved.open()?, Walk::default()).at("read", shelved.folder())?.whole()?;

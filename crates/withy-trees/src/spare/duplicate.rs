@@ -13,7 +13,7 @@ use crate::vault::{Digest, Vault};
 use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 impl Trees {
-    /// A whole copy of `template`, which is not on the shelf.
+    /// Makes a complete copy of `template`, without marking it ready.
     pub(super) fn duplicate(&self, template: &Spare) -> Result<Spare> {
         let original = &template.held.shelved;
         let held = self.begin_spare(
@@ -39,8 +39,8 @@ impl Trees {
         }
     }
 
-    /// The copies have new inodes and ctimes, which their index and birth record must be told.
-    /// Else git would read every file, and that takes longer than a checkout.
+    /// Clones each file. The clones have new inodes and ctimes, so their index and stat cache must
+    /// be updated. Otherwise git would read every file, which takes longer than a checkout.
     fn clone_files(&self, template: &Spare, copy_of_it: &Held) -> Result<Digest> {
         let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
         let (from, id_len) = (original.open()?, template.stock.commit.raw_len());
@@ -77,7 +77,8 @@ impl Trees {
     }
 }
 
-/// A snapshot keeps every inode and ctime, so the index and the birth record are true of it too.
+/// Snapshots the subvolume. That keeps every inode and ctime, so the index and the stat cache stay
+/// valid.
 fn snapshot(template: &Spare, copy_of_it: &Held) -> Result<Digest> {
     let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
     let from = original.open()?;

@@ -1,12 +1,12 @@
-//! Checkouts that are made ahead of need.
+//! Checkouts that are made before they are needed.
 //!
-//! A *spare* is a hidden folder beside the trees, with its index in the home. Git has no record of
-//! it. A new tree takes one in a single rename. A *template* is never taken, but copied, and is
-//! kept only where the file system can do that cheaply.
+//! A *spare* is a hidden directory next to the trees, with its index in the home. Git has no record
+//! of it. A new tree takes one with a single rename. A *template* is copied instead of taken, and
+//! exists only where the file system can copy cheaply.
 //!
-//! Each has a folder in the home's `spares`. Its `place.json` is written before anything is made,
-//! and its `stock.json` once all is whole and on disk. Whoever changes or takes one holds its lock
-//! and deletes `stock.json` first. So one without that file, and unlocked, is debris.
+//! Each has a directory in the home's `spares`. Its `place.json` is written before anything is
+//! created, and its `stock.json` once it is complete and synced. To change or take one, a process
+//! holds its lock and first deletes `stock.json`. So an unlocked one without that file is garbage.
 
 mod build;
 mod duplicate;
@@ -32,16 +32,17 @@ use crate::snapshot::Birth;
 use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result, Trees, crash, files};
 
-/// What a tree has from its spare, if it had one: copies from the source, and files of that age.
+/// What a tree inherits from its spare: the provisioned files, and when the checkout was written.
 pub(crate) type Leftovers = Option<(Provisions, Time)>;
 
-/// A spare or template as it is listed, which may change at any moment.
+/// A spare or template as it was listed. It may change at any moment.
 #[derive(Debug, Clone)]
 pub(crate) struct Shelved {
     id: Id,
-    /// Its folder in the home.
+    /// Its data directory in the home.
     data: PathBuf,
     place: Place,
+    /// Present only while it is ready.
     stock: Option<Stock>,
 }
 
@@ -52,30 +53,31 @@ pub(crate) struct Held {
     lock: Arc<FileLock>,
 }
 
-/// One that is held and whole.
+/// A spare or template that is locked and ready.
 #[derive(Debug)]
 pub(crate) struct Spare {
     held: Held,
     stock: Stock,
 }
 
+/// The contents of `place.json`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Place {
     repo: Bytes,
-    /// Its name is random, and Withy's alone.
+    /// The name is random, so only Withy uses it.
     folder: Bytes,
     is_template: bool,
 }
 
-/// What is in a whole spare.
+/// The contents of `stock.json`, which describes a ready spare.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Stock {
     folder: FileId,
     commit: Oid,
-    /// Of all that shaped the checkout besides its commit.
+    /// The hash of the settings that affected the checkout.
     conditions: Digest,
     birth: Digest,
-    /// Of the stat data of all that is in it, once it is on the shelf.
+    /// The hash of the stat data of all its entries, set when it is marked ready.
     contents: Option<Digest>,
     /// No tracked file is older than this.
     written: Time,
@@ -84,7 +86,7 @@ struct Stock {
 }
 
 impl Weight {
-    /// Whether making this much takes long enough for a spare to be worth its space.
+    /// Whether writing this much takes long enough for a spare to be worth its space.
     pub(crate) fn is_slow(self) -> bool {
         self.files >= 2_000 || self.bytes >= 200 << 20
     }
@@ -107,26 +109,26 @@ impl Shelved {
         Dir::open(self.folder()).at("open", self.folder())
     }
 
-    /// Whether it is one of `repo` among the trees in `folder`.
+    /// Whether it belongs to `repo` and is in the directory `parent`.
     fn is_for(&self, repo: &Path, folder: &Path) -> bool {
         self.place.repo.as_path() == repo && self.folder().parent() == Some(folder)
     }
 
-    /// Whether the folder at its place is the one that `stock` describes.
+    /// Whether the directory at its path is the one that `state` describes.
     fn has(&self, stock: &Stock) -> bool {
         self.open().is_ok_and(|dir| dir.own_stat().is_ok_and(|stat| stat.id.is_same(&stock.folder)))
     }
 }
 
 impl Held {
-    /// `git`, in this checkout, with the configuration of `git_dir`.
+    /// Returns `git` set to run in this checkout, with the configuration of `git_dir`.
     fn git(&self, git: &Git, git_dir: &Path) -> Git {
         git.holding(&self.lock)
             .in_worktree(git_dir, self.shelved.folder())
             .with_index(&self.shelved.index())
     }
 
-    /// Takes it off the shelf for good, also across a power cut.
+    /// Durably marks the spare as not ready.
     fn unshelve(&mut self) -> Result<()> {
         if self.shelved.stock.take().is_some() {
             let data = &self.shelved.data;
@@ -144,7 +146,7 @@ impl Held {
 }
 
 impl Spare {
-    /// That of its tracked files.
+    /// The size of its tracked files.
     pub(crate) fn weight(&self) -> Weight {
         self.stock.tracked
     }
@@ -153,7 +155,8 @@ impl Spare {
         vault.value(self.stock.birth).ok()
     }
 
-    /// About how much a tree that is made from it writes, if it wants provisions of that weight.
+    /// Estimates how much a tree made from this spare writes, if its provisioned files have the
+    /// size `wanted`.
     pub(crate) fn bytes_to_write(&self, wanted: Weight) -> u64 {
         match self.held.shelved.place.is_template {
             true => (self.stock.tracked + wanted).bytes,
@@ -163,7 +166,7 @@ impl Spare {
 }
 
 impl Trees {
-    /// A spare of `repo` in `folder` that nobody else has, or else its template.
+    /// Locks a free spare of `repo` in the directory `parent`, or else its template.
     pub(crate) fn find_spare(&self, repo: &Path, folder: &Path) -> Option<Spare> {
         let mut all = self.shelf().ok().filter(|_| self.settings.spares > 0)?;
         all.retain(|shelved| shelved.stock.is_some() && shelved.is_for(repo, folder));
@@ -175,8 +178,8 @@ impl Trees {
         })
     }
 
-    /// Deletes the spares on the volume of `place` that are not in use. Says whether there were any.
-    /// With `waits`, that includes those of a refill that is under way.
+    /// Deletes the unused spares on the volume of `place`, and returns whether there were any. If
+    /// `waits` is set, waits for running refills and deletes their spares too.
     pub(crate) fn give_up_spares_on(&self, place: &Path, waits: bool) -> Result<bool> {
         let (device, mut has_freed) = (volume(place)?.0, false);
         for shelved in self.shelf()? {
@@ -199,7 +202,7 @@ impl Trees {
         Ok(self.shelf()?.iter().map(|shelved| shelved.folder().into()).collect())
     }
 
-    /// The birth records that spares and templates need.
+    /// The digests of the stat caches of all spares and templates.
     pub(crate) fn spare_births(&self) -> Result<Vec<Digest>> {
         Ok(self.shelf()?.into_iter().filter_map(|shelved| Some(shelved.stock?.birth)).collect())
     }
@@ -220,7 +223,8 @@ impl Trees {
         self.home.path().join("spares").join(id.as_str())
     }
 
-    /// One whose stock cannot be read, as from another version, is simply not whole.
+    /// Reads a spare's files. One whose state is unreadable, as from another version, is simply not
+    /// ready.
     fn read_spare(&self, id: &Id) -> Option<Shelved> {
         let data = self.spare_data(id);
         let place = files::read_json(&data.join("place.json")).ok()??;
@@ -232,12 +236,12 @@ impl Trees {
         let Some(lock) = self.home.try_lock(&lock_name(id), sharing)? else { return Ok(None) };
         match self.read_spare(id) {
             Some(shelved) => Ok(Some(Held { shelved, lock: Arc::new(lock) })),
-            // It has just been taken, or its maker died before there was anything else.
+            // It was just taken, or its creator died before writing anything else.
             None => self.forget_spare(id).map(|()| None),
         }
     }
 
-    /// Records the place of a new spare or template of `repo` in `folder`.
+    /// Records the location of a new spare or template of `repo` in the directory `parent`.
     fn begin_spare(&self, repo: &Path, folder: &Path, is_template: bool) -> Result<Held> {
         let id = Id::random().cannot("make an id")?;
         let lock = self.home.lock(&lock_name(&id), Sharing::Exclusive, self.git.cancel())?;
@@ -255,7 +259,7 @@ impl Trees {
         Ok(held.map(|held| self.discard_spare(held)).transpose()?.is_some())
     }
 
-    /// Deletes a spare. A folder that has taken the place of a whole one is left alone.
+    /// Deletes a spare. If another directory has replaced that of a ready spare, it is left alone.
     fn discard_spare(&self, mut held: Held) -> Result<()> {
         if held.shelved.stock.as_ref().is_none_or(|stock| held.shelved.has(stock)) {
             held.unshelve()?;

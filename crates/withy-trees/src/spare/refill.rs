@@ -1,4 +1,4 @@
-//! Keeping the shelf stocked for the repositories that are in use, and clear of all else.
+//! Refilling the spares of the repositories in use, and deleting all others.
 
 use std::path::Path;
 
@@ -32,13 +32,13 @@ pub enum Method {
 pub struct Warmed {
     pub spares: usize,
     pub commit: Oid,
-    /// The size of each. Copies of a template share most of it with that.
+    /// The size of each spare. Copies of a template share most of their blocks with it.
     pub bytes: u64,
     pub method: Method,
 }
 
 impl Trees {
-    /// Makes the spares of `repository` now, and has them kept from then on.
+    /// Creates the spares of `repository` now, and has them maintained from then on.
     pub fn warm(&self, repository: &Repository) -> Result<Warmed> {
         if self.settings.spares == 0 {
             return Err(match withy_os::IS_WINDOWS {
@@ -51,10 +51,10 @@ impl Trees {
         self.refill(repository)
     }
 
-    /// After a tree of that `weight` has been made, asks for a refill if its repository has spares or
-    /// should have. Without them, trees only take longer.
+    /// Requests a refill after a tree of this `size` was created, if its repository has spares or
+    /// should have them. A failure only makes later trees slower.
     pub(crate) fn want_spares(&self, repository: &Repository, weight: Weight) {
-        // They go on following the checkout that they were first made for.
+        // Spares keep following the checkout that they were first made for.
         let mut warm = self
             .store
             .warm_repositories()
@@ -69,13 +69,13 @@ impl Trees {
         }
     }
 
-    /// Whether [`Self::tend_spares`] has been asked for.
+    /// Whether a refill has been requested, which [`Self::maintain_spares`] carries out.
     pub fn is_refill_due(&self) -> bool {
         self.store.warm_repositories().is_ok_and(|all| all.iter().any(|warm| warm.is_due))
     }
 
-    /// Refills the spares that were asked for, or with `all`, looks after every repository's.
-    /// Gives the errors of those that it could not. It changes the process's umask on the way.
+    /// Refills the requested spares, or with `all`, those of every repository. Returns an error for
+    /// each repository where that failed. Temporarily changes the process's umask.
     pub fn tend_spares(&self, all: bool) -> Result<Vec<Error>> {
         self.expire_spares()?;
         let (own_umask, mut errors) = (withy_os::umask().cannot("read the umask")?, Vec::new());
@@ -93,7 +93,7 @@ impl Trees {
         Ok(errors)
     }
 
-    /// Deletes debris, and the spares of repositories that are gone or have not been used for long.
+    /// Deletes incomplete spares, and those of repositories that are gone or long unused.
     pub(crate) fn expire_spares(&self) -> Result<()> {
         let is_wanted = |warm: &WarmRecord| {
             let is_recent = warm
@@ -102,7 +102,7 @@ impl Trees {
                 .map_or(true, |due| due > Timestamp::now());
             self.settings.spares > 0 && is_recent && warm.repository.root().is_dir()
         };
-        // Listed first, so that one that is asked for just now is not taken for unwanted.
+        // List these first, so that a spare requested just now is not mistaken for unwanted.
         let ids = self.spare_ids()?;
         let (wanted, unwanted): (Vec<_>, Vec<_>) =
             self.store.warm_repositories()?.into_iter().partition(is_wanted);
@@ -158,7 +158,8 @@ impl Trees {
                 .into_iter()
                 .partition(|shelved| shelved.place.is_template);
             let has_means = method == Method::Checkout || !templates.is_empty();
-            // Trees may take them as fast as they are made; each of those asks for a refill itself.
+            // Trees may take spares as fast as they are made. Each of those trees requests its own
+            // refill.
             if (has_means && spares.len() >= self.settings.spares) || attempts == 0 {
                 return Ok(Warmed { spares: spares.len(), commit: model.commit, bytes, method });
             }
@@ -189,7 +190,7 @@ impl Trees {
     }
 }
 
-/// Tries what the file system can do in `folder`.
+/// Finds the cheapest way to copy a checkout that the file system of `path` supports.
 fn probe(folder: &Path) -> Result<Method> {
     const PROBE: &[u8] = b".probe";
     let dir = Dir::open(folder).at("open", folder)?;

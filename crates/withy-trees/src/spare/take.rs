@@ -1,4 +1,4 @@
-//! Turning a spare into a tree, or leaving it if it would not give what plain git gives.
+//! Turning a spare into a tree, unless the result would differ from a plain git checkout.
 
 use std::fs;
 use std::path::Path;
@@ -17,11 +17,12 @@ use crate::{IoContext, Result, Trees, crash, files};
 
 /// A change to one of these can change files that are the same in both commits.
 const SHAPING_FILES: &[&[u8]] = &[b".gitattributes", b".lfsconfig"];
+/// Filters whose output depends only on their input.
 const PURE_FILTERS: &[&str] = &["lfs", "git-crypt"];
-/// So many files may always differ. In a large checkout, a quarter of all may.
+/// This many files may always differ. In a large checkout, up to a quarter may.
 const FEW_FILES: u64 = 200;
 
-/// What a tree has from its spare.
+/// What a tree inherits from the spare that it took.
 #[derive(Debug)]
 pub(crate) struct Taken {
     pub(crate) birth: Digest,
@@ -29,14 +30,14 @@ pub(crate) struct Taken {
     pub(crate) commit: Oid,
     pub(crate) provided: Provisions,
     pub(crate) written: Time,
-    /// Keeps the birth record from a sweep until the tree has it.
+    /// Keeps a sweep from deleting the stat cache before the tree records it.
     _vault: Vault,
 }
 
 impl Trees {
-    /// Puts `spare` in the place of the empty worktree of `record`, with the files of its base, to
-    /// which it must have a [way](Spare::way_to), and no provisions but `wanted` ones. In any doubt
-    /// it gives none, and leaves the worktree empty.
+    /// Replaces the empty worktree of `record` with `spare`, updated to the tree's base and with
+    /// only the `wanted` provisioned files. [`Spare::update_cost`] must have accepted that base.
+    /// When in doubt, returns `None` and leaves the worktree empty.
     pub(crate) fn take_spare(
         &self,
         spare: Spare,
@@ -62,14 +63,15 @@ impl Trees {
             crash::point("spare.swapped");
             move_index(&held.shelved.index(), &admin.join("index"))?;
         }
-        // What is at its place now is the empty worktree, or else what is left of the spare.
+        // The spare's path has the empty worktree after a swap, and otherwise the rest of the
+        // spare.
         self.discard_spare(held)?;
         let Stock { birth, commit, written, .. } = stock;
         Ok(is_swapped.then_some(Taken { birth, commit, provided, written, _vault: vault }))
     }
 
-    /// Moves the files of `spare` to `place`, whatever they are. Gives what it has been provided, and
-    /// when it was written. `overlap` then has the birth record of those very files.
+    /// Moves the files of `spare` to `place` as they are, and updates `overlap` to their stat
+    /// cache.
     pub(crate) fn take_spare_files(
         &self,
         spare: Spare,
@@ -87,12 +89,12 @@ impl Trees {
             Some((spare.held.shelved.provided().ok()?, spare.stock.written))
         };
         let taken = take();
-        // Debris that stays is swept later.
+        // Anything left behind is swept later.
         let _ = self.discard_spare(spare.held);
         taken
     }
 
-    /// `spare` off the shelf, or if it is a template, a copy of it.
+    /// Marks `spare` as not ready and returns it. For a template, returns a copy instead.
     fn for_taking(&self, mut spare: Spare) -> Result<Spare> {
         if spare.held.shelved.place.is_template {
             return self.duplicate(&spare);
@@ -121,7 +123,8 @@ impl Spare {
         swap().at("move a spare to", &record.path)
     }
 
-    /// Brings its files to `commit`, and deletes what is not `wanted` of what it has been `provided`.
+    /// Updates the spare's files to `commit`, and deletes the `provided` files that are not
+    /// `wanted`.
     pub(super) fn advance(
         &self,
         git: &Git,
@@ -129,7 +132,7 @@ impl Spare {
         provided: &mut Provisions,
         wanted: &Provisions,
     ) -> Result<()> {
-        // First, so that git can remove a folder that this leaves empty.
+        // Prune first, so that git can remove a directory that this leaves empty.
         provided.prune(wanted, &self.held.shelved.open()?)?;
         if self.stock.commit != *commit {
             git.update_checkout(&self.stock.commit, commit)?;
@@ -140,14 +143,16 @@ impl Spare {
 }
 
 impl Spare {
-    /// What it takes to bring it to `commit`. None if that would not give a true checkout.
+    /// Estimates the writes that update the spare to `commit`. Returns `None` if the result would
+    /// not be a correct checkout.
     pub(crate) fn way_to(&self, git: &Git, commit: &Oid) -> Option<Weight> {
         self.stock.way_to(git, commit, &self.held.shelved.provided().ok()?)
     }
 }
 
 impl Stock {
-    /// The files that differ in `commit`, if writing just those is right, and worth it.
+    /// Returns the size of the files that differ in `commit`, if writing only those is correct and
+    /// worthwhile.
     pub(super) fn way_to(&self, git: &Git, commit: &Oid, provided: &Provisions) -> Option<Weight> {
         let is_harmless = |path: &[u8]| {
             let meets = |copied: &[u8]| {
@@ -173,7 +178,7 @@ impl Stock {
 
 /// Refuses an index in which a file has a filter that may depend on the path, the branch or the time.
 pub(super) fn require_pure_filters(git: &Git) -> Result<()> {
-    // A filter that the config does not define does nothing, and this is far quicker to see.
+    // Check the config first, which is much faster: a filter that it does not define does nothing.
     if git.config()?.filters().all(|name| PURE_FILTERS.iter().any(|pure| pure.as_bytes() == name)) {
         return Ok(());
     }
@@ -184,7 +189,7 @@ pub(super) fn require_pure_filters(git: &Git) -> Result<()> {
     })
 }
 
-/// Stands for all that shapes a checkout by this process under `config`, apart from the commit.
+/// Hashes everything but the commit that affects a checkout by this process under `config`.
 pub(super) fn conditions(git: &Git, config: &Config, repo: &Path) -> Result<Digest> {
     let all = (git.checkout_conditions(config, repo)?, withy_os::umask().cannot("read the umask")?);
     Digest::of_value(&all).cannot("describe a checkout")

@@ -1,5 +1,5 @@
-//! Notes of what has been packed already. Snapshots list their own packs, so a note that is missing
-//! or damaged only costs time and space.
+//! A cache of which git objects are already packed. Snapshots list their own packs, so a missing or
+//! damaged entry only costs time and space.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,17 +14,17 @@ use super::{FOLDER, Pack};
 use crate::vault::Vault;
 use crate::{Home, lease};
 
-/// Packs that hold all that `tips` lead to, apart from the history of `needs`.
+/// Packs that hold everything reachable from `tips`, except the history of `needs`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Packed {
     pub(super) tips: BTreeSet<Oid>,
     pub(super) packs: Vec<Pack>,
     pub(super) needs: BTreeSet<Oid>,
-    /// A remote has `needs`.
+    /// Whether a remote has `needs`.
     pub(super) is_published: bool,
 }
 
-/// The place of one note.
+/// The file of one cache entry.
 #[derive(Debug)]
 pub(super) struct Note(PathBuf);
 
@@ -33,7 +33,7 @@ impl Note {
         Self::named(home, &format!("{}-{base}", lease::digest(repo)))
     }
 
-    /// A tree's packs leave out all that its base has.
+    /// The entry for a tree's own packs, which exclude everything reachable from `base`.
     pub(super) fn of_tree(home: &Home, tree: &Id, base: &Oid) -> Self {
         Self::named(home, &format!("{tree}-{base}"))
     }
@@ -46,7 +46,7 @@ impl Note {
         Self(home.path().join(FOLDER).join(format!("{name}.json")))
     }
 
-    /// What it says, if the vault still has all of that.
+    /// Reads the entry. Returns `None` unless the object store still has all of its packs.
     pub(super) fn read(&self, vault: &Vault) -> Option<Packed> {
         let packed: Packed = serde_json::from_slice(&withy_os::file::read(&self.0).ok()?).ok()?;
         let is_whole = packed.packs.iter().flat_map(Pack::digests).all(|digest| vault.has(digest));
@@ -63,8 +63,8 @@ impl Note {
     }
 }
 
-/// Deletes the notes whose packs are gone, and those without any: remotes change, and to ask again
-/// takes little. The vault must be open alone.
+/// Deletes the entries whose packs are gone. Also deletes those without packs, since remotes change
+/// and such an entry is cheap to recompute. The object store must be locked exclusively.
 pub(crate) fn sweep_cache(home: &Home, vault: &Vault) {
     for entry in home.path().join(FOLDER).read_dir().into_iter().flatten().flatten() {
         let note = Note(entry.path());

@@ -1,5 +1,5 @@
-//! Saving in the background what a snapshot has left to the repository: a large history, objects
-//! that the disk had no room for, and all that earlier versions kept with refs.
+//! Background backup of the git objects that a snapshot left in the repository: a large history,
+//! objects that did not fit on the disk, and objects that older versions kept with refs.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -16,10 +16,10 @@ use crate::{Code, Error, Home, Lease, Result, Snapshot, Trees, crash, files};
 pub(super) const REQUEST: &str = "wanted";
 const TREE_PINS: &str = "refs/withy/trees";
 
-/// The refs of one repository, by the id of their snapshot or tree.
+/// The refs of one repository, grouped by the id of their snapshot or tree.
 type Pins = HashMap<String, Vec<(String, Oid)>>;
 
-/// What is to change about one snapshot, in this order.
+/// The changes to make for one snapshot, in the order of the fields.
 struct Update {
     snapshot: Id,
     unpinned: Vec<Oid>,
@@ -27,7 +27,8 @@ struct Update {
     needless: Vec<String>,
 }
 
-/// Has the next chores catch up. If this is lost, the hourly collection does.
+/// Asks the next run of the chores to complete the backups. If the request is lost, the hourly `gc`
+/// completes them.
 pub(crate) fn request_catch_up(home: &Home) {
     let _ = withy_os::file::write(request(home), "");
 }
@@ -41,8 +42,8 @@ impl Trees {
         request(&self.home).exists()
     }
 
-    /// Completes the backup of each snapshot, and deletes the refs that this makes needless. Gives
-    /// the errors of the trees where it could not.
+    /// Completes the backup of each snapshot, and deletes the refs that are then unnecessary.
+    /// Returns an error for each tree where that failed.
     pub fn complete_backups(&self) -> Result<Vec<Error>> {
         files::remove(&request(&self.home))?;
         let (mut by_repo, mut errors) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
@@ -51,7 +52,7 @@ impl Trees {
         }
         for (repo, records) in by_repo {
             self.git.cancel().check()?;
-            // A repository that is gone or broken is for `doctor` to report.
+            // `doctor` reports a repository that is missing or broken.
             let Ok(refs) = self.git.in_git_dir(&repo).refs_of(&[PINS, TREE_PINS]) else { continue };
             let mut pins = Pins::new();
             for (name, oid) in refs {
@@ -71,7 +72,7 @@ impl Trees {
 
 fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     let pins_of = |id: &Id| pins.get(id.as_str()).map_or(&[][..], Vec::as_slice);
-    // Without the lease, which a user may want long before a large history is saved.
+    // Pack without the lease: a large history takes long, and the user may need the tree meanwhile.
     let (vault, git) = (Vault::open(&trees.home)?, trees.git.in_git_dir(&record.repo));
     let packer = Packer { home: &trees.home, vault: &vault, git: &git, record };
     let (mut updates, mut failure) = (Vec::new(), Ok(()));
@@ -97,7 +98,7 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     let has_strays = pins_of(&record.id)
         .iter()
         .any(|(name, oid)| stray(name).is_some() || is_revealing(trees, record, name, oid));
-    // Those of a turn that is under way are not strays.
+    // The pins of a running turn are not leftovers.
     if updates.is_empty() && (!has_strays || trees.is_leased(&record.id)) {
         return failure;
     }
@@ -123,7 +124,8 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     failure
 }
 
-/// The whole backup of a snapshot that has none yet, unless its objects are lost already.
+/// Returns the completed backup of `snapshot`, or `None` if it is already complete or its objects
+/// are lost.
 fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<Option<Backup>> {
     let mut backup = match &snapshot.backup {
         Some(backup) if backup.history != History::Pending => return Ok(None),
@@ -133,7 +135,7 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
             let Ok(objects) = crate::restore::require_objects(packer.git, &manifest) else {
                 return Ok(None);
             };
-            // The first snapshots did not note their base, and any commit of theirs will do.
+            // The oldest snapshots did not record their base. Any of their commits will do.
             let commits = objects.iter().filter(|it| it.kind == withy_git::ObjectKind::Commit);
             let base = snapshot.footing.as_ref().map_or(&packer.record.base, |it| &it.base);
             let Some(base) = commits.max_by_key(|commit| commit.oid == *base) else {
@@ -148,7 +150,7 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
         }
         match packer.pack_history(&backup.needs, || true) {
             Ok(history) => backup.history = history,
-            // The rest is worth having, and the next attempt reports this.
+            // The rest of the backup is worth keeping, and the next attempt reports this error.
             Err(_) if snapshot.backup.is_none() => {}
             Err(error) => return Err(error),
         }
@@ -157,13 +159,13 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
     Ok(Some(backup))
 }
 
-/// What a tree's ref `name` stands for, if its objects belong in a file: the last exchange with a
-/// host, or the source before a turn.
+/// Returns the group of the tree ref `name` if its objects belong in a bundle file: the last
+/// exchange with a host, or the state of the source before a turn.
 fn stray(name: &str) -> Option<&str> {
     name.split('/').nth(4).filter(|part| *part == "twin" || part.starts_with("before-"))
 }
 
-/// Moves into files what earlier versions, and runners that were killed, have left pinned.
+/// Replaces the refs that older versions or killed runners left behind with bundle files.
 fn save_strays(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
     let git = trees.git_for(lease).in_git_dir(&record.repo);
     let pins = git.refs(&format!("{TREE_PINS}/{}", record.id))?;
@@ -182,7 +184,7 @@ fn save_strays(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> 
             "twin" => file::of_twin(&trees.home, &record.id),
             folder => trees.home.data(&record.id).join(folder).join(crate::watch::COMMITS),
         };
-        // It is newer than the ref, or was written just before a crash.
+        // An existing file is newer than the ref, or was written just before a crash.
         if !files::exists(&path)? {
             file::write(&git, &path, &objects, &known)?;
         }

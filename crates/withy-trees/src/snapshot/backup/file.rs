@@ -1,4 +1,5 @@
-//! Git objects in a file of a tree's own, for what is no snapshot and must not have a ref either.
+//! Bundle files in a tree's data directory, for git objects that belong to no snapshot and must not
+//! have a ref.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,17 +9,18 @@ use withy_store::Id;
 
 use crate::{Home, IoContext, Result, files};
 
-/// The file for the last exchange of the tree `id` with its host.
+/// The path of the bundle for the last exchange between the tree `id` and its host.
 pub(crate) fn of_twin(home: &Home, id: &Id) -> PathBuf {
     home.data(id).join("twin.bundle")
 }
 
-/// Puts at `path`, durably, all that `wanted` leads to and `known` does not, if there is any.
+/// Durably writes to `path` the objects reachable from `wanted` but not from `known`. If there are
+/// none, removes the file.
 pub(crate) fn write(git: &Git, path: &Path, wanted: &[Oid], known: &[Oid]) -> Result<()> {
     replace(path, |file| git.write_objects(wanted, known, file))
 }
 
-/// Like [`write`], for just `objects`.
+/// Like [`write`], but writes only `objects`, not what is reachable from them.
 pub(crate) fn write_exactly(git: &Git, path: &Path, objects: &[Oid]) -> Result<()> {
     replace(path, |file| git.write_listed(objects, file))
 }
@@ -40,7 +42,7 @@ fn replace(path: &Path, fill: impl Fn(&mut fs::File) -> withy_git::Result<bool>)
     write().and(files::remove(&temporary))
 }
 
-/// Gives the repository the objects at `path`, if there are any.
+/// Imports the objects at `path` into the repository, if the file exists.
 pub(crate) fn read(git: &Git, path: &Path) -> Result<()> {
     if files::exists(path)? {
         git.read_objects(path)?;

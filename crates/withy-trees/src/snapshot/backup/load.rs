@@ -1,4 +1,4 @@
-//! Giving a repository the objects of a snapshot back.
+//! Importing a snapshot's git objects back into a repository.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::snapshot::{lfs, pin_prefix};
 use crate::vault::Vault;
 use crate::{Code, Error, Home, IoContext, Result, Snapshot, Trees};
 
-/// Gives the repository `repo` all that the home holds of the git objects of `snapshot`.
+/// Imports the backed-up git objects of `snapshot` into `repo`.
 pub(crate) fn load(
     trees: &Trees,
     git: &Git,
@@ -37,7 +37,7 @@ pub(crate) fn load(
         // The repository is a new clone, so its other snapshots lack their refs too.
         request_catch_up(&trees.home);
     }
-    // These can be large, and mostly a branch still leads to the base.
+    // The base's packs can be large, and usually a branch still contains the base.
     let is_on_a_branch = |footing: &Footing| {
         git.unreferenced(std::slice::from_ref(&footing.base)).is_ok_and(|lost| lost.is_empty())
     };
@@ -49,7 +49,7 @@ pub(crate) fn load(
     load(&backup.own)
 }
 
-/// Like [`load`] for each snapshot of a tree, but only where git has pruned something.
+/// Calls [`load`] for each snapshot of a tree that has lost objects to `git prune`.
 pub(crate) fn load_if_pruned(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<()> {
     let (git, vault) = (git.in_git_dir(&record.repo), Vault::open(&trees.home)?);
     for snapshot in trees.readable_snapshots(&record.id)?.0 {
@@ -63,7 +63,7 @@ pub(crate) fn load_if_pruned(trees: &Trees, git: &Git, record: &TreeRecord) -> R
     Ok(())
 }
 
-/// Gives `git` the objects of `packs`, and the repository `lfs_repo` their Git LFS content.
+/// Imports the objects of `packs` into `git`, and their Git LFS content into `lfs_repo`.
 pub(crate) fn load_packs(
     home: &Home,
     git: &Git,
@@ -83,7 +83,7 @@ pub(crate) fn load_packs(
     Ok(())
 }
 
-/// The commits that `backup` builds on and the repository does not have.
+/// Returns the commits that `backup` builds on but the repository does not have.
 pub(crate) fn lacking(git: &Git, backup: &Backup) -> Result<Vec<Oid>> {
     let mut commits = Vec::from_iter(backup.needs.iter().cloned());
     let present = git.present(&commits)?;

@@ -1,13 +1,13 @@
 //! The git objects of snapshots, kept in the home.
 //!
-//! A snapshot names commits and staged content. A ref in the repository would show those in
-//! `git log --all`, send them with `git push --mirror`, and go when the repository does. So all that
-//! the repository's [`Trunk`] lacks is packed into the vault, and refs pin only the
-//! commits of the trunk that the packs build on.
+//! A snapshot refers to commits and staged content. A ref in the repository would expose those in
+//! `git log --all`, send them with `git push --mirror`, and disappear with the repository. So
+//! everything outside the repository's [`Trunk`] is packed into the object store, and refs pin only
+//! the trunk commits that the packs build on.
 //!
-//! Packs are shared, so that each object is written once: a snapshot adds to the packs of its tree's
-//! last one, and those to the packs of its base. Where no remote has the trunk, its history is a
-//! third series of packs, for the whole repository.
+//! Packs are shared, so each object is written once: a snapshot extends the packs of its tree's
+//! previous snapshot, which extend the packs of its base. If no remote has the trunk, its history
+//! is a third series of packs, shared by the whole repository.
 
 mod cache;
 mod catch_up;
@@ -31,10 +31,10 @@ use crate::snapshot::lfs::LfsObject;
 use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result};
 
-/// The folder of the home for the notes of this module. Nothing is lost with it.
+/// The directory in the home for the pack cache. Deleting it loses nothing.
 pub(crate) const FOLDER: &str = "backups";
 
-/// Where the git objects of one snapshot are.
+/// Where the git objects of one snapshot are stored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Backup {
     /// The commits of the trunk that it builds on.
@@ -42,22 +42,23 @@ pub(crate) struct Backup {
     pub(crate) history: History,
     /// The rest of its base's history.
     pub(crate) base: Vec<Pack>,
-    /// All else: the tree's commits, and what was staged.
+    /// Everything else: the tree's commits and staged content.
     pub(crate) own: Vec<Pack>,
 }
 
-/// Who has the history of the commits that a backup builds on.
+/// Where the history of the commits that a backup builds on is stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum History {
+    /// On a remote.
     Published,
-    /// Only the repository, until the chores have saved it.
+    /// Only in the repository, until the chores save it.
     Pending,
-    /// The vault. This is the list of its packs.
+    /// In the object store. The digest is that of the list of packs.
     Saved(Digest),
 }
 
-/// Git objects in one object of the vault.
+/// A git bundle, stored as one object in the object store.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Pack {
     digest: Digest,
@@ -67,7 +68,7 @@ pub(crate) struct Pack {
 }
 
 impl Backup {
-    /// The packs of [`History::Saved`].
+    /// Returns the packs of a [`History::Saved`], and none for any other history.
     pub(crate) fn history(&self, vault: &Vault) -> Result<Vec<Pack>> {
         match self.history {
             History::Saved(list) => vault.value(list).cannot("read the snapshot's history"),
@@ -75,12 +76,12 @@ impl Backup {
         }
     }
 
-    /// The objects of the vault that a restore needs while the repository has its trunk.
+    /// The stored objects that a restore needs as long as the repository still has its trunk.
     pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> {
         self.base.iter().chain(&self.own).flat_map(Pack::digests)
     }
 
-    /// Every object of the vault that it needs.
+    /// All stored objects of the backup, including the trunk's history.
     pub(crate) fn all_digests(&self, vault: &Vault) -> Result<Vec<Digest>> {
         let mut digests: Vec<_> = self.digests().collect();
         if let History::Saved(list) = self.history {
@@ -90,7 +91,7 @@ impl Backup {
         Ok(digests)
     }
 
-    /// The size of what it shares with no other tree.
+    /// The size of the packs that no other tree shares.
     pub(crate) fn own_bytes(&self) -> u64 {
         self.own.iter().map(|pack| pack.bytes).sum()
     }

@@ -14,24 +14,24 @@ use crate::snapshot::lfs;
 use crate::vault::{Digest, Packing, Vault};
 use crate::{Home, IoContext, Result};
 
-/// The history of a larger repository is left to the chores, so that no snapshot waits for it.
+/// A larger repository's history is saved by the chores, so that no snapshot waits for it.
 const MAX_BYTES_AT_ONCE: u64 = 8 << 20;
 
-/// Saves the objects of one tree. What it adds to the vault is there once that is sealed.
+/// Packs the git objects of one tree. The packs become durable with [`ObjectStore::persist`].
 pub(crate) struct Packer<'a> {
     pub(crate) home: &'a Home,
     pub(crate) vault: &'a Vault,
-    /// In the repository's common directory.
+    /// Runs in the repository's common directory.
     pub(crate) git: &'a Git,
     pub(crate) record: &'a TreeRecord,
 }
 
 impl Packer<'_> {
-    /// Keeps what `names` mean, which include the tree's base, with refs below `prefix`. Gives those
-    /// objects, and their backup.
+    /// Backs up the objects called `names`, which include the tree's base, and pins the commits
+    /// they build on below `prefix`. Returns the objects and their backup.
     ///
-    /// If that cannot be made, as on a full disk, refs hold them all until the chores have made it.
-    /// The staged content of the user's own checkout never gets one.
+    /// If the backup fails, as on a full disk, refs pin all the objects until the chores make it. A
+    /// direct job fails instead: staged content of the user's own checkout must never get a ref.
     pub(crate) fn keep(
         &self,
         names: BTreeSet<&str>,
@@ -47,7 +47,7 @@ impl Packer<'_> {
             Ok::<_, crate::Error>(backup)
         };
         if names.len() == 1 {
-            // Git refuses a commit that is missing. Only the size of a blob matters.
+            // Skip the lookup: git rejects a missing commit anyway, and only blobs need a size.
             let objects = vec![commit(base)];
             if let Ok(backup) = pinned(&objects) {
                 return Ok((objects, Some(backup)));
@@ -68,7 +68,7 @@ impl Packer<'_> {
         }
     }
 
-    /// Packs `objects`, which are in the repository, as is `base`.
+    /// Packs `objects`. They and `base` must be in the repository.
     pub(super) fn back_up(&self, objects: &[Object], base: &Oid) -> Result<Backup> {
         let mut trunk = None;
         let below = self.pack_base(base, &mut trunk)?;
@@ -124,8 +124,8 @@ impl Packer<'_> {
         let commits: Vec<_> = commits.map(|commit| commit.oid.clone()).collect();
         if !commits.is_empty() {
             let trunk = self.trunk(trunk)?;
-            // A direct job may have committed the user's changes on the main line itself. No ref
-            // is to lead to them after an undo.
+            // A direct job may have committed the user's changes on the main branch itself. After
+            // an undo, no ref may lead to them.
             let is_own_line = self.record.is_direct() && !trunk.is_published;
             let lasting = if is_own_line { std::slice::from_ref(base) } else { &trunk.tips };
             let (_, boundary) = self.git.split(&commits, lasting)?;
@@ -150,8 +150,8 @@ impl Packer<'_> {
         self.pack_history(commits, is_small).unwrap_or(History::Pending)
     }
 
-    /// Adds `commits` to the saved history of the repository. If there is none to add to, it starts
-    /// one only if it `may_start`.
+    /// Adds `commits` to the repository's saved history. If no history is saved yet, starts one
+    /// only if `may_start` returns true.
     pub(super) fn pack_history(
         &self,
         commits: &BTreeSet<Oid>,
@@ -165,7 +165,7 @@ impl Packer<'_> {
                 if !may_start() {
                     return Ok(History::Pending);
                 }
-                // Any earlier packs are of another repository that had this path.
+                // Any earlier packs belong to another repository that had this path.
                 packed = Packed::default();
             }
             let new: Vec<_> = commits.difference(&packed.tips).map(commit).collect();
@@ -177,9 +177,9 @@ impl Packer<'_> {
         list.map(History::Saved).cannot("save the repository's history")
     }
 
-    /// Saves what `wanted` leads to and `known` does not, if there is any.
+    /// Packs the objects reachable from `wanted` but not from `known`, if there are any.
     fn pack(&self, wanted: &[Object], known: &[Oid]) -> Result<Option<Pack>> {
-        // Half of the free space stays for the files of the snapshot, and for the user.
+        // Leave half of the free space for the snapshot's files and for the user.
         let room = || self.vault.dir().free_space().map(|free| free / 2);
         let ids: Vec<_> = wanted.iter().map(|object| object.oid.clone()).collect();
         let mut draft = self.vault.draft().cannot("save git objects")?;
@@ -222,7 +222,7 @@ fn commit(oid: &Oid) -> Object {
     Object { oid: oid.clone(), kind: ObjectKind::Commit, size: 0 }
 }
 
-/// Fails like a full disk once its room is used up.
+/// A writer that fails like a full disk after `room` bytes.
 struct Limited<'a> {
     sink: &'a mut dyn Write,
     room: u64,

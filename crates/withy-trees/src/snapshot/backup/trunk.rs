@@ -1,4 +1,4 @@
-//! The commits that a repository can be expected to have for good.
+//! The commits that a repository can be expected to keep permanently.
 
 use withy_git::{Git, Oid};
 
@@ -7,15 +7,17 @@ use crate::Result;
 const DEFAULT_BRANCHES: &[&str] =
     &["refs/remotes/*/HEAD", "refs/remotes/*/main", "refs/remotes/*/master"];
 
+/// The tips of a repository's long-lived branches.
 #[derive(Debug)]
 pub(crate) struct Trunk {
     pub(crate) tips: Vec<Oid>,
-    /// A remote has them. Otherwise they are the repository's own main line.
+    /// Whether a remote has the tips. Otherwise they are the repository's own main branch.
     pub(crate) is_published: bool,
 }
 
 impl Trunk {
-    /// The remotes' default branches if there are any, since their other branches come and go.
+    /// Finds the trunk. Prefers the remotes' default branches, since their other branches come and
+    /// go.
     pub(crate) fn of(git: &Git) -> Result<Self> {
         let tips = |patterns: &[&str]| -> Result<Vec<Oid>> {
             Ok(git.refs_of(patterns)?.into_iter().map(|(_, tip)| tip).collect())
