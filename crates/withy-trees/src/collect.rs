@@ -65,6 +65,7 @@ impl Trees {
         self.collect_among(true, expected)
     }
 
+    #[tracing::instrument(name = "gc", level = "debug", skip_all, fields(act))]
     fn collect_among(&self, act: bool, expected: &Expected) -> Result<Collection> {
         let mut collection = Collection::default();
         // A turn that is queued, or runs on another machine, does not hold the lease.
@@ -222,6 +223,7 @@ impl Trees {
     }
 
     /// Deletes the stored content that nothing on disk refers to. When in doubt, deletes nothing.
+    #[tracing::instrument(level = "debug", skip_all)]
     fn sweep(&self) -> Result<u64> {
         let Some(vault) = Vault::open_alone(&self.home)? else { return Ok(0) };
         for id in self.store.trees_with_intent()? {

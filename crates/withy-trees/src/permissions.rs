@@ -59,6 +59,7 @@ struct Walk<'a> {
 impl Trees {
     /// Examines everything below the absolute path `root`. If `changes` is set, grants the user
     /// full access.
+    #[tracing::instrument(level = "debug", skip_all, fields(changes))]
     pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
         let folder = physical(folder)?;
         let Some(above) = folder.parent() else {

@@ -76,6 +76,7 @@ impl Trees {
     }
 
     /// Drops a tree from the history, with its job's logs. It touches none of the user's files.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn forget(&self, lease: &Lease) -> Result<()> {
         let record = self.record(lease.id())?;
         let (name, handle) = (&record.name, record.handle());

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Process};
+use withy_os::{Dir, Kind, LogFailure, Process};
 use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 
 use crate::journal::Intent;
@@ -97,7 +97,9 @@ impl Trees {
             let record = self.record(lease.id())?;
             let kept = |error: Error| {
                 let error = error.during(format_args!("{} stays in {}", record.name, trash.folder));
-                let _ = self.store.add_event(&record.id, EventKind::Kept, &error.message);
+                self.store
+                    .add_event(&record.id, EventKind::Kept, &error.message)
+                    .or_warn("cannot record why the trash stays");
                 error
             };
             if !trash.is_verified {
@@ -136,6 +138,7 @@ impl Trees {
     }
 
     /// Fails unless the snapshot durably holds everything that is in the trash.
+    #[tracing::instrument(name = "verify_trash", level = "debug", skip_all, fields(tree = %record.id))]
     fn verify(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let Some(digest) = trash.manifest else { return Ok(()) };
         let vault = Vault::open(&self.home)?;
@@ -194,6 +197,7 @@ impl Trees {
         Ok(())
     }
 
+    #[tracing::instrument(name = "delete_trash", level = "debug", skip_all, fields(tree = %record.id))]
     fn delete(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let (folder, admin) = (trash.folder.as_path(), trash.admin(record));
         if files::exists(folder)? && !trash.holds_the_tree() {
@@ -221,6 +225,7 @@ impl Trees {
     }
 
     /// Makes a tree live again, because its snapshot does not hold all of it.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     fn put_back(
         &self,
         lease: &Lease,
@@ -261,10 +266,13 @@ impl Trees {
             .administer(&self.git_for(lease).to_the_end(), &record.repo)?
             .in_git_dir(&record.repo);
         let vault = Vault::open(&self.home)?;
-        let manifest: Option<Manifest> = trash.manifest.and_then(|digest| vault.value(digest).ok());
+        let manifest: Option<Manifest> = trash
+            .manifest
+            .and_then(|digest| vault.value(digest).or_warn("cannot read the snapshot"));
         // Git may have pruned objects that only the tree referred to. Put the tree back either way.
         if let Ok(Some(snapshot)) = self.find_snapshot(&record.id, &trash.id) {
-            let _ = crate::snapshot::backup::load(self, &git, &record.repo, &snapshot, &vault);
+            crate::snapshot::backup::load(self, &git, &record.repo, &snapshot, &vault)
+                .or_warn("cannot import the snapshot's git objects");
         }
         if let (Some(tip), Some(name)) = (&trash.discarded, own_branch(record))
             && git.tip(&name)?.is_none()

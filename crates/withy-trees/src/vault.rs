@@ -14,7 +14,7 @@ use std::thread;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
-use withy_os::{Cancel, Dir, FileLock, Sharing};
+use withy_os::{Cancel, Dir, FileLock, LogFailure, Sharing};
 
 use crate::{Home, IoContext, Result, files};
 
@@ -195,6 +195,7 @@ impl Vault {
     }
 
     /// Makes every added object durable and visible.
+    #[tracing::instrument(name = "persist_objects", level = "debug", skip_all)]
     pub(crate) fn seal(&self) -> Result<()> {
         let added =
             std::mem::take(&mut *self.unsealed.lock().unwrap_or_else(PoisonError::into_inner));
@@ -249,16 +250,19 @@ impl Vault {
     /// Verifies an object. A damaged one is renamed, so that the next snapshot writes it again.
     pub(crate) fn check(&self, digest: Digest) -> io::Result<()> {
         self.copy_to(digest, io::sink()).inspect_err(|error| {
-            for place in
-                self.places(digest).iter().filter(|_| error.kind() == io::ErrorKind::InvalidData)
-            {
-                let _ = fs::rename(place, place.with_extension("damaged"));
+            if error.kind() != io::ErrorKind::InvalidData {
+                return;
+            }
+            for place in self.places(digest) {
+                files::if_present(fs::rename(&place, place.with_extension("damaged")))
+                    .or_warn("cannot move a damaged object aside");
             }
         })
     }
 
     /// Deletes every object except `wanted`, and returns the bytes freed. The store must be locked
     /// exclusively.
+    #[tracing::instrument(name = "sweep_objects", level = "debug", skip_all)]
     pub(crate) fn sweep(&self, wanted: &HashSet<Digest>) -> Result<u64> {
         let sweep = || {
             let mut freed = 0;

@@ -49,6 +49,7 @@ impl Trees {
     }
 
     /// Pushes a tree's history to origin, and removes the tree.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn close(&self, lease: &Lease) -> Result<(Publication, Removed)> {
         let record = self.record(lease.id())?;
         let close = || {
@@ -84,6 +85,7 @@ impl Trees {
     ///
     /// Git cannot check submodules again once they are in the trash. So for a tree with submodules,
     /// this also returns the state that it must still be in then.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     fn check_close(
         &self,
         lease: &Lease,
@@ -177,6 +179,7 @@ impl Trees {
     }
 
     /// Pushes, and then verifies the refs at each of the remote's push URLs.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     fn publish(&self, lease: &Lease, record: &TreeRecord, publication: &Publication) -> Result<()> {
         // Run in the source, because a relative URL is resolved from there.
         let place = if record.source.is_dir() { &record.source } else { &record.repo };

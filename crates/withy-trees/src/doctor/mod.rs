@@ -112,6 +112,7 @@ impl Finding {
 impl Trees {
     /// Finds every inconsistency. If `fixes` is set, fixes those that are `expected` and provably
     /// safe to fix.
+    #[tracing::instrument(name = "doctor", level = "debug", skip_all, fields(mends))]
     pub fn examine(
         &self,
         here: Option<&Path>,

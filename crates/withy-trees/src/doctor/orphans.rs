@@ -63,6 +63,7 @@ impl Doctor<'_> {
         });
     }
 
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn find_orphans(&mut self, lost: &[TreeRecord]) -> Result<()> {
         let (trees, store) = (self.trees, &self.trees.store);
         // List the disk before reading the records, so that a tree being created is not an orphan.

@@ -1,5 +1,6 @@
 //! Trees that the database has lost.
 
+use withy_os::LogFailure;
 use withy_store::{Id, Name, TreeRecord, TreeState};
 
 use super::locate::locate;
@@ -19,7 +20,7 @@ impl Trees {
         let message = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
             0 => {
                 // If this fails, as on a full disk, the next command checks again.
-                let _ = self.store.note_complete();
+                self.store.note_complete().or_debug("cannot record that the database is complete");
                 return Ok(None);
             }
             1 => "the database has lost a tree or job; `withy doctor --yes` brings it back".into(),
@@ -117,6 +118,6 @@ fn unrecorded(trees: &Trees) -> Result<Vec<Id>> {
         }
     }
     // This deletes the copied records of a tree that was just forgotten.
-    let _ = trees.store.save_copies();
+    trees.store.save_copies().or_debug("cannot save the copies of the records");
     Ok(ids)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::slice;
 
 use withy_git::{Git, HiddenEntry, Oid};
-use withy_os::{Dir, file, split_path};
+use withy_os::{Dir, LogFailure, file, split_path};
 use withy_store::{Proof, TreeRecord};
 
 use super::locate::{git_dir_of, is_the_tree};
@@ -25,6 +25,7 @@ const MAX_CANDIDATES: usize = 256;
 
 /// Creates new git data for a tree. Every step is idempotent. The token is written last, so that
 /// `doctor` finds an interrupted fix again.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
     if trees.record(&record.id)? != *record || !is_the_tree(&record.path, proof) {
         return Err(Error::refused(Code::Changed, "it changed meanwhile"));
@@ -75,7 +76,8 @@ pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord
     let mut record = record.clone();
     if let Some(last) = trees.readable_snapshots(&record.id)?.0.pop() {
         // If this fails, the check below finds the base missing.
-        let _ = backup::load(trees, &git, &record.repo, &last, &Vault::open(&trees.home)?);
+        backup::load(trees, &git, &record.repo, &last, &Vault::open(&trees.home)?)
+            .or_debug("cannot import the snapshot's git objects");
     }
     if git.present(slice::from_ref(&record.base))?.is_empty() {
         record.base = nearest_commit(trees, &git, &record)?;

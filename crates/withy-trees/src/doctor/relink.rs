@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use withy_os::{Dir, Kind};
+use withy_os::{Dir, Kind, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
 use super::locate::is_the_tree;
@@ -13,6 +13,7 @@ use crate::{Code, Error, IoContext, Result, Trees, gitlink};
 
 /// Makes the record, the tree and its git data agree on the paths and the proof in `now`. The
 /// record is written last, so that `doctor` finds an interrupted fix again.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %now.id))]
 pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
     let live = now.proof.as_ref().filter(|_| !now.state.is_gone());
     let present = live.filter(|proof| is_the_tree(&now.path, proof));
@@ -39,7 +40,7 @@ pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Resul
     if present.is_some() && now.path != was.path {
         // As in a fork, files such as a virtualenv's contain the old path. The user can fix any
         // that remain.
-        let _ = trees.relocate_fork(now, &was.path);
+        trees.relocate_fork(now, &was.path).or_warn("cannot update the paths in a moved tree");
     }
     Ok(())
 }
@@ -101,6 +102,7 @@ fn record_birth_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Resu
     let git = trees.git.in_worktree(&admin_path(record, proof), &record.path);
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     // Without a stat cache, snapshots are only larger.
-    let _ = git.refresh_index();
-    trees.set_birth(&record.id, trees.survey(&dir, &birth.commit, &git).ok())
+    git.refresh_index().or_warn("cannot refresh the index");
+    let digest = trees.survey(&dir, &birth.commit, &git).or_warn("cannot rebuild the stat cache");
+    trees.set_birth(&record.id, digest)
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use withy_os::{Dir, file};
+use withy_os::{Dir, LogFailure, file};
 use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 
 use super::locate::{git_dir_of, locate};
@@ -27,6 +27,7 @@ pub(super) fn lost_and_found(trees: &Trees, name: &str) -> PathBuf {
 impl Trees {
     /// Removes an unrecoverable operation from the journal, if the user `accepts` that, and moves
     /// its data to `lost+found`. Returns whether there was one.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn abandon_interrupted(&self, record: &TreeRecord, accepts: Accepts<'_>) -> Result<bool> {
         let Some(lease) = self.try_bare_lease(&record.id)? else { return Ok(false) };
         let Err(error) = self.recover(&lease) else { return Ok(false) };
@@ -58,6 +59,7 @@ impl Trees {
 
 /// Handles the cases of a forced removal that an ordinary removal cannot. Returns whether the
 /// removal is done. If not, the tree is intact again, or `doctor` can fix it.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn remove_remains(trees: &Trees, lease: &Lease, accepts: Accepts<'_>) -> Result<bool> {
     let record = trees.record(lease.id())?;
     if record.state.is_gone() {
@@ -161,7 +163,7 @@ fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
         git.export(&paths.map(|path| &path[..]).collect::<Vec<_>>(), &draft)
     };
     // A file that git cannot write shows as deleted, and is still in the index.
-    let _ = fill();
+    fill().or_warn("cannot check out the index");
     trees.git.cancel().check()?;
     crate::gitlink::point_at(&draft, admin)?;
     files::rename(&draft, folder)
@@ -169,6 +171,7 @@ fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
 
 /// Turns an unrecorded worktree in the home into a manual tree, as needed after the home was
 /// restored from an older backup.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(super) fn recover_worktree(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
     let unfit = |why: &str| Error::failed(Code::Orphaned, why);
     let repo =

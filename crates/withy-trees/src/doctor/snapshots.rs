@@ -37,6 +37,7 @@ impl Shared {
 }
 
 impl Doctor<'_> {
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn examine_snapshots(&mut self) -> Result<()> {
         let vault = Vault::open(&self.trees.home)?;
         let mut shared = Shared::default();

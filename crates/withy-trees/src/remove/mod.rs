@@ -8,6 +8,7 @@ mod moving;
 mod vacate;
 
 use withy_git::Git;
+use withy_os::LogFailure;
 use withy_store::{EventKind, Name, TreeRecord, TreeState};
 
 pub(crate) use vacate::{Vacated, lasting_occupants};
@@ -113,7 +114,8 @@ impl Trees {
         } else if self.has_nothing(&record)? {
             // Its creator may have died before marking the directory. Remove it only if it is
             // empty.
-            let _ = std::fs::remove_dir(&record.path);
+            files::if_present(std::fs::remove_dir(&record.path))
+                .or_debug("cannot remove the directory");
             let last = self.snapshots(&record.id)?.pop();
             self.store.transaction(|| {
                 self.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
@@ -149,6 +151,7 @@ impl Trees {
             && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
     }
 
+    #[tracing::instrument(name = "remove", level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
     pub(crate) fn remove_for(
         &self,
         lease: &Lease,
@@ -208,6 +211,7 @@ impl Trees {
 
     /// Completes a removal if the trash is recorded in the database, and otherwise rolls it back.
     /// Returns whether the branch was deleted.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn settle_removal(
         &self,
         lease: &Lease,

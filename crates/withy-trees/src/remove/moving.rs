@@ -13,6 +13,7 @@ use crate::{Code, Error, Ignored, Lease, Preview, Reason, Result, Snapshot, Tree
 impl Trees {
     /// Renames the tree into the trash and takes its snapshot there. The intent must already be in
     /// the journal.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub(crate) fn move_to_trash(
         &self,
         lease: &Lease,
@@ -63,7 +64,10 @@ impl Trees {
             Ok(taken) => taken,
             Err(error) if !is_forced(&error) => return Err(error),
             Err(error) if error.code == Code::OverBudget => attempt(Ignored::SaveIfFitting)?,
-            Err(_) => return Ok((None, Preview::default())),
+            Err(error) => {
+                tracing::debug!("removing without a snapshot: {error}");
+                return Ok((None, Preview::default()));
+            }
         };
         trash.manifest = Some(snapshot.manifest);
         trash.discarded = tip.filter(|_| removal.discard);
@@ -71,6 +75,7 @@ impl Trees {
     }
 
     /// Undoes [`Self::move_to_trash`], however far it got.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn take_out_of_trash(
         &self,
         git: &Git,

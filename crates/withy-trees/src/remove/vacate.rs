@@ -29,6 +29,7 @@ impl Trees {
         self.vacate_for(record, &Removal::default())
     }
 
+    #[tracing::instrument(name = "ensure_unused", level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn vacate_for(&self, record: TreeRecord, removal: &Removal<'_>) -> Result<Vacated> {
         let owned = Owned::removable(record)?;
         self.require_no_dependants(&owned.record.path, &owned.admin)?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use withy_git::{Git, IndexedFile, Oid, Restamp, restamp};
-use withy_os::Dir;
+use withy_os::{Dir, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
 use super::{Built, Restoration, plan};
@@ -26,6 +26,7 @@ pub(super) struct Saved<'a> {
 }
 
 impl Trees {
+    #[tracing::instrument(name = "build_restore", level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn build(
         &self,
         lease: &Lease,
@@ -132,16 +133,16 @@ impl Trees {
 
         // Keep only what is already correct: a crash may prevent the tree from being provisioned
         // again.
-        let had = self.provided(&snapshot.tree).ok()?;
+        let had = self.provided(&snapshot.tree).or_debug("cannot read the provisioned files")?;
         let paths = provided.bundles.iter().map(|bundle| bundle.path.clone());
         let paths =
             paths.filter(|path| manifest.skipped.contains(path) && had.bundle(path).is_some());
         let wanted = self.select_paths(&record.source, paths.collect()).unwrap_or_default().wanted;
-        provided.retain_whole(&wanted, &Dir::open(folder).ok()?);
+        let root = Dir::open(folder).or_debug("cannot open the spare")?;
+        provided.retain_whole(&wanted, &root);
         overlap.leave = provided.bundles.iter().map(|bundle| bundle.path.clone()).collect();
-        let unpacked =
-            unpack(manifest, Some(birth), (&Dir::open(folder).ok()?, Some(&overlap)), git, vault)
-                .ok()?;
+        let unpacked = unpack(manifest, Some(birth), (&root, Some(&overlap)), git, vault)
+            .or_debug("cannot restore into the spare")?;
         Some((unpacked, Some((provided, written))))
     }
 }

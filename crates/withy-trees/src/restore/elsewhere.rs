@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use withy_git::{Git, Oid};
-use withy_os::Dir;
 use withy_os::raw::Bytes;
+use withy_os::{Dir, LogFailure};
 use withy_store::{Id, TreeRecord};
 
 use crate::owned::TOKEN_FILE;
@@ -62,6 +62,7 @@ impl Trees {
 
     /// Writes a snapshot, by default the last, to the new or empty directory `to`. That becomes a
     /// standalone repository, which Withy does not manage.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn export(
         &self,
         record: &TreeRecord,
@@ -76,7 +77,7 @@ impl Trees {
         // Files that there was no room to copy reach the object store only when the trash is
         // emptied.
         if self.store.trees_with_trash()?.contains(&record.id) {
-            let _ = self.purge(&self.lease(record)?);
+            self.purge(&self.lease(record)?).or_debug("cannot empty the trash");
         }
         let (record, vault) = (&self.record(&record.id)?, &Vault::open(&self.home)?);
         let snapshot = self.snapshot_to_restore(record, snapshot, true)?;
@@ -155,7 +156,7 @@ impl Export<'_> {
         let git = self.init(&git_dir, Some(&git_dir))?;
         lfs::restore(&manifest.lfs, &git, &git_dir, self.vault)?;
         // A damaged repository or a partial clone must not cost the user the rest.
-        let _ = self.copy_history(&git);
+        self.copy_history(&git).or_warn("cannot copy the history");
 
         let write = |name: &str, text: &[u8]| {
             withy_os::file::write(git_dir.join(name), text).at("write", &git_dir.join(name))

@@ -13,6 +13,7 @@ mod replenish;
 
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
@@ -127,6 +128,7 @@ impl Restoration {
 impl Trees {
     /// Restores a removed tree, or rewinds a live one to `snapshot`. Calls `set_up` if the snapshot
     /// [dropped files](Snapshot::lacks_files).
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn restore(
         &self,
         lease: &Lease,
@@ -140,7 +142,8 @@ impl Trees {
         let name = record.name;
         let restore = || {
             // Trash that cannot be emptied yet stays, and does not block the restore.
-            if self.purge(lease).unwrap_or(false) && snapshot.is_none() {
+            let is_back = self.purge(lease).or_debug("cannot empty the trash") == Some(true);
+            if is_back && snapshot.is_none() {
                 return Ok((Restored::new(self.record(lease.id())?), None));
             }
             let (record, vault) = (self.record(lease.id())?, &Vault::open(&self.home)?);
@@ -165,6 +168,7 @@ impl Trees {
     }
 
     /// Creates a manual tree called `name` from a snapshot of `original`, by default its last.
+    #[tracing::instrument(level = "debug", skip_all, fields(original = %original.id))]
     pub fn fork(
         &self,
         original: &TreeRecord,
@@ -177,7 +181,7 @@ impl Trees {
             // Files that there was no room to copy reach the object store only when the trash is
             // emptied.
             if self.store.trees_with_trash()?.contains(&original.id) {
-                let _ = self.purge(&self.lease(original)?);
+                self.purge(&self.lease(original)?).or_debug("cannot empty the trash");
             }
             let vault = &Vault::open(&self.home)?;
             let snapshot =

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use withy_git::{Git, RefFormat};
-use withy_os::{Dir, split_path};
+use withy_os::{Dir, LogFailure, split_path};
 use withy_store::{EventKind, TreeRecord, TreeState};
 
 use super::relink::relink;
@@ -47,6 +47,7 @@ impl Trees {
         })
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn place(
         &self,
         lease: &Lease,
@@ -93,12 +94,14 @@ impl Trees {
 
         // Only for speed: with stale stat data, git would read every file every time.
         if !built.is_indexed {
-            let _ = git
-                .in_worktree(&admin_path(record, &built.proof), &record.path)
-                .refresh_restored_index();
+            git.in_worktree(&admin_path(record, &built.proof), &record.path)
+                .refresh_restored_index()
+                .or_warn("cannot refresh the index");
         }
         if let Some(fork) = &restoration.fork {
-            self.set_provided(&record.id, &self.provided(&fork.original).unwrap_or_default())?;
+            let provided =
+                self.provided(&fork.original).or_warn("cannot read the provisioned files");
+            self.set_provided(&record.id, &provided.unwrap_or_default())?;
         }
         self.set_birth(&record.id, built.birth.map(|(digest, _)| digest))?;
         self.set_proof(record, &built.proof)?;
@@ -124,8 +127,9 @@ impl Trees {
         });
         for (folder, name) in caches.map(|cache| split_path(&cache.path)) {
             // A cache that cannot be moved is simply dropped.
-            let _ =
-                from.descend(folder).and_then(|from| from.rename(name, &to.descend(folder)?, name));
+            from.descend(folder)
+                .and_then(|from| from.rename(name, &to.descend(folder)?, name))
+                .or_debug("cannot keep a cache");
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ pub(crate) struct Reinstall {
 }
 
 /// Provisions and sets up the tree that was `restored` from `snapshot`.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(super) fn replenish(
     trees: &Trees,
     lease: &Lease,

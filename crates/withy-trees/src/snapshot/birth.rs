@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat, Time, split_path};
+use withy_os::{Dir, Kind, LogFailure, Stat, Time, split_path};
 use withy_store::Id;
 
 use super::born_file::{BornFile, Record, Stamp, record, stamp};
@@ -99,7 +99,7 @@ impl Birth {
 
     /// Loads a cache. If it is missing or damaged, a snapshot simply saves every file.
     pub(super) fn load(digest: Digest, vault: &Vault) -> Option<(Digest, Self)> {
-        Some((digest, vault.value(digest).ok()?))
+        Some((digest, vault.value(digest).or_warn("cannot read the stat cache")?))
     }
 
     /// Saves a new cache for a copy of the checkout. `cached` has, for each entry of `scan`, the
@@ -257,7 +257,7 @@ impl Trees {
     }
 
     pub(crate) fn birth(&self, tree: &Id, vault: &Vault) -> Option<(Digest, Birth)> {
-        Birth::load(self.birth_digest(tree).ok()??, vault)
+        Birth::load(self.birth_digest(tree).or_warn("cannot find the stat cache")??, vault)
     }
 
     fn birth_file(&self, tree: &Id) -> PathBuf {

@@ -1,7 +1,7 @@
 //! Read-only scans of a tree's files, which need no lease.
 
 use jiff::Timestamp;
-use withy_os::{Dir, Time};
+use withy_os::{Dir, LogFailure, Time};
 use withy_store::TreeRecord;
 
 use super::Links;
@@ -21,7 +21,8 @@ impl Trees {
 
     /// Returns the disk space that a tree's files use, if all of them can be read.
     pub fn disk_use(&self, record: &TreeRecord) -> Option<u64> {
-        Some(self.glance(record).ok()?.whole().ok()?.allocated)
+        let scan = self.glance(record).and_then(Scan::whole);
+        Some(scan.or_debug("cannot measure a tree")?.allocated)
     }
 
     /// Returns when a file of the tree last changed, or its HEAD last moved.

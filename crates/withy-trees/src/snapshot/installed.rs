@@ -42,6 +42,7 @@ enum State {
 
 /// Records the contents of the dependency directories of a tree that was just provisioned and set
 /// up. Skips the files for which `is_work` returns true.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id))]
 pub(crate) fn note_installed(
     trees: &Trees,
     owned: &Owned,

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use withy_git::{Git, Head};
 use withy_os::raw::Bytes;
-use withy_os::{Kind, split_path};
+use withy_os::{Kind, LogFailure, split_path};
 use withy_store::TreeRecord;
 
 use super::admin::{Admin, full_ids};
@@ -95,6 +95,7 @@ impl Trees {
     }
 
     /// Reads `checkout`, without the given paths of its working tree and of its git directory.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn take_stock(
         &self,
         record: &TreeRecord,
@@ -102,7 +103,8 @@ impl Trees {
         [skip, skip_in_admin]: [Option<&HashSet<Bytes>>; 2],
         vault: &Vault,
     ) -> Result<Inventory> {
-        let (digest, birth) = (self.birth_digest(&record.id).ok().flatten(), OnceLock::new());
+        let digest = self.birth_digest(&record.id).or_warn("cannot find the stat cache").flatten();
+        let birth = OnceLock::new();
         let born =
             || birth.get_or_init(|| Birth::load(digest?, vault)).as_ref().map(|(_, birth)| birth);
         let walk =

@@ -246,6 +246,7 @@ impl Trees {
     }
 
     /// Deletes a snapshot, even a partial one, and its refs. A later sweep frees its content.
+    #[tracing::instrument(level = "debug", skip_all, fields(snapshot = %id))]
     pub(crate) fn drop_snapshot(&self, git: &Git, record: &TreeRecord, id: &Id) -> Result<()> {
         files::remove(&self.snapshot_file(&record.id, id))?;
         crate::crash::point("snapshot.dropped");

@@ -17,6 +17,7 @@ use crate::{IoContext, Result, Trees, landed};
 
 /// Describes one piece of work of which `snapshot` has the only copy, if there is any. Work that
 /// the `later` snapshot still has does not count.
+#[tracing::instrument(level = "debug", skip_all, fields(snapshot = %snapshot.id))]
 pub(super) fn only_copy(
     trees: &Trees,
     record: &TreeRecord,

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use withy_os::{Dir, Kind, split_path};
+use withy_os::{Dir, Kind, LogFailure, split_path};
 
 use super::manifest::{Content, Manifest, Saved};
 use super::unpack::{set_modes_of_folders, write_with_links};
@@ -16,15 +16,17 @@ use crate::{IoContext, Result};
 pub(crate) fn withdraw_edits(manifest: &Manifest, tree: &Dir) {
     for entry in edited(manifest).rev() {
         let (folder, name) = split_path(&entry.path);
-        let _ = tree.descend(folder).and_then(|dir| match entry.content {
+        let removed = tree.descend(folder).and_then(|dir| match entry.content {
             Content::Folder => dir.remove_dir(name),
             _ => dir.remove_file(name),
         });
+        removed.or_debug(format_args!("cannot remove {}", entry.path));
     }
 }
 
 /// Writes the edits back into `tree`. Safe to interrupt and repeat. No file is written in place,
 /// since it may be hard-linked to a package store.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn reapply_edits(manifest: &Manifest, tree: &Dir, vault: &Vault) -> Result<()> {
     let entries: Vec<_> = edited(manifest).collect();
     for entry in &entries {

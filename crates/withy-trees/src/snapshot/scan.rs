@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::slice::ParallelSliceMut;
 use withy_os::raw::Bytes;
-use withy_os::{Attributes, Dir, Kind, Stat, Timestamps, split_path};
+use withy_os::{Attributes, Dir, Kind, LogFailure, Stat, Timestamps, split_path};
 
 use super::birth::Birth;
 use crate::{Code, Error, Result};
@@ -105,6 +105,7 @@ struct Walker<'a> {
 }
 
 impl Scan {
+    #[tracing::instrument(name = "scan", level = "debug", skip_all)]
     pub(crate) fn new(root: &Dir, mut walk: Walk<'_>) -> io::Result<Self> {
         if walk.birth.is_some() {
             let is_exact = root.timestamps() == Timestamps::Exact;
@@ -359,7 +360,7 @@ impl<'a> Walker<'a> {
 impl Drop for Unlocked {
     fn drop(&mut self) {
         for (parent, name, mode) in self.0.drain(..).rev() {
-            let _ = parent.set_mode(&name, mode);
+            parent.set_mode(&name, mode).or_warn(format_args!("cannot restore the mode of {name}"));
         }
     }
 }

@@ -51,6 +51,7 @@ impl Trees {
 
     /// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is
     /// read, because the index of a used checkout may have missed a write.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn witness_source(
         &self,
         place: &Place,

@@ -18,6 +18,7 @@ use crate::{IoContext, Result, Trees};
 
 impl Trees {
     /// Records which files in `dir` are byte for byte those of `commit`.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn survey(&self, dir: &Dir, commit: &Oid, git: &Git) -> Result<Digest> {
         let scratch = self.home.scratch()?;
         let listing = scratch.join("index");

@@ -66,6 +66,7 @@ struct Saver<'a> {
 
 impl Trees {
     /// Takes a snapshot of a tree without removing it.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
     pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
         let record = &self.record(lease.id())?;
         let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
@@ -107,6 +108,7 @@ impl Trees {
         Ok(inventory.select(record, (ignored != Ignored::Drop).then_some(budget)))
     }
 
+    #[tracing::instrument(name = "write_snapshot", level = "debug", skip_all, fields(snapshot = %taking.id))]
     pub(crate) fn take(&self, taking: &Taking<'_>, selection: &Selection) -> Result<Snapshot> {
         let &Taking { id, reason, record, inventory, git, vault } = taking;
         let git = git.in_git_dir(&record.repo);

@@ -32,6 +32,7 @@ pub(crate) struct Unpacked<'a> {
 
 /// Writes the files of `manifest` into `root`, the working tree of `git`. `root` is either empty,
 /// or a spare that has the files of `overlap`.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn unpack<'a>(
     manifest: &Manifest,
     birth: Option<&'a Birth>,

@@ -45,6 +45,7 @@ pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<
 }
 
 /// Moves the `saved` files that there was no room to copy from the trash into the object store.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn adopt_deferred(scan: &Scan, saved: &[Saved], vault: &Vault) -> Result<()> {
     for (saved, digest) in saved.iter().filter_map(|saved| Some((saved, saved.digest()?))) {
         let (folder, name) = split_path(&saved.path);

@@ -35,6 +35,7 @@ pub(crate) struct Newborn<'a> {
 impl Trees {
     /// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes
     /// it.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn witness_birth(&self, newborn: Newborn<'_>) -> Result<Digest> {
         let Newborn { dir, index: index_path, commit, git, provided } = newborn;
         let bytes = withy_os::file::read(index_path).at("read", index_path)?;

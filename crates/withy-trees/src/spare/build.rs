@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use jiff::Timestamp;
 use withy_git::{Git, Oid, Repository};
-use withy_os::{Dir, Sharing, Time, Timestamps, split_path};
+use withy_os::{Dir, LogFailure, Sharing, Time, Timestamps, split_path};
 
 use super::take::{conditions, require_pure_filters};
 use super::{Held, Method, Shelved, Stock};
@@ -76,6 +76,7 @@ impl Trees {
     }
 
     /// Checks out a spare, or a template for a `method` that copies one.
+    #[tracing::instrument(level = "debug", skip_all, fields(?method))]
     pub(super) fn check_out_spare(&self, model: &Model, method: Method) -> Result<()> {
         let held = self.begin_spare(&model.repo, &model.folder, method != Method::Checkout)?;
         let build = || {
@@ -99,9 +100,10 @@ impl Trees {
     }
 
     /// Updates a listed spare, or discards it. Leaves one that is in use alone.
+    #[tracing::instrument(name = "refresh_spare", level = "debug", skip_all, fields(spare = %shelved.id))]
     pub(super) fn refresh(&self, shelved: &Shelved, model: &Model) -> Result<()> {
         // Inspect it without its lock, so that a new tree can take it meanwhile.
-        let provided = shelved.provided().ok();
+        let provided = shelved.provided().or_debug("cannot read a spare");
         let usable = shelved.stock.as_ref().zip(provided).filter(|(stock, provided)| {
             stock.conditions == model.conditions
                 && stock

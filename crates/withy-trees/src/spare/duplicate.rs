@@ -14,6 +14,7 @@ use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 impl Trees {
     /// Makes a complete copy of `template`, without marking it ready.
+    #[tracing::instrument(name = "duplicate_template", level = "debug", skip_all)]
     pub(super) fn duplicate(&self, template: &Spare) -> Result<Spare> {
         let original = &template.held.shelved;
         let held = self.begin_spare(

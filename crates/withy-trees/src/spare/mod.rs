@@ -19,7 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, FileId, FileLock, Sharing, Time};
+use withy_os::{Dir, FileId, FileLock, LogFailure, Sharing, Time};
 use withy_store::Id;
 
 pub use refill::{Method, Warmed};
@@ -152,7 +152,7 @@ impl Spare {
     }
 
     pub(crate) fn birth(&self, vault: &Vault) -> Option<Birth> {
-        vault.value(self.stock.birth).ok()
+        vault.value(self.stock.birth).or_warn("cannot read the stat cache of a spare")
     }
 
     /// Estimates how much a tree made from this spare writes, if its provisioned files have the
@@ -168,13 +168,16 @@ impl Spare {
 impl Trees {
     /// Locks a free spare of `repo` in the directory `parent`, or else its template.
     pub(crate) fn find_spare(&self, repo: &Path, folder: &Path) -> Option<Spare> {
-        let mut all = self.shelf().ok().filter(|_| self.settings.spares > 0)?;
+        if self.settings.spares == 0 {
+            return None;
+        }
+        let mut all = self.shelf().or_warn("cannot list the spares")?;
         all.retain(|shelved| shelved.stock.is_some() && shelved.is_for(repo, folder));
         all.sort_by_key(|shelved| shelved.place.is_template);
         all.iter().find_map(|shelved| {
             let sharing =
                 if shelved.place.is_template { Sharing::Shared } else { Sharing::Exclusive };
-            self.hold_spare(&shelved.id, sharing).ok()??.into_spare()
+            self.hold_spare(&shelved.id, sharing).or_warn("cannot lock a spare")??.into_spare()
         })
     }
 
@@ -227,8 +230,10 @@ impl Trees {
     /// ready.
     fn read_spare(&self, id: &Id) -> Option<Shelved> {
         let data = self.spare_data(id);
-        let place = files::read_json(&data.join("place.json")).ok()??;
-        let stock = files::read_json(&data.join("stock.json")).ok().flatten();
+        let place =
+            files::read_json(&data.join("place.json")).or_debug("cannot read a spare")??;
+        let stock =
+            files::read_json(&data.join("stock.json")).or_debug("cannot read a spare").flatten();
         Some(Shelved { id: id.clone(), data, place, stock })
     }
 
@@ -260,6 +265,7 @@ impl Trees {
     }
 
     /// Deletes a spare. If another directory has replaced that of a ready spare, it is left alone.
+    #[tracing::instrument(level = "debug", skip_all, fields(spare = %held.shelved.id))]
     fn discard_spare(&self, mut held: Held) -> Result<()> {
         if held.shelved.stock.as_ref().is_none_or(|stock| held.shelved.has(stock)) {
             held.unshelve()?;

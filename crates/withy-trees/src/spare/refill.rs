@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 use withy_git::{Oid, Repository};
-use withy_os::{Dir, Sharing};
+use withy_os::{Dir, LogFailure, Sharing};
 use withy_store::WarmRecord;
 
 use super::build::{Model, no_spares};
@@ -55,17 +55,14 @@ impl Trees {
     /// should have them. A failure only makes later trees slower.
     pub(crate) fn want_spares(&self, repository: &Repository, weight: Weight) {
         // Spares keep following the checkout that they were first made for.
-        let mut warm = self
-            .store
-            .warm_repositories()
-            .unwrap_or_default()
-            .into_iter()
-            .map(|warm| warm.repository);
+        let warm =
+            self.store.warm_repositories().or_warn("cannot list the repositories with spares");
+        let mut warm = warm.into_iter().flatten().map(|warm| warm.repository);
         let followed = warm.find(|warm| warm.common_dir == repository.common_dir);
         if let Some(repository) = followed.as_ref().or(weight.is_slow().then_some(repository))
             && let (1.., Ok(umask)) = (self.settings.spares, withy_os::umask())
         {
-            let _ = self.store.keep_warm(repository, umask);
+            self.store.keep_warm(repository, umask).or_warn("cannot request spares");
         }
     }
 
@@ -83,12 +80,14 @@ impl Trees {
             withy_os::set_umask(warm.umask);
             let refilled = self.refill(&warm.repository);
             withy_os::set_umask(own_umask);
-            let error = refilled
-                .err()
-                .filter(|error| !matches!(error.code, Code::NoSpares | Code::NoSpace));
-            errors.extend(error.map(|error| {
-                error.during(format_args!("no spare for {}", warm.repository.root().display()))
-            }));
+            let root = warm.repository.root().display();
+            match refilled {
+                Ok(_) => {}
+                Err(error) if matches!(error.code, Code::NoSpares | Code::NoSpace) => {
+                    tracing::debug!("no spare for {root}: {error}")
+                }
+                Err(error) => errors.push(error.during(format_args!("no spare for {root}"))),
+            }
         }
         Ok(errors)
     }
@@ -127,6 +126,7 @@ impl Trees {
         Ok(())
     }
 
+    #[tracing::instrument(name = "refill_spares", level = "debug", skip_all, fields(repo = %repository.common_dir.display()))]
     fn refill(&self, repository: &Repository) -> Result<Warmed> {
         let repo = &repository.common_dir;
         let _alone = self.lock_refills(repo)?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use withy_git::{Config, Git, Oid};
-use withy_os::{Time, split_path};
+use withy_os::{LogFailure, Time, split_path};
 use withy_store::TreeRecord;
 
 use super::build::no_spares;
@@ -38,6 +38,7 @@ impl Trees {
     /// Replaces the empty worktree of `record` with `spare`, updated to the tree's base and with
     /// only the `wanted` provisioned files. [`Spare::update_cost`] must have accepted that base.
     /// When in doubt, returns `None` and leaves the worktree empty.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn take_spare(
         &self,
         spare: Spare,
@@ -49,11 +50,18 @@ impl Trees {
     ) -> Result<Option<Taken>> {
         let vault = Vault::open(&self.home)?;
         let fitting = || {
-            let mut provided = spare.held.shelved.provided().ok()?;
-            let conditions = conditions(git, config, &record.repo).ok()?;
-            (spare.stock.conditions == conditions).then_some(())?;
-            let mut spare = self.for_taking(spare).ok()?;
-            let is_swapped = spare.swap_with(record, admin, git, &mut provided, wanted).is_ok();
+            let mut provided = spare.held.shelved.provided().or_debug("cannot read the spare")?;
+            let conditions = conditions(git, config, &record.repo)
+                .or_debug("cannot read the checkout settings")?;
+            if spare.stock.conditions != conditions {
+                tracing::debug!("the spare was checked out with other settings");
+                return None;
+            }
+            let mut spare = self.for_taking(spare).or_debug("cannot take the spare")?;
+            let is_swapped = spare
+                .swap_with(record, admin, git, &mut provided, wanted)
+                .or_debug("cannot use the spare")
+                .is_some();
             Some((spare, provided, is_swapped))
         };
         let Some((Spare { held, stock }, provided, is_swapped)) = fitting() else {
@@ -72,6 +80,7 @@ impl Trees {
 
     /// Moves the files of `spare` to `place` as they are, and updates `overlap` to their stat
     /// cache.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn take_spare_files(
         &self,
         spare: Spare,
@@ -80,17 +89,17 @@ impl Trees {
         overlap: &mut Overlap,
     ) -> Leftovers {
         let original_birth = spare.stock.birth;
-        let spare = self.for_taking(spare).ok()?;
+        let spare = self.for_taking(spare).or_debug("cannot take the spare")?;
         let mut take = || {
             if spare.stock.birth != original_birth {
                 overlap.follow(spare.birth(vault)?)?;
             }
-            files::rename(spare.held.shelved.folder(), place).ok()?;
+            files::rename(spare.held.shelved.folder(), place).or_debug("cannot move the spare")?;
             Some((spare.held.shelved.provided().ok()?, spare.stock.written))
         };
         let taken = take();
         // Anything left behind is swept later.
-        let _ = self.discard_spare(spare.held);
+        self.discard_spare(spare.held).or_debug("cannot delete the rest of the spare");
         taken
     }
 
@@ -161,9 +170,12 @@ impl Stock {
             !SHAPING_FILES.contains(&split_path(path).1)
                 && !provided.bundles.iter().any(|bundle| meets(&bundle.path))
         };
-        let changes = git.changes(&self.commit, commit).ok()?;
+        let changes = git.changes(&self.commit, commit).or_debug("cannot compare the spare")?;
         let is_near = changes.len() as u64 <= FEW_FILES.max(self.tracked.files / 4);
-        (is_near && changes.iter().all(|change| is_harmless(&change.path))).then_some(())?;
+        if !is_near || !changes.iter().all(|change| is_harmless(&change.path)) {
+            tracing::debug!(changes = changes.len(), "the spare cannot be updated to {commit}");
+            return None;
+        }
         let blobs: Vec<_> =
             changes.iter().filter_map(|change| Some(change.after.as_ref()?.oid.as_str())).collect();
         let found = if blobs.is_empty() { Vec::new() } else { git.look_up(&blobs).ok()? };

@@ -3,11 +3,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
+use withy_os::LogFailure;
 use withy_store::Id;
 
 use super::{FOLDER, Pack};
@@ -54,12 +55,12 @@ impl Note {
     }
 
     pub(super) fn write(&self, packed: &Packed) {
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(self.0.parent()?).ok()?;
-            file.write_all(&serde_json::to_vec(packed).ok()?).ok()?;
-            file.persist(&self.0).ok()
+        let write = || -> io::Result<_> {
+            let mut file = tempfile::NamedTempFile::new_in(self.0.with_file_name(""))?;
+            file.write_all(&serde_json::to_vec(packed)?)?;
+            Ok(file.persist(&self.0)?)
         };
-        write();
+        write().or_debug("cannot write to the pack cache");
     }
 }
 
@@ -70,7 +71,7 @@ pub(crate) fn sweep_cache(home: &Home, vault: &Vault) {
         let note = Note(entry.path());
         let is_of_use = note.read(vault).is_some_and(|packed| !packed.packs.is_empty());
         if !is_of_use && entry.file_name() != super::catch_up::REQUEST {
-            let _ = fs::remove_file(note.0);
+            fs::remove_file(note.0).or_debug("cannot delete an entry of the pack cache");
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use withy_git::Oid;
+use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use super::{Backup, FOLDER, History, Packer, Trunk, file, lacking};
@@ -30,7 +31,7 @@ struct Update {
 /// Asks the next run of the chores to complete the backups. If the request is lost, the hourly `gc`
 /// completes them.
 pub(crate) fn request_catch_up(home: &Home) {
-    let _ = withy_os::file::write(request(home), "");
+    withy_os::file::write(request(home), "").or_debug("cannot request a backup");
 }
 
 fn request(home: &Home) -> PathBuf {
@@ -44,6 +45,7 @@ impl Trees {
 
     /// Completes the backup of each snapshot, and deletes the refs that are then unnecessary.
     /// Returns an error for each tree where that failed.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn complete_backups(&self) -> Result<Vec<Error>> {
         files::remove(&request(&self.home))?;
         let (mut by_repo, mut errors) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
@@ -53,7 +55,8 @@ impl Trees {
         for (repo, records) in by_repo {
             self.git.cancel().check()?;
             // `doctor` reports a repository that is missing or broken.
-            let Ok(refs) = self.git.in_git_dir(&repo).refs_of(&[PINS, TREE_PINS]) else { continue };
+            let refs = self.git.in_git_dir(&repo).refs_of(&[PINS, TREE_PINS]);
+            let Some(refs) = refs.or_debug("cannot list the pins") else { continue };
             let mut pins = Pins::new();
             for (name, oid) in refs {
                 let owner = name.split('/').nth(3).unwrap_or_default().to_owned();
@@ -132,7 +135,8 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
         Some(backup) => backup.clone(),
         None => {
             let manifest = trees.manifest(snapshot, packer.vault)?;
-            let Ok(objects) = crate::restore::require_objects(packer.git, &manifest) else {
+            let objects = crate::restore::require_objects(packer.git, &manifest);
+            let Some(objects) = objects.or_debug("cannot back up a snapshot") else {
                 return Ok(None);
             };
             // The oldest snapshots did not record their base. Any of their commits will do.
@@ -151,7 +155,9 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
         match packer.pack_history(&backup.needs, || true) {
             Ok(history) => backup.history = history,
             // The rest of the backup is worth keeping, and the next attempt reports this error.
-            Err(_) if snapshot.backup.is_none() => {}
+            Err(error) if snapshot.backup.is_none() => {
+                tracing::debug!("cannot save the history: {error}")
+            }
             Err(error) => return Err(error),
         }
     }

@@ -12,6 +12,7 @@ use crate::vault::Vault;
 use crate::{Code, Error, Home, IoContext, Result, Snapshot, Trees};
 
 /// Imports the backed-up git objects of `snapshot` into `repo`.
+#[tracing::instrument(name = "load_backup", level = "debug", skip_all, fields(snapshot = %snapshot.id))]
 pub(crate) fn load(
     trees: &Trees,
     git: &Git,

@@ -6,6 +6,7 @@ use std::io::{self, Seek, Write};
 use std::path::PathBuf;
 
 use withy_git::{Git, Object, ObjectKind, Oid};
+use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use super::cache::{Note, Packed};
@@ -32,6 +33,7 @@ impl Packer<'_> {
     ///
     /// If the backup fails, as on a full disk, refs pin all the objects until the chores make it. A
     /// direct job fails instead: staged content of the user's own checkout must never get a ref.
+    #[tracing::instrument(name = "back_up_objects", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub(crate) fn keep(
         &self,
         names: BTreeSet<&str>,
@@ -49,7 +51,7 @@ impl Packer<'_> {
         if names.len() == 1 {
             // Skip the lookup: git rejects a missing commit anyway, and only blobs need a size.
             let objects = vec![commit(base)];
-            if let Ok(backup) = pinned(&objects) {
+            if let Some(backup) = pinned(&objects).or_debug("cannot back up the base") {
                 return Ok((objects, Some(backup)));
             }
         }
@@ -60,7 +62,8 @@ impl Packer<'_> {
         match pinned(&objects) {
             Ok(backup) => Ok((objects, Some(backup))),
             Err(error) if self.record.is_direct() => Err(error),
-            Err(_) => {
+            Err(error) => {
+                tracing::warn!("cannot back up git objects, so refs keep them: {error}");
                 git.keep(prefix, &objects)?;
                 request_catch_up(self.home);
                 Ok((objects, None))
@@ -147,11 +150,13 @@ impl Packer<'_> {
             matches!(self.lfs_storage(), Ok(None))
                 && self.git.object_bytes().is_ok_and(|bytes| bytes <= MAX_BYTES_AT_ONCE)
         };
-        self.pack_history(commits, is_small).unwrap_or(History::Pending)
+        let history = self.pack_history(commits, is_small);
+        history.or_debug("cannot save the history yet").unwrap_or(History::Pending)
     }
 
     /// Adds `commits` to the repository's saved history. If no history is saved yet, starts one
     /// only if `may_start` returns true.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn pack_history(
         &self,
         commits: &BTreeSet<Oid>,
