@@ -63,7 +63,7 @@ impl Trees {
     pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
         let folder = physical(folder)?;
         let Some(above) = folder.parent() else {
-            let message = format!("{} is the top of a whole volume", folder.display());
+            let message = format!("{} is the root of a volume", folder.display());
             return Err(Error::refused(Code::TooWide, message).hint("name a folder in it"));
         };
         let (parent, name) = files::open_parent(&folder).at("open", above)?;
@@ -80,7 +80,7 @@ impl Trees {
             walk.visit(&parent, above, vec![(name.into(), Stat { is_mount: false, ..top })]);
         match (walked, &walk.repair.record) {
             (Err(error), Some(record)) => {
-                Err(error.note(format!("What was changed is in {record}.")))
+                Err(error.note(format!("The original permissions are in {record}.")))
             }
             (walked, _) => walked.map(|()| walk.repair),
         }
@@ -100,7 +100,7 @@ impl Walk<'_> {
                     Some("it is another volume")
                 }
                 Kind::File | Kind::Dir => None,
-                _ => Some("it is no file or folder"),
+                _ => Some("it is not a file or folder"),
             };
             if let Some(reason) = outside {
                 self.repair.skipped.push(Passed::new(&path, reason));
@@ -110,15 +110,16 @@ impl Walk<'_> {
             match dir.rights(&name, &stat) {
                 Ok(rights) if rights.is_full() => {}
                 Ok(rights) if rights.is_anothers() => {
-                    let reason = "it is another user's; only that user or root can give it to you";
+                    let reason =
+                        "it belongs to another user; only that user or root can give it to you";
                     self.repair.problems.push(Passed::new(&path, reason));
                 }
                 Ok(_) if stat.kind == Kind::File && stat.links > 1 => {
-                    let reason = "it has other names, which may be outside";
+                    let reason = "it has other hard links, which may be outside";
                     self.repair.skipped.push(Passed::new(&path, reason));
                 }
                 Ok(rights) => closed.push((name.clone(), rights)),
-                Err(error) => self.note(&path, "read its rights", &error),
+                Err(error) => self.note(&path, "read its permissions", &error),
             }
             folders.extend((stat.kind == Kind::Dir).then_some((name, path)));
         }

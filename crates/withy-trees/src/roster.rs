@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord};
 
 use crate::owned::{admin_path, has_token};
-use crate::{Code, Error, Lease, Result, Trees, files};
+use crate::{Code, Error, Flag, Hint, Lease, Result, Trees, Verb, files, hint};
 
 /// The contents of `tree.json`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ impl Trees {
     pub fn forget(&self, lease: &Lease) -> Result<()> {
         let record = self.record(lease.id())?;
         let (name, handle) = (&record.name, record.handle());
-        let refuse = |why: &str, hint: String| {
+        let refuse = |why: &str, hint: Hint| {
             Err(Error::refused(Code::Needed, format!("{name} was not forgotten: {why}")).hint(hint))
         };
         if let Some(proof) = record.proof.as_ref().filter(|_| !record.state.is_gone()) {
@@ -90,7 +90,13 @@ impl Trees {
             {
                 return refuse(
                     "its tree still needs the record",
-                    format!("run `withy rm {handle}` first, or `withy doctor` if it is missing"),
+                    hint![
+                        "run ",
+                        Verb::Rm.on(handle),
+                        " first, or ",
+                        Verb::Doctor,
+                        " if it is missing"
+                    ],
                 );
             }
         }
@@ -98,20 +104,23 @@ impl Trees {
             let until = self.expiry(last).strftime("%Y-%m-%d");
             return refuse(
                 "its snapshots still need the record",
-                format!(
-                    "they stay at least until {until}; `withy forget {} --force` gives them up, \
-                     with any work that only they have",
-                    record.handle()
-                ),
+                hint![
+                    format!("they stay at least until {until}; "),
+                    Verb::Forget.on(handle).with(Flag::Force),
+                    " gives them up, with any work that only they have"
+                ],
             );
         }
         if self.store.trees_with_trash()?.contains(&record.id) {
-            return refuse("its files are still in the trash", "run `withy gc --yes` first".into());
+            return refuse(
+                "its files are still in the trash",
+                hint!["run ", Verb::Gc.with(Flag::Yes), " first"],
+            );
         }
         let set_aside = self.home.data(&record.id).join("set-aside");
         if files::exists(&set_aside)? {
             let hint = format!("look through {}, then delete it", set_aside.display());
-            return refuse("it has files that a failed apply set aside", hint);
+            return refuse("it has files that a failed apply set aside", hint.into());
         }
         self.release_holdings(lease, &record)?;
         files::remove_folder(&self.home.data(&record.id))?;

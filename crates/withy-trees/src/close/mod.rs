@@ -17,7 +17,9 @@ use crate::owned::{Owned, own_branch};
 use crate::provide::Provisions;
 use crate::snapshot::{Fate, Inventory};
 use crate::vault::Vault;
-use crate::{Code, Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, crash};
+use crate::{
+    Code, Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, Verb, crash, hint,
+};
 
 const REMOTE: &str = "origin";
 /// A remote that takes longer than this is assumed to hang.
@@ -102,7 +104,7 @@ impl Trees {
                 Code::Carried,
                 "a push would publish the uncommitted changes that it carried",
             )
-            .hint(format!("use `withy rm {}`", record.handle())));
+            .hint(hint!["use ", Verb::Rm.on(record.handle())]));
         }
         if git.push_urls(REMOTE)?.is_empty() {
             return Err(Error::refused(
@@ -150,10 +152,11 @@ impl Trees {
                 .extend(inventory.head.commit.is_none().then(|| "its HEAD has no commit".into()));
             return Err(Error::refused(Code::NotClean, "it holds more than its commits")
                 .listing(objections)
-                .hint(format!(
-                    "commit or remove these; or use `withy rm {}`, which saves them",
-                    record.handle()
-                )));
+                .hint(hint![
+                    "commit or remove these; or use ",
+                    Verb::Rm.on(record.handle()),
+                    ", which saves them"
+                ]));
         };
 
         // Even when HEAD is on another branch, the tree's own history is that of its own branch.

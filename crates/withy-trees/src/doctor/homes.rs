@@ -10,7 +10,7 @@ use super::locate::places_in_this_home;
 use super::relink::relink;
 use super::{Doctor, Finding};
 use crate::trash::Trash;
-use crate::{IoContext, Result, Trees};
+use crate::{Flag, IoContext, Result, Trees, Verb, hint};
 
 impl Doctor<'_> {
     /// Finds the removed trees, queued jobs and trash whose recorded paths are in a former home.
@@ -24,7 +24,7 @@ impl Doctor<'_> {
             }
             let has_folder = record.proof.is_some() && !record.state.is_gone();
             if !has_folder && let Some(path) = new_place(trees, &record) {
-                let what = format!("its place is {} now", path.display());
+                let what = format!("its path is {} now", path.display());
                 let mut moved = record.clone();
                 moved.path = path;
                 self.mendable(Finding::about(&record, "moved", what), || {
@@ -41,8 +41,10 @@ impl Doctor<'_> {
             let original = original.display();
             let message =
                 format!("this home is a copy of {original}, and still uses the trees there");
-            let hint =
-                format!("to go on here, rename or delete {original}, and run `withy doctor --yes`");
+            let hint = hint![
+                format!("to use this home, rename or delete {original}, and run "),
+                Verb::Doctor.with(Flag::Yes)
+            ];
             self.findings.push(Finding::new("copied-home", message).hint(hint));
         }
         Ok(())

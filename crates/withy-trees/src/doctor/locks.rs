@@ -29,7 +29,7 @@ impl Doctor<'_> {
             {
                 return;
             }
-            let what = format!("a git that was killed has left {}", lock.display());
+            let what = format!("a killed git process left {}", lock.display());
             self.mendable(Finding::about(record, "stale-lock", what), || {
                 require_deserted(record).and_then(|()| files::remove(&lock))
             });

@@ -22,7 +22,7 @@ use withy_store::{EventKind, Id, TreeRecord};
 
 pub(crate) use remains::remove_remains;
 
-use crate::{Code, Error, Expected, Fingerprint, Hint, Lease, Result, Trees};
+use crate::{Code, Error, Expected, Fingerprint, Flag, Hint, Lease, Result, Trees, Verb, hint};
 
 /// How long a fix waits for another command or a chore to release a tree.
 const LEASE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -82,6 +82,11 @@ impl Finding {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// Adds a line to the message.
+    fn note(self, line: impl std::fmt::Display) -> Self {
+        Self { message: format!("{}\n{line}", self.message), ..self }
+    }
+
     /// Marks this finding as fixable. Runs `fix` if `fixes` is set and `expected` allows this
     /// finding.
     pub fn mend(
@@ -95,7 +100,7 @@ impl Finding {
             match mend() {
                 Ok(()) => self.mended = true,
                 Err(error) => {
-                    self.message += &format!("\nMending it failed: {error}");
+                    self = self.note(format_args!("The fix failed: {error}"));
                     self.hint = self.hint.or(error.hint);
                 }
             }
@@ -181,13 +186,11 @@ impl Doctor<'_> {
         let (trees, mut reported) = (self.trees, Vec::new());
         for id in trees.store.trees_with_intent()? {
             let Err(error) = trees.try_lease(&id) else { continue };
-            let handle = trees.record(&id)?.handle().to_owned();
-            let give_up =
-                format!("`withy rm {handle} --force` gives that work up, and saves the tree");
-            let hint =
-                error.hint.iter().map(|hint| format!("{hint}; or else ")).collect::<String>();
+            let force = Verb::Rm.on(trees.record(&id)?.handle()).with(Flag::Force);
+            let first = error.hint.clone().map(|hint| hint.then("; or else ")).unwrap_or_default();
+            let hint = hint![first, force, " gives that work up, and saves the tree"];
             reported.push(error.message.clone());
-            let finding = Finding::of("interrupted", error).hint(hint + &give_up);
+            let finding = Finding::of("interrupted", error).hint(hint);
             self.findings.push(Finding { tree: Some(id), ..finding });
         }
         let others = trees.settle()?.into_iter().filter(|error| !reported.contains(&error.message));
@@ -203,7 +206,11 @@ fn unsaved_turn(trees: &Trees, record: &TreeRecord) -> Option<Finding> {
     }
     let cause = trees.unsaved_turn(record).unwrap_or_else(|error| Some(error.message))?;
     let handle = record.handle();
-    Some(Finding::about(record, "unsaved-turn", cause).hint(format!(
-        "once that is mended, `withy apply {handle} --undo` takes its work back; `withy rm {handle}` keeps it"
-    )))
+    Some(Finding::about(record, "unsaved-turn", cause).hint(hint![
+        "once that is fixed, ",
+        Verb::Apply.on(handle).with(Flag::Undo),
+        " undoes its work; ",
+        Verb::Rm.on(handle),
+        " keeps it"
+    ]))
 }

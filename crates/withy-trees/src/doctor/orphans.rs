@@ -12,7 +12,7 @@ use super::remains::{lost_and_found, recover_worktree};
 use super::{Doctor, Finding};
 use crate::owned::{TOKEN_FILE, admin_path};
 use crate::trash::Trash;
-use crate::{Code, Error, IoContext, Result, files, gitlink};
+use crate::{Code, Error, Flag, IoContext, Result, Verb, files, gitlink, hint};
 
 impl Doctor<'_> {
     /// Reports trash that could not be emptied. When fixing, tries to empty it first.
@@ -20,7 +20,8 @@ impl Doctor<'_> {
         let (trees, store) = (self.trees, &self.trees.store);
         for id in store.trees_with_trash()? {
             let record = trees.record(&id)?;
-            let hint = format!("`withy rm {} --force` sets that folder aside", record.handle());
+            let hint =
+                hint![Verb::Rm.on(record.handle()).with(Flag::Force), " sets that folder aside"];
             let problem = if self.mends {
                 let lease = self.wait_for_lease(&id);
                 lease
@@ -47,11 +48,12 @@ impl Doctor<'_> {
 
     /// Hands a live tree's earlier directory over to the user, since it may hold work that no
     /// snapshot has.
-    fn set_displaced_aside(&mut self, mut finding: Finding, record: &TreeRecord, trash: &Trash) {
+    fn set_displaced_aside(&mut self, finding: Finding, record: &TreeRecord, trash: &Trash) {
         let (trees, folder) = (self.trees, trash.folder.as_path());
         let aside = lost_and_found(trees, &format!("{}-{}", record.name, trash.id));
         let place = if folder.starts_with(trees.home.path()) { aside.as_path() } else { folder };
-        finding.message += &format!("\nIts files are yours to keep, in {}.", place.display());
+        let finding =
+            finding.note(format_args!("Its files are yours to keep, in {}.", place.display()));
         self.mendable(finding, || {
             if !trash.holds_the_tree() {
                 return Err(Error::refused(Code::Changed, "it changed meanwhile"));
@@ -152,8 +154,7 @@ impl Doctor<'_> {
             self.mendable(finding, || recover_worktree(trees, admin, &folder));
         } else {
             self.findings.push(finding.hint(
-                "it may belong to another WITHY_HOME; if not, run `git worktree unlock` on it, and \
-                 then `withy adopt`, or `git worktree prune` if its folder is gone",
+                hint!["it may belong to another WITHY_HOME; if not, run `git worktree unlock` on it, and then ", Verb::Adopt, ", or `git worktree prune` if its folder is gone"],
             ));
         }
         folder
@@ -161,7 +162,7 @@ impl Doctor<'_> {
 
     fn report_folder(&mut self, folder: &Path) {
         let trees = self.trees;
-        let message = format!("{} is among the trees, but on no record", folder.display());
+        let message = format!("{} is among the trees, but has no record", folder.display());
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let is_own = folder.starts_with(self.own_root());
         let is_named = |prefixes: [&str; 2]| {
@@ -176,7 +177,7 @@ impl Doctor<'_> {
             self.mendable(finding, || files::remove_folder(folder));
         } else if is_named([".trash-", ".restore-"]) {
             let aside = lost_and_found(trees, name.trim_start_matches('.'));
-            let message = format!("{message}; its place is {}", aside.display());
+            let message = format!("{message}; it belongs in {}", aside.display());
             self.mendable(Finding::new("orphaned", message), || {
                 files::create_parent(&aside).and_then(|()| files::rename(folder, &aside))
             });

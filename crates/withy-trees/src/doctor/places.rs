@@ -14,7 +14,7 @@ use super::relink::relink;
 use super::{Doctor, Finding};
 use crate::create::lock_reason;
 use crate::owned::{TOKEN_FILE, admin_path, has_token};
-use crate::{IoContext, Result, files, gitlink};
+use crate::{Flag, IoContext, Result, Verb, files, gitlink, hint};
 
 /// The base commits already found in their repositories. Most trees share their base with others.
 type Bases = HashSet<(PathBuf, Oid)>;
@@ -37,8 +37,8 @@ impl Doctor<'_> {
             && !record.is_direct()
             && (record.proof.is_some() || files::exists(&record.path)?)
         {
-            let what = format!("making {} failed", record.path.display());
-            let hint = format!("`withy rm {}` saves and removes what is there", record.handle());
+            let what = format!("creating {} failed", record.path.display());
+            let hint = hint![Verb::Rm.on(record.handle()), " saves and removes what is there"];
             self.findings.push(Finding::about(&record, "incomplete", what).hint(hint));
         }
         // A tree with an intent may be in the middle of a move.
@@ -63,17 +63,22 @@ impl Doctor<'_> {
     fn report_missing_source(&mut self, record: &TreeRecord) {
         let handle = record.handle();
         let way_out = if !record.state.is_gone() {
-            format!("`withy rm {handle} --force` sets its files aside")
+            hint![Verb::Rm.on(handle).with(Flag::Force), " sets its files aside"]
         } else if self.trees.readable_snapshots(&record.id).is_ok_and(|(all, _)| !all.is_empty()) {
-            format!("`withy restore {handle} --to DIR` gives its files")
+            hint![Verb::Restore.on(handle).with(Flag::To).value("DIR"), " exports its files"]
         } else {
             return;
         };
         let what = format!("its repository {} is gone", record.repo.display());
-        self.findings.push(Finding::about(record, "missing-source", what).hint(format!(
-            "run `withy doctor --yes` in its new place, or in a new clone at {}; without either, {way_out}",
-            record.source.display()
-        )));
+        self.findings.push(Finding::about(record, "missing-source", what).hint(hint![
+            "run ",
+            Verb::Doctor.with(Flag::Yes),
+            format!(
+                " in its new place, or in a new clone at {}; otherwise, ",
+                record.source.display()
+            ),
+            way_out
+        ]));
     }
 
     /// Checks the tree's path, and updates `record` if that is fixed. Returns whether `record` then
@@ -91,11 +96,15 @@ impl Doctor<'_> {
                 ("missing", format!("{path} is gone"))
             };
             let handle = record.handle();
-            let hint = format!(
-                "if it was moved, run `withy doctor --yes` in its new place; if it was deleted, \
-                 `withy rm {handle} --force` saves what git has of it, and `withy restore {handle} \
-                 --as NEW` gives its last snapshot"
-            );
+            let hint = hint![
+                "if it was moved, run ",
+                Verb::Doctor.with(Flag::Yes),
+                " in its new place; if it was deleted, ",
+                Verb::Rm.on(handle).with(Flag::Force),
+                " saves what git has of it, and ",
+                Verb::Restore.on(handle).with(Flag::As).value("NEW"),
+                " restores its last snapshot"
+            ];
             if record.repo.is_dir() {
                 self.findings.push(Finding::about(record, kind, what).hint(hint));
             }
@@ -126,7 +135,7 @@ impl Doctor<'_> {
         bases: &mut Bases,
     ) -> Result<()> {
         let (admin, trees, handle) = (admin_path(record, proof), self.trees, record.handle());
-        let set_aside = format!("`withy rm {handle} --force` sets its files aside");
+        let set_aside = hint![Verb::Rm.on(handle).with(Flag::Force), " sets its files aside"];
         if !has_token(&admin, proof) {
             let what = format!(
                 "its files are in {}, but its git data in {} is gone or not Withy's",
@@ -182,14 +191,15 @@ impl Doctor<'_> {
         {
             return;
         }
-        let what = "its `.git` and its git data do not lead to each other";
+        let what = "its `.git` and its git data do not point to each other";
         let finding = Finding::about(record, "unlinked", what);
         if record.path.join(".git").is_dir() {
-            self.findings.push(finding.hint(format!(
-                "it has become a repository of its own; rename that `.git` and run `withy doctor \
-                 --yes`, or save it all with `withy rm {}`",
-                record.handle()
-            )));
+            self.findings.push(finding.hint(hint![
+                "it has become a repository of its own; rename that `.git` and run ",
+                Verb::Doctor.with(Flag::Yes),
+                ", or save it all with ",
+                Verb::Rm.on(record.handle())
+            ]));
         } else {
             self.mendable(finding, || relink(trees, record, record));
         }

@@ -5,7 +5,7 @@ use withy_store::{Id, Name, TreeRecord, TreeState};
 
 use super::locate::locate;
 use super::{Doctor, Finding};
-use crate::{Code, Error, Reason, Result, Trees};
+use crate::{Code, Error, Flag, Reason, Result, Trees, Verb, hint};
 
 impl Trees {
     /// Returns an error that points to `doctor` if the home has trees that the database lacks.
@@ -17,18 +17,17 @@ impl Trees {
             self.store.saved_records(id).is_some()
                 || matches!(self.record_from_disk(id), Ok(Some(_)))
         };
-        let message = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
+        let (what, them) = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
             0 => {
                 // If this fails, as on a full disk, the next command checks again.
                 self.store.note_complete().or_debug("cannot record that the database is complete");
                 return Ok(None);
             }
-            1 => "the database has lost a tree or job; `withy doctor --yes` brings it back".into(),
-            many => format!(
-                "the database has lost {many} trees or jobs; `withy doctor --yes` brings them back"
-            ),
+            1 => ("a tree or job".into(), "it"),
+            many => (format!("{many} trees or jobs"), "them"),
         };
-        Ok(Some(Error::failed(Code::LostRecord, message)))
+        let error = Error::failed(Code::LostRecord, format!("the database has lost {what}"));
+        Ok(Some(error.hint(hint![Verb::Doctor.with(Flag::Yes), format!(" brings {them} back")])))
     }
 }
 

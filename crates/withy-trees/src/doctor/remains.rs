@@ -14,7 +14,7 @@ use crate::create::{CARRY_MESSAGE, base_pin, lock_reason, new_token};
 use crate::land::Base;
 use crate::owned::{TOKEN_FILE, admin_path, has_token};
 use crate::trash::Trash;
-use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
+use crate::{Code, Error, IoContext, Lease, Result, Trees, Verb, crash, files, hint};
 
 /// Asks whether to go ahead with a step that only `--force` allows.
 type Accepts<'a> = &'a dyn Fn(&Error) -> bool;
@@ -34,7 +34,7 @@ impl Trees {
         let name = format!("{}-{}", record.name, Id::random().cannot("make an id")?);
         let aside = lost_and_found(self, &name);
         let note =
-            format!("It stays half done, and what was kept for it goes to {}.", aside.display());
+            format!("It stays half done, and its recovery data moves to {}.", aside.display());
         if error.code == Code::Cancelled
             || !accepts(&Error::failed(Code::Interrupted, &error.message).note(&note))
         {
@@ -124,7 +124,7 @@ fn set_aside(
 ) -> Result<PathBuf> {
     let is_in_home = folder.starts_with(trees.home.path());
     let place = if is_in_home { lost_and_found(trees, name) } else { folder.into() };
-    let error = Error::refused(Code::Missing, why).hint("run `withy doctor`");
+    let error = Error::refused(Code::Missing, why).hint(hint!["run ", Verb::Doctor]);
     if !accepts(&error.clone().note(format_args!("Its files will be in {}.", place.display()))) {
         return Err(error);
     }
@@ -191,7 +191,7 @@ pub(super) fn recover_worktree(trees: &Trees, admin: &Path, folder: &Path) -> Re
     let id = Id::random().cannot("make an id")?;
     let _lease = trees.wait_for_lease(&id)?;
     let name = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
-    let name = name.ok_or_else(|| unfit("its folder's name is no use for a tree"))?;
+    let name = name.ok_or_else(|| unfit("its folder's name is not a valid tree name"))?;
     let fork = fork.unwrap_or_else(|| commit.clone());
     // Carried changes are not the tree's own work.
     let mut later = git.subjects(&fork, &commit)?.into_iter();

@@ -18,7 +18,7 @@ impl Doctor<'_> {
             ) && has_lost_its_source(&record)
             {
                 let what = format!(
-                    "an interrupted apply cannot be settled, because the worktree {} was removed",
+                    "an interrupted apply cannot be recovered, because the worktree {} was removed",
                     record.source.display()
                 );
                 self.mendable(Finding::about(&record, "stranded-apply", what), || {

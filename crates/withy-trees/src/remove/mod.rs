@@ -9,7 +9,7 @@ mod vacate;
 
 use withy_git::Git;
 use withy_os::LogFailure;
-use withy_store::{EventKind, Name, TreeRecord, TreeState};
+use withy_store::{EventKind, TreeRecord, TreeState};
 
 pub(crate) use vacate::{Vacated, lasting_occupants};
 
@@ -20,7 +20,8 @@ use crate::snapshot::Inventory;
 use crate::trash::Trash;
 use crate::vault::Vault;
 use crate::{
-    Code, Error, ErrorKind, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files,
+    Code, Error, ErrorKind, Flag, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, Verb,
+    crash, files, hint,
 };
 
 /// How to remove a tree.
@@ -184,9 +185,9 @@ impl Trees {
                     .set_removal(&record.id, snapshot.as_ref().map(|snapshot| &snapshot.id))?;
                 let text = match &snapshot {
                     Some(_) => format!(
-                        "by {}; `withy restore {}` brings it back",
+                        "by {}; {} brings it back",
                         reason.as_str(),
-                        record.id
+                        Verb::Restore.on(&record.id)
                     ),
                     None => "by force, without a snapshot".into(),
                 };
@@ -267,34 +268,32 @@ impl Trees {
     }
 }
 
-const LATER: &str = "any later withy command will try to finish this";
+const LATER: &str = "the next command will try to finish this";
 
 /// Adds to `error` what was not done, and which option would get past it.
 fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
-    let (name, command) = (&record.name, if removal.discard { "discard" } else { "rm" });
-    let handle = record.handle();
-    if error.code == Code::Unfinished {
-        return error.during(format_args!("{name} is saved, but its removal is not finished"));
-    }
-    if error.code == Code::Removed {
-        return error;
-    }
-    let error = was_not(name, "removed", error);
-    match (error.code, &error.hint) {
-        (Code::OverBudget, _) => error.hint(format!("run `withy {command} {handle} --drop-ignored` to give up all ignored files, or `--force` for only what does not fit")),
-        (Code::Unreadable | Code::DamagedIndex | Code::Git | Code::Io, None) => {
-            error.hint(format!("mend that, or run `withy {command} {handle} --force` to give up all that is not committed"))
+    let name = &record.name;
+    let error = match error.code {
+        Code::Removed => return error,
+        Code::Unfinished => {
+            return error.during(format_args!("{name} is saved, but its removal is not finished"));
         }
+        _ => error.during(format_args!("{name} was not removed")),
+    };
+    let retry = if removal.discard { Verb::Discard } else { Verb::Rm }.on(record.handle());
+    match (error.code, &error.hint) {
+        (Code::OverBudget, _) => error.hint(hint![
+            "run ",
+            retry.with(Flag::DropIgnored),
+            " to give up all ignored files, or ",
+            Flag::Force,
+            " for only what does not fit"
+        ]),
+        (Code::Unreadable | Code::DamagedIndex | Code::Git | Code::Io, None) => error.hint(hint![
+            "fix that, or run ",
+            retry.with(Flag::Force),
+            " to give up everything that is not committed"
+        ]),
         _ => error,
     }
-}
-
-/// Puts "`name` was not `done`" before an error, without naming the tree twice.
-pub(crate) fn was_not(name: &Name, done: &str, mut error: Error) -> Error {
-    if matches!(error.code, Code::Quarantined | Code::Missing | Code::Incomplete | Code::NotReady)
-        && let Some(rest) = error.message.strip_prefix(&format!("{name} "))
-    {
-        error.message = format!("it {rest}");
-    }
-    error.during(format_args!("{name} was not {done}"))
 }

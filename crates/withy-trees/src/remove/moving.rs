@@ -26,8 +26,8 @@ impl Trees {
         // Forcing would not help. On Windows, a failed rename is the only sign that the directory
         // is in use.
         let hint = match withy_os::IS_WINDOWS {
-            true => "close what has a file of it open, leave it in every shell, and try again",
-            false => "mend that, then try again",
+            true => "close the programs that use it, leave it in every shell, and try again",
+            false => "fix that, then try again",
         };
         files::rename(&owned.record.path, trash.folder.as_path())
             .map_err(|error| if error.hint.is_none() { error.hint(hint) } else { error })?;

@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 use crate::lease::visit_lock;
 use crate::owned::Owned;
 use crate::trash::Trash;
-use crate::{Code, Error, IoContext, Removal, Result, Trees, crash};
+use crate::{Action, Code, Error, IoContext, Removal, Result, Trees, Verb, crash};
 
 /// How long to wait for short-lived processes, such as the git of `withy ls` or of a shell prompt.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -41,9 +41,9 @@ impl Trees {
         };
         let Some(no_visitors) = no_visitors.filter(|_| occupants.is_empty()) else {
             let message = if occupants.is_empty() {
-                "`withy exec` is running in it"
+                format!("{} is running in it", Action::from(Verb::Exec))
             } else {
-                "other processes are working in it"
+                "other processes are working in it".into()
             };
             return Err(Error::refused(Code::InUse, message)
                 .listing(occupants)

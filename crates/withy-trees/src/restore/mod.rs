@@ -26,13 +26,13 @@ use replenish::replenish;
 
 use crate::journal::Intent;
 use crate::land::Footing;
-use crate::remove::{Vacated, was_not};
+use crate::remove::Vacated;
 use crate::spare::Leftovers;
 use crate::trash::{Trash, aside};
 use crate::vault::{Digest, Vault};
 use crate::{
-    Code, Error, ErrorKind, IoContext, Lease, Notes, Reason, Removal, Result, SetUp, Snapshot,
-    Trees, crash, files,
+    Code, Error, ErrorKind, Flag, IoContext, Lease, Notes, Reason, Removal, Result, SetUp,
+    Snapshot, Trees, crash, files, hint,
 };
 
 /// The result of a restore.
@@ -157,13 +157,16 @@ impl Trees {
             self.begin(lease, &restoration.intent())?;
             self.carry_out_restore(lease, restoration, Saved { snapshot, manifest, vault }, vacated)
         };
-        let (restored, leftovers) =
-            restore().map_err(|error: Error| match was_not(&name, "restored", error) {
-                error if error.code == Code::OverBudget => error.hint(
-                    "a rewind saves the present first; delete these files, or fork with `--as NEW`",
-                ),
-                error => error,
-            })?;
+        let (restored, leftovers) = restore().map_err(|error: Error| {
+            let error = error.during(format_args!("{name} was not restored"));
+            match error.code {
+                Code::OverBudget => error.hint(hint![
+                    "a rewind saves the current files first; delete these files, or fork with ",
+                    Flag::As.value("NEW")
+                ]),
+                _ => error,
+            }
+        })?;
         self.replenish(lease, restored, leftovers, set_up)
     }
 
@@ -206,7 +209,7 @@ impl Trees {
             ))
         };
         let ((restored, leftovers), lease) =
-            fork().map_err(|error: Error| error.during(format_args!("{name} was not made")))?;
+            fork().map_err(|error: Error| error.during(format_args!("{name} was not created")))?;
         let warning = match restored.tree.state {
             TreeState::Ready => self.relocate_fork(&restored.tree, &original.path)?,
             _ => None,

@@ -10,7 +10,8 @@ use crate::owned::own_branch;
 use crate::snapshot::Manifest;
 use crate::vault::Vault;
 use crate::{
-    Code, Error, IoContext, Lease, Naming, NewTree, Result, Snapshot, Source, Trees, files,
+    Code, Error, Flag, IoContext, Lease, Naming, NewTree, Result, Snapshot, Source, Trees, Verb,
+    files, hint,
 };
 
 impl Trees {
@@ -22,7 +23,7 @@ impl Trees {
         is_fork: bool,
     ) -> Result<Snapshot> {
         let (name, handle) = (&record.name, record.handle());
-        let list = format!("`withy snapshots {handle}` lists those there are");
+        let list = hint![Verb::Snapshots.on(handle), " lists its snapshots"];
         match id {
             Some(id) => self.find_snapshot(&record.id, id)?.ok_or_else(|| {
                 Error::usage(Code::UnknownSnapshot, format!("{name} has no snapshot {id}"))
@@ -33,11 +34,16 @@ impl Trees {
             }
             None if is_fork => self.snapshots(&record.id)?.pop().ok_or_else(|| {
                 Error::usage(Code::NoSnapshot, format!("{name} has no snapshot"))
-                    .hint(format!("take one with `withy snapshot {handle}`"))
+                    .hint(hint!["take one with ", Verb::Snapshot.on(handle)])
             }),
-            None => Err(Error::refused(Code::NotRemoved, "it has not been removed").hint(format!(
-                "to rewind it, add `--snapshot ID`, or to copy it, `--as NEW`; {list}"
-            ))),
+            None => Err(Error::refused(Code::NotRemoved, "it has not been removed").hint(hint![
+                "to rewind it, add ",
+                Flag::Snapshot.value("ID"),
+                ", or to copy it, ",
+                Flag::As.value("NEW"),
+                "; ",
+                list
+            ])),
         }
     }
 
@@ -54,15 +60,17 @@ impl Trees {
             let error = Error::failed(Code::NoSnapshot, why);
             let earlier = self.snapshots(&record.id).ok().and_then(|mut all| all.pop());
             if let Some(earlier) = earlier {
-                let (handle, id) = (record.handle(), earlier.id);
-                return error.hint(format!(
-                    "run `withy restore {handle} --snapshot {id} --as NEW` for an earlier one"
-                ));
+                let restore =
+                    Verb::Restore.on(record.handle()).with(Flag::Snapshot).value(earlier.id);
+                let fork = restore.with(Flag::As).value("NEW");
+                return error.hint(hint!["run ", fork, " for an earlier one"]);
             }
             match &record.branch {
-                Some(branch) => error.hint(format!(
-                    "if its branch is still there, `withy new --base {branch}` gives its commits"
-                )),
+                Some(branch) => error.hint(hint![
+                    "if its branch is still there, ",
+                    Verb::New.with(Flag::Base).value(branch),
+                    " checks out its commits"
+                ]),
                 None => error,
             }
         })
@@ -88,14 +96,12 @@ impl Trees {
         manifest: &Manifest,
         vault: &Vault,
     ) -> Result<Vec<RefMove>> {
-        let is_default = record.removal.as_ref() == Some(snapshot);
-        let which = if is_default { String::new() } else { format!(" --snapshot {snapshot}") };
-        let refuse = |code, message: String| {
-            Err(Error::refused(code, message).hint(format!(
-                "run `withy restore {}{which} --as NEW` to get it under another name",
-                record.id
-            )))
-        };
+        let mut fork = Verb::Restore.on(&record.id);
+        if record.removal.as_ref() != Some(snapshot) {
+            fork = fork.with(Flag::Snapshot).value(snapshot);
+        }
+        let hint = hint!["run ", fork.with(Flag::As).value("NEW"), " to get it under another name"];
+        let refuse = |code, message: String| Err(Error::refused(code, message).hint(hint.clone()));
         require_repository(record)?;
         if let Some(other) = self.live_namesake(record)? {
             return refuse(Code::NameTaken, format!("the tree {} has its name now", other.id));
@@ -223,11 +229,13 @@ fn require_repository(record: &TreeRecord) -> Result<()> {
         Code::SourceMissing,
         format!("its repository {} is gone", record.repo.display()),
     )
-    .hint(format!(
-        "run this in a clone of it; if it was moved, run `withy doctor --yes` in its new place; \
-         without either, `withy restore {} --to DIR` gives all that Withy has",
-        record.handle()
-    )))
+    .hint(hint![
+        "run this in a clone of it; if it was moved, run ",
+        Verb::Doctor.with(Flag::Yes),
+        " in its new place; otherwise, ",
+        Verb::Restore.on(record.handle()).with(Flag::To).value("DIR"),
+        " exports everything that Withy has"
+    ]))
 }
 
 /// Looks up the git objects that `manifest` needs. Fails if the repository has lost any.
@@ -251,13 +259,20 @@ pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Obje
 
 /// Adds the likely cause and a hint to an error about missing git objects.
 pub(super) fn explain_missing(error: Error, git: &Git, tree: &Id) -> Error {
+    let is_incomplete_clone = || git.to_the_end().is_incomplete_clone().unwrap_or(false);
     match error.code {
-        Code::MissingObjects | Code::Git if git.to_the_end().is_incomplete_clone().unwrap_or(false) => error
-            .note("The repository is a shallow or partial clone, which leaves objects on its remote.")
-            .hint("reach the remote, run `git fetch --unshallow` or `git fetch --refetch`, and restore again"),
-        Code::MissingObjects => error.hint(format!(
-            "fetch them from a clone that has them, or get all the rest with `withy restore {tree} --to DIR`"
-        )),
+        Code::MissingObjects | Code::Git if is_incomplete_clone() => {
+            let note =
+                "The repository is a shallow or partial clone, which leaves objects on its remote.";
+            error.note(note).hint(
+                "reach the remote, run `git fetch --unshallow` or `git fetch --refetch`, \
+                 and restore again",
+            )
+        }
+        Code::MissingObjects => error.hint(hint![
+            "fetch them from a clone that has them, or export the rest with ",
+            Verb::Restore.on(tree).with(Flag::To).value("DIR")
+        ]),
         _ => error,
     }
 }

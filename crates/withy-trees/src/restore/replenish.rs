@@ -106,8 +106,8 @@ impl Reinstall {
         crash::point("restore.reapplied");
         trees.finish(lease, || Ok(()))?;
         reapplied.map_err(|error| {
-            let hint = format!("mend that, and restore the snapshot {} again", self.snapshot);
-            error.during("the edits of its dependencies are not back").hint(hint)
+            let hint = format!("fix that, and restore the snapshot {} again", self.snapshot);
+            error.during("the edits of its dependencies were not restored").hint(hint)
         })
     }
 }

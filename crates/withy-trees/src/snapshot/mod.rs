@@ -72,7 +72,7 @@ pub(crate) use witness::Newborn;
 
 use crate::land::Footing;
 use crate::vault::Digest;
-use crate::{Code, Error, IoContext, Result, Trees, files};
+use crate::{Code, Error, IoContext, Result, Trees, Verb, files, hint};
 
 /// The format version of the snapshot file, and of its manifest and stat cache.
 const FORMAT: u32 = 2;
@@ -233,7 +233,7 @@ impl Trees {
         if files::exists(&path)? || self.store.events(&record.id)?.iter().any(is_expiry) {
             return Ok(None);
         }
-        let hint = format!("put a backup there, or restore one of `withy snapshots {name}`");
+        let hint = hint!["put a backup there, or restore one of ", Verb::Snapshots.on(name)];
         Ok(Some(
             Error::failed(Code::NoSnapshot, format!("{} is missing", path.display())).hint(hint),
         ))

@@ -28,7 +28,7 @@ pub(super) fn only_copy(
         return Some("a tree whose repository is gone".into());
     }
     search(trees, record, snapshot, later)
-        .unwrap_or_else(|error| Some(format!("what could not be checked ({error})")))
+        .unwrap_or_else(|error| Some(format!("work that could not be checked ({error})")))
 }
 
 fn search(

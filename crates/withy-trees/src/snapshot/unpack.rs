@@ -132,7 +132,7 @@ pub(super) fn write_blobs(
         if git.hash_files(files.iter().map(|(path, _)| &path[..]))? != blobs {
             return Err(Error::failed(
                 Code::DamagedObjects,
-                "the repository gave other bytes than it was asked for",
+                "the repository returned corrupt content",
             )
             .hint("run `git fsck` in the source"));
         }

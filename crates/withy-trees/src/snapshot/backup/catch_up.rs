@@ -65,7 +65,7 @@ impl Trees {
             for record in &records {
                 if let Err(error) = catch_up(self, record, &pins) {
                     let name = &record.name;
-                    errors.push(error.during(format!("the commits of {name} are not in the home")));
+                    errors.push(error.during(format!("the commits of {name} are not backed up")));
                 }
             }
         }
