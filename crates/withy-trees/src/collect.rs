@@ -10,7 +10,7 @@ use withy_store::{EventKind, Id, TreeRecord, TreeState};
 use crate::journal::Intent;
 use crate::land::Base;
 use crate::owned::Owned;
-use crate::snapshot::{Inventory, Kept, backup, past_their_time};
+use crate::snapshot::{Inventory, Kept, backup, partition_expired};
 use crate::vault::Vault;
 use crate::{Code, Error, Expected, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
 
@@ -69,7 +69,8 @@ impl Trees {
     fn collect_among(&self, act: bool, expected: &Expected) -> Result<Collection> {
         let mut collection = Collection::default();
         // A turn that is queued, or runs on another machine, does not hold the lease.
-        let (mut trees, awaited) = (self.store.live_trees()?, self.store.unfinished_jobs()?);
+        let mut trees = self.store.live_trees()?;
+        let awaited = self.store.unfinished_jobs()?;
         trees.retain(|tree| !awaited.contains(&tree.id) && expected.allows(tree.id.as_str()));
         for record in trees {
             self.git.cancel().check()?;
@@ -114,7 +115,7 @@ impl Trees {
 
     fn collect_tree(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {
         if record.state == TreeState::Incomplete {
-            return self.collect_unmade(record, act);
+            return self.collect_never_created(record, act);
         }
         let settings = &self.settings;
         if !self.is_idle(record, settings.idle.min(settings.landed_idle))? {
@@ -138,11 +139,11 @@ impl Trees {
     }
 
     /// Removes a job whose tree was never created, such as one that was stopped in the queue.
-    fn collect_unmade(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {
+    fn collect_never_created(&self, record: &TreeRecord, act: bool) -> Result<Option<Collected>> {
         let is_due = record.for_job
             && !record.held
             && is_past(record.used_at, self.settings.idle)
-            && self.has_nothing(record)?;
+            && self.has_no_files(record)?;
         let lease = is_due.then(|| self.lease_if_unchanged(record)).transpose()?.flatten();
         let Some(lease) = lease else { return Ok(None) };
         if act {
@@ -153,19 +154,22 @@ impl Trees {
 
     /// Takes the lease, unless the tree is busy or was used or held since `record` was read.
     fn lease_if_unchanged(&self, record: &TreeRecord) -> Result<Option<Lease>> {
-        let lease = self.try_lease(&record.id)?;
-        Ok(lease.filter(|_| self.record(&record.id).is_ok_and(|now| now == *record)))
+        let Some(lease) = self.try_lease(&record.id)? else { return Ok(None) };
+        Ok(self.record(&record.id).is_ok_and(|now| now == *record).then_some(lease))
     }
 
     fn remove_due(&self, lease: &Lease, record: &TreeRecord) -> Result<u64> {
         // Check in place first, so that a tree that must stay is not moved every hour.
         self.preview_due(lease, record)?;
-        let veto = |inventory: &Inventory, _: &Git| require_no_links(inventory, record);
-        Ok(self.remove_for(lease, Reason::Gc, &Removal::default(), &veto)?.preview.freed_bytes)
+        let final_check = |inventory: &Inventory, _: &Git| require_no_links(inventory, record);
+        Ok(self
+            .remove_for(lease, Reason::Gc, &Removal::default(), &final_check)?
+            .preview
+            .freed_bytes)
     }
 
     fn preview_due(&self, lease: &Lease, record: &TreeRecord) -> Result<u64> {
-        let owned = self.vacate(record.clone())?.owned;
+        let owned = self.ensure_unused(record.clone())?.owned;
         let inventory =
             self.inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)?;
         require_no_links(&inventory, record)?;
@@ -178,7 +182,7 @@ impl Trees {
         act: bool,
         expected: &Expected,
     ) -> Result<(Vec<Snapshot>, Vec<Kept>)> {
-        let (mut old, kept) = past_their_time(self, record)?;
+        let (mut old, kept) = partition_expired(self, record)?;
         old.retain(|snapshot| expected.allows(snapshot.id.as_str()));
         // The trash is compared with its snapshot before it is deleted, so the snapshot must stay.
         if old.is_empty() || self.store.trees_with_trash()?.contains(&record.id) {
@@ -194,7 +198,7 @@ impl Trees {
     /// Deletes all snapshots of a removed tree, whatever they hold. Does nothing for a live tree.
     pub fn give_up_snapshots(&self, lease: &Lease) -> Result<()> {
         // Emptying the trash may put the tree back.
-        self.purge(lease)?;
+        self.empty_trash_of(lease)?;
         let record = self.record(lease.id())?;
         if record.state.is_gone() {
             self.delete_snapshots(lease, &record, &self.snapshots(&record.id)?)?;
@@ -217,7 +221,7 @@ impl Trees {
             self.store.clear_intent(&record.id)?;
         }
         if record.state.is_gone() && self.snapshots(&record.id)?.is_empty() {
-            self.release_holdings(lease, record)?;
+            self.release_base_and_landings(lease, record)?;
         }
         Ok(())
     }
@@ -225,30 +229,32 @@ impl Trees {
     /// Deletes the stored content that nothing on disk refers to. When in doubt, deletes nothing.
     #[tracing::instrument(level = "debug", skip_all)]
     fn sweep(&self) -> Result<u64> {
-        let Some(vault) = Vault::open_alone(&self.home)? else { return Ok(0) };
+        let Some(object_store) = Vault::try_open_exclusive(&self.home)? else { return Ok(0) };
         for id in self.store.trees_with_intent()? {
             if matches!(self.store.intent(&id)?, Some(Intent::Restore(_) | Intent::PutBack(_))) {
                 return Ok(0);
             }
         }
-        let (mut births, mut wanted) = (HashSet::from_iter(self.spare_births()?), HashSet::new());
+        let mut stat_caches = HashSet::from_iter(self.spare_stat_caches()?);
+        let mut wanted = HashSet::new();
         for id in self.ids_on_disk()? {
-            births.extend(self.birth_digest(&id)?);
+            stat_caches.extend(self.birth_digest(&id)?);
             for snapshot in self.snapshots(&id)? {
-                wanted
-                    .extend(self.manifest(&snapshot, &vault)?.digests().chain([snapshot.manifest]));
+                wanted.extend(
+                    self.manifest(&snapshot, &object_store)?.digests().chain([snapshot.manifest]),
+                );
                 if let Some(backup) = &snapshot.backup {
-                    wanted.extend(backup.all_digests(&vault)?);
+                    wanted.extend(backup.all_digests(&object_store)?);
                 }
             }
         }
         crash::point("gc.marked");
-        let freed = vault.sweep(&(&wanted | &births))?;
-        backup::sweep_cache(&self.home, &vault);
-        drop(vault);
+        let freed = object_store.sweep(&(&wanted | &stat_caches))?;
+        backup::sweep_cache(&self.home, &object_store);
+        drop(object_store);
         // Every snapshot of a live tree reads its stat cache, so that stays uncompressed.
-        let vault = Vault::open(&self.home)?;
-        wanted.difference(&births).try_for_each(|&digest| vault.pack(digest))?;
+        let object_store = Vault::open(&self.home)?;
+        wanted.difference(&stat_caches).try_for_each(|&digest| object_store.compress(digest))?;
         Ok(freed)
     }
 
@@ -259,7 +265,11 @@ impl Trees {
     }
 
     /// Releases a tree's base, and the data needed to undo its landings.
-    pub(crate) fn release_holdings(&self, lease: &Lease, record: &TreeRecord) -> Result<()> {
+    pub(crate) fn release_base_and_landings(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+    ) -> Result<()> {
         self.store.remove_landings(&record.id)?;
         if record.has_base() && record.repo.is_dir() {
             self.git_for(lease)

@@ -13,17 +13,17 @@ use withy_os::{Dir, Kind, Time, Timestamps};
 
 use crate::Changes;
 use crate::owned::Owned;
-use crate::snapshot::Birth;
+use crate::snapshot::StatCache;
 
 /// The state of a pass that has found no changed tracked file so far.
 struct Pass<'a> {
     /// Avoids listing the directories that are untouched.
-    birth: Option<&'a Birth>,
+    stat_cache: Option<&'a StatCache>,
     /// The index's mtime. A file that is as new as this may have changed without its stat data
     /// showing it.
     indexed_at: Time,
     untracked: Vec<(Bytes, Kind)>,
-    has_doubts: bool,
+    is_uncertain: bool,
 }
 
 /// Why a pass ends early.
@@ -37,10 +37,11 @@ enum Stop {
 pub(crate) fn glimpse(
     owned: &Owned,
     base: &Oid,
-    birth: Option<&Birth>,
+    stat_cache: Option<&StatCache>,
     git: &Git,
 ) -> Option<Changes> {
-    let (mut file, mut bytes) = (withy_os::file::open(owned.admin.join("index")).ok()?, Vec::new());
+    let mut file = withy_os::file::open(owned.admin.join("index")).ok()?;
+    let mut bytes = Vec::new();
     let age = file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
     file.read_to_end(&mut bytes).ok()?;
     let index = IndexFile::parse(&bytes, base.raw_len()).filter(|index| !index.is_partial)?;
@@ -50,13 +51,13 @@ pub(crate) fn glimpse(
 
     let timestamps = owned.dir.timestamps();
     let seconds = age.as_secs().try_into().ok()?;
-    let (birth, indexed_at) = match timestamps {
-        Timestamps::Exact => (birth, Time { seconds, nanos: age.subsec_nanos() }),
+    let (stat_cache, indexed_at) = match timestamps {
+        Timestamps::Exact => (stat_cache, Time { seconds, nanos: age.subsec_nanos() }),
         // Git rereads every file modified in the same second as its index.
         Timestamps::Inexact | Timestamps::InMemory => (None, Time { seconds, nanos: 0 }),
     };
-    let has_doubts = timestamps == Timestamps::InMemory;
-    let mut pass = Pass { birth, indexed_at, untracked: Vec::new(), has_doubts };
+    let is_uncertain = timestamps == Timestamps::InMemory;
+    let mut pass = Pass { stat_cache, indexed_at, untracked: Vec::new(), is_uncertain };
     match pass.visit(&owned.dir, b"", &index.files) {
         Ok(()) => {}
         Err(Stop::Changed) => return Some(Changes::Changed),
@@ -67,7 +68,7 @@ pub(crate) fn glimpse(
     if pass.untracked.iter().any(|(_, kind)| matches!(kind, Kind::File | Kind::Link)) {
         return Some(Changes::Changed);
     }
-    (pass.untracked.is_empty() && !pass.has_doubts).then_some(Changes::Unchanged)
+    (pass.untracked.is_empty() && !pass.is_uncertain).then_some(Changes::Unchanged)
 }
 
 impl Pass<'_> {
@@ -78,27 +79,27 @@ impl Pass<'_> {
         prefix: &[u8],
         mut files: &[IndexedFile<'_>],
     ) -> Result<(), Stop> {
-        let remembered = self.birth.and_then(|birth| {
-            birth.listing(
-                birth.folder(prefix.strip_suffix(b"/").unwrap_or(prefix))?,
+        let cached_names = self.stat_cache.and_then(|stat_cache| {
+            stat_cache.listing(
+                stat_cache.dir(prefix.strip_suffix(b"/").unwrap_or(prefix))?,
                 &dir.own_stat().ok()?,
             )
         });
-        let read = if remembered.is_some() {
+        let read = if cached_names.is_some() {
             Vec::new()
         } else {
             dir.names().map_err(|_| Stop::Unreadable)?
         };
-        let remembered = remembered.into_iter().flatten().map(|(name, _)| name);
-        let mut names: Vec<_> = remembered.chain(read.iter().map(|name| &name[..])).collect();
+        let cached_names = cached_names.into_iter().flatten().map(|(name, _)| name);
+        let mut names: Vec<_> = cached_names.chain(read.iter().map(|name| &name[..])).collect();
         names.sort();
         let mut is_tracked = vec![false; names.len()];
         while let Some(first) = files.first() {
             let rest = first.path.get(prefix.len()..).ok_or(Stop::Unreadable)?;
-            let folder = rest.find_byte(b'/').map(|end| &first.path[..=prefix.len() + end]);
-            let name = folder.map_or(rest, |folder| &folder[prefix.len()..folder.len() - 1]);
-            let count = folder.map_or(1, |folder| {
-                files.iter().take_while(|file| file.path.starts_with(folder)).count()
+            let subdir = rest.find_byte(b'/').map(|end| &first.path[..=prefix.len() + end]);
+            let name = subdir.map_or(rest, |subdir| &subdir[prefix.len()..subdir.len() - 1]);
+            let count = subdir.map_or(1, |subdir| {
+                files.iter().take_while(|file| file.path.starts_with(subdir)).count()
             });
             let (these, later) = files.split_at(count);
             files = later;
@@ -112,9 +113,9 @@ impl Pass<'_> {
                 }
             };
             is_tracked[position] = true;
-            match folder {
-                Some(folder) => {
-                    self.visit(&dir.open_dir(name).map_err(|_| Stop::Unreadable)?, folder, these)?
+            match subdir {
+                Some(subdir) => {
+                    self.visit(&dir.open_dir(name).map_err(|_| Stop::Unreadable)?, subdir, these)?
                 }
                 None => self.compare(dir, name, first)?,
             }
@@ -136,7 +137,7 @@ impl Pass<'_> {
         if stat.kind == Kind::File && size != 0 && size != stat.size as u32 {
             return Err(Stop::Changed);
         }
-        self.has_doubts |= !file.stat.matches(&stat) || stat.modified >= self.indexed_at;
+        self.is_uncertain |= !file.stat.matches(&stat) || stat.modified >= self.indexed_at;
         Ok(())
     }
 }

@@ -48,7 +48,7 @@ pub struct Passed {
     pub reason: String,
 }
 
-struct Walk<'a> {
+struct Repairer<'a> {
     trees: &'a Trees,
     changes: bool,
     device: u64,
@@ -60,38 +60,40 @@ impl Trees {
     /// Examines everything below the absolute path `root`. If `changes` is set, grants the user
     /// full access.
     #[tracing::instrument(level = "debug", skip_all, fields(changes))]
-    pub fn repair_permissions(&self, folder: &Path, changes: bool) -> Result<Repair> {
-        let folder = physical(folder)?;
-        let Some(above) = folder.parent() else {
-            let message = format!("{} is the root of a volume", folder.display());
-            return Err(Error::refused(Code::TooWide, message).hint("name a folder in it"));
+    pub fn repair_permissions(&self, root: &Path, changes: bool) -> Result<Repair> {
+        let root = canonical_without_links(root)?;
+        let Some(above) = root.parent() else {
+            let message = format!("{} is the root of a volume", root.display());
+            return Err(Error::refused(Code::TooWide, message).hint("name a directory in it"));
         };
-        let (parent, name) = files::open_parent(&folder).at("open", above)?;
-        let Some(top) = parent.stat(name).at("read", &folder)?.filter(|top| top.kind == Kind::Dir)
+        let (parent, name) = files::open_parent(&root).at("open", above)?;
+        let Some(top) = parent.stat(name).at("read", &root)?.filter(|top| top.kind == Kind::Dir)
         else {
             return Err(Error::usage(
                 Code::NoFolder,
-                format!("{} is not a folder", folder.display()),
+                format!("{} is not a directory", root.display()),
             ));
         };
-        let repair = Repair { folder: folder.as_path().into(), ..Repair::default() };
-        let mut walk = Walk { trees: self, changes, device: top.id.device, record: None, repair };
+        let repair = Repair { folder: root.as_path().into(), ..Repair::default() };
+        let mut repairer =
+            Repairer { trees: self, changes, device: top.id.device, record: None, repair };
         let walked =
-            walk.visit(&parent, above, vec![(name.into(), Stat { is_mount: false, ..top })]);
-        match (walked, &walk.repair.record) {
+            repairer.visit(&parent, above, vec![(name.into(), Stat { is_mount: false, ..top })]);
+        match (walked, &repairer.repair.record) {
             (Err(error), Some(record)) => {
                 Err(error.note(format!("The original permissions are in {record}.")))
             }
-            (walked, _) => walked.map(|()| walk.repair),
+            (walked, _) => walked.map(|()| repairer.repair),
         }
     }
 }
 
-impl Walk<'_> {
+impl Repairer<'_> {
     /// Repairs the `entries` of `dir`, which is at `place`, and then their contents.
     fn visit(&mut self, dir: &Dir, place: &Path, entries: Vec<(Bytes, Stat)>) -> Result<()> {
         self.trees.git.cancel().check()?;
-        let (mut closed, mut folders) = (Vec::new(), Vec::new());
+        let mut closed = Vec::new();
+        let mut dirs = Vec::new();
         for (name, stat) in entries {
             let path = place.join(name.as_path());
             let outside = match stat.kind {
@@ -100,7 +102,7 @@ impl Walk<'_> {
                     Some("it is another volume")
                 }
                 Kind::File | Kind::Dir => None,
-                _ => Some("it is not a file or folder"),
+                _ => Some("it is not a file or directory"),
             };
             if let Some(reason) = outside {
                 self.repair.skipped.push(Passed::new(&path, reason));
@@ -119,34 +121,34 @@ impl Walk<'_> {
                     self.repair.skipped.push(Passed::new(&path, reason));
                 }
                 Ok(rights) => closed.push((name.clone(), rights)),
-                Err(error) => self.note(&path, "read its permissions", &error),
+                Err(error) => self.add_problem(&path, "read its permissions", &error),
             }
-            folders.extend((stat.kind == Kind::Dir).then_some((name, path)));
+            dirs.extend((stat.kind == Kind::Dir).then_some((name, path)));
         }
-        self.open_up(dir, place, &closed)?;
-        for (name, path) in folders {
+        self.grant_access(dir, place, &closed)?;
+        for (name, path) in dirs {
             match dir.open_dir(&name).and_then(|inner| Ok((inner.names()?, inner))) {
                 Ok((names, inner)) => {
-                    let entries = self.look_at(&inner, &path, names);
+                    let entries = self.stat_all(&inner, &path, names);
                     self.visit(&inner, &path, entries)?;
                 }
-                Err(error) => self.note(&path, "read it", &error),
+                Err(error) => self.add_problem(&path, "read it", &error),
             }
         }
         Ok(())
     }
 
-    fn look_at(&mut self, dir: &Dir, place: &Path, names: Vec<Bytes>) -> Vec<(Bytes, Stat)> {
+    fn stat_all(&mut self, dir: &Dir, place: &Path, names: Vec<Bytes>) -> Vec<(Bytes, Stat)> {
         let look = |name: Bytes| {
             let stat = dir.stat(&name);
-            let noted = |error: &_| self.note(&place.join(name.as_path()), "read it", error);
+            let noted = |error: &_| self.add_problem(&place.join(name.as_path()), "read it", error);
             let stat = stat.inspect_err(noted).ok()??;
             Some((name, stat))
         };
         names.into_iter().filter_map(look).collect()
     }
 
-    fn open_up(&mut self, dir: &Dir, place: &Path, closed: &[(Bytes, Rights)]) -> Result<()> {
+    fn grant_access(&mut self, dir: &Dir, place: &Path, closed: &[(Bytes, Rights)]) -> Result<()> {
         let describe = |(name, rights): &(Bytes, Rights)| Closed {
             path: place.join(name.as_path()).as_path().into(),
             original: rights.to_string(),
@@ -157,7 +159,7 @@ impl Walk<'_> {
         }
         for ((name, rights), original) in closed.iter().zip(originals) {
             match self.changes.then(|| dir.grant(name, rights)) {
-                Some(Err(error)) => self.note(original.path.as_path(), "change it", &error),
+                Some(Err(error)) => self.add_problem(original.path.as_path(), "change it", &error),
                 _ => self.repair.closed.push(original),
             }
         }
@@ -177,19 +179,19 @@ impl Walk<'_> {
     }
 
     fn create_record(&mut self) -> io::Result<File> {
-        let (home, time) =
-            (self.trees.home.path(), jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
-        let (folder, name) =
-            (home.join(RECORDS), format!("{time}-{}.jsonl", withy_os::random_name(6)?));
-        withy_os::create_private_dir(&folder)?;
-        let dir = Dir::open(&folder)?;
+        let home = self.trees.home.path();
+        let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
+        let path = home.join(RECORDS);
+        let name = format!("{time}-{}.jsonl", withy_os::random_name(6)?);
+        withy_os::create_private_dir(&path)?;
+        let dir = Dir::open(&path)?;
         let record = dir.create_file(name.as_bytes(), 0o600)?;
         dir.sync().and_then(|()| Dir::open(home)?.sync())?;
-        self.repair.record = Some(folder.join(name).as_path().into());
+        self.repair.record = Some(path.join(name).as_path().into());
         Ok(record)
     }
 
-    fn note(&mut self, path: &Path, action: &str, error: &io::Error) {
+    fn add_problem(&mut self, path: &Path, action: &str, error: &io::Error) {
         self.repair.problems.push(Passed::new(path, format!("cannot {action}: {error}")));
     }
 }
@@ -201,14 +203,14 @@ impl Passed {
 }
 
 /// Returns the canonical form of `path`. Refuses if any component is a link.
-fn physical(folder: &Path) -> Result<PathBuf> {
+fn canonical_without_links(path: &Path) -> Result<PathBuf> {
     // Check each component, since a trailing `/` or `/.` would hide a link.
     let mut way = PathBuf::new();
-    for name in folder.components() {
+    for name in path.components() {
         way.push(name);
         if way.has_root() && way.symlink_metadata().at("find", &way)?.is_symlink() {
             let refusal = Error::refused(Code::Link, format!("{} is a link", way.display()));
-            return Err(match withy_os::real_path(folder) {
+            return Err(match withy_os::real_path(path) {
                 Ok(real) => refusal.hint(format!("if you mean {}, name that", real.display())),
                 Err(_) => refusal,
             });
@@ -219,5 +221,5 @@ fn physical(folder: &Path) -> Result<PathBuf> {
         Some((parent, name)) => withy_os::real_path(parent).map(|parent| parent.join(name)),
         None => withy_os::real_path(&way),
     }
-    .at("find", folder)
+    .at("find", path)
 }

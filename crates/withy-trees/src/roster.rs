@@ -13,7 +13,7 @@ use crate::{Code, Error, Flag, Hint, Lease, Result, Trees, Verb, files, hint};
 
 /// The contents of `tree.json`.
 #[derive(Debug, Serialize, Deserialize)]
-struct Copy {
+struct RecordFile {
     name: Name,
     repo: Bytes,
     source: Bytes,
@@ -36,7 +36,7 @@ impl Trees {
     }
 
     pub(crate) fn copy_to_disk(&self, record: &TreeRecord, proof: Option<&Proof>) -> Result<()> {
-        let copy = Copy {
+        let file = RecordFile {
             name: record.name.clone(),
             repo: record.repo.as_path().into(),
             source: record.source.as_path().into(),
@@ -49,28 +49,28 @@ impl Trees {
             proof: proof.cloned(),
             created_at: record.created_at,
         };
-        files::write_json(&self.home.data(&record.id).join("tree.json"), &copy)
+        files::write_json(&self.home.data(&record.id).join("tree.json"), &file)
     }
 
     /// Reads the record of the tree `id` from its file, as a manual tree. The file has no state.
-    pub(crate) fn record_from_disk(&self, id: &Id) -> Result<Option<TreeRecord>> {
-        let copy: Option<Copy> = files::read_json(&self.home.data(id).join("tree.json"))?;
-        Ok(copy.map(|copy| {
+    pub(crate) fn read_record_file(&self, id: &Id) -> Result<Option<TreeRecord>> {
+        let file: Option<RecordFile> = files::read_json(&self.home.data(id).join("tree.json"))?;
+        Ok(file.map(|file| {
             let repository = Repository {
-                common_dir: copy.repo.as_path().into(),
-                work_tree: Some(copy.source.as_path().into()),
+                common_dir: file.repo.as_path().into(),
+                work_tree: Some(file.source.as_path().into()),
             };
             let mut record = TreeRecord::pending(
                 id.clone(),
-                copy.name,
+                file.name,
                 &repository,
-                copy.path.as_path().into(),
-                copy.base,
+                file.path.as_path().into(),
+                file.base,
             );
             (record.branch, record.proof, record.created_at) =
-                (copy.branch, copy.proof, copy.created_at);
+                (file.branch, file.proof, file.created_at);
             (record.carried, record.no_setup, record.port) =
-                (copy.carried, copy.no_setup, copy.port);
+                (file.carried, file.no_setup, file.port);
             record
         }))
     }
@@ -79,13 +79,16 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn forget(&self, lease: &Lease) -> Result<()> {
         let record = self.record(lease.id())?;
-        let (name, handle) = (&record.name, record.handle());
+        let name = &record.name;
+        let handle = record.handle();
         let refuse = |why: &str, hint: Hint| {
             Err(Error::refused(Code::Needed, format!("{name} was not forgotten: {why}")).hint(hint))
         };
-        if let Some(proof) = record.proof.as_ref().filter(|_| !record.state.is_gone()) {
-            let folder = withy_os::Dir::open(&record.path).and_then(|dir| dir.own_stat());
-            if folder.is_ok_and(|stat| stat.id.is_same(&proof.folder))
+        if !record.state.is_gone()
+            && let Some(proof) = &record.proof
+        {
+            let stat = withy_os::Dir::open(&record.path).and_then(|dir| dir.own_stat());
+            if stat.is_ok_and(|stat| stat.id.is_same(&proof.folder))
                 || has_token(&admin_path(&record, proof), proof)
             {
                 return refuse(
@@ -122,7 +125,7 @@ impl Trees {
             let hint = format!("look through {}, then delete it", set_aside.display());
             return refuse("it has files that a failed apply set aside", hint.into());
         }
-        self.release_holdings(lease, &record)?;
+        self.release_base_and_landings(lease, &record)?;
         files::remove_folder(&self.home.data(&record.id))?;
         crate::crash::point("forget.files");
         self.store.forget_tree(&record.id)?;

@@ -15,8 +15,8 @@ use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 
 use crate::journal::Intent;
 use crate::owned::{Owned, admin_path, has_token, own_branch};
-use crate::remove::lasting_occupants;
-use crate::snapshot::{Manifest, Scan, Walk, adopt_deferred, compare};
+use crate::remove::wait_for_processes_to_exit;
+use crate::snapshot::{Manifest, Scan, Walk, compare, store_deferred};
 use crate::vault::{Digest, Vault};
 use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
 
@@ -26,48 +26,51 @@ pub(crate) struct Trash {
     /// Also the id of its snapshot.
     pub(crate) id: Id,
     /// A sibling of the tree's own path, so that the move is one rename.
-    pub(crate) folder: Bytes,
+    #[serde(rename = "folder")]
+    pub(crate) path: Bytes,
     pub(crate) proof: Proof,
-    was: TreeState,
+    #[serde(rename = "was")]
+    previous_state: TreeState,
     /// `None` if the tree was removed by force after its snapshot failed.
     pub(crate) manifest: Option<Digest>,
     /// The tip of the tree's branch, if that is deleted too.
     pub(crate) discarded: Option<Oid>,
     /// The caller and its shell, whose working directory may still be in the tree.
-    spared: Vec<Process>,
+    #[serde(rename = "spared")]
+    exempt: Vec<Process>,
     /// Whether it has been compared with its snapshot. Deletion may then have started.
     is_verified: bool,
 }
 
 impl Trash {
-    pub(crate) fn new(owned: &Owned, spared: Vec<Process>) -> Result<Self> {
+    pub(crate) fn new(owned: &Owned, exempt: Vec<Process>) -> Result<Self> {
         let id = Id::random().cannot("make an id")?;
         Ok(Self {
-            folder: owned.record.path.with_file_name(format!(".trash-{id}")).as_path().into(),
+            path: owned.record.path.with_file_name(format!(".trash-{id}")).as_path().into(),
             id,
             proof: owned.proof.clone(),
-            was: owned.record.state,
+            previous_state: owned.record.state,
             manifest: None,
             discarded: None,
-            spared,
+            exempt,
             is_verified: false,
         })
     }
 
     /// Whether the directory in the trash is still the one that was moved there.
-    pub(crate) fn holds_the_tree(&self) -> bool {
-        let stat = Dir::open(self.folder.as_path()).and_then(|dir| dir.own_stat());
+    pub(crate) fn holds_tree(&self) -> bool {
+        let stat = Dir::open(self.path.as_path()).and_then(|dir| dir.own_stat());
         stat.is_ok_and(|stat| stat.id.is_same(&self.proof.folder))
     }
 
     fn admin(&self, record: &TreeRecord) -> PathBuf {
-        aside(record, &format!("trash-{}", self.id))
+        hidden_admin_path(record, &format!("trash-{}", self.id))
     }
 }
 
 /// Returns a path for an admin directory that git must not see. It is as deep as those in
 /// `worktrees`, so that its relative `commondir` stays valid.
-pub(crate) fn aside(record: &TreeRecord, name: &str) -> PathBuf {
+pub(crate) fn hidden_admin_path(record: &TreeRecord, name: &str) -> PathBuf {
     record.repo.join("withy").join(name)
 }
 
@@ -75,7 +78,8 @@ impl Trees {
     /// Moves a tree's admin directory out of `worktrees`, if it is still there.
     pub(crate) fn unregister(&self, git: &Git, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let _administering = self.administer(git, &record.repo)?;
-        let (admin, to) = (admin_path(record, &trash.proof), trash.admin(record));
+        let admin = admin_path(record, &trash.proof);
+        let to = trash.admin(record);
         if files::exists(&to)? || !has_token(&admin, &trash.proof) {
             return Ok(());
         }
@@ -85,25 +89,25 @@ impl Trees {
 
     /// Deletes the files of removed trees. Returns an error for each tree that had to stay.
     pub fn empty_trash(&self) -> Result<Vec<Error>> {
-        let empty = |id: &Id| self.purge(&self.wait_briefly_for_lease(id)?).map(drop);
+        let empty = |id: &Id| self.empty_trash_of(&self.wait_briefly_for_lease(id)?).map(drop);
         let errors = self.store.trees_with_trash()?.into_iter().filter_map(|id| empty(&id).err());
         Ok(errors.filter(|error| error.code != Code::TimedOut).collect())
     }
 
     /// Empties the trash of one tree. Returns whether the tree was put back instead.
-    pub(crate) fn purge(&self, lease: &Lease) -> Result<bool> {
+    pub(crate) fn empty_trash_of(&self, lease: &Lease) -> Result<bool> {
         let mut is_back = false;
         for mut trash in self.store.trash_of::<Trash>(lease.id())? {
             let record = self.record(lease.id())?;
             let kept = |error: Error| {
-                let error = error.during(format_args!("{} stays in {}", record.name, trash.folder));
+                let error = error.during(format_args!("{} stays in {}", record.name, trash.path));
                 self.store
                     .add_event(&record.id, EventKind::Kept, &error.message)
                     .or_warn("cannot record why the trash stays");
                 error
             };
             if !trash.is_verified {
-                self.require_deserted(&record, &trash).map_err(kept)?;
+                self.require_no_processes(&record, &trash).map_err(kept)?;
                 if let Err(difference) = self.verify(&record, &trash) {
                     self.put_back(lease, &record, &trash, &difference)
                         .map_err(|error| kept(difference.note(error)))?;
@@ -114,22 +118,21 @@ impl Trees {
                 self.store.transaction(|| self.store.set_trash(&trash.id, &record.id, &trash))?;
                 crash::point("trash.verified");
             }
-            self.delete(&record, &trash).map_err(|error| {
-                error.during(format_args!("{} is not deleted yet", trash.folder))
-            })?;
+            self.delete(&record, &trash)
+                .map_err(|error| error.during(format_args!("{} is not deleted yet", trash.path)))?;
         }
         Ok(is_back)
     }
 
-    fn require_deserted(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
-        let folder = trash.folder.as_path();
+    fn require_no_processes(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
+        let dir = trash.path.as_path();
         // An unmounted disk must not be mistaken for trash that someone has emptied.
-        for place in [&folder.with_file_name(""), &record.repo] {
+        for place in [&dir.with_file_name(""), &record.repo] {
             Dir::open(place).at("open", place)?;
         }
-        let spared =
-            [trash.spared.clone(), withy_os::lineage().cannot("read the process table")?].concat();
-        match lasting_occupants(folder, &spared)? {
+        let exempt =
+            [trash.exempt.clone(), withy_os::lineage().cannot("read the process table")?].concat();
+        match wait_for_processes_to_exit(dir, &exempt)? {
             occupants if occupants.is_empty() => Ok(()),
             occupants => {
                 Err(Error::failed(Code::InUse, "processes are working in it").listing(occupants))
@@ -141,23 +144,27 @@ impl Trees {
     #[tracing::instrument(name = "verify_trash", level = "debug", skip_all, fields(tree = %record.id))]
     fn verify(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let Some(digest) = trash.manifest else { return Ok(()) };
-        let vault = Vault::open(&self.home)?;
-        vault.check(digest).cannot("read the snapshot")?;
-        let manifest: Manifest = vault.value(digest).cannot("read the snapshot")?;
-        let birth = manifest
-            .birth
-            .map(|digest| vault.value(digest))
+        let object_store = Vault::open(&self.home)?;
+        object_store.check(digest).cannot("read the snapshot")?;
+        let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
+        let stat_cache = manifest
+            .stat_cache
+            .map(|digest| object_store.value(digest))
             .transpose()
             .cannot("read the snapshot")?;
 
         let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
         // Files are about to be deleted, so list every directory instead of trusting the stat
         // cache.
-        let walk =
-            Walk { birth: birth.as_ref(), skip: Some(&skip), unlock: true, ..Walk::default() };
-        if let Some(scan) = scan(trash.folder.as_path(), walk)? {
+        let options = Walk {
+            stat_cache: stat_cache.as_ref(),
+            skip: Some(&skip),
+            unlock: true,
+            ..Walk::default()
+        };
+        if let Some(scan) = scan(trash.path.as_path(), options)? {
             compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
-            if scan.as_born != manifest.as_born {
+            if scan.unchanged != manifest.unchanged {
                 return Err(Error::failed(Code::Changed, "a file was deleted after the snapshot"));
             }
         }
@@ -169,10 +176,11 @@ impl Trees {
             compare(&scan, &found.collect::<Vec<_>>(), &manifest.admin.files)?;
         }
         // Content that is not stored yet is linked from the trash before that is deleted.
-        let stored: HashSet<_> = manifest.digests().filter(|&digest| vault.has(digest)).collect();
+        let stored: HashSet<_> =
+            manifest.digests().filter(|&digest| object_store.has(digest)).collect();
         stored
             .into_par_iter()
-            .try_for_each(|digest| vault.check(digest))
+            .try_for_each(|digest| object_store.check(digest))
             .cannot("read the snapshot")?;
 
         let git = self.git.in_git_dir(&record.repo);
@@ -180,7 +188,7 @@ impl Trees {
         let is_pinned = !git.refs(&prefix)?.is_empty();
         match self.find_snapshot(&record.id, &trash.id)?.and_then(|snapshot| snapshot.backup) {
             Some(backup) => {
-                let check = |digest| vault.check(digest);
+                let check = |digest| object_store.check(digest);
                 backup.digests().try_for_each(check).cannot("read the snapshot")?;
                 // The repository may have been cloned again meanwhile.
                 if !is_pinned {
@@ -199,26 +207,30 @@ impl Trees {
 
     #[tracing::instrument(name = "delete_trash", level = "debug", skip_all, fields(tree = %record.id))]
     fn delete(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
-        let (folder, admin) = (trash.folder.as_path(), trash.admin(record));
-        if files::exists(folder)? && !trash.holds_the_tree() {
+        let dir = trash.path.as_path();
+        let admin = trash.admin(record);
+        if files::exists(dir)? && !trash.holds_tree() {
             return Err(Error::failed(
                 Code::Replaced,
-                "it is not the folder that Withy moved there",
+                "it is not the directory that Withy moved there",
             ));
         }
         if let Some(digest) = trash.manifest {
-            let vault = Vault::open(&self.home)?;
-            let manifest: Manifest = vault.value(digest).cannot("read the snapshot")?;
-            for (place, saved) in [(folder, &manifest.files), (&admin, &manifest.admin.files)] {
-                if saved.iter().filter_map(|saved| saved.digest()).any(|digest| !vault.has(digest))
+            let object_store = Vault::open(&self.home)?;
+            let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
+            for (place, saved) in [(dir, &manifest.files), (&admin, &manifest.admin.files)] {
+                if saved
+                    .iter()
+                    .filter_map(|saved| saved.digest())
+                    .any(|digest| !object_store.has(digest))
                     && let Some(scan) = scan(place, Walk { unlock: true, ..Walk::default() })?
                 {
-                    adopt_deferred(&scan, saved, &vault)?;
+                    store_deferred(&scan, saved, &object_store)?;
                 }
             }
         }
         crash::point("trash.adopted");
-        files::remove_folder(folder)?;
+        files::remove_folder(dir)?;
         crash::point("trash.deleted");
         files::remove_folder(&admin)?;
         Ok(self.store.clear_trash(&trash.id)?)
@@ -235,7 +247,7 @@ impl Trees {
     ) -> Result<()> {
         let is_possible = record.state.is_gone()
             && record.removal.as_ref() == Some(&trash.id)
-            && trash.holds_the_tree()
+            && trash.holds_tree()
             && !files::exists(&record.path)?
             && !files::exists(&admin_path(record, &trash.proof))?
             && self.live_namesake(record)?.is_none();
@@ -246,7 +258,7 @@ impl Trees {
             ));
         }
         self.store.transaction(|| {
-            self.store.set_tree_state(&record.id, trash.was)?;
+            self.store.set_tree_state(&record.id, trash.previous_state)?;
             self.store.set_removal(&record.id, None)?;
             self.store.add_event(&record.id, EventKind::Kept, &format!("put back: {why}"))?;
             self.store.clear_trash(&trash.id)?;
@@ -265,13 +277,13 @@ impl Trees {
         let git = self
             .administer(&self.git_for(lease).to_the_end(), &record.repo)?
             .in_git_dir(&record.repo);
-        let vault = Vault::open(&self.home)?;
+        let object_store = Vault::open(&self.home)?;
         let manifest: Option<Manifest> = trash
             .manifest
-            .and_then(|digest| vault.value(digest).or_warn("cannot read the snapshot"));
+            .and_then(|digest| object_store.value(digest).or_warn("cannot read the snapshot"));
         // Git may have pruned objects that only the tree referred to. Put the tree back either way.
         if let Ok(Some(snapshot)) = self.find_snapshot(&record.id, &trash.id) {
-            crate::snapshot::backup::load(self, &git, &record.repo, &snapshot, &vault)
+            crate::snapshot::backup::load(self, &git, &record.repo, &snapshot, &object_store)
                 .or_warn("cannot import the snapshot's git objects");
         }
         if let (Some(tip), Some(name)) = (&trash.discarded, own_branch(record))
@@ -283,7 +295,7 @@ impl Trees {
         }
         for (from, to) in [
             (trash.admin(record), admin_path(record, &trash.proof)),
-            (trash.folder.as_path().into(), record.path.clone()),
+            (trash.path.as_path().into(), record.path.clone()),
         ] {
             if files::exists(&from)? {
                 files::create_parent(&to)?;
@@ -292,8 +304,9 @@ impl Trees {
             crash::point("trash.put-back");
         }
         // Keep the snapshot only if it is complete without the files that were in the trash.
-        match manifest.filter(|manifest| manifest.digests().all(|digest| vault.has(digest))) {
-            Some(manifest) => self.set_birth(&record.id, manifest.birth)?,
+        match manifest.filter(|manifest| manifest.digests().all(|digest| object_store.has(digest)))
+        {
+            Some(manifest) => self.set_birth(&record.id, manifest.stat_cache)?,
             None => self.drop_snapshot(&git, record, &trash.id)?,
         }
         self.finish(lease, || Ok(()))
@@ -301,8 +314,8 @@ impl Trees {
 }
 
 /// Scans `place` if it exists. Fails unless everything can be read.
-fn scan(place: &Path, walk: Walk<'_>) -> Result<Option<Scan>> {
+fn scan(place: &Path, options: Walk<'_>) -> Result<Option<Scan>> {
     let scan =
-        files::if_present(Dir::open(place)).at("open", place)?.map(|dir| Scan::new(&dir, walk));
+        files::if_present(Dir::open(place)).at("open", place)?.map(|dir| Scan::new(&dir, options));
     scan.map(|scan| scan.at("read", place)?.whole()).transpose()
 }

@@ -18,18 +18,18 @@ use withy_os::{Cancel, Dir, FileLock, LogFailure, Sharing};
 
 use crate::{Home, IoContext, Result, files};
 
-const LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 1;
 /// Above this many files, syncing the whole volume is faster than syncing each one.
-const MOST_SINGLE_SYNCS: usize = 200;
+const MAX_SINGLE_SYNCS: usize = 200;
 const SYNCING_THREADS: usize = 16;
 /// The suffix of an object that is not compressed.
 const RAW: &str = "raw";
 /// Below this size, compression is too fast to be worth postponing.
-const WORTH_POSTPONING: u64 = 256 << 10;
+const MIN_POSTPONED_BYTES: u64 = 256 << 10;
 
 /// When an object is compressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Packing {
+pub(crate) enum Compression {
     Now,
     /// Left to `gc`. For objects that every snapshot of a large tree writes or reads, where
     /// compression would take half as long as the walk.
@@ -48,17 +48,17 @@ pub(crate) struct Vault {
     path: PathBuf,
     dir: Dir,
     /// The temporary files that [`Self::persist`] will rename, each with its final path.
-    unsealed: Mutex<Vec<(TempPath, PathBuf)>>,
+    pending: Mutex<Vec<(TempPath, PathBuf)>>,
     _lock: FileLock,
 }
 
 /// An object whose content is still being written.
-pub(crate) struct Draft {
+pub(crate) struct ObjectWriter {
     encoder: zstd::Encoder<'static, NamedTempFile>,
     hasher: blake3::Hasher,
 }
 
-impl Write for Draft {
+impl Write for ObjectWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.hasher.update(bytes);
         self.encoder.write_all(bytes).map(|()| bytes.len())
@@ -95,7 +95,7 @@ impl Vault {
     }
 
     /// Opens the store exclusively for a sweep. Returns `None` if it is in use.
-    pub(crate) fn open_alone(home: &Home) -> Result<Option<Self>> {
+    pub(crate) fn try_open_exclusive(home: &Home) -> Result<Option<Self>> {
         home.try_lock("objects", Sharing::Exclusive)?.map(|lock| Self::with(home, lock)).transpose()
     }
 
@@ -104,7 +104,7 @@ impl Vault {
         Ok(Self {
             dir: Dir::open(&path).at("open", &path)?,
             path,
-            unsealed: Mutex::default(),
+            pending: Mutex::default(),
             _lock: lock,
         })
     }
@@ -114,7 +114,7 @@ impl Vault {
     }
 
     pub(crate) fn has(&self, digest: Digest) -> bool {
-        self.places(digest).iter().any(|place| place.exists())
+        self.paths(digest).iter().any(|place| place.exists())
     }
 
     /// Adds `content`, whose hash is `digest`. It is visible once [`Self::persist`] returns.
@@ -122,44 +122,55 @@ impl Vault {
         &self,
         digest: Digest,
         mut content: impl Read + Seek,
-        packing: Packing,
+        compression: Compression,
     ) -> io::Result<()> {
         if self.has(digest) {
             return Ok(());
         }
         let size = content.seek(io::SeekFrom::End(0))?;
         content.rewind()?;
-        self.write(digest, content, size, packing == Packing::Later && size > WORTH_POSTPONING)
+        self.write(
+            digest,
+            content,
+            size,
+            compression == Compression::Later && size > MIN_POSTPONED_BYTES,
+        )
     }
 
-    pub(crate) fn add_value(&self, value: &impl Serialize, packing: Packing) -> io::Result<Digest> {
+    pub(crate) fn add_value(
+        &self,
+        value: &impl Serialize,
+        compression: Compression,
+    ) -> io::Result<Digest> {
         let bytes = postcard::to_stdvec(value).map_err(io::Error::other)?;
         let digest = Digest(blake3::hash(&bytes));
-        self.add(digest, io::Cursor::new(bytes), packing).map(|()| digest)
+        self.add(digest, io::Cursor::new(bytes), compression).map(|()| digest)
     }
 
     /// Starts an object whose size and digest are not known yet.
-    pub(crate) fn draft(&self) -> io::Result<Draft> {
-        let encoder = zstd::Encoder::new(NamedTempFile::new_in(&self.path)?, LEVEL)?;
-        Ok(Draft { encoder, hasher: blake3::Hasher::new() })
+    pub(crate) fn writer(&self) -> io::Result<ObjectWriter> {
+        let encoder = zstd::Encoder::new(NamedTempFile::new_in(&self.path)?, ZSTD_LEVEL)?;
+        Ok(ObjectWriter { encoder, hasher: blake3::Hasher::new() })
     }
 
     /// Like [`Self::add`], for the content written to `writer`.
-    pub(crate) fn add_draft(&self, draft: Draft) -> io::Result<Digest> {
-        let (digest, file) = (Digest(draft.hasher.finalize()), draft.encoder.finish()?);
+    pub(crate) fn add_written(&self, writer: ObjectWriter) -> io::Result<Digest> {
+        let digest = Digest(writer.hasher.finalize());
+        let file = writer.encoder.finish()?;
         if !self.has(digest) {
-            let [_, compressed] = self.places(digest);
+            let [_, compressed] = self.paths(digest);
             self.queue(file, compressed);
         }
         Ok(digest)
     }
 
     fn write(&self, digest: Digest, content: impl Read, size: u64, is_raw: bool) -> io::Result<()> {
-        let ([raw, compressed], file) = (self.places(digest), NamedTempFile::new_in(&self.path)?);
+        let [raw, compressed] = self.paths(digest);
+        let file = NamedTempFile::new_in(&self.path)?;
         let (found, place) = if is_raw {
             (copy_hashing(content, &file)?, raw)
         } else {
-            let mut encoder = zstd::Encoder::new(&file, LEVEL)?;
+            let mut encoder = zstd::Encoder::new(&file, ZSTD_LEVEL)?;
             // Given the size, zstd allocates smaller tables for a small file.
             encoder.set_pledged_src_size(Some(size))?;
             let found = copy_hashing(content.take(size), &mut encoder)?;
@@ -174,21 +185,21 @@ impl Vault {
 
     /// Queues `file` to be renamed to `place` by the next [`Self::persist`].
     fn queue(&self, file: NamedTempFile, place: PathBuf) {
-        let mut unsealed = self.unsealed.lock().unwrap_or_else(PoisonError::into_inner);
-        if unsealed.len() < MOST_SINGLE_SYNCS {
+        let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+        if pending.len() < MAX_SINGLE_SYNCS {
             withy_os::begin_sync(file.as_file());
         }
-        unsealed.push((file.into_temp_path(), place));
+        pending.push((file.into_temp_path(), place));
     }
 
     /// Compresses an uncompressed object, if the disk has enough free space.
-    pub(crate) fn pack(&self, digest: Digest) -> Result<()> {
-        let [raw, _] = self.places(digest);
+    pub(crate) fn compress(&self, digest: Digest) -> Result<()> {
+        let [raw, _] = self.paths(digest);
         let Ok(file) = withy_os::file::open(&raw) else { return Ok(()) };
         let size = file.metadata().at("read", &raw)?.len();
         if self.dir.free_space().is_ok_and(|free| free / 4 > size) {
             self.write(digest, file, size, false).at("compress", &raw)?;
-            self.seal()?;
+            self.persist()?;
             files::remove(&raw)?;
         }
         Ok(())
@@ -196,13 +207,13 @@ impl Vault {
 
     /// Makes every added object durable and visible.
     #[tracing::instrument(name = "persist_objects", level = "debug", skip_all)]
-    pub(crate) fn seal(&self) -> Result<()> {
+    pub(crate) fn persist(&self) -> Result<()> {
         let added =
-            std::mem::take(&mut *self.unsealed.lock().unwrap_or_else(PoisonError::into_inner));
-        let seal = || {
+            std::mem::take(&mut *self.pending.lock().unwrap_or_else(PoisonError::into_inner));
+        let persist = || {
             match added.len() {
                 0 => return Ok(()),
-                1..=MOST_SINGLE_SYNCS => sync_together(&added)?,
+                1..=MAX_SINGLE_SYNCS => sync_together(&added)?,
                 _ => self.dir.sync_volume()?,
             }
             for (file, place) in added {
@@ -210,12 +221,12 @@ impl Vault {
             }
             self.dir.sync()
         };
-        seal().at("write to", &self.path)
+        persist().at("write to", &self.path)
     }
 
     /// Hard-links the file `name` into the store, which needs no space. Nothing may write to it
     /// again.
-    pub(crate) fn adopt(&self, digest: Digest, from: &Dir, name: &[u8]) -> io::Result<()> {
+    pub(crate) fn link_in(&self, digest: Digest, from: &Dir, name: &[u8]) -> io::Result<()> {
         let raw = format!("{}.{RAW}", digest.name());
         from.set_mode(name, 0o600)?;
         from.hard_link(name, &self.dir, raw.as_bytes())
@@ -223,7 +234,7 @@ impl Vault {
 
     /// Writes an object's content to `sink`. Fails if it does not match its digest.
     pub(crate) fn copy_to(&self, digest: Digest, sink: impl Write) -> io::Result<()> {
-        let [raw, compressed] = self.places(digest);
+        let [raw, compressed] = self.paths(digest);
         // Try the raw file first: compression creates the other one before it deletes this one.
         let found = match withy_os::file::open(raw).map_err(|_| withy_os::file::open(&compressed)) {
             Ok(file) => copy_hashing(file, sink),
@@ -253,7 +264,7 @@ impl Vault {
             if error.kind() != io::ErrorKind::InvalidData {
                 return;
             }
-            for place in self.places(digest) {
+            for place in self.paths(digest) {
                 files::if_present(fs::rename(&place, place.with_extension("damaged")))
                     .or_warn("cannot move a damaged object aside");
             }
@@ -278,7 +289,7 @@ impl Vault {
         sweep().at("sweep", &self.path)
     }
 
-    fn places(&self, digest: Digest) -> [PathBuf; 2] {
+    fn paths(&self, digest: Digest) -> [PathBuf; 2] {
         let compressed = self.path.join(digest.name());
         [compressed.with_extension(RAW), compressed]
     }

@@ -23,16 +23,16 @@ use crate::{
 
 const REMOTE: &str = "origin";
 /// A remote that takes longer than this is assumed to hang.
-const REMOTE_LIMIT: Duration = Duration::from_secs(10 * 60);
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// The commits that a close pushes to origin, each with its full ref name there.
 pub type Publication = Vec<(String, Oid)>;
 
 /// The stat data of the files in a tree and its admin directory, and its branches' tips.
 #[derive(Debug, PartialEq, Eq)]
-struct State(Vec<(Bytes, Stat)>, Vec<Oid>);
+struct FileState(Vec<(Bytes, Stat)>, Vec<Oid>);
 
-impl State {
+impl FileState {
     fn of(inventory: &Inventory) -> Self {
         let found = inventory.scan.found.iter().chain(&inventory.admin.scan.found);
         let files = found
@@ -60,9 +60,9 @@ impl Trees {
             let owned = Owned::quiet(record.clone())?;
             let check_again = |inventory: &Inventory, git: &Git| {
                 let what = match &state {
-                    Some(state) if *state == State::of(inventory) => return Ok(()),
+                    Some(state) if *state == FileState::of(inventory) => return Ok(()),
                     Some(_) => "it",
-                    None if self.judge_close(&owned, inventory, git, &HashSet::new())?
+                    None if self.plan_publication(&owned, inventory, git, &HashSet::new())?
                         == publication =>
                     {
                         return Ok(());
@@ -92,10 +92,10 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-    ) -> Result<(Publication, Option<State>)> {
+    ) -> Result<(Publication, Option<FileState>)> {
         require_released(record)?;
         let owned = Owned::quiet(record.clone())?;
-        drop(self.vacate(record.clone())?);
+        drop(self.ensure_unused(record.clone())?);
         let git = owned.checkout(&self.git_for(lease)).git;
         // A tree that was started from another one includes that tree's carried changes.
         let tip = git.resolve_commit("HEAD")?.unwrap_or_else(|| record.base.clone());
@@ -113,18 +113,18 @@ impl Trees {
             ));
         }
         let inventory = self.inventory(&owned, &record.path, &git, &Vault::open(&self.home)?)?;
-        let idle = self.entries_of_idle_submodules(&owned, &inventory, &git)?;
-        let publication = self.judge_close(&owned, &inventory, &git, &idle)?;
-        Ok((publication, (!idle.is_empty()).then(|| State::of(&inventory))))
+        let clean = self.clean_submodule_entries(&owned, &inventory, &git)?;
+        let publication = self.plan_publication(&owned, &inventory, &git, &clean)?;
+        Ok((publication, (!clean.is_empty()).then(|| FileState::of(&inventory))))
     }
 
     /// Lists the commits to push. Refuses a tree that holds anything that origin would not get.
-    fn judge_close(
+    fn plan_publication(
         &self,
         owned: &Owned,
         inventory: &Inventory,
         git: &Git,
-        idle: &HashSet<&Bytes>,
+        clean: &HashSet<&Bytes>,
     ) -> Result<Publication> {
         let record = &owned.record;
         let survey =
@@ -145,11 +145,12 @@ impl Trees {
                 .iter()
                 .map(|link| format!("the link {link} leaves the tree")),
         );
-        let settled = dirty.iter().chain(idle).copied().collect();
-        objections.extend(unknown_entries(inventory, &settled, &self.provided(&record.id)?));
-        let Some(head) = inventory.head.commit.as_ref().filter(|_| objections.is_empty()) else {
-            objections
-                .extend(inventory.head.commit.is_none().then(|| "its HEAD has no commit".into()));
+        let explained = dirty.iter().chain(clean).copied().collect();
+        objections.extend(unknown_entries(inventory, &explained, &self.provided(&record.id)?));
+        if inventory.head.commit.is_none() {
+            objections.push("its HEAD has no commit".into());
+        }
+        let (Some(head), []) = (&inventory.head.commit, &objections[..]) else {
             return Err(Error::refused(Code::NotClean, "it holds more than its commits")
                 .listing(objections)
                 .hint(hint![
@@ -162,8 +163,10 @@ impl Trees {
         // Even when HEAD is on another branch, the tree's own history is that of its own branch.
         let own = own_branch(record);
         let own_tip = inventory.branches.iter().find(|branch| Some(&branch.name) == own.as_ref());
-        let tip =
-            own_tip.filter(|_| inventory.head.branch.is_some()).map_or(head, |branch| &branch.tip);
+        let tip = match own_tip {
+            Some(branch) if inventory.head.branch.is_some() => &branch.tip,
+            _ => head,
+        };
         let named = git.look_up(&Vec::from_iter(&inventory.admin.history))?.into_iter().flatten();
         let commits: Vec<_> = named
             .filter(|object| object.kind == ObjectKind::Commit)
@@ -186,7 +189,7 @@ impl Trees {
     fn publish(&self, lease: &Lease, record: &TreeRecord, publication: &Publication) -> Result<()> {
         // Run in the source, because a relative URL is resolved from there.
         let place = if record.source.is_dir() { &record.source } else { &record.repo };
-        let git = self.git_for(lease).in_folder(place).within(REMOTE_LIMIT);
+        let git = self.git_for(lease).in_folder(place).within(REMOTE_TIMEOUT);
         git.push(REMOTE, publication)?;
         crash::point("close.pushed");
         for url in git.push_urls(REMOTE)? {
@@ -219,14 +222,14 @@ fn unknown_entries(
     named: &BTreeSet<&Bytes>,
     provided: &Provisions,
 ) -> Vec<String> {
-    let Some((_, birth)) = &inventory.birth else {
+    let Some((_, stat_cache)) = &inventory.stat_cache else {
         return vec!["there is no record of what it held when it was made".into()];
     };
     let caches = inventory.sorting.caches.iter().map(|&at| &inventory.scan.found[at].path);
-    let old_caches = caches.filter(|path| birth.folder(path).is_some());
-    let unknown = inventory.entries().filter_map(|(found, fate)| {
+    let old_caches = caches.filter(|path| stat_cache.dir(path).is_some());
+    let unknown = inventory.entries().filter_map(|(found, category)| {
         let path = &found.path;
-        match fate {
+        match category {
             _ if named.contains(path) => None,
             Fate::Nested => {
                 let name = withy_os::split_path(path).1;

@@ -15,7 +15,7 @@ use crate::{IoContext, Result, Trees, files, gitlink};
 impl Trees {
     /// Returns the entries of the clean submodules: those with only committed files, and only
     /// commits that their remote or the source has too. The tree must be at its usual path.
-    pub(super) fn entries_of_idle_submodules<'a>(
+    pub(super) fn clean_submodule_entries<'a>(
         &self,
         owned: &Owned,
         inventory: &'a Inventory,
@@ -25,7 +25,7 @@ impl Trees {
         let roots: HashSet<_> =
             found.iter().filter_map(|found| found.path.strip_suffix(b"/.git")).collect();
         let owner = |path| ancestors(path).skip(1).find(|up| roots.contains(up));
-        let mut idle = HashSet::new();
+        let mut clean = HashSet::new();
         for &root in &roots {
             let own: Vec<_> = found
                 .iter()
@@ -34,14 +34,14 @@ impl Trees {
                 .filter(|&path| owner(&path[..]) == Some(root))
                 .collect();
             let is_tracked = owner(root).is_some() || inventory.admin.tracked.has(&root.into());
-            if is_tracked && self.is_idle_submodule(owned, &root.into(), &own, git)? {
-                idle.extend(own);
+            if is_tracked && self.is_clean_submodule(owned, &root.into(), &own, git)? {
+                clean.extend(own);
             }
         }
-        Ok(idle)
+        Ok(clean)
     }
 
-    fn is_idle_submodule(
+    fn is_clean_submodule(
         &self,
         owned: &Owned,
         root: &Bytes,
@@ -49,13 +49,13 @@ impl Trees {
         git: &Git,
     ) -> Result<bool> {
         let record = &owned.record;
-        let [folder, original] = [&record.path, &record.source].map(|top| top.join(root.as_path()));
-        let git_dir = gitlink::git_dir_of(&folder).filter(|dir| dir.starts_with(&owned.admin));
+        let [path, original] = [&record.path, &record.source].map(|top| top.join(root.as_path()));
+        let git_dir = gitlink::git_dir_of(&path).filter(|dir| dir.starts_with(&owned.admin));
         let (Some(git_dir), true) = (git_dir, files::exists(&original.join(".git"))?) else {
             return Ok(false);
         };
-        let (own, dir) =
-            (git.in_worktree(&git_dir, &folder), owned.dir.descend(root).at("open", &folder)?);
+        let own = git.in_worktree(&git_dir, &path);
+        let dir = owned.dir.descend(root).at("open", &path)?;
         let status =
             Checkout { git: own.clone(), git_dir: &git_dir, dir: &dir }.survey(&self.home)?.status;
         let tracked: HashSet<_> =

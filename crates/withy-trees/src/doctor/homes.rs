@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use withy_os::Dir;
 use withy_store::{Store, TreeRecord, TreeState};
 
-use super::locate::places_in_this_home;
+use super::locate::paths_in_this_home;
 use super::relink::relink;
 use super::{Doctor, Finding};
 use crate::trash::Trash;
@@ -23,13 +23,13 @@ impl Doctor<'_> {
                 continue;
             }
             let has_folder = record.proof.is_some() && !record.state.is_gone();
-            if !has_folder && let Some(path) = new_place(trees, &record) {
+            if !has_folder && let Some(path) = new_path(trees, &record) {
                 let what = format!("its path is {} now", path.display());
                 let mut moved = record.clone();
                 moved.path = path;
-                self.mendable(Finding::about(&record, "moved", what), || {
-                    let folder = moved.path.with_file_name("");
-                    withy_os::create_private_dir(&folder).at("create", &folder)?;
+                self.add_fixable(Finding::about(&record, "moved", what), || {
+                    let dir = moved.path.with_file_name("");
+                    withy_os::create_private_dir(&dir).at("create", &dir)?;
                     relink(trees, &record, &moved)
                 });
             }
@@ -53,15 +53,16 @@ impl Doctor<'_> {
     /// Finds trash that was moved or copied. Its name is random, so a directory with that name must
     /// be it.
     fn find_trash(&mut self, record: &TreeRecord, mut trash: Trash) {
-        let (trees, recorded) = (self.trees, trash.folder.as_path().to_owned());
-        let moved = places_in_this_home(trees, &recorded);
+        let trees = self.trees;
+        let recorded = trash.path.as_path().to_owned();
+        let moved = paths_in_this_home(trees, &recorded);
         let place = match moved.into_iter().next() {
             Some(moved) if !recorded.with_file_name("").is_dir() => moved,
-            _ if recorded.is_dir() && !trash.holds_the_tree() => recorded,
+            _ if recorded.is_dir() && !trash.holds_tree() => recorded,
             _ => return,
         };
         let what = format!("its trash has been moved or copied to {}", place.display());
-        self.mendable(Finding::about(record, "moved", what), || {
+        self.add_fixable(Finding::about(record, "moved", what), || {
             // It may have been emptied meanwhile.
             if trees.store.trash_of::<Trash>(&record.id)?.iter().all(|now| now.id != trash.id) {
                 return Ok(());
@@ -69,7 +70,7 @@ impl Doctor<'_> {
             if let Ok(stat) = Dir::open(&place).and_then(|dir| dir.own_stat()) {
                 trash.proof.folder = stat.id;
             }
-            trash.folder = place.as_path().into();
+            trash.path = place.as_path().into();
             trees.store.transaction(|| {
                 trees.store.set_trash(&trash.id, &record.id, &trash)?;
                 Ok(trees.store.set_removal(&record.id, record.removal.as_ref())?)
@@ -82,19 +83,21 @@ impl Doctor<'_> {
 pub(super) fn original_home<'a>(trees: &Trees, path: &'a Path) -> Option<&'a Path> {
     let root = path.parent()?.parent().filter(|root| root.ends_with("trees"))?;
     let home = root.parent().filter(|home| *home != trees.home.path())?;
-    (Store::is_in(home) && !places_in_this_home(trees, path).is_empty()).then_some(home)
+    (Store::is_in(home) && !paths_in_this_home(trees, path).is_empty()).then_some(home)
 }
 
 /// Returns the new path for a record that has no directory, if its old parent directory is gone.
-fn new_place(trees: &Trees, record: &TreeRecord) -> Option<PathBuf> {
+fn new_path(trees: &Trees, record: &TreeRecord) -> Option<PathBuf> {
     if !record.has_base() || record.path.with_file_name("").is_dir() {
         return None;
     }
-    let moved = places_in_this_home(trees, &record.path).into_iter().next();
+    if let Some(moved) = paths_in_this_home(trees, &record.path).into_iter().next() {
+        return Some(moved);
+    }
     // A backup may have omitted the empty directory in which a queued job will create its tree.
-    let anew = || {
-        let folder = record.path.parent()?.file_name()?;
-        Some(trees.trees_root().join(folder).join(record.path.file_name()?))
-    };
-    moved.or_else(|| anew().filter(|_| record.state == TreeState::Pending))
+    if record.state != TreeState::Pending {
+        return None;
+    }
+    let parent = record.path.parent()?.file_name()?;
+    Some(trees.trees_root().join(parent).join(record.path.file_name()?))
 }

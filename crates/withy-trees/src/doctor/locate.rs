@@ -1,4 +1,4 @@
-//! Finding the folder of a tree that has been moved, or copied back from a backup.
+//! Finding the directory of a tree that has been moved, or copied back from a backup.
 
 use std::path::{Path, PathBuf};
 
@@ -16,18 +16,18 @@ pub(super) fn locate(
     proof: &Proof,
     here: Option<&Path>,
 ) -> Option<PathBuf> {
-    if is_the_tree(&record.path, proof) {
+    if is_tree_dir(&record.path, proof) {
         return Some(record.path.clone());
     }
     let mut expected = vec![record.path.clone()];
-    expected.extend(places_in_this_home(trees, &record.path));
+    expected.extend(paths_in_this_home(trees, &record.path));
     let mut elsewhere = Vec::from_iter(gitlink::registered_folder(&admin_path(record, proof)));
     elsewhere.extend(here.into_iter().flat_map(Path::ancestors).map(Path::to_owned));
 
     // Prefer the original directory to any copy of it.
     let siblings = expected.iter().flat_map(|place| entries(&place.with_file_name("")));
     let mut all = siblings.chain(elsewhere.iter().cloned());
-    if let Some(moved) = all.find(|place| is_the_tree(place, proof)) {
+    if let Some(moved) = all.find(|place| is_tree_dir(place, proof)) {
         return Some(moved);
     }
     let is_linked =
@@ -44,20 +44,20 @@ pub(super) fn locate(
 
 /// Returns where the tree or trash at `path` would be, had its home or trees root been moved to
 /// this one.
-pub(super) fn places_in_this_home(trees: &Trees, path: &Path) -> Vec<PathBuf> {
-    let (Some(folder), Some(name)) = (path.parent().and_then(Path::file_name), path.file_name())
+pub(super) fn paths_in_this_home(trees: &Trees, path: &Path) -> Vec<PathBuf> {
+    let (Some(dir), Some(name)) = (path.parent().and_then(Path::file_name), path.file_name())
     else {
         return Vec::new();
     };
     let roots = [trees.home.path().join("trees"), trees.trees_root()];
-    let folders = roots.iter().filter_map(|root| withy_os::real_path(&root.join(folder)).ok());
-    let mut places: Vec<_> = folders.map(|folder| folder.join(name)).collect();
+    let dirs = roots.iter().filter_map(|root| withy_os::real_path(&root.join(dir)).ok());
+    let mut places: Vec<_> = dirs.map(|dir| dir.join(name)).collect();
     places.dedup();
     places.retain(|place| place != path);
     places
 }
 
-pub(super) fn is_the_tree(place: &Path, proof: &Proof) -> bool {
+pub(super) fn is_tree_dir(place: &Path, proof: &Proof) -> bool {
     Dir::open(place).and_then(|dir| dir.own_stat()).is_ok_and(|stat| stat.id.is_same(&proof.folder))
 }
 

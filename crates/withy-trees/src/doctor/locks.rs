@@ -7,7 +7,7 @@ use withy_store::TreeRecord;
 
 use super::{Doctor, Finding};
 use crate::owned::own_branch;
-use crate::remove::lasting_occupants;
+use crate::remove::wait_for_processes_to_exit;
 use crate::{Code, Error, IoContext, Result, files};
 
 /// A git in another checkout may lock a tree's refs too, but only for a moment.
@@ -24,14 +24,14 @@ impl Doctor<'_> {
         let index = Some(admin.join("index.lock")).filter(|lock| lock.exists());
         for lock in refs.chain(index) {
             if self.trees.is_leased(&record.id)
-                || require_deserted(record).is_err()
+                || require_no_processes(record).is_err()
                 || !lock.exists()
             {
                 return;
             }
             let what = format!("a killed git process left {}", lock.display());
-            self.mendable(Finding::about(record, "stale-lock", what), || {
-                require_deserted(record).and_then(|()| files::remove(&lock))
+            self.add_fixable(Finding::about(record, "stale-lock", what), || {
+                require_no_processes(record).and_then(|()| files::remove(&lock))
             });
         }
     }
@@ -39,10 +39,10 @@ impl Doctor<'_> {
 
 /// Refuses if a process uses the tree. A git that works on a checkout has its working directory
 /// there. The caller's ancestors are exempt, except for a git that runs the caller as a hook.
-fn require_deserted(record: &TreeRecord) -> Result<()> {
-    let mut spared = withy_os::lineage().cannot("read the process table")?;
-    spared.retain(|process| !process.to_string().starts_with("git"));
-    match lasting_occupants(&record.path, &spared)? {
+fn require_no_processes(record: &TreeRecord) -> Result<()> {
+    let mut exempt = withy_os::lineage().cannot("read the process table")?;
+    exempt.retain(|process| !process.to_string().starts_with("git"));
+    match wait_for_processes_to_exit(&record.path, &exempt)? {
         occupants if occupants.is_empty() => Ok(()),
         occupants => {
             Err(Error::refused(Code::InUse, "processes are working in it").listing(occupants))

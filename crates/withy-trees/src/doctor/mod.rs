@@ -36,7 +36,7 @@ pub struct Finding {
     pub tree: Option<Id>,
     pub message: String,
     pub hint: Option<Hint>,
-    /// What is true can be proven, so `doctor --yes` can mend it.
+    /// What is true can be proven, so `doctor --yes` can fix it.
     pub mendable: bool,
     pub mended: bool,
     /// That of one which is mendable.
@@ -49,13 +49,13 @@ struct Doctor<'a> {
     trees: &'a Trees,
     /// The caller's working directory, where a moved tree or repository may be.
     here: Option<&'a Path>,
-    mends: bool,
-    /// The findings that may be mended.
+    fixes: bool,
+    /// The findings that may be fixed.
     expected: &'a Expected,
     findings: Vec<Finding>,
     /// The paths at which moved trees were found. These are not orphans, even if their records are
     /// not fixed.
-    found_folders: Vec<PathBuf>,
+    found_trees: Vec<PathBuf>,
 }
 
 impl Finding {
@@ -91,13 +91,13 @@ impl Finding {
     /// finding.
     pub fn mend(
         mut self,
-        mends: bool,
+        fixes: bool,
         expected: &Expected,
-        mend: impl FnOnce() -> Result<()>,
+        fix: impl FnOnce() -> Result<()>,
     ) -> Self {
         let fingerprint = Fingerprint::new(self.kind, &(&self.tree, &self.message));
-        if mends && expected.allows(fingerprint.as_str()) {
-            match mend() {
+        if fixes && expected.allows(fingerprint.as_str()) {
+            match fix() {
                 Ok(()) => self.mended = true,
                 Err(error) => {
                     self = self.note(format_args!("The fix failed: {error}"));
@@ -117,15 +117,16 @@ impl Finding {
 impl Trees {
     /// Finds every inconsistency. If `fixes` is set, fixes those that are `expected` and provably
     /// safe to fix.
-    #[tracing::instrument(name = "doctor", level = "debug", skip_all, fields(mends))]
+    #[tracing::instrument(name = "doctor", level = "debug", skip_all, fields(fixes))]
     pub fn examine(
         &self,
         here: Option<&Path>,
-        mends: bool,
+        fixes: bool,
         expected: &Expected,
     ) -> Result<Vec<Finding>> {
-        let (findings, found_folders) = (Vec::new(), Vec::new());
-        let mut doctor = Doctor { trees: self, here, mends, expected, findings, found_folders };
+        let findings = Vec::new();
+        let found_trees = Vec::new();
+        let mut doctor = Doctor { trees: self, here, fixes, expected, findings, found_trees };
         let damage = self.store.damage()?.into_iter();
         doctor.findings.extend(
             damage.map(|line| {
@@ -137,7 +138,7 @@ impl Trees {
         doctor.find_moved_home()?;
         // Check the trash before the trees, because emptying it may put a tree back.
         doctor.examine_trash()?;
-        doctor.examine_places(&moved)?;
+        doctor.examine_trees(&moved)?;
         doctor
             .findings
             .extend(self.store.live_trees()?.iter().filter_map(|it| unsaved_turn(self, it)));
@@ -151,17 +152,18 @@ impl Trees {
 
 impl Doctor<'_> {
     /// Adds a fixable finding, and runs `fix` if that was requested. Returns whether it was fixed.
-    fn mendable(&mut self, finding: Finding, mend: impl FnOnce() -> Result<()>) -> bool {
-        let (tree, message) = (finding.tree.clone(), finding.message.clone());
-        let finding = finding.mend(self.mends, self.expected, || {
+    fn add_fixable(&mut self, finding: Finding, fix: impl FnOnce() -> Result<()>) -> bool {
+        let tree = finding.tree.clone();
+        let message = finding.message.clone();
+        let finding = finding.mend(self.fixes, self.expected, || {
             let _lease = tree.as_ref().map(|id| self.wait_for_lease(id)).transpose()?;
-            mend()?;
+            fix()?;
             let event = |id| self.trees.store.add_event(id, EventKind::Mended, &message);
             Ok(tree.as_ref().map_or(Ok(()), event)?)
         });
-        let is_mended = finding.mended;
+        let is_fixed = finding.mended;
         self.findings.push(finding);
-        is_mended
+        is_fixed
     }
 
     /// Waits for a tree's lease without running recovery, which may fail until something is fixed.
@@ -183,7 +185,8 @@ impl Doctor<'_> {
     }
 
     fn find_interrupted(&mut self) -> Result<()> {
-        let (trees, mut reported) = (self.trees, Vec::new());
+        let trees = self.trees;
+        let mut reported = Vec::new();
         for id in trees.store.trees_with_intent()? {
             let Err(error) = trees.try_lease(&id) else { continue };
             let force = Verb::Rm.on(trees.record(&id)?.handle()).with(Flag::Force);

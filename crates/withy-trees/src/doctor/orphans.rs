@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use withy_store::{EventKind, TreeRecord};
 
 use super::homes::original_home;
-use super::locate::{git_dir_of, is_the_tree, places_in_this_home};
+use super::locate::{git_dir_of, is_tree_dir, paths_in_this_home};
 use super::remains::{lost_and_found, recover_worktree};
 use super::{Doctor, Finding};
 use crate::owned::{TOKEN_FILE, admin_path};
@@ -17,15 +17,18 @@ use crate::{Code, Error, Flag, IoContext, Result, Verb, files, gitlink, hint};
 impl Doctor<'_> {
     /// Reports trash that could not be emptied. When fixing, tries to empty it first.
     pub(super) fn examine_trash(&mut self) -> Result<()> {
-        let (trees, store) = (self.trees, &self.trees.store);
+        let trees = self.trees;
+        let store = &self.trees.store;
         for id in store.trees_with_trash()? {
             let record = trees.record(&id)?;
             let hint =
-                hint![Verb::Rm.on(record.handle()).with(Flag::Force), " sets that folder aside"];
-            let problem = if self.mends {
+                hint![Verb::Rm.on(record.handle()).with(Flag::Force), " sets that directory aside"];
+            let problem = if self.fixes {
                 let lease = self.wait_for_lease(&id);
                 lease
-                    .and_then(|lease| trees.recover(&lease).and_then(|()| trees.purge(&lease)))
+                    .and_then(|lease| {
+                        trees.recover(&lease).and_then(|()| trees.empty_trash_of(&lease))
+                    })
                     .err()
             } else {
                 let last = store.events(&id)?.pop().filter(|last| last.kind == EventKind::Kept);
@@ -35,7 +38,7 @@ impl Doctor<'_> {
             // For a live tree, `rm` would remove the tree instead of this trash. Only the first
             // entry matters, since emptying stops at the first one that fails.
             let displaced = store.trash_of::<Trash>(&id)?.into_iter().next().filter(|trash| {
-                !record.state.is_gone() && problem.code != Code::InUse && trash.holds_the_tree()
+                !record.state.is_gone() && problem.code != Code::InUse && trash.holds_tree()
             });
             let finding = Finding { tree: Some(id), ..Finding::of("trash", problem) };
             match displaced {
@@ -49,17 +52,18 @@ impl Doctor<'_> {
     /// Hands a live tree's earlier directory over to the user, since it may hold work that no
     /// snapshot has.
     fn set_displaced_aside(&mut self, finding: Finding, record: &TreeRecord, trash: &Trash) {
-        let (trees, folder) = (self.trees, trash.folder.as_path());
+        let trees = self.trees;
+        let dir = trash.path.as_path();
         let aside = lost_and_found(trees, &format!("{}-{}", record.name, trash.id));
-        let place = if folder.starts_with(trees.home.path()) { aside.as_path() } else { folder };
+        let place = if dir.starts_with(trees.home.path()) { aside.as_path() } else { dir };
         let finding =
             finding.note(format_args!("Its files are yours to keep, in {}.", place.display()));
-        self.mendable(finding, || {
-            if !trash.holds_the_tree() {
+        self.add_fixable(finding, || {
+            if !trash.holds_tree() {
                 return Err(Error::refused(Code::Changed, "it changed meanwhile"));
             }
-            if place != folder {
-                files::create_parent(place).and_then(|()| files::rename(folder, place))?;
+            if place != dir {
+                files::create_parent(place).and_then(|()| files::rename(dir, place))?;
             }
             Ok(trees.store.clear_trash(&trash.id)?)
         });
@@ -67,16 +71,17 @@ impl Doctor<'_> {
 
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn find_orphans(&mut self, lost: &[TreeRecord]) -> Result<()> {
-        let (trees, store) = (self.trees, &self.trees.store);
+        let trees = self.trees;
+        let store = &self.trees.store;
         // List the disk before reading the records, so that a tree being created is not an orphan.
         let first = store.trees()?;
         let roots = [trees.trees_root(), self.own_root()];
         let roots: BTreeSet<_> = roots.iter().flat_map(|root| withy_os::real_path(root)).collect();
-        let folders = roots.iter().flat_map(|root| entries(root));
-        let folders: Vec<_> = folders.flat_map(|folder| entries(&folder)).collect();
+        let dirs = roots.iter().flat_map(|root| entries(root));
+        let dirs: Vec<_> = dirs.flat_map(|dir| entries(&dir)).collect();
         let here =
             self.here.and_then(|here| trees.git.discover(here).ok()).map(|found| found.common_dir);
-        let linked = folders.iter().filter_map(|folder| git_dir_of(folder));
+        let linked = dirs.iter().filter_map(|dir| git_dir_of(dir));
         let linked = linked.filter_map(|admin| Some(admin.parent()?.parent()?.to_owned()));
         let recorded = first.iter().chain(lost).map(|record| record.repo.clone());
         let repos: BTreeSet<_> = recorded.chain(here).chain(linked).collect();
@@ -90,20 +95,21 @@ impl Doctor<'_> {
         let mut known: HashSet<_> = live().map(|record| record.path.clone()).collect();
         for id in store.trees_with_trash()? {
             known.extend(
-                store.trash_of::<Trash>(&id)?.iter().map(|trash| trash.folder.as_path().into()),
+                store.trash_of::<Trash>(&id)?.iter().map(|trash| trash.path.as_path().into()),
             );
         }
         // Until a moved or copied home is fixed, its records point to the former one.
         let is_former = |path: &&PathBuf| !path.exists() || original_home(trees, path).is_some();
         let former = known.iter().filter(is_former);
-        let moved: Vec<_> = former.flat_map(|path| places_in_this_home(trees, path)).collect();
-        known.extend(moved.into_iter().chain(self.found_folders.iter().cloned()));
+        let moved: Vec<_> = former.flat_map(|path| paths_in_this_home(trees, path)).collect();
+        known.extend(moved.into_iter().chain(self.found_trees.iter().cloned()));
         known.extend(live().filter_map(|record| Some(admin_path(record, record.proof.as_ref()?))));
         known.extend(trees.spare_folders()?);
         let is_busy = was_busy || !store.trees_with_intent()?.is_empty();
 
-        for admin in admins.into_iter().filter(|_| !is_busy) {
-            if !known.contains(&admin)
+        for admin in admins {
+            if !is_busy
+                && !known.contains(&admin)
                 && let Ok(token) = withy_os::file::read_to_string(admin.join(TOKEN_FILE))
                 && proofs().all(|proof| proof.token != token)
             {
@@ -112,14 +118,14 @@ impl Doctor<'_> {
                 known.insert(self.report_worktree(&admin, records.iter().find(has_it)));
             }
         }
-        for folder in folders {
+        for dir in dirs {
             let is_hidden =
-                folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-            if !(known.contains(&folder) || (is_busy && is_hidden))
-                && folder.exists()
-                && !proofs().any(|proof| is_the_tree(&folder, proof))
+                dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            if !(known.contains(&dir) || (is_busy && is_hidden))
+                && dir.exists()
+                && !proofs().any(|proof| is_tree_dir(&dir, proof))
             {
-                self.report_folder(&folder);
+                self.report_dir(&dir);
             }
         }
         Ok(())
@@ -129,14 +135,14 @@ impl Doctor<'_> {
     /// path of its worktree.
     fn report_worktree(&mut self, admin: &Path, removed: Option<&TreeRecord>) -> PathBuf {
         let trees = self.trees;
-        let folder = gitlink::registered_folder(admin).unwrap_or_else(|| admin.into());
-        let place = folder.display();
-        let is_stale = || git_dir_of(&folder).as_deref() != Some(admin);
+        let path = gitlink::registered_folder(admin).unwrap_or_else(|| admin.into());
+        let place = path.display();
+        let is_stale = || git_dir_of(&path).as_deref() != Some(admin);
         if let Some(record) = removed
             && is_stale()
         {
             let what = format!("it has been removed, but git still has a worktree {place} for it");
-            self.mendable(Finding::about(record, "orphaned", what), || {
+            self.add_fixable(Finding::about(record, "orphaned", what), || {
                 let _administering = trees.administer(&trees.git, &record.repo)?;
                 if !is_stale() || trees.store.trees_with_intent()?.contains(&record.id) {
                     return Err(Error::refused(Code::Changed, "it changed meanwhile"));
@@ -145,41 +151,41 @@ impl Doctor<'_> {
                 let aside = record.repo.join(format!("withy-lost+found/{}-{name}", record.name));
                 files::create_parent(&aside).and_then(|()| files::rename(admin, &aside))
             });
-            return folder;
+            return path;
         }
         let message =
             format!("git has a worktree {place} that Withy made, but this home has no record of");
         let finding = Finding::new("orphaned", message);
-        if folder.starts_with(self.own_root()) {
-            self.mendable(finding, || recover_worktree(trees, admin, &folder));
+        if path.starts_with(self.own_root()) {
+            self.add_fixable(finding, || recover_worktree(trees, admin, &path));
         } else {
             self.findings.push(finding.hint(
-                hint!["it may belong to another WITHY_HOME; if not, run `git worktree unlock` on it, and then ", Verb::Adopt, ", or `git worktree prune` if its folder is gone"],
+                hint!["it may belong to another WITHY_HOME; if not, run `git worktree unlock` on it, and then ", Verb::Adopt, ", or `git worktree prune` if its directory is gone"],
             ));
         }
-        folder
+        path
     }
 
-    fn report_folder(&mut self, folder: &Path) {
+    fn report_dir(&mut self, path: &Path) {
         let trees = self.trees;
-        let message = format!("{} is among the trees, but has no record", folder.display());
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        let is_own = folder.starts_with(self.own_root());
+        let message = format!("{} is among the trees, but has no record", path.display());
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_own = path.starts_with(self.own_root());
         let is_named = |prefixes: [&str; 2]| {
             let id = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
             is_own && id.is_some_and(|id| id.parse::<withy_store::Id>().is_ok())
         };
-        if is_own && folder.is_dir() && entries(folder).next().is_none() {
+        if is_own && path.is_dir() && entries(path).next().is_none() {
             let finding = Finding::new("orphaned", format!("{message}; it is empty"));
-            self.mendable(finding, || fs::remove_dir(folder).at("remove", folder));
+            self.add_fixable(finding, || fs::remove_dir(path).at("remove", path));
         } else if is_named([".spare-", ".template-"]) {
             let finding = Finding::new("orphaned", format!("{message}; it was a spare"));
-            self.mendable(finding, || files::remove_folder(folder));
+            self.add_fixable(finding, || files::remove_folder(path));
         } else if is_named([".trash-", ".restore-"]) {
             let aside = lost_and_found(trees, name.trim_start_matches('.'));
             let message = format!("{message}; it belongs in {}", aside.display());
-            self.mendable(Finding::new("orphaned", message), || {
-                files::create_parent(&aside).and_then(|()| files::rename(folder, &aside))
+            self.add_fixable(Finding::new("orphaned", message), || {
+                files::create_parent(&aside).and_then(|()| files::rename(path, &aside))
             });
         } else {
             let hint = "nothing shows that it is Withy's; move it to a place of your own";
@@ -195,8 +201,8 @@ impl Doctor<'_> {
 }
 
 /// Lists the paths in `dir`, sorted. An unreadable directory counts as empty.
-pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let paths: BTreeSet<_> =
-        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.into_iter()
 }

@@ -8,7 +8,7 @@ use withy_git::Oid;
 use withy_os::{Dir, file};
 use withy_store::{Proof, TreeRecord, TreeState};
 
-use super::locate::{git_dir_of, is_the_tree, locate};
+use super::locate::{git_dir_of, is_tree_dir, locate};
 use super::register::{find_base, register_again};
 use super::relink::relink;
 use super::{Doctor, Finding};
@@ -21,7 +21,7 @@ type Bases = HashSet<(PathBuf, Oid)>;
 
 impl Doctor<'_> {
     /// Examines every record except those in `moved`, whose repository is not at the recorded path.
-    pub(super) fn examine_places(&mut self, moved: &[TreeRecord]) -> Result<()> {
+    pub(super) fn examine_trees(&mut self, moved: &[TreeRecord]) -> Result<()> {
         let mut bases = Bases::new();
         for record in self.trees.store.trees()? {
             if !moved.iter().any(|was| was.id == record.id && was.repo == record.repo) {
@@ -49,7 +49,7 @@ impl Doctor<'_> {
             return Ok(());
         }
         let is_gone = record.state.is_gone();
-        let is_in_place = !is_gone && self.find_folder(&mut record)?;
+        let is_in_place = !is_gone && self.check_tree_path(&mut record)?;
         if !record.repo.is_dir() {
             self.report_missing_source(&record);
         } else if let Some(proof) = &record.proof
@@ -62,7 +62,7 @@ impl Doctor<'_> {
 
     fn report_missing_source(&mut self, record: &TreeRecord) {
         let handle = record.handle();
-        let way_out = if !record.state.is_gone() {
+        let fallback = if !record.state.is_gone() {
             hint![Verb::Rm.on(handle).with(Flag::Force), " sets its files aside"]
         } else if self.trees.readable_snapshots(&record.id).is_ok_and(|(all, _)| !all.is_empty()) {
             hint![Verb::Restore.on(handle).with(Flag::To).value("DIR"), " exports its files"]
@@ -77,21 +77,21 @@ impl Doctor<'_> {
                 " in its new place, or in a new clone at {}; otherwise, ",
                 record.source.display()
             ),
-            way_out
+            fallback
         ]));
     }
 
     /// Checks the tree's path, and updates `record` if that is fixed. Returns whether `record` then
     /// points at the tree.
-    fn find_folder(&mut self, record: &mut TreeRecord) -> Result<bool> {
+    fn check_tree_path(&mut self, record: &mut TreeRecord) -> Result<bool> {
         let (trees, Some(proof)) = (self.trees, record.proof.clone()) else { return Ok(false) };
-        if is_the_tree(&record.path, &proof) {
+        if is_tree_dir(&record.path, &proof) {
             return Ok(true);
         }
         let path = record.path.display().to_string();
         let Some(found) = locate(trees, record, &proof, self.here) else {
             let (kind, what) = if files::exists(&record.path)? {
-                ("replaced", format!("{path} is not the folder that Withy made"))
+                ("replaced", format!("{path} is not the directory that Withy made"))
             } else {
                 ("missing", format!("{path} is gone"))
             };
@@ -116,16 +116,16 @@ impl Doctor<'_> {
             let what = format!("it has moved from {path} to {}", found.display());
             Finding::about(record, "moved", what)
         };
-        let folder = Dir::open(&found).and_then(|dir| dir.own_stat()).at("read", &found)?.id;
+        let dir_id = Dir::open(&found).and_then(|dir| dir.own_stat()).at("read", &found)?.id;
         let mut now = record.clone();
         now.path = found;
-        if !folder.is_same(&proof.folder) {
-            now.proof = Some(Proof { folder, ..proof });
+        if !dir_id.is_same(&proof.folder) {
+            now.proof = Some(Proof { folder: dir_id, ..proof });
         }
-        self.found_folders.push(now.path.clone());
-        let is_mended = self.mendable(finding, || relink(trees, record, &now));
+        self.found_trees.push(now.path.clone());
+        let is_fixed = self.add_fixable(finding, || relink(trees, record, &now));
         *record = trees.record(&record.id)?;
-        Ok(is_mended)
+        Ok(is_fixed)
     }
 
     fn examine_git_data(
@@ -134,7 +134,9 @@ impl Doctor<'_> {
         proof: &Proof,
         bases: &mut Bases,
     ) -> Result<()> {
-        let (admin, trees, handle) = (admin_path(record, proof), self.trees, record.handle());
+        let admin = admin_path(record, proof);
+        let trees = self.trees;
+        let handle = record.handle();
         let set_aside = hint![Verb::Rm.on(handle).with(Flag::Force), " sets its files aside"];
         if !has_token(&admin, proof) {
             let what = format!(
@@ -154,7 +156,7 @@ impl Doctor<'_> {
             if is_taken {
                 self.findings.push(finding);
             } else {
-                self.mendable(finding, || register_again(trees, record, proof));
+                self.add_fixable(finding, || register_again(trees, record, proof));
             }
             return Ok(());
         }
@@ -167,7 +169,7 @@ impl Doctor<'_> {
         }
         if git.present(slice::from_ref(&record.base)).is_ok_and(|found| found.is_empty()) {
             let what = format!("its repository has lost its base {}", record.base.short());
-            self.mendable(Finding::about(record, "missing-base", what).hint(set_aside), || {
+            self.add_fixable(Finding::about(record, "missing-base", what).hint(set_aside), || {
                 find_base(trees, record).map(drop)
             });
         } else {
@@ -178,11 +180,12 @@ impl Doctor<'_> {
 
     /// Checks the links that let git find the tree, and the lock that keeps git from pruning it.
     fn examine_links(&mut self, record: &TreeRecord, proof: &Proof) {
-        let (admin, trees) = (admin_path(record, proof), self.trees);
+        let admin = admin_path(record, proof);
+        let trees = self.trees;
         let lock = admin.join("locked");
         if !lock.exists() {
             let what = "git may prune it, because it has been unlocked";
-            self.mendable(Finding::about(record, "unlocked", what), || {
+            self.add_fixable(Finding::about(record, "unlocked", what), || {
                 file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)
             });
         }
@@ -201,7 +204,7 @@ impl Doctor<'_> {
                 Verb::Rm.on(record.handle())
             ]));
         } else {
-            self.mendable(finding, || relink(trees, record, record));
+            self.add_fixable(finding, || relink(trees, record, record));
         }
     }
 }

@@ -15,7 +15,7 @@ impl Trees {
         }
         let has_file = |id: &Id| {
             self.store.saved_records(id).is_some()
-                || matches!(self.record_from_disk(id), Ok(Some(_)))
+                || matches!(self.read_record_file(id), Ok(Some(_)))
         };
         let (what, them) = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
             0 => {
@@ -34,15 +34,16 @@ impl Trees {
 impl Doctor<'_> {
     /// Finds the trees that the database has lost, and returns their records.
     pub(super) fn find_lost_records(&mut self) -> Result<Vec<TreeRecord>> {
-        let (trees, mut lost) = (self.trees, Vec::new());
+        let trees = self.trees;
+        let mut lost = Vec::new();
         for id in unrecorded(trees)? {
             match trees.store.saved_records(&id) {
                 Some(saved) => lost.push((saved.tree.clone(), Some(saved))),
                 None => match self.manual_record(&id) {
                     Ok(record) => lost.extend(record.map(|record| (record, None))),
                     Err(error) => {
-                        let folder = trees.home.data(&id);
-                        let hint = format!("put a backup there, or move {} away", folder.display());
+                        let dir = trees.home.data(&id);
+                        let hint = format!("put a backup there, or move {} away", dir.display());
                         self.findings.push(Finding::of("lost-record", error).hint(hint));
                     }
                 },
@@ -61,7 +62,7 @@ impl Doctor<'_> {
             // A runner may hold the lease, and it is not needed: nothing else writes a missing
             // record.
             let finding = Finding::about(record, "lost-record", what);
-            self.findings.push(finding.mend(self.mends, self.expected, || {
+            self.findings.push(finding.mend(self.fixes, self.expected, || {
                 let mut record = record.clone();
                 if !record.state.is_gone() {
                     record.name = free_name(trees, &record)?;
@@ -80,7 +81,7 @@ impl Doctor<'_> {
     /// records.
     fn manual_record(&self, id: &Id) -> Result<Option<TreeRecord>> {
         let trees = self.trees;
-        let Some(mut record) = trees.record_from_disk(id)? else { return Ok(None) };
+        let Some(mut record) = trees.read_record_file(id)? else { return Ok(None) };
         let is_there = record
             .proof
             .as_ref()
@@ -91,7 +92,7 @@ impl Doctor<'_> {
         });
         // Only a removal deletes the stat cache.
         let was_removed = last.is_some()
-            || (!is_there && trees.birth_digest(id).is_ok_and(|birth| birth.is_none()));
+            || (!is_there && trees.birth_digest(id).is_ok_and(|stat_cache| stat_cache.is_none()));
         record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
         record.removal = last.map(|last| last.id);
         Ok(Some(record))

@@ -10,13 +10,13 @@ use withy_git::{Git, HiddenEntry, Oid};
 use withy_os::{Dir, LogFailure, file, split_path};
 use withy_store::{Proof, TreeRecord};
 
-use super::locate::{git_dir_of, is_the_tree};
+use super::locate::{git_dir_of, is_tree_dir};
 use super::orphans::entries;
 use super::relink::{link, submodules};
 use crate::create::{base_pin, birth_pin, lock_reason};
 use crate::land::Base;
 use crate::owned::{TOKEN_FILE, own_branch};
-use crate::snapshot::{Birth, backup};
+use crate::snapshot::{StatCache, backup};
 use crate::vault::Vault;
 use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
@@ -27,7 +27,7 @@ const MAX_CANDIDATES: usize = 256;
 /// `doctor` finds an interrupted fix again.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
-    if trees.record(&record.id)? != *record || !is_the_tree(&record.path, proof) {
+    if trees.record(&record.id)? != *record || !is_tree_dir(&record.path, proof) {
         return Err(Error::refused(Code::Changed, "it changed meanwhile"));
     }
     let git = trees.git.in_git_dir(&record.repo);
@@ -42,17 +42,17 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
     crash::point("doctor.registered");
 
     let in_tree = administering.in_worktree(&admin, &record.path);
-    take_branch(&in_tree, record, &head)?;
+    check_out_branch(&in_tree, record, &head)?;
     drop((in_tree, administering));
     let in_tree = git.in_worktree(&admin, &record.path);
     in_tree.read_tree(&head)?;
-    if let Some((_, birth)) = trees.birth(&record.id, &Vault::open(&trees.home)?) {
-        hide_absent(&in_tree, record, &birth)?;
+    if let Some((_, stat_cache)) = trees.birth(&record.id, &Vault::open(&trees.home)?) {
+        skip_sparse_files(&in_tree, record, &stat_cache)?;
     }
     Base::read(&git, &record.base)?.pin(&git, record, &birth_pin(&record.id))?;
     // A submodule's files stay, but a dangling `.git` file would make git reject the whole tree.
     for submodule in submodules(&record.path, proof)?.iter().filter(|it| !it.git_dir.exists()) {
-        files::remove(&submodule.folder.join(".git"))?;
+        files::remove(&submodule.path.join(".git"))?;
     }
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     in_tree.refresh_index()?;
@@ -93,14 +93,16 @@ pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord
 /// Finds the source commit whose files are most like the tree's initial checkout. With a later
 /// commit as its base, the tree would appear to revert everything since.
 fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
-    let birth = trees.birth(&record.id, &Vault::open(&trees.home)?).map(|(_, birth)| birth);
-    let born: HashSet<_> = birth.iter().flat_map(Birth::objects).collect();
+    let stat_cache =
+        trees.birth(&record.id, &Vault::open(&trees.home)?).map(|(_, stat_cache)| stat_cache);
+    let initial_blobs: HashSet<_> = stat_cache.iter().flat_map(StatCache::objects).collect();
     let head = git.resolve_commit("HEAD")?;
     let commits = head.map(|head| git.landmarks(&head)).transpose()?.unwrap_or_default();
     let mut nearest: Option<(i64, Oid)> = None;
     for commit in commits.into_iter().take(MAX_CANDIDATES) {
         let files = git.list_tree(&commit)?;
-        let shared = files.iter().filter(|(_, file)| born.contains(&file.oid.to_raw()[..])).count();
+        let shared =
+            files.iter().filter(|(_, file)| initial_blobs.contains(&file.oid.to_raw()[..])).count();
         let score = 2 * shared as i64 - files.len() as i64;
         if shared > 0 && nearest.as_ref().is_none_or(|(best, _)| score > *best) {
             nearest = Some((score, commit));
@@ -116,9 +118,9 @@ fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> 
 /// snapshot.
 fn latest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
     let mut commits = Vec::new();
-    for folder in ["refs/heads", "refs/remotes/origin"] {
+    for namespace in ["refs/heads", "refs/remotes/origin"] {
         if let Some(branch) = &record.branch {
-            commits.extend(git.tip(format!("{folder}/{branch}").as_bytes())?);
+            commits.extend(git.tip(format!("{namespace}/{branch}").as_bytes())?);
         }
     }
     commits.extend(trees.readable_snapshots(&record.id)?.0.pop().and_then(|last| last.head));
@@ -150,14 +152,14 @@ fn add_admin(
         return Ok(begun);
     }
     let scratch = trees.home.scratch()?;
-    let folder = scratch.join(record.name.as_str());
-    git.add_worktree(&folder, None, head, &reason)?;
-    git_dir_of(&folder).ok_or_else(|| Error::failed(Code::Git, "git did not register the tree"))
+    let dir = scratch.join(record.name.as_str());
+    git.add_worktree(&dir, None, head, &reason)?;
+    git_dir_of(&dir).ok_or_else(|| Error::failed(Code::Git, "git did not register the tree"))
 }
 
 /// Moves the tree's branch to `head` and checks it out. HEAD stays detached if the branch is in use
 /// or has other commits.
-fn take_branch(git: &Git, record: &TreeRecord, head: &Oid) -> Result<()> {
+fn check_out_branch(git: &Git, record: &TreeRecord, head: &Oid) -> Result<()> {
     let Some(branch) = own_branch(record) else { return Ok(()) };
     let tip = git.tip(&branch)?;
     let is_behind = tip.as_ref().map_or(Ok(true), |tip| git.is_ancestor(tip, head))?;
@@ -169,10 +171,10 @@ fn take_branch(git: &Git, record: &TreeRecord, head: &Oid) -> Result<()> {
 }
 
 /// Marks the files that a sparse tree never had as skipped, so that they do not show as deleted.
-fn hide_absent(git: &Git, record: &TreeRecord, birth: &Birth) -> Result<()> {
-    let was_left_out = |folder: &[u8]| {
-        let place: &Path = withy_os::raw::path(folder);
-        birth.folder(folder).is_none() && !record.path.join(place).exists()
+fn skip_sparse_files(git: &Git, record: &TreeRecord, stat_cache: &StatCache) -> Result<()> {
+    let was_left_out = |dir: &[u8]| {
+        let place: &Path = withy_os::raw::path(dir);
+        stat_cache.dir(dir).is_none() && !record.path.join(place).exists()
     };
     let paths = git.index_entries()?.into_iter().map(|(path, _)| path);
     let hidden = paths.filter(|path| was_left_out(split_path(path).0)).map(|path| HiddenEntry {

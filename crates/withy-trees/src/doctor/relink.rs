@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use withy_os::{Dir, Kind, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
-use super::locate::is_the_tree;
+use super::locate::is_tree_dir;
 use crate::owned::{admin_path, has_token};
 use crate::snapshot::{Scan, Walk};
 use crate::vault::Vault;
@@ -15,8 +15,8 @@ use crate::{Code, Error, IoContext, Result, Trees, gitlink};
 /// record is written last, so that `doctor` finds an interrupted fix again.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %now.id))]
 pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
-    let live = now.proof.as_ref().filter(|_| !now.state.is_gone());
-    let present = live.filter(|proof| is_the_tree(&now.path, proof));
+    let live = if now.state.is_gone() { None } else { now.proof.as_ref() };
+    let present = live.filter(|proof| is_tree_dir(&now.path, proof));
     // The tree was examined without its lease, and one that is being removed looks moved.
     let stored = trees.record(&was.id)?;
     if (stored.state, &stored.proof) != (was.state, &was.proof)
@@ -27,7 +27,7 @@ pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Resul
     if let Some(proof) = present.filter(|proof| has_token(&admin_path(now, proof), proof)) {
         link(trees, now, proof)?;
         if now.proof != was.proof {
-            record_birth_again(trees, now, proof)?;
+            rebuild_stat_cache(trees, now, proof)?;
         }
     }
     if let Some(proof) = &now.proof {
@@ -52,12 +52,12 @@ pub(super) fn link(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<
     if !record.path.join(".git").is_dir() {
         gitlink::point_at(&record.path, &admin)?;
     }
-    for Submodule { folder, git_dir: old, name } in submodules(&record.path, proof)? {
+    for Submodule { path, git_dir: old, name } in submodules(&record.path, proof)? {
         let new = admin.join("modules").join(name);
         // A link that still leads to some other repository is not ours to change.
         if new.join("config").is_file() && (old == new || !old.exists()) {
-            trees.git.set_work_tree(&new, &folder)?;
-            gitlink::point_at(&folder, &new)?;
+            trees.git.set_work_tree(&new, &path)?;
+            gitlink::point_at(&path, &new)?;
         }
     }
     Ok(())
@@ -66,7 +66,7 @@ pub(super) fn link(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<
 /// A directory whose `.git` file points into `modules` in the tree's current or former admin
 /// directory.
 pub(super) struct Submodule {
-    pub(super) folder: PathBuf,
+    pub(super) path: PathBuf,
     pub(super) git_dir: PathBuf,
     name: PathBuf,
 }
@@ -84,10 +84,10 @@ pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
         if let Some(git_dir) =
             gitlink::target(&file, &withy_os::file::read(&file).at("read", &file)?)
             && let Some(old_modules) = git_dir.ancestors().find(|up| up.ends_with(&modules))
-            && let (Ok(name), Some(folder)) = (git_dir.strip_prefix(old_modules), file.parent())
+            && let (Ok(name), Some(path)) = (git_dir.strip_prefix(old_modules), file.parent())
         {
-            let (folder, name) = (folder.into(), name.into());
-            submodules.push(Submodule { folder, git_dir, name });
+            let name = name.into();
+            submodules.push(Submodule { path: path.into(), git_dir, name });
         }
     }
     Ok(submodules)
@@ -95,14 +95,15 @@ pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
 
 /// Rebuilds the stat cache of a copied tree. No copied file matches the old one, so each snapshot
 /// would save them all.
-fn record_birth_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
-    let Some((_, birth)) = trees.birth(&record.id, &Vault::open(&trees.home)?) else {
+fn rebuild_stat_cache(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+    let Some((_, stat_cache)) = trees.birth(&record.id, &Vault::open(&trees.home)?) else {
         return Ok(());
     };
     let git = trees.git.in_worktree(&admin_path(record, proof), &record.path);
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     // Without a stat cache, snapshots are only larger.
     git.refresh_index().or_warn("cannot refresh the index");
-    let digest = trees.survey(&dir, &birth.commit, &git).or_warn("cannot rebuild the stat cache");
+    let digest =
+        trees.survey(&dir, &stat_cache.commit, &git).or_warn("cannot rebuild the stat cache");
     trees.set_birth(&record.id, digest)
 }

@@ -69,17 +69,17 @@ pub(crate) fn remove_remains(trees: &Trees, lease: &Lease, accepts: Accepts<'_>)
     if !matches!(record.state, TreeState::Ready | TreeState::Incomplete) {
         return Ok(false);
     }
-    let folder = locate(trees, &record, proof, None);
+    let dir = locate(trees, &record, proof, None);
     if has_token(&admin_path(&record, proof), proof) {
-        if folder.is_none() {
-            rebuild_folder(trees, &record, proof)?;
+        if dir.is_none() {
+            recreate_tree_dir(trees, &record, proof)?;
         }
         return Ok(false);
     }
     let mut text = "without a snapshot".to_owned();
-    if let Some(folder) = folder {
+    if let Some(dir) = dir {
         let name = format!("{}-{}", record.name, record.id);
-        let place = set_aside(trees, &folder, &name, "its git data is gone", accepts)?;
+        let place = set_aside(trees, &dir, &name, "its git data is gone", accepts)?;
         text += &format!("; its files are in {}", place.display());
     }
     let last = trees.readable_snapshots(&record.id)?.0.pop();
@@ -97,15 +97,15 @@ fn set_trash_aside(
     record: &TreeRecord,
     accepts: Accepts<'_>,
 ) -> Result<bool> {
-    let error = match trees.purge(lease) {
+    let error = match trees.empty_trash_of(lease) {
         Ok(_) => return Ok(false),
         Err(error) if matches!(error.code, Code::InUse | Code::Cancelled) => return Err(error),
         Err(error) => error,
     };
     for trash in trees.store.trash_of::<Trash>(&record.id)? {
-        if files::exists(trash.folder.as_path())? {
+        if files::exists(trash.path.as_path())? {
             let name = format!("{}-{}", record.name, trash.id);
-            let place = set_aside(trees, trash.folder.as_path(), &name, &error.message, accepts)?;
+            let place = set_aside(trees, trash.path.as_path(), &name, &error.message, accepts)?;
             let text = format!("its trash is in {}", place.display());
             trees.store.add_event(&record.id, EventKind::Kept, &text)?;
         }
@@ -117,41 +117,41 @@ fn set_trash_aside(
 /// Moves `path` to `lost+found` if it is in the home, and returns where it ends up.
 fn set_aside(
     trees: &Trees,
-    folder: &Path,
+    path: &Path,
     name: &str,
     why: &str,
     accepts: Accepts<'_>,
 ) -> Result<PathBuf> {
-    let is_in_home = folder.starts_with(trees.home.path());
-    let place = if is_in_home { lost_and_found(trees, name) } else { folder.into() };
+    let is_in_home = path.starts_with(trees.home.path());
+    let place = if is_in_home { lost_and_found(trees, name) } else { path.into() };
     let error = Error::refused(Code::Missing, why).hint(hint!["run ", Verb::Doctor]);
     if !accepts(&error.clone().note(format_args!("Its files will be in {}.", place.display()))) {
         return Err(error);
     }
     if is_in_home {
-        files::create_parent(&place).and_then(|()| files::rename(folder, &place))?;
+        files::create_parent(&place).and_then(|()| files::rename(path, &place))?;
     }
     Ok(place)
 }
 
 /// Recreates a tree's missing directory, so that a snapshot can save its git data.
-fn rebuild_folder(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+fn recreate_tree_dir(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
     let mut now = record.clone();
     if files::exists(&record.path)? || !record.path.with_file_name("").is_dir() {
         let name = format!("{}-{}", record.name, record.id);
         now.path = trees.folder_for(&record.repository())?.join(name);
     }
     check_out_index(trees, &admin_path(record, proof), &now.path)?;
-    let folder = Dir::open(&now.path).and_then(|dir| dir.own_stat()).at("read", &now.path)?.id;
-    now.proof = Some(Proof { folder, ..proof.clone() });
+    let dir_id = Dir::open(&now.path).and_then(|dir| dir.own_stat()).at("read", &now.path)?.id;
+    now.proof = Some(Proof { folder: dir_id, ..proof.clone() });
     relink(trees, record, &now)
 }
 
 /// Atomically creates the directory `path` with the files of the index in `admin`.
-fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
-    let draft = folder.with_file_name(format!(".restore-{}", Id::random().cannot("make an id")?));
-    fs::create_dir_all(&draft).at("create", &draft)?;
-    let git = trees.git.in_worktree(admin, &draft);
+fn check_out_index(trees: &Trees, admin: &Path, path: &Path) -> Result<()> {
+    let staging = path.with_file_name(format!(".restore-{}", Id::random().cannot("make an id")?));
+    fs::create_dir_all(&staging).at("create", &staging)?;
+    let git = trees.git.in_worktree(admin, &staging);
     let fill = || {
         let hidden = git.hidden_entries()?.into_iter().filter(|entry| entry.may_be_absent);
         let mut left_out: HashSet<_> = hidden.map(|entry| entry.path).collect();
@@ -160,56 +160,59 @@ fn check_out_index(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
         let twice = entries.windows(2).filter(|pair| pair[0].0 == pair[1].0);
         left_out.extend(twice.map(|pair| pair[0].0.clone()));
         let paths = entries.iter().map(|(path, _)| path).filter(|path| !left_out.contains(*path));
-        git.export(&paths.map(|path| &path[..]).collect::<Vec<_>>(), &draft)
+        git.export(&paths.map(|path| &path[..]).collect::<Vec<_>>(), &staging)
     };
     // A file that git cannot write shows as deleted, and is still in the index.
     fill().or_warn("cannot check out the index");
     trees.git.cancel().check()?;
-    crate::gitlink::point_at(&draft, admin)?;
-    files::rename(&draft, folder)
+    crate::gitlink::point_at(&staging, admin)?;
+    files::rename(&staging, path)
 }
 
 /// Turns an unrecorded worktree in the home into a manual tree, as needed after the home was
 /// restored from an older backup.
 #[tracing::instrument(level = "debug", skip_all)]
-pub(super) fn recover_worktree(trees: &Trees, admin: &Path, folder: &Path) -> Result<()> {
-    let unfit = |why: &str| Error::failed(Code::Orphaned, why);
-    let repo =
-        admin.parent().and_then(Path::parent).ok_or_else(|| unfit("it has no repository"))?;
+pub(super) fn recover_worktree(trees: &Trees, admin: &Path, path: &Path) -> Result<()> {
+    let cannot_recover = |why: &str| Error::failed(Code::Orphaned, why);
+    let repo = admin
+        .parent()
+        .and_then(Path::parent)
+        .ok_or_else(|| cannot_recover("it has no repository"))?;
     let repository = trees.git.discover(repo)?;
-    let git = trees.git.in_worktree(admin, folder);
-    if !files::exists(folder)? {
-        check_out_index(trees, admin, folder)?;
-    } else if git_dir_of(folder).as_deref() != Some(admin) {
-        return Err(unfit("another folder is in its place; move that away first"));
+    let git = trees.git.in_worktree(admin, path);
+    if !files::exists(path)? {
+        check_out_index(trees, admin, path)?;
+    } else if git_dir_of(path).as_deref() != Some(admin) {
+        return Err(cannot_recover("another directory is in its place; move that away first"));
     }
     let head = git.head()?;
-    let commit = head.commit.ok_or_else(|| unfit("it has no commit"))?;
+    let commit = head.commit.ok_or_else(|| cannot_recover("it has no commit"))?;
     let source = trees.git.in_git_dir(repo).resolve_commit("HEAD")?;
     let fork = source.map(|source| git.merge_base(&source, &commit)).transpose()?.flatten();
 
     let id = Id::random().cannot("make an id")?;
     let _lease = trees.wait_for_lease(&id)?;
-    let name = folder.file_name().and_then(|name| name.to_str()?.parse().ok());
-    let name = name.ok_or_else(|| unfit("its folder's name is not a valid tree name"))?;
+    let name = path.file_name().and_then(|name| name.to_str()?.parse().ok());
+    let name =
+        name.ok_or_else(|| cannot_recover("its directory's name is not a valid tree name"))?;
     let fork = fork.unwrap_or_else(|| commit.clone());
     // Carried changes are not the tree's own work.
     let mut later = git.subjects(&fork, &commit)?.into_iter();
     let carried = later.rfind(|(_, subject)| subject == CARRY_MESSAGE).map(|(commit, _)| commit);
     let base = carried.clone().unwrap_or(fork);
-    let mut record = TreeRecord::pending(id, name, &repository, folder.into(), base);
+    let mut record = TreeRecord::pending(id, name, &repository, path.into(), base);
     record.name = free_name(trees, &record)?;
     (record.state, record.carried) = (TreeState::Ready, carried.is_some());
     let branch = head.branch.map(|branch| branch.to_string());
     let branch = branch.as_ref().and_then(|branch| branch.strip_prefix("refs/heads/"));
     record.branch = branch.filter(|branch| branch.starts_with("withy")).map(String::from);
 
-    let dir = Dir::open(folder).at("open", folder)?;
+    let dir = Dir::open(path).at("open", path)?;
     let proof = Proof {
         admin: admin.file_name().unwrap_or_default().into(),
         // A removed tree may have the old one.
         token: new_token()?,
-        folder: dir.own_stat().at("read", folder)?.id,
+        folder: dir.own_stat().at("read", path)?.id,
     };
     let lock = admin.join("locked");
     file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)?;

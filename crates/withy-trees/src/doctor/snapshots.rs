@@ -39,14 +39,15 @@ impl Shared {
 impl Doctor<'_> {
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn examine_snapshots(&mut self) -> Result<()> {
-        let vault = Vault::open(&self.trees.home)?;
+        let object_store = Vault::open(&self.trees.home)?;
         let mut shared = Shared::default();
         for record in self.trees.store.trees()? {
             let read = self.trees.readable_snapshots(&record.id);
             let (snapshots, mut errors) = read.unwrap_or_else(|error| (Vec::new(), vec![error]));
-            errors.extend(self.trees.lost_snapshot(&record).unwrap_or_else(Some));
+            errors.extend(self.trees.missing_snapshot_error(&record).unwrap_or_else(Some));
             for snapshot in snapshots {
-                let error = self.examine_snapshot(&record, &snapshot, &vault, &mut shared).err();
+                let error =
+                    self.examine_snapshot(&record, &snapshot, &object_store, &mut shared).err();
                 let context = format!("the snapshot {} cannot be restored", snapshot.id);
                 let file = self
                     .trees
@@ -72,17 +73,24 @@ impl Doctor<'_> {
         &mut self,
         record: &TreeRecord,
         snapshot: &Snapshot,
-        vault: &Vault,
+        object_store: &Vault,
         shared: &mut Shared,
     ) -> Result<()> {
-        let manifest = self.trees.manifest(snapshot, vault)?;
+        let manifest = self.trees.manifest(snapshot, object_store)?;
         // Content that the disk had no room to copy is in the trash until that is emptied.
         let may_be_deferred = self.trees.store.trees_with_trash()?.contains(&record.id);
-        let files = manifest.digests().filter(|&digest| !may_be_deferred || vault.has(digest));
-        let packs = snapshot.backup.as_ref().map(|backup| backup.all_digests(vault)).transpose()?;
+        let files =
+            manifest.digests().filter(|&digest| !may_be_deferred || object_store.has(digest));
+        let packs =
+            snapshot.backup.as_ref().map(|backup| backup.all_digests(object_store)).transpose()?;
         for digest in files.chain(packs.into_iter().flatten()) {
-            let read =
-                || if self.mends { vault.check(digest) } else { vault.copy_to(digest, io::sink()) };
+            let read = || {
+                if self.fixes {
+                    object_store.check(digest)
+                } else {
+                    object_store.copy_to(digest, io::sink())
+                }
+            };
             if let Some(damage) = shared
                 .damage
                 .entry(digest)
@@ -97,11 +105,11 @@ impl Doctor<'_> {
         let git = self.trees.git.in_git_dir(&record.repo);
         let objects = match &snapshot.backup {
             None => crate::restore::require_objects(&git, &manifest)?,
-            Some(backup) => match backup::lacking(&git, backup)? {
+            Some(backup) => match backup::missing_commits(&git, backup)? {
                 lacking if lacking.is_empty() => Vec::new(),
                 // A restore brings them back, and pins them.
                 _ if matches!(backup.history, History::Saved(_)) => return Ok(()),
-                lacking => return Err(backup::lacks_commits(&record.repo, lacking)),
+                lacking => return Err(backup::missing_commits_error(&record.repo, lacking)),
             },
         };
         let needs = snapshot.backup.as_ref().map(|backup| &backup.needs);
@@ -114,7 +122,7 @@ impl Doctor<'_> {
                 "the refs of the snapshot {} were deleted, so `git gc` may take its commits",
                 snapshot.id
             );
-            self.mendable(Finding::about(record, "unpinned", what), || {
+            self.add_fixable(Finding::about(record, "unpinned", what), || {
                 Ok(match needs {
                     Some(needs) => git.pin_all(&prefix, needs),
                     None => git.keep(&prefix, &objects),

@@ -43,7 +43,7 @@ impl Doctor<'_> {
                 record.source.display(),
                 moved.source.display()
             );
-            self.mendable(Finding::about(&record, "moved-source", what), || {
+            self.add_fixable(Finding::about(&record, "moved-source", what), || {
                 trees.store.transaction(|| trees.store.move_repository(&record, &moved))?;
                 relink(trees, &record, &moved)
             });
@@ -55,7 +55,7 @@ impl Doctor<'_> {
     /// Finds a record's moved repository: the one around the caller, or the one that the tree links
     /// to.
     fn find_source(&self, record: &TreeRecord, here: Option<&Repository>) -> Option<Repository> {
-        let live = record.proof.as_ref().filter(|_| !record.state.is_gone());
+        let live = if record.state.is_gone() { None } else { record.proof.as_ref() };
         // A copy of the repository has the token too, so it counts only if the original has lost
         // it.
         let is_in_place = match live {
@@ -71,12 +71,12 @@ impl Doctor<'_> {
         others.filter(|found| found.common_dir != record.repo).find(|found| {
             let worktrees = found.common_dir.join("worktrees");
             live.is_some_and(|proof| has_token(&worktrees.join(proof.admin.as_path()), proof))
-                || (!record.repo.is_dir() && self.takes_the_place(record, &found.common_dir))
+                || (!record.repo.is_dir() && self.can_replace_repo(record, &found.common_dir))
         })
     }
 
     /// Whether `repo` is the repository that `record` has lost, or a clone of it.
-    fn takes_the_place(&self, record: &TreeRecord, repo: &Path) -> bool {
+    fn can_replace_repo(&self, record: &TreeRecord, repo: &Path) -> bool {
         let git = self.trees.git.in_git_dir(repo);
         if git.tip(base_pin(&record.id).as_bytes()).is_ok_and(|pin| pin.is_some()) {
             return true;

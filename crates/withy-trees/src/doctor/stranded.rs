@@ -21,7 +21,7 @@ impl Doctor<'_> {
                     "an interrupted apply cannot be recovered, because the worktree {} was removed",
                     record.source.display()
                 );
-                self.mendable(Finding::about(&record, "stranded-apply", what), || {
+                self.add_fixable(Finding::about(&record, "stranded-apply", what), || {
                     trees.store.transaction(|| Ok(trees.store.clear_intent(&id)?))
                 });
             }
@@ -37,5 +37,5 @@ fn has_lost_its_source(record: &TreeRecord) -> bool {
         entries(&record.repo.join("worktrees")).map(|admin| gitlink::registered_folder(&admin));
     record.repo.is_dir()
         && files::exists(&record.source).is_ok_and(|exists| !exists)
-        && registered.all(|folder| folder.is_some_and(|folder| folder != record.source))
+        && registered.all(|dir| dir.is_some_and(|dir| dir != record.source))
 }

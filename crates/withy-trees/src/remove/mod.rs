@@ -11,7 +11,7 @@ use withy_git::Git;
 use withy_os::LogFailure;
 use withy_store::{EventKind, TreeRecord, TreeState};
 
-pub(crate) use vacate::{Vacated, lasting_occupants};
+pub(crate) use vacate::{UnusedTree, wait_for_processes_to_exit};
 
 use crate::doctor::remove_remains;
 use crate::journal::Intent;
@@ -51,7 +51,7 @@ pub struct Removed {
 }
 
 /// A last check of the tree in the trash, which can still cancel the removal.
-pub(crate) type Veto<'a> = &'a dyn Fn(&Inventory, &Git) -> Result<()>;
+pub(crate) type FinalCheck<'a> = &'a dyn Fn(&Inventory, &Git) -> Result<()>;
 
 impl std::fmt::Debug for Removal<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -80,7 +80,7 @@ impl Trees {
         if record.is_direct() {
             return Ok((Preview::default(), self.check_retirement(&record, removal).err()));
         }
-        if self.has_nothing(&record)? {
+        if self.has_no_files(&record)? {
             return Ok((Preview::default(), None));
         }
         let owned = Owned::removable(record.clone()).map_err(explain)?;
@@ -88,7 +88,7 @@ impl Trees {
             .inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)
             .map_err(explain)?;
         let refusal = self
-            .vacate_for(record.clone(), removal)
+            .ensure_unused_with(record.clone(), removal)
             .err()
             .or(self.select(&inventory, &record, removal.ignored()).err());
         let budget = (!removal.drop_ignored).then_some(u64::MAX);
@@ -112,7 +112,7 @@ impl Trees {
             Ok(Removed { snapshot, preview: Preview::default(), deleted_branch: false })
         } else if record.state.is_gone() && removal.discard {
             self.discard_removed(lease, &record)
-        } else if self.has_nothing(&record)? {
+        } else if self.has_no_files(&record)? {
             // Its creator may have died before marking the directory. Remove it only if it is
             // empty.
             files::if_present(std::fs::remove_dir(&record.path))
@@ -125,7 +125,7 @@ impl Trees {
             self.set_birth(&record.id, None)?;
             // No snapshot will expire later and release the tree's base.
             if last.is_none() && record.state == TreeState::Incomplete {
-                self.release_holdings(lease, &record)?;
+                self.release_base_and_landings(lease, &record)?;
             }
             Ok(Removed { snapshot: last, preview: Preview::default(), deleted_branch: false })
         } else {
@@ -140,15 +140,15 @@ impl Trees {
     ///
     /// Their parent directories must exist, which rules out an unmounted disk. Withy writes no file
     /// before it has a proof, so without one, whatever is at the path is not the tree's.
-    pub(crate) fn has_nothing(&self, record: &TreeRecord) -> Result<bool> {
+    pub(crate) fn has_no_files(&self, record: &TreeRecord) -> Result<bool> {
         let admin = record.proof.as_ref().map(|proof| crate::owned::admin_path(record, proof));
         // Its repository may have been deleted while its job was queued.
-        let is_unmade = record.state == TreeState::Incomplete && admin.is_none();
+        let was_never_created = record.state == TreeState::Incomplete && admin.is_none();
         Ok(matches!(record.state, TreeState::Incomplete | TreeState::Ready)
             && (!record.has_base()
-                || is_unmade
+                || was_never_created
                 || (record.repo.is_dir() && record.path.with_file_name("").is_dir()))
-            && (!files::exists(&record.path)? || (is_unmade && !record.is_direct()))
+            && (!files::exists(&record.path)? || (was_never_created && !record.is_direct()))
             && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
     }
 
@@ -158,15 +158,16 @@ impl Trees {
         lease: &Lease,
         reason: Reason,
         removal: &Removal<'_>,
-        veto: Veto<'_>,
+        final_check: FinalCheck<'_>,
     ) -> Result<Removed> {
-        let mut vacated = self.vacate_for(self.record(lease.id())?, removal)?;
-        let record = vacated.owned.record.clone();
-        self.begin(lease, &Intent::Remove(Box::new(vacated.trash.clone())))?;
+        let mut unused = self.ensure_unused_with(self.record(lease.id())?, removal)?;
+        let record = unused.owned.record.clone();
+        self.begin(lease, &Intent::Remove(Box::new(unused.trash.clone())))?;
         crash::point("remove.intent");
 
-        let commit = |vacated: &mut Vacated| {
-            let (snapshot, preview) = self.move_to_trash(lease, vacated, reason, removal, veto)?;
+        let commit = |unused: &mut UnusedTree| {
+            let (snapshot, preview) =
+                self.move_to_trash(lease, unused, reason, removal, final_check)?;
             self.store.transaction(|| {
                 if matches!(reason, Reason::Gc | Reason::Close) {
                     crate::hold::require_released(&self.record(&record.id)?)?;
@@ -177,9 +178,9 @@ impl Trees {
                 } else {
                     (TreeState::Removed, EventKind::Removed)
                 };
-                self.store.set_trash(&vacated.trash.id, &record.id, &vacated.trash)?;
+                self.store.set_trash(&unused.trash.id, &record.id, &unused.trash)?;
                 self.store
-                    .set_intent(&record.id, &Intent::Remove(Box::new(vacated.trash.clone())))?;
+                    .set_intent(&record.id, &Intent::Remove(Box::new(unused.trash.clone())))?;
                 self.store.set_tree_state(&record.id, state)?;
                 self.store
                     .set_removal(&record.id, snapshot.as_ref().map(|snapshot| &snapshot.id))?;
@@ -195,18 +196,20 @@ impl Trees {
             })?;
             Ok((snapshot, preview))
         };
-        let committed: Result<_> = commit(&mut vacated);
+        let committed: Result<_> = commit(&mut unused);
         crash::point("remove.decided");
-        let settled = self.settle_removal(lease, &record, &vacated.trash);
-        match (committed, settled) {
+        let finished = self.settle_removal(lease, &record, &unused.trash);
+        match (committed, finished) {
             (Ok((snapshot, preview)), Ok(deleted_branch)) => {
                 Ok(Removed { snapshot, preview, deleted_branch })
             }
             (Err(error), Ok(_)) => Err(error),
-            (Err(error), Err(stuck)) => {
-                Err(Error { kind: ErrorKind::Failed, ..error }.note(stuck).hint(LATER))
+            (Err(error), Err(recovery_error)) => Err(Error { kind: ErrorKind::Failed, ..error }
+                .note(recovery_error)
+                .hint(RETRY_HINT)),
+            (Ok(_), Err(recovery_error)) => {
+                Err(Error::failed(Code::Unfinished, recovery_error.message).hint(RETRY_HINT))
             }
-            (Ok(_), Err(stuck)) => Err(Error::failed(Code::Unfinished, stuck.message).hint(LATER)),
         }
     }
 
@@ -230,7 +233,7 @@ impl Trees {
                 crash::point("remove.branch-deleted");
             }
             self.set_birth(&record.id, None)?;
-            self.tidy_snapshot(&git, record, &trash.id)?;
+            self.drop_snapshot_if_unwritten(&git, record, &trash.id)?;
         } else {
             self.take_out_of_trash(&git, record, trash)?;
         }
@@ -268,7 +271,7 @@ impl Trees {
     }
 }
 
-const LATER: &str = "the next command will try to finish this";
+const RETRY_HINT: &str = "the next command will try to finish this";
 
 /// Adds to `error` what was not done, and which option would get past it.
 fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {

@@ -3,9 +3,9 @@
 use withy_git::Git;
 use withy_store::TreeRecord;
 
-use super::{Removal, Vacated, Veto};
+use super::{FinalCheck, Removal, UnusedTree};
 use crate::owned::own_branch;
-use crate::snapshot::{Inventory, Taking};
+use crate::snapshot::{Inventory, SnapshotInputs};
 use crate::trash::Trash;
 use crate::vault::Vault;
 use crate::{Code, Error, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files};
@@ -17,39 +17,41 @@ impl Trees {
     pub(crate) fn move_to_trash(
         &self,
         lease: &Lease,
-        vacated: &mut Vacated,
+        unused: &mut UnusedTree,
         reason: Reason,
-        removal: &Removal<'_>,
-        veto: Veto<'_>,
+        options: &Removal<'_>,
+        final_check: FinalCheck<'_>,
     ) -> Result<(Option<Snapshot>, Preview)> {
-        let Vacated { owned, trash, .. } = vacated;
+        let UnusedTree { owned, trash, .. } = unused;
         // Forcing would not help. On Windows, a failed rename is the only sign that the directory
         // is in use.
-        let hint = match withy_os::IS_WINDOWS {
-            true => "close the programs that use it, leave it in every shell, and try again",
-            false => "fix that, then try again",
+        let hint = if withy_os::IS_WINDOWS {
+            "close the programs that use it, leave it in every shell, and try again"
+        } else {
+            "fix that, then try again"
         };
-        files::rename(&owned.record.path, trash.folder.as_path())
+        files::rename(&owned.record.path, trash.path.as_path())
             .map_err(|error| if error.hint.is_none() { error.hint(hint) } else { error })?;
         crash::point("remove.moved");
-        if !trash.holds_the_tree() {
-            return Err(changed("its folder"));
+        if !trash.holds_tree() {
+            return Err(changed("its directory"));
         }
-        let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
+        let git = self.git_for(lease);
+        let object_store = Vault::open(&self.home)?;
         let attempt = |ignored| {
-            let inventory = self.inventory(owned, trash.folder.as_path(), &git, &vault)?;
+            let inventory = self.inventory(owned, trash.path.as_path(), &git, &object_store)?;
             let selection = self.select(&inventory, &owned.record, ignored)?;
-            let in_trash = git.in_worktree(&owned.admin, trash.folder.as_path());
-            veto(&inventory, &in_trash)?;
-            let taking = Taking {
+            let in_trash = git.in_worktree(&owned.admin, trash.path.as_path());
+            final_check(&inventory, &in_trash)?;
+            let inputs = SnapshotInputs {
                 id: &trash.id,
                 reason,
                 record: &owned.record,
                 inventory: &inventory,
                 git: &git,
-                vault: &vault,
+                object_store: &object_store,
             };
-            let snapshot = self.take(&taking, &selection)?;
+            let snapshot = self.take(&inputs, &selection)?;
             require_unchanged(&inventory, &in_trash)?;
             let branch = own_branch(&owned.record);
             let tip = inventory.branches.iter().find(|known| Some(&known.name) == branch.as_ref());
@@ -58,9 +60,9 @@ impl Trees {
         // Force is for a snapshot that is impossible, not for one that should be retried.
         let is_forced = |error: &Error| {
             !matches!(error.code, Code::Changed | Code::Cancelled)
-                && removal.force.is_some_and(|accepts| accepts(error))
+                && options.force.is_some_and(|accepts| accepts(error))
         };
-        let (snapshot, preview, tip) = match attempt(removal.ignored()) {
+        let (snapshot, preview, tip) = match attempt(options.ignored()) {
             Ok(taken) => taken,
             Err(error) if !is_forced(&error) => return Err(error),
             Err(error) if error.code == Code::OverBudget => attempt(Ignored::SaveIfFitting)?,
@@ -70,7 +72,7 @@ impl Trees {
             }
         };
         trash.manifest = Some(snapshot.manifest);
-        trash.discarded = tip.filter(|_| removal.discard);
+        trash.discarded = if options.discard { tip } else { None };
         Ok((Some(snapshot), preview))
     }
 
@@ -82,8 +84,8 @@ impl Trees {
         record: &TreeRecord,
         trash: &Trash,
     ) -> Result<()> {
-        if files::exists(trash.folder.as_path())? {
-            files::rename(trash.folder.as_path(), &record.path)?;
+        if files::exists(trash.path.as_path())? {
+            files::rename(trash.path.as_path(), &record.path)?;
         }
         crash::point("remove.moved-back");
         self.drop_snapshot(git, record, &trash.id)
@@ -91,10 +93,12 @@ impl Trees {
 }
 
 fn require_unchanged(inventory: &Inventory, git: &Git) -> Result<()> {
-    let (scan, admin) = (&inventory.scan, &inventory.admin.scan);
-    let watched = inventory.entries().filter(|(_, fate)| *fate != crate::snapshot::Fate::Cache);
+    let scan = &inventory.scan;
+    let admin = &inventory.admin.scan;
+    let watched =
+        inventory.entries().filter(|(_, category)| *category != crate::snapshot::Fate::Cache);
     if let Some(path) = scan.first_changed(watched.map(|(found, _)| found)) {
-        return Err(if path.is_empty() { changed("its folder") } else { changed(path) });
+        return Err(if path.is_empty() { changed("its directory") } else { changed(path) });
     }
     if admin.first_changed(admin.found.iter()).is_some() || git.head()? != inventory.head {
         return Err(changed("its HEAD or index"));

@@ -13,11 +13,11 @@ use crate::trash::Trash;
 use crate::{Action, Code, Error, IoContext, Removal, Result, Trees, Verb, crash};
 
 /// How long to wait for short-lived processes, such as the git of `withy ls` or of a shell prompt.
-const PATIENCE: Duration = Duration::from_secs(1);
-const PAUSE: Duration = Duration::from_millis(20);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A tree that no other process is using, and that `exec` cannot enter while this exists.
-pub(crate) struct Vacated {
+pub(crate) struct UnusedTree {
     pub(crate) owned: Owned,
     pub(crate) trash: Trash,
     _no_visitors: FileLock,
@@ -25,37 +25,42 @@ pub(crate) struct Vacated {
 
 impl Trees {
     /// Proves that a tree is Withy's, and that nobody is working in it.
-    pub(crate) fn vacate(&self, record: TreeRecord) -> Result<Vacated> {
-        self.vacate_for(record, &Removal::default())
+    pub(crate) fn ensure_unused(&self, record: TreeRecord) -> Result<UnusedTree> {
+        self.ensure_unused_with(record, &Removal::default())
     }
 
     #[tracing::instrument(name = "ensure_unused", level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn vacate_for(&self, record: TreeRecord, removal: &Removal<'_>) -> Result<Vacated> {
+    pub(super) fn ensure_unused_with(
+        &self,
+        record: TreeRecord,
+        options: &Removal<'_>,
+    ) -> Result<UnusedTree> {
         let owned = Owned::removable(record)?;
         self.require_no_dependants(&owned.record.path, &owned.admin)?;
         let no_visitors = self.home.try_lock(&visit_lock(&owned.record.id), Sharing::Exclusive)?;
-        let spared = withy_os::lineage().cannot("read the process table")?;
-        let occupants = match removal.despite_occupants {
-            true => Vec::new(),
-            false => lasting_occupants(&owned.record.path, &spared)?,
+        let exempt = withy_os::lineage().cannot("read the process table")?;
+        let occupants = if options.despite_occupants {
+            Vec::new()
+        } else {
+            wait_for_processes_to_exit(&owned.record.path, &exempt)?
         };
-        let Some(no_visitors) = no_visitors.filter(|_| occupants.is_empty()) else {
-            let message = if occupants.is_empty() {
-                format!("{} is running in it", Action::from(Verb::Exec))
-            } else {
-                "other processes are working in it".into()
-            };
-            return Err(Error::refused(Code::InUse, message)
-                .listing(occupants)
-                .hint("end them, or leave the folder, and try again"));
+        let in_use = |message: String| {
+            Error::refused(Code::InUse, message)
+                .hint("end them, or leave the directory, and try again")
         };
-        Ok(Vacated { trash: Trash::new(&owned, spared)?, owned, _no_visitors: no_visitors })
+        if !occupants.is_empty() {
+            return Err(in_use("other processes are working in it".into()).listing(occupants));
+        }
+        let Some(no_visitors) = no_visitors else {
+            return Err(in_use(format!("{} is running in it", Action::from(Verb::Exec))));
+        };
+        Ok(UnusedTree { trash: Trash::new(&owned, exempt)?, owned, _no_visitors: no_visitors })
     }
 
     /// Refuses to remove a tree that holds the commits of other trees: those created from a
     /// repository inside it, or from a submodule, whose git data is in its `admin` directory.
-    fn require_no_dependants(&self, folder: &Path, admin: &Path) -> Result<()> {
-        let mut trees = self.store.live_trees_of_any_in(folder)?;
+    fn require_no_dependants(&self, path: &Path, admin: &Path) -> Result<()> {
+        let mut trees = self.store.live_trees_of_any_in(path)?;
         trees.extend(self.store.live_trees_of_any_in(admin)?);
         trees.retain(|tree| !tree.is_direct());
         if trees.is_empty() {
@@ -68,15 +73,15 @@ impl Trees {
 }
 
 /// Returns the processes that use `dir`, except `exempt`, after giving them a moment to exit.
-pub(crate) fn lasting_occupants(folder: &Path, spared: &[Process]) -> Result<Vec<Process>> {
+pub(crate) fn wait_for_processes_to_exit(dir: &Path, exempt: &[Process]) -> Result<Vec<Process>> {
     let start = Instant::now();
     loop {
-        let is_last_look = start.elapsed() > PATIENCE;
-        let occupants = withy_os::occupants(folder, spared).cannot("read the process table")?;
-        if occupants.is_empty() || is_last_look {
+        let is_last_try = start.elapsed() > EXIT_TIMEOUT;
+        let occupants = withy_os::occupants(dir, exempt).cannot("read the process table")?;
+        if occupants.is_empty() || is_last_try {
             return Ok(occupants);
         }
         crash::point("vacate.occupied");
-        thread::sleep(PAUSE);
+        thread::sleep(POLL_INTERVAL);
     }
 }

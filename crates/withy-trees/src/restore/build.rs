@@ -12,17 +12,17 @@ use super::{Built, Restoration, plan};
 use crate::admit::Need;
 use crate::beside::beside;
 use crate::create::Weight;
-use crate::snapshot::{Birth, Manifest, Overlap, Unpacked, backup, lfs, unpack};
+use crate::snapshot::{Manifest, Overlap, StatCache, Unpacked, backup, lfs, unpack};
 use crate::spare::Leftovers;
 use crate::vault::Vault;
 use crate::{Error, IoContext, Lease, Result, Snapshot, Trees, files};
 
 /// A snapshot to restore, with its manifest and the store that has its content.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Saved<'a> {
+pub(super) struct SnapshotData<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) manifest: &'a Manifest,
-    pub(super) vault: &'a Vault,
+    pub(super) object_store: &'a Vault,
 }
 
 impl Trees {
@@ -31,61 +31,66 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        restoration: &Restoration,
-        saved: Saved<'_>,
+        restore: &Restoration,
+        saved: SnapshotData<'_>,
     ) -> Result<(Built, Leftovers)> {
-        let Saved { manifest, vault, .. } = saved;
+        let SnapshotData { manifest, object_store, .. } = saved;
         let git = self.git_for(lease).in_git_dir(&record.repo);
-        let (folder, admin) = (restoration.folder(record), restoration.admin(record));
+        let dir = restore.staging_dir(record);
+        let admin = restore.staging_admin(record);
         let explain = |error| plan::explain_missing(error, &git, &saved.snapshot.tree);
-        backup::load(self, &git, &record.repo, saved.snapshot, vault).map_err(explain)?;
+        backup::load(self, &git, &record.repo, saved.snapshot, object_store).map_err(explain)?;
         plan::require_objects(&git, manifest).map_err(explain)?;
         // An adopted tree's parent directory is the user's, and keeps its mode.
-        if let Some(parent) = folder.parent().filter(|parent| !parent.is_dir()) {
-            withy_os::create_private_dir(parent).at("create a folder for", &record.path)?;
+        if let Some(parent) = dir.parent().filter(|parent| !parent.is_dir()) {
+            withy_os::create_private_dir(parent).at("create a directory for", &record.path)?;
         }
         files::create_parent(&admin)?;
-        let birth: Option<Birth> = manifest
-            .birth
-            .map(|digest| vault.value(digest))
+        let stat_cache: Option<StatCache> = manifest
+            .stat_cache
+            .map(|digest| object_store.value(digest))
             .transpose()
             .cannot("read the snapshot")?;
 
-        let tracked = birth.as_ref().map_or(Weight::default(), Birth::weight);
-        let git = git.in_worktree(&record.repo, &folder);
+        let tracked = stat_cache.as_ref().map_or(Weight::default(), StatCache::weight);
+        let git = git.in_worktree(&record.repo, &dir);
         // A rewind takes no spare: a reverted file must look newer than the current build caches.
-        let from_spare = birth.as_ref().filter(|_| restoration.replaces.is_none());
-        let (unpacked, leftovers) = match from_spare
-            .and_then(|birth| self.unpack_into_spare(record, &folder, birth, saved, &git))
-        {
+        let from_spare = match (&stat_cache, &restore.replaces) {
+            (Some(stat_cache), None) => {
+                self.unpack_into_spare(record, &dir, stat_cache, saved, &git)
+            }
+            _ => None,
+        };
+        let (unpacked, spare_contents) = match from_spare {
             Some(both) => both,
             None => {
                 let bytes = tracked.bytes.saturating_add(saved.snapshot.bytes);
-                files::remove_folder(&folder)?;
+                files::remove_folder(&dir)?;
                 let _room = self.admit_for(record, bytes)?;
-                let root = fs::create_dir(&folder)
-                    .and_then(|()| Dir::open(&folder))
-                    .at("create", &folder)?;
+                let root =
+                    fs::create_dir(&dir).and_then(|()| Dir::open(&dir)).at("create", &dir)?;
                 (
-                    unpack(manifest, birth.as_ref(), (&root, None), &git, vault)
+                    unpack(manifest, stat_cache.as_ref(), (&root, None), &git, object_store)
                         .map_err(explain)?,
                     None,
                 )
             }
         };
         self.want_spares(&record.repository(), tracked);
-        let (reborn, is_indexed) = beside(
+        let (new_digest, is_indexed) = beside(
             || {
-                birth
+                stat_cache
                     .as_ref()
-                    .map(|birth| birth.again(&unpacked.scan, &unpacked.born, vault))
+                    .map(|stat_cache| {
+                        stat_cache.save_for_copy(&unpacked.scan, &unpacked.cached, object_store)
+                    })
                     .transpose()
             },
             || {
-                manifest.admin.unpack(&admin, vault)?;
-                birth
-                    .as_ref()
-                    .map_or(Ok(false), |birth| update_index(&admin.join("index"), birth, &unpacked))
+                manifest.admin.unpack(&admin, object_store)?;
+                stat_cache.as_ref().map_or(Ok(false), |stat_cache| {
+                    update_index(&admin.join("index"), stat_cache, &unpacked)
+                })
             },
         );
         let is_indexed = is_indexed?;
@@ -95,21 +100,22 @@ impl Trees {
                 .note("The repository's ref format has changed since the snapshot.")
                 .hint("restore it with git 2.48 or newer")
         })?;
-        lfs::restore(&manifest.lfs, &git, &record.repo, vault)?;
+        lfs::restore(&manifest.lfs, &git, &record.repo, object_store)?;
 
-        let id = unpacked.scan.root.own_stat().at("read", &folder)?.id;
-        let token = match (&restoration.fork, &record.proof) {
+        let id = unpacked.scan.root.own_stat().at("read", &dir)?.id;
+        let token = match (&restore.fork, &record.proof) {
             (None, Some(proof)) => proof.token.clone(),
             _ => crate::create::new_token()?,
         };
-        let name = if restoration.fork.is_some() {
+        let name = if restore.fork.is_some() {
             record.name.as_str().as_bytes().into()
         } else {
             manifest.admin.name.clone()
         };
-        let birth = reborn?.zip(birth.as_ref().map(|birth| birth.commit.clone()));
+        let stat_cache =
+            new_digest?.zip(stat_cache.as_ref().map(|stat_cache| stat_cache.commit.clone()));
         let proof = Proof { admin: name, token, folder: id };
-        Ok((Built { proof, birth, is_indexed }, leftovers))
+        Ok((Built { proof, stat_cache, is_indexed }, spare_contents))
     }
 
     /// Unpacks the snapshot into a spare at `path`. On any failure, returns `None` and may leave
@@ -117,19 +123,22 @@ impl Trees {
     fn unpack_into_spare<'a>(
         &self,
         record: &TreeRecord,
-        folder: &Path,
-        birth: &'a Birth,
-        Saved { snapshot, manifest, vault }: Saved<'_>,
+        path: &Path,
+        stat_cache: &'a StatCache,
+        SnapshotData { snapshot, manifest, object_store }: SnapshotData<'_>,
         git: &Git,
     ) -> Option<(Unpacked<'a>, Leftovers)> {
-        let (parent, repo) = (&folder.with_file_name(""), &record.repo);
+        let parent = &path.with_file_name("");
+        let repo = &record.repo;
         let spare = self.find_spare(repo, parent)?;
-        let mut overlap = Overlap::find(birth, &manifest.as_born, spare.birth(vault)?)?;
-        let lacking = birth.weight().bytes.saturating_sub(overlap.weight().bytes);
+        let mut overlap =
+            Overlap::find(stat_cache, &manifest.unchanged, spare.birth(object_store)?)?;
+        let lacking = stat_cache.weight().bytes.saturating_sub(overlap.weight().bytes);
         let bytes =
             (spare.bytes_to_write(Weight::default()) + lacking).saturating_add(snapshot.bytes);
         let _room = self.find_room(Need { folder: parent, repo, bytes }).ok()?.ok()?;
-        let (mut provided, written) = self.take_spare_files(spare, folder, vault, &mut overlap)?;
+        let (mut provided, written) =
+            self.take_spare_files(spare, path, object_store, &mut overlap)?;
 
         // Keep only what is already correct: a crash may prevent the tree from being provisioned
         // again.
@@ -138,11 +147,12 @@ impl Trees {
         let paths =
             paths.filter(|path| manifest.skipped.contains(path) && had.bundle(path).is_some());
         let wanted = self.select_paths(&record.source, paths.collect()).unwrap_or_default().wanted;
-        let root = Dir::open(folder).or_debug("cannot open the spare")?;
+        let root = Dir::open(path).or_debug("cannot open the spare")?;
         provided.retain_whole(&wanted, &root);
-        overlap.leave = provided.bundles.iter().map(|bundle| bundle.path.clone()).collect();
-        let unpacked = unpack(manifest, Some(birth), (&root, Some(&overlap)), git, vault)
-            .or_debug("cannot restore into the spare")?;
+        overlap.keep_dirs = provided.bundles.iter().map(|bundle| bundle.path.clone()).collect();
+        let unpacked =
+            unpack(manifest, Some(stat_cache), (&root, Some(&overlap)), git, object_store)
+                .or_debug("cannot restore into the spare")?;
         Some((unpacked, Some((provided, written))))
     }
 }
@@ -151,19 +161,21 @@ impl Trees {
 /// Returns whether so little is left that the index needs no refresh.
 fn update_index(
     path: &Path,
-    birth: &Birth,
-    Unpacked { scan, born }: &Unpacked<'_>,
+    stat_cache: &StatCache,
+    Unpacked { scan, cached }: &Unpacked<'_>,
 ) -> Result<bool> {
     let Some(bytes) = files::if_present(withy_os::file::read(path)).at("read", path)? else {
         return Ok(false);
     };
     let written = path.metadata().and_then(|index| index.modified()).at("read", path)?;
     let second = written.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    let (mut known, mut unknown) = (Weight::default(), Weight::default());
+    let mut known = Weight::default();
+    let mut unknown = Weight::default();
     let mut cursor = scan.cursor();
     let decide = |file: &IndexedFile<'_>| {
         let position = cursor.advance_to(&file.path);
-        let is_blob = |&at: &usize| born[at].is_some_and(|born| birth.object(born) == file.object);
+        let is_blob =
+            |&at: &usize| cached[at].is_some_and(|cached| stat_cache.object(cached) == file.object);
         let weight = Weight::of_file(position.map_or(0, |at| scan.found[at].stat.size));
         if let Some(at) = position.filter(is_blob) {
             known = known + weight;
@@ -178,7 +190,9 @@ fn update_index(
             Restamp::Keep
         }
     };
-    let Some(new) = restamp(&bytes, Oid::raw_len(&birth.commit), decide) else { return Ok(false) };
+    let Some(new) = restamp(&bytes, Oid::raw_len(&stat_cache.commit), decide) else {
+        return Ok(false);
+    };
     // A read-only index is left as it is.
     match withy_os::file::write(path, new) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(false),

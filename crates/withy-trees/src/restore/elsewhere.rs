@@ -1,4 +1,4 @@
-//! Restoring when the tree's repository is gone: into another clone of it, or into a plain folder.
+//! Restoring when the tree's repository is gone: into another clone of it, or into a plain directory.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,12 @@ use withy_store::{Id, TreeRecord};
 
 use crate::owned::TOKEN_FILE;
 use crate::snapshot::backup::{self, Backup};
-use crate::snapshot::{Birth, Manifest, lfs, unpack};
+use crate::snapshot::{Manifest, StatCache, lfs, unpack};
 use crate::vault::Vault;
 use crate::{Code, Error, IoContext, Lease, Result, Snapshot, Trees, files, gitlink};
 
 /// The files that tie an admin directory to its repository or to Withy.
-const TIES: &[&str] = &["commondir", "gitdir", "locked", "HEAD", TOKEN_FILE];
+const LINK_FILES: &[&str] = &["commondir", "gitdir", "locked", "HEAD", TOKEN_FILE];
 
 /// A snapshot that was written to a directory of the user's.
 #[derive(Debug)]
@@ -53,7 +53,9 @@ impl Trees {
     /// stay tied to their original repository.
     pub fn settle_in(&self, lease: &Lease, moved: &TreeRecord) -> Result<()> {
         let record = self.record(lease.id())?;
-        if let Some(proof) = record.proof.as_ref().filter(|_| record.state.is_gone()) {
+        if record.state.is_gone()
+            && let Some(proof) = &record.proof
+        {
             self.set_proof(moved, proof)?;
             self.store.set_places(moved)?;
         }
@@ -72,20 +74,21 @@ impl Trees {
         let entries = files::if_present(to.read_dir()).at("read", to)?;
         if entries.is_some_and(|mut entries| entries.next().is_some()) {
             let message = format!("{} is not empty", to.display());
-            return Err(Error::refused(Code::Occupied, message).hint("name a new folder"));
+            return Err(Error::refused(Code::Occupied, message).hint("name a new directory"));
         }
         // Files that there was no room to copy reach the object store only when the trash is
         // emptied.
         if self.store.trees_with_trash()?.contains(&record.id) {
-            self.purge(&self.lease(record)?).or_debug("cannot empty the trash");
+            self.empty_trash_of(&self.lease(record)?).or_debug("cannot empty the trash");
         }
-        let (record, vault) = (&self.record(&record.id)?, &Vault::open(&self.home)?);
+        let record = &self.record(&record.id)?;
+        let object_store = &Vault::open(&self.home)?;
         let snapshot = self.snapshot_to_restore(record, snapshot, true)?;
-        let manifest = self.manifest(&snapshot, vault)?;
+        let manifest = self.manifest(&snapshot, object_store)?;
         let path =
             fs::create_dir_all(to).and_then(|()| withy_os::real_path(to)).at("create", to)?;
         let backup = snapshot.backup.as_ref();
-        let mut export = Export { trees: self, record, backup, manifest, vault, to: &path };
+        let mut export = Export { trees: self, record, backup, manifest, object_store, to: &path };
         let missing = export.write().map_err(|error| {
             error.note(format_args!("{} has what was written up to then.", to.display()))
         })?;
@@ -98,7 +101,7 @@ struct Export<'a> {
     record: &'a TreeRecord,
     backup: Option<&'a Backup>,
     manifest: Manifest,
-    vault: &'a Vault,
+    object_store: &'a Vault,
     to: &'a Path,
 }
 
@@ -117,18 +120,19 @@ impl Export<'_> {
         if self.record.repo.is_dir() {
             git = git.with_scratch_objects(&git_dir.join("objects"), &self.record.repo)?;
         }
-        let birth = self.manifest.birth.map(|digest| self.vault.value::<Birth>(digest));
-        let birth = birth.transpose().cannot("read the snapshot")?;
+        let stat_cache =
+            self.manifest.stat_cache.map(|digest| self.object_store.value::<StatCache>(digest));
+        let stat_cache = stat_cache.transpose().cannot("read the snapshot")?;
         let mut missing = Vec::new();
-        if let Some(birth) = &birth {
-            let as_born = self.manifest.as_born.clone();
-            let (paths, blobs): (Vec<_>, Vec<_>) = birth
-                .paths(&as_born)
-                .map(|(path, file)| (path, birth.object(file).and_then(Oid::from_raw)))
+        if let Some(stat_cache) = &stat_cache {
+            let unchanged = self.manifest.unchanged.clone();
+            let (paths, blobs): (Vec<_>, Vec<_>) = stat_cache
+                .paths(&unchanged)
+                .map(|(path, file)| (path, stat_cache.object(file).and_then(Oid::from_raw)))
                 .unzip();
             let names: Vec<_> =
                 blobs.iter().map(|it| it.as_ref().map_or("", Oid::as_str)).collect();
-            let wanted = self.manifest.as_born.iter_mut().filter(|is_born| **is_born);
+            let wanted = self.manifest.unchanged.iter_mut().filter(|is_unchanged| **is_unchanged);
             for ((is_wanted, path), blob) in wanted.zip(paths).zip(git.look_up(&names)?) {
                 if blob.is_none() {
                     *is_wanted = false;
@@ -137,24 +141,25 @@ impl Export<'_> {
             }
         }
         let root = Dir::open(self.to).at("open", self.to)?;
-        unpack(&self.manifest, birth.as_ref(), (&root, None), &git, self.vault)?;
+        unpack(&self.manifest, stat_cache.as_ref(), (&root, None), &git, self.object_store)?;
         Ok(missing)
     }
 
     /// Creates a repository from the tree's admin directory and all available objects.
     fn write_repository(&self) -> Result<()> {
-        let (manifest, link) = (&self.manifest, self.to.join(".git"));
+        let manifest = &self.manifest;
+        let link = self.to.join(".git");
         // The tree may have become a repository of its own.
         let git_dir = if link.is_dir() { self.to.join(".git-of-snapshot") } else { link };
         files::remove(&git_dir)?;
-        manifest.admin.unpack(&git_dir, self.vault)?;
-        TIES.iter().try_for_each(|name| files::remove(&git_dir.join(name)))?;
+        manifest.admin.unpack(&git_dir, self.object_store)?;
+        LINK_FILES.iter().try_for_each(|name| files::remove(&git_dir.join(name)))?;
         if files::exists(&git_dir.join("reftable"))? {
             files::remove_folder(&git_dir.join("reftable"))?;
             files::remove_folder(&git_dir.join("refs"))?;
         }
         let git = self.init(&git_dir, Some(&git_dir))?;
-        lfs::restore(&manifest.lfs, &git, &git_dir, self.vault)?;
+        lfs::restore(&manifest.lfs, &git, &git_dir, self.object_store)?;
         // A damaged repository or a partial clone must not cost the user the rest.
         self.copy_history(&git).or_warn("cannot copy the history");
 
@@ -186,8 +191,8 @@ impl Export<'_> {
         let git = self.trees.git.in_worktree(git_dir, self.to);
         git.init_like(&self.record.base)?;
         if let Some(backup) = self.backup {
-            for packs in [&backup.history(self.vault)?, &backup.base, &backup.own] {
-                backup::load_packs(&self.trees.home, &git, lfs_repo, packs, self.vault)?;
+            for packs in [&backup.history(self.object_store)?, &backup.base, &backup.own] {
+                backup::load_packs(&self.trees.home, &git, lfs_repo, packs, self.object_store)?;
             }
         }
         Ok(git)
@@ -196,11 +201,11 @@ impl Export<'_> {
     /// Copies the objects that only the tree's repository has, if it still exists.
     fn copy_history(&self, git: &Git) -> Result<()> {
         let wanted = match self.backup {
-            Some(backup) => backup::lacking(git, backup)?,
+            Some(backup) => backup::missing_commits(git, backup)?,
             None => self.manifest.objects.clone(),
         };
-        let (source, scratch) =
-            (self.trees.git.in_git_dir(&self.record.repo), self.trees.home.scratch()?);
+        let source = self.trees.git.in_git_dir(&self.record.repo);
+        let scratch = self.trees.home.scratch()?;
         let path = scratch.join("history.bundle");
         backup::file::write(&source, &path, &source.present(&wanted)?, &[])?;
         backup::file::read(git, &path)
@@ -211,14 +216,14 @@ impl Export<'_> {
         let old_admin = repo.as_path().join("worktrees").join(admin.name.as_path());
         for file in files.iter().filter(|file| gitlink::is_nested(&file.path)) {
             let Some(digest) = file.digest() else { continue };
-            let text = self.vault.bytes(digest).at("read", file.path.as_path())?;
+            let text = self.object_store.bytes(digest).at("read", file.path.as_path())?;
             if let Some(target) = gitlink::target(&path.as_path().join(file.path.as_path()), &text)
                 && let Ok(module) = target.strip_prefix(&old_admin).map(|it| git_dir.join(it))
                 && module.join("config").is_file()
-                && let Some(folder) = self.to.join(file.path.as_path()).parent()
+                && let Some(dir) = self.to.join(file.path.as_path()).parent()
             {
-                git.set_work_tree(&module, folder)?;
-                gitlink::point_at(folder, &module)?;
+                git.set_work_tree(&module, dir)?;
+                gitlink::point_at(dir, &module)?;
             }
         }
         Ok(())

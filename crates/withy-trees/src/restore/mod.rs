@@ -17,18 +17,18 @@ use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
-use build::Saved;
+use build::SnapshotData;
 pub use elsewhere::Exported;
 pub(crate) use place::write_reflog;
 pub(crate) use plan::require_objects;
 pub(crate) use replenish::Reinstall;
-use replenish::replenish;
+use replenish::reprovision;
 
 use crate::journal::Intent;
 use crate::land::Footing;
-use crate::remove::Vacated;
+use crate::remove::UnusedTree;
 use crate::spare::Leftovers;
-use crate::trash::{Trash, aside};
+use crate::trash::{Trash, hidden_admin_path};
 use crate::vault::{Digest, Vault};
 use crate::{
     Code, Error, ErrorKind, Flag, IoContext, Lease, Notes, Reason, Removal, Result, SetUp,
@@ -60,8 +60,8 @@ pub(crate) struct Restoration {
     id: Id,
     snapshot: Id,
     manifest: Digest,
-    #[serde(default)]
-    footing: Option<Footing>,
+    #[serde(default, rename = "footing")]
+    base_state: Option<Footing>,
     fork: Option<Fork>,
     /// The live tree that it replaces.
     replaces: Option<Trash>,
@@ -87,7 +87,8 @@ struct RefMove {
 struct Built {
     proof: Proof,
     /// The stat cache and its commit.
-    birth: Option<(Digest, Oid)>,
+    #[serde(rename = "birth")]
+    stat_cache: Option<(Digest, Oid)>,
     /// Whether the index has current stat data for nearly all files.
     is_indexed: bool,
 }
@@ -96,15 +97,15 @@ impl Restoration {
     fn new(trees: &Trees, snapshot: &Snapshot) -> Result<Self> {
         // A snapshot without a base state predates every sync. The next one that has a base state
         // was taken by the first sync, before the base changed.
-        let footing = match &snapshot.footing {
-            Some(footing) => Some(footing.clone()),
-            None => trees.snapshots(&snapshot.tree)?.into_iter().find_map(|later| later.footing),
+        let base_state = match &snapshot.base_state {
+            Some(base_state) => Some(base_state.clone()),
+            None => trees.snapshots(&snapshot.tree)?.into_iter().find_map(|later| later.base_state),
         };
         Ok(Self {
             id: Id::random().cannot("make an id")?,
             snapshot: snapshot.id.clone(),
             manifest: snapshot.manifest,
-            footing,
+            base_state,
             fork: None,
             replaces: None,
             moves: Vec::new(),
@@ -112,12 +113,12 @@ impl Restoration {
         })
     }
 
-    fn folder(&self, record: &TreeRecord) -> std::path::PathBuf {
+    fn staging_dir(&self, record: &TreeRecord) -> std::path::PathBuf {
         record.path.with_file_name(format!(".restore-{}", self.id))
     }
 
-    fn admin(&self, record: &TreeRecord) -> std::path::PathBuf {
-        aside(record, &format!("restore-{}", self.id))
+    fn staging_admin(&self, record: &TreeRecord) -> std::path::PathBuf {
+        hidden_admin_path(record, &format!("restore-{}", self.id))
     }
 
     fn intent(&self) -> Intent {
@@ -142,22 +143,30 @@ impl Trees {
         let name = record.name;
         let restore = || {
             // Trash that cannot be emptied yet stays, and does not block the restore.
-            let is_back = self.purge(lease).or_debug("cannot empty the trash") == Some(true);
+            let is_back =
+                self.empty_trash_of(lease).or_debug("cannot empty the trash") == Some(true);
             if is_back && snapshot.is_none() {
                 return Ok((Restored::new(self.record(lease.id())?), None));
             }
-            let (record, vault) = (self.record(lease.id())?, &Vault::open(&self.home)?);
+            let record = self.record(lease.id())?;
+            let object_store = &Vault::open(&self.home)?;
             let snapshot = &self.snapshot_to_restore(&record, snapshot, false)?;
-            let manifest = &self.manifest(snapshot, vault)?;
-            let vacated =
-                (!record.state.is_gone()).then(|| self.vacate(record.clone())).transpose()?;
-            let mut restoration = Restoration::new(self, snapshot)?;
-            restoration.moves = self.plan_return(&record, &snapshot.id, manifest, vault)?;
-            restoration.replaces = vacated.as_ref().map(|vacated| vacated.trash.clone());
-            self.begin(lease, &restoration.intent())?;
-            self.carry_out_restore(lease, restoration, Saved { snapshot, manifest, vault }, vacated)
+            let manifest = &self.manifest(snapshot, object_store)?;
+            let unused = (!record.state.is_gone())
+                .then(|| self.ensure_unused(record.clone()))
+                .transpose()?;
+            let mut restore = Restoration::new(self, snapshot)?;
+            restore.moves = self.plan_ref_moves(&record, &snapshot.id, manifest, object_store)?;
+            restore.replaces = unused.as_ref().map(|unused| unused.trash.clone());
+            self.begin(lease, &restore.intent())?;
+            self.run_restore(
+                lease,
+                restore,
+                SnapshotData { snapshot, manifest, object_store },
+                unused,
+            )
         };
-        let (restored, leftovers) = restore().map_err(|error: Error| {
+        let (restored, spare_contents) = restore().map_err(|error: Error| {
             let error = error.during(format_args!("{name} was not restored"));
             match error.code {
                 Code::OverBudget => error.hint(hint![
@@ -167,7 +176,7 @@ impl Trees {
                 _ => error,
             }
         })?;
-        self.replenish(lease, restored, leftovers, set_up)
+        self.reprovision(lease, restored, spare_contents, set_up)
     }
 
     /// Creates a manual tree called `name` from a snapshot of `original`, by default its last.
@@ -184,14 +193,14 @@ impl Trees {
             // Files that there was no room to copy reach the object store only when the trash is
             // emptied.
             if self.store.trees_with_trash()?.contains(&original.id) {
-                self.purge(&self.lease(original)?).or_debug("cannot empty the trash");
+                self.empty_trash_of(&self.lease(original)?).or_debug("cannot empty the trash");
             }
-            let vault = &Vault::open(&self.home)?;
+            let object_store = &Vault::open(&self.home)?;
             let snapshot =
                 &self.snapshot_to_restore(&self.record(&original.id)?, snapshot, true)?;
-            let manifest = &self.manifest(snapshot, vault)?;
+            let manifest = &self.manifest(snapshot, object_store)?;
             let lease = self.wait_for_lease(&Id::random().cannot("make an id")?)?;
-            let restoration = self.plan_fork(
+            let restore = self.plan_fork(
                 &lease,
                 original,
                 name.clone(),
@@ -199,83 +208,89 @@ impl Trees {
                 manifest,
             )?;
             Ok((
-                self.carry_out_restore(
+                self.run_restore(
                     &lease,
-                    restoration,
-                    Saved { snapshot, manifest, vault },
+                    restore,
+                    SnapshotData { snapshot, manifest, object_store },
                     None,
                 )?,
                 lease,
             ))
         };
-        let ((restored, leftovers), lease) =
+        let ((restored, spare_contents), lease) =
             fork().map_err(|error: Error| error.during(format_args!("{name} was not created")))?;
         let warning = match restored.tree.state {
             TreeState::Ready => self.relocate_fork(&restored.tree, &original.path)?,
             _ => None,
         };
-        let mut restored = self.replenish(&lease, restored, leftovers, set_up)?;
+        let mut restored = self.reprovision(&lease, restored, spare_contents, set_up)?;
         restored.notes.warnings.extend(warning);
         Ok(restored)
     }
 
     /// Provisions and sets up a restored tree. The tree stays even if that fails.
-    fn replenish(
+    fn reprovision(
         &self,
         lease: &Lease,
         mut restored: Restored,
-        leftovers: Leftovers,
+        spare_contents: Leftovers,
         set_up: SetUp<'_>,
     ) -> Result<Restored> {
         if restored.tree.state == TreeState::Ready
             && let Some(snapshot) = &restored.snapshot
         {
-            restored.notes = replenish(self, lease, (&restored, snapshot), leftovers, set_up)
-                .map_err(|error| {
-                    let (name, path) = (&restored.tree.name, restored.tree.path.display());
-                    Error { kind: ErrorKind::Failed, ..error }
-                        .during(format_args!("{name} is back at {path}, but is not set up"))
-                })?;
+            restored.notes =
+                reprovision(self, lease, (&restored, snapshot), spare_contents, set_up).map_err(
+                    |error| {
+                        let name = &restored.tree.name;
+                        let path = restored.tree.path.display();
+                        Error { kind: ErrorKind::Failed, ..error }
+                            .during(format_args!("{name} is back at {path}, but is not set up"))
+                    },
+                )?;
         }
         Ok(restored)
     }
 
     /// Builds a restore that is already in the journal, and moves it into place.
-    fn carry_out_restore(
+    fn run_restore(
         &self,
         lease: &Lease,
-        mut restoration: Restoration,
-        saved: Saved<'_>,
-        vacated: Option<Vacated>,
+        mut restore: Restoration,
+        saved: SnapshotData<'_>,
+        unused: Option<UnusedTree>,
     ) -> Result<(Restored, Leftovers)> {
         crash::point("restore.intent");
         let record = self.record(lease.id())?;
-        let prepare = |restoration: &mut Restoration, mut vacated: Option<Vacated>| {
-            let (built, leftovers) = self.build(lease, &record, restoration, saved)?;
+        let prepare = |restore: &mut Restoration, mut unused: Option<UnusedTree>| {
+            let (built, spare_contents) = self.build(lease, &record, restore, saved)?;
             crash::point("restore.built");
             let mut replaced = None;
-            if let Some(vacated) = &mut vacated {
+            if let Some(unused) = &mut unused {
                 replaced = self
-                    .move_to_trash(lease, vacated, Reason::Rewind, &Removal::default(), &|_, _| {
+                    .move_to_trash(lease, unused, Reason::Rewind, &Removal::default(), &|_, _| {
                         Ok(())
                     })?
                     .0;
             }
-            let replaces = vacated.map(|vacated| vacated.trash);
-            let next = Restoration { built: Some(built), replaces, ..restoration.clone() };
-            self.turn_to_placing(&record, &next, saved.manifest)?;
-            *restoration = next;
-            Ok::<_, Error>((replaced, leftovers))
+            let replaces = unused.map(|unused| unused.trash);
+            let next = Restoration { built: Some(built), replaces, ..restore.clone() };
+            self.commit_restore(&record, &next, saved.manifest)?;
+            *restore = next;
+            Ok::<_, Error>((replaced, spare_contents))
         };
-        let prepared = prepare(&mut restoration, vacated);
+        let prepared = prepare(&mut restore, unused);
         crash::point("restore.decided");
-        let (replaced, leftovers) =
-            match (prepared, self.settle_restore(lease, &record, restoration)) {
-                (Err(error), Err(stuck)) => Err(error.after(stuck)),
-                (prepared, settled) => settled.and(prepared),
+        let (replaced, spare_contents) =
+            match (prepared, self.settle_restore(lease, &record, restore)) {
+                (Err(error), Err(recovery_error)) => Err(error.after(recovery_error)),
+                (prepared, finished) => finished.and(prepared),
             }?;
         let snapshot = Some(saved.snapshot.clone());
-        Ok((Restored { snapshot, replaced, ..Restored::new(self.record(lease.id())?) }, leftovers))
+        Ok((
+            Restored { snapshot, replaced, ..Restored::new(self.record(lease.id())?) },
+            spare_contents,
+        ))
     }
 
     /// Completes a restore if everything was built, and otherwise rolls it back.
@@ -283,20 +298,20 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        restoration: Restoration,
+        restore: Restoration,
     ) -> Result<()> {
-        if let Some(built) = restoration.built.clone() {
-            return self.place(lease, record, restoration, built);
+        if let Some(built) = restore.built.clone() {
+            return self.finish_restore(lease, record, restore, built);
         }
-        files::remove_folder(&restoration.folder(record))?;
-        files::remove_folder(&restoration.admin(record))?;
+        files::remove_folder(&restore.staging_dir(record))?;
+        files::remove_folder(&restore.staging_admin(record))?;
         crash::point("restore.cleared");
-        if let Some(trash) = &restoration.replaces {
+        if let Some(trash) = &restore.replaces {
             self.take_out_of_trash(&self.git_for(lease), record, trash)?;
         }
         Ok(self.store.transaction(|| {
             self.store.clear_intent(&record.id)?;
-            restoration.fork.as_ref().map_or(Ok(()), |_| self.store.forget_tree(&record.id))
+            restore.fork.as_ref().map_or(Ok(()), |_| self.store.forget_tree(&record.id))
         })?)
     }
 }

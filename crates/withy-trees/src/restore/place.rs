@@ -14,16 +14,16 @@ use crate::create::{base_pin, birth_pin};
 use crate::land::Base;
 use crate::owned::admin_path;
 use crate::snapshot::{Branch, Manifest};
-use crate::trash::{Trash, aside};
+use crate::trash::{Trash, hidden_admin_path};
 use crate::vault::Vault;
 use crate::{Code, DroppedKind, Error, IoContext, Lease, Result, Trees, crash, files};
 
 impl Trees {
     /// Commits the restore: from here on, the records describe the restored tree.
-    pub(super) fn turn_to_placing(
+    pub(super) fn commit_restore(
         &self,
         record: &TreeRecord,
-        restoration: &Restoration,
+        restore: &Restoration,
         manifest: &Manifest,
     ) -> Result<()> {
         if files::exists(&record.path)? {
@@ -33,61 +33,65 @@ impl Trees {
             ));
         }
         self.store.transaction(|| {
-            match &restoration.replaces {
+            match &restore.replaces {
                 Some(trash) => self.store.set_trash(&trash.id, &record.id, trash)?,
                 None => _ = self.lease_ports(&record.id)?,
             }
             let state = if manifest.is_complete { TreeState::Ready } else { TreeState::Incomplete };
             self.store.set_tree_state(&record.id, state)?;
             self.store.set_removal(&record.id, None)?;
-            if let Some(footing) = &restoration.footing {
-                self.set_footing(&record.id, footing)?;
+            if let Some(base_state) = &restore.base_state {
+                self.set_footing(&record.id, base_state)?;
             }
-            Ok(self.store.set_intent(&record.id, &restoration.intent())?)
+            Ok(self.store.set_intent(&record.id, &restore.intent())?)
         })
     }
 
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn place(
+    pub(super) fn finish_restore(
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        mut restoration: Restoration,
+        mut restore: Restoration,
         mut built: Built,
     ) -> Result<()> {
         let mut record = record.clone();
         record.base = self.record(&record.id)?.base;
-        let (record, vault) = (&record, Vault::open(&self.home)?);
-        let manifest: Manifest = vault.value(restoration.manifest).cannot("read the snapshot")?;
+        let record = &record;
+        let object_store = Vault::open(&self.home)?;
+        let manifest: Manifest =
+            object_store.value(restore.manifest).cannot("read the snapshot")?;
         let git = self.git_for(lease).to_the_end().in_git_dir(&record.repo);
-        let (folder, admin) = (restoration.folder(record), restoration.admin(record));
-        if let Some(trash) = &restoration.replaces {
+        let dir = restore.staging_dir(record);
+        let admin = restore.staging_admin(record);
+        if let Some(trash) = &restore.replaces {
             self.unregister(&git, record, trash)?;
-            self.carry_caches_over(record, trash, &folder)?;
+            self.move_caches(record, trash, &dir)?;
             crash::point("restore.unregistered");
         }
 
         let administering = self.administer(&git, &record.repo)?;
         Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
-        if let Some((_, commit)) = built.birth.as_ref().filter(|(_, commit)| *commit != record.base)
+        if let Some((_, commit)) =
+            built.stat_cache.as_ref().filter(|(_, commit)| *commit != record.base)
         {
             Base::read(&git, commit)?.pin(&git, record, &birth_pin(&record.id))?;
         }
-        move_branches(&git, record, &restoration, &manifest)?;
+        move_branches(&git, record, &restore, &manifest)?;
         crash::point("restore.branches");
         if files::exists(&admin)? {
             if files::exists(&admin_path(record, &built.proof))? {
-                built.proof.admin = format!("{}-{}", record.name, restoration.id).as_bytes().into();
-                restoration.built = Some(built.clone());
-                self.begin(lease, &restoration.intent())?;
+                built.proof.admin = format!("{}-{}", record.name, restore.id).as_bytes().into();
+                restore.built = Some(built.clone());
+                self.begin(lease, &restore.intent())?;
             }
-            relink(&git, record, &built.proof, &restoration, &manifest, &vault)?;
+            relink(&git, record, &built.proof, &restore, &manifest, &object_store)?;
             files::create_parent(&admin_path(record, &built.proof))?;
             files::rename(&admin, &admin_path(record, &built.proof))?;
             crash::point("restore.registered");
         }
-        if files::exists(&folder)? {
-            files::rename(&folder, &record.path)?;
+        if files::exists(&dir)? {
+            files::rename(&dir, &record.path)?;
             crash::point("restore.placed");
         }
         drop(administering);
@@ -98,23 +102,23 @@ impl Trees {
                 .refresh_restored_index()
                 .or_warn("cannot refresh the index");
         }
-        if let Some(fork) = &restoration.fork {
+        if let Some(fork) = &restore.fork {
             let provided =
                 self.provided(&fork.original).or_warn("cannot read the provisioned files");
             self.set_provided(&record.id, &provided.unwrap_or_default())?;
         }
-        self.set_birth(&record.id, built.birth.map(|(digest, _)| digest))?;
+        self.set_birth(&record.id, built.stat_cache.map(|(digest, _)| digest))?;
         self.set_proof(record, &built.proof)?;
-        let text = format!("from the snapshot {}", restoration.snapshot);
+        let text = format!("from the snapshot {}", restore.snapshot);
         self.finish(lease, || Ok(self.store.add_event(&record.id, EventKind::Restored, &text)?))
     }
 
     /// Moves the caches of the replaced tree into the rewound one, since a rewind is only about
     /// work.
-    fn carry_caches_over(&self, record: &TreeRecord, trash: &Trash, to: &Path) -> Result<()> {
+    fn move_caches(&self, record: &TreeRecord, trash: &Trash, to: &Path) -> Result<()> {
         let (Some(present), Ok(from), Ok(to)) = (
             self.find_snapshot(&record.id, &trash.id)?,
-            Dir::open(trash.folder.as_path()),
+            Dir::open(trash.path.as_path()),
             Dir::open(to),
         ) else {
             return Ok(());
@@ -125,10 +129,10 @@ impl Trees {
         let caches = present.dropped.iter().filter(|dropped| {
             dropped.kind == DroppedKind::Cache && skipped.contains(&dropped.path)
         });
-        for (folder, name) in caches.map(|cache| split_path(&cache.path)) {
+        for (parent, name) in caches.map(|cache| split_path(&cache.path)) {
             // A cache that cannot be moved is simply dropped.
-            from.descend(folder)
-                .and_then(|from| from.rename(name, &to.descend(folder)?, name))
+            from.descend(parent)
+                .and_then(|from| from.rename(name, &to.descend(parent)?, name))
                 .or_debug("cannot keep a cache");
         }
         Ok(())
@@ -138,21 +142,24 @@ impl Trees {
 fn move_branches(
     git: &Git,
     record: &TreeRecord,
-    restoration: &Restoration,
+    restore: &Restoration,
     manifest: &Manifest,
 ) -> Result<()> {
-    for planned in &restoration.moves {
-        let (name, from, to) = (&planned.name, planned.from.as_ref(), &planned.to);
+    for planned in &restore.moves {
+        let name = &planned.name;
+        let from = planned.from.as_ref();
+        let to = &planned.to;
         // A branch that someone has moved since the plan was made is left alone.
         if git.tip(name)?.as_ref() == from && from != Some(to) {
             git.move_ref(
                 name,
                 from,
                 Some(to),
-                &format!("withy restore: snapshot {}", restoration.snapshot),
+                &format!("withy restore: snapshot {}", restore.snapshot),
             )?;
         }
-        if let Some(branch) = manifest.branch(name).filter(|_| from.is_none_or(|from| from == to))
+        if let Some(branch) = manifest.branch(name)
+            && from.is_none_or(|from| from == to)
             && git.tip(name)?.as_ref() == Some(to)
         {
             write_reflog(record, branch, from.is_none())?;
@@ -167,10 +174,11 @@ pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -
         return Ok(());
     };
     let path = record.repo.join("logs").join(branch.name.as_path());
-    let present = files::if_present(withy_os::file::read(&path))
-        .at("read", &path)?
-        .filter(|_| !is_new)
-        .unwrap_or_default();
+    let present = if is_new {
+        Vec::new()
+    } else {
+        files::if_present(withy_os::file::read(&path)).at("read", &path)?.unwrap_or_default()
+    };
     let known: std::collections::HashSet<_> = saved.lines_with_terminator().collect();
     let newer = present.lines_with_terminator().filter(|line| !known.contains(line));
     let log: Vec<u8> = saved.iter().chain(newer.flatten()).copied().collect();
@@ -178,7 +186,7 @@ pub(crate) fn write_reflog(record: &TreeRecord, branch: &Branch, is_new: bool) -
         return Ok(());
     }
     // The temporary file is elsewhere, because git takes any file among the reflogs for a ref's.
-    let temporary = aside(record, &format!("reflog-{}", record.id));
+    let temporary = hidden_admin_path(record, &format!("reflog-{}", record.id));
     files::create_parent(&temporary)?;
     files::create_parent(&path)?;
     withy_os::file::write(&temporary, log)

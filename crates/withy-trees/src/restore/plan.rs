@@ -22,16 +22,17 @@ impl Trees {
         id: Option<&Id>,
         is_fork: bool,
     ) -> Result<Snapshot> {
-        let (name, handle) = (&record.name, record.handle());
+        let name = &record.name;
+        let handle = record.handle();
         let list = hint![Verb::Snapshots.on(handle), " lists its snapshots"];
         match id {
             Some(id) => self.find_snapshot(&record.id, id)?.ok_or_else(|| {
                 Error::usage(Code::UnknownSnapshot, format!("{name} has no snapshot {id}"))
                     .hint(list)
             }),
-            None if record.state.is_gone() => {
-                self.lost_snapshot(record)?.map_or_else(|| self.removal_snapshot(record), Err)
-            }
+            None if record.state.is_gone() => self
+                .missing_snapshot_error(record)?
+                .map_or_else(|| self.removal_snapshot(record), Err),
             None if is_fork => self.snapshots(&record.id)?.pop().ok_or_else(|| {
                 Error::usage(Code::NoSnapshot, format!("{name} has no snapshot"))
                     .hint(hint!["take one with ", Verb::Snapshot.on(handle)])
@@ -76,8 +77,10 @@ impl Trees {
         })
     }
 
-    pub(crate) fn manifest(&self, snapshot: &Snapshot, vault: &Vault) -> Result<Manifest> {
-        vault.value(snapshot.manifest).cannot(format_args!("read the snapshot {}", snapshot.id))
+    pub(crate) fn manifest(&self, snapshot: &Snapshot, object_store: &Vault) -> Result<Manifest> {
+        object_store
+            .value(snapshot.manifest)
+            .cannot(format_args!("read the snapshot {}", snapshot.id))
     }
 
     /// Returns another live tree of the same repository that has taken this one's name.
@@ -89,12 +92,12 @@ impl Trees {
     }
 
     /// Plans the branch moves that return a tree to the state of `manifest`.
-    pub(super) fn plan_return(
+    pub(super) fn plan_ref_moves(
         &self,
         record: &TreeRecord,
         snapshot: &Id,
         manifest: &Manifest,
-        vault: &Vault,
+        object_store: &Vault,
     ) -> Result<Vec<RefMove>> {
         let mut fork = Verb::Restore.on(&record.id);
         if record.removal.as_ref() != Some(snapshot) {
@@ -116,11 +119,14 @@ impl Trees {
         // Git cannot list the worktrees while one of them is half created.
         let git = self.administer(&self.git, &record.repo)?.in_git_dir(&record.repo);
         let own = own_branch(record);
-        let at_removal =
-            self.removal_snapshot(record).and_then(|snapshot| self.manifest(&snapshot, vault)).ok();
+        let at_removal = self
+            .removal_snapshot(record)
+            .and_then(|snapshot| self.manifest(&snapshot, object_store))
+            .ok();
         let mut moves = Vec::new();
         for branch in &manifest.branches {
-            let (name, now) = (&branch.name, git.tip(&branch.name)?);
+            let name = &branch.name;
+            let now = git.tip(&branch.name)?;
             let is_head = manifest.head.branch.as_ref() == Some(name);
             // The tree's own branch may be moved back, as long as a snapshot has its current tip.
             let is_saved = own.as_ref() == Some(name)
@@ -130,11 +136,10 @@ impl Trees {
                         .and_then(|last| last.branch(name))
                         .map(|last| &last.tip)
                         == now.as_ref());
-            let elsewhere =
-                git.worktrees_on(name)?.into_iter().find(|folder| *folder != record.path);
+            let elsewhere = git.worktrees_on(name)?.into_iter().find(|dir| *dir != record.path);
             let short = name.to_string().replacen("refs/heads/", "", 1);
             if now.is_none()
-                && let Some(other) = in_the_way(&git, &short)?
+                && let Some(other) = conflicting_branch(&git, &short)?
             {
                 return refuse(
                     Code::BranchInUse,
@@ -143,10 +148,10 @@ impl Trees {
             }
             let is_free = now.is_none() || now.as_ref() == Some(&branch.tip) || is_saved;
             match elsewhere {
-                Some(folder) if is_head => {
+                Some(dir) if is_head => {
                     return refuse(
                         Code::BranchInUse,
-                        format!("the branch {short} is checked out in {}", folder.display()),
+                        format!("the branch {short} is checked out in {}", dir.display()),
                     );
                 }
                 None if is_free => {
@@ -170,7 +175,7 @@ impl Trees {
         lease: &Lease,
         original: &TreeRecord,
         name: Name,
-        restoration: Restoration,
+        restore: Restoration,
         manifest: &Manifest,
     ) -> Result<Restoration> {
         require_repository(original)?;
@@ -198,19 +203,19 @@ impl Trees {
                 original: original.id.clone(),
                 original_branch: original_branch.clone(),
             });
-            let restoration = planned.get_or_init(|| Restoration {
+            let restore = planned.get_or_init(|| Restoration {
                 fork,
                 moves: Vec::from_iter(moves),
-                ..restoration.clone()
+                ..restore.clone()
             });
-            Ok(self.store.set_intent(&record.id, &restoration.intent())?)
+            Ok(self.store.set_intent(&record.id, &restore.intent())?)
         })?;
-        Ok(planned.into_inner().unwrap_or(restoration))
+        Ok(planned.into_inner().unwrap_or(restore))
     }
 }
 
 /// Finds a branch whose name conflicts with `branch`, as `a` does with `a/b`.
-fn in_the_way(git: &Git, branch: &str) -> Result<Option<String>> {
+fn conflicting_branch(git: &Git, branch: &str) -> Result<Option<String>> {
     let top = branch.split('/').next().unwrap_or(branch);
     let is_below = |inner: &str, outer: &str| {
         inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
@@ -248,12 +253,11 @@ pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Obje
         .zip(&found)
         .filter_map(|(oid, found)| found.is_none().then_some(oid))
         .collect();
-    match missing.is_empty() {
-        true => Ok(found.into_iter().flatten().collect()),
-        false => {
-            Err(Error::failed(Code::MissingObjects, "the repository no longer has these objects")
-                .listing(missing))
-        }
+    if missing.is_empty() {
+        Ok(found.into_iter().flatten().collect())
+    } else {
+        Err(Error::failed(Code::MissingObjects, "the repository no longer has these objects")
+            .listing(missing))
     }
 }
 

@@ -9,8 +9,8 @@ use withy_store::{Proof, TreeRecord};
 use super::{Fork, Restoration};
 use crate::create::lock_reason;
 use crate::owned::{TOKEN_FILE, admin_path, own_branch};
-use crate::snapshot::{Manifest, Registration};
-use crate::trash::aside;
+use crate::snapshot::{Manifest, SavedAdminDir};
+use crate::trash::hidden_admin_path;
 use crate::vault::Vault;
 use crate::{IoContext, Result, files, gitlink};
 
@@ -19,52 +19,56 @@ pub(super) fn relink(
     git: &Git,
     record: &TreeRecord,
     proof: &Proof,
-    restoration: &Restoration,
+    restore: &Restoration,
     manifest: &Manifest,
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<()> {
-    let (built_folder, built_admin) = (restoration.folder(record), restoration.admin(record));
-    let (old_folder, new_admin) = (manifest.path.as_path(), admin_path(record, proof));
+    let built_dir = restore.staging_dir(record);
+    let built_admin = restore.staging_admin(record);
+    let old_path = manifest.path.as_path();
+    let new_admin = admin_path(record, proof);
     let old_worktrees = manifest.repo.as_path().join("worktrees");
     let old_admin = old_worktrees.join(manifest.admin.name.as_path());
-    if let Some(fork) = &restoration.fork {
-        make_its_own(git, record, proof, fork, &built_admin, manifest)?;
+    if let Some(fork) = &restore.fork {
+        retarget_fork(git, record, proof, fork, &built_admin, manifest)?;
     }
-    let has_moved = old_folder != record.path || old_admin != new_admin;
+    let has_moved = old_path != record.path || old_admin != new_admin;
     if has_moved {
         gitlink::point_back(&built_admin, &record.path)?;
     }
     let mut links = Vec::new();
     for file in manifest.files.iter().filter(|file| split_path(&file.path).1 == b".git") {
         let Some(digest) = file.digest() else { continue };
-        let text = vault.bytes(digest).at("read", file.path.as_path())?;
-        let Some(target) = gitlink::target(&old_folder.join(file.path.as_path()), &text) else {
+        let text = object_store.bytes(digest).at("read", file.path.as_path())?;
+        let Some(target) = gitlink::target(&old_path.join(file.path.as_path()), &text) else {
             continue;
         };
-        let folder = split_path(&file.path).0;
-        let place = record.path.join(withy_os::raw::path(folder));
-        let is_named = |guest: &&Registration| old_worktrees.join(guest.name.as_path()) == target;
-        if let Some(guest) = manifest.guests.iter().find(is_named) {
-            let admin = register_guest(git, record, restoration, guest, &place, vault)?;
-            links.extend((admin != target).then_some((folder, admin)));
-        } else if has_moved && folder.is_empty() {
-            links.push((folder, new_admin.clone()));
+        let dir = split_path(&file.path).0;
+        let place = record.path.join(withy_os::raw::path(dir));
+        let is_named =
+            |nested: &&SavedAdminDir| old_worktrees.join(nested.name.as_path()) == target;
+        if let Some(nested) = manifest.nested_worktrees.iter().find(is_named) {
+            let admin =
+                register_nested_worktree(git, record, restore, nested, &place, object_store)?;
+            links.extend((admin != target).then_some((dir, admin)));
+        } else if has_moved && dir.is_empty() {
+            links.push((dir, new_admin.clone()));
         } else if has_moved
             && let Ok(module) = target.strip_prefix(&old_admin)
             && built_admin.join(module).join("config").is_file()
         {
             git.set_work_tree(&built_admin.join(module), &place)?;
-            links.push((folder, new_admin.join(module)));
+            links.push((dir, new_admin.join(module)));
         }
     }
-    links.iter().try_for_each(|(folder, admin)| point_at(&built_folder, folder, admin, manifest))
+    links.iter().try_for_each(|(dir, admin)| point_at(&built_dir, dir, admin, manifest))
 }
 
-/// Points the `.git` file in the tree's subdirectory `dir` at `admin`, even through read-only
+/// Points the `.git` file in the tree's `subdir` at `admin`, even through read-only
 /// directories.
-fn point_at(tree: &Path, folder: &[u8], admin: &Path, manifest: &Manifest) -> Result<()> {
+fn point_at(tree: &Path, subdir: &[u8], admin: &Path, manifest: &Manifest) -> Result<()> {
     let is_on_the_way =
-        |path: &[u8]| withy_os::raw::path(folder).starts_with(withy_os::raw::path(path));
+        |path: &[u8]| withy_os::raw::path(subdir).starts_with(withy_os::raw::path(path));
     let way: Vec<_> = manifest.files.iter().filter(|saved| is_on_the_way(&saved.path)).collect();
     let set_mode = |path: &Path, mode| {
         let place: PathBuf = tree.join(path).components().collect();
@@ -73,12 +77,12 @@ fn point_at(tree: &Path, folder: &[u8], admin: &Path, manifest: &Manifest) -> Re
             .at("open", &place)
     };
     way.iter().try_for_each(|saved| set_mode(saved.path.as_path(), saved.mode | 0o700))?;
-    gitlink::point_at(&tree.join(withy_os::raw::path(folder)), admin)?;
+    gitlink::point_at(&tree.join(withy_os::raw::path(subdir)), admin)?;
     way.iter().rev().try_for_each(|saved| set_mode(saved.path.as_path(), saved.mode))
 }
 
 /// Writes a fork's own token and lock, and replaces the original's branch name with the fork's.
-fn make_its_own(
+fn retarget_fork(
     git: &Git,
     record: &TreeRecord,
     proof: &Proof,
@@ -114,34 +118,34 @@ fn make_its_own(
 
 /// Returns the admin directory for the nested worktree that will be at `place`. Reuses git's
 /// existing one, or creates one if git has pruned it or this is a fork.
-fn register_guest(
+fn register_nested_worktree(
     git: &Git,
     record: &TreeRecord,
-    restoration: &Restoration,
-    guest: &Registration,
+    restore: &Restoration,
+    nested: &SavedAdminDir,
     place: &Path,
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<PathBuf> {
     let worktrees = record.repo.join("worktrees");
-    let former = worktrees.join(guest.name.as_path());
+    let former = worktrees.join(nested.name.as_path());
     let is_its_own = |admin: &Path| gitlink::registered_folder(admin).as_deref() == Some(place);
-    let admin = if is_its_own(&former) || (restoration.fork.is_none() && !files::exists(&former)?) {
+    let admin = if is_its_own(&former) || (restore.fork.is_none() && !files::exists(&former)?) {
         former
     } else {
-        let name = [&guest.name[..], b"-", restoration.id.as_str().as_bytes()].concat();
+        let name = [&nested.name[..], b"-", restore.id.as_str().as_bytes()].concat();
         worktrees.join(withy_os::raw::path(&name))
     };
     if files::exists(&admin)? {
         return Ok(admin);
     }
-    let built = aside(record, &format!("guest-{}", restoration.id));
+    let built = hidden_admin_path(record, &format!("guest-{}", restore.id));
     files::remove_folder(&built)?;
-    guest.unpack(&built, vault)?;
+    nested.unpack(&built, object_store)?;
     git.adopt_ref_format(&built, &record.repo, &record.base)?;
     gitlink::point_back(&built, place)?;
     let git = git.in_git_dir(&built);
     // Its branch stays with the original.
-    if restoration.fork.is_some()
+    if restore.fork.is_some()
         && let Some(commit) = git.head()?.commit
     {
         git.move_ref(b"HEAD", Some(&commit), Some(&commit), "withy restore: detach")?;

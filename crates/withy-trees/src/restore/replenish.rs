@@ -12,7 +12,7 @@ use crate::create::relocate;
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::provide::Provisions;
-use crate::snapshot::{Manifest, may_have_script, note_installed, reapply_edits, withdraw_edits};
+use crate::snapshot::{Manifest, may_have_script, note_installed, reapply_edits, remove_edits};
 use crate::spare::Leftovers;
 use crate::vault::{Digest, Vault};
 use crate::{DroppedKind, IoContext, Lease, Notes, Result, SetUp, Snapshot, Trees, crash};
@@ -26,20 +26,22 @@ pub(crate) struct Reinstall {
 
 /// Provisions and sets up the tree that was `restored` from `snapshot`.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-pub(super) fn replenish(
+pub(super) fn reprovision(
     trees: &Trees,
     lease: &Lease,
     (restored, snapshot): (&Restored, &Snapshot),
-    leftovers: Leftovers,
+    spare_contents: Leftovers,
     set_up: SetUp<'_>,
 ) -> Result<Notes> {
-    let (record, mut notes) = (&restored.tree, Notes::default());
+    let record = &restored.tree;
+    let mut notes = Notes::default();
     if !snapshot.lacks_files() && snapshot.tree == record.id {
         return Ok(notes);
     }
     let owned = Owned::usable(record.clone())?;
     let manifest = trees.manifest(snapshot, &Vault::open(&trees.home)?)?;
-    let (edits, lacking) = (&manifest.extras.edits, lacking(restored, snapshot, &manifest, &owned));
+    let edits = &manifest.extras.edits;
+    let lacking = paths_to_recreate(restored, snapshot, &manifest, &owned);
     if !lacking.is_empty() {
         let may_install =
             may_have_script(record) || !trees.provided(&record.id)?.bundles.is_empty();
@@ -47,10 +49,10 @@ pub(super) fn replenish(
             .then(|| Reinstall { snapshot: snapshot.id.clone(), manifest: snapshot.manifest });
         if let Some(reinstall) = reinstall.clone() {
             trees.begin(lease, &Intent::Reinstall(reinstall))?;
-            withdraw_edits(&manifest, &owned.dir);
+            remove_edits(&manifest, &owned.dir);
             crash::point("restore.withdrawn");
         }
-        let ready = trees.make_ready_again(lease, &lacking, leftovers, set_up);
+        let ready = trees.make_ready_again(lease, &lacking, spare_contents, set_up);
         let noted = trees.provided(&record.id).and_then(|provided| {
             note_installed(trees, &owned, &provided, |path| manifest.file(path).is_some())
         });
@@ -62,9 +64,8 @@ pub(super) fn replenish(
     }
     // A saved virtualenv still contains the path of the tree that it was saved from.
     if manifest.path.as_path() != record.path {
-        for folder in edits.folders.iter().filter(|folder| manifest.file(folder).is_some()) {
-            let mut files =
-                Provisions::of_folder(&owned.dir, folder).at("read", folder.as_path())?;
+        for dir in edits.dirs.iter().filter(|dir| manifest.file(dir).is_some()) {
+            let mut files = Provisions::of_folder(&owned.dir, dir).at("read", dir.as_path())?;
             notes.warnings.extend(relocate(&mut files, &owned, manifest.path.as_path()));
         }
     }
@@ -73,14 +74,14 @@ pub(super) fn replenish(
 
 /// Returns the paths to recreate. A rewound tree keeps its current caches, except for dependency
 /// directories that have edits, in the snapshot or in the replaced tree.
-fn lacking(
+fn paths_to_recreate(
     restored: &Restored,
     snapshot: &Snapshot,
     manifest: &Manifest,
     owned: &Owned,
 ) -> Vec<Bytes> {
     let is_left_behind = |path: &Bytes| {
-        manifest.extras.edits.folders.contains(path)
+        manifest.extras.edits.dirs.contains(path)
             && (manifest.file(path).is_some() || matches!(owned.dir.stat_path(path), Ok(None)))
     };
     let dropped = snapshot.dropped.iter().filter(|dropped| {
@@ -98,9 +99,10 @@ impl Reinstall {
     pub(crate) fn finish(&self, trees: &Trees, lease: &Lease) -> Result<()> {
         let record = trees.record(lease.id())?;
         let reapply = || {
-            let vault = Vault::open(&trees.home)?;
-            let manifest: Manifest = vault.value(self.manifest).cannot("read the snapshot")?;
-            reapply_edits(&manifest, &Owned::usable(record.clone())?.dir, &vault)
+            let object_store = Vault::open(&trees.home)?;
+            let manifest: Manifest =
+                object_store.value(self.manifest).cannot("read the snapshot")?;
+            reapply_edits(&manifest, &Owned::usable(record.clone())?.dir, &object_store)
         };
         let reapplied = reapply();
         crash::point("restore.reapplied");

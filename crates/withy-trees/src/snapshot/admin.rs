@@ -9,17 +9,17 @@ use withy_git::{IndexFile, Oid, RefFiles};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 
-use super::birth::Birth;
+use super::birth::StatCache;
 use super::scan::{Scan, Walk};
 use super::tracked::Tracked;
 use crate::{Code, Error, IoContext, Result};
 
 /// Git never abbreviates an id to fewer digits than this.
-const SHORTEST_ID: usize = 4;
+const MIN_ID_LEN: usize = 4;
 
 /// The scanned contents of one admin directory.
 #[derive(Debug)]
-pub(crate) struct Admin {
+pub(crate) struct AdminDir {
     pub(crate) name: Bytes,
     path: PathBuf,
     pub(crate) scan: Scan,
@@ -30,20 +30,21 @@ pub(crate) struct Admin {
     pub(crate) other_ids: BTreeSet<String>,
 }
 
-impl Admin {
+impl AdminDir {
     /// Reads the admin directory at `path`, looking for ids as long as `sample`. Calls `stat_cache`
     /// as late as possible, because another thread may still be loading it.
     pub(crate) fn read<'a>(
         path: &Path,
         skip: Option<&HashSet<Bytes>>,
         sample: &Oid,
-        birth: impl Fn() -> Option<&'a Birth>,
+        stat_cache: impl Fn() -> Option<&'a StatCache>,
     ) -> Result<Self> {
-        let walk = Walk { skip, unlock: true, ..Walk::default() };
+        let options = Walk { skip, unlock: true, ..Walk::default() };
         let scan =
-            Dir::open(path).and_then(|dir| Scan::new(&dir, walk)).at("read", path)?.whole()?;
-        let (mut tracked, mut history, mut other_ids) =
-            (Tracked::default(), BTreeSet::new(), BTreeSet::new());
+            Dir::open(path).and_then(|dir| Scan::new(&dir, options)).at("read", path)?.whole()?;
+        let mut tracked = Tracked::default();
+        let mut history = BTreeSet::new();
+        let mut other_ids = BTreeSet::new();
 
         // Submodules have their own object databases, which are saved in full.
         let own = scan
@@ -63,8 +64,9 @@ impl Admin {
                 };
                 let index = IndexFile::parse(&bytes, sample.raw_len()).ok_or_else(damaged)?;
                 tracked.add(index.files.iter().map(|file| &file.path[..]));
-                let known: foldhash::HashSet<_> =
-                    birth().map(|birth| birth.objects().collect()).unwrap_or_default();
+                let known: foldhash::HashSet<_> = stat_cache()
+                    .map(|stat_cache| stat_cache.objects().collect())
+                    .unwrap_or_default();
                 let new = index.objects().filter(|object| !known.contains(object));
                 other_ids.extend(new.filter_map(Oid::from_raw).map(|oid| oid.to_string()));
             } else if [&b"logs/"[..], b"refs/", b"HEAD", b"ORIG_HEAD"]
@@ -73,7 +75,7 @@ impl Admin {
             {
                 history.extend(full_ids(&bytes, sample));
             } else if split_path(&file.path).1.contains_str("todo") {
-                other_ids.extend(hex_words(&bytes).filter(|word| word.len() >= SHORTEST_ID));
+                other_ids.extend(hex_words(&bytes).filter(|word| word.len() >= MIN_ID_LEN));
             } else {
                 other_ids.extend(full_ids(&bytes, sample));
             }

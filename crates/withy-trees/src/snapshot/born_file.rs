@@ -16,7 +16,7 @@ pub(super) type Record = [u8; 44];
 
 /// A typed view of a [`Record`].
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct BornFile<'a>(pub(super) &'a Record);
+pub(crate) struct CachedFile<'a>(pub(super) &'a Record);
 
 pub(super) fn stamp(stat: &Stat) -> Stamp {
     let mut stamp = [0; 32];
@@ -37,7 +37,7 @@ pub(super) fn record(stamp: Stamp, name: Range<usize>, object: usize) -> Option<
     record.try_into().ok()
 }
 
-impl BornFile<'_> {
+impl CachedFile<'_> {
     pub(super) fn has(self, stamp: &Stamp) -> bool {
         self.0.starts_with(stamp)
     }

@@ -35,51 +35,52 @@ const OUTPUT: &[&[u8]] = &[b".cache", b".vite", b".vite-temp"];
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CacheRule {
-    /// The folder's name.
-    folder: String,
+    /// The directory's name.
+    #[serde(rename = "folder")]
+    name: String,
     /// A path that must exist, relative to the directory's parent.
     marker: Option<String>,
 }
 
-/// Whether the folder at `path` looks like a cache. It counts as one only if it is also ignored.
+/// Whether the directory at `path` looks like a cache. It counts as one only if it is also ignored.
 pub(super) fn is_cache(root: &Dir, path: &[u8], is_tagged: bool, extra: &[CacheRule]) -> bool {
     let (parent, name) = split_path(path);
-    let extra = extra.iter().map(|rule| (rule.folder.as_str(), rule.marker.as_deref()));
+    let extra = extra.iter().map(|rule| (rule.name.as_str(), rule.marker.as_deref()));
     let is_beside = |marker: &str| {
         root.descend(parent)
             .and_then(|dir| dir.stat_path(marker.as_bytes()))
             .is_ok_and(|stat| stat.is_some())
     };
     let mut rules = KNOWN.iter().copied().chain(extra);
-    rules.any(|(folder, marker)| folder.as_bytes() == name && marker.is_none_or(is_beside))
+    rules.any(|(known, marker)| known.as_bytes() == name && marker.is_none_or(is_beside))
         || (is_tagged && has_signature(root, path))
 }
 
-/// Whether the folder at `path` looks like a cache of dependencies, rather than of build output.
-pub(super) fn is_dependencies(root: &Dir, path: &[u8], extra: &[CacheRule]) -> bool {
+/// Whether the directory at `path` looks like a cache of dependencies, rather than of build output.
+pub(super) fn is_dependency_dir(root: &Dir, path: &[u8], extra: &[CacheRule]) -> bool {
     let Ok(dir) = root.descend(path) else { return false };
-    (has_name_of_dependencies(path) || dir.stat(VIRTUALENV).is_ok_and(|stat| stat.is_some()))
+    (has_dependency_dir_name(path) || dir.stat(VIRTUALENV).is_ok_and(|stat| stat.is_some()))
         && is_cache(root, path, true, extra)
 }
 
-pub(super) fn has_name_of_dependencies(path: &[u8]) -> bool {
+pub(super) fn has_dependency_dir_name(path: &[u8]) -> bool {
     DEPENDENCIES.contains(&split_path(path).1)
 }
 
 /// Whether `path`, relative to a dependency directory, is build output.
-pub(super) fn is_output(path: &[u8]) -> bool {
+pub(super) fn is_build_output(path: &[u8]) -> bool {
     let names = || path.split(|&byte| byte == b'/');
     names().take(1).any(|name| OUTPUT.contains(&name)) || names().any(|name| name == b"__pycache__")
 }
 
 /// Returns the directory that `path` tags as a cache, if it is a `CACHEDIR.TAG`.
 pub(super) fn tagged_by(path: &[u8]) -> Option<&[u8]> {
-    let (folder, name) = split_path(path);
-    (name == TAG).then_some(folder)
+    let (parent, name) = split_path(path);
+    (name == TAG).then_some(parent)
 }
 
-fn has_signature(root: &Dir, folder: &[u8]) -> bool {
+fn has_signature(root: &Dir, path: &[u8]) -> bool {
     let mut start = [0; SIGNATURE.len()];
-    let read = root.descend(folder).and_then(|dir| dir.open_file(TAG)?.read_exact(&mut start));
+    let read = root.descend(path).and_then(|dir| dir.open_file(TAG)?.read_exact(&mut start));
     read.is_ok() && start == *SIGNATURE
 }

@@ -8,23 +8,23 @@ use serde::{Deserialize, Serialize};
 use withy_os::Kind;
 use withy_os::raw::Bytes;
 
-use super::caches::is_output;
+use super::caches::is_build_output;
 use super::installed::Installed;
-use super::installers::{by_npm, by_pip};
+use super::installers::{installed_by_npm, installed_by_pip};
 use super::scan::Scan;
 use super::sort::Fate;
 
 /// The dependency directories in a scan.
 #[derive(Debug, Default)]
 pub(super) struct Dependencies {
-    pub(super) folders: Vec<usize>,
+    pub(super) dirs: Vec<usize>,
     deleted: Vec<Bytes>,
 }
 
 /// The changes that a restore must reapply after it has copied or installed the dependencies.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Edits {
-    pub(crate) folders: Vec<Bytes>,
+    pub(crate) dirs: Vec<Bytes>,
     /// The entries of those directories that the manifest holds, except nested repositories.
     /// Sorted.
     pub(super) saved: Vec<Bytes>,
@@ -35,68 +35,73 @@ impl Dependencies {
     /// Reclassifies the entries of `dirs` that are work; so far they all count as cache. Without
     /// `installed`, as in the user's own checkout, nothing would bring them back, so everything but
     /// build output is work.
-    pub(super) fn sort(
+    pub(super) fn classify(
         scan: &Scan,
-        fates: &mut [Fate],
-        folders: Vec<usize>,
+        categories: &mut [Fate],
+        dirs: Vec<usize>,
         installed: Option<&Installed>,
     ) -> Self {
-        let (mut deleted, timestamps) = (Vec::new(), scan.root.timestamps());
-        for folder in folders.iter().map(|&at| &scan.found[at]) {
+        let mut deleted = Vec::new();
+        let timestamps = scan.root.timestamps();
+        for dir in dirs.iter().map(|&at| &scan.found[at]) {
             let may_be_work = |&at: &usize| {
                 let found = &scan.found[at];
-                fates[at] == Fate::Cache
+                categories[at] == Fate::Cache
                     && !matches!(found.stat.kind, Kind::Socket | Kind::Device)
-                    && !is_output(&found.path[folder.path.len() + 1..])
+                    && !is_build_output(&found.path[dir.path.len() + 1..])
             };
             let (known, unknown): (Vec<_>, Vec<_>) =
-                scan.below(&folder.path).into_par_iter().filter(may_be_work).partition(|&at| {
+                scan.below(&dir.path).into_par_iter().filter(may_be_work).partition(|&at| {
                     installed.is_some_and(|it| it.has(scan, &scan.found[at], timestamps))
                 });
             if let Some(installed) = installed {
                 // All or nothing: npm would replace a package if only an edited file of it were
                 // restored.
                 let is_new = known.iter().all(|&at| scan.found[at].stat.kind != Kind::File);
-                let by_npm = if is_new { by_npm(scan, folder) } else { Vec::new() };
-                if is_new && unknown.iter().all(|at| by_npm.binary_search(at).is_ok()) {
+                let installed_by_npm =
+                    if is_new { installed_by_npm(scan, dir) } else { Vec::new() };
+                if is_new && unknown.iter().all(|at| installed_by_npm.binary_search(at).is_ok()) {
                     continue;
                 }
-                deleted.extend(installed.deleted(scan, &folder.path));
+                deleted.extend(installed.deleted(scan, &dir.path));
             }
-            unknown.into_iter().for_each(|at| fates[at] = Fate::Dependency);
+            unknown.into_iter().for_each(|at| categories[at] = Fate::Dependency);
         }
-        Self { folders, deleted }
+        Self { dirs, deleted }
     }
 
     /// Drops each file that its installer's metadata shows to be unedited. Used when the
     /// directories are too large to save in full.
-    pub(super) fn drop_unedited(&self, scan: &Scan, fates: &mut [Fate]) {
-        for folder in self.folders.iter().map(|&at| &scan.found[at]) {
-            let inside = scan.below(&folder.path);
-            let unedited = by_npm(scan, folder).into_iter().chain(by_pip(scan, folder));
-            let folders = inside.clone().filter(|&at| scan.found[at].stat.kind == Kind::Dir);
-            for at in unedited.filter(|at| inside.contains(at)).chain(folders) {
-                if fates[at] == Fate::Dependency {
-                    fates[at] = Fate::Cache;
+    pub(super) fn drop_unedited(&self, scan: &Scan, categories: &mut [Fate]) {
+        for dir in self.dirs.iter().map(|&at| &scan.found[at]) {
+            let inside = scan.below(&dir.path);
+            let unedited =
+                installed_by_npm(scan, dir).into_iter().chain(installed_by_pip(scan, dir));
+            let dirs = inside.clone().filter(|&at| scan.found[at].stat.kind == Kind::Dir);
+            for at in unedited.filter(|at| inside.contains(at)).chain(dirs) {
+                if categories[at] == Fate::Dependency {
+                    categories[at] = Fate::Cache;
                 }
             }
         }
     }
 
     /// Returns the edits for a snapshot that holds the entries set in `is_saved`.
-    pub(super) fn edits(&self, scan: &Scan, fates: &[Fate], is_saved: &[bool]) -> Edits {
+    pub(super) fn edits(&self, scan: &Scan, categories: &[Fate], is_saved: &[bool]) -> Edits {
         let path = |at: usize| scan.found[at].path.clone();
         let inside = |&at: &usize| scan.below(&scan.found[at].path).chain([at]);
-        let entries = || self.folders.iter().flat_map(inside);
-        let mut saved: Vec<_> =
-            entries().filter(|&at| is_saved[at] && fates[at] != Fate::Nested).map(path).collect();
+        let entries = || self.dirs.iter().flat_map(inside);
+        let mut saved: Vec<_> = entries()
+            .filter(|&at| is_saved[at] && categories[at] != Fate::Nested)
+            .map(path)
+            .collect();
         saved.sort();
         // Replaying an upgrade's deletions makes no sense without its new files.
-        let is_whole = entries().all(|at| is_saved[at] || fates[at] != Fate::Dependency);
+        let is_complete = entries().all(|at| is_saved[at] || categories[at] != Fate::Dependency);
         Edits {
-            folders: self.folders.iter().copied().map(path).collect(),
+            dirs: self.dirs.iter().copied().map(path).collect(),
             saved,
-            deleted: if is_whole { self.deleted.clone() } else { Vec::new() },
+            deleted: if is_complete { self.deleted.clone() } else { Vec::new() },
         }
     }
 }

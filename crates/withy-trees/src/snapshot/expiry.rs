@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use withy_store::{Event, EventKind, TreeRecord, TreeState};
 
 use super::backup::Backup;
-use super::only_copy::only_copy;
+use super::only_copy::find_unique_work;
 use super::{Reason, Snapshot};
 use crate::{Result, Trees};
 
@@ -32,11 +32,12 @@ impl Kept {
 
 /// Returns a tree's snapshots that are past their expiry time: those that can be deleted, and those
 /// that must be kept.
-pub(crate) fn past_their_time(
+pub(crate) fn partition_expired(
     trees: &Trees,
     record: &TreeRecord,
 ) -> Result<(Vec<Snapshot>, Vec<Kept>)> {
-    let (mut expired, mut kept) = (Vec::new(), Vec::new());
+    let mut expired = Vec::new();
+    let mut kept = Vec::new();
     if record.held && !record.state.is_gone() {
         return Ok((expired, kept));
     }
@@ -45,11 +46,11 @@ pub(crate) fn past_their_time(
         let later = snapshots.peek();
         let work = if snapshot.reason == Reason::Start && !record.state.is_gone() {
             // A direct job may have overwritten the user's own work.
-            only_copy(trees, record, &snapshot, later)
+            find_unique_work(trees, record, &snapshot, later)
         } else if (snapshot.reason.is_automatic() && !was_restored(trees, &snapshot)?)
             || (later.is_none() && trees.observe(record) == TreeState::Missing)
         {
-            only_copy(trees, record, &snapshot, None)
+            find_unique_work(trees, record, &snapshot, None)
         } else {
             None
         };

@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Attributes, Dir, Kind, split_path};
 
 use super::dependencies::Edits;
-use super::manifest::{Content, Saved};
+use super::manifest::{Content, SavedEntry};
 use super::scan::{Found, Scan};
 use crate::{IoContext, Result};
 
@@ -27,7 +27,8 @@ pub(crate) struct Extras {
 impl Extras {
     /// Reads the hard links and attributes of the `saved` entries of `scan`.
     pub(super) fn read(scan: &Scan, saved: &[&Found], edits: Edits) -> Result<Self> {
-        let (mut hard_links, mut first_names) = (BTreeMap::new(), HashMap::new());
+        let mut hard_links = BTreeMap::new();
+        let mut first_names = HashMap::new();
         for file in saved.iter().filter(|found| found.is_hard_linked()) {
             let first =
                 *first_names.entry((file.stat.id.inode, file.stat.mode)).or_insert(&file.path);
@@ -38,7 +39,7 @@ impl Extras {
         let read = |found: &&Found| {
             let attributes = match found.stat.kind {
                 Kind::File => scan.with_file(found, withy_os::attributes),
-                _ => Ok(scan.folder_attributes.get(&found.path).cloned().unwrap_or_default()),
+                _ => Ok(scan.dir_attributes.get(&found.path).cloned().unwrap_or_default()),
             };
             let attributes = attributes.at("save", found.path.as_path())?;
             Ok((!attributes.is_empty()).then(|| (found.path.clone(), attributes)))
@@ -57,29 +58,30 @@ impl Extras {
         Ok(Self::deserialize(from).unwrap_or_default())
     }
 
-    pub(super) fn is_hard_link(&self, entry: &Saved) -> bool {
+    pub(super) fn is_hard_link(&self, entry: &SavedEntry) -> bool {
         self.hard_links.contains_key(&entry.path)
     }
 
     /// Creates `entry` in `root` as a hard link to a file that is already written.
-    pub(super) fn link(&self, entry: &Saved, root: &Dir) -> io::Result<()> {
+    pub(super) fn link(&self, entry: &SavedEntry, root: &Dir) -> io::Result<()> {
         let first = self.hard_links.get(&entry.path).ok_or(io::ErrorKind::NotFound)?;
-        let ((from, first), (to, name)) = (split_path(first), split_path(&entry.path));
+        let (from, first) = split_path(first);
+        let (to, name) = split_path(&entry.path);
         root.descend(from)?.hard_link(first, &root.descend(to)?, name)
     }
 
     /// Sets the extended attributes of `entry` in `root`. A directory must already be filled, or
     /// new entries would inherit its default ACL. It is left accessible to its owner.
-    pub(super) fn set_attributes(&self, entry: &Saved, root: &Dir) -> Result<()> {
+    pub(super) fn set_attributes(&self, entry: &SavedEntry, root: &Dir) -> Result<()> {
         let Some(attributes) = self.attributes.get(&entry.path) else { return Ok(()) };
         let set = || {
-            if entry.content == Content::Folder {
+            if entry.content == Content::Dir {
                 let dir = root.descend(&entry.path)?;
                 withy_os::set_attributes(&dir, attributes)?;
                 return dir.set_own(0o700, entry.modified);
             }
-            let (folder, name) = split_path(&entry.path);
-            let dir = root.descend(folder)?;
+            let (parent, name) = split_path(&entry.path);
+            let dir = root.descend(parent)?;
             dir.set_mode(name, 0o600)?;
             withy_os::set_attributes(dir.open_file(name)?, attributes)?;
             dir.set_mode(name, entry.mode)

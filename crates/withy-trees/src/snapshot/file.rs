@@ -28,7 +28,8 @@ pub(super) fn read(path: &Path) -> Result<Option<Snapshot>> {
     };
     let mut fields: Map<_, _> = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
     // The oldest snapshots have no checksum.
-    let (stated, mut fields) = (fields.remove(CHECKSUM), Value::Object(fields));
+    let stated = fields.remove(CHECKSUM);
+    let mut fields = Value::Object(fields);
     if stated.is_some_and(|stated| stated != checksum(&mut fields)) {
         return Err(damaged(&"its checksum is wrong"));
     }

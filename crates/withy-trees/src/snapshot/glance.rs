@@ -13,7 +13,7 @@ use crate::{IoContext, Result, Trees};
 impl Trees {
     /// Lists the symbolic links that lead out of a tree.
     pub fn links(&self, record: &TreeRecord) -> Links {
-        match self.glance(record) {
+        match self.scan_unlocked(record) {
             Ok(scan) => Links::of(&scan, &record.path),
             Err(error) => Links { leaving: Vec::new(), unscanned: vec![error.message] },
         }
@@ -21,13 +21,13 @@ impl Trees {
 
     /// Returns the disk space that a tree's files use, if all of them can be read.
     pub fn disk_use(&self, record: &TreeRecord) -> Option<u64> {
-        let scan = self.glance(record).and_then(Scan::whole);
+        let scan = self.scan_unlocked(record).and_then(Scan::whole);
         Some(scan.or_debug("cannot measure a tree")?.allocated)
     }
 
     /// Returns when a file of the tree last changed, or its HEAD last moved.
     pub(crate) fn last_change(&self, record: &TreeRecord) -> Result<Timestamp> {
-        let scan = self.glance(record)?;
+        let scan = self.scan_unlocked(record)?;
         let reflog = Dir::open(&Owned::usable(record.clone())?.admin)
             .and_then(|admin| admin.stat_path(b"logs/HEAD"));
         let stats = scan.found.iter().map(|found| found.stat).chain(reflog.ok().flatten());
@@ -35,15 +35,15 @@ impl Trees {
         Ok(Timestamp::new(seconds, nanos.try_into().unwrap_or_default()).unwrap_or(Timestamp::MAX))
     }
 
-    fn glance(&self, record: &TreeRecord) -> Result<Scan> {
+    fn scan_unlocked(&self, record: &TreeRecord) -> Result<Scan> {
         let owned = Owned::usable(record.clone())?;
-        let birth = self.birth(&record.id, &Vault::open(&self.home)?);
-        let walk = Walk {
-            birth: birth.as_ref().map(|(_, birth)| birth),
-            trust_folders: true,
+        let stat_cache = self.birth(&record.id, &Vault::open(&self.home)?);
+        let options = Walk {
+            stat_cache: stat_cache.as_ref().map(|(_, stat_cache)| stat_cache),
+            trust_dirs: true,
             trust_files: true,
             ..Walk::default()
         };
-        Scan::new(&owned.dir, walk).at("read", &record.path)
+        Scan::new(&owned.dir, options).at("read", &record.path)
     }
 }

@@ -13,9 +13,9 @@ use withy_os::{Dir, Kind, Stat, Timestamps, split_path};
 use withy_store::{Id, TreeRecord};
 
 use super::born_file::{Stamp, stamp};
-use super::caches::{VIRTUALENV, has_name_of_dependencies, is_dependencies, is_output};
+use super::caches::{VIRTUALENV, has_dependency_dir_name, is_build_output, is_dependency_dir};
 use super::scan::{Found, Scan, Walk};
-use super::witness::tick;
+use super::witness::wait_for_clock_tick;
 use crate::owned::Owned;
 use crate::provide::{Provisions, ancestors};
 use crate::vault::Digest;
@@ -30,7 +30,7 @@ pub(super) struct Installed {
 /// The data that shows whether an entry is unchanged.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum State {
-    Folder,
+    Dir,
     Link(Bytes),
     File(Stamp),
     /// A stamp with the mtime in place of the ctime. pnpm and uv hard-link files from one store,
@@ -49,13 +49,14 @@ pub(crate) fn note_installed(
     provided: &Provisions,
     is_work: impl Fn(&[u8]) -> bool + Sync,
 ) -> Result<()> {
-    let (tree, rules) = (&owned.dir, &trees.settings.caches);
-    let folders = if may_have_script(&owned.record) {
-        all_folders(tree, rules)?
+    let tree = &owned.dir;
+    let rules = &trees.settings.caches;
+    let dirs = if may_have_script(&owned.record) {
+        all_dependency_dirs(tree, rules)?
     } else {
-        folders_at(tree, provided.bundles.iter().map(|bundle| &bundle.path), rules)
+        dependency_dirs_at(tree, provided.bundles.iter().map(|bundle| &bundle.path), rules)
     };
-    Installed::note(tree, &folders, is_work)?.write(&trees.home, &owned.record.id)
+    Installed::scan(tree, &dirs, is_work)?.write(&trees.home, &owned.record.id)
 }
 
 /// Whether a setup script may run in the tree. For a bare source, the script is in the tree itself.
@@ -70,19 +71,20 @@ impl Installed {
         postcard::from_bytes(&bytes).unwrap_or_default()
     }
 
-    fn note(tree: &Dir, folders: &[Bytes], is_work: impl Fn(&[u8]) -> bool + Sync) -> Result<Self> {
+    fn scan(tree: &Dir, dirs: &[Bytes], is_work: impl Fn(&[u8]) -> bool + Sync) -> Result<Self> {
         let mut entries = Vec::new();
-        for folder in folders {
-            let scan = tree.descend(folder).and_then(|dir| Scan::new(&dir, Walk::default()));
-            let scan = scan.at("read", folder.as_path())?;
+        for dir_path in dirs {
+            let scan = tree.descend(dir_path).and_then(|dir| Scan::new(&dir, Walk::default()));
+            let scan = scan.at("read", dir_path.as_path())?;
             // A change within the same clock tick would not show in the ctime.
-            let (now, timestamps) = (tick(&scan).unwrap_or_default(), tree.timestamps());
+            let now = wait_for_clock_tick(&scan).unwrap_or_default();
+            let timestamps = tree.timestamps();
             let entry = |found: &Found| {
-                let path = folder.join(&found.path);
+                let path = dir_path.join(&found.path);
                 let state = State::of(&scan, found, timestamps)?;
-                let is_settled = found.stat.kind != Kind::File || found.stat.changed < now;
+                let is_stable = found.stat.kind != Kind::File || found.stat.changed < now;
                 let is_own = found.stat.kind != Kind::Dir && is_work(&path);
-                (is_settled && !is_own && !is_output(&found.path)).then_some((path, state))
+                (is_stable && !is_own && !is_build_output(&found.path)).then_some((path, state))
             };
             entries.par_extend(scan.found.par_iter().skip(1).filter_map(entry));
         }
@@ -111,8 +113,8 @@ impl Installed {
     }
 
     /// Returns the outermost entries that were installed in `dir` and have been deleted since.
-    pub(super) fn deleted(&self, scan: &Scan, folder: &Bytes) -> Vec<Bytes> {
-        let prefix = folder.join(b"");
+    pub(super) fn deleted(&self, scan: &Scan, dir: &Bytes) -> Vec<Bytes> {
+        let prefix = dir.join(b"");
         let start = self.entries.partition_point(|(path, _)| *path < prefix);
         let paths = self.entries[start..].iter().map(|(path, _)| path);
         let is_outermost_gone = |path: &&Bytes| {
@@ -129,7 +131,7 @@ impl Installed {
 impl State {
     fn of(scan: &Scan, found: &Found, timestamps: Timestamps) -> Option<Self> {
         Some(match found.stat.kind {
-            Kind::Dir => Self::Folder,
+            Kind::Dir => Self::Dir,
             Kind::File if timestamps == Timestamps::InMemory => {
                 Self::Content(found.stat.mode, scan.open(found).and_then(Digest::of).ok()?)
             }
@@ -141,35 +143,34 @@ impl State {
 }
 
 /// Returns the outermost dependency directories in `tree` that are, or contain, one of `paths`.
-fn folders_at<'a>(
+fn dependency_dirs_at<'a>(
     tree: &Dir,
     paths: impl Iterator<Item = &'a Bytes>,
     rules: &[CacheRule],
 ) -> Vec<Bytes> {
-    let outermost = |path: &'a Bytes| {
-        ancestors(path).filter(|folder| is_dependencies(tree, folder, rules)).last()
-    };
-    let mut folders: Vec<_> = paths.filter_map(outermost).map(Bytes::from).collect();
-    folders.sort();
-    folders.dedup();
-    folders
+    let outermost =
+        |path: &'a Bytes| ancestors(path).filter(|dir| is_dependency_dir(tree, dir, rules)).last();
+    let mut dirs: Vec<_> = paths.filter_map(outermost).map(Bytes::from).collect();
+    dirs.sort();
+    dirs.dedup();
+    dirs
 }
 
 /// Returns the outermost dependency directories anywhere in `tree`.
-fn all_folders(tree: &Dir, rules: &[CacheRule]) -> Result<Vec<Bytes>> {
+fn all_dependency_dirs(tree: &Dir, rules: &[CacheRule]) -> Result<Vec<Bytes>> {
     let scan = Scan::new(tree, Walk::default()).cannot("read the tree")?;
-    let mut folders: Vec<Bytes> = Vec::new();
+    let mut dirs: Vec<Bytes> = Vec::new();
     for Found { path, .. } in scan.found.iter().skip(1).filter(|it| it.stat.kind == Kind::Dir) {
-        let is_inner = ancestors(path).any(|up| folders.iter().any(|folder| folder[..] == *up));
+        let is_inner = ancestors(path).any(|up| dirs.iter().any(|dir| dir[..] == *up));
         let is_marked = scan.position(&path.join(VIRTUALENV)).is_some();
         if !is_inner
-            && (is_marked || has_name_of_dependencies(path))
-            && is_dependencies(tree, path, rules)
+            && (is_marked || has_dependency_dir_name(path))
+            && is_dependency_dir(tree, path, rules)
         {
-            folders.push(path.clone());
+            dirs.push(path.clone());
         }
     }
-    Ok(folders)
+    Ok(dirs)
 }
 
 fn by_mtime(stat: &Stat) -> Stamp {

@@ -17,12 +17,12 @@ const NPM_LOCK: &[u8] = b".package-lock.json";
 const OTHER_LOCKS: &[&[u8]] = &[b".yarn-integrity", b".yarn-state.yml", b".modules.yaml"];
 
 /// Returns the positions of the entries in `dir` that are untouched since npm's first install.
-pub(super) fn by_npm(scan: &Scan, folder: &Found) -> Vec<usize> {
-    let find = |name: &[u8]| scan.position(&folder.path.join(name));
+pub(super) fn installed_by_npm(scan: &Scan, dir: &Found) -> Vec<usize> {
+    let find = |name: &[u8]| scan.position(&dir.path.join(name));
     // A copied or restored file keeps its mtime, so its creation time is later than that.
-    let birth = |stat: &Stat| stat.id.born.filter(|&born| born <= stat.modified);
+    let created = |stat: &Stat| stat.id.born.filter(|&born| born <= stat.modified);
     let Some(lock) = find(NPM_LOCK) else { return Vec::new() };
-    let (Some(start), Some(end)) = (folder.stat.id.born, birth(&scan.found[lock].stat)) else {
+    let (Some(start), Some(end)) = (dir.stat.id.born, created(&scan.found[lock].stat)) else {
         return Vec::new();
     };
     if OTHER_LOCKS.iter().any(|name| find(name).is_some())
@@ -30,28 +30,28 @@ pub(super) fn by_npm(scan: &Scan, folder: &Found) -> Vec<usize> {
     {
         return Vec::new();
     }
-    let is_from_then = |stat: &Stat| birth(stat) >= Some(start) && stat.changed <= end;
-    scan.below(&folder.path)
-        .filter(|&at| at == lock || is_from_then(&scan.found[at].stat))
+    let is_from_install = |stat: &Stat| created(stat) >= Some(start) && stat.changed <= end;
+    scan.below(&dir.path)
+        .filter(|&at| at == lock || is_from_install(&scan.found[at].stat))
         .collect()
 }
 
 /// Returns the positions of the files in the virtualenv `dir` that match the hash in their
 /// package's `RECORD`. Excludes pip's own files, since pip is needed to reinstall the others.
-pub(super) fn by_pip(scan: &Scan, folder: &Found) -> Vec<usize> {
+pub(super) fn installed_by_pip(scan: &Scan, dir: &Found) -> Vec<usize> {
     let is_record = |&at: &usize| {
         let (package, _) = split_path(&scan.found[at].path);
         scan.found[at].stat.kind == Kind::File
             && scan.found[at].path.ends_with(b".dist-info/RECORD")
             && !split_path(package).1.starts_with(b"pip-")
     };
-    let records: Vec<_> = scan.below(&folder.path).filter(is_record).collect();
-    records.into_par_iter().flat_map(|at| as_recorded(scan, at).unwrap_or_default()).collect()
+    let records: Vec<_> = scan.below(&dir.path).filter(is_record).collect();
+    records.into_par_iter().flat_map(|at| matching_record(scan, at).unwrap_or_default()).collect()
 }
 
 /// Returns the positions of the `RECORD` file at `record` and of the files that match it. See
 /// <https://packaging.python.org/specifications/recording-installed-packages/>.
-fn as_recorded(scan: &Scan, record: usize) -> io::Result<Vec<usize>> {
+fn matching_record(scan: &Scan, record: usize) -> io::Result<Vec<usize>> {
     let mut text = Vec::new();
     scan.open(&scan.found[record])?.read_to_end(&mut text)?;
     let site = split_path(split_path(&scan.found[record].path).0).0;
@@ -64,14 +64,15 @@ fn as_recorded(scan: &Scan, record: usize) -> io::Result<Vec<usize>> {
     Ok(ByteSlice::lines(&text[..]).filter_map(intact).chain([record]).collect())
 }
 
-fn resolve(folder: &[u8], relative: &[u8]) -> Bytes {
-    relative.split_str("/").fold(folder.into(), |path: Bytes, name| {
+fn resolve(dir: &[u8], relative: &[u8]) -> Bytes {
+    relative.split_str("/").fold(dir.into(), |path: Bytes, name| {
         if name == b".." { split_path(&path).0.into() } else { path.join(name) }
     })
 }
 
 fn sha256(content: impl Read) -> io::Result<String> {
-    let (mut content, mut hasher) = (BufReader::with_capacity(64 << 10, content), Sha256::new());
+    let mut content = BufReader::with_capacity(64 << 10, content);
+    let mut hasher = Sha256::new();
     loop {
         let chunk = content.fill_buf()?;
         let length = chunk.len();

@@ -13,15 +13,15 @@ use withy_os::raw::Bytes;
 use withy_os::{Kind, LogFailure, split_path};
 use withy_store::TreeRecord;
 
-use super::admin::{Admin, full_ids};
-use super::birth::Birth;
+use super::admin::{AdminDir, full_ids};
+use super::birth::StatCache;
 use super::borrowed::borrowed_ids;
-use super::caches::is_dependencies;
+use super::caches::is_dependency_dir;
 use super::dependencies::{Dependencies, Edits};
 use super::installed::Installed;
 use super::scan::{Found, Scan, Walk};
 use super::sizes::Sizes;
-use super::sort::{Fate, Sorting, sort};
+use super::sort::{Classification, Fate, classify};
 use super::{Branch, Dropped, DroppedKind, Links};
 use crate::beside::beside;
 use crate::checkout::Checkout;
@@ -31,19 +31,19 @@ use crate::provide::ancestors;
 use crate::vault::{Digest, Vault};
 use crate::{Code, Error, IoContext, Result, Trees, files};
 
-const LARGEST_NAMED: usize = 5;
+const MAX_LISTED_FILES: usize = 5;
 
 /// A tree's scanned files and git state.
 #[derive(Debug)]
 pub(crate) struct Inventory {
-    pub(crate) birth: Option<(Digest, Birth)>,
+    pub(crate) stat_cache: Option<(Digest, StatCache)>,
     pub(crate) scan: Scan,
-    pub(crate) sorting: Sorting,
+    pub(crate) sorting: Classification,
     dependencies: Dependencies,
     sizes: Sizes,
-    pub(crate) admin: Admin,
+    pub(crate) admin: AdminDir,
     /// The admin directories of the worktrees nested inside the tree.
-    pub(crate) guests: Vec<Admin>,
+    pub(crate) nested_worktrees: Vec<AdminDir>,
     /// The object ids that nested repositories borrow.
     borrowed: BTreeSet<String>,
     pub(crate) head: Head,
@@ -80,9 +80,9 @@ impl Trees {
         owned: &Owned,
         place: &Path,
         git: &Git,
-        vault: &Vault,
+        object_store: &Vault,
     ) -> Result<Inventory> {
-        self.take_stock(
+        self.read_inventory(
             &owned.record,
             &Checkout {
                 git: git.in_worktree(&owned.admin, place),
@@ -90,71 +90,76 @@ impl Trees {
                 dir: &owned.dir,
             },
             [None; 2],
-            vault,
+            object_store,
         )
     }
 
     /// Reads `checkout`, without the given paths of its working tree and of its git directory.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn take_stock(
+    pub(super) fn read_inventory(
         &self,
         record: &TreeRecord,
         &Checkout { ref git, git_dir, dir }: &Checkout<'_>,
         [skip, skip_in_admin]: [Option<&HashSet<Bytes>>; 2],
-        vault: &Vault,
+        object_store: &Vault,
     ) -> Result<Inventory> {
         let digest = self.birth_digest(&record.id).or_warn("cannot find the stat cache").flatten();
-        let birth = OnceLock::new();
-        let born =
-            || birth.get_or_init(|| Birth::load(digest?, vault)).as_ref().map(|(_, birth)| birth);
-        let walk =
-            Walk { trust_folders: true, skip, unlock: true, attributes: true, ..Walk::default() };
-        let walk = || Scan::new(dir, Walk { birth: born(), ..walk });
+        let stat_cache = OnceLock::new();
+        let get_stat_cache = || {
+            stat_cache
+                .get_or_init(|| StatCache::load(digest?, object_store))
+                .as_ref()
+                .map(|(_, stat_cache)| stat_cache)
+        };
+        let options =
+            Walk { trust_dirs: true, skip, unlock: true, attributes: true, ..Walk::default() };
+        let walk = || Scan::new(dir, Walk { stat_cache: get_stat_cache(), ..options });
         let (scan, git_side) = beside(walk, || {
-            let mut admin = Admin::read(git_dir, skip_in_admin, &record.base, born)?;
+            let mut admin = AdminDir::read(git_dir, skip_in_admin, &record.base, get_stat_cache)?;
             let (head, branches) = read_refs(git, record, &mut admin)?;
             Ok::<_, Error>((admin, head, branches))
         });
         let (admin, head, branches) = git_side?;
         let scan = scan.at("read", &record.path)?;
-        let mut sorting = sort(&scan, &admin.tracked, git, &self.settings.caches)?;
+        let mut sorting = classify(&scan, &admin.tracked, git, &self.settings.caches)?;
         let sizes = Sizes::of(&scan);
-        let dependencies = self.sort_dependencies(record, &scan, &sizes, &mut sorting);
-        let guests = read_guests(&scan, record, git_dir, born())?;
+        let dependencies = self.classify_dependencies(record, &scan, &sizes, &mut sorting);
+        let nested_worktrees = read_nested_worktrees(&scan, record, git_dir, get_stat_cache())?;
         let borrowed =
             if record.is_direct() { BTreeSet::new() } else { borrowed_ids(&scan, &record.base)? };
-        let birth = birth.into_inner().flatten();
+        let stat_cache = stat_cache.into_inner().flatten();
         Ok(Inventory {
-            birth,
+            stat_cache,
             scan,
             sorting,
             dependencies,
             sizes,
             admin,
-            guests,
+            nested_worktrees,
             borrowed,
             head,
             branches,
         })
     }
 
-    fn sort_dependencies(
+    fn classify_dependencies(
         &self,
         record: &TreeRecord,
         scan: &Scan,
         sizes: &Sizes,
-        Sorting { fates, caches }: &mut Sorting,
+        Classification { categories, caches }: &mut Classification,
     ) -> Dependencies {
-        let mut folders = caches.clone();
-        folders
-            .retain(|&at| is_dependencies(&scan.root, &scan.found[at].path, &self.settings.caches));
-        if folders.is_empty() || record.is_direct() {
-            return Dependencies::sort(scan, fates, folders, None);
+        let mut dirs = caches.clone();
+        dirs.retain(|&at| {
+            is_dependency_dir(&scan.root, &scan.found[at].path, &self.settings.caches)
+        });
+        if dirs.is_empty() || record.is_direct() {
+            return Dependencies::classify(scan, categories, dirs, None);
         }
         let installed = Installed::read(&self.home, &record.id);
-        let dependencies = Dependencies::sort(scan, fates, folders, Some(&installed));
-        if sizes.total(budgeted(fates)) > self.settings.ignored_budget {
-            dependencies.drop_unedited(scan, fates);
+        let dependencies = Dependencies::classify(scan, categories, dirs, Some(&installed));
+        if sizes.total(budgeted(categories)) > self.settings.ignored_budget {
+            dependencies.drop_unedited(scan, categories);
         }
         dependencies
     }
@@ -162,7 +167,7 @@ impl Trees {
 
 impl Inventory {
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&Found, Fate)> {
-        self.scan.found.iter().zip(self.sorting.fates.iter().copied())
+        self.scan.found.iter().zip(self.sorting.categories.iter().copied())
     }
 
     pub(crate) fn links(&self, record: &TreeRecord) -> Links {
@@ -171,28 +176,30 @@ impl Inventory {
 
     /// Returns every id that may name a git object that the snapshot needs.
     pub(crate) fn object_names<'a>(&'a self, record: &'a TreeRecord) -> BTreeSet<&'a str> {
-        let admins = self.guests.iter().chain([&self.admin]);
+        let admins = self.nested_worktrees.iter().chain([&self.admin]);
         let named = admins
             .flat_map(|admin| admin.history.iter().chain(&admin.other_ids))
             .chain(&self.borrowed)
             .map(String::as_str);
-        let born = self.birth.iter().map(|(_, birth)| birth.commit.as_str());
-        named.chain(born).chain([record.base.as_str()]).collect()
+        let cached = self.stat_cache.iter().map(|(_, stat_cache)| stat_cache.commit.as_str());
+        named.chain(cached).chain([record.base.as_str()]).collect()
     }
 
     /// Refuses if the ignored files exceed `budget`, and lists the largest.
     pub(crate) fn check_budget(&self, budget: u64) -> Result<()> {
-        let (fates, size) = (&self.sorting.fates, |at: &usize| self.sizes.get(*at));
-        let total = self.sizes.total(budgeted(fates));
+        let categories = &self.sorting.categories;
+        let size = |at: &usize| self.sizes.get(*at);
+        let total = self.sizes.total(budgeted(categories));
         if total <= budget {
             return Ok(());
         }
-        let mut largest: Vec<_> = budgeted(fates).filter(|at| size(at) > 0).collect();
+        let mut largest: Vec<_> = budgeted(categories).filter(|at| size(at) > 0).collect();
         largest.sort_by_key(|at| std::cmp::Reverse(size(at)));
-        let (total, budget) = (ByteSize(total), ByteSize(budget));
+        let total = ByteSize(total);
+        let budget = ByteSize(budget);
         let lines = largest
             .iter()
-            .take(LARGEST_NAMED)
+            .take(MAX_LISTED_FILES)
             .map(|at| format!("{}  {}", ByteSize(size(at)), self.scan.found[*at].path));
         Err(Error::refused(
             Code::OverBudget,
@@ -204,11 +211,12 @@ impl Inventory {
     /// Returns, for each entry, whether it is ignored and fits in `budget`. The smallest files come
     /// first. A directory with a file that does not fit is saved only if something else in it is.
     fn within_budget(&self, budget: u64) -> Vec<bool> {
-        let (found, fates) = (&self.scan.found, &self.sorting.fates);
+        let found = &self.scan.found;
+        let categories = &self.sorting.categories;
         let mut fits = vec![false; found.len()];
-        let mut ignored: Vec<_> = budgeted(fates).collect();
+        let mut ignored: Vec<_> = budgeted(categories).collect();
         ignored.iter().for_each(|&at| fits[at] = true);
-        ignored.sort_by_key(|&at| (fates[at] == Fate::Dependency, self.sizes.get(at)));
+        ignored.sort_by_key(|&at| (categories[at] == Fate::Dependency, self.sizes.get(at)));
         for at in self.sizes.exceeding(ignored, budget) {
             for at in ancestors(&found[at].path).filter_map(|path| self.scan.position(path)) {
                 fits[at] = false;
@@ -224,8 +232,8 @@ impl Inventory {
             |at: usize| scan.position(split_path(&scan.found[at].path).0).unwrap_or_default();
         let mut is_saved = budget
             .map_or_else(|| vec![false; scan.found.len()], |budget| self.within_budget(budget));
-        for (is_saved, (found, fate)) in is_saved.iter_mut().zip(self.entries()) {
-            *is_saved |= found.holds_born || matches!(fate, Fate::Work | Fate::Nested);
+        for (is_saved, (found, category)) in is_saved.iter_mut().zip(self.entries()) {
+            *is_saved |= found.has_unchanged_files || matches!(category, Fate::Work | Fate::Nested);
         }
         // Iterate backwards, so that a saved entry marks all of its ancestors.
         for at in (1..is_saved.len()).rev() {
@@ -236,22 +244,25 @@ impl Inventory {
         let skipped: Vec<_> =
             (1..is_saved.len()).filter(|&at| !is_saved[at] && is_saved[parent(at)]).collect();
 
-        let fates = &self.sorting.fates;
+        let categories = &self.sorting.categories;
         let describe = |at: usize, kind, is_of_it: fn(Fate) -> bool| {
             let path = scan.found[at].path.clone();
             let inside = scan.below(&path).chain([at]);
-            let mut lost = inside.filter(|&at| !is_saved[at] && is_of_it(fates[at])).peekable();
+            let mut lost =
+                inside.filter(|&at| !is_saved[at] && is_of_it(categories[at])).peekable();
             lost.peek()?;
             Some(Dropped { bytes: self.sizes.total(lost), path, kind })
         };
         let caches = self.sorting.caches.iter().flat_map(|&at| {
             [
-                describe(at, DroppedKind::Cache, |fate| fate == Fate::Cache),
-                describe(at, DroppedKind::Ignored, |fate| fate == Fate::Dependency),
+                describe(at, DroppedKind::Cache, |category| category == Fate::Cache),
+                describe(at, DroppedKind::Ignored, |category| category == Fate::Dependency),
             ]
         });
-        let others = skipped.iter().map(|&at| match fates[at] {
-            Fate::Ignored => describe(at, DroppedKind::Ignored, |fate| fate == Fate::Ignored),
+        let others = skipped.iter().map(|&at| match categories[at] {
+            Fate::Ignored => {
+                describe(at, DroppedKind::Ignored, |category| category == Fate::Ignored)
+            }
             Fate::Special => describe(at, DroppedKind::Special, |_| true),
             _ => None,
         });
@@ -268,20 +279,20 @@ impl Inventory {
             freed_bytes: scan.freeable() + self.admin.scan.freeable(),
             links: self.links(record),
         };
-        let edits = self.dependencies.edits(scan, fates, &is_saved);
+        let edits = self.dependencies.edits(scan, categories, &is_saved);
         let skipped = skipped.into_iter().map(|at| scan.found[at].path.clone()).collect();
         Selection { is_saved, skipped, edits, preview }
     }
 }
 
 /// The positions of the entries that count against the budget for ignored files.
-fn budgeted(fates: &[Fate]) -> impl Iterator<Item = usize> {
-    (0..fates.len()).filter(|&at| matches!(fates[at], Fate::Ignored | Fate::Dependency))
+fn budgeted(categories: &[Fate]) -> impl Iterator<Item = usize> {
+    (0..categories.len()).filter(|&at| matches!(categories[at], Fate::Ignored | Fate::Dependency))
 }
 
 /// Reads HEAD, its branch and the tree's own branch, and adds the ids they mention to
 /// `admin.history`.
-fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head, Vec<Branch>)> {
+fn read_refs(git: &Git, record: &TreeRecord, admin: &mut AdminDir) -> Result<(Head, Vec<Branch>)> {
     let plain = admin.refs(&record.repo).and_then(|refs| refs.head());
     let plain = plain.filter(|head| head.commit.as_ref() == Some(&record.base));
     let head = plain.map_or_else(|| git.head(), Ok)?;
@@ -309,13 +320,13 @@ fn read_refs(git: &Git, record: &TreeRecord, admin: &mut Admin) -> Result<(Head,
 
 /// Reads the admin directories of the worktrees nested inside the tree. They are not Withy's and
 /// stay registered, but git prunes them once their directories are gone.
-fn read_guests(
+fn read_nested_worktrees(
     scan: &Scan,
     record: &TreeRecord,
     own: &Path,
-    birth: Option<&Birth>,
-) -> Result<Vec<Admin>> {
-    let mut guests = Vec::new();
+    stat_cache: Option<&StatCache>,
+) -> Result<Vec<AdminDir>> {
+    let mut nested_worktrees = Vec::new();
     for found in scan
         .found
         .iter()
@@ -330,8 +341,8 @@ fn read_guests(
             && admin != own
             && admin.is_dir()
         {
-            guests.push(Admin::read(&admin, None, &record.base, || birth)?);
+            nested_worktrees.push(AdminDir::read(&admin, None, &record.base, || stat_cache)?);
         }
     }
-    Ok(guests)
+    Ok(nested_worktrees)
 }

@@ -52,11 +52,17 @@ pub(crate) fn save_named(
 }
 
 /// Writes the `objects` that are missing from `repo` back into it.
-pub(crate) fn restore(objects: &[LfsObject], git: &Git, repo: &Path, vault: &Vault) -> Result<()> {
+pub(crate) fn restore(
+    objects: &[LfsObject],
+    git: &Git,
+    repo: &Path,
+    object_store: &Vault,
+) -> Result<()> {
     if objects.is_empty() {
         return Ok(());
     }
-    let (storage, id) = (storage(git, repo)?, Id::random().cannot("make an id")?);
+    let storage = storage(git, repo)?;
+    let id = Id::random().cannot("make an id")?;
     // Git LFS cleans up what a crash leaves in this directory.
     let temporary = storage.join(format!("tmp/withy-{id}"));
     for object in objects {
@@ -66,7 +72,7 @@ pub(crate) fn restore(objects: &[LfsObject], git: &Git, repo: &Path, vault: &Vau
             files::create_parent(&path)?;
             let write = || {
                 let file = withy_os::file::create(&temporary)?;
-                vault.copy_to(object.digest, &file)?;
+                object_store.copy_to(object.digest, &file)?;
                 file.sync_all()?;
                 fs::rename(&temporary, &path)
             };
@@ -76,7 +82,7 @@ pub(crate) fn restore(objects: &[LfsObject], git: &Git, repo: &Path, vault: &Vau
     Ok(())
 }
 
-/// The folder in which Git LFS keeps the content of `repo`.
+/// The directory in which Git LFS keeps the content of `repo`.
 pub(crate) fn storage(git: &Git, repo: &Path) -> Result<PathBuf> {
     let config = git.in_git_dir(repo).config()?;
     let named = config.get("lfs.storage").filter(|path| !path.is_empty());

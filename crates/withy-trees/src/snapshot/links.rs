@@ -9,7 +9,7 @@ use withy_os::raw::{self, Bytes};
 use super::scan::{Found, Scan};
 
 /// As many links as the kernel follows.
-const MOST_HOPS: usize = 40;
+const MAX_HOPS: usize = 40;
 
 /// The links that leave a tree, wherever in it they are, and whether or not their targets exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -29,8 +29,8 @@ pub struct Link {
 
 impl Links {
     /// Finds the links in `scan` that leave the tree, whose usual path is `root`.
-    pub(super) fn of(scan: &Scan, home: &Path) -> Self {
-        let leaving = scan.found.iter().filter(|found| leaves(scan, home, found));
+    pub(super) fn of(scan: &Scan, root: &Path) -> Self {
+        let leaving = scan.found.iter().filter(|found| leaves(scan, root, found));
         let link =
             |found: &Found| Some(Link { path: found.path.clone(), target: found.target.clone()? });
         Self { leaving: leaving.filter_map(link).collect(), unscanned: scan.problems.clone() }
@@ -45,32 +45,34 @@ impl std::fmt::Display for Link {
 
 /// Whether `link` leads out of the tree. Follows the tree's own links, and reads nothing outside
 /// it.
-fn leaves(scan: &Scan, home: &Path, link: &Found) -> bool {
+fn leaves(scan: &Scan, root: &Path, link: &Found) -> bool {
     let target_at = |place: &Path| {
-        let inside = place.strip_prefix(home).ok()?;
+        let inside = place.strip_prefix(root).ok()?;
         scan.found[scan.position(&raw::slashed(inside))?].target.as_ref()
     };
     if link.target.is_none() {
         return false;
     }
-    let mut place = PathBuf::from(home);
-    let mut ahead: Vec<_> = link.path.as_path().components().rev().collect();
+    let mut place = PathBuf::from(root);
+    let mut pending: Vec<_> = link.path.as_path().components().rev().collect();
     let mut hops = 0;
-    while let Some(component) = ahead.pop() {
+    while let Some(component) = pending.pop() {
         match component {
             Component::ParentDir => _ = place.pop(),
             Component::CurDir => {}
             _ => place.push(component),
         }
         // Outside the tree any name may be a link, so only the tree's own ancestors are trusted.
-        if !place.starts_with(home) && !home.starts_with(&place) {
+        if !place.starts_with(root) && !root.starts_with(&place) {
             return true;
         }
-        if let Some(target) = target_at(&place).filter(|_| hops < MOST_HOPS) {
+        if hops < MAX_HOPS
+            && let Some(target) = target_at(&place)
+        {
             place.pop();
-            ahead.extend(target.as_path().components().rev());
+            pending.extend(target.as_path().components().rev());
             hops += 1;
         }
     }
-    !place.starts_with(home)
+    !place.starts_with(root)
 }

@@ -8,8 +8,8 @@ use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Time, split_path};
 
-use super::birth::Birth;
-use super::manifest::{Content, Manifest, Saved};
+use super::birth::StatCache;
+use super::manifest::{Content, Manifest, SavedEntry};
 use super::unpack::{write_blobs, write_entries};
 use crate::vault::{Digest, Vault};
 use crate::{Code, Error, IoContext, Result};
@@ -26,27 +26,29 @@ pub(crate) struct Listing {
 pub(crate) struct Version {
     pub(crate) mode: u32,
     modified: Time,
-    kept: Kept,
+    storage: Storage,
 }
 
 /// Where the content of a [`Version`] is stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Kept {
-    Here(Content),
+enum Storage {
+    Stored(Content),
     InGit(Oid),
 }
 
 impl Listing {
-    pub(crate) fn of_files(manifest: &Manifest, vault: &Vault) -> Result<Self> {
-        let birth = manifest.birth.map(|digest| vault.value::<Birth>(digest)).transpose();
+    pub(crate) fn of_files(manifest: &Manifest, object_store: &Vault) -> Result<Self> {
+        let stat_cache =
+            manifest.stat_cache.map(|digest| object_store.value::<StatCache>(digest)).transpose();
         let mut listing = Self::of(&manifest.files);
-        for birth in birth.cannot("read the snapshot")?.iter() {
-            for (path, file) in birth.paths(&manifest.as_born) {
-                let blob = birth.object(file).and_then(Oid::from_raw).ok_or_else(|| {
-                    Error::failed(Code::DamagedSnapshot, "its birth record is damaged")
+        for stat_cache in stat_cache.cannot("read the snapshot")?.iter() {
+            for (path, file) in stat_cache.paths(&manifest.unchanged) {
+                let blob = stat_cache.object(file).and_then(Oid::from_raw).ok_or_else(|| {
+                    Error::failed(Code::DamagedSnapshot, "its stat cache is damaged")
                 })?;
-                let (mode, kept) = (file.mode(), Kept::InGit(blob));
-                listing.entries.insert(path, Version { mode, modified: Time::default(), kept });
+                let mode = file.mode();
+                let storage = Storage::InGit(blob);
+                listing.entries.insert(path, Version { mode, modified: Time::default(), storage });
             }
         }
         listing.skipped.extend(manifest.skipped.iter().cloned());
@@ -57,10 +59,10 @@ impl Listing {
         Self::of(&manifest.admin.files)
     }
 
-    fn of(saved: &[Saved]) -> Self {
-        let entries = saved.iter().skip(1).map(|Saved { path, mode, modified, content }| {
-            let kept = Kept::Here(content.clone());
-            (path.clone(), Version { mode: *mode, modified: *modified, kept })
+    fn of(saved: &[SavedEntry]) -> Self {
+        let entries = saved.iter().skip(1).map(|SavedEntry { path, mode, modified, content }| {
+            let storage = Storage::Stored(content.clone());
+            (path.clone(), Version { mode: *mode, modified: *modified, storage })
         });
         Self { entries: entries.collect(), skipped: HashSet::new() }
     }
@@ -68,27 +70,31 @@ impl Listing {
 
 impl PartialEq for Version {
     fn eq(&self, other: &Self) -> bool {
-        (self.mode, &self.kept) == (other.mode, &other.kept)
+        (self.mode, &self.storage) == (other.mode, &other.storage)
     }
 }
 
 impl Version {
     pub(crate) fn kind(&self) -> Kind {
-        match self.kept {
-            Kept::Here(Content::Folder) => Kind::Dir,
-            Kept::Here(Content::Link(_)) => Kind::Link,
-            Kept::Here(Content::Fifo) => Kind::Fifo,
-            Kept::Here(Content::File(_) | Content::Sparse(..)) | Kept::InGit(_) => Kind::File,
+        match self.storage {
+            Storage::Stored(Content::Dir) => Kind::Dir,
+            Storage::Stored(Content::Link(_)) => Kind::Link,
+            Storage::Stored(Content::Fifo) => Kind::Fifo,
+            Storage::Stored(Content::File(_) | Content::Sparse(..)) | Storage::InGit(_) => {
+                Kind::File
+            }
         }
     }
 
     /// Whether this is a git blob, and `other` is a saved file with the same content and mode, as
     /// after a `touch`. The blob must already be written to `path` in `root`.
     pub(crate) fn is_blob_of(&self, other: &Self, root: &Dir, path: &[u8]) -> io::Result<bool> {
-        let (folder, name) = split_path(path);
-        Ok(match (&self.kept, &other.kept) {
-            (Kept::InGit(_), Kept::Here(Content::File(digest))) if self.mode == other.mode => {
-                Digest::of(root.descend(folder)?.open_file(name)?)? == *digest
+        let (parent, name) = split_path(path);
+        Ok(match (&self.storage, &other.storage) {
+            (Storage::InGit(_), Storage::Stored(Content::File(digest)))
+                if self.mode == other.mode =>
+            {
+                Digest::of(root.descend(parent)?.open_file(name)?)? == *digest
             }
             _ => false,
         })
@@ -99,28 +105,34 @@ impl Version {
         versions: impl Iterator<Item = (&'a Bytes, &'a Self)>,
         place: &Path,
         (git, git_dir): (&Git, &Path),
-        vault: &Vault,
+        object_store: &Vault,
     ) -> Result<Dir> {
         let root = withy_os::create_private_dir(place).and_then(|()| Dir::open(place));
         let root = root.at("create", place)?;
         let versions: Vec<_> = versions.collect();
-        let (mut saved, mut files, mut blobs) = (Vec::new(), Vec::new(), Vec::new());
-        for &(path, Self { mode, modified, kept }) in &versions {
-            root.create_path(split_path(path).0).at("create a folder in", place)?;
-            let (path, mode, modified) = (path.clone(), mode | 0o400, *modified);
-            match kept.clone() {
-                Kept::Here(content) => saved.push(Saved { path, mode, modified, content }),
-                Kept::InGit(blob) => {
+        let mut saved = Vec::new();
+        let mut files = Vec::new();
+        let mut blobs = Vec::new();
+        for &(path, Self { mode, modified, storage }) in &versions {
+            root.create_path(split_path(path).0).at("create a directory in", place)?;
+            let path = path.clone();
+            let mode = mode | 0o400;
+            let modified = *modified;
+            match storage.clone() {
+                Storage::Stored(content) => {
+                    saved.push(SavedEntry { path, mode, modified, content })
+                }
+                Storage::InGit(blob) => {
                     files.push((path, mode));
                     blobs.push(blob);
                 }
             }
         }
-        write_entries(saved.iter(), &root, vault)?;
+        write_entries(saved.iter(), &root, object_store)?;
         write_blobs(&files, &blobs, &root, &git.in_worktree(git_dir, place))?;
         let sync = |(path, version): (&Bytes, &Self)| {
-            let (folder, name) = split_path(path);
-            let dir = root.descend(folder)?;
+            let (parent, name) = split_path(path);
+            let dir = root.descend(parent)?;
             if version.kind() == Kind::File {
                 withy_os::sync_file(&dir.open_file(name)?)?;
             }

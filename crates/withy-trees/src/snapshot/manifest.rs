@@ -21,16 +21,16 @@ pub(crate) struct Manifest {
     pub(crate) repo: Bytes,
     /// Whether git had finished creating the tree.
     pub(crate) is_complete: bool,
-    pub(crate) birth: Option<Digest>,
+    pub(crate) stat_cache: Option<Digest>,
     /// For each file in the stat cache, whether it was unchanged, and so is restored from git.
-    pub(crate) as_born: Vec<bool>,
+    pub(crate) unchanged: Vec<bool>,
     /// All other entries, sorted by path.
-    pub(crate) files: Vec<Saved>,
+    pub(crate) files: Vec<SavedEntry>,
     /// The outermost entries that were left out.
     pub(crate) skipped: Vec<Bytes>,
-    pub(crate) admin: Registration,
+    pub(crate) admin: SavedAdminDir,
     /// The admin directories of the repository's other worktrees that are nested inside the tree.
-    pub(crate) guests: Vec<Registration>,
+    pub(crate) nested_worktrees: Vec<SavedAdminDir>,
     pub(crate) head: Head,
     /// The tree's own branch, and the one that HEAD is on.
     pub(crate) branches: Vec<Branch>,
@@ -42,7 +42,7 @@ pub(crate) struct Manifest {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Saved {
+pub(crate) struct SavedEntry {
     /// Empty for the root.
     pub(crate) path: Bytes,
     pub(crate) mode: u32,
@@ -52,7 +52,7 @@ pub(crate) struct Saved {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Content {
-    Folder,
+    Dir,
     File(Digest),
     Link(Bytes),
     Fifo,
@@ -62,9 +62,9 @@ pub(crate) enum Content {
 
 /// A worktree's admin directory, as saved in a snapshot.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Registration {
+pub(crate) struct SavedAdminDir {
     pub(crate) name: Bytes,
-    pub(crate) files: Vec<Saved>,
+    pub(crate) files: Vec<SavedEntry>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -79,13 +79,14 @@ pub(crate) struct Branch {
 impl Manifest {
     /// Every stored object that the manifest refers to.
     pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> {
-        let admins = self.guests.iter().chain([&self.admin]).flat_map(|admin| &admin.files);
-        let files = self.files.iter().chain(admins).filter_map(Saved::digest);
-        files.chain(self.lfs.iter().map(|object| object.digest)).chain(self.birth)
+        let admins =
+            self.nested_worktrees.iter().chain([&self.admin]).flat_map(|admin| &admin.files);
+        let files = self.files.iter().chain(admins).filter_map(SavedEntry::digest);
+        files.chain(self.lfs.iter().map(|object| object.digest)).chain(self.stat_cache)
     }
 
     /// Returns the entry at `path`, unless it is restored from git.
-    pub(crate) fn file(&self, path: &[u8]) -> Option<&Saved> {
+    pub(crate) fn file(&self, path: &[u8]) -> Option<&SavedEntry> {
         self.files.get(self.files.binary_search_by(|saved| saved.path[..].cmp(path)).ok()?)
     }
 
@@ -94,7 +95,7 @@ impl Manifest {
     }
 }
 
-impl Saved {
+impl SavedEntry {
     pub(crate) fn digest(&self) -> Option<Digest> {
         match self.content {
             Content::File(digest) | Content::Sparse(digest, _) => Some(digest),

@@ -51,23 +51,23 @@ use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{Event, EventKind, Id, TreeRecord};
 
-pub(crate) use birth::Birth;
+pub(crate) use birth::StatCache;
 pub use caches::CacheRule;
-pub(crate) use expiry::{Kept, past_their_time};
+pub(crate) use expiry::{Kept, partition_expired};
 pub(crate) use installed::{may_have_script, note_installed};
 pub(crate) use inventory::Inventory;
 pub use inventory::Preview;
 pub use links::{Link, Links};
 pub(crate) use listing::{Listing, Version};
-pub(crate) use manifest::{Branch, Manifest, Registration};
-pub(crate) use reapply::{reapply_edits, withdraw_edits};
+pub(crate) use manifest::{Branch, Manifest, SavedAdminDir};
+pub(crate) use reapply::{reapply_edits, remove_edits};
 pub(crate) use reuse::Overlap;
 pub(crate) use scan::{Found, Scan, Walk};
 pub(crate) use sort::Fate;
 pub use take::Ignored;
-pub(crate) use take::Taking;
+pub(crate) use take::SnapshotInputs;
 pub(crate) use unpack::{Unpacked, unpack};
-pub(crate) use verify::{adopt_deferred, compare};
+pub(crate) use verify::{compare, store_deferred};
 pub(crate) use witness::Newborn;
 
 use crate::land::Footing;
@@ -97,8 +97,8 @@ pub struct Snapshot {
     pub dropped: Vec<Dropped>,
     pub(crate) manifest: Digest,
     /// Absent in the oldest snapshots, when a tree's base could not change.
-    #[serde(default)]
-    pub(crate) footing: Option<Footing>,
+    #[serde(default, rename = "footing")]
+    pub(crate) base_state: Option<Footing>,
     /// If absent, refs pin all of its git objects, and only the repository has them.
     #[serde(default)]
     pub(crate) backup: Option<backup::Backup>,
@@ -126,7 +126,7 @@ pub enum Reason {
     Overwrite,
 }
 
-/// A file or folder that a snapshot leaves out.
+/// A file or directory that a snapshot leaves out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Dropped {
@@ -198,11 +198,11 @@ impl Trees {
 
     /// Returns the readable snapshots of a tree, oldest first, and an error for each of the others.
     pub fn readable_snapshots(&self, tree: &Id) -> Result<(Vec<Snapshot>, Vec<Error>)> {
-        let folder = self.home.data(tree).join("snapshots");
-        let (mut snapshots, mut errors) = (Vec::new(), Vec::new());
-        for entry in files::if_present(folder.read_dir()).at("read", &folder)?.into_iter().flatten()
-        {
-            let name = entry.at("read", &folder)?.file_name();
+        let dir = self.home.data(tree).join("snapshots");
+        let mut snapshots = Vec::new();
+        let mut errors = Vec::new();
+        for entry in files::if_present(dir.read_dir()).at("read", &dir)?.into_iter().flatten() {
+            let name = entry.at("read", &dir)?.file_name();
             let id = name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok());
             match id.map_or(Ok(None), |id| self.find_snapshot(tree, &id)) {
                 Ok(snapshot) => snapshots.extend(snapshot),
@@ -223,11 +223,10 @@ impl Trees {
     }
 
     /// Returns an error if a removed tree's snapshot is missing although it has not expired.
-    pub(crate) fn lost_snapshot(&self, record: &TreeRecord) -> Result<Option<Error>> {
-        let Some(id) = record.removal.as_ref().filter(|_| record.state.is_gone()) else {
-            return Ok(None);
-        };
-        let (path, name) = (self.snapshot_file(&record.id, id), record.handle());
+    pub(crate) fn missing_snapshot_error(&self, record: &TreeRecord) -> Result<Option<Error>> {
+        let (true, Some(id)) = (record.state.is_gone(), &record.removal) else { return Ok(None) };
+        let path = self.snapshot_file(&record.id, id);
+        let name = record.handle();
         let is_expiry =
             |event: &Event| event.kind == EventKind::Expired && event.text.contains(id.as_str());
         if files::exists(&path)? || self.store.events(&record.id)?.iter().any(is_expiry) {
@@ -257,10 +256,16 @@ impl Trees {
     }
 
     /// Drops the refs of a snapshot that was started but whose file was never written.
-    pub(crate) fn tidy_snapshot(&self, git: &Git, record: &TreeRecord, id: &Id) -> Result<()> {
-        match files::exists(&self.snapshot_file(&record.id, id))? {
-            true => Ok(()),
-            false => self.drop_snapshot(git, record, id),
+    pub(crate) fn drop_snapshot_if_unwritten(
+        &self,
+        git: &Git,
+        record: &TreeRecord,
+        id: &Id,
+    ) -> Result<()> {
+        if files::exists(&self.snapshot_file(&record.id, id))? {
+            Ok(())
+        } else {
+            self.drop_snapshot(git, record, id)
         }
     }
 

@@ -9,8 +9,8 @@ use withy_os::{Dir, Kind, split_path};
 use withy_store::TreeRecord;
 
 use super::backup;
-use super::birth::Birth;
-use super::manifest::{Content, Manifest, Saved};
+use super::birth::StatCache;
+use super::manifest::{Content, Manifest, SavedEntry};
 use super::{Reason, Snapshot};
 use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result, Trees, landed};
@@ -18,7 +18,7 @@ use crate::{IoContext, Result, Trees, landed};
 /// Describes one piece of work of which `snapshot` has the only copy, if there is any. Work that
 /// the `later` snapshot still has does not count.
 #[tracing::instrument(level = "debug", skip_all, fields(snapshot = %snapshot.id))]
-pub(super) fn only_copy(
+pub(super) fn find_unique_work(
     trees: &Trees,
     record: &TreeRecord,
     snapshot: &Snapshot,
@@ -37,20 +37,21 @@ fn search(
     snapshot: &Snapshot,
     later: Option<&Snapshot>,
 ) -> Result<Option<String>> {
-    let (vault, scratch) = (Vault::open(&trees.home)?, trees.home.scratch()?);
-    let mut manifest = trees.manifest(snapshot, &vault)?;
-    let folder = if record.source.is_dir() { &record.source } else { &record.repo };
+    let object_store = Vault::open(&trees.home)?;
+    let scratch = trees.home.scratch()?;
+    let mut manifest = trees.manifest(snapshot, &object_store)?;
+    let dir = if record.source.is_dir() { &record.source } else { &record.repo };
     let git =
-        trees.git.in_folder(folder).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
+        trees.git.in_folder(dir).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
     if let Some(backup) = &snapshot.backup
         && git.present(&manifest.objects)?.len() < manifest.objects.len()
     {
         for packs in [&backup.base, &backup.own] {
-            backup::load_packs(&trees.home, &git, None, packs, &vault)?;
+            backup::load_packs(&trees.home, &git, None, packs, &object_store)?;
         }
     }
     if let Some(later) = later {
-        let later = trees.manifest(later, &vault)?;
+        let later = trees.manifest(later, &object_store)?;
         let files: HashMap<_, _> = later.files.iter().map(|it| (&it.path, &it.content)).collect();
         let objects: HashSet<_> = later.objects.iter().collect();
         manifest.files.retain(|file| files.get(&file.path) != Some(&&file.content));
@@ -68,7 +69,7 @@ fn search(
             return Ok(Some(format!("the file {path}")));
         }
         if later.is_none()
-            && let Some(path) = deleted_file(&manifest, &committed, &vault)?
+            && let Some(path) = deleted_file(&manifest, &committed, &object_store)?
         {
             return Ok(Some(format!("the deletion of {path}")));
         }
@@ -81,7 +82,7 @@ fn search(
         }
     }
     let commits: Vec<_> = of_kind(ObjectKind::Commit).cloned().collect();
-    let base = snapshot.footing.as_ref().map_or(&record.base, |footing| &footing.base);
+    let base = snapshot.base_state.as_ref().map_or(&record.base, |base_state| &base_state.base);
     let lost = unsaved_commit(trees, record, &git, &commits, [Some(base), snapshot.head.as_ref()])?;
     Ok(lost.map(|commit| format!("the commit {}, which is on no branch", commit.short())))
 }
@@ -94,9 +95,10 @@ fn unsaved_file<'m>(
     manifest: &'m Manifest,
     committed: &HashMap<Bytes, Entry>,
 ) -> Result<Option<&'m Bytes>> {
-    let (provided, source) = (trees.provided(&record.id)?, Dir::open(&record.source).ok());
+    let provided = trees.provided(&record.id)?;
+    let source = Dir::open(&record.source).ok();
     for file in &manifest.files {
-        let is_elsewhere = file.content == Content::Folder
+        let is_elsewhere = file.content == Content::Dir
             || (&file.path[..] == b".git" && file.digest().is_some())
             || (provided.was_copied_with(&file.path, file.modified)
                 && !manifest.extras.edits.has(&file.path))
@@ -115,16 +117,18 @@ fn unsaved_file<'m>(
 fn deleted_file<'c>(
     manifest: &Manifest,
     committed: &'c HashMap<Bytes, Entry>,
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<Option<&'c Bytes>> {
-    let birth = manifest.birth.map(|digest| vault.value::<Birth>(digest));
-    let birth = birth.transpose().cannot("read the snapshot")?;
+    let stat_cache = manifest.stat_cache.map(|digest| object_store.value::<StatCache>(digest));
+    let stat_cache = stat_cache.transpose().cannot("read the snapshot")?;
     let is_sparse = manifest.admin.files.iter().any(|it| &it.path[..] == b"info/sparse-checkout");
     let is_deleted = |path: &Bytes| {
-        let (folder, name) = split_path(path);
-        let born = birth.as_ref().and_then(|birth| birth.find(birth.folder(folder)?, name));
+        let (parent, name) = split_path(path);
+        let cached = stat_cache
+            .as_ref()
+            .and_then(|stat_cache| stat_cache.find(stat_cache.dir(parent)?, name));
         manifest.file(path).is_none()
-            && born.map_or(!is_sparse, |position| manifest.as_born.get(position) != Some(&true))
+            && cached.map_or(!is_sparse, |position| manifest.unchanged.get(position) != Some(&true))
     };
     let files = committed.iter().filter(|(_, entry)| !entry.is_submodule());
     Ok(files.map(|(path, _)| path).filter(|path| is_deleted(path)).min())
@@ -149,9 +153,9 @@ fn unsaved_commit(
     Ok(lost.into_iter().next())
 }
 
-fn is_in(folder: &Dir, file: &Saved) -> std::io::Result<bool> {
+fn is_in(root: &Dir, file: &SavedEntry) -> std::io::Result<bool> {
     let (parent, name) = split_path(&file.path);
-    let dir = folder.descend(parent)?;
+    let dir = root.descend(parent)?;
     Ok(match (&file.content, dir.stat(name)?) {
         (Content::Link(target), _) => dir.read_link(name)? == *target,
         (_, Some(stat))
@@ -167,7 +171,7 @@ fn is_executable(mode: u32) -> bool {
     mode & 0o100 != 0
 }
 
-fn is_checkout_of(git: &Git, entry: &Entry, file: &Saved) -> Result<bool> {
+fn is_checkout_of(git: &Git, entry: &Entry, file: &SavedEntry) -> Result<bool> {
     let digest = match &file.content {
         Content::Link(target) => Some(Digest::of(&target[..]).cannot("read a link")?),
         _ if is_executable(file.mode) != is_executable(entry.mode) => return Ok(false),

@@ -9,15 +9,15 @@ use rayon::slice::ParallelSliceMut;
 use withy_os::raw::Bytes;
 use withy_os::{Attributes, Dir, Kind, LogFailure, Stat, Timestamps, split_path};
 
-use super::birth::Birth;
+use super::birth::StatCache;
 use crate::{Code, Error, Result};
 
 /// Far deeper than real trees, and well within the limit on open files.
-const MOST_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 256;
 /// The owner's permissions to list and enter a directory.
 const ENTER: u32 = 0o500;
 /// One thread can walk this many entries in the time it takes to start others.
-const MOST_ENTRIES_ALONE: usize = 256;
+const MAX_SERIAL_ENTRIES: usize = 256;
 
 /// The contents of a directory, recursively.
 #[derive(Debug)]
@@ -27,13 +27,13 @@ pub(crate) struct Scan {
     /// empty.
     pub(crate) found: Vec<Found>,
     /// For each file in the stat cache, whether it is unchanged.
-    pub(crate) as_born: Vec<bool>,
+    pub(crate) unchanged: Vec<bool>,
     /// The total disk space.
     pub(crate) allocated: u64,
     /// The part of `allocated` that belongs to files with hard links outside the directory.
     shared: u64,
     /// The extended attributes of directories, if [`ScanOptions::attributes`] is set.
-    pub(super) folder_attributes: HashMap<Bytes, Attributes>,
+    pub(super) dir_attributes: HashMap<Bytes, Attributes>,
     /// A message for each entry that could not be read.
     pub(crate) problems: Vec<String>,
     _unlocked: Unlocked,
@@ -47,7 +47,7 @@ pub(crate) struct Found {
     /// The target, if it is a symbolic link.
     pub(crate) target: Option<Bytes>,
     /// Whether it is a directory that directly contains an unchanged file.
-    pub(crate) holds_born: bool,
+    pub(crate) has_unchanged_files: bool,
 }
 
 /// Looks up paths in a [`Scan`] in ascending order.
@@ -60,9 +60,9 @@ pub(crate) struct Cursor<'a> {
 /// What a [`Scan`] trusts, skips and reads.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Walk<'a> {
-    pub(crate) birth: Option<&'a Birth>,
+    pub(crate) stat_cache: Option<&'a StatCache>,
     /// Take the names in an untouched directory from the stat cache, instead of listing it.
-    pub(crate) trust_folders: bool,
+    pub(crate) trust_dirs: bool,
     /// Trust a file's stat data on any file system. Only for scans that decide nothing about
     /// content.
     pub(crate) trust_files: bool,
@@ -81,56 +81,58 @@ struct Unlocked(Vec<(Arc<Dir>, Bytes, u32)>);
 
 /// What a walk has collected so far.
 #[derive(Default)]
-struct Harvest {
+struct ScanResults {
     found: Vec<Found>,
-    as_born: Vec<usize>,
+    unchanged: Vec<usize>,
     allocated: u64,
-    folder_attributes: HashMap<Bytes, Attributes>,
+    dir_attributes: HashMap<Bytes, Attributes>,
     problems: Vec<String>,
     unlocked: Unlocked,
-    ahead: Vec<Ahead>,
+    pending: Vec<PendingDir>,
 }
 
 /// A directory that has not been visited yet.
-struct Ahead {
+struct PendingDir {
     parent: Arc<Dir>,
-    folder: Found,
+    entry: Found,
     depth: usize,
 }
 
 struct Walker<'a> {
-    walk: Walk<'a>,
+    options: Walk<'a>,
     device: u64,
-    harvest: Mutex<Harvest>,
+    results: Mutex<ScanResults>,
 }
 
 impl Scan {
     #[tracing::instrument(name = "scan", level = "debug", skip_all)]
-    pub(crate) fn new(root: &Dir, mut walk: Walk<'_>) -> io::Result<Self> {
-        if walk.birth.is_some() {
+    pub(crate) fn new(root: &Dir, mut options: Walk<'_>) -> io::Result<Self> {
+        if options.stat_cache.is_some() {
             let is_exact = root.timestamps() == Timestamps::Exact;
-            walk.trust_files |= is_exact;
-            walk.trust_folders &= is_exact;
+            options.trust_files |= is_exact;
+            options.trust_dirs &= is_exact;
         }
-        let (stat, root) = (root.own_stat()?, Arc::new(root.descend(b"")?));
-        let walker = Walker { walk, device: stat.id.device, harvest: Mutex::default() };
-        let top = Found { path: Bytes::default(), stat, target: None, holds_born: false };
-        let mut ahead = walker.visit(Ok(Arc::clone(&root)), top, 0);
-        while walker.has_seen_little()
-            && let Some(next) = ahead.pop()
+        let stat = root.own_stat()?;
+        let root = Arc::new(root.descend(b"")?);
+        let walker = Walker { options, device: stat.id.device, results: Mutex::default() };
+        let top = Found { path: Bytes::default(), stat, target: None, has_unchanged_files: false };
+        let mut pending = walker.visit(Ok(Arc::clone(&root)), top, 0);
+        while walker.is_small_so_far()
+            && let Some(next) = pending.pop()
         {
-            ahead.extend(walker.descend(next));
+            pending.extend(walker.descend(next));
         }
-        if !ahead.is_empty() {
-            rayon::scope(|scope| walker.spread(scope, ahead));
+        if !pending.is_empty() {
+            rayon::scope(|scope| walker.spawn_all(scope, pending));
         }
 
-        let mut harvest = walker.harvest.into_inner().unwrap_or_else(PoisonError::into_inner);
-        harvest.found.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        harvest.problems.sort();
-        let mut as_born = vec![false; walk.birth.map_or(0, |birth| birth.records().len())];
-        harvest.as_born.into_iter().for_each(|position| as_born[position] = true);
-        let Harvest { found, mut allocated, folder_attributes, problems, unlocked, .. } = harvest;
+        let mut results = walker.results.into_inner().unwrap_or_else(PoisonError::into_inner);
+        results.found.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        results.problems.sort();
+        let mut unchanged =
+            vec![false; options.stat_cache.map_or(0, |stat_cache| stat_cache.records().len())];
+        results.unchanged.into_iter().for_each(|position| unchanged[position] = true);
+        let ScanResults { found, mut allocated, dir_attributes, problems, unlocked, .. } = results;
         let mut names_inside = HashMap::new();
         for Found { stat, .. } in found.iter().filter(|found| found.is_hard_linked()) {
             names_inside.entry(stat.id.inode).or_insert((stat, 0_u32)).1 += 1;
@@ -143,10 +145,10 @@ impl Scan {
         Ok(Self {
             root,
             found,
-            as_born,
+            unchanged,
             allocated,
             shared,
-            folder_attributes,
+            dir_attributes,
             problems,
             _unlocked: unlocked,
         })
@@ -159,10 +161,11 @@ impl Scan {
 
     /// Fails unless everything could be read.
     pub(crate) fn whole(self) -> Result<Self> {
-        match self.problems.is_empty() {
-            true => Ok(self),
-            false => Err(Error::failed(Code::Unreadable, "not all of it can be read")
-                .listing(&self.problems)),
+        if self.problems.is_empty() {
+            Ok(self)
+        } else {
+            Err(Error::failed(Code::Unreadable, "not all of it can be read")
+                .listing(&self.problems))
         }
     }
 
@@ -193,8 +196,8 @@ impl Scan {
         file: &Found,
         act: impl FnOnce(File) -> io::Result<T>,
     ) -> io::Result<T> {
-        let (folder, name) = split_path(&file.path);
-        let dir = self.root.descend(folder)?;
+        let (parent, name) = split_path(&file.path);
+        let dir = self.root.descend(parent)?;
         match dir.open_file(name) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 dir.set_mode(name, file.stat.mode | 0o400)?;
@@ -213,7 +216,7 @@ impl Scan {
 
     /// Like [`Self::is_blob`], for a file that a process may have mapped. It starts writeback
     /// first, so that any write that the comparison misses changes the file's ctime.
-    pub(super) fn is_blob_from_now(&self, found: &Found, id: &[u8]) -> bool {
+    pub(super) fn is_blob_after_writeback(&self, found: &Found, id: &[u8]) -> bool {
         let compare = |file| {
             withy_os::begin_sync(&file);
             withy_git::is_blob(id, found.stat.size, file)
@@ -255,78 +258,80 @@ impl Cursor<'_> {
 }
 
 impl<'a> Walker<'a> {
-    fn has_seen_little(&self) -> bool {
-        let all = self.harvest.lock().unwrap_or_else(PoisonError::into_inner);
-        all.found.len() + all.as_born.len() < MOST_ENTRIES_ALONE
+    fn is_small_so_far(&self) -> bool {
+        let all = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        all.found.len() + all.unchanged.len() < MAX_SERIAL_ENTRIES
     }
 
-    fn spread<'s>(&'s self, scope: &rayon::Scope<'s>, ahead: Vec<Ahead>) {
-        for next in ahead {
-            scope.spawn(move |scope| self.spread(scope, self.descend(next)));
+    fn spawn_all<'s>(&'s self, scope: &rayon::Scope<'s>, pending: Vec<PendingDir>) {
+        for next in pending {
+            scope.spawn(move |scope| self.spawn_all(scope, self.descend(next)));
         }
     }
 
-    fn descend(&self, Ahead { parent, folder, depth }: Ahead) -> Vec<Ahead> {
-        self.visit(
-            self.enter(parent, split_path(&folder.path).1.into(), &folder.stat),
-            folder,
-            depth,
-        )
+    fn descend(&self, PendingDir { parent, entry, depth }: PendingDir) -> Vec<PendingDir> {
+        self.visit(self.enter(parent, split_path(&entry.path).1.into(), &entry.stat), entry, depth)
     }
 
     /// Collects the direct entries of a directory, and returns its subdirectories.
-    fn visit(&self, dir: io::Result<Arc<Dir>>, mut folder: Found, depth: usize) -> Vec<Ahead> {
-        let mut own = Harvest { allocated: folder.stat.allocated, ..Harvest::default() };
-        if let Err(error) = dir.and_then(|dir| self.list(&dir, &folder, depth, &mut own)) {
-            own.problems.push(format!("{}/: {error}", folder.path));
+    fn visit(&self, dir: io::Result<Arc<Dir>>, mut entry: Found, depth: usize) -> Vec<PendingDir> {
+        let mut own = ScanResults { allocated: entry.stat.allocated, ..ScanResults::default() };
+        if let Err(error) = dir.and_then(|dir| self.list(&dir, &entry, depth, &mut own)) {
+            own.problems.push(format!("{}/: {error}", entry.path));
         }
-        folder.holds_born = !own.as_born.is_empty();
-        let mut all = self.harvest.lock().unwrap_or_else(PoisonError::into_inner);
-        all.found.push(folder);
+        entry.has_unchanged_files = !own.unchanged.is_empty();
+        let mut all = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        all.found.push(entry);
         all.found.append(&mut own.found);
-        all.as_born.append(&mut own.as_born);
+        all.unchanged.append(&mut own.unchanged);
         all.problems.append(&mut own.problems);
-        all.folder_attributes.extend(own.folder_attributes);
+        all.dir_attributes.extend(own.dir_attributes);
         all.allocated += own.allocated;
-        own.ahead
+        own.pending
     }
 
     fn list(
         &self,
         dir: &Arc<Dir>,
-        folder: &Found,
+        entry: &Found,
         depth: usize,
-        own: &mut Harvest,
+        own: &mut ScanResults,
     ) -> io::Result<()> {
-        if depth > MOST_DEPTH {
-            return Err(io::Error::other(format!("it is more than {MOST_DEPTH} folders deep")));
+        if depth > MAX_DEPTH {
+            return Err(io::Error::other(format!("it is more than {MAX_DEPTH} directories deep")));
         }
-        if self.walk.attributes {
+        if self.options.attributes {
             let attributes = withy_os::attributes(&**dir)?;
             if !attributes.is_empty() {
-                own.folder_attributes.insert(folder.path.clone(), attributes);
+                own.dir_attributes.insert(entry.path.clone(), attributes);
             }
         }
-        let born = self.walk.birth.and_then(|birth| Some((birth, birth.folder(&folder.path)?)));
-        let remembered = born
-            .filter(|_| self.walk.trust_folders)
-            .and_then(|(birth, born)| birth.listing(born, &folder.stat));
-        let read = if remembered.is_none() { dir.names()? } else { Vec::new() };
-        let read = read
-            .iter()
-            .map(|name| (&name[..], born.and_then(|(birth, born)| birth.find(born, name))));
-        for (name, position) in remembered.into_iter().flatten().chain(read) {
+        let cached = self
+            .options
+            .stat_cache
+            .and_then(|stat_cache| Some((stat_cache, stat_cache.dir(&entry.path)?)));
+        let cached_names = match cached {
+            Some((cache, cached_dir)) if self.options.trust_dirs => {
+                cache.listing(cached_dir, &entry.stat)
+            }
+            _ => None,
+        };
+        let read = if cached_names.is_none() { dir.names()? } else { Vec::new() };
+        let read = read.iter().map(|name| {
+            (&name[..], cached.and_then(|(stat_cache, cached)| stat_cache.find(cached, name)))
+        });
+        for (name, position) in cached_names.into_iter().flatten().chain(read) {
             let Some(stat) = dir.stat(name)? else { continue };
-            if let Some((position, (birth, _))) = position.zip(born)
-                && birth.is_untouched(position, &stat)
-                && (self.walk.trust_files || birth.has_content(position, dir, name))
+            if let Some((position, (stat_cache, _))) = position.zip(cached)
+                && stat_cache.is_untouched(position, &stat)
+                && (self.options.trust_files || stat_cache.has_content(position, dir, name))
             {
-                own.as_born.push(position);
+                own.unchanged.push(position);
                 own.allocated += stat.allocated;
                 continue;
             }
-            let path = folder.path.join(name);
-            if self.walk.skip.is_some_and(|skip| skip.contains(&path)) {
+            let path = entry.path.join(name);
+            if self.options.skip.is_some_and(|skip| skip.contains(&path)) {
                 continue;
             }
             if stat.is_mount || (stat.kind == Kind::Dir && stat.id.device != self.device) {
@@ -334,9 +339,13 @@ impl<'a> Walker<'a> {
                 continue;
             }
             let target = (stat.kind == Kind::Link).then(|| dir.read_link(name)).transpose()?;
-            let found = Found { path, stat, target, holds_born: false };
+            let found = Found { path, stat, target, has_unchanged_files: false };
             if stat.kind == Kind::Dir {
-                own.ahead.push(Ahead { parent: Arc::clone(dir), folder: found, depth: depth + 1 });
+                own.pending.push(PendingDir {
+                    parent: Arc::clone(dir),
+                    entry: found,
+                    depth: depth + 1,
+                });
             } else {
                 own.allocated += stat.allocated;
                 own.found.push(found);
@@ -346,11 +355,11 @@ impl<'a> Walker<'a> {
     }
 
     fn enter(&self, parent: Arc<Dir>, name: Bytes, stat: &Stat) -> io::Result<Arc<Dir>> {
-        if self.walk.unlock
+        if self.options.unlock
             && stat.mode & ENTER != ENTER
             && parent.set_mode(&name, stat.mode | ENTER).is_ok()
         {
-            let mut all = self.harvest.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut all = self.results.lock().unwrap_or_else(PoisonError::into_inner);
             all.unlocked.0.push((Arc::clone(&parent), name.clone(), stat.mode));
         }
         parent.open_dir(&name).map(Arc::new)

@@ -44,7 +44,8 @@ impl Sizes {
 
     /// Fills `budget` with `positions` in order, and returns those that do not fit.
     pub(super) fn exceeding(&self, mut positions: Vec<usize>, budget: u64) -> Vec<usize> {
-        let (mut room, mut taken) = (budget, HashSet::new());
+        let mut room = budget;
+        let mut taken = HashSet::new();
         positions.retain(|&at| {
             let Size { bytes, inode } = self.0[at];
             if inode.is_some_and(|inode| taken.contains(&inode)) {

@@ -32,63 +32,66 @@ pub(crate) enum Fate {
 
 /// The category of each entry of a scan.
 #[derive(Debug)]
-pub(crate) struct Sorting {
-    pub(crate) fates: Vec<Fate>,
-    /// The positions of the outermost cache folders.
+pub(crate) struct Classification {
+    pub(crate) categories: Vec<Fate>,
+    /// The positions of the outermost cache directories.
     pub(crate) caches: Vec<usize>,
 }
 
-pub(super) fn sort(
+pub(super) fn classify(
     scan: &Scan,
     tracked: &Tracked,
     git: &Git,
     rules: &[CacheRule],
-) -> Result<Sorting> {
-    let mut fates = vec![Fate::Work; scan.found.len()];
+) -> Result<Classification> {
+    let mut categories = vec![Fate::Work; scan.found.len()];
     for repository in repositories(scan) {
-        fates[repository] = Fate::Nested;
-        fates[scan.below(&scan.found[repository].path)].fill(Fate::Nested);
+        categories[repository] = Fate::Nested;
+        categories[scan.below(&scan.found[repository].path)].fill(Fate::Nested);
     }
     // The root and its `.git` file are never ignored.
-    let is_open = |fates: &[Fate], at: usize| {
+    let is_undecided = |categories: &[Fate], at: usize| {
         let path = &scan.found[at].path;
-        fates[at] == Fate::Work
+        categories[at] == Fate::Work
             && !path.is_empty()
             && &path[..] != b".git"
             && !tracked.has_at_or_below(path)
     };
-    let mut open: Vec<_> = (0..fates.len()).filter(|&at| is_open(&fates, at)).collect();
+    let mut undecided: Vec<_> =
+        (0..categories.len()).filter(|&at| is_undecided(&categories, at)).collect();
 
     let mut caches = Vec::new();
-    for cache in ignored_caches(scan, &open, git, rules)? {
-        if fates[cache] == Fate::Work {
+    for cache in ignored_caches(scan, &undecided, git, rules)? {
+        if categories[cache] == Fate::Work {
             caches.push(cache);
             for at in scan.below(&scan.found[cache].path).chain([cache]) {
-                fates[at] = if fates[at] == Fate::Nested { Fate::Nested } else { Fate::Cache };
+                categories[at] =
+                    if categories[at] == Fate::Nested { Fate::Nested } else { Fate::Cache };
             }
         }
     }
-    open.retain(|&at| fates[at] == Fate::Work);
-    let ignored = git.ignored(open.iter().map(|&at| &scan.found[at].path))?;
-    for at in open.into_iter().filter(|&at| ignored.contains(&scan.found[at].path)) {
-        fates[at] = Fate::Ignored;
+    undecided.retain(|&at| categories[at] == Fate::Work);
+    let ignored = git.ignored(undecided.iter().map(|&at| &scan.found[at].path))?;
+    for at in undecided.into_iter().filter(|&at| ignored.contains(&scan.found[at].path)) {
+        categories[at] = Fate::Ignored;
     }
-    for (fate, found) in fates.iter_mut().zip(&scan.found) {
-        if matches!(found.stat.kind, Kind::Socket | Kind::Device) && *fate != Fate::Cache {
-            *fate = Fate::Special;
+    for (category, found) in categories.iter_mut().zip(&scan.found) {
+        if matches!(found.stat.kind, Kind::Socket | Kind::Device) && *category != Fate::Cache {
+            *category = Fate::Special;
         }
     }
-    Ok(Sorting { fates, caches })
+    Ok(Classification { categories, caches })
 }
 
 /// Returns the positions of the nested repositories, including bare ones. A `.git` directory in the
 /// root counts as a bare one.
 fn repositories(scan: &Scan) -> impl Iterator<Item = usize> {
     scan.found.iter().filter_map(|found| {
-        let (folder, name) = split_path(&found.path);
-        let has = |name: &[u8]| scan.position(&Bytes::from(folder).join(name)).is_some();
-        let is_sign = name == b".git" || (name == b"HEAD" && has(b"objects") && has(b"refs"));
-        scan.position(folder).filter(|_| is_sign && !folder.is_empty())
+        let (parent, name) = split_path(&found.path);
+        let has = |name: &[u8]| scan.position(&Bytes::from(parent).join(name)).is_some();
+        let marks_repository =
+            name == b".git" || (name == b"HEAD" && has(b"objects") && has(b"refs"));
+        if marks_repository && !parent.is_empty() { scan.position(parent) } else { None }
     })
 }
 
@@ -96,7 +99,7 @@ fn repositories(scan: &Scan) -> impl Iterator<Item = usize> {
 /// entries.
 fn ignored_caches(
     scan: &Scan,
-    open: &[usize],
+    undecided: &[usize],
     git: &Git,
     rules: &[CacheRule],
 ) -> Result<Vec<usize>> {
@@ -109,7 +112,7 @@ fn ignored_caches(
     let children = |at: usize| {
         scan.below(path(at)).map(path).filter(move |child| split_path(child).0 == &path(at)[..])
     };
-    let candidates: Vec<_> = open.iter().copied().filter(looks_like_one).collect();
+    let candidates: Vec<_> = undecided.iter().copied().filter(looks_like_one).collect();
     let ignored = git.ignored(candidates.iter().flat_map(|&at| children(at).chain([path(at)])))?;
     let is_ignored = |&at: &usize| {
         ignored.contains(path(at))

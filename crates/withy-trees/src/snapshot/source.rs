@@ -12,16 +12,16 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
 use withy_store::TreeRecord;
 
-use super::birth::Birth;
+use super::birth::StatCache;
 use super::inventory::Inventory;
-use super::manifest::{Content, Manifest, Saved};
+use super::manifest::{Content, Manifest, SavedEntry};
 use super::scan::{Scan, Walk};
-use super::witness::tick;
+use super::witness::wait_for_clock_tick;
 use super::{Dropped, Ignored};
 use crate::checkout::Survey;
 use crate::direct::{OPERATION_FILES, Place};
 use crate::owned::require_no_quarantine;
-use crate::vault::{Digest, Packing, Vault};
+use crate::vault::{Compression, Digest, Vault};
 use crate::{IoContext, Result, Trees};
 
 impl Trees {
@@ -29,7 +29,7 @@ impl Trees {
         &self,
         record: &TreeRecord,
         git: &Git,
-        vault: &Vault,
+        object_store: &Vault,
     ) -> Result<Inventory> {
         require_no_quarantine(record)?;
         let place = Place::open(record, git)?;
@@ -40,7 +40,12 @@ impl Trees {
         let names = Dir::open(&place.git_dir).and_then(|dir| dir.names());
         let names = names.at("read", &place.git_dir)?.into_iter();
         let shared = names.filter(|name| !is_its_own(name)).collect();
-        self.take_stock(record, &place.checkout(), [Some(&git_link()), Some(&shared)], vault)
+        self.read_inventory(
+            record,
+            &place.checkout(),
+            [Some(&git_link()), Some(&shared)],
+            object_store,
+        )
     }
 
     /// Returns what a snapshot of the source of `record` would leave out.
@@ -58,11 +63,12 @@ impl Trees {
         survey: &Survey,
         commit: &Oid,
     ) -> Result<Digest> {
-        let (git, skip) = (&survey.git, git_link());
+        let git = &survey.git;
+        let skip = git_link();
         let scan = Scan::new(&place.dir, Walk { skip: Some(&skip), ..Walk::default() });
         let scan = scan.at("read", &place.path)?;
         // In another user's directory the clock cannot be read, and then no file is cached.
-        let now = tick(&scan).unwrap_or_default();
+        let now = wait_for_clock_tick(&scan).unwrap_or_default();
         let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
 
         let clean = git.index_entries()?.into_iter().filter(|(path, _)| !dirty.contains(path));
@@ -79,7 +85,7 @@ impl Trees {
         let verbatim = files.into_par_iter().zip(blobs).filter(|((at, id), blob)| {
             git.cancel().check().is_ok()
                 && blob.as_ref().is_some_and(|blob| blob.size == scan.found[*at].stat.size)
-                && scan.is_blob_from_now(&scan.found[*at], &id.to_raw())
+                && scan.is_blob_after_writeback(&scan.found[*at], &id.to_raw())
         });
         let files: Vec<_> = verbatim.map(|(file, _)| file).collect();
         git.cancel().check()?;
@@ -87,7 +93,7 @@ impl Trees {
         let mut verbatim = vec![None; scan.found.len()];
         files.iter().enumerate().for_each(|(position, &(at, _))| verbatim[at] = Some(position));
         let objects: Vec<u8> = files.iter().flat_map(|(_, blob)| blob.to_raw()).collect();
-        Birth::new(commit.clone(), objects.into(), &scan, &verbatim, now, |_| true)
+        StatCache::new(commit.clone(), objects.into(), &scan, &verbatim, now, |_| true)
             .save(&Vault::open(&self.home)?)
     }
 }
@@ -95,19 +101,20 @@ impl Trees {
 impl Manifest {
     /// Adds the two files through which a linked worktree finds its repository, so that the
     /// snapshot of a source can be forked like any other.
-    pub(super) fn pose_as_worktree(&mut self, vault: &Vault) -> io::Result<()> {
+    pub(super) fn add_worktree_links(&mut self, object_store: &Vault) -> io::Result<()> {
         let link = [b"gitdir: ", &self.repo[..], b"\n"].concat();
         let added = [
             (&mut self.files, ".git", &link[..]),
             (&mut self.admin.files, "commondir", b"../..\n"),
         ];
         for (entries, name, content) in added {
-            let (digest, path) = (Digest::of(content)?, Bytes::from(name.as_bytes()));
-            vault.add(digest, io::Cursor::new(content), Packing::Now)?;
+            let digest = Digest::of(content)?;
+            let path = Bytes::from(name.as_bytes());
+            object_store.add(digest, io::Cursor::new(content), Compression::Now)?;
             let modified = entries.first().map(|root| root.modified).unwrap_or_default();
             let position = entries.partition_point(|entry| entry.path < path);
             let content = Content::File(digest);
-            entries.insert(position, Saved { path, mode: 0o644, modified, content });
+            entries.insert(position, SavedEntry { path, mode: 0o644, modified, content });
         }
         Ok(())
     }

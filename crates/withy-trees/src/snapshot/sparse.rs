@@ -41,7 +41,8 @@ pub(super) fn data_size(file: &File) -> io::Result<u64> {
 impl Layout {
     pub(super) fn of(mut file: &File) -> io::Result<Self> {
         let mut layout = Self { size: file.metadata()?.len(), data: Vec::new() };
-        let (mut block, mut offset) = (Vec::new(), 0);
+        let mut block = Vec::new();
+        let mut offset = 0;
         for range in withy_os::data_ranges(file)? {
             offset = file.seek(SeekFrom::Start(offset.max(range.start / BLOCK * BLOCK)))?;
             while offset < range.end {
@@ -81,7 +82,7 @@ impl Layout {
 impl Data {
     /// Seeks the file to the stream's offset, and returns how many of the `wanted` bytes are
     /// contiguous there.
-    fn reach(&mut self, wanted: usize) -> io::Result<usize> {
+    fn seek_file(&mut self, wanted: usize) -> io::Result<usize> {
         let next = self.ranges.partition_point(|(_, end)| *end <= self.offset);
         let Some((range, end)) = self.ranges.get(next) else { return Ok(0) };
         let rest = end - self.offset;
@@ -92,14 +93,14 @@ impl Data {
 
 impl Read for Data {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.reach(buffer.len())?;
+        let length = self.seek_file(buffer.len())?;
         self.file.read(&mut buffer[..length]).inspect(|&read| self.offset += read as u64)
     }
 }
 
 impl Write for Data {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        let length = self.reach(buffer.len())?;
+        let length = self.seek_file(buffer.len())?;
         self.file.write(&buffer[..length]).inspect(|&written| self.offset += written as u64)
     }
 

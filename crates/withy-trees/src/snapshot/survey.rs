@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use withy_git::{Git, IndexFile, Oid};
 use withy_os::Dir;
 
-use super::birth::Birth;
+use super::birth::StatCache;
 use super::scan::{Found, Scan, Walk};
 use super::sparse::{data_size, may_have_holes};
-use super::witness::tick;
+use super::witness::wait_for_clock_tick;
 use crate::provide::ancestors;
 use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result, Trees};
@@ -29,19 +29,19 @@ impl Trees {
 
         let scan = Scan::new(dir, Walk::default()).cannot("read the worktree")?;
         // Take the time before reading, so that any write that the read misses shows in the ctime.
-        let now = tick(&scan)?;
+        let now = wait_for_clock_tick(&scan)?;
         let verbatim = scan.found.par_iter().map(|found| {
             git.cancel().check()?;
             let position = files.binary_search_by(|file| file.path[..].cmp(&found.path)).ok();
-            let is_blob = |id| scan.is_blob_from_now(found, id) && is_plain(&scan, found);
+            let is_blob = |id| scan.is_blob_after_writeback(found, id) && is_plain(&scan, found);
             Ok(position.filter(|&position| files[position].object.is_some_and(is_blob)))
         });
         let verbatim: Vec<_> = verbatim.collect::<Result<_>>()?;
 
         let tracked: HashSet<_> = files.iter().flat_map(|file| ancestors(&file.path)).collect();
         let objects = index.objects().collect::<Vec<_>>().concat().into();
-        let was_born = |folder: &[u8]| folder.is_empty() || tracked.contains(folder);
-        Birth::new(commit.clone(), objects, &scan, &verbatim, now, was_born)
+        let includes_dir = |path: &[u8]| path.is_empty() || tracked.contains(path);
+        StatCache::new(commit.clone(), objects, &scan, &verbatim, now, includes_dir)
             .save(&Vault::open(&self.home)?)
     }
 }

@@ -12,11 +12,11 @@ use withy_git::Git;
 use withy_os::{Cancel, Kind};
 use withy_store::{Id, TreeRecord, TreeState};
 
-use super::admin::Admin;
+use super::admin::AdminDir;
 use super::backup::Packer;
 use super::extras::Extras;
 use super::inventory::{Inventory, Selection};
-use super::manifest::{Content, Manifest, Registration, Saved};
+use super::manifest::{Content, Manifest, SavedAdminDir, SavedEntry};
 use super::scan::{Found, Scan};
 use super::sparse::{Layout, data_size, may_have_holes};
 use super::{FORMAT, Preview, Reason, Snapshot, lfs, pin_prefix};
@@ -24,13 +24,13 @@ use crate::beside::beside;
 use crate::create::Weight;
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::vault::{Digest, Packing, Vault};
+use crate::vault::{Compression, Digest, Vault};
 use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
 
 /// The space that copying files leaves free for the manifest, the refs and the database.
 const HEADROOM: u64 = 16 << 20;
 /// One thread can save this much in the time it takes to wake others.
-const MOST_BYTES_ALONE: u64 = 64 << 10;
+const MAX_SERIAL_BYTES: u64 = 64 << 10;
 
 /// What a snapshot does with ignored files that are not caches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,18 +43,18 @@ pub enum Ignored {
 }
 
 /// The inputs for writing one snapshot.
-pub(crate) struct Taking<'a> {
+pub(crate) struct SnapshotInputs<'a> {
     pub(crate) id: &'a Id,
     pub(crate) reason: Reason,
     pub(crate) record: &'a TreeRecord,
     pub(crate) inventory: &'a Inventory,
     pub(crate) git: &'a Git,
-    pub(crate) vault: &'a Vault,
+    pub(crate) object_store: &'a Vault,
 }
 
-/// Copies files into the vault.
+/// Copies files into the object store.
 struct Saver<'a> {
-    vault: &'a Vault,
+    object_store: &'a Vault,
     cancel: &'a Cancel,
     /// Set if the files are going to the trash: the object store's device, and its remaining space.
     room: Option<(u64, AtomicU64)>,
@@ -69,24 +69,32 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
     pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
         let record = &self.record(lease.id())?;
-        let (git, vault) = (self.git_for(lease), Vault::open(&self.home)?);
+        let git = self.git_for(lease);
+        let object_store = Vault::open(&self.home)?;
         let id = Id::random().cannot("make an id")?;
-        let inventory = match record.is_direct() {
-            true => self.inventory_of_source(record, &git, &vault)?,
-            false => self.inventory(&Owned::quiet(record.clone())?, &record.path, &git, &vault)?,
+        let inventory = if record.is_direct() {
+            self.inventory_of_source(record, &git, &object_store)?
+        } else {
+            self.inventory(&Owned::quiet(record.clone())?, &record.path, &git, &object_store)?
         };
         let selection = self.select(&inventory, record, ignored)?;
         self.store.set_intent(lease.id(), &Intent::Snapshot { id: id.clone() })?;
         crash::point("snapshot.intent");
-        let taking =
-            Taking { id: &id, reason, record, inventory: &inventory, git: &git, vault: &vault };
-        let taken = self.take(&taking, &selection);
+        let inputs = SnapshotInputs {
+            id: &id,
+            reason,
+            record,
+            inventory: &inventory,
+            git: &git,
+            object_store: &object_store,
+        };
+        let taken = self.take(&inputs, &selection);
         let tidied = self.recover_snapshot(lease, &id);
         taken.and_then(|snapshot| tidied.map(|()| snapshot))
     }
 
     pub(crate) fn recover_snapshot(&self, lease: &Lease, id: &Id) -> Result<()> {
-        self.tidy_snapshot(&self.git_for(lease), &self.record(lease.id())?, id)?;
+        self.drop_snapshot_if_unwritten(&self.git_for(lease), &self.record(lease.id())?, id)?;
         Ok(self.store.clear_intent(lease.id())?)
     }
 
@@ -108,17 +116,21 @@ impl Trees {
         Ok(inventory.select(record, (ignored != Ignored::Drop).then_some(budget)))
     }
 
-    #[tracing::instrument(name = "write_snapshot", level = "debug", skip_all, fields(snapshot = %taking.id))]
-    pub(crate) fn take(&self, taking: &Taking<'_>, selection: &Selection) -> Result<Snapshot> {
-        let &Taking { id, reason, record, inventory, git, vault } = taking;
+    #[tracing::instrument(name = "write_snapshot", level = "debug", skip_all, fields(snapshot = %inputs.id))]
+    pub(crate) fn take(
+        &self,
+        inputs: &SnapshotInputs<'_>,
+        selection: &Selection,
+    ) -> Result<Snapshot> {
+        let &SnapshotInputs { id, reason, record, inventory, git, object_store } = inputs;
         let git = git.in_git_dir(&record.repo);
-        let saver = Saver::new(vault, git.cancel(), reason.precedes_deletion())?;
+        let saver = Saver::new(object_store, git.cancel(), reason.precedes_deletion())?;
         let chosen = || {
             let entries = inventory.scan.found.iter().zip(&selection.is_saved);
             entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
         };
-        let packer = Packer { home: &self.home, vault, git: &git, record };
-        let pin = || packer.keep(inventory.object_names(record), &pin_prefix(id));
+        let packer = Packer { home: &self.home, object_store, git: &git, record };
+        let pin = || packer.back_up_and_pin(inventory.object_names(record), &pin_prefix(id));
         let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
         let ((admin, files), kept) = beside(save, pin);
         // Nested worktrees and LFS content do not go to the trash, so they cannot be deferred.
@@ -131,16 +143,16 @@ impl Trees {
         let mut manifest = Manifest {
             path: record.path.as_path().into(),
             repo: record.repo.as_path().into(),
-            is_complete: record.state != TreeState::Incomplete || inventory.birth.is_some(),
-            birth: inventory.birth.as_ref().map(|(digest, _)| *digest),
-            as_born: inventory.scan.as_born.clone(),
+            is_complete: record.state != TreeState::Incomplete || inventory.stat_cache.is_some(),
+            stat_cache: inventory.stat_cache.as_ref().map(|(digest, _)| *digest),
+            unchanged: inventory.scan.unchanged.clone(),
             files: files?,
             skipped: selection.skipped.clone(),
             admin: admin?,
-            guests: inventory
-                .guests
+            nested_worktrees: inventory
+                .nested_worktrees
                 .iter()
-                .map(|guest| copier.save_admin(guest))
+                .map(|nested| copier.save_admin(nested))
                 .collect::<Result<_>>()?,
             head: inventory.head.clone(),
             branches: inventory.branches.clone(),
@@ -153,12 +165,13 @@ impl Trees {
             )?,
         };
         if record.is_direct() {
-            manifest.pose_as_worktree(vault).cannot("save the snapshot's git data")?;
+            manifest.add_worktree_links(object_store).cannot("save the snapshot's git data")?;
         }
-        let digest =
-            vault.add_value(&manifest, Packing::Now).cannot("save the snapshot's manifest")?;
+        let digest = object_store
+            .add_value(&manifest, Compression::Now)
+            .cannot("save the snapshot's manifest")?;
         crash::point("snapshot.copied");
-        vault.seal()?;
+        object_store.persist()?;
         crash::point("snapshot.sealed");
 
         let Preview { saved_files, saved_bytes, dropped, .. } = &selection.preview;
@@ -173,7 +186,7 @@ impl Trees {
             bytes: *saved_bytes,
             dropped: dropped.clone(),
             manifest: digest,
-            footing: Some(self.footing(record)?),
+            base_state: Some(self.footing(record)?),
             backup,
         };
         super::file::write(&self.snapshot_file(&record.id, id), &snapshot)?;
@@ -183,15 +196,15 @@ impl Trees {
 }
 
 impl<'a> Saver<'a> {
-    fn new(vault: &'a Vault, cancel: &'a Cancel, for_trash: bool) -> Result<Self> {
+    fn new(object_store: &'a Vault, cancel: &'a Cancel, for_trash: bool) -> Result<Self> {
         let room = || {
             io::Result::Ok((
-                vault.dir().own_stat()?.id.device,
-                vault.dir().free_space()?.saturating_sub(HEADROOM).into(),
+                object_store.dir().own_stat()?.id.device,
+                object_store.dir().free_space()?.saturating_sub(HEADROOM).into(),
             ))
         };
         Ok(Self {
-            vault,
+            object_store,
             cancel,
             room: for_trash.then(room).transpose().cannot("read the free space")?,
             seen: Mutex::default(),
@@ -199,23 +212,23 @@ impl<'a> Saver<'a> {
         })
     }
 
-    fn save_admin(&self, admin: &Admin) -> Result<Registration> {
+    fn save_admin(&self, admin: &AdminDir) -> Result<SavedAdminDir> {
         let entries = admin
             .scan
             .found
             .iter()
             .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
-        Ok(Registration { name: admin.name.clone(), files: self.save(&admin.scan, entries)? })
+        Ok(SavedAdminDir { name: admin.name.clone(), files: self.save(&admin.scan, entries)? })
     }
 
     fn save<'f>(
         &self,
         scan: &Scan,
         entries: impl Iterator<Item = &'f Found>,
-    ) -> Result<Vec<Saved>> {
+    ) -> Result<Vec<SavedEntry>> {
         let save = |found: &Found| {
             let content = match (found.stat.kind, &found.target) {
-                (Kind::Dir, _) => Content::Folder,
+                (Kind::Dir, _) => Content::Dir,
                 (Kind::Fifo, _) => Content::Fifo,
                 (_, Some(target)) => Content::Link(target.clone()),
                 _ => {
@@ -223,7 +236,7 @@ impl<'a> Saver<'a> {
                     self.save_once(scan, found).at("save", found.path.as_path())?
                 }
             };
-            Ok(Saved {
+            Ok(SavedEntry {
                 path: found.path.clone(),
                 mode: found.stat.mode,
                 modified: found.stat.modified,
@@ -232,9 +245,10 @@ impl<'a> Saver<'a> {
         };
         let entries: Vec<_> = entries.collect();
         let weight: Weight = entries.iter().map(|found| Weight::of_file(found.stat.size)).sum();
-        match weight.bytes <= MOST_BYTES_ALONE {
-            true => entries.into_iter().map(save).collect(),
-            false => entries.into_par_iter().map(save).collect(),
+        if weight.bytes <= MAX_SERIAL_BYTES {
+            entries.into_iter().map(save).collect()
+        } else {
+            entries.into_par_iter().map(save).collect()
         }
     }
 
@@ -264,17 +278,24 @@ impl<'a> Saver<'a> {
     fn save_file(&self, mut file: impl Read + Seek, found: Option<&Found>) -> io::Result<Digest> {
         let digest = Digest::of(&mut file)?;
         let is_first = self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(digest);
-        if is_first && !self.vault.has(digest) && !found.is_some_and(|found| self.defers(found)) {
+        if is_first
+            && !self.object_store.has(digest)
+            && !found.is_some_and(|found| self.should_defer(found))
+        {
             file.rewind()?;
             let is_index = found.is_some_and(|found| &found.path[..] == b"index");
-            self.vault.add(digest, file, if is_index { Packing::Later } else { Packing::Now })?;
+            self.object_store.add(
+                digest,
+                file,
+                if is_index { Compression::Later } else { Compression::Now },
+            )?;
         }
         Ok(digest)
     }
 
     /// Whether to skip copying a file that does not fit on the disk, and link it from the trash
     /// later.
-    fn defers(&self, found: &Found) -> bool {
+    fn should_defer(&self, found: &Found) -> bool {
         let Some((device, room)) = &self.room else { return false };
         let claim = |room: u64| room.checked_sub(found.stat.size.max(4096));
         let fits = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).is_ok();

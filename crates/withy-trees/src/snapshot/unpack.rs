@@ -8,10 +8,10 @@ use withy_git::{BlobSink, Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Timestamps, split_path};
 
-use super::birth::Birth;
-use super::born_file::BornFile;
+use super::birth::StatCache;
+use super::born_file::CachedFile;
 use super::extras::Extras;
-use super::manifest::{Content, Manifest, Registration, Saved};
+use super::manifest::{Content, Manifest, SavedAdminDir, SavedEntry};
 use super::reuse::Overlap;
 use super::scan::{Found, Scan, Walk};
 use super::verify::compare;
@@ -20,14 +20,14 @@ use crate::vault::Vault;
 use crate::{Code, Error, IoContext, Result, crash};
 
 /// Fewer blobs are not worth another git process.
-const LEAST_BLOBS_PER_CALL: usize = 500;
+const MIN_BLOBS_PER_CALL: usize = 500;
 
 /// A restored and verified directory.
 #[derive(Debug)]
 pub(crate) struct Unpacked<'a> {
     pub(crate) scan: Scan,
     /// For each entry of the scan, the cached file that it equals, if any.
-    pub(crate) born: Vec<Option<BornFile<'a>>>,
+    pub(crate) cached: Vec<Option<CachedFile<'a>>>,
 }
 
 /// Writes the files of `manifest` into `root`, the working tree of `git`. `root` is either empty,
@@ -35,75 +35,80 @@ pub(crate) struct Unpacked<'a> {
 #[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn unpack<'a>(
     manifest: &Manifest,
-    birth: Option<&'a Birth>,
+    stat_cache: Option<&'a StatCache>,
     (root, overlap): (&Dir, Option<&Overlap>),
     git: &Git,
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<Unpacked<'a>> {
-    let twin = |position: usize| *overlap?.twins.get(position)?;
+    let matched = |position: usize| *overlap?.matches.get(position)?;
     let is_lacking = manifest
-        .as_born
+        .unchanged
         .iter()
         .enumerate()
-        .map(|(position, &is_born)| is_born && twin(position).is_none());
+        .map(|(position, &is_unchanged)| is_unchanged && matched(position).is_none());
     let is_lacking: Vec<_> = is_lacking.collect();
-    let lacking: Vec<_> = birth.iter().flat_map(|birth| birth.paths(&is_lacking)).collect();
-    let blobs = lacking.iter().map(|(_, file)| Oid::from_raw(birth?.object(*file)?));
+    let lacking: Vec<_> =
+        stat_cache.iter().flat_map(|stat_cache| stat_cache.paths(&is_lacking)).collect();
+    let blobs = lacking.iter().map(|(_, file)| Oid::from_raw(stat_cache?.object(*file)?));
     let blobs = blobs
         .collect::<Option<Vec<_>>>()
-        .ok_or_else(|| Error::failed(Code::DamagedSnapshot, "its birth record is damaged"))?;
+        .ok_or_else(|| Error::failed(Code::DamagedSnapshot, "its stat cache is damaged"))?;
 
     overlap.map_or(Ok(()), |overlap| overlap.clear(root, manifest)).cannot("clear the spare")?;
-    let is_there = |entry: &&Saved| {
-        entry.content == Content::Folder
-            && overlap.is_some_and(|overlap| overlap.spare.folder(&entry.path).is_some())
+    let is_there = |entry: &&SavedEntry| {
+        entry.content == Content::Dir
+            && overlap.is_some_and(|overlap| overlap.spare.dir(&entry.path).is_some())
     };
     let entries = manifest.files.iter().skip(1).filter(|entry| !is_there(entry));
-    write_with_links(entries, &manifest.extras, root, vault)?;
+    write_with_links(entries, &manifest.extras, root, object_store)?;
     crash::point("unpack.saved");
     let lacking: Vec<_> = lacking.into_iter().map(|(path, file)| (path, file.mode())).collect();
     write_blobs(&lacking, &blobs, root, git)?;
     manifest.files.iter().try_for_each(|entry| manifest.extras.set_attributes(entry, root))?;
-    let scan = close_folders(root, &manifest.files)?;
+    let scan = finish_dirs(root, &manifest.files)?;
 
-    let born = match birth {
-        Some(birth) => birth.match_up(&scan, |position, stat| {
+    let cached = match stat_cache {
+        Some(stat_cache) => stat_cache.match_scan(&scan, |position, stat| {
             let is_untouched =
-                |(twin, overlap): (usize, &Overlap)| overlap.spare.is_untouched(twin, stat);
-            manifest.as_born.get(position) == Some(&true)
-                && twin(position).zip(overlap).is_none_or(is_untouched)
+                |(matched, overlap): (usize, &Overlap)| overlap.spare.is_untouched(matched, stat);
+            manifest.unchanged.get(position) == Some(&true)
+                && matched(position).zip(overlap).is_none_or(is_untouched)
         }),
         None => vec![None; scan.found.len()],
     };
-    let is_left =
-        |path| overlap.is_some_and(|overlap| ancestors(path).any(|up| overlap.leave.contains(up)));
+    let is_left = |path| {
+        overlap.is_some_and(|overlap| ancestors(path).any(|up| overlap.keep_dirs.contains(up)))
+    };
     let saved = scan
         .found
         .iter()
-        .zip(&born)
-        .filter(|(found, born)| born.is_none() && !is_left(&found.path));
+        .zip(&cached)
+        .filter(|(found, cached)| cached.is_none() && !is_left(&found.path));
     compare(&scan, &saved.map(|(found, _)| found).collect::<Vec<_>>(), &manifest.files)?;
-    if born.iter().flatten().count() != manifest.as_born.iter().filter(|&&is_born| is_born).count()
+    if cached.iter().flatten().count()
+        != manifest.unchanged.iter().filter(|&&is_unchanged| is_unchanged).count()
     {
         return Err(Error::failed(Code::Changed, "a file was deleted while it was restored"));
     }
     if overlap.is_some() && root.timestamps() != Timestamps::Exact {
-        let is_intact = |(found, born): (&Found, &Option<BornFile<'_>>)| {
-            born.and_then(|born| birth?.object(born)).is_none_or(|id| scan.is_blob(found, id))
+        let is_intact = |(found, cached): (&Found, &Option<CachedFile<'_>>)| {
+            cached
+                .and_then(|cached| stat_cache?.object(cached))
+                .is_none_or(|id| scan.is_blob(found, id))
         };
-        if !scan.found.par_iter().zip(&born).all(is_intact) {
+        if !scan.found.par_iter().zip(&cached).all(is_intact) {
             return Err(Error::failed(Code::Changed, "a file of the spare has been changed"));
         }
     }
-    Ok(Unpacked { scan, born })
+    Ok(Unpacked { scan, cached })
 }
 
-impl Registration {
+impl SavedAdminDir {
     /// Writes the admin directory at `path`, which must not exist.
-    pub(crate) fn unpack(&self, path: &Path, vault: &Vault) -> Result<()> {
+    pub(crate) fn unpack(&self, path: &Path, object_store: &Vault) -> Result<()> {
         let root = std::fs::create_dir(path).and_then(|()| Dir::open(path)).at("create", path)?;
-        write_entries(self.files.iter().skip(1), &root, vault)?;
-        let scan = close_folders(&root, &self.files)?;
+        write_entries(self.files.iter().skip(1), &root, object_store)?;
+        let scan = finish_dirs(&root, &self.files)?;
         compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &self.files)
     }
 }
@@ -118,7 +123,7 @@ pub(super) fn write_blobs(
     if files.is_empty() {
         return Ok(());
     }
-    let share = files.len().div_ceil(rayon::current_num_threads()).max(LEAST_BLOBS_PER_CALL);
+    let share = files.len().div_ceil(rayon::current_num_threads()).max(MIN_BLOBS_PER_CALL);
     files.par_chunks(share).zip(blobs.par_chunks(share)).try_for_each(|(files, blobs)| {
         let missing = git.read_blobs(blobs, &mut Checkout { root, files, open: None })?;
         if !missing.is_empty() {
@@ -142,35 +147,41 @@ pub(super) fn write_blobs(
 
 /// Like [`write_entries`], but also recreates hard links.
 pub(super) fn write_with_links<'a>(
-    entries: impl Iterator<Item = &'a Saved>,
+    entries: impl Iterator<Item = &'a SavedEntry>,
     extras: &Extras,
     root: &Dir,
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<()> {
     let (links, others): (Vec<_>, Vec<_>) = entries.partition(|entry| extras.is_hard_link(entry));
-    write_entries(others.into_iter(), root, vault)?;
+    write_entries(others.into_iter(), root, object_store)?;
     // Where the file system has no hard links, a copy will do.
-    write_entries(links.into_iter().filter(|entry| extras.link(entry, root).is_err()), root, vault)
+    write_entries(
+        links.into_iter().filter(|entry| extras.link(entry, root).is_err()),
+        root,
+        object_store,
+    )
 }
 
 /// Creates `entries`. Directories stay writable by their owner until [`set_dir_modes`].
 pub(super) fn write_entries<'a>(
-    entries: impl Iterator<Item = &'a Saved>,
+    entries: impl Iterator<Item = &'a SavedEntry>,
     root: &Dir,
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<()> {
-    let write = |entry: &Saved| -> io::Result<()> {
-        let (folder, name) = split_path(&entry.path);
-        let dir = root.descend(folder)?;
+    let write = |entry: &SavedEntry| -> io::Result<()> {
+        let (parent, name) = split_path(&entry.path);
+        let dir = root.descend(parent)?;
         match &entry.content {
-            Content::Folder => {
+            Content::Dir => {
                 return dir.create_dir(name).and_then(|()| dir.set_mode(name, 0o700));
             }
             Content::Link(target) => dir.create_link(name, target)?,
             Content::Fifo => dir.create_fifo(name)?,
-            Content::File(digest) => vault.copy_to(*digest, dir.create_file(name, 0o600)?)?,
+            Content::File(digest) => {
+                object_store.copy_to(*digest, dir.create_file(name, 0o600)?)?
+            }
             Content::Sparse(digest, layout) => {
-                vault.copy_to(*digest, layout.create(dir.create_file(name, 0o600)?)?)?;
+                object_store.copy_to(*digest, layout.create(dir.create_file(name, 0o600)?)?)?;
             }
         }
         // After the content, because a write clears the setuid bit.
@@ -179,32 +190,31 @@ pub(super) fn write_entries<'a>(
         }
         dir.set_modified(name, entry.modified)
     };
-    let write = |entry: &Saved| write(entry).at("restore", entry.path.as_path());
-    let (folders, others): (Vec<_>, Vec<_>) =
-        entries.partition(|entry| entry.content == Content::Folder);
-    folders.into_iter().try_for_each(write)?;
+    let write = |entry: &SavedEntry| write(entry).at("restore", entry.path.as_path());
+    let (dirs, others): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.content == Content::Dir);
+    dirs.into_iter().try_for_each(write)?;
     others.into_par_iter().try_for_each(write)
 }
 
 /// Sets the modes and mtimes of the directories among `entries`.
-pub(super) fn set_modes_of_folders<'a>(
+pub(super) fn set_dir_modes<'a>(
     root: &Dir,
-    entries: impl Iterator<Item = &'a Saved>,
+    entries: impl Iterator<Item = &'a SavedEntry>,
 ) -> Result<()> {
-    let close = |entry: &Saved| {
+    let close = |entry: &SavedEntry| {
         let closed =
             root.descend(&entry.path).and_then(|dir| dir.set_own(entry.mode, entry.modified));
         closed.at("restore", entry.path.as_path())
     };
-    let folders = entries.filter(|entry| entry.content == Content::Folder);
-    let (open, locked): (Vec<_>, Vec<_>) = folders.partition(|folder| folder.mode & 0o500 == 0o500);
+    let dirs = entries.filter(|entry| entry.content == Content::Dir);
+    let (open, locked): (Vec<_>, Vec<_>) = dirs.partition(|entry| entry.mode & 0o500 == 0o500);
     open.into_par_iter().try_for_each(close)?;
     locked.into_iter().rev().try_for_each(close)
 }
 
 /// Sets the modes and mtimes of the directories, and scans the result.
-fn close_folders(root: &Dir, entries: &[Saved]) -> Result<Scan> {
-    set_modes_of_folders(root, entries.iter())?;
+fn finish_dirs(root: &Dir, entries: &[SavedEntry]) -> Result<Scan> {
+    set_dir_modes(root, entries.iter())?;
     Scan::new(root, Walk { unlock: true, ..Walk::default() })
         .cannot("read what was restored")?
         .whole()
@@ -221,11 +231,11 @@ struct Checkout<'a> {
 impl BlobSink for Checkout<'_> {
     fn open(&mut self, position: usize) -> io::Result<Box<dyn Write>> {
         let (path, mode) = self.files.get(position).ok_or(io::ErrorKind::InvalidData)?;
-        let (folder, name) = split_path(path);
+        let (parent, name) = split_path(path);
         let dir = match self.open.take() {
-            Some((last, dir)) if last == folder => dir,
-            _ => self.root.descend(folder)?,
+            Some((last, dir)) if last == parent => dir,
+            _ => self.root.descend(parent)?,
         };
-        Ok(Box::new(self.open.insert((folder, dir)).1.create_file(name, *mode)?))
+        Ok(Box::new(self.open.insert((parent, dir)).1.create_file(name, *mode)?))
     }
 }

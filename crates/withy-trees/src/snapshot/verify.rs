@@ -3,14 +3,14 @@
 use rayon::prelude::*;
 use withy_os::{Kind, split_path};
 
-use super::manifest::{Content, Saved};
+use super::manifest::{Content, SavedEntry};
 use super::scan::{Found, Scan};
 use super::sparse::Layout;
-use crate::vault::{Digest, Packing, Vault};
+use crate::vault::{Compression, Digest, Vault};
 use crate::{Code, Error, IoContext, Result};
 
 /// Fails, naming a path, unless the entries `found` of `scan` exactly match `saved`.
-pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<()> {
+pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[SavedEntry]) -> Result<()> {
     let differs = |path: &withy_os::raw::Bytes| {
         Error::failed(Code::Changed, format!("{path} is not as in the snapshot"))
     };
@@ -28,7 +28,7 @@ pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<
         let is_same = match (&saved.content, found.stat.kind) {
             (Content::Link(target), _) => found.target.as_ref() == Some(target),
             _ if found.stat.mode != saved.mode => false,
-            (Content::Folder, Kind::Dir) | (Content::Fifo, Kind::Fifo) => true,
+            (Content::Dir, Kind::Dir) | (Content::Fifo, Kind::Fifo) => true,
             (Content::File(digest), Kind::File) => {
                 scan.open(found).and_then(Digest::of).at("read", found.path.as_path())? == *digest
             }
@@ -46,26 +46,35 @@ pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[Saved]) -> Result<
 
 /// Moves the `saved` files that there was no room to copy from the trash into the object store.
 #[tracing::instrument(level = "debug", skip_all)]
-pub(crate) fn adopt_deferred(scan: &Scan, saved: &[Saved], vault: &Vault) -> Result<()> {
+pub(crate) fn store_deferred(
+    scan: &Scan,
+    saved: &[SavedEntry],
+    object_store: &Vault,
+) -> Result<()> {
     for (saved, digest) in saved.iter().filter_map(|saved| Some((saved, saved.digest()?))) {
-        let (folder, name) = split_path(&saved.path);
+        let (parent, name) = split_path(&saved.path);
         let adopt = || {
-            let dir = scan.root.descend(folder)?;
+            let dir = scan.root.descend(parent)?;
             if let Content::Sparse(_, layout) = &saved.content {
-                return vault.add(digest, layout.data(dir.open_file(name)?), Packing::Now);
+                return object_store.add(
+                    digest,
+                    layout.data(dir.open_file(name)?),
+                    Compression::Now,
+                );
             }
             // Another hard link would be a way to change the stored object.
-            match dir.stat(name)?.is_some_and(|stat| stat.links == 1)
-                && vault.adopt(digest, &dir, name).is_ok()
+            if dir.stat(name)?.is_some_and(|stat| stat.links == 1)
+                && object_store.link_in(digest, &dir, name).is_ok()
             {
-                true => Ok(()),
-                false => vault.add(digest, dir.open_file(name)?, Packing::Now),
+                Ok(())
+            } else {
+                object_store.add(digest, dir.open_file(name)?, Compression::Now)
             }
         };
-        if !vault.has(digest) {
+        if !object_store.has(digest) {
             adopt().at("save", saved.path.as_path())?;
         }
     }
-    vault.seal()?;
-    vault.dir().sync().cannot("sync the snapshot store")
+    object_store.persist()?;
+    object_store.dir().sync().cannot("sync the snapshot store")
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use withy_git::{Git, IndexFile, IndexedFile, Object, Oid};
 use withy_os::{Dir, Time};
 
-use super::birth::Birth;
+use super::birth::StatCache;
 use super::scan::{Found, Scan, Walk};
 use crate::beside::beside;
 use crate::create::Weight;
@@ -17,9 +17,9 @@ use crate::{IoContext, Result, Trees, files};
 
 /// Longer than a tick of the kernel's clock. Where file times are coarser, the newest files are
 /// simply not cached.
-const CLOCK_PATIENCE: Duration = Duration::from_millis(25);
+const CLOCK_TICK_TIMEOUT: Duration = Duration::from_millis(25);
 /// Up to this size, reading the files is faster than asking git about them.
-const MOST_BYTES_TO_HASH: u64 = 1 << 20;
+const MAX_BYTES_TO_HASH: u64 = 1 << 20;
 
 /// A checkout that git has just written, and that nobody else knows about yet.
 #[derive(Debug, Clone, Copy)]
@@ -36,14 +36,14 @@ impl Trees {
     /// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes
     /// it.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn witness_birth(&self, newborn: Newborn<'_>) -> Result<Digest> {
-        let Newborn { dir, index: index_path, commit, git, provided } = newborn;
+    pub(crate) fn witness_birth(&self, checkout: Newborn<'_>) -> Result<Digest> {
+        let Newborn { dir, index: index_path, commit, git, provided } = checkout;
         let bytes = withy_os::file::read(index_path).at("read", index_path)?;
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
         let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
         let walk = || Scan::new(dir, Walk::default());
         let weight: Weight = files.iter().map(|it| Weight::of_file(it.stat.size().into())).sum();
-        let (scan, sizes) = if weight.bytes <= MOST_BYTES_TO_HASH {
+        let (scan, sizes) = if weight.bytes <= MAX_BYTES_TO_HASH {
             (walk(), None)
         } else {
             let (scan, sizes) = beside(walk, || unfiltered_sizes(git, &files, commit));
@@ -51,7 +51,8 @@ impl Trees {
         };
         let scan = scan.cannot("read the new checkout")?;
 
-        let (mut verbatim, mut cursor) = (vec![None; scan.found.len()], scan.cursor());
+        let mut verbatim = vec![None; scan.found.len()];
+        let mut cursor = scan.cursor();
         for (position, file) in files.iter().enumerate() {
             if let Some(at) = cursor.advance_to(&file.path)
                 && let found @ Found { stat, .. } = &scan.found[at]
@@ -67,16 +68,16 @@ impl Trees {
             }
         }
 
-        let now = tick(&scan)?;
+        let now = wait_for_clock_tick(&scan)?;
         // Any later change shows in the stat data, so git need not treat an entry as racily clean.
-        let settled =
+        let touched =
             files::open_parent(index_path).and_then(|(dir, name)| dir.set_modified(name, now));
-        settled.at("write", index_path)?;
+        touched.at("write", index_path)?;
         let objects = index.objects().collect::<Vec<_>>().concat().into();
-        let birth = Birth::new(commit.clone(), objects, &scan, &verbatim, now, |folder| {
-            !provided.has(folder)
+        let stat_cache = StatCache::new(commit.clone(), objects, &scan, &verbatim, now, |path| {
+            !provided.has(path)
         });
-        birth.save(&Vault::open(&self.home)?)
+        stat_cache.save(&Vault::open(&self.home)?)
     }
 }
 
@@ -87,26 +88,27 @@ fn unfiltered_sizes(
     commit: &Oid,
 ) -> Result<Vec<Option<u64>>> {
     // A partial clone may lack the blob of a file that is not checked out.
-    let blob =
-        |file: &IndexedFile<'_>| Oid::from_raw(file.object?).filter(|_| !file.skips_worktree);
+    let blob = |file: &IndexedFile<'_>| {
+        if file.skips_worktree { None } else { Oid::from_raw(file.object?) }
+    };
     let names: Vec<_> =
         files.iter().map(|file| blob(file).unwrap_or(commit.clone()).to_string()).collect();
     let (unfiltered, blobs) = beside(|| git.unfiltered_files(), || git.look_up(&names));
     let unfiltered = unfiltered?;
     let size = |(file, blob): (&&IndexedFile<'_>, Option<Object>)| {
-        Some(blob?.size).filter(|_| unfiltered.contains(&file.path[..]))
+        unfiltered.contains(&file.path[..]).then_some(blob?.size)
     };
     Ok(files.iter().zip(blobs?).map(size).collect())
 }
 
 /// Waits until the file system's clock is past the ctime of every entry of `scan`, and returns its
 /// time.
-pub(super) fn tick(scan: &Scan) -> Result<Time> {
-    let youngest = scan.found.iter().map(|found| found.stat.changed).max().unwrap_or_default();
+pub(super) fn wait_for_clock_tick(scan: &Scan) -> Result<Time> {
+    let newest = scan.found.iter().map(|found| found.stat.changed).max().unwrap_or_default();
     let start = Instant::now();
     loop {
         let now = scan.root.touch().cannot("read the new checkout")?.changed;
-        if now > youngest || start.elapsed() > CLOCK_PATIENCE {
+        if now > newest || start.elapsed() > CLOCK_TICK_TIMEOUT {
             return Ok(now);
         }
         thread::sleep(Duration::from_millis(1));

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use withy_git::{Git, Oid, Repository};
 use withy_os::{Dir, LogFailure, Sharing, Time, Timestamps, split_path};
 
-use super::take::{conditions, require_pure_filters};
-use super::{Held, Method, Shelved, Stock};
+use super::take::{require_pure_filters, settings_digest};
+use super::{LockedSpare, Method, SpareEntry, SpareState};
 use crate::create::{CHECKOUT_LIMIT, Weight};
 use crate::provide::{self, Bundle, Provisions, Recipient, Selection};
 use crate::snapshot::{Newborn, Scan, Walk};
@@ -18,23 +18,24 @@ use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 /// What the spares of one repository should currently contain.
 #[derive(Debug)]
-pub(super) struct Model {
+pub(super) struct SpareSpec {
     pub(super) repo: PathBuf,
     /// The parent directory of the repository's trees.
-    pub(super) folder: PathBuf,
+    pub(super) trees_dir: PathBuf,
     pub(super) commit: Oid,
     pub(super) tracked: Weight,
     /// The large directories to provision. Small files, where secrets live, are copied only into a
     /// real tree.
     pub(super) selection: Selection,
     source: Dir,
-    conditions: Digest,
+    settings_digest: Digest,
     git: Git,
 }
 
 impl Trees {
-    pub(super) fn model(&self, repository: &Repository) -> Result<Model> {
-        let (repo, git) = (repository.common_dir.clone(), self.git.within(CHECKOUT_LIMIT));
+    pub(super) fn spec(&self, repository: &Repository) -> Result<SpareSpec> {
+        let repo = repository.common_dir.clone();
+        let git = self.git.within(CHECKOUT_LIMIT);
         let config = git.in_git_dir(&repo).config()?;
         if config.is_on("core.sparsecheckout") {
             return Err(no_spares("its checkouts are sparse"));
@@ -63,10 +64,10 @@ impl Trees {
             }
         }
         selection.wanted.bundles = kept;
-        Ok(Model {
-            folder: self.folder_for(repository)?,
+        Ok(SpareSpec {
+            trees_dir: self.folder_for(repository)?,
             tracked: Weight::of_checkout(&git, &repo, &commit, &Default::default())?,
-            conditions: conditions(&git, &config, &repo)?,
+            settings_digest: settings_digest(&git, &config, &repo)?,
             repo,
             commit,
             selection,
@@ -77,124 +78,130 @@ impl Trees {
 
     /// Checks out a spare, or a template for a `method` that copies one.
     #[tracing::instrument(level = "debug", skip_all, fields(?method))]
-    pub(super) fn check_out_spare(&self, model: &Model, method: Method) -> Result<()> {
-        let held = self.begin_spare(&model.repo, &model.folder, method != Method::Checkout)?;
+    pub(super) fn check_out_spare(&self, spec: &SpareSpec, method: Method) -> Result<()> {
+        let locked = self.begin_spare(&spec.repo, &spec.trees_dir, method != Method::Checkout)?;
         let build = || {
-            let folder = held.shelved.folder();
+            let dir = locked.entry.path();
             match method {
-                Method::Snapshot => files::open_parent(folder)
-                    .and_then(|(parent, name)| parent.create_subvolume(name)),
-                _ => fs::create_dir(folder),
+                Method::Snapshot => {
+                    files::open_parent(dir).and_then(|(parent, name)| parent.create_subvolume(name))
+                }
+                _ => fs::create_dir(dir),
             }
-            .at("create", folder)?;
-            let written = held.shelved.open()?.own_stat().at("read", folder)?.modified;
-            let git = held.git(&model.git, &model.repo);
-            git.read_tree(&model.commit)?;
+            .at("create", dir)?;
+            let written = locked.entry.open()?.own_stat().at("read", dir)?.modified;
+            let git = locked.git(&spec.git, &spec.repo);
+            git.read_tree(&spec.commit)?;
             require_pure_filters(&git)?;
-            git.check_out_movable(&model.commit)?;
+            git.check_out_movable(&spec.commit)?;
             crash::point("spare.checked-out");
-            self.complete(&held, model, Provisions::default(), just_before(written))
+            self.complete(&locked, spec, Provisions::default(), just_before(written))
         };
         let built = build();
-        self.shelve_or_discard(held, built)
+        self.mark_ready_or_discard(locked, built)
     }
 
     /// Updates a listed spare, or discards it. Leaves one that is in use alone.
-    #[tracing::instrument(name = "refresh_spare", level = "debug", skip_all, fields(spare = %shelved.id))]
-    pub(super) fn refresh(&self, shelved: &Shelved, model: &Model) -> Result<()> {
+    #[tracing::instrument(name = "refresh_spare", level = "debug", skip_all, fields(spare = %entry.id))]
+    pub(super) fn refresh(&self, entry: &SpareEntry, spec: &SpareSpec) -> Result<()> {
         // Inspect it without its lock, so that a new tree can take it meanwhile.
-        let provided = shelved.provided().or_debug("cannot read a spare");
-        let usable = shelved.stock.as_ref().zip(provided).filter(|(stock, provided)| {
-            stock.conditions == model.conditions
-                && stock
-                    .way_to(&model.git.in_git_dir(&model.repo), &model.commit, provided)
-                    .is_some()
-                && shelved.has(stock)
-                && contents(shelved).is_ok_and(|now| Some(now) == stock.contents)
+        let provided = entry.provided().or_debug("cannot read a spare");
+        let usable = entry.state.as_ref().zip(provided).filter(|(state, provided)| {
+            state.settings_digest == spec.settings_digest
+                && state.way_to(&spec.git.in_git_dir(&spec.repo), &spec.commit, provided).is_some()
+                && entry.has(state)
+                && contents(entry).is_ok_and(|now| Some(now) == state.contents)
         });
-        let Some((stock, mut provided)) = usable else {
-            return self.discard_if_free(shelved).map(drop);
+        let Some((state, mut provided)) = usable else {
+            return self.discard_if_free(entry).map(drop);
         };
-        if stock.commit == model.commit && provided.satisfy(&model.selection.wanted) {
+        if state.commit == spec.commit && provided.satisfy(&spec.selection.wanted) {
             return Ok(());
         }
         let Some(mut spare) =
-            self.hold_spare(&shelved.id, Sharing::Exclusive)?.and_then(Held::into_spare)
+            self.try_lock_spare(&entry.id, Sharing::Exclusive)?.and_then(LockedSpare::into_spare)
         else {
             return Ok(());
         };
-        spare.held.unshelve()?;
-        let git = spare.held.git(&model.git, &model.repo);
-        let built = spare.advance(&git, &model.commit, &mut provided, &model.selection.wanted);
+        spare.locked.mark_not_ready()?;
+        let git = spare.locked.git(&spec.git, &spec.repo);
+        let built = spare.advance(&git, &spec.commit, &mut provided, &spec.selection.wanted);
         let built =
-            built.and_then(|()| self.complete(&spare.held, model, provided, spare.stock.written));
-        self.shelve_or_discard(spare.held, built)
+            built.and_then(|()| self.complete(&spare.locked, spec, provided, spare.state.written));
+        self.mark_ready_or_discard(spare.locked, built)
     }
 
     /// Adds the provisioned files and the stat cache to a checkout of the spec's commit.
     fn complete(
         &self,
-        held: &Held,
-        model: &Model,
+        locked: &LockedSpare,
+        spec: &SpareSpec,
         has: Provisions,
         written: Time,
-    ) -> Result<Stock> {
+    ) -> Result<SpareState> {
         // Wait for the next second: git rereads every file modified in the same second as its
         // index. This also ensures that a later change to a provisioned file shows in its ctime.
         let into_the_second =
             Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
         thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
-        if !model.selection.wanted.bundles.is_empty() {
+        if !spec.selection.wanted.bundles.is_empty() {
             // A write to a mapped page that is already dirty does not change the ctime.
-            model.source.sync_volume().cannot("sync the source")?;
+            spec.source.sync_volume().cannot("sync the source")?;
         }
 
-        let (dir, git) = (held.shelved.open()?, held.git(&model.git, &model.repo));
-        let provided = model
+        let dir = locked.entry.open()?;
+        let git = locked.git(&spec.git, &spec.repo);
+        let provided = spec
             .selection
             .deliver(Recipient { dir: &dir, git: &git, has, written: Some(written) })?
             .0;
-        provided.write(&held.shelved.data.join(provide::RECORD))?;
-        let (index, commit) = (&held.shelved.index(), &model.commit);
-        Ok(Stock {
-            birth: self.witness_birth(Newborn {
+        provided.write(&locked.entry.data.join(provide::RECORD))?;
+        let index = &locked.entry.index();
+        let commit = &spec.commit;
+        Ok(SpareState {
+            stat_cache: self.witness_birth(Newborn {
                 dir: &dir,
                 index,
                 commit,
                 git: &git,
                 provided: &provided,
             })?,
-            folder: dir.own_stat().at("read", held.shelved.folder())?.id,
+            dir_id: dir.own_stat().at("read", locked.entry.path())?.id,
             commit: commit.clone(),
-            conditions: model.conditions,
+            settings_digest: spec.settings_digest,
             contents: None,
             written,
-            tracked: model.tracked,
+            tracked: spec.tracked,
             provided: provided.weight(),
         })
     }
 
     /// Marks a spare as ready if it was `built`, and otherwise deletes it.
-    pub(super) fn shelve_or_discard(&self, held: Held, built: Result<Stock>) -> Result<()> {
-        let shelve = |mut stock: Stock| {
-            stock.contents = Some(contents(&held.shelved)?);
+    pub(super) fn mark_ready_or_discard(
+        &self,
+        locked: LockedSpare,
+        built: Result<SpareState>,
+    ) -> Result<()> {
+        let mark_ready = |mut state: SpareState| {
+            state.contents = Some(contents(&locked.entry)?);
             // After a power cut, an index could vouch for files that never reached the disk.
-            for place in [held.shelved.folder(), &held.shelved.data] {
+            for place in [locked.entry.path(), &locked.entry.data] {
                 Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
             }
-            files::write_json(&held.shelved.data.join("stock.json"), &stock)?;
+            files::write_json(&locked.entry.data.join("stock.json"), &state)?;
             crash::point("spare.shelved");
             Ok(())
         };
-        built.and_then(shelve).or_else(|error: Error| self.discard_spare(held).and(Err(error)))
+        built
+            .and_then(mark_ready)
+            .or_else(|error: Error| self.discard_spare(locked).and(Err(error)))
     }
 }
 
 /// Hashes the stat data of every entry of a spare. The hash changes if any is touched, such as by a
 /// cleaner of old files. This also loads the inodes, which the first `git status` would have to do.
-fn contents(shelved: &Shelved) -> Result<Digest> {
-    let scan =
-        Scan::new(&shelved.open()?, Walk::default()).at("read", shelved.folder())?.whole()?;
+fn contents(entry: &SpareEntry) -> Result<Digest> {
+    let scan = Scan::new(&entry.open()?, Walk::default()).at("read", entry.path())?.whole()?;
     let entries = scan.found.iter().skip(1);
     let stamps: Vec<_> =
         entries.map(|found| (&found.path, found.stat.id.inode, found.stat.changed)).collect();

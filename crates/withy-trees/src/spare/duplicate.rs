@@ -5,7 +5,7 @@ use std::fs;
 use withy_git::{IndexFile, IndexedFile, Restamp, restamp};
 use withy_os::Copier;
 
-use super::{Held, Spare, Stock};
+use super::{LockedSpare, Spare, SpareState};
 use crate::copy::{Item, copy};
 use crate::provide::RECORD;
 use crate::snapshot::{Scan, Walk};
@@ -16,76 +16,80 @@ impl Trees {
     /// Makes a complete copy of `template`, without marking it ready.
     #[tracing::instrument(name = "duplicate_template", level = "debug", skip_all)]
     pub(super) fn duplicate(&self, template: &Spare) -> Result<Spare> {
-        let original = &template.held.shelved;
-        let held = self.begin_spare(
+        let original = &template.locked.entry;
+        let locked = self.begin_spare(
             original.place.repo.as_path(),
-            &original.folder().with_file_name(""),
+            &original.path().with_file_name(""),
             false,
         )?;
         let fill = || {
-            let birth = match template.stock.folder.subvolume {
-                Some(_) => snapshot(template, &held)?,
-                None => self.clone_files(template, &held)?,
+            let stat_cache = match template.state.dir_id.subvolume {
+                Some(_) => snapshot(template, &locked)?,
+                None => self.clone_files(template, &locked)?,
             };
             crash::point("spare.duplicated");
-            let record = held.shelved.data.join(RECORD);
+            let record = locked.entry.data.join(RECORD);
             files::if_present(fs::copy(original.data.join(RECORD), &record))
                 .at("write", &record)?;
-            let folder = held.shelved.open()?.own_stat().at("read", held.shelved.folder())?.id;
-            Ok(Stock { folder, birth, ..template.stock.clone() })
+            let dir_id = locked.entry.open()?.own_stat().at("read", locked.entry.path())?.id;
+            Ok(SpareState { dir_id, stat_cache, ..template.state.clone() })
         };
         match fill() {
-            Ok(stock) => Ok(Spare { held, stock }),
-            Err(error) => self.discard_spare(held).and(Err(error)),
+            Ok(state) => Ok(Spare { locked, state }),
+            Err(error) => self.discard_spare(locked).and(Err(error)),
         }
     }
 
     /// Clones each file. The clones have new inodes and ctimes, so their index and stat cache must
     /// be updated. Otherwise git would read every file, which takes longer than a checkout.
-    fn clone_files(&self, template: &Spare, copy_of_it: &Held) -> Result<Digest> {
-        let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
-        let (from, id_len) = (original.open()?, template.stock.commit.raw_len());
-        let spoiled = || Error::failed(Code::Changed, "the template has been changed");
+    fn clone_files(&self, template: &Spare, target: &LockedSpare) -> Result<Digest> {
+        let original = &template.locked.entry;
+        let new = &target.entry;
+        let from = original.open()?;
+        let id_len = template.state.commit.raw_len();
+        let changed = || Error::failed(Code::Changed, "the template has been changed");
         let index = withy_os::file::read(original.index()).at("read", &original.index())?;
-        let before = Scan::new(&from, Walk::default()).at("read", original.folder())?.whole()?;
-        let files = IndexFile::parse(&index, id_len).ok_or_else(spoiled)?.files;
+        let before = Scan::new(&from, Walk::default()).at("read", original.path())?.whole()?;
+        let files = IndexFile::parse(&index, id_len).ok_or_else(changed)?.files;
         let mut cursor = before.cursor();
         for file in files.iter().filter(|file| file.object.is_some()) {
             cursor
                 .advance_to(&file.path)
                 .filter(|&at| file.stat.matches(&before.found[at].stat))
-                .ok_or_else(spoiled)?;
+                .ok_or_else(changed)?;
         }
 
-        fs::create_dir(new.folder()).at("create", new.folder())?;
+        fs::create_dir(new.path()).at("create", new.path())?;
         let items = before.found.into_iter().skip(1);
         let items: Vec<_> =
             items.filter_map(|found| Item::new(found.path, &found.stat, found.target)).collect();
-        let (to, copier) = (new.open()?, Copier::new().cannot("read the umask")?);
+        let to = new.open()?;
+        let copier = Copier::new().cannot("read the umask")?;
         copy(&items, b"", (&from, &to), &copier, self.git.cancel())?;
 
-        let after = Scan::new(&to, Walk::default()).at("read", new.folder())?.whole()?;
+        let after = Scan::new(&to, Walk::default()).at("read", new.path())?.whole()?;
         let mut cursor = after.cursor();
         let decide = |file: &IndexedFile<'_>| {
             let position = file.object.and(cursor.advance_to(&file.path));
             position.map_or(Restamp::Keep, |at| Restamp::To(after.found[at].stat))
         };
-        withy_os::file::write(new.index(), restamp(&index, id_len, decide).ok_or_else(spoiled)?)
+        withy_os::file::write(new.index(), restamp(&index, id_len, decide).ok_or_else(changed)?)
             .at("write", &new.index())?;
-        let vault = Vault::open(&self.home)?;
-        let birth = template.birth(&vault).ok_or_else(spoiled)?;
-        birth.again(&after, &birth.match_up(&after, |_, _| true), &vault)
+        let object_store = Vault::open(&self.home)?;
+        let stat_cache = template.birth(&object_store).ok_or_else(changed)?;
+        stat_cache.save_for_copy(&after, &stat_cache.match_scan(&after, |_, _| true), &object_store)
     }
 }
 
 /// Snapshots the subvolume. That keeps every inode and ctime, so the index and the stat cache stay
 /// valid.
-fn snapshot(template: &Spare, copy_of_it: &Held) -> Result<Digest> {
-    let (original, new) = (&template.held.shelved, &copy_of_it.shelved);
+fn snapshot(template: &Spare, target: &LockedSpare) -> Result<Digest> {
+    let original = &template.locked.entry;
+    let new = &target.entry;
     let from = original.open()?;
-    let made = files::open_parent(new.folder())
+    let made = files::open_parent(new.path())
         .and_then(|(parent, name)| parent.create_snapshot(name, &from));
-    made.at("create", new.folder())?;
+    made.at("create", new.path())?;
     files::copy_with_time(&original.index(), &new.index()).at("write", &new.index())?;
-    Ok(template.stock.birth)
+    Ok(template.state.stat_cache)
 }

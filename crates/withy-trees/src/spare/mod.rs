@@ -5,8 +5,8 @@
 //! exists only where the file system can copy cheaply.
 //!
 //! Each has a directory in the home's `spares`. Its `place.json` is written before anything is
-//! created, and its `stock.json` once it is complete and synced. To change or take one, a process
-//! holds its lock and first deletes `stock.json`. So an unlocked one without that file is garbage.
+//! created, and its `state.json` once it is complete and synced. To change or take one, a process
+//! holds its lock and first deletes `state.json`. So an unlocked one without that file is garbage.
 
 mod build;
 mod duplicate;
@@ -28,7 +28,7 @@ use crate::admit::volume;
 use crate::create::Weight;
 use crate::lease::digest;
 use crate::provide::{self, Provisions};
-use crate::snapshot::Birth;
+use crate::snapshot::StatCache;
 use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result, Trees, crash, files};
 
@@ -37,46 +37,50 @@ pub(crate) type Leftovers = Option<(Provisions, Time)>;
 
 /// A spare or template as it was listed. It may change at any moment.
 #[derive(Debug, Clone)]
-pub(crate) struct Shelved {
+pub(crate) struct SpareEntry {
     id: Id,
     /// Its data directory in the home.
     data: PathBuf,
-    place: Place,
+    place: SpareLocation,
     /// Present only while it is ready.
-    stock: Option<Stock>,
+    state: Option<SpareState>,
 }
 
 /// A spare or template whose lock is held.
 #[derive(Debug)]
-pub(crate) struct Held {
-    shelved: Shelved,
+pub(crate) struct LockedSpare {
+    entry: SpareEntry,
     lock: Arc<FileLock>,
 }
 
 /// A spare or template that is locked and ready.
 #[derive(Debug)]
 pub(crate) struct Spare {
-    held: Held,
-    stock: Stock,
+    locked: LockedSpare,
+    state: SpareState,
 }
 
 /// The contents of `place.json`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Place {
+struct SpareLocation {
     repo: Bytes,
     /// The name is random, so only Withy uses it.
-    folder: Bytes,
+    #[serde(rename = "folder")]
+    path: Bytes,
     is_template: bool,
 }
 
-/// The contents of `stock.json`, which describes a ready spare.
+/// The contents of `state.json`, which describes a ready spare.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Stock {
-    folder: FileId,
+struct SpareState {
+    #[serde(rename = "folder")]
+    dir_id: FileId,
     commit: Oid,
     /// The hash of the settings that affected the checkout.
-    conditions: Digest,
-    birth: Digest,
+    #[serde(rename = "conditions")]
+    settings_digest: Digest,
+    #[serde(rename = "birth")]
+    stat_cache: Digest,
     /// The hash of the stat data of all its entries, set when it is marked ready.
     contents: Option<Digest>,
     /// No tracked file is older than this.
@@ -92,9 +96,9 @@ impl Weight {
     }
 }
 
-impl Shelved {
-    fn folder(&self) -> &Path {
-        self.place.folder.as_path()
+impl SpareEntry {
+    fn path(&self) -> &Path {
+        self.place.path.as_path()
     }
 
     fn index(&self) -> PathBuf {
@@ -106,32 +110,32 @@ impl Shelved {
     }
 
     fn open(&self) -> Result<Dir> {
-        Dir::open(self.folder()).at("open", self.folder())
+        Dir::open(self.path()).at("open", self.path())
     }
 
     /// Whether it belongs to `repo` and is in the directory `parent`.
-    fn is_for(&self, repo: &Path, folder: &Path) -> bool {
-        self.place.repo.as_path() == repo && self.folder().parent() == Some(folder)
+    fn is_for(&self, repo: &Path, parent: &Path) -> bool {
+        self.place.repo.as_path() == repo && self.path().parent() == Some(parent)
     }
 
     /// Whether the directory at its path is the one that `state` describes.
-    fn has(&self, stock: &Stock) -> bool {
-        self.open().is_ok_and(|dir| dir.own_stat().is_ok_and(|stat| stat.id.is_same(&stock.folder)))
+    fn has(&self, state: &SpareState) -> bool {
+        self.open().is_ok_and(|dir| dir.own_stat().is_ok_and(|stat| stat.id.is_same(&state.dir_id)))
     }
 }
 
-impl Held {
+impl LockedSpare {
     /// Returns `git` set to run in this checkout, with the configuration of `git_dir`.
     fn git(&self, git: &Git, git_dir: &Path) -> Git {
         git.holding(&self.lock)
-            .in_worktree(git_dir, self.shelved.folder())
-            .with_index(&self.shelved.index())
+            .in_worktree(git_dir, self.entry.path())
+            .with_index(&self.entry.index())
     }
 
     /// Durably marks the spare as not ready.
-    fn unshelve(&mut self) -> Result<()> {
-        if self.shelved.stock.take().is_some() {
-            let data = &self.shelved.data;
+    fn mark_not_ready(&mut self) -> Result<()> {
+        if self.entry.state.take().is_some() {
+            let data = &self.entry.data;
             files::remove(&data.join("stock.json"))?;
             Dir::open(data).and_then(|dir| dir.sync()).at("sync", data)?;
             crash::point("spare.unshelved");
@@ -140,57 +144,58 @@ impl Held {
     }
 
     fn into_spare(self) -> Option<Spare> {
-        let stock = self.shelved.stock.clone().filter(|stock| self.shelved.has(stock))?;
-        Some(Spare { held: self, stock })
+        let state = self.entry.state.clone().filter(|state| self.entry.has(state))?;
+        Some(Spare { locked: self, state })
     }
 }
 
 impl Spare {
     /// The size of its tracked files.
     pub(crate) fn weight(&self) -> Weight {
-        self.stock.tracked
+        self.state.tracked
     }
 
-    pub(crate) fn birth(&self, vault: &Vault) -> Option<Birth> {
-        vault.value(self.stock.birth).or_warn("cannot read the stat cache of a spare")
+    pub(crate) fn birth(&self, object_store: &Vault) -> Option<StatCache> {
+        object_store.value(self.state.stat_cache).or_warn("cannot read the stat cache of a spare")
     }
 
     /// Estimates how much a tree made from this spare writes, if its provisioned files have the
     /// size `wanted`.
     pub(crate) fn bytes_to_write(&self, wanted: Weight) -> u64 {
-        match self.held.shelved.place.is_template {
-            true => (self.stock.tracked + wanted).bytes,
-            false => wanted.bytes.saturating_sub(self.stock.provided.bytes),
+        if self.locked.entry.place.is_template {
+            (self.state.tracked + wanted).bytes
+        } else {
+            wanted.bytes.saturating_sub(self.state.provided.bytes)
         }
     }
 }
 
 impl Trees {
     /// Locks a free spare of `repo` in the directory `parent`, or else its template.
-    pub(crate) fn find_spare(&self, repo: &Path, folder: &Path) -> Option<Spare> {
+    pub(crate) fn find_spare(&self, repo: &Path, parent: &Path) -> Option<Spare> {
         if self.settings.spares == 0 {
             return None;
         }
-        let mut all = self.shelf().or_warn("cannot list the spares")?;
-        all.retain(|shelved| shelved.stock.is_some() && shelved.is_for(repo, folder));
-        all.sort_by_key(|shelved| shelved.place.is_template);
-        all.iter().find_map(|shelved| {
+        let mut all = self.list_spares().or_warn("cannot list the spares")?;
+        all.retain(|entry| entry.state.is_some() && entry.is_for(repo, parent));
+        all.sort_by_key(|entry| entry.place.is_template);
+        all.iter().find_map(|entry| {
             let sharing =
-                if shelved.place.is_template { Sharing::Shared } else { Sharing::Exclusive };
-            self.hold_spare(&shelved.id, sharing).or_warn("cannot lock a spare")??.into_spare()
+                if entry.place.is_template { Sharing::Shared } else { Sharing::Exclusive };
+            self.try_lock_spare(&entry.id, sharing).or_warn("cannot lock a spare")??.into_spare()
         })
     }
 
     /// Deletes the unused spares on the volume of `place`, and returns whether there were any. If
     /// `waits` is set, waits for running refills and deletes their spares too.
     pub(crate) fn give_up_spares_on(&self, place: &Path, waits: bool) -> Result<bool> {
-        let (device, mut has_freed) = (volume(place)?.0, false);
-        for shelved in self.shelf()? {
-            if volume(&shelved.folder().with_file_name("")).is_ok_and(|(other, _)| other == device)
-            {
+        let device = volume(place)?.0;
+        let mut has_freed = false;
+        for entry in self.list_spares()? {
+            if volume(&entry.path().with_file_name("")).is_ok_and(|(other, _)| other == device) {
                 let _no_refill =
-                    waits.then(|| self.lock_refills(shelved.place.repo.as_path())).transpose()?;
-                has_freed |= self.discard_if_free(&shelved)?;
+                    waits.then(|| self.lock_refills(entry.place.repo.as_path())).transpose()?;
+                has_freed |= self.discard_if_free(&entry)?;
             }
         }
         if has_freed {
@@ -200,21 +205,25 @@ impl Trees {
         Ok(has_freed)
     }
 
-    /// The folders of all spares and templates.
+    /// The directories of all spares and templates.
     pub(crate) fn spare_folders(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.shelf()?.iter().map(|shelved| shelved.folder().into()).collect())
+        Ok(self.list_spares()?.iter().map(|entry| entry.path().into()).collect())
     }
 
     /// The digests of the stat caches of all spares and templates.
-    pub(crate) fn spare_births(&self) -> Result<Vec<Digest>> {
-        Ok(self.shelf()?.into_iter().filter_map(|shelved| Some(shelved.stock?.birth)).collect())
+    pub(crate) fn spare_stat_caches(&self) -> Result<Vec<Digest>> {
+        Ok(self
+            .list_spares()?
+            .into_iter()
+            .filter_map(|entry| Some(entry.state?.stat_cache))
+            .collect())
     }
 
     fn lock_refills(&self, repo: &Path) -> Result<FileLock> {
         self.home.lock(&format!("{}.spares", digest(repo)), Sharing::Exclusive, self.git.cancel())
     }
 
-    fn shelf(&self) -> Result<Vec<Shelved>> {
+    fn list_spares(&self) -> Result<Vec<SpareEntry>> {
         Ok(self.spare_ids()?.iter().filter_map(|id| self.read_spare(id)).collect())
     }
 
@@ -228,51 +237,54 @@ impl Trees {
 
     /// Reads a spare's files. One whose state is unreadable, as from another version, is simply not
     /// ready.
-    fn read_spare(&self, id: &Id) -> Option<Shelved> {
+    fn read_spare(&self, id: &Id) -> Option<SpareEntry> {
         let data = self.spare_data(id);
         let place =
             files::read_json(&data.join("place.json")).or_debug("cannot read a spare")??;
-        let stock =
+        let state =
             files::read_json(&data.join("stock.json")).or_debug("cannot read a spare").flatten();
-        Some(Shelved { id: id.clone(), data, place, stock })
+        Some(SpareEntry { id: id.clone(), data, place, state })
     }
 
-    fn hold_spare(&self, id: &Id, sharing: Sharing) -> Result<Option<Held>> {
+    fn try_lock_spare(&self, id: &Id, sharing: Sharing) -> Result<Option<LockedSpare>> {
         let Some(lock) = self.home.try_lock(&lock_name(id), sharing)? else { return Ok(None) };
         match self.read_spare(id) {
-            Some(shelved) => Ok(Some(Held { shelved, lock: Arc::new(lock) })),
+            Some(entry) => Ok(Some(LockedSpare { entry, lock: Arc::new(lock) })),
             // It was just taken, or its creator died before writing anything else.
             None => self.forget_spare(id).map(|()| None),
         }
     }
 
     /// Records the location of a new spare or template of `repo` in the directory `parent`.
-    fn begin_spare(&self, repo: &Path, folder: &Path, is_template: bool) -> Result<Held> {
+    fn begin_spare(&self, repo: &Path, parent: &Path, is_template: bool) -> Result<LockedSpare> {
         let id = Id::random().cannot("make an id")?;
         let lock = self.home.lock(&lock_name(&id), Sharing::Exclusive, self.git.cancel())?;
         let name = format!(".{}-{id}", if is_template { "template" } else { "spare" });
-        let place =
-            Place { repo: repo.into(), folder: folder.join(name).as_path().into(), is_template };
+        let place = SpareLocation {
+            repo: repo.into(),
+            path: parent.join(name).as_path().into(),
+            is_template,
+        };
         let data = self.spare_data(&id);
         files::write_json(&data.join("place.json"), &place)?;
         crash::point("spare.begun");
-        Ok(Held { shelved: Shelved { id, data, place, stock: None }, lock: Arc::new(lock) })
+        Ok(LockedSpare { entry: SpareEntry { id, data, place, state: None }, lock: Arc::new(lock) })
     }
 
-    fn discard_if_free(&self, shelved: &Shelved) -> Result<bool> {
-        let held = self.hold_spare(&shelved.id, Sharing::Exclusive)?;
-        Ok(held.map(|held| self.discard_spare(held)).transpose()?.is_some())
+    fn discard_if_free(&self, entry: &SpareEntry) -> Result<bool> {
+        let locked = self.try_lock_spare(&entry.id, Sharing::Exclusive)?;
+        Ok(locked.map(|locked| self.discard_spare(locked)).transpose()?.is_some())
     }
 
     /// Deletes a spare. If another directory has replaced that of a ready spare, it is left alone.
-    #[tracing::instrument(level = "debug", skip_all, fields(spare = %held.shelved.id))]
-    fn discard_spare(&self, mut held: Held) -> Result<()> {
-        if held.shelved.stock.as_ref().is_none_or(|stock| held.shelved.has(stock)) {
-            held.unshelve()?;
-            files::remove_folder(held.shelved.folder())?;
+    #[tracing::instrument(level = "debug", skip_all, fields(spare = %locked.entry.id))]
+    fn discard_spare(&self, mut locked: LockedSpare) -> Result<()> {
+        if locked.entry.state.as_ref().is_none_or(|state| locked.entry.has(state)) {
+            locked.mark_not_ready()?;
+            files::remove_folder(locked.entry.path())?;
             crash::point("spare.deleted");
         }
-        self.forget_spare(&held.shelved.id)
+        self.forget_spare(&locked.entry.id)
     }
 
     fn forget_spare(&self, id: &Id) -> Result<()> {

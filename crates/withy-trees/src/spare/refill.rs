@@ -8,8 +8,8 @@ use withy_git::{Oid, Repository};
 use withy_os::{Dir, LogFailure, Sharing};
 use withy_store::WarmRecord;
 
-use super::build::{Model, no_spares};
-use super::{Held, Shelved, Spare};
+use super::build::{SpareSpec, no_spares};
+use super::{LockedSpare, Spare, SpareEntry};
 use crate::admit::Need;
 use crate::create::Weight;
 use crate::{Code, Error, IoContext, Result, Trees};
@@ -41,10 +41,11 @@ impl Trees {
     /// Creates the spares of `repository` now, and has them maintained from then on.
     pub fn warm(&self, repository: &Repository) -> Result<Warmed> {
         if self.settings.spares == 0 {
-            return Err(match withy_os::IS_WINDOWS {
-                true => Error::usage(Code::NoSpares, "there are no spares on Windows"),
-                false => Error::usage(Code::NoSpares, "spares are turned off")
-                    .hint("set `[trees] spares` in the config to 1"),
+            return Err(if withy_os::IS_WINDOWS {
+                Error::usage(Code::NoSpares, "there are no spares on Windows")
+            } else {
+                Error::usage(Code::NoSpares, "spares are turned off")
+                    .hint("set `[trees] spares` in the config to 1")
             });
         }
         self.store.keep_warm(repository, withy_os::umask().cannot("read the umask")?)?;
@@ -75,7 +76,8 @@ impl Trees {
     /// each repository where that failed. Temporarily changes the process's umask.
     pub fn tend_spares(&self, all: bool) -> Result<Vec<Error>> {
         self.expire_spares()?;
-        let (own_umask, mut errors) = (withy_os::umask().cannot("read the umask")?, Vec::new());
+        let own_umask = withy_os::umask().cannot("read the umask")?;
+        let mut errors = Vec::new();
         for warm in self.store.warm_repositories()?.iter().filter(|warm| all || warm.is_due) {
             withy_os::set_umask(warm.umask);
             let refilled = self.refill(&warm.repository);
@@ -108,19 +110,17 @@ impl Trees {
         for warm in unwanted {
             self.store.let_cool(&warm.repository.common_dir)?;
         }
-        let stays = |shelved: &Shelved| {
-            shelved.stock.is_some()
+        let stays = |entry: &SpareEntry| {
+            entry.state.is_some()
                 && wanted
                     .iter()
-                    .any(|warm| warm.repository.common_dir == shelved.place.repo.as_path())
+                    .any(|warm| warm.repository.common_dir == entry.place.repo.as_path())
         };
-        for id in
-            ids.iter().filter(|id| !self.read_spare(id).is_some_and(|shelved| stays(&shelved)))
-        {
-            if let Some(held) =
-                self.hold_spare(id, Sharing::Exclusive)?.filter(|held| !stays(&held.shelved))
+        for id in ids.iter().filter(|id| !self.read_spare(id).is_some_and(|entry| stays(&entry))) {
+            if let Some(locked) =
+                self.try_lock_spare(id, Sharing::Exclusive)?.filter(|locked| !stays(&locked.entry))
             {
-                self.discard_spare(held)?;
+                self.discard_spare(locked)?;
             }
         }
         Ok(())
@@ -131,59 +131,59 @@ impl Trees {
         let repo = &repository.common_dir;
         let _alone = self.lock_refills(repo)?;
         self.store.begin_refill(repo)?;
-        let model = self.model(repository)?;
-        let need = |bytes| Need { folder: &model.folder, repo, bytes };
+        let spec = self.spec(repository)?;
+        let need = |bytes| Need { folder: &spec.trees_dir, repo, bytes };
         if let Err(shortage) = self.find_room(need(0))? {
             self.give_up_spares_on(&shortage.place, false)?;
             return Err(self.refusal(&shortage));
         }
 
         let mut spares = 0;
-        for shelved in self.shelf()?.iter().filter(|shelved| shelved.place.repo.as_path() == repo) {
-            spares += usize::from(shelved.stock.is_some() && !shelved.place.is_template);
-            match shelved.is_for(repo, &model.folder)
-                && (shelved.place.is_template || spares <= self.settings.spares)
+        for entry in self.list_spares()?.iter().filter(|entry| entry.place.repo.as_path() == repo) {
+            spares += usize::from(entry.state.is_some() && !entry.place.is_template);
+            if entry.is_for(repo, &spec.trees_dir)
+                && (entry.place.is_template || spares <= self.settings.spares)
             {
-                true => self.refresh(shelved, &model)?,
-                false => _ = self.discard_if_free(shelved)?,
+                self.refresh(entry, &spec)?
+            } else {
+                _ = self.discard_if_free(entry)?
             }
         }
 
-        let (method, bytes) =
-            (probe(&model.folder)?, (model.tracked + model.selection.wanted.weight()).bytes);
+        let method = probe(&spec.trees_dir)?;
+        let bytes = (spec.tracked + spec.selection.wanted.weight()).bytes;
         let mut attempts = 2 * self.settings.spares + 2;
         loop {
-            let (templates, spares): (Vec<_>, Vec<_>) = self
-                .whole_spares(&model)?
-                .into_iter()
-                .partition(|shelved| shelved.place.is_template);
-            let has_means = method == Method::Checkout || !templates.is_empty();
+            let (templates, spares): (Vec<_>, Vec<_>) =
+                self.ready_spares(&spec)?.into_iter().partition(|entry| entry.place.is_template);
+            let has_template_if_needed = method == Method::Checkout || !templates.is_empty();
             // Trees may take spares as fast as they are made. Each of those trees requests its own
             // refill.
-            if (has_means && spares.len() >= self.settings.spares) || attempts == 0 {
-                return Ok(Warmed { spares: spares.len(), commit: model.commit, bytes, method });
+            if (has_template_if_needed && spares.len() >= self.settings.spares) || attempts == 0 {
+                return Ok(Warmed { spares: spares.len(), commit: spec.commit, bytes, method });
             }
             attempts -= 1;
             let _room = self.find_room(need(bytes))?.map_err(|shortage| self.refusal(&shortage))?;
             match templates.first() {
-                Some(template) => self.copy_to_shelf(template)?,
-                None => self.check_out_spare(&model, method)?,
+                Some(template) => self.copy_template(template)?,
+                None => self.check_out_spare(&spec, method)?,
             }
         }
     }
 
-    fn whole_spares(&self, model: &Model) -> Result<Vec<Shelved>> {
-        let mut all = self.shelf()?;
-        all.retain(|shelved| shelved.stock.is_some() && shelved.is_for(&model.repo, &model.folder));
+    fn ready_spares(&self, spec: &SpareSpec) -> Result<Vec<SpareEntry>> {
+        let mut all = self.list_spares()?;
+        all.retain(|entry| entry.state.is_some() && entry.is_for(&spec.repo, &spec.trees_dir));
         Ok(all)
     }
 
-    fn copy_to_shelf(&self, template: &Shelved) -> Result<()> {
-        let held = self.hold_spare(&template.id, Sharing::Shared)?.and_then(Held::into_spare);
+    fn copy_template(&self, template: &SpareEntry) -> Result<()> {
+        let locked =
+            self.try_lock_spare(&template.id, Sharing::Shared)?.and_then(LockedSpare::into_spare);
         let copied =
-            self.duplicate(&held.ok_or_else(|| no_spares("its template is being deleted"))?);
+            self.duplicate(&locked.ok_or_else(|| no_spares("its template is being deleted"))?);
         match copied {
-            Ok(Spare { held, stock }) => self.shelve_or_discard(held, Ok(stock)),
+            Ok(Spare { locked, state }) => self.mark_ready_or_discard(locked, Ok(state)),
             Err(error) if error.code == Code::Changed => self.discard_if_free(template).map(drop),
             Err(error) => Err(error),
         }
@@ -191,9 +191,9 @@ impl Trees {
 }
 
 /// Finds the cheapest way to copy a checkout that the file system of `path` supports.
-fn probe(folder: &Path) -> Result<Method> {
+fn probe(path: &Path) -> Result<Method> {
     const PROBE: &[u8] = b".probe";
-    let dir = Dir::open(folder).at("open", folder)?;
+    let dir = Dir::open(path).at("open", path)?;
     // An earlier probe may have been killed.
     let _ = dir.remove_dir(PROBE);
     Ok(if dir.create_subvolume(PROBE).and_then(|()| dir.remove_dir(PROBE)).is_ok() {

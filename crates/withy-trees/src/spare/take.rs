@@ -8,7 +8,7 @@ use withy_os::{LogFailure, Time, split_path};
 use withy_store::TreeRecord;
 
 use super::build::no_spares;
-use super::{Leftovers, Spare, Stock};
+use super::{Leftovers, Spare, SpareState};
 use crate::create::Weight;
 use crate::provide::{Provisions, ancestors};
 use crate::snapshot::Overlap;
@@ -16,17 +16,17 @@ use crate::vault::{Digest, Vault};
 use crate::{IoContext, Result, Trees, crash, files};
 
 /// A change to one of these can change files that are the same in both commits.
-const SHAPING_FILES: &[&[u8]] = &[b".gitattributes", b".lfsconfig"];
+const CHECKOUT_CONFIG_FILES: &[&[u8]] = &[b".gitattributes", b".lfsconfig"];
 /// Filters whose output depends only on their input.
 const PURE_FILTERS: &[&str] = &["lfs", "git-crypt"];
 /// This many files may always differ. In a large checkout, up to a quarter may.
-const FEW_FILES: u64 = 200;
+const MIN_CHANGED_FILES_LIMIT: u64 = 200;
 
 /// What a tree inherits from the spare that it took.
 #[derive(Debug)]
-pub(crate) struct Taken {
+pub(crate) struct TakenSpare {
     pub(crate) birth: Digest,
-    /// The commit of the birth record.
+    /// The commit of the stat cache.
     pub(crate) commit: Oid,
     pub(crate) provided: Provisions,
     pub(crate) written: Time,
@@ -47,35 +47,41 @@ impl Trees {
         git: &Git,
         config: &Config,
         wanted: &Provisions,
-    ) -> Result<Option<Taken>> {
-        let vault = Vault::open(&self.home)?;
+    ) -> Result<Option<TakenSpare>> {
+        let object_store = Vault::open(&self.home)?;
         let fitting = || {
-            let mut provided = spare.held.shelved.provided().or_debug("cannot read the spare")?;
-            let conditions = conditions(git, config, &record.repo)
+            let mut provided = spare.locked.entry.provided().or_debug("cannot read the spare")?;
+            let settings_digest = settings_digest(git, config, &record.repo)
                 .or_debug("cannot read the checkout settings")?;
-            if spare.stock.conditions != conditions {
+            if spare.state.settings_digest != settings_digest {
                 tracing::debug!("the spare was checked out with other settings");
                 return None;
             }
-            let mut spare = self.for_taking(spare).or_debug("cannot take the spare")?;
+            let mut spare = self.claim_spare(spare).or_debug("cannot take the spare")?;
             let is_swapped = spare
                 .swap_with(record, admin, git, &mut provided, wanted)
                 .or_debug("cannot use the spare")
                 .is_some();
             Some((spare, provided, is_swapped))
         };
-        let Some((Spare { held, stock }, provided, is_swapped)) = fitting() else {
+        let Some((Spare { locked, state }, provided, is_swapped)) = fitting() else {
             return Ok(None);
         };
         if is_swapped {
             crash::point("spare.swapped");
-            move_index(&held.shelved.index(), &admin.join("index"))?;
+            move_index(&locked.entry.index(), &admin.join("index"))?;
         }
         // The spare's path has the empty worktree after a swap, and otherwise the rest of the
         // spare.
-        self.discard_spare(held)?;
-        let Stock { birth, commit, written, .. } = stock;
-        Ok(is_swapped.then_some(Taken { birth, commit, provided, written, _vault: vault }))
+        self.discard_spare(locked)?;
+        let SpareState { stat_cache, commit, written, .. } = state;
+        Ok(is_swapped.then_some(TakenSpare {
+            birth: stat_cache,
+            commit,
+            provided,
+            written,
+            _vault: object_store,
+        }))
     }
 
     /// Moves the files of `spare` to `place` as they are, and updates `overlap` to their stat
@@ -85,30 +91,30 @@ impl Trees {
         &self,
         spare: Spare,
         place: &Path,
-        vault: &Vault,
+        object_store: &Vault,
         overlap: &mut Overlap,
     ) -> Leftovers {
-        let original_birth = spare.stock.birth;
-        let spare = self.for_taking(spare).or_debug("cannot take the spare")?;
+        let original_digest = spare.state.stat_cache;
+        let spare = self.claim_spare(spare).or_debug("cannot take the spare")?;
         let mut take = || {
-            if spare.stock.birth != original_birth {
-                overlap.follow(spare.birth(vault)?)?;
+            if spare.state.stat_cache != original_digest {
+                overlap.use_copy(spare.birth(object_store)?)?;
             }
-            files::rename(spare.held.shelved.folder(), place).or_debug("cannot move the spare")?;
-            Some((spare.held.shelved.provided().ok()?, spare.stock.written))
+            files::rename(spare.locked.entry.path(), place).or_debug("cannot move the spare")?;
+            Some((spare.locked.entry.provided().ok()?, spare.state.written))
         };
         let taken = take();
         // Anything left behind is swept later.
-        self.discard_spare(spare.held).or_debug("cannot delete the rest of the spare");
+        self.discard_spare(spare.locked).or_debug("cannot delete the rest of the spare");
         taken
     }
 
     /// Marks `spare` as not ready and returns it. For a template, returns a copy instead.
-    fn for_taking(&self, mut spare: Spare) -> Result<Spare> {
-        if spare.held.shelved.place.is_template {
+    fn claim_spare(&self, mut spare: Spare) -> Result<Spare> {
+        if spare.locked.entry.place.is_template {
             return self.duplicate(&spare);
         }
-        spare.held.unshelve().map(|()| spare)
+        spare.locked.mark_not_ready().map(|()| spare)
     }
 }
 
@@ -121,12 +127,12 @@ impl Spare {
         provided: &mut Provisions,
         wanted: &Provisions,
     ) -> Result<()> {
-        self.advance(&self.held.git(git, admin), &record.base, provided, wanted)?;
+        self.advance(&self.locked.git(git, admin), &record.base, provided, wanted)?;
         let swap = || {
-            let folder = self.held.shelved.folder();
-            fs::copy(record.path.join(".git"), folder.join(".git"))?;
-            let ((parent, one), (_, other)) =
-                (files::open_parent(folder)?, files::open_parent(&record.path)?);
+            let dir = self.locked.entry.path();
+            fs::copy(record.path.join(".git"), dir.join(".git"))?;
+            let (parent, one) = files::open_parent(dir)?;
+            let (_, other) = files::open_parent(&record.path)?;
             parent.exchange(one, other)
         };
         swap().at("move a spare to", &record.path)
@@ -142,9 +148,9 @@ impl Spare {
         wanted: &Provisions,
     ) -> Result<()> {
         // Prune first, so that git can remove a directory that this leaves empty.
-        provided.prune(wanted, &self.held.shelved.open()?)?;
-        if self.stock.commit != *commit {
-            git.update_checkout(&self.stock.commit, commit)?;
+        provided.prune(wanted, &self.locked.entry.open()?)?;
+        if self.state.commit != *commit {
+            git.update_checkout(&self.state.commit, commit)?;
             require_pure_filters(git)?;
         }
         Ok(())
@@ -155,11 +161,11 @@ impl Spare {
     /// Estimates the writes that update the spare to `commit`. Returns `None` if the result would
     /// not be a correct checkout.
     pub(crate) fn way_to(&self, git: &Git, commit: &Oid) -> Option<Weight> {
-        self.stock.way_to(git, commit, &self.held.shelved.provided().ok()?)
+        self.state.way_to(git, commit, &self.locked.entry.provided().ok()?)
     }
 }
 
-impl Stock {
+impl SpareState {
     /// Returns the size of the files that differ in `commit`, if writing only those is correct and
     /// worthwhile.
     pub(super) fn way_to(&self, git: &Git, commit: &Oid, provided: &Provisions) -> Option<Weight> {
@@ -167,11 +173,11 @@ impl Stock {
             let meets = |copied: &[u8]| {
                 ancestors(path).any(|up| up == copied) || ancestors(copied).any(|up| up == path)
             };
-            !SHAPING_FILES.contains(&split_path(path).1)
+            !CHECKOUT_CONFIG_FILES.contains(&split_path(path).1)
                 && !provided.bundles.iter().any(|bundle| meets(&bundle.path))
         };
         let changes = git.changes(&self.commit, commit).or_debug("cannot compare the spare")?;
-        let is_near = changes.len() as u64 <= FEW_FILES.max(self.tracked.files / 4);
+        let is_near = changes.len() as u64 <= MIN_CHANGED_FILES_LIMIT.max(self.tracked.files / 4);
         if !is_near || !changes.iter().all(|change| is_harmless(&change.path)) {
             tracing::debug!(changes = changes.len(), "the spare cannot be updated to {commit}");
             return None;
@@ -202,7 +208,7 @@ pub(super) fn require_pure_filters(git: &Git) -> Result<()> {
 }
 
 /// Hashes everything but the commit that affects a checkout by this process under `config`.
-pub(super) fn conditions(git: &Git, config: &Config, repo: &Path) -> Result<Digest> {
+pub(super) fn settings_digest(git: &Git, config: &Config, repo: &Path) -> Result<Digest> {
     let all = (git.checkout_conditions(config, repo)?, withy_os::umask().cannot("read the umask")?);
     Digest::of_value(&all).cannot("describe a checkout")
 }

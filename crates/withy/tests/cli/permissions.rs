@@ -53,8 +53,8 @@ fn nothing_changes_through_a_link_or_without_a_record() {
     for folder in ["way", "way/", "way/.", "way/in", "way/../shut"] {
         world.withy(&format!("repair-permissions {folder} --yes")).exits(3).says("way is a link");
     }
-    world.withy("repair-permissions /").exits(3).says("a whole volume");
-    world.withy("repair-permissions README.md --yes").exits(2).says("is not a folder");
+    world.withy("repair-permissions /").exits(3).says("root of a volume");
+    world.withy("repair-permissions README.md --yes").exits(2).says("is not a directory");
     world.withy("repair-permissions absent --yes").exits(1).says("cannot find");
     world.write("home/permission-repairs", "in the way");
     world.withy("repair-permissions shut --yes").exits(1).says("cannot save the original");

@@ -82,7 +82,7 @@ fn force_overrides_neither_ownership_nor_a_lease() {
     world.withy("rm work --force").exits(3).says("in use by another command");
     drop(leases);
     world.sh_in(path.parent().unwrap(), "mv work away; cp -a away work");
-    world.withy("rm work --force").exits(3).says("work was not removed: it is missing");
+    world.withy("rm work --force").exits(3).says("work was not removed: work is missing");
     assert_eq!(world.read(path.join("new")), "mine\n");
 }
 
@@ -92,7 +92,7 @@ fn a_quarantined_tree_is_named_once() {
     world.tree("q", "");
     let database = rusqlite::Connection::open(world.path("home/withy.db")).unwrap();
     assert_eq!(database.execute("UPDATE trees SET state = 'quarantined'", []).unwrap(), 1);
-    world.withy("rm q --force").exits(3).says("q was not removed: it is quarantined");
+    world.withy("rm q --force").exits(3).says("q was not removed: q is quarantined");
 }
 
 #[test]
@@ -154,6 +154,6 @@ fn the_trash_waits_for_a_process_that_came_late() {
 fn a_tree_that_cannot_be_read_to_the_end_stays() {
     let world = World::new();
     let path = world.tree("work", "mkdir -p $(printf 'd/%.0s' {1..300})");
-    world.withy("rm work").exits(3).says("folders deep").says("--force");
+    world.withy("rm work").exits(3).says("directories deep").says("--force");
     assert!(path.join("d/".repeat(300)).is_dir());
 }

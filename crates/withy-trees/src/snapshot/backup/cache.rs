@@ -17,7 +17,7 @@ use crate::{Home, lease};
 
 /// Packs that hold everything reachable from `tips`, except the history of `needs`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Packed {
+pub(super) struct PackSet {
     pub(super) tips: BTreeSet<Oid>,
     pub(super) packs: Vec<Pack>,
     pub(super) needs: BTreeSet<Oid>,
@@ -27,19 +27,19 @@ pub(super) struct Packed {
 
 /// The file of one cache entry.
 #[derive(Debug)]
-pub(super) struct Note(PathBuf);
+pub(super) struct CacheEntry(PathBuf);
 
-impl Note {
-    pub(super) fn of_base(home: &Home, repo: &Path, base: &Oid) -> Self {
+impl CacheEntry {
+    pub(super) fn for_base(home: &Home, repo: &Path, base: &Oid) -> Self {
         Self::named(home, &format!("{}-{base}", lease::digest(repo)))
     }
 
     /// The entry for a tree's own packs, which exclude everything reachable from `base`.
-    pub(super) fn of_tree(home: &Home, tree: &Id, base: &Oid) -> Self {
+    pub(super) fn for_tree(home: &Home, tree: &Id, base: &Oid) -> Self {
         Self::named(home, &format!("{tree}-{base}"))
     }
 
-    pub(super) fn of_history(home: &Home, repo: &Path) -> Self {
+    pub(super) fn for_history(home: &Home, repo: &Path) -> Self {
         Self::named(home, &lease::digest(repo))
     }
 
@@ -48,13 +48,14 @@ impl Note {
     }
 
     /// Reads the entry. Returns `None` unless the object store still has all of its packs.
-    pub(super) fn read(&self, vault: &Vault) -> Option<Packed> {
-        let packed: Packed = serde_json::from_slice(&withy_os::file::read(&self.0).ok()?).ok()?;
-        let is_whole = packed.packs.iter().flat_map(Pack::digests).all(|digest| vault.has(digest));
-        is_whole.then_some(packed)
+    pub(super) fn read(&self, object_store: &Vault) -> Option<PackSet> {
+        let packed: PackSet = serde_json::from_slice(&withy_os::file::read(&self.0).ok()?).ok()?;
+        let is_complete =
+            packed.packs.iter().flat_map(Pack::digests).all(|digest| object_store.has(digest));
+        is_complete.then_some(packed)
     }
 
-    pub(super) fn write(&self, packed: &Packed) {
+    pub(super) fn write(&self, packed: &PackSet) {
         let write = || -> io::Result<_> {
             let mut file = tempfile::NamedTempFile::new_in(self.0.with_file_name(""))?;
             file.write_all(&serde_json::to_vec(packed)?)?;
@@ -66,12 +67,12 @@ impl Note {
 
 /// Deletes the entries whose packs are gone. Also deletes those without packs, since remotes change
 /// and such an entry is cheap to recompute. The object store must be locked exclusively.
-pub(crate) fn sweep_cache(home: &Home, vault: &Vault) {
-    for entry in home.path().join(FOLDER).read_dir().into_iter().flatten().flatten() {
-        let note = Note(entry.path());
-        let is_of_use = note.read(vault).is_some_and(|packed| !packed.packs.is_empty());
-        if !is_of_use && entry.file_name() != super::catch_up::REQUEST {
-            fs::remove_file(note.0).or_debug("cannot delete an entry of the pack cache");
+pub(crate) fn sweep_cache(home: &Home, object_store: &Vault) {
+    for file in home.path().join(FOLDER).read_dir().into_iter().flatten().flatten() {
+        let entry = CacheEntry(file.path());
+        let is_useful = entry.read(object_store).is_some_and(|packed| !packed.packs.is_empty());
+        if !is_useful && file.file_name() != super::catch_up::REQUEST {
+            fs::remove_file(entry.0).or_debug("cannot delete an entry of the pack cache");
         }
     }
 }

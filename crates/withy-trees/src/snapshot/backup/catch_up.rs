@@ -8,7 +8,7 @@ use withy_git::Oid;
 use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
-use super::{Backup, FOLDER, History, Packer, Trunk, file, lacking};
+use super::{Backup, FOLDER, History, Packer, Trunk, file, missing_commits};
 use crate::land::{is_revealing, replace_revealing};
 use crate::snapshot::{PINS, pin_prefix};
 use crate::vault::Vault;
@@ -25,7 +25,7 @@ struct Update {
     snapshot: Id,
     unpinned: Vec<Oid>,
     completed: Option<Backup>,
-    needless: Vec<String>,
+    stale: Vec<String>,
 }
 
 /// Asks the next run of the chores to complete the backups. If the request is lost, the hourly `gc`
@@ -48,7 +48,8 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn complete_backups(&self) -> Result<Vec<Error>> {
         files::remove(&request(&self.home))?;
-        let (mut by_repo, mut errors) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut by_repo = BTreeMap::<_, Vec<_>>::new();
+        let mut errors = Vec::new();
         for record in self.store.trees()?.into_iter().filter(TreeRecord::has_base) {
             by_repo.entry(record.repo.clone()).or_default().push(record);
         }
@@ -76,9 +77,11 @@ impl Trees {
 fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     let pins_of = |id: &Id| pins.get(id.as_str()).map_or(&[][..], Vec::as_slice);
     // Pack without the lease: a large history takes long, and the user may need the tree meanwhile.
-    let (vault, git) = (Vault::open(&trees.home)?, trees.git.in_git_dir(&record.repo));
-    let packer = Packer { home: &trees.home, vault: &vault, git: &git, record };
-    let (mut updates, mut failure) = (Vec::new(), Ok(()));
+    let object_store = Vault::open(&trees.home)?;
+    let git = trees.git.in_git_dir(&record.repo);
+    let packer = Packer { home: &trees.home, object_store: &object_store, git: &git, record };
+    let mut updates = Vec::new();
+    let mut failure = Ok(());
     for snapshot in trees.readable_snapshots(&record.id)?.0 {
         let completed = complete(trees, &packer, &snapshot).unwrap_or_else(|error| {
             failure = Err(error);
@@ -86,23 +89,23 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
         });
         let Some(backup) = completed.as_ref().or(snapshot.backup.as_ref()) else { continue };
         let pinned = pins_of(&snapshot.id);
-        let needless = pinned.iter().filter(|(_, oid)| !backup.needs.contains(oid));
-        let needless: Vec<_> = needless.map(|(name, _)| name.clone()).collect();
+        let stale = pinned.iter().filter(|(_, oid)| !backup.needs.contains(oid));
+        let stale: Vec<_> = stale.map(|(name, _)| name.clone()).collect();
         // A new clone has none of the refs.
         let mut unpinned = Vec::from_iter(backup.needs.iter().cloned());
         unpinned.retain(|commit| pinned.iter().all(|(_, oid)| oid != commit));
         if !unpinned.is_empty() {
             unpinned = git.present(&unpinned)?;
         }
-        if completed.is_some() || !needless.is_empty() || !unpinned.is_empty() {
-            updates.push(Update { snapshot: snapshot.id, completed, unpinned, needless });
+        if completed.is_some() || !stale.is_empty() || !unpinned.is_empty() {
+            updates.push(Update { snapshot: snapshot.id, completed, unpinned, stale });
         }
     }
-    let has_strays = pins_of(&record.id)
-        .iter()
-        .any(|(name, oid)| stray(name).is_some() || is_revealing(trees, record, name, oid));
+    let has_leftovers = pins_of(&record.id).iter().any(|(name, oid)| {
+        leftover_group(name).is_some() || is_revealing(trees, record, name, oid)
+    });
     // The pins of a running turn are not leftovers.
-    if updates.is_empty() && (!has_strays || trees.is_leased(&record.id)) {
+    if updates.is_empty() && (!has_leftovers || trees.is_leased(&record.id)) {
         return failure;
     }
     let lease = match trees.wait_briefly_for_lease(&record.id) {
@@ -110,7 +113,7 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
         lease => lease?,
     };
     let git = trees.git_for(&lease).in_git_dir(&record.repo);
-    for Update { snapshot: id, completed, unpinned, needless } in updates {
+    for Update { snapshot: id, completed, unpinned, stale } in updates {
         let Some(mut snapshot) = trees.find_snapshot(&record.id, &id)? else { continue };
         git.pin_all(&pin_prefix(&id), &unpinned)?;
         if let Some(backup) = completed {
@@ -118,10 +121,10 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
             trees.rewrite_snapshot(&snapshot)?;
             crash::point("backup.recorded");
         }
-        git.drop_pins(&needless)?;
+        git.drop_pins(&stale)?;
     }
-    if has_strays {
-        save_strays(trees, &lease, record)?;
+    if has_leftovers {
+        save_leftover_pins(trees, &lease, record)?;
         replace_revealing(trees, &lease, record)?;
     }
     failure
@@ -134,14 +137,14 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
         Some(backup) if backup.history != History::Pending => return Ok(None),
         Some(backup) => backup.clone(),
         None => {
-            let manifest = trees.manifest(snapshot, packer.vault)?;
+            let manifest = trees.manifest(snapshot, packer.object_store)?;
             let objects = crate::restore::require_objects(packer.git, &manifest);
             let Some(objects) = objects.or_debug("cannot back up a snapshot") else {
                 return Ok(None);
             };
             // The oldest snapshots did not record their base. Any of their commits will do.
             let commits = objects.iter().filter(|it| it.kind == withy_git::ObjectKind::Commit);
-            let base = snapshot.footing.as_ref().map_or(&packer.record.base, |it| &it.base);
+            let base = snapshot.base_state.as_ref().map_or(&packer.record.base, |it| &it.base);
             let Some(base) = commits.max_by_key(|commit| commit.oid == *base) else {
                 return Ok(None);
             };
@@ -149,7 +152,7 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
         }
     };
     if backup.history == History::Pending {
-        if !lacking(packer.git, &backup)?.is_empty() {
+        if !missing_commits(packer.git, &backup)?.is_empty() {
             return Ok(None);
         }
         match packer.pack_history(&backup.needs, || true) {
@@ -161,23 +164,23 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
             Err(error) => return Err(error),
         }
     }
-    packer.vault.seal()?;
+    packer.object_store.persist()?;
     Ok(Some(backup))
 }
 
 /// Returns the group of the tree ref `name` if its objects belong in a bundle file: the last
 /// exchange with a host, or the state of the source before a turn.
-fn stray(name: &str) -> Option<&str> {
+fn leftover_group(name: &str) -> Option<&str> {
     name.split('/').nth(4).filter(|part| *part == "twin" || part.starts_with("before-"))
 }
 
 /// Replaces the refs that older versions or killed runners left behind with bundle files.
-fn save_strays(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
+fn save_leftover_pins(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
     let git = trees.git_for(lease).in_git_dir(&record.repo);
     let pins = git.refs(&format!("{TREE_PINS}/{}", record.id))?;
     let mut groups = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
     for (name, oid) in &pins {
-        if let Some(group) = stray(name) {
+        if let Some(group) = leftover_group(name) {
             let (names, objects) = groups.entry(group).or_default();
             names.push(name.clone());
             objects.push(oid.clone());
@@ -188,7 +191,7 @@ fn save_strays(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> 
     for (group, (names, objects)) in groups {
         let path = match group {
             "twin" => file::of_twin(&trees.home, &record.id),
-            folder => trees.home.data(&record.id).join(folder).join(crate::watch::COMMITS),
+            _ => trees.home.data(&record.id).join(group).join(crate::watch::COMMITS),
         };
         // An existing file is newer than the ref, or was written just before a crash.
         if !files::exists(&path)? {

@@ -26,9 +26,10 @@ pub(crate) fn write_exactly(git: &Git, path: &Path, objects: &[Oid]) -> Result<(
 }
 
 fn replace(path: &Path, fill: impl Fn(&mut fs::File) -> withy_git::Result<bool>) -> Result<()> {
-    let (folder, temporary) = (path.with_file_name(""), path.with_extension("new"));
+    let dir = path.with_file_name("");
+    let temporary = path.with_extension("new");
     let create =
-        withy_os::create_private_dir(&folder).and_then(|()| withy_os::file::create(&temporary));
+        withy_os::create_private_dir(&dir).and_then(|()| withy_os::file::create(&temporary));
     let mut file = create.at("write", path)?;
     let mut write = || {
         if !fill(&mut file)? {
@@ -36,7 +37,7 @@ fn replace(path: &Path, fill: impl Fn(&mut fs::File) -> withy_git::Result<bool>)
         }
         file.sync_all()
             .and_then(|()| fs::rename(&temporary, path))
-            .and_then(|()| withy_os::Dir::open(&folder)?.sync())
+            .and_then(|()| withy_os::Dir::open(&dir)?.sync())
             .at("write", path)
     };
     write().and(files::remove(&temporary))

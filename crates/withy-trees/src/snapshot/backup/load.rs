@@ -18,19 +18,19 @@ pub(crate) fn load(
     git: &Git,
     repo: &Path,
     snapshot: &Snapshot,
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<()> {
     let Some(backup) = &snapshot.backup else { return Ok(()) };
     let git = &git.in_git_dir(repo);
-    let load = |packs: &[Pack]| load_packs(&trees.home, git, Some(repo), packs, vault);
+    let load = |packs: &[Pack]| load_packs(&trees.home, git, Some(repo), packs, object_store);
     let prefix = pin_prefix(&snapshot.id);
     let pinned = git.refs(&prefix)?;
     if !backup.needs.iter().all(|commit| pinned.iter().any(|(_, oid)| oid == commit)) {
-        if !lacking(git, backup)?.is_empty() {
-            load(&backup.history(vault)?)?;
-            let lacking = lacking(git, backup)?;
+        if !missing_commits(git, backup)?.is_empty() {
+            load(&backup.history(object_store)?)?;
+            let lacking = missing_commits(git, backup)?;
             if !lacking.is_empty() {
-                return Err(lacks_commits(repo, lacking));
+                return Err(missing_commits_error(repo, lacking));
             }
             backup.needs.iter().try_for_each(|commit| git.require_whole(commit))?;
         }
@@ -39,11 +39,11 @@ pub(crate) fn load(
         request_catch_up(&trees.home);
     }
     // The base's packs can be large, and usually a branch still contains the base.
-    let is_on_a_branch = |footing: &Footing| {
-        git.unreferenced(std::slice::from_ref(&footing.base)).is_ok_and(|lost| lost.is_empty())
+    let is_on_a_branch = |base_state: &Footing| {
+        git.unreferenced(std::slice::from_ref(&base_state.base)).is_ok_and(|lost| lost.is_empty())
     };
-    if !backup.base.is_empty() && snapshot.footing.as_ref().is_some_and(is_on_a_branch) {
-        backup.base.iter().try_for_each(|pack| lfs::restore(&pack.lfs, git, repo, vault))?;
+    if !backup.base.is_empty() && snapshot.base_state.as_ref().is_some_and(is_on_a_branch) {
+        backup.base.iter().try_for_each(|pack| lfs::restore(&pack.lfs, git, repo, object_store))?;
     } else {
         load(&backup.base)?;
     }
@@ -52,12 +52,13 @@ pub(crate) fn load(
 
 /// Calls [`load`] for each snapshot of a tree that has lost objects to `git prune`.
 pub(crate) fn load_if_pruned(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<()> {
-    let (git, vault) = (git.in_git_dir(&record.repo), Vault::open(&trees.home)?);
+    let git = git.in_git_dir(&record.repo);
+    let object_store = Vault::open(&trees.home)?;
     for snapshot in trees.readable_snapshots(&record.id)?.0 {
         if snapshot.backup.as_ref().is_some_and(|backup| backup.digests().next().is_some()) {
-            let objects = trees.manifest(&snapshot, &vault)?.objects;
+            let objects = trees.manifest(&snapshot, &object_store)?.objects;
             if git.present(&objects)?.len() < objects.len() {
-                load(trees, &git, &record.repo, &snapshot, &vault)?;
+                load(trees, &git, &record.repo, &snapshot, &object_store)?;
             }
         }
     }
@@ -70,29 +71,29 @@ pub(crate) fn load_packs(
     git: &Git,
     lfs_repo: Option<&Path>,
     packs: &[Pack],
-    vault: &Vault,
+    object_store: &Vault,
 ) -> Result<()> {
     for pack in packs {
         let scratch = home.scratch()?;
         let path = scratch.join("bundle");
         withy_os::file::create(&path)
-            .and_then(|file| vault.copy_to(pack.digest, file))
+            .and_then(|file| object_store.copy_to(pack.digest, file))
             .cannot("read the snapshot's git objects")?;
         git.read_objects(&path)?;
-        lfs_repo.map_or(Ok(()), |repo| lfs::restore(&pack.lfs, git, repo, vault))?;
+        lfs_repo.map_or(Ok(()), |repo| lfs::restore(&pack.lfs, git, repo, object_store))?;
     }
     Ok(())
 }
 
 /// Returns the commits that `backup` builds on but the repository does not have.
-pub(crate) fn lacking(git: &Git, backup: &Backup) -> Result<Vec<Oid>> {
+pub(crate) fn missing_commits(git: &Git, backup: &Backup) -> Result<Vec<Oid>> {
     let mut commits = Vec::from_iter(backup.needs.iter().cloned());
     let present = git.present(&commits)?;
     commits.retain(|commit| !present.contains(commit));
     Ok(commits)
 }
 
-pub(crate) fn lacks_commits(repo: &Path, commits: Vec<Oid>) -> Error {
+pub(crate) fn missing_commits_error(repo: &Path, commits: Vec<Oid>) -> Error {
     let message = format!("{} no longer has the commits that it builds on", repo.display());
     Error::failed(Code::MissingObjects, message).listing(commits)
 }

@@ -23,7 +23,7 @@ use withy_git::Oid;
 
 pub(crate) use cache::sweep_cache;
 pub(crate) use catch_up::request_catch_up;
-pub(crate) use load::{lacking, lacks_commits, load, load_if_pruned, load_packs};
+pub(crate) use load::{load, load_if_pruned, load_packs, missing_commits, missing_commits_error};
 pub(crate) use save::Packer;
 pub(crate) use trunk::Trunk;
 
@@ -69,9 +69,9 @@ pub(crate) struct Pack {
 
 impl Backup {
     /// Returns the packs of a [`History::Saved`], and none for any other history.
-    pub(crate) fn history(&self, vault: &Vault) -> Result<Vec<Pack>> {
+    pub(crate) fn history(&self, object_store: &Vault) -> Result<Vec<Pack>> {
         match self.history {
-            History::Saved(list) => vault.value(list).cannot("read the snapshot's history"),
+            History::Saved(list) => object_store.value(list).cannot("read the snapshot's history"),
             History::Published | History::Pending => Ok(Vec::new()),
         }
     }
@@ -82,11 +82,11 @@ impl Backup {
     }
 
     /// All stored objects of the backup, including the trunk's history.
-    pub(crate) fn all_digests(&self, vault: &Vault) -> Result<Vec<Digest>> {
+    pub(crate) fn all_digests(&self, object_store: &Vault) -> Result<Vec<Digest>> {
         let mut digests: Vec<_> = self.digests().collect();
         if let History::Saved(list) = self.history {
             digests.push(list);
-            digests.extend(self.history(vault)?.iter().flat_map(Pack::digests));
+            digests.extend(self.history(object_store)?.iter().flat_map(Pack::digests));
         }
         Ok(digests)
     }

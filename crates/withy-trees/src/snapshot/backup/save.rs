@@ -1,4 +1,4 @@
-//! Packing the objects of a snapshot into the vault.
+//! Packing the objects of a snapshot into the object store.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -9,19 +9,19 @@ use withy_git::{Git, Object, ObjectKind, Oid};
 use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
-use super::cache::{Note, Packed};
+use super::cache::{CacheEntry, PackSet};
 use super::{Backup, History, Pack, Trunk, request_catch_up};
 use crate::snapshot::lfs;
-use crate::vault::{Digest, Packing, Vault};
+use crate::vault::{Compression, Digest, Vault};
 use crate::{Home, IoContext, Result};
 
 /// A larger repository's history is saved by the chores, so that no snapshot waits for it.
-const MAX_BYTES_AT_ONCE: u64 = 8 << 20;
+const MAX_INLINE_HISTORY_BYTES: u64 = 8 << 20;
 
 /// Packs the git objects of one tree. The packs become durable with [`ObjectStore::persist`].
 pub(crate) struct Packer<'a> {
     pub(crate) home: &'a Home,
-    pub(crate) vault: &'a Vault,
+    pub(crate) object_store: &'a Vault,
     /// Runs in the repository's common directory.
     pub(crate) git: &'a Git,
     pub(crate) record: &'a TreeRecord,
@@ -33,13 +33,14 @@ impl Packer<'_> {
     ///
     /// If the backup fails, as on a full disk, refs pin all the objects until the chores make it. A
     /// direct job fails instead: staged content of the user's own checkout must never get a ref.
-    #[tracing::instrument(name = "back_up_objects", level = "debug", skip_all, fields(tree = %self.record.id))]
-    pub(crate) fn keep(
+    #[tracing::instrument( level = "debug", skip_all, fields(tree = %self.record.id))]
+    pub(crate) fn back_up_and_pin(
         &self,
         names: BTreeSet<&str>,
         prefix: &str,
     ) -> Result<(Vec<Object>, Option<Backup>)> {
-        let (git, base) = (self.git, &self.record.base);
+        let git = self.git;
+        let base = &self.record.base;
         let pinned = |objects: &[Object]| {
             let backup = self.back_up(objects, base)?;
             git.pin_all(prefix, &backup.needs)?;
@@ -80,20 +81,20 @@ impl Packer<'_> {
         let history = if below.is_published && own.is_published {
             History::Published
         } else {
-            self.pack_history_if_quick(&needs)
+            self.pack_history_if_small(&needs)
         };
         Ok(Backup { needs, history, base: below.packs, own: own.packs })
     }
 
-    fn pack_base(&self, base: &Oid, trunk: &mut Option<Trunk>) -> Result<Packed> {
-        let note = |commit| Note::of_base(self.home, &self.record.repo, commit);
-        if let Some(packed) = note(base).read(self.vault) {
+    fn pack_base(&self, base: &Oid, trunk: &mut Option<Trunk>) -> Result<PackSet> {
+        let entry = |commit| CacheEntry::for_base(self.home, &self.record.repo, commit);
+        if let Some(packed) = entry(base).read(self.object_store) {
             return Ok(packed);
         }
         let trunk = self.trunk(trunk)?;
         let (beyond, boundary) = self.git.split(std::slice::from_ref(base), &trunk.tips)?;
-        let earlier = beyond.iter().find_map(|commit| note(commit).read(self.vault));
-        let mut packed = earlier.unwrap_or(Packed { is_published: true, ..Packed::default() });
+        let earlier = beyond.iter().find_map(|commit| entry(commit).read(self.object_store));
+        let mut packed = earlier.unwrap_or(PackSet { is_published: true, ..PackSet::default() });
         packed.needs.extend(boundary);
         packed.is_published &= trunk.is_published;
         if !beyond.is_empty() {
@@ -101,7 +102,7 @@ impl Packer<'_> {
             packed.packs.extend(self.pack(&[commit(base)], &known)?);
         }
         packed.tips = BTreeSet::from([base.clone()]);
-        note(base).write(&packed);
+        entry(base).write(&packed);
         Ok(packed)
     }
 
@@ -110,13 +111,13 @@ impl Packer<'_> {
         objects: &[Object],
         base: &Oid,
         trunk: &mut Option<Trunk>,
-    ) -> Result<Packed> {
-        let nothing = Packed { is_published: true, ..Packed::default() };
+    ) -> Result<PackSet> {
+        let nothing = PackSet { is_published: true, ..PackSet::default() };
         if objects.iter().all(|object| object.oid == *base) {
             return Ok(nothing);
         }
-        let note = Note::of_tree(self.home, &self.record.id, base);
-        let mut packed = note.read(self.vault).unwrap_or(nothing);
+        let entry = CacheEntry::for_tree(self.home, &self.record.id, base);
+        let mut packed = entry.read(self.object_store).unwrap_or(nothing);
         let is_known = |object: &Object| object.oid == *base || packed.tips.contains(&object.oid);
         let (known, new): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(is_known);
         if new.is_empty() {
@@ -129,8 +130,8 @@ impl Packer<'_> {
             let trunk = self.trunk(trunk)?;
             // A direct job may have committed the user's changes on the main branch itself. After
             // an undo, no ref may lead to them.
-            let is_own_line = self.record.is_direct() && !trunk.is_published;
-            let lasting = if is_own_line { std::slice::from_ref(base) } else { &trunk.tips };
+            let is_local_trunk = self.record.is_direct() && !trunk.is_published;
+            let lasting = if is_local_trunk { std::slice::from_ref(base) } else { &trunk.tips };
             let (_, boundary) = self.git.split(&commits, lasting)?;
             known.extend(boundary.iter().cloned());
             packed.needs.extend(boundary);
@@ -141,14 +142,14 @@ impl Packer<'_> {
         }
         packed.packs.extend(self.pack(&new, &known)?);
         packed.tips.extend(new.into_iter().map(|object| object.oid));
-        note.write(&packed);
+        entry.write(&packed);
         Ok(packed)
     }
 
-    fn pack_history_if_quick(&self, commits: &BTreeSet<Oid>) -> History {
+    fn pack_history_if_small(&self, commits: &BTreeSet<Oid>) -> History {
         let is_small = || {
             matches!(self.lfs_storage(), Ok(None))
-                && self.git.object_bytes().is_ok_and(|bytes| bytes <= MAX_BYTES_AT_ONCE)
+                && self.git.object_bytes().is_ok_and(|bytes| bytes <= MAX_INLINE_HISTORY_BYTES)
         };
         let history = self.pack_history(commits, is_small);
         history.or_debug("cannot save the history yet").unwrap_or(History::Pending)
@@ -162,8 +163,8 @@ impl Packer<'_> {
         commits: &BTreeSet<Oid>,
         may_start: impl FnOnce() -> bool,
     ) -> Result<History> {
-        let note = Note::of_history(self.home, &self.record.repo);
-        let mut packed = note.read(self.vault).unwrap_or_default();
+        let entry = CacheEntry::for_history(self.home, &self.record.repo);
+        let mut packed = entry.read(self.object_store).unwrap_or_default();
         if !commits.is_subset(&packed.tips) {
             let known = self.git.present(&Vec::from_iter(packed.tips.iter().cloned()))?;
             if known.is_empty() {
@@ -171,37 +172,37 @@ impl Packer<'_> {
                     return Ok(History::Pending);
                 }
                 // Any earlier packs belong to another repository that had this path.
-                packed = Packed::default();
+                packed = PackSet::default();
             }
             let new: Vec<_> = commits.difference(&packed.tips).map(commit).collect();
             packed.packs.extend(self.pack(&new, &known)?);
             packed.tips.extend(commits.iter().cloned());
-            note.write(&packed);
+            entry.write(&packed);
         }
-        let list = self.vault.add_value(&packed.packs, Packing::Now);
+        let list = self.object_store.add_value(&packed.packs, Compression::Now);
         list.map(History::Saved).cannot("save the repository's history")
     }
 
     /// Packs the objects reachable from `wanted` but not from `known`, if there are any.
     fn pack(&self, wanted: &[Object], known: &[Oid]) -> Result<Option<Pack>> {
         // Leave half of the free space for the snapshot's files and for the user.
-        let room = || self.vault.dir().free_space().map(|free| free / 2);
+        let room = || self.object_store.dir().free_space().map(|free| free / 2);
         let ids: Vec<_> = wanted.iter().map(|object| object.oid.clone()).collect();
-        let mut draft = self.vault.draft().cannot("save git objects")?;
-        let room_at_first = room().cannot("read the free space")?;
-        let mut sink = Limited { sink: &mut draft, room: room_at_first };
+        let mut writer = self.object_store.writer().cannot("save git objects")?;
+        let initial_room = room().cannot("read the free space")?;
+        let mut sink = LimitedWriter { sink: &mut writer, room: initial_room };
         if !self.git.write_objects(&ids, known, &mut sink)? {
             return Ok(None);
         }
-        let bytes = room_at_first - sink.room;
-        let digest = self.vault.add_draft(draft).cannot("save git objects")?;
+        let bytes = initial_room - sink.room;
+        let digest = self.object_store.add_written(writer).cannot("save git objects")?;
 
         let add = |mut file: File| {
             let digest = Digest::of(&mut file)?;
-            if !self.vault.has(digest) && file.stream_position()? > room()? {
+            if !self.object_store.has(digest) && file.stream_position()? > room()? {
                 return Err(io::ErrorKind::StorageFull.into());
             }
-            self.vault.add(digest, file, Packing::Now).map(|()| digest)
+            self.object_store.add(digest, file, Compression::Now).map(|()| digest)
         };
         let lfs = match self.lfs_storage()? {
             Some(storage) => {
@@ -228,12 +229,12 @@ fn commit(oid: &Oid) -> Object {
 }
 
 /// A writer that fails like a full disk after `room` bytes.
-struct Limited<'a> {
+struct LimitedWriter<'a> {
     sink: &'a mut dyn Write,
     room: u64,
 }
 
-impl Write for Limited<'_> {
+impl Write for LimitedWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.room = self.room.checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::StorageFull)?;
         self.sink.write_all(bytes).map(|()| bytes.len())
