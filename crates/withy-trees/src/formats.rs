@@ -11,7 +11,7 @@ pub(crate) use samples::assert_json;
 
 use crate::journal::Intent;
 use crate::provide::Provisions;
-use crate::snapshot::{Birth, Manifest};
+use crate::snapshot::{Manifest, StatCache};
 use crate::{Changes, Closed, Destination, Method, Passed, Reason, Snapshot};
 
 /// Asserts that each sample's `value` is encoded as its `hex`, and decoded from it.
@@ -42,7 +42,7 @@ fn snapshots() {
         assert_eq!(json!(reason), reason.as_str());
     }
     assert_postcard::<Manifest>("trees/manifest");
-    assert_postcard::<Birth>("trees/stat-cache");
+    assert_postcard::<StatCache>("trees/stat-cache");
 }
 
 #[test]

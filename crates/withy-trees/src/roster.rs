@@ -132,3 +132,11 @@ impl Trees {
         self.home.drop_locks(&record.id)
     }
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_json::<super::RecordFile>("trees/tree");
+    }
+}

@@ -5,7 +5,7 @@ use withy_store::{Id, Name, TreeRecord, TreeState};
 
 use super::locate::locate;
 use super::{Doctor, Finding};
-use crate::{Code, Error, Flag, Reason, Result, Trees, Verb, hint};
+use crate::{Code, Error, Flag, Reason, Result, Trees, Verb};
 
 impl Trees {
     /// Returns an error that points to `doctor` if the home has trees that the database lacks.
@@ -26,8 +26,9 @@ impl Trees {
             1 => ("a tree or job".into(), "it"),
             many => (format!("{many} trees or jobs"), "them"),
         };
-        let error = Error::failed(Code::LostRecord, format!("the database has lost {what}"));
-        Ok(Some(error.hint(hint![Verb::Doctor.with(Flag::Yes), format!(" brings {them} back")])))
+        let doctor = Verb::Doctor.with(Flag::Yes);
+        let message = format!("the database has lost {what}; {doctor} brings {them} back");
+        Ok(Some(Error::failed(Code::LostRecord, message)))
     }
 }
 

@@ -180,3 +180,11 @@ fn by_mtime(stat: &Stat) -> Stamp {
 fn path(home: &Home, id: &Id) -> PathBuf {
     home.data(id).join("installed.1")
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_postcard::<super::Installed>("trees/installed");
+    }
+}

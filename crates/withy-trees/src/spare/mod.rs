@@ -296,3 +296,12 @@ impl Trees {
 fn lock_name(id: &Id) -> String {
     format!("{id}.spare")
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_json::<super::SpareLocation>("trees/spare-place");
+        crate::formats::assert_json::<super::SpareState>("trees/spare-stock");
+    }
+}

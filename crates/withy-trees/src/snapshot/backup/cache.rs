@@ -76,3 +76,12 @@ pub(crate) fn sweep_cache(home: &Home, object_store: &Vault) {
         }
     }
 }
+
+#[cfg(test)]
+mod formats {
+    #[test]
+    fn match_their_samples() {
+        crate::formats::assert_json::<super::PackSet>("trees/pack-cache");
+        crate::formats::assert_postcard::<Vec<super::Pack>>("trees/packs");
+    }
+}
