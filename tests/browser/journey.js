@@ -107,7 +107,10 @@ await browse(async (page, errors) => {
   await sees(page, "No trees yet");
   assert(!existsSync(path));
   await page.getByRole("link", { name: "Restorable" }).click();
+  // The list is empty as soon as the restore has begun.
+  const restored = page.waitForResponse((response) => response.url().endsWith("/restore"));
   await press(page, "Restore");
+  await restored;
   await sees(page, "Nothing to restore");
   assert.equal(sh(`cat ${path}/README.md ${path}/.env`), "NEW new\nsecret");
 });
