@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use withy_os::{Dir, FileLock, Sharing, Space};
+use withy_os::{Dir, FileLock, LogFailure, Sharing, Space};
 use withy_store::TreeRecord;
 
 use crate::{Code, Error, IoContext, Result, Trees};
@@ -41,6 +41,7 @@ pub(crate) struct Shortage {
 
 impl Trees {
     /// Finds room, giving up spares for it if need be, or refuses with the numbers.
+    #[tracing::instrument(level = "debug", skip_all, fields(bytes = need.bytes))]
     pub(crate) fn admit(&self, need: Need<'_>) -> Result<Room> {
         loop {
             match self.find_room(need)? {
@@ -120,7 +121,7 @@ impl Shortage {
 
 impl Drop for Room {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.file);
+        std::fs::remove_file(&self.file).or_debug("cannot delete a claim on disk space");
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use withy_git::{Dirty, Git, Status, Worktree};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Timestamps};
+use withy_os::{Dir, Kind, LogFailure, Timestamps};
 
 use crate::home::Scratch;
 use crate::{Home, IoContext, Result, files};
@@ -37,6 +37,7 @@ pub(crate) struct Survey {
 }
 
 impl Checkout<'_> {
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(crate) fn survey(&self, home: &Home) -> Result<Survey> {
         let scratch = home.scratch()?;
         let index = scratch.join("index");
@@ -67,7 +68,8 @@ impl Checkout<'_> {
     }
 
     fn is_large(&self, path: &[u8]) -> bool {
-        let stat = self.dir.stat_path(path).ok().flatten();
+        let stat =
+            self.dir.stat_path(path).or_debug("cannot read an untracked file's size").flatten();
         stat.is_some_and(|stat| stat.kind == Kind::File && stat.size > MAX_UNTRACKED_BYTES)
     }
 

@@ -30,6 +30,7 @@ pub enum Checkpoint {
 }
 
 impl Trees {
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
         let mut merge = self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;

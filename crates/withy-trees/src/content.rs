@@ -47,6 +47,7 @@ impl Content {
 }
 
 impl Trees {
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn content(&self, lease: &Lease) -> Result<Content> {
         let record = self.record(lease.id())?;
         let diff = self.capture_all(&record, &self.git_for(lease).within(READING_LIMIT))?;
@@ -55,6 +56,7 @@ impl Trees {
     }
 
     /// Whether a tree's content is one of `ids`, within the time limit of an inspection.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
         let git = self.git.within(LIMIT);
         let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Space};
+use withy_os::{Dir, LogFailure, Space};
 
 use crate::snapshot::{Scan, Walk};
 use crate::{IoContext, Result, Trees};
@@ -37,6 +37,7 @@ pub struct Share {
 
 impl Trees {
     /// Measures all that can be read.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn disk(&self) -> Result<DiskUse> {
         let mut sources: BTreeMap<PathBuf, (usize, u64)> = BTreeMap::new();
         for tree in self.store.live_trees()? {
@@ -69,5 +70,6 @@ impl Trees {
 
 fn size_of(folder: &Path) -> u64 {
     let scan = Dir::open(folder).and_then(|dir| Scan::new(&dir, Walk::default()));
-    scan.map_or(0, |scan| scan.allocated)
+    scan.or_debug(format_args!("cannot measure {}", folder.display()))
+        .map_or(0, |scan| scan.allocated)
 }

@@ -9,6 +9,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::Kind;
+use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use crate::owned::Owned;
@@ -53,7 +54,9 @@ impl Fingerprint {
             trees.inventory(&owned, &record.path, &trees.git_for(lease), &Vault::open(&trees.home)?)
         });
         // A tree that cannot be read can still be removed by force.
-        let Ok(inventory) = inventory else { return Ok(Self::new(id, &record.removal)) };
+        let Some(inventory) = inventory.or_debug("cannot list the tree's files") else {
+            return Ok(Self::new(id, &record.removal));
+        };
         let files = inventory
             .entries()
             .filter(|(found, fate)| *fate != Fate::Cache && found.stat.kind != Kind::Dir)

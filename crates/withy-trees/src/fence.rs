@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use withy_os::Fence;
+use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use crate::reserve::folder_of_trees;
@@ -15,6 +16,7 @@ impl Trees {
     /// The source's files and hooks, those of the trees `above` from which its job was started, the
     /// home and all other trees. The rest of the repository's git directory stays writable, because
     /// no commit could be made otherwise.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn fence(
         &self,
         record: &TreeRecord,
@@ -39,7 +41,11 @@ impl Trees {
         }
         fence.set(&record.repo, true);
         // Only a folder that is there can be made read-only.
-        let _ = fs::create_dir(record.repo.join("hooks"));
+        if let Err(error) = fs::create_dir(record.repo.join("hooks"))
+            && error.kind() != std::io::ErrorKind::AlreadyExists
+        {
+            tracing::warn!("cannot create the hooks directory, so it is not fenced: {error}");
+        }
         fence.set(&record.repo.join("hooks"), false);
         self.moved_hooks(record).inspect(|folder| fence.set(folder, false));
         fence.set(&record.path, may_write);
@@ -54,7 +60,11 @@ impl Trees {
             .ok()?
             .to_ascii_lowercase()
             .find("hookspath")?;
-        let folder = self.git.in_folder(&record.source).hooks_folder().ok()?;
+        let folder = self
+            .git
+            .in_folder(&record.source)
+            .hooks_folder()
+            .or_warn("cannot find the hooks directory")?;
         let is_apart = folder.starts_with(&record.repo) || !folder.starts_with(&record.source);
         (is_apart && folder.is_dir() && !record.repo.starts_with(&folder)).then_some(folder)
     }

@@ -9,6 +9,7 @@ use crate::{Code, Error, Result, Trees};
 
 impl Trees {
     /// Excludes a tree from `gc` and `close`, or lets them have it again.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %id, held))]
     pub fn hold(&self, id: &Id, held: bool) -> Result<()> {
         self.store.transaction(|| {
             let record = self.record(id)?;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use withy_os::{Cancel, Dir, FileLock, Sharing};
+use withy_os::{Cancel, Dir, FileLock, LogFailure, Sharing};
 use withy_store::{Id, Store};
 
 use crate::snapshot::backup;
@@ -95,7 +95,7 @@ impl Home {
         if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free < BALLAST_BYTES / 4)
         {
-            let _ = dir.remove_file(BALLAST);
+            dir.remove_file(BALLAST).or_debug("cannot delete the ballast");
         }
     }
 
@@ -104,7 +104,11 @@ impl Home {
         if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free > 4 * BALLAST_BYTES)
         {
-            let _ = dir.create_ballast(BALLAST, BALLAST_BYTES);
+            if let Err(error) = dir.create_ballast(BALLAST, BALLAST_BYTES)
+                && error.kind() != std::io::ErrorKind::AlreadyExists
+            {
+                tracing::debug!("cannot create the ballast: {error}");
+            }
         }
     }
 

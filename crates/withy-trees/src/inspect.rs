@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::{FileChange, FileStat, Git, Oid, Worktree};
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
@@ -144,9 +145,11 @@ pub(crate) enum Objects {
 
 impl Trees {
     /// Inspects each of `trees`, several at a time.
+    #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
         let (home, git) = (&self.home, &self.git);
-        let (bases, vault) = (self.base_trees(trees), Vault::open(home).ok());
+        let (bases, vault) =
+            (self.base_trees(trees), Vault::open(home).or_warn("cannot open the object store"));
         let births: HashMap<_, _> =
             bases.keys().filter_map(|&id| Some((id, self.birth_digest(id).ok()??))).collect();
         let inspect = |record: &TreeRecord| {
@@ -165,7 +168,11 @@ impl Trees {
                 None => judge(&checkout.survey(home)?, &record.base),
             }
         };
-        let changes = |record| inspect(record).unwrap_or(Changes::Unknown);
+        let changes = |record: &TreeRecord| {
+            inspect(record)
+                .or_debug(format_args!("cannot inspect {}", record.id))
+                .unwrap_or(Changes::Unknown)
+        };
         match trees {
             [only] => vec![changes(only)],
             _ => trees.par_iter().map(changes).collect(),
@@ -188,7 +195,8 @@ impl Trees {
             let names: Vec<_> =
                 siblings.iter().map(|tree| format!("{}^{{tree}}", tree.base)).collect();
             let found = git.within(LIMIT).in_git_dir(&siblings[0].repo).look_up(&names);
-            let found = siblings.iter().zip(found.unwrap_or_default());
+            let found =
+                siblings.iter().zip(found.or_debug("cannot look up the bases").unwrap_or_default());
             found.filter_map(|(&tree, found)| Some((&tree.id, found?.oid))).collect()
         };
         match live.chunk_by(|a, b| a.repo == b.repo).collect::<Vec<_>>()[..] {
@@ -297,6 +305,7 @@ impl Diff {
     }
 
     /// The same for whichever checkout `record` works in.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn of_checkout(
         home: &Home,
         record: &TreeRecord,

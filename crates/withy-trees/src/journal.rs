@@ -63,6 +63,7 @@ impl Trees {
 
     pub(crate) fn recover(&self, lease: &Lease) -> Result<()> {
         let Some(intent) = self.store.intent(lease.id())? else { return Ok(()) };
+        let _span = tracing::debug_span!("recover", tree = %lease.id()).entered();
         let record = self.record(lease.id())?;
         let recovered = match intent {
             Intent::Create { token } => self.give_up_creation(&record, &token),

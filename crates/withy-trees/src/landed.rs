@@ -1,6 +1,7 @@
 //! Whether a tree's changes have arrived in its repository's main line, by whatever way.
 
 use withy_git::{Git, Merge, Oid};
+use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use crate::inspect::Objects;
@@ -25,6 +26,7 @@ impl Trees {
 ///
 /// Ancestry misses a squash merge. A trial merge finds it, but only until the same lines change
 /// again, so the earlier commits that touch the tree's files are tried as well.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn is_in_main_line(
     trees: &Trees,
     git: &Git,
@@ -36,8 +38,14 @@ pub(crate) fn is_in_main_line(
     let changes = git.changes(base, result)?;
     let Some(first) = changes.first() else { return Ok(false) };
 
-    let mut lines =
-        Vec::from_iter(trees.git.in_folder(&record.source).resolve_commit("HEAD").ok().flatten());
+    let mut lines = Vec::from_iter(
+        trees
+            .git
+            .in_folder(&record.source)
+            .resolve_commit("HEAD")
+            .or_debug("cannot read the source's HEAD")
+            .flatten(),
+    );
     for name in MAIN_LINES {
         lines.extend(git.resolve_commit(name)?.filter(|tip| !lines.contains(tip)));
     }
@@ -48,7 +56,9 @@ pub(crate) fn is_in_main_line(
     };
     for tip in lines {
         let touching = git.commits_changing(base, &tip, first.path.as_path())?;
-        let merged = head.filter(|head| git.is_ancestor(head, &tip).unwrap_or(false));
+        let merged = head.filter(|head| {
+            git.is_ancestor(head, &tip).or_debug("cannot compare commits") == Some(true)
+        });
         for commit in
             [&tip].into_iter().chain(merged).chain(touching.iter().take(MOST_COMMITS_TRIED))
         {

@@ -39,6 +39,7 @@ impl Lease {
 
 impl Trees {
     /// Takes a tree's lease, or refuses because the tree is busy.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     pub fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
         // Emptying the trash of a large tree takes a while, and is nothing that the user did.
         let is_in_trash = || self.store.trees_with_trash().is_ok_and(|ids| ids.contains(&tree.id));
@@ -114,6 +115,7 @@ impl Trees {
 
 /// Waits until `take` gets the lock `name`. A hook or filter of its holder would wait for itself, so
 /// it waits only for as long as one in the background may need.
+#[tracing::instrument(level = "debug", skip_all, fields(lock = name))]
 fn wait_for_lock<T>(git: &Git, name: &str, take: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     if !git.is_below_holder_of(name) {
         return git.cancel().poll(take);

@@ -33,6 +33,7 @@ impl Trees {
                 .hint("remove some trees")
             })?;
         self.store.set_port(id, first)?;
+        tracing::debug!(tree = %id, first, "assigned ports");
         Ok(first)
     }
 }

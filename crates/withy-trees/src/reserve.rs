@@ -20,6 +20,7 @@ pub struct Site {
 }
 
 impl Trees {
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn site(&self, repository: &Repository) -> Result<Site> {
         let folder = self.folder_for(repository)?;
         let repo = &repository.common_dir;
@@ -85,6 +86,7 @@ impl Trees {
         self.record_pending(id, &new, &nowhere, &new.naming, true)
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %id))]
     fn record_pending(
         &self,
         id: &Id,

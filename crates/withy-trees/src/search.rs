@@ -29,6 +29,7 @@ enum Seen {
 impl Trees {
     /// The repositories at or below `folder`. It follows no link, looks into no repository, and
     /// leaves out what is Withy's own.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn search(&self, folder: &Path) -> Result<Found> {
         let root =
             withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {

@@ -28,6 +28,7 @@ impl Shipment {
 
 impl Trees {
     /// Writes to `path` what a repository that has the commits `known` lacks of `commit`.
+    #[tracing::instrument(level = "debug", skip_all, fields(%commit))]
     pub fn pack(&self, repo: &Path, commit: &Oid, known: &[Oid], path: &Path) -> Result<Shipment> {
         let git = self.git.in_git_dir(repo);
         let (known, mut file) =
@@ -50,6 +51,7 @@ impl Trees {
     }
 
     /// Gives `repo` what the file at `path` holds, which is spent by that. No ref changes.
+    #[tracing::instrument(level = "debug", skip_all, fields(commit = %shipment.commit))]
     pub fn unpack(&self, repo: &Path, shipment: &Shipment, path: &Path) -> Result<()> {
         let mut file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
         let (storage, mut start) = (lfs::storage(&self.git, repo)?, shipment.bundle_bytes);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use withy_git::{Oid, Repository, Resolved};
+use withy_os::LogFailure;
 
 use crate::beside::beside;
 use crate::provide::INCLUDE_FILE;
@@ -81,7 +82,13 @@ impl Trees {
     /// How many paths of the source have uncommitted changes, if that can be seen quickly.
     pub fn uncommitted(&self, source: &Source) -> Option<usize> {
         let Some(root) = &source.repository.work_tree else { return Some(0) };
-        let dirty = self.git.in_folder(root).within(GLANCE).status().ok()?.dirty;
+        let dirty = self
+            .git
+            .in_folder(root)
+            .within(GLANCE)
+            .status()
+            .or_debug("cannot read the source's status")?
+            .dirty;
         // These take effect whether or not they are committed.
         let is_in_effect =
             |path: &[u8]| [INCLUDE_FILE, SETUP_SCRIPT].map(str::as_bytes).contains(&path);

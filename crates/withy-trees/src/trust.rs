@@ -70,6 +70,7 @@ impl Trees {
     }
 
     /// Lets this exact content run in the trees of its repository.
+    #[tracing::instrument(level = "debug", skip_all, fields(path = %script.path.display()))]
     pub fn trust(&self, script: &RepositoryFile) -> Result<()> {
         Ok(self.store.transaction(|| {
             self.store.add_trust(&script.repo, &script.digest(), &script.content)

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use withy_git::{Git, Head, Oid, RefFiles};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Stat};
+use withy_os::{Dir, LogFailure, Stat};
 use withy_store::{Id, TreeRecord};
 
 use crate::checkout::some_of;
@@ -80,6 +80,7 @@ impl Trees {
 }
 
 impl Watch {
+    #[tracing::instrument(name = "begin_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub fn begin(&mut self) -> Result<()> {
         let base = &self.record.base;
         let plain = self.plain_state().filter(|state| state.commits().all(|it| it == base));
@@ -128,6 +129,7 @@ impl Watch {
     }
 
     /// Says what has changed, by whoever's hand, and where the earlier state is.
+    #[tracing::instrument(name = "end_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub fn end(self) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         if let Some(before) = &self.files {
@@ -278,8 +280,14 @@ impl Watch {
             let draft = copy.with_extension("draft");
             let git = self.git.with_index(&draft);
             // An index with conflicts makes no ordinary tree.
-            let write = |()| git.write_tree().or_else(|_| git.tree_holding_index()).ok();
-            let tree = withy_os::file::write(&draft, &bytes).ok().and_then(write);
+            let write = |()| {
+                git.write_tree()
+                    .or_else(|_| git.tree_holding_index())
+                    .or_warn("cannot save the source's index")
+            };
+            let tree = withy_os::file::write(&draft, &bytes)
+                .or_warn("cannot copy the source's index")
+                .and_then(write);
             fs::remove_file(draft).ok().and(tree)
         })
     }

@@ -40,6 +40,7 @@ pub(crate) struct Adoption {
 
 impl Trees {
     /// Makes a manual tree of a linked worktree.
+    #[tracing::instrument(level = "debug", skip_all, fields(path = %foundling.path.display()))]
     pub fn adopt(&self, foundling: Foundling<'_>) -> Result<TreeRecord> {
         let path = foundling.path;
         let adopt = || {
@@ -228,6 +229,7 @@ impl Trees {
     }
 
     /// The recovery of an adoption: the worktree is as Withy found it, and on no record.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn give_up_adoption(
         &self,
         lease: &Lease,

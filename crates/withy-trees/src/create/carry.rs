@@ -16,6 +16,7 @@ pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
 impl Trees {
     /// Puts the uncommitted changes of the source on top of the base of `new`, and says what it did.
     /// The source's files and index stay as they are.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn carry(&self, new: &mut NewTree) -> Result<Vec<String>> {
         let Some(root) = &new.source.repository.work_tree else {
             return Err(Error::usage(

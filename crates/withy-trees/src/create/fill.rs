@@ -39,6 +39,7 @@ pub(super) struct Filled {
 
 impl Trees {
     /// Finds a spare if there is one, and room on the disk for the tree with its `included` files.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn supplies<'a>(
         &self,
         repository: &Repository,
@@ -60,6 +61,7 @@ impl Trees {
         Ok(Supplies { cone, spare: None, weight, room })
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, has_spare = supplies.spare.is_some()))]
     pub(super) fn fill(
         &self,
         lease: &Lease,

@@ -33,6 +33,7 @@ use crate::{
     Code, Error, ErrorKind, IoContext, Lease, Naming, Removal, Result, Source, Trees, crash,
 };
 use fill::Supplies;
+use withy_os::LogFailure;
 
 /// Beyond this, a filter or a remote is taken to hang.
 pub(crate) const CHECKOUT_LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -123,6 +124,7 @@ impl Trees {
     }
 
     /// Reserves a tree that is incomplete or gone once more. What there is of it is removed, restorably.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn reserve_again(&self, lease: &Lease) -> Result<()> {
         let (store, record) = (&self.store, self.record(lease.id())?);
         if record.state.is_gone() && store.has_tree(&record.repo, &record.name, false)? {
@@ -134,7 +136,7 @@ impl Trees {
         }
         // Before there is a proof, a creation leaves only these: an empty folder, and a branch that
         // is at the base. Anything else in their places stays, and fails the next creation.
-        let _ = std::fs::remove_dir(&record.path);
+        std::fs::remove_dir(&record.path).or_debug("cannot remove the tree's empty directory");
         self.delete_branch(&self.git_for(lease), &record, &record.base)?;
         store.transaction(|| {
             store.set_proof(&record.id, None)?;
@@ -148,11 +150,12 @@ impl Trees {
         if self.record(id)?.state == TreeState::Pending {
             self.store.set_tree_state(id, TreeState::Incomplete)?;
             // It goes with the record at the latest.
-            let _ = Included::discard(&self.home, id);
+            Included::discard(&self.home, id).or_warn("cannot delete the frozen includes");
         }
         Ok(())
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     fn carry_out(
         &self,
         lease: &Lease,

@@ -61,6 +61,7 @@ impl Trees {
 
     /// Makes a restored tree ready again: copies what it is `lacking` of its provisions, whatever
     /// the include file says by now, and runs the setup script.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub(crate) fn make_ready_again(
         &self,
         lease: &Lease,
@@ -94,6 +95,7 @@ impl Trees {
     }
 
     /// Copies what the tree lacks of `selection`, and adds what came of that to `notes`.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     fn provide(
         &self,
         lease: &Lease,
@@ -132,6 +134,7 @@ impl Trees {
         self.set_provided(&fork.id, &provided).map(|()| warning)
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     fn set_up(&self, lease: &Lease, record: &TreeRecord, set_up: SetUp<'_>) -> Result<()> {
         // Nobody knows what a script will write, so this holds it to the reserve alone.
         let _room = self.admit_for(record, 0)?;

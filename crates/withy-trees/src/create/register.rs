@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use withy_git::{Git, RefFiles};
 use withy_os::Dir;
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name, Proof, TreeRecord, TreeState};
 
@@ -15,6 +16,7 @@ use crate::{Code, Error, IoContext, Result, Trees, crash, gitlink};
 
 impl Trees {
     /// Makes a locked worktree with no files, and pins its base. Gives its admin directory.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn register(&self, git: &Git, record: &TreeRecord, token: &str) -> Result<PathBuf> {
         let git = self.administer(git, &record.repo)?.in_folder(&record.source);
         // Git would take over an empty folder that someone else has made meanwhile.
@@ -22,8 +24,9 @@ impl Trees {
         crash::point("create.folder");
         let branch = record.branch.as_deref();
         // Later, nothing would prove that the empty folder is Withy's, so no `rm` could take it.
-        git.pin_and_branch(&base_pin(&record.id), branch, &record.base)
-            .inspect_err(|_| _ = fs::remove_dir(&record.path))?;
+        git.pin_and_branch(&base_pin(&record.id), branch, &record.base).inspect_err(|_| {
+            fs::remove_dir(&record.path).or_warn("cannot remove the tree's empty directory");
+        })?;
         if record.carried || !is_at_users_head(record) {
             Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
         }
@@ -47,6 +50,7 @@ impl Trees {
     }
 
     /// The recovery of a creation: all stays as it is, and the record says so.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn give_up_creation(&self, record: &TreeRecord, token: &str) -> Result<()> {
         if self.record(&record.id)?.proof.is_none()
             && let Some(admin) = find_admin(record, token)

@@ -22,6 +22,7 @@ struct Superproject {
 impl Trees {
     /// Initialises each submodule that the source has, and those inside it. Gives a sentence on
     /// each one that stays empty, unless the user has left it empty in the source too.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn init_submodules(
         &self,
         git: &Git,

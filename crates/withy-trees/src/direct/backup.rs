@@ -32,6 +32,7 @@ pub(super) fn excess(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> 
     Ok((bytes > trees.settings.ignored_budget).then_some(bytes))
 }
 
+#[tracing::instrument(name = "back_up_repository", level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<()> {
     let folder = folder(home, record);
     files::remove_folder(&folder)?;
@@ -78,6 +79,7 @@ fn keep(folder: &Path, start: &Moment) -> Result<PathBuf> {
 
 /// Puts back what the turn since `start` has destroyed of the repository, and says so. It overwrites
 /// nothing.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn repair(
     home: &Home,
     record: &TreeRecord,

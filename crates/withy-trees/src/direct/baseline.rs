@@ -25,6 +25,7 @@ pub struct Dirt {
 
 impl Trees {
     /// Looks at a source for a direct job, and refuses one in which none can run.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn dirt(&self, repository: &Repository) -> Result<Dirt> {
         let refuse = |why: &str| {
             let message =

@@ -55,6 +55,7 @@ struct State {
 
 impl Trees {
     /// Makes the plan, and keeps all that carrying it out needs. Also says what it leaves alone.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn plan_reversal(
         &self,
         record: &TreeRecord,

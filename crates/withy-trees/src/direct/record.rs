@@ -9,6 +9,7 @@ use crate::{Code, Error, Lease, Preview, Removal, Removed, Result, Trees};
 
 impl Trees {
     /// Takes a direct job off the list.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn retire(
         &self,
         lease: &Lease,
@@ -50,6 +51,7 @@ impl Trees {
     }
 
     /// Puts a direct job on the list again.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn reinstate(
         &self,
         record: &TreeRecord,

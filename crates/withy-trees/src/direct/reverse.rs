@@ -5,6 +5,7 @@
 
 use withy_git::Git;
 use withy_os::Dir;
+use withy_os::LogFailure;
 use withy_store::{EventKind, TreeRecord};
 
 use super::ledger::{Ledger, Turn};
@@ -69,7 +70,8 @@ impl Trees {
             Ok((reversal, Landing { files, commit: None, notes }))
         };
         let (reversal, mut landing) = prepare().inspect_err(|_: &Error| {
-            let _ = files::remove_folder(&kept(&self.home, &record.id));
+            files::remove_folder(&kept(&self.home, &record.id))
+                .or_warn("cannot delete the files of a refused undo");
         })?;
         crash::point("reverse.intent");
         let notes = self.carry_out_reversal(lease, record, place, &reversal).map_err(|error| {
@@ -92,6 +94,7 @@ impl Trees {
     }
 
     /// Returns notes on what it has left as it is.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, is_undo = reversal.is_undo))]
     fn carry_out_reversal(
         &self,
         lease: &Lease,
@@ -111,7 +114,7 @@ impl Trees {
             notes = reversal.files.carry_out(&place.dir)?;
             reversal.operation.carry_out(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
             // Only a matter of speed, and an editor may hold the lock for a moment.
-            let _ = place.git.refresh_index();
+            place.git.refresh_index().or_debug("cannot refresh the index");
             let ledger = Ledger::read(&self.home, &record.id)?;
             Ledger { is_undone: reversal.is_undo, ..ledger }.write(&self.home, &record.id)?;
             if reversal.is_undo { "its work was taken back" } else { "its work was put in again" }

@@ -34,6 +34,7 @@ pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Cha
 }
 
 impl Trees {
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn diff_direct(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
         require_finished(record)?;
         let (ledger, place) = (Ledger::read(&self.home, &record.id)?, Place::open(record, git)?);

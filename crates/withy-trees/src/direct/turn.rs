@@ -35,6 +35,7 @@ pub struct EndedTurn {
 impl Trees {
     /// Saves the source before a turn of a direct job, and gives what the user should know. Before
     /// the first turn, the source must still be at `baseline`.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn begin_turn(&self, lease: &Lease, baseline: Option<Baseline>) -> Result<Vec<String>> {
         let record = self.record(lease.id())?;
         let is_first = record.state == TreeState::Pending;
@@ -90,6 +91,7 @@ impl Trees {
     }
 
     /// Saves the source after a turn of a direct job, unless no turn is open.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn end_turn(&self, lease: &Lease) -> Result<EndedTurn> {
         let record = self.record(lease.id())?;
         let ended = self.try_ending(lease, &record);

@@ -90,6 +90,7 @@ impl Unsaved {
 
 /// Saves the source of a direct job before a check outside its turns, which runs code that the job
 /// wrote. Says where.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub fn save_before_check(trees: &Trees, lease: &Lease) -> Result<String> {
     let record = trees.record(lease.id())?;
     let snapshot = trees.snapshot(lease, Reason::Manual, Ignored::SaveIfFitting)?;

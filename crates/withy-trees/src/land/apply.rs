@@ -18,6 +18,7 @@ use crate::{Changes, Code, Error, ErrorKind, Expected, IoContext, Lease, Result,
 
 impl Trees {
     /// Brings what is new in a tree into its source: all of it, or nothing.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
         let record = self.record(lease.id())?;
         if record.is_direct() {
@@ -68,6 +69,7 @@ impl Trees {
     }
 
     /// Makes the plan, and all that is needed to carry it out or to undo it.
+    #[tracing::instrument(level = "debug", skip_all)]
     fn prepare(
         &self,
         owned: &Owned,
@@ -139,6 +141,7 @@ impl Trees {
         Ok(())
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
     fn record_landing(
         &self,
         lease: &Lease,
@@ -215,6 +218,7 @@ impl Trees {
         }
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
     fn roll_back(
         &self,
         lease: &Lease,

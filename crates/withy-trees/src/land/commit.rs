@@ -13,6 +13,7 @@ use crate::{Code, Error, Home, Result};
 const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// As in `git commit --only`, the hooks see an index with just what is to be committed.
+#[tracing::instrument(name = "commit", level = "debug", skip_all, fields(landing = %plan.id))]
 pub(super) fn make(
     home: &Home,
     target: &Target,

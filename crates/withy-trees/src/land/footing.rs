@@ -8,6 +8,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid, Stage};
+use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{EventKind, Id, TreeRecord};
 
@@ -121,6 +122,7 @@ impl Trees {
     }
 
     /// Does all that a new base needs outside the database. It can be repeated.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id, %base))]
     pub(super) fn pin_new_base(&self, git: &Git, owned: &Owned, base: &Oid) -> Result<()> {
         let mut record = owned.record.clone();
         // The files that a snapshot leaves to git are still those of the first base.
@@ -164,8 +166,13 @@ impl Trees {
     /// Reviews the merges that git no longer has open. Gives the errors of those it could not.
     pub fn settle_merges(&self) -> Result<Vec<Error>> {
         let settle = |id: &Id| -> Result<()> {
-            let Ok(owned) = Owned::quiet(self.record(id)?) else { return Ok(()) };
-            if !Git::is_merging(&owned.admin, &owned.record.base).unwrap_or(true)
+            let Some(owned) = Owned::quiet(self.record(id)?).or_debug("cannot check an open merge")
+            else {
+                return Ok(());
+            };
+            if !Git::is_merging(&owned.admin, &owned.record.base)
+                .or_warn("cannot read MERGE_HEAD")
+                .unwrap_or(true)
                 && let Some(lease) = self.try_lease(id)?
             {
                 self.review_merge(&lease)?;

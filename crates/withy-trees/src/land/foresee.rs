@@ -78,6 +78,7 @@ enum Past {
 
 impl Trees {
     /// A forecast for each of `trees`, among the others of its repository. Uncommitted work counts.
+    #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub fn foresee(&self, trees: &[TreeRecord]) -> Result<Vec<Result<Forecast>>> {
         let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
         for (position, tree) in trees.iter().enumerate() {

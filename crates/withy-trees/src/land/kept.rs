@@ -12,6 +12,7 @@ use crate::{IoContext, Result, Trees, crash};
 
 impl Trees {
     /// Gives a note if a filter failed.
+    #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
     pub(super) fn keep_both_sides(
         &self,
         record: &TreeRecord,
@@ -74,6 +75,7 @@ impl Trees {
     }
 
     /// Lets go of the copies and objects that a landing needed.
+    #[tracing::instrument(level = "debug", skip_all, fields(%landing))]
     pub(super) fn release_landing(
         &self,
         git: &Git,

@@ -7,6 +7,7 @@
 use std::path::PathBuf;
 
 use withy_git::{Git, Oid};
+use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use super::base::Base;
@@ -64,12 +65,15 @@ pub(crate) fn is_revealing(trees: &Trees, record: &TreeRecord, name: &str, oid: 
     };
     match name.rsplit('/').next() {
         Some("trees" | "work" | "source") => true,
-        Some("base" | "birth") => leads_to_carried().unwrap_or(false),
+        Some("base" | "birth") => {
+            leads_to_carried().or_warn(format_args!("cannot inspect {name}")).unwrap_or(false)
+        }
         _ => false,
     }
 }
 
 /// Replaces the refs that [`is_revealing`] finds.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn replace_revealing(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
     let git = trees.git_for(lease).in_git_dir(&record.repo);
     let landings: Vec<Plan> = trees.store.landings(&record.id)?;

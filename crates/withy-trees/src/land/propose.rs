@@ -80,6 +80,7 @@ impl Trees {
 
     /// Pushes all that `diff` shows of a tree, and never by force. Gives none if that is nothing.
     /// `message` is for a tree with carried changes, whose own commits cannot be published.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn propose(
         &self,
         lease: &Lease,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use withy_git::{Git, Head, Oid, Repository, TreeChange};
 use withy_os::Dir;
+use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use super::plan::no_commits;
@@ -71,7 +72,7 @@ impl Target {
         git.edit_index(&edits)?;
         git.hide(&hidden)?;
         // Only a matter of speed, and an editor may hold the lock for a moment.
-        let _ = git.refresh_index();
+        git.refresh_index().or_debug("cannot refresh the index");
         Ok(())
     }
 }

@@ -19,6 +19,7 @@ use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
 
 impl Trees {
     /// Takes back a tree's last landing, unless the source has gone on from there.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn undo_apply(&self, lease: &Lease) -> Result<Landing> {
         let record = self.record(lease.id())?;
         if record.is_direct() {

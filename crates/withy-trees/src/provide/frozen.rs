@@ -51,6 +51,7 @@ struct Small {
 }
 
 impl Included {
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn freeze(trees: &Trees, repository: &Repository) -> Result<Self> {
         let Selection { source, wanted, skipped, unignored, .. } =
             trees.select_included(repository)?;

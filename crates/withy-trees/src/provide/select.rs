@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use withy_git::Repository;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, split_path};
+use withy_os::{Dir, Kind, LogFailure, split_path};
 
 use super::links::{interpreter, retarget};
 use super::{Bundle, Provisions, ancestors};
@@ -87,6 +87,7 @@ impl Trees {
     }
 
     /// What git ignores of the untracked `paths` in the source `root`.
+    #[tracing::instrument(level = "debug", skip_all, fields(paths = paths.len()))]
     pub(crate) fn select_paths(&self, root: &Path, paths: Vec<Bytes>) -> Result<Selection> {
         let mut selection = gather_all(root, paths)?;
         let unignored = selection.wanted.unignored(&self.git.in_folder(root))?;
@@ -106,12 +107,18 @@ impl Trees {
             .map(|(name, sign)| (name, Bytes::from(sign.as_bytes())))
             .collect();
         present.first()?;
-        let ignored =
-            self.git.in_folder(root).ignored(present.iter().map(|(_, sign)| sign)).ok()?;
+        let ignored = self
+            .git
+            .in_folder(root)
+            .ignored(present.iter().map(|(_, sign)| sign))
+            .or_debug("cannot check for ignored files")?;
         let lacking = present.iter().filter(|(_, sign)| ignored.contains(sign));
         let names: Vec<_> = lacking.map(|(name, _)| *name).collect();
-        let applies =
-            !names.is_empty() && self.store.note_advice(&repository.common_dir, "include").ok()?;
+        let applies = !names.is_empty()
+            && self
+                .store
+                .note_advice(&repository.common_dir, "include")
+                .or_warn("cannot record the advice")?;
         applies.then(|| {
             let (listed, words, root) = (names.join(", "), names.join(" "), root.display());
             format!("new trees lack your ignored {listed}; to get copies, run `printf '%s\\n' {words} > {INCLUDE_FILE}` in {root}")

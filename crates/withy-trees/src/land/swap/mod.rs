@@ -158,6 +158,7 @@ impl<'a> Swap<'a> {
     }
 
     /// Brings every file that has not been edited to `side`.
+    #[tracing::instrument(level = "debug", skip_all, fields(?side, files = self.paths.files.len()))]
     pub(crate) fn switch_to(&self, side: Side) -> Result<Left> {
         let (wanted, other) = (self.open(side)?, self.open(side.other())?);
         let mut left = self.recover()?;

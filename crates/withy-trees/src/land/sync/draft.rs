@@ -73,6 +73,7 @@ impl Trees {
     }
 
     /// None if the source has nothing that the tree's base lacks.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn draft_sync(
         &self,
         record: &TreeRecord,

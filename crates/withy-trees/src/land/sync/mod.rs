@@ -23,6 +23,7 @@ use crate::owned::Owned;
 use crate::{Code, Error, Ignored, Lease, Reason, Result, Trees, crash};
 use draft::{Draft, Local};
 pub use twin::Likeness;
+use withy_os::LogFailure;
 
 /// What a sync does if the tree's work conflicts with the source's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,6 +62,7 @@ pub(crate) struct Syncing {
 
 impl Trees {
     /// Merges the source's present HEAD into a tree, and makes that its base.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
         let name = self.record(lease.id())?.name;
         let sync = || match self.review_merge(lease)? {
@@ -158,6 +160,7 @@ impl Trees {
     }
 
     /// Ends a sync: forwards if it is decided, and else backwards.
+    #[tracing::instrument(level = "debug", skip_all, fields(is_decided = syncing.is_decided))]
     fn end_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<Left> {
         let mut left = Left::default();
         let owned = Owned::prove(self.record(lease.id())?)?;
@@ -201,7 +204,7 @@ fn advance(target: &Target, syncing: &Syncing) -> Result<bool> {
     crash::point("sync.head");
     git.reset_index(&plan.index.after)?;
     // Only a matter of speed.
-    let _ = git.refresh_index();
+    git.refresh_index().or_debug("cannot refresh the index");
     crash::point("sync.index");
     if let Some(merge) = &footing.merge {
         git.open_merge(&target.git_dir, &footing.base, &merge.message, stages)?;

@@ -42,6 +42,7 @@ impl Trees {
 
     /// Saves the last likeness that a tree and its twin have exchanged. It has uncommitted work, so
     /// it gets a file in the home and no ref.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn keep_likeness(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
         let commit = self.commit_of(record, likeness)?;
         let (git, path) = (self.git.in_git_dir(&record.repo), of_twin(&self.home, &record.id));
@@ -59,6 +60,7 @@ impl Trees {
 
     /// Gives a tree the commits and files of its `twin`, and keeps the edits that it has had `since`
     /// the last exchange, if they fit. Gives what the user should know.
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn resemble(
         &self,
         lease: &Lease,
