@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use withy_os::{Dir, FileLock, LogFailure, Sharing, Space};
 use withy_store::TreeRecord;
 
-use crate::{Code, Error, IoContext, Result, Trees};
+use crate::{Code, Error, ErrorKind, Flag, IoContext, Result, Trees, Verb, hint};
 
 const LEAST_RESERVE: u64 = 4 << 30;
 const MOST_RESERVE: u64 = 16 << 30;
@@ -98,18 +98,25 @@ impl Trees {
             ByteSize(trees.chain(due.expired.iter().map(|(_, snapshot)| snapshot.bytes)).sum())
         });
         let place = place.display();
-        Error::refused(Code::NoSpace, format!("the volume of {place} has {free} free, and needs {needed}"))
-            .listing([
-                format!("{reserve} is its reserve"),
-                format!("twice {own} is for this tree"),
-                format!("twice {under_way} is for other trees that are being made"),
-            ])
-            .note(match collectable {
-                Ok(ByteSize(0)) => "`withy gc` would free nothing.".into(),
-                Ok(bytes) => format!("`withy gc --yes` would free about {bytes}."),
-                Err(error) => format!("What `withy gc` would free is not known: {error}"),
-            })
-            .hint("remove trees (`withy ls --size` shows the largest), or lower `[disk] reserve` in the config")
+        Error::refused(
+            Code::NoSpace,
+            format!("the volume of {place} has {free} free, and needs {needed}"),
+        )
+        .listing([
+            format!("{reserve} is its reserve"),
+            format!("twice {own} is for this tree"),
+            format!("twice {under_way} is for other trees that are being made"),
+        ])
+        .note(match collectable {
+            Ok(ByteSize(0)) => hint![Verb::Gc, " would free nothing."],
+            Ok(bytes) => hint![Verb::Gc.with(Flag::Yes), format!(" would free about {bytes}.")],
+            Err(error) => hint!["What ", Verb::Gc, format!(" would free is not known: {error}")],
+        })
+        .hint(hint![
+            "remove trees (",
+            Verb::Ls.with(Flag::Size),
+            " shows the largest), or lower `[disk] reserve` in the config"
+        ])
     }
 }
 
@@ -133,7 +140,7 @@ pub(crate) fn volume(place: &Path) -> Result<(u64, Space)> {
     };
     read()
         .at("read the free space of", place)
-        .map_err(|error| Error::refused(Code::NoSpace, error.message))
+        .map_err(|error| error.with_code(Code::NoSpace).with_kind(ErrorKind::Refused))
 }
 
 /// The device and size of each claim that is held. Those of killed processes are deleted.

@@ -68,7 +68,12 @@ impl Error {
         Self { code, ..self }
     }
 
-    /// Puts what was being done before the cause.
+    /// Changes the kind, where a caller knows better whether anything was changed.
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Prefixes the message with what was being done.
     pub fn during(self, doing: impl fmt::Display) -> Self {
         Self { message: format!("{doing}: {}", self.message), ..self }
     }

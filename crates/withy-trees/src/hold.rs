@@ -5,7 +5,7 @@
 
 use withy_store::{Id, TreeRecord};
 
-use crate::{Code, Error, Result, Trees};
+use crate::{Code, Error, Result, Trees, Verb, hint};
 
 impl Trees {
     /// Excludes a tree from `gc` and `close`, or lets them have it again.
@@ -16,8 +16,11 @@ impl Trees {
             let TreeRecord { name, state, .. } = &record;
             if held && state.is_gone() {
                 let message = format!("{name} cannot be held: it has been {}", state.as_str());
-                return Err(Error::refused(Code::Removed, message)
-                    .hint(format!("run `withy restore {}` first", record.handle())));
+                return Err(Error::refused(Code::Removed, message).hint(hint![
+                    "run ",
+                    Verb::Restore.on(record.handle()),
+                    " first"
+                ]));
             }
             Ok(self.store.set_held(id, held)?)
         })
@@ -28,6 +31,9 @@ pub(crate) fn require_released(record: &TreeRecord) -> Result<()> {
     if !record.held {
         return Ok(());
     }
-    Err(Error::refused(Code::Held, "it is held")
-        .hint(format!("run `withy release {}` first", record.handle())))
+    Err(Error::refused(Code::Held, "it is held").hint(hint![
+        "run ",
+        Verb::Release.on(record.handle()),
+        " first"
+    ]))
 }

@@ -46,9 +46,10 @@ impl Trees {
         loop {
             let was_in_trash = is_in_trash();
             match self.wait_briefly_for_lease(&tree.id) {
-                Err(error) if error.code != Code::TimedOut => return Err(error),
-                Err(_) if was_in_trash => self.git.cancel().check()?,
-                Err(_) => {
+                Err(Error { code: Code::TimedOut, .. }) if was_in_trash => {
+                    self.git.cancel().check()?
+                }
+                Err(Error { code: Code::TimedOut, .. }) => {
                     let busy = format!("{} is in use by another command", tree.name);
                     return Err(
                         Error::refused(Code::Busy, busy).hint("try again when that has ended")
@@ -120,15 +121,13 @@ fn wait_for_lock<T>(git: &Git, name: &str, take: impl FnMut() -> Result<Option<T
     if !git.is_below_holder_of(name) {
         return git.cancel().poll(take);
     }
-    git.cancel().within(PATIENCE).poll(take).map_err(|error| {
-        if error.code != Code::TimedOut {
-            return error;
-        }
-        Error::refused(
+    git.cancel().within(PATIENCE).poll(take).map_err(|error| match error.code {
+        Code::TimedOut => Error::refused(
             Code::Busy,
             "it would wait for the withy command whose git hook or filter runs it",
         )
-        .hint("run it after that command, instead of from the hook")
+        .hint("run it after that command, instead of from the hook"),
+        _ => error,
     })
 }
 

@@ -10,7 +10,7 @@ use withy_store::{Proof, TreeRecord, TreeState};
 
 use crate::checkout::Checkout;
 use crate::direct::Place;
-use crate::{Code, Error, Result, Trees};
+use crate::{Code, Error, Result, Trees, Verb, hint};
 
 /// The file in a worktree's admin directory that holds its token.
 pub(crate) const TOKEN_FILE: &str = "withy-owner";
@@ -51,7 +51,7 @@ impl Owned {
         let name = record.name.clone();
         Self::examine(record).map_err(|reason| {
             Error::refused(Code::Missing, format!("{name} is missing: {reason}"))
-                .hint("run `withy doctor`")
+                .hint(hint!["run ", Verb::Doctor])
         })
     }
 
@@ -86,18 +86,21 @@ pub(crate) fn require_finished(record: &TreeRecord) -> Result<()> {
             Code::NotReady,
             format!("{name} has not begun to work in its source"),
         )
-        .hint(format!("`withy show {handle}` says where it stands"))),
+        .hint(hint![Verb::Show.on(handle), " shows its status"])),
         TreeState::Pending => {
             Err(Error::refused(Code::NotReady, format!("{name} is still being made"))
                 .hint("try again in a moment"))
         }
         TreeState::Incomplete => {
-            Err(Error::refused(Code::Incomplete, format!("{name} was never finished"))
-                .hint(format!("run `withy rm {handle}` to save and remove what is there")))
+            Err(Error::refused(Code::Incomplete, format!("{name} was never finished")).hint(hint![
+                "run ",
+                Verb::Rm.on(handle),
+                " to save and remove what is there"
+            ]))
         }
         state if state.is_gone() => {
             Err(Error::refused(Code::Removed, format!("{name} has been {}", state.as_str()))
-                .hint(format!("run `withy restore {handle}` to bring it back")))
+                .hint(hint!["run ", Verb::Restore.on(handle), " to bring it back"]))
         }
         _ => Ok(()),
     }
@@ -109,8 +112,11 @@ pub(crate) fn require_no_quarantine(record: &TreeRecord) -> Result<()> {
     }
     let (name, handle) = (&record.name, record.handle());
     let message = format!("{name} is quarantined: processes of its job may still be running");
-    Err(Error::refused(Code::Quarantined, message)
-        .hint(format!("run `withy stop {handle}` to end them")))
+    Err(Error::refused(Code::Quarantined, message).hint(hint![
+        "run ",
+        Verb::Stop.on(handle),
+        " to end them"
+    ]))
 }
 
 /// The full name of a tree's own branch.

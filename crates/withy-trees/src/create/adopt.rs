@@ -15,7 +15,10 @@ use super::{base_pin, birth_pin, lock_reason, new_token};
 use crate::journal::Intent;
 use crate::naming::slug;
 use crate::owned::{Owned, TOKEN_FILE};
-use crate::{Code, Error, IoContext, Lease, Naming, Result, Source, Trees, crash, files, gitlink};
+use crate::{
+    Code, Error, Flag, IoContext, Lease, Naming, Result, Source, Trees, Verb, crash, files,
+    gitlink, hint,
+};
 
 const LOCK_FILE: &str = "locked";
 
@@ -90,12 +93,13 @@ impl Trees {
         let base = fork.ok_or_else(|| {
             let other = foundling.base.unwrap_or("the source's HEAD");
             Error::usage(Code::UnknownBase, format!("it has no commit in common with {other}"))
-                .hint("give `--base` the branch or commit that its work starts from")
+                .hint(hint!["give ", Flag::Base, " the branch or commit that its work starts from"])
         })?;
 
         let id = Id::random().cannot("make an id")?;
         let name = foundling.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
-            Error::usage(Code::Usage, "its folder's name is no use for a tree").hint("add `--name`")
+            Error::usage(Code::Usage, "its folder's name is no use for a tree")
+                .hint(hint!["add ", Flag::Name])
         })?;
         let mut record = TreeRecord::pending(id, name, &source.repository, path.into(), base);
         record.branch = branch;
@@ -108,17 +112,19 @@ impl Trees {
         if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
             let error = Error::refused(Code::AlreadyOwned, format!("it is the tree {}", tree.name));
             return Err(match self.observe(&tree) {
-                TreeState::Missing => error.hint("that tree is missing; run `withy doctor`"),
+                TreeState::Missing => error.hint(hint!["that tree is missing; run ", Verb::Doctor]),
                 _ => error,
             });
         }
         let lock = admin.join(LOCK_FILE);
         // To unlock it is how the user says that its home is gone.
         if files::exists(&admin.join(TOKEN_FILE))? && files::exists(&lock)? {
-            return Err(Error::refused(Code::AlreadyOwned, "Withy has made or adopted it before").hint(
-                "it may belong to another WITHY_HOME; if it was moved, run `withy doctor` in it; \
-                 if its home is gone, run `git worktree unlock` on it first",
-            ));
+            return Err(Error::refused(Code::AlreadyOwned, "Withy has made or adopted it before")
+                .hint(hint![
+                    "it may belong to another WITHY_HOME; if it was moved, run ",
+                    Verb::Doctor,
+                    " in it; if its home is gone, run `git worktree unlock` on it first"
+                ]));
         }
         let Some(reason) = files::if_present(withy_os::file::read(&lock)).at("read", &lock)? else {
             return Ok(());
@@ -193,7 +199,7 @@ impl Trees {
             }
         }
         Err(Error::refused(Code::NameTaken, format!("this repository has a tree {}", record.name))
-            .hint("give `--name` another"))
+            .hint(hint!["choose another with ", Flag::Name]))
     }
 
     fn take_over(

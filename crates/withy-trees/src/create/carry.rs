@@ -9,7 +9,7 @@ use withy_os::Dir;
 use super::NewTree;
 use crate::checkout::Checkout;
 use crate::inspect::{add_staged, as_too_large};
-use crate::{Code, Error, IoContext, Result, Trees};
+use crate::{Code, Error, Flag, IoContext, Result, Trees, hint};
 
 pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
 
@@ -23,7 +23,7 @@ impl Trees {
                 Code::NothingToCarry,
                 "a bare repository has no uncommitted changes",
             )
-            .hint("leave `--carry` out"));
+            .hint(hint!["leave ", Flag::Carry, " out"]));
         };
         let git = self.git.in_folder(root);
         let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
@@ -36,7 +36,7 @@ impl Trees {
                 "the source has unresolved conflicts, or no commit",
             )
             .listing(unmerged)
-            .hint("resolve that first, or leave `--carry` out"));
+            .hint(hint!["resolve that first, or leave ", Flag::Carry, " out"]));
         };
         let too_large = survey.too_large(head)?;
         survey.stage(&survey.git, |path| !too_large.contains(path))?;
@@ -54,7 +54,7 @@ impl Trees {
                     "your uncommitted changes conflict with the base in",
                 )
                 .listing(paths)
-                .hint("leave `--base` or `--carry` out"));
+                .hint(hint!["leave ", Flag::Base, " or ", Flag::Carry, " out"]));
             }
         };
         if tree == base {

@@ -12,7 +12,7 @@ use withy_os::raw::Bytes;
 use withy_os::split_path;
 
 use crate::provide::ancestors;
-use crate::{Code, Error, IoContext, Result, Source, Trees, files};
+use crate::{Code, Error, Flag, IoContext, Result, Source, Trees, files, hint};
 
 /// The folders that a tree is limited to; without any, it has all files. As in git's cone mode, it
 /// also has the files directly in each folder above them.
@@ -46,7 +46,7 @@ impl Trees {
                     let message =
                         format!("the base has no folder {}", Bytes::from(given.as_path()));
                     return Err(Error::usage(Code::UnknownFolder, message)
-                        .hint("`--sparse` takes a tracked folder"));
+                        .hint(hint![Flag::Sparse, " takes a tracked directory"]));
                 }
             };
         }

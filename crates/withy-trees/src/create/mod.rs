@@ -30,7 +30,8 @@ use crate::journal::Intent;
 use crate::owned::admin_path;
 use crate::provide::{Included, Selection};
 use crate::{
-    Code, Error, ErrorKind, IoContext, Lease, Naming, Removal, Result, Source, Trees, crash,
+    Code, Error, ErrorKind, Flag, IoContext, Lease, Naming, Removal, Result, Source, Trees, Verb,
+    crash,
 };
 use fill::Supplies;
 use withy_os::LogFailure;
@@ -173,7 +174,9 @@ impl Trees {
             Ok(Created { tree: self.record(&record.id)?, notes })
         });
         ready.map_err(|error| match self.git.cancel().check() {
-            Ok(()) if error.code != Code::Survivors => self.take_away(lease, &record, token, error),
+            Ok(()) if !matches!(error.code, Code::Survivors) => {
+                self.take_away(lease, &record, token, error)
+            }
             _ => self.leave_incomplete(&record, token, error),
         })
     }
@@ -181,11 +184,11 @@ impl Trees {
     /// Removes a tree that could not be made ready, and gives `error` with what became of it.
     fn take_away(&self, lease: &Lease, record: &TreeRecord, token: &str, error: Error) -> Error {
         let removal = Removal { discard: true, ..Removal::default() };
-        let error = Error { kind: ErrorKind::Failed, ..error };
+        let error = error.with_kind(ErrorKind::Failed);
         match self.give_up_creation(record, token).and_then(|()| self.remove(lease, &removal)) {
             Ok(_) => error.during(format_args!("{} was not made", record.name)).note(format_args!(
-                "The tree was removed; `withy restore {} --no-setup` brings it back as it was.",
-                record.id
+                "The tree was removed; {} brings it back as it was.",
+                Verb::Restore.on(&record.id).with(Flag::NoSetup)
             )),
             Err(kept) => self.leave_incomplete(record, token, error.note(kept)),
         }
@@ -194,7 +197,7 @@ impl Trees {
     /// Gives up on a tree where it stands, and gives `error` with the places of what is left.
     fn leave_incomplete(&self, record: &TreeRecord, token: &str, error: Error) -> Error {
         let settled = self.give_up_creation(record, token);
-        let error = Error { kind: ErrorKind::Failed, ..error };
+        let error = error.with_kind(ErrorKind::Failed);
         let error = error.during(format_args!("{} is incomplete", record.name));
         match (settled, self.remains(record)) {
             (Err(unsettled), _) => error.note(unsettled),

@@ -8,7 +8,7 @@ use withy_os::{Dir, Kind, split_path};
 
 use crate::checkout::{Checkout, Survey};
 use crate::vault::Digest;
-use crate::{Code, Error, IoContext, Result, Trees};
+use crate::{Code, Error, Flag, IoContext, Result, Trees, hint};
 
 /// Stands for a checkout's HEAD, and for all that is uncommitted in it. Ignored files do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ impl Trees {
         let refuse = |why: &str| {
             let message =
                 format!("no job can run directly in {}: {why}", repository.root().display());
-            Err(Error::usage(Code::NotDirect, message).hint("leave `--direct` out"))
+            Err(Error::usage(Code::NotDirect, message).hint(hint!["leave ", Flag::Direct, " out"]))
         };
         let Some(root) = &repository.work_tree else {
             return refuse("it is a bare repository, which has no files");

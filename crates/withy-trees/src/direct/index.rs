@@ -40,8 +40,10 @@ pub(super) fn switch(
         install(&place.git_dir, &new, seen.as_deref()).at("write", &real)
     };
     let installed = Cancel::default().within(PATIENCE).poll(|| Ok(attempt()?.then_some(())));
-    installed
-        .map_err(|error: Error| if error.code == Code::TimedOut { locked(place) } else { error })
+    installed.map_err(|error: Error| match error.code {
+        Code::TimedOut => locked(place),
+        _ => error,
+    })
 }
 
 pub(super) fn require_unlocked(place: &Place) -> Result<()> {

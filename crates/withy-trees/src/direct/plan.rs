@@ -20,7 +20,7 @@ use crate::checkout::some_of;
 use crate::provide::ancestors;
 use crate::snapshot::{Listing, Version};
 use crate::vault::Vault;
-use crate::{Code, Error, Home, IoContext, Result, Trees, files};
+use crate::{Code, Error, Flag, Home, IoContext, Result, Trees, Verb, files, hint};
 
 /// An undo in the journal, or the undoing of one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -128,10 +128,16 @@ impl Trees {
                 "these files were edited, staged or committed since",
             )
             .listing(changed)
-            .hint(format!(
-                "do it by hand: `withy restore {handle} --snapshot {snapshot} --as NEW` makes a \
-                     tree with the files as they were"
-            )));
+            .hint(hint![
+                "do it by hand: ",
+                Verb::Restore
+                    .on(handle)
+                    .with(Flag::Snapshot)
+                    .value(snapshot)
+                    .with(Flag::As)
+                    .value("NEW"),
+                " creates a tree with the files as they were"
+            ]));
         }
 
         crate::land::require_no_writer(&place.dir, files.files())?;

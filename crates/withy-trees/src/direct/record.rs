@@ -5,7 +5,7 @@ use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
 use super::ledger::{Ledger, Turn};
 use crate::owned::{require_finished, require_no_quarantine};
-use crate::{Code, Error, Lease, Preview, Removal, Removed, Result, Trees};
+use crate::{Code, Error, Flag, Lease, Preview, Removal, Removed, Result, Trees, Verb, hint};
 
 impl Trees {
     /// Takes a direct job off the list.
@@ -42,10 +42,12 @@ impl Trees {
         if removal.discard && has_work(Ledger::read(&self.home, &record.id)?) {
             let (name, handle, source) = (&record.name, record.handle(), record.source.display());
             let message = format!("{name} was not discarded: its work is in {source} itself");
-            return Err(Error::refused(Code::Direct, message).hint(format!(
-                "`withy apply {handle} --undo` takes it back; `withy rm {handle}` keeps it, and \
-                 takes the job off the list"
-            )));
+            return Err(Error::refused(Code::Direct, message).hint(hint![
+                Verb::Apply.on(&handle).with(Flag::Undo),
+                " undoes it; ",
+                Verb::Rm.on(&handle),
+                " keeps it, and takes the job off the list"
+            ]));
         }
         Ok(())
     }
@@ -63,10 +65,12 @@ impl Trees {
                 "{name} works in {} itself, which no restore overwrites",
                 record.source.display()
             );
-            return Err(Error::refused(Code::Direct, message).hint(format!(
-                "`withy apply {handle} --undo` takes its work back; with `--as NEW`, a snapshot \
-                 becomes a tree of its own"
-            )));
+            return Err(Error::refused(Code::Direct, message).hint(hint![
+                Verb::Apply.on(handle).with(Flag::Undo),
+                " undoes its work; with ",
+                Flag::As.value("NEW"),
+                ", a snapshot becomes a tree of its own"
+            ]));
         }
         let ledger = Ledger::read(&self.home, &record.id)?;
         if ledger.turns.is_empty() && ledger.open.is_none() {
@@ -93,7 +97,7 @@ impl Trees {
 pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
     let (name, handle, source) = (&record.name, record.handle(), record.source.display());
     Error::refused(Code::Direct, format!("{name} works in {source} itself, and has no tree"))
-        .hint(format!("use git there; `withy apply {handle} --undo` takes its work back"))
+        .hint(hint!["use git there; ", Verb::Apply.on(handle).with(Flag::Undo), " undoes its work"])
 }
 
 /// Ref tables are the repository's, and a source's snapshot has none to give to a new tree.

@@ -14,8 +14,8 @@ use super::{Place, has_no_tree, index};
 use crate::journal::Intent;
 use crate::owned::require_no_quarantine;
 use crate::{
-    Applied, Code, Error, Ignored, IoContext, Landing, LandingMode, Lease, Reason, Result, Trees,
-    crash, files,
+    Applied, Code, Error, ErrorKind, Ignored, IoContext, Landing, LandingMode, Lease, Reason,
+    Result, Trees, crash, files,
 };
 
 impl Trees {
@@ -75,7 +75,9 @@ impl Trees {
         })?;
         crash::point("reverse.intent");
         let notes = self.carry_out_reversal(lease, record, place, &reversal).map_err(|error| {
-            Error::failed(Code::Unfinished, error.message)
+            error
+                .with_code(Code::Unfinished)
+                .with_kind(ErrorKind::Failed)
                 .hint("any later withy command will finish this")
         })?;
         landing.notes.extend(notes);

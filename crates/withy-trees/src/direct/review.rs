@@ -12,7 +12,7 @@ use super::ledger::{Ledger, Turn, View, sum, with_own_objects};
 use super::{Baseline, Place};
 use crate::checkout::some_of;
 use crate::owned::require_finished;
-use crate::{Changes, Diff, Home, Part, Result, Trees};
+use crate::{Changes, Diff, Home, Part, Result, Trees, Verb};
 
 /// Makes git trees out of others.
 struct Grafter {
@@ -45,9 +45,8 @@ impl Trees {
         let steps: Vec<_> = ledger.turns.iter().map(Turn::views).chain(open).collect();
         let mut diff = self.diff_of_steps(record, &place, &steps)?;
         if ledger.is_undone {
-            let handle = record.handle();
-            diff.notes
-                .push(format!("this was taken back; `withy apply {handle}` puts it in again"));
+            let redo = Verb::Apply.on(record.handle());
+            diff.notes.push(format!("this work was undone; {redo} applies it again"));
         }
         Ok(diff)
     }

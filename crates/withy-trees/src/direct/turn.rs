@@ -20,7 +20,9 @@ use crate::journal::Intent;
 use crate::provide::ancestors;
 use crate::snapshot::Listing;
 use crate::vault::Vault;
-use crate::{Code, Error, Ignored, IoContext, Lease, Reason, Result, Snapshot, Trees, crash};
+use crate::{
+    Code, Error, Ignored, IoContext, Lease, Reason, Result, Snapshot, Trees, Verb, crash, hint,
+};
 
 /// The end of a direct job's turn.
 #[derive(Debug, Default)]
@@ -165,11 +167,12 @@ impl Trees {
                     continue;
                 }
                 (TreeState::Quarantined, _) => {
-                    ("may have left processes", format!("run `withy stop {id}` to end them"))
+                    ("may have left processes", hint!["run ", Verb::Stop.on(id), " to end them"])
                 }
-                (_, Some(Intent::Turn)) => {
-                    ("is at work", format!("run `withy wait {id}` or `withy stop {id}` first"))
-                }
+                (_, Some(Intent::Turn)) => (
+                    "is at work",
+                    hint!["run ", Verb::Wait.on(id), " or ", Verb::Stop.on(id), " first"],
+                ),
                 _ => continue,
             };
             let message = format!("the direct job {name} {what} in {source}");

@@ -11,8 +11,8 @@ use withy_store::{Id, TreeRecord};
 use super::{backup, ledger};
 use crate::provide::ancestors;
 use crate::{
-    Code, Dropped, DroppedKind, Error, Home, Ignored, IoContext, Lease, Reason, Result, Trees,
-    files,
+    Action, Code, Dropped, DroppedKind, Error, Flag, Home, Ignored, IoContext, Lease, Reason,
+    Result, Trees, Verb, files, hint,
 };
 
 /// More paths than this are named by their folders.
@@ -69,22 +69,24 @@ impl Unsaved {
         if named.is_empty() {
             return Ok(());
         }
-        let flag = |(path, _): &(Bytes, u64)| {
-            let path = String::from_utf8_lossy(path);
-            format!("--accept-loss={}", shlex::try_quote(&path).unwrap_or_default())
-        };
-        let flags: Vec<_> = named.iter().map(flag).collect();
+        let no_flags = Action { verb: None, arguments: Vec::new() };
+        let accept = named.iter().fold(no_flags, |action, (path, _)| {
+            // A path that starts with a dash would be taken for a flag.
+            let prefix = if path.starts_with(b"-") { "./" } else { "" };
+            let path = format!("{prefix}{}", String::from_utf8_lossy(path));
+            action.with(Flag::AcceptLoss).value(shlex::try_quote(&path).unwrap_or_default())
+        });
         let message = format!(
             "these files of {} exceed the snapshot budget, so no undo could bring them back",
             root.display()
         );
         Err(Error::refused(Code::Unsaved, message)
             .listing(named.iter().map(|(path, bytes)| format!("{}  {path}", ByteSize(*bytes))))
-            .hint(format!(
-                "raise `[snapshots] ignored-budget` in the config; or, to take that risk, repeat \
-                 this with `{}`",
-                flags.join(" ")
-            )))
+            .hint(hint![
+                "raise `[snapshots] ignored-budget` in the config; ",
+                "or, to take that risk, repeat this with ",
+                accept
+            ]))
     }
 }
 
@@ -99,8 +101,8 @@ pub fn save_before_check(trees: &Trees, lease: &Lease) -> Result<String> {
     unsaved.require_accepted(&accepted, &record.source).map_err(|error| {
         error.hint("raise `[snapshots] ignored-budget` in the config, or run the command yourself")
     })?;
-    let (handle, id) = (record.handle(), snapshot.id);
-    Ok(format!("`withy restore {handle} --snapshot {id} --as NEW` has the files from before it"))
+    let restore = Verb::Restore.on(record.handle()).with(Flag::Snapshot).value(snapshot.id);
+    Ok(format!("{} has the files from before it", restore.with(Flag::As).value("NEW")))
 }
 
 impl AcceptedLoss {

@@ -192,6 +192,7 @@ impl Trees {
     ) -> Error {
         let swap = self.swap(record, plan, target);
         let aside = self.home.data(&record.id).join("set-aside").join(plan.id.as_str());
+        let is_commit_failure = matches!(error.code, Code::Commit);
         let put_back = || -> Result<Left> {
             // After a failed commit, an edit is a hook's, and it is an edit of what is taken back.
             let edited = if error.code == Code::Commit { swap.edited()? } else { Vec::new() };
@@ -212,7 +213,8 @@ impl Trees {
                 error.note("The applied files are as they were.")
             }
             Ok(_) => error.note("The source is as it was."),
-            Err(second) => Error { kind: ErrorKind::Failed, ..error }
+            Err(second) => error
+                .with_kind(ErrorKind::Failed)
                 .note(format_args!("The source is not back as it was yet: {second}"))
                 .hint("any later withy command will try again"),
         }

@@ -5,7 +5,7 @@ use withy_git::Git;
 use super::footing::MARKER_LABEL;
 use crate::inspect::Objects;
 use crate::owned::Owned;
-use crate::{Code, Diff, Error, Expected, Result, Trees};
+use crate::{Code, Diff, Error, Expected, Result, Trees, Verb, hint};
 
 impl Trees {
     /// Captures a tree, unless its files may hold conflict markers, or only a part of its work, or are
@@ -21,7 +21,10 @@ impl Trees {
         if let Some(conflicts) = self.open_conflicts(&record.id)? {
             return Err(busy("the merge of its last sync is still open, for conflicts in".into())
                 .listing(conflicts)
-                .hint(format!("resolve them in {path}, then run `withy checkpoint {handle}`")));
+                .hint(hint![
+                    format!("resolve them in {path}, then run "),
+                    Verb::Checkpoint.on(handle)
+                ]));
         }
         let work = self.capture(owned, git, Objects::Repository)?;
         expected.require_diff(record, &work)?;

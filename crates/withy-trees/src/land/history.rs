@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 
 use super::base::{Base, merge_or_ours};
 use super::plan::Plan;
-use crate::{Code, Error, Home, Result};
+use crate::{Code, Error, Home, Result, Verb, hint};
 
 /// A tree's past, as seen from where its source stands now.
 pub(super) struct History<'a> {
@@ -120,7 +120,7 @@ impl History<'_> {
                 "the changes that it carried conflict with later commits in",
             )
             .listing(paths)
-            .hint(format!("take its work as a patch, with `withy diff {}`", self.record.handle()))),
+            .hint(hint!["take its work as a patch, with ", Verb::Diff.on(self.record.handle())])),
         }
     }
 

@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{LandingMode, obstacles};
 use crate::checkout::some_of;
 use crate::create::CARRY_MESSAGE;
-use crate::{Code, Diff, Error, IoContext, Result, Trees, checkpoint};
+use crate::{Code, Diff, Error, Flag, Hint, IoContext, Result, Trees, Verb, checkpoint, hint};
 
 /// The source as it is now.
 #[derive(Debug, PartialEq, Eq)]
@@ -159,7 +159,7 @@ impl Merger<'_> {
             {
                 Err(Error::refused(Code::Carried, "its work builds on your uncommitted changes in")
                     .listing(paths)
-                    .hint("commit those first, or leave `--commit` out"))
+                    .hint(hint!["commit those first, or leave ", Flag::Commit, " out"]))
             }
             merged => self.clean(merged),
         }
@@ -172,8 +172,11 @@ impl Merger<'_> {
         let (git, base) = (self.git(), &self.history.base);
         let tip = self.work.head.as_ref().unwrap_or(&base.commit);
         let refuse = |code, message: String| {
-            Err(Error::refused(code, message)
-                .hint("use `--commit`, which takes only the tree's own work"))
+            Err(Error::refused(code, message).hint(hint![
+                "use ",
+                Flag::Commit,
+                ", which takes only the tree's own work"
+            ]))
         };
         let has_base = git.is_ancestor(&base.commit, head)?;
         if (base.is_carried() && !has_base) || git.find_commit(head, tip, CARRY_MESSAGE)?.is_some()
@@ -203,9 +206,12 @@ impl Merger<'_> {
             Merge::Clean(whole) => Vec::from_iter(self.differing(working, &whole)?),
             Merge::Conflicts(paths) => paths,
         };
-        let last = self.history.landings.last().filter(|plan| plan.made_commit().is_none());
-        let advice =
-            if last.is_some() { "; to get the tree's, use `--undo` and apply again" } else { "" };
+        let advice = match self.history.landings.last() {
+            Some(last) if last.made_commit().is_none() => {
+                hint!["; to get the tree's, use ", Flag::Undo, " and apply again"]
+            }
+            _ => Hint::default(),
+        };
         Ok((!paths.is_empty()).then(|| {
             let paths = some_of(&paths);
             format!("the source keeps what it has made of earlier applies to {paths}{advice}")
@@ -227,10 +233,10 @@ impl Merger<'_> {
         };
         Err(Error::refused(Code::Conflict, "its changes conflict with the source's in")
             .listing(paths)
-            .hint(format!(
-                "commit your own changes, and merge them into the tree with `withy sync {}`",
-                self.history.record.handle()
-            )))
+            .hint(hint![
+                "commit your own changes, and merge them into the tree with ",
+                Verb::Sync.on(self.history.record.handle())
+            ]))
     }
 
     fn git(&self) -> &Git {

@@ -15,8 +15,8 @@ use super::target::find_source;
 use crate::create::CARRY_MESSAGE;
 use crate::owned::Owned;
 use crate::{
-    Checkpoint, Code, Diff, Error, Expected, Ignored, Lease, Reason, Result, Trees, checkpoint,
-    crash,
+    Checkpoint, Code, Diff, Error, Expected, Flag, Hint, Ignored, Lease, Reason, Result, Trees,
+    Verb, checkpoint, crash, hint,
 };
 
 /// Beyond this, the remote is taken to hang.
@@ -114,9 +114,11 @@ impl Trees {
             || self.store.proposal(&record.id)?.as_ref() == Some(to);
         if there.is_some() && !is_own {
             let message = format!("{} already has a branch {}", to.remote, to.branch);
-            return Err(
-                Error::refused(Code::BranchTaken, message).hint("give `--branch` a new name")
-            );
+            return Err(Error::refused(Code::BranchTaken, message).hint(hint![
+                "give ",
+                Flag::Branch,
+                " a new name"
+            ]));
         }
         let (mut notes, pin) =
             (work.notes.clone(), format!("refs/withy/trees/{}/proposed", record.id));
@@ -160,10 +162,10 @@ impl Trees {
         if let Some(commit) = git.find_unpublished(history, CARRY_MESSAGE)? {
             let message =
                 format!("its history has uncommitted changes of yours, as {}", commit.short());
-            return Err(Error::refused(Code::Carried, message).hint(format!(
-                "bring its work over with `withy apply {} --commit`",
-                record.handle()
-            )));
+            return Err(Error::refused(Code::Carried, message).hint(hint![
+                "bring its work over with ",
+                Verb::Apply.on(record.handle()).with(Flag::Commit)
+            ]));
         }
         let provided = self.provided(&record.id)?;
         let paths = paths.chain(git.paths_written(&record.base, history)?);
@@ -237,7 +239,7 @@ fn without_carried(
                     "its work builds on your uncommitted changes in",
                 )
                 .listing(paths)
-                .hint(format!("commit those, and run `withy sync {}`", record.handle())));
+                .hint(hint!["commit those, and run ", Verb::Sync.on(record.handle())]));
             }
         };
     let parents = match &earlier {
@@ -264,18 +266,17 @@ fn require_fast_forward(
     {
         return Ok(());
     }
-    let pull = match has_carried {
-        true => String::new(),
-        false => format!(
-            "run `withy exec {} -- git pull --no-rebase {remote} {branch}`, or ",
-            record.handle()
-        ),
+    let pull = if has_carried {
+        Hint::default()
+    } else {
+        let command = format!("-- git pull --no-rebase {remote} {branch}");
+        hint!["run ", Verb::Exec.on(record.handle()).value(command), ", or "]
     };
     Err(Error::refused(
         Code::Diverged,
         format!("{branch} on {remote} has commits that the tree lacks"),
     )
-    .hint(format!("{pull}start afresh with `--branch NEW`")))
+    .hint(hint![pull, "start afresh with ", Flag::Branch.value("NEW")]))
 }
 
 fn tip_on(git: &Git, record: &TreeRecord, remote: &str, name: &String) -> Result<Option<Oid>> {
@@ -292,7 +293,7 @@ fn push_urls(git: &Git, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>>
             Code::NoRemote,
             format!("its repository has no remote `{remote}`"),
         )
-        .hint("add one with `git remote add`, or name another with `--remote`"));
+        .hint(hint!["add one with `git remote add`, or name another with ", Flag::Remote]));
     }
     Ok(urls)
 }

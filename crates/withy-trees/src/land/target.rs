@@ -11,7 +11,7 @@ use withy_store::TreeRecord;
 use super::plan::no_commits;
 use crate::checkout::Checkout;
 use crate::owned::Owned;
-use crate::{Code, Error, IoContext, Lease, Result, Trees};
+use crate::{Code, Error, IoContext, Lease, Result, Trees, Verb, hint};
 
 /// The source of a tree, locked against other landings; for a sync, the tree itself.
 #[derive(Debug)]
@@ -126,5 +126,5 @@ pub(super) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> 
 fn source_gone(record: &TreeRecord) -> Error {
     let message = format!("{} is no longer the source's checkout", record.source.display());
     Error::refused(Code::SourceMissing, message)
-        .hint(format!("take the work as a patch, with `withy diff {}`", record.handle()))
+        .hint(hint!["take the work as a patch, with ", Verb::Diff.on(record.handle())])
 }

@@ -15,7 +15,7 @@ use super::target::Target;
 use super::{Landing, objects, obstacles};
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
+use crate::{Code, Error, ErrorKind, IoContext, Lease, Result, Trees, Verb, crash, hint};
 
 impl Trees {
     /// Takes back a tree's last landing, unless the source has gone on from there.
@@ -37,7 +37,8 @@ impl Trees {
         self.begin(lease, &Intent::Undo(Box::new(plan.clone())))?;
         crash::point("undo.intent");
         let left = self.undo(lease, &record, &target, &plan).map_err(|error| {
-            Error::failed(error.code, error.message)
+            error
+                .with_kind(ErrorKind::Failed)
                 .during(format_args!("the apply of {name} is undone only in part"))
                 .hint("any later withy command will finish this")
         })?;
@@ -114,12 +115,18 @@ impl Trees {
         };
         let tree = record.handle();
         if record.state.is_gone() {
-            return Err(refusal(Code::Removed, "has been removed")
-                .hint(format!("run `withy restore {tree}` first")));
+            return Err(refusal(Code::Removed, "has been removed").hint(hint![
+                "run ",
+                Verb::Restore.on(tree),
+                " first"
+            ]));
         }
         if self.open_conflicts(&record.id)?.is_some() {
-            return Err(refusal(Code::TreeBusy, "that merge is still open")
-                .hint(format!("resolve it and run `withy checkpoint {tree}`, or abort it")));
+            return Err(refusal(Code::TreeBusy, "that merge is still open").hint(hint![
+                "resolve it and run ",
+                Verb::Checkpoint.on(tree),
+                ", or abort it"
+            ]));
         }
         Owned::usable(record.clone()).map(drop)
     }

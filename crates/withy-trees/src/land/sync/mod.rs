@@ -20,7 +20,7 @@ use super::swap::{Left, Side};
 use super::target::Target;
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::{Code, Error, Ignored, Lease, Reason, Result, Trees, crash};
+use crate::{Code, Error, ErrorKind, Ignored, Lease, Reason, Result, Trees, crash};
 use draft::{Draft, Local};
 pub use twin::Likeness;
 use withy_os::LogFailure;
@@ -138,7 +138,8 @@ impl Trees {
             (Ok(()), Ok(_)) => {}
             (Err(error), Ok(left)) => return Err(left.after(skipped).explain(error)),
             (_, Err(error)) => {
-                return Err(Error::failed(error.code, error.message)
+                return Err(error
+                    .with_kind(ErrorKind::Failed)
                     .note("The tree is changed in part.")
                     .hint("any later withy command will finish this, or take it back"));
             }
