@@ -1,7 +1,7 @@
-//! Disk admission: nothing is made unless every volume that it writes to keeps its reserve.
+//! Disk space checks: nothing is created unless every volume it writes to keeps its reserve.
 //!
-//! What is under way counts as well. Each admitted step holds a locked file that names its volume
-//! and its size, so its claim ends with its process.
+//! Operations in progress count too. Each holds a locked file whose name records its volume and
+//! size, so its claim ends with its process.
 
 use std::path::{Path, PathBuf};
 
@@ -14,14 +14,14 @@ use crate::{Code, Error, ErrorKind, Flag, IoContext, Result, Trees, Verb, hint};
 const LEAST_RESERVE: u64 = 4 << 30;
 const MOST_RESERVE: u64 = 16 << 30;
 
-/// Space that others take for spent, for as long as this lives.
+/// A claim on disk space, which other operations count as used until it is dropped.
 #[derive(Debug)]
 pub(crate) struct Room {
     file: PathBuf,
     _lock: FileLock,
 }
 
-/// Where a step writes: its `bytes` to `folder`, and little to `repo` and the home.
+/// The space that a step needs: `bytes` in `folder`, and a little in `repo` and in the home.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Need<'a> {
     pub(crate) folder: &'a Path,
@@ -40,7 +40,8 @@ pub(crate) struct Shortage {
 }
 
 impl Trees {
-    /// Finds room, giving up spares for it if need be, or refuses with the numbers.
+    /// Claims disk space, deleting spares if necessary. Refuses with the figures if there is too
+    /// little.
     #[tracing::instrument(level = "debug", skip_all, fields(bytes = need.bytes))]
     pub(crate) fn admit(&self, need: Need<'_>) -> Result<Room> {
         loop {
@@ -52,12 +53,12 @@ impl Trees {
         }
     }
 
-    /// Finds room for `bytes` more in the tree of `record`.
+    /// Claims `bytes` of additional space in the tree `record`.
     pub(crate) fn admit_for(&self, record: &TreeRecord, bytes: u64) -> Result<Room> {
         self.admit(Need { folder: &record.path.with_file_name(""), repo: &record.repo, bytes })
     }
 
-    /// Finds room that is there without giving anything up. A figure that cannot be read refuses.
+    /// Claims disk space without deleting anything. Refuses if the free space cannot be read.
     pub(crate) fn find_room(&self, need: Need<'_>) -> Result<Result<Room, Shortage>> {
         let _alone = self.home.lock("admission", Sharing::Exclusive, self.git.cancel())?;
         let folder = self.home.path().join("claims");
@@ -105,7 +106,7 @@ impl Trees {
         .listing([
             format!("{reserve} is its reserve"),
             format!("twice {own} is for this tree"),
-            format!("twice {under_way} is for other trees that are being made"),
+            format!("twice {under_way} is for other trees that are being created"),
         ])
         .note(match collectable {
             Ok(ByteSize(0)) => hint![Verb::Gc, " would free nothing."],
@@ -132,7 +133,7 @@ impl Drop for Room {
     }
 }
 
-/// The device that `place` is on, and its space.
+/// Returns the device that `place` is on, and its total and free space.
 pub(crate) fn volume(place: &Path) -> Result<(u64, Space)> {
     let read = || {
         let dir = Dir::open(&place.join("."))?;
@@ -143,7 +144,7 @@ pub(crate) fn volume(place: &Path) -> Result<(u64, Space)> {
         .map_err(|error| error.with_code(Code::NoSpace).with_kind(ErrorKind::Refused))
 }
 
-/// The device and size of each claim that is held. Those of killed processes are deleted.
+/// Returns the device and size of each live claim, and deletes the claims of dead processes.
 fn claims(folder: &Path) -> Result<Vec<(u64, u64)>> {
     let mut held = Vec::new();
     for entry in folder.read_dir().at("read", folder)? {

@@ -1,6 +1,7 @@
-//! Two things at once.
+//! Running two closures concurrently.
 
-/// Does `work` while `waiting`, which mostly waits for git, has a thread outside of the pool.
+/// Runs two closures concurrently. `waiting`, which mostly waits for git, gets its own thread so
+/// that it does not occupy the thread pool.
 pub fn beside<A, B: Send>(work: impl FnOnce() -> A, waiting: impl FnOnce() -> B + Send) -> (A, B) {
     std::thread::scope(|scope| {
         let waiting = scope.spawn(waiting);

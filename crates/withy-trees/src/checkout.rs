@@ -1,4 +1,4 @@
-//! Looking at a checkout, a tree or a source, without changing it or its index.
+//! Inspecting a checkout (a tree or a source) without changing its files or its index.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -12,10 +12,11 @@ use withy_os::{Dir, Kind, LogFailure, Timestamps};
 use crate::home::Scratch;
 use crate::{Home, IoContext, Result, files};
 
-/// A larger file goes into git only if someone adds it: what is committed stays for good.
+/// Larger untracked files are committed only after an explicit `git add`, because a commit is
+/// permanent.
 pub(crate) const MAX_UNTRACKED_BYTES: u64 = 10 << 20;
 
-/// A folder of working files, and the git that belongs to it.
+/// A working directory, and the git handle that operates on it.
 #[derive(Debug)]
 pub(crate) struct Checkout<'a> {
     pub(crate) git: Git,
@@ -23,28 +24,29 @@ pub(crate) struct Checkout<'a> {
     pub(crate) dir: &'a Dir,
 }
 
-/// The true state of a checkout, with edits that flags hide from `git status`.
+/// The status of a checkout, including edits that index flags hide from `git status`.
 #[derive(Debug)]
 pub(crate) struct Survey {
     pub(crate) status: Status,
-    /// The paths whose edits the checkout's own index may hide.
+    /// Paths whose edits the checkout's own index may hide.
     pub(crate) revealed: Vec<Bytes>,
     /// The untracked files that exceed [`MAX_UNTRACKED_BYTES`].
     pub(crate) large: Vec<Bytes>,
-    /// Git with a copy of the index, which may be changed freely.
+    /// A git handle that uses a private copy of the index, which callers may modify.
     pub(crate) git: Git,
     pub(crate) scratch: Scratch,
 }
 
 impl Checkout<'_> {
     #[tracing::instrument(level = "debug", skip_all)]
+    /// Reads the checkout's status, using a copy of its index.
     pub(crate) fn survey(&self, home: &Home) -> Result<Survey> {
         let scratch = home.scratch()?;
         let index = scratch.join("index");
         let git = self.with_index_copy(&index)?;
         let reads_all = self.dir.timestamps() == Timestamps::InMemory;
         if reads_all {
-            // Git reads each file that is younger than its index.
+            // Git rereads every file that is newer than its index, so make the index old.
             let age = |file: File| file.set_modified(UNIX_EPOCH + Duration::from_secs(1));
             files::if_present(withy_os::file::open(&index).and_then(age)).at("write", &index)?;
         }
@@ -73,16 +75,17 @@ impl Checkout<'_> {
         stat.is_some_and(|stat| stat.kind == Kind::File && stat.size > MAX_UNTRACKED_BYTES)
     }
 
-    /// Copies the index to `copy`, and gives the git that uses the copy.
+    /// Copies the index to `copy`, and returns a git handle that uses the copy.
     pub(crate) fn with_index_copy(&self, copy: &Path) -> Result<Git> {
         let index = self.git_dir.join("index");
-        // Git takes a missing index for an empty one.
+        // Git treats a missing index as an empty one.
         files::if_present(files::copy_with_time(&index, copy)).at("copy", &index)?;
         Ok(self.git.with_index(copy))
     }
 }
 
 impl Survey {
+    /// Returns the dirty paths for which `which` is true.
     pub(crate) fn paths(&self, which: impl Fn(&Dirty) -> bool) -> Vec<Bytes> {
         self.status
             .dirty
@@ -92,8 +95,8 @@ impl Survey {
             .collect()
     }
 
-    /// Makes the index of `git` match the working files, leaving out the untracked ones that
-    /// `is_wanted` rejects. Nested repositories stay out: git would store only a dangling id.
+    /// Stages the working files in the index of `git`, except untracked ones that `is_wanted`
+    /// rejects. Nested repositories are skipped: git would store only a dangling commit id.
     pub(crate) fn stage(&self, git: &Git, is_wanted: impl Fn(&Bytes) -> bool) -> Result<()> {
         let (mut present, mut absent) = (Vec::new(), Vec::new());
         for dirty in &self.status.dirty {
@@ -107,7 +110,7 @@ impl Survey {
         Ok(git.stage(&present, &absent)?)
     }
 
-    /// The entries whose staged content is in neither HEAD nor the working file.
+    /// Returns the entries whose staged content is in neither HEAD nor the working file.
     pub(crate) fn only_staged(&self) -> Vec<&Dirty> {
         let dirty = &self.status.dirty;
         // A file that was moved keeps its content in HEAD under the old path.
@@ -120,12 +123,12 @@ impl Survey {
         dirty.iter().filter(is_only_staged).collect()
     }
 
-    /// Says what is [`Self::unstageable`] in a tree.
+    /// Returns a note for each piece of [`Self::unstageable`] work in a tree.
     pub(crate) fn left_out(&self) -> Vec<String> {
         self.unstageable().map(|what| format!("left out, and still in the tree: {what}")).collect()
     }
 
-    /// Work that no commit of this repository can hold, as sentences.
+    /// Describes the work that no commit of this repository can hold.
     pub(crate) fn unstageable(&self) -> impl Iterator<Item = String> {
         let nested = self.status.dirty.iter().filter_map(|dirty| match dirty.worktree {
             Worktree::Repository => Some(format!("{} is a repository of its own", dirty.path)),
@@ -138,7 +141,7 @@ impl Survey {
     }
 }
 
-/// A few of `paths`, for use inside a sentence.
+/// Formats the first few of `paths` for use inside a sentence.
 pub fn some_of<'a>(paths: impl IntoIterator<Item = &'a Bytes>) -> String {
     let mut paths = paths.into_iter();
     let shown: Vec<_> = paths.by_ref().take(3).map(Bytes::to_string).collect();

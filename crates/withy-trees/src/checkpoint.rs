@@ -1,7 +1,8 @@
 //! Committing a tree's changes on its own branch.
 //!
-//! Staging and committing each leave an ordinary state of git, so this needs no journal, unless it
-//! concludes the merge that a sync has left open: an agent in a sandbox can only edit the files.
+//! Staging and committing each leave git in an ordinary state, so a checkpoint needs no journal
+//! entry. The exception is one that concludes a merge left open by a sync, which Withy does because
+//! a sandboxed agent can only edit the files.
 
 use std::collections::HashSet;
 
@@ -14,23 +15,24 @@ use crate::{Code, Error, Lease, Result, Trees, crash};
 
 pub(crate) const MESSAGE: &str = "Save worktree changes";
 
-/// What came of a checkpoint.
+/// The outcome of a checkpoint.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Checkpoint {
     Saved {
         commit: Oid,
-        /// Sentences about work that the commit could not hold.
+        /// Notes on work that the commit could not hold.
         left_out: Vec<String>,
     },
     NothingToSave {
         left_out: Vec<String>,
     },
-    /// The tree was left as it is, for this reason.
+    /// The tree was left unchanged, for this reason.
     Skipped(String),
 }
 
 impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+    /// Commits a tree's uncommitted changes on its own branch.
     pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
         let mut merge = self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
@@ -39,24 +41,25 @@ impl Trees {
         let git = &checkout.git;
         let survey = checkout.survey(&self.home)?;
         if let Some(open) = &merge {
-            let unresolved = open.resolution.objection(&open.conflicts, &owned, &survey)?;
+            let unresolved = open.resolution.blocker(&open.conflicts, &owned, &survey)?;
             if let Some(reason) = foreign_branch(&owned, &survey).or(unresolved) {
                 return Ok(Checkpoint::Skipped(reason));
             }
             self.confirm_resolution(lease)?;
-            // It may have been committed already.
+            // The merge may have been committed already.
             merge = self.review_merge(lease)?;
         }
         let mut left_out = survey.left_out();
-        let has_news = survey.status.dirty.iter().any(|dirty| {
+        let has_changes = survey.status.dirty.iter().any(|dirty| {
             dirty.head != dirty.index
                 || !matches!(dirty.worktree, Worktree::Same | Worktree::Repository)
         });
-        if !has_news && merge.is_none() {
+        if !has_changes && merge.is_none() {
             return Ok(Checkpoint::NothingToSave { left_out });
         }
         if merge.is_none()
-            && let Some(reason) = objection(&owned, git, &survey)?.or_else(|| loss(&survey))
+            && let Some(reason) =
+                head_move_blocker(&owned, git, &survey)?.or_else(|| staged_loss(&survey))
         {
             return Ok(Checkpoint::Skipped(reason));
         }
@@ -74,7 +77,7 @@ impl Trees {
         let tree = git.write_tree()?;
         let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
             let commit = git.commit_tree(&tree, parents, message, &identity)?;
-            // By name, so that no other branch moves even if HEAD has just been switched.
+            // Move the branch by name, so that no other one moves if HEAD has just been switched.
             let target = survey.status.head.branch.as_deref().unwrap_or(b"HEAD");
             git.move_ref(target, Some(head), Some(&commit), &format!("commit: {message}"))?;
             Ok(commit)
@@ -95,13 +98,14 @@ impl Trees {
         Ok(Checkpoint::Saved { commit, left_out })
     }
 
+    /// Ends the journal entry of a checkpoint that concludes a merge. Also serves as its recovery.
     pub(crate) fn settle_conclusion(&self, lease: &Lease) -> Result<()> {
         self.review_merge(lease)?;
         self.finish(lease, || Ok(()))
     }
 }
 
-/// Who commits in the checkout of `git`.
+/// Returns the identity to commit with in the checkout of `git`.
 pub(crate) fn identity(git: &Git) -> Result<Identity> {
     git.identity()?.ok_or_else(|| {
         Error::refused(Code::NoIdentity, "git has no user.name and user.email to commit with")
@@ -109,8 +113,12 @@ pub(crate) fn identity(git: &Git) -> Result<Identity> {
     })
 }
 
-/// Why Withy must not move the tree's HEAD now.
-pub(crate) fn objection(owned: &Owned, git: &Git, survey: &Survey) -> Result<Option<String>> {
+/// Returns the reason why Withy must not move the tree's HEAD, if there is one.
+pub(crate) fn head_move_blocker(
+    owned: &Owned,
+    git: &Git,
+    survey: &Survey,
+) -> Result<Option<String>> {
     if let Some(operation) = git.operation(&owned.admin)? {
         return Ok(Some(format!("it is in the middle of {operation}")));
     }
@@ -121,14 +129,15 @@ pub(crate) fn objection(owned: &Owned, git: &Git, survey: &Survey) -> Result<Opt
     }))
 }
 
-/// What a commit of the working files would cost.
-pub(crate) fn loss(survey: &Survey) -> Option<String> {
+/// Describes the staged content that committing the working files would destroy, if any.
+pub(crate) fn staged_loss(survey: &Survey) -> Option<String> {
     let only_staged = survey.only_staged();
     let paths = only_staged.iter().map(|dirty| &dirty.path);
     (!only_staged.is_empty())
         .then(|| format!("that would destroy content that is only staged, in {}", some_of(paths)))
 }
 
+/// Describes the branch that the tree is on, unless that is its own.
 fn foreign_branch(owned: &Owned, survey: &Survey) -> Option<String> {
     let branch = survey.status.head.branch.as_ref();
     let branch =

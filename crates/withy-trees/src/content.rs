@@ -1,8 +1,8 @@
-//! What a tree holds, as something that can be recognised later.
+//! Identifying a tree's content, so that it can be recognised later.
 //!
-//! It is the git tree that `diff` shows and `apply` lands. So it is the same before and after a
-//! commit or a restore, and ignored files are no part of it. For a direct job it is that of the whole
-//! source, whoever has made the changes.
+//! The content is the git tree that `diff` shows and `apply` lands. It therefore survives a commit
+//! or a restore, and excludes ignored files. For a direct job it is that of the whole source, no
+//! matter who made the changes.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,16 +20,16 @@ use crate::{Changes, Diff, Lease, Result, Trees};
 /// Only a filter that hangs takes this long.
 const READING_LIMIT: Duration = Duration::from_secs(120);
 
-/// The working files of a tree at one moment. Their objects are not kept.
+/// The working files of a tree at one moment. Their git objects are not kept.
 #[derive(Debug)]
 pub struct Content {
     pub id: Oid,
-    /// Against the tree's base.
+    /// The changes from the tree's base.
     changes: Vec<TreeChange>,
 }
 
 impl Content {
-    /// The paths that it has and `earlier` lacks, and all others at which the two differ.
+    /// Returns the paths added since `earlier`, and the paths modified or deleted since.
     pub fn since(&self, earlier: &Self) -> (Vec<Bytes>, Vec<Bytes>) {
         let mut sides = BTreeMap::new();
         for change in &earlier.changes {
@@ -48,6 +48,7 @@ impl Content {
 
 impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+    /// Captures the current content of a tree.
     pub fn content(&self, lease: &Lease) -> Result<Content> {
         let record = self.record(lease.id())?;
         let diff = self.capture_all(&record, &self.git_for(lease).within(READING_LIMIT))?;
@@ -55,12 +56,12 @@ impl Trees {
         Ok(Content { id: diff.result, changes })
     }
 
-    /// Whether a tree's content is one of `ids`, within the time limit of an inspection.
+    /// Returns whether a tree's content is one of `ids`. Fails after the inspection timeout.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
         let git = self.git.within(LIMIT);
         let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;
-        // For work that is committed, this spares the five calls of git that a capture takes.
+        // For committed work, this avoids the five git calls of a capture.
         let is_plain = |id| {
             let changes = |owned| glimpse(owned, id, None, &owned.checkout(&git).git);
             owned.as_ref().and_then(changes) == Some(Changes::Unchanged)

@@ -1,5 +1,5 @@
-//! Copying a list of entries between two folders, in parallel. It overwrites nothing, and follows
-//! no link on either side.
+//! Copying a list of entries between two directories, in parallel. The copy overwrites nothing and
+//! follows no link on either side.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use withy_os::{Cancel, Copier, Dir, Kind, Stat, Time, split_path};
 
 use crate::{IoContext, Result};
 
-/// Threads that make files in one folder mostly wait for each other.
+/// Threads that create files in the same directory mostly wait for each other.
 const LEAST_FILES_PER_THREAD: usize = 256;
 
 /// One entry to copy.
@@ -26,7 +26,7 @@ pub(crate) struct Item {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Shape {
     Folder,
-    /// With the original's ctime, which tells whether a copy is still true.
+    /// `changed` is the original's ctime, which shows whether a copy is still current.
     File {
         size: u64,
         changed: Time,
@@ -41,7 +41,7 @@ struct Job<'a> {
 }
 
 impl Item {
-    /// None for what has no content to copy, such as a socket.
+    /// Returns `None` for an entry with no content to copy, such as a socket.
     pub(crate) fn new(path: Bytes, stat: &Stat, target: Option<Bytes>) -> Option<Self> {
         let shape = match stat.kind {
             Kind::Dir => Shape::Folder,
@@ -56,8 +56,8 @@ impl Item {
     }
 }
 
-/// Copies those of `items` that are below `folder`, which is `from` on one side and `to` on the
-/// other. Gives the ones whose place was taken; a folder that is there already is simply used.
+/// Copies the `items` below the relative path `folder`, which is open as `from` and as `to`.
+/// Returns the items whose destination already existed. An existing directory is reused.
 pub(crate) fn copy<'a>(
     items: impl IntoIterator<Item = &'a Item>,
     folder: &[u8],
@@ -109,7 +109,7 @@ impl<'a> Job<'a> {
         let Some(inner) = inner else { return Ok(if is_new { Vec::new() } else { vec![item] }) };
         let taken = self.fill(&item.path, &from.open_dir(name).at("copy", path)?, &inner)?;
         if is_new {
-            // Last, because the mode may forbid writing, and writing changes the time.
+            // Do this last: the mode may forbid writing, and writing changes the time.
             inner.set_own(item.mode, item.modified).at("copy", path)?;
         }
         Ok(taken)

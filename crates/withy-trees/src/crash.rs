@@ -5,14 +5,14 @@ type Hook = Box<dyn Fn(&str) + Send + Sync>;
 #[cfg(feature = "crash-points")]
 static HOOK: std::sync::OnceLock<Hook> = std::sync::OnceLock::new();
 
-/// Has `hook` called with the name of each point that this process passes.
+/// Registers `hook`, which is called with the name of each point that this process passes.
 #[cfg(feature = "crash-points")]
 #[doc(hidden)]
 pub fn on_point(hook: impl Fn(&str) + Send + Sync + 'static) {
     let _ = HOOK.set(Box::new(hook));
 }
 
-/// Passes a point. Without the `crash-points` feature this is nothing.
+/// Marks a crash point. Does nothing without the `crash-points` feature.
 #[doc(hidden)]
 #[cfg_attr(not(feature = "crash-points"), expect(unused_variables))]
 pub fn point(name: &str) {

@@ -1,4 +1,4 @@
-//! What Withy takes of the disk.
+//! Measuring Withy's disk usage.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -28,6 +28,7 @@ pub struct DiskUse {
 
 /// What the trees of one source take.
 #[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Share")]
 #[non_exhaustive]
 pub struct Share {
     pub repo: Bytes,
@@ -36,7 +37,7 @@ pub struct Share {
 }
 
 impl Trees {
-    /// Measures all that can be read.
+    /// Measures disk usage, skipping whatever cannot be read.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn disk(&self) -> Result<DiskUse> {
         let mut sources: BTreeMap<PathBuf, (usize, u64)> = BTreeMap::new();

@@ -10,7 +10,7 @@ use crate::{Code, Flag, Hint, Verb, hint};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// How many lines of a list an error shows.
+/// The maximum number of list items that an error shows.
 const MOST_LISTED: usize = 20;
 
 pub(crate) fn rebuild_hint() -> Hint {
@@ -20,7 +20,7 @@ pub(crate) fn rebuild_hint() -> Hint {
     ]
 }
 
-/// An error for the user. Its text may quote a repository or an agent, and is not made printable.
+/// An error for the user. Its text may quote a repository or an agent, and is not escaped.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Error {
@@ -83,7 +83,7 @@ impl Error {
         Self { message: format!("{}\n{line}", self.message), ..self }
     }
 
-    /// Names a change that was made before the error, and stays. So it is no longer a refusal.
+    /// Notes a change that was made before the error and remains, which turns a refusal into a failure.
     pub fn after(self, change: impl fmt::Display) -> Self {
         let kind = if self.kind == ErrorKind::Refused { ErrorKind::Failed } else { self.kind };
         Self { kind, ..self }.note(change)
@@ -95,7 +95,7 @@ impl Error {
     }
 }
 
-/// `heading`, and an indented line for each of the first `items`.
+/// Formats `heading`, followed by an indented line for each of the first `items`.
 pub(crate) fn listed(heading: &str, items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     let mut items = items.into_iter();
     let shown: String =
@@ -159,12 +159,12 @@ impl From<withy_store::Error> for Error {
     }
 }
 
-/// Gives an I/O error the words that it lacks.
+/// Adds what was being done to an I/O error.
 pub trait IoContext<T> {
-    /// As in "cannot `action`".
+    /// Prefixes the error with "cannot `action`".
     fn cannot(self, action: impl fmt::Display) -> Result<T>;
 
-    /// As in "cannot `verb` `path`".
+    /// Prefixes the error with "cannot `verb` `path`".
     fn at(self, verb: &str, path: &Path) -> Result<T>
     where
         Self: Sized,

@@ -1,7 +1,7 @@
-//! Preconditions: an action goes ahead only on what its caller has seen.
+//! Preconditions: an action goes ahead only on the state that its caller has seen.
 //!
-//! A front end shows something together with its id or [`Fingerprint`], and gets that back as
-//! [`Expected`]. The action compares them under the lock that it acts under.
+//! A front end shows something together with its id or [`Fingerprint`], and passes that back as
+//! [`Expected`]. The action compares them while it holds the lock that it acts under.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -33,17 +33,18 @@ impl Fingerprint {
     /// `subject` stays readable, so that [`Expected::require_trees`] can find a tree's id.
     pub fn new(subject: &str, state: &impl Serialize) -> Self {
         let mut hasher = blake3::Hasher::new();
-        // A hasher takes every write.
+        // Writing to a hasher cannot fail.
         let _ = serde_json::to_writer(&mut hasher, state);
         Self(format!("{subject}:{}", &hasher.finalize().to_hex()[..DIGEST_CHARS]))
     }
 
-    /// That of the content which `diff` leads to.
+    /// Returns the fingerprint of the content that `diff` results in.
     pub fn of_diff(tree: &TreeRecord, diff: &Diff) -> Self {
         Self::new(tree.id.as_str(), &diff.result)
     }
 
-    /// That of all which a removal would save or drop, but for what is inside caches.
+    /// Returns the fingerprint of everything that a removal would save or drop, ignoring the
+    /// contents of caches.
     pub fn of_files(trees: &Trees, lease: &Lease) -> Result<Self> {
         let record = trees.record(lease.id())?;
         let id = record.id.as_str();
@@ -90,7 +91,8 @@ impl Expected {
         self.0.as_ref().is_none_or(|expected| expected.contains(item))
     }
 
-    /// Refuses unless each of `items` is expected. One that has gone meanwhile does no harm.
+    /// Refuses unless each of `items` is expected. An expected item that has since disappeared is
+    /// harmless.
     pub fn require<'a>(&self, what: &str, items: impl IntoIterator<Item = &'a str>) -> Result<()> {
         if items.into_iter().all(|item| self.allows(item)) { Ok(()) } else { Err(changed(what)) }
     }
@@ -107,12 +109,13 @@ impl Expected {
         Err(out_of_date("this would also take what was not shown:").listing(names))
     }
 
-    /// Refuses unless the fingerprint of `what` is expected. It is taken only if there is a list.
+    /// Refuses unless the fingerprint of `what` is expected. Calls `now` only if there is a list.
     pub fn verify(&self, what: &str, now: impl FnOnce() -> Result<Fingerprint>) -> Result<()> {
         if self.is_anything() { Ok(()) } else { self.require(what, [now()?.as_str()]) }
     }
 
-    /// A lease keeps no editor out, so `diff` must be the very capture that is to land.
+    /// Refuses unless `diff` is expected. A lease does not keep editors out, so this must be the
+    /// same capture that will land.
     pub(crate) fn require_diff(&self, tree: &TreeRecord, diff: &Diff) -> Result<()> {
         self.verify("its diff", || Ok(Fingerprint::of_diff(tree, diff)))
     }

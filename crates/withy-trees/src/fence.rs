@@ -1,4 +1,4 @@
-//! What a job in one tree must not write to.
+//! The paths that a job in one tree must not write to.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,9 +13,9 @@ use crate::reserve::folder_of_trees;
 use crate::{Result, Trees};
 
 impl Trees {
-    /// The source's files and hooks, those of the trees `above` from which its job was started, the
-    /// home and all other trees. The rest of the repository's git directory stays writable, because
-    /// no commit could be made otherwise.
+    /// Builds the fence for the job of `record`. It protects the source's files and hooks, those of
+    /// the ancestor jobs' trees in `above`, the home and all other trees. The rest of the git
+    /// directory stays writable, or the job could not commit.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn fence(
         &self,
@@ -27,10 +27,11 @@ impl Trees {
         let siblings = self.store.live_trees_of(&record.repo)?;
         let related = || siblings.iter().chain(above);
         let sources = related().map(|tree| tree.source.as_path());
-        let mains =
-            related().filter_map(|tree| tree.repo.parent().filter(|_| tree.repo.ends_with(".git")));
+        let mains = related()
+            .filter(|tree| tree.repo.ends_with(".git"))
+            .filter_map(|tree| tree.repo.parent());
         let outside = self.store.live_trees_outside(home)?;
-        // Not their root, which may be a folder with much else in it.
+        // Do not close the configured root itself, which may hold unrelated files.
         let own_trees = outside.iter().filter(|other| !other.is_direct());
         let folders = own_trees.map(|other| folder_of_trees(other).unwrap_or(&other.path));
         let closed: BTreeSet<_> = sources.chain(mains).chain(folders).collect();
@@ -40,7 +41,7 @@ impl Trees {
             fence.set(folder, false);
         }
         fence.set(&record.repo, true);
-        // Only a folder that is there can be made read-only.
+        // Only an existing directory can be made read-only.
         if let Err(error) = fs::create_dir(record.repo.join("hooks"))
             && error.kind() != std::io::ErrorKind::AlreadyExists
         {
@@ -53,9 +54,9 @@ impl Trees {
         Ok(fence)
     }
 
-    /// The folder that the repository's config names for hooks, unless that is among its files.
+    /// Returns the directory in `core.hooksPath`, unless it is among the source's working files.
     fn moved_hooks(&self, record: &TreeRecord) -> Option<PathBuf> {
-        // Few repositories name one, so this spares most jobs a call of git.
+        // Few repositories set it, so this check saves most jobs a git call.
         withy_os::file::read(record.repo.join("config"))
             .ok()?
             .to_ascii_lowercase()

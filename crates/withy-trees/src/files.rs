@@ -1,4 +1,4 @@
-//! Withy's own small files, which must be whole after a crash or a power cut.
+//! Reading and writing Withy's own small files, which must be intact after a crash or a power cut.
 
 use std::fs;
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{IoContext, Result};
 
-/// Puts `bytes` at `path` in one step, durably. The caller holds the lease of its tree.
+/// Replaces the file at `path` atomically and durably. The caller holds the lease of its tree.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let (folder, temporary) = (path.with_file_name(""), path.with_extension("new"));
     let write = || {
@@ -36,7 +36,7 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     if_present(fs::remove_file(path)).map(drop).at("remove", path)
 }
 
-/// Removes a folder of Withy's own with all that is in it, if it is there.
+/// Removes one of Withy's own directories recursively, if it exists.
 pub(crate) fn remove_folder(path: &Path) -> Result<()> {
     let remove = || {
         let (parent, name) = open_parent(path)?;
@@ -45,7 +45,8 @@ pub(crate) fn remove_folder(path: &Path) -> Result<()> {
     if_present(remove()).map(drop).at("remove", path)
 }
 
-/// Git distrusts entries as young as their index, so a younger copy of one would hide quick edits.
+/// Copies a file and its mtime. Git distrusts index entries that are as new as the index, so a copy
+/// of an index with a later time would hide recent edits.
 pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     let mut original = withy_os::file::open(from)?;
     let mut copy = withy_os::file::create(to)?;
@@ -53,18 +54,18 @@ pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     copy.set_modified(original.metadata()?.modified()?)
 }
 
-/// The ids that are names in `folder`.
+/// Returns the entries of `folder` whose names are ids.
 pub(crate) fn ids_in(folder: &Path) -> Result<Vec<withy_store::Id>> {
     let names = withy_os::Dir::open(folder).and_then(|dir| dir.names()).at("read", folder)?;
     Ok(names.iter().filter_map(|name| str::from_utf8(name).ok()?.parse().ok()).collect())
 }
 
-/// Makes the folder for `path` in a repository, with the mode that git would give it.
+/// Creates the parent directory of `path` in a repository, with the mode that git would use.
 pub(crate) fn create_parent(path: &Path) -> Result<()> {
-    fs::create_dir_all(path.with_file_name("")).at("create a folder for", path)
+    fs::create_dir_all(path.with_file_name("")).at("create a directory for", path)
 }
 
-/// Moves `from` to `to`, durably, unless something is there.
+/// Moves `from` to `to` durably. Fails if `to` exists.
 pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
     let rename = || {
         let ((from_dir, from_name), (to_dir, to_name)) = (open_parent(from)?, open_parent(to)?);
@@ -74,17 +75,19 @@ pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
     rename().cannot(format_args!("move {} to {}", from.display(), to.display()))
 }
 
-/// The folder that holds `path`, and its name there.
+/// Opens the parent directory of `path`, and returns it with the file name.
 pub(crate) fn open_parent(path: &Path) -> io::Result<(withy_os::Dir, &[u8])> {
     let name = withy_os::raw::bytes(path.file_name().unwrap_or_default());
     Ok((withy_os::Dir::open(&path.with_file_name("."))?, name))
 }
 
-/// Whether anything is at `path`, a dangling link too. Doubt is an error.
+/// Returns whether anything exists at `path`, even a dangling link. Fails if that cannot be
+/// determined.
 pub(crate) fn exists(path: &Path) -> Result<bool> {
     Ok(if_present(path.symlink_metadata()).at("read", path)?.is_some())
 }
 
+/// Turns a "not found" error into `None`.
 pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -1,4 +1,5 @@
-//! The `.git` file by which a worktree or a submodule finds its git directory, and the way back.
+//! The `.git` file that links a worktree or submodule to its git directory, and the `gitdir` file
+//! that links back.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -6,15 +7,16 @@ use withy_os::raw;
 
 use crate::{IoContext, Result};
 
-/// Longer than any path.
+/// The size limit for a `.git` file, which is longer than any path.
 pub(crate) const MOST_BYTES: u64 = 8 << 10;
 
-/// Whether `path`, within a tree, is the `.git` of some folder below the root.
+/// Returns whether `path`, relative to a tree, is the `.git` of a subdirectory.
 pub(crate) fn is_nested(path: &[u8]) -> bool {
     path.ends_with(b"/.git")
 }
 
-/// The git directory that `text` names, in the `.git` file at `file`. It need not exist.
+/// Parses `text`, the content of the `.git` file at `file`. The directory that it names need not
+/// exist.
 pub(crate) fn target(file: &Path, text: &[u8]) -> Option<PathBuf> {
     let mut target = file.parent()?.to_owned();
     for component in raw::path(text.strip_prefix(b"gitdir: ")?.trim_ascii_end()).components() {
@@ -27,7 +29,7 @@ pub(crate) fn target(file: &Path, text: &[u8]) -> Option<PathBuf> {
     Some(target)
 }
 
-/// The git directory that the `.git` file in `folder` names, if it has such a file.
+/// Returns the git directory that the `.git` file in `folder` names, if there is such a file.
 pub(crate) fn git_dir_of(folder: &Path) -> Option<PathBuf> {
     let file = folder.join(".git");
     target(&file, &withy_os::file::read(&file).ok()?)
@@ -37,7 +39,7 @@ pub(crate) fn git_dir_of(folder: &Path) -> Option<PathBuf> {
 pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
     let write = || {
         let dir = withy_os::Dir::open(folder)?;
-        // Never through a link that has taken the file's place.
+        // Remove it first, so as never to write through a link that has replaced it.
         dir.remove_file(b".git")?;
         std::io::Write::write_all(
             &mut dir.create_file(b".git", 0o644)?,
@@ -47,14 +49,14 @@ pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
     write().at("write", &folder.join(".git"))
 }
 
-/// Tells the admin directory `admin` that its worktree is at `folder`.
+/// Records in the admin directory `admin` that its worktree is at `folder`.
 pub(crate) fn point_back(admin: &Path, folder: &Path) -> Result<()> {
     let file = admin.join("gitdir");
     withy_os::file::write(&file, [&raw::slashed(&folder.join(".git"))[..], b"\n"].concat())
         .at("write", &file)
 }
 
-/// Where the admin directory `admin` says that its worktree is.
+/// Returns the worktree path recorded in the admin directory `admin`.
 pub(crate) fn registered_folder(admin: &Path) -> Option<PathBuf> {
     let text = [&b"gitdir: "[..], &withy_os::file::read(admin.join("gitdir")).ok()?].concat();
     Some(target(&admin.join("gitdir"), &text)?.parent()?.into())

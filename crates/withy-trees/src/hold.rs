@@ -1,14 +1,14 @@
-//! Keeping a tree from `gc` and `close`.
+//! Holds, which protect a tree from `gc` and `close`.
 //!
-//! A hold takes no lease, so that a running job can be held. Instead, it and a removal each look at
-//! the other in the transaction that decides them: exactly one of the two succeeds.
+//! A hold takes no lease, so that a running job can be held. Instead, a hold and a removal each
+//! check for the other in their deciding transaction, so exactly one of them succeeds.
 
 use withy_store::{Id, TreeRecord};
 
 use crate::{Code, Error, Result, Trees, Verb, hint};
 
 impl Trees {
-    /// Excludes a tree from `gc` and `close`, or lets them have it again.
+    /// Sets or clears the hold that excludes a tree from `gc` and `close`.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %id, held))]
     pub fn hold(&self, id: &Id, held: bool) -> Result<()> {
         self.store.transaction(|| {

@@ -1,4 +1,4 @@
-//! The folder that holds all of Withy's state.
+//! The home: the directory that holds all of Withy's state.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -12,21 +12,23 @@ use crate::{Code, Error, IoContext, Result};
 
 const FOLDERS: &[&str] =
     &["locks", backup::FOLDER, "data", "objects", "scratch", "claims", "spares"];
-/// Space that is given up on a full disk, so that the database opens and a tree can be removed.
+/// A file that is deleted when the disk is full, so that the database opens and a tree can be
+/// removed.
 const BALLAST: &[u8] = b"ballast";
 const BALLAST_BYTES: u64 = 4 << 20;
-/// The lock in a scratch folder that other processes use.
+/// The lock file that marks a scratch directory as in use by child processes.
 const LENT: &str = "lent.lock";
 
 /// An existing home, which only its user can enter.
 #[derive(Debug, Clone)]
 pub struct Home {
     path: PathBuf,
-    /// Held while this process has a scratch folder. Git inherits it, and so outlives it safely.
+    /// Held while this process has a scratch directory. Git inherits it, so a git that outlives the
+    /// process keeps its directory.
     scratch_lock: Arc<Mutex<Weak<FileLock>>>,
 }
 
-/// A folder for the length of one call. It is removed when dropped, or by a later sweep.
+/// A temporary directory. It is removed when dropped, or by a later sweep.
 #[derive(Debug)]
 pub struct Scratch {
     folder: tempfile::TempDir,
@@ -34,9 +36,9 @@ pub struct Scratch {
 }
 
 impl Home {
-    /// Opens the home at `path`, making it if need be.
+    /// Opens the home at `path`, creating it if necessary.
     pub fn open(path: &Path) -> Result<Self> {
-        // Making it private would lock others out of a folder such as /tmp.
+        // Making a directory such as /tmp private would lock other users out of it.
         if path.is_dir()
             && !path.join("locks").is_dir()
             && !Store::is_in(path)
@@ -44,7 +46,9 @@ impl Home {
         {
             let message =
                 format!("{} holds other files, so it cannot be Withy's home", path.display());
-            return Err(Error::usage(Code::BadHome, message).hint("set WITHY_HOME to a new folder"));
+            return Err(
+                Error::usage(Code::BadHome, message).hint("set WITHY_HOME to a new directory")
+            );
         }
         withy_os::create_private_dir(path).at("create", path)?;
         let home = Self {
@@ -67,12 +71,12 @@ impl Home {
         &self.path
     }
 
-    /// The folder for what belongs to one tree and its job.
+    /// Returns the directory for the data of one tree and its job.
     pub fn data(&self, id: &Id) -> PathBuf {
         self.path.join("data").join(id.as_str())
     }
 
-    /// Takes the lock called `name`, unless someone is in the way.
+    /// Takes the lock called `name`, unless another process holds it.
     pub fn try_lock(&self, name: &str, sharing: Sharing) -> Result<Option<FileLock>> {
         let path = self.path.join("locks").join(name);
         FileLock::try_take(&path, sharing).at("lock", &path)
@@ -83,14 +87,14 @@ impl Home {
         cancel.poll(|| self.try_lock(name, sharing))
     }
 
-    /// Deletes the lock files of a tree that has been forgotten. Its id is never used again.
+    /// Deletes the lock files of a forgotten tree. This is safe because its id is never reused.
     pub(crate) fn drop_locks(&self, id: &Id) -> Result<()> {
         let locks = ["lease", "visit", "life", "check", "send"]
             .map(|kind| self.path.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| crate::files::remove(lock))
     }
 
-    /// Gives the ballast up if the disk is full, so that a few records can still be written.
+    /// Deletes the ballast if the disk is full, so that a few records can still be written.
     pub fn make_room(&self) {
         if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free < BALLAST_BYTES / 4)
@@ -99,7 +103,7 @@ impl Home {
         }
     }
 
-    /// Sets the ballast aside if there is plenty of room. Everything works without it.
+    /// Creates the ballast if there is plenty of space. Everything works without it.
     pub(crate) fn lay_ballast(&self) {
         if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free > 4 * BALLAST_BYTES)
@@ -112,10 +116,11 @@ impl Home {
         }
     }
 
+    /// Creates a scratch directory.
     pub fn scratch(&self) -> Result<Scratch> {
         let in_use = self.hold_scratch_lock()?;
         let parent = self.path.join("scratch");
-        let folder = tempfile::tempdir_in(&parent).at("create a folder in", &parent)?;
+        let folder = tempfile::tempdir_in(&parent).at("create a directory in", &parent)?;
         Ok(Scratch { folder, _in_use: in_use })
     }
 
@@ -133,7 +138,7 @@ impl Home {
         &self.scratch_lock
     }
 
-    /// Removes the scratch folders that were left behind, if nobody is using one.
+    /// Removes leftover scratch directories, unless any process is using one.
     pub(crate) fn sweep_scratch(&self) -> Result<()> {
         let path = self.path.join("scratch");
         let dir = Dir::open(&path).at("open", &path)?;
@@ -153,8 +158,8 @@ impl Scratch {
         self.folder.path().join(name)
     }
 
-    /// Returns a lock for children that may leave processes behind, as hooks do. The folder stays
-    /// until the last of them has ended.
+    /// Returns a lock for children that may leave processes behind, as hooks do. The directory is
+    /// kept until the last of those has ended.
     pub(crate) fn lend(&self) -> Result<Arc<FileLock>> {
         let path = self.join(LENT);
         let lock = || FileLock::try_take(&path, Sharing::Shared).at("lock", &path);
@@ -165,7 +170,7 @@ impl Scratch {
         is_lent(self.folder.path())
     }
 
-    /// Writes an executable file, and gives its path.
+    /// Writes an executable file, and returns its path.
     pub fn add_program(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
         let file =
             Dir::open(self.folder.path()).and_then(|dir| dir.create_file(name.as_bytes(), 0o700));
@@ -191,6 +196,6 @@ fn holds_other_things(path: &Path) -> Result<bool> {
         names.push(entry.at("read", path)?.file_name());
     }
     let is_expected = |name| ["config.toml", "lost+found"].iter().any(|known| name == known);
-    // Another process may be making the home at this moment, and it makes `locks` first.
+    // Another process may be creating the home right now, and it creates `locks` first.
     Ok(!names.iter().all(is_expected) && !path.join("locks").is_dir())
 }

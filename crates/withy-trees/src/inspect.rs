@@ -1,4 +1,4 @@
-//! How a tree differs from its base.
+//! Comparing a tree with its base.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -20,7 +20,7 @@ use crate::provide::Provisions;
 use crate::vault::Vault;
 use crate::{Home, IoContext, Result, Trees};
 
-/// An inspection that takes longer gives [`Changes::Unknown`].
+/// An inspection that takes longer yields [`Changes::Unknown`].
 pub(crate) const LIMIT: Duration = Duration::from_secs(5);
 
 /// Whether a tree holds anything that its base does not. Ignored files do not count.
@@ -42,17 +42,18 @@ impl Changes {
     }
 }
 
-/// All that a tree has changed since its base, as of one moment.
+/// Everything that a tree has changed since its base, captured at one moment.
 #[derive(Debug)]
 pub struct Diff {
-    /// What the user should know besides.
+    /// Notes for the user.
     pub notes: Vec<String>,
     pub(crate) result: Oid,
     pub(crate) head: Option<Oid>,
     pub(crate) unmerged: Vec<Bytes>,
-    /// The untracked files that are left out for their size.
+    /// The untracked files that were left out because of their size.
     pub(crate) too_large: Vec<Bytes>,
-    /// For a direct job, what it has committed, staged and left unstaged. Each builds on the last.
+    /// For a direct job, its committed, staged and unstaged changes. Each part builds on the
+    /// previous one.
     pub parts: Vec<Part>,
     base: Oid,
     git: Git,
@@ -65,13 +66,13 @@ pub struct Diff {
 pub struct Part {
     /// `committed`, `staged` or `unstaged`.
     pub name: &'static str,
-    /// Each with its subject, oldest first.
+    /// The commits with their subjects, oldest first.
     pub commits: Vec<(Oid, String)>,
     pub diff: Diff,
 }
 
 impl Diff {
-    /// Between two git trees that last.
+    /// Returns the diff between two git trees whose objects outlive it.
     pub(crate) fn between(git: &Git, base: &Oid, result: &Oid) -> Self {
         Self {
             notes: Vec::new(),
@@ -86,7 +87,7 @@ impl Diff {
         }
     }
 
-    /// Git that can see the captured objects.
+    /// Returns a git handle that can see the captured objects.
     pub(crate) fn git(&self) -> &Git {
         &self.git
     }
@@ -95,12 +96,12 @@ impl Diff {
         Ok(self.git.diffstat(&self.base, &self.result)?)
     }
 
-    /// Like [`Self::stat`], with a moved file as one change.
+    /// Like [`Self::stat`], but reports a renamed file as one change.
     pub fn files(&self) -> Result<Vec<FileChange>> {
         Ok(self.git.file_changes(&self.base, &self.result)?)
     }
 
-    /// What `files` hold before and after, but for blobs larger than `most_bytes`.
+    /// Returns the old and new contents of `files`, except blobs larger than `most_bytes`.
     pub fn contents(
         &self,
         files: &[&FileChange],
@@ -113,7 +114,8 @@ impl Diff {
         Ok(self.git.small_blobs(&blobs, most_bytes)?)
     }
 
-    /// Writes the patch; with `binary`, one that `git apply` can take whole.
+    /// Writes the patch. With `binary`, it includes binary files, so that `git apply` accepts all
+    /// of it.
     pub fn write_patch(&self, binary: bool, sink: &mut dyn Write) -> Result<()> {
         if self.parts.is_empty() {
             return Ok(self.git.patch(&self.base, &self.result, binary, sink)?);
@@ -135,16 +137,16 @@ impl Part {
     }
 }
 
-/// Where the objects that a capture makes are to go.
+/// Where a capture writes the git objects that it creates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Objects {
     Scratch,
-    /// Wherever the given git puts them.
+    /// The object directory of the given git handle.
     Repository,
 }
 
 impl Trees {
-    /// Inspects each of `trees`, several at a time.
+    /// Returns whether each of `trees` has changes, inspecting several at a time.
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
         let (home, git) = (&self.home, &self.git);
@@ -179,7 +181,7 @@ impl Trees {
         }
     }
 
-    /// The git tree of each live tree's base, with at most one call for each repository.
+    /// Returns the git tree of each live tree's base, with at most one git call per repository.
     fn base_trees<'a>(&self, trees: &'a [TreeRecord]) -> HashMap<&'a Id, Oid> {
         let is_made = |tree: &&TreeRecord| tree.proof.is_some() && !tree.state.is_gone();
         let (mut bases, mut live) = (HashMap::new(), Vec::new());
@@ -207,9 +209,9 @@ impl Trees {
         bases
     }
 
-    /// What [`Self::quick_stat`] gives for a tree that has just been saved as `commit`.
+    /// Returns the result of [`Self::quick_stat`] for a tree that has just been saved as `commit`.
     pub fn stat_of_checkpoint(&self, record: &TreeRecord, commit: &Oid) -> Result<Vec<FileStat>> {
-        // In the tree, whose attributes say which files are binary.
+        // Run in the tree, whose attributes say which files are binary.
         let git = Owned::usable(record.clone())?.checkout(&self.git.within(LIMIT)).git;
         Ok(git.diffstat(&record.base, commit)?)
     }
@@ -230,7 +232,7 @@ impl Trees {
         self.quick_diff(record)?.stat()
     }
 
-    /// Like [`Self::diff`], within the time limit of an inspection.
+    /// Like [`Self::diff`], but fails after the inspection timeout.
     pub fn quick_diff(&self, record: &TreeRecord) -> Result<Diff> {
         self.diff_with(record, &self.git.within(LIMIT))
     }
@@ -240,9 +242,9 @@ impl Trees {
     }
 }
 
-/// The untracked files of a tree that stay out of git.
+/// The untracked files of a tree that are not staged.
 pub(crate) struct Unstaged {
-    /// What Withy has copied into it, even if the tree no longer ignores that.
+    /// Files that Withy copied from the source, even if the tree no longer ignores them.
     copies: Vec<Bytes>,
     too_large: Vec<Bytes>,
 }
@@ -258,14 +260,15 @@ impl Unstaged {
     }
 }
 
-/// Why `path` stays out of git, and what to do about it.
+/// Explains that `path` is too large to be staged automatically, and what to do about it.
 pub(crate) fn as_too_large(path: &Bytes) -> String {
     let limit = ByteSize(MAX_UNTRACKED_BYTES);
     format!("as an untracked file over {limit}: {path}; `git add` includes it")
 }
 
 impl Survey {
-    /// Stages the working files of the tree `record` with `git`, and gives those that stay out.
+    /// Stages the working files of the tree `record` with `git`, and returns those that were left
+    /// out.
     pub(crate) fn stage_work(
         &self,
         home: &Home,
@@ -282,8 +285,8 @@ impl Survey {
         Ok(Unstaged { copies, too_large })
     }
 
-    /// The large untracked files, apart from those that are meant for git: LFS has a rule for them,
-    /// or HEAD or `base` has them and would else seem to lose them.
+    /// Returns the large untracked files, except those meant for git: files with an LFS rule, and
+    /// files in HEAD or `base`, which would otherwise appear deleted.
     pub(crate) fn too_large(&self, base: &Oid) -> Result<Vec<Bytes>> {
         if self.large.is_empty() {
             return Ok(Vec::new());
@@ -299,12 +302,13 @@ impl Survey {
 }
 
 impl Diff {
-    /// Makes one git tree of the working files. It needs no store, so many can be made at once.
+    /// Captures a tree's working files as one git tree. It does not use the store, so many can run
+    /// at once.
     pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Self> {
         Self::of_checkout(home, &owned.record, &owned.checkout(git), objects)
     }
 
-    /// The same for whichever checkout `record` works in.
+    /// Like [`Self::capture`], for any checkout that `record` works in.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn of_checkout(
         home: &Home,
@@ -353,8 +357,8 @@ fn judge(survey: &Survey, base: &Oid) -> Result<Changes> {
     })
 }
 
-/// Writes the tree, with staged content at the paths where the working files have no change to
-/// show. Where both differ from the base, the working file is the later word.
+/// Writes the git tree, adding staged content wherever the working file is unchanged from `base`.
+/// If both differ from the base, the working file wins.
 pub(crate) fn add_staged(
     survey: &Survey,
     git: &Git,

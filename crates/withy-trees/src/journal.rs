@@ -1,4 +1,4 @@
-//! Operations of several durable steps, and their recovery.
+//! The journal: operations of several durable steps, and their recovery.
 
 use serde::{Deserialize, Serialize};
 use withy_store::Id;
@@ -10,7 +10,7 @@ use crate::restore::{Reinstall, Restoration};
 use crate::trash::Trash;
 use crate::{Error, Lease, Result, Trees};
 
-/// An operation that has begun. Each has one recovery, which may itself be cut short and repeated.
+/// An operation in progress. Each has one recovery, which may itself be interrupted and repeated.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "operation", rename_all = "snake_case")]
 pub(crate) enum Intent {
@@ -23,7 +23,7 @@ pub(crate) enum Intent {
     Sync(Box<Syncing>),
     /// Committing the merge that a sync has left open.
     Conclude,
-    /// Taking or dropping a snapshot: without its file, its refs must go.
+    /// Taking or dropping a snapshot. If its file does not exist, its refs must be deleted.
     Snapshot {
         id: Id,
     },
@@ -31,13 +31,14 @@ pub(crate) enum Intent {
     PutBack(Box<Trash>),
     Restore(Box<Restoration>),
     Reinstall(Reinstall),
-    /// A direct job is at work in its source.
+    /// A direct job is running in its source.
     Turn,
     Reverse(Box<Reversal>),
 }
 
 impl Trees {
-    /// Settles every operation whose process has died. Gives the errors of those it could not.
+    /// Recovers every operation whose process has died. Returns the errors of the recoveries that
+    /// failed.
     pub fn settle(&self) -> Result<Vec<Error>> {
         let ids = self.store.trees_with_intent()?;
         let mut errors: Vec<_> = ids.iter().filter_map(|id| self.try_lease(id).err()).collect();
@@ -47,12 +48,12 @@ impl Trees {
         Ok(errors)
     }
 
-    /// Records, durably, what the holder of `lease` is about to do.
+    /// Durably records what the holder of `lease` is about to do.
     pub(crate) fn begin(&self, lease: &Lease, intent: &Intent) -> Result<()> {
         self.store.transaction(|| Ok(self.store.set_intent(lease.id(), intent)?))
     }
 
-    /// Ends the operation, in one transaction with the records that it leaves.
+    /// Ends the operation, in one transaction with the writes that `records` makes.
     pub(crate) fn finish(&self, lease: &Lease, records: impl FnOnce() -> Result<()>) -> Result<()> {
         self.store.transaction(|| {
             records()?;
@@ -61,6 +62,7 @@ impl Trees {
         })
     }
 
+    /// Completes or rolls back the tree's interrupted operation, if it has one.
     pub(crate) fn recover(&self, lease: &Lease) -> Result<()> {
         let Some(intent) = self.store.intent(lease.id())? else { return Ok(()) };
         let _span = tracing::debug_span!("recover", tree = %lease.id()).entered();
@@ -81,7 +83,8 @@ impl Trees {
             Intent::Reverse(reversal) => self.recover_reversal(lease, &record, &reversal),
         };
         recovered.map_err(|error| {
-            error.during(format_args!("interrupted work on {} is not settled", record.name))
+            error
+                .during(format_args!("cannot recover the interrupted operation on {}", record.name))
         })
     }
 }

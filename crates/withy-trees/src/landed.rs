@@ -1,4 +1,4 @@
-//! Whether a tree's changes have arrived in its repository's main line, by whatever way.
+//! Detecting whether a tree's changes have reached the repository's main branch, by any route.
 
 use withy_git::{Git, Merge, Oid};
 use withy_os::LogFailure;
@@ -13,7 +13,7 @@ const MAIN_LINES: &[&str] = &["refs/remotes/origin/HEAD", "refs/heads/main", "re
 const MOST_COMMITS_TRIED: usize = 30;
 
 impl Trees {
-    /// Whether the tree has changes, and a commit of the source already contains them all.
+    /// Returns whether the tree has changes, and a commit of the source already contains them all.
     pub(crate) fn has_landed(&self, owned: &Owned) -> Result<bool> {
         let (record, work) = (&owned.record, self.capture(owned, &self.git, Objects::Scratch)?);
         let (base, head) = (&record.base, work.head.as_ref());
@@ -22,7 +22,8 @@ impl Trees {
     }
 }
 
-/// Whether the git tree `result` differs from `base`, and a commit of the source has those changes.
+/// Returns whether the git tree `result` differs from `base`, and a commit of the source has those
+/// changes.
 ///
 /// Ancestry misses a squash merge. A trial merge finds it, but only until the same lines change
 /// again, so the earlier commits that touch the tree's files are tried as well.

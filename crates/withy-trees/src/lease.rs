@@ -13,14 +13,14 @@ use crate::{Code, Error, Result, Trees};
 /// Long enough for another command to finish a recovery or a checkpoint.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The sole right to change a tree. It ends with its holder.
+/// The exclusive right to change a tree. It ends with its holder.
 #[derive(Debug)]
 pub struct Lease {
     id: Id,
     lock: Arc<FileLock>,
 }
 
-/// Keeps a tree from being removed, and from nothing else.
+/// A guard that prevents a tree's removal, and nothing else.
 #[derive(Debug)]
 pub struct Visit {
     _lock: FileLock,
@@ -31,7 +31,8 @@ impl Lease {
         &self.id
     }
 
-    /// For a child to inherit, so that recovery waits for it if its parent is killed.
+    /// Returns the lock, for a child to inherit. Recovery then waits for the child if its parent is
+    /// killed.
     pub fn lock(&self) -> &FileLock {
         &self.lock
     }
@@ -41,7 +42,8 @@ impl Trees {
     /// Takes a tree's lease, or refuses because the tree is busy.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     pub fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
-        // Emptying the trash of a large tree takes a while, and is nothing that the user did.
+        // Emptying a large tree's trash is slow and the user did not ask for it, so keep waiting
+        // for that.
         let is_in_trash = || self.store.trees_with_trash().is_ok_and(|ids| ids.contains(&tree.id));
         loop {
             let was_in_trash = is_in_trash();
@@ -60,7 +62,7 @@ impl Trees {
         }
     }
 
-    /// Whether someone holds a tree's lease just now.
+    /// Returns whether any process holds a tree's lease at this moment.
     pub fn is_leased(&self, id: &Id) -> bool {
         matches!(self.try_bare_lease(id), Ok(None))
     }
@@ -74,7 +76,7 @@ impl Trees {
         self.git.cancel().within(PATIENCE).poll(|| self.try_lease(id))
     }
 
-    /// Takes a tree's lease if it is free, and settles whatever its last holder left undone.
+    /// Takes a tree's lease if it is free, and recovers whatever its last holder left unfinished.
     pub(crate) fn try_lease(&self, id: &Id) -> Result<Option<Lease>> {
         self.try_bare_lease(id)?.map(|lease| self.recover(&lease).map(|()| lease)).transpose()
     }
@@ -84,7 +86,7 @@ impl Trees {
         Ok(lock.map(|lock| Lease { id: id.clone(), lock: Arc::new(lock) }))
     }
 
-    /// Enters a tree to run something in it.
+    /// Protects a tree from removal while a command runs in it, and returns its record.
     pub fn visit(&self, id: &Id) -> Result<(Visit, TreeRecord)> {
         let lock = self.home.lock(&visit_lock(id), Sharing::Shared, self.git.cancel())?;
         let record = self.record(id)?;
@@ -93,17 +95,17 @@ impl Trees {
         Ok((Visit { _lock: lock }, record))
     }
 
-    /// Git for the holder of `lease`.
+    /// Returns a git handle whose processes inherit `lease`.
     pub(crate) fn git_for(&self, lease: &Lease) -> Git {
         self.git.holding_as(lease_lock(&lease.id), &lease.lock)
     }
 
-    /// `git`, holding the lock around the administration of the worktrees of `repo`.
+    /// Takes the lock for adding or removing worktrees of `repo`. Returns `git` holding it.
     pub(crate) fn administer(&self, git: &Git, repo: &Path) -> Result<Git> {
         self.with_lock(git, &format!("{}.repo", digest(repo)))
     }
 
-    /// `git`, holding the lock around changes to the checkout `source`.
+    /// Takes the lock for changing the checkout `source`. Returns `git` holding it.
     pub(crate) fn occupy(&self, git: &Git, source: &Path) -> Result<Git> {
         self.with_lock(git, &format!("{}.source", digest(source)))
     }
@@ -114,8 +116,8 @@ impl Trees {
     }
 }
 
-/// Waits until `take` gets the lock `name`. A hook or filter of its holder would wait for itself, so
-/// it waits only for as long as one in the background may need.
+/// Waits until `take` gets the lock `name`. A hook or filter run by the lock's holder would wait
+/// forever, so in that case the wait is only long enough for one that runs in the background.
 #[tracing::instrument(level = "debug", skip_all, fields(lock = name))]
 fn wait_for_lock<T>(git: &Git, name: &str, take: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     if !git.is_below_holder_of(name) {
@@ -139,7 +141,7 @@ pub(crate) fn visit_lock(id: &Id) -> String {
     format!("{id}.visit")
 }
 
-/// Stands for a path in a file name.
+/// Returns a short hash of `path`, for use in a file name.
 pub(crate) fn digest(path: &Path) -> String {
     blake3::hash(&withy_os::raw::slashed(path)).to_hex()[..16].to_owned()
 }

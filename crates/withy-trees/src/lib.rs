@@ -1,9 +1,10 @@
 //! Git worktrees that never lose work.
 //!
-//! [`Trees`] makes, lands, removes and restores the trees of one [`Home`]. Whatever changes a tree takes its
-//! [`Lease`], and whatever touches its files first proves that they are Withy's own. An operation
-//! of several steps is written to the journal first, and the next holder of the lease finishes or
-//! undoes it. This crate knows no agents, prints nothing and reads no environment.
+//! [`Trees`] creates, lands, removes and restores the trees of one [`Home`]. Code that changes a
+//! tree takes its [`Lease`], and code that touches its files first proves that they are Withy's
+//! own. An operation of several steps is written to the journal first, and the next holder of the
+//! lease finishes or undoes it. This crate knows no agents, prints nothing and reads no
+//! environment.
 
 mod admit;
 mod beside;
@@ -100,25 +101,26 @@ pub use trust::{RepositoryFile, SETUP_SCRIPT};
 pub use watch::Watch;
 pub use withy_git::{FileChange, Oid};
 
-/// What the user can configure about trees.
+/// The user's settings for trees.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Where new trees go, if not into the home.
+    /// The directory for new trees, if not the home.
     pub root: Option<PathBuf>,
     /// How many checkouts are kept ready for each slow repository.
     pub spares: usize,
-    /// The space that new trees leave free on each volume, if not the default for its size.
+    /// The space that new trees leave free on each volume. The default depends on the volume's
+    /// size.
     pub reserve: Option<u64>,
     /// How long a snapshot is kept.
     pub keep: Duration,
-    /// The most bytes of ignored files that one snapshot takes.
+    /// The maximum size of the ignored files in one snapshot.
     pub ignored_budget: u64,
-    /// Kinds of cache besides the known ones.
+    /// Cache rules in addition to the built-in ones.
     pub caches: Vec<CacheRule>,
-    /// How long a job's tree lies unused before it is collected.
+    /// How long a job's tree must be unused before it is collected.
     pub idle: Duration,
-    /// The same, once its changes have landed.
+    /// Like `idle`, for a tree whose changes have landed.
     pub landed_idle: Duration,
 }
 
@@ -165,12 +167,12 @@ impl Trees {
         &self.git
     }
 
-    /// Makes all that follows obey the cancellation and the deadline of `git`.
+    /// Makes all later operations obey the cancellation and the deadline of `git`.
     pub fn set_git(&mut self, git: Git) {
         self.git = git;
     }
 
-    /// The record as it is now.
+    /// Reads a tree's current record.
     pub fn record(&self, id: &Id) -> Result<TreeRecord> {
         let unknown =
             || Error::usage(Code::UnknownName, format!("there is no tree with the id {id}"));

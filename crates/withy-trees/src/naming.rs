@@ -15,20 +15,20 @@ const TREES: &[&str] = &[
 /// How a new tree gets its name.
 #[derive(Debug, Clone)]
 pub enum Naming {
-    /// This name or none.
+    /// This name, or fail.
     Exactly(Name),
-    /// The first free one of `stem`, `stem-2` and so on, from the number `from`.
+    /// The first free name among `stem`, `stem-2` and so on, starting at the number `from`.
     Free { stem: String, from: u32 },
 }
 
 impl Naming {
-    /// After the first words of `text`. If it has none, `seed` picks a name.
+    /// Names a tree after the first words of `text`. If there are none, `seed` picks a fallback.
     pub fn after(text: &str, seed: &Id) -> Self {
         let pick = seed.as_str().bytes().map(usize::from).sum::<usize>() % TREES.len();
         Self::Free { stem: slug(text).unwrap_or_else(|| TREES[pick].into()), from: 1 }
     }
 
-    /// The same, with `word` at its end.
+    /// Appends `word` to the name.
     pub fn with_suffix(self, word: &str) -> Result<Self> {
         let longer = |stem: &str| format!("{stem}-{}", slug(word).unwrap_or_else(|| "x".into()));
         match self {
@@ -41,7 +41,7 @@ impl Naming {
         }
     }
 
-    /// For another tree beside the one that was named so.
+    /// Returns the naming for a further tree with the same stem.
     pub fn again(self) -> Self {
         Self::Free { stem: self.stem().into(), from: 2 }
     }
@@ -53,7 +53,7 @@ impl Naming {
         }
     }
 
-    /// The names to try, in order.
+    /// Returns the names to try, in order.
     pub(crate) fn candidates(&self) -> impl Iterator<Item = Name> {
         let numbers = match self {
             Self::Exactly(_) => 1..2,
@@ -66,7 +66,7 @@ impl Naming {
     }
 }
 
-/// The first telling words of `text`, as a valid name.
+/// Turns the first significant words of `text` into a valid name.
 pub(crate) fn slug(text: &str) -> Option<String> {
     let line = text.lines().find(|line| line.contains(char::is_alphanumeric))?.to_lowercase();
     let words = line.split(|c: char| !c.is_alphanumeric());

@@ -1,4 +1,4 @@
-//! The proof that a folder is a tree of Withy's.
+//! The proof that a directory is one of Withy's trees.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::{Code, Error, Result, Trees, Verb, hint};
 /// The file in a worktree's admin directory that holds its token.
 pub(crate) const TOKEN_FILE: &str = "withy-owner";
 
-/// A tree whose record, token and folder agreed a moment ago.
+/// A tree whose record, token and directory agreed a moment ago.
 #[derive(Debug)]
 pub(crate) struct Owned {
     pub(crate) record: TreeRecord,
@@ -25,7 +25,7 @@ pub(crate) struct Owned {
 }
 
 impl Owned {
-    /// Holds the record against the disk, and says what is wrong.
+    /// Checks the record against the disk. The error says what is wrong.
     fn examine(record: TreeRecord) -> Result<Self, String> {
         let path = &record.path;
         let proof = record.proof.as_ref().ok_or("git never registered it")?;
@@ -34,7 +34,7 @@ impl Owned {
             _ => format!("{} cannot be opened: {error}", path.display()),
         })?;
         if !dir.own_stat().is_ok_and(|stat| stat.id.is_same(&proof.folder)) {
-            return Err(format!("{} is not the folder that Withy made", path.display()));
+            return Err(format!("{} is not the directory that Withy created", path.display()));
         }
         let admin = admin_path(&record, proof);
         if !has_token(&admin, proof) {
@@ -43,7 +43,7 @@ impl Owned {
         Ok(Self { proof: proof.clone(), record, admin, dir })
     }
 
-    /// A tree in whatever state, as long as it is provably Withy's.
+    /// Proves that a tree is Withy's, whatever its state.
     pub(crate) fn prove(record: TreeRecord) -> Result<Self> {
         if record.is_direct() {
             return Err(crate::direct::has_no_tree(&record));
@@ -55,17 +55,17 @@ impl Owned {
         })
     }
 
-    /// A finished tree that is there to look at.
+    /// Like [`Self::prove`], and requires that the tree was fully created and not removed.
     pub(crate) fn usable(record: TreeRecord) -> Result<Self> {
         require_finished(&record).and_then(|()| Self::prove(record))
     }
 
-    /// A tree in which nothing of its job can still be running.
+    /// Like [`Self::usable`], and requires that the tree is not quarantined.
     pub(crate) fn quiet(record: TreeRecord) -> Result<Self> {
         require_no_quarantine(&record).and_then(|()| Self::usable(record))
     }
 
-    /// A quiet tree, or what there is of an incomplete one.
+    /// Like [`Self::quiet`], but also accepts an incomplete tree.
     pub(crate) fn removable(record: TreeRecord) -> Result<Self> {
         match (record.state, &record.proof) {
             (TreeState::Incomplete, Some(_)) => Self::prove(record),
@@ -79,16 +79,17 @@ impl Owned {
     }
 }
 
+/// Refuses a tree that is pending, incomplete or removed.
 pub(crate) fn require_finished(record: &TreeRecord) -> Result<()> {
     let (name, handle) = (&record.name, record.handle());
     match record.state {
         TreeState::Pending | TreeState::Incomplete if record.is_direct() => Err(Error::refused(
             Code::NotReady,
-            format!("{name} has not begun to work in its source"),
+            format!("{name} has not started to work in its source"),
         )
         .hint(hint![Verb::Show.on(handle), " shows its status"])),
         TreeState::Pending => {
-            Err(Error::refused(Code::NotReady, format!("{name} is still being made"))
+            Err(Error::refused(Code::NotReady, format!("{name} is still being created"))
                 .hint("try again in a moment"))
         }
         TreeState::Incomplete => {
@@ -119,7 +120,7 @@ pub(crate) fn require_no_quarantine(record: &TreeRecord) -> Result<()> {
     ]))
 }
 
-/// The full name of a tree's own branch.
+/// Returns the full ref name of a tree's own branch.
 pub(crate) fn own_branch(record: &TreeRecord) -> Option<Bytes> {
     record.branch.as_ref().map(|branch| format!("refs/heads/{branch}").into_bytes().into())
 }
@@ -133,7 +134,7 @@ pub(crate) fn has_token(admin: &Path, proof: &Proof) -> bool {
 }
 
 impl Trees {
-    /// The state of a tree, checked against the disk.
+    /// Returns the state of a tree, checked against the disk.
     pub fn observe(&self, record: &TreeRecord) -> TreeState {
         match record.shown_state() {
             TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
@@ -141,12 +142,12 @@ impl Trees {
         }
     }
 
-    /// Like [`Self::require_present`], and refuses a quarantined tree too.
+    /// Like [`Self::require_present`], and also refuses a quarantined tree.
     pub fn require_quiet(&self, record: &TreeRecord) -> Result<()> {
         require_no_quarantine(record).and_then(|()| self.require_present(record))
     }
 
-    /// Refuses, with the reason, a tree that is not there to work in.
+    /// Refuses, with the reason, a tree that is not available to work in.
     pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
         match record.is_direct() {
             true => {

@@ -1,4 +1,4 @@
-//! The ten ports that each live tree has to itself.
+//! The ten ports reserved for each live tree.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
@@ -13,11 +13,11 @@ const FIRST: u16 = 20_000;
 const BLOCKS: u16 = 1_276;
 
 impl Trees {
-    /// Gives a tree ports that are free and that no other live tree has: its old ones if it can,
-    /// and else preferably some that no removed tree will want back. Call it in a transaction.
+    /// Assigns a tree free ports that no other live tree has. Prefers its old ports, then ports
+    /// that no removed tree will want back. Must be called in a transaction.
     pub(crate) fn lease_ports(&self, id: &Id) -> Result<u16> {
         let others = self.store.ports_of_others(id)?;
-        // Homes know nothing of each other, so each tree starts its search somewhere else.
+        // Homes do not know of each other, so each tree starts its search at a different block.
         let [high, low, ..] = *blake3::hash(id.as_str().as_bytes()).as_bytes();
         let start = u16::from_be_bytes([high, low]) % BLOCKS;
         let all = (0..BLOCKS).map(|step| FIRST + (start + step) % BLOCKS * EACH);
@@ -38,7 +38,8 @@ impl Trees {
     }
 }
 
-/// A server on all addresses takes the port on loopback too.
+/// Returns whether `port` is free. Loopback is enough to try: a server on all addresses takes it
+/// too.
 fn is_free(port: u16) -> bool {
     [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter().all(|address| {
         !TcpListener::bind((address, port))

@@ -1,4 +1,4 @@
-//! Finding a new tree a name, a branch and a folder that nothing else has.
+//! Reserving an unused name, branch and directory for a new tree.
 
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,8 @@ use crate::lease::digest;
 use crate::naming::slug;
 use crate::{Code, Error, IoContext, Naming, NewTree, Result, Source, Trees};
 
-/// What a repository has that new trees must fit in with. Finding it out takes git, so it is done
-/// before the transaction that reserves them.
+/// The directory for a repository's new trees, and the branches that they must not clash with.
+/// Reading these runs git, so it is done before the transaction that reserves a tree.
 #[derive(Debug)]
 pub struct Site {
     folder: PathBuf,
@@ -21,6 +21,7 @@ pub struct Site {
 
 impl Trees {
     #[tracing::instrument(level = "debug", skip_all)]
+    /// Reads what is needed to reserve trees in `repository`.
     pub fn site(&self, repository: &Repository) -> Result<Site> {
         let folder = self.folder_for(repository)?;
         let repo = &repository.common_dir;
@@ -43,7 +44,7 @@ impl Trees {
         Ok(Site { folder, branches: branches.map(String::from).collect() })
     }
 
-    /// Records a manual tree as pending, in one transaction with what `also` writes.
+    /// Records a manual tree as pending, in one transaction with the writes that `also` makes.
     pub(crate) fn reserve(
         &self,
         id: &Id,
@@ -58,7 +59,7 @@ impl Trees {
         })
     }
 
-    /// Records the tree of a job as pending, in the caller's transaction. The job then makes it
+    /// Records the tree of a job as pending, in the caller's transaction. The job then creates it
     /// with [`Self::create_reserved`], or gives up with [`Self::abandon`].
     pub fn reserve_for_job(
         &self,
@@ -76,7 +77,8 @@ impl Trees {
         Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))
     }
 
-    /// Records a tree that cannot be made from `folder`, so that its job has a place to fail.
+    /// Records a placeholder for a tree that cannot be created from `folder`, so that its job's
+    /// failure can be recorded.
     pub fn reserve_in_vain(&self, id: &Id, folder: &Path, naming: &Naming) -> Result<TreeRecord> {
         let repository = Repository { common_dir: folder.into(), work_tree: None };
         let source = Source::at_root(repository);
@@ -122,15 +124,17 @@ impl Trees {
             .hint("choose another name, or leave it out to get a free one"))
     }
 
+    /// Describes what stops `new` from using its name, branch or path, if anything does.
     fn obstacle(
         &self,
         new: &TreeRecord,
         branches: &[String],
         naming: &Naming,
     ) -> Result<Option<String>> {
-        // A name that Withy picks also leaves room for restoring a removed tree.
+        // An automatic name also avoids removed trees, so that they can still be restored.
         let even_gone = matches!(naming, Naming::Free { .. });
-        // On such a volume, two branches or folders that differ only in case would be one file.
+        // On a case-insensitive volume, branches or directories that differ only in case are one
+        // file.
         let ignores_case = new.repo.join("head").exists();
         let is_same = |one: &str, other: &str| {
             one == other || (ignores_case && one.to_lowercase() == other.to_lowercase())
@@ -160,7 +164,7 @@ impl Trees {
         self.settings.root.clone().unwrap_or_else(|| self.home.path().join("trees"))
     }
 
-    /// The folder for the trees of one repository, which this makes.
+    /// Creates and returns the directory for the trees of one repository.
     pub(crate) fn folder_for(&self, repository: &Repository) -> Result<PathBuf> {
         let root = self.trees_root();
         let nearest =
@@ -183,8 +187,8 @@ impl Trees {
     }
 }
 
-/// The folder around a tree, if Withy has made that for its repository. The one around an adopted
-/// tree is the user's.
+/// Returns a tree's parent directory, if Withy created it for that repository. The parent of an
+/// adopted tree is the user's.
 pub(crate) fn folder_of_trees(record: &TreeRecord) -> Option<&Path> {
     let folder = record.path.parent()?;
     folder.file_name()?.to_str()?.ends_with(&folder_suffix(&record.repo)).then_some(folder)

@@ -1,4 +1,4 @@
-//! Finding the user's repositories below a folder.
+//! Finding the user's repositories below a directory.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,30 +10,31 @@ use withy_os::{Dir, Kind};
 use crate::owned::TOKEN_FILE;
 use crate::{Code, Error, IoContext, Result, Trees};
 
-/// What a search has come upon.
+/// The result of a search for repositories.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Found {
-    /// Main checkouts come before linked worktrees, which may be of the same repository.
+    /// Main checkouts come before linked worktrees, which may belong to the same repository.
     pub repositories: Vec<Repository>,
-    /// Why a folder could not be looked into, or opened as the repository that it seems to be.
+    /// An error for each directory that could not be read, or opened as the repository it appears
+    /// to be.
     pub skipped: Vec<Error>,
 }
 
-/// What a folder is to a search.
+/// What a searched directory turned out to be.
 enum Seen {
     Repository,
     Folders(Vec<Bytes>),
 }
 
 impl Trees {
-    /// The repositories at or below `folder`. It follows no link, looks into no repository, and
-    /// leaves out what is Withy's own.
+    /// Finds the repositories at or below `folder`. It follows no link, does not descend into
+    /// repositories, and skips Withy's own directories.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn search(&self, folder: &Path) -> Result<Found> {
         let root =
             withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
-                Error::usage(Code::NotAFolder, format!("{} is not a folder", folder.display()))
+                Error::usage(Code::NotAFolder, format!("{} is not a directory", folder.display()))
             })?;
         let top = Dir::open(&root).at("open", &root)?;
         let (mut found, mut ahead) = (Found::default(), vec![Bytes::default()]);
@@ -58,7 +59,7 @@ impl Trees {
         Ok(found)
     }
 
-    /// Whether the checkout of `repository` is a tree that Withy has made, for any home.
+    /// Returns whether the checkout of `repository` is one of Withy's trees, in any home.
     pub fn is_tree(&self, repository: &Repository) -> Result<bool> {
         Ok(match &repository.work_tree {
             Some(root) if !repository.common_dir.starts_with(root) => {
@@ -73,7 +74,7 @@ impl Trees {
         if repository.root() != path {
             return Err(Error::usage(
                 Code::NotARepository,
-                "git does not take it for a repository",
+                "git does not recognise it as a repository",
             ));
         }
         Ok((!self.is_tree(&repository)?).then_some(repository))
@@ -95,7 +96,7 @@ fn look(dir: &Dir) -> io::Result<Seen> {
     Ok(Seen::Folders(folders))
 }
 
-/// Whether `name` is that of a spare, or of a tree on its way out or in.
+/// Returns whether `name` is that of a spare, or of a tree that is being removed or restored.
 fn is_in_transit(name: &[u8]) -> bool {
     [".spare-", ".template-", ".trash-", ".restore-"].iter().any(|kind| {
         let id = name.strip_prefix(kind.as_bytes()).and_then(|id| str::from_utf8(id).ok());

@@ -1,5 +1,5 @@
-//! A commit as one file, for another machine: a bundle, and behind it the content of its new Git LFS
-//! pointers, which no server has yet.
+//! Packing a commit into one file for another machine: a git bundle, followed by the content of its
+//! new Git LFS pointers, which no server has yet.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -11,12 +11,12 @@ use withy_git::Oid;
 use crate::snapshot::lfs;
 use crate::{IoContext, Result, Trees, files};
 
-/// What such a file holds.
+/// The layout of a bundle file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Shipment {
     commit: Oid,
     bundle_bytes: u64,
-    /// The SHA-256 and the size of each.
+    /// The SHA-256 and size of each LFS file.
     large_files: Vec<(Oid, u64)>,
 }
 
@@ -27,7 +27,8 @@ impl Shipment {
 }
 
 impl Trees {
-    /// Writes to `path` what a repository that has the commits `known` lacks of `commit`.
+    /// Writes `commit` to `path`, leaving out what a repository with the commits `known` already
+    /// has.
     #[tracing::instrument(level = "debug", skip_all, fields(%commit))]
     pub fn pack(&self, repo: &Path, commit: &Oid, known: &[Oid], path: &Path) -> Result<Shipment> {
         let git = self.git.in_git_dir(repo);
@@ -50,7 +51,8 @@ impl Trees {
         Ok(Shipment { commit: commit.clone(), bundle_bytes, large_files })
     }
 
-    /// Gives `repo` what the file at `path` holds, which is spent by that. No ref changes.
+    /// Adds the objects in the file at `path` to `repo`. This truncates the file, and changes no
+    /// ref.
     #[tracing::instrument(level = "debug", skip_all, fields(commit = %shipment.commit))]
     pub fn unpack(&self, repo: &Path, shipment: &Shipment, path: &Path) -> Result<()> {
         let mut file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
@@ -71,7 +73,7 @@ impl Trees {
 }
 
 fn add_large_file(storage: &Path, place: &Path, mut content: impl Read) -> Result<()> {
-    // Git LFS clears this folder of what a crash leaves in it.
+    // Git LFS cleans this directory, so a crash leaves nothing behind for good.
     let name = withy_os::random_name(16).cannot("make a name")?;
     let temporary = storage.join(format!("tmp/withy-{name}"));
     files::create_parent(&temporary)?;

@@ -17,9 +17,9 @@ const GLANCE: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone)]
 pub struct Source {
     pub repository: Repository,
-    /// Where in the checkout it was started.
+    /// The directory where the command was started, relative to the checkout.
     pub subfolder: PathBuf,
-    /// Its HEAD at the time when it was discovered, if that came with it.
+    /// Its HEAD when it was discovered, if the discovery returned that.
     pub(crate) head: Option<Resolved>,
 }
 
@@ -30,18 +30,21 @@ impl Source {
 }
 
 impl Trees {
-    /// The repository around `folder`, if git is new enough.
+    /// Like [`Self::discover`], and also checks that git is new enough.
     pub fn source(&self, folder: &Path) -> Result<Source> {
         let git = &self.git;
         let (source, version) = beside(|| self.discover(folder), || git.check_version());
         version.map_err(Error::from).and(source)
     }
 
-    /// The repository around `folder`.
+    /// Finds the repository that contains `folder`.
     pub fn discover(&self, folder: &Path) -> Result<Source> {
         let folder =
             withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
-                Error::usage(Code::NotARepository, format!("{} is not a folder", folder.display()))
+                Error::usage(
+                    Code::NotARepository,
+                    format!("{} is not a directory", folder.display()),
+                )
             })?;
         let (repository, head) = self.git.discover_with_head(&folder)?;
         let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
@@ -49,14 +52,15 @@ impl Trees {
         Ok(Source { subfolder: subfolder.into(), repository, head })
     }
 
-    /// The commit that `base`, or else the source's HEAD, names.
+    /// Resolves `base`, or by default the source's HEAD, to a commit.
     pub fn pin_base(&self, source: &Source, base: Option<&str>) -> Result<Oid> {
         if let (None, Some(head)) = (base, &source.head) {
             return Ok(head.commit.clone());
         }
         let root = source.repository.root();
         let commit = match self.git.in_folder(root).resolve_commit(base.unwrap_or("HEAD")) {
-            // For some revisions, such as a missing upstream, git has an error instead of a "no".
+            // For some revisions, such as a missing upstream, git fails instead of reporting no
+            // match.
             Err(withy_git::Error::Failed { message, .. }) if let Some(base) = base => {
                 return Err(unknown_base(base, root).note(message));
             }
@@ -69,7 +73,7 @@ impl Trees {
         })
     }
 
-    /// The source's branches, remote branches and tags, each as `--base` takes it.
+    /// Returns the source's branches, remote branches and tags, as names that can serve as a base.
     pub fn bases(&self, source: &Source) -> Result<[Vec<String>; 3]> {
         let prefixes = ["refs/heads/", "refs/remotes/", "refs/tags/"];
         let refs = self.git.in_git_dir(&source.repository.common_dir).refs_of(&prefixes)?;
@@ -79,7 +83,7 @@ impl Trees {
         }))
     }
 
-    /// How many paths of the source have uncommitted changes, if that can be seen quickly.
+    /// Counts the source's paths with uncommitted changes. Returns `None` if that fails or is slow.
     pub fn uncommitted(&self, source: &Source) -> Option<usize> {
         let Some(root) = &source.repository.work_tree else { return Some(0) };
         let dirty = self

@@ -6,7 +6,8 @@ use bytesize::ByteSize;
 
 use crate::{Code, Error, IoContext, Result};
 
-/// Reads up to `limit` bytes as text with plain line ends. `what` names the input in errors.
+/// Reads up to `limit` bytes as UTF-8 text, converting CRLF to LF. `what` names the input in
+/// errors.
 pub fn read_text(input: impl Read, limit: u64, what: &str) -> Result<String> {
     let mut bytes = Vec::new();
     input.take(limit + 1).read_to_end(&mut bytes).cannot(format_args!("read {what}"))?;

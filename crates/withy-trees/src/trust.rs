@@ -1,4 +1,4 @@
-//! Scripts that come from a repository, and the user's leave to run them.
+//! Scripts that come from a repository, and the user's permission to run them.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use crate::{Code, Error, IoContext, Result, Trees, files};
 pub const SETUP_SCRIPT: &str = ".withy/setup.sh";
 const MOST_BYTES: u64 = 1 << 20;
 
-/// A file that a repository holds for Withy, as it was at one moment.
+/// A script or config file for Withy in a repository, read at one moment.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct RepositoryFile {
@@ -21,7 +21,7 @@ pub struct RepositoryFile {
 }
 
 impl RepositoryFile {
-    /// The file `name` of the source's checkout, or in a bare repository, of its HEAD.
+    /// Reads the file `name` from the source's checkout, or from HEAD in a bare repository.
     pub fn read(git: &Git, repository: &Repository, name: &str) -> Result<Option<Self>> {
         let (path, repo) = (repository.root().join(name), &repository.common_dir);
         let found = if repository.work_tree.is_some() {
@@ -54,7 +54,7 @@ impl RepositoryFile {
         }
     }
 
-    /// Stands for its exact content.
+    /// Returns a hash of the file's content.
     pub fn digest(&self) -> String {
         blake3::hash(&self.content).to_string()
     }
@@ -69,7 +69,7 @@ impl Trees {
         RepositoryFile::read(&self.git, repository, name)
     }
 
-    /// Lets this exact content run in the trees of its repository.
+    /// Allows this exact content to run in the trees of its repository.
     #[tracing::instrument(level = "debug", skip_all, fields(path = %script.path.display()))]
     pub fn trust(&self, script: &RepositoryFile) -> Result<()> {
         Ok(self.store.transaction(|| {

@@ -1,8 +1,10 @@
-//! Watching what a job shares with its source and no fence can guard: the git directory.
+//! Detecting changes to the git directory, which a job shares with its source and no fence can
+//! protect.
 //!
-//! All is recorded before a turn, and the commits are pinned for its length. If nothing has changed
-//! after it, the record goes again. Else it stays with the tree, so that anything can be put back by
-//! hand. What is staged or stashed is the user's uncommitted work, so it gets a file and no ref.
+//! Its state is recorded before a turn, and its commits are pinned during the turn. If nothing has
+//! changed afterwards, the record is deleted. Otherwise it stays with the tree, so that anything
+//! can be restored by hand. Staged and stashed changes are the user's uncommitted work, so they go
+//! into a file and get no ref.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -24,22 +26,22 @@ const WATCHED: &[&str] = &["refs/heads", STASH];
 pub(crate) const COMMITS: &str = "commits.bundle";
 const UNCOMMITTED: &str = "uncommitted.bundle";
 
-/// The source of a tree, as it was before a turn.
+/// The state of a tree's source before a turn.
 #[derive(Debug)]
 pub struct Watch {
     record: TreeRecord,
     git: Git,
     git_dir: PathBuf,
-    /// Holds copies of its index and config, and a list of its refs.
+    /// The directory with copies of its index and config, and a list of its refs.
     folder: PathBuf,
     pin_prefix: String,
     pinned: BTreeSet<Oid>,
-    /// The branches of trees, which move all the time.
+    /// The branches of trees, which are expected to move.
     of_trees: BTreeSet<String>,
-    /// Those of them that snapshots hold, or that have the user's uncommitted work.
+    /// The tree branches that snapshots already hold, or that contain the user's uncommitted work.
     unpinned_branches: BTreeSet<String>,
     before: Option<State>,
-    /// Its uncommitted files, where no fence keeps the job from them.
+    /// The source's uncommitted files, if no fence protects them from the job.
     files: Option<BTreeMap<Bytes, Option<Stat>>>,
 }
 
@@ -58,7 +60,8 @@ impl State {
 }
 
 impl Trees {
-    /// A watch that has not begun. It needs no store, so it can work beside other things.
+    /// Returns a watch that has not begun. A watch does not use the store, so it can run on another
+    /// thread.
     pub fn watch(&self, lease: &Lease) -> Result<Watch> {
         let (record, id) = (self.record(lease.id())?, Id::random().cannot("make an id")?);
         let siblings = self.store.live_trees_of(&record.repo)?;
@@ -81,6 +84,7 @@ impl Trees {
 
 impl Watch {
     #[tracing::instrument(name = "begin_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
+    /// Records the source's state and pins its commits.
     pub fn begin(&mut self) -> Result<()> {
         let base = &self.record.base;
         let plain = self.plain_state().filter(|state| state.commits().all(|it| it == base));
@@ -128,7 +132,8 @@ impl Watch {
         Ok(())
     }
 
-    /// Says what has changed, by whoever's hand, and where the earlier state is.
+    /// Ends the watch. Returns notes on what has changed, no matter by whom, and where the earlier
+    /// state is.
     #[tracing::instrument(name = "end_watch", level = "debug", skip_all, fields(tree = %self.record.id))]
     pub fn end(self) -> Result<Vec<String>> {
         let mut notes = Vec::new();
@@ -160,15 +165,15 @@ impl Watch {
         Ok(notes)
     }
 
-    /// The commits of `state` that are worth a pin.
+    /// Returns the commits of `state` that need a pin.
     fn tips(&self, state: &State) -> BTreeSet<Oid> {
         let branches = state.branches.iter();
         let branches = branches.filter(|(name, _)| !self.unpinned_branches.contains(*name));
         branches.map(|(_, tip)| tip).chain(&state.head.commit).cloned().collect()
     }
 
-    /// Saves the commits that the branches have left, and has all that the record names in the
-    /// repository, for as long as git keeps what no ref leads to.
+    /// Saves the commits that the branches have left, and puts every object that the record names
+    /// into the repository, where it lasts until git prunes it.
     fn keep_objects(&self, before: &State) -> Result<()> {
         let mut known = backup::Trunk::of(&self.git)?.tips;
         known.extend(self.tips(&self.state()?));
@@ -189,7 +194,7 @@ impl Watch {
         RefFiles::open(&self.git_dir, &self.record.repo)
     }
 
-    /// The state as the files of the refs have it, which may name commits that are missing.
+    /// Reads the state from the ref files without running git. It may name missing commits.
     fn plain_state(&self) -> Option<State> {
         let files = self.ref_files()?;
         self.state_with(files.refs_of(WATCHED)?, files.head()?).ok()
@@ -223,11 +228,11 @@ impl Watch {
 
     fn differences(&self, before: &State, now: &State) -> Result<Vec<String>> {
         let mut changes = Vec::new();
-        // HEAD, its branch and the index are a direct job's to change, and its undo covers them.
+        // A direct job may change HEAD, its branch and the index, and its undo covers them.
         let is_direct = self.record.is_direct();
         let is_its_own =
             |name: &str| is_direct && before.head.branch.as_deref() == Some(name.as_bytes());
-        // A branch that merely moves is named below.
+        // A branch that only moves is reported below.
         let has_left = now.head.branch != before.head.branch
             || (now.head.branch.is_none() && now.head != before.head);
         if has_left && !is_direct {
@@ -257,11 +262,11 @@ impl Watch {
         changes.extend(added.map(|entry| format!("the stash entry {} is new", entry.short())));
         changes.extend((now.config != before.config).then(|| "the config was edited".into()));
         let has_other_entries = !is_direct && self.is_index_changed()?;
-        changes.extend(has_other_entries.then(|| "the index has other entries".into()));
+        changes.extend(has_other_entries.then(|| "the index was changed".into()));
         Ok(changes)
     }
 
-    /// A mere `git status` rewrites the index, and is no change.
+    /// Returns whether the index has different entries. A rewrite by `git status` does not count.
     fn is_index_changed(&self) -> Result<bool> {
         let [was, is] = [&self.folder, &self.git_dir].map(|folder| folder.join("index"));
         let stamp =
@@ -270,7 +275,7 @@ impl Watch {
             && self.git.with_index(&was).index_entries()? != self.git.index_entries()?)
     }
 
-    /// A git tree with the content of the index at `copy`, which stays as it is.
+    /// Returns a git tree with the content of the index at `copy`, without changing that file.
     fn staged(&self, copy: &Path) -> Option<Oid> {
         let bytes = withy_os::file::read(copy).ok()?;
         let noted = withy_git::IndexFile::parse(&bytes, self.record.base.raw_len())?
@@ -279,7 +284,7 @@ impl Watch {
         noted.or_else(|| {
             let draft = copy.with_extension("draft");
             let git = self.git.with_index(&draft);
-            // An index with conflicts makes no ordinary tree.
+            // An index with conflicts cannot be written as an ordinary tree.
             let write = |()| {
                 git.write_tree()
                     .or_else(|_| git.tree_holding_index())

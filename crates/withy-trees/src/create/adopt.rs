@@ -1,7 +1,7 @@
-//! Taking over a worktree that git or another tool has made. It stays where and as it is.
+//! Adopting a worktree that git or another tool created. Its location and files stay unchanged.
 //!
-//! Git's lock is the claim: it is put there first, in one step, and only if there is none. A failure
-//! or a crash before the tree is `ready` takes back all that Withy has added.
+//! Git's worktree lock is the claim: it is created first, atomically, and only if there is none. A
+//! failure or a crash before the tree is `ready` removes everything that Withy added.
 
 use std::path::{Path, PathBuf};
 
@@ -22,19 +22,20 @@ use crate::{
 
 const LOCK_FILE: &str = "locked";
 
-/// The worktree to take over.
+/// A request to adopt a worktree.
 #[derive(Debug, Clone, Copy)]
 pub struct Foundling<'a> {
     pub path: &'a Path,
-    /// If not that of its folder.
+    /// The tree's name. The default is that of its directory.
     pub name: Option<&'a Name>,
-    /// What its work has forked from, if not the source's HEAD.
+    /// The revision that its work forked from. The default is the source's HEAD.
     pub base: Option<&'a str>,
-    /// Where the user is. In a repository with no main checkout, that is the source.
+    /// The user's current directory, which becomes the source if the repository has no main
+    /// checkout.
     pub here: Option<&'a Path>,
 }
 
-/// An adoption in the journal.
+/// An adoption, as stored in the journal.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Adoption {
     admin: Bytes,
@@ -42,7 +43,7 @@ pub(crate) struct Adoption {
 }
 
 impl Trees {
-    /// Makes a manual tree of a linked worktree.
+    /// Turns a linked worktree into a manual tree.
     #[tracing::instrument(level = "debug", skip_all, fields(path = %foundling.path.display()))]
     pub fn adopt(&self, foundling: Foundling<'_>) -> Result<TreeRecord> {
         let path = foundling.path;
@@ -68,14 +69,14 @@ impl Trees {
         adopt().map_err(|error| error.during(format_args!("{} was not adopted", path.display())))
     }
 
-    /// The record that it would have, its admin directory and its HEAD.
+    /// Returns the record that the worktree would have, its admin directory and its HEAD.
     fn plan_adoption(&self, foundling: Foundling<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
         let Source { repository, .. } = self.source(foundling.path)?;
         let (path, repo) = (repository.root(), &repository.common_dir);
         if real_path(foundling.path).at("find", foundling.path)? != path {
             let message = format!("it is only a part of {}", path.display());
             return Err(
-                Error::usage(Code::NotAWorktree, message).hint("name a worktree's top folder")
+                Error::usage(Code::NotAWorktree, message).hint("name a worktree's top directory")
             );
         }
         let admin = linked_admin(&repository)?;
@@ -98,7 +99,7 @@ impl Trees {
 
         let id = Id::random().cannot("make an id")?;
         let name = foundling.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
-            Error::usage(Code::Usage, "its folder's name is no use for a tree")
+            Error::usage(Code::Usage, "its directory's name is not a valid tree name")
                 .hint(hint!["add ", Flag::Name])
         })?;
         let mut record = TreeRecord::pending(id, name, &source.repository, path.into(), base);
@@ -106,7 +107,7 @@ impl Trees {
         Ok((record, admin, commit))
     }
 
-    /// Refuses a worktree that Withy has already, or that someone has locked.
+    /// Refuses a worktree that Withy already owns, or that someone has locked.
     fn require_unclaimed(&self, path: &Path, admin: &Path) -> Result<()> {
         let mut known = self.store.trees_at(path)?.into_iter();
         if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
@@ -117,7 +118,7 @@ impl Trees {
             });
         }
         let lock = admin.join(LOCK_FILE);
-        // To unlock it is how the user says that its home is gone.
+        // Unlocking it is how the user says that its home is gone.
         if files::exists(&admin.join(TOKEN_FILE))? && files::exists(&lock)? {
             return Err(Error::refused(Code::AlreadyOwned, "Withy has made or adopted it before")
                 .hint(hint![
@@ -137,7 +138,8 @@ impl Trees {
             .hint("if whoever locked it is done with it, run `git worktree unlock` on it"))
     }
 
-    /// Refuses a folder that would go with another tree, or take along what is not its own.
+    /// Refuses a worktree that is inside another tree, or that contains something which its removal
+    /// must not delete.
     fn require_apart(&self, path: &Path, repo: &Path) -> Result<()> {
         let refuse = |message: String| {
             Err(Error::refused(Code::Nested, message)
@@ -171,16 +173,18 @@ impl Trees {
             )
             .hint("move that one out with `git worktree move` first"));
         }
-        match path.starts_with(self.home.path()) {
-            true => refuse("it is inside Withy's home".into()),
-            false => Ok(()),
+        if path.starts_with(self.home.path()) {
+            return refuse("it is inside Withy's home".into());
         }
+        Ok(())
     }
 
-    /// The checkout in which the work of the worktree `own` is to land.
+    /// Returns the checkout in which the work of the worktree `own` will land.
     fn source_for(&self, own: &Repository, here: Option<&Path>) -> Result<Repository> {
         let main = self.git.discover(&own.common_dir)?;
-        let here = here.filter(|_| main.work_tree.is_none());
+        if main.work_tree.is_some() {
+            return Ok(main);
+        }
         let here = here.and_then(|here| self.git.discover(here).ok());
         Ok(here.filter(|here| here.common_dir == own.common_dir && here != own).unwrap_or(main))
     }
@@ -234,7 +238,8 @@ impl Trees {
         })
     }
 
-    /// The recovery of an adoption: the worktree is as Withy found it, and on no record.
+    /// Recovers an interrupted adoption: leaves the worktree as Withy found it, and deletes its
+    /// record.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn give_up_adoption(
         &self,
@@ -263,7 +268,8 @@ impl Trees {
     }
 }
 
-/// The admin directory of `checkout`, if that is a linked worktree which git knows at this place.
+/// Returns the admin directory of `checkout`, if it is a linked worktree that git has registered at
+/// this path.
 fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
     let (path, worktrees) = (checkout.root(), checkout.common_dir.join("worktrees"));
     let admin = gitlink::git_dir_of(path).and_then(|admin| real_path(&admin).ok());
@@ -284,8 +290,8 @@ fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
     Ok(admin)
 }
 
-/// The short name of `branch`. A tree's own branch is pushed by `pr` and deleted by `discard`, so
-/// this refuses one that is the trunk.
+/// Returns the short name of `branch`. Refuses the main branch, because `pr` pushes a tree's own
+/// branch and `discard` deletes it.
 fn side_branch(branch: &Bytes, git: &Git, repo: &Path) -> Result<String> {
     let short = str::from_utf8(branch).ok().and_then(|name| name.strip_prefix("refs/heads/"));
     let hint = "switch it to a branch of its own first";

@@ -1,7 +1,7 @@
-//! Starting from the source's uncommitted changes.
+//! Starting a tree from the source's uncommitted changes.
 //!
-//! They become a commit, which is the tree's base. So all that compares a tree with its base sees
-//! only the work that is done in it.
+//! They become a commit, which is the tree's base. So every comparison with the base sees only the
+//! work done in the tree.
 
 use withy_git::{Identity, Merge, Oid};
 use withy_os::Dir;
@@ -14,8 +14,8 @@ use crate::{Code, Error, Flag, IoContext, Result, Trees, hint};
 pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
 
 impl Trees {
-    /// Puts the uncommitted changes of the source on top of the base of `new`, and says what it did.
-    /// The source's files and index stay as they are.
+    /// Commits the source's uncommitted changes on top of the base of `new`, and returns notes for
+    /// the user. The source's files and index stay unchanged.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn carry(&self, new: &mut NewTree) -> Result<Vec<String>> {
         let Some(root) = &new.source.repository.work_tree else {
@@ -30,7 +30,7 @@ impl Trees {
         let survey =
             Checkout { git: git.clone(), git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
         let unmerged = survey.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
-        let Some(head) = survey.status.head.commit.as_ref().filter(|_| unmerged.is_empty()) else {
+        let (Some(head), []) = (&survey.status.head.commit, &unmerged[..]) else {
             return Err(Error::refused(
                 Code::SourceBusy,
                 "the source has unresolved conflicts, or no commit",

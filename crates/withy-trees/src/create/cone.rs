@@ -1,7 +1,7 @@
 //! Sparse trees.
 //!
 //! `git sparse-checkout` would add an extension to the repository's config. So Withy writes the
-//! patterns itself, and turns the setting on only where a worktree can have one of its own.
+//! patterns itself, and turns the setting on only where a worktree can have its own config.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -14,13 +14,14 @@ use withy_os::split_path;
 use crate::provide::ancestors;
 use crate::{Code, Error, Flag, IoContext, Result, Source, Trees, files, hint};
 
-/// The folders that a tree is limited to; without any, it has all files. As in git's cone mode, it
-/// also has the files directly in each folder above them.
+/// The directories that a sparse tree is limited to. An empty cone includes all files. As in git's
+/// cone mode, it also includes the files directly in each parent directory.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Cone(BTreeSet<Bytes>);
 
 impl Trees {
-    /// The cone of `folders`, which are relative to where the user stands and must be in `base`.
+    /// Builds the cone of `folders`, which are relative to the user's current directory and must
+    /// exist in `base`.
     pub fn cone(&self, source: &Source, base: &Oid, folders: &[PathBuf]) -> Result<Cone> {
         let root = source.repository.root();
         let mut cone = BTreeSet::new();
@@ -44,7 +45,7 @@ impl Trees {
                 }
                 _ => {
                     let message =
-                        format!("the base has no folder {}", Bytes::from(given.as_path()));
+                        format!("the base has no directory {}", Bytes::from(given.as_path()));
                     return Err(Error::usage(Code::UnknownFolder, message)
                         .hint(hint![Flag::Sparse, " takes a tracked directory"]));
                 }
@@ -85,7 +86,7 @@ impl Cone {
         Ok(git.check_out_cone(commit)?)
     }
 
-    /// See "Cone pattern set" in git-sparse-checkout(1).
+    /// Returns the sparse-checkout file. See "Cone pattern set" in git-sparse-checkout(1).
     fn patterns(&self) -> Vec<u8> {
         let escaped = |folder: &[u8]| -> Vec<u8> {
             let escape =

@@ -1,4 +1,4 @@
-//! Giving a new tree its tracked files: from a spare where one fits, else by a plain checkout.
+//! Checking out a new tree's tracked files: from a spare if one fits, otherwise with git.
 
 use std::path::Path;
 
@@ -16,29 +16,29 @@ use crate::spare::Leftovers;
 use crate::spare::Spare;
 use crate::{IoContext, Lease, Result, Trees, crash, files};
 
-/// What a creation has secured before it makes anything.
+/// What a creation obtains before it writes anything.
 #[derive(Debug)]
 pub(super) struct Supplies<'a> {
     cone: &'a Cone,
     spare: Option<Spare>,
-    /// That of the tracked files.
+    /// The size of the tracked files.
     weight: Weight,
     room: Room,
 }
 
-/// A tree with its tracked files and its birth record.
+/// A tree that has its tracked files and its stat cache.
 #[derive(Debug)]
 pub(super) struct Filled {
     pub(super) owned: Owned,
     pub(super) config: Config,
     pub(super) selection: Selection,
     pub(super) leftovers: Leftovers,
-    /// That of all its files. None if it is sparse, and so has no use for spares.
+    /// The size of all its files, or `None` if it is sparse and so cannot use spares.
     pub(super) weight: Option<Weight>,
 }
 
 impl Trees {
-    /// Finds a spare if there is one, and room on the disk for the tree with its `included` files.
+    /// Finds a spare if there is one, and claims disk space for the tree and its `included` files.
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn supplies<'a>(
         &self,
@@ -94,9 +94,10 @@ impl Trees {
                 drop(room);
                 room = self.admit_for(record, (weight + selection.wanted.weight()).bytes)?;
             }
-            match cone.is_whole() {
-                true => git.check_out(&record.base)?,
-                false => cone.check_out(&git, &admin, &config, &record.base)?,
+            if cone.is_whole() {
+                git.check_out(&record.base)?;
+            } else {
+                cone.check_out(&git, &admin, &config, &record.base)?;
             }
             crash::point("create.checked-out");
             let index = &admin.join("index");
@@ -119,7 +120,7 @@ impl Trees {
     }
 }
 
-/// git-crypt looks for its keys in each worktree's own git directory. They are copied rather than
+/// Copies git-crypt's keys, which it looks for in each worktree's own git directory. They are not
 /// linked, because `git-crypt lock` in the tree deletes them.
 fn copy_crypt_keys(git: &Git, record: &TreeRecord, admin: &Path) -> Result<()> {
     const KEYS: &str = "git-crypt/keys";

@@ -1,7 +1,7 @@
-//! Making a tree: admit, register, check out, provision, set up, record.
+//! Creating a tree: claim space, register, check out, provision, set up, record.
 //!
-//! Up to the end of the checkout, a failure leaves all as it is. After that the tree is whole, so
-//! a failure sends it through the ordinary removal.
+//! A failure up to the end of the checkout leaves everything in place. After that the tree is
+//! complete, so a failure sends it through the ordinary removal.
 
 mod adopt;
 mod carry;
@@ -36,10 +36,10 @@ use crate::{
 use fill::Supplies;
 use withy_os::LogFailure;
 
-/// Beyond this, a filter or a remote is taken to hang.
+/// A filter or a remote that takes longer is assumed to hang.
 pub(crate) const CHECKOUT_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-/// The tree to make.
+/// The tree to create.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct NewTree {
@@ -49,11 +49,11 @@ pub struct NewTree {
     /// Put it on a branch of its own, rather than on a detached HEAD.
     pub on_branch: bool,
     pub cone: Cone,
-    /// Leave the setup script out, also when the tree is restored.
+    /// Skip the setup script, also when the tree is restored.
     pub no_setup: bool,
     /// Its base is a commit of the source's uncommitted changes.
     pub carried: bool,
-    /// No tree is to be made: its job works in the source itself.
+    /// Create no worktree: the job works in the source itself.
     pub is_direct: bool,
 }
 
@@ -81,7 +81,7 @@ impl NewTree {
 }
 
 impl Trees {
-    /// Makes a manual tree.
+    /// Creates a manual tree.
     pub fn create(&self, new: &NewTree, set_up: SetUp<'_>) -> Result<Created> {
         let repository = &new.source.repository;
         let selection = self.select_included(repository)?;
@@ -95,11 +95,12 @@ impl Trees {
         self.carry_out(&lease, record, &token, selection, supplies, set_up)
     }
 
-    /// Refuses a tree that there would be no room for.
+    /// Refuses a tree that would not fit on the disk.
     pub fn check_supplies(&self, new: &NewTree, included: &Included) -> Result<()> {
         self.supplies(&new.source.repository, &new.base, &new.cone, included.weight).map(drop)
     }
 
+    /// Creates a tree that was reserved for a job.
     pub fn create_reserved(
         &self,
         lease: &Lease,
@@ -115,7 +116,8 @@ impl Trees {
             .map_or_else(|| self.select_included(&repository), Ok)?;
         let supplies = self.supplies(&repository, &record.base, cone, selection.wanted.weight())?;
         let token = new_token()?;
-        // There are fewer ports than places in the queue, so it gets its own only now.
+        // There are fewer ports than places in the queue, so a job gets its ports only when it
+        // starts.
         record.port = Some(self.store.transaction(|| {
             self.store.set_intent(lease.id(), &Intent::Create { token: token.clone() })?;
             self.lease_ports(lease.id())
@@ -124,7 +126,8 @@ impl Trees {
         self.carry_out(lease, record, &token, selection, supplies, set_up)
     }
 
-    /// Reserves a tree that is incomplete or gone once more. What there is of it is removed, restorably.
+    /// Reserves an incomplete or removed tree again. Whatever exists of it is removed, and can be
+    /// restored.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn reserve_again(&self, lease: &Lease) -> Result<()> {
         let (store, record) = (&self.store, self.record(lease.id())?);
@@ -135,8 +138,8 @@ impl Trees {
         if record.state == TreeState::Incomplete && record.proof.is_some() {
             self.remove(lease, &Removal { discard: true, ..Removal::default() })?;
         }
-        // Before there is a proof, a creation leaves only these: an empty folder, and a branch that
-        // is at the base. Anything else in their places stays, and fails the next creation.
+        // Before there is a proof, a creation leaves only an empty directory and a branch at the
+        // base. Anything else at those places is kept, and fails the next creation.
         std::fs::remove_dir(&record.path).or_debug("cannot remove the tree's empty directory");
         self.delete_branch(&self.git_for(lease), &record, &record.base)?;
         store.transaction(|| {
@@ -146,11 +149,11 @@ impl Trees {
         })
     }
 
-    /// Marks a reserved tree as one that will never be made.
+    /// Marks a reserved tree as one that will never be created.
     pub fn abandon(&self, id: &Id) -> Result<()> {
         if self.record(id)?.state == TreeState::Pending {
             self.store.set_tree_state(id, TreeState::Incomplete)?;
-            // It goes with the record at the latest.
+            // If this fails, the file is deleted together with the record.
             Included::discard(&self.home, id).or_warn("cannot delete the frozen includes");
         }
         Ok(())
@@ -181,20 +184,23 @@ impl Trees {
         })
     }
 
-    /// Removes a tree that could not be made ready, and gives `error` with what became of it.
+    /// Removes a tree that could not be made ready, and returns `error` with a note on what
+    /// happened to it.
     fn take_away(&self, lease: &Lease, record: &TreeRecord, token: &str, error: Error) -> Error {
         let removal = Removal { discard: true, ..Removal::default() };
         let error = error.with_kind(ErrorKind::Failed);
         match self.give_up_creation(record, token).and_then(|()| self.remove(lease, &removal)) {
-            Ok(_) => error.during(format_args!("{} was not made", record.name)).note(format_args!(
-                "The tree was removed; {} brings it back as it was.",
-                Verb::Restore.on(&record.id).with(Flag::NoSetup)
-            )),
+            Ok(_) => {
+                error.during(format_args!("{} was not created", record.name)).note(format_args!(
+                    "The tree was removed; {} brings it back as it was.",
+                    Verb::Restore.on(&record.id).with(Flag::NoSetup)
+                ))
+            }
             Err(kept) => self.leave_incomplete(record, token, error.note(kept)),
         }
     }
 
-    /// Gives up on a tree where it stands, and gives `error` with the places of what is left.
+    /// Marks a tree as incomplete, and returns `error` with a list of what is left of it.
     fn leave_incomplete(&self, record: &TreeRecord, token: &str, error: Error) -> Error {
         let settled = self.give_up_creation(record, token);
         let error = error.with_kind(ErrorKind::Failed);
@@ -206,7 +212,7 @@ impl Trees {
         }
     }
 
-    /// The places where something of an unfinished tree is.
+    /// Lists the directory, branch and git data that an unfinished tree has left.
     fn remains(&self, record: &TreeRecord) -> Vec<String> {
         let git = self.git.to_the_end().in_git_dir(&record.repo);
         let exists = |branch: &&String| {
@@ -218,9 +224,9 @@ impl Trees {
                 .path
                 .symlink_metadata()
                 .is_ok()
-                .then(|| format!("folder    {}", record.path.display())),
-            record.branch.as_ref().filter(exists).map(|branch| format!("branch    {branch}")),
-            proof.map(|proof| format!("git data  {}", admin_path(record, &proof).display())),
+                .then(|| format!("directory  {}", record.path.display())),
+            record.branch.as_ref().filter(exists).map(|branch| format!("branch     {branch}")),
+            proof.map(|proof| format!("git data   {}", admin_path(record, &proof).display())),
         ];
         places.into_iter().flatten().collect()
     }

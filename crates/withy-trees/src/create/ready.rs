@@ -17,11 +17,11 @@ use crate::snapshot::note_installed;
 use crate::spare::Leftovers;
 use crate::{Lease, Result, Trees, crash};
 
-/// Runs the repository's setup script in a tree, if there is one to run. The error code
-/// `survivors` says that its processes may still be there.
+/// A callback that runs the repository's setup script in a tree, if there is one. The error code
+/// `survivors` means that the script's processes may still be running.
 pub type SetUp<'a> = &'a dyn Fn(&Lease, &TreeRecord) -> Result<()>;
 
-/// What the user should know about a tree that has been made ready.
+/// Notes for the user about a tree that has been made ready.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Notes {
@@ -50,7 +50,7 @@ impl Trees {
         self.set_provided(&record.id, &provided)?;
         crash::point("create.provided");
         let ran = self.set_up(lease, record, set_up);
-        // Also after a failure, or half an install would be saved as work.
+        // Do this even after a failure, or a partial install would be saved as work.
         ran.and(note_installed(self, &owned, &provided, |_| false))?;
         notes.warnings.extend(missing_hooks(record, &config));
         if let Some(weight) = weight {
@@ -59,8 +59,8 @@ impl Trees {
         Ok(notes)
     }
 
-    /// Makes a restored tree ready again: copies what it is `lacking` of its provisions, whatever
-    /// the include file says by now, and runs the setup script.
+    /// Makes a restored tree ready again: copies the included files that it is `lacking`,
+    /// regardless of the current include file, and runs the setup script.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub(crate) fn make_ready_again(
         &self,
@@ -74,7 +74,7 @@ impl Trees {
         let mut provided = self.provided(&record.id)?;
         let is_lacking = |path: &[u8]| lacking.binary_search_by(|it| it[..].cmp(path)).is_ok();
         let is_inside = |path: &[u8]| ancestors(path).skip(1).any(is_lacking);
-        // Whole bundles, and the parts of others.
+        // Select whole groups, and the missing parts of the others.
         let bundles = provided.bundles.iter().map(|bundle| &bundle.path);
         let parts = lacking.iter().filter(|path| provided.has(path) && !is_inside(path));
         let paths: Vec<_> = bundles.filter(|path| is_inside(path)).chain(parts).cloned().collect();
@@ -94,7 +94,7 @@ impl Trees {
         Ok(notes)
     }
 
-    /// Copies what the tree lacks of `selection`, and adds what came of that to `notes`.
+    /// Copies what the tree lacks of `selection`, and adds the outcome to `notes`.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     fn provide(
         &self,
@@ -123,7 +123,8 @@ impl Trees {
         Ok(provided)
     }
 
-    /// Makes the copies that a fork has from the tree at `original` its own. Gives a warning.
+    /// Rewrites the paths in a fork's included files that name the tree at `original`. Returns a
+    /// warning if some remain.
     pub(crate) fn relocate_fork(
         &self,
         fork: &TreeRecord,
@@ -136,7 +137,7 @@ impl Trees {
 
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     fn set_up(&self, lease: &Lease, record: &TreeRecord, set_up: SetUp<'_>) -> Result<()> {
-        // Nobody knows what a script will write, so this holds it to the reserve alone.
+        // A script's output size is unknown, so only check that the reserve is free.
         let _room = self.admit_for(record, 0)?;
         set_up(lease, record)?;
         crash::point("create.set-up");
@@ -144,19 +145,20 @@ impl Trees {
     }
 }
 
-/// Gives a warning about the copies that still lead to `from`.
+/// Rewrites the paths in included files that name `from`. Returns a warning if some remain.
 pub(crate) fn relocate(provided: &mut Provisions, owned: &Owned, from: &Path) -> Option<String> {
     let left = provided.relocate(&owned.dir, from, &owned.record.path);
-    let heading = format!("these copies still lead to {}, so install them anew:", from.display());
+    let heading = format!("these copies still lead to {}, so install them again:", from.display());
     (!left.is_empty()).then(|| listed(&heading, &left))
 }
 
-/// Git runs no hook, and says nothing, if a relative `core.hooksPath` is not in the checkout.
+/// Returns a warning if a relative `core.hooksPath` is missing from the tree, since git then
+/// silently runs no hook.
 fn missing_hooks(record: &TreeRecord, config: &Config) -> Option<String> {
     let folder = config.get("core.hookspath").filter(|folder| !folder.starts_with(b"~"))?;
     let is_missing = record.source.join(folder.as_path()).is_dir()
         && !record.path.join(folder.as_path()).is_dir();
     is_missing.then(|| {
-        format!("the hooks folder {folder} is not in the tree, so git runs no hook there; add it to .worktreeinclude")
+        format!("the hooks directory {folder} is not in the tree, so git runs no hook there; add it to .worktreeinclude")
     })
 }

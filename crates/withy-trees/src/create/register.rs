@@ -15,15 +15,16 @@ use crate::owned::TOKEN_FILE;
 use crate::{Code, Error, IoContext, Result, Trees, crash, gitlink};
 
 impl Trees {
-    /// Makes a locked worktree with no files, and pins its base. Gives its admin directory.
+    /// Creates a locked worktree with no files, and pins its base. Returns its admin directory.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn register(&self, git: &Git, record: &TreeRecord, token: &str) -> Result<PathBuf> {
         let git = self.administer(git, &record.repo)?.in_folder(&record.source);
-        // Git would take over an empty folder that someone else has made meanwhile.
+        // Create it here, because git would take over an empty directory that someone else created
+        // meanwhile.
         fs::create_dir(&record.path).at("create", &record.path)?;
         crash::point("create.folder");
         let branch = record.branch.as_deref();
-        // Later, nothing would prove that the empty folder is Withy's, so no `rm` could take it.
+        // On failure, remove the directory now: later nothing would prove that it is Withy's.
         git.pin_and_branch(&base_pin(&record.id), branch, &record.base).inspect_err(|_| {
             fs::remove_dir(&record.path).or_warn("cannot remove the tree's empty directory");
         })?;
@@ -37,7 +38,7 @@ impl Trees {
             .ok_or_else(|| Error::failed(Code::Git, "git did not register the tree"))
     }
 
-    /// Records that the folder at the tree's path and `admin` belong together, and to Withy.
+    /// Records that the tree's directory and `admin` belong together, and to Withy.
     pub(super) fn claim(&self, record: &TreeRecord, admin: &Path, token: &str) -> Result<()> {
         let folder =
             Dir::open(&record.path).and_then(|dir| dir.own_stat()).at("read", &record.path)?.id;
@@ -49,7 +50,7 @@ impl Trees {
         self.set_proof(record, &Proof { admin, token: token.into(), folder })
     }
 
-    /// The recovery of a creation: all stays as it is, and the record says so.
+    /// Recovers an interrupted creation: leaves everything in place, and marks the tree incomplete.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn give_up_creation(&self, record: &TreeRecord, token: &str) -> Result<()> {
         if self.record(&record.id)?.proof.is_none()
@@ -66,8 +67,8 @@ impl Trees {
     }
 }
 
-/// Whether the base is the tip of a branch of the user's that the source is on, and so holds no
-/// carried changes. This is the common case, and needs no call of git.
+/// Returns whether the base is the tip of the user's current branch, and so has no carried changes.
+/// This is the common case, and needs no git call.
 fn is_at_users_head(record: &TreeRecord) -> bool {
     let git_dir = gitlink::git_dir_of(&record.source).unwrap_or_else(|| record.repo.clone());
     let head = RefFiles::open(&git_dir, &record.repo).and_then(|files| files.head());
@@ -77,12 +78,12 @@ fn is_at_users_head(record: &TreeRecord) -> bool {
     })
 }
 
-/// The ref that keeps a tree's base, even if all branches leave it.
+/// Returns the ref that keeps a tree's base, even if no branch leads to it.
 pub(crate) fn base_pin(id: &Id) -> String {
     format!("refs/withy/trees/{id}/base")
 }
 
-/// The ref that keeps the commit of a tree's birth record, where that is not its base.
+/// Returns the ref that keeps the commit of a tree's stat cache, if that is not its base.
 pub(crate) fn birth_pin(id: &Id) -> String {
     format!("refs/withy/trees/{id}/birth")
 }
@@ -95,7 +96,8 @@ pub(crate) fn lock_reason(name: &Name, token: &str) -> String {
     format!("managed by Withy as {name} ({token})")
 }
 
-/// The token is in the reason for git's lock, so this works from git's first step on.
+/// Finds a tree's admin directory by the token in git's lock reason, which is there from git's
+/// first step on.
 fn find_admin(record: &TreeRecord, token: &str) -> Option<PathBuf> {
     let path = record.repo.join("worktrees");
     let worktrees = Dir::open(&path).ok()?;

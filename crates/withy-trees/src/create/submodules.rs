@@ -20,8 +20,8 @@ struct Superproject {
 }
 
 impl Trees {
-    /// Initialises each submodule that the source has, and those inside it. Gives a sentence on
-    /// each one that stays empty, unless the user has left it empty in the source too.
+    /// Recursively initialises each submodule that the source has. Returns a warning for each one
+    /// that stays empty, unless it is empty in the source too.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn init_submodules(
         &self,
@@ -82,7 +82,7 @@ impl Trees {
                     &child.folder,
                     &entry.oid,
                 )?;
-                // At the top, the config is the source's own, which has this already.
+                // At the top level, the config is the source's own, which has this already.
                 if parent.git_dir != admin {
                     in_parent.set_config(&key, url)?;
                 }
@@ -94,7 +94,8 @@ impl Trees {
 }
 
 impl Superproject {
-    /// The places of `submodule`, if it has an empty folder here and a repository in the source.
+    /// Returns the paths of `submodule`, if it has an empty directory here and a repository in the
+    /// source.
     fn child(&self, git: &Git, submodule: &Submodule) -> Result<Option<Self>> {
         let (name, path) = (submodule.name.as_path(), submodule.path.as_path());
         let (folder, source) = (self.folder.join(path), self.source.join(path));

@@ -13,10 +13,10 @@ use super::Cone;
 use crate::Result;
 
 const BLOCK: u64 = 4 << 10;
-/// For a file whose size only a remote knows.
+/// The assumed size of a file whose size only a remote knows.
 const GUESS: u64 = 32 << 10;
 
-/// A number of files, and their space on a disk.
+/// A number of files, and the disk space that they take.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Weight {
     pub(crate) files: u64,
@@ -28,10 +28,9 @@ impl Weight {
         Self { files: 1, bytes: size.max(1).checked_next_multiple_of(BLOCK).unwrap_or(size) }
     }
 
-    /// That of `commit` in the repository `git_dir`, or of its part within `cone`.
+    /// Estimates the checkout of `commit` in the repository `git_dir`, limited to `cone`.
     ///
-    /// The repository's index has the sizes of most files at hand, and has them as filters such as
-    /// LFS make them.
+    /// The repository's index already has the sizes of most files, after filters such as LFS.
     pub(crate) fn of_checkout(
         git: &Git,
         git_dir: &Path,
@@ -44,7 +43,7 @@ impl Weight {
         let known = index.files.iter().filter(|file| file.stat.size() > 0);
         let known: HashMap<_, _> = known.map(|file| (&file.path[..], file)).collect();
 
-        let noted = index.tree.and_then(Oid::from_raw).filter(|_| !index.is_partial);
+        let noted = if index.is_partial { None } else { index.tree.and_then(Oid::from_raw) };
         let files: Vec<(Bytes, Oid)> = if noted.is_some() && noted == git.tree_of(commit).ok() {
             let files = index.files.iter();
             files.filter_map(|it| Some((it.path[..].into(), Oid::from_raw(it.object?)?))).collect()
@@ -60,7 +59,7 @@ impl Weight {
                 _ => unknown.push((blob, size)),
             }
         }
-        // An older git would fetch each missing object by itself.
+        // In a partial clone, an older git would fetch each missing object separately.
         let sizes: Vec<_> = if unknown.is_empty() || git.config()?.is_partial_clone() {
             vec![GUESS; unknown.len()]
         } else {

@@ -1,7 +1,7 @@
-//! A backup of the repository for the length of a turn, in case the job destroys it.
+//! A backup of the repository during a turn, in case the job destroys it.
 //!
-//! Snapshots leave unchanged files to the repository, so they are of no use without it. Git never
-//! writes into an object or a pack, so a hard link is a backup of one, and takes no space.
+//! Snapshots leave unchanged files to the repository, so they are useless without it. Git never
+//! modifies an object or a pack, so a hard link is a valid backup of one, and takes no space.
 
 use std::collections::HashSet;
 use std::io;
@@ -16,12 +16,12 @@ use crate::error::listed;
 use crate::snapshot::{Scan, Walk};
 use crate::{Home, IoContext, Result, Trees, crash, files};
 
-/// Stands for the repository among the unsaved paths.
+/// The name of the repository in a list of unsaved paths.
 pub(super) const NAME: &[u8] = b".git";
-/// Larger files, such as an index, are linked as well. Git replaces them, or only adds to them.
+/// Larger files, such as an index, are hard-linked too. Git only replaces them or appends to them.
 const MAX_COPIED_BYTES: u64 = 64 << 10;
 
-/// The size of the repository, if it would have to be copied and exceeds the budget.
+/// Returns the size of the repository, if it cannot be hard-linked and exceeds the budget.
 pub(super) fn excess(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> {
     let scratch = trees.home.scratch()?;
     if std::fs::hard_link(record.repo.join("HEAD"), scratch.join("HEAD")).is_ok() {
@@ -33,6 +33,7 @@ pub(super) fn excess(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> 
 }
 
 #[tracing::instrument(name = "back_up_repository", level = "debug", skip_all, fields(tree = %record.id))]
+/// Backs up the repository of `record`.
 pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<()> {
     let folder = folder(home, record);
     files::remove_folder(&folder)?;
@@ -42,8 +43,8 @@ pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<
     Ok(())
 }
 
-/// Removes the backup of the turn since `start`, unless it has what the repository has lost and no
-/// undo brings back. Then it says where that is.
+/// Removes the backup of the turn that began at `start`. If it has anything that the repository has
+/// lost and an undo would not restore, keeps it instead and returns a note on where it is.
 pub(super) fn discard(
     home: &Home,
     record: &TreeRecord,
@@ -71,14 +72,14 @@ pub(super) fn discard(
     Ok(Some(listed(&heading, lost)))
 }
 
-/// Lets a backup last as long as the job's snapshots, and gives its new place.
+/// Keeps a backup for as long as the job's snapshots, and returns its new path.
 fn keep(folder: &Path, start: &Moment) -> Result<PathBuf> {
     let kept = folder.with_file_name(format!("git-{}", start.snapshot));
     files::rename(folder, &kept).map(|()| kept)
 }
 
-/// Puts back what the turn since `start` has destroyed of the repository, and says so. It overwrites
-/// nothing.
+/// Restores the parts of the repository that the turn since `start` destroyed, without overwriting
+/// anything. Returns a note if it did.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(super) fn repair(
     home: &Home,
@@ -87,11 +88,11 @@ pub(super) fn repair(
     git: &Git,
 ) -> Result<Option<String>> {
     let (folder, repo) = (folder(home, record), &record.repo);
-    // A checkout that has been moved away is not to grow again in its old place.
+    // Do not recreate a checkout that has been moved away.
     if !folder.is_dir() || !repo.parent().is_some_and(Path::is_dir) {
         return Ok(None);
     }
-    // It outlasts a repair that is cut short, after which the repository may look whole.
+    // The marker outlasts an interrupted repair, after which the repository may look intact.
     let marker = folder.with_extension("repair");
     if files::exists(&marker)?
         || !["HEAD", "objects", "refs"].iter().all(|it| repo.join(it).exists())
@@ -107,7 +108,7 @@ pub(super) fn repair(
     if git.in_git_dir(repo).present(head)?.len() == head.len() {
         return Ok(None);
     }
-    // Another repository may be in its place, whose refs and config are not to be mixed with these.
+    // Another repository may have replaced it, whose refs and config must not be mixed with these.
     fill(&folder.join("objects"), &repo.join("objects"), git.cancel())?;
     let kept = keep(&folder, start)?;
     Ok(Some(format!(
@@ -121,7 +122,7 @@ fn folder(home: &Home, record: &TreeRecord) -> PathBuf {
     ledger::folder(home, &record.id).join("git")
 }
 
-/// Gives the folder `to` all that it lacks of `from`.
+/// Copies every entry of `from` that is missing in `to`.
 fn fill(from: &Path, to: &Path, cancel: &Cancel) -> Result<()> {
     let fill = || fill_dir(&Dir::open(from)?, &Dir::open(to)?, &Copier::new()?, cancel);
     let filled = fill();
@@ -146,7 +147,7 @@ fn fill_dir(from: &Dir, to: &Dir, copier: &Copier, cancel: &Cancel) -> io::Resul
             Kind::Link => from.read_link(name).and_then(|target| to.create_link(name, &target)),
             _ => Ok(()),
         };
-        // Git may be at work there.
+        // Git may delete files meanwhile.
         files::if_present(made)?;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! What the user has agreed to let a direct job loose on.
+//! The state of the source that the user has approved for a direct job.
 
 use std::io;
 
@@ -10,21 +10,21 @@ use crate::checkout::{Checkout, Survey};
 use crate::vault::Digest;
 use crate::{Code, Error, Flag, IoContext, Result, Trees, hint};
 
-/// Stands for a checkout's HEAD, and for all that is uncommitted in it. Ignored files do not count.
+/// A hash of a checkout's HEAD and all its uncommitted changes. Ignored files do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Baseline(Digest);
 
-/// A source, as a direct job would find it now.
+/// The uncommitted changes that a direct job would find in a source.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Dirt {
     pub baseline: Baseline,
-    /// Its uncommitted paths, as `git status --short` has them.
+    /// The uncommitted paths, in the format of `git status --short`.
     pub lines: Vec<String>,
 }
 
 impl Trees {
-    /// Looks at a source for a direct job, and refuses one in which none can run.
+    /// Inspects a source for a direct job. Refuses a source in which no such job can run.
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn dirt(&self, repository: &Repository) -> Result<Dirt> {
         let refuse = |why: &str| {
@@ -57,7 +57,7 @@ impl Baseline {
             let content = content(root, &dirty.path).at("read", dirty.path.as_path())?;
             dirt.push((describe(dirty), &dirty.index, content));
         }
-        Digest::of_value(&(&survey.status.head, dirt)).map(Self).cannot("note the source's state")
+        Digest::of_value(&(&survey.status.head, dirt)).map(Self).cannot("record the source's state")
     }
 }
 

@@ -1,20 +1,21 @@
-//! Adding up what several turns have changed, path by path.
+//! Combining the changes of several turns, path by path.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
 
-/// What is at a path before and after; none stands for nothing.
+/// The value at a path before and after. `None` means that the path does not exist.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Change<T> {
     pub(super) from: Option<T>,
     pub(super) to: Option<T>,
-    /// Someone else has changed the path between two of the steps that make this up.
+    /// Someone else changed the path between two of the combined steps.
+    #[serde(rename = "is_tangled")]
     pub(super) is_tangled: bool,
 }
 
-/// The sum of some steps. It lacks the paths at which they cancel out.
+/// The net change of several steps. Paths at which they cancel out are omitted.
 #[derive(Debug)]
 pub(super) struct Sum<T>(pub(super) BTreeMap<Bytes, Change<T>>);
 
@@ -35,7 +36,7 @@ impl<T: Clone + PartialEq> Sum<T> {
         }
     }
 
-    /// Adds the step from one state to another, at the paths that `counts` picks.
+    /// Adds the step from one state to another, for the paths that `counts` accepts.
     pub(super) fn add_step(
         &mut self,
         from: &BTreeMap<Bytes, T>,

@@ -1,6 +1,6 @@
-//! Giving the source an earlier index, with what others have staged since.
+//! Restoring an earlier index in the source, while keeping what others have staged since.
 //!
-//! The earlier file is the starting point, so that it comes back with every stage and flag.
+//! The earlier index file is the starting point, so that every stage and flag is restored.
 
 use std::collections::HashMap;
 use std::fs;
@@ -16,14 +16,15 @@ use super::Place;
 use super::change::Change;
 use crate::{Code, Error, Home, IoContext, Result, crash, files};
 
-/// For an editor or a prompt to let go of the index.
+/// How long to wait for an editor or a shell prompt to unlock the index.
 const PATIENCE: Duration = Duration::from_secs(5);
 const DRAFT: &str = "index.withy";
 const LOCK: &str = "index.lock";
 
 pub(super) type IndexChange = (Bytes, Change<Vec<IndexRow>>);
 
-/// Makes `changes` in the source's index, which lead to the one in `kept`. It can be repeated.
+/// Applies `changes` to the source's index, starting from the earlier index in `kept`. It is
+/// idempotent.
 pub(super) fn switch(
     home: &Home,
     place: &Place,
@@ -81,7 +82,7 @@ fn write(place: &Place, changes: &[IndexChange], earlier: &Path, new: &Path) -> 
     Ok(git.intend_to_add(&intended)?)
 }
 
-/// Puts `new` in place under git's lock, if the index is still as it was `seen`. Says whether it did.
+/// Installs `new` under git's lock, if the index still equals `seen`. Returns whether it did.
 fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> {
     let (dir, [draft, lock]) = (Dir::open(git_dir)?, [DRAFT, LOCK].map(str::as_bytes));
     files::copy_with_time(new, &git_dir.join(DRAFT))?;
@@ -100,7 +101,8 @@ fn install(git_dir: &Path, new: &Path, seen: Option<&[u8]>) -> io::Result<bool> 
     }
 }
 
-/// The lock is whole from its first moment, so one that a killed process left is known by its bytes.
+/// Removes an index lock that a killed Withy left behind. The lock is created with its full
+/// content, so it can be recognised by its bytes.
 fn release_own_lock(git_dir: &Path, new: &Path) -> io::Result<()> {
     let lock = git_dir.join(LOCK);
     files::if_present(fs::remove_file(git_dir.join(DRAFT)))?;

@@ -1,4 +1,5 @@
-//! The turns that a direct job has taken. Like its snapshots, they are in a file and not in a row.
+//! The log of a direct job's turns. Like its snapshots, it is stored in a file, not in the
+//! database.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -17,12 +18,12 @@ use crate::{Home, Result, Trees, files};
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Ledger {
     pub(super) turns: Vec<Turn>,
-    /// The start of a turn whose end has not been seen yet.
+    /// The start of a turn whose end has not been saved yet.
     pub(super) open: Option<Moment>,
     /// Set from the end of the open turn until the source is saved.
     #[serde(default)]
     pub(super) unsaved_end: Option<UnsavedEnd>,
-    /// The first turn that an undo takes back. The user has built on those before it.
+    /// The first turn that an undo reverts. The user has built on the earlier ones.
     pub(super) undo_from: usize,
     pub(super) is_undone: bool,
 }
@@ -30,7 +31,7 @@ pub(super) struct Ledger {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct UnsavedEnd {
     pub(super) at: Timestamp,
-    /// Why saving it has failed.
+    /// Why saving the source failed.
     pub(super) cause: Option<String>,
 }
 
@@ -40,7 +41,7 @@ pub(super) struct Turn {
     pub(super) after: Moment,
 }
 
-/// The source at one end of a turn.
+/// The state of the source at the start or the end of a turn.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Moment {
     pub(super) snapshot: Id,
@@ -52,7 +53,7 @@ pub(super) struct Moment {
     pub(super) late: Late,
 }
 
-/// What others had changed by the time that the end of a turn could be saved.
+/// What others changed between the end of a turn and the time it was saved.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Late {
     pub(super) files: BTreeSet<Bytes>,
@@ -81,13 +82,13 @@ impl Ledger {
         self.turns.get(self.undo_from..).unwrap_or_default()
     }
 
-    /// The turns whose work has not been taken back.
+    /// Returns the turns that have not been undone.
     pub(super) fn standing(&self) -> &[Turn] {
         let end = if self.is_undone { self.undo_from } else { self.turns.len() };
         self.turns.get(..end).unwrap_or_default()
     }
 
-    /// The branch to which an undo returns.
+    /// Returns the branch that an undo goes back to.
     pub(super) fn branch(&self) -> Option<&Bytes> {
         let start = self.undoable().first().map(|turn| &turn.before).or(self.open.as_ref())?;
         start.view.head.branch.as_ref()
@@ -105,7 +106,8 @@ impl Turn {
 }
 
 impl View {
-    /// Makes the trees, which uses up the index of `survey`. A conflict counts as staged as it is.
+    /// Writes the three git trees, modifying the index of `survey`. A conflicted file counts as
+    /// staged with its current content.
     pub(super) fn of(survey: &Survey, record: &TreeRecord, home: &Home) -> Result<Self> {
         let (git, head) = (with_own_objects(&survey.git, record, home)?, &survey.status.head);
         let committed = match &head.commit {
@@ -125,7 +127,7 @@ impl View {
     }
 }
 
-/// What `steps` have changed in one of the trees of their views.
+/// Combines the changes that `steps` made to one of the three git trees.
 pub(super) fn sum(git: &Git, steps: &[[&View; 2]], tree: fn(&View) -> &Oid) -> Result<Sum<Entry>> {
     let mut sum = Sum::default();
     for [from, to] in steps {
@@ -136,7 +138,7 @@ pub(super) fn sum(git: &Git, steps: &[[&View; 2]], tree: fn(&View) -> &Oid) -> R
     Ok(sum)
 }
 
-/// Git that keeps what it makes out of the user's repository.
+/// Returns a git handle that writes new objects outside the user's repository.
 pub(super) fn with_own_objects(git: &Git, record: &TreeRecord, home: &Home) -> Result<Git> {
     Ok(git.with_scratch_objects(&folder(home, &record.id).join("objects"), &record.repo)?)
 }
@@ -146,7 +148,7 @@ pub(super) fn folder(home: &Home, id: &Id) -> PathBuf {
 }
 
 impl Trees {
-    /// Lets go of what is of no use without the job's snapshots.
+    /// Deletes a direct job's turn log and stat cache, which are useless without its snapshots.
     pub(crate) fn drop_ledger(&self, id: &Id) -> Result<()> {
         self.set_birth(id, None)?;
         files::remove_folder(&folder(&self.home, id))

@@ -1,11 +1,11 @@
-//! Jobs that work in the source itself.
+//! Direct jobs, which work in the source itself.
 //!
-//! Such a job has a record like a tree's, but never a proof, so nothing that moves or deletes trees
-//! can take it. Each `turn` lies between two snapshots of the source, which its `ledger` names. What
-//! differs between the two is the job's work: `review` shows it, and `plan` and `reverse` take it
-//! back, path by path. That is the only way in which this module changes the source's files. No
-//! turn begins while anything is `unsaved` against the user's will, and a `backup` covers the
-//! repository itself.
+//! A direct job has a record like a tree's, but never a proof of ownership, so no code that moves
+//! or deletes trees accepts it. Each turn lies between two snapshots of the source, which the turn
+//! log names. The difference between them is the job's work, which can be shown as a diff and
+//! undone path by path. Undo and redo are the only ways in which this module changes the source's
+//! files. No turn begins while files are unsaved without the user's consent, and a backup covers
+//! the repository itself.
 
 mod backup;
 mod baseline;
@@ -39,7 +39,8 @@ pub use unsaved::{AcceptedLoss, Unsaved, save_before_check};
 use crate::checkout::Checkout;
 use crate::{Code, Error, Result};
 
-/// What in a git directory belongs to a merge, rebase, cherry-pick or revert that is under way.
+/// The entries of a git directory that belong to a merge, rebase, cherry-pick or revert in
+/// progress.
 pub(crate) const OPERATION_FILES: &[&str] = &[
     "CHERRY_PICK_HEAD",
     "MERGE_AUTOSTASH",

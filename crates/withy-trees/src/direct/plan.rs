@@ -1,5 +1,5 @@
-//! Deciding how to take a direct job's work back, or to put it in again, and refusing if that
-//! would cost someone else's.
+//! Planning the undo or redo of a direct job's work. The plan is refused if it would destroy anyone
+//! else's.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ use crate::snapshot::{Listing, Version};
 use crate::vault::Vault;
 use crate::{Code, Error, Flag, Home, IoContext, Result, Trees, Verb, files, hint};
 
-/// An undo in the journal, or the undoing of one.
+/// An undo or a redo, as stored in the journal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Reversal {
     pub(super) is_undo: bool,
@@ -31,22 +31,23 @@ pub(crate) struct Reversal {
     pub(super) branch: Option<(Bytes, Change<Oid>)>,
     pub(super) index: Vec<IndexChange>,
     pub(super) files: Switch,
-    /// That of the [`OPERATION_FILES`]. In the journal, `operation` is the intent's tag.
+    /// The switch of the [`OPERATION_FILES`]. In the journal, `operation` is taken by the intent's
+    /// tag.
     #[serde(rename = "operation_files")]
     pub(super) operation: Switch,
 }
 
-/// The way that the source is to go.
+/// The steps that take the source through an undo or a redo.
 #[derive(Debug)]
 pub(super) struct Course<'a> {
     pub(super) is_undo: bool,
     pub(super) steps: Vec<[&'a Moment; 2]>,
     pub(super) ends: [&'a Moment; 2],
-    /// The one whose tip the moments have.
+    /// The branch whose tip the states record.
     pub(super) branch: Option<&'a Bytes>,
 }
 
-/// What a snapshot has of the source.
+/// The source as saved in one snapshot.
 struct State {
     files: Listing,
     operation: Listing,
@@ -54,7 +55,8 @@ struct State {
 }
 
 impl Trees {
-    /// Makes the plan, and keeps all that carrying it out needs. Also says what it leaves alone.
+    /// Plans a reversal, and saves all the files needed to carry it out. Also returns notes on what
+    /// it leaves alone.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn plan_reversal(
         &self,
@@ -72,7 +74,7 @@ impl Trees {
         let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
         let (mut worktrees, mut late) = (BTreeSet::new(), BTreeSet::new());
         for moments in &course.steps {
-            // The second one leaves its index there, so in the end that is the one to go back to.
+            // Each call leaves its index in `kept`, so the last one read is the one to restore.
             let [from, to] = moments.map(|moment| self.state(record, place, moment, &kept, &vault));
             let (from, to) = (from?, to?);
             unknown.extend(from.files.skipped.iter().chain(&to.files.skipped).cloned());
@@ -100,7 +102,7 @@ impl Trees {
         let operation = Switch::prepare((&id, kept.join("operation")), &operation, place, &vault)?;
         require_same_operation(place, &operation)?;
 
-        // A log or a build product is no reason to keep the rest from going back.
+        // A changed log or build product is no reason to refuse the rest.
         let (now, mut changed) = (place.git.index_rows()?, files.edited(&place.dir)?);
         let ignored = place.git.ignored(changed.iter().filter(|path| !now.contains_key(*path)))?;
         let ignored: BTreeSet<_> = ignored.into_iter().collect();
@@ -108,7 +110,7 @@ impl Trees {
         files.leave(&ignored);
         changed.extend(files.obstacles(&place.dir)?);
 
-        // Staged or committed since: taking the file back would leave the change in git.
+        // If a file was staged or committed since, reverting it would leave the change in git.
         let last_seen = last_seen.unwrap_or_default();
         let committed = match (&course.ends[1].view.head.commit, &heads[1].commit) {
             (Some(then), Some(now)) => place.git.changes(then, now)?,
@@ -188,13 +190,13 @@ impl Trees {
     }
 }
 
-/// The folder for what a reversal needs.
+/// Returns the directory for the files that a reversal needs.
 pub(super) fn kept(home: &Home, id: &Id) -> PathBuf {
     ledger::folder(home, id).join("reversal")
 }
 
-/// Why `path` is not to be switched, as the entry to name for it: a snapshot lacks it, it is a
-/// fifo, or it is git's own data of a nested repository that stays.
+/// Returns the entry at or above `path` that cannot be switched, if any: one that a snapshot
+/// skipped, a fifo, or the git directory of a nested repository that stays.
 fn beyond_reach(path: &Bytes, sides: [&Listing; 2]) -> Option<Bytes> {
     let is = |path: &[u8], kind, side: &Listing| {
         side.entries.get(path).is_some_and(|entry| entry.kind() == kind)
@@ -220,12 +222,12 @@ fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
             .hint("use `git revert` or `git cherry-pick` instead"))
     };
     if course.steps.iter().flatten().any(|moment| moment.late.has_head_moved) {
-        return refuse("HEAD has moved between the end of its turn and the saving of that".into());
+        return refuse("HEAD moved after its turn ended, before that turn was saved".into());
     }
     if now != from.view.head && now != to.view.head {
         return refuse("it has moved HEAD, which has moved again since".into());
     }
-    let branch = course.branch.filter(|_| from.tip != to.tip);
+    let branch = if from.tip == to.tip { None } else { course.branch };
     let entered = to.view.head.branch.as_ref().filter(|&name| Some(name) != branch);
     let moved = branch.map(|name| (name, [&from.tip, &to.tip]));
     for (name, tips) in
@@ -244,7 +246,7 @@ fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
     Ok(([now, to.view.head.clone()], branch.map(|name| (name.clone(), change))))
 }
 
-/// Refuses if the user has begun a merge or the like, or has gone on with the job's.
+/// Refuses if the user has started a merge or similar operation, or has continued the job's.
 fn require_same_operation(place: &Place, switch: &Switch) -> Result<()> {
     let git_dir = Dir::open(&place.git_dir).at("open", &place.git_dir)?;
     let Some(operation) = place.git.operation(&place.git_dir)? else { return Ok(()) };

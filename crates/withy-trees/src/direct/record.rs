@@ -1,4 +1,4 @@
-//! What `rm`, `discard` and `restore` mean for a direct job: they are about its record alone.
+//! `rm`, `discard` and `restore` for a direct job. They affect only its record.
 
 use withy_git::RefFormat;
 use withy_store::{EventKind, Id, TreeRecord, TreeState};
@@ -8,7 +8,7 @@ use crate::owned::{require_finished, require_no_quarantine};
 use crate::{Code, Error, Flag, Lease, Preview, Removal, Removed, Result, Trees, Verb, hint};
 
 impl Trees {
-    /// Takes a direct job off the list.
+    /// Marks a direct job as removed.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn retire(
         &self,
@@ -26,6 +26,7 @@ impl Trees {
         Ok(Removed { snapshot, preview: Preview::default(), deleted_branch: false })
     }
 
+    /// Refuses to remove a direct job that is quarantined or gone, or to discard one that has work.
     pub(crate) fn check_retirement(
         &self,
         record: &TreeRecord,
@@ -52,7 +53,7 @@ impl Trees {
         Ok(())
     }
 
-    /// Puts a direct job on the list again.
+    /// Marks a removed direct job as live again.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn reinstate(
         &self,
@@ -93,14 +94,15 @@ impl Trees {
     }
 }
 
-/// The refusal of all that is only for a tree of Withy's.
+/// Returns the error for an operation that needs a worktree.
 pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
     let (name, handle, source) = (&record.name, record.handle(), record.source.display());
     Error::refused(Code::Direct, format!("{name} works in {source} itself, and has no tree"))
         .hint(hint!["use git there; ", Verb::Apply.on(handle).with(Flag::Undo), " undoes its work"])
 }
 
-/// Ref tables are the repository's, and a source's snapshot has none to give to a new tree.
+/// Refuses to fork a source that uses reftable. The tables belong to the repository, so the
+/// source's snapshot has none for a new tree.
 pub(crate) fn require_forkable(record: &TreeRecord) -> Result<()> {
     if record.is_direct() && RefFormat::of(&record.repo) == RefFormat::Tables {
         let message = "the snapshot of a source with a reftable cannot become a tree";

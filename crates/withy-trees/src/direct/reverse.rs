@@ -1,7 +1,7 @@
-//! Taking a direct job's work out of its source, and putting it in again.
+//! Undoing a direct job's work in its source, and redoing it.
 //!
-//! All is decided and copied aside first (`plan`), and the source is saved. Then the plan goes into
-//! the journal, and from there only forwards: each step does nothing once it has been done.
+//! Everything is first planned and copied aside, and the source is saved. Then the plan goes into
+//! the journal, and from there it only rolls forward: each step is idempotent.
 
 use withy_git::Git;
 use withy_os::Dir;
@@ -27,7 +27,7 @@ impl Trees {
         )
     }
 
-    /// Its work is in the source already, unless it has been taken back.
+    /// Redoes a direct job's work if it was undone. Otherwise the work is in the source already.
     pub(crate) fn apply_direct(
         &self,
         lease: &Lease,
@@ -45,7 +45,7 @@ impl Trees {
         Ok(Applied { notes: landing.is_none().then(note).into_iter().collect(), landing })
     }
 
-    /// Gives none if the source is on that side already.
+    /// Undoes or redoes the job's work. Returns `None` if there is nothing to do.
     fn reverse(
         &self,
         lease: &Lease,
@@ -95,7 +95,7 @@ impl Trees {
             .map(drop)
     }
 
-    /// Returns notes on what it has left as it is.
+    /// Carries out a planned reversal. Returns notes on the files that it left alone.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, is_undo = reversal.is_undo))]
     fn carry_out_reversal(
         &self,
@@ -115,14 +115,14 @@ impl Trees {
             crash::point("reverse.index");
             notes = reversal.files.carry_out(&place.dir)?;
             reversal.operation.carry_out(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
-            // Only a matter of speed, and an editor may hold the lock for a moment.
+            // The refresh only helps speed, and an editor may hold the lock for a moment.
             place.git.refresh_index().or_debug("cannot refresh the index");
             let ledger = Ledger::read(&self.home, &record.id)?;
             Ledger { is_undone: reversal.is_undo, ..ledger }.write(&self.home, &record.id)?;
-            if reversal.is_undo { "its work was taken back" } else { "its work was put in again" }
+            if reversal.is_undo { "its work was undone" } else { "its work was applied again" }
         } else {
             reversal.files.abandon(&place.dir)?;
-            "cut short, and given up because HEAD has moved since"
+            "interrupted, and abandoned because HEAD has moved since"
         };
         crash::point("reverse.switched");
         let event = notes.iter().fold(event.to_owned(), |event, note| format!("{event}; {note}"));
@@ -135,7 +135,10 @@ impl Trees {
 
 impl<'a> Course<'a> {
     fn new(ledger: &'a Ledger, is_undo: bool) -> Option<Self> {
-        let turns = ledger.undoable().iter().filter(|_| ledger.is_undone != is_undo);
+        if ledger.is_undone == is_undo {
+            return None;
+        }
+        let turns = ledger.undoable().iter();
         let mut steps: Vec<_> = turns.map(|turn| [&turn.before, &turn.after]).collect();
         if is_undo {
             steps.reverse();
@@ -146,7 +149,8 @@ impl<'a> Course<'a> {
     }
 }
 
-/// Says whether the reversal can go on: after a crash, the user may have built on what was there.
+/// Moves the branch and HEAD. Returns false if the user has moved HEAD since a crash, in which case
+/// the reversal must stop.
 fn move_refs(git: &Git, reversal: &Reversal) -> Result<bool> {
     let reason = if reversal.is_undo { "withy apply --undo" } else { "withy apply" };
     let ([from, to], now) = (&reversal.heads, git.head()?);

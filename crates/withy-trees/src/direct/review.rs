@@ -1,4 +1,4 @@
-//! What a direct job has changed, as against what was uncommitted before it, or has come since.
+//! The diff of a direct job: its own changes, without those made before or after it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
@@ -14,12 +14,12 @@ use crate::checkout::some_of;
 use crate::owned::require_finished;
 use crate::{Changes, Diff, Home, Part, Result, Trees, Verb};
 
-/// Makes git trees out of others.
+/// Builds git trees by editing others in a scratch index.
 struct Grafter {
     git: Git,
 }
 
-/// Whether the source has work of the direct job `record`.
+/// Returns whether the source has changes made by the direct job `record`.
 pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Changes> {
     let ledger = Ledger::read(home, &record.id)?;
     let has_changes = match &ledger.open {
@@ -66,11 +66,11 @@ impl Trees {
         let in_head = sum(&git, steps, |view| &view.committed)?;
         let in_index = sum(&git, steps, |view| &view.staged)?;
         let in_files = sum(&git, steps, |view| &view.working)?;
-        // The start, with all that others have done since.
+        // The state at the start, plus everything that others have done since.
         let start = grafter.without(&end.working, &in_files)?;
         let was_staged = grafter.without(&end.staged, &in_index)?;
 
-        // To commit what the user had staged already is no change of the job's.
+        // Committing what the user had already staged is not the job's change.
         let mut committed = git.changes(&was_staged, &end.committed)?;
         committed.retain(|change| in_head.0.contains_key(&change.path));
         let mut staged = git.changes(&end.committed, &end.staged)?;

@@ -1,4 +1,4 @@
-//! Naming what a reversal changes beyond the files of the job's diff.
+//! Listing what a reversal changes besides the files in the job's diff.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,8 @@ use super::plan::Reversal;
 use crate::provide::ancestors;
 use crate::snapshot::Version;
 
-/// A note that lists all of it, if there is any. `versions` are what `reversal` was planned from.
+/// Returns a note that lists those changes, if there are any. `reversal` was planned from
+/// `versions`.
 pub(super) fn beyond_diff(
     reversal: &Reversal,
     versions: &Sum<Version>,
@@ -20,7 +21,7 @@ pub(super) fn beyond_diff(
     let is_folder =
         |version: &Option<Version>| version.as_ref().is_some_and(|it| it.kind() == Kind::Dir);
     let folders = versions.0.iter().filter(|(_, it)| is_folder(&it.from) || is_folder(&it.to));
-    // One that comes or goes as a whole stands for all that is in it.
+    // A directory that is created or deleted is listed instead of its contents.
     let whole: BTreeSet<&[u8]> = folders
         .clone()
         .filter(|(_, change)| is_folder(&change.from) != is_folder(&change.to))
@@ -50,7 +51,7 @@ pub(super) fn beyond_diff(
     if !reversal.operation.is_empty() {
         lines.push("the state of a merge, rebase, cherry-pick or revert".into());
     }
-    let verb = if reversal.is_undo { "taken back" } else { "put in again" };
+    let verb = if reversal.is_undo { "undone" } else { "applied again" };
     (!lines.is_empty()).then(|| format!("also {verb}:\n  {}", lines.join("\n  ")))
 }
 

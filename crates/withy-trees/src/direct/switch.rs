@@ -1,5 +1,5 @@
-//! Taking one folder from one snapshot's state to another's: a [`Swap`] of its files, and around
-//! that, its subfolders and the modes that a swap does not mind.
+//! Switching a directory from one snapshot's state to another's: a [`Swap`] of its files, plus the
+//! subdirectories and modes that a swap does not handle.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -18,15 +18,15 @@ use crate::snapshot::Version;
 use crate::vault::Vault;
 use crate::{IoContext, Result};
 
-/// A switch whose files are kept aside in both versions. The wanted one is [`Side::Before`].
+/// A switch whose files are saved in both versions. The wanted version is [`Side::Before`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Switch {
     id: Id,
     kept: Bytes,
     paths: Paths,
-    /// The modes of the folders that change, outermost first.
+    /// The modes of the directories that change, outermost first.
     folders: Vec<(Bytes, Change<u32>)>,
-    /// The modes of the files that their owner is not to be able to read.
+    /// The modes of the files that will not be readable by their owner.
     unreadable: Vec<(Bytes, u32)>,
     tangled: Vec<Bytes>,
 }
@@ -94,17 +94,18 @@ impl Switch {
         self.paths.files.is_empty() && self.folders.is_empty()
     }
 
-    /// The files that someone else has changed in `root`.
+    /// Returns the files in `root` that someone else has changed.
     pub(super) fn edited(&self, root: &Dir) -> Result<BTreeSet<Bytes>> {
         Ok(self.swap(root).edited()?.into_iter().chain(&self.tangled).cloned().collect())
     }
 
+    /// Excludes `paths` from the switch.
     pub(super) fn leave(&mut self, paths: &BTreeSet<Bytes>) {
         self.paths.files.retain(|path| !paths.contains(path));
         self.unreadable.retain(|(path, _)| !paths.contains(path));
     }
 
-    /// What has been put where a file or a folder is to go.
+    /// Returns the entries that occupy a path where a file or directory must go.
     pub(super) fn obstacles(&self, root: &Dir) -> Result<BTreeSet<Bytes>> {
         let wanted = self.swap(root).place(Side::Before);
         let wanted = Dir::open(&wanted).at("open", &wanted)?;
@@ -143,14 +144,16 @@ impl Switch {
         search().cannot("read the source").map(|()| found)
     }
 
-    /// It can be cut short and repeated. A folder that someone has put a file into stays.
-    /// Returns notes on the files that were edited at the last moment.
+    /// Performs the switch, which can be interrupted and repeated. A directory that someone has
+    /// added a file to is kept. Returns notes on the files that were edited at the last moment.
     pub(super) fn carry_out(&self, root: &Dir) -> Result<Vec<String>> {
         let set_mode = |path: &Bytes, wanted: Kind, mode: u32| {
             let (folder, name) = split_path(path);
-            let set = || match kind(root, path)? == Some(wanted) {
-                true => root.descend(folder)?.set_mode(name, mode),
-                false => Ok(()),
+            let set = || {
+                if kind(root, path)? != Some(wanted) {
+                    return Ok(());
+                }
+                root.descend(folder)?.set_mode(name, mode)
             };
             set().at("write", path.as_path())
         };
@@ -159,6 +162,7 @@ impl Switch {
             closed.map_or(Ok(()), |mode| set_mode(path, Kind::Dir, mode | 0o700))?;
         }
         for (folder, name) in self.paths.new_folders.iter().rev().map(|path| split_path(path)) {
+            // This fails, and keeps the directory, if it is not empty.
             let _ = root.descend(folder).and_then(|dir| dir.remove_dir(name));
         }
         let left = self.swap(root).switch_to(Side::Before)?;
@@ -172,7 +176,7 @@ impl Switch {
         Ok(left.notes())
     }
 
-    /// Gives up one that was cut short, where it stands.
+    /// Abandons an interrupted switch, leaving the files as they are.
     pub(super) fn abandon(&self, root: &Dir) -> Result<()> {
         self.swap(root).recover().map(drop)
     }

@@ -1,6 +1,7 @@
-//! The two ends of a direct job's turn, and keeping others out of the source in between.
+//! The start and the end of a direct job's turn, and keeping others out of the source in between.
 //!
-//! A turn is in the journal while it lasts. So if its runner dies, the next command notes its end.
+//! A turn stays in the journal while it runs, so if its runner dies, the next command records its
+//! end.
 
 use std::collections::BTreeSet;
 
@@ -28,22 +29,24 @@ use crate::{
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct EndedTurn {
-    /// None if no turn was open.
+    /// The snapshot of the source, or `None` if no turn was open.
     pub snapshot: Option<Snapshot>,
-    /// What the user should know.
+    /// Notes for the user.
     pub notes: Vec<String>,
 }
 
 impl Trees {
-    /// Saves the source before a turn of a direct job, and gives what the user should know. Before
-    /// the first turn, the source must still be at `baseline`.
+    /// Saves the source before a turn of a direct job, and returns notes for the user. Before the
+    /// first turn, the source must still match `baseline`.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn begin_turn(&self, lease: &Lease, baseline: Option<Baseline>) -> Result<Vec<String>> {
         let record = self.record(lease.id())?;
         let is_first = record.state == TreeState::Pending;
-        let require_unchanged = |now| match is_first && baseline != Some(now) {
-            true => Err(changed_since_launch(&record)),
-            false => Ok(()),
+        let require_unchanged = |now| {
+            if is_first && baseline != Some(now) {
+                return Err(changed_since_launch(&record));
+            }
+            Ok(())
         };
         let place = self.occupy_source(lease, &record)?;
         self.require_no_direct_job(&record)?;
@@ -105,7 +108,7 @@ impl Trees {
     fn try_ending(&self, lease: &Lease, record: &TreeRecord) -> Result<EndedTurn> {
         let mut ledger = Ledger::read(&self.home, &record.id)?;
         let Some(start) = ledger.open.clone() else { return Ok(EndedTurn::default()) };
-        // First, so that whatever tries again can tell later edits from the job's.
+        // Record the time first, so that a retry can tell later edits from the job's.
         let earlier = ledger.unsaved_end.as_ref().map(|end| end.at);
         ledger.unsaved_end.get_or_insert(UnsavedEnd { at: Timestamp::now(), cause: None });
         ledger.write(&self.home, &record.id)?;
@@ -120,7 +123,7 @@ impl Trees {
         Ok(ended)
     }
 
-    /// Records `error` as the reason why a turn's end is not saved, and gives it back.
+    /// Records `error` as the reason why the end of a turn is unsaved, and returns it.
     fn note_unsaved_end(&self, record: &TreeRecord, error: Error) -> Error {
         let note = || {
             self.store.add_event(&record.id, EventKind::Unsaved, &error.message)?;
@@ -134,24 +137,25 @@ impl Trees {
         }
     }
 
-    /// Why the last turn of a direct job has not been saved, if it has ended and has not.
+    /// Returns why the last turn of a direct job is unsaved, if it ended without being saved.
     pub(crate) fn unsaved_turn(&self, record: &TreeRecord) -> Result<Option<String>> {
         let end = Ledger::read(&self.home, &record.id)?.unsaved_end;
-        Ok(end.map(|end| end.cause.unwrap_or_else(|| "saving the source was cut short".into())))
+        Ok(end.map(|end| end.cause.unwrap_or_else(|| "saving the source was interrupted".into())))
     }
 
     pub(crate) fn recover_turn(&self, lease: &Lease) -> Result<()> {
-        // A dying runner frees the lease before anyone has looked for its processes. So the job must
-        // have ended, and only then does the state say whether they are gone.
+        // A dying runner releases the lease before anyone has looked for its processes. Only after
+        // the job has ended does the tree's state say whether they are gone.
         let has_ended = !self.store.unfinished_jobs()?.contains(lease.id());
         if has_ended && self.record(lease.id())?.state != TreeState::Quarantined {
-            // The intent goes in any case, so a failure is reported once, and locks nothing up.
+            // This clears the intent even on failure, so the failure is reported once and blocks
+            // nothing.
             self.end_turn(lease)?;
         }
         Ok(())
     }
 
-    /// Refuses if another direct job may be at work in the source of `record`, around it or in it.
+    /// Refuses if another direct job may be running in, above or below the source of `record`.
     pub fn require_no_direct_job(&self, record: &TreeRecord) -> Result<()> {
         let busy = self.store.trees_with_intent()?;
         let mut others = self.store.trees_at(&record.source)?;
@@ -181,12 +185,12 @@ impl Trees {
         Ok(())
     }
 
-    /// The source, locked against landings.
+    /// Opens the source, and locks it against landings.
     pub(super) fn occupy_source(&self, lease: &Lease, record: &TreeRecord) -> Result<Place> {
         Place::open(record, &self.occupy(&self.git_for(lease), &record.source)?)
     }
 
-    /// Saves the end of an earlier turn, if that is still to be done.
+    /// Saves the end of an earlier turn, if that is still unsaved.
     pub(super) fn close_turn(
         &self,
         lease: &Lease,
@@ -197,7 +201,8 @@ impl Trees {
         self.save_end(lease, record, place, ended_at).map(drop)
     }
 
-    /// `ended_at` is set if the turn has ended a while ago.
+    /// Saves the source as the end of the open turn. `ended_at` is set if the turn ended some time
+    /// ago.
     fn save_end(
         &self,
         lease: &Lease,
@@ -211,7 +216,7 @@ impl Trees {
         let (snapshot, mut after) = self.note_moment(lease, record, place, Reason::Turn)?;
         after.tip = branch.map(|branch| place.git.tip(&branch)).transpose()?.flatten();
         let changed = self.changed_files(record, place, &before, &snapshot)?;
-        // Git takes a path that leads through a link for an error.
+        // Git fails on a path that leads through a link.
         let is_outermost = |path: &&Bytes| !ancestors(path).skip(1).any(|up| changed.contains(up));
         let ignored = place.git.ignored(changed.iter().filter(is_outermost))?;
         if let Some(end) = ended_at {
@@ -230,7 +235,8 @@ impl Trees {
         Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().chain(kept).collect() })
     }
 
-    /// The files that differ between the `start` of a turn and its `end`, other worktrees apart.
+    /// Returns the files that differ between the `start` and `end` of a turn, except in nested
+    /// worktrees.
     fn changed_files(
         &self,
         record: &TreeRecord,
@@ -271,10 +277,10 @@ impl Trees {
     }
 }
 
-/// What has changed after `end`: of the files `changed`, and HEAD.
+/// Returns which of the `changed` files were modified after `end`, and whether HEAD moved after it.
 fn changed_after(end: Timestamp, place: &Place, changed: &BTreeSet<Bytes>) -> Result<Late> {
     let end = Time { seconds: end.as_second(), nanos: end.subsec_nanosecond().unsigned_abs() };
-    // Reading a file that is closed to its owner changes its ctime.
+    // Reading a file that its owner may not read changes its ctime.
     let is_newer =
         |stat: Stat| end < if stat.mode & 0o400 == 0 { stat.modified } else { stat.changed };
     let mut late = Late::default();
@@ -284,12 +290,13 @@ fn changed_after(end: Timestamp, place: &Place, changed: &BTreeSet<Bytes>) -> Re
         }
     }
     let log = withy_os::Dir::open(&place.git_dir).and_then(|dir| dir.stat_path(b"logs/HEAD"));
-    // Without a reflog in a file, nothing says that the job has moved it.
+    // Without a reflog file, there is no evidence that it was the job that moved HEAD.
     late.has_head_moved = log.at("read", &place.git_dir)?.is_none_or(|log| end < log.modified);
     Ok(late)
 }
 
-/// Whether, since `turns`, HEAD has moved, or a file that they changed has been edited or staged.
+/// Returns whether the user has built on `turns`: HEAD has moved, or a file that they changed has
+/// been edited or staged.
 fn is_built_on(git: &Git, turns: &[Turn], now: &View) -> Result<bool> {
     let Some(last) = turns.last().map(|turn| &turn.after.view) else { return Ok(false) };
     let has_head_moved = turns.iter().any(|turn| turn.after.late.has_head_moved);

@@ -1,4 +1,5 @@
-//! What a direct job could destroy for good, and the user's acceptance of that, path by path.
+//! Files that a direct job could destroy permanently, and the user's acceptance of that risk per
+//! path.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -15,19 +16,19 @@ use crate::{
     Result, Trees, Verb, files, hint,
 };
 
-/// More paths than this are named by their folders.
+/// Longer lists of paths are summarised by directory.
 const MAX_NAMED: usize = 10;
 
-/// The files and folders of a source that do not fit the snapshot budget, with their sizes.
+/// The files and directories of a source that exceed the snapshot budget, with their sizes.
 #[derive(Debug, Clone, Default)]
 pub struct Unsaved(BTreeMap<Bytes, u64>);
 
-/// The paths in a source whose loss the user has accepted. A folder stands for all that is in it.
+/// The paths in a source whose loss the user has accepted. A directory covers its contents.
 #[derive(Debug, Clone, Default)]
 pub struct AcceptedLoss(Vec<Bytes>);
 
 impl Unsaved {
-    /// What a snapshot of the checkout of `repository`, which is at `head`, would leave out now.
+    /// Finds what a snapshot of `repository`'s checkout, which is at `head`, would leave out.
     pub fn find(trees: &Trees, repository: &Repository, head: &Oid) -> Result<Self> {
         let id = Id::random().cannot("make an id")?;
         let name = id.as_str().parse().map_err(std::io::Error::other).cannot("make a name")?;
@@ -47,7 +48,8 @@ impl Unsaved {
         self.0.contains_key(path)
     }
 
-    /// Those that are not `accepted`, as few names as a person can check.
+    /// Returns the paths that are not `accepted`, grouped by directory until a person can check the
+    /// list.
     pub fn named(&self, accepted: &AcceptedLoss) -> Vec<(Bytes, u64)> {
         let rest: Vec<_> = self.0.iter().filter(|(path, _)| !accepted.covers(path)).collect();
         let by_folder = |depth: usize| {
@@ -63,7 +65,7 @@ impl Unsaved {
         few.unwrap_or_else(|| by_folder(1)).into_iter().collect()
     }
 
-    /// Refuses, and names them, if the source `root` has any that are not `accepted`.
+    /// Refuses, with a list, if the source `root` has unsaved paths that are not `accepted`.
     pub fn require_accepted(&self, accepted: &AcceptedLoss, root: &Path) -> Result<()> {
         let named = self.named(accepted);
         if named.is_empty() {
@@ -90,8 +92,8 @@ impl Unsaved {
     }
 }
 
-/// Saves the source of a direct job before a check outside its turns, which runs code that the job
-/// wrote. Says where.
+/// Saves a direct job's source before a check that runs outside its turns, since the check runs
+/// code that the job wrote. Returns a note on how to restore it.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub fn save_before_check(trees: &Trees, lease: &Lease) -> Result<String> {
     let record = trees.record(lease.id())?;
@@ -124,12 +126,12 @@ impl AcceptedLoss {
         Ok(())
     }
 
-    /// What was accepted for the direct job `id`.
+    /// Reads the paths accepted for the direct job `id`.
     pub fn read(home: &Home, id: &Id) -> Result<Self> {
         Ok(Self(files::read_json(&file(home, id))?.unwrap_or_default()))
     }
 
-    /// Makes this hold for all further turns of the direct job `id`.
+    /// Stores these paths for all later turns of the direct job `id`.
     pub fn write(&self, home: &Home, id: &Id) -> Result<()> {
         if self.0.is_empty() { Ok(()) } else { files::write_json(&file(home, id), &self.0) }
     }

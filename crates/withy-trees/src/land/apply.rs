@@ -1,4 +1,4 @@
-//! Carrying out a landing, and settling one that was cut short.
+//! Applying a tree's work to its source, and recovering an interrupted apply.
 
 use std::slice;
 
@@ -17,7 +17,7 @@ use crate::owned::Owned;
 use crate::{Changes, Code, Error, ErrorKind, Expected, IoContext, Lease, Result, Trees, crash};
 
 impl Trees {
-    /// Brings what is new in a tree into its source: all of it, or nothing.
+    /// Applies a tree's new work to its source, either completely or not at all.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
         let record = self.record(lease.id())?;
@@ -43,7 +43,7 @@ impl Trees {
                 skipped = left;
                 self.confirm_and_commit(&owned.record, &target, &plan, mode)
             });
-        // A commit counts even if git was stopped after it, in a later hook.
+        // A commit counts even if git was stopped afterwards, in a later hook.
         match (attempt, find_commit(&target, &plan)?) {
             (Err(error), None) => {
                 return Err(not_applied(self.take_back(
@@ -60,7 +60,7 @@ impl Trees {
         Ok(Applied { landing: Some(plan.landing(&target.git.to_the_end())?), notes })
     }
 
-    /// Whether the tree has a landing that has not been undone.
+    /// Returns whether the tree has a landing that has not been undone.
     pub fn has_landing(&self, tree: &TreeRecord) -> Result<bool> {
         if tree.is_direct() {
             return Ok(crate::direct::changes(&self.home, tree, &self.git)? == Changes::Changed);
@@ -68,7 +68,7 @@ impl Trees {
         Ok(!self.store.landings::<Plan>(&tree.id)?.is_empty())
     }
 
-    /// Makes the plan, and all that is needed to carry it out or to undo it.
+    /// Plans the apply, and saves everything needed to carry it out or undo it.
     #[tracing::instrument(level = "debug", skip_all)]
     fn prepare(
         &self,
@@ -86,7 +86,7 @@ impl Trees {
         self.release_strays(&target.git, record, &earlier)?;
         let mut work = self.finished_work(owned, &target.git, expected)?;
         let base = Base::read(&target.git, &record.base)?;
-        let present = self.present(&base, target, &earlier)?;
+        let present = self.source_state(&base, target, &earlier)?;
         let history = History {
             home: &self.home,
             git: &target.git,
@@ -97,7 +97,7 @@ impl Trees {
             source: &present.head,
         };
         if !work.too_large.is_empty() {
-            // An earlier apply may have brought such a file while it was small. It is not deleted.
+            // An earlier apply may have landed such a file while it was small. Do not delete it.
             let origin = history.origin(present.head.commit.as_ref().ok_or_else(no_commits)?)?;
             let landed = history.landed(&origin, Layer::Working(&present.working))?;
             let is_left_out = |path: &_| work.too_large.contains(path);
@@ -109,8 +109,8 @@ impl Trees {
         let Some((plan, changes)) = planned else { return Ok((None, notes.collect())) };
 
         let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|note| {
-            // The copies must be of the very files that were merged.
-            let is_same = self.present(&history.base, target, &earlier)? == present;
+            // The copies must be of the same files that were merged.
+            let is_same = self.source_state(&history.base, target, &earlier)? == present;
             is_same.then_some(note).ok_or_else(changed_meanwhile)
         });
         if kept.is_err() {
@@ -154,9 +154,11 @@ impl Trees {
         abandon_merge(target, plan)?;
         // A hook may have run `git gc`.
         objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
-        plan.commit = plan.commit.take().filter(|_| made.is_some());
+        if made.is_none() {
+            plan.commit = None;
+        }
         if let (Some(commit), Some(made)) = (&mut plan.commit, made) {
-            // A hook may have staged more, such as the work of a formatter.
+            // A hook, such as a formatter, may have staged more.
             let with_hooks =
                 git.merge_trees(&commit.tree, &plan.index.after, &git.tree_of(&made)?)?;
             objects::pin(&git, record, &plan.id, "commit", &made)?;
@@ -179,8 +181,8 @@ impl Trees {
         self.finish(lease, || Ok(self.store.add_landing(&plan.id, &record.id, plan)?))
     }
 
-    /// Puts the source back after `error`, and gives that error with what became of the source.
-    /// `skipped` is what the apply itself has left alone.
+    /// Rolls the source back after `error`, and returns that error with a note on the source's
+    /// state. `skipped` holds the files that the apply itself left alone.
     fn take_back(
         &self,
         lease: &Lease,
@@ -194,7 +196,7 @@ impl Trees {
         let aside = self.home.data(&record.id).join("set-aside").join(plan.id.as_str());
         let is_commit_failure = matches!(error.code, Code::Commit);
         let put_back = || -> Result<Left> {
-            // After a failed commit, an edit is a hook's, and it is an edit of what is taken back.
+            // After a failed commit, any edit is a hook's edit of the work being rolled back.
             let edited = if error.code == Code::Commit { swap.edited()? } else { Vec::new() };
             if !edited.is_empty() {
                 skipped = swap.set_aside(&edited, &aside)?;
@@ -204,7 +206,7 @@ impl Trees {
         let left = put_back();
         if aside.exists() {
             error = error
-                .note(format_args!("What the hooks made of the files is in {}.", aside.display()));
+                .note(format_args!("The hooks' versions of the files are in {}.", aside.display()));
         }
         match left {
             Ok(left) if !left.is_empty() => left.explain(error),
@@ -244,7 +246,7 @@ impl Trees {
         let target = self.target(lease, record)?;
         let commit = find_commit(&target, &plan)?;
         let swap = self.swap(record, &plan, &target);
-        swap.recover()?.record(&self.store, &record.id, "an apply was cut short")?;
+        swap.recover()?.record(&self.store, &record.id, "an apply was interrupted")?;
         let has_arrived = swap.unlike(Side::After)?.is_empty();
         // If HEAD has moved, the user has built on the files as they are.
         let stays = has_arrived && (plan.commit.is_none() || target.git.head()? != plan.head);
@@ -252,7 +254,7 @@ impl Trees {
             self.record_landing(lease, record, &target, &mut plan, commit)
         } else {
             let left = self.roll_back(lease, record, &target, &plan)?;
-            left.record(&self.store, &record.id, "an apply was cut short and taken back")
+            left.record(&self.store, &record.id, "an apply was interrupted and rolled back")
         }
     }
 }
@@ -261,8 +263,8 @@ fn changed_meanwhile() -> Error {
     Error::refused(Code::SourceBusy, "the source changed meanwhile").hint("apply again")
 }
 
-/// The commit that `plan` has made, if it has, and HEAD is still there. A hook may have amended it,
-/// or added one of its own.
+/// Returns the commit that `plan` made, if it made one and HEAD is still there. A hook may have
+/// amended it, or added a commit of its own.
 fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
     let Some(CommitPlan { tree, .. }) = &plan.commit else { return Ok(None) };
     let git = target.git.to_the_end();

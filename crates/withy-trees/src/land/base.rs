@@ -1,7 +1,7 @@
-//! A tree's base, which is a commit of the source, or a commit of carried changes on top of one.
+//! A tree's base: a commit of the source, or a commit of carried changes on top of one.
 //!
-//! Carried changes are what a tree has that is neither its work nor in the source's history: the
-//! user's uncommitted changes, or what a sync has found the source to have dropped.
+//! Carried changes are neither the tree's work nor in the source's history. They are the user's
+//! uncommitted changes, or commits that a sync found the source to have dropped.
 
 use withy_git::{Git, Merge, Oid};
 use withy_os::raw::Bytes;
@@ -16,7 +16,7 @@ pub(super) const TREE_BRANCHES: [&str; 2] = ["withy/*", "withy-*"];
 #[derive(Debug, Clone)]
 pub(crate) struct Base {
     pub(super) commit: Oid,
-    /// Its git tree.
+    /// The commit's git tree.
     pub(super) files: Oid,
     /// The commit itself, or the one below the carried changes.
     pub(super) start: Oid,
@@ -32,7 +32,8 @@ impl Base {
         Ok(Self { commit: commit.clone(), files: summary.tree, start })
     }
 
-    /// The commit `start`, or one on top of it that carries whatever `files` differ in.
+    /// Returns `start` if its tree is `files`, or else a commit on top of it that carries the
+    /// difference.
     pub(super) fn commit_for(git: &Git, start: &Oid, files: &Oid) -> Result<Oid> {
         if git.tree_of(start)? == *files {
             return Ok(start.clone());
@@ -44,8 +45,8 @@ impl Base {
         self.start != self.commit
     }
 
-    /// Keeps it from `git gc` by the ref `name`. That leads to no carried changes, which
-    /// `git push --mirror` would publish; a pack holds those.
+    /// Protects the base from `git gc` with the ref `name`. Carried changes go into a kept pack
+    /// instead of under the ref, because `git push --mirror` would publish them.
     pub(crate) fn pin(&self, git: &Git, record: &TreeRecord, name: &str) -> Result<()> {
         let (anchor, mut objects) = self.anchor(git, record)?;
         if self.is_carried() {
@@ -58,8 +59,8 @@ impl Base {
         Ok(git.pin(name, &anchor)?)
     }
 
-    /// A commit that a ref may point to, and the objects from there up to `start`. There are any
-    /// only if the tree was started from another one that has carried changes.
+    /// Returns a commit that a ref may safely point to, and the objects from there up to `start`.
+    /// There are such objects only if the tree was started from another tree with carried changes.
     pub(super) fn anchor(&self, git: &Git, record: &TreeRecord) -> Result<(Oid, Vec<Oid>)> {
         let of_trees: Vec<_> = TREE_BRANCHES.into_iter().chain(record.branch.as_deref()).collect();
         let Some(carried) = git.find_first_off_branches(&self.start, CARRY_MESSAGE, &of_trees)?
@@ -71,7 +72,7 @@ impl Base {
         Ok((anchor, objects))
     }
 
-    /// Lets `git gc` take the carried changes of all bases that the tree has had.
+    /// Lets `git gc` prune the carried changes of every base that the tree has had.
     pub(crate) fn release_carried(record: &TreeRecord) -> Result<()> {
         Ok(Git::release_packs(&record.repo, &pack_owner(record))?)
     }
@@ -81,8 +82,8 @@ fn pack_owner(record: &TreeRecord) -> String {
     format!("withy-{}", record.id)
 }
 
-/// Like [`Git::merge_trees`], but a file with a conflict stays as `ours` has it. Conflicts that
-/// involve a moved file may remain.
+/// Like [`Git::merge_trees`], but resolves a conflicting file in favour of `ours`. Conflicts that
+/// involve a renamed file may remain.
 pub(super) fn merge_or_ours(
     home: &Home,
     git: &Git,
@@ -98,7 +99,7 @@ pub(super) fn merge_or_ours(
     Ok(git.merge_trees(base, ours, &theirs)?)
 }
 
-/// The git tree `into`, with the versions that `from` has of the files that `is_taken` chooses.
+/// Returns the git tree `into`, with the files that `is_taken` selects taken from `from`.
 pub(super) fn take_files(
     home: &Home,
     git: &Git,

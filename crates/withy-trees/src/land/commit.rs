@@ -9,10 +9,11 @@ use super::target::Target;
 use crate::home::Scratch;
 use crate::{Code, Error, Home, Result};
 
-/// For hooks that were interrupted to tidy up, as some do by writing files.
+/// How long interrupted hooks get to clean up, which some do by writing files.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// As in `git commit --only`, the hooks see an index with just what is to be committed.
+/// Makes the commit. As in `git commit --only`, the hooks see an index with only what is being
+/// committed.
 #[tracing::instrument(name = "commit", level = "debug", skip_all, fields(landing = %plan.id))]
 pub(super) fn make(
     home: &Home,
@@ -24,7 +25,7 @@ pub(super) fn make(
     let scratch = home.scratch()?;
     let git = target.checkout().with_index_copy(&scratch.join("index"))?;
     git.reset_index(&commit.tree)?;
-    // Git takes an index that has gone for an empty one, so it stays while any hook's process lives.
+    // Git treats a missing index as empty, so keep this one while any hook's process is alive.
     let git = git.holding(&scratch.lend()?);
     let made = match &commit.merges {
         Some(tip) => git.merge_with_hooks(&target.git_dir, tip, message, &action(plan)),
@@ -42,12 +43,12 @@ pub(super) fn make(
     })
 }
 
-/// What the reflog says about the commit of `plan`.
+/// Returns the reflog message for the commit of `plan`.
 pub(super) fn action(plan: &Plan) -> String {
     format!("withy apply {}", plan.id)
 }
 
-/// Returns whether all their processes have ended in time.
+/// Waits for the hooks' processes, and returns whether they all ended in time.
 fn await_hooks(scratch: &Scratch) -> bool {
     let has_ended = || Ok::<_, Error>((!scratch.is_lent()).then_some(()));
     Cancel::default().within(HOOK_TIMEOUT).poll(has_ended).is_ok()

@@ -1,4 +1,4 @@
-//! Whether a tree's work may leave it.
+//! Checking that a tree's work is ready to be applied or pushed.
 
 use withy_git::Git;
 
@@ -8,8 +8,8 @@ use crate::owned::Owned;
 use crate::{Code, Diff, Error, Expected, Result, Trees, Verb, hint};
 
 impl Trees {
-    /// Captures a tree, unless its files may hold conflict markers, or only a part of its work, or are
-    /// not the `expected` ones.
+    /// Captures a tree's work. Refuses if it may contain conflict markers, is incomplete, or is not
+    /// what was `expected`.
     pub(super) fn finished_work(
         &self,
         owned: &Owned,
@@ -36,7 +36,7 @@ impl Trees {
             let refusal = busy("the tree has unresolved conflicts".into());
             return Err(refusal.listing(&work.unmerged).hint(finish));
         }
-        // Git lets anybody stage and commit these.
+        // Git does not stop anyone from staging and committing conflict markers.
         let marked = work.git().files_gaining_markers(MARKER_LABEL, &record.base, &work.result)?;
         if !marked.is_empty() {
             return Err(busy("the conflict markers of a sync are still in".into())

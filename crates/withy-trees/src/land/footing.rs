@@ -1,7 +1,8 @@
-//! What a tree stands on: its base, and the merge that has yet to bring it there.
+//! A tree's base, and the open merge, if any, that will bring the tree up to that base.
 //!
-//! A sync pins the new base at once, even while its conflicts are open. That merge is an ordinary
-//! one of git's, which anybody may commit or abort. So the record follows whatever became of it.
+//! A sync pins the new base immediately, even while its conflicts are open. The merge is an
+//! ordinary git merge that anyone may commit or abort, so the record is updated to follow its
+//! outcome.
 
 use std::fmt;
 
@@ -18,19 +19,20 @@ use crate::create::{base_pin, birth_pin};
 use crate::owned::Owned;
 use crate::{Error, IoContext, Lease, Result, Trees};
 
-/// The conflict markers that a sync writes name refs of Withy's own.
+/// The prefix of the labels in a sync's conflict markers, which are refs of Withy's own.
 pub(super) const MARKER_LABEL: &str = "refs/withy/trees/";
 
+/// A tree's base, and its open merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Footing {
     pub(crate) base: Oid,
     pub(crate) merge: Option<OpenMerge>,
 }
 
-/// A merge of the base into the tree, which has stopped at conflicts.
+/// A merge of the base into the tree that has stopped at conflicts.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct OpenMerge {
-    /// The base that comes back if it is aborted.
+    /// The base to restore if the merge is aborted.
     pub(super) former_base: Oid,
     pub(crate) message: String,
     pub(crate) conflicts: Vec<Conflict>,
@@ -71,12 +73,12 @@ impl fmt::Display for Conflict {
 }
 
 impl Trees {
-    /// The conflicts of the tree's last sync, as long as its merge has not been concluded.
+    /// Returns the conflicts of the tree's last sync, while its merge is open.
     pub fn open_conflicts(&self, tree: &Id) -> Result<Option<Vec<Conflict>>> {
         Ok(self.store.merge::<OpenMerge>(tree)?.map(|merge| merge.conflicts))
     }
 
-    /// Notes that the next turn of the tree's agent is to resolve its open merge.
+    /// Records that the next turn of the tree's agent is meant to resolve its open merge.
     pub fn hand_over_merge(&self, lease: &Lease) -> Result<()> {
         self.update_merge(lease, |merge| {
             merge.resolution.ask_agent();
@@ -84,7 +86,7 @@ impl Trees {
         })
     }
 
-    /// Notes that a turn begins, in case the tree has an open merge.
+    /// Records the start of a turn in the tree's open merge, if it has one.
     pub fn note_turn_in_merge(&self, lease: &Lease) -> Result<()> {
         self.update_merge(lease, |merge| {
             let owned = Owned::usable(self.record(lease.id())?)?;
@@ -93,7 +95,7 @@ impl Trees {
         })
     }
 
-    /// Takes what is staged or committed as the resolution of the tree's open merge.
+    /// Accepts what is staged or committed as the resolution of the tree's open merge.
     pub fn confirm_resolution(&self, lease: &Lease) -> Result<()> {
         self.update_merge(lease, |merge| {
             merge.resolution.confirm();
@@ -121,11 +123,12 @@ impl Trees {
         Ok(self.store.set_base(tree, &footing.base, footing.merge.as_ref())?)
     }
 
-    /// Does all that a new base needs outside the database. It can be repeated.
+    /// Pins a new base and updates the tree's record file. It is idempotent, and leaves the
+    /// database's base to the caller.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id, %base))]
     pub(super) fn pin_new_base(&self, git: &Git, owned: &Owned, base: &Oid) -> Result<()> {
         let mut record = owned.record.clone();
-        // The files that a snapshot leaves to git are still those of the first base.
+        // Snapshots still rely on git for the files of the first base.
         if git.tip(birth_pin(&record.id).as_bytes())?.is_none() {
             Base::read(git, &record.base)?.pin(git, &record, &birth_pin(&record.id))?;
         }
@@ -134,12 +137,13 @@ impl Trees {
         self.set_proof(&record, &owned.proof)
     }
 
-    /// Gives the tree's open merge, after taking note of one that has been committed or aborted.
+    /// Returns the tree's open merge, after updating the record if it has been committed or
+    /// aborted.
     pub(crate) fn review_merge(&self, lease: &Lease) -> Result<Option<OpenMerge>> {
         let Some(merge) = self.store.merge::<OpenMerge>(lease.id())? else { return Ok(None) };
         let owned = Owned::usable(self.record(lease.id())?)?;
         let (git, base) = (owned.checkout(&self.git_for(lease)).git, &owned.record.base);
-        // In this order, because a commit moves HEAD before it ends the merge.
+        // Read these in this order, because a commit moves HEAD before it ends the merge.
         let is_open = Git::is_merging(&owned.admin, base).at("read", &owned.admin)?;
         let head = git.resolve_commit("HEAD")?;
         let has_base = head.map(|head| git.is_ancestor(base, &head)).transpose()? == Some(true);
@@ -163,7 +167,8 @@ impl Trees {
         })
     }
 
-    /// Reviews the merges that git no longer has open. Gives the errors of those it could not.
+    /// Updates the records of merges that git no longer has open. Returns the errors of those that
+    /// failed.
     pub fn settle_merges(&self) -> Result<Vec<Error>> {
         let settle = |id: &Id| -> Result<()> {
             let Some(owned) = Owned::quiet(self.record(id)?).or_debug("cannot check an open merge")

@@ -1,4 +1,4 @@
-//! Which two changes cannot conflict, by their paths alone.
+//! Ruling out a conflict between two changes from their paths alone.
 
 use std::collections::HashSet;
 
@@ -7,13 +7,14 @@ use withy_os::raw::Bytes;
 
 use crate::provide::ancestors;
 
-/// The paths of one change.
+/// The paths that one change touches.
 #[derive(Debug, Default)]
 pub(super) struct Footprint {
     files: HashSet<Bytes>,
-    /// The folders that get a new file.
+    /// The directories that gain a file.
     entered: HashSet<Bytes>,
-    /// Its files, and the folders that lose one: these may have been moved, or become a file.
+    /// The files, and the directories that lose one. These may have been renamed, or replaced by a
+    /// file.
     left: HashSet<Bytes>,
 }
 
@@ -33,14 +34,14 @@ impl Footprint {
         footprint
     }
 
-    /// Whether the two changes need a trial merge.
+    /// Returns whether the two changes could conflict, and so need a trial merge.
     pub(super) fn meets(&self, other: &Self) -> bool {
         !(self.files.is_disjoint(&other.files)
             && self.left.is_disjoint(&other.entered)
             && self.entered.is_disjoint(&other.left))
     }
 
-    /// Whether the change has to do with `path`.
+    /// Returns whether the change affects `path`.
     pub(super) fn covers(&self, path: &[u8]) -> bool {
         self.left.contains(path) || self.entered.contains(path)
     }

@@ -1,10 +1,11 @@
 //! Trial merges: which trees conflict with their source's HEAD, and with one another.
 //!
 //! The work of each tree is merged onto that HEAD as `apply --commit` would merge it. Two trees
-//! conflict if those two results do, which makes their bases irrelevant. All objects go to a scratch
-//! folder, so nothing is left in a repository.
+//! conflict if those two results do, which makes their bases irrelevant. All objects go to a
+//! scratch directory, so nothing is left in a repository.
 //!
-//! A direct job's work is in the source already. What others can run into is its uncommitted part.
+//! A direct job's work is in the source already, so others can conflict only with its uncommitted
+//! part.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -25,22 +26,22 @@ use crate::inspect::Objects;
 use crate::owned::Owned;
 use crate::{Diff, Home, Result, Trees};
 
-/// Enough merges to be worth the start of a git, and few enough to keep all cores busy.
+/// Enough merges to be worth starting git, and few enough to keep all cores busy.
 const MERGES_PER_CALL: usize = 256;
 
-/// What landing one tree would meet.
+/// The result of the trial merges for one tree.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Forecast {
-    /// The tree against its base.
+    /// The tree's changes from its base.
     pub files: Vec<FileStat>,
     /// Whether it has work that the source's HEAD lacks.
     pub has_news: bool,
     /// The files in which it conflicts with that HEAD, if it does.
     pub with_source: Option<Vec<Bytes>>,
-    /// The trees that it conflicts with, each with the files.
+    /// The trees that it conflicts with, each with the conflicting files.
     pub with_trees: BTreeMap<Id, Vec<Bytes>>,
-    /// The trees that have made the very same change.
+    /// The trees that have made exactly the same change.
     pub identical: Vec<Id>,
 }
 
@@ -51,25 +52,27 @@ struct Change {
     footprint: Footprint,
 }
 
-/// One tree, ready to be held against others.
+/// One tree, prepared for comparison with the others.
 struct Candidate {
     forecast: Forecast,
-    /// Its work that the source's HEAD lacks: where it is, and on that HEAD if it merges.
+    /// Its work that the source's HEAD lacks: on its own base, and on that HEAD if it merges
+    /// cleanly.
     own: Change,
     on_head: Option<Change>,
-    /// No file is left out of those changes for its size.
+    /// No file was left out of those changes because of its size.
     is_whole: bool,
 }
 
 /// The base, ours and theirs of a merge, as git trees.
 type Trial<'a> = (&'a Oid, &'a Oid, &'a Oid);
 
-/// One tree to look at: its position among all, its record, and what it has put into its source.
+/// One tree to examine: its position in the input, its record, and what it has landed in its
+/// source.
 type Subject<'a> = (usize, &'a TreeRecord, Result<Past>);
 
 enum Past {
     Landings(Vec<Plan>),
-    /// A direct job's own changes, and whether they were taken back.
+    /// A direct job's own changes, and whether they were undone.
     Direct {
         files: Vec<FileStat>,
         is_undone: bool,
@@ -77,7 +80,8 @@ enum Past {
 }
 
 impl Trees {
-    /// A forecast for each of `trees`, among the others of its repository. Uncommitted work counts.
+    /// Trial-merges each of `trees` with its source and with the others of its repository,
+    /// including uncommitted work.
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub fn foresee(&self, trees: &[TreeRecord]) -> Result<Vec<Result<Forecast>>> {
         let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
@@ -109,7 +113,7 @@ impl Trees {
     }
 }
 
-/// The forecasts of the trees of one repository.
+/// Runs the trial merges for the trees of one repository.
 fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Result<Forecast>>> {
     let mut heads: HashMap<&Path, _> = HashMap::new();
     for (_, tree, _) in subjects {
@@ -154,13 +158,13 @@ fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Re
         forecasts[a].iter_mut().for_each(|forecast| forecast.identical.push(id(b)));
     }
     let Some(&(first, _)) = found.first() else { return Ok(forecasts) };
-    // In the source, whose attributes say how files are merged.
+    // Run in the source, whose attributes say how files are merged.
     let git = git.in_folder(&subjects[first].1.source);
     let outcomes = try_all(&git, meetings.iter().map(|(.., ours, theirs)| theirs.onto(ours)))?;
     for &(a, b, ours, theirs) in &meetings {
         let Some(mut paths) = outcomes.get(&theirs.onto(ours)).cloned() else { continue };
         if ours.from != theirs.from {
-            // The other conflicts are with what lies between the two bases.
+            // Any other conflicts come from the commits between the two bases.
             paths.retain(|path| ours.footprint.covers(path) && theirs.footprint.covers(path));
             if paths.is_empty() {
                 continue;
@@ -175,13 +179,14 @@ fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Re
     Ok(forecasts)
 }
 
-/// Those of `trials` that have conflicts, with the files. Each is tried once, and many by one git.
+/// Returns the `trials` that conflict, with their files. Duplicates are tried once, and one git
+/// process handles many.
 fn try_all<'a>(
     git: &Git,
     trials: impl Iterator<Item = Trial<'a>>,
 ) -> Result<HashMap<Trial<'a>, Vec<Bytes>>> {
     let trials = Vec::from_iter(trials.collect::<BTreeSet<_>>());
-    // Git merges commits, and takes an explicit base only from 2.40 on.
+    // Git merges commits, and accepts an explicit base only from 2.40 on.
     let bases: BTreeSet<_> = trials.iter().map(|&(base, ..)| base).collect();
     let roots = bases.into_par_iter().map(|base| Ok((base, git.internal_commit(base, &[])?)));
     let roots = roots.collect::<Result<HashMap<_, _>>>()?;
@@ -234,7 +239,8 @@ impl Candidate {
         Ok(Self { forecast, own, on_head, is_whole })
     }
 
-    /// Its change is what the source has uncommitted in the files of `forecast`.
+    /// Prepares a direct job, whose change is the source's uncommitted part of the files in
+    /// `forecast`.
     fn direct(
         home: &Home,
         git: &Git,
@@ -257,7 +263,7 @@ impl Candidate {
         Ok(Self { own: change(), on_head: Some(change()), forecast, is_whole: true })
     }
 
-    /// The changes by which two trees are compared: on the same HEAD if they can be.
+    /// Returns the changes by which two trees are compared: those on the same HEAD, if possible.
     fn against<'a>(&'a self, other: &'a Self) -> (&'a Change, &'a Change) {
         let on_head = self.on_head.as_ref().zip(other.on_head.as_ref());
         on_head.filter(|(ours, theirs)| ours.from == theirs.from).unwrap_or((&self.own, &other.own))
@@ -269,7 +275,7 @@ impl Change {
         Ok(Self { footprint: Footprint::of(&git.changes(&from, &to)?), from, to })
     }
 
-    /// The merge that brings this change into the result of `other`.
+    /// Returns the merge that brings this change into the result of `other`.
     fn onto<'a>(&'a self, other: &'a Self) -> Trial<'a> {
         (&self.from, &other.to, &self.to)
     }

@@ -1,7 +1,8 @@
-//! What of a tree's work its source has already.
+//! Finding which parts of a tree's work its source already has.
 //!
 //! The user may have committed, edited or discarded earlier landings, or switched to a branch that
-//! has only some of them. So no record is believed: a landing counts where its content is found.
+//! has only some of them. So the records are not trusted: a landing counts only where its content
+//! is found.
 
 use std::collections::HashSet;
 
@@ -12,7 +13,7 @@ use super::base::{Base, merge_or_ours};
 use super::plan::Plan;
 use crate::{Code, Error, Home, Result, Verb, hint};
 
-/// A tree's past, as seen from where its source stands now.
+/// A tree's base and landings, relative to the source's current HEAD.
 pub(super) struct History<'a> {
     pub(super) home: &'a Home,
     pub(super) git: &'a Git,
@@ -25,7 +26,7 @@ pub(super) struct History<'a> {
     pub(super) source: &'a Head,
 }
 
-/// The files of the source in which landings are looked for, as a git tree.
+/// The git tree of the source in which to look for landings.
 #[derive(Clone, Copy)]
 pub(super) enum Layer<'a> {
     Committed(&'a Oid),
@@ -42,8 +43,8 @@ impl Layer<'_> {
 }
 
 impl History<'_> {
-    /// The tree's files without its own work: its base, or the later commit of the source that it
-    /// has merged or rebased onto by itself. `head` is the source's commit.
+    /// Returns the tree's files without its own work: its base, or a later commit of the source
+    /// that it has merged or rebased onto by itself. `head` is the source's commit.
     pub(super) fn origin(&self, head: &Oid) -> Result<Oid> {
         let (git, base) = (self.git, &self.base);
         let shared = self.tip.map(|tip| git.merge_base(head, tip)).transpose()?.flatten();
@@ -67,8 +68,8 @@ impl History<'_> {
         Ok(if is_reverted { base.files.clone() } else { files })
     }
 
-    /// `origin` with the work that `layer` has from earlier landings. It is the base for a merge of
-    /// the tree's files, so that the user's edits of that work stand.
+    /// Returns `origin` plus the work that `layer` has from earlier landings. Using this as the
+    /// merge base preserves the user's edits of that work.
     pub(super) fn landed(&self, origin: &Oid, layer: Layer<'_>) -> Result<Oid> {
         if let Some(last) = self.landings.last().filter(|last| layer.is_as_left_by(last)) {
             return self.moved(&self.origin_of(last)?, &last.result, origin);
@@ -76,7 +77,7 @@ impl History<'_> {
         let mut landed = origin.clone();
         for plan in self.landings {
             let follows = self.follows(plan)?;
-            // On another line of work, a part may be there by chance, as when a file is absent.
+            // On an unrelated branch, a part may match by chance, as when a file is absent.
             let is_there = |from: &Oid, to: &Oid| {
                 if follows {
                     self.has_any(layer, plan, from, to)
@@ -84,8 +85,8 @@ impl History<'_> {
                     self.has_all(layer, from, to)
                 }
             };
-            // A branch may have any of these without the others: what the source had got in other
-            // ways by then, what the landing brought, and all that the tree had.
+            // A branch may have any of these without the others: what the source had received in
+            // other ways by then, what the landing brought, and everything that the tree had.
             let had = self.moved(&plan.working.after, &plan.working.before, &plan.result)?;
             for (from, to) in [(&plan.base, &had), (&had, &plan.result)] {
                 let next = self.moved(from, to, &landed)?;
@@ -101,7 +102,7 @@ impl History<'_> {
         Ok(landed)
     }
 
-    /// The files of the source's `commit`, with the changes that the tree has carried.
+    /// Returns the files of the source's `commit`, plus the tree's carried changes.
     pub(super) fn with_carried(&self, commit: &Oid) -> Result<Oid> {
         if !self.base.is_carried() || self.git.is_ancestor(&self.base.commit, commit)? {
             return Ok(self.git.tree_of(commit)?);
@@ -109,8 +110,8 @@ impl History<'_> {
         self.carry(&self.base.start, &self.base.files, commit)
     }
 
-    /// The files of `commit`, with what `files` have on top of the commit `below`. Where the two
-    /// conflict, the user has committed a later version.
+    /// Returns the files of `commit`, plus the changes from the commit `below` to `files`. Where
+    /// the two conflict, the user has committed a later version.
     pub(super) fn carry(&self, below: &Oid, files: &Oid, commit: &Oid) -> Result<Oid> {
         let (below, onto) = (self.git.tree_of(below)?, self.git.tree_of(commit)?);
         match merge_or_ours(self.home, self.git, &below, &onto, files)? {
@@ -132,7 +133,7 @@ impl History<'_> {
         })
     }
 
-    /// `onto`, with as much of the change from `from` to `to` as fits.
+    /// Returns `onto` with as much of the change from `from` to `to` as applies cleanly.
     fn moved(&self, from: &Oid, to: &Oid, onto: &Oid) -> Result<Oid> {
         Ok(match merge_or_ours(self.home, self.git, from, onto, to)? {
             Merge::Clean(moved) => moved,
@@ -140,8 +141,8 @@ impl History<'_> {
         })
     }
 
-    /// Whether `layer` has any of the change from `from` to `to`, which `plan` has brought. It has
-    /// none if taking the change back out of it does nothing.
+    /// Returns whether `layer` has any part of the change from `from` to `to`, which `plan` landed.
+    /// It has none if reverting the change does nothing.
     fn has_any(&self, layer: Layer<'_>, plan: &Plan, from: &Oid, to: &Oid) -> Result<bool> {
         let (now, before) = match layer {
             Layer::Committed(now) => (now, plan.head_commit()?),
@@ -161,7 +162,8 @@ impl History<'_> {
         Ok(self.git.merge_trees(from, now, to)? == Merge::Clean(now.clone()))
     }
 
-    /// Whether the source has gone on from where `plan` landed, rather than to another line of work.
+    /// Returns whether the source has continued from where `plan` landed, and not switched to an
+    /// unrelated branch.
     fn follows(&self, plan: &Plan) -> Result<bool> {
         if plan.head.branch.is_some() && plan.head.branch == self.source.branch {
             return Ok(true);

@@ -1,4 +1,4 @@
-//! What is kept so that a landing can be carried out or undone: copies of files, and git objects.
+//! Saving the file copies and git objects needed to carry out or undo a landing.
 
 use withy_git::{Git, TreeChange};
 use withy_os::split_path;
@@ -11,7 +11,8 @@ use super::target::Target;
 use crate::{IoContext, Result, Trees, crash};
 
 impl Trees {
-    /// Gives a note if a filter failed.
+    /// Saves both versions of the changed files, and the plan's objects. Returns a note if a filter
+    /// failed.
     #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
     pub(super) fn keep_both_sides(
         &self,
@@ -44,13 +45,14 @@ impl Trees {
         Ok(complaint.map(|words| format!("files were written without their filter: {words}")))
     }
 
-    /// The landings of a tree, oldest first, with their objects in place.
+    /// Returns the landings of a tree, oldest first, after restoring any of their objects that git
+    /// pruned.
     pub(super) fn landings(&self, git: &Git, record: &TreeRecord) -> Result<Vec<Plan>> {
         let landings = self.store.landings(&record.id)?;
         objects::restore(&self.home, git, record, &landings).map(|()| landings)
     }
 
-    /// Lets go of what was prepared for landings that are not on record.
+    /// Deletes what was saved for landings that were never recorded.
     pub(super) fn release_strays(
         &self,
         git: &Git,
@@ -74,7 +76,7 @@ impl Trees {
         Swap::new(objects::folder(&self.home, record, &plan.id), &plan.id, &plan.paths, &target.dir)
     }
 
-    /// Lets go of the copies and objects that a landing needed.
+    /// Deletes the copies, objects and refs of a landing.
     #[tracing::instrument(level = "debug", skip_all, fields(%landing))]
     pub(super) fn release_landing(
         &self,

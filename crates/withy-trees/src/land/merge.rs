@@ -1,4 +1,4 @@
-//! Working out what a landing would do. Nothing here changes the source.
+//! Planning a landing. Nothing here changes the source.
 
 use std::collections::BTreeSet;
 
@@ -16,12 +16,12 @@ use crate::checkout::some_of;
 use crate::create::CARRY_MESSAGE;
 use crate::{Code, Diff, Error, Flag, Hint, IoContext, Result, Trees, Verb, checkpoint, hint};
 
-/// The source as it is now.
+/// The current state of the source.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Present {
     pub(super) head: Head,
     index: Oid,
-    /// Its tracked files, and the untracked ones that this tree has carried or its landings brought.
+    /// Its tracked files, plus the untracked ones that this tree carried or landed.
     pub(super) working: Oid,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Merger<'a> {
 type Planned = (Plan, Vec<TreeChange>);
 
 impl Trees {
-    pub(super) fn present(
+    pub(super) fn source_state(
         &self,
         base: &Base,
         target: &Target,
@@ -64,14 +64,15 @@ impl Trees {
     }
 }
 
-/// The files that the tree's base has from the source's uncommitted changes, and git had not.
+/// Returns the files that the base's carried changes add.
 fn carried_files(base: &Base, git: &Git) -> Result<Vec<Bytes>> {
     let changes = git.changes(&base.start, &base.commit)?.into_iter();
     Ok(changes.filter(|change| change.before.is_none()).map(|change| change.path).collect())
 }
 
 impl Merger<'_> {
-    /// Gives no plan if there is nothing new, and a note if the source is to lack a part of the work.
+    /// Returns the plan, or `None` if there is nothing new, and a note if the source will lack part
+    /// of the work.
     pub(super) fn plan(&self, mode: &LandingMode) -> Result<(Option<Planned>, Option<String>)> {
         let (git, present) = (self.git(), self.present);
         let head = present.head.commit.as_ref().ok_or_else(no_commits)?;
@@ -103,8 +104,8 @@ impl Merger<'_> {
         Ok((Some((plan, changes)), withheld))
     }
 
-    /// The commit holds the tree's work alone: the user's own changes, staged or not, are merged
-    /// on top of it and stay uncommitted. Gives the new working files and index too.
+    /// Plans a commit of only the tree's work: the user's own changes, staged or not, are merged on
+    /// top and stay uncommitted. Returns the new working files, the new index and the commit.
     fn plan_commit(
         &self,
         mode: &LandingMode,
@@ -119,7 +120,7 @@ impl Merger<'_> {
         let merges = merges.transpose()?;
         let completed = self.complete(&old, origin, &committed)?;
         let tree = self.commit_alone(&committed, &completed)?;
-        // What is in the working files already, and must not be merged into them twice.
+        // This part is in the working files already, and must not be merged into them twice.
         let arrived = self.merge(&committed, &completed, landed)?;
         let working = self.merge(&arrived, &present.working, &tree)?;
         if tree == old {
@@ -131,8 +132,9 @@ impl Merger<'_> {
         Ok((working, index, Some(CommitPlan { tree, merges, made: None })))
     }
 
-    /// The git tree `old`, which has some of the work `committed`, with the rest of that work where
-    /// it is still in the working files. The user may have committed only a part of a landing.
+    /// Returns the git tree `old`, which has some of the work in `committed`, plus the rest of that
+    /// work where the working files still have it. The user may have committed only part of a
+    /// landing.
     fn complete(&self, old: &Oid, origin: &Oid, committed: &Oid) -> Result<Oid> {
         let (home, git) = (self.history.home, self.git());
         let whole = match merge_or_ours(home, git, origin, old, committed)? {
@@ -149,7 +151,8 @@ impl Merger<'_> {
         take_files(home, git, old, &whole, |path| dirty.contains(path) && !dropped.contains(path))
     }
 
-    /// The git tree `old` with the work since `base`, and none of the user's uncommitted changes.
+    /// Returns the git tree `old` plus the work since `base`, without the user's uncommitted
+    /// changes.
     fn commit_alone(&self, base: &Oid, old: &Oid) -> Result<Oid> {
         let merge = |ours| self.git().merge_trees(base, ours, &self.work.result);
         match merge(old)? {
@@ -165,9 +168,9 @@ impl Merger<'_> {
         }
     }
 
-    /// A commit with the tree's history and all of its work, to be merged into the commit `head`,
-    /// whose files are `old`. A merge claims all of that history, so it must hold no more than the
-    /// work.
+    /// Returns a commit with the tree's history and all of its work, for merging into the commit
+    /// `head`, whose files are `old`. A merge brings in all of that history, so it must hold
+    /// nothing but the work.
     fn tip(&self, head: &Oid, old: &Oid) -> Result<Oid> {
         let (git, base) = (self.git(), &self.history.base);
         let tip = self.work.head.as_ref().unwrap_or(&base.commit);
@@ -199,8 +202,9 @@ impl Merger<'_> {
         Ok(git.commit_tree(&self.work.result, &[tip], checkpoint::MESSAGE, &identity)?)
     }
 
-    /// Names the files in which `working` lacks work that an earlier apply has brought. That counts
-    /// as the user's edit, which surprises whoever ran `git reset --hard` and still has the new files.
+    /// Returns a note on the files in which `working` lacks work from an earlier apply. That counts
+    /// as the user's edit, which surprises a user who ran `git reset --hard` and still has the new
+    /// files.
     fn withheld(&self, origin: &Oid, working: &Oid) -> Result<Option<String>> {
         let paths = match self.git().merge_trees(origin, working, &self.work.result)? {
             Merge::Clean(whole) => Vec::from_iter(self.differing(working, &whole)?),
@@ -214,7 +218,7 @@ impl Merger<'_> {
         };
         Ok((!paths.is_empty()).then(|| {
             let paths = some_of(&paths);
-            format!("the source keeps what it has made of earlier applies to {paths}{advice}")
+            format!("the source keeps its own edits of earlier applies to {paths}{advice}")
         }))
     }
 

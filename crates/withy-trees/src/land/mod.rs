@@ -1,11 +1,11 @@
-//! Bringing a tree's work into its source, and taking it back.
+//! Landing a tree's work in its source, and undoing that.
 //!
-//! All merging happens first, among git objects (`merge`). The files that differ are then copied
-//! aside in both versions (`kept`), the [`Plan`] goes into the journal, and only then does the
-//! source change (`apply`). So a refusal changes nothing, and a crash can go either way.
+//! All merging happens first, among git objects. The files that differ are then saved in both
+//! versions, the [`Plan`] goes into the journal, and only then does the source change. So a refusal
+//! changes nothing, and after a crash the landing can be finished or rolled back.
 //!
-//! The same merges tell beforehand what would conflict (`foresee`), and bring the source into a
-//! tree (`sync`). Work that is to land by a pull request is pushed instead (`propose`).
+//! The same merges predict conflicts, and sync a tree with its source. Work that lands by a pull
+//! request is pushed instead.
 
 mod apply;
 mod base;
@@ -41,7 +41,7 @@ pub(crate) use swap::{Paths, Side, Swap};
 pub(crate) use sync::Syncing;
 pub use sync::{Likeness, OnConflict, Synced};
 
-/// How work is to arrive in the source.
+/// How work lands in the source.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum LandingMode {
     Uncommitted,
@@ -51,22 +51,22 @@ pub enum LandingMode {
     Merge(String),
 }
 
-/// What came of an apply.
+/// The outcome of an apply.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Applied {
-    /// None if there was nothing new.
+    /// The landing, or `None` if there was nothing new.
     pub landing: Option<Landing>,
-    /// What the user should know besides.
+    /// Notes for the user.
     pub notes: Vec<String>,
 }
 
-/// What one apply brought, or one undo took back.
+/// The changes of one apply or one undo.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Landing {
     pub files: Vec<FileStat>,
     pub commit: Option<Oid>,
-    /// What an undo has left as it is.
+    /// Notes on what an undo left alone.
     pub notes: Vec<String>,
 }

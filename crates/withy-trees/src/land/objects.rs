@@ -1,7 +1,7 @@
-//! The git objects that a landing names.
+//! Keeping the git objects that a landing refers to.
 //!
 //! They hold the user's uncommitted changes, so no ref may lead to them: `git push --mirror` would
-//! publish it. They are bundled in the home instead, and put back if `git gc` has taken them. Refs
+//! publish it. They are bundled in the home instead, and restored if `git gc` has pruned them. Refs
 //! keep only the commits that the bundle builds on.
 
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use super::plan::Plan;
 use crate::snapshot::backup::file;
 use crate::{Home, Lease, Result, Trees};
 
-/// Keeps all that `plan` names.
+/// Saves every object that `plan` refers to.
 pub(super) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> Result<()> {
     let base = Base::read(git, plan.tree_base.as_ref().unwrap_or(&record.base))?;
     let (start, head) = (git.tree_of(&base.start)?, git.tree_of(plan.head_commit()?)?);
@@ -36,7 +36,7 @@ pub(super) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> 
     pin(git, record, &plan.id, "head", plan.head_commit()?)
 }
 
-/// Puts back what git has pruned of `plans`.
+/// Restores the objects of `plans` that git has pruned.
 pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan]) -> Result<()> {
     let named = |plan: &Plan| -> Vec<Oid> {
         let (of_tree, of_source) = plan.trees();
@@ -52,11 +52,11 @@ pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan
     Ok(())
 }
 
-/// Whether the tree's ref `name`, which is at `oid`, leads to uncommitted changes. Earlier versions
-/// have made such refs, and so may a sync that was killed.
+/// Returns whether the tree's ref `name`, which is at `oid`, leads to uncommitted changes. Earlier
+/// releases created such refs, and a killed sync may leave one.
 pub(crate) fn is_revealing(trees: &Trees, record: &TreeRecord, name: &str, oid: &Oid) -> bool {
     let leads_to_carried = || -> Result<bool> {
-        // Most trees stand on what was the source's HEAD, which spares the calls of git.
+        // Most bases were the source's HEAD, which saves the git calls.
         if trees.store.resolved_base(&record.id)?.is_some_and(|head| head.commit == *oid) {
             return Ok(false);
         }
@@ -94,7 +94,7 @@ pub(crate) fn replace_revealing(trees: &Trees, lease: &Lease, record: &TreeRecor
     Ok(())
 }
 
-/// Keeps a commit that `landing` has to do with, even if it is amended or rebased away.
+/// Pins a commit that `landing` refers to, so that it survives an amend or a rebase.
 pub(super) fn pin(
     git: &Git,
     record: &TreeRecord,
@@ -105,12 +105,12 @@ pub(super) fn pin(
     Ok(git.pin(&format!("{}/{name}", pins(record, landing)), commit)?)
 }
 
-/// The folder of a landing's refs.
+/// Returns the prefix of a landing's refs.
 pub(super) fn pins(record: &TreeRecord, landing: &Id) -> String {
     format!("refs/withy/trees/{}/landings/{landing}", record.id)
 }
 
-/// The folder of a landing's bundle and its copies of files.
+/// Returns the directory with a landing's bundle and file copies.
 pub(super) fn folder(home: &Home, record: &TreeRecord, landing: &Id) -> PathBuf {
     home.data(&record.id).join("landings").join(landing.as_str())
 }

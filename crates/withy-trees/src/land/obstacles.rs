@@ -1,4 +1,4 @@
-//! What on the disk stands in the way of a landing, though git's merge cannot see it.
+//! Finding files on disk that block a landing, which git's merge cannot see.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
@@ -11,7 +11,7 @@ use withy_store::TreeRecord;
 use super::swap::Paths;
 use crate::{Code, Error, IoContext, Result};
 
-/// Where changes are to be written.
+/// The checkout that changes are written to.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Place<'a> {
     Source,
@@ -19,12 +19,12 @@ pub(super) enum Place<'a> {
     Tree(&'a Oid),
 }
 
-/// The file or link at `path`. A folder there counts as none.
+/// Returns the file or link at `path`. A directory counts as `None`.
 pub(super) fn file_at(root: &Dir, path: &[u8]) -> io::Result<Option<Stat>> {
     Ok(root.stat_path(path)?.filter(|stat| stat.kind != Kind::Dir))
 }
 
-/// Gives the paths that `changes` will write, or refuses if that would destroy or miss something.
+/// Returns the paths that `changes` will write. Refuses if that would destroy or miss something.
 pub(super) fn check(
     record: &TreeRecord,
     place: Place<'_>,
@@ -86,15 +86,15 @@ pub(super) fn check(
             format!("it changes files outside the {whose}'s sparse checkout"),
         )
         .listing(absent)
-        .hint("bring them in with `git sparse-checkout add FOLDER`, then try again"));
+        .hint("bring them in with `git sparse-checkout add DIRECTORY`, then try again"));
     }
     let files: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
     require_no_writer(root, &files)?;
     Ok(Paths { files, new_folders: search.new_folders })
 }
 
-/// Refuses if a process has one of `paths` open for writing. It would go on writing to the file
-/// that is replaced, which has no name then.
+/// Refuses if a process has one of `paths` open for writing. It would keep writing to the replaced
+/// file, which no longer has a name.
 pub(crate) fn require_no_writer(root: &Dir, paths: &[Bytes]) -> Result<()> {
     let is_open = |path: &&Bytes| {
         let (folder, name) = split_path(path);
@@ -117,7 +117,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Looks along the way to the new file `path`.
+    /// Checks the new file `path` and each directory above it.
     fn make_way(&mut self, path: &Bytes) -> io::Result<()> {
         for end in (0..path.len()).filter(|&end| path[end] == b'/') {
             let folder = Bytes::from(&path[..end]);
@@ -138,7 +138,7 @@ impl Search<'_> {
         self.vacate(path)
     }
 
-    /// Notes all at or below `path` that the landing does not itself remove.
+    /// Records everything at or below `path` that the landing does not itself remove.
     fn vacate(&mut self, path: &Bytes) -> io::Result<()> {
         let Some(stat) = self.root.stat_path(path)? else { return Ok(()) };
         let names =

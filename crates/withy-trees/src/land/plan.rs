@@ -1,4 +1,4 @@
-//! What one apply does, in the form in which it is stored.
+//! The stored plan of one apply.
 
 use serde::{Deserialize, Serialize};
 use withy_git::{Git, Head, Oid};
@@ -8,21 +8,21 @@ use super::Landing;
 use super::swap::Paths;
 use crate::{Code, Error, Result};
 
-/// One apply: in the journal while it is under way, and on record once it has landed.
+/// One apply. It is in the journal while in progress, and in the store once it has landed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub(super) id: Id,
-    /// What of the tree's files the source had already.
+    /// The part of the tree's files that the source already had.
     pub(super) base: Oid,
     /// The tree's files, which are the base of the next apply.
     pub(super) result: Oid,
-    /// The base that the tree had, which a sync or a rewind may have changed since.
+    /// The tree's base at the time, which a sync or a rewind may have changed since.
     #[serde(default)]
     pub(super) tree_base: Option<Oid>,
     /// The tree's files without its own work. Older plans have only `tree_base` for that.
     #[serde(default)]
     pub(super) origin: Option<Oid>,
-    /// The source before.
+    /// The source's HEAD before the apply.
     pub(super) head: Head,
     pub(super) working: Step,
     /// The index changes only with a commit.
@@ -40,7 +40,7 @@ pub(super) struct CommitPlan {
     pub(super) made: Option<Oid>,
 }
 
-/// Two git trees: what something holds before and after.
+/// Two git trees: the content before and after.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Step {
     pub(super) before: Oid,
@@ -56,12 +56,13 @@ impl Plan {
         self.commit.as_ref()?.made.as_ref()
     }
 
-    /// The second parent, if its commit is a merge.
+    /// Returns the second parent, if the plan's commit is a merge.
     pub(super) fn merged_tip(&self) -> Option<&Oid> {
         self.commit.as_ref()?.merges.as_ref()
     }
 
-    /// The git trees that it names: those like the tree's files, and those like the source's.
+    /// Returns the git trees that the plan refers to: those derived from the tree, and those
+    /// derived from the source.
     pub(super) fn trees(&self) -> (Vec<&Oid>, Vec<&Oid>) {
         let Self { base, result, origin, working, index, commit, .. } = self;
         let source = [&working.before, &working.after, &index.before, &index.after];
@@ -71,6 +72,7 @@ impl Plan {
         )
     }
 
+    /// Summarises what the plan changes.
     pub(super) fn landing(&self, git: &Git) -> Result<Landing> {
         let files = match self.made_commit() {
             Some(commit) => git.diffstat(self.head_commit()?, commit)?,

@@ -19,7 +19,7 @@ use crate::{
     Verb, checkpoint, crash, hint,
 };
 
-/// Beyond this, the remote is taken to hang.
+/// A remote that takes longer is assumed to hang.
 const REMOTE_LIMIT: Duration = Duration::from_mins(10);
 
 /// A branch of a remote.
@@ -30,19 +30,20 @@ pub struct Destination {
     pub branch: String,
 }
 
-/// Work that is on a remote.
+/// Work that has been pushed to a remote.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Proposal {
     pub commit: Oid,
     /// Whether the remote's branch has moved.
     pub was_pushed: bool,
-    /// What the user should know besides.
+    /// Notes for the user.
     pub notes: Vec<String>,
 }
 
 impl Trees {
-    /// Where a tree's work goes: where it is asked to, else where it went last, else to `origin`.
+    /// Returns where to push a tree's work: as requested, else where it went last, else to
+    /// `origin`.
     pub fn destination(
         &self,
         record: &TreeRecord,
@@ -62,7 +63,8 @@ impl Trees {
         Ok(Destination { remote: remote.map_or(last.remote, Into::into), branch })
     }
 
-    /// The addresses of a remote of the tree's source: as git pushes to it, then as it is written.
+    /// Returns the URLs of one of the source's remotes: first as git pushes to it, then as
+    /// configured.
     pub fn addresses(&self, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
         let git = self.git.in_folder(&record.source);
         let mut urls = push_urls(&git, record, remote)?;
@@ -70,16 +72,19 @@ impl Trees {
         Ok(urls)
     }
 
-    /// The branch that the tree's source is on, if `remote` has one of that name.
+    /// Returns the source's current branch, if `remote` has a branch of that name.
     pub fn source_branch_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
         let git = self.git.in_folder(&record.source).within(REMOTE_LIMIT);
         let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
-        let is_there = tip_on(&git, record, remote, &name)?.is_some();
-        Ok(name.strip_prefix("refs/heads/").filter(|_| is_there).map(Into::into))
+        if tip_on(&git, record, remote, &name)?.is_none() {
+            return Ok(None);
+        }
+        Ok(name.strip_prefix("refs/heads/").map(Into::into))
     }
 
-    /// Pushes all that `diff` shows of a tree, and never by force. Gives none if that is nothing.
-    /// `message` is for a tree with carried changes, whose own commits cannot be published.
+    /// Pushes everything that `diff` shows of a tree, never by force. Returns `None` if there is
+    /// nothing. `message` is used for a tree with carried changes, whose own commits cannot be
+    /// published.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn propose(
         &self,
@@ -91,7 +96,7 @@ impl Trees {
         self.review_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let record = &owned.record;
-        // From the source, whose hooks and relative addresses are meant.
+        // Run in the source, so that its hooks and relative URLs apply.
         let git = self.git_for(lease).in_folder(&record.source).within(REMOTE_LIMIT);
         let work = self.finished_work(&owned, &git, expected)?;
         let changes = git.changes(&record.base, &work.result)?;
@@ -138,7 +143,7 @@ impl Trees {
             notes.extend(match git.count_unpublished(start)? {
                 0 => None,
                 count => Some(format!(
-                    "{count} of the source's own commits were on no remote, and went along"
+                    "{count} of the source's own commits were on no remote, and were pushed too"
                 )),
             });
             git.push_with_hooks(&to.remote, &name, &commit)?;
@@ -150,7 +155,8 @@ impl Trees {
         Ok(Some(Proposal { commit, was_pushed, notes }))
     }
 
-    /// Refuses if `paths`, or the commits up to `history`, hold what the user has not committed.
+    /// Refuses if `paths`, or the commits up to `history`, contain files that the user has not
+    /// committed.
     fn require_no_secrets(
         &self,
         git: &Git,
@@ -158,7 +164,7 @@ impl Trees {
         history: &Oid,
         paths: impl Iterator<Item = Bytes>,
     ) -> Result<()> {
-        // As in a tree that was made from one with carried changes.
+        // This happens in a tree that was created from one with carried changes.
         if let Some(commit) = git.find_unpublished(history, CARRY_MESSAGE)? {
             let message =
                 format!("its history has uncommitted changes of yours, as {}", commit.short());
@@ -181,7 +187,7 @@ impl Trees {
         .hint(format!("take them out of its history, in {}", record.path.display())))
     }
 
-    /// The tree's HEAD, after a checkpoint if there is uncommitted work.
+    /// Returns the tree's HEAD, after a checkpoint if there is uncommitted work.
     fn commit_all(
         &self,
         lease: &Lease,
@@ -196,7 +202,7 @@ impl Trees {
         }
         self.snapshot(lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
         let reason = match self.checkpoint(lease)? {
-            // Only what has been searched for secrets may go out.
+            // Only content that was checked for secrets may be pushed.
             Checkpoint::Saved { commit, .. } if git.tree_of(&commit)? == work.result => {
                 notes.push(format!("its uncommitted work is now the commit {}", commit.short()));
                 return Ok(commit);
@@ -221,7 +227,7 @@ fn usual_branch(record: &TreeRecord) -> String {
     record.branch.clone().unwrap_or_else(|| format!("withy/{}", record.name))
 }
 
-/// A commit of the tree's own work on the source's commit `start`, which continues `earlier`.
+/// Commits the tree's own work on top of the source's commit `start`, continuing from `earlier`.
 fn without_carried(
     git: &Git,
     record: &TreeRecord,
@@ -284,7 +290,7 @@ fn tip_on(git: &Git, record: &TreeRecord, remote: &str, name: &String) -> Result
     Ok(git.remote_refs(&urls[0], [name].into_iter())?.remove(name))
 }
 
-/// At least one address.
+/// Returns the push URLs of `remote`, of which there is at least one.
 fn push_urls(git: &Git, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
     find_source(git, record)?;
     let urls = git.push_urls(remote)?;

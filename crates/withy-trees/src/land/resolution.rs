@@ -1,8 +1,9 @@
-//! Telling whether the conflicts of an open merge have been resolved.
+//! Deciding whether the conflicts of an open merge have been resolved.
 //!
-//! Markers alone cannot tell: a binary or a deleted file has none. Git's own sign, a staged file,
-//! is not open to an agent in a sandbox, and one at other work may stage all files without a look.
-//! So a file that is still as the merge left it counts only by a deliberate step.
+//! Markers alone are not enough: a binary or deleted file has none. Git's own signal is a staged
+//! file, but a sandboxed agent cannot stage, and an agent on another task may stage everything
+//! blindly. So a file that is still as the merge left it counts as resolved only after a deliberate
+//! step.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,8 +22,8 @@ use crate::{IoContext, Result};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Resolution {
     agent: Agent,
-    /// The files that were unresolved when a turn about something else began, as the merge had left
-    /// them. Staging or committing them resolves nothing.
+    /// The files that were unresolved when an unrelated turn began, as the merge left them. Staging
+    /// or committing them does not resolve them.
     pending: Vec<(Bytes, Entry)>,
 }
 
@@ -53,18 +54,18 @@ impl Resolution {
         Ok(())
     }
 
-    /// The user has asked for the merge to be concluded, which vouches for what is staged.
+    /// Accepts what is staged, because the user has asked to conclude the merge.
     pub(super) fn confirm(&mut self) {
         *self = Self::default();
     }
 
-    /// Whether not even a commit concludes the merge.
+    /// Returns whether the merge stays open even after a commit.
     pub(super) fn awaits_confirmation(&self) -> bool {
         !self.pending.is_empty()
     }
 
-    /// Why the merge cannot be concluded, if it cannot.
-    pub(crate) fn objection(
+    /// Returns the reason why the merge cannot be concluded, if there is one.
+    pub(crate) fn blocker(
         &self,
         conflicts: &[Conflict],
         owned: &Owned,
@@ -94,7 +95,8 @@ impl Resolution {
         }))
     }
 
-    /// The pending files and those that the index of `git` has unmerged, as the merge left them.
+    /// Returns the pending files and the unmerged files in the index of `git`, as the merge left
+    /// them.
     fn undecided(&self, conflicts: &[Conflict], git: &Git) -> Result<HashMap<Bytes, Entry>> {
         let mut undecided = HashMap::from_iter(self.pending.iter().cloned());
         let known: HashSet<_> = conflicts.iter().map(|conflict| &conflict.path).collect();
@@ -107,7 +109,8 @@ impl Resolution {
         Ok(undecided)
     }
 
-    /// An agent that was given the conflicts keeps a file as it is by touching it.
+    /// Returns whether an agent that was asked to resolve the conflicts has touched `path`, which
+    /// is how it keeps a file unchanged.
     fn is_touched(&self, owned: &Owned, path: &Bytes) -> Result<bool> {
         let Agent::Resolving { since } = self.agent else { return Ok(false) };
         let since =

@@ -1,4 +1,4 @@
-//! The checkout that a landing goes to.
+//! The checkout that a landing changes.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use crate::checkout::Checkout;
 use crate::owned::Owned;
 use crate::{Code, Error, IoContext, Lease, Result, Trees, Verb, hint};
 
-/// The source of a tree, locked against other landings; for a sync, the tree itself.
+/// The source of a tree, locked against other landings. For a sync, the tree itself.
 #[derive(Debug)]
 pub(super) struct Target {
     pub(super) path: PathBuf,
@@ -33,7 +33,7 @@ impl Target {
         Checkout { git: self.git.clone(), git_dir: &self.git_dir, dir: &self.dir }
     }
 
-    /// Refuses a source in which git itself is at work.
+    /// Refuses a checkout in the middle of a merge, rebase or similar operation.
     pub(super) fn require_calm(&self) -> Result<()> {
         let source = self.path.display();
         if let Some(operation) = self.git.operation(&self.git_dir)? {
@@ -55,8 +55,8 @@ impl Target {
         Ok(())
     }
 
-    /// Takes the real index from the tree `from` to the tree `to`, apart from entries that someone
-    /// has changed in between.
+    /// Updates the real index from the git tree `from` to `to`, except entries that someone has
+    /// changed meanwhile.
     pub(super) fn move_index(&self, from: &Oid, to: &Oid) -> Result<()> {
         let git = self.git.to_the_end();
         let changes = git.changes(from, to)?;
@@ -64,14 +64,14 @@ impl Target {
         let is_due = |change: &&TreeChange| now.get(&change.path) == change.before.as_ref();
         let due = || changes.iter().filter(is_due);
         let edits: Vec<_> = due().map(|change| (&change.path[..], change.after.as_ref())).collect();
-        // A new entry has no flags, and without them the next commit would take a private edit.
+        // A new entry has no flags, and without them the next commit would include a private edit.
         let set: HashSet<_> =
             due().filter(|change| change.after.is_some()).map(|change| &change.path).collect();
         let mut hidden = git.hidden_entries()?;
         hidden.retain(|entry| set.contains(&entry.path));
         git.edit_index(&edits)?;
         git.hide(&hidden)?;
-        // Only a matter of speed, and an editor may hold the lock for a moment.
+        // The refresh only helps speed, and an editor may hold the lock for a moment.
         git.refresh_index().or_debug("cannot refresh the index");
         Ok(())
     }
@@ -95,12 +95,12 @@ impl Trees {
     }
 }
 
-/// Where the source of a tree stands.
+/// The HEAD of a tree's source.
 #[derive(Debug, Clone)]
 pub(super) struct SourceHead {
     pub(super) head: Head,
     pub(super) commit: Oid,
-    /// What to call it.
+    /// The branch name or short id, for messages.
     pub(super) label: String,
 }
 
@@ -113,7 +113,8 @@ pub(super) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> 
     Ok(SourceHead { head, commit, label })
 }
 
-/// The repository at the tree's source, if that is still the one that it was made from.
+/// Returns the repository at the tree's source, if it is still the one that the tree was created
+/// from.
 pub(super) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> {
     let source = &record.source;
     match source.is_dir().then(|| git.discover(source)) {

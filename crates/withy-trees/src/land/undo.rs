@@ -1,4 +1,4 @@
-//! Taking back the last landing of a tree.
+//! Undoing the last landing of a tree.
 
 use std::collections::{BTreeSet, HashSet};
 use std::slice;
@@ -18,7 +18,7 @@ use crate::owned::Owned;
 use crate::{Code, Error, ErrorKind, IoContext, Lease, Result, Trees, Verb, crash, hint};
 
 impl Trees {
-    /// Takes back a tree's last landing, unless the source has gone on from there.
+    /// Undoes a tree's last landing, unless the source has moved on since.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn undo_apply(&self, lease: &Lease) -> Result<Landing> {
         let record = self.record(lease.id())?;
@@ -67,7 +67,8 @@ impl Trees {
         }
 
         let swap = self.swap(record, plan, target);
-        // It may have been committed there, so it must not be forgotten here.
+        // The work may have been committed on that branch, so the landing must not be forgotten
+        // here.
         if let Some(branch) = &plan.head.branch
             && git.head()?.branch.as_ref() != Some(branch)
             && swap.unlike(Side::Before)?.is_empty()
@@ -77,7 +78,7 @@ impl Trees {
                 .hint("switch the source back to that first"));
         }
         let mut changed: BTreeSet<&Bytes> = swap.edited()?.into_iter().collect();
-        // Staged or committed since: taking the file back would leave the change in git.
+        // If a file was staged or committed since, reverting it would leave the change in git.
         let scratch = self.home.scratch()?;
         let index = target.checkout().with_index_copy(&scratch.join("index"))?.write_tree()?;
         let (since, with_commit) = (
@@ -94,14 +95,14 @@ impl Trees {
                 "these files were edited, staged or committed since",
             )
             .listing(changed)
-            .hint("take the changes back by hand"));
+            .hint("revert the changes by hand"));
         }
 
         let present =
             |path: &Bytes| obstacles::file_at(&target.dir, path).at("read", path.as_path());
         let mut due = Vec::new();
         for change in git.changes(&plan.working.after, &plan.working.before)? {
-            // One that the user has already taken back is in nobody's way.
+            // A file that the user has already reverted is no obstacle.
             if present(&change.path)?.is_some() == change.before.is_some() {
                 due.push(change);
             }
@@ -131,7 +132,7 @@ impl Trees {
         Owned::usable(record.clone()).map(drop)
     }
 
-    /// Each step does nothing once it has been done, so this is also the recovery.
+    /// Carries out an undo. Each step is idempotent, so this is also the recovery.
     fn undo(
         &self,
         lease: &Lease,
@@ -146,7 +147,7 @@ impl Trees {
             if head.branch == plan.head.branch && head.commit.as_ref() == Some(commit) {
                 git.move_head(commit, plan.head_commit()?, "withy apply --undo")?;
             } else if head != plan.head {
-                // Cut short before its first step, and the user has gone on since.
+                // The undo was interrupted before its first step, and the user has moved on since.
                 let left = swap.recover()?;
                 return self.finish(lease, || Ok(())).map(|()| left);
             }
@@ -179,12 +180,12 @@ impl Trees {
         plan: &Plan,
     ) -> Result<()> {
         let left = self.undo(lease, record, &self.target(lease, record)?, plan)?;
-        left.record(&self.store, &record.id, "an undo was cut short")
+        left.record(&self.store, &record.id, "an undo was interrupted")
     }
 }
 
-/// The base for a tree that a sync has put on the commit of `plan`, once that is undone. On the old
-/// one, the undone work would be no change of the tree's.
+/// Returns the new base for a tree that was synced onto the commit of `plan`, once that commit is
+/// undone. With the old base, the undone work would not count as the tree's change.
 fn base_without(git: &Git, record: &TreeRecord, plan: &Plan) -> Result<Option<Oid>> {
     let Some(made) = plan.made_commit() else { return Ok(None) };
     if !git.is_ancestor(made, &record.base)? {

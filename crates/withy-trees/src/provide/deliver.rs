@@ -1,4 +1,4 @@
-//! Copying what was selected into a checkout.
+//! Copying the selected files into a checkout.
 
 use std::io;
 
@@ -12,20 +12,21 @@ use super::{Bundle, Provisions, Selection, ancestors};
 use crate::copy::{Shape, copy};
 use crate::{IoContext, Result};
 
-/// A checkout that is to be provisioned.
+/// A checkout to copy included files into.
 #[derive(Debug)]
 pub(crate) struct Recipient<'a> {
     pub(crate) dir: &'a Dir,
     pub(crate) git: &'a Git,
-    /// The true copies that it has already.
+    /// The current copies that it has already.
     pub(crate) has: Provisions,
-    /// When its files were written, if that was a while ago. No copy may look newer, or a build
-    /// tool would take what was built from other sources for up to date.
+    /// When its files were written, if that was some time ago. No copy may look newer, or a build
+    /// tool would treat output built from other sources as up to date.
     pub(crate) written: Option<Time>,
 }
 
 impl Selection {
-    /// Copies what `to` lacks. Gives all that it has now, and all that was left out, with reasons.
+    /// Copies what `to` lacks. Returns all the copies that it now has, and the skipped paths with
+    /// reasons.
     pub(crate) fn deliver(&self, to: Recipient<'_>) -> Result<(Provisions, Vec<String>)> {
         let (mut given, mut skipped) = (self.wanted.clone(), self.skipped.clone());
         if given.bundles.is_empty() {
@@ -39,7 +40,8 @@ impl Selection {
         let taken: Vec<_> = given.bundles.par_iter_mut().map(deliver).collect::<Result<_>>()?;
         skipped.extend(taken.iter().flatten().map(|path| format!("{path}: the tree has its own")));
 
-        // A checkpoint would commit them, and they may be secrets.
+        // Remove copies that the tree does not ignore: a checkpoint would commit them, and they may
+        // be secrets.
         let exposed = given.unignored(to.git)?;
         for bundle in given.bundles.iter_mut().filter(|_| !exposed.is_empty()) {
             if bundle.items.iter().any(|item| exposed.contains(&item.path)) {
@@ -52,7 +54,8 @@ impl Selection {
     }
 }
 
-/// Copies one bundle, and leaves in it what is now Withy's copy. Gives the places that were taken.
+/// Copies one group, and reduces it to the items that are now Withy's copies. Returns the paths
+/// that were occupied.
 fn deliver(
     bundle: &mut Bundle,
     source: &Dir,
@@ -89,8 +92,8 @@ fn deliver(
     Ok(taken)
 }
 
-/// Opens `folder` on both sides, making what the tree lacks of it with the source's modes. Gives
-/// none if the tree has something else on the way.
+/// Opens `folder` on both sides, creating missing directories in the tree with the source's modes.
+/// Returns `None` if something else is in the way in the tree.
 fn make_way(source: &Dir, tree: &Dir, folder: &[u8]) -> io::Result<Option<(Dir, Dir)>> {
     let (mut from, mut to) = (source.descend(b"")?, tree.descend(b"")?);
     for name in folder.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {

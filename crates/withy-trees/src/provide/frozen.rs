@@ -1,10 +1,10 @@
 //! The included files of a queued job, as they were at its launch.
 //!
-//! The source may be on another branch by the time the job starts, with another include file and
-//! other ignore rules. So the list of files is frozen, and so is the content of the small ones.
+//! By the time the job starts, the source may be on another branch, with another include file and
+//! other ignore rules. So the list of files is frozen, along with the content of the small ones.
 //! Large ones, such as `node_modules`, would take as long to freeze as to copy.
 //!
-//! The record is stored with postcard. A change to its types is a new format.
+//! The record is stored with postcard, so any change to its types is a new format.
 
 use std::fs;
 use std::io::{self, Read, Write};
@@ -26,10 +26,10 @@ use crate::{Home, IoContext, Result, Trees, files};
 const RECORD: &str = "included.1";
 const MAX_FROZEN_BYTES: u64 = 4 << 20;
 
-/// What a source's include file selects at a launch.
+/// The files that a source's include file selected at a launch.
 #[derive(Debug, Default)]
 pub struct Included {
-    /// Empty if there is no include file, and None if no tree is made.
+    /// The encoded record: empty if there is no include file, and `None` if no tree is created.
     record: Option<Vec<u8>>,
     pub(crate) weight: Weight,
 }
@@ -38,7 +38,7 @@ pub struct Included {
 struct Record {
     small: Vec<Small>,
     large: Vec<(Bytes, Digest)>,
-    /// The files inside those that git did not ignore.
+    /// The files in those groups that git did not ignore.
     unignored: Vec<Bytes>,
     skipped: Vec<String>,
 }
@@ -46,12 +46,13 @@ struct Record {
 #[derive(Serialize, Deserialize)]
 struct Small {
     bundle: Bundle,
-    /// One for each of its items.
+    /// The content of each of its items.
     contents: Vec<Vec<u8>>,
 }
 
 impl Included {
     #[tracing::instrument(level = "debug", skip_all)]
+    /// Freezes the files that the include file of `repository` selects.
     pub fn freeze(trees: &Trees, repository: &Repository) -> Result<Self> {
         let Selection { source, wanted, skipped, unignored, .. } =
             trees.select_included(repository)?;
@@ -64,7 +65,7 @@ impl Included {
         bundles.sort_by_cached_key(|bundle| bundle.weight().bytes);
         for bundle in bundles {
             total = total.saturating_add(bundle.weight().bytes);
-            // What cannot be read fails the making of the tree, unless it can be by then.
+            // An unreadable file fails the tree's creation, unless it is readable by then.
             if total <= MAX_FROZEN_BYTES
                 && let Ok(contents) = bundle.items.iter().map(|item| read(&source, item)).collect()
             {
@@ -75,10 +76,10 @@ impl Included {
             }
         }
         let record = postcard::to_stdvec(&record).map_err(io::Error::other);
-        Ok(Self { record: Some(record.cannot("note the included files")?), weight })
+        Ok(Self { record: Some(record.cannot("record the included files")?), weight })
     }
 
-    /// Keeps them for the reserved trees `ids`, which share one file.
+    /// Stores the record for the reserved trees `ids`, which share one file.
     pub fn keep_for<'a>(&self, home: &Home, ids: impl IntoIterator<Item = &'a Id>) -> Result<()> {
         let Some(record) = &self.record else { return Ok(()) };
         let mut written: Option<PathBuf> = None;
@@ -89,7 +90,7 @@ impl Included {
                 fs::hard_link(written, &path)
             };
             if record.is_empty() {
-                // Most launches come this way, and need not wait for the disk.
+                // Most launches take this path, which need not wait for the disk.
                 let made = withy_os::create_private_dir(&home.data(id));
                 made.and_then(|()| withy_os::file::write(&path, [])).at("write", &path)?;
             } else if written.as_ref().is_none_or(|written| link(written).is_err()) {
@@ -100,7 +101,7 @@ impl Included {
         Ok(())
     }
 
-    /// What to copy into a reserved tree, if that was frozen.
+    /// Returns what to copy into a reserved tree, if its includes were frozen.
     pub(crate) fn thaw(home: &Home, tree: &TreeRecord) -> Result<Option<Selection>> {
         let path = home.data(&tree.id).join(RECORD);
         let select = |bytes: Vec<u8>| {
@@ -158,7 +159,7 @@ impl Record {
 }
 
 impl Small {
-    /// Writes what a copy reads. Modes, times and links come from the items.
+    /// Writes the files for a later copy to read. Modes, times and links come from the items.
     fn write(&self, root: &Dir) -> io::Result<()> {
         for (item, content) in self.bundle.items.iter().zip(&self.contents) {
             let (folder, name) = split_path(&item.path);

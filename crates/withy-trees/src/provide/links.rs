@@ -1,4 +1,4 @@
-//! What becomes of a link that is copied from the source into a tree.
+//! Retargeting the links that are copied from the source into a tree.
 
 use std::iter;
 use std::path::{Component, Path, PathBuf};
@@ -7,10 +7,11 @@ use withy_os::raw::Bytes;
 
 use super::relocate::VIRTUALENV_MARKER;
 
-/// The target for the copy of the link at `path` in `source`, or none if it leaves the source.
+/// Returns the target for the copy of the link at `path` in `source`, or `None` if it leaves the
+/// source.
 ///
-/// A link that names the source by its full path, or by a detour, would lead an agent back into
-/// the user's checkout. So it gets the straight way to the same place in the tree.
+/// A link that reaches the source by an absolute or roundabout path would lead an agent back into
+/// the user's checkout. So it gets the direct relative path to the same place in the tree.
 pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<Bytes> {
     let folder = path.as_path().parent()?;
     let mut place = source.join(folder);
@@ -36,7 +37,8 @@ pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<By
     Some(if way.as_os_str().is_empty() { Path::new(".").into() } else { way.as_path().into() })
 }
 
-/// `target`, if the link at `path` leads a virtualenv to its Python, without which nothing in it runs.
+/// Returns `target` if the link at `path` is a virtualenv's Python, without which nothing in it
+/// runs.
 pub(super) fn interpreter(source: &Path, path: &Bytes, target: &Bytes) -> Option<Bytes> {
     let (name, folder) = (path.as_path().file_name()?.to_str()?, path.as_path().parent()?);
     let fits = ["python", "pypy", "graalpy"].iter().any(|start| name.starts_with(start))

@@ -1,7 +1,7 @@
 //! Provisioning: copying the ignored files that `.worktreeinclude` selects into a tree.
 //!
-//! What was copied is recorded beside the tree's snapshots, with postcard. A change to these types
-//! is a new format.
+//! The list of copies is stored beside the tree's snapshots with postcard, so any change to these
+//! types is a new format.
 
 mod deliver;
 mod frozen;
@@ -28,26 +28,26 @@ use crate::create::Weight;
 use crate::snapshot::{Found, Scan, Walk};
 use crate::{Home, IoContext, Result, Trees, files};
 
-/// The name of the record, for this format.
+/// The file name of the record, which includes its format number.
 pub(crate) const RECORD: &str = "provided.1";
 
-/// Files from the source: those to copy, or those that were copied.
+/// Included files of the source: those to copy, or those that were copied.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Provisions {
-    /// By path. None is inside another.
+    /// Sorted by path. No group is inside another.
     pub(crate) bundles: Vec<Bundle>,
 }
 
-/// One selected file, or one selected folder with what is in it.
+/// One selected file, or one selected directory with its contents.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Bundle {
     pub(crate) path: Bytes,
-    /// By path, so the first is the file or folder itself.
+    /// Sorted by path, so the first is the file or directory itself.
     items: Vec<Item>,
 }
 
 impl Provisions {
-    /// What Withy has copied into the tree `id`.
+    /// Reads the list of files that Withy has copied into the tree `id`.
     pub(crate) fn of(home: &Home, id: &Id) -> Result<Self> {
         Self::read(&home.data(id).join(RECORD))
     }
@@ -59,13 +59,13 @@ impl Provisions {
     }
 
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        match self.bundles.is_empty() {
-            true => files::remove(path),
-            false => files::replace(
-                path,
-                &postcard::to_stdvec(self).map_err(io::Error::other).at("write", path)?,
-            ),
+        if self.bundles.is_empty() {
+            return files::remove(path);
         }
+        files::replace(
+            path,
+            &postcard::to_stdvec(self).map_err(io::Error::other).at("write", path)?,
+        )
     }
 
     pub(crate) fn weight(&self) -> Weight {
@@ -76,7 +76,8 @@ impl Provisions {
         self.item(path).is_some()
     }
 
-    /// Whether the file, or the link to `target`, at `path` is still as it was copied.
+    /// Returns whether the file, or the link to `target`, at `path` is unchanged since it was
+    /// copied.
     pub(crate) fn is_as_copied(&self, path: &[u8], stat: &Stat, target: Option<&Bytes>) -> bool {
         self.item(path).is_some_and(|item| match &item.shape {
             Shape::File { size, .. } => {
@@ -87,18 +88,18 @@ impl Provisions {
         })
     }
 
-    /// Whether something was copied to `path` that had this mtime.
+    /// Returns whether the copy at `path` was given this mtime.
     pub(crate) fn was_copied_with(&self, path: &[u8], modified: Time) -> bool {
         self.item(path).is_some_and(|item| item.modified == modified)
     }
 
-    /// Whether these copies are all that `wanted` asks for, and still true.
+    /// Returns whether these copies are exactly those in `wanted`, and still current.
     pub(crate) fn satisfy(&self, wanted: &Self) -> bool {
         self.bundles.len() == wanted.bundles.len()
             && self.bundles.iter().zip(&wanted.bundles).all(|(have, want)| have.satisfies(want))
     }
 
-    /// Deletes from `tree` those of these copies that are not wanted any more, or no longer true.
+    /// Deletes from `tree` the copies that are no longer wanted or no longer current.
     pub(crate) fn prune(&mut self, wanted: &Self, tree: &Dir) -> Result<()> {
         for have in &mut self.bundles {
             let want = wanted.bundle(&have.path).filter(|_| have.is_in(tree));
@@ -114,14 +115,14 @@ impl Provisions {
         Ok(())
     }
 
-    /// Keeps the bundles that are in `tree` just as `wanted` would have them, and forgets the others.
+    /// Keeps the groups that are in `tree` exactly as in `wanted`, and forgets the others.
     pub(crate) fn retain_whole(&mut self, wanted: &Self, tree: &Dir) {
         self.bundles.retain(|have| {
             wanted.bundle(&have.path).is_some_and(|want| have.satisfies(want)) && have.is_in(tree)
         });
     }
 
-    /// Adds `newer`, in place of what there is at the same paths.
+    /// Adds the groups of `newer`, replacing those at the same paths.
     pub(crate) fn update(&mut self, newer: Self) {
         self.bundles.retain(|bundle| newer.bundle(&bundle.path).is_none());
         self.bundles.extend(newer.bundles);
@@ -136,12 +137,12 @@ impl Provisions {
         ancestors(path).find_map(|folder| self.bundle(folder))?.item(path)
     }
 
-    /// Its files and links that git does not ignore.
+    /// Returns the files and links that git does not ignore.
     fn unignored(&self, git: &Git) -> Result<HashSet<Bytes>> {
-        // The path of an empty one may lead through a link, which git takes for an error.
+        // The path of an empty group may lead through a link, on which git fails.
         let present = self.bundles.iter().filter(|bundle| !bundle.items.is_empty());
         let whole = git.ignored(present.map(|bundle| &bundle.path))?;
-        // A folder such as `.venv` is not ignored itself, but ignores all that is in it.
+        // A directory such as `.venv` is not ignored itself, but ignores all of its contents.
         let doubtful = self.bundles.iter().filter(|bundle| !whole.contains(&bundle.path));
         let files =
             doubtful.flat_map(|bundle| &bundle.items).filter(|item| item.shape != Shape::Folder);
@@ -156,7 +157,7 @@ impl Bundle {
         self.items.iter().map(|item| Weight::of_file(item.size())).sum()
     }
 
-    /// Whether entries can come and go in each of its folders.
+    /// Returns whether this is a directory, and its owner has full access to every directory in it.
     pub(crate) fn is_open_folder(&self) -> bool {
         let mut folders = self.items.iter().filter(|item| item.shape == Shape::Folder).peekable();
         folders.peek().is_some() && folders.all(|folder| folder.mode & 0o700 == 0o700)
@@ -166,7 +167,7 @@ impl Bundle {
         self.items.get(self.items.binary_search_by(|item| item.path[..].cmp(path)).ok()?)
     }
 
-    /// Whether `tree` has this folder, with all of its entries and no others.
+    /// Returns whether `tree` has this directory, with exactly these entries.
     fn is_in(&self, tree: &Dir) -> bool {
         let is_same = |(item, found): (&Item, &Found)| {
             item.path.ends_with(&found.path)
@@ -186,7 +187,7 @@ impl Bundle {
             && self.items.iter().zip(&want.items).all(|(have, want)| is_true_copy(have, want))
     }
 
-    /// Deletes the copies that `goes` picks, each folder with all that is in it.
+    /// Deletes the copies that `goes` selects. A directory is deleted with its contents.
     fn remove_from(&mut self, tree: &Dir, goes: impl Fn(&Item) -> bool) -> Result<()> {
         let gone: HashSet<_> =
             self.items.iter().filter(|item| goes(item)).map(|item| item.path.clone()).collect();
@@ -206,14 +207,14 @@ fn is_true_copy(have: &Item, want: &Item) -> bool {
     (&have.path, have.mode, &have.shape) == (&want.path, want.mode, &want.shape)
 }
 
-/// `path`, and each folder above it.
+/// Returns `path`, and each directory above it.
 pub(crate) fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::successors(Some(path), |path| Some(split_path(path).0))
         .take_while(|path| !path.is_empty())
 }
 
 impl Trees {
-    /// What Withy has copied into the tree `id`.
+    /// Reads the list of files that Withy has copied into the tree `id`.
     pub(crate) fn provided(&self, id: &Id) -> Result<Provisions> {
         Provisions::of(&self.home, id)
     }

@@ -1,5 +1,5 @@
-//! Installers write the full path of a checkout into launchers and editable installs. A plain copy
-//! of those would run and import the other checkout's code, and install packages there.
+//! Rewriting the absolute paths that installers put into launchers and editable installs. A plain
+//! copy of those would run and import the other checkout's code, and install packages there.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -13,22 +13,22 @@ use super::{Bundle, Provisions, ancestors};
 use crate::copy::{Item, Shape};
 use crate::snapshot::{Scan, Walk};
 
-/// Makes the folder that it is in a Python virtualenv.
+/// The file that marks its directory as a Python virtualenv.
 pub(super) const VIRTUALENV_MARKER: &str = "pyvenv.cfg";
 const MOST_FILE_BYTES: u64 = 1 << 20;
-/// A `#!` line has at most 255 bytes, which must hold the way to the interpreter too.
+/// A `#!` line has at most 255 bytes, which must also hold the rest of the interpreter's path.
 const MOST_PATH_BYTES: usize = 200;
 
 impl Provisions {
-    /// All that is in `folder` of `tree`, as if it had been copied there.
+    /// Lists everything in `folder` of `tree`, as if it had been copied there.
     pub(crate) fn of_folder(tree: &Dir, folder: &Bytes) -> io::Result<Self> {
         let found = Scan::new(&tree.descend(folder)?, Walk::default())?.found.into_iter().skip(1);
         let items = found.filter_map(|it| Item::new(folder.join(&it.path), &it.stat, it.target));
         Ok(Self { bundles: vec![Bundle { path: folder.clone(), items: items.collect() }] })
     }
 
-    /// Makes those of these copies that name the checkout `from` name `to`, which is `tree`. Gives
-    /// the ones that still name `from`, with reasons.
+    /// Rewrites the copies that name the checkout `from` to name `to`, which is open as `tree`.
+    /// Returns those that still name `from`, with reasons.
     pub(crate) fn relocate(&mut self, tree: &Dir, from: &Path, to: &Path) -> Vec<String> {
         let items = self.bundles.iter().flat_map(|bundle| &bundle.items);
         let virtualenvs: HashSet<Bytes> = items
@@ -82,12 +82,12 @@ fn rewrite(item: &mut Item, tree: &Dir, from: &[u8], to: &[u8]) -> io::Result<()
     if old.contains(&0) || old.len() as u64 > MOST_FILE_BYTES {
         return Err(io::Error::other("it is binary, or too large"));
     }
-    // Each kind of file would need another kind of quoting.
+    // Each kind of file would need its own kind of quoting.
     if to.len() > MOST_PATH_BYTES || !to.iter().all(|&byte| is_plain(byte)) {
         return Err(io::Error::other("the tree's path is too long, or would need quoting"));
     }
-    // Python trusts its compiled copy of a file with the same time and size, and `make` would take
-    // a later time for up to date.
+    // Python trusts its compiled copy of a file with the same time and size, and `make` would treat
+    // a later time as up to date.
     let modified = Time { seconds: stat.modified.seconds.saturating_sub(1), ..stat.modified };
     let beside = [name, b".withy"].concat();
     dir.create_file(&beside, stat.mode)?.write_all(&new)?;
@@ -99,7 +99,7 @@ fn rewrite(item: &mut Item, tree: &Dir, from: &[u8], to: &[u8]) -> io::Result<()
     Ok(())
 }
 
-/// `text`, with `to` wherever a path is `from` or below it.
+/// Returns `text`, with `from` replaced by `to` in every path that is `from` or below it.
 fn replace_path(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
     let (mut replaced, mut done) = (Vec::new(), 0);
     for start in text.find_iter(from) {
@@ -114,7 +114,7 @@ fn replace_path(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
     replaced
 }
 
-/// Whether it can be in a path that no shell, `#!` line or string has to quote.
+/// Returns whether `byte` needs no quoting in a shell, a `#!` line or a string literal.
 fn is_plain(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"/._-+@".contains(&byte)
 }

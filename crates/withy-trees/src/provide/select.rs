@@ -1,4 +1,4 @@
-//! Finding the files of a source that are to be copied. Git does all matching.
+//! Selecting the files to copy from a source. Git does all pattern matching.
 
 use std::fs;
 use std::path::Path;
@@ -17,8 +17,8 @@ use crate::{Home, IoContext, Result, SETUP_SCRIPT, Scratch, Trees, files, read_t
 
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
 const MOST_BYTES: u64 = 1 << 20;
-/// What a project seldom runs without, each with the path that shows whether git ignores it. A
-/// virtualenv may only ignore its own content.
+/// Ignored paths that most projects need, each with the path that shows whether git ignores it. A
+/// virtualenv may ignore only its own content.
 const USUAL_NEEDS: [(&str, &str); 4] = [
     (".env", ".env"),
     ("node_modules", "node_modules"),
@@ -26,22 +26,22 @@ const USUAL_NEEDS: [(&str, &str); 4] = [
     ("venv", "venv/pyvenv.cfg"),
 ];
 
-/// What is to be copied from a source.
+/// The files to copy from a source.
 #[derive(Debug, Default)]
 pub(crate) struct Selection {
-    /// None if there is nothing.
+    /// The source's directory, or `None` if nothing is selected.
     pub(super) source: Option<Dir>,
     pub(crate) wanted: Provisions,
-    /// What is selected and will not be copied, each with the reason.
+    /// The selected paths that will not be copied, each with the reason.
     pub(super) skipped: Vec<String>,
     /// The selected files that are left out because git does not ignore them.
     pub(super) unignored: HashSet<Bytes>,
     pub(super) kept: Option<Kept>,
-    /// What has changed since the launch, and was too large to keep as it was then.
+    /// The paths that have changed since the launch, and were too large to freeze.
     pub(crate) changed: Vec<Bytes>,
 }
 
-/// Bundles that are copied from `dir`, because the source no longer has them as it had.
+/// Groups that are copied from `dir`, because they have changed in the source since the launch.
 #[derive(Debug)]
 pub(super) struct Kept {
     pub(super) paths: HashSet<Bytes>,
@@ -50,7 +50,7 @@ pub(super) struct Kept {
 }
 
 impl Selection {
-    /// The folder from which to copy `bundle`.
+    /// Returns the directory from which to copy `bundle`.
     pub(super) fn origin(&self, bundle: &Bundle) -> Option<&Dir> {
         let kept = self.kept.as_ref().filter(|kept| kept.paths.contains(&bundle.path));
         kept.map(|kept| &kept.dir).or(self.source.as_ref())
@@ -58,7 +58,7 @@ impl Selection {
 
     /// Drops `unignored`, and Withy's home if that is in the source `root`.
     pub(super) fn leave_out(&mut self, unignored: HashSet<Bytes>, home: &Home, root: &Path) {
-        // Merely reading the database here would end this process's locks on it.
+        // Even reading the database here would release this process's locks on it.
         let home = home.path().strip_prefix(root).ok();
         let is_ours = |path: &Bytes| home.is_some_and(|home| path.as_path().starts_with(home));
         self.wanted.bundles.retain_mut(|bundle| {
@@ -72,7 +72,7 @@ impl Selection {
 }
 
 impl Trees {
-    /// The ignored and untracked files of a source that its include file selects.
+    /// Selects the ignored and untracked files of a source that its include file matches.
     pub(crate) fn select_included(&self, repository: &Repository) -> Result<Selection> {
         let Some(root) = &repository.work_tree else { return Ok(Selection::default()) };
         let path = root.join(INCLUDE_FILE);
@@ -86,7 +86,7 @@ impl Trees {
         self.select_paths(root, self.git.in_folder(root).untracked_matching(&patterns)?)
     }
 
-    /// What git ignores of the untracked `paths` in the source `root`.
+    /// Selects the ignored files among the untracked `paths` of the source `root`.
     #[tracing::instrument(level = "debug", skip_all, fields(paths = paths.len()))]
     pub(crate) fn select_paths(&self, root: &Path, paths: Vec<Bytes>) -> Result<Selection> {
         let mut selection = gather_all(root, paths)?;
@@ -95,14 +95,14 @@ impl Trees {
         Ok(selection)
     }
 
-    /// Says, the first time that it applies, how to get the usual ignored files into new trees.
+    /// Returns advice on getting the usual ignored files into new trees, once per repository.
     pub fn advice_on_including(&self, repository: &Repository) -> Option<String> {
         let root =
             repository.work_tree.as_ref().filter(|root| !root.join(INCLUDE_FILE).exists())?;
         let present: Vec<_> = USUAL_NEEDS
             .into_iter()
             .filter(|(name, sign)| root.join(sign).exists() && !root.join(name).is_symlink())
-            // That may well install them.
+            // A setup script probably installs these.
             .filter(|(name, _)| *name == ".env" || !root.join(SETUP_SCRIPT).exists())
             .map(|(name, sign)| (name, Bytes::from(sign.as_bytes())))
             .collect();
@@ -126,7 +126,7 @@ impl Trees {
     }
 }
 
-/// All that is at `paths` in the source `root`, ignored or not.
+/// Selects everything at `paths` in the source `root`, ignored or not.
 pub(super) fn gather_all(root: &Path, mut paths: Vec<Bytes>) -> Result<Selection> {
     paths.sort();
     let source = Dir::open(root).at("open", root)?;
@@ -136,7 +136,7 @@ pub(super) fn gather_all(root: &Path, mut paths: Vec<Bytes>) -> Result<Selection
     Ok(Selection { source: Some(source), wanted, skipped, ..Selection::default() })
 }
 
-/// Reads `path` and all that is in it. Also gives what cannot be copied.
+/// Lists `path` and its contents. Also returns the entries that cannot be copied.
 fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(Bundle, Vec<String>)> {
     let (folder, name) = split_path(&path);
     let place = root.join(path.as_path());
@@ -165,7 +165,7 @@ fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(Bundle, Vec<String>
         }
     }
 
-    // Its copy would share the index and HEAD of the original.
+    // A copy of a worktree or submodule would share the original's index and HEAD.
     let checkouts = entries.iter().filter(|(_, stat, _)| stat.kind != Kind::Dir);
     let checkouts: HashSet<Bytes> =
         checkouts.filter_map(|(path, ..)| Some(path.strip_suffix(b"/.git")?.into())).collect();

@@ -1,7 +1,7 @@
-//! Switching some of the source's files between two versions, both of which are kept aside.
+//! Switching a set of files between two versions, both of which are saved elsewhere.
 //!
-//! A file is replaced only while it is exactly the other version, and in one step (`slot`). So a
-//! switch can be cut short, repeated or reversed at any point, and never destroys an edit.
+//! A file is replaced atomically, and only while it exactly matches the other version. So a switch
+//! can be interrupted, repeated or reversed at any point, and never destroys an edit.
 
 mod slot;
 
@@ -21,11 +21,11 @@ use crate::error::listed;
 use crate::{Error, IoContext, Result, crash};
 use slot::Slot;
 
-/// What a landing writes or removes.
+/// The paths that a landing writes or removes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Paths {
     pub(crate) files: Vec<Bytes>,
-    /// The folders that did not exist before.
+    /// The directories that did not exist before.
     pub(crate) new_folders: BTreeSet<Bytes>,
 }
 
@@ -35,6 +35,7 @@ pub(crate) enum Side {
     After,
 }
 
+/// A set of files in a checkout, and the directory that holds both of their versions.
 #[derive(Debug)]
 pub(crate) struct Swap<'a> {
     folder: PathBuf,
@@ -43,17 +44,17 @@ pub(crate) struct Swap<'a> {
     source: &'a Dir,
 }
 
-/// What a switch has left alone, because someone wrote to it meanwhile.
+/// The files that a switch left alone, because someone wrote to them meanwhile.
 #[derive(Debug, Default)]
 pub(crate) struct Left {
     edited: BTreeSet<Bytes>,
-    /// Displaced saves whose place a newer save had taken, by their new paths.
+    /// The new paths of displaced edits whose own path a newer edit had taken.
     copies: Vec<Bytes>,
 }
 
 impl Left {
-    /// What stays changed when this switch has reversed `first`. A file that `first` left alone
-    /// never got its change.
+    /// Returns what stays changed after this switch has reversed `first`. A file that `first` left
+    /// alone was never changed.
     pub(super) fn after(mut self, first: Self) -> Self {
         self.edited.retain(|path| !first.edited.contains(path));
         self.copies.extend(first.copies);
@@ -64,7 +65,7 @@ impl Left {
         self.edited.is_empty() && self.copies.is_empty()
     }
 
-    /// Adds the notes to the events of `tree`. A recovery has nobody else to tell.
+    /// Adds the notes to the events of `tree`, since a recovery has no user to report to.
     pub(super) fn record(&self, store: &Store, tree: &Id, occasion: &str) -> Result<()> {
         for note in self.notes() {
             store.add_event(tree, EventKind::Kept, &format!("{occasion}; {note}"))?;
@@ -72,7 +73,7 @@ impl Left {
         Ok(())
     }
 
-    /// For a switch that was to take a change back.
+    /// Describes the skipped files of a switch that was meant to revert a change.
     pub(crate) fn notes(&self) -> Vec<String> {
         let lists = [
             (
@@ -89,7 +90,8 @@ impl Left {
         lists.map(|(heading, paths)| listed(heading, paths)).collect()
     }
 
-    /// Adds the notes to the error for which a change was taken back. With any, it is no refusal.
+    /// Adds the notes to the error that caused a rollback. If there are any, it is no longer a
+    /// refusal.
     pub(super) fn explain(&self, error: Error) -> Error {
         self.notes().iter().fold(error, Error::after)
     }
@@ -106,17 +108,19 @@ impl<'a> Swap<'a> {
         Self { folder, id, paths, source }
     }
 
-    /// The folder with the files of one side, each at its path.
+    /// Returns the directory with the files of one side, each at its own path.
     pub(crate) fn place(&self, side: Side) -> PathBuf {
         self.folder.join(if side == Side::Before { "before" } else { "after" })
     }
 
-    /// Copies the present files aside and makes both sides durable. Git has written the other one.
+    /// Saves the current files as the `Before` side, and makes both sides durable. Git has already
+    /// written the other side.
     pub(super) fn keep_before(&self, changes: &[TreeChange]) -> Result<()> {
         let (before, after) = (self.open(Side::Before)?, self.open(Side::After)?);
         let keep = |change: &TreeChange| -> io::Result<()> {
             let (folder, name) = split_path(&change.path);
-            let old = file_at(self.source, &change.path)?.filter(|_| change.before.is_some());
+            let old =
+                if change.before.is_some() { file_at(self.source, &change.path)? } else { None };
             if let Some(old) = old {
                 let to = before.create_path(folder)?;
                 copy(&self.source.descend(folder)?, name, &old, &to, name)?;
@@ -125,7 +129,7 @@ impl<'a> Swap<'a> {
             if let Some(new) = file_at(&after, &change.path)? {
                 let dir = after.descend(folder)?;
                 if new.kind == Kind::File {
-                    // Opened first, because the old mode may not allow it.
+                    // Open it first, because the old mode may forbid that.
                     let file = dir.open_file(name)?;
                     if let Some(old) = old.filter(|old| old.kind == Kind::File) {
                         dir.set_mode(name, inherit_mode(old.mode, change))?;
@@ -139,7 +143,7 @@ impl<'a> Swap<'a> {
         changes.par_iter().try_for_each(|change| keep(change).at("save", change.path.as_path()))
     }
 
-    /// The files that are not exactly as on `side`.
+    /// Returns the files that differ from their version on `side`.
     pub(super) fn unlike(&self, side: Side) -> Result<Vec<&'a Bytes>> {
         let kept = self.open(side)?;
         let mut unlike = Vec::new();
@@ -151,18 +155,18 @@ impl<'a> Swap<'a> {
         Ok(unlike)
     }
 
-    /// The files that are as on neither side: someone has edited them.
+    /// Returns the files that match neither side, because someone has edited them.
     pub(crate) fn edited(&self) -> Result<Vec<&'a Bytes>> {
         let not_before: BTreeSet<_> = self.unlike(Side::Before)?.into_iter().collect();
         Ok(self.unlike(Side::After)?.into_iter().filter(|path| not_before.contains(path)).collect())
     }
 
-    /// Brings every file that has not been edited to `side`.
+    /// Switches every unedited file to `side`.
     #[tracing::instrument(level = "debug", skip_all, fields(?side, files = self.paths.files.len()))]
     pub(crate) fn switch_to(&self, side: Side) -> Result<Left> {
         let (wanted, other) = (self.open(side)?, self.open(side.other())?);
         let mut left = self.recover()?;
-        // Removals first: a file may make way for a folder, or a folder for a file.
+        // Remove first: a file may replace a directory, or a directory a file.
         for removing in [true, false] {
             for path in &self.paths.files {
                 let mut switch = || -> io::Result<()> {
@@ -183,7 +187,7 @@ impl<'a> Swap<'a> {
         Ok(left)
     }
 
-    /// Returns the files that a killed switch had displaced, and removes its temporary ones.
+    /// Puts back the files that a killed switch displaced, and removes its temporary files.
     pub(crate) fn recover(&self) -> Result<Left> {
         let (kept, mut left) =
             ([&self.open(Side::Before)?, &self.open(Side::After)?], Left::default());
@@ -197,7 +201,8 @@ impl<'a> Swap<'a> {
         Ok(left)
     }
 
-    /// Moves the edits to `paths` into the folder `aside`, so that these files can be switched.
+    /// Moves the edited versions of `paths` into the directory `aside`, so that these files can be
+    /// switched.
     pub(super) fn set_aside(&self, paths: &[&Bytes], aside: &Path) -> Result<Left> {
         withy_os::create_private_dir(aside).at("create", aside)?;
         let (aside, after) = (Dir::open(aside).at("open", aside)?, self.open(Side::After)?);
@@ -216,8 +221,8 @@ impl<'a> Swap<'a> {
         Ok(left)
     }
 
-    /// Takes `path` from its version in `from` to that in `to`. Returns false, and leaves it as it
-    /// is, if it turns out to be something else.
+    /// Switches `path` from its version in `from` to that in `to`. Returns false, and leaves it
+    /// alone, if it turns out to be neither.
     fn switch(&self, path: &[u8], from: &Dir, to: &Dir, left: &mut Left) -> io::Result<bool> {
         let ((folder, name), kept) = (split_path(path), [from, to]);
         let (old, new) = (file_at(from, path)?, file_at(to, path)?);
@@ -232,7 +237,7 @@ impl<'a> Swap<'a> {
                 crash::point("swap.removing");
                 return slot.remove();
             };
-            // Build tools go by the time, so even a file that comes back gets a new one.
+            // Build tools compare mtimes, so even a restored file gets a new one.
             copy(&to.descend(folder)?, name, &new, &dir, slot.draft())?;
             crash::point("swap.temporary");
             if old.is_some() { slot.replace() } else { slot.create() }
@@ -244,8 +249,8 @@ impl<'a> Swap<'a> {
         outcome
     }
 
-    /// Removes the empty folders above `path`, unless `side`, whose files are `wanted`, has them.
-    /// Making one anew would lose its permissions, and strand a shell that is in it.
+    /// Removes the empty directories above `path`, unless `side`, whose files are `wanted`, has
+    /// them. Recreating one would lose its permissions, and strand a shell that is in it.
     fn prune(&self, path: &[u8], side: Side, wanted: &Dir) -> io::Result<()> {
         let mut folder = split_path(path).0;
         while !folder.is_empty()
@@ -267,7 +272,7 @@ impl<'a> Swap<'a> {
     }
 }
 
-/// The user's own permissions, such as 0600, with only the change that the tree has made.
+/// Returns the user's own mode, such as 0600, with only the tree's change to the executable bit.
 fn inherit_mode(old: u32, change: &TreeChange) -> u32 {
     let is_executable =
         |entry: &Option<withy_git::Entry>| entry.as_ref().is_some_and(|e| e.is_executable());
@@ -278,7 +283,7 @@ fn inherit_mode(old: u32, change: &TreeChange) -> u32 {
     }
 }
 
-/// Copies a file, durably, or a link.
+/// Copies a link, or a file durably.
 fn copy(from: &Dir, name: &[u8], stat: &Stat, to: &Dir, new_name: &[u8]) -> io::Result<()> {
     if stat.kind == Kind::Link {
         return to.create_link(new_name, &from.read_link(name)?);
@@ -288,7 +293,7 @@ fn copy(from: &Dir, name: &[u8], stat: &Stat, to: &Dir, new_name: &[u8]) -> io::
     copy.sync_all()
 }
 
-/// Whether two folders have the same at `path`, as far as git would care.
+/// Returns whether two directories have the same entry at `path`, as far as git can tell.
 fn is_same(one: &Dir, other: &Dir, path: &[u8]) -> io::Result<bool> {
     let (folder, name) = split_path(path);
     match file_at(one, path)? {
@@ -297,7 +302,7 @@ fn is_same(one: &Dir, other: &Dir, path: &[u8]) -> io::Result<bool> {
     }
 }
 
-/// Whether `kept` has at `path` the same as the entry `name` of `dir`, which has `stat`.
+/// Returns whether `path` in `kept` equals the entry `name` of `dir`, which has `stat`.
 fn has_version(kept: &Dir, path: &[u8], dir: &Dir, name: &[u8], stat: &Stat) -> io::Result<bool> {
     let outline = |stat: &Stat| (stat.kind, stat.size, stat.mode & 0o100);
     if file_at(kept, path)?.is_none_or(|version| outline(&version) != outline(stat)) {

@@ -1,8 +1,8 @@
-//! Replacing or removing one file without destroying a save that comes at the last moment.
+//! Replacing or removing one file without destroying an edit that is saved at the last moment.
 //!
-//! No comparison beforehand can rule such a save out. So the file is never unlinked or renamed over:
-//! it moves to a holding name, and is deleted only if what arrives there is a version that is kept,
-//! and that no process can still write to.
+//! No comparison beforehand can rule out such an edit. So the file is never unlinked or renamed
+//! over: it moves to a holding name, and is deleted only if it matches a saved version and no
+//! process can still write to it.
 
 use std::io;
 
@@ -23,14 +23,14 @@ pub(super) struct Slot<'a> {
     name: &'a [u8],
     /// The new version is written here. It may be incomplete, and can always be deleted.
     draft: Vec<u8>,
-    /// The displaced file waits here. The name stands for this path alone, so recovery can return it.
+    /// The displaced file waits here. The name is unique to this path, so recovery can put it back.
     held: Vec<u8>,
-    /// The folders with the versions that may be deleted.
+    /// The directories with the saved versions. A file that matches one of them may be deleted.
     kept: &'a [&'a Dir],
 }
 
 impl<'a> Slot<'a> {
-    /// `dir` is the folder of `path`.
+    /// Creates the slot for `path`, whose parent directory is `dir`.
     pub(super) fn new(dir: &'a Dir, path: &'a [u8], id: &Id, kept: &'a [&'a Dir]) -> Self {
         let name = split_path(path).1;
         let draft = format!(".withy-{id}.tmp").into();
@@ -42,12 +42,12 @@ impl<'a> Slot<'a> {
         &self.draft
     }
 
-    /// Puts the draft in place, unless something has appeared there. Returns whether it did.
+    /// Moves the draft into place, unless something has appeared there. Returns whether it did.
     pub(super) fn create(&self) -> io::Result<bool> {
         self.fill_from(&self.draft)
     }
 
-    /// Puts the draft in place of a kept version. Unless it returns true, call [`Self::recover`].
+    /// Replaces a saved version with the draft. Unless it returns true, call [`Self::recover`].
     pub(super) fn replace(&self) -> io::Result<bool> {
         self.dir.replace(&self.draft, self.dir, &self.held)?;
         if self.dir.exchange(&self.held, self.name).is_err() {
@@ -58,7 +58,8 @@ impl<'a> Slot<'a> {
         self.delete_held_if_kept()
     }
 
-    /// For Windows, NFS and others that cannot exchange. The path is empty for a moment.
+    /// Replaces the file where there is no atomic exchange, as on Windows and NFS. The path is
+    /// briefly empty.
     fn replace_in_two_steps(&self) -> io::Result<bool> {
         if !self.hold()? || !self.is_kept(&self.held)? || !self.create()? {
             return Ok(false);
@@ -66,13 +67,13 @@ impl<'a> Slot<'a> {
         self.delete_held_if_kept()
     }
 
-    /// Removes a kept version. Unless it returns true, call [`Self::recover`].
+    /// Removes a saved version. Unless it returns true, call [`Self::recover`].
     pub(super) fn remove(&self) -> io::Result<bool> {
         Ok(self.hold()? && self.delete_held_if_kept()?)
     }
 
-    /// Clears both temporary names, and returns a displaced save to its place. If a newer save has
-    /// that place, the displaced one gets a name beside it, whose path is returned.
+    /// Clears both temporary names, and puts a displaced edit back. If a newer edit has taken its
+    /// path, the displaced one is renamed beside it, and its new path is returned.
     pub(super) fn recover(&self) -> io::Result<Option<Bytes>> {
         if self.dir.stat(&self.draft)?.is_some() {
             self.dir.remove_file(&self.draft)?;
@@ -95,7 +96,7 @@ impl<'a> Slot<'a> {
         Ok(Some([&self.path[..self.path.len() - self.name.len()], &copy].concat().into()))
     }
 
-    /// Moves the file to the holding name. Returns false if it has gone.
+    /// Moves the file to the holding name. Returns false if it no longer exists.
     fn hold(&self) -> io::Result<bool> {
         match self.dir.rename(self.name, self.dir, &self.held) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
@@ -123,7 +124,7 @@ impl<'a> Slot<'a> {
         let Some(stat) = self.dir.stat(name)?.filter(|stat| stat.kind != Kind::Dir) else {
             return Ok(false);
         };
-        // Before the comparison, which then sees all that a writer has left.
+        // Check this before comparing, so that the comparison sees everything a writer wrote.
         if stat.kind == Kind::File && self.dir.is_open_for_writing(name) {
             return Ok(false);
         }

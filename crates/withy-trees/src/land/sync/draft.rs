@@ -1,4 +1,4 @@
-//! Working out what a sync would do. Nothing here changes the tree.
+//! Planning a sync. Nothing here changes the tree.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use withy_store::{Id, TreeRecord};
 
 use super::incoming::Incoming;
 use super::{OnConflict, Syncing};
-use crate::checkpoint::{self, objection};
+use crate::checkpoint::{self, head_move_blocker};
 use crate::land::base::Base;
 use crate::land::footing::{Conflict, Footing, OpenMerge};
 use crate::land::history::History;
@@ -18,19 +18,19 @@ use crate::land::target::{Target, source_head};
 use crate::owned::Owned;
 use crate::{Code, Error, IoContext, Result, Trees};
 
-/// The tree as it is now.
+/// The current state of the tree.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Local {
     pub(super) head: Head,
     index: Oid,
     pub(super) working: Oid,
-    /// Why its uncommitted work cannot simply be committed.
+    /// What committing its uncommitted work would destroy, if anything.
     loss: Option<String>,
 }
 
 pub(super) struct Draft {
     pub(super) syncing: Syncing,
-    /// To the files on the disk.
+    /// The changes to the files on disk.
     pub(super) changes: Vec<TreeChange>,
     pub(super) notes: Vec<String>,
 }
@@ -43,14 +43,14 @@ struct Drafter<'a> {
     /// The commit that is merged in, which becomes the base, and its files.
     base: Oid,
     theirs: Oid,
-    /// The files that both sides have from their common history, and those with what was applied.
+    /// The files that both sides have from their common history, without and with the applied work.
     shared: Oid,
     landed: Oid,
     message: String,
     identity: Identity,
 }
 
-/// What the tree is to become.
+/// The state of the tree after the sync.
 struct Outcome {
     head: Oid,
     index: Oid,
@@ -62,17 +62,17 @@ struct Outcome {
 impl Trees {
     pub(super) fn local(&self, owned: &Owned, target: &Target) -> Result<Local> {
         let survey = target.checkout().survey(&self.home)?;
-        if let Some(reason) = objection(owned, &target.git, &survey)? {
+        if let Some(reason) = head_move_blocker(owned, &target.git, &survey)? {
             return Err(Error::refused(Code::TreeBusy, reason)
-                .hint(format!("see to that in {}", owned.record.path.display())));
+                .hint(format!("resolve that in {}", owned.record.path.display())));
         }
         let index = survey.git.write_tree()?;
         survey.stage_work(&self.home, &owned.record, &survey.git)?;
-        let (working, loss) = (survey.git.write_tree()?, checkpoint::loss(&survey));
+        let (working, loss) = (survey.git.write_tree()?, checkpoint::staged_loss(&survey));
         Ok(Local { head: survey.status.head, index, working, loss })
     }
 
-    /// None if the source has nothing that the tree's base lacks.
+    /// Plans a sync. Returns `None` if the source has nothing that the tree's base lacks.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn draft_sync(
         &self,
@@ -102,8 +102,8 @@ impl Trees {
 }
 
 impl Local {
-    /// The way to a given `base`, `head` and `files`. The files are staged too, so that none of them
-    /// hides behind a rule that ignores it on this machine only.
+    /// Plans the change to a given `base`, `head` and `files`. The files are staged too, so that
+    /// none is hidden by an ignore rule that exists only on this machine.
     pub(super) fn draft_for(
         &self,
         record: &TreeRecord,
@@ -159,12 +159,15 @@ impl Drafter<'_> {
         Ok(Outcome { head, index: working.clone(), working, stages })
     }
 
-    /// The files of HEAD and of the index, each merged by itself, so that what is uncommitted can
-    /// stay so. `working` is the merge of the working files.
+    /// Merges HEAD and the index separately, so that uncommitted work can stay uncommitted.
+    /// `working` is the merge of the working files.
     fn merge_layers(&self, working: &Oid) -> Result<Option<(Oid, Oid)>> {
-        let merge = |files: &Oid| match *files == self.local.working {
-            true => Ok(Merge::Clean(working.clone())),
-            false => self.git.merge_trees(&self.shared, files, &self.theirs),
+        let merge = |files: &Oid| {
+            if *files == self.local.working {
+                Ok(Merge::Clean(working.clone()))
+            } else {
+                self.git.merge_trees(&self.shared, files, &self.theirs)
+            }
         };
         Ok(match (merge(&self.git.tree_of(self.tip)?)?, merge(&self.local.index)?) {
             (Merge::Clean(committed), Merge::Clean(index)) => Some((committed, index)),
@@ -172,7 +175,7 @@ impl Drafter<'_> {
         })
     }
 
-    /// The merge with its conflicts marked. The names of the refs start with [`MARKER_LABEL`].
+    /// Merges with conflict markers, whose labels start with [`MARKER_LABEL`].
     ///
     /// [`MARKER_LABEL`]: crate::land::footing::MARKER_LABEL
     fn mark(&self, record: &TreeRecord) -> Result<(Oid, Vec<Stage>)> {
@@ -189,7 +192,7 @@ impl Drafter<'_> {
         Ok(merged?)
     }
 
-    /// A commit with the tree's history and all of its work.
+    /// Returns a commit with the tree's history and all of its work.
     fn save(&self) -> Result<Oid> {
         if let Some(loss) = &self.local.loss {
             let message = format!("its work must be committed for this merge, but {loss}");
@@ -204,7 +207,8 @@ impl Drafter<'_> {
         Ok(git.commit_tree(working, &[self.tip], checkpoint::MESSAGE, &self.identity)?)
     }
 
-    /// A commit of `files` with the histories of `ours` and the new base: one of these, if it can be.
+    /// Returns a commit of `files` that descends from `ours` and the new base, reusing either if
+    /// possible.
     fn commit(&self, files: &Oid, ours: &Oid) -> Result<Oid> {
         let git = self.git;
         for (commit, other) in [(ours, &self.base), (&self.base, ours)] {
@@ -223,7 +227,7 @@ impl Drafter<'_> {
         notes: Vec<String>,
     ) -> Result<Draft> {
         let conflicts = stages.as_deref().map(Conflict::all);
-        // Outside a sparse checkout only the index changes, unless there is something to resolve.
+        // Outside a sparse checkout only the index changes, unless there is a conflict to resolve.
         let mut sparse = HashSet::new();
         for entry in self.git.hidden_entries()? {
             if target.dir.stat_path(&entry.path).at("read", entry.path.as_path())?.is_none() {

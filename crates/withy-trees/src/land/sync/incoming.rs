@@ -1,4 +1,4 @@
-//! What a sync merges into a tree, and from which common files.
+//! Finding what a sync merges into a tree, and the merge base.
 
 use withy_git::{Merge, Oid};
 
@@ -8,18 +8,18 @@ use crate::land::history::{History, Layer};
 use crate::land::target::SourceHead;
 use crate::{Code, Error, Result};
 
-/// Git trees, and what the user should know.
+/// The git trees that a sync merges, and a note for the user.
 pub(super) struct Incoming {
     /// The files of the new base.
     pub(super) theirs: Oid,
-    /// The files that both sides have from their common history, and those with what was applied.
+    /// The files that both sides have from their common history, without and with the applied work.
     pub(super) shared: Oid,
     pub(super) landed: Oid,
     pub(super) note: Option<String>,
 }
 
 impl Incoming {
-    /// None if the tree, whose HEAD is `tip`, has nothing to learn from the source.
+    /// Returns `None` if the source has nothing new for the tree, whose HEAD is `tip`.
     pub(super) fn find(
         history: &History<'_>,
         tip: &Oid,
@@ -39,7 +39,7 @@ impl Incoming {
         let fork = git.merge_base(source, tip)?.ok_or_else(unrelated)?;
         let common = git.merge_base(source, start)?.ok_or_else(unrelated)?;
         let is_behind = common == *source;
-        // A base that has been rebased or squashed is there in all but name.
+        // A base that was rebased or squashed is still there, under another id.
         let has_start = common == *start
             || (!is_behind
                 && git.merge_commits(source, start)? == Merge::Clean(git.tree_of(source)?));
@@ -49,7 +49,7 @@ impl Incoming {
             let shared = if fork == *source { theirs.clone() } else { history.origin(source)? };
             (theirs, shared, None)
         } else if is_private(history, source)? {
-            // It stays in the base, where no apply takes it from.
+            // These commits stay in the base, so that no apply lands them.
             let kept = without_own_commits(history, source)?;
             if is_behind && kept == history.base.files {
                 return Ok(None);
@@ -72,8 +72,8 @@ impl Incoming {
     }
 }
 
-/// Whether the base has commits that are not meant for the source: those that it has undone or
-/// dropped, or those of another tree, which may hold carried changes.
+/// Returns whether the base has commits that are not meant for the source: ones that it has undone
+/// or dropped, or another tree's, which may hold carried changes.
 fn is_private(history: &History<'_>, source: &Oid) -> Result<bool> {
     let (git, start) = (history.git, &history.base.start);
     let of_trees = TREE_BRANCHES.into_iter().chain(history.record.branch.as_deref());
@@ -81,8 +81,8 @@ fn is_private(history: &History<'_>, source: &Oid) -> Result<bool> {
         || git.find_commit(source, start, CARRY_MESSAGE)?.is_some())
 }
 
-/// The files of the base, less the tree's own applies that the source has dropped. Those are its
-/// work again.
+/// Returns the files of the base, minus the tree's own applies that the source has dropped. Those
+/// count as its work again.
 fn without_own_commits(history: &History<'_>, source: &Oid) -> Result<Oid> {
     let (git, mut files) = (history.git, history.base.files.clone());
     for plan in history.landings.iter().rev() {

@@ -1,8 +1,8 @@
-//! Merging the source's HEAD into a tree: a landing the other way round.
+//! Merging the source's HEAD into a tree: a landing in the opposite direction.
 //!
-//! All is worked out among git objects (`draft`), and the files are switched as an apply switches
-//! them. A crash up to there is undone. Then the journal turns, and HEAD, the index and the base
-//! follow in steps that can be repeated.
+//! Everything is first planned among git objects, and the files are switched as in an apply. A
+//! crash up to that point is rolled back. Then the journal records the decision, and HEAD, the
+//! index and the base follow in idempotent steps.
 
 mod draft;
 mod incoming;
@@ -33,35 +33,36 @@ pub enum OnConflict {
     Mark,
 }
 
-/// What came of a sync.
+/// The outcome of a sync.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Synced {
-    /// The snapshot of the tree as it was before. None if there was nothing to merge.
+    /// The snapshot of the tree before the sync, or `None` if there was nothing to merge.
     pub snapshot: Option<Id>,
     /// How the tree's files have changed.
     pub files: Vec<FileStat>,
-    /// Set while the merge is open, be it that of an earlier sync.
+    /// Set while a merge is open, even that of an earlier sync.
     pub conflicts: Option<Vec<Conflict>>,
-    /// What the user should know besides.
+    /// Notes for the user.
     pub notes: Vec<String>,
 }
 
-/// A sync in the journal.
+/// A sync, as stored in the journal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Syncing {
     /// The change to the tree's files and index.
     plan: Plan,
-    /// Where its HEAD goes.
+    /// The tree's new HEAD.
     head: Oid,
+    #[serde(rename = "footing")]
     footing: Footing,
     stages: Vec<Stage>,
-    /// Set once all files have arrived.
+    /// Set once all files have been switched.
     is_decided: bool,
 }
 
 impl Trees {
-    /// Merges the source's present HEAD into a tree, and makes that its base.
+    /// Merges the source's current HEAD into a tree, and makes that its base.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
         let name = self.record(lease.id())?.name;
@@ -74,15 +75,15 @@ impl Trees {
 
     fn begin_sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
         let owned = Owned::quiet(self.record(lease.id())?)?;
-        let (record, (target, local, landings)) =
-            (&owned.record, self.prepare_sync(lease, &owned)?);
+        let record = &owned.record;
+        let (target, local, landings) = self.prepare_sync(lease, &owned)?;
         let Some(draft) = self.draft_sync(record, &target, &local, &landings, on_conflict)? else {
             return Ok(Synced::default());
         };
         self.carry_out_sync(lease, &owned, &target, &local, draft, Reason::Sync)
     }
 
-    /// Gives the tree as a target, what it holds now, and its earlier landings.
+    /// Returns the tree as a target, its current state, and its earlier landings.
     fn prepare_sync(&self, lease: &Lease, owned: &Owned) -> Result<(Target, Local, Vec<Plan>)> {
         let target = Target::tree(owned, &self.git_for(lease))?;
         target.require_unlocked_index()?;
@@ -108,11 +109,11 @@ impl Trees {
         let plan = &syncing.plan;
         let mut keep = || {
             notes.extend(self.keep_both_sides(record, target, plan, &draft.changes)?);
-            // The tree's branch is about to have that commit, but not yet.
+            // No branch leads to that commit yet.
             objects::pin(&target.git, record, &plan.id, "commit", &syncing.head)?;
             let name = format!("{}/base", objects::pins(record, &plan.id));
             Base::read(&target.git, &syncing.footing.base)?.pin(&target.git, record, &name)?;
-            // The copies must be of the very files that were merged.
+            // The copies must be of the same files that were merged.
             (self.local(owned, target)? == *local).then_some(()).ok_or_else(changed_meanwhile)
         };
         if let Err(error) = keep() {
@@ -140,8 +141,8 @@ impl Trees {
             (_, Err(error)) => {
                 return Err(error
                     .with_kind(ErrorKind::Failed)
-                    .note("The tree is changed in part.")
-                    .hint("any later withy command will finish this, or take it back"));
+                    .note("The tree is partly changed.")
+                    .hint("any later withy command will finish this, or roll it back"));
             }
         }
 
@@ -154,13 +155,13 @@ impl Trees {
         })
     }
 
-    /// Ends a sync that was cut short.
+    /// Recovers an interrupted sync.
     pub(crate) fn settle_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<()> {
         let left = self.end_sync(lease, syncing)?;
-        left.record(&self.store, lease.id(), "a sync was cut short and taken back")
+        left.record(&self.store, lease.id(), "a sync was interrupted and rolled back")
     }
 
-    /// Ends a sync: forwards if it is decided, and else backwards.
+    /// Ends a sync: completes it if it is decided, and otherwise rolls it back.
     #[tracing::instrument(level = "debug", skip_all, fields(is_decided = syncing.is_decided))]
     fn end_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<Left> {
         let mut left = Left::default();
@@ -189,13 +190,15 @@ impl Trees {
     }
 }
 
-/// Moves HEAD and the index. Says no if somebody has taken the tree elsewhere since a crash.
+/// Moves HEAD and the index. Returns false if someone has moved the tree's HEAD elsewhere since a
+/// crash.
 fn advance(target: &Target, syncing: &Syncing) -> Result<bool> {
     let Syncing { plan, head, footing, stages, .. } = syncing;
     let (git, now) = (&target.git, target.git.head()?);
-    let Some(commit) = now.commit.filter(|_| now.branch == plan.head.branch) else {
+    if now.branch != plan.head.branch {
         return Ok(false);
-    };
+    }
+    let Some(commit) = now.commit else { return Ok(false) };
     if commit != *head {
         if commit != *plan.head_commit()? {
             return Ok(git.is_ancestor(head, &commit)?);
@@ -204,7 +207,7 @@ fn advance(target: &Target, syncing: &Syncing) -> Result<bool> {
     }
     crash::point("sync.head");
     git.reset_index(&plan.index.after)?;
-    // Only a matter of speed.
+    // The refresh only helps speed.
     git.refresh_index().or_debug("cannot refresh the index");
     crash::point("sync.index");
     if let Some(merge) = &footing.merge {

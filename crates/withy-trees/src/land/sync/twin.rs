@@ -1,4 +1,4 @@
-//! Bringing a tree level with its twin on another machine. It is a sync whose outcome is given.
+//! Making a tree match its mirror on another machine. This is a sync whose outcome is given.
 
 use serde::{Deserialize, Serialize};
 use withy_git::{Merge, Oid};
@@ -10,7 +10,7 @@ use crate::owned::Owned;
 use crate::snapshot::backup::{self, file::of_twin};
 use crate::{Code, Diff, Error, Lease, Reason, Result, Trees};
 
-/// All of a tree that git can carry: its commits, and its files but for the ignored ones.
+/// The part of a tree that git can transfer: its commits, and its files except the ignored ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Likeness {
@@ -20,7 +20,8 @@ pub struct Likeness {
 }
 
 impl Trees {
-    /// The likeness of a tree as `diff` shows it, even while its job runs.
+    /// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns the
+    /// diff's notes.
     pub fn likeness(&self, record: &TreeRecord) -> Result<(Likeness, Vec<String>)> {
         let diff = self.capture(&Owned::usable(record.clone())?, &self.git, Objects::Repository)?;
         let (base, head) = (record.base.clone(), diff.head.unwrap_or(record.base.clone()));
@@ -33,33 +34,33 @@ impl Trees {
         self.local(&owned, &Target::tree(&owned, &self.git_for(lease))?).map(drop)
     }
 
-    /// One commit that leads to all of `likeness`. It is the same on every machine.
+    /// Returns one commit that leads to all of `likeness`. Its id is the same on every machine.
     pub fn commit_of(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
         let Likeness { base, head, files } = likeness;
         let parents = [head].into_iter().chain((base != head).then_some(base));
         Ok(self.git.in_git_dir(&record.repo).commit_holding(files, parents)?)
     }
 
-    /// Saves the last likeness that a tree and its twin have exchanged. It has uncommitted work, so
-    /// it gets a file in the home and no ref.
+    /// Saves the last revision that a tree and its mirror have exchanged. It contains uncommitted
+    /// work, so it goes into a file in the home and gets no ref.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn keep_likeness(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
         let commit = self.commit_of(record, likeness)?;
         let (git, path) = (self.git.in_git_dir(&record.repo), of_twin(&self.home, &record.id));
-        // The one before it is about to be merged with it.
+        // Restore the previous one, which is about to be merged with it.
         backup::file::read(&git, &path)?;
         let known = git.present(std::slice::from_ref(&record.base))?;
         backup::file::write(&git, &path, std::slice::from_ref(&commit), &known)?;
         Ok(commit)
     }
 
-    /// What a twin has changed since its base.
+    /// Returns what a mirror has changed since its base.
     pub fn diff_of(&self, record: &TreeRecord, twin: &Likeness) -> Diff {
         Diff::between(&self.git.in_git_dir(&record.repo), &twin.base, &twin.files)
     }
 
-    /// Gives a tree the commits and files of its `twin`, and keeps the edits that it has had `since`
-    /// the last exchange, if they fit. Gives what the user should know.
+    /// Updates a tree to the commits and files of `twin`, keeping its edits `since` the last
+    /// exchange if they merge cleanly. Returns notes for the user.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn resemble(
         &self,
@@ -71,7 +72,8 @@ impl Trees {
             return Err(Error::refused(Code::TreeBusy, "its tree has a merge open"));
         }
         let owned = Owned::quiet(self.record(lease.id())?)?;
-        let (record, (target, local, _)) = (&owned.record, self.prepare_sync(lease, &owned)?);
+        let record = &owned.record;
+        let (target, local, _) = self.prepare_sync(lease, &owned)?;
         backup::file::read(&target.git, &of_twin(&self.home, &record.id))?;
         let (last_head, last_files) = match since {
             Some(since) => (&since.head, since.files.clone()),
@@ -80,7 +82,7 @@ impl Trees {
         let (files, is_overwritten) =
             match target.git.merge_trees(&last_files, &local.working, &twin.files) {
                 Ok(Merge::Clean(files)) => (files, false),
-                // Git may have pruned the last exchange, while the tree was removed.
+                // Git may have pruned the last exchange while the tree was removed.
                 Ok(Merge::Conflicts(_)) | Err(withy_git::Error::Failed { .. }) => {
                     (twin.files.clone(), true)
                 }
