@@ -11,12 +11,12 @@ use withy_store::TreeRecord;
 
 use crate::{Code, Error, ErrorKind, Flag, IoContext, Result, Trees, Verb, hint};
 
-const LEAST_RESERVE: u64 = 4 << 30;
-const MOST_RESERVE: u64 = 16 << 30;
+const MIN_RESERVE: u64 = 4 << 30;
+const MAX_RESERVE: u64 = 16 << 30;
 
 /// A claim on disk space, which other operations count as used until it is dropped.
 #[derive(Debug)]
-pub(crate) struct Room {
+pub(crate) struct DiskClaim {
     file: PathBuf,
     _lock: FileLock,
 }
@@ -36,17 +36,17 @@ pub(crate) struct Shortage {
     free: u64,
     reserve: u64,
     own: u64,
-    under_way: u64,
+    in_progress: u64,
 }
 
 impl Trees {
     /// Claims disk space, deleting spares if necessary. Refuses with the figures if there is too
     /// little.
     #[tracing::instrument(level = "debug", skip_all, fields(bytes = need.bytes))]
-    pub(crate) fn admit(&self, need: Need<'_>) -> Result<Room> {
+    pub(crate) fn claim_space(&self, need: Need<'_>) -> Result<DiskClaim> {
         loop {
             match self.find_room(need)? {
-                Ok(room) => return Ok(room),
+                Ok(claim) => return Ok(claim),
                 Err(shortage) if self.give_up_spares_on(&shortage.place, true)? => {}
                 Err(shortage) => return Err(self.refusal(&shortage)),
             }
@@ -54,12 +54,16 @@ impl Trees {
     }
 
     /// Claims `bytes` of additional space in the tree `record`.
-    pub(crate) fn admit_for(&self, record: &TreeRecord, bytes: u64) -> Result<Room> {
-        self.admit(Need { folder: &record.path.with_file_name(""), repo: &record.repo, bytes })
+    pub(crate) fn admit_for(&self, record: &TreeRecord, bytes: u64) -> Result<DiskClaim> {
+        self.claim_space(Need {
+            folder: &record.path.with_file_name(""),
+            repo: &record.repo,
+            bytes,
+        })
     }
 
     /// Claims disk space without deleting anything. Refuses if the free space cannot be read.
-    pub(crate) fn find_room(&self, need: Need<'_>) -> Result<Result<Room, Shortage>> {
+    pub(crate) fn find_room(&self, need: Need<'_>) -> Result<Result<DiskClaim, Shortage>> {
         let _alone = self.home.lock("admission", Sharing::Exclusive, self.git.cancel())?;
         let folder = self.home.path().join("claims");
         let claims = claims(&folder)?;
@@ -73,9 +77,9 @@ impl Trees {
                 reserve: self
                     .settings
                     .reserve
-                    .unwrap_or((total / 10).clamp(LEAST_RESERVE, MOST_RESERVE)),
+                    .unwrap_or((total / 10).clamp(MIN_RESERVE, MAX_RESERVE)),
                 own: if this_device == device { need.bytes } else { 0 },
-                under_way: on_it.fold(0, |sum, (_, bytes)| bytes.saturating_add(sum)),
+                in_progress: on_it.fold(0, |sum, (_, bytes)| bytes.saturating_add(sum)),
             };
             if free < shortage.needed() {
                 return Ok(Err(shortage));
@@ -87,13 +91,13 @@ impl Trees {
             .git
             .cancel()
             .poll(|| FileLock::try_take(&file, Sharing::Exclusive).at("lock", &file))?;
-        Ok(Ok(Room { file, _lock: lock }))
+        Ok(Ok(DiskClaim { file, _lock: lock }))
     }
 
     pub(crate) fn refusal(&self, shortage: &Shortage) -> Error {
-        let Shortage { place, free, reserve, own, under_way } = shortage;
-        let [free, needed, reserve, own, under_way] =
-            [*free, shortage.needed(), *reserve, *own, *under_way].map(ByteSize);
+        let Shortage { place, free, reserve, own, in_progress } = shortage;
+        let [free, needed, reserve, own, in_progress] =
+            [*free, shortage.needed(), *reserve, *own, *in_progress].map(ByteSize);
         let collectable = self.collect(false).map(|due| {
             let trees = due.trees.iter().filter_map(|tree| tree.outcome.as_ref().ok().copied());
             ByteSize(trees.chain(due.expired.iter().map(|(_, snapshot)| snapshot.bytes)).sum())
@@ -106,7 +110,7 @@ impl Trees {
         .listing([
             format!("{reserve} is its reserve"),
             format!("twice {own} is for this tree"),
-            format!("twice {under_way} is for other trees that are being created"),
+            format!("twice {in_progress} is for other trees that are being created"),
         ])
         .note(match collectable {
             Ok(ByteSize(0)) => hint![Verb::Gc, " would free nothing."],
@@ -123,11 +127,11 @@ impl Trees {
 
 impl Shortage {
     fn needed(&self) -> u64 {
-        self.own.saturating_add(self.under_way).saturating_mul(2).saturating_add(self.reserve)
+        self.own.saturating_add(self.in_progress).saturating_mul(2).saturating_add(self.reserve)
     }
 }
 
-impl Drop for Room {
+impl Drop for DiskClaim {
     fn drop(&mut self) {
         std::fs::remove_file(&self.file).or_debug("cannot delete a claim on disk space");
     }

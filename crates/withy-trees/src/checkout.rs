@@ -58,15 +58,15 @@ impl Checkout<'_> {
             }
         }
         git.reveal(&revealed.iter().map(|path| &path[..]).collect::<Vec<_>>())?;
-        let mut survey =
+        let mut inspection =
             Survey { status: git.status()?, revealed, large: Vec::new(), git, scratch };
         if reads_all {
-            let changed = survey.paths(|dirty| dirty.worktree == Worktree::Changed);
-            survey.revealed.extend(changed);
+            let changed = inspection.paths(|dirty| dirty.worktree == Worktree::Changed);
+            inspection.revealed.extend(changed);
         }
-        survey.large = survey
+        inspection.large = inspection
             .paths(|dirty| dirty.worktree == Worktree::Untracked && self.is_large(&dirty.path));
-        Ok(survey)
+        Ok(inspection)
     }
 
     fn is_large(&self, path: &[u8]) -> bool {

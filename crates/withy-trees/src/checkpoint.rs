@@ -34,23 +34,23 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     /// Commits a tree's uncommitted changes on its own branch.
     pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
-        let mut merge = self.review_merge(lease)?;
+        let mut merge = self.refresh_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         self.store.touch_tree(lease.id())?;
         let checkout = owned.checkout(&self.git_for(lease));
         let git = &checkout.git;
-        let survey = checkout.survey(&self.home)?;
+        let inspection = checkout.survey(&self.home)?;
         if let Some(open) = &merge {
-            let unresolved = open.resolution.blocker(&open.conflicts, &owned, &survey)?;
-            if let Some(reason) = foreign_branch(&owned, &survey).or(unresolved) {
+            let unresolved = open.resolution.blocker(&open.conflicts, &owned, &inspection)?;
+            if let Some(reason) = foreign_branch(&owned, &inspection).or(unresolved) {
                 return Ok(Checkpoint::Skipped(reason));
             }
             self.confirm_resolution(lease)?;
             // The merge may have been committed already.
-            merge = self.review_merge(lease)?;
+            merge = self.refresh_merge(lease)?;
         }
-        let mut left_out = survey.left_out();
-        let has_changes = survey.status.dirty.iter().any(|dirty| {
+        let mut left_out = inspection.left_out();
+        let has_changes = inspection.status.dirty.iter().any(|dirty| {
             dirty.head != dirty.index
                 || !matches!(dirty.worktree, Worktree::Same | Worktree::Repository)
         });
@@ -59,26 +59,26 @@ impl Trees {
         }
         if merge.is_none()
             && let Some(reason) =
-                head_move_blocker(&owned, git, &survey)?.or_else(|| staged_loss(&survey))
+                head_move_blocker(&owned, git, &inspection)?.or_else(|| staged_loss(&inspection))
         {
             return Ok(Checkpoint::Skipped(reason));
         }
-        let Some(head) = &survey.status.head.commit else {
+        let Some(head) = &inspection.status.head.commit else {
             return Ok(Checkpoint::Skipped("its HEAD has no commit".into()));
         };
         let Some(identity) = git.identity()? else {
             return Ok(Checkpoint::Skipped("git has no user.name and user.email for it".into()));
         };
 
-        let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
-        let edited = survey.revealed.iter().filter(|path| dirty.contains(path));
+        let dirty: HashSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
+        let edited = inspection.revealed.iter().filter(|path| dirty.contains(path));
         git.reveal(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
-        left_out.extend(survey.stage_work(&self.home, &owned.record, git)?.notes());
+        left_out.extend(inspection.stage_work(&self.home, &owned.record, git)?.notes());
         let tree = git.write_tree()?;
         let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
             let commit = git.commit_tree(&tree, parents, message, &identity)?;
             // Move the branch by name, so that no other one moves if HEAD has just been switched.
-            let target = survey.status.head.branch.as_deref().unwrap_or(b"HEAD");
+            let target = inspection.status.head.branch.as_deref().unwrap_or(b"HEAD");
             git.move_ref(target, Some(head), Some(&commit), &format!("commit: {message}"))?;
             Ok(commit)
         };
@@ -88,7 +88,7 @@ impl Trees {
                 crash::point("conclude.intent");
                 let made = commit(&[head, &owned.record.base], &merge.message);
                 crash::point("conclude.committed");
-                self.settle_conclusion(lease).and(made)?
+                self.finish_merge_commit(lease).and(made)?
             }
             None if tree == git.tree_of(head)? => {
                 return Ok(Checkpoint::NothingToSave { left_out });
@@ -99,8 +99,8 @@ impl Trees {
     }
 
     /// Ends the journal entry of a checkpoint that concludes a merge. Also serves as its recovery.
-    pub(crate) fn settle_conclusion(&self, lease: &Lease) -> Result<()> {
-        self.review_merge(lease)?;
+    pub(crate) fn finish_merge_commit(&self, lease: &Lease) -> Result<()> {
+        self.refresh_merge(lease)?;
         self.finish(lease, || Ok(()))
     }
 }
@@ -117,29 +117,29 @@ pub(crate) fn identity(git: &Git) -> Result<Identity> {
 pub(crate) fn head_move_blocker(
     owned: &Owned,
     git: &Git,
-    survey: &Survey,
+    inspection: &Survey,
 ) -> Result<Option<String>> {
     if let Some(operation) = git.operation(&owned.admin)? {
         return Ok(Some(format!("it is in the middle of {operation}")));
     }
-    let unmerged = survey.paths(|dirty| dirty.worktree == Worktree::Unmerged);
-    Ok(foreign_branch(owned, survey).or_else(|| {
+    let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
+    Ok(foreign_branch(owned, inspection).or_else(|| {
         (!unmerged.is_empty())
             .then(|| format!("it has unresolved conflicts in {}", some_of(&unmerged)))
     }))
 }
 
 /// Describes the staged content that committing the working files would destroy, if any.
-pub(crate) fn staged_loss(survey: &Survey) -> Option<String> {
-    let only_staged = survey.only_staged();
+pub(crate) fn staged_loss(inspection: &Survey) -> Option<String> {
+    let only_staged = inspection.only_staged();
     let paths = only_staged.iter().map(|dirty| &dirty.path);
     (!only_staged.is_empty())
         .then(|| format!("that would destroy content that is only staged, in {}", some_of(paths)))
 }
 
 /// Describes the branch that the tree is on, unless that is its own.
-fn foreign_branch(owned: &Owned, survey: &Survey) -> Option<String> {
-    let branch = survey.status.head.branch.as_ref();
+fn foreign_branch(owned: &Owned, inspection: &Survey) -> Option<String> {
+    let branch = inspection.status.head.branch.as_ref();
     let branch =
         branch.filter(|&branch| Some(branch) != own_branch(&owned.record).as_ref())?.to_string();
     let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch);

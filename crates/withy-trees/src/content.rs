@@ -13,12 +13,12 @@ use withy_store::TreeRecord;
 
 use crate::direct::Place;
 use crate::glimpse::glimpse;
-use crate::inspect::{LIMIT, Objects};
-use crate::owned::{Owned, require_finished};
+use crate::inspect::{INSPECT_TIMEOUT, Objects};
+use crate::owned::{Owned, require_created};
 use crate::{Changes, Diff, Lease, Result, Trees};
 
 /// Only a filter that hangs takes this long.
-const READING_LIMIT: Duration = Duration::from_secs(120);
+const CAPTURE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The working files of a tree at one moment. Their git objects are not kept.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Trees {
     /// Captures the current content of a tree.
     pub fn content(&self, lease: &Lease) -> Result<Content> {
         let record = self.record(lease.id())?;
-        let diff = self.capture_all(&record, &self.git_for(lease).within(READING_LIMIT))?;
+        let diff = self.capture_all(&record, &self.git_for(lease).within(CAPTURE_TIMEOUT))?;
         let changes = diff.git().changes(&record.base, &diff.result)?;
         Ok(Content { id: diff.result, changes })
     }
@@ -59,7 +59,7 @@ impl Trees {
     /// Returns whether a tree's content is one of `ids`. Fails after the inspection timeout.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
-        let git = self.git.within(LIMIT);
+        let git = self.git.within(INSPECT_TIMEOUT);
         let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;
         // For committed work, this avoids the five git calls of a capture.
         let is_plain = |id| {
@@ -73,7 +73,7 @@ impl Trees {
         if !record.is_direct() {
             return self.capture(&Owned::usable(record.clone())?, git, Objects::Scratch);
         }
-        require_finished(record)?;
+        require_created(record)?;
         Diff::of_checkout(
             &self.home,
             record,

@@ -16,7 +16,7 @@ use crate::{IoContext, Result, Trees};
 #[non_exhaustive]
 pub struct DiskUse {
     /// The live trees of each source, largest first.
-    pub trees: Vec<Share>,
+    pub trees: Vec<SourceUse>,
     pub snapshots: u64,
     pub spares: u64,
     /// Logs, and all else that is kept about trees and jobs.
@@ -30,7 +30,7 @@ pub struct DiskUse {
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Share")]
 #[non_exhaustive]
-pub struct Share {
+pub struct SourceUse {
     pub repo: Bytes,
     pub trees: usize,
     pub bytes: u64,
@@ -48,7 +48,7 @@ impl Trees {
                 *share = (share.0 + 1, share.1 + bytes);
             }
         }
-        let share = |(repo, (trees, bytes)): (PathBuf, _)| Share {
+        let share = |(repo, (trees, bytes)): (PathBuf, _)| SourceUse {
             repo: repo.as_path().into(),
             trees,
             bytes,
@@ -61,7 +61,7 @@ impl Trees {
         Ok(DiskUse {
             trees,
             snapshots: size_of(&home.join("objects")),
-            spares: self.spare_folders()?.iter().map(|folder| size_of(folder)).sum(),
+            spares: self.spare_folders()?.iter().map(|directory| size_of(directory)).sum(),
             records: size_of(&home.join("data")),
             free,
             total,
@@ -69,8 +69,8 @@ impl Trees {
     }
 }
 
-fn size_of(folder: &Path) -> u64 {
-    let scan = Dir::open(folder).and_then(|dir| Scan::new(&dir, Walk::default()));
-    scan.or_debug(format_args!("cannot measure {}", folder.display()))
+fn size_of(directory: &Path) -> u64 {
+    let scan = Dir::open(directory).and_then(|dir| Scan::new(&dir, Walk::default()));
+    scan.or_debug(format_args!("cannot measure {}", directory.display()))
         .map_or(0, |scan| scan.allocated)
 }

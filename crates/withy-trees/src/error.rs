@@ -11,7 +11,7 @@ use crate::{Code, Flag, Hint, Verb, hint};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The maximum number of list items that an error shows.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 pub(crate) fn rebuild_hint() -> Hint {
     hint![
@@ -91,15 +91,17 @@ impl Error {
 
     /// Adds an indented line for each of the first `items`.
     pub fn listing(self, items: impl IntoIterator<Item = impl fmt::Display>) -> Self {
-        Self { message: listed(&self.message, items), ..self }
+        Self { message: format_list(&self.message, items), ..self }
     }
 }
 
 /// Formats `heading`, followed by an indented line for each of the first `items`.
-pub(crate) fn listed(heading: &str, items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+pub(crate) fn format_list(
+    heading: &str,
+    items: impl IntoIterator<Item = impl fmt::Display>,
+) -> String {
     let mut items = items.into_iter();
-    let shown: String =
-        items.by_ref().take(MOST_LISTED).map(|item| format!("\n  {item}")).collect();
+    let shown: String = items.by_ref().take(MAX_LISTED).map(|item| format!("\n  {item}")).collect();
     match items.count() {
         0 => format!("{heading}{shown}"),
         more => format!("{heading}{shown}\n  and {more} more"),

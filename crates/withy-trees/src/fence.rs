@@ -9,7 +9,7 @@ use withy_os::Fence;
 use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
-use crate::reserve::folder_of_trees;
+use crate::reserve::trees_dir_of;
 use crate::{Result, Trees};
 
 impl Trees {
@@ -33,12 +33,14 @@ impl Trees {
         let outside = self.store.live_trees_outside(home)?;
         // Do not close the configured root itself, which may hold unrelated files.
         let own_trees = outside.iter().filter(|other| !other.is_direct());
-        let folders = own_trees.map(|other| folder_of_trees(other).unwrap_or(&other.path));
-        let closed: BTreeSet<_> = sources.chain(mains).chain(folders).collect();
+        let directories = own_trees.map(|other| trees_dir_of(other).unwrap_or(&other.path));
+        let closed: BTreeSet<_> = sources.chain(mains).chain(directories).collect();
 
         let mut fence = Fence::default();
-        for folder in closed.into_iter().filter(|folder| !folder.starts_with(home)).chain([home]) {
-            fence.set(folder, false);
+        for directory in
+            closed.into_iter().filter(|directory| !directory.starts_with(home)).chain([home])
+        {
+            fence.set(directory, false);
         }
         fence.set(&record.repo, true);
         // Only an existing directory can be made read-only.
@@ -48,7 +50,7 @@ impl Trees {
             tracing::warn!("cannot create the hooks directory, so it is not fenced: {error}");
         }
         fence.set(&record.repo.join("hooks"), false);
-        self.moved_hooks(record).inspect(|folder| fence.set(folder, false));
+        self.moved_hooks(record).inspect(|directory| fence.set(directory, false));
         fence.set(&record.path, may_write);
         fence.keep_ssh_working(&self.home.data(&record.id).join("ssh"));
         Ok(fence)
@@ -61,12 +63,14 @@ impl Trees {
             .ok()?
             .to_ascii_lowercase()
             .find("hookspath")?;
-        let folder = self
+        let directory = self
             .git
             .in_folder(&record.source)
             .hooks_folder()
             .or_warn("cannot find the hooks directory")?;
-        let is_apart = folder.starts_with(&record.repo) || !folder.starts_with(&record.source);
-        (is_apart && folder.is_dir() && !record.repo.starts_with(&folder)).then_some(folder)
+        let is_apart =
+            directory.starts_with(&record.repo) || !directory.starts_with(&record.source);
+        (is_apart && directory.is_dir() && !record.repo.starts_with(&directory))
+            .then_some(directory)
     }
 }

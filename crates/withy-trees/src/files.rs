@@ -11,14 +11,14 @@ use crate::{IoContext, Result};
 
 /// Replaces the file at `path` atomically and durably. The caller holds the lease of its tree.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let (folder, temporary) = (path.with_file_name(""), path.with_extension("new"));
+    let (directory, temporary) = (path.with_file_name(""), path.with_extension("new"));
     let write = || {
-        withy_os::create_private_dir(&folder)?;
+        withy_os::create_private_dir(&directory)?;
         let mut file = withy_os::file::create(&temporary)?;
         file.write_all(bytes)?;
         file.sync_all()?;
         fs::rename(&temporary, path)?;
-        withy_os::Dir::open(&folder)?.sync()
+        withy_os::Dir::open(&directory)?.sync()
     };
     write().inspect_err(|_| drop(fs::remove_file(&temporary))).at("write", path)
 }
@@ -54,9 +54,9 @@ pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     copy.set_modified(original.metadata()?.modified()?)
 }
 
-/// Returns the entries of `folder` whose names are ids.
-pub(crate) fn ids_in(folder: &Path) -> Result<Vec<withy_store::Id>> {
-    let names = withy_os::Dir::open(folder).and_then(|dir| dir.names()).at("read", folder)?;
+/// Returns the entries of `directory` whose names are ids.
+pub(crate) fn ids_in(directory: &Path) -> Result<Vec<withy_store::Id>> {
+    let names = withy_os::Dir::open(directory).and_then(|dir| dir.names()).at("read", directory)?;
     Ok(names.iter().filter_map(|name| str::from_utf8(name).ok()?.parse().ok()).collect())
 }
 

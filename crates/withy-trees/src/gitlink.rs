@@ -29,16 +29,16 @@ pub(crate) fn target(file: &Path, text: &[u8]) -> Option<PathBuf> {
     Some(target)
 }
 
-/// Returns the git directory that the `.git` file in `folder` names, if there is such a file.
-pub(crate) fn git_dir_of(folder: &Path) -> Option<PathBuf> {
-    let file = folder.join(".git");
+/// Returns the git directory that the `.git` file in `directory` names, if there is such a file.
+pub(crate) fn git_dir_of(directory: &Path) -> Option<PathBuf> {
+    let file = directory.join(".git");
     target(&file, &withy_os::file::read(&file).ok()?)
 }
 
-/// Points the `.git` file in `folder` at `git_dir`.
-pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
+/// Points the `.git` file in `directory` at `git_dir`.
+pub(crate) fn point_at(directory: &Path, git_dir: &Path) -> Result<()> {
     let write = || {
-        let dir = withy_os::Dir::open(folder)?;
+        let dir = withy_os::Dir::open(directory)?;
         // Remove it first, so as never to write through a link that has replaced it.
         dir.remove_file(b".git")?;
         std::io::Write::write_all(
@@ -46,13 +46,13 @@ pub(crate) fn point_at(folder: &Path, git_dir: &Path) -> Result<()> {
             &[b"gitdir: ", &raw::slashed(git_dir)[..], b"\n"].concat(),
         )
     };
-    write().at("write", &folder.join(".git"))
+    write().at("write", &directory.join(".git"))
 }
 
-/// Records in the admin directory `admin` that its worktree is at `folder`.
-pub(crate) fn point_back(admin: &Path, folder: &Path) -> Result<()> {
+/// Records in the admin directory `admin` that its worktree is at `directory`.
+pub(crate) fn point_back(admin: &Path, directory: &Path) -> Result<()> {
     let file = admin.join("gitdir");
-    withy_os::file::write(&file, [&raw::slashed(&folder.join(".git"))[..], b"\n"].concat())
+    withy_os::file::write(&file, [&raw::slashed(&directory.join(".git"))[..], b"\n"].concat())
         .at("write", &file)
 }
 

@@ -10,14 +10,14 @@ use withy_store::{Id, Store};
 use crate::snapshot::backup;
 use crate::{Code, Error, IoContext, Result};
 
-const FOLDERS: &[&str] =
+const DIRECTORIES: &[&str] =
     &["locks", backup::FOLDER, "data", "objects", "scratch", "claims", "spares"];
 /// A file that is deleted when the disk is full, so that the database opens and a tree can be
 /// removed.
 const BALLAST: &[u8] = b"ballast";
 const BALLAST_BYTES: u64 = 4 << 20;
 /// The lock file that marks a scratch directory as in use by child processes.
-const LENT: &str = "lent.lock";
+const CHILDREN_LOCK: &str = "lent.lock";
 
 /// An existing home, which only its user can enter.
 #[derive(Debug, Clone)]
@@ -31,7 +31,7 @@ pub struct Home {
 /// A temporary directory. It is removed when dropped, or by a later sweep.
 #[derive(Debug)]
 pub struct Scratch {
-    folder: tempfile::TempDir,
+    directory: tempfile::TempDir,
     _in_use: Arc<FileLock>,
 }
 
@@ -42,7 +42,7 @@ impl Home {
         if path.is_dir()
             && !path.join("locks").is_dir()
             && !Store::is_in(path)
-            && holds_other_things(path)?
+            && has_foreign_files(path)?
         {
             let message =
                 format!("{} holds other files, so it cannot be Withy's home", path.display());
@@ -57,8 +57,8 @@ impl Home {
         };
         let is_upgrade =
             home.path.join("data").is_dir() && !home.path.join(backup::FOLDER).is_dir();
-        for folder in FOLDERS.iter().map(|name| home.path.join(name)) {
-            withy_os::create_private_dir(&folder).at("create", &folder)?;
+        for directory in DIRECTORIES.iter().map(|name| home.path.join(name)) {
+            withy_os::create_private_dir(&directory).at("create", &directory)?;
         }
         if is_upgrade {
             backup::request_catch_up(&home);
@@ -104,7 +104,7 @@ impl Home {
     }
 
     /// Creates the ballast if there is plenty of space. Everything works without it.
-    pub(crate) fn lay_ballast(&self) {
+    pub(crate) fn create_ballast(&self) {
         if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free > 4 * BALLAST_BYTES)
         {
@@ -120,8 +120,8 @@ impl Home {
     pub fn scratch(&self) -> Result<Scratch> {
         let in_use = self.hold_scratch_lock()?;
         let parent = self.path.join("scratch");
-        let folder = tempfile::tempdir_in(&parent).at("create a directory in", &parent)?;
-        Ok(Scratch { folder, _in_use: in_use })
+        let directory = tempfile::tempdir_in(&parent).at("create a directory in", &parent)?;
+        Ok(Scratch { directory, _in_use: in_use })
     }
 
     fn hold_scratch_lock(&self) -> Result<Arc<FileLock>> {
@@ -146,7 +146,8 @@ impl Home {
         if !names.is_empty()
             && let Some(_alone) = self.try_lock("scratch", Sharing::Exclusive)?
         {
-            let mut unused = names.iter().filter(|name| !is_lent(&path.join(name.as_path())));
+            let mut unused =
+                names.iter().filter(|name| !is_used_by_children(&path.join(name.as_path())));
             unused.try_for_each(|name| dir.remove_all(name)).at("empty", &path)?;
         }
         Ok(())
@@ -155,25 +156,25 @@ impl Home {
 
 impl Scratch {
     pub fn join(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
     /// Returns a lock for children that may leave processes behind, as hooks do. The directory is
     /// kept until the last of those has ended.
-    pub(crate) fn lend(&self) -> Result<Arc<FileLock>> {
-        let path = self.join(LENT);
+    pub(crate) fn lock_for_children(&self) -> Result<Arc<FileLock>> {
+        let path = self.join(CHILDREN_LOCK);
         let lock = || FileLock::try_take(&path, Sharing::Shared).at("lock", &path);
         Ok(Arc::new(Cancel::default().poll(lock)?.staying_with_children()))
     }
 
-    pub(crate) fn is_lent(&self) -> bool {
-        is_lent(self.folder.path())
+    pub(crate) fn is_used_by_children(&self) -> bool {
+        is_used_by_children(self.directory.path())
     }
 
     /// Writes an executable file, and returns its path.
     pub fn add_program(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
-        let file =
-            Dir::open(self.folder.path()).and_then(|dir| dir.create_file(name.as_bytes(), 0o700));
+        let file = Dir::open(self.directory.path())
+            .and_then(|dir| dir.create_file(name.as_bytes(), 0o700));
         file.and_then(|mut file| file.write_all(content)).at("write", &self.join(name))?;
         Ok(self.join(name))
     }
@@ -181,16 +182,16 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.folder.disable_cleanup(self.is_lent());
+        self.directory.disable_cleanup(self.is_used_by_children());
     }
 }
 
-fn is_lent(scratch: &Path) -> bool {
-    let lock = scratch.join(LENT);
+fn is_used_by_children(scratch: &Path) -> bool {
+    let lock = scratch.join(CHILDREN_LOCK);
     lock.exists() && !matches!(FileLock::try_take(&lock, Sharing::Exclusive), Ok(Some(_)))
 }
 
-fn holds_other_things(path: &Path) -> Result<bool> {
+fn has_foreign_files(path: &Path) -> Result<bool> {
     let mut names = Vec::new();
     for entry in path.read_dir().at("read", path)? {
         names.push(entry.at("read", path)?.file_name());

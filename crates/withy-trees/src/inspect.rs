@@ -21,7 +21,7 @@ use crate::vault::Vault;
 use crate::{Home, IoContext, Result, Trees};
 
 /// An inspection that takes longer yields [`Changes::Unknown`].
-pub(crate) const LIMIT: Duration = Duration::from_secs(5);
+pub(crate) const INSPECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Whether a tree holds anything that its base does not. Ignored files do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,14 +57,14 @@ pub struct Diff {
     pub parts: Vec<Part>,
     base: Oid,
     git: Git,
-    _survey: Option<Survey>,
+    _inspection: Option<Survey>,
 }
 
 /// One layer of a [`Diff`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Part {
-    /// `committed`, `staged` or `unstaged`.
+    /// `committed`, `staged` or `excluded`.
     pub name: &'static str,
     /// The commits with their subjects, oldest first.
     pub commits: Vec<(Oid, String)>,
@@ -83,7 +83,7 @@ impl Diff {
             parts: Vec::new(),
             base: base.clone(),
             git: git.clone(),
-            _survey: None,
+            _inspection: None,
         }
     }
 
@@ -101,17 +101,13 @@ impl Diff {
         Ok(self.git.file_changes(&self.base, &self.result)?)
     }
 
-    /// Returns the old and new contents of `files`, except blobs larger than `most_bytes`.
-    pub fn contents(
-        &self,
-        files: &[&FileChange],
-        most_bytes: u64,
-    ) -> Result<HashMap<Oid, Vec<u8>>> {
+    /// Returns the old and new contents of `files`, except blobs larger than `max_bytes`.
+    pub fn contents(&self, files: &[&FileChange], max_bytes: u64) -> Result<HashMap<Oid, Vec<u8>>> {
         let sides =
             files.iter().flat_map(|file| file.change.before.iter().chain(&file.change.after));
         let blobs: Vec<_> =
             sides.filter(|side| !side.is_submodule()).map(|side| &side.oid).collect();
-        Ok(self.git.small_blobs(&blobs, most_bytes)?)
+        Ok(self.git.small_blobs(&blobs, max_bytes)?)
     }
 
     /// Writes the patch. With `binary`, it includes binary files, so that `git apply` accepts all
@@ -150,24 +146,25 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
         let (home, git) = (&self.home, &self.git);
-        let (bases, vault) =
+        let (bases, object_store) =
             (self.base_trees(trees), Vault::open(home).or_warn("cannot open the object store"));
-        let births: HashMap<_, _> =
+        let stat_caches: HashMap<_, _> =
             bases.keys().filter_map(|&id| Some((id, self.birth_digest(id).ok()??))).collect();
         let inspect = |record: &TreeRecord| {
             if record.is_direct() {
-                return crate::direct::changes(home, record, &git.within(LIMIT));
+                return crate::direct::changes(home, record, &git.within(INSPECT_TIMEOUT));
             }
             let owned = Owned::usable(record.clone())?;
-            let checkout = owned.checkout(&git.within(LIMIT));
-            let birth =
-                births.get(&record.id).and_then(|&digest| vault.as_ref()?.value(digest).ok());
+            let checkout = owned.checkout(&git.within(INSPECT_TIMEOUT));
+            let stat_cache = stat_caches
+                .get(&record.id)
+                .and_then(|&digest| object_store.as_ref()?.value(digest).ok());
             match bases
                 .get(&record.id)
-                .and_then(|base| glimpse(&owned, base, birth.as_ref(), &checkout.git))
+                .and_then(|base| glimpse(&owned, base, stat_cache.as_ref(), &checkout.git))
             {
                 Some(changes) => Ok(changes),
-                None => judge(&checkout.survey(home)?, &record.base),
+                None => compare_to_base(&checkout.survey(home)?, &record.base),
             }
         };
         let changes = |record: &TreeRecord| {
@@ -196,7 +193,7 @@ impl Trees {
         let look_up = |siblings: &[&'a TreeRecord]| -> Vec<_> {
             let names: Vec<_> =
                 siblings.iter().map(|tree| format!("{}^{{tree}}", tree.base)).collect();
-            let found = git.within(LIMIT).in_git_dir(&siblings[0].repo).look_up(&names);
+            let found = git.within(INSPECT_TIMEOUT).in_git_dir(&siblings[0].repo).look_up(&names);
             let found =
                 siblings.iter().zip(found.or_debug("cannot look up the bases").unwrap_or_default());
             found.filter_map(|(&tree, found)| Some((&tree.id, found?.oid))).collect()
@@ -212,7 +209,7 @@ impl Trees {
     /// Returns the result of [`Self::quick_stat`] for a tree that has just been saved as `commit`.
     pub fn stat_of_checkpoint(&self, record: &TreeRecord, commit: &Oid) -> Result<Vec<FileStat>> {
         // Run in the tree, whose attributes say which files are binary.
-        let git = Owned::usable(record.clone())?.checkout(&self.git.within(LIMIT)).git;
+        let git = Owned::usable(record.clone())?.checkout(&self.git.within(INSPECT_TIMEOUT)).git;
         Ok(git.diffstat(&record.base, commit)?)
     }
 
@@ -234,7 +231,7 @@ impl Trees {
 
     /// Like [`Self::diff`], but fails after the inspection timeout.
     pub fn quick_diff(&self, record: &TreeRecord) -> Result<Diff> {
-        self.diff_with(record, &self.git.within(LIMIT))
+        self.diff_with(record, &self.git.within(INSPECT_TIMEOUT))
     }
 
     pub(crate) fn capture(&self, owned: &Owned, git: &Git, objects: Objects) -> Result<Diff> {
@@ -243,25 +240,26 @@ impl Trees {
 }
 
 /// The untracked files of a tree that are not staged.
-pub(crate) struct Unstaged {
+pub(crate) struct Excluded {
     /// Files that Withy copied from the source, even if the tree no longer ignores them.
     copies: Vec<Bytes>,
     too_large: Vec<Bytes>,
 }
 
-impl Unstaged {
+impl Excluded {
     pub(crate) fn notes(&self) -> Vec<String> {
         let copies = (!self.copies.is_empty()).then(|| {
             let paths = some_of(&self.copies);
             format!("left out, as copies of ignored files of the source: {paths}")
         });
-        let large = self.too_large.iter().map(|path| format!("left out, {}", as_too_large(path)));
+        let large =
+            self.too_large.iter().map(|path| format!("left out, {}", too_large_reason(path)));
         copies.into_iter().chain(large).collect()
     }
 }
 
 /// Explains that `path` is too large to be staged automatically, and what to do about it.
-pub(crate) fn as_too_large(path: &Bytes) -> String {
+pub(crate) fn too_large_reason(path: &Bytes) -> String {
     let limit = ByteSize(MAX_UNTRACKED_BYTES);
     format!("as an untracked file over {limit}: {path}; `git add` includes it")
 }
@@ -274,7 +272,7 @@ impl Survey {
         home: &Home,
         record: &TreeRecord,
         git: &Git,
-    ) -> Result<Unstaged> {
+    ) -> Result<Excluded> {
         let mut copies = self.paths(|dirty| dirty.worktree == Worktree::Untracked);
         let provided =
             if copies.is_empty() { Default::default() } else { Provisions::of(home, &record.id)? };
@@ -282,7 +280,7 @@ impl Survey {
         let mut too_large = self.too_large(&record.base)?;
         too_large.retain(|path| !provided.has(path));
         self.stage(git, |path| !provided.has(path) && !too_large.contains(path))?;
-        Ok(Unstaged { copies, too_large })
+        Ok(Excluded { copies, too_large })
     }
 
     /// Returns the large untracked files, except those meant for git: files with an LFS rule, and
@@ -316,39 +314,39 @@ impl Diff {
         checkout: &Checkout<'_>,
         objects: Objects,
     ) -> Result<Self> {
-        let survey = checkout.survey(home)?;
+        let inspection = checkout.survey(home)?;
         let git = match objects {
-            Objects::Repository => survey.git.clone(),
-            Objects::Scratch => {
-                survey.git.with_scratch_objects(&survey.scratch.join("objects"), &record.repo)?
-            }
+            Objects::Repository => inspection.git.clone(),
+            Objects::Scratch => inspection
+                .git
+                .with_scratch_objects(&inspection.scratch.join("objects"), &record.repo)?,
         };
-        let unstaged = survey.stage_work(home, record, &git)?;
-        let mut notes = unstaged.notes();
-        notes.extend(survey.left_out());
+        let excluded = inspection.stage_work(home, record, &git)?;
+        let mut notes = excluded.notes();
+        notes.extend(inspection.left_out());
         let base = record.base.clone();
-        let result = add_staged(&survey, &git, &base, &mut notes)?;
+        let result = add_staged(&inspection, &git, &base, &mut notes)?;
         Ok(Self {
             notes,
             result,
-            head: survey.status.head.commit.clone(),
-            unmerged: survey.paths(|dirty| dirty.worktree == Worktree::Unmerged),
-            too_large: unstaged.too_large,
+            head: inspection.status.head.commit.clone(),
+            unmerged: inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged),
+            too_large: excluded.too_large,
             base,
             git,
             parts: Vec::new(),
-            _survey: Some(survey),
+            _inspection: Some(inspection),
         })
     }
 }
 
-fn judge(survey: &Survey, base: &Oid) -> Result<Changes> {
-    let status = &survey.status;
+fn compare_to_base(inspection: &Survey, base: &Oid) -> Result<Changes> {
+    let status = &inspection.status;
     let differs = if status.head.commit.as_ref() == Some(base) {
         !status.dirty.is_empty()
     } else {
         status.dirty.iter().any(|dirty| dirty.worktree != Worktree::Same || dirty.has_work_inside)
-            || !survey.git.index_matches(base)?
+            || !inspection.git.index_matches(base)?
     };
     Ok(match (differs, &status.blind_spot) {
         (true, _) => Changes::Changed,
@@ -360,13 +358,13 @@ fn judge(survey: &Survey, base: &Oid) -> Result<Changes> {
 /// Writes the git tree, adding staged content wherever the working file is unchanged from `base`.
 /// If both differ from the base, the working file wins.
 pub(crate) fn add_staged(
-    survey: &Survey,
+    inspection: &Survey,
     git: &Git,
     base: &Oid,
     notes: &mut Vec<String>,
 ) -> Result<Oid> {
     let working = git.write_tree()?;
-    let only_staged = survey.only_staged();
+    let only_staged = inspection.only_staged();
     if only_staged.is_empty() {
         return Ok(working);
     }

@@ -5,7 +5,7 @@ use withy_store::Id;
 
 use crate::create::Adoption;
 use crate::direct::Reversal;
-use crate::land::{Plan, Syncing};
+use crate::land::{Plan, SyncIntent};
 use crate::restore::{Reinstall, Restoration};
 use crate::trash::Trash;
 use crate::{Error, Lease, Result, Trees};
@@ -20,7 +20,7 @@ pub(crate) enum Intent {
     Adopt(Adoption),
     Apply(Box<Plan>),
     Undo(Box<Plan>),
-    Sync(Box<Syncing>),
+    Sync(Box<SyncIntent>),
     /// Committing the merge that a sync has left open.
     Conclude,
     /// Taking or dropping a snapshot. If its file does not exist, its refs must be deleted.
@@ -44,7 +44,7 @@ impl Trees {
         let mut errors: Vec<_> = ids.iter().filter_map(|id| self.try_lease(id).err()).collect();
         errors.extend(self.settle_merges()?);
         errors.extend(self.home.sweep_scratch().err());
-        self.home.lay_ballast();
+        self.home.create_ballast();
         Ok(errors)
     }
 
@@ -68,12 +68,12 @@ impl Trees {
         let _span = tracing::debug_span!("recover", tree = %lease.id()).entered();
         let record = self.record(lease.id())?;
         let recovered = match intent {
-            Intent::Create { token } => self.give_up_creation(&record, &token),
-            Intent::Adopt(adoption) => self.give_up_adoption(lease, &record, &adoption),
+            Intent::Create { token } => self.abort_creation(&record, &token),
+            Intent::Adopt(adoption) => self.abort_adoption(lease, &record, &adoption),
             Intent::Apply(plan) => self.recover_apply(lease, &record, *plan),
             Intent::Undo(plan) => self.recover_undo(lease, &record, &plan),
-            Intent::Sync(syncing) => self.settle_sync(lease, &syncing),
-            Intent::Conclude => self.settle_conclusion(lease),
+            Intent::Sync(sync) => self.recover_sync(lease, &sync),
+            Intent::Conclude => self.finish_merge_commit(lease),
             Intent::Snapshot { id } => self.recover_snapshot(lease, &id),
             Intent::Remove(trash) => self.settle_removal(lease, &record, &trash).map(drop),
             Intent::PutBack(trash) => self.finish_putting_back(lease, &record, &trash),

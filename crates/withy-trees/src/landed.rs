@@ -8,9 +8,10 @@ use crate::inspect::Objects;
 use crate::owned::Owned;
 use crate::{Result, Trees};
 
-const MAIN_LINES: &[&str] = &["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master"];
+const MAIN_BRANCHES: &[&str] =
+    &["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master"];
 /// A squash merge is among the first commits to touch one of the tree's files.
-const MOST_COMMITS_TRIED: usize = 30;
+const MAX_COMMITS_TRIED: usize = 30;
 
 impl Trees {
     /// Returns whether the tree has changes, and a commit of the source already contains them all.
@@ -47,7 +48,7 @@ pub(crate) fn is_in_main_line(
             .or_debug("cannot read the source's HEAD")
             .flatten(),
     );
-    for name in MAIN_LINES {
+    for name in MAIN_BRANCHES {
         lines.extend(git.resolve_commit(name)?.filter(|tip| !lines.contains(tip)));
     }
     let base_tree = git.tree_of(base)?;
@@ -61,7 +62,7 @@ pub(crate) fn is_in_main_line(
             git.is_ancestor(head, &tip).or_debug("cannot compare commits") == Some(true)
         });
         for commit in
-            [&tip].into_iter().chain(merged).chain(touching.iter().take(MOST_COMMITS_TRIED))
+            [&tip].into_iter().chain(merged).chain(touching.iter().take(MAX_COMMITS_TRIED))
         {
             if contains_work(commit)? {
                 return Ok(true);

@@ -11,7 +11,7 @@ use withy_store::{Id, TreeRecord};
 use crate::{Code, Error, Result, Trees};
 
 /// Long enough for another command to finish a recovery or a checkpoint.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The exclusive right to change a tree. It ends with its holder.
 #[derive(Debug)]
@@ -73,7 +73,7 @@ impl Trees {
     }
 
     pub(crate) fn wait_briefly_for_lease(&self, id: &Id) -> Result<Lease> {
-        self.git.cancel().within(PATIENCE).poll(|| self.try_lease(id))
+        self.git.cancel().within(LOCK_TIMEOUT).poll(|| self.try_lease(id))
     }
 
     /// Takes a tree's lease if it is free, and recovers whatever its last holder left unfinished.
@@ -106,7 +106,7 @@ impl Trees {
     }
 
     /// Takes the lock for changing the checkout `source`. Returns `git` holding it.
-    pub(crate) fn occupy(&self, git: &Git, source: &Path) -> Result<Git> {
+    pub(crate) fn lock_source(&self, git: &Git, source: &Path) -> Result<Git> {
         self.with_lock(git, &format!("{}.source", digest(source)))
     }
 
@@ -123,7 +123,7 @@ fn wait_for_lock<T>(git: &Git, name: &str, take: impl FnMut() -> Result<Option<T
     if !git.is_below_holder_of(name) {
         return git.cancel().poll(take);
     }
-    git.cancel().within(PATIENCE).poll(take).map_err(|error| match error.code {
+    git.cancel().within(LOCK_TIMEOUT).poll(take).map_err(|error| match error.code {
         Code::TimedOut => Error::refused(
             Code::Busy,
             "it would wait for the withy command whose git hook or filter runs it",

@@ -71,7 +71,7 @@ pub use collect::{Collected, Collection};
 pub use content::Content;
 pub use create::{Cone, Created, Foundling, NewTree, Notes, SetUp};
 pub use direct::{AcceptedLoss, Baseline, Dirt, EndedTurn, Unsaved, save_before_check};
-pub use disk::{DiskUse, Share};
+pub use disk::{DiskUse, SourceUse};
 pub use doctor::Finding;
 pub use error::{Error, ErrorKind, IoContext, Result};
 pub use expect::{Expected, Fingerprint};

@@ -4,10 +4,10 @@ use withy_store::{Id, Name};
 
 use crate::{Code, Error, Result};
 
-const MOST_WORDS: usize = 4;
-const MOST_BYTES: usize = 40;
-const FILLERS: &[&str] = &["a", "an", "and", "for", "in", "of", "on", "please", "the", "to"];
-const TREES: &[&str] = &[
+const MAX_WORDS: usize = 4;
+const MAX_BYTES: usize = 40;
+const STOP_WORDS: &[&str] = &["a", "an", "and", "for", "in", "of", "on", "please", "the", "to"];
+const FALLBACK_NAMES: &[&str] = &[
     "alder", "aspen", "beech", "birch", "cedar", "elder", "elm", "fir", "hazel", "holly", "larch",
     "linden", "maple", "oak", "osier", "pine", "poplar", "rowan", "sallow", "spruce", "yew",
 ];
@@ -24,8 +24,8 @@ pub enum Naming {
 impl Naming {
     /// Names a tree after the first words of `text`. If there are none, `seed` picks a fallback.
     pub fn after(text: &str, seed: &Id) -> Self {
-        let pick = seed.as_str().bytes().map(usize::from).sum::<usize>() % TREES.len();
-        Self::Free { stem: slug(text).unwrap_or_else(|| TREES[pick].into()), from: 1 }
+        let pick = seed.as_str().bytes().map(usize::from).sum::<usize>() % FALLBACK_NAMES.len();
+        Self::Free { stem: slug(text).unwrap_or_else(|| FALLBACK_NAMES[pick].into()), from: 1 }
     }
 
     /// Appends `word` to the name.
@@ -70,9 +70,9 @@ impl Naming {
 pub(crate) fn slug(text: &str) -> Option<String> {
     let line = text.lines().find(|line| line.contains(char::is_alphanumeric))?.to_lowercase();
     let words = line.split(|c: char| !c.is_alphanumeric());
-    let words = words.filter(|word| !word.is_empty() && !FILLERS.contains(word));
-    let slug = words.take(MOST_WORDS).collect::<Vec<_>>().join("-");
-    let slug = slug[..slug.floor_char_boundary(MOST_BYTES)].trim_end_matches('-');
+    let words = words.filter(|word| !word.is_empty() && !STOP_WORDS.contains(word));
+    let slug = words.take(MAX_WORDS).collect::<Vec<_>>().join("-");
+    let slug = slug[..slug.floor_char_boundary(MAX_BYTES)].trim_end_matches('-');
     Some(slug.to_owned()).filter(|slug| !slug.is_empty())
 }
 

@@ -26,7 +26,7 @@ pub(crate) struct Owned {
 
 impl Owned {
     /// Checks the record against the disk. The error says what is wrong.
-    fn examine(record: TreeRecord) -> Result<Self, String> {
+    fn verify(record: TreeRecord) -> Result<Self, String> {
         let path = &record.path;
         let proof = record.proof.as_ref().ok_or("git never registered it")?;
         let dir = Dir::open(path).map_err(|error| match error.kind() {
@@ -46,10 +46,10 @@ impl Owned {
     /// Proves that a tree is Withy's, whatever its state.
     pub(crate) fn prove(record: TreeRecord) -> Result<Self> {
         if record.is_direct() {
-            return Err(crate::direct::has_no_tree(&record));
+            return Err(crate::direct::no_tree_error(&record));
         }
         let name = record.name.clone();
-        Self::examine(record).map_err(|reason| {
+        Self::verify(record).map_err(|reason| {
             Error::refused(Code::Missing, format!("{name} is missing: {reason}"))
                 .hint(hint!["run ", Verb::Doctor])
         })
@@ -57,7 +57,7 @@ impl Owned {
 
     /// Like [`Self::prove`], and requires that the tree was fully created and not removed.
     pub(crate) fn usable(record: TreeRecord) -> Result<Self> {
-        require_finished(&record).and_then(|()| Self::prove(record))
+        require_created(&record).and_then(|()| Self::prove(record))
     }
 
     /// Like [`Self::usable`], and requires that the tree is not quarantined.
@@ -80,7 +80,7 @@ impl Owned {
 }
 
 /// Refuses a tree that is pending, incomplete or removed.
-pub(crate) fn require_finished(record: &TreeRecord) -> Result<()> {
+pub(crate) fn require_created(record: &TreeRecord) -> Result<()> {
     let (name, handle) = (&record.name, record.handle());
     match record.state {
         TreeState::Pending | TreeState::Incomplete if record.is_direct() => Err(Error::refused(
@@ -150,9 +150,7 @@ impl Trees {
     /// Refuses, with the reason, a tree that is not available to work in.
     pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
         match record.is_direct() {
-            true => {
-                require_finished(record).and_then(|()| Place::open(record, &self.git).map(drop))
-            }
+            true => require_created(record).and_then(|()| Place::open(record, &self.git).map(drop)),
             false => Owned::usable(record.clone()).map(drop),
         }
     }

@@ -7,9 +7,9 @@ use withy_store::Id;
 
 use crate::{Code, Error, Result, Trees};
 
-const EACH: u16 = 10;
+const PORTS_PER_TREE: u16 = 10;
 /// Above the ports that programs default to, and below those that the kernel hands out.
-const FIRST: u16 = 20_000;
+const FIRST_PORT: u16 = 20_000;
 const BLOCKS: u16 = 1_276;
 
 impl Trees {
@@ -20,15 +20,17 @@ impl Trees {
         // Homes do not know of each other, so each tree starts its search at a different block.
         let [high, low, ..] = *blake3::hash(id.as_str().as_bytes()).as_bytes();
         let start = u16::from_be_bytes([high, low]) % BLOCKS;
-        let all = (0..BLOCKS).map(|step| FIRST + (start + step) % BLOCKS * EACH);
+        let all = (0..BLOCKS).map(|step| FIRST_PORT + (start + step) % BLOCKS * PORTS_PER_TREE);
         let unwanted = all.clone().filter(|first| !others.contains_key(first));
         let mut candidates = self.record(id)?.port.into_iter().chain(unwanted).chain(all);
         let first = candidates
-            .find(|first| others.get(first) != Some(&true) && (*first..first + EACH).all(is_free))
+            .find(|first| {
+                others.get(first) != Some(&true) && (*first..first + PORTS_PER_TREE).all(is_free)
+            })
             .ok_or_else(|| {
                 Error::refused(
                     Code::NoPorts,
-                    format!("no {EACH} ports in a row are free from {FIRST} on"),
+                    format!("no {PORTS_PER_TREE} ports in a row are free from {FIRST_PORT} on"),
                 )
                 .hint("remove some trees")
             })?;

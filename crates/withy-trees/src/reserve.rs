@@ -15,7 +15,7 @@ use crate::{Code, Error, IoContext, Naming, NewTree, Result, Source, Trees};
 /// Reading these runs git, so it is done before the transaction that reserves a tree.
 #[derive(Debug)]
 pub struct Site {
-    folder: PathBuf,
+    directory: PathBuf,
     branches: Vec<String>,
 }
 
@@ -23,7 +23,7 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all)]
     /// Reads what is needed to reserve trees in `repository`.
     pub fn site(&self, repository: &Repository) -> Result<Site> {
-        let folder = self.folder_for(repository)?;
+        let directory = self.folder_for(repository)?;
         let repo = &repository.common_dir;
         let refs = match RefFiles::open(repo, repo).and_then(|it| it.refs_of(&["refs/heads"])) {
             Some(refs) => refs.into_iter().collect(),
@@ -41,7 +41,7 @@ impl Trees {
             }
         };
         let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
-        Ok(Site { folder, branches: branches.map(String::from).collect() })
+        Ok(Site { directory, branches: branches.map(String::from).collect() })
     }
 
     /// Records a manual tree as pending, in one transaction with the writes that `also` makes.
@@ -51,9 +51,9 @@ impl Trees {
         new: &NewTree,
         also: impl Fn(&TreeRecord) -> Result<()>,
     ) -> Result<TreeRecord> {
-        let site = self.site(&new.source.repository)?;
+        let layout = self.site(&new.source.repository)?;
         self.store.transaction(|| {
-            let mut record = self.record_pending(id, new, &site, &new.naming, false)?;
+            let mut record = self.record_pending(id, new, &layout, &new.naming, false)?;
             record.port = Some(self.lease_ports(id)?);
             also(&record).map(|()| record)
         })
@@ -65,10 +65,10 @@ impl Trees {
         &self,
         id: &Id,
         new: &NewTree,
-        site: &Site,
+        layout: &Site,
         naming: &Naming,
     ) -> Result<TreeRecord> {
-        self.record_pending(id, new, site, naming, true)
+        self.record_pending(id, new, layout, naming, true)
     }
 
     /// Keeps git from pruning the base of a reserved tree.
@@ -77,14 +77,19 @@ impl Trees {
         Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))
     }
 
-    /// Records a placeholder for a tree that cannot be created from `folder`, so that its job's
+    /// Records a placeholder for a tree that cannot be created from `directory`, so that its job's
     /// failure can be recorded.
-    pub fn reserve_in_vain(&self, id: &Id, folder: &Path, naming: &Naming) -> Result<TreeRecord> {
-        let repository = Repository { common_dir: folder.into(), work_tree: None };
+    pub fn reserve_in_vain(
+        &self,
+        id: &Id,
+        directory: &Path,
+        naming: &Naming,
+    ) -> Result<TreeRecord> {
+        let repository = Repository { common_dir: directory.into(), work_tree: None };
         let source = Source::at_root(repository);
         let naming = Naming::Free { stem: naming.stem().into(), from: 1 };
         let new = NewTree { on_branch: false, ..NewTree::new(source, Oid::stand_in(), naming) };
-        let nowhere = Site { folder: self.home.data(id), branches: Vec::new() };
+        let nowhere = Site { directory: self.home.data(id), branches: Vec::new() };
         self.record_pending(id, &new, &nowhere, &new.naming, true)
     }
 
@@ -93,24 +98,25 @@ impl Trees {
         &self,
         id: &Id,
         new: &NewTree,
-        site: &Site,
+        layout: &Site,
         naming: &Naming,
         for_job: bool,
     ) -> Result<TreeRecord> {
         // Git cannot have both a branch `withy` and one below it.
         let separator =
-            if site.branches.iter().any(|branch| branch == "withy") { '-' } else { '/' };
-        let mut obstacle = String::new();
+            if layout.branches.iter().any(|branch| branch == "withy") { '-' } else { '/' };
+        let mut name_conflict = String::new();
         for name in naming.candidates() {
             let (root, base) = (new.source.repository.root(), new.base.clone());
-            let path = if new.is_direct { root.into() } else { site.folder.join(name.as_str()) };
+            let path =
+                if new.is_direct { root.into() } else { layout.directory.join(name.as_str()) };
             let mut record =
                 TreeRecord::pending(id.clone(), name, &new.source.repository, path, base);
             record.branch = new.on_branch.then(|| format!("withy{separator}{}", record.name));
             (record.for_job, record.carried, record.no_setup) =
                 (for_job, new.carried, new.no_setup);
-            match self.obstacle(&record, &site.branches, naming)? {
-                Some(found) => obstacle = found,
+            match self.name_conflict(&record, &layout.branches, naming)? {
+                Some(found) => name_conflict = found,
                 None if self.store.add_tree(&record)? => {
                     if let Some(head) = &new.source.head {
                         self.store.note_resolved(id, head)?;
@@ -120,12 +126,12 @@ impl Trees {
                 None => {}
             }
         }
-        Err(Error::refused(Code::NameTaken, format!("that name is taken: {obstacle}"))
+        Err(Error::refused(Code::NameTaken, format!("that name is taken: {name_conflict}"))
             .hint("choose another name, or leave it out to get a free one"))
     }
 
     /// Describes what stops `new` from using its name, branch or path, if anything does.
-    fn obstacle(
+    fn name_conflict(
         &self,
         new: &TreeRecord,
         branches: &[String],
@@ -148,10 +154,10 @@ impl Trees {
         let live = if ignores_case { self.store.live_trees_of(&new.repo)? } else { Vec::new() };
         Ok(if self.store.has_tree(&new.repo, &new.name, even_gone)? {
             Some(format!("this repository has a tree {}", new.name))
-        } else if let Some(twin) =
+        } else if let Some(other) =
             live.iter().find(|it| is_same(it.name.as_str(), new.name.as_str()))
         {
-            Some(format!("this repository has a tree {}, and its volume ignores case", twin.name))
+            Some(format!("this repository has a tree {}, and its volume ignores case", other.name))
         } else if let Some(branch) = branches.iter().find(clashes) {
             Some(format!("the branch {branch} exists"))
         } else {
@@ -181,19 +187,19 @@ impl Trees {
         let mut names = common.iter().rev().map(|name| name.to_string_lossy());
         let label = names.find(|name| !name.starts_with('.')).unwrap_or_default();
         let label = slug(label.trim_end_matches(".git")).unwrap_or_else(|| "repo".into());
-        let folder = root.join(label + &folder_suffix(common));
-        withy_os::create_private_dir(&folder).at("create", &folder)?;
-        withy_os::real_path(&folder).at("find", &folder)
+        let directory = root.join(label + &dir_suffix(common));
+        withy_os::create_private_dir(&directory).at("create", &directory)?;
+        withy_os::real_path(&directory).at("find", &directory)
     }
 }
 
 /// Returns a tree's parent directory, if Withy created it for that repository. The parent of an
 /// adopted tree is the user's.
-pub(crate) fn folder_of_trees(record: &TreeRecord) -> Option<&Path> {
-    let folder = record.path.parent()?;
-    folder.file_name()?.to_str()?.ends_with(&folder_suffix(&record.repo)).then_some(folder)
+pub(crate) fn trees_dir_of(record: &TreeRecord) -> Option<&Path> {
+    let directory = record.path.parent()?;
+    directory.file_name()?.to_str()?.ends_with(&dir_suffix(&record.repo)).then_some(directory)
 }
 
-fn folder_suffix(repo: &Path) -> String {
+fn dir_suffix(repo: &Path) -> String {
     format!("-{}", &digest(repo)[..6])
 }

@@ -24,17 +24,20 @@ pub struct Found {
 /// What a searched directory turned out to be.
 enum Seen {
     Repository,
-    Folders(Vec<Bytes>),
+    Subdirectories(Vec<Bytes>),
 }
 
 impl Trees {
-    /// Finds the repositories at or below `folder`. It follows no link, does not descend into
+    /// Finds the repositories at or below `directory`. It follows no link, does not descend into
     /// repositories, and skips Withy's own directories.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn search(&self, folder: &Path) -> Result<Found> {
+    pub fn search(&self, directory: &Path) -> Result<Found> {
         let root =
-            withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
-                Error::usage(Code::NotAFolder, format!("{} is not a directory", folder.display()))
+            withy_os::real_path(directory).ok().filter(|path| path.is_dir()).ok_or_else(|| {
+                Error::usage(
+                    Code::NotAFolder,
+                    format!("{} is not a directory", directory.display()),
+                )
             })?;
         let top = Dir::open(&root).at("open", &root)?;
         let (mut found, mut ahead) = (Found::default(), vec![Bytes::default()]);
@@ -44,8 +47,8 @@ impl Trees {
             if path.starts_with(self.home.path()) {
                 continue;
             }
-            match top.descend(&relative).and_then(|dir| look(&dir)).at("read", &path) {
-                Ok(Seen::Folders(names)) => {
+            match top.descend(&relative).and_then(|dir| classify(&dir)).at("read", &path) {
+                Ok(Seen::Subdirectories(names)) => {
                     ahead.extend(names.iter().rev().map(|name| relative.join(name)));
                 }
                 Ok(Seen::Repository) => match self.users_repository_at(&path) {
@@ -81,23 +84,23 @@ impl Trees {
     }
 }
 
-fn look(dir: &Dir) -> io::Result<Seen> {
+fn classify(dir: &Dir) -> io::Result<Seen> {
     let names = dir.names()?;
     let has = |wanted: &str| names.iter().any(|name| **name == *wanted.as_bytes());
     if has(".git") || ["HEAD", "objects", "refs"].into_iter().all(has) {
         return Ok(Seen::Repository);
     }
-    let mut folders = Vec::new();
-    for name in names.into_iter().filter(|name| !is_in_transit(name)) {
+    let mut directories = Vec::new();
+    for name in names.into_iter().filter(|name| !is_temporary(name)) {
         if dir.stat(&name)?.is_some_and(|stat| stat.kind == Kind::Dir) {
-            folders.push(name);
+            directories.push(name);
         }
     }
-    Ok(Seen::Folders(folders))
+    Ok(Seen::Subdirectories(directories))
 }
 
 /// Returns whether `name` is that of a spare, or of a tree that is being removed or restored.
-fn is_in_transit(name: &[u8]) -> bool {
+fn is_temporary(name: &[u8]) -> bool {
     [".spare-", ".template-", ".trash-", ".restore-"].iter().any(|kind| {
         let id = name.strip_prefix(kind.as_bytes()).and_then(|id| str::from_utf8(id).ok());
         id.is_some_and(|id| id.parse::<withy_store::Id>().is_ok())

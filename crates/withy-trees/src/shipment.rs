@@ -53,11 +53,11 @@ impl Trees {
 
     /// Adds the objects in the file at `path` to `repo`. This truncates the file, and changes no
     /// ref.
-    #[tracing::instrument(level = "debug", skip_all, fields(commit = %shipment.commit))]
-    pub fn unpack(&self, repo: &Path, shipment: &Shipment, path: &Path) -> Result<()> {
+    #[tracing::instrument(level = "debug", skip_all, fields(commit = %layout.commit))]
+    pub fn unpack(&self, repo: &Path, layout: &Shipment, path: &Path) -> Result<()> {
         let mut file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
-        let (storage, mut start) = (lfs::storage(&self.git, repo)?, shipment.bundle_bytes);
-        for (name, size) in &shipment.large_files {
+        let (storage, mut start) = (lfs::storage(&self.git, repo)?, layout.bundle_bytes);
+        for (name, size) in &layout.large_files {
             let place = lfs::place(&storage, name);
             if !files::exists(&place)? {
                 file.seek(SeekFrom::Start(start)).at("read", path)?;
@@ -65,10 +65,10 @@ impl Trees {
             }
             start = start.saturating_add(*size);
         }
-        file.set_len(shipment.bundle_bytes).at("write", path)?;
+        file.set_len(layout.bundle_bytes).at("write", path)?;
         let git = self.git.in_git_dir(repo);
         git.unbundle(path)?;
-        Ok(git.require_whole(&shipment.commit)?)
+        Ok(git.require_whole(&layout.commit)?)
     }
 }
 

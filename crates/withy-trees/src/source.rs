@@ -11,7 +11,7 @@ use crate::provide::INCLUDE_FILE;
 use crate::{Code, Error, Result, SETUP_SCRIPT, Trees};
 
 /// A warning about uncommitted changes is not worth a longer wait.
-const GLANCE: Duration = Duration::from_secs(2);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The repository that a command was started in.
 #[derive(Debug, Clone)]
@@ -31,23 +31,24 @@ impl Source {
 
 impl Trees {
     /// Like [`Self::discover`], and also checks that git is new enough.
-    pub fn source(&self, folder: &Path) -> Result<Source> {
+    pub fn source(&self, directory: &Path) -> Result<Source> {
         let git = &self.git;
-        let (source, version) = beside(|| self.discover(folder), || git.check_version());
+        let (source, version) = beside(|| self.discover(directory), || git.check_version());
         version.map_err(Error::from).and(source)
     }
 
-    /// Finds the repository that contains `folder`.
-    pub fn discover(&self, folder: &Path) -> Result<Source> {
-        let folder =
-            withy_os::real_path(folder).ok().filter(|path| path.is_dir()).ok_or_else(|| {
+    /// Finds the repository that contains `directory`.
+    pub fn discover(&self, directory: &Path) -> Result<Source> {
+        let directory =
+            withy_os::real_path(directory).ok().filter(|path| path.is_dir()).ok_or_else(|| {
                 Error::usage(
                     Code::NotARepository,
-                    format!("{} is not a directory", folder.display()),
+                    format!("{} is not a directory", directory.display()),
                 )
             })?;
-        let (repository, head) = self.git.discover_with_head(&folder)?;
-        let inside = repository.work_tree.as_ref().and_then(|root| folder.strip_prefix(root).ok());
+        let (repository, head) = self.git.discover_with_head(&directory)?;
+        let inside =
+            repository.work_tree.as_ref().and_then(|root| directory.strip_prefix(root).ok());
         let subfolder = inside.filter(|path| !path.starts_with(".git")).unwrap_or(Path::new(""));
         Ok(Source { subfolder: subfolder.into(), repository, head })
     }
@@ -89,7 +90,7 @@ impl Trees {
         let dirty = self
             .git
             .in_folder(root)
-            .within(GLANCE)
+            .within(STATUS_TIMEOUT)
             .status()
             .or_debug("cannot read the source's status")?
             .dirty;

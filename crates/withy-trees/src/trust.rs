@@ -8,7 +8,7 @@ use withy_git::{Git, Repository};
 use crate::{Code, Error, IoContext, Result, Trees, files};
 
 pub const SETUP_SCRIPT: &str = ".withy/setup.sh";
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 /// A script or config file for Withy in a repository, read at one moment.
 #[derive(Debug, Clone)]
@@ -27,10 +27,10 @@ impl RepositoryFile {
         let found = if repository.work_tree.is_some() {
             let read = || {
                 let mut content = Vec::new();
-                withy_os::file::open(&path)?.take(MOST_BYTES + 1).read_to_end(&mut content)?;
+                withy_os::file::open(&path)?.take(MAX_BYTES + 1).read_to_end(&mut content)?;
                 let real = withy_os::real_path(&path)?;
-                let (folder, name) = files::open_parent(&real)?;
-                let mode = folder.stat(name)?.map_or(0, |stat| stat.mode);
+                let (directory, name) = files::open_parent(&real)?;
+                let mode = directory.stat(name)?.map_or(0, |stat| stat.mode);
                 Ok((content, mode & 0o111 != 0 || withy_os::IS_WINDOWS))
             };
             path.exists().then(read).transpose().at("read", &path)?
@@ -41,7 +41,7 @@ impl RepositoryFile {
             file.flatten().map(|(entry, content)| (content, entry.is_executable()))
         };
         match found {
-            Some((content, _)) if content.len() as u64 > MOST_BYTES => Err(Error::usage(
+            Some((content, _)) if content.len() as u64 > MAX_BYTES => Err(Error::usage(
                 Code::TooLarge,
                 format!("{} is larger than 1 MiB", path.display()),
             )),

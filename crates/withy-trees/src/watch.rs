@@ -33,7 +33,7 @@ pub struct Watch {
     git: Git,
     git_dir: PathBuf,
     /// The directory with copies of its index and config, and a list of its refs.
-    folder: PathBuf,
+    directory: PathBuf,
     pin_prefix: String,
     pinned: BTreeSet<Oid>,
     /// The branches of trees, which are expected to move.
@@ -72,7 +72,7 @@ impl Trees {
             of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
             git: self.git_for(lease).to_the_end().in_folder(&record.source),
             git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
-            folder: self.home.data(&record.id).join(format!("before-{id}")),
+            directory: self.home.data(&record.id).join(format!("before-{id}")),
             pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
             pinned: BTreeSet::new(),
             before: None,
@@ -87,9 +87,10 @@ impl Watch {
     /// Records the source's state and pins its commits.
     pub fn begin(&mut self) -> Result<()> {
         let base = &self.record.base;
-        let plain = self.plain_state().filter(|state| state.commits().all(|it| it == base));
+        let plain =
+            self.state_from_ref_files().filter(|state| state.commits().all(|it| it == base));
         let state = plain.map_or_else(|| self.state(), Ok)?;
-        let (folder, index) = (&self.folder, self.folder.join("index"));
+        let (directory, index) = (&self.directory, self.directory.join("index"));
         let refs = state.branches.iter().map(|(name, tip)| format!("{tip} {name}\n"));
         let stashes = state
             .stashes
@@ -98,15 +99,15 @@ impl Watch {
             .map(|(number, oid)| format!("{oid} stash@{{{number}}}\n"));
         let head = state.head.commit.iter().map(|commit| format!("{commit} HEAD\n"));
         let write = || {
-            withy_os::create_private_dir(folder)?;
+            withy_os::create_private_dir(directory)?;
             withy_os::file::write(
-                folder.join("refs"),
+                directory.join("refs"),
                 head.chain(refs).chain(stashes).collect::<String>(),
             )?;
-            withy_os::file::write(folder.join("config"), &state.config)?;
+            withy_os::file::write(directory.join("config"), &state.config)?;
             files::if_present(files::copy_with_time(&self.git_dir.join("index"), &index))
         };
-        write().at("write", folder)?;
+        write().at("write", directory)?;
 
         let mut tips = self.tips(&state);
         let committed =
@@ -115,7 +116,7 @@ impl Watch {
         let uncommitted: Vec<_> = state.stashes.iter().cloned().chain(staged).collect();
         if !uncommitted.is_empty() {
             let known: Vec<_> = tips.iter().cloned().chain(committed).collect();
-            backup::file::write(&self.git, &folder.join(UNCOMMITTED), &uncommitted, &known)?;
+            backup::file::write(&self.git, &directory.join(UNCOMMITTED), &uncommitted, &known)?;
         }
         if self.is_base_pinned() {
             tips.remove(base);
@@ -154,11 +155,11 @@ impl Watch {
                 self.before.iter().try_for_each(|before| self.keep_objects(before))?;
                 let heading = format!(
                     "the source's git data changed during the turn; {} has it as it was",
-                    self.folder.display()
+                    self.directory.display()
                 );
-                notes.push(crate::error::listed(&heading, changes));
+                notes.push(crate::error::format_list(&heading, changes));
             }
-            None => files::remove_folder(&self.folder)?,
+            None => files::remove_folder(&self.directory)?,
         }
         let pins = self.pinned.iter().map(|commit| format!("{}/{commit}", self.pin_prefix));
         self.git.drop_pins(&pins.collect::<Vec<_>>())?;
@@ -178,10 +179,10 @@ impl Watch {
         let mut known = backup::Trunk::of(&self.git)?.tips;
         known.extend(self.tips(&self.state()?));
         let wanted = self.git.present(&Vec::from_iter(self.tips(before)))?;
-        backup::file::write(&self.git, &self.folder.join(COMMITS), &wanted, &known)?;
+        backup::file::write(&self.git, &self.directory.join(COMMITS), &wanted, &known)?;
         [COMMITS, UNCOMMITTED]
             .iter()
-            .try_for_each(|name| backup::file::read(&self.git, &self.folder.join(name)))
+            .try_for_each(|name| backup::file::read(&self.git, &self.directory.join(name)))
     }
 
     fn is_base_pinned(&self) -> bool {
@@ -195,7 +196,7 @@ impl Watch {
     }
 
     /// Reads the state from the ref files without running git. It may name missing commits.
-    fn plain_state(&self) -> Option<State> {
+    fn state_from_ref_files(&self) -> Option<State> {
         let files = self.ref_files()?;
         self.state_with(files.refs_of(WATCHED)?, files.head()?).ok()
     }
@@ -220,7 +221,7 @@ impl Watch {
     }
 
     fn changes_since(&self, before: &State) -> Result<Vec<String>> {
-        match self.plain_state().map(|now| self.differences(before, &now)).transpose()? {
+        match self.state_from_ref_files().map(|now| self.differences(before, &now)).transpose()? {
             Some(changes) if changes.is_empty() => Ok(changes),
             _ => self.differences(before, &self.state()?),
         }
@@ -268,7 +269,7 @@ impl Watch {
 
     /// Returns whether the index has different entries. A rewrite by `git status` does not count.
     fn is_index_changed(&self) -> Result<bool> {
-        let [was, is] = [&self.folder, &self.git_dir].map(|folder| folder.join("index"));
+        let [was, is] = [&self.directory, &self.git_dir].map(|directory| directory.join("index"));
         let stamp =
             |index: &PathBuf| index.metadata().ok().map(|file| (file.len(), file.modified().ok()));
         Ok(stamp(&was) != stamp(&is)

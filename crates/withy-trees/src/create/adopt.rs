@@ -44,16 +44,16 @@ pub(crate) struct Adoption {
 
 impl Trees {
     /// Turns a linked worktree into a manual tree.
-    #[tracing::instrument(level = "debug", skip_all, fields(path = %foundling.path.display()))]
-    pub fn adopt(&self, foundling: Foundling<'_>) -> Result<TreeRecord> {
-        let path = foundling.path;
+    #[tracing::instrument(level = "debug", skip_all, fields(path = %request.path.display()))]
+    pub fn adopt(&self, request: Foundling<'_>) -> Result<TreeRecord> {
+        let path = request.path;
         let adopt = || {
-            let (mut record, admin, head) = self.plan_adoption(foundling)?;
+            let (mut record, admin, head) = self.plan_adoption(request)?;
             let lease = self.wait_for_lease(&record.id)?;
             let adoption = Adoption { admin: admin.as_path().into(), token: new_token()? };
             let token = adoption.token.clone();
             self.store.transaction(|| {
-                self.add_under_a_free_name(&mut record, foundling.name)?;
+                self.add_under_a_free_name(&mut record, request.name)?;
                 record.port = Some(self.lease_ports(&record.id)?);
                 Ok::<_, Error>(self.store.set_intent(&record.id, &Intent::Adopt(adoption))?)
             })?;
@@ -70,10 +70,10 @@ impl Trees {
     }
 
     /// Returns the record that the worktree would have, its admin directory and its HEAD.
-    fn plan_adoption(&self, foundling: Foundling<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
-        let Source { repository, .. } = self.source(foundling.path)?;
+    fn plan_adoption(&self, request: Foundling<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
+        let Source { repository, .. } = self.source(request.path)?;
         let (path, repo) = (repository.root(), &repository.common_dir);
-        if real_path(foundling.path).at("find", foundling.path)? != path {
+        if real_path(request.path).at("find", request.path)? != path {
             let message = format!("it is only a part of {}", path.display());
             return Err(
                 Error::usage(Code::NotAWorktree, message).hint("name a worktree's top directory")
@@ -81,7 +81,7 @@ impl Trees {
         }
         let admin = linked_admin(&repository)?;
         self.require_unclaimed(path, &admin)?;
-        self.require_apart(path, repo)?;
+        self.require_not_nested(path, repo)?;
 
         let git = self.git.in_worktree(&admin, path);
         let head = git.head()?;
@@ -89,16 +89,16 @@ impl Trees {
             Error::usage(Code::NoCommits, "its branch has no commits yet").hint("make a first one")
         })?;
         let branch = head.branch.map(|branch| side_branch(&branch, &git, repo)).transpose()?;
-        let source = Source::at_root(self.source_for(&repository, foundling.here)?);
-        let fork = git.merge_base(&commit, &self.pin_base(&source, foundling.base)?)?;
+        let source = Source::at_root(self.source_for(&repository, request.here)?);
+        let fork = git.merge_base(&commit, &self.pin_base(&source, request.base)?)?;
         let base = fork.ok_or_else(|| {
-            let other = foundling.base.unwrap_or("the source's HEAD");
+            let other = request.base.unwrap_or("the source's HEAD");
             Error::usage(Code::UnknownBase, format!("it has no commit in common with {other}"))
                 .hint(hint!["give ", Flag::Base, " the branch or commit that its work starts from"])
         })?;
 
         let id = Id::random().cannot("make an id")?;
-        let name = foundling.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
+        let name = request.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
             Error::usage(Code::Usage, "its directory's name is not a valid tree name")
                 .hint(hint!["add ", Flag::Name])
         })?;
@@ -140,7 +140,7 @@ impl Trees {
 
     /// Refuses a worktree that is inside another tree, or that contains something which its removal
     /// must not delete.
-    fn require_apart(&self, path: &Path, repo: &Path) -> Result<()> {
+    fn require_not_nested(&self, path: &Path, repo: &Path) -> Result<()> {
         let refuse = |message: String| {
             Err(Error::refused(Code::Nested, message)
                 .hint("move it with `git worktree move` first"))
@@ -241,7 +241,7 @@ impl Trees {
     /// Recovers an interrupted adoption: leaves the worktree as Withy found it, and deletes its
     /// record.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(crate) fn give_up_adoption(
+    pub(crate) fn abort_adoption(
         &self,
         lease: &Lease,
         record: &TreeRecord,
@@ -281,7 +281,8 @@ fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
         .hint("`git worktree list` shows the linked ones, after the first line"));
     };
     let registered = gitlink::registered_folder(&admin);
-    if registered.as_ref().and_then(|folder| real_path(folder).ok()).as_deref() != Some(path) {
+    if registered.as_ref().and_then(|directory| real_path(directory).ok()).as_deref() != Some(path)
+    {
         let place = registered.unwrap_or(admin);
         let message = format!("git knows this worktree as {}", place.display());
         return Err(Error::refused(Code::Unlinked, message)
@@ -310,8 +311,8 @@ fn side_branch(branch: &Bytes, git: &Git, repo: &Path) -> Result<String> {
     Ok(short.into())
 }
 
-fn name_after(folder: &Path) -> Option<Name> {
-    let label = folder.file_name()?.to_string_lossy();
+fn name_after(directory: &Path) -> Option<Name> {
+    let label = directory.file_name()?.to_string_lossy();
     label.parse().ok().or_else(|| slug(&label)?.parse().ok())
 }
 

@@ -8,7 +8,7 @@ use withy_os::Dir;
 
 use super::NewTree;
 use crate::checkout::Checkout;
-use crate::inspect::{add_staged, as_too_large};
+use crate::inspect::{add_staged, too_large_reason};
 use crate::{Code, Error, Flag, IoContext, Result, Trees, hint};
 
 pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
@@ -27,10 +27,10 @@ impl Trees {
         };
         let git = self.git.in_folder(root);
         let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
-        let survey =
+        let inspection =
             Checkout { git: git.clone(), git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
-        let unmerged = survey.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
-        let (Some(head), []) = (&survey.status.head.commit, &unmerged[..]) else {
+        let unmerged = inspection.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
+        let (Some(head), []) = (&inspection.status.head.commit, &unmerged[..]) else {
             return Err(Error::refused(
                 Code::SourceBusy,
                 "the source has unresolved conflicts, or no commit",
@@ -38,12 +38,14 @@ impl Trees {
             .listing(unmerged)
             .hint(hint!["resolve that first, or leave ", Flag::Carry, " out"]));
         };
-        let too_large = survey.too_large(head)?;
-        survey.stage(&survey.git, |path| !too_large.contains(path))?;
+        let too_large = inspection.too_large(head)?;
+        inspection.stage(&inspection.git, |path| !too_large.contains(path))?;
         let mut notes: Vec<_> =
-            survey.unstageable().map(|what| format!("not carried: {what}")).collect();
-        notes.extend(too_large.iter().map(|path| format!("not carried, {}", as_too_large(path))));
-        let working = add_staged(&survey, &survey.git, head, &mut notes)?;
+            inspection.unstageable().map(|what| format!("not carried: {what}")).collect();
+        notes.extend(
+            too_large.iter().map(|path| format!("not carried, {}", too_large_reason(path))),
+        );
+        let working = add_staged(&inspection, &inspection.git, head, &mut notes)?;
 
         let base = git.tree_of(&new.base)?;
         let tree = match git.merge_trees(&git.tree_of(head)?, &base, &working)? {

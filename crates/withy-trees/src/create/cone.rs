@@ -20,12 +20,12 @@ use crate::{Code, Error, Flag, IoContext, Result, Source, Trees, files, hint};
 pub struct Cone(BTreeSet<Bytes>);
 
 impl Trees {
-    /// Builds the cone of `folders`, which are relative to the user's current directory and must
+    /// Builds the cone of `directories`, which are relative to the user's current directory and must
     /// exist in `base`.
-    pub fn cone(&self, source: &Source, base: &Oid, folders: &[PathBuf]) -> Result<Cone> {
+    pub fn cone(&self, source: &Source, base: &Oid, directories: &[PathBuf]) -> Result<Cone> {
         let root = source.repository.root();
         let mut cone = BTreeSet::new();
-        for given in folders {
+        for given in directories {
             let mut place = root.join(&source.subfolder);
             for component in given.components() {
                 match component {
@@ -33,15 +33,17 @@ impl Trees {
                     _ => place.push(component),
                 }
             }
-            let folder = place
+            let directory = place
                 .strip_prefix(root)
                 .ok()
-                .map(|folder| Bytes::from(folder.components().as_path()));
+                .map(|directory| Bytes::from(directory.components().as_path()));
             let git = self.git.in_git_dir(&source.repository.common_dir);
-            match folder {
-                Some(folder) if folder.is_empty() => return Ok(Cone::default()),
-                Some(folder) if !folder.contains(&b'\n') && git.has_folder(base, &folder)? => {
-                    cone.insert(folder)
+            match directory {
+                Some(directory) if directory.is_empty() => return Ok(Cone::default()),
+                Some(directory)
+                    if !directory.contains(&b'\n') && git.has_folder(base, &directory)? =>
+                {
+                    cone.insert(directory)
                 }
                 _ => {
                     let message =
@@ -51,7 +53,8 @@ impl Trees {
                 }
             };
         }
-        let is_outermost = |folder: &&Bytes| !ancestors(folder).skip(1).any(|up| cone.contains(up));
+        let is_outermost =
+            |directory: &&Bytes| !ancestors(directory).skip(1).any(|up| cone.contains(up));
         Ok(Cone(cone.iter().filter(is_outermost).cloned().collect()))
     }
 }
@@ -62,11 +65,11 @@ impl Cone {
     }
 
     pub(crate) fn has(&self, path: &[u8]) -> bool {
-        let folder = split_path(path).0;
+        let directory = split_path(path).0;
         self.is_whole()
-            || folder.is_empty()
+            || directory.is_empty()
             || ancestors(path).any(|up| self.0.contains(up))
-            || self.0.iter().any(|chosen| ancestors(chosen).any(|up| up == folder))
+            || self.0.iter().any(|chosen| ancestors(chosen).any(|up| up == directory))
     }
 
     /// Checks out the cone of `commit` in the empty worktree whose admin directory is `admin`.
@@ -88,19 +91,19 @@ impl Cone {
 
     /// Returns the sparse-checkout file. See "Cone pattern set" in git-sparse-checkout(1).
     fn patterns(&self) -> Vec<u8> {
-        let escaped = |folder: &[u8]| -> Vec<u8> {
+        let escaped = |directory: &[u8]| -> Vec<u8> {
             let escape =
                 |&byte: &u8| b"*?[\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
-            folder.iter().flat_map(escape).collect()
+            directory.iter().flat_map(escape).collect()
         };
         let above: BTreeSet<_> =
-            self.0.iter().flat_map(|folder| ancestors(folder).skip(1)).collect();
+            self.0.iter().flat_map(|directory| ancestors(directory).skip(1)).collect();
         let mut text = b"/*\n!/*/\n".to_vec();
-        for folder in above.into_iter().map(escaped) {
-            text.extend([b"/", &folder[..], b"/\n!/", &folder, b"/*/\n"].concat());
+        for directory in above.into_iter().map(escaped) {
+            text.extend([b"/", &directory[..], b"/\n!/", &directory, b"/*/\n"].concat());
         }
-        for folder in self.0.iter().map(|folder| escaped(folder)) {
-            text.extend([b"/", &folder[..], b"/\n"].concat());
+        for directory in self.0.iter().map(|directory| escaped(directory)) {
+            text.extend([b"/", &directory[..], b"/\n"].concat());
         }
         text
     }

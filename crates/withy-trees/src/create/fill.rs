@@ -7,7 +7,7 @@ use withy_os::{Copier, Dir};
 use withy_store::TreeRecord;
 
 use super::{CHECKOUT_LIMIT, Cone, Weight, birth_pin};
-use crate::admit::{Need, Room};
+use crate::admit::{DiskClaim, Need};
 use crate::copy::{Item, copy};
 use crate::owned::Owned;
 use crate::provide::{Provisions, Selection};
@@ -18,17 +18,17 @@ use crate::{IoContext, Lease, Result, Trees, crash, files};
 
 /// What a creation obtains before it writes anything.
 #[derive(Debug)]
-pub(super) struct Supplies<'a> {
+pub(super) struct CreateInputs<'a> {
     cone: &'a Cone,
     spare: Option<Spare>,
     /// The size of the tracked files.
     weight: Weight,
-    room: Room,
+    room: DiskClaim,
 }
 
 /// A tree that has its tracked files and its stat cache.
 #[derive(Debug)]
-pub(super) struct Filled {
+pub(super) struct CheckedOut {
     pub(super) owned: Owned,
     pub(super) config: Config,
     pub(super) selection: Selection,
@@ -40,13 +40,13 @@ pub(super) struct Filled {
 impl Trees {
     /// Finds a spare if there is one, and claims disk space for the tree and its `included` files.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(super) fn supplies<'a>(
+    pub(super) fn prepare_inputs<'a>(
         &self,
         repository: &Repository,
         base: &Oid,
         cone: &'a Cone,
         included: Weight,
-    ) -> Result<Supplies<'a>> {
+    ) -> Result<CreateInputs<'a>> {
         let (folder, repo) = (&self.folder_for(repository)?, &repository.common_dir);
         if cone.is_whole()
             && let Some(spare) = self.find_spare(repo, folder)
@@ -54,23 +54,28 @@ impl Trees {
             && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
             && let Ok(room) = self.find_room(Need { folder, repo, bytes })?
         {
-            return Ok(Supplies { cone, weight: spare.weight() + way, spare: Some(spare), room });
+            return Ok(CreateInputs {
+                cone,
+                weight: spare.weight() + way,
+                spare: Some(spare),
+                room,
+            });
         }
         let weight = Weight::of_checkout(&self.git, repo, base, cone)?;
-        let room = self.admit(Need { folder, repo, bytes: (weight + included).bytes })?;
-        Ok(Supplies { cone, spare: None, weight, room })
+        let room = self.claim_space(Need { folder, repo, bytes: (weight + included).bytes })?;
+        Ok(CreateInputs { cone, spare: None, weight, room })
     }
 
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, has_spare = supplies.spare.is_some()))]
-    pub(super) fn fill(
+    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, has_spare = inputs.spare.is_some()))]
+    pub(super) fn check_out_files(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         token: &str,
         selection: Selection,
-        supplies: Supplies<'_>,
-    ) -> Result<Filled> {
-        let Supplies { cone, spare, weight, mut room } = supplies;
+        inputs: CreateInputs<'_>,
+    ) -> Result<CheckedOut> {
+        let CreateInputs { cone, spare, weight, mut room } = inputs;
         let git = self.git_for(lease).within(CHECKOUT_LIMIT);
         let admin = self.register(&git, record, token)?;
         copy_crypt_keys(&git, record, &admin)?;
@@ -116,7 +121,7 @@ impl Trees {
         let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");
         let weight = (!is_sparse).then(|| weight + selection.wanted.weight());
         let leftovers = taken.map(|taken| (taken.provided, taken.written));
-        Ok(Filled { owned, config, selection, leftovers, weight })
+        Ok(CheckedOut { owned, config, selection, leftovers, weight })
     }
 }
 

@@ -33,7 +33,7 @@ use crate::{
     Code, Error, ErrorKind, Flag, IoContext, Lease, Naming, Removal, Result, Source, Trees, Verb,
     crash,
 };
-use fill::Supplies;
+use fill::CreateInputs;
 use withy_os::LogFailure;
 
 /// A filter or a remote that takes longer is assumed to hang.
@@ -85,19 +85,19 @@ impl Trees {
     pub fn create(&self, new: &NewTree, set_up: SetUp<'_>) -> Result<Created> {
         let repository = &new.source.repository;
         let selection = self.select_included(repository)?;
-        let supplies =
-            self.supplies(repository, &new.base, &new.cone, selection.wanted.weight())?;
+        let inputs =
+            self.prepare_inputs(repository, &new.base, &new.cone, selection.wanted.weight())?;
         let id = Id::random().cannot("make an id")?;
         let lease = self.wait_for_lease(&id)?;
         let token = new_token()?;
         let intent = Intent::Create { token: token.clone() };
         let record = self.reserve(&id, new, |_| Ok(self.store.set_intent(&id, &intent)?))?;
-        self.carry_out(&lease, record, &token, selection, supplies, set_up)
+        self.run_creation(&lease, record, &token, selection, inputs, set_up)
     }
 
     /// Refuses a tree that would not fit on the disk.
     pub fn check_supplies(&self, new: &NewTree, included: &Included) -> Result<()> {
-        self.supplies(&new.source.repository, &new.base, &new.cone, included.weight).map(drop)
+        self.prepare_inputs(&new.source.repository, &new.base, &new.cone, included.weight).map(drop)
     }
 
     /// Creates a tree that was reserved for a job.
@@ -112,9 +112,10 @@ impl Trees {
             self.git.remember(base);
         }
         let repository = record.repository();
-        let selection = Included::thaw(&self.home, &record)?
+        let selection = Included::load(&self.home, &record)?
             .map_or_else(|| self.select_included(&repository), Ok)?;
-        let supplies = self.supplies(&repository, &record.base, cone, selection.wanted.weight())?;
+        let inputs =
+            self.prepare_inputs(&repository, &record.base, cone, selection.wanted.weight())?;
         let token = new_token()?;
         // There are fewer ports than places in the queue, so a job gets its ports only when it
         // starts.
@@ -123,7 +124,7 @@ impl Trees {
             self.lease_ports(lease.id())
         })?);
         Included::discard(&self.home, lease.id())?;
-        self.carry_out(lease, record, &token, selection, supplies, set_up)
+        self.run_creation(lease, record, &token, selection, inputs, set_up)
     }
 
     /// Reserves an incomplete or removed tree again. Whatever exists of it is removed, and can be
@@ -160,25 +161,26 @@ impl Trees {
     }
 
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    fn carry_out(
+    fn run_creation(
         &self,
         lease: &Lease,
         record: TreeRecord,
         token: &str,
         selection: Selection,
-        supplies: Supplies<'_>,
+        inputs: CreateInputs<'_>,
         set_up: SetUp<'_>,
     ) -> Result<Created> {
         crash::point("create.intent");
-        let filled = self.fill(lease, &record, token, selection, supplies);
-        let filled = filled.map_err(|error| self.leave_incomplete(&record, token, error))?;
-        let ready = self.make_ready(lease, filled, set_up).and_then(|notes| {
+        let checked_out = self.check_out_files(lease, &record, token, selection, inputs);
+        let checked_out =
+            checked_out.map_err(|error| self.leave_incomplete(&record, token, error))?;
+        let ready = self.make_ready(lease, checked_out, set_up).and_then(|notes| {
             self.finish(lease, || Ok(self.store.set_tree_state(&record.id, TreeState::Ready)?))?;
             Ok(Created { tree: self.record(&record.id)?, notes })
         });
         ready.map_err(|error| match self.git.cancel().check() {
             Ok(()) if !matches!(error.code, Code::Survivors) => {
-                self.take_away(lease, &record, token, error)
+                self.remove_failed(lease, &record, token, error)
             }
             _ => self.leave_incomplete(&record, token, error),
         })
@@ -186,10 +188,16 @@ impl Trees {
 
     /// Removes a tree that could not be made ready, and returns `error` with a note on what
     /// happened to it.
-    fn take_away(&self, lease: &Lease, record: &TreeRecord, token: &str, error: Error) -> Error {
+    fn remove_failed(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+        token: &str,
+        error: Error,
+    ) -> Error {
         let removal = Removal { discard: true, ..Removal::default() };
         let error = error.with_kind(ErrorKind::Failed);
-        match self.give_up_creation(record, token).and_then(|()| self.remove(lease, &removal)) {
+        match self.abort_creation(record, token).and_then(|()| self.remove(lease, &removal)) {
             Ok(_) => {
                 error.during(format_args!("{} was not created", record.name)).note(format_args!(
                     "The tree was removed; {} brings it back as it was.",
@@ -202,18 +210,18 @@ impl Trees {
 
     /// Marks a tree as incomplete, and returns `error` with a list of what is left of it.
     fn leave_incomplete(&self, record: &TreeRecord, token: &str, error: Error) -> Error {
-        let settled = self.give_up_creation(record, token);
+        let settled = self.abort_creation(record, token);
         let error = error.with_kind(ErrorKind::Failed);
         let error = error.during(format_args!("{} is incomplete", record.name));
-        match (settled, self.remains(record)) {
+        match (settled, self.leftovers(record)) {
             (Err(unsettled), _) => error.note(unsettled),
-            (Ok(()), remains) if remains.is_empty() => error.note("Nothing of it is left."),
-            (Ok(()), remains) => error.note("These stay as they are:").listing(remains),
+            (Ok(()), leftovers) if leftovers.is_empty() => error.note("Nothing of it is left."),
+            (Ok(()), leftovers) => error.note("These stay as they are:").listing(leftovers),
         }
     }
 
     /// Lists the directory, branch and git data that an unfinished tree has left.
-    fn remains(&self, record: &TreeRecord) -> Vec<String> {
+    fn leftovers(&self, record: &TreeRecord) -> Vec<String> {
         let git = self.git.to_the_end().in_git_dir(&record.repo);
         let exists = |branch: &&String| {
             git.refs(&format!("refs/heads/{branch}")).is_ok_and(|refs| !refs.is_empty())

@@ -8,9 +8,9 @@ use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
 use super::CHECKOUT_LIMIT;
-use super::fill::Filled;
+use super::fill::CheckedOut;
 use crate::checkout::some_of;
-use crate::error::listed;
+use crate::error::format_list;
 use crate::owned::Owned;
 use crate::provide::{Provisions, Recipient, Selection, ancestors};
 use crate::snapshot::note_installed;
@@ -35,10 +35,10 @@ impl Trees {
     pub(super) fn make_ready(
         &self,
         lease: &Lease,
-        filled: Filled,
+        checked_out: CheckedOut,
         set_up: SetUp<'_>,
     ) -> Result<Notes> {
-        let Filled { owned, config, selection, leftovers, weight } = filled;
+        let CheckedOut { owned, config, selection, leftovers, weight } = checked_out;
         let (record, git) = (&owned.record, self.git_for(lease).within(CHECKOUT_LIMIT));
         let mut notes = Notes {
             warnings: self.init_submodules(&git, record, &owned.admin)?,
@@ -75,7 +75,7 @@ impl Trees {
         let is_lacking = |path: &[u8]| lacking.binary_search_by(|it| it[..].cmp(path)).is_ok();
         let is_inside = |path: &[u8]| ancestors(path).skip(1).any(is_lacking);
         // Select whole groups, and the missing parts of the others.
-        let bundles = provided.bundles.iter().map(|bundle| &bundle.path);
+        let bundles = provided.bundles.iter().map(|group| &group.path);
         let parts = lacking.iter().filter(|path| provided.has(path) && !is_inside(path));
         let paths: Vec<_> = bundles.filter(|path| is_inside(path)).chain(parts).cloned().collect();
         if !paths.is_empty() && record.source.is_dir() {
@@ -86,7 +86,7 @@ impl Trees {
             has.prune(&selection.wanted, &owned.dir)?;
             let written = Some(written.min(created));
             let mut copied = self.provide(lease, &owned, &selection, has, written, &mut notes)?;
-            copied.bundles.retain(|bundle| provided.bundle(&bundle.path).is_some());
+            copied.bundles.retain(|group| provided.bundle(&group.path).is_some());
             provided.update(copied);
             self.set_provided(&record.id, &provided)?;
         }
@@ -106,19 +106,19 @@ impl Trees {
         notes: &mut Notes,
     ) -> Result<Provisions> {
         let lacking = selection.wanted.weight().bytes.saturating_sub(has.weight().bytes);
-        let _room = self.admit_for(&owned.record, lacking)?;
+        let _claim = self.admit_for(&owned.record, lacking)?;
         let git = owned.checkout(&self.git_for(lease)).git;
         let (mut provided, skipped) =
             selection.deliver(Recipient { dir: &owned.dir, git: &git, has, written })?;
         if !provided.bundles.is_empty() {
-            let paths = some_of(provided.bundles.iter().map(|bundle| &bundle.path));
+            let paths = some_of(provided.bundles.iter().map(|group| &group.path));
             notes.remarks.push(format!("copied {paths} from the source"));
         }
         if !selection.changed.is_empty() {
             let paths = some_of(&selection.changed);
             notes.remarks.push(format!("{paths} changed in the source while the job was queued"));
         }
-        notes.warnings.extend((!skipped.is_empty()).then(|| listed("not copied:", &skipped)));
+        notes.warnings.extend((!skipped.is_empty()).then(|| format_list("not copied:", &skipped)));
         notes.warnings.extend(relocate(&mut provided, owned, &owned.record.source));
         Ok(provided)
     }
@@ -138,7 +138,7 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     fn set_up(&self, lease: &Lease, record: &TreeRecord, set_up: SetUp<'_>) -> Result<()> {
         // A script's output size is unknown, so only check that the reserve is free.
-        let _room = self.admit_for(record, 0)?;
+        let _claim = self.admit_for(record, 0)?;
         set_up(lease, record)?;
         crash::point("create.set-up");
         Ok(())
@@ -149,16 +149,17 @@ impl Trees {
 pub(crate) fn relocate(provided: &mut Provisions, owned: &Owned, from: &Path) -> Option<String> {
     let left = provided.relocate(&owned.dir, from, &owned.record.path);
     let heading = format!("these copies still lead to {}, so install them again:", from.display());
-    (!left.is_empty()).then(|| listed(&heading, &left))
+    (!left.is_empty()).then(|| format_list(&heading, &left))
 }
 
 /// Returns a warning if a relative `core.hooksPath` is missing from the tree, since git then
 /// silently runs no hook.
 fn missing_hooks(record: &TreeRecord, config: &Config) -> Option<String> {
-    let folder = config.get("core.hookspath").filter(|folder| !folder.starts_with(b"~"))?;
-    let is_missing = record.source.join(folder.as_path()).is_dir()
-        && !record.path.join(folder.as_path()).is_dir();
+    let directory =
+        config.get("core.hookspath").filter(|directory| !directory.starts_with(b"~"))?;
+    let is_missing = record.source.join(directory.as_path()).is_dir()
+        && !record.path.join(directory.as_path()).is_dir();
     is_missing.then(|| {
-        format!("the hooks directory {folder} is not in the tree, so git runs no hook there; add it to .worktreeinclude")
+        format!("the hooks directory {directory} is not in the tree, so git runs no hook there; add it to .worktreeinclude")
     })
 }

@@ -40,19 +40,19 @@ impl Trees {
 
     /// Records that the tree's directory and `admin` belong together, and to Withy.
     pub(super) fn claim(&self, record: &TreeRecord, admin: &Path, token: &str) -> Result<()> {
-        let folder =
+        let directory =
             Dir::open(&record.path).and_then(|dir| dir.own_stat()).at("read", &record.path)?.id;
         let path = admin.join(TOKEN_FILE);
         let write =
             |mut file: fs::File| file.write_all(token.as_bytes()).and_then(|()| file.sync_all());
         withy_os::file::create(&path).and_then(write).at("write", &path)?;
         let admin = admin.file_name().unwrap_or_default().into();
-        self.set_proof(record, &Proof { admin, token: token.into(), folder })
+        self.set_proof(record, &Proof { admin, token: token.into(), folder: directory })
     }
 
     /// Recovers an interrupted creation: leaves everything in place, and marks the tree incomplete.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(crate) fn give_up_creation(&self, record: &TreeRecord, token: &str) -> Result<()> {
+    pub(crate) fn abort_creation(&self, record: &TreeRecord, token: &str) -> Result<()> {
         if self.record(&record.id)?.proof.is_none()
             && let Some(admin) = find_admin(record, token)
             && Dir::open(&record.path).is_ok()

@@ -13,7 +13,7 @@ use crate::{IoContext, Result, Trees, files};
 
 /// A checkout that may have submodules, and its counterpart in the source.
 struct Superproject {
-    folder: PathBuf,
+    directory: PathBuf,
     git_dir: PathBuf,
     source: PathBuf,
     source_git_dir: PathBuf,
@@ -31,17 +31,17 @@ impl Trees {
     ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         let mut open = vec![Superproject {
-            folder: record.path.clone(),
+            directory: record.path.clone(),
             git_dir: admin.into(),
             source: record.source.clone(),
             source_git_dir: record.repo.clone(),
         }];
         while let Some(parent) = open.pop() {
-            let list = parent.folder.join(".gitmodules");
+            let list = parent.directory.join(".gitmodules");
             if !list.symlink_metadata().is_ok_and(|file| file.is_file()) {
                 continue;
             }
-            let in_parent = git.in_worktree(&parent.git_dir, &parent.folder);
+            let in_parent = git.in_worktree(&parent.git_dir, &parent.directory);
             let entries = in_parent.index_entries()?.into_iter();
             let commits: HashMap<_, _> =
                 entries.filter(|(_, entry)| entry.is_submodule()).collect();
@@ -49,18 +49,18 @@ impl Trees {
             for submodule in in_parent.submodules(&list)? {
                 let key = [b"submodule.", &submodule.name[..], b".url"].concat();
                 let Some(entry) = commits.get(&submodule.path) else { continue };
-                let [folder, in_source] =
-                    [&parent.folder, &parent.source].map(|top| top.join(submodule.path.as_path()));
+                let [directory, in_source] = [&parent.directory, &parent.source]
+                    .map(|top| top.join(submodule.path.as_path()));
                 let empty = |lack: &str| {
                     format!(
                         "the submodule {} is empty, because the source lacks {lack}; \
                          `git submodule update --init --recursive` in the tree fetches it",
-                        Bytes::from(folder.strip_prefix(&record.path).unwrap_or(&folder)),
+                        Bytes::from(directory.strip_prefix(&record.path).unwrap_or(&directory)),
                     )
                 };
                 let (Some(url), Some(child)) = (config.get(&key), parent.child(git, &submodule)?)
                 else {
-                    notes.extend((folder.is_dir() && !in_source.is_dir()).then(|| empty("it")));
+                    notes.extend((directory.is_dir() && !in_source.is_dir()).then(|| empty("it")));
                     continue;
                 };
                 if git
@@ -74,12 +74,12 @@ impl Trees {
                 let bytes =
                     Weight::of_checkout(git, &child.source_git_dir, &entry.oid, &Cone::default())?
                         .bytes;
-                let _room = self.admit_for(record, bytes)?;
+                let _claim = self.admit_for(record, bytes)?;
                 files::create_parent(&child.git_dir)?;
                 git.copy_repository(
                     &child.source_git_dir,
                     &child.git_dir,
-                    &child.folder,
+                    &child.directory,
                     &entry.oid,
                 )?;
                 // At the top level, the config is the source's own, which has this already.
@@ -98,9 +98,9 @@ impl Superproject {
     /// source.
     fn child(&self, git: &Git, submodule: &Submodule) -> Result<Option<Self>> {
         let (name, path) = (submodule.name.as_path(), submodule.path.as_path());
-        let (folder, source) = (self.folder.join(path), self.source.join(path));
+        let (directory, source) = (self.directory.join(path), self.source.join(path));
         let names = || {
-            Dir::open(&self.folder)?
+            Dir::open(&self.directory)?
                 .try_descend(&submodule.path)?
                 .map(|dir| dir.names())
                 .transpose()
@@ -119,6 +119,6 @@ impl Superproject {
             _ => self.source_git_dir.join("modules").join(name),
         };
         let is_there = source_git_dir.join("HEAD").try_exists().at("read", &source_git_dir)?;
-        Ok(is_there.then_some(Self { folder, git_dir, source, source_git_dir }))
+        Ok(is_there.then_some(Self { directory, git_dir, source, source_git_dir }))
     }
 }

@@ -14,7 +14,7 @@ use crate::Result;
 
 const BLOCK: u64 = 4 << 10;
 /// The assumed size of a file whose size only a remote knows.
-const GUESS: u64 = 32 << 10;
+const DEFAULT_SIZE: u64 = 32 << 10;
 
 /// A number of files, and the disk space that they take.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ impl Weight {
         }
         // In a partial clone, an older git would fetch each missing object separately.
         let sizes: Vec<_> = if unknown.is_empty() || git.config()?.is_partial_clone() {
-            vec![GUESS; unknown.len()]
+            vec![DEFAULT_SIZE; unknown.len()]
         } else {
             let names: Vec<_> = unknown.iter().map(|(oid, _)| oid.as_str()).collect();
             git.look_up(&names)?

@@ -11,8 +11,8 @@ use withy_git::Git;
 use withy_os::{Cancel, Copier, Dir, Kind, Stat};
 use withy_store::TreeRecord;
 
-use super::ledger::{self, Moment};
-use crate::error::listed;
+use super::ledger::{self, Boundary};
+use crate::error::format_list;
 use crate::snapshot::{Scan, Walk};
 use crate::{Home, IoContext, Result, Trees, crash, files};
 
@@ -22,7 +22,7 @@ pub(super) const NAME: &[u8] = b".git";
 const MAX_COPIED_BYTES: u64 = 64 << 10;
 
 /// Returns the size of the repository, if it cannot be hard-linked and exceeds the budget.
-pub(super) fn excess(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> {
+pub(super) fn size_over_budget(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> {
     let scratch = trees.home.scratch()?;
     if std::fs::hard_link(record.repo.join("HEAD"), scratch.join("HEAD")).is_ok() {
         return Ok(None);
@@ -35,10 +35,10 @@ pub(super) fn excess(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> 
 #[tracing::instrument(name = "back_up_repository", level = "debug", skip_all, fields(tree = %record.id))]
 /// Backs up the repository of `record`.
 pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<()> {
-    let folder = folder(home, record);
-    files::remove_folder(&folder)?;
-    withy_os::create_private_dir(&folder).at("create", &folder)?;
-    fill(&record.repo, &folder, cancel)?;
+    let directory = directory(home, record);
+    files::remove_folder(&directory)?;
+    withy_os::create_private_dir(&directory).at("create", &directory)?;
+    copy_missing(&record.repo, &directory, cancel)?;
     crash::point("direct.backed-up");
     Ok(())
 }
@@ -48,34 +48,34 @@ pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<
 pub(super) fn discard(
     home: &Home,
     record: &TreeRecord,
-    start: &Moment,
+    start: &Boundary,
     git: &Git,
 ) -> Result<Option<String>> {
-    let folder = folder(home, record);
-    if !folder.is_dir() {
+    let directory = directory(home, record);
+    if !directory.is_dir() {
         return Ok(None);
     }
     // Branches and the stash are pinned by the watch.
     let refs = |git_dir| git.in_git_dir(git_dir).refs_of(&["refs/notes", "refs/tags"]);
     let now: HashSet<_> = refs(&record.repo)?.into_iter().collect();
-    let moved = refs(&folder)?.into_iter().filter(|before| !now.contains(before));
-    let submodules = folder.join("modules").read_dir().into_iter().flatten().flatten();
+    let moved = refs(&directory)?.into_iter().filter(|before| !now.contains(before));
+    let submodules = directory.join("modules").read_dir().into_iter().flatten().flatten();
     let submodules = submodules.map(|entry| Path::new("modules").join(entry.file_name()));
     let gone = submodules.filter(|path| !record.repo.join(path).exists());
     let gone = gone.map(|path| path.display().to_string());
     let lost: Vec<_> = moved.map(|(name, _)| name).chain(gone).collect();
     if lost.is_empty() {
-        return files::remove_folder(&folder).map(|()| None);
+        return files::remove_folder(&directory).map(|()| None);
     }
-    let kept = keep(&folder, start)?;
+    let kept = keep(&directory, start)?;
     let heading = format!("these were deleted or moved; {} has them as they were", kept.display());
-    Ok(Some(listed(&heading, lost)))
+    Ok(Some(format_list(&heading, lost)))
 }
 
 /// Keeps a backup for as long as the job's snapshots, and returns its new path.
-fn keep(folder: &Path, start: &Moment) -> Result<PathBuf> {
-    let kept = folder.with_file_name(format!("git-{}", start.snapshot));
-    files::rename(folder, &kept).map(|()| kept)
+fn keep(directory: &Path, start: &Boundary) -> Result<PathBuf> {
+    let kept = directory.with_file_name(format!("git-{}", start.snapshot));
+    files::rename(directory, &kept).map(|()| kept)
 }
 
 /// Restores the parts of the repository that the turn since `start` destroyed, without overwriting
@@ -84,22 +84,22 @@ fn keep(folder: &Path, start: &Moment) -> Result<PathBuf> {
 pub(super) fn repair(
     home: &Home,
     record: &TreeRecord,
-    start: &Moment,
+    start: &Boundary,
     git: &Git,
 ) -> Result<Option<String>> {
-    let (folder, repo) = (folder(home, record), &record.repo);
+    let (directory, repo) = (directory(home, record), &record.repo);
     // Do not recreate a checkout that has been moved away.
-    if !folder.is_dir() || !repo.parent().is_some_and(Path::is_dir) {
+    if !directory.is_dir() || !repo.parent().is_some_and(Path::is_dir) {
         return Ok(None);
     }
     // The marker outlasts an interrupted repair, after which the repository may look intact.
-    let marker = folder.with_extension("repair");
+    let marker = directory.with_extension("repair");
     if files::exists(&marker)?
         || !["HEAD", "objects", "refs"].iter().all(|it| repo.join(it).exists())
     {
         files::replace(&marker, b"")?;
         std::fs::create_dir_all(repo).at("create", repo)?;
-        fill(&folder, repo, git.cancel())?;
+        copy_missing(&directory, repo, git.cancel())?;
         crash::point("direct.repaired");
         files::remove(&marker)?;
         return Ok(Some(format!("{} was destroyed, and has been put back", repo.display())));
@@ -109,8 +109,8 @@ pub(super) fn repair(
         return Ok(None);
     }
     // Another repository may have replaced it, whose refs and config must not be mixed with these.
-    fill(&folder.join("objects"), &repo.join("objects"), git.cancel())?;
-    let kept = keep(&folder, start)?;
+    copy_missing(&directory.join("objects"), &repo.join("objects"), git.cancel())?;
+    let kept = keep(&directory, start)?;
     Ok(Some(format!(
         "{} had lost its history; its objects have been put back, and {} has all of it as it was",
         repo.display(),
@@ -118,27 +118,28 @@ pub(super) fn repair(
     )))
 }
 
-fn folder(home: &Home, record: &TreeRecord) -> PathBuf {
-    ledger::folder(home, &record.id).join("git")
+fn directory(home: &Home, record: &TreeRecord) -> PathBuf {
+    ledger::directory(home, &record.id).join("git")
 }
 
 /// Copies every entry of `from` that is missing in `to`.
-fn fill(from: &Path, to: &Path, cancel: &Cancel) -> Result<()> {
-    let fill = || fill_dir(&Dir::open(from)?, &Dir::open(to)?, &Copier::new()?, cancel);
-    let filled = fill();
+fn copy_missing(from: &Path, to: &Path, cancel: &Cancel) -> Result<()> {
+    let copy_missing =
+        || copy_missing_entries(&Dir::open(from)?, &Dir::open(to)?, &Copier::new()?, cancel);
+    let filled = copy_missing();
     cancel.check()?;
     filled.cannot(format_args!("copy {} to {}", from.display(), to.display()))
 }
 
-fn fill_dir(from: &Dir, to: &Dir, copier: &Copier, cancel: &Cancel) -> io::Result<()> {
+fn copy_missing_entries(from: &Dir, to: &Dir, copier: &Copier, cancel: &Cancel) -> io::Result<()> {
     for name in from.names()?.iter().filter(|name| !name.ends_with(b".lock")) {
         cancel.check().map_err(io::Error::other)?;
         let Some(Stat { kind, mode, size, modified, .. }) = from.stat(name)? else { continue };
         let copy = || copier.copy(from, to, name, mode, modified);
         let made = match kind {
-            Kind::Dir => to
-                .create_path(name)
-                .and_then(|inner| fill_dir(&from.open_dir(name)?, &inner, copier, cancel)),
+            Kind::Dir => to.create_path(name).and_then(|inner| {
+                copy_missing_entries(&from.open_dir(name)?, &inner, copier, cancel)
+            }),
             _ if to.stat(name)?.is_some() => Ok(()),
             Kind::File if mode & 0o200 == 0 || size > MAX_COPIED_BYTES => {
                 from.hard_link(name, to, name).or_else(|_| copy())

@@ -43,31 +43,35 @@ impl Trees {
         }
         let git = self.git.in_folder(root);
         let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
-        let survey = Checkout { git, git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
-        let lines = survey.status.dirty.iter().map(describe).collect();
-        Ok(Dirt { baseline: Baseline::of(&survey, &dir)?, lines })
+        let inspection = Checkout { git, git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
+        let lines = inspection.status.dirty.iter().map(describe).collect();
+        Ok(Dirt { baseline: Baseline::of(&inspection, &dir)?, lines })
     }
 }
 
 impl Baseline {
-    pub(super) fn of(survey: &Survey, root: &Dir) -> Result<Self> {
-        let mut dirt = Vec::new();
-        for dirty in &survey.status.dirty {
-            survey.git.cancel().check()?;
+    pub(super) fn of(inspection: &Survey, root: &Dir) -> Result<Self> {
+        let mut entries = Vec::new();
+        for dirty in &inspection.status.dirty {
+            inspection.git.cancel().check()?;
             let content = content(root, &dirty.path).at("read", dirty.path.as_path())?;
-            dirt.push((describe(dirty), &dirty.index, content));
+            entries.push((describe(dirty), &dirty.index, content));
         }
-        Digest::of_value(&(&survey.status.head, dirt)).map(Self).cannot("record the source's state")
+        Digest::of_value(&(&inspection.status.head, entries))
+            .map(Self)
+            .cannot("record the source's state")
     }
 }
 
 fn content(root: &Dir, path: &[u8]) -> io::Result<Option<(u32, Digest)>> {
-    let (Some(stat), (folder, name)) = (root.stat_path(path)?, split_path(path)) else {
+    let (Some(stat), (directory, name)) = (root.stat_path(path)?, split_path(path)) else {
         return Ok(None);
     };
     let digest = match stat.kind {
-        Kind::File if stat.mode & 0o400 != 0 => Digest::of(root.descend(folder)?.open_file(name)?),
-        Kind::Link => Digest::of(&root.descend(folder)?.read_link(name)?[..]),
+        Kind::File if stat.mode & 0o400 != 0 => {
+            Digest::of(root.descend(directory)?.open_file(name)?)
+        }
+        Kind::Link => Digest::of(&root.descend(directory)?.read_link(name)?[..]),
         _ => Digest::of(io::empty()),
     };
     Ok(Some((stat.mode, digest?)))

@@ -12,24 +12,26 @@ pub(super) struct Change<T> {
     pub(super) to: Option<T>,
     /// Someone else changed the path between two of the combined steps.
     #[serde(rename = "is_tangled")]
-    pub(super) is_tangled: bool,
+    pub(super) is_interleaved: bool,
 }
 
 /// The net change of several steps. Paths at which they cancel out are omitted.
 #[derive(Debug)]
-pub(super) struct Sum<T>(pub(super) BTreeMap<Bytes, Change<T>>);
+pub(super) struct ChangeSet<T>(pub(super) BTreeMap<Bytes, Change<T>>);
 
-impl<T> Default for Sum<T> {
+impl<T> Default for ChangeSet<T> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
 }
 
-impl<T: Clone + PartialEq> Sum<T> {
+impl<T: Clone + PartialEq> ChangeSet<T> {
     pub(super) fn add(&mut self, path: Bytes, from: Option<T>, to: Option<T>) {
         let change = match self.0.remove(&path) {
-            Some(first) => Change { is_tangled: first.is_tangled || first.to != from, to, ..first },
-            None => Change { from, to, is_tangled: false },
+            Some(first) => {
+                Change { is_interleaved: first.is_interleaved || first.to != from, to, ..first }
+            }
+            None => Change { from, to, is_interleaved: false },
         };
         if change.from != change.to {
             self.0.insert(path, change);
@@ -54,17 +56,17 @@ impl<T: Clone + PartialEq> Sum<T> {
 
 #[cfg(test)]
 mod tests {
-    use super::Sum;
+    use super::ChangeSet;
 
     #[test]
     fn steps_chain_cancel_out_or_are_tangled() {
-        let mut sum = Sum::default();
+        let mut sum = ChangeSet::default();
         for (path, from, to) in
             [("a", 1, 2), ("a", 2, 3), ("b", 1, 2), ("b", 2, 1), ("c", 1, 2), ("c", 7, 8)]
         {
             sum.add(path.as_bytes().into(), Some(from), Some(to));
         }
-        let sum = sum.0.into_values().map(|change| (change.from, change.to, change.is_tangled));
+        let sum = sum.0.into_values().map(|change| (change.from, change.to, change.is_interleaved));
         assert_eq!(sum.collect::<Vec<_>>(), [(Some(1), Some(3), false), (Some(1), Some(8), true)]);
     }
 }

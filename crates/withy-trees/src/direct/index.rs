@@ -17,7 +17,7 @@ use super::change::Change;
 use crate::{Code, Error, Home, IoContext, Result, crash, files};
 
 /// How long to wait for an editor or a shell prompt to unlock the index.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAFT: &str = "index.withy";
 const LOCK: &str = "index.lock";
 
@@ -40,7 +40,7 @@ pub(super) fn switch(
         files::copy_with_time(&scratch.join("index"), &new).at("write", &new)?;
         install(&place.git_dir, &new, seen.as_deref()).at("write", &real)
     };
-    let installed = Cancel::default().within(PATIENCE).poll(|| Ok(attempt()?.then_some(())));
+    let installed = Cancel::default().within(LOCK_TIMEOUT).poll(|| Ok(attempt()?.then_some(())));
     installed.map_err(|error: Error| match error.code {
         Code::TimedOut => locked(place),
         _ => error,

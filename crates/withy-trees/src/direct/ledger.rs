@@ -11,15 +11,15 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
 use super::Baseline;
-use super::change::Sum;
+use super::change::ChangeSet;
 use crate::checkout::Survey;
 use crate::{Home, Result, Trees, files};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Ledger {
+pub(super) struct TurnLog {
     pub(super) turns: Vec<Turn>,
     /// The start of a turn whose end has not been saved yet.
-    pub(super) open: Option<Moment>,
+    pub(super) open: Option<Boundary>,
     /// Set from the end of the open turn until the source is saved.
     #[serde(default)]
     pub(super) unsaved_end: Option<UnsavedEnd>,
@@ -37,45 +37,45 @@ pub(super) struct UnsavedEnd {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Turn {
-    pub(super) before: Moment,
-    pub(super) after: Moment,
+    pub(super) before: Boundary,
+    pub(super) after: Boundary,
 }
 
 /// The state of the source at the start or the end of a turn.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Moment {
+pub(super) struct Boundary {
     pub(super) snapshot: Id,
     pub(super) baseline: Baseline,
-    pub(super) view: View,
+    pub(super) view: GitState,
     /// The tip of the [branch](Ledger::branch), which HEAD may have left.
     pub(super) tip: Option<Oid>,
     #[serde(default)]
-    pub(super) late: Late,
+    pub(super) late: LateChanges,
 }
 
 /// What others changed between the end of a turn and the time it was saved.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Late {
+pub(super) struct LateChanges {
     pub(super) files: BTreeSet<Bytes>,
     pub(super) has_head_moved: bool,
 }
 
 /// A checkout as git sees it: its HEAD, and three git trees.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct View {
+pub(super) struct GitState {
     pub(super) head: Head,
     pub(super) committed: Oid,
     pub(super) staged: Oid,
     pub(super) working: Oid,
 }
 
-impl Ledger {
+impl TurnLog {
     pub(super) fn read(home: &Home, id: &Id) -> Result<Self> {
-        Ok(files::read_json(&folder(home, id).join("ledger.json"))?.unwrap_or_default())
+        Ok(files::read_json(&directory(home, id).join("ledger.json"))?.unwrap_or_default())
     }
 
     pub(super) fn write(&self, home: &Home, id: &Id) -> Result<()> {
-        files::write_json(&folder(home, id).join("ledger.json"), self)
+        files::write_json(&directory(home, id).join("ledger.json"), self)
     }
 
     pub(super) fn undoable(&self) -> &[Turn] {
@@ -83,7 +83,7 @@ impl Ledger {
     }
 
     /// Returns the turns that have not been undone.
-    pub(super) fn standing(&self) -> &[Turn] {
+    pub(super) fn active_turns(&self) -> &[Turn] {
         let end = if self.is_undone { self.undo_from } else { self.turns.len() };
         self.turns.get(..end).unwrap_or_default()
     }
@@ -96,7 +96,7 @@ impl Ledger {
 }
 
 impl Turn {
-    pub(super) fn views(&self) -> [&View; 2] {
+    pub(super) fn views(&self) -> [&GitState; 2] {
         [&self.before.view, &self.after.view]
     }
 
@@ -105,22 +105,23 @@ impl Turn {
     }
 }
 
-impl View {
-    /// Writes the three git trees, modifying the index of `survey`. A conflicted file counts as
+impl GitState {
+    /// Writes the three git trees, modifying the index of `inspection`. A conflicted file counts as
     /// staged with its current content.
-    pub(super) fn of(survey: &Survey, record: &TreeRecord, home: &Home) -> Result<Self> {
-        let (git, head) = (with_own_objects(&survey.git, record, home)?, &survey.status.head);
+    pub(super) fn of(inspection: &Survey, record: &TreeRecord, home: &Home) -> Result<Self> {
+        let (git, head) =
+            (with_own_objects(&inspection.git, record, home)?, &inspection.status.head);
         let committed = match &head.commit {
             Some(commit) => git.tree_of(commit)?,
-            None => git.with_index(&survey.scratch.join("empty")).write_tree()?,
+            None => git.with_index(&inspection.scratch.join("empty")).write_tree()?,
         };
-        let unmerged = survey.paths(|dirty| dirty.worktree == Worktree::Unmerged);
+        let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
         git.stage(&unmerged.iter().map(|path| &path[..]).collect::<Vec<_>>(), &[])?;
         let staged = git.write_tree()?;
-        survey.stage(&git, |_| true)?;
+        inspection.stage(&git, |_| true)?;
         let working = git.write_tree()?;
         if staged != committed || working != committed {
-            let own = folder(home, &record.id).join("objects");
+            let own = directory(home, &record.id).join("objects");
             git.copy_borrowed(&[staged.clone(), working.clone()], &committed, &own)?;
         }
         Ok(Self { head: head.clone(), committed, staged, working })
@@ -128,8 +129,12 @@ impl View {
 }
 
 /// Combines the changes that `steps` made to one of the three git trees.
-pub(super) fn sum(git: &Git, steps: &[[&View; 2]], tree: fn(&View) -> &Oid) -> Result<Sum<Entry>> {
-    let mut sum = Sum::default();
+pub(super) fn sum(
+    git: &Git,
+    steps: &[[&GitState; 2]],
+    tree: fn(&GitState) -> &Oid,
+) -> Result<ChangeSet<Entry>> {
+    let mut sum = ChangeSet::default();
     for [from, to] in steps {
         for change in git.changes(tree(from), tree(to))? {
             sum.add(change.path, change.before, change.after);
@@ -140,10 +145,10 @@ pub(super) fn sum(git: &Git, steps: &[[&View; 2]], tree: fn(&View) -> &Oid) -> R
 
 /// Returns a git handle that writes new objects outside the user's repository.
 pub(super) fn with_own_objects(git: &Git, record: &TreeRecord, home: &Home) -> Result<Git> {
-    Ok(git.with_scratch_objects(&folder(home, &record.id).join("objects"), &record.repo)?)
+    Ok(git.with_scratch_objects(&directory(home, &record.id).join("objects"), &record.repo)?)
 }
 
-pub(super) fn folder(home: &Home, id: &Id) -> PathBuf {
+pub(super) fn directory(home: &Home, id: &Id) -> PathBuf {
     home.data(id).join("direct")
 }
 
@@ -151,7 +156,7 @@ impl Trees {
     /// Deletes a direct job's turn log and stat cache, which are useless without its snapshots.
     pub(crate) fn drop_ledger(&self, id: &Id) -> Result<()> {
         self.set_birth(id, None)?;
-        files::remove_folder(&folder(&self.home, id))
+        files::remove_folder(&directory(&self.home, id))
     }
 }
 
@@ -159,6 +164,6 @@ impl Trees {
 mod formats {
     #[test]
     fn match_their_samples() {
-        crate::formats::assert_json::<super::Ledger>("trees/ledger");
+        crate::formats::assert_json::<super::TurnLog>("trees/ledger");
     }
 }

@@ -31,7 +31,7 @@ use withy_store::TreeRecord;
 
 pub use baseline::{Baseline, Dirt};
 pub(crate) use plan::Reversal;
-pub(crate) use record::{has_no_tree, require_forkable};
+pub(crate) use record::{no_tree_error, require_forkable};
 pub(crate) use review::changes;
 pub use turn::EndedTurn;
 pub use unsaved::{AcceptedLoss, Unsaved, save_before_check};

@@ -10,10 +10,10 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::{Id, TreeRecord};
 
-use super::change::{Change, Sum};
+use super::change::{Change, ChangeSet};
 use super::index::{IndexChange, require_unlocked};
-use super::ledger::{self, Moment};
-use super::others::OtherWorktrees;
+use super::ledger::{self, Boundary};
+use super::others::NestedWorktrees;
 use super::switch::Switch;
 use super::{OPERATION_FILES, Place, summary};
 use crate::checkout::some_of;
@@ -39,10 +39,10 @@ pub(crate) struct Reversal {
 
 /// The steps that take the source through an undo or a redo.
 #[derive(Debug)]
-pub(super) struct Course<'a> {
+pub(super) struct Route<'a> {
     pub(super) is_undo: bool,
-    pub(super) steps: Vec<[&'a Moment; 2]>,
-    pub(super) ends: [&'a Moment; 2],
+    pub(super) steps: Vec<[&'a Boundary; 2]>,
+    pub(super) ends: [&'a Boundary; 2],
     /// The branch whose tip the states record.
     pub(super) branch: Option<&'a Bytes>,
 }
@@ -62,28 +62,29 @@ impl Trees {
         &self,
         record: &TreeRecord,
         place: &Place,
-        course: &Course<'_>,
+        route: &Route<'_>,
     ) -> Result<(Reversal, Vec<String>)> {
         require_unlocked(place)?;
         crate::snapshot::backup::load_if_pruned(self, &place.git, record)?;
-        let (heads, branch) = plan_refs(place, course)?;
-        let (vault, kept) = (Vault::open(&self.home)?, kept(&self.home, &record.id));
+        let (heads, branch) = plan_refs(place, route)?;
+        let (object_store, kept) = (Vault::open(&self.home)?, reversal_dir(&self.home, &record.id));
         files::remove_folder(&kept)?;
         let (mut files, mut operation, mut index) =
-            (Sum::default(), Sum::default(), Sum::default());
+            (ChangeSet::default(), ChangeSet::default(), ChangeSet::default());
         let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
         let (mut worktrees, mut late) = (BTreeSet::new(), BTreeSet::new());
-        for moments in &course.steps {
+        for boundaries in &route.steps {
             // Each call leaves its index in `kept`, so the last one read is the one to restore.
-            let [from, to] = moments.map(|moment| self.state(record, place, moment, &kept, &vault));
+            let [from, to] = boundaries
+                .map(|boundary| self.state(record, place, boundary, &kept, &object_store));
             let (from, to) = (from?, to?);
             unknown.extend(from.files.skipped.iter().chain(&to.files.skipped).cloned());
-            let others = OtherWorktrees::find(self, place, [&from.files, &to.files])?;
-            let is_late = |path: &Bytes| moments.iter().any(|it| it.late.files.contains(path));
+            let others = NestedWorktrees::find(self, place, [&from.files, &to.files])?;
+            let is_late = |path: &Bytes| boundaries.iter().any(|it| it.late.files.contains(path));
             files.add_step(&from.files.entries, &to.files.entries, |path| {
-                if let Some(worktree) = others.around(path) {
+                if let Some(worktree) = others.containing(path) {
                     worktrees.insert(worktree.clone());
-                } else if let Some(top) = beyond_reach(path, [&from.files, &to.files]) {
+                } else if let Some(top) = unswitchable_ancestor(path, [&from.files, &to.files]) {
                     unknown.insert(top);
                 } else if is_late(path) {
                     late.insert(path.clone());
@@ -98,8 +99,10 @@ impl Trees {
         }
         let id = Id::random().cannot("make an id")?;
         let versions = files;
-        let mut files = Switch::prepare((&id, kept.join("files")), &versions, place, &vault)?;
-        let operation = Switch::prepare((&id, kept.join("operation")), &operation, place, &vault)?;
+        let mut files =
+            Switch::prepare((&id, kept.join("files")), &versions, place, &object_store)?;
+        let operation =
+            Switch::prepare((&id, kept.join("operation")), &operation, place, &object_store)?;
         require_same_operation(place, &operation)?;
 
         // A changed log or build product is no reason to refuse the rest.
@@ -107,12 +110,12 @@ impl Trees {
         let ignored = place.git.ignored(changed.iter().filter(|path| !now.contains_key(*path)))?;
         let ignored: BTreeSet<_> = ignored.into_iter().collect();
         changed.retain(|path| !ignored.contains(path));
-        files.leave(&ignored);
+        files.exclude(&ignored);
         changed.extend(files.obstacles(&place.dir)?);
 
         // If a file was staged or committed since, reverting it would leave the change in git.
         let last_seen = last_seen.unwrap_or_default();
-        let committed = match (&course.ends[1].view.head.commit, &heads[1].commit) {
+        let committed = match (&route.ends[1].view.head.commit, &heads[1].commit) {
             (Some(then), Some(now)) => place.git.changes(then, now)?,
             _ => Vec::new(),
         };
@@ -124,7 +127,7 @@ impl Trees {
         };
         changed.extend(files.files().iter().chain(index.0.keys()).filter(is_in_git).cloned());
         if !changed.is_empty() {
-            let (handle, snapshot) = (record.handle(), &course.ends[1].snapshot);
+            let (handle, snapshot) = (record.handle(), &route.ends[1].snapshot);
             return Err(Error::refused(
                 Code::MovedOn,
                 "these files were edited, staged or committed since",
@@ -144,7 +147,7 @@ impl Trees {
 
         crate::land::require_no_writer(&place.dir, files.files())?;
 
-        let views: Vec<_> = course.steps.iter().map(|step| step.map(|it| &it.view)).collect();
+        let views: Vec<_> = route.steps.iter().map(|step| step.map(|it| &it.view)).collect();
         let git = ledger::with_own_objects(&place.git, record, &self.home)?;
         let diff = ledger::sum(&git, &views, |view| &view.working)?;
         let is_submodule = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_submodule);
@@ -159,45 +162,48 @@ impl Trees {
         let notes = notes.iter().filter(|(_, paths)| !paths.is_empty());
         let notes =
             notes.map(|(why, paths)| format!("left as they are, {why}: {}", some_of(paths)));
-        let (is_undo, index) = (course.is_undo, index.0.into_iter().collect());
+        let (is_undo, index) = (route.is_undo, index.0.into_iter().collect());
         let reversal = Reversal { is_undo, heads, branch, index, files, operation };
         let notes = summary::beyond_diff(&reversal, &versions, &diff).into_iter().chain(notes);
         Ok((reversal, notes.collect()))
     }
 
-    /// Reads the snapshot of `moment`, and leaves its index in `kept`.
+    /// Reads the snapshot of `boundary`, and leaves its index in `kept`.
     fn state(
         &self,
         record: &TreeRecord,
         place: &Place,
-        moment: &Moment,
+        boundary: &Boundary,
         kept: &Path,
-        vault: &Vault,
+        object_store: &Vault,
     ) -> Result<State> {
-        let snapshot = self.find_snapshot(&record.id, &moment.snapshot)?.ok_or_else(|| {
-            Error::failed(Code::NoSnapshot, format!("the snapshot {} has expired", moment.snapshot))
+        let snapshot = self.find_snapshot(&record.id, &boundary.snapshot)?.ok_or_else(|| {
+            Error::failed(
+                Code::NoSnapshot,
+                format!("the snapshot {} has expired", boundary.snapshot),
+            )
         })?;
-        let manifest = self.manifest(&snapshot, vault)?;
+        let manifest = self.manifest(&snapshot, object_store)?;
         let mut operation = Listing::of_admin(&manifest);
         files::remove(&kept.join("index"))?;
         let index = operation.entries.get_key_value(&b"index"[..]).into_iter();
-        Version::write_all(index, kept, (&place.git, &place.git_dir), vault)?;
+        Version::write_all(index, kept, (&place.git, &place.git_dir), object_store)?;
         operation
             .entries
             .retain(|path, _| OPERATION_FILES.iter().any(|name| path.as_path().starts_with(name)));
         let index = place.git.with_index(&kept.join("index")).index_rows()?;
-        Ok(State { files: Listing::of_files(&manifest, vault)?, operation, index })
+        Ok(State { files: Listing::of_files(&manifest, object_store)?, operation, index })
     }
 }
 
 /// Returns the directory for the files that a reversal needs.
-pub(super) fn kept(home: &Home, id: &Id) -> PathBuf {
-    ledger::folder(home, id).join("reversal")
+pub(super) fn reversal_dir(home: &Home, id: &Id) -> PathBuf {
+    ledger::directory(home, id).join("reversal")
 }
 
 /// Returns the entry at or above `path` that cannot be switched, if any: one that a snapshot
 /// skipped, a fifo, or the git directory of a nested repository that stays.
-fn beyond_reach(path: &Bytes, sides: [&Listing; 2]) -> Option<Bytes> {
+fn unswitchable_ancestor(path: &Bytes, sides: [&Listing; 2]) -> Option<Bytes> {
     let is = |path: &[u8], kind, side: &Listing| {
         side.entries.get(path).is_some_and(|entry| entry.kind() == kind)
     };
@@ -211,8 +217,8 @@ fn beyond_reach(path: &Bytes, sides: [&Listing; 2]) -> Option<Bytes> {
 
 type Refs = ([Head; 2], Option<(Bytes, Change<Oid>)>);
 
-fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
-    let (git, [from, to]) = (&place.git, course.ends);
+fn plan_refs(place: &Place, route: &Route<'_>) -> Result<Refs> {
+    let (git, [from, to]) = (&place.git, route.ends);
     let now = git.head()?;
     if (&from.view.head, &from.tip) == (&to.view.head, &to.tip) {
         return Ok(([now.clone(), now], None));
@@ -221,13 +227,13 @@ fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
         Err(Error::refused(Code::MovedOn, what)
             .hint("use `git revert` or `git cherry-pick` instead"))
     };
-    if course.steps.iter().flatten().any(|moment| moment.late.has_head_moved) {
+    if route.steps.iter().flatten().any(|boundary| boundary.late.has_head_moved) {
         return refuse("HEAD moved after its turn ended, before that turn was saved".into());
     }
     if now != from.view.head && now != to.view.head {
         return refuse("it has moved HEAD, which has moved again since".into());
     }
-    let branch = if from.tip == to.tip { None } else { course.branch };
+    let branch = if from.tip == to.tip { None } else { route.branch };
     let entered = to.view.head.branch.as_ref().filter(|&name| Some(name) != branch);
     let moved = branch.map(|name| (name, [&from.tip, &to.tip]));
     for (name, tips) in
@@ -237,12 +243,12 @@ fn plan_refs(place: &Place, course: &Course<'_>) -> Result<Refs> {
             return refuse(format!("{name} has moved since"));
         }
         // Git names a main checkout with a separate git directory by that directory.
-        let is_other = |folder: &PathBuf| ![&place.path, &place.git_dir].contains(&folder);
+        let is_other = |directory: &PathBuf| ![&place.path, &place.git_dir].contains(&directory);
         if let Some(other) = git.worktrees_on(name)?.into_iter().find(is_other) {
             return refuse(format!("{name} is checked out in {}", other.display()));
         }
     }
-    let change = Change { from: from.tip.clone(), to: to.tip.clone(), is_tangled: false };
+    let change = Change { from: from.tip.clone(), to: to.tip.clone(), is_interleaved: false };
     Ok(([now, to.view.head.clone()], branch.map(|name| (name.clone(), change))))
 }
 

@@ -3,8 +3,8 @@
 use withy_git::RefFormat;
 use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
-use super::ledger::{Ledger, Turn};
-use crate::owned::{require_finished, require_no_quarantine};
+use super::ledger::{Turn, TurnLog};
+use crate::owned::{require_created, require_no_quarantine};
 use crate::{Code, Error, Flag, Lease, Preview, Removal, Removed, Result, Trees, Verb, hint};
 
 impl Trees {
@@ -34,13 +34,13 @@ impl Trees {
     ) -> Result<()> {
         require_no_quarantine(record)?;
         if record.state.is_gone() && !removal.discard {
-            return require_finished(record);
+            return require_created(record);
         }
-        let has_work = |ledger: Ledger| {
-            ledger.open.is_some()
-                || (!ledger.is_undone && ledger.undoable().iter().any(Turn::has_changes))
+        let has_work = |turn_log: TurnLog| {
+            turn_log.open.is_some()
+                || (!turn_log.is_undone && turn_log.undoable().iter().any(Turn::has_changes))
         };
-        if removal.discard && has_work(Ledger::read(&self.home, &record.id)?) {
+        if removal.discard && has_work(TurnLog::read(&self.home, &record.id)?) {
             let (name, handle, source) = (&record.name, record.handle(), record.source.display());
             let message = format!("{name} was not discarded: its work is in {source} itself");
             return Err(Error::refused(Code::Direct, message).hint(hint![
@@ -73,8 +73,8 @@ impl Trees {
                 ", a snapshot becomes a tree of its own"
             ]));
         }
-        let ledger = Ledger::read(&self.home, &record.id)?;
-        if ledger.turns.is_empty() && ledger.open.is_none() {
+        let turn_log = TurnLog::read(&self.home, &record.id)?;
+        if turn_log.turns.is_empty() && turn_log.open.is_none() {
             let message =
                 format!("{name} was not restored: it never ran, or its snapshots have expired");
             return Err(Error::failed(Code::NoSnapshot, message));
@@ -95,7 +95,7 @@ impl Trees {
 }
 
 /// Returns the error for an operation that needs a worktree.
-pub(crate) fn has_no_tree(record: &TreeRecord) -> Error {
+pub(crate) fn no_tree_error(record: &TreeRecord) -> Error {
     let (name, handle, source) = (&record.name, record.handle(), record.source.display());
     Error::refused(Code::Direct, format!("{name} works in {source} itself, and has no tree"))
         .hint(hint!["use git there; ", Verb::Apply.on(handle).with(Flag::Undo), " undoes its work"])

@@ -8,9 +8,9 @@ use withy_os::Dir;
 use withy_os::LogFailure;
 use withy_store::{EventKind, TreeRecord};
 
-use super::ledger::{Ledger, Turn};
-use super::plan::{Course, Reversal, kept};
-use super::{Place, has_no_tree, index};
+use super::ledger::{Turn, TurnLog};
+use super::plan::{Reversal, Route, reversal_dir};
+use super::{Place, index, no_tree_error};
 use crate::journal::Intent;
 use crate::owned::require_no_quarantine;
 use crate::{
@@ -35,7 +35,7 @@ impl Trees {
         mode: &LandingMode,
     ) -> Result<Applied> {
         if *mode != LandingMode::Uncommitted {
-            return Err(has_no_tree(record));
+            return Err(no_tree_error(record));
         }
         let name = &record.name;
         let redone = self.reverse(lease, record, false);
@@ -53,16 +53,16 @@ impl Trees {
         is_undo: bool,
     ) -> Result<Option<Landing>> {
         require_no_quarantine(record)?;
-        let place = self.occupy_source(lease, record)?;
+        let place = self.open_locked_source(lease, record)?;
         self.require_no_direct_job(record)?;
-        self.close_turn(lease, record, &place)?;
-        let ledger = Ledger::read(&self.home, &record.id)?;
-        let Some(course) = Course::new(&ledger, is_undo) else { return Ok(None) };
+        self.save_pending_turn(lease, record, &place)?;
+        let turn_log = TurnLog::read(&self.home, &record.id)?;
+        let Some(route) = Route::new(&turn_log, is_undo) else { return Ok(None) };
         let prepare = || {
-            let (reversal, mut notes) = self.plan_reversal(record, &place, &course)?;
-            let views: Vec<_> = ledger.undoable().iter().map(Turn::views).collect();
+            let (reversal, mut notes) = self.plan_reversal(record, &place, &route)?;
+            let views: Vec<_> = turn_log.undoable().iter().map(Turn::views).collect();
             let files = self.diff_of_steps(record, &place, &views)?.stat()?;
-            if is_undo && ledger.undo_from > 0 {
+            if is_undo && turn_log.undo_from > 0 {
                 notes.push("the work of its earlier turns stays: you have built on it".into());
             }
             self.snapshot(lease, Reason::Undo, Ignored::SaveIfFitting)?;
@@ -70,11 +70,11 @@ impl Trees {
             Ok((reversal, Landing { files, commit: None, notes }))
         };
         let (reversal, mut landing) = prepare().inspect_err(|_: &Error| {
-            files::remove_folder(&kept(&self.home, &record.id))
+            files::remove_folder(&reversal_dir(&self.home, &record.id))
                 .or_warn("cannot delete the files of a refused undo");
         })?;
         crash::point("reverse.intent");
-        let notes = self.carry_out_reversal(lease, record, place, &reversal).map_err(|error| {
+        let notes = self.perform_reversal(lease, record, place, &reversal).map_err(|error| {
             error
                 .with_code(Code::Unfinished)
                 .with_kind(ErrorKind::Failed)
@@ -91,13 +91,13 @@ impl Trees {
         reversal: &Reversal,
     ) -> Result<()> {
         self.require_no_direct_job(record)?;
-        self.carry_out_reversal(lease, record, self.occupy_source(lease, record)?, reversal)
+        self.perform_reversal(lease, record, self.open_locked_source(lease, record)?, reversal)
             .map(drop)
     }
 
     /// Carries out a planned reversal. Returns notes on the files that it left alone.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, is_undo = reversal.is_undo))]
-    fn carry_out_reversal(
+    fn perform_reversal(
         &self,
         lease: &Lease,
         record: &TreeRecord,
@@ -106,19 +106,19 @@ impl Trees {
     ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         let (place, kept) =
-            (Place { git: place.git.to_the_end(), ..place }, kept(&self.home, &record.id));
+            (Place { git: place.git.to_the_end(), ..place }, reversal_dir(&self.home, &record.id));
         let event = if move_refs(&place.git, reversal)? {
             crash::point("reverse.head");
             if !reversal.index.is_empty() {
                 index::switch(&self.home, &place, &reversal.index, &kept)?;
             }
             crash::point("reverse.index");
-            notes = reversal.files.carry_out(&place.dir)?;
-            reversal.operation.carry_out(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
+            notes = reversal.files.perform(&place.dir)?;
+            reversal.operation.perform(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
             // The refresh only helps speed, and an editor may hold the lock for a moment.
             place.git.refresh_index().or_debug("cannot refresh the index");
-            let ledger = Ledger::read(&self.home, &record.id)?;
-            Ledger { is_undone: reversal.is_undo, ..ledger }.write(&self.home, &record.id)?;
+            let turn_log = TurnLog::read(&self.home, &record.id)?;
+            TurnLog { is_undone: reversal.is_undo, ..turn_log }.write(&self.home, &record.id)?;
             if reversal.is_undo { "its work was undone" } else { "its work was applied again" }
         } else {
             reversal.files.abandon(&place.dir)?;
@@ -133,19 +133,19 @@ impl Trees {
     }
 }
 
-impl<'a> Course<'a> {
-    fn new(ledger: &'a Ledger, is_undo: bool) -> Option<Self> {
-        if ledger.is_undone == is_undo {
+impl<'a> Route<'a> {
+    fn new(turn_log: &'a TurnLog, is_undo: bool) -> Option<Self> {
+        if turn_log.is_undone == is_undo {
             return None;
         }
-        let turns = ledger.undoable().iter();
+        let turns = turn_log.undoable().iter();
         let mut steps: Vec<_> = turns.map(|turn| [&turn.before, &turn.after]).collect();
         if is_undo {
             steps.reverse();
             steps.iter_mut().for_each(|step| step.reverse());
         }
         let ends = [steps.first()?[0], steps.last()?[1]];
-        Some(Self { is_undo, steps, ends, branch: ledger.branch() })
+        Some(Self { is_undo, steps, ends, branch: turn_log.branch() })
     }
 }
 

@@ -7,23 +7,23 @@ use withy_git::{Entry, Git, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
-use super::change::Sum;
-use super::ledger::{Ledger, Turn, View, sum, with_own_objects};
+use super::change::ChangeSet;
+use super::ledger::{GitState, Turn, TurnLog, sum, with_own_objects};
 use super::{Baseline, Place};
 use crate::checkout::some_of;
-use crate::owned::require_finished;
+use crate::owned::require_created;
 use crate::{Changes, Diff, Home, Part, Result, Trees, Verb};
 
 /// Builds git trees by editing others in a scratch index.
-struct Grafter {
+struct TreeEditor {
     git: Git,
 }
 
 /// Returns whether the source has changes made by the direct job `record`.
 pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Changes> {
-    let ledger = Ledger::read(home, &record.id)?;
-    let has_changes = match &ledger.open {
-        _ if ledger.standing().iter().any(Turn::has_changes) => true,
+    let turn_log = TurnLog::read(home, &record.id)?;
+    let has_changes = match &turn_log.open {
+        _ if turn_log.active_turns().iter().any(Turn::has_changes) => true,
         Some(start) => {
             let place = Place::open(record, git)?;
             Baseline::of(&place.checkout().survey(home)?, &place.dir)? != start.baseline
@@ -36,15 +36,15 @@ pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Cha
 impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn diff_direct(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
-        require_finished(record)?;
-        let (ledger, place) = (Ledger::read(&self.home, &record.id)?, Place::open(record, git)?);
+        require_created(record)?;
+        let (turn_log, place) = (TurnLog::read(&self.home, &record.id)?, Place::open(record, git)?);
         crate::snapshot::backup::load_if_pruned(self, git, record)?;
-        let now = |_| View::of(&place.checkout().survey(&self.home)?, record, &self.home);
-        let now = ledger.open.as_ref().map(now).transpose()?;
-        let open = ledger.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);
-        let steps: Vec<_> = ledger.turns.iter().map(Turn::views).chain(open).collect();
+        let now = |_| GitState::of(&place.checkout().survey(&self.home)?, record, &self.home);
+        let now = turn_log.open.as_ref().map(now).transpose()?;
+        let open = turn_log.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);
+        let steps: Vec<_> = turn_log.turns.iter().map(Turn::views).chain(open).collect();
         let mut diff = self.diff_of_steps(record, &place, &steps)?;
-        if ledger.is_undone {
+        if turn_log.is_undone {
             let redo = Verb::Apply.on(record.handle());
             diff.notes.push(format!("this work was undone; {redo} applies it again"));
         }
@@ -55,20 +55,20 @@ impl Trees {
         &self,
         record: &TreeRecord,
         place: &Place,
-        steps: &[[&View; 2]],
+        steps: &[[&GitState; 2]],
     ) -> Result<Diff> {
         let git = with_own_objects(&place.git, record, &self.home)?;
         let Some([_, end]) = steps.last() else {
             return Ok(Diff::between(&git, &record.base, &record.base));
         };
         let scratch = self.home.scratch()?;
-        let grafter = Grafter::new(&git, &scratch.join("index"));
+        let editor = TreeEditor::new(&git, &scratch.join("index"));
         let in_head = sum(&git, steps, |view| &view.committed)?;
         let in_index = sum(&git, steps, |view| &view.staged)?;
         let in_files = sum(&git, steps, |view| &view.working)?;
         // The state at the start, plus everything that others have done since.
-        let start = grafter.without(&end.working, &in_files)?;
-        let was_staged = grafter.without(&end.staged, &in_index)?;
+        let start = editor.without(&end.working, &in_files)?;
+        let was_staged = editor.without(&end.staged, &in_index)?;
 
         // Committing what the user had already staged is not the job's change.
         let mut committed = git.changes(&was_staged, &end.committed)?;
@@ -77,8 +77,8 @@ impl Trees {
         staged.retain(|TreeChange { path, .. }| {
             in_index.0.contains_key(path) || in_head.0.contains_key(path)
         });
-        let with_committed = grafter.with(&start, &committed)?;
-        let with_staged = grafter.with(&with_committed, &staged)?;
+        let with_committed = editor.with(&start, &committed)?;
+        let with_staged = editor.with(&with_committed, &staged)?;
 
         let mut commits = Vec::new();
         for [from, to] in steps {
@@ -100,7 +100,7 @@ impl Trees {
             shown.extend(part.diff.stat()?.into_iter().map(|file| file.path));
         }
         let moved = in_head.0.keys().chain(in_index.0.keys());
-        let tangled = in_files.0.iter().filter(|(_, change)| change.is_tangled);
+        let tangled = in_files.0.iter().filter(|(_, change)| change.is_interleaved);
         let remarks: [(_, BTreeSet<&Bytes>); 2] = [
             (
                 "it has staged, unstaged or committed changes that were there before",
@@ -114,7 +114,7 @@ impl Trees {
     }
 }
 
-impl Grafter {
+impl TreeEditor {
     fn new(git: &Git, index: &Path) -> Self {
         Self { git: git.with_index(index) }
     }
@@ -123,7 +123,7 @@ impl Grafter {
         self.edit(tree, changes.iter().map(|change| (&change.path, &change.after)))
     }
 
-    fn without(&self, tree: &Oid, changes: &Sum<Entry>) -> Result<Oid> {
+    fn without(&self, tree: &Oid, changes: &ChangeSet<Entry>) -> Result<Oid> {
         self.edit(tree, changes.0.iter().map(|(path, change)| (path, &change.from)))
     }
 

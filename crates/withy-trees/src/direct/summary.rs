@@ -6,7 +6,7 @@ use withy_git::{Entry, Head};
 use withy_os::Kind;
 use withy_os::raw::Bytes;
 
-use super::change::{Change, Sum};
+use super::change::{Change, ChangeSet};
 use super::plan::Reversal;
 use crate::provide::ancestors;
 use crate::snapshot::Version;
@@ -15,27 +15,28 @@ use crate::snapshot::Version;
 /// `versions`.
 pub(super) fn beyond_diff(
     reversal: &Reversal,
-    versions: &Sum<Version>,
-    diff: &Sum<Entry>,
+    versions: &ChangeSet<Version>,
+    diff: &ChangeSet<Entry>,
 ) -> Option<String> {
-    let is_folder =
+    let is_directory =
         |version: &Option<Version>| version.as_ref().is_some_and(|it| it.kind() == Kind::Dir);
-    let folders = versions.0.iter().filter(|(_, it)| is_folder(&it.from) || is_folder(&it.to));
+    let directories =
+        versions.0.iter().filter(|(_, it)| is_directory(&it.from) || is_directory(&it.to));
     // A directory that is created or deleted is listed instead of its contents.
-    let whole: BTreeSet<&[u8]> = folders
+    let whole: BTreeSet<&[u8]> = directories
         .clone()
-        .filter(|(_, change)| is_folder(&change.from) != is_folder(&change.to))
+        .filter(|(_, change)| is_directory(&change.from) != is_directory(&change.to))
         .map(|(path, _)| &path[..])
         .collect();
     let implied: BTreeSet<_> = diff.0.keys().flat_map(|path| ancestors(path)).collect();
-    let folders = folders
+    let directories = directories
         .map(|(path, _)| path)
         .filter(|path| !(whole.contains(&path[..]) && implied.contains(&path[..])));
     let files = reversal.files.files().iter().filter(|path| !diff.0.contains_key(*path));
     let outermost = |path: &Bytes| {
         Bytes::from(ancestors(path).filter(|above| whole.contains(above)).last().unwrap_or(path))
     };
-    let paths: BTreeSet<_> = files.chain(folders).map(outermost).collect();
+    let paths: BTreeSet<_> = files.chain(directories).map(outermost).collect();
 
     let mut lines: Vec<_> = paths.iter().map(Bytes::to_string).collect();
     let staged = reversal.index.iter().filter(|(path, _)| !diff.0.contains_key(path));

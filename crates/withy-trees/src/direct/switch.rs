@@ -11,7 +11,7 @@ use withy_os::{Dir, Kind, split_path};
 use withy_store::Id;
 
 use super::Place;
-use super::change::{Change, Sum};
+use super::change::{Change, ChangeSet};
 use crate::land::{Paths, Side, Swap};
 use crate::provide::ancestors;
 use crate::snapshot::Version;
@@ -25,7 +25,8 @@ pub(super) struct Switch {
     kept: Bytes,
     paths: Paths,
     /// The modes of the directories that change, outermost first.
-    folders: Vec<(Bytes, Change<u32>)>,
+    #[serde(rename = "folders")]
+    directories: Vec<(Bytes, Change<u32>)>,
     /// The modes of the files that will not be readable by their owner.
     unreadable: Vec<(Bytes, u32)>,
     tangled: Vec<Bytes>,
@@ -35,17 +36,17 @@ impl Switch {
     /// Writes both versions of the files in `changes` below `kept`.
     pub(super) fn prepare(
         (id, kept): (&Id, PathBuf),
-        Sum(changes): &Sum<Version>,
+        ChangeSet(changes): &ChangeSet<Version>,
         place: &Place,
-        vault: &Vault,
+        object_store: &Vault,
     ) -> Result<Self> {
-        let paths = Paths { files: Vec::new(), new_folders: BTreeSet::new() };
+        let paths = Paths { files: Vec::new(), new_directories: BTreeSet::new() };
         let write = |side| {
             let versions = changes.iter().filter_map(|(path, Change { from, to, .. })| {
                 Some((path, file(if side == Side::Before { to } else { from })?))
             });
-            let folder = Swap::new(kept.clone(), id, &paths, &place.dir).place(side);
-            Version::write_all(versions, &folder, (&place.git, &place.git_dir), vault)
+            let directory = Swap::new(kept.clone(), id, &paths, &place.dir).side_dir(side);
+            Version::write_all(versions, &directory, (&place.git, &place.git_dir), object_store)
         };
         let (wanted, present) = (write(Side::Before)?, write(Side::After)?);
 
@@ -54,11 +55,11 @@ impl Switch {
             id,
             kept,
             paths,
-            folders: Vec::new(),
+            directories: Vec::new(),
             unreadable: Vec::new(),
             tangled: Vec::new(),
         };
-        for (path, Change { from, to, is_tangled }) in changes {
+        for (path, Change { from, to, is_interleaved }) in changes {
             let is_due = match (file(from), file(to)) {
                 (Some(from), Some(to)) => {
                     let is_touch = || {
@@ -71,16 +72,16 @@ impl Switch {
             };
             if is_due {
                 switch.paths.files.push(path.clone());
-                switch.tangled.extend(is_tangled.then(|| path.clone()));
+                switch.tangled.extend(is_interleaved.then(|| path.clone()));
                 let closed = file(to).filter(|to| to.mode & 0o400 == 0);
                 switch.unreadable.extend(closed.map(|to| (path.clone(), to.mode)));
             }
-            let (from, to) = (folder_mode(from), folder_mode(to));
+            let (from, to) = (directory_mode(from), directory_mode(to));
             if from.is_some() && to.is_none() {
-                switch.paths.new_folders.insert(path.clone());
+                switch.paths.new_directories.insert(path.clone());
             }
             if from != to {
-                switch.folders.push((path.clone(), Change { from, to, is_tangled: false }));
+                switch.directories.push((path.clone(), Change { from, to, is_interleaved: false }));
             }
         }
         Ok(switch)
@@ -91,7 +92,7 @@ impl Switch {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.paths.files.is_empty() && self.folders.is_empty()
+        self.paths.files.is_empty() && self.directories.is_empty()
     }
 
     /// Returns the files in `root` that someone else has changed.
@@ -100,36 +101,37 @@ impl Switch {
     }
 
     /// Excludes `paths` from the switch.
-    pub(super) fn leave(&mut self, paths: &BTreeSet<Bytes>) {
+    pub(super) fn exclude(&mut self, paths: &BTreeSet<Bytes>) {
         self.paths.files.retain(|path| !paths.contains(path));
         self.unreadable.retain(|(path, _)| !paths.contains(path));
     }
 
     /// Returns the entries that occupy a path where a file or directory must go.
     pub(super) fn obstacles(&self, root: &Dir) -> Result<BTreeSet<Bytes>> {
-        let wanted = self.swap(root).place(Side::Before);
+        let wanted = self.swap(root).side_dir(Side::Before);
         let wanted = Dir::open(&wanted).at("open", &wanted)?;
         let is_switched = |path: &[u8]| self.paths.files.binary_search(&path.into()).is_ok();
         let mut found = BTreeSet::new();
         let mut search = || -> io::Result<()> {
-            let mut folders: BTreeSet<&[u8]> = BTreeSet::new();
+            let mut directories: BTreeSet<&[u8]> = BTreeSet::new();
             let mut to_clear = Vec::new();
             for path in &self.paths.files {
                 if kind(&wanted, path)?.is_some_and(|kind| kind != Kind::Dir) {
-                    folders.extend(ancestors(path).skip(1));
+                    directories.extend(ancestors(path).skip(1));
                     to_clear.push(path.clone());
                 }
             }
-            let new = self.folders.iter().filter(|(_, change)| change.from.is_none());
-            for folder in new.flat_map(|(path, _)| ancestors(path)).chain(folders) {
-                if kind(root, folder)?.is_some_and(|kind| kind != Kind::Dir) && !is_switched(folder)
+            let new = self.directories.iter().filter(|(_, change)| change.from.is_none());
+            for directory in new.flat_map(|(path, _)| ancestors(path)).chain(directories) {
+                if kind(root, directory)?.is_some_and(|kind| kind != Kind::Dir)
+                    && !is_switched(directory)
                 {
-                    found.insert(folder.into());
+                    found.insert(directory.into());
                 }
             }
             while let Some(path) = to_clear.pop() {
                 match kind(root, &path)? {
-                    Some(Kind::Dir) if self.paths.new_folders.contains(&path) => {
+                    Some(Kind::Dir) if self.paths.new_directories.contains(&path) => {
                         let names = root.descend(&path)?.names()?;
                         to_clear.extend(names.iter().map(|name| path.join(name)));
                     }
@@ -146,28 +148,30 @@ impl Switch {
 
     /// Performs the switch, which can be interrupted and repeated. A directory that someone has
     /// added a file to is kept. Returns notes on the files that were edited at the last moment.
-    pub(super) fn carry_out(&self, root: &Dir) -> Result<Vec<String>> {
+    pub(super) fn perform(&self, root: &Dir) -> Result<Vec<String>> {
         let set_mode = |path: &Bytes, wanted: Kind, mode: u32| {
-            let (folder, name) = split_path(path);
+            let (directory, name) = split_path(path);
             let set = || {
                 if kind(root, path)? != Some(wanted) {
                     return Ok(());
                 }
-                root.descend(folder)?.set_mode(name, mode)
+                root.descend(directory)?.set_mode(name, mode)
             };
             set().at("write", path.as_path())
         };
-        for (path, change) in &self.folders {
+        for (path, change) in &self.directories {
             let closed = change.from.or(change.to).filter(|mode| mode & 0o700 != 0o700);
             closed.map_or(Ok(()), |mode| set_mode(path, Kind::Dir, mode | 0o700))?;
         }
-        for (folder, name) in self.paths.new_folders.iter().rev().map(|path| split_path(path)) {
+        for (directory, name) in
+            self.paths.new_directories.iter().rev().map(|path| split_path(path))
+        {
             // This fails, and keeps the directory, if it is not empty.
-            let _ = root.descend(folder).and_then(|dir| dir.remove_dir(name));
+            let _ = root.descend(directory).and_then(|dir| dir.remove_dir(name));
         }
         let left = self.swap(root).switch_to(Side::Before)?;
         self.unreadable.iter().try_for_each(|(path, mode)| set_mode(path, Kind::File, *mode))?;
-        for (path, Change { from, to, .. }) in self.folders.iter().rev() {
+        for (path, Change { from, to, .. }) in self.directories.iter().rev() {
             if from.is_none() {
                 root.create_path(path).at("create", path.as_path())?;
             }
@@ -190,8 +194,8 @@ fn file(version: &Option<Version>) -> Option<&Version> {
     version.as_ref().filter(|version| version.kind() != Kind::Dir)
 }
 
-fn folder_mode(version: &Option<Version>) -> Option<u32> {
-    version.as_ref().filter(|version| version.kind() == Kind::Dir).map(|folder| folder.mode)
+fn directory_mode(version: &Option<Version>) -> Option<u32> {
+    version.as_ref().filter(|version| version.kind() == Kind::Dir).map(|directory| directory.mode)
 }
 
 fn kind(root: &Dir, path: &[u8]) -> io::Result<Option<Kind>> {

@@ -11,9 +11,11 @@ use withy_os::raw::Bytes;
 use withy_os::{Kind, Stat, Time};
 use withy_store::{EventKind, TreeRecord, TreeState};
 
-use super::change::Sum;
-use super::ledger::{Late, Ledger, Moment, Turn, UnsavedEnd, View, sum, with_own_objects};
-use super::others::OtherWorktrees;
+use super::change::ChangeSet;
+use super::ledger::{
+    Boundary, GitState, LateChanges, Turn, TurnLog, UnsavedEnd, sum, with_own_objects,
+};
+use super::others::NestedWorktrees;
 use super::{AcceptedLoss, Baseline, Place, Unsaved, backup};
 use crate::checkout::some_of;
 use crate::create::base_pin;
@@ -48,20 +50,23 @@ impl Trees {
             }
             Ok(())
         };
-        let place = self.occupy_source(lease, &record)?;
+        let place = self.open_locked_source(lease, &record)?;
         self.require_no_direct_job(&record)?;
-        self.close_turn(lease, &record, &place)?;
+        self.save_pending_turn(lease, &record, &place)?;
         if is_first {
-            let survey = place.checkout().survey(&self.home)?;
-            require_unchanged(Baseline::of(&survey, &place.dir)?)?;
-            if survey.status.head.commit.as_ref() != Some(&record.base) {
+            let inspection = place.checkout().survey(&self.home)?;
+            require_unchanged(Baseline::of(&inspection, &place.dir)?)?;
+            if inspection.status.head.commit.as_ref() != Some(&record.base) {
                 return Err(changed_since_launch(&record));
             }
             self.copy_to_disk(&record, None)?;
             place.git.pin(&base_pin(&record.id), &record.base)?;
-            self.set_birth(&record.id, Some(self.witness_source(&place, &survey, &record.base)?))?;
+            self.set_birth(
+                &record.id,
+                Some(self.witness_source(&place, &inspection, &record.base)?),
+            )?;
         }
-        let (snapshot, mut start) = self.note_moment(lease, &record, &place, Reason::Start)?;
+        let (snapshot, mut start) = self.save_boundary(lease, &record, &place, Reason::Start)?;
         require_unchanged(start.baseline)?;
         let unsaved = Unsaved::new(self, &record, &snapshot.dropped)?;
         unsaved.require_accepted(&AcceptedLoss::read(&self.home, &record.id)?, &record.source)?;
@@ -70,12 +75,12 @@ impl Trees {
         }
         start.tip = start.view.head.branch.as_ref().and(start.view.head.commit.clone());
 
-        let (mut ledger, mut notes) = (Ledger::read(&self.home, &record.id)?, Vec::new());
+        let (mut turn_log, mut notes) = (TurnLog::read(&self.home, &record.id)?, Vec::new());
         let git = with_own_objects(&place.git, &record, &self.home)?;
-        if std::mem::take(&mut ledger.is_undone) {
-            ledger.turns.truncate(ledger.undo_from);
-        } else if is_built_on(&git, ledger.undoable(), &start.view)? {
-            ledger.undo_from = ledger.turns.len();
+        if std::mem::take(&mut turn_log.is_undone) {
+            turn_log.turns.truncate(turn_log.undo_from);
+        } else if is_built_on(&git, turn_log.undoable(), &start.view)? {
+            turn_log.undo_from = turn_log.turns.len();
             notes.push("you have built on its earlier turns, so an undo stops at this one".into());
         }
         let unsaved = unsaved.named(&AcceptedLoss::default());
@@ -83,8 +88,8 @@ impl Trees {
             let paths = some_of(unsaved.iter().map(|(path, _)| path));
             notes.push(format!("as you have accepted, no undo covers {paths}"));
         }
-        ledger.open = Some(start);
-        ledger.write(&self.home, &record.id)?;
+        turn_log.open = Some(start);
+        turn_log.write(&self.home, &record.id)?;
         crash::point("direct.noted");
         self.store.transaction(|| {
             self.store.set_intent(&record.id, &Intent::Turn)?;
@@ -99,37 +104,37 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn end_turn(&self, lease: &Lease) -> Result<EndedTurn> {
         let record = self.record(lease.id())?;
-        let ended = self.try_ending(lease, &record);
-        let ended = ended.map_err(|error| self.note_unsaved_end(&record, error));
+        let ended = self.try_end_turn(lease, &record);
+        let ended = ended.map_err(|error| self.record_unsaved_end(&record, error));
         self.store.clear_intent(&record.id)?;
         ended
     }
 
-    fn try_ending(&self, lease: &Lease, record: &TreeRecord) -> Result<EndedTurn> {
-        let mut ledger = Ledger::read(&self.home, &record.id)?;
-        let Some(start) = ledger.open.clone() else { return Ok(EndedTurn::default()) };
+    fn try_end_turn(&self, lease: &Lease, record: &TreeRecord) -> Result<EndedTurn> {
+        let mut turn_log = TurnLog::read(&self.home, &record.id)?;
+        let Some(start) = turn_log.open.clone() else { return Ok(EndedTurn::default()) };
         // Record the time first, so that a retry can tell later edits from the job's.
-        let earlier = ledger.unsaved_end.as_ref().map(|end| end.at);
-        ledger.unsaved_end.get_or_insert(UnsavedEnd { at: Timestamp::now(), cause: None });
-        ledger.write(&self.home, &record.id)?;
+        let earlier = turn_log.unsaved_end.as_ref().map(|end| end.at);
+        turn_log.unsaved_end.get_or_insert(UnsavedEnd { at: Timestamp::now(), cause: None });
+        turn_log.write(&self.home, &record.id)?;
         crash::point("direct.ending");
         let repaired = backup::repair(&self.home, record, &start, &self.git_for(lease))?;
         if let Some(note) = &repaired {
             self.store.add_event(&record.id, EventKind::Mended, note)?;
         }
         let mut ended =
-            self.save_end(lease, record, &self.occupy_source(lease, record)?, earlier)?;
+            self.save_end(lease, record, &self.open_locked_source(lease, record)?, earlier)?;
         ended.notes.extend(repaired);
         Ok(ended)
     }
 
     /// Records `error` as the reason why the end of a turn is unsaved, and returns it.
-    fn note_unsaved_end(&self, record: &TreeRecord, error: Error) -> Error {
+    fn record_unsaved_end(&self, record: &TreeRecord, error: Error) -> Error {
         let note = || {
             self.store.add_event(&record.id, EventKind::Unsaved, &error.message)?;
-            let mut ledger = Ledger::read(&self.home, &record.id)?;
-            ledger.unsaved_end.iter_mut().for_each(|end| end.cause = Some(error.message.clone()));
-            ledger.write(&self.home, &record.id)
+            let mut turn_log = TurnLog::read(&self.home, &record.id)?;
+            turn_log.unsaved_end.iter_mut().for_each(|end| end.cause = Some(error.message.clone()));
+            turn_log.write(&self.home, &record.id)
         };
         match note() {
             Ok(()) => error,
@@ -139,7 +144,7 @@ impl Trees {
 
     /// Returns why the last turn of a direct job is unsaved, if it ended without being saved.
     pub(crate) fn unsaved_turn(&self, record: &TreeRecord) -> Result<Option<String>> {
-        let end = Ledger::read(&self.home, &record.id)?.unsaved_end;
+        let end = TurnLog::read(&self.home, &record.id)?.unsaved_end;
         Ok(end.map(|end| end.cause.unwrap_or_else(|| "saving the source was interrupted".into())))
     }
 
@@ -186,18 +191,18 @@ impl Trees {
     }
 
     /// Opens the source, and locks it against landings.
-    pub(super) fn occupy_source(&self, lease: &Lease, record: &TreeRecord) -> Result<Place> {
-        Place::open(record, &self.occupy(&self.git_for(lease), &record.source)?)
+    pub(super) fn open_locked_source(&self, lease: &Lease, record: &TreeRecord) -> Result<Place> {
+        Place::open(record, &self.lock_source(&self.git_for(lease), &record.source)?)
     }
 
     /// Saves the end of an earlier turn, if that is still unsaved.
-    pub(super) fn close_turn(
+    pub(super) fn save_pending_turn(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         place: &Place,
     ) -> Result<()> {
-        let ended_at = Ledger::read(&self.home, &record.id)?.unsaved_end.map(|end| end.at);
+        let ended_at = TurnLog::read(&self.home, &record.id)?.unsaved_end.map(|end| end.at);
         self.save_end(lease, record, place, ended_at).map(drop)
     }
 
@@ -210,10 +215,10 @@ impl Trees {
         place: &Place,
         ended_at: Option<Timestamp>,
     ) -> Result<EndedTurn> {
-        let mut ledger = Ledger::read(&self.home, &record.id)?;
-        let branch = ledger.branch().cloned();
-        let Some(before) = ledger.open.take() else { return Ok(EndedTurn::default()) };
-        let (snapshot, mut after) = self.note_moment(lease, record, place, Reason::Turn)?;
+        let mut turn_log = TurnLog::read(&self.home, &record.id)?;
+        let branch = turn_log.branch().cloned();
+        let Some(before) = turn_log.open.take() else { return Ok(EndedTurn::default()) };
+        let (snapshot, mut after) = self.save_boundary(lease, record, place, Reason::Turn)?;
         after.tip = branch.map(|branch| place.git.tip(&branch)).transpose()?.flatten();
         let changed = self.changed_files(record, place, &before, &snapshot)?;
         // Git fails on a path that leads through a link.
@@ -224,9 +229,9 @@ impl Trees {
             after.late.has_head_moved &= before.view.head != after.view.head;
         }
         let kept = backup::discard(&self.home, record, &before, &place.git)?;
-        ledger.turns.push(Turn { before, after });
-        ledger.unsaved_end = None;
-        ledger.write(&self.home, &record.id)?;
+        turn_log.turns.push(Turn { before, after });
+        turn_log.unsaved_end = None;
+        turn_log.write(&self.home, &record.id)?;
         crash::point("direct.ended");
 
         let ignored: BTreeSet<_> = ignored.iter().collect();
@@ -241,49 +246,51 @@ impl Trees {
         &self,
         record: &TreeRecord,
         place: &Place,
-        start: &Moment,
+        start: &Boundary,
         end: &Snapshot,
     ) -> Result<BTreeSet<Bytes>> {
         let Some(start) = self.find_snapshot(&record.id, &start.snapshot)? else {
             return Ok(BTreeSet::new());
         };
-        let vault = Vault::open(&self.home)?;
-        let list = |snapshot| Listing::of_files(&self.manifest(snapshot, &vault)?, &vault);
+        let object_store = Vault::open(&self.home)?;
+        let list =
+            |snapshot| Listing::of_files(&self.manifest(snapshot, &object_store)?, &object_store);
         let (from, to) = (list(&start)?, list(end)?);
-        let (others, mut sum) = (OtherWorktrees::find(self, place, [&from, &to])?, Sum::default());
-        sum.add_step(&from.entries, &to.entries, |path| others.around(path).is_none());
+        let (others, mut sum) =
+            (NestedWorktrees::find(self, place, [&from, &to])?, ChangeSet::default());
+        sum.add_step(&from.entries, &to.entries, |path| others.containing(path).is_none());
         sum.0.retain(|_, it| it.from.iter().chain(&it.to).any(|side| side.kind() != Kind::Dir));
         Ok(sum.0.into_keys().collect())
     }
 
-    fn note_moment(
+    fn save_boundary(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         place: &Place,
         reason: Reason,
-    ) -> Result<(Snapshot, Moment)> {
+    ) -> Result<(Snapshot, Boundary)> {
         let snapshot = self.snapshot(lease, reason, Ignored::SaveIfFitting);
         let snapshot = snapshot.map_err(|error| error.during("the source could not be saved"))?;
-        let survey = place.checkout().survey(&self.home)?;
-        let moment = Moment {
+        let inspection = place.checkout().survey(&self.home)?;
+        let boundary = Boundary {
             snapshot: snapshot.id.clone(),
-            baseline: Baseline::of(&survey, &place.dir)?,
-            view: View::of(&survey, record, &self.home)?,
+            baseline: Baseline::of(&inspection, &place.dir)?,
+            view: GitState::of(&inspection, record, &self.home)?,
             tip: None,
-            late: Late::default(),
+            late: LateChanges::default(),
         };
-        Ok((snapshot, moment))
+        Ok((snapshot, boundary))
     }
 }
 
 /// Returns which of the `changed` files were modified after `end`, and whether HEAD moved after it.
-fn changed_after(end: Timestamp, place: &Place, changed: &BTreeSet<Bytes>) -> Result<Late> {
+fn changed_after(end: Timestamp, place: &Place, changed: &BTreeSet<Bytes>) -> Result<LateChanges> {
     let end = Time { seconds: end.as_second(), nanos: end.subsec_nanosecond().unsigned_abs() };
     // Reading a file that its owner may not read changes its ctime.
     let is_newer =
         |stat: Stat| end < if stat.mode & 0o400 == 0 { stat.modified } else { stat.changed };
-    let mut late = Late::default();
+    let mut late = LateChanges::default();
     for path in changed {
         if place.dir.stat_path(path).at("read", path.as_path())?.is_some_and(is_newer) {
             late.files.insert(path.clone());
@@ -297,11 +304,11 @@ fn changed_after(end: Timestamp, place: &Place, changed: &BTreeSet<Bytes>) -> Re
 
 /// Returns whether the user has built on `turns`: HEAD has moved, or a file that they changed has
 /// been edited or staged.
-fn is_built_on(git: &Git, turns: &[Turn], now: &View) -> Result<bool> {
+fn is_built_on(git: &Git, turns: &[Turn], now: &GitState) -> Result<bool> {
     let Some(last) = turns.last().map(|turn| &turn.after.view) else { return Ok(false) };
     let has_head_moved = turns.iter().any(|turn| turn.after.late.has_head_moved);
-    let paths = |steps: &[[&View; 2]]| {
-        let trees: [fn(&View) -> &Oid; 2] = [|view| &view.staged, |view| &view.working];
+    let paths = |steps: &[[&GitState; 2]]| {
+        let trees: [fn(&GitState) -> &Oid; 2] = [|view| &view.staged, |view| &view.working];
         let [staged, working] = trees.map(|tree| sum(git, steps, tree));
         Ok::<BTreeSet<_>, Error>(staged?.0.into_keys().chain(working?.0.into_keys()).collect())
     };

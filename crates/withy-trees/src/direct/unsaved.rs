@@ -40,7 +40,8 @@ impl Unsaved {
     pub(super) fn new(trees: &Trees, record: &TreeRecord, dropped: &[Dropped]) -> Result<Self> {
         let ignored = dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored);
         let ignored = ignored.map(|dropped| (dropped.path.clone(), dropped.bytes));
-        let git = backup::excess(trees, record)?.map(|bytes| (backup::NAME.into(), bytes));
+        let git =
+            backup::size_over_budget(trees, record)?.map(|bytes| (backup::NAME.into(), bytes));
         Ok(Self(ignored.chain(git).collect()))
     }
 
@@ -52,7 +53,7 @@ impl Unsaved {
     /// list.
     pub fn named(&self, accepted: &AcceptedLoss) -> Vec<(Bytes, u64)> {
         let rest: Vec<_> = self.0.iter().filter(|(path, _)| !accepted.covers(path)).collect();
-        let by_folder = |depth: usize| {
+        let by_directory = |depth: usize| {
             let mut named = BTreeMap::<Bytes, u64>::new();
             for &(path, bytes) in &rest {
                 let names: Vec<_> = path.split(|&byte| byte == b'/').take(depth).collect();
@@ -61,8 +62,8 @@ impl Unsaved {
             named
         };
         let deepest = rest.iter().map(|(path, _)| ancestors(path).count()).max().unwrap_or(1);
-        let few = (2..=deepest).rev().map(by_folder).find(|named| named.len() <= MAX_NAMED);
-        few.unwrap_or_else(|| by_folder(1)).into_iter().collect()
+        let few = (2..=deepest).rev().map(by_directory).find(|named| named.len() <= MAX_NAMED);
+        few.unwrap_or_else(|| by_directory(1)).into_iter().collect()
     }
 
     /// Refuses, with a list, if the source `root` has unsaved paths that are not `accepted`.
@@ -142,7 +143,7 @@ impl AcceptedLoss {
 }
 
 fn file(home: &Home, id: &Id) -> PathBuf {
-    ledger::folder(home, id).join("accepted.json")
+    ledger::directory(home, id).join("accepted.json")
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use super::base::{Base, take_files};
 use super::history::{History, Layer};
 use super::merge::Merger;
 use super::plan::{CommitPlan, Plan, no_commits};
-use super::swap::{Left, Side};
+use super::swap::{Side, Skipped};
 use super::target::Target;
 use super::{Applied, LandingMode, commit, objects};
 use crate::journal::Intent;
@@ -27,7 +27,7 @@ impl Trees {
             }
             return self.apply_direct(lease, &record, mode);
         }
-        self.review_merge(lease)?;
+        self.refresh_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let not_applied =
             |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
@@ -37,7 +37,7 @@ impl Trees {
 
         self.begin(lease, &Intent::Apply(Box::new(plan.clone())))?;
         crash::point("apply.intent");
-        let mut skipped = Left::default();
+        let mut skipped = Skipped::default();
         let attempt =
             self.swap(&owned.record, &plan, &target).switch_to(Side::After).and_then(|left| {
                 skipped = left;
@@ -46,7 +46,7 @@ impl Trees {
         // A commit counts even if git was stopped afterwards, in a later hook.
         match (attempt, find_commit(&target, &plan)?) {
             (Err(error), None) => {
-                return Err(not_applied(self.take_back(
+                return Err(not_applied(self.roll_back_after(
                     lease,
                     &owned.record,
                     &target,
@@ -78,15 +78,15 @@ impl Trees {
         expected: &Expected,
     ) -> Result<(Option<Plan>, Vec<String>)> {
         let record = &owned.record;
-        target.require_calm()?;
+        target.ensure_no_git_operation()?;
         if *mode != LandingMode::Uncommitted {
             target.require_unlocked_index()?;
         }
         let earlier = self.landings(&target.git, record)?;
-        self.release_strays(&target.git, record, &earlier)?;
+        self.release_unrecorded(&target.git, record, &earlier)?;
         let mut work = self.finished_work(owned, &target.git, expected)?;
         let base = Base::read(&target.git, &record.base)?;
-        let present = self.source_state(&base, target, &earlier)?;
+        let source = self.source_state(&base, target, &earlier)?;
         let history = History {
             home: &self.home,
             git: &target.git,
@@ -94,23 +94,23 @@ impl Trees {
             base,
             tip: work.head.as_ref(),
             landings: &earlier,
-            source: &present.head,
+            source: &source.head,
         };
         if !work.too_large.is_empty() {
             // An earlier apply may have landed such a file while it was small. Do not delete it.
-            let origin = history.origin(present.head.commit.as_ref().ok_or_else(no_commits)?)?;
-            let landed = history.landed(&origin, Layer::Working(&present.working))?;
+            let origin = history.origin(source.head.commit.as_ref().ok_or_else(no_commits)?)?;
+            let landed = history.landed(&origin, Layer::Working(&source.working))?;
             let is_left_out = |path: &_| work.too_large.contains(path);
             work.result = take_files(&self.home, &target.git, &work.result, &landed, is_left_out)?;
         }
-        let merger = Merger { history: &history, target, work: &work, present: &present };
+        let merger = Merger { history: &history, target, work: &work, source: &source };
         let (planned, withheld) = merger.plan(mode)?;
         let notes = work.notes.iter().cloned().chain(withheld);
         let Some((plan, changes)) = planned else { return Ok((None, notes.collect())) };
 
-        let kept = self.keep_both_sides(record, target, &plan, &changes).and_then(|note| {
+        let kept = self.save_both_sides(record, target, &plan, &changes).and_then(|note| {
             // The copies must be of the same files that were merged.
-            let is_same = self.source_state(&history.base, target, &earlier)? == present;
+            let is_same = self.source_state(&history.base, target, &earlier)? == source;
             is_same.then_some(note).ok_or_else(changed_meanwhile)
         });
         if kept.is_err() {
@@ -128,7 +128,7 @@ impl Trees {
     ) -> Result<()> {
         crash::point("apply.switched");
         let swap = self.swap(record, plan, target);
-        if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
+        if !swap.differing_from(Side::After)?.is_empty() || target.git.head()? != plan.head {
             return Err(changed_meanwhile());
         }
         let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message)) =
@@ -183,21 +183,21 @@ impl Trees {
 
     /// Rolls the source back after `error`, and returns that error with a note on the source's
     /// state. `skipped` holds the files that the apply itself left alone.
-    fn take_back(
+    fn roll_back_after(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         target: &Target,
         plan: &Plan,
-        mut skipped: Left,
+        mut skipped: Skipped,
         mut error: Error,
     ) -> Error {
         let swap = self.swap(record, plan, target);
         let aside = self.home.data(&record.id).join("set-aside").join(plan.id.as_str());
         let is_commit_failure = matches!(error.code, Code::Commit);
-        let put_back = || -> Result<Left> {
+        let put_back = || -> Result<Skipped> {
             // After a failed commit, any edit is a hook's edit of the work being rolled back.
-            let edited = if error.code == Code::Commit { swap.edited()? } else { Vec::new() };
+            let edited = if is_commit_failure { swap.edited()? } else { Vec::new() };
             if !edited.is_empty() {
                 skipped = swap.set_aside(&edited, &aside)?;
             }
@@ -211,9 +211,7 @@ impl Trees {
         match left {
             Ok(left) if !left.is_empty() => left.explain(error),
             Ok(_) if error.kind == ErrorKind::Refused => error,
-            Ok(_) if error.code == Code::Commit => {
-                error.note("The applied files are as they were.")
-            }
+            Ok(_) if is_commit_failure => error.note("The applied files are as they were."),
             Ok(_) => error.note("The source is as it was."),
             Err(second) => error
                 .with_kind(ErrorKind::Failed)
@@ -229,7 +227,7 @@ impl Trees {
         record: &TreeRecord,
         target: &Target,
         plan: &Plan,
-    ) -> Result<Left> {
+    ) -> Result<Skipped> {
         abandon_merge(target, plan)?;
         let left = self.swap(record, plan, target).switch_to(Side::Before)?;
         crash::point("apply.rolled-back");
@@ -247,7 +245,7 @@ impl Trees {
         let commit = find_commit(&target, &plan)?;
         let swap = self.swap(record, &plan, &target);
         swap.recover()?.record(&self.store, &record.id, "an apply was interrupted")?;
-        let has_arrived = swap.unlike(Side::After)?.is_empty();
+        let has_arrived = swap.differing_from(Side::After)?.is_empty();
         // If HEAD has moved, the user has built on the files as they are.
         let stays = has_arrived && (plan.commit.is_none() || target.git.head()? != plan.head);
         if commit.is_some() || stays {

@@ -26,7 +26,7 @@ pub(super) fn make(
     let git = target.checkout().with_index_copy(&scratch.join("index"))?;
     git.reset_index(&commit.tree)?;
     // Git treats a missing index as empty, so keep this one while any hook's process is alive.
-    let git = git.holding(&scratch.lend()?);
+    let git = git.holding(&scratch.lock_for_children()?);
     let made = match &commit.merges {
         Some(tip) => git.merge_with_hooks(&target.git_dir, tip, message, &action(plan)),
         None => git.commit_with_hooks(message, &action(plan)),
@@ -50,6 +50,6 @@ pub(super) fn action(plan: &Plan) -> String {
 
 /// Waits for the hooks' processes, and returns whether they all ended in time.
 fn await_hooks(scratch: &Scratch) -> bool {
-    let has_ended = || Ok::<_, Error>((!scratch.is_lent()).then_some(()));
+    let has_ended = || Ok::<_, Error>((!scratch.is_used_by_children()).then_some(()));
     Cancel::default().within(HOOK_TIMEOUT).poll(has_ended).is_ok()
 }

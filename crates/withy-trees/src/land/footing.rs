@@ -108,19 +108,19 @@ impl Trees {
         lease: &Lease,
         update: impl FnOnce(&mut OpenMerge) -> Result<()>,
     ) -> Result<()> {
-        let Some(mut merge) = self.review_merge(lease)? else { return Ok(()) };
+        let Some(mut merge) = self.refresh_merge(lease)? else { return Ok(()) };
         update(&mut merge)?;
-        let footing = Footing { base: self.record(lease.id())?.base, merge: Some(merge) };
-        self.store.transaction(|| self.set_footing(lease.id(), &footing))
+        let base_state = Footing { base: self.record(lease.id())?.base, merge: Some(merge) };
+        self.store.transaction(|| self.set_footing(lease.id(), &base_state))
     }
 
     pub(crate) fn footing(&self, record: &TreeRecord) -> Result<Footing> {
         Ok(Footing { base: record.base.clone(), merge: self.store.merge(&record.id)? })
     }
 
-    /// Records `footing`, in the caller's transaction.
-    pub(crate) fn set_footing(&self, tree: &Id, footing: &Footing) -> Result<()> {
-        Ok(self.store.set_base(tree, &footing.base, footing.merge.as_ref())?)
+    /// Records `base_state`, in the caller's transaction.
+    pub(crate) fn set_footing(&self, tree: &Id, base_state: &Footing) -> Result<()> {
+        Ok(self.store.set_base(tree, &base_state.base, base_state.merge.as_ref())?)
     }
 
     /// Pins a new base and updates the tree's record file. It is idempotent, and leaves the
@@ -139,7 +139,7 @@ impl Trees {
 
     /// Returns the tree's open merge, after updating the record if it has been committed or
     /// aborted.
-    pub(crate) fn review_merge(&self, lease: &Lease) -> Result<Option<OpenMerge>> {
+    pub(crate) fn refresh_merge(&self, lease: &Lease) -> Result<Option<OpenMerge>> {
         let Some(merge) = self.store.merge::<OpenMerge>(lease.id())? else { return Ok(None) };
         let owned = Owned::usable(self.record(lease.id())?)?;
         let (git, base) = (owned.checkout(&self.git_for(lease)).git, &owned.record.base);
@@ -180,7 +180,7 @@ impl Trees {
                 .unwrap_or(true)
                 && let Some(lease) = self.try_lease(id)?
             {
-                self.review_merge(&lease)?;
+                self.refresh_merge(&lease)?;
             }
             Ok(())
         };

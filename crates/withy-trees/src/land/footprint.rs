@@ -9,7 +9,7 @@ use crate::provide::ancestors;
 
 /// The paths that one change touches.
 #[derive(Debug, Default)]
-pub(super) struct Footprint {
+pub(super) struct ChangedPaths {
     files: HashSet<Bytes>,
     /// The directories that gain a file.
     entered: HashSet<Bytes>,
@@ -18,24 +18,24 @@ pub(super) struct Footprint {
     left: HashSet<Bytes>,
 }
 
-impl Footprint {
+impl ChangedPaths {
     pub(super) fn of(changes: &[TreeChange]) -> Self {
-        let mut footprint = Self::default();
+        let mut paths = Self::default();
         for TreeChange { path, before, after } in changes {
-            let folders = ancestors(path).skip(1).map(Bytes::from);
+            let directories = ancestors(path).skip(1).map(Bytes::from);
             match (before, after) {
-                (None, _) => footprint.entered.extend(folders),
-                (_, None) => footprint.left.extend(folders),
+                (None, _) => paths.entered.extend(directories),
+                (_, None) => paths.left.extend(directories),
                 _ => {}
             }
-            footprint.left.insert(path.clone());
-            footprint.files.insert(path.clone());
+            paths.left.insert(path.clone());
+            paths.files.insert(path.clone());
         }
-        footprint
+        paths
     }
 
     /// Returns whether the two changes could conflict, and so need a trial merge.
-    pub(super) fn meets(&self, other: &Self) -> bool {
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
         !(self.files.is_disjoint(&other.files)
             && self.left.is_disjoint(&other.entered)
             && self.entered.is_disjoint(&other.left))

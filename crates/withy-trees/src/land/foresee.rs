@@ -16,7 +16,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
 use super::base::Base;
-use super::footprint::Footprint;
+use super::footprint::ChangedPaths;
 use super::history::{History, Layer};
 use super::objects;
 use super::plan::Plan;
@@ -49,7 +49,7 @@ pub struct Forecast {
 struct Change {
     from: Oid,
     to: Oid,
-    footprint: Footprint,
+    paths: ChangedPaths,
 }
 
 /// One tree, prepared for comparison with the others.
@@ -68,9 +68,9 @@ type Trial<'a> = (&'a Oid, &'a Oid, &'a Oid);
 
 /// One tree to examine: its position in the input, its record, and what it has landed in its
 /// source.
-type Subject<'a> = (usize, &'a TreeRecord, Result<Past>);
+type Subject<'a> = (usize, &'a TreeRecord, Result<Landed>);
 
-enum Past {
+enum Landed {
     Landings(Vec<Plan>),
     /// A direct job's own changes, and whether they were undone.
     Direct {
@@ -86,46 +86,50 @@ impl Trees {
     pub fn foresee(&self, trees: &[TreeRecord]) -> Result<Vec<Result<Forecast>>> {
         let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
         for (position, tree) in trees.iter().enumerate() {
-            let subject = (position, tree, self.past(tree));
+            let subject = (position, tree, self.landed_work(tree));
             repositories.entry(&tree.repo).or_default().push(subject);
         }
         let (home, git, scratch) = (&self.home, &self.git, self.home.scratch()?);
         let repositories = Vec::from_iter(repositories).into_par_iter().enumerate();
-        let foreseen = repositories.flat_map_iter(|(number, (repo, subjects))| {
+        let results = repositories.flat_map_iter(|(number, (repo, subjects))| {
             let forecasts = git
                 .with_scratch_objects(&scratch.join(&number.to_string()), repo)
                 .map_err(Into::into)
-                .and_then(|git| foresee_in(home, &git, &subjects))
+                .and_then(|git| trial_merge_in(home, &git, &subjects))
                 .unwrap_or_else(|error| vec![Err(error); subjects.len()]);
             subjects.into_iter().map(|(position, ..)| position).zip(forecasts)
         });
-        let foreseen: BTreeMap<_, _> = foreseen.collect();
+        let results: BTreeMap<_, _> = results.collect();
         git.cancel().check()?;
-        Ok(foreseen.into_values().collect())
+        Ok(results.into_values().collect())
     }
 
-    fn past(&self, tree: &TreeRecord) -> Result<Past> {
+    fn landed_work(&self, tree: &TreeRecord) -> Result<Landed> {
         if !tree.is_direct() {
-            return Ok(Past::Landings(self.store.landings(&tree.id)?));
+            return Ok(Landed::Landings(self.store.landings(&tree.id)?));
         }
         let files = self.diff(tree)?.stat()?;
-        Ok(Past::Direct { files, is_undone: !self.has_landing(tree)? })
+        Ok(Landed::Direct { files, is_undone: !self.has_landing(tree)? })
     }
 }
 
 /// Runs the trial merges for the trees of one repository.
-fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Result<Forecast>>> {
+fn trial_merge_in(
+    home: &Home,
+    git: &Git,
+    subjects: &[Subject<'_>],
+) -> Result<Vec<Result<Forecast>>> {
     let mut heads: HashMap<&Path, _> = HashMap::new();
     for (_, tree, _) in subjects {
         heads.entry(&tree.source).or_insert_with(|| source_head(git, tree));
     }
-    let examine = |(_, tree, past): &Subject<'_>| {
+    let examine = |(_, tree, landed): &Subject<'_>| {
         let head = || heads[tree.source.as_path()].clone();
-        match past.as_ref().map_err(Clone::clone)? {
-            Past::Landings(landings) => {
+        match landed.as_ref().map_err(Clone::clone)? {
+            Landed::Landings(landings) => {
                 Candidate::new(home, git, &Owned::usable((*tree).clone())?, &head()?, landings)
             }
-            Past::Direct { files, is_undone } => {
+            Landed::Direct { files, is_undone } => {
                 let forecast =
                     Forecast { files: files.clone(), has_news: *is_undone, ..Forecast::default() };
                 Candidate::direct(home, git, tree, &head()?.commit, forecast)
@@ -140,32 +144,32 @@ fn foresee_in(home: &Home, git: &Git, subjects: &[Subject<'_>]) -> Result<Vec<Re
     let found: Vec<_> =
         (0..).zip(&candidates).filter_map(|(at, one)| Some((at, one.as_ref().ok()?))).collect();
 
-    let (mut twins, mut meetings) = (Vec::new(), Vec::new());
+    let (mut identical, mut overlapping) = (Vec::new(), Vec::new());
     for (position, &(a, one)) in found.iter().enumerate() {
         for &(b, other) in &found[position + 1..] {
             let (ours, theirs) = one.against(other);
             if ours.to == theirs.to && ours.from == theirs.from && ours.from != ours.to {
                 if one.is_whole && other.is_whole {
-                    twins.extend([(a, b), (b, a)]);
+                    identical.extend([(a, b), (b, a)]);
                 }
-            } else if ours.footprint.meets(&theirs.footprint) {
-                meetings.push((a, b, ours, theirs));
+            } else if ours.paths.overlaps(&theirs.paths) {
+                overlapping.push((a, b, ours, theirs));
             }
         }
     }
     let id = |at: usize| subjects[at].1.id.clone();
-    for (a, b) in twins {
+    for (a, b) in identical {
         forecasts[a].iter_mut().for_each(|forecast| forecast.identical.push(id(b)));
     }
     let Some(&(first, _)) = found.first() else { return Ok(forecasts) };
     // Run in the source, whose attributes say how files are merged.
     let git = git.in_folder(&subjects[first].1.source);
-    let outcomes = try_all(&git, meetings.iter().map(|(.., ours, theirs)| theirs.onto(ours)))?;
-    for &(a, b, ours, theirs) in &meetings {
+    let outcomes = try_all(&git, overlapping.iter().map(|(.., ours, theirs)| theirs.onto(ours)))?;
+    for &(a, b, ours, theirs) in &overlapping {
         let Some(mut paths) = outcomes.get(&theirs.onto(ours)).cloned() else { continue };
         if ours.from != theirs.from {
             // Any other conflicts come from the commits between the two bases.
-            paths.retain(|path| ours.footprint.covers(path) && theirs.footprint.covers(path));
+            paths.retain(|path| ours.paths.covers(path) && theirs.paths.covers(path));
             if paths.is_empty() {
                 continue;
             }
@@ -259,7 +263,7 @@ impl Candidate {
         git.edit_index(&edits)?;
         let to = git.write_tree()?;
         let change =
-            || Change { from: from.clone(), to: to.clone(), footprint: Footprint::of(&changes) };
+            || Change { from: from.clone(), to: to.clone(), paths: ChangedPaths::of(&changes) };
         Ok(Self { own: change(), on_head: Some(change()), forecast, is_whole: true })
     }
 
@@ -272,7 +276,7 @@ impl Candidate {
 
 impl Change {
     fn new(git: &Git, from: Oid, to: Oid) -> Result<Self> {
-        Ok(Self { footprint: Footprint::of(&git.changes(&from, &to)?), from, to })
+        Ok(Self { paths: ChangedPaths::of(&git.changes(&from, &to)?), from, to })
     }
 
     /// Returns the merge that brings this change into the result of `other`.

@@ -14,7 +14,7 @@ impl Trees {
     /// Saves both versions of the changed files, and the plan's objects. Returns a note if a filter
     /// failed.
     #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
-    pub(super) fn keep_both_sides(
+    pub(super) fn save_both_sides(
         &self,
         record: &TreeRecord,
         target: &Target,
@@ -22,7 +22,7 @@ impl Trees {
         changes: &[TreeChange],
     ) -> Result<Option<String>> {
         let swap = self.swap(record, plan, target);
-        for place in [Side::Before, Side::After].map(|side| swap.place(side)) {
+        for place in [Side::Before, Side::After].map(|side| swap.side_dir(side)) {
             withy_os::create_private_dir(&place).at("create", &place)?;
         }
         let scratch = self.home.scratch()?;
@@ -30,7 +30,7 @@ impl Trees {
         git.read_tree(&plan.working.after)?;
         let written = changes.iter().filter(|change| change.after.is_some());
         let written: Vec<_> = written.map(|change| &change.path[..]).collect();
-        let after = swap.place(Side::After);
+        let after = swap.side_dir(Side::After);
         let has_new_attributes =
             changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes");
         let complaint = if has_new_attributes {
@@ -38,7 +38,7 @@ impl Trees {
         } else {
             git.export(&written, &after)?
         };
-        swap.keep_before(changes)?;
+        swap.save_before(changes)?;
 
         objects::keep(&self.home, &git, record, plan)?;
         crash::point("apply.prepared");
@@ -53,16 +53,16 @@ impl Trees {
     }
 
     /// Deletes what was saved for landings that were never recorded.
-    pub(super) fn release_strays(
+    pub(super) fn release_unrecorded(
         &self,
         git: &Git,
         record: &TreeRecord,
         on_record: &[Plan],
     ) -> Result<()> {
-        let Ok(folders) = self.home.data(&record.id).join("landings").read_dir() else {
+        let Ok(directories) = self.home.data(&record.id).join("landings").read_dir() else {
             return Ok(());
         };
-        let ids = folders.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let ids = directories.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         ids.filter(|id| on_record.iter().all(|plan| plan.id != *id))
             .try_for_each(|id| self.release_landing(git, record, &id))
     }
@@ -73,7 +73,12 @@ impl Trees {
         plan: &'a Plan,
         target: &'a Target,
     ) -> Swap<'a> {
-        Swap::new(objects::folder(&self.home, record, &plan.id), &plan.id, &plan.paths, &target.dir)
+        Swap::new(
+            objects::directory(&self.home, record, &plan.id),
+            &plan.id,
+            &plan.paths,
+            &target.dir,
+        )
     }
 
     /// Deletes the copies, objects and refs of a landing.
@@ -85,10 +90,10 @@ impl Trees {
         landing: &Id,
     ) -> Result<()> {
         git.to_the_end().unpin(&objects::pins(record, landing))?;
-        let folder = objects::folder(&self.home, record, landing);
-        match std::fs::remove_dir_all(&folder) {
+        let directory = objects::directory(&self.home, record, landing);
+        match std::fs::remove_dir_all(&directory) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            other => other.at("remove", &folder),
+            other => other.at("remove", &directory),
         }
     }
 }

@@ -8,7 +8,7 @@ use withy_store::Id;
 
 use super::base::{Base, merge_or_ours, take_files};
 use super::history::{History, Layer};
-use super::obstacles::Place;
+use super::obstacles::WriteTo;
 use super::plan::{CommitPlan, Plan, Step, no_commits};
 use super::target::Target;
 use super::{LandingMode, obstacles};
@@ -18,7 +18,7 @@ use crate::{Code, Diff, Error, Flag, Hint, IoContext, Result, Trees, Verb, check
 
 /// The current state of the source.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Present {
+pub(super) struct SourceState {
     pub(super) head: Head,
     index: Oid,
     /// Its tracked files, plus the untracked ones that this tree carried or landed.
@@ -30,7 +30,7 @@ pub(super) struct Merger<'a> {
     pub(super) history: &'a History<'a>,
     pub(super) target: &'a Target,
     pub(super) work: &'a Diff,
-    pub(super) present: &'a Present,
+    pub(super) source: &'a SourceState,
 }
 
 /// A plan, and its changes to working files.
@@ -42,16 +42,16 @@ impl Trees {
         base: &Base,
         target: &Target,
         earlier: &[Plan],
-    ) -> Result<Present> {
-        let survey = target.checkout().survey(&self.home)?;
-        let unmerged = survey.paths(|dirty| dirty.worktree == Worktree::Unmerged);
+    ) -> Result<SourceState> {
+        let inspection = target.checkout().survey(&self.home)?;
+        let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
         if !unmerged.is_empty() {
             return Err(Error::refused(Code::SourceBusy, "the source has unresolved conflicts")
                 .listing(unmerged)
                 .hint("resolve them first"));
         }
-        let index = survey.git.write_tree()?;
-        survey.stage(&survey.git, |_| false)?;
+        let index = inspection.git.write_tree()?;
+        inspection.stage(&inspection.git, |_| false)?;
         let mut brought = Vec::new();
         let carried = carried_files(base, &target.git)?;
         for path in earlier.iter().flat_map(|plan| &plan.paths.files).chain(&carried) {
@@ -59,8 +59,12 @@ impl Trees {
                 brought.push(&path[..]);
             }
         }
-        survey.git.stage(&brought, &[])?;
-        Ok(Present { working: survey.git.write_tree()?, index, head: survey.status.head })
+        inspection.git.stage(&brought, &[])?;
+        Ok(SourceState {
+            working: inspection.git.write_tree()?,
+            index,
+            head: inspection.status.head,
+        })
     }
 }
 
@@ -74,17 +78,17 @@ impl Merger<'_> {
     /// Returns the plan, or `None` if there is nothing new, and a note if the source will lack part
     /// of the work.
     pub(super) fn plan(&self, mode: &LandingMode) -> Result<(Option<Planned>, Option<String>)> {
-        let (git, present) = (self.git(), self.present);
-        let head = present.head.commit.as_ref().ok_or_else(no_commits)?;
+        let (git, source) = (self.git(), self.source);
+        let head = source.head.commit.as_ref().ok_or_else(no_commits)?;
         let origin = self.history.origin(head)?;
-        let landed = self.history.landed(&origin, Layer::Working(&present.working))?;
+        let landed = self.history.landed(&origin, Layer::Working(&source.working))?;
         let (working, index, commit) = if *mode == LandingMode::Uncommitted {
-            (self.merge(&landed, &present.working, &self.work.result)?, present.index.clone(), None)
+            (self.merge(&landed, &source.working, &self.work.result)?, source.index.clone(), None)
         } else {
             self.plan_commit(mode, head, &origin, &landed)?
         };
         let withheld = if landed == origin { None } else { self.withheld(&origin, &working)? };
-        let changes = git.changes(&present.working, &working)?;
+        let changes = git.changes(&source.working, &working)?;
         if changes.is_empty() && commit.is_none() {
             return Ok((None, withheld));
         }
@@ -95,10 +99,10 @@ impl Merger<'_> {
             result: self.work.result.clone(),
             tree_base: Some(record.base.clone()),
             origin: Some(origin),
-            head: present.head.clone(),
-            working: Step { before: present.working.clone(), after: working },
-            index: Step { before: present.index.clone(), after: index },
-            paths: obstacles::check(record, Place::Source, &self.target.dir, &changes)?,
+            head: source.head.clone(),
+            working: Step { before: source.working.clone(), after: working },
+            index: Step { before: source.index.clone(), after: index },
+            paths: obstacles::check(record, WriteTo::Source, &self.target.dir, &changes)?,
             commit,
         };
         Ok((Some((plan, changes)), withheld))
@@ -113,7 +117,7 @@ impl Merger<'_> {
         origin: &Oid,
         landed: &Oid,
     ) -> Result<(Oid, Oid, Option<CommitPlan>)> {
-        let present = self.present;
+        let source = self.source;
         let old = self.git().tree_of(head)?;
         let committed = self.history.landed(origin, Layer::Committed(&old))?;
         let merges = matches!(mode, LandingMode::Merge(_)).then(|| self.tip(head, &old));
@@ -122,12 +126,12 @@ impl Merger<'_> {
         let tree = self.commit_alone(&committed, &completed)?;
         // This part is in the working files already, and must not be merged into them twice.
         let arrived = self.merge(&committed, &completed, landed)?;
-        let working = self.merge(&arrived, &present.working, &tree)?;
+        let working = self.merge(&arrived, &source.working, &tree)?;
         if tree == old {
-            return Ok((working, present.index.clone(), None));
+            return Ok((working, source.index.clone(), None));
         }
         // The user may have staged any part of that.
-        let index = self.merge(&old, &present.index, &arrived)?;
+        let index = self.merge(&old, &source.index, &arrived)?;
         let index = self.merge(&arrived, &index, &tree)?;
         Ok((working, index, Some(CommitPlan { tree, merges, made: None })))
     }
@@ -142,7 +146,7 @@ impl Merger<'_> {
             _ => return Ok(old.clone()),
         };
         // An edit on top of that work is the user's, and stays uncommitted.
-        let working = &self.present.working;
+        let working = &self.source.working;
         let Merge::Clean(with_it) = merge_or_ours(home, git, old, working, &whole)? else {
             return Ok(old.clone());
         };
@@ -158,7 +162,7 @@ impl Merger<'_> {
         match merge(old)? {
             Merge::Conflicts(paths)
                 if self.history.base.is_carried()
-                    && matches!(merge(&self.present.working)?, Merge::Clean(_)) =>
+                    && matches!(merge(&self.source.working)?, Merge::Clean(_)) =>
             {
                 Err(Error::refused(Code::Carried, "its work builds on your uncommitted changes in")
                     .listing(paths)

@@ -38,7 +38,7 @@ pub(crate) use obstacles::require_no_writer;
 pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};
 pub(crate) use swap::{Paths, Side, Swap};
-pub(crate) use sync::Syncing;
+pub(crate) use sync::SyncIntent;
 pub use sync::{Likeness, OnConflict, Synced};
 
 /// How work lands in the source.

@@ -111,10 +111,10 @@ pub(super) fn pins(record: &TreeRecord, landing: &Id) -> String {
 }
 
 /// Returns the directory with a landing's bundle and file copies.
-pub(super) fn folder(home: &Home, record: &TreeRecord, landing: &Id) -> PathBuf {
+pub(super) fn directory(home: &Home, record: &TreeRecord, landing: &Id) -> PathBuf {
     home.data(&record.id).join("landings").join(landing.as_str())
 }
 
 fn bundle(home: &Home, record: &TreeRecord, landing: &Id) -> PathBuf {
-    folder(home, record, landing).join("objects.bundle")
+    directory(home, record, landing).join("objects.bundle")
 }

@@ -13,7 +13,7 @@ use crate::{Code, Error, IoContext, Result};
 
 /// The checkout that changes are written to.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Place<'a> {
+pub(super) enum WriteTo<'a> {
     Source,
     /// The tree, into which this commit is merged.
     Tree(&'a Oid),
@@ -27,11 +27,11 @@ pub(super) fn file_at(root: &Dir, path: &[u8]) -> io::Result<Option<Stat>> {
 /// Returns the paths that `changes` will write. Refuses if that would destroy or miss something.
 pub(super) fn check(
     record: &TreeRecord,
-    place: Place<'_>,
+    place: WriteTo<'_>,
     root: &Dir,
     changes: &[TreeChange],
 ) -> Result<Paths> {
-    let whose = if matches!(place, Place::Source) { "source" } else { "tree" };
+    let whose = if matches!(place, WriteTo::Source) { "source" } else { "tree" };
     let is_submodule =
         |change: &&TreeChange| change.before.iter().chain(&change.after).any(Entry::is_submodule);
     let submodules: Vec<_> =
@@ -39,13 +39,13 @@ pub(super) fn check(
     if !submodules.is_empty() {
         let branch = record.branch.as_deref().unwrap_or("COMMIT");
         let (what, hint) = match place {
-            Place::Source => (
+            WriteTo::Source => (
                 "it",
                 format!(
                     "push the submodules' commits from the tree, then run `git merge {branch}`"
                 ),
             ),
-            Place::Tree(commit) => (
+            WriteTo::Tree(commit) => (
                 "the merge",
                 format!(
                     "run `git merge {}` and `git submodule update --init` in the tree, then sync again",
@@ -62,12 +62,12 @@ pub(super) fn check(
         root,
         removed: removed.map(|change| &change.path[..]).collect(),
         in_the_way: BTreeSet::new(),
-        new_folders: BTreeSet::new(),
+        new_directories: BTreeSet::new(),
     };
     let mut absent = Vec::new();
     for TreeChange { path, before, .. } in changes {
         if before.is_none() {
-            search.make_way(path).at("read", path.as_path())?;
+            search.check_new_file(path).at("read", path.as_path())?;
         } else if file_at(root, path).at("read", path.as_path())?.is_none() {
             absent.push(path);
         }
@@ -90,15 +90,15 @@ pub(super) fn check(
     }
     let files: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
     require_no_writer(root, &files)?;
-    Ok(Paths { files, new_folders: search.new_folders })
+    Ok(Paths { files, new_directories: search.new_directories })
 }
 
 /// Refuses if a process has one of `paths` open for writing. It would keep writing to the replaced
 /// file, which no longer has a name.
 pub(crate) fn require_no_writer(root: &Dir, paths: &[Bytes]) -> Result<()> {
     let is_open = |path: &&Bytes| {
-        let (folder, name) = split_path(path);
-        root.descend(folder).is_ok_and(|dir| dir.is_open_for_writing(name))
+        let (directory, name) = split_path(path);
+        root.descend(directory).is_ok_and(|dir| dir.is_open_for_writing(name))
     };
     let open: Vec<_> = paths.iter().filter(is_open).collect();
     if open.is_empty() {
@@ -113,39 +113,39 @@ struct Search<'a> {
     root: &'a Dir,
     removed: HashSet<&'a [u8]>,
     in_the_way: BTreeSet<Bytes>,
-    new_folders: BTreeSet<Bytes>,
+    new_directories: BTreeSet<Bytes>,
 }
 
 impl Search<'_> {
     /// Checks the new file `path` and each directory above it.
-    fn make_way(&mut self, path: &Bytes) -> io::Result<()> {
+    fn check_new_file(&mut self, path: &Bytes) -> io::Result<()> {
         for end in (0..path.len()).filter(|&end| path[end] == b'/') {
-            let folder = Bytes::from(&path[..end]);
-            match self.root.stat_path(&folder)? {
+            let directory = Bytes::from(&path[..end]);
+            match self.root.stat_path(&directory)? {
                 Some(stat) if stat.kind == Kind::Dir => {
-                    if self.root.stat_path(&folder.join(b".git"))?.is_some() {
-                        self.in_the_way.insert(folder);
+                    if self.root.stat_path(&directory.join(b".git"))?.is_some() {
+                        self.in_the_way.insert(directory);
                     }
                 }
-                Some(_) if !self.removed.contains(&folder[..]) => {
-                    self.in_the_way.insert(folder);
+                Some(_) if !self.removed.contains(&directory[..]) => {
+                    self.in_the_way.insert(directory);
                 }
                 _ => {
-                    self.new_folders.insert(folder);
+                    self.new_directories.insert(directory);
                 }
             }
         }
-        self.vacate(path)
+        self.collect_obstacles(path)
     }
 
     /// Records everything at or below `path` that the landing does not itself remove.
-    fn vacate(&mut self, path: &Bytes) -> io::Result<()> {
+    fn collect_obstacles(&mut self, path: &Bytes) -> io::Result<()> {
         let Some(stat) = self.root.stat_path(path)? else { return Ok(()) };
         let names =
             if stat.kind == Kind::Dir { self.root.descend(path)?.names()? } else { Vec::new() };
         if names.is_empty() && !self.removed.contains(&path[..]) {
             self.in_the_way.insert(path.clone());
         }
-        names.iter().try_for_each(|name| self.vacate(&path.join(name)))
+        names.iter().try_for_each(|name| self.collect_obstacles(&path.join(name)))
     }
 }

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A remote that takes longer is assumed to hang.
-const REMOTE_LIMIT: Duration = Duration::from_mins(10);
+const REMOTE_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// A branch of a remote.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Trees {
     ) -> Result<Destination> {
         let last = self.store.proposal(&record.id)?;
         let last =
-            last.unwrap_or(Destination { remote: "origin".into(), branch: usual_branch(record) });
+            last.unwrap_or(Destination { remote: "origin".into(), branch: default_branch(record) });
         let branch = branch.map_or(last.branch, Into::into);
         if !self.git.is_branch_name(&branch)? {
             return Err(Error::usage(
@@ -74,7 +74,7 @@ impl Trees {
 
     /// Returns the source's current branch, if `remote` has a branch of that name.
     pub fn source_branch_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
-        let git = self.git.in_folder(&record.source).within(REMOTE_LIMIT);
+        let git = self.git.in_folder(&record.source).within(REMOTE_TIMEOUT);
         let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
         if tip_on(&git, record, remote, &name)?.is_none() {
             return Ok(None);
@@ -93,11 +93,11 @@ impl Trees {
         message: &str,
         expected: &Expected,
     ) -> Result<Option<Proposal>> {
-        self.review_merge(lease)?;
+        self.refresh_merge(lease)?;
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let record = &owned.record;
         // Run in the source, so that its hooks and relative URLs apply.
-        let git = self.git_for(lease).in_folder(&record.source).within(REMOTE_LIMIT);
+        let git = self.git_for(lease).in_folder(&record.source).within(REMOTE_TIMEOUT);
         let work = self.finished_work(&owned, &git, expected)?;
         let changes = git.changes(&record.base, &work.result)?;
         if changes.is_empty() {
@@ -115,7 +115,7 @@ impl Trees {
 
         let name = format!("refs/heads/{}", to.branch);
         let there = tip_on(&git, record, &to.remote, &name)?;
-        let is_own = to.branch == usual_branch(record)
+        let is_own = to.branch == default_branch(record)
             || self.store.proposal(&record.id)?.as_ref() == Some(to);
         if there.is_some() && !is_own {
             let message = format!("{} already has a branch {}", to.remote, to.branch);
@@ -223,7 +223,7 @@ impl Trees {
     }
 }
 
-fn usual_branch(record: &TreeRecord) -> String {
+fn default_branch(record: &TreeRecord) -> String {
     record.branch.clone().unwrap_or_else(|| format!("withy/{}", record.name))
 }
 

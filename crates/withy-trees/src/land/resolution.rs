@@ -69,19 +69,19 @@ impl Resolution {
         &self,
         conflicts: &[Conflict],
         owned: &Owned,
-        survey: &Survey,
+        inspection: &Survey,
     ) -> Result<Option<String>> {
         let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
-        let marked = survey.git.files_with_markers(MARKER_LABEL, None, &paths)?;
+        let marked = inspection.git.files_with_markers(MARKER_LABEL, None, &paths)?;
         if !marked.is_empty() {
             return Ok(Some(format!("it still has conflict markers in {}", some_of(&marked))));
         }
-        let undecided = self.undecided(conflicts, &survey.git)?;
-        let dirty = survey
+        let undecided = self.undecided(conflicts, &inspection.git)?;
+        let dirty = inspection
             .paths(|dirty| dirty.worktree != Worktree::Same && undecided.contains_key(&dirty.path));
-        survey.git.stage(&dirty.iter().map(|path| &path[..]).collect::<Vec<_>>(), &[])?;
+        inspection.git.stage(&dirty.iter().map(|path| &path[..]).collect::<Vec<_>>(), &[])?;
         let mut open = Vec::new();
-        for (path, entry) in survey.git.index_entries()? {
+        for (path, entry) in inspection.git.index_entries()? {
             if undecided.get(&path) == Some(&entry) && !self.is_touched(owned, &path)? {
                 open.push(path);
             }

@@ -34,7 +34,7 @@ impl Target {
     }
 
     /// Refuses a checkout in the middle of a merge, rebase or similar operation.
-    pub(super) fn require_calm(&self) -> Result<()> {
+    pub(super) fn ensure_no_git_operation(&self) -> Result<()> {
         let source = self.path.display();
         if let Some(operation) = self.git.operation(&self.git_dir)? {
             return Err(Error::refused(
@@ -81,7 +81,7 @@ impl Trees {
     pub(super) fn target(&self, lease: &Lease, record: &TreeRecord) -> Result<Target> {
         let path = record.source.clone();
         let dir = Dir::open(&path).map_err(|_| source_gone(record))?;
-        let git = self.occupy(&self.git_for(lease), &path)?.in_folder(&path);
+        let git = self.lock_source(&self.git_for(lease), &path)?.in_folder(&path);
         self.require_no_direct_job(record)?;
         let repository = find_source(&git, record)?;
         if repository.work_tree.is_none() {

@@ -10,7 +10,7 @@ use withy_store::{EventKind, TreeRecord};
 use super::base::Base;
 use super::footing::Footing;
 use super::plan::Plan;
-use super::swap::{Left, Side};
+use super::swap::{Side, Skipped};
 use super::target::Target;
 use super::{Landing, objects, obstacles};
 use crate::journal::Intent;
@@ -47,7 +47,7 @@ impl Trees {
     }
 
     fn check_undo(&self, record: &TreeRecord, target: &Target, plan: &Plan) -> Result<()> {
-        target.require_calm()?;
+        target.ensure_no_git_operation()?;
         let git = &target.git;
         objects::restore(&self.home, git, record, slice::from_ref(plan))?;
         if let Some(commit) = plan.made_commit() {
@@ -71,7 +71,7 @@ impl Trees {
         // here.
         if let Some(branch) = &plan.head.branch
             && git.head()?.branch.as_ref() != Some(branch)
-            && swap.unlike(Side::Before)?.is_empty()
+            && swap.differing_from(Side::Before)?.is_empty()
         {
             let branch = branch.to_string().replacen("refs/heads/", "", 1);
             return Err(Error::refused(Code::MovedOn, format!("it went to the branch {branch}"))
@@ -107,7 +107,7 @@ impl Trees {
                 due.push(change);
             }
         }
-        obstacles::check(record, obstacles::Place::Source, &target.dir, &due).map(drop)
+        obstacles::check(record, obstacles::WriteTo::Source, &target.dir, &due).map(drop)
     }
 
     fn require_movable_base(&self, record: &TreeRecord) -> Result<()> {
@@ -139,7 +139,7 @@ impl Trees {
         record: &TreeRecord,
         target: &Target,
         plan: &Plan,
-    ) -> Result<Left> {
+    ) -> Result<Skipped> {
         let (git, swap) = (target.git.to_the_end(), self.swap(record, plan, target));
         objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
         if let Some(commit) = plan.made_commit() {

@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Copier, Dir, Time, split_path};
 
 use super::{Bundle, Provisions, Selection, ancestors};
-use crate::copy::{Shape, copy};
+use crate::copy::{ItemKind, copy};
 use crate::{IoContext, Result};
 
 /// A checkout to copy included files into.
@@ -33,8 +33,8 @@ impl Selection {
             return Ok((given, skipped));
         }
         let copier = Copier::new().cannot("read the umask")?;
-        let deliver = |bundle: &mut Bundle| match self.origin(bundle) {
-            Some(origin) => deliver(bundle, origin, &to, &copier),
+        let deliver = |group: &mut Bundle| match self.origin(group) {
+            Some(origin) => copy_group(group, origin, &to, &copier),
             None => Ok(Vec::new()),
         };
         let taken: Vec<_> = given.bundles.par_iter_mut().map(deliver).collect::<Result<_>>()?;
@@ -43,60 +43,60 @@ impl Selection {
         // Remove copies that the tree does not ignore: a checkpoint would commit them, and they may
         // be secrets.
         let exposed = given.unignored(to.git)?;
-        for bundle in given.bundles.iter_mut().filter(|_| !exposed.is_empty()) {
-            if bundle.items.iter().any(|item| exposed.contains(&item.path)) {
-                skipped.push(format!("{}: the tree does not ignore it", bundle.path));
-                bundle.remove_from(to.dir, |item| exposed.contains(&item.path))?;
+        for group in given.bundles.iter_mut().filter(|_| !exposed.is_empty()) {
+            if group.items.iter().any(|item| exposed.contains(&item.path)) {
+                skipped.push(format!("{}: the tree does not ignore it", group.path));
+                group.remove_from(to.dir, |item| exposed.contains(&item.path))?;
             }
         }
-        given.bundles.retain(|bundle| !bundle.items.is_empty());
+        given.bundles.retain(|group| !group.items.is_empty());
         Ok((given, skipped))
     }
 }
 
 /// Copies one group, and reduces it to the items that are now Withy's copies. Returns the paths
 /// that were occupied.
-fn deliver(
-    bundle: &mut Bundle,
+fn copy_group(
+    group: &mut Bundle,
     source: &Dir,
     to: &Recipient<'_>,
     copier: &Copier,
 ) -> Result<Vec<Bytes>> {
-    let had = to.has.bundle(&bundle.path);
-    if let Some(had) = had.filter(|had| had.satisfies(bundle)) {
-        *bundle = had.clone();
+    let had = to.has.bundle(&group.path);
+    if let Some(had) = had.filter(|had| had.satisfies(group)) {
+        *group = had.clone();
         return Ok(Vec::new());
     }
     let had: HashMap<_, _> =
         had.iter().flat_map(|had| &had.items).map(|item| (&item.path, item)).collect();
-    for item in &mut bundle.items {
+    for item in &mut group.items {
         let newest = had.get(&item.path).map(|had| had.modified).or(to.written);
         item.modified = newest.map_or(item.modified, |newest| item.modified.min(newest));
     }
-    let (folder, path) = (split_path(&bundle.path).0, bundle.path.as_path());
-    let taken: Vec<_> = match make_way(source, to.dir, folder).at("copy", path)? {
+    let (directory, path) = (split_path(&group.path).0, group.path.as_path());
+    let taken: Vec<_> = match create_parents(source, to.dir, directory).at("copy", path)? {
         Some((from, into)) => {
-            let lacking = bundle
+            let lacking = group
                 .items
                 .iter()
-                .filter(|item| item.shape == Shape::Folder || !had.contains_key(&item.path));
-            let taken = copy(lacking, folder, (&from, &into), copier, to.git.cancel())?;
+                .filter(|item| item.kind == ItemKind::Directory || !had.contains_key(&item.path));
+            let taken = copy(lacking, directory, (&from, &into), copier, to.git.cancel())?;
             taken.into_iter().map(|item| item.path.clone()).collect()
         }
-        None => vec![bundle.path.clone()],
+        None => vec![group.path.clone()],
     };
     if !taken.is_empty() {
         let taken: HashSet<_> = taken.iter().map(|path| &path[..]).collect();
-        bundle.items.retain(|item| !ancestors(&item.path).any(|up| taken.contains(up)));
+        group.items.retain(|item| !ancestors(&item.path).any(|up| taken.contains(up)));
     }
     Ok(taken)
 }
 
-/// Opens `folder` on both sides, creating missing directories in the tree with the source's modes.
+/// Opens `directory` on both sides, creating missing directories in the tree with the source's modes.
 /// Returns `None` if something else is in the way in the tree.
-fn make_way(source: &Dir, tree: &Dir, folder: &[u8]) -> io::Result<Option<(Dir, Dir)>> {
+fn create_parents(source: &Dir, tree: &Dir, directory: &[u8]) -> io::Result<Option<(Dir, Dir)>> {
     let (mut from, mut to) = (source.descend(b"")?, tree.descend(b"")?);
-    for name in folder.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
+    for name in directory.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
         from = from.open_dir(name)?;
         match to.create_dir(name) {
             Ok(()) => to.set_mode(name, from.own_stat()?.mode | 0o700)?,

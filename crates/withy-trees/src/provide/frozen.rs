@@ -16,9 +16,9 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, split_path};
 use withy_store::{Id, TreeRecord};
 
-use super::select::{Kept, gather_all};
+use super::select::{FrozenCopies, gather_all};
 use super::{Bundle, Selection};
-use crate::copy::{Item, Shape};
+use crate::copy::{Item, ItemKind};
 use crate::create::Weight;
 use crate::vault::Digest;
 use crate::{Home, IoContext, Result, Trees, files};
@@ -45,7 +45,7 @@ struct Record {
 
 #[derive(Serialize, Deserialize)]
 struct Small {
-    bundle: Bundle,
+    group: Bundle,
     /// The content of each of its items.
     contents: Vec<Vec<u8>>,
 }
@@ -62,17 +62,17 @@ impl Included {
         let unignored = unignored.into_iter().collect();
         let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
         let (weight, mut bundles, mut total) = (wanted.weight(), wanted.bundles, 0u64);
-        bundles.sort_by_cached_key(|bundle| bundle.weight().bytes);
-        for bundle in bundles {
-            total = total.saturating_add(bundle.weight().bytes);
+        bundles.sort_by_cached_key(|group| group.weight().bytes);
+        for group in bundles {
+            total = total.saturating_add(group.weight().bytes);
             // An unreadable file fails the tree's creation, unless it is readable by then.
             if total <= MAX_FROZEN_BYTES
-                && let Ok(contents) = bundle.items.iter().map(|item| read(&source, item)).collect()
+                && let Ok(contents) = group.items.iter().map(|item| read(&source, item)).collect()
             {
-                record.small.push(Small { bundle, contents });
+                record.small.push(Small { group, contents });
             } else {
-                let digest = Digest::of_value(&bundle).at("read", bundle.path.as_path())?;
-                record.large.push((bundle.path, digest));
+                let digest = Digest::of_value(&group).at("read", group.path.as_path())?;
+                record.large.push((group.path, digest));
             }
         }
         let record = postcard::to_stdvec(&record).map_err(io::Error::other);
@@ -102,7 +102,7 @@ impl Included {
     }
 
     /// Returns what to copy into a reserved tree, if its includes were frozen.
-    pub(crate) fn thaw(home: &Home, tree: &TreeRecord) -> Result<Option<Selection>> {
+    pub(crate) fn load(home: &Home, tree: &TreeRecord) -> Result<Option<Selection>> {
         let path = home.data(&tree.id).join(RECORD);
         let select = |bytes: Vec<u8>| {
             if bytes.is_empty() {
@@ -121,7 +121,7 @@ impl Included {
 
 impl Record {
     fn select(self, home: &Home, root: &Path) -> Result<Selection> {
-        let small = self.small.iter().map(|small| &small.bundle.path);
+        let small = self.small.iter().map(|small| &small.group.path);
         let paths = small.chain(self.large.iter().map(|(path, _)| path)).cloned().collect();
         let mut now = Selection::default();
         if root.is_dir() {
@@ -135,24 +135,24 @@ impl Record {
                 None => {
                     now.skipped.push(format!("{path}: it has left the source since the launch"))
                 }
-                Some(bundle) if Digest::of_value(bundle).is_ok_and(|now| now == digest) => {}
+                Some(group) if Digest::of_value(group).is_ok_and(|now| now == digest) => {}
                 Some(_) => now.changed.push(path),
             }
         }
 
-        let is_stale = |small: &Small| now.wanted.bundle(&small.bundle.path) != Some(&small.bundle);
+        let is_stale = |small: &Small| now.wanted.bundle(&small.group.path) != Some(&small.group);
         let stale: Vec<_> = self.small.into_iter().filter(is_stale).collect();
         if !stale.is_empty() {
             let scratch = home.scratch()?;
-            let folder = scratch.join("included");
-            let dir = withy_os::create_private_dir(&folder).and_then(|()| Dir::open(&folder));
-            let dir = dir.at("create", &folder)?;
-            stale.iter().try_for_each(|small| small.write(&dir)).at("write to", &folder)?;
-            let mut bundles: Vec<_> = stale.into_iter().map(|small| small.bundle).collect();
+            let directory = scratch.join("included");
+            let dir = withy_os::create_private_dir(&directory).and_then(|()| Dir::open(&directory));
+            let dir = dir.at("create", &directory)?;
+            stale.iter().try_for_each(|small| small.write(&dir)).at("write to", &directory)?;
+            let mut bundles: Vec<_> = stale.into_iter().map(|small| small.group).collect();
             bundles.sort_by(|a, b| a.path.cmp(&b.path));
-            let paths = bundles.iter().map(|bundle| bundle.path.clone()).collect();
+            let paths = bundles.iter().map(|group| group.path.clone()).collect();
             now.wanted.update(super::Provisions { bundles });
-            now.kept = Some(Kept { paths, dir, _scratch: scratch });
+            now.kept = Some(FrozenCopies { paths, dir, _scratch: scratch });
         }
         Ok(now)
     }
@@ -161,13 +161,13 @@ impl Record {
 impl Small {
     /// Writes the files for a later copy to read. Modes, times and links come from the items.
     fn write(&self, root: &Dir) -> io::Result<()> {
-        for (item, content) in self.bundle.items.iter().zip(&self.contents) {
-            let (folder, name) = split_path(&item.path);
-            let dir = root.create_path(folder)?;
-            match item.shape {
-                Shape::Folder => dir.create_dir(name)?,
-                Shape::File { .. } => dir.create_file(name, 0o600)?.write_all(content)?,
-                Shape::Link(_) => {}
+        for (item, content) in self.group.items.iter().zip(&self.contents) {
+            let (directory, name) = split_path(&item.path);
+            let dir = root.create_path(directory)?;
+            match item.kind {
+                ItemKind::Directory => dir.create_dir(name)?,
+                ItemKind::File { .. } => dir.create_file(name, 0o600)?.write_all(content)?,
+                ItemKind::Link(_) => {}
             }
         }
         Ok(())
@@ -175,9 +175,9 @@ impl Small {
 }
 
 fn read(source: &Dir, item: &Item) -> io::Result<Vec<u8>> {
-    let ((folder, name), mut content) = (split_path(&item.path), Vec::new());
-    if matches!(item.shape, Shape::File { .. }) {
-        source.descend(folder)?.open_file(name)?.read_to_end(&mut content)?;
+    let ((directory, name), mut content) = (split_path(&item.path), Vec::new());
+    if matches!(item.kind, ItemKind::File { .. }) {
+        source.descend(directory)?.open_file(name)?.read_to_end(&mut content)?;
     }
     Ok(content)
 }

@@ -13,8 +13,8 @@ use super::relocate::VIRTUALENV_MARKER;
 /// A link that reaches the source by an absolute or roundabout path would lead an agent back into
 /// the user's checkout. So it gets the direct relative path to the same place in the tree.
 pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<Bytes> {
-    let folder = path.as_path().parent()?;
-    let mut place = source.join(folder);
+    let directory = path.as_path().parent()?;
+    let mut place = source.join(directory);
     for component in target.as_path().components() {
         match component {
             Component::ParentDir => _ = place.pop(),
@@ -24,14 +24,14 @@ pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<By
     }
     let place = place.strip_prefix(source).ok()?;
 
-    let depth = folder.components().count();
+    let depth = directory.components().count();
     let mut steps =
         target.as_path().components().filter(|step| *step != Component::CurDir).peekable();
     let climbs = iter::from_fn(|| steps.next_if_eq(&Component::ParentDir)).count();
     if climbs <= depth && steps.all(|step| matches!(step, Component::Normal(_))) {
         return Some(target.clone());
     }
-    let shared = folder.components().zip(place.components()).take_while(|(a, b)| a == b).count();
+    let shared = directory.components().zip(place.components()).take_while(|(a, b)| a == b).count();
     let up = iter::repeat_n(Component::ParentDir, depth - shared);
     let way: PathBuf = up.chain(place.components().skip(shared)).collect();
     Some(if way.as_os_str().is_empty() { Path::new(".").into() } else { way.as_path().into() })
@@ -40,11 +40,11 @@ pub(super) fn retarget(source: &Path, path: &Bytes, target: &Bytes) -> Option<By
 /// Returns `target` if the link at `path` is a virtualenv's Python, without which nothing in it
 /// runs.
 pub(super) fn interpreter(source: &Path, path: &Bytes, target: &Bytes) -> Option<Bytes> {
-    let (name, folder) = (path.as_path().file_name()?.to_str()?, path.as_path().parent()?);
+    let (name, directory) = (path.as_path().file_name()?.to_str()?, path.as_path().parent()?);
     let fits = ["python", "pypy", "graalpy"].iter().any(|start| name.starts_with(start))
         && target.as_path().is_absolute()
-        && folder.ends_with("bin")
-        && source.join(folder).with_file_name(VIRTUALENV_MARKER).is_file();
+        && directory.ends_with("bin")
+        && source.join(directory).with_file_name(VIRTUALENV_MARKER).is_file();
     fits.then(|| target.clone())
 }
 

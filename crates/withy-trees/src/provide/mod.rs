@@ -23,7 +23,7 @@ pub(crate) use deliver::Recipient;
 pub use frozen::Included;
 pub(crate) use select::{INCLUDE_FILE, Selection};
 
-use crate::copy::{Item, Shape};
+use crate::copy::{Item, ItemKind};
 use crate::create::Weight;
 use crate::snapshot::{Found, Scan, Walk};
 use crate::{Home, IoContext, Result, Trees, files};
@@ -79,12 +79,12 @@ impl Provisions {
     /// Returns whether the file, or the link to `target`, at `path` is unchanged since it was
     /// copied.
     pub(crate) fn is_as_copied(&self, path: &[u8], stat: &Stat, target: Option<&Bytes>) -> bool {
-        self.item(path).is_some_and(|item| match &item.shape {
-            Shape::File { size, .. } => {
+        self.item(path).is_some_and(|item| match &item.kind {
+            ItemKind::File { size, .. } => {
                 (Kind::File, item.modified, *size) == (stat.kind, stat.modified, stat.size)
             }
-            Shape::Link(copied) => target == Some(copied),
-            Shape::Folder => false,
+            ItemKind::Link(copied) => target == Some(copied),
+            ItemKind::Directory => false,
         })
     }
 
@@ -107,11 +107,11 @@ impl Provisions {
                 have.remove_from(tree, |item| {
                     !want
                         .and_then(|want| want.item(&item.path))
-                        .is_some_and(|want| is_true_copy(item, want))
+                        .is_some_and(|want| is_current_copy(item, want))
                 })?;
             }
         }
-        self.bundles.retain(|bundle| !bundle.items.is_empty());
+        self.bundles.retain(|group| !group.items.is_empty());
         Ok(())
     }
 
@@ -124,28 +124,28 @@ impl Provisions {
 
     /// Adds the groups of `newer`, replacing those at the same paths.
     pub(crate) fn update(&mut self, newer: Self) {
-        self.bundles.retain(|bundle| newer.bundle(&bundle.path).is_none());
+        self.bundles.retain(|group| newer.bundle(&group.path).is_none());
         self.bundles.extend(newer.bundles);
         self.bundles.sort_by(|a, b| a.path.cmp(&b.path));
     }
 
     pub(crate) fn bundle(&self, path: &[u8]) -> Option<&Bundle> {
-        self.bundles.get(self.bundles.binary_search_by(|bundle| bundle.path[..].cmp(path)).ok()?)
+        self.bundles.get(self.bundles.binary_search_by(|group| group.path[..].cmp(path)).ok()?)
     }
 
     fn item(&self, path: &[u8]) -> Option<&Item> {
-        ancestors(path).find_map(|folder| self.bundle(folder))?.item(path)
+        ancestors(path).find_map(|directory| self.bundle(directory))?.item(path)
     }
 
     /// Returns the files and links that git does not ignore.
     fn unignored(&self, git: &Git) -> Result<HashSet<Bytes>> {
         // The path of an empty group may lead through a link, on which git fails.
-        let present = self.bundles.iter().filter(|bundle| !bundle.items.is_empty());
-        let whole = git.ignored(present.map(|bundle| &bundle.path))?;
+        let present = self.bundles.iter().filter(|group| !group.items.is_empty());
+        let whole = git.ignored(present.map(|group| &group.path))?;
         // A directory such as `.venv` is not ignored itself, but ignores all of its contents.
-        let doubtful = self.bundles.iter().filter(|bundle| !whole.contains(&bundle.path));
+        let doubtful = self.bundles.iter().filter(|group| !whole.contains(&group.path));
         let files =
-            doubtful.flat_map(|bundle| &bundle.items).filter(|item| item.shape != Shape::Folder);
+            doubtful.flat_map(|group| &group.items).filter(|item| item.kind != ItemKind::Directory);
         let files = files.map(|item| &item.path);
         let ignored = git.ignored(files.clone())?;
         Ok(files.filter(|path| !ignored.contains(*path)).cloned().collect())
@@ -159,8 +159,9 @@ impl Bundle {
 
     /// Returns whether this is a directory, and its owner has full access to every directory in it.
     pub(crate) fn is_open_folder(&self) -> bool {
-        let mut folders = self.items.iter().filter(|item| item.shape == Shape::Folder).peekable();
-        folders.peek().is_some() && folders.all(|folder| folder.mode & 0o700 == 0o700)
+        let mut directories =
+            self.items.iter().filter(|item| item.kind == ItemKind::Directory).peekable();
+        directories.peek().is_some() && directories.all(|directory| directory.mode & 0o700 == 0o700)
     }
 
     fn item(&self, path: &[u8]) -> Option<&Item> {
@@ -184,17 +185,21 @@ impl Bundle {
 
     fn satisfies(&self, want: &Self) -> bool {
         self.items.len() == want.items.len()
-            && self.items.iter().zip(&want.items).all(|(have, want)| is_true_copy(have, want))
+            && self.items.iter().zip(&want.items).all(|(have, want)| is_current_copy(have, want))
     }
 
-    /// Deletes the copies that `goes` selects. A directory is deleted with its contents.
-    fn remove_from(&mut self, tree: &Dir, goes: impl Fn(&Item) -> bool) -> Result<()> {
-        let gone: HashSet<_> =
-            self.items.iter().filter(|item| goes(item)).map(|item| item.path.clone()).collect();
+    /// Deletes the copies that `should_remove` selects. A directory is deleted with its contents.
+    fn remove_from(&mut self, tree: &Dir, should_remove: impl Fn(&Item) -> bool) -> Result<()> {
+        let gone: HashSet<_> = self
+            .items
+            .iter()
+            .filter(|item| should_remove(item))
+            .map(|item| item.path.clone())
+            .collect();
         for path in gone.iter().filter(|path| !ancestors(path).skip(1).any(|up| gone.contains(up)))
         {
-            let (folder, name) = split_path(path);
-            tree.descend(folder)
+            let (directory, name) = split_path(path);
+            tree.descend(directory)
                 .and_then(|dir| dir.remove_all(name))
                 .at("remove", path.as_path())?;
         }
@@ -203,8 +208,8 @@ impl Bundle {
     }
 }
 
-fn is_true_copy(have: &Item, want: &Item) -> bool {
-    (&have.path, have.mode, &have.shape) == (&want.path, want.mode, &want.shape)
+fn is_current_copy(have: &Item, want: &Item) -> bool {
+    (&have.path, have.mode, &have.kind) == (&want.path, want.mode, &want.kind)
 }
 
 /// Returns `path`, and each directory above it.

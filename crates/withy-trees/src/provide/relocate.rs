@@ -10,33 +10,34 @@ use withy_os::raw::{self, Bytes};
 use withy_os::{Dir, Kind, Time, split_path};
 
 use super::{Bundle, Provisions, ancestors};
-use crate::copy::{Item, Shape};
+use crate::copy::{Item, ItemKind};
 use crate::snapshot::{Scan, Walk};
 
 /// The file that marks its directory as a Python virtualenv.
 pub(super) const VIRTUALENV_MARKER: &str = "pyvenv.cfg";
-const MOST_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 /// A `#!` line has at most 255 bytes, which must also hold the rest of the interpreter's path.
-const MOST_PATH_BYTES: usize = 200;
+const MAX_PATH_BYTES: usize = 200;
 
 impl Provisions {
-    /// Lists everything in `folder` of `tree`, as if it had been copied there.
-    pub(crate) fn of_folder(tree: &Dir, folder: &Bytes) -> io::Result<Self> {
-        let found = Scan::new(&tree.descend(folder)?, Walk::default())?.found.into_iter().skip(1);
-        let items = found.filter_map(|it| Item::new(folder.join(&it.path), &it.stat, it.target));
-        Ok(Self { bundles: vec![Bundle { path: folder.clone(), items: items.collect() }] })
+    /// Lists everything in `directory` of `tree`, as if it had been copied there.
+    pub(crate) fn of_folder(tree: &Dir, directory: &Bytes) -> io::Result<Self> {
+        let found =
+            Scan::new(&tree.descend(directory)?, Walk::default())?.found.into_iter().skip(1);
+        let items = found.filter_map(|it| Item::new(directory.join(&it.path), &it.stat, it.target));
+        Ok(Self { bundles: vec![Bundle { path: directory.clone(), items: items.collect() }] })
     }
 
     /// Rewrites the copies that name the checkout `from` to name `to`, which is open as `tree`.
     /// Returns those that still name `from`, with reasons.
     pub(crate) fn relocate(&mut self, tree: &Dir, from: &Path, to: &Path) -> Vec<String> {
-        let items = self.bundles.iter().flat_map(|bundle| &bundle.items);
+        let items = self.bundles.iter().flat_map(|group| &group.items);
         let virtualenvs: HashSet<Bytes> = items
             .map(|item| split_path(&item.path))
             .filter(|(_, name)| *name == VIRTUALENV_MARKER.as_bytes())
-            .map(|(folder, _)| folder.into())
+            .map(|(directory, _)| directory.into())
             .collect();
-        let items = self.bundles.iter_mut().flat_map(|bundle| &mut bundle.items);
+        let items = self.bundles.iter_mut().flat_map(|group| &mut group.items);
         items
             .filter(|item| is_written_by_an_installer(&item.path, &virtualenvs))
             .filter_map(|item| match rewrite(item, tree, raw::bytes(from), raw::bytes(to)) {
@@ -50,40 +51,40 @@ impl Provisions {
 }
 
 fn is_written_by_an_installer(path: &[u8], virtualenvs: &HashSet<Bytes>) -> bool {
-    let (folder, name) = split_path(path);
+    let (directory, name) = split_path(path);
     // npm has links there, and pnpm has scripts.
-    if folder.ends_with(b"node_modules/.bin") {
+    if directory.ends_with(b"node_modules/.bin") {
         return true;
     }
-    let fits = match split_path(folder).1 {
-        b"bin" | b"Scripts" => virtualenvs.contains(split_path(folder).0),
+    let fits = match split_path(directory).1 {
+        b"bin" | b"Scripts" => virtualenvs.contains(split_path(directory).0),
         b"site-packages" => {
             name.ends_with(b".pth") || name.ends_with(b".egg-link") || name.contains_str("editable")
         }
         _ => name == b"direct_url.json" || name == VIRTUALENV_MARKER.as_bytes(),
     };
-    fits && ancestors(folder).any(|up| virtualenvs.contains(up))
+    fits && ancestors(directory).any(|up| virtualenvs.contains(up))
 }
 
 fn rewrite(item: &mut Item, tree: &Dir, from: &[u8], to: &[u8]) -> io::Result<()> {
-    let Shape::File { size: size @ ..=MOST_FILE_BYTES, .. } = &mut item.shape else {
+    let ItemKind::File { size: size @ ..=MAX_FILE_BYTES, .. } = &mut item.kind else {
         return Ok(());
     };
-    let (folder, name) = split_path(&item.path);
-    let (dir, mut old) = (tree.descend(folder)?, Vec::new());
+    let (directory, name) = split_path(&item.path);
+    let (dir, mut old) = (tree.descend(directory)?, Vec::new());
     let Some(stat) = dir.stat(name)?.filter(|stat| stat.kind == Kind::File) else {
         return Ok(());
     };
-    dir.open_file(name)?.take(MOST_FILE_BYTES + 1).read_to_end(&mut old)?;
+    dir.open_file(name)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut old)?;
     let new = replace_path(&old, from, to);
     if new == old {
         return Ok(());
     }
-    if old.contains(&0) || old.len() as u64 > MOST_FILE_BYTES {
+    if old.contains(&0) || old.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other("it is binary, or too large"));
     }
     // Each kind of file would need its own kind of quoting.
-    if to.len() > MOST_PATH_BYTES || !to.iter().all(|&byte| is_plain(byte)) {
+    if to.len() > MAX_PATH_BYTES || !to.iter().all(|&byte| is_plain(byte)) {
         return Err(io::Error::other("the tree's path is too long, or would need quoting"));
     }
     // Python trusts its compiled copy of a file with the same time and size, and `make` would treat

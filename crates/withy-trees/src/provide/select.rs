@@ -11,15 +11,15 @@ use withy_os::{Dir, Kind, LogFailure, split_path};
 
 use super::links::{interpreter, retarget};
 use super::{Bundle, Provisions, ancestors};
-use crate::copy::{Item, Shape};
+use crate::copy::{Item, ItemKind};
 use crate::snapshot::{Scan, Walk};
 use crate::{Home, IoContext, Result, SETUP_SCRIPT, Scratch, Trees, files, read_text};
 
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 /// Ignored paths that most projects need, each with the path that shows whether git ignores it. A
 /// virtualenv may ignore only its own content.
-const USUAL_NEEDS: [(&str, &str); 4] = [
+const USUAL_INCLUDES: [(&str, &str); 4] = [
     (".env", ".env"),
     ("node_modules", "node_modules"),
     (".venv", ".venv/pyvenv.cfg"),
@@ -36,23 +36,23 @@ pub(crate) struct Selection {
     pub(super) skipped: Vec<String>,
     /// The selected files that are left out because git does not ignore them.
     pub(super) unignored: HashSet<Bytes>,
-    pub(super) kept: Option<Kept>,
+    pub(super) kept: Option<FrozenCopies>,
     /// The paths that have changed since the launch, and were too large to freeze.
     pub(crate) changed: Vec<Bytes>,
 }
 
 /// Groups that are copied from `dir`, because they have changed in the source since the launch.
 #[derive(Debug)]
-pub(super) struct Kept {
+pub(super) struct FrozenCopies {
     pub(super) paths: HashSet<Bytes>,
     pub(super) dir: Dir,
     pub(super) _scratch: Scratch,
 }
 
 impl Selection {
-    /// Returns the directory from which to copy `bundle`.
-    pub(super) fn origin(&self, bundle: &Bundle) -> Option<&Dir> {
-        let kept = self.kept.as_ref().filter(|kept| kept.paths.contains(&bundle.path));
+    /// Returns the directory from which to copy `group`.
+    pub(super) fn origin(&self, group: &Bundle) -> Option<&Dir> {
+        let kept = self.kept.as_ref().filter(|kept| kept.paths.contains(&group.path));
         kept.map(|kept| &kept.dir).or(self.source.as_ref())
     }
 
@@ -61,11 +61,11 @@ impl Selection {
         // Even reading the database here would release this process's locks on it.
         let home = home.path().strip_prefix(root).ok();
         let is_ours = |path: &Bytes| home.is_some_and(|home| path.as_path().starts_with(home));
-        self.wanted.bundles.retain_mut(|bundle| {
-            let before = bundle.items.len();
-            bundle.items.retain(|item| !unignored.contains(&item.path) && !is_ours(&item.path));
-            (before > 0 && bundle.items.len() == before)
-                || bundle.items.iter().any(|item| item.shape != Shape::Folder)
+        self.wanted.bundles.retain_mut(|group| {
+            let before = group.items.len();
+            group.items.retain(|item| !unignored.contains(&item.path) && !is_ours(&item.path));
+            (before > 0 && group.items.len() == before)
+                || group.items.iter().any(|item| item.kind != ItemKind::Directory)
         });
         self.unignored = unignored;
     }
@@ -79,7 +79,7 @@ impl Trees {
         let Some(file) = files::if_present(withy_os::file::open(&path)).at("read", &path)? else {
             return Ok(Selection::default());
         };
-        let text = read_text(file, MOST_BYTES, &path.display().to_string())?;
+        let text = read_text(file, MAX_BYTES, &path.display().to_string())?;
         let scratch = self.home.scratch()?;
         let patterns = scratch.join("include");
         fs::write(&patterns, text).at("write", &patterns)?;
@@ -99,7 +99,7 @@ impl Trees {
     pub fn advice_on_including(&self, repository: &Repository) -> Option<String> {
         let root =
             repository.work_tree.as_ref().filter(|root| !root.join(INCLUDE_FILE).exists())?;
-        let present: Vec<_> = USUAL_NEEDS
+        let present: Vec<_> = USUAL_INCLUDES
             .into_iter()
             .filter(|(name, sign)| root.join(sign).exists() && !root.join(name).is_symlink())
             // A setup script probably installs these.
@@ -138,10 +138,10 @@ pub(super) fn gather_all(root: &Path, mut paths: Vec<Bytes>) -> Result<Selection
 
 /// Lists `path` and its contents. Also returns the entries that cannot be copied.
 fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(Bundle, Vec<String>)> {
-    let (folder, name) = split_path(&path);
+    let (directory, name) = split_path(&path);
     let place = root.join(path.as_path());
     let mut entries = Vec::new();
-    if let Some(dir) = source.try_descend(folder).at("read", &place)? {
+    if let Some(dir) = source.try_descend(directory).at("read", &place)? {
         match dir.stat(name).at("read", &place)? {
             Some(stat) if stat.kind == Kind::Dir => {
                 let scan = dir.open_dir(name).and_then(|dir| Scan::new(&dir, Walk::default()));

@@ -17,7 +17,7 @@ use withy_os::{Dir, Kind, Stat, split_path};
 use withy_store::{EventKind, Id, Store};
 
 use super::obstacles::file_at;
-use crate::error::listed;
+use crate::error::format_list;
 use crate::{Error, IoContext, Result, crash};
 use slot::Slot;
 
@@ -26,7 +26,8 @@ use slot::Slot;
 pub(crate) struct Paths {
     pub(crate) files: Vec<Bytes>,
     /// The directories that did not exist before.
-    pub(crate) new_folders: BTreeSet<Bytes>,
+    #[serde(rename = "new_folders")]
+    pub(crate) new_directories: BTreeSet<Bytes>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,7 +39,7 @@ pub(crate) enum Side {
 /// A set of files in a checkout, and the directory that holds both of their versions.
 #[derive(Debug)]
 pub(crate) struct Swap<'a> {
-    folder: PathBuf,
+    directory: PathBuf,
     id: &'a Id,
     paths: &'a Paths,
     source: &'a Dir,
@@ -46,13 +47,13 @@ pub(crate) struct Swap<'a> {
 
 /// The files that a switch left alone, because someone wrote to them meanwhile.
 #[derive(Debug, Default)]
-pub(crate) struct Left {
+pub(crate) struct Skipped {
     edited: BTreeSet<Bytes>,
     /// The new paths of displaced edits whose own path a newer edit had taken.
     copies: Vec<Bytes>,
 }
 
-impl Left {
+impl Skipped {
     /// Returns what stays changed after this switch has reversed `first`. A file that `first` left
     /// alone was never changed.
     pub(super) fn after(mut self, first: Self) -> Self {
@@ -87,7 +88,7 @@ impl Left {
             ),
         ];
         let lists = lists.into_iter().filter(|(_, paths)| !paths.is_empty());
-        lists.map(|(heading, paths)| listed(heading, paths)).collect()
+        lists.map(|(heading, paths)| format_list(heading, paths)).collect()
     }
 
     /// Adds the notes to the error that caused a rollback. If there are any, it is no longer a
@@ -104,30 +105,30 @@ impl Side {
 }
 
 impl<'a> Swap<'a> {
-    pub(crate) fn new(folder: PathBuf, id: &'a Id, paths: &'a Paths, source: &'a Dir) -> Self {
-        Self { folder, id, paths, source }
+    pub(crate) fn new(directory: PathBuf, id: &'a Id, paths: &'a Paths, source: &'a Dir) -> Self {
+        Self { directory, id, paths, source }
     }
 
     /// Returns the directory with the files of one side, each at its own path.
-    pub(crate) fn place(&self, side: Side) -> PathBuf {
-        self.folder.join(if side == Side::Before { "before" } else { "after" })
+    pub(crate) fn side_dir(&self, side: Side) -> PathBuf {
+        self.directory.join(if side == Side::Before { "before" } else { "after" })
     }
 
     /// Saves the current files as the `Before` side, and makes both sides durable. Git has already
     /// written the other side.
-    pub(super) fn keep_before(&self, changes: &[TreeChange]) -> Result<()> {
+    pub(super) fn save_before(&self, changes: &[TreeChange]) -> Result<()> {
         let (before, after) = (self.open(Side::Before)?, self.open(Side::After)?);
         let keep = |change: &TreeChange| -> io::Result<()> {
-            let (folder, name) = split_path(&change.path);
+            let (directory, name) = split_path(&change.path);
             let old =
                 if change.before.is_some() { file_at(self.source, &change.path)? } else { None };
             if let Some(old) = old {
-                let to = before.create_path(folder)?;
-                copy(&self.source.descend(folder)?, name, &old, &to, name)?;
+                let to = before.create_path(directory)?;
+                copy(&self.source.descend(directory)?, name, &old, &to, name)?;
                 to.sync()?;
             }
             if let Some(new) = file_at(&after, &change.path)? {
-                let dir = after.descend(folder)?;
+                let dir = after.descend(directory)?;
                 if new.kind == Kind::File {
                     // Open it first, because the old mode may forbid that.
                     let file = dir.open_file(name)?;
@@ -144,26 +145,30 @@ impl<'a> Swap<'a> {
     }
 
     /// Returns the files that differ from their version on `side`.
-    pub(super) fn unlike(&self, side: Side) -> Result<Vec<&'a Bytes>> {
+    pub(super) fn differing_from(&self, side: Side) -> Result<Vec<&'a Bytes>> {
         let kept = self.open(side)?;
-        let mut unlike = Vec::new();
+        let mut differing_from = Vec::new();
         for path in &self.paths.files {
             if !is_same(self.source, &kept, path).at("read", path.as_path())? {
-                unlike.push(path);
+                differing_from.push(path);
             }
         }
-        Ok(unlike)
+        Ok(differing_from)
     }
 
     /// Returns the files that match neither side, because someone has edited them.
     pub(crate) fn edited(&self) -> Result<Vec<&'a Bytes>> {
-        let not_before: BTreeSet<_> = self.unlike(Side::Before)?.into_iter().collect();
-        Ok(self.unlike(Side::After)?.into_iter().filter(|path| not_before.contains(path)).collect())
+        let not_before: BTreeSet<_> = self.differing_from(Side::Before)?.into_iter().collect();
+        Ok(self
+            .differing_from(Side::After)?
+            .into_iter()
+            .filter(|path| not_before.contains(path))
+            .collect())
     }
 
     /// Switches every unedited file to `side`.
     #[tracing::instrument(level = "debug", skip_all, fields(?side, files = self.paths.files.len()))]
-    pub(crate) fn switch_to(&self, side: Side) -> Result<Left> {
+    pub(crate) fn switch_to(&self, side: Side) -> Result<Skipped> {
         let (wanted, other) = (self.open(side)?, self.open(side.other())?);
         let mut left = self.recover()?;
         // Remove first: a file may replace a directory, or a directory a file.
@@ -188,9 +193,9 @@ impl<'a> Swap<'a> {
     }
 
     /// Puts back the files that a killed switch displaced, and removes its temporary files.
-    pub(crate) fn recover(&self) -> Result<Left> {
+    pub(crate) fn recover(&self) -> Result<Skipped> {
         let (kept, mut left) =
-            ([&self.open(Side::Before)?, &self.open(Side::After)?], Left::default());
+            ([&self.open(Side::Before)?, &self.open(Side::After)?], Skipped::default());
         for path in &self.paths.files {
             let recover = || match self.source.try_descend(split_path(path).0)? {
                 Some(dir) => Slot::new(&dir, path, self.id, &kept).recover(),
@@ -203,15 +208,16 @@ impl<'a> Swap<'a> {
 
     /// Moves the edited versions of `paths` into the directory `aside`, so that these files can be
     /// switched.
-    pub(super) fn set_aside(&self, paths: &[&Bytes], aside: &Path) -> Result<Left> {
+    pub(super) fn set_aside(&self, paths: &[&Bytes], aside: &Path) -> Result<Skipped> {
         withy_os::create_private_dir(aside).at("create", aside)?;
         let (aside, after) = (Dir::open(aside).at("open", aside)?, self.open(Side::After)?);
-        let mut left = Left::default();
+        let mut left = Skipped::default();
         for path in paths {
-            let (folder, name) = split_path(path);
+            let (directory, name) = split_path(path);
             let mut set_aside = || {
                 if let Some(stat) = file_at(self.source, path)? {
-                    let (from, to) = (self.source.descend(folder)?, aside.create_path(folder)?);
+                    let (from, to) =
+                        (self.source.descend(directory)?, aside.create_path(directory)?);
                     copy(&from, name, &stat, &to, name)?;
                 }
                 self.switch(path, &aside, &after, &mut left)
@@ -223,12 +229,12 @@ impl<'a> Swap<'a> {
 
     /// Switches `path` from its version in `from` to that in `to`. Returns false, and leaves it
     /// alone, if it turns out to be neither.
-    fn switch(&self, path: &[u8], from: &Dir, to: &Dir, left: &mut Left) -> io::Result<bool> {
-        let ((folder, name), kept) = (split_path(path), [from, to]);
+    fn switch(&self, path: &[u8], from: &Dir, to: &Dir, left: &mut Skipped) -> io::Result<bool> {
+        let ((directory, name), kept) = (split_path(path), [from, to]);
         let (old, new) = (file_at(from, path)?, file_at(to, path)?);
         let dir = match new {
-            Some(_) => Some(self.source.create_path(folder)?),
-            None => self.source.try_descend(folder)?,
+            Some(_) => Some(self.source.create_path(directory)?),
+            None => self.source.try_descend(directory)?,
         };
         let Some(dir) = dir else { return Ok(true) };
         let slot = Slot::new(&dir, path, self.id, &kept);
@@ -238,7 +244,7 @@ impl<'a> Swap<'a> {
                 return slot.remove();
             };
             // Build tools compare mtimes, so even a restored file gets a new one.
-            copy(&to.descend(folder)?, name, &new, &dir, slot.draft())?;
+            copy(&to.descend(directory)?, name, &new, &dir, slot.draft())?;
             crash::point("swap.temporary");
             if old.is_some() { slot.replace() } else { slot.create() }
         };
@@ -252,22 +258,22 @@ impl<'a> Swap<'a> {
     /// Removes the empty directories above `path`, unless `side`, whose files are `wanted`, has
     /// them. Recreating one would lose its permissions, and strand a shell that is in it.
     fn prune(&self, path: &[u8], side: Side, wanted: &Dir) -> io::Result<()> {
-        let mut folder = split_path(path).0;
-        while !folder.is_empty()
-            && (side == Side::After || self.paths.new_folders.contains(folder))
-            && wanted.try_descend(folder)?.is_none()
+        let mut directory = split_path(path).0;
+        while !directory.is_empty()
+            && (side == Side::After || self.paths.new_directories.contains(directory))
+            && wanted.try_descend(directory)?.is_none()
         {
-            let (parent, name) = split_path(folder);
+            let (parent, name) = split_path(directory);
             if self.source.try_descend(parent)?.is_some_and(|dir| dir.remove_dir(name).is_err()) {
                 break;
             }
-            folder = parent;
+            directory = parent;
         }
         Ok(())
     }
 
     fn open(&self, side: Side) -> Result<Dir> {
-        let place = self.place(side);
+        let place = self.side_dir(side);
         Dir::open(&place).at("open", &place)
     }
 }
@@ -295,9 +301,9 @@ fn copy(from: &Dir, name: &[u8], stat: &Stat, to: &Dir, new_name: &[u8]) -> io::
 
 /// Returns whether two directories have the same entry at `path`, as far as git can tell.
 fn is_same(one: &Dir, other: &Dir, path: &[u8]) -> io::Result<bool> {
-    let (folder, name) = split_path(path);
+    let (directory, name) = split_path(path);
     match file_at(one, path)? {
-        Some(stat) => has_version(other, path, &one.descend(folder)?, name, &stat),
+        Some(stat) => has_version(other, path, &one.descend(directory)?, name, &stat),
         None => Ok(file_at(other, path)?.is_none()),
     }
 }
@@ -308,8 +314,8 @@ fn has_version(kept: &Dir, path: &[u8], dir: &Dir, name: &[u8], stat: &Stat) -> 
     if file_at(kept, path)?.is_none_or(|version| outline(&version) != outline(stat)) {
         return Ok(false);
     }
-    let (folder, kept_name) = split_path(path);
-    let kept = kept.descend(folder)?;
+    let (directory, kept_name) = split_path(path);
+    let kept = kept.descend(directory)?;
     if stat.kind == Kind::Link {
         return Ok(dir.read_link(name)? == kept.read_link(kept_name)?);
     }

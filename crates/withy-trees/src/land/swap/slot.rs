@@ -146,9 +146,9 @@ mod tests {
     #[test]
     fn without_an_exchange_only_a_kept_version_is_replaced() {
         for (present, expected) in [("old", "new"), ("saved", "saved")] {
-            let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-            let [checkout, kept] = folders.each_ref().map(|it| Dir::open(it.path()).unwrap());
-            let [file, version] = folders.each_ref().map(|it| it.path().join("file"));
+            let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
+            let [checkout, kept] = directories.each_ref().map(|it| Dir::open(it.path()).unwrap());
+            let [file, version] = directories.each_ref().map(|it| it.path().join("file"));
             fs::write(&file, present).unwrap();
             fs::write(version, "old").unwrap();
             let kept = [&kept];

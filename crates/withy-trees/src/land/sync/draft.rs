@@ -6,12 +6,12 @@ use withy_git::{Git, Head, Identity, Merge, Oid, Stage, TreeChange};
 use withy_store::{Id, TreeRecord};
 
 use super::incoming::Incoming;
-use super::{OnConflict, Syncing};
+use super::{OnConflict, SyncIntent};
 use crate::checkpoint::{self, head_move_blocker};
 use crate::land::base::Base;
 use crate::land::footing::{Conflict, Footing, OpenMerge};
 use crate::land::history::History;
-use crate::land::obstacles::{self, Place};
+use crate::land::obstacles::{self, WriteTo};
 use crate::land::plan::{Plan, Step};
 use crate::land::resolution::Resolution;
 use crate::land::target::{Target, source_head};
@@ -20,7 +20,7 @@ use crate::{Code, Error, IoContext, Result, Trees};
 
 /// The current state of the tree.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Local {
+pub(super) struct TreeContents {
     pub(super) head: Head,
     index: Oid,
     pub(super) working: Oid,
@@ -28,17 +28,17 @@ pub(super) struct Local {
     loss: Option<String>,
 }
 
-pub(super) struct Draft {
-    pub(super) syncing: Syncing,
+pub(super) struct SyncPlan {
+    pub(super) sync: SyncIntent,
     /// The changes to the files on disk.
     pub(super) changes: Vec<TreeChange>,
     pub(super) notes: Vec<String>,
 }
 
 /// The inputs of the merge.
-struct Drafter<'a> {
+struct SyncPlanner<'a> {
     git: &'a Git,
-    local: &'a Local,
+    local: &'a TreeContents,
     tip: &'a Oid,
     /// The commit that is merged in, which becomes the base, and its files.
     base: Oid,
@@ -60,28 +60,28 @@ struct Outcome {
 }
 
 impl Trees {
-    pub(super) fn local(&self, owned: &Owned, target: &Target) -> Result<Local> {
-        let survey = target.checkout().survey(&self.home)?;
-        if let Some(reason) = head_move_blocker(owned, &target.git, &survey)? {
+    pub(super) fn tree_contents(&self, owned: &Owned, target: &Target) -> Result<TreeContents> {
+        let inspection = target.checkout().survey(&self.home)?;
+        if let Some(reason) = head_move_blocker(owned, &target.git, &inspection)? {
             return Err(Error::refused(Code::TreeBusy, reason)
                 .hint(format!("resolve that in {}", owned.record.path.display())));
         }
-        let index = survey.git.write_tree()?;
-        survey.stage_work(&self.home, &owned.record, &survey.git)?;
-        let (working, loss) = (survey.git.write_tree()?, checkpoint::staged_loss(&survey));
-        Ok(Local { head: survey.status.head, index, working, loss })
+        let index = inspection.git.write_tree()?;
+        inspection.stage_work(&self.home, &owned.record, &inspection.git)?;
+        let (working, loss) = (inspection.git.write_tree()?, checkpoint::staged_loss(&inspection));
+        Ok(TreeContents { head: inspection.status.head, index, working, loss })
     }
 
     /// Plans a sync. Returns `None` if the source has nothing that the tree's base lacks.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn draft_sync(
+    pub(super) fn plan_sync(
         &self,
         record: &TreeRecord,
         target: &Target,
-        local: &Local,
+        local: &TreeContents,
         landings: &[Plan],
         on_conflict: OnConflict,
-    ) -> Result<Option<Draft>> {
+    ) -> Result<Option<SyncPlan>> {
         let git = &target.git;
         let tip = local.head.commit.as_ref();
         let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
@@ -95,24 +95,25 @@ impl Trees {
         let base = Base::commit_for(git, &head.commit, &theirs)?;
         let message = format!("Merge {} into {}", head.label, record.name);
         let identity = checkpoint::identity(git)?;
-        let drafter = Drafter { git, local, tip, base, theirs, shared, landed, message, identity };
-        let outcome = drafter.merge(record, on_conflict)?;
-        drafter.into_draft(record, target, outcome, Vec::from_iter(note)).map(Some)
+        let planner =
+            SyncPlanner { git, local, tip, base, theirs, shared, landed, message, identity };
+        let outcome = planner.merge(record, on_conflict)?;
+        planner.into_plan(record, target, outcome, Vec::from_iter(note)).map(Some)
     }
 }
 
-impl Local {
+impl TreeContents {
     /// Plans the change to a given `base`, `head` and `files`. The files are staged too, so that
     /// none is hidden by an ignore rule that exists only on this machine.
-    pub(super) fn draft_for(
+    pub(super) fn plan_for(
         &self,
         record: &TreeRecord,
         target: &Target,
         base: &Oid,
         head: &Oid,
         files: Oid,
-    ) -> Result<Draft> {
-        let drafter = Drafter {
+    ) -> Result<SyncPlan> {
+        let planner = SyncPlanner {
             git: &target.git,
             local: self,
             tip: head,
@@ -125,11 +126,11 @@ impl Local {
         };
         let outcome =
             Outcome { head: head.clone(), index: files.clone(), working: files, stages: None };
-        drafter.into_draft(record, target, outcome, Vec::new())
+        planner.into_plan(record, target, outcome, Vec::new())
     }
 }
 
-impl Drafter<'_> {
+impl SyncPlanner<'_> {
     fn merge(&self, record: &TreeRecord, on_conflict: OnConflict) -> Result<Outcome> {
         let (working, stages) =
             match self.git.merge_trees(&self.landed, &self.local.working, &self.theirs)? {
@@ -219,13 +220,13 @@ impl Drafter<'_> {
         Ok(git.commit_tree(files, &[ours, &self.base], &self.message, &self.identity)?)
     }
 
-    fn into_draft(
+    fn into_plan(
         self,
         record: &TreeRecord,
         target: &Target,
         Outcome { head, index, working, stages }: Outcome,
         notes: Vec<String>,
-    ) -> Result<Draft> {
+    ) -> Result<SyncPlan> {
         let conflicts = stages.as_deref().map(Conflict::all);
         // Outside a sparse checkout only the index changes, unless there is a conflict to resolve.
         let mut sparse = HashSet::new();
@@ -247,7 +248,7 @@ impl Drafter<'_> {
             head: self.local.head.clone(),
             working: Step { before: self.local.working.clone(), after: working },
             index: Step { before: self.local.index.clone(), after: index },
-            paths: obstacles::check(record, Place::Tree(&self.base), &target.dir, &changes)?,
+            paths: obstacles::check(record, WriteTo::Tree(&self.base), &target.dir, &changes)?,
             commit: None,
         };
         let merge = conflicts.map(|conflicts| OpenMerge {
@@ -256,8 +257,8 @@ impl Drafter<'_> {
             conflicts,
             resolution: Resolution::default(),
         });
-        let (footing, stages) = (Footing { base: self.base, merge }, stages.unwrap_or_default());
-        let syncing = Syncing { plan, head, footing, stages, is_decided: false };
-        Ok(Draft { syncing, changes, notes })
+        let (base_state, stages) = (Footing { base: self.base, merge }, stages.unwrap_or_default());
+        let sync = SyncIntent { plan, head, base_state, stages, is_decided: false };
+        Ok(SyncPlan { sync, changes, notes })
     }
 }

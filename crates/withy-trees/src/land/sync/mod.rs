@@ -16,12 +16,12 @@ use super::base::Base;
 use super::footing::{Conflict, Footing};
 use super::objects;
 use super::plan::Plan;
-use super::swap::{Left, Side};
+use super::swap::{Side, Skipped};
 use super::target::Target;
 use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::{Code, Error, ErrorKind, Ignored, Lease, Reason, Result, Trees, crash};
-use draft::{Draft, Local};
+use draft::{SyncPlan, TreeContents};
 pub use twin::Likeness;
 use withy_os::LogFailure;
 
@@ -49,13 +49,13 @@ pub struct Synced {
 
 /// A sync, as stored in the journal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Syncing {
+pub(crate) struct SyncIntent {
     /// The change to the tree's files and index.
     plan: Plan,
     /// The tree's new HEAD.
     head: Oid,
     #[serde(rename = "footing")]
-    footing: Footing,
+    base_state: Footing,
     stages: Vec<Stage>,
     /// Set once all files have been switched.
     is_decided: bool,
@@ -66,7 +66,7 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
         let name = self.record(lease.id())?.name;
-        let sync = || match self.review_merge(lease)? {
+        let sync = || match self.refresh_merge(lease)? {
             Some(open) => Ok(Synced { conflicts: Some(open.conflicts), ..Synced::default() }),
             None => self.begin_sync(lease, on_conflict),
         };
@@ -77,65 +77,71 @@ impl Trees {
         let owned = Owned::quiet(self.record(lease.id())?)?;
         let record = &owned.record;
         let (target, local, landings) = self.prepare_sync(lease, &owned)?;
-        let Some(draft) = self.draft_sync(record, &target, &local, &landings, on_conflict)? else {
+        let Some(draft) = self.plan_sync(record, &target, &local, &landings, on_conflict)? else {
             return Ok(Synced::default());
         };
-        self.carry_out_sync(lease, &owned, &target, &local, draft, Reason::Sync)
+        self.perform_sync(lease, &owned, &target, &local, draft, Reason::Sync)
     }
 
     /// Returns the tree as a target, its current state, and its earlier landings.
-    fn prepare_sync(&self, lease: &Lease, owned: &Owned) -> Result<(Target, Local, Vec<Plan>)> {
+    fn prepare_sync(
+        &self,
+        lease: &Lease,
+        owned: &Owned,
+    ) -> Result<(Target, TreeContents, Vec<Plan>)> {
         let target = Target::tree(owned, &self.git_for(lease))?;
         target.require_unlocked_index()?;
         let landings = self.landings(&target.git, &owned.record)?;
-        self.release_strays(&target.git, &owned.record, &landings)?;
-        let local = self.local(owned, &target)?;
+        self.release_unrecorded(&target.git, &owned.record, &landings)?;
+        let local = self.tree_contents(owned, &target)?;
         Ok((target, local, landings))
     }
 
-    fn carry_out_sync(
+    fn perform_sync(
         &self,
         lease: &Lease,
         owned: &Owned,
         target: &Target,
-        local: &Local,
-        draft: Draft,
+        local: &TreeContents,
+        draft: SyncPlan,
         reason: Reason,
     ) -> Result<Synced> {
         let record = &owned.record;
-        let (mut syncing, mut notes) = (draft.syncing, draft.notes);
+        let (mut sync, mut notes) = (draft.sync, draft.notes);
         let snapshot = self.snapshot(lease, reason, Ignored::SaveIfFitting)?;
 
-        let plan = &syncing.plan;
+        let plan = &sync.plan;
         let mut keep = || {
-            notes.extend(self.keep_both_sides(record, target, plan, &draft.changes)?);
+            notes.extend(self.save_both_sides(record, target, plan, &draft.changes)?);
             // No branch leads to that commit yet.
-            objects::pin(&target.git, record, &plan.id, "commit", &syncing.head)?;
+            objects::pin(&target.git, record, &plan.id, "commit", &sync.head)?;
             let name = format!("{}/base", objects::pins(record, &plan.id));
-            Base::read(&target.git, &syncing.footing.base)?.pin(&target.git, record, &name)?;
+            Base::read(&target.git, &sync.base_state.base)?.pin(&target.git, record, &name)?;
             // The copies must be of the same files that were merged.
-            (self.local(owned, target)? == *local).then_some(()).ok_or_else(changed_meanwhile)
+            (self.tree_contents(owned, target)? == *local)
+                .then_some(())
+                .ok_or_else(changed_meanwhile)
         };
         if let Err(error) = keep() {
             return self.release_landing(&target.git, record, &plan.id).and(Err(error));
         }
 
-        self.begin(lease, &syncing.intent())?;
+        self.begin(lease, &sync.intent())?;
         crash::point("sync.intent");
-        let mut skipped = Left::default();
+        let mut skipped = Skipped::default();
         let mut switch = || {
             let swap = self.swap(record, plan, target);
             skipped = swap.switch_to(Side::After)?;
             crash::point("sync.switched");
-            if !swap.unlike(Side::After)?.is_empty() || target.git.head()? != plan.head {
+            if !swap.differing_from(Side::After)?.is_empty() || target.git.head()? != plan.head {
                 return Err(changed_meanwhile());
             }
-            self.begin(lease, &Syncing { is_decided: true, ..syncing.clone() }.intent())
+            self.begin(lease, &SyncIntent { is_decided: true, ..sync.clone() }.intent())
         };
         let switched = switch();
-        syncing.is_decided = switched.is_ok();
+        sync.is_decided = switched.is_ok();
         crash::point("sync.decided");
-        match (switched, self.end_sync(lease, &syncing)) {
+        match (switched, self.end_sync(lease, &sync)) {
             (Ok(()), Ok(_)) => {}
             (Err(error), Ok(left)) => return Err(left.after(skipped).explain(error)),
             (_, Err(error)) => {
@@ -146,42 +152,42 @@ impl Trees {
             }
         }
 
-        let working = &syncing.plan.working;
+        let working = &sync.plan.working;
         Ok(Synced {
             snapshot: Some(snapshot.id),
             files: target.git.to_the_end().diffstat(&working.before, &working.after)?,
-            conflicts: syncing.footing.merge.map(|merge| merge.conflicts),
+            conflicts: sync.base_state.merge.map(|merge| merge.conflicts),
             notes,
         })
     }
 
     /// Recovers an interrupted sync.
-    pub(crate) fn settle_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<()> {
-        let left = self.end_sync(lease, syncing)?;
+    pub(crate) fn recover_sync(&self, lease: &Lease, sync: &SyncIntent) -> Result<()> {
+        let left = self.end_sync(lease, sync)?;
         left.record(&self.store, lease.id(), "a sync was interrupted and rolled back")
     }
 
     /// Ends a sync: completes it if it is decided, and otherwise rolls it back.
-    #[tracing::instrument(level = "debug", skip_all, fields(is_decided = syncing.is_decided))]
-    fn end_sync(&self, lease: &Lease, syncing: &Syncing) -> Result<Left> {
-        let mut left = Left::default();
+    #[tracing::instrument(level = "debug", skip_all, fields(is_decided = sync.is_decided))]
+    fn end_sync(&self, lease: &Lease, sync: &SyncIntent) -> Result<Skipped> {
+        let mut left = Skipped::default();
         let owned = Owned::prove(self.record(lease.id())?)?;
         let target = Target::tree(&owned, &self.git_for(lease).to_the_end())?;
-        let (record, plan) = (&owned.record, &syncing.plan);
+        let (record, plan) = (&owned.record, &sync.plan);
         objects::restore(&self.home, &target.git, record, std::slice::from_ref(plan))?;
-        if syncing.is_decided && advance(&target, syncing)? {
-            self.pin_new_base(&target.git, &owned, &syncing.footing.base)?;
+        if sync.is_decided && advance(&target, sync)? {
+            self.pin_new_base(&target.git, &owned, &sync.base_state.base)?;
             crash::point("sync.pinned");
             self.finish(lease, || {
-                self.set_footing(&record.id, &syncing.footing)?;
-                if record.base == syncing.footing.base {
+                self.set_footing(&record.id, &sync.base_state)?;
+                if record.base == sync.base_state.base {
                     return Ok(());
                 }
-                let text = format!("from the base {} to {}", record.base, syncing.footing.base);
+                let text = format!("from the base {} to {}", record.base, sync.base_state.base);
                 Ok(self.store.add_event(&record.id, EventKind::Synced, &text)?)
             })?;
         } else {
-            if !syncing.is_decided {
+            if !sync.is_decided {
                 left = self.swap(record, plan, &target).switch_to(Side::Before)?;
             }
             self.finish(lease, || Ok(()))?;
@@ -192,8 +198,8 @@ impl Trees {
 
 /// Moves HEAD and the index. Returns false if someone has moved the tree's HEAD elsewhere since a
 /// crash.
-fn advance(target: &Target, syncing: &Syncing) -> Result<bool> {
-    let Syncing { plan, head, footing, stages, .. } = syncing;
+fn advance(target: &Target, sync: &SyncIntent) -> Result<bool> {
+    let SyncIntent { plan, head, base_state, stages, .. } = sync;
     let (git, now) = (&target.git, target.git.head()?);
     if now.branch != plan.head.branch {
         return Ok(false);
@@ -210,13 +216,13 @@ fn advance(target: &Target, syncing: &Syncing) -> Result<bool> {
     // The refresh only helps speed.
     git.refresh_index().or_debug("cannot refresh the index");
     crash::point("sync.index");
-    if let Some(merge) = &footing.merge {
-        git.open_merge(&target.git_dir, &footing.base, &merge.message, stages)?;
+    if let Some(merge) = &base_state.merge {
+        git.open_merge(&target.git_dir, &base_state.base, &merge.message, stages)?;
     }
     Ok(true)
 }
 
-impl Syncing {
+impl SyncIntent {
     fn intent(&self) -> Intent {
         Intent::Sync(Box::new(self.clone()))
     }

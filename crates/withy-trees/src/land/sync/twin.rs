@@ -31,12 +31,12 @@ impl Trees {
     /// Refuses a tree that [`Self::resemble`] could not change.
     pub fn require_pliable(&self, lease: &Lease) -> Result<()> {
         let owned = Owned::quiet(self.record(lease.id())?)?;
-        self.local(&owned, &Target::tree(&owned, &self.git_for(lease))?).map(drop)
+        self.tree_contents(&owned, &Target::tree(&owned, &self.git_for(lease))?).map(drop)
     }
 
-    /// Returns one commit that leads to all of `likeness`. Its id is the same on every machine.
-    pub fn commit_of(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
-        let Likeness { base, head, files } = likeness;
+    /// Returns one commit that leads to all of `revision`. Its id is the same on every machine.
+    pub fn commit_of(&self, record: &TreeRecord, revision: &Likeness) -> Result<Oid> {
+        let Likeness { base, head, files } = revision;
         let parents = [head].into_iter().chain((base != head).then_some(base));
         Ok(self.git.in_git_dir(&record.repo).commit_holding(files, parents)?)
     }
@@ -44,8 +44,8 @@ impl Trees {
     /// Saves the last revision that a tree and its mirror have exchanged. It contains uncommitted
     /// work, so it goes into a file in the home and gets no ref.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub fn keep_likeness(&self, record: &TreeRecord, likeness: &Likeness) -> Result<Oid> {
-        let commit = self.commit_of(record, likeness)?;
+    pub fn keep_likeness(&self, record: &TreeRecord, revision: &Likeness) -> Result<Oid> {
+        let commit = self.commit_of(record, revision)?;
         let (git, path) = (self.git.in_git_dir(&record.repo), of_twin(&self.home, &record.id));
         // Restore the previous one, which is about to be merged with it.
         backup::file::read(&git, &path)?;
@@ -55,20 +55,20 @@ impl Trees {
     }
 
     /// Returns what a mirror has changed since its base.
-    pub fn diff_of(&self, record: &TreeRecord, twin: &Likeness) -> Diff {
-        Diff::between(&self.git.in_git_dir(&record.repo), &twin.base, &twin.files)
+    pub fn diff_of(&self, record: &TreeRecord, mirror: &Likeness) -> Diff {
+        Diff::between(&self.git.in_git_dir(&record.repo), &mirror.base, &mirror.files)
     }
 
-    /// Updates a tree to the commits and files of `twin`, keeping its edits `since` the last
+    /// Updates a tree to the commits and files of `mirror`, keeping its edits `since` the last
     /// exchange if they merge cleanly. Returns notes for the user.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     pub fn resemble(
         &self,
         lease: &Lease,
-        twin: &Likeness,
+        mirror: &Likeness,
         since: Option<&Likeness>,
     ) -> Result<Vec<String>> {
-        if self.review_merge(lease)?.is_some() {
+        if self.refresh_merge(lease)?.is_some() {
             return Err(Error::refused(Code::TreeBusy, "its tree has a merge open"));
         }
         let owned = Owned::quiet(self.record(lease.id())?)?;
@@ -80,29 +80,29 @@ impl Trees {
             None => (&record.base, target.git.tree_of(&record.base)?),
         };
         let (files, is_overwritten) =
-            match target.git.merge_trees(&last_files, &local.working, &twin.files) {
+            match target.git.merge_trees(&last_files, &local.working, &mirror.files) {
                 Ok(Merge::Clean(files)) => (files, false),
                 // Git may have pruned the last exchange while the tree was removed.
                 Ok(Merge::Conflicts(_)) | Err(withy_git::Error::Failed { .. }) => {
-                    (twin.files.clone(), true)
+                    (mirror.files.clone(), true)
                 }
                 Err(error) => return Err(error.into()),
             };
         let head = local.head.commit.as_ref();
-        if head == Some(&twin.head) && files == local.working && twin.base == record.base {
+        if head == Some(&mirror.head) && files == local.working && mirror.base == record.base {
             return Ok(Vec::new());
         }
         let lost =
-            match (is_overwritten, head.is_some_and(|it| it != last_head && *it != twin.head)) {
+            match (is_overwritten, head.is_some_and(|it| it != last_head && *it != mirror.head)) {
                 (true, _) => Some("edits that were made in the tree meanwhile conflict with these"),
                 (_, true) => {
                     Some("commits that were made in the tree meanwhile are off its branch")
                 }
                 _ => None,
             };
-        let draft = local.draft_for(record, &target, &twin.base, &twin.head, files)?;
+        let draft = local.plan_for(record, &target, &mirror.base, &mirror.head, files)?;
         let reason = if is_overwritten { Reason::Overwrite } else { Reason::Sync };
-        let mut synced = self.carry_out_sync(lease, &owned, &target, &local, draft, reason)?;
+        let mut synced = self.perform_sync(lease, &owned, &target, &local, draft, reason)?;
         let note = |(lost, snapshot)| format!("{lost}; the snapshot {snapshot} has them");
         synced.notes.extend(lost.zip(synced.snapshot).map(note));
         Ok(synced.notes)
