@@ -75,7 +75,7 @@ fn what_is_not_a_free_linked_worktree_is_refused_and_untouched() {
         ("../old-trunk", 3, "main branch"),
         ("../free/src", 2, "only a part of"),
         ("../user", 2, "not in a git repository"),
-        ("../nowhere", 2, "not a folder"),
+        ("../nowhere", 2, "not a directory"),
         ("../copy", 3, "git knows this worktree as"),
         ("../locked", 3, "on a stick"),
         ("../own", 3, "it is the tree own"),

@@ -29,9 +29,9 @@ fn outside_a_repository() {
     hint: change into a repository, or make one with `git init`
     ");
     assert_eq!(world.withy("new --json").exits(2).json()["error"]["code"], "not-a-repository");
-    world.withy("run --repo nowhere -- true").exits(2).says("nowhere is not a folder");
+    world.withy("run --repo nowhere -- true").exits(2).says("nowhere is not a directory");
     world.write("app/file", "");
-    world.withy("run --repo file -- true").exits(2).says("file is not a folder");
+    world.withy("run --repo file -- true").exits(2).says("file is not a directory");
     let script = "mkdir gone; cd gone; rmdir ../gone; withy new 2>&1 || echo $?";
     assert!(world.sh(script).ends_with("no longer exists\nhint: change into a repository\n2"));
     assert_nothing_made(&world);

@@ -27,7 +27,7 @@ fn a_convoy_shows_its_bases_runs_everywhere_and_is_summed_up() {
     $WORLD/app COMMIT
     $WORLD/lib COMMIT uncommitted changes (1 file) stay out
     $WORLD/empty none $WORLD/empty has no commits yet
-    $WORLD/app/../gone none $WORLD/app/../gone is not a folder
+    $WORLD/app/../gone none $WORLD/app/../gone is not a directory
     ");
     let run = run.says("fix-2 in lib succeeded (8 of 8 have ended)").says("1 file, +1 -0");
     let shown = world.withy(&format!("show {convoy}")).ok();

@@ -247,7 +247,7 @@ fn it_starts_on_what_is_not_saved_only_if_that_very_loss_is_accepted() {
         world
             .changes_nothing(&format!("run --direct {flags} -- git clean -qfdx"), 3)
             .says("5.0 KiB  data.log/my db")
-            .says("`--accept-loss='data.log/my db'`");
+            .says("`--accept-loss 'data.log/my db'`");
     }
     world.changes_nothing("run --direct --accept-loss . -- true", 2);
     let mut run = world.on_terminal("withy run --direct --yes -- git clean -qfdx");
@@ -284,10 +284,10 @@ fn each_turn_needs_what_is_unsaved_by_then_to_be_accepted() {
     world.tell("run --direct --accept-loss data.log --name here --agent codex", "RUN: true").ok();
     world.sh("head -c 5K /dev/urandom > new.log");
     let erase = "RUN: rm new.log";
-    world.tell("send here", erase).exits(3).says("=new.log`").never_says("data.log");
+    world.tell("send here", erase).exits(3).says(" new.log`").never_says("data.log");
     let mut client = crate::mcp::Client::new(&world);
     client.call("message", json!({ "job": "here", "text": erase }));
-    world.withy("wait here").exits(1).says("--accept-loss=new.log");
+    world.withy("wait here").exits(1).says("--accept-loss new.log");
     assert!(world.path("app/new.log").exists());
     world.tell("send here --accept-loss new.log", erase).ok();
     assert!(!world.path("app/new.log").exists());
@@ -300,6 +300,6 @@ fn nothing_runs_if_more_is_unsaved_than_at_the_launch() {
     world.job("here", "-d --direct", "git clean -qfdx").ok();
     over_budget(&world);
     world.open_gate("go");
-    world.withy("wait here").exits(1).says("--accept-loss='data.log/my db'");
+    world.withy("wait here").exits(1).says("--accept-loss 'data.log/my db'");
     assert!(world.path("app/data.log/my db").exists());
 }

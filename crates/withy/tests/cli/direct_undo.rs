@@ -203,7 +203,7 @@ fn dependencies_come_back_or_their_loss_has_been_accepted() {
     world.configure("[snapshots]\nignored-budget = '4KiB'");
     world
         .changes_nothing("run --direct -- rm -r node_modules", 3)
-        .says("--accept-loss=node_modules");
+        .says("--accept-loss node_modules");
 }
 
 #[test]

@@ -137,8 +137,8 @@ fn a_hooks_folder_that_the_tree_lacks_is_named() {
     world.sh(
         "mkdir -p .husky/_; echo '*' > .husky/_/.gitignore; git config core.hooksPath .husky/_",
     );
-    world.withy("new without").ok().says("the hooks folder .husky/_ is not in the tree");
-    world.job("job", "", "true").ok().says("the hooks folder");
+    world.withy("new without").ok().says("the hooks directory .husky/_ is not in the tree");
+    world.job("job", "", "true").ok().says("the hooks directory");
     world.sh("echo .husky/_ > .worktreeinclude");
-    world.withy("new with").ok().never_says("hooks folder");
+    world.withy("new with").ok().never_says("hooks directory");
 }

@@ -340,7 +340,7 @@ fn template_serves_when_spares_are_used_up(method: &str) {
     // Copies of one template must not pass for each other.
     let swap = format!("mv {0} {0}.x; mv {1} {0}; mv {0}.x {1}", one.display(), two.display());
     world.sh(&swap);
-    world.withy("rm two").exits(3).says("is not the folder that Withy made");
+    world.withy("rm two").exits(3).says("is not the directory that Withy created");
     world.sh(&swap);
 
     world.withy("rm one two three").ok();

@@ -21,7 +21,7 @@ fn it_has_the_files_that_git_would_give_it_whatever_their_names() {
     assert_eq!(world.standing("work"), "ready unchanged");
     assert_eq!(world.read("app/.git/config"), config);
     for folder in ["none", "README.md", ".."] {
-        world.changes_nothing(&format!("new --sparse {folder}"), 2).says("no folder");
+        world.changes_nothing(&format!("new --sparse {folder}"), 2).says("no directory");
     }
 }
 

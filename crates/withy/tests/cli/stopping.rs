@@ -35,7 +35,7 @@ fn a_job_can_be_ended_in_a_hanging_checkout() {
     world.sh("git config filter.slow.smudge 'hold ${PWD##*/}'");
     end_three_ways(&world, |name| assert!(world.held_at(name).is_alive()));
     assert!(!world.held_at("stopped").is_alive() && !world.held_at("interrupted").is_alive());
-    world.withy("show stopped").ok().says("branch    withy/stopped");
+    world.withy("show stopped").ok().says("branch     withy/stopped");
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_failed_checkout_stays_as_incomplete_and_a_retry_takes_another_name() {
     require_filter(&world, "false");
     let failed = world.withy("new true").exits(1).says("true is incomplete");
     let path = world.tree_path("true");
-    failed.says(path.to_str().unwrap()).says("branch    withy/true").says(".git/worktrees/true");
+    failed.says(path.to_str().unwrap()).says("branch     withy/true").says(".git/worktrees/true");
     assert_eq!(world.standing("true"), "incomplete unknown");
     for args in ["diff true", "apply true", "exec true -- true", "checkpoint true", "new true"] {
         world.changes_nothing(args, 3);
@@ -145,7 +145,7 @@ fn ctrl_c_ends_a_hanging_checkout_and_names_what_is_left() {
     let filter = world.held_at("filter");
     assert_eq!(world.standing("one"), "pending unknown");
     new.process().signal(Signal::INT);
-    new.finish().exits(1).says("was cancelled").says("branch    withy/one");
+    new.finish().exits(1).says("was cancelled").says("branch     withy/one");
     until("the filter has died", || !filter.is_alive());
     assert_eq!(world.standing("one"), "incomplete unknown");
 }
