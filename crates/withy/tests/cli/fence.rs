@@ -91,7 +91,7 @@ fn changes_to_the_shared_git_data_are_named_and_can_be_put_back() {
         "new is new",
         "stash entry",
         "config was edited",
-        "index has other",
+        "index was changed",
         "HEAD left refs/heads/main",
     ] {
         result = result.says(change);
@@ -124,6 +124,6 @@ fn what_is_staged_in_the_middle_of_a_merge_can_be_put_back() {
               echo main > README.md; git commit -qam main; git merge -q side || true
               echo staged > only; git add only; rm only");
     let script = "cd $WITHY_SOURCE_TREE_PATH; git read-tree HEAD; git gc -q --prune=now";
-    world.job("job", "", script).ok().says("index has other");
+    world.job("job", "", script).ok().says("index was changed");
     assert_eq!(world.sh("cp ../home/data/*/before-*/index .git/; git show :only"), "staged");
 }

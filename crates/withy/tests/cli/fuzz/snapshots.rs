@@ -61,7 +61,11 @@ fn a_damaged_home_restores_a_tree_whole_or_not_at_all() {
             } else {
                 refused += 1;
                 if place == "home/data" {
-                    removed.world.withy("gc --yes").never_says("expired").never_says("not settled");
+                    removed
+                        .world
+                        .withy("gc --yes")
+                        .never_says("expired")
+                        .never_says("cannot recover");
                 }
             }
             removed.reset();
