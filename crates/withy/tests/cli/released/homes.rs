@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::world::{Run, World};
 
 #[test]
-fn each_opens_whole_and_restores_its_trees() {
+fn slow_each_opens_whole_and_restores_its_trees() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes");
     let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let archives: Vec<_> = files.filter(|file| file.extension() == Some("gz".as_ref())).collect();
@@ -35,7 +35,7 @@ fn open(archive: &Path) {
 }
 
 #[test]
-fn one_that_is_in_use_goes_on_after_doctor() {
+fn slow_one_that_is_in_use_goes_on_after_doctor() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/homes/live");
     let mut world = World::empty();
     world

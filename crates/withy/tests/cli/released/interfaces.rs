@@ -7,7 +7,7 @@ use std::fmt::Write;
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::world::World;
+use crate::world::{McpClient, World};
 
 /// In this order. `CONVOY` is that of the first.
 const COMMANDS: &str = "
@@ -85,7 +85,7 @@ fn json_output() {
 #[test]
 fn mcp_tools() {
     let world = World::new();
-    let listed = crate::mcp::Client::new(&world).request("tools/list", json!({}));
+    let listed = McpClient::new(&world).request("tools/list", json!({}));
     let tools = listed["tools"].as_array().unwrap().iter();
     let lines = tools.flat_map(|tool| ["inputSchema", "annotations"].map(|part| (tool, part)));
     let lines =
@@ -96,7 +96,7 @@ fn mcp_tools() {
 #[test]
 fn the_json_of_a_conversation_by_command_and_by_mcp() {
     let (world, _model) = World::with_agents();
-    let (mut client, mut text) = (crate::mcp::Client::new(&world), String::new());
+    let (mut client, mut text) = (McpClient::new(&world), String::new());
     let mut note = |what: &str, value: Value| {
         let mut fields = BTreeSet::new();
         add_fields(&value, "", &mut fields);

@@ -6,10 +6,12 @@ mod dashboard;
 mod facts;
 mod forge;
 mod host;
+mod mcp;
 mod model;
 mod portrait;
 mod process;
 mod run;
+mod tools;
 mod volume;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +25,7 @@ use tempfile::TempDir;
 
 pub(crate) use forge::Forge;
 pub(crate) use host::Host;
+pub(crate) use mcp::McpClient;
 pub(crate) use process::Process;
 pub(crate) use run::Run;
 pub(crate) use volume::{on_a_disk_image, on_a_small_disk, on_file_system, outside};

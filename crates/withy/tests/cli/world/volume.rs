@@ -21,8 +21,8 @@ pub(crate) fn on_a_small_disk(test: impl FnOnce()) {
     );
 }
 
-/// Runs the calling test on a fresh `file_system`, without the powers of its administrator. Where
-/// no image may be mounted, as for anyone but root, it says so and passes.
+/// Runs the calling test on a fresh `file_system`, without CAP_SYS_ADMIN. Only root can mount
+/// its image.
 pub(crate) fn on_file_system(file_system: &str, test: impl FnOnce()) {
     on_an_image(file_system, "loop", "setpriv --bounding-set -sys_admin", test);
 }
@@ -34,14 +34,8 @@ pub(crate) fn on_a_disk_image(test: impl FnOnce()) {
 }
 
 fn on_an_image(file_system: &str, options: &str, launcher: &str, test: impl FnOnce()) {
-    let may_mount = || {
-        let is_known = std::fs::read_to_string("/proc/filesystems").unwrap().contains(file_system);
-        let probe = Command::new("unshare").args(["--mount", "losetup", "--find"]).output();
-        is_known && probe.is_ok_and(|output| output.status.success())
-    };
-    if env::var_os(OUTSIDE).is_none() && !may_mount() {
-        return println!("skipped: no {file_system} image can be mounted here");
-    }
+    let test_name = thread::current().name().unwrap().to_owned();
+    assert!(test_name.ends_with("_as_root"), "`scripts/test` knows by this suffix what needs root");
     let script = format!(
         r#"image=${OUTSIDE}/image && truncate -s 1G "$image" && mkfs.{file_system} -q "$image" &&
         mount -o {options} "$image" "$TMPDIR" && exec {launcher} "$@""#

@@ -1,0 +1,11 @@
+//! Jobs with the real agents: conversations, approvals and usage.
+
+mod approvals;
+mod basics;
+mod claude_hooks;
+mod lost_conversation;
+mod questions;
+mod send;
+mod settings;
+mod usage;
+mod usage_limits;

@@ -1,0 +1,221 @@
+//! `withy mcp`, with a plain client and with a real agent.
+
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::{Value, json};
+
+use crate::world::{McpClient, World, until};
+
+#[test]
+fn every_tool_has_a_description_a_schema_and_annotations() {
+    let world = World::new();
+    let mut client = McpClient::new(&world);
+    let listed = client.request("tools/list", json!({}));
+    let tools = listed["tools"].as_array().unwrap();
+    let names = |which: fn(&&Value) -> bool| {
+        tools
+            .iter()
+            .filter(which)
+            .map(|tool| tool["name"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        names(|tool| tool["inputSchema"]["type"] == "object"
+            && tool["description"].as_str().unwrap().len() > 20),
+        "ask spawn message status wait stop list_approvals answer_approval answer_question diff apply sync hold discard"
+    );
+    assert_eq!(
+        names(|tool| tool["annotations"]["readOnlyHint"] == true),
+        "status wait list_approvals diff"
+    );
+    assert_eq!(
+        names(|tool| tool["annotations"]["destructiveHint"] == true),
+        "ask spawn message answer_approval answer_question apply sync discard"
+    );
+    assert_eq!(
+        names(|tool| tool["annotations"]["openWorldHint"] == true),
+        "ask spawn message answer_approval answer_question sync discard"
+    );
+    assert!(
+        tools[0]["description"].as_str().unwrap().contains("wait")
+            && tools[0]["inputSchema"]["required"] == json!(["task"])
+    );
+    assert_eq!(client.call("spawn", json!({ "tusk": "x" }))["error"]["code"], "usage");
+    assert_eq!(client.call("status", json!({ "job": "none" }))["error"]["code"], "unknown-name");
+}
+
+#[test]
+fn a_client_supervises_a_job_from_task_to_discard_across_two_servers() {
+    let (world, _model) = World::with_agents();
+    let job = json!({ "job": "job" });
+    let task = "ESCALATE: seq 20000 > README.md; touch $WORLD/done\nSAY: finished";
+    let asked = McpClient::new(&world)
+        .call("ask", json!({ "agent": "claude", "name": "job", "task": task }));
+    assert_eq!(asked["job"]["status"], "waiting");
+
+    let mut client = McpClient::new(&world);
+    let request = client.call("list_approvals", json!({}))["approvals"][0].take();
+    assert_eq!(request, asked["approvals"][0]);
+    client.call("answer_approval", json!({ "id": request["id"], "allow": true }));
+    assert_eq!(client.call("wait", job.clone())["job"]["answer"], "finished");
+    assert_eq!(client.call("status", json!({}))["jobs"][0]["status"], "succeeded");
+
+    let (mut patch, mut offset) = (String::new(), json!(0));
+    while !offset.is_null() {
+        let mut page = client.call("diff", json!({ "job": "job", "offset": offset }));
+        assert!(page.to_string().len() <= 64 << 10);
+        patch += page["patch"].as_str().unwrap();
+        offset = page["next_offset"].take();
+    }
+    assert_eq!(patch, world.withy("diff job").stdout);
+    assert_eq!(client.call("apply", job.clone())["diffstat"]["files_changed"], 1);
+    assert_eq!(client.call("hold", job.clone())["held"], true);
+    assert_eq!(client.call("discard", job.clone())["tree"], "removed");
+
+    client.call(
+        "message",
+        json!({ "job": "job", "text": format!("SAY: {}", "long ".repeat(20_000)) }),
+    );
+    let result = client.call("wait", job);
+    assert!(
+        result.to_string().len() <= 64 << 10
+            && result["job"]["answer"].as_str().unwrap().ends_with("are left out]")
+    );
+    assert!(client.progress.iter().any(|step| step == "restored job"), "{:?}", client.progress);
+}
+
+#[test]
+fn a_client_lands_a_conflict_through_the_agent() {
+    let (world, _model) = World::with_agents();
+    let (mut client, job) = (McpClient::new(&world), json!({ "job": "job" }));
+    let task = "RUN: echo ours > README.md";
+    client.call("ask", json!({ "agent": "codex", "name": "job", "task": task }));
+    world.sh("echo theirs > README.md; git commit -qam theirs");
+    assert_eq!(client.call("apply", job.clone())["error"]["code"], "conflict");
+    let synced =
+        client.call("sync", json!({ "job": "job", "message": "RUN: echo both > README.md" }));
+    assert_eq!(synced["sync"]["outcome"], "handed_over");
+    client.call("wait", job.clone());
+    client.call("apply", job);
+    assert_eq!(world.read("app/README.md"), "both\n");
+}
+
+#[test]
+fn the_pages_of_a_patch_that_is_not_utf8_have_every_line() {
+    let world = World::new();
+    let path = world.tree("work", "");
+    world.write(path.join("cp1251"), [&[0xe0; 60][..], b"\n"].concat().repeat(1500));
+    let (mut client, mut lines, mut offset) = (McpClient::new(&world), 0, json!(0));
+    while !offset.is_null() {
+        let mut page = client.call("diff", json!({ "job": "work", "offset": offset }));
+        lines += page["patch"].as_str().unwrap().matches("+\u{fffd}").count();
+        offset = page["next_offset"].take();
+    }
+    assert_eq!(lines, 1500);
+}
+
+#[test]
+fn a_cancelled_wait_leaves_the_job_running_and_the_server_free() {
+    let (world, _model) = World::with_agents();
+    let mut client = McpClient::new(&world);
+    let arguments = json!({ "agent": "claude", "name": "job", "task": "SLEEP: 60\nSAY: late" });
+    let call = client.begin("tools/call", json!({ "name": "ask", "arguments": arguments }));
+    world.await_status("job", "running");
+    client.send(json!({ "method": "notifications/cancelled", "params": { "requestId": call } }));
+    assert_eq!(
+        client.call("wait", json!({ "job": "job", "timeout_seconds": 0 }))["job"]["status"],
+        "running"
+    );
+    assert_eq!(client.call("stop", json!({ "job": "job" }))["job"]["status"], "cancelled");
+}
+
+#[test]
+fn claude_code_delegates_to_codex_and_gets_the_result() {
+    let (world, _model) = World::with_agents();
+    world.sh("claude mcp add --scope user withy -- withy mcp");
+    let ask = json!({ "agent": "codex", "name": "child", "task": "RUN: echo delegated > README.md\nSAY: the child's word" });
+    let task = format!(
+        "TOOL: withy__ask {ask}\nTOOL: withy__apply {{\"job\": \"child\"}}\nTOOL: withy__status {{\"job\": \"child\"}}\nSAY: {{output}}"
+    );
+    let parent =
+        world.tell("run --agent claude --name parent --allow 'withy.*' --json", &task).ok().json()
+            [0]
+        .take();
+    assert!(parent["job"]["answer"].as_str().unwrap().contains("the child's word"), "{parent}");
+    assert_eq!(world.entry("child")["job"]["parent"], parent["id"]);
+    assert_eq!(world.sh_in_tree("parent", "cat README.md"), "delegated");
+}
+
+#[test]
+fn a_client_can_have_a_job_checked_and_fixed() {
+    let (world, _model) = World::with_agents();
+    let mut client = McpClient::new(&world);
+    let refused = client.call("spawn", json!({ "agent": "codex", "task": "SAY: no", "fix": 1 }));
+    assert_eq!(refused["error"]["code"], "no-check");
+
+    let check = "test -e fixed || { echo RUN: touch fixed; exit 1; }";
+    let job =
+        json!({ "agent": "codex", "name": "job", "task": "SAY: first", "check": check, "fix": 2 });
+    client.call("spawn", job);
+    let ended = client.call("wait", json!({ "job": "job" }));
+    assert_eq!(json!([ended["check"]["state"], ended["check"]["fixes"]]), json!(["passed", 1]));
+    let asked = client.call("ask", json!({ "agent": "codex", "task": "SAY: no", "check": check }));
+    assert_eq!(
+        json!([asked["job"]["status"], asked["check"]["state"]]),
+        json!(["succeeded", "failed"])
+    );
+    assert_eq!(client.call("status", json!({}))["jobs"][0]["check"], "failed");
+}
+
+#[test]
+fn a_client_needs_no_handshake_and_may_leave_after_a_probe() {
+    let world = World::new();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    for (method, field) in [("server/discover", "supportedVersions"), ("tools/list", "tools")] {
+        let request =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": { "_meta": meta } });
+        let reply = world.sh(&format!("echo '{request}' | withy mcp"));
+        let reply: Value = serde_json::from_str(&reply).unwrap();
+        assert!(reply["result"][field].is_array(), "{reply}");
+    }
+}
+
+#[test]
+fn attaching_the_database_leaves_the_servers_locks_on_it() {
+    let (world, _model) = World::with_agents();
+    world.job("job", "--background", "sleep 600").ok();
+    let mut client = McpClient::new(&world);
+    client.begin("tools/call", json!({ "name": "wait", "arguments": { "job": "job" } }));
+    let holder = format!(" {} ", client.server.id());
+    let is_locked = |name: &str| {
+        let inode = format!(":{} ", world.path(name).metadata().unwrap().ino());
+        let locks = std::fs::read_to_string("/proc/locks").unwrap();
+        locks.lines().any(|lock| lock.contains(&holder) && lock.contains(&inode))
+    };
+    for name in ["home/withy.db", "home/withy.db-shm"] {
+        until("the waiting call has its lock", || is_locked(name));
+        let task = json!({ "agent": "codex", "task": "SAY: no", "attach": [world.path(name)] });
+        assert_eq!(client.call("spawn", task)["error"]["code"], "bad-attachment");
+        until("the lock is still there", || is_locked(name));
+    }
+    client.call("stop", json!({ "job": "job" }));
+}
+
+#[test]
+fn a_client_asks_an_agent_on_another_machine() {
+    let (world, _model) = World::with_agents();
+    let _host = world.host();
+    let task = "ESCALATE: echo far > README.md\nSAY: finished";
+    let (mut client, job) = (McpClient::new(&world), json!({ "job": "job" }));
+    let new =
+        json!({ "agent": "codex", "reviewer": "user", "host": "big", "name": "job", "task": task });
+    let request = client.call("ask", new)["approvals"][0].take();
+    client.call("answer_approval", json!({ "id": request["id"], "allow": true }));
+    let ended = client.call("wait", job.clone())["job"].take();
+    assert_eq!((&ended["answer"], &ended["host"]), (&json!("finished"), &json!("big")));
+    assert!(client.call("diff", job)["patch"].as_str().unwrap().contains("+far"));
+}

@@ -1,0 +1,11 @@
+//! The command line, the MCP server and the dashboard's API.
+
+mod api;
+mod api_expect;
+mod api_guards;
+mod bad_input;
+mod examples;
+mod limits;
+mod man_pages;
+mod mcp;
+mod shells;

@@ -1,0 +1,12 @@
+//! Getting a tree's work into its source or onto a remote.
+
+mod apply;
+mod apply_again;
+mod apply_commit;
+mod apply_files;
+mod checkpoint;
+mod close;
+mod compare;
+mod pr;
+mod sync;
+mod undo;

@@ -1,0 +1,10 @@
+//! Sweeps, random tests and the browser, all left out of `scripts/test --fast`.
+
+mod apply_random;
+mod browser;
+mod conformance;
+mod faults;
+mod fuzz;
+mod round_trip_random;
+mod soak;
+mod spares_random;
