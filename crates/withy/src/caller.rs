@@ -1,4 +1,4 @@
-//! What the process's environment says. Nothing else reads it.
+//! Reads the process's environment. No other module does.
 
 #![allow(clippy::disallowed_methods)]
 
@@ -15,19 +15,19 @@ pub(crate) fn environment() -> Environment {
 
 pub(crate) fn caller() -> Result<Caller> {
     let mut environment = environment();
-    let (home, config_folder) = match env::var_os("WITHY_HOME").filter(|home| !home.is_empty()) {
+    let (home, config_dir) = match env::var_os("WITHY_HOME").filter(|home| !home.is_empty()) {
         Some(home) => {
             let home = std::path::absolute(&home).at("find", home.as_ref())?;
-            // The keeper and the runners work in other folders.
+            // The keeper and the runners have other working directories.
             environment.set("WITHY_HOME", &home);
             (home.clone(), home)
         }
         None => {
-            let folders = etcetera::choose_base_strategy().map_err(|_| {
-                Error::usage(Code::BadHome, "there is no home folder")
+            let dirs = etcetera::choose_base_strategy().map_err(|_| {
+                Error::usage(Code::BadHome, "there is no home directory")
                     .hint("set HOME or WITHY_HOME")
             })?;
-            (folders.data_dir().join("withy"), folders.config_dir().join("withy"))
+            (dirs.data_dir().join("withy"), dirs.config_dir().join("withy"))
         }
     };
     let on_behalf_of = environment.get(ON_BEHALF_VARIABLE).and_then(|id| id.to_str()?.parse().ok());
@@ -35,7 +35,7 @@ pub(crate) fn caller() -> Result<Caller> {
     Ok(Caller {
         on_behalf_of,
         home,
-        config_file: config_folder.join("config.toml"),
+        config_file: config_dir.join("config.toml"),
         cwd: env::current_dir().ok(),
         environment,
         program: env::current_exe().cannot("find the withy program")?,

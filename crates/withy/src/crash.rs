@@ -1,7 +1,7 @@
-//! For tests only: dying, or pausing, between the steps of an operation.
+//! For tests only: crashes or pauses the process between the steps of an operation.
 //!
-//! A point is given by its name, or as the number of points to pass first. At `WITHY_CRASH=POINT`
-//! the process dies. At `WITHY_PAUSE=POINT:FILE` it creates the file, and waits until that is gone.
+//! A point is either a name or the number of points to pass first. With `WITHY_CRASH=POINT` the
+//! process exits there. With `WITHY_PAUSE=POINT:FILE` it creates the file and waits for its removal.
 
 #![allow(clippy::disallowed_methods)]
 
@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{env, fs, process, thread};
 
-/// The exit code of a process that died at a point. No destructor has run.
-const CRASHED: i32 = 99;
+/// The exit code of a simulated crash. No destructor has run.
+const CRASH_EXIT_CODE: i32 = 99;
 
 pub(crate) fn install() {
     let (crash, pause) = (env::var("WITHY_CRASH").ok(), env::var("WITHY_PAUSE").ok());
@@ -21,7 +21,7 @@ pub(crate) fn install() {
         let is_here = |wanted: &str| wanted == point || wanted == number;
         if crash.as_deref().is_some_and(is_here) {
             crate::term::warn(format_args!("crashing at {point}"));
-            process::exit(CRASHED);
+            process::exit(CRASH_EXIT_CODE);
         }
         if let Some((wanted, file)) = pause.as_ref().and_then(|pause| pause.split_once(':'))
             && is_here(wanted)

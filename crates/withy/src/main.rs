@@ -1,4 +1,4 @@
-//! The `withy` program: thin front ends over `withy_jobs::Service`. No rule lives here.
+//! The `withy` program: thin front ends over `withy_jobs::Service`, with no rules of their own.
 
 mod caller;
 mod cli;
@@ -12,7 +12,7 @@ mod web;
 
 use std::process::ExitCode;
 
-/// What Linux and macOS give the first thread. Windows gives it an eighth of that.
+/// The main thread's stack size on Linux and macOS. Windows gives it only an eighth of that.
 const STACK_BYTES: usize = 8 << 20;
 
 fn main() -> ExitCode {

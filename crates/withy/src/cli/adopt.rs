@@ -5,21 +5,22 @@ use withy_jobs::Result;
 use withy_store::Name;
 
 use super::Context;
-use super::shared::whereabouts;
+use super::shared::describe_start;
 use crate::term;
 
-/// Take over a worktree that git or another tool has made
+/// Take over a worktree that git or another tool created
 ///
-/// It stays where and as it is, and becomes a manual tree: `withy rm` can then remove it so that it
-/// comes back exactly. A main checkout, and a worktree on the main branch, are refused.
+/// The worktree is not moved or changed. It becomes a manual tree, so `withy rm` can remove it and
+/// `withy restore` can bring it back exactly. A main checkout, or a worktree on the main branch, is
+/// refused.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// The worktree's top folder
+    /// The worktree's root directory
     path: PathBuf,
-    /// What to call it [default: as its folder]
+    /// The tree's name [default: the directory's name]
     #[arg(long)]
     name: Option<Name>,
-    /// Count its work from where it has forked from this [default: the source's HEAD]
+    /// Count its changes from where it forked from this ref [default: the source's HEAD]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
 }
@@ -27,14 +28,15 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     let tree = context.service.adopt(&args.path, args.name.as_ref(), args.base.as_deref())?;
-    match context.json {
-        true => term::print_json(&context.service.entry(&tree.id)?)?,
-        false => term::print(format_args!(
+    if context.json {
+        term::print_json(&context.service.entry(&tree.id)?)?;
+    } else {
+        term::print(format_args!(
             "Adopted {}, {}. Its source is {}.",
             tree.name,
-            whereabouts(&tree),
+            describe_start(&tree),
             tree.source.display()
-        ))?,
+        ))?;
     }
     Ok(ExitCode::SUCCESS)
 }

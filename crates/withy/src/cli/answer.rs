@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use withy_jobs::{Answer, Result};
 
-use super::approvals::print_settled;
+use super::approvals::print_answered;
 use super::{Context, question};
 
 /// Answer an agent's question
@@ -10,7 +10,7 @@ use super::{Context, question};
 pub(super) struct Args {
     /// The request's id, from `withy approvals`
     id: String,
-    /// One for each of its questions: your own words, or an option's number (`1,3` for several)
+    /// One answer per question: free text, or an option's number (`1,3` for several)
     #[arg(required = true)]
     text: Vec<String>,
 }
@@ -20,5 +20,5 @@ pub(super) fn run(context: &Context, Args { id, mut text }: Args) -> Result<Exit
     for (typed, question) in text.iter_mut().zip(&questions) {
         *typed = question::resolve(question, typed);
     }
-    print_settled(context, &context.service.answer(&id, &Answer::Reply(text))?)
+    print_answered(context, &context.service.answer(&id, &Answer::Reply(text))?)
 }

@@ -8,28 +8,28 @@ use super::choice::Attempts;
 use crate::json::Applied;
 use crate::term::{self, PLAIN, Text, summary};
 
-/// Bring the changes of trees, or of a convoy, into their sources
+/// Apply the changes of trees, or of a convoy, to their source checkouts
 ///
-/// They are merged with whatever the source has become, and arrive whole or not at all. Applying
-/// again brings only what is new. A failure in one repository does not stop the others.
+/// The changes are merged with the source's current state, and are applied completely or not at all.
+/// Applying again brings only what is new. A failure in one repository does not stop the others.
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("commits"))]
 pub(super) struct Args {
     #[command(flatten)]
     attempts: Attempts,
-    /// Make one commit of them, with your hooks
+    /// Commit the changes as one commit, running your hooks
     #[arg(long, group = "commits")]
     commit: bool,
-    /// Merge the tree's history, with your hooks
+    /// Merge the tree's history, running your hooks
     #[arg(long, group = "commits")]
     merge: bool,
-    /// The commit's message [default: made from the task]
+    /// The commit message [default: derived from the task]
     #[arg(short, long, value_name = "TEXT", requires = "commits")]
     message: Option<String>,
     /// Apply a tree even if its check has failed
     #[arg(long)]
     anyway: bool,
-    /// Take the last apply back, unless its files have changed since
+    /// Undo the last apply, unless its files have changed since
     #[arg(long, conflicts_with_all = ["commits", "message", "best", "anyway"])]
     undo: bool,
 }
@@ -39,7 +39,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         args.attempts.choose(context, if args.undo { Pick::Applied } else { Pick::Sole })?;
     context.catch_interrupts()?;
     if args.undo {
-        // The same names in the same order take back what they have brought.
+        // Applies are undone in reverse, so that the same command line undoes them.
         selection.chosen.reverse();
     }
     let (true, [only]) = (selection.is_single, &selection.chosen[..]) else {
@@ -52,7 +52,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> Result<Applied> {
+fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_single: bool) -> Result<Applied> {
     let service = &context.service;
     let (landing, notes) = if args.undo {
         (Some(service.undo_apply(tree)?), Vec::new())
@@ -77,7 +77,7 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> R
     text.line(
         PLAIN,
         match (stat, &commit) {
-            (None, _) if is_alone => format!("{name} has nothing new to apply."),
+            (None, _) if is_single => format!("{name} has nothing new to apply."),
             (None, _) => format!("{name} has nothing new to apply to {source}."),
             _ if args.undo => format!("Took {name} back out of {source}."),
             (_, Some(commit)) => {
@@ -89,7 +89,7 @@ fn apply(context: &Context, args: &Args, tree: &TreeRecord, is_alone: bool) -> R
     stat.iter().for_each(|stat| summary::diffstat(&mut text, stat));
     context.print_unless_json(&text)?;
     match stat.is_some() && !args.undo {
-        true if !is_alone => context.warn_of_failure(tree)?,
+        true if !is_single => context.warn_of_failure(tree)?,
         true if !context.json => {
             let handle = service.handle(&tree.id);
             term::say(format_args!("`withy apply {handle} --undo` takes it back"));

@@ -4,16 +4,16 @@ use jiff::Timestamp;
 use withy_jobs::{ApprovalEntry, Result};
 
 use super::{Context, question};
-use crate::term::summary::span;
-use crate::term::{self, BOLD, DIM, NOTABLE, PLAIN, Text, count};
+use crate::term::summary::elapsed;
+use crate::term::{self, BOLD, DIM, PLAIN, Text, WARNING, count};
 
-/// List the requests and questions of agents that wait for an answer
+/// List the approval requests and questions that wait for an answer
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Include those that are settled
+    /// Include those that have been answered or withdrawn
     #[arg(short, long)]
     all: bool,
-    /// Instead, drop the answers that are remembered for this repository and its jobs
+    /// Instead, forget the remembered answers for this repository and its jobs
     #[arg(long, conflicts_with = "all")]
     forget: bool,
 }
@@ -21,9 +21,10 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if args.forget {
         let actions = context.service.forget_answers()?;
-        match context.json {
-            true => term::print_json(&actions)?,
-            false => term::print(format_args!("Forgot {}.", count(actions.len(), "answer")))?,
+        if context.json {
+            term::print_json(&actions)?;
+        } else {
+            term::print(format_args!("Forgot {}.", count(actions.len(), "answer")))?;
         }
         return Ok(ExitCode::SUCCESS);
     }
@@ -49,11 +50,11 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 
 fn describe(text: &mut Text, ApprovalEntry { approval, name, .. }: &ApprovalEntry) {
     let (style, state) =
-        approval.verdict.map_or((NOTABLE, "waiting"), |verdict| (PLAIN, verdict.as_str()));
+        approval.verdict.map_or((WARNING, "waiting"), |verdict| (PLAIN, verdict.as_str()));
     text.put(BOLD, &approval.id).put(PLAIN, format_args!("  {name}  ")).put(style, state);
-    text.line(DIM, format_args!(", asked {} ago", span(approval.asked_at, Timestamp::now())));
+    text.line(DIM, format_args!(", asked {} ago", elapsed(approval.asked_at, Timestamp::now())));
     if approval.questions.is_empty() {
-        text.quote("  │ ", PLAIN, &term::spelled_out(&approval.action));
+        text.quote("  │ ", PLAIN, &term::escape_controls(&approval.action));
     }
     for (index, question) in approval.questions.iter().enumerate() {
         text.quote("  │ ", PLAIN, &question::describe(question));
@@ -70,8 +71,8 @@ fn describe(text: &mut Text, ApprovalEntry { approval, name, .. }: &ApprovalEntr
     }
 }
 
-/// Prints what an answer has settled.
-pub(super) fn print_settled(context: &Context, entry: &ApprovalEntry) -> Result<ExitCode> {
+/// Prints a request that has just been answered.
+pub(super) fn print_answered(context: &Context, entry: &ApprovalEntry) -> Result<ExitCode> {
     let mut text = Text::default();
     describe(&mut text, entry);
     if context.json { term::print_json(entry) } else { text.print() }.map(|()| ExitCode::SUCCESS)

@@ -3,17 +3,17 @@ use std::process::ExitCode;
 use withy_jobs::{Answer, Result};
 
 use super::Context;
-use super::approvals::print_settled;
+use super::approvals::print_answered;
 
-/// Let an agent do what it asks for
+/// Allow an agent's request
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// The request's id, from `withy approvals`
     id: String,
-    /// Also whenever this job asks for exactly the same
+    /// Also allow identical requests from this job
     #[arg(long)]
     job: bool,
-    /// Also whenever any job of this repository does
+    /// Also allow identical requests from any job in this repository
     #[arg(long, conflicts_with = "job")]
     always: bool,
 }
@@ -24,5 +24,5 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         (_, true) => Answer::Always,
         _ => Answer::Once,
     };
-    print_settled(context, &context.service.answer(&args.id, &answer)?)
+    print_answered(context, &context.service.answer(&args.id, &answer)?)
 }

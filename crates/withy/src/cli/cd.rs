@@ -6,22 +6,22 @@ use super::Context;
 use super::shared::Target;
 use crate::term;
 
-/// Change into a tree; this needs `withy shell-init`
+/// Change to a tree's directory; this needs `withy shell-init`
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// Change into the checkout that it was made from
+    /// Change to the checkout that the tree was created from
     #[arg(short, long)]
     source: bool,
-    /// The shell's function is asking, and goes where this prints.
+    /// Set by the shell function, which changes to the printed path.
     #[arg(long, hide = true)]
     for_shell: bool,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if !args.for_shell {
-        return Err(Error::usage(Code::NoShell, "only your shell can change its folder").hint(
+        return Err(Error::usage(Code::NoShell, "only your shell can change its directory").hint(
             "set it up as `withy help shell-init` says, or use `cd \"$(withy path NAME)\"`",
         ));
     }

@@ -19,20 +19,20 @@ use super::{Context, error_json, exit_code};
 use crate::term::activity::Renderer;
 use crate::term::{self, BOLD, DIM, PLAIN, Text, count};
 
-const NARRATION_PAUSE: Duration = Duration::from_millis(50);
-/// After Ctrl-C, how long output that nobody reads may hold up the exit.
-const READER_PATIENCE: Duration = Duration::from_secs(1);
+const OUTPUT_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a blocked output stream may delay the exit after Ctrl-C.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Run a check in trees, and record what it says about their content
+/// Run a test command in trees and record the result
 ///
-/// Without a command or a preset, it repeats the job's own check, or else the tree's last one.
-/// Where a convoy has several attempts in a repository, name one beside it, or use `--all`.
-/// Exits with 0 only if all of them pass.
+/// Without a command or a preset, this repeats the job's own check, or else the tree's last one.
+/// If a convoy has several attempts in a repository, name one as well, or use `--all`.
+/// Exits with 0 only if every check passes.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     attempts: Attempts,
-    /// Of a convoy, take every attempt
+    /// For a convoy, check every attempt
     #[arg(long, conflicts_with = "best")]
     all: bool,
     /// Run the command of this `[checks.NAME]` in the config
@@ -44,7 +44,7 @@ pub(super) struct Args {
     /// Run at most this many at once [default: `[jobs] limit`]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
-    /// Run without a shell
+    /// The command, which runs without a shell
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -68,7 +68,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         [Chosen { tree, .. }] => {
             let tree = tree.as_ref().map_err(Error::clone)?;
             let check =
-                context.asking_for_trust(Some(&tree.source), || one(context, tree, &new))?;
+                context.with_trust_prompt(Some(&tree.source), || one(context, tree, &new))?;
             let mut text = Text::default();
             term::check::result(text.put(BOLD, &tree.name).put(PLAIN, ": "), &check, false);
             context.print_unless_json(&text)?;
@@ -98,7 +98,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     })
 }
 
-/// Checks trees side by side, and reports each with its repository.
+/// Checks several trees concurrently, and reports each result with its repository.
 fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Check>> {
     let mut trees = Vec::new();
     for Chosen { repo, tree, .. } in chosen {
@@ -137,40 +137,40 @@ fn many(context: &Context, chosen: &[Chosen], new: &NewCheck) -> Vec<Result<Chec
         .collect()
 }
 
-/// Checks one tree, and shows its output. That has a thread of its own, as it can block for ever.
+/// Checks one tree and streams its output. Printing has its own thread, because it can block forever.
 fn one(context: &Context, tree: &TreeRecord, new: &NewCheck) -> Result<Check> {
     let ((is_running, has_ended), mut printer) = (mpsc::channel(), None);
     let checked = context.service.check(tree, new, |check, output| {
         let line = format!("checking {}: {}", tree.name, check.command);
         printer = Some(thread::spawn(move || {
             term::say(line);
-            narrate(output, &has_ended).unwrap_or_else(term::warn);
+            stream_output(output, &has_ended).unwrap_or_else(term::warn);
         }));
     });
     drop(is_running);
     let is_done = || Ok::<_, Error>(printer.iter().all(|it| it.is_finished()).then_some(()));
     if context.service.caller().cancel.poll(is_done).is_err() {
-        let _ = Cancel::default().within(READER_PATIENCE).poll(is_done);
+        let _ = Cancel::default().within(OUTPUT_TIMEOUT).poll(is_done);
     }
     checked
 }
 
-/// Shows `output` as it grows, until the sender of `has_ended` is dropped.
-fn narrate(mut output: LogReader, has_ended: &mpsc::Receiver<()>) -> Result<()> {
+/// Prints `output` as it grows, until the sender of `has_ended` is dropped.
+fn stream_output(mut output: LogReader, has_ended: &mpsc::Receiver<()>) -> Result<()> {
     let mut renderer = Renderer::default();
     loop {
-        let is_last_look =
-            has_ended.recv_timeout(NARRATION_PAUSE) != Err(RecvTimeoutError::Timeout);
+        let is_last_poll =
+            has_ended.recv_timeout(OUTPUT_POLL_INTERVAL) != Err(RecvTimeoutError::Timeout);
         while let Some(chunk) = output.next_chunk()? {
             let what = match chunk {
                 Chunk::Bytes(bytes) => {
                     Happening::Agent(Event::Output { text: String::from_utf8_lossy(&bytes).into() })
                 }
-                Chunk::Gap => Happening::Withy("output is left out here, to bound the log".into()),
+                Chunk::Gap => Happening::Withy(term::LOG_GAP.into()),
             };
             renderer.render(&what).narrate();
         }
-        if is_last_look {
+        if is_last_poll {
             renderer.end_line().narrate();
             return Ok(());
         }

@@ -7,39 +7,38 @@ use serde_json::json;
 use withy_jobs::{Choice, Chosen, Pick, Result, Selection};
 use withy_store::{JobStatus, TreeRecord};
 
-use super::shared::exit_code_of_several;
+use super::shared::combined_exit_code;
 use super::{Context, error_json};
 use crate::term;
 
-/// The trees whose work is to be checked, or to land.
+/// The arguments that select the trees to check or land.
 #[derive(Debug, clap::Args)]
 pub(super) struct Attempts {
-    /// Trees, or a convoy's id; a job named beside its convoy is the one for its repository
+    /// Trees or convoys; a job named with its convoy is the attempt to use in its repository
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Of a convoy, take only this agent's attempts
+    /// For a convoy, use only this agent's attempts
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// Of a convoy, take the attempt that `withy compare` ranks first in each repository
+    /// For a convoy, use the attempt that `withy compare` ranks first in each repository
     #[arg(long)]
     best: bool,
 }
 
 impl Attempts {
-    /// `usual` is how to pick without `--best`.
-    pub(super) fn choose(&self, context: &Context, usual: Pick) -> Result<Selection> {
+    /// Resolves the arguments to trees. `default` applies unless `--best` is given.
+    pub(super) fn choose(&self, context: &Context, default: Pick) -> Result<Selection> {
         let mut choice = Choice::default();
         (choice.agent, choice.pick) =
-            (self.agent.clone(), if self.best { Pick::Best } else { usual });
+            (self.agent.clone(), if self.best { Pick::Best } else { default });
         context.service.choose(&self.names, &choice)
     }
 }
 
 impl Context {
-    /// Does `act` for each chosen tree, going on past an error, and names the repositories that had
-    /// one.
+    /// Runs `act` for each chosen tree, continues after errors, and lists the repositories that failed.
     ///
-    /// As JSON it prints an array with what `act` gave, or the error, each with its `repo`.
+    /// With `--json`, prints an array of the results and errors, each with its `repo`.
     pub(super) fn for_each_chosen<T: Serialize>(
         &self,
         selection: Selection,
@@ -91,10 +90,10 @@ impl Context {
                 repos.join("\n")
             ));
         }
-        Ok(exit_code_of_several(done, &errors))
+        Ok(combined_exit_code(done, &errors))
     }
 
-    /// Among many, it is easy to overlook that a job has not come to its end.
+    /// Warns if the tree's job did not succeed, which is easy to overlook among many.
     pub(super) fn warn_of_failure(&self, tree: &TreeRecord) -> Result<()> {
         let entry = self.service.entry(&tree.id)?;
         let (name, source) = (&tree.name, tree.source.display());

@@ -9,17 +9,17 @@ use crate::term::{self, BOLD, PLAIN, Text, removal};
 
 /// Push a clean tree's whole history to origin, then remove the tree
 ///
-/// The commits go to wip/NAME, and any that only a reflog holds to wip/NAME-history-COMMIT. This
+/// The commits go to wip/NAME. Any that only a reflog holds go to wip/NAME-history-COMMIT. This
 /// needs `[close] enabled` in the config.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Jobs or convoys [default: the tree that you are in]
+    /// Jobs or convoys [default: the current tree]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Take every job that has been idle for `[close] idle`
+    /// Close every job that has been idle for `[close] idle`
     #[arg(long, conflicts_with = "names")]
     idle: bool,
-    /// Do it; without this, only report
+    /// Close the trees; without this, only report
     #[arg(short, long)]
     yes: bool,
 }
@@ -30,12 +30,12 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let trees =
         if args.idle { service.idle_for_close()? } else { service.resolve_all(&args.names)? };
     context.catch_interrupts()?;
-    let mut any_could = false;
+    let mut any_closable = false;
     let code = context
-        .for_each(&trees, |tree| close(context, tree, args.yes).inspect(|_| any_could = true))?;
+        .for_each(&trees, |tree| close(context, tree, args.yes).inspect(|_| any_closable = true))?;
     if trees.is_empty() {
         term::say("no job is idle");
-    } else if any_could && !args.yes {
+    } else if any_closable && !args.yes {
         term::say("nothing was changed; add `--yes` to close");
     }
     Ok(code)

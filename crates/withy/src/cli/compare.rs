@@ -5,9 +5,9 @@ use withy_jobs::{CheckState, Compared, Result};
 use withy_store::Id;
 
 use super::Context;
-use crate::term::summary::{duration, spent, status_style};
+use crate::term::summary::{duration, status_style, usage_text};
 use crate::term::table::{Cell, table};
-use crate::term::{self, BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, count};
+use crate::term::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Text, WARNING, count};
 
 const HEADINGS: &[&str] = &[
     "#",
@@ -22,12 +22,12 @@ const HEADINGS: &[&str] = &[
     "SAME AS",
     "CONFLICTS WITH",
 ];
-const MOST_NAMED: usize = 4;
+const MAX_NAMED: usize = 4;
 
-/// Rank attempts, foresee their conflicts, and suggest an order for landing them
+/// Rank attempts, predict their conflicts, and suggest an order for landing them
 ///
-/// The best has passed its check, has succeeded, and has the smallest change. Conflicts are found by
-/// trial merges, with the source's HEAD and between the trees, and nothing is changed.
+/// Attempts rank by check result, then job status, then smallest change. Conflicts are found by trial
+/// merges, with the source's HEAD and between the trees. Nothing is changed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Trees, or a convoy's id [default: all trees of this repository]
@@ -69,10 +69,10 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
     let check = entry.check.as_ref().map(|check| match check.state {
         CheckState::Passed => (GOOD, check.state.as_str().into()),
         CheckState::Failed => (BAD, check.state.as_str().into()),
-        state => (NOTABLE, state.as_str().into()),
+        state => (WARNING, state.as_str().into()),
     });
     let change = match &one.diffstat {
-        None => (NOTABLE, "unknown".into()),
+        None => (WARNING, "unknown".into()),
         Some(stat) if stat.files_changed == 0 => (DIM, "none".into()),
         Some(stat) => {
             let (files, landed) =
@@ -81,7 +81,8 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
         }
     };
     let time = job.and_then(|job| job.totals.seconds).map(duration);
-    let tokens = job.and_then(|job| job.totals.usage).map(|it| spent(it).replace(" tokens", ""));
+    let tokens =
+        job.and_then(|job| job.totals.usage).map(|it| usage_text(it).replace(" tokens", ""));
     vec![
         (DIM, one.rank.to_string()),
         (BOLD, entry.name.to_string()),
@@ -93,18 +94,18 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
         (DIM, time.unwrap_or_default()),
         (DIM, tokens.unwrap_or_default()),
         (PLAIN, some_of(&named(&one.identical))),
-        (NOTABLE, some_of(&source.chain(named(&one.conflicts)).collect::<Vec<_>>())),
+        (WARNING, some_of(&source.chain(named(&one.conflicts)).collect::<Vec<_>>())),
     ]
 }
 
 fn remarks(text: &mut Text, trees: &[&Compared]) {
     for one in trees {
         if let Some(problem) = &one.problem {
-            text.labelled(NOTABLE, "not compared", problem);
+            text.labelled(WARNING, "not compared", problem);
         }
         if let Some(paths) = &one.source_conflicts {
             text.labelled(
-                NOTABLE,
+                WARNING,
                 one.entry.name.as_str(),
                 format_args!("conflicts with the source in {}", some_of(paths)),
             );
@@ -120,12 +121,12 @@ fn remarks(text: &mut Text, trees: &[&Compared]) {
         })
         .collect();
     if !steps.is_empty() {
-        text.labelled(OWN, "landing order", steps.join(", "));
+        text.labelled(ACCENT, "landing order", steps.join(", "));
     }
 }
 
 fn some_of(items: &[impl ToString]) -> String {
-    let shown: Vec<_> = items.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    let shown: Vec<_> = items.iter().take(MAX_NAMED).map(ToString::to_string).collect();
     match items.len() - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

@@ -1,8 +1,8 @@
-//! Answers the scripts in `shell/` when the user presses Tab.
+//! Tab completion, called by the scripts in `shell/`.
 //!
-//! The first line says what belongs there. `files`, `folders` and `programs` are left to the shell,
-//! which knows best how to spell them. After `words` comes a line for each: the word, a tab, and
-//! what it stands for.
+//! The first line of output is the kind of value expected. `files`, `folders` and `programs` are left
+//! to the shell, which knows how to quote them. After `words` comes one line per candidate: the word,
+//! a tab, and its description.
 
 use std::ffi::{OsStr, OsString};
 use std::sync::{Arc, OnceLock};
@@ -16,27 +16,27 @@ use super::Cli;
 use crate::caller::caller;
 use crate::term;
 
-const MOST_CHARS_ABOUT: usize = 80;
+const MAX_DESCRIPTION_CHARS: usize = 80;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// What there is of the word at the cursor.
+    /// The part of the word before the cursor.
     #[arg(long)]
     current: OsString,
-    /// The words between `withy` and that one.
+    /// The words between `withy` and the current one.
     #[arg(last = true)]
     before: Vec<OsString>,
 }
 
-/// What an argument takes, where the definition cannot list it.
+/// The source of candidates for an argument whose values clap cannot list.
 #[derive(Debug, Clone)]
-enum Wanted {
-    OfShell(&'static str),
+enum CandidateSource {
+    Shell(&'static str),
     Live(Topic),
 }
 
-/// What the argument at the cursor takes, and what there is of its value.
-type Asked = Arc<OnceLock<(Wanted, String)>>;
+/// The source of candidates for the argument at the cursor, and the prefix typed so far.
+type CursorArg = Arc<OnceLock<(CandidateSource, String)>>;
 
 pub(super) fn run(Args { current, before }: Args) -> Result<()> {
     if let Some(dashes) = before.iter().position(|word| word == "--") {
@@ -44,7 +44,7 @@ pub(super) fn run(Args { current, before }: Args) -> Result<()> {
             dashes + 1 == before.len() && !["new", "config"].iter().any(|it| before[0] == *it);
         return term::print(if takes_program { "programs" } else { "files" });
     }
-    let asked = Asked::default();
+    let asked = CursorArg::default();
     let mut command = instrument(Cli::command(), &[], &asked);
     let line: Vec<_> =
         ["withy".into()].into_iter().chain(before).chain([current.clone()]).collect();
@@ -61,10 +61,10 @@ pub(super) fn run(Args { current, before }: Args) -> Result<()> {
         .filter(|(word, _)| word.starts_with('-') == wants_option)
         .collect();
     match asked.get() {
-        Some((Wanted::OfShell(kind), _)) => return term::print(kind),
-        Some((Wanted::Live(topic), start)) => {
+        Some((CandidateSource::Shell(kind), _)) => return term::print(kind),
+        Some((CandidateSource::Live(topic), start)) => {
             let option = current.strip_suffix(start).unwrap_or_default();
-            // An error has no place in the middle of a line. The command itself will name it.
+            // An error must not be printed into the line being edited. The command will report it.
             let live = caller().and_then(|caller| suggest(&caller, topic, start));
             let live = live.unwrap_or_default().into_iter();
             words.extend(live.map(|found| (format!("{option}{}", found.word), found.about)));
@@ -76,10 +76,10 @@ pub(super) fn run(Args { current, before }: Args) -> Result<()> {
     term::print_bytes(format!("words\n{}", lines.collect::<String>()).as_bytes())
 }
 
-/// Has each argument of `command`, which is at `path`, note in `asked` that the cursor is on it.
-fn instrument(command: Command, path: &[&str], asked: &Asked) -> Command {
+/// Makes each argument of `command`, which is at `path`, record in `asked` that the cursor is on it.
+fn instrument(command: Command, path: &[&str], asked: &CursorArg) -> Command {
     let note = |arg: Arg| {
-        let Some(wanted) = wanted(path, &arg) else { return arg };
+        let Some(wanted) = candidate_source(path, &arg) else { return arg };
         let asked = Arc::clone(asked);
         arg.add(ArgValueCompleter::new(move |start: &OsStr| {
             let start = start.to_string_lossy();
@@ -95,7 +95,7 @@ fn instrument(command: Command, path: &[&str], asked: &Asked) -> Command {
     })
 }
 
-fn wanted(path: &[&str], arg: &Arg) -> Option<Wanted> {
+fn candidate_source(path: &[&str], arg: &Arg) -> Option<CandidateSource> {
     let among = match path {
         ["stop" | "resume"] => Among::UnfinishedJobs,
         ["logs" | "wait" | "send" | "retry"] => Among::Jobs,
@@ -103,7 +103,7 @@ fn wanted(path: &[&str], arg: &Arg) -> Option<Wanted> {
         ["release"] => Among::Held,
         _ => Among::Live,
     };
-    Some(Wanted::Live(match (path, arg.get_id().as_str()) {
+    Some(CandidateSource::Live(match (path, arg.get_id().as_str()) {
         (["new" | "run" | "adopt"] | ["template", "add"], "name") => return None,
         (["group", ..], "name") | (_, "group") => Topic::Groups,
         (["template", ..], "name") | (_, "template") => Topic::Templates,
@@ -116,19 +116,19 @@ fn wanted(path: &[&str], arg: &Arg) -> Option<Wanted> {
         (_, "preset" | "check_preset") => Topic::Presets,
         (["config", ..], "key") => Topic::Keys,
         (_, "base") => Topic::Revisions,
-        (_, "repo" | "sparse" | "scan" | "path" | "paths" | "folder") => {
-            return Some(Wanted::OfShell("folders"));
+        (_, "repo" | "sparse" | "scan" | "path" | "paths" | "dir") => {
+            return Some(CandidateSource::Shell("folders"));
         }
         _ => {
             return (arg.get_value_hint() == ValueHint::AnyPath)
-                .then_some(Wanted::OfShell("files"));
+                .then_some(CandidateSource::Shell("files"));
         }
     }))
 }
 
 fn one_line(text: &str) -> String {
-    let text = term::printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
-    match text.char_indices().nth(MOST_CHARS_ABOUT) {
+    let text = term::sanitize(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    match text.char_indices().nth(MAX_DESCRIPTION_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }

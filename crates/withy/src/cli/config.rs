@@ -4,12 +4,12 @@ use withy_jobs::{Caller, Code, Edited, Error, Origin, Result, Scope, Setting, se
 use crate::term::table::table;
 use crate::term::{self, BOLD, DIM, PLAIN, Text};
 
-const MOST_CHARS_IN_TABLE: usize = 40;
+const MAX_VALUE_CHARS: usize = 40;
 
-/// Show and change settings, and say where each value comes from
+/// Show and change settings, and see where each value comes from
 ///
-/// A KEY is a table and a name, as in `jobs.limit` or `agents.claude.model`. A change leaves the
-/// rest of the file as it is, comments included.
+/// A KEY is a table and a name, as in `jobs.limit` or `agents.claude.model`. A change preserves the
+/// rest of the file, including comments.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -24,29 +24,29 @@ enum Action {
         /// A key, or a table such as `agents.claude` [default: all]
         key: Option<String>,
     },
-    /// Print one value; a list has a line for each item
+    /// Print one value; a list has one line per item
     Get {
-        /// As in `jobs.limit`
+        /// The key, such as `jobs.limit`
         key: String,
     },
-    /// Give a key a value, if it is one that the key takes
+    /// Set a key, if the value is valid for it
     Set {
         #[command(flatten)]
         file: File,
-        /// As in `jobs.limit`
+        /// The key, such as `jobs.limit`
         key: String,
-        /// Several are a list, and `[]` is an empty one. Put `--` before any that starts with `-`
+        /// Several values make a list, and `[]` is an empty list. Put `--` before a value that starts with `-`
         #[arg(value_name = "VALUE", required = true)]
         values: Vec<String>,
     },
-    /// Take a key or a table out of the file, so that the default counts
+    /// Remove a key or a table from the file, so that the default applies
     Unset {
         #[command(flatten)]
         file: File,
-        /// As in `jobs.limit` or `agents.claude`
+        /// The key or table, such as `jobs.limit` or `agents.claude`
         key: String,
     },
-    /// Print the path of the file, which need not exist
+    /// Print the config file's path, whether or not it exists
     Path {
         #[command(flatten)]
         file: File,
@@ -55,7 +55,7 @@ enum Action {
 
 #[derive(Debug, clap::Args)]
 struct File {
-    /// Mean this repository's .withy/config.toml instead of your own file
+    /// Use this repository's .withy/config.toml instead of your own file
     #[arg(long)]
     local: bool,
 }
@@ -76,18 +76,21 @@ pub(super) fn run(caller: &Caller, args: Args, json: bool) -> Result<()> {
         Action::Get { key } => get(caller, &key, json),
         Action::Set { file, key, values } => {
             let edited = file.scope().set(caller, &key, &values)?;
-            conclude(&edited, &key, ["is set in", "had that value in"], json)?;
+            print_edit(&edited, &key, ["is set in", "had that value in"], json)?;
             let now = settings(caller, Some(&key)).unwrap_or_default().pop();
             if let Some(origin) = now.and_then(|now| now.overrides.and(now.origin))
                 && !file.local
             {
-                term::warn(format_args!("in this repository, {} counts instead", place(&origin)));
+                term::warn(format_args!("in this repository, {} overrides it", location(&origin)));
             }
             Ok(())
         }
-        Action::Unset { file, key } => {
-            conclude(&file.scope().unset(caller, &key)?, &key, ["is out of", "was not in"], json)
-        }
+        Action::Unset { file, key } => print_edit(
+            &file.scope().unset(caller, &key)?,
+            &key,
+            ["was removed from", "was not in"],
+            json,
+        ),
         Action::Path { file } => match file.scope().file(caller)? {
             path if json => term::print_json(&json!({ "path": path.to_string_lossy() })),
             path => term::print_path(&path),
@@ -119,10 +122,10 @@ fn list(settings: &[Setting]) -> Text {
     let row = |setting: &Setting| {
         let style = if setting.origin.is_some() { PLAIN } else { DIM };
         let mut value = shown(&setting.value);
-        if let Some((end, _)) = value.char_indices().nth(MOST_CHARS_IN_TABLE) {
+        if let Some((end, _)) = value.char_indices().nth(MAX_VALUE_CHARS) {
             value.replace_range(end.., "…");
         }
-        let origin = setting.origin.as_ref().map_or("default".into(), place);
+        let origin = setting.origin.as_ref().map_or("default".into(), location);
         vec![(PLAIN, setting.key.clone()), (style, value), (style, origin)]
     };
     let mut text = Text::default();
@@ -135,8 +138,8 @@ fn explain(setting: &Setting) -> Text {
     text.put(BOLD, &setting.key).line(PLAIN, format_args!(" = {}", shown(&setting.value)));
     text.line(PLAIN, format_args!("{}.", setting.about));
     let rows = [
-        ("origin", Some(setting.origin.as_ref().map_or("default".into(), place))),
-        ("overrides", setting.overrides.as_ref().map(place)),
+        ("origin", Some(setting.origin.as_ref().map_or("default".into(), location))),
+        ("overrides", setting.overrides.as_ref().map(location)),
         ("default", setting.origin.as_ref().map(|_| shown(&setting.default))),
     ];
     for (label, value) in rows.into_iter().filter_map(|(label, value)| Some((label, value?))) {
@@ -145,17 +148,18 @@ fn explain(setting: &Setting) -> Text {
     text
 }
 
-fn conclude(edited: &Edited, key: &str, [changed, same]: [&str; 2], json: bool) -> Result<()> {
+fn print_edit(edited: &Edited, key: &str, [changed, same]: [&str; 2], json: bool) -> Result<()> {
     if let Some(error) = &edited.remaining {
         term::warn(format_args!("something else is still wrong: {error}"));
     }
     let file = edited.file.to_string_lossy();
-    match edited.is_changed {
-        _ if json => {
-            term::print_json(&json!({ "key": key, "file": file, "changed": edited.is_changed }))
-        }
-        true => term::print(format_args!("{key} {changed} {file}.")),
-        false => term::print(format_args!("{key} {same} {file}.")),
+    if json {
+        term::print_json(&json!({ "key": key, "file": file, "changed": edited.is_changed }))
+    } else {
+        term::print(format_args!(
+            "{key} {} {file}.",
+            if edited.is_changed { changed } else { same }
+        ))
     }
 }
 
@@ -163,6 +167,6 @@ fn shown(value: &Value) -> String {
     if value.is_null() { "(not set)".into() } else { value.to_string() }
 }
 
-fn place(origin: &Origin) -> String {
+fn location(origin: &Origin) -> String {
     format!("{}:{}", origin.file, origin.line)
 }

@@ -3,18 +3,18 @@ use std::process::ExitCode;
 use withy_jobs::{Answer, Result};
 
 use super::Context;
-use super::approvals::print_settled;
+use super::approvals::print_answered;
 
-/// Refuse an agent what it asks for; its turn goes on
+/// Deny an agent's request; its turn continues
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// The request's id, from `withy approvals`
     id: String,
-    /// What to tell the agent
+    /// The reason to give the agent
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
-    print_settled(context, &context.service.answer(&args.id, &Answer::Deny(args.reason))?)
+    print_answered(context, &context.service.answer(&args.id, &Answer::Deny(args.reason))?)
 }

@@ -9,11 +9,11 @@ use super::Context;
 use super::shared::Target;
 use crate::term::{self, BOLD, DIM, PLAIN, Text, patch, summary};
 
-/// Show all that a tree has changed since its base
+/// Show everything that a tree has changed since its base
 ///
-/// That is its commits, and its staged, unstaged and new files. Into a pipe or a file, the output is
-/// a patch for `git apply`, binary files included. For a direct job, it shows what that has
-/// committed, staged and left unstaged, one after the other.
+/// This covers its commits and its staged, unstaged and new files. Redirected to a pipe or a file, the
+/// output is a patch for `git apply`, including binary files. For a direct job, the committed, staged
+/// and unstaged changes are shown one after the other.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -75,7 +75,7 @@ fn to_json(diff: &Diff, stat: &Diffstat, with_patch: bool) -> Result<Value> {
     Ok(json!({ "diffstat": stat, "patch": with_patch.then(|| String::from_utf8_lossy(&patch)) }))
 }
 
-/// Standard output, keeping the error by which a closed pipe is told from a failure of git.
+/// Standard output. It keeps its last error, to tell a closed pipe from a failure of git.
 struct Sink(Result<()>);
 
 impl Write for Sink {

@@ -7,20 +7,20 @@ use crate::term;
 
 /// Remove trees and delete their branches; `withy restore` brings both back
 ///
-/// Where a convoy has several attempts in a repository, name the one to discard beside it, or use
-/// `--all` or `--except`. With `[close] enabled`, a job is closed instead.
+/// If a convoy has several attempts in a repository, name the one to discard as well, or use `--all`
+/// or `--except`. With `[close] enabled`, a job is closed instead.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub(super) struct Args {
     #[command(flatten)]
     rm: rm::Options,
-    /// Of a convoy, take only this agent's attempts
+    /// For a convoy, discard only this agent's attempts
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// Of a convoy, take every attempt
+    /// For a convoy, discard every attempt
     #[arg(long)]
     all: bool,
-    /// Of a convoy, take every attempt but this one; may be repeated
+    /// For a convoy, discard every attempt except this one; may be repeated
     #[arg(long, value_name = "NAME")]
     except: Vec<String>,
 }

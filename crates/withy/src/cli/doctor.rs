@@ -2,28 +2,29 @@ use std::process::ExitCode;
 
 use withy_jobs::{Caller, Diagnosis, Result, Service};
 
-use crate::term::{self, DIM, GOOD, NOTABLE, OWN, PLAIN, Text};
+use crate::term::{self, ACCENT, DIM, GOOD, PLAIN, Text, WARNING};
 
 /// Check the records, git's worktrees, the disk, the snapshots and the agents
 ///
-/// Run it after a home, its database or a repository has come back from a backup, been moved or been
-/// cloned again; for a moved tree or repository, in its new place. It also shows what has failed in
-/// the background. Exits with 1 while anything is wrong.
+/// Run it after a home, its database or a repository was restored from a backup, moved or cloned
+/// again. For a moved tree or repository, run it in the new location. It also reports failures of
+/// background processes. Exits with 1 if any problem remains.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Mend what can be mended without loss, end quarantines, and resume queued jobs
+    /// Repair what can be repaired without loss, end quarantines, and resume queued jobs
     #[arg(short, long)]
     yes: bool,
 }
 
 pub(super) fn run(caller: Caller, args: Args, json: bool) -> Result<ExitCode> {
     let diagnosis = Service::examine_home(caller, args.yes)?;
-    match json {
-        true => term::print_json(&diagnosis)?,
-        false => describe(&diagnosis, args.yes).print()?,
+    if json {
+        term::print_json(&diagnosis)?;
+    } else {
+        describe(&diagnosis, args.yes).print()?;
     }
-    let is_sound = diagnosis.findings.iter().all(|finding| finding.mended);
-    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let is_healthy = diagnosis.findings.iter().all(|finding| finding.mended);
+    Ok(if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn describe(diagnosis: &Diagnosis, has_tried: bool) -> Text {
@@ -34,18 +35,18 @@ fn describe(diagnosis: &Diagnosis, has_tried: bool) -> Text {
     }
     text.line(PLAIN, "");
     for finding in &diagnosis.findings {
-        text.labelled(NOTABLE, finding.kind, &finding.message);
+        text.labelled(WARNING, finding.kind, &finding.message);
         match &finding.hint {
-            _ if finding.mended => text.line(GOOD, "  mended"),
+            _ if finding.mended => text.line(GOOD, "  repaired"),
             _ if finding.mendable && !has_tried => {
-                text.line(OWN, "  `withy doctor --yes` mends this")
+                text.line(ACCENT, "  `withy doctor --yes` repairs this")
             }
-            Some(hint) => text.line(OWN, format_args!("  {hint}")),
+            Some(hint) => text.line(ACCENT, format_args!("  {hint}")),
             None => continue,
         };
     }
     if diagnosis.findings.is_empty() {
-        text.line(GOOD, "The records, git and the disk agree, and every snapshot is whole.");
+        text.line(GOOD, "The records, git and the disk agree, and every snapshot is intact.");
     }
     text
 }

@@ -4,14 +4,14 @@ use std::process::ExitCode;
 use withy_jobs::Result;
 
 use super::Context;
-use super::shared::{Target, like_a_shell};
+use super::shared::{Target, shell_exit_code};
 
-/// Run a command in a tree, and exit as it does
+/// Run a command in a tree, and exit with its status
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// Run without a shell
+    /// The command, which runs without a shell
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
@@ -20,5 +20,5 @@ pub(super) fn run(context: &Context, mut args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
     let program = args.command.remove(0);
     let exit = context.service.exec(&tree, &program, &args.command)?;
-    Ok(like_a_shell(exit.shell_code()))
+    Ok(shell_exit_code(exit.shell_code()))
 }

@@ -6,16 +6,16 @@ use withy_jobs::Result;
 use super::Context;
 use crate::term;
 
-/// Drop trees that are gone from the history, with their logs
+/// Delete the records and logs of removed trees
 ///
-/// This touches none of your files or branches, and refuses a record that a tree or a snapshot
-/// still needs.
+/// This touches none of your files or branches. It refuses a record that a tree or a snapshot still
+/// needs.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Trees, jobs or convoys
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
-    /// Delete the snapshots of a removed tree too, with any work that only they have
+    /// Also delete a removed tree's snapshots, even if they hold the only copy of some work
     #[arg(long)]
     force: bool,
 }

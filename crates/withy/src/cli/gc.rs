@@ -8,17 +8,17 @@ use withy_trees::{Collected, Collection};
 
 use super::Context;
 use crate::json;
-use crate::term::{self, DIM, NOTABLE, PLAIN, Text, count};
+use crate::term::{self, DIM, PLAIN, Text, WARNING, count};
 
 const MAX_ANNOUNCED: usize = 10;
 
-/// Remove the idle trees of jobs, restorably, and delete expired snapshots
+/// Remove idle job trees, restorably, and delete expired snapshots
 ///
-/// This also runs by itself, at most once an hour. It never takes a manual or a held tree, nor the
-/// only copy of work in a tree that it has removed.
+/// This also runs automatically, at most once an hour. It never removes a manual or held tree, and
+/// never deletes the only copy of work from a tree that it removed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Do it; without this, only report
+    /// Remove and delete; without this, only report
     #[arg(short, long)]
     yes: bool,
 }
@@ -27,9 +27,10 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     let collection = context.service.collect(args.yes)?;
     collection.errors.iter().for_each(term::report);
-    match context.json {
-        true => term::print_json(&json::Collection::new(&collection, args.yes))?,
-        false => describe(context, &collection, args.yes).print()?,
+    if context.json {
+        term::print_json(&json::Collection::new(&collection, args.yes))?;
+    } else {
+        describe(context, &collection, args.yes).print()?;
     }
     let is_any_due =
         !collection.expired.is_empty() || collection.trees.iter().any(|due| due.outcome.is_ok());
@@ -39,7 +40,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(if collection.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Names the trees that were removed in the background, if a person is there to read it.
+/// Lists the trees that were removed in the background, if standard error is a terminal.
 pub(super) fn announce_collected(service: &Service) {
     if !io::stderr().is_terminal() {
         return;
@@ -77,7 +78,7 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
             Ok(bytes) => {
                 text.line(PLAIN, format_args!("Would remove {name} ({why}, {}).", ByteSize(*bytes)))
             }
-            Err(error) => text.labelled(NOTABLE, &format!("Keeping {name}"), error),
+            Err(error) => text.labelled(WARNING, &format!("Keeping {name}"), error),
         };
     }
     if !collection.expired.is_empty() {
@@ -90,7 +91,7 @@ fn describe(context: &Context, collection: &Collection, is_done: bool) -> Text {
     for kept in &collection.kept {
         let (name, size) = (&kept.tree.name, ByteSize(kept.bytes));
         text.labelled(
-            NOTABLE,
+            WARNING,
             &format!("Keeping the snapshot {} of {name} ({size})", kept.snapshot.id),
             format_args!("it has the only copy of {}", kept.work),
         );

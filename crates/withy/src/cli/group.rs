@@ -9,7 +9,7 @@ use withy_trees::Expected;
 use super::Context;
 use crate::term::{self, BAD, BOLD, PLAIN, Text};
 
-/// Keep named sets of repositories, for `withy run --group`
+/// Manage named sets of repositories, for `withy run --group`
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -18,24 +18,24 @@ pub(super) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Add repositories to a group, which is made if need be
+    /// Add repositories to a group, creating it if needed
     #[command(alias = "create")]
     Add {
         /// The group
         name: Name,
-        /// A folder in each repository
+        /// A directory in each repository
         #[arg(value_name = "PATH", required_unless_present = "scan")]
         paths: Vec<PathBuf>,
-        /// Add every repository below this folder; may be repeated
-        #[arg(long, value_name = "FOLDER")]
+        /// Add every repository below this directory; may be repeated
+        #[arg(long, value_name = "DIR")]
         scan: Vec<PathBuf>,
     },
-    /// Take repositories out of a group, or delete the group. No repository is touched
+    /// Remove repositories from a group, or delete the group. No repository is touched
     #[command(visible_alias = "remove", alias = "delete")]
     Rm {
         /// The group
         name: String,
-        /// A folder in each repository [default: all]
+        /// A directory in each repository [default: all]
         #[arg(value_name = "PATH")]
         paths: Vec<PathBuf>,
     },

@@ -7,7 +7,7 @@ use crate::term;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Trees or convoys [default: the tree that you are in]
+    /// Trees or convoys [default: the current tree]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
 }

@@ -7,12 +7,12 @@ use serde_json::json;
 use withy_jobs::{Code, Error, Lodging, Result, read_text};
 
 use super::Context;
-use super::shared::whereabouts;
+use super::shared::describe_start;
 use crate::term::{self, BOLD, PLAIN, Text, removal};
 
-const MOST_INPUT_BYTES: u64 = 1 << 20;
+const MAX_INPUT_BYTES: u64 = 1 << 20;
 
-/// Have Withy make and remove the trees of `claude --worktree`
+/// Let Withy create and remove the trees of `claude --worktree`
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -21,10 +21,10 @@ pub(super) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Show the settings that Claude Code needs, and write them on a yes
+    /// Show the settings that Claude Code needs, and write them if you confirm
     #[command(alias = "claude-install")]
     Install(Consent),
-    /// Take Withy's hooks out of the settings of Claude Code, on a yes
+    /// Remove Withy's hooks from Claude Code's settings, if you confirm
     #[command(alias = "claude-uninstall")]
     Uninstall(Consent),
     /// The WorktreeCreate hook: read `name` and `cwd` as JSON, and print a tree's path
@@ -64,16 +64,17 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 fn install(context: &Context, wanted: bool, yes: bool) -> Result<()> {
     let change = context.service.plan_claude_hooks(wanted)?;
     let file = change.file.display();
-    let (command, heading, state) = match wanted {
-        true => ("install", "This goes into", "Both hooks are"),
-        false => ("uninstall", "This comes out of", "Neither hook is"),
+    let (command, heading, state) = if wanted {
+        ("install", "This goes into", "Both hooks are")
+    } else {
+        ("uninstall", "This comes out of", "Neither hook is")
     };
     let mut text = Text::default();
     if change.is_needed() {
         text.line(BOLD, format_args!("{heading} {file}:"));
         context.print_unless_json(text.line(PLAIN, format_args!("{:#}", change.part)))?;
     }
-    let may_ask = !context.json && term::is_attended();
+    let may_ask = !context.json && term::is_interactive();
     let is_agreed =
         || yes || (may_ask && term::confirm("Do that?", &context.service.caller().cancel));
     let is_written = change.is_needed() && is_agreed();
@@ -97,7 +98,7 @@ fn create(context: &Context, WorktreeCreate { name, cwd }: WorktreeCreate) -> Re
     context.catch_interrupts()?;
     let tree = match context.service.lodge(&cwd, &name, |step| term::say(step))? {
         Lodging::Made(created) => {
-            term::say(format_args!("made {} {}", created.tree.name, whereabouts(&created.tree)));
+            term::say(format_args!("made {} {}", created.tree.name, describe_start(&created.tree)));
             term::tell(&created.notes);
             created.tree
         }
@@ -106,9 +107,10 @@ fn create(context: &Context, WorktreeCreate { name, cwd }: WorktreeCreate) -> Re
             tree
         }
     };
-    match context.json {
-        true => term::print_json(&context.service.entry(&tree.id)?),
-        false => term::print_path(&tree.path),
+    if context.json {
+        term::print_json(&context.service.entry(&tree.id)?)
+    } else {
+        term::print_path(&tree.path)
     }
 }
 
@@ -131,7 +133,7 @@ fn input<T: DeserializeOwned>() -> Result<T> {
     if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
         return Err(Error::usage(Code::BadHookInput, "this reads JSON, not a terminal").hint(hint));
     }
-    let text = read_text(std::io::stdin(), MOST_INPUT_BYTES, "the hook's input")?;
+    let text = read_text(std::io::stdin(), MAX_INPUT_BYTES, "the hook's input")?;
     serde_json::from_str(&text).map_err(|error| {
         Error::usage(Code::BadHookInput, format!("the hook's input is wrong: {error}")).hint(hint)
     })

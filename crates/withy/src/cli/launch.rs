@@ -8,16 +8,16 @@ use withy_jobs::{Code, Error, Launch, Plan, Planned, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
-use super::shared::whereabouts;
+use super::shared::describe_start;
 use crate::term::table::{Cell, table};
-use crate::term::{self, BAD, DIM, NOTABLE, OWN, PLAIN, Text, count};
+use crate::term::{self, ACCENT, BAD, DIM, PLAIN, Text, WARNING, count};
 
 impl Context {
-    /// Plans a convoy. A person at the terminal is asked about each file that is not trusted.
+    /// Plans a convoy. On a terminal, prompts for each repository file that is not trusted yet.
     pub(super) fn plan(&self, launch: Launch) -> Result<Plan> {
         let plan = |launch: &Launch| self.service.plan(launch.clone());
-        let first = launch.repos.first().map(|folder| folder.as_path());
-        let planned = self.asking_for_trust(first, || plan(&launch))?;
+        let first = launch.repos.first().map(|dir| dir.as_path());
+        let planned = self.with_trust_prompt(first, || plan(&launch))?;
         let is_untrusted = |source: &&Planned| {
             source
                 .start
@@ -25,20 +25,21 @@ impl Context {
                 .is_err_and(|error| matches!(error.code, Code::Untrusted | Code::UntrustedPreset))
         };
         let mut has_changed = false;
-        for source in planned.sources.iter().filter(is_untrusted).filter(|_| term::is_attended()) {
+        for source in planned.sources.iter().filter(is_untrusted).filter(|_| term::is_interactive())
+        {
             let mut alone = launch.clone();
             alone.repos = vec![source.root.as_path().into()];
-            has_changed |= self.asking_for_trust(Some(&source.root), || plan(&alone)).is_ok();
+            has_changed |= self.with_trust_prompt(Some(&source.root), || plan(&alone)).is_ok();
         }
         if has_changed { plan(&launch) } else { Ok(planned) }
     }
 
-    /// Gets consent for direct jobs to work on uncommitted changes, and on files that are not saved:
-    /// by `yes` and by `loss`, or from a person.
+    /// Obtains consent for direct jobs to work on uncommitted changes (`yes`) and on files that cannot
+    /// be saved (`loss`), or else prompts for it.
     pub(super) fn with_consent(&self, mut plan: Plan, yes: bool, loss: &[PathBuf]) -> Result<Plan> {
         plan.accept_loss(loss)?;
         while let Err(unsaved) = plan.require_accepted_loss(&[]) {
-            if !term::is_attended() {
+            if !term::is_interactive() {
                 return Err(unsaved);
             }
             term::say(&unsaved);
@@ -51,7 +52,7 @@ impl Context {
             plan.accept_loss(&Vec::from_iter(listed.iter().map(|(path, _)| path.as_path())))?;
         }
         match plan.require_consent() {
-            Err(dirt) if yes || term::is_attended() => {
+            Err(dirt) if yes || term::is_interactive() => {
                 term::say(&dirt);
                 let question = "They are saved first. Let the job work on them?";
                 if !yes && !term::confirm(question, &self.service.caller().cancel) {
@@ -64,7 +65,7 @@ impl Context {
         Ok(plan)
     }
 
-    /// Launches `plans`, and unless that is to be in the `background`, stays with their jobs.
+    /// Launches `plans`, and follows their jobs unless `background` is set.
     pub(super) fn launch(&self, plans: &[Plan], background: bool) -> Result<ExitCode> {
         let service = &self.service;
         let (mut trees, mut convoys, mut announcement) = (Vec::new(), Vec::new(), Text::default());
@@ -74,8 +75,9 @@ impl Context {
                 service.caller().cancel.check()?;
                 convoys.push(plan.convoy().to_string());
             }
-            let launched = service.launch(plan).map_err(|error| after_starting(error, &trees))?;
-            // One job need not wait for a look at the source.
+            let launched =
+                service.launch(plan).map_err(|error| note_started_jobs(error, &trees))?;
+            // A single job starts first, so that it does not wait for the scan of its source.
             if let [tree] = &launched.trees[..] {
                 announce(&mut announcement, plan, tree, service.left_behind(plan)[0]);
             }
@@ -103,7 +105,7 @@ impl Context {
     }
 }
 
-fn after_starting(error: Error, started: &[TreeRecord]) -> Error {
+fn note_started_jobs(error: Error, started: &[TreeRecord]) -> Error {
     if started.is_empty() {
         return error;
     }
@@ -112,10 +114,10 @@ fn after_starting(error: Error, started: &[TreeRecord]) -> Error {
         .listing(started.iter().map(TreeRecord::handle))
 }
 
-/// Where one job starts.
+/// Describes where a single job starts.
 fn announce(text: &mut Text, plan: &Plan, tree: &TreeRecord, left_behind: Option<usize>) {
-    let mut say = |line: &str| _ = text.labelled(OWN, "withy", line);
-    say(&format!("{} starts {}{}", tree.name, whereabouts(tree), at_host(plan)));
+    let mut say = |line: &str| _ = text.labelled(ACCENT, "withy", line);
+    say(&format!("{} starts {}{}", tree.name, describe_start(tree), at_host(plan)));
     match left_behind {
         Some(0) => {}
         Some(paths) => say(&format!(
@@ -132,7 +134,7 @@ fn at_host(plan: &Plan) -> String {
     plan.launch().host.as_ref().map(|host| format!(", on the host {host}")).unwrap_or_default()
 }
 
-/// Where the jobs of each repository start.
+/// Describes where the jobs of each repository start.
 fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
     let row = |(source, left_behind): (&Planned, &Option<usize>)| -> Vec<Cell> {
         let root = (PLAIN, source.root.display().to_string());
@@ -148,14 +150,14 @@ fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
             None => Some("any uncommitted changes stay out".into()),
         };
         let notes: Vec<_> = dirt.iter().chain(start.notes()).map(String::as_str).collect();
-        vec![root, (DIM, start.base().short().into()), (NOTABLE, notes.join("; "))]
+        vec![root, (DIM, start.base().short().into()), (WARNING, notes.join("; "))]
     };
     let (mut text, launch) = (Text::default(), plan.launch());
     let agents = launch.agents.join(", ");
     let by = if agents.is_empty() { agents } else { format!(" by {agents}") };
     let jobs = count(plan.job_count(), "job");
     text.labelled(
-        OWN,
+        ACCENT,
         "withy",
         format_args!("the convoy {} has {jobs}{by}{}", plan.convoy(), at_host(plan)),
     );
@@ -165,7 +167,7 @@ fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
         plan.sources.iter().zip(left_behind).map(row).collect(),
     );
     for note in &plan.notes {
-        text.labelled(OWN, "withy", note);
+        text.labelled(ACCENT, "withy", note);
     }
     text
 }

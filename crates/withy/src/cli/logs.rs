@@ -9,20 +9,20 @@ use withy_jobs::{Activity, Chunk, LogReader, Result};
 use super::Context;
 use super::shared::Target;
 use crate::term::activity::Renderer;
-use crate::term::{self, printable};
+use crate::term::{self, sanitize};
 
 /// Show what a job did
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// Go on until the job has ended
+    /// Keep printing until the job has ended
     #[arg(short, long)]
     follow: bool,
-    /// The agent's standard output and error, unchanged unless they go to a terminal
+    /// Print the agent's standard output and error, unchanged unless they go to a terminal
     #[arg(long, conflicts_with = "json")]
     raw: bool,
-    /// The output of the tree's last check instead; `-f` goes on until that has ended
+    /// Print the output of the tree's last check instead; with `-f`, until the check has ended
     #[arg(long, conflicts_with_all = ["json", "raw"])]
     check: bool,
 }
@@ -48,9 +48,12 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let (mut activity, mut renderer) = (service.activity(&id)?, Renderer::default());
-    let mut print = |line: Activity| match context.json {
-        true => term::print_json_line(&line),
-        false => renderer.render(&line.what).print(),
+    let mut print = |line: Activity| {
+        if context.json {
+            term::print_json_line(&line)
+        } else {
+            renderer.render(&line.what).print()
+        }
     };
     repeat(is_done, || {
         while let Some(line) = activity.next_activity()? {
@@ -62,15 +65,15 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Calls `catch_up` until it has seen all that came before `is_done` said so.
+/// Calls `catch_up` repeatedly, and once more after `is_done` returns true.
 fn repeat(
     is_done: impl Fn() -> Result<bool>,
     mut catch_up: impl FnMut() -> Result<()>,
 ) -> Result<()> {
     loop {
-        let is_last_look = is_done()?;
+        let is_last_poll = is_done()?;
         catch_up()?;
-        if is_last_look {
+        if is_last_poll {
             return Ok(());
         }
         thread::sleep(Duration::from_millis(50));
@@ -82,11 +85,11 @@ fn copy(log: &mut LogReader, mut sink: impl Write + IsTerminal) -> Result<()> {
         match chunk {
             Chunk::Bytes(bytes) if sink.is_terminal() => {
                 term::written(
-                    sink.write_all(printable(&String::from_utf8_lossy(&bytes)).as_bytes()),
+                    sink.write_all(sanitize(&String::from_utf8_lossy(&bytes)).as_bytes()),
                 )?;
             }
             Chunk::Bytes(bytes) => term::written(sink.write_all(&bytes))?,
-            Chunk::Gap => term::say("output is left out here, to bound the log"),
+            Chunk::Gap => term::say(term::LOG_GAP),
         }
     }
     term::written(sink.flush())

@@ -7,9 +7,9 @@ use withy_store::TreeState;
 use withy_trees::Changes;
 
 use super::Context;
-use crate::term::summary::{span, status_style};
+use crate::term::summary::{elapsed, status_style};
 use crate::term::table::{Cell, table};
-use crate::term::{self, BOLD, DIM, NOTABLE, PLAIN, Text};
+use crate::term::{self, BOLD, DIM, PLAIN, Text, WARNING};
 
 const HEADINGS: &[&str] =
     &["NAME", "ID", "AGENT", "HOST", "JOB", "CHANGES", "CHECK", "TREE", "SIZE", "USED", "REPO"];
@@ -39,7 +39,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if entries.iter().any(|entry| entry.tree == TreeState::Missing) {
         term::warn("some trees are missing; `withy doctor` says why, and what brings them back");
     }
-    context.mention_resume()?;
+    context.warn_if_stranded()?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -59,11 +59,11 @@ fn row(entry: &Entry) -> Vec<Cell> {
         ),
         term::check::cell(entry.check.as_ref()),
         (
-            if entry.tree == TreeState::Ready { DIM } else { NOTABLE },
+            if entry.tree == TreeState::Ready { DIM } else { WARNING },
             format!("{}{}", entry.tree.as_str(), if entry.held { ", held" } else { "" }),
         ),
         (PLAIN, entry.disk_bytes.map(|bytes| ByteSize(bytes).to_string()).unwrap_or_default()),
-        (DIM, format!("{} ago", span(entry.used_at, Timestamp::now()))),
+        (DIM, format!("{} ago", elapsed(entry.used_at, Timestamp::now()))),
         (DIM, entry.repo.display().to_string()),
     ]
 }

@@ -1,4 +1,4 @@
-//! The man pages and `docs/reference.md`, made from the definition that parses the command line.
+//! Generates the man pages and `docs/reference.md` from the clap definition.
 
 use std::fmt::Write as _;
 use std::fs;
@@ -12,7 +12,7 @@ use withy_trees::IoContext;
 
 use super::Cli;
 
-/// What `withy.1` says besides: headings, each with its terms and their meanings.
+/// The extra sections of `withy.1`: headings, each with terms and their meanings.
 const APPENDIX: &[(&str, &[(&str, &str)])] = &[
     (
         "EXIT STATUS",
@@ -26,7 +26,10 @@ const APPENDIX: &[(&str, &[(&str, &str)])] = &[
     (
         "ENVIRONMENT",
         &[
-            ("WITHY_HOME", "One folder for all state and config.toml, instead of the two below."),
+            (
+                "WITHY_HOME",
+                "One directory for all state and config.toml, instead of the two below.",
+            ),
             ("NO_COLOR", "Turns colors off."),
         ],
     ),
@@ -41,11 +44,11 @@ const APPENDIX: &[(&str, &[(&str, &str)])] = &[
     ),
 ];
 
-/// Writes `withy.1`, `withy-COMMAND.1` and `withy-COMMAND-ACTION.1` into `dir`, which this makes.
+/// Writes `withy.1`, `withy-COMMAND.1` and `withy-COMMAND-ACTION.1` into `dir`, creating it.
 pub(super) fn write_man_pages(dir: &Path) -> Result<()> {
     fs::create_dir_all(dir).at("create", dir)?;
     let root = definition();
-    for command in family(&root) {
+    for command in with_descendants(&root) {
         let man = Man::new(command.clone())
             .title(page_name(command).to_uppercase())
             // An empty date would be left out, and the fields after it would move up.
@@ -79,7 +82,7 @@ pub(super) fn reference() -> String {
          This is the text of `withy help` and of the man pages. Every command takes `--help` and\n\
          `--json`.\n",
     );
-    for command in family(&root) {
+    for command in with_descendants(&root) {
         describe(&mut page, command);
     }
     page
@@ -91,21 +94,21 @@ fn definition() -> Command {
     root
 }
 
-/// `command`, and all that users can see below it.
-fn family(command: &Command) -> Vec<&Command> {
-    [command].into_iter().chain(children(command).flat_map(family)).collect()
+/// Returns `command` and all visible subcommands below it.
+fn with_descendants(command: &Command) -> Vec<&Command> {
+    [command].into_iter().chain(children(command).flat_map(with_descendants)).collect()
 }
 
 fn children(command: &Command) -> impl Iterator<Item = &Command> {
     command.get_subcommands().filter(|child| !child.is_hide_set())
 }
 
-/// As in `withy-group-add`.
+/// Returns a man page's name, such as `withy-group-add`.
 fn page_name(command: &Command) -> &str {
     command.get_display_name().unwrap_or(command.get_name())
 }
 
-/// The library's own leaves out the values of options, and the `--` before a command.
+/// Builds the synopsis. That of `clap_mangen` omits option values and the `--` before a command.
 fn synopsis(command: &Command) -> Roff {
     let mut roff = Roff::new();
     roff.control("SH", ["SYNOPSIS"]);
@@ -160,7 +163,8 @@ fn argument(arg: &Arg) -> (String, String) {
     let values = arg.get_possible_values().into_iter().filter(|value| !value.is_hide_set());
     let values: Vec<_> = values.map(|value| format!("`{}`", value.get_name())).collect();
     let values = (!values.is_empty()).then(|| format!("[one of {}]", values.join(", ")));
-    let default = arg.get_default_values().first().filter(|_| arg.get_action().takes_values());
+    let default =
+        if arg.get_action().takes_values() { arg.get_default_values().first() } else { None };
     let default = default.map(|value| format!("[default: `{}`]", value.display()));
     let meaning: Vec<_> = [help, values, default].into_iter().flatten().collect();
     (format!("`{short}{arg}`"), meaning.join(" "))

@@ -72,8 +72,8 @@ use crate::{term, trace};
 
 /// Runs coding agents side by side, each in its own git worktree, and never loses their work.
 ///
-/// NAME is a tree's id, its name in this repository, or a name that is unique anywhere. Inside a
-/// tree, it defaults to that tree.
+/// NAME is a tree's id, its name in this repository, or a name that is unique across repositories.
+/// Inside a tree, it defaults to that tree.
 #[derive(Debug, Parser)]
 #[command(name = "withy", version, max_term_width = 100)]
 struct Cli {
@@ -92,7 +92,7 @@ enum Mode {
     Standalone(standalone::Command),
     #[command(flatten)]
     Role(Role),
-    /// It has no home, and hardly any variables.
+    /// Runs with no home and a minimal environment.
     #[command(name = SUPERVISOR_COMMAND, hide = true)]
     Supervisor {
         #[arg(long)]
@@ -140,9 +140,9 @@ enum Command {
     Restore(restore::Args),
     Snapshot(snapshot::Args),
     Snapshots(snapshots::Args),
-    /// Keep trees from being collected or closed
+    /// Protect trees from being collected or closed
     Hold(hold::Args),
-    /// Let held trees be collected and closed again
+    /// Allow held trees to be collected and closed again
     Release(hold::Args),
     Close(close::Args),
     Gc(gc::Args),
@@ -156,7 +156,7 @@ enum Command {
     Hook(hook::Args),
 }
 
-/// The roles in which Withy starts itself.
+/// The hidden commands by which Withy starts its background processes.
 #[derive(Debug, Subcommand)]
 enum Role {
     #[command(name = CHORES_COMMAND, hide = true)]
@@ -171,7 +171,7 @@ enum Role {
     Runner { job: Id },
 }
 
-/// What every command gets.
+/// The state that every command receives.
 #[derive(Debug)]
 struct Context {
     service: Service,
@@ -182,7 +182,7 @@ pub(crate) fn main() -> ExitCode {
     let (json, result) = match Cli::try_parse() {
         Ok(cli) => (cli.json, dispatch(cli)),
         Err(error) if error.use_stderr() && asks_for_json() => {
-            let message = term::printable(&error.render().to_string());
+            let message = term::sanitize(&error.render().to_string());
             (true, Err(Error::usage(Code::Usage, message.trim_start_matches("error: ").trim_end())))
         }
         Err(error) => error.exit(),
@@ -208,10 +208,10 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
         Mode::Command(command) => {
             let caller = caller()?;
             if let Some(code) = withy_jobs::relay(&caller, std::env::args_os().skip(1))? {
-                return Ok(shared::like_a_shell(code));
+                return Ok(shared::shell_exit_code(code));
             }
             match command {
-                // It must work where the config or the database keeps the service from opening.
+                // It must work even if a bad config or database keeps the service from opening.
                 Command::Doctor(args) => return doctor::run(caller, args, json),
                 command => (Service::open(caller)?, command),
             }
@@ -225,11 +225,11 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
                 trace::to_file(log, "supervisor", log_level);
             }
             let shell = crate::caller::environment().shell();
-            return Ok(shared::like_a_shell(withy_jobs::supervise(&script, marked, &shell)));
+            return Ok(shared::shell_exit_code(withy_jobs::supervise(&script, marked, &shell)));
         }
     };
     let only_reads = matches!(&command, Command::Show(args) if args.recorded);
-    // What these only report must not then happen behind the user's back.
+    // A cleanup that these only preview must not then happen in the background.
     let is_about_cleanup = matches!(command, Command::Gc(_) | Command::Close(_));
     if !only_reads {
         service.settle()?.iter().for_each(term::warn);

@@ -6,17 +6,17 @@ use withy_store::Name;
 use withy_trees::Created;
 
 use super::Context;
-use super::shared::{Start, like_a_shell, whereabouts};
+use super::shared::{StartOptions, describe_start, shell_exit_code};
 use crate::term;
 
-/// Make a tree to work in by hand, and print its path
+/// Create a tree to work in by hand, and print its path
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// [default: a generated one]
+    /// The tree's name [default: generated]
     name: Option<Name>,
     #[command(flatten)]
-    start: Start,
-    /// Open this agent or program in the tree instead, and exit as it does
+    start: StartOptions,
+    /// Run this agent or program in the tree instead, and exit with its status
     #[arg(long, value_name = "PROGRAM")]
     exec: Option<OsString>,
     /// The program's arguments
@@ -25,7 +25,7 @@ pub(super) struct Args {
 }
 
 impl Args {
-    /// Without a program, what follows `--` can only be the name.
+    /// Returns the tree's name. Without `--exec`, a word after `--` can only be that name.
     fn name(&self) -> Result<Option<Name>> {
         match (&self.exec, &self.name, &self.args[..]) {
             (Some(_), ..) | (.., []) => Ok(self.name.clone()),
@@ -48,10 +48,10 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     let mut placement = Placement::default();
     placement.name = name;
-    args.start.adjust(&mut placement);
+    args.start.apply_to(&mut placement);
     let Created { tree, notes, .. } = context
-        .asking_for_trust(None, || context.service.create(&placement, |step| term::say(step)))?;
-    term::say(format_args!("made {} {}", tree.name, whereabouts(&tree)));
+        .with_trust_prompt(None, || context.service.create(&placement, |step| term::say(step)))?;
+    term::say(format_args!("made {} {}", tree.name, describe_start(&tree)));
     term::tell(&notes);
     if let Some(program) = program {
         let exit = context.service.exec(&tree, &program, &args.args);
@@ -60,11 +60,12 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             "{} stays; `withy diff {handle}` shows its work, and `withy rm {handle}` removes it",
             tree.name
         ));
-        return Ok(like_a_shell(exit?.shell_code()));
+        return Ok(shell_exit_code(exit?.shell_code()));
     }
-    match context.json {
-        true => term::print_json(&context.service.entry(&tree.id)?)?,
-        false => term::print_path(&tree.path)?,
+    if context.json {
+        term::print_json(&context.service.entry(&tree.id)?)?;
+    } else {
+        term::print_path(&tree.path)?;
     }
     Ok(ExitCode::SUCCESS)
 }

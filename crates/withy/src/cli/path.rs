@@ -16,9 +16,10 @@ pub(super) struct Args {
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let tree = args.target.resolve(context)?;
     context.service.trees().require_present(&tree)?;
-    match context.json {
-        true => term::print_json(&serde_json::json!({ "path": tree.path.to_string_lossy() }))?,
-        false => term::print_path(&tree.path)?,
+    if context.json {
+        term::print_json(&serde_json::json!({ "path": tree.path.to_string_lossy() }))?;
+    } else {
+        term::print_path(&tree.path)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -10,8 +10,8 @@ use crate::term::{self, PLAIN, Text};
 
 /// Push the work of trees, or of a convoy, and open or update pull requests
 ///
-/// It uses your `gh` or `glab`, never pushes by force, and makes no duplicate. Uncommitted work in
-/// the tree is committed first.
+/// This uses your `gh` or `glab`. It never force-pushes, and never opens a duplicate. Uncommitted work
+/// in the tree is committed first.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -25,7 +25,7 @@ pub(super) struct Args {
     /// Open it as a draft
     #[arg(long)]
     draft: bool,
-    /// The branch that is to get the work [default: the source's, or else the project's default]
+    /// The branch to merge into [default: the source's, or else the project's default]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
     /// The remote to push to [default: the last one, or origin]
@@ -34,10 +34,10 @@ pub(super) struct Args {
     /// The branch to push to [default: the last one, or withy/NAME]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// The remote that is to get the work, if you push to a fork
+    /// The remote to open the pull request on, if you push to a fork
     #[arg(long, value_name = "REMOTE")]
     into: Option<String>,
-    /// The program to use [default: by the remote's host]
+    /// The program to use [default: chosen by the remote's host]
     #[arg(long, value_parser = one_of::<Forge>(["gh", "glab"]))]
     via: Option<Forge>,
     /// Push a tree's work even if its check has failed

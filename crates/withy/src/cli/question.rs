@@ -1,10 +1,10 @@
-//! An agent's question in a terminal: its options, and what a typed answer stands for.
+//! Shows an agent's question in a terminal, and interprets the typed answer.
 
 use withy_store::Question;
 
-use crate::term::spelled_out;
+use crate::term::escape_controls;
 
-/// A question with a line for each option.
+/// Formats a question with one line per option.
 pub(super) fn describe(question: &Question) -> String {
     let remark = if question.multiple { " (one or several)" } else { "" };
     let mut lines = vec![format!("{}{remark}", question.text)];
@@ -14,10 +14,10 @@ pub(super) fn describe(question: &Question) -> String {
         let description = description.map(|text| format!(": {text}")).unwrap_or_default();
         lines.push(format!("  {mark} {}{description}", option.label));
     }
-    spelled_out(&lines.join("\n"))
+    escape_controls(&lines.join("\n"))
 }
 
-/// The labels that `typed` gives by their numbers, or else `typed` itself.
+/// Returns the labels of the options whose numbers were typed, or else `typed` itself.
 pub(super) fn resolve(question: &Question, typed: &str) -> String {
     let label = |word: &str| {
         let index = word.parse::<usize>().ok()?.checked_sub(1)?;
@@ -32,7 +32,7 @@ pub(super) fn resolve(question: &Question, typed: &str) -> String {
     }
 }
 
-/// Beside an option such as "4 workers", a typed 2 would not mean the second.
+/// Whether the options get numbers. Next to an option such as "4 workers", a number is ambiguous.
 pub(super) fn is_numbered(question: &Question) -> bool {
     let options = &question.options;
     !options.is_empty() && !options.iter().any(|it| it.label.starts_with(char::is_numeric))

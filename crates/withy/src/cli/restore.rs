@@ -15,16 +15,16 @@ use crate::term::{self, Text, removal};
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// Use this snapshot; a live tree is rewound to it, after a snapshot of the present
+    /// Use this snapshot; a live tree is rewound to it, after a snapshot of its current state
     #[arg(long, value_name = "ID")]
     snapshot: Option<Id>,
-    /// Make a new tree with this name, and leave the original as it is
+    /// Create a new tree with this name, and leave the original unchanged
     #[arg(long = "as", value_name = "NEW")]
     new_name: Option<Name>,
-    /// Write it to this new or empty folder, even without its repository; no tree is made
+    /// Write the files to this new or empty directory instead of a tree; this needs no repository
     #[arg(long, value_name = "DIR", conflicts_with = "new_name")]
     to: Option<PathBuf>,
-    /// Do not run the repository's .withy/setup.sh to make dropped caches again
+    /// Do not run the repository's .withy/setup.sh to rebuild dropped caches
     #[arg(long)]
     no_setup: bool,
 }
@@ -39,7 +39,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let mut how = Restoring::default();
     (how.snapshot, how.fork_as, how.no_setup) = (args.snapshot, args.new_name, args.no_setup);
     let restore = || service.restore(&original, &how, |step| term::say(step));
-    let restored = context.asking_for_trust(Some(&original.source), restore)?;
+    let restored = context.with_trust_prompt(Some(&original.source), restore)?;
     let tree = &restored.tree;
     match &restored.snapshot {
         Some(snapshot) => {
@@ -60,21 +60,22 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             replaced.id
         ));
         if service.caller().cwd.as_ref().is_some_and(|cwd| cwd.starts_with(&tree.path)) {
-            term::say("your shell is still in the old folder; run `cd \"$PWD\"`");
+            term::say("your shell is still in the old directory; run `cd \"$PWD\"`");
         }
     }
     if let Some(snapshot) = &restored.snapshot {
         let mut lacking = snapshot.dropped.clone();
-        // A rewound tree keeps the caches of the present.
+        // A rewound tree keeps its current caches.
         lacking.retain(|dropped| restored.replaced.is_none() || dropped.kind != DroppedKind::Cache);
         let mut text = Text::default();
         removal::dropped(&mut text, "without", &lacking);
         text.narrate();
     }
     term::tell(&restored.notes);
-    match context.json {
-        true => term::print_json(&service.entry(&tree.id)?)?,
-        false => term::print_path(&tree.path)?,
+    if context.json {
+        term::print_json(&service.entry(&tree.id)?)?;
+    } else {
+        term::print_path(&tree.path)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,10 +5,10 @@ use withy_jobs::Result;
 use super::Context;
 use crate::term::{self, count};
 
-/// Let queued jobs go on after a reboot, or before a usage limit has reset
+/// Resume queued jobs after a reboot, or before a usage limit has reset
 ///
-/// Withy never stores a job's variables. Where they are gone, the job gets those of this command.
-/// For a job on another machine, this connects again at once, and fetches a result that is left there.
+/// Withy never stores a job's environment. If it is lost, the job gets this command's environment.
+/// For a job on another machine, this reconnects at once and fetches any result that is waiting there.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Jobs or convoys [default: all]
@@ -17,8 +17,8 @@ pub(super) struct Args {
 }
 
 impl Context {
-    /// Says so if there are jobs that nothing but `withy resume` will start.
-    pub(super) fn mention_resume(&self) -> Result<()> {
+    /// Warns if some queued jobs will not start without `withy resume`.
+    pub(super) fn warn_if_stranded(&self) -> Result<()> {
         if let jobs @ 1.. = self.service.stranded()?.len() {
             let jobs = count(jobs, "queued job");
             term::warn(format_args!("{jobs} cannot start until you run `withy resume`"));

@@ -4,16 +4,16 @@ use std::process::ExitCode;
 use withy_jobs::{Code, Result};
 
 use super::Context;
-use super::shared::exit_code_of_several;
+use super::shared::combined_exit_code;
 use crate::term;
 
-/// Make another attempt at a job, in a fresh tree
+/// Run a job again, in a fresh tree
 ///
-/// It joins the job's convoy, and starts from the same commit. For a convoy, each repository and
-/// agent without a good attempt gets another.
+/// The new attempt joins the job's convoy and starts from the same commit. For a convoy, each
+/// repository and agent without a successful attempt gets another.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Jobs or convoys [default: the tree that you are in]
+    /// Jobs or convoys [default: the current tree]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Print the new jobs' names and return at once
@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// Let a direct job work on your uncommitted changes, without asking
     #[arg(short, long)]
     yes: bool,
-    /// Let a direct job work although this file or folder is too large to be saved; may be repeated
+    /// Let a direct job run although this path is too large to be saved; may be repeated
     #[arg(long, value_name = "PATH")]
     accept_loss: Vec<PathBuf>,
 }
@@ -33,7 +33,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.catch_interrupts()?;
     let (mut plans, mut errors) = (Vec::new(), Vec::new());
     for tree in &trees {
-        let plan = context.asking_for_trust(Some(&tree.source), || service.plan_retry(tree));
+        let plan = context.with_trust_prompt(Some(&tree.source), || service.plan_retry(tree));
         match plan.and_then(|plan| context.with_consent(plan, args.yes, &args.accept_loss)) {
             Ok(plan) => plans.push(plan),
             Err(error) if trees.len() == 1 || error.code == Code::Cancelled => return Err(error),
@@ -47,5 +47,5 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         term::say("there is nothing to retry: no job has failed without a good attempt beside it");
     }
     let code = context.launch(&plans, args.background || plans.is_empty())?;
-    Ok(if errors.is_empty() { code } else { exit_code_of_several(plans.len(), &errors) })
+    Ok(if errors.is_empty() { code } else { combined_exit_code(plans.len(), &errors) })
 }

@@ -7,35 +7,35 @@ use withy_store::TreeRecord;
 use withy_trees::Removal;
 
 use super::Context;
-use crate::term::{self, BOLD, NOTABLE, PLAIN, Text, removal};
+use crate::term::{self, BOLD, PLAIN, Text, WARNING, removal};
 
 /// Remove trees, so that `withy restore` can bring them back exactly
 ///
-/// Everything is saved first, ignored files too. Only caches are dropped, and they are listed. The
-/// branch stays. A direct job is only taken off the list, and your checkout stays as it is.
+/// Everything is saved first, including ignored files. Only caches are dropped, and they are listed.
+/// The branch is kept. For a direct job, only its record is removed; your checkout is not changed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     options: Options,
-    /// Take every tree that `withy ls` lists, unless it is held
+    /// Remove every tree that `withy ls` lists, unless it is held
     #[arg(long, conflicts_with_all = ["names", "force", "drop_ignored"])]
     all: bool,
 }
 
-// What `discard` takes too.
+// The options that `rm` and `discard` share.
 #[derive(Debug, clap::Args)]
 pub(super) struct Options {
-    /// Trees or convoys [default: the tree that you are in]
+    /// Trees or convoys [default: the current tree]
     #[arg(value_name = "NAME")]
     pub(super) names: Vec<String>,
-    /// Only say what would be saved, dropped and freed
+    /// Only report what would be saved, dropped and freed
     #[arg(short = 'n', long)]
     dry_run: bool,
-    /// Give up the ignored files instead of saving them
+    /// Delete the ignored files instead of saving them
     #[arg(long)]
     drop_ignored: bool,
-    /// Remove the tree even if its snapshot fails, it is missing, or interrupted work on it cannot be
-    /// settled; on a terminal, this asks first. Also gives up a job whose host cannot be reached
+    /// Remove the tree even if its snapshot fails, it is missing, or an interrupted operation on it cannot
+    /// be recovered; on a terminal, this asks first. Also abandons a job whose host is unreachable
     #[arg(long)]
     force: bool,
 }
@@ -51,7 +51,7 @@ pub(super) fn run(context: &Context, Args { options, all }: Args) -> Result<Exit
 }
 
 impl Options {
-    /// Ctrl-C must be able to end a question, and the next command then puts the tree back.
+    /// With `--force`, Ctrl-C must be able to end a prompt. The next command then recovers the tree.
     pub(super) fn catch_interrupts(&self, context: &Context) -> Result<()> {
         if self.force { Ok(()) } else { context.catch_interrupts() }
     }
@@ -82,7 +82,7 @@ impl Options {
             } else {
                 removal::preview(&mut text, &preview, ["would save", "would drop", "would free"]);
             }
-            if let Some(branch) = tree.branch.as_ref().filter(|_| discard) {
+            if discard && let Some(branch) = &tree.branch {
                 text.line(PLAIN, format_args!("The branch {branch} would be deleted."));
             }
             context.print_unless_json(&text)?;
@@ -102,12 +102,12 @@ impl Options {
         }
         match (&tree.branch, removed.deleted_branch) {
             (Some(branch), true) => text.line(PLAIN, format_args!("The branch {branch} is deleted.")),
-            (Some(branch), false) if discard => text.line(NOTABLE, format_args!("The branch {branch} was left alone: it is in use, or no snapshot has it as it is.")),
+            (Some(branch), false) if discard => text.line(WARNING, format_args!("The branch {branch} was left alone: it is in use, or no snapshot has it as it is.")),
             _ => &mut text,
         };
         match &removed.snapshot {
             Some(snapshot) => removal::restorable(&mut text, service, tree, snapshot),
-            None => _ = text.line(NOTABLE, "There is no snapshot of it."),
+            None => _ = text.line(WARNING, "There is no snapshot of it."),
         }
         context.print_unless_json(&text)?;
         let mut result = json!(service.entry(&tree.id)?);
@@ -120,10 +120,10 @@ fn confirm_force(tree: &TreeRecord, error: &Error) -> bool {
     if matches!(error.code, Code::Missing | Code::Interrupted) {
         term::warn(format_args!("{}: {error}", tree.name));
         let question = format!("Remove {} all the same?", tree.name);
-        return !term::is_attended() || term::confirm(question, &Cancel::default());
+        return !term::is_interactive() || term::confirm(question, &Cancel::default());
     }
     term::warn(format_args!("the snapshot of {} failed: {error}", tree.name));
-    if !term::is_attended() {
+    if !term::is_interactive() {
         return true;
     }
     let loss = if error.code == Code::OverBudget {

@@ -9,13 +9,13 @@ use withy_os::raw::Bytes;
 use withy_store::Name;
 
 use super::Context;
-use super::shared::{Start, TurnOptions, read_task_file, text_or_input};
+use super::shared::{StartOptions, TurnOptions, read_task_file, text_or_input};
 
 /// Run an agent, or a command, in a new tree
 ///
-/// With several repositories, agents or attempts, each combination is a job, and all of them are a
-/// convoy. Jobs go on if you close the terminal; Ctrl-C stops them. Their trees are kept, whatever
-/// the outcome.
+/// With several repositories, agents or attempts, each combination is a job, and together they are a
+/// convoy. Jobs keep running if you close the terminal; Ctrl-C stops them. Their trees are kept,
+/// whatever the outcome.
 #[derive(Debug, clap::Args)]
 #[command(
     override_usage = "withy run [OPTIONS] <TASK | --task-file FILE | --template NAME | --from CONVOY | -- COMMAND...>"
@@ -25,7 +25,7 @@ use super::shared::{Start, TurnOptions, read_task_file, text_or_input};
     ["task", "task_file", "template", "command", "from"]
 ))]
 pub(super) struct Args {
-    /// What the agent is to do; `-` reads it from standard input
+    /// The task for the agent; `-` reads it from standard input
     #[arg(group = "work")]
     task: Option<String>,
     /// Read the task from a file
@@ -37,22 +37,22 @@ pub(super) struct Args {
     /// Run this command, without a shell, instead of an agent
     #[arg(last = true, group = "work", conflicts_with_all = ["agent", "model", "attach", "reviewer"])]
     command: Vec<OsString>,
-    /// Do as this convoy did, from today's commits; other arguments replace its settings
+    /// Repeat this convoy from the current commits; other arguments override its settings
     #[arg(long, value_name = "CONVOY")]
     from: Option<String>,
     /// codex, claude, opencode, copilot, gemini, or one from the config; may be repeated [default: the first found]
     #[arg(long)]
     agent: Vec<String>,
-    /// [default: the agent's own]
+    /// The model to use [default: the agent's own]
     #[arg(long)]
     model: Option<String>,
-    /// A folder in a repository to work on; may be repeated [default: the current one]
+    /// A directory in a repository to work on; may be repeated [default: the current one]
     #[arg(long, value_name = "PATH")]
     repo: Vec<PathBuf>,
     /// Work on the repositories of this group; may be repeated
     #[arg(long, value_name = "NAME")]
     group: Vec<String>,
-    /// Run on this machine of the config's `[hosts.NAME]`, through ssh; the result comes back here
+    /// Run over ssh on the machine configured as `[hosts.NAME]`; the result comes back here
     #[arg(long, value_name = "NAME", conflicts_with = "direct")]
     host: Option<String>,
     /// How many jobs each agent gets in each repository [default: 1]
@@ -61,23 +61,23 @@ pub(super) struct Args {
     /// Run at most this many of the jobs at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
-    /// [default: made from the task]
+    /// The job's name [default: derived from the task]
     #[arg(long)]
     name: Option<Name>,
     #[command(flatten)]
-    start: Start,
-    /// Work in your checkout itself, which is saved first; `withy apply --undo` takes the work back
+    start: StartOptions,
+    /// Work directly in your checkout, which is saved first; `withy apply --undo` undoes the work
     #[arg(long)]
     direct: bool,
     /// Let a direct job work on your uncommitted changes, without asking
     #[arg(short, long)]
     yes: bool,
-    /// Let a direct job work although this file or folder is too large to be saved; may be repeated
+    /// Let a direct job run although this path is too large to be saved; may be repeated
     #[arg(long, value_name = "PATH")]
     accept_loss: Vec<PathBuf>,
     #[command(flatten)]
     turn: TurnOptions,
-    /// Let the agent do this unasked: `shell`, `shell:PATTERN` or `SERVER.TOOL`; may be repeated
+    /// Allow this without asking: `shell`, `shell:PATTERN` or `SERVER.TOOL`; may be repeated
     #[arg(long, value_name = "RULE")]
     allow: Vec<Rule>,
     /// Let the job write to your checkout and to other trees
@@ -86,10 +86,10 @@ pub(super) struct Args {
     /// Stop a turn of the job after this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
-    /// Judge the result with this shell command, after each turn that succeeds
+    /// Test the result with this shell command, after each successful turn
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
-    /// The same with the command of this `[checks.NAME]` in the config
+    /// Like `--check`, with the command of this `[checks.NAME]` in the config
     #[arg(long, value_name = "NAME", conflicts_with = "check")]
     check_preset: Option<String>,
     /// Fail a check that takes this long [default: the preset's, or 30m]
@@ -145,7 +145,7 @@ impl Args {
         replace(&mut launch.agents, self.agent);
         replace(&mut launch.attach, bytes(self.turn.attach));
         replace(&mut launch.allow, self.allow);
-        self.start.adjust(&mut launch.placement);
+        self.start.apply_to(&mut launch.placement);
         launch.placement.name = self.name;
         launch.attempts = self.attempts.unwrap_or(launch.attempts);
         launch.limit = self.limit.or(launch.limit);

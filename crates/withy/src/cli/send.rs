@@ -10,17 +10,17 @@ use crate::term;
 
 /// Continue a job's conversation, in the same tree
 ///
-/// A running job takes the message at once if its agent can, and else after its turn. A tree that
-/// was removed or closed is restored first.
+/// A running job receives the message at once if its agent supports that, otherwise after its turn. A
+/// removed or closed tree is restored first.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// The job's name or id
     name: String,
-    /// What to tell the agent; `-` reads it from standard input
+    /// The message for the agent; `-` reads it from standard input
     message: String,
     #[command(flatten)]
     turn: TurnOptions,
-    /// Let a direct job work although this file or folder is too large to be saved; may be repeated
+    /// Let a direct job run although this path is too large to be saved; may be repeated
     #[arg(long, value_name = "PATH")]
     accept_loss: Vec<PathBuf>,
     /// Return at once
@@ -40,15 +40,16 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 
     context.catch_interrupts()?;
     service.check_loss(&tree, &args.accept_loss)?;
-    context.asking_for_trust(Some(&tree.source), || {
+    context.with_trust_prompt(Some(&tree.source), || {
         service.send(&tree, message.clone(), |step| term::say(step))
     })?;
     if !args.background || service.caller().cancel.check().is_err() {
         return context.follow(&tree.id, activity, || (), |entry| json!(entry));
     }
-    match context.json {
-        true => term::print_json(&service.entry(&tree.id)?)?,
-        false => term::print(service.handle(&tree.id))?,
+    if context.json {
+        term::print_json(&service.entry(&tree.id)?)?;
+    } else {
+        term::print(service.handle(&tree.id))?;
     }
     Ok(ExitCode::SUCCESS)
 }

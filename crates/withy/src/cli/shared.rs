@@ -15,16 +15,16 @@ use withy_trees::IoContext as _;
 use super::{Context, error_json, exit_code};
 use crate::term::{self, PLAIN, Text, summary};
 
-/// The tree that a command is about.
+/// The argument that names one tree.
 #[derive(Debug, clap::Args)]
 pub(super) struct Target {
-    /// The tree's name or id [default: the tree that you are in]
+    /// The tree's name or id [default: the current tree]
     pub(super) name: Option<String>,
 }
 
-/// Where a new tree starts.
+/// The options that say how a new tree is created.
 #[derive(Debug, clap::Args)]
-pub(super) struct Start {
+pub(super) struct StartOptions {
     /// Start from this commit, branch or tag [default: HEAD]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
@@ -34,7 +34,7 @@ pub(super) struct Start {
     /// Start from your uncommitted changes; `diff` and `apply` leave them out
     #[arg(long)]
     carry: bool,
-    /// Check out only this folder, and the files above it; may be repeated
+    /// Check out only this directory, and the files of its parents; may be repeated
     #[arg(long, value_name = "DIR")]
     sparse: Vec<PathBuf>,
     /// Do not run the repository's .withy/setup.sh
@@ -42,16 +42,16 @@ pub(super) struct Start {
     no_setup: bool,
 }
 
-/// What can be set for each turn of a job.
+/// The options that can differ for each turn of a job.
 #[derive(Debug, clap::Args)]
 pub(super) struct TurnOptions {
-    /// What the job may do unasked [default: write, or what it had]
+    /// What the job may do without asking [default: write, or its previous access]
     #[arg(long, value_parser = one_of::<Access>(["read", "write", "full"]))]
     pub(super) access: Option<Access>,
-    /// Who judges Codex's requests first [default: auto_review, or who did]
+    /// Who reviews Codex's requests first [default: auto_review, or the previous reviewer]
     #[arg(long, value_parser = one_of::<Reviewer>(["auto_review", "user"]))]
     pub(super) reviewer: Option<Reviewer>,
-    /// Send this text file or image along; may be repeated
+    /// Attach this text file or image; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(super) attach: Vec<PathBuf>,
 }
@@ -62,27 +62,27 @@ impl Target {
     }
 }
 
-impl Start {
-    /// Puts what was given into `placement`.
-    pub(super) fn adjust(self, placement: &mut Placement) {
+impl StartOptions {
+    /// Overrides `placement` with the options that were given.
+    pub(super) fn apply_to(self, placement: &mut Placement) {
         placement.base = self.base;
         placement.detached |= self.no_branch;
         placement.carry |= self.carry;
         placement.no_setup |= self.no_setup;
         if !self.sparse.is_empty() {
-            placement.sparse = self.sparse.iter().map(|folder| folder.as_path().into()).collect();
+            placement.sparse = self.sparse.iter().map(|dir| dir.as_path().into()).collect();
         }
     }
 }
 
 impl Context {
-    /// From here on Ctrl-C interrupts the service, which tidies up, instead of ending the process.
+    /// Makes Ctrl-C cancel the current operation, which then cleans up, instead of killing the process.
     pub(super) fn catch_interrupts(&self) -> Result<()> {
         self.service.caller().cancel.on_signals().cannot("handle signals")
     }
 
-    /// Prints one tree's result, which as JSON comes later, in one array. A closed pipe does not
-    /// keep the other trees from their turn.
+    /// Prints one tree's result as text. With `--json` it prints nothing, as one array follows at the
+    /// end. A closed pipe does not stop the work on the remaining trees.
     pub(super) fn print_unless_json(&self, text: &Text) -> Result<()> {
         match if self.json { Ok(()) } else { text.print() } {
             Err(error) if error.code == Code::ClosedPipe => Ok(()),
@@ -90,9 +90,9 @@ impl Context {
         }
     }
 
-    /// Does `act` for each tree, going on past an error, and names the trees that had one.
+    /// Runs `act` for each tree, continues after errors, and lists the trees that failed.
     ///
-    /// As JSON it prints an array with what `act` gave for each tree, or the error in its place.
+    /// With `--json`, prints an array with each tree's result or error.
     pub(super) fn for_each<T: Serialize>(
         &self,
         trees: &[TreeRecord],
@@ -119,7 +119,7 @@ impl Context {
         if !errors.is_empty() {
             term::say(format_args!("{done} of {} done; not {}", trees.len(), left.join(", ")));
         }
-        Ok(exit_code_of_several(done, &errors))
+        Ok(combined_exit_code(done, &errors))
     }
 
     /// Prints the results of jobs. The exit code says whether all of them succeeded.
@@ -142,11 +142,15 @@ impl Context {
             }
             text.print()
         };
-        self.conclude_with(entries, printed)
+        self.exit_code_of_jobs(entries, printed)
     }
 
-    /// The exit code for jobs whose results have been `printed`.
-    pub(super) fn conclude_with(&self, entries: &[Entry], printed: Result<()>) -> Result<ExitCode> {
+    /// Returns the exit code for jobs whose results have been `printed`.
+    pub(super) fn exit_code_of_jobs(
+        &self,
+        entries: &[Entry],
+        printed: Result<()>,
+    ) -> Result<ExitCode> {
         match printed {
             Err(error) if error.code != Code::ClosedPipe => Err(error),
             _ if entries.iter().all(Entry::is_success) => Ok(ExitCode::SUCCESS),
@@ -155,9 +159,9 @@ impl Context {
     }
 }
 
-/// Ends a command that has acted on `done` trees, and had `errors` with others. It counts as refused
-/// only if all of it was.
-pub(super) fn exit_code_of_several(done: usize, errors: &[Error]) -> ExitCode {
+/// Returns the exit code of a command that succeeded for `done` trees and had `errors` for others. It
+/// counts as refused only if every tree was refused.
+pub(super) fn combined_exit_code(done: usize, errors: &[Error]) -> ExitCode {
     let Some(first) = errors.first() else { return ExitCode::SUCCESS };
     if done > 0 || errors.iter().any(|error| error.kind != first.kind) {
         return ExitCode::FAILURE;
@@ -168,12 +172,12 @@ pub(super) fn exit_code_of_several(done: usize, errors: &[Error]) -> ExitCode {
     exit_code(first)
 }
 
-pub(super) fn like_a_shell(code: i32) -> ExitCode {
+pub(super) fn shell_exit_code(code: i32) -> ExitCode {
     u8::try_from(code).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
-/// As in "on the branch withy/x, from 0123456789".
-pub(super) fn whereabouts(tree: &TreeRecord) -> String {
+/// Describes where a tree starts, as in "on the branch withy/x, from 0123456789".
+pub(super) fn describe_start(tree: &TreeRecord) -> String {
     match &tree.branch {
         _ if tree.is_direct() => {
             format!("directly in {}, at {}", tree.path.display(), tree.base.short())
@@ -183,7 +187,7 @@ pub(super) fn whereabouts(tree: &TreeRecord) -> String {
     }
 }
 
-/// `text`, or for `-`, the standard input.
+/// Returns `text`, or the standard input if it is `-`.
 pub(super) fn text_or_input(text: String, what: &str) -> Result<String> {
     if text == "-" { read_text(std::io::stdin(), MOST_TASK_BYTES, what) } else { Ok(text) }
 }
@@ -199,8 +203,8 @@ where
         .try_map(|word| T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(word)))
 }
 
-/// The text of a file that the user has named, which may be a pipe. Signals are not caught yet, so
-/// they end the wait for one.
+/// Reads a task from a file, which may be a pipe. Signals are not caught yet, so Ctrl-C ends a
+/// blocked read.
 pub(super) fn read_task_file(path: &Path) -> Result<String> {
     let file = withy_os::file::open_input(path).at("read", path);
     match file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())) {

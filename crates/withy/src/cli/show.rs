@@ -6,10 +6,10 @@ use withy_store::Event;
 
 use super::Context;
 use super::shared::Target;
-use crate::term::summary::{self, duration, moment, spent};
-use crate::term::{self, DIM, NOTABLE, PLAIN, Text};
+use crate::term::summary::{self, duration, local_time, usage_text};
+use crate::term::{self, DIM, PLAIN, Text, WARNING};
 
-/// Show a tree and its job, or sum a convoy up
+/// Show a tree and its job, or summarize a convoy
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
@@ -21,13 +21,14 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
-    let name = args.target.name.as_deref().filter(|_| !args.recorded);
+    let name = if args.recorded { None } else { args.target.name.as_deref() };
     if let Some(id) = name.map(|name| service.convoy_id(name)).transpose()?.flatten() {
         let (convoy, mut text) = (service.convoy(&id)?, Text::default());
         field(&mut text, "task", &convoy.task);
-        match context.json {
-            true => term::print_json(&convoy)?,
-            false => text.line(PLAIN, "").append(&term::convoy::summary(&convoy)).print()?,
+        if context.json {
+            term::print_json(&convoy)?;
+        } else {
+            text.line(PLAIN, "").append(&term::convoy::summary(&convoy)).print()?;
         }
         return Ok(ExitCode::SUCCESS);
     }
@@ -52,14 +53,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 
 fn describe_recorded(Recorded { entry, runner_alive, events, .. }: &Recorded) -> Text {
     let mut text = Text::default();
-    describe(text.line(NOTABLE, "As recorded, and unchecked:"), entry, events);
+    describe(text.line(WARNING, "As recorded, and unchecked:"), entry, events);
     if let Some(check) = &entry.check {
         field(&mut text, "check", format_args!("{}: {}", check.state.as_str(), check.command));
     }
     if let Some(job) = &entry.job {
         field(&mut text, "status", job.status.as_str());
         for (label, time) in [("started", job.started_at), ("ended", job.ended_at)] {
-            field(&mut text, label, time.map_or("not yet".into(), moment));
+            field(&mut text, label, time.map_or("not yet".into(), local_time));
         }
         field(&mut text, "runner", if *runner_alive { "alive" } else { "not running" });
     }
@@ -81,17 +82,17 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
     let held = if entry.held { ", held" } else { "" };
     let until = entry.restorable_until.map(|until| {
         if until > jiff::Timestamp::now() {
-            format!(", restorable until {}", moment(until))
+            format!(", restorable until {}", local_time(until))
         } else {
             ", restorable; `withy gc` says for how long".into()
         }
     });
     field(text, "tree", format_args!("{}{held}{}", entry.tree.as_str(), until.unwrap_or_default()));
     field(text, "changes", entry.changes.as_str());
-    field(text, "created", moment(entry.created_at));
-    field(text, "used", moment(entry.used_at));
+    field(text, "created", local_time(entry.created_at));
+    field(text, "used", local_time(entry.used_at));
     for Event { at, kind, text: what, .. } in events {
-        field(text, "event", format_args!("{} {}: {what}", moment(*at), kind.as_str()));
+        field(text, "event", format_args!("{} {}: {what}", local_time(*at), kind.as_str()));
     }
     if let Some(job) = &entry.job {
         field(text, "agent", &job.agent);
@@ -108,7 +109,7 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
         {
             field(text, "open", format_args!("withy exec {} -- {command}", entry.id));
         }
-        // The figures of a single turn are in the result.
+        // The result already has the figures of a single turn.
         if job.turns.len() > 1 {
             field(
                 text,
@@ -120,14 +121,13 @@ fn describe(text: &mut Text, entry: &Entry, events: &[Event]) {
 }
 
 fn describe_turn(turn: &Turn) -> String {
-    let (start, time) = (moment(turn.started_at), duration(turn.seconds));
+    let (start, time) = (local_time(turn.started_at), duration(turn.seconds));
     let used = turn.usage.filter(|usage| !usage.is_empty());
-    let used = used.map(|usage| format!(", {}", spent(usage))).unwrap_or_default();
+    let used = used.map(|usage| format!(", {}", usage_text(usage))).unwrap_or_default();
     format!("{}. {start} {} ({time}{used})", turn.number, turn.status.as_str())
 }
 
 fn field(text: &mut Text, label: &str, value: impl Display) {
-    let value =
-        term::printable(&value.to_string()).trim_end().replace('\n', &format!("\n{:9}", ""));
+    let value = term::sanitize(&value.to_string()).trim_end().replace('\n', &format!("\n{:9}", ""));
     text.put(DIM, format_args!("{label:9}")).line(PLAIN, value);
 }

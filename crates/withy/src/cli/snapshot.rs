@@ -8,12 +8,12 @@ use super::shared::Target;
 use crate::json;
 use crate::term::{self, Text, removal};
 
-/// Save a tree as it is now, and print the snapshot's id
+/// Save a tree's current state, and print the snapshot's id
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// Leave the ignored files out
+    /// Do not save the ignored files
     #[arg(long)]
     drop_ignored: bool,
 }
@@ -33,9 +33,10 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let mut text = Text::default();
     removal::dropped(&mut text, "without", &snapshot.dropped);
     text.narrate();
-    match context.json {
-        true => term::print_json(&json::Snapshot::new(&context.service, &tree, &snapshot))?,
-        false => term::print(&snapshot.id)?,
+    if context.json {
+        term::print_json(&json::Snapshot::new(&context.service, &tree, &snapshot))?;
+    } else {
+        term::print(&snapshot.id)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use withy_trees::{Snapshot, Trees};
 
 use super::Context;
 use crate::json;
-use crate::term::summary::moment;
+use crate::term::summary::local_time;
 use crate::term::table::table;
 use crate::term::{self, BOLD, DIM, PLAIN, Text};
 
@@ -16,7 +16,7 @@ const HEADINGS: &[&str] = &["SNAPSHOT", "TREE", "TAKEN", "FOR", "HEAD", "FILES",
 /// List snapshots, oldest first
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// The tree's name or id [default: the tree that you are in, or else all]
+    /// The tree's name or id [default: the current tree, or else all]
     name: Option<String>,
 }
 
@@ -51,7 +51,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             vec![
                 (BOLD, snapshot.id.to_string()),
                 (PLAIN, tree.name.to_string()),
-                (PLAIN, moment(snapshot.created_at)),
+                (PLAIN, local_time(snapshot.created_at)),
                 (PLAIN, snapshot.reason.as_str().into()),
                 (DIM, snapshot.head.as_ref().map_or("", |head| head.short()).into()),
                 (PLAIN, snapshot.files.to_string()),
@@ -67,7 +67,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 fn expiry(trees: &Trees, tree: &TreeRecord, snapshot: &Snapshot) -> String {
-    let from = moment(trees.expiry(snapshot));
+    let from = local_time(trees.expiry(snapshot));
     if tree.held && !tree.state.is_gone() {
         "held".into()
     } else if snapshot.reason.is_automatic() {

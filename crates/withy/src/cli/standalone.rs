@@ -1,11 +1,11 @@
-//! The commands that need no service, and so work with a damaged home or a wrong config.
+//! The commands that open no service, and so work with a damaged home or an invalid config.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use withy_jobs::Result;
 
-use super::shared::like_a_shell;
+use super::shared::shell_exit_code;
 use super::shell::Shell;
 use super::{complete, config, manual};
 use crate::caller::caller;
@@ -27,7 +27,7 @@ pub(super) enum Command {
     ShellInit {
         shell: Shell,
     },
-    /// Print the completions alone, as a file to install
+    /// Print only the completion script, to install as a file
     Completions {
         shell: Shell,
     },
@@ -48,7 +48,7 @@ pub(super) fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Config(args) => {
             let caller = caller()?;
             if let Some(code) = withy_jobs::relay(&caller, std::env::args_os().skip(1))? {
-                return Ok(like_a_shell(code));
+                return Ok(shell_exit_code(code));
             }
             config::run(&caller, args, json)
         }
@@ -64,8 +64,8 @@ pub(super) fn run(command: Command, json: bool) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-/// For the packages. The dashboard's syntax definitions have licences of their own, which their
-/// crate holds only in a binary form.
+/// Returns the licences of the dashboard's syntax definitions, for the packages. Their crate holds
+/// them only in binary form.
 fn syntax_licenses() -> String {
     let rule = "=".repeat(80);
     let section = |license: &two_face::acknowledgement::License| {

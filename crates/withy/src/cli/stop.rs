@@ -8,10 +8,10 @@ use crate::term;
 
 /// Stop jobs, convoys or checks, and end every process that they started
 ///
-/// Their trees are kept. This also ends what the job of a quarantined tree has left.
+/// Their trees are kept. This also ends the processes left behind in a quarantined tree.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Jobs or convoys [default: the tree that you are in]
+    /// Jobs or convoys [default: the current tree]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Stop every job and check

@@ -8,10 +8,10 @@ use withy_store::TreeRecord;
 use super::Context;
 use crate::term::{self, PLAIN, Text, count};
 
-/// Merge the source's present HEAD into trees, and make that their base
+/// Merge the source's current HEAD into trees, and make it their base
 ///
-/// A snapshot comes first, and uncommitted work is kept. Conflicts go to the job's agent. A tree
-/// without one is left as it is, unless you take them on with `--by-hand`.
+/// A snapshot is taken first, and uncommitted work is kept. Conflicts go to the job's agent. A tree
+/// with conflicts and no agent is left unchanged, unless you use `--by-hand`.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Trees, or a convoy's id for all of its attempts
@@ -20,7 +20,7 @@ pub(super) struct Args {
     /// Leave conflicts in the files, for you to resolve
     #[arg(long)]
     by_hand: bool,
-    /// What to tell the agent besides, if there are conflicts
+    /// Extra instructions for the agent, if there are conflicts
     #[arg(short, long, value_name = "TEXT", conflicts_with = "by_hand")]
     message: Option<String>,
     /// Do not wait for an agent to resolve conflicts
@@ -68,9 +68,10 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 }
 
 fn tell(context: &Context, tree: &TreeRecord, report: &SyncReport, is_single: bool) -> Result<()> {
-    let name = match is_single {
-        true => tree.name.to_string(),
-        false => format!("{} in {}", tree.name, tree.source.display()),
+    let name = if is_single {
+        tree.name.to_string()
+    } else {
+        format!("{} in {}", tree.name, tree.source.display())
     };
     let (base, files) = (report.base.short(), count(report.diffstat.files_changed, "file"));
     let mut text = Text::default();

@@ -11,10 +11,10 @@ use super::shared::{read_task_file, text_or_input};
 use crate::term::table::table;
 use crate::term::{self, BOLD, PLAIN, Text};
 
-/// How much of a text the list shows.
-const MOST_CHARS: usize = 72;
+/// The width of a task in the list.
+const MAX_TASK_CHARS: usize = 72;
 
-/// Keep task texts, for `withy run --template`
+/// Manage saved tasks, for `withy run --template`
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -23,18 +23,18 @@ pub(super) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Keep a task under a name
+    /// Save a task under a name
     #[command(alias = "create")]
     Add {
-        /// What to call it
+        /// The template's name
         name: Name,
         /// The task; `-` reads it from standard input
         #[arg(required_unless_present = "file")]
         text: Option<String>,
-        /// Read the task from a file, now
+        /// Read the task from a file, once
         #[arg(long, alias = "task-file", conflicts_with = "text")]
         file: Option<PathBuf>,
-        /// Replace the template of that name
+        /// Replace an existing template of that name
         #[arg(long, alias = "force")]
         replace: bool,
     },
@@ -63,7 +63,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
                 None => text_or_input(text.unwrap_or_default(), "the task")?,
             };
             service.add_template(&name, &text, replace, &Expected::ANYTHING)?;
-            shown.line(PLAIN, format_args!("Kept. Use it with `withy run --template {name}`."));
+            shown.line(PLAIN, format_args!("Saved. Use it with `withy run --template {name}`."));
             json!({ "name": name, "text": text })
         }
         Action::Rm { name } => {
@@ -91,7 +91,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 
 fn row(Template { name, text, .. }: &Template) -> Vec<term::table::Cell> {
     let text = text.trim();
-    let start: String = text.chars().take_while(|&c| c != '\n').take(MOST_CHARS).collect();
+    let start: String = text.chars().take_while(|&c| c != '\n').take(MAX_TASK_CHARS).collect();
     let rest = if start.len() < text.len() { "…" } else { "" };
     vec![(BOLD, name.to_string()), (PLAIN, format!("{start}{rest}"))]
 }

@@ -8,13 +8,13 @@ use withy_trees::RepositoryFile;
 use super::Context;
 use crate::term::{self, PLAIN, Text};
 
-/// Let this repository's setup script and check presets run, exactly as they are now
+/// Allow this repository's setup script and check presets to run, exactly as they are now
 ///
-/// They are .withy/setup.sh and the checks in .withy/config.toml, and run with your rights, so read
-/// them first. After any change a file must be trusted again.
+/// These are .withy/setup.sh and the checks in .withy/config.toml. They run with your rights, so read
+/// them first. A file that changes must be trusted again.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Take back the trust in every version of them
+    /// Revoke the trust in every version of them
     #[arg(long)]
     revoke: bool,
 }
@@ -42,27 +42,28 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
         (result["trusted"], result["files"]) = (json!(true), json!(files));
         (result, sentences.join("\n"))
     };
-    match context.json {
-        true => term::print_json(&result)?,
-        false => term::print(sentence)?,
+    if context.json {
+        term::print_json(&result)?;
+    } else {
+        term::print(sentence)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Context {
-    /// Does `attempt`. If that needs trust in a file of the repository around `folder`, and a
-    /// person at the terminal grants it, does it again.
-    pub(super) fn asking_for_trust<T>(
+    /// Runs `attempt`. If it fails on an untrusted file of the repository at `dir`, prompts on a
+    /// terminal to trust that file, and tries again.
+    pub(super) fn with_trust_prompt<T>(
         &self,
-        folder: Option<&Path>,
+        dir: Option<&Path>,
         attempt: impl Fn() -> Result<T>,
     ) -> Result<T> {
         loop {
             let error = match attempt() {
-                Err(error) if term::is_attended() => error,
+                Err(error) if term::is_interactive() => error,
                 outcome => return outcome,
             };
-            let Some(file) = self.service.untrusted_file(&error, folder)? else {
+            let Some(file) = self.service.untrusted_file(&error, dir)? else {
                 return Err(error);
             };
             term::say(format_args!("{} is new or has changed:", file.path.display()));
@@ -77,6 +78,6 @@ impl Context {
 }
 
 fn show(script: &RepositoryFile) {
-    let visible = term::spelled_out(&String::from_utf8_lossy(&script.content));
+    let visible = term::escape_controls(&String::from_utf8_lossy(&script.content));
     Text::default().quote("  │ ", PLAIN, &visible).narrate();
 }

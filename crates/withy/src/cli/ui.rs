@@ -9,11 +9,11 @@ use crate::web::Server;
 
 /// Serve the dashboard and its API, on this machine only
 ///
-/// The first line is the address, with a token that lets whoever has it do all that you can. Jobs go
-/// on when the server ends.
+/// The first line of output is the address. Anyone with its token can do everything that you can. Jobs
+/// keep running when the server ends.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// [default: a free one]
+    /// The port to listen on [default: a free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// Do not open a browser
@@ -25,13 +25,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     context.service.require_user("serve the dashboard")?;
     context.catch_interrupts()?;
     let server = Server::bind(context.service.caller().clone(), args.port.unwrap_or(0))?;
-    match context.json {
-        true => term::print_json_line(&json!({ "url": server.address() }))?,
-        false => term::print(server.address())?,
+    if context.json {
+        term::print_json_line(&json!({ "url": server.address() }))?;
+    } else {
+        term::print(server.address())?;
     }
     term::say("the dashboard is up; Ctrl-C ends it, and leaves jobs running");
     if !args.no_open
-        && let Err(error) = open::that_detached(server.invitation()?)
+        && let Err(error) = open::that_detached(server.one_time_address()?)
     {
         term::warn(format_args!("cannot open a browser: {error}; open the address yourself"));
     }

@@ -10,17 +10,17 @@ use super::Context;
 /// Exits with 0 only if all of them succeeded, and their checks passed.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Jobs or convoys [default: the tree that you are in]
+    /// Jobs or convoys [default: the current tree]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Give up waiting after this long; the jobs go on
+    /// Stop waiting after this long; the jobs keep running
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let trees = context.service.resolve_all(&args.names)?;
-    context.mention_resume()?;
+    context.warn_if_stranded()?;
     let entries = context.service.wait(&trees, args.timeout)?;
     context.conclude(&entries, &entries, true)
 }

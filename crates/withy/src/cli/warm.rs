@@ -7,10 +7,10 @@ use withy_trees::Method;
 use super::Context;
 use crate::term::{self, count};
 
-/// Make spare checkouts of this repository now, so that new trees are ready at once
+/// Create spare checkouts of this repository now, so that new trees are ready at once
 ///
-/// They are refilled in the background from then on, until they have not been used for a week.
-/// A large repository gets them by itself, after its first tree.
+/// From then on they are refilled in the background, until they go unused for a week. A large
+/// repository gets spares automatically, after its first tree.
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {}
 

@@ -13,28 +13,28 @@ use withy_jobs::{
 };
 use withy_store::{Id, Name};
 
-use super::tool::{Arguments, Call, Effect, Offer, offer};
+use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
 
 const DEFAULT_WAIT: Duration = Duration::from_mins(10);
-/// Clients take silence for a hang.
+/// Clients treat a longer silence as a hang.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
-pub(super) fn offers() -> Vec<Offer> {
+pub(super) fn tools() -> Vec<ToolEntry> {
     vec![
-        offer::<Ask>(),
-        offer::<Spawn>(),
-        offer::<Message>(),
-        offer::<Status>(),
-        offer::<Wait>(),
-        offer::<Stop>(),
-        offer::<ListApprovals>(),
-        offer::<AnswerApproval>(),
-        offer::<AnswerQuestion>(),
+        entry::<Ask>(),
+        entry::<Spawn>(),
+        entry::<Message>(),
+        entry::<Status>(),
+        entry::<Wait>(),
+        entry::<Stop>(),
+        entry::<ListApprovals>(),
+        entry::<AnswerApproval>(),
+        entry::<AnswerQuestion>(),
     ]
 }
 
 /// Give a task to another agent in a new git worktree, and wait up to ten minutes for its answer.
-/// Returns early if the job needs an approval or has a question. The job goes on if this call ends first.
+/// Returns early if the job needs an approval or has a question. The job keeps running after this call.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Ask(NewTask);
@@ -48,36 +48,36 @@ struct Spawn(NewTask);
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 struct NewTask {
-    /// All that the agent needs to know; it sees nothing of your conversation.
+    /// Everything the agent needs to know; it sees nothing of your conversation.
     task: String,
     /// codex, claude, opencode, copilot, gemini, or one from the user's config.
     agent: Option<String>,
     model: Option<String>,
     #[schemars(with = "Option<String>")]
     name: Option<Name>,
-    /// A folder in the repository, if not the current one.
+    /// A directory in the repository, if not the current one.
     repo: Option<PathBuf>,
     /// Another machine to run on, by its name in the user's config. The result comes back here.
     host: Option<String>,
     /// The commit, branch or tag to start from, if not HEAD.
     base: Option<String>,
-    /// Start from the uncommitted changes of the checkout too.
+    /// Also start from the checkout's uncommitted changes.
     #[serde(default)]
     carry: bool,
-    /// What it may do unasked: read, write (the default) or full.
+    /// What it may do without asking: read, write (the default) or full.
     #[schemars(with = "Option<String>", extend("enum" = ["read", "write", "full", null]))]
     access: Option<Access>,
-    /// What else it may do unasked: `shell`, `shell:PATTERN` or `SERVER.TOOL`.
+    /// What else it may do without asking: `shell`, `shell:PATTERN` or `SERVER.TOOL`.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     allow: Vec<Rule>,
-    /// Who judges Codex's requests first.
+    /// Who reviews Codex's requests first.
     #[schemars(with = "Option<String>", extend("enum" = ["auto_review", "user", null]))]
     reviewer: Option<Reviewer>,
-    /// Text files and images to send along.
+    /// Text files and images to attach.
     #[serde(default)]
     attach: Vec<PathBuf>,
-    /// A shell command, such as the tests, that judges the work after each turn.
+    /// A shell command, such as the tests, that checks the work after each turn.
     check: Option<String>,
     /// How many times a failing check's output is sent back to the agent.
     #[serde(default)]
@@ -92,7 +92,7 @@ struct Message {
     /// The job's name or id.
     job: String,
     text: String,
-    /// Its access from its next turn on.
+    /// The job's access level, from its next turn on.
     #[schemars(with = "Option<String>", extend("enum" = ["read", "write", "full", null]))]
     access: Option<Access>,
     #[schemars(with = "Option<String>", extend("enum" = ["auto_review", "user", null]))]
@@ -115,7 +115,7 @@ struct Status {
 struct Wait {
     /// The job's name or id.
     job: String,
-    /// Return after this long at the latest; by default 600.
+    /// The maximum time to wait; 600 by default.
     timeout_seconds: Option<u32>,
 }
 
@@ -140,7 +140,7 @@ struct AnswerApproval {
     /// The request's id.
     id: String,
     allow: bool,
-    /// What to tell the agent about a denial.
+    /// The reason to give the agent for a denial.
     reason: Option<String>,
 }
 
@@ -288,7 +288,7 @@ impl Arguments for AnswerQuestion {
 }
 
 impl Call {
-    /// The entry of a job, with its open requests.
+    /// Returns the entry of a job, with its open requests.
     pub(super) fn show(&self, id: &Id, notes: &[String]) -> Result<Value> {
         let mut shown = json!(self.service.entry(id)?);
         let open =
@@ -298,11 +298,12 @@ impl Call {
         Ok(shown)
     }
 
-    /// Waits until a job has ended or asks something, and passes on what it does meanwhile.
+    /// Waits until a job has ended or asks something, and reports its activity as progress.
     fn wait(&self, id: &Id, mut activity: ActivityReader, limit: Duration) -> Result<()> {
-        let (service, mut last_word) = (&self.service, Instant::now());
+        let (service, mut last_progress) = (&self.service, Instant::now());
         let waited = service.caller().cancel.within(limit).poll(|| {
-            let mut latest = (last_word.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
+            let mut latest =
+                (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
             while let Some(line) = activity.next_activity()? {
                 latest = match line.what {
                     Happening::Withy(text)
@@ -314,7 +315,7 @@ impl Call {
             }
             if let Some(step) = latest {
                 self.say(&step);
-                last_word = Instant::now();
+                last_progress = Instant::now();
             }
             let asks = service.approvals(false)?.iter().any(|open| open.approval.job == *id);
             Ok::<_, Error>((asks || service.has_ended(id)?).then_some(()))

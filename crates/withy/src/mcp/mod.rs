@@ -1,5 +1,5 @@
-//! The MCP server. Each call opens the service afresh, in a thread, so the server has no state, and
-//! a new one picks up every job.
+//! The MCP server. Each call opens its own service in a thread, so the server is stateless and a new
+//! server sees every job.
 
 mod jobs;
 mod results;
@@ -17,7 +17,7 @@ use withy_jobs::{Caller, Code, Error, Result, Service};
 use withy_os::Cancel;
 use withy_trees::IoContext;
 
-use tool::{Call, Offer};
+use tool::{Call, ToolEntry};
 
 const INSTRUCTIONS: &str = "\
 Withy runs other coding agents for you, each in its own git worktree. `ask` starts one and waits \
@@ -27,16 +27,16 @@ checkout with `apply`.";
 
 struct Server {
     caller: Caller,
-    offers: Vec<Offer>,
+    tools: Vec<ToolEntry>,
 }
 
-/// Cancels a call when its future ends, also by being dropped.
+/// Cancels a call when its future completes or is dropped.
 struct CancelOnDrop(Cancel);
 
 /// Serves until the input closes.
 pub(crate) fn serve(caller: Caller) -> Result<()> {
     let server =
-        Server { caller, offers: jobs::offers().into_iter().chain(results::offers()).collect() };
+        Server { caller, tools: jobs::tools().into_iter().chain(results::tools()).collect() };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -46,13 +46,13 @@ pub(crate) fn serve(caller: Caller) -> Result<()> {
     };
     let served = runtime.block_on(async {
         let running = match server.serve(rmcp::transport::stdio()).await {
-            // A client may only ask which versions the server speaks.
+            // A client may disconnect after asking which versions the server supports.
             Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
             running => running.map_err(|error| failed(&error))?,
         };
         running.waiting().await.map(drop).map_err(|error| failed(&error))
     });
-    // Calls have been cancelled, and tidy up; but a read of the input never returns.
+    // Cancelled calls get time to clean up, but a blocked read of the input never returns.
     runtime.shutdown_timeout(std::time::Duration::from_secs(2));
     served
 }
@@ -70,7 +70,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(
-            self.offers.iter().map(|offer| offer.tool.clone()).collect(),
+            self.tools.iter().map(|offer| offer.tool.clone()).collect(),
         ))
     }
 
@@ -82,7 +82,7 @@ impl ServerHandler for Server {
         let unknown =
             || ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None);
         let run = self
-            .offers
+            .tools
             .iter()
             .find(|offer| offer.tool.name == request.name)
             .ok_or_else(unknown)?
@@ -108,10 +108,10 @@ impl ServerHandler for Server {
             }
         };
         Ok(match outcome {
-            Ok(result) => CallToolResult::structured(tool::bounded(result)),
-            Err(error) => {
-                CallToolResult::structured_error(tool::bounded(crate::cli::error_json(&error)))
-            }
+            Ok(result) => CallToolResult::structured(tool::truncate_to_fit(result)),
+            Err(error) => CallToolResult::structured_error(tool::truncate_to_fit(
+                crate::cli::error_json(&error),
+            )),
         }
         .into())
     }

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use withy_jobs::{ApplyMode, Diffstat, NewApply, NewSync, Result};
 use withy_trees::Removal;
 
-use super::tool::{Arguments, Call, Effect, Offer, offer};
+use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
 
 const PAGE_BYTES: usize = 32 << 10;
 
-pub(super) fn offers() -> Vec<Offer> {
-    vec![offer::<Diff>(), offer::<Apply>(), offer::<SyncJob>(), offer::<Hold>(), offer::<Discard>()]
+pub(super) fn tools() -> Vec<ToolEntry> {
+    vec![entry::<Diff>(), entry::<Apply>(), entry::<SyncJob>(), entry::<Hold>(), entry::<Discard>()]
 }
 
 /// Show all that a job has changed, as a patch. A long one comes in pages.
@@ -22,7 +22,7 @@ pub(super) fn offers() -> Vec<Offer> {
 struct Diff {
     /// The job's name or id.
     job: String,
-    /// The `next_offset` of the page before.
+    /// The `next_offset` of the previous page.
     #[serde(default)]
     offset: usize,
 }
@@ -40,18 +40,18 @@ struct Apply {
     anyway: bool,
 }
 
-/// Merge the checkout's present HEAD into a job's worktree, as after a conflict in `apply`. Conflicts
+/// Merge the checkout's current HEAD into a job's worktree, as after a conflict in `apply`. Conflicts
 /// go to the job's agent: `wait` for it, then `apply` again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SyncJob {
     /// The job's name or id.
     job: String,
-    /// What to tell the agent besides, if there are conflicts.
+    /// Extra instructions for the agent, if there are conflicts.
     message: Option<String>,
 }
 
-/// Keep a job's worktree from automatic cleanup, or release it again.
+/// Protect a job's worktree from automatic cleanup, or release it again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Hold {
@@ -70,7 +70,7 @@ struct Discard {
     job: String,
 }
 
-/// Keeps one page of all that is written to it.
+/// A writer that keeps one page of its input.
 struct Page {
     offset: usize,
     total: usize,
@@ -78,7 +78,7 @@ struct Page {
 }
 
 impl Page {
-    /// How many of its bytes fit a page as JSON, where one byte can take six. It ends with a line if it can.
+    /// Returns how many bytes fit a page as JSON, where one byte can take six. Prefers a line's end.
     fn end(&self) -> usize {
         let (mut end, mut size) = (0, 0);
         for line in self.bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -175,9 +175,10 @@ impl Arguments for Discard {
         let (service, mut removal) = (&call.service, Removal::default());
         let tree = service.resolve(Some(&self.job))?;
         removal.discard = true;
-        match service.discard_closes(&tree) {
-            true => drop(service.close(&tree)?),
-            false => drop(service.remove(&tree, &removal)?),
+        if service.discard_closes(&tree) {
+            drop(service.close(&tree)?)
+        } else {
+            drop(service.remove(&tree, &removal)?)
         }
         call.show(&tree.id, &[])
     }

@@ -1,4 +1,4 @@
-//! What all tools have in common.
+//! The definition of a tool, and the size limit on results.
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
@@ -7,8 +7,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use withy_jobs::{Code, Error, Result, Service};
 
-/// About what clients let a result add to a model's context.
-const MOST_RESULT_BYTES: usize = 64 << 10;
+/// Roughly the most that clients let a result add to a model's context.
+const MAX_RESULT_BYTES: usize = 64 << 10;
 
 /// The arguments of a tool. Its doc comment is the tool's description.
 pub(super) trait Arguments: DeserializeOwned + JsonSchema + 'static {
@@ -18,13 +18,13 @@ pub(super) trait Arguments: DeserializeOwned + JsonSchema + 'static {
     fn run(self, call: &Call) -> Result<Value>;
 }
 
-/// What a tool can do to its surroundings.
+/// A tool's side effects, from which its annotations are derived.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Effect {
     Reads,
-    /// Doing it twice is as good as once, and it gives nothing up.
+    /// It is idempotent and destroys nothing.
     Sets,
-    /// It lets an agent act, and so can do all that an agent can.
+    /// It lets an agent act, and so can do anything that an agent can.
     Starts,
     Overwrites,
     /// It removes something, and may push to a remote.
@@ -38,19 +38,19 @@ pub(super) struct Call {
 }
 
 /// A tool, and how to run it.
-pub(super) struct Offer {
+pub(super) struct ToolEntry {
     pub(super) tool: Tool,
     pub(super) run: fn(&Call, Value) -> Result<Value>,
 }
 
 impl Call {
-    /// A client that falls behind misses some.
+    /// Sends a progress message, or drops it if the client has fallen behind.
     pub(super) fn say(&self, step: &str) {
         let _ = self.progress.try_send(step[..step.floor_char_boundary(200)].into());
     }
 }
 
-pub(super) fn offer<A: Arguments>() -> Offer {
+pub(super) fn entry<A: Arguments>() -> ToolEntry {
     let schema = schemars::schema_for!(A);
     let description =
         schema.get("description").and_then(Value::as_str).unwrap_or_default().replace('\n', " ");
@@ -60,7 +60,7 @@ pub(super) fn offer<A: Arguments>() -> Offer {
         // To a client, "not destructive" means that the tool only ever adds.
         .destructive(!matches!(A::EFFECT, Effect::Reads | Effect::Sets))
         .open_world(matches!(A::EFFECT, Effect::Starts | Effect::Closes));
-    Offer {
+    ToolEntry {
         tool: Tool::new(A::NAME, description, JsonObject::new())
             .with_input_schema::<A>()
             .with_annotations(annotations),
@@ -76,25 +76,25 @@ pub(super) fn offer<A: Arguments>() -> Offer {
     }
 }
 
-/// `value`, with its longest texts and lists cut until it fits. Each cut says so in its place.
-pub(super) fn bounded(value: Value) -> Value {
+/// Truncates the longest strings and lists in `value` until it fits, and marks each cut.
+pub(super) fn truncate_to_fit(value: Value) -> Value {
     let limits = (0..12).map(|halvings| (48 << 10) >> halvings);
     let mut attempts = limits.map(|limit| cut(&value, limit));
     attempts
-        .find(|attempt| attempt.to_string().len() <= MOST_RESULT_BYTES)
+        .find(|attempt| attempt.to_string().len() <= MAX_RESULT_BYTES)
         .unwrap_or_else(|| cut(&value, 1))
 }
 
 fn cut(value: &Value, limit: usize) -> Value {
-    let most_items = (limit / 64).max(1);
+    let max_items = (limit / 64).max(1);
     match value {
         Value::String(text) if text.len() > limit.max(256) => {
             let kept = &text[..text.floor_char_boundary(limit.max(256))];
             format!("{kept}\n[{} more bytes are left out]", text.len() - kept.len()).into()
         }
         Value::Array(items) => {
-            let more = items.len().checked_sub(most_items).filter(|&more| more > 0);
-            let kept = items.iter().take(most_items).map(|item| cut(item, limit));
+            let more = items.len().checked_sub(max_items).filter(|&more| more > 0);
+            let kept = items.iter().take(max_items).map(|item| cut(item, limit));
             kept.chain(more.map(|more| format!("[{more} more are left out]").into())).collect()
         }
         Value::Object(fields) => {

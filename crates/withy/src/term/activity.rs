@@ -1,14 +1,14 @@
-//! A job's activity as lines. Withy's own start with `withy:`, and the agent's with a margin.
+//! Renders a job's activity. Withy's own lines start with `withy:`, and the agent's with a margin.
 
 use withy_agents::Event;
 use withy_jobs::Happening;
 
-use super::{BAD, BOLD, DIM, NOTABLE, OWN, PLAIN, Text, printable};
+use super::{ACCENT, BAD, BOLD, DIM, PLAIN, Text, WARNING, sanitize};
 
 const MARGIN: &str = "│ ";
 const OUTPUT_LINES: usize = 5;
 
-/// Turns activity into text, piece by piece.
+/// Renders activity incrementally.
 #[derive(Debug, Default)]
 pub(crate) struct Renderer {
     /// A command's output has stopped in the middle of a line.
@@ -24,7 +24,7 @@ impl Renderer {
         }
         let mut text = self.end_line();
         match what {
-            Happening::Withy(line) => text.labelled(OWN, "withy", line),
+            Happening::Withy(line) => text.labelled(ACCENT, "withy", line),
             Happening::Agent(event) => render_event(&mut text, event),
         };
         text
@@ -40,7 +40,7 @@ impl Renderer {
     }
 
     fn output(&mut self, text: &mut Text, output: &str) {
-        let output = printable(output);
+        let output = sanitize(output);
         let Some(last) = output.chars().last() else { return };
         let (body, ends_line) = (output.strip_suffix('\n').unwrap_or(&output), last == '\n');
         let margin = if self.mid_line { "" } else { MARGIN };
@@ -52,8 +52,8 @@ impl Renderer {
     }
 }
 
-/// The start of `what` in one line, if it tells what a job is at.
-pub(crate) fn headline(what: &Happening, most_chars: usize) -> Option<String> {
+/// Returns a one-line summary of `what`, if it shows what the job is doing.
+pub(crate) fn headline(what: &Happening, max_chars: usize) -> Option<String> {
     let text = match what {
         Happening::Agent(Event::Output { text }) => text.trim_end().lines().last()?.into(),
         Happening::Withy(text) | Happening::Agent(Event::Message { text }) => text.clone(),
@@ -62,7 +62,7 @@ pub(crate) fn headline(what: &Happening, most_chars: usize) -> Option<String> {
         Happening::Agent(Event::Tool { name, .. }) => name.clone(),
         Happening::Agent(_) => return None,
     };
-    Some(printable(text.lines().next()?).chars().take(most_chars).collect())
+    Some(sanitize(text.lines().next()?).chars().take(max_chars).collect())
 }
 
 fn render_event<'a>(text: &'a mut Text, event: &Event) -> &'a mut Text {
@@ -80,11 +80,11 @@ fn render_event<'a>(text: &'a mut Text, event: &Event) -> &'a mut Text {
             return text.quote(&margin, BAD, if *ok { "" } else { "(failed)" });
         }
         Event::Retry { reason, rate_limited: true } => {
-            (NOTABLE, format!("rate limited, retrying: {reason}"))
+            (WARNING, format!("rate limited, retrying: {reason}"))
         }
-        Event::Retry { reason, .. } => (NOTABLE, format!("retrying the model: {reason}")),
-        Event::Refused { action, reason } => (NOTABLE, format!("refused to {action}: {reason}")),
-        Event::Warning { text } => (NOTABLE, format!("warning: {text}")),
+        Event::Retry { reason, .. } => (WARNING, format!("retrying the model: {reason}")),
+        Event::Refused { action, reason } => (WARNING, format!("refused to {action}: {reason}")),
+        Event::Warning { text } => (WARNING, format!("warning: {text}")),
     };
     text.quote(MARGIN, style, &line)
 }

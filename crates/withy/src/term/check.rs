@@ -1,22 +1,22 @@
-//! What a check has found.
+//! Renders the result of a check.
 
 use std::collections::BTreeMap;
 
 use anstyle::Style;
 use withy_jobs::{Check, CheckState};
 
-use super::summary::span;
+use super::summary::elapsed;
 use super::table::Cell;
-use super::{BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, printable};
+use super::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Text, WARNING, sanitize};
 
 const OUTPUT_LINES: usize = 20;
 
-/// The state, for a table.
+/// Returns a check's state as a table cell.
 pub(crate) fn cell(check: Option<&Check>) -> Cell {
     check.map_or((PLAIN, String::new()), |check| (style(check.state), check.state.as_str().into()))
 }
 
-/// As in "; checks: 2 passed, 1 failed", if there are any.
+/// Counts checks by state, as in "; checks: 2 passed, 1 failed".
 pub(crate) fn tally<'a>(checks: impl Iterator<Item = &'a Check>) -> Text {
     let (mut text, mut counts) = (Text::default(), BTreeMap::<_, usize>::new());
     checks.for_each(|check| *counts.entry(check.state).or_default() += 1);
@@ -31,14 +31,14 @@ fn style(state: CheckState) -> Style {
     match state {
         CheckState::Passed => GOOD,
         CheckState::Failed => BAD,
-        CheckState::Running => OWN,
-        CheckState::Stale | CheckState::Unknown | CheckState::Cancelled => NOTABLE,
+        CheckState::Running => ACCENT,
+        CheckState::Stale | CheckState::Unknown | CheckState::Cancelled => WARNING,
     }
 }
 
-/// As in "check failed: make test (3s)", and below it the cause, and perhaps the last output.
+/// Adds a line such as "check failed: make test (3s)", then the cause, and optionally the last output.
 pub(crate) fn result(text: &mut Text, check: &Check, with_output: bool) {
-    let took = check.ended_at.map(|end| span(check.started_at, end));
+    let took = check.ended_at.map(|end| elapsed(check.started_at, end));
     let was = check.was.map(|was| format!("had {}", was.as_str()));
     let fixes = match check.fixes {
         0 => None,
@@ -47,7 +47,7 @@ pub(crate) fn result(text: &mut Text, check: &Check, with_output: bool) {
     };
     let remarks: Vec<_> = [was, took, fixes].into_iter().flatten().collect();
     text.put(PLAIN, "check ").put(style(check.state), check.state.as_str()).put(PLAIN, ": ");
-    text.put(BOLD, printable(&check.command).trim().replace('\n', "; "));
+    text.put(BOLD, sanitize(&check.command).trim().replace('\n', "; "));
     text.line(
         DIM,
         if remarks.is_empty() { "".into() } else { format!(" ({})", remarks.join(", ")) },
@@ -58,6 +58,6 @@ pub(crate) fn result(text: &mut Text, check: &Check, with_output: bool) {
         text.quote("  │ ", PLAIN, &lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n"));
     }
     for note in &check.notes {
-        text.labelled(NOTABLE, "note", note);
+        text.labelled(WARNING, "note", note);
     }
 }

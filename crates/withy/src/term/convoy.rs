@@ -1,4 +1,4 @@
-//! A convoy at a glance.
+//! Renders the summary of a convoy.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,13 +9,13 @@ use withy_trees::Changes;
 
 use super::summary::{cost, duration, hindrance, status_style, suggest};
 use super::table::{Cell, table};
-use super::{BAD, BOLD, DIM, NOTABLE, OWN, PLAIN, Text, count};
+use super::{ACCENT, BAD, BOLD, DIM, PLAIN, Text, WARNING, count};
 
 const HEADINGS: &[&str] =
     &["NAME", "ID", "REPO", "AGENT", "JOB", "CHANGES", "CHECK", "TIME", "NOTE"];
-const MOST_CAUSES: usize = 10;
+const MAX_CAUSES: usize = 10;
 
-/// Each job in a line, why some have failed, the sums, and what to type next.
+/// Renders a row per job, the causes of failures, the totals, and the next steps.
 pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
     let mut text = Text::default();
     let jobs = || convoy.jobs.iter().filter_map(|entry| Some((entry, entry.job.as_ref()?)));
@@ -24,13 +24,13 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
 
     let failed = jobs().filter(|(_, job)| job.status != JobStatus::Cancelled);
     let mut causes = failed.filter_map(|(entry, job)| Some((entry, job.report.error.as_ref()?)));
-    for (entry, error) in causes.by_ref().take(MOST_CAUSES) {
+    for (entry, error) in causes.by_ref().take(MAX_CAUSES) {
         text.labelled(
             BAD,
             &format!("{} in {}", entry.name, repo_name(&entry.repo)),
             &error.message,
         );
-        error.hint.iter().for_each(|hint| _ = text.labelled(OWN, "hint", hint));
+        error.hint.iter().for_each(|hint| _ = text.labelled(ACCENT, "hint", hint));
     }
     if let more @ 1.. = causes.count() {
         text.line(DIM, format_args!("and {more} more; `withy show ID` gives the cause of each"));
@@ -61,7 +61,7 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
         (any(|_, job| job.queued_for == Some(Hindrance::Resume)), "resume", "let its queue go on"),
         (is_under_way, "wait", "wait for it"),
         (is_under_way, "stop", "stop it"),
-        (has_changes, "compare", "rank the results, and foresee conflicts"),
+        (has_changes, "compare", "rank the results, and predict conflicts"),
         (can_apply && !is_under_way, apply, purpose),
         (
             any(|entry, job| job.status.has_ended() && !entry.is_success()),
@@ -75,7 +75,7 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
     text
 }
 
-/// As in "3 running, 1 failed".
+/// Counts jobs by status, as in "3 running, 1 failed".
 pub(crate) fn tally(tally: &Tally) -> Text {
     let mut text = Text::default();
     for (place, (status, jobs)) in tally.counts().enumerate() {
@@ -116,6 +116,6 @@ fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
         changes,
         super::check::cell(entry.check.as_ref()),
         (DIM, job.totals.seconds.map(duration).unwrap_or_default()),
-        (NOTABLE, notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
+        (WARNING, notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),
     ]
 }

@@ -1,4 +1,4 @@
-//! Printing. Results go to stdout and narration to stderr.
+//! Terminal output. Results go to stdout; progress, warnings and errors go to stderr.
 //!
 //! All text passes through [`Text`], which removes control sequences, so nothing that an agent or
 //! a repository says can drive the terminal.
@@ -25,11 +25,14 @@ pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
-pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default();
-pub(crate) const OWN: Style = AnsiColor::Cyan.on_default();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
+pub(crate) const ACCENT: Style = AnsiColor::Cyan.on_default();
 
-/// What only a command that was refused as a whole may say.
+/// Printed only if a command was refused as a whole.
 pub(crate) const UNCHANGED: &str = "Nothing was changed.";
+
+/// Marks the place where a bounded log dropped its middle.
+pub(crate) const LOG_GAP: &str = "output is left out here, to bound the log";
 
 /// Styled text that is safe to show.
 #[derive(Debug, Default)]
@@ -37,7 +40,7 @@ pub(crate) struct Text(String);
 
 impl Text {
     pub(crate) fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
-        let _ = write!(self.0, "{style}{}{style:#}", printable(&text.to_string()));
+        let _ = write!(self.0, "{style}{}{style:#}", sanitize(&text.to_string()));
         self
     }
 
@@ -48,7 +51,7 @@ impl Text {
 
     /// Adds `text` with `margin` before each of its lines, so that none can pose as Withy's own.
     pub(crate) fn quote(&mut self, margin: &str, style: Style, text: &str) -> &mut Self {
-        for line in printable(text).lines() {
+        for line in sanitize(text).lines() {
             let _ = writeln!(self.0, "{DIM}{margin}{DIM:#}{style}{line}{style:#}");
         }
         self
@@ -56,7 +59,7 @@ impl Text {
 
     /// Adds `label: text`, with any further lines of `text` indented.
     pub(crate) fn labelled(&mut self, style: Style, label: &str, text: impl Display) -> &mut Self {
-        let text = printable(&text.to_string());
+        let text = sanitize(&text.to_string());
         let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
         self.put(style, label).put(style, ": ").line(PLAIN, first).quote("  ", PLAIN, rest)
     }
@@ -66,7 +69,7 @@ impl Text {
         self
     }
 
-    /// As [`Self::narrate`] would write it, for a library that does the writing.
+    /// Returns the text styled for stderr, for a library that does the writing itself.
     pub(crate) fn for_stderr(&self) -> String {
         match anstream::AutoStream::choice(&io::stderr()) {
             anstream::ColorChoice::Never => anstream::adapter::strip_str(&self.0).to_string(),
@@ -78,14 +81,14 @@ impl Text {
         written(anstream::stdout().lock().write_all(self.0.as_bytes()))
     }
 
-    /// Narration that nobody reads is no reason to fail.
+    /// Writes to stderr. A failure to write there must not fail the command.
     pub(crate) fn narrate(&self) {
         let _ = anstream::stderr().lock().write_all(self.0.as_bytes());
     }
 }
 
-/// `text` without escape sequences and control characters, apart from newlines and tabs.
-pub(crate) fn printable(text: &str) -> String {
+/// Strips escape sequences and control characters from `text`, except newlines and tabs.
+pub(crate) fn sanitize(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
         if !line.contains(is_control) {
@@ -101,26 +104,26 @@ pub(crate) fn printable(text: &str) -> String {
     clean
 }
 
-/// `text` with its controls spelled out, for what the user is asked to allow: all of it must be seen.
-pub(crate) fn spelled_out(text: &str) -> String {
+/// Escapes the control characters in `text`. A user who is asked to allow something must see all of it.
+pub(crate) fn escape_controls(text: &str) -> String {
     text.chars()
         .map(|c| if is_control(c) { c.escape_default().to_string() } else { c.into() })
         .collect()
 }
 
-/// Controls, and the characters that reorder text.
+/// Whether `c` is a control character or a bidirectional override.
 pub(crate) fn is_control(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Narrates one of Withy's own lines.
+/// Prints one of Withy's own status lines to stderr.
 pub(crate) fn say(text: impl Display) {
-    Text::default().labelled(OWN, "withy", text).narrate();
+    Text::default().labelled(ACCENT, "withy", text).narrate();
 }
 
 pub(crate) fn warn(text: impl Display) {
-    Text::default().labelled(NOTABLE, "warning", text).narrate();
+    Text::default().labelled(WARNING, "warning", text).narrate();
 }
 
 pub(crate) fn tell(notes: &Notes) {
@@ -128,12 +131,12 @@ pub(crate) fn tell(notes: &Notes) {
     notes.warnings.iter().for_each(warn);
 }
 
-/// Whether there is a person to ask.
-pub(crate) fn is_attended() -> bool {
+/// Whether a user is at the terminal to answer prompts.
+pub(crate) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Asks for a yes. Anything else is a no, and so is `cancel`.
+/// Prompts for a yes. Any other answer, or a cancellation, is a no.
 pub(crate) fn confirm(question: impl Display, cancel: &Cancel) -> bool {
     Text::default().put(BOLD, format_args!("{question} [y/N] ")).narrate();
     // In a thread, because a signal does not end the read.
@@ -169,7 +172,7 @@ pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
 
 fn print_safely(json: serde_json::Result<String>) -> Result<()> {
     let json = json.map_err(io::Error::from).cannot("write JSON")?;
-    // JSON allows some controls unescaped. They can stand only in strings, where this is valid.
+    // JSON allows some control characters unescaped. They occur only in strings, where `\u` is valid.
     let mut safe = String::with_capacity(json.len() + 1);
     for c in json.chars().chain(['\n']) {
         let _ = if is_control(c) {
@@ -181,7 +184,7 @@ fn print_safely(json: serde_json::Result<String>) -> Result<()> {
     print_bytes(safe.as_bytes())
 }
 
-/// Reports the error that a whole command has ended with.
+/// Prints the error that ended a whole command.
 pub(crate) fn report_outcome(error: &Error) {
     if error.kind == withy_jobs::ErrorKind::Refused {
         report(&error.clone().note(UNCHANGED));
@@ -190,12 +193,12 @@ pub(crate) fn report_outcome(error: &Error) {
     }
 }
 
-/// Reports an error in one part of a command, whose other parts may change things.
+/// Prints an error in one part of a command, whose other parts may have changed things.
 pub(crate) fn report(error: &Error) {
     let mut text = Text::default();
     text.put(BAD.bold(), "error: ").line(PLAIN, &error.message);
     if let Some(hint) = &error.hint {
-        text.labelled(OWN, "hint", hint);
+        text.labelled(ACCENT, "hint", hint);
     }
     text.narrate();
 }
@@ -209,7 +212,7 @@ pub(crate) fn written(result: io::Result<()>) -> Result<()> {
     }
 }
 
-/// "1 file" or "2 files".
+/// Formats a number with its noun, as in "1 file" or "2 files".
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
@@ -219,12 +222,12 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::printable;
+    use super::sanitize;
 
     #[test]
     fn controls_are_removed_and_text_is_kept() {
-        assert_eq!(printable("\x1b[31mred\x1b[0m\tä\r\n"), "red\tä\n");
-        assert_eq!(printable("\x1b]0;title\x07a\x1b]52;c;never ended\nb"), "a\nb");
-        assert_eq!(printable("10%\r20%\x08\x07\u{9b}2J\u{202e}"), "10%\n20%2J");
+        assert_eq!(sanitize("\x1b[31mred\x1b[0m\tä\r\n"), "red\tä\n");
+        assert_eq!(sanitize("\x1b]0;title\x07a\x1b]52;c;never ended\nb"), "a\nb");
+        assert_eq!(sanitize("10%\r20%\x08\x07\u{9b}2J\u{202e}"), "10%\n20%2J");
     }
 }

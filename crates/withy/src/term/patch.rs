@@ -1,4 +1,4 @@
-//! A patch for a person to read: coloured, with control characters spelled out, and paged.
+//! Renders a patch for reading: coloured, paged, and with control characters escaped.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
@@ -7,7 +7,7 @@ use withy_jobs::Result;
 use withy_os::Environment;
 use withy_trees::{Diff, IoContext};
 
-use super::{BAD, BOLD, GOOD, OWN, PLAIN, is_control, written};
+use super::{ACCENT, BAD, BOLD, GOOD, PLAIN, is_control, written};
 
 /// Shows `diff` on the terminal, through `pager` if there is one.
 pub(crate) fn show(diff: &Diff, pager: Option<String>, environment: &Environment) -> Result<()> {
@@ -21,13 +21,13 @@ pub(crate) fn show(diff: &Diff, pager: Option<String>, environment: &Environment
 
     let mut page = tempfile::tempfile().cannot("create a temporary file")?;
     decorate(plain, &page).and_then(|()| page.rewind()).cannot("prepare the patch")?;
-    // As git runs it: through the shell, and so that a short patch stays on the screen.
+    // Run it as git does: through the shell, and so that a short patch stays on the screen.
     let mut environment = environment.clone();
     environment.set_default("LESS", "FRX");
     let mut command = environment.command(environment.shell());
     command.args(["-c", &pager]).stdin(page.try_clone().cannot("prepare the patch")?);
     if withy_os::run_in_foreground(command).cannot("run the pager")?.shell_code() == 127 {
-        // The shell has said that there is no such pager.
+        // The shell did not find the pager.
         return written(io::copy(&mut page, &mut io::stdout()).map(drop));
     }
     Ok(())
@@ -43,13 +43,13 @@ fn decorate(patch: impl io::Read, sink: impl Write) -> io::Result<()> {
         let style = match line.first() {
             _ if !has_colour => PLAIN,
             _ if !in_hunk => BOLD,
-            Some(b'@') => OWN,
+            Some(b'@') => ACCENT,
             Some(b'+') => GOOD,
             Some(b'-') => BAD,
             _ => PLAIN,
         };
         write!(sink, "{style}")?;
-        // A reviewer needs to see these, so they are not dropped.
+        // A reviewer needs to see control characters, so they are escaped instead of dropped.
         for c in String::from_utf8_lossy(&line).chars() {
             if is_control(c) {
                 write!(sink, "{}", c.escape_default())

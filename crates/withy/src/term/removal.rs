@@ -1,12 +1,12 @@
-//! What a snapshot holds and leaves out, and until when it brings a tree back.
+//! Renders what a removal saves and drops, and how long the tree can be restored.
 
 use bytesize::ByteSize;
 use withy_jobs::Service;
 use withy_store::TreeRecord;
 use withy_trees::{Dropped, DroppedKind, Links, Preview, Publication, Snapshot};
 
-use super::summary::moment;
-use super::{DIM, NOTABLE, OWN, PLAIN, Text, count};
+use super::summary::local_time;
+use super::{ACCENT, DIM, PLAIN, Text, WARNING, count};
 
 pub(crate) fn preview(text: &mut Text, preview: &Preview, [saves, drops, frees]: [&str; 3]) {
     let saved = count(preview.saved_files, "changed file");
@@ -36,10 +36,10 @@ pub(crate) fn dropped(text: &mut Text, label: &str, dropped: &[Dropped]) {
 
 pub(crate) fn links(text: &mut Text, links: &Links) {
     for link in &links.leaving {
-        text.labelled(NOTABLE, "link out of the tree", link);
+        text.labelled(WARNING, "link out of the tree", link);
     }
     for problem in &links.unscanned {
-        text.labelled(NOTABLE, "the search for links is incomplete", problem);
+        text.labelled(WARNING, "the search for links is incomplete", problem);
     }
 }
 
@@ -63,9 +63,9 @@ pub(crate) fn restorable(
     tree: &TreeRecord,
     snapshot: &Snapshot,
 ) {
-    let until = moment(service.trees().expiry(snapshot));
+    let until = local_time(service.trees().expiry(snapshot));
     text.put(PLAIN, format_args!("Restorable until {until}, with "))
-        .line(OWN, format_args!("withy restore {}", service.handle(&tree.id)));
+        .line(ACCENT, format_args!("withy restore {}", service.handle(&tree.id)));
 }
 
 fn row(text: &mut Text, label: &str, value: impl std::fmt::Display) {

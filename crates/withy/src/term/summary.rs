@@ -1,4 +1,4 @@
-//! The result of a job, and the size of a change.
+//! Renders a job's result and its diffstat.
 
 use anstyle::Style;
 use jiff::Timestamp;
@@ -7,43 +7,45 @@ use withy_jobs::{Check, CheckState, Diffstat, Entry, Hindrance, JobEntry, Totals
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
-use super::{BAD, BOLD, DIM, GOOD, NOTABLE, OWN, PLAIN, Text, count};
+use super::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Text, WARNING, count};
 
-/// What came of a job, and what to type next, with `handle` for its name.
+/// Adds a job's result and the suggested next commands, which name it as `handle`.
 pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: bool) {
     let Some(job) = &entry.job else { return };
     let report = &job.report;
-    if let Some(answer) = report.answer.as_ref().filter(|_| with_answer) {
+    if with_answer && let Some(answer) = &report.answer {
         text.line(PLAIN, answer).line(PLAIN, "");
     }
     text.put(BOLD, &entry.name).put(PLAIN, " ").put(status_style(job.status), job.status.as_str());
     text.put(PLAIN, format_args!(", {}", changes(entry.changes))).line(DIM, cost(job.totals));
     if let Some(why) = job.queued_for {
-        text.line(NOTABLE, format_args!("It waits {}.", hindrance(why)));
+        text.line(WARNING, format_args!("It waits {}.", hindrance(why)));
     }
     if let Some(trouble) = job.remote.as_ref().and_then(|remote| remote.trouble.as_ref()) {
-        text.labelled(NOTABLE, "cause", trouble);
+        text.labelled(WARNING, "cause", trouble);
     }
     if let Some(error) = &report.error {
         text.labelled(BAD, "cause", &error.message);
         if let Some(hint) = &error.hint {
-            text.labelled(OWN, "hint", hint);
+            text.labelled(ACCENT, "hint", hint);
         }
     }
     for declined in &report.declined {
         let remedy = declined.remedy.as_ref().map(|flag| format!(" (`{flag}` allows this)"));
         let remedy = remedy.or(declined.reason.as_ref().map(|reason| format!(" ({reason})")));
         text.labelled(
-            NOTABLE,
+            WARNING,
             "declined",
             format_args!("{}{}", declined.action, remedy.unwrap_or_default()),
         );
     }
     for note in &report.notes {
-        text.labelled(NOTABLE, "note", note);
+        text.labelled(WARNING, "note", note);
     }
     super::removal::links(text, &report.links);
-    if let Some(stat) = report.diffstat.as_ref().filter(|_| entry.changes == Changes::Changed) {
+    if entry.changes == Changes::Changed
+        && let Some(stat) = &report.diffstat
+    {
         diffstat(text, stat);
     }
     entry.check.iter().for_each(|check| super::check::result(text, check, true));
@@ -77,12 +79,12 @@ fn next_steps(text: &mut Text, entry: &Entry, job: &JobEntry, handle: &str) {
     suggest(text, &steps, handle);
 }
 
-/// Commands to type next about `handle`, each with its purpose.
+/// Adds suggested commands on `handle`, each with its purpose.
 pub(crate) fn suggest(text: &mut Text, steps: &[(&str, &str)], handle: &str) {
     let width = steps.iter().map(|(command, _)| command.len()).max().unwrap_or_default();
     text.put(PLAIN, if steps.is_empty() { "" } else { "\n" });
     for (command, purpose) in steps {
-        text.put(OWN, format_args!("  withy {command} {handle}"));
+        text.put(ACCENT, format_args!("  withy {command} {handle}"));
         text.line(DIM, format_args!("{:1$}  # {purpose}", "", width - command.len()));
     }
 }
@@ -110,8 +112,8 @@ pub(crate) fn status_style(status: JobStatus) -> Style {
     match status {
         JobStatus::Succeeded => GOOD,
         JobStatus::Failed | JobStatus::Lost => BAD,
-        JobStatus::Cancelled | JobStatus::Waiting | JobStatus::Unknown => NOTABLE,
-        _ => OWN,
+        JobStatus::Cancelled | JobStatus::Waiting | JobStatus::Unknown => WARNING,
+        _ => ACCENT,
     }
 }
 
@@ -123,14 +125,14 @@ fn changes(changes: Changes) -> &'static str {
     }
 }
 
-/// Time, tokens and money, in brackets.
+/// Formats time, tokens and cost, in parentheses.
 pub(crate) fn cost(totals: Totals) -> String {
     let parts: Vec<_> =
-        totals.seconds.map(duration).into_iter().chain(totals.usage.map(spent)).collect();
+        totals.seconds.map(duration).into_iter().chain(totals.usage.map(usage_text)).collect();
     if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
 }
 
-pub(crate) fn spent(usage: Usage) -> String {
+pub(crate) fn usage_text(usage: Usage) -> String {
     let Usage { input_tokens, output_tokens, cost_usd, partial, partial_cost, .. } = usage;
     let partial = if partial { " [partial]" } else { "" };
     let partial_cost = if partial_cost { " [partial]" } else { "" };
@@ -138,14 +140,14 @@ pub(crate) fn spent(usage: Usage) -> String {
     format!("{input_tokens} tokens in, {output_tokens} out{partial}{money}")
 }
 
-/// Completes "it waits".
+/// Describes why a job is queued, to follow "it waits".
 pub(crate) fn hindrance(why: Hindrance) -> String {
     match why {
         Hindrance::Resume => {
-            "for `withy resume`: the variables that it was to start with are gone".into()
+            "for `withy resume`: the environment that it was to start with is lost".into()
         }
         Hindrance::UsageLimit { until } => {
-            format!("for a usage limit to reset, at {}", moment(until))
+            format!("for a usage limit to reset, at {}", local_time(until))
         }
         Hindrance::Quarantine => "for quarantined jobs, whose processes may still run; \
             `withy doctor` names them, and `withy stop` ends them"
@@ -154,12 +156,12 @@ pub(crate) fn hindrance(why: Hindrance) -> String {
     }
 }
 
-/// The time between two moments, in its largest unit.
-pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
+/// Formats the time between two timestamps in its largest unit.
+pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> String {
     duration(to.duration_since(from).as_secs_f64())
 }
 
-/// A time in its largest unit.
+/// Formats a duration in its largest unit.
 pub(crate) fn duration(seconds: f64) -> String {
     match seconds as u64 {
         seconds @ ..120 => format!("{seconds}s"),
@@ -169,7 +171,7 @@ pub(crate) fn duration(seconds: f64) -> String {
     }
 }
 
-/// A moment in the user's time zone.
-pub(crate) fn moment(time: Timestamp) -> String {
+/// Formats a timestamp in the user's time zone.
+pub(crate) fn local_time(time: Timestamp) -> String {
     jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
 }

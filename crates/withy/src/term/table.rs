@@ -1,14 +1,14 @@
-//! Columns that line up.
+//! Tables with aligned columns.
 
 use anstyle::Style;
 
-use super::{DIM, Text, printable};
+use super::{DIM, Text, sanitize};
 
 pub(crate) type Cell = (Style, String);
 
 /// Adds `rows` below `headings`. A column whose cells are all empty is left out.
 pub(crate) fn table(text: &mut Text, headings: &[&str], rows: Vec<Vec<Cell>>) {
-    let one_line = |(style, cell): Cell| (style, printable(&cell).replace(['\n', '\t'], " "));
+    let one_line = |(style, cell): Cell| (style, sanitize(&cell).replace(['\n', '\t'], " "));
     let mut rows: Vec<Vec<_>> =
         rows.into_iter().map(|row| row.into_iter().map(one_line).collect()).collect();
     let used: Vec<_> = (0..headings.len())
@@ -23,9 +23,10 @@ pub(crate) fn table(text: &mut Text, headings: &[&str], rows: Vec<Vec<Cell>>) {
         let last = used.iter().rposition(|&column| !row[column].1.is_empty()).unwrap_or_default();
         for (position, (&column, width)) in used.iter().zip(&widths).enumerate().take(last + 1) {
             let (style, cell) = &row[column];
-            match position == last {
-                true => text.line(*style, cell),
-                false => text.put(*style, format_args!("{cell:width$}  ")),
+            if position == last {
+                text.line(*style, cell)
+            } else {
+                text.put(*style, format_args!("{cell:width$}  "))
             };
         }
     }

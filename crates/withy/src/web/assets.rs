@@ -1,4 +1,4 @@
-//! The style, the script and the icon, which are part of the program.
+//! The stylesheets, scripts and icon, which are embedded in the program.
 
 use std::sync::Arc;
 

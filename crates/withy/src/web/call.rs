@@ -1,4 +1,4 @@
-//! From a request to a call of the service, in a thread of its own, and back.
+//! Turns an HTTP request into a call of the service on a blocking thread, and its result into a response.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,25 +19,25 @@ use withy_store::{Id, TreeRecord};
 use super::{App, api, pages};
 use crate::json::Refusal;
 
-/// Takes the largest attachment, in base64.
-const MOST_BODY_BYTES: usize = 16 << 20;
+/// Large enough for the largest attachment, in base64.
+const MAX_BODY_BYTES: usize = 16 << 20;
 
 /// One request that is being answered.
 pub(super) struct Call {
     pub(super) service: Service,
     pub(super) app: Arc<App>,
-    /// What stands for the `{…}` in its path.
+    /// The value of the `{…}` parameter in the path.
     pub(super) subject: String,
 }
 
-/// A method and a path, with what answers them. That gets the query of a GET, and else the body.
+/// A method and a path with their handler, which receives the query of a GET or the body of a POST.
 pub(super) struct Route {
     pub(super) method: Method,
     pub(super) path: String,
-    answer: Answer,
+    answer: Handler,
 }
 
-type Answer = Arc<dyn Fn(&Call, &[u8]) -> Result<Response> + Send + Sync>;
+type Handler = Arc<dyn Fn(&Call, &[u8]) -> Result<Response> + Send + Sync>;
 
 struct CancelOnDrop(Cancel);
 
@@ -46,7 +46,7 @@ impl Call {
         self.service.resolve(Some(&self.subject))
     }
 
-    /// The one tree that the subject names, or those of the convoy.
+    /// Returns the tree that the path names, or the trees of the convoy that it names.
     pub(super) fn trees(&self) -> Result<Vec<TreeRecord>> {
         self.service.resolve_all(std::slice::from_ref(&self.subject))
     }
@@ -61,7 +61,7 @@ impl Call {
         typed.iter().map(|typed| self.path(typed)).collect()
     }
 
-    /// A path as people type it, with `~` for their home folder.
+    /// Resolves a typed path, in which `~` is the user's home directory.
     pub(super) fn path(&self, typed: &str) -> PathBuf {
         let (caller, typed) = (self.service.caller(), PathBuf::from(typed));
         match typed.strip_prefix("~").ok().zip(caller.environment.home()) {
@@ -97,19 +97,25 @@ impl Route {
             let path = request.uri().path().to_owned();
             let subject = subject.iter().flatten().next().map(|(_, value)| value.into());
             let answered = run(app, answer, subject.unwrap_or_default(), request).await;
-            answered.unwrap_or_else(|error| refusal(&path, &error))
+            answered.unwrap_or_else(|error| error_response(&path, &error))
         };
         let route = if method.is_safe() { routing::get(handler) } else { routing::post(handler) };
         router.route(&path, route)
     }
 }
 
-async fn run(app: Arc<App>, answer: Answer, subject: String, request: Request) -> Result<Response> {
+async fn run(
+    app: Arc<App>,
+    answer: Handler,
+    subject: String,
+    request: Request,
+) -> Result<Response> {
     let (is_read, abandoned) = (request.method().is_safe(), CancelOnDrop(Cancel::default()));
-    // A change goes on when its page is closed.
-    let (input, cancel) = match is_read {
-        true => (request.uri().query().unwrap_or_default().to_owned().into(), abandoned.0.clone()),
-        false => (read(request.into_body()).await?, app.caller.cancel.clone()),
+    // A read is cancelled when its client disconnects. A change runs to its end.
+    let (input, cancel) = if is_read {
+        (request.uri().query().unwrap_or_default().to_owned().into(), abandoned.0.clone())
+    } else {
+        (read(request.into_body()).await?, app.caller.cancel.clone())
     };
     let work = tokio::task::spawn_blocking(move || {
         let service = Service::open(Caller { cancel, ..app.caller.clone() })?;
@@ -123,10 +129,10 @@ async fn run(app: Arc<App>, answer: Answer, subject: String, request: Request) -
 
 async fn read(body: Body) -> Result<Bytes> {
     let too_large = || Error::usage(Code::TooLarge, "the request is larger than 16 MiB");
-    if body.size_hint().lower() > MOST_BODY_BYTES as u64 {
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
     }
-    to_bytes(body, MOST_BODY_BYTES).await.map_err(|_| too_large())
+    to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| too_large())
 }
 
 fn malformed(cause: impl std::fmt::Display) -> Error {
@@ -135,16 +141,16 @@ fn malformed(cause: impl std::fmt::Display) -> Error {
 
 pub(super) async fn not_found(uri: Uri) -> Response {
     let path = uri.path();
-    refusal(path, &Error::usage(Code::UnknownRoute, format!("there is nothing at {path}")))
+    error_response(path, &Error::usage(Code::UnknownRoute, format!("there is nothing at {path}")))
 }
 
 pub(super) async fn wrong_method(method: Method, uri: Uri) -> Response {
     let error = Error::usage(Code::WrongMethod, format!("{} takes no {method}", uri.path()));
-    refusal(uri.path(), &error.hint("a GET reads, and a POST acts"))
+    error_response(uri.path(), &error.hint("a GET reads, and a POST acts"))
 }
 
-/// `error` as the API or a page gives it, whichever `path` belongs to.
-pub(super) fn refusal(path: &str, error: &Error) -> Response {
+/// Renders `error` as JSON or as a page, depending on `path`.
+pub(super) fn error_response(path: &str, error: &Error) -> Response {
     let status = match (error.code, error.kind) {
         (Code::Unauthorized, _) => StatusCode::UNAUTHORIZED,
         (Code::Forbidden | Code::NotPermitted, _) => StatusCode::FORBIDDEN,
@@ -158,9 +164,10 @@ pub(super) fn refusal(path: &str, error: &Error) -> Response {
         (_, ErrorKind::Refused) => StatusCode::CONFLICT,
         (_, ErrorKind::Failed) => StatusCode::UNPROCESSABLE_ENTITY,
     };
-    let body = match path.starts_with(api::ROOT) {
-        true => as_json(&json!(Refusal::from(error))),
-        false => pages::failure(error),
+    let body = if path.starts_with(api::ROOT) {
+        as_json(&json!(Refusal::from(error)))
+    } else {
+        pages::failure(error)
     };
     (status, body).into_response()
 }

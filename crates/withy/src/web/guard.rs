@@ -1,4 +1,4 @@
-//! Who may ask: only this machine's user, and from no other site's page.
+//! Access control: admits only the local user, and no request from another site's page.
 //!
 //! No secret is in a cookie, because a browser sends its cookies to every port, and so to a job's own
 //! server. A browser keeps a key in the storage of this port, and the script sends it with each
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use withy_jobs::{Code, Error, Result};
 use withy_trees::IoContext;
 
-use super::call::refusal;
+use super::call::error_response;
 use super::{api, pages};
 
 /// 200 bits.
@@ -37,29 +37,29 @@ const HEADERS: [(&str, &str); 6] = [
 pub(super) struct Guard {
     port: u16,
     token: String,
-    /// What a browser gets for the token or the invitation.
+    /// The secret that a browser receives in exchange for a token.
     key: String,
-    invitation: Mutex<Option<String>>,
+    one_time_token: Mutex<Option<String>>,
 }
 
 #[derive(Deserialize)]
-struct Arrival {
+struct TokenQuery {
     token: String,
 }
 
 impl Guard {
     pub(super) fn new(port: u16) -> Result<Self> {
-        Ok(Self { port, token: secret()?, key: secret()?, invitation: Mutex::default() })
+        Ok(Self { port, token: secret()?, key: secret()?, one_time_token: Mutex::default() })
     }
 
     pub(super) fn address(&self) -> String {
         self.address_with(&self.token)
     }
 
-    pub(super) fn invitation(&self) -> Result<String> {
+    pub(super) fn one_time_address(&self) -> Result<String> {
         let token = secret()?;
         let address = self.address_with(&token);
-        self.invitation.lock().iter_mut().for_each(|slot| **slot = Some(token.clone()));
+        self.one_time_token.lock().iter_mut().for_each(|slot| **slot = Some(token.clone()));
         Ok(address)
     }
 
@@ -67,7 +67,7 @@ impl Guard {
         format!("http://127.0.0.1:{}/?token={token}", self.port)
     }
 
-    /// The answer to a request that is to go no further.
+    /// Returns the response for a request that must not reach the routes.
     fn intercept(&self, request: &Request) -> Result<Option<Response>> {
         let headers = request.headers();
         // Any other name may be one that a site has pointed at this machine.
@@ -79,10 +79,10 @@ impl Guard {
         }
 
         let (is_read, path) = (request.method().is_safe(), request.uri().path());
-        let arrival = serde_urlencoded::from_str(request.uri().query().unwrap_or_default());
-        if let Ok(Arrival { token }) = arrival
+        let query = serde_urlencoded::from_str(request.uri().query().unwrap_or_default());
+        if let Ok(TokenQuery { token }) = query
             && is_read
-            && (is_same(&token, &self.token) || self.takes_invitation(&token))
+            && (is_same(&token, &self.token) || self.take_one_time_token(&token))
         {
             let location = format!("http://{host}{path}#key={}", self.key);
             return Ok(Some((StatusCode::SEE_OTHER, [(LOCATION, location)]).into_response()));
@@ -92,7 +92,7 @@ impl Guard {
             && !path.starts_with(api::ROOT)
             && text(headers, ACCEPT).any(|kinds| kinds.contains("text/html"));
         // The assets hold no secret, and the empty page needs them.
-        if self.knows_bearer(headers) || path.starts_with("/assets/") {
+        if self.has_valid_bearer(headers) || path.starts_with("/assets/") {
             Ok(None)
         } else if is_navigation {
             Ok(Some(pages::shell()))
@@ -102,7 +102,7 @@ impl Guard {
         }
     }
 
-    fn knows_bearer(&self, headers: &HeaderMap) -> bool {
+    fn has_valid_bearer(&self, headers: &HeaderMap) -> bool {
         let mut given = text(headers, AUTHORIZATION).filter_map(|value| value.split_once(' '));
         given.any(|(scheme, secret)| {
             scheme.eq_ignore_ascii_case("bearer")
@@ -110,8 +110,8 @@ impl Guard {
         })
     }
 
-    fn takes_invitation(&self, token: &str) -> bool {
-        let slot = self.invitation.lock();
+    fn take_one_time_token(&self, token: &str) -> bool {
+        let slot = self.one_time_token.lock();
         slot.is_ok_and(|mut slot| slot.take_if(|own| is_same(token, own)).is_some())
     }
 }
@@ -122,7 +122,7 @@ pub(super) async fn admit(
     next: Next,
 ) -> Response {
     let mut response = match guard.intercept(&request) {
-        Err(error) => refusal(request.uri().path(), &error),
+        Err(error) => error_response(request.uri().path(), &error),
         Ok(Some(response)) => response,
         Ok(None) => next.run(request).await,
     };

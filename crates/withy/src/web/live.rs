@@ -23,10 +23,10 @@ use withy_store::{Id, Outline};
 use super::{App, api};
 use crate::json::Refusal;
 
-const PAUSE: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// What a stream makes of changed records.
-trait Teller: Default {
+trait Subscriber: Default {
     fn tell(&mut self, service: &Service, stream: &Stream) -> Result<()>;
 }
 
@@ -49,7 +49,7 @@ pub(super) fn router() -> Router<Arc<App>> {
         .route(&format!("{}/events", api::ROOT), get(open::<ForPrograms>))
 }
 
-async fn open<T: Teller>(State(app): State<Arc<App>>) -> impl IntoResponse {
+async fn open<T: Subscriber>(State(app): State<Arc<App>>) -> impl IntoResponse {
     let (sender, receiver) = mpsc::channel(16);
     thread::spawn(move || {
         let stream = Stream(sender);
@@ -69,7 +69,7 @@ impl Stream {
             .map_err(|_| Error::failed(Code::Cancelled, "nobody listens"))
     }
 
-    fn follow(&self, app: &App, mut teller: impl Teller) -> Result<()> {
+    fn follow(&self, app: &App, mut subscriber: impl Subscriber) -> Result<()> {
         let service = Service::open(app.caller.clone())?;
         let store = service.trees().store();
         let (mut told, mut marks) = (None, HashMap::new());
@@ -85,15 +85,15 @@ impl Stream {
                 let writing = store.jobs_under_way()?.into_iter().chain(store.unfinished_checks()?);
                 marks =
                     writing.map(|id| (id.clone(), marks.get(&id).copied().unwrap_or(0))).collect();
-                teller.tell(&service, self)?;
+                subscriber.tell(&service, self)?;
             }
-            thread::sleep(PAUSE);
+            thread::sleep(POLL_INTERVAL);
         }
         Ok(())
     }
 }
 
-impl Teller for ForPages {
+impl Subscriber for ForPages {
     fn tell(&mut self, service: &Service, stream: &Stream) -> Result<()> {
         let waiting = service.approvals(false)?;
         let waiting = waiting.iter().map(|it| json!({ "id": it.approval.id, "name": it.name }));
@@ -101,7 +101,7 @@ impl Teller for ForPages {
     }
 }
 
-impl Teller for ForPrograms {
+impl Subscriber for ForPrograms {
     fn tell(&mut self, service: &Service, stream: &Stream) -> Result<()> {
         let store = service.trees().store();
         let (outlines, open) = (store.outlines("")?, service.approvals(false)?);

@@ -26,14 +26,14 @@ use withy_trees::IoContext;
 use crate::term;
 use guard::Guard;
 use plans::Plans;
-use sightings::Sightings;
+use sightings::StatusCache;
 
-const SWEEP_PAUSE: Duration = Duration::from_secs(2);
-/// At the end, for answers to be sent, and then for interrupted calls to tidy up.
-const LAST_ANSWERS: Duration = Duration::from_secs(1);
-const TIDYING: Duration = Duration::from_secs(10);
+const RECOVERY_INTERVAL: Duration = Duration::from_secs(2);
+/// At shutdown, the time for the last responses to be sent, and then for cancelled calls to clean up.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(1);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A server that has its port.
+/// A server that is bound to its port.
 #[derive(Debug)]
 pub(crate) struct Server {
     listener: TcpListener,
@@ -41,14 +41,14 @@ pub(crate) struct Server {
     caller: Caller,
 }
 
-/// What all requests share.
+/// The state that all requests share.
 #[derive(Debug)]
 struct App {
     /// Cancelling it ends the server.
     caller: Caller,
-    /// The repository that it was started in.
+    /// The repository that the server was started in.
     repository: Option<PathBuf>,
-    sightings: Sightings,
+    sightings: StatusCache,
     plans: Plans,
 }
 
@@ -66,14 +66,14 @@ impl Server {
         self.guard.address()
     }
 
-    /// An address that works once, since others can read a browser's command line.
-    pub(crate) fn invitation(&self) -> Result<String> {
-        self.guard.invitation()
+    /// Returns an address that works once, since other users can read a browser's command line.
+    pub(crate) fn one_time_address(&self) -> Result<String> {
+        self.guard.one_time_address()
     }
 
     /// Serves until the caller is cancelled, by a signal or by a request.
     pub(crate) fn serve(self) -> Result<()> {
-        let sightings = Sightings::start(self.caller.clone());
+        let sightings = StatusCache::start(self.caller.clone());
         let service = Service::open(self.caller.clone())?;
         let source = self.caller.cwd.as_ref().and_then(|cwd| service.trees().discover(cwd).ok());
         let repository = source.map(|source| source.repository.root().into());
@@ -101,12 +101,12 @@ impl Server {
             let server =
                 axum::serve(listener, router).with_graceful_shutdown(async { _ = has_quit.await });
             let server = tokio::spawn(server.into_future());
-            tokio::task::spawn_blocking(move || app.sweep()).await?;
+            tokio::task::spawn_blocking(move || app.recover_periodically()).await?;
             let _ = quit.send(());
-            let _ = tokio::time::timeout(LAST_ANSWERS, server).await;
+            let _ = tokio::time::timeout(RESPONSE_TIMEOUT, server).await;
             std::io::Result::Ok(())
         });
-        runtime.shutdown_timeout(TIDYING);
+        runtime.shutdown_timeout(CLEANUP_TIMEOUT);
         served.cannot("serve the dashboard")
     }
 }
@@ -116,10 +116,10 @@ impl App {
         self.caller.cancel.check().is_err()
     }
 
-    /// Until the end, settles what killed processes leave and sets off the chores that are due, as
-    /// each command does once.
-    fn sweep(&self) {
-        let mut told = Vec::new();
+    /// Until the server ends, periodically does what each command does once: recovers what killed
+    /// processes left, and starts the chores that are due.
+    fn recover_periodically(&self) {
+        let mut reported = Vec::new();
         while !self.has_quit() {
             let errors = Service::open(self.caller.clone()).and_then(|service| {
                 service.start_due_chores();
@@ -127,9 +127,10 @@ impl App {
             });
             let errors = errors.unwrap_or_else(|error| vec![error]);
             let errors: Vec<_> = errors.into_iter().map(|error| error.message).collect();
-            errors.iter().filter(|error| !told.contains(*error)).for_each(term::warn);
-            told = errors;
-            let _ = self.caller.cancel.within(SWEEP_PAUSE).poll(|| Ok::<Option<()>, Error>(None));
+            errors.iter().filter(|error| !reported.contains(*error)).for_each(term::warn);
+            reported = errors;
+            let _ =
+                self.caller.cancel.within(RECOVERY_INTERVAL).poll(|| Ok::<Option<()>, Error>(None));
         }
     }
 }

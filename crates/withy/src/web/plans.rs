@@ -1,4 +1,4 @@
-//! Plans that are being reviewed. What is launched is then just what was shown.
+//! Holds plans while they are reviewed, so that exactly what was shown is launched.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,47 +7,47 @@ use jiff::Timestamp;
 use withy_jobs::{Code, Error, Plan, Result};
 use withy_trees::{Expected, Fingerprint};
 
-const MOST_KEPT: usize = 16;
+const MAX_PLANS: usize = 16;
 
 #[derive(Debug, Default)]
-pub(super) struct Plans(Mutex<VecDeque<Kept>>);
+pub(super) struct Plans(Mutex<VecDeque<StoredPlan>>);
 
 #[derive(Debug)]
-pub(super) struct Kept {
+pub(super) struct StoredPlan {
     pub(super) plan: Plan,
     /// For each source, how many uncommitted paths stay out, if that is known.
     pub(super) left_behind: Vec<Option<usize>>,
-    /// Tells it from a later plan for the same convoy.
+    /// Distinguishes it from a later plan for the same convoy.
     pub(super) fingerprint: Fingerprint,
 }
 
 impl Plans {
-    pub(super) fn keep(&self, kept: Kept) {
+    pub(super) fn keep(&self, kept: StoredPlan) {
         let mut plans = self.lock();
         // Retries share the id of their convoy.
         plans.retain(|other| other.plan.convoy() != kept.plan.convoy());
-        plans.truncate(MOST_KEPT - 1);
+        plans.truncate(MAX_PLANS - 1);
         plans.push_front(kept);
     }
 
-    pub(super) fn look<T>(&self, id: &str, look: impl FnOnce(&Kept) -> T) -> Result<T> {
+    pub(super) fn with<T>(&self, id: &str, look: impl FnOnce(&StoredPlan) -> T) -> Result<T> {
         self.lock().iter().find(|kept| kept.is(id)).map(look).ok_or_else(unknown)
     }
 
     /// Only one caller ever gets a plan, so a repeated request launches nothing.
-    pub(super) fn take(&self, id: &str, expected: &Expected) -> Result<Kept> {
+    pub(super) fn take(&self, id: &str, expected: &Expected) -> Result<StoredPlan> {
         let mut plans = self.lock();
         let position = plans.iter().position(|kept| kept.is(id)).ok_or_else(unknown)?;
         expected.require("the plan", [plans[position].fingerprint.as_str()])?;
         plans.remove(position).ok_or_else(unknown)
     }
 
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Kept>> {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<StoredPlan>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Kept {
+impl StoredPlan {
     pub(super) fn new(left_behind: Vec<Option<usize>>, plan: Plan) -> Self {
         let fingerprint = Fingerprint::new(plan.convoy().as_str(), &Timestamp::now());
         Self { plan, left_behind, fingerprint }

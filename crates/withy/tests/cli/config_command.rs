@@ -79,7 +79,7 @@ fn each_value_names_its_origin() {
     let timeout = world.withy("config get checks.test.timeout --json").ok().json();
     assert_eq!((&timeout["value"], &timeout["origin"]), (&json!("30m"), &json!(null)));
     assert_eq!(world.sh_in("user", "withy config get checks.test.timeout"), "1h");
-    world.withy("config set setup.timeout 6m").ok().says("counts instead");
+    world.withy("config set setup.timeout 6m").ok().says("overrides it");
     world.withy("config").ok().says("jobs.limit").never_says("agents.codex");
     world.withy("config show agents.codex").ok().says("agents.codex.model");
     world.withy("config get jobs.agent").exits(1).says("the first on PATH");

@@ -1,4 +1,4 @@
-//! Putting requests to the person at the terminal, one at a time.
+//! Prompts the user at the terminal for agents' requests, one at a time.
 
 use std::sync::mpsc;
 use std::{io, mem, thread};
@@ -6,28 +6,28 @@ use std::{io, mem, thread};
 use withy_jobs::{Answer, Result, Service};
 use withy_store::{Approval, Id, Question};
 
-use super::NARRATION_PAUSE;
+use super::OUTPUT_POLL_INTERVAL;
 use crate::cli::question;
-use crate::term::{self, BOLD, NOTABLE, Text};
+use crate::term::{self, BOLD, Text, WARNING};
 
 #[derive(Default)]
-pub(super) struct Asker {
-    /// What is typed. Nothing is read before there is a question.
+pub(super) struct Prompter {
+    /// The lines typed. Standard input is not read before the first prompt.
     lines: Option<mpsc::Receiver<String>>,
     /// The request whose prompt is showing.
     asked: Option<Id>,
-    /// The request that was last asked about, and the answers to its first questions.
+    /// The request last prompted for, and the answers to its questions so far.
     replies: (Option<Id>, Vec<String>),
 }
 
-impl Asker {
-    /// The oldest open request of any of `jobs`.
+impl Prompter {
+    /// Returns the oldest open request of any of `jobs`.
     pub(super) fn next(service: &Service, jobs: &[Id]) -> Result<Option<Approval>> {
         let mut open = service.approvals(false)?.into_iter().map(|entry| entry.approval);
         Ok(open.find(|approval| jobs.contains(&approval.job)))
     }
 
-    /// Asks about the request of `who`, or passes on the answer if it has been typed since.
+    /// Prompts for the request of `who`, or submits the answer if one has been typed since.
     pub(super) fn put(&mut self, service: &Service, approval: &Approval, who: &str) {
         let (request, replies) = &mut self.replies;
         if request.as_ref() != Some(&approval.id) {
@@ -36,8 +36,8 @@ impl Asker {
         let question = approval.questions.get(replies.len());
         let lines = self.lines.get_or_insert_with(typed_lines);
         if self.asked.as_ref() != Some(&approval.id) {
-            // The activity that leads up to it comes first, and what was typed before is no answer.
-            thread::sleep(2 * NARRATION_PAUSE);
+            // Let the preceding activity print first, and discard input typed before the prompt.
+            thread::sleep(2 * OUTPUT_POLL_INTERVAL);
             lines.try_iter().for_each(drop);
             match question {
                 Some(question) => ask_question(question, who),
@@ -58,7 +58,7 @@ impl Asker {
             if let Some(answer) = answer {
                 service.answer(approval.id.as_str(), &answer).map_or_else(term::warn, drop);
             } else if question.is_none() {
-                term::say("that is none of the answers");
+                term::say("that is not one of the answers");
             }
             self.asked = None;
         }
@@ -77,7 +77,7 @@ fn ask(approval: &Approval, who: &str) {
     let repeats =
         if approval.repeatable { ", [j] for this job, [a] always in this repository" } else { "" };
     Text::default()
-        .labelled(NOTABLE, &format!("{who} asks to"), term::spelled_out(&approval.action))
+        .labelled(WARNING, &format!("{who} asks to"), term::escape_controls(&approval.action))
         .put(BOLD, format_args!("Allow? [y] once{repeats}, [n] no, or `n REASON`: "))
         .narrate();
 }
@@ -89,7 +89,7 @@ fn ask_question(question: &Question, who: &str) {
         (false, _) => "",
     };
     Text::default()
-        .labelled(NOTABLE, &format!("{who} asks"), question::describe(question))
+        .labelled(WARNING, &format!("{who} asks"), question::describe(question))
         .put(
             BOLD,
             format_args!("Answer with {numbers}your own words, or `-` to leave it to the agent: "),

@@ -1,4 +1,4 @@
-//! Staying with many jobs: a live table on a terminal, and else a line for each change.
+//! Follows several jobs: a live table on a terminal, otherwise one line per change.
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
@@ -13,28 +13,28 @@ use withy_jobs::{ActivityReader, Check, ConvoyEntry, Error, Hindrance, Result, S
 use withy_store::{Id, JobStatus, Stage, TreeRecord};
 
 use super::Context;
-use super::asker::Asker;
-use crate::term::summary::{hindrance, span, status_style};
+use super::asker::Prompter;
+use crate::term::summary::{elapsed, hindrance, status_style};
 use crate::term::table::{Cell, table};
-use crate::term::{self, BOLD, DIM, OWN, PLAIN, Text, activity, check, convoy};
+use crate::term::{self, ACCENT, BOLD, DIM, PLAIN, Text, activity, check, convoy};
 
 const HEADINGS: &[&str] = &["NAME", "REPO", "AGENT", "JOB", "CHECK", "TIME", "DOING"];
-const MOST_ROWS: usize = 16;
-const MOST_DOING_CHARS: usize = 32;
-/// Without a change of the records, only a dead keeper or runner can be news.
-const IDLE_LOOK: Duration = Duration::from_secs(1);
+const MAX_ROWS: usize = 16;
+const MAX_ACTIVITY_CHARS: usize = 32;
+/// How often to poll while the records are unchanged, to notice a dead keeper or runner.
+const IDLE_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The jobs, as of the last look.
+/// The state of the jobs at the last poll.
 struct Board<'a> {
     service: &'a Service,
     ids: Vec<Id>,
     trees: HashMap<&'a Id, &'a TreeRecord>,
     stages: Vec<(Stage, Option<Hindrance>)>,
     checks: HashMap<Id, Check>,
-    /// The store's version, and the time.
-    last_look: Option<(i64, Instant)>,
-    /// For each job that is under way, its activity and the last line of that.
-    doing: HashMap<Id, (ActivityReader, String)>,
+    /// The store's version at the last poll, and its time.
+    last_poll: Option<(i64, Instant)>,
+    /// The activity reader and latest line of each running job.
+    activities: HashMap<Id, (ActivityReader, String)>,
 }
 
 impl Context {
@@ -57,10 +57,11 @@ impl Context {
             let _ = lines.send(opening);
             None
         };
-        let mut asker = term::is_attended().then(Asker::default);
-        let look = || {
-            let news = board.look()?;
-            let request = asker.as_ref().map(|_| Asker::next(service, &ids)).transpose()?.flatten();
+        let mut asker = term::is_interactive().then(Prompter::default);
+        let poll = || {
+            let changed = board.poll()?;
+            let request =
+                asker.as_ref().map(|_| Prompter::next(service, &ids)).transpose()?.flatten();
             if let Some((asker, request)) = asker.as_mut().zip(request) {
                 bar.take().inspect(ProgressBar::finish_and_clear);
                 let tree = board.trees[&request.job];
@@ -71,15 +72,15 @@ impl Context {
                 );
             } else if is_terminal {
                 board.draw(bar.get_or_insert_with(|| progress_bar(ids.len())))?;
-            } else if let Some(news) = news {
-                let _ = lines.send(news);
+            } else if let Some(changed) = changed {
+                let _ = lines.send(changed);
             }
             Ok::<_, Error>(board.stages.iter().all(|(job, _)| job.status.has_ended()).then_some(()))
         };
-        let patience = self.stay_until(&ids, look);
+        let deadline = self.poll_or_stop(&ids, poll);
         bar.inspect(ProgressBar::finish_and_clear);
         drop(lines);
-        if !super::has_finished(&printer, &patience?) {
+        if !super::has_finished(&printer, &deadline?) {
             return Ok(ExitCode::FAILURE);
         }
 
@@ -89,7 +90,7 @@ impl Context {
         match convoys.first() {
             Some(&id) if !self.json && convoys.iter().all(|&other| other == id) => {
                 let summary = ConvoyEntry::new(id.clone(), entries);
-                self.conclude_with(&summary.jobs, convoy::summary(&summary).print())
+                self.exit_code_of_jobs(&summary.jobs, convoy::summary(&summary).print())
             }
             _ => self.conclude(&entries, &entries, true),
         }
@@ -104,20 +105,20 @@ impl<'a> Board<'a> {
             trees: trees.iter().map(|tree| (&tree.id, tree)).collect(),
             stages: Vec::new(),
             checks: HashMap::new(),
-            last_look: None,
-            doing: HashMap::new(),
+            last_poll: None,
+            activities: HashMap::new(),
         }
     }
 
-    /// Catches up with the records. Gives a line for each change that is worth one.
-    fn look(&mut self) -> Result<Option<Text>> {
+    /// Reads the current records, and returns a line for each notable change.
+    fn poll(&mut self) -> Result<Option<Text>> {
         let (service, store) = (self.service, self.service.trees().store());
         let (version, changes) = (store.version_of_others()?, store.own_changes());
-        if let Some((seen, at)) = self.last_look.filter(|(seen, _)| *seen == version) {
-            if at.elapsed() < IDLE_LOOK {
+        if let Some((seen, at)) = self.last_poll.filter(|(seen, _)| *seen == version) {
+            if at.elapsed() < IDLE_POLL_INTERVAL {
                 return Ok(None);
             }
-            self.last_look = Some((seen, Instant::now()));
+            self.last_poll = Some((seen, Instant::now()));
             service.settle_jobs()?;
             let traffic = service.traffic()?;
             let is_same = |(job, why): &(Stage, _)| traffic.hindrance(job) == *why;
@@ -125,7 +126,7 @@ impl<'a> Board<'a> {
                 return Ok(None);
             }
         }
-        self.last_look = Some((version, Instant::now()));
+        self.last_poll = Some((version, Instant::now()));
         let stages = service.attend(&self.ids)?;
         let before: HashMap<_, _> =
             self.stages.iter().map(|(job, why)| (&job.id, (job.status, *why))).collect();
@@ -134,7 +135,7 @@ impl<'a> Board<'a> {
                 self.checks.extend(service.recorded_check(&job.id)?.map(|it| (job.id.clone(), it)));
             }
         }
-        let (mut news, ended) = (Text::default(), tally(&stages).ended());
+        let (mut changed, ended) = (Text::default(), tally(&stages).ended());
         for (job, why) in
             stages.iter().filter(|(job, why)| before.get(&job.id) != Some(&(job.status, *why)))
         {
@@ -152,41 +153,41 @@ impl<'a> Board<'a> {
             };
             let tree = self.trees[&job.id];
             let repo = convoy::repo_name(&tree.source);
-            news.labelled(OWN, "withy", format_args!("{} in {repo} {what}", tree.name));
+            changed.labelled(ACCENT, "withy", format_args!("{} in {repo} {what}", tree.name));
         }
         self.stages = stages;
-        Ok(Some(news))
+        Ok(Some(changed))
     }
 
     fn draw(&mut self, bar: &ProgressBar) -> Result<()> {
-        // Where not all fit, those that are under way come first, and then the next in the queue.
+        // If not all fit, show the running jobs first, then the next in the queue.
         let mut shown: Vec<_> = self.stages.iter().collect();
-        if shown.len() > MOST_ROWS {
+        if shown.len() > MAX_ROWS {
             shown.retain(|(job, _)| !job.status.has_ended());
             shown.sort_by_key(|(job, _)| job.status == JobStatus::Queued);
-            shown.truncate(MOST_ROWS);
+            shown.truncate(MAX_ROWS);
         }
         let mut rows = Vec::new();
-        let mut doing = HashMap::new();
+        let mut activities = HashMap::new();
         for (job, why) in shown {
             let line = match why {
                 Some(why) => format!("waits {}", hindrance(*why)),
                 None if job.status.has_ended() => String::new(),
                 None => {
-                    let (mut reader, mut line) = match self.doing.remove(&job.id) {
+                    let (mut reader, mut line) = match self.activities.remove(&job.id) {
                         Some(known) => known,
                         None => (self.service.activity(&job.id)?, String::new()),
                     };
                     while let Some(next) = reader.next_activity()? {
-                        line = activity::headline(&next.what, MOST_DOING_CHARS).unwrap_or(line);
+                        line = activity::headline(&next.what, MAX_ACTIVITY_CHARS).unwrap_or(line);
                     }
-                    doing.insert(job.id.clone(), (reader, line.clone()));
+                    activities.insert(job.id.clone(), (reader, line.clone()));
                     line
                 }
             };
             rows.push(row(self.trees[&job.id], job, self.checks.get(&job.id), line));
         }
-        self.doing = doing;
+        self.activities = activities;
         let (mut text, tally) = (Text::default(), tally(&self.stages));
         table(&mut text, HEADINGS, rows);
         let sums = convoy::tally(&tally).append(&check::tally(self.checks.values())).for_stderr();
@@ -195,15 +196,16 @@ impl<'a> Board<'a> {
             bar.set_position(tally.ended() as u64);
             bar.set_prefix(sums);
             bar.set_message(rows);
-            // The bar drops changes that come too fast, and no other may follow.
+            // The bar skips updates that come too fast, and this may be the last one.
             bar.force_draw();
         }
         Ok(())
     }
 }
 
-fn row(tree: &TreeRecord, job: &Stage, check: Option<&Check>, doing: String) -> Vec<Cell> {
-    let took = job.started_at.map(|start| span(start, job.ended_at.unwrap_or_else(Timestamp::now)));
+fn row(tree: &TreeRecord, job: &Stage, check: Option<&Check>, activities: String) -> Vec<Cell> {
+    let took =
+        job.started_at.map(|start| elapsed(start, job.ended_at.unwrap_or_else(Timestamp::now)));
     vec![
         (BOLD, tree.name.to_string()),
         (PLAIN, convoy::repo_name(&tree.source)),
@@ -211,7 +213,7 @@ fn row(tree: &TreeRecord, job: &Stage, check: Option<&Check>, doing: String) -> 
         (status_style(job.status), job.status.as_str().into()),
         check::cell(check),
         (DIM, took.unwrap_or_default()),
-        (DIM, doing),
+        (DIM, activities),
     ]
 }
 

@@ -1,6 +1,6 @@
-//! Staying with jobs in the foreground: their activity, their requests, and Ctrl-C.
+//! Follows jobs in the foreground: prints their activity, prompts for requests, handles Ctrl-C.
 //!
-//! Printing has a thread of its own, because it can block for ever.
+//! Printing has its own thread, because it can block forever.
 
 mod asker;
 mod convoy;
@@ -21,13 +21,13 @@ use super::Context;
 use crate::term;
 use crate::term::activity::Renderer;
 use crate::term::summary::hindrance;
-use asker::Asker;
+use asker::Prompter;
 
-/// After Ctrl-C, how long output that nobody reads may hold up the exit.
-const READER_PATIENCE: Duration = Duration::from_secs(1);
-const NARRATION_PAUSE: Duration = Duration::from_millis(50);
-/// A job that is queued for less is only passing through.
-const NOTABLE_WAIT: Duration = Duration::from_secs(2);
+/// How long a blocked output stream may delay the exit after Ctrl-C.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
+const OUTPUT_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// A shorter wait in the queue is not reported.
+const MIN_REPORTED_WAIT: Duration = Duration::from_secs(2);
 
 impl Context {
     /// Shows the job `id` until it ends, and then its result.
@@ -40,33 +40,33 @@ impl Context {
     ) -> Result<ExitCode> {
         let (service, ids) = (&self.service, slice::from_ref(id));
         let has_ended = Arc::new(AtomicBool::new(false));
-        let (hindrances, to_tell) = mpsc::channel();
+        let (wait_reasons, reasons_to_print) = mpsc::channel();
         let printer = thread::spawn({
             let has_ended = Arc::clone(&has_ended);
             move || {
                 announce();
-                narrate(activity, &to_tell, &has_ended).unwrap_or_else(term::warn);
+                stream_activity(activity, &reasons_to_print, &has_ended).unwrap_or_else(term::warn);
             }
         });
 
-        let mut asker = term::is_attended().then(Asker::default);
-        let (mut told, passing) = (None, Cancel::default().within(NOTABLE_WAIT));
-        let patience = self.stay_until(ids, || {
+        let mut asker = term::is_interactive().then(Prompter::default);
+        let (mut reported, grace_period) = (None, Cancel::default().within(MIN_REPORTED_WAIT));
+        let deadline = self.poll_or_stop(ids, || {
             if let Some(asker) = &mut asker
-                && let Some(request) = Asker::next(service, ids)?
+                && let Some(request) = Prompter::next(service, ids)?
             {
                 asker.put(service, &request, "it");
             }
             let why = service.attend(ids)?.pop().and_then(|(_, why)| why);
-            if why != told && (why != Some(Hindrance::Turn) || passing.check().is_err()) {
-                told = why;
-                why.inspect(|&why| _ = hindrances.send(why));
+            if why != reported && (why != Some(Hindrance::Turn) || grace_period.check().is_err()) {
+                reported = why;
+                why.inspect(|&why| _ = wait_reasons.send(why));
             }
             Ok(service.has_ended(id)?.then_some(()))
         })?;
         has_ended.store(true, Ordering::Release);
         printer.thread().unpark();
-        if !has_finished(&printer, &patience) {
+        if !has_finished(&printer, &deadline) {
             return Ok(ExitCode::FAILURE);
         }
         let answer_was_shown = io::stdout().is_terminal() && io::stderr().is_terminal();
@@ -77,42 +77,46 @@ impl Context {
         self.conclude(&entries, &to_json(&entries[0]), !answer_was_shown)
     }
 
-    /// Repeats `look` until it is satisfied, or stops `jobs` at Ctrl-C. Gives the printer's deadline.
-    fn stay_until(&self, jobs: &[Id], look: impl FnMut() -> Result<Option<()>>) -> Result<Cancel> {
+    /// Polls until done, or stops `jobs` on Ctrl-C. Returns the deadline for the printing thread.
+    fn poll_or_stop(
+        &self,
+        jobs: &[Id],
+        poll: impl FnMut() -> Result<Option<()>>,
+    ) -> Result<Cancel> {
         let (service, cancel) = (&self.service, &self.service.caller().cancel);
-        match cancel.poll(look) {
+        match cancel.poll(poll) {
             Err(error) if error.code == Code::Cancelled => {
                 service.request_job_stops(jobs)?;
                 cancel.reset();
                 jobs.iter().filter_map(|id| service.finish_stop(id).err()).for_each(term::warn);
-                Ok(Cancel::default().within(READER_PATIENCE))
+                Ok(Cancel::default().within(OUTPUT_TIMEOUT))
             }
             waited => waited.map(|()| cancel.reset()).map(|()| Cancel::default()),
         }
     }
 }
 
-fn has_finished(printer: &thread::JoinHandle<()>, patience: &Cancel) -> bool {
-    patience.poll(|| Ok::<_, Error>(printer.is_finished().then_some(()))).is_ok()
+fn has_finished(printer: &thread::JoinHandle<()>, deadline: &Cancel) -> bool {
+    deadline.poll(|| Ok::<_, Error>(printer.is_finished().then_some(()))).is_ok()
 }
 
-fn narrate(
+fn stream_activity(
     mut activity: ActivityReader,
-    hindrances: &mpsc::Receiver<Hindrance>,
+    wait_reasons: &mpsc::Receiver<Hindrance>,
     has_ended: &AtomicBool,
 ) -> Result<()> {
     let mut renderer = Renderer::default();
     loop {
-        let is_last_look = has_ended.load(Ordering::Acquire);
+        let is_last_poll = has_ended.load(Ordering::Acquire);
         while let Some(line) = activity.next_activity()? {
             renderer.render(&line.what).narrate();
         }
-        hindrances
+        wait_reasons
             .try_iter()
             .for_each(|why| term::say(format_args!("it waits {}", hindrance(why))));
-        if is_last_look {
+        if is_last_poll {
             return Ok(());
         }
-        thread::park_timeout(NARRATION_PAUSE);
+        thread::park_timeout(OUTPUT_POLL_INTERVAL);
     }
 }

@@ -4,7 +4,7 @@ function __withy_complete
     set -l answer (command withy __complete --current="$current" -- $before[2..] 2>/dev/null)
     switch "$answer[1]"
         case files
-            # Fish completes files for a command that it does not know.
+            # Fish completes file names for an unknown command.
             complete --do-complete "__withy_files $current"
         case folders
             __fish_complete_directories "$current" ''

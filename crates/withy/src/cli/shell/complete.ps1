@@ -14,7 +14,7 @@ Register-ArgumentCompleter -Native -CommandName withy -ScriptBlock {
     }
     $builtIn = [Management.Automation.CompletionCompleters]
     switch ($kind) {
-        # Given nothing, PowerShell completes files.
+        # With no candidates, PowerShell completes file names.
         files { }
         folders { $builtIn::CompleteFilename($current) | Where-Object ResultType -EQ ProviderContainer }
         programs { $builtIn::CompleteCommand($current, $null, 'Application') }

@@ -2,7 +2,7 @@
 function _withy {
   local current=${2-} word kind line
   local -a before=()
-  # Bash makes three words of `--option=value`.
+  # Bash splits `--option=value` into three words.
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     [[ $word == = ]] || before+=("$word")
   done
@@ -29,7 +29,7 @@ function _withy {
   return 0
 }
 
-# Before version 4 a function cannot ask for files, so they stand in whenever it has no answer.
+# Before version 4 a function cannot request file names, so they are the fallback.
 if ((BASH_VERSINFO[0] < 4)); then
   complete -o default -F _withy withy
 else

@@ -2,7 +2,7 @@ function global:withy {
     $program = Get-Command withy -CommandType Application -ErrorAction Stop | Select-Object -First 1
     $words = [Collections.ArrayList] $args
 
-    # PowerShell takes the first `--` out of a function's arguments. It is still in the statement.
+    # PowerShell strips the first `--` from a function's arguments, so find it in the statement.
     $here = $MyInvocation
     $statement = (Get-PSCallStack)[1].Position
     $script = [Management.Automation.Language.Parser]::ParseInput(

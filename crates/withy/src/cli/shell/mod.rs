@@ -1,5 +1,5 @@
-//! The scripts for each shell. They know no command and no name: for those they ask `withy`, so an
-//! installed one never goes stale. What it answers is data to them, and is never evaluated.
+//! The scripts for each shell. They ask `withy` for all commands and names, so an installed script
+//! never goes stale. They treat its output as data, and never evaluate it.
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(super) enum Shell {
@@ -11,7 +11,7 @@ pub(super) enum Shell {
 }
 
 impl Shell {
-    /// Defines the function `withy`, which does `withy cd` and hands all else to the program.
+    /// Returns the shell function `withy`, which handles `withy cd` and forwards everything else.
     pub(super) fn function(self) -> &'static str {
         match self {
             Self::Bash | Self::Zsh => include_str!("function.sh"),

@@ -1,4 +1,4 @@
-//! Answering what agents ask.
+//! The routes for agents' approval requests and questions.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,25 +8,25 @@ use super::{Api, Call};
 
 pub(super) fn add(api: &mut Api) {
     api.get("/approvals", "List the requests that wait for an answer", list);
-    api.post("/approvals/{id}/approve", "Let an agent do what it asks for", approve);
-    api.post("/approvals/{id}/deny", "Refuse a request", deny);
+    api.post("/approvals/{id}/approve", "Allow a request", approve);
+    api.post("/approvals/{id}/deny", "Deny a request", deny);
     api.post("/approvals/{id}/answer", "Answer the questions of a request", answer);
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Listing {
-    /// Include those that are settled.
+struct ListQuery {
+    /// Include those that have been answered or withdrawn.
     all: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Approving {
+struct ApproveBody {
     scope: Scope,
 }
 
-/// Whether the very same is allowed again: never, for this job, or for all of its repository.
+/// Whether identical requests are allowed too: no, from this job, or from its whole repository.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Scope {
@@ -38,23 +38,23 @@ enum Scope {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Denying {
-    /// What to tell the agent.
+struct DenyBody {
+    /// The reason to give the agent.
     reason: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Answering {
+struct AnswerBody {
     /// One for each question, in their order: an option's label, several labels, or any other text.
     answers: Vec<String>,
 }
 
-fn list(call: &Call, Listing { all }: Listing) -> Result<Vec<ApprovalEntry>> {
+fn list(call: &Call, ListQuery { all }: ListQuery) -> Result<Vec<ApprovalEntry>> {
     call.service.approvals(all)
 }
 
-fn approve(call: &Call, Approving { scope }: Approving) -> Result<ApprovalEntry> {
+fn approve(call: &Call, ApproveBody { scope }: ApproveBody) -> Result<ApprovalEntry> {
     let answer = match scope {
         Scope::Once => Answer::Once,
         Scope::Job => Answer::ForJob,
@@ -63,10 +63,10 @@ fn approve(call: &Call, Approving { scope }: Approving) -> Result<ApprovalEntry>
     call.service.answer(&call.subject, &answer)
 }
 
-fn answer(call: &Call, Answering { answers }: Answering) -> Result<ApprovalEntry> {
+fn answer(call: &Call, AnswerBody { answers }: AnswerBody) -> Result<ApprovalEntry> {
     call.service.answer(&call.subject, &Answer::Reply(answers))
 }
 
-fn deny(call: &Call, Denying { reason }: Denying) -> Result<ApprovalEntry> {
+fn deny(call: &Call, DenyBody { reason }: DenyBody) -> Result<ApprovalEntry> {
     call.service.answer(&call.subject, &Answer::Deny(reason))
 }

@@ -1,4 +1,4 @@
-//! The home as a whole, and the server.
+//! The routes for the whole home, and for the server itself.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -6,25 +6,25 @@ use withy_jobs::{Code, Diagnosis, Result, Workload};
 use withy_store::Id;
 use withy_trees::{DiskUse, Expected};
 
-use super::{Api, Call, Nothing, Outcome, jobs};
+use super::{Api, Call, NoInput, Outcome, jobs};
 use crate::json::Collection;
 
 pub(super) fn add(api: &mut Api) {
-    api.get("/disk", "Measure what Withy takes of the disk", disk);
-    api.get("/gc", "Say what gc would do", |call, Nothing {}| {
+    api.get("/disk", "Measure Withy's disk use", disk);
+    api.get("/gc", "Preview what gc would do", |call, NoInput {}| {
         Ok(Collection::new(&call.service.collect(false)?, false))
     });
     api.post("/gc", "Remove idle trees, restorably, and expired snapshots", collect);
-    api.get("/doctor", "Find what is wrong", |call, Nothing {}| call.service.doctor(false));
-    api.post("/doctor", "Mend what can be proven", mend);
-    api.get("/workload", "Count what is under way", workload);
-    api.post("/quit", "End the server, unless a job that was to stop does not", quit);
+    api.get("/doctor", "Find problems", |call, NoInput {}| call.service.doctor(false));
+    api.post("/doctor", "Repair what can be repaired without loss", repair);
+    api.get("/workload", "Count unfinished jobs, checks and requests", workload);
+    api.post("/quit", "End the server, unless a job fails to stop", quit);
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Quitting {
-    /// Stop every job first. Otherwise they go on.
+struct QuitBody {
+    /// Stop every job first. Otherwise they keep running.
     stop: bool,
     /// The ids of the trees whose jobs and checks may be ended.
     expect: Expected,
@@ -32,35 +32,35 @@ struct Quitting {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Collecting {
-    /// The ids of the trees and snapshots that may go.
+struct GcBody {
+    /// The ids of the trees and snapshots that may be removed.
     expect: Expected,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Mending {
-    /// The fingerprints of the findings that may be mended.
+struct RepairBody {
+    /// The fingerprints of the findings that may be repaired.
     expect: Expected,
 }
 
-fn disk(call: &Call, _: Nothing) -> Result<DiskUse> {
+fn disk(call: &Call, _: NoInput) -> Result<DiskUse> {
     call.service.trees().disk()
 }
 
-fn collect(call: &Call, Collecting { expect }: Collecting) -> Result<Collection> {
+fn collect(call: &Call, GcBody { expect }: GcBody) -> Result<Collection> {
     Ok(Collection::new(&call.service.collect_expected(&expect)?, true))
 }
 
-fn mend(call: &Call, Mending { expect }: Mending) -> Result<Diagnosis> {
+fn repair(call: &Call, RepairBody { expect }: RepairBody) -> Result<Diagnosis> {
     call.service.mend_expected(&expect)
 }
 
-fn workload(call: &Call, _: Nothing) -> Result<Workload> {
+fn workload(call: &Call, _: NoInput) -> Result<Workload> {
     call.service.workload()
 }
 
-fn quit(call: &Call, Quitting { stop, expect }: Quitting) -> Result<Workload> {
+fn quit(call: &Call, QuitBody { stop, expect }: QuitBody) -> Result<Workload> {
     if stop {
         let trees = call.service.stoppable()?;
         expect.require_trees(&trees)?;

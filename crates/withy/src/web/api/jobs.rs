@@ -1,4 +1,4 @@
-//! Watching jobs, talking to them, checking them and stopping them.
+//! The routes that watch, message, check and stop jobs.
 
 use std::sync::mpsc;
 
@@ -12,32 +12,32 @@ use withy_jobs::{
 use withy_store::TreeRecord;
 use withy_trees::Expected;
 
-use super::{Api, Call, Noted, Nothing, Outcome, each, launch};
+use super::{Api, Call, NoInput, Noted, Outcome, each, launch};
 use crate::term;
 
 pub(super) fn add(api: &mut Api) {
-    api.get("/convoys/{id}", "Sum a convoy up", convoy);
-    api.get("/trees/{name}/activity", "Read a piece of a job's activity", activity);
-    api.get("/trees/{name}/output", "Read a piece of what a job or a check has printed", output);
+    api.get("/convoys/{id}", "Summarize a convoy", convoy);
+    api.get("/trees/{name}/activity", "Read a page of a job's activity", activity);
+    api.get("/trees/{name}/output", "Read a page of a job's or a check's output", output);
     api.post("/trees/{name}/send", "Continue a job's conversation, or comment on its diff", send);
     api.post("/trees/{name}/stop", "Stop a job or its check, and wait for that", stop);
     api.post("/convoys/{id}/stop", "Stop a convoy, and wait for that", stop);
-    api.post("/trees/{name}/check", "Begin a check", check);
+    api.post("/trees/{name}/check", "Start a check", check);
     api.post(
         "/convoys/{id}/check",
         "Check every attempt that has ended, in the background",
         check_convoy,
     );
-    api.post("/resume", "Let queued jobs go on, with the server's variables", resume);
+    api.post("/resume", "Resume queued jobs, with the server's environment", resume);
 }
 
-/// A place in a log. Without one, it is the end.
+/// A position in a log; by default its end.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(in crate::web) struct Place {
-    /// The `end` of the piece before; 0 is the beginning.
+pub(in crate::web) struct LogQuery {
+    /// The `end` of the previous page; 0 is the beginning.
     after: Option<u64>,
-    /// The `start` of the piece after.
+    /// The `start` of the next page.
     before: Option<u64>,
     /// For output; by default `stdout`.
     pub(in crate::web) stream: Option<Transcript>,
@@ -45,12 +45,12 @@ pub(in crate::web) struct Place {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Sending {
+struct SendBody {
     text: String,
-    /// These become one message with the text.
+    /// Comments on the diff, which join the text in one message.
     comments: Vec<Comment>,
     attach: Vec<String>,
-    /// These two hold from the turn that takes the message on.
+    /// The access and the reviewer apply from the turn that receives the message.
     access: Option<Access>,
     reviewer: Option<Reviewer>,
     /// The paths that a direct job may destroy, although they are too large to be saved.
@@ -60,7 +60,7 @@ struct Sending {
 /// Without a command or a preset, the job's own check is repeated, or else the tree's last.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Checking {
+struct CheckBody {
     /// A shell command.
     command: Option<String>,
     preset: Option<String>,
@@ -72,25 +72,25 @@ struct Checking {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Stopping {
+struct StopBody {
     /// The ids of the trees that may be stopped.
     expect: Expected,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Resuming {
+struct ResumeBody {
     /// Only these jobs or convoys. Without any, all.
     jobs: Vec<String>,
 }
 
-impl Place {
+impl LogQuery {
     pub(in crate::web) fn cursor(&self) -> Cursor {
         self.after.map(Cursor::After).or(self.before.map(Cursor::Before)).unwrap_or(Cursor::END)
     }
 }
 
-impl Checking {
+impl CheckBody {
     fn new_check(&self) -> Result<NewCheck> {
         let mut new = NewCheck::default();
         new.command = launch::check_command(self.command.clone(), self.preset.clone())?;
@@ -99,33 +99,33 @@ impl Checking {
     }
 }
 
-fn convoy(call: &Call, _: Nothing) -> Result<ConvoyEntry> {
+fn convoy(call: &Call, _: NoInput) -> Result<ConvoyEntry> {
     call.service.convoy(&call.convoy()?)
 }
 
-fn activity(call: &Call, place: Place) -> Result<Window<Vec<Activity>>> {
-    let window = call.service.activity_at(&call.tree()?.id, place.cursor())?;
+fn activity(call: &Call, query: LogQuery) -> Result<Window<Vec<Activity>>> {
+    let window = call.service.activity_at(&call.tree()?.id, query.cursor())?;
     Ok(window.map(|lines| lines.into_iter().map(|(_, activity)| activity).collect()))
 }
 
-fn output(call: &Call, place: Place) -> Result<Window<String>> {
-    let stream = place.stream.unwrap_or(Transcript::Stdout);
-    let window = call.service.transcript(&call.tree()?.id, stream, place.cursor())?;
+fn output(call: &Call, query: LogQuery) -> Result<Window<String>> {
+    let stream = query.stream.unwrap_or(Transcript::Stdout);
+    let window = call.service.transcript(&call.tree()?.id, stream, query.cursor())?;
     Ok(window.map(|bytes| String::from_utf8_lossy(&bytes).into()))
 }
 
-fn send(call: &Call, sending: Sending) -> Result<Noted> {
+fn send(call: &Call, body: SendBody) -> Result<Noted> {
     let (tree, mut message) = (call.tree()?, NewMessage::default());
-    message.text = Comment::into_message(sending.comments, &sending.text);
-    message.attach = call.paths(&sending.attach);
-    (message.access, message.reviewer) = (sending.access, sending.reviewer);
-    call.service.check_loss(&tree, &sending.accept_loss)?;
+    message.text = Comment::into_message(body.comments, &body.text);
+    message.attach = call.paths(&body.attach);
+    (message.access, message.reviewer) = (body.access, body.reviewer);
+    call.service.check_loss(&tree, &body.accept_loss)?;
     let notes = std::cell::RefCell::new(Vec::new());
     call.service.send(&tree, message, |note| notes.borrow_mut().push(note.into()))?;
     Ok(Noted { entry: call.service.entry(&tree.id)?, remarks: notes.into_inner() })
 }
 
-fn stop(call: &Call, Stopping { expect }: Stopping) -> Result<Vec<Outcome<Entry>>> {
+fn stop(call: &Call, StopBody { expect }: StopBody) -> Result<Vec<Outcome<Entry>>> {
     let trees = call.trees()?;
     expect.require_trees(&trees)?;
     stop_all(call, &trees)
@@ -142,9 +142,9 @@ pub(super) fn stop_all(call: &Call, trees: &[TreeRecord]) -> Result<Vec<Outcome<
     })
 }
 
-fn check(call: &Call, checking: Checking) -> Result<Entry> {
-    let (tree, new, (begun, has_begun)) = (call.tree()?, checking.new_check()?, mpsc::channel());
-    checking.expect.require_trees([&tree])?;
+fn check(call: &Call, body: CheckBody) -> Result<Entry> {
+    let (tree, new, (begun, has_begun)) = (call.tree()?, body.new_check()?, mpsc::channel());
+    body.expect.require_trees([&tree])?;
     let id = tree.id.clone();
     in_background(call, move |service| {
         let checked = service.check(&tree, &new, |_, _| _ = begun.send(Ok(())));
@@ -154,14 +154,14 @@ fn check(call: &Call, checking: Checking) -> Result<Entry> {
     call.service.entry(&id)
 }
 
-fn check_convoy(call: &Call, checking: Checking) -> Result<Vec<Entry>> {
-    let (mut entries, new) = (call.service.convoy(&call.convoy()?)?.jobs, checking.new_check()?);
+fn check_convoy(call: &Call, body: CheckBody) -> Result<Vec<Entry>> {
+    let (mut entries, new) = (call.service.convoy(&call.convoy()?)?.jobs, body.new_check()?);
     entries.retain(|entry| {
         !entry.tree.is_gone() && entry.job.as_ref().is_some_and(|job| job.status.has_ended())
     });
     let trees = entries.iter().map(|entry| call.service.trees().record(&entry.id));
     let trees = trees.collect::<Result<Vec<_>>>()?;
-    checking.expect.require_trees(&trees)?;
+    body.expect.require_trees(&trees)?;
     in_background(call, move |service| {
         service.check_all(&trees, &new, |tree, outcome| {
             if let Err(error) = outcome {
@@ -172,14 +172,14 @@ fn check_convoy(call: &Call, checking: Checking) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn resume(call: &Call, Resuming { jobs }: Resuming) -> Result<Vec<Entry>> {
+fn resume(call: &Call, ResumeBody { jobs }: ResumeBody) -> Result<Vec<Entry>> {
     let named = (!jobs.is_empty()).then(|| call.service.resolve_all(&jobs)).transpose()?;
     let ids: Vec<_> =
         call.service.resume(named.as_deref())?.into_iter().map(|tree| tree.id).collect();
     call.service.entries_as_recorded(&ids)
 }
 
-/// Does `work` beyond this request. The end of the server cancels it.
+/// Runs `work` beyond the end of this request. It is cancelled when the server ends.
 fn in_background(call: &Call, work: impl FnOnce(&Service) + Send + 'static) -> Result<()> {
     let service = Service::open(call.app.caller.clone())?;
     tokio::task::spawn_blocking(move || work(&service));

@@ -1,4 +1,4 @@
-//! Reviewing work, and bringing it into its source.
+//! The routes that review work and bring it into its source.
 
 use std::io::{self, Write};
 
@@ -11,20 +11,20 @@ use withy_jobs::{
 use withy_store::TreeRecord;
 use withy_trees::{Expected, Fingerprint};
 
-use super::{Api, Call, Nothing, Outcome, trees};
+use super::{Api, Call, NoInput, Outcome, trees};
 use crate::json::{Applied, Refusal};
 
-const MOST_PATCH_BYTES: usize = 32 << 20;
+const MAX_PATCH_BYTES: usize = 32 << 20;
 
 pub(super) fn add(api: &mut Api) {
     api.get("/trees/{name}/diff", "Show all that a tree has changed", diff);
-    api.get("/convoys/{id}/compare", "Rank the attempts, and foresee their conflicts", compare);
+    api.get("/convoys/{id}/compare", "Rank the attempts, and predict their conflicts", compare);
     api.post(
         "/trees/{name}/apply",
         "Bring a tree's changes into its source",
-        |call, how: Applying| how.apply(call, &call.tree()?),
+        |call, how: ApplyBody| how.apply(call, &call.tree()?),
     );
-    api.post("/trees/{name}/undo", "Take the last apply back", undo);
+    api.post("/trees/{name}/undo", "Undo the last apply", undo);
     api.post("/trees/{name}/sync", "Merge the source's HEAD into a tree", sync);
     api.post(
         "/trees/{name}/pr",
@@ -37,7 +37,7 @@ pub(super) fn add(api: &mut Api) {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Diffing {
+struct DiffQuery {
     /// Leave the patch out.
     stat: bool,
 }
@@ -53,9 +53,9 @@ struct Diff {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Applying {
+struct ApplyBody {
     mode: Mode,
-    /// That of the commit; by default it is made from the task.
+    /// The commit message; by default it is derived from the task.
     message: Option<String>,
     /// Even if its check has failed.
     anyway: bool,
@@ -65,15 +65,15 @@ struct Applying {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct ApplyingAll {
+struct ApplyConvoyBody {
     mode: Mode,
-    /// That of the commits; by default it is made from the task.
+    /// The commit message; by default it is derived from the task.
     message: Option<String>,
-    /// The attempts that are meant where a repository has several.
+    /// The attempts to apply in repositories that have several.
     chosen: Vec<String>,
-    /// Or else, the one that ranks first.
+    /// Otherwise, apply the attempt that ranks first.
     best: bool,
-    /// Leave the repositories out in which none is chosen.
+    /// Skip the repositories in which no attempt is chosen.
     only_chosen: bool,
     /// Even those whose check has failed.
     anyway: bool,
@@ -83,7 +83,7 @@ struct ApplyingAll {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Undoing {
+struct UndoBody {
     /// The fingerprint of the applies that the dashboard has shown.
     expect: Expected,
 }
@@ -99,20 +99,20 @@ enum Mode {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Syncing {
+struct SyncBody {
     /// Leave conflicts in the files, rather than to the agent.
     by_hand: bool,
-    /// What to tell the agent besides, if there are conflicts.
+    /// Extra instructions for the agent, if there are conflicts.
     message: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Proposing {
+struct PullRequestBody {
     title: Option<String>,
     body: Option<String>,
     draft: bool,
-    /// The branch that is to get the work.
+    /// The branch to merge into.
     base: Option<String>,
     remote: Option<String>,
     /// Even if its check has failed.
@@ -123,17 +123,17 @@ struct Proposing {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Discarding {
-    /// The attempts that stay.
+struct DiscardConvoyBody {
+    /// The attempts to keep.
     except: Vec<String>,
     /// The fingerprints of their removals.
     expect: Expected,
 }
 
-/// Takes a patch until it is too large.
+/// A writer that collects a patch, and fails once it is too large.
 struct Bounded(Option<Vec<u8>>);
 
-fn diff(call: &Call, Diffing { stat }: Diffing) -> Result<Diff> {
+fn diff(call: &Call, DiffQuery { stat }: DiffQuery) -> Result<Diff> {
     let tree = call.tree()?;
     let (diff, mut patch) = (call.service.diff(&tree)?, Bounded(Some(Vec::new())));
     let written = if stat { Ok(()) } else { diff.write_patch(true, &mut patch) };
@@ -147,24 +147,24 @@ fn diff(call: &Call, Diffing { stat }: Diffing) -> Result<Diff> {
     Ok(Diff { diffstat: Diffstat::new(diff.stat()?), patch, notes: diff.notes, fingerprint })
 }
 
-fn compare(call: &Call, _: Nothing) -> Result<Vec<Compared>> {
+fn compare(call: &Call, _: NoInput) -> Result<Vec<Compared>> {
     call.service.compare(&[call.convoy()?.to_string()])
 }
 
-fn undo(call: &Call, Undoing { expect }: Undoing) -> Result<Applied> {
+fn undo(call: &Call, UndoBody { expect }: UndoBody) -> Result<Applied> {
     let tree = call.tree()?;
     Ok(Applied::new(&tree, Some(call.service.undo_expected(&tree, &expect)?), Vec::new()))
 }
 
-fn sync(call: &Call, Syncing { by_hand, message }: Syncing) -> Result<SyncReport> {
+fn sync(call: &Call, SyncBody { by_hand, message }: SyncBody) -> Result<SyncReport> {
     let mut new = NewSync::default();
     (new.by_hand, new.advice) = (by_hand, message);
     call.service.sync(&call.tree()?, &new)
 }
 
-fn pull_request(call: &Call, proposing: Proposing) -> Result<Option<PullRequest>> {
+fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest>> {
     let mut new = NewPullRequest::default();
-    Proposing {
+    PullRequestBody {
         title: new.title,
         body: new.body,
         draft: new.draft,
@@ -172,28 +172,28 @@ fn pull_request(call: &Call, proposing: Proposing) -> Result<Option<PullRequest>
         remote: new.remote,
         anyway: new.anyway,
         expect: new.expected,
-    } = proposing;
+    } = body;
     call.service.pull_request(&call.tree()?, &new)
 }
 
-fn apply_convoy(call: &Call, all: ApplyingAll) -> Result<Vec<Outcome<Applied>>> {
+fn apply_convoy(call: &Call, all: ApplyConvoyBody) -> Result<Vec<Outcome<Applied>>> {
     let mut chosen = choose(call, &all.chosen, if all.best { Pick::Best } else { Pick::Sole })?;
     let is_named = |tree: &TreeRecord| {
         all.chosen.iter().any(|name| name == tree.id.as_str() || name == tree.name.as_str())
     };
     chosen.retain(|one| !all.only_chosen || one.tree.as_ref().is_ok_and(is_named));
     let how =
-        Applying { mode: all.mode, message: all.message, anyway: all.anyway, expect: all.expect };
+        ApplyBody { mode: all.mode, message: all.message, anyway: all.anyway, expect: all.expect };
     Ok(each_chosen(chosen, |tree| how.apply(call, tree)))
 }
 
 fn discard_convoy(
     call: &Call,
-    Discarding { except, expect }: Discarding,
+    DiscardConvoyBody { except, expect }: DiscardConvoyBody,
 ) -> Result<Vec<Outcome<trees::Removed>>> {
     let chosen = choose(call, &[], Pick::AllBut(except))?;
     expect.require_trees(chosen.iter().flat_map(|one| &one.tree))?;
-    let mut how = trees::Removing::default();
+    let mut how = trees::RemoveBody::default();
     how.expect = expect;
     Ok(each_chosen(chosen, |tree| trees::discard(call, tree, &how)))
 }
@@ -216,7 +216,7 @@ fn each_chosen<T>(chosen: Vec<Chosen>, act: impl Fn(&TreeRecord) -> Result<T>) -
     outcomes.collect()
 }
 
-impl Applying {
+impl ApplyBody {
     fn apply(&self, call: &Call, tree: &TreeRecord) -> Result<Applied> {
         let mut new = NewApply::default();
         (new.anyway, new.expected) = (self.anyway, self.expect.clone());
@@ -232,7 +232,7 @@ impl Applying {
 
 impl Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.take_if(|patch| patch.len() + bytes.len() > MOST_PATCH_BYTES);
+        self.0.take_if(|patch| patch.len() + bytes.len() > MAX_PATCH_BYTES);
         self.0.as_mut().ok_or(io::ErrorKind::FileTooLarge)?.write(bytes)
     }
 

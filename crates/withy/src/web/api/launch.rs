@@ -1,4 +1,4 @@
-//! Launching convoys, at once or after a review of their plan.
+//! The routes that launch convoys, at once or after a review of their plan.
 
 use std::time::Duration;
 
@@ -10,29 +10,29 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, Name};
 use withy_trees::{Expected, Fingerprint};
 
-use super::{Api, Call, Nothing, Outcome, each};
+use super::{Api, Call, NoInput, Outcome, each};
 use crate::json::Refusal;
-use crate::web::plans::Kept;
+use crate::web::plans::StoredPlan;
 
 pub(super) fn add(api: &mut Api) {
     api.post("/convoys", "Launch a convoy", launch);
     api.post("/plans", "Plan a convoy, and freeze its settings and bases for a review", plan);
     api.post("/plans/{id}/launch", "Launch a plan, once", launch_plan);
     api.post("/trees/{name}/retry", "Make another attempt, in a fresh tree", retry);
-    api.post("/trees/{name}/plan", "Plan another attempt, for a review", |call, Nothing {}| {
+    api.post("/trees/{name}/plan", "Plan another attempt, for a review", |call, NoInput {}| {
         Ok(keep(call, call.service.plan_retry(&call.tree()?)?))
     });
-    api.post("/convoys/{id}/retry", "Make another attempt wherever there is no good one", retry);
+    api.post("/convoys/{id}/retry", "Retry wherever no attempt has succeeded", retry);
 }
 
-/// As the arguments of `withy run`. It needs one of `task`, `template` and `command`.
+/// The arguments of `withy run`. One of `task`, `template` and `command` is required.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct NewConvoy {
     task: Option<String>,
     template: Option<String>,
     command: Option<Command>,
-    /// A folder in each repository. Without these or groups, it is the server's own.
+    /// A directory in each repository. Without these or groups, the server's own is used.
     repos: Vec<String>,
     groups: Vec<String>,
     /// Another machine to run on, by its name in the config.
@@ -50,9 +50,9 @@ struct NewConvoy {
     /// `shell`, `shell:PATTERN` or `SERVER.TOOL`.
     #[schemars(with = "Vec<String>")]
     allow: Vec<Rule>,
-    /// Paths of files, such as `/attachments` gives.
+    /// Paths of files, such as those that `/attachments` returns.
     attach: Vec<String>,
-    /// A shell command that judges each result.
+    /// A shell command that checks each result.
     check: Option<String>,
     check_preset: Option<String>,
     /// Durations are written as in `90s` or `2h`.
@@ -92,7 +92,7 @@ struct Consent {
 /// A convoy that could be launched.
 #[derive(Serialize, JsonSchema)]
 struct PlanEntry {
-    /// That of the convoy which it makes or joins.
+    /// The id of the convoy that it creates or joins.
     id: Id,
     jobs: usize,
     agents: Vec<String>,
@@ -126,15 +126,15 @@ fn plan(call: &Call, new: NewConvoy) -> Result<PlanEntry> {
 }
 
 fn keep(call: &Call, plan: Plan) -> PlanEntry {
-    let kept = Kept::new(call.service.left_behind(&plan), plan);
+    let kept = StoredPlan::new(call.service.left_behind(&plan), plan);
     let entry = PlanEntry::new(&kept);
     call.app.plans.keep(kept);
     entry
 }
 
 fn launch_plan(call: &Call, Consent { yes, accept_loss, expect }: Consent) -> Result<Vec<Entry>> {
-    // A plan that is refused stays, for another try.
-    call.app.plans.look(&call.subject, |Kept { plan, .. }| {
+    // A refused plan is kept, for another try.
+    call.app.plans.with(&call.subject, |StoredPlan { plan, .. }| {
         plan.require_accepted_loss(&accept_loss)?;
         if yes { Ok(()) } else { plan.require_consent() }
     })??;
@@ -205,7 +205,7 @@ impl NewConvoy {
         let placement = &mut launch.placement;
         (placement.name, placement.base, placement.carry) = (self.name, self.base, self.carry);
         (placement.detached, placement.no_setup) = (self.no_branch, self.no_setup);
-        placement.sparse = self.sparse.iter().map(|folder| folder.as_bytes().into()).collect();
+        placement.sparse = self.sparse.iter().map(|dir| dir.as_bytes().into()).collect();
         with_consent(service.plan(launch)?, self.yes, &self.accept_loss)
     }
 }
@@ -225,7 +225,7 @@ impl Command {
 }
 
 impl PlanEntry {
-    fn new(Kept { plan, left_behind, fingerprint }: &Kept) -> Self {
+    fn new(StoredPlan { plan, left_behind, fingerprint }: &StoredPlan) -> Self {
         let source =
             |(planned @ Planned { root, start, .. }, &left_behind): (&Planned, _)| PlannedSource {
                 repo: root.display().to_string(),
@@ -265,7 +265,7 @@ pub(super) fn check_command(
 pub(super) fn duration(text: Option<String>) -> Result<Option<Duration>> {
     let parse = |text: String| {
         humantime::parse_duration(&text).map_err(|error| {
-            Error::usage(Code::Usage, format!("`{text}` is no duration: {error}"))
+            Error::usage(Code::Usage, format!("`{text}` is not a duration: {error}"))
                 .hint("write it as in `90s` or `2h`")
         })
     };

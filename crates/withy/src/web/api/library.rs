@@ -1,4 +1,4 @@
-//! What a launch is made of: agents, bases, groups, templates and attachments.
+//! The routes for the inputs of a launch: agents, bases, groups, templates and attachments.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
@@ -7,20 +7,20 @@ use withy_jobs::{Availability, Code, Error, Group, Result, Template};
 use withy_store::Name;
 use withy_trees::Expected;
 
-use super::{Api, Call, Nothing};
+use super::{Api, Call, NoInput};
 
 pub(super) fn add(api: &mut Api) {
     api.get("/agents", "List the agents, and whether each is installed", agents);
     api.get("/bases", "List the refs that a tree can start from", bases);
-    api.get("/groups", "List the groups", |call, Nothing {}| call.service.groups());
-    api.post("/groups", "Add repositories to a group, which is made if need be", add_to_group);
+    api.get("/groups", "List the groups", |call, NoInput {}| call.service.groups());
+    api.post("/groups", "Add repositories to a group, creating it if needed", add_to_group);
     api.post(
         "/groups/{name}/remove",
-        "Take repositories out of a group, or delete it",
+        "Remove repositories from a group, or delete it",
         remove_from_group,
     );
     api.get("/templates", "List the templates", templates);
-    api.post("/templates", "Keep a task as a template", add_template);
+    api.post("/templates", "Save a task as a template", add_template);
     api.post("/templates/{name}/remove", "Delete a template", remove_template);
     api.post("/attachments", "Store a file, so that a launch or a message can attach it", upload);
 }
@@ -28,7 +28,7 @@ pub(super) fn add(api: &mut Api) {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Repo {
-    /// A folder in the repository.
+    /// A directory in the repository.
     repo: String,
 }
 
@@ -41,12 +41,12 @@ struct Bases {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Joining {
+struct AddToGroupBody {
     name: Name,
-    /// A folder in each repository.
+    /// A directory in each repository.
     #[serde(default)]
     paths: Vec<String>,
-    /// Folders below which every repository is taken.
+    /// Directories below which every repository is added.
     #[serde(default)]
     scan: Vec<String>,
 }
@@ -55,16 +55,16 @@ struct Joining {
 struct Joined {
     #[serde(flatten)]
     group: Group,
-    /// What a scan has left out.
+    /// What the scan skipped.
     notes: Vec<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Leaving {
-    /// Without any, all leave.
+struct RemoveFromGroupBody {
+    /// The repositories to remove; by default all.
     paths: Vec<String>,
-    /// The paths of those that may leave.
+    /// The paths of the repositories that may be removed.
     expect: Expected,
 }
 
@@ -73,7 +73,7 @@ struct Leaving {
 struct NewTemplate {
     name: Name,
     text: String,
-    /// Replace another text of that name.
+    /// Replace an existing template of that name.
     #[serde(default)]
     replace: bool,
     /// The text that may be replaced.
@@ -83,7 +83,7 @@ struct NewTemplate {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Deleting {
+struct RemoveTemplateBody {
     /// The text that may be deleted.
     expect: Expected,
 }
@@ -101,7 +101,7 @@ struct Uploaded {
     path: String,
 }
 
-fn agents(call: &Call, _: Nothing) -> Result<Vec<Availability>> {
+fn agents(call: &Call, _: NoInput) -> Result<Vec<Availability>> {
     call.service.agents()
 }
 
@@ -111,17 +111,23 @@ fn bases(call: &Call, Repo { repo }: Repo) -> Result<Bases> {
     Ok(Bases { local, remote, tags })
 }
 
-fn add_to_group(call: &Call, Joining { name, paths, scan }: Joining) -> Result<Joined> {
+fn add_to_group(
+    call: &Call,
+    AddToGroupBody { name, paths, scan }: AddToGroupBody,
+) -> Result<Joined> {
     let added = call.service.add_to_group(&name, &call.paths(&paths), &call.paths(&scan))?;
     let notes = added.skipped.iter().map(|why| format!("left out: {why}")).collect();
     Ok(Joined { group: added.group, notes })
 }
 
-fn remove_from_group(call: &Call, Leaving { paths, expect }: Leaving) -> Result<Group> {
+fn remove_from_group(
+    call: &Call,
+    RemoveFromGroupBody { paths, expect }: RemoveFromGroupBody,
+) -> Result<Group> {
     call.service.remove_from_group(&call.subject, &call.paths(&paths), &expect)
 }
 
-fn templates(call: &Call, _: Nothing) -> Result<Vec<Template>> {
+fn templates(call: &Call, _: NoInput) -> Result<Vec<Template>> {
     call.service.templates()
 }
 
@@ -130,7 +136,10 @@ fn add_template(call: &Call, new: NewTemplate) -> Result<Vec<Template>> {
     call.service.templates()
 }
 
-fn remove_template(call: &Call, Deleting { expect }: Deleting) -> Result<Vec<Template>> {
+fn remove_template(
+    call: &Call,
+    RemoveTemplateBody { expect }: RemoveTemplateBody,
+) -> Result<Vec<Template>> {
     call.service.remove_template(&call.subject, &expect)?;
     call.service.templates()
 }

@@ -1,4 +1,4 @@
-//! The JSON API. Its table gives both the routes and their OpenAPI document.
+//! The JSON API. One table defines both the routes and their OpenAPI document.
 
 mod approvals;
 mod home;
@@ -21,7 +21,7 @@ use super::call::{Call, Route, as_json};
 use crate::json::Refusal;
 use openapi::Document;
 
-pub(super) use jobs::Place;
+pub(super) use jobs::LogQuery;
 
 pub(super) const ROOT: &str = "/api/v1";
 
@@ -33,7 +33,7 @@ struct Api {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Nothing {}
+pub(super) struct NoInput {}
 
 /// An entry, with what the user should know about what was done to it.
 #[derive(Serialize, JsonSchema)]
@@ -43,7 +43,7 @@ struct Noted {
     remarks: Vec<String>,
 }
 
-/// What came of one tree among several. A failure does not stop the others.
+/// The result for one tree among several. A failure does not stop the others.
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(rename = "Outcome_of_{T}")]
@@ -67,7 +67,7 @@ pub(super) fn routes() -> Vec<Route> {
     let Api { mut routes, document } = api;
     let document = document.finish();
     let path = format!("{ROOT}/openapi.json");
-    routes.push(Route::new(Method::GET, path, move |_, Nothing {}| Ok(as_json(&document))));
+    routes.push(Route::new(Method::GET, path, move |_, NoInput {}| Ok(as_json(&document))));
     routes
 }
 
@@ -117,7 +117,7 @@ impl<T> Outcome<T> {
     }
 }
 
-/// Does `act` for each of `trees`. With only one, its error is that of the request.
+/// Runs `act` for each of `trees`. With a single tree, its error fails the request.
 fn each<T>(
     trees: &[TreeRecord],
     mut act: impl FnMut(&TreeRecord) -> Result<T>,

@@ -1,4 +1,4 @@
-//! The OpenAPI document, made from the types that the routes take and give.
+//! The OpenAPI document, generated from the routes' input and output types.
 
 use axum::http::Method;
 use schemars::generate::SchemaSettings;
@@ -10,12 +10,12 @@ use crate::json::Refusal;
 
 const EVENTS: &str = "Server-sent events, each with JSON. `ready` comes first, with the workload. \
     `entry` is a recorded entry that is new or has changed, `forgotten` the id of one that is gone, \
-    `approval` a request that was made or settled, and `output` the id of a tree whose logs have \
+    `approval` a request that was made or answered, and `output` the id of a tree whose logs have \
     grown. `quit` or `failure` is the last.";
 
 pub(super) struct Document {
     paths: Map<String, Value>,
-    /// Inputs are written in place, since a query is a list of parameters.
+    /// Input schemas are inlined, since a query is a list of parameters.
     inputs: SchemaGenerator,
     outputs: SchemaGenerator,
 }

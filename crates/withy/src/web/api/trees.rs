@@ -1,4 +1,4 @@
-//! Trees: listing, making, saving, removing and restoring them.
+//! The routes that list, create, save, remove and restore trees.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,52 +6,48 @@ use withy_jobs::{Caller, Entry, Error, Placement, Restoring, Result, Service};
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{Expected, Fingerprint, Ignored, Notes, Preview, Removal};
 
-use super::{Api, Call, Noted, Nothing};
+use super::{Api, Call, NoInput, Noted};
 use crate::json::{Exported, Refusal, Snapshot};
 
-const USUAL_PAGE: usize = 100;
+const DEFAULT_PAGE_SIZE: usize = 100;
 
 pub(super) fn add(api: &mut Api) {
     api.get("/trees", "List trees with their jobs, newest first", list);
-    api.post("/trees", "Make a tree to work in by hand", create);
-    api.get("/trees/{name}", "Show a tree and its job", |call, Nothing {}| {
+    api.post("/trees", "Create a tree to work in by hand", create);
+    api.get("/trees/{name}", "Show a tree and its job", |call, NoInput {}| {
         call.service.entry(&call.tree()?.id)
     });
     api.post(
         "/trees/{name}/hold",
         "Keep a tree from being collected or closed",
-        |call, Nothing {}| hold(call, true),
+        |call, NoInput {}| hold(call, true),
     );
     api.post(
         "/trees/{name}/release",
         "Let it be collected and closed again",
-        |call, Nothing {}| hold(call, false),
+        |call, NoInput {}| hold(call, false),
     );
     api.get("/trees/{name}/snapshots", "List a tree's snapshots, oldest first", snapshots);
-    api.post("/trees/{name}/snapshots", "Save a tree as it is now", snapshot);
+    api.post("/trees/{name}/snapshots", "Save a tree's current state", snapshot);
     api.get("/trees/{name}/removal", "Say what a removal would save, drop and free", preview);
-    api.post("/trees/{name}/remove", "Remove a tree, restorably", |call, how: Removing| {
+    api.post("/trees/{name}/remove", "Remove a tree, restorably", |call, how: RemoveBody| {
         remove(call, &call.tree()?, &how, false)
     });
     api.post(
         "/trees/{name}/discard",
         "Remove a tree and its branch, restorably",
-        |call, how: Removing| discard(call, &call.tree()?, &how),
+        |call, how: RemoveBody| discard(call, &call.tree()?, &how),
     );
     api.post("/trees/{name}/restore", "Bring a tree back, rewind it, or fork it", restore);
-    api.post(
-        "/trees/{name}/export",
-        "Write a snapshot to a folder, as `restore --to` does",
-        export,
-    );
+    api.post("/trees/{name}/export", "Write a snapshot to a directory", export);
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Listing {
+struct ListQuery {
     /// Include those that are removed or closed.
     all: bool,
-    /// Words that each must be in its id, name, source, agent, status, convoy or task.
+    /// Words that must each occur in its id, name, source, agent, status, convoy or task.
     search: String,
     offset: usize,
     /// By default 100.
@@ -61,7 +57,7 @@ struct Listing {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct NewTree {
-    /// A folder in the repository; by default the server's own.
+    /// A directory in the repository; by default the server's own.
     repo: String,
     name: Option<Name>,
     base: Option<String>,
@@ -73,15 +69,15 @@ struct NewTree {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Saving {
+struct SnapshotBody {
     /// Leave the ignored files out.
     drop_ignored: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Removing {
-    /// Give the ignored files up, instead of saving them.
+pub(super) struct RemoveBody {
+    /// Delete the ignored files instead of saving them.
     drop_ignored: bool,
     /// Remove it even if its snapshot fails, and lose what that would have held.
     force: bool,
@@ -89,7 +85,7 @@ pub(super) struct Removing {
     pub(super) expect: Expected,
 }
 
-/// With an error if the removal would be refused.
+/// The preview of a removal, with an error if it would be refused.
 #[derive(Serialize, JsonSchema)]
 struct Foreseen {
     removal: Preview,
@@ -108,10 +104,10 @@ pub(super) struct Removed {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Returning {
-    /// A live tree is rewound to this, after a snapshot of the present.
+struct RestoreBody {
+    /// A live tree is rewound to this snapshot, after a snapshot of its current state.
     snapshot: Option<Id>,
-    /// Make a new tree of this name, and leave the original as it is.
+    /// Create a new tree with this name, and leave the original unchanged.
     #[serde(rename = "as")]
     fork_as: Option<Name>,
     no_setup: bool,
@@ -121,17 +117,17 @@ struct Returning {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Exporting {
-    /// A new or empty folder.
+struct ExportBody {
+    /// A new or empty directory.
     to: String,
     /// By default the last.
     snapshot: Option<Id>,
 }
 
-fn list(call: &Call, Listing { all, search, offset, limit }: Listing) -> Result<Vec<Entry>> {
+fn list(call: &Call, ListQuery { all, search, offset, limit }: ListQuery) -> Result<Vec<Entry>> {
     let store = call.service.trees().store();
     let found = store.outlines(&search)?.into_iter().filter(|it| all || !it.tree.is_gone());
-    let page = found.skip(offset).take(limit.unwrap_or(USUAL_PAGE));
+    let page = found.skip(offset).take(limit.unwrap_or(DEFAULT_PAGE_SIZE));
     let trees = page.filter_map(|it| store.tree(&it.id).transpose());
     call.service.entries_of(&trees.collect::<Result<Vec<_>, _>>()?)
 }
@@ -141,7 +137,7 @@ fn create(call: &Call, new: NewTree) -> Result<Noted> {
     let mut placement = Placement::default();
     (placement.name, placement.base, placement.carry) = (new.name, new.base, new.carry);
     (placement.detached, placement.no_setup) = (new.no_branch, new.no_setup);
-    placement.sparse = new.sparse.iter().map(|folder| folder.as_bytes().into()).collect();
+    placement.sparse = new.sparse.iter().map(|dir| dir.as_bytes().into()).collect();
     let created = Service::open(caller)?.create(&placement, |_| ())?;
     noted(call, &created.tree, created.notes)
 }
@@ -152,7 +148,7 @@ fn hold(call: &Call, held: bool) -> Result<Entry> {
     call.service.entry(&tree.id)
 }
 
-fn snapshots(call: &Call, _: Nothing) -> Result<Vec<Snapshot>> {
+fn snapshots(call: &Call, _: NoInput) -> Result<Vec<Snapshot>> {
     let (service, tree) = (&call.service, call.tree()?);
     Ok(service
         .trees()
@@ -162,12 +158,12 @@ fn snapshots(call: &Call, _: Nothing) -> Result<Vec<Snapshot>> {
         .collect())
 }
 
-fn snapshot(call: &Call, Saving { drop_ignored }: Saving) -> Result<Snapshot> {
+fn snapshot(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<Snapshot> {
     let (tree, ignored) = (call.tree()?, if drop_ignored { Ignored::Drop } else { Ignored::Save });
     Ok(Snapshot::new(&call.service, &tree, &call.service.snapshot(&tree, ignored)?))
 }
 
-fn preview(call: &Call, Saving { drop_ignored }: Saving) -> Result<Foreseen> {
+fn preview(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<Foreseen> {
     let mut options = Removal::default();
     options.drop_ignored = drop_ignored;
     let tree = call.tree()?;
@@ -177,7 +173,7 @@ fn preview(call: &Call, Saving { drop_ignored }: Saving) -> Result<Foreseen> {
     Ok(Foreseen { removal, fingerprint, refusal: refusal.as_ref().map(Refusal::from) })
 }
 
-pub(super) fn discard(call: &Call, tree: &TreeRecord, how: &Removing) -> Result<Removed> {
+pub(super) fn discard(call: &Call, tree: &TreeRecord, how: &RemoveBody) -> Result<Removed> {
     if !call.service.discard_closes(tree) {
         return remove(call, tree, how, true);
     }
@@ -186,7 +182,7 @@ pub(super) fn discard(call: &Call, tree: &TreeRecord, how: &Removing) -> Result<
     Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, remarks })
 }
 
-fn remove(call: &Call, tree: &TreeRecord, how: &Removing, discard: bool) -> Result<Removed> {
+fn remove(call: &Call, tree: &TreeRecord, how: &RemoveBody, discard: bool) -> Result<Removed> {
     let (mut options, accept) = (Removal::default(), |_: &Error| true);
     (options.drop_ignored, options.discard) = (how.drop_ignored, discard);
     options.force = how.force.then_some(&accept);
@@ -198,19 +194,19 @@ fn remove(call: &Call, tree: &TreeRecord, how: &Removing, discard: bool) -> Resu
     Ok(Removed { entry: call.service.entry(&tree.id)?, removal: removed.preview, remarks })
 }
 
-fn restore(call: &Call, returning: Returning) -> Result<Noted> {
+fn restore(call: &Call, body: RestoreBody) -> Result<Noted> {
     let mut how = Restoring::default();
-    Returning {
+    RestoreBody {
         snapshot: how.snapshot,
         fork_as: how.fork_as,
         no_setup: how.no_setup,
         expect: how.expected,
-    } = returning;
+    } = body;
     let restored = call.service.restore(&call.tree()?, &how, |_| ())?;
     noted(call, &restored.tree, restored.notes)
 }
 
-fn export(call: &Call, Exporting { to, snapshot }: Exporting) -> Result<Exported> {
+fn export(call: &Call, ExportBody { to, snapshot }: ExportBody) -> Result<Exported> {
     Ok(call.service.export(&call.tree()?, snapshot.as_ref(), &call.path(&to))?.into())
 }
 

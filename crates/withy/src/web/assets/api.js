@@ -1,11 +1,11 @@
-// Calls of the API.
+// Calls the API.
 
 import { UNREACHABLE } from "./parts.js";
 import { request } from "./session.js";
 
 export const ROOT = "/api/v1";
 
-/** The server has said no, or nothing. */
+/** An error from the server, or a failure to reach it. */
 export class Refusal extends Error {
   /** @param {import("./notices.js").Problem} problem */
   constructor({ code, message, hint }) {

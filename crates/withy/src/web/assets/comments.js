@@ -12,7 +12,7 @@ function drafts() {
   return JSON.parse(localStorage.getItem("comments") ?? "[]");
 }
 
-/** @returns {Draft[]} Those on the jobs that this page shows. */
+/** @returns {Draft[]} The drafts for the jobs on this page. */
 function draftsHere() {
   const jobs = one("#comments")?.dataset.jobs?.split(" ") ?? [];
   return drafts().filter(({ job }) => jobs.includes(job));
@@ -26,7 +26,7 @@ function place({ job, path, side, line }) {
   return JSON.stringify([job, path, side, line]);
 }
 
-/** @param {Draft} draft Without a text, it is dropped. */
+/** @param {Draft} draft A draft without text is deleted. */
 function save(draft) {
   const others = drafts().filter((other) => place(other) !== place(draft));
   localStorage.setItem("comments", JSON.stringify(draft.text.trim() ? [...others, draft] : others));

@@ -1,4 +1,4 @@
-// Finding, making and listening to elements.
+// Helpers to find, create and listen to elements.
 
 /**
  * @param {string} selector
@@ -19,7 +19,7 @@ export function one(selector, root = document) {
 }
 
 /**
- * Strings among `children` stay text.
+ * Creates an element. Strings among `children` stay text.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
@@ -33,7 +33,7 @@ export function make(tag, properties, ...children) {
 }
 
 /**
- * Listens to all that match `selector`, now or later.
+ * Listens to every element that matches `selector`, now or later.
  * @template {keyof DocumentEventMap} Type
  * @param {Type} type
  * @param {string} selector

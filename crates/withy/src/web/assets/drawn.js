@@ -1,4 +1,4 @@
-// A dialog that lands a tree's work stands for the diff on the page, however the tree has changed since.
+// Makes a dialog that lands work expect the diff shown on the page, even if the tree has changed since.
 
 import { all, isField, on, one } from "./dom.js";
 import { tell } from "./notices.js";

@@ -1,13 +1,13 @@
-// From a form to the body of a request.
+// Builds a request's body from a form.
 
 import { post, Refusal, ROOT } from "./api.js";
 import { all, isField, on } from "./dom.js";
 
-/** The server's limit, past which the file is not even read. */
-const MOST_FILE_BYTES = 10 << 20;
+/** The server's limit. A larger file is not even read. */
+const MAX_FILE_BYTES = 10 << 20;
 
 /**
- * What is left empty is left out, and so takes its default.
+ * Empty fields are omitted, and so take their defaults.
  * @param {HTMLElement} form
  * @returns {Promise<Record<string, unknown>>}
  */
@@ -35,7 +35,7 @@ function answerTo(question) {
   return texts.filter(Boolean).join(", ");
 }
 
-// Where one answer is wanted, an option and the user's own words replace each other.
+// In a single-choice question, an option and free text replace each other.
 on("input", "[data-question]:has([type=radio])", (question, event) => {
   for (const other of question.querySelectorAll("input")) {
     if (other === event.target) continue;
@@ -68,7 +68,7 @@ async function valuesOf(field) {
  * @returns {Promise<string>} Its path on the server.
  */
 async function upload(file) {
-  if (file.size > MOST_FILE_BYTES) {
+  if (file.size > MAX_FILE_BYTES) {
     throw new Refusal({
       message: `${file.name} is larger than 10 MiB`,
       hint: "attach a smaller file",

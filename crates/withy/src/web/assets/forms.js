@@ -1,15 +1,15 @@
-// Sends forms to the API, and shows what came of it.
+// Sends forms to the API, and shows the result.
 
 import { post } from "./api.js";
 import { all, on } from "./dom.js";
 import { bodyOf } from "./fields.js";
 import { refresh } from "./live.js";
-import { complain, remark, tell } from "./notices.js";
+import { showError, remark, tell } from "./notices.js";
 import { closeDialog, reloadParts, showDialog } from "./parts.js";
 import { isMeant } from "./steady.js";
 
 /**
- * Does `work` unless `form` is still busy, and shows its error.
+ * Runs `work` unless `form` is still busy, and shows its error.
  * @param {HTMLElement} form
  * @param {() => Promise<void>} work
  */
@@ -20,7 +20,7 @@ export async function attempt(form, work) {
   try {
     await work();
   } catch (error) {
-    complain(Object(error), form);
+    showError(Object(error), form);
     if (Object(error).code === "out-of-date") reloadParts();
   } finally {
     form.ariaBusy = null;
@@ -41,7 +41,7 @@ async function send(form) {
   const failures = items.filter((item) => item.error);
   const remarks = items.flatMap((item) => item.remarks ?? item.notes ?? item.errors ?? []);
   for (const { repo, error } of failures)
-    complain({ ...error, message: `${repo}: ${error.message}` });
+    showError({ ...error, message: `${repo}: ${error.message}` });
   if (failures.some(({ error }) => error.code === "out-of-date")) reloadParts();
   if (then) {
     sessionStorage.setItem("remarks", JSON.stringify(remarks));
@@ -51,14 +51,14 @@ async function send(form) {
   const hasActed = items.some((item) => !proof || item[proof]);
   if (failures.length)
     remark(`It worked for ${items.length - failures.length} of ${items.length}.`);
-  else if (done) tell(hasActed ? filled(done, result, spoken) : "There was nothing to do.");
+  else if (done) tell(hasActed ? filled(done, result, readable) : "There was nothing to do.");
 }
 
 /**
  * @param {string} value Perhaps one of the API's words, such as `up_to_date`.
  * @returns {string}
  */
-function spoken(value) {
+function readable(value) {
   return /^[a-z_]+$/.test(value) ? value.replaceAll("_", " ") : value;
 }
 

@@ -1,4 +1,4 @@
-// The keyboard, and menus.
+// Keyboard shortcuts and menus.
 
 import { all, isField, one } from "./dom.js";
 import { showDialog } from "./parts.js";
@@ -20,7 +20,7 @@ const SHORTCUTS = {
 let prefix = "";
 
 /**
- * Moves the focus to the next or the previous that matches.
+ * Moves the focus to the next or previous element that matches.
  * @param {string} selector
  * @param {1 | -1} direction
  * @param {ParentNode} [root]
@@ -34,10 +34,10 @@ function step(selector, direction, root = document) {
     ?.focus();
 }
 
-/** @param {EventTarget | null} [spared] */
-function closeMenus(spared) {
+/** @param {EventTarget | null} [except] */
+function closeMenus(except) {
   for (const menu of all("details.menu[open]")) {
-    if (spared instanceof Node && menu.contains(spared)) continue;
+    if (except instanceof Node && menu.contains(except)) continue;
     if (menu.contains(document.activeElement)) one("summary", menu)?.focus();
     menu.removeAttribute("open");
   }
@@ -47,7 +47,7 @@ function closeMenus(spared) {
  * @param {KeyboardEvent} event
  * @returns {(() => unknown) | undefined}
  */
-function meaning({ key, target, ctrlKey, metaKey, altKey }) {
+function actionFor({ key, target, ctrlKey, metaKey, altKey }) {
   const here = target instanceof Element ? target : document.body;
   const file = here.closest(".file");
   if (key === "Enter" && (ctrlKey || metaKey)) {
@@ -65,7 +65,7 @@ function meaning({ key, target, ctrlKey, metaKey, altKey }) {
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") closeMenus();
-  const act = meaning(event);
+  const act = actionFor(event);
   if (!act) return;
   event.preventDefault();
   act();

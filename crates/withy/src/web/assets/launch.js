@@ -1,4 +1,4 @@
-// Help with filling in a launch: templates, and the refs of the chosen repository.
+// Fills in the launch form: templates, and the refs of the chosen repository.
 
 import { ROOT } from "./api.js";
 import { all, isField, make, on, one, typedIn } from "./dom.js";
@@ -7,7 +7,7 @@ import { request } from "./session.js";
 on("change", "#template", (choice) => {
   const task = one("#task");
   if (!isField(task) || !typedIn(choice)) return;
-  // What was typed is kept, and the template joins it.
+  // The template is appended to what was typed.
   task.value = [task.value.trimEnd(), typedIn(choice)].filter(Boolean).join("\n\n");
   if (isField(choice)) choice.value = "";
   task.focus();
@@ -19,7 +19,7 @@ on("focusin", "[data-bases] [name=base]", async (field) => {
   const member = one("[name=groups]:checked", form)?.dataset.member;
   const repo = repos.join("\n").trim().split("\n")[0] || member;
   if (!repo) return;
-  // Without offers, a base can still be typed; the launch says what is wrong with the repository.
+  // Without suggestions a base can still be typed, and the launch reports a bad repository.
   const answer = await request(`${ROOT}/bases?${new URLSearchParams({ repo })}`).catch(
     () => undefined,
   );

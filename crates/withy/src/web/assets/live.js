@@ -11,16 +11,16 @@ import { steadily } from "./steady.js";
 import { events } from "./stream.js";
 
 /** @typedef {{ id: string, name: string }} Request */
-/** @typedef {{ type: string, id?: string, approvals?: Request[] }} News */
+/** @typedef {{ type: string, id?: string, approvals?: Request[] }} Update */
 
-/** The least time between two refreshes, in milliseconds. */
+/** The minimum time between two refreshes, in milliseconds. */
 const PAUSE = { change: 50, output: 1000, clock: 5000 };
 const RECONNECT_MS = 2000;
 const AT_THE_END = 80;
 
 const tabs = new BroadcastChannel("news");
 let [due, last, timer] = [Infinity, 0, 0];
-let [isFetching, isListening, isWhole, hasQuit] = [false, false, false, false];
+let [isFetching, isListening, isFilled, hasQuit] = [false, false, false, false];
 
 /** @param {number} [pause] */
 export function refresh(pause = 0) {
@@ -38,7 +38,7 @@ async function fetchPage() {
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
     if (address !== location.href || hasQuit) return;
     if (answer.ok) show(page);
-    else if (!isWhole || [UNAUTHORIZED, 404].includes(answer.status)) showRefusal(page);
+    else if (!isFilled || [UNAUTHORIZED, 404].includes(answer.status)) showRefusal(page);
     else setLink("This page is out of date");
   } catch {
     setLink("Reconnecting…");
@@ -51,7 +51,7 @@ async function fetchPage() {
 /** @param {Document} page */
 function show(page) {
   document.title = page.title;
-  if (isWhole) steadily(() => update(page));
+  if (isFilled) steadily(() => patch(page));
   else fill(page);
   watchParts();
   listen();
@@ -62,20 +62,20 @@ function show(page) {
 function showRefusal(page) {
   document.title = page.title;
   morph(document.body, page.body);
-  isWhole = false;
+  isFilled = false;
 }
 
 /** @param {Document} page */
 function fill(page) {
   morph(document.body, page.body);
-  isWhole = true;
+  isFilled = true;
   follow();
   revisit();
   document.dispatchEvent(new Event("page"));
 }
 
 /** @param {Document} page */
-function update(page) {
+function patch(page) {
   const height = document.documentElement.scrollHeight;
   const wasAtTheEnd = height - innerHeight - scrollY < AT_THE_END;
   const focus = document.activeElement;
@@ -94,8 +94,8 @@ function setLink(words) {
   if (link && !hasQuit && link.textContent !== words) link.textContent = words;
 }
 
-/** @param {News} news */
-function hear({ type, id, approvals = [] }) {
+/** @param {Update} update */
+function handle({ type, id, approvals = [] }) {
   if (type === "change") {
     // A hidden tab does not refresh.
     const count = approvals.length ? `(${approvals.length}) ` : "";
@@ -138,14 +138,14 @@ async function relay() {
   }
 }
 
-/** @param {News} news */
-function share(news) {
-  if (news.approvals) announce(news.approvals);
-  tabs.postMessage(news);
-  hear(news);
+/** @param {Update} update */
+function share(update) {
+  if (update.approvals) announce(update.approvals);
+  tabs.postMessage(update);
+  handle(update);
 }
 
-tabs.addEventListener("message", (event) => hear(event.data));
+tabs.addEventListener("message", (event) => handle(event.data));
 document.addEventListener("visibilitychange", () => refresh());
 
 on("input", "#search", (field) => {

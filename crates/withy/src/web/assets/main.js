@@ -2,16 +2,16 @@
 // is shown. These attributes say what the script adds to them:
 //
 //   form[method=post]  is sent to the API as JSON: its `data-body`, and its fields (forms.js)
-//     data-done        what to say when it has worked; `{a.b}` stands for a part of the answer
-//     data-proof       the part of the answer without which nothing was done
-//     data-then        where to go then
-//     data-open        which part to show in the dialog then
-//     data-reset       empty it then
-//     data-draft       a refresh leaves it alone while its text is edited, and so what it expects
+//     data-done        the notice on success; `{a.b}` stands for a field of the response
+//     data-proof       the field of the response without which nothing was done
+//     data-then        the page to go to on success
+//     data-open        the part to show in the dialog on success
+//     data-reset       reset the form on success
+//     data-draft       a refresh leaves the form, and what it expects, alone while its text is edited
 //     data-bases       offer the refs of its repository as bases, or of its group's `data-member`
 //   a field's data-list, data-json   its value is an item of a list; is JSON
 //   data-optional      its fields count only while it is shown
-//   data-load          a part that is fetched when it comes near; data-reload fetches all again
+//   data-load          a part that is fetched near the viewport; data-reload fetches all again
 //   data-dialog        shows that part in the dialog; data-close closes it
 //   data-unfold        replaces its file by that part
 //   data-batch         the part that holds the files of these links
@@ -19,8 +19,8 @@
 //   data-drawn         the diff of that tree, with its data-fingerprint; a dialog's data-diff-of field
 //                      takes that, and then shows its data-outdated (drawn.js)
 //   data-keep          belongs to the script, so a refresh leaves it alone
-//   data-vacancy       when it goes, these words keep its space (steady.js)
-//   data-follow        stays at its end while that tree prints
+//   data-vacancy       when it is removed, this text keeps its space (steady.js)
+//   data-follow        stays scrolled to its end while that tree prints
 
 import "./comments.js";
 import "./drawn.js";

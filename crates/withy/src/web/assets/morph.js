@@ -1,8 +1,8 @@
-// Makes the page like a fresh copy of itself, and keeps focus, selection and what was typed.
+// Patches the page to match a fresh copy, and keeps focus, selection and typed text.
 
 import { isVacancy, remove } from "./steady.js";
 
-/** These are the user's or the script's. */
+/** The attributes that the user or the script sets, not the server. */
 const OWN_ATTRIBUTES = ["open", "aria-busy", "aria-disabled", "data-loaded"];
 
 /**
@@ -60,7 +60,7 @@ function morphChildren(old, fresh) {
     child,
     match: unused.get(identity(child))?.shift(),
   }));
-  // These go first, so that the others need not move, which would take their focus.
+  // Remove these first, so that the others need not move, which would take their focus.
   for (const child of [...unused.values()].flat()) remove(child);
   let next = old.firstChild;
   for (const { child, match } of pairs) {
@@ -72,7 +72,7 @@ function morphChildren(old, fresh) {
 }
 
 /**
- * A button never turns into one that does something else, such as under the user's finger.
+ * Returns the key by which nodes are matched. It keeps a button from turning into a different one.
  * @param {Node} node
  * @returns {string}
  */

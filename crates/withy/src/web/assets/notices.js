@@ -1,4 +1,4 @@
-// What came of an action.
+// Notices that show the result of an action.
 
 import { make, one } from "./dom.js";
 import { steadily } from "./steady.js";
@@ -9,7 +9,7 @@ const BRIEF_MS = 4000;
 const SHORT_CAUSE = 200;
 
 /**
- * Says that something has worked, for a moment.
+ * Briefly shows that something has worked.
  * @param {string} words
  */
 export function tell(words) {
@@ -18,7 +18,7 @@ export function tell(words) {
 }
 
 /**
- * It stays until it is dismissed.
+ * Shows a notice that stays until it is dismissed.
  * @param {string} words
  */
 export function remark(words) {
@@ -26,11 +26,11 @@ export function remark(words) {
 }
 
 /**
- * As the server shows one: what to do, the cause in a line, and the rest folded.
+ * Shows an error as the server does: the next step, the cause in one line, and the rest folded.
  * @param {Problem} problem
- * @param {HTMLElement} [form] In the dialog, it gets the error, since all else is out of reach.
+ * @param {HTMLElement} [form] If it is in the modal dialog, the error is shown there.
  */
-export function complain({ code, message, hint }, form) {
+export function showError({ code, message, hint }, form) {
   const listed = message.replace("\n  ", " ").replaceAll("\n  ", ", ");
   const cause = (listed.split("\n")[0] ?? "").slice(0, SHORT_CAUSE);
   const box = make("div", { className: "problem", role: "alert" });

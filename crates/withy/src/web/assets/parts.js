@@ -1,7 +1,7 @@
-// Pieces of a page that are fetched later, and the dialog.
+// Loads the parts of a page that are fetched later, and the dialog.
 
 import { all, isField, make, on, one, typedIn } from "./dom.js";
-import { complain } from "./notices.js";
+import { showError } from "./notices.js";
 import { request } from "./session.js";
 import { steadily } from "./steady.js";
 
@@ -14,8 +14,8 @@ export const UNREACHABLE = {
 const loading = new WeakMap();
 
 const nearby = new IntersectionObserver(
-  (sightings) => {
-    for (const { target, isIntersecting } of sightings) {
+  (entries) => {
+    for (const { target, isIntersecting } of entries) {
       if (!isIntersecting || !(target instanceof HTMLElement)) continue;
       nearby.unobserve(target);
       load(target);
@@ -24,10 +24,10 @@ const nearby = new IntersectionObserver(
   { rootMargin: "800px" },
 );
 
-/** Has the parts fetched that are new, or whose address has changed. */
+/** Schedules a fetch of the parts that are new, or whose address has changed. */
 export function watchParts() {
   for (const part of all("[data-load]")) {
-    // The keys of a comment would otherwise become shortcuts, as its field goes.
+    // Replacing a focused comment field would turn the next keys typed into shortcuts.
     const isTypedIn = isField(document.activeElement) && part.contains(document.activeElement);
     if (part.dataset.loaded !== part.dataset.load && !isTypedIn) nearby.observe(part);
   }
@@ -58,7 +58,7 @@ export async function showDialog(address) {
     one("[autofocus]", dialog) ??
     one(":is(input:not([type=hidden]), select, button):not([hidden] *)", dialog)
   )?.focus();
-  settle();
+  partLoaded();
 }
 
 export function closeDialog() {
@@ -75,7 +75,7 @@ function load(part) {
     const content = await fetchPart(address);
     if (!content || part.dataset.loaded !== address) return;
     steadily(() => part.replaceChildren(content));
-    settle();
+    partLoaded();
   };
   if (part.dataset.loaded !== address) {
     part.dataset.loaded = address;
@@ -92,19 +92,19 @@ async function fetchPart(address) {
   try {
     const answer = await request(address);
     if (answer.ok) return make("template", { innerHTML: await answer.text() }).content;
-    complain({ message: `the server answers ${answer.status}`, hint: "load the page again" });
+    showError({ message: `the server answers ${answer.status}`, hint: "load the page again" });
   } catch {
-    complain(UNREACHABLE);
+    showError(UNREACHABLE);
   }
 }
 
-function settle() {
+function partLoaded() {
   watchParts();
   document.dispatchEvent(new Event("part"));
 }
 
 on("click", "[data-dialog]", (button) => {
-  // The dialog gives the focus back, and by then its menu is closed.
+  // The dialog restores the focus when it closes, and by then this menu is closed.
   button.closest(".menu")?.querySelector("summary")?.focus();
   showDialog(button.dataset.dialog ?? "");
 });
@@ -117,7 +117,7 @@ on("click", "[data-unfold]", async (button) => {
   if (!file) return;
   button.closest(".file")?.replaceWith(file);
   one("summary", file)?.focus();
-  settle();
+  partLoaded();
 });
 
 on("click", "[data-batch] a", async (link, event) => {

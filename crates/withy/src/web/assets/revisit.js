@@ -1,4 +1,4 @@
-// Puts the reader back where they were. The browser cannot, as a page is empty when it has loaded.
+// Restores the scroll position and typed text. The browser cannot, as a page is empty when it loads.
 
 import { all, isField, one } from "./dom.js";
 
@@ -7,14 +7,14 @@ function storageKey() {
   return `visit ${location.pathname}${location.search}`;
 }
 
-/** @returns {[string, HTMLTextAreaElement][]} Each with a name that the next visit gives it too. */
+/** @returns {[string, HTMLTextAreaElement][]} The fields, with names that are stable across visits. */
 function texts() {
   return all("[id] textarea[name]")
     .filter((field) => field instanceof HTMLTextAreaElement)
     .map((field) => [`${field.closest("[id]")?.id} ${field.name}`, field]);
 }
 
-/** Call it once the page is whole. */
+/** Call this once the page is filled. */
 export function revisit() {
   const [navigation] = performance.getEntriesByType("navigation");
   const isReturn =

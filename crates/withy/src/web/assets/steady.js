@@ -1,20 +1,20 @@
-// Keeps a click from landing on a button that a change of the page has put in its way.
+// Keeps a click from hitting a button that a page update has just moved under the pointer.
 
 import { all, make, on } from "./dom.js";
 
-/** Those that act at once. The user has first to fill in a form with a required field. */
+/** The buttons that act at once, without a required field to fill in first. */
 const BUTTONS = "form[method=post]:not(:has([required])) button";
-/** How long it takes to notice a change, and to hold a click back. */
+/** How long a user needs to notice a change and hold back a click. */
 const REACTION_MS = 600;
-/** A hand at rest moves less. */
-const TREMOR_PX = 4;
-const TIDY_MS = 2000;
+/** A pointer that moves less than this counts as resting. */
+const JITTER_PX = 4;
+const VACANCY_MS = 2000;
 
 /** @typedef {{ x: number, y: number }} Point */
 
 /** @type {Point | undefined} */
 let pointer;
-/** @type {{ button: Element, at: Point } | undefined} One that came under the resting pointer. */
+/** @type {{ button: Element, at: Point } | undefined} A button that moved under the resting pointer. */
 let intruder;
 /** @type {WeakMap<Element, number>} */
 const timers = new WeakMap();
@@ -32,7 +32,7 @@ export function steadily(change) {
 }
 
 /**
- * Whether `click` was meant for `button`. One that was not makes the user look, so the next one is.
+ * Whether `click` was meant for `button`. A rejected click makes the user look, so the next one counts.
  * @param {Element} button
  * @param {MouseEvent} click
  * @returns {boolean}
@@ -59,7 +59,7 @@ export function remove(node) {
     if (isNeeded && !document.hidden) return;
     clearInterval(timer);
     steadily(() => vacancy.remove());
-  }, TIDY_MS);
+  }, VACANCY_MS);
 }
 
 /**
@@ -94,6 +94,6 @@ function underPointer() {
 
 on("pointermove", "html", (_, { clientX: x, clientY: y, pointerType }) => {
   pointer = pointerType === "touch" ? undefined : { x, y };
-  if (intruder && Math.hypot(x - intruder.at.x, y - intruder.at.y) > TREMOR_PX)
+  if (intruder && Math.hypot(x - intruder.at.x, y - intruder.at.y) > JITTER_PX)
     intruder = undefined;
 });

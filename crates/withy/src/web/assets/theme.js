@@ -1,3 +1,3 @@
-// Runs before the first paint. A cookie outlives the port, which storage does not.
+// Runs before the first paint. A cookie is shared across ports, unlike local storage.
 document.documentElement.dataset.theme =
   document.cookie.match(/\bwithy-theme=(light|dark)/)?.[1] ?? "system";

@@ -1,4 +1,4 @@
-//! Colours for source code, as a few classes that both themes style.
+//! Syntax highlighting, as a few CSS classes that both themes style.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,15 +8,15 @@ use maud::{Markup, html};
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
-use crate::term::spelled_out;
+use crate::term::escape_controls;
 
 /// Across a longer gap between hunks, the parser starts afresh.
-const MOST_LINES_CAUGHT_UP: usize = 300;
-const MOST_COLOURED_BYTES: usize = 1_000;
-const MOST_SHOWN_BYTES: usize = 4_000;
+const MAX_PARSED_GAP_LINES: usize = 300;
+const MAX_COLOURED_BYTES: usize = 1_000;
+const MAX_SHOWN_BYTES: usize = 4_000;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
-/// The first that fits the innermost scope counts.
+/// The first entry that matches the innermost scope wins.
 static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
     let classes = [
         ("comment", "c"),
@@ -39,10 +39,10 @@ static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
         .collect()
 });
 
-/// Colours the lines of one text, which must be asked for in their order.
+/// Highlights the lines of one text, which must be requested in order.
 pub(super) struct Highlighter {
     syntax: Option<&'static SyntaxReference>,
-    /// With the index of the line that it takes next.
+    /// The parser's state, and the index of the line that it parses next.
     parser: Option<(ParseState, ScopeStack, usize)>,
     deadline: Instant,
 }
@@ -54,7 +54,7 @@ impl Highlighter {
         Self { syntax, parser: None, deadline }
     }
 
-    /// `text`, which is line `index` of `lines` without its ending.
+    /// Renders `text`, which is line `index` of `lines` without its line ending.
     pub(super) fn line(
         &mut self,
         lines: &[&str],
@@ -62,13 +62,13 @@ impl Highlighter {
         text: &str,
         emphasis: Range<usize>,
     ) -> Markup {
-        let shown = text.floor_char_boundary(MOST_SHOWN_BYTES);
+        let shown = text.floor_char_boundary(MAX_SHOWN_BYTES);
         let spans = self.spans(lines, index).unwrap_or_else(|| vec![(0..shown, "")]);
         let part = |within: Range<usize>| {
             html! {
                 @for (span, class) in &spans {
                     @let piece = text.get(span.start.max(within.start)..span.end.min(within.end).min(shown));
-                    @if let Some(piece) = piece.filter(|piece| !piece.is_empty()).map(spelled_out) {
+                    @if let Some(piece) = piece.filter(|piece| !piece.is_empty()).map(escape_controls) {
                         @if class.is_empty() { (piece) } @else { span class=(class) { (piece) } }
                     }
                 }
@@ -83,15 +83,18 @@ impl Highlighter {
     }
 
     fn spans(&mut self, lines: &[&str], index: usize) -> Option<Vec<(Range<usize>, &'static str)>> {
-        let syntax = self.syntax.filter(|_| Instant::now() < self.deadline)?;
-        let near = self.parser.take().filter(|(.., next)| index <= next + MOST_LINES_CAUGHT_UP);
-        let afresh = if index <= MOST_LINES_CAUGHT_UP { 0 } else { index };
+        if Instant::now() >= self.deadline {
+            return None;
+        }
+        let syntax = self.syntax?;
+        let near = self.parser.take().filter(|(.., next)| index <= next + MAX_PARSED_GAP_LINES);
+        let afresh = if index <= MAX_PARSED_GAP_LINES { 0 } else { index };
         let (mut state, mut scopes, next) =
             near.unwrap_or_else(|| (ParseState::new(syntax), ScopeStack::new(), afresh));
         let mut spans: Vec<(Range<usize>, _)> = Vec::new();
         for line in lines.get(next..=index)? {
             spans.clear();
-            if line.len() > MOST_COLOURED_BYTES {
+            if line.len() > MAX_COLOURED_BYTES {
                 spans.push((0..line.len(), ""));
                 continue;
             }

@@ -1,4 +1,4 @@
-//! Two versions of a file as highlighted lines, in hunks.
+//! Computes highlighted hunks from two versions of a file.
 
 mod highlight;
 
@@ -14,14 +14,14 @@ const CONTEXT_LINES: usize = 3;
 
 /// One line of one version.
 pub(super) struct Line {
-    /// From 1.
+    /// Counted from 1.
     pub(super) number: usize,
     pub(super) code: Markup,
 }
 
-/// Lines that stand next to each other.
+/// Consecutive lines that are all unchanged or all changed.
 pub(super) enum Block {
-    /// Each is the line after the change, with its number before.
+    /// Each line's old number, with the line as it is after the change.
     Same(Vec<(usize, Line)>),
     Changed {
         before: Vec<Line>,
@@ -38,23 +38,23 @@ pub(super) struct Hunk {
 
 /// One version of a file.
 struct Version<'a> {
-    /// Each with its ending.
+    /// The lines, including their endings.
     lines: Vec<&'a str>,
     highlighter: Highlighter,
 }
 
-/// Past `deadline`, the hunks are coarser and have no colours.
+/// Computes the hunks. After `deadline`, they are coarser and have no colours.
 pub(super) fn hunks(path: &str, before: &str, after: &str, deadline: Instant) -> Vec<Hunk> {
     let [mut before, mut after] = [before, after].map(|text| Version {
         lines: text.split_inclusive('\n').collect(),
         highlighter: Highlighter::new(path, deadline),
     });
-    let patience = deadline.max(Instant::now() + std::time::Duration::from_millis(50));
+    let diff_deadline = deadline.max(Instant::now() + std::time::Duration::from_millis(50));
     let steps = similar::capture_diff_slices_deadline(
         Algorithm::Patience,
         &before.lines,
         &after.lines,
-        Some(patience),
+        Some(diff_deadline),
     );
     let (mut hunks, mut shown) = (Vec::new(), 0);
     for group in similar::group_diff_ops(steps, CONTEXT_LINES) {
@@ -75,7 +75,7 @@ pub(super) fn hunks(path: &str, before: &str, after: &str, deadline: Instant) ->
 }
 
 impl Version<'_> {
-    /// The lines of `range`, which replace `others` or give way to them.
+    /// Renders the lines of `range`, whose counterparts in the other version are `others`.
     fn changed(&mut self, range: Range<usize>, others: &[&str]) -> Vec<Line> {
         let pairs = if range.len() == others.len() { others } else { &[] };
         range.enumerate().map(|(nth, index)| self.line(index, pairs.get(nth).copied())).collect()
@@ -102,7 +102,7 @@ fn without_ending(line: &str) -> &str {
     line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line)
 }
 
-/// The part of `text` between what it has in common with `other`, if that is much of it.
+/// Returns the range of `text` that differs from `other`, or an empty one if most of it differs.
 fn difference(text: &str, other: &str) -> Range<usize> {
     fn common(pairs: impl Iterator<Item = (char, char)>) -> usize {
         pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()

@@ -1,4 +1,4 @@
-//! What a job has done, and the way to talk to it.
+//! A job's Activity tab, with the form that sends it a message.
 
 use maud::{Markup, html};
 use withy_agents::Event;
@@ -7,22 +7,22 @@ use withy_store::TreeState;
 
 use super::markdown::markdown;
 use super::widgets::{api, notes, prose, select};
-use super::{Call, Page, Plain, approvals, job, launch, review};
-use crate::term::printable;
-use crate::term::summary::moment;
-use crate::web::api::Place;
+use super::{Call, NoQuery, Page, approvals, job, launch, review};
+use crate::term::sanitize;
+use crate::term::summary::local_time;
+use crate::web::api::LogQuery;
 
-pub(super) fn page(call: &Call, place: Place) -> Result<Page> {
+pub(super) fn page(call: &Call, query: LogQuery) -> Result<Page> {
     let entry = call.entry()?;
-    let Some(job) = &entry.job else { return job::settings(call, Plain {}) };
-    let window = call.service.activity_at(&entry.id, place.cursor())?;
+    let Some(job) = &entry.job else { return job::settings(call, NoQuery {}) };
+    let window = call.service.activity_at(&entry.id, query.cursor())?;
     let (path, mut requests) = (format!("/trees/{}", entry.id), call.service.approvals(false)?);
     requests.retain(|request| request.approval.job == entry.id);
     let content = html! {
-        div.narrow.conversation data-follow=[(place.cursor() == Cursor::END).then_some(&entry.id)] {
+        div.narrow.conversation data-follow=[(query.cursor() == Cursor::END).then_some(&entry.id)] {
             (earlier(&window, &format!("{path}?")))
             ol.activity #activity {
-                @if !window.has_earlier { li.user #task { (said(&job.task)) } }
+                @if !window.has_earlier { li.user #task { (user_message(&job.task)) } }
                 @for lines in window.content.chunk_by(|(_, a), (_, b)| output(a).and(output(b)).is_some()) { (item(lines)) }
             }
             (later(&window, &format!("{path}?")))
@@ -34,7 +34,7 @@ pub(super) fn page(call: &Call, place: Place) -> Result<Page> {
     job::frame(call, &entry, "Activity", content)
 }
 
-/// `path` ends where a parameter can follow.
+/// Renders the links to earlier output. `path` ends where a query parameter can follow.
 pub(super) fn earlier<T>(window: &Window<T>, path: &str) -> Markup {
     html! {
         @if window.has_earlier {
@@ -58,52 +58,52 @@ pub(super) fn later<T>(window: &Window<T>, path: &str) -> Markup {
     }
 }
 
-/// One line of activity, or a run of a command's output.
+/// Renders one line of activity, or a run of a command's output.
 fn item(lines: &[(u64, Activity)]) -> Markup {
     let [(position, Activity { at, what, .. }), ..] = lines else { return html! {} };
     let deed =
-        |verb: &str, object: &str| html! { span.verb { (verb) } code { (printable(object)) } };
+        |verb: &str, object: &str| html! { span.verb { (verb) } code { (sanitize(object)) } };
     let (class, content) = match what {
         Happening::Withy(line) => match line.strip_prefix("message: ") {
-            Some(message) => ("user", said(message)),
+            Some(message) => ("user", user_message(message)),
             None => ("own", html! { span.verb { "withy" } span { (prose(line)) } }),
         },
         Happening::Agent(event) => match event {
             Event::Message { text } => ("message", markdown(text)),
             Event::Output { .. } => {
                 let text: String = lines.iter().filter_map(|(_, line)| output(line)).collect();
-                ("output", html! { pre { (printable(&text)) } })
+                ("output", html! { pre { (sanitize(&text)) } })
             }
             Event::Command { command } => ("deed", deed("run", command)),
             Event::Edit { paths } => ("deed", deed("edit", &paths.join(", "))),
             Event::Tool { name, detail } => ("deed", deed("tool", &format!("{name} {detail}"))),
             Event::Finished { ok: true, output } if output.trim().is_empty() => return html! {},
             Event::Finished { ok, output } => {
-                ("finished", finished(*ok, &printable(output.trim_end())))
+                ("finished", finished(*ok, &sanitize(output.trim_end())))
             }
             Event::Retry { reason, .. } => {
-                ("trouble", html! { span.verb { "retry" } span { (printable(reason)) } })
+                ("trouble", html! { span.verb { "retry" } span { (sanitize(reason)) } })
             }
             Event::Refused { action, reason } => (
                 "trouble",
-                html! { span.verb { "refused" } span { (printable(action)) ": " (printable(reason)) } },
+                html! { span.verb { "refused" } span { (sanitize(action)) ": " (sanitize(reason)) } },
             ),
             Event::Warning { text } => {
-                ("trouble", html! { span.verb { "warning" } span { (printable(text)) } })
+                ("trouble", html! { span.verb { "warning" } span { (sanitize(text)) } })
             }
         },
     };
-    html! { li id={ "at-" (position) } class=(class) title=(moment(*at)) { (content) } }
+    html! { li id={ "at-" (position) } class=(class) title=(local_time(*at)) { (content) } }
 }
 
 fn output(activity: &Activity) -> Option<&str> {
     if let Happening::Agent(Event::Output { text }) = &activity.what { Some(text) } else { None }
 }
 
-fn said(text: &str) -> Markup {
+fn user_message(text: &str) -> Markup {
     const FOLDED_FROM: usize = 1_500;
     let (start, rest) = text.split_at(text.floor_char_boundary(FOLDED_FROM));
-    html! { pre { (printable(start.trim_end())) } @if !rest.is_empty() { details { summary { "The rest" } pre { (printable(rest)) } } } }
+    html! { pre { (sanitize(start.trim_end())) } @if !rest.is_empty() { details { summary { "The rest" } pre { (sanitize(rest)) } } } }
 }
 
 fn finished(is_ok: bool, output: &str) -> Markup {
@@ -122,8 +122,8 @@ fn result(entry: &Entry, job: &JobEntry) -> Markup {
         (notes(&job.report.notes))
         @for declined in &job.report.declined {
             p.note {
-                "Declined: " code { (printable(&declined.action)) }
-                @if let Some(remedy) = &declined.remedy { ". " code { (printable(remedy)) } " allows this." }
+                "Declined: " code { (sanitize(&declined.action)) }
+                @if let Some(remedy) = &declined.remedy { ". " code { (sanitize(remedy)) } " allows this." }
             }
         }
         @for link in &job.report.links.leaving { p.note { "A link leads out of the tree: " code { (link) } } }
@@ -134,10 +134,12 @@ fn result(entry: &Entry, job: &JobEntry) -> Markup {
 }
 
 fn composer(entry: &Entry, job: &JobEntry) -> Markup {
-    let prompt = match job.status.has_ended() {
-        true if entry.tree.is_gone() => "Restore its tree and continue the conversation…",
-        true => "Continue the conversation…",
-        false => "Steer it, or queue a message for its next turn…",
+    let prompt = if !job.status.has_ended() {
+        "Steer it, or queue a message for its next turn…"
+    } else if entry.tree.is_gone() {
+        "Restore its tree and continue the conversation…"
+    } else {
+        "Continue the conversation…"
     };
     html! {
         form.card.composer #composer method="post" action=(api(format_args!("/trees/{}/send", entry.id))) data-reset {

@@ -1,4 +1,4 @@
-//! One inbox for all that agents ask.
+//! The inbox of agents' approval requests and questions.
 
 use maud::{Markup, html};
 use serde_json::json;
@@ -6,29 +6,29 @@ use withy_jobs::{ApprovalEntry, Result};
 use withy_store::{Approval, Verdict};
 
 use super::widgets::{action, ago, api, empty};
-use super::{Call, Page, Plain, Section, facts};
+use super::{Call, NoQuery, Page, Section, facts};
 use crate::term::convoy::repo_name;
-use crate::term::{printable, spelled_out};
+use crate::term::{escape_controls, sanitize};
 
-const MOST_OPEN: usize = 100;
-const MOST_SETTLED: u32 = 15;
+const MAX_OPEN: usize = 100;
+const MAX_ANSWERED: u32 = 15;
 
-pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
+pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
     let (open, settled) =
-        (call.service.approvals(false)?, call.service.settled_approvals(MOST_SETTLED)?);
+        (call.service.approvals(false)?, call.service.settled_approvals(MAX_ANSWERED)?);
     let body = html! {
         div.narrow {
             h1 { "Approvals" }
             div.inbox #inbox {
-                @for entry in open.iter().take(MOST_OPEN) { (request(call, entry)?) }
-                @if open.len() > MOST_OPEN { p.muted { (open.len() - MOST_OPEN) " more follow as you answer these." } }
+                @for entry in open.iter().take(MAX_OPEN) { (request(call, entry)?) }
+                @if open.len() > MAX_OPEN { p.muted { (open.len() - MAX_OPEN) " more follow as you answer these." } }
                 @if open.is_empty() {
                     (empty("No request is waiting", html! { "When an agent has a question, or asks for more than its access allows, it shows here, and the tab’s title counts it." }))
                 }
             }
             @if !settled.is_empty() {
                 section #settled {
-                    h2 { "Settled" }
+                    h2 { "Answered" }
                     ul.rows {
                         @for ApprovalEntry { approval, name, .. } in &settled {
                             @let verdict = approval.verdict.unwrap_or(Verdict::Withdrawn);
@@ -73,9 +73,9 @@ fn permission(approval: &Approval) -> Markup {
         action(format!("/approvals/{id}/approve"), label).with(json!({ "scope": scope }))
     };
     html! {
-        pre.exact { (spelled_out(&approval.action)) }
+        pre.exact { (escape_controls(&approval.action)) }
         @if let Some(rationale) = &approval.rationale {
-            p.rationale { strong { "Its own reviewer refused: " } (printable(rationale)) }
+            p.rationale { strong { "Its own reviewer refused: " } (sanitize(rationale)) }
         }
         footer {
             (allow("Allow once", "once").class("primary"))
@@ -93,13 +93,13 @@ fn questions(Approval { id, questions, .. }: &Approval) -> Markup {
         form.questions method="post" action=(api(format_args!("/approvals/{id}/answer"))) {
             @for (index, question) in questions.iter().enumerate() {
                 fieldset data-question {
-                    legend { (spelled_out(&question.text)) }
+                    legend { (escape_controls(&question.text)) }
                     @for option in &question.options {
                         label.option {
                             input type=(if question.multiple { "checkbox" } else { "radio" }) name={ "_" (index) } value=(option.label);
                             span {
-                                strong { (spelled_out(&option.label)) }
-                                @if let Some(text) = &option.description { small.muted { (spelled_out(text)) } }
+                                strong { (escape_controls(&option.label)) }
+                                @if let Some(text) = &option.description { small.muted { (escape_controls(text)) } }
                             }
                         }
                     }

@@ -1,4 +1,4 @@
-//! Attempts side by side, and the conflicts that are foreseen.
+//! The Compare tab: attempts side by side, with their predicted conflicts.
 
 use std::collections::BTreeMap;
 
@@ -8,15 +8,15 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, TreeState};
 
 use super::convoy::Convoy;
-use super::review::{self, Wanted};
-use super::widgets::{action, lazy, link, opener, prose};
-use super::{Call, Page, Plain, facts};
+use super::review::{self, DiffQuery};
+use super::widgets::{action, dialog_button, lazy, link, prose};
+use super::{Call, NoQuery, Page, facts};
 use crate::term::convoy::repo_name;
-use crate::term::summary::spent;
+use crate::term::summary::usage_text;
 
-const MOST_PATHS: usize = 5;
+const MAX_PATHS: usize = 5;
 
-pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
+pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
     let convoy = Convoy::of(call)?;
     let entries = call.service.entries_as_recorded(&convoy.jobs[..convoy.jobs.len().min(100)])?;
     let stamp =
@@ -32,24 +32,24 @@ pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
     convoy.frame(call, "Compare", content)
 }
 
-pub(super) fn attempts(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn attempts(call: &Call, _: NoQuery) -> Result<Markup> {
     let ranked = call.service.compare(&[call.convoy()?.to_string()])?;
-    let mut wanted = Wanted::default();
-    wanted.bare = true;
+    let mut query = DiffQuery::default();
+    query.bare = true;
     Ok(html! {
         @for attempts in by_repository(&ranked) {
             section.contest {
                 h2 title=(attempts[0].entry.repo.display()) { (repo_name(&attempts[0].entry.repo)) }
                 div.attempts {
-                    @for one in &attempts { article { (summary(one, &attempts)) (review::embed(&one.entry, wanted.clone())) } }
+                    @for one in &attempts { article { (summary(one, &attempts)) (review::embed(&one.entry, query.clone())) } }
                 }
             }
         }
     })
 }
 
-/// What stands between one tree and its source, or the other work in its repository.
-pub(super) fn conflicts(call: &Call, _: Plain) -> Result<Markup> {
+/// Renders one tree's conflicts with its source, and with other trees of its repository.
+pub(super) fn conflicts(call: &Call, _: NoQuery) -> Result<Markup> {
     let tree = call.tree()?;
     let mut siblings = call.service.trees().store().live_trees()?;
     siblings.retain(|other| {
@@ -59,11 +59,11 @@ pub(super) fn conflicts(call: &Call, _: Plain) -> Result<Markup> {
     let ranked = call.service.compare(&names.collect::<Vec<_>>())?;
     let all: Vec<_> = ranked.iter().collect();
     Ok(
-        html! { @for one in ranked.iter().filter(|one| one.entry.id == tree.id) { (foreseen(one, &all)) } },
+        html! { @for one in ranked.iter().filter(|one| one.entry.id == tree.id) { (predicted_conflicts(one, &all)) } },
     )
 }
 
-/// Groups that are not empty, each still best first.
+/// Groups ranked attempts by repository, keeping their order. No group is empty.
 pub(super) fn by_repository(ranked: &[Compared]) -> Vec<Vec<&Compared>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     ranked.iter().for_each(|one| groups.entry(&one.entry.repo).or_default().push(one));
@@ -72,7 +72,7 @@ pub(super) fn by_repository(ranked: &[Compared]) -> Vec<Vec<&Compared>> {
 
 pub(super) fn apply_button(entry: &Entry) -> Markup {
     let has_ended = entry.job.as_ref().is_none_or(|job| job.status.has_ended());
-    html! { @if has_ended && entry.tree == TreeState::Ready { (opener(format_args!("/parts/apply/{}", entry.id), "Apply…", "")) } }
+    html! { @if has_ended && entry.tree == TreeState::Ready { (dialog_button(format_args!("/parts/apply/{}", entry.id), "Apply…", "")) } }
 }
 
 fn summary(one: &Compared, all: &[&Compared]) -> Markup {
@@ -94,16 +94,16 @@ fn summary(one: &Compared, all: &[&Compared]) -> Markup {
                 p.meta {
                     span { (job.agent) }
                     @if let Some(time) = facts::duration(job) { span { (time) } }
-                    @if let Some(usage) = job.totals.usage { span { (spent(usage)) } }
+                    @if let Some(usage) = job.totals.usage { span { (usage_text(usage)) } }
                 }
             }
             @if let Some(problem) = &one.problem { p.note { "Not compared: " (prose(problem)) } }
-            (foreseen(one, all))
+            (predicted_conflicts(one, all))
         }
     }
 }
 
-fn foreseen(one: &Compared, all: &[&Compared]) -> Markup {
+fn predicted_conflicts(one: &Compared, all: &[&Compared]) -> Markup {
     let other = |id: &Id| {
         html! {
             @for other in all.iter().filter(|other| other.entry.id == *id) { a href={ "/trees/" (id) "/diff" } { (other.entry.name) } }
@@ -125,7 +125,7 @@ fn foreseen(one: &Compared, all: &[&Compared]) -> Markup {
 
 fn some_of(paths: &[Bytes]) -> Markup {
     html! {
-        @for (nth, path) in paths.iter().take(MOST_PATHS).enumerate() { @if nth > 0 { ", " } code { (path) } }
-        @if paths.len() > MOST_PATHS { " and " (paths.len() - MOST_PATHS) " more" }
+        @for (nth, path) in paths.iter().take(MAX_PATHS).enumerate() { @if nth > 0 { ", " } code { (path) } }
+        @if paths.len() > MAX_PATHS { " and " (paths.len() - MAX_PATHS) " more" }
     }
 }

@@ -1,4 +1,4 @@
-//! A convoy: its jobs, all their diffs in one pass, and landing or discarding it as a whole.
+//! A convoy's pages: its jobs, all their diffs, and the dialogs that apply or discard it.
 
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -7,12 +7,14 @@ use withy_jobs::{Check, Compared, Result, Tally, Totals};
 use withy_store::{Id, TreeRecord};
 
 use super::patch::View;
-use super::review::{self, Wanted};
-use super::widgets::{Paging, action, api, choices, empty, link, opener, switch, tabs};
-use super::{Call, Page, Plain, Section, compare, facts, landing};
+use super::review::{self, DiffQuery};
+use super::widgets::{
+    Paging, action, api, dialog_button, dialog_footer, empty, link, switch, tabs,
+};
+use super::{Call, NoQuery, Page, Section, compare, facts, landing};
 use crate::term::convoy::repo_name;
 use crate::term::count;
-use crate::term::summary::{duration, spent};
+use crate::term::summary::{duration, usage_text};
 
 pub(super) struct Convoy {
     pub(super) id: Id,
@@ -24,7 +26,7 @@ pub(super) struct Convoy {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Leaf {
+pub(super) struct ConvoyQuery {
     page: usize,
     view: View,
 }
@@ -40,7 +42,7 @@ impl Convoy {
         Ok(Self { id, jobs, ended, tally: statuses.into_iter().collect() })
     }
 
-    /// `content` as the tab `current`.
+    /// Wraps `content` in the convoy's header, with `current` as the selected tab.
     pub(super) fn frame(&self, call: &Call, current: &str, content: Markup) -> Result<Page> {
         let (id, task) = (&self.id, facts::first_line(&call.service.task_of(&self.id)?));
         let act = |verb: &str, label| action(format!("/convoys/{id}/{verb}"), label);
@@ -55,20 +57,20 @@ impl Convoy {
                         span { "convoy " code { (id) } }
                         span { (count(self.jobs.len(), "job")) }
                         @if let Some(seconds) = totals.seconds { span { (duration(seconds)) " in all" } }
-                        @if let Some(usage) = totals.usage { span { (spent(usage)) } }
+                        @if let Some(usage) = totals.usage { span { (usage_text(usage)) } }
                     }
                 }
                 div.progress { (facts::tally(&self.tally)) }
                 div.actions {
                     @if self.tally.ended() < self.jobs.len() { (act("stop", "Stop all").expecting(&self.jobs).done("Stopped. Their work is kept.").class("danger")) }
-                    @if self.tally.ended() > 0 { (opener(format_args!("/parts/apply-all/{id}"), "Apply…", "primary")) }
+                    @if self.tally.ended() > 0 { (dialog_button(format_args!("/parts/apply-all/{id}"), "Apply…", "primary")) }
                     details.menu #more {
                         summary.button { "More" }
                         div {
                             (act("retry", "Retry where it failed").expecting(&self.ended).done("New attempts: {length}."))
                             @if has_check { (act("check", "Check all again").expecting(&self.ended).done("The checks have begun.")) }
                             a href=(link("/launch", [("from", id)])) { "Reuse for a new launch" }
-                            (opener(format_args!("/parts/discard-all/{id}"), "Discard…", ""))
+                            (dialog_button(format_args!("/parts/discard-all/{id}"), "Discard…", ""))
                         }
                     }
                 }
@@ -80,7 +82,7 @@ impl Convoy {
     }
 }
 
-pub(super) fn jobs(call: &Call, Leaf { page, .. }: Leaf) -> Result<Page> {
+pub(super) fn jobs(call: &Call, ConvoyQuery { page, .. }: ConvoyQuery) -> Result<Page> {
     let (convoy, paging) = (Convoy::of(call)?, Paging { page, size: 100 });
     let content = html! {
         (facts::table(call, &call.entries(paging.of(&convoy.jobs), false)?))
@@ -89,13 +91,13 @@ pub(super) fn jobs(call: &Call, Leaf { page, .. }: Leaf) -> Result<Page> {
     convoy.frame(call, "Jobs", content)
 }
 
-pub(super) fn review(call: &Call, Leaf { page, view }: Leaf) -> Result<Page> {
+pub(super) fn review(call: &Call, ConvoyQuery { page, view }: ConvoyQuery) -> Result<Page> {
     let (convoy, paging) = (Convoy::of(call)?, Paging { page, size: 50 });
     let mut entries = call.entries(paging.of(&convoy.jobs), false)?;
     entries.sort_by(|a, b| a.repo.cmp(&b.repo));
-    let (mut wanted, to) =
-        (Wanted::default(), |view, page| link("", (("view", view), ("page", page))));
-    (wanted.view, wanted.bare) = (view, true);
+    let (mut query, to) =
+        (DiffQuery::default(), |view, page| link("", (("view", view), ("page", page))));
+    (query.view, query.bare) = (view, true);
     let content = html! {
         div.toolbar { (review::views(view, |view| to(view, page))) }
         @for entry in &entries {
@@ -105,7 +107,7 @@ pub(super) fn review(call: &Call, Leaf { page, view }: Leaf) -> Result<Page> {
                     p.meta.grow { @if let Some(job) = &entry.job { (facts::status(job.status)) } span { (facts::changes(entry)) } (facts::check(entry)) }
                     (compare::apply_button(entry))
                 }
-                (review::embed(entry, wanted.clone()))
+                (review::embed(entry, query.clone()))
             }
         }
         (paging.links(convoy.jobs.len(), |page| to(view, page)))
@@ -114,14 +116,14 @@ pub(super) fn review(call: &Call, Leaf { page, view }: Leaf) -> Result<Page> {
     convoy.frame(call, "Review all", content)
 }
 
-pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
     let id = call.convoy()?;
-    // First, so that no fingerprint is newer than what is listed.
+    // Computed first, so that no fingerprint is newer than what is listed.
     let expectation = |tree: &TreeRecord| {
         Some(landing::expectation(tree, &call.service.trees().diff(tree).ok()?))
     };
     let expectations: Vec<_> = live_trees(call)?.iter().filter_map(expectation).collect();
-    let ranked = present(call, &id)?;
+    let ranked = live_attempts(call, &id)?;
     let repositories = compare::by_repository(&ranked);
     Ok(html! {
         h2 { "Apply the convoy" }
@@ -144,22 +146,22 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
             }
             (landing::modes())
             @if ranked.iter().flat_map(|one| &one.entry.check).any(Check::has_failed) { (switch("Apply attempts whose check has failed, too", "anyway", false)) }
-            (choices(html! { button.primary disabled[ranked.is_empty()] { "Apply" } }))
+            (dialog_footer(html! { button.primary disabled[ranked.is_empty()] { "Apply" } }))
         }
     })
 }
 
-pub(super) fn discard(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn discard(call: &Call, _: NoQuery) -> Result<Markup> {
     let id = call.convoy()?;
     let (trees, service) = (live_trees(call)?, &call.service);
-    // One that is busy has no fingerprint. Its id lets the others go, and it is refused by itself.
+    // A busy tree has no fingerprint. Sending its id lets the others proceed while it is refused.
     let identify = |tree: &TreeRecord| {
         service.removal_fingerprint(tree).map_or_else(|_| tree.id.to_string(), |it| it.to_string())
     };
     let shown: Vec<_> = trees.iter().map(identify).collect();
     let closed = trees.iter().filter(|tree| service.discard_closes(tree));
     let closed: Vec<_> = closed.map(|tree| &tree.id).collect();
-    let ranked = present(call, &id)?;
+    let ranked = live_attempts(call, &id)?;
     Ok(html! {
         h2 { "Discard the convoy" }
         form method="post" action=(api(format_args!("/convoys/{id}/discard"))) data-body=(json!({ "expect": shown })) data-done="Discarded. Each can be restored." {
@@ -171,7 +173,7 @@ pub(super) fn discard(call: &Call, _: Plain) -> Result<Markup> {
                     label.switch { input type="checkbox" name="except" value=(one.entry.id) data-list; span { (repo_name(&one.entry.repo)) " / " (describe(one)) @if closed.contains(&&one.entry.id) { span.tag { "pushed" } } } }
                 }
             }
-            (choices(html! { button.danger disabled[ranked.is_empty()] { "Discard the others" } }))
+            (dialog_footer(html! { button.danger disabled[ranked.is_empty()] { "Discard the others" } }))
         }
     })
 }
@@ -188,8 +190,8 @@ fn nothing_left(verb: &str) -> Markup {
     empty(&format!("Nothing is left to {verb}"), next)
 }
 
-/// The attempts whose trees are there, best first.
-fn present(call: &Call, id: &Id) -> Result<Vec<Compared>> {
+/// Returns the attempts whose trees exist, best first.
+fn live_attempts(call: &Call, id: &Id) -> Result<Vec<Compared>> {
     let mut ranked = call.service.compare(&[id.to_string()])?;
     ranked.retain(|one| !one.entry.tree.is_gone());
     Ok(ranked)

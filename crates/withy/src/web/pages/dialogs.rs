@@ -1,4 +1,4 @@
-//! Questions that come before an action.
+//! The dialogs that confirm an action.
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use withy_jobs::{Code, Result};
 use withy_trees::{DroppedKind, Fingerprint, Preview, Removal};
 
-use super::widgets::{action, api, choices, error, input, link, opener, switch};
-use super::{Call, Plain, launch};
+use super::widgets::{action, api, dialog_button, dialog_footer, error, input, link, switch};
+use super::{Call, NoQuery, launch};
 use crate::term::convoy::repo_name;
 use crate::term::count;
 
@@ -28,15 +28,15 @@ const KEYS: [(&str, &str); 11] = [
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Leaving {
+pub(super) struct RemovalQuery {
     discard: bool,
     drop_ignored: bool,
-    /// What the dialog before has listed. None if the tree could not be looked at.
+    /// The fingerprint that the previous dialog showed. None if the tree could not be inspected.
     shown: Option<Fingerprint>,
 }
 
-impl Leaving {
-    /// The route, and the word for it.
+impl RemovalQuery {
+    /// Returns the route's last segment and the button's label.
     fn verbs(&self) -> (&'static str, &'static str) {
         if self.discard { ("discard", "Discard") } else { ("remove", "Remove") }
     }
@@ -46,7 +46,7 @@ impl Leaving {
     }
 }
 
-pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
+pub(super) fn remove(call: &Call, leaving: RemovalQuery) -> Result<Markup> {
     let (tree, mut options, (route, verb)) = (call.tree()?, Removal::default(), leaving.verbs());
     (options.discard, options.drop_ignored) = (leaving.discard, leaving.drop_ignored);
     let (id, again) =
@@ -54,7 +54,7 @@ pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
     let closes = leaving.discard && call.service.discard_closes(&tree);
     // First, so that it is never newer than the preview.
     let shown = call.service.removal_fingerprint(&tree);
-    let leaving = Leaving { shown: shown.as_ref().ok().cloned(), ..leaving };
+    let leaving = RemovalQuery { shown: shown.as_ref().ok().cloned(), ..leaving };
     let (preview, refusal) = match shown.and_then(|_| call.service.preview_removal(&tree, &options))
     {
         Ok((preview, refusal)) => (Some(preview), refusal),
@@ -63,17 +63,17 @@ pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
     Ok(html! {
         h2 { (verb) " " (tree.name) }
         @if tree.is_direct() { p { "Only its record goes. " code { (tree.source.display()) } " stays as it is." } }
-        @else if let Some(preview) = &preview { (foreseen(preview)) }
+        @else if let Some(preview) = &preview { (removal_preview(preview)) }
         @if closes { p.note { "It is closed instead: its history is pushed to origin first." } }
         @else if let Some(branch) = &tree.branch {
             p.muted { "The branch " code { (branch) } @if leaving.discard { " is deleted, and comes back with the tree." } @else { " stays." } }
         }
         @if let Some(refusal) = &refusal { (error(refusal)) }
-        (choices(html! {
+        (dialog_footer(html! {
             @if let Some(refusal) = &refusal {
-                @if refusal.code == Code::OverBudget { (opener(again("remove", Leaving { drop_ignored: true, ..leaving.clone() }), "Give the ignored files up…", "")) }
+                @if refusal.code == Code::OverBudget { (dialog_button(again("remove", RemovalQuery { drop_ignored: true, ..leaving.clone() }), "Give the ignored files up…", "")) }
             }
-            @if !closes { (opener(again("force", leaving.clone()), "Force…", "quiet")) }
+            @if !closes { (dialog_button(again("force", leaving.clone()), "Force…", "quiet")) }
             @if refusal.is_none() {
                 (action(format_args!("/trees/{id}/{route}"), verb).with(leaving.body()).done("Removed. It can be restored.").class("primary"))
             }
@@ -81,7 +81,7 @@ pub(super) fn remove(call: &Call, leaving: Leaving) -> Result<Markup> {
     })
 }
 
-fn foreseen(preview: &Preview) -> Markup {
+fn removal_preview(preview: &Preview) -> Markup {
     html! {
         dl.fields {
             dt { "Saves" } dd { (count(preview.saved_files, "changed file")) " (" (ByteSize(preview.saved_bytes)) "), with the index, HEAD and history" }
@@ -96,19 +96,19 @@ fn foreseen(preview: &Preview) -> Markup {
     }
 }
 
-pub(super) fn force(call: &Call, leaving: Leaving) -> Result<Markup> {
+pub(super) fn force(call: &Call, leaving: RemovalQuery) -> Result<Markup> {
     let (tree, (route, verb)) = (call.tree()?, leaving.verbs());
     Ok(html! {
         h2 { (verb) " " (tree.name) " by force" }
         form method="post" action=(api(format_args!("/trees/{}/{route}", tree.id))) data-body=(leaving.body()) data-done="Removed." {
             p { "Withy still tries to save it. If that fails, it is removed all the same, and whatever is not on its branch is " strong { "lost for good" } "." }
             label.switch { input type="checkbox" name="force" required; span { "I accept losing its uncommitted and ignored files" } }
-            (choices(html! { button.danger { (verb) " by force" } }))
+            (dialog_footer(html! { button.danger { (verb) " by force" } }))
         }
     })
 }
 
-pub(super) fn new_tree(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn new_tree(call: &Call, _: NoQuery) -> Result<Markup> {
     let known = launch::repositories(call)?;
     Ok(html! {
         h2 { "New tree" }
@@ -118,12 +118,12 @@ pub(super) fn new_tree(call: &Call, _: Plain) -> Result<Markup> {
             div.grid { (input("Name", "name", None::<&str>, "A generated one")) (launch::base_picker()) }
             (switch("Start from my uncommitted changes", "carry", false))
             (switch("Skip `.withy/setup.sh`", "no_setup", false))
-            (choices(html! { button.primary { "Make the tree" } }))
+            (dialog_footer(html! { button.primary { "Make the tree" } }))
         }
     })
 }
 
-pub(super) fn quit(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn quit(call: &Call, _: NoQuery) -> Result<Markup> {
     let (stoppable, load) = (call.service.stoppable()?, call.service.workload()?);
     let has_jobs = load.preparing + load.running + load.queued > 0;
     let quit = |label, stop| {
@@ -143,14 +143,14 @@ pub(super) fn quit(call: &Call, _: Plain) -> Result<Markup> {
             p.muted { "Jobs do not need the dashboard. Stopped ones keep their work." }
         } @else { p.muted { "No job is preparing or running." } }
         @if load.checks > 0 { p.note { "Checks that were started here end with it." } }
-        (choices(html! {
+        (dialog_footer(html! {
             @if has_jobs { (quit("Stop them and quit", true).class("danger")) (quit("Leave them running", false).class("primary")) }
             @else { (quit("Quit", false).class("primary")) }
         }))
     })
 }
 
-pub(super) fn keys(_: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn keys(_: &Call, _: NoQuery) -> Result<Markup> {
     Ok(html! {
         h2 { "Keyboard shortcuts" }
         dl.fields { @for (keys, purpose) in KEYS { dt { @for key in keys.split(' ') { kbd { (key) } " " } } dd { (purpose) } } }

@@ -1,4 +1,4 @@
-//! Status, changes and check: three facts about a job, each shown by itself.
+//! Renders a job's status, changes and check, alone and as a table of jobs.
 
 use maud::{Markup, html};
 use withy_jobs::{CheckState, Diffstat, Entry, Hindrance, JobEntry, Tally};
@@ -10,7 +10,7 @@ use super::widgets::{ago, bar, prose};
 use crate::term::activity::headline;
 use crate::term::convoy::repo_name;
 use crate::term::summary::{self, hindrance};
-use crate::term::{count, printable};
+use crate::term::{count, sanitize};
 
 const HEADLINE_CHARS: usize = 160;
 
@@ -68,17 +68,17 @@ pub(super) fn tally(tally: &Tally) -> Markup {
     }
 }
 
-/// How long its turns have taken so far.
+/// Formats the total time of a job's turns so far.
 pub(super) fn duration(job: &JobEntry) -> Option<String> {
     job.totals.seconds.map(summary::duration)
 }
 
 pub(super) fn first_line(text: &str) -> String {
     let line = text.trim_start().lines().next().unwrap_or_default();
-    printable(&line[..line.floor_char_boundary(HEADLINE_CHARS)])
+    sanitize(&line[..line.floor_char_boundary(HEADLINE_CHARS)])
 }
 
-/// Jobs, a row each.
+/// Renders a table with one row per job.
 pub(super) fn table(call: &Call, entries: &[Entry]) -> Markup {
     html! {
         table.list.jobs {
@@ -89,7 +89,7 @@ pub(super) fn table(call: &Call, entries: &[Entry]) -> Markup {
                         td.main {
                             a.row href={ "/trees/" (entry.id) } { (entry.name) }
                             @if entry.held { span.tag { "held" } }
-                            span.gist { (gist(call, entry, job)) }
+                            span.gist { (summary_line(call, entry, job)) }
                         }
                         td.repo title=(entry.repo.display()) { (repo_name(&entry.repo)) }
                         td.agent { (job.agent) }
@@ -109,8 +109,8 @@ pub(super) fn table(call: &Call, entries: &[Entry]) -> Markup {
     }
 }
 
-/// What a job is at, or why it has failed, or else its task.
-fn gist(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
+/// Renders what a job is doing, or why it failed, or else its task.
+fn summary_line(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
     let latest = || headline(&call.service.last_activity(&entry.id)?.what, HEADLINE_CHARS);
     let request = || {
         let open = call.service.trees().store().approvals(false).ok()?;
@@ -121,7 +121,7 @@ fn gist(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
             }
         })
     };
-    let news = match (job.status, job.queued_for) {
+    let status_line = match (job.status, job.queued_for) {
         (_, Some(why)) if why != Hindrance::Turn => {
             return prose(&format!("waits {}", hindrance(why)));
         }
@@ -135,7 +135,7 @@ fn gist(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
         }
         _ => None,
     };
-    html! { (news.unwrap_or_else(|| first_line(&job.task))) }
+    html! { (status_line.unwrap_or_else(|| first_line(&job.task))) }
 }
 
 pub(super) fn fact(tone: &str, words: &str) -> Markup {

@@ -1,4 +1,4 @@
-//! The head of a job's pages, and its task and settings. A manual tree has those that fit it.
+//! The header of a tree's pages, and the tab with its task and settings.
 
 use maud::{Markup, html};
 use serde_json::json;
@@ -6,13 +6,13 @@ use withy_jobs::{Check, CheckState, Entry, Hindrance, JobEntry, Result};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
-use super::widgets::{action, ago, expiry, link, opener, problem, prose, tabs};
-use super::{Call, Page, Plain, Section, facts};
+use super::widgets::{action, ago, dialog_button, expiry, link, problem, prose, tabs};
+use super::{Call, NoQuery, Page, Section, facts};
 use crate::term::convoy::repo_name;
-use crate::term::printable;
-use crate::term::summary::{hindrance, spent};
+use crate::term::sanitize;
+use crate::term::summary::{hindrance, usage_text};
 
-/// Each with its path, and whether a manual tree has it.
+/// Each tab's label and path, and whether a manual tree has it.
 const TABS: [(&str, &str, bool); 6] = [
     ("Activity", "", false),
     ("Raw output", "/raw", false),
@@ -22,7 +22,7 @@ const TABS: [(&str, &str, bool); 6] = [
     ("Snapshots", "/snapshots", true),
 ];
 
-/// `content` as the tab `current` of `entry`.
+/// Wraps `content` in the header of `entry`, with `current` as the selected tab.
 pub(super) fn frame(call: &Call, entry: &Entry, current: &str, content: Markup) -> Result<Page> {
     let (id, job) = (&entry.id, entry.job.as_ref());
     let shown = TABS.iter().filter(|(.., for_all)| *for_all || job.is_some());
@@ -63,10 +63,13 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
     let is_busy = job.is_some_and(|job| !job.status.has_ended())
         || entry.check.as_ref().is_some_and(|check| check.state == CheckState::Running);
     let (is_ready, is_direct) = (entry.tree == TreeState::Ready, entry.tree == TreeState::Direct);
-    // What a direct job has left in the checkout is shown first, and needs a yes.
-    let retry = |label| match entry.path == entry.repo {
-        true => act("plan", "Retry…").open("/parts/plans/{id}"),
-        false => act("retry", label).then("/trees/{0.id}"),
+    // A direct job's retry first shows the changes in the checkout, and needs consent.
+    let retry = |label| {
+        if entry.path == entry.repo {
+            act("plan", "Retry…").open("/parts/plans/{id}")
+        } else {
+            act("retry", label).then("/trees/{0.id}")
+        }
     };
     let has_failed = job.is_some_and(|job| job.status != JobStatus::Succeeded);
     let has_failed_check = entry.check.as_ref().is_some_and(Check::has_failed);
@@ -82,10 +85,10 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
             } @else {
                 @if has_failed { (retry("Retry").class("primary")) }
                 @if is_ready && entry.changes != Changes::Unchanged {
-                    (opener(format_args!("/parts/apply/{id}"), "Apply…", if has_failed || has_failed_check || has_landing { "" } else { "primary" }))
+                    (dialog_button(format_args!("/parts/apply/{id}"), "Apply…", if has_failed || has_failed_check || has_landing { "" } else { "primary" }))
                 }
                 @if has_landing || is_direct { (act("undo", if is_direct { "Undo its work" } else { "Undo apply" }).expecting([&applies]).done("Taken back out of your checkout.")) }
-                (opener(format_args!("/parts/remove/{id}?discard=true"), "Discard…", ""))
+                (dialog_button(format_args!("/parts/remove/{id}?discard=true"), "Discard…", ""))
             }
             details.menu #more {
                 summary.button { "More" }
@@ -98,9 +101,9 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
                     @else { (act("hold", "Hold").done("Held: gc and close leave it alone.")) }
                     @if is_ready && !is_busy {
                         (act("sync", "Sync with the source").done("Sync: {outcome}."))
-                        (opener(format_args!("/parts/pr/{id}"), "Push, and open a pull request…", ""))
+                        (dialog_button(format_args!("/parts/pr/{id}"), "Push, and open a pull request…", ""))
                     }
-                    @if !is_busy && !entry.tree.is_gone() { (opener(format_args!("/parts/remove/{id}"), "Remove, and keep the branch…", "")) }
+                    @if !is_busy && !entry.tree.is_gone() { (dialog_button(format_args!("/parts/remove/{id}"), "Remove, and keep the branch…", "")) }
                 }
             }
         }
@@ -123,11 +126,11 @@ fn alerts(entry: &Entry) -> Markup {
     }
 }
 
-pub(super) fn settings(call: &Call, _: Plain) -> Result<Page> {
+pub(super) fn settings(call: &Call, _: NoQuery) -> Result<Page> {
     let entry = call.entry()?;
     let content = html! {
         div.columns {
-            @if let Some(job) = &entry.job { section { h2 { "Task" } pre.task { (printable(&job.task)) } } }
+            @if let Some(job) = &entry.job { section { h2 { "Task" } pre.task { (sanitize(&job.task)) } } }
             section {
                 h2 { "Settings" }
                 dl.fields {
@@ -157,7 +160,7 @@ fn job_fields(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
         @if let Some(host) = &job.host { dt { "Machine" } dd { (host) } }
         dt { "Access" } dd { (word(json!(job.access))) }
         @if job.agent == "codex" { dt { "Reviewer" } dd { (word(json!(job.reviewer))) } }
-        @if let Some(check) = &job.check { dt { "Check" } dd { code { (printable(check)) } } }
+        @if let Some(check) = &job.check { dt { "Check" } dd { code { (sanitize(check)) } } }
         @if let Ok(launch) = call.service.launch_of(&job.convoy) {
             @if let Some(model) = &launch.model { dt { "Model" } dd { (model) } }
             @if launch.fixes > 0 { dt { "Fixes" } dd { "up to " (launch.fixes) } }
@@ -167,7 +170,7 @@ fn job_fields(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
             dt { "Fence" } dd { (if launch.fence { "on" } else { "lifted" }) }
         }
         @if let Some(parent) = &job.parent { dt { "Started by" } dd { a href={ "/trees/" (parent) } { (parent) } } }
-        @if let Some(usage) = job.totals.usage { dt { "Used" } dd { (spent(usage)) } }
-        @if let Some(open) = open { dt { "Open it" } dd { code { "withy exec " (entry.id) " -- " (printable(&open)) } } }
+        @if let Some(usage) = job.totals.usage { dt { "Used" } dd { (usage_text(usage)) } }
+        @if let Some(open) = open { dt { "Open it" } dd { code { "withy exec " (entry.id) " -- " (sanitize(&open)) } } }
     }
 }

@@ -1,4 +1,4 @@
-//! The dialogs by which a tree's work leaves it. Each lands only the diff that was shown.
+//! The dialogs that apply or push a tree's work. Each lands only the diff that was shown.
 
 use maud::{Markup, html};
 use serde_json::json;
@@ -6,13 +6,13 @@ use withy_jobs::{Check, Entry, Result};
 use withy_store::TreeRecord;
 use withy_trees::{Diff, Fingerprint};
 
-use super::widgets::{action, api, choices, input, switch};
-use super::{Call, Plain, facts};
-use crate::term::{count, spelled_out};
+use super::widgets::{action, api, dialog_footer, input, switch};
+use super::{Call, NoQuery, facts};
+use crate::term::{count, escape_controls};
 
 const MAX_LISTED: usize = 100;
 
-pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
     let tree = call.tree()?;
     let (diff, entry) = (call.service.trees().diff(&tree)?, call.service.entry(&tree.id)?);
     Ok(html! {
@@ -22,13 +22,13 @@ pub(super) fn apply(call: &Call, _: Plain) -> Result<Markup> {
             (changes(&tree, &entry, &diff)?)
             (modes())
             @if has_failed_check(&entry) { (switch("Apply it although its check has failed", "anyway", false)) }
-            (choices(html! { button.primary { "Apply" } }))
+            (dialog_footer(html! { button.primary { "Apply" } }))
         }
         div.for-conflicts { (action(format_args!("/trees/{}/sync", entry.id), "Sync with the source").done("Sync: {outcome}.")) }
     })
 }
 
-pub(super) fn pull_request(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn pull_request(call: &Call, _: NoQuery) -> Result<Markup> {
     let (tree, trees) = (call.tree()?, call.service.trees());
     let (diff, entry) = (trees.diff(&tree)?, call.service.entry(&tree.id)?);
     let to = trees.destination(&tree, None, None)?;
@@ -38,7 +38,7 @@ pub(super) fn pull_request(call: &Call, _: Plain) -> Result<Markup> {
             p.muted { "Its work is pushed to " code { (to.branch) } " on " code { (to.remote) } "." }
             (changes(&tree, &entry, &diff)?)
             @if has_failed_check(&entry) { (switch("Push it although its check has failed", "anyway", false)) }
-            (choices(html! { button.primary { "Push" } }))
+            (dialog_footer(html! { button.primary { "Push" } }))
         }
     })
 }
@@ -58,13 +58,13 @@ pub(super) fn modes() -> Markup {
     }
 }
 
-/// The field with the fingerprint of `diff`. If the page shows that tree's diff, the script puts the
-/// fingerprint of that one in its place.
+/// Renders the hidden field with the fingerprint of `diff`. If the page shows that tree's diff, the
+/// script substitutes the fingerprint of the diff shown.
 pub(super) fn expectation(tree: &TreeRecord, diff: &Diff) -> Markup {
     html! { input type="hidden" name="expect" value=(Fingerprint::of_diff(tree, diff)) data-list data-diff-of=(tree.id); }
 }
 
-/// The script shows this if it has had to replace an [`expectation`].
+/// Renders a banner that the script reveals if it had to replace an [`expectation`].
 pub(super) fn outdated() -> Markup {
     html! {
         div data-outdated hidden {
@@ -84,7 +84,7 @@ fn changes(tree: &TreeRecord, entry: &Entry, diff: &Diff) -> Result<Markup> {
             ul.rows.picks.listing tabindex="0" aria-label="Changed files" {
                 @for file in files.iter().take(MAX_LISTED) {
                     li {
-                        code.grow.clip { (spelled_out(&file.change.path.to_string())) }
+                        code.grow.clip { (escape_controls(&file.change.path.to_string())) }
                         @if let Some((added, removed)) = file.lines { (facts::lines(added, removed)) }
                     }
                 }

@@ -12,7 +12,7 @@ use super::widgets::{api, input, prose, select, switch};
 use super::{Call, Page, Section, library};
 use crate::term::convoy::repo_name;
 
-const MOST_OFFERED: u32 = 8;
+const MAX_RECENT_REPOS: u32 = 8;
 
 #[derive(Deserialize)]
 pub(super) struct Reuse {
@@ -30,10 +30,10 @@ pub(super) fn page(call: &Call, Reuse { from }: Reuse) -> Result<Page> {
             form #launch method="post" action=(api("/plans")) data-open="/parts/plans/{id}" data-bases {
                 h1 { "Launch" @if let Some(from) = &from { span.tag { "as " (from) } } }
                 (work(call, &launch)?)
-                (places(call, &launch)?)
+                (repository_fields(call, &launch)?)
                 (agents(call, &launch)?)
-                (conditions(&launch))
-                (rarities(&launch))
+                (run_settings(&launch))
+                (advanced_settings(&launch))
                 div.choices { button.primary { "Review and launch…" } }
             }
             (library::panel(call)?)
@@ -42,9 +42,9 @@ pub(super) fn page(call: &Call, Reuse { from }: Reuse) -> Result<Page> {
     Ok(Page { title: "Launch".into(), section: Section::Launch, body })
 }
 
-/// The one that the server was started in, and those that were used last.
+/// Returns the repository that the server was started in, and the most recently used ones.
 pub(super) fn repositories(call: &Call) -> Result<Vec<String>> {
-    let mut sources = call.service.trees().store().recent_sources(MOST_OFFERED)?;
+    let mut sources = call.service.trees().store().recent_sources(MAX_RECENT_REPOS)?;
     sources.retain(|source| source.is_dir() && Some(source) != call.app.repository.as_ref());
     Ok(call
         .app
@@ -65,7 +65,9 @@ pub(super) fn base_picker() -> Markup {
 fn work(call: &Call, launch: &Launch) -> Result<Markup> {
     let (task, command) = match &launch.work {
         Work::Task(task) => (task.as_str(), None),
-        Work::Command { program, args } => ("", Some(typed([program].into_iter().chain(args)))),
+        Work::Command { program, args } => {
+            ("", Some(shell_line([program].into_iter().chain(args))))
+        }
     };
     let templates = call.service.templates()?;
     Ok(html! {
@@ -83,7 +85,7 @@ fn work(call: &Call, launch: &Launch) -> Result<Markup> {
                     }
                 }
             }
-            // A parser drops the first newline.
+            // An HTML parser drops a textarea's first newline.
             div.for-task #task-field data-optional { textarea #task name="task" rows="6" aria-label="Task" placeholder="Describe the change, as you would to a colleague" autofocus { "\n" (task) } }
             div.for-command data-optional { input.mono name="command" value=[command] aria-label="Command" placeholder="cargo fmt --all" autocomplete="off" spellcheck="false"; }
             div.for-task #attachments data-optional {
@@ -94,8 +96,8 @@ fn work(call: &Call, launch: &Launch) -> Result<Markup> {
     })
 }
 
-fn places(call: &Call, launch: &Launch) -> Result<Markup> {
-    // As the known ones are written, so that none is offered twice.
+fn repository_fields(call: &Call, launch: &Launch) -> Result<Markup> {
+    // Normalized like the known paths, so that none is offered twice.
     let plain = |repo: &Bytes| {
         withy_os::real_path(repo.as_path())
             .map_or(repo.to_string(), |path| path.display().to_string())
@@ -128,13 +130,13 @@ fn places(call: &Call, launch: &Launch) -> Result<Markup> {
                 label { input type="radio" name="direct" value="false" data-json checked[!launch.direct]; "Isolated, in new trees" }
                 label { input #direct type="radio" name="direct" value="true" data-json checked[launch.direct]; "Direct, in the checkout" }
             }
-            div.grid.for-trees data-optional { (machines(call, launch)) (base_picker()) (switch("Start from my uncommitted changes", "carry", launch.placement.carry)) }
+            div.grid.for-trees data-optional { (host_picker(call, launch)) (base_picker()) (switch("Start from my uncommitted changes", "carry", launch.placement.carry)) }
             p.muted.for-direct { "The agent edits your own checkout. That is saved first, so its work can be undone." }
         }
     })
 }
 
-fn machines(call: &Call, launch: &Launch) -> Markup {
+fn host_picker(call: &Call, launch: &Launch) -> Markup {
     let hosts = call.service.hosts().into_iter().map(|host| (host, host));
     let options: Vec<_> = [("", "This one")].into_iter().chain(hosts).collect();
     html! { @if options.len() > 1 { (select("Machine", "host", &options, &launch.host)) } }
@@ -169,10 +171,10 @@ fn agents(call: &Call, launch: &Launch) -> Result<Markup> {
     })
 }
 
-fn conditions(launch: &Launch) -> Markup {
+fn run_settings(launch: &Launch) -> Markup {
     let check = match &launch.check {
         Some(CheckCommand::Line(line)) => Some(line.clone()),
-        Some(CheckCommand::Words(words)) => Some(typed(words)),
+        Some(CheckCommand::Words(words)) => Some(shell_line(words)),
         _ => None,
     };
     let levels = [
@@ -194,7 +196,7 @@ fn conditions(launch: &Launch) -> Markup {
     }
 }
 
-fn rarities(launch: &Launch) -> Markup {
+fn advanced_settings(launch: &Launch) -> Markup {
     let duration = |duration: Option<Duration>| duration.map(humantime::format_duration);
     let preset =
         if let Some(CheckCommand::Preset(name)) = &launch.check { Some(name) } else { None };
@@ -208,7 +210,7 @@ fn rarities(launch: &Launch) -> Markup {
                 (input("Timeout of a check", "check_timeout", duration(launch.check_timeout), "30m"))
             }
             (lines("Allowed unasked, a rule on each line", "allow", &launch.allow, "shell:cargo test *"))
-            (lines("Check out only these folders", "sparse", &launch.placement.sparse, "All"))
+            (lines("Check out only these directories", "sparse", &launch.placement.sparse, "All"))
             (switch("Use no branch", "no_branch", launch.placement.detached))
             (switch("Leave the changes uncommitted", "no_checkpoint", !launch.checkpoint))
             (switch("Skip `.withy/setup.sh`", "no_setup", launch.placement.no_setup))
@@ -217,11 +219,11 @@ fn rarities(launch: &Launch) -> Markup {
     }
 }
 
-fn number(label: &str, name: &str, value: Option<u32>, least: u32, placeholder: &str) -> Markup {
-    html! { label.field { span { (label) } input type="number" name=(name) value=[value] min=(least) placeholder=(placeholder); } }
+fn number(label: &str, name: &str, value: Option<u32>, min: u32, placeholder: &str) -> Markup {
+    html! { label.field { span { (label) } input type="number" name=(name) value=[value] min=(min) placeholder=(placeholder); } }
 }
 
-/// A list, typed as lines.
+/// Renders a field for a list, with one item per line.
 pub(super) fn lines(
     label: &str,
     name: &str,
@@ -236,7 +238,7 @@ pub(super) fn lines(
     }
 }
 
-fn typed<'a>(words: impl IntoIterator<Item = &'a Bytes>) -> String {
+fn shell_line<'a>(words: impl IntoIterator<Item = &'a Bytes>) -> String {
     let words: Vec<_> = words.into_iter().map(|word| String::from_utf8_lossy(word)).collect();
     shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
 }

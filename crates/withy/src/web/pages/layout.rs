@@ -1,8 +1,8 @@
-//! What surrounds every page.
+//! The layout that surrounds every page.
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::widgets::opener;
+use super::widgets::dialog_button;
 
 pub(super) struct Page {
     pub(super) title: String,
@@ -19,7 +19,7 @@ pub(super) enum Section {
 }
 
 impl Page {
-    /// `waiting` is the number of open approvals.
+    /// Renders the whole page. `waiting` is the number of open approvals.
     pub(super) fn render(&self, waiting: usize) -> Markup {
         let current = |section| (self.section == section).then_some("page");
         let count = if waiting > 0 { format!("({waiting}) ") } else { String::new() };
@@ -41,8 +41,8 @@ impl Page {
                     div {
                         button #theme type="button" data-keep { "Theme" }
                         button #notify type="button" data-keep { "Notifications" }
-                        (opener("/parts/keys", "Keyboard shortcuts", ""))
-                        (opener("/parts/quit", "Quit…", ""))
+                        (dialog_button("/parts/keys", "Keyboard shortcuts", ""))
+                        (dialog_button("/parts/quit", "Quit…", ""))
                     }
                 }
             }
@@ -54,7 +54,7 @@ impl Page {
     }
 }
 
-/// A page without navigation.
+/// Renders a page without navigation.
 pub(super) fn bare(title: &str, body: &Markup) -> Markup {
     document(title, &html! { main { (body) p.narrow { a href="/" { "Go to the overview" } } } })
 }

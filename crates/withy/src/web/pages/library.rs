@@ -1,4 +1,4 @@
-//! Groups, templates and earlier convoys, beside the form that uses them.
+//! The panel of groups, templates and earlier convoys beside the launch form.
 
 use maud::{Markup, html};
 use serde_json::json;
@@ -8,13 +8,13 @@ use super::launch::lines;
 use super::widgets::{action, api, link};
 use super::{Call, facts};
 
-const MOST_EARLIER: u32 = 5;
-const MOST_MEMBERS: usize = 100;
+const MAX_RECENT_CONVOYS: u32 = 5;
+const MAX_MEMBERS: usize = 100;
 
 pub(super) fn panel(call: &Call) -> Result<Markup> {
     let service = &call.service;
     let (groups, templates) = (service.groups()?, service.templates()?);
-    let earlier = service.trees().store().recent_convoys(MOST_EARLIER)?;
+    let earlier = service.trees().store().recent_convoys(MAX_RECENT_CONVOYS)?;
     Ok(html! {
         div.library {
             @if !earlier.is_empty() {
@@ -27,7 +27,7 @@ pub(super) fn panel(call: &Call) -> Result<Markup> {
                 h2 { "Groups" }
                 @if groups.is_empty() { p.muted { "A group is a named set of repositories, for one task over all of them." } }
                 @for one in &groups { (group(one)) }
-                details #new-group { summary { "New group" } (joining(None)) }
+                details #new-group { summary { "New group" } (add_to_group_form(None)) }
             }
             section #templates {
                 h2 { "Templates" }
@@ -52,7 +52,7 @@ fn group(Group { name, repos, .. }: &Group) -> Markup {
         details id={ "members:" (name) } {
             summary { (name) span.count { (repos.len()) } }
             ul.members {
-                @for member in repos.iter().take(MOST_MEMBERS) {
+                @for member in repos.iter().take(MAX_MEMBERS) {
                     @let path = member.path.display().to_string();
                     li {
                         code.grow.clip title=(path) { (path) }
@@ -60,20 +60,20 @@ fn group(Group { name, repos, .. }: &Group) -> Markup {
                         (action(&remove, "Take out").with(json!({ "paths": [path] })).class("quiet"))
                     }
                 }
-                @if repos.len() > MOST_MEMBERS { li.muted { "and " (repos.len() - MOST_MEMBERS) " more" } }
+                @if repos.len() > MAX_MEMBERS { li.muted { "and " (repos.len() - MAX_MEMBERS) " more" } }
             }
-            (joining(Some(name)))
+            (add_to_group_form(Some(name)))
             (action(&remove, "Delete the group").expecting(repos.iter().map(|member| member.path.to_string_lossy())).done("Deleted. No repository was touched.").class("quiet danger"))
         }
     }
 }
 
-fn joining(group: Option<&str>) -> Markup {
+fn add_to_group_form(group: Option<&str>) -> Markup {
     html! {
         form method="post" action=(api("/groups")) data-body=(json!({ "name": group })) data-reset {
             @if group.is_none() { label.field { span { "Group name" } input name="name" required autocomplete="off"; } }
             (lines("Repositories to add", "paths", None::<&str>, "~/src/app"))
-            (lines("Or a folder to scan", "scan", None::<&str>, "~/src"))
+            (lines("Or a directory to scan", "scan", None::<&str>, "~/src"))
             button { (if group.is_some() { "Add" } else { "Make the group" }) }
         }
     }

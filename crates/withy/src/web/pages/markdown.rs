@@ -1,16 +1,16 @@
-//! An agent's Markdown, which can neither run nor load anything.
+//! Renders an agent's Markdown so that it can neither run nor load anything.
 
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
-use crate::term::printable;
+use crate::term::sanitize;
 
-/// Below the page's own headings.
+/// The level of all headings, below the page's own.
 const HEADING: HeadingLevel = HeadingLevel::H2;
 
 pub(super) fn markdown(text: &str) -> Markup {
-    let (text, mut links, mut page) = (printable(text), Vec::new(), String::new());
-    let tame = |event| {
+    let (text, mut links, mut page) = (sanitize(text), Vec::new(), String::new());
+    let make_safe = |event| {
         Some(match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
@@ -43,7 +43,7 @@ pub(super) fn markdown(text: &str) -> Markup {
         })
     };
     let events = Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
-    pulldown_cmark::html::push_html(&mut page, events.filter_map(tame));
+    pulldown_cmark::html::push_html(&mut page, events.filter_map(make_safe));
     html! { div.markdown { (PreEscaped(page)) } }
 }
 

@@ -1,4 +1,4 @@
-//! The pages, and the parts that they fetch once they are shown: whatever needs git or the disk.
+//! The pages, and the parts that they load afterwards. Anything that needs git or the disk is a part.
 //!
 //! The attributes that the script acts on are described in `assets/main.js`.
 
@@ -37,7 +37,7 @@ use layout::{Page, Section};
 
 /// The query of a page that takes none.
 #[derive(Deserialize)]
-struct Plain {}
+struct NoQuery {}
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -84,7 +84,7 @@ fn page<Query: DeserializeOwned + 'static>(
     })
 }
 
-/// A part shows its error in its own place.
+/// Defines the route of a part, which shows any error in its own place.
 fn part<Query: DeserializeOwned + 'static>(
     path: &str,
     make: fn(&Call, Query) -> Result<Markup>,
@@ -94,7 +94,7 @@ fn part<Query: DeserializeOwned + 'static>(
     })
 }
 
-/// All that a browser gets before its script has sent the key.
+/// Returns the empty page that a browser gets before its script has sent the key.
 pub(super) fn shell() -> Response {
     respond(layout::document("Loading", &html! { noscript { "The dashboard needs JavaScript." } }))
 }
@@ -109,14 +109,14 @@ fn respond(markup: Markup) -> Response {
 }
 
 impl Call {
-    /// Entries for a page, at once: the records, with what was last seen of their trees.
+    /// Returns entries without waiting for the disk: the records, plus the cached status of their trees.
     fn entries(&self, ids: &[Id], with_size: bool) -> Result<Vec<Entry>> {
         let mut entries = self.service.entries_as_recorded(ids)?;
         self.app.sightings.complete(&mut entries, with_size);
         Ok(entries)
     }
 
-    /// That of the subject.
+    /// Returns the entry of the tree that the path names.
     fn entry(&self) -> Result<Entry> {
         let gone = || Error::usage(Code::UnknownName, "this tree has just been forgotten");
         self.entries(&[self.tree()?.id], false)?.pop().ok_or_else(gone)

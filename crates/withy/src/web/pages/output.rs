@@ -1,4 +1,4 @@
-//! What a job's program and a tree's check have printed.
+//! The tabs with a job's raw output and with its tree's check.
 
 use maud::{Markup, html};
 use withy_jobs::{CheckState, Cursor, Entry, Result, Transcript};
@@ -6,12 +6,12 @@ use withy_jobs::{CheckState, Cursor, Entry, Result, Transcript};
 use super::activity::{earlier, later};
 use super::widgets::{ago, api, empty, notes, prose};
 use super::{Call, Page, facts, job};
-use crate::term::summary::span;
-use crate::term::{count, printable};
-use crate::web::api::Place;
+use crate::term::summary::elapsed;
+use crate::term::{count, sanitize};
+use crate::web::api::LogQuery;
 
-pub(super) fn raw(call: &Call, place: Place) -> Result<Page> {
-    let (entry, chosen) = (call.entry()?, place.stream.unwrap_or(Transcript::Stdout));
+pub(super) fn raw(call: &Call, query: LogQuery) -> Result<Page> {
+    let (entry, chosen) = (call.entry()?, query.stream.unwrap_or(Transcript::Stdout));
     let path = |stream| {
         format!(
             "/trees/{}/raw?stream={}",
@@ -25,12 +25,12 @@ pub(super) fn raw(call: &Call, place: Place) -> Result<Page> {
                 a href=(path(stream)) aria-current=[(stream == chosen).then_some("page")] { (name) }
             }
         }
-        (log(call, &entry, chosen, place.cursor(), &format!("{}&", path(chosen)))?)
+        (log(call, &entry, chosen, query.cursor(), &format!("{}&", path(chosen)))?)
     };
     job::frame(call, &entry, "Raw output", content)
 }
 
-pub(super) fn checks(call: &Call, place: Place) -> Result<Page> {
+pub(super) fn checks(call: &Call, query: LogQuery) -> Result<Page> {
     let entry = call.entry()?;
     let known = entry
         .job
@@ -51,16 +51,16 @@ pub(super) fn checks(call: &Call, place: Place) -> Result<Page> {
             div.verdict #verdict {
                 p.meta {
                     (facts::check(&entry))
-                    code { (printable(&check.command)) }
+                    code { (sanitize(&check.command)) }
                     @if let Some(was) = check.was { span { "had " (was.as_str()) } }
-                    @if let Some(end) = check.ended_at { span { "took " (span(check.started_at, end)) } }
+                    @if let Some(end) = check.ended_at { span { "took " (elapsed(check.started_at, end)) } }
                     @if check.fixes > 0 { span { "after " (count(check.fixes, "request")) " to fix it" } }
                     span { (ago(check.started_at)) }
                 }
                 @if let Some(cause) = &check.cause { p { (prose(cause)) } }
                 (notes(&check.notes))
             }
-            (log(call, &entry, Transcript::Check, place.cursor(), &format!("/trees/{}/checks?", entry.id))?)
+            (log(call, &entry, Transcript::Check, query.cursor(), &format!("/trees/{}/checks?", entry.id))?)
         } @else {
             (empty("It has not been checked", html! { "A check is a command, such as your tests. It runs in this tree, and its result holds until the files change." }))
         }
@@ -80,7 +80,7 @@ fn log(
         div #log data-follow=[(cursor == Cursor::END).then_some(&entry.id)] {
             (earlier(&window, path))
             @if window.content.is_empty() { p.muted { "Nothing was printed here." } }
-            @else { pre.log #text { (printable(&String::from_utf8_lossy(&window.content))) } }
+            @else { pre.log #text { (sanitize(&String::from_utf8_lossy(&window.content))) } }
             (later(&window, path))
         }
     })

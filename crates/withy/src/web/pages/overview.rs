@@ -1,4 +1,4 @@
-//! All jobs, with what needs the user first.
+//! The overview of all jobs, with those that need attention first.
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    /// The same search, elsewhere.
+    /// Returns a link to another section or page of the same search.
     fn link(&self, show: Option<Shelf>, page: Option<usize>) -> String {
         link("/", Self { q: self.q.clone(), show, page, convoys: None })
     }
@@ -55,19 +55,19 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
         }
         @if !stranded.is_empty() {
             div.banner #stranded {
-                p { (count(stranded.len(), "queued job")) " lost the variables to start with." }
+                p { (count(stranded.len(), "queued job")) " lost the environment to start with." }
                 (action("/resume", "Resume with this server’s").with(json!({ "jobs": stranded })).done("Resumed."))
             }
         }
-        @for &shelf in urgent { (jobs_on(call, shelf, jobs(shelf), &filter)?) }
+        @for &shelf in urgent { (job_section(call, shelf, jobs(shelf), &filter)?) }
         @if filter.show.is_none() && !board.convoys.is_empty() { (convoys(call, &board.convoys, &filter)?) }
-        @for &shelf in others { (jobs_on(call, shelf, jobs(shelf), &filter)?) }
-        @if shelves.is_empty() { (nothing(&filter)) }
+        @for &shelf in others { (job_section(call, shelf, jobs(shelf), &filter)?) }
+        @if shelves.is_empty() { (empty_state(&filter)) }
     };
     Ok(Page { title: "Overview".into(), section: Section::Overview, body })
 }
 
-fn jobs_on(call: &Call, shelf: Shelf, jobs: &[Id], filter: &Filter) -> Result<Markup> {
+fn job_section(call: &Call, shelf: Shelf, jobs: &[Id], filter: &Filter) -> Result<Markup> {
     let paging = match filter.show {
         Some(_) => Paging { page: filter.page.unwrap_or(0), size: 100 },
         None => Paging { page: 0, size: if shelf == Shelf::Done { 10 } else { 25 } },
@@ -102,7 +102,7 @@ fn convoys(call: &Call, open: &[(Id, Tally)], filter: &Filter) -> Result<Markup>
     })
 }
 
-/// A search of this page, which keeps the name and value of its other filter.
+/// Renders the search form, which preserves the name and value of the page's other filter.
 pub(super) fn search(
     words: &str,
     (name, value): (&str, Option<impl Serialize>),
@@ -135,7 +135,7 @@ fn convoy(call: &Call, id: &Id, tally: &Tally) -> Result<Markup> {
     })
 }
 
-fn nothing(filter: &Filter) -> Markup {
+fn empty_state(filter: &Filter) -> Markup {
     match filter.show {
         _ if !filter.q.is_empty() => empty(
             "No job matches",

@@ -1,4 +1,4 @@
-//! The change to one file, unified or side by side.
+//! Renders the change to one file, unified or side by side.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -21,7 +21,7 @@ pub(super) enum View {
 pub(super) struct Patch<'a> {
     pub(super) path: &'a str,
     pub(super) file: &'a FileChange,
-    /// It lacks what is too large to show.
+    /// The blobs, except those that are too large to show.
     pub(super) contents: &'a HashMap<Oid, Vec<u8>>,
     pub(super) view: View,
     pub(super) can_comment: bool,

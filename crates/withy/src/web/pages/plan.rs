@@ -1,20 +1,20 @@
-//! The last look before a launch: where each repository's jobs would start.
+//! The dialog that reviews a plan before its launch.
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::json;
 use withy_jobs::{Planned, Result};
 
-use super::widgets::{api, choices, error, notes};
-use super::{Call, Plain};
+use super::widgets::{api, dialog_footer, error, notes};
+use super::{Call, NoQuery};
 use crate::term::convoy::repo_name;
-use crate::term::{count, printable};
-use crate::web::plans::Kept;
+use crate::term::{count, sanitize};
+use crate::web::plans::StoredPlan;
 
-const MOST_DIRT: usize = 50;
+const MAX_UNCOMMITTED: usize = 50;
 
-pub(super) fn review(call: &Call, _: Plain) -> Result<Markup> {
-    call.app.plans.look(&call.subject, |Kept { plan, left_behind, fingerprint }| {
+pub(super) fn review(call: &Call, _: NoQuery) -> Result<Markup> {
+    call.app.plans.with(&call.subject, |StoredPlan { plan, left_behind, fingerprint }| {
         let (id, jobs, launch) = (plan.convoy(), count(plan.job_count(), "job"), plan.launch());
         let then = if plan.job_count() == 1 { "/trees/{0.id}".into() } else { format!("/convoys/{id}") };
         html! {
@@ -31,7 +31,7 @@ pub(super) fn review(call: &Call, _: Plain) -> Result<Markup> {
                         span { "Let it destroy " code { (path) } " (" (ByteSize(bytes)) ") for good. That is too large to be saved." }
                     }
                 }
-                (choices(html! { button.primary autofocus { "Launch " (jobs) } }))
+                (dialog_footer(html! { button.primary autofocus { "Launch " (jobs) } }))
             }
         }
     })
@@ -57,8 +57,8 @@ fn source(
                     }
                     @if !start.dirt().is_empty() {
                         pre.exact {
-                            @for line in start.dirt().iter().take(MOST_DIRT) { (printable(line)) "\n" }
-                            @if start.dirt().len() > MOST_DIRT { "and " (start.dirt().len() - MOST_DIRT) " more" }
+                            @for line in start.dirt().iter().take(MAX_UNCOMMITTED) { (sanitize(line)) "\n" }
+                            @if start.dirt().len() > MAX_UNCOMMITTED { "and " (start.dirt().len() - MAX_UNCOMMITTED) " more" }
                         }
                     }
                     (notes(start.notes()))

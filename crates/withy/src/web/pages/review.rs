@@ -14,20 +14,20 @@ use withy_trees::{Diff, FileChange, Fingerprint};
 use super::patch::{Patch, View};
 use super::widgets::{empty, lazy, link, notes};
 use super::{Call, Page, facts, job};
-use crate::term::{count, spelled_out};
+use crate::term::{count, escape_controls};
 
 const BATCH_FILES: usize = 40;
 const BATCH_LINES: u64 = 1_500;
-/// A larger change is shown when it is asked for, up to the second limit.
+/// A larger change is folded, and is shown on request up to `MAX_LINES`.
 const FOLDED_LINES: u64 = 800;
-const MOST_LINES: u64 = 20_000;
-const MOST_FILE_BYTES: u64 = 2 << 20;
-const MOST_LISTED: usize = 10_000;
-const COLOURING: Duration = Duration::from_millis(400);
+const MAX_LINES: u64 = 20_000;
+const MAX_FILE_BYTES: u64 = 2 << 20;
+const MAX_LISTED: usize = 10_000;
+const HIGHLIGHT_TIMEOUT: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Wanted {
+pub(super) struct DiffQuery {
     pub(super) view: View,
     /// Leave the list of files out.
     pub(super) bare: bool,
@@ -45,23 +45,23 @@ pub(super) struct Wanted {
 struct Review {
     entry: Entry,
     diff: Diff,
-    /// That of the whole diff, whichever part is wanted.
+    /// The fingerprint of the whole diff, even if only a part is shown.
     fingerprint: Fingerprint,
-    /// By path.
+    /// Sorted by path.
     files: Vec<(String, FileChange)>,
 }
 
-pub(super) fn page(call: &Call, wanted: Wanted) -> Result<Page> {
+pub(super) fn page(call: &Call, query: DiffQuery) -> Result<Page> {
     let entry = call.entry()?;
     let path = format!("/trees/{}/diff", entry.id);
     let to = |view: View, part: Option<&str>| link(&path, (("view", view), ("part", part)));
     let content = html! {
         div.toolbar {
-            (views(wanted.view, |view| to(view, wanted.part.as_deref())))
+            (views(query.view, |view| to(view, query.part.as_deref())))
             @if entry.tree == TreeState::Direct {
                 nav.chips aria-label="Part" {
                     @for part in [None, Some("committed"), Some("staged"), Some("unstaged")] {
-                        a href=(to(wanted.view, part)) aria-current=[(part == wanted.part.as_deref()).then_some("page")] { (part.unwrap_or("all")) }
+                        a href=(to(query.view, part)) aria-current=[(part == query.part.as_deref()).then_some("page")] { (part.unwrap_or("all")) }
                     }
                 }
             }
@@ -72,7 +72,7 @@ pub(super) fn page(call: &Call, wanted: Wanted) -> Result<Page> {
         @if entry.tree == TreeState::Ready && entry.job.as_ref().is_none_or(|job| job.status.has_ended()) {
             div.part #conflicts data-load=(link(format_args!("/parts/conflicts/{}", entry.id), [("stamp", stamp(&entry))])) {}
         }
-        (embed(&entry, wanted.clone()))
+        (embed(&entry, query.clone()))
         (comment_bar([&entry]))
     };
     job::frame(call, &entry, "Diff", content)
@@ -88,8 +88,8 @@ pub(super) fn views(current: View, to: impl Fn(View) -> String) -> Markup {
     }
 }
 
-/// A place for the diff of `entry`.
-pub(super) fn embed(entry: &Entry, wanted: Wanted) -> Markup {
+/// Renders a placeholder that loads the diff of `entry`.
+pub(super) fn embed(entry: &Entry, query: DiffQuery) -> Markup {
     match entry.tree {
         state if state.is_gone() => {
             empty("Its tree is not on the disk", html! { "Restore it to see its changes." })
@@ -102,16 +102,16 @@ pub(super) fn embed(entry: &Entry, wanted: Wanted) -> Markup {
             empty("It has no tree yet", html! { "Its changes show here once it has started." })
         }
         _ => {
-            let wanted = Wanted { stamp: Some(stamp(entry)), ..wanted };
+            let query = DiffQuery { stamp: Some(stamp(entry)), ..query };
             lazy(
                 format_args!("diff-{}", entry.id),
-                link(format_args!("/parts/diff/{}", entry.id), wanted),
+                link(format_args!("/parts/diff/{}", entry.id), query),
             )
         }
     }
 }
 
-/// Sends the comments on `entries`, and is shown once there is one.
+/// Renders the bar that sends the comments on `entries`. It is hidden until there is one.
 pub(super) fn comment_bar<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Markup {
     let ids: Vec<_> = entries.into_iter().map(|entry| entry.id.as_str()).collect();
     html! {
@@ -132,9 +132,9 @@ pub(super) fn stamp(entry: &Entry) -> u64 {
     hash((entry.used_at, entry.job.as_ref().map(|job| job.ended_at)))
 }
 
-pub(super) fn diff(call: &Call, wanted: Wanted) -> Result<Markup> {
-    let review = Review::new(call, &wanted)?;
-    let (id, files) = (&review.entry.id, &review.files[..review.files.len().min(MOST_LISTED)]);
+pub(super) fn diff(call: &Call, query: DiffQuery) -> Result<Markup> {
+    let review = Review::new(call, &query)?;
+    let (id, files) = (&review.entry.id, &review.files[..review.files.len().min(MAX_LISTED)]);
     if files.is_empty() {
         return Ok(
             html! { (notes(&review.diff.notes)) div data-drawn=(id) data-fingerprint=(review.fingerprint) { (empty("No changes", html! { "The tree is just as its base." })) } },
@@ -146,49 +146,49 @@ pub(super) fn diff(call: &Call, wanted: Wanted) -> Result<Markup> {
     Ok(html! {
         (notes(&review.diff.notes))
         div.review data-drawn=(id) data-fingerprint=(review.fingerprint) {
-            @if !wanted.bare {
+            @if !query.bare {
                 nav.index aria-label="Files" {
                     p { strong { (count(review.files.len(), "file")) } (facts::lines(added, removed)) }
                     @if files.len() > 10 { input type="search" placeholder="Filter files" aria-label="Filter files" data-sift; }
                     div.names {
                         @for (nth, batch) in batches.iter().enumerate() {
                             div data-batch={ "batch-" (id) "-" (nth) } {
-                                @for (path, file) in *batch { a href={ "#" (anchor(&review.entry, path)) } class=(kind(file)) title=(spelled_out(path)) { bdi { (spelled_out(path)) } } }
+                                @for (path, file) in *batch { a href={ "#" (anchor(&review.entry, path)) } class=(kind(file)) title=(escape_controls(path)) { bdi { (escape_controls(path)) } } }
                             }
                         }
                     }
                 }
             }
             div.files {
-                (review.patches(batches[0], &wanted)?)
+                (review.patches(batches[0], &query)?)
                 @for (nth, batch) in batches.iter().enumerate().skip(1) {
-                    @let until = batches.get(nth + 1).map(|next| &next[0]).or(review.files.get(MOST_LISTED));
-                    @let range = Wanted { from: Some(batch[0].0.clone()), until: until.map(|(path, _)| path.clone()), ..wanted.clone() };
+                    @let until = batches.get(nth + 1).map(|next| &next[0]).or(review.files.get(MAX_LISTED));
+                    @let range = DiffQuery { from: Some(batch[0].0.clone()), until: until.map(|(path, _)| path.clone()), ..query.clone() };
                     div.batch { (lazy(format_args!("batch-{id}-{nth}"), link(format_args!("/parts/files/{id}"), range))) }
                 }
-                @if review.files.len() > MOST_LISTED { p.note { "Only the first " (MOST_LISTED) " files are shown; " code { "withy diff" } " has all." } }
+                @if review.files.len() > MAX_LISTED { p.note { "Only the first " (MAX_LISTED) " files are shown; " code { "withy diff" } " has all." } }
             }
         }
     })
 }
 
-pub(super) fn files(call: &Call, wanted: Wanted) -> Result<Markup> {
-    let mut review = Review::new(call, &wanted)?;
+pub(super) fn files(call: &Call, query: DiffQuery) -> Result<Markup> {
+    let mut review = Review::new(call, &query)?;
     review.files.retain(|(path, _)| {
-        wanted.only.as_ref().is_none_or(|only| only == path)
-            && wanted.from.as_ref().is_none_or(|from| from <= path)
-            && wanted.until.as_ref().is_none_or(|until| path < until)
+        query.only.as_ref().is_none_or(|only| only == path)
+            && query.from.as_ref().is_none_or(|from| from <= path)
+            && query.until.as_ref().is_none_or(|until| path < until)
     });
-    review.patches(&review.files, &wanted)
+    review.patches(&review.files, &query)
 }
 
 impl Review {
-    fn new(call: &Call, wanted: &Wanted) -> Result<Self> {
+    fn new(call: &Call, query: &DiffQuery) -> Result<Self> {
         let tree = call.tree()?;
         let mut diff = call.service.trees().diff(&tree)?;
         let fingerprint = Fingerprint::of_diff(&tree, &diff);
         if let Some(at) =
-            diff.parts.iter().position(|part| wanted.part.as_deref() == Some(part.name))
+            diff.parts.iter().position(|part| query.part.as_deref() == Some(part.name))
         {
             diff = diff.parts.swap_remove(at).diff;
         }
@@ -198,31 +198,32 @@ impl Review {
         Ok(Self { entry: call.entry()?, diff, fingerprint, files })
     }
 
-    fn patches(&self, files: &[(String, FileChange)], wanted: &Wanted) -> Result<Markup> {
-        let most = if wanted.only.is_some() { MOST_LINES } else { FOLDED_LINES };
+    fn patches(&self, files: &[(String, FileChange)], query: &DiffQuery) -> Result<Markup> {
+        let max_lines = if query.only.is_some() { MAX_LINES } else { FOLDED_LINES };
         // A batch may have grown since the list was made.
-        let is_open = |nth: usize, file: &FileChange| size(file) <= most && nth < 2 * BATCH_FILES;
+        let is_open =
+            |nth: usize, file: &FileChange| size(file) <= max_lines && nth < 2 * BATCH_FILES;
         let open = files
             .iter()
             .enumerate()
             .filter(|(nth, (_, file))| file.lines.is_some() && is_open(*nth, file));
         let contents = self
             .diff
-            .contents(&open.map(|(_, (_, file))| file).collect::<Vec<_>>(), MOST_FILE_BYTES)?;
-        let (id, deadline) = (&self.entry.id, Instant::now() + COLOURING);
+            .contents(&open.map(|(_, (_, file))| file).collect::<Vec<_>>(), MAX_FILE_BYTES)?;
+        let (id, deadline) = (&self.entry.id, Instant::now() + HIGHLIGHT_TIMEOUT);
         Ok(html! {
             @for (nth, (path, file)) in files.iter().enumerate() {
                 @let can_comment = has_agent(&self.entry);
                 section.file id=(anchor(&self.entry, path)) data-job=[can_comment.then_some(id)] data-path=(path) {
                     details open {
                         summary {
-                            span class={ "path " (kind(file)) } { @if let Some(old) = &file.moved_from { span.muted { (spelled_out(&old.to_string())) " → " } } (spelled_out(path)) }
+                            span class={ "path " (kind(file)) } { @if let Some(old) = &file.moved_from { span.muted { (escape_controls(&old.to_string())) " → " } } (escape_controls(path)) }
                             @if let Some((added, removed)) = file.lines { (facts::lines(added, removed)) }
                         }
-                        @if is_open(nth, file) || size(file) > MOST_LINES {
-                            (Patch { path, file, contents: &contents, view: wanted.view, can_comment, deadline })
+                        @if is_open(nth, file) || size(file) > MAX_LINES {
+                            (Patch { path, file, contents: &contents, view: query.view, can_comment, deadline })
                         } @else {
-                            @let only = Wanted { only: Some(path.clone()), from: None, until: None, ..wanted.clone() };
+                            @let only = DiffQuery { only: Some(path.clone()), from: None, until: None, ..query.clone() };
                             p.instead { button type="button" data-unfold=(link(format_args!("/parts/files/{id}"), only)) { "Show " (count(size(file), "changed line")) } }
                         }
                     }

@@ -1,4 +1,4 @@
-//! A tree's snapshots, among the decisions about it.
+//! A tree's Snapshots tab: a timeline of its snapshots and events.
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
@@ -7,10 +7,10 @@ use withy_jobs::{Entry, Restoring, Result};
 use withy_trees::{Fingerprint, Reason, Snapshot};
 
 use super::widgets::{action, ago, api, empty, expiry, prose};
-use super::{Call, Page, Plain, job};
+use super::{Call, NoQuery, Page, job};
 use crate::term::count;
 
-pub(super) fn page(call: &Call, _: Plain) -> Result<Page> {
+pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
     // First, so that it is never newer than the entry.
     let shown = Restoring::fingerprint(&call.tree()?);
     let (entry, trees) = (call.entry()?, call.service.trees());

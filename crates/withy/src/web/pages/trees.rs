@@ -1,4 +1,4 @@
-//! The trees on the disk, and those that can be brought back.
+//! The list of live and restorable trees.
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use withy_jobs::{Entry, Result};
 use withy_store::{Outline, TreeState};
 
-use super::widgets::{Paging, action, ago, empty, expiry, lazy, link, opener};
+use super::widgets::{Paging, action, ago, dialog_button, empty, expiry, lazy, link};
 use super::{Call, Page, Section, facts, overview};
 use crate::term::convoy::repo_name;
 
@@ -32,7 +32,7 @@ pub(super) fn page(call: &Call, Filter { q, gone, page }: Filter) -> Result<Page
     let body = html! {
         header.head {
             h1.grow { "Trees" }
-            div.actions { (opener("/parts/gc", "Collect…", "")) (opener("/parts/doctor", "Doctor…", "")) (opener("/parts/new-tree", "New tree…", "primary")) }
+            div.actions { (dialog_button("/parts/gc", "Collect…", "")) (dialog_button("/parts/doctor", "Doctor…", "")) (dialog_button("/parts/new-tree", "New tree…", "primary")) }
         }
         (lazy("disk", link("/parts/disk", [("trees", q.is_empty().then_some(live.len()))])))
         div.toolbar #filters {
@@ -87,7 +87,7 @@ fn row(call: &Call, entry: &Entry) -> Markup {
             }
             td.act {
                 @if entry.restorable_until.is_some() { (action(format_args!("/trees/{id}/restore"), "Restore").done("Restored.")) }
-                @else if !entry.tree.is_gone() && !is_busy { (opener(format_args!("/parts/remove/{id}"), "Remove…", "")) }
+                @else if !entry.tree.is_gone() && !is_busy { (dialog_button(format_args!("/parts/remove/{id}"), "Remove…", "")) }
             }
         }
     }

@@ -1,18 +1,18 @@
-//! What takes the disk, and what gc and doctor would do.
+//! Disk use, and the dialogs of gc and doctor.
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use withy_jobs::Result;
 use withy_trees::Collected;
 
-use super::widgets::{action, bar, choices, empty, error, problem, prose};
-use super::{Call, Plain};
+use super::widgets::{action, bar, dialog_footer, empty, error, problem, prose};
+use super::{Call, NoQuery};
 use crate::term::convoy::repo_name;
-use crate::term::{count, printable};
+use crate::term::{count, sanitize};
 
 const SHADES: [&str; 4] = ["shade-1", "shade-2", "shade-3", "shade-4"];
 
-pub(super) fn disk(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn disk(call: &Call, _: NoQuery) -> Result<Markup> {
     let disk = call.service.trees().disk()?;
     let (largest, rest) = disk.trees.split_at(disk.trees.len().min(SHADES.len()));
     let named = largest.iter().zip(SHADES).map(|(it, shade)| {
@@ -39,7 +39,7 @@ pub(super) fn disk(call: &Call, _: Plain) -> Result<Markup> {
     })
 }
 
-pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn gc(call: &Call, _: NoQuery) -> Result<Markup> {
     let collection = call.service.collect(false)?;
     let is_any_due = collection.ids().next().is_some();
     Ok(html! {
@@ -67,7 +67,7 @@ pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
                 li {
                     a href={ "/trees/" (kept.tree.id) } { (kept.tree.name) }
                     span.muted.grow {
-                        "its snapshot (" (ByteSize(kept.bytes)) ") is kept: it has the only copy of " (printable(&kept.work)) ". "
+                        "its snapshot (" (ByteSize(kept.bytes)) ") is kept: it has the only copy of " (sanitize(&kept.work)) ". "
                         code { (kept.how_to_give_up()) } " gives it up"
                     }
                 }
@@ -75,22 +75,22 @@ pub(super) fn gc(call: &Call, _: Plain) -> Result<Markup> {
         }
         @for failure in &collection.errors { (error(failure)) }
         @if !is_any_due { (empty("Nothing is due", html! { "It runs by itself every hour, and never takes a held tree or one that you made." })) }
-        (choices(html! { @if is_any_due { (action("/gc", "Collect now").expecting(collection.ids()).done("Collected.").class("primary")) } }))
+        (dialog_footer(html! { @if is_any_due { (action("/gc", "Collect now").expecting(collection.ids()).done("Collected.").class("primary")) } }))
     })
 }
 
-pub(super) fn doctor(call: &Call, _: Plain) -> Result<Markup> {
+pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
     let diagnosis = call.service.doctor(false)?;
     let mendable = diagnosis.findings.iter().filter(|finding| finding.mendable).count();
     Ok(html! {
         h2 { "What doctor finds" }
         dl.fields {
             @for program in &diagnosis.programs {
-                dt { (program.name) } dd { @match &program.version { Some(version) => (printable(version)), None => span.muted { "not available" } } }
+                dt { (program.name) } dd { @match &program.version { Some(version) => (sanitize(version)), None => span.muted { "not available" } } }
             }
         }
-        @for finding in &diagnosis.findings { @let hint = finding.hint.as_ref().map(ToString::to_string); (problem(&finding.message, if finding.mendable { Some("Doctor can mend this") } else { hint.as_deref() })) }
-        @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is whole." } }
-        (choices(html! { @if mendable > 0 { (action("/doctor", &format!("Mend {}", count(mendable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
+        @for finding in &diagnosis.findings { @let hint = finding.hint.as_ref().map(ToString::to_string); (problem(&finding.message, if finding.mendable { Some("Doctor can repair this") } else { hint.as_deref() })) }
+        @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is intact." } }
+        (dialog_footer(html! { @if mendable > 0 { (action("/doctor", &format!("Repair {}", count(mendable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
     })
 }

@@ -1,4 +1,4 @@
-//! Pieces that many pages have.
+//! The widgets that many pages share.
 
 use std::fmt::Display;
 
@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use withy_jobs::Error;
 
-use crate::term::printable;
-use crate::term::summary::{moment, span};
+use crate::term::sanitize;
+use crate::term::summary::{elapsed, local_time};
 use crate::web::api::ROOT;
 
 /// A button that calls the API.
@@ -50,23 +50,23 @@ impl<'a> Action<'a> {
         Self { body, ..self }
     }
 
-    /// The ids or fingerprints of what is shown, so that it acts on nothing else.
+    /// Sends the ids or fingerprints of what is shown, so that the button acts on nothing else.
     pub(super) fn expecting(mut self, shown: impl IntoIterator<Item: Serialize>) -> Self {
         self.body["expect"] = json!(Vec::from_iter(shown));
         self
     }
 
-    /// What to say when it has worked.
+    /// Sets the notice to show on success.
     pub(super) fn done(self, text: &'a str) -> Self {
         Self { done: Some(text), ..self }
     }
 
-    /// Where to go then.
+    /// Sets the page to go to on success.
     pub(super) fn then(self, path: &'a str) -> Self {
         Self { then: Some(path), ..self }
     }
 
-    /// Which part to show in the dialog then.
+    /// Sets the part to show in the dialog on success.
     pub(super) fn open(self, path: &'a str) -> Self {
         Self { open: Some(path), ..self }
     }
@@ -91,7 +91,7 @@ impl Paging {
         items.chunks(self.size).nth(self.index(items.len())).unwrap_or_default()
     }
 
-    /// `link` gives the address of a page.
+    /// Renders the Previous and Next links. `link` returns the address of a page.
     pub(super) fn links(&self, total: usize, link: impl Fn(usize) -> String) -> Markup {
         let (page, first) = (self.index(total), self.index(total) * self.size);
         html! {
@@ -105,13 +105,13 @@ impl Paging {
         }
     }
 
-    /// A list may have shrunk since the page was chosen.
+    /// Returns the page number, clamped because the list may have shrunk.
     fn index(&self, total: usize) -> usize {
         self.page.min(total.saturating_sub(1) / self.size)
     }
 }
 
-/// `path` with `query`, escaped.
+/// Returns `path` with an escaped `query`.
 pub(super) fn link(path: impl Display, query: impl Serialize) -> String {
     match serde_urlencoded::to_string(query).unwrap_or_default() {
         query if query.is_empty() => path.to_string(),
@@ -119,12 +119,12 @@ pub(super) fn link(path: impl Display, query: impl Serialize) -> String {
     }
 }
 
-/// A button that shows the part at `path` in the dialog.
-pub(super) fn opener(path: impl Display, label: &str, class: &str) -> Markup {
+/// Renders a button that shows the part at `path` in the dialog.
+pub(super) fn dialog_button(path: impl Display, label: &str, class: &str) -> Markup {
     html! { button type="button" class=(class) data-dialog=(path) { (label) } }
 }
 
-/// A place for the part at `path`, which is fetched when it comes near, and again when `path` changes.
+/// Renders a placeholder for the part at `path`, loaded when it nears the viewport or `path` changes.
 pub(super) fn lazy(id: impl Display, path: impl Display) -> Markup {
     html! { div.part id=(id) data-load=(path) { p.loading { "Loading…" } } }
 }
@@ -133,9 +133,9 @@ pub(super) fn error(error: &Error) -> Markup {
     problem(&error.message, error.hint.as_ref().map(ToString::to_string).as_deref())
 }
 
-/// What to do comes first, then the cause in a line, and the rest is folded.
+/// Renders a problem: the next step, then the cause in one line, with the rest folded.
 pub(super) fn problem(message: &str, hint: Option<&str>) -> Markup {
-    let message = printable(message);
+    let message = sanitize(message);
     // A sentence may end in a list of indented lines.
     let listed = message.replacen("\n  ", " ", 1).replace("\n  ", ", ");
     let cause = listed.split('\n').next().unwrap_or_default();
@@ -149,9 +149,9 @@ pub(super) fn problem(message: &str, hint: Option<&str>) -> Markup {
     }
 }
 
-/// Withy's own words, with what they put in backticks as code.
+/// Renders one of Withy's own messages, with text in backticks as code.
 pub(super) fn prose(text: &str) -> Markup {
-    let text = printable(text);
+    let text = sanitize(text);
     html! {
         @if !text.matches('`').count().is_multiple_of(2) { (text) } @else {
             @for (nth, piece) in text.split('`').enumerate() {
@@ -165,7 +165,7 @@ pub(super) fn notes(notes: &[String]) -> Markup {
     html! { @for note in notes { p.note { (prose(note)) } } }
 }
 
-/// What stands in place of nothing, and says what to do next.
+/// Renders an empty state that says what to do next.
 pub(super) fn empty(title: &str, next: Markup) -> Markup {
     html! { div.empty { p.lead { (title) } div.muted { (next) } } }
 }
@@ -185,18 +185,18 @@ pub(super) fn tabs<'a>(
 pub(super) fn ago(then: Timestamp) -> Markup {
     let now = Timestamp::now();
     html! {
-        time datetime=(then) title=(moment(then)) {
+        time datetime=(then) title=(local_time(then)) {
             @match now.duration_since(then).as_secs() {
-                ..-1 => { "in " (span(now, then)) }
+                ..-1 => { "in " (elapsed(now, then)) }
                 -1..60 => "just now",
                 60..120 => "1m ago",
-                _ => { (span(then, now)) " ago" }
+                _ => { (elapsed(then, now)) " ago" }
             }
         }
     }
 }
 
-/// When a snapshot goes. One that is past its time may stay for good.
+/// Renders when a snapshot expires. One that is past that time may be kept indefinitely.
 pub(super) fn expiry(from: Timestamp) -> Markup {
     if from > Timestamp::now() {
         ago(from)
@@ -205,7 +205,7 @@ pub(super) fn expiry(from: Timestamp) -> Markup {
     }
 }
 
-/// A bar of `shares`, each with its class. Attributes size them, since the policy allows no style.
+/// Renders a stacked bar of `shares`. Attributes size them, since the CSP allows no inline style.
 pub(super) fn bar<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Markup {
     let (mut total, mut pieces) = (0, Vec::new());
     for (class, share) in shares {
@@ -220,7 +220,7 @@ pub(super) fn bar<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Marku
     }
 }
 
-/// A labelled choice among `options`, each a value and its words.
+/// Renders a labelled select. Each option is a value and its label.
 pub(super) fn select(
     label: &str,
     name: &str,
@@ -254,7 +254,7 @@ pub(super) fn switch(label: &str, name: &str, is_on: bool) -> Markup {
     html! { label.switch { input type="checkbox" name=(name) checked[is_on]; span { (prose(label)) } } }
 }
 
-/// The buttons at the foot of a dialog, after one that closes it.
-pub(super) fn choices(others: Markup) -> Markup {
+/// Renders the buttons at the foot of a dialog, after a Cancel button.
+pub(super) fn dialog_footer(others: Markup) -> Markup {
     html! { div.choices { button type="button" data-close { "Cancel" } (others) } }
 }
