@@ -16,7 +16,7 @@ use super::Cli;
 use crate::caller::caller;
 use crate::term;
 
-const MAX_DESCRIPTION_CHARS: usize = 80;
+const MAX_DESCRIPTION_WIDTH: usize = 80;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -128,8 +128,5 @@ fn candidate_source(path: &[&str], arg: &Arg) -> Option<CandidateSource> {
 
 fn one_line(text: &str) -> String {
     let text = term::sanitize(text).split_whitespace().collect::<Vec<_>>().join(" ");
-    match text.char_indices().nth(MAX_DESCRIPTION_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
+    term::table::ellipsize(&text, MAX_DESCRIPTION_WIDTH)
 }

@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 use withy_jobs::{Caller, Code, Edited, Error, Origin, Result, Scope, Setting, settings};
 
-use crate::term::table::table;
+use crate::term::table::{ellipsize, table};
 use crate::term::{self, BOLD, DIM, PLAIN, Text};
 
-const MAX_VALUE_CHARS: usize = 40;
+const MAX_VALUE_WIDTH: usize = 40;
 
 /// Show and change settings, and see where each value comes from
 ///
@@ -121,10 +121,7 @@ fn get(caller: &Caller, key: &str, json: bool) -> Result<()> {
 fn list(settings: &[Setting]) -> Text {
     let row = |setting: &Setting| {
         let style = if setting.origin.is_some() { PLAIN } else { DIM };
-        let mut value = shown(&setting.value);
-        if let Some((end, _)) = value.char_indices().nth(MAX_VALUE_CHARS) {
-            value.replace_range(end.., "…");
-        }
+        let value = ellipsize(&shown(&setting.value), MAX_VALUE_WIDTH);
         let origin = setting.origin.as_ref().map_or("default".into(), location);
         vec![(PLAIN, setting.key.clone()), (style, value), (style, origin)]
     };

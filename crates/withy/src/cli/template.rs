@@ -8,11 +8,11 @@ use withy_trees::Expected;
 
 use super::Context;
 use super::shared::{read_task_file, text_or_input};
-use crate::term::table::table;
+use crate::term::table::{table, truncate};
 use crate::term::{self, BOLD, PLAIN, Text};
 
 /// The width of a task in the list.
-const MAX_TASK_CHARS: usize = 72;
+const MAX_TASK_WIDTH: usize = 72;
 
 /// Manage saved tasks, for `withy run --template`
 #[derive(Debug, clap::Args)]
@@ -91,7 +91,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
 
 fn row(Template { name, text, .. }: &Template) -> Vec<term::table::Cell> {
     let text = text.trim();
-    let start: String = text.chars().take_while(|&c| c != '\n').take(MAX_TASK_CHARS).collect();
+    let start = truncate(text.lines().next().unwrap_or_default(), MAX_TASK_WIDTH);
     let rest = if start.len() < text.len() { "…" } else { "" };
     vec![(BOLD, name.to_string()), (PLAIN, format!("{start}{rest}"))]
 }

@@ -3,6 +3,7 @@
 use withy_agents::Event;
 use withy_jobs::Happening;
 
+use super::table::truncate;
 use super::{ACCENT, BAD, BOLD, DIM, PLAIN, Text, WARNING, sanitize};
 
 const MARGIN: &str = "│ ";
@@ -53,7 +54,7 @@ impl Renderer {
 }
 
 /// Returns a one-line summary of `what`, if it shows what the job is doing.
-pub(crate) fn headline(what: &Happening, max_chars: usize) -> Option<String> {
+pub(crate) fn headline(what: &Happening, max_width: usize) -> Option<String> {
     let text = match what {
         Happening::Agent(Event::Output { text }) => text.trim_end().lines().last()?.into(),
         Happening::Withy(text) | Happening::Agent(Event::Message { text }) => text.clone(),
@@ -62,7 +63,7 @@ pub(crate) fn headline(what: &Happening, max_chars: usize) -> Option<String> {
         Happening::Agent(Event::Tool { name, .. }) => name.clone(),
         Happening::Agent(_) => return None,
     };
-    Some(sanitize(text.lines().next()?).chars().take(max_chars).collect())
+    Some(truncate(&sanitize(text.lines().next()?), max_width).into())
 }
 
 fn render_event<'a>(text: &'a mut Text, event: &Event) -> &'a mut Text {

@@ -2,11 +2,13 @@
 
 use anstyle::Style;
 use jiff::Timestamp;
+use unicode_width::UnicodeWidthStr;
 use withy_agents::Usage;
 use withy_jobs::{Check, CheckState, Diffstat, Entry, Hindrance, JobEntry, Totals};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
+use super::table::pad;
 use super::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Text, WARNING, count};
 
 /// Adds a job's result and the suggested next commands, which name it as `handle`.
@@ -91,9 +93,9 @@ pub(crate) fn suggest(text: &mut Text, steps: &[(&str, &str)], handle: &str) {
 
 pub(crate) fn diffstat(text: &mut Text, stat: &Diffstat) {
     let paths: Vec<_> = stat.files.iter().map(|file| file.path.to_string()).collect();
-    let width = paths.iter().map(|path| path.chars().count()).max().unwrap_or_default().min(60);
+    let width = paths.iter().map(|path| path.width()).max().unwrap_or_default().min(60);
     for (file, path) in stat.files.iter().zip(paths) {
-        text.put(PLAIN, format_args!("  {path:width$} | "));
+        text.put(PLAIN, format_args!("  {} | ", pad(&path, width)));
         match file.lines {
             Some((added, removed)) => {
                 text.put(GOOD, format_args!("+{added}")).line(BAD, format_args!(" -{removed}"))

@@ -20,7 +20,7 @@ use crate::term::{self, ACCENT, BOLD, DIM, PLAIN, Text, activity, check, convoy}
 
 const HEADINGS: &[&str] = &["NAME", "REPO", "AGENT", "JOB", "CHECK", "TIME", "DOING"];
 const MAX_ROWS: usize = 16;
-const MAX_ACTIVITY_CHARS: usize = 32;
+const MAX_ACTIVITY_WIDTH: usize = 32;
 /// How often to poll while the records are unchanged, to notice a dead keeper or runner.
 const IDLE_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -179,7 +179,7 @@ impl<'a> Board<'a> {
                         None => (self.service.activity(&job.id)?, String::new()),
                     };
                     while let Some(next) = reader.next_activity()? {
-                        line = activity::headline(&next.what, MAX_ACTIVITY_CHARS).unwrap_or(line);
+                        line = activity::headline(&next.what, MAX_ACTIVITY_WIDTH).unwrap_or(line);
                     }
                     activities.insert(job.id.clone(), (reader, line.clone()));
                     line
