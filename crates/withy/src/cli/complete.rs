@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use clap::{Arg, Command, CommandFactory, ValueHint};
 use clap_complete::engine::{self, ArgValueCompleter};
 use withy_jobs::{Result, Topic, suggest};
+use withy_os::LogFailure;
 use withy_store::Among;
 
 use super::Cli;
@@ -66,7 +67,7 @@ pub(super) fn run(Args { current, before }: Args) -> Result<()> {
             let option = current.strip_suffix(start).unwrap_or_default();
             // An error must not be printed into the line being edited. The command will report it.
             let live = caller().and_then(|caller| suggest(&caller, topic, start));
-            let live = live.unwrap_or_default().into_iter();
+            let live = live.or_debug("cannot complete").unwrap_or_default().into_iter();
             words.extend(live.map(|found| (format!("{option}{}", found.word), found.about)));
         }
         None => {}

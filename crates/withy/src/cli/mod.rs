@@ -232,7 +232,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
     // A cleanup that these only preview must not then happen in the background.
     let is_about_cleanup = matches!(command, Command::Gc(_) | Command::Close(_));
     if !only_reads {
-        service.settle()?.iter().for_each(term::warn);
+        service.settle()?.iter().map(term::with_hint).for_each(term::warn);
         gc::announce_collected(&service);
     }
     let context = Context { service, json };

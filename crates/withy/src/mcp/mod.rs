@@ -89,10 +89,14 @@ impl ServerHandler for Server {
             .run;
         let cancel = CancelOnDrop(Cancel::default());
         let caller = Caller { cancel: cancel.0.clone(), ..self.caller.clone() };
+        let span = tracing::debug_span!("mcp", tool = %request.name);
         let (progress, mut steps) = mpsc::channel(16);
         let mut work = tokio::task::spawn_blocking(move || {
+            let _entered = span.entered();
             let service = Service::open(caller)?;
-            service.settle()?;
+            for error in service.settle()? {
+                tracing::warn!("cannot recover: {error}");
+            }
             run(&Call { service, progress }, Value::Object(request.arguments.unwrap_or_default()))
         });
 

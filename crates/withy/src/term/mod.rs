@@ -126,6 +126,11 @@ pub(crate) fn warn(text: impl Display) {
     Text::default().labelled(WARNING, "warning", text).narrate();
 }
 
+/// Formats an error as one warning: its message, then its hint.
+pub(crate) fn with_hint(error: &Error) -> String {
+    error.hint.as_ref().map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"))
+}
+
 pub(crate) fn tell(notes: &Notes) {
     notes.remarks.iter().for_each(say);
     notes.warnings.iter().for_each(warn);

@@ -110,17 +110,25 @@ async fn run(
     subject: String,
     request: Request,
 ) -> Result<Response> {
-    let (is_read, abandoned) = (request.method().is_safe(), CancelOnDrop(Cancel::default()));
+    let method = request.method().clone();
+    let path = request.uri().path().to_owned();
+    let is_read = method.is_safe();
+    let abandoned = CancelOnDrop(Cancel::default());
     // A read is cancelled when its client disconnects. A change runs to its end.
     let (input, cancel) = if is_read {
         (request.uri().query().unwrap_or_default().to_owned().into(), abandoned.0.clone())
     } else {
         (read(request.into_body()).await?, app.caller.cancel.clone())
     };
+    // The query is not logged, as it may hold the token or a search.
+    let span = tracing::debug_span!("http", %method, path);
     let work = tokio::task::spawn_blocking(move || {
+        let _entered = span.entered();
         let service = Service::open(Caller { cancel, ..app.caller.clone() })?;
         if !is_read {
-            service.settle()?;
+            for error in service.settle()? {
+                tracing::warn!("cannot recover: {error}");
+            }
         }
         answer(&Call { service, app, subject }, &input)
     });

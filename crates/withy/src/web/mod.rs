@@ -126,7 +126,7 @@ impl App {
                 service.settle()
             });
             let errors = errors.unwrap_or_else(|error| vec![error]);
-            let errors: Vec<_> = errors.into_iter().map(|error| error.message).collect();
+            let errors: Vec<_> = errors.iter().map(term::with_hint).collect();
             errors.iter().filter(|error| !reported.contains(*error)).for_each(term::warn);
             reported = errors;
             let _ =

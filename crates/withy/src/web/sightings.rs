@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use withy_jobs::{Caller, Check, Entry, Result, Service};
+use withy_os::LogFailure;
 use withy_store::{Id, JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -94,7 +95,8 @@ impl StatusCache {
 impl Shared {
     fn scan(&self, caller: &Caller, requests: HashMap<Id, ScanRequest>) {
         let start = Instant::now();
-        let mut found = inspect(caller, &requests).unwrap_or_default();
+        let mut found =
+            inspect(caller, &requests).or_warn("cannot scan the trees").unwrap_or_default();
         let now = Instant::now();
         let due = now + MIN_SCAN_INTERVAL.max((now - start) * IDLE_FACTOR);
         let facts = |it: &Entry| {

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
 use withy_jobs::{Check, Compared, Result, Tally, Totals};
+use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use super::patch::View;
@@ -120,7 +121,10 @@ pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
     let id = call.convoy()?;
     // Computed first, so that no fingerprint is newer than what is listed.
     let expectation = |tree: &TreeRecord| {
-        Some(landing::expectation(tree, &call.service.trees().diff(tree).ok()?))
+        Some(landing::expectation(
+            tree,
+            &call.service.trees().diff(tree).or_debug("cannot diff an attempt")?,
+        ))
     };
     let expectations: Vec<_> = live_trees(call)?.iter().filter_map(expectation).collect();
     let ranked = live_attempts(call, &id)?;

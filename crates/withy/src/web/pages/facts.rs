@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use withy_jobs::{CheckState, Diffstat, Entry, Hindrance, JobEntry, Tally};
+use withy_os::LogFailure;
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -113,7 +114,8 @@ pub(super) fn table(call: &Call, entries: &[Entry]) -> Markup {
 fn summary_line(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
     let latest = || headline(&call.service.last_activity(&entry.id)?.what, HEADLINE_CHARS);
     let request = || {
-        let open = call.service.trees().store().approvals(false).ok()?;
+        let open =
+            call.service.trees().store().approvals(false).or_warn("cannot read the requests")?;
         open.into_iter().find(|approval| approval.job == entry.id).map(|it| {
             match it.questions.first() {
                 Some(question) => format!("asks: {}", first_line(&question.text)),
