@@ -4,6 +4,7 @@
 //! its command-line spelling, which is the only place where a library spells a command.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -25,6 +26,11 @@ macro_rules! hint {
     };
 }
 
+thread_local! {
+    /// How this thread serialises a hint; see [`Hint::serialized_as`].
+    static WORDING: Cell<fn(&Hint) -> String> = const { Cell::new(Hint::to_string) };
+}
+
 /// Advice on what to do next.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hint(Vec<HintPart>);
@@ -41,6 +47,8 @@ pub struct Action {
     /// `None` for options to add to the request that failed.
     pub verb: Option<Verb>,
     pub arguments: Vec<Argument>,
+    /// Whether only the command will do, as when it must run in a certain directory. Not stored.
+    pub needs_terminal: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -100,7 +108,9 @@ pub enum Verb {
 #[strum(serialize_all = "kebab-case")]
 pub enum Flag {
     AcceptLoss,
+    Access,
     All,
+    Allow,
     Anyway,
     As,
     Base,
@@ -115,6 +125,7 @@ pub enum Flag {
     Exec,
     Fix,
     Force,
+    Host,
     Merge,
     Name,
     NoFence,
@@ -146,6 +157,21 @@ impl Hint {
         &self.0
     }
 
+    /// Runs `serialize`, during which every hint is serialised as `wording` words it.
+    ///
+    /// This reaches hints at any depth of a response. `serialize` must not store anything.
+    pub fn serialized_as<T>(wording: fn(&Self) -> String, serialize: impl FnOnce() -> T) -> T {
+        struct Reset(fn(&Hint) -> String);
+        impl Drop for Reset {
+            fn drop(&mut self) {
+                WORDING.set(self.0);
+            }
+        }
+        // Also after a panic, since a pooled thread may go on to store a hint.
+        let _reset = Reset(WORDING.replace(wording));
+        serialize()
+    }
+
     /// Reads the stored form. Whatever is not an action stays text.
     fn from_stored(stored: &str) -> Self {
         let (mut hint, mut rest) = (Self::default(), stored);
@@ -163,6 +189,8 @@ impl Hint {
 }
 
 impl Verb {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
     /// This operation on `subject`, such as a tree's name or id.
     pub fn on(self, subject: impl fmt::Display) -> Action {
         Action::from(self).value(subject)
@@ -174,6 +202,8 @@ impl Verb {
 }
 
 impl Flag {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
     /// This option with its value, to add to the request that failed.
     pub fn value(self, value: impl fmt::Display) -> Action {
         Action::from(self).value(value)
@@ -191,6 +221,28 @@ impl Action {
         self
     }
 
+    /// Keeps this a command in every front end.
+    pub fn in_terminal(self) -> Self {
+        Self { needs_terminal: true, ..self }
+    }
+
+    /// Returns the values before the first flag. The first is usually a tree's name or id.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.arguments.iter().map_while(Argument::as_value)
+    }
+
+    /// Returns each flag, with the value that follows it.
+    pub fn options(&self) -> impl Iterator<Item = (Flag, Option<&str>)> {
+        self.arguments.iter().enumerate().filter_map(|(index, argument)| {
+            let Argument::Flag(flag) = argument else { return None };
+            Some((*flag, self.arguments.get(index + 1).and_then(Argument::as_value)))
+        })
+    }
+
+    pub fn has(&self, flag: Flag) -> bool {
+        self.arguments.contains(&Argument::Flag(flag))
+    }
+
     fn from_stored(quoted: &str) -> Option<Self> {
         let flag = |word: &str| word.strip_prefix("--")?.parse::<Flag>().ok();
         let mut words = quoted.split(' ');
@@ -205,15 +257,24 @@ impl Action {
     }
 }
 
+impl Argument {
+    fn as_value(&self) -> Option<&str> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::Flag(_) => None,
+        }
+    }
+}
+
 impl From<Verb> for Action {
     fn from(verb: Verb) -> Self {
-        Self { verb: Some(verb), arguments: Vec::new() }
+        Self { verb: Some(verb), arguments: Vec::new(), needs_terminal: false }
     }
 }
 
 impl From<Flag> for Action {
     fn from(flag: Flag) -> Self {
-        Self { verb: None, arguments: vec![Argument::Flag(flag)] }
+        Self { verb: None, arguments: vec![Argument::Flag(flag)], needs_terminal: false }
     }
 }
 
@@ -270,7 +331,7 @@ impl fmt::Display for Hint {
 
 impl Serialize for Hint {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(&WORDING.get()(self))
     }
 }
 
@@ -305,6 +366,14 @@ mod tests {
         let stored = serde_json::to_value(&hint).unwrap();
         assert_eq!(stored, "a ` and `git gc`; run `withy restore fix --as NEW`, or add `--force`");
         assert_eq!(serde_json::from_value::<Hint>(stored).unwrap(), hint);
+    }
+
+    #[test]
+    fn another_wording_ends_with_its_scope() {
+        let hints = [Some(hint![Verb::Gc])];
+        let to_json = || serde_json::to_string(&hints).unwrap();
+        assert_eq!(Hint::serialized_as(|_| "other".into(), to_json), r#"["other"]"#);
+        assert_eq!(to_json(), r#"["`withy gc`"]"#);
     }
 
     #[test]
