@@ -42,7 +42,7 @@ pub enum HintPart {
 }
 
 /// An operation that a hint suggests.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Action {
     /// `None` for options to add to the request that failed.
     pub verb: Option<Verb>,

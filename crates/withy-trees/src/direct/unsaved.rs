@@ -72,7 +72,7 @@ impl Unsaved {
         if named.is_empty() {
             return Ok(());
         }
-        let no_flags = Action { verb: None, arguments: Vec::new() };
+        let no_flags = Action::default();
         let accept = named.iter().fold(no_flags, |action, (path, _)| {
             // A path that starts with a dash would be taken for a flag.
             let prefix = if path.starts_with(b"-") { "./" } else { "" };
