@@ -3,6 +3,7 @@
 mod basics;
 mod checks;
 mod convoys;
+mod debug_log;
 mod delegation;
 mod direct;
 mod direct_undo;

@@ -1,4 +1,4 @@
-//! A home from before convoys had a queue.
+//! Homes and jobs that an earlier version has left.
 
 use std::fs;
 
@@ -65,4 +65,17 @@ fn slow_jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
     world.withy("retry command").exits(2).says("has no saved launch settings");
     world.sh("withy check command -- grep new README.md; withy apply command; withy doctor");
     assert_eq!(world.dirt(), " M README.md");
+}
+
+#[test]
+fn a_job_runs_although_the_program_that_queued_it_cannot_open_the_database() {
+    let world = World::with_gates();
+    world.configure("[jobs]\nlimit = 1");
+    world.convoy("--name first", "hold first");
+    world.held_at("first");
+    world.sh(r#"mkdir ../old; cp "$(command -v withy)" ../old
+        ../old/withy run -d --name queued -- echo ran; rm ../old/withy"#);
+    world.program("old/withy", "#!/bin/sh\necho 'the database is too new' >&2; exit 3\n");
+    world.open_gate("first");
+    assert_eq!(world.withy("wait queued --json").ok().column("/job/answer"), "ran");
 }
