@@ -1,56 +1,56 @@
-//! The words for a request, which are the same whichever agent makes it.
+//! Descriptions of requests, in the same words for every agent.
 
 use std::fmt::Display;
 use std::path::Path;
 
 use crate::turn::Task;
-use crate::{Access, Subject};
+use crate::{Access, Remedy, Subject};
 
 /// Something that an agent wants to do.
 #[derive(Debug, Clone)]
 pub(crate) struct Action {
-    /// The first line, or the command, says what; an edit's changes follow.
+    /// The description. For an edit, the changed lines follow the first line.
     pub(crate) text: String,
     pub(crate) subject: Subject,
-    pub(crate) remedy: Option<&'static str>,
+    pub(crate) remedy: Option<Remedy>,
 }
 
 impl Action {
-    pub(crate) fn command(line: String, folder: Option<&Path>, task: &Task) -> Self {
-        let text = match folder.filter(|folder| *folder != task.cwd) {
-            Some(folder) => format!("run `{line}` in {}", folder.display()),
+    pub(crate) fn command(line: String, directory: Option<&Path>, task: &Task) -> Self {
+        let text = match directory.filter(|directory| *directory != task.cwd) {
+            Some(directory) => format!("run `{line}` in {}", directory.display()),
             None => format!("run `{line}`"),
         };
         let remedy = match task.access {
-            Access::Read => Some("--access write --allow shell"),
-            Access::Write | Access::Full => Some("--allow shell"),
+            Access::Read => Some(Remedy::WriteAccessAndShell),
+            Access::Write | Access::Full => Some(Remedy::AllowShell),
         };
         Self { text, subject: Subject::Shell(line), remedy }
     }
 
     pub(crate) fn tool(server: String, tool: String, arguments: impl Display) -> Self {
         let text = format!("call {server}.{tool} with {arguments}");
-        Self { text, subject: Subject::Tool { server, tool }, remedy: Some("--allow SERVER.TOOL") }
+        Self { text, subject: Subject::Tool { server, tool }, remedy: Some(Remedy::AllowTool) }
     }
 
-    /// One that only more access lets through.
+    /// An action that only a higher access level allows.
     pub(crate) fn other(text: String, task: &Task) -> Self {
-        let remedy = (task.access != Access::Full).then_some("--access full");
+        let remedy = (task.access != Access::Full).then_some(Remedy::FullAccess);
         Self { text, subject: Subject::Other, remedy }
     }
 
-    /// One that no rule or earlier answer can settle.
+    /// An action that no rule or earlier answer can decide.
     pub(crate) fn unique(text: String) -> Self {
         Self { text, subject: Subject::Unique, remedy: None }
     }
 }
 
-/// `text` as the added or removed lines of a diff.
-pub(crate) fn marked(mark: char, text: &str) -> String {
+/// Formats `text` as the added or removed lines of a diff.
+pub(crate) fn diff_lines(mark: char, text: &str) -> String {
     text.split_terminator('\n').map(|line| format!("\n{mark}{line}")).collect()
 }
 
-/// Why a deny rule stops an action, for the model and for the result.
-pub(crate) fn denial(rule: &crate::Rule) -> String {
+/// The reason given to the model and in the result when a deny rule stops an action.
+pub(crate) fn denial_reason(rule: &crate::Rule) -> String {
     format!("Withy's deny rule `{rule}` forbids this. Do not retry it or work around it.")
 }

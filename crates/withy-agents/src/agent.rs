@@ -1,4 +1,4 @@
-//! The agents that Withy knows, and what people need to be told about each.
+//! The supported agents, with their program names and setup hints.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,11 +21,11 @@ pub enum Agent {
 }
 
 impl Agent {
-    /// Those that need no config, in the order in which a default is looked for.
+    /// The agents that need no config, in the order in which a default is chosen.
     pub const ALL: &[Self] =
         &[Self::Codex, Self::Claude, Self::Opencode, Self::Copilot, Self::Gemini];
 
-    /// Its name on the command line, which is also the name of its program.
+    /// The agent's name on the command line, which is also the name of its program.
     pub fn name(self) -> &'static str {
         match self {
             Self::Codex | Self::CodexExec => "codex",
@@ -37,7 +37,7 @@ impl Agent {
         }
     }
 
-    /// What to do when its program is missing.
+    /// How to install the agent's program.
     pub fn install_hint(self) -> &'static str {
         match self {
             Self::Codex | Self::CodexExec => {
@@ -59,7 +59,7 @@ impl Agent {
         }
     }
 
-    /// The arguments with which its program opens `session` in its own interface.
+    /// The arguments that open `session` in the agent's own interface.
     pub fn opening(self, session: &str) -> Option<Vec<String>> {
         let words = |option: &str| Some(vec![option.to_owned(), session.to_owned()]);
         match self {
@@ -71,12 +71,12 @@ impl Agent {
         }
     }
 
-    /// What is wrong with its program at `version`, as that prints it, and what to do about it.
+    /// Returns the problem with the agent's `version`, as its program prints it, if there is one.
     pub fn check_version(self, version: &str) -> Option<Failure> {
         if self == Self::Claude { claude::version::problem(version) } else { None }
     }
 
-    /// What to do when its provider does not accept it.
+    /// How to log in after the provider has rejected the agent's credentials.
     pub(crate) fn login_hint(self) -> &'static str {
         match self {
             Self::Codex | Self::CodexExec => {

@@ -2,14 +2,14 @@
 
 use std::mem;
 
-use crate::text::{ELLIPSIS, PROSE};
+use crate::text::{ELLIPSIS, MAX_MESSAGE_BYTES};
 
 /// The finished parts, and the messages since the agent last used a tool.
 #[derive(Debug, Default)]
 pub(crate) struct Answer {
     finished: String,
     latest: String,
-    /// Whether `latest` only led up to more work.
+    /// Whether `latest` was only commentary before more tool calls.
     is_commentary: bool,
 }
 
@@ -21,7 +21,7 @@ impl Answer {
         append(&mut self.latest, message);
     }
 
-    /// Marks the latest messages as commentary. That is the answer only if there is no other.
+    /// Marks the latest messages as commentary, which is the answer only if there is no other.
     pub(crate) fn mark_commentary(&mut self) {
         self.is_commentary = true;
     }
@@ -43,12 +43,13 @@ impl Answer {
     }
 }
 
-/// Adds a paragraph. If that makes too much, the beginning goes: the end has the conclusion.
+/// Appends a paragraph. Over the size limit it drops the beginning, since the end has the
+/// conclusion.
 fn append(text: &mut String, part: &str) {
     if text.is_empty() {
         text.push_str(part);
     } else if !part.is_empty() {
-        let room = PROSE.saturating_sub(part.len());
+        let room = MAX_MESSAGE_BYTES.saturating_sub(part.len());
         if text.len() > room {
             text.replace_range(..text.ceil_char_boundary(text.len() - room), ELLIPSIS);
         }
@@ -84,6 +85,10 @@ mod tests {
         let mut answer = Answer::default();
         (0..20_000).for_each(|number| answer.add(&format!("é {number}")));
         let text = answer.into_text().unwrap();
-        assert!(text.len() < PROSE + 8 && text.starts_with(ELLIPSIS) && text.ends_with("é 19999"));
+        assert!(
+            text.len() < MAX_MESSAGE_BYTES + 8
+                && text.starts_with(ELLIPSIS)
+                && text.ends_with("é 19999")
+        );
     }
 }

@@ -2,20 +2,20 @@
 
 use std::ffi::OsString;
 
-use crate::text::Transcript;
+use crate::text::OutputTail;
 use crate::{Decision, Driver, Event, Exit, Failure, Launch, Outcome, Request, Step, Stream};
 
 #[derive(Debug)]
 pub(crate) struct PlainCommand {
     launch: Launch,
-    stdout: Transcript,
-    stderr: Transcript,
+    stdout: OutputTail,
+    stderr: OutputTail,
 }
 
 impl PlainCommand {
     pub(crate) fn new(program: OsString, args: Vec<OsString>) -> Self {
         let launch = Launch { program, args, ..Launch::default() };
-        Self { launch, stdout: Transcript::new(), stderr: Transcript::new() }
+        Self { launch, stdout: OutputTail::new(), stderr: OutputTail::new() }
     }
 }
 
@@ -52,7 +52,7 @@ impl Driver for PlainCommand {
         let rest = [self.stdout.close(), self.stderr.close()];
         let failure = (exit != Exit::Code(0))
             .then(|| Failure { message: format!("the command {}", exit.describe()), hint: None });
-        let answer = self.stdout.ending().map(str::to_owned);
+        let answer = self.stdout.tail().map(str::to_owned);
         (
             rest.into_iter().filter_map(output).collect(),
             Outcome { failure, answer, ..Outcome::default() },

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-/// `layers` as one, where a later layer wins.
+/// Merges `layers` into one value. A later layer wins.
 pub(crate) fn merged(layers: &[Value]) -> Value {
     let mut whole = Value::Null;
     layers.iter().for_each(|layer| merge(&mut whole, layer));
     whole
 }
 
-/// Lays `upper` over `lower`: tables are merged, and any other value but null replaces.
+/// Merges `upper` into `lower`. Tables are merged, and any other value but null replaces.
 pub(crate) fn merge(lower: &mut Value, upper: &Value) {
     match (lower, upper) {
         (_, Value::Null) => {}
@@ -26,7 +26,7 @@ pub(crate) fn merge(lower: &mut Value, upper: &Value) {
     }
 }
 
-/// `value` as an inline TOML value. JSON's strings, numbers and booleans are TOML as they are.
+/// Formats `value` as inline TOML. JSON's strings, numbers and booleans are already valid TOML.
 pub(crate) fn to_toml(value: &Value) -> String {
     match value {
         Value::Object(table) => {

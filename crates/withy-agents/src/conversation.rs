@@ -1,4 +1,4 @@
-//! The part of a driver that is the same for every agent that speaks lines of JSON.
+//! The part of a driver that is shared by all agents that speak JSON lines.
 
 use std::fmt::Debug;
 use std::path::PathBuf;
@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use crate::lines::{Line, Lines};
 use crate::progress::Progress;
-use crate::text::Transcript;
+use crate::text::OutputTail;
 use crate::{Agent, Decision, Driver, Event, Exit, Launch, Outcome, Request, Step, Stream, Usage};
 
-/// What the messages of one agent mean.
+/// The meaning of one agent's messages.
 pub(crate) trait Protocol: Debug {
-    /// What it takes to answer a request.
+    /// The state needed to reply to a request.
     type Ticket: Debug;
 
     fn launch(&self) -> Launch;
@@ -23,17 +23,17 @@ pub(crate) trait Protocol: Debug {
 
     fn start(&mut self, progress: &mut Progress<Self::Ticket>);
 
-    /// Ignores messages of unknown kinds; fails for one of a known kind and the wrong shape.
+    /// Handles a message. Ignores unknown kinds, and fails for a known kind with the wrong shape.
     fn receive(
         &mut self,
         message: Value,
         progress: &mut Progress<Self::Ticket>,
     ) -> serde_json::Result<()>;
 
-    /// Whether the turn would hang without the message that begins with this unreadable text.
+    /// Whether the turn would hang if the unreadable message that starts with `text` were skipped.
     fn is_awaited(text: &str) -> bool;
 
-    /// A line that was not awaited could not be read.
+    /// Called after an unreadable line was skipped.
     fn skipped(&mut self, _progress: &mut Progress<Self::Ticket>) {}
 
     fn decide(
@@ -43,27 +43,27 @@ pub(crate) trait Protocol: Debug {
         progress: &mut Progress<Self::Ticket>,
     );
 
-    /// Adds a message to the running turn, and says whether it could.
+    /// Adds a message to the running turn. Returns false if that is not possible.
     fn steer(&mut self, _text: &str, _progress: &mut Progress<Self::Ticket>) -> bool {
         false
     }
 
-    /// The caller has interrupted the turn.
+    /// Called after the caller has interrupted the turn.
     fn interrupted(&mut self, _progress: &mut Progress<Self::Ticket>) {}
 
-    /// The message that interrupts the turn, once there is a turn.
-    fn interruption(&self) -> Option<Value>;
+    /// The message that interrupts the turn, or `None` if no turn has started.
+    fn interrupt_message(&self) -> Option<Value>;
 
-    /// What to do about a program that said this and quit.
+    /// A hint for a program that printed `stderr` and exited early.
     fn early_exit_hint(stderr: &str) -> Option<&'static str>;
 
-    /// Whether a program that said this and quit no longer has the conversation.
+    /// Whether `stderr` of a program that exited early says that the conversation is gone.
     fn has_lost_session(&self, _stderr: &str) -> bool {
         false
     }
 
-    /// Who can take the turn instead, if the program quits now.
-    fn stand_in(&self) -> Option<Agent> {
+    /// The agent to fall back to if the program exits now.
+    fn fallback(&self) -> Option<Agent> {
         None
     }
 }
@@ -74,20 +74,20 @@ pub(crate) struct Conversation<P: Protocol> {
     protocol: P,
     progress: Progress<P::Ticket>,
     stdout: Lines,
-    stderr: Transcript,
+    stderr: OutputTail,
 }
 
 impl<P: Protocol> Conversation<P> {
     pub(crate) fn new(agent: Agent, protocol: P) -> Self {
         let progress = Progress::new(agent);
-        Self { agent, protocol, progress, stdout: Lines::default(), stderr: Transcript::new() }
+        Self { agent, protocol, progress, stdout: Lines::default(), stderr: OutputTail::new() }
     }
 
     fn receive(&mut self, line: &Line) {
         if self.progress.is_over() || line.bytes.trim_ascii().is_empty() {
             return;
         }
-        self.progress.set_message_cut(line.is_cut);
+        self.progress.set_message_truncated(line.is_truncated);
         let problem = if line.too_large {
             "it is too large".to_owned()
         } else {
@@ -98,7 +98,7 @@ impl<P: Protocol> Conversation<P> {
             }
         };
         if P::is_awaited(&String::from_utf8_lossy(&line.bytes)) {
-            self.progress.misunderstand(&format!("sent a message that cannot be read: {problem}"));
+            self.progress.fail_protocol(&format!("sent a message that cannot be read: {problem}"));
         } else {
             self.progress.warn(format!("skipped a line from {}: {problem}", self.agent.name()));
             self.protocol.skipped(&mut self.progress);
@@ -109,14 +109,16 @@ impl<P: Protocol> Conversation<P> {
         if let Some(usage) = self.progress.usage() {
             self.progress.set_usage(Usage { partial: true, ..usage });
         }
-        if let (Exit::Code(_), Some(agent)) = (exit, self.protocol.stand_in()) {
+        if let (Exit::Code(_), Some(agent)) = (exit, self.protocol.fallback()) {
             self.progress.try_instead(agent);
         }
         let what = format!("{} {} before the turn was over", self.agent.name(), exit.describe());
-        match self.stderr.ending() {
-            Some(said) if self.protocol.has_lost_session(said) => self.progress.lose_session(said),
-            Some(said) => {
-                self.progress.fail_with(format!("{what}:\n{said}"), P::early_exit_hint(said))
+        match self.stderr.tail() {
+            Some(stderr) if self.protocol.has_lost_session(stderr) => {
+                self.progress.fail_lost_session(stderr)
+            }
+            Some(stderr) => {
+                self.progress.fail_with(format!("{what}:\n{stderr}"), P::early_exit_hint(stderr))
             }
             None => self.progress.fail_with(what, None),
         }
@@ -150,7 +152,7 @@ impl<P: Protocol> Driver for Conversation<P> {
     }
 
     fn decide(&mut self, request: &Request, decision: Decision) -> Vec<Step> {
-        if let Some(ticket) = self.progress.claim(request) {
+        if let Some(ticket) = self.progress.take_ticket(request) {
             self.protocol.decide(ticket, decision, &mut self.progress);
         }
         self.progress.take_steps()
@@ -164,9 +166,9 @@ impl<P: Protocol> Driver for Conversation<P> {
 
     fn interrupt(&mut self) -> Vec<Step> {
         self.progress.stop();
-        match self.protocol.interruption() {
+        match self.protocol.interrupt_message() {
             Some(message) if !self.progress.is_over() => self.progress.send(message),
-            // Ending the turn here keeps the task from being sent after all.
+            // Ending the turn here keeps the task from being sent later.
             _ => self.progress.interrupted(),
         }
         self.protocol.interrupted(&mut self.progress);
@@ -178,17 +180,20 @@ impl<P: Protocol> Driver for Conversation<P> {
     }
 
     fn finish(mut self: Box<Self>, exit: Exit) -> (Vec<Event>, Outcome) {
-        // A last line without its newline counts if it is whole. If not, the exit explains more.
+        // A last line without a newline counts if it parses. Otherwise the exit status explains
+        // more.
         if let Ok(message) = serde_json::from_slice(&self.stdout.take().bytes)
             && !self.progress.is_over()
         {
+            // A message of the wrong shape leaves the turn open, so it fails below.
             let _ = self.protocol.receive(message, &mut self.progress);
         }
         if !self.progress.is_over() {
             self.fail_early(exit);
         }
         let steps = self.progress.take_steps();
-        let (mut events, mut outcome) = (Vec::new(), self.progress.into_outcome());
+        let mut outcome = self.progress.into_outcome();
+        let mut events = Vec::new();
         for step in steps {
             match step {
                 Step::Report(event) => events.push(event),

@@ -7,40 +7,40 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Event, Question, Subject, Usage};
+use crate::{Agent, Event, Question, Remedy, Subject, Usage};
 
 /// Drives one turn of one program.
 pub trait Driver: std::fmt::Debug {
     /// The program to start, in the turn's working directory.
     fn launch(&self) -> Launch;
 
-    /// Files to write before the program starts, directly in the turn's `scratch` folder. They
-    /// hold it to the job's access, so it must not start without them.
+    /// Files to write before the program starts, directly in the turn's `scratch` directory. They
+    /// enforce the job's access, so the program must not start without them.
     fn files(&self) -> Vec<(PathBuf, String)> {
         Vec::new()
     }
 
-    /// The program has started.
+    /// Called once the program has started.
     fn start(&mut self) -> Vec<Step>;
 
-    /// The program printed `bytes`, which may begin and end anywhere.
+    /// Handles a chunk of the program's output, which may begin and end anywhere.
     fn read(&mut self, stream: Stream, bytes: &[u8]) -> Vec<Step>;
 
-    /// Settles a request that came as [`Step::Ask`].
+    /// Answers a request that came as [`Step::Ask`].
     fn decide(&mut self, request: &Request, decision: Decision) -> Vec<Step>;
 
-    /// Adds a message to the running turn. None if the protocol cannot, or cannot just now.
+    /// Adds a message to the running turn. Returns `None` if the protocol cannot, or not right now.
     fn steer(&mut self, text: &str) -> Option<Vec<Step>>;
 
     /// Asks the program to end the turn early. With no steps, the caller need not wait for it.
     fn interrupt(&mut self) -> Vec<Step>;
 
-    /// What the turn has used so far, if the program has said.
+    /// The turn's usage so far, if the program has reported any.
     fn usage(&self) -> Option<Usage> {
         None
     }
 
-    /// The program is gone and its output has been read: gives the last events and the result.
+    /// Returns the last events and the result, once the program has exited and its output is read.
     fn finish(self: Box<Self>, exit: Exit) -> (Vec<Event>, Outcome);
 }
 
@@ -51,7 +51,7 @@ pub struct Launch {
     pub args: Vec<OsString>,
     /// Arguments that must follow any that the caller adds to `args`.
     pub last_args: Vec<OsString>,
-    /// Variables to set on top of the job's own.
+    /// Environment variables to set on top of the job's own.
     pub env: Vec<(OsString, OsString)>,
 }
 
@@ -62,12 +62,12 @@ pub enum Stream {
     Stderr,
 }
 
-/// What a driver wants from its caller.
+/// An instruction from a driver to its caller.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
     /// Write this to the program's input.
     Send(Vec<u8>),
-    /// Close the program's input, and let it run for as long as it likes.
+    /// Close the program's input, and let the program run until it exits.
     CloseInput,
     /// Record this activity.
     Report(Event),
@@ -75,31 +75,31 @@ pub enum Step {
     Session(String),
     /// Answer this with [`Driver::decide`].
     Ask(Request),
-    /// The agent has nothing left to do until one of its open requests is settled.
+    /// The agent is idle until one of its open requests is answered.
     Wait,
     /// The request with this id needs no answer any more.
     Withdraw(u64),
-    /// This message from [`Driver::steer`] has not reached the model after all.
+    /// This message from [`Driver::steer`] did not reach the model.
     Undelivered(String),
     /// The turn is over: close the program's input, and end the program if it lingers.
     Done,
 }
 
-/// Something that an agent may not do unasked, or wants to know.
+/// An agent's request for permission, or its questions.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {
-    /// Names the request to its driver.
+    /// Identifies the request to its driver.
     pub id: u64,
     /// The exact action, such as ``run `cargo test` ``.
     pub action: String,
     pub subject: Subject,
     /// Why the agent's own reviewer has refused it.
     pub rationale: Option<String>,
-    /// A flag of `withy run` that would have let it through, such as `--allow shell`.
-    pub remedy: Option<&'static str>,
-    /// If there are any, it wants a [`Decision::Answer`] rather than permission.
+    /// The setting that would have allowed the action.
+    pub remedy: Option<Remedy>,
+    /// If not empty, the agent wants a [`Decision::Answer`] rather than permission.
     pub questions: Vec<Question>,
-    /// If not, the agent works on meanwhile, until a [`Step::Wait`].
+    /// If false, the agent keeps working until a [`Step::Wait`].
     pub is_blocking: bool,
 }
 
@@ -139,16 +139,16 @@ impl Exit {
 pub struct Outcome {
     /// Absent only if the protocol said that the turn succeeded.
     pub failure: Option<Failure>,
-    /// The agent's answer, in all its parts, or the end of a command's standard output.
+    /// The agent's whole answer, or the end of a command's standard output.
     pub answer: Option<String>,
     pub usage: Option<Usage>,
-    /// As [`Step::Undelivered`], for a program that left before its turn was over.
+    /// Like [`Step::Undelivered`], for a program that exited before its turn was over.
     pub undelivered: Vec<String>,
     /// When the usage limit that failed the turn resets, if the agent said so. It may be past.
     pub limit_resets_at: Option<SystemTime>,
-    /// The program lacks this protocol and has done nothing: take the turn again as that agent.
+    /// The program lacks this protocol and has done nothing: repeat the turn with that agent.
     pub try_instead: Option<Agent>,
-    /// The agent no longer has the conversation and has done nothing: a new one can take the turn.
+    /// The agent has lost the conversation and done nothing: repeat the turn in a new one.
     pub is_session_lost: bool,
 }
 

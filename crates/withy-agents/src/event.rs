@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{self, DETAIL, PROSE};
+use crate::text::{self, MAX_DETAIL_BYTES, MAX_MESSAGE_BYTES};
 
 /// One piece of activity. All text is the agent's own and may hold control characters.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,32 +26,34 @@ pub enum Event {
     Retry { reason: String, rate_limited: bool },
     /// The agent's own rules refused an action without asking.
     Refused { action: String, reason: String },
-    /// Trouble that does not end the turn.
+    /// A problem that does not end the turn.
     Warning { text: String },
 }
 
 impl Event {
-    /// Cuts its text to a size that is cheap to keep.
-    pub(crate) fn shortened(mut self) -> Self {
+    /// Truncates the event's text to a size that is cheap to store.
+    pub(crate) fn truncated(mut self) -> Self {
         const MAX_PATHS: usize = 100;
         match &mut self {
             Self::Message { text } | Self::Output { text } | Self::Command { command: text } => {
-                text::clip(text, PROSE);
+                text::truncate(text, MAX_MESSAGE_BYTES);
             }
             Self::Edit { paths } => {
                 if paths.len() > MAX_PATHS {
                     let more = paths.drain(MAX_PATHS..).count();
                     paths.push(format!("and {more} more"));
                 }
-                paths.iter_mut().for_each(|path| text::clip(path, DETAIL));
+                paths.iter_mut().for_each(|path| text::truncate(path, MAX_DETAIL_BYTES));
             }
             Self::Tool { name: what, detail: text }
             | Self::Refused { action: what, reason: text } => {
-                text::clip(what, DETAIL);
-                text::clip(text, DETAIL);
+                text::truncate(what, MAX_DETAIL_BYTES);
+                text::truncate(text, MAX_DETAIL_BYTES);
             }
-            Self::Finished { output, .. } => *output = text::ending(output).to_owned(),
-            Self::Retry { reason: text, .. } | Self::Warning { text } => text::clip(text, DETAIL),
+            Self::Finished { output, .. } => *output = text::tail(output).to_owned(),
+            Self::Retry { reason: text, .. } | Self::Warning { text } => {
+                text::truncate(text, MAX_DETAIL_BYTES)
+            }
         }
         self
     }

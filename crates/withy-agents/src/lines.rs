@@ -1,8 +1,8 @@
 //! Splits a stream into lines of JSON, in bounded memory.
 //!
 //! A message is huge because of a few strings in it: a file, an image, a command's output. Those
-//! are cut short as they arrive, which leaves valid JSON, so a huge request can still be answered
-//! and a huge result still ends the turn. Only a line that is too large even then is given up.
+//! are truncated as they arrive, which leaves valid JSON, so a huge request can still be answered
+//! and a huge result still ends the turn. Only a line that is too large even then is dropped.
 
 use std::mem;
 
@@ -10,16 +10,16 @@ use crate::text::ELLIPSIS;
 
 const MAX_STRING: usize = 256 * 1024;
 const MAX_LINE: usize = 4 * 1024 * 1024;
-/// Parsed, a value can take a hundred times the bytes that spell it.
+/// A parsed value can take a hundred times the bytes of its text.
 const MAX_VALUES: usize = 16 * 1024;
 
 #[derive(Debug, Default)]
 pub(crate) struct Line {
     pub(crate) bytes: Vec<u8>,
-    /// Whether `bytes` are only its beginning.
+    /// Whether `bytes` is only the beginning of the line.
     pub(crate) too_large: bool,
-    /// Whether a string in it has been cut short.
-    pub(crate) is_cut: bool,
+    /// Whether a string in the line was truncated.
+    pub(crate) is_truncated: bool,
 }
 
 #[derive(Debug, Default)]
@@ -43,7 +43,7 @@ impl Lines {
         None
     }
 
-    /// The line so far.
+    /// Takes the line read so far.
     pub(crate) fn take(&mut self) -> Line {
         let mut line = mem::take(self).line;
         replace_lone_surrogates(&mut line.bytes);
@@ -54,7 +54,7 @@ impl Lines {
         let kept = &mut self.line.bytes;
         match &mut self.string {
             Some(string) if string.escape == Escape::None && byte == b'"' => {
-                self.line.is_cut |= string.cut;
+                self.line.is_truncated |= string.is_truncated;
                 self.string = None;
                 kept.push(byte);
             }
@@ -72,7 +72,7 @@ impl Lines {
     }
 }
 
-/// JavaScript cuts text between the halves of a pair and writes the rest, which Rust cannot read.
+/// Replaces unpaired surrogates, which JavaScript writes when it cuts text and serde rejects.
 fn replace_lone_surrogates(mut json: &mut [u8]) {
     let unit = |bytes: &[u8]| {
         let digits = str::from_utf8(bytes.strip_prefix(br"\u")?.get(..4)?).ok()?;
@@ -97,7 +97,7 @@ fn replace_lone_surrogates(mut json: &mut [u8]) {
 struct OpenString {
     length: usize,
     escape: Escape,
-    cut: bool,
+    is_truncated: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -110,11 +110,11 @@ enum Escape {
 
 impl OpenString {
     fn push(&mut self, byte: u8, kept: &mut Vec<u8>) {
-        if !self.cut && self.length >= MAX_STRING && self.can_end_before(byte, kept) {
-            self.cut = true;
+        if !self.is_truncated && self.length >= MAX_STRING && self.can_end_before(byte, kept) {
+            self.is_truncated = true;
             kept.extend(ELLIPSIS.as_bytes());
         }
-        if !self.cut {
+        if !self.is_truncated {
             self.length += 1;
             kept.push(byte);
         }
@@ -126,7 +126,7 @@ impl OpenString {
         };
     }
 
-    /// Not within an escape, a UTF-8 sequence or a surrogate pair.
+    /// Whether `byte` is outside any escape, UTF-8 sequence and surrogate pair.
     fn can_end_before(&self, byte: u8, kept: &[u8]) -> bool {
         let continues_character = matches!(byte, 0x80..0xc0);
         let after_high_surrogate = matches!(
@@ -157,13 +157,13 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_string_leaves_valid_json_wherever_the_cut_falls() {
+    fn a_truncated_string_leaves_valid_json_at_any_offset() {
         let unit = r#"é\"\\\u0000😀\ud83d\ude00\n"#;
         for shift in 0..unit.len() {
             let text = "x".repeat(MAX_STRING - shift) + &unit.repeat(3);
             let line = first_line(&format!(r#"{{"text":"{text}","id":7}}"#));
             let message: Value = serde_json::from_slice(&line.bytes).unwrap();
-            assert!(line.is_cut);
+            assert!(line.is_truncated);
             assert_eq!(message["id"], 7);
             assert!(message["text"].as_str().unwrap().ends_with(ELLIPSIS));
         }
@@ -180,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn a_line_with_too_many_bytes_or_values_is_given_up() {
+    fn a_line_with_too_many_bytes_or_values_is_dropped() {
         for text in ["x".repeat(MAX_LINE + 100), "[0,".repeat(MAX_VALUES)] {
             let line = first_line(&text);
             assert!(line.too_large && line.bytes.len() < text.len());

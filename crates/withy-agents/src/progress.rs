@@ -1,4 +1,4 @@
-//! What a conversation has come to, and the steps that its caller has yet to take.
+//! The state of a conversation, and the steps that its caller has yet to take.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -9,13 +9,13 @@ use serde_json::Value;
 
 use crate::answer::Answer;
 use crate::question::{self, Question};
-use crate::text::{self, DETAIL, PROSE};
-use crate::{Agent, Event, Failure, Outcome, Request, Step, Subject, Usage};
+use crate::text::{self, MAX_DETAIL_BYTES, MAX_MESSAGE_BYTES};
+use crate::{Agent, Event, Failure, Outcome, Remedy, Request, Step, Subject, Usage};
 
-/// A token that has expired is refreshed after one 401. Agents retry the others for minutes.
+/// An expired token is refreshed after one 401. Agents retry any other 401 for minutes.
 const MAX_UNAUTHORIZED: u32 = 3;
 
-/// Why a model call failed, as far as it changes what to do.
+/// Why a model call failed, as far as that affects what to do next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
     Unauthorized,
@@ -24,7 +24,7 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    pub(crate) fn of_http(status: Option<u64>) -> Self {
+    pub(crate) fn from_http_status(status: Option<u64>) -> Self {
         match status {
             Some(401) => Self::Unauthorized,
             Some(429) => Self::RateLimited,
@@ -33,7 +33,7 @@ impl Cause {
     }
 }
 
-/// `T` is what a protocol needs to answer a request.
+/// The state of one turn. `T` is what a protocol needs to reply to a request.
 #[derive(Debug)]
 pub(crate) struct Progress<T> {
     agent: Agent,
@@ -42,9 +42,9 @@ pub(crate) struct Progress<T> {
     requests_made: u64,
     unauthorized_in_a_row: u32,
     limit_resets_at: Option<SystemTime>,
-    /// The id and text of each added message that has not reached the model yet.
-    unheard: Vec<(String, String)>,
-    is_message_cut: bool,
+    /// The id and text of each steering message that has not reached the model yet.
+    pending_steering: Vec<(String, String)>,
+    is_message_truncated: bool,
     is_stopping: bool,
     has_acted: bool,
     answer: Answer,
@@ -61,8 +61,8 @@ impl<T> Progress<T> {
             requests_made: 0,
             unauthorized_in_a_row: 0,
             limit_resets_at: None,
-            unheard: Vec::new(),
-            is_message_cut: false,
+            pending_steering: Vec::new(),
+            is_message_truncated: false,
             is_stopping: false,
             has_acted: false,
             answer: Answer::default(),
@@ -94,7 +94,7 @@ impl<T> Progress<T> {
         ) {
             self.answer.mark_commentary();
         }
-        self.steps.push(Step::Report(event.shortened()));
+        self.steps.push(Step::Report(event.truncated()));
     }
 
     pub(crate) fn warn(&mut self, text: String) {
@@ -106,9 +106,9 @@ impl<T> Progress<T> {
     }
 
     /// Reports a message, which is part of the answer unless the agent then uses a tool.
-    pub(crate) fn say(&mut self, mut text: String) {
+    pub(crate) fn report_message(&mut self, mut text: String) {
         if !text.trim().is_empty() {
-            text::clip(&mut text, PROSE);
+            text::truncate(&mut text, MAX_MESSAGE_BYTES);
             self.answer.add(text.trim());
             self.report(Event::Message { text });
         }
@@ -131,10 +131,12 @@ impl<T> Progress<T> {
         ticket: T,
         action: String,
         mut subject: Subject,
-        mut remedy: Option<&'static str>,
+        mut remedy: Option<Remedy>,
     ) {
-        // What is cut off could be anything.
-        if (action.len() > PROSE || self.is_message_cut) && subject != Subject::Review {
+        // The truncated part could be anything.
+        if (action.len() > MAX_MESSAGE_BYTES || self.is_message_truncated)
+            && subject != Subject::Review
+        {
             (subject, remedy) = (Subject::Unique, None);
         }
         self.open(ticket, Request { remedy, ..request(action, subject) });
@@ -146,76 +148,77 @@ impl<T> Progress<T> {
         self.open(ticket, Request { rationale, ..request(action, Subject::Review) });
     }
 
-    /// Asks questions whose answers the agent waits for.
+    /// Asks questions that block the agent.
     pub(crate) fn ask_questions(&mut self, ticket: T, questions: Vec<Question>) {
         self.open(ticket, request_for_answers(questions));
     }
 
-    /// Asks questions while the agent works on.
+    /// Asks questions while the agent keeps working.
     pub(crate) fn ask_questions_async(&mut self, ticket: T, questions: Vec<Question>) {
         self.open(ticket, Request { is_blocking: false, ..request_for_answers(questions) });
     }
 
-    /// Says that the agent has nothing left to do until the open requests are settled.
+    /// Reports that the agent is idle until its open requests are answered.
     pub(crate) fn wait(&mut self) {
         self.steps.push(Step::Wait);
     }
 
     fn open(&mut self, ticket: T, mut request: Request) {
-        text::clip(&mut request.action, PROSE);
+        text::truncate(&mut request.action, MAX_MESSAGE_BYTES);
         self.requests_made += 1;
         request.id = self.requests_made;
         self.open_requests.insert(request.id, ticket);
         self.steps.push(Step::Ask(request));
     }
 
-    /// Gives a request's ticket, once, and only while an answer can still matter.
-    pub(crate) fn claim(&mut self, request: &Request) -> Option<T> {
-        self.open_requests.remove(&request.id).filter(|_| !self.over)
+    /// Takes a request's ticket. Returns `None` the second time, or once the turn is over.
+    pub(crate) fn take_ticket(&mut self, request: &Request) -> Option<T> {
+        let ticket = self.open_requests.remove(&request.id);
+        if self.over { None } else { ticket }
     }
 
-    pub(crate) fn set_message_cut(&mut self, is_cut: bool) {
-        self.is_message_cut = is_cut;
+    pub(crate) fn set_message_truncated(&mut self, is_truncated: bool) {
+        self.is_message_truncated = is_truncated;
     }
 
-    /// Whether a string in the message at hand has been cut short.
-    pub(crate) fn is_message_cut(&self) -> bool {
-        self.is_message_cut
+    /// Whether a string in the current message was truncated.
+    pub(crate) fn is_message_truncated(&self) -> bool {
+        self.is_message_truncated
     }
 
-    /// Notes a message that is added to the turn, and gives it a UUID. Unless it is
-    /// [`heard`](Self::heard) before the turn ends, the caller gets it back.
-    pub(crate) fn steered(&mut self, text: &str) -> String {
+    /// Records a steering message and returns a UUID for it. Unless it is [marked as
+    /// delivered](Self::mark_delivered) before the turn ends, the caller gets it back.
+    pub(crate) fn track_steering(&mut self, text: &str) -> String {
         let [a, b] = [0, 1].map(|_| RandomState::new().hash_one(text));
         let (c, d, e) = ((a >> 16) & 0xffff, a & 0xfff, b >> 52);
         let id = format!("{:08x}-{c:04x}-4{d:03x}-8{e:03x}-{:012x}", a >> 32, b << 16 >> 16);
-        self.unheard.push((id.clone(), text.to_owned()));
+        self.pending_steering.push((id.clone(), text.to_owned()));
         id
     }
 
-    /// Notes that the first message that `is_it`, by its id or text, has reached the model.
-    pub(crate) fn heard(&mut self, is_it: impl Fn(&str, &str) -> bool) {
-        if let Some(index) = self.unheard.iter().position(|(id, text)| is_it(id, text)) {
-            self.unheard.remove(index);
+    /// Marks as delivered the first pending message whose id and text satisfy `matches`.
+    pub(crate) fn mark_delivered(&mut self, matches: impl Fn(&str, &str) -> bool) {
+        if let Some(index) = self.pending_steering.iter().position(|(id, text)| matches(id, text)) {
+            self.pending_steering.remove(index);
         }
     }
 
-    pub(crate) fn not_heard(&mut self, id: &str) {
-        let lost = self.unheard.extract_if(.., |(other, _)| other == id);
+    pub(crate) fn mark_undelivered(&mut self, id: &str) {
+        let lost = self.pending_steering.extract_if(.., |(other, _)| other == id);
         self.steps.extend(lost.map(|(_, text)| Step::Undelivered(text)));
     }
 
-    pub(crate) fn count_unheard(&self) -> usize {
-        self.unheard.len()
+    pub(crate) fn count_pending_steering(&self) -> usize {
+        self.pending_steering.len()
     }
 
-    /// The added messages that have not reached the model, for a driver that sends them again.
-    pub(crate) fn take_unheard(&mut self) -> Vec<String> {
-        self.unheard.drain(..).map(|(_, text)| text).collect()
+    /// Takes the pending steering messages, for a driver that sends them again.
+    pub(crate) fn take_pending_steering(&mut self) -> Vec<String> {
+        self.pending_steering.drain(..).map(|(_, text)| text).collect()
     }
 
-    pub(crate) fn return_unheard(&mut self) {
-        self.steps.extend(self.unheard.drain(..).map(|(_, text)| Step::Undelivered(text)));
+    pub(crate) fn return_pending_steering(&mut self) {
+        self.steps.extend(self.pending_steering.drain(..).map(|(_, text)| Step::Undelivered(text)));
     }
 
     pub(crate) fn stop(&mut self) {
@@ -231,15 +234,16 @@ impl<T> Progress<T> {
         self.outcome.try_instead = Some(agent);
     }
 
-    /// Takes back the open requests that `is_moot` picks, and gives their tickets.
-    pub(crate) fn withdraw(&mut self, is_moot: impl Fn(&T) -> bool) -> Vec<T> {
-        let moot = self.open_requests.extract_if(.., |_, ticket| !self.over && is_moot(ticket));
-        let (ids, tickets): (Vec<_>, _) = moot.unzip();
+    /// Withdraws the open requests that `is_obsolete` selects, and returns their tickets.
+    pub(crate) fn withdraw(&mut self, is_obsolete: impl Fn(&T) -> bool) -> Vec<T> {
+        let obsolete =
+            self.open_requests.extract_if(.., |_, ticket| !self.over && is_obsolete(ticket));
+        let (ids, tickets): (Vec<_>, _) = obsolete.unzip();
         self.steps.extend(ids.into_iter().map(Step::Withdraw));
         tickets
     }
 
-    /// Reports a retry, and says whether it is worth waiting for.
+    /// Reports a retry. Returns false if it is not worth waiting for.
     pub(crate) fn retry(&mut self, reason: String, cause: Cause) -> bool {
         self.unauthorized_in_a_row =
             if cause == Cause::Unauthorized { self.unauthorized_in_a_row + 1 } else { 0 };
@@ -250,9 +254,9 @@ impl<T> Progress<T> {
         worthwhile
     }
 
-    /// Notes the Unix time until which a usage limit is reached, or that none is.
+    /// Records the Unix time at which a reached usage limit resets, or that none is reached.
     pub(crate) fn set_limit_reset(&mut self, seconds: Option<u64>) {
-        // No caller need cope with a date after 2106.
+        // This spares callers from dates after 2106.
         let seconds = seconds.filter(|seconds| u32::try_from(*seconds).is_ok());
         self.limit_resets_at = seconds.map(|it| SystemTime::UNIX_EPOCH + Duration::from_secs(it));
     }
@@ -266,25 +270,25 @@ impl<T> Progress<T> {
         if self.has_acted {
             self.succeed();
         } else {
-            self.blocked("it ended the turn without a word or an action");
+            self.fail_blocked("it ended the turn without a word or an action");
         }
     }
 
     /// Ends the turn because the prompt has not reached the model, or seems not to have.
-    pub(crate) fn blocked(&mut self, detail: &str) {
+    pub(crate) fn fail_blocked(&mut self, detail: &str) {
         let name = self.agent.name();
         let hint = format!("see whether a hook in the settings of {name} blocks this prompt");
         self.fail_with(format!("{name} did not take the prompt: {}", detail.trim()), Some(&hint));
     }
 
     /// Ends the turn because the conversation that it was to continue is gone.
-    pub(crate) fn lose_session(&mut self, detail: &str) {
+    pub(crate) fn fail_lost_session(&mut self, detail: &str) {
         self.outcome.is_session_lost |= !self.over;
         let name = self.agent.name();
         self.fail_with(format!("{name} cannot continue the conversation: {detail}"), None);
     }
 
-    /// Ends the turn with the agent's own account of what went wrong.
+    /// Ends the turn with the agent's own description of the error.
     pub(crate) fn fail(&mut self, detail: &str, cause: Cause) {
         if cause == Cause::RateLimited && !self.over {
             self.outcome.limit_resets_at = self.limit_resets_at;
@@ -300,8 +304,8 @@ impl<T> Progress<T> {
         self.fail_with(format!("{name} {what}: {detail}"), hint);
     }
 
-    /// Ends the turn because the agent does not speak the protocol as this driver knows it.
-    pub(crate) fn misunderstand(&mut self, detail: &str) {
+    /// Ends the turn because the agent does not speak the protocol as this driver expects.
+    pub(crate) fn fail_protocol(&mut self, detail: &str) {
         let name = self.agent.name();
         self.fail_with(format!("{name} {detail}"), Some(&format!("update {name} and Withy")));
     }
@@ -312,14 +316,14 @@ impl<T> Progress<T> {
 
     pub(crate) fn fail_with(&mut self, mut message: String, hint: Option<&str>) {
         // There is room for a sentence and the end of stderr.
-        text::clip(&mut message, 2 * DETAIL);
+        text::truncate(&mut message, 2 * MAX_DETAIL_BYTES);
         self.end(Some(Failure { message, hint: hint.map(str::to_owned) }));
     }
 
     fn end(&mut self, failure: Option<Failure>) {
         if !mem::replace(&mut self.over, true) {
             self.outcome.failure = failure;
-            self.return_unheard();
+            self.return_pending_steering();
             self.steps.push(Step::Done);
         }
     }
@@ -337,14 +341,21 @@ impl<T> Progress<T> {
     }
 }
 
-/// A request that has yet to get its id.
+/// Builds a request that has no id yet.
 fn request(action: String, subject: Subject) -> Request {
-    let (rationale, remedy, questions) = (None, None, Vec::new());
-    Request { id: 0, action, subject, rationale, remedy, questions, is_blocking: true }
+    Request {
+        id: 0,
+        action,
+        subject,
+        rationale: None,
+        remedy: None,
+        questions: Vec::new(),
+        is_blocking: true,
+    }
 }
 
 fn request_for_answers(questions: Vec<Question>) -> Request {
     let action = format!("ask: {}", question::headline(&questions));
-    let questions = questions.into_iter().map(Question::shortened).collect();
+    let questions = questions.into_iter().map(Question::truncated).collect();
     Request { questions, ..request(action, Subject::Unique) }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::text::{self, DETAIL, PROSE};
+use crate::text::{self, MAX_DETAIL_BYTES, MAX_MESSAGE_BYTES};
 
 /// One question. Any text answers it, whatever its options.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,18 +21,20 @@ pub struct Choice {
 }
 
 impl Question {
-    /// Cuts its text to a size that is cheap to keep.
-    pub(crate) fn shortened(mut self) -> Self {
-        text::clip(&mut self.text, PROSE);
+    /// Truncates the question's text to a size that is cheap to store.
+    pub(crate) fn truncated(mut self) -> Self {
+        text::truncate(&mut self.text, MAX_MESSAGE_BYTES);
         for Choice { label, description } in &mut self.options {
-            text::clip(label, DETAIL);
-            description.iter_mut().for_each(|description| text::clip(description, DETAIL));
+            text::truncate(label, MAX_DETAIL_BYTES);
+            description
+                .iter_mut()
+                .for_each(|description| text::truncate(description, MAX_DETAIL_BYTES));
         }
         self
     }
 }
 
-/// The questions' texts in one line.
+/// Joins the questions' texts into one line.
 pub(crate) fn headline(questions: &[Question]) -> String {
     questions.iter().map(|question| question.text.as_str()).collect::<Vec<_>>().join(" ")
 }

@@ -1,4 +1,4 @@
-//! A map that forgets, for ids that an agent may make up without end.
+//! A bounded map, for ids of which an agent may generate any number.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -16,7 +16,7 @@ impl<V, const CAPACITY: usize> Recent<V, CAPACITY> {
         Self { hasher: RandomState::new(), entries: VecDeque::new() }
     }
 
-    /// Returns what `id` had before.
+    /// Inserts `value`, and returns the previous value of `id`.
     pub(crate) fn insert(&mut self, id: &str, value: V) -> Option<V> {
         let previous = self.remove(id);
         if self.entries.len() == CAPACITY {

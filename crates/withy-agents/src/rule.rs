@@ -1,4 +1,5 @@
-//! Rules that settle requests without asking, in one spelling for every agent.
+//! Allow and deny rules, which decide requests without asking. The syntax is the same for every
+//! agent.
 
 use std::str::FromStr;
 use std::{fmt, iter};
@@ -7,18 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::Access;
 
-/// With any of these, a command line may do more than run the one command that it starts with.
+/// With any of these characters, a command line may do more than run its first command.
 const SHELL_SYNTAX: &[char] = &[';', '&', '|', '<', '>', '(', ')', '{', '}', '`', '$', '\n', '\r'];
-/// The command that follows one of these is run too.
+/// Words that run the command that follows them.
 pub(crate) const LEADING_WORDS: [&str; 14] = [
     "!", "command", "do", "elif", "else", "env", "exec", "if", "nohup", "sudo", "then", "time",
     "until", "while",
 ];
-/// How many later starts of a command or a name are tried. All of them would take quadratic time.
-const MOST_STARTS: usize = 32;
-const MOST_BYTES: usize = 1024;
+/// How many suffixes of a command or a name are tried. Trying all would take quadratic time.
+const MAX_SUFFIXES: usize = 32;
+const MAX_RULE_BYTES: usize = 1024;
 
-/// A kind of request.
+/// A pattern for requests.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]
@@ -42,11 +43,11 @@ pub enum Subject {
         server: String,
         tool: String,
     },
-    /// The same, from an agent that joins the names with `_` or `-`.
+    /// A call of an MCP tool, from an agent that joins the names with `_` or `-`.
     JoinedTool(String),
     /// An action that the agent's own reviewer has refused. Only a supervisor can allow it.
     Review,
-    /// A question, or a request that Withy has not read whole. No earlier answer counts for it.
+    /// A question, or a request that Withy has read only in part. No earlier answer applies to it.
     Unique,
     Other,
 }
@@ -59,13 +60,13 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The first deny rule that covers `subject`. It comes before every allow.
+    /// The first deny rule that covers `subject`. Deny rules take precedence over allow rules.
     pub fn denying(&self, subject: &Subject) -> Option<&Rule> {
         self.deny.iter().find(|rule| match (rule, subject) {
             // Any part of a longer line counts.
             (Rule::Command(pattern), Subject::Shell(line)) => line
                 .split(SHELL_SYNTAX)
-                // A variable's value may have the rest of the syntax in it.
+                // A variable's value may contain the other shell characters.
                 .chain(line.split([';', '&', '|', '\n']))
                 .chain([line.as_str()])
                 .flat_map(commands_in)
@@ -74,13 +75,13 @@ impl Rules {
         })
     }
 
-    /// The first allow rule that covers `subject`. None lets a command out of read access.
+    /// The first allow rule that covers `subject`. Under read access, no rule allows a command.
     pub fn allowing(&self, subject: &Subject, access: Access) -> Option<&Rule> {
         let is_barred = access == Access::Read && matches!(subject, Subject::Shell(_));
         self.allow.iter().find(|rule| !is_barred && rule.covers(subject))
     }
 
-    /// Whether no command needs to be asked about.
+    /// Whether every shell command is allowed without asking.
     pub fn frees_the_shell(&self, access: Access) -> bool {
         let is_about_commands = |rule: &Rule| matches!(rule, Rule::Shell | Rule::Command(_));
         access != Access::Read
@@ -90,7 +91,7 @@ impl Rules {
 }
 
 impl Rule {
-    /// Whether all that `other` allows, this does too, as far as that is plain to see.
+    /// Whether this rule obviously allows everything that `other` does.
     pub fn includes(&self, other: &Self) -> bool {
         self == other || matches!((self, other), (Self::Shell, Self::Command(_)))
     }
@@ -102,27 +103,28 @@ impl Rule {
                 pattern == line || (!line.contains(SHELL_SYNTAX) && matches_command(pattern, line))
             }
             (Self::Tool { server, tool }, Subject::Tool { server: called, tool: name }) => {
-                let is_it = |name: &str| glob(&plain(server), &plain(name));
+                let is_server = |name: &str| glob(&normalize(server), &normalize(name));
                 // Claude Code calls the server of a plugin `plugin_PLUGIN_SERVER`.
                 let rest = called.strip_prefix("plugin_").unwrap_or_default();
                 let mut endings =
-                    rest.match_indices('_').take(MOST_STARTS).map(|(at, _)| &rest[at + 1..]);
-                (is_it(called) || endings.any(is_it)) && glob(&plain(tool), &plain(name))
+                    rest.match_indices('_').take(MAX_SUFFIXES).map(|(at, _)| &rest[at + 1..]);
+                (is_server(called) || endings.any(is_server))
+                    && glob(&normalize(tool), &normalize(name))
             }
             (Self::Tool { server, tool }, Subject::JoinedTool(name)) => {
-                glob(&plain(&format!("{server}_{tool}")), &plain(name))
+                glob(&normalize(&format!("{server}_{tool}")), &normalize(name))
             }
             _ => false,
         }
     }
 }
 
-/// Each command that `line` may run.
+/// Returns each command that `line` may run.
 pub(crate) fn commands_of(line: &str) -> impl Iterator<Item = &str> {
     line.split(SHELL_SYNTAX).flat_map(commands_in)
 }
 
-/// `part`, and what is left of it after each leading word or `NAME=value`.
+/// Returns `part`, and its remainder after each leading word or `NAME=value`.
 fn commands_in(part: &str) -> impl Iterator<Item = &str> {
     let is_variable = |name: &str| {
         name.starts_with(|c: char| !c.is_ascii_digit())
@@ -133,21 +135,21 @@ fn commands_in(part: &str) -> impl Iterator<Item = &str> {
         let is_assignment = word.split_once('=').is_some_and(|(name, _)| is_variable(name));
         (is_assignment || LEADING_WORDS.contains(&word)).then_some(rest)
     });
-    rests.take(MOST_STARTS + 1)
+    rests.take(MAX_SUFFIXES + 1)
 }
 
-/// `cargo test *` also stands for `cargo test` alone.
+/// Whether `line` matches `pattern`. `cargo test *` also matches `cargo test` alone.
 pub(crate) fn matches_command(pattern: &str, line: &str) -> bool {
     let line = line.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
     glob(pattern, &line) || pattern.strip_suffix(" *") == Some(&line)
 }
 
-/// A name without the differences in how agents spell it.
-fn plain(name: &str) -> String {
+/// Removes the differences in how agents spell a name.
+fn normalize(name: &str) -> String {
     name.chars().map(|c| if c.is_alphanumeric() || c == '*' { c } else { '_' }).collect()
 }
 
-/// Whether `text` is `pattern`, with anything in the place of each `*`.
+/// Whether `text` matches `pattern`, in which `*` stands for anything.
 pub(crate) fn glob(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');
     let Some(rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
@@ -162,7 +164,7 @@ impl FromStr for Rule {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let is_name = |name: &str| !name.is_empty() && !name.contains(char::is_whitespace);
         match (text, text.strip_prefix("shell:").map(str::trim), text.split_once('.')) {
-            _ if text.len() > MOST_BYTES => Err("a rule is at most 1,024 bytes long"),
+            _ if text.len() > MAX_RULE_BYTES => Err("a rule is at most 1,024 bytes long"),
             ("shell", ..) => Ok(Self::Shell),
             (_, Some(pattern), _) if !pattern.is_empty() => Ok(Self::Command(pattern.into())),
             (_, None, Some((server, tool))) if is_name(server) && is_name(tool) => {

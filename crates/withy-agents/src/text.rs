@@ -3,26 +3,26 @@
 use encoding_rs::UTF_8;
 
 /// The most bytes kept of a message, an answer or a command.
-pub(crate) const PROSE: usize = 64 * 1024;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 /// The most bytes kept of any other text.
-pub(crate) const DETAIL: usize = 4 * 1024;
-/// Stands for what was cut off.
+pub(crate) const MAX_DETAIL_BYTES: usize = 4 * 1024;
+/// Marks where text was truncated.
 pub(crate) const ELLIPSIS: &str = "…";
 
-/// Keeps the first `limit` bytes, and marks the cut.
-pub(crate) fn clip(text: &mut String, limit: usize) {
+/// Keeps the first `limit` bytes, and marks the truncation.
+pub(crate) fn truncate(text: &mut String, limit: usize) {
     if text.len() > limit {
         *text = [&text[..text.floor_char_boundary(limit)], ELLIPSIS].concat();
     }
 }
 
-/// The last [`DETAIL`] bytes or so: whole lines, unless the last one alone is longer.
-pub(crate) fn ending(text: &str) -> &str {
+/// Returns about the last [`MAX_DETAIL_BYTES`]: whole lines, unless the last one alone is longer.
+pub(crate) fn tail(text: &str) -> &str {
     let text = text.trim_end();
-    if text.len() <= DETAIL {
+    if text.len() <= MAX_DETAIL_BYTES {
         return text;
     }
-    let rest = last_bytes(text, DETAIL);
+    let rest = last_bytes(text, MAX_DETAIL_BYTES);
     rest.split_once('\n').map_or(rest, |(_, lines)| lines)
 }
 
@@ -30,40 +30,40 @@ fn last_bytes(text: &str, count: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(count))..]
 }
 
-/// One output of a program, as text, with a memory of its end.
+/// Decodes one output stream of a program, and remembers its tail.
 #[derive(Debug)]
-pub(crate) struct Transcript {
+pub(crate) struct OutputTail {
     decoder: encoding_rs::Decoder,
     end: String,
 }
 
-impl Transcript {
-    /// More than [`ending`] gives, so that it can tell where a line was cut.
-    const KEPT: usize = 2 * DETAIL;
+impl OutputTail {
+    /// More than [`tail`] returns, so that it can tell where a line was cut.
+    const KEPT: usize = 2 * MAX_DETAIL_BYTES;
 
     pub(crate) fn new() -> Self {
         Self { decoder: UTF_8.new_decoder_without_bom_handling(), end: String::new() }
     }
 
-    /// The text that `bytes` complete. Half a character waits for the next call.
+    /// Decodes `bytes`. An incomplete character waits for the next call.
     pub(crate) fn push(&mut self, bytes: &[u8]) -> String {
         self.decode(bytes, false)
     }
 
-    /// The text that is left when the output has ended.
+    /// Returns the text that remains when the stream has ended.
     pub(crate) fn close(&mut self) -> String {
         self.decode(&[], true)
     }
 
     /// The last lines, unless they are blank.
-    pub(crate) fn ending(&self) -> Option<&str> {
-        Some(ending(&self.end).trim()).filter(|text| !text.is_empty())
+    pub(crate) fn tail(&self) -> Option<&str> {
+        Some(tail(&self.end).trim()).filter(|text| !text.is_empty())
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) -> String {
         let room = self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default();
         let mut text = String::with_capacity(room);
-        // With that much room the decoder takes all of its input.
+        // With that much room the decoder consumes all of its input.
         let _ = self.decoder.decode_to_string(bytes, &mut text, last);
         text.shrink_to_fit();
 

@@ -17,7 +17,7 @@ use crate::command::PlainCommand;
 use crate::conversation::Conversation;
 use crate::{Agent, Driver, Rules, Usage};
 
-/// How much an agent may do unasked.
+/// How much an agent may do without asking.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -29,7 +29,7 @@ pub enum Access {
     Full,
 }
 
-/// Who judges what Codex may not do unasked.
+/// Who decides on the actions for which Codex needs approval.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reviewer {
@@ -53,13 +53,13 @@ pub enum WindowsSandbox {
 /// A file that goes with a message.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Attachment {
-    /// Where the user has it. It is absolute, and outside the tree.
+    /// The user's own path of the file: absolute, and outside the tree.
     pub path: PathBuf,
     pub content: Content,
 }
 
 impl Attachment {
-    /// Its `text` for a protocol that has no place for a file's name.
+    /// Wraps `text` with the file's name, for a protocol that has no field for it.
     pub(crate) fn quote(&self, text: &str) -> String {
         // The whole path would invite the agent to work on the user's own file.
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
@@ -80,36 +80,38 @@ pub enum Work {
     Command { program: OsString, args: Vec<OsString> },
 }
 
-/// One stretch of a job, from a message to its answer.
+/// One exchange of a job, from a message to its answer.
 #[derive(Debug, Clone)]
 pub struct Turn {
     pub work: Work,
     pub access: Access,
-    /// The caller holds each request against these. A driver needs them only for what it would
-    /// otherwise never be asked about.
+    /// The caller checks each request against these. A driver needs them only for actions that the
+    /// agent would not ask about.
     pub rules: Rules,
     pub reviewer: Reviewer,
-    /// The user's own config files of an agent that cannot be asked for them, parsed. A later one
-    /// wins: for Codex and OpenCode their config, for Gemini its policies.
+    /// The user's parsed config files, for an agent that cannot report them: the config of Codex
+    /// and OpenCode, or Gemini's policies. A later file wins.
     pub agent_config: Vec<Value>,
-    /// None on other systems.
+    /// `None` except on Windows.
     pub windows_sandbox: Option<WindowsSandbox>,
     /// Whether anyone is there to answer a request.
     pub is_supervised: bool,
-    /// The conversation to continue, as an earlier turn gave it in [`Step::Session`](crate::Step).
+    /// The conversation to continue, as an earlier turn reported it in
+    /// [`Step::Session`](crate::Step).
     pub session: Option<String>,
-    /// What the earlier turns of that conversation have used. Some agents report only a total.
+    /// The usage of that conversation's earlier turns. Some agents report only a total.
     pub used_before: Usage,
     pub attachments: Vec<Attachment>,
-    /// The folder that the program is started in.
+    /// The program's working directory.
     pub cwd: PathBuf,
-    /// A random word for this turn, for a port that the program opens.
+    /// A random password for this turn, which protects any port that the program opens.
     pub password: String,
-    /// A folder for [`Driver::files`], outside the tree, that the program can read but not write.
+    /// A directory for [`Driver::files`], outside the tree, that the program can read but not
+    /// write.
     pub scratch: PathBuf,
     /// What Withy tells the agent about its surroundings, apart from the task.
     pub instructions: String,
-    /// The root of the job's tree. The program may be started in a folder below it.
+    /// The root of the job's tree. `cwd` may be below it.
     pub tree: PathBuf,
     /// The checkout that the tree was made from.
     pub source: PathBuf,
@@ -155,20 +157,20 @@ impl Deref for Task {
 }
 
 impl Task {
-    /// The instructions as part of a message.
+    /// The instructions, formatted as part of a message.
     pub(crate) fn inline_instructions(&self) -> Option<String> {
         let text = &self.instructions;
         (!text.is_empty())
             .then(|| format!("<instructions for=\"this turn\">\n{text}\n</instructions>"))
     }
 
-    /// The same for a continued conversation, whose system prompt stays as it first was.
-    pub(crate) fn reminder(&self) -> Option<String> {
-        self.inline_instructions().filter(|_| self.session.is_some())
+    /// The instructions for a continued conversation, whose system prompt cannot change.
+    pub(crate) fn resumed_instructions(&self) -> Option<String> {
+        if self.session.is_some() { self.inline_instructions() } else { None }
     }
 
-    /// `path` as people know it: from the root of the tree, if it is in there.
-    pub(crate) fn shorten(&self, path: &Path) -> String {
+    /// Formats `path` relative to the root of the tree, if it is inside.
+    pub(crate) fn display_path(&self, path: &Path) -> String {
         path.strip_prefix(&self.tree).unwrap_or(path).display().to_string()
     }
 }

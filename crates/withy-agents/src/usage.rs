@@ -3,13 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What one or more turns used, as far as their agents report it.
+/// The tokens and cost of one or more turns, as far as their agents report them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
-    /// Includes the cached ones.
+    /// Includes cached tokens.
     pub input_tokens: u64,
     pub cached_input_tokens: u64,
-    /// Includes those of reasoning.
+    /// Includes reasoning tokens.
     pub output_tokens: u64,
     pub cost_usd: Option<f64>,
     /// Whether more tokens may have been used than were reported.
@@ -21,12 +21,12 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// That of a turn whose agent has reported nothing.
+    /// The usage of a turn whose agent has reported nothing.
     pub fn unknown() -> Self {
         Self { partial: true, ..Self::default() }
     }
 
-    /// What both used together.
+    /// Returns the sum of both.
     pub fn plus(self, other: Self) -> Self {
         let cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
         Self {
@@ -44,7 +44,7 @@ impl Usage {
         self.input_tokens == 0 && self.output_tokens == 0 && self.cost_usd.is_none()
     }
 
-    /// What a running total has gained.
+    /// Returns how much this running total has grown since `before`.
     pub(crate) fn since(self, before: Self) -> Self {
         let cached = self.cached_input_tokens.saturating_sub(before.cached_input_tokens);
         let paid = before.cost_usd.unwrap_or_default();

@@ -1,13 +1,13 @@
-//! What an agent does, in Withy's words, and how it stands to the job's access.
+//! An agent's action, its description, and whether the job's access covers it.
 
 use std::path::{Path, PathBuf};
 
-use crate::text::{DETAIL, ELLIPSIS};
+use crate::text::{ELLIPSIS, MAX_DETAIL_BYTES};
 use crate::turn::Task;
-use crate::{Access, Event, Rule, Subject};
+use crate::{Access, Event, Remedy, Rule, Subject};
 
-/// An edit of these could give a later command, or the next turn, more than write access.
-const GUARDED: &[&[&str]] = &[
+/// An edit of these paths could give a later command, or the next turn, more than write access.
+const PROTECTED_PATHS: &[&[&str]] = &[
     &[".git"],
     &[".gemini"],
     &[".opencode"],
@@ -29,7 +29,7 @@ pub(super) enum Action {
     Command(String),
     /// Absolute paths without `..`, at least one.
     Edit(Vec<PathBuf>),
-    /// An MCP call, as far as its name tells.
+    /// An MCP call, judging by its name.
     Call {
         name: String,
         subject: Subject,
@@ -40,7 +40,7 @@ pub(super) enum Action {
         name: String,
         input: String,
     },
-    /// A command, edit or call whose text, paths or name the agent has kept to itself.
+    /// A command, edit or call whose text, paths or name the agent did not reveal.
     Unnamed {
         name: String,
         input: String,
@@ -48,10 +48,10 @@ pub(super) enum Action {
 }
 
 impl Action {
-    pub(super) fn words(&self, task: &Task) -> String {
+    pub(super) fn describe(&self, task: &Task) -> String {
         match self {
             Self::Command(command) => format!("run `{command}`"),
-            Self::Edit(paths) => format!("edit {}", shorten(paths, task).join(", ")),
+            Self::Edit(paths) => format!("edit {}", display_paths(paths, task).join(", ")),
             Self::Call { subject: Subject::Tool { server, tool }, input, .. } => {
                 format!("call {server}.{tool} with {}", if input.is_empty() { "{}" } else { input })
             }
@@ -68,7 +68,7 @@ impl Action {
     pub(super) fn event(&self, task: &Task) -> Event {
         match self {
             Self::Command(command) => Event::Command { command: command.clone() },
-            Self::Edit(paths) => Event::Edit { paths: shorten(paths, task) },
+            Self::Edit(paths) => Event::Edit { paths: display_paths(paths, task) },
             Self::Call { name, input, .. }
             | Self::Other { name, input }
             | Self::Unnamed { name, input } => {
@@ -78,52 +78,52 @@ impl Action {
     }
 
     pub(super) fn subject(&self) -> Subject {
-        if self.is_whole() { self.apparent_subject() } else { Subject::Unique }
+        if self.is_complete() { self.known_subject() } else { Subject::Unique }
     }
 
-    /// The deny rule that covers the part of it that is known.
+    /// The deny rule that covers the known part of the action.
     pub(super) fn denied_by<'a>(&self, task: &'a Task) -> Option<&'a Rule> {
-        task.rules.denying(&self.apparent_subject())
+        task.rules.denying(&self.known_subject())
     }
 
-    /// Whether the job's access lets it happen unasked.
-    pub(super) fn is_free(&self, task: &Task) -> bool {
+    /// Whether the job's access allows the action without asking.
+    pub(super) fn is_within_access(&self, task: &Task) -> bool {
         match task.access {
             Access::Read => false,
             Access::Write => self.is_plain_edit(task),
-            // What is unknown of it could be what a rule denies.
+            // The unknown part could be what a rule denies.
             Access::Full => match self {
-                Self::Command(_) if !self.is_whole() => !denies_commands(task),
+                Self::Command(_) if !self.is_complete() => !denies_commands(task),
                 Self::Unnamed { .. } => task.rules.deny.is_empty(),
                 _ => self.denied_by(task).is_none(),
             },
         }
     }
 
-    pub(super) fn remedy(&self, task: &Task) -> Option<&'static str> {
+    pub(super) fn remedy(&self, task: &Task) -> Option<Remedy> {
         match (self, task.access) {
             (_, Access::Full) => None,
             _ if self.denied_by(task).is_some() => None,
-            (Self::Command(_), Access::Read) => Some("--access write --allow shell"),
-            (Self::Command(_), Access::Write) if self.is_whole() => Some("--allow shell"),
-            (Self::Call { .. }, _) if self.is_whole() => Some("--allow SERVER.TOOL"),
-            (_, Access::Read) if self.is_plain_edit(task) => Some("--access write"),
-            _ => Some("--access full"),
+            (Self::Command(_), Access::Read) => Some(Remedy::WriteAccessAndShell),
+            (Self::Command(_), Access::Write) if self.is_complete() => Some(Remedy::AllowShell),
+            (Self::Call { .. }, _) if self.is_complete() => Some(Remedy::AllowTool),
+            (_, Access::Read) if self.is_plain_edit(task) => Some(Remedy::WriteAccess),
+            _ => Some(Remedy::FullAccess),
         }
     }
 
-    /// Whether it changes ordinary files of the tree, and nothing else.
+    /// Whether the action changes ordinary files of the tree, and nothing else.
     pub(super) fn is_plain_edit(&self, task: &Task) -> bool {
         let is_guarded = |path: &Path| {
             let parts: Vec<_> = path.iter().map(|part| part.to_ascii_lowercase()).collect();
-            GUARDED.iter().any(|names| parts.windows(names.len()).any(|run| run == *names))
+            PROTECTED_PATHS.iter().any(|names| parts.windows(names.len()).any(|run| run == *names))
         };
         let is_plain =
             |path: &PathBuf| path.strip_prefix(&task.tree).is_ok_and(|rest| !is_guarded(rest));
-        matches!(self, Self::Edit(paths) if paths.iter().all(is_plain)) && self.is_whole()
+        matches!(self, Self::Edit(paths) if paths.iter().all(is_plain)) && self.is_complete()
     }
 
-    fn apparent_subject(&self) -> Subject {
+    fn known_subject(&self) -> Subject {
         match self {
             Self::Command(command) => Subject::Shell(command.clone()),
             Self::Call { subject, .. } => subject.clone(),
@@ -132,14 +132,15 @@ impl Action {
         }
     }
 
-    fn is_whole(&self) -> bool {
-        let is_cut =
-            |text: &str| text == ELLIPSIS || (text.len() > DETAIL && text.ends_with(ELLIPSIS));
+    fn is_complete(&self) -> bool {
+        let is_truncated = |text: &str| {
+            text == ELLIPSIS || (text.len() > MAX_DETAIL_BYTES && text.ends_with(ELLIPSIS))
+        };
         match self {
-            Self::Command(command) => !is_cut(command),
-            Self::Edit(paths) => !paths.iter().any(|path| is_cut(&path.to_string_lossy())),
+            Self::Command(command) => !is_truncated(command),
+            Self::Edit(paths) => !paths.iter().any(|path| is_truncated(&path.to_string_lossy())),
             Self::Call { name, input, .. } | Self::Other { name, input } => {
-                !is_cut(name) && !is_cut(input)
+                !is_truncated(name) && !is_truncated(input)
             }
             Self::Unnamed { .. } => false,
         }
@@ -150,6 +151,6 @@ pub(super) fn denies_commands(task: &Task) -> bool {
     task.rules.deny.iter().any(|rule| matches!(rule, Rule::Shell | Rule::Command(_)))
 }
 
-fn shorten(paths: &[PathBuf], task: &Task) -> Vec<String> {
-    paths.iter().map(|path| task.shorten(path)).collect()
+fn display_paths(paths: &[PathBuf], task: &Task) -> Vec<String> {
+    paths.iter().map(|path| task.display_path(path)).collect()
 }

@@ -10,10 +10,10 @@ use serde_json::{Value, from_value};
 use super::Progress;
 use super::action::Action;
 use super::call::Call;
-use super::ending;
+use super::stop_reason;
 use crate::progress::Cause;
 use crate::recent::Recent;
-use crate::text::PROSE;
+use crate::text::MAX_MESSAGE_BYTES;
 use crate::turn::Task;
 use crate::{Access, Agent, Event};
 
@@ -21,10 +21,10 @@ use crate::{Access, Agent, Event};
 pub(super) struct Activity {
     agent: Agent,
     calls: Recent<Call, 64>,
-    /// The chunks of the message under way.
+    /// The chunks of the current message so far.
     message: String,
     message_id: Option<MessageId>,
-    /// Where in `message` its last chunk begins.
+    /// The offset of the last chunk in `message`.
     last_chunk: usize,
 }
 
@@ -39,7 +39,7 @@ impl Activity {
         }
     }
 
-    pub(super) fn updated(
+    pub(super) fn on_update(
         &mut self,
         update: Value,
         is_main: bool,
@@ -47,17 +47,20 @@ impl Activity {
         progress: &mut Progress,
     ) -> serde_json::Result<()> {
         match update["sessionUpdate"].as_str() {
-            Some("agent_message_chunk") if is_main => self.spoke(from_value(update)?, progress),
+            Some("agent_message_chunk") if is_main => {
+                self.on_message(from_value(update)?, progress)
+            }
             // A new call has the fields of an update.
             Some("tool_call" | "tool_call_update") => {
-                self.used(from_value(update)?, task, progress)
+                self.on_tool_call(from_value(update)?, task, progress)
             }
             _ => {}
         }
         Ok(())
     }
 
-    /// OpenCode asks about an MCP call without its arguments, and may send those only afterwards.
+    /// Whether to wait for the request's arguments. OpenCode may send those of an MCP call after
+    /// asking.
     pub(super) fn awaits_arguments(&mut self, request: &ToolCallUpdate) -> bool {
         let id = &request.tool_call_id.0;
         let Some(call) = self.calls.remove(id) else { return false };
@@ -66,15 +69,15 @@ impl Activity {
         is_early && self.agent == Agent::Opencode && request.fields.kind == Some(ToolKind::Other)
     }
 
-    /// The arguments that OpenCode still owes may have been in a line that could not be read.
-    pub(super) fn give_up_arguments(&mut self) {
+    /// Stops waiting for OpenCode's arguments, which may have been in an unreadable line.
+    pub(super) fn abandon_arguments(&mut self) {
         if self.agent == Agent::Opencode {
             self.calls.values_mut().filter(|call| !call.is_reported).for_each(Call::lose_input);
         }
     }
 
-    /// The action that a request is about, and its particulars.
-    pub(super) fn asked(
+    /// Returns the action that a request is about, and its details.
+    pub(super) fn on_permission_request(
         &mut self,
         update: ToolCallUpdate,
         task: &Task,
@@ -87,37 +90,40 @@ impl Activity {
         call.merge(update.fields, task);
         self.report_start(&mut call, task, progress);
         let action = call.action(self.agent);
-        let particulars = call.particulars(&action);
+        let details = call.details(&action);
         self.calls.insert(&id, call);
-        (action, particulars)
+        (action, details)
     }
 
     /// Takes the warning with which Copilot ends a prompt that a hook has blocked.
     pub(super) fn take_warning(&mut self) -> Option<String> {
-        let last = self.message.get(self.last_chunk..).filter(|_| self.agent == Agent::Copilot);
-        let warning = last?.strip_prefix("Warning: ")?.to_owned();
-        self.message.truncate(self.last_chunk);
-        Some(warning)
+        self.take_copilot_notice("Warning: ")
     }
 
-    /// Reports the last message of a prompt, or returns it if it is an error in disguise.
+    /// Reports the last message of a prompt, or returns it if it is really an error.
     pub(super) fn finish(&mut self, progress: &mut Progress) -> Option<String> {
-        // A model's words come in small pieces, and an error of Copilot's in one.
-        let last = self.message.get(self.last_chunk..).filter(|_| self.agent == Agent::Copilot);
-        let error = last.and_then(|text| text.strip_prefix("Error: ")).map(str::to_owned);
-        if error.is_some() {
-            self.message.truncate(self.last_chunk);
-        }
+        let error = self.take_copilot_notice("Error: ");
         self.end_message(progress);
         error
     }
 
-    fn spoke(&mut self, chunk: ContentChunk, progress: &mut Progress) {
+    /// Takes the last chunk if it starts with `prefix`. A model's words come in small chunks, but
+    /// a notice of Copilot's comes in one.
+    fn take_copilot_notice(&mut self, prefix: &str) -> Option<String> {
+        if self.agent != Agent::Copilot {
+            return None;
+        }
+        let notice = self.message.get(self.last_chunk..)?.strip_prefix(prefix)?.to_owned();
+        self.message.truncate(self.last_chunk);
+        Some(notice)
+    }
+
+    fn on_message(&mut self, chunk: ContentChunk, progress: &mut Progress) {
         let ContentBlock::Text(block) = chunk.content else { return };
         // Copilot puts its own notices among the model's words.
         if let (Agent::Copilot, Some(notice)) = (self.agent, block.text.strip_prefix("Info: ")) {
             if notice.contains("Retrying") {
-                let rate_limited = ending::cause_in(notice) == Cause::RateLimited;
+                let rate_limited = stop_reason::cause_in(notice) == Cause::RateLimited;
                 progress.report(Event::Retry { reason: notice.to_owned(), rate_limited });
             }
             return;
@@ -126,8 +132,8 @@ impl Activity {
             self.end_message(progress);
             self.message_id = chunk.message_id;
         }
-        // Beyond what is kept of a message, only its last chunk matters.
-        if self.last_chunk > PROSE {
+        // Past the size limit of a message, only its last chunk matters.
+        if self.last_chunk > MAX_MESSAGE_BYTES {
             self.message.truncate(self.last_chunk);
         }
         self.last_chunk = self.message.len();
@@ -136,10 +142,10 @@ impl Activity {
 
     fn end_message(&mut self, progress: &mut Progress) {
         self.last_chunk = 0;
-        progress.say(mem::take(&mut self.message));
+        progress.report_message(mem::take(&mut self.message));
     }
 
-    fn used(&mut self, update: ToolCallUpdate, task: &Task, progress: &mut Progress) {
+    fn on_tool_call(&mut self, update: ToolCallUpdate, task: &Task, progress: &mut Progress) {
         let (id, mut fields) = (update.tool_call_id.0, update.fields);
         let mut call = self.calls.remove(&id).unwrap_or_default();
         let status = fields.status.unwrap_or_default();
@@ -168,7 +174,7 @@ impl Activity {
         self.end_message(progress);
         progress.report(Event::Finished { ok, output: call.output });
         if ok && !call.was_asked {
-            self.done_unasked(&action, task, progress);
+            self.report_unapproved(&action, task, progress);
         }
     }
 
@@ -179,17 +185,18 @@ impl Activity {
         }
     }
 
-    /// An agent's own settings may let through more than the job does. That must not go unseen.
-    fn done_unasked(&self, action: &Action, task: &Task, progress: &mut Progress) {
+    /// Reports an action that the agent's own settings allowed, though the job's access does not.
+    fn report_unapproved(&self, action: &Action, task: &Task, progress: &mut Progress) {
         let name = self.agent.name();
-        let what = format!("{name} did not ask before it went on to {}", action.words(task));
+        let what = format!("{name} did not ask before it went on to {}", action.describe(task));
         let is_beyond = match action {
-            Action::Edit(_) => !action.is_free(task),
+            Action::Edit(_) => !action.is_within_access(task),
             Action::Call { subject, .. } => {
-                !action.is_free(task) && task.rules.allowing(subject, task.access).is_none()
+                !action.is_within_access(task)
+                    && task.rules.allowing(subject, task.access).is_none()
             }
             // Agents run the commands that they find harmless, and OpenCode overlooks `> file`.
-            Action::Command(line) => line.contains('>') && !action.is_free(task),
+            Action::Command(line) => line.contains('>') && !action.is_within_access(task),
             _ => false,
         };
         if action.denied_by(task).is_some()

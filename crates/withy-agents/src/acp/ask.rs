@@ -1,6 +1,6 @@
-//! Requests that the user's own `ask` rules raise. Only a supervisor settles those.
+//! Requests raised by the user's own `ask` rules. Only a supervisor can answer them.
 //!
-//! A request does not say why it is made, so the rules are matched here. One that asks about all
+//! A request does not say why it is made, so the rules are matched here. A rule that asks about all
 //! commands or all edits is the agent's default, which the job's access and rules replace.
 
 use serde_json::Value;
@@ -39,13 +39,13 @@ impl AskRules {
     }
 
     /// Whether the user wants to be asked about `action`.
-    pub(super) fn cover(&self, action: &Action, task: &Task) -> bool {
+    pub(super) fn covers(&self, action: &Action, task: &Task) -> bool {
         match action {
             Action::Command(line) => {
                 commands_of(line).any(|command| asks(&self.commands, matches_command, command))
             }
             Action::Edit(paths) => {
-                paths.iter().any(|path| asks(&self.edits, glob, &task.shorten(path)))
+                paths.iter().any(|path| asks(&self.edits, glob, &task.display_path(path)))
             }
             _ => false,
         }
@@ -66,7 +66,7 @@ fn opencode(config: &Value, tool: &str) -> Vec<UserRule> {
     rules.collect()
 }
 
-/// The rules that have a `commandPrefix`, which is one text or a list.
+/// Returns Gemini's rules that have a `commandPrefix`, which is a string or a list.
 fn gemini(files: &[Value]) -> Vec<UserRule> {
     let mut rules: Vec<_> = files.iter().flat_map(rules_in).collect();
     rules.sort_by_key(|rule| rule["priority"].as_u64());

@@ -1,4 +1,4 @@
-//! One tool call, pieced together from the messages about it.
+//! One tool call, assembled from the messages about it.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,12 +8,12 @@ use agent_client_protocol_schema::v1::{
 use serde_json::Value;
 
 use super::action::Action;
-use crate::action::marked;
-use crate::text::{self, ELLIPSIS, PROSE};
+use crate::action::diff_lines;
+use crate::text::{self, ELLIPSIS, MAX_MESSAGE_BYTES};
 use crate::turn::Task;
 use crate::{Agent, Subject};
 
-/// Where agents put the path of an edit, if they give no locations.
+/// The keys under which agents put the path of an edit, if they send no locations.
 const PATH_KEYS: [&str; 5] = ["path", "filePath", "filepath", "file_path", "fileName"];
 
 #[derive(Debug, Default)]
@@ -21,24 +21,24 @@ pub(super) struct Call {
     kind: ToolKind,
     name: String,
     title: String,
-    /// Which MCP tool it calls, where that does not show in its name.
+    /// The MCP tool that is called, if `name` does not show it.
     tool: Option<Subject>,
     command: Option<String>,
-    /// Where the command runs, if that is not where the agent does.
-    folder: Option<PathBuf>,
+    /// The command's working directory, if it differs from the agent's.
+    directory: Option<PathBuf>,
     paths: Vec<PathBuf>,
     /// The lines that an edit removes and adds.
     changes: String,
     /// The arguments, as JSON.
     input: String,
-    /// The latest text that came with it.
+    /// The latest text that came with the call.
     pub(super) output: String,
     pub(super) is_reported: bool,
     pub(super) was_asked: bool,
 }
 
 impl Call {
-    /// Notes what an agent says in its own way about which MCP tool this is.
+    /// Identifies the MCP tool from the fields that are specific to `agent`.
     pub(super) fn identify(
         &mut self,
         id: &str,
@@ -67,7 +67,7 @@ impl Call {
                     .input
                     .parse::<Value>()
                     .is_ok_and(|input| input["description"] == self.title);
-                if let Some(server) = server.filter(|_| !is_described) {
+                if !is_described && let Some(server) = server {
                     self.tool = Some(tool(server, title));
                     self.name.clone_from(&self.title);
                 }
@@ -88,10 +88,11 @@ impl Call {
             self.command = command_in(&input).or(self.command.take());
         }
 
-        // Gemini names the folder only in its text.
+        // Gemini names the directory only in its text.
         let told = self.output.strip_prefix("[in ").and_then(|rest| Some(rest.split_once(']')?.0));
-        if let Some(folder) = input["workdir"].as_str().or(input["cwd"].as_str()).or(told) {
-            self.folder = Some(resolve(Path::new(folder), &task.cwd)).filter(|it| *it != task.cwd);
+        if let Some(directory) = input["workdir"].as_str().or(input["cwd"].as_str()).or(told) {
+            self.directory =
+                Some(resolve(Path::new(directory), &task.cwd)).filter(|it| *it != task.cwd);
         }
         replace(&mut self.changes, content.iter().filter_map(changes_in).collect());
 
@@ -122,13 +123,13 @@ impl Call {
             },
             _ => None,
         });
-        replace(&mut self.output, text::ending(&texts.collect::<Vec<_>>().join("\n")).to_owned());
+        replace(&mut self.output, text::tail(&texts.collect::<Vec<_>>().join("\n")).to_owned());
     }
 
-    /// What a request adds to the words of `action`, to be exact.
-    pub(super) fn particulars(&self, action: &Action) -> String {
-        match (action, &self.folder) {
-            (Action::Command(_), Some(folder)) => format!(" in {}", folder.display()),
+    /// The details that a request adds to the description of `action`.
+    pub(super) fn details(&self, action: &Action) -> String {
+        match (action, &self.directory) {
+            (Action::Command(_), Some(directory)) => format!(" in {}", directory.display()),
             (Action::Edit(_), _) => self.changes.clone(),
             _ => String::new(),
         }
@@ -138,7 +139,7 @@ impl Call {
         !self.input.is_empty()
     }
 
-    /// Counts the arguments as cut off whole, unless they come after all.
+    /// Treats the arguments as entirely truncated, unless they arrive later.
     pub(super) fn lose_input(&mut self) {
         ELLIPSIS.clone_into(&mut self.input);
     }
@@ -149,7 +150,7 @@ impl Call {
 
     pub(super) fn action(&self, agent: Agent) -> Action {
         let name = if self.name.is_empty() { &self.title } else { &self.name }.clone();
-        // Gemini gives no arguments, but sums them up in the title.
+        // Gemini sends no arguments, but summarises them in the title.
         let input =
             if agent == Agent::Gemini && !self.has_input() { &self.title } else { &self.input }
                 .clone();
@@ -169,7 +170,8 @@ impl Call {
         }
     }
 
-    /// The protocol does not mark MCP calls, so this goes by the usual ways to name them.
+    /// Guesses the MCP tool from the usual naming schemes, since the protocol does not mark such
+    /// calls.
     fn tool_by_name(&self, name: &str, agent: Agent) -> Option<Subject> {
         // The model chooses the title of a command, a path or a search, so it may look like this.
         if agent == Agent::Acp
@@ -180,13 +182,13 @@ impl Call {
         {
             return Some(tool(server, name));
         }
-        let joints: &[char] = match agent {
+        let separators: &[char] = match agent {
             Agent::Gemini => &[],
             Agent::Copilot if self.was_asked => &[],
             Agent::Copilot => &['-'],
             _ => &['_', '-', '/', '.'],
         };
-        let is_joined = name.contains(joints) && !name.contains(char::is_whitespace);
+        let is_joined = name.contains(separators) && !name.contains(char::is_whitespace);
         (self.kind == ToolKind::Other && is_joined).then(|| Subject::JoinedTool(name.into()))
     }
 }
@@ -195,15 +197,15 @@ fn tool(server: &str, tool: &str) -> Subject {
     Subject::Tool { server: server.into(), tool: tool.into() }
 }
 
-/// An empty text does not replace a known one.
+/// Replaces `old` with `new`, unless that is empty.
 fn replace(old: &mut String, mut new: String) {
     if !new.is_empty() {
-        text::clip(&mut new, PROSE);
+        text::truncate(&mut new, MAX_MESSAGE_BYTES);
         *old = new;
     }
 }
 
-/// Agents send the whole file before and after, so the lines that stay at both ends are left out.
+/// Returns the changed lines. Agents send the whole old and new file, so common ends are left out.
 fn changes_in(content: &ToolCallContent) -> Option<String> {
     let ToolCallContent::Diff(diff) = content else { return None };
     let mut old = diff.old_text.as_deref().unwrap_or_default().split_inclusive('\n').peekable();
@@ -215,7 +217,7 @@ fn changes_in(content: &ToolCallContent) -> Option<String> {
     while old.pop_if(|line| new.last() == Some(line)).is_some() {
         new.pop();
     }
-    Some(marked('-', &old.concat()) + &marked('+', &new.concat()))
+    Some(diff_lines('-', &old.concat()) + &diff_lines('+', &new.concat()))
 }
 
 fn command_in(input: &Value) -> Option<String> {
@@ -226,11 +228,11 @@ fn command_in(input: &Value) -> Option<String> {
         }
         other => other.as_str()?.to_owned(),
     };
-    text::clip(&mut command, PROSE);
+    text::truncate(&mut command, MAX_MESSAGE_BYTES);
     Some(command)
 }
 
-/// By its text alone, since a driver does no I/O. `~` may be the home, so it stays outside.
+/// Resolves `path` lexically, since a driver does no I/O. `~` may be the home, so it stays outside.
 fn resolve(path: &Path, cwd: &Path) -> PathBuf {
     if path.starts_with("~") {
         return path.to_owned();

@@ -9,10 +9,10 @@ mod action;
 mod activity;
 mod ask;
 mod call;
-mod ending;
 mod permission;
 mod policy;
 mod prompt;
+mod stop_reason;
 mod usage;
 mod user_rules;
 
@@ -32,7 +32,7 @@ use serde_json::{Value, from_value, json};
 use self::activity::Activity;
 use self::ask::AskRules;
 use self::permission::{Denials, Ticket};
-use self::usage::Meter;
+use self::usage::UsageMeter;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::turn::Task;
@@ -40,9 +40,9 @@ use crate::{Agent, Decision, Launch};
 
 type Progress = crate::progress::Progress<Ticket>;
 
-/// How often a turn is taken up again after a denial, so that a stubborn model comes to an end.
+/// How often a turn is resumed after a denial, so that a model that keeps asking comes to an end.
 const MAX_FOLLOW_UPS: u32 = 20;
-const MAX_UNJUDGED: usize = 16;
+const MAX_DEFERRED: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 enum Method {
@@ -52,15 +52,15 @@ enum Method {
     New,
     #[serde(rename = "session/load")]
     Load,
-    /// Like loading, without a replay of the history.
+    /// Like `Load`, without a replay of the history.
     #[serde(rename = "session/resume")]
     Resume,
-    /// No agent knows it. Its error shows that what was sent before has arrived.
+    /// A method that no agent knows. Its error reply proves that all earlier messages have arrived.
     #[serde(rename = "_withy/ping")]
     Ping,
     #[serde(rename = "session/set_config_option")]
     SetOption,
-    /// What agents without config options use instead.
+    /// Replaces `SetOption` for agents without config options.
     #[serde(rename = "session/set_model")]
     SetModel,
     #[serde(rename = "session/prompt")]
@@ -82,28 +82,28 @@ struct Envelope {
 pub(crate) struct Acp {
     agent: Agent,
     task: Task,
-    /// The call under way, whose id is `calls_made`.
+    /// The pending call, whose id is `calls_made`.
     awaited: Method,
     calls_made: u64,
     session: SessionId,
-    /// The calls that are yet to be made before the prompt.
+    /// The calls still to make before the prompt.
     settings: Vec<(Method, Value)>,
-    /// Whether history has come since the last call.
+    /// Whether replayed history has arrived since the last call.
     is_replaying: bool,
-    /// Requests that came ahead of their arguments.
-    unjudged: Vec<(Ticket, ToolCallUpdate)>,
+    /// Requests that arrived before their arguments.
+    deferred: Vec<(Ticket, ToolCallUpdate)>,
     follow_ups: u32,
     activity: Activity,
     ask_rules: AskRules,
     denials: Denials,
-    meter: Meter,
+    meter: UsageMeter,
 }
 
 impl Acp {
     pub(crate) fn new(agent: Agent, task: Task) -> Self {
         Self {
             agent,
-            meter: Meter::new(agent, task.used_before),
+            meter: UsageMeter::new(agent, task.used_before),
             ask_rules: AskRules::new(agent, &task),
             session: SessionId::new(task.session.clone().unwrap_or_default()),
             task,
@@ -111,7 +111,7 @@ impl Acp {
             calls_made: 0,
             settings: Vec::new(),
             is_replaying: false,
-            unjudged: Vec::new(),
+            deferred: Vec::new(),
             follow_ups: 0,
             activity: Activity::new(agent),
             denials: Denials::default(),
@@ -124,64 +124,69 @@ impl Acp {
             Err(error) => return progress.fail(&error.to_string(), Cause::Other),
         };
         self.calls_made += 1;
-        (self.awaited, self.is_replaying) = (method, false);
+        self.awaited = method;
+        self.is_replaying = false;
         let id = self.calls_made;
         progress.send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }));
     }
 
-    fn answered(&mut self, result: Value, progress: &mut Progress) -> serde_json::Result<()> {
+    fn on_reply(&mut self, result: Value, progress: &mut Progress) -> serde_json::Result<()> {
         match self.awaited {
             Method::Initialize => self.open_session(from_value(result)?, progress),
             Method::New => {
                 let reply: NewSessionResponse = from_value(result)?;
                 self.session = reply.session_id;
-                self.opened(reply.config_options.as_deref().unwrap_or_default(), progress);
+                self.on_session_opened(
+                    reply.config_options.as_deref().unwrap_or_default(),
+                    progress,
+                );
             }
             Method::Load => {
                 let reply: Option<LoadSessionResponse> = from_value(result)?;
                 let options = reply.and_then(|reply| reply.config_options);
                 // Gemini answers first, and replays the history afterwards.
                 self.is_replaying = self.agent == Agent::Gemini;
-                self.opened(&options.unwrap_or_default(), progress);
+                self.on_session_opened(&options.unwrap_or_default(), progress);
             }
             Method::Resume => {
                 let reply: Option<ResumeSessionResponse> = from_value(result)?;
                 let options = reply.and_then(|reply| reply.config_options);
-                self.opened(&options.unwrap_or_default(), progress);
+                self.on_session_opened(&options.unwrap_or_default(), progress);
             }
             Method::Ping | Method::SetOption | Method::SetModel => self.proceed(progress),
-            Method::Prompt => self.stopped(from_value(result)?, progress),
+            Method::Prompt => self.on_prompt_reply(from_value(result)?, progress),
         }
         Ok(())
     }
 
     fn open_session(&mut self, reply: InitializeResponse, progress: &mut Progress) {
-        let (name, can) = (self.agent.name(), reply.agent_capabilities);
+        let name = self.agent.name();
+        let capabilities = reply.agent_capabilities;
         let cwd = self.task.cwd.clone();
         if reply.protocol_version != ProtocolVersion::V1 {
             let version = reply.protocol_version;
-            progress.misunderstand(&format!("speaks version {version} of the protocol, not 1"));
-        } else if prompt::has_images(&self.task) && !can.prompt_capabilities.image {
+            progress.fail_protocol(&format!("speaks version {version} of the protocol, not 1"));
+        } else if prompt::has_images(&self.task) && !capabilities.prompt_capabilities.image {
             progress.fail_with(format!("{name} does not take images"), Some("attach text only"));
         } else if self.task.session.is_none() {
             self.call(Method::New, NewSessionRequest::new(cwd), progress);
-        } else if can.load_session {
+        } else if capabilities.load_session {
             self.call(Method::Load, LoadSessionRequest::new(self.session.clone(), cwd), progress);
-        } else if can.session_capabilities.resume.is_some() {
+        } else if capabilities.session_capabilities.resume.is_some() {
             let request = ResumeSessionRequest::new(self.session.clone(), cwd);
             self.call(Method::Resume, request, progress);
         } else {
-            progress.lose_session("it can neither load nor resume a session");
+            progress.fail_lost_session("it can neither load nor resume a session");
         }
     }
 
-    fn opened(&mut self, options: &[policy::Setting], progress: &mut Progress) {
+    fn on_session_opened(&mut self, options: &[policy::Setting], progress: &mut Progress) {
         progress.session(self.session.to_string());
         self.settings = policy::settings(self.agent, &self.task, &self.session, options);
         self.proceed(progress);
     }
 
-    /// Makes the next of the calls that lead up to the task.
+    /// Makes the next setup call, or sends the task.
     fn proceed(&mut self, progress: &mut Progress) {
         if self.is_replaying && self.agent == Agent::Gemini {
             self.call(Method::Ping, json!({}), progress);
@@ -193,21 +198,21 @@ impl Acp {
         }
     }
 
-    fn stopped(&mut self, reply: PromptResponse, progress: &mut Progress) {
+    fn on_prompt_reply(&mut self, reply: PromptResponse, progress: &mut Progress) {
         self.meter.add_reply(Some(&reply));
         self.report_usage(progress);
         // Without usage, the model was never called.
         if reply.usage.is_none()
             && let Some(warning) = self.activity.take_warning()
         {
-            return progress.blocked(&warning);
+            return progress.fail_blocked(&warning);
         }
-        let trouble = self.activity.finish(progress);
-        match (reply.stop_reason, trouble) {
+        let error_text = self.activity.finish(progress);
+        match (reply.stop_reason, error_text) {
             _ if progress.is_stopping() => progress.interrupted(),
-            (_, Some(text)) => progress.fail(&text, ending::cause_in(&text)),
+            (_, Some(text)) => progress.fail(&text, stop_reason::cause_in(&text)),
             // An agent may call it a cancellation when it stops at a rejection.
-            (StopReason::EndTurn | StopReason::Cancelled, _) if self.denials.are_untold() => {
+            (StopReason::EndTurn | StopReason::Cancelled, _) if self.denials.are_pending() => {
                 self.follow_up(progress);
             }
             (StopReason::EndTurn, _) if self.agent == Agent::Gemini => {
@@ -215,7 +220,7 @@ impl Acp {
             }
             (StopReason::EndTurn, _) => progress.succeed(),
             (StopReason::Cancelled, _) => progress.interrupted(),
-            (reason, _) => progress.fail(ending::describe(reason), Cause::Other),
+            (reason, _) => progress.fail(stop_reason::describe(reason), Cause::Other),
         }
     }
 
@@ -231,24 +236,25 @@ impl Acp {
             return progress.fail(&detail, Cause::Other);
         }
         self.follow_ups += 1;
-        // It is asked for its whole answer again.
+        // The follow-up asks for the whole answer again.
         progress.answer().mark_commentary();
-        let request = PromptRequest::new(self.session.clone(), vec![self.denials.tell().into()]);
+        let request =
+            PromptRequest::new(self.session.clone(), vec![self.denials.take_prompt().into()]);
         self.call(Method::Prompt, request, progress);
     }
 
-    fn failed(&mut self, error: &Error, progress: &mut Progress) {
+    fn on_error(&mut self, error: &Error, progress: &mut Progress) {
         if self.awaited == Method::Ping {
             return self.proceed(progress);
         }
         self.meter.add_reply(None);
         self.report_usage(progress);
         self.activity.finish(progress);
-        let (text, cause) = ending::explain(error);
+        let (text, cause) = stop_reason::explain(error);
         match self.awaited {
             _ if progress.is_stopping() => progress.interrupted(),
-            Method::Load | Method::Resume if ending::is_session_missing(error) => {
-                progress.lose_session(&text);
+            Method::Load | Method::Resume if stop_reason::is_session_missing(error) => {
+                progress.fail_lost_session(&text);
             }
             Method::Load | Method::Resume if cause == Cause::Other => {
                 progress.fail(&format!("it cannot load the conversation: {text}"), cause);
@@ -260,7 +266,7 @@ impl Acp {
         }
     }
 
-    fn requested(&mut self, id: Value, method: &str, params: Value, progress: &mut Progress) {
+    fn on_request(&mut self, id: Value, method: &str, params: Value, progress: &mut Progress) {
         if method != "session/request_permission" {
             // OpenCode offers each allowed edit to its client, and then makes it anyway.
             if method != "fs/write_text_file" || self.agent != Agent::Opencode {
@@ -271,7 +277,7 @@ impl Acp {
         match from_value(params) {
             Ok(request) => {
                 let (ticket, update) = Ticket::new(id, request);
-                self.unjudged.push((ticket, update));
+                self.deferred.push((ticket, update));
                 self.judge(progress);
             }
             Err(error) => {
@@ -281,18 +287,19 @@ impl Acp {
         }
     }
 
-    /// Takes up the requests whose actions are known by now.
+    /// Handles the waiting requests whose actions are now known.
     fn judge(&mut self, progress: &mut Progress) {
-        let is_crowded = self.unjudged.len() > MAX_UNJUDGED;
-        for (ticket, update) in mem::take(&mut self.unjudged) {
+        let is_full = self.deferred.len() > MAX_DEFERRED;
+        for (ticket, update) in mem::take(&mut self.deferred) {
             if progress.is_stopping() {
                 ticket.cancel(progress);
-            } else if self.activity.awaits_arguments(&update) && !is_crowded {
-                self.unjudged.push((ticket, update));
+            } else if self.activity.awaits_arguments(&update) && !is_full {
+                self.deferred.push((ticket, update));
             } else {
-                let (action, particulars) = self.activity.asked(update, &self.task, progress);
+                let (action, details) =
+                    self.activity.on_permission_request(update, &self.task, progress);
                 if let Some((ticket, decision)) =
-                    ticket.judge(action, &particulars, &self.ask_rules, &self.task, progress)
+                    ticket.judge(action, &details, &self.ask_rules, &self.task, progress)
                 {
                     self.decide(ticket, decision, progress);
                 }
@@ -300,7 +307,7 @@ impl Acp {
         }
     }
 
-    fn notified(
+    fn on_notification(
         &mut self,
         method: &str,
         mut params: Value,
@@ -315,7 +322,7 @@ impl Acp {
                     self.meter.add_update(&update);
                     self.report_usage(progress);
                 }
-                self.activity.updated(update, is_main, &self.task, progress)?;
+                self.activity.on_update(update, is_main, &self.task, progress)?;
                 self.judge(progress);
             }
             "$/cancel_request" => {
@@ -349,12 +356,13 @@ impl Protocol for Acp {
     fn receive(&mut self, message: Value, progress: &mut Progress) -> serde_json::Result<()> {
         let Envelope { id, method, params, result, error } = from_value(message)?;
         match (method, id, error) {
-            (Some(method), Some(id), _) => self.requested(id, &method, params, progress),
-            (Some(method), None, _) => self.notified(&method, params, progress)?,
+            (Some(method), Some(id), _) => self.on_request(id, &method, params, progress),
+            (Some(method), None, _) => self.on_notification(&method, params, progress)?,
             (None, Some(id), _) if id != self.calls_made => {}
-            (None, Some(_), None) => self.answered(result, progress)?,
-            // Without an id, it could not read a message, and so will never answer it.
-            (None, _, Some(error)) => self.failed(&error, progress),
+            (None, Some(_), None) => self.on_reply(result, progress)?,
+            // An error without an id means that the agent could not read a call, and will never
+            // answer it.
+            (None, _, Some(error)) => self.on_error(&error, progress),
             (None, None, None) => {}
         }
         Ok(())
@@ -367,12 +375,12 @@ impl Protocol for Acp {
     }
 
     fn skipped(&mut self, progress: &mut Progress) {
-        self.activity.give_up_arguments();
+        self.activity.abandon_arguments();
         self.judge(progress);
     }
 
     fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
-        ticket.settle(decision, &mut self.denials, progress);
+        ticket.reply(decision, &mut self.denials, progress);
     }
 
     fn interrupted(&mut self, progress: &mut Progress) {
@@ -383,7 +391,7 @@ impl Protocol for Acp {
         }
     }
 
-    fn interruption(&self) -> Option<Value> {
+    fn interrupt_message(&self) -> Option<Value> {
         let params = CancelNotification::new(self.session.clone());
         (self.awaited == Method::Prompt)
             .then(|| json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": params }))

@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use super::action::Action;
 use super::ask::AskRules;
 use super::{Progress, reply};
-use crate::action::denial;
-use crate::text::{self, DETAIL, PROSE};
+use crate::action::denial_reason;
+use crate::text::{self, MAX_DETAIL_BYTES, MAX_MESSAGE_BYTES};
 use crate::turn::Task;
 use crate::{Decision, Event, Subject};
 
-/// Holds only the options that count once: the others would change the user's settings.
+/// An open request. It keeps only the one-time options: the others would change the user's
+/// settings.
 #[derive(Debug)]
 pub(crate) struct Ticket {
     id: Value,
@@ -38,30 +39,31 @@ impl Ticket {
         self.id == *id
     }
 
-    /// Gives the decision if it is the driver's to make, and otherwise asks for one.
+    /// Returns the decision if the driver can make it, and otherwise asks the caller.
     pub(super) fn judge(
         mut self,
         action: Action,
-        particulars: &str,
+        details: &str,
         ask_rules: &AskRules,
         task: &Task,
         progress: &mut Progress,
     ) -> Option<(Self, Decision)> {
-        let (words, subject) = (action.words(task), action.subject());
+        let (words, subject) = (action.describe(task), action.subject());
         self.action.clone_from(&words);
-        text::clip(&mut self.action, DETAIL);
-        let words = words + particulars;
+        text::truncate(&mut self.action, MAX_DETAIL_BYTES);
+        let words = words + details;
         // The caller cannot match a rule against a request that it gets only in part.
-        let is_partial =
-            subject == Subject::Unique || words.len() > PROSE || progress.is_message_cut();
-        let reason = if let Some(rule) = action.denied_by(task).filter(|_| is_partial) {
-            denial(rule)
+        let is_partial = subject == Subject::Unique
+            || words.len() > MAX_MESSAGE_BYTES
+            || progress.is_message_truncated();
+        let reason = if is_partial && let Some(rule) = action.denied_by(task) {
+            denial_reason(rule)
         } else if self.allow.is_none() {
             "the agent offered no way to allow it just once".to_owned()
-        } else if ask_rules.cover(&action, task) && action.denied_by(task).is_none() {
+        } else if ask_rules.covers(&action, task) && action.denied_by(task).is_none() {
             progress.ask(self, words, Subject::Unique, None);
             return None;
-        } else if action.is_free(task) {
+        } else if action.is_within_access(task) {
             return Some((self, Decision::Allow));
         } else {
             progress.ask(self, words, subject, action.remedy(task));
@@ -71,7 +73,7 @@ impl Ticket {
         Some((self, Decision::Deny { reason }))
     }
 
-    pub(super) fn settle(self, decision: Decision, denials: &mut Denials, progress: &mut Progress) {
+    pub(super) fn reply(self, decision: Decision, denials: &mut Denials, progress: &mut Progress) {
         let option = match decision {
             Decision::Allow => self.allow,
             Decision::Deny { reason } => {
@@ -95,22 +97,22 @@ fn choose(id: &Value, option: Option<PermissionOptionId>, progress: &mut Progres
     reply(id, Ok(json!(RequestPermissionResponse::new(outcome))), progress);
 }
 
-/// A rejection has no room for a reason, so the reasons wait for the next prompt.
+/// The reasons for denials. A rejection has no field for one, so they go into the next prompt.
 #[derive(Debug, Default)]
 pub(super) struct Denials(String);
 
 impl Denials {
     fn add(&mut self, action: &str, reason: &str) {
-        if self.0.len() < PROSE {
+        if self.0.len() < MAX_MESSAGE_BYTES {
             self.0 += &format!("Your request to {action} was declined: {reason}\n");
         }
     }
 
-    pub(super) fn are_untold(&self) -> bool {
+    pub(super) fn are_pending(&self) -> bool {
         !self.0.is_empty()
     }
 
-    pub(super) fn tell(&mut self) -> String {
+    pub(super) fn take_prompt(&mut self) -> String {
         std::mem::take(&mut self.0)
             + "Do not try it again or work around it. Go on with the rest of the task, then give your whole answer."
     }

@@ -1,4 +1,5 @@
-//! How each agent is started, so that it asks whatever the user's own settings allow.
+//! Starts each agent so that it asks for approval even where the user's own settings allow an
+//! action.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -75,14 +76,14 @@ fn gemini_user_policies(task: &Task) -> Vec<(PathBuf, String)> {
     (1..).map(path).zip(user_rules::gemini(task)).collect()
 }
 
-/// The calls that give an open session the job's model and mode. A loaded one may have others.
+/// Returns the calls that set a session's model and mode. A loaded session may have other ones.
 pub(super) fn settings(
     agent: Agent,
     task: &Task,
     session: &SessionId,
     offered: &[Setting],
 ) -> Vec<(Method, Value)> {
-    // Categories are optional, and of several options in one, the first counts.
+    // Categories are optional. Of several options in one category, the first counts.
     let is_of_models = |it: &&Setting| it.category == Some(SessionConfigOptionCategory::Model);
     let by_name = || offered.iter().find(|setting| &*setting.id.0 == "model");
     let for_model = offered.iter().find(is_of_models).or_else(by_name);
@@ -91,7 +92,8 @@ pub(super) fn settings(
         let wanted = match (agent, &*setting.id.0) {
             (Agent::Opencode, "mode") => OPENCODE_MODE,
             (Agent::Copilot, "allow_all") => "off",
-            _ => task.model.as_deref().filter(|_| is_model(setting))?,
+            _ if is_model(setting) => task.model.as_deref()?,
+_ => return None,
         };
         let is_set = matches!(&setting.kind, SessionConfigKind::Select(list) if *list.current_value.0 == *wanted);
         let params = json!({ "sessionId": session, "configId": setting.id, "value": wanted });
@@ -112,8 +114,8 @@ fn option(name: &str, path: &Path) -> OsString {
     option
 }
 
-/// The last matching key wins, and a key that the user has too keeps its place. So these end in a
-/// needless `*`, which makes them new.
+/// Builds OpenCode's config. The last matching key wins, and a key that the user also has keeps its
+/// position. So these keys end in a redundant `*`, which makes them new.
 fn opencode_config(task: &Task) -> Value {
     let mut permission = json!({});
     if task.access != Access::Full {
@@ -148,7 +150,8 @@ fn opencode_config(task: &Task) -> Value {
     json!({ "default_agent": OPENCODE_MODE, "agent": { OPENCODE_MODE: { "permission": permission } } })
 }
 
-/// Nothing makes Copilot ask again about a tool that the user has approved, but a hook can refuse.
+/// Builds hooks for the deny rules. Copilot never asks again about an approved tool, but a hook can
+/// refuse it.
 fn copilot_hooks(task: &Task) -> Value {
     let hooks = task.rules.deny.iter().filter_map(|rule| {
         let Rule::Tool { server, tool } = rule else { return None };
@@ -162,13 +165,14 @@ fn copilot_hooks(task: &Task) -> Value {
     json!({ "version": 1, "hooks": { "preToolUse": Vec::from_iter(hooks) } })
 }
 
-/// The pattern of a rule as one name, with `any` for each character that agents spell differently.
+/// Joins a rule's patterns into one name, with `any` for each character that agents spell
+/// differently.
 fn joined(server: &str, tool: &str, any: char) -> String {
     let spell = |c: char| if c.is_ascii_alphanumeric() || c == '*' { c } else { any };
     format!("{server}_{tool}").chars().map(spell).collect()
 }
 
-/// Only an administrator's rule outranks all that the user has allowed.
+/// Builds Gemini's admin policy, since only such a policy outranks all that the user has allowed.
 fn gemini_policy(task: &Task) -> String {
     let is_limited = task.access != Access::Full;
     let denies_tools = task.rules.deny.iter().any(|rule| matches!(rule, Rule::Tool { .. }));

@@ -10,9 +10,10 @@ pub(super) fn has_images(task: &Task) -> bool {
     task.attachments.iter().any(|file| matches!(file.content, Content::Image { .. }))
 }
 
-/// The instructions come first, so that no task is taken for a command such as `/allow-all`.
+/// Builds the prompt. Instructions come first, so that no task is taken for a command like
+/// `/allow-all`.
 ///
-/// Text goes as plain blocks, which every agent must take. Agents join them with nothing between.
+/// Text is sent as plain blocks, which every agent must accept. Agents join them with no separator.
 pub(super) fn blocks(task: &Task) -> Vec<ContentBlock> {
     let instructions = format!("<instructions>\n{}\n</instructions>\n\n", task.instructions);
     let mut blocks = vec![instructions.into(), task.text.as_str().into()];

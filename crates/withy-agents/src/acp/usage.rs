@@ -1,4 +1,4 @@
-//! A turn's tokens and cost, of which each agent reports another part.
+//! Counts a turn's tokens and cost. Each agent reports a different part of them.
 
 use agent_client_protocol_schema::v1::PromptResponse;
 use serde_json::Value;
@@ -6,20 +6,20 @@ use serde_json::Value;
 use crate::{Agent, Usage};
 
 #[derive(Debug)]
-pub(super) struct Meter {
+pub(super) struct UsageMeter {
     agent: Agent,
-    /// What the conversation had cost before this turn.
+    /// The conversation's cost before this turn.
     cost_before: f64,
     cost_usd: Option<f64>,
     /// The tokens in the replies to prompts.
     replied: Option<Usage>,
-    /// Those that Gemini has told of since the last reply.
+    /// The tokens that Gemini has reported since the last reply.
     pending: Option<Usage>,
     /// Whether Gemini has run a sub-agent, whose tokens it does not report.
     has_delegated: bool,
 }
 
-impl Meter {
+impl UsageMeter {
     pub(super) fn new(agent: Agent, used_before: Usage) -> Self {
         let cost_before = used_before.cost_usd.unwrap_or_default();
         Self {
@@ -109,7 +109,7 @@ impl Meter {
     }
 }
 
-/// Gemini's own field, which lacks the thoughts.
+/// Reads Gemini's own `quota` field, which lacks the thought tokens.
 fn quota(reply: &PromptResponse) -> Option<Usage> {
     let count = &reply.meta.as_ref()?.get("quota")?["token_count"];
     Some(Usage {

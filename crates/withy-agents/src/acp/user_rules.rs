@@ -10,8 +10,8 @@ use crate::turn::Task;
 
 /// Adds OpenCode's `permission` entries to `own`, from the first that denies. The last match wins.
 ///
-/// A key that the user's `agent` has too would keep its place there, so each gets a new one, which
-/// is also none of `reserved`.
+/// A key that the user's `agent` also has would keep its position there, so each entry gets a new
+/// key, which is also not in `reserved`.
 pub(super) fn add_opencode(
     own: &mut Map<String, Value>,
     reserved: &[&str],
@@ -46,7 +46,7 @@ pub(super) fn add_opencode(
     }
 }
 
-/// An action alone stands for that action on everything.
+/// Returns an entry's table of patterns. A bare action applies to everything.
 pub(super) fn patterns(entry: &Value) -> Map<String, Value> {
     match entry {
         Value::Object(table) => table.clone(),
@@ -55,8 +55,8 @@ pub(super) fn patterns(entry: &Value) -> Map<String, Value> {
     }
 }
 
-/// Gemini's policy files, with priorities from 1 to 998. They stay apart, since Gemini skips the
-/// whole of a file that has a mistake.
+/// Rewrites Gemini's policy files with priorities from 1 to 998. They stay separate, since Gemini
+/// skips the whole of a file that has a mistake.
 pub(super) fn gemini(task: &Task) -> Vec<String> {
     let priority = |rule: &Value| rule["priority"].as_u64().unwrap_or_default();
     let all = || task.agent_config.iter().flat_map(rules_in);

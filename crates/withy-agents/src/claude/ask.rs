@@ -1,4 +1,4 @@
-//! Requests that the user's own `ask` rules and hooks have raised. Only a supervisor settles those.
+//! Requests raised by the user's own `ask` rules and hooks. Only a supervisor can answer them.
 
 use serde::Deserialize;
 
@@ -19,7 +19,7 @@ pub(super) struct Reason {
     decision_reason_rule_source: Option<String>,
     /// A rule that matched besides the main reason.
     matched_ask_rule: Option<MatchedRule>,
-    /// The same for a hook.
+    /// Whether a hook asked, besides the main reason.
     hook_asked: bool,
     hook_ask_reason: Option<String>,
 }
@@ -34,14 +34,14 @@ struct MatchedRule {
 pub(super) struct AskRules(Vec<String>);
 
 impl AskRules {
-    /// From the listing that was made before Withy added its own.
+    /// Reads the rules from `listing`, which must predate Withy's own.
     pub(super) fn new(listing: &RuleListing) -> Self {
         let rules = listing.state.rules.iter().filter(|rule| rule.behavior == "ask");
         Self(rules.map(|rule| rule.rule.clone()).collect())
     }
 
-    /// Whether the user wants to be asked about this call of `tool`. In doubt, they do.
-    pub(super) fn cover(&self, tool: &str, call: &ToolCall, reason: &Reason) -> bool {
+    /// Whether the user wants to be asked about this call of `tool`. True in case of doubt.
+    pub(super) fn covers(&self, tool: &str, call: &ToolCall, reason: &Reason) -> bool {
         let kind = reason.decision_reason_type.as_deref();
         let is_users_hook = |why: &Option<String>| !why.as_deref().is_some_and(hook::is_own_reason);
         let by_hook = (kind == Some("hook") && is_users_hook(&reason.decision_reason))
@@ -60,7 +60,8 @@ impl AskRules {
     }
 }
 
-/// Errs towards yes, since Claude Code sees through quotes, variables and wrappers like `timeout`.
+/// Whether `rule` may match. Errs towards yes: Claude Code sees through quotes, variables and
+/// wrappers like `timeout`.
 fn may_match(rule: &str, tool: &str, call: &ToolCall) -> bool {
     let (name, pattern) = rule.split_once('(').unwrap_or((rule, ""));
     match call {

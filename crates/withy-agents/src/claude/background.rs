@@ -11,7 +11,7 @@ use super::wire::BackgroundTask;
 pub(super) struct Background {
     has_begun: bool,
     is_running: bool,
-    /// Whether a result would have ended the turn, but for this.
+    /// Whether a result would have ended the turn, were it not for background work.
     is_holding_result: bool,
 }
 
@@ -21,13 +21,13 @@ impl Background {
         self.has_begun |= self.is_running;
     }
 
-    /// Notes a successful result, and says whether the turn has to wait for more.
+    /// Records a successful result. Returns true if the turn has to wait for more.
     pub(super) fn holds_result(&mut self) -> bool {
         self.is_holding_result = self.has_begun;
         self.is_holding_result
     }
 
-    /// Notes that another result is to come, and says whether one was held until now.
+    /// Records that another result will come. Returns true if one was being held.
     pub(super) fn begin_turn(&mut self) -> bool {
         mem::take(&mut self.is_holding_result)
     }

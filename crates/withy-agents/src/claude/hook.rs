@@ -11,18 +11,18 @@ use serde_json::{Value, json};
 use super::Progress;
 use super::tool::{EDIT_TOOLS, MCP_PREFIX, OTHER_SHELL_TOOLS, SHELL_TOOL, SKILL_TOOL, ToolCall};
 use crate::Access;
-use crate::action::denial;
+use crate::action::denial_reason;
 use crate::turn::Task;
 
 const TOO_LONG: &str = "The command is too long for Withy's deny rules.";
 const BY_SKILL: &str = "A skill does not widen the job's access.";
 
-/// Whether this hook, rather than one of the user's, has given `reason` for asking.
+/// Whether `reason` comes from this hook, rather than from one of the user's.
 pub(super) fn is_own_reason(reason: &str) -> bool {
     [TOO_LONG, BY_SKILL].contains(&reason)
 }
 
-/// The fields of the `initialize` request, if there can be anything to judge.
+/// The fields of the `initialize` request that install the hook, if the job needs it.
 pub(super) fn request(task: &Task) -> Option<Value> {
     let others = [SHELL_TOOL, SKILL_TOOL, "WebFetch", "WebSearch"];
     let tools = [&others[..], &OTHER_SHELL_TOOLS, &EDIT_TOOLS].concat().join("|");
@@ -36,15 +36,15 @@ pub(super) fn request(task: &Task) -> Option<Value> {
         .then(|| json!({ "hooks": { "PreToolUse": [hook] } }))
 }
 
-/// The hook's answer, and the reason if that is a refusal.
+/// Returns the hook's answer, and the reason if that is a refusal.
 pub(super) fn judge(
     call: &ToolCall,
     has_skill: bool,
     task: &Task,
     progress: &Progress,
 ) -> (Value, Option<String>) {
-    let reason = task.rules.denying(&call.action(task).subject).map(denial);
-    let may_hide_more = progress.is_message_cut() && !task.rules.deny.is_empty();
+    let reason = task.rules.denying(&call.action(task).subject).map(denial_reason);
+    let may_hide_more = progress.is_message_truncated() && !task.rules.deny.is_empty();
     let (decision, why) = match &reason {
         Some(reason) => ("deny", reason.as_str()),
         None if may_hide_more && matches!(call, ToolCall::Command(_)) => ("ask", TOO_LONG),
@@ -59,7 +59,8 @@ pub(super) fn judge(
     (json!({ "hookSpecificOutput": output }), reason)
 }
 
-/// As far as Withy can tell: only Claude Code knows which commands are read-only.
+/// Whether the job's access certainly covers `call`. Only Claude Code knows which commands are
+/// read-only.
 fn is_within_access(call: &ToolCall, task: &Task) -> bool {
     match (call, task.access) {
         (_, Access::Full) => true,

@@ -1,8 +1,7 @@
 //! Claude Code, through its stream-json control protocol.
 //!
 //! The task is sent only after the hook is in force and the user's standing permissions have been
-//! listed and overruled. A `result` ends the turn, unless work goes on in the
-//! background.
+//! listed and overridden. A `result` ends the turn, unless work continues in the background.
 
 mod ask;
 mod background;
@@ -20,7 +19,7 @@ use serde_json::{Value, from_value, json};
 use self::ask::AskRules;
 use self::background::Background;
 use self::tool::{SKILL_TOOL, ToolCall};
-use self::usage::Meter;
+use self::usage::UsageMeter;
 use self::wire::{
     Block, Content, ControlRequest, ControlResponse, Message, Notice, RuleListing, TurnResult,
 };
@@ -28,7 +27,7 @@ use crate::action::Action;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
 use crate::recent::Recent;
-use crate::text::{self, DETAIL};
+use crate::text::{self, MAX_DETAIL_BYTES};
 use crate::turn::Task;
 use crate::{Access, Attachment, Decision, Event, Launch};
 
@@ -46,34 +45,33 @@ const LIST_RULES: &str = "list_permission_rules";
 const APPLY_SETTINGS: &str = "apply_flag_settings";
 const GET_VERSION: &str = "get_binary_version";
 
-/// How it says that a transcript has expired, or is gone otherwise.
+/// Claude Code's message for a transcript that has expired or been deleted.
 const NO_CONVERSATION: &str = "No conversation found";
 
 #[derive(Debug)]
 pub(crate) struct Claude {
     task: Task,
     task_sent: bool,
-    /// Whether the access rests on a setting that older versions ignore.
+    /// Whether the access depends on a setting that older versions ignore.
     needs_version: bool,
     /// Whether a skill or slash command may have allowed tools.
     has_skill: bool,
-    /// How many more results the added messages can bring, at most.
+    /// The most results that steering messages can still bring.
     results_to_come: usize,
     ask_rules: AskRules,
     background: Background,
-    /// What a hook has said when it kept a message from the model.
+    /// The message of a hook that kept a prompt from the model.
     blocked_by_hook: Option<String>,
     model_error: Option<Cause>,
-    meter: Meter,
-    /// The action of each tool call under way.
+    meter: UsageMeter,
+    /// The description of each running tool call.
     actions: Recent<String, 64>,
     /// Tool calls that were asked about or reported as refused. The result lists them again.
-    accounted: Recent<(), 16384>,
+    reported: Recent<(), 16384>,
 }
 
 impl Claude {
     pub(crate) fn new(task: Task) -> Self {
-        let (actions, accounted) = (Recent::new(), Recent::new());
         Self {
             has_skill: task.text.trim_start().starts_with('/'),
             task,
@@ -84,28 +82,28 @@ impl Claude {
             background: Background::default(),
             blocked_by_hook: None,
             model_error: None,
-            meter: Meter::new(),
-            actions,
-            accounted,
+            meter: UsageMeter::new(),
+            actions: Recent::new(),
+            reported: Recent::new(),
         }
     }
 
-    fn hold_to_access(&mut self, listing: RuleListing, progress: &mut Progress) {
+    fn enforce_access(&mut self, listing: RuleListing, progress: &mut Progress) {
         self.ask_rules = AskRules::new(&listing);
-        let settings = policy::overrule(listing, &self.task, progress);
+        let settings = policy::override_permissions(listing, &self.task, progress);
         self.needs_version = policy::confines_edits(&settings);
         progress.send(control(APPLY_SETTINGS, json!({ "settings": settings })));
     }
 
     fn send_task(&mut self, progress: &mut Progress) {
         let attached = self.task.attachments.iter().map(attachment_block);
-        let reminder = self.task.reminder().map(|text| text_block(&text));
+        let reminder = self.task.resumed_instructions().map(|text| text_block(&text));
         let content = reminder.into_iter().chain(attached).chain([text_block(&self.task.text)]);
         progress.send(user_message(content.collect()));
         self.task_sent = true;
     }
 
-    fn answered(
+    fn on_reply(
         &mut self,
         reply: ControlResponse,
         progress: &mut Progress,
@@ -114,10 +112,10 @@ impl Claude {
             _ if self.task_sent => {}
             (LIST_RULES, Some(_)) if self.task.access == Access::Full => self.send_task(progress),
             (INITIALIZE | LIST_RULES | APPLY_SETTINGS, Some(error)) => {
-                progress.misunderstand(&format!("cannot be held to the job's access: {error}"));
+                progress.fail_protocol(&format!("cannot be held to the job's access: {error}"));
             }
             (INITIALIZE, None) => progress.send(control(LIST_RULES, json!({}))),
-            (LIST_RULES, None) => self.hold_to_access(from_value(reply.response)?, progress),
+            (LIST_RULES, None) => self.enforce_access(from_value(reply.response)?, progress),
             (APPLY_SETTINGS, None) if self.needs_version => {
                 progress.send(control(GET_VERSION, json!({})));
             }
@@ -133,7 +131,7 @@ impl Claude {
         Ok(())
     }
 
-    fn requested(&mut self, id: Value, request: Value, progress: &mut Progress) {
+    fn on_request(&mut self, id: Value, request: Value, progress: &mut Progress) {
         let subtype = request["subtype"].to_string();
         match from_value(request) {
             Ok(ControlRequest::CanUseTool {
@@ -143,12 +141,12 @@ impl Claude {
                 requires_user_interaction,
                 reason,
             }) => {
-                self.accounted.insert(&tool_use_id, ());
+                self.reported.insert(&tool_use_id, ());
                 // It asks about a skill that allows tools.
                 self.has_skill |= tool_name == SKILL_TOOL;
                 let call = ToolCall::new(tool_name.clone(), input, &self.task);
                 let is_for_supervisor =
-                    requires_user_interaction || self.ask_rules.cover(&tool_name, &call, &reason);
+                    requires_user_interaction || self.ask_rules.covers(&tool_name, &call, &reason);
                 let mut action = match call {
                     ToolCall::Questions { questions, input } => {
                         let ticket = Ticket { request_id: id, questions: Some(input) };
@@ -167,7 +165,12 @@ impl Claude {
                 let (answer, refusal) = hook::judge(&call, self.has_skill, &self.task, progress);
                 progress.send(reply(id, answer));
                 if let Some(reason) = refusal {
-                    self.refused(&input.tool_use_id, call.headline(&self.task), reason, progress);
+                    self.report_refusal(
+                        &input.tool_use_id,
+                        call.headline(&self.task),
+                        reason,
+                        progress,
+                    );
                 }
             }
             Err(_) => {
@@ -179,7 +182,7 @@ impl Claude {
         }
     }
 
-    fn noticed(&mut self, notice: Notice, progress: &mut Progress) {
+    fn on_notice(&mut self, notice: Notice, progress: &mut Progress) {
         match notice {
             Notice::Init { session_id } => {
                 self.background.begin_turn();
@@ -190,7 +193,7 @@ impl Claude {
                     Some(status) => format!("HTTP {status} ({error})"),
                     None => format!("no answer from the model ({error})"),
                 };
-                let cause = Cause::of_http(error_status);
+                let cause = Cause::from_http_status(error_status);
                 if !progress.retry(reason.clone(), cause) {
                     // Closing its input alone would leave it retrying.
                     progress.send(interrupt());
@@ -200,37 +203,43 @@ impl Claude {
             Notice::PermissionDenied { tool_name, tool_use_id, message } => {
                 let action = self.actions.remove(&tool_use_id);
                 let action = action.unwrap_or_else(|| format!("use {tool_name}"));
-                self.refused(&tool_use_id, action, message, progress);
+                self.report_refusal(&tool_use_id, action, message, progress);
             }
             Notice::Informational { content, prevent_continuation: true } => {
                 self.blocked_by_hook = Some(content);
             }
             Notice::BackgroundTasksChanged { tasks } => self.background.set_tasks(&tasks),
-            Notice::SessionStateChanged { state } if state == "idle" => self.idle(progress),
+            Notice::SessionStateChanged { state } if state == "idle" => self.on_idle(progress),
             Notice::Informational { .. } | Notice::SessionStateChanged { .. } | Notice::Other => {}
         }
     }
 
-    fn idle(&self, progress: &mut Progress) {
+    fn on_idle(&self, progress: &mut Progress) {
         if self.background.is_finished() {
             progress.succeed();
         }
     }
 
-    fn refused(&mut self, call_id: &str, action: String, reason: String, progress: &mut Progress) {
-        if self.accounted.insert(call_id, ()).is_none() {
+    fn report_refusal(
+        &mut self,
+        call_id: &str,
+        action: String,
+        reason: String,
+        progress: &mut Progress,
+    ) {
+        if self.reported.insert(call_id, ()).is_none() {
             progress.report(Event::Refused { action, reason });
         }
     }
 
-    fn spoke(&mut self, content: Content, main_agent: bool, progress: &mut Progress) {
+    fn on_message(&mut self, content: Content, main_agent: bool, progress: &mut Progress) {
         for block in content.into_blocks() {
             match block {
-                Block::Text { text } if main_agent => progress.say(text),
+                Block::Text { text } if main_agent => progress.report_message(text),
                 Block::ToolUse { id, name, input } => {
                     let call = ToolCall::new(name, input, &self.task);
                     let mut action = call.headline(&self.task);
-                    text::clip(&mut action, DETAIL);
+                    text::truncate(&mut action, MAX_DETAIL_BYTES);
                     self.actions.insert(&id, action);
                     progress.report(call.into_event());
                 }
@@ -239,13 +248,13 @@ impl Claude {
         }
     }
 
-    fn ended(&mut self, result: TurnResult, progress: &mut Progress) {
+    fn on_result(&mut self, result: TurnResult, progress: &mut Progress) {
         progress.set_usage(self.meter.add_result(&result, self.task.used_before));
         for denial in result.permission_denials {
             let action =
                 ToolCall::new(denial.tool_name, denial.tool_input, &self.task).headline(&self.task);
             let reason = "denied by Claude Code's permission settings".to_owned();
-            self.refused(&denial.tool_use_id, action, reason, progress);
+            self.report_refusal(&denial.tool_use_id, action, reason, progress);
         }
 
         let text = result.result.unwrap_or_else(|| result.errors.join("\n"));
@@ -253,25 +262,26 @@ impl Claude {
         if reason.starts_with("aborted") {
             progress.interrupted();
         } else if result.is_error && !self.task_sent && text.starts_with(NO_CONVERSATION) {
-            progress.lose_session(&text);
+            progress.fail_lost_session(&text);
         } else if result.is_error || result.subtype != "success" {
-            let cause = self.model_error.unwrap_or(Cause::of_http(result.api_error_status));
+            let cause =
+                self.model_error.unwrap_or(Cause::from_http_status(result.api_error_status));
             progress.fail(if text.is_empty() { &result.subtype } else { &text }, cause);
-        } else if let Some(why) = cut_short(&reason) {
+        } else if let Some(why) = early_stop_reason(&reason) {
             progress.fail(why, Cause::Other);
         } else if let Some(said) = self.blocked_by_hook.take()
             // A hook that runs once the model is done has blocked nothing.
             && reason != "stop_hook_prevented"
         {
-            progress.blocked(said.split("\n\nOriginal prompt:").next().unwrap_or_default());
+            progress.fail_blocked(said.split("\n\nOriginal prompt:").next().unwrap_or_default());
         } else {
             // A slash command answers here alone.
             if progress.answer().is_empty() {
-                progress.say(text);
+                progress.report_message(text);
             }
             progress.answer().finish_part();
             // A message that came too late to join the turn gets one of its own at once.
-            self.results_to_come = self.results_to_come.min(progress.count_unheard());
+            self.results_to_come = self.results_to_come.min(progress.count_pending_steering());
             match self.results_to_come.checked_sub(1) {
                 Some(rest) => self.results_to_come = rest,
                 None if self.background.holds_result() => {}
@@ -297,15 +307,15 @@ impl Protocol for Claude {
 
     fn receive(&mut self, message: Value, progress: &mut Progress) -> serde_json::Result<()> {
         match from_value(message)? {
-            Message::ControlResponse { response } => self.answered(response, progress)?,
+            Message::ControlResponse { response } => self.on_reply(response, progress)?,
             Message::ControlRequest { request_id, request } => {
-                self.requested(request_id, request, progress);
+                self.on_request(request_id, request, progress);
             }
             Message::ControlCancelRequest { request_id } => {
                 progress.withdraw(|ticket| ticket.request_id == request_id);
             }
-            Message::System(notice) => self.noticed(notice, progress),
-            // An error dressed as the model's words. The result repeats it, but not its kind.
+            Message::System(notice) => self.on_notice(notice, progress),
+            // An error sent as an assistant message. The result repeats its text, but not its kind.
             Message::Assistant { error: Some(kind), parent_tool_use_id: None, .. } => {
                 self.model_error = match kind.as_str() {
                     "authentication_failed" => Some(Cause::Unauthorized),
@@ -317,10 +327,10 @@ impl Protocol for Claude {
                 if let Some(tokens) = message.tokens() {
                     progress.set_usage(self.meter.add_message(&message.id, tokens));
                 }
-                self.spoke(message.content, parent_tool_use_id.is_none(), progress);
+                self.on_message(message.content, parent_tool_use_id.is_none(), progress);
             }
             Message::User { message, uuid } => {
-                progress.heard(|id, _| uuid.as_deref() == Some(id));
+                progress.mark_delivered(|id, _| uuid.as_deref() == Some(id));
                 // A message, or a hook's feedback, may follow what the model meant for its answer.
                 progress.answer().finish_part();
                 for block in message.content.into_blocks() {
@@ -330,7 +340,7 @@ impl Protocol for Claude {
                     }
                 }
             }
-            Message::Result(result) => self.ended(result, progress),
+            Message::Result(result) => self.on_result(result, progress),
             Message::RateLimitEvent { rate_limit_info } => {
                 progress.set_limit_reset(rate_limit_info.reset());
             }
@@ -368,16 +378,16 @@ impl Protocol for Claude {
             return false;
         }
         let mut message = user_message(vec![text_block(text)]);
-        message["uuid"] = progress.steered(text).into();
+        message["uuid"] = progress.track_steering(text).into();
         progress.send(message);
-        // Between turns, the message begins one, whose result takes the place of the last.
+        // Between turns, the message starts one, whose result replaces the last.
         if !self.background.begin_turn() {
             self.results_to_come += 1;
         }
         true
     }
 
-    fn interruption(&self) -> Option<Value> {
+    fn interrupt_message(&self) -> Option<Value> {
         // An idle session would give no result.
         (self.task_sent && !self.background.is_waiting()).then(interrupt)
     }
@@ -387,14 +397,14 @@ impl Protocol for Claude {
     }
 
     fn early_exit_hint(stderr: &str) -> Option<&'static str> {
-        stderr
-            .contains("cannot be used with root")
-            .then_some("use `--access write --allow shell`, or run Withy as another user than root")
+        stderr.contains("cannot be used with root").then_some(
+            "use write access with the allow rule `shell`, or run Withy as a user other than root",
+        )
     }
 }
 
-/// Why a turn has ended before the model was done, though its result says "success".
-fn cut_short(terminal_reason: &str) -> Option<&'static str> {
+/// Explains why a turn ended before the model was done, though its result says "success".
+fn early_stop_reason(terminal_reason: &str) -> Option<&'static str> {
     match terminal_reason {
         "hook_stopped" => Some("a hook in its settings stopped the turn"),
         "tool_deferred" => Some("a hook in its settings deferred a tool call"),
@@ -402,13 +412,13 @@ fn cut_short(terminal_reason: &str) -> Option<&'static str> {
     }
 }
 
-/// A control request with these fields. Its subtype serves as its id.
+/// Builds a control request with these fields. Its subtype serves as its id.
 fn control(subtype: &str, mut request: Value) -> Value {
     request["subtype"] = subtype.into();
     json!({ "type": "control_request", "request_id": subtype, "request": request })
 }
 
-/// Added messages are dropped too, or each would start a turn.
+/// Builds an interrupt. It also drops queued steering messages, or each would start a turn.
 fn interrupt() -> Value {
     control("interrupt", json!({ "cancel_queued": true }))
 }

@@ -21,13 +21,13 @@ const UNWANTED_TOOLS: [&str; 6] = [
     "Agent(isolation:*)",
     // Nobody is there to approve a plan.
     "EnterPlanMode",
-    // What is scheduled for later would be dropped with the turn's end.
+    // Anything scheduled for later would be dropped when the turn ends.
     "CronCreate",
     "ScheduleWakeup",
 ];
 const CONFINE_EDITS: &str = "blockWritesOutsideWorkingDirectories";
 
-/// The source of the rules and directories that [`launch`] gives.
+/// The source of the rules and directories that [`launch`] passes.
 const COMMAND_LINE: &str = "cliArg";
 
 pub(super) fn launch(task: &Task) -> Launch {
@@ -46,7 +46,7 @@ pub(super) fn launch(task: &Task) -> Launch {
         "--permission-prompt-tool=stdio".into(),
         format!("--permission-mode={mode}").into(),
         format!("--disallowedTools={}", UNWANTED_TOOLS.join(",")).into(),
-        // The working directory alone may be just a folder of the tree.
+        // The working directory may be only a subdirectory of the tree.
         "--add-dir".into(),
         task.tree.clone().into(),
     ];
@@ -57,10 +57,11 @@ pub(super) fn launch(task: &Task) -> Launch {
                 format!("--tools={},{SHELL_TOOL},{QUESTION_TOOL}", READ_TOOLS.join(",")).into(),
             );
         }
-        Access::Write if shell_is_free(task) => {
+        Access::Write if may_run_any_command(task) => {
             args.push(format!("--allowedTools={SHELL_TOOL}").into())
         }
-        // Offered only when named, these let it search where a command would be declined.
+        // These tools are offered only when named. They let it search where a command would be
+        // declined.
         Access::Write => args.push("--allowedTools=Grep,Glob".into()),
         Access::Full => {}
     }
@@ -83,18 +84,23 @@ pub(super) fn launch(task: &Task) -> Launch {
     Launch { program: Agent::Claude.name().into(), args, env, ..Launch::default() }
 }
 
-/// Claude Code does not confine a command, so freeing the shell would undo read access.
-fn shell_is_free(task: &Task) -> bool {
+/// Whether all commands are allowed. Never under read access: Claude Code does not confine them.
+fn may_run_any_command(task: &Task) -> bool {
     task.rules.frees_the_shell(task.access)
 }
 
-/// Settings for this run under which the user's standing permissions do not widen the access.
+/// Builds settings for this run under which the user's standing permissions do not widen the
+/// access.
 ///
-/// An ask rule beats an allow rule, so each allow rule gets a twin that asks. Leaving out the
+/// An ask rule beats an allow rule, so each allow rule gets a matching ask rule. Leaving out the
 /// user's settings instead would lose their deny rules too, and their provider and hooks.
-pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progress) -> Value {
-    let mut ask = restated("ask", &listing, task);
-    let mut deny = restated("deny", &listing, task);
+pub(super) fn override_permissions(
+    listing: RuleListing,
+    task: &Task,
+    progress: &mut Progress,
+) -> Value {
+    let mut ask = repeated_rules("ask", &listing, task);
+    let mut deny = repeated_rules("deny", &listing, task);
     if task.access == Access::Full {
         return json!({ "permissions": { "ask": ask, "deny": deny } });
     }
@@ -102,12 +108,13 @@ pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progres
 
     for rule in listing.state.rules {
         let tool = rule.rule.split_once('(').map_or(rule.rule.as_str(), |(tool, _)| tool);
-        let harmless = READ_TOOLS.contains(&tool) || (tool == SHELL_TOOL && shell_is_free(task));
+        let harmless =
+            READ_TOOLS.contains(&tool) || (tool == SHELL_TOOL && may_run_any_command(task));
         if rule.behavior != "allow" || rule.source == COMMAND_LINE || harmless {
             continue;
         }
         if EDIT_TOOLS.contains(&tool) && task.access == Access::Write {
-            // A twin would ask about edits in the tree as well.
+            // A matching ask rule would ask about edits in the tree as well.
             confine_edits = true;
         } else {
             ask.push(rule.rule);
@@ -139,8 +146,8 @@ pub(super) fn overrule(listing: RuleListing, task: &Task, progress: &mut Progres
     json!({ "permissions": permissions, "sandbox": { "autoAllowBashIfSandboxed": false } })
 }
 
-/// The user's rules of this `behavior` that would not hold in the job by themselves.
-fn restated(behavior: &str, listing: &RuleListing, task: &Task) -> Vec<String> {
+/// Returns the user's rules of this `behavior` that must be repeated to hold in the job.
+fn repeated_rules(behavior: &str, listing: &RuleListing, task: &Task) -> Vec<String> {
     let rules = || listing.state.rules.iter().filter(|rule| rule.behavior == behavior);
     // Withy's settings take the place of any that the user passes with `--settings`.
     let replaced = rules().filter(|rule| rule.source == FLAG_SETTINGS);
@@ -154,7 +161,7 @@ fn restated(behavior: &str, listing: &RuleListing, task: &Task) -> Vec<String> {
     replaced.map(|rule| rule.rule.clone()).chain(for_copies).collect()
 }
 
-/// Whether `settings` rely on what older versions ignore.
+/// Whether `settings` rely on a setting that older versions ignore.
 pub(super) fn confines_edits(settings: &Value) -> bool {
     settings["permissions"][CONFINE_EDITS] == true
 }

@@ -17,7 +17,7 @@ struct Asked {
     multi_select: bool,
 }
 
-/// The questions in the tool's input. None if it has none that can be read.
+/// Parses the questions in the tool's input. Returns `None` if there are no readable ones.
 pub(super) fn read(input: &Value) -> Option<Vec<Question>> {
     let asked = Vec::<Asked>::deserialize(&input["questions"]).ok()?;
     let questions = asked.into_iter().map(|Asked { question, options, multi_select }| Question {
@@ -28,7 +28,7 @@ pub(super) fn read(input: &Value) -> Option<Vec<Question>> {
     Some(questions.collect::<Vec<_>>()).filter(|questions| !questions.is_empty())
 }
 
-/// The tool's input with `answers`, each under the text of its question.
+/// Adds `answers` to the tool's input, each under the text of its question.
 pub(super) fn answered(mut input: Value, answers: Vec<String>) -> Value {
     let texts = read(&input).into_iter().flatten().map(|question| question.text);
     let answers: Map<_, _> = texts.zip(answers.into_iter().map(Value::from)).collect();

@@ -1,23 +1,23 @@
-//! Claude Code's tool calls in Withy's words.
+//! Describes Claude Code's tool calls.
 
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::question::{self, QUESTION_TOOL};
-use crate::action::{Action, marked};
+use crate::action::{Action, diff_lines};
 use crate::question::headline;
 use crate::turn::Task;
 use crate::{Event, Question};
 
 pub(super) const SHELL_TOOL: &str = "Bash";
-/// These take a command line too.
+/// Other tools that take a command line.
 pub(super) const OTHER_SHELL_TOOLS: [&str; 2] = ["Monitor", "PowerShell"];
 pub(super) const EDIT_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
 pub(super) const SKILL_TOOL: &str = "Skill";
 pub(super) const MCP_PREFIX: &str = "mcp__";
 
-/// The fields that say most about a call of some other tool, best first.
+/// The input fields that best summarise a call of any other tool, best first.
 const SUMMARIES: [&str; 5] = ["pattern", "url", "query", "description", "skill"];
 
 pub(super) enum ToolCall {
@@ -32,7 +32,7 @@ impl ToolCall {
     pub(super) fn new(name: String, input: Value, task: &Task) -> Self {
         let field = |key: &str| input[key].as_str();
         let path = field("file_path").or(field("notebook_path"));
-        let path = path.map(|path| task.shorten(Path::new(path)));
+        let path = path.map(|path| task.display_path(Path::new(path)));
 
         if (name == SHELL_TOOL || OTHER_SHELL_TOOLS.contains(&name.as_str()))
             && let Some(command) = field("command")
@@ -72,7 +72,7 @@ impl ToolCall {
         }
     }
 
-    /// The action without an edit's changes, for a refusal, which nobody has to judge.
+    /// Describes the action without an edit's changes, for a refusal, which nobody has to judge.
     pub(super) fn headline(&self, task: &Task) -> String {
         match self {
             Self::Edit { path, .. } => format!("edit {path}"),
@@ -97,14 +97,14 @@ impl ToolCall {
     }
 }
 
-/// The lines that follow the name of an edited file.
+/// Formats the changed lines that follow the name of an edited file.
 fn changes(input: &Value) -> String {
     let field = |key: &str| input[key].as_str();
     match (field("content"), field("old_string").zip(field("new_string"))) {
-        (Some(content), None) => marked('+', content),
+        (Some(content), None) => diff_lines('+', content),
         (None, Some((old, new))) => {
             let scope = if input["replace_all"] == true { "\n@@ every occurrence" } else { "\n@@" };
-            [scope, &marked('-', old), &marked('+', new)].concat()
+            [scope, &diff_lines('-', old), &diff_lines('+', new)].concat()
         }
         _ => format!("\n{input}"),
     }

@@ -5,36 +5,40 @@ use crate::Usage;
 use crate::recent::Recent;
 
 #[derive(Debug)]
-pub(super) struct Meter {
-    /// What the results so far have reported.
-    settled: Usage,
-    /// What the model's messages since then have.
+pub(super) struct UsageMeter {
+    /// The sum of the results so far.
+    total_of_results: Usage,
+    /// The sum of the model's messages since the last result.
     pending: Usage,
-    /// A message comes once for each of its blocks.
+    /// The usage counted for each message, which is sent once per content block.
     messages: Recent<Usage, 64>,
 }
 
-impl Meter {
+impl UsageMeter {
     pub(super) fn new() -> Self {
-        Self { settled: Usage::default(), pending: Usage::default(), messages: Recent::new() }
+        Self {
+            total_of_results: Usage::default(),
+            pending: Usage::default(),
+            messages: Recent::new(),
+        }
     }
 
-    /// Counts a message, whose figures may be from before its end. Gives the turn's so far.
+    /// Counts a message, whose figures may be incomplete. Returns the turn's usage so far.
     pub(super) fn add_message(&mut self, id: &str, tokens: Tokens) -> Usage {
         let usage = Usage { partial: true, ..tokens.into() };
         let counted = self.messages.insert(id, usage).unwrap_or_default();
         self.pending = self.pending.plus(usage.since(counted));
-        self.settled.plus(self.pending)
+        self.total_of_results.plus(self.pending)
     }
 
-    /// Counts a result in place of its messages. Gives the turn's figures so far.
+    /// Counts a result in place of its messages. Returns the turn's usage so far.
     pub(super) fn add_result(&mut self, result: &TurnResult, used_before: Usage) -> Usage {
-        self.settled = match (result.usage_since_last(), result.total_usage()) {
-            (Some(new), _) => self.settled.plus(new),
+        self.total_of_results = match (result.usage_since_last(), result.total_usage()) {
+            (Some(new), _) => self.total_of_results.plus(new),
             (None, Some(total)) => total.since(used_before),
-            (None, None) => self.settled.plus(self.pending),
+            (None, None) => self.total_of_results.plus(self.pending),
         };
         self.pending = Usage::default();
-        self.settled
+        self.total_of_results
     }
 }

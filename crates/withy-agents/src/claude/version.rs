@@ -1,11 +1,11 @@
-//! What older versions of Claude Code cannot do.
+//! Detects versions of Claude Code that are too old.
 
 use crate::Failure;
 
 /// Before this, `blockWritesOutsideWorkingDirectories` is accepted and has no effect.
 const CONFINES_EDITS: [u64; 3] = [2, 1, 314];
 
-/// What is wrong with `version`, such as `2.1.293 (Claude Code)`.
+/// Returns the problem with `version`, such as `2.1.293 (Claude Code)`, if there is one.
 pub(crate) fn problem(version: &str) -> Option<Failure> {
     let number = version.split_whitespace().next().unwrap_or("of an unknown version");
     let parts = number.split(['.', '-', '+']).map_while(|part| part.parse::<u64>().ok());

@@ -79,7 +79,7 @@ pub(super) struct BackgroundTask {
     pub(super) ambient: bool,
 }
 
-/// Where a subscription stands. An API key has none.
+/// The state of a subscription's usage limit. An API key has none.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Limit {
@@ -91,7 +91,8 @@ pub(super) struct Limit {
 impl Limit {
     /// The Unix time until which calls are rejected.
     pub(super) fn reset(self) -> Option<u64> {
-        self.resets_at.filter(|_| self.status == "rejected" && self.is_using_overage != Some(true))
+        let is_rejected = self.status == "rejected" && self.is_using_overage != Some(true);
+        if is_rejected { self.resets_at } else { None }
     }
 }
 
@@ -100,7 +101,7 @@ pub(super) struct Body {
     pub(super) content: Content,
     #[serde(default)]
     pub(super) id: String,
-    /// Read apart, so that a provider's odd figures cannot cost the message.
+    /// Parsed separately, so that a provider's odd figures do not make the message unreadable.
     #[serde(default)]
     usage: Value,
 }
@@ -175,7 +176,7 @@ pub(super) struct TurnResult {
 }
 
 impl TurnResult {
-    /// Older versions do not give this.
+    /// The usage since the last result. Older versions do not report it.
     pub(super) fn usage_since_last(&self) -> Option<Usage> {
         self.model_usage_since_last_result.as_ref().map(sum)
     }
@@ -190,7 +191,7 @@ fn sum(by_model: &BTreeMap<String, Tokens>) -> Usage {
     by_model.values().copied().map(Usage::from).fold(Usage::default(), Usage::plus)
 }
 
-/// A result spells these in camel case, and a message does not.
+/// Token counts. A result spells the fields in camel case, and a message does not.
 #[derive(Default, Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Tokens {

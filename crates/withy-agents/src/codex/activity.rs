@@ -1,4 +1,4 @@
-//! Codex's items as events.
+//! Turns Codex's items into events.
 
 use std::path::Path;
 
@@ -6,15 +6,15 @@ use super::wire::{
     Change, ExecArguments, HookCompleted, HookedCall, Item, ItemNotice, RawItem, Status,
 };
 use super::{Progress, deny};
-use crate::action::{Action, marked};
+use crate::action::{Action, diff_lines};
 use crate::recent::Recent;
-use crate::text::{self, DETAIL, PROSE};
+use crate::text::{self, MAX_DETAIL_BYTES, MAX_MESSAGE_BYTES};
 use crate::turn::Task;
-use crate::{Access, Event, Subject};
+use crate::{Access, Event, Remedy, Subject};
 
 #[derive(Debug)]
 pub(super) struct Activity {
-    /// Edits and MCP calls under way. A request about one does not say all that it does.
+    /// Running edits and MCP calls. A request about one does not say all that it does.
     actions: Recent<Action, 64>,
     /// Commands that the model has called for, and that have not become items.
     unstarted: Recent<String, 64>,
@@ -25,7 +25,7 @@ impl Activity {
         Self { actions: Recent::new(), unstarted: Recent::new() }
     }
 
-    pub(super) fn started(
+    pub(super) fn on_item_started(
         &mut self,
         notice: ItemNotice<Item>,
         task: &Task,
@@ -39,7 +39,7 @@ impl Activity {
             Item::FileChange { id, changes, .. } => {
                 self.unstarted.remove(&id);
                 let mut action = edit(&changes, task);
-                if progress.is_message_cut() {
+                if progress.is_message_truncated() {
                     action.subject = Subject::Unique;
                 }
                 self.remember(&id, action);
@@ -51,8 +51,8 @@ impl Activity {
                 Event::Tool { name, detail: arguments.to_string() }
             }
             Item::UserMessage { client_id, content } => {
-                // Older versions do not give the id back.
-                return progress.heard(|id, text| match &client_id {
+                // Older versions do not echo the id.
+                return progress.mark_delivered(|id, text| match &client_id {
                     Some(client_id) => client_id == id,
                     None => content[0]["text"] == text,
                 });
@@ -64,7 +64,7 @@ impl Activity {
                 Event::Tool { name: "webSearch".to_owned(), detail: query.unwrap_or_default() }
             }
             Item::ImageView { path } => {
-                Event::Tool { name: "imageView".to_owned(), detail: task.shorten(&path) }
+                Event::Tool { name: "imageView".to_owned(), detail: task.display_path(&path) }
             }
             Item::AgentMessage { .. } | Item::Other => return,
         };
@@ -72,7 +72,7 @@ impl Activity {
     }
 
     /// Finds refusals: a command that the sandbox or a rule stops has a result, but no item.
-    pub(super) fn exchanged(
+    pub(super) fn on_raw_item(
         &mut self,
         notice: ItemNotice<RawItem>,
         task: &Task,
@@ -81,7 +81,7 @@ impl Activity {
         match notice.item {
             RawItem::FunctionCall { call_id, name, arguments } if name == "exec_command" => {
                 if let Ok(ExecArguments { mut cmd }) = serde_json::from_str(&arguments) {
-                    text::clip(&mut cmd, DETAIL);
+                    text::truncate(&mut cmd, MAX_DETAIL_BYTES);
                     self.unstarted.insert(&call_id, cmd);
                 }
             }
@@ -89,7 +89,7 @@ impl Activity {
                 if let Some(command) = self.unstarted.remove(&call_id) {
                     let result = output.as_str().unwrap_or_default();
                     let printed = result.split_once("\nOutput:\n").map_or(result, |(_, text)| text);
-                    let reason = text::ending(printed).to_owned();
+                    let reason = text::tail(printed).to_owned();
                     progress.report(Event::Refused { action: format!("run `{command}`"), reason });
                     super::policy::require_enforcement(task, printed, progress);
                 }
@@ -107,7 +107,7 @@ impl Activity {
     ) {
         let (status, output) = match notice.item {
             Item::AgentMessage { text, phase, .. } if main_thread => {
-                return said(text, phase.as_deref(), progress);
+                return on_agent_message(text, phase.as_deref(), progress);
             }
             Item::CommandExecution { status, aggregated_output, .. } => (status, aggregated_output),
             Item::McpToolCall { id, status, error, .. } => {
@@ -123,19 +123,19 @@ impl Activity {
             Item::AgentMessage { .. } | Item::UserMessage { .. } | Item::Other => return,
         };
         let ok = status == Status::Completed;
-        if let Some(output) = output.as_ref().filter(|_| !ok) {
+        if !ok && let Some(output) = &output {
             super::policy::require_enforcement(task, output, progress);
         }
         progress.report(Event::Finished { ok, output: output.unwrap_or_default() });
     }
 
     /// Reports what the hook for deny rules has stopped. It prints its reason, then the call.
-    pub(super) fn hooked(&mut self, notice: HookCompleted, task: &Task, progress: &mut Progress) {
+    pub(super) fn on_hook(&mut self, notice: HookCompleted, task: &Task, progress: &mut Progress) {
         let HookCompleted { run } = notice;
         if run.source.as_deref() != Some(deny::SOURCE) {
             return;
         }
-        let said = run.said();
+        let said = run.text();
         if run.status == "failed" {
             progress.warn(format!("Codex did not check a call against the deny rules: {said}"));
         } else if run.status == "blocked" {
@@ -156,18 +156,18 @@ impl Activity {
     }
 
     fn remember(&mut self, item_id: &str, mut action: Action) {
-        // Still too long after this, so that a request about it counts as cut.
-        text::clip(&mut action.text, 2 * PROSE);
+        // This is still over the limit, so that a request about it counts as truncated.
+        text::truncate(&mut action.text, 2 * MAX_MESSAGE_BYTES);
         self.actions.insert(item_id, action);
     }
 
-    /// What an item does, for a request or a review that takes over the account of it.
+    /// Takes an item's action, for a request or a review that reports it from now on.
     pub(super) fn take_action(&mut self, item_id: &str) -> Option<Action> {
         self.unstarted.remove(item_id);
         self.actions.remove(item_id)
     }
 
-    pub(super) fn tools_under_way(&self, of_server: &str) -> impl Iterator<Item = &str> {
+    pub(super) fn running_tools(&self, of_server: &str) -> impl Iterator<Item = &str> {
         self.actions.values().filter_map(move |action| match &action.subject {
             Subject::Tool { server, tool } if server == of_server => Some(tool.as_str()),
             _ => None,
@@ -175,9 +175,9 @@ impl Activity {
     }
 }
 
-/// Reports a message. Not every model gives the `phase` that tells commentary from its answer.
-fn said(text: String, phase: Option<&str>, progress: &mut Progress) {
-    progress.say(text);
+/// Reports a message. Not every model sends the `phase` that tells commentary from the answer.
+fn on_agent_message(text: String, phase: Option<&str>, progress: &mut Progress) {
+    progress.report_message(text);
     match phase {
         Some("commentary") => progress.answer().mark_commentary(),
         Some("partial_answer" | "final_answer") => progress.answer().finish_part(),
@@ -187,7 +187,7 @@ fn said(text: String, phase: Option<&str>, progress: &mut Progress) {
 
 fn touched(changes: &[Change], task: &Task) -> Vec<String> {
     let paths = changes.iter().flat_map(|it| [Some(&it.path), it.kind.move_path.as_ref()]);
-    paths.flatten().map(|path| task.shorten(path)).collect()
+    paths.flatten().map(|path| task.display_path(path)).collect()
 }
 
 pub(super) fn edit(changes: &[Change], task: &Task) -> Action {
@@ -195,23 +195,24 @@ pub(super) fn edit(changes: &[Change], task: &Task) -> Action {
     let mut text = format!("edit {}", paths.join(", "));
     for Change { path, kind, diff } in changes {
         if paths.len() > 1 || kind.name == "delete" {
-            text += &format!("\n{} {}", kind.name, task.shorten(path));
-            text.extend(kind.move_path.as_ref().map(|to| format!(" as {}", task.shorten(to))));
+            text += &format!("\n{} {}", kind.name, task.display_path(path));
+            text.extend(kind.move_path.as_ref().map(|to| format!(" as {}", task.display_path(to))));
         }
         text += &match kind.name.as_str() {
-            "add" => marked('+', diff),
-            "delete" => marked('-', diff),
+            "add" => diff_lines('+', diff),
+            "delete" => diff_lines('-', diff),
             _ => format!("\n{}", diff.trim_end_matches('\n')),
         };
     }
     let mut action = Action::other(text, task);
     if task.access == Access::Read && paths.iter().all(|path| Path::new(path).is_relative()) {
-        action.remedy = Some("--access write");
+        action.remedy = Some(Remedy::WriteAccess);
     }
     action
 }
 
-/// The script in `/bin/bash -lc 'script'`. Any but a system shell is part of the action, and stays.
+/// Returns the script in `/bin/bash -lc 'script'`. Any but a system shell is part of the action,
+/// and stays.
 pub(crate) fn without_shell(command: String) -> String {
     let is_system_shell = |program: &str| {
         let name = program.strip_prefix("/usr").unwrap_or(program);

@@ -38,9 +38,9 @@ enum Kind {
     Action,
     LegacyAction,
     Permissions(Value),
-    /// With the content of an acceptance, if there can be one.
+    /// Holds the content of an acceptance, if one is possible.
     Elicitation(Option<Value>),
-    /// With the id of each. An answer would be recorded, so none is given if one is for a secret.
+    /// Answers are stored, so none is given if a question asks for a secret.
     Questions {
         ids: Vec<String>,
         questions: Vec<Question>,
@@ -48,7 +48,7 @@ enum Kind {
     },
 }
 
-pub(super) fn requested(
+pub(super) fn on_request(
     id: Value,
     method: &str,
     params: Value,
@@ -56,7 +56,8 @@ pub(super) fn requested(
     activity: &mut Activity,
     progress: &mut Progress,
 ) {
-    let (thread, turn) = (params["threadId"].clone(), params["turnId"].clone());
+    let thread = params["threadId"].clone();
+    let turn = params["turnId"].clone();
     let Ok(approval) = serde_json::from_value(json!({ "method": method, "params": params })) else {
         let message = format!("Withy does not support this {method} request");
         progress
@@ -65,24 +66,24 @@ pub(super) fn requested(
     };
     let (kind, action) = describe(approval, task, activity);
 
-    // The caller settles what a deny rule covers, or might cover in a part that was cut off.
+    // The caller decides what a deny rule covers, or might cover in a truncated part.
     let may_be_denied = task.rules.denying(&action.subject).is_some()
-        || (progress.is_message_cut() && !task.rules.deny.is_empty());
+        || (progress.is_message_truncated() && !task.rules.deny.is_empty());
     let is_covered = matches!(kind, Kind::Action | Kind::LegacyAction | Kind::Permissions(_));
-    let (obstacle, questions) = match &kind {
+    let (refusal, questions) = match &kind {
         Kind::Elicitation(None) => (Some(NO_FORMS), Vec::new()),
         Kind::Questions { is_secret: true, .. } => (Some(NO_SECRETS), Vec::new()),
         Kind::Questions { questions, .. } => (None, questions.clone()),
         _ => (None, Vec::new()),
     };
     let callback = Callback { id, thread, turn, kind };
-    if let Some(reason) = obstacle.map(str::to_owned) {
+    if let Some(reason) = refusal.map(str::to_owned) {
         progress.report(Event::Refused { action: action.text, reason: reason.clone() });
-        callback.settle(Decision::Deny { reason }, progress);
+        callback.reply(Decision::Deny { reason }, progress);
     } else if !questions.is_empty() {
         progress.ask_questions(Ticket::Callback(callback.into()), questions);
     } else if task.access == Access::Full && is_covered && !may_be_denied {
-        callback.settle(Decision::Allow, progress);
+        callback.reply(Decision::Allow, progress);
     } else {
         progress.ask(Ticket::Callback(callback.into()), action.text, action.subject, action.remedy);
     }
@@ -142,7 +143,7 @@ fn command(approval: CommandApproval, task: &Task) -> Action {
     if kind != "command" {
         action = Action::unique(action.text);
     }
-    // So does a `prompt` rule of the user's, which shows only in these words.
+    // So does a user's `prompt` rule, which shows only in these words.
     let is_by_rule = approval.reason.is_some_and(|reason| reason.contains("` requires approval"));
     if is_by_rule && task.rules.denying(&action.subject).is_none() {
         action = Action::unique(action.text);
@@ -156,7 +157,8 @@ fn command(approval: CommandApproval, task: &Task) -> Action {
     action
 }
 
-/// An accepted form must fit its schema, so it gets its defaults. None if they are not enough.
+/// Fills a form with its defaults, since it must fit its schema. Returns `None` if they are not
+/// enough.
 fn content(asked: &Elicitation) -> Option<Value> {
     match asked.mode.as_deref() {
         Some("url") => return Some(Value::Null),
@@ -171,7 +173,7 @@ fn content(asked: &Elicitation) -> Option<Value> {
     is_whole.then_some(content.into())
 }
 
-/// Codex asks about an MCP call in the same way as a server asks its own questions.
+/// Describes an elicitation. Codex uses them both for MCP calls and for a server's own questions.
 fn elicitation(asked: Elicitation, activity: &Activity) -> Action {
     let Elicitation { server_name, message, url, meta, .. } = asked;
     if meta["codex_approval_kind"] != "mcp_tool_call" {
@@ -179,7 +181,7 @@ fn elicitation(asked: Elicitation, activity: &Activity) -> Action {
         return Action::unique(format!("answer the MCP server {server_name}: {message}{link}"));
     }
     let arguments = &meta["tool_params"];
-    let mut tools: Vec<_> = activity.tools_under_way(&server_name).collect();
+    let mut tools: Vec<_> = activity.running_tools(&server_name).collect();
     tools.sort_unstable();
     tools.dedup();
     if tools.len() > 1 {
@@ -196,7 +198,7 @@ impl Callback {
         self.thread.as_str()
     }
 
-    pub(super) fn settle(self, decision: Decision, progress: &mut Progress) {
+    pub(super) fn reply(self, decision: Decision, progress: &mut Progress) {
         let allowed = decision == Decision::Allow;
         let verdict = if allowed { "accept" } else { "decline" };
         let result = match (self.kind, &decision) {
@@ -210,7 +212,7 @@ impl Callback {
                 json!({ "permissions": if allowed { asked } else { json!({}) }, "scope": "turn" })
             }
             (Kind::Elicitation(content), _) => {
-                json!({ "action": verdict, "content": content.filter(|_| allowed) })
+                json!({ "action": verdict, "content": if allowed { content } else { None } })
             }
             (Kind::Questions { ids, .. }, Decision::Answer(answers)) => {
                 let answers = answers.iter().map(|answer| json!({ "answers": [answer] }));
@@ -221,7 +223,8 @@ impl Callback {
         if let Decision::Deny { reason } = decision
             && !self.turn.is_null()
         {
-            // These replies have no room for a reason. Sent first, it is in the model's next request.
+            // These replies have no field for a reason. Sent first, it is in the model's next
+            // request.
             let input = [json!({ "type": "text", "text": format!("Request declined: {reason}") })];
             progress.send(json!({
                 "id": format!("reason/{}", self.id),

@@ -10,12 +10,12 @@
 use serde_json::{Value, json};
 
 use super::wire::HookListing;
-use crate::action::denial;
+use crate::action::denial_reason;
 use crate::rule::LEADING_WORDS;
 use crate::{Launch, Rule};
 
-/// The script travels in a variable, because the user's own shell reads the command and may quote
-/// in another way.
+/// The environment variable that holds the script. The user's own shell reads the command, and may
+/// have other quoting rules.
 const VARIABLE: &str = "WITHY_DENY_HOOK";
 const COMMAND: &str = r#"sh -c 'eval "${WITHY_DENY_HOOK:?}"'"#;
 const PRELUDE: &str = r#"export LC_ALL=C
@@ -45,12 +45,13 @@ pub(super) fn add_hook(rules: &[Rule], launch: &mut Launch) {
     launch.args.extend(["-c".into(), hook.into()]);
 
     let quoted = |text: String| format!("'{}'", text.replace('\'', r"'\''"));
-    let checks =
-        rules.iter().map(|rule| format!("deny {} {}\n", quoted(call(rule)), quoted(denial(rule))));
+    let checks = rules
+        .iter()
+        .map(|rule| format!("deny {} {}\n", quoted(call(rule)), quoted(denial_reason(rule))));
     launch.env.push((VARIABLE.into(), (PRELUDE.to_owned() + &checks.collect::<String>()).into()));
 }
 
-/// The value of `hooks.state` under which the hook runs, if Codex has taken it.
+/// The value of `hooks.state` under which the hook runs, if Codex has accepted it.
 pub(super) fn trust(listing: HookListing) -> Option<Value> {
     let mut hooks = listing.data.into_iter().flat_map(|entry| entry.hooks);
     let hook =

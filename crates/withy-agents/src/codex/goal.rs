@@ -22,7 +22,7 @@ pub(super) enum Goal {
 }
 
 impl Goal {
-    /// Takes in a `thread/goal/updated`.
+    /// Handles a `thread/goal/updated`.
     pub(super) fn update(&mut self, params: &Value) -> serde_json::Result<()> {
         let status = Self::deserialize(&params["goal"]["status"])?;
         if *self != Self::None || status == Self::Active {
@@ -31,7 +31,7 @@ impl Goal {
         Ok(())
     }
 
-    /// Why Codex has given it up unfinished, if it has.
+    /// Why Codex has abandoned the goal, if it has.
     pub(super) fn failure(self) -> Option<(&'static str, Cause)> {
         Some(match self {
             Self::None | Self::Active | Self::Complete => return None,

@@ -28,12 +28,12 @@ use self::goal::Goal;
 use self::profile::Profile;
 use self::question::Questions;
 use self::review::Reviews;
-use self::usage::Meter;
+use self::usage::UsageMeter;
 use self::wire::{
     CallError, ConfigWarning, EndedTurn, Envelope, ErrorNotice, HookCompleted, Item, ItemNotice,
     LimitsUpdated, ThreadStarted, TokenUsageUpdated, TurnCompleted, TurnStarted, TurnStatus,
 };
-pub(crate) use self::wire::{Tokens, Trouble};
+pub(crate) use self::wire::{ErrorMessage, Tokens};
 use crate::config::merged;
 use crate::conversation::Protocol;
 use crate::progress::Cause;
@@ -42,10 +42,10 @@ use crate::{Agent, Content, Decision, Launch};
 
 type Progress = crate::progress::Progress<Ticket>;
 
-/// How Codex says that it no longer has a thread.
+/// Codex's message for a thread that it no longer has.
 pub(crate) const NO_THREAD: &str = "no rollout found";
 
-/// The calls whose replies matter. One at a time is under way, so its name serves as its id.
+/// The calls whose replies matter. Only one is pending at a time, so its name serves as its id.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 enum Call {
     #[serde(rename = "initialize")]
@@ -68,16 +68,17 @@ impl Call {
     }
 }
 
-/// Where the main thread's turn stands.
+/// The state of the main thread's turn.
 #[derive(Debug, PartialEq)]
 enum Phase {
     /// Nothing shows yet that this Codex has an app server.
-    Greeting,
+    Initializing,
     Starting,
     Running(String),
-    /// It has ended, and refused reviews or questions wait for their decisions.
+    /// The turn has ended, and refused reviews or questions wait for their decisions.
     Paused,
-    /// It has ended, but sub-agents work on, or Codex is about to start another for its goal.
+    /// The turn has ended, but sub-agents still work, or Codex is about to start another for its
+    /// goal.
     Continuing,
 }
 
@@ -86,9 +87,9 @@ pub(crate) struct Codex {
     task: Task,
     thread: Option<String>,
     phase: Phase,
-    /// Whether Codex has taken the hook for deny rules.
+    /// Whether Codex has accepted the hook for deny rules.
     has_hook: bool,
-    /// What a hook of the user's has said when it kept a message from the model.
+    /// The message of a user's hook that kept a prompt from the model.
     blocked_by_hook: Option<String>,
     profile: Option<Profile>,
     /// The `developer_instructions` in the user's config.
@@ -99,30 +100,29 @@ pub(crate) struct Codex {
     activity: Activity,
     reviews: Reviews,
     questions: Questions,
-    meter: Meter,
+    meter: UsageMeter,
 }
 
 impl Codex {
     pub(crate) fn new(task: Task) -> Self {
-        let (activity, reviews, meter) = (Activity::new(), Reviews::new(), Meter::new());
         Self {
             task,
             thread: None,
-            phase: Phase::Greeting,
+            phase: Phase::Initializing,
             has_hook: false,
             blocked_by_hook: None,
             profile: None,
             user_instructions: String::new(),
             goal: Goal::default(),
             sub_agents: BTreeSet::new(),
-            activity,
-            reviews,
+            activity: Activity::new(),
+            reviews: Reviews::new(),
             questions: Questions::default(),
-            meter,
+            meter: UsageMeter::new(),
         }
     }
 
-    fn answered(
+    fn on_reply(
         &mut self,
         call: Call,
         result: Value,
@@ -152,23 +152,23 @@ impl Codex {
             Call::StartTurn => {
                 self.phase = Phase::Running(from_value::<TurnStarted>(result)?.turn.id);
                 if self.reviews.are_pending() {
-                    self.interruption().into_iter().for_each(|message| progress.send(message));
+                    self.interrupt_message().into_iter().for_each(|message| progress.send(message));
                 }
-                self.go_on(progress);
+                self.send_decisions(progress);
             }
         }
         Ok(())
     }
 
-    fn rejected(&mut self, call: Call, error: CallError, progress: &mut Progress) {
+    fn on_error(&mut self, call: Call, error: CallError, progress: &mut Progress) {
         match call {
             Call::ReadConfig => return self.configure(&merged(&self.task.agent_config), progress),
             Call::ResumeThread if error.message.contains(NO_THREAD) => {
-                return progress.lose_session(&error.message);
+                return progress.fail_lost_session(&error.message);
             }
             Call::ListHooks => return self.open_thread(None, progress),
             Call::Initialize => progress.try_instead(Agent::CodexExec),
-            Call::StartThread | Call::ResumeThread if error.is_about_the_protocol() => {
+            Call::StartThread | Call::ResumeThread if error.is_protocol_error() => {
                 progress.try_instead(Agent::CodexExec);
             }
             _ => {}
@@ -209,7 +209,7 @@ impl Codex {
                 json!({ "type": "localImage", "path": each.path.to_string_lossy() })
             }
         });
-        let reminder = self.task.reminder().map(|text| text_input(&text));
+        let reminder = self.task.resumed_instructions().map(|text| text_input(&text));
         reminder.into_iter().chain(attached).chain([text_input(&self.task.text)]).collect()
     }
 
@@ -223,7 +223,7 @@ impl Codex {
         progress.send(Call::StartTurn.with(params));
     }
 
-    fn notified(
+    fn on_notification(
         &mut self,
         method: &str,
         params: Value,
@@ -231,38 +231,40 @@ impl Codex {
     ) -> serde_json::Result<()> {
         let main = self.thread.as_ref().is_some_and(|thread| params["threadId"] == **thread);
         match method {
-            "item/started" => self.activity.started(from_value(params)?, &self.task, progress),
+            "item/started" => {
+                self.activity.on_item_started(from_value(params)?, &self.task, progress)
+            }
             "item/completed" => self.completed(from_value(params)?, main, progress),
             "rawResponseItem/completed" => {
-                self.activity.exchanged(from_value(params)?, &self.task, progress)
+                self.activity.on_raw_item(from_value(params)?, &self.task, progress)
             }
-            "hook/completed" => self.hooked(from_value(params)?, main, progress),
+            "hook/completed" => self.on_hook(from_value(params)?, main, progress),
             "thread/goal/updated" if main => self.goal.update(&params)?,
             "thread/goal/cleared" if main => self.goal = Goal::None,
             "turn/started" if main && matches!(self.phase, Phase::Continuing | Phase::Paused) => {
                 self.phase = Phase::Running(from_value::<TurnStarted>(params)?.turn.id);
-                self.go_on(progress);
+                self.send_decisions(progress);
             }
-            "item/autoApprovalReview/completed" => self.reviewed(params, main, progress)?,
+            "item/autoApprovalReview/completed" => self.on_review(params, main, progress)?,
             "serverRequest/resolved" => {
                 let id = &params["requestId"];
                 progress.withdraw(|it| matches!(it, Ticket::Callback(asked) if asked.id == *id));
             }
             "thread/tokenUsage/updated" => {
                 let TokenUsageUpdated { thread_id, token_usage } = from_value(params)?;
-                // A resumed thread first tells what its earlier turns used.
+                // A resumed thread first reports the usage of its earlier turns.
                 if self.thread.is_none() || (main && self.phase == Phase::Starting) {
-                    self.meter.tare(&thread_id, token_usage);
+                    self.meter.set_baseline(&thread_id, token_usage);
                 } else {
                     progress.set_usage(self.meter.add(&thread_id, token_usage));
                 }
             }
-            // The error of a usage limit comes after this, and has its reset only in words.
+            // The error for a usage limit comes after this, and has the reset time only as prose.
             "account/rateLimits/updated" => {
                 progress.set_limit_reset(from_value::<LimitsUpdated>(params)?.reset());
             }
             "error" => self.model_failed(from_value(params)?, main, progress),
-            "warning" => progress.warn(from_value::<Trouble>(params)?.message),
+            "warning" => progress.warn(from_value::<ErrorMessage>(params)?.message),
             "configWarning" => progress.warn(from_value::<ConfigWarning>(params)?.summary),
             "turn/started" if !main && self.thread.is_some() => {
                 self.sub_agents.extend(params["threadId"].as_str().map(str::to_owned));
@@ -287,14 +289,14 @@ impl Codex {
         }
     }
 
-    fn hooked(&mut self, notice: HookCompleted, main: bool, progress: &mut Progress) {
+    fn on_hook(&mut self, notice: HookCompleted, main: bool, progress: &mut Progress) {
         if main && notice.run.has_blocked_prompt() {
-            self.blocked_by_hook = Some(format!("a hook blocked it: {}", notice.run.said()));
+            self.blocked_by_hook = Some(format!("a hook blocked it: {}", notice.run.text()));
         } else if main && notice.run.event_name == "stop" {
             // It may send the model back to work after its answer.
             progress.answer().finish_part();
         }
-        self.activity.hooked(notice, &self.task, progress);
+        self.activity.on_hook(notice, &self.task, progress);
     }
 
     fn sub_agent_ended(&mut self, thread: &Value, progress: &mut Progress) {
@@ -304,10 +306,10 @@ impl Codex {
         }
     }
 
-    /// Codex has completed a turn, and nothing waits for a decision.
-    fn conclude(&mut self, progress: &mut Progress) {
+    /// Ends the turn if it can, after Codex has completed one and nothing waits for a decision.
+    fn finish_if_idle(&mut self, progress: &mut Progress) {
         if let Some(said) = &self.blocked_by_hook {
-            progress.blocked(said);
+            progress.fail_blocked(said);
         } else if let Some((reason, cause)) = self.goal.failure() {
             progress.fail(reason, cause);
         } else if self.goal != Goal::Active && self.sub_agents.is_empty() {
@@ -319,7 +321,7 @@ impl Codex {
         }
     }
 
-    fn reviewed(
+    fn on_review(
         &mut self,
         params: Value,
         main: bool,
@@ -329,7 +331,7 @@ impl Codex {
         let notice = from_value(params)?;
         progress.set_usage(self.meter.add_uncounted());
         if self.reviews.completed(notice, main, &mut self.activity, &self.task, progress) {
-            let messages = of_sub_agent.into_iter().chain(self.interruption());
+            let messages = of_sub_agent.into_iter().chain(self.interrupt_message());
             messages.for_each(|message| progress.send(message));
         }
         Ok(())
@@ -339,11 +341,11 @@ impl Codex {
         if self.reviews.are_pending() && !progress.is_stopping() {
             self.phase = Phase::Paused;
             progress.answer().mark_commentary();
-            progress.return_unheard();
-            return self.go_on(progress);
+            progress.return_pending_steering();
+            return self.send_decisions(progress);
         }
         progress.answer().finish_part();
-        // Codex takes its requests back only after this message.
+        // Codex withdraws its requests only after this message.
         let is_completed = matches!(turn.status, TurnStatus::Completed);
         let works_on = |thread: &str| is_completed && self.sub_agents.contains(thread);
         progress.withdraw(|ticket| match ticket {
@@ -356,21 +358,23 @@ impl Codex {
             progress.set_usage(self.meter.used());
         } else if self.questions.are_pending() && !progress.is_stopping() {
             self.phase = Phase::Paused;
-            // What came too late for this turn must not wait for the answers.
-            self.questions.keep(progress.take_unheard());
-            return self.go_on(progress);
+            // Messages that came too late for this turn must not wait for the answers.
+            self.questions.keep(progress.take_pending_steering());
+            return self.send_decisions(progress);
         }
         self.questions.withdraw(progress);
         match (turn.status, turn.error) {
-            (TurnStatus::Completed, _) if !self.reviews.are_pending() => self.conclude(progress),
+            (TurnStatus::Completed, _) if !self.reviews.are_pending() => {
+                self.finish_if_idle(progress)
+            }
             (_, Some(error)) => progress.fail(error.text(), error.cause()),
             (TurnStatus::Failed, None) => progress.fail("it gave no reason", Cause::Other),
             (_, None) => progress.interrupted(),
         }
     }
 
-    /// Passes on what has been decided, and continues the thread if its turn has ended.
-    fn go_on(&mut self, progress: &mut Progress) {
+    /// Sends the decisions and replies so far, and continues the thread if its turn has ended.
+    fn send_decisions(&mut self, progress: &mut Progress) {
         if progress.is_stopping() {
             return;
         }
@@ -389,7 +393,7 @@ impl Codex {
         let replies = self.questions.take_replies();
         if let Some(replies) = &replies {
             // They come back to the caller if the turn cannot be started.
-            progress.steered(replies);
+            progress.track_steering(replies);
         }
         let input: Vec<_> = replies.iter().chain(&decisions).map(|text| text_input(text)).collect();
         if input.is_empty() { progress.wait() } else { self.start_turn(input, progress) }
@@ -429,13 +433,13 @@ impl Protocol for Codex {
         let Envelope { id, method, params, result, error } = from_value(message)?;
         match (method, id) {
             (Some(method), Some(id)) => {
-                approval::requested(id, &method, params, &self.task, &mut self.activity, progress);
+                approval::on_request(id, &method, params, &self.task, &mut self.activity, progress);
             }
-            (Some(method), None) => self.notified(&method, params, progress)?,
+            (Some(method), None) => self.on_notification(&method, params, progress)?,
             (None, Some(id)) => match (Call::deserialize(&id), error) {
-                (Ok(call), None) => self.answered(call, result, progress)?,
-                (Ok(call), Some(error)) => self.rejected(call, error, progress),
-                (Err(_), Some(_)) => progress.not_heard(id.as_str().unwrap_or_default()),
+                (Ok(call), None) => self.on_reply(call, result, progress)?,
+                (Ok(call), Some(error)) => self.on_error(call, error, progress),
+                (Err(_), Some(_)) => progress.mark_undelivered(id.as_str().unwrap_or_default()),
                 (Err(_), None) => {}
             },
             (None, None) => {}
@@ -450,14 +454,14 @@ impl Protocol for Codex {
 
     fn decide(&mut self, ticket: Ticket, decision: Decision, progress: &mut Progress) {
         match ticket {
-            Ticket::Callback(callback) => callback.settle(decision, progress),
+            Ticket::Callback(callback) => callback.reply(decision, progress),
             Ticket::Questions(texts) => {
                 self.questions.decide(&texts, decision);
-                self.go_on(progress);
+                self.send_decisions(progress);
             }
             Ticket::Review(refusal) => {
                 self.reviews.decide(refusal, decision);
-                self.go_on(progress);
+                self.send_decisions(progress);
             }
         }
     }
@@ -470,11 +474,11 @@ impl Protocol for Codex {
             // As in Codex's own interface, any message is a reply to its questions.
             self.questions.withdraw(progress);
             self.questions.keep([text.to_owned()]);
-            self.go_on(progress);
+            self.send_decisions(progress);
             return true;
         }
         let Phase::Running(turn) = &self.phase else { return false };
-        let id = progress.steered(text);
+        let id = progress.track_steering(text);
         let params = json!({
             "threadId": self.thread,
             "expectedTurnId": turn,
@@ -485,7 +489,7 @@ impl Protocol for Codex {
         true
     }
 
-    fn interruption(&self) -> Option<Value> {
+    fn interrupt_message(&self) -> Option<Value> {
         let Phase::Running(turn) = &self.phase else { return None };
         Some(interrupt(&json!(self.thread), &json!(turn)))
     }
@@ -494,8 +498,8 @@ impl Protocol for Codex {
         None
     }
 
-    fn stand_in(&self) -> Option<Agent> {
-        (self.phase == Phase::Greeting).then_some(Agent::CodexExec)
+    fn fallback(&self) -> Option<Agent> {
+        (self.phase == Phase::Initializing).then_some(Agent::CodexExec)
     }
 }
 

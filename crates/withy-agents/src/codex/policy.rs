@@ -17,35 +17,39 @@ fn sandbox(access: Access) -> &'static str {
     }
 }
 
-/// Config that holds the sandbox to the job's access, and to the user's `profile` if they have one.
+/// Config that limits the sandbox to the job's access, and to the user's `profile` if they have
+/// one.
 pub(crate) fn confinement(task: &Task, profile: Option<&Profile>) -> Vec<(&'static str, Value)> {
     let mut settings = match profile {
         Some(profile) => profile.settings().to_vec(),
         None => vec![
             ("sandbox_mode", json!(sandbox(task.access))),
-            // The working directory alone may be just a folder of the tree.
+            // The working directory may be only a subdirectory of the tree.
             ("sandbox_workspace_write.writable_roots", json!([task.tree.to_string_lossy()])),
             ("sandbox_workspace_write.network_access", json!(false)),
         ],
     };
     // Under full access, only a profile brings a sandbox.
-    let backend = task.windows_sandbox.filter(|_| task.access != Access::Full || profile.is_some());
-    settings.extend(backend.map(|backend| ("windows.sandbox", json!(backend))));
+    if task.access != Access::Full || profile.is_some() {
+        settings.extend(task.windows_sandbox.map(|backend| ("windows.sandbox", json!(backend))));
+    }
     settings
 }
 
-/// Fails the turn if `output` is Codex's word that its Windows sandbox cannot hold a command to the
-/// policy. The model would otherwise go on to ask for the same command without a sandbox.
+/// Fails the turn if `output` says that Codex's Windows sandbox cannot enforce the policy. The
+/// model would otherwise go on to ask for the same command without a sandbox.
 pub(crate) fn require_enforcement<T>(task: &Task, output: &str, progress: &mut Progress<T>) {
     let is_refusal = |line: &&str| line.contains("windows") && line.contains(UNENFORCEABLE);
-    if let Some(line) = task.windows_sandbox.and_then(|_| output.lines().find(is_refusal)) {
+    if task.windows_sandbox.is_some()
+        && let Some(line) = output.lines().find(is_refusal)
+    {
         let hint = "try the other `windows-sandbox` in `[agents.codex]`, or simplify Codex's own permissions";
         progress.fail_with(format!("codex cannot enforce its sandbox: {line}"), Some(hint));
     }
 }
 
-/// The parameters of `thread/start` or `thread/resume`. Whatever bears on access is set, to override
-/// the user's config and the thread's last turn.
+/// The parameters of `thread/start` or `thread/resume`. Everything that affects access is set, to
+/// override the user's config and the thread's last turn.
 ///
 /// There is no `cwd`, so the thread runs where the program does. Given one, Codex marks the
 /// repository as trusted in the user's `config.toml`. Passing a trust level prevents that too, but

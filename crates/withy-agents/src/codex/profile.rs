@@ -22,7 +22,8 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    /// The profile for `task` under the user's whole `config`. None if a sandbox mode does as well.
+    /// Builds the profile for `task` from the user's `config`. Returns `None` if a sandbox mode is
+    /// enough.
     pub(crate) fn for_task(config: &Value, task: &Task) -> Result<Option<Self>, String> {
         let Some(name) = config["default_permissions"].as_str() else { return Ok(None) };
         if is_built_in(name) {
@@ -40,7 +41,7 @@ impl Profile {
         let overrides = json!({
             "filesystem": entries.0,
             "network": { "enabled": task.access == Access::Full },
-            // The working directory alone may be just a folder of the tree.
+            // The working directory may be only a subdirectory of the tree.
             "workspace_roots": { task.tree.to_string_lossy(): true },
         });
         merge(&mut table, &overrides);
@@ -51,7 +52,7 @@ impl Profile {
         Ok(Some(Self { name: name.to_owned(), table }))
     }
 
-    /// The config that selects it.
+    /// The config that selects this profile.
     pub(crate) fn settings(&self) -> [(&'static str, Value); 2] {
         [
             ("default_permissions", json!(self.name)),
@@ -64,7 +65,7 @@ fn is_built_in(name: &str) -> bool {
     name.starts_with(':')
 }
 
-/// The profile `name` with all that it inherits. If it `extends` anything, that is a built-in.
+/// Resolves the profile `name` with all that it inherits. The result `extends` at most a built-in.
 fn resolve(name: &str, profiles: &Value) -> Result<Value, String> {
     let mut chain: Vec<(&str, &Value)> = Vec::new();
     let mut parent = Some(name);
@@ -78,7 +79,7 @@ fn resolve(name: &str, profiles: &Value) -> Result<Value, String> {
     }
     let mut resolved = json!({});
     if parent == Some(":workspace") {
-        let writable = TEMPORARY.into_iter().map(|folder| (folder, "write"));
+        let writable = TEMPORARY.into_iter().map(|directory| (directory, "write"));
         resolved["filesystem"] = writable.collect();
     }
     for (_, profile) in chain.into_iter().rev() {
@@ -123,7 +124,7 @@ impl Entries {
         self.add_defaults(WORKSPACE_ROOTS, &json!({ ".": "read" }));
     }
 
-    /// Leaves only the tree and temporary folders writable, as far as the profile does.
+    /// Leaves only the tree and temporary directories writable, as far as the profile does.
     fn confine_writes(&mut self, task: &Task) {
         self.add_defaults(WORKSPACE_ROOTS, &json!({ ".": "write" }));
         let in_workspace = self.0.get(WORKSPACE_ROOTS).and_then(Value::as_object);
@@ -153,7 +154,7 @@ impl Entries {
         }
     }
 
-    /// Gives the paths below `root` the accesses in `defaults`, unless they have one.
+    /// Sets the accesses in `defaults` for the paths below `root` that have none.
     fn add_defaults(&mut self, root: &str, defaults: &Value) {
         let mut table = defaults.clone();
         match self.0.get(root) {
@@ -165,7 +166,7 @@ impl Entries {
     }
 }
 
-/// "none" is the older name.
+/// Whether `access` denies. "none" is the older spelling.
 fn is_denial(access: &Value) -> bool {
     access == "deny" || access == "none"
 }

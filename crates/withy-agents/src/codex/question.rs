@@ -1,5 +1,5 @@
-//! Questions that come as a message. Codex works on meanwhile, and takes the reply as the user's
-//! next message.
+//! Questions that come as a message. Codex keeps working, and takes the reply as the user's next
+//! message.
 
 use std::mem;
 
@@ -11,7 +11,7 @@ use crate::{Choice, Decision, Question};
 #[derive(Debug, Default)]
 pub(super) struct Questions {
     open: usize,
-    /// Those that Codex has yet to be sent.
+    /// The replies not yet sent to Codex.
     replies: Vec<String>,
 }
 
@@ -38,13 +38,13 @@ impl Questions {
         self.open = self.open.saturating_sub(1);
     }
 
-    /// Takes back all that are open.
+    /// Withdraws all open questions.
     pub(super) fn withdraw(&mut self, progress: &mut Progress) {
         progress.withdraw(|ticket| matches!(ticket, Ticket::Questions(_)));
         self.open = 0;
     }
 
-    /// Whether the thread has to go on after the present turn.
+    /// Whether the thread has to continue after the current turn.
     pub(super) fn are_pending(&self) -> bool {
         self.open > 0 || !self.replies.is_empty()
     }

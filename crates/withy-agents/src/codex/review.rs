@@ -12,7 +12,7 @@ use super::approval::Ticket;
 use super::wire::{ReviewCompleted, ReviewStatus, Reviewed};
 use crate::action::Action;
 use crate::recent::Recent;
-use crate::text::{self, DETAIL, PROSE};
+use crate::text::{self, MAX_DETAIL_BYTES, MAX_MESSAGE_BYTES};
 use crate::turn::Task;
 use crate::{Decision, Event};
 
@@ -27,7 +27,7 @@ pub(crate) struct Refusal {
 pub(super) struct Reviews {
     seen: Recent<(), 4096>,
     undecided: usize,
-    /// What the model has yet to be told.
+    /// The decisions not yet sent to the model.
     decided: Vec<String>,
 }
 
@@ -36,7 +36,7 @@ impl Reviews {
         Self { seen: Recent::new(), undecided: 0, decided: Vec::new() }
     }
 
-    /// Says whether the supervisor has been asked.
+    /// Handles a completed review. Returns true if the supervisor was asked.
     pub(super) fn completed(
         &mut self,
         notice: ReviewCompleted,
@@ -57,8 +57,8 @@ impl Reviews {
         let item = notice.target_item_id.and_then(|id| activity.take_action(&id));
         let mut action = describe(notice.action, item, task);
         let mut rationale = notice.review.rationale.unwrap_or_else(|| ending.to_owned());
-        text::clip(&mut action, PROSE);
-        text::clip(&mut rationale, DETAIL);
+        text::truncate(&mut action, MAX_MESSAGE_BYTES);
+        text::truncate(&mut rationale, MAX_DETAIL_BYTES);
         if !task.is_supervised {
             progress.report(Event::Refused { action, reason: rationale });
             return false;
@@ -96,7 +96,7 @@ impl Reviews {
         ));
     }
 
-    /// Whether the thread has to go on after the present turn.
+    /// Whether the thread has to continue after the current turn.
     pub(super) fn are_pending(&self) -> bool {
         self.undecided > 0 || !self.decided.is_empty()
     }
@@ -108,7 +108,7 @@ impl Reviews {
     }
 }
 
-/// A review names an edit's files and an MCP tool, but only its `item` has changes and arguments.
+/// Describes a reviewed action. Only its `item` has an edit's changes or a tool's arguments.
 fn describe(action: serde_json::Value, item: Option<Action>, task: &Task) -> String {
     match (serde_json::from_value(action.clone()), item) {
         (Ok(Reviewed::Command { command, cwd }), _) => {

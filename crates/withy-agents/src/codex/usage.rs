@@ -1,26 +1,26 @@
-//! A turn's tokens, out of totals that cover each thread's whole life.
+//! Derives a turn's tokens from totals that cover each thread's whole life.
 
 use super::wire::ThreadTokens;
 use crate::Usage;
 use crate::recent::Recent;
 
 #[derive(Debug)]
-pub(super) struct Meter {
+pub(super) struct UsageMeter {
     totals: Recent<Usage, 1024>,
     used: Usage,
 }
 
-impl Meter {
+impl UsageMeter {
     pub(super) fn new() -> Self {
         Self { totals: Recent::new(), used: Usage::default() }
     }
 
-    /// Notes what a thread had used before this turn.
-    pub(super) fn tare(&mut self, thread: &str, tokens: ThreadTokens) {
+    /// Records a thread's usage before this turn.
+    pub(super) fn set_baseline(&mut self, thread: &str, tokens: ThreadTokens) {
         self.totals.insert(thread, tokens.total.into());
     }
 
-    /// Gives all that this turn has used so far.
+    /// Counts a thread's new total. Returns the turn's usage so far.
     pub(super) fn add(&mut self, thread: &str, tokens: ThreadTokens) -> Usage {
         let total = Usage::from(tokens.total);
         let new = match self.totals.insert(thread, total) {
@@ -31,7 +31,7 @@ impl Meter {
         self.used
     }
 
-    /// Notes a model call that Codex does not count. Gives all that this turn has used so far.
+    /// Records a model call that Codex does not count. Returns the turn's usage so far.
     pub(super) fn add_uncounted(&mut self) -> Usage {
         self.used.partial = true;
         self.used

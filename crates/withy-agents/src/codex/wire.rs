@@ -30,7 +30,7 @@ pub(super) struct CallError {
 impl CallError {
     /// Whether Codex lacks the method, or cannot parse the call. Its code for the latter is also
     /// that of a broken config or a missing thread.
-    pub(super) fn is_about_the_protocol(&self) -> bool {
+    pub(super) fn is_protocol_error(&self) -> bool {
         matches!(self.code, Some(-32601 | -32602)) || self.message.starts_with("Invalid request")
     }
 }
@@ -88,16 +88,17 @@ pub(super) struct TurnError {
 }
 
 impl TurnError {
-    /// Where there are details, the message is a mere "Reconnecting... 1/5".
+    /// The error's best description. Where there are details, the message is only "Reconnecting...
+    /// 1/5".
     pub(super) fn text(&self) -> &str {
         self.additional_details.as_ref().unwrap_or(&self.message)
     }
 
     pub(super) fn cause(&self) -> Cause {
         match &self.codex_error_info {
-            Value::Object(info) => {
-                Cause::of_http(info.values().find_map(|fields| fields["httpStatusCode"].as_u64()))
-            }
+            Value::Object(info) => Cause::from_http_status(
+                info.values().find_map(|fields| fields["httpStatusCode"].as_u64()),
+            ),
             Value::String(name) => match name.as_str() {
                 "unauthorized" => Cause::Unauthorized,
                 "rateLimitExceeded" | "usageLimitExceeded" => Cause::RateLimited,
@@ -140,7 +141,7 @@ impl LimitsUpdated {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Trouble {
+pub(crate) struct ErrorMessage {
     pub(crate) message: String,
 }
 
@@ -162,7 +163,7 @@ pub(super) struct ThreadTokens {
     pub(super) last: Tokens,
 }
 
-/// The app server spells these in camel case, and `codex exec` does not.
+/// Token counts. The app server spells the fields in camel case, and `codex exec` does not.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Tokens {
@@ -215,7 +216,7 @@ pub(super) enum Item {
         tool: String,
         arguments: Value,
         status: Status,
-        error: Option<Trouble>,
+        error: Option<ErrorMessage>,
     },
     CollabAgentToolCall {
         tool: String,
@@ -270,7 +271,7 @@ impl LegacyChange {
     }
 }
 
-/// What passes between Codex and its model.
+/// An item that passes between Codex and its model.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum RawItem {
@@ -384,7 +385,7 @@ pub(super) enum ReviewStatus {
     Other,
 }
 
-/// The reviewed actions that have better words than their JSON.
+/// The reviewed actions that have a better description than their JSON.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub(super) enum Reviewed {
@@ -395,11 +396,11 @@ pub(super) enum Reviewed {
 
 #[derive(Deserialize)]
 pub(super) struct HookListing {
-    pub(super) data: Vec<FolderHooks>,
+    pub(super) data: Vec<DirectoryHooks>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct FolderHooks {
+pub(super) struct DirectoryHooks {
     pub(super) hooks: Vec<Hook>,
 }
 
@@ -428,11 +429,11 @@ pub(super) struct HookRun {
 }
 
 impl HookRun {
-    pub(super) fn said(&self) -> String {
+    pub(super) fn text(&self) -> String {
         self.entries.iter().map(|entry| entry.text.as_str()).collect()
     }
 
-    /// Whether it has kept a message from the model. Codex then calls the turn completed.
+    /// Whether the hook has kept a prompt from the model. Codex then calls the turn completed.
     pub(super) fn has_blocked_prompt(&self) -> bool {
         matches!(self.event_name.as_str(), "userPromptSubmit" | "sessionStart")
             && matches!(self.status.as_str(), "blocked" | "stopped")

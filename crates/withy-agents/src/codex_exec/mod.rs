@@ -45,13 +45,13 @@ impl CodexExec {
         attachments.filter(|it| matches!(it.content, Content::Image { .. })).map(|it| &*it.path)
     }
 
-    /// Whatever bears on access, as config: `resume` lacks the flags.
+    /// The settings that affect access, as config, since `resume` lacks the flags.
     fn settings(&self) -> Vec<String> {
         let task = &self.task;
         let mut settings = vec![
             ("approval_policy", json!("never")),
             ("approvals_reviewer", json!("user")),
-            // It would leave after one turn, and not say that a goal needs more.
+            // It would exit after one turn, without saying that a goal needs more.
             ("features.goals", json!(false)),
         ];
         settings.extend(policy::confinement(task, self.profile.iter().flatten().next()));
@@ -61,13 +61,13 @@ impl CodexExec {
 
     fn item(&mut self, item: Item, is_complete: bool, progress: &mut Progress) {
         let event = match item.kind {
-            Kind::AgentMessage { text } if is_complete => return progress.say(text),
+            Kind::AgentMessage { text } if is_complete => return progress.report_message(text),
             Kind::Error { message } if is_complete => return progress.warn(message),
             Kind::CommandExecution { command } => {
                 Event::Command { command: without_shell(command) }
             }
             Kind::FileChange { changes } => Event::Edit {
-                paths: changes.iter().map(|change| self.task.shorten(&change.path)).collect(),
+                paths: changes.iter().map(|change| self.task.display_path(&change.path)).collect(),
             },
             Kind::McpToolCall { server, tool, arguments } => {
                 Event::Tool { name: format!("{server}.{tool}"), detail: arguments.to_string() }
@@ -81,7 +81,7 @@ impl CodexExec {
         if is_complete {
             let ok = item.status.is_none_or(|status| status == "completed");
             let output = item.aggregated_output.or(item.error.map(|error| error.message));
-            if let Some(output) = output.as_ref().filter(|_| !ok) {
+            if !ok && let Some(output) = &output {
                 policy::require_enforcement(&self.task, output, progress);
             }
             progress.report(Event::Finished { ok, output: output.unwrap_or_default() });
@@ -156,7 +156,7 @@ impl Protocol for CodexExec {
         Ok(())
     }
 
-    /// The program exits by itself.
+    /// No message is awaited: the program exits by itself.
     fn is_awaited(_: &str) -> bool {
         false
     }
@@ -165,7 +165,7 @@ impl Protocol for CodexExec {
         match ticket {}
     }
 
-    fn interruption(&self) -> Option<Value> {
+    fn interrupt_message(&self) -> Option<Value> {
         None
     }
 
@@ -178,7 +178,7 @@ impl Protocol for CodexExec {
     }
 }
 
-/// Errors come as prose alone.
+/// Guesses the cause of an error, which comes only as prose.
 fn cause(message: &str) -> Cause {
     let has_any = |marks: [&str; 2]| marks.iter().any(|mark| message.contains(mark));
     if has_any(["401 Unauthorized", "Missing environment variable"]) {

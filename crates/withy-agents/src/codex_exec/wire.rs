@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::codex::{Tokens, Trouble};
+use crate::codex::{ErrorMessage, Tokens};
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
@@ -19,9 +19,9 @@ pub(super) enum Message {
     #[serde(rename = "turn.completed")]
     TurnCompleted { usage: Option<Tokens> },
     #[serde(rename = "turn.failed")]
-    TurnFailed { error: Trouble },
+    TurnFailed { error: ErrorMessage },
     #[serde(rename = "error")]
-    Error(Trouble),
+    Error(ErrorMessage),
     #[serde(other)]
     Other,
 }
@@ -31,7 +31,7 @@ pub(super) struct Item {
     pub(super) id: String,
     pub(super) status: Option<String>,
     pub(super) aggregated_output: Option<String>,
-    pub(super) error: Option<Trouble>,
+    pub(super) error: Option<ErrorMessage>,
     #[serde(flatten)]
     pub(super) kind: Kind,
 }
@@ -57,7 +57,7 @@ pub(super) enum Kind {
     WebSearch {
         query: String,
     },
-    /// A mere warning.
+    /// Only a warning.
     Error {
         message: String,
     },

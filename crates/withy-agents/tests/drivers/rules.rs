@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
-use withy_agents::{Access, Agent, Event, Reviewer, Subject, Turn};
+use withy_agents::{Access, Agent, Event, Remedy, Reviewer, Subject, Turn};
 
 use crate::run::Supervisor;
 use crate::world::{World, kit, rules};
@@ -38,7 +38,7 @@ fn requests_have_subjects_and_exact_actions_under_read_access(world: World) {
     assert!(rules(&["pair-desk.m*"], &[]).allowing(&call.subject, Access::Read).is_some());
     assert!(world.has("marked"));
     assert_eq!(command.subject, Subject::Shell("touch 'a b'".into()));
-    assert_eq!(command.remedy, Some("--access write --allow shell"));
+    assert_eq!(command.remedy, Some(Remedy::WriteAccessAndShell));
 }
 
 fn deny_rules_hold_where_nothing_is_asked(world: World) {

@@ -7,7 +7,9 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use withy_agents::{Decision, Driver, Event, Exit, Failure, Outcome, Request, Step, Stream, Turn};
+use withy_agents::{
+    Decision, Driver, Event, Exit, Failure, Outcome, Remedy, Request, Step, Stream, Turn,
+};
 
 use crate::world::World;
 
@@ -49,7 +51,10 @@ pub(crate) struct Run {
 impl Run {
     /// Each request's action and remedy.
     pub(crate) fn asked(&self) -> Vec<(&str, Option<&str>)> {
-        self.requests.iter().map(|request| (&*request.action, request.remedy)).collect()
+        self.requests
+            .iter()
+            .map(|request| (&*request.action, request.remedy.map(Remedy::as_str)))
+            .collect()
     }
 
     pub(crate) fn refused(&self) -> Vec<&str> {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Instant;
 
-use withy_agents::{Choice, Decision, Request, Subject};
+use withy_agents::{Choice, Decision, Remedy, Request, Subject};
 use withy_store::{Approval, Id, NewApproval, Question, QuestionOption, Verdict};
 use withy_trees::IoContext;
 
@@ -174,7 +174,8 @@ impl Runner<'_> {
         self.logs.say(format!("declined: {}{because}", request.action));
         let is_unattended = !self.service.config.approvals.enabled
             && self.spec.rules.denying(&request.subject).is_none();
-        self.decline(&request.action, reason, request.remedy.filter(|_| is_unattended));
+        let remedy = if is_unattended { request.remedy.map(Remedy::as_str) } else { None };
+        self.decline(&request.action, reason, remedy);
         if !request.questions.is_empty() {
             let reason = reason.unwrap_or("the user leaves it to you").trim_end_matches('.');
             return Decision::Deny { reason: format!("Not answered: {reason}. {GO_ON}") };

@@ -1,4 +1,4 @@
-//! What the reply to a prompt says: why the agent stopped.
+//! Interprets the reply to a prompt, which says why the agent stopped.
 
 use agent_client_protocol_schema::v1::{Error, StopReason};
 use serde_json::Value;
@@ -38,11 +38,11 @@ pub(super) fn is_session_missing(error: &Error) -> bool {
     let phrases = ["not found", "invalid session", "unknown session", "no previous sessions"];
     i32::from(error.code) == NOT_FOUND
         || phrases.iter().any(|phrase| text.contains(phrase))
-        // OpenCode names only the part of it that has failed.
+        // OpenCode names only the service that failed.
         || error.data.as_ref().is_some_and(|data| data["service"] == "session")
 }
 
-/// For agents that pass on only the words of their provider.
+/// Guesses the cause of an error, for agents that pass on only their provider's message.
 pub(super) fn cause_in(text: &str) -> Cause {
     let text = text.to_lowercase();
     let says = |status: &str, phrases: &[&str]| {
