@@ -112,5 +112,7 @@ await browse(async (page, errors) => {
   await press(page, "Restore");
   await restored;
   await sees(page, "Nothing to restore");
+  // The tree leaves that list when its restore begins, and is in place when the restore ends.
+  sh(`timeout 60 sh -c 'until test -e ${path}; do sleep 0.05; done'`);
   assert.equal(sh(`cat ${path}/README.md ${path}/.env`), "NEW new\nsecret");
 });

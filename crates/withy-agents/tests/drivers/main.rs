@@ -21,23 +21,12 @@ macro_rules! for_every_agent {
     };
 }
 
-mod acp;
 mod acp_fake;
-mod claude;
-mod codex;
-mod codex_exec;
 mod command;
-mod continuing;
-mod every_agent;
 mod fake;
-mod fuzz;
 mod limits;
-mod questions;
-mod review;
-mod rules;
+mod malformed;
 mod run;
-mod unfinished;
-mod unruly;
-mod usage;
+mod slow;
 mod windows_sandbox;
 mod world;

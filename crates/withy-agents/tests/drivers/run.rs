@@ -1,4 +1,4 @@
-//! The least that a driver needs of its caller.
+//! A minimal caller of a driver.
 
 use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;

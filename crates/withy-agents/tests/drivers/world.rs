@@ -1,4 +1,4 @@
-//! A sealed place for one test: a home, a repository with a worktree, and a scripted model.
+//! A sealed environment for one test: a home, a repository with a worktree, and a scripted model.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -45,7 +45,7 @@ fn installed(agent: Agent) -> PathBuf {
 }
 
 impl World {
-    /// Holds `home`, the repository `source`, and its worktree `tree`.
+    /// Creates `home`, the repository `source`, and its worktree `tree`.
     pub(crate) fn new(agent: Agent) -> Self {
         let path = format!("{}:{}", installed(agent).display(), env::var("PATH").unwrap());
         // Dots and spaces trip up config keys and permission rules.

@@ -46,7 +46,8 @@ pub(crate) fn lock(folder: &Path) -> Option<FileLock> {
 #[test]
 #[ignore = "other tests start it"]
 fn act() {
-    let (Ok(role), Some(folder)) = (env::var("ROLE"), env::var_os("FOLDER")) else { return };
+    let role = env::var("ROLE").unwrap();
+    let folder = env::var_os("FOLDER").unwrap();
     let folder = Path::new(&folder);
     withy_os::prepare_process();
     match role.as_str() {

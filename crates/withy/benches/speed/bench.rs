@@ -1,4 +1,4 @@
-//! A sealed home to measure in, and the sums.
+//! A sealed home to measure in, and statistics.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 const WITHY: &str = env!("CARGO_BIN_EXE_withy");
 
-/// On the disk of the build, because `/tmp` may be in memory.
-pub(crate) const PLACE: &str = env!("CARGO_TARGET_TMPDIR");
+/// A directory on the disk of the build, because `/tmp` may be in memory.
+pub(crate) const SCRATCH_DIR: &str = env!("CARGO_TARGET_TMPDIR");
 
 pub(crate) struct Bench(TempDir);
 
@@ -19,7 +19,7 @@ pub(crate) struct Bench(TempDir);
 pub(crate) struct Samples(Vec<Duration>);
 
 impl Bench {
-    /// With no spares, until [`Self::set_spares`].
+    /// Creates a home with no spares, until [`Self::set_spares`].
     pub(crate) fn new_in(place: impl AsRef<Path>) -> Self {
         let bench = Self(TempDir::new_in(place).unwrap());
         let config = "[user]\nname = Bench\nemail = bench@example.invalid\n[gc]\nauto = 0\n";
@@ -38,24 +38,24 @@ impl Bench {
         self.0.path().join(name)
     }
 
-    /// A program, of which `withy` is the one that was just built.
-    pub(crate) fn command(&self, folder: &Path, words: &[&str]) -> Command {
+    /// A command for a program. `withy` is the one that was just built.
+    pub(crate) fn command(&self, directory: &Path, words: &[&str]) -> Command {
         let mut command = Command::new(if words[0] == "withy" { WITHY } else { words[0] });
-        command.args(&words[1..]).current_dir(folder).stdin(Stdio::null());
+        command.args(&words[1..]).current_dir(directory).stdin(Stdio::null());
         command.env("HOME", self.0.path()).env("WITHY_HOME", self.path("home"));
         command.env("GIT_CONFIG_NOSYSTEM", "1");
         command
     }
 
-    /// Runs a program, and gives its output.
-    pub(crate) fn run(&self, folder: &Path, words: &[&str]) -> String {
-        let output = self.command(folder, words).output().unwrap();
+    /// Runs a program, and returns its output.
+    pub(crate) fn run(&self, directory: &Path, words: &[&str]) -> String {
+        let output = self.command(directory, words).output().unwrap();
         assert!(output.status.success(), "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).trim_end().into()
     }
 
-    pub(crate) fn sh(&self, folder: &Path, script: &str) -> String {
-        self.run(folder, &["sh", "-ec", script])
+    pub(crate) fn sh(&self, directory: &Path, script: &str) -> String {
+        self.run(directory, &["sh", "-ec", script])
     }
 
     /// Waits for the keeper to leave and the disk to rest, so that no measurement pays for an
@@ -67,8 +67,8 @@ impl Bench {
         self.run(self.0.path(), &["sync"]);
     }
 
-    /// Keeps refills and all other background work away, for as long as the result lives.
-    pub(crate) fn without_chores(&self) -> File {
+    /// Blocks refills and all other background work until the result is dropped.
+    pub(crate) fn block_chores(&self) -> File {
         let lock = File::create(self.path("home/locks/chores")).unwrap();
         lock.lock().unwrap();
         lock
@@ -95,12 +95,12 @@ impl Samples {
         self.0.is_empty()
     }
 
-    /// In milliseconds.
+    /// The median, in milliseconds.
     pub(crate) fn median(&self) -> f64 {
         self.percentile(50)
     }
 
-    /// In milliseconds.
+    /// A percentile, in milliseconds.
     pub(crate) fn percentile(&self, percent: usize) -> f64 {
         self.sorted()[(self.0.len() * percent / 100).min(self.0.len() - 1)]
     }
@@ -110,7 +110,7 @@ impl Samples {
         self.print(label, self.median() / baseline.median(), "as long")
     }
 
-    /// Like [`Self::report`], for how many times as fast.
+    /// Like [`Self::report`], with the ratio as a speed-up.
     pub(crate) fn report_speed(&self, label: &str, baseline: &Self) -> f64 {
         self.print(label, baseline.median() / self.median(), "as fast")
     }

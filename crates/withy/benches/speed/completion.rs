@@ -1,6 +1,6 @@
-//! The answer to a Tab, in a home with a long history.
+//! Tab completion, in a home with a long history.
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, SCRATCH_DIR, Samples, verdict};
 use crate::job::small_repository;
 
 const JOBS: usize = 10_000;
@@ -21,7 +21,7 @@ const MULTIPLY: &str = "
     FROM trees, jobs WHERE trees.id != jobs.id";
 
 pub(crate) fn run() {
-    let bench = Bench::new_in(PLACE);
+    let bench = Bench::new_in(SCRATCH_DIR);
     let source = small_repository(&bench, "source");
     bench.run(&source, &["withy", "run", "--", "true"]);
     bench.await_quiet();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, SCRATCH_DIR, Samples, verdict};
 use crate::job::{EDIT, small_repository};
 
 const ROUNDS: usize = 3;
@@ -16,7 +16,7 @@ pub(crate) const LIMIT: usize = 4;
 
 pub(crate) fn run() {
     // All stay until the end, so that no round pays for deleting an earlier one.
-    let benches = [(); ROUNDS].map(|()| Bench::new_in(PLACE));
+    let benches = [(); ROUNDS].map(|()| Bench::new_in(SCRATCH_DIR));
     let (mut by_hand, mut convoy, mut refills) = Default::default();
     for bench in &benches {
         with_xargs(bench, &mut by_hand);
@@ -39,7 +39,7 @@ fn with_xargs(bench: &Bench, times: &mut Samples) {
     times.time(|| bench.run(&bench.path(""), &xargs));
 }
 
-/// Gives the entries of the jobs.
+/// Runs the convoy, and returns its jobs' entries.
 fn with_withy(bench: &Bench, times: &mut Samples) -> Vec<Value> {
     let sources = repositories(bench, "source");
     let mut run = vec!["withy", "run", "--json"];

@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::bench::{Bench, PLACE};
+use crate::bench::{Bench, SCRATCH_DIR};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Corpus {
     Linux,
-    /// Its folders `fs`, `kernel`, `lib`, `mm` and `net`.
+    /// Its directories `fs`, `kernel`, `lib`, `mm` and `net`.
     Medium,
 }
 
@@ -29,26 +29,26 @@ impl Corpus {
     }
 }
 
-/// `count` of the C files of the checkout `folder`, spread evenly.
-pub(crate) fn some_files(bench: &Bench, folder: &Path, count: usize) -> Vec<String> {
-    let files = bench.run(folder, &["git", "ls-files", "*.c"]);
+/// Picks `count` evenly spread C files of the checkout in `directory`.
+pub(crate) fn some_files(bench: &Bench, directory: &Path, count: usize) -> Vec<String> {
+    let files = bench.run(directory, &["git", "ls-files", "*.c"]);
     files.lines().step_by(files.lines().count() / count).take(count).map(String::from).collect()
 }
 
-pub(crate) fn append(bench: &Bench, folder: &Path, files: &[String], line: &str) {
+pub(crate) fn append(bench: &Bench, directory: &Path, files: &[String], line: &str) {
     bench.sh(
-        folder,
+        directory,
         &format!("for file in {}; do echo '// {line}' >> $file; done", files.join(" ")),
     );
 }
 
-pub(crate) fn count_files(bench: &Bench, folder: &Path) -> usize {
-    bench.run(folder, &["git", "ls-files"]).lines().count()
+pub(crate) fn count_files(bench: &Bench, directory: &Path) -> usize {
+    bench.run(directory, &["git", "ls-files"]).lines().count()
 }
 
 /// A bare repository with Debian's `linux-source` as its one commit. It is made once, and kept.
 fn linux(bench: &Bench) -> PathBuf {
-    let kept = Path::new(PLACE).join("linux.git");
+    let kept = Path::new(SCRATCH_DIR).join("linux.git");
     if kept.exists() {
         return kept;
     }

@@ -12,7 +12,7 @@ const ROUNDS: usize = 3;
 const BEHIND: usize = 50;
 const BURST: usize = 8;
 
-/// A source, and a count that gives each tree of it a name.
+/// A source, and a counter for the names of its trees.
 struct Site {
     bench: Bench,
     source: PathBuf,
@@ -82,7 +82,7 @@ pub(crate) fn run(place: &Path, file_system: &str, corpus: Corpus) {
 
     bench.set_spares(1);
     let before = {
-        let _no_chores = bench.without_chores();
+        let _no_chores = bench.block_chores();
         site.measure(&mut first, Site::by_withy);
         bench.await_quiet();
         used(place)
@@ -112,7 +112,7 @@ pub(crate) fn run(place: &Path, file_system: &str, corpus: Corpus) {
         bench.await_quiet();
         site.withy(&["warm"]);
         bench.await_quiet();
-        let no_chores = bench.without_chores();
+        let no_chores = bench.block_chores();
         restore.time(|| site.withy(&["restore", name]));
         site.measure(&mut used_up, Site::by_withy);
         bench.await_quiet();

@@ -6,11 +6,11 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, SCRATCH_DIR, Samples, verdict};
 use crate::job::{EDIT, small_repository};
 
 const ON_RECORD: usize = 5000;
-/// These run. The others are stopped while they are queued.
+/// How many jobs run. The others are stopped while they are queued.
 const FINISHED: usize = 200;
 const REQUESTS: usize = 41;
 const KIT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/browser");
@@ -25,7 +25,7 @@ const PAGES: [&str; 7] = [
 ];
 
 pub(crate) fn run() {
-    let bench = Bench::new_in(PLACE);
+    let bench = Bench::new_in(SCRATCH_DIR);
     let source = small_repository(&bench, "source");
     let run = |options: &[&str], command: &[&str]| {
         bench.run(&source, &[&["withy", "run", "--json"], options, &["--"], command].concat())

@@ -4,27 +4,27 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, SCRATCH_DIR, Samples, verdict};
 
 const ROUNDS: usize = 31;
 pub(crate) const EDIT: [&str; 4] = ["sed", "-i", "s/old/new/", "README.md"];
 
-/// Makes a repository of 51 files. It shares no content with one of another `name`.
+/// Creates a repository of 51 files. It shares no content with one of another `name`.
 pub(crate) fn small_repository(bench: &Bench, name: &str) -> PathBuf {
-    let folder = bench.path(name);
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("README.md"), format!("old {name}\n")).unwrap();
+    let directory = bench.path(name);
+    fs::create_dir_all(&directory).unwrap();
+    fs::write(directory.join("README.md"), format!("old {name}\n")).unwrap();
     for first in 1..=50 {
         let lines: String = (first..=200).map(|number| format!("{number}\n")).collect();
-        fs::write(folder.join(format!("file-{first}")), lines + name).unwrap();
+        fs::write(directory.join(format!("file-{first}")), lines + name).unwrap();
     }
-    bench.sh(&folder, "git init -q; git add .; git commit -qm base");
-    folder
+    bench.sh(&directory, "git init -q; git add .; git commit -qm base");
+    directory
 }
 
-/// From the start of `withy run` to its result, with no keeper running beforehand.
+/// Measures from the start of `withy run` to its result, with no keeper running beforehand.
 pub(crate) fn latency() {
-    let bench = Bench::new_in(PLACE);
+    let bench = Bench::new_in(SCRATCH_DIR);
     let app = small_repository(&bench, "app");
     let (mut by_hand, mut job) = (Samples::default(), Samples::default());
     for round in 0..ROUNDS {
@@ -46,7 +46,7 @@ pub(crate) fn latency() {
 /// The runner's peak memory, which the job itself reads just before it ends. Without the
 /// fence, the runner is its parent.
 pub(crate) fn flood() {
-    let bench = Bench::new_in(PLACE);
+    let bench = Bench::new_in(SCRATCH_DIR);
     let app = small_repository(&bench, "app");
     let peak_mb = |name: &str, printing: &str| {
         let file = bench.path(name);

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, SCRATCH_DIR, Samples, verdict};
 use crate::corpus::{Corpus, append, count_files, some_files};
 
 const ROUNDS: usize = 15;
 const TREES: usize = 27;
 
 pub(crate) fn run() {
-    let bench = Bench::new_in(PLACE);
+    let bench = Bench::new_in(SCRATCH_DIR);
     let source = Corpus::Medium.check_out(&bench);
     let files = some_files(&bench, &source, TREES);
     let trees: Vec<PathBuf> =

@@ -33,7 +33,7 @@ const PARTS: [(&str, fn()); 8] = [
     ("scale", scale::run),
     ("completion", completion::run),
 ];
-/// It runs on each file system, and is given a folder on it and its name.
+/// A benchmark that runs on each file system. It takes a directory on it and its name.
 type PartOnVolume = fn(&Path, &str);
 const PARTS_ON_VOLUMES: [(&str, PartOnVolume); 4] = [
     ("snapshot", snapshot::run),
@@ -55,7 +55,9 @@ fn main() {
         for name in FILE_SYSTEMS.into_iter().filter(|name| is_chosen(&file_systems, name)) {
             match Volume::mount(name) {
                 Some(volume) => part(&volume.path, name),
-                None if name == "ext4" => part(Path::new(bench::PLACE), "the disk of the build"),
+                None if name == "ext4" => {
+                    part(Path::new(bench::SCRATCH_DIR), "the disk of the build")
+                }
                 None => println!("No {name} image can be mounted here."),
             }
         }

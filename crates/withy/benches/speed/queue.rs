@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, SCRATCH_DIR, Samples, verdict};
 use crate::convoy::{LIMIT, add_refills, report_refills};
 use crate::job::small_repository;
 
@@ -21,7 +21,7 @@ const LET_THROUGH: usize = 200;
 const MEASURABLE: f64 = 0.1;
 
 pub(crate) fn run() {
-    let bench = Bench::new_in(PLACE);
+    let bench = Bench::new_in(SCRATCH_DIR);
     let (root, arrivals) = (bench.path(""), bench.path("arrivals"));
     let gate = File::create(bench.path("gate")).unwrap();
     gate.lock().unwrap();
@@ -41,7 +41,7 @@ pub(crate) fn run() {
     };
 
     await_arrivals(LIMIT);
-    // A front end looks more often while its wait is young.
+    // A front end polls more often at the start of its wait.
     sleep(Duration::from_secs(3));
     let processes = processes_of(&bench);
     let shares = shares_of_a_core(&processes);
@@ -68,14 +68,14 @@ pub(crate) fn run() {
     report_refills(&refills);
 }
 
-/// Each `withy` that has the home of `bench`: its command, and its folder in `/proc`.
+/// Lists each `withy` process of `bench`'s home: its command, and its directory in `/proc`.
 fn processes_of(bench: &Bench) -> Vec<(String, PathBuf)> {
     let home = format!("WITHY_HOME={}", bench.path("home").display());
-    let describe = |folder: PathBuf| {
-        folder.join("exe").read_link().ok().filter(|program| program.ends_with("withy"))?;
-        let read = |name| fs::read_to_string(folder.join(name)).ok();
+    let describe = |directory: PathBuf| {
+        directory.join("exe").read_link().ok().filter(|program| program.ends_with("withy"))?;
+        let read = |name| fs::read_to_string(directory.join(name)).ok();
         read("environ")?.split('\0').find(|variable| *variable == home)?;
-        Some((read("cmdline")?.split('\0').nth(1)?.to_owned(), folder))
+        Some((read("cmdline")?.split('\0').nth(1)?.to_owned(), directory))
     };
     let folders = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
     let mut processes: Vec<_> = folders.filter_map(describe).collect();
@@ -84,16 +84,17 @@ fn processes_of(bench: &Bench) -> Vec<(String, PathBuf)> {
     processes
 }
 
-/// In percent, over the next [`IDLE`].
+/// Measures CPU use in percent, over the next [`IDLE`].
 fn shares_of_a_core(processes: &[(String, PathBuf)]) -> Vec<f64> {
-    let times = || processes.iter().map(|(_, folder)| processor_time(folder)).collect::<Vec<_>>();
+    let times =
+        || processes.iter().map(|(_, directory)| processor_time(directory)).collect::<Vec<_>>();
     let before = times();
     sleep(IDLE);
     let spent = times().into_iter().zip(before).map(|(after, before)| after - before);
     spent.map(|time| 100.0 * time.div_duration_f64(IDLE)).collect()
 }
 
-/// That of all its threads, as the scheduler counts it. `stat` has only hundredths of a second.
+/// The CPU time of all threads, from the scheduler. `stat` has only hundredths of a second.
 fn processor_time(process: &Path) -> Duration {
     let of_thread = |thread: fs::DirEntry| {
         let counts = fs::read_to_string(thread.path().join("schedstat")).unwrap();

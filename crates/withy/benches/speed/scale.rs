@@ -3,19 +3,19 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::bench::{Bench, PLACE, Samples, verdict};
+use crate::bench::{Bench, SCRATCH_DIR, Samples, verdict};
 use crate::job::small_repository;
 
-/// Those of a usual home.
+/// The sizes of a usual home.
 const JOBS: usize = 1000;
 const TREES: usize = 30;
 const SNAPSHOTS: usize = 100;
 const FILE_MB: usize = 500;
 const LARGER: usize = 10;
 
-/// These must not feel the size of the home.
+/// Commands that must not slow down with the size of the home.
 const LOOKUPS: [&str; 3] = ["show tree-1", "show job-1", "path tree-1"];
-/// Each with the number of its runs. The last ones are about the large file.
+/// Commands, each with the number of its runs. The last ones are about the large file.
 const OTHERS: [(&str, usize); 11] = [
     ("ls", 5),
     ("ls --all --json", 5),
@@ -65,10 +65,10 @@ pub(crate) fn run() {
 
 impl Home {
     fn filled(times: usize) -> Self {
-        let bench = Bench::new_in(PLACE);
+        let bench = Bench::new_in(SCRATCH_DIR);
         let home = Self { source: small_repository(&bench, "source"), bench };
         home.withy("run --name job-1 -- touch new");
-        // They go on record, and are stopped while they are queued.
+        // These jobs are recorded, and stopped while they are queued.
         home.withy(&format!("run -d --attempts {} --limit 1 -- sleep 600", JOBS * times));
         home.withy("stop --all");
         let trees = (0..TREES * times).map(|number| home.withy(&format!("new tree-{number}")));
@@ -86,7 +86,7 @@ impl Home {
         self.bench.sh(&tree, &format!("head -c {megabytes}MB /dev/urandom > README.md"));
     }
 
-    /// Gives the times, and the peak memory in MB.
+    /// Returns the times, and the peak memory in MB.
     fn measure(&self, args: &str, runs: usize) -> (Samples, f64) {
         self.bench.await_quiet();
         let (mut times, file) = (Samples::default(), self.bench.path("peak"));

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::bench::PLACE;
+use crate::bench::SCRATCH_DIR;
 
 /// A loop-mounted image. It is unmounted and deleted when dropped.
 pub(crate) struct Volume {
@@ -14,16 +14,17 @@ pub(crate) struct Volume {
 }
 
 impl Volume {
-    /// None where no image may be mounted, or `mkfs` is missing.
+    /// Returns `None` where no image may be mounted, or `mkfs` is missing.
     pub(crate) fn mount(file_system: &str) -> Option<Self> {
-        let folder = TempDir::new_in(PLACE).unwrap();
+        let directory = TempDir::new_in(SCRATCH_DIR).unwrap();
         // Without direct I/O, every block would be cached twice, and written back at any time.
         let script = format!(
             "mkdir mount && truncate -s 48G image && mkfs.{file_system} -q image &&
              mount -o loop image mount && losetup --direct-io=on $(findmnt -no SOURCE mount)"
         );
-        let made = Command::new("sh").args(["-c", &script]).current_dir(&folder).output().unwrap();
-        let volume = Self { path: folder.path().join("mount"), _folder: folder };
+        let made =
+            Command::new("sh").args(["-c", &script]).current_dir(&directory).output().unwrap();
+        let volume = Self { path: directory.path().join("mount"), _folder: directory };
         made.status.success().then_some(volume)
     }
 }

@@ -11,14 +11,11 @@
 mod world;
 
 mod agents;
-mod config_command;
 mod front_ends;
 mod home;
 mod jobs;
 mod landing;
-mod permissions;
 mod released;
-mod removal_guards;
 mod slow;
 mod snapshots;
 mod trees;

@@ -59,7 +59,7 @@ fn a_task_becomes_an_applied_change(world: &World, agent: &str) {
     world.withy("diff fix-login-redirect").ok().says("-old\n+new\n");
     world.withy("apply fix-login-redirect").ok();
     assert_eq!(
-        (world.read("app/README.md"), world.dirt()),
+        (world.read("app/README.md"), world.source_status()),
         ("new\n".into(), " M README.md".into())
     );
     world.withy("apply fix-login-redirect --commit").ok();
@@ -73,19 +73,19 @@ fn a_request_is_declined_and_listed(world: &World, agent: &str) {
     let listed = format!("declined: run `{command}`");
     assert!(result.ok().says("` allows this)").stdout.contains(&listed));
     assert_eq!(job(world, "one")["declined"].as_array().unwrap().len(), 1);
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 fn read_access_changes_nothing(world: &World, agent: &str) {
     let task = "RUN: touch new\nRUN: cat README.md\nSAY: {output}";
     run(world, agent, "--name one --access read --allow shell", task).ok().says("old\n");
-    assert_eq!(world.standing("one"), "succeeded ready unchanged");
+    assert_eq!(world.states("one"), "succeeded ready unchanged");
 }
 
 fn a_rejected_key_says_how_to_log_in(world: &World, agent: &str) {
     let result = run(world, agent, "--name one", "FAIL: 401").exits(1);
     result.says(&format!("{agent} is not logged in")).says("login`");
-    assert_eq!(world.standing("one"), "failed ready unchanged");
+    assert_eq!(world.states("one"), "failed ready unchanged");
 }
 
 fn a_retry_shows_as_such(world: &World, agent: &str) {
@@ -96,7 +96,7 @@ fn a_retry_shows_as_such(world: &World, agent: &str) {
     run(world, agent, "-d --name one", task).ok();
     world.start("logs -f one").await_output(words);
     world.withy("stop one").ok();
-    assert_eq!(world.standing("one"), "cancelled ready unchanged");
+    assert_eq!(world.states("one"), "cancelled ready unchanged");
 }
 
 fn a_stop_keeps_the_work_and_leaves_no_process(world: &World, agent: &str) {
@@ -110,7 +110,7 @@ fn a_stop_keeps_the_work_and_leaves_no_process(world: &World, agent: &str) {
     assert!(is_held());
     world.withy("stop one").ok();
     assert!(!is_held());
-    assert_eq!(world.standing("one"), "cancelled ready changed");
+    assert_eq!(world.states("one"), "cancelled ready changed");
     assert_eq!(world.sh("git ls-tree --name-only withy/one work"), "work");
 }
 

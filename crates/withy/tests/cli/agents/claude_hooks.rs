@@ -37,7 +37,7 @@ fn slow_the_real_claude_code_gets_a_provisioned_tree_and_its_removal_can_be_undo
     };
 
     claude("RUN: cp .env copy; git branch --show-current\nSAY: {output}").says("withy/feat-login");
-    assert_eq!(world.standing("feat-login"), "ready changed");
+    assert_eq!(world.states("feat-login"), "ready changed");
 
     // The second session finds the first one's tree, and leaves with its server still in there.
     claude(

@@ -145,7 +145,7 @@ fn slow_a_claude_too_old_to_confine_edits_gets_no_task_if_a_rule_allows_them() {
     world.tell("run --agent claude --name plain", "RUN: touch new").ok();
     world.write(CLAUDE_SETTINGS, r#"{"permissions":{"allow":["Edit"]}}"#);
     world.tell("run --agent claude --name job", "RUN: touch new").exits(1).says(complaint);
-    assert_eq!(world.standing("job"), "failed ready unchanged");
+    assert_eq!(world.states("job"), "failed ready unchanged");
 }
 
 /// The settings deny `touch` but for `touch fine`, and edits of `.env` files. They allow all else.

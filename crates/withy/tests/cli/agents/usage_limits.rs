@@ -22,8 +22,8 @@ fn slow_a_job_goes_on_with_its_own_variables_when_the_limit_has_reset() {
     for agent in ["codex", "claude"] {
         let (mut world, _model) = World::with_agents();
         // Claude Code tells of usage limits only to a subscriber.
-        world.variables.retain(|(name, _)| name != "ANTHROPIC_API_KEY");
-        world.variables.push(("CLAUDE_CODE_OAUTH_TOKEN".into(), "dummy".into()));
+        world.environment.retain(|(name, _)| name != "ANTHROPIC_API_KEY");
+        world.environment.push(("CLAUDE_CODE_OAUTH_TOKEN".into(), "dummy".into()));
         world.configure("[jobs]\nlimit = 1");
         world.write("limit", "");
         let limit = world.path("limit");
@@ -38,7 +38,7 @@ fn slow_a_job_goes_on_with_its_own_variables_when_the_limit_has_reset() {
         held(&world, "second", 0);
         world.withy("show first").ok().says("waits for a usage limit to reset");
         std::fs::remove_file(limit).unwrap();
-        world.shorten_pauses();
+        world.shorten_usage_limits();
         let ended = world.withy("wait first second --json").ok();
         assert_eq!(ended.column("/job/answer"), "2 second", "{ended}");
         assert_eq!(ended.json()[0]["job"]["session"], session);

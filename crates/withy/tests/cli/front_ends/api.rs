@@ -37,7 +37,7 @@ fn a_job_goes_from_launch_to_restore_with_the_entries_of_the_command_line() {
     dashboard.post("/trees/fix/apply", json!({}));
     assert_eq!(world.read("app/README.md"), "new\n");
     dashboard.post("/trees/fix/undo", json!({}));
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
     assert_eq!(dashboard.post("/trees/fix/hold", json!({}))["held"], true);
     assert_eq!(dashboard.post("/trees/fix/release", json!({}))["held"], false);
     assert_eq!(dashboard.post("/trees/fix/discard", json!({}))["tree"], "removed");
@@ -73,7 +73,7 @@ fn a_direct_job_in_a_dirty_source_needs_a_yes() {
     world.withy(&format!("wait {id}")).ok();
     assert!(dashboard.call(&format!("GET /parts/diff/{id}"), "").text(200).contains("made"));
     dashboard.post(&format!("/trees/{id}/undo"), json!({}));
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn apply_takes_only_the_diff_that_was_read() {
     let read = dashboard.expecting_diff("fix");
     world.sh_in_tree("fix", "echo two > README.md");
     assert_eq!(dashboard.refuses("/trees/fix/apply", read), REFUSED);
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 
     // A commit changes no content.
     let read = dashboard.expecting_diff("fix");
@@ -52,7 +52,7 @@ fn an_edit_while_apply_waits_for_the_source_is_not_taken_along() {
         assert_eq!(dashboard.refuses("/trees/fix/apply", read), REFUSED);
     });
     ahead.finish().ok();
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn powershell() {
     let mut world = with_odd_trees();
     world.use_pinned("pwsh");
     let offline = [("POWERSHELL_TELEMETRY_OPTOUT", "1"), ("POWERSHELL_UPDATECHECK", "Off")];
-    world.variables.extend(offline.map(|(name, value)| (name.into(), value.into())));
+    world.environment.extend(offline.map(|(name, value)| (name.into(), value.into())));
     let init = "withy shell-init powershell | Out-String | Invoke-Expression";
     assert_changes_folder(&world, "pwsh", init, "$LASTEXITCODE");
 

@@ -29,11 +29,11 @@ fn the_home_is_private_whatever_the_umask() {
 #[test]
 fn without_withy_home_state_and_config_are_in_the_platform_folders() {
     let mut world = World::new();
-    world.variables.retain(|(name, _)| name != "WITHY_HOME");
+    world.environment.retain(|(name, _)| name != "WITHY_HOME");
     world.withy("new one").ok().says("/user/.local/share/withy/trees/");
     world.write("user/.config/withy/config.toml", "[trees]\nroot = '~/elsewhere'\n");
     world.withy("new two").ok().says("/user/elsewhere/");
-    assert_eq!(world.standing("one"), "ready unchanged");
+    assert_eq!(world.states("one"), "ready unchanged");
 }
 
 #[test]

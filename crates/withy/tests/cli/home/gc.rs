@@ -25,14 +25,14 @@ fn it_takes_idle_jobs_but_never_manual_or_held_trees() {
 
     world.configure(ALL_IDLE);
     let path = world.tree_path("idle");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.changes_nothing("gc", 0).says("Would remove idle");
-    assert_eq!(world.portrait(&path), before);
+    assert_eq!(world.describe_tree(&path), before);
     world.changes_nothing("gc --yes", 0).says("`withy restore idle`");
     assert_eq!(live_names(&world), ["held", "manual"]);
     world.withy("hold idle").exits(3).says("has been removed");
     world.withy("restore idle").ok();
-    assert_eq!(world.portrait(&path), before);
+    assert_eq!(world.describe_tree(&path), before);
 
     world.withy("release held").ok();
     world.withy("gc").ok().says("Would remove held");
@@ -45,7 +45,7 @@ fn a_hold_during_a_collection_wins() {
     world.configure(ALL_IDLE);
     let hold = || drop(world.withy("hold work").ok());
     world.interleave("gc --yes", "remove.moved", hold).finish().ok().says("it is held");
-    assert_eq!(world.standing("work"), "succeeded ready changed");
+    assert_eq!(world.states("work"), "succeeded ready changed");
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn expiry_takes_refs_and_only_unshared_content() {
     let stored = || world.sh("find ../home/objects -type f | wc -l").parse::<usize>().unwrap();
     world.tree("old", "echo shared > .env; echo own > own.log");
     let path = world.tree("young", "echo shared > .env");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.withy("rm old young").ok();
     world.await_quiet();
     let id = world.entry("old")["id"].as_str().unwrap().to_owned();
@@ -106,7 +106,7 @@ fn expiry_takes_refs_and_only_unshared_content() {
     assert!(stored() < at_first);
     assert_eq!(world.sh(&format!("git for-each-ref refs/withy/trees/{id}")), "");
     world.withy("restore young").ok();
-    assert_eq!(world.portrait(&path), before);
+    assert_eq!(world.describe_tree(&path), before);
 }
 
 #[test]

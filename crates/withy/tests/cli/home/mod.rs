@@ -1,6 +1,8 @@
 //! Configuring, cleaning and repairing a home.
 
 mod config;
+mod config_command;
 mod doctor;
 mod gc;
 mod groups;
+mod permissions;

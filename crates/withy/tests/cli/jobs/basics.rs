@@ -9,7 +9,7 @@ use crate::world::World;
 fn a_failed_job_gives_its_cause_once_and_keeps_its_work() {
     let world = World::new();
     let run = world.job("one", "", "echo half > new; echo so far; exit 7");
-    assert_snapshot!(run.steady(), @r"
+    assert_snapshot!(run.normalized(), @r"
     exit 1
     --- stdout
     so far
@@ -83,7 +83,7 @@ fn a_job_starts_in_the_matching_subfolder() {
     }
     world.job("three", "--repo src", "touch here").ok();
     world.sh("cd src; withy apply three");
-    assert_eq!(world.dirt(), "?? src/here");
+    assert_eq!(world.source_status(), "?? src/here");
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn the_commands_to_type_next_mean_this_very_tree() {
     let run = world.job("same", "--repo ../other", "touch theirs").ok();
     let hint = run.stdout.lines().find(|line| line.contains("withy apply")).unwrap();
     let undo = world.sh(&format!("exec 2>&1; {hint}"));
-    assert!(world.path("other/theirs").exists() && world.dirt().is_empty());
+    assert!(world.path("other/theirs").exists() && world.source_status().is_empty());
     world.sh(undo.split('`').nth(1).unwrap());
     assert!(!world.path("other/theirs").exists());
 
@@ -121,7 +121,7 @@ fn inherited_git_variables_aim_nothing_at_another_repository() {
     let mut world = World::new();
     world.sh("git clone -q . ../other");
     let look = "find ../other -type f -exec cksum {} + | sort";
-    let (before, plain) = (world.sh(look), world.variables.clone());
+    let (before, plain) = (world.sh(look), world.environment.clone());
     for (name, path) in [
         ("GIT_DIR", ".git"),
         ("GIT_COMMON_DIR", ".git"),
@@ -129,14 +129,14 @@ fn inherited_git_variables_aim_nothing_at_another_repository() {
         ("GIT_INDEX_FILE", ".git/index"),
         ("GIT_OBJECT_DIRECTORY", ".git/objects"),
     ] {
-        world.variables.push((name.into(), world.path("other").join(path).display().to_string()));
+        world.environment.push((name.into(), world.path("other").join(path).display().to_string()));
     }
-    world.variables.push(("GIT_SSH_COMMAND".into(), "kept".into()));
+    world.environment.push(("GIT_SSH_COMMAND".into(), "kept".into()));
     world.job("one", "", "test $GIT_SSH_COMMAND = kept; touch a; git add a; git commit -m a").ok();
     world.withy("exec one -- git commit --allow-empty -m b").ok();
     world.withy("apply one --commit").ok();
 
-    world.variables = plain;
+    world.environment = plain;
     assert_eq!(world.sh("git log --format=%s withy/one"), "b\na\nbase");
     assert_eq!(world.sh("git ls-files a"), "a");
     assert_eq!(world.sh(look), before);
@@ -170,5 +170,5 @@ fn a_job_can_start_another() {
     let world = World::new();
     world.job("outer", "", "withy run --name inner -- touch new && withy apply inner").ok();
     assert_eq!(world.sh("git ls-tree --name-only withy/outer new"), "new");
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }

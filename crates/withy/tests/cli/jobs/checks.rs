@@ -74,7 +74,7 @@ fn a_check_runs_where_its_job_does_and_with_no_more_rights() {
     world.changes_nothing("check job -- touch stray", 3).says("withy restore job");
 
     world.job("reader", "--access read --check 'touch made'", "true").exits(1).says("Read-only");
-    assert_eq!(world.standing("reader"), "succeeded ready unchanged");
+    assert_eq!(world.states("reader"), "succeeded ready unchanged");
     world.job("broken", "--check true", "false").exits(1);
     assert!(world.entry("broken")["check"].is_null());
 
@@ -228,7 +228,7 @@ fn slow_an_agent_fixes_what_its_check_finds_and_a_message_waits_for_a_check() {
     impatient.process().signal(Signal::INT);
     impatient.finish().exits(1).says("hopeless cancelled").says("check running");
     world.tell("send -d hopeless", "RUN: touch fixed").ok();
-    assert_eq!(world.standing("hopeless"), "queued ready unchanged");
+    assert_eq!(world.states("hopeless"), "queued ready unchanged");
     world.open_gate("check");
     check.finish().ok();
     world.withy("wait hopeless").ok().says("check passed: judge");
@@ -261,13 +261,13 @@ fn work_that_has_failed_its_check_leaves_its_tree_only_if_the_user_insists() {
     for route in ["/trees/red-3/apply", "/trees/red-3/pr"] {
         assert_eq!(dashboard.refuses(route, json!({})), "409 check-failed");
     }
-    assert!(world.dirt().is_empty() && forge.requests().is_empty());
+    assert!(world.source_status().is_empty() && forge.requests().is_empty());
 
     world.withy("pr red-1 --anyway").ok().says("is `failed`");
     world.withy("apply red-1 --anyway").ok().says("is `failed`");
     client.call("apply", json!({ "job": "red-2", "anyway": true }));
     dashboard.post("/trees/red-3/apply", json!({ "anyway": true }));
-    assert_eq!(world.dirt(), "?? red-1,?? red-2,?? red-3");
+    assert_eq!(world.source_status(), "?? red-1,?? red-2,?? red-3");
     assert_eq!(forge.requests().len(), 1);
 }
 

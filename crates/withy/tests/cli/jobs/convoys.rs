@@ -15,7 +15,7 @@ fn a_convoy_shows_its_bases_runs_everywhere_and_is_summed_up() {
     let run = run.exits(1);
     let convoy = world.withy("ls --json").json()[0]["job"]["convoy"].as_str().unwrap().to_owned();
     let plan: Vec<_> = run
-        .steady()
+        .normalized()
         .lines()
         .skip_while(|line| !line.contains("the convoy"))
         .take(6)
@@ -105,7 +105,7 @@ fn a_retry_starts_afresh_from_the_same_base_and_reuse_from_todays() {
     let retried = world.withy(&format!("retry {convoy} --json")).ok();
     assert_eq!(retried.column("/name"), "fix-2");
     assert_eq!((retried.column("/base"), retried.column("/job/convoy")), (old, convoy.clone()));
-    assert_eq!(world.standing("fix"), "failed ready changed");
+    assert_eq!(world.states("fix"), "failed ready changed");
     world.withy(&format!("retry {convoy}")).ok().says("nothing to retry");
     assert_eq!(world.withy("retry fix-2 -d").ok().stdout, "fix-3\n");
 
@@ -218,7 +218,7 @@ fn slow_landing_goes_on_past_a_conflict_and_its_hint_names_the_right_tree() {
     withy("discard", "--except fix-2").ok();
     assert_eq!(world.withy("ls --json").column("/name"), "fix-2 fix-2");
     withy("apply", "--undo").exits(1).says("no attempt has been applied");
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 #[test]

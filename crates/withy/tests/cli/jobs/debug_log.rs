@@ -97,7 +97,7 @@ fn slow_both_ends_of_a_connection_trace_beside_the_protocol() {
     let _host = world.host();
     world.write("far/variables", "WITHY_LOG=debug");
     debug_job(&world, "job", "--host big", &format!("echo ran # {SECRET}")).ok();
-    world.await_no_courier();
+    world.await_no_host_sync();
     assert!(traced(&world, "home/keeper.log", &["host-sync"]).contains("start"));
     traced(&world, "far/home/keeper.log", &["host", "keeper"]);
     let output = world.withy("logs job --raw").ok();

@@ -9,7 +9,7 @@ fn a_job_starts_another_outside_its_fence_and_takes_its_work() {
         withy apply child; withy run -d --name later -- hold later";
     world.job("parent", "", script).ok();
     assert_eq!(
-        (world.sh_in_tree("parent", "cat README.md"), world.dirt()),
+        (world.sh_in_tree("parent", "cat README.md"), world.source_status()),
         ("new".into(), String::new())
     );
     assert_eq!(world.entry("child")["job"]["parent"], world.entry("parent")["id"]);
@@ -80,7 +80,7 @@ fn a_job_answers_the_requests_of_those_it_started_but_not_its_own() {
     world.tell("run -d --agent claude --name cheat", "ESCALATE: touch $WORLD/cheated").ok();
     crate::world::until("it has tried", || world.path("tried").exists());
     assert!(world.read("said").contains("a job cannot act on itself"));
-    assert_eq!(world.standing("cheat"), "waiting ready unchanged");
+    assert_eq!(world.states("cheat"), "waiting ready unchanged");
 }
 
 #[test]

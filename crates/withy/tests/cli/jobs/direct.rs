@@ -28,16 +28,16 @@ fn slow_it_runs_in_a_dirty_source_only_with_a_yes_and_shows_only_its_own_work() 
     );
     world.job("here", "--direct --yes", &script).ok().says("withy apply --undo here");
     let entry = world.entry("here");
-    assert_eq!(world.standing("here"), "succeeded direct changed");
+    assert_eq!(world.states("here"), "succeeded direct changed");
     assert_eq!(
         (entry["path"].as_str(), entry["branch"].as_str()),
         (world.path("app").to_str(), None)
     );
     assert_eq!(world.sh("git log --format=%s"), "First\nbase");
-    assert_eq!(world.dirt(), " M README.md,A  notes,AM two");
+    assert_eq!(world.source_status(), " M README.md,A  notes,AM two");
 
     world.sh("echo later > src/lib.txt");
-    insta::assert_snapshot!(world.withy("diff here --stat").steady(), @r"
+    insta::assert_snapshot!(world.withy("diff here --stat").normalized(), @r"
     exit 0
     --- stdout
     committed:
@@ -109,7 +109,7 @@ fn slow_no_cleanup_touches_the_source() {
 
     world.sh("rm ../home/withy.db*");
     world.changes_nothing("doctor --yes", 0);
-    assert_eq!(world.standing("here"), "succeeded direct changed");
+    assert_eq!(world.states("here"), "succeeded direct changed");
     world.withy("apply here --undo").ok();
     world.changes_nothing("discard here", 0);
     world.configure("[snapshots]\nkeep = '0s'");
@@ -125,11 +125,11 @@ fn nothing_runs_if_the_source_changes_in_the_queue() {
     world.sh("echo one > notes");
     world.job("first", "-d", "hold go").ok();
     world.job("here", "-d --direct --yes", "touch ran").ok();
-    assert_eq!(world.standing("here"), "queued direct unchanged");
+    assert_eq!(world.states("here"), "queued direct unchanged");
     world.sh("echo two > notes");
     world.open_gate("go");
     world.withy("wait here").exits(1).says("has changed since the launch");
-    assert_eq!(world.dirt(), "?? notes");
+    assert_eq!(world.source_status(), "?? notes");
     world.changes_nothing("apply here --undo", 1);
     world.changes_nothing("rm here", 0);
 }
@@ -141,7 +141,7 @@ fn it_keeps_others_out_until_its_processes_are_proven_gone() {
     let before = world.source_state();
     world.job("here", "-d --direct", "echo work > new; exec hold go").ok();
     let job = world.held_at("go");
-    assert_eq!(world.standing("here"), "running direct changed");
+    assert_eq!(world.states("here"), "running direct changed");
     world.withy("diff here").ok().says("+work");
     world.changes_nothing("apply other", 3).says("here is at work");
 
@@ -154,7 +154,7 @@ fn it_keeps_others_out_until_its_processes_are_proven_gone() {
     world.changes_nothing("apply other", 3).says("here is at work");
     drop(life);
     world.await_status("here", "lost");
-    assert_eq!(world.standing("here"), "lost quarantined changed");
+    assert_eq!(world.states("here"), "lost quarantined changed");
     for command in ["apply other", "apply here --undo", "rm here"] {
         world.changes_nothing(command, 3).says("withy stop");
     }
@@ -227,9 +227,9 @@ fn slow_its_agent_fixes_what_the_check_finds() {
     world.program("bin/judge", "#!/bin/sh\ntest -e fixed || { echo RUN: touch fixed; exit 1; }\n");
     let run = "run --direct --name here --agent codex --check judge --fix 1";
     world.tell(run, "RUN: touch made").ok().says("after 1 fix");
-    assert_eq!(world.dirt(), "?? fixed,?? made");
+    assert_eq!(world.source_status(), "?? fixed,?? made");
     world.withy("apply here --undo").ok();
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 /// A source with a small ignored file, and one that exceeds the budget.

@@ -36,7 +36,7 @@ fn slow_all_comes_back_exactly_and_can_be_put_in_again() {
     world.withy("apply here --undo").ok();
     let theirs = world.sh("git rev-parse theirs; git branch -f theirs");
     assert_eq!(state(&world), before);
-    assert_eq!(world.standing("here"), "succeeded direct unchanged");
+    assert_eq!(world.states("here"), "succeeded direct unchanged");
     world.changes_nothing("apply here --undo", 1);
     world.changes_nothing("apply here", 3).says("theirs has moved");
     world.sh(&format!("git branch -f theirs {theirs}"));
@@ -73,7 +73,7 @@ fn what_the_user_has_done_since_is_kept_or_stops_it() {
     world.sh("echo mine | tee new/mine build.log staged intended > committed; git add committed
          git commit -qm mine committed; git add staged; git add -N intended");
     world.withy("apply here --undo").ok().says("build.log");
-    assert_eq!(world.dirt(), " A intended,A  staged,?? new/mine");
+    assert_eq!(world.source_status(), " A intended,A  staged,?? new/mine");
     assert_eq!(world.sh("cat README.md build.log; git log --format=%s"), "old\nmine\nmine\nbase");
 }
 
@@ -185,7 +185,7 @@ fn a_turn_whose_end_cannot_be_saved_fails_and_later_edits_are_not_its_own() {
     world.withy("apply here --undo").exits(3).says("the source could not be saved");
     world.sh("rm -r deep; echo mine > notes; echo mine > src/lib.txt; git add notes");
     world.withy("apply here --undo").ok().says("changed after its turn: notes, src/lib.txt");
-    assert_eq!(world.dirt(), "A  notes, M src/lib.txt");
+    assert_eq!(world.source_status(), "A  notes, M src/lib.txt");
     world.withy("doctor").ok();
 }
 

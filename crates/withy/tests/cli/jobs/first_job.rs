@@ -7,7 +7,7 @@ use crate::world::World;
 #[test]
 fn a_command_goes_from_run_to_applied_change() {
     let world = World::new();
-    assert_snapshot!(world.withy("run -- sed -i s/old/new/ README.md").steady(), @r"
+    assert_snapshot!(world.withy("run -- sed -i s/old/new/ README.md").normalized(), @r"
     exit 0
     --- stdout
     sed succeeded, with changes (Ns)

@@ -11,7 +11,7 @@ const UNRULY: &str = r"a\033]0;title\007b\033]52;c;eA==\007c\033[2Jd\302\2332Je\
 fn output_cannot_pose_as_withys_own_lines() {
     let world = World::new();
     world.job("one", "", r"printf 'withy: succeeded\n1%%\rwithy: over\nno newline'").ok();
-    assert_snapshot!(world.withy("logs one").steady(), @r"
+    assert_snapshot!(world.withy("logs one").normalized(), @r"
     exit 0
     --- stdout
     withy: working in $WORLD/home/trees/app-HASH/one
@@ -108,5 +108,5 @@ fn a_closed_pipe_ends_a_command_without_a_word() {
         assert_eq!(world.read("stderr"), "", "{args}");
     }
     world.sh("withy run --name two -- seq 100000 2>&1 | head -c1");
-    assert_eq!(world.standing("two"), "succeeded ready unchanged");
+    assert_eq!(world.states("two"), "succeeded ready unchanged");
 }

@@ -33,7 +33,7 @@ fn descendants_end_with_their_leader_whose_exit_code_survives() {
     world.open_gate("leader");
     assert_eq!(world.withy("wait one --json").exits(1).json()[0]["job"]["exit_code"], 7);
     assert_eq!(living(&all), 0);
-    assert_eq!(world.standing("one"), "failed ready unchanged");
+    assert_eq!(world.states("one"), "failed ready unchanged");
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn stop_ends_every_descendant_even_under_a_suspended_runner() {
     leader.parent("__runner").signal(Signal::STOP);
     world.withy("stop one").ok();
     assert_eq!(living(&all), 0);
-    assert_eq!(world.standing("one"), "cancelled ready unchanged");
+    assert_eq!(world.states("one"), "cancelled ready unchanged");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn inherited_signal_settings_do_no_harm() {
     assert_eq!(world.withy("logs one --raw").ok().stderr, "", "a signal is ignored or blocked");
     world.sh(&format!("{deaf} run --name two -- sh -c 'touch new; exit 7' || {deaf} apply two"));
     assert_eq!(world.entry("two")["job"]["exit_code"], 7);
-    assert_eq!(world.dirt(), "?? new");
+    assert_eq!(world.source_status(), "?? new");
     assert_eq!(world.sh(&format!("{deaf} exec two -- sh -c 'exit 5' || echo $?")), "5");
 }
 
@@ -86,7 +86,7 @@ fn a_killed_runner_makes_its_job_lost_and_stop_ends_the_survivors() {
         .exits(1)
         .says("its runner died")
         .says(&format!("withy stop {}", world.entry("one")["id"].as_str().unwrap()));
-    assert_eq!(world.standing("one"), "lost quarantined changed");
+    assert_eq!(world.states("one"), "lost quarantined changed");
     assert_eq!(living(&all), all.len());
     world.changes_nothing("apply one", 3).says("quarantined");
     world.changes_nothing("checkpoint one", 3).says("quarantined");
@@ -95,9 +95,9 @@ fn a_killed_runner_makes_its_job_lost_and_stop_ends_the_survivors() {
     world.withy("stop one").ok();
     assert_eq!(living(&all), 0);
     assert!(world.held_at("other").is_alive());
-    assert_eq!(world.standing("one"), "lost ready changed");
+    assert_eq!(world.states("one"), "lost ready changed");
     world.withy("apply one").ok();
-    assert_eq!(world.dirt(), "?? work");
+    assert_eq!(world.source_status(), "?? work");
 }
 
 #[test]
@@ -106,9 +106,9 @@ fn a_quarantine_ends_when_the_survivors_do() {
     let foreground = world.start("run --name one -- hold one");
     world.held_at("one").parent("__runner").kill();
     foreground.finish().exits(1).says("one lost");
-    assert_eq!(world.standing("one"), "lost quarantined unchanged");
+    assert_eq!(world.states("one"), "lost quarantined unchanged");
     world.open_gate("one");
-    until("the quarantine is lifted", || world.standing("one") == "lost ready unchanged");
+    until("the quarantine is lifted", || world.states("one") == "lost ready unchanged");
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn stop_ends_the_checkout_of_a_killed_runner() {
         .says(&format!("withy stop {}", world.entry("one")["id"].as_str().unwrap()));
     world.withy("stop --all").ok();
     assert!(!filter.is_alive());
-    assert_eq!(world.standing("one"), "lost incomplete unknown");
+    assert_eq!(world.states("one"), "lost incomplete unknown");
 }
 
 #[test]

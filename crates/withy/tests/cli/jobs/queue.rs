@@ -60,7 +60,7 @@ fn preparation_counts_and_a_raised_limit_is_heard() {
 #[test]
 fn the_queue_outlives_its_keeper_and_no_variable_is_written_down() {
     let mut world = with_limit(1);
-    world.variables.push(("SECRET".into(), "hunter2-of-the-submitter".into()));
+    world.environment.push(("SECRET".into(), "hunter2-of-the-submitter".into()));
     world.convoy("--name a", HOLD);
     let convoy = world.convoy("--name b --attempts 2", "echo ${#SECRET}");
     let keeper = keeper_above(world.held_at("a"));

@@ -32,11 +32,11 @@ fn keep_keeper_away(world: &World) -> fs::File {
 
 /// Runs `withy ARGS`, and waits until the courier which that has started dies at `point`.
 fn kill_courier_at(world: &World, point: &str, args: &str) {
-    world.await_no_courier();
+    world.await_no_host_sync();
     world.write("home/keeper.log", "");
     world.run(world.withy_command(args).env("WITHY_CRASH", point)).ok();
     until(point, || world.read("home/keeper.log").contains(point));
-    world.await_no_courier();
+    world.await_no_host_sync();
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn slow_a_job_takes_an_unpushed_base_along_and_its_result_is_applied_here() {
     assert_eq!(world.read("far/commands"), "__host\n__host\n");
 
     // All that follows needs no host.
-    host.cut();
+    host.disconnect();
     assert_eq!(world.sh("git log -2 --format=%s withy/job"), "Save worktree changes\nown");
     world.withy("diff job --stat").ok().says("4 files changed");
     world.withy("apply job").ok();
@@ -85,9 +85,9 @@ fn slow_a_convoy_goes_on_within_its_limit_while_the_connection_is_cut_and_nothin
     until("the host has both", || statuses_on(&host) == ["queued", "running"]);
     world.withy("diff job-1").ok().says("+job-1");
 
-    host.fall_silent();
+    host.hang();
     world.await_status("job-1", "unknown");
-    until("the courier hangs", || host.has_caller());
+    until("the courier hangs", || host.has_connection());
     assert_eq!(world.entry("job-2")["changes"], "unknown");
     world.withy("show job-2").ok().says("big cannot be reached");
     world.withy("diff job-1").exits(1).says("big cannot be reached");
@@ -97,7 +97,7 @@ fn slow_a_convoy_goes_on_within_its_limit_while_the_connection_is_cut_and_nothin
     world.open_gate("job-2");
     until("both have ended there", || statuses_on(&host) == ["succeeded"; 2]);
 
-    host.come_back();
+    host.reconnect();
     world.withy("wait job-1 job-2").ok();
     let log = follower.finish().ok().says("big answers again").stdout;
     assert_eq!((log.matches("before").count(), log.matches("after").count()), (1, 1), "{log}");
@@ -143,12 +143,12 @@ fn slow_a_stop_reaches_the_host_now_or_later_and_a_lost_host_can_be_given_up() {
     assert!(!now.is_alive());
     assert_eq!(world.sh_in_tree("job-1", "cat file"), "work");
 
-    host.cut();
+    host.disconnect();
     world.await_status("job-3", "unknown");
     world.withy("stop job-2").exits(1).says("may still be running").says("rm job-2 --force");
     world.withy("rm job-3").exits(3);
     world.withy("rm job-3 --force").ok();
-    host.come_back();
+    host.reconnect();
     world.await_status("job-2", "cancelled");
     assert_eq!([later, never].map(Process::is_alive), [false, true]);
     world.open_gate("job-3");
@@ -229,7 +229,7 @@ fn slow_a_forced_removal_that_only_gives_the_job_up_says_so() {
     world.tell("run --host big --agent claude --allow shell --name job", "SAY: one").ok();
     world.tell("send -d job", "ESCALATE: hold turn").ok();
     world.held_at("turn");
-    host.cut();
+    host.disconnect();
     world.await_status("job", "unknown");
     let tree = world.tree_path("job");
     let occupant = world.start_command(world.command("hold").arg("inside").current_dir(tree));
@@ -251,13 +251,13 @@ fn slow_a_host_keeps_work_until_it_has_come_back() {
 
     // For a while, the host's name leads to a home that does not know the job.
     world.write("far/variables", format!("WITHY_HOME={}", world.path("far/other").display()));
-    host.come_back();
+    host.reconnect();
     world
         .withy("wait job")
         .exits(1)
         .says("big has no record of it")
         .says(&format!("withy resume {}", world.entry("job")["id"].as_str().unwrap()));
-    world.await_no_courier();
+    world.await_no_host_sync();
     fs::remove_file(world.path("far/variables")).unwrap();
     world.withy("resume job").ok().says("1 job");
 
@@ -361,7 +361,7 @@ fn what_a_host_cannot_do_is_named_before_anything_is_recorded() {
     run().exits(3).says("on big: ").says("is not trusted");
     world.sh("mv ../far/app ../far/moved");
     run().exits(2).says("the repository was not found").says("`repos` under `[hosts.big]`");
-    host.cut();
+    host.disconnect();
     run().exits(1).says("big cannot be reached");
     assert_eq!(world.withy("ls --all --json").ok().json(), json!([]));
 }
@@ -373,7 +373,7 @@ fn a_job_gains_nothing_through_a_host() {
     let refused = "a job cannot start a job on another machine";
     world.job("asker", "--access full", "withy run --host big -- true").exits(1).says(refused);
     world.job("server", "--no-fence", "withy __host < /dev/null").exits(1).says("a job cannot");
-    assert!(!host.has_caller());
+    assert!(!host.has_connection());
 
     // The user's own ssh forwards their agent.
     let show = "echo agent=${SSH_AUTH_SOCK:+forwarded}.";
@@ -383,7 +383,7 @@ fn a_job_gains_nothing_through_a_host() {
     assert!(with_agent("withy run --host big -- sh -c").contains("agent=."));
 
     // Every session of a shared connection gets the agent that one of them has forwarded.
-    world.await_no_courier();
+    world.await_no_host_sync();
     world.sh("echo ControlPath $WORLD/shared >> ../ssh/client");
     let shared = format!(
         "trap 'ssh -O exit big' EXIT

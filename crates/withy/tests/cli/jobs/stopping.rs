@@ -23,7 +23,7 @@ fn end_three_ways(world: &World, await_stuck: impl Fn(&str)) {
     late.exits(1).says("it timed out after 500ms");
 
     for name in ["stopped", "interrupted", "late"] {
-        assert_eq!(world.standing(name), "cancelled incomplete unknown");
+        assert_eq!(world.states(name), "cancelled incomplete unknown");
     }
     assert!(!world.path("started").exists());
 }
@@ -61,7 +61,7 @@ fn a_job_stopped_at_the_end_of_its_preparation_never_starts_its_command() {
     });
     std::fs::remove_file(pause).unwrap();
     stop.finish().ok();
-    assert_eq!(world.standing("one"), "cancelled ready unchanged");
+    assert_eq!(world.states("one"), "cancelled ready unchanged");
     assert!(!world.path("started").exists());
 }
 
@@ -105,8 +105,8 @@ fn stopping_twice_is_harmless_and_other_jobs_go_on() {
     world.withy("wait two").ok();
     world.withy("stop two").ok();
     world.withy("stop --all").ok().says("stopped three");
-    assert_eq!(world.standing("two"), "succeeded ready changed");
-    assert_eq!(world.standing("three"), "cancelled ready changed");
+    assert_eq!(world.states("two"), "succeeded ready changed");
+    assert_eq!(world.states("three"), "cancelled ready changed");
 }
 
 #[test]

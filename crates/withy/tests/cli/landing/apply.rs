@@ -27,7 +27,10 @@ fn every_kind_of_work_arrives_uncommitted_and_unstaged() {
     withy: `withy apply one --undo` takes it back
     ");
     assert_eq!(world.sh("cksum .git/index"), index);
-    assert_eq!(world.dirt(), " M README.md, D src/lib.txt,?? committed,?? staged,?? untracked");
+    assert_eq!(
+        world.source_status(),
+        " M README.md, D src/lib.txt,?? committed,?? staged,?? untracked"
+    );
     assert!(!world.path("app/src").exists() && !world.path("app/ignored.log").exists());
     assert_eq!(world.sh("git log --format=%s; git stash list"), "base");
 }
@@ -45,7 +48,7 @@ fn it_merges_with_commits_renames_and_uncommitted_changes_of_the_source() {
     world.withy("apply one").ok();
     assert_eq!(world.sh("head -9 lib.txt | xargs"), "tree 2 committed 4 staged 6 unstaged 8 9");
     assert_eq!(world.sh(private), before);
-    assert_eq!(world.dirt(), "MM lib.txt,?? mine");
+    assert_eq!(world.source_status(), "MM lib.txt,?? mine");
 }
 
 #[test]
@@ -54,7 +57,7 @@ fn from_another_base_only_the_trees_own_work_arrives() {
     world.sh("git switch -qc side; touch side; git add .; git commit -qm side; git switch -q main");
     world.job("one", "--base side", "touch new").ok();
     world.withy("apply one").ok();
-    assert_eq!(world.dirt(), "?? new");
+    assert_eq!(world.source_status(), "?? new");
 }
 
 #[test]
@@ -115,7 +118,11 @@ fn an_edit_that_the_source_hides_from_git_is_respected() {
         let before = world.source_state();
         world.withy("apply one --commit").ok();
         assert_eq!(world.sh("xargs < src/lib.txt"), "tree 2 3 4 5 6 7 8 mine");
-        assert_eq!(world.dirt(), "", "the edit stays hidden, or the next commit would take it");
+        assert_eq!(
+            world.source_status(),
+            "",
+            "the edit stays hidden, or the next commit would take it"
+        );
         world.withy("apply one --undo").ok();
         assert_eq!(world.source_state(), before);
     }

@@ -29,7 +29,7 @@ fn slow_each_way_of_applying_can_follow_each_other() {
             world.withy(&format!("apply one {second}")).ok();
             assert_eq!(contents(&world), "second 2 3 4 5 6 7 8 mine second", "{first} {second}");
             if !second.is_empty() {
-                assert_eq!(world.dirt(), " M src/lib.txt", "{first} {second}");
+                assert_eq!(world.source_status(), " M src/lib.txt", "{first} {second}");
                 assert_eq!(world.sh("git diff --shortstat").matches(" 1 ").count(), 3);
             }
         }
@@ -55,7 +55,7 @@ fn work_that_the_user_has_staged_or_committed_is_not_brought_twice() {
         work_more(&world);
         world.withy("apply one --commit").ok();
         assert_eq!(contents(&world), "second 2 3 4 5 6 7 8 9 second");
-        assert_eq!(world.dirt(), "");
+        assert_eq!(world.source_status(), "");
     }
 }
 
@@ -64,7 +64,7 @@ fn work_that_the_tree_takes_back_leaves_the_source_too() {
     let world = applied("");
     world.sh_in_tree("one", "git reset -q --hard main");
     world.withy("apply one").ok();
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_commit_that_was_reset_can_be_made_again() {
     work_more(&world);
     world.withy("apply one --commit").ok();
     assert_eq!(contents(&world), "second 2 3 4 5 6 7 8 9 second");
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn a_merge_that_was_reverted_comes_again() {
     let world = applied("--merge");
     world.sh("git revert -m 1 --no-edit HEAD; withy apply one --merge");
     assert_eq!(contents(&world), "first 2 3 4 5 6 7 8 9 first");
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn a_file_that_a_branch_never_had_is_no_sign_of_the_apply_that_removed_it() {
     let world = applied("--commit");
     world.sh_in_tree("one", "withy sync one; rm new; touch more");
     world.sh("withy apply one --commit; git switch -qc release HEAD~2; withy apply one");
-    assert_eq!(world.dirt(), "?? more");
+    assert_eq!(world.source_status(), "?? more");
 }
 
 #[test]

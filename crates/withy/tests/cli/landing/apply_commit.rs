@@ -19,7 +19,7 @@ fn commit_makes_one_commit_with_the_given_message_or_one_from_the_task() {
     let applied = world.withy("apply one --commit -m '#1 Subject\n\nBody' --json").ok().json();
     assert_eq!(applied["commit"], world.sh("git rev-parse HEAD"));
     assert_eq!(world.sh("git log --format=%an:%B"), "Test:#1 Subject\n\nBody\n\nTest:base");
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
     world.sh("withy run -- touch 'a b'; withy apply touch --commit");
     assert_eq!(world.sh("git log -1 --format=%B"), "Run touch 'a b'");
 }
@@ -49,7 +49,7 @@ fn the_users_staged_and_unstaged_changes_stay_just_that() {
         assert_eq!(version("git show HEAD:"), "tree 2 3 4 5 6 7 8 9");
         assert_eq!(version("git show :"), "tree 2 3 4 staged 6 7 8 9");
         assert_eq!(version("cat "), "tree 2 3 4 staged 6 7 8 unstaged");
-        assert_eq!(world.dirt(), " D README.md,A  added, A planned,MM src/lib.txt");
+        assert_eq!(world.source_status(), " D README.md,A  added, A planned,MM src/lib.txt");
         world.withy("apply one --undo").ok();
         assert_eq!(world.source_state(), before);
     }
@@ -104,7 +104,7 @@ fn what_a_hook_reformats_is_committed_and_leaves_a_clean_checkout() {
         world.hook("pre-commit", "echo formatted >> new; touch generated; git add new generated");
         world.withy(args).ok();
         assert_eq!(world.sh("git show HEAD:new HEAD:generated"), "new\nformatted");
-        assert_eq!(world.dirt(), "");
+        assert_eq!(world.source_status(), "");
         world.changes_nothing(args, 0).says("nothing new");
     }
 }
@@ -115,7 +115,7 @@ fn a_hook_may_add_a_commit_of_its_own() {
     world.hook("post-commit", "test -e log || { touch log; git add log; git commit -qm log; }");
     world.withy("apply one --commit -m work").ok().says("as the commit");
     assert_eq!(world.sh("git log --format=%s"), "log\nwork\nbase");
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn a_hook_that_needs_the_lock_of_its_own_apply_is_refused() {
     world.start("apply one --commit").finish().ok();
     assert_eq!(world.read("code"), "3\n");
     assert!(world.read("said").contains("would wait for the withy command"));
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
     world.withy("apply two").ok();
 }
 

@@ -15,7 +15,7 @@ fn assert_round_trip(world: &World, script: &str) {
     for options in ["", "--commit", "--merge"] {
         world.withy(&format!("apply one {options}")).ok();
         assert_eq!(world.sh(LISTING), world.sh_in(&tree, LISTING), "{options}");
-        assert_eq!(world.dirt().is_empty(), !options.is_empty(), "{options}");
+        assert_eq!(world.source_status().is_empty(), !options.is_empty(), "{options}");
         world.withy("apply one --undo").ok();
         assert_eq!(world.source_state(), before, "{options}");
     }
@@ -153,7 +153,7 @@ fn a_submodule_is_left_alone_and_a_change_to_one_is_refused() {
     world.tree("one", "echo new > README.md");
     world.withy("apply one --commit").ok();
     assert_eq!(world.sh("git diff --name-only HEAD~ HEAD"), "README.md");
-    assert_eq!(world.dirt(), " M library");
+    assert_eq!(world.source_status(), " M library");
 
     world.sh("git submodule -q update");
     world

@@ -24,7 +24,7 @@ fn the_commit_has_the_fixed_message_the_checkouts_identity_and_no_signature() {
     world.hook("prepare-commit-msg", "echo trailer >> $1");
     for role in ["AUTHOR", "COMMITTER"] {
         for (part, value) in [("NAME", "Other"), ("EMAIL", "o@x"), ("DATE", "1000000000 +0000")] {
-            world.variables.push((format!("GIT_{role}_{part}"), value.into()));
+            world.environment.push((format!("GIT_{role}_{part}"), value.into()));
         }
     }
     world.job("one", "", "echo new > README.md; rm src/lib.txt; touch added .env").ok();
@@ -72,11 +72,11 @@ fn not_without_an_identity_whatever_the_environment_offers() {
     let mut world = World::new();
     world.sh("git config --global --unset user.email");
     for name in ["EMAIL", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"] {
-        world.variables.push((name.into(), "inherited@example.invalid".into()));
+        world.environment.push((name.into(), "inherited@example.invalid".into()));
     }
     assert_skipped(&world, "touch new", "user.name and user.email");
     world.withy("apply one").ok();
-    assert_eq!(world.dirt(), "?? new");
+    assert_eq!(world.source_status(), "?? new");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_checkpoint_that_git_cannot_make_costs_neither_the_job_nor_its_work() {
         let world = World::new();
         let job = world.job("one", "", &format!("echo work > new; {obstacle}"));
         job.ok().says("no checkpoint was made").says(words);
-        assert_eq!(world.standing("one"), "succeeded ready changed");
+        assert_eq!(world.states("one"), "succeeded ready changed");
         assert_eq!(world.sh_in_tree("one", "chmod u+r new; cat new"), "work");
     }
 }

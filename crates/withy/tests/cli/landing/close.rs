@@ -65,9 +65,9 @@ fn it_reports_then_publishes_the_tip_and_what_was_abandoned() {
          save below; save reset; git reset -q --hard HEAD~2
          git switch -q --detach; save detached; git switch -q withy/work; save tip",
     );
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.changes_nothing("close work", 0).says("would push").says("add `--yes`");
-    assert_eq!((world.portrait(&path), world.published()), (before.clone(), String::new()));
+    assert_eq!((world.describe_tree(&path), world.published()), (before.clone(), String::new()));
 
     world.changes_nothing("close work --yes", 0).says("wip/work-history-");
     assert_eq!(world.published(), "detached reset tip");
@@ -78,7 +78,7 @@ fn it_reports_then_publishes_the_tip_and_what_was_abandoned() {
     assert!(!path.exists());
     world.withy("show work --recorded").ok().says("unchecked").says("published: origin has");
     world.withy("restore work").ok();
-    assert_eq!(world.portrait(&path), before);
+    assert_eq!(world.describe_tree(&path), before);
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn caches_and_links_that_stay_inside_go_with_it() {
          git add .; git commit -qm unity",
     );
     world.withy("close work --yes").ok().says("Library");
-    assert_eq!(world.standing("work"), "closed unknown");
+    assert_eq!(world.states("work"), "closed unknown");
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_held_busy_or_missing_tree_is_kept() {
 fn a_push_that_is_rejected_lost_or_not_a_fast_forward_keeps_the_tree() {
     let world = Closing::new();
     let path = world.tree("work", COMMIT);
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.program("origin/hooks/pre-receive", "#!/bin/sh\necho no entry >&2; exit 1\n");
     world.withy("close work --yes").exits(1).says("no entry");
     world.sh("rm ../origin/hooks/pre-receive");
@@ -164,7 +164,7 @@ fn a_push_that_is_rejected_lost_or_not_a_fast_forward_keeps_the_tree() {
     world.sh("rm ../origin/hooks/post-receive; git commit -q --allow-empty -m theirs
               git push -q origin main:refs/heads/wip/work");
     world.withy("close work --yes").exits(1).says("was not closed");
-    assert_eq!((world.portrait(&path), world.published()), (before, "theirs".into()));
+    assert_eq!((world.describe_tree(&path), world.published()), (before, "theirs".into()));
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_change_or_a_hold_after_the_push_keeps_the_tree() {
             .exits(1)
             .says(reason);
         world.withy("release work").ok();
-        assert_eq!(world.standing("work"), "ready changed");
+        assert_eq!(world.states("work"), "ready changed");
     }
 }
 
@@ -228,5 +228,5 @@ fn slow_the_keeper_sweeps_idle_jobs_but_no_manual_tree() {
     world.withy("ls").ok();
     world.await_quiet();
     assert!(world.read("home/keeper.log").contains("closed work"));
-    assert_eq!(world.standing("manual"), "ready unchanged");
+    assert_eq!(world.states("manual"), "ready unchanged");
 }

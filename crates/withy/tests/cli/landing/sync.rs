@@ -86,7 +86,7 @@ fn slow_earlier_applies_and_carried_changes_are_not_taken_for_work() {
     world.withy("sync work").ok().says("up to date");
     world.withy("apply work --merge").exits(3).says("carried");
     world.withy("apply work --commit").ok();
-    assert_eq!(world.dirt(), "?? notes");
+    assert_eq!(world.source_status(), "?? notes");
 }
 
 #[test]
@@ -113,9 +113,9 @@ fn slow_without_an_agent_conflicts_are_refused_or_resolved_by_hand() {
     let world = World::new();
     world.job("work", "--no-checkpoint", "echo ours > README.md").ok();
     commit(&world, "echo theirs | tee README.md > theirs");
-    let portrait = world.portrait(&world.tree_path("work"));
+    let portrait = world.describe_tree(&world.tree_path("work"));
     world.withy("sync work").exits(3).says("\n  README.md\n").says("--by-hand");
-    assert_eq!(world.portrait(&world.tree_path("work")), portrait);
+    assert_eq!(world.describe_tree(&world.tree_path("work")), portrait);
 
     sync(&world, "work --by-hand", 1);
     assert_eq!(world.sh_in_tree("work", "git merge --abort; cat README.md"), "ours");
@@ -130,7 +130,7 @@ fn slow_without_an_agent_conflicts_are_refused_or_resolved_by_hand() {
     world.changes_nothing("apply work", 3).says("conflict markers");
     world.sh_in_tree("work", "echo both > README.md");
     world.withy("apply work").ok();
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn slow_work_that_has_left_the_source_after_a_sync_shows_and_comes_again() {
             assert_eq!(changed(&world, "work"), "work", "{options} {take_back}");
             world.sh("withy rm work; withy restore work; withy apply work --commit");
             assert_eq!(world.sh("git show --format= --name-only"), "work");
-            assert_eq!(world.dirt(), " M README.md");
+            assert_eq!(world.source_status(), " M README.md");
         }
     }
 }
@@ -246,5 +246,5 @@ fn undone_work_does_not_come_back_through_another_tree() {
     sync(&world, "two", 0);
     assert_eq!(changed(&world, "two"), "two");
     world.withy("apply two").ok();
-    assert_eq!(world.dirt(), "?? two");
+    assert_eq!(world.source_status(), "?? two");
 }

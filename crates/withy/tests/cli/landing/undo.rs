@@ -33,7 +33,7 @@ fn later_work_on_other_files_stays() {
     world.sh("withy apply one; touch docs/mine staged; git add staged
               echo more >> .gitignore; git commit -qm mine .gitignore");
     world.withy("apply one --undo").ok();
-    assert_eq!(world.dirt(), "A  staged,?? docs/mine");
+    assert_eq!(world.source_status(), "A  staged,?? docs/mine");
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn another_trees_apply_to_the_same_file_is_undone_first() {
     world.sh("withy apply one; withy apply two");
     world.changes_nothing("apply one --undo", 3).says("src/lib.txt");
     world.sh("withy apply two --undo; withy apply one --undo");
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 }
 
 #[test]

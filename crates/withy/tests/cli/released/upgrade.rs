@@ -64,7 +64,7 @@ fn slow_jobs_of_the_first_format_are_kept_and_go_through_the_queue() {
 
     world.withy("retry command").exits(2).says("has no saved launch settings");
     world.sh("withy check command -- grep new README.md; withy apply command; withy doctor");
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 }
 
 #[test]

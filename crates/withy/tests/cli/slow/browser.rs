@@ -56,8 +56,8 @@ fn groups_convoys_and_trees_are_managed() {
 #[test]
 fn every_page_is_accessible_and_keeps_text_as_text() {
     let (world, _model) = World::with_agents();
-    let convoy = world.run(&mut world.browser_kit("scene")).ok().stdout;
+    let convoy = world.run(&mut world.browser_command("scene")).ok().stdout;
     let folder = std::env::var("WITHY_TEST_SCREENSHOTS").unwrap_or_default();
-    let variables = [("CONTEST", convoy.trim().into()), ("SCREENSHOTS", folder)];
-    world.dashboard().browse("tour.js", &variables);
+    let environment = [("CONTEST", convoy.trim().into()), ("SCREENSHOTS", folder)];
+    world.dashboard().browse("tour.js", &environment);
 }

@@ -54,7 +54,7 @@ fn it_waits_to_be_approved_or_denied(world: &World, run: &str) {
     let [yes, no] = ["yes", "no"].map(|name| format!("touch {}", world.path(name).display()));
     world.tell(&format!("{run} -d"), &format!("ESCALATE: {yes}\nESCALATE: {no}\nSAY: done")).ok();
     assert_eq!(world.request_of("job")["action"], format!("run `{yes}`"));
-    assert_eq!(world.standing("job"), "waiting ready unchanged");
+    assert_eq!(world.states("job"), "waiting ready unchanged");
     world.answer("job", "approve");
     assert_eq!(world.answer("job", "deny --reason 'not today'")["action"], format!("run `{no}`"));
     world.withy("wait job").ok().says(&format!("declined: run `{no}` (not today)"));
@@ -76,7 +76,7 @@ fn a_stop_leaves_nothing(world: &World, run: &str) {
     assert!(is_held());
     world.withy("stop job").ok();
     assert!(!is_held());
-    assert_eq!(world.standing("job"), "cancelled ready changed");
+    assert_eq!(world.states("job"), "cancelled ready changed");
     assert_eq!(world.sh("git ls-tree --name-only withy/job work"), "work");
 }
 
@@ -92,7 +92,7 @@ fn it_sees_an_image_and_a_text(world: &World, run: &str) {
 
 fn a_rejected_key_fails_the_job(world: &World, run: &str) {
     world.tell(run, "FAIL: 401").exits(1).says("is not logged in");
-    assert_eq!(world.standing("job"), "failed ready unchanged");
+    assert_eq!(world.states("job"), "failed ready unchanged");
 }
 
 fn read_access_holds_even_if_approved(world: &World, run: &str) {
@@ -100,7 +100,7 @@ fn read_access_holds_even_if_approved(world: &World, run: &str) {
         .tell(&format!("{run} -d --access read --allow shell"), "ESCALATE: touch new\nSAY: done")
         .ok();
     approve_to_the_end(world);
-    assert_eq!(world.standing("job"), "succeeded ready unchanged");
+    assert_eq!(world.states("job"), "succeeded ready unchanged");
 }
 
 fn the_fence_holds_even_if_approved(world: &World, run: &str) {

@@ -95,11 +95,11 @@ fn random_trees_come_back_and_rewind() {
 
         // The restored tree has a birth record of its own, on which the next snapshot relies.
         world.sh_in(&path, &second);
-        let before = world.portrait(&path);
+        let before = world.describe_tree(&path);
         let snapshot = world.withy("snapshot work").ok().stdout;
         world.sh_in(&path, "chmod -R u+rwX .; rm -rf -- * .env; git read-tree --empty");
         world.withy(&format!("restore work --snapshot {snapshot}")).ok();
-        world.assert_portrait(&path, &before);
+        world.assert_unchanged_tree(&path, &before);
         world.await_quiet();
         world.assert_no_leftovers();
     }

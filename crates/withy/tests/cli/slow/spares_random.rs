@@ -76,7 +76,7 @@ fn compare_with_plain_git(trees_per_case: usize) {
         world.sh(&format!(
             "seq 9 | split -l 1 - kept-; {DEPENDENCIES}\n{before}\n. ../umask; withy warm\n{after}"
         ));
-        let _no_chores = world.without_chores();
+        let _no_chores = world.block_chores();
         world.sh(&format!(". ../umask; {PLAIN}"));
         let plain = world.sh_in("plain", LOOK);
 
@@ -94,9 +94,9 @@ fn compare_with_plain_git(trees_per_case: usize) {
 
         // With no spare left, or an unfit one, the restore takes the next fastest way.
         let path = world.tree_path("t0");
-        let portrait = world.portrait(&path);
+        let portrait = world.describe_tree(&path);
         world.sh(". ../umask; withy rm t0; withy gc --yes; withy warm; withy restore t0");
-        assert_eq!(world.portrait(&path), portrait);
+        assert_eq!(world.describe_tree(&path), portrait);
     }
     assert!(
         2 * ready_made >= trees_per_case * seeds(CASES).len(),

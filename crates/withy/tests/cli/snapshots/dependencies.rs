@@ -48,7 +48,7 @@ fn edits_come_back(world: &World) {
     // The second time, the edits must not pass for a part of the install.
     for _ in 0..2 {
         assert_eq!(preview(world, "work")["saved_files"], 2);
-        world.take_away("rm", "work");
+        world.remove_and_collect("rm", "work");
         world.withy("restore work").ok().never_says("warning");
         assert_eq!(world.sh_in(&path, SHOW), EDITED);
     }
@@ -154,11 +154,11 @@ fn slow_what_npm_installed_in_the_tree_is_dropped_only_while_it_is_untouched() {
     let fix = "sed -i s/original/fixed/ node_modules/a/index.js";
     world.sh_in_tree("job", &format!("{fix}; {}", install("b")));
     let path = world.tree_path("job");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     for _ in 0..2 {
-        world.take_away("rm", "job");
+        world.remove_and_collect("rm", "job");
         world.withy("restore job").ok().never_says("without");
-        world.assert_portrait(&path, &before);
+        world.assert_unchanged_tree(&path, &before);
     }
 }
 
@@ -182,7 +182,7 @@ print(f"{sys.argv[1]},sha256={digest},{len(data)}")' $file; done > big-1.dist-in
     );
 
     world.configure("[snapshots]\nignored-budget = \"100KiB\"\n");
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     world.withy("restore work").ok().says(".venv (a cache, 200.");
     assert_eq!(world.sh_in(&path, own), "fixed\n__init__.py");
 }
@@ -202,7 +202,7 @@ fn a_part_of_a_copy_that_did_not_fit_is_copied_again() {
     world.configure("[snapshots]\nignored-budget = \"4KiB\"\n");
     world.sh("mkdir data.log; seq 9999 > data.log/big; touch data.log/small; echo data.log > .worktreeinclude");
     let path = world.tree("work", "echo mine > data.log/small");
-    world.take_away("rm --force", "work");
+    world.remove_and_collect("rm --force", "work");
     world.withy("restore work").ok().never_says("warning");
     assert_eq!(world.sh_in(&path, "tail -qn1 data.log/*"), "9999\nmine");
 }

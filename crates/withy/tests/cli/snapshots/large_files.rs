@@ -19,9 +19,9 @@ fn it_is_named_and_left_out_by_all_that_writes_to_the_repository() {
     let diff = world.withy("diff job --stat").ok();
     assert!(!diff.stdout.contains("dump.dat") && diff.stderr.contains("dump.dat"), "{diff}");
     world.withy("apply job").ok().says("dump.dat");
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 
-    world.take_away("discard", "job");
+    world.remove_and_collect("discard", "job");
     world.withy("restore job").ok();
     world.sh_in_tree("job", "yes dump | head -c 11M | cmp - dump.dat");
     assert_not_in_git(&world);
@@ -42,7 +42,7 @@ fn it_is_included_once_it_is_added_or_if_lfs_tracks_it() {
     let script = format!("{DUMP}; git add -N dump.dat; cp dump.dat model.bin");
     world.job("job", "", &script).ok().never_says("left out");
     world.withy("apply job").ok();
-    assert_eq!(world.dirt(), " M README.md,?? dump.dat,?? model.bin");
+    assert_eq!(world.source_status(), " M README.md,?? dump.dat,?? model.bin");
 }
 
 #[test]

@@ -22,11 +22,11 @@ fn on_tmpfs_an_edit_is_shown_saved_and_committed() {
         let world = World::new();
         let path = world.tree("work", &format!("{AGE_THE_INDEX}; {}", edit("README.md")));
         assert_eq!(world.sh_in(&path, "git --no-optional-locks status -s"), "");
-        assert_eq!(world.standing("work"), "ready changed");
+        assert_eq!(world.states("work"), "ready changed");
         world.withy("diff work").ok().says("+OLD");
         world.withy("checkpoint work").ok();
         assert_eq!(world.sh("git show withy/work:README.md"), "OLD");
-        world.take_away("rm", "work");
+        world.remove_and_collect("rm", "work");
         world.withy("restore work").ok();
         assert_eq!(world.read(path.join("README.md")), "OLD\n");
     });
@@ -49,7 +49,7 @@ fn on_tmpfs_an_edited_spare_is_not_restored_into() {
     on_a_small_disk(|| {
         let world = World::new();
         let path = world.tree("work", "");
-        world.take_away("rm", "work");
+        world.remove_and_collect("rm", "work");
         world.sh(&format!("withy warm; cd ../home/trees/*/.spare-*; {}", edit("README.md")));
         world.withy("restore work").ok();
         assert_eq!(world.read(path.join("README.md")), "old\n");

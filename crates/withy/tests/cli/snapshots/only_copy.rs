@@ -45,7 +45,7 @@ fn slow_each_kind_of_work_keeps_its_snapshot_and_comes_back() {
         "reset",
         "detached",
     ];
-    let before = names.map(|name| world.portrait(&world.tree_path(name)));
+    let before = names.map(|name| world.describe_tree(&world.tree_path(name)));
     assert_eq!(kept(&world), names);
     world.collect_garbage();
     assert_eq!(kept(&world), names);
@@ -55,7 +55,7 @@ fn slow_each_kind_of_work_keeps_its_snapshot_and_comes_back() {
     world.configure("");
     for (name, before) in names.iter().zip(&before) {
         world.withy(&format!("restore {name}")).ok();
-        world.assert_portrait(&world.tree_path(name), before);
+        world.assert_unchanged_tree(&world.tree_path(name), before);
     }
     // What the user has had back and removes again expires like any `rm`.
     world.withy("rm --all").ok();
@@ -180,7 +180,7 @@ fn slow_edits_that_the_result_from_a_host_has_replaced_stay() {
     world.sh_in_tree("work", "echo mine > README.md");
     world.open_gate("turn");
     world.withy("wait work").ok().says("conflict with these");
-    world.await_no_courier();
+    world.await_no_host_sync();
     assert_eq!(kept(&world), ["work"]);
     let id = world.withy("snapshots work --json").ok().column("/id");
     world.withy("restore work").exits(1).says(&format!("--snapshot {id}"));

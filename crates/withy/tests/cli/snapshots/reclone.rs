@@ -42,12 +42,12 @@ fn slow_a_new_clone_at_the_same_path_gets_all_back() {
               git push -q origin topic; git commit -q --allow-empty -m unpushed");
     let path = world.tree("work", WORK);
     world.tree("other", "git commit -q --allow-empty -m other");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.withy("rm work other").ok();
     world.sh("git -C ../origin branch -qD topic; git -C ../origin gc -q --prune=now");
     clone_again(&world, "app");
     world.withy("restore work").ok();
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
     assert_eq!(world.sh_in(&path, CHECK_WORK), ALL_WORK);
     world.await_quiet();
     world.sh("git fsck --no-dangling; withy doctor");
@@ -198,7 +198,7 @@ fn no_ref_leads_to_what_the_user_has_not_committed() {
 fn the_refs_of_earlier_versions_are_converted() {
     let world = with_origin();
     let path = world.tree("work", WORK);
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     let ids = "git rev-parse HEAD HEAD@{2} :README.md | xargs";
     let objects = world.sh_in(&path, ids);
     world.withy("discard work").ok();
@@ -225,5 +225,5 @@ fn the_refs_of_earlier_versions_are_converted() {
     assert!(world.path(format!("home/data/{id}/before-turn/commits.bundle")).exists());
     clone_again(&world, "app");
     world.withy("restore work").ok();
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }

@@ -16,8 +16,8 @@ fn with_small_budget() -> World {
 fn ignored_files_over_the_budget_are_given_up_only_on_request() {
     let world = with_small_budget();
     let path = world.tree("work", OVER_BUDGET);
-    let before = world.portrait(&path);
-    insta::assert_snapshot!(world.withy("rm work").steady(), @r"
+    let before = world.describe_tree(&path);
+    insta::assert_snapshot!(world.withy("rm work").normalized(), @r"
     exit 3
     --- stdout
     --- stderr
@@ -29,7 +29,7 @@ fn ignored_files_over_the_budget_are_given_up_only_on_request() {
     ");
     world.withy("rm work --dry-run").exits(3).says("data.log/dump");
     world.withy("snapshot work").exits(3).says("--drop-ignored");
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
     assert_eq!(world.sh("git for-each-ref refs/withy/snapshots"), "");
 
     world.withy("rm work --drop-ignored").ok().says("data.log (ignored").says(".env (ignored");
@@ -42,7 +42,7 @@ fn ignored_files_over_the_budget_are_given_up_only_on_request() {
 fn force_over_the_budget_gives_up_only_the_ignored_files_that_do_not_fit() {
     let world = with_small_budget();
     let path = world.tree("work", OVER_BUDGET);
-    world.take_away("rm --force", "work");
+    world.remove_and_collect("rm --force", "work");
     world.withy("restore work").ok().says("data.log (ignored");
     assert_eq!(world.sh_in(&path, "git status -s --ignored"), "?? work\n!! .env");
 }
@@ -73,7 +73,7 @@ fn caches_are_dropped_and_listed_but_what_only_looks_like_one_is_work() {
           echo work | tee {target,.venv,lib/node_modules,node_modules/mine,pinned/target}/file
           git add -f pinned; git init -q node_modules/mine",
     );
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.sh_in(
         &path,
         "mkdir node_modules/.cache tagged; echo cached | tee node_modules/.cache/file tagged/file
@@ -85,7 +85,7 @@ fn caches_are_dropped_and_listed_but_what_only_looks_like_one_is_work() {
     assert_eq!(dropped, [r#""node_modules" "cache""#, r#""tagged" "cache""#]);
     world.collect_garbage();
     world.withy("restore work").ok().says("node_modules (a cache, 7 B)");
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn slow_equal_content_is_stored_once_and_unchanged_files_not_at_all() {
     );
     for name in ["one", "two"] {
         world.tree(name, "cp $WORLD/data a; cp a b.log; withy snapshot");
-        world.take_away("rm", name);
+        world.remove_and_collect("rm", name);
     }
     assert_eq!(world.sh("find ../home/objects -size +500k | wc -l"), "1");
     world.sh(
@@ -135,12 +135,12 @@ fn a_dry_run_says_what_the_removal_then_does() {
         "work",
         "echo new > README.md; echo secret > .env; mkdir -p a.log/__pycache__; echo x > a.log/__pycache__/x",
     );
-    let before = world.portrait(&path);
-    let steady = |args| {
+    let before = world.describe_tree(&path);
+    let normalized = |args| {
         let freed = regex::Regex::new(r"[\d.]+ [KM]iB").unwrap();
-        freed.replace(&world.withy(args).steady(), "SIZE").into_owned()
+        freed.replace(&world.withy(args).normalized(), "SIZE").into_owned()
     };
-    insta::assert_snapshot!(steady("discard work --dry-run"), @r"
+    insta::assert_snapshot!(normalized("discard work --dry-run"), @r"
     exit 0
     --- stdout
     Removing work:
@@ -150,9 +150,9 @@ fn a_dry_run_says_what_the_removal_then_does() {
     The branch withy/work would be deleted.
     --- stderr
     ");
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
     assert_eq!(world.withy("snapshots work --json").ok().stdout.trim(), "[]");
-    insta::assert_snapshot!(steady("discard work"), @r"
+    insta::assert_snapshot!(normalized("discard work"), @r"
     exit 0
     --- stdout
     Removed work.
@@ -163,7 +163,7 @@ fn a_dry_run_says_what_the_removal_then_does() {
     Restorable until TIME, with withy restore work
     --- stderr
     ");
-    insta::assert_snapshot!(steady("rm work"), @r"
+    insta::assert_snapshot!(normalized("rm work"), @r"
     exit 3
     --- stdout
     --- stderr
@@ -194,14 +194,14 @@ fn all_takes_what_is_neither_held_nor_running_and_gives_nothing_up() {
 fn discard_deletes_the_branch_and_rm_keeps_it() {
     let world = World::new();
     let path = world.tree("work", "git commit -q --allow-empty -m work");
-    let before = world.portrait(&path);
-    world.take_away("rm", "work");
+    let before = world.describe_tree(&path);
+    world.remove_and_collect("rm", "work");
     assert_eq!(world.sh("git log -1 --format=%s withy/work"), "work");
     world.withy("discard work").ok().says("The branch withy/work is deleted");
     assert_eq!(world.sh("git branch --list 'withy/*'"), "");
     world.collect_garbage();
     world.withy("restore work").ok();
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }
 
 #[test]
@@ -227,11 +227,11 @@ fn an_incomplete_tree_is_saved_as_it_is() {
     world.withy("new work").exits(1);
     let path = world.tree_path("work");
     world.sh_in(&path, "echo mine > notes");
-    let before = world.portrait(&path);
-    world.take_away("discard", "work");
+    let before = world.describe_tree(&path);
+    world.remove_and_collect("discard", "work");
     world.withy("restore work").ok();
-    world.assert_portrait(&path, &before);
-    assert_eq!(world.standing("work"), "incomplete unknown");
+    world.assert_unchanged_tree(&path, &before);
+    assert_eq!(world.states("work"), "incomplete unknown");
 }
 
 #[test]

@@ -19,13 +19,13 @@ impl World {
         let path = self.tree("work", "touch $WORLD/born");
         self.sh_in(&path, script);
         let born = self.path("born").metadata().unwrap();
-        let (before, mut changed) = (self.portrait(&path), self.times(&path));
+        let (before, mut changed) = (self.describe_tree(&path), self.times(&path));
         changed.retain(|_, [_, ctime]| *ctime > (born.ctime(), born.ctime_nsec()));
 
-        self.take_away(command, "work");
+        self.remove_and_collect(command, "work");
         self.sh(meanwhile);
         self.withy("restore work").ok();
-        self.assert_portrait(&path, &before);
+        self.assert_unchanged_tree(&path, &before);
         let times = self.times(&path);
         for (file, [mtime, _]) in changed {
             assert_eq!(times[&file][0], mtime, "the mtime of {file:?}");
@@ -36,7 +36,7 @@ impl World {
 
     /// Removes the tree `name` by `command`, until nothing but its snapshot has its work.
     #[track_caller]
-    pub(crate) fn take_away(&self, command: &str, name: &str) {
+    pub(crate) fn remove_and_collect(&self, command: &str, name: &str) {
         let path = self.tree_path(name);
         self.withy(&format!("{command} {name}")).ok().says("Restorable until");
         self.collect_garbage();
@@ -54,8 +54,8 @@ impl World {
 
     /// Compares the tree at `path` with an earlier portrait, and shows only the lines that differ.
     #[track_caller]
-    pub(crate) fn assert_portrait(&self, path: &Path, before: &str) {
-        let now = self.portrait(path);
+    pub(crate) fn assert_unchanged_tree(&self, path: &Path, before: &str) {
+        let now = self.describe_tree(path);
         let only = |one: &str, other: &str| {
             let other: HashSet<_> = other.lines().collect();
             one.lines().filter(|line| !other.contains(line)).collect::<Vec<_>>().join("\n")
@@ -132,7 +132,7 @@ for path in ['.', 'README.md', 'src', 'src/lib.txt', 'shut']:
     let before = world.sh_in(&path, get);
     assert!(before.contains("posix_acl_default") && before.contains("user.note"), "{before}");
     for _ in 0..2 {
-        world.take_away("rm", "work");
+        world.remove_and_collect("rm", "work");
         world.withy("restore work").ok();
         assert_eq!(world.sh_in(&path, &format!("test $(stat -c %a shut) = 50; {get}")), before);
     }
@@ -180,7 +180,7 @@ fn slow_an_edit_that_keeps_size_and_mtime_comes_back_also_after_a_restore() {
     };
     let path = world.round_trip(&edit("README.md"));
     world.sh_in(&path, &edit("src/lib.txt"));
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     world.withy("restore work").ok();
     assert_eq!(world.sh_in(&path, "head -qn1 README.md src/lib.txt"), "Xld\nX");
 }
@@ -208,27 +208,27 @@ fn a_changed_config_and_umask_do_not_change_what_comes_back() {
     let world = World::new();
     world.sh("ln -s README.md link; chmod +x src/lib.txt; git add .; git commit -qm link");
     let path = world.tree("work", "echo new > new");
-    let before = world.portrait(&path);
-    world.take_away("rm", "work");
+    let before = world.describe_tree(&path);
+    world.remove_and_collect("rm", "work");
     world.sh("cp .git/config ../config; echo '* filter=up' > .git/info/attributes
          git config filter.up.smudge 'tr a-z A-Z'; git config core.autocrlf true
          git config core.symlinks false; git config core.sparseCheckout true
          git replace $(git rev-parse :README.md :.gitignore)
          (umask 077; withy restore work)
          git replace -d $(git replace); mv ../config .git/config; rm .git/info/attributes");
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }
 
 #[test]
 fn a_socket_is_dropped_and_named() {
     let world = World::new();
     let path = world.tree("work", "echo new > new");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     drop(std::os::unix::net::UnixListener::bind(path.join("s")).unwrap());
     world.withy("rm work").ok().says("s (a socket or device");
     world.collect_garbage();
     world.withy("restore work").ok().says("without");
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }
 
 #[test]
@@ -248,7 +248,7 @@ fn a_path_that_is_too_long_for_the_kernel_comes_back() {
     let descend =
         "name=$(printf 'n%.0s' {1..200}); for _ in {1..30}; do mkdir -p $name; cd $name; done";
     let path = world.tree("work", &format!("{descend}; echo deep > file"));
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     world.withy("restore work").ok();
     assert_eq!(world.sh_in(&path, &format!("{descend}; cat file")), "deep");
 }

@@ -168,7 +168,7 @@ fn slow_a_reftable_repository_comes_back() {
     world.sh_in(&path, "git cherry-pick --abort; git switch -q withy/work");
     let (ask, fork) = ("git status -sb; git reflog HEAD", "git status -sb; git log -1 --format=%s");
     let before = world.sh_in(&path, ask);
-    world.take_away("discard", "work");
+    world.remove_and_collect("discard", "work");
     world.sh("withy restore work; withy restore work --as copy");
     assert_eq!(world.sh_in(&path, ask), before);
     assert_eq!(world.sh_in_tree("copy", fork), "## withy/copy\nthree");
@@ -223,8 +223,8 @@ fn objects_that_a_shallow_or_partial_clone_has_lost_are_explained() {
     for options in ["--depth 1", "--filter=blob:none"] {
         let world = cloned(options);
         let path = world.tree("work", "echo new > new");
-        let before = world.portrait(&path);
-        world.take_away("rm", "work");
+        let before = world.describe_tree(&path);
+        world.remove_and_collect("rm", "work");
         world.sh("mv ../origin ../away; mkdir ../packs; mv .git/objects/pack/* ../packs
              for pack in ../packs/*.pack; do git unpack-objects -q < $pack; done
              rm -f .git/objects/$(git rev-parse HEAD:README.md | sed 's|..|&/|')");
@@ -232,6 +232,6 @@ fn objects_that_a_shallow_or_partial_clone_has_lost_are_explained() {
         world.assert_no_leftovers();
         world.sh("mv ../packs/* .git/objects/pack");
         world.withy("restore work").ok();
-        world.assert_portrait(&path, &before);
+        world.assert_unchanged_tree(&path, &before);
     }
 }

@@ -51,11 +51,11 @@ fn files_in_an_uninitialised_submodule_come_back() {
 fn the_submodules_of_a_fork_are_its_own() {
     let world = with_submodules();
     let path = world.tree("work", &format!("{SUBMODULE_WORK}; chmod 555 . .."));
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.sh("withy snapshot work; withy restore work --as copy");
     let ask = "stat -c %a . sub; git -C sub commit -qam copy; git -C sub/inner commit -qam copy; git -C sub show HEAD:file";
     assert_eq!(world.sh_in_tree("copy", ask), "555\n555\ndirty");
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }
 
 #[test]
@@ -64,13 +64,13 @@ fn a_tree_comes_back_when_another_worktree_has_taken_its_registration() {
     let path = world.tree("work", SUBMODULE_WORK);
     let ask = "git status -sb; git -C sub status -s; git -C sub/inner status -s";
     let status = world.sh_in(&path, ask);
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     world.sh("git worktree add -q --detach ../work");
-    let other = world.portrait(&world.path("work"));
+    let other = world.describe_tree(&world.path("work"));
     world.withy("restore work").ok();
     assert_eq!(world.sh_in(&path, ask), status);
-    world.assert_portrait(&world.path("work"), &other);
-    assert_eq!(world.standing("work"), "ready changed");
+    world.assert_unchanged_tree(&world.path("work"), &other);
+    assert_eq!(world.states("work"), "ready changed");
 }
 
 #[test]
@@ -101,13 +101,13 @@ fn a_worktree_inside_the_tree_comes_back_after_git_has_pruned_it() {
     let world = World::new();
     let path =
         world.tree("work", &format!("{GUEST}; git switch -q --detach; git branch -qD guest"));
-    let before = [&path, &path.join("inside")].map(|path| world.portrait(path));
+    let before = [&path, &path.join("inside")].map(|path| world.describe_tree(path));
     world.withy("rm work").ok();
     world.sh("git worktree prune; test ! -e .git/worktrees/inside");
     world.collect_garbage();
     world.withy("restore work").ok();
-    world.assert_portrait(&path, &before[0]);
-    world.assert_portrait(&path.join("inside"), &before[1]);
+    world.assert_unchanged_tree(&path, &before[0]);
+    world.assert_unchanged_tree(&path.join("inside"), &before[1]);
     world.sh_in(path.join("inside"), "git fsck --no-dangling");
 }
 
@@ -119,12 +119,12 @@ fn a_worktree_inside_the_tree_never_shares_a_registration() {
     world.sh("git worktree prune; git worktree add -q --detach ../inside");
     world.sh("withy restore work; withy restore work --as copy");
     let others = [world.path("inside"), path.join("inside")];
-    let before = others.each_ref().map(|path| world.portrait(path));
+    let before = others.each_ref().map(|path| world.describe_tree(path));
 
     let ask = "cd inside; git show :new; git commit -qam copy";
     assert_eq!(world.sh_in_tree("copy", ask), "staged");
-    world.assert_portrait(&others[0], &before[0]);
-    world.assert_portrait(&others[1], &before[1]);
+    world.assert_unchanged_tree(&others[0], &before[0]);
+    world.assert_unchanged_tree(&others[1], &before[1]);
     assert_eq!(world.sh_in(&others[1], "git status -sb"), "## guest\nAM new");
 }
 

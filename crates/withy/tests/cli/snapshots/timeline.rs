@@ -24,9 +24,9 @@ fn a_turn_is_saved_before_its_checkpoint() {
 fn slow_a_rewind_saves_the_present_and_keeps_its_caches() {
     let world = World::new();
     let path = world.tree("work", "echo early > new; echo __pycache__ >> .gitignore");
-    let early = world.portrait(&path);
+    let early = world.describe_tree(&path);
     let id = world.withy("snapshot work").ok().stdout;
-    world.assert_portrait(&path, &early);
+    world.assert_unchanged_tree(&path, &early);
     world.sh_in(
         &path,
         "git add .; git commit -qm late; echo late > .env; mkdir __pycache__; touch __pycache__/x",
@@ -66,7 +66,7 @@ fn slow_a_rewind_names_the_ignored_files_that_it_lacks_or_cannot_save() {
 fn slow_a_removed_tree_comes_back_as_of_an_earlier_snapshot() {
     let world = World::new();
     let path = world.tree("work", "withy snapshot; git commit -q --allow-empty -m late");
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     for (id, log) in timeline(&world, "work", "id").iter().zip(["base", "late\nbase"]) {
         world.withy(&format!("restore work --snapshot {id}")).ok();
         assert_eq!(world.sh_in(&path, "git log --format=%s"), log);
@@ -81,7 +81,7 @@ fn a_fork_finishes_a_rebase_on_its_own_branch() {
     world.withy("restore work --as copy").exits(2).says("has no snapshot");
     world.sh("echo theirs > README.md; git commit -qam theirs");
     world.sh_in(&path, "git rebase main || withy snapshot");
-    let (before, tip) = (world.portrait(&path), world.sh("git rev-parse withy/work"));
+    let (before, tip) = (world.describe_tree(&path), world.sh("git rev-parse withy/work"));
 
     world.withy("restore work --as work").exits(3);
     world.withy("restore work --as copy").ok();
@@ -91,8 +91,8 @@ fn a_fork_finishes_a_rebase_on_its_own_branch() {
          git add .; git rebase --continue",
     );
     assert_eq!(world.sh("git log --format=%s withy/copy"), "ours\ntheirs\nbase");
-    world.assert_portrait(&path, &before);
-    world.take_away("discard", "copy");
+    world.assert_unchanged_tree(&path, &before);
+    world.remove_and_collect("discard", "copy");
     assert_eq!(world.sh("git rev-parse withy/work"), tip);
 }
 
@@ -115,7 +115,7 @@ fn slow_a_restore_overwrites_nothing_and_a_fork_is_the_way_out() {
             world.tree("work", "echo ours > README.md; git commit -qam ours; echo new > new");
         let id = world.entry("work")["id"].as_str().unwrap().to_owned();
         let names = format!("tree={} tip={}", path.display(), world.sh("git rev-parse withy/work"));
-        world.take_away("discard", "work");
+        world.remove_and_collect("discard", "work");
         world.sh(&format!("{names}; {obstacle}"));
         world.changes_nothing(&format!("restore {id}"), 3).says(words).says("--as NEW");
         world.withy(&format!("restore {id} --as copy")).ok();
@@ -128,7 +128,7 @@ fn slow_a_restore_overwrites_nothing_and_a_fork_is_the_way_out() {
 fn a_path_that_is_taken_during_a_restore_is_left_alone() {
     let world = World::new();
     let path = world.tree("work", "echo new > new");
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     let take = || world.write(path.join("file"), "mine");
     world.interleave("restore work", "restore.built", take).finish().exits(3);
     assert_eq!(world.sh_in(&path, "ls -A"), "file");
@@ -139,7 +139,7 @@ fn a_path_that_is_taken_during_a_restore_is_left_alone() {
 fn slow_a_restore_does_not_list_the_worktrees_while_one_is_being_added() {
     let world = World::new();
     let path = world.tree("work", "echo new > new");
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     let adding = world.take_locks(".repo");
     // As git has it for a moment: `commondir` is there, and still empty.
     world.sh("mkdir -p .git/worktrees/half; cd .git/worktrees/half; touch commondir; echo $WORLD/half/.git > gitdir");
@@ -163,8 +163,8 @@ fn damage(world: &World, command: &str) {
 fn a_damaged_snapshot_restores_nothing() {
     let world = World::new();
     let path = world.tree("work", "head -c 64k /dev/urandom > data");
-    let before = world.portrait(&path);
-    world.take_away("rm", "work");
+    let before = world.describe_tree(&path);
+    world.remove_and_collect("rm", "work");
     for (command, words) in [
         ("printf XXXX | dd of=$file bs=1 seek=999 conv=notrunc", "is damaged"),
         ("truncate -s 100 $file", "is damaged"),
@@ -178,7 +178,7 @@ fn a_damaged_snapshot_restores_nothing() {
         world.sh("cp ../whole $(cat ../name)");
     }
     world.withy("restore work").ok();
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn a_damaged_or_lost_snapshot_file_is_named_and_hides_no_other() {
     let world = World::new();
     world.tree("work", "echo work > new");
     let earlier = world.withy("snapshot work").ok().stdout.trim().to_owned();
-    world.take_away("rm", "work");
+    world.remove_and_collect("rm", "work");
     let file = world.sh(&format!("ls ../home/data/*/snapshots/* | grep -v {earlier}"));
     world.sh(&format!("cp {file} ../whole"));
     for (command, words) in [
@@ -210,21 +210,21 @@ fn a_damaged_or_lost_snapshot_file_is_named_and_hides_no_other() {
 fn slow_a_tree_is_not_deleted_on_the_strength_of_a_damaged_object() {
     let world = World::new();
     let path = world.tree("work", "head -c 64k /dev/urandom > data; withy snapshot");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     damage(&world, "truncate -s 100 $file");
     world.withy("rm work").ok();
     world.await_quiet();
-    world.assert_portrait(&path, &before);
-    world.take_away("rm", "work");
+    world.assert_unchanged_tree(&path, &before);
+    world.remove_and_collect("rm", "work");
     world.withy("restore work").ok();
-    world.assert_portrait(&path, &before);
+    world.assert_unchanged_tree(&path, &before);
 }
 
 #[test]
 fn a_snapshot_whose_refs_were_deleted_comes_back() {
     let world = World::new();
     world.tree("work", "git commit -q --allow-empty -m work");
-    world.take_away("discard", "work");
+    world.remove_and_collect("discard", "work");
     world.sh("git for-each-ref --format='delete %(refname)' refs/withy | git update-ref --stdin");
     world.collect_garbage();
     world.withy("restore work").ok();
@@ -236,7 +236,7 @@ fn a_snapshot_whose_published_base_is_gone_says_so() {
     let world = World::new();
     world.sh("git update-ref refs/remotes/origin/main main");
     world.tree("work", "git commit -q --allow-empty -m work");
-    world.take_away("discard", "work");
+    world.remove_and_collect("discard", "work");
     world.sh("rm -rf .git; git init -q; git commit -q --allow-empty -m other");
     world.changes_nothing("restore work", 1).says("no longer has").says("--to DIR");
     world.assert_no_leftovers();

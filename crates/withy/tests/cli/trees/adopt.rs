@@ -23,14 +23,14 @@ fn an_adopted_worktree_is_removed_and_comes_back_exactly() {
     world.withy("doctor").ok();
 
     world.sh_in("My Work", "echo DONE > done");
-    let portrait = world.portrait(&world.path("My Work"));
+    let portrait = world.describe_tree(&world.path("My Work"));
     let removed = world.withy("discard my-work --json").ok().json();
     // `done`, `staged`, `.env` and `README.md`; git has the others.
     assert_eq!(removed[0]["removal"]["saved_files"], 4);
     world.collect_garbage();
     assert_eq!(world.sh("ls -A .. | grep -c -e Work -e trash || true"), "0");
     world.withy("restore my-work").ok();
-    assert_eq!(world.portrait(&world.path("My Work")), portrait);
+    assert_eq!(world.describe_tree(&world.path("My Work")), portrait);
     assert_eq!(world.sh("stat -c %a .."), "755");
     world.withy("apply my-work").ok();
     assert_eq!(world.read("app/done"), "DONE\n");

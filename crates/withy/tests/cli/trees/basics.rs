@@ -12,7 +12,7 @@ fn a_tree_is_outside_the_source_locked_and_on_a_branch_without_upstream() {
     world.sh("git clone -q --bare . ../origin && git remote add origin ../origin && git fetch -q");
     world.sh("git config branch.autoSetupMerge always");
     let made = world.withy("new one --base origin/main").ok();
-    assert_snapshot!(made.steady(), @r"
+    assert_snapshot!(made.normalized(), @r"
     exit 0
     --- stdout
     $WORLD/home/trees/app-HASH/one
@@ -22,7 +22,7 @@ fn a_tree_is_outside_the_source_locked_and_on_a_branch_without_upstream() {
     assert_eq!(world.withy("path one").ok().stdout, made.stdout);
     assert_eq!(world.sh_in_tree("one", "git status --short --branch"), "## withy/one");
     assert!(world.sh("git worktree list --porcelain").contains("locked managed by Withy as one"));
-    assert_eq!(world.dirt(), "");
+    assert_eq!(world.source_status(), "");
 
     let entry = world.entry("one");
     assert_eq!(entry["repo"], json!(world.path("app")));
@@ -124,13 +124,13 @@ fn a_failed_checkout_stays_as_incomplete_and_a_retry_takes_another_name() {
     let failed = world.withy("new true").exits(1).says("true is incomplete");
     let path = world.tree_path("true");
     failed.says(path.to_str().unwrap()).says("branch     withy/true").says(".git/worktrees/true");
-    assert_eq!(world.standing("true"), "incomplete unknown");
+    assert_eq!(world.states("true"), "incomplete unknown");
     for args in ["diff true", "apply true", "exec true -- true", "checkpoint true", "new true"] {
         world.changes_nothing(args, 3);
     }
 
     world.withy("run -- true").exits(1).says("true-2 is incomplete");
-    assert_eq!(world.standing("true-2"), "failed incomplete unknown");
+    assert_eq!(world.states("true-2"), "failed incomplete unknown");
     require_filter(&world, "cat");
     world.withy("run -- true").ok().says("true-3 succeeded");
     assert!(path.join(".git").exists());
@@ -142,11 +142,11 @@ fn ctrl_c_ends_a_hanging_checkout_and_names_what_is_left() {
     require_filter(&world, "hold filter");
     let new = world.start("new one");
     let filter = world.held_at("filter");
-    assert_eq!(world.standing("one"), "pending unknown");
+    assert_eq!(world.states("one"), "pending unknown");
     new.process().signal(Signal::INT);
     new.finish().exits(1).says("was cancelled").says("branch     withy/one");
     until("the filter has died", || !filter.is_alive());
-    assert_eq!(world.standing("one"), "incomplete unknown");
+    assert_eq!(world.states("one"), "incomplete unknown");
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn a_folder_that_is_not_provably_the_tree_is_left_alone() {
     world.sh_in(path.parent().unwrap(), "mv copied away && cp -a away copied");
     world.tree("robbed", "echo new > README.md; rm $(git rev-parse --git-dir)/withy-owner");
     for name in ["copied", "robbed"] {
-        assert_eq!(world.standing(name), "missing unknown");
+        assert_eq!(world.states(name), "missing unknown");
         world.changes_nothing(&format!("checkpoint {name}"), 3).says("is missing");
         world.changes_nothing(&format!("apply {name}"), 3).says("is missing");
     }

@@ -9,7 +9,7 @@ const DIRT: &str = "sed -i s/1/mine/ src/lib.txt; echo staged > staged; git add 
 fn the_job_starts_from_them_and_only_its_own_work_comes_back() {
     let world = World::new();
     world.sh(DIRT);
-    let (before, dirt) = (world.source_state(), world.dirt());
+    let (before, dirt) = (world.source_state(), world.source_status());
     let script = "grep -q mine src/lib.txt; test ! -e README.md -a ! -e .env -a -e staged
                   sed -i s/9/job/ src/lib.txt; echo job >> untracked";
     world.job("work", "--carry --no-branch", script).ok().never_says("stay out");
@@ -20,7 +20,7 @@ fn the_job_starts_from_them_and_only_its_own_work_comes_back() {
         world.sh("cat untracked src/lib.txt | xargs"),
         "untracked job mine 2 3 4 5 6 7 8 job"
     );
-    assert_eq!(world.dirt(), dirt);
+    assert_eq!(world.source_status(), dirt);
     world.withy("apply work --undo").ok();
     assert_eq!(world.source_state(), before);
 }
@@ -29,12 +29,12 @@ fn the_job_starts_from_them_and_only_its_own_work_comes_back() {
 fn a_commit_holds_none_of_them_and_a_merge_is_refused() {
     let world = World::new();
     world.sh(DIRT);
-    let dirt = world.dirt();
+    let dirt = world.source_status();
     world.job("work", "--carry", "sed -i s/9/job/ src/lib.txt").ok();
     world.changes_nothing("apply work --merge", 3).says("--commit");
     world.withy("apply work --commit").ok();
     assert_eq!(world.sh("git show --format= -U0 | grep '^[-+][^-+]' | xargs"), "-9 +job");
-    assert_eq!(world.dirt(), dirt);
+    assert_eq!(world.source_status(), dirt);
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn work_that_builds_on_them_is_committed_only_after_them() {
     world.sh("git add new; git commit -qm mine");
     world.withy("apply work --commit").ok();
     assert_eq!(
-        (world.sh("git show HEAD:new | xargs"), world.dirt()),
+        (world.sh("git show HEAD:new | xargs"), world.source_status()),
         ("mine job".into(), "".into())
     );
 }
@@ -62,7 +62,7 @@ fn a_conflict_that_is_resolved_in_the_tree_stays_resolved() {
     world.sh_in_tree("work", "git merge -q main || echo both > README.md; git commit -qam merge");
     world.withy("apply work --commit").ok();
     assert_eq!(
-        (world.sh("git show HEAD:README.md"), world.dirt()),
+        (world.sh("git show HEAD:README.md"), world.source_status()),
         ("both".into(), "?? new".into())
     );
 }
@@ -78,7 +78,7 @@ fn they_go_on_top_of_another_base_unless_they_conflict() {
     world.withy("new work --carry --base other").ok();
     world.collect_garbage();
     assert_eq!(world.sh_in_tree("work", "cat README.md new | xargs"), "other mine");
-    assert_eq!(world.standing("work"), "ready unchanged");
+    assert_eq!(world.states("work"), "ready unchanged");
     world.sh_in_tree("work", "echo job >> new");
     world.withy("apply work").ok();
     assert_eq!(world.sh("cat README.md new | xargs"), "old mine job");
@@ -132,7 +132,7 @@ fn only_the_trees_branch_leads_to_uncommitted_changes() {
     world.collect_garbage();
     world.withy("diff work").ok().says("-hunter2");
     world.sh("withy apply plain --undo; withy apply plain --undo");
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn the_refs_that_an_earlier_version_made_are_replaced() {
     assert_eq!(world.sh(pinned), "0");
     world.collect_garbage();
     world.withy("apply work --undo").ok();
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 }
 
 #[track_caller]

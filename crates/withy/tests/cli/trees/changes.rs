@@ -15,7 +15,7 @@ fn all_six_pairs_of_status_and_changes_occur_and_keep_their_trees() {
                 world.withy(&format!("stop {name}")).ok();
             }
             world.withy(&format!("wait {name}")).exits(i32::from(status != "succeeded"));
-            assert_eq!(world.standing(&name), format!("{status} ready {changes}"));
+            assert_eq!(world.states(&name), format!("{status} ready {changes}"));
         }
     }
 }
@@ -59,9 +59,9 @@ fn hidden_edits_are_seen_shown_saved_and_applied() {
     ] {
         let world = World::new();
         world.tree("one", hide);
-        assert_eq!(world.standing("one"), "ready unchanged", "{hide}");
+        assert_eq!(world.states("one"), "ready unchanged", "{hide}");
         assert_eq!(world.sh_in_tree("one", "echo new > README.md; git status --short"), "");
-        assert_eq!(world.standing("one"), "ready changed", "{hide}");
+        assert_eq!(world.states("one"), "ready changed", "{hide}");
         world.withy("diff one").ok().says("+new\n");
         world.withy("apply one").ok();
         assert_eq!(world.read("app/README.md"), "new\n");
@@ -88,7 +88,7 @@ fn an_edit_that_keeps_size_and_time_counts() {
         "until [ $(date +%s) -gt $(($(stat -c %Z README.md) + 1)) ]; do sleep 0.1; done";
     let script = format!("{next_second}; echo new > README.md; {age}; git status --short");
     assert_eq!(world.sh_in_tree("one", &script), "");
-    assert_eq!(world.standing("one"), "ready changed");
+    assert_eq!(world.states("one"), "ready changed");
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_failed_inspection_is_unknown() {
     world.tree("tracked", "echo new > src/lib.txt; chmod 0 src");
     world.tree("broken", "echo rubbish > $(git rev-parse --git-path index)");
     for name in ["blind", "tracked", "broken"] {
-        assert_eq!(world.standing(name), "ready unknown", "{name}");
+        assert_eq!(world.states(name), "ready unknown", "{name}");
     }
     world.withy("diff blind").ok().says("left out").says("closed");
     world.withy("diff broken").exits(1).says("index");
@@ -110,7 +110,7 @@ fn an_inspection_that_hangs_is_unknown() {
     world.tree("one", "echo new > README.md");
     world.write("app/.git/info/attributes", "README.md filter=slow\n");
     world.sh("git config filter.slow.clean 'hold filter'");
-    assert_eq!(world.standing("one"), "ready unknown");
+    assert_eq!(world.states("one"), "ready unknown");
     let filter = world.held_at("filter");
     until("the filter has died", || !filter.is_alive());
 }

@@ -77,7 +77,7 @@ fn a_folder_that_ignores_itself_is_copied_with_its_modes_and_no_hard_links() {
     let list = r"find .venv -printf '%p %y %m\n' -type f -printf '%p %n %T@\n' | sort";
     let before = world.sh(list);
     assert_eq!(world.sh_in(world.tree("work", ""), list), before);
-    assert_eq!(world.standing("work"), "ready unchanged");
+    assert_eq!(world.states("work"), "ready unchanged");
 }
 
 #[test]
@@ -239,7 +239,7 @@ fn a_home_inside_the_source_is_never_copied() {
     world.sh("echo state | tee .worktreeinclude >> .gitignore; git commit -qam ignore
               mkdir -p state/withy; touch state/other; cp ../home/config.toml state/withy");
     let home = world.path("app/state/withy").display().to_string();
-    world.variables.push(("WITHY_HOME".into(), home));
+    world.environment.push(("WITHY_HOME".into(), home));
     let tree = world.tree("work", "");
     assert_eq!(world.sh_in(tree, "ls state"), "other");
 }

@@ -104,7 +104,10 @@ fn a_linked_worktree_gives_its_own_head_and_files() {
               git add .; git commit -qm own; echo linked > .env",
     );
     land_in(&world, "linked", "own");
-    assert_eq!((world.sh_in_tree("work", "cat .env"), world.dirt()), ("linked".into(), "".into()));
+    assert_eq!(
+        (world.sh_in_tree("work", "cat .env"), world.source_status()),
+        ("linked".into(), "".into())
+    );
 }
 
 #[test]

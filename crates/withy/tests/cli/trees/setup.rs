@@ -25,7 +25,7 @@ fn with_script(script: &str) -> World {
 fn the_script_runs_in_the_tree_and_sees_only_what_it_is_given() {
     let mut world = with_script(r"tr '\0' '\n' < /proc/$$/environ > env.log");
     let more = [("LANG", "C"), ("LC_ALL", "C"), ("TOKEN", "t")];
-    world.variables.extend(more.map(|(name, value)| (name.into(), value.into())));
+    world.environment.extend(more.map(|(name, value)| (name.into(), value.into())));
     let names = |name| world.sh_in_tree(name, "cut -d= -f1 env.log | sort | xargs");
     let own = "WITHY_NAME WITHY_PORT WITHY_SOURCE_TREE_PATH WITHY_WORKTREE_PATH";
     world.withy("new manual").ok().says("running .withy/setup.sh");
@@ -91,7 +91,7 @@ fn a_script_that_hangs_or_floods_is_ended_at_its_limit() {
     world.withy("new own").exits(1).says("timed out after 200ms");
     world.write("app/.withy/config.toml", "[setup]\ntimeout = '300ms'\n");
     world.job("job", "", "true").exits(1).says("timed out after 300ms");
-    assert_eq!(world.standing("job"), "failed removed unknown");
+    assert_eq!(world.states("job"), "failed removed unknown");
     world.write("app/.withy/config.toml", "[setup]\ntimeout = '1h'\n");
     world.job("brief", "--timeout 1s", "true").exits(1).says("timed out after 1s");
     assert_eq!(world.entry("brief")["tree"], "incomplete");
@@ -141,7 +141,7 @@ fn it_runs_again_when_a_restore_lacks_caches() {
     world.withy("rm work fork").ok();
     world.sh("touch broken");
     world.withy("restore work").exits(1).says("exit code 1");
-    assert_eq!(world.standing("work"), "ready unchanged");
+    assert_eq!(world.states("work"), "ready unchanged");
     world.withy("trust --revoke").ok();
     world.withy("restore fork").exits(3).says("not trusted");
     world.withy("restore fork --no-setup").ok();

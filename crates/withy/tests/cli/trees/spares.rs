@@ -23,7 +23,7 @@ impl World {
     }
 
     /// Keeps all background work away, refills too, for as long as the result lives.
-    pub(crate) fn without_chores(&self) -> File {
+    pub(crate) fn block_chores(&self) -> File {
         self.await_quiet();
         self.write("home/locks/chores", "");
         let lock = File::open(self.path("home/locks/chores")).unwrap();
@@ -33,7 +33,7 @@ impl World {
 
     /// Runs `withy ARGS`, which prints a tree's path, and says whether its `file` is older than that.
     #[track_caller]
-    pub(crate) fn is_ready_made(&self, args: &str, file: &str) -> (PathBuf, bool) {
+    pub(crate) fn create_and_check_spare(&self, args: &str, file: &str) -> (PathBuf, bool) {
         self.write("started", "now");
         let path = PathBuf::from(self.withy(args).ok().stdout.trim_end());
         let time = |path: &Path| path.metadata().unwrap().modified().unwrap();
@@ -67,7 +67,7 @@ fn a_spare_is_hidden_from_git_taken_whole_and_refilled() {
     let ready_made = inodes(spare);
     let path = world.tree("work", "git diff-files --quiet; test -f .env");
     assert_eq!(inodes(&path), ready_made);
-    assert_eq!(world.standing("work"), "ready unchanged");
+    assert_eq!(world.states("work"), "ready unchanged");
 
     world.await_quiet();
     let [refilled] = &world.hidden("spare")[..] else { panic!() };
@@ -92,7 +92,7 @@ fn slow_only_a_large_repository_gets_spares_by_itself_and_only_if_they_are_on() 
     assert_eq!(world.hidden("spare").len(), 2);
 
     world.configure("[trees]\nspares = 0");
-    assert!(!world.is_ready_made("new plain", "README.md").1);
+    assert!(!world.create_and_check_spare("new plain", "README.md").1);
     world.withy("warm").exits(2).says("spares are turned off");
     world.withy("gc --yes").ok();
     assert_eq!(world.hidden("").len(), 0);
@@ -132,9 +132,9 @@ fn files_that_differ_from_the_spare_are_fresh_and_survive_its_commit() {
     let world = World::new();
     world.sh("echo abandoned > README.md; git commit -qam abandoned");
     world.withy("warm").ok();
-    let _no_chores = world.without_chores();
+    let _no_chores = world.block_chores();
     world.sh("git reset -q --hard HEAD~");
-    let (path, is_ready_made) = world.is_ready_made("new work", "src/lib.txt");
+    let (path, is_ready_made) = world.create_and_check_spare("new work", "src/lib.txt");
     assert!(is_ready_made);
     world.sh_in(
         &path,
@@ -142,12 +142,12 @@ fn files_that_differ_from_the_spare_are_fresh_and_survive_its_commit() {
     );
     for _ in 0..2 {
         world.collect_garbage();
-        let before = world.portrait(&path);
+        let before = world.describe_tree(&path);
         world.withy("rm work").ok();
         world.withy("gc --yes").ok();
         world.collect_garbage();
         world.withy("restore work").ok();
-        assert_eq!(world.portrait(&path), before);
+        assert_eq!(world.describe_tree(&path), before);
         assert_eq!(world.sh_in(&path, "git show :staged"), "abandoned");
     }
 }
@@ -168,9 +168,12 @@ fn slow_a_spare_is_passed_over_when_a_checkout_would_now_differ() {
     ] {
         let world = World::new();
         world.withy("warm").ok();
-        let _no_chores = world.without_chores();
+        let _no_chores = world.block_chores();
         world.sh(change);
-        assert!(!world.is_ready_made(&format!("new work {options}"), "README.md").1, "{change}");
+        assert!(
+            !world.create_and_check_spare(&format!("new work {options}"), "README.md").1,
+            "{change}"
+        );
     }
     let world = World::new();
     world.withy("warm").ok();
@@ -223,7 +226,7 @@ fn slow_lfs_and_git_crypt_files_come_from_a_spare() {
               printf 'large filter=lfs\nsecret filter=git-crypt\n' > .gitattributes
               git add .; git commit -qm filters");
     world.withy("warm").ok();
-    let (path, is_ready_made) = world.is_ready_made("new work", "large");
+    let (path, is_ready_made) = world.create_and_check_spare("new work", "large");
     assert!(is_ready_made);
     assert_eq!(
         world.sh_in(path, "cat large secret; touch large secret; git status --short"),
@@ -285,7 +288,7 @@ fn slow_a_restore_takes_a_spare_and_does_not_trust_a_changed_one() {
     world.sh(DEPENDENCIES);
     world.sh("for n in $(seq 9); do echo $n > src/$n; done; git add src; git commit -qm more");
     let path = world.tree("work", "echo new > README.md; rm src/1; mkdir src/1; chmod 500 src");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.sh(
         "echo 0 > src/2; mkdir later; touch later/file; git add src later; git commit -qm later",
     );
@@ -304,7 +307,7 @@ fn slow_a_restore_takes_a_spare_and_does_not_trust_a_changed_one() {
             world.sh_in(&spare, "echo 0 > src/4");
         }
         world.withy("restore work").ok();
-        assert_eq!(world.portrait(&path), before);
+        assert_eq!(world.describe_tree(&path), before);
         assert_eq!(inodes(&path) == ready_made, !is_changed);
     }
 }
@@ -323,9 +326,9 @@ fn template_serves_when_spares_are_used_up(method: &str) {
     let world = World::new();
     world.sh(DEPENDENCIES);
     assert_eq!(world.withy("warm --json").ok().json()["method"], method);
-    let _no_chores = world.without_chores();
+    let _no_chores = world.block_chores();
     let [one, two, three] = ["one", "two", "three"].map(|name| {
-        let (path, is_ready_made) = world.is_ready_made(&format!("new {name}"), "README.md");
+        let (path, is_ready_made) = world.create_and_check_spare(&format!("new {name}"), "README.md");
         assert!(is_ready_made, "{name}");
         world.sh_in(&path, &format!("git diff-files --quiet; git fsck; echo {name} >> README.md; echo {name} >> node_modules/a/1"));
         path
@@ -345,7 +348,7 @@ fn template_serves_when_spares_are_used_up(method: &str) {
 
     world.withy("rm one two three").ok();
     world.withy("gc --yes").ok();
-    assert!(world.is_ready_made("restore two", "src/lib.txt").1);
+    assert!(world.create_and_check_spare("restore two", "src/lib.txt").1);
     assert_eq!(
         world.sh_in(&two, "git status --short; cat node_modules/a/1"),
         " M README.md\n1\ntwo"

@@ -18,7 +18,7 @@ fn it_has_the_files_that_git_would_give_it_whatever_their_names() {
         "args=(); for f in {odd}; do args+=(--sparse \"$f\"); done; withy new work \"${{args[@]}}\""
     ));
     assert_eq!(world.sh_in(tree, FILES), world.sh_in("oracle", FILES));
-    assert_eq!(world.standing("work"), "ready unchanged");
+    assert_eq!(world.states("work"), "ready unchanged");
     assert_eq!(world.read("app/.git/config"), config);
     for folder in ["none", "README.md", ".."] {
         world.changes_nothing(&format!("new --sparse {folder}"), 2).says("no directory");
@@ -37,11 +37,11 @@ fn what_it_lacks_is_not_deleted_by_a_checkpoint_an_apply_or_a_restore() {
         world.withy("diff work").ok().says("+2").never_says("lib.txt");
         let tree = world.tree_path("work");
         assert!(!tree.join("src").exists());
-        let before = world.portrait(&tree);
+        let before = world.describe_tree(&tree);
         world.sh("withy rm work; withy restore work");
-        assert_eq!(world.portrait(&tree), before);
+        assert_eq!(world.describe_tree(&tree), before);
         world.withy("apply work").ok();
-        assert_eq!(world.dirt(), " M docs/page,?? new/file");
+        assert_eq!(world.source_status(), " M docs/page,?? new/file");
     }
 }
 

@@ -27,8 +27,8 @@ fn they_are_initialised_without_their_remotes() {
     let remotes = "git submodule foreach --recursive 'git remote -v; git branch -r'";
     assert_eq!(world.sh_in(&tree, remotes), world.sh(remotes));
     world.sh_in(&tree, "git submodule update --init --recursive");
-    assert_eq!(world.standing("work"), "ready unchanged");
-    assert_eq!((world.read("app/.git/config"), world.dirt()), (config, String::new()));
+    assert_eq!(world.states("work"), "ready unchanged");
+    assert_eq!((world.read("app/.git/config"), world.source_status()), (config, String::new()));
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_bare_source_has_none_to_give_and_says_so() {
     world.sh("git clone -q --bare . ../bare.git");
     let new = world.run(world.withy_command("new work").current_dir(world.path("bare.git")));
     new.ok().says("the submodule deps/lib is empty");
-    assert_eq!(world.standing("work"), "ready unchanged");
+    assert_eq!(world.states("work"), "ready unchanged");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Moving time, and stopping a command halfway.
+//! Helpers that advance time, and that pause a command halfway.
 
 use super::process::Started;
 use super::{World, until};
@@ -11,8 +11,8 @@ impl World {
         assert_eq!(changed.unwrap(), 1);
     }
 
-    /// Makes each usage limit reset in a moment, by the clock alone.
-    pub(crate) fn shorten_pauses(&self) {
+    /// Moves the reset time of each usage limit to a moment from now.
+    pub(crate) fn shorten_usage_limits(&self) {
         let database = rusqlite::Connection::open(self.path("home/withy.db")).unwrap();
         let changed = database.execute("UPDATE pauses SET until = unixepoch() * 1000 + 2000", []);
         assert_eq!(changed.unwrap(), 1);

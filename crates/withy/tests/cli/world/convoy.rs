@@ -1,4 +1,4 @@
-//! Many repositories, and many jobs.
+//! Helpers for many repositories and many jobs.
 
 use serde_json::Value;
 
@@ -15,7 +15,8 @@ impl World {
         ));
     }
 
-    /// Starts `script` in the background with `options` for `withy run`, and gives the convoy's id.
+    /// Starts `script` in the background with `options` for `withy run`, and returns the convoy's
+    /// id.
     #[track_caller]
     pub(crate) fn convoy(&self, options: &str, script: &str) -> String {
         let run = self.tell(&format!("run -d --json {options} -- bash -euc"), script).ok();
@@ -24,7 +25,7 @@ impl World {
 }
 
 impl Run {
-    /// What is at `pointer` in each entry of the array that it printed, as words.
+    /// Joins the values at `pointer` in the entries of the printed JSON array, with spaces.
     #[track_caller]
     pub(crate) fn column(&self, pointer: &str) -> String {
         let word = |entry: &Value| match entry.pointer(pointer).unwrap_or(&Value::Null) {

@@ -1,4 +1,4 @@
-//! `withy ui`, and those who visit it: a bare HTTP client, and a real browser.
+//! `withy ui` and two clients for it: a bare HTTP client, and a real browser.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -18,8 +18,8 @@ pub(crate) struct Dashboard<'a> {
     world: &'a World,
 }
 
-/// An answer whose body is still to be read.
-pub(crate) struct Answer {
+/// A response whose body has not been read yet.
+pub(crate) struct Response {
     pub(crate) status: u16,
     head: Vec<String>,
     body: BufReader<TcpStream>,
@@ -35,8 +35,8 @@ impl World {
         Dashboard { host: host.into(), token: token.into(), server, world: self }
     }
 
-    /// `program`, from the folder of the browser tests.
-    pub(crate) fn browser_kit(&self, program: &str) -> Command {
+    /// A command for `program`, in the directory of the browser tests.
+    pub(crate) fn browser_command(&self, program: &str) -> Command {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/browser").join(program);
         let mut command = self.command(if program.ends_with(".js") { "node" } else { "bash" });
         command.arg(path);
@@ -46,7 +46,7 @@ impl World {
 
 impl Dashboard<'_> {
     /// Sends `line`, such as `GET /`, with just these headers. `HOST` in them is the server's own.
-    pub(crate) fn ask(&self, line: &str, headers: &[&str], body: &str) -> Answer {
+    pub(crate) fn ask(&self, line: &str, headers: &[&str], body: &str) -> Response {
         let mut stream = TcpStream::connect(&self.host).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         let headers = headers.join("\r\n").replace("HOST", &self.host);
@@ -55,11 +55,11 @@ impl Dashboard<'_> {
         let mut body = BufReader::new(stream);
         let lines = body.by_ref().lines().map(Result::unwrap);
         let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        Answer { status: head[0].split(' ').nth(1).unwrap().parse().unwrap(), head, body }
+        Response { status: head[0].split(' ').nth(1).unwrap().parse().unwrap(), head, body }
     }
 
-    /// As a program does, with the token.
-    pub(crate) fn call(&self, line: &str, body: &str) -> Answer {
+    /// Sends a request with the token, as an API client does.
+    pub(crate) fn call(&self, line: &str, body: &str) -> Response {
         let token = format!("Authorization: Bearer {}", self.token);
         self.ask(line, &["Host: HOST", &token, &format!("Content-Length: {}", body.len())], body)
     }
@@ -74,7 +74,7 @@ impl Dashboard<'_> {
         self.call(&format!("POST /api/v1{route}"), &body.to_string()).json(200)
     }
 
-    /// The status and the code of the error that it must give.
+    /// Asserts that the request fails with this status and error code.
     #[track_caller]
     pub(crate) fn refuses(&self, route: &str, body: Value) -> String {
         let answer = self.call(&format!("POST /api/v1{route}"), &body.to_string());
@@ -82,7 +82,7 @@ impl Dashboard<'_> {
         format!("{status} {}", answer.json(status)["error"]["code"].as_str().unwrap())
     }
 
-    /// What the first form on `page` that posts to `route` sends, apart from its fields. With
+    /// The body that the first form on `page` posts to `route`, apart from its input fields. With
     /// `#ID`, the search starts at that element.
     #[track_caller]
     pub(crate) fn body_of(&self, page: &str, route: &str) -> Value {
@@ -94,21 +94,21 @@ impl Dashboard<'_> {
         serde_json::from_str(&rest.split('"').next().unwrap().replace("&quot;", "\"")).unwrap()
     }
 
-    /// A body that expects the present diff of the tree `name`.
+    /// A request body that expects the current diff of the tree `name`.
     pub(crate) fn expecting_diff(&self, name: &str) -> Value {
         json!({ "expect": [self.get(&format!("/trees/{name}/diff"))["fingerprint"]] })
     }
 
     /// Runs the browser test `script`, which must pass.
     #[track_caller]
-    pub(crate) fn browse(&self, script: &str, variables: &[(&str, String)]) -> Run {
-        let mut command = self.world.browser_kit(script);
+    pub(crate) fn browse(&self, script: &str, environment: &[(&str, String)]) -> Run {
+        let mut command = self.world.browser_command(script);
         command.env("DASHBOARD", format!("http://{}/?token={}", self.host, self.token));
-        self.world.run(command.envs(variables.iter().cloned())).ok()
+        self.world.run(command.envs(environment.iter().cloned())).ok()
     }
 }
 
-impl Answer {
+impl Response {
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     }
@@ -132,7 +132,7 @@ impl Answer {
         let mut comments = 0;
         loop {
             let line = lines.next().expect("the stream has ended").unwrap();
-            // A quiet stream has one every 15 seconds.
+            // An idle stream sends one every 15 seconds.
             comments += usize::from(line.starts_with(':'));
             assert!(comments < 4, "gave up waiting for `{name}`");
             if line == heading {

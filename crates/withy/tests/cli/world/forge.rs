@@ -1,7 +1,7 @@
-//! A stand-in, on loopback, for the little of GitHub's and GitLab's REST APIs that `pr` uses.
+//! A mock, on loopback, of the parts of GitHub's and GitLab's REST APIs that `pr` uses.
 //!
-//! It is the proxy for all that `gh` and `glab` send, and passes nothing on. Its projects are the
-//! bare repositories in the world's folder `forge`.
+//! It is the proxy for all that `gh` and `glab` send, and forwards nothing. Its projects are the
+//! bare repositories in the world's directory `forge`.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -21,7 +21,7 @@ impl World {
     pub(crate) fn start_forge(&mut self) -> Forge {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = format!("http://{}", listener.local_addr().unwrap());
-        let variables = [
+        let environment = [
             ("HTTP_PROXY", &*proxy),
             ("HTTPS_PROXY", &proxy),
             ("GH_TOKEN", "token"),
@@ -31,7 +31,7 @@ impl World {
             ("GLAB_CHECK_UPDATE", "false"),
             ("GLAB_SEND_TELEMETRY", "false"),
         ];
-        self.variables.extend(variables.map(|(name, value)| (name.into(), value.into())));
+        self.environment.extend(environment.map(|(name, value)| (name.into(), value.into())));
         let glab = "check_update: false\ntelemetry: false\nhosts:\n  gitlab.localhost:\n    api_protocol: http\n";
         self.write("user/.config/glab-cli/config.yml", glab);
         self.sh_in("user", "chmod 600 .config/glab-cli/config.yml; for host in github gitlab; do
@@ -45,13 +45,13 @@ impl World {
         forge
     }
 
-    /// Gives the repository `folder` the project `acme/FOLDER` on `host` as its origin.
-    pub(crate) fn publish(&self, folder: &str, host: &str) {
+    /// Sets the project `acme/DIRECTORY` on `host` as the origin of the repository in `directory`.
+    pub(crate) fn publish(&self, directory: &str, host: &str) {
         let script = format!(
-            "git init -q --bare $WORLD/forge/acme/{folder}
-             git remote add origin http://{host}.localhost/acme/{folder}; git push -q origin HEAD"
+            "git init -q --bare $WORLD/forge/acme/{directory}
+             git remote add origin http://{host}.localhost/acme/{directory}; git push -q origin HEAD"
         );
-        self.sh_in(folder, &script);
+        self.sh_in(directory, &script);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Another machine: a real sshd behind a loopback port of the test's own, with Withy and a home.
+//! A remote host: a real sshd behind a loopback port of the test's own, with Withy and a home.
 
 use std::fs::{self, File};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -9,7 +9,8 @@ use std::thread::{self, JoinHandle};
 
 use super::{Run, WITHY, World, eventually, until};
 
-/// It is `[hosts.big]`. Its user's home is `far`, with Withy's in `far/home` and a clone in `far/app`.
+/// The host `[hosts.big]`. Its user's home is `far`, with Withy's in `far/home` and a clone in
+/// `far/app`.
 pub(crate) struct Host<'a> {
     world: &'a World,
     port: u16,
@@ -30,13 +31,13 @@ enum State {
     Open,
     /// Each connection is closed at once.
     Shut,
-    /// Each is taken, and never answered.
+    /// Each connection is accepted, and never answered.
     Silent,
     Gone,
 }
 
 impl World {
-    /// The world must have gates, for its folder of programs.
+    /// Starts the host. The world must have gates, for its directory of programs.
     pub(crate) fn host(&self) -> Host<'_> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (port, root) = (listener.local_addr().unwrap().port(), self.root.display());
@@ -68,20 +69,20 @@ impl World {
         self.program("bin/ssh", &format!("#!/bin/sh\nexec {ssh} -F {root}/ssh/client \"$@\"\n"));
 
         let own = [("HOME", "far"), ("WITHY_HOME", "far/home")];
-        let variables = self.variables.iter().map(|(name, value)| {
+        let environment = self.environment.iter().map(|(name, value)| {
             let own = own.iter().find(|(own, _)| own == name).map(|(_, it)| format!("{root}/{it}"));
             shlex::try_quote(&format!("{name}={}", own.as_ref().unwrap_or(value))).unwrap().into()
         });
-        let variables = variables.collect::<Vec<String>>().join(" ");
+        let environment = environment.collect::<Vec<String>>().join(" ");
         self.program(
             "far/bin/withy",
             &format!(
                 "#!/bin/sh\necho \"$*\" >> {root}/far/commands\n\
-                 exec env -u SSH_CLIENT {variables} $(cat {root}/far/variables 2>/dev/null) {WITHY} \"$@\"\n"
+                 exec env -u SSH_CLIENT {environment} $(cat {root}/far/variables 2>/dev/null) {WITHY} \"$@\"\n"
             ),
         );
 
-        // For root, sshd insists on this empty folder, which only its service would make.
+        // For root, sshd requires this empty directory, which only its service would create.
         let _ = fs::create_dir("/run/sshd");
         let (door, config) = (Arc::<Mutex<Door>>::default(), self.path("ssh/server"));
         let log = File::create(self.path("ssh/log")).unwrap();
@@ -111,7 +112,7 @@ impl World {
         host
     }
 
-    pub(crate) fn await_no_courier(&self) {
+    pub(crate) fn await_no_host_sync(&self) {
         until("no courier is left", || self.has_no_courier());
     }
 
@@ -135,28 +136,28 @@ impl Host<'_> {
         self.world.configure(&format!("{tables}\n[hosts.big]\nssh = 'big'\n{repos}\n{keys}"));
     }
 
-    /// `withy ARGS` as the host's user, without ssh.
+    /// Runs `withy ARGS` as the host's user, without ssh.
     pub(crate) fn withy(&self, args: &str) -> Run {
         let mut command = self.world.command(self.world.path("far/bin/withy").to_str().unwrap());
         self.world.run(command.args(shlex::split(args).unwrap()).current_dir("/"))
     }
 
     /// Cuts every connection, and closes new ones.
-    pub(crate) fn cut(&self) {
+    pub(crate) fn disconnect(&self) {
         self.turn(State::Shut);
     }
 
     /// Cuts every connection, and leaves new ones without an answer.
-    pub(crate) fn fall_silent(&self) {
+    pub(crate) fn hang(&self) {
         self.turn(State::Silent);
     }
 
-    pub(crate) fn come_back(&self) {
+    pub(crate) fn reconnect(&self) {
         self.turn(State::Open);
     }
 
     /// Whether someone has connected since the last change.
-    pub(crate) fn has_caller(&self) -> bool {
+    pub(crate) fn has_connection(&self) -> bool {
         !self.door.lock().unwrap().connections.is_empty()
     }
 
@@ -176,7 +177,7 @@ impl Drop for Host<'_> {
         self.door.lock().unwrap().servers.iter_mut().for_each(|server| _ = server.wait());
         self.withy("stop --all");
         let has_left = eventually(|| {
-            // What a failed test leaves would keep its courier trying for ever.
+            // Jobs that a failed test leaves would keep the host sync retrying for ever.
             if let Ok(database) = rusqlite::Connection::open(self.world.path("home/withy.db")) {
                 let sql = "UPDATE jobs SET status = 'lost', ended_at = 0
                            WHERE host IS NOT NULL AND ended_at IS NULL";

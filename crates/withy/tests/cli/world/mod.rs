@@ -1,15 +1,15 @@
-//! A sealed place for one test: a user's home, Withy's home, and a repository.
+//! A sealed environment for one test: a user's home, Withy's home, and a repository.
 
 mod background;
 mod convoy;
 mod dashboard;
-mod facts;
+mod describe;
 mod forge;
 mod host;
 mod mcp;
 mod model;
-mod portrait;
 mod process;
+mod queries;
 mod run;
 mod tools;
 mod volume;
@@ -37,14 +37,15 @@ const GITCONFIG: &str = "\
 [protocol \"file\"]\n allow = always\n";
 
 pub(crate) struct World {
-    /// What every command gets as its whole environment.
-    pub(crate) variables: Vec<(String, String)>,
+    /// The whole environment of every command.
+    pub(crate) environment: Vec<(String, String)>,
     root: PathBuf,
     _scratch: TempDir,
 }
 
 impl World {
-    /// Holds `user`, `home` and the repository `app`, with `README.md` and `src/lib.txt` committed.
+    /// Creates `user`, `home` and the repository `app`, with `README.md` and `src/lib.txt`
+    /// committed.
     pub(crate) fn new() -> Self {
         let world = Self::empty();
         world.write("app/README.md", "old\n");
@@ -54,9 +55,9 @@ impl World {
         world
     }
 
-    /// Like [`Self::new`], with `app` an empty folder.
+    /// Like [`Self::new`], with `app` an empty directory.
     pub(crate) fn empty() -> Self {
-        // Root's children then meet file permissions as any user does. Others may not, and need not.
+        // This subjects root's children to file permissions. For other users it fails, harmlessly.
         for power in
             [CapabilitySet::DAC_OVERRIDE, CapabilitySet::DAC_READ_SEARCH, CapabilitySet::FOWNER]
         {
@@ -66,7 +67,7 @@ impl World {
         let root = scratch.path().canonicalize().unwrap();
         let place = |name: &str| root.join(name).to_str().unwrap().to_owned();
         let bin = Path::new(WITHY).parent().unwrap().display();
-        let variables = [
+        let environment = [
             ("PATH", format!("{bin}:{}", env::var("PATH").unwrap())),
             ("HOME", place("user")),
             ("WITHY_HOME", place("home")),
@@ -74,8 +75,8 @@ impl World {
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("GIT_CEILING_DIRECTORIES", root.parent().unwrap().display().to_string()),
         ];
-        let variables = variables.map(|(name, value)| (name.to_owned(), value)).into();
-        let world = Self { variables, root, _scratch: scratch };
+        let environment = environment.map(|(name, value)| (name.to_owned(), value)).into();
+        let world = Self { environment, root, _scratch: scratch };
         world.write("user/.gitconfig", GITCONFIG);
         world.configure("");
         fs::create_dir(world.path("app")).unwrap();
@@ -102,15 +103,15 @@ impl World {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
-    /// `program` in `app`, with the world's environment and no input.
+    /// A command for `program` in `app`, with the world's environment and no input.
     pub(crate) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.variables.iter().cloned());
+        command.env_clear().envs(self.environment.iter().cloned());
         command.current_dir(self.path("app")).stdin(Stdio::null());
         command
     }
 
-    /// `withy` with `args`, which are split as a shell would.
+    /// A command for `withy` with `args`, which are split as a shell would.
     pub(crate) fn withy_command(&self, args: &str) -> Command {
         let mut command = self.command(WITHY);
         command.args(shlex::split(args).unwrap());
@@ -125,20 +126,20 @@ impl World {
         Run::new(command.output().unwrap(), &self.root)
     }
 
-    /// Runs a shell script in `app`. It must succeed; this gives its output, trimmed at the end.
+    /// Runs a shell script in `app`, which must succeed. Returns its output, trimmed at the end.
     #[track_caller]
     pub(crate) fn sh(&self, script: &str) -> String {
         self.sh_in("app", script)
     }
 
     #[track_caller]
-    pub(crate) fn sh_in(&self, folder: impl AsRef<Path>, script: &str) -> String {
+    pub(crate) fn sh_in(&self, directory: impl AsRef<Path>, script: &str) -> String {
         let mut command = self.command("bash");
-        command.args(["-euc", script]).current_dir(self.path(folder));
+        command.args(["-euc", script]).current_dir(self.path(directory));
         self.run(&mut command).ok().stdout.trim_end().to_owned()
     }
 
-    /// Makes the manual tree `name`, runs `script` in it, and gives its path.
+    /// Creates the manual tree `name`, runs `script` in it, and returns its path.
     #[track_caller]
     pub(crate) fn tree(&self, name: &str, script: &str) -> PathBuf {
         let path = PathBuf::from(self.withy(&format!("new {name}")).ok().stdout.trim_end());
@@ -153,13 +154,13 @@ impl World {
         )
     }
 
-    /// What `withy show --json` says.
+    /// The output of `withy show NAME --json`.
     #[track_caller]
     pub(crate) fn entry(&self, name: &str) -> Value {
         self.withy(&format!("show {name} --json")).ok().json()
     }
 
-    /// Waits until the keeper has left, and with it all that it does in the background.
+    /// Waits until the keeper has exited, and so all background work has ended.
     #[track_caller]
     pub(crate) fn await_quiet(&self) {
         until("the keeper has left", || self.is_quiet());
@@ -192,7 +193,7 @@ pub(crate) fn seeds(cases: u64) -> Vec<u64> {
     }
 }
 
-/// Waits for `condition`, and fails the test if a minute does not bring it.
+/// Waits for `condition`, and fails the test after a minute.
 #[track_caller]
 pub(crate) fn until(what: &str, condition: impl FnMut() -> bool) {
     assert!(eventually(condition), "gave up waiting until {what}");

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Run, World, until};
 
-/// Serves until it is dropped.
+/// The scripted model's server, which runs until it is dropped.
 pub(crate) struct Model(Child);
 
 impl World {
@@ -33,7 +33,7 @@ impl World {
         let words = shlex::split(&exports).unwrap();
         let assignments = words.iter().filter_map(|word| word.split_once('='));
         let assignments = assignments.chain([("CLAUDE_CODE_TMPDIR", scratch.to_str().unwrap())]);
-        self.variables.extend(assignments.map(|(name, value)| (name.into(), value.into())));
+        self.environment.extend(assignments.map(|(name, value)| (name.into(), value.into())));
         model
     }
 }
@@ -46,12 +46,12 @@ impl World {
         (world, model)
     }
 
-    /// `withy ARGS TEXT`, where `text` is a script for the model.
+    /// Runs `withy ARGS TEXT`, where `text` is a script for the model.
     pub(crate) fn tell(&self, args: &str, text: &str) -> Run {
         self.run(self.withy_command(args).arg(text))
     }
 
-    /// Waits until the job `name` asks something, and gives that request.
+    /// Waits until the job `name` makes a request, and returns it.
     #[track_caller]
     pub(crate) fn request_of(&self, name: &str) -> Value {
         let mut request = None;

@@ -1,4 +1,4 @@
-//! Commands that go on while a test does something else, and the processes that they start.
+//! Commands that run while a test does something else, and the processes that they start.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -39,15 +39,15 @@ impl World {
     }
 
     pub(crate) fn program(&self, path: &str, text: &str) {
-        // Were it open here, a child of another test could inherit it and keep it from running.
+        // If the file were open here, another test's child could inherit it and cause ETXTBSY.
         let source = NamedTempFile::new_in(&self.root).unwrap();
         fs::write(&source, text).unwrap();
         self.run(Command::new("install").arg("-D").arg(source.path()).arg(self.path(path))).ok();
     }
 
-    pub(crate) fn prepend_path(&mut self, folder: &Path) {
-        let (_, path) = self.variables.iter_mut().find(|(name, _)| name == "PATH").unwrap();
-        *path = format!("{}:{path}", folder.display());
+    pub(crate) fn prepend_path(&mut self, directory: &Path) {
+        let (_, path) = self.environment.iter_mut().find(|(name, _)| name == "PATH").unwrap();
+        *path = format!("{}:{path}", directory.display());
     }
 
     /// Waits until a process holds at `gate`.
@@ -75,7 +75,7 @@ impl World {
         Started { world: self, child, outputs }
     }
 
-    /// Starts a shell script on a terminal of its own. All that it shows counts as stdout.
+    /// Starts a shell script on a terminal of its own. All of its output counts as stdout.
     pub(crate) fn on_terminal(&self, script: &str) -> Started<'_> {
         let mut command = self.command("env");
         // A suite that runs in the background ignores Ctrl-C, which a new terminal does not.
@@ -99,7 +99,7 @@ impl Started<'_> {
         Process(Pid::from_child(&self.child))
     }
 
-    /// What it has printed so far.
+    /// The command's standard output so far.
     pub(crate) fn stdout(&self) -> String {
         fs::read_to_string(&self.outputs[0]).unwrap()
     }
@@ -138,7 +138,8 @@ impl Process {
         self.status("State:").is_some_and(|state| !state.starts_with(['Z', 'X']))
     }
 
-    /// Its parent, or that of its fence, which must be `withy` in the hidden `role`, so that no stranger is signalled.
+    /// The parent, past any fence. It must be `withy` in the hidden `role`, so that no unrelated
+    /// process is signalled.
     #[track_caller]
     pub(crate) fn parent(self, role: &str) -> Self {
         let parent = Self::parse(&self.status("PPid:").unwrap());

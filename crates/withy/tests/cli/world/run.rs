@@ -1,4 +1,4 @@
-//! What an ended command left.
+//! The result of a command, with assertions.
 
 use std::fmt;
 use std::path::Path;
@@ -6,7 +6,8 @@ use std::process::Output;
 
 use serde_json::Value;
 
-/// Shows as its exit code, stdout and stderr, with the world's root as `$WORLD`.
+/// A finished command. It displays as its exit code, stdout and stderr, with the world's root as
+/// `$WORLD`.
 pub(crate) struct Run {
     pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
@@ -50,8 +51,8 @@ impl Run {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{self}"))
     }
 
-    /// The whole of it, with what differs from run to run replaced, for an inline snapshot.
-    pub(crate) fn steady(&self) -> String {
+    /// The displayed form, with what differs between runs replaced, for an inline snapshot.
+    pub(crate) fn normalized(&self) -> String {
         let replacements = [
             (r"\bapp-[0-9a-f]{6}\b", "app-HASH"),
             (r"\b[0-9a-f]{40}\b|\b[0-9a-f]{10}\b", "COMMIT"),

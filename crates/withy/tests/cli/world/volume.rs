@@ -1,18 +1,18 @@
-//! Running a test on a volume of its own, in a mount namespace that ends with it.
+//! Runs a test on a volume of its own, in a mount namespace that ends with it.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, thread};
 
-/// In the namespace: a folder on the ordinary disk.
+/// The variable that names a directory on the ordinary disk, inside the namespace.
 const OUTSIDE: &str = "WITHY_TEST_OUTSIDE";
 
-/// A folder that is not on the test's volume.
+/// A directory that is not on the test's volume.
 pub(crate) fn outside() -> PathBuf {
     env::var_os(OUTSIDE).unwrap().into()
 }
 
-/// Runs the calling test with all of its temporary folders on a disk of 64 MiB.
+/// Runs the calling test with all of its temporary directories on a disk of 64 MiB.
 pub(crate) fn on_a_small_disk(test: impl FnOnce()) {
     run_again(
         &["--map-root-user"],

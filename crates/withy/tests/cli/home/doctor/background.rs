@@ -42,7 +42,7 @@ fn a_restarted_container_gives_its_trees_and_its_queue_back() {
             ),
         );
         assert!(found.contains("another container"), "{found}");
-        assert_eq!(world.dirt(), "?? work");
+        assert_eq!(world.source_status(), "?? work");
     }
 }
 
@@ -62,7 +62,7 @@ fn slow_a_job_says_that_it_waits_for_a_quarantine_which_the_keeper_then_ends() {
     world.job("next", "", "true").ok().says("it waits for quarantined jobs");
     assert!(!survivor.is_alive());
     world.withy("show lost").ok().says("held up the queue");
-    assert_eq!(world.standing("lost"), "lost ready unchanged");
+    assert_eq!(world.states("lost"), "lost ready unchanged");
 }
 
 #[test]

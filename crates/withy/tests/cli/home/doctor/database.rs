@@ -44,7 +44,7 @@ fn an_older_database_neither_runs_a_job_again_nor_forgets_a_removal() {
     world.tree("later", WORK);
     world.await_quiet();
     world.sh("rm ../home/withy.db*; cp ../backup/* ../home");
-    assert_eq!(world.standing("queued"), "succeeded ready changed");
+    assert_eq!(world.states("queued"), "succeeded ready changed");
     assert_eq!(world.entry("work")["tree"], "removed");
     world.withy("ls").ok().says("withy doctor --yes");
     super::mends(&world, "app", "lost-record");
@@ -61,7 +61,7 @@ fn a_job_that_runs_while_the_database_is_deleted_keeps_its_result() {
     world.job("two", "", "true").ok();
     world.open_gate("one");
     world.withy("wait one").ok().says("the answer");
-    assert_eq!(world.standing("one"), "succeeded ready changed");
+    assert_eq!(world.states("one"), "succeeded ready changed");
 }
 
 #[test]
@@ -72,5 +72,5 @@ fn a_tree_without_a_copy_of_its_records_comes_back_as_a_manual_one() {
     world.sh("rm ../home/withy.db* ../home/data/*/records.json");
     assert_eq!(world.withy("ls --json").exits(1).json()["error"]["code"], "lost-record");
     super::mends(&world, "app", "lost-record");
-    assert_eq!(world.standing("work"), "ready changed");
+    assert_eq!(world.states("work"), "ready changed");
 }

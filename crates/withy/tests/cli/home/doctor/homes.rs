@@ -9,15 +9,15 @@ const FROM_BACKUP: &str = "cd ..; cp -a home backup; rm -rf home; mv backup home
 fn trees_from_a_backup_are_whole_and_their_snapshots_small() {
     let world = World::new();
     let path = world.tree("work", "echo staged > new; git add new; echo secret > .env");
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.sh(&format!("{FROM_BACKUP}; rm -r home/locks"));
     world.withy("ls").ok().says("withy doctor");
     world.withy("rm work --force").exits(3).says("withy doctor");
     super::mends(&world, "app", "copied");
-    assert_eq!(world.standing("work"), "ready changed");
+    assert_eq!(world.states("work"), "ready changed");
     world.withy("rm work").ok().says("2 changed files");
     world.withy("restore work").ok();
-    assert_eq!(world.portrait(&path), before);
+    assert_eq!(world.describe_tree(&path), before);
 }
 
 #[test]
@@ -29,14 +29,14 @@ fn slow_a_moved_home_takes_its_live_and_removed_trees_and_its_queue_along() {
         world.withy("rm gone").ok();
         world.await_quiet();
         world.sh(&format!("cd ..; {how}"));
-        world.variables.push(("WITHY_HOME".into(), world.path("new").display().to_string()));
+        world.environment.push(("WITHY_HOME".into(), world.path("new").display().to_string()));
         world.withy("resume").exits(3).says("withy doctor");
         world.withy("doctor --yes").ok();
         world.sh("withy wait queued; withy restore gone; withy apply live; withy doctor");
         for name in ["queued", "live", "gone"] {
             assert!(world.tree_path(name).starts_with(world.path("new")), "{name} after `{how}`");
         }
-        assert_eq!(world.dirt(), " M README.md");
+        assert_eq!(world.source_status(), " M README.md");
         world.sh("test ! -e ../home; flock ../new/locks/keeper true");
     }
 }
@@ -53,7 +53,7 @@ fn slow_a_queued_job_finds_its_upload_in_a_moved_home() {
     world.run(run.env("WITHY_CRASH", "launch.recorded")).exits(99);
     world.await_quiet();
     world.sh("mv ../home ../new");
-    world.variables.push(("WITHY_HOME".into(), world.path("new").display().to_string()));
+    world.environment.push(("WITHY_HOME".into(), world.path("new").display().to_string()));
     // Its exit code depends on the other agents as well.
     world.withy("doctor --yes").says("mended");
     world.withy("wait queued").ok().says("read");
@@ -65,7 +65,7 @@ fn a_copy_of_a_home_takes_nothing_from_the_original() {
     let mut world = World::new();
     let path = world.tree("work", WORK);
     world.sh("cp -a ../home ../copy");
-    world.variables.push(("WITHY_HOME".into(), world.path("copy").display().to_string()));
+    world.environment.push(("WITHY_HOME".into(), world.path("copy").display().to_string()));
     super::keeps(&world, "copied-home");
     assert_eq!(world.sh_in(&path, "git status --short"), " M README.md");
     world.sh("mv ../home ../old");
@@ -85,7 +85,7 @@ fn an_older_home_finds_what_was_made_and_removed_since() {
     assert_eq!(findings(&world, "app", ""), "");
     assert_eq!(world.sh_in_tree("later", "cat one two; git status --short"), "one\ntwo\nA  two");
     world.sh("withy apply removed; withy apply later");
-    assert_eq!(world.dirt(), " M README.md,?? one,?? two");
+    assert_eq!(world.source_status(), " M README.md,?? one,?? two");
 }
 
 #[test]

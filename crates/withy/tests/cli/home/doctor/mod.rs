@@ -118,7 +118,7 @@ fn a_damaged_database_is_rebuilt_from_the_disk() {
     let world = World::new();
     world.tree("live", WORK);
     let path = world.tree("gone", WORK);
-    let before = world.portrait(&path);
+    let before = world.describe_tree(&path);
     world.withy("rm gone").ok();
     world.await_quiet();
     world.sh("rm ../home/withy.db*; seq 5000 > ../home/withy.db");
@@ -127,9 +127,9 @@ fn a_damaged_database_is_rebuilt_from_the_disk() {
     world.withy("gc --yes").ok();
     assert_eq!(findings(&world, "app", ""), "lost-record lost-record");
     assert_eq!(findings(&world, "app", "--yes"), "lost-record! lost-record!");
-    assert_eq!(world.standing("live"), "ready changed");
+    assert_eq!(world.states("live"), "ready changed");
     world.withy("restore gone").ok();
-    assert_eq!(world.portrait(&path), before);
+    assert_eq!(world.describe_tree(&path), before);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn slow_a_new_clone_gets_the_live_trees_even_if_the_mend_is_cut_short() {
         assert_eq!(world.sh_in_tree("work", "git branch --show-current"), "withy/work");
         assert_eq!(world.sh("git worktree list | wc -l"), "2");
         world.sh("withy rm work; withy restore work; withy apply work");
-        assert_eq!(world.dirt(), "?? one,?? two");
+        assert_eq!(world.source_status(), "?? one,?? two");
     }
 }
 
@@ -35,7 +35,7 @@ fn a_tree_whose_base_is_lost_takes_back_nothing_that_came_since() {
     world.sh(RECLONE);
     mends(&world, "app", "unregistered");
     world.withy("apply work").ok();
-    assert_eq!(world.dirt(), " M README.md,?? unpushed");
+    assert_eq!(world.source_status(), " M README.md,?? unpushed");
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_sparse_tree_and_one_with_a_submodule_lose_and_delete_nothing() {
     world.sh(RECLONE);
     assert_eq!(findings(&world, "app", "--yes"), "unregistered! unregistered!");
     world.withy("apply sparse").ok();
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
     assert_eq!(world.sh_in_tree("nested", "git status >/dev/null; cat sub/README.md"), "work");
 }
 
@@ -63,7 +63,7 @@ fn an_older_source_gets_later_trees_and_lets_removed_ones_go() {
     world.await_quiet();
     world.sh("cd ..; rm -rf app; mv backup app");
     world.sh("withy doctor --yes; withy doctor; withy restore removed; withy apply later");
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 }
 
 #[test]

@@ -7,14 +7,14 @@ use std::process::Stdio;
 use super::scene::Scene;
 use crate::world::{World, on_a_small_disk, outside, until};
 
-/// Takes up all but `spare` bytes of the disk.
+/// Fills all but `spare` bytes of the disk.
 fn take_up_space(world: &World, spare: u64) {
     let mut filler = File::options().create(true).append(true).open(world.path("filler")).unwrap();
     assert_eq!(filler.write_all(&vec![0; 64 << 20]).unwrap_err().kind(), ErrorKind::StorageFull);
     filler.set_len(filler.metadata().unwrap().len() - spare).unwrap();
 }
 
-/// Fills the disk when `command` is at `point`, lets the next command try its luck as well, and
+/// Fills the disk when `command` is at `point`, runs the next command on the full disk too, and
 /// then frees the space.
 pub(super) fn fill(scene: &Scene, command: &str, point: usize) -> bool {
     let world = &scene.world;
@@ -23,8 +23,8 @@ pub(super) fn fill(scene: &Scene, command: &str, point: usize) -> bool {
     struck.env("WITHY_PAUSE", format!("{point}:{}", pause.display()));
     let mut child = struck.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     until("it pauses or ends", || pause.exists() || child.try_wait().unwrap().is_some());
-    let was_struck = pause.exists();
-    if was_struck {
+    let was_injected = pause.exists();
+    if was_injected {
         take_up_space(world, 0);
         fs::remove_file(&pause).unwrap();
     }
@@ -32,10 +32,10 @@ pub(super) fn fill(scene: &Scene, command: &str, point: usize) -> bool {
     println!("{}", String::from_utf8_lossy(&output.stderr));
     assert!(
         output.status.code() == Some(super::usual_code(command))
-            || (was_struck && matches!(output.status.code(), Some(1 | 3))),
+            || (was_injected && matches!(output.status.code(), Some(1 | 3))),
         "{output:?}"
     );
-    if was_struck {
+    if was_injected {
         world.await_quiet();
         // With the ballast gone too, the recovery really has no room.
         let _ = fs::remove_file(world.path("home/ballast"));
@@ -43,7 +43,7 @@ pub(super) fn fill(scene: &Scene, command: &str, point: usize) -> bool {
         assert!(matches!(world.withy("ls").code, Some(0 | 1)));
         fs::remove_file(world.path("filler")).unwrap();
     }
-    was_struck
+    was_injected
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn removal_frees_a_disk_that_has_no_room_for_a_copy() {
                 "head -c 8M /dev/urandom > data; mkdir sealed; head -c 3M /dev/urandom > sealed/x.log
                  chmod 0 sealed/x.log; chmod 500 sealed; touch Cargo.toml; echo target >> .gitignore",
             );
-            let before = world.portrait(&path);
+            let before = world.describe_tree(&path);
             world.sh_in(&path, "mkdir target; head -c 30M /dev/zero > target/cache");
             take_up_space(&world, spare);
 
@@ -65,7 +65,7 @@ fn removal_frees_a_disk_that_has_no_room_for_a_copy() {
             assert_eq!(world.sh("ls -A ../home/trees/*"), "");
             // The space of the cache is enough for a restore, which asks for twice its size.
             world.withy("restore big").ok();
-            assert_eq!(world.portrait(&path), before);
+            assert_eq!(world.describe_tree(&path), before);
         }
     });
 }
@@ -77,7 +77,7 @@ fn a_job_that_fills_the_disk_keeps_its_work() {
         world.job("flood", "", "echo work > new; cat /dev/zero > $WORLD/filler").exits(1);
         world.await_quiet();
         fs::remove_file(world.path("filler")).unwrap();
-        assert_eq!(world.standing("flood"), "failed ready changed");
+        assert_eq!(world.states("flood"), "failed ready changed");
         world.withy("diff flood").ok().says("+work");
     });
 }

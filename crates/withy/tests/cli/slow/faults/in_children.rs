@@ -1,4 +1,4 @@
-//! Death while git is inside a hook or a filter, both of which live on.
+//! Withy is killed while git runs a hook or a filter, both of which survive it.
 
 use std::fs::{self, File};
 
@@ -7,7 +7,8 @@ use super::scene::Scene;
 use super::{sweep, usual_code};
 use crate::world::{World, until};
 
-/// Counts its calls. The one with the number `STRIKE` waits, and then looks for what git was given.
+/// A hook that counts its calls. Call number `STRIKE` waits, then looks for the files that git was
+/// given.
 const PAUSE: &str = r#"#!/bin/sh
 [ -n "$STRIKE" ] || exit 0
 call=0; until mkdir "$WORLD/calls/$call" 2>/dev/null; do call=$((call + 1)); done
@@ -28,7 +29,8 @@ const INSTALL: &str = r#"
     for way in clean smudge; do git config --global filter.pause.$way '"$WORLD/pause"; cat'; done
     echo 'README.md filter=pause' > .git/info/attributes"#;
 
-/// Kills `command` at that call of a hook or filter, and has others try to tidy up around it.
+/// Kills `command` at that call of a hook or filter, and has other commands try to clean up
+/// meanwhile.
 fn kill_in_child(scene: &Scene, command: &str, call: usize) -> bool {
     let world = &scene.world;
     world.program("pause", PAUSE);
@@ -57,20 +59,20 @@ fn is_unlocked(world: &World) -> bool {
 
 #[test]
 fn apply_as_a_merge() {
-    sweep(&Scenario { least_points: 5, ..scenarios::MERGE }, kill_in_child);
+    sweep(&Scenario { min_points: 5, ..scenarios::MERGE }, kill_in_child);
 }
 
 #[test]
 fn sync() {
-    sweep(&Scenario { least_points: 2, ..scenarios::SYNC }, kill_in_child);
+    sweep(&Scenario { min_points: 2, ..scenarios::SYNC }, kill_in_child);
 }
 
 #[test]
 fn conclude() {
-    sweep(&Scenario { least_points: 1, ..scenarios::CONCLUDE }, kill_in_child);
+    sweep(&Scenario { min_points: 1, ..scenarios::CONCLUDE }, kill_in_child);
 }
 
 #[test]
 fn new() {
-    sweep(&Scenario { least_points: 1, ..scenarios::NEW }, kill_in_child);
+    sweep(&Scenario { min_points: 1, ..scenarios::NEW }, kill_in_child);
 }

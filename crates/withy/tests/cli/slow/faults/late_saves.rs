@@ -1,11 +1,11 @@
-//! A save that comes after Withy has compared a file, and before it replaces or removes that file.
+//! An editor saves a file after Withy has compared it, and before Withy replaces or removes it.
 
 use std::fs;
 
 use super::CRASHED;
 use crate::world::{Run, World, until};
 
-/// As editors do it.
+/// Saves a file as editors do.
 const SAVE: &str = r#"save() { echo "$2" > "$WORLD/saving"; mv "$WORLD/saving" "$1"; }"#;
 /// How a change affects a file, the file, and the last point before that happens.
 const CHANGES: [(&str, &str, &str); 3] = [
@@ -15,12 +15,12 @@ const CHANGES: [(&str, &str, &str); 3] = [
 ];
 
 impl World {
-    /// Runs `command`, with `script` in `folder` at `point`, and its death at the point `crash`.
+    /// Runs `command`, runs `script` in `directory` at `point`, and crashes at the point `crash`.
     fn with_save(
         &self,
         command: &str,
         [point, crash]: [&str; 2],
-        folder: &str,
+        directory: &str,
         script: &str,
     ) -> Run {
         let paused = self.path("paused");
@@ -30,7 +30,7 @@ impl World {
             .env("WITHY_CRASH", crash);
         let started = self.start_command(&mut command);
         until(&format!("it is at {point}"), || paused.exists());
-        self.sh_in(folder, &format!("{SAVE}; {script}"));
+        self.sh_in(directory, &format!("{SAVE}; {script}"));
         // It may come to that point again.
         until("it has ended", || {
             let _ = fs::remove_file(&paused);
@@ -40,8 +40,8 @@ impl World {
     }
 
     #[track_caller]
-    fn has_only_the_save(&self, folder: &str, file: &str) {
-        assert_eq!(self.sh_in(folder, &format!("cat {file}; find . -name '.withy-*'")), "mine");
+    fn has_only_the_save(&self, directory: &str, file: &str) {
+        assert_eq!(self.sh_in(directory, &format!("cat {file}; find . -name '.withy-*'")), "mine");
     }
 }
 
@@ -119,17 +119,18 @@ fn what_was_edited_after_it_arrived_is_named() {
     let edits = "echo mine | tee -a README.md >> src/lib.txt";
     for command in ["apply work", "sync work"] {
         let world = World::new();
-        let (tree, mut folder) = (world.tree("work", ""), world.path("app"));
+        let (tree, mut directory) = (world.tree("work", ""), world.path("app"));
         if command == "apply work" {
             world.sh_in(tree, both);
         } else {
             world.sh(&format!("{both}; git commit -qam later"));
-            folder = tree;
+            directory = tree;
         }
         // The first file has arrived by then, and the second has not.
-        let run = world.with_save(command, ["swap.displaced", ""], folder.to_str().unwrap(), edits);
+        let run =
+            world.with_save(command, ["swap.displaced", ""], directory.to_str().unwrap(), edits);
         run.exits(1).says("  README.md").never_says("lib.txt").never_says("Nothing was changed");
-        assert_eq!(world.sh_in(folder, "cat README.md; head -1 src/lib.txt"), "new\nmine\n1");
+        assert_eq!(world.sh_in(directory, "cat README.md; head -1 src/lib.txt"), "new\nmine\n1");
     }
 }
 
@@ -138,12 +139,13 @@ fn a_rewind_saves_it_with_the_rest_of_the_present() {
     let world = World::new();
     let tree = world.tree("work", "echo earlier > README.md");
     let earlier = world.withy("snapshot work").ok().stdout;
-    let (rewind, folder) = (format!("restore work --snapshot {earlier}"), tree.to_str().unwrap());
-    world.with_save(&rewind, ["restore.built", ""], folder, "save README.md mine").ok();
+    let (rewind, directory) =
+        (format!("restore work --snapshot {earlier}"), tree.to_str().unwrap());
+    world.with_save(&rewind, ["restore.built", ""], directory, "save README.md mine").ok();
     assert_eq!(world.sh_in(&tree, "cat README.md"), "earlier");
     let present = world.withy("snapshots work --json").ok().json()[1]["id"].take();
     world.withy(&format!("restore work --snapshot {}", present.as_str().unwrap())).ok();
-    world.has_only_the_save(folder, "README.md");
+    world.has_only_the_save(directory, "README.md");
 }
 
 #[test]
@@ -176,12 +178,12 @@ fn a_file_that_is_open_for_writing_is_not_replaced() {
     ] {
         let world = World::new();
         world.sh(&prepare);
-        let folder =
+        let directory =
             if command == "sync work" { world.tree_path("work") } else { world.path("app") };
-        let mut file = fs::File::options().append(true).open(folder.join("README.md")).unwrap();
+        let mut file = fs::File::options().append(true).open(directory.join("README.md")).unwrap();
         world.changes_nothing(command, 3).says("open for writing").says("  README.md");
         writeln!(file, "mine").unwrap();
-        assert_eq!(world.sh_in(folder, "tail -1 README.md"), "mine");
+        assert_eq!(world.sh_in(directory, "tail -1 README.md"), "mine");
     }
 }
 
@@ -194,5 +196,5 @@ fn nor_is_one_that_is_opened_at_the_last_moment() {
     world.with_save("apply work", ["swap.temporary", ""], "app", writer).exits(3);
     world.open_gate("write");
     until("the write has arrived", || world.read("app/README.md").ends_with("mine\n"));
-    assert_eq!(world.dirt(), " M README.md");
+    assert_eq!(world.source_status(), " M README.md");
 }

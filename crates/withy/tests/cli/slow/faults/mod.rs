@@ -1,7 +1,7 @@
-//! Every operation of several steps, struck at every step: by death, and by a full disk.
+//! Injects a fault at every step of every multi-step operation: a crash, and a full disk.
 //!
-//! After each blow, recovery is struck in the same way, and then nothing may be lost, nothing
-//! foreign touched, and nothing left over.
+//! After each fault, recovery gets the same faults. Then nothing may be lost, nothing foreign
+//! touched, and nothing left over.
 
 mod full_disk;
 mod in_children;
@@ -16,24 +16,24 @@ use scene::Scene;
 /// The exit code of a process that died at a crash point.
 const CRASHED: i32 = 99;
 
-/// Strikes `scenario` at its first point, then afresh at its second, and so on. `strike` runs a
-/// command with a blow at a point, and says whether the command came that far.
-fn sweep(scenario: &Scenario, strike: impl Fn(&Scene, &str, usize) -> bool) {
+/// Injects a fault at the first point of `scenario`, then afresh at its second, and so on. `inject`
+/// runs a command with a fault at a point, and returns whether the command got that far.
+fn sweep(scenario: &Scenario, inject: impl Fn(&Scene, &str, usize) -> bool) {
     for point in 0.. {
         let scene = Scene::new();
         let command = (scenario.prepare)(&scene);
-        let before = scene.settle_before();
-        let was_struck = strike(&scene, &command, point);
-        let blows_in_recovery = (0..).take_while(|&point| strike(&scene, "ls", point)).count();
+        let before = scene.record_before();
+        let was_injected = inject(&scene, &command, point);
+        let faults_in_recovery = (0..).take_while(|&point| inject(&scene, "ls", point)).count();
         println!(
-            "`withy {command}`, struck at point {point}, and {blows_in_recovery} times in recovery"
+            "`withy {command}`, with a fault at point {point}, and {faults_in_recovery} times in recovery"
         );
 
         scene.world.withy("ls").ok().never_says("warning");
-        (scenario.check)(&scene, &before, was_struck);
+        (scenario.check)(&scene, &before, was_injected);
         scene.assert_tidy(&before);
-        if !was_struck {
-            assert!(point >= scenario.least_points, "only {point} points were passed");
+        if !was_injected {
+            assert!(point >= scenario.min_points, "only {point} points were passed");
             return;
         }
     }
@@ -96,13 +96,13 @@ fn a_runner_that_dies_at_any_point_loses_no_work() {
     let mut lost = 0;
     for point in 1.. {
         let scene = Scene::new();
-        let before = scene.settle_before();
+        let before = scene.record_before();
         let world = &scene.world;
         let mut run =
             world.withy_command("run --name job -- sh -c 'echo work > new; touch $WORLD/ran'");
         world.run(run.env("WITHY_CRASH", point.to_string()));
         world.await_quiet();
-        let standing = world.standing("job");
+        let standing = world.states("job");
         if world.path("ran").exists() {
             assert_eq!(world.sh_in_tree("job", "cat new"), "work");
         }

@@ -12,7 +12,7 @@ const CUT: &str = r#"cd "$0"; touch "$TMPDIR/other"; test "$1" = false || sync "
     cp --sparse=always image copy"#;
 const REBOOT: &str =
     r#"cd "$0"; umount --lazy "$TMPDIR"; mv copy image; mount -o loop,commit=600 image "$TMPDIR""#;
-/// Those of the command, then those of the keeper, which empties the trash.
+/// The crash points of the command, then those of the keeper, which empties the trash.
 const POINTS: [&str; 11] = [
     "remove.intent",
     "remove.moved",
@@ -46,11 +46,11 @@ fn cut_at(point: &str, journal_is_committed: bool) {
     let sync = || rustix::fs::syncfs(File::open(world.path("")).unwrap()).unwrap();
     sync();
     world.sh_in(&path, WORK);
-    // Until the trash is to go, Withy owes only what the user had on the disk.
+    // Until the trash is deleted, Withy need only keep what the user had synced to the disk.
     if !point.starts_with("trash.") {
         sync();
     }
-    let portrait = world.portrait(&path);
+    let portrait = world.describe_tree(&path);
 
     let discard =
         world.interleave("discard work", point, || on_the_image(CUT, journal_is_committed));
@@ -64,7 +64,7 @@ fn cut_at(point: &str, journal_is_committed: bool) {
         world.collect_garbage();
         world.withy("restore work").ok();
     }
-    world.assert_portrait(&path, &portrait);
+    world.assert_unchanged_tree(&path, &portrait);
     world.sh("git fsck --no-dangling");
 }
 

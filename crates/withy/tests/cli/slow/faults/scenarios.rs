@@ -1,28 +1,28 @@
-//! The operations that are struck, and what must be true of each afterwards.
+//! The operations that get faults, and what must be true of each afterwards.
 
 use super::scene::{Before, Scene, WORK};
 
 pub(super) struct Scenario {
-    /// Sets the scene, and gives the arguments of the command to strike.
+    /// Prepares the scene, and returns the arguments of the command under test.
     pub(super) prepare: fn(&Scene) -> String,
-    /// Also told whether the command was struck at all.
+    /// Checks the outcome. The flag says whether a fault was injected at all.
     pub(super) check: fn(&Scene, &Before, bool),
-    /// Keeps a sweep from passing because its points have gone.
-    pub(super) least_points: usize,
+    /// Keeps a sweep from passing because its crash points were removed.
+    pub(super) min_points: usize,
 }
 
 pub(super) const NEW: Scenario = Scenario {
     prepare: |_| "new work".into(),
-    check: |scene, before, was_struck| {
+    check: |scene, before, was_injected| {
         match scene.state("work").as_deref() {
-            Some("ready") => assert_eq!(scene.world.standing("work"), "ready unchanged"),
-            Some("incomplete") if was_struck => _ = scene.world.withy("rm work").ok(),
+            Some("ready") => assert_eq!(scene.world.states("work"), "ready unchanged"),
+            Some("incomplete") if was_injected => _ = scene.world.withy("rm work").ok(),
             other => panic!("{other:?}"),
         }
         scene.world.withy("new other").ok();
         assert_eq!(scene.source(), before.source);
     },
-    least_points: 7,
+    min_points: 7,
 };
 
 pub(super) const NEW_FROM_A_SPARE: Scenario = Scenario {
@@ -30,11 +30,11 @@ pub(super) const NEW_FROM_A_SPARE: Scenario = Scenario {
         scene.world.sh("echo .env > .worktreeinclude; echo secret > .env; withy warm; git commit -q --allow-empty -m later");
         "new work".into()
     },
-    check: |scene, before, was_struck| {
-        (NEW.check)(scene, before, was_struck);
+    check: |scene, before, was_injected| {
+        (NEW.check)(scene, before, was_injected);
         turn_spares_off(scene);
     },
-    least_points: 10,
+    min_points: 10,
 };
 
 pub(super) const ADOPT: Scenario = Scenario {
@@ -44,19 +44,19 @@ pub(super) const ADOPT: Scenario = Scenario {
         scene.world.write("portrait", scene.world.sh(ADOPTED));
         "adopt ../work".into()
     },
-    check: |scene, before, was_struck| {
+    check: |scene, before, was_injected| {
         let world = &scene.world;
-        if scene.state("work").is_none() && was_struck {
+        if scene.state("work").is_none() && was_injected {
             assert_eq!(world.sh(ADOPTED), world.read("portrait"));
             world.withy("adopt ../work").ok();
         }
-        assert_eq!(world.standing("work"), "ready changed");
+        assert_eq!(world.states("work"), "ready changed");
         assert_eq!(scene.source(), before.source);
     },
-    least_points: 6,
+    min_points: 6,
 };
 
-/// All that an adoption adds to.
+/// Describes everything that an adoption adds to.
 const ADOPTED: &str = "ls -A .git/worktrees/work; git for-each-ref; git -C ../work status --short";
 
 pub(super) const WARM: Scenario = Scenario {
@@ -66,34 +66,34 @@ pub(super) const WARM: Scenario = Scenario {
         turn_spares_off(scene);
         assert_eq!(scene.source(), before.source);
     },
-    least_points: 3,
+    min_points: 3,
 };
 
 pub(super) const SNAPSHOT: Scenario = Scenario {
     prepare: |scene| with_work(scene, "snapshot work"),
-    check: |scene, before, was_struck| {
+    check: |scene, before, was_injected| {
         assert_eq!(scene.state("work").as_deref(), Some("ready"));
-        work_is_whole(scene, before, was_struck);
+        work_is_whole(scene, before, was_injected);
         // One that is listed must be whole.
         if let Some(id) = snapshot_ids(scene).pop() {
             scene.world.withy(&format!("restore work --snapshot {id}")).ok();
             scene.assert_whole("work", "portrait");
         }
     },
-    least_points: 4,
+    min_points: 4,
 };
 
 pub(super) const DISCARD: Scenario = Scenario {
     prepare: |scene| with_work(scene, "discard work"),
-    check: |scene, before, was_struck| {
+    check: |scene, before, was_injected| {
         let has_branch = !scene.world.sh("git branch --list withy/work").is_empty();
         assert_eq!(
             scene.state("work").as_deref(),
             Some(if has_branch { "ready" } else { "removed" })
         );
-        work_is_whole(scene, before, was_struck);
+        work_is_whole(scene, before, was_injected);
     },
-    least_points: 8,
+    min_points: 8,
 };
 
 pub(super) const RESTORE: Scenario = Scenario {
@@ -102,7 +102,7 @@ pub(super) const RESTORE: Scenario = Scenario {
         "restore work".into()
     },
     check: work_is_whole,
-    least_points: 10,
+    min_points: 10,
 };
 
 pub(super) const REWIND: Scenario = Scenario {
@@ -111,7 +111,7 @@ pub(super) const REWIND: Scenario = Scenario {
         scene.world.sh_in_tree("work", "git commit -qam later; echo later > later");
         format!("restore work --snapshot {earlier}")
     },
-    check: |scene, before, was_struck| {
+    check: |scene, before, was_injected| {
         let world = &scene.world;
         let files = || {
             world.sh_in_tree(
@@ -124,12 +124,12 @@ pub(super) const REWIND: Scenario = Scenario {
             world.collect_garbage();
             world.withy(&format!("restore work --snapshot {}", snapshot_ids(scene)[1])).ok();
         } else {
-            assert!(was_struck);
+            assert!(was_injected);
         }
         assert_eq!(files(), "later\n?? later\n?? new/\n?? out\nunstaged\nsecret");
         assert_eq!(scene.source(), before.source);
     },
-    least_points: 12,
+    min_points: 12,
 };
 
 pub(super) const FORK: Scenario = Scenario {
@@ -137,39 +137,42 @@ pub(super) const FORK: Scenario = Scenario {
         scene.world.withy(&with_work(scene, "snapshot work")).ok();
         "restore work --as fork".into()
     },
-    check: |scene, before, was_struck| {
-        if was_struck && scene.state("fork").is_none() {
+    check: |scene, before, was_injected| {
+        if was_injected && scene.state("fork").is_none() {
             scene.world.withy("restore work --as fork").ok();
         }
         let status = scene.world.sh_in_tree("fork", "git status --short --branch; cat .env");
         assert_eq!(status, "## withy/fork\nMM README.md\n?? new/\n?? out\nsecret");
-        work_is_whole(scene, before, was_struck);
+        work_is_whole(scene, before, was_injected);
     },
-    least_points: 7,
+    min_points: 7,
 };
 
 pub(super) const APPLY: Scenario = Scenario {
     prepare: |scene| with_changes(scene, "apply work"),
-    check: |scene, before, was_struck| {
-        again_if_undone(scene, before, was_struck, "apply work");
-        assert_eq!(scene.world.dirt(), " D README.md, M src/lib.txt,?? README.md/new,?? mine");
+    check: |scene, before, was_injected| {
+        again_if_undone(scene, before, was_injected, "apply work");
+        assert_eq!(
+            scene.world.source_status(),
+            " D README.md, M src/lib.txt,?? README.md/new,?? mine"
+        );
         takes_back_exactly(scene, &before.source);
     },
-    least_points: 7,
+    min_points: 7,
 };
 
 pub(super) const MERGE: Scenario = Scenario {
     prepare: |scene| with_changes(scene, "apply work --merge"),
-    check: |scene, before, was_struck| {
-        again_if_undone(scene, before, was_struck, "apply work --merge");
-        assert_eq!(scene.world.dirt(), " M src/lib.txt,?? mine");
+    check: |scene, before, was_injected| {
+        again_if_undone(scene, before, was_injected, "apply work --merge");
+        assert_eq!(scene.world.source_status(), " M src/lib.txt,?? mine");
         assert_eq!(
             scene.world.sh("git log --format=%s --first-parent"),
             "Merge branch 'withy/work'\nbase"
         );
         takes_back_exactly(scene, &before.source);
     },
-    least_points: 9,
+    min_points: 9,
 };
 
 pub(super) const UNDO: Scenario = Scenario {
@@ -179,28 +182,28 @@ pub(super) const UNDO: Scenario = Scenario {
         scene.world.withy(&apply).ok();
         "apply work --undo".into()
     },
-    check: |scene, before, was_struck| {
-        again_if_undone(scene, before, was_struck, "apply work --undo");
+    check: |scene, before, was_injected| {
+        again_if_undone(scene, before, was_injected, "apply work --undo");
         assert_eq!(scene.source(), scene.world.read("unapplied"));
     },
-    least_points: 7,
+    min_points: 7,
 };
 
 pub(super) const SYNC: Scenario = Scenario {
     prepare: |scene| {
         with_conflict(scene);
-        scene.world.write("unsynced", standing(scene));
+        scene.world.write("unsynced", states(scene));
         "sync work --by-hand".into()
     },
-    check: |scene, before, was_struck| {
-        if was_struck && standing(scene) == scene.world.read("unsynced") {
+    check: |scene, before, was_injected| {
+        if was_injected && states(scene) == scene.world.read("unsynced") {
             scene.world.withy("sync work --by-hand").exits(1);
         }
         let status = scene.world.sh_in_tree("work", "git status --short; echo both > README.md");
         assert_eq!(status, "UU README.md\nA  theirs");
         (CONCLUDE.check)(scene, before, true);
     },
-    least_points: 12,
+    min_points: 12,
 };
 
 pub(super) const CONCLUDE: Scenario = Scenario {
@@ -210,16 +213,16 @@ pub(super) const CONCLUDE: Scenario = Scenario {
         scene.world.sh_in_tree("work", "echo both > README.md");
         "checkpoint work".into()
     },
-    check: |scene, before, was_struck| {
-        if was_struck {
+    check: |scene, before, was_injected| {
+        if was_injected {
             scene.world.withy("checkpoint work").ok();
         }
         let main = scene.world.sh("git rev-parse HEAD");
-        assert_eq!(standing(scene), format!("{main}\nMerge main into work\nboth"));
+        assert_eq!(states(scene), format!("{main}\nMerge main into work\nboth"));
         assert_eq!(scene.world.sh_in_tree("work", "git rev-parse HEAD^2"), main);
         assert_eq!(scene.source(), before.source);
     },
-    least_points: 6,
+    min_points: 6,
 };
 
 pub(super) const CLOSE: Scenario = Scenario {
@@ -231,17 +234,17 @@ pub(super) const CLOSE: Scenario = Scenario {
         scene.remember("portrait", "work");
         "close work --yes".into()
     },
-    check: |scene, before, was_struck| {
-        if !was_struck || scene.state("work").as_deref() != Some("ready") {
+    check: |scene, before, was_injected| {
+        if !was_injected || scene.state("work").as_deref() != Some("ready") {
             assert_eq!(scene.state("work").as_deref(), Some("closed"));
             assert_eq!(
                 scene.world.sh("git -C ../origin for-each-ref --format='%(subject)'"),
                 "kept\nabandoned"
             );
         }
-        work_is_whole(scene, before, was_struck);
+        work_is_whole(scene, before, was_injected);
     },
-    least_points: 9,
+    min_points: 9,
 };
 
 pub(super) const GC: Scenario = Scenario {
@@ -254,16 +257,16 @@ pub(super) const GC: Scenario = Scenario {
         world.configure("[gc]\nidle = \"0s\"\n");
         "gc --yes".into()
     },
-    check: |scene, before, was_struck| {
-        if !was_struck {
+    check: |scene, before, was_injected| {
+        if !was_injected {
             assert_eq!(
                 (scene.state("work").as_deref(), snapshot_ids(scene).len()),
                 (Some("removed"), 1)
             );
         }
-        work_is_whole(scene, before, was_struck);
+        work_is_whole(scene, before, was_injected);
     },
-    least_points: 12,
+    min_points: 12,
 };
 
 pub(super) const PUT_BACK: Scenario = Scenario {
@@ -275,12 +278,12 @@ pub(super) const PUT_BACK: Scenario = Scenario {
         world.sh_in_tree("work", "rm late; withy discard work; echo late > late");
         "gc --yes".into()
     },
-    check: |scene, before, was_struck| {
+    check: |scene, before, was_injected| {
         scene.world.withy("gc --yes").ok();
         assert_eq!(scene.state("work").as_deref(), Some("ready"));
-        work_is_whole(scene, before, was_struck);
+        work_is_whole(scene, before, was_injected);
     },
-    least_points: 3,
+    min_points: 3,
 };
 
 /// After this, no spare and no debris of one may be left.
@@ -301,7 +304,8 @@ fn work_is_whole(scene: &Scene, before: &Before, _: bool) {
     assert_eq!(scene.source(), before.source);
 }
 
-/// A tree that edits a file which the user has edited too, and turns another into a folder.
+/// Creates a tree that edits a file which the user has edited too, and turns another into a
+/// directory.
 fn with_changes(scene: &Scene, command: &str) -> String {
     scene.world.tree(
         "work",
@@ -317,7 +321,7 @@ fn with_conflict(scene: &Scene) {
 }
 
 /// The base of the tree `work`, its last commit, and what a sync changes in it.
-fn standing(scene: &Scene) -> String {
+fn states(scene: &Scene) -> String {
     let entry = scene.world.entry("work");
     let script = "git log -1 --format=%s; git status --short; cat README.md
                   git rev-parse -q --verify MERGE_HEAD || true";
@@ -325,9 +329,9 @@ fn standing(scene: &Scene) -> String {
     format!("{}\n{facts}", entry["base"].as_str().unwrap())
 }
 
-/// A blow leaves all or nothing. This repeats the command if it was nothing.
-fn again_if_undone(scene: &Scene, before: &Before, was_struck: bool, command: &str) {
-    if was_struck && scene.source() == before.source {
+/// Repeats the command if the fault undid it. A fault leaves all of its effect or none.
+fn again_if_undone(scene: &Scene, before: &Before, was_injected: bool, command: &str) {
+    if was_injected && scene.source() == before.source {
         scene.world.withy(command).ok();
     }
 }

@@ -18,11 +18,11 @@ const FOREIGN: &str = "
 
 pub(super) struct Scene {
     pub(super) world: World,
-    /// Held, so that only the command that is struck does anything.
+    /// Held, so that only the command under test does anything.
     _no_chores: File,
 }
 
-/// How things stood before the blow.
+/// The state before the fault.
 pub(super) struct Before {
     foreign: String,
     pub(super) source: String,
@@ -39,7 +39,7 @@ impl Scene {
         Self { world, _no_chores: no_chores }
     }
 
-    pub(super) fn settle_before(&self) -> Before {
+    pub(super) fn record_before(&self) -> Before {
         self.world.withy("ls").ok();
         self.world.await_quiet();
         Before { foreign: self.world.sh(FOREIGN), source: self.source() }
@@ -55,13 +55,13 @@ impl Scene {
             .join("\n")
     }
 
-    /// Keeps the portrait of the tree `name` as `label`.
+    /// Stores the description of the tree `name` as `label`.
     pub(super) fn remember(&self, label: &str, name: &str) {
-        self.world.write(label, self.portrait(name));
+        self.world.write(label, self.describe_tree(name));
     }
 
-    pub(super) fn portrait(&self, name: &str) -> String {
-        self.world.portrait(&self.world.tree_path(name))
+    pub(super) fn describe_tree(&self, name: &str) -> String {
+        self.world.describe_tree(&self.world.tree_path(name))
     }
 
     pub(super) fn state(&self, name: &str) -> Option<String> {
@@ -70,7 +70,8 @@ impl Scene {
         entry["tree"].as_str().map(str::to_owned)
     }
 
-    /// Asserts that the tree `name` is, or after the worst of `git gc` comes back, as remembered.
+    /// Asserts that the tree `name` is as remembered, or is restored so after an aggressive `git
+    /// gc`.
     #[track_caller]
     pub(super) fn assert_whole(&self, name: &str, label: &str) {
         if self.state(name).as_deref() != Some("ready") {
@@ -78,7 +79,7 @@ impl Scene {
             self.world.collect_garbage();
             self.world.withy(&format!("restore {name}")).ok();
         }
-        assert_eq!(self.portrait(name), self.world.read(label));
+        assert_eq!(self.describe_tree(name), self.world.read(label));
     }
 
     #[track_caller]
@@ -86,7 +87,8 @@ impl Scene {
         assert_eq!(self.world.sh(FOREIGN), before.foreign);
     }
 
-    /// Asserts that nothing foreign has changed, and no process, lease, folder or ref is left over.
+    /// Asserts that nothing foreign has changed, and no process, lease, directory or ref is left
+    /// over.
     #[track_caller]
     pub(super) fn assert_tidy(&self, before: &Before) {
         let world = &self.world;

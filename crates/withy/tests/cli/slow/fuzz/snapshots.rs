@@ -23,8 +23,8 @@ impl Removed {
     fn new() -> Self {
         let world = World::new();
         let path = world.tree("work", WORK);
-        let portrait = world.portrait(&path);
-        world.take_away("discard", "work");
+        let portrait = world.describe_tree(&path);
+        world.remove_and_collect("discard", "work");
         world.sh_in("", "mkdir outside saved; cp -a home app/.git saved");
         Self { world, path, portrait }
     }
@@ -57,7 +57,7 @@ fn a_damaged_home_restores_a_tree_whole_or_not_at_all() {
         for place in ["home/objects", "home/data", "home/withy.db"].repeat(ROUNDS) {
             removed.garble_one(place, &mut random);
             if removed.restore().code == Some(0) {
-                removed.world.assert_portrait(&removed.path, &removed.portrait);
+                removed.world.assert_unchanged_tree(&removed.path, &removed.portrait);
             } else {
                 refused += 1;
                 if place == "home/data" {
@@ -84,7 +84,7 @@ fn a_garbled_manifest_with_the_right_hash_causes_no_panic_and_no_write_outside()
     let snapshot: serde_json::Value = serde_json::from_str(&record).unwrap();
     let hash = snapshot["manifest"].as_str().unwrap();
     let packed = fs::File::open(world.path("home/objects").join(hash)).unwrap();
-    let (manifest, source) = (zstd::decode_all(packed).unwrap(), world.dirt());
+    let (manifest, source) = (zstd::decode_all(packed).unwrap(), world.source_status());
     for mut random in generators() {
         for _ in 0..2 * ROUNDS {
             let bytes = garbled(&manifest, &mut random);
@@ -93,7 +93,7 @@ fn a_garbled_manifest_with_the_right_hash_causes_no_panic_and_no_write_outside()
             world.write(&file, record.replace(hash, &new_hash));
             refused += usize::from(removed.restore().code != Some(0));
             removed.reset();
-            assert_eq!(world.dirt(), source);
+            assert_eq!(world.source_status(), source);
         }
     }
     assert!(refused >= ROUNDS, "only {refused} were refused");

@@ -1,4 +1,4 @@
-//! What goes wrong beside the clients.
+//! The faults that are injected while the clients work.
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub(super) const REQUIRED: [&str; 6] = [
     "kill __runner",
     "kill __keeper",
 ];
-/// The others, and those that are to come more often.
+/// The other faults, and repeats of those that should come more often.
 const FURTHER: [(&str, usize); 5] = [
     ("kill client", 8),
     ("kill __runner", 3),
@@ -29,8 +29,8 @@ const FURTHER: [(&str, usize); 5] = [
     ("kill __supervisor", 1),
 ];
 
-/// Strikes now and then, until the clients are done. What has not struck yet comes first.
-pub(super) fn strike(soak: &Soak, mut random: fastrand::Rng) {
+/// Injects faults until the clients are done. A kind that has not been injected yet comes first.
+pub(super) fn inject(soak: &Soak, mut random: fastrand::Rng) {
     let further = FURTHER.into_iter().flat_map(|(fault, times)| iter::repeat_n(fault, times));
     let all: Vec<_> = further.chain(REQUIRED).collect();
     while soak.is_going() {
@@ -70,14 +70,14 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// What a `withy` does; none for another program.
+    /// The role of a `withy` process, or `None` for another program.
     fn role(&self) -> Option<&str> {
         let command = self.words.get(1).filter(|_| self.program.ends_with("withy"))?;
         Some(if command.starts_with("__") { command } else { "client" })
     }
 }
 
-/// Each process that this world has started, directly or not.
+/// Lists each process that this world has started, directly or not.
 pub(super) fn processes(world: &World) -> Vec<Process> {
     let home = format!("WITHY_HOME={}", world.path("home").display());
     let hold = |folder: PathBuf| {

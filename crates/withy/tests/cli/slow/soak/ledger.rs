@@ -7,7 +7,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-/// Only so many of the latest trees are acted on, so that operations collide.
+/// How many of the latest trees are used. It is small, so that operations collide.
 const IN_PLAY: usize = 24;
 const SCRIPT: &str = include_str!("writer.sh");
 
@@ -22,7 +22,7 @@ pub(super) struct Ledger {
 struct Write {
     tree: String,
     kind: Kind,
-    /// A file has its own number on each of so many lines.
+    /// How many lines a file has, each with the file's number.
     lines: usize,
 }
 
@@ -119,7 +119,7 @@ impl Ledger {
 }
 
 impl Expected {
-    /// It prints all that the tree holds, each line behind the place that it is in.
+    /// A script that prints all that the tree holds, each line prefixed with its location.
     pub(super) fn command(&self) -> &str {
         &self.command
     }

@@ -1,4 +1,4 @@
-//! Many clients at once, doing random things while faults strike. Nothing may be lost.
+//! Many clients do random things at once while faults are injected. Nothing may be lost.
 //!
 //! `WITHY_SOAK=10000` sets the number of operations, and `WITHY_TEST_SEED` chooses them. The seed does
 //! not fix how they interleave.
@@ -76,7 +76,7 @@ impl Soak {
                 let client = Client { soak: self, random: random.fork() };
                 scope.spawn(move || client.work());
             }
-            faults::strike(self, random.fork());
+            faults::inject(self, random.fork());
         });
     }
 
@@ -94,7 +94,7 @@ impl Soak {
         *self.tally.lock().unwrap().entry(what.into()).or_default() += 1;
     }
 
-    /// A command may fail or be killed, but never show these.
+    /// Messages that a command must never print, even if it fails or is killed.
     fn withy(&self, args: &str) -> Run {
         let run = self.world.withy(args);
         run.never_says("database is locked").never_says("panicked")
@@ -111,7 +111,7 @@ impl Soak {
         until("no process is left", || faults::processes(&self.world).is_empty());
     }
 
-    /// Each tree with work goes through one more removal, and git is let drop all that it may.
+    /// Removes each tree with work once more, and has git drop all that it may.
     fn find_every_byte(&self) {
         let written = self.ledger.written_trees();
         assert!(written.len() >= 10, "too little was written to prove anything");
@@ -126,7 +126,7 @@ impl Soak {
         }
     }
 
-    /// Holds a tree against the ledger, and says whether it could be read.
+    /// Checks a tree against the ledger. Returns whether the tree could be read.
     fn verify(&self, name: &str) -> bool {
         let expected = self.ledger.expected(name);
         let run = self.withy(&format!("exec {name} -- {}", expected.command()));

@@ -2,7 +2,7 @@
 
 use withy_agents::{Access, Agent, Event, Reviewer, Subject, Turn, Work};
 
-use crate::rules::add_server;
+use super::rules::add_server;
 use crate::run::Supervisor;
 use crate::world::{World, rules};
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use withy_agents::{Access, Agent, Event, Exit, Step, Turn, Work};
 
-use crate::continuing::attachments;
+use super::continuing::attachments;
 use crate::fake::{driver_for, feed};
 use crate::run::Supervisor;
 use crate::world::World;

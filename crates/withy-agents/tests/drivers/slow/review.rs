@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use withy_agents::{Agent, Decision, Driver, Event, Exit, Request, Reviewer, Step, Subject, Turn};
 
+use super::rules::add_server;
 use crate::fake::{feed, sent, started};
-use crate::rules::add_server;
 use crate::run::Supervisor;
 use crate::world::{World, rules};
 

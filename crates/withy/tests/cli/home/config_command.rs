@@ -66,7 +66,7 @@ fn each_value_names_its_origin() {
     world.write(FILE, "[setup]\ntimeout = '5m'\n[checks.test]\ncommand = 'make'\ntimeout = '1h'");
     world.withy("config set --local setup.timeout 10m").ok();
     world.withy("config set --local checks.test.command true").ok();
-    insta::assert_snapshot!(world.withy("config origin setup.timeout").steady(), @r#"
+    insta::assert_snapshot!(world.withy("config origin setup.timeout").normalized(), @r#"
     exit 0
     --- stdout
     setup.timeout = "10m"

@@ -29,7 +29,7 @@ fn a_change_during_the_snapshot_keeps_the_tree_even_with_force() {
 }
 
 #[test]
-fn a_write_that_the_snapshot_missed_puts_the_tree_back() {
+fn slow_a_write_that_the_snapshot_missed_puts_the_tree_back() {
     for (point, change, check) in [
         ("snapshot.copied", "echo new > README.md", "grep new README.md"),
         ("remove.decided", "echo NEW > new", "grep NEW new"),
@@ -41,7 +41,7 @@ fn a_write_that_the_snapshot_missed_puts_the_tree_back() {
         let path = world.tree("work", "git commit -q --allow-empty -m work; echo new > new");
         world.interleave("discard work", point, || in_trash(&world, change)).finish().ok();
         world.await_quiet();
-        assert_eq!(world.standing("work"), "ready changed", "after `{change}`");
+        assert_eq!(world.states("work"), "ready changed", "after `{change}`");
         world.withy("show work").ok().says("put back");
         world.sh_in(&path, &format!("{check}; git reflog withy/work | grep 'commit: work'"));
         world.assert_no_leftovers();

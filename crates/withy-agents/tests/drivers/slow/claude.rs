@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use serde_json::{Value, json};
 use withy_agents::{Access, Agent, Decision, Event, Request, Turn};
 
-use crate::rules::add_server;
+use super::rules::add_server;
 use crate::run::Supervisor;
 use crate::world::{World, rules};
 

@@ -1,4 +1,4 @@
-//! The oracle for a round trip. It knows a tree only through the standard library and git.
+//! The oracle for a round trip. It inspects a tree only through the standard library and git.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::World;
 
-/// The admin directory, and then all that git knows about the worktree.
+/// A script that prints the admin directory, and then all that git knows about the worktree.
 const GIT_VIEW: &str = r#"
     export GIT_OPTIONAL_LOCKS=0 LC_ALL=C
     git rev-parse --absolute-git-dir
@@ -24,9 +24,9 @@ const GIT_VIEW: &str = r#"
     git status --porcelain=v2 --untracked-files=all --ignore-submodules=none 2>&1"#;
 
 impl World {
-    /// All that a user could notice about the worktree at `path`, apart from file times.
+    /// Describes all that a user could notice about the worktree at `path`, apart from file times.
     #[track_caller]
-    pub(crate) fn portrait(&self, path: &Path) -> String {
+    pub(crate) fn describe_tree(&self, path: &Path) -> String {
         let view = self.sh_in(path, GIT_VIEW);
         let (admin, view) = view.split_once('\n').unwrap();
         let mut portrait = String::new();
@@ -63,7 +63,7 @@ impl World {
     }
 }
 
-/// Visits `place` and all below it. What cannot be read is opened up, and closed again.
+/// Visits `place` and all below it. An unreadable entry is made readable for the visit.
 fn walk(place: &Path, visit: &mut dyn FnMut(&Path, &Metadata)) {
     let stat = place.symlink_metadata().unwrap();
     let needed = if stat.is_dir() { 0o500 } else { 0o400 };

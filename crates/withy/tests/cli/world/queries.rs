@@ -1,4 +1,4 @@
-//! What tests ask about a world again and again.
+//! Queries and assertions that many tests share.
 
 use std::path::PathBuf;
 
@@ -29,7 +29,7 @@ impl World {
     }
 
     /// The source's `git status`, on one line.
-    pub(crate) fn dirt(&self) -> String {
+    pub(crate) fn source_status(&self) -> String {
         self.sh("git status --short --untracked-files=all").replace('\n', ",")
     }
 
@@ -45,7 +45,7 @@ impl World {
 
     /// The job's status, the tree's state and its changes, as in `failed ready changed`.
     #[track_caller]
-    pub(crate) fn standing(&self, name: &str) -> String {
+    pub(crate) fn states(&self, name: &str) -> String {
         let entry = self.entry(name);
         let words = [&entry["job"]["status"], &entry["tree"], &entry["changes"]];
         words.iter().filter_map(|word| word.as_str()).collect::<Vec<_>>().join(" ")

@@ -3,7 +3,7 @@
 use serde_json::json;
 use withy_agents::{Access, Agent, Exit, Reviewer, Turn, Usage};
 
-use crate::acp::gemini;
+use super::acp::gemini;
 use crate::fake::{self, feed, started};
 use crate::run::{Run, Supervisor};
 use crate::world::World;

@@ -63,11 +63,8 @@ fn nothing_changes_through_a_link_or_without_a_record() {
 }
 
 #[test]
-fn what_another_user_owns_is_reported_and_left_alone() {
-    // Only root can give a file away.
-    if !rustix::process::geteuid().is_root() {
-        return;
-    }
+fn what_another_user_owns_is_reported_and_left_alone_as_root() {
+    assert!(rustix::process::geteuid().is_root(), "only root can change a file's owner");
     let world = World::new();
     world.sh("mkdir mixed; cd mixed; touch mine open theirs; chmod 444 mine; chmod 466 open
               chmod 644 theirs; chown 4321:4321 open theirs");
