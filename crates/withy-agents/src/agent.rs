@@ -60,7 +60,7 @@ impl Agent {
     }
 
     /// The arguments that open `session` in the agent's own interface.
-    pub fn opening(self, session: &str) -> Option<Vec<String>> {
+    pub fn open_arguments(self, session: &str) -> Option<Vec<String>> {
         let words = |option: &str| Some(vec![option.to_owned(), session.to_owned()]);
         match self {
             Self::Codex | Self::CodexExec => words("resume"),

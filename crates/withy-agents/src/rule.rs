@@ -82,7 +82,7 @@ impl Rules {
     }
 
     /// Whether every shell command is allowed without asking.
-    pub fn frees_the_shell(&self, access: Access) -> bool {
+    pub fn allows_all_commands(&self, access: Access) -> bool {
         let is_about_commands = |rule: &Rule| matches!(rule, Rule::Shell | Rule::Command(_));
         access != Access::Read
             && self.allow.contains(&Rule::Shell)

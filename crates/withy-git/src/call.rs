@@ -95,7 +95,7 @@ impl Git {
     }
 
     /// Runs git in a known repository. `dir` is in its checkout, or is its git directory.
-    pub fn in_folder(&self, dir: &Path) -> Self {
+    pub fn in_dir(&self, dir: &Path) -> Self {
         let has = |name| dir.join(name).exists();
         // Under `safe.bareRepository=explicit`, git takes a bare repository only by name.
         let is_git_dir = !has(".git") && ["HEAD", "objects", "refs"].into_iter().all(has);
@@ -156,7 +156,7 @@ impl Git {
     }
 
     /// Whether this process descends from a git that held the lock `name`, as a hook does.
-    pub fn is_below_holder_of(&self, name: &str) -> bool {
+    pub fn ancestor_holds_lock(&self, name: &str) -> bool {
         self.ancestor_lock_names().any(|held| held == name)
     }
 
@@ -176,7 +176,7 @@ impl Git {
     }
 
     /// Ignores cancellation, for steps that must not be left half done.
-    pub fn to_the_end(&self) -> Self {
+    pub fn uncancellable(&self) -> Self {
         Self { cancel: Cancel::default(), ..self.clone() }
     }
 
@@ -204,7 +204,7 @@ impl Git {
         let mut command = self.command();
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
-        Call::new(self, command, Session::Aside, words)
+        Call::new(self, command, Session::NoTerminal, words)
     }
 
     /// Starts to build a call that runs the user's hooks, which may talk to the user.
@@ -329,7 +329,8 @@ impl<'a> Call<'a> {
             Activity::Quiet => Ok(()),
         };
         // Hooks take as long as they like.
-        let mut check_at = (session == Session::Aside).then(|| Instant::now() + FIFO_CHECK_AFTER);
+        let mut check_at =
+            (session == Session::NoTerminal).then(|| Instant::now() + FIFO_CHECK_AFTER);
         let mut check = || {
             git.cancel.check().map_err(interrupted)?;
             if check_at.take_if(|at| *at <= Instant::now()).is_some()

@@ -25,7 +25,7 @@ impl Git {
 
     /// Enables sparse checkout in this worktree's own config. The repository must allow such a
     /// config.
-    pub fn turn_cone_on(&self) -> Result<()> {
+    pub fn enable_sparse_cone(&self) -> Result<()> {
         let set = |key| self.call("config --worktree").args([key, "true"]).run().map(drop);
         ["core.sparseCheckout", "core.sparseCheckoutCone"].into_iter().try_for_each(set)
     }
@@ -56,7 +56,7 @@ impl Git {
     }
 
     /// Whether `commit` has a directory at `path`; the empty path is its root.
-    pub fn has_folder(&self, commit: &Oid, path: &[u8]) -> Result<bool> {
+    pub fn has_dir(&self, commit: &Oid, path: &[u8]) -> Result<bool> {
         if path.is_empty() {
             return Ok(true);
         }

@@ -62,7 +62,7 @@ impl Git {
 
     /// Every input of a checkout under `config`, apart from the commit: settings, attribute files
     /// outside the commit, and environment variables. The result is only for comparing.
-    pub fn checkout_conditions(&self, config: &Config, common_dir: &Path) -> Result<Vec<Bytes>> {
+    pub fn checkout_inputs(&self, config: &Config, common_dir: &Path) -> Result<Vec<Bytes>> {
         let affects_content = |(key, _): &(&Bytes, &Bytes)| {
             CONTENT_KEYS.iter().any(|start| key.starts_with_str(start))
                 && !LOCATION_KEYS.iter().any(|location| location.as_bytes() == &key[..])

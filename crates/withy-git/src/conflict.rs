@@ -53,7 +53,7 @@ impl Git {
 
     /// Starts a merge of `other` in the checkout whose git directory is `git_dir`, with `stages`
     /// unresolved. It is idempotent.
-    pub fn open_merge(
+    pub fn start_merge(
         &self,
         git_dir: &Path,
         other: &Oid,

@@ -59,7 +59,7 @@ impl Git {
         {
             let [common_dir, root] = [common_dir, root].map(|path| raw::path(path).to_owned());
             let head = Resolved { commit, tree };
-            self.remember(head.clone());
+            self.cache_resolved(head.clone());
             return Ok((Repository { common_dir, work_tree: Some(root) }, Some(head)));
         }
         Ok((self.discover(dir)?, None))

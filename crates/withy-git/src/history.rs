@@ -83,7 +83,7 @@ impl Git {
 
     /// The newest of `commits` that only a reflog reaches: they are not in `tip`, a tag or a
     /// branch. `own_branch` and the copies below `wip/` on origin do not count as branches.
-    pub fn abandoned(
+    pub fn reflog_only_commits(
         &self,
         commits: &[Oid],
         tip: &Oid,
@@ -149,7 +149,7 @@ impl Git {
 
     /// Sets `core.worktree` in the submodule repository at `git_dir`.
     pub fn set_work_tree(&self, git_dir: &Path, work_tree: &Path) -> Result<()> {
-        let git = self.in_folder(Path::new("/"));
+        let git = self.in_dir(Path::new("/"));
         let call = git.call("config --file").arg(git_dir.join("config"));
         call.arg("core.worktree").arg(work_tree).run().map(drop)
     }

@@ -9,7 +9,7 @@ use crate::{Error, Git, Oid, Result};
 
 impl Git {
     /// The directory in which git looks for this checkout's hooks.
-    pub fn hooks_folder(&self) -> Result<PathBuf> {
+    pub fn hooks_dir(&self) -> Result<PathBuf> {
         let call = self.call_with_hooks("rev-parse --path-format=absolute --git-path hooks");
         Ok(raw::path(line(&call.run()?)).into())
     }

@@ -47,7 +47,7 @@ impl Git {
     }
 
     /// Clears the assume-unchanged and skip-worktree flags of `paths`.
-    pub fn reveal(&self, paths: &[&[u8]]) -> Result<()> {
+    pub fn unhide(&self, paths: &[&[u8]]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
         }

@@ -64,7 +64,7 @@ impl Git {
     }
 
     /// The paths with the intent-to-add flag. Their rows look like those of empty files.
-    pub fn intended(&self) -> Result<Vec<Bytes>> {
+    pub fn intent_to_add_paths(&self) -> Result<Vec<Bytes>> {
         let call = self.call("diff-files --ita-invisible-in-index --diff-filter=A --name-only -z");
         Ok(records(&call.run()?).map(Bytes::from).collect())
     }

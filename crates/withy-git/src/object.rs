@@ -43,7 +43,7 @@ impl Oid {
     }
 
     /// A placeholder for a missing commit: the id of the empty tree.
-    pub fn stand_in() -> Self {
+    pub fn placeholder() -> Self {
         Self("4b825dc642cb6eb9a060e54bf8d69288fbee4904".into())
     }
 
@@ -178,12 +178,12 @@ impl Git {
         }
         let output = self.call("rev-parse --verify").arg(format!("{commit}^{{tree}}")).run()?;
         let tree = Oid::from_output(&output, "rev-parse")?;
-        self.remember(Resolved { commit: commit.clone(), tree: tree.clone() });
+        self.cache_resolved(Resolved { commit: commit.clone(), tree: tree.clone() });
         Ok(tree)
     }
 
     /// Caches the tree of one commit, which saves [`Self::tree_of`] a call.
-    pub fn remember(&self, resolved: Resolved) {
+    pub fn cache_resolved(&self, resolved: Resolved) {
         *self.last_resolved() = Some(resolved);
     }
 

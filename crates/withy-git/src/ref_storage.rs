@@ -41,7 +41,7 @@ impl Git {
     ///
     /// Git refuses to migrate a repository with worktrees, so `admin` poses as a separate
     /// repository.
-    pub fn adopt_ref_format(&self, admin: &Path, common_dir: &Path, sample: &Oid) -> Result<()> {
+    pub fn migrate_ref_format(&self, admin: &Path, common_dir: &Path, sample: &Oid) -> Result<()> {
         let (old, new) = (RefFormat::of(admin), RefFormat::of(common_dir));
         if old == new {
             return Ok(());

@@ -125,7 +125,7 @@ impl Git {
     }
 
     /// The message of the newest entry in HEAD's reflog.
-    pub fn last_move(&self) -> Result<String> {
+    pub fn last_reflog_message(&self) -> Result<String> {
         let output = self.call("log --no-show-signature -g -1 --format=%gs HEAD --").run()?;
         Ok(output.trim_ascii().to_str_lossy().into_owned())
     }

@@ -12,7 +12,7 @@ pub struct Status {
     pub head: Head,
     pub dirty: Vec<Dirty>,
     /// Git's message about a file or directory that it could not read, and so left out.
-    pub blind_spot: Option<String>,
+    pub read_error: Option<String>,
 }
 
 /// A path at which HEAD, the index and the working file are not all the same.
@@ -48,9 +48,9 @@ impl Git {
         };
         // A global ignore or attributes file that cannot be read hides nothing.
         let mut read_errors = output.stderr.lines().filter(is_read_error);
-        let blind_spot = read_errors.find(|line| !line.contains_str("unable to access '/"));
+        let read_error = read_errors.find(|line| !line.contains_str("unable to access '/"));
         let mut status = parse(&output.stdout).ok_or(Error::Unreadable { command: "status" })?;
-        status.blind_spot = blind_spot.map(|line| line.to_str_lossy().into_owned());
+        status.read_error = read_error.map(|line| line.to_str_lossy().into_owned());
         Ok(status)
     }
 }
@@ -86,7 +86,7 @@ fn parse(output: &[u8]) -> Option<Status> {
             _ => return None,
         }
     }
-    Some(Status { head, dirty, blind_spot: None })
+    Some(Status { head, dirty, read_error: None })
 }
 
 fn parse_tracked(fields: &[u8]) -> Option<Dirty> {

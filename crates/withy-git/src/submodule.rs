@@ -42,7 +42,7 @@ impl Git {
         let local = "-c protocol.file.allow=always";
         let options = "--quiet --no-checkout --no-reject-shallow --origin origin";
         let clone = format!("{local} clone {options} --separate-git-dir");
-        self.in_folder(Path::new("/")).call(&clone).args([git_dir, original, work_tree]).run()?;
+        self.in_dir(Path::new("/")).call(&clone).args([git_dir, original, work_tree]).run()?;
         self.set_work_tree(git_dir, work_tree)?;
 
         let copy = self.in_worktree(git_dir, work_tree);

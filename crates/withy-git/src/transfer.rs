@@ -13,7 +13,7 @@ const SPACING: usize = 64;
 
 impl Git {
     /// Samples the history of `commit`, newest first, to find out what another repository lacks.
-    pub fn landmarks(&self, commit: &Oid) -> Result<Vec<Oid>> {
+    pub fn sample_history(&self, commit: &Oid) -> Result<Vec<Oid>> {
         let output =
             self.call("rev-list --max-count=100000").args([commit.as_str(), "--"]).run()?;
         let last = output.lines().count().saturating_sub(1);
@@ -47,7 +47,7 @@ impl Git {
     }
 
     /// Fails unless every object that `commit` reaches exists, like the check after a fetch.
-    pub fn require_whole(&self, commit: &Oid) -> Result<()> {
+    pub fn check_connectivity(&self, commit: &Oid) -> Result<()> {
         let call = self.call("rev-list --objects --quiet").arg(commit.as_str());
         call.args(["--not", "--all", "--"]).run().map(drop)
     }

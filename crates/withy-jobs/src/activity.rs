@@ -21,14 +21,14 @@ pub struct Activity {
     #[schemars(with = "String")]
     pub at: Timestamp,
     #[serde(flatten)]
-    pub what: Happening,
+    pub what: ActivityKind,
 }
 
 /// Who a line of activity is from, and its content.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Happening")]
-pub enum Happening {
+pub enum ActivityKind {
     Withy(String),
     Agent(Event),
 }
@@ -44,7 +44,7 @@ pub struct ActivityReader {
 }
 
 impl Activity {
-    fn now(what: Happening) -> Self {
+    fn now(what: ActivityKind) -> Self {
         Self { at: Timestamp::now(), what }
     }
 }
@@ -54,7 +54,7 @@ impl ActivityWriter {
         Log::new(dir, NAME).append().map(Self)
     }
 
-    pub(crate) fn write(&mut self, what: Happening) -> io::Result<()> {
+    pub(crate) fn write(&mut self, what: ActivityKind) -> io::Result<()> {
         let mut line = serde_json::to_vec(&Activity::now(what))?;
         line.push(b'\n');
         self.0.write(&line)
@@ -64,7 +64,7 @@ impl ActivityWriter {
 impl ActivityReader {
     /// The next line, or `None` if all activity so far has been read.
     pub fn next_activity(&mut self) -> Result<Option<Activity>> {
-        let own = |text: &str| Some(Activity::now(Happening::Withy(text.into())));
+        let own = |text: &str| Some(Activity::now(ActivityKind::Withy(text.into())));
         loop {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 let activity = serde_json::from_slice(&self.unread[..end]).ok();
@@ -94,7 +94,7 @@ impl Service {
         let cause = job.report.and_then(|report| report.error).zip(job.ended_at);
         Ok(cause.map(|(failure, at)| Activity {
             at,
-            what: Happening::Withy(format!("cause: {}", failure.message)),
+            what: ActivityKind::Withy(format!("cause: {}", failure.message)),
         }))
     }
 }

@@ -121,7 +121,7 @@ impl Service {
             }
             if matches!(answer, Answer::ForJob | Answer::Always) {
                 let only = (*answer == Answer::ForJob).then_some(&job.id);
-                store.remember(&tree.repo, only, &approval.action, job.spec.access as u8)?;
+                store.remember_answer(&tree.repo, only, &approval.action, job.spec.access as u8)?;
             }
             Ok(())
         })?;

@@ -7,7 +7,7 @@ use withy_agents::Access;
 use withy_os::{LogFailure, Mark};
 use withy_store::{Id, JobStatus, TreeRecord};
 
-use crate::job::{Job, Order, Spec};
+use crate::job::{Job, JobKind, Spec};
 use crate::{Code, Error, Result, Service};
 
 impl Service {
@@ -28,7 +28,7 @@ impl Service {
     }
 
     pub(crate) fn find_job_by_mark(&self, fits: impl Fn(&Mark) -> bool) -> Result<Option<Job>> {
-        let contenders = self.trees.store().contenders()?;
+        let contenders = self.trees.store().queue_entries()?;
         for contender in contenders.iter().filter(|job| job.status != JobStatus::Queued) {
             if let Some(job) =
                 self.job(&contender.id)?.filter(|job| job.mark.as_ref().is_some_and(&fits))
@@ -87,7 +87,7 @@ impl Service {
             "lift the fence".into()
         } else if let Some(rule) = spec.rules.allow.iter().find(|rule| !has(rule)) {
             format!("allow `{rule}`, which it is not allowed itself")
-        } else if matches!(spec.order, Order::Command { .. }) && !runs_any_command(own) {
+        } else if matches!(spec.order, JobKind::Command { .. }) && !runs_any_command(own) {
             "start a plain command unless it may run any".into()
         } else if self.ancestors(&parent.id).count() >= limits.depth {
             format!("start another at this depth; `[delegation] depth` is {}", limits.depth)
@@ -136,8 +136,8 @@ pub(crate) fn require_right_to_check(job: &Job) -> Result<()> {
 
 fn runs_any_command(spec: &Spec) -> bool {
     spec.access == Access::Full
-        || matches!(spec.order, Order::Command { .. })
-        || spec.rules.frees_the_shell(spec.access)
+        || matches!(spec.order, JobKind::Command { .. })
+        || spec.rules.allows_all_commands(spec.access)
 }
 
 fn not_permitted(what: &str) -> Error {

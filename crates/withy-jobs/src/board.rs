@@ -14,11 +14,11 @@ use crate::{CheckState, Result, Service, Tally};
 )]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Shelf")]
-pub enum Shelf {
+pub enum BoardSection {
     /// The job waits for the user, or has failed and still has its tree.
     Attention,
     #[serde(rename = "under_way")]
-    UnderWay,
+    InProgress,
     ///  The job has work that is not applied.
     Review,
     Done,
@@ -28,7 +28,7 @@ pub enum Shelf {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Board {
-    pub shelves: BTreeMap<Shelf, Vec<Id>>,
+    pub sections: BTreeMap<BoardSection, Vec<Id>>,
     /// The convoys that have several jobs and are not done, newest first.
     pub convoys: Vec<(Id, Tally)>,
 }
@@ -45,8 +45,8 @@ pub struct Workload {
     pub approvals: usize,
 }
 
-impl Shelf {
-    pub const ALL: [Self; 4] = [Self::Attention, Self::UnderWay, Self::Review, Self::Done];
+impl BoardSection {
+    pub const ALL: [Self; 4] = [Self::Attention, Self::InProgress, Self::Review, Self::Done];
 
     fn of(outline: &Outline, status: JobStatus, has_keeper: bool) -> Self {
         let check = |state: CheckState| outline.check.as_deref() == Some(state.as_str());
@@ -55,7 +55,7 @@ impl Shelf {
             _ if outline.tree == TreeState::Quarantined => Self::Attention,
             JobStatus::Waiting | JobStatus::Unknown => Self::Attention,
             JobStatus::Queued if !(has_keeper && outline.has_environment) => Self::Attention,
-            _ if !status.has_ended() || check(CheckState::Running) => Self::UnderWay,
+            _ if !status.has_ended() || check(CheckState::Running) => Self::InProgress,
             _ if outline.is_applied => Self::Done,
             JobStatus::Failed | JobStatus::Lost => Self::Attention,
             _ if check(CheckState::Failed) => Self::Attention,
@@ -82,7 +82,7 @@ impl Service {
         for (age, (outline, (status, convoy))) in jobs.iter().enumerate() {
             let (_, statuses, is_open) = convoys.entry(convoy).or_insert((age, Vec::new(), false));
             statuses.push(*status);
-            *is_open |= Shelf::of(outline, *status, has_keeper) != Shelf::Done;
+            *is_open |= BoardSection::of(outline, *status, has_keeper) != BoardSection::Done;
         }
         let mut convoys: Vec<_> = convoys.into_iter().collect();
         convoys.retain(|(_, (_, statuses, is_open))| *is_open && statuses.len() > 1);
@@ -97,15 +97,15 @@ impl Service {
             _ => 2,
         });
         for (outline, (status, _)) in jobs {
-            let section = Shelf::of(outline, *status, has_keeper);
-            board.shelves.entry(section).or_default().push(outline.id.clone());
+            let section = BoardSection::of(outline, *status, has_keeper);
+            board.sections.entry(section).or_default().push(outline.id.clone());
         }
         Ok(board)
     }
 
     pub fn workload(&self) -> Result<Workload> {
         let store = self.trees.store();
-        let stages = store.stages(&store.unfinished_jobs()?)?;
+        let stages = store.job_summaries(&store.unfinished_jobs()?)?;
         let count = |statuses: &[JobStatus]| {
             stages.iter().filter(|stage| statuses.contains(&stage.status)).count()
         };

@@ -141,7 +141,7 @@ impl Service {
                 )
                 .hint(hint![Verb::Ls.with(Flag::All), " lists them"]))
             }
-            (Pick::Best, _) => match self.rank(trees)?.into_iter().find(|one| one.is_fit()) {
+            (Pick::Best, _) => match self.rank(trees)?.into_iter().find(|one| one.is_landable()) {
                 Some(best) => Ok(vec![self.trees.record(&best.entry.id)?]),
                 None => Err(Error::failed(
                     Code::NoAttempt,

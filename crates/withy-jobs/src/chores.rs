@@ -61,7 +61,7 @@ impl Service {
 
     /// Empties the trash, and does what is due.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn do_chores(&self) -> Result<()> {
+    pub fn run_chores(&self) -> Result<()> {
         let Some(_alone) = self.trees.home().try_lock("chores", Sharing::Exclusive)? else {
             return Ok(());
         };
@@ -69,7 +69,7 @@ impl Service {
         let (home, store) = (self.trees.home(), self.trees.store());
         let at_work = home.lock(PAUSE_LOCK, Sharing::Exclusive, &self.caller.cancel)?;
         // One chore's failure does not stop the others.
-        log_errors("recovering", &self.settle().unwrap_or_else(|error| vec![error]));
+        log_errors("recovering", &self.recover().unwrap_or_else(|error| vec![error]));
         let is_sweep = self.config.close.enabled && store.claim_chore(Chore::Close)?;
         if let Some(outcome) = self.close_due(is_sweep).transpose() {
             self.record_outcome(Task::Close, outcome);
@@ -84,9 +84,9 @@ impl Service {
         // A refill takes long, and changes no tree.
         drop(at_work);
         if is_hourly || self.trees.is_refill_due() {
-            self.record_outcome(Task::Spares, self.trees.tend_spares(is_hourly));
+            self.record_outcome(Task::Spares, self.trees.maintain_spares(is_hourly));
         } else {
-            log_errors(Task::Spares.name(), &self.trees.tend_spares(false)?);
+            log_errors(Task::Spares.name(), &self.trees.maintain_spares(false)?);
         }
         Ok(())
     }
@@ -108,7 +108,7 @@ impl Service {
             Task::Trash => self.trees.empty_trash(),
             Task::Gc => self.collect_due(),
             Task::Backup => self.trees.complete_backups(),
-            Task::Spares => self.trees.tend_spares(true),
+            Task::Spares => self.trees.maintain_spares(true),
         };
         self.record_outcome(task, outcome).map_or(Ok(()), Err)
     }
@@ -176,7 +176,7 @@ impl Service {
 
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
     fn close_if_unused(&self, tree: &TreeRecord) -> Result<()> {
-        let lease = self.lease_alone(tree)?;
+        let lease = self.lease_without_survivors(tree)?;
         // Pushing other trees takes time, in which this one may have been used.
         if self.trees.record(&tree.id)?.used_at == tree.used_at {
             self.trees.close(&lease)?;

@@ -6,7 +6,7 @@ use withy_os::LogFailure;
 use withy_store::{Id, Name, TreeRecord};
 use withy_trees::{
     Collection, Expected, Exported, Fingerprint, Ignored, Lease, Preview, Publication, Reason,
-    Removal, Removed, Restored, Snapshot,
+    RemoveOptions, Removed, Restored, Snapshot,
 };
 
 use crate::{Code, Error, Result, Service, Verb, hint};
@@ -14,17 +14,17 @@ use crate::{Code, Error, Result, Service, Verb, hint};
 /// How to restore a tree.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-pub struct Restoring {
+pub struct RestoreOptions {
     /// The snapshot to use, if not the tree's last.
     pub snapshot: Option<Id>,
     /// Create a new tree with this name, and leave the original as it is.
     pub fork_as: Option<Name>,
     pub no_setup: bool,
-    /// The tree's [`Restoring::fingerprint`].
+    /// The tree's [`RestoreOptions::fingerprint`].
     pub expected: Expected,
 }
 
-impl Restoring {
+impl RestoreOptions {
     /// Changes when `tree` is removed or restored, which decides whether a restore is a rewind.
     pub fn fingerprint(tree: &TreeRecord) -> Fingerprint {
         Fingerprint::new(tree.id.as_str(), &tree.state.is_gone().then_some([&tree.removal]))
@@ -40,14 +40,14 @@ impl Service {
     pub fn preview_removal(
         &self,
         tree: &TreeRecord,
-        removal: &Removal<'_>,
+        removal: &RemoveOptions<'_>,
     ) -> Result<(Preview, Option<Error>)> {
-        self.trees.preview_removal(&self.lease_alone(tree)?, removal)
+        self.trees.preview_removal(&self.lease_without_survivors(tree)?, removal)
     }
 
     /// Changes with what a removal would take, and with whether a discard would push.
     pub fn removal_fingerprint(&self, tree: &TreeRecord) -> Result<Fingerprint> {
-        self.fingerprint_with_lease(&self.lease_alone(tree)?, tree)
+        self.fingerprint_with_lease(&self.lease_without_survivors(tree)?, tree)
     }
 
     fn fingerprint_with_lease(&self, lease: &Lease, tree: &TreeRecord) -> Result<Fingerprint> {
@@ -56,7 +56,7 @@ impl Service {
     }
 
     /// Removes a tree. Its bytes are deleted in the background.
-    pub fn remove(&self, tree: &TreeRecord, removal: &Removal<'_>) -> Result<Removed> {
+    pub fn remove(&self, tree: &TreeRecord, removal: &RemoveOptions<'_>) -> Result<Removed> {
         self.remove_expected(tree, removal, &Expected::ANYTHING)
     }
 
@@ -64,7 +64,7 @@ impl Service {
     pub fn remove_expected(
         &self,
         tree: &TreeRecord,
-        removal: &Removal<'_>,
+        removal: &RemoveOptions<'_>,
         expected: &Expected,
     ) -> Result<Removed> {
         let mut changes = Vec::new();
@@ -89,7 +89,7 @@ impl Service {
     pub fn restore(
         &self,
         tree: &TreeRecord,
-        options: &Restoring,
+        options: &RestoreOptions,
         say: impl Fn(&str),
     ) -> Result<Restored> {
         let (id, is_fork) = (options.snapshot.as_ref(), options.fork_as.is_some());
@@ -97,7 +97,7 @@ impl Service {
             self.require_user("make a manual tree")?;
         }
         let here = self.caller.cwd.as_ref().filter(|_| self.caller.on_behalf_of.is_none());
-        let moved = here.map(|here| self.trees.rehome(tree, here)).transpose()?.flatten();
+        let moved = here.map(|here| self.trees.find_in_clone(tree, here)).transpose()?.flatten();
         let mut remarks = Vec::from_iter(moved.as_ref().map(|moved| {
             let (was, is) = (tree.source.display(), moved.source.display());
             format!("{was} is gone, so the clone at {is} takes its place")
@@ -126,10 +126,10 @@ impl Service {
         let restored = match options.fork_as.clone() {
             Some(name) => self.trees.fork(tree, id, name, &set_up),
             None => {
-                let lease = self.lease_alone(tree)?;
-                let now = || Ok(Restoring::fingerprint(&self.trees.record(&tree.id)?));
+                let lease = self.lease_without_survivors(tree)?;
+                let now = || Ok(RestoreOptions::fingerprint(&self.trees.record(&tree.id)?));
                 options.expected.verify(tree.name.as_str(), now)?;
-                moved.iter().try_for_each(|moved| self.trees.settle_in(&lease, moved))?;
+                moved.iter().try_for_each(|moved| self.trees.move_to_clone(&lease, moved))?;
                 self.trees.restore(&lease, id, &set_up)
             }
         };
@@ -166,14 +166,14 @@ impl Service {
     }
 
     pub fn forget(&self, tree: &TreeRecord) -> Result<()> {
-        self.trees.forget(&self.lease_alone(tree)?)
+        self.trees.forget(&self.lease_without_survivors(tree)?)
     }
 
     /// Like [`Self::forget`], but first deletes the snapshots of a removed tree.
     pub fn forget_by_force(&self, tree: &TreeRecord) -> Result<()> {
         self.require_user("give snapshots up")?;
-        let lease = self.lease_alone(tree)?;
-        self.trees.give_up_snapshots(&lease)?;
+        let lease = self.lease_without_survivors(tree)?;
+        self.trees.delete_all_snapshots(&lease)?;
         self.trees.forget(&lease)
     }
 
@@ -190,7 +190,7 @@ impl Service {
     /// What [`Self::close`] would publish.
     pub fn preview_close(&self, tree: &TreeRecord) -> Result<Publication> {
         self.require_close()?;
-        self.trees.preview_close(&self.lease_alone(tree)?)
+        self.trees.preview_close(&self.lease_without_survivors(tree)?)
     }
 
     pub fn close(&self, tree: &TreeRecord) -> Result<(Publication, Removed)> {
@@ -234,7 +234,7 @@ impl Service {
     }
 
     /// Leases a tree, unless processes of its job may still be running.
-    pub(crate) fn lease_alone(&self, tree: &TreeRecord) -> Result<Lease> {
+    pub(crate) fn lease_without_survivors(&self, tree: &TreeRecord) -> Result<Lease> {
         if self.has_survivors(&tree.id)? && !tree.state.is_gone() {
             let message = format!("processes of {} may still be running", tree.name);
             return Err(Error::refused(Code::Quarantined, message).hint(hint![
@@ -253,7 +253,7 @@ impl Service {
         expected: &Expected,
         work: impl FnOnce(&Lease) -> Result<T>,
     ) -> Result<T> {
-        let lease = self.lease_alone(tree)?;
+        let lease = self.lease_without_survivors(tree)?;
         expected.verify(tree.name.as_str(), || self.fingerprint_with_lease(&lease, tree))?;
         let outcome = work(&lease)?;
         drop(lease);

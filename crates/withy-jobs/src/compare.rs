@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use withy_os::raw::Bytes;
 use withy_store::{Id, JobStatus, TreeRecord};
-use withy_trees::Forecast;
+use withy_trees::TrialMerge;
 
 use crate::{CheckState, Diffstat, Entry, Result, Service};
 
@@ -67,7 +67,7 @@ impl Service {
     /// Ranks `trees`, best first.
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub(crate) fn rank(&self, trees: Vec<TreeRecord>) -> Result<Vec<Compared>> {
-        let forecasts = self.trees.foresee(&trees)?;
+        let forecasts = self.trees.trial_merge(&trees)?;
         let repositories: Vec<_> = trees.iter().map(|tree| tree.repo.clone()).collect();
         let all = self.entries(trees)?.into_iter().zip(forecasts).zip(repositories);
         let mut ranked: Vec<_> =
@@ -78,9 +78,9 @@ impl Service {
 }
 
 impl Compared {
-    fn new(entry: Entry, forecast: Result<Forecast>, repository: PathBuf) -> Self {
+    fn new(entry: Entry, forecast: Result<TrialMerge>, repository: PathBuf) -> Self {
         let problem = forecast.as_ref().err().map(|error| error.message.clone());
-        let Forecast { files, has_news, with_source, with_trees, identical, .. } =
+        let TrialMerge { files, has_news, with_source, with_trees, identical, .. } =
             forecast.unwrap_or_default();
         Self {
             entry,
@@ -115,7 +115,7 @@ impl Compared {
     }
 
     /// Whether it has changes, has succeeded, and has not failed its check.
-    pub fn is_fit(&self) -> bool {
+    pub fn is_landable(&self) -> bool {
         self.size().is_some()
             && self.status() == JobStatus::Succeeded
             && self.check() != Some(CheckState::Failed)
@@ -149,7 +149,7 @@ fn suggest_order(mut waiting: Vec<&mut Compared>) {
         waiting.iter().filter(|one| one.landed).map(|one| task(one)).collect();
     let mut open = HashSet::new();
     waiting.retain(|one| {
-        one.is_fit()
+        one.is_landable()
             && tasks.insert(task(one))
             && one.identical.iter().all(|other| !open.contains(other))
             && open.insert(one.entry.id.clone())

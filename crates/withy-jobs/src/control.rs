@@ -40,7 +40,7 @@ impl Service {
 
     /// The trees whose jobs or checks have not ended, or may have left processes.
     pub fn stoppable(&self) -> Result<Vec<TreeRecord>> {
-        let mut jobs = self.trees.store().contenders()?;
+        let mut jobs = self.trees.store().queue_entries()?;
         // A half-created tree is never quarantined, though git may still be running in it.
         jobs.retain(|job| {
             !job.status.has_ended()
@@ -50,7 +50,7 @@ impl Service {
         let mut checked = self.trees.store().unfinished_checks()?;
         checked.retain(|id| jobs.iter().all(|job| job.id != *id));
         for host in self.trees.store().busy_hosts()? {
-            checked.extend(self.trees.store().errands(&host)?.into_iter().map(|row| row.id));
+            checked.extend(self.trees.store().remote_jobs(&host)?.into_iter().map(|row| row.id));
         }
         jobs.iter().map(|job| &job.id).chain(&checked).map(|id| self.trees.record(id)).collect()
     }
@@ -107,7 +107,7 @@ impl Service {
             Some(error) => report.fail(&error.message, error.hint.clone()),
             None => report.fail(STOPPED_EARLY, None),
         }
-        self.trees.home().make_room();
+        self.trees.home().release_ballast_if_full();
         let marks = store.transaction(|| {
             let mut marks = Vec::new();
             for id in ids {
@@ -125,7 +125,7 @@ impl Service {
             }
             Ok::<_, Error>(marks)
         })?;
-        let asked: Vec<_> = marks.iter().map(Mark::ask_bearer_to_end).collect();
+        let asked: Vec<_> = marks.iter().map(Mark::terminate_owner).collect();
         self.wake_keeper();
         self.last_stop.set(Instant::now());
         self.wake_host_syncs(ids)?;
@@ -152,7 +152,7 @@ impl Service {
                 Ok(()) => {}
                 Err(_) if is_invisible(&mark) => self.assume_processes_ended(id)?,
                 Err(survivors) => {
-                    let message = format!("{}: {}", tree.name, unproven(&survivors.0));
+                    let message = format!("{}: {}", tree.name, describe_survivors(&survivors.0));
                     return Err(Error::failed(Code::Survivors, message)
                         .hint("end them as a user who may, then stop it again"));
                 }
@@ -177,7 +177,7 @@ impl Service {
         let store = self.trees.store();
         let text = "its processes cannot be seen from here, and count as ended since this stop";
         Ok(store.transaction(|| {
-            store.add_event(id, EventKind::Mended, text).and_then(|()| store.clear_mark(id))
+            store.add_event(id, EventKind::Repaired, text).and_then(|()| store.clear_mark(id))
         })?)
     }
 
@@ -191,8 +191,8 @@ impl Service {
     }
 
     /// Recovers each job whose runner has died. Returns the errors of those that it could not.
-    pub fn settle_jobs(&self) -> Result<Vec<Error>> {
-        let jobs = self.trees.store().jobs_under_way()?;
+    pub fn recover_jobs(&self) -> Result<Vec<Error>> {
+        let jobs = self.trees.store().active_jobs()?;
         Ok(jobs.iter().filter_map(|id| self.recover_job(id).err()).collect())
     }
 
@@ -207,7 +207,7 @@ impl Service {
         if job.spec.abroad.is_some() {
             return Ok(());
         }
-        if job.mark.is_some() && self.trees.store().catch_up_on(id)? {
+        if job.mark.is_some() && self.trees.store().restore_newer_copy(id)? {
             drop(orphaned);
             return self.recover_job(id);
         }
@@ -257,7 +257,7 @@ impl Service {
     ) -> Result<()> {
         let store = self.trees.store();
         // The job may have ended because it filled the disk.
-        self.trees.home().make_room();
+        self.trees.home().release_ballast_if_full();
         store.transaction(|| self.record_end(id, status, report, processes_gone))
     }
 
@@ -290,7 +290,7 @@ impl Service {
     }
 
     /// Lifts a quarantine whose processes have ended by themselves.
-    pub(crate) fn review_quarantine(&self, mut tree: TreeRecord) -> Result<TreeRecord> {
+    pub(crate) fn lift_quarantine_if_clear(&self, mut tree: TreeRecord) -> Result<TreeRecord> {
         if tree.state == TreeState::Quarantined
             && let Some(mark) = self.job(&tree.id)?.and_then(|job| job.mark)
             && is_gone(&mark)
@@ -314,16 +314,16 @@ impl Service {
 
 /// Whether it is proven that no process with `mark` lives.
 fn is_gone(mark: &Mark) -> bool {
-    mark.living().is_ok_and(|living| living.is_empty())
+    mark.live_processes().is_ok_and(|living| living.is_empty())
 }
 
 /// Whether the processes with `mark` were started in a namespace that this one cannot see.
 pub(crate) fn is_invisible(mark: &Mark) -> bool {
-    mark.living().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported)
+    mark.live_processes().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported)
 }
 
 /// Describes the processes that could not be proven gone.
-pub(crate) fn unproven(survivors: &[Process]) -> String {
+pub(crate) fn describe_survivors(survivors: &[Process]) -> String {
     match survivors {
         [] => "Withy cannot see whether its processes have ended".into(),
         _ => {

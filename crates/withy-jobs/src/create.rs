@@ -88,7 +88,7 @@ impl Service {
         placement: &Placement,
         naming: Naming,
     ) -> Result<TreePlan> {
-        let base = self.trees.pin_base(&source, placement.base.as_deref())?;
+        let base = self.trees.resolve_base(&source, placement.base.as_deref())?;
         let mut notes = Vec::new();
         let setup = if placement.no_setup {
             None

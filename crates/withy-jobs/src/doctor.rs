@@ -63,7 +63,7 @@ impl Service {
         }
         let service = open()?;
         // Whatever this cannot recover shows up among the findings.
-        service.settle()?;
+        service.recover()?;
         let mut diagnosis = service.doctor(fix)?;
         diagnosis.findings.splice(..0, damage);
         Ok(diagnosis)
@@ -76,7 +76,7 @@ impl Service {
 
     /// Fixes what is provably safe to fix, or refuses if that is more than `expected`. Problems
     /// that only the fixes reveal are reported and left.
-    pub fn mend_expected(&self, expected: &Expected) -> Result<Diagnosis> {
+    pub fn repair_expected(&self, expected: &Expected) -> Result<Diagnosis> {
         if !expected.is_anything() {
             let found = self.doctor(false)?;
             expected.require("what doctor finds", found.fingerprints().map(Fingerprint::as_str))?;

@@ -11,9 +11,9 @@ use withy_os::Mark;
 use withy_store::{Event, Id, JobStatus, Name, TreeRecord, TreeState};
 use withy_trees::Changes;
 
-use crate::job::{Job, Order};
+use crate::job::{Job, JobKind};
 use crate::{
-    Check, CheckState, Hindrance, RemoteEntry, Report, Result, Service, Totals, Traffic, Turn,
+    Check, CheckState, QueueState, RemoteEntry, Report, Result, Service, Totals, Turn, WaitReason,
     usage,
 };
 
@@ -56,7 +56,7 @@ pub struct Entry {
 pub struct JobEntry {
     pub status: JobStatus,
     /// What it waits for, while it is queued.
-    pub queued_for: Option<Hindrance>,
+    pub queued_for: Option<WaitReason>,
     pub agent: String,
     /// The machine that it runs on, if not this one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,7 +104,7 @@ impl Service {
     pub fn recorded(&self, tree: TreeRecord) -> Result<Recorded> {
         let job = self.job(&tree.id)?;
         let runner_alive =
-            job.as_ref().and_then(|job| job.mark.as_ref()).is_some_and(Mark::bearer_lives);
+            job.as_ref().and_then(|job| job.mark.as_ref()).is_some_and(Mark::owner_is_alive);
         let events = self.trees.store().events(&tree.id)?;
         let check = self.recorded_check(&tree.id)?;
         Ok(Recorded {
@@ -147,7 +147,7 @@ impl Service {
     /// The stored entries of those `ids` that still exist, without reading any tree. Their changes
     /// are those that their jobs ended with.
     pub fn entries_as_recorded(&self, ids: &[Id]) -> Result<Vec<Entry>> {
-        let (traffic, mut entries) = (self.traffic()?, Vec::new());
+        let (queue_state, mut entries) = (self.queue_state()?, Vec::new());
         for id in ids {
             let Some(tree) = self.trees.store().tree(id)? else { continue };
             let (job, restorable_until) = (self.job(id)?, self.restorable_until(&tree));
@@ -157,7 +157,7 @@ impl Service {
                 Some(_) => Changes::Changed,
                 None => Changes::Unknown,
             };
-            let entry = self.bare_entry(tree, changes, job, Some(&traffic))?;
+            let entry = self.bare_entry(tree, changes, job, Some(&queue_state))?;
             entries.push(Entry { restorable_until, check: self.recorded_check(id)?, ..entry });
         }
         Ok(entries)
@@ -169,11 +169,11 @@ impl Service {
         tree: TreeRecord,
         changes: Changes,
         job: Option<Job>,
-        traffic: Option<&Traffic>,
+        queue_state: Option<&QueueState>,
     ) -> Result<Entry> {
         let turns =
             job.as_ref().map(|job| usage::turns(self.trees.store(), &job.id)).transpose()?;
-        Ok(Entry::new(tree, changes, job, turns.unwrap_or_default(), traffic))
+        Ok(Entry::new(tree, changes, job, turns.unwrap_or_default(), queue_state))
     }
 
     fn restorable_until(&self, tree: &TreeRecord) -> Option<Timestamp> {
@@ -183,14 +183,14 @@ impl Service {
 
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub(crate) fn entries(&self, trees: Vec<TreeRecord>) -> Result<Vec<Entry>> {
-        let (changes, traffic) = (self.trees.changes(&trees), self.traffic()?);
+        let (changes, queue_state) = (self.trees.changes(&trees), self.queue_state()?);
         let entry = |(tree, changes)| {
-            let mut tree = self.review_quarantine(tree)?;
-            tree.state = self.trees.observe(&tree);
+            let mut tree = self.lift_quarantine_if_clear(tree)?;
+            tree.state = self.trees.observed_state(&tree);
             let job = self.job(&tree.id)?;
             let restorable_until = self.restorable_until(&tree);
             let check = self.current_check(&tree)?;
-            let entry = self.bare_entry(tree, changes, job, Some(&traffic))?;
+            let entry = self.bare_entry(tree, changes, job, Some(&queue_state))?;
             Ok(Entry { restorable_until, check, ..entry })
         };
         trees.into_iter().zip(changes).map(entry).collect()
@@ -217,7 +217,7 @@ impl Entry {
         changes: Changes,
         job: Option<Job>,
         turns: Vec<Turn>,
-        traffic: Option<&Traffic>,
+        queue_state: Option<&QueueState>,
     ) -> Self {
         let is_on_host =
             job.as_ref().is_some_and(|job| job.spec.abroad.is_some() && !job.status.has_ended());
@@ -239,8 +239,8 @@ impl Entry {
             used_at: tree.used_at,
             job: job.map(|job| JobEntry {
                 status: job.host_status.unwrap_or(job.status),
-                queued_for: traffic.and_then(|traffic| {
-                    traffic.wait_reason_of(
+                queued_for: queue_state.and_then(|queue_state| {
+                    queue_state.wait_reason_of(
                         &job.id,
                         job.host_status.unwrap_or(job.status),
                         job.has_environment,
@@ -270,8 +270,11 @@ impl Entry {
 }
 
 fn open_command(job: &Job) -> Option<Vec<String>> {
-    let Order::Task { profile, .. } = &job.spec.order else { return None };
-    Some([vec![profile.program.clone()], profile.agent.opening(job.session.as_ref()?)?].concat())
+    let JobKind::Task { profile, .. } = &job.spec.order else { return None };
+    Some(
+        [vec![profile.program.clone()], profile.agent.open_arguments(job.session.as_ref()?)?]
+            .concat(),
+    )
 }
 
 pub(crate) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {

@@ -8,7 +8,7 @@ use withy_agents::{Access, Agent, Reviewer, Rule, Usage, WindowsSandbox};
 
 pub(crate) use samples::assert_json;
 
-use crate::check::Run;
+use crate::check::CheckRun;
 use crate::job::Spec;
 use crate::notify::Notice;
 use crate::send::Message;
@@ -26,7 +26,7 @@ fn jobs() {
 
 #[test]
 fn checks() {
-    assert_json::<Run>("jobs/check");
+    assert_json::<CheckRun>("jobs/check");
     for state in assert_json::<CheckState>("jobs/check-state") {
         assert_eq!(json!(state), state.as_str());
     }

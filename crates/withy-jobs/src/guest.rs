@@ -4,15 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use withy_store::{Name, TreeRecord};
-use withy_trees::{Created, Foundling, Naming, Removal, Removed};
+use withy_trees::{AdoptRequest, Created, Naming, RemoveOptions, Removed};
 
 use crate::create::new_id;
 use crate::{Code, Error, Flag, Placement, Result, Service, Verb, hint};
 
 /// The tree for a session of Claude Code.
 #[derive(Debug)]
-pub enum Lodging {
-    Made(Created),
+pub enum ClaudeWorktree {
+    Created(Created),
     /// An earlier session, or the user, created it.
     Reopened(TreeRecord),
 }
@@ -26,7 +26,7 @@ impl Service {
         base: Option<&str>,
     ) -> Result<TreeRecord> {
         self.require_user("adopt a worktree")?;
-        self.trees.adopt(Foundling { path, name, base, here: self.caller.cwd.as_deref() })
+        self.trees.adopt(AdoptRequest { path, name, base, here: self.caller.cwd.as_deref() })
     }
 
     /// Resolves `word`, which may be an agent's name, to a program. Refuses one that is not
@@ -51,7 +51,12 @@ impl Service {
     ///
     /// Claude Code cannot be asked for another name, so where that one is taken, by a job or by a
     /// branch, the tree is `LABEL-claude`.
-    pub fn lodge(&self, dir: &Path, label: &str, say: impl Fn(&str)) -> Result<Lodging> {
+    pub fn create_claude_worktree(
+        &self,
+        dir: &Path,
+        label: &str,
+        say: impl Fn(&str),
+    ) -> Result<ClaudeWorktree> {
         self.require_user("make a manual tree")?;
         let source = self.source(Some(dir))?;
         let own = match label.replace('/', "-").parse() {
@@ -59,7 +64,9 @@ impl Service {
             Err(_) => Naming::after(label, &new_id()?),
         };
         let Naming::Exactly(name) = &own else {
-            return self.create_in(source, &Placement::default(), own, say).map(Lodging::Made);
+            return self
+                .create_in(source, &Placement::default(), own, say)
+                .map(ClaudeWorktree::Created);
         };
         let stem = format!("{name}-claude");
         let is_stand_in = |other: &Name| match other.as_str().strip_prefix(&stem) {
@@ -69,20 +76,20 @@ impl Service {
         let mut live = self.trees.store().live_trees_of(&source.repository.common_dir)?;
         live.retain(|tree| !tree.for_job && (tree.name == *name || is_stand_in(&tree.name)));
         if let Some(tree) = live.into_iter().min_by_key(|tree| tree.name != *name) {
-            return Ok(Lodging::Reopened(self.trees.visit(&tree.id)?.1));
+            return Ok(ClaudeWorktree::Reopened(self.trees.visit(&tree.id)?.1));
         }
         let create = |naming| self.create_in(source.clone(), &Placement::default(), naming, &say);
         match create(own) {
             Err(error) if error.code == Code::NameTaken => create(Naming::Free { stem, from: 1 }),
             created => created,
         }
-        .map(Lodging::Made)
+        .map(ClaudeWorktree::Created)
     }
 
     /// Removes the manual tree at `path` for Claude Code. Returns `None` if it is already gone.
     ///
     /// Its branch is deleted too if that has no commits of its own, which frees the name.
-    pub fn dislodge(&self, path: &Path) -> Result<Option<(TreeRecord, Removed)>> {
+    pub fn remove_claude_worktree(&self, path: &Path) -> Result<Option<(TreeRecord, Removed)>> {
         let real = withy_os::real_path(path).unwrap_or(path.into());
         let mut known = self.trees.store().trees_at(&real)?;
         known.retain(|tree| !tree.for_job);
@@ -103,10 +110,10 @@ impl Service {
         let own = ["/", "-"].map(|separator| format!("withy{separator}{}", tree.name));
         let branch = tree.branch.as_ref().filter(|branch| own.contains(branch));
         let tip = branch.map(|branch| git.tip(format!("refs/heads/{branch}").as_bytes()));
-        let mut removal = Removal::default();
+        let mut removal = RemoveOptions::default();
         removal.discard = tip.transpose()?.flatten().as_ref() == Some(&tree.base);
         // The servers that Claude Code has started in the tree live for as long as it does.
-        removal.despite_occupants = true;
+        removal.even_if_in_use = true;
         Ok(Some((tree.clone(), self.remove(tree, &removal)?)))
     }
 }

@@ -25,7 +25,7 @@ pub(crate) type Job = JobRecord<Spec, Report>;
 /// A job's settings, frozen when it is submitted. A message may change the access and the reviewer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Spec {
-    pub(crate) order: Order,
+    pub(crate) order: JobKind,
     pub(crate) access: Access,
     /// Each turn adds the config's current deny rules.
     pub(crate) rules: Rules,
@@ -52,7 +52,7 @@ pub(crate) struct Spec {
     pub(crate) abroad: Option<RemoteJob>,
     /// Set if another machine sent this job, or the job that started it.
     #[serde(rename = "terms", default, skip_serializing_if = "Option::is_none")]
-    pub(crate) terms: Option<SenderPolicy>,
+    pub(crate) policy: Option<SenderPolicy>,
     /// The `subst` drives that it was submitted on, or that its task and messages have named.
     #[serde(default)]
     pub(crate) drives: Vec<Drive>,
@@ -61,7 +61,7 @@ pub(crate) struct Spec {
 /// What a job runs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Order {
+pub(crate) enum JobKind {
     Task { profile: Profile, text: String, model: Option<String>, attachments: Vec<Attached> },
     Command { program: Bytes, args: Vec<Bytes> },
 }
@@ -154,7 +154,7 @@ impl Report {
     }
 }
 
-impl Order {
+impl JobKind {
     /// The agent's name, or `command`.
     pub(crate) fn agent_name(&self) -> &str {
         match self {
@@ -173,13 +173,13 @@ impl Order {
     pub(crate) fn text(&self) -> String {
         match self {
             Self::Task { text, .. } => text.clone(),
-            Self::Command { program, args } => as_typed([program].into_iter().chain(args)),
+            Self::Command { program, args } => shell_quote([program].into_iter().chain(args)),
         }
     }
 }
 
 /// Quotes a command as one would type it.
-pub(crate) fn as_typed<'a>(words: impl IntoIterator<Item = &'a Bytes>) -> String {
+pub(crate) fn shell_quote<'a>(words: impl IntoIterator<Item = &'a Bytes>) -> String {
     let words: Vec<_> = words.into_iter().map(|word| String::from_utf8_lossy(word)).collect();
     let quoter = shlex::Quoter::new().allow_nul(true);
     quoter.join(words.iter().map(AsRef::as_ref)).unwrap_or_default()

@@ -67,13 +67,13 @@ pub use withy_trees::{
 };
 use withy_trees::{Home, Trees};
 
-pub use activity::{Activity, ActivityReader, Happening};
+pub use activity::{Activity, ActivityKind, ActivityReader};
 pub use approval::{Answer, ApprovalEntry};
-pub use board::{Board, Shelf, Workload};
+pub use board::{Board, BoardSection, Workload};
 pub use check::{Check, CheckCommand, CheckState, NewCheck};
 pub use choice::{Choice, Chosen, Pick, Selection};
 pub use claude_settings::HookChange;
-pub use cleanup::Restoring;
+pub use cleanup::RestoreOptions;
 pub use comment::{Comment, Side};
 pub use compare::{Compared, LandingStep};
 pub use config::{Edited, Origin, Scope, Setting, settings};
@@ -82,14 +82,14 @@ pub use create::Placement;
 pub use doctor::{Diagnosis, Program};
 pub use entry::{Entry, JobEntry, Recorded};
 pub use group::{Added, Group, Member};
-pub use guest::Lodging;
+pub use guest::ClaudeWorktree;
 pub use job::{Declined, Diffstat, Failure, Report};
 pub use keeper::relay;
-pub use launch::{Launch, Launched, MOST_TASK_BYTES, Plan, Planned, Start, Work};
+pub use launch::{Launch, Launched, MAX_TASK_BYTES, Plan, PlannedRepo, StartPoint, Work};
 pub use log::{Chunk, LogReader};
 pub use profile::Availability;
 pub use pull_request::{Forge, NewPullRequest, PullOutcome, PullRequest};
-pub use queue::{Hindrance, Traffic};
+pub use queue::{QueueState, WaitReason};
 pub use remote::RemoteEntry;
 pub use send::NewMessage;
 pub use suggest::{Suggestion, Topic, suggest};
@@ -107,7 +107,7 @@ use rewrite::rewrite;
 /// The hidden commands that start the `withy` program as a background process.
 pub const KEEPER_COMMAND: &str = "__keeper";
 pub const CHORES_COMMAND: &str = "__chores";
-pub const COURIER_COMMAND: &str = "__courier";
+pub const HOST_SYNC_COMMAND: &str = "__courier";
 pub const HOST_COMMAND: &str = "__host";
 pub const RUNNER_COMMAND: &str = "__runner";
 pub const SUPERVISOR_COMMAND: &str = "__supervisor";
@@ -145,7 +145,7 @@ pub struct Service {
 }
 
 impl Service {
-    /// Opens the caller's home. Call [`Self::settle`] before relying on its records.
+    /// Opens the caller's home. Call [`Self::recover`] before relying on its records.
     pub fn open(caller: Caller) -> Result<Self> {
         let config = Config::load(&caller.config_file, &caller.environment)?;
         Self::with_config(caller, config)
@@ -161,16 +161,19 @@ impl Service {
     /// Finishes or undoes the operations of killed processes. Returns the errors of those that it
     /// could not recover.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn settle(&self) -> Result<Vec<Error>> {
-        let mut errors = self.settle_jobs()?;
+    pub fn recover(&self) -> Result<Vec<Error>> {
+        let mut errors = self.recover_jobs()?;
         // The turn of a direct job stays in the journal until its quarantine has been lifted.
         for id in self.trees.store().trees_with_intent()? {
             errors.extend(
-                self.trees.store().tree(&id)?.and_then(|tree| self.review_quarantine(tree).err()),
+                self.trees
+                    .store()
+                    .tree(&id)?
+                    .and_then(|tree| self.lift_quarantine_if_clear(tree).err()),
             );
         }
         errors.extend(self.trees.settle()?);
-        errors.extend(self.revive_couriers().err());
+        errors.extend(self.restart_host_syncs().err());
         errors.extend(self.trees.lost_records()?);
         Ok(errors)
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use withy_store::{Contender, Id, JobStatus, Stage, TreeRecord};
+use withy_store::{Id, JobStatus, JobSummary, QueueEntry, TreeRecord};
 
 use crate::schedule::blocked_by_quarantine;
 use crate::{Code, Error, Result, Service, Verb, hint};
@@ -15,7 +15,7 @@ use crate::{Code, Error, Result, Service, Verb, hint};
 #[serde(tag = "reason", rename_all = "snake_case")]
 #[non_exhaustive]
 #[schemars(rename = "Hindrance")]
-pub enum Hindrance {
+pub enum WaitReason {
     /// A slot, its tree or its repository.
     Turn,
     /// `withy resume`, because its environment was lost when the keeper exited.
@@ -31,21 +31,21 @@ pub enum Hindrance {
 
 /// A snapshot of what blocks queued jobs.
 #[derive(Debug)]
-pub struct Traffic {
+pub struct QueueState {
     has_keeper: bool,
     pauses: HashMap<String, Timestamp>,
     behind_quarantine: HashSet<Id>,
 }
 
-impl Hindrance {
+impl WaitReason {
     /// Whether `withy resume` ends this wait.
     pub fn is_resumable(self) -> bool {
         matches!(self, Self::Resume | Self::UsageLimit { .. })
     }
 }
 
-impl Traffic {
-    pub fn hindrance(&self, job: &Stage) -> Option<Hindrance> {
+impl QueueState {
+    pub fn wait_reason(&self, job: &JobSummary) -> Option<WaitReason> {
         self.wait_reason_of(&job.id, job.status, job.has_environment, &job.agent, job.is_remote)
     }
 
@@ -56,23 +56,24 @@ impl Traffic {
         has_environment: bool,
         agent: &str,
         is_remote: bool,
-    ) -> Option<Hindrance> {
+    ) -> Option<WaitReason> {
         (status == JobStatus::Queued).then(|| match self.pauses.get(agent) {
-            _ if is_remote => Hindrance::Turn,
-            _ if !(has_environment && self.has_keeper) => Hindrance::Resume,
-            Some(&until) => Hindrance::UsageLimit { until },
-            None if self.behind_quarantine.contains(id) => Hindrance::Quarantine,
-            None => Hindrance::Turn,
+            _ if is_remote => WaitReason::Turn,
+            _ if !(has_environment && self.has_keeper) => WaitReason::Resume,
+            Some(&until) => WaitReason::UsageLimit { until },
+            None if self.behind_quarantine.contains(id) => WaitReason::Quarantine,
+            None => WaitReason::Turn,
         })
     }
 }
 
 impl Service {
-    pub fn traffic(&self) -> Result<Traffic> {
+    pub fn queue_state(&self) -> Result<QueueState> {
         let store = self.trees.store();
-        let jobs = if store.may_wait_for_quarantine()? { self.contenders()? } else { Vec::new() };
+        let jobs =
+            if store.may_wait_for_quarantine()? { self.queue_entries()? } else { Vec::new() };
         let blocked = blocked_by_quarantine(&jobs, &self.config.limits());
-        Ok(Traffic {
+        Ok(QueueState {
             has_keeper: self.has_keeper()?,
             pauses: store.pauses()?,
             behind_quarantine: blocked.into_iter().map(|job| job.id.clone()).collect(),
@@ -80,8 +81,8 @@ impl Service {
     }
 
     /// The jobs that have a slot or want one, oldest first.
-    pub(crate) fn contenders(&self) -> Result<Vec<Contender>> {
-        let mut jobs = self.trees.store().contenders()?;
+    pub(crate) fn queue_entries(&self) -> Result<Vec<QueueEntry>> {
+        let mut jobs = self.trees.store().queue_entries()?;
         jobs.retain(|job| !job.status.has_ended() || self.may_have_survivors(&job.id));
         Ok(jobs)
     }
@@ -103,9 +104,9 @@ impl Service {
     }
 
     /// The queued jobs that have lost their environment.
-    pub fn stranded(&self) -> Result<Vec<Id>> {
+    pub fn jobs_without_environment(&self) -> Result<Vec<Id>> {
         let jobs = self.with_wait_reasons(&self.trees.store().unfinished_jobs()?)?;
-        let stranded = jobs.into_iter().filter(|(_, reason)| *reason == Some(Hindrance::Resume));
+        let stranded = jobs.into_iter().filter(|(_, reason)| *reason == Some(WaitReason::Resume));
         Ok(stranded.map(|(job, _)| job.id).collect())
     }
 
@@ -121,7 +122,7 @@ impl Service {
             None => store.unfinished_jobs()?,
         };
         let mut jobs = self.with_wait_reasons(&ids)?;
-        jobs.retain(|(_, reason)| reason.is_some_and(Hindrance::is_resumable));
+        jobs.retain(|(_, reason)| reason.is_some_and(WaitReason::is_resumable));
         jobs.iter().try_for_each(|(job, _)| self.require_directories(&job.id))?;
         for agent in jobs.iter().map(|(job, _)| &job.agent).collect::<BTreeSet<_>>() {
             store.end_pause(agent)?;
@@ -136,17 +137,17 @@ impl Service {
 
     /// The status of `jobs`, for their submitter. If the keeper has lost their environment, this
     /// hands it to the next keeper at once.
-    pub fn attend(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
+    pub fn poll_submitted(&self, jobs: &[Id]) -> Result<Vec<(JobSummary, Option<WaitReason>)>> {
         let stages = self.with_wait_reasons(jobs)?;
         if self.renew_environment(&stages)? { self.with_wait_reasons(jobs) } else { Ok(stages) }
     }
 
-    fn with_wait_reasons(&self, jobs: &[Id]) -> Result<Vec<(Stage, Option<Hindrance>)>> {
-        let (stages, traffic) = (self.trees.store().stages(jobs)?, self.traffic()?);
+    fn with_wait_reasons(&self, jobs: &[Id]) -> Result<Vec<(JobSummary, Option<WaitReason>)>> {
+        let (stages, queue_state) = (self.trees.store().job_summaries(jobs)?, self.queue_state()?);
         Ok(stages
             .into_iter()
             .map(|job| {
-                let reason = traffic.hindrance(&job);
+                let reason = queue_state.wait_reason(&job);
                 (job, reason)
             })
             .collect())
@@ -154,8 +155,8 @@ impl Service {
 
     /// Hands the caller's environment to those `jobs` that have lost theirs. Returns whether any
     /// had.
-    fn renew_environment(&self, jobs: &[(Stage, Option<Hindrance>)]) -> Result<bool> {
-        let stranded = jobs.iter().filter(|(_, reason)| *reason == Some(Hindrance::Resume));
+    fn renew_environment(&self, jobs: &[(JobSummary, Option<WaitReason>)]) -> Result<bool> {
+        let stranded = jobs.iter().filter(|(_, reason)| *reason == Some(WaitReason::Resume));
         let stranded: Vec<_> = stranded.map(|(job, _)| job.id.clone()).collect();
         if stranded.is_empty() {
             return Ok(false);

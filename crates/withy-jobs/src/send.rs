@@ -11,9 +11,9 @@ use withy_trees::Lease;
 use crate::attachment::Attached;
 use crate::authority::require_access;
 use crate::create::new_id;
-use crate::job::{Job, Order};
-use crate::launch::check_text;
-use crate::{Code, Error, Restoring, Result, Service, Verb, hint};
+use crate::job::{Job, JobKind};
+use crate::launch::validate_text;
+use crate::{Code, Error, RestoreOptions, Result, Service, Verb, hint};
 
 /// What to tell a job.
 #[derive(Debug, Clone, Default)]
@@ -77,14 +77,14 @@ impl Service {
     pub fn send(&self, tree: &TreeRecord, new: NewMessage, say: impl Fn(&str)) -> Result<()> {
         let (id, job) = (&tree.id, self.require_job(&tree.id)?);
         self.require_authority(id)?;
-        if matches!(job.spec.order, Order::Command { .. }) {
+        if matches!(job.spec.order, JobKind::Command { .. }) {
             return Err(Error::usage(
                 Code::NoConversation,
                 format!("{} is a plain command, and takes no messages", tree.name),
             )
             .hint(hint!["use ", Verb::Exec.on(tree.handle()).value("--").value("COMMAND")]));
         }
-        check_text(&new.text, "message")?;
+        validate_text(&new.text, "message")?;
         let attachments = Attached::all(&new.attach, self.caller.cwd.as_deref())?;
         let NewMessage { text, access, reviewer, .. } = new;
         let token = job.spec.abroad.as_ref().map(|_| new_id()).transpose()?;
@@ -100,7 +100,7 @@ impl Service {
         }
         // The result of the turn will have to go into this tree.
         let prepare = |lease: Option<&Lease>| match lease.filter(|_| job.spec.abroad.is_some()) {
-            Some(lease) => self.trees.require_pliable(lease),
+            Some(lease) => self.trees.require_mirrorable(lease),
             None => Ok(()),
         };
         self.deliver_message(tree, &message, say, prepare)
@@ -123,7 +123,7 @@ impl Service {
         if !tree.state.is_gone() {
             return self.queue_message(id, &job, message, prepare);
         }
-        let notes = self.restore(tree, &Restoring::default(), &say)?.notes;
+        let notes = self.restore(tree, &RestoreOptions::default(), &say)?.notes;
         say(&format!("restored {}", tree.name));
         notes.remarks.iter().chain(&notes.warnings).for_each(|note| say(note));
         self.queue_message(id, &job, message, prepare)
@@ -138,14 +138,15 @@ impl Service {
         prepare: impl FnOnce(Option<&Lease>) -> Result<()>,
     ) -> Result<()> {
         // Held until the job is queued, so that no cleanup takes the tree in between.
-        let lease = job.status.has_ended().then(|| self.lease_alone(&self.trees.record(id)?));
+        let lease =
+            job.status.has_ended().then(|| self.lease_without_survivors(&self.trees.record(id)?));
         let lease = match lease.transpose() {
             // The runner already has the lease, or is waiting for it.
             Err(error) if matches!(error.code, Code::Running | Code::Checking) => None,
             lease => lease?,
         };
         if lease.is_some() {
-            self.trees.require_quiet(&self.trees.record(id)?)?;
+            self.trees.require_idle(&self.trees.record(id)?)?;
         }
         prepare(lease.as_ref())?;
         let store = self.trees.store();
@@ -161,7 +162,7 @@ impl Service {
             store.reopen_job(id)
         })?;
         drop(lease);
-        if needs_runner || job.host_trouble.is_some() {
+        if needs_runner || job.host_error.is_some() {
             self.enqueue(std::slice::from_ref(id))
         } else {
             Ok(())

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use withy_git::Git;
-use withy_store::{Among, Store};
+use withy_store::{Store, TreeFilter};
 
 use crate::config::{Config, keys};
 use crate::{Caller, Result};
@@ -18,8 +18,8 @@ const GIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The kind of word to complete.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Topic {
-    Trees(Among),
-    TreesOrConvoys(Among),
+    Trees(TreeFilter),
+    TreesOrConvoys(TreeFilter),
     Convoys,
     Approvals,
     Groups,
@@ -54,7 +54,7 @@ pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Sugges
         }
         Topic::Keys => keys(&caller.home, &config().unwrap_or_default()),
         Topic::Revisions => revisions(caller)?,
-        _ => match Store::peek(&caller.home) {
+        _ => match Store::open_read_only(&caller.home) {
             Some(store) => from_store(&store, topic, start)?,
             None => Vec::new(),
         },
@@ -66,17 +66,17 @@ pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Sugges
 fn from_store(store: &Store, topic: &Topic, start: &str) -> Result<Vec<(String, String)>> {
     Ok(match *topic {
         Topic::Trees(among) | Topic::TreesOrConvoys(among) => {
-            let mut found = store.names_from(start, among, MAX_SUGGESTIONS)?;
+            let mut found = store.complete_names(start, among, MAX_SUGGESTIONS)?;
             // Ids are random, so beside names they would only be in the way.
             if found.is_empty() && !start.is_empty() {
-                found = store.ids_from(start, among, MAX_SUGGESTIONS)?;
+                found = store.complete_ids(start, among, MAX_SUGGESTIONS)?;
                 if matches!(topic, Topic::TreesOrConvoys(_)) {
-                    found.extend(store.convoys_from(start, MAX_SUGGESTIONS)?);
+                    found.extend(store.complete_convoys(start, MAX_SUGGESTIONS)?);
                 }
             }
             found
         }
-        Topic::Convoys => store.convoys_from(start, MAX_SUGGESTIONS)?,
+        Topic::Convoys => store.complete_convoys(start, MAX_SUGGESTIONS)?,
         Topic::Approvals => {
             let open = store.approvals(false)?.into_iter();
             open.map(|request| (request.id.to_string(), request.action)).collect()
@@ -93,7 +93,7 @@ fn revisions(caller: &Caller) -> Result<Vec<(String, String)>> {
     let Some(cwd) = &caller.cwd else { return Ok(Vec::new()) };
     let prefixes = ["refs/heads/", "refs/remotes/", "refs/tags/"];
     let git = Git::new(&caller.environment, caller.cancel.clone());
-    let refs = git.in_folder(cwd).within(GIT_TIMEOUT).refs_of(&prefixes)?;
+    let refs = git.in_dir(cwd).within(GIT_TIMEOUT).refs_of(&prefixes)?;
     let short = |name| prefixes.iter().find_map(|prefix| str::strip_prefix(name, prefix));
     Ok(plain(refs.iter().filter_map(|(name, _)| short(name))))
 }

@@ -20,7 +20,7 @@ use withy_os::{
 use withy_store::Id;
 use withy_trees::IoContext;
 
-use crate::control::unproven;
+use crate::control::describe_survivors;
 use crate::{Code, Error, Result, SUPERVISOR_COMMAND, Service};
 
 const TICK: Duration = Duration::from_millis(20);
@@ -44,7 +44,7 @@ pub(crate) struct ScriptExit {
 
 /// What a supervisor reports while its script runs.
 #[derive(Debug)]
-pub(crate) enum News<'a> {
+pub(crate) enum SupervisorEvent<'a> {
     Marked(Mark),
     Output(&'a [u8]),
 }
@@ -73,14 +73,14 @@ pub(crate) fn run(
     supervisor: Command,
     locks: &[&FileLock],
     cancel: &Cancel,
-    mut report: impl FnMut(News<'_>),
+    mut report: impl FnMut(SupervisorEvent<'_>),
 ) -> Result<ScriptExit> {
     let mut child = Child::spawn(supervisor, Session::Own, locks).cannot("start a supervisor")?;
     let (mut tail, mut verdict, mut interrupted) = (Vec::new(), Vec::new(), None);
     let mut receive = |activity: Activity<'_>| {
         match activity {
             Activity::Stdout(bytes) => {
-                report(News::Output(bytes));
+                report(SupervisorEvent::Output(bytes));
                 tail.extend(bytes);
                 tail.drain(..tail.len().saturating_sub(MAX_TAIL_BYTES));
             }
@@ -89,7 +89,7 @@ pub(crate) fn run(
                 if let Some(end) = verdict.iter().position(|&byte| byte == b'\n')
                     && let Ok(mark) = serde_json::from_slice(&verdict[..end])
                 {
-                    report(News::Marked(mark));
+                    report(SupervisorEvent::Marked(mark));
                     verdict.drain(..=end);
                 }
             }
@@ -181,7 +181,7 @@ fn run_script(script: &[OsString], is_marked: bool, shell: &Path) -> Result<i32>
     tracing::debug!(code, "ending the script's remaining processes");
     scope
         .end(Some(&mut child), forward)
-        .map_err(|survivors| Error::failed(Code::Survivors, unproven(&survivors.0)))?;
+        .map_err(|survivors| Error::failed(Code::Survivors, describe_survivors(&survivors.0)))?;
     child
         .drain(|activity| {
             forward(activity);

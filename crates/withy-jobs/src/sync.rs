@@ -9,8 +9,8 @@ use withy_git::Oid;
 use withy_store::{Id, TreeRecord};
 use withy_trees::{Conflict, OnConflict};
 
-use crate::job::Order;
-use crate::launch::check_text;
+use crate::job::JobKind;
+use crate::launch::validate_text;
 use crate::{Code, Diffstat, Error, Flag, NewMessage, Result, Service, Verb, hint};
 
 /// The agent can ask git for the others.
@@ -60,7 +60,7 @@ impl Service {
     /// Merges the source's current HEAD into a tree, and makes that its base. Conflicts start a
     /// turn of the job's agent, as do those that an earlier sync has left.
     pub fn sync(&self, tree: &TreeRecord, new: &NewSync) -> Result<SyncReport> {
-        new.advice.iter().try_for_each(|advice| check_text(advice, "message"))?;
+        new.advice.iter().try_for_each(|advice| validate_text(advice, "message"))?;
         if tree.is_direct() {
             let (name, source) = (&tree.name, tree.source.display());
             let message = format!("{name} works in {source} itself, so there is nothing to sync");
@@ -69,14 +69,14 @@ impl Service {
         }
         let has_agent = self.job(&tree.id)?.is_some_and(|job| {
             // An open merge cannot be sent to a host.
-            matches!(job.spec.order, Order::Task { .. })
+            matches!(job.spec.order, JobKind::Task { .. })
                 && job.spec.access != Access::Read
                 && job.spec.abroad.is_none()
         });
         let on_conflict =
             if has_agent || new.by_hand { OnConflict::Mark } else { OnConflict::Refuse };
         let handle = tree.handle();
-        let lease = self.lease_alone(tree)?;
+        let lease = self.lease_without_survivors(tree)?;
         let synced = self.trees.sync(&lease, on_conflict).map_err(|error| match error {
             Error { code: Code::Conflict, hint: None, .. } => error.hint(hint![
                 "it has no agent that could edit them; ",
@@ -130,7 +130,7 @@ impl Service {
             );
             report.notes.extend(job.report.notes);
         }
-        report.notes.extend(self.trees.settle_merges()?.into_iter().map(|error| error.message));
+        report.notes.extend(self.trees.refresh_merges()?.into_iter().map(|error| error.message));
         report.outcome = match self.trees.open_conflicts(&tree.id)? {
             Some(_) => SyncOutcome::Conflicted,
             None if self.trees.record(&tree.id)?.base == report.base => SyncOutcome::Resolved,

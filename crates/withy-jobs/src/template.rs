@@ -5,7 +5,7 @@ use serde::Serialize;
 use withy_store::Name;
 use withy_trees::Expected;
 
-use crate::launch::check_text;
+use crate::launch::validate_text;
 use crate::{Code, Error, Flag, Result, Service, Verb, hint};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -39,7 +39,7 @@ impl Service {
         expected: &Expected,
     ) -> Result<()> {
         self.require_user("edit a template")?;
-        check_text(text, "task")?;
+        validate_text(text, "task")?;
         let store = self.trees.store();
         store.transaction(|| match store.template(name.as_str())? {
             Some(old) if old != text && !replace => Err(Error::refused(

@@ -172,7 +172,7 @@ impl Service {
     }
 
     /// A number that changes whenever one of a tree's logs grows.
-    pub fn output_mark(&self, id: &Id) -> u64 {
+    pub fn output_version(&self, id: &Id) -> u64 {
         let files = self.trees.home().data(id).read_dir().into_iter().flatten().flatten();
         let logs = files.filter_map(|file| file.metadata().ok().filter(|it| it.is_file()));
         logs.map(|log| log.len()).sum()

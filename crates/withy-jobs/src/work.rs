@@ -9,7 +9,7 @@ use withy_trees::{
     Reason,
 };
 
-use crate::job::Order;
+use crate::job::JobKind;
 use crate::{Code, Error, Hint, Result, Service, Verb, check, environment, hint};
 
 const SUBJECT_CHARS: usize = 72;
@@ -125,14 +125,14 @@ impl Service {
                 ]));
         }
         self.require_no_check(tree)?;
-        let lease = self.trees.lease(&self.review_quarantine(tree.clone())?);
+        let lease = self.trees.lease(&self.lift_quarantine_if_clear(tree.clone())?);
         // A check may have begun while this waited.
         lease.or_else(|error| self.require_no_check(tree).and(Err(error)))
     }
 
     pub(crate) fn message_for(&self, tree: &TreeRecord) -> Result<String> {
         Ok(match self.job(&tree.id)?.map(|job| job.spec.order) {
-            Some(Order::Task { text, .. }) => commit_message(&text),
+            Some(JobKind::Task { text, .. }) => commit_message(&text),
             Some(command) => commit_message(&format!("Run {}", command.text())),
             None => format!("Apply {}", tree.name),
         })

@@ -49,8 +49,8 @@ pub use fs::{
     Attributes, FileId, Kind, Space, Stat, Time, Timestamps, attributes, data_ranges, real_path,
     set_attributes, split_path,
 };
-pub use process::{Activity, Exit, Process, Session, Survivors, lineage};
-pub use system::{Copier, Mark, Scope, begin_sync, has_hung_up, occupants, set_umask, umask};
+pub use process::{Activity, Exit, Process, Session, Survivors, self_and_ancestors};
+pub use system::{Copier, Mark, Scope, begin_sync, has_hung_up, processes_using, set_umask, umask};
 pub use trace::LogFailure;
 
 /// Whether this is Windows. Rules that test it are type-checked on every system, unlike `cfg` code.

@@ -9,7 +9,7 @@ use crate::{Result, Store};
 
 impl Store {
     /// Records that the advice on `topic` is being shown. Returns whether this is the first time.
-    pub fn note_advice(&self, repo: &Path, topic: &str) -> Result<bool> {
+    pub fn record_advice(&self, repo: &Path, topic: &str) -> Result<bool> {
         self.write("INSERT OR IGNORE INTO advice VALUES (?, ?)", params![slashed(repo), topic])
     }
 }

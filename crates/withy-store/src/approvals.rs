@@ -135,7 +135,13 @@ impl Store {
 
     /// Allows `action` without asking, for `job` or else for every job of `repo`, given at least
     /// `access`.
-    pub fn remember(&self, repo: &Path, job: Option<&Id>, action: &str, access: u8) -> Result<()> {
+    pub fn remember_answer(
+        &self,
+        repo: &Path,
+        job: Option<&Id>,
+        action: &str,
+        access: u8,
+    ) -> Result<()> {
         self.write(
             "INSERT INTO remembered VALUES (?, ?, ?, ?)",
             params![slashed(repo), action, job, access],

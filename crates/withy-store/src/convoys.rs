@@ -16,14 +16,14 @@ impl Store {
     }
 
     /// Records that `job` has just probed the fence successfully.
-    pub fn note_fenced(&self, job: &Id) -> Result<()> {
+    pub fn record_fence_probe(&self, job: &Id) -> Result<()> {
         let sql =
             "UPDATE convoys SET fenced_at = ? WHERE id = (SELECT convoy FROM jobs WHERE id = ?)";
         self.write(sql, params![Millis::now(), job]).map(drop)
     }
 
     /// When a job in the convoy of `job` last probed the fence successfully.
-    pub fn last_fenced(&self, job: &Id) -> Result<Option<Timestamp>> {
+    pub fn last_fence_probe(&self, job: &Id) -> Result<Option<Timestamp>> {
         let sql = "SELECT fenced_at FROM convoys JOIN jobs ON convoy = convoys.id
                    WHERE jobs.id = ? AND fenced_at IS NOT NULL";
         Ok(self.read(sql, [job], |row| Ok(row.get::<_, Millis>(0)?.0))?.pop())

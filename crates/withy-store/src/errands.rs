@@ -14,7 +14,7 @@ use crate::{Id, JobStatus, Result, Store, Verdict};
 /// An unfinished job on another machine.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Errand {
+pub struct RemoteJobRow {
     pub id: Id,
     /// The host sync has not taken it yet.
     pub is_new: bool,
@@ -35,12 +35,12 @@ impl Store {
     }
 
     /// The unfinished jobs on `host`, oldest first.
-    pub fn errands(&self, host: &str) -> Result<Vec<Errand>> {
+    pub fn remote_jobs(&self, host: &str) -> Result<Vec<RemoteJobRow>> {
         let sql = "SELECT id, status = 'queued', host_status IS 'unknown', stopping,
                           id IN (SELECT job FROM messages)
                    FROM jobs WHERE ended_at IS NULL AND host = ? ORDER BY rowid";
         self.read(sql, [host], |row| {
-            Ok(Errand {
+            Ok(RemoteJobRow {
                 id: row.get::<_, Word<_>>(0)?.0,
                 is_new: row.get(1)?,
                 is_unknown: row.get(2)?,
@@ -71,7 +71,7 @@ impl Store {
     }
 
     /// Sets the status of a remote job to unknown, because of `error`.
-    pub fn set_host_trouble(&self, job: &Id, error: &str) -> Result<()> {
+    pub fn set_host_error(&self, job: &Id, error: &str) -> Result<()> {
         let sql = "UPDATE jobs SET host_status = 'unknown', host_trouble = ?1
                    WHERE id = ?2 AND ended_at IS NULL AND host_trouble IS NOT ?1";
         self.write(sql, params![error, job]).map(drop)
@@ -96,7 +96,12 @@ impl Store {
 
     /// Records the host's verdict on a request, which may have timed out there before the answer
     /// arrived.
-    pub fn overrule(&self, approval: &Id, verdict: Verdict, reason: Option<&str>) -> Result<()> {
+    pub fn set_host_verdict(
+        &self,
+        approval: &Id,
+        verdict: Verdict,
+        reason: Option<&str>,
+    ) -> Result<()> {
         let sql = "UPDATE approvals SET verdict = ?1, reason = ?2, settled_at = ?3
                    WHERE id = ?4 AND verdict IS NOT ?1";
         self.write(sql, params![verdict.as_str(), reason, Millis::now(), approval]).map(drop)

@@ -30,7 +30,7 @@ impl Error {
     }
 
     /// Whether the file is corrupt, or not a database.
-    pub fn is_damage(&self) -> bool {
+    pub fn is_corruption(&self) -> bool {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
         let cause = match self {
             Self::Sqlite(cause) => Some(cause),

@@ -38,7 +38,7 @@ pub enum EventKind {
     Kept,
     Expired,
     #[serde(rename = "mended")]
-    Mended,
+    Repaired,
     /// The work of a direct job was taken out of its source, or put back.
     Reversed,
     /// The source could not be saved at the end of a direct job's turn.
@@ -58,7 +58,7 @@ impl EventKind {
             Self::Closed => "closed",
             Self::Kept => "kept",
             Self::Expired => "expired",
-            Self::Mended => "mended",
+            Self::Repaired => "mended",
             Self::Reversed => "reversed",
             Self::Unsaved => "unsaved",
         }

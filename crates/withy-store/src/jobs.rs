@@ -23,7 +23,7 @@ pub struct JobRecord<Spec, Report> {
     /// The status that its host last reported, for an unfinished remote job.
     pub host_status: Option<JobStatus>,
     /// Why the host's status is unknown.
-    pub host_trouble: Option<String>,
+    pub host_error: Option<String>,
     /// A stop has been requested.
     pub stopping: bool,
     /// The last keeper was given the environment to start it with.
@@ -109,7 +109,7 @@ impl Store {
                 spec: row.get::<_, Json<_>>("spec")?.0,
                 status: row.get::<_, Word<_>>("status")?.0,
                 host_status: row.get::<_, Option<Word<_>>>("host_status")?.map(|word| word.0),
-                host_trouble: row.get("host_trouble")?,
+                host_error: row.get("host_trouble")?,
                 stopping: row.get("stopping")?,
                 has_environment: row.get("has_environment")?,
                 mark: row.get::<_, Option<Json<_>>>("mark")?.map(|json| json.0),
@@ -128,7 +128,7 @@ impl Store {
     }
 
     /// The unfinished jobs that are not just waiting in the queue.
-    pub fn jobs_under_way(&self) -> Result<Vec<Id>> {
+    pub fn active_jobs(&self) -> Result<Vec<Id>> {
         let sql = "SELECT id FROM jobs WHERE ended_at IS NULL AND (status != 'queued' OR stopping)";
         self.read(sql, [], |row| Ok(row.get::<_, Word<_>>(0)?.0))
     }

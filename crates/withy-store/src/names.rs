@@ -6,7 +6,7 @@ use crate::{Result, Store};
 
 /// Which trees a completion offers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Among {
+pub enum TreeFilter {
     All,
     Live,
     Held,
@@ -17,7 +17,7 @@ pub enum Among {
 /// A completion candidate and its description.
 type Candidate = (String, String);
 
-impl Among {
+impl TreeFilter {
     fn condition(self) -> &'static str {
         match self {
             Self::All => "true",
@@ -34,7 +34,12 @@ impl Store {
     ///
     /// The alphabetically first and last matches are always included: a shell inserts the common
     /// prefix of its candidates, which must not rule out a match that was left out.
-    pub fn names_from(&self, start: &str, among: Among, max: u32) -> Result<Vec<Candidate>> {
+    pub fn complete_names(
+        &self,
+        start: &str,
+        among: TreeFilter,
+        max: u32,
+    ) -> Result<Vec<Candidate>> {
         let fits = format!("name >= ?1 AND name < ?2 AND {}", among.condition());
         let end = |order| {
             format!(
@@ -58,7 +63,7 @@ impl Store {
     }
 
     /// The ids of trees that start with `start`, each with its name.
-    pub fn ids_from(&self, start: &str, among: Among, max: u32) -> Result<Vec<Candidate>> {
+    pub fn complete_ids(&self, start: &str, among: TreeFilter, max: u32) -> Result<Vec<Candidate>> {
         let condition = among.condition();
         let sql = format!(
             "SELECT id, name FROM trees WHERE id >= ?1 AND id < ?2 AND {condition}
@@ -68,7 +73,7 @@ impl Store {
     }
 
     /// The ids of convoys that start with `start`, each with the name of one of its jobs.
-    pub fn convoys_from(&self, start: &str, max: u32) -> Result<Vec<Candidate>> {
+    pub fn complete_convoys(&self, start: &str, max: u32) -> Result<Vec<Candidate>> {
         let sql = "SELECT id, 'the convoy of ' || (SELECT name FROM jobs JOIN trees USING (id)
                                                    WHERE convoy = newest.id LIMIT 1)
                    FROM (SELECT id FROM convoys WHERE id >= ?1 AND id < ?2

@@ -101,7 +101,7 @@ impl Store {
     }
 
     /// Opens the database read-only, if there is one. It waits only briefly for a writer.
-    pub fn peek(home: &Path) -> Option<Self> {
+    pub fn open_read_only(home: &Path) -> Option<Self> {
         let connection =
             Connection::open_with_flags(home.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
         connection.busy_timeout(Duration::from_millis(100)).ok()?;
@@ -141,7 +141,7 @@ impl Store {
 
     /// The problems that SQLite's integrity check finds.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn damage(&self) -> Result<Vec<String>> {
+    pub fn integrity_errors(&self) -> Result<Vec<String>> {
         let lines: Vec<String> = self.read("PRAGMA integrity_check(5)", [], |row| row.get(0))?;
         Ok(lines.into_iter().filter(|line| line != "ok").collect())
     }

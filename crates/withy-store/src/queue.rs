@@ -11,7 +11,7 @@ use crate::{Id, JobStatus, Result, Store, TreeState};
 
 /// A local job that is unfinished, or whose processes may have outlived it.
 #[derive(Debug, Clone)]
-pub struct Contender {
+pub struct QueueEntry {
     pub id: Id,
     pub convoy: Id,
     /// Its convoy's place in the queue.
@@ -32,7 +32,7 @@ pub struct Contender {
 /// The status and times of a job, without its spec and report.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Stage {
+pub struct JobSummary {
     pub id: Id,
     pub agent: String,
     pub status: JobStatus,
@@ -44,7 +44,7 @@ pub struct Stage {
 
 impl Store {
     /// All jobs that have a slot or wait for one, oldest first.
-    pub fn contenders(&self) -> Result<Vec<Contender>> {
+    pub fn queue_entries(&self) -> Result<Vec<QueueEntry>> {
         let sql = "
             SELECT jobs.id, convoy, turn, at_once, agent, parent, status, has_environment,
                    is_direct, state, repo, source
@@ -53,7 +53,7 @@ impl Store {
                OR (status = 'lost' AND state NOT IN ('ready', 'removed', 'closed'))
             ORDER BY jobs.rowid";
         self.read(sql, [], |row| {
-            Ok(Contender {
+            Ok(QueueEntry {
                 id: row.get::<_, Word<_>>(0)?.0,
                 convoy: row.get::<_, Word<_>>(1)?.0,
                 turn: row.get(2)?,
@@ -82,12 +82,12 @@ impl Store {
     }
 
     /// The summaries of `jobs`, oldest first.
-    pub fn stages(&self, jobs: &[Id]) -> Result<Vec<Stage>> {
+    pub fn job_summaries(&self, jobs: &[Id]) -> Result<Vec<JobSummary>> {
         let sql = "SELECT id, agent, ifnull(host_status, status), has_environment, started_at,
                           ended_at, host IS NOT NULL
                    FROM jobs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid";
         self.read(sql, [Json(jobs)], |row| {
-            Ok(Stage {
+            Ok(JobSummary {
                 id: row.get::<_, Word<_>>(0)?.0,
                 agent: row.get(1)?,
                 status: row.get::<_, Word<_>>(2)?.0,
@@ -100,7 +100,7 @@ impl Store {
     }
 
     /// Records that the keeper holds the environment of each queued job in `jobs`.
-    pub fn note_environment(&self, jobs: &[Id]) -> Result<()> {
+    pub fn mark_environment_held(&self, jobs: &[Id]) -> Result<()> {
         let sql = "UPDATE jobs SET has_environment = 1
                    WHERE status = 'queued' AND id IN (SELECT value FROM json_each(?))";
         self.write(sql, [Json(jobs)]).map(drop)
@@ -114,7 +114,7 @@ impl Store {
 
     /// Gives a queued job a slot, unless it has been asked to stop, and sends its convoy to the
     /// back of the line. Returns whether it did.
-    pub fn dispatch_job(&self, job: &Contender) -> Result<bool> {
+    pub fn dispatch_job(&self, job: &QueueEntry) -> Result<bool> {
         // The slot last, so that after any error the job is still queued.
         let sql = "UPDATE convoys SET turn = (SELECT max(turn) + 1 FROM convoys) WHERE id = ?";
         self.write(sql, [&job.convoy])?;

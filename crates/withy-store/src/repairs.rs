@@ -19,7 +19,7 @@ impl Store {
             update(table, "repo", &was.repo, &now.repo)?;
         }
         update("members", "source", &was.source, &now.source)?;
-        self.let_cool(&was.repo)
+        self.remove_warm_repository(&was.repo)
     }
 
     /// Replaces a base that the repository has lost. If the old base carried the user's uncommitted

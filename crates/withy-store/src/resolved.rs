@@ -8,7 +8,7 @@ use crate::{Id, Result, Store};
 
 impl Store {
     /// Caches a commit that may become the base of `tree`.
-    pub fn note_resolved(&self, tree: &Id, resolved: &Resolved) -> Result<()> {
+    pub fn cache_resolved_base(&self, tree: &Id, resolved: &Resolved) -> Result<()> {
         let row = params![tree, resolved.commit.as_str(), resolved.tree.as_str()];
         self.write("REPLACE INTO resolved VALUES (?, ?, ?)", row).map(drop)
     }

@@ -146,7 +146,7 @@ impl TreeRecord {
 
     /// Whether it has a base. It has none if its repository had no usable commit.
     pub fn has_base(&self) -> bool {
-        self.base != Oid::stand_in()
+        self.base != Oid::placeholder()
     }
 
     /// The repository, as seen from its source.
@@ -243,7 +243,7 @@ impl Store {
     }
 
     /// The live trees whose repositories are below `dir`.
-    pub fn live_trees_of_any_in(&self, dir: &Path) -> Result<Vec<TreeRecord>> {
+    pub fn live_trees_of_repos_in(&self, dir: &Path) -> Result<Vec<TreeRecord>> {
         // `0` is the byte after `/`.
         let bounds = [b"/", b"0"].map(|end| [&slashed(dir)[..], end].concat());
         self.trees_where("repo > ? AND repo < ? AND state NOT IN ('removed', 'closed')", bounds)
@@ -308,7 +308,7 @@ impl Store {
     }
 
     /// Stores the `repo`, `source` and `path` of `tree`.
-    pub fn set_places(&self, tree: &TreeRecord) -> Result<()> {
+    pub fn set_paths(&self, tree: &TreeRecord) -> Result<()> {
         let places =
             params![slashed(&tree.repo), slashed(&tree.source), slashed(&tree.path), tree.id];
         self.write("UPDATE trees SET repo = ?, source = ?, path = ? WHERE id = ?", places).map(drop)

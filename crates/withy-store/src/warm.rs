@@ -50,7 +50,7 @@ impl Store {
         self.write("UPDATE warm SET is_due = 0 WHERE repo = ?", [slashed(repo)]).map(drop)
     }
 
-    pub fn let_cool(&self, repo: &Path) -> Result<()> {
+    pub fn remove_warm_repository(&self, repo: &Path) -> Result<()> {
         self.write("DELETE FROM warm WHERE repo = ?", [slashed(repo)]).map(drop)
     }
 }

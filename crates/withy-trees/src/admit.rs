@@ -23,7 +23,7 @@ pub(crate) struct DiskClaim {
 
 /// The space that a step needs: `bytes` in `folder`, and a little in `repo` and in the home.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Need<'a> {
+pub(crate) struct DiskRequest<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) repo: &'a Path,
     pub(crate) bytes: u64,
@@ -43,19 +43,19 @@ impl Trees {
     /// Claims disk space, deleting spares if necessary. Refuses with the figures if there is too
     /// little.
     #[tracing::instrument(level = "debug", skip_all, fields(bytes = need.bytes))]
-    pub(crate) fn claim_space(&self, need: Need<'_>) -> Result<DiskClaim> {
+    pub(crate) fn claim_space(&self, need: DiskRequest<'_>) -> Result<DiskClaim> {
         loop {
-            match self.find_room(need)? {
+            match self.try_claim_space(need)? {
                 Ok(claim) => return Ok(claim),
-                Err(shortage) if self.give_up_spares_on(&shortage.place, true)? => {}
-                Err(shortage) => return Err(self.refusal(&shortage)),
+                Err(shortage) if self.free_spares_on(&shortage.place, true)? => {}
+                Err(shortage) => return Err(self.no_space_error(&shortage)),
             }
         }
     }
 
     /// Claims `bytes` of additional space in the tree `record`.
-    pub(crate) fn admit_for(&self, record: &TreeRecord, bytes: u64) -> Result<DiskClaim> {
-        self.claim_space(Need {
+    pub(crate) fn claim_space_for(&self, record: &TreeRecord, bytes: u64) -> Result<DiskClaim> {
+        self.claim_space(DiskRequest {
             folder: &record.path.with_file_name(""),
             repo: &record.repo,
             bytes,
@@ -63,7 +63,10 @@ impl Trees {
     }
 
     /// Claims disk space without deleting anything. Refuses if the free space cannot be read.
-    pub(crate) fn find_room(&self, need: Need<'_>) -> Result<Result<DiskClaim, Shortage>> {
+    pub(crate) fn try_claim_space(
+        &self,
+        need: DiskRequest<'_>,
+    ) -> Result<Result<DiskClaim, Shortage>> {
         let _alone = self.home.lock("admission", Sharing::Exclusive, self.git.cancel())?;
         let folder = self.home.path().join("claims");
         let claims = claims(&folder)?;
@@ -94,7 +97,7 @@ impl Trees {
         Ok(Ok(DiskClaim { file, _lock: lock }))
     }
 
-    pub(crate) fn refusal(&self, shortage: &Shortage) -> Error {
+    pub(crate) fn no_space_error(&self, shortage: &Shortage) -> Error {
         let Shortage { place, free, reserve, own, in_progress } = shortage;
         let [free, needed, reserve, own, in_progress] =
             [*free, shortage.needed(), *reserve, *own, *in_progress].map(ByteSize);

@@ -26,7 +26,7 @@ pub(crate) struct Checkout<'a> {
 
 /// The status of a checkout, including edits that index flags hide from `git status`.
 #[derive(Debug)]
-pub(crate) struct Survey {
+pub(crate) struct Inspection {
     pub(crate) status: Status,
     /// Paths whose edits the checkout's own index may hide.
     pub(crate) revealed: Vec<Bytes>,
@@ -40,7 +40,7 @@ pub(crate) struct Survey {
 impl Checkout<'_> {
     #[tracing::instrument(level = "debug", skip_all)]
     /// Reads the checkout's status, using a copy of its index.
-    pub(crate) fn survey(&self, home: &Home) -> Result<Survey> {
+    pub(crate) fn inspect(&self, home: &Home) -> Result<Inspection> {
         let scratch = home.scratch()?;
         let index = scratch.join("index");
         let git = self.with_index_copy(&index)?;
@@ -57,9 +57,9 @@ impl Checkout<'_> {
                 revealed.push(entry.path);
             }
         }
-        git.reveal(&revealed.iter().map(|path| &path[..]).collect::<Vec<_>>())?;
+        git.unhide(&revealed.iter().map(|path| &path[..]).collect::<Vec<_>>())?;
         let mut inspection =
-            Survey { status: git.status()?, revealed, large: Vec::new(), git, scratch };
+            Inspection { status: git.status()?, revealed, large: Vec::new(), git, scratch };
         if reads_all {
             let changed = inspection.paths(|dirty| dirty.worktree == Worktree::Changed);
             inspection.revealed.extend(changed);
@@ -84,7 +84,7 @@ impl Checkout<'_> {
     }
 }
 
-impl Survey {
+impl Inspection {
     /// Returns the dirty paths for which `which` is true.
     pub(crate) fn paths(&self, which: impl Fn(&Dirty) -> bool) -> Vec<Bytes> {
         self.status
@@ -137,12 +137,12 @@ impl Survey {
             }
             _ => None,
         });
-        nested.chain(self.status.blind_spot.clone())
+        nested.chain(self.status.read_error.clone())
     }
 }
 
 /// Formats the first few of `paths` for use inside a sentence.
-pub fn some_of<'a>(paths: impl IntoIterator<Item = &'a Bytes>) -> String {
+pub fn format_paths<'a>(paths: impl IntoIterator<Item = &'a Bytes>) -> String {
     let mut paths = paths.into_iter();
     let shown: Vec<_> = paths.by_ref().take(3).map(Bytes::to_string).collect();
     match paths.count() {

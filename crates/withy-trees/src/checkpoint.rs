@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use withy_git::{Git, Identity, Oid, Worktree};
 
-use crate::checkout::{Survey, some_of};
+use crate::checkout::{Inspection, format_paths};
 use crate::journal::Intent;
 use crate::owned::{Owned, own_branch};
 use crate::{Code, Error, Lease, Result, Trees, crash};
@@ -35,11 +35,11 @@ impl Trees {
     /// Commits a tree's uncommitted changes on its own branch.
     pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
         let mut merge = self.refresh_merge(lease)?;
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let owned = Owned::idle(self.record(lease.id())?)?;
         self.store.touch_tree(lease.id())?;
         let checkout = owned.checkout(&self.git_for(lease));
         let git = &checkout.git;
-        let inspection = checkout.survey(&self.home)?;
+        let inspection = checkout.inspect(&self.home)?;
         if let Some(open) = &merge {
             let unresolved = open.resolution.blocker(&open.conflicts, &owned, &inspection)?;
             if let Some(reason) = foreign_branch(&owned, &inspection).or(unresolved) {
@@ -72,7 +72,7 @@ impl Trees {
 
         let dirty: HashSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
         let edited = inspection.revealed.iter().filter(|path| dirty.contains(path));
-        git.reveal(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
+        git.unhide(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
         left_out.extend(inspection.stage_work(&self.home, &owned.record, git)?.notes());
         let tree = git.write_tree()?;
         let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
@@ -117,7 +117,7 @@ pub(crate) fn identity(git: &Git) -> Result<Identity> {
 pub(crate) fn head_move_blocker(
     owned: &Owned,
     git: &Git,
-    inspection: &Survey,
+    inspection: &Inspection,
 ) -> Result<Option<String>> {
     if let Some(operation) = git.operation(&owned.admin)? {
         return Ok(Some(format!("it is in the middle of {operation}")));
@@ -125,20 +125,21 @@ pub(crate) fn head_move_blocker(
     let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
     Ok(foreign_branch(owned, inspection).or_else(|| {
         (!unmerged.is_empty())
-            .then(|| format!("it has unresolved conflicts in {}", some_of(&unmerged)))
+            .then(|| format!("it has unresolved conflicts in {}", format_paths(&unmerged)))
     }))
 }
 
 /// Describes the staged content that committing the working files would destroy, if any.
-pub(crate) fn staged_loss(inspection: &Survey) -> Option<String> {
+pub(crate) fn staged_loss(inspection: &Inspection) -> Option<String> {
     let only_staged = inspection.only_staged();
     let paths = only_staged.iter().map(|dirty| &dirty.path);
-    (!only_staged.is_empty())
-        .then(|| format!("that would destroy content that is only staged, in {}", some_of(paths)))
+    (!only_staged.is_empty()).then(|| {
+        format!("that would destroy content that is only staged, in {}", format_paths(paths))
+    })
 }
 
 /// Describes the branch that the tree is on, unless that is its own.
-fn foreign_branch(owned: &Owned, inspection: &Survey) -> Option<String> {
+fn foreign_branch(owned: &Owned, inspection: &Inspection) -> Option<String> {
     let branch = inspection.status.head.branch.as_ref();
     let branch =
         branch.filter(|&branch| Some(branch) != own_branch(&owned.record).as_ref())?.to_string();

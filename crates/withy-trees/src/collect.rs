@@ -11,8 +11,10 @@ use crate::journal::Intent;
 use crate::land::Base;
 use crate::owned::Owned;
 use crate::snapshot::{Inventory, Kept, backup, partition_expired};
-use crate::vault::Vault;
-use crate::{Code, Error, Expected, Lease, Reason, Removal, Result, Snapshot, Trees, crash, files};
+use crate::vault::ObjectStore;
+use crate::{
+    Code, Error, Expected, Lease, Reason, RemoveOptions, Result, Snapshot, Trees, crash, files,
+};
 
 /// What a collection did, or would do.
 #[derive(Debug, Default)]
@@ -106,7 +108,7 @@ impl Trees {
     /// Whether a tree is eligible for automatic cleanup, and has been unused for `limit`.
     pub fn is_idle(&self, record: &TreeRecord, limit: Duration) -> Result<bool> {
         let is_automatic =
-            record.for_job && !record.held && self.observe(record) == TreeState::Ready;
+            record.for_job && !record.held && self.observed_state(record) == TreeState::Ready;
         // People also work in a tree without telling Withy.
         Ok(is_automatic
             && is_past(record.used_at, limit)
@@ -122,7 +124,7 @@ impl Trees {
             return Ok(None);
         }
         let has_landed = !self.is_idle(record, settings.idle)?;
-        if has_landed && !self.has_landed(&Owned::quiet(record.clone())?)? {
+        if has_landed && !self.has_landed(&Owned::idle(record.clone())?)? {
             return Ok(None);
         }
         let Some(lease) = self.lease_if_unchanged(record)? else { return Ok(None) };
@@ -147,7 +149,7 @@ impl Trees {
         let lease = is_due.then(|| self.lease_if_unchanged(record)).transpose()?.flatten();
         let Some(lease) = lease else { return Ok(None) };
         if act {
-            self.remove(&lease, &Removal::default())?;
+            self.remove(&lease, &RemoveOptions::default())?;
         }
         Ok(Some(Collected { tree: record.clone(), has_landed: false, outcome: Ok(0) }))
     }
@@ -163,15 +165,19 @@ impl Trees {
         self.preview_due(lease, record)?;
         let final_check = |inventory: &Inventory, _: &Git| require_no_links(inventory, record);
         Ok(self
-            .remove_for(lease, Reason::Gc, &Removal::default(), &final_check)?
+            .remove_for(lease, Reason::Gc, &RemoveOptions::default(), &final_check)?
             .preview
             .freed_bytes)
     }
 
     fn preview_due(&self, lease: &Lease, record: &TreeRecord) -> Result<u64> {
         let owned = self.ensure_unused(record.clone())?.owned;
-        let inventory =
-            self.inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)?;
+        let inventory = self.inventory(
+            &owned,
+            &record.path,
+            &self.git_for(lease),
+            &ObjectStore::open(&self.home)?,
+        )?;
         require_no_links(&inventory, record)?;
         Ok(self.select(&inventory, record, crate::Ignored::Save)?.preview.freed_bytes)
     }
@@ -196,7 +202,7 @@ impl Trees {
     }
 
     /// Deletes all snapshots of a removed tree, whatever they hold. Does nothing for a live tree.
-    pub fn give_up_snapshots(&self, lease: &Lease) -> Result<()> {
+    pub fn delete_all_snapshots(&self, lease: &Lease) -> Result<()> {
         // Emptying the trash may put the tree back.
         self.empty_trash_of(lease)?;
         let record = self.record(lease.id())?;
@@ -229,7 +235,7 @@ impl Trees {
     /// Deletes the stored content that nothing on disk refers to. When in doubt, deletes nothing.
     #[tracing::instrument(level = "debug", skip_all)]
     fn sweep(&self) -> Result<u64> {
-        let Some(object_store) = Vault::try_open_exclusive(&self.home)? else { return Ok(0) };
+        let Some(object_store) = ObjectStore::try_open_exclusive(&self.home)? else { return Ok(0) };
         for id in self.store.trees_with_intent()? {
             if matches!(self.store.intent(&id)?, Some(Intent::Restore(_) | Intent::PutBack(_))) {
                 return Ok(0);
@@ -238,7 +244,7 @@ impl Trees {
         let mut stat_caches = HashSet::from_iter(self.spare_stat_caches()?);
         let mut wanted = HashSet::new();
         for id in self.ids_on_disk()? {
-            stat_caches.extend(self.birth_digest(&id)?);
+            stat_caches.extend(self.stat_cache_digest(&id)?);
             for snapshot in self.snapshots(&id)? {
                 wanted.extend(
                     self.manifest(&snapshot, &object_store)?.digests().chain([snapshot.manifest]),
@@ -253,7 +259,7 @@ impl Trees {
         backup::sweep_cache(&self.home, &object_store);
         drop(object_store);
         // Every snapshot of a live tree reads its stat cache, so that stays uncompressed.
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         wanted.difference(&stat_caches).try_for_each(|&digest| object_store.compress(digest))?;
         Ok(freed)
     }
@@ -278,10 +284,10 @@ impl Trees {
             Base::release_carried(record)?;
         }
         if record.is_direct() {
-            self.drop_ledger(&record.id)?;
+            self.remove_turn_log(&record.id)?;
         }
-        files::remove(&backup::file::of_twin(&self.home, &record.id))?;
-        files::remove_folder(&self.home.data(&record.id).join("landings"))
+        files::remove(&backup::file::mirror_path(&self.home, &record.id))?;
+        files::remove_dir_all(&self.home.data(&record.id).join("landings"))
     }
 }
 

@@ -11,8 +11,8 @@ use withy_git::{Git, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
-use crate::direct::Place;
-use crate::glimpse::glimpse;
+use crate::direct::SourceCheckout;
+use crate::glimpse::fast_status;
 use crate::inspect::{INSPECT_TIMEOUT, Objects};
 use crate::owned::{Owned, require_created};
 use crate::{Changes, Diff, Lease, Result, Trees};
@@ -63,7 +63,7 @@ impl Trees {
         let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;
         // For committed work, this avoids the five git calls of a capture.
         let is_plain = |id| {
-            let changes = |owned| glimpse(owned, id, None, &owned.checkout(&git).git);
+            let changes = |owned| fast_status(owned, id, None, &owned.checkout(&git).git);
             owned.as_ref().and_then(changes) == Some(Changes::Unchanged)
         };
         Ok(ids.iter().any(is_plain) || ids.contains(&self.capture_all(record, &git)?.result))
@@ -77,7 +77,7 @@ impl Trees {
         Diff::of_checkout(
             &self.home,
             record,
-            &Place::open(record, git)?.checkout(),
+            &SourceCheckout::open(record, git)?.checkout(),
             Objects::Scratch,
         )
     }

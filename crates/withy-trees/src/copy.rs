@@ -114,7 +114,7 @@ impl<'a> CopyJob<'a> {
             self.copy_children(&item.path, &from.open_dir(name).at("copy", path)?, &inner)?;
         if is_new {
             // Do this last: the mode may forbid writing, and writing changes the time.
-            inner.set_own(item.mode, item.modified).at("copy", path)?;
+            inner.set_own_metadata(item.mode, item.modified).at("copy", path)?;
         }
         Ok(taken)
     }

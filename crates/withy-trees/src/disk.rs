@@ -8,7 +8,7 @@ use serde::Serialize;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure, Space};
 
-use crate::snapshot::{Scan, Walk};
+use crate::snapshot::{Scan, ScanOptions};
 use crate::{IoContext, Result, Trees};
 
 /// Sizes in bytes. A block that clones share counts for each of them.
@@ -70,7 +70,7 @@ impl Trees {
 }
 
 fn size_of(directory: &Path) -> u64 {
-    let scan = Dir::open(directory).and_then(|dir| Scan::new(&dir, Walk::default()));
+    let scan = Dir::open(directory).and_then(|dir| Scan::new(&dir, ScanOptions::default()));
     scan.or_debug(format_args!("cannot measure {}", directory.display()))
         .map_or(0, |scan| scan.allocated)
 }

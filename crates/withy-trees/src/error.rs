@@ -152,7 +152,7 @@ impl From<withy_store::Error> for Error {
             withy_store::Error::TooNew { .. } => {
                 Self::refused(Code::NewerDatabase, message).hint("upgrade Withy")
             }
-            _ if error.is_damage() => {
+            _ if error.is_corruption() => {
                 Self::failed(Code::DamagedDatabase, message).hint(rebuild_hint())
             }
             _ => Self::failed(Code::Database, message),

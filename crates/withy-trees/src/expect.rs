@@ -13,8 +13,8 @@ use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use crate::owned::Owned;
-use crate::snapshot::Fate;
-use crate::vault::Vault;
+use crate::snapshot::Category;
+use crate::vault::ObjectStore;
 use crate::{Code, Diff, Error, Lease, Result, Trees};
 
 const DIGEST_CHARS: usize = 32;
@@ -52,7 +52,12 @@ impl Fingerprint {
             return Ok(Self::new(id, &record.state.is_gone()));
         }
         let inventory = Owned::removable(record.clone()).and_then(|owned| {
-            trees.inventory(&owned, &record.path, &trees.git_for(lease), &Vault::open(&trees.home)?)
+            trees.inventory(
+                &owned,
+                &record.path,
+                &trees.git_for(lease),
+                &ObjectStore::open(&trees.home)?,
+            )
         });
         // A tree that cannot be read can still be removed by force.
         let Some(inventory) = inventory.or_debug("cannot list the tree's files") else {
@@ -60,9 +65,10 @@ impl Fingerprint {
         };
         let files = inventory
             .entries()
-            .filter(|(found, fate)| *fate != Fate::Cache && found.stat.kind != Kind::Dir)
+            .filter(|(found, fate)| *fate != Category::Cache && found.stat.kind != Kind::Dir)
             .map(|(found, _)| (&found.path, found.stat.size, found.stat.modified));
-        let caches = inventory.sorting.caches.iter().map(|&at| &inventory.scan.found[at].path);
+        let caches =
+            inventory.classification.caches.iter().map(|&at| &inventory.scan.found[at].path);
         let tips = inventory.branches.iter().map(|branch| &branch.tip);
         let state =
             (Vec::from_iter(files), Vec::from_iter(caches), Vec::from_iter(tips), &inventory.head);

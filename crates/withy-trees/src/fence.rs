@@ -65,8 +65,8 @@ impl Trees {
             .find("hookspath")?;
         let directory = self
             .git
-            .in_folder(&record.source)
-            .hooks_folder()
+            .in_dir(&record.source)
+            .hooks_dir()
             .or_warn("cannot find the hooks directory")?;
         let is_apart =
             directory.starts_with(&record.repo) || !directory.starts_with(&record.source);

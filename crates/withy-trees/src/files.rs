@@ -37,7 +37,7 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
 }
 
 /// Removes one of Withy's own directories recursively, if it exists.
-pub(crate) fn remove_folder(path: &Path) -> Result<()> {
+pub(crate) fn remove_dir_all(path: &Path) -> Result<()> {
     let remove = || {
         let (parent, name) = open_parent(path)?;
         parent.remove_all(name)

@@ -10,9 +10,9 @@ use serde_json::json;
 pub(crate) use samples::assert_json;
 
 use crate::journal::Intent;
-use crate::provide::Provisions;
+use crate::provide::IncludedFiles;
 use crate::snapshot::{Manifest, StatCache};
-use crate::{Changes, Closed, Destination, Method, Passed, Reason, Snapshot};
+use crate::{Changes, Closed, Destination, Method, PathIssue, Reason, Snapshot};
 
 /// Asserts that each sample's `value` is encoded as its `hex`, and decoded from it.
 ///
@@ -47,7 +47,7 @@ fn snapshots() {
 
 #[test]
 fn provisions() {
-    assert_postcard::<Provisions>("trees/provisions");
+    assert_postcard::<IncludedFiles>("trees/provisions");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn json_output() {
         json!({ "path": "a", "original": "0666" })
     );
     assert_eq!(
-        json!(Passed { path: b"a".to_vec().into(), reason: "a link".into() }),
+        json!(PathIssue { path: b"a".to_vec().into(), reason: "a link".into() }),
         json!({ "path": "a", "reason": "a link" })
     );
 }

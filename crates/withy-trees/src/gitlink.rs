@@ -8,7 +8,7 @@ use withy_os::raw;
 use crate::{IoContext, Result};
 
 /// The size limit for a `.git` file, which is longer than any path.
-pub(crate) const MOST_BYTES: u64 = 8 << 10;
+pub(crate) const MAX_BYTES: u64 = 8 << 10;
 
 /// Returns whether `path`, relative to a tree, is the `.git` of a subdirectory.
 pub(crate) fn is_nested(path: &[u8]) -> bool {
@@ -57,7 +57,7 @@ pub(crate) fn point_back(admin: &Path, directory: &Path) -> Result<()> {
 }
 
 /// Returns the worktree path recorded in the admin directory `admin`.
-pub(crate) fn registered_folder(admin: &Path) -> Option<PathBuf> {
+pub(crate) fn registered_worktree(admin: &Path) -> Option<PathBuf> {
     let text = [&b"gitdir: "[..], &withy_os::file::read(admin.join("gitdir")).ok()?].concat();
     Some(target(&admin.join("gitdir"), &text)?.parent()?.into())
 }

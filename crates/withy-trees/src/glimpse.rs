@@ -34,7 +34,7 @@ enum Stop {
 
 /// Whether `owned` differs from the git tree `base`. Returns `None` if only git can tell.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id))]
-pub(crate) fn glimpse(
+pub(crate) fn fast_status(
     owned: &Owned,
     base: &Oid,
     stat_cache: Option<&StatCache>,

@@ -63,7 +63,7 @@ impl Home {
         if is_upgrade {
             backup::request_catch_up(&home);
         }
-        home.make_room();
+        home.release_ballast_if_full();
         Ok(home)
     }
 
@@ -88,14 +88,14 @@ impl Home {
     }
 
     /// Deletes the lock files of a forgotten tree. This is safe because its id is never reused.
-    pub(crate) fn drop_locks(&self, id: &Id) -> Result<()> {
+    pub(crate) fn remove_locks(&self, id: &Id) -> Result<()> {
         let locks = ["lease", "visit", "life", "check", "send"]
             .map(|kind| self.path.join(format!("locks/{id}.{kind}")));
         locks.iter().try_for_each(|lock| crate::files::remove(lock))
     }
 
     /// Deletes the ballast if the disk is full, so that a few records can still be written.
-    pub fn make_room(&self) {
+    pub fn release_ballast_if_full(&self) {
         if let Ok(dir) = Dir::open(&self.path)
             && dir.free_space().is_ok_and(|free| free < BALLAST_BYTES / 4)
         {
@@ -164,7 +164,7 @@ impl Scratch {
     pub(crate) fn lock_for_children(&self) -> Result<Arc<FileLock>> {
         let path = self.join(CHILDREN_LOCK);
         let lock = || FileLock::try_take(&path, Sharing::Shared).at("lock", &path);
-        Ok(Arc::new(Cancel::default().poll(lock)?.staying_with_children()))
+        Ok(Arc::new(Cancel::default().poll(lock)?.kept_by_children()))
     }
 
     pub(crate) fn is_used_by_children(&self) -> bool {

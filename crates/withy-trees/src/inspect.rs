@@ -13,11 +13,11 @@ use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use crate::checkout::{Checkout, MAX_UNTRACKED_BYTES, Survey, some_of};
-use crate::glimpse::glimpse;
+use crate::checkout::{Checkout, Inspection, MAX_UNTRACKED_BYTES, format_paths};
+use crate::glimpse::fast_status;
 use crate::owned::Owned;
-use crate::provide::Provisions;
-use crate::vault::Vault;
+use crate::provide::IncludedFiles;
+use crate::vault::ObjectStore;
 use crate::{Home, IoContext, Result, Trees};
 
 /// An inspection that takes longer yields [`Changes::Unknown`].
@@ -57,7 +57,7 @@ pub struct Diff {
     pub parts: Vec<Part>,
     base: Oid,
     git: Git,
-    _inspection: Option<Survey>,
+    _inspection: Option<Inspection>,
 }
 
 /// One layer of a [`Diff`].
@@ -146,10 +146,12 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
         let (home, git) = (&self.home, &self.git);
-        let (bases, object_store) =
-            (self.base_trees(trees), Vault::open(home).or_warn("cannot open the object store"));
+        let (bases, object_store) = (
+            self.base_trees(trees),
+            ObjectStore::open(home).or_warn("cannot open the object store"),
+        );
         let stat_caches: HashMap<_, _> =
-            bases.keys().filter_map(|&id| Some((id, self.birth_digest(id).ok()??))).collect();
+            bases.keys().filter_map(|&id| Some((id, self.stat_cache_digest(id).ok()??))).collect();
         let inspect = |record: &TreeRecord| {
             if record.is_direct() {
                 return crate::direct::changes(home, record, &git.within(INSPECT_TIMEOUT));
@@ -161,10 +163,10 @@ impl Trees {
                 .and_then(|&digest| object_store.as_ref()?.value(digest).ok());
             match bases
                 .get(&record.id)
-                .and_then(|base| glimpse(&owned, base, stat_cache.as_ref(), &checkout.git))
+                .and_then(|base| fast_status(&owned, base, stat_cache.as_ref(), &checkout.git))
             {
                 Some(changes) => Ok(changes),
-                None => compare_to_base(&checkout.survey(home)?, &record.base),
+                None => compare_to_base(&checkout.inspect(home)?, &record.base),
             }
         };
         let changes = |record: &TreeRecord| {
@@ -249,7 +251,7 @@ pub(crate) struct Excluded {
 impl Excluded {
     pub(crate) fn notes(&self) -> Vec<String> {
         let copies = (!self.copies.is_empty()).then(|| {
-            let paths = some_of(&self.copies);
+            let paths = format_paths(&self.copies);
             format!("left out, as copies of ignored files of the source: {paths}")
         });
         let large =
@@ -264,7 +266,7 @@ pub(crate) fn too_large_reason(path: &Bytes) -> String {
     format!("as an untracked file over {limit}: {path}; `git add` includes it")
 }
 
-impl Survey {
+impl Inspection {
     /// Stages the working files of the tree `record` with `git`, and returns those that were left
     /// out.
     pub(crate) fn stage_work(
@@ -274,8 +276,11 @@ impl Survey {
         git: &Git,
     ) -> Result<Excluded> {
         let mut copies = self.paths(|dirty| dirty.worktree == Worktree::Untracked);
-        let provided =
-            if copies.is_empty() { Default::default() } else { Provisions::of(home, &record.id)? };
+        let provided = if copies.is_empty() {
+            Default::default()
+        } else {
+            IncludedFiles::of(home, &record.id)?
+        };
         copies.retain(|path| provided.has(path));
         let mut too_large = self.too_large(&record.base)?;
         too_large.retain(|path| !provided.has(path));
@@ -314,7 +319,7 @@ impl Diff {
         checkout: &Checkout<'_>,
         objects: Objects,
     ) -> Result<Self> {
-        let inspection = checkout.survey(home)?;
+        let inspection = checkout.inspect(home)?;
         let git = match objects {
             Objects::Repository => inspection.git.clone(),
             Objects::Scratch => inspection
@@ -340,7 +345,7 @@ impl Diff {
     }
 }
 
-fn compare_to_base(inspection: &Survey, base: &Oid) -> Result<Changes> {
+fn compare_to_base(inspection: &Inspection, base: &Oid) -> Result<Changes> {
     let status = &inspection.status;
     let differs = if status.head.commit.as_ref() == Some(base) {
         !status.dirty.is_empty()
@@ -348,7 +353,7 @@ fn compare_to_base(inspection: &Survey, base: &Oid) -> Result<Changes> {
         status.dirty.iter().any(|dirty| dirty.worktree != Worktree::Same || dirty.has_work_inside)
             || !inspection.git.index_matches(base)?
     };
-    Ok(match (differs, &status.blind_spot) {
+    Ok(match (differs, &status.read_error) {
         (true, _) => Changes::Changed,
         (false, Some(_)) => Changes::Unknown,
         (false, None) => Changes::Unchanged,
@@ -358,7 +363,7 @@ fn compare_to_base(inspection: &Survey, base: &Oid) -> Result<Changes> {
 /// Writes the git tree, adding staged content wherever the working file is unchanged from `base`.
 /// If both differ from the base, the working file wins.
 pub(crate) fn add_staged(
-    inspection: &Survey,
+    inspection: &Inspection,
     git: &Git,
     base: &Oid,
     notes: &mut Vec<String>,
@@ -379,7 +384,10 @@ pub(crate) fn add_staged(
         (&passed_over, "taken from the working file, while the index holds another version"),
     ] {
         if !entries.is_empty() {
-            notes.push(format!("{remark}: {}", some_of(entries.iter().map(|dirty| &dirty.path))));
+            notes.push(format!(
+                "{remark}: {}",
+                format_paths(entries.iter().map(|dirty| &dirty.path))
+            ));
         }
     }
     git.edit_index(

@@ -6,7 +6,7 @@ use withy_store::Id;
 use crate::create::Adoption;
 use crate::direct::Reversal;
 use crate::land::{Plan, SyncIntent};
-use crate::restore::{Reinstall, Restoration};
+use crate::restore::{Reinstall, RestoreIntent};
 use crate::trash::Trash;
 use crate::{Error, Lease, Result, Trees};
 
@@ -29,7 +29,7 @@ pub(crate) enum Intent {
     },
     Remove(Box<Trash>),
     PutBack(Box<Trash>),
-    Restore(Box<Restoration>),
+    Restore(Box<RestoreIntent>),
     Reinstall(Reinstall),
     /// A direct job is running in its source.
     Turn,
@@ -42,7 +42,7 @@ impl Trees {
     pub fn settle(&self) -> Result<Vec<Error>> {
         let ids = self.store.trees_with_intent()?;
         let mut errors: Vec<_> = ids.iter().filter_map(|id| self.try_lease(id).err()).collect();
-        errors.extend(self.settle_merges()?);
+        errors.extend(self.refresh_merges()?);
         errors.extend(self.home.sweep_scratch().err());
         self.home.create_ballast();
         Ok(errors)
@@ -75,9 +75,11 @@ impl Trees {
             Intent::Sync(sync) => self.recover_sync(lease, &sync),
             Intent::Conclude => self.finish_merge_commit(lease),
             Intent::Snapshot { id } => self.recover_snapshot(lease, &id),
-            Intent::Remove(trash) => self.settle_removal(lease, &record, &trash).map(drop),
-            Intent::PutBack(trash) => self.finish_putting_back(lease, &record, &trash),
-            Intent::Restore(restoration) => self.settle_restore(lease, &record, *restoration),
+            Intent::Remove(trash) => self.finish_or_undo_removal(lease, &record, &trash).map(drop),
+            Intent::PutBack(trash) => self.finish_put_back(lease, &record, &trash),
+            Intent::Restore(restoration) => {
+                self.finish_or_undo_restore(lease, &record, *restoration)
+            }
             Intent::Reinstall(reinstall) => reinstall.finish(self, lease),
             Intent::Turn => self.recover_turn(lease),
             Intent::Reverse(reversal) => self.recover_reversal(lease, &record, &reversal),

@@ -19,7 +19,7 @@ impl Trees {
         let (record, work) = (&owned.record, self.capture(owned, &self.git, Objects::Scratch)?);
         let (base, head) = (&record.base, work.head.as_ref());
         Ok(work.notes.is_empty()
-            && is_in_main_line(self, work.git(), record, base, head, &work.result)?)
+            && is_in_main_branch(self, work.git(), record, base, head, &work.result)?)
     }
 }
 
@@ -29,7 +29,7 @@ impl Trees {
 /// Ancestry misses a squash merge. A trial merge finds it, but only until the same lines change
 /// again, so the earlier commits that touch the tree's files are tried as well.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-pub(crate) fn is_in_main_line(
+pub(crate) fn is_in_main_branch(
     trees: &Trees,
     git: &Git,
     record: &TreeRecord,
@@ -43,7 +43,7 @@ pub(crate) fn is_in_main_line(
     let mut lines = Vec::from_iter(
         trees
             .git
-            .in_folder(&record.source)
+            .in_dir(&record.source)
             .resolve_commit("HEAD")
             .or_debug("cannot read the source's HEAD")
             .flatten(),

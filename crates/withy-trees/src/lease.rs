@@ -64,7 +64,7 @@ impl Trees {
 
     /// Returns whether any process holds a tree's lease at this moment.
     pub fn is_leased(&self, id: &Id) -> bool {
-        matches!(self.try_bare_lease(id), Ok(None))
+        matches!(self.try_lease_without_recovery(id), Ok(None))
     }
 
     /// Waits for a tree's lease.
@@ -78,10 +78,12 @@ impl Trees {
 
     /// Takes a tree's lease if it is free, and recovers whatever its last holder left unfinished.
     pub(crate) fn try_lease(&self, id: &Id) -> Result<Option<Lease>> {
-        self.try_bare_lease(id)?.map(|lease| self.recover(&lease).map(|()| lease)).transpose()
+        self.try_lease_without_recovery(id)?
+            .map(|lease| self.recover(&lease).map(|()| lease))
+            .transpose()
     }
 
-    pub(crate) fn try_bare_lease(&self, id: &Id) -> Result<Option<Lease>> {
+    pub(crate) fn try_lease_without_recovery(&self, id: &Id) -> Result<Option<Lease>> {
         let lock = self.home.try_lock(&lease_lock(id), Sharing::Exclusive)?;
         Ok(lock.map(|lock| Lease { id: id.clone(), lock: Arc::new(lock) }))
     }
@@ -101,7 +103,7 @@ impl Trees {
     }
 
     /// Takes the lock for adding or removing worktrees of `repo`. Returns `git` holding it.
-    pub(crate) fn administer(&self, git: &Git, repo: &Path) -> Result<Git> {
+    pub(crate) fn lock_worktrees(&self, git: &Git, repo: &Path) -> Result<Git> {
         self.with_lock(git, &format!("{}.repo", digest(repo)))
     }
 
@@ -120,7 +122,7 @@ impl Trees {
 /// forever, so in that case the wait is only long enough for one that runs in the background.
 #[tracing::instrument(level = "debug", skip_all, fields(lock = name))]
 fn wait_for_lock<T>(git: &Git, name: &str, take: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    if !git.is_below_holder_of(name) {
+    if !git.ancestor_holds_lock(name) {
         return git.cancel().poll(take);
     }
     git.cancel().within(LOCK_TIMEOUT).poll(take).map_err(|error| match error.code {

@@ -62,15 +62,17 @@ use std::time::Duration;
 use withy_git::Git;
 use withy_store::{Id, Store, TreeRecord};
 
-pub use beside::beside;
-pub use checkout::some_of;
+pub use beside::concurrently;
+pub use checkout::format_paths;
 pub use checkpoint::Checkpoint;
 pub use close::Publication;
 pub use code::Code;
 pub use collect::{Collected, Collection};
 pub use content::Content;
-pub use create::{Cone, Created, Foundling, NewTree, Notes, SetUp};
-pub use direct::{AcceptedLoss, Baseline, Dirt, EndedTurn, Unsaved, save_before_check};
+pub use create::{AdoptRequest, Cone, Created, NewTree, Notes, SetUp};
+pub use direct::{
+    AcceptedLoss, Baseline, EndedTurn, UncommittedChanges, Unsaved, save_before_check,
+};
 pub use disk::{DiskUse, SourceUse};
 pub use doctor::Finding;
 pub use error::{Error, ErrorKind, IoContext, Result};
@@ -79,18 +81,18 @@ pub use hint::{Action, Argument, Flag, Hint, HintPart, Verb};
 pub use home::{Home, Scratch};
 pub use inspect::{Changes, Diff, Part};
 pub use land::{
-    Applied, Conflict, Destination, Forecast, Landing, LandingMode, Likeness, OnConflict, Proposal,
-    Synced,
+    Applied, Conflict, Destination, Landing, LandingMode, OnConflict, Proposal, Synced,
+    TreeRevision, TrialMerge,
 };
 pub use lease::{Lease, Visit};
 pub use naming::Naming;
-pub use permissions::{Closed, Passed, Repair};
-pub use provide::Included;
-pub use remove::{Removal, Removed};
-pub use reserve::Site;
+pub use permissions::{Closed, PathIssue, Repair};
+pub use provide::FrozenIncludes;
+pub use remove::{RemoveOptions, Removed};
+pub use reserve::RepoLayout;
 pub use restore::{Exported, Restored};
 pub use search::Found;
-pub use shipment::Shipment;
+pub use shipment::Bundle;
 pub use snapshot::{
     CacheRule, Dropped, DroppedKind, Ignored, Link, Links, Preview, Reason, Snapshot,
 };

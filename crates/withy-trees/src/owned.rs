@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Proof, TreeRecord, TreeState};
 
 use crate::checkout::Checkout;
-use crate::direct::Place;
+use crate::direct::SourceCheckout;
 use crate::{Code, Error, Result, Trees, Verb, hint};
 
 /// The file in a worktree's admin directory that holds its token.
@@ -61,15 +61,15 @@ impl Owned {
     }
 
     /// Like [`Self::usable`], and requires that the tree is not quarantined.
-    pub(crate) fn quiet(record: TreeRecord) -> Result<Self> {
+    pub(crate) fn idle(record: TreeRecord) -> Result<Self> {
         require_no_quarantine(&record).and_then(|()| Self::usable(record))
     }
 
-    /// Like [`Self::quiet`], but also accepts an incomplete tree.
+    /// Like [`Self::idle`], but also accepts an incomplete tree.
     pub(crate) fn removable(record: TreeRecord) -> Result<Self> {
         match (record.state, &record.proof) {
             (TreeState::Incomplete, Some(_)) => Self::prove(record),
-            _ => Self::quiet(record),
+            _ => Self::idle(record),
         }
     }
 
@@ -135,7 +135,7 @@ pub(crate) fn has_token(admin: &Path, proof: &Proof) -> bool {
 
 impl Trees {
     /// Returns the state of a tree, checked against the disk.
-    pub fn observe(&self, record: &TreeRecord) -> TreeState {
+    pub fn observed_state(&self, record: &TreeRecord) -> TreeState {
         match record.shown_state() {
             TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
             state => state,
@@ -143,14 +143,15 @@ impl Trees {
     }
 
     /// Like [`Self::require_present`], and also refuses a quarantined tree.
-    pub fn require_quiet(&self, record: &TreeRecord) -> Result<()> {
+    pub fn require_idle(&self, record: &TreeRecord) -> Result<()> {
         require_no_quarantine(record).and_then(|()| self.require_present(record))
     }
 
     /// Refuses, with the reason, a tree that is not available to work in.
     pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
         match record.is_direct() {
-            true => require_created(record).and_then(|()| Place::open(record, &self.git).map(drop)),
+            true => require_created(record)
+                .and_then(|()| SourceCheckout::open(record, &self.git).map(drop)),
             false => Owned::usable(record.clone()).map(drop),
         }
     }

@@ -25,9 +25,9 @@ pub struct Repair {
     /// The entries that the user lacks full access to. After a repair, the entries that it changed.
     pub closed: Vec<Closed>,
     /// The entries that are, or may be, outside the directory.
-    pub skipped: Vec<Passed>,
+    pub skipped: Vec<PathIssue>,
     /// The entries that could not be read or changed.
-    pub problems: Vec<Passed>,
+    pub problems: Vec<PathIssue>,
     /// The file with the original permissions, if there was anything to change.
     pub record: Option<Bytes>,
 }
@@ -43,7 +43,7 @@ pub struct Closed {
 /// An entry that was left unchanged, and why.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
-pub struct Passed {
+pub struct PathIssue {
     pub path: Bytes,
     pub reason: String,
 }
@@ -105,20 +105,20 @@ impl Repairer<'_> {
                 _ => Some("it is not a file or directory"),
             };
             if let Some(reason) = outside {
-                self.repair.skipped.push(Passed::new(&path, reason));
+                self.repair.skipped.push(PathIssue::new(&path, reason));
                 continue;
             }
             self.repair.entries += 1;
             match dir.rights(&name, &stat) {
                 Ok(rights) if rights.is_full() => {}
-                Ok(rights) if rights.is_anothers() => {
+                Ok(rights) if rights.is_owned_by_other() => {
                     let reason =
                         "it belongs to another user; only that user or root can give it to you";
-                    self.repair.problems.push(Passed::new(&path, reason));
+                    self.repair.problems.push(PathIssue::new(&path, reason));
                 }
                 Ok(_) if stat.kind == Kind::File && stat.links > 1 => {
                     let reason = "it has other hard links, which may be outside";
-                    self.repair.skipped.push(Passed::new(&path, reason));
+                    self.repair.skipped.push(PathIssue::new(&path, reason));
                 }
                 Ok(rights) => closed.push((name.clone(), rights)),
                 Err(error) => self.add_problem(&path, "read its permissions", &error),
@@ -192,11 +192,11 @@ impl Repairer<'_> {
     }
 
     fn add_problem(&mut self, path: &Path, action: &str, error: &io::Error) {
-        self.repair.problems.push(Passed::new(path, format!("cannot {action}: {error}")));
+        self.repair.problems.push(PathIssue::new(path, format!("cannot {action}: {error}")));
     }
 }
 
-impl Passed {
+impl PathIssue {
     fn new(path: &Path, reason: impl Into<String>) -> Self {
         Self { path: path.into(), reason: reason.into() }
     }

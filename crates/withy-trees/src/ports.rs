@@ -15,7 +15,7 @@ const BLOCKS: u16 = 1_276;
 impl Trees {
     /// Assigns a tree free ports that no other live tree has. Prefers its old ports, then ports
     /// that no removed tree will want back. Must be called in a transaction.
-    pub(crate) fn lease_ports(&self, id: &Id) -> Result<u16> {
+    pub(crate) fn assign_ports(&self, id: &Id) -> Result<u16> {
         let others = self.store.ports_of_others(id)?;
         // Homes do not know of each other, so each tree starts its search at a different block.
         let [high, low, ..] = *blake3::hash(id.as_str().as_bytes()).as_bytes();

@@ -14,7 +14,7 @@ use crate::{Code, Error, IoContext, Naming, NewTree, Result, Source, Trees};
 /// The directory for a repository's new trees, and the branches that they must not clash with.
 /// Reading these runs git, so it is done before the transaction that reserves a tree.
 #[derive(Debug)]
-pub struct Site {
+pub struct RepoLayout {
     directory: PathBuf,
     branches: Vec<String>,
 }
@@ -22,8 +22,8 @@ pub struct Site {
 impl Trees {
     #[tracing::instrument(level = "debug", skip_all)]
     /// Reads what is needed to reserve trees in `repository`.
-    pub fn site(&self, repository: &Repository) -> Result<Site> {
-        let directory = self.folder_for(repository)?;
+    pub fn repo_layout(&self, repository: &Repository) -> Result<RepoLayout> {
+        let directory = self.trees_dir_for(repository)?;
         let repo = &repository.common_dir;
         let refs = match RefFiles::open(repo, repo).and_then(|it| it.refs_of(&["refs/heads"])) {
             Some(refs) => refs.into_iter().collect(),
@@ -41,7 +41,7 @@ impl Trees {
             }
         };
         let branches = refs.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/"));
-        Ok(Site { directory, branches: branches.map(String::from).collect() })
+        Ok(RepoLayout { directory, branches: branches.map(String::from).collect() })
     }
 
     /// Records a manual tree as pending, in one transaction with the writes that `also` makes.
@@ -51,10 +51,10 @@ impl Trees {
         new: &NewTree,
         also: impl Fn(&TreeRecord) -> Result<()>,
     ) -> Result<TreeRecord> {
-        let layout = self.site(&new.source.repository)?;
+        let layout = self.repo_layout(&new.source.repository)?;
         self.store.transaction(|| {
             let mut record = self.record_pending(id, new, &layout, &new.naming, false)?;
-            record.port = Some(self.lease_ports(id)?);
+            record.port = Some(self.assign_ports(id)?);
             also(&record).map(|()| record)
         })
     }
@@ -65,7 +65,7 @@ impl Trees {
         &self,
         id: &Id,
         new: &NewTree,
-        layout: &Site,
+        layout: &RepoLayout,
         naming: &Naming,
     ) -> Result<TreeRecord> {
         self.record_pending(id, new, layout, naming, true)
@@ -79,7 +79,7 @@ impl Trees {
 
     /// Records a placeholder for a tree that cannot be created from `directory`, so that its job's
     /// failure can be recorded.
-    pub fn reserve_in_vain(
+    pub fn reserve_placeholder(
         &self,
         id: &Id,
         directory: &Path,
@@ -88,8 +88,8 @@ impl Trees {
         let repository = Repository { common_dir: directory.into(), work_tree: None };
         let source = Source::at_root(repository);
         let naming = Naming::Free { stem: naming.stem().into(), from: 1 };
-        let new = NewTree { on_branch: false, ..NewTree::new(source, Oid::stand_in(), naming) };
-        let nowhere = Site { directory: self.home.data(id), branches: Vec::new() };
+        let new = NewTree { on_branch: false, ..NewTree::new(source, Oid::placeholder(), naming) };
+        let nowhere = RepoLayout { directory: self.home.data(id), branches: Vec::new() };
         self.record_pending(id, &new, &nowhere, &new.naming, true)
     }
 
@@ -98,7 +98,7 @@ impl Trees {
         &self,
         id: &Id,
         new: &NewTree,
-        layout: &Site,
+        layout: &RepoLayout,
         naming: &Naming,
         for_job: bool,
     ) -> Result<TreeRecord> {
@@ -119,7 +119,7 @@ impl Trees {
                 Some(found) => name_conflict = found,
                 None if self.store.add_tree(&record)? => {
                     if let Some(head) = &new.source.head {
-                        self.store.note_resolved(id, head)?;
+                        self.store.cache_resolved_base(id, head)?;
                     }
                     return Ok(record);
                 }
@@ -171,7 +171,7 @@ impl Trees {
     }
 
     /// Creates and returns the directory for the trees of one repository.
-    pub(crate) fn folder_for(&self, repository: &Repository) -> Result<PathBuf> {
+    pub(crate) fn trees_dir_for(&self, repository: &Repository) -> Result<PathBuf> {
         let root = self.trees_root();
         let nearest =
             root.ancestors().find_map(|path| withy_os::real_path(path).ok()).unwrap_or_default();

@@ -31,11 +31,15 @@ struct RecordFile {
 impl Trees {
     /// Records the proof that a tree is Withy's, along with the paths in `record`.
     pub(crate) fn set_proof(&self, record: &TreeRecord, proof: &Proof) -> Result<()> {
-        self.copy_to_disk(record, Some(proof))?;
+        self.write_record_file(record, Some(proof))?;
         Ok(self.store.set_proof(&record.id, Some(proof))?)
     }
 
-    pub(crate) fn copy_to_disk(&self, record: &TreeRecord, proof: Option<&Proof>) -> Result<()> {
+    pub(crate) fn write_record_file(
+        &self,
+        record: &TreeRecord,
+        proof: Option<&Proof>,
+    ) -> Result<()> {
         let file = RecordFile {
             name: record.name.clone(),
             repo: record.repo.as_path().into(),
@@ -126,10 +130,10 @@ impl Trees {
             return refuse("it has files that a failed apply set aside", hint.into());
         }
         self.release_base_and_landings(lease, &record)?;
-        files::remove_folder(&self.home.data(&record.id))?;
+        files::remove_dir_all(&self.home.data(&record.id))?;
         crate::crash::point("forget.files");
         self.store.forget_tree(&record.id)?;
-        self.home.drop_locks(&record.id)
+        self.home.remove_locks(&record.id)
     }
 }
 

@@ -66,7 +66,7 @@ impl Trees {
     pub fn is_tree(&self, repository: &Repository) -> Result<bool> {
         Ok(match &repository.work_tree {
             Some(root) if !repository.common_dir.starts_with(root) => {
-                self.git.in_folder(root).git_dir()?.join(TOKEN_FILE).exists()
+                self.git.in_dir(root).git_dir()?.join(TOKEN_FILE).exists()
             }
             _ => false,
         })

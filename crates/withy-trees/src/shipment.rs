@@ -13,14 +13,14 @@ use crate::{IoContext, Result, Trees, files};
 
 /// The layout of a bundle file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Shipment {
+pub struct Bundle {
     commit: Oid,
     bundle_bytes: u64,
     /// The SHA-256 and size of each LFS file.
     large_files: Vec<(Oid, u64)>,
 }
 
-impl Shipment {
+impl Bundle {
     pub fn bytes(&self) -> u64 {
         self.large_files.iter().fold(self.bundle_bytes, |sum, (_, size)| sum.saturating_add(*size))
     }
@@ -30,7 +30,13 @@ impl Trees {
     /// Writes `commit` to `path`, leaving out what a repository with the commits `known` already
     /// has.
     #[tracing::instrument(level = "debug", skip_all, fields(%commit))]
-    pub fn pack(&self, repo: &Path, commit: &Oid, known: &[Oid], path: &Path) -> Result<Shipment> {
+    pub fn write_bundle(
+        &self,
+        repo: &Path,
+        commit: &Oid,
+        known: &[Oid],
+        path: &Path,
+    ) -> Result<Bundle> {
         let git = self.git.in_git_dir(repo);
         let (known, mut file) =
             (git.present(known)?, withy_os::file::create(path).at("create", path)?);
@@ -48,13 +54,13 @@ impl Trees {
                 }
             }
         }
-        Ok(Shipment { commit: commit.clone(), bundle_bytes, large_files })
+        Ok(Bundle { commit: commit.clone(), bundle_bytes, large_files })
     }
 
     /// Adds the objects in the file at `path` to `repo`. This truncates the file, and changes no
     /// ref.
     #[tracing::instrument(level = "debug", skip_all, fields(commit = %layout.commit))]
-    pub fn unpack(&self, repo: &Path, layout: &Shipment, path: &Path) -> Result<()> {
+    pub fn read_bundle(&self, repo: &Path, layout: &Bundle, path: &Path) -> Result<()> {
         let mut file = OpenOptions::new().read(true).write(true).open(path).at("open", path)?;
         let (storage, mut start) = (lfs::storage(&self.git, repo)?, layout.bundle_bytes);
         for (name, size) in &layout.large_files {
@@ -68,7 +74,7 @@ impl Trees {
         file.set_len(layout.bundle_bytes).at("write", path)?;
         let git = self.git.in_git_dir(repo);
         git.unbundle(path)?;
-        Ok(git.require_whole(&layout.commit)?)
+        Ok(git.check_connectivity(&layout.commit)?)
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use withy_git::{Oid, Repository, Resolved};
 use withy_os::LogFailure;
 
-use crate::beside::beside;
+use crate::beside::concurrently;
 use crate::provide::INCLUDE_FILE;
 use crate::{Code, Error, Result, SETUP_SCRIPT, Trees};
 
@@ -33,7 +33,7 @@ impl Trees {
     /// Like [`Self::discover`], and also checks that git is new enough.
     pub fn source(&self, directory: &Path) -> Result<Source> {
         let git = &self.git;
-        let (source, version) = beside(|| self.discover(directory), || git.check_version());
+        let (source, version) = concurrently(|| self.discover(directory), || git.check_version());
         version.map_err(Error::from).and(source)
     }
 
@@ -54,12 +54,12 @@ impl Trees {
     }
 
     /// Resolves `base`, or by default the source's HEAD, to a commit.
-    pub fn pin_base(&self, source: &Source, base: Option<&str>) -> Result<Oid> {
+    pub fn resolve_base(&self, source: &Source, base: Option<&str>) -> Result<Oid> {
         if let (None, Some(head)) = (base, &source.head) {
             return Ok(head.commit.clone());
         }
         let root = source.repository.root();
-        let commit = match self.git.in_folder(root).resolve_commit(base.unwrap_or("HEAD")) {
+        let commit = match self.git.in_dir(root).resolve_commit(base.unwrap_or("HEAD")) {
             // For some revisions, such as a missing upstream, git fails instead of reporting no
             // match.
             Err(withy_git::Error::Failed { message, .. }) if let Some(base) = base => {
@@ -89,7 +89,7 @@ impl Trees {
         let Some(root) = &source.repository.work_tree else { return Some(0) };
         let dirty = self
             .git
-            .in_folder(root)
+            .in_dir(root)
             .within(STATUS_TIMEOUT)
             .status()
             .or_debug("cannot read the source's status")?

@@ -16,8 +16,8 @@ use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 use crate::journal::Intent;
 use crate::owned::{Owned, admin_path, has_token, own_branch};
 use crate::remove::wait_for_processes_to_exit;
-use crate::snapshot::{Manifest, Scan, Walk, compare, store_deferred};
-use crate::vault::{Digest, Vault};
+use crate::snapshot::{Manifest, Scan, ScanOptions, compare, store_deferred};
+use crate::vault::{Digest, ObjectStore};
 use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
 
 /// One tree in the trash, or on its way there.
@@ -77,7 +77,7 @@ pub(crate) fn hidden_admin_path(record: &TreeRecord, name: &str) -> PathBuf {
 impl Trees {
     /// Moves a tree's admin directory out of `worktrees`, if it is still there.
     pub(crate) fn unregister(&self, git: &Git, record: &TreeRecord, trash: &Trash) -> Result<()> {
-        let _administering = self.administer(git, &record.repo)?;
+        let _administering = self.lock_worktrees(git, &record.repo)?;
         let admin = admin_path(record, &trash.proof);
         let to = trash.admin(record);
         if files::exists(&to)? || !has_token(&admin, &trash.proof) {
@@ -130,8 +130,11 @@ impl Trees {
         for place in [&dir.with_file_name(""), &record.repo] {
             Dir::open(place).at("open", place)?;
         }
-        let exempt =
-            [trash.exempt.clone(), withy_os::lineage().cannot("read the process table")?].concat();
+        let exempt = [
+            trash.exempt.clone(),
+            withy_os::self_and_ancestors().cannot("read the process table")?,
+        ]
+        .concat();
         match wait_for_processes_to_exit(dir, &exempt)? {
             occupants if occupants.is_empty() => Ok(()),
             occupants => {
@@ -144,7 +147,7 @@ impl Trees {
     #[tracing::instrument(name = "verify_trash", level = "debug", skip_all, fields(tree = %record.id))]
     fn verify(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
         let Some(digest) = trash.manifest else { return Ok(()) };
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         object_store.check(digest).cannot("read the snapshot")?;
         let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
         let stat_cache = manifest
@@ -156,11 +159,11 @@ impl Trees {
         let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
         // Files are about to be deleted, so list every directory instead of trusting the stat
         // cache.
-        let options = Walk {
+        let options = ScanOptions {
             stat_cache: stat_cache.as_ref(),
             skip: Some(&skip),
             unlock: true,
-            ..Walk::default()
+            ..ScanOptions::default()
         };
         if let Some(scan) = scan(trash.path.as_path(), options)? {
             compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
@@ -168,7 +171,9 @@ impl Trees {
                 return Err(Error::failed(Code::Changed, "a file was deleted after the snapshot"));
             }
         }
-        if let Some(scan) = scan(&trash.admin(record), Walk { unlock: true, ..Walk::default() })? {
+        if let Some(scan) =
+            scan(&trash.admin(record), ScanOptions { unlock: true, ..ScanOptions::default() })?
+        {
             let found = scan
                 .found
                 .iter()
@@ -216,23 +221,24 @@ impl Trees {
             ));
         }
         if let Some(digest) = trash.manifest {
-            let object_store = Vault::open(&self.home)?;
+            let object_store = ObjectStore::open(&self.home)?;
             let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
             for (place, saved) in [(dir, &manifest.files), (&admin, &manifest.admin.files)] {
                 if saved
                     .iter()
                     .filter_map(|saved| saved.digest())
                     .any(|digest| !object_store.has(digest))
-                    && let Some(scan) = scan(place, Walk { unlock: true, ..Walk::default() })?
+                    && let Some(scan) =
+                        scan(place, ScanOptions { unlock: true, ..ScanOptions::default() })?
                 {
                     store_deferred(&scan, saved, &object_store)?;
                 }
             }
         }
         crash::point("trash.adopted");
-        files::remove_folder(dir)?;
+        files::remove_dir_all(dir)?;
         crash::point("trash.deleted");
-        files::remove_folder(&admin)?;
+        files::remove_dir_all(&admin)?;
         Ok(self.store.clear_trash(&trash.id)?)
     }
 
@@ -250,7 +256,7 @@ impl Trees {
             && trash.holds_tree()
             && !files::exists(&record.path)?
             && !files::exists(&admin_path(record, &trash.proof))?
-            && self.live_namesake(record)?.is_none();
+            && self.live_tree_with_same_name(record)?.is_none();
         if !is_possible {
             return Err(Error::failed(
                 Code::Occupied,
@@ -265,19 +271,19 @@ impl Trees {
             self.store.set_intent(&record.id, &Intent::PutBack(Box::new(trash.clone())))
         })?;
         crash::point("trash.putting-back");
-        self.finish_putting_back(lease, record, trash)
+        self.finish_put_back(lease, record, trash)
     }
 
-    pub(crate) fn finish_putting_back(
+    pub(crate) fn finish_put_back(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         trash: &Trash,
     ) -> Result<()> {
         let git = self
-            .administer(&self.git_for(lease).to_the_end(), &record.repo)?
+            .lock_worktrees(&self.git_for(lease).uncancellable(), &record.repo)?
             .in_git_dir(&record.repo);
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         let manifest: Option<Manifest> = trash
             .manifest
             .and_then(|digest| object_store.value(digest).or_warn("cannot read the snapshot"));
@@ -306,7 +312,7 @@ impl Trees {
         // Keep the snapshot only if it is complete without the files that were in the trash.
         match manifest.filter(|manifest| manifest.digests().all(|digest| object_store.has(digest)))
         {
-            Some(manifest) => self.set_birth(&record.id, manifest.stat_cache)?,
+            Some(manifest) => self.set_stat_cache(&record.id, manifest.stat_cache)?,
             None => self.drop_snapshot(&git, record, &trash.id)?,
         }
         self.finish(lease, || Ok(()))
@@ -314,8 +320,8 @@ impl Trees {
 }
 
 /// Scans `place` if it exists. Fails unless everything can be read.
-fn scan(place: &Path, options: Walk<'_>) -> Result<Option<Scan>> {
+fn scan(place: &Path, options: ScanOptions<'_>) -> Result<Option<Scan>> {
     let scan =
         files::if_present(Dir::open(place)).at("open", place)?.map(|dir| Scan::new(&dir, options));
-    scan.map(|scan| scan.at("read", place)?.whole()).transpose()
+    scan.map(|scan| scan.at("read", place)?.require_complete()).transpose()
 }

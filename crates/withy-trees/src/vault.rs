@@ -44,7 +44,7 @@ pub(crate) struct Digest(#[serde(with = "hex_or_bytes")] blake3::Hash);
 /// An open object store. It holds a shared lock that keeps sweeps out, or an exclusive one for a
 /// sweep.
 #[derive(Debug)]
-pub(crate) struct Vault {
+pub(crate) struct ObjectStore {
     path: PathBuf,
     dir: Dir,
     /// The temporary files that [`Self::persist`] will rename, each with its final path.
@@ -89,7 +89,7 @@ impl Digest {
     }
 }
 
-impl Vault {
+impl ObjectStore {
     pub(crate) fn open(home: &Home) -> Result<Self> {
         Self::with(home, home.lock("objects", Sharing::Shared, &Cancel::default())?)
     }

@@ -15,7 +15,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure, Stat};
 use withy_store::{Id, TreeRecord};
 
-use crate::checkout::some_of;
+use crate::checkout::format_paths;
 use crate::create::base_pin;
 use crate::snapshot::backup;
 use crate::{IoContext, Lease, Result, Trees, files, gitlink};
@@ -70,7 +70,7 @@ impl Trees {
         Ok(Watch {
             unpinned_branches: unpinned.map(|branch| format!("refs/heads/{branch}")).collect(),
             of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
-            git: self.git_for(lease).to_the_end().in_folder(&record.source),
+            git: self.git_for(lease).uncancellable().in_dir(&record.source),
             git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
             directory: self.home.data(&record.id).join(format!("before-{id}")),
             pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
@@ -121,7 +121,7 @@ impl Watch {
         if self.is_base_pinned() {
             tips.remove(base);
         }
-        self.git.pin_briefly(&self.pin_prefix, &tips)?;
+        self.git.pin_all_unsynced(&self.pin_prefix, &tips)?;
         self.pinned = tips;
         self.before = Some(state);
         Ok(())
@@ -146,7 +146,10 @@ impl Watch {
                 .filter(|path| before.get(*path) != now.get(*path))
                 .collect();
             notes.extend((!changed.is_empty()).then(|| {
-                format!("these files of the source changed during the turn: {}", some_of(changed))
+                format!(
+                    "these files of the source changed during the turn: {}",
+                    format_paths(changed)
+                )
             }));
         }
         let changes = self.before.as_ref().map(|before| self.changes_since(before)).transpose()?;
@@ -159,7 +162,7 @@ impl Watch {
                 );
                 notes.push(crate::error::format_list(&heading, changes));
             }
-            None => files::remove_folder(&self.directory)?,
+            None => files::remove_dir_all(&self.directory)?,
         }
         let pins = self.pinned.iter().map(|commit| format!("{}/{commit}", self.pin_prefix));
         self.git.drop_pins(&pins.collect::<Vec<_>>())?;

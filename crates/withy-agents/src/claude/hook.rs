@@ -64,7 +64,7 @@ pub(super) fn judge(
 fn is_within_access(call: &ToolCall, task: &Task) -> bool {
     match (call, task.access) {
         (_, Access::Full) => true,
-        (ToolCall::Command(_), access) => task.rules.frees_the_shell(access),
+        (ToolCall::Command(_), access) => task.rules.allows_all_commands(access),
         (ToolCall::Edit { path, .. }, Access::Write) => {
             !path.starts_with('~')
                 && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))

@@ -86,7 +86,7 @@ pub(super) fn launch(task: &Task) -> Launch {
 
 /// Whether all commands are allowed. Never under read access: Claude Code does not confine them.
 fn may_run_any_command(task: &Task) -> bool {
-    task.rules.frees_the_shell(task.access)
+    task.rules.allows_all_commands(task.access)
 }
 
 /// Builds settings for this run under which the user's standing permissions do not widen the

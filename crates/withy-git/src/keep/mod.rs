@@ -93,7 +93,7 @@ impl Git {
     }
 
     /// Like [`Self::pin_all`], without waiting for the disk.
-    pub fn pin_briefly(&self, prefix: &str, objects: &BTreeSet<Oid>) -> Result<()> {
+    pub fn pin_all_unsynced(&self, prefix: &str, objects: &BTreeSet<Oid>) -> Result<()> {
         update_refs(self.call(UPDATE_REFS), pins(prefix, objects))
     }
 

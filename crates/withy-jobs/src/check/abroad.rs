@@ -5,7 +5,7 @@ use withy_os::LogFailure;
 use withy_store::Id;
 use withy_trees::Lease;
 
-use super::{Plan, Run, check_log};
+use super::{CheckRun, Plan, check_log};
 use crate::{Result, Service};
 
 impl Plan {
@@ -16,16 +16,16 @@ impl Plan {
 }
 
 impl Service {
-    pub(crate) fn ended_run(&self, id: &Id) -> Result<Option<Run>> {
+    pub(crate) fn finished_check(&self, id: &Id) -> Result<Option<CheckRun>> {
         Ok(self.check_record(id)?.filter(|record| record.has_ended).map(|record| record.run))
     }
 
     /// Records `run` as the tree's last check, if it ran the command of `plan`.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub(crate) fn adopt_run(
+    pub(crate) fn import_check(
         &self,
         lease: &Lease,
-        mut run: Run,
+        mut run: CheckRun,
         plan: &Plan,
         output: &str,
     ) -> Result<()> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use withy_store::TreeRecord;
 use withy_trees::save_before_check;
 
-use super::{Check, CheckCommand, Checker};
+use super::{Check, CheckCommand, CheckOrigin};
 use crate::authority::require_right_to_check;
 use crate::{Code, Error, LogReader, Result, Service};
 
@@ -38,8 +38,8 @@ impl Service {
         self.require_authority(&tree.id)?;
         let caller = self.calling_job()?;
         caller.iter().try_for_each(require_right_to_check)?;
-        let lease = self.lease_alone(tree)?;
-        self.trees.require_quiet(&self.trees.record(&tree.id)?)?;
+        let lease = self.lease_without_survivors(tree)?;
+        self.trees.require_idle(&self.trees.record(&tree.id)?)?;
         if tree.is_direct() {
             self.trees.require_no_direct_job(tree)?;
         }
@@ -48,7 +48,9 @@ impl Service {
             None => self.plan_repeat(tree, new.timeout)?,
         };
         let saved = tree.is_direct().then(|| save_before_check(&self.trees, &lease)).transpose()?;
-        Ok(self.run_check(&lease, plan, Checker::Caller(caller.as_ref()), saved, on_start)?.check)
+        Ok(self
+            .run_check(&lease, plan, CheckOrigin::Caller(caller.as_ref()), saved, on_start)?
+            .check)
     }
 
     /// Checks `trees` in parallel, and returns the results in their order. `on_end` gets each

@@ -29,7 +29,7 @@ pub(crate) use gate::{require_no_failure, warning};
 pub use plan::CheckCommand;
 pub(crate) use plan::DEFAULT_CHECK_TIMEOUT;
 pub(crate) use plan::Plan;
-pub(crate) use run::{Checked, Checker};
+pub(crate) use run::{CheckOrigin, CheckOutcome};
 
 use crate::log::Log;
 
@@ -79,7 +79,7 @@ pub enum CheckState {
 
 /// A check as it is stored.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct CheckRun {
     check: Check,
     plan: Plan,
     /// The content that the result is valid for: the tree's before the check, and after it if that
@@ -91,7 +91,7 @@ pub(crate) struct Run {
     created_files: BTreeSet<Bytes>,
 }
 
-impl Run {
+impl CheckRun {
     fn new(plan: Plan) -> Self {
         let check = Check {
             state: CheckState::Running,

@@ -9,7 +9,7 @@ use withy_store::TreeRecord;
 use withy_trees::RepositoryFile;
 
 use crate::config::{REPOSITORY_CONFIG, RepositoryConfig};
-use crate::job::as_typed;
+use crate::job::shell_quote;
 use crate::{Code, Error, Result, Service, Verb, hint};
 
 pub(crate) const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_mins(30);
@@ -67,7 +67,7 @@ impl Plan {
             return Self::line("");
         }
         let start = ["-c", r#"exec "$@""#, "sh"].map(|arg| arg.as_bytes().into());
-        Ok(Self::new(as_typed(words), [&start, words].concat()))
+        Ok(Self::new(shell_quote(words), [&start, words].concat()))
     }
 
     fn new(command: String, args: Vec<Bytes>) -> Self {

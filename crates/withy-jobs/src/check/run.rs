@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use withy_agents::Access;
 use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, LogFailure, Sharing};
 use withy_store::{Id, TreeRecord};
-use withy_trees::{Content, IoContext, Lease, crash, some_of};
+use withy_trees::{Content, IoContext, Lease, crash, format_paths};
 
-use super::{Check, CheckState, Plan, Run, check_lock, check_log};
+use super::{Check, CheckRun, CheckState, Plan, check_lock, check_log};
 use crate::config::REPOSITORY_CONFIG;
-use crate::control::unproven;
+use crate::control::describe_survivors;
 use crate::job::Job;
 use crate::log::LogWriter;
-use crate::supervise::{self, News};
+use crate::supervise::{self, SupervisorEvent};
 use crate::{Code, Error, LogReader, Result, Service, environment};
 
 const MAX_OUTPUT_BYTES: usize = 4 << 10;
@@ -20,7 +20,7 @@ const MAX_CREATED_FILES: usize = 1000;
 
 /// Who runs a check.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Checker<'a> {
+pub(crate) enum CheckOrigin<'a> {
     /// A command run by the user, or by the given job.
     Caller(Option<&'a Job>),
     /// The runner of the tree's job, after this many fixes. Its mark and scope cover the check.
@@ -29,23 +29,23 @@ pub(crate) enum Checker<'a> {
 
 /// The outcome of a check.
 #[derive(Debug)]
-pub(crate) struct Checked {
+pub(crate) struct CheckOutcome {
     pub(crate) check: Check,
     /// A longer tail of its output, if its command ran and failed.
-    pub(crate) complaint: Option<String>,
+    pub(crate) failure_output: Option<String>,
 }
 
 /// A running check.
 struct RunningCheck<'a> {
     service: &'a Service,
     lease: &'a Lease,
-    checker: Checker<'a>,
+    origin: CheckOrigin<'a>,
     tree: TreeRecord,
     job: Option<Job>,
-    run: Run,
+    run: CheckRun,
     log: LogWriter,
     lock: FileLock,
-    complaint: Option<String>,
+    failure_output: Option<String>,
 }
 
 impl Service {
@@ -55,20 +55,20 @@ impl Service {
         &self,
         lease: &Lease,
         plan: Plan,
-        checker: Checker<'_>,
+        origin: CheckOrigin<'_>,
         note: Option<String>,
         on_start: impl FnOnce(&Check, LogReader),
-    ) -> Result<Checked> {
+    ) -> Result<CheckOutcome> {
         let (id, home, store) = (lease.id(), self.trees.home(), self.trees.store());
         let (tree, job) = (self.trees.record(id)?, self.job(id)?);
-        let mut run = Run::new(plan);
+        let mut run = CheckRun::new(plan);
         run.check.notes.extend(note);
         if let Some(last) = self.check_record(id)? {
             // Only another verdict replaces a failure.
             run.check.was = last.run.check.has_failed().then_some(CheckState::Failed);
             run.created_files = last.run.created_files;
         }
-        if let Checker::Runner { fixes } = checker {
+        if let CheckOrigin::Runner { fixes } = origin {
             run.check.fixes = fixes;
         }
         let lock = home.lock(&check_lock(id), Sharing::Exclusive, &self.caller.cancel)?;
@@ -81,13 +81,13 @@ impl Service {
         let mut running = RunningCheck {
             service: self,
             lease,
-            checker,
+            origin,
             tree,
             job,
             run,
             log,
             lock,
-            complaint: None,
+            failure_output: None,
         };
         match running.attempt() {
             Ok(()) => {}
@@ -95,7 +95,7 @@ impl Service {
                 running.run.check.conclude(CheckState::Cancelled, "it was stopped");
             }
             Err(error) => {
-                if error.code == Code::Survivors && matches!(checker, Checker::Caller(_)) {
+                if error.code == Code::Survivors && matches!(origin, CheckOrigin::Caller(_)) {
                     // If this fails, the check counts as running for as long as its processes live.
                     self.end_check_processes(id)?;
                     running.run.check.notes.push("its processes have been ended since".into());
@@ -111,7 +111,7 @@ impl Service {
         crash::point("check.ran");
         self.end_check(id, &mut running.run)?;
         store.touch_tree(id)?;
-        Ok(Checked { check: running.run.check, complaint: running.complaint })
+        Ok(CheckOutcome { check: running.run.check, failure_output: running.failure_output })
     }
 
     /// Ends the processes that the supervisor of a tree's check left behind.
@@ -123,7 +123,7 @@ impl Service {
         mark.end_all().map_err(|survivors| {
             Error::failed(
                 Code::Survivors,
-                format!("the check of {name}: {}", unproven(&survivors.0)),
+                format!("the check of {name}: {}", describe_survivors(&survivors.0)),
             )
             .hint("end them as a user who may")
         })
@@ -155,7 +155,7 @@ impl RunningCheck<'_> {
             Err(cause) => return Err(cause.into()),
         }
         let after = trees.content(self.lease)?;
-        self.complaint = (check.state == CheckState::Failed).then_some(tail);
+        self.failure_output = (check.state == CheckState::Failed).then_some(tail);
         self.compare(&before, after);
         Ok(())
     }
@@ -169,21 +169,24 @@ impl RunningCheck<'_> {
             Some(fence) => fence.command(&env, env.shell()),
             None => env.command(env.shell()),
         };
-        let mut command = service.supervisor(id, &env, matches!(self.checker, Checker::Caller(_)));
+        let mut command =
+            service.supervisor(id, &env, matches!(self.origin, CheckOrigin::Caller(_)));
         command.arg(shell.get_program()).args(shell.get_args());
         command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(cwd);
 
         let is_stopping =
             || Ok::<_, Error>(service.check_record(id)?.is_some_and(|it| it.stopping));
         let mut first_error = None;
-        let on_event = |news: News<'_>| {
+        let on_event = |news: SupervisorEvent<'_>| {
             let outcome = match news {
-                News::Output(bytes) => self.log.write(bytes).cannot("write all of its log"),
+                SupervisorEvent::Output(bytes) => {
+                    self.log.write(bytes).cannot("write all of its log")
+                }
                 // A stop is recorded before it looks for the mark, so one of the two sees the
                 // other.
-                News::Marked(mark) => (|| {
+                SupervisorEvent::Marked(mark) => (|| {
                     service.trees.store().set_check_mark(id, &mark)?;
-                    let stop = is_stopping()?.then(|| mark.ask_bearer_to_end());
+                    let stop = is_stopping()?.then(|| mark.terminate_owner());
                     stop.unwrap_or(Ok(())).cannot("stop it")
                 })(),
             };
@@ -219,7 +222,7 @@ impl RunningCheck<'_> {
     /// Returns the fence of the tree's job, narrowed to that of a job that asks for the check.
     fn fence(&mut self, env: &Environment) -> Result<Option<Fence>> {
         let (service, trees) = (self.service, &self.service.trees);
-        let caller = if let Checker::Caller(job) = self.checker { job } else { None };
+        let caller = if let CheckOrigin::Caller(job) = self.origin { job } else { None };
         let specs = || self.job.iter().chain(caller).map(|job| &job.spec);
         let may_write = specs().all(|spec| spec.access != Access::Read);
         // Nothing else would limit a command to read access.
@@ -236,7 +239,7 @@ impl RunningCheck<'_> {
             Ok(()) => Ok(Some(fence)),
             Err(why) if is_required => {
                 Err(Error::failed(Code::NoFence, format!("it needs the fence, and {why}"))
-                    .hint(Fence::REMEDY))
+                    .hint(Fence::SETUP_HINT))
             }
             Err(why) => {
                 let note = format!("no fence kept the check out of your checkout: {why}");
@@ -248,18 +251,18 @@ impl RunningCheck<'_> {
 
     /// Decides whether the result is also valid for the tree's content after the check.
     fn compare(&mut self, before: &Content, after: Content) {
-        let Run { check, valid_for, created_files, .. } = &mut self.run;
+        let CheckRun { check, valid_for, created_files, .. } = &mut self.run;
         let (added, mut altered) = after.since(before);
         altered.retain(|path| !created_files.contains(path));
         if !added.is_empty() {
             check.notes.push(format!(
                 "the check left files that are not ignored, and now count as changes: {}",
-                some_of(&added)
+                format_paths(&added)
             ));
         }
         created_files
             .extend(added.into_iter().take(MAX_CREATED_FILES.saturating_sub(created_files.len())));
-        let changed = format!("files changed while it ran: {}", some_of(&altered));
+        let changed = format!("files changed while it ran: {}", format_paths(&altered));
         match check.state {
             CheckState::Passed if !altered.is_empty() => {
                 return check.invalidate(CheckState::Stale, changed);

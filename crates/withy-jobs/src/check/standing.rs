@@ -7,7 +7,7 @@ use withy_os::{Cancel, Sharing};
 use withy_store::{CheckRecord, Id, TreeRecord};
 use withy_trees::IoContext;
 
-use super::{Check, CheckState, Run, check_lock, check_log};
+use super::{Check, CheckRun, CheckState, check_lock, check_log};
 use crate::{Code, Error, LogReader, Result, Service, Verb, hint};
 
 /// Longer than a supervisor takes to end processes that ignore SIGTERM.
@@ -25,7 +25,7 @@ impl Service {
             return Ok(true);
         };
         let Some(CheckRecord { mut run, mark, .. }) = unfinished()? else { return Ok(false) };
-        if mark.is_some_and(|mark| mark.living().is_ok_and(|living| !living.is_empty())) {
+        if mark.is_some_and(|mark| mark.live_processes().is_ok_and(|living| !living.is_empty())) {
             return Ok(true);
         }
         tracing::debug!(tree = %id, "the process that ran a check is gone");
@@ -48,7 +48,7 @@ impl Service {
     pub(crate) fn current_check(&self, tree: &TreeRecord) -> Result<Option<Check>> {
         self.is_being_checked(&tree.id)?;
         let Some(record) = self.check_record(&tree.id)? else { return Ok(None) };
-        let Run { mut check, valid_for, .. } = record.run;
+        let CheckRun { mut check, valid_for, .. } = record.run;
         if matches!(check.state, CheckState::Passed | CheckState::Failed) && !valid_for.is_empty() {
             match self.trees.has_content(tree, &valid_for) {
                 Ok(true) => {}
@@ -74,7 +74,7 @@ impl Service {
     }
 
     /// Waits for the checks that run in the directory of the job `id`.
-    pub(crate) fn await_checks_in_place(&self, id: &Id, cancel: &Cancel) -> Result<()> {
+    pub(crate) fn await_checks_in_dir(&self, id: &Id, cancel: &Cancel) -> Result<()> {
         let here = self.trees.store().trees_at(&self.trees.record(id)?.path)?;
         here.iter().try_for_each(|tree| self.await_check(&tree.id, cancel))
     }
@@ -86,7 +86,7 @@ impl Service {
         }
         tracing::debug!(tree = %id, "stopping a check");
         if let Some(mark) = self.check_record(id)?.and_then(|record| record.mark) {
-            mark.ask_bearer_to_end().cannot("signal the check's supervisor")?;
+            mark.terminate_owner().cannot("signal the check's supervisor")?;
         }
         Ok(true)
     }
@@ -102,22 +102,22 @@ impl Service {
             Err(error) if error.code == Code::TimedOut => Ok(()),
             waited => waited,
         };
-        if record.mark.is_none_or(|mark| mark.bearer_lives()) {
+        if record.mark.is_none_or(|mark| mark.owner_is_alive()) {
             wait()?;
         }
         self.end_check_processes(id)?;
         wait()
     }
 
-    pub(super) fn check_record(&self, id: &Id) -> Result<Option<CheckRecord<Run>>> {
+    pub(super) fn check_record(&self, id: &Id) -> Result<Option<CheckRecord<CheckRun>>> {
         Ok(self.trees.store().check(id)?)
     }
 
-    pub(super) fn end_check(&self, id: &Id, run: &mut Run) -> Result<()> {
+    pub(super) fn end_check(&self, id: &Id, run: &mut CheckRun) -> Result<()> {
         let store = self.trees.store();
         run.check.ended_at = Some(Timestamp::now());
         // Filling the disk is one of the ways in which a check ends.
-        self.trees.home().make_room();
+        self.trees.home().release_ballast_if_full();
         Ok(store.transaction(|| store.end_check(id, run))?)
     }
 }

@@ -13,10 +13,10 @@ use crate::{Result, Service};
 
 pub(super) fn examine(service: &Service, fix: bool, expected: &Expected) -> Result<Vec<Finding>> {
     // Records that were just restored may belong to jobs whose runners are gone.
-    service.settle_jobs()?;
+    service.recover_jobs()?;
     let mut findings = find_quarantines(service, fix, expected)?;
     findings.extend(find_failures(service, fix, expected)?);
-    for id in service.stranded()? {
+    for id in service.jobs_without_environment()? {
         let tree = service.trees.record(&id)?;
         let what = "it is queued, but the environment that it was to start with is gone";
         let resume = || service.resume(Some(slice::from_ref(&tree))).map(drop);
@@ -28,9 +28,9 @@ pub(super) fn examine(service: &Service, fix: bool, expected: &Expected) -> Resu
 fn find_quarantines(service: &Service, fix: bool, expected: &Expected) -> Result<Vec<Finding>> {
     let (trees, mut findings) = (&service.trees, Vec::new());
     for tree in trees.store().live_trees()? {
-        service.review_quarantine(tree)?;
+        service.lift_quarantine_if_clear(tree)?;
     }
-    for job in service.contenders()?.iter().filter(|job| job.status.has_ended()) {
+    for job in service.queue_entries()?.iter().filter(|job| job.status.has_ended()) {
         let mark = service.job(&job.id)?.and_then(|job| job.mark);
         let what = if mark.as_ref().is_some_and(is_invisible) {
             "its job ran in another container, whose processes cannot be seen from here; \

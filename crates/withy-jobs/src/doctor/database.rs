@@ -15,7 +15,7 @@ pub(super) fn find_damage(
 ) -> Result<Option<Finding>> {
     let damage = opened.and_then(|service| {
         let store = service.trees.store();
-        let damage = store.damage()?.into_iter().next();
+        let damage = store.integrity_errors()?.into_iter().next();
         // Copies what can still be read, also for a home that had no copy yet.
         store.save_copies().or_debug("cannot copy the records");
         Ok(damage)

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use withy_os::{Cancel, Child, Exit, FileLock, LogFailure, Sharing};
-use withy_store::{Contender, Id, JobStatus, Store, TreeRecord, TreeState};
+use withy_store::{Id, JobStatus, QueueEntry, Store, TreeRecord, TreeState};
 use withy_trees::IoContext;
 
 use super::quarantine::Reaper;
@@ -57,7 +57,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub(super) fn take(&mut self, jobs: Vec<Id>, submitter: Submitter) -> Result<()> {
-        self.service.trees.store().note_environment(&jobs)?;
+        self.service.trees.store().mark_environment_held(&jobs)?;
         tracing::debug!(jobs = jobs.len(), "received queued jobs");
         let submitter = Rc::new(submitter);
         self.submitters.extend(jobs.into_iter().map(|job| (job, Rc::clone(&submitter))));
@@ -83,7 +83,7 @@ impl<'a> Dispatcher<'a> {
             }
         }
         let changes = store.own_changes();
-        errors.extend(service.settle_jobs()?);
+        errors.extend(service.recover_jobs()?);
 
         let Some(limits) = limits else { return Ok(()) };
         let round = Round { version: store.version_of_others()?, limits, pauses: store.pauses()? };
@@ -98,20 +98,20 @@ impl<'a> Dispatcher<'a> {
     /// Starts every job that can start. Returns whether no more can until the records change.
     fn fill_slots(&mut self, round: &Round, errors: &mut Vec<Error>) -> Result<bool> {
         let (service, store) = (self.service, self.service.trees.store());
-        let mut jobs = service.contenders()?;
+        let mut jobs = service.queue_entries()?;
         self.adopt_orphans(&mut jobs);
         let queued = jobs.iter().filter(|job| job.status == JobStatus::Queued);
         let handed: HashSet<_> =
             queued.clone().filter(|job| job.has_environment).map(|job| &job.id).collect();
         self.submitters.retain(|id, _| handed.contains(id));
         let checked = self.checked_sources()?;
-        let is_leased = |job: &&Contender| {
+        let is_leased = |job: &&QueueEntry| {
             // Only its runner can lease a tree that has not been created yet.
             (job.tree != TreeState::Pending && service.trees.is_leased(&job.id))
                 || (job.is_direct && checked.contains(&job.source))
         };
         let leased: HashSet<_> = queued.filter(is_leased).map(|job| &job.id).collect();
-        let is_ready = |job: &Contender| {
+        let is_ready = |job: &QueueEntry| {
             self.submitters.contains_key(&job.id)
                 && !round.pauses.contains_key(&job.agent)
                 && !leased.contains(&job.id)
@@ -145,7 +145,7 @@ impl<'a> Dispatcher<'a> {
 
     /// Reparents jobs whose parent has ended to the nearest unfinished ancestor, which may be
     /// waiting for them too.
-    fn adopt_orphans(&self, jobs: &mut [Contender]) {
+    fn adopt_orphans(&self, jobs: &mut [QueueEntry]) {
         let unfinished = jobs.iter().filter(|job| !job.status.has_ended());
         let unfinished: HashSet<_> = unfinished.map(|job| job.id.clone()).collect();
         for parent in jobs.iter_mut().filter_map(|job| job.parent.as_mut()) {
@@ -174,7 +174,7 @@ impl<'a> Dispatcher<'a> {
     #[tracing::instrument(level = "debug", skip_all, fields(job = %job.id))]
     fn start_runner(
         &mut self,
-        job: &Contender,
+        job: &QueueEntry,
         submitter: &Submitter,
         life: FileLock,
     ) -> Result<()> {
@@ -197,7 +197,8 @@ impl<'a> Dispatcher<'a> {
     /// upgrade has removed the keeper's or left it behind, the submitter's is the better guess.
     fn runner_program(&self, submitter: &Submitter) -> PathBuf {
         let (own, theirs) = (self.service.caller.program.as_path(), submitter.program.as_path());
-        let is_usable = || own.is_file() && Store::peek(self.service.trees.home().path()).is_some();
+        let is_usable =
+            || own.is_file() && Store::open_read_only(self.service.trees.home().path()).is_some();
         if own == theirs || is_usable() { own.into() } else { theirs.into() }
     }
 }

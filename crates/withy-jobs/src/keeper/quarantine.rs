@@ -4,9 +4,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use withy_os::{LogFailure, Mark};
-use withy_store::{Contender, EventKind};
+use withy_store::{EventKind, QueueEntry};
 
-use crate::control::unproven;
+use crate::control::describe_survivors;
 use crate::{Result, Service};
 
 /// Time for such processes to end by themselves, as most do once their pipes are closed.
@@ -23,7 +23,7 @@ pub(super) struct Reaper {
 impl Reaper {
     /// Kills the processes of the `blocking` quarantined jobs, once they have blocked the queue for
     /// [`GRACE`].
-    pub(super) fn tick(&mut self, service: &Service, blocking: &[&Contender]) -> Result<()> {
+    pub(super) fn tick(&mut self, service: &Service, blocking: &[&QueueEntry]) -> Result<()> {
         self.killer.take_if(|killer| killer.is_finished());
         if blocking.is_empty() || self.killer.is_some() {
             self.blocked_since = None;
@@ -35,8 +35,8 @@ impl Reaper {
         let mut marks: Vec<Mark> = Vec::new();
         for job in blocking {
             let mark = service.job(&job.id)?.and_then(|job| job.mark);
-            if let Some(mark) = mark.filter(|mark| mark.living().is_ok()) {
-                service.trees.store().add_event(&job.id, EventKind::Mended, EVENT)?;
+            if let Some(mark) = mark.filter(|mark| mark.live_processes().is_ok()) {
+                service.trees.store().add_event(&job.id, EventKind::Repaired, EVENT)?;
                 tracing::info!(job = %job.id, "{EVENT}");
                 marks.push(mark);
             }
@@ -44,7 +44,7 @@ impl Reaper {
         // A job whose processes survive keeps its slot, and is tried again.
         let end = move || {
             for survivors in marks.iter().filter_map(|mark| mark.end_all().err()) {
-                tracing::warn!("{}", unproven(&survivors.0));
+                tracing::warn!("{}", describe_survivors(&survivors.0));
             }
         };
         self.killer = thread::Builder::new().spawn(end).or_warn("cannot start a thread");

@@ -54,7 +54,7 @@ struct Notifier {
 impl Service {
     /// Runs the keeper until it has nothing left to do. `on_submit` is given the environment of each
     /// submitter, which may ask for a more detailed log.
-    pub fn keep(&self, on_submit: impl Fn(&Environment)) -> Result<()> {
+    pub fn run_keeper(&self, on_submit: impl Fn(&Environment)) -> Result<()> {
         let (home, store) = (self.trees.home().path(), self.trees.store());
         let dir = Dir::open(home).at("open", home)?;
         let dispatcher = Dispatcher::new(self)?;
@@ -114,13 +114,13 @@ impl Keeper<'_> {
         let limits = self.reload_config();
         let config = Rc::clone(&self.config);
         // Read first: a job that ends after this gets another round for its notification.
-        let has_jobs = || store.jobs_under_way().is_ok_and(|jobs| !jobs.is_empty());
+        let has_jobs = || store.active_jobs().is_ok_and(|jobs| !jobs.is_empty());
         let had_jobs = has_jobs();
         self.relayed.retain_mut(Relayed::tick);
         let mut errors = Vec::new();
         let outcomes = [
             self.dispatcher.tick(limits, &mut errors),
-            self.revive_couriers(),
+            self.restart_host_syncs(),
             self.notify(&config.notify.command),
             self.tick_chores(&config),
         ];
@@ -167,12 +167,12 @@ impl Keeper<'_> {
         self.errors = errors;
     }
 
-    fn revive_couriers(&mut self) -> Result<()> {
+    fn restart_host_syncs(&mut self) -> Result<()> {
         if self.last_host_sync_check.elapsed() < TICK {
             return Ok(());
         }
         self.last_host_sync_check = Instant::now();
-        self.service.revive_couriers()
+        self.service.restart_host_syncs()
     }
 
     fn tick_chores(&mut self, config: &Config) -> Result<()> {

@@ -10,19 +10,19 @@ use crate::{Code, Error, Result, Service, Verb, hint};
 impl Service {
     /// Returns the launch settings of the convoy or job `name`, without the name and base of that
     /// run.
-    pub fn reuse(&self, name: &str) -> Result<Launch> {
+    pub fn settings_to_reuse(&self, name: &str) -> Result<Launch> {
         let convoy = match self.convoy_id(name)? {
             Some(convoy) => convoy,
             None => self.require_job(&self.resolve(Some(name))?.id)?.convoy,
         };
-        let mut launch = self.launch_of(&convoy)?;
+        let mut launch = self.saved_launch(&convoy)?;
         (launch.placement.name, launch.placement.base) = (None, None);
         Ok(launch)
     }
 
     /// Returns the jobs to retry for `names`. For a convoy, that is the last attempt of each
     /// repository and agent that has no successful or unfinished one.
-    pub fn to_retry(&self, names: &[String]) -> Result<Vec<TreeRecord>> {
+    pub fn jobs_to_retry(&self, names: &[String]) -> Result<Vec<TreeRecord>> {
         let (mut chosen, mut jobs) = (Vec::new(), Vec::new());
         for name in names {
             match self.convoy_id(name)? {
@@ -43,7 +43,7 @@ impl Service {
     pub fn plan_retry(&self, tree: &TreeRecord) -> Result<Plan> {
         self.require_authority(&tree.id)?;
         let job = self.require_job(&tree.id)?;
-        let mut launch = self.launch_of(&job.convoy)?;
+        let mut launch = self.saved_launch(&job.convoy)?;
         let (agent, had_many_agents) = (job.spec.order.agent_name(), launch.agents.len() > 1);
         if matches!(launch.work, Work::Task(_)) {
             launch.agents = vec![agent.into()];
@@ -78,7 +78,7 @@ impl Service {
     }
 
     /// Returns the settings that `convoy` was launched with.
-    pub fn launch_of(&self, convoy: &Id) -> Result<Launch> {
+    pub fn saved_launch(&self, convoy: &Id) -> Result<Launch> {
         self.trees.store().launch(convoy)?.ok_or_else(|| {
             let message = format!("the convoy {convoy} has no saved launch settings");
             Error::usage(Code::NoLaunch, message).hint(hint!["start it again with ", Verb::Run])

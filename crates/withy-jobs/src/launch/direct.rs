@@ -4,16 +4,16 @@ use std::path::Path;
 
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
-use withy_trees::{AcceptedLoss, Included, Naming, NewTree, Source, Unsaved};
+use withy_trees::{AcceptedLoss, FrozenIncludes, Naming, NewTree, Source, Unsaved};
 
-use super::{Launch, Plan, Planned, Start};
+use super::{Launch, Plan, PlannedRepo, StartPoint};
 use crate::create::TreePlan;
 use crate::{Code, Error, Flag, Result, Service, check, hint};
 
 impl Plan {
     /// Refuses if a direct job would work on uncommitted changes without consent, and lists them.
     pub fn require_consent(&self) -> Result<()> {
-        let listing = |source: &Planned| {
+        let listing = |source: &PlannedRepo| {
             let lines = &source.start.as_ref().ok()?.dirt.as_ref()?.lines;
             let message = format!("{} has uncommitted changes", source.root.display());
             (!lines.is_empty()).then(|| Error::refused(Code::DirtySource, message).listing(lines))
@@ -38,7 +38,7 @@ impl Plan {
     pub fn require_accepted_loss(&self, more: &[String]) -> Result<()> {
         let mut accepted = self.accepted.clone();
         accepted.add(more)?;
-        let refusal = |source: &Planned| {
+        let refusal = |source: &PlannedRepo| {
             source.start.as_ref().ok()?.unsaved.require_accepted(&accepted, &source.root).err()
         };
         self.sources.iter().find_map(refusal).map_or(Ok(()), Err)
@@ -46,7 +46,7 @@ impl Plan {
 
     /// Returns the files in `source` that no snapshot would hold and whose loss is not accepted,
     /// with their sizes.
-    pub fn unsaved(&self, source: &Planned) -> Vec<(Bytes, u64)> {
+    pub fn unsaved(&self, source: &PlannedRepo) -> Vec<(Bytes, u64)> {
         source.start.iter().flat_map(|start| start.unsaved.named(&self.accepted)).collect()
     }
 
@@ -104,18 +104,18 @@ impl Service {
         source: Source,
         naming: &Naming,
         check: Option<check::Plan>,
-    ) -> Result<Start> {
-        let dirt = Some(self.trees.dirt(&source.repository)?);
+    ) -> Result<StartPoint> {
+        let dirt = Some(self.trees.uncommitted_changes(&source.repository)?);
         let (base, site) =
-            (self.trees.pin_base(&source, None)?, self.trees.site(&source.repository)?);
+            (self.trees.resolve_base(&source, None)?, self.trees.repo_layout(&source.repository)?);
         let unsaved = Unsaved::find(&self.trees, &source.repository, &base)?;
         let mut new = NewTree::new(source, base, naming.clone());
         (new.is_direct, new.on_branch) = (true, false);
         let tree = TreePlan { new, setup: None, notes: Vec::new() };
-        Ok(Start {
+        Ok(StartPoint {
             tree,
             site,
-            included: Included::default(),
+            included: FrozenIncludes::default(),
             dirt,
             unsaved,
             check,

@@ -18,9 +18,9 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, JobStatus, NewJob, TreeRecord};
 use withy_trees::Naming;
 
-pub use order::MOST_TASK_BYTES;
-pub(crate) use order::check_text;
-pub use plan::{Plan, Planned, Start};
+pub use order::MAX_TASK_BYTES;
+pub(crate) use order::validate_text;
+pub use plan::{Plan, PlannedRepo, StartPoint};
 
 use crate::create::new_id;
 use crate::job::Spec;
@@ -156,7 +156,7 @@ impl Service {
     fn record_job(
         &self,
         plan: &Plan,
-        source: &Planned,
+        source: &PlannedRepo,
         mut spec: Spec,
         naming: &Naming,
     ) -> Result<TreeRecord> {
@@ -173,7 +173,7 @@ impl Service {
         let (tree, failure) = match reserved {
             Ok(tree) => (tree, None),
             Err(error) if plan.sources.len() == 1 => return Err(error),
-            Err(error) => (self.trees.reserve_in_vain(&id, &source.root, naming)?, Some(error)),
+            Err(error) => (self.trees.reserve_placeholder(&id, &source.root, naming)?, Some(error)),
         };
         self.trees.store().add_job(&NewJob {
             id: &id,

@@ -6,11 +6,11 @@ use super::{Launch, Work};
 use crate::attachment::Attached;
 use crate::authority::require_right_to_check;
 use crate::config::AgentTable;
-use crate::job::{Job, Order, Spec};
+use crate::job::{Job, JobKind, Spec};
 use crate::{Code, Error, Flag, Result, Service, hint};
 
 /// The size limit of a task or message. It is far more than any model accepts.
-pub const MOST_TASK_BYTES: u64 = 1 << 20;
+pub const MAX_TASK_BYTES: u64 = 1 << 20;
 
 impl Service {
     /// Returns one spec for each agent of `launch`, without the parts that depend on the
@@ -18,11 +18,11 @@ impl Service {
     pub(super) fn specs(&self, launch: &Launch, parent: Option<&Job>) -> Result<Vec<Spec>> {
         validate_check(launch, parent)?;
         let max_access = parent.map_or(Access::Full, |parent| parent.spec.access);
-        let spec = |(mut order, defaults): (Order, AgentTable)| {
+        let spec = |(mut order, defaults): (JobKind, AgentTable)| {
             let drives;
             match &mut order {
-                Order::Task { text, .. } => (*text, drives) = self.resolve_drives(text),
-                Order::Command { .. } => (_, drives) = self.resolve_drives(""),
+                JobKind::Task { text, .. } => (*text, drives) = self.resolve_drives(text),
+                JobKind::Command { .. } => (_, drives) = self.resolve_drives(""),
             }
             let mut spec = Spec {
                 order,
@@ -42,10 +42,10 @@ impl Service {
                 check: None,
                 fixes: launch.fixes,
                 abroad: None,
-                terms: parent.and_then(|parent| parent.spec.terms.clone()),
+                policy: parent.and_then(|parent| parent.spec.policy.clone()),
                 drives,
             };
-            self.check_fence(&spec)?;
+            self.validate_fence(&spec)?;
             if let Some(parent) = parent {
                 self.require_right_to_start(parent, &spec)?;
             }
@@ -59,14 +59,14 @@ impl Service {
 
     /// Returns what each agent is to run, with that agent's defaults. Refuses work that could not
     /// run.
-    fn orders(&self, launch: &Launch) -> Result<Vec<(Order, AgentTable)>> {
+    fn orders(&self, launch: &Launch) -> Result<Vec<(JobKind, AgentTable)>> {
         let text = match launch.work.clone() {
             Work::Task(text) => text,
             Work::Command { program, args } => {
-                return Ok(vec![(Order::Command { program, args }, AgentTable::default())]);
+                return Ok(vec![(JobKind::Command { program, args }, AgentTable::default())]);
             }
         };
-        check_text(&text, "task")?;
+        validate_text(&text, "task")?;
         let mut names = Vec::new();
         for name in launch.agents.iter().map(|name| Some(name.as_str())) {
             if !names.contains(&name) {
@@ -77,7 +77,7 @@ impl Service {
             names.push(None);
         }
         let choose = |name| match name {
-            Some(name) if launch.host.is_some() => Ok(self.agent_abroad(name)),
+            Some(name) if launch.host.is_some() => Ok(self.remote_agent(name)),
             _ => self.choose_agent(name),
         };
         let agents: Vec<_> = names.into_iter().map(choose).collect::<Result<_>>()?;
@@ -86,17 +86,17 @@ impl Service {
         let order = |(profile, defaults): (_, AgentTable)| {
             let model = launch.model.clone().or(defaults.model.clone());
             let (text, attachments) = (text.clone(), attachments.clone());
-            (Order::Task { profile, text, model, attachments }, defaults)
+            (JobKind::Task { profile, text, model, attachments }, defaults)
         };
         Ok(agents.into_iter().map(order).collect())
     }
 
-    pub(crate) fn check_fence(&self, spec: &Spec) -> Result<()> {
+    pub(crate) fn validate_fence(&self, spec: &Spec) -> Result<()> {
         let why = match spec.order {
             _ if spec.is_fenced => return Ok(()),
             _ if self.config.fence.required => "`[fence] required` is set",
             // Refuse, rather than promise read access that nothing enforces.
-            Order::Command { .. } if spec.access == Access::Read => {
+            JobKind::Command { .. } if spec.access == Access::Read => {
                 "nothing else limits a plain command to read access"
             }
             _ => return Ok(()),
@@ -129,12 +129,12 @@ fn validate_check(launch: &Launch, parent: Option<&Job>) -> Result<()> {
 }
 
 /// Refuses an empty or oversized text. `what` names it, such as "task".
-pub(crate) fn check_text(text: &str, what: &str) -> Result<()> {
+pub(crate) fn validate_text(text: &str, what: &str) -> Result<()> {
     if text.trim().is_empty() {
         return Err(Error::usage(Code::NoTask, format!("the {what} is empty"))
             .hint("say what the agent is to do"));
     }
-    if text.len() as u64 > MOST_TASK_BYTES {
+    if text.len() as u64 > MAX_TASK_BYTES {
         return Err(Error::usage(Code::TooLarge, format!("the {what} is larger than 1 MiB"))
             .hint("put the bulk into a file, and name or attach that"));
     }

@@ -8,7 +8,9 @@ use withy_git::Oid;
 use withy_os::LogFailure;
 use withy_os::raw::Bytes;
 use withy_store::Id;
-use withy_trees::{AcceptedLoss, Dirt, Included, Naming, Site, Source, Unsaved};
+use withy_trees::{
+    AcceptedLoss, FrozenIncludes, Naming, RepoLayout, Source, UncommittedChanges, Unsaved,
+};
 
 use super::{Launch, Work};
 use crate::create::{TreePlan, new_id};
@@ -22,7 +24,7 @@ const MAX_TOTAL_TASK_BYTES: usize = 256 << 20;
 /// A convoy that is ready to launch. Nothing of it is recorded yet.
 #[derive(Debug)]
 pub struct Plan {
-    pub sources: Vec<Planned>,
+    pub sources: Vec<PlannedRepo>,
     /// Notes for the user.
     pub notes: Vec<String>,
     /// The settings, with absolute paths and the chosen agents.
@@ -40,21 +42,21 @@ pub struct Plan {
 /// One repository of a [`Plan`].
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Planned {
+pub struct PlannedRepo {
     pub root: PathBuf,
     /// If this is an error, the repository's jobs fail and the others still run.
-    pub start: Result<Start>,
+    pub start: Result<StartPoint>,
 }
 
 /// Where the trees of one repository start.
 #[derive(Debug)]
-pub struct Start {
+pub struct StartPoint {
     pub(super) tree: TreePlan,
-    pub(super) site: Site,
-    pub(super) included: Included,
+    pub(super) site: RepoLayout,
+    pub(super) included: FrozenIncludes,
     pub(super) check: Option<check::Plan>,
     /// Set for a direct job.
-    pub(super) dirt: Option<Dirt>,
+    pub(super) dirt: Option<UncommittedChanges>,
     pub(super) unsaved: Unsaved,
     pub(super) repo_on_host: Option<Bytes>,
 }
@@ -82,7 +84,7 @@ impl Plan {
     }
 }
 
-impl Start {
+impl StartPoint {
     pub fn base(&self) -> &Oid {
         &self.tree.new.base
     }
@@ -93,7 +95,7 @@ impl Start {
 
     /// Returns the uncommitted paths that a direct job would work on, in the format of `git status
     /// --short`.
-    pub fn dirt(&self) -> &[String] {
+    pub fn uncommitted_changes(&self) -> &[String] {
         self.dirt.as_ref().map_or(&[], |dirt| &dirt.lines)
     }
 
@@ -113,7 +115,7 @@ impl Service {
     #[tracing::instrument(level = "debug", skip_all)]
     pub fn plan(&self, mut launch: Launch) -> Result<Plan> {
         let parent = self.calling_job()?;
-        let mut inquiry = self.inquire(&mut launch)?;
+        let mut inquiry = self.connect_for_launch(&mut launch)?;
         let specs = self.specs(&launch, parent.as_ref())?;
         validate_size(&launch, &specs)?;
         self.validate_direct(&launch, specs.len())?;
@@ -143,7 +145,7 @@ impl Service {
             service.plan_start(source.clone()?, &launch, &naming)
         });
         self.caller.cancel.check()?;
-        let planned = |((dir, source), start): ((_, Result<Source>), _)| Planned {
+        let planned = |((dir, source), start): ((_, Result<Source>), _)| PlannedRepo {
             root: source.map_or(dir, |source| source.repository.root().into()),
             start,
         };
@@ -156,14 +158,14 @@ impl Service {
                 }
             }
         }
-        if let [Planned { start: Err(error), .. }] = &sources[..] {
+        if let [PlannedRepo { start: Err(error), .. }] = &sources[..] {
             return Err(error.clone());
         }
-        if let [Planned { start: Ok(start), .. }] = &mut sources[..]
+        if let [PlannedRepo { start: Ok(start), .. }] = &mut sources[..]
             && !launch.direct
         {
             let TreePlan { new, notes, .. } = &mut start.tree;
-            self.trees.check_supplies(new, &start.included)?;
+            self.trees.check_space(new, &start.included)?;
             notes.extend(self.trees.advice_on_including(&new.source.repository));
         }
         let global = self.config.limits().global;
@@ -204,7 +206,7 @@ impl Service {
     }
 
     #[tracing::instrument(level = "debug", skip_all, fields(repo = %source.repository.root().display()))]
-    fn plan_start(&self, source: Source, launch: &Launch, naming: &Naming) -> Result<Start> {
+    fn plan_start(&self, source: Source, launch: &Launch, naming: &Naming) -> Result<StartPoint> {
         let plan_check =
             |command| self.plan_check(&source.repository, command, launch.check_timeout);
         let check = launch.check.as_ref().map(plan_check).transpose()?;
@@ -215,9 +217,9 @@ impl Service {
         let no_setup = launch.placement.no_setup || launch.host.is_some();
         let placement = Placement { no_setup, ..launch.placement.clone() };
         let tree = self.plan_tree(source, &placement, naming.clone())?;
-        let site = self.trees.site(&tree.new.source.repository)?;
-        let included = Included::freeze(&self.trees, &tree.new.source.repository)?;
-        Ok(Start {
+        let site = self.trees.repo_layout(&tree.new.source.repository)?;
+        let included = FrozenIncludes::freeze(&self.trees, &tree.new.source.repository)?;
+        Ok(StartPoint {
             site,
             tree,
             included,

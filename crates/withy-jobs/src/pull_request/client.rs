@@ -123,7 +123,8 @@ impl<'a> Client<'a> {
         let mut child =
             Child::spawn(command, Session::Own, &[self.lease.lock()]).at("run", &self.program)?;
         child.send(body.map(Value::to_string).unwrap_or_default().as_bytes());
-        let finished = child.gather(MAX_RESPONSE_BYTES, &self.caller.cancel.within(CALL_TIMEOUT));
+        let finished =
+            child.wait_with_output(MAX_RESPONSE_BYTES, &self.caller.cancel.within(CALL_TIMEOUT));
         let (exit, stdout, stderr) = finished.at("read from", &self.program)?;
         let call = format!("`{} api`", self.forge.program());
         Ok((exit.map_err(|interrupted| Error::from(interrupted).during(call))?, stdout, stderr))

@@ -13,7 +13,7 @@ use withy_git::Oid;
 use withy_store::TreeRecord;
 use withy_trees::{Expected, Lease, crash};
 
-use crate::launch::check_text;
+use crate::launch::validate_text;
 use crate::{Code, Error, Result, Service, check};
 use api::{Api, RequestFields};
 use client::Client;
@@ -85,8 +85,8 @@ impl Service {
         new: &NewPullRequest,
     ) -> Result<Option<PullRequest>> {
         self.require_user("push, or open a pull request")?;
-        new.title.iter().try_for_each(|title| check_text(title, "title"))?;
-        self.propose(&self.lease_alone(tree)?, tree, new)
+        new.title.iter().try_for_each(|title| validate_text(title, "title"))?;
+        self.propose(&self.lease_without_survivors(tree)?, tree, new)
             .map_err(|error| error.during(format_args!("{} got no pull request", tree.name)))
     }
 
@@ -102,14 +102,14 @@ impl Service {
                 Error::refused(Code::Direct, message).hint("commit and push there, with git")
             );
         }
-        self.trees.require_quiet(tree)?;
+        self.trees.require_idle(tree)?;
         let check = self.current_check(tree)?;
         if !new.anyway {
             check::require_no_failure(self, tree, check.as_ref())?;
         }
         let to = self.trees.destination(tree, new.remote.as_deref(), new.branch.as_deref())?;
         let into = new.into.as_ref().unwrap_or(&to.remote);
-        let project = |remote: &str| Project::of(remote, &self.trees.addresses(tree, remote)?);
+        let project = |remote: &str| Project::of(remote, &self.trees.remote_urls(tree, remote)?);
         let (from, target) = (project(&to.remote)?, project(into)?);
         let client = Client::find(&self.caller, lease, new.via, &target)?;
         // Before the push, so that nothing is published if the user is not logged in.

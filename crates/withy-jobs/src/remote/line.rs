@@ -9,7 +9,7 @@ use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_os::{Activity, Cancel, Child, Exit, LogFailure, Session};
 use withy_store::{Id, TreeRecord};
-use withy_trees::{IoContext, Likeness};
+use withy_trees::{IoContext, TreeRevision};
 
 use super::wire::{self, GREETING, PIECE_BYTES, Packed, RemoteError, Request, VERSION};
 use crate::config::HostTable;
@@ -138,10 +138,10 @@ impl Connection {
         if !has(vec![commit.clone()])?.is_empty() {
             return Ok(());
         }
-        let known = has(service.trees.git().in_git_dir(&tree.repo).landmarks(commit)?)?;
+        let known = has(service.trees.git().in_git_dir(&tree.repo).sample_history(commit)?)?;
         let scratch = service.trees.home().scratch()?;
         let path = scratch.join("shipment");
-        let shipment = service.trees.pack(&tree.repo, commit, &known, &path)?;
+        let shipment = service.trees.write_bundle(&tree.repo, commit, &known, &path)?;
         let file = withy_os::file::open(&path).at("open", &path)?;
         for number in 0..shipment.bytes().div_ceil(PIECE_BYTES) {
             let mut piece = Vec::new();
@@ -159,8 +159,8 @@ impl Connection {
         service: &Service,
         tree: &TreeRecord,
         job: &Id,
-        last: Option<&Likeness>,
-    ) -> Result<(Likeness, Vec<String>)> {
+        last: Option<&TreeRevision>,
+    ) -> Result<(TreeRevision, Vec<String>)> {
         let trees = &service.trees;
         let known: Vec<_> =
             last.map(|it| &it.head).into_iter().chain([&tree.base]).cloned().collect();
@@ -178,7 +178,7 @@ impl Connection {
             file.write_all(&piece).at("write", &path)?;
         }
         drop(file);
-        trees.unpack(&tree.repo, &shipment, &path)?;
+        trees.read_bundle(&tree.repo, &shipment, &path)?;
         Ok((likeness, notes))
     }
 

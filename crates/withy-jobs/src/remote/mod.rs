@@ -44,7 +44,7 @@ pub(crate) struct RemoteJob {
     /// The path of its tree on the host, once the host has accepted the job.
     path: Option<Bytes>,
     #[serde(rename = "terms")]
-    terms: SenderPolicy,
+    policy: SenderPolicy,
 }
 
 /// The restrictions that the sender's config puts on a remote job.
@@ -93,7 +93,7 @@ impl RemoteEntry {
     pub(crate) fn of(job: &Job) -> Option<Self> {
         let RemoteJob { job: id, path, .. } = job.spec.abroad.as_ref()?;
         let path = path.as_ref().map(|path| path.as_path().display().to_string());
-        Some(Self { id: id.clone(), path, trouble: job.host_trouble.clone() })
+        Some(Self { id: id.clone(), path, trouble: job.host_error.clone() })
     }
 }
 
@@ -115,7 +115,7 @@ impl Service {
         if !progress.is_on_host || self.calling_job()?.is_some() {
             return self.trees.diff(tree);
         }
-        if let Some(trouble) = job.host_trouble.as_deref().filter(|&it| it != RECONNECTING) {
+        if let Some(trouble) = job.host_error.as_deref().filter(|&it| it != RECONNECTING) {
             return Err(Error::failed(Code::Unreachable, trouble)
                 .during(format_args!("the changes of {} are unknown", tree.name)));
         }
@@ -149,7 +149,7 @@ impl Service {
         Cancel::default().poll(|| {
             let job = self.require_job(id)?;
             let is_overdue = self.last_stop.get().elapsed() > STOP_TIMEOUT;
-            let Some(trouble) = job.host_trouble.filter(|_| is_overdue) else {
+            let Some(trouble) = job.host_error.filter(|_| is_overdue) else {
                 return Ok(job.status.has_ended().then_some(()));
             };
             let name = self.trees.record(id)?.name;
@@ -167,13 +167,13 @@ impl Service {
     /// never told.
     pub(crate) fn give_up_remote(&self, id: &Id) -> Result<bool> {
         let trouble = self.caller.cancel.within(CONNECT_TIMEOUT).poll(|| {
-            let trouble = self.job(id)?.and_then(|job| job.host_trouble);
+            let trouble = self.job(id)?.and_then(|job| job.host_error);
             Ok::<_, Error>((trouble.as_deref() != Some(RECONNECTING)).then_some(trouble))
         })?;
         let Some(trouble) = trouble else { return Ok(false) };
         let (store, mut report) = (self.trees.store(), Report::default());
         report.fail(format!("it was given up: {trouble}"), None);
-        self.trees.home().make_room();
+        self.trees.home().release_ballast_if_full();
         store.transaction(|| {
             let mut progress = self.progress(id)?;
             progress.has_unfetched_result |= progress.is_on_host;
@@ -196,7 +196,7 @@ impl Service {
                 self.prepare_tree_for_result(&lease, &progress)?;
                 store.transaction(|| store.touch_tree(id).and(store.reopen_job(id)))?;
             }
-            resumed.extend((lacks_work || job.host_trouble.is_some()).then(|| id.clone()));
+            resumed.extend((lacks_work || job.host_error.is_some()).then(|| id.clone()));
         }
         self.wake_host_syncs(&resumed).map(|_| resumed)
     }

@@ -21,7 +21,7 @@ pub(crate) struct HostPlanner(Connection);
 
 impl Service {
     /// Connects to the host of `launch`, if it has one, and lets the host resolve the agents.
-    pub(crate) fn inquire(&self, launch: &mut Launch) -> Result<Option<HostPlanner>> {
+    pub(crate) fn connect_for_launch(&self, launch: &mut Launch) -> Result<Option<HostPlanner>> {
         let Some(host) = &launch.host else { return Ok(None) };
         // On a host it would escape its fence and its delegation limits, and outlive its parent.
         self.require_user("start a job on another machine")?;
@@ -41,7 +41,7 @@ impl Service {
     }
 
     /// The agent `name` with this machine's defaults. The host decides how to start it.
-    pub(crate) fn agent_abroad(&self, name: &str) -> (Profile, AgentTable) {
+    pub(crate) fn remote_agent(&self, name: &str) -> (Profile, AgentTable) {
         self.profile(name).unwrap_or_else(|_| {
             let profile = Profile {
                 name: name.into(),
@@ -56,8 +56,8 @@ impl Service {
 
     /// The location of a new job in the repository `repo` of `host`.
     pub(crate) fn abroad(&self, host: &str, repo: &Bytes) -> Result<RemoteJob> {
-        let (job, terms) = (new_id()?, SenderPolicy::of(&self.config));
-        Ok(RemoteJob { host: host.into(), job, repo: repo.clone(), path: None, terms })
+        let (job, policy) = (new_id()?, SenderPolicy::of(&self.config));
+        Ok(RemoteJob { host: host.into(), job, repo: repo.clone(), path: None, policy })
     }
 }
 
@@ -95,7 +95,7 @@ impl HostPlanner {
                 };
                 let guesses = |root: &&Path| in_home(root).into_iter().chain([Bytes::from(*root)]);
                 let git = service.trees.git().in_git_dir(&repository.common_dir);
-                match git.landmarks(&new.base) {
+                match git.sample_history(&new.base) {
                     Ok(landmarks) => {
                         (roots.iter().flat_map(guesses).collect::<Vec<_>>(), landmarks)
                     }

@@ -13,9 +13,9 @@ use withy_agents::{Access, Reviewer};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_store::{Approval, Id, JobStatus, Name};
-use withy_trees::{Likeness, Shipment};
+use withy_trees::{Bundle, TreeRevision};
 
-use crate::check::Run;
+use crate::check::CheckRun;
 use crate::job::Spec;
 use crate::log::Position;
 use crate::send::Message;
@@ -56,7 +56,7 @@ pub(super) enum Request {
     /// `()`, and that piece of the session's file as raw bytes.
     Get { offset: u64 },
     /// `()`, when the session's file has gone into the repository.
-    Unpack { repo: Bytes, shipment: Shipment },
+    Unpack { repo: Bytes, shipment: Bundle },
     /// `Packed`, whose shipment is the session's file.
     Pack { job: Id, known: Vec<Oid> },
     /// `Bytes`: the path of a file with the raw bytes.
@@ -110,14 +110,14 @@ pub(super) struct SendMessage {
     pub(super) job: Id,
     pub(super) message: Message,
     /// The current revision of the sender's tree, and the one that it last got from the host.
-    pub(super) edits: Option<(Likeness, Option<Likeness>)>,
+    pub(super) edits: Option<(TreeRevision, Option<TreeRevision>)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Packed {
-    pub(super) likeness: Likeness,
+    pub(super) likeness: TreeRevision,
     pub(super) notes: Vec<String>,
-    pub(super) shipment: Shipment,
+    pub(super) shipment: Bundle,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -166,7 +166,7 @@ pub(super) struct JobResult {
     pub(super) report: Report,
     pub(super) has_tree: bool,
     pub(super) has_survivors: bool,
-    pub(super) check: Option<Run>,
+    pub(super) check: Option<CheckRun>,
     /// The end of the check's output.
     pub(super) check_output: String,
 }

@@ -5,7 +5,7 @@ use withy_store::{Id, JobStatus};
 use withy_trees::Lease;
 
 use super::logs::Logs;
-use crate::check::{Checked, Checker};
+use crate::check::{CheckOrigin, CheckOutcome};
 use crate::job::Spec;
 use crate::send::Message;
 use crate::{Check, CheckState, Diffstat, Report, Service};
@@ -23,8 +23,8 @@ impl Service {
     ) -> Option<Message> {
         let plan = spec.check.clone()?;
         logs.say(format!("checking: {}", plan.command));
-        let Checked { check, complaint } = self
-            .run_check(lease, plan, Checker::Runner { fixes }, None, |_, _| ())
+        let CheckOutcome { check, failure_output } = self
+            .run_check(lease, plan, CheckOrigin::Runner { fixes }, None, |_, _| ())
             .inspect_err(|error| report.notes.push(format!("the check has no result: {error}")))
             .ok()?;
         let because = check.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
@@ -39,7 +39,7 @@ impl Service {
         {
             report.diffstat = Some(Diffstat::new(files).shortened());
         }
-        let text = request_to_fix(&check, &complaint.filter(|_| fixes < spec.fixes)?);
+        let text = request_to_fix(&check, &failure_output.filter(|_| fixes < spec.fixes)?);
         Some(Message { text, fix: Some(fixes + 1), ..Message::default() })
     }
 }

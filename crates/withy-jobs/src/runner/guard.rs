@@ -5,10 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use withy_agents::Access;
 use withy_os::{Environment, Fence, LogFailure};
 use withy_store::TreeRecord;
-use withy_trees::{Lease, beside};
+use withy_trees::{Lease, concurrently};
 
 use super::Runner;
-use crate::job::Order;
+use crate::job::JobKind;
 use crate::{Code, Diffstat, Error, Report, Result, Service};
 
 /// A successful probe of the fence is reused for this long, since it costs a tenth of a short job.
@@ -38,14 +38,17 @@ impl Runner<'_> {
         let (probed, begun) = match fence {
             Some(_) if would_nest => (Some(Err(CANNOT_NEST.into())), watch.begin()),
             Some(fence) if !was_probed => {
-                beside(|| Some(fence.probe(environment).map(|()| fence)), || watch.begin())
+                concurrently(|| Some(fence.probe(environment).map(|()| fence)), || watch.begin())
             }
             fence => (fence.map(Ok), watch.begin()),
         };
         let is_fenced = matches!(probed, Some(Ok(_)));
         if is_fenced && !was_probed {
             // If this fails, the next job just probes again.
-            trees.store().note_fenced(self.id).or_debug("cannot record that the fence works");
+            trees
+                .store()
+                .record_fence_probe(self.id)
+                .or_debug("cannot record that the fence works");
         }
         if let Err(error) = begun.and_then(|()| {
             if is_fenced || tree.is_direct() { Ok(()) } else { watch.include_files() }
@@ -56,12 +59,16 @@ impl Runner<'_> {
 
         // Nothing else would restrict a plain command to read access.
         let is_required = self.service.config.fence.required
-            || (is_read_only && matches!(self.spec.order, Order::Command { .. }));
+            || (is_read_only && matches!(self.spec.order, JobKind::Command { .. }));
         match probed.transpose() {
             Ok(fence) => Ok(fence),
             Err(why) if is_required => {
                 Err(Error::failed(Code::NoFence, format!("the job needs the fence, and {why}"))
-                    .hint(if would_nest { "do without `[fence] required`" } else { Fence::REMEDY }))
+                    .hint(if would_nest {
+                        "do without `[fence] required`"
+                    } else {
+                        Fence::SETUP_HINT
+                    }))
             }
             Err(why) => {
                 let closed =
@@ -77,7 +84,7 @@ impl Runner<'_> {
     /// Whether this convoy has recently found the fence to work. If it has stopped working since,
     /// the job fails with bubblewrap's own message, and its program never starts.
     fn was_fence_probed(&self) -> Result<bool> {
-        let last = self.service.trees.store().last_fenced(self.id)?;
+        let last = self.service.trees.store().last_fence_probe(self.id)?;
         Ok(last.is_some_and(|last| Timestamp::now().duration_since(last).abs() < PROBE_VALID_FOR))
     }
 }

@@ -8,7 +8,7 @@ use withy_agents::{Event, Stream};
 use withy_trees::IoContext;
 
 use crate::Result;
-use crate::activity::{ActivityWriter, Happening};
+use crate::activity::{ActivityKind, ActivityWriter};
 use crate::log::{Log, LogWriter};
 
 #[derive(Debug)]
@@ -34,12 +34,12 @@ impl Logs {
 
     /// Adds one of Withy's own lines.
     pub(super) fn say(&mut self, text: impl Into<String>) {
-        let written = self.activity.write(Happening::Withy(text.into()));
+        let written = self.activity.write(ActivityKind::Withy(text.into()));
         self.note(written);
     }
 
     pub(super) fn event(&mut self, event: Event) {
-        let written = self.activity.write(Happening::Agent(event));
+        let written = self.activity.write(ActivityKind::Agent(event));
         self.note(written);
     }
 

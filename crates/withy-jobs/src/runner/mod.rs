@@ -19,9 +19,11 @@ use withy_agents::Access;
 use withy_git::Git;
 use withy_os::{Cancel, LogFailure, Mark, Scope, Survivors};
 use withy_store::{EventKind, Id, JobStatus, TreeState};
-use withy_trees::{Checkpoint, Ignored, IoContext, Lease, Reason, Watch, beside, crash, some_of};
+use withy_trees::{
+    Checkpoint, Ignored, IoContext, Lease, Reason, Watch, concurrently, crash, format_paths,
+};
 
-use crate::control::unproven;
+use crate::control::describe_survivors;
 use crate::job::Spec;
 use crate::send::Message;
 use crate::{Code, Diffstat, Error, Report, Result, Service};
@@ -80,24 +82,26 @@ impl Service {
             return Ok(());
         }
         crash::point("runner.claimed");
-        if let Some(terms) = self.require_job(id)?.spec.terms {
-            terms.apply_to(&mut self.config);
+        if let Some(policy) = self.require_job(id)?.spec.policy {
+            policy.apply_to(&mut self.config);
         }
         let git = self.trees.git().clone();
         let (mut lease, mut pending_fix) = (None, None);
         // A job that has waited for a usage limit already has a report.
         let mut earlier = self.require_job(id)?.report.unwrap_or_default();
         // This wait does not count toward the timeout. The first turn notices a stop.
-        self.await_checks_in_place(id, &self.caller.cancel).or_debug("cannot wait for a check");
+        self.await_checks_in_dir(id, &self.caller.cancel).or_debug("cannot wait for a check");
         let status = loop {
             let mut outcome = self.run_turn(id, &git, scope, &mut lease, pending_fix)?;
             let report = &mut outcome.report;
             report.merge_earlier(earlier);
             if let Some(survivors) = &outcome.survivors {
-                tracing::warn!("{}", unproven(&survivors.0));
+                tracing::warn!("{}", describe_survivors(&survivors.0));
                 mark.include(survivors);
                 self.trees.store().set_mark(id, &mark)?;
-                report.notes.push(format!("the tree is quarantined: {}", unproven(&survivors.0)));
+                report
+                    .notes
+                    .push(format!("the tree is quarantined: {}", describe_survivors(&survivors.0)));
             }
             crash::point("runner.wrapped-up");
             match self.conclude_turn(id, &outcome)? {
@@ -172,7 +176,7 @@ impl Service {
                 service.trees.set_git(git.clone());
                 outcome.fix =
                     service.check_turn(lease, &spec, asked.fixes(), logs, &mut outcome.report);
-                service.trees.set_git(git.to_the_end().within(WRAP_UP_TIMEOUT));
+                service.trees.set_git(git.uncancellable().within(WRAP_UP_TIMEOUT));
                 outcome.survivors = scope.end(None, |_| ()).err();
             }
             Ok::<_, Error>(())
@@ -182,11 +186,12 @@ impl Service {
         if spec.is_direct {
             check(self, &mut outcome, &mut logs)?;
         }
-        self.trees.set_git(git.to_the_end().within(WRAP_UP_TIMEOUT));
+        self.trees.set_git(git.uncancellable().within(WRAP_UP_TIMEOUT));
         let TurnOutcome { report, survivors, .. } = &mut outcome;
         let quiet = lease.as_ref().filter(|_| survivors.is_none());
         let wrap_up = || quiet.map(|lease| self.wrap_up(lease, &spec, &mut logs, report));
-        let (wrapped_up, watched) = beside(wrap_up, || watch.map_or(Ok(Vec::new()), Watch::end));
+        let (wrapped_up, watched) =
+            concurrently(wrap_up, || watch.map_or(Ok(Vec::new()), Watch::end));
         report.notes.extend(watched.unwrap_or_else(|error| {
             vec![format!("the source could not be looked at again: {error}")]
         }));
@@ -240,7 +245,7 @@ impl Service {
         let TurnOutcome { status, report, survivors, has_started, fix, limit } = outcome;
         let store = self.trees.store();
         // The job may have ended because it filled the disk.
-        self.trees.home().make_room();
+        self.trees.home().release_ballast_if_full();
         store.transaction(|| {
             let may_continue = survivors.is_none()
                 && *has_started
@@ -275,7 +280,7 @@ impl Service {
         report.links = self.trees.links(&tree);
         match self.trees.snapshot(lease, Reason::Turn, Ignored::SaveIfFitting) {
             Ok(snapshot) => {
-                let paths = some_of(snapshot.unsaved().map(|dropped| &dropped.path));
+                let paths = format_paths(snapshot.unsaved().map(|dropped| &dropped.path));
                 if !paths.is_empty() {
                     report.notes.push(format!(
                         "its ignored files exceed the budget, so its snapshot is without {paths}"

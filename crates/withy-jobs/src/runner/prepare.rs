@@ -11,7 +11,7 @@ use withy_trees::{Created, IoContext, Lease};
 
 use super::turn::ProgramExit;
 use super::{Runner, agent_config, recap};
-use crate::job::Order;
+use crate::job::JobKind;
 use crate::send::Message;
 use crate::{Result, drives, environment, usage};
 
@@ -78,7 +78,7 @@ impl Runner<'_> {
                     None if message.repeat.is_some() => "going on after the usage limit".into(),
                     None => format!("message: {}", message.text),
                 });
-                trees.record(self.id).and_then(|tree| trees.require_quiet(&tree).map(|()| tree))?
+                trees.record(self.id).and_then(|tree| trees.require_idle(&tree).map(|()| tree))?
             }
         };
         trees.note_turn_in_merge(lease)?;
@@ -123,7 +123,7 @@ impl Runner<'_> {
 
     /// Adds the job's task, its attachments and the diff so far to `turn`.
     fn add_recap(&mut self, turn: &mut Turn, tree: &TreeRecord) {
-        let (Order::Task { text: task, attachments, .. }, Work::Task { text, .. }) =
+        let (JobKind::Task { text: task, attachments, .. }, Work::Task { text, .. }) =
             (&self.spec.order, &mut turn.work)
         else {
             return;
@@ -204,11 +204,11 @@ impl Runner<'_> {
         let session = self.service.require_job(self.id)?.session;
         let mut windows_sandbox = None;
         let (work, attached) = match self.spec.order.clone() {
-            Order::Command { program, args } => {
+            JobKind::Command { program, args } => {
                 let args = args.iter().map(Bytes::to_os_string).collect();
                 (Work::Command { program: program.to_os_string(), args }, Vec::new())
             }
-            Order::Task { profile, text, model, attachments } => {
+            JobKind::Task { profile, text, model, attachments } => {
                 windows_sandbox = withy_os::IS_WINDOWS.then_some(profile.windows_sandbox);
                 let continuing = message.as_ref().filter(|_| session.is_some());
                 let new_drives =
@@ -231,11 +231,11 @@ impl Runner<'_> {
             }
         };
         let agent_config = match &self.spec.order {
-            Order::Task { profile, .. } => {
+            JobKind::Task { profile, .. } => {
                 let environment = &self.service.caller.environment;
                 agent_config::read(profile.agent, &profile.args, environment, tree, cwd)
             }
-            Order::Command { .. } => Vec::new(),
+            JobKind::Command { .. } => Vec::new(),
         };
         let home = self.service.caller.environment.home().map(Path::new);
         Ok(Turn {

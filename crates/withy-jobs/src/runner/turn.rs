@@ -10,7 +10,7 @@ use withy_store::JobStatus;
 use withy_trees::IoContext;
 
 use super::Runner;
-use crate::job::Order;
+use crate::job::JobKind;
 use crate::send::Message;
 use crate::{Code, Error, Result};
 
@@ -86,12 +86,12 @@ impl Runner<'_> {
         cwd: &Path,
     ) -> Result<Child> {
         let hint = match &self.spec.order {
-            Order::Task { profile, .. } => {
+            JobKind::Task { profile, .. } => {
                 launch.program = profile.program.clone().into();
                 launch.args.extend(profile.args.iter().map(Into::into));
                 profile.agent.install_hint()
             }
-            Order::Command { .. } => {
+            JobKind::Command { .. } => {
                 "a command runs without a shell; for pipes and variables, use `-- sh -c '…'`"
             }
         };

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::{iter, slice};
 
-use withy_store::{Contender, Id, JobStatus};
+use withy_store::{Id, JobStatus, QueueEntry};
 
 /// How many jobs may hold a slot at once. Convoys bring their own limits.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -23,11 +23,11 @@ struct Slots<'a> {
     by_convoy: HashMap<&'a Id, u32>,
     by_agent: HashMap<&'a str, u32>,
     /// All active jobs, with or without a slot.
-    active: Vec<&'a Contender>,
+    active: Vec<&'a QueueEntry>,
     /// The jobs that wait for jobs that they started.
     delegating: HashSet<&'a Id>,
     /// The jobs that could start, and the direct ones among them, oldest first.
-    ready: Vec<&'a Contender>,
+    ready: Vec<&'a QueueEntry>,
     ready_direct: Vec<usize>,
     started: Vec<usize>,
 }
@@ -36,10 +36,10 @@ struct Slots<'a> {
 /// processes are not proven gone. A queued job that is not `is_ready` is skipped, and delays no
 /// other.
 pub(crate) fn schedule<'a>(
-    jobs: &'a [Contender],
+    jobs: &'a [QueueEntry],
     limits: &'a Limits,
-    is_ready: impl Fn(&Contender) -> bool,
-) -> Vec<&'a Contender> {
+    is_ready: impl Fn(&QueueEntry) -> bool,
+) -> Vec<&'a QueueEntry> {
     let mut slots = Slots::new(jobs, limits, is_ready);
     let mut queues: BTreeMap<_, VecDeque<_>> = BTreeMap::new();
     for (index, job) in slots.ready.iter().enumerate() {
@@ -65,11 +65,11 @@ pub(crate) fn schedule<'a>(
 
 /// The queued jobs that the ended ones among `jobs` would block even if no other job were active.
 pub(crate) fn blocked_by_quarantine<'a>(
-    jobs: &'a [Contender],
+    jobs: &'a [QueueEntry],
     limits: &Limits,
-) -> Vec<&'a Contender> {
+) -> Vec<&'a QueueEntry> {
     let quarantined: Vec<_> = jobs.iter().filter(|job| job.status.has_ended()).cloned().collect();
-    let is_blocked = |job: &&Contender| {
+    let is_blocked = |job: &&QueueEntry| {
         let alone = [&quarantined[..], slice::from_ref(*job)].concat();
         schedule(&alone, limits, |_| true).is_empty()
     };
@@ -81,9 +81,9 @@ pub(crate) fn blocked_by_quarantine<'a>(
 
 impl<'a> Slots<'a> {
     fn new(
-        jobs: &'a [Contender],
+        jobs: &'a [QueueEntry],
         limits: &'a Limits,
-        is_ready: impl Fn(&Contender) -> bool,
+        is_ready: impl Fn(&QueueEntry) -> bool,
     ) -> Self {
         let (queued, active): (Vec<_>, Vec<_>) =
             jobs.iter().partition(|job| job.status == JobStatus::Queued);
@@ -131,7 +131,7 @@ impl<'a> Slots<'a> {
         may_start
     }
 
-    fn has_slot_for(&self, job: &Contender) -> bool {
+    fn has_slot_for(&self, job: &QueueEntry) -> bool {
         let is_below = |used: Option<&u32>, limit: Option<u32>| {
             limit.is_none_or(|limit| used.copied().unwrap_or(0) < limit)
         };
@@ -143,7 +143,7 @@ impl<'a> Slots<'a> {
             )
     }
 
-    fn take_slot(&mut self, job: &'a Contender) {
+    fn take_slot(&mut self, job: &'a QueueEntry) {
         self.used += 1;
         *self.by_convoy.entry(&job.convoy).or_default() += 1;
         *self.by_agent.entry(&job.agent).or_default() += 1;
@@ -164,7 +164,7 @@ impl<'a> Slots<'a> {
     }
 
     /// Whether `job` cannot start while `other` is active.
-    fn excludes(&self, other: &Contender, job: &Contender) -> bool {
+    fn excludes(&self, other: &QueueEntry, job: &QueueEntry) -> bool {
         // A job that delegates may be waiting for this very job, or for one that waits for it.
         let is_exempt = job.parent.is_some() && self.delegating.contains(&other.id);
         (other.is_direct || job.is_direct)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use withy_store::{Contender, Id, JobStatus, TreeState};
+use withy_store::{Id, JobStatus, QueueEntry, TreeState};
 
 use super::{Limits, schedule};
 
@@ -13,7 +13,7 @@ const SOURCES: &[&str] = &["/a", "/a/inner", "/ab", "/c"];
 
 /// Plays the keeper: it holds the jobs, and moves a convoy that was served to the back.
 struct Queue {
-    jobs: Vec<Contender>,
+    jobs: Vec<QueueEntry>,
     limits: Limits,
     counter: i64,
 }
@@ -36,10 +36,10 @@ impl Queue {
         format!("{:08}", self.counter).parse().unwrap()
     }
 
-    fn add_convoy(&mut self, size: usize, mut adjust: impl FnMut(&mut Contender)) -> Id {
+    fn add_convoy(&mut self, size: usize, mut adjust: impl FnMut(&mut QueueEntry)) -> Id {
         let (convoy, turn) = (self.next_id(), self.counter);
         for _ in 0..size {
-            let mut job = Contender {
+            let mut job = QueueEntry {
                 id: self.next_id(),
                 convoy: convoy.clone(),
                 turn,
@@ -70,12 +70,12 @@ impl Queue {
         })
     }
 
-    fn round(&mut self) -> Vec<Contender> {
+    fn round(&mut self) -> Vec<QueueEntry> {
         let started: Vec<_> = schedule(&self.jobs, &self.limits, |job| job.has_environment)
             .into_iter()
             .cloned()
             .collect();
-        for Contender { id, convoy, .. } in &started {
+        for QueueEntry { id, convoy, .. } in &started {
             self.counter += 1;
             for job in self.jobs.iter_mut().filter(|job| job.convoy == *convoy) {
                 job.turn = self.counter;
@@ -89,9 +89,9 @@ impl Queue {
     }
 
     /// The jobs that run, and wait for nothing.
-    fn working(&self) -> Vec<Contender> {
+    fn working(&self) -> Vec<QueueEntry> {
         let waits =
-            |job: &Contender| self.jobs.iter().any(|other| other.parent.as_ref() == Some(&job.id));
+            |job: &QueueEntry| self.jobs.iter().any(|other| other.parent.as_ref() == Some(&job.id));
         self.jobs
             .iter()
             .filter(|job| job.status == JobStatus::Running && !waits(job))
@@ -105,7 +105,7 @@ impl Queue {
     }
 
     /// Whether `job` and those of `working` that share a limit with it are within that limit.
-    fn fits(&self, job: &Contender, working: &[Contender]) -> bool {
+    fn fits(&self, job: &QueueEntry, working: &[QueueEntry]) -> bool {
         let others = || working.iter().filter(|other| other.id != job.id);
         let has_room = |used: usize, limit: Option<u32>| used < limit.unwrap_or(u32::MAX) as usize;
         has_room(others().count(), Some(self.limits.global))
@@ -124,8 +124,8 @@ fn each_seed(test: impl Fn(&mut Rng)) {
     }
 }
 
-fn shares_repository(one: &Contender, other: &Contender) -> bool {
-    let root = |job: &Contender| job.source.to_str().unwrap().replace("/inner", "");
+fn shares_repository(one: &QueueEntry, other: &QueueEntry) -> bool {
+    let root = |job: &QueueEntry| job.source.to_str().unwrap().replace("/inner", "");
     root(one) == root(other)
 }
 
@@ -147,7 +147,7 @@ fn limits_hold_and_delegation_never_deadlocks() {
                 let present = queue.jobs.iter().filter(|other| other.status == JobStatus::Running);
                 let present =
                     if job.parent.is_some() { working.clone() } else { present.cloned().collect() };
-                let clashes = |other: &Contender| {
+                let clashes = |other: &QueueEntry| {
                     other.id != job.id
                         && (job.is_direct || other.is_direct)
                         && shares_repository(job, other)
@@ -206,7 +206,7 @@ fn no_stream_of_newcomers_starves_a_convoy() {
 
 #[test]
 fn a_slot_is_lent_kept_or_not_used() {
-    let starts = |first: fn(&mut Contender)| {
+    let starts = |first: fn(&mut QueueEntry)| {
         let mut queue = Queue::new(1);
         queue.add_convoy(1, first);
         let second = queue.add_convoy(1, |_| ());

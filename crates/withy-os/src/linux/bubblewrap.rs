@@ -15,7 +15,7 @@ const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
 impl Fence {
     pub(crate) const TOOL: Option<Tool> = Some(Tool { name: "bubblewrap", program: PROGRAM });
     /// Advice for the user when the fence is unavailable.
-    pub const REMEDY: &str = "install bubblewrap, and allow it user namespaces";
+    pub const SETUP_HINT: &str = "install bubblewrap, and allow it user namespaces";
 
     /// Copies ssh's include files into `dir`, for use inside the fence. There, root's files appear
     /// to belong to nobody, and ssh refuses to include such a file.

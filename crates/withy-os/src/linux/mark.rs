@@ -52,7 +52,7 @@ impl Mark {
         self.known.extend(survivors.0.iter().cloned());
     }
 
-    pub fn bearer_lives(&self) -> bool {
+    pub fn owner_is_alive(&self) -> bool {
         let row = || Row::read(self.owner.pid()).ok().flatten();
         self.is_of_this_boot().unwrap_or(false)
             && row().is_some_and(|row| row.process.is(&self.owner) && !row.is_dead)
@@ -75,7 +75,7 @@ impl Mark {
     }
 
     /// Sends SIGTERM to the owner, if it is still alive.
-    pub fn ask_bearer_to_end(&self) -> io::Result<()> {
+    pub fn terminate_owner(&self) -> io::Result<()> {
         if self.is_of_this_boot()? {
             self.owner.signal(Signal::TERM)?;
             self.owner.signal(Signal::CONT)?;
@@ -85,7 +85,7 @@ impl Mark {
 
     /// The live processes with this mark, and their descendants. An error means "unknown"; it is
     /// [`io::ErrorKind::Unsupported`] if they were started where this process can never see.
-    pub fn living(&self) -> io::Result<Vec<Process>> {
+    pub fn live_processes(&self) -> io::Result<Vec<Process>> {
         if boot()? != self.boot {
             return Ok(Vec::new());
         }

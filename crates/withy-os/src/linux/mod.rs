@@ -28,7 +28,7 @@ pub use copy::Copier;
 pub use dir::begin_sync;
 pub(crate) use held::ChildHandle;
 pub use mark::Mark;
-pub use occupants::occupants;
+pub use occupants::processes_using;
 pub use scope::Scope;
 pub(crate) use spawn::spawn;
 

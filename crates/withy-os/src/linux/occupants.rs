@@ -11,7 +11,7 @@ use crate::raw;
 /// The processes, apart from `excluded`, whose working directory, program, open file or shared
 /// mapping is in `dir`. Those of other users cannot be seen.
 #[tracing::instrument(level = "debug", skip_all)]
-pub fn occupants(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
+pub fn processes_using(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
     let leads_inside = |link: &Path| fs::read_link(link).is_ok_and(|to| to.starts_with(dir));
     let uses_dir = |process: &Process| {
         let entry = Path::new("/proc").join(process.pid().to_string());

@@ -46,7 +46,7 @@ impl Mark {
         self.known.extend(survivors.0.iter().cloned());
     }
 
-    pub fn bearer_lives(&self) -> bool {
+    pub fn owner_is_alive(&self) -> bool {
         let row = Row::read(self.owner.pid()).ok().flatten();
         row.is_some_and(|row| row.process.is(&self.owner) && !row.is_dead)
     }
@@ -64,7 +64,8 @@ impl Mark {
         let code = unsafe {
             libc::getsockopt(socket, libc::SOL_LOCAL, libc::LOCAL_PEERPID, place, &raw mut size)
         };
-        code == 0 && self.living().is_ok_and(|living| living.iter().any(|it| it.pid() == pid))
+        code == 0
+            && self.live_processes().is_ok_and(|living| living.iter().any(|it| it.pid() == pid))
     }
 
     /// Whether the calling process carries this mark.
@@ -73,13 +74,13 @@ impl Mark {
     }
 
     /// Sends SIGTERM to the owner, if it is still alive.
-    pub fn ask_bearer_to_end(&self) -> io::Result<()> {
+    pub fn terminate_owner(&self) -> io::Result<()> {
         self.owner.signal(Signal::TERM)?;
         self.owner.signal(Signal::CONT)
     }
 
     /// The live processes with this mark, and their descendants. An error means "unknown".
-    pub fn living(&self) -> io::Result<Vec<Process>> {
+    pub fn live_processes(&self) -> io::Result<Vec<Process>> {
         let label =
             label(self.value.ok_or_else(|| io::Error::other("the processes carry no mark"))?);
         let is_marked = |(row, _): &GroupedRow| {

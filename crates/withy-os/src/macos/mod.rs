@@ -25,7 +25,7 @@ pub use copy::Copier;
 pub(crate) use held::ChildHandle;
 pub use mark::Mark;
 pub(crate) use mark::pass_marks_on;
-pub use occupants::occupants;
+pub use occupants::processes_using;
 pub use scope::Scope;
 
 pub(crate) const OWN_DESCRIPTORS: &str = "/dev/fd";
@@ -44,7 +44,7 @@ impl Fence {
     pub(crate) const TOOL: Option<Tool> =
         Some(Tool { name: "sandbox-exec", program: SANDBOX_EXEC });
     /// Advice for the user when the fence is unavailable.
-    pub const REMEDY: &str = "start Withy outside any sandbox, since macOS cannot nest them";
+    pub const SETUP_HINT: &str = "start Withy outside any sandbox, since macOS cannot nest them";
 
     /// A command that runs `program` inside the fence, with `environment`.
     pub fn command(&self, environment: &Environment, program: impl AsRef<OsStr>) -> Command {

@@ -21,7 +21,7 @@ const _: () = assert!(size_of::<OpenFile>() == 1200);
 
 /// The processes, apart from `excluded`, whose working directory, program or open file is in `dir`.
 /// Those of other users cannot be seen.
-pub fn occupants(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
+pub fn processes_using(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
     let uses_dir = |process: &Process| {
         let pid = process.pid();
         let mut paths = working_dir(pid).into_iter().chain([program(pid)]).chain(open_files(pid));

@@ -69,7 +69,8 @@ impl Scope {
     ) -> Result<(), Survivors> {
         let mut shutdown = Shutdown::new();
         loop {
-            let living = self.living(leader.as_ref().and_then(|leader| leader.held.group()));
+            let living =
+                self.live_processes(leader.as_ref().and_then(|leader| leader.held.group()));
             let is_quiet = living.as_ref().is_ok_and(Vec::is_empty);
             if let Some(leader) = leader.as_deref_mut()
                 && (is_quiet || shutdown.is_grace_over())
@@ -85,7 +86,7 @@ impl Scope {
             // next.
             if is_quiet
                 && leader.as_ref().is_none_or(|leader| leader.held.is_all_gone())
-                && self.living(None).is_ok_and(|living| living.is_empty())
+                && self.live_processes(None).is_ok_and(|living| living.is_empty())
             {
                 return Ok(());
             }
@@ -94,7 +95,7 @@ impl Scope {
         }
     }
 
-    fn living(&self, group: Option<i32>) -> io::Result<Vec<Process>> {
+    fn live_processes(&self, group: Option<i32>) -> io::Result<Vec<Process>> {
         let Watch { tracker, labels, .. } = &mut *watch();
         let is_ours = |(row, its_group): &GroupedRow| {
             Some(*its_group) == group

@@ -5,7 +5,7 @@
 mod output;
 mod table;
 
-pub use table::{Process, lineage};
+pub use table::{Process, self_and_ancestors};
 pub(crate) use table::{Row, own_pid};
 
 /// How a child relates to its parent's terminal.
@@ -15,7 +15,7 @@ pub enum Session {
     Own,
     /// Like `Own`, but only in its own process group if the parent has no terminal. Where the
     /// kernel schedules by session, a new one costs as much as a tenth of a short call.
-    Aside,
+    NoTerminal,
     /// In its parent's session, for programs that may prompt the user.
     Parent,
 }

@@ -19,14 +19,14 @@ impl Child {
     /// cancelled, and the start of each of its outputs.
     pub fn ask(command: Command, cancel: &Cancel) -> io::Result<(Option<Exit>, String, String)> {
         let child = Self::spawn(command, Session::Own, &[])?;
-        let (exit, stdout, stderr) = child.gather(MAX_OUTPUT_BYTES, cancel)?;
+        let (exit, stdout, stderr) = child.wait_with_output(MAX_OUTPUT_BYTES, cancel)?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ok((exit.ok(), text(&stdout), text(&stderr)))
     }
 
     /// Closes the child's input and waits for it to exit, or ends it on cancellation. Keeps the
     /// first `max_bytes` of each of its outputs.
-    pub fn gather(mut self, max_bytes: usize, cancel: &Cancel) -> io::Result<Output> {
+    pub fn wait_with_output(mut self, max_bytes: usize, cancel: &Cancel) -> io::Result<Output> {
         self.close_input();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let mut receive = |activity: Activity<'_>| {

@@ -47,7 +47,7 @@ pub(crate) fn own_pid() -> i32 {
 }
 
 /// This process and its ancestors.
-pub fn lineage() -> io::Result<Vec<Process>> {
+pub fn self_and_ancestors() -> io::Result<Vec<Process>> {
     let mut lineage: Vec<Process> = Vec::new();
     let mut next = Row::read(own_pid())?;
     while let Some(row) = next.filter(|row| !lineage.contains(&row.process)) {

@@ -34,9 +34,9 @@ impl Session {
     fn leads(self) -> Leads {
         match self {
             // A new session would get a full CPU share again, and ours has no terminal either.
-            Self::Own | Self::Aside if IS_LOWERED.load(Ordering::Relaxed) => Leads::Group,
-            Self::Aside if *HAS_NO_TERMINAL => Leads::Group,
-            Self::Own | Self::Aside => Leads::Session,
+            Self::Own | Self::NoTerminal if IS_LOWERED.load(Ordering::Relaxed) => Leads::Group,
+            Self::NoTerminal if *HAS_NO_TERMINAL => Leads::Group,
+            Self::Own | Self::NoTerminal => Leads::Session,
             Self::Parent => Leads::Nothing,
         }
     }

@@ -93,7 +93,7 @@ impl Dir {
     }
 
     /// Sets the permission bits and the mtime of this directory itself.
-    pub fn set_own(&self, mode: u32, modified: Time) -> io::Result<()> {
+    pub fn set_own_metadata(&self, mode: u32, modified: Time) -> io::Result<()> {
         rustix::fs::futimens(&self.0, &modified_at(modified))?;
         Ok(rustix::fs::fchmod(&self.0, mode_of(mode))?)
     }

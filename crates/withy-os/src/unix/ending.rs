@@ -70,7 +70,7 @@ impl Mark {
     pub fn end_all(&self) -> Result<(), Survivors> {
         let mut shutdown = Shutdown::new();
         loop {
-            match self.living() {
+            match self.live_processes() {
                 Ok(living) if living.is_empty() => return Ok(()),
                 Ok(living) => shutdown.send_signals(Ok(living))?,
                 Err(error) => {

@@ -37,7 +37,7 @@ impl FileLock {
 
     /// Keeps the lock held, even after it is dropped, until the last process that inherited it
     /// exits.
-    pub fn staying_with_children(mut self) -> Self {
+    pub fn kept_by_children(mut self) -> Self {
         self.stays_with_children = true;
         self
     }

@@ -13,7 +13,7 @@ pub struct Rights {
     mode: u32,
     needed: u32,
     is_full: bool,
-    is_anothers: bool,
+    is_owned_by_other: bool,
 }
 
 impl Rights {
@@ -23,8 +23,8 @@ impl Rights {
     }
 
     /// Whether another user owns the entry, so that this user cannot change its permissions.
-    pub fn is_anothers(&self) -> bool {
-        self.is_anothers
+    pub fn is_owned_by_other(&self) -> bool {
+        self.is_owned_by_other
     }
 }
 
@@ -40,17 +40,17 @@ impl Dir {
         let owner =
             rustix::fs::statat(&self.0, require_file_name(name)?, AtFlags::SYMLINK_NOFOLLOW)?
                 .st_uid;
-        let is_anothers = owner != rustix::process::geteuid().as_raw();
+        let is_owned_by_other = owner != rustix::process::geteuid().as_raw();
         let (needed, access) = match stat.kind {
             Kind::Dir => (0o700, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK),
             _ => (0o600, Access::READ_OK | Access::WRITE_OK),
         };
-        let is_full = if is_anothers {
+        let is_full = if is_owned_by_other {
             rustix::fs::accessat(&self.0, name, access, AtFlags::empty()).is_ok()
         } else {
             stat.mode & needed == needed
         };
-        Ok(Rights { mode: stat.mode, needed, is_full, is_anothers })
+        Ok(Rights { mode: stat.mode, needed, is_full, is_owned_by_other })
     }
 
     /// Makes the `rights` of `name` [full](Rights::is_full), and changes nothing below it.

@@ -154,7 +154,7 @@ impl Dir {
     }
 
     /// Sets the mtime of this directory itself.
-    pub fn set_own(&self, _mode: u32, modified: Time) -> io::Result<()> {
+    pub fn set_own_metadata(&self, _mode: u32, modified: Time) -> io::Result<()> {
         entry::set_modified(&entry::reopen(&self.0, FILE_WRITE_ATTRIBUTES)?, modified)
     }
 

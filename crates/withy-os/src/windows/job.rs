@@ -101,7 +101,7 @@ impl Job {
     }
 
     /// The job's members, apart from this process.
-    pub(super) fn living(&self) -> io::Result<Vec<Process>> {
+    pub(super) fn live_processes(&self) -> io::Result<Vec<Process>> {
         let describe = |pid| match Row::read(pid) {
             Ok(Some(row)) => row.process,
             _ => Process { pid, started: 0, name: "unknown".into() },
@@ -118,7 +118,7 @@ impl Job {
                 return Ok(());
             }
             if start.elapsed() > KILL_TIMEOUT {
-                return Err(Survivors(self.living().unwrap_or_default()));
+                return Err(Survivors(self.live_processes().unwrap_or_default()));
             }
             let hold = |pid| Some((pid, table::open(pid, PROCESS_TERMINATE).ok()?));
             let held: Vec<_> = others.into_iter().filter_map(hold).collect();

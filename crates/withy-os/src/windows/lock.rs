@@ -35,7 +35,7 @@ impl FileLock {
     }
 
     /// Here every lock lasts until the last child that was given it has ended.
-    pub fn staying_with_children(self) -> Self {
+    pub fn kept_by_children(self) -> Self {
         self
     }
 

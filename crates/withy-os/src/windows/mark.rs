@@ -57,7 +57,7 @@ impl Mark {
         self.known.extend(survivors.0.iter().cloned());
     }
 
-    pub fn bearer_lives(&self) -> bool {
+    pub fn owner_is_alive(&self) -> bool {
         self.owner.is_alive()
     }
 
@@ -83,7 +83,7 @@ impl Mark {
     }
 
     /// Sends the owner the equivalent of SIGTERM, if it is still alive.
-    pub fn ask_bearer_to_end(&self) -> io::Result<()> {
+    pub fn terminate_owner(&self) -> io::Result<()> {
         let stop = wide(name(&self.owner, "stop"));
         // SAFETY: the name is null-terminated.
         match unsafe { own(OpenEventW(EVENT_MODIFY_STATE, 0, stop.as_ptr())) } {
@@ -94,8 +94,8 @@ impl Mark {
     }
 
     /// The live processes with this mark. An error means "unknown".
-    pub fn living(&self) -> io::Result<Vec<Process>> {
-        let mut living = self.job()?.map_or(Ok(Vec::new()), |job| job.living())?;
+    pub fn live_processes(&self) -> io::Result<Vec<Process>> {
+        let mut living = self.job()?.map_or(Ok(Vec::new()), |job| job.live_processes())?;
         let known = self.known.iter().filter(|it| it.is_alive() && !living.contains(it));
         living.extend(known.cloned().collect::<Vec<_>>());
         Ok(living)
@@ -106,7 +106,7 @@ impl Mark {
         if let Ok(Some(job)) = self.job() {
             job.end_others(|| thread::sleep(PAUSE))?;
         }
-        match self.living() {
+        match self.live_processes() {
             Ok(living) if living.is_empty() => Ok(()),
             living => Err(Survivors(living.unwrap_or_default())),
         }

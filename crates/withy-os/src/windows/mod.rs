@@ -41,12 +41,13 @@ pub(crate) use signals::{catch_signals, release_signals};
 pub use socket::{Connection, Listener, Streams, has_hung_up, receive_streams, send_streams};
 pub use start::{detach, lower_priority, prepare_process, run_in_foreground};
 pub use sync::{begin_sync, sync_file};
-pub use table::occupants;
+pub use table::processes_using;
 
 impl Fence {
     pub(crate) const TOOL: Option<Tool> = None;
     /// Advice for the user when the fence is unavailable.
-    pub const REMEDY: &str = "run Withy in WSL, or do without `[fence] required` and read access";
+    pub const SETUP_HINT: &str =
+        "run Withy in WSL, or do without `[fence] required` and read access";
 
     /// No fence passes its [probe](Self::probe) here. The command cannot be started, so that
     /// `program` never runs unfenced by mistake.

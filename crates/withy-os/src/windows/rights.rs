@@ -35,7 +35,7 @@ impl Rights {
     }
 
     /// Always false: the access list itself may let this user change it, whoever owns the entry.
-    pub fn is_anothers(&self) -> bool {
+    pub fn is_owned_by_other(&self) -> bool {
         false
     }
 

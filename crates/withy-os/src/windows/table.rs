@@ -73,7 +73,7 @@ impl Row {
 
 /// The processes, apart from `excluded`, whose program is in `dir`. Windows itself refuses to move
 /// a directory while a process works in it or has a file in it open.
-pub fn occupants(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
+pub fn processes_using(dir: &Path, excluded: &[Process]) -> io::Result<Vec<Process>> {
     let uses_dir = |process: &Process| {
         let program =
             open(process.pid, 0).and_then(|process| crate::real_path(&program(&process)?));

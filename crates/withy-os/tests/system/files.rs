@@ -23,7 +23,7 @@ fn a_folder_keeps_its_id_when_it_moves_and_another_never_has_it() {
     let id = place.dir.create_path(b"one").unwrap().own_stat().unwrap().id;
     let trash = place.dir.create_path(b"trash").unwrap();
     place.dir.rename(b"one", &trash, b"moved").unwrap();
-    trash.open_dir(b"moved").unwrap().set_own(0o755, TIME).unwrap();
+    trash.open_dir(b"moved").unwrap().set_own_metadata(0o755, TIME).unwrap();
     assert!(trash.stat(b"moved").unwrap().unwrap().id.is_same(&id));
     assert!(!place.dir.create_path(b"one").unwrap().own_stat().unwrap().id.is_same(&id));
     assert_eq!(trash.stat(b"moved").unwrap().unwrap().modified, TIME);

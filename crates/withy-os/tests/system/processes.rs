@@ -44,7 +44,7 @@ fn a_detached_child_holds_its_lock_and_ends_the_wait_for_a_client() {
     assert!(child.exit().is_some());
     until(|| lock(&place.path));
 
-    let mut brief = Child::spawn(command("tell", &place.path), Session::Aside, &[]).unwrap();
+    let mut brief = Child::spawn(command("tell", &place.path), Session::NoTerminal, &[]).unwrap();
     assert!(listener.accept([&brief], 1000 * PATIENCE).unwrap().is_none());
     assert_eq!(finish(&mut brief).0, Exit::Code(3));
 }
@@ -64,15 +64,15 @@ fn a_mark_is_recognised_and_ended_from_outside() {
         panic!("{:?}", finish(&mut bearer))
     };
     let mark: Mark = serde_json::from_slice(&fs::read(place.path.join("mark")).unwrap()).unwrap();
-    assert!(mark.bearer_lives() && mark.is_on_peer(&connection) && !mark.is_on_caller());
-    assert!(mark.living().unwrap().len() >= 2 && lock(&place.path).is_none());
+    assert!(mark.owner_is_alive() && mark.is_on_peer(&connection) && !mark.is_on_caller());
+    assert!(mark.live_processes().unwrap().len() >= 2 && lock(&place.path).is_none());
     let [_, _, stderr] = withy_os::receive_streams(&connection).unwrap();
     File::from(stderr).write_all(b"on its behalf").unwrap();
 
-    mark.ask_bearer_to_end().unwrap();
+    mark.terminate_owner().unwrap();
     assert_eq!(finish(&mut bearer), (Exit::Code(3), "on its behalf".into()));
     mark.end_all().unwrap();
-    assert!(!mark.bearer_lives() && mark.living().unwrap().is_empty());
+    assert!(!mark.owner_is_alive() && mark.live_processes().unwrap().is_empty());
     until(|| lock(&place.path));
 }
 
@@ -105,9 +105,9 @@ fn a_socket_works_however_deep_it_lies() {
 fn a_process_occupies_the_folder_of_its_program() {
     let program = withy_os::real_path(&std::env::current_exe().unwrap()).unwrap();
     let (folder, own) = (program.parent().unwrap(), Process::current().unwrap());
-    let lineage = withy_os::lineage().unwrap();
+    let lineage = withy_os::self_and_ancestors().unwrap();
     assert_eq!(lineage[0], own);
-    assert!(withy_os::occupants(folder, &[]).unwrap().contains(&own));
-    assert!(!withy_os::occupants(folder, &lineage).unwrap().contains(&own));
-    assert_eq!(withy_os::occupants(&folder.join("other"), &[]).unwrap(), []);
+    assert!(withy_os::processes_using(folder, &[]).unwrap().contains(&own));
+    assert!(!withy_os::processes_using(folder, &lineage).unwrap().contains(&own));
+    assert_eq!(withy_os::processes_using(&folder.join("other"), &[]).unwrap(), []);
 }

@@ -64,13 +64,13 @@ impl Store {
     }
 
     /// Records that the database has every tree in the home.
-    pub fn note_complete(&self) -> Result<()> {
+    pub fn mark_complete(&self) -> Result<()> {
         self.write("UPDATE last_copy SET is_complete = 1", []).map(drop)
     }
 
     /// Loads the copy of a tree's records if it is newer, which happens when a runner kept writing
     /// to a database that was replaced. Returns whether it was newer.
-    pub fn catch_up_on(&self, tree: &Id) -> Result<bool> {
+    pub fn restore_newer_copy(&self, tree: &Id) -> Result<bool> {
         self.load_newer_copy(Some(tree))
     }
 
@@ -132,7 +132,7 @@ impl Store {
             let stamp = Timestamp::now().as_microsecond().max(self.last_stamp()?.saturating_add(1));
             for key in due()? {
                 match self.save_copy(&key, stamp) {
-                    Err(error) if matches!(error, Error::Io(_)) || error.is_damage() => {
+                    Err(error) if matches!(error, Error::Io(_)) || error.is_corruption() => {
                         tracing::debug!(
                             owner = key,
                             "cannot save the copy of the records: {error}"

@@ -14,11 +14,11 @@ use withy_store::{EventKind, TreeRecord};
 use crate::create::CARRY_MESSAGE;
 use crate::hold::require_released;
 use crate::owned::{Owned, own_branch};
-use crate::provide::Provisions;
-use crate::snapshot::{Fate, Inventory};
-use crate::vault::Vault;
+use crate::provide::IncludedFiles;
+use crate::snapshot::{Category, Inventory};
+use crate::vault::ObjectStore;
 use crate::{
-    Code, Error, ErrorKind, Lease, Reason, Removal, Removed, Result, Trees, Verb, crash, hint,
+    Code, Error, ErrorKind, Lease, Reason, RemoveOptions, Removed, Result, Trees, Verb, crash, hint,
 };
 
 const REMOTE: &str = "origin";
@@ -57,7 +57,7 @@ impl Trees {
         let close = || {
             let (publication, state) = self.check_close(lease, &record)?;
             self.publish(lease, &record, &publication)?;
-            let owned = Owned::quiet(record.clone())?;
+            let owned = Owned::idle(record.clone())?;
             let check_again = |inventory: &Inventory, git: &Git| {
                 let what = match &state {
                     Some(state) if *state == FileState::of(inventory) => return Ok(()),
@@ -72,7 +72,8 @@ impl Trees {
                 Err(Error::refused(Code::Changed, format!("{what} changed meanwhile"))
                     .hint("close it again"))
             };
-            let removed = self.remove_for(lease, Reason::Close, &Removal::default(), &check_again);
+            let removed =
+                self.remove_for(lease, Reason::Close, &RemoveOptions::default(), &check_again);
             // Origin has changed, so this cannot be reported as a refusal, which changes nothing.
             let removed = removed.map_err(|error| Error { kind: ErrorKind::Failed, ..error })?;
             Ok((publication, removed))
@@ -94,7 +95,7 @@ impl Trees {
         record: &TreeRecord,
     ) -> Result<(Publication, Option<FileState>)> {
         require_released(record)?;
-        let owned = Owned::quiet(record.clone())?;
+        let owned = Owned::idle(record.clone())?;
         drop(self.ensure_unused(record.clone())?);
         let git = owned.checkout(&self.git_for(lease)).git;
         // A tree that was started from another one includes that tree's carried changes.
@@ -112,7 +113,8 @@ impl Trees {
                 format!("its repository has no remote `{REMOTE}`"),
             ));
         }
-        let inventory = self.inventory(&owned, &record.path, &git, &Vault::open(&self.home)?)?;
+        let inventory =
+            self.inventory(&owned, &record.path, &git, &ObjectStore::open(&self.home)?)?;
         let clean = self.clean_submodule_entries(&owned, &inventory, &git)?;
         let publication = self.plan_publication(&owned, &inventory, &git, &clean)?;
         Ok((publication, (!clean.is_empty()).then(|| FileState::of(&inventory))))
@@ -129,7 +131,7 @@ impl Trees {
         let record = &owned.record;
         let survey =
             crate::checkout::Checkout { git: git.clone(), git_dir: &owned.admin, dir: &owned.dir }
-                .survey(&self.home)?;
+                .inspect(&self.home)?;
         let dirty: BTreeSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
         let mut objections: Vec<_> =
             dirty.iter().map(|path| format!("{path} is not committed")).collect();
@@ -137,7 +139,7 @@ impl Trees {
             git.operation(&owned.admin)?
                 .map(|operation| format!("it is in the middle of {operation}")),
         );
-        objections.extend(survey.status.blind_spot.iter().chain(&inventory.scan.problems).cloned());
+        objections.extend(survey.status.read_error.iter().chain(&inventory.scan.problems).cloned());
         objections.extend(
             inventory
                 .links(record)
@@ -172,7 +174,7 @@ impl Trees {
             .filter(|object| object.kind == ObjectKind::Commit)
             .map(|object| object.oid)
             .collect();
-        let mut abandoned = git.abandoned(&commits, tip, record.branch.as_deref())?;
+        let mut abandoned = git.reflog_only_commits(&commits, tip, record.branch.as_deref())?;
         // Another local branch has HEAD's commits, but nothing else would push them to origin.
         if !abandoned.contains(head) && !git.is_ancestor(head, tip)? {
             abandoned.push(head.clone());
@@ -189,7 +191,7 @@ impl Trees {
     fn publish(&self, lease: &Lease, record: &TreeRecord, publication: &Publication) -> Result<()> {
         // Run in the source, because a relative URL is resolved from there.
         let place = if record.source.is_dir() { &record.source } else { &record.repo };
-        let git = self.git_for(lease).in_folder(place).within(REMOTE_TIMEOUT);
+        let git = self.git_for(lease).in_dir(place).within(REMOTE_TIMEOUT);
         git.push(REMOTE, publication)?;
         crash::point("close.pushed");
         for url in git.push_urls(REMOTE)? {
@@ -220,18 +222,18 @@ impl Trees {
 fn unknown_entries(
     inventory: &Inventory,
     named: &BTreeSet<&Bytes>,
-    provided: &Provisions,
+    provided: &IncludedFiles,
 ) -> Vec<String> {
     let Some((_, stat_cache)) = &inventory.stat_cache else {
         return vec!["there is no record of what it held when it was made".into()];
     };
-    let caches = inventory.sorting.caches.iter().map(|&at| &inventory.scan.found[at].path);
+    let caches = inventory.classification.caches.iter().map(|&at| &inventory.scan.found[at].path);
     let old_caches = caches.filter(|path| stat_cache.dir(path).is_some());
     let unknown = inventory.entries().filter_map(|(found, category)| {
         let path = &found.path;
         match category {
             _ if named.contains(path) => None,
-            Fate::Nested => {
+            Category::Nested => {
                 let name = withy_os::split_path(path).1;
                 matches!(name, b".git" | b"HEAD")
                     .then(|| format!("{path} belongs to a repository of its own"))
@@ -242,15 +244,17 @@ fn unknown_entries(
             {
                 None
             }
-            Fate::Cache | Fate::Dependency => None,
-            Fate::Ignored if provided.is_as_copied(path, &found.stat, found.target.as_ref()) => {
+            Category::Cache | Category::Dependency => None,
+            Category::Ignored
+                if provided.is_as_copied(path, &found.stat, found.target.as_ref()) =>
+            {
                 None
             }
-            Fate::Ignored if provided.has(path) => {
+            Category::Ignored if provided.has(path) => {
                 Some(format!("{path} is no longer the file that was copied"))
             }
-            Fate::Ignored => Some(format!("{path} is ignored, and not a cache")),
-            Fate::Work | Fate::Special => Some(format!("{path} is unknown to git")),
+            Category::Ignored => Some(format!("{path} is ignored, and not a cache")),
+            Category::Work | Category::Special => Some(format!("{path} is unknown to git")),
         }
     });
     old_caches

@@ -57,14 +57,14 @@ impl Trees {
         let own = git.in_worktree(&git_dir, &path);
         let dir = owned.dir.descend(root).at("open", &path)?;
         let status =
-            Checkout { git: own.clone(), git_dir: &git_dir, dir: &dir }.survey(&self.home)?.status;
+            Checkout { git: own.clone(), git_dir: &git_dir, dir: &dir }.inspect(&self.home)?.status;
         let tracked: HashSet<_> =
             own.index_entries()?.into_iter().map(|(path, _)| root.join(&path)).collect();
         let is_known = |path: &&Bytes| tracked.contains(*path) || split_path(path).1 == b".git";
         Ok(status.dirty.is_empty()
-            && status.blind_spot.is_none()
+            && status.read_error.is_none()
             && entries.iter().all(is_known)
             && own.operation(&git_dir)?.is_none()
-            && !git.in_folder(&original).look_up(&own.unpushed()?)?.contains(&None))
+            && !git.in_dir(&original).look_up(&own.unpushed()?)?.contains(&None))
     }
 }

@@ -11,7 +11,7 @@ use withy_os::raw::Bytes;
 use withy_os::real_path;
 use withy_store::{EventKind, Id, Name, TreeRecord, TreeState};
 
-use super::{base_pin, birth_pin, lock_reason, new_token};
+use super::{base_pin, lock_reason, new_token, stat_cache_pin};
 use crate::journal::Intent;
 use crate::naming::slug;
 use crate::owned::{Owned, TOKEN_FILE};
@@ -24,7 +24,7 @@ const LOCK_FILE: &str = "locked";
 
 /// A request to adopt a worktree.
 #[derive(Debug, Clone, Copy)]
-pub struct Foundling<'a> {
+pub struct AdoptRequest<'a> {
     pub path: &'a Path,
     /// The tree's name. The default is that of its directory.
     pub name: Option<&'a Name>,
@@ -45,7 +45,7 @@ pub(crate) struct Adoption {
 impl Trees {
     /// Turns a linked worktree into a manual tree.
     #[tracing::instrument(level = "debug", skip_all, fields(path = %request.path.display()))]
-    pub fn adopt(&self, request: Foundling<'_>) -> Result<TreeRecord> {
+    pub fn adopt(&self, request: AdoptRequest<'_>) -> Result<TreeRecord> {
         let path = request.path;
         let adopt = || {
             let (mut record, admin, head) = self.plan_adoption(request)?;
@@ -54,7 +54,7 @@ impl Trees {
             let token = adoption.token.clone();
             self.store.transaction(|| {
                 self.add_under_a_free_name(&mut record, request.name)?;
-                record.port = Some(self.lease_ports(&record.id)?);
+                record.port = Some(self.assign_ports(&record.id)?);
                 Ok::<_, Error>(self.store.set_intent(&record.id, &Intent::Adopt(adoption))?)
             })?;
             crash::point("adopt.intent");
@@ -70,7 +70,7 @@ impl Trees {
     }
 
     /// Returns the record that the worktree would have, its admin directory and its HEAD.
-    fn plan_adoption(&self, request: Foundling<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
+    fn plan_adoption(&self, request: AdoptRequest<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
         let Source { repository, .. } = self.source(request.path)?;
         let (path, repo) = (repository.root(), &repository.common_dir);
         if real_path(request.path).at("find", request.path)? != path {
@@ -90,7 +90,7 @@ impl Trees {
         })?;
         let branch = head.branch.map(|branch| side_branch(&branch, &git, repo)).transpose()?;
         let source = Source::at_root(self.source_for(&repository, request.here)?);
-        let fork = git.merge_base(&commit, &self.pin_base(&source, request.base)?)?;
+        let fork = git.merge_base(&commit, &self.resolve_base(&source, request.base)?)?;
         let base = fork.ok_or_else(|| {
             let other = request.base.unwrap_or("the source's HEAD");
             Error::usage(Code::UnknownBase, format!("it has no commit in common with {other}"))
@@ -112,7 +112,7 @@ impl Trees {
         let mut known = self.store.trees_at(path)?.into_iter();
         if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
             let error = Error::refused(Code::AlreadyOwned, format!("it is the tree {}", tree.name));
-            return Err(match self.observe(&tree) {
+            return Err(match self.observed_state(&tree) {
                 TreeState::Missing => error.hint(hint!["that tree is missing; run ", Verb::Doctor]),
                 _ => error,
             });
@@ -164,8 +164,8 @@ impl Trees {
         }
         let admins = repo.join("worktrees");
         let admins = admins.read_dir().at("read", &admins)?.flatten();
-        let mut others =
-            admins.filter_map(|admin| real_path(&gitlink::registered_folder(&admin.path())?).ok());
+        let mut others = admins
+            .filter_map(|admin| real_path(&gitlink::registered_worktree(&admin.path())?).ok());
         if let Some(other) = others.find(|other| other != path && other.starts_with(path)) {
             return Err(Error::refused(
                 Code::Nested,
@@ -226,10 +226,10 @@ impl Trees {
         let git = owned.checkout(&self.git_for(lease)).git;
         git.pin(&base_pin(&record.id), &record.base)?;
         if *head != record.base {
-            git.pin(&birth_pin(&record.id), head)?;
+            git.pin(&stat_cache_pin(&record.id), head)?;
         }
         crash::point("adopt.pinned");
-        self.set_birth(&record.id, Some(self.survey(&owned.dir, head, &git)?))?;
+        self.set_stat_cache(&record.id, Some(self.scan_into_stat_cache(&owned.dir, head, &git)?))?;
         crash::point("adopt.born");
         self.finish(lease, || {
             self.store.set_tree_state(&record.id, TreeState::Ready)?;
@@ -256,10 +256,10 @@ impl Trees {
             files::remove(&lock)?;
         }
         if record.repo.is_dir() {
-            let git = self.git_for(lease).to_the_end().in_git_dir(&record.repo);
+            let git = self.git_for(lease).uncancellable().in_git_dir(&record.repo);
             git.unpin(&format!("refs/withy/trees/{}", record.id))?;
         }
-        files::remove_folder(&self.home.data(&record.id))?;
+        files::remove_dir_all(&self.home.data(&record.id))?;
         crash::point("adopt.undone");
         Ok(self.store.transaction(|| {
             self.store.clear_intent(&record.id)?;
@@ -280,7 +280,7 @@ fn linked_admin(checkout: &Repository) -> Result<PathBuf> {
         )
         .hint("`git worktree list` shows the linked ones, after the first line"));
     };
-    let registered = gitlink::registered_folder(&admin);
+    let registered = gitlink::registered_worktree(&admin);
     if registered.as_ref().and_then(|directory| real_path(directory).ok()).as_deref() != Some(path)
     {
         let place = registered.unwrap_or(admin);

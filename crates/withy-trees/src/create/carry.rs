@@ -25,10 +25,10 @@ impl Trees {
             )
             .hint(hint!["leave ", Flag::Carry, " out"]));
         };
-        let git = self.git.in_folder(root);
+        let git = self.git.in_dir(root);
         let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
         let inspection =
-            Checkout { git: git.clone(), git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
+            Checkout { git: git.clone(), git_dir: &git_dir, dir: &dir }.inspect(&self.home)?;
         let unmerged = inspection.paths(|dirty| dirty.worktree == withy_git::Worktree::Unmerged);
         let (Some(head), []) = (&inspection.status.head.commit, &unmerged[..]) else {
             return Err(Error::refused(

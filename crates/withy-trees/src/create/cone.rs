@@ -41,7 +41,7 @@ impl Trees {
             match directory {
                 Some(directory) if directory.is_empty() => return Ok(Cone::default()),
                 Some(directory)
-                    if !directory.contains(&b'\n') && git.has_folder(base, &directory)? =>
+                    if !directory.contains(&b'\n') && git.has_dir(base, &directory)? =>
                 {
                     cone.insert(directory)
                 }
@@ -84,7 +84,7 @@ impl Cone {
         files::create_parent(&file)?;
         withy_os::file::write(&file, self.patterns()).at("write", &file)?;
         if config.is_on("extensions.worktreeconfig") {
-            git.turn_cone_on()?;
+            git.enable_sparse_cone()?;
         }
         Ok(git.check_out_cone(commit)?)
     }

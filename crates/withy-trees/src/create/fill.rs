@@ -6,14 +6,14 @@ use withy_git::{Config, Git, Oid, Repository};
 use withy_os::{Copier, Dir};
 use withy_store::TreeRecord;
 
-use super::{CHECKOUT_LIMIT, Cone, Weight, birth_pin};
-use crate::admit::{DiskClaim, Need};
+use super::{CHECKOUT_TIMEOUT, Cone, SizeEstimate, stat_cache_pin};
+use crate::admit::{DiskClaim, DiskRequest};
 use crate::copy::{Item, copy};
 use crate::owned::Owned;
-use crate::provide::{Provisions, Selection};
-use crate::snapshot::{Newborn, Scan, Walk};
-use crate::spare::Leftovers;
+use crate::provide::{IncludedFiles, Selection};
+use crate::snapshot::{FreshCheckout, Scan, ScanOptions};
 use crate::spare::Spare;
+use crate::spare::SpareContents;
 use crate::{IoContext, Lease, Result, Trees, crash, files};
 
 /// What a creation obtains before it writes anything.
@@ -22,7 +22,7 @@ pub(super) struct CreateInputs<'a> {
     cone: &'a Cone,
     spare: Option<Spare>,
     /// The size of the tracked files.
-    weight: Weight,
+    weight: SizeEstimate,
     room: DiskClaim,
 }
 
@@ -32,9 +32,9 @@ pub(super) struct CheckedOut {
     pub(super) owned: Owned,
     pub(super) config: Config,
     pub(super) selection: Selection,
-    pub(super) leftovers: Leftovers,
+    pub(super) leftovers: SpareContents,
     /// The size of all its files, or `None` if it is sparse and so cannot use spares.
-    pub(super) weight: Option<Weight>,
+    pub(super) weight: Option<SizeEstimate>,
 }
 
 impl Trees {
@@ -45,14 +45,14 @@ impl Trees {
         repository: &Repository,
         base: &Oid,
         cone: &'a Cone,
-        included: Weight,
+        included: SizeEstimate,
     ) -> Result<CreateInputs<'a>> {
-        let (folder, repo) = (&self.folder_for(repository)?, &repository.common_dir);
+        let (folder, repo) = (&self.trees_dir_for(repository)?, &repository.common_dir);
         if cone.is_whole()
             && let Some(spare) = self.find_spare(repo, folder)
-            && let Some(way) = spare.way_to(&self.git.in_git_dir(repo), base)
+            && let Some(way) = spare.update_cost(&self.git.in_git_dir(repo), base)
             && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
-            && let Ok(room) = self.find_room(Need { folder, repo, bytes })?
+            && let Ok(room) = self.try_claim_space(DiskRequest { folder, repo, bytes })?
         {
             return Ok(CreateInputs {
                 cone,
@@ -61,8 +61,9 @@ impl Trees {
                 room,
             });
         }
-        let weight = Weight::of_checkout(&self.git, repo, base, cone)?;
-        let room = self.claim_space(Need { folder, repo, bytes: (weight + included).bytes })?;
+        let weight = SizeEstimate::of_checkout(&self.git, repo, base, cone)?;
+        let room =
+            self.claim_space(DiskRequest { folder, repo, bytes: (weight + included).bytes })?;
         Ok(CreateInputs { cone, spare: None, weight, room })
     }
 
@@ -76,7 +77,7 @@ impl Trees {
         inputs: CreateInputs<'_>,
     ) -> Result<CheckedOut> {
         let CreateInputs { cone, spare, weight, mut room } = inputs;
-        let git = self.git_for(lease).within(CHECKOUT_LIMIT);
+        let git = self.git_for(lease).within(CHECKOUT_TIMEOUT);
         let admin = self.register(&git, record, token)?;
         copy_crypt_keys(&git, record, &admin)?;
         let git = git.in_worktree(&admin, &record.path);
@@ -91,13 +92,13 @@ impl Trees {
         let owned = Owned::prove(self.record(&record.id)?)?;
         let birth = if let Some(taken) = &taken {
             if taken.commit != record.base {
-                git.pin(&birth_pin(&record.id), &taken.commit)?;
+                git.pin(&stat_cache_pin(&record.id), &taken.commit)?;
             }
             taken.birth
         } else {
             if had_spare {
                 drop(room);
-                room = self.admit_for(record, (weight + selection.wanted.weight()).bytes)?;
+                room = self.claim_space_for(record, (weight + selection.wanted.weight()).bytes)?;
             }
             if cone.is_whole() {
                 git.check_out(&record.base)?;
@@ -106,15 +107,15 @@ impl Trees {
             }
             crash::point("create.checked-out");
             let index = &admin.join("index");
-            self.witness_birth(Newborn {
+            self.record_stat_cache(FreshCheckout {
                 dir: &owned.dir,
                 index,
                 commit: &record.base,
-                git: &git.to_the_end(),
-                provided: &Provisions::default(),
+                git: &git.uncancellable(),
+                provided: &IncludedFiles::default(),
             })?
         };
-        self.set_birth(&record.id, Some(birth))?;
+        self.set_stat_cache(&record.id, Some(birth))?;
         crash::point("create.born");
 
         drop(room);
@@ -134,7 +135,8 @@ fn copy_crypt_keys(git: &Git, record: &TreeRecord, admin: &Path) -> Result<()> {
     let Some((from, path)) = places.find_map(|path| Some((Dir::open(&path).ok()?, path))) else {
         return Ok(());
     };
-    let found = Scan::new(&from, Walk::default()).at("read", &path)?.whole()?.found;
+    let found =
+        Scan::new(&from, ScanOptions::default()).at("read", &path)?.require_complete()?.found;
     let keys: Vec<_> =
         found.into_iter().skip(1).filter_map(|key| Item::new(key.path, &key.stat, None)).collect();
     let to = admin.join(KEYS);

@@ -17,27 +17,27 @@ use std::time::Duration;
 use withy_git::Oid;
 use withy_store::{Id, TreeRecord, TreeState};
 
+pub use adopt::AdoptRequest;
 pub(crate) use adopt::Adoption;
-pub use adopt::Foundling;
 pub(crate) use carry::CARRY_MESSAGE;
 pub use cone::Cone;
 pub(crate) use ready::relocate;
 pub use ready::{Notes, SetUp};
-pub(crate) use register::{base_pin, birth_pin, lock_reason, new_token};
-pub(crate) use weight::Weight;
+pub(crate) use register::{base_pin, lock_reason, new_token, stat_cache_pin};
+pub(crate) use weight::SizeEstimate;
 
 use crate::journal::Intent;
 use crate::owned::admin_path;
-use crate::provide::{Included, Selection};
+use crate::provide::{FrozenIncludes, Selection};
 use crate::{
-    Code, Error, ErrorKind, Flag, IoContext, Lease, Naming, Removal, Result, Source, Trees, Verb,
-    crash,
+    Code, Error, ErrorKind, Flag, IoContext, Lease, Naming, RemoveOptions, Result, Source, Trees,
+    Verb, crash,
 };
 use fill::CreateInputs;
 use withy_os::LogFailure;
 
 /// A filter or a remote that takes longer is assumed to hang.
-pub(crate) const CHECKOUT_LIMIT: Duration = Duration::from_secs(30 * 60);
+pub(crate) const CHECKOUT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The tree to create.
 #[derive(Debug, Clone)]
@@ -96,7 +96,7 @@ impl Trees {
     }
 
     /// Refuses a tree that would not fit on the disk.
-    pub fn check_supplies(&self, new: &NewTree, included: &Included) -> Result<()> {
+    pub fn check_space(&self, new: &NewTree, included: &FrozenIncludes) -> Result<()> {
         self.prepare_inputs(&new.source.repository, &new.base, &new.cone, included.weight).map(drop)
     }
 
@@ -109,10 +109,10 @@ impl Trees {
     ) -> Result<Created> {
         let mut record = self.record(lease.id())?;
         if let Some(base) = self.store.resolved_base(lease.id())? {
-            self.git.remember(base);
+            self.git.cache_resolved(base);
         }
         let repository = record.repository();
-        let selection = Included::load(&self.home, &record)?
+        let selection = FrozenIncludes::load(&self.home, &record)?
             .map_or_else(|| self.select_included(&repository), Ok)?;
         let inputs =
             self.prepare_inputs(&repository, &record.base, cone, selection.wanted.weight())?;
@@ -121,9 +121,9 @@ impl Trees {
         // starts.
         record.port = Some(self.store.transaction(|| {
             self.store.set_intent(lease.id(), &Intent::Create { token: token.clone() })?;
-            self.lease_ports(lease.id())
+            self.assign_ports(lease.id())
         })?);
-        Included::discard(&self.home, lease.id())?;
+        FrozenIncludes::discard(&self.home, lease.id())?;
         self.run_creation(lease, record, &token, selection, inputs, set_up)
     }
 
@@ -137,7 +137,7 @@ impl Trees {
             return Err(Error::refused(Code::NameTaken, message).hint("remove that one first"));
         }
         if record.state == TreeState::Incomplete && record.proof.is_some() {
-            self.remove(lease, &Removal { discard: true, ..Removal::default() })?;
+            self.remove(lease, &RemoveOptions { discard: true, ..RemoveOptions::default() })?;
         }
         // Before there is a proof, a creation leaves only an empty directory and a branch at the
         // base. Anything else at those places is kept, and fails the next creation.
@@ -155,7 +155,7 @@ impl Trees {
         if self.record(id)?.state == TreeState::Pending {
             self.store.set_tree_state(id, TreeState::Incomplete)?;
             // If this fails, the file is deleted together with the record.
-            Included::discard(&self.home, id).or_warn("cannot delete the frozen includes");
+            FrozenIncludes::discard(&self.home, id).or_warn("cannot delete the frozen includes");
         }
         Ok(())
     }
@@ -195,7 +195,7 @@ impl Trees {
         token: &str,
         error: Error,
     ) -> Error {
-        let removal = Removal { discard: true, ..Removal::default() };
+        let removal = RemoveOptions { discard: true, ..RemoveOptions::default() };
         let error = error.with_kind(ErrorKind::Failed);
         match self.abort_creation(record, token).and_then(|()| self.remove(lease, &removal)) {
             Ok(_) => {
@@ -222,7 +222,7 @@ impl Trees {
 
     /// Lists the directory, branch and git data that an unfinished tree has left.
     fn leftovers(&self, record: &TreeRecord) -> Vec<String> {
-        let git = self.git.to_the_end().in_git_dir(&record.repo);
+        let git = self.git.uncancellable().in_git_dir(&record.repo);
         let exists = |branch: &&String| {
             git.refs(&format!("refs/heads/{branch}")).is_ok_and(|refs| !refs.is_empty())
         };

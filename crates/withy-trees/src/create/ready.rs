@@ -7,14 +7,14 @@ use withy_os::Time;
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
-use super::CHECKOUT_LIMIT;
+use super::CHECKOUT_TIMEOUT;
 use super::fill::CheckedOut;
-use crate::checkout::some_of;
+use crate::checkout::format_paths;
 use crate::error::format_list;
 use crate::owned::Owned;
-use crate::provide::{Provisions, Recipient, Selection, ancestors};
-use crate::snapshot::note_installed;
-use crate::spare::Leftovers;
+use crate::provide::{CopyTarget, IncludedFiles, Selection, ancestors};
+use crate::snapshot::record_installed;
+use crate::spare::SpareContents;
 use crate::{Lease, Result, Trees, crash};
 
 /// A callback that runs the repository's setup script in a tree, if there is one. The error code
@@ -39,7 +39,7 @@ impl Trees {
         set_up: SetUp<'_>,
     ) -> Result<Notes> {
         let CheckedOut { owned, config, selection, leftovers, weight } = checked_out;
-        let (record, git) = (&owned.record, self.git_for(lease).within(CHECKOUT_LIMIT));
+        let (record, git) = (&owned.record, self.git_for(lease).within(CHECKOUT_TIMEOUT));
         let mut notes = Notes {
             warnings: self.init_submodules(&git, record, &owned.admin)?,
             ..Notes::default()
@@ -51,10 +51,10 @@ impl Trees {
         crash::point("create.provided");
         let ran = self.set_up(lease, record, set_up);
         // Do this even after a failure, or a partial install would be saved as work.
-        ran.and(note_installed(self, &owned, &provided, |_| false))?;
+        ran.and(record_installed(self, &owned, &provided, |_| false))?;
         notes.warnings.extend(missing_hooks(record, &config));
         if let Some(weight) = weight {
-            self.want_spares(&record.repository(), weight);
+            self.request_spares(&record.repository(), weight);
         }
         Ok(notes)
     }
@@ -66,7 +66,7 @@ impl Trees {
         &self,
         lease: &Lease,
         lacking: &[Bytes],
-        leftovers: Leftovers,
+        leftovers: SpareContents,
         set_up: SetUp<'_>,
     ) -> Result<Notes> {
         let owned = Owned::usable(self.record(lease.id())?)?;
@@ -75,18 +75,18 @@ impl Trees {
         let is_lacking = |path: &[u8]| lacking.binary_search_by(|it| it[..].cmp(path)).is_ok();
         let is_inside = |path: &[u8]| ancestors(path).skip(1).any(is_lacking);
         // Select whole groups, and the missing parts of the others.
-        let bundles = provided.bundles.iter().map(|group| &group.path);
+        let groups = provided.groups.iter().map(|group| &group.path);
         let parts = lacking.iter().filter(|path| provided.has(path) && !is_inside(path));
-        let paths: Vec<_> = bundles.filter(|path| is_inside(path)).chain(parts).cloned().collect();
+        let paths: Vec<_> = groups.filter(|path| is_inside(path)).chain(parts).cloned().collect();
         if !paths.is_empty() && record.source.is_dir() {
             let selection = self.select_paths(&record.source, paths)?;
             // Files from the snapshot have their old times, and those from a spare may be older still.
             let created = Time { seconds: record.created_at.as_second(), nanos: 0 };
-            let (mut has, written) = leftovers.unwrap_or((Provisions::default(), created));
+            let (mut has, written) = leftovers.unwrap_or((IncludedFiles::default(), created));
             has.prune(&selection.wanted, &owned.dir)?;
             let written = Some(written.min(created));
             let mut copied = self.provide(lease, &owned, &selection, has, written, &mut notes)?;
-            copied.bundles.retain(|group| provided.bundle(&group.path).is_some());
+            copied.groups.retain(|group| provided.group(&group.path).is_some());
             provided.update(copied);
             self.set_provided(&record.id, &provided)?;
         }
@@ -101,21 +101,21 @@ impl Trees {
         lease: &Lease,
         owned: &Owned,
         selection: &Selection,
-        has: Provisions,
+        has: IncludedFiles,
         written: Option<Time>,
         notes: &mut Notes,
-    ) -> Result<Provisions> {
+    ) -> Result<IncludedFiles> {
         let lacking = selection.wanted.weight().bytes.saturating_sub(has.weight().bytes);
-        let _claim = self.admit_for(&owned.record, lacking)?;
+        let _claim = self.claim_space_for(&owned.record, lacking)?;
         let git = owned.checkout(&self.git_for(lease)).git;
         let (mut provided, skipped) =
-            selection.deliver(Recipient { dir: &owned.dir, git: &git, has, written })?;
-        if !provided.bundles.is_empty() {
-            let paths = some_of(provided.bundles.iter().map(|group| &group.path));
+            selection.copy_to(CopyTarget { dir: &owned.dir, git: &git, has, written })?;
+        if !provided.groups.is_empty() {
+            let paths = format_paths(provided.groups.iter().map(|group| &group.path));
             notes.remarks.push(format!("copied {paths} from the source"));
         }
         if !selection.changed.is_empty() {
-            let paths = some_of(&selection.changed);
+            let paths = format_paths(&selection.changed);
             notes.remarks.push(format!("{paths} changed in the source while the job was queued"));
         }
         notes.warnings.extend((!skipped.is_empty()).then(|| format_list("not copied:", &skipped)));
@@ -138,7 +138,7 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
     fn set_up(&self, lease: &Lease, record: &TreeRecord, set_up: SetUp<'_>) -> Result<()> {
         // A script's output size is unknown, so only check that the reserve is free.
-        let _claim = self.admit_for(record, 0)?;
+        let _claim = self.claim_space_for(record, 0)?;
         set_up(lease, record)?;
         crash::point("create.set-up");
         Ok(())
@@ -146,7 +146,7 @@ impl Trees {
 }
 
 /// Rewrites the paths in included files that name `from`. Returns a warning if some remain.
-pub(crate) fn relocate(provided: &mut Provisions, owned: &Owned, from: &Path) -> Option<String> {
+pub(crate) fn relocate(provided: &mut IncludedFiles, owned: &Owned, from: &Path) -> Option<String> {
     let left = provided.relocate(&owned.dir, from, &owned.record.path);
     let heading = format!("these copies still lead to {}, so install them again:", from.display());
     (!left.is_empty()).then(|| format_list(&heading, &left))

@@ -18,7 +18,7 @@ impl Trees {
     /// Creates a locked worktree with no files, and pins its base. Returns its admin directory.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn register(&self, git: &Git, record: &TreeRecord, token: &str) -> Result<PathBuf> {
-        let git = self.administer(git, &record.repo)?.in_folder(&record.source);
+        let git = self.lock_worktrees(git, &record.repo)?.in_dir(&record.source);
         // Create it here, because git would take over an empty directory that someone else created
         // meanwhile.
         fs::create_dir(&record.path).at("create", &record.path)?;
@@ -84,7 +84,7 @@ pub(crate) fn base_pin(id: &Id) -> String {
 }
 
 /// Returns the ref that keeps the commit of a tree's stat cache, if that is not its base.
-pub(crate) fn birth_pin(id: &Id) -> String {
+pub(crate) fn stat_cache_pin(id: &Id) -> String {
     format!("refs/withy/trees/{id}/birth")
 }
 

@@ -8,7 +8,7 @@ use withy_os::Dir;
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
-use super::{Cone, Weight};
+use super::{Cone, SizeEstimate};
 use crate::{IoContext, Result, Trees, files};
 
 /// A checkout that may have submodules, and its counterpart in the source.
@@ -71,10 +71,14 @@ impl Trees {
                     notes.push(empty(&format!("its commit {}", entry.oid.short())));
                     continue;
                 }
-                let bytes =
-                    Weight::of_checkout(git, &child.source_git_dir, &entry.oid, &Cone::default())?
-                        .bytes;
-                let _claim = self.admit_for(record, bytes)?;
+                let bytes = SizeEstimate::of_checkout(
+                    git,
+                    &child.source_git_dir,
+                    &entry.oid,
+                    &Cone::default(),
+                )?
+                .bytes;
+                let _claim = self.claim_space_for(record, bytes)?;
                 files::create_parent(&child.git_dir)?;
                 git.copy_repository(
                     &child.source_git_dir,

@@ -18,12 +18,12 @@ const DEFAULT_SIZE: u64 = 32 << 10;
 
 /// A number of files, and the disk space that they take.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Weight {
+pub(crate) struct SizeEstimate {
     pub(crate) files: u64,
     pub(crate) bytes: u64,
 }
 
-impl Weight {
+impl SizeEstimate {
     pub(crate) fn of_file(size: u64) -> Self {
         Self { files: 1, bytes: size.max(1).checked_next_multiple_of(BLOCK).unwrap_or(size) }
     }
@@ -77,7 +77,7 @@ impl Weight {
     }
 }
 
-impl Add for Weight {
+impl Add for SizeEstimate {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -85,7 +85,7 @@ impl Add for Weight {
     }
 }
 
-impl Sum for Weight {
+impl Sum for SizeEstimate {
     fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
         weights.fold(Self::default(), Add::add)
     }

@@ -13,7 +13,7 @@ use withy_store::TreeRecord;
 
 use super::ledger::{self, Boundary};
 use crate::error::format_list;
-use crate::snapshot::{Scan, Walk};
+use crate::snapshot::{Scan, ScanOptions};
 use crate::{Home, IoContext, Result, Trees, crash, files};
 
 /// The name of the repository in a list of unsaved paths.
@@ -27,7 +27,7 @@ pub(super) fn size_over_budget(trees: &Trees, record: &TreeRecord) -> Result<Opt
     if std::fs::hard_link(record.repo.join("HEAD"), scratch.join("HEAD")).is_ok() {
         return Ok(None);
     }
-    let scan = Dir::open(&record.repo).and_then(|dir| Scan::new(&dir, Walk::default()));
+    let scan = Dir::open(&record.repo).and_then(|dir| Scan::new(&dir, ScanOptions::default()));
     let bytes = scan.at("read", &record.repo)?.allocated;
     Ok((bytes > trees.settings.ignored_budget).then_some(bytes))
 }
@@ -36,7 +36,7 @@ pub(super) fn size_over_budget(trees: &Trees, record: &TreeRecord) -> Result<Opt
 /// Backs up the repository of `record`.
 pub(super) fn make(home: &Home, record: &TreeRecord, cancel: &Cancel) -> Result<()> {
     let directory = directory(home, record);
-    files::remove_folder(&directory)?;
+    files::remove_dir_all(&directory)?;
     withy_os::create_private_dir(&directory).at("create", &directory)?;
     copy_missing(&record.repo, &directory, cancel)?;
     crash::point("direct.backed-up");
@@ -65,7 +65,7 @@ pub(super) fn discard(
     let gone = gone.map(|path| path.display().to_string());
     let lost: Vec<_> = moved.map(|(name, _)| name).chain(gone).collect();
     if lost.is_empty() {
-        return files::remove_folder(&directory).map(|()| None);
+        return files::remove_dir_all(&directory).map(|()| None);
     }
     let kept = keep(&directory, start)?;
     let heading = format!("these were deleted or moved; {} has them as they were", kept.display());

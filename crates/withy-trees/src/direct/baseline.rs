@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use withy_git::{Dirty, Repository, Worktree};
 use withy_os::{Dir, Kind, split_path};
 
-use crate::checkout::{Checkout, Survey};
+use crate::checkout::{Checkout, Inspection};
 use crate::vault::Digest;
 use crate::{Code, Error, Flag, IoContext, Result, Trees, hint};
 
@@ -17,7 +17,7 @@ pub struct Baseline(Digest);
 /// The uncommitted changes that a direct job would find in a source.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Dirt {
+pub struct UncommittedChanges {
     pub baseline: Baseline,
     /// The uncommitted paths, in the format of `git status --short`.
     pub lines: Vec<String>,
@@ -26,7 +26,7 @@ pub struct Dirt {
 impl Trees {
     /// Inspects a source for a direct job. Refuses a source in which no such job can run.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub fn dirt(&self, repository: &Repository) -> Result<Dirt> {
+    pub fn uncommitted_changes(&self, repository: &Repository) -> Result<UncommittedChanges> {
         let refuse = |why: &str| {
             let message =
                 format!("no job can run directly in {}: {why}", repository.root().display());
@@ -41,16 +41,16 @@ impl Trees {
         if self.home.path().starts_with(root) {
             return refuse("Withy's home is inside it");
         }
-        let git = self.git.in_folder(root);
+        let git = self.git.in_dir(root);
         let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
-        let inspection = Checkout { git, git_dir: &git_dir, dir: &dir }.survey(&self.home)?;
+        let inspection = Checkout { git, git_dir: &git_dir, dir: &dir }.inspect(&self.home)?;
         let lines = inspection.status.dirty.iter().map(describe).collect();
-        Ok(Dirt { baseline: Baseline::of(&inspection, &dir)?, lines })
+        Ok(UncommittedChanges { baseline: Baseline::of(&inspection, &dir)?, lines })
     }
 }
 
 impl Baseline {
-    pub(super) fn of(inspection: &Survey, root: &Dir) -> Result<Self> {
+    pub(super) fn of(inspection: &Inspection, root: &Dir) -> Result<Self> {
         let mut entries = Vec::new();
         for dirty in &inspection.status.dirty {
             inspection.git.cancel().check()?;

@@ -12,7 +12,7 @@ use withy_git::{IndexRow, IndexRows};
 use withy_os::raw::Bytes;
 use withy_os::{Cancel, Dir};
 
-use super::Place;
+use super::SourceCheckout;
 use super::change::Change;
 use crate::{Code, Error, Home, IoContext, Result, crash, files};
 
@@ -27,7 +27,7 @@ pub(super) type IndexChange = (Bytes, Change<Vec<IndexRow>>);
 /// idempotent.
 pub(super) fn switch(
     home: &Home,
-    place: &Place,
+    place: &SourceCheckout,
     changes: &[IndexChange],
     kept: &Path,
 ) -> Result<()> {
@@ -47,16 +47,21 @@ pub(super) fn switch(
     })
 }
 
-pub(super) fn require_unlocked(place: &Place) -> Result<()> {
+pub(super) fn require_unlocked(place: &SourceCheckout) -> Result<()> {
     if files::exists(&place.git_dir.join(LOCK))? { Err(locked(place)) } else { Ok(()) }
 }
 
-fn locked(place: &Place) -> Error {
+fn locked(place: &SourceCheckout) -> Error {
     Error::refused(Code::SourceBusy, format!("{} exists", place.git_dir.join(LOCK).display()))
         .hint("wait for the other git process, or remove that file if there is none")
 }
 
-fn write(place: &Place, changes: &[IndexChange], earlier: &Path, new: &Path) -> Result<()> {
+fn write(
+    place: &SourceCheckout,
+    changes: &[IndexChange],
+    earlier: &Path,
+    new: &Path,
+) -> Result<()> {
     let git = place.git.with_index(new);
     if files::if_present(files::copy_with_time(earlier, new)).at("copy", earlier)?.is_none() {
         git.read_tree(&git.write_tree()?)?;
@@ -75,7 +80,7 @@ fn write(place: &Place, changes: &[IndexChange], earlier: &Path, new: &Path) -> 
         .filter(|path| had.get(*path) != rows_at(*path))
         .map(|path| (path.clone(), rows_at(path).cloned().unwrap_or_default()))
         .collect();
-    let mut intended = place.git.intended()?;
+    let mut intended = place.git.intent_to_add_paths()?;
     intended
         .retain(|path| wanted.contains_key(path) && edits.get_mut(path).map(Vec::clear).is_some());
     git.set_index_rows(&edits)?;

@@ -12,7 +12,7 @@ use withy_store::{Id, TreeRecord};
 
 use super::Baseline;
 use super::change::ChangeSet;
-use crate::checkout::Survey;
+use crate::checkout::Inspection;
 use crate::{Home, Result, Trees, files};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -108,7 +108,7 @@ impl Turn {
 impl GitState {
     /// Writes the three git trees, modifying the index of `inspection`. A conflicted file counts as
     /// staged with its current content.
-    pub(super) fn of(inspection: &Survey, record: &TreeRecord, home: &Home) -> Result<Self> {
+    pub(super) fn of(inspection: &Inspection, record: &TreeRecord, home: &Home) -> Result<Self> {
         let (git, head) =
             (with_own_objects(&inspection.git, record, home)?, &inspection.status.head);
         let committed = match &head.commit {
@@ -154,9 +154,9 @@ pub(super) fn directory(home: &Home, id: &Id) -> PathBuf {
 
 impl Trees {
     /// Deletes a direct job's turn log and stat cache, which are useless without its snapshots.
-    pub(crate) fn drop_ledger(&self, id: &Id) -> Result<()> {
-        self.set_birth(id, None)?;
-        files::remove_folder(&directory(&self.home, id))
+    pub(crate) fn remove_turn_log(&self, id: &Id) -> Result<()> {
+        self.set_stat_cache(id, None)?;
+        files::remove_dir_all(&directory(&self.home, id))
     }
 }
 

@@ -29,7 +29,7 @@ use withy_git::Git;
 use withy_os::Dir;
 use withy_store::TreeRecord;
 
-pub use baseline::{Baseline, Dirt};
+pub use baseline::{Baseline, UncommittedChanges};
 pub(crate) use plan::Reversal;
 pub(crate) use record::{no_tree_error, require_forkable};
 pub(crate) use review::changes;
@@ -57,14 +57,14 @@ pub(crate) const OPERATION_FILES: &[&str] = &[
 
 /// The checkout in which a direct job works.
 #[derive(Debug)]
-pub(crate) struct Place {
+pub(crate) struct SourceCheckout {
     pub(crate) path: PathBuf,
     pub(crate) git: Git,
     pub(crate) git_dir: PathBuf,
     pub(crate) dir: Dir,
 }
 
-impl Place {
+impl SourceCheckout {
     pub(crate) fn open(record: &TreeRecord, git: &Git) -> Result<Self> {
         let path = record.source.clone();
         let gone = || {
@@ -77,7 +77,7 @@ impl Place {
             Ok(_) | Err(withy_git::Error::NotARepository(_)) => return Err(gone()),
             Err(error) => return Err(error.into()),
         }
-        let git_dir = git.in_folder(&path).git_dir()?;
+        let git_dir = git.in_dir(&path).git_dir()?;
         Ok(Self { git: git.in_worktree(&git_dir, &path), path, git_dir, dir })
     }
 

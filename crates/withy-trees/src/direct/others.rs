@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use withy_os::raw::Bytes;
 
-use super::Place;
+use super::SourceCheckout;
 use crate::provide::ancestors;
 use crate::snapshot::Listing;
 use crate::{Result, Trees, gitlink};
@@ -16,7 +16,11 @@ pub(super) struct NestedWorktrees(BTreeSet<Bytes>);
 impl NestedWorktrees {
     /// Finds the repositories in `listings` that are linked worktrees, or trees that Withy has
     /// removed. Any other deleted repository counts as plain files, which an undo restores.
-    pub(super) fn find(trees: &Trees, place: &Place, listings: [&Listing; 2]) -> Result<Self> {
+    pub(super) fn find(
+        trees: &Trees,
+        place: &SourceCheckout,
+        listings: [&Listing; 2],
+    ) -> Result<Self> {
         let paths = listings.iter().flat_map(|listing| listing.entries.keys());
         let mut found = BTreeSet::new();
         for directory in paths.filter_map(|path| path.strip_suffix(b"/.git")).map(Bytes::from) {

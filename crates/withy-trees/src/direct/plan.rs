@@ -15,11 +15,11 @@ use super::index::{IndexChange, require_unlocked};
 use super::ledger::{self, Boundary};
 use super::others::NestedWorktrees;
 use super::switch::Switch;
-use super::{OPERATION_FILES, Place, summary};
-use crate::checkout::some_of;
+use super::{OPERATION_FILES, SourceCheckout, summary};
+use crate::checkout::format_paths;
 use crate::provide::ancestors;
 use crate::snapshot::{Listing, Version};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, Error, Flag, Home, IoContext, Result, Trees, Verb, files, hint};
 
 /// An undo or a redo, as stored in the journal.
@@ -61,14 +61,15 @@ impl Trees {
     pub(super) fn plan_reversal(
         &self,
         record: &TreeRecord,
-        place: &Place,
+        place: &SourceCheckout,
         route: &Route<'_>,
     ) -> Result<(Reversal, Vec<String>)> {
         require_unlocked(place)?;
         crate::snapshot::backup::load_if_pruned(self, &place.git, record)?;
         let (heads, branch) = plan_refs(place, route)?;
-        let (object_store, kept) = (Vault::open(&self.home)?, reversal_dir(&self.home, &record.id));
-        files::remove_folder(&kept)?;
+        let (object_store, kept) =
+            (ObjectStore::open(&self.home)?, reversal_dir(&self.home, &record.id));
+        files::remove_dir_all(&kept)?;
         let (mut files, mut operation, mut index) =
             (ChangeSet::default(), ChangeSet::default(), ChangeSet::default());
         let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
@@ -161,7 +162,7 @@ impl Trees {
         ];
         let notes = notes.iter().filter(|(_, paths)| !paths.is_empty());
         let notes =
-            notes.map(|(why, paths)| format!("left as they are, {why}: {}", some_of(paths)));
+            notes.map(|(why, paths)| format!("left as they are, {why}: {}", format_paths(paths)));
         let (is_undo, index) = (route.is_undo, index.0.into_iter().collect());
         let reversal = Reversal { is_undo, heads, branch, index, files, operation };
         let notes = summary::beyond_diff(&reversal, &versions, &diff).into_iter().chain(notes);
@@ -172,10 +173,10 @@ impl Trees {
     fn state(
         &self,
         record: &TreeRecord,
-        place: &Place,
+        place: &SourceCheckout,
         boundary: &Boundary,
         kept: &Path,
-        object_store: &Vault,
+        object_store: &ObjectStore,
     ) -> Result<State> {
         let snapshot = self.find_snapshot(&record.id, &boundary.snapshot)?.ok_or_else(|| {
             Error::failed(
@@ -217,7 +218,7 @@ fn unswitchable_ancestor(path: &Bytes, sides: [&Listing; 2]) -> Option<Bytes> {
 
 type Refs = ([Head; 2], Option<(Bytes, Change<Oid>)>);
 
-fn plan_refs(place: &Place, route: &Route<'_>) -> Result<Refs> {
+fn plan_refs(place: &SourceCheckout, route: &Route<'_>) -> Result<Refs> {
     let (git, [from, to]) = (&place.git, route.ends);
     let now = git.head()?;
     if (&from.view.head, &from.tip) == (&to.view.head, &to.tip) {
@@ -253,7 +254,7 @@ fn plan_refs(place: &Place, route: &Route<'_>) -> Result<Refs> {
 }
 
 /// Refuses if the user has started a merge or similar operation, or has continued the job's.
-fn require_same_operation(place: &Place, switch: &Switch) -> Result<()> {
+fn require_same_operation(place: &SourceCheckout, switch: &Switch) -> Result<()> {
     let git_dir = Dir::open(&place.git_dir).at("open", &place.git_dir)?;
     let Some(operation) = place.git.operation(&place.git_dir)? else { return Ok(()) };
     if switch.is_empty() || !switch.edited(&git_dir)?.is_empty() {

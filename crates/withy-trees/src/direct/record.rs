@@ -5,18 +5,18 @@ use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
 use super::ledger::{Turn, TurnLog};
 use crate::owned::{require_created, require_no_quarantine};
-use crate::{Code, Error, Flag, Lease, Preview, Removal, Removed, Result, Trees, Verb, hint};
+use crate::{Code, Error, Flag, Lease, Preview, RemoveOptions, Removed, Result, Trees, Verb, hint};
 
 impl Trees {
     /// Marks a direct job as removed.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(crate) fn retire(
+    pub(crate) fn remove_direct(
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        removal: &Removal<'_>,
+        removal: &RemoveOptions<'_>,
     ) -> Result<Removed> {
-        self.check_retirement(record, removal)?;
+        self.check_remove_direct(record, removal)?;
         let snapshot = self.snapshots(&record.id)?.pop();
         self.finish(lease, || {
             self.store.set_removal(&record.id, snapshot.as_ref().map(|last| &last.id))?;
@@ -27,10 +27,10 @@ impl Trees {
     }
 
     /// Refuses to remove a direct job that is quarantined or gone, or to discard one that has work.
-    pub(crate) fn check_retirement(
+    pub(crate) fn check_remove_direct(
         &self,
         record: &TreeRecord,
-        removal: &Removal<'_>,
+        removal: &RemoveOptions<'_>,
     ) -> Result<()> {
         require_no_quarantine(record)?;
         if record.state.is_gone() && !removal.discard {
@@ -55,7 +55,7 @@ impl Trees {
 
     /// Marks a removed direct job as live again.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(crate) fn reinstate(
+    pub(crate) fn restore_direct(
         &self,
         record: &TreeRecord,
         snapshot: Option<&Id>,
@@ -80,12 +80,12 @@ impl Trees {
             return Err(Error::failed(Code::NoSnapshot, message));
         }
         self.store.transaction(|| {
-            if let Some(other) = self.live_namesake(record)? {
+            if let Some(other) = self.live_tree_with_same_name(record)? {
                 let message =
                     format!("{name} was not restored: the tree {} has its name now", other.id);
                 return Err(Error::refused(Code::NameTaken, message).hint("remove that one first"));
             }
-            self.lease_ports(&record.id)?;
+            self.assign_ports(&record.id)?;
             self.store.set_removal(&record.id, None)?;
             self.store.set_tree_state(&record.id, TreeState::Ready)?;
             Ok(self.store.add_event(&record.id, EventKind::Restored, "only its record")?)

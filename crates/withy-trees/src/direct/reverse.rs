@@ -10,7 +10,7 @@ use withy_store::{EventKind, TreeRecord};
 
 use super::ledger::{Turn, TurnLog};
 use super::plan::{Reversal, Route, reversal_dir};
-use super::{Place, index, no_tree_error};
+use super::{SourceCheckout, index, no_tree_error};
 use crate::journal::Intent;
 use crate::owned::require_no_quarantine;
 use crate::{
@@ -70,7 +70,7 @@ impl Trees {
             Ok((reversal, Landing { files, commit: None, notes }))
         };
         let (reversal, mut landing) = prepare().inspect_err(|_: &Error| {
-            files::remove_folder(&reversal_dir(&self.home, &record.id))
+            files::remove_dir_all(&reversal_dir(&self.home, &record.id))
                 .or_warn("cannot delete the files of a refused undo");
         })?;
         crash::point("reverse.intent");
@@ -101,12 +101,14 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        place: Place,
+        place: SourceCheckout,
         reversal: &Reversal,
     ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
-        let (place, kept) =
-            (Place { git: place.git.to_the_end(), ..place }, reversal_dir(&self.home, &record.id));
+        let (place, kept) = (
+            SourceCheckout { git: place.git.uncancellable(), ..place },
+            reversal_dir(&self.home, &record.id),
+        );
         let event = if move_refs(&place.git, reversal)? {
             crash::point("reverse.head");
             if !reversal.index.is_empty() {
@@ -129,7 +131,7 @@ impl Trees {
         self.finish(lease, || {
             Ok(self.store.add_event(&record.id, EventKind::Reversed, &event)?)
         })?;
-        files::remove_folder(&kept).map(|()| notes)
+        files::remove_dir_all(&kept).map(|()| notes)
     }
 }
 

@@ -9,8 +9,8 @@ use withy_store::TreeRecord;
 
 use super::change::ChangeSet;
 use super::ledger::{GitState, Turn, TurnLog, sum, with_own_objects};
-use super::{Baseline, Place};
-use crate::checkout::some_of;
+use super::{Baseline, SourceCheckout};
+use crate::checkout::format_paths;
 use crate::owned::require_created;
 use crate::{Changes, Diff, Home, Part, Result, Trees, Verb};
 
@@ -25,8 +25,8 @@ pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Cha
     let has_changes = match &turn_log.open {
         _ if turn_log.active_turns().iter().any(Turn::has_changes) => true,
         Some(start) => {
-            let place = Place::open(record, git)?;
-            Baseline::of(&place.checkout().survey(home)?, &place.dir)? != start.baseline
+            let place = SourceCheckout::open(record, git)?;
+            Baseline::of(&place.checkout().inspect(home)?, &place.dir)? != start.baseline
         }
         None => false,
     };
@@ -37,9 +37,10 @@ impl Trees {
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub(crate) fn diff_direct(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
         require_created(record)?;
-        let (turn_log, place) = (TurnLog::read(&self.home, &record.id)?, Place::open(record, git)?);
+        let (turn_log, place) =
+            (TurnLog::read(&self.home, &record.id)?, SourceCheckout::open(record, git)?);
         crate::snapshot::backup::load_if_pruned(self, git, record)?;
-        let now = |_| GitState::of(&place.checkout().survey(&self.home)?, record, &self.home);
+        let now = |_| GitState::of(&place.checkout().inspect(&self.home)?, record, &self.home);
         let now = turn_log.open.as_ref().map(now).transpose()?;
         let open = turn_log.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);
         let steps: Vec<_> = turn_log.turns.iter().map(Turn::views).chain(open).collect();
@@ -54,7 +55,7 @@ impl Trees {
     pub(super) fn diff_of_steps(
         &self,
         record: &TreeRecord,
-        place: &Place,
+        place: &SourceCheckout,
         steps: &[[&GitState; 2]],
     ) -> Result<Diff> {
         let git = with_own_objects(&place.git, record, &self.home)?;
@@ -109,7 +110,8 @@ impl Trees {
             ("this includes edits made between its turns", tangled.map(|(path, _)| path).collect()),
         ];
         let remarks = remarks.into_iter().filter(|(_, paths)| !paths.is_empty());
-        diff.notes.extend(remarks.map(|(remark, paths)| format!("{remark}: {}", some_of(paths))));
+        diff.notes
+            .extend(remarks.map(|(remark, paths)| format!("{remark}: {}", format_paths(paths))));
         Ok(diff)
     }
 }

@@ -10,12 +10,12 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::Id;
 
-use super::Place;
+use super::SourceCheckout;
 use super::change::{Change, ChangeSet};
 use crate::land::{Paths, Side, Swap};
 use crate::provide::ancestors;
 use crate::snapshot::Version;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{IoContext, Result};
 
 /// A switch whose files are saved in both versions. The wanted version is [`Side::Before`].
@@ -37,8 +37,8 @@ impl Switch {
     pub(super) fn prepare(
         (id, kept): (&Id, PathBuf),
         ChangeSet(changes): &ChangeSet<Version>,
-        place: &Place,
-        object_store: &Vault,
+        place: &SourceCheckout,
+        object_store: &ObjectStore,
     ) -> Result<Self> {
         let paths = Paths { files: Vec::new(), new_directories: BTreeSet::new() };
         let write = |side| {

@@ -16,13 +16,13 @@ use super::ledger::{
     Boundary, GitState, LateChanges, Turn, TurnLog, UnsavedEnd, sum, with_own_objects,
 };
 use super::others::NestedWorktrees;
-use super::{AcceptedLoss, Baseline, Place, Unsaved, backup};
-use crate::checkout::some_of;
+use super::{AcceptedLoss, Baseline, SourceCheckout, Unsaved, backup};
+use crate::checkout::format_paths;
 use crate::create::base_pin;
 use crate::journal::Intent;
 use crate::provide::ancestors;
 use crate::snapshot::Listing;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{
     Code, Error, Ignored, IoContext, Lease, Reason, Result, Snapshot, Trees, Verb, crash, hint,
 };
@@ -54,16 +54,16 @@ impl Trees {
         self.require_no_direct_job(&record)?;
         self.save_pending_turn(lease, &record, &place)?;
         if is_first {
-            let inspection = place.checkout().survey(&self.home)?;
+            let inspection = place.checkout().inspect(&self.home)?;
             require_unchanged(Baseline::of(&inspection, &place.dir)?)?;
             if inspection.status.head.commit.as_ref() != Some(&record.base) {
                 return Err(changed_since_launch(&record));
             }
-            self.copy_to_disk(&record, None)?;
+            self.write_record_file(&record, None)?;
             place.git.pin(&base_pin(&record.id), &record.base)?;
-            self.set_birth(
+            self.set_stat_cache(
                 &record.id,
-                Some(self.witness_source(&place, &inspection, &record.base)?),
+                Some(self.record_source_stat_cache(&place, &inspection, &record.base)?),
             )?;
         }
         let (snapshot, mut start) = self.save_boundary(lease, &record, &place, Reason::Start)?;
@@ -85,7 +85,7 @@ impl Trees {
         }
         let unsaved = unsaved.named(&AcceptedLoss::default());
         if !unsaved.is_empty() {
-            let paths = some_of(unsaved.iter().map(|(path, _)| path));
+            let paths = format_paths(unsaved.iter().map(|(path, _)| path));
             notes.push(format!("as you have accepted, no undo covers {paths}"));
         }
         turn_log.open = Some(start);
@@ -93,7 +93,7 @@ impl Trees {
         crash::point("direct.noted");
         self.store.transaction(|| {
             self.store.set_intent(&record.id, &Intent::Turn)?;
-            self.lease_ports(&record.id)?;
+            self.assign_ports(&record.id)?;
             Ok::<_, Error>(self.store.set_tree_state(&record.id, TreeState::Ready)?)
         })?;
         crash::point("direct.begun");
@@ -120,7 +120,7 @@ impl Trees {
         crash::point("direct.ending");
         let repaired = backup::repair(&self.home, record, &start, &self.git_for(lease))?;
         if let Some(note) = &repaired {
-            self.store.add_event(&record.id, EventKind::Mended, note)?;
+            self.store.add_event(&record.id, EventKind::Repaired, note)?;
         }
         let mut ended =
             self.save_end(lease, record, &self.open_locked_source(lease, record)?, earlier)?;
@@ -191,8 +191,12 @@ impl Trees {
     }
 
     /// Opens the source, and locks it against landings.
-    pub(super) fn open_locked_source(&self, lease: &Lease, record: &TreeRecord) -> Result<Place> {
-        Place::open(record, &self.lock_source(&self.git_for(lease), &record.source)?)
+    pub(super) fn open_locked_source(
+        &self,
+        lease: &Lease,
+        record: &TreeRecord,
+    ) -> Result<SourceCheckout> {
+        SourceCheckout::open(record, &self.lock_source(&self.git_for(lease), &record.source)?)
     }
 
     /// Saves the end of an earlier turn, if that is still unsaved.
@@ -200,7 +204,7 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        place: &Place,
+        place: &SourceCheckout,
     ) -> Result<()> {
         let ended_at = TurnLog::read(&self.home, &record.id)?.unsaved_end.map(|end| end.at);
         self.save_end(lease, record, place, ended_at).map(drop)
@@ -212,7 +216,7 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        place: &Place,
+        place: &SourceCheckout,
         ended_at: Option<Timestamp>,
     ) -> Result<EndedTurn> {
         let mut turn_log = TurnLog::read(&self.home, &record.id)?;
@@ -236,7 +240,7 @@ impl Trees {
 
         let ignored: BTreeSet<_> = ignored.iter().collect();
         let note = (!ignored.is_empty())
-            .then(|| format!("it has changed ignored files: {}", some_of(ignored)));
+            .then(|| format!("it has changed ignored files: {}", format_paths(ignored)));
         Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().chain(kept).collect() })
     }
 
@@ -245,14 +249,14 @@ impl Trees {
     fn changed_files(
         &self,
         record: &TreeRecord,
-        place: &Place,
+        place: &SourceCheckout,
         start: &Boundary,
         end: &Snapshot,
     ) -> Result<BTreeSet<Bytes>> {
         let Some(start) = self.find_snapshot(&record.id, &start.snapshot)? else {
             return Ok(BTreeSet::new());
         };
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         let list =
             |snapshot| Listing::of_files(&self.manifest(snapshot, &object_store)?, &object_store);
         let (from, to) = (list(&start)?, list(end)?);
@@ -267,12 +271,12 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        place: &Place,
+        place: &SourceCheckout,
         reason: Reason,
     ) -> Result<(Snapshot, Boundary)> {
         let snapshot = self.snapshot(lease, reason, Ignored::SaveIfFitting);
         let snapshot = snapshot.map_err(|error| error.during("the source could not be saved"))?;
-        let inspection = place.checkout().survey(&self.home)?;
+        let inspection = place.checkout().inspect(&self.home)?;
         let boundary = Boundary {
             snapshot: snapshot.id.clone(),
             baseline: Baseline::of(&inspection, &place.dir)?,
@@ -285,7 +289,11 @@ impl Trees {
 }
 
 /// Returns which of the `changed` files were modified after `end`, and whether HEAD moved after it.
-fn changed_after(end: Timestamp, place: &Place, changed: &BTreeSet<Bytes>) -> Result<LateChanges> {
+fn changed_after(
+    end: Timestamp,
+    place: &SourceCheckout,
+    changed: &BTreeSet<Bytes>,
+) -> Result<LateChanges> {
     let end = Time { seconds: end.as_second(), nanos: end.subsec_nanosecond().unsigned_abs() };
     // Reading a file that its owner may not read changes its ctime.
     let is_newer =

@@ -21,7 +21,7 @@ pub(super) fn locate(
     }
     let mut expected = vec![record.path.clone()];
     expected.extend(paths_in_this_home(trees, &record.path));
-    let mut elsewhere = Vec::from_iter(gitlink::registered_folder(&admin_path(record, proof)));
+    let mut elsewhere = Vec::from_iter(gitlink::registered_worktree(&admin_path(record, proof)));
     elsewhere.extend(here.into_iter().flat_map(Path::ancestors).map(Path::to_owned));
 
     // Prefer the original directory to any copy of it.
@@ -36,7 +36,7 @@ pub(super) fn locate(
     // there.
     let was_linked = |place: &PathBuf| {
         linked_admin(place, proof)
-            .is_some_and(|admin| gitlink::registered_folder(&admin).as_ref() != Some(place))
+            .is_some_and(|admin| gitlink::registered_worktree(&admin).as_ref() != Some(place))
     };
     let copy = expected.into_iter().find(|place| is_linked(place) || was_linked(place));
     copy.or_else(|| elsewhere.into_iter().find(is_linked))
@@ -64,7 +64,7 @@ pub(super) fn is_tree_dir(place: &Path, proof: &Proof) -> bool {
 /// Returns the git directory that the `.git` file in `place` names. Follows no symbolic link.
 pub(super) fn git_dir_of(place: &Path) -> Option<PathBuf> {
     let stat = Dir::open(place).ok()?.stat(b".git").ok()??;
-    let is_link_file = stat.kind == withy_os::Kind::File && stat.size <= gitlink::MOST_BYTES;
+    let is_link_file = stat.kind == withy_os::Kind::File && stat.size <= gitlink::MAX_BYTES;
     is_link_file.then(|| gitlink::git_dir_of(place))?
 }
 

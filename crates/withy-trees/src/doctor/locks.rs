@@ -40,7 +40,7 @@ impl Doctor<'_> {
 /// Refuses if a process uses the tree. A git that works on a checkout has its working directory
 /// there. The caller's ancestors are exempt, except for a git that runs the caller as a hook.
 fn require_no_processes(record: &TreeRecord) -> Result<()> {
-    let mut exempt = withy_os::lineage().cannot("read the process table")?;
+    let mut exempt = withy_os::self_and_ancestors().cannot("read the process table")?;
     exempt.retain(|process| !process.to_string().starts_with("git"));
     match wait_for_processes_to_exit(&record.path, &exempt)? {
         occupants if occupants.is_empty() => Ok(()),

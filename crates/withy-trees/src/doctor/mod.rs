@@ -127,7 +127,7 @@ impl Trees {
         let findings = Vec::new();
         let found_trees = Vec::new();
         let mut doctor = Doctor { trees: self, here, fixes, expected, findings, found_trees };
-        let damage = self.store.damage()?.into_iter();
+        let damage = self.store.integrity_errors()?.into_iter();
         doctor.findings.extend(
             damage.map(|line| {
                 Finding::new("damaged-database", line).hint(crate::error::rebuild_hint())
@@ -158,7 +158,7 @@ impl Doctor<'_> {
         let finding = finding.mend(self.fixes, self.expected, || {
             let _lease = tree.as_ref().map(|id| self.wait_for_lease(id)).transpose()?;
             fix()?;
-            let event = |id| self.trees.store.add_event(id, EventKind::Mended, &message);
+            let event = |id| self.trees.store.add_event(id, EventKind::Repaired, &message);
             Ok(tree.as_ref().map_or(Ok(()), event)?)
         });
         let is_fixed = finding.mended;
@@ -171,9 +171,9 @@ impl Doctor<'_> {
         let trees = self.trees;
         let busy =
             || Error::refused(Code::Busy, "it is in use").hint("try again when that has ended");
-        let take = || match trees.try_bare_lease(id)? {
+        let take = || match trees.try_lease_without_recovery(id)? {
             // A runner holds the lease for as long as its job runs.
-            None if trees.store.jobs_under_way()?.contains(id) => Err(busy()),
+            None if trees.store.active_jobs()?.contains(id) => Err(busy()),
             None => {
                 crate::crash::point("doctor.waiting");
                 Ok(None)

@@ -135,7 +135,7 @@ impl Doctor<'_> {
     /// path of its worktree.
     fn report_worktree(&mut self, admin: &Path, removed: Option<&TreeRecord>) -> PathBuf {
         let trees = self.trees;
-        let path = gitlink::registered_folder(admin).unwrap_or_else(|| admin.into());
+        let path = gitlink::registered_worktree(admin).unwrap_or_else(|| admin.into());
         let place = path.display();
         let is_stale = || git_dir_of(&path).as_deref() != Some(admin);
         if let Some(record) = removed
@@ -143,7 +143,7 @@ impl Doctor<'_> {
         {
             let what = format!("it has been removed, but git still has a worktree {place} for it");
             self.add_fixable(Finding::about(record, "orphaned", what), || {
-                let _administering = trees.administer(&trees.git, &record.repo)?;
+                let _administering = trees.lock_worktrees(&trees.git, &record.repo)?;
                 if !is_stale() || trees.store.trees_with_intent()?.contains(&record.id) {
                     return Err(Error::refused(Code::Changed, "it changed meanwhile"));
                 }
@@ -180,7 +180,7 @@ impl Doctor<'_> {
             self.add_fixable(finding, || fs::remove_dir(path).at("remove", path));
         } else if is_named([".spare-", ".template-"]) {
             let finding = Finding::new("orphaned", format!("{message}; it was a spare"));
-            self.add_fixable(finding, || files::remove_folder(path));
+            self.add_fixable(finding, || files::remove_dir_all(path));
         } else if is_named([".trash-", ".restore-"]) {
             let aside = lost_and_found(trees, name.trim_start_matches('.'));
             let message = format!("{message}; it belongs in {}", aside.display());

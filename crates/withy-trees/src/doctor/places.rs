@@ -148,7 +148,7 @@ impl Doctor<'_> {
             // Someone else has turned it into their own worktree or repository.
             let is_taken = record.path.join(".git").is_dir()
                 || git_dir_of(&record.path).is_some_and(|other| {
-                    gitlink::registered_folder(&other).as_ref() == Some(&record.path)
+                    gitlink::registered_worktree(&other).as_ref() == Some(&record.path)
                         && !other.join(TOKEN_FILE).exists()
                         && !file::read_to_string(other.join("locked"))
                             .is_ok_and(|reason| reason.contains(&proof.token))
@@ -190,7 +190,7 @@ impl Doctor<'_> {
             });
         }
         if git_dir_of(&record.path).as_ref() == Some(&admin)
-            && gitlink::registered_folder(&admin).as_ref() == Some(&record.path)
+            && gitlink::registered_worktree(&admin).as_ref() == Some(&record.path)
         {
             return;
         }

@@ -20,7 +20,7 @@ impl Trees {
         let (what, them) = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
             0 => {
                 // If this fails, as on a full disk, the next command checks again.
-                self.store.note_complete().or_debug("cannot record that the database is complete");
+                self.store.mark_complete().or_debug("cannot record that the database is complete");
                 return Ok(None);
             }
             1 => ("a tree or job".into(), "it"),
@@ -93,7 +93,8 @@ impl Doctor<'_> {
         });
         // Only a removal deletes the stat cache.
         let was_removed = last.is_some()
-            || (!is_there && trees.birth_digest(id).is_ok_and(|stat_cache| stat_cache.is_none()));
+            || (!is_there
+                && trees.stat_cache_digest(id).is_ok_and(|stat_cache| stat_cache.is_none()));
         record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
         record.removal = last.map(|last| last.id);
         Ok(Some(record))

@@ -13,11 +13,11 @@ use withy_store::{Proof, TreeRecord};
 use super::locate::{git_dir_of, is_tree_dir};
 use super::orphans::entries;
 use super::relink::{link, submodules};
-use crate::create::{base_pin, birth_pin, lock_reason};
+use crate::create::{base_pin, lock_reason, stat_cache_pin};
 use crate::land::Base;
 use crate::owned::{TOKEN_FILE, own_branch};
 use crate::snapshot::{StatCache, backup};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 /// How many commits are considered as a replacement for a lost base.
@@ -37,7 +37,7 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
     }
     let record = &find_base(trees, record)?;
     let head = latest_commit(trees, &git, record)?;
-    let administering = trees.administer(&git, &record.repo)?;
+    let administering = trees.lock_worktrees(&git, &record.repo)?;
     let admin = add_admin(trees, &administering, record, proof, &head)?;
     crash::point("doctor.registered");
 
@@ -46,17 +46,20 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
     drop((in_tree, administering));
     let in_tree = git.in_worktree(&admin, &record.path);
     in_tree.read_tree(&head)?;
-    if let Some((_, stat_cache)) = trees.birth(&record.id, &Vault::open(&trees.home)?) {
+    if let Some((_, stat_cache)) = trees.stat_cache(&record.id, &ObjectStore::open(&trees.home)?) {
         skip_sparse_files(&in_tree, record, &stat_cache)?;
     }
-    Base::read(&git, &record.base)?.pin(&git, record, &birth_pin(&record.id))?;
+    Base::read(&git, &record.base)?.pin(&git, record, &stat_cache_pin(&record.id))?;
     // A submodule's files stay, but a dangling `.git` file would make git reject the whole tree.
     for submodule in submodules(&record.path, proof)?.iter().filter(|it| !it.git_dir.exists()) {
         files::remove(&submodule.path.join(".git"))?;
     }
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     in_tree.refresh_index()?;
-    trees.set_birth(&record.id, Some(trees.survey(&dir, &record.base, &in_tree)?))?;
+    trees.set_stat_cache(
+        &record.id,
+        Some(trees.scan_into_stat_cache(&dir, &record.base, &in_tree)?),
+    )?;
     crash::point("doctor.indexed");
 
     let proof = Proof { admin: admin.file_name().unwrap_or_default().into(), ..proof.clone() };
@@ -76,7 +79,7 @@ pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord
     let mut record = record.clone();
     if let Some(last) = trees.readable_snapshots(&record.id)?.0.pop() {
         // If this fails, the check below finds the base missing.
-        backup::load(trees, &git, &record.repo, &last, &Vault::open(&trees.home)?)
+        backup::load(trees, &git, &record.repo, &last, &ObjectStore::open(&trees.home)?)
             .or_debug("cannot import the snapshot's git objects");
     }
     if git.present(slice::from_ref(&record.base))?.is_empty() {
@@ -93,11 +96,12 @@ pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord
 /// Finds the source commit whose files are most like the tree's initial checkout. With a later
 /// commit as its base, the tree would appear to revert everything since.
 fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
-    let stat_cache =
-        trees.birth(&record.id, &Vault::open(&trees.home)?).map(|(_, stat_cache)| stat_cache);
+    let stat_cache = trees
+        .stat_cache(&record.id, &ObjectStore::open(&trees.home)?)
+        .map(|(_, stat_cache)| stat_cache);
     let initial_blobs: HashSet<_> = stat_cache.iter().flat_map(StatCache::objects).collect();
     let head = git.resolve_commit("HEAD")?;
-    let commits = head.map(|head| git.landmarks(&head)).transpose()?.unwrap_or_default();
+    let commits = head.map(|head| git.sample_history(&head)).transpose()?.unwrap_or_default();
     let mut nearest: Option<(i64, Oid)> = None;
     for commit in commits.into_iter().take(MAX_CANDIDATES) {
         let files = git.list_tree(&commit)?;

@@ -7,8 +7,8 @@ use withy_store::{Proof, TreeRecord};
 
 use super::locate::is_tree_dir;
 use crate::owned::{admin_path, has_token};
-use crate::snapshot::{Scan, Walk};
-use crate::vault::Vault;
+use crate::snapshot::{Scan, ScanOptions};
+use crate::vault::ObjectStore;
 use crate::{Code, Error, IoContext, Result, Trees, gitlink};
 
 /// Makes the record, the tree and its git data agree on the paths and the proof in `now`. The
@@ -31,11 +31,11 @@ pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Resul
         }
     }
     if let Some(proof) = &now.proof {
-        trees.copy_to_disk(now, Some(proof))?;
+        trees.write_record_file(now, Some(proof))?;
     }
     trees.store.transaction(|| {
         trees.store.set_proof(&now.id, now.proof.as_ref())?;
-        trees.store.set_places(now)
+        trees.store.set_paths(now)
     })?;
     if present.is_some() && now.path != was.path {
         // As in a fork, files such as a virtualenv's contain the old path. The user can fix any
@@ -72,12 +72,13 @@ pub(super) struct Submodule {
 }
 
 pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
-    let scan = Dir::open(tree).and_then(|dir| Scan::new(&dir, Walk::default())).at("read", tree)?;
+    let scan =
+        Dir::open(tree).and_then(|dir| Scan::new(&dir, ScanOptions::default())).at("read", tree)?;
     let modules = Path::new("worktrees").join(proof.admin.as_path()).join("modules");
     let links = scan.found.iter().filter(|found| {
         gitlink::is_nested(&found.path)
             && found.stat.kind == Kind::File
-            && found.stat.size <= gitlink::MOST_BYTES
+            && found.stat.size <= gitlink::MAX_BYTES
     });
     let mut submodules = Vec::new();
     for file in links.map(|found| tree.join(found.path.as_path())) {
@@ -96,14 +97,16 @@ pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
 /// Rebuilds the stat cache of a copied tree. No copied file matches the old one, so each snapshot
 /// would save them all.
 fn rebuild_stat_cache(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
-    let Some((_, stat_cache)) = trees.birth(&record.id, &Vault::open(&trees.home)?) else {
+    let Some((_, stat_cache)) = trees.stat_cache(&record.id, &ObjectStore::open(&trees.home)?)
+    else {
         return Ok(());
     };
     let git = trees.git.in_worktree(&admin_path(record, proof), &record.path);
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     // Without a stat cache, snapshots are only larger.
     git.refresh_index().or_warn("cannot refresh the index");
-    let digest =
-        trees.survey(&dir, &stat_cache.commit, &git).or_warn("cannot rebuild the stat cache");
-    trees.set_birth(&record.id, digest)
+    let digest = trees
+        .scan_into_stat_cache(&dir, &stat_cache.commit, &git)
+        .or_warn("cannot rebuild the stat cache");
+    trees.set_stat_cache(&record.id, digest)
 }

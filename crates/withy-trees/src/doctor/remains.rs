@@ -29,7 +29,7 @@ impl Trees {
     /// its data to `lost+found`. Returns whether there was one.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
     pub fn abandon_interrupted(&self, record: &TreeRecord, accepts: Accepts<'_>) -> Result<bool> {
-        let Some(lease) = self.try_bare_lease(&record.id)? else { return Ok(false) };
+        let Some(lease) = self.try_lease_without_recovery(&record.id)? else { return Ok(false) };
         let Err(error) = self.recover(&lease) else { return Ok(false) };
         let name = format!("{}-{}", record.name, Id::random().cannot("make an id")?);
         let aside = lost_and_found(self, &name);
@@ -88,7 +88,7 @@ pub(crate) fn remove_remains(trees: &Trees, lease: &Lease, accepts: Accepts<'_>)
         trees.store.set_tree_state(&record.id, TreeState::Removed)?;
         trees.store.add_event(&record.id, EventKind::Removed, &format!("by force, {text}"))
     })?;
-    trees.set_birth(&record.id, None).map(|()| true)
+    trees.set_stat_cache(&record.id, None).map(|()| true)
 }
 
 fn set_trash_aside(
@@ -139,7 +139,7 @@ fn recreate_tree_dir(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Resul
     let mut now = record.clone();
     if files::exists(&record.path)? || !record.path.with_file_name("").is_dir() {
         let name = format!("{}-{}", record.name, record.id);
-        now.path = trees.folder_for(&record.repository())?.join(name);
+        now.path = trees.trees_dir_for(&record.repository())?.join(name);
     }
     check_out_index(trees, &admin_path(record, proof), &now.path)?;
     let dir_id = Dir::open(&now.path).and_then(|dir| dir.own_stat()).at("read", &now.path)?.id;
@@ -220,11 +220,12 @@ pub(super) fn recover_worktree(trees: &Trees, admin: &Path, path: &Path) -> Resu
     link(trees, &record, &proof)?;
     Base::read(&git, &record.base)?.pin(&git, &record, &base_pin(&record.id))?;
     git.refresh_index()?;
-    trees.set_birth(&record.id, Some(trees.survey(&dir, &record.base, &git)?))?;
+    trees
+        .set_stat_cache(&record.id, Some(trees.scan_into_stat_cache(&dir, &record.base, &git)?))?;
     record.proof = Some(proof.clone());
     trees.store.transaction(|| {
         trees.store.add_tree(&record)?;
-        trees.lease_ports(&record.id)
+        trees.assign_ports(&record.id)
     })?;
-    trees.copy_to_disk(&record, Some(&proof))
+    trees.write_record_file(&record, Some(&proof))
 }

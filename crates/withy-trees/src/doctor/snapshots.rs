@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 use super::{Doctor, Finding};
 use crate::snapshot::backup::{self, History};
 use crate::snapshot::{PINS, pin_prefix};
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{Code, Error, Result, Snapshot};
 
 /// Caches the checks that many snapshots share.
@@ -39,7 +39,7 @@ impl Shared {
 impl Doctor<'_> {
     #[tracing::instrument(level = "debug", skip_all)]
     pub(super) fn examine_snapshots(&mut self) -> Result<()> {
-        let object_store = Vault::open(&self.trees.home)?;
+        let object_store = ObjectStore::open(&self.trees.home)?;
         let mut shared = Shared::default();
         for record in self.trees.store.trees()? {
             let read = self.trees.readable_snapshots(&record.id);
@@ -73,7 +73,7 @@ impl Doctor<'_> {
         &mut self,
         record: &TreeRecord,
         snapshot: &Snapshot,
-        object_store: &Vault,
+        object_store: &ObjectStore,
         shared: &mut Shared,
     ) -> Result<()> {
         let manifest = self.trees.manifest(snapshot, object_store)?;

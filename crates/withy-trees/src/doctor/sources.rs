@@ -86,7 +86,7 @@ impl Doctor<'_> {
         let was_deleted = record.source.parent().is_some_and(Path::is_dir);
         let has_worked_there = record.is_direct() && record.state != TreeState::Pending;
         let has_base = || git.present(slice::from_ref(&record.base)).is_ok_and(|it| !it.is_empty());
-        let fits_snapshot = || matches!(self.trees.rehome(record, repo), Ok(Some(_)));
+        let fits_snapshot = || matches!(self.trees.find_in_clone(record, repo), Ok(Some(_)));
         was_deleted && !has_worked_there && (has_base() || fits_snapshot())
     }
 }

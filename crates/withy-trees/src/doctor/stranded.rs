@@ -34,7 +34,7 @@ impl Doctor<'_> {
 /// registered.
 fn has_lost_its_source(record: &TreeRecord) -> bool {
     let mut registered =
-        entries(&record.repo.join("worktrees")).map(|admin| gitlink::registered_folder(&admin));
+        entries(&record.repo.join("worktrees")).map(|admin| gitlink::registered_worktree(&admin));
     record.repo.is_dir()
         && files::exists(&record.source).is_ok_and(|exists| !exists)
         && registered.all(|dir| dir.is_some_and(|dir| dir != record.source))

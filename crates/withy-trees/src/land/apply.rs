@@ -28,7 +28,7 @@ impl Trees {
             return self.apply_direct(lease, &record, mode);
         }
         self.refresh_merge(lease)?;
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let owned = Owned::idle(self.record(lease.id())?)?;
         let not_applied =
             |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
         let target = self.target(lease, &owned.record).map_err(not_applied)?;
@@ -57,7 +57,7 @@ impl Trees {
             }
             (_, commit) => self.record_landing(lease, &owned.record, &target, &mut plan, commit)?,
         }
-        Ok(Applied { landing: Some(plan.landing(&target.git.to_the_end())?), notes })
+        Ok(Applied { landing: Some(plan.landing(&target.git.uncancellable())?), notes })
     }
 
     /// Returns whether the tree has a landing that has not been undone.
@@ -150,7 +150,7 @@ impl Trees {
         plan: &mut Plan,
         made: Option<Oid>,
     ) -> Result<()> {
-        let git = target.git.to_the_end();
+        let git = target.git.uncancellable();
         abandon_merge(target, plan)?;
         // A hook may have run `git gc`.
         objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
@@ -265,14 +265,14 @@ fn changed_meanwhile() -> Error {
 /// amended it, or added a commit of its own.
 fn find_commit(target: &Target, plan: &Plan) -> Result<Option<Oid>> {
     let Some(CommitPlan { tree, .. }) = &plan.commit else { return Ok(None) };
-    let git = target.git.to_the_end();
+    let git = target.git.uncancellable();
     let Some(head) = git.resolve_commit("HEAD")? else { return Ok(None) };
     let old = plan.head_commit()?;
     if head == *old || !git.is_ancestor(old, &head)? {
         return Ok(None);
     }
     // A repository need not keep a reflog.
-    let is_ours = git.last_move()?.starts_with(&commit::action(plan))
+    let is_ours = git.last_reflog_message()?.starts_with(&commit::action(plan))
         || (git.tree_of(&head)? == *tree
             && git.resolve_commit(&format!("{head}^"))?.as_ref() == Some(old));
     Ok(is_ours.then_some(head))

@@ -15,7 +15,7 @@ use withy_store::{EventKind, Id, TreeRecord};
 
 use super::base::Base;
 use super::resolution::Resolution;
-use crate::create::{base_pin, birth_pin};
+use crate::create::{base_pin, stat_cache_pin};
 use crate::owned::Owned;
 use crate::{Error, IoContext, Lease, Result, Trees};
 
@@ -24,7 +24,7 @@ pub(super) const MARKER_LABEL: &str = "refs/withy/trees/";
 
 /// A tree's base, and its open merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Footing {
+pub(crate) struct BaseState {
     pub(crate) base: Oid,
     pub(crate) merge: Option<OpenMerge>,
 }
@@ -110,16 +110,16 @@ impl Trees {
     ) -> Result<()> {
         let Some(mut merge) = self.refresh_merge(lease)? else { return Ok(()) };
         update(&mut merge)?;
-        let base_state = Footing { base: self.record(lease.id())?.base, merge: Some(merge) };
-        self.store.transaction(|| self.set_footing(lease.id(), &base_state))
+        let base_state = BaseState { base: self.record(lease.id())?.base, merge: Some(merge) };
+        self.store.transaction(|| self.set_base_state(lease.id(), &base_state))
     }
 
-    pub(crate) fn footing(&self, record: &TreeRecord) -> Result<Footing> {
-        Ok(Footing { base: record.base.clone(), merge: self.store.merge(&record.id)? })
+    pub(crate) fn base_state(&self, record: &TreeRecord) -> Result<BaseState> {
+        Ok(BaseState { base: record.base.clone(), merge: self.store.merge(&record.id)? })
     }
 
     /// Records `base_state`, in the caller's transaction.
-    pub(crate) fn set_footing(&self, tree: &Id, base_state: &Footing) -> Result<()> {
+    pub(crate) fn set_base_state(&self, tree: &Id, base_state: &BaseState) -> Result<()> {
         Ok(self.store.set_base(tree, &base_state.base, base_state.merge.as_ref())?)
     }
 
@@ -129,8 +129,8 @@ impl Trees {
     pub(super) fn pin_new_base(&self, git: &Git, owned: &Owned, base: &Oid) -> Result<()> {
         let mut record = owned.record.clone();
         // Snapshots still rely on git for the files of the first base.
-        if git.tip(birth_pin(&record.id).as_bytes())?.is_none() {
-            Base::read(git, &record.base)?.pin(git, &record, &birth_pin(&record.id))?;
+        if git.tip(stat_cache_pin(&record.id).as_bytes())?.is_none() {
+            Base::read(git, &record.base)?.pin(git, &record, &stat_cache_pin(&record.id))?;
         }
         Base::read(git, base)?.pin(git, &record, &base_pin(&record.id))?;
         record.base = base.clone();
@@ -160,7 +160,7 @@ impl Trees {
             }
         };
         self.store.transaction(|| {
-            self.set_footing(lease.id(), &Footing { base: base.clone(), merge: None })?;
+            self.set_base_state(lease.id(), &BaseState { base: base.clone(), merge: None })?;
             let text = format!("the merge was {outcome}; the base is {base}");
             self.store.add_event(lease.id(), EventKind::Synced, &text)?;
             Ok(None)
@@ -169,9 +169,9 @@ impl Trees {
 
     /// Updates the records of merges that git no longer has open. Returns the errors of those that
     /// failed.
-    pub fn settle_merges(&self) -> Result<Vec<Error>> {
+    pub fn refresh_merges(&self) -> Result<Vec<Error>> {
         let settle = |id: &Id| -> Result<()> {
-            let Some(owned) = Owned::quiet(self.record(id)?).or_debug("cannot check an open merge")
+            let Some(owned) = Owned::idle(self.record(id)?).or_debug("cannot check an open merge")
             else {
                 return Ok(());
             };

@@ -21,7 +21,7 @@ use super::history::{History, Layer};
 use super::objects;
 use super::plan::Plan;
 use super::target::{SourceHead, source_head};
-use crate::direct::Place;
+use crate::direct::SourceCheckout;
 use crate::inspect::Objects;
 use crate::owned::Owned;
 use crate::{Diff, Home, Result, Trees};
@@ -32,7 +32,7 @@ const MERGES_PER_CALL: usize = 256;
 /// The result of the trial merges for one tree.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-pub struct Forecast {
+pub struct TrialMerge {
     /// The tree's changes from its base.
     pub files: Vec<FileStat>,
     /// Whether it has work that the source's HEAD lacks.
@@ -54,7 +54,7 @@ struct Change {
 
 /// One tree, prepared for comparison with the others.
 struct Candidate {
-    forecast: Forecast,
+    forecast: TrialMerge,
     /// Its work that the source's HEAD lacks: on its own base, and on that HEAD if it merges
     /// cleanly.
     own: Change,
@@ -83,7 +83,7 @@ impl Trees {
     /// Trial-merges each of `trees` with its source and with the others of its repository,
     /// including uncommitted work.
     #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
-    pub fn foresee(&self, trees: &[TreeRecord]) -> Result<Vec<Result<Forecast>>> {
+    pub fn trial_merge(&self, trees: &[TreeRecord]) -> Result<Vec<Result<TrialMerge>>> {
         let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
         for (position, tree) in trees.iter().enumerate() {
             let subject = (position, tree, self.landed_work(tree));
@@ -118,7 +118,7 @@ fn trial_merge_in(
     home: &Home,
     git: &Git,
     subjects: &[Subject<'_>],
-) -> Result<Vec<Result<Forecast>>> {
+) -> Result<Vec<Result<TrialMerge>>> {
     let mut heads: HashMap<&Path, _> = HashMap::new();
     for (_, tree, _) in subjects {
         heads.entry(&tree.source).or_insert_with(|| source_head(git, tree));
@@ -130,8 +130,11 @@ fn trial_merge_in(
                 Candidate::new(home, git, &Owned::usable((*tree).clone())?, &head()?, landings)
             }
             Landed::Direct { files, is_undone } => {
-                let forecast =
-                    Forecast { files: files.clone(), has_news: *is_undone, ..Forecast::default() };
+                let forecast = TrialMerge {
+                    files: files.clone(),
+                    has_news: *is_undone,
+                    ..TrialMerge::default()
+                };
                 Candidate::direct(home, git, tree, &head()?.commit, forecast)
             }
         }
@@ -163,7 +166,7 @@ fn trial_merge_in(
     }
     let Some(&(first, _)) = found.first() else { return Ok(forecasts) };
     // Run in the source, whose attributes say how files are merged.
-    let git = git.in_folder(&subjects[first].1.source);
+    let git = git.in_dir(&subjects[first].1.source);
     let outcomes = try_all(&git, overlapping.iter().map(|(.., ours, theirs)| theirs.onto(ours)))?;
     for &(a, b, ours, theirs) in &overlapping {
         let Some(mut paths) = outcomes.get(&theirs.onto(ours)).cloned() else { continue };
@@ -220,7 +223,7 @@ impl Candidate {
         landings: &[Plan],
     ) -> Result<Self> {
         let work = Diff::capture(home, owned, git, Objects::Repository)?;
-        let git = &git.in_folder(&owned.record.source);
+        let git = &git.in_dir(&owned.record.source);
         let (record, tip) = (&owned.record, work.head.as_ref());
         objects::restore(home, git, record, landings)?;
         let base = Base::read(git, &record.base)?;
@@ -228,7 +231,8 @@ impl Candidate {
         let onto = history.with_carried(&head.commit)?;
         let landed = history.landed(&history.origin(&head.commit)?, Layer::Committed(&onto))?;
         let own = Change::new(git, landed, work.result.clone())?;
-        let mut forecast = Forecast { files: work.stat()?, has_news: true, ..Forecast::default() };
+        let mut forecast =
+            TrialMerge { files: work.stat()?, has_news: true, ..TrialMerge::default() };
         let is_whole = work.too_large.is_empty();
         let on_head = match git.merge_trees(&own.from, &onto, &own.to)? {
             Merge::Clean(merged) => {
@@ -250,9 +254,9 @@ impl Candidate {
         git: &Git,
         tree: &TreeRecord,
         head: &Oid,
-        forecast: Forecast,
+        forecast: TrialMerge,
     ) -> Result<Self> {
-        let place = Place::open(tree, git)?;
+        let place = SourceCheckout::open(tree, git)?;
         let source = Diff::of_checkout(home, tree, &place.checkout(), Objects::Repository)?;
         let (git, from) = (source.git(), source.git().tree_of(head)?);
         let paths: BTreeSet<_> = forecast.files.iter().map(|file| &file.path).collect();

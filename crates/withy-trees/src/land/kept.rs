@@ -89,7 +89,7 @@ impl Trees {
         record: &TreeRecord,
         landing: &Id,
     ) -> Result<()> {
-        git.to_the_end().unpin(&objects::pins(record, landing))?;
+        git.uncancellable().unpin(&objects::pins(record, landing))?;
         let directory = objects::directory(&self.home, record, landing);
         match std::fs::remove_dir_all(&directory) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),

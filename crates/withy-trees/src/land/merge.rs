@@ -12,7 +12,7 @@ use super::obstacles::WriteTo;
 use super::plan::{CommitPlan, Plan, Step, no_commits};
 use super::target::Target;
 use super::{LandingMode, obstacles};
-use crate::checkout::some_of;
+use crate::checkout::format_paths;
 use crate::create::CARRY_MESSAGE;
 use crate::{Code, Diff, Error, Flag, Hint, IoContext, Result, Trees, Verb, checkpoint, hint};
 
@@ -43,7 +43,7 @@ impl Trees {
         target: &Target,
         earlier: &[Plan],
     ) -> Result<SourceState> {
-        let inspection = target.checkout().survey(&self.home)?;
+        let inspection = target.checkout().inspect(&self.home)?;
         let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
         if !unmerged.is_empty() {
             return Err(Error::refused(Code::SourceBusy, "the source has unresolved conflicts")
@@ -221,7 +221,7 @@ impl Merger<'_> {
             _ => Hint::default(),
         };
         Ok((!paths.is_empty()).then(|| {
-            let paths = some_of(&paths);
+            let paths = format_paths(&paths);
             format!("the source keeps its own edits of earlier applies to {paths}{advice}")
         }))
     }

@@ -30,16 +30,16 @@ mod undo;
 use withy_git::{FileStat, Oid};
 
 pub(crate) use base::Base;
+pub(crate) use footing::BaseState;
 pub use footing::Conflict;
-pub(crate) use footing::Footing;
-pub use foresee::Forecast;
-pub(crate) use objects::{is_revealing, replace_revealing};
+pub use foresee::TrialMerge;
+pub(crate) use objects::{exposes_uncommitted, replace_exposing_refs};
 pub(crate) use obstacles::require_no_writer;
 pub(crate) use plan::Plan;
 pub use propose::{Destination, Proposal};
 pub(crate) use swap::{Paths, Side, Swap};
 pub(crate) use sync::SyncIntent;
-pub use sync::{Likeness, OnConflict, Synced};
+pub use sync::{OnConflict, Synced, TreeRevision};
 
 /// How work lands in the source.
 #[derive(Debug, Clone, PartialEq, Eq)]

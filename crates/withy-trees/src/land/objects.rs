@@ -54,7 +54,12 @@ pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan
 
 /// Returns whether the tree's ref `name`, which is at `oid`, leads to uncommitted changes. Earlier
 /// releases created such refs, and a killed sync may leave one.
-pub(crate) fn is_revealing(trees: &Trees, record: &TreeRecord, name: &str, oid: &Oid) -> bool {
+pub(crate) fn exposes_uncommitted(
+    trees: &Trees,
+    record: &TreeRecord,
+    name: &str,
+    oid: &Oid,
+) -> bool {
     let leads_to_carried = || -> Result<bool> {
         // Most bases were the source's HEAD, which saves the git calls.
         if trees.store.resolved_base(&record.id)?.is_some_and(|head| head.commit == *oid) {
@@ -72,13 +77,17 @@ pub(crate) fn is_revealing(trees: &Trees, record: &TreeRecord, name: &str, oid: 
     }
 }
 
-/// Replaces the refs that [`is_revealing`] finds.
+/// Replaces the refs that [`exposes_uncommitted`] finds.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-pub(crate) fn replace_revealing(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
+pub(crate) fn replace_exposing_refs(
+    trees: &Trees,
+    lease: &Lease,
+    record: &TreeRecord,
+) -> Result<()> {
     let git = trees.git_for(lease).in_git_dir(&record.repo);
     let landings: Vec<Plan> = trees.store.landings(&record.id)?;
     for (name, oid) in git.refs(&format!("refs/withy/trees/{}", record.id))? {
-        if !is_revealing(trees, record, &name, &oid) {
+        if !exposes_uncommitted(trees, record, &name, &oid) {
             continue;
         }
         if name.ends_with("/base") || name.ends_with("/birth") {

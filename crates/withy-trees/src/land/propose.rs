@@ -65,8 +65,8 @@ impl Trees {
 
     /// Returns the URLs of one of the source's remotes: first as git pushes to it, then as
     /// configured.
-    pub fn addresses(&self, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
-        let git = self.git.in_folder(&record.source);
+    pub fn remote_urls(&self, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
+        let git = self.git.in_dir(&record.source);
         let mut urls = push_urls(&git, record, remote)?;
         urls.extend(git.config()?.get(format!("remote.{remote}.url")).cloned());
         Ok(urls)
@@ -74,7 +74,7 @@ impl Trees {
 
     /// Returns the source's current branch, if `remote` has a branch of that name.
     pub fn source_branch_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
-        let git = self.git.in_folder(&record.source).within(REMOTE_TIMEOUT);
+        let git = self.git.in_dir(&record.source).within(REMOTE_TIMEOUT);
         let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
         if tip_on(&git, record, remote, &name)?.is_none() {
             return Ok(None);
@@ -94,10 +94,10 @@ impl Trees {
         expected: &Expected,
     ) -> Result<Option<Proposal>> {
         self.refresh_merge(lease)?;
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let owned = Owned::idle(self.record(lease.id())?)?;
         let record = &owned.record;
         // Run in the source, so that its hooks and relative URLs apply.
-        let git = self.git_for(lease).in_folder(&record.source).within(REMOTE_TIMEOUT);
+        let git = self.git_for(lease).in_dir(&record.source).within(REMOTE_TIMEOUT);
         let work = self.finished_work(&owned, &git, expected)?;
         let changes = git.changes(&record.base, &work.result)?;
         if changes.is_empty() {

@@ -14,7 +14,7 @@ use withy_os::Time;
 use withy_os::raw::Bytes;
 
 use super::footing::{Conflict, MARKER_LABEL};
-use crate::checkout::{Survey, some_of};
+use crate::checkout::{Inspection, format_paths};
 use crate::owned::Owned;
 use crate::{IoContext, Result};
 
@@ -69,12 +69,12 @@ impl Resolution {
         &self,
         conflicts: &[Conflict],
         owned: &Owned,
-        inspection: &Survey,
+        inspection: &Inspection,
     ) -> Result<Option<String>> {
         let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
         let marked = inspection.git.files_with_markers(MARKER_LABEL, None, &paths)?;
         if !marked.is_empty() {
-            return Ok(Some(format!("it still has conflict markers in {}", some_of(&marked))));
+            return Ok(Some(format!("it still has conflict markers in {}", format_paths(&marked))));
         }
         let undecided = self.undecided(conflicts, &inspection.git)?;
         let dirty = inspection
@@ -90,7 +90,7 @@ impl Resolution {
             format!(
                 "nobody has resolved the conflicts in {}; change each, or `git add` it to keep it \
                  as it is, and then ask for a checkpoint",
-                some_of(&open)
+                format_paths(&open)
             )
         }))
     }

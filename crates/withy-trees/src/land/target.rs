@@ -58,7 +58,7 @@ impl Target {
     /// Updates the real index from the git tree `from` to `to`, except entries that someone has
     /// changed meanwhile.
     pub(super) fn move_index(&self, from: &Oid, to: &Oid) -> Result<()> {
-        let git = self.git.to_the_end();
+        let git = self.git.uncancellable();
         let changes = git.changes(from, to)?;
         let now: HashMap<_, _> = git.index_entries()?.into_iter().collect();
         let is_due = |change: &&TreeChange| now.get(&change.path) == change.before.as_ref();
@@ -81,7 +81,7 @@ impl Trees {
     pub(super) fn target(&self, lease: &Lease, record: &TreeRecord) -> Result<Target> {
         let path = record.source.clone();
         let dir = Dir::open(&path).map_err(|_| source_gone(record))?;
-        let git = self.lock_source(&self.git_for(lease), &path)?.in_folder(&path);
+        let git = self.lock_source(&self.git_for(lease), &path)?.in_dir(&path);
         self.require_no_direct_job(record)?;
         let repository = find_source(&git, record)?;
         if repository.work_tree.is_none() {
@@ -106,7 +106,7 @@ pub(super) struct SourceHead {
 
 pub(super) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> {
     find_source(git, record)?;
-    let head = git.in_folder(&record.source).head()?;
+    let head = git.in_dir(&record.source).head()?;
     let commit = head.commit.clone().ok_or_else(no_commits)?;
     let branch = head.branch.as_ref().and_then(|name| name.strip_prefix(b"refs/heads/"));
     let label = branch.map_or(commit.short().into(), String::from_utf8_lossy).into_owned();

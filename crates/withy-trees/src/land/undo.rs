@@ -8,7 +8,7 @@ use withy_os::raw::Bytes;
 use withy_store::{EventKind, TreeRecord};
 
 use super::base::Base;
-use super::footing::Footing;
+use super::footing::BaseState;
 use super::plan::Plan;
 use super::swap::{Side, Skipped};
 use super::target::Target;
@@ -140,7 +140,7 @@ impl Trees {
         target: &Target,
         plan: &Plan,
     ) -> Result<Skipped> {
-        let (git, swap) = (target.git.to_the_end(), self.swap(record, plan, target));
+        let (git, swap) = (target.git.uncancellable(), self.swap(record, plan, target));
         objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
         if let Some(commit) = plan.made_commit() {
             let head = git.head()?;
@@ -165,7 +165,7 @@ impl Trees {
         self.finish(lease, || {
             if let Some(base) = base {
                 let text = format!("an apply was undone; the base is {base}");
-                self.set_footing(&record.id, &Footing { base, merge: None })?;
+                self.set_base_state(&record.id, &BaseState { base, merge: None })?;
                 self.store.add_event(&record.id, EventKind::Synced, &text)?;
             }
             Ok(self.store.remove_landing(&plan.id)?)

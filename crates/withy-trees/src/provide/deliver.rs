@@ -8,17 +8,17 @@ use withy_git::Git;
 use withy_os::raw::Bytes;
 use withy_os::{Copier, Dir, Time, split_path};
 
-use super::{Bundle, Provisions, Selection, ancestors};
+use super::{FileGroup, IncludedFiles, Selection, ancestors};
 use crate::copy::{ItemKind, copy};
 use crate::{IoContext, Result};
 
 /// A checkout to copy included files into.
 #[derive(Debug)]
-pub(crate) struct Recipient<'a> {
+pub(crate) struct CopyTarget<'a> {
     pub(crate) dir: &'a Dir,
     pub(crate) git: &'a Git,
     /// The current copies that it has already.
-    pub(crate) has: Provisions,
+    pub(crate) has: IncludedFiles,
     /// When its files were written, if that was some time ago. No copy may look newer, or a build
     /// tool would treat output built from other sources as up to date.
     pub(crate) written: Option<Time>,
@@ -27,29 +27,29 @@ pub(crate) struct Recipient<'a> {
 impl Selection {
     /// Copies what `to` lacks. Returns all the copies that it now has, and the skipped paths with
     /// reasons.
-    pub(crate) fn deliver(&self, to: Recipient<'_>) -> Result<(Provisions, Vec<String>)> {
+    pub(crate) fn copy_to(&self, to: CopyTarget<'_>) -> Result<(IncludedFiles, Vec<String>)> {
         let (mut given, mut skipped) = (self.wanted.clone(), self.skipped.clone());
-        if given.bundles.is_empty() {
+        if given.groups.is_empty() {
             return Ok((given, skipped));
         }
         let copier = Copier::new().cannot("read the umask")?;
-        let deliver = |group: &mut Bundle| match self.origin(group) {
+        let deliver = |group: &mut FileGroup| match self.origin(group) {
             Some(origin) => copy_group(group, origin, &to, &copier),
             None => Ok(Vec::new()),
         };
-        let taken: Vec<_> = given.bundles.par_iter_mut().map(deliver).collect::<Result<_>>()?;
+        let taken: Vec<_> = given.groups.par_iter_mut().map(deliver).collect::<Result<_>>()?;
         skipped.extend(taken.iter().flatten().map(|path| format!("{path}: the tree has its own")));
 
         // Remove copies that the tree does not ignore: a checkpoint would commit them, and they may
         // be secrets.
         let exposed = given.unignored(to.git)?;
-        for group in given.bundles.iter_mut().filter(|_| !exposed.is_empty()) {
+        for group in given.groups.iter_mut().filter(|_| !exposed.is_empty()) {
             if group.items.iter().any(|item| exposed.contains(&item.path)) {
                 skipped.push(format!("{}: the tree does not ignore it", group.path));
                 group.remove_from(to.dir, |item| exposed.contains(&item.path))?;
             }
         }
-        given.bundles.retain(|group| !group.items.is_empty());
+        given.groups.retain(|group| !group.items.is_empty());
         Ok((given, skipped))
     }
 }
@@ -57,12 +57,12 @@ impl Selection {
 /// Copies one group, and reduces it to the items that are now Withy's copies. Returns the paths
 /// that were occupied.
 fn copy_group(
-    group: &mut Bundle,
+    group: &mut FileGroup,
     source: &Dir,
-    to: &Recipient<'_>,
+    to: &CopyTarget<'_>,
     copier: &Copier,
 ) -> Result<Vec<Bytes>> {
-    let had = to.has.bundle(&group.path);
+    let had = to.has.group(&group.path);
     if let Some(had) = had.filter(|had| had.satisfies(group)) {
         *group = had.clone();
         return Ok(Vec::new());

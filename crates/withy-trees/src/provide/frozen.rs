@@ -17,9 +17,9 @@ use withy_os::{Dir, split_path};
 use withy_store::{Id, TreeRecord};
 
 use super::select::{FrozenCopies, gather_all};
-use super::{Bundle, Selection};
+use super::{FileGroup, Selection};
 use crate::copy::{Item, ItemKind};
-use crate::create::Weight;
+use crate::create::SizeEstimate;
 use crate::vault::Digest;
 use crate::{Home, IoContext, Result, Trees, files};
 
@@ -28,10 +28,10 @@ const MAX_FROZEN_BYTES: u64 = 4 << 20;
 
 /// The files that a source's include file selected at a launch.
 #[derive(Debug, Default)]
-pub struct Included {
+pub struct FrozenIncludes {
     /// The encoded record: empty if there is no include file, and `None` if no tree is created.
     record: Option<Vec<u8>>,
-    pub(crate) weight: Weight,
+    pub(crate) weight: SizeEstimate,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,12 +45,12 @@ struct Record {
 
 #[derive(Serialize, Deserialize)]
 struct Small {
-    group: Bundle,
+    group: FileGroup,
     /// The content of each of its items.
     contents: Vec<Vec<u8>>,
 }
 
-impl Included {
+impl FrozenIncludes {
     #[tracing::instrument(level = "debug", skip_all)]
     /// Freezes the files that the include file of `repository` selects.
     pub fn freeze(trees: &Trees, repository: &Repository) -> Result<Self> {
@@ -61,9 +61,9 @@ impl Included {
         };
         let unignored = unignored.into_iter().collect();
         let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
-        let (weight, mut bundles, mut total) = (wanted.weight(), wanted.bundles, 0u64);
-        bundles.sort_by_cached_key(|group| group.weight().bytes);
-        for group in bundles {
+        let (weight, mut groups, mut total) = (wanted.weight(), wanted.groups, 0u64);
+        groups.sort_by_cached_key(|group| group.weight().bytes);
+        for group in groups {
             total = total.saturating_add(group.weight().bytes);
             // An unreadable file fails the tree's creation, unless it is readable by then.
             if total <= MAX_FROZEN_BYTES
@@ -131,7 +131,7 @@ impl Record {
         now.skipped = self.skipped;
 
         for (path, digest) in self.large {
-            match now.wanted.bundle(&path) {
+            match now.wanted.group(&path) {
                 None => {
                     now.skipped.push(format!("{path}: it has left the source since the launch"))
                 }
@@ -140,7 +140,7 @@ impl Record {
             }
         }
 
-        let is_stale = |small: &Small| now.wanted.bundle(&small.group.path) != Some(&small.group);
+        let is_stale = |small: &Small| now.wanted.group(&small.group.path) != Some(&small.group);
         let stale: Vec<_> = self.small.into_iter().filter(is_stale).collect();
         if !stale.is_empty() {
             let scratch = home.scratch()?;
@@ -148,10 +148,10 @@ impl Record {
             let dir = withy_os::create_private_dir(&directory).and_then(|()| Dir::open(&directory));
             let dir = dir.at("create", &directory)?;
             stale.iter().try_for_each(|small| small.write(&dir)).at("write to", &directory)?;
-            let mut bundles: Vec<_> = stale.into_iter().map(|small| small.group).collect();
-            bundles.sort_by(|a, b| a.path.cmp(&b.path));
-            let paths = bundles.iter().map(|group| group.path.clone()).collect();
-            now.wanted.update(super::Provisions { bundles });
+            let mut groups: Vec<_> = stale.into_iter().map(|small| small.group).collect();
+            groups.sort_by(|a, b| a.path.cmp(&b.path));
+            let paths = groups.iter().map(|group| group.path.clone()).collect();
+            now.wanted.update(super::IncludedFiles { groups });
             now.kept = Some(FrozenCopies { paths, dir, _scratch: scratch });
         }
         Ok(now)

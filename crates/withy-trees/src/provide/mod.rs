@@ -19,13 +19,13 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
-pub(crate) use deliver::Recipient;
-pub use frozen::Included;
+pub(crate) use deliver::CopyTarget;
+pub use frozen::FrozenIncludes;
 pub(crate) use select::{INCLUDE_FILE, Selection};
 
 use crate::copy::{Item, ItemKind};
-use crate::create::Weight;
-use crate::snapshot::{Found, Scan, Walk};
+use crate::create::SizeEstimate;
+use crate::snapshot::{Found, Scan, ScanOptions};
 use crate::{Home, IoContext, Result, Trees, files};
 
 /// The file name of the record, which includes its format number.
@@ -33,20 +33,20 @@ pub(crate) const RECORD: &str = "provided.1";
 
 /// Included files of the source: those to copy, or those that were copied.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Provisions {
+pub(crate) struct IncludedFiles {
     /// Sorted by path. No group is inside another.
-    pub(crate) bundles: Vec<Bundle>,
+    pub(crate) groups: Vec<FileGroup>,
 }
 
 /// One selected file, or one selected directory with its contents.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Bundle {
+pub(crate) struct FileGroup {
     pub(crate) path: Bytes,
     /// Sorted by path, so the first is the file or directory itself.
     items: Vec<Item>,
 }
 
-impl Provisions {
+impl IncludedFiles {
     /// Reads the list of files that Withy has copied into the tree `id`.
     pub(crate) fn of(home: &Home, id: &Id) -> Result<Self> {
         Self::read(&home.data(id).join(RECORD))
@@ -59,7 +59,7 @@ impl Provisions {
     }
 
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        if self.bundles.is_empty() {
+        if self.groups.is_empty() {
             return files::remove(path);
         }
         files::replace(
@@ -68,8 +68,8 @@ impl Provisions {
         )
     }
 
-    pub(crate) fn weight(&self) -> Weight {
-        self.bundles.iter().map(Bundle::weight).sum()
+    pub(crate) fn weight(&self) -> SizeEstimate {
+        self.groups.iter().map(FileGroup::weight).sum()
     }
 
     pub(crate) fn has(&self, path: &[u8]) -> bool {
@@ -95,14 +95,14 @@ impl Provisions {
 
     /// Returns whether these copies are exactly those in `wanted`, and still current.
     pub(crate) fn satisfy(&self, wanted: &Self) -> bool {
-        self.bundles.len() == wanted.bundles.len()
-            && self.bundles.iter().zip(&wanted.bundles).all(|(have, want)| have.satisfies(want))
+        self.groups.len() == wanted.groups.len()
+            && self.groups.iter().zip(&wanted.groups).all(|(have, want)| have.satisfies(want))
     }
 
     /// Deletes from `tree` the copies that are no longer wanted or no longer current.
     pub(crate) fn prune(&mut self, wanted: &Self, tree: &Dir) -> Result<()> {
-        for have in &mut self.bundles {
-            let want = wanted.bundle(&have.path).filter(|_| have.is_in(tree));
+        for have in &mut self.groups {
+            let want = wanted.group(&have.path).filter(|_| have.is_in(tree));
             if !want.is_some_and(|want| have.satisfies(want)) {
                 have.remove_from(tree, |item| {
                     !want
@@ -111,39 +111,39 @@ impl Provisions {
                 })?;
             }
         }
-        self.bundles.retain(|group| !group.items.is_empty());
+        self.groups.retain(|group| !group.items.is_empty());
         Ok(())
     }
 
     /// Keeps the groups that are in `tree` exactly as in `wanted`, and forgets the others.
     pub(crate) fn retain_whole(&mut self, wanted: &Self, tree: &Dir) {
-        self.bundles.retain(|have| {
-            wanted.bundle(&have.path).is_some_and(|want| have.satisfies(want)) && have.is_in(tree)
+        self.groups.retain(|have| {
+            wanted.group(&have.path).is_some_and(|want| have.satisfies(want)) && have.is_in(tree)
         });
     }
 
     /// Adds the groups of `newer`, replacing those at the same paths.
     pub(crate) fn update(&mut self, newer: Self) {
-        self.bundles.retain(|group| newer.bundle(&group.path).is_none());
-        self.bundles.extend(newer.bundles);
-        self.bundles.sort_by(|a, b| a.path.cmp(&b.path));
+        self.groups.retain(|group| newer.group(&group.path).is_none());
+        self.groups.extend(newer.groups);
+        self.groups.sort_by(|a, b| a.path.cmp(&b.path));
     }
 
-    pub(crate) fn bundle(&self, path: &[u8]) -> Option<&Bundle> {
-        self.bundles.get(self.bundles.binary_search_by(|group| group.path[..].cmp(path)).ok()?)
+    pub(crate) fn group(&self, path: &[u8]) -> Option<&FileGroup> {
+        self.groups.get(self.groups.binary_search_by(|group| group.path[..].cmp(path)).ok()?)
     }
 
     fn item(&self, path: &[u8]) -> Option<&Item> {
-        ancestors(path).find_map(|directory| self.bundle(directory))?.item(path)
+        ancestors(path).find_map(|directory| self.group(directory))?.item(path)
     }
 
     /// Returns the files and links that git does not ignore.
     fn unignored(&self, git: &Git) -> Result<HashSet<Bytes>> {
         // The path of an empty group may lead through a link, on which git fails.
-        let present = self.bundles.iter().filter(|group| !group.items.is_empty());
+        let present = self.groups.iter().filter(|group| !group.items.is_empty());
         let whole = git.ignored(present.map(|group| &group.path))?;
         // A directory such as `.venv` is not ignored itself, but ignores all of its contents.
-        let doubtful = self.bundles.iter().filter(|group| !whole.contains(&group.path));
+        let doubtful = self.groups.iter().filter(|group| !whole.contains(&group.path));
         let files =
             doubtful.flat_map(|group| &group.items).filter(|item| item.kind != ItemKind::Directory);
         let files = files.map(|item| &item.path);
@@ -152,13 +152,13 @@ impl Provisions {
     }
 }
 
-impl Bundle {
-    pub(crate) fn weight(&self) -> Weight {
-        self.items.iter().map(|item| Weight::of_file(item.size())).sum()
+impl FileGroup {
+    pub(crate) fn weight(&self) -> SizeEstimate {
+        self.items.iter().map(|item| SizeEstimate::of_file(item.size())).sum()
     }
 
     /// Returns whether this is a directory, and its owner has full access to every directory in it.
-    pub(crate) fn is_open_folder(&self) -> bool {
+    pub(crate) fn is_writable_dir(&self) -> bool {
         let mut directories =
             self.items.iter().filter(|item| item.kind == ItemKind::Directory).peekable();
         directories.peek().is_some() && directories.all(|directory| directory.mode & 0o700 == 0o700)
@@ -175,7 +175,7 @@ impl Bundle {
                 && (found.stat.kind != Kind::File
                     || (item.size(), item.modified) == (found.stat.size, found.stat.modified))
         };
-        tree.descend(&self.path).and_then(|dir| Scan::new(&dir, Walk::default())).is_ok_and(
+        tree.descend(&self.path).and_then(|dir| Scan::new(&dir, ScanOptions::default())).is_ok_and(
             |scan| {
                 scan.found.len() == self.items.len()
                     && self.items.iter().zip(&scan.found).all(is_same)
@@ -220,11 +220,11 @@ pub(crate) fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 impl Trees {
     /// Reads the list of files that Withy has copied into the tree `id`.
-    pub(crate) fn provided(&self, id: &Id) -> Result<Provisions> {
-        Provisions::of(&self.home, id)
+    pub(crate) fn provided(&self, id: &Id) -> Result<IncludedFiles> {
+        IncludedFiles::of(&self.home, id)
     }
 
-    pub(crate) fn set_provided(&self, id: &Id, provided: &Provisions) -> Result<()> {
+    pub(crate) fn set_provided(&self, id: &Id, provided: &IncludedFiles) -> Result<()> {
         provided.write(&self.home.data(id).join(RECORD))
     }
 }

@@ -10,9 +10,9 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, LogFailure, split_path};
 
 use super::links::{interpreter, retarget};
-use super::{Bundle, Provisions, ancestors};
+use super::{FileGroup, IncludedFiles, ancestors};
 use crate::copy::{Item, ItemKind};
-use crate::snapshot::{Scan, Walk};
+use crate::snapshot::{Scan, ScanOptions};
 use crate::{Home, IoContext, Result, SETUP_SCRIPT, Scratch, Trees, files, read_text};
 
 pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -31,7 +31,7 @@ const USUAL_INCLUDES: [(&str, &str); 4] = [
 pub(crate) struct Selection {
     /// The source's directory, or `None` if nothing is selected.
     pub(super) source: Option<Dir>,
-    pub(crate) wanted: Provisions,
+    pub(crate) wanted: IncludedFiles,
     /// The selected paths that will not be copied, each with the reason.
     pub(super) skipped: Vec<String>,
     /// The selected files that are left out because git does not ignore them.
@@ -51,7 +51,7 @@ pub(super) struct FrozenCopies {
 
 impl Selection {
     /// Returns the directory from which to copy `group`.
-    pub(super) fn origin(&self, group: &Bundle) -> Option<&Dir> {
+    pub(super) fn origin(&self, group: &FileGroup) -> Option<&Dir> {
         let kept = self.kept.as_ref().filter(|kept| kept.paths.contains(&group.path));
         kept.map(|kept| &kept.dir).or(self.source.as_ref())
     }
@@ -61,7 +61,7 @@ impl Selection {
         // Even reading the database here would release this process's locks on it.
         let home = home.path().strip_prefix(root).ok();
         let is_ours = |path: &Bytes| home.is_some_and(|home| path.as_path().starts_with(home));
-        self.wanted.bundles.retain_mut(|group| {
+        self.wanted.groups.retain_mut(|group| {
             let before = group.items.len();
             group.items.retain(|item| !unignored.contains(&item.path) && !is_ours(&item.path));
             (before > 0 && group.items.len() == before)
@@ -83,14 +83,14 @@ impl Trees {
         let scratch = self.home.scratch()?;
         let patterns = scratch.join("include");
         fs::write(&patterns, text).at("write", &patterns)?;
-        self.select_paths(root, self.git.in_folder(root).untracked_matching(&patterns)?)
+        self.select_paths(root, self.git.in_dir(root).untracked_matching(&patterns)?)
     }
 
     /// Selects the ignored files among the untracked `paths` of the source `root`.
     #[tracing::instrument(level = "debug", skip_all, fields(paths = paths.len()))]
     pub(crate) fn select_paths(&self, root: &Path, paths: Vec<Bytes>) -> Result<Selection> {
         let mut selection = gather_all(root, paths)?;
-        let unignored = selection.wanted.unignored(&self.git.in_folder(root))?;
+        let unignored = selection.wanted.unignored(&self.git.in_dir(root))?;
         selection.leave_out(unignored, &self.home, root);
         Ok(selection)
     }
@@ -109,7 +109,7 @@ impl Trees {
         present.first()?;
         let ignored = self
             .git
-            .in_folder(root)
+            .in_dir(root)
             .ignored(present.iter().map(|(_, sign)| sign))
             .or_debug("cannot check for ignored files")?;
         let lacking = present.iter().filter(|(_, sign)| ignored.contains(sign));
@@ -117,7 +117,7 @@ impl Trees {
         let applies = !names.is_empty()
             && self
                 .store
-                .note_advice(&repository.common_dir, "include")
+                .record_advice(&repository.common_dir, "include")
                 .or_warn("cannot record the advice")?;
         applies.then(|| {
             let (listed, words, root) = (names.join(", "), names.join(" "), root.display());
@@ -131,21 +131,22 @@ pub(super) fn gather_all(root: &Path, mut paths: Vec<Bytes>) -> Result<Selection
     paths.sort();
     let source = Dir::open(root).at("open", root)?;
     let gathered = paths.into_par_iter().map(|path| gather(&source, root, path));
-    let (bundles, skipped): (_, Vec<_>) = gathered.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-    let (wanted, skipped) = (Provisions { bundles }, skipped.concat());
+    let (groups, skipped): (_, Vec<_>) = gathered.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+    let (wanted, skipped) = (IncludedFiles { groups }, skipped.concat());
     Ok(Selection { source: Some(source), wanted, skipped, ..Selection::default() })
 }
 
 /// Lists `path` and its contents. Also returns the entries that cannot be copied.
-fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(Bundle, Vec<String>)> {
+fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(FileGroup, Vec<String>)> {
     let (directory, name) = split_path(&path);
     let place = root.join(path.as_path());
     let mut entries = Vec::new();
     if let Some(dir) = source.try_descend(directory).at("read", &place)? {
         match dir.stat(name).at("read", &place)? {
             Some(stat) if stat.kind == Kind::Dir => {
-                let scan = dir.open_dir(name).and_then(|dir| Scan::new(&dir, Walk::default()));
-                let scan = scan.at("read", &place)?.whole();
+                let scan =
+                    dir.open_dir(name).and_then(|dir| Scan::new(&dir, ScanOptions::default()));
+                let scan = scan.at("read", &place)?.require_complete();
                 let scan = scan.map_err(|error| {
                     error.during(format_args!("cannot copy {}", place.display()))
                 })?;
@@ -188,5 +189,5 @@ fn gather(source: &Dir, root: &Path, path: Bytes) -> Result<(Bundle, Vec<String>
             (None, None) => skipped.push(format!("{path}: it is a socket, fifo or device")),
         }
     }
-    Ok((Bundle { path, items }, skipped))
+    Ok((FileGroup { path, items }, skipped))
 }

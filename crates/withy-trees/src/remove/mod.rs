@@ -18,7 +18,7 @@ use crate::journal::Intent;
 use crate::owned::{Owned, own_branch};
 use crate::snapshot::Inventory;
 use crate::trash::Trash;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{
     Code, Error, ErrorKind, Flag, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, Verb,
     crash, files, hint,
@@ -27,14 +27,14 @@ use crate::{
 /// How to remove a tree.
 #[derive(Default)]
 #[non_exhaustive]
-pub struct Removal<'a> {
+pub struct RemoveOptions<'a> {
     /// Give up the ignored files, instead of saving them.
     pub drop_ignored: bool,
     /// Delete the tree's branch as well.
     pub discard: bool,
     /// Remove the tree even while processes use it. It stays in the trash until they exit, and is
     /// put back if they wrote to it.
-    pub despite_occupants: bool,
+    pub even_if_in_use: bool,
     /// Called if the snapshot fails. Returns whether to remove the tree anyway.
     pub force: Option<&'a dyn Fn(&Error) -> bool>,
 }
@@ -53,7 +53,7 @@ pub struct Removed {
 /// A last check of the tree in the trash, which can still cancel the removal.
 pub(crate) type FinalCheck<'a> = &'a dyn Fn(&Inventory, &Git) -> Result<()>;
 
-impl std::fmt::Debug for Removal<'_> {
+impl std::fmt::Debug for RemoveOptions<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Removal")
             .field("drop_ignored", &self.drop_ignored)
@@ -62,7 +62,7 @@ impl std::fmt::Debug for Removal<'_> {
     }
 }
 
-impl Removal<'_> {
+impl RemoveOptions<'_> {
     fn ignored(&self) -> Ignored {
         if self.drop_ignored { Ignored::Drop } else { Ignored::Save }
     }
@@ -73,19 +73,19 @@ impl Trees {
     pub fn preview_removal(
         &self,
         lease: &Lease,
-        removal: &Removal<'_>,
+        removal: &RemoveOptions<'_>,
     ) -> Result<(Preview, Option<Error>)> {
         let record = self.record(lease.id())?;
         let explain = |error| explain(error, &record, removal);
         if record.is_direct() {
-            return Ok((Preview::default(), self.check_retirement(&record, removal).err()));
+            return Ok((Preview::default(), self.check_remove_direct(&record, removal).err()));
         }
         if self.has_no_files(&record)? {
             return Ok((Preview::default(), None));
         }
         let owned = Owned::removable(record.clone()).map_err(explain)?;
         let inventory = self
-            .inventory(&owned, &record.path, &self.git_for(lease), &Vault::open(&self.home)?)
+            .inventory(&owned, &record.path, &self.git_for(lease), &ObjectStore::open(&self.home)?)
             .map_err(explain)?;
         let refusal = self
             .ensure_unused_with(record.clone(), removal)
@@ -96,10 +96,10 @@ impl Trees {
     }
 
     /// Takes a snapshot of a tree and moves it to the trash.
-    pub fn remove(&self, lease: &Lease, removal: &Removal<'_>) -> Result<Removed> {
+    pub fn remove(&self, lease: &Lease, removal: &RemoveOptions<'_>) -> Result<Removed> {
         let record = self.record(lease.id())?;
         if record.is_direct() {
-            return self.retire(lease, &record, removal);
+            return self.remove_direct(lease, &record, removal);
         }
         let is_done = match removal.force {
             Some(accepts) => remove_remains(self, lease, accepts)
@@ -122,7 +122,7 @@ impl Trees {
                 self.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
                 self.store.set_tree_state(&record.id, TreeState::Removed)
             })?;
-            self.set_birth(&record.id, None)?;
+            self.set_stat_cache(&record.id, None)?;
             // No snapshot will expire later and release the tree's base.
             if last.is_none() && record.state == TreeState::Incomplete {
                 self.release_base_and_landings(lease, &record)?;
@@ -157,7 +157,7 @@ impl Trees {
         &self,
         lease: &Lease,
         reason: Reason,
-        removal: &Removal<'_>,
+        removal: &RemoveOptions<'_>,
         final_check: FinalCheck<'_>,
     ) -> Result<Removed> {
         let mut unused = self.ensure_unused_with(self.record(lease.id())?, removal)?;
@@ -198,7 +198,7 @@ impl Trees {
         };
         let committed: Result<_> = commit(&mut unused);
         crash::point("remove.decided");
-        let finished = self.settle_removal(lease, &record, &unused.trash);
+        let finished = self.finish_or_undo_removal(lease, &record, &unused.trash);
         match (committed, finished) {
             (Ok((snapshot, preview)), Ok(deleted_branch)) => {
                 Ok(Removed { snapshot, preview, deleted_branch })
@@ -216,13 +216,13 @@ impl Trees {
     /// Completes a removal if the trash is recorded in the database, and otherwise rolls it back.
     /// Returns whether the branch was deleted.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(crate) fn settle_removal(
+    pub(crate) fn finish_or_undo_removal(
         &self,
         lease: &Lease,
         record: &TreeRecord,
         trash: &Trash,
     ) -> Result<bool> {
-        let git = self.git_for(lease).to_the_end();
+        let git = self.git_for(lease).uncancellable();
         let on_record: Vec<Trash> = self.store.trash_of(&record.id)?;
         let mut deleted_branch = false;
         if on_record.iter().any(|item| item.id == trash.id) {
@@ -232,7 +232,7 @@ impl Trees {
                 deleted_branch = self.delete_branch(&git, record, tip)?;
                 crash::point("remove.branch-deleted");
             }
-            self.set_birth(&record.id, None)?;
+            self.set_stat_cache(&record.id, None)?;
             self.drop_snapshot_if_unwritten(&git, record, &trash.id)?;
         } else {
             self.take_out_of_trash(&git, record, trash)?;
@@ -250,7 +250,7 @@ impl Trees {
         tip: &withy_git::Oid,
     ) -> Result<bool> {
         let Some(branch) = own_branch(record) else { return Ok(false) };
-        let git = self.administer(git, &record.repo)?.in_git_dir(&record.repo);
+        let git = self.lock_worktrees(git, &record.repo)?.in_git_dir(&record.repo);
         match git.tip(&branch)? {
             None => Ok(true),
             Some(now) if now != *tip || !git.worktrees_on(&branch)?.is_empty() => Ok(false),
@@ -262,7 +262,7 @@ impl Trees {
 
     fn discard_removed(&self, lease: &Lease, record: &TreeRecord) -> Result<Removed> {
         let snapshot = self.removal_snapshot(record)?;
-        let manifest = self.manifest(&snapshot, &Vault::open(&self.home)?)?;
+        let manifest = self.manifest(&snapshot, &ObjectStore::open(&self.home)?)?;
         let deleted_branch = match own_branch(record).and_then(|name| manifest.branch(&name)) {
             Some(branch) => self.delete_branch(&self.git_for(lease), record, &branch.tip)?,
             None => false,
@@ -274,7 +274,7 @@ impl Trees {
 const RETRY_HINT: &str = "the next command will try to finish this";
 
 /// Adds to `error` what was not done, and which option would get past it.
-fn explain(error: Error, record: &TreeRecord, removal: &Removal<'_>) -> Error {
+fn explain(error: Error, record: &TreeRecord, removal: &RemoveOptions<'_>) -> Error {
     let name = &record.name;
     let error = match error.code {
         Code::Removed => return error,

@@ -3,11 +3,11 @@
 use withy_git::Git;
 use withy_store::TreeRecord;
 
-use super::{FinalCheck, Removal, UnusedTree};
+use super::{FinalCheck, RemoveOptions, UnusedTree};
 use crate::owned::own_branch;
 use crate::snapshot::{Inventory, SnapshotInputs};
 use crate::trash::Trash;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, Error, Ignored, Lease, Preview, Reason, Result, Snapshot, Trees, crash, files};
 
 impl Trees {
@@ -19,7 +19,7 @@ impl Trees {
         lease: &Lease,
         unused: &mut UnusedTree,
         reason: Reason,
-        options: &Removal<'_>,
+        options: &RemoveOptions<'_>,
         final_check: FinalCheck<'_>,
     ) -> Result<(Option<Snapshot>, Preview)> {
         let UnusedTree { owned, trash, .. } = unused;
@@ -37,7 +37,7 @@ impl Trees {
             return Err(changed("its directory"));
         }
         let git = self.git_for(lease);
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         let attempt = |ignored| {
             let inventory = self.inventory(owned, trash.path.as_path(), &git, &object_store)?;
             let selection = self.select(&inventory, &owned.record, ignored)?;
@@ -96,7 +96,7 @@ fn require_unchanged(inventory: &Inventory, git: &Git) -> Result<()> {
     let scan = &inventory.scan;
     let admin = &inventory.admin.scan;
     let watched =
-        inventory.entries().filter(|(_, category)| *category != crate::snapshot::Fate::Cache);
+        inventory.entries().filter(|(_, category)| *category != crate::snapshot::Category::Cache);
     if let Some(path) = scan.first_changed(watched.map(|(found, _)| found)) {
         return Err(if path.is_empty() { changed("its directory") } else { changed(path) });
     }

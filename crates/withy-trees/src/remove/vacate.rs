@@ -10,7 +10,7 @@ use withy_store::TreeRecord;
 use crate::lease::visit_lock;
 use crate::owned::Owned;
 use crate::trash::Trash;
-use crate::{Action, Code, Error, IoContext, Removal, Result, Trees, Verb, crash};
+use crate::{Action, Code, Error, IoContext, RemoveOptions, Result, Trees, Verb, crash};
 
 /// How long to wait for short-lived processes, such as the git of `withy ls` or of a shell prompt.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -26,20 +26,20 @@ pub(crate) struct UnusedTree {
 impl Trees {
     /// Proves that a tree is Withy's, and that nobody is working in it.
     pub(crate) fn ensure_unused(&self, record: TreeRecord) -> Result<UnusedTree> {
-        self.ensure_unused_with(record, &Removal::default())
+        self.ensure_unused_with(record, &RemoveOptions::default())
     }
 
     #[tracing::instrument(name = "ensure_unused", level = "debug", skip_all, fields(tree = %record.id))]
     pub(super) fn ensure_unused_with(
         &self,
         record: TreeRecord,
-        options: &Removal<'_>,
+        options: &RemoveOptions<'_>,
     ) -> Result<UnusedTree> {
         let owned = Owned::removable(record)?;
         self.require_no_dependants(&owned.record.path, &owned.admin)?;
         let no_visitors = self.home.try_lock(&visit_lock(&owned.record.id), Sharing::Exclusive)?;
-        let exempt = withy_os::lineage().cannot("read the process table")?;
-        let occupants = if options.despite_occupants {
+        let exempt = withy_os::self_and_ancestors().cannot("read the process table")?;
+        let occupants = if options.even_if_in_use {
             Vec::new()
         } else {
             wait_for_processes_to_exit(&owned.record.path, &exempt)?
@@ -60,8 +60,8 @@ impl Trees {
     /// Refuses to remove a tree that holds the commits of other trees: those created from a
     /// repository inside it, or from a submodule, whose git data is in its `admin` directory.
     fn require_no_dependants(&self, path: &Path, admin: &Path) -> Result<()> {
-        let mut trees = self.store.live_trees_of_any_in(path)?;
-        trees.extend(self.store.live_trees_of_any_in(admin)?);
+        let mut trees = self.store.live_trees_of_repos_in(path)?;
+        trees.extend(self.store.live_trees_of_repos_in(admin)?);
         trees.retain(|tree| !tree.is_direct());
         if trees.is_empty() {
             return Ok(());
@@ -77,7 +77,7 @@ pub(crate) fn wait_for_processes_to_exit(dir: &Path, exempt: &[Process]) -> Resu
     let start = Instant::now();
     loop {
         let is_last_try = start.elapsed() > EXIT_TIMEOUT;
-        let occupants = withy_os::occupants(dir, exempt).cannot("read the process table")?;
+        let occupants = withy_os::processes_using(dir, exempt).cannot("read the process table")?;
         if occupants.is_empty() || is_last_try {
             return Ok(occupants);
         }

@@ -8,13 +8,13 @@ use withy_git::{Git, IndexedFile, Oid, Restamp, restamp};
 use withy_os::{Dir, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
-use super::{Built, Restoration, plan};
-use crate::admit::Need;
-use crate::beside::beside;
-use crate::create::Weight;
+use super::{Built, RestoreIntent, plan};
+use crate::admit::DiskRequest;
+use crate::beside::concurrently;
+use crate::create::SizeEstimate;
 use crate::snapshot::{Manifest, Overlap, StatCache, Unpacked, backup, lfs, unpack};
-use crate::spare::Leftovers;
-use crate::vault::Vault;
+use crate::spare::SpareContents;
+use crate::vault::ObjectStore;
 use crate::{Error, IoContext, Lease, Result, Snapshot, Trees, files};
 
 /// A snapshot to restore, with its manifest and the store that has its content.
@@ -22,7 +22,7 @@ use crate::{Error, IoContext, Lease, Result, Snapshot, Trees, files};
 pub(super) struct SnapshotData<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) manifest: &'a Manifest,
-    pub(super) object_store: &'a Vault,
+    pub(super) object_store: &'a ObjectStore,
 }
 
 impl Trees {
@@ -31,9 +31,9 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        restore: &Restoration,
+        restore: &RestoreIntent,
         saved: SnapshotData<'_>,
-    ) -> Result<(Built, Leftovers)> {
+    ) -> Result<(Built, SpareContents)> {
         let SnapshotData { manifest, object_store, .. } = saved;
         let git = self.git_for(lease).in_git_dir(&record.repo);
         let dir = restore.staging_dir(record);
@@ -52,7 +52,7 @@ impl Trees {
             .transpose()
             .cannot("read the snapshot")?;
 
-        let tracked = stat_cache.as_ref().map_or(Weight::default(), StatCache::weight);
+        let tracked = stat_cache.as_ref().map_or(SizeEstimate::default(), StatCache::weight);
         let git = git.in_worktree(&record.repo, &dir);
         // A rewind takes no spare: a reverted file must look newer than the current build caches.
         let from_spare = match (&stat_cache, &restore.replaces) {
@@ -65,8 +65,8 @@ impl Trees {
             Some(both) => both,
             None => {
                 let bytes = tracked.bytes.saturating_add(saved.snapshot.bytes);
-                files::remove_folder(&dir)?;
-                let _room = self.admit_for(record, bytes)?;
+                files::remove_dir_all(&dir)?;
+                let _room = self.claim_space_for(record, bytes)?;
                 let root =
                     fs::create_dir(&dir).and_then(|()| Dir::open(&dir)).at("create", &dir)?;
                 (
@@ -76,8 +76,8 @@ impl Trees {
                 )
             }
         };
-        self.want_spares(&record.repository(), tracked);
-        let (new_digest, is_indexed) = beside(
+        self.request_spares(&record.repository(), tracked);
+        let (new_digest, is_indexed) = concurrently(
             || {
                 stat_cache
                     .as_ref()
@@ -95,7 +95,7 @@ impl Trees {
         );
         let is_indexed = is_indexed?;
         // `git refs migrate` may have run while the tree was removed.
-        git.adopt_ref_format(&admin, &record.repo, &record.base).map_err(|error| {
+        git.migrate_ref_format(&admin, &record.repo, &record.base).map_err(|error| {
             Error::from(error)
                 .note("The repository's ref format has changed since the snapshot.")
                 .hint("restore it with git 2.48 or newer")
@@ -127,29 +127,29 @@ impl Trees {
         stat_cache: &'a StatCache,
         SnapshotData { snapshot, manifest, object_store }: SnapshotData<'_>,
         git: &Git,
-    ) -> Option<(Unpacked<'a>, Leftovers)> {
+    ) -> Option<(Unpacked<'a>, SpareContents)> {
         let parent = &path.with_file_name("");
         let repo = &record.repo;
         let spare = self.find_spare(repo, parent)?;
         let mut overlap =
-            Overlap::find(stat_cache, &manifest.unchanged, spare.birth(object_store)?)?;
+            Overlap::find(stat_cache, &manifest.unchanged, spare.stat_cache(object_store)?)?;
         let lacking = stat_cache.weight().bytes.saturating_sub(overlap.weight().bytes);
-        let bytes =
-            (spare.bytes_to_write(Weight::default()) + lacking).saturating_add(snapshot.bytes);
-        let _room = self.find_room(Need { folder: parent, repo, bytes }).ok()?.ok()?;
+        let bytes = (spare.bytes_to_write(SizeEstimate::default()) + lacking)
+            .saturating_add(snapshot.bytes);
+        let _room = self.try_claim_space(DiskRequest { folder: parent, repo, bytes }).ok()?.ok()?;
         let (mut provided, written) =
             self.take_spare_files(spare, path, object_store, &mut overlap)?;
 
         // Keep only what is already correct: a crash may prevent the tree from being provisioned
         // again.
         let had = self.provided(&snapshot.tree).or_debug("cannot read the provisioned files")?;
-        let paths = provided.bundles.iter().map(|bundle| bundle.path.clone());
+        let paths = provided.groups.iter().map(|bundle| bundle.path.clone());
         let paths =
-            paths.filter(|path| manifest.skipped.contains(path) && had.bundle(path).is_some());
+            paths.filter(|path| manifest.skipped.contains(path) && had.group(path).is_some());
         let wanted = self.select_paths(&record.source, paths.collect()).unwrap_or_default().wanted;
         let root = Dir::open(path).or_debug("cannot open the spare")?;
         provided.retain_whole(&wanted, &root);
-        overlap.keep_dirs = provided.bundles.iter().map(|bundle| bundle.path.clone()).collect();
+        overlap.keep_dirs = provided.groups.iter().map(|bundle| bundle.path.clone()).collect();
         let unpacked =
             unpack(manifest, Some(stat_cache), (&root, Some(&overlap)), git, object_store)
                 .or_debug("cannot restore into the spare")?;
@@ -169,14 +169,14 @@ fn update_index(
     };
     let written = path.metadata().and_then(|index| index.modified()).at("read", path)?;
     let second = written.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    let mut known = Weight::default();
-    let mut unknown = Weight::default();
+    let mut known = SizeEstimate::default();
+    let mut unknown = SizeEstimate::default();
     let mut cursor = scan.cursor();
     let decide = |file: &IndexedFile<'_>| {
         let position = cursor.advance_to(&file.path);
         let is_blob =
             |&at: &usize| cached[at].is_some_and(|cached| stat_cache.object(cached) == file.object);
-        let weight = Weight::of_file(position.map_or(0, |at| scan.found[at].stat.size));
+        let weight = SizeEstimate::of_file(position.map_or(0, |at| scan.found[at].stat.size));
         if let Some(at) = position.filter(is_blob) {
             known = known + weight;
             return Restamp::To(scan.found[at].stat);

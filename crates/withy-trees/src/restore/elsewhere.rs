@@ -11,7 +11,7 @@ use withy_store::{Id, TreeRecord};
 use crate::owned::TOKEN_FILE;
 use crate::snapshot::backup::{self, Backup};
 use crate::snapshot::{Manifest, StatCache, lfs, unpack};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, Error, IoContext, Lease, Result, Snapshot, Trees, files, gitlink};
 
 /// The files that tie an admin directory to its repository or to Withy.
@@ -31,7 +31,7 @@ pub struct Exported {
 impl Trees {
     /// Returns `record` with its paths changed to the clone that contains `here`, if the tree's own
     /// repository is gone and that clone has the commits that its last snapshot builds on.
-    pub fn rehome(&self, record: &TreeRecord, here: &Path) -> Result<Option<TreeRecord>> {
+    pub fn find_in_clone(&self, record: &TreeRecord, here: &Path) -> Result<Option<TreeRecord>> {
         if record.repo.is_dir() {
             return Ok(None);
         }
@@ -51,13 +51,13 @@ impl Trees {
 
     /// Saves the paths from [`Self::find_in_clone`], if the tree is removed. A live tree's files
     /// stay tied to their original repository.
-    pub fn settle_in(&self, lease: &Lease, moved: &TreeRecord) -> Result<()> {
+    pub fn move_to_clone(&self, lease: &Lease, moved: &TreeRecord) -> Result<()> {
         let record = self.record(lease.id())?;
         if record.state.is_gone()
             && let Some(proof) = &record.proof
         {
             self.set_proof(moved, proof)?;
-            self.store.set_places(moved)?;
+            self.store.set_paths(moved)?;
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl Trees {
             self.empty_trash_of(&self.lease(record)?).or_debug("cannot empty the trash");
         }
         let record = &self.record(&record.id)?;
-        let object_store = &Vault::open(&self.home)?;
+        let object_store = &ObjectStore::open(&self.home)?;
         let snapshot = self.snapshot_to_restore(record, snapshot, true)?;
         let manifest = self.manifest(&snapshot, object_store)?;
         let path =
@@ -101,7 +101,7 @@ struct Export<'a> {
     record: &'a TreeRecord,
     backup: Option<&'a Backup>,
     manifest: Manifest,
-    object_store: &'a Vault,
+    object_store: &'a ObjectStore,
     to: &'a Path,
 }
 
@@ -155,8 +155,8 @@ impl Export<'_> {
         manifest.admin.unpack(&git_dir, self.object_store)?;
         LINK_FILES.iter().try_for_each(|name| files::remove(&git_dir.join(name)))?;
         if files::exists(&git_dir.join("reftable"))? {
-            files::remove_folder(&git_dir.join("reftable"))?;
-            files::remove_folder(&git_dir.join("refs"))?;
+            files::remove_dir_all(&git_dir.join("reftable"))?;
+            files::remove_dir_all(&git_dir.join("refs"))?;
         }
         let git = self.init(&git_dir, Some(&git_dir))?;
         lfs::restore(&manifest.lfs, &git, &git_dir, self.object_store)?;

@@ -25,13 +25,13 @@ pub(crate) use replenish::Reinstall;
 use replenish::reprovision;
 
 use crate::journal::Intent;
-use crate::land::Footing;
+use crate::land::BaseState;
 use crate::remove::UnusedTree;
-use crate::spare::Leftovers;
+use crate::spare::SpareContents;
 use crate::trash::{Trash, hidden_admin_path};
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{
-    Code, Error, ErrorKind, Flag, IoContext, Lease, Notes, Reason, Removal, Result, SetUp,
+    Code, Error, ErrorKind, Flag, IoContext, Lease, Notes, Reason, RemoveOptions, Result, SetUp,
     Snapshot, Trees, crash, files, hint,
 };
 
@@ -55,13 +55,13 @@ impl Restored {
 
 /// The journal entry of a restore.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Restoration {
+pub(crate) struct RestoreIntent {
     /// Part of the names of the temporary directories.
     id: Id,
     snapshot: Id,
     manifest: Digest,
     #[serde(default, rename = "footing")]
-    base_state: Option<Footing>,
+    base_state: Option<BaseState>,
     fork: Option<Fork>,
     /// The live tree that it replaces.
     replaces: Option<Trash>,
@@ -93,7 +93,7 @@ struct Built {
     is_indexed: bool,
 }
 
-impl Restoration {
+impl RestoreIntent {
     fn new(trees: &Trees, snapshot: &Snapshot) -> Result<Self> {
         // A snapshot without a base state predates every sync. The next one that has a base state
         // was taken by the first sync, before the base changed.
@@ -138,7 +138,7 @@ impl Trees {
     ) -> Result<Restored> {
         let record = self.record(lease.id())?;
         if record.is_direct() {
-            return self.reinstate(&record, snapshot).map(Restored::new);
+            return self.restore_direct(&record, snapshot).map(Restored::new);
         }
         let name = record.name;
         let restore = || {
@@ -149,13 +149,13 @@ impl Trees {
                 return Ok((Restored::new(self.record(lease.id())?), None));
             }
             let record = self.record(lease.id())?;
-            let object_store = &Vault::open(&self.home)?;
+            let object_store = &ObjectStore::open(&self.home)?;
             let snapshot = &self.snapshot_to_restore(&record, snapshot, false)?;
             let manifest = &self.manifest(snapshot, object_store)?;
             let unused = (!record.state.is_gone())
                 .then(|| self.ensure_unused(record.clone()))
                 .transpose()?;
-            let mut restore = Restoration::new(self, snapshot)?;
+            let mut restore = RestoreIntent::new(self, snapshot)?;
             restore.moves = self.plan_ref_moves(&record, &snapshot.id, manifest, object_store)?;
             restore.replaces = unused.as_ref().map(|unused| unused.trash.clone());
             self.begin(lease, &restore.intent())?;
@@ -195,7 +195,7 @@ impl Trees {
             if self.store.trees_with_trash()?.contains(&original.id) {
                 self.empty_trash_of(&self.lease(original)?).or_debug("cannot empty the trash");
             }
-            let object_store = &Vault::open(&self.home)?;
+            let object_store = &ObjectStore::open(&self.home)?;
             let snapshot =
                 &self.snapshot_to_restore(&self.record(&original.id)?, snapshot, true)?;
             let manifest = &self.manifest(snapshot, object_store)?;
@@ -204,7 +204,7 @@ impl Trees {
                 &lease,
                 original,
                 name.clone(),
-                Restoration::new(self, snapshot)?,
+                RestoreIntent::new(self, snapshot)?,
                 manifest,
             )?;
             Ok((
@@ -233,7 +233,7 @@ impl Trees {
         &self,
         lease: &Lease,
         mut restored: Restored,
-        spare_contents: Leftovers,
+        spare_contents: SpareContents,
         set_up: SetUp<'_>,
     ) -> Result<Restored> {
         if restored.tree.state == TreeState::Ready
@@ -256,25 +256,29 @@ impl Trees {
     fn run_restore(
         &self,
         lease: &Lease,
-        mut restore: Restoration,
+        mut restore: RestoreIntent,
         saved: SnapshotData<'_>,
         unused: Option<UnusedTree>,
-    ) -> Result<(Restored, Leftovers)> {
+    ) -> Result<(Restored, SpareContents)> {
         crash::point("restore.intent");
         let record = self.record(lease.id())?;
-        let prepare = |restore: &mut Restoration, mut unused: Option<UnusedTree>| {
+        let prepare = |restore: &mut RestoreIntent, mut unused: Option<UnusedTree>| {
             let (built, spare_contents) = self.build(lease, &record, restore, saved)?;
             crash::point("restore.built");
             let mut replaced = None;
             if let Some(unused) = &mut unused {
                 replaced = self
-                    .move_to_trash(lease, unused, Reason::Rewind, &Removal::default(), &|_, _| {
-                        Ok(())
-                    })?
+                    .move_to_trash(
+                        lease,
+                        unused,
+                        Reason::Rewind,
+                        &RemoveOptions::default(),
+                        &|_, _| Ok(()),
+                    )?
                     .0;
             }
             let replaces = unused.map(|unused| unused.trash);
-            let next = Restoration { built: Some(built), replaces, ..restore.clone() };
+            let next = RestoreIntent { built: Some(built), replaces, ..restore.clone() };
             self.commit_restore(&record, &next, saved.manifest)?;
             *restore = next;
             Ok::<_, Error>((replaced, spare_contents))
@@ -282,7 +286,7 @@ impl Trees {
         let prepared = prepare(&mut restore, unused);
         crash::point("restore.decided");
         let (replaced, spare_contents) =
-            match (prepared, self.settle_restore(lease, &record, restore)) {
+            match (prepared, self.finish_or_undo_restore(lease, &record, restore)) {
                 (Err(error), Err(recovery_error)) => Err(error.after(recovery_error)),
                 (prepared, finished) => finished.and(prepared),
             }?;
@@ -294,17 +298,17 @@ impl Trees {
     }
 
     /// Completes a restore if everything was built, and otherwise rolls it back.
-    pub(crate) fn settle_restore(
+    pub(crate) fn finish_or_undo_restore(
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        restore: Restoration,
+        restore: RestoreIntent,
     ) -> Result<()> {
         if let Some(built) = restore.built.clone() {
             return self.finish_restore(lease, record, restore, built);
         }
-        files::remove_folder(&restore.staging_dir(record))?;
-        files::remove_folder(&restore.staging_admin(record))?;
+        files::remove_dir_all(&restore.staging_dir(record))?;
+        files::remove_dir_all(&restore.staging_admin(record))?;
         crash::point("restore.cleared");
         if let Some(trash) = &restore.replaces {
             self.take_out_of_trash(&self.git_for(lease), record, trash)?;

@@ -9,13 +9,13 @@ use withy_os::{Dir, LogFailure, split_path};
 use withy_store::{EventKind, TreeRecord, TreeState};
 
 use super::relink::relink;
-use super::{Built, Restoration};
-use crate::create::{base_pin, birth_pin};
+use super::{Built, RestoreIntent};
+use crate::create::{base_pin, stat_cache_pin};
 use crate::land::Base;
 use crate::owned::admin_path;
 use crate::snapshot::{Branch, Manifest};
 use crate::trash::{Trash, hidden_admin_path};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, DroppedKind, Error, IoContext, Lease, Result, Trees, crash, files};
 
 impl Trees {
@@ -23,7 +23,7 @@ impl Trees {
     pub(super) fn commit_restore(
         &self,
         record: &TreeRecord,
-        restore: &Restoration,
+        restore: &RestoreIntent,
         manifest: &Manifest,
     ) -> Result<()> {
         if files::exists(&record.path)? {
@@ -35,13 +35,13 @@ impl Trees {
         self.store.transaction(|| {
             match &restore.replaces {
                 Some(trash) => self.store.set_trash(&trash.id, &record.id, trash)?,
-                None => _ = self.lease_ports(&record.id)?,
+                None => _ = self.assign_ports(&record.id)?,
             }
             let state = if manifest.is_complete { TreeState::Ready } else { TreeState::Incomplete };
             self.store.set_tree_state(&record.id, state)?;
             self.store.set_removal(&record.id, None)?;
             if let Some(base_state) = &restore.base_state {
-                self.set_footing(&record.id, base_state)?;
+                self.set_base_state(&record.id, base_state)?;
             }
             Ok(self.store.set_intent(&record.id, &restore.intent())?)
         })
@@ -52,16 +52,16 @@ impl Trees {
         &self,
         lease: &Lease,
         record: &TreeRecord,
-        mut restore: Restoration,
+        mut restore: RestoreIntent,
         mut built: Built,
     ) -> Result<()> {
         let mut record = record.clone();
         record.base = self.record(&record.id)?.base;
         let record = &record;
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         let manifest: Manifest =
             object_store.value(restore.manifest).cannot("read the snapshot")?;
-        let git = self.git_for(lease).to_the_end().in_git_dir(&record.repo);
+        let git = self.git_for(lease).uncancellable().in_git_dir(&record.repo);
         let dir = restore.staging_dir(record);
         let admin = restore.staging_admin(record);
         if let Some(trash) = &restore.replaces {
@@ -70,12 +70,12 @@ impl Trees {
             crash::point("restore.unregistered");
         }
 
-        let administering = self.administer(&git, &record.repo)?;
+        let administering = self.lock_worktrees(&git, &record.repo)?;
         Base::read(&git, &record.base)?.pin(&git, record, &base_pin(&record.id))?;
         if let Some((_, commit)) =
             built.stat_cache.as_ref().filter(|(_, commit)| *commit != record.base)
         {
-            Base::read(&git, commit)?.pin(&git, record, &birth_pin(&record.id))?;
+            Base::read(&git, commit)?.pin(&git, record, &stat_cache_pin(&record.id))?;
         }
         move_branches(&git, record, &restore, &manifest)?;
         crash::point("restore.branches");
@@ -107,7 +107,7 @@ impl Trees {
                 self.provided(&fork.original).or_warn("cannot read the provisioned files");
             self.set_provided(&record.id, &provided.unwrap_or_default())?;
         }
-        self.set_birth(&record.id, built.stat_cache.map(|(digest, _)| digest))?;
+        self.set_stat_cache(&record.id, built.stat_cache.map(|(digest, _)| digest))?;
         self.set_proof(record, &built.proof)?;
         let text = format!("from the snapshot {}", restore.snapshot);
         self.finish(lease, || Ok(self.store.add_event(&record.id, EventKind::Restored, &text)?))
@@ -123,7 +123,7 @@ impl Trees {
         ) else {
             return Ok(());
         };
-        let skipped = self.manifest(&present, &Vault::open(&self.home)?)?.skipped;
+        let skipped = self.manifest(&present, &ObjectStore::open(&self.home)?)?.skipped;
         // A cache that contains a repository is part of the snapshot, and must stay in the trash to
         // be verified.
         let caches = present.dropped.iter().filter(|dropped| {
@@ -142,7 +142,7 @@ impl Trees {
 fn move_branches(
     git: &Git,
     record: &TreeRecord,
-    restore: &Restoration,
+    restore: &RestoreIntent,
     manifest: &Manifest,
 ) -> Result<()> {
     for planned in &restore.moves {

@@ -5,10 +5,10 @@ use std::cell::OnceCell;
 use withy_git::{Git, Object};
 use withy_store::{Id, Name, TreeRecord};
 
-use super::{Fork, RefMove, Restoration};
+use super::{Fork, RefMove, RestoreIntent};
 use crate::owned::own_branch;
 use crate::snapshot::Manifest;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{
     Code, Error, Flag, IoContext, Lease, Naming, NewTree, Result, Snapshot, Source, Trees, Verb,
     files, hint,
@@ -77,14 +77,21 @@ impl Trees {
         })
     }
 
-    pub(crate) fn manifest(&self, snapshot: &Snapshot, object_store: &Vault) -> Result<Manifest> {
+    pub(crate) fn manifest(
+        &self,
+        snapshot: &Snapshot,
+        object_store: &ObjectStore,
+    ) -> Result<Manifest> {
         object_store
             .value(snapshot.manifest)
             .cannot(format_args!("read the snapshot {}", snapshot.id))
     }
 
     /// Returns another live tree of the same repository that has taken this one's name.
-    pub(crate) fn live_namesake(&self, record: &TreeRecord) -> Result<Option<TreeRecord>> {
+    pub(crate) fn live_tree_with_same_name(
+        &self,
+        record: &TreeRecord,
+    ) -> Result<Option<TreeRecord>> {
         let mut named = self.store.trees_named(record.name.as_str())?.into_iter();
         Ok(named.find(|other| {
             other.repo == record.repo && other.id != record.id && !other.state.is_gone()
@@ -97,7 +104,7 @@ impl Trees {
         record: &TreeRecord,
         snapshot: &Id,
         manifest: &Manifest,
-        object_store: &Vault,
+        object_store: &ObjectStore,
     ) -> Result<Vec<RefMove>> {
         let mut fork = Verb::Restore.on(&record.id);
         if record.removal.as_ref() != Some(snapshot) {
@@ -106,7 +113,7 @@ impl Trees {
         let hint = hint!["run ", fork.with(Flag::As).value("NEW"), " to get it under another name"];
         let refuse = |code, message: String| Err(Error::refused(code, message).hint(hint.clone()));
         require_repository(record)?;
-        if let Some(other) = self.live_namesake(record)? {
+        if let Some(other) = self.live_tree_with_same_name(record)? {
             return refuse(Code::NameTaken, format!("the tree {} has its name now", other.id));
         }
         if record.state.is_gone() && files::exists(&record.path)? {
@@ -117,7 +124,7 @@ impl Trees {
         }
 
         // Git cannot list the worktrees while one of them is half created.
-        let git = self.administer(&self.git, &record.repo)?.in_git_dir(&record.repo);
+        let git = self.lock_worktrees(&self.git, &record.repo)?.in_git_dir(&record.repo);
         let own = own_branch(record);
         let at_removal = self
             .removal_snapshot(record)
@@ -175,9 +182,9 @@ impl Trees {
         lease: &Lease,
         original: &TreeRecord,
         name: Name,
-        restore: Restoration,
+        restore: RestoreIntent,
         manifest: &Manifest,
-    ) -> Result<Restoration> {
+    ) -> Result<RestoreIntent> {
         require_repository(original)?;
         let original_branch = own_branch(original);
         // During a rebase HEAD is detached, and the branch is where the rebase began.
@@ -203,7 +210,7 @@ impl Trees {
                 original: original.id.clone(),
                 original_branch: original_branch.clone(),
             });
-            let restore = planned.get_or_init(|| Restoration {
+            let restore = planned.get_or_init(|| RestoreIntent {
                 fork,
                 moves: Vec::from_iter(moves),
                 ..restore.clone()
@@ -263,7 +270,7 @@ pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Obje
 
 /// Adds the likely cause and a hint to an error about missing git objects.
 pub(super) fn explain_missing(error: Error, git: &Git, tree: &Id) -> Error {
-    let is_incomplete_clone = || git.to_the_end().is_incomplete_clone().unwrap_or(false);
+    let is_incomplete_clone = || git.uncancellable().is_incomplete_clone().unwrap_or(false);
     match error.code {
         Code::MissingObjects | Code::Git if is_incomplete_clone() => {
             let note =

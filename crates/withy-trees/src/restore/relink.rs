@@ -6,12 +6,12 @@ use withy_git::Git;
 use withy_os::split_path;
 use withy_store::{Proof, TreeRecord};
 
-use super::{Fork, Restoration};
+use super::{Fork, RestoreIntent};
 use crate::create::lock_reason;
 use crate::owned::{TOKEN_FILE, admin_path, own_branch};
 use crate::snapshot::{Manifest, SavedAdminDir};
 use crate::trash::hidden_admin_path;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{IoContext, Result, files, gitlink};
 
 /// Rewrites the links of a built tree. Idempotent. The caller holds the repository's worktree lock.
@@ -19,9 +19,9 @@ pub(super) fn relink(
     git: &Git,
     record: &TreeRecord,
     proof: &Proof,
-    restore: &Restoration,
+    restore: &RestoreIntent,
     manifest: &Manifest,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<()> {
     let built_dir = restore.staging_dir(record);
     let built_admin = restore.staging_admin(record);
@@ -121,14 +121,14 @@ fn retarget_fork(
 fn register_nested_worktree(
     git: &Git,
     record: &TreeRecord,
-    restore: &Restoration,
+    restore: &RestoreIntent,
     nested: &SavedAdminDir,
     place: &Path,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<PathBuf> {
     let worktrees = record.repo.join("worktrees");
     let former = worktrees.join(nested.name.as_path());
-    let is_its_own = |admin: &Path| gitlink::registered_folder(admin).as_deref() == Some(place);
+    let is_its_own = |admin: &Path| gitlink::registered_worktree(admin).as_deref() == Some(place);
     let admin = if is_its_own(&former) || (restore.fork.is_none() && !files::exists(&former)?) {
         former
     } else {
@@ -139,9 +139,9 @@ fn register_nested_worktree(
         return Ok(admin);
     }
     let built = hidden_admin_path(record, &format!("guest-{}", restore.id));
-    files::remove_folder(&built)?;
+    files::remove_dir_all(&built)?;
     nested.unpack(&built, object_store)?;
-    git.adopt_ref_format(&built, &record.repo, &record.base)?;
+    git.migrate_ref_format(&built, &record.repo, &record.base)?;
     gitlink::point_back(&built, place)?;
     let git = git.in_git_dir(&built);
     // Its branch stays with the original.

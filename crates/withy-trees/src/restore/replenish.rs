@@ -7,14 +7,14 @@ use withy_os::raw::Bytes;
 use withy_store::Id;
 
 use super::Restored;
-use crate::checkout::some_of;
+use crate::checkout::format_paths;
 use crate::create::relocate;
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::provide::Provisions;
-use crate::snapshot::{Manifest, may_have_script, note_installed, reapply_edits, remove_edits};
-use crate::spare::Leftovers;
-use crate::vault::{Digest, Vault};
+use crate::provide::IncludedFiles;
+use crate::snapshot::{Manifest, may_have_script, reapply_edits, record_installed, remove_edits};
+use crate::spare::SpareContents;
+use crate::vault::{Digest, ObjectStore};
 use crate::{DroppedKind, IoContext, Lease, Notes, Result, SetUp, Snapshot, Trees, crash};
 
 /// The journal entry of a tree whose dependency edits have yet to be reapplied from a snapshot.
@@ -30,7 +30,7 @@ pub(super) fn reprovision(
     trees: &Trees,
     lease: &Lease,
     (restored, snapshot): (&Restored, &Snapshot),
-    spare_contents: Leftovers,
+    spare_contents: SpareContents,
     set_up: SetUp<'_>,
 ) -> Result<Notes> {
     let record = &restored.tree;
@@ -39,12 +39,11 @@ pub(super) fn reprovision(
         return Ok(notes);
     }
     let owned = Owned::usable(record.clone())?;
-    let manifest = trees.manifest(snapshot, &Vault::open(&trees.home)?)?;
+    let manifest = trees.manifest(snapshot, &ObjectStore::open(&trees.home)?)?;
     let edits = &manifest.extras.edits;
     let lacking = paths_to_recreate(restored, snapshot, &manifest, &owned);
     if !lacking.is_empty() {
-        let may_install =
-            may_have_script(record) || !trees.provided(&record.id)?.bundles.is_empty();
+        let may_install = may_have_script(record) || !trees.provided(&record.id)?.groups.is_empty();
         let reinstall = (may_install && !edits.is_empty())
             .then(|| Reinstall { snapshot: snapshot.id.clone(), manifest: snapshot.manifest });
         if let Some(reinstall) = reinstall.clone() {
@@ -54,18 +53,20 @@ pub(super) fn reprovision(
         }
         let ready = trees.make_ready_again(lease, &lacking, spare_contents, set_up);
         let noted = trees.provided(&record.id).and_then(|provided| {
-            note_installed(trees, &owned, &provided, |path| manifest.file(path).is_some())
+            record_installed(trees, &owned, &provided, |path| manifest.file(path).is_some())
         });
         reinstall.map_or(Ok(()), |reinstall| reinstall.finish(trees, lease))?;
         notes = ready.and_then(|notes| noted.map(|()| notes))?;
         if restored.replaced.is_some() && !may_install {
-            notes.warnings.push(format!("install its dependencies again: {}", some_of(&lacking)));
+            notes
+                .warnings
+                .push(format!("install its dependencies again: {}", format_paths(&lacking)));
         }
     }
     // A saved virtualenv still contains the path of the tree that it was saved from.
     if manifest.path.as_path() != record.path {
         for dir in edits.dirs.iter().filter(|dir| manifest.file(dir).is_some()) {
-            let mut files = Provisions::of_folder(&owned.dir, dir).at("read", dir.as_path())?;
+            let mut files = IncludedFiles::of_folder(&owned.dir, dir).at("read", dir.as_path())?;
             notes.warnings.extend(relocate(&mut files, &owned, manifest.path.as_path()));
         }
     }
@@ -99,7 +100,7 @@ impl Reinstall {
     pub(crate) fn finish(&self, trees: &Trees, lease: &Lease) -> Result<()> {
         let record = trees.record(lease.id())?;
         let reapply = || {
-            let object_store = Vault::open(&trees.home)?;
+            let object_store = ObjectStore::open(&trees.home)?;
             let manifest: Manifest =
                 object_store.value(self.manifest).cannot("read the snapshot")?;
             reapply_edits(&manifest, &Owned::usable(record.clone())?.dir, &object_store)

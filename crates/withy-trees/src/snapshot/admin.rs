@@ -10,7 +10,7 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 
 use super::birth::StatCache;
-use super::scan::{Scan, Walk};
+use super::scan::{Scan, ScanOptions};
 use super::tracked::Tracked;
 use crate::{Code, Error, IoContext, Result};
 
@@ -39,9 +39,11 @@ impl AdminDir {
         sample: &Oid,
         stat_cache: impl Fn() -> Option<&'a StatCache>,
     ) -> Result<Self> {
-        let options = Walk { skip, unlock: true, ..Walk::default() };
-        let scan =
-            Dir::open(path).and_then(|dir| Scan::new(&dir, options)).at("read", path)?.whole()?;
+        let options = ScanOptions { skip, unlock: true, ..ScanOptions::default() };
+        let scan = Dir::open(path)
+            .and_then(|dir| Scan::new(&dir, options))
+            .at("read", path)?
+            .require_complete()?;
         let mut tracked = Tracked::default();
         let mut history = BTreeSet::new();
         let mut other_ids = BTreeSet::new();

@@ -22,8 +22,8 @@ use withy_store::Id;
 use super::born_file::{CachedFile, Record, Stamp, record, stamp};
 use super::scan::Scan;
 use super::witness::wait_for_clock_tick;
-use crate::create::Weight;
-use crate::vault::{Compression, Digest, Vault};
+use crate::create::SizeEstimate;
+use crate::vault::{Compression, Digest, ObjectStore};
 use crate::{IoContext, Result, Trees, files};
 
 /// The stat data and blob ids of a checkout's clean files.
@@ -103,7 +103,7 @@ impl StatCache {
     }
 
     /// Loads a cache. If it is missing or damaged, a snapshot simply saves every file.
-    pub(super) fn load(digest: Digest, object_store: &Vault) -> Option<(Digest, Self)> {
+    pub(super) fn load(digest: Digest, object_store: &ObjectStore) -> Option<(Digest, Self)> {
         Some((digest, object_store.value(digest).or_warn("cannot read the stat cache")?))
     }
 
@@ -113,7 +113,7 @@ impl StatCache {
         &self,
         scan: &Scan,
         cached: &[Option<CachedFile<'_>>],
-        object_store: &Vault,
+        object_store: &ObjectStore,
     ) -> Result<Digest> {
         let blobs: Vec<_> = cached.iter().map(|file| file.map(CachedFile::object)).collect();
         let includes_dir = |dir: &[u8]| self.dir(dir).is_some();
@@ -149,8 +149,8 @@ impl StatCache {
         files.collect()
     }
 
-    pub(crate) fn weight(&self) -> Weight {
-        self.records().iter().map(|record| Weight::of_file(CachedFile(record).size())).sum()
+    pub(crate) fn weight(&self) -> SizeEstimate {
+        self.records().iter().map(|record| SizeEstimate::of_file(CachedFile(record).size())).sum()
     }
 
     pub(super) fn dirs(&self) -> &[CachedDir] {
@@ -243,7 +243,7 @@ impl StatCache {
         self.files.as_chunks().0
     }
 
-    pub(super) fn save(&self, object_store: &Vault) -> Result<Digest> {
+    pub(super) fn save(&self, object_store: &ObjectStore) -> Result<Digest> {
         let digest =
             object_store.add_value(self, Compression::Later).cannot("save the stat cache")?;
         object_store.persist().map(|()| digest)
@@ -255,20 +255,24 @@ impl StatCache {
 }
 
 impl Trees {
-    pub(crate) fn set_birth(&self, tree: &Id, stat_cache: Option<Digest>) -> Result<()> {
+    pub(crate) fn set_stat_cache(&self, tree: &Id, stat_cache: Option<Digest>) -> Result<()> {
         match stat_cache {
             Some(digest) => files::write_json(&self.stat_cache_file(tree), &digest),
             None => files::remove(&self.stat_cache_file(tree)),
         }
     }
 
-    pub(crate) fn birth_digest(&self, tree: &Id) -> Result<Option<Digest>> {
+    pub(crate) fn stat_cache_digest(&self, tree: &Id) -> Result<Option<Digest>> {
         files::read_json(&self.stat_cache_file(tree))
     }
 
-    pub(crate) fn birth(&self, tree: &Id, object_store: &Vault) -> Option<(Digest, StatCache)> {
+    pub(crate) fn stat_cache(
+        &self,
+        tree: &Id,
+        object_store: &ObjectStore,
+    ) -> Option<(Digest, StatCache)> {
         StatCache::load(
-            self.birth_digest(tree).or_warn("cannot find the stat cache")??,
+            self.stat_cache_digest(tree).or_warn("cannot find the stat cache")??,
             object_store,
         )
     }

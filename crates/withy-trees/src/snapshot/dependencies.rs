@@ -12,7 +12,7 @@ use super::caches::is_build_output;
 use super::installed::Installed;
 use super::installers::{installed_by_npm, installed_by_pip};
 use super::scan::Scan;
-use super::sort::Fate;
+use super::sort::Category;
 
 /// The dependency directories in a scan.
 #[derive(Debug, Default)]
@@ -37,7 +37,7 @@ impl Dependencies {
     /// build output is work.
     pub(super) fn classify(
         scan: &Scan,
-        categories: &mut [Fate],
+        categories: &mut [Category],
         dirs: Vec<usize>,
         installed: Option<&Installed>,
     ) -> Self {
@@ -46,7 +46,7 @@ impl Dependencies {
         for dir in dirs.iter().map(|&at| &scan.found[at]) {
             let may_be_work = |&at: &usize| {
                 let found = &scan.found[at];
-                categories[at] == Fate::Cache
+                categories[at] == Category::Cache
                     && !matches!(found.stat.kind, Kind::Socket | Kind::Device)
                     && !is_build_output(&found.path[dir.path.len() + 1..])
             };
@@ -65,39 +65,40 @@ impl Dependencies {
                 }
                 deleted.extend(installed.deleted(scan, &dir.path));
             }
-            unknown.into_iter().for_each(|at| categories[at] = Fate::Dependency);
+            unknown.into_iter().for_each(|at| categories[at] = Category::Dependency);
         }
         Self { dirs, deleted }
     }
 
     /// Drops each file that its installer's metadata shows to be unedited. Used when the
     /// directories are too large to save in full.
-    pub(super) fn drop_unedited(&self, scan: &Scan, categories: &mut [Fate]) {
+    pub(super) fn drop_unedited(&self, scan: &Scan, categories: &mut [Category]) {
         for dir in self.dirs.iter().map(|&at| &scan.found[at]) {
             let inside = scan.below(&dir.path);
             let unedited =
                 installed_by_npm(scan, dir).into_iter().chain(installed_by_pip(scan, dir));
             let dirs = inside.clone().filter(|&at| scan.found[at].stat.kind == Kind::Dir);
             for at in unedited.filter(|at| inside.contains(at)).chain(dirs) {
-                if categories[at] == Fate::Dependency {
-                    categories[at] = Fate::Cache;
+                if categories[at] == Category::Dependency {
+                    categories[at] = Category::Cache;
                 }
             }
         }
     }
 
     /// Returns the edits for a snapshot that holds the entries set in `is_saved`.
-    pub(super) fn edits(&self, scan: &Scan, categories: &[Fate], is_saved: &[bool]) -> Edits {
+    pub(super) fn edits(&self, scan: &Scan, categories: &[Category], is_saved: &[bool]) -> Edits {
         let path = |at: usize| scan.found[at].path.clone();
         let inside = |&at: &usize| scan.below(&scan.found[at].path).chain([at]);
         let entries = || self.dirs.iter().flat_map(inside);
         let mut saved: Vec<_> = entries()
-            .filter(|&at| is_saved[at] && categories[at] != Fate::Nested)
+            .filter(|&at| is_saved[at] && categories[at] != Category::Nested)
             .map(path)
             .collect();
         saved.sort();
         // Replaying an upgrade's deletions makes no sense without its new files.
-        let is_complete = entries().all(|at| is_saved[at] || categories[at] != Fate::Dependency);
+        let is_complete =
+            entries().all(|at| is_saved[at] || categories[at] != Category::Dependency);
         Edits {
             dirs: self.dirs.iter().copied().map(path).collect(),
             saved,

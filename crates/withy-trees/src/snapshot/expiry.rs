@@ -48,7 +48,7 @@ pub(crate) fn partition_expired(
             // A direct job may have overwritten the user's own work.
             find_unique_work(trees, record, &snapshot, later)
         } else if (snapshot.reason.is_automatic() && !was_restored(trees, &snapshot)?)
-            || (later.is_none() && trees.observe(record) == TreeState::Missing)
+            || (later.is_none() && trees.observed_state(record) == TreeState::Missing)
         {
             find_unique_work(trees, record, &snapshot, None)
         } else {

@@ -78,7 +78,7 @@ impl Extras {
             if entry.content == Content::Dir {
                 let dir = root.descend(&entry.path)?;
                 withy_os::set_attributes(&dir, attributes)?;
-                return dir.set_own(0o700, entry.modified);
+                return dir.set_own_metadata(0o700, entry.modified);
             }
             let (parent, name) = split_path(&entry.path);
             let dir = root.descend(parent)?;

@@ -5,9 +5,9 @@ use withy_os::{Dir, LogFailure, Time};
 use withy_store::TreeRecord;
 
 use super::Links;
-use super::scan::{Scan, Walk};
+use super::scan::{Scan, ScanOptions};
 use crate::owned::Owned;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{IoContext, Result, Trees};
 
 impl Trees {
@@ -21,7 +21,7 @@ impl Trees {
 
     /// Returns the disk space that a tree's files use, if all of them can be read.
     pub fn disk_use(&self, record: &TreeRecord) -> Option<u64> {
-        let scan = self.scan_unlocked(record).and_then(Scan::whole);
+        let scan = self.scan_unlocked(record).and_then(Scan::require_complete);
         Some(scan.or_debug("cannot measure a tree")?.allocated)
     }
 
@@ -37,12 +37,12 @@ impl Trees {
 
     fn scan_unlocked(&self, record: &TreeRecord) -> Result<Scan> {
         let owned = Owned::usable(record.clone())?;
-        let stat_cache = self.birth(&record.id, &Vault::open(&self.home)?);
-        let options = Walk {
+        let stat_cache = self.stat_cache(&record.id, &ObjectStore::open(&self.home)?);
+        let options = ScanOptions {
             stat_cache: stat_cache.as_ref().map(|(_, stat_cache)| stat_cache),
             trust_dirs: true,
             trust_files: true,
-            ..Walk::default()
+            ..ScanOptions::default()
         };
         Scan::new(&owned.dir, options).at("read", &record.path)
     }

@@ -14,10 +14,10 @@ use withy_store::{Id, TreeRecord};
 
 use super::born_file::{Stamp, stamp};
 use super::caches::{VIRTUALENV, has_dependency_dir_name, is_build_output, is_dependency_dir};
-use super::scan::{Found, Scan, Walk};
+use super::scan::{Found, Scan, ScanOptions};
 use super::witness::wait_for_clock_tick;
 use crate::owned::Owned;
-use crate::provide::{Provisions, ancestors};
+use crate::provide::{IncludedFiles, ancestors};
 use crate::vault::Digest;
 use crate::{CacheRule, Home, IoContext, Result, SETUP_SCRIPT, Trees, files};
 
@@ -43,10 +43,10 @@ enum State {
 /// Records the contents of the dependency directories of a tree that was just provisioned and set
 /// up. Skips the files for which `is_work` returns true.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id))]
-pub(crate) fn note_installed(
+pub(crate) fn record_installed(
     trees: &Trees,
     owned: &Owned,
-    provided: &Provisions,
+    provided: &IncludedFiles,
     is_work: impl Fn(&[u8]) -> bool + Sync,
 ) -> Result<()> {
     let tree = &owned.dir;
@@ -54,7 +54,7 @@ pub(crate) fn note_installed(
     let dirs = if may_have_script(&owned.record) {
         all_dependency_dirs(tree, rules)?
     } else {
-        dependency_dirs_at(tree, provided.bundles.iter().map(|bundle| &bundle.path), rules)
+        dependency_dirs_at(tree, provided.groups.iter().map(|bundle| &bundle.path), rules)
     };
     Installed::scan(tree, &dirs, is_work)?.write(&trees.home, &owned.record.id)
 }
@@ -74,7 +74,8 @@ impl Installed {
     fn scan(tree: &Dir, dirs: &[Bytes], is_work: impl Fn(&[u8]) -> bool + Sync) -> Result<Self> {
         let mut entries = Vec::new();
         for dir_path in dirs {
-            let scan = tree.descend(dir_path).and_then(|dir| Scan::new(&dir, Walk::default()));
+            let scan =
+                tree.descend(dir_path).and_then(|dir| Scan::new(&dir, ScanOptions::default()));
             let scan = scan.at("read", dir_path.as_path())?;
             // A change within the same clock tick would not show in the ctime.
             let now = wait_for_clock_tick(&scan).unwrap_or_default();
@@ -158,7 +159,7 @@ fn dependency_dirs_at<'a>(
 
 /// Returns the outermost dependency directories anywhere in `tree`.
 fn all_dependency_dirs(tree: &Dir, rules: &[CacheRule]) -> Result<Vec<Bytes>> {
-    let scan = Scan::new(tree, Walk::default()).cannot("read the tree")?;
+    let scan = Scan::new(tree, ScanOptions::default()).cannot("read the tree")?;
     let mut dirs: Vec<Bytes> = Vec::new();
     for Found { path, .. } in scan.found.iter().skip(1).filter(|it| it.stat.kind == Kind::Dir) {
         let is_inner = ancestors(path).any(|up| dirs.iter().any(|dir| dir[..] == *up));

@@ -19,16 +19,16 @@ use super::borrowed::borrowed_ids;
 use super::caches::is_dependency_dir;
 use super::dependencies::{Dependencies, Edits};
 use super::installed::Installed;
-use super::scan::{Found, Scan, Walk};
+use super::scan::{Found, Scan, ScanOptions};
 use super::sizes::Sizes;
-use super::sort::{Classification, Fate, classify};
+use super::sort::{Category, Classification, classify};
 use super::{Branch, Dropped, DroppedKind, Links};
-use crate::beside::beside;
+use crate::beside::concurrently;
 use crate::checkout::Checkout;
 use crate::gitlink;
 use crate::owned::Owned;
 use crate::provide::ancestors;
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{Code, Error, IoContext, Result, Trees, files};
 
 const MAX_LISTED_FILES: usize = 5;
@@ -38,7 +38,7 @@ const MAX_LISTED_FILES: usize = 5;
 pub(crate) struct Inventory {
     pub(crate) stat_cache: Option<(Digest, StatCache)>,
     pub(crate) scan: Scan,
-    pub(crate) sorting: Classification,
+    pub(crate) classification: Classification,
     dependencies: Dependencies,
     sizes: Sizes,
     pub(crate) admin: AdminDir,
@@ -80,7 +80,7 @@ impl Trees {
         owned: &Owned,
         place: &Path,
         git: &Git,
-        object_store: &Vault,
+        object_store: &ObjectStore,
     ) -> Result<Inventory> {
         self.read_inventory(
             &owned.record,
@@ -101,9 +101,10 @@ impl Trees {
         record: &TreeRecord,
         &Checkout { ref git, git_dir, dir }: &Checkout<'_>,
         [skip, skip_in_admin]: [Option<&HashSet<Bytes>>; 2],
-        object_store: &Vault,
+        object_store: &ObjectStore,
     ) -> Result<Inventory> {
-        let digest = self.birth_digest(&record.id).or_warn("cannot find the stat cache").flatten();
+        let digest =
+            self.stat_cache_digest(&record.id).or_warn("cannot find the stat cache").flatten();
         let stat_cache = OnceLock::new();
         let get_stat_cache = || {
             stat_cache
@@ -111,19 +112,24 @@ impl Trees {
                 .as_ref()
                 .map(|(_, stat_cache)| stat_cache)
         };
-        let options =
-            Walk { trust_dirs: true, skip, unlock: true, attributes: true, ..Walk::default() };
-        let walk = || Scan::new(dir, Walk { stat_cache: get_stat_cache(), ..options });
-        let (scan, git_side) = beside(walk, || {
+        let options = ScanOptions {
+            trust_dirs: true,
+            skip,
+            unlock: true,
+            attributes: true,
+            ..ScanOptions::default()
+        };
+        let walk = || Scan::new(dir, ScanOptions { stat_cache: get_stat_cache(), ..options });
+        let (scan, git_side) = concurrently(walk, || {
             let mut admin = AdminDir::read(git_dir, skip_in_admin, &record.base, get_stat_cache)?;
             let (head, branches) = read_refs(git, record, &mut admin)?;
             Ok::<_, Error>((admin, head, branches))
         });
         let (admin, head, branches) = git_side?;
         let scan = scan.at("read", &record.path)?;
-        let mut sorting = classify(&scan, &admin.tracked, git, &self.settings.caches)?;
+        let mut classification = classify(&scan, &admin.tracked, git, &self.settings.caches)?;
         let sizes = Sizes::of(&scan);
-        let dependencies = self.classify_dependencies(record, &scan, &sizes, &mut sorting);
+        let dependencies = self.classify_dependencies(record, &scan, &sizes, &mut classification);
         let nested_worktrees = read_nested_worktrees(&scan, record, git_dir, get_stat_cache())?;
         let borrowed =
             if record.is_direct() { BTreeSet::new() } else { borrowed_ids(&scan, &record.base)? };
@@ -131,7 +137,7 @@ impl Trees {
         Ok(Inventory {
             stat_cache,
             scan,
-            sorting,
+            classification,
             dependencies,
             sizes,
             admin,
@@ -166,8 +172,8 @@ impl Trees {
 }
 
 impl Inventory {
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Found, Fate)> {
-        self.scan.found.iter().zip(self.sorting.categories.iter().copied())
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Found, Category)> {
+        self.scan.found.iter().zip(self.classification.categories.iter().copied())
     }
 
     pub(crate) fn links(&self, record: &TreeRecord) -> Links {
@@ -187,7 +193,7 @@ impl Inventory {
 
     /// Refuses if the ignored files exceed `budget`, and lists the largest.
     pub(crate) fn check_budget(&self, budget: u64) -> Result<()> {
-        let categories = &self.sorting.categories;
+        let categories = &self.classification.categories;
         let size = |at: &usize| self.sizes.get(*at);
         let total = self.sizes.total(budgeted(categories));
         if total <= budget {
@@ -212,11 +218,11 @@ impl Inventory {
     /// first. A directory with a file that does not fit is saved only if something else in it is.
     fn within_budget(&self, budget: u64) -> Vec<bool> {
         let found = &self.scan.found;
-        let categories = &self.sorting.categories;
+        let categories = &self.classification.categories;
         let mut fits = vec![false; found.len()];
         let mut ignored: Vec<_> = budgeted(categories).collect();
         ignored.iter().for_each(|&at| fits[at] = true);
-        ignored.sort_by_key(|&at| (categories[at] == Fate::Dependency, self.sizes.get(at)));
+        ignored.sort_by_key(|&at| (categories[at] == Category::Dependency, self.sizes.get(at)));
         for at in self.sizes.exceeding(ignored, budget) {
             for at in ancestors(&found[at].path).filter_map(|path| self.scan.position(path)) {
                 fits[at] = false;
@@ -233,7 +239,8 @@ impl Inventory {
         let mut is_saved = budget
             .map_or_else(|| vec![false; scan.found.len()], |budget| self.within_budget(budget));
         for (is_saved, (found, category)) in is_saved.iter_mut().zip(self.entries()) {
-            *is_saved |= found.has_unchanged_files || matches!(category, Fate::Work | Fate::Nested);
+            *is_saved |=
+                found.has_unchanged_files || matches!(category, Category::Work | Category::Nested);
         }
         // Iterate backwards, so that a saved entry marks all of its ancestors.
         for at in (1..is_saved.len()).rev() {
@@ -244,8 +251,8 @@ impl Inventory {
         let skipped: Vec<_> =
             (1..is_saved.len()).filter(|&at| !is_saved[at] && is_saved[parent(at)]).collect();
 
-        let categories = &self.sorting.categories;
-        let describe = |at: usize, kind, is_of_it: fn(Fate) -> bool| {
+        let categories = &self.classification.categories;
+        let describe = |at: usize, kind, is_of_it: fn(Category) -> bool| {
             let path = scan.found[at].path.clone();
             let inside = scan.below(&path).chain([at]);
             let mut lost =
@@ -253,17 +260,17 @@ impl Inventory {
             lost.peek()?;
             Some(Dropped { bytes: self.sizes.total(lost), path, kind })
         };
-        let caches = self.sorting.caches.iter().flat_map(|&at| {
+        let caches = self.classification.caches.iter().flat_map(|&at| {
             [
-                describe(at, DroppedKind::Cache, |category| category == Fate::Cache),
-                describe(at, DroppedKind::Ignored, |category| category == Fate::Dependency),
+                describe(at, DroppedKind::Cache, |category| category == Category::Cache),
+                describe(at, DroppedKind::Ignored, |category| category == Category::Dependency),
             ]
         });
         let others = skipped.iter().map(|&at| match categories[at] {
-            Fate::Ignored => {
-                describe(at, DroppedKind::Ignored, |category| category == Fate::Ignored)
+            Category::Ignored => {
+                describe(at, DroppedKind::Ignored, |category| category == Category::Ignored)
             }
-            Fate::Special => describe(at, DroppedKind::Special, |_| true),
+            Category::Special => describe(at, DroppedKind::Special, |_| true),
             _ => None,
         });
         let saved = || {
@@ -286,8 +293,9 @@ impl Inventory {
 }
 
 /// The positions of the entries that count against the budget for ignored files.
-fn budgeted(categories: &[Fate]) -> impl Iterator<Item = usize> {
-    (0..categories.len()).filter(|&at| matches!(categories[at], Fate::Ignored | Fate::Dependency))
+fn budgeted(categories: &[Category]) -> impl Iterator<Item = usize> {
+    (0..categories.len())
+        .filter(|&at| matches!(categories[at], Category::Ignored | Category::Dependency))
 }
 
 /// Reads HEAD, its branch and the tree's own branch, and adds the ids they mention to
@@ -334,7 +342,7 @@ fn read_nested_worktrees(
     {
         let mut text = Vec::new();
         scan.open(found)
-            .and_then(|file| file.take(gitlink::MOST_BYTES).read_to_end(&mut text))
+            .and_then(|file| file.take(gitlink::MAX_BYTES).read_to_end(&mut text))
             .at("read", found.path.as_path())?;
         if let Some(admin) = gitlink::target(&record.path.join(found.path.as_path()), &text)
             && admin.parent() == own.parent()

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use withy_git::{Git, Object, Oid};
 use withy_store::{Id, TreeRecord};
 
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{IoContext, Result, files};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ pub(crate) fn restore(
     objects: &[LfsObject],
     git: &Git,
     repo: &Path,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<()> {
     if objects.is_empty() {
         return Ok(());

@@ -11,7 +11,7 @@ use withy_os::{Dir, Kind, Time, split_path};
 use super::birth::StatCache;
 use super::manifest::{Content, Manifest, SavedEntry};
 use super::unpack::{write_blobs, write_entries};
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{Code, Error, IoContext, Result};
 
 /// The entries of a snapshot's working tree or admin directory, without the root.
@@ -37,7 +37,7 @@ enum Storage {
 }
 
 impl Listing {
-    pub(crate) fn of_files(manifest: &Manifest, object_store: &Vault) -> Result<Self> {
+    pub(crate) fn of_files(manifest: &Manifest, object_store: &ObjectStore) -> Result<Self> {
         let stat_cache =
             manifest.stat_cache.map(|digest| object_store.value::<StatCache>(digest)).transpose();
         let mut listing = Self::of(&manifest.files);
@@ -105,7 +105,7 @@ impl Version {
         versions: impl Iterator<Item = (&'a Bytes, &'a Self)>,
         place: &Path,
         (git, git_dir): (&Git, &Path),
-        object_store: &Vault,
+        object_store: &ObjectStore,
     ) -> Result<Dir> {
         let root = withy_os::create_private_dir(place).and_then(|()| Dir::open(place));
         let root = root.at("create", place)?;

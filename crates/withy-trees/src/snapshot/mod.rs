@@ -54,7 +54,7 @@ use withy_store::{Event, EventKind, Id, TreeRecord};
 pub(crate) use birth::StatCache;
 pub use caches::CacheRule;
 pub(crate) use expiry::{Kept, partition_expired};
-pub(crate) use installed::{may_have_script, note_installed};
+pub(crate) use installed::{may_have_script, record_installed};
 pub(crate) use inventory::Inventory;
 pub use inventory::Preview;
 pub use links::{Link, Links};
@@ -62,15 +62,15 @@ pub(crate) use listing::{Listing, Version};
 pub(crate) use manifest::{Branch, Manifest, SavedAdminDir};
 pub(crate) use reapply::{reapply_edits, remove_edits};
 pub(crate) use reuse::Overlap;
-pub(crate) use scan::{Found, Scan, Walk};
-pub(crate) use sort::Fate;
+pub(crate) use scan::{Found, Scan, ScanOptions};
+pub(crate) use sort::Category;
 pub use take::Ignored;
 pub(crate) use take::SnapshotInputs;
 pub(crate) use unpack::{Unpacked, unpack};
 pub(crate) use verify::{compare, store_deferred};
-pub(crate) use witness::Newborn;
+pub(crate) use witness::FreshCheckout;
 
-use crate::land::Footing;
+use crate::land::BaseState;
 use crate::vault::Digest;
 use crate::{Code, Error, IoContext, Result, Trees, Verb, files, hint};
 
@@ -98,7 +98,7 @@ pub struct Snapshot {
     pub(crate) manifest: Digest,
     /// Absent in the oldest snapshots, when a tree's base could not change.
     #[serde(default, rename = "footing")]
-    pub(crate) base_state: Option<Footing>,
+    pub(crate) base_state: Option<BaseState>,
     /// If absent, refs pin all of its git objects, and only the repository has them.
     #[serde(default)]
     pub(crate) backup: Option<backup::Backup>,
@@ -250,7 +250,7 @@ impl Trees {
         files::remove(&self.snapshot_file(&record.id, id))?;
         crate::crash::point("snapshot.dropped");
         if record.repo.is_dir() {
-            git.to_the_end().in_git_dir(&record.repo).unpin(&pin_prefix(id))?;
+            git.uncancellable().in_git_dir(&record.repo).unpin(&pin_prefix(id))?;
         }
         Ok(())
     }

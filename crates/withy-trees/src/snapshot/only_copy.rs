@@ -12,7 +12,7 @@ use super::backup;
 use super::birth::StatCache;
 use super::manifest::{Content, Manifest, SavedEntry};
 use super::{Reason, Snapshot};
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{IoContext, Result, Trees, landed};
 
 /// Describes one piece of work of which `snapshot` has the only copy, if there is any. Work that
@@ -37,12 +37,11 @@ fn search(
     snapshot: &Snapshot,
     later: Option<&Snapshot>,
 ) -> Result<Option<String>> {
-    let object_store = Vault::open(&trees.home)?;
+    let object_store = ObjectStore::open(&trees.home)?;
     let scratch = trees.home.scratch()?;
     let mut manifest = trees.manifest(snapshot, &object_store)?;
     let dir = if record.source.is_dir() { &record.source } else { &record.repo };
-    let git =
-        trees.git.in_folder(dir).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
+    let git = trees.git.in_dir(dir).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
     if let Some(backup) = &snapshot.backup
         && git.present(&manifest.objects)?.len() < manifest.objects.len()
     {
@@ -117,7 +116,7 @@ fn unsaved_file<'m>(
 fn deleted_file<'c>(
     manifest: &Manifest,
     committed: &'c HashMap<Bytes, Entry>,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<Option<&'c Bytes>> {
     let stat_cache = manifest.stat_cache.map(|digest| object_store.value::<StatCache>(digest));
     let stat_cache = stat_cache.transpose().cannot("read the snapshot")?;
@@ -145,7 +144,7 @@ fn unsaved_commit(
     let mut lost = git.unreferenced(commits)?;
     if let Some((base, head)) = base.zip(head)
         && lost.contains(head)
-        && landed::is_in_main_line(trees, git, record, base, Some(head), &git.tree_of(head)?)?
+        && landed::is_in_main_branch(trees, git, record, base, Some(head), &git.tree_of(head)?)?
     {
         let landed = git.unreferenced(std::slice::from_ref(head))?;
         lost.retain(|commit| !landed.contains(commit));

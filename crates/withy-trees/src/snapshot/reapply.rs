@@ -9,7 +9,7 @@ use withy_os::{Dir, Kind, LogFailure, split_path};
 
 use super::manifest::{Content, Manifest, SavedEntry};
 use super::unpack::{set_dir_modes, write_with_links};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{IoContext, Result};
 
 /// Removes the edited entries from `tree`. An entry that cannot be removed stays.
@@ -27,7 +27,11 @@ pub(crate) fn remove_edits(manifest: &Manifest, tree: &Dir) {
 /// Writes the edits back into `tree`. Safe to interrupt and repeat. No file is written in place,
 /// since it may be hard-linked to a package store.
 #[tracing::instrument(level = "debug", skip_all)]
-pub(crate) fn reapply_edits(manifest: &Manifest, tree: &Dir, object_store: &Vault) -> Result<()> {
+pub(crate) fn reapply_edits(
+    manifest: &Manifest,
+    tree: &Dir,
+    object_store: &ObjectStore,
+) -> Result<()> {
     let entries: Vec<_> = edited(manifest).collect();
     for entry in &entries {
         clear_path(entry, tree).at("restore", entry.path.as_path())?;

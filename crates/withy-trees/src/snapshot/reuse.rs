@@ -12,7 +12,7 @@ use withy_os::raw::Bytes;
 use super::birth::StatCache;
 use super::born_file::CachedFile;
 use super::manifest::{Content, Manifest};
-use crate::create::Weight;
+use crate::create::SizeEstimate;
 
 /// The files that a snapshot has in common with a spare.
 #[derive(Debug)]
@@ -45,10 +45,10 @@ impl Overlap {
     }
 
     /// The size of the files in common.
-    pub(crate) fn weight(&self) -> Weight {
+    pub(crate) fn weight(&self) -> SizeEstimate {
         let matches =
             self.matches.iter().flatten().filter_map(|&matched| self.spare.records().get(matched));
-        matches.map(|record| Weight::of_file(CachedFile(record).size())).sum()
+        matches.map(|record| SizeEstimate::of_file(CachedFile(record).size())).sum()
     }
 
     /// Switches to the stat cache of a copy of the spare. Returns `None` if it lists other files.

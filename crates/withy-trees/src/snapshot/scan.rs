@@ -59,7 +59,7 @@ pub(crate) struct Cursor<'a> {
 
 /// What a [`Scan`] trusts, skips and reads.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Walk<'a> {
+pub(crate) struct ScanOptions<'a> {
     pub(crate) stat_cache: Option<&'a StatCache>,
     /// Take the names in an untouched directory from the stat cache, instead of listing it.
     pub(crate) trust_dirs: bool,
@@ -99,14 +99,14 @@ struct PendingDir {
 }
 
 struct Walker<'a> {
-    options: Walk<'a>,
+    options: ScanOptions<'a>,
     device: u64,
     results: Mutex<ScanResults>,
 }
 
 impl Scan {
     #[tracing::instrument(name = "scan", level = "debug", skip_all)]
-    pub(crate) fn new(root: &Dir, mut options: Walk<'_>) -> io::Result<Self> {
+    pub(crate) fn new(root: &Dir, mut options: ScanOptions<'_>) -> io::Result<Self> {
         if options.stat_cache.is_some() {
             let is_exact = root.timestamps() == Timestamps::Exact;
             options.trust_files |= is_exact;
@@ -160,7 +160,7 @@ impl Scan {
     }
 
     /// Fails unless everything could be read.
-    pub(crate) fn whole(self) -> Result<Self> {
+    pub(crate) fn require_complete(self) -> Result<Self> {
         if self.problems.is_empty() {
             Ok(self)
         } else {

@@ -13,7 +13,7 @@ use crate::Result;
 
 /// How a snapshot treats an entry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum Category {
     /// Always saved.
     Work,
     /// Part of a nested repository or a submodule. The outer ignore rules cannot say what is
@@ -33,7 +33,7 @@ pub(crate) enum Fate {
 /// The category of each entry of a scan.
 #[derive(Debug)]
 pub(crate) struct Classification {
-    pub(crate) categories: Vec<Fate>,
+    pub(crate) categories: Vec<Category>,
     /// The positions of the outermost cache directories.
     pub(crate) caches: Vec<usize>,
 }
@@ -44,15 +44,15 @@ pub(super) fn classify(
     git: &Git,
     rules: &[CacheRule],
 ) -> Result<Classification> {
-    let mut categories = vec![Fate::Work; scan.found.len()];
+    let mut categories = vec![Category::Work; scan.found.len()];
     for repository in repositories(scan) {
-        categories[repository] = Fate::Nested;
-        categories[scan.below(&scan.found[repository].path)].fill(Fate::Nested);
+        categories[repository] = Category::Nested;
+        categories[scan.below(&scan.found[repository].path)].fill(Category::Nested);
     }
     // The root and its `.git` file are never ignored.
-    let is_undecided = |categories: &[Fate], at: usize| {
+    let is_undecided = |categories: &[Category], at: usize| {
         let path = &scan.found[at].path;
-        categories[at] == Fate::Work
+        categories[at] == Category::Work
             && !path.is_empty()
             && &path[..] != b".git"
             && !tracked.has_at_or_below(path)
@@ -62,22 +62,25 @@ pub(super) fn classify(
 
     let mut caches = Vec::new();
     for cache in ignored_caches(scan, &undecided, git, rules)? {
-        if categories[cache] == Fate::Work {
+        if categories[cache] == Category::Work {
             caches.push(cache);
             for at in scan.below(&scan.found[cache].path).chain([cache]) {
-                categories[at] =
-                    if categories[at] == Fate::Nested { Fate::Nested } else { Fate::Cache };
+                categories[at] = if categories[at] == Category::Nested {
+                    Category::Nested
+                } else {
+                    Category::Cache
+                };
             }
         }
     }
-    undecided.retain(|&at| categories[at] == Fate::Work);
+    undecided.retain(|&at| categories[at] == Category::Work);
     let ignored = git.ignored(undecided.iter().map(|&at| &scan.found[at].path))?;
     for at in undecided.into_iter().filter(|&at| ignored.contains(&scan.found[at].path)) {
-        categories[at] = Fate::Ignored;
+        categories[at] = Category::Ignored;
     }
     for (category, found) in categories.iter_mut().zip(&scan.found) {
-        if matches!(found.stat.kind, Kind::Socket | Kind::Device) && *category != Fate::Cache {
-            *category = Fate::Special;
+        if matches!(found.stat.kind, Kind::Socket | Kind::Device) && *category != Category::Cache {
+            *category = Category::Special;
         }
     }
     Ok(Classification { categories, caches })

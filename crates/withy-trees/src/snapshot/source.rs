@@ -15,13 +15,13 @@ use withy_store::TreeRecord;
 use super::birth::StatCache;
 use super::inventory::Inventory;
 use super::manifest::{Content, Manifest, SavedEntry};
-use super::scan::{Scan, Walk};
+use super::scan::{Scan, ScanOptions};
 use super::witness::wait_for_clock_tick;
 use super::{Dropped, Ignored};
-use crate::checkout::Survey;
-use crate::direct::{OPERATION_FILES, Place};
+use crate::checkout::Inspection;
+use crate::direct::{OPERATION_FILES, SourceCheckout};
 use crate::owned::require_no_quarantine;
-use crate::vault::{Compression, Digest, Vault};
+use crate::vault::{Compression, Digest, ObjectStore};
 use crate::{IoContext, Result, Trees};
 
 impl Trees {
@@ -29,10 +29,10 @@ impl Trees {
         &self,
         record: &TreeRecord,
         git: &Git,
-        object_store: &Vault,
+        object_store: &ObjectStore,
     ) -> Result<Inventory> {
         require_no_quarantine(record)?;
-        let place = Place::open(record, git)?;
+        let place = SourceCheckout::open(record, git)?;
         let is_its_own = |name: &Bytes| {
             let mut known = OPERATION_FILES.iter().chain(&["HEAD", "index"]);
             known.any(|known| known.as_bytes() == &name[..]) || name.starts_with(b"sharedindex.")
@@ -50,22 +50,24 @@ impl Trees {
 
     /// Returns what a snapshot of the source of `record` would leave out.
     pub(crate) fn dropped_from_source(&self, record: &TreeRecord) -> Result<Vec<Dropped>> {
-        let inventory = self.inventory_of_source(record, &self.git, &Vault::open(&self.home)?)?;
+        let inventory =
+            self.inventory_of_source(record, &self.git, &ObjectStore::open(&self.home)?)?;
         Ok(self.select(&inventory, record, Ignored::SaveIfFitting)?.preview.dropped)
     }
 
     /// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is
     /// read, because the index of a used checkout may have missed a write.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn witness_source(
+    pub(crate) fn record_source_stat_cache(
         &self,
-        place: &Place,
-        survey: &Survey,
+        place: &SourceCheckout,
+        survey: &Inspection,
         commit: &Oid,
     ) -> Result<Digest> {
         let git = &survey.git;
         let skip = git_link();
-        let scan = Scan::new(&place.dir, Walk { skip: Some(&skip), ..Walk::default() });
+        let scan =
+            Scan::new(&place.dir, ScanOptions { skip: Some(&skip), ..ScanOptions::default() });
         let scan = scan.at("read", &place.path)?;
         // In another user's directory the clock cannot be read, and then no file is cached.
         let now = wait_for_clock_tick(&scan).unwrap_or_default();
@@ -94,14 +96,14 @@ impl Trees {
         files.iter().enumerate().for_each(|(position, &(at, _))| verbatim[at] = Some(position));
         let objects: Vec<u8> = files.iter().flat_map(|(_, blob)| blob.to_raw()).collect();
         StatCache::new(commit.clone(), objects.into(), &scan, &verbatim, now, |_| true)
-            .save(&Vault::open(&self.home)?)
+            .save(&ObjectStore::open(&self.home)?)
     }
 }
 
 impl Manifest {
     /// Adds the two files through which a linked worktree finds its repository, so that the
     /// snapshot of a source can be forked like any other.
-    pub(super) fn add_worktree_links(&mut self, object_store: &Vault) -> io::Result<()> {
+    pub(super) fn add_worktree_links(&mut self, object_store: &ObjectStore) -> io::Result<()> {
         let link = [b"gitdir: ", &self.repo[..], b"\n"].concat();
         let added = [
             (&mut self.files, ".git", &link[..]),

@@ -9,17 +9,22 @@ use withy_git::{Git, IndexFile, Oid};
 use withy_os::Dir;
 
 use super::birth::StatCache;
-use super::scan::{Found, Scan, Walk};
+use super::scan::{Found, Scan, ScanOptions};
 use super::sparse::{data_size, may_have_holes};
 use super::witness::wait_for_clock_tick;
 use crate::provide::ancestors;
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{IoContext, Result, Trees};
 
 impl Trees {
     /// Records which files in `dir` are byte for byte those of `commit`.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn survey(&self, dir: &Dir, commit: &Oid, git: &Git) -> Result<Digest> {
+    pub(crate) fn scan_into_stat_cache(
+        &self,
+        dir: &Dir,
+        commit: &Oid,
+        git: &Git,
+    ) -> Result<Digest> {
         let scratch = self.home.scratch()?;
         let listing = scratch.join("index");
         git.with_index(&listing).read_tree(commit)?;
@@ -27,7 +32,7 @@ impl Trees {
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
         let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
 
-        let scan = Scan::new(dir, Walk::default()).cannot("read the worktree")?;
+        let scan = Scan::new(dir, ScanOptions::default()).cannot("read the worktree")?;
         // Take the time before reading, so that any write that the read misses shows in the ctime.
         let now = wait_for_clock_tick(&scan)?;
         let verbatim = scan.found.par_iter().map(|found| {
@@ -42,7 +47,7 @@ impl Trees {
         let objects = index.objects().collect::<Vec<_>>().concat().into();
         let includes_dir = |path: &[u8]| path.is_empty() || tracked.contains(path);
         StatCache::new(commit.clone(), objects, &scan, &verbatim, now, includes_dir)
-            .save(&Vault::open(&self.home)?)
+            .save(&ObjectStore::open(&self.home)?)
     }
 }
 

@@ -20,11 +20,11 @@ use super::manifest::{Content, Manifest, SavedAdminDir, SavedEntry};
 use super::scan::{Found, Scan};
 use super::sparse::{Layout, data_size, may_have_holes};
 use super::{FORMAT, Preview, Reason, Snapshot, lfs, pin_prefix};
-use crate::beside::beside;
-use crate::create::Weight;
+use crate::beside::concurrently;
+use crate::create::SizeEstimate;
 use crate::journal::Intent;
 use crate::owned::Owned;
-use crate::vault::{Compression, Digest, Vault};
+use crate::vault::{Compression, Digest, ObjectStore};
 use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
 
 /// The space that copying files leaves free for the manifest, the refs and the database.
@@ -49,12 +49,12 @@ pub(crate) struct SnapshotInputs<'a> {
     pub(crate) record: &'a TreeRecord,
     pub(crate) inventory: &'a Inventory,
     pub(crate) git: &'a Git,
-    pub(crate) object_store: &'a Vault,
+    pub(crate) object_store: &'a ObjectStore,
 }
 
 /// Copies files into the object store.
 struct Saver<'a> {
-    object_store: &'a Vault,
+    object_store: &'a ObjectStore,
     cancel: &'a Cancel,
     /// Set if the files are going to the trash: the object store's device, and its remaining space.
     room: Option<(u64, AtomicU64)>,
@@ -70,12 +70,12 @@ impl Trees {
     pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
         let record = &self.record(lease.id())?;
         let git = self.git_for(lease);
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         let id = Id::random().cannot("make an id")?;
         let inventory = if record.is_direct() {
             self.inventory_of_source(record, &git, &object_store)?
         } else {
-            self.inventory(&Owned::quiet(record.clone())?, &record.path, &git, &object_store)?
+            self.inventory(&Owned::idle(record.clone())?, &record.path, &git, &object_store)?
         };
         let selection = self.select(&inventory, record, ignored)?;
         self.store.set_intent(lease.id(), &Intent::Snapshot { id: id.clone() })?;
@@ -132,7 +132,7 @@ impl Trees {
         let packer = Packer { home: &self.home, object_store, git: &git, record };
         let pin = || packer.back_up_and_pin(inventory.object_names(record), &pin_prefix(id));
         let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
-        let ((admin, files), kept) = beside(save, pin);
+        let ((admin, files), kept) = concurrently(save, pin);
         // Nested worktrees and LFS content do not go to the trash, so they cannot be deferred.
         let copier = Saver { room: None, ..saver };
         let (objects, backup) = kept?;
@@ -186,7 +186,7 @@ impl Trees {
             bytes: *saved_bytes,
             dropped: dropped.clone(),
             manifest: digest,
-            base_state: Some(self.footing(record)?),
+            base_state: Some(self.base_state(record)?),
             backup,
         };
         super::file::write(&self.snapshot_file(&record.id, id), &snapshot)?;
@@ -196,7 +196,7 @@ impl Trees {
 }
 
 impl<'a> Saver<'a> {
-    fn new(object_store: &'a Vault, cancel: &'a Cancel, for_trash: bool) -> Result<Self> {
+    fn new(object_store: &'a ObjectStore, cancel: &'a Cancel, for_trash: bool) -> Result<Self> {
         let room = || {
             io::Result::Ok((
                 object_store.dir().own_stat()?.id.device,
@@ -244,7 +244,8 @@ impl<'a> Saver<'a> {
             })
         };
         let entries: Vec<_> = entries.collect();
-        let weight: Weight = entries.iter().map(|found| Weight::of_file(found.stat.size)).sum();
+        let weight: SizeEstimate =
+            entries.iter().map(|found| SizeEstimate::of_file(found.stat.size)).sum();
         if weight.bytes <= MAX_SERIAL_BYTES {
             entries.into_iter().map(save).collect()
         } else {

@@ -13,10 +13,10 @@ use super::born_file::CachedFile;
 use super::extras::Extras;
 use super::manifest::{Content, Manifest, SavedAdminDir, SavedEntry};
 use super::reuse::Overlap;
-use super::scan::{Found, Scan, Walk};
+use super::scan::{Found, Scan, ScanOptions};
 use super::verify::compare;
 use crate::provide::ancestors;
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, Error, IoContext, Result, crash};
 
 /// Fewer blobs are not worth another git process.
@@ -38,7 +38,7 @@ pub(crate) fn unpack<'a>(
     stat_cache: Option<&'a StatCache>,
     (root, overlap): (&Dir, Option<&Overlap>),
     git: &Git,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<Unpacked<'a>> {
     let matched = |position: usize| *overlap?.matches.get(position)?;
     let is_lacking = manifest
@@ -105,7 +105,7 @@ pub(crate) fn unpack<'a>(
 
 impl SavedAdminDir {
     /// Writes the admin directory at `path`, which must not exist.
-    pub(crate) fn unpack(&self, path: &Path, object_store: &Vault) -> Result<()> {
+    pub(crate) fn unpack(&self, path: &Path, object_store: &ObjectStore) -> Result<()> {
         let root = std::fs::create_dir(path).and_then(|()| Dir::open(path)).at("create", path)?;
         write_entries(self.files.iter().skip(1), &root, object_store)?;
         let scan = finish_dirs(&root, &self.files)?;
@@ -150,7 +150,7 @@ pub(super) fn write_with_links<'a>(
     entries: impl Iterator<Item = &'a SavedEntry>,
     extras: &Extras,
     root: &Dir,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<()> {
     let (links, others): (Vec<_>, Vec<_>) = entries.partition(|entry| extras.is_hard_link(entry));
     write_entries(others.into_iter(), root, object_store)?;
@@ -166,7 +166,7 @@ pub(super) fn write_with_links<'a>(
 pub(super) fn write_entries<'a>(
     entries: impl Iterator<Item = &'a SavedEntry>,
     root: &Dir,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<()> {
     let write = |entry: &SavedEntry| -> io::Result<()> {
         let (parent, name) = split_path(&entry.path);
@@ -202,8 +202,9 @@ pub(super) fn set_dir_modes<'a>(
     entries: impl Iterator<Item = &'a SavedEntry>,
 ) -> Result<()> {
     let close = |entry: &SavedEntry| {
-        let closed =
-            root.descend(&entry.path).and_then(|dir| dir.set_own(entry.mode, entry.modified));
+        let closed = root
+            .descend(&entry.path)
+            .and_then(|dir| dir.set_own_metadata(entry.mode, entry.modified));
         closed.at("restore", entry.path.as_path())
     };
     let dirs = entries.filter(|entry| entry.content == Content::Dir);
@@ -215,9 +216,9 @@ pub(super) fn set_dir_modes<'a>(
 /// Sets the modes and mtimes of the directories, and scans the result.
 fn finish_dirs(root: &Dir, entries: &[SavedEntry]) -> Result<Scan> {
     set_dir_modes(root, entries.iter())?;
-    Scan::new(root, Walk { unlock: true, ..Walk::default() })
+    Scan::new(root, ScanOptions { unlock: true, ..ScanOptions::default() })
         .cannot("read what was restored")?
-        .whole()
+        .require_complete()
 }
 
 /// Writes blobs to their files.

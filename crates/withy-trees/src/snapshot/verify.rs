@@ -6,7 +6,7 @@ use withy_os::{Kind, split_path};
 use super::manifest::{Content, SavedEntry};
 use super::scan::{Found, Scan};
 use super::sparse::Layout;
-use crate::vault::{Compression, Digest, Vault};
+use crate::vault::{Compression, Digest, ObjectStore};
 use crate::{Code, Error, IoContext, Result};
 
 /// Fails, naming a path, unless the entries `found` of `scan` exactly match `saved`.
@@ -49,7 +49,7 @@ pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[SavedEntry]) -> Re
 pub(crate) fn store_deferred(
     scan: &Scan,
     saved: &[SavedEntry],
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<()> {
     for (saved, digest) in saved.iter().filter_map(|saved| Some((saved, saved.digest()?))) {
         let (parent, name) = split_path(&saved.path);

@@ -8,11 +8,11 @@ use withy_git::{Git, IndexFile, IndexedFile, Object, Oid};
 use withy_os::{Dir, Time};
 
 use super::birth::StatCache;
-use super::scan::{Found, Scan, Walk};
-use crate::beside::beside;
-use crate::create::Weight;
-use crate::provide::Provisions;
-use crate::vault::{Digest, Vault};
+use super::scan::{Found, Scan, ScanOptions};
+use crate::beside::concurrently;
+use crate::create::SizeEstimate;
+use crate::provide::IncludedFiles;
+use crate::vault::{Digest, ObjectStore};
 use crate::{IoContext, Result, Trees, files};
 
 /// Longer than a tick of the kernel's clock. Where file times are coarser, the newest files are
@@ -23,30 +23,31 @@ const MAX_BYTES_TO_HASH: u64 = 1 << 20;
 
 /// A checkout that git has just written, and that nobody else knows about yet.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Newborn<'a> {
+pub(crate) struct FreshCheckout<'a> {
     pub(crate) dir: &'a Dir,
     pub(crate) index: &'a Path,
     pub(crate) commit: &'a Oid,
     pub(crate) git: &'a Git,
     /// The provisioned files in it, which the stat cache leaves out.
-    pub(crate) provided: &'a Provisions,
+    pub(crate) provided: &'a IncludedFiles,
 }
 
 impl Trees {
     /// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes
     /// it.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn witness_birth(&self, checkout: Newborn<'_>) -> Result<Digest> {
-        let Newborn { dir, index: index_path, commit, git, provided } = checkout;
+    pub(crate) fn record_stat_cache(&self, checkout: FreshCheckout<'_>) -> Result<Digest> {
+        let FreshCheckout { dir, index: index_path, commit, git, provided } = checkout;
         let bytes = withy_os::file::read(index_path).at("read", index_path)?;
         let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
         let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
-        let walk = || Scan::new(dir, Walk::default());
-        let weight: Weight = files.iter().map(|it| Weight::of_file(it.stat.size().into())).sum();
+        let walk = || Scan::new(dir, ScanOptions::default());
+        let weight: SizeEstimate =
+            files.iter().map(|it| SizeEstimate::of_file(it.stat.size().into())).sum();
         let (scan, sizes) = if weight.bytes <= MAX_BYTES_TO_HASH {
             (walk(), None)
         } else {
-            let (scan, sizes) = beside(walk, || unfiltered_sizes(git, &files, commit));
+            let (scan, sizes) = concurrently(walk, || unfiltered_sizes(git, &files, commit));
             (scan, Some(sizes?))
         };
         let scan = scan.cannot("read the new checkout")?;
@@ -77,7 +78,7 @@ impl Trees {
         let stat_cache = StatCache::new(commit.clone(), objects, &scan, &verbatim, now, |path| {
             !provided.has(path)
         });
-        stat_cache.save(&Vault::open(&self.home)?)
+        stat_cache.save(&ObjectStore::open(&self.home)?)
     }
 }
 
@@ -93,7 +94,7 @@ fn unfiltered_sizes(
     };
     let names: Vec<_> =
         files.iter().map(|file| blob(file).unwrap_or(commit.clone()).to_string()).collect();
-    let (unfiltered, blobs) = beside(|| git.unfiltered_files(), || git.look_up(&names));
+    let (unfiltered, blobs) = concurrently(|| git.unfiltered_files(), || git.look_up(&names));
     let unfiltered = unfiltered?;
     let size = |(file, blob): (&&IndexedFile<'_>, Option<Object>)| {
         unfiltered.contains(&file.path[..]).then_some(blob?.size)

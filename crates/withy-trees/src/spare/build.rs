@@ -10,9 +10,9 @@ use withy_os::{Dir, LogFailure, Sharing, Time, Timestamps, split_path};
 
 use super::take::{require_pure_filters, settings_digest};
 use super::{LockedSpare, Method, SpareEntry, SpareState};
-use crate::create::{CHECKOUT_LIMIT, Weight};
-use crate::provide::{self, Bundle, Provisions, Recipient, Selection};
-use crate::snapshot::{Newborn, Scan, Walk};
+use crate::create::{CHECKOUT_TIMEOUT, SizeEstimate};
+use crate::provide::{self, CopyTarget, FileGroup, IncludedFiles, Selection};
+use crate::snapshot::{FreshCheckout, Scan, ScanOptions};
 use crate::vault::Digest;
 use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
@@ -23,7 +23,7 @@ pub(super) struct SpareSpec {
     /// The parent directory of the repository's trees.
     pub(super) trees_dir: PathBuf,
     pub(super) commit: Oid,
-    pub(super) tracked: Weight,
+    pub(super) tracked: SizeEstimate,
     /// The large directories to provision. Small files, where secrets live, are copied only into a
     /// real tree.
     pub(super) selection: Selection,
@@ -35,38 +35,38 @@ pub(super) struct SpareSpec {
 impl Trees {
     pub(super) fn spec(&self, repository: &Repository) -> Result<SpareSpec> {
         let repo = repository.common_dir.clone();
-        let git = self.git.within(CHECKOUT_LIMIT);
+        let git = self.git.within(CHECKOUT_TIMEOUT);
         let config = git.in_git_dir(&repo).config()?;
         if config.is_on("core.sparsecheckout") {
             return Err(no_spares("its checkouts are sparse"));
         }
         let commit = git
-            .in_folder(repository.root())
+            .in_dir(repository.root())
             .resolve_commit("HEAD")?
             .ok_or_else(|| no_spares("it has no commits"))?;
         let mut selection = self.select_included(repository)?;
         let is_large =
-            |bundle: &Bundle| bundle.weight().files >= 100 || bundle.weight().bytes >= 10 << 20;
+            |bundle: &FileGroup| bundle.weight().files >= 100 || bundle.weight().bytes >= 10 << 20;
         let source = Dir::open(repository.root()).at("open", repository.root())?;
         if source.timestamps() == Timestamps::InMemory {
             // Nothing would show that a copy has gone stale.
-            selection.wanted.bundles.clear();
+            selection.wanted.groups.clear();
         }
         // Skip a bundle whose parent is untracked: if the bundle went stale, the parent would be
         // left behind.
         let mut kept = Vec::new();
-        for bundle in std::mem::take(&mut selection.wanted.bundles) {
+        for bundle in std::mem::take(&mut selection.wanted.groups) {
             if is_large(&bundle)
-                && bundle.is_open_folder()
-                && git.in_git_dir(&repo).has_folder(&commit, split_path(&bundle.path).0)?
+                && bundle.is_writable_dir()
+                && git.in_git_dir(&repo).has_dir(&commit, split_path(&bundle.path).0)?
             {
                 kept.push(bundle);
             }
         }
-        selection.wanted.bundles = kept;
+        selection.wanted.groups = kept;
         Ok(SpareSpec {
-            trees_dir: self.folder_for(repository)?,
-            tracked: Weight::of_checkout(&git, &repo, &commit, &Default::default())?,
+            trees_dir: self.trees_dir_for(repository)?,
+            tracked: SizeEstimate::of_checkout(&git, &repo, &commit, &Default::default())?,
             settings_digest: settings_digest(&git, &config, &repo)?,
             repo,
             commit,
@@ -95,7 +95,7 @@ impl Trees {
             require_pure_filters(&git)?;
             git.check_out_movable(&spec.commit)?;
             crash::point("spare.checked-out");
-            self.complete(&locked, spec, Provisions::default(), just_before(written))
+            self.complete(&locked, spec, IncludedFiles::default(), just_before(written))
         };
         let built = build();
         self.mark_ready_or_discard(locked, built)
@@ -108,7 +108,9 @@ impl Trees {
         let provided = entry.provided().or_debug("cannot read a spare");
         let usable = entry.state.as_ref().zip(provided).filter(|(state, provided)| {
             state.settings_digest == spec.settings_digest
-                && state.way_to(&spec.git.in_git_dir(&spec.repo), &spec.commit, provided).is_some()
+                && state
+                    .update_cost(&spec.git.in_git_dir(&spec.repo), &spec.commit, provided)
+                    .is_some()
                 && entry.has(state)
                 && contents(entry).is_ok_and(|now| Some(now) == state.contents)
         });
@@ -136,7 +138,7 @@ impl Trees {
         &self,
         locked: &LockedSpare,
         spec: &SpareSpec,
-        has: Provisions,
+        has: IncludedFiles,
         written: Time,
     ) -> Result<SpareState> {
         // Wait for the next second: git rereads every file modified in the same second as its
@@ -144,7 +146,7 @@ impl Trees {
         let into_the_second =
             Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
         thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
-        if !spec.selection.wanted.bundles.is_empty() {
+        if !spec.selection.wanted.groups.is_empty() {
             // A write to a mapped page that is already dirty does not change the ctime.
             spec.source.sync_volume().cannot("sync the source")?;
         }
@@ -153,13 +155,13 @@ impl Trees {
         let git = locked.git(&spec.git, &spec.repo);
         let provided = spec
             .selection
-            .deliver(Recipient { dir: &dir, git: &git, has, written: Some(written) })?
+            .copy_to(CopyTarget { dir: &dir, git: &git, has, written: Some(written) })?
             .0;
         provided.write(&locked.entry.data.join(provide::RECORD))?;
         let index = &locked.entry.index();
         let commit = &spec.commit;
         Ok(SpareState {
-            stat_cache: self.witness_birth(Newborn {
+            stat_cache: self.record_stat_cache(FreshCheckout {
                 dir: &dir,
                 index,
                 commit,
@@ -201,7 +203,9 @@ impl Trees {
 /// Hashes the stat data of every entry of a spare. The hash changes if any is touched, such as by a
 /// cleaner of old files. This also loads the inodes, which the first `git status` would have to do.
 fn contents(entry: &SpareEntry) -> Result<Digest> {
-    let scan = Scan::new(&entry.open()?, Walk::default()).at("read", entry.path())?.whole()?;
+    let scan = Scan::new(&entry.open()?, ScanOptions::default())
+        .at("read", entry.path())?
+        .require_complete()?;
     let entries = scan.found.iter().skip(1);
     let stamps: Vec<_> =
         entries.map(|found| (&found.path, found.stat.id.inode, found.stat.changed)).collect();

@@ -8,8 +8,8 @@ use withy_os::Copier;
 use super::{LockedSpare, Spare, SpareState};
 use crate::copy::{Item, copy};
 use crate::provide::RECORD;
-use crate::snapshot::{Scan, Walk};
-use crate::vault::{Digest, Vault};
+use crate::snapshot::{Scan, ScanOptions};
+use crate::vault::{Digest, ObjectStore};
 use crate::{Code, Error, IoContext, Result, Trees, crash, files};
 
 impl Trees {
@@ -49,7 +49,9 @@ impl Trees {
         let id_len = template.state.commit.raw_len();
         let changed = || Error::failed(Code::Changed, "the template has been changed");
         let index = withy_os::file::read(original.index()).at("read", &original.index())?;
-        let before = Scan::new(&from, Walk::default()).at("read", original.path())?.whole()?;
+        let before = Scan::new(&from, ScanOptions::default())
+            .at("read", original.path())?
+            .require_complete()?;
         let files = IndexFile::parse(&index, id_len).ok_or_else(changed)?.files;
         let mut cursor = before.cursor();
         for file in files.iter().filter(|file| file.object.is_some()) {
@@ -67,7 +69,8 @@ impl Trees {
         let copier = Copier::new().cannot("read the umask")?;
         copy(&items, b"", (&from, &to), &copier, self.git.cancel())?;
 
-        let after = Scan::new(&to, Walk::default()).at("read", new.path())?.whole()?;
+        let after =
+            Scan::new(&to, ScanOptions::default()).at("read", new.path())?.require_complete()?;
         let mut cursor = after.cursor();
         let decide = |file: &IndexedFile<'_>| {
             let position = file.object.and(cursor.advance_to(&file.path));
@@ -75,8 +78,8 @@ impl Trees {
         };
         withy_os::file::write(new.index(), restamp(&index, id_len, decide).ok_or_else(changed)?)
             .at("write", &new.index())?;
-        let object_store = Vault::open(&self.home)?;
-        let stat_cache = template.birth(&object_store).ok_or_else(changed)?;
+        let object_store = ObjectStore::open(&self.home)?;
+        let stat_cache = template.stat_cache(&object_store).ok_or_else(changed)?;
         stat_cache.save_for_copy(&after, &stat_cache.match_scan(&after, |_, _| true), &object_store)
     }
 }

@@ -25,15 +25,15 @@ use withy_store::Id;
 pub use refill::{Method, Warmed};
 
 use crate::admit::volume;
-use crate::create::Weight;
+use crate::create::SizeEstimate;
 use crate::lease::digest;
-use crate::provide::{self, Provisions};
+use crate::provide::{self, IncludedFiles};
 use crate::snapshot::StatCache;
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{IoContext, Result, Trees, crash, files};
 
 /// What a tree inherits from its spare: the provisioned files, and when the checkout was written.
-pub(crate) type Leftovers = Option<(Provisions, Time)>;
+pub(crate) type SpareContents = Option<(IncludedFiles, Time)>;
 
 /// A spare or template as it was listed. It may change at any moment.
 #[derive(Debug, Clone)]
@@ -85,11 +85,11 @@ struct SpareState {
     contents: Option<Digest>,
     /// No tracked file is older than this.
     written: Time,
-    tracked: Weight,
-    provided: Weight,
+    tracked: SizeEstimate,
+    provided: SizeEstimate,
 }
 
-impl Weight {
+impl SizeEstimate {
     /// Whether writing this much takes long enough for a spare to be worth its space.
     pub(crate) fn is_slow(self) -> bool {
         self.files >= 2_000 || self.bytes >= 200 << 20
@@ -105,8 +105,8 @@ impl SpareEntry {
         self.data.join("index")
     }
 
-    fn provided(&self) -> Result<Provisions> {
-        Provisions::read(&self.data.join(provide::RECORD))
+    fn provided(&self) -> Result<IncludedFiles> {
+        IncludedFiles::read(&self.data.join(provide::RECORD))
     }
 
     fn open(&self) -> Result<Dir> {
@@ -151,17 +151,17 @@ impl LockedSpare {
 
 impl Spare {
     /// The size of its tracked files.
-    pub(crate) fn weight(&self) -> Weight {
+    pub(crate) fn weight(&self) -> SizeEstimate {
         self.state.tracked
     }
 
-    pub(crate) fn birth(&self, object_store: &Vault) -> Option<StatCache> {
+    pub(crate) fn stat_cache(&self, object_store: &ObjectStore) -> Option<StatCache> {
         object_store.value(self.state.stat_cache).or_warn("cannot read the stat cache of a spare")
     }
 
     /// Estimates how much a tree made from this spare writes, if its provisioned files have the
     /// size `wanted`.
-    pub(crate) fn bytes_to_write(&self, wanted: Weight) -> u64 {
+    pub(crate) fn bytes_to_write(&self, wanted: SizeEstimate) -> u64 {
         if self.locked.entry.place.is_template {
             (self.state.tracked + wanted).bytes
         } else {
@@ -188,7 +188,7 @@ impl Trees {
 
     /// Deletes the unused spares on the volume of `place`, and returns whether there were any. If
     /// `waits` is set, waits for running refills and deletes their spares too.
-    pub(crate) fn give_up_spares_on(&self, place: &Path, waits: bool) -> Result<bool> {
+    pub(crate) fn free_spares_on(&self, place: &Path, waits: bool) -> Result<bool> {
         let device = volume(place)?.0;
         let mut has_freed = false;
         for entry in self.list_spares()? {
@@ -281,14 +281,14 @@ impl Trees {
     fn discard_spare(&self, mut locked: LockedSpare) -> Result<()> {
         if locked.entry.state.as_ref().is_none_or(|state| locked.entry.has(state)) {
             locked.mark_not_ready()?;
-            files::remove_folder(locked.entry.path())?;
+            files::remove_dir_all(locked.entry.path())?;
             crash::point("spare.deleted");
         }
         self.forget_spare(&locked.entry.id)
     }
 
     fn forget_spare(&self, id: &Id) -> Result<()> {
-        files::remove_folder(&self.spare_data(id))?;
+        files::remove_dir_all(&self.spare_data(id))?;
         files::remove(&self.home.path().join("locks").join(lock_name(id)))
     }
 }

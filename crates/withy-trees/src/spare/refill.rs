@@ -10,8 +10,8 @@ use withy_store::WarmRecord;
 
 use super::build::{SpareSpec, no_spares};
 use super::{LockedSpare, Spare, SpareEntry};
-use crate::admit::Need;
-use crate::create::Weight;
+use crate::admit::DiskRequest;
+use crate::create::SizeEstimate;
 use crate::{Code, Error, IoContext, Result, Trees};
 
 /// How new spares are made.
@@ -54,7 +54,7 @@ impl Trees {
 
     /// Requests a refill after a tree of this `size` was created, if its repository has spares or
     /// should have them. A failure only makes later trees slower.
-    pub(crate) fn want_spares(&self, repository: &Repository, weight: Weight) {
+    pub(crate) fn request_spares(&self, repository: &Repository, weight: SizeEstimate) {
         // Spares keep following the checkout that they were first made for.
         let warm =
             self.store.warm_repositories().or_warn("cannot list the repositories with spares");
@@ -74,7 +74,7 @@ impl Trees {
 
     /// Refills the requested spares, or with `all`, those of every repository. Returns an error for
     /// each repository where that failed. Temporarily changes the process's umask.
-    pub fn tend_spares(&self, all: bool) -> Result<Vec<Error>> {
+    pub fn maintain_spares(&self, all: bool) -> Result<Vec<Error>> {
         self.expire_spares()?;
         let own_umask = withy_os::umask().cannot("read the umask")?;
         let mut errors = Vec::new();
@@ -108,7 +108,7 @@ impl Trees {
         let (wanted, unwanted): (Vec<_>, Vec<_>) =
             self.store.warm_repositories()?.into_iter().partition(is_wanted);
         for warm in unwanted {
-            self.store.let_cool(&warm.repository.common_dir)?;
+            self.store.remove_warm_repository(&warm.repository.common_dir)?;
         }
         let stays = |entry: &SpareEntry| {
             entry.state.is_some()
@@ -132,10 +132,10 @@ impl Trees {
         let _alone = self.lock_refills(repo)?;
         self.store.begin_refill(repo)?;
         let spec = self.spec(repository)?;
-        let need = |bytes| Need { folder: &spec.trees_dir, repo, bytes };
-        if let Err(shortage) = self.find_room(need(0))? {
-            self.give_up_spares_on(&shortage.place, false)?;
-            return Err(self.refusal(&shortage));
+        let need = |bytes| DiskRequest { folder: &spec.trees_dir, repo, bytes };
+        if let Err(shortage) = self.try_claim_space(need(0))? {
+            self.free_spares_on(&shortage.place, false)?;
+            return Err(self.no_space_error(&shortage));
         }
 
         let mut spares = 0;
@@ -163,7 +163,9 @@ impl Trees {
                 return Ok(Warmed { spares: spares.len(), commit: spec.commit, bytes, method });
             }
             attempts -= 1;
-            let _room = self.find_room(need(bytes))?.map_err(|shortage| self.refusal(&shortage))?;
+            let _room = self
+                .try_claim_space(need(bytes))?
+                .map_err(|shortage| self.no_space_error(&shortage))?;
             match templates.first() {
                 Some(template) => self.copy_template(template)?,
                 None => self.check_out_spare(&spec, method)?,

@@ -8,11 +8,11 @@ use withy_os::{LogFailure, Time, split_path};
 use withy_store::TreeRecord;
 
 use super::build::no_spares;
-use super::{Leftovers, Spare, SpareState};
-use crate::create::Weight;
-use crate::provide::{Provisions, ancestors};
+use super::{Spare, SpareContents, SpareState};
+use crate::create::SizeEstimate;
+use crate::provide::{IncludedFiles, ancestors};
 use crate::snapshot::Overlap;
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{IoContext, Result, Trees, crash, files};
 
 /// A change to one of these can change files that are the same in both commits.
@@ -28,10 +28,10 @@ pub(crate) struct TakenSpare {
     pub(crate) birth: Digest,
     /// The commit of the stat cache.
     pub(crate) commit: Oid,
-    pub(crate) provided: Provisions,
+    pub(crate) provided: IncludedFiles,
     pub(crate) written: Time,
     /// Keeps a sweep from deleting the stat cache before the tree records it.
-    _vault: Vault,
+    _vault: ObjectStore,
 }
 
 impl Trees {
@@ -46,9 +46,9 @@ impl Trees {
         admin: &Path,
         git: &Git,
         config: &Config,
-        wanted: &Provisions,
+        wanted: &IncludedFiles,
     ) -> Result<Option<TakenSpare>> {
-        let object_store = Vault::open(&self.home)?;
+        let object_store = ObjectStore::open(&self.home)?;
         let fitting = || {
             let mut provided = spare.locked.entry.provided().or_debug("cannot read the spare")?;
             let settings_digest = settings_digest(git, config, &record.repo)
@@ -91,14 +91,14 @@ impl Trees {
         &self,
         spare: Spare,
         place: &Path,
-        object_store: &Vault,
+        object_store: &ObjectStore,
         overlap: &mut Overlap,
-    ) -> Leftovers {
+    ) -> SpareContents {
         let original_digest = spare.state.stat_cache;
         let spare = self.claim_spare(spare).or_debug("cannot take the spare")?;
         let mut take = || {
             if spare.state.stat_cache != original_digest {
-                overlap.use_copy(spare.birth(object_store)?)?;
+                overlap.use_copy(spare.stat_cache(object_store)?)?;
             }
             files::rename(spare.locked.entry.path(), place).or_debug("cannot move the spare")?;
             Some((spare.locked.entry.provided().ok()?, spare.state.written))
@@ -124,8 +124,8 @@ impl Spare {
         record: &TreeRecord,
         admin: &Path,
         git: &Git,
-        provided: &mut Provisions,
-        wanted: &Provisions,
+        provided: &mut IncludedFiles,
+        wanted: &IncludedFiles,
     ) -> Result<()> {
         self.advance(&self.locked.git(git, admin), &record.base, provided, wanted)?;
         let swap = || {
@@ -144,8 +144,8 @@ impl Spare {
         &self,
         git: &Git,
         commit: &Oid,
-        provided: &mut Provisions,
-        wanted: &Provisions,
+        provided: &mut IncludedFiles,
+        wanted: &IncludedFiles,
     ) -> Result<()> {
         // Prune first, so that git can remove a directory that this leaves empty.
         provided.prune(wanted, &self.locked.entry.open()?)?;
@@ -160,21 +160,26 @@ impl Spare {
 impl Spare {
     /// Estimates the writes that update the spare to `commit`. Returns `None` if the result would
     /// not be a correct checkout.
-    pub(crate) fn way_to(&self, git: &Git, commit: &Oid) -> Option<Weight> {
-        self.state.way_to(git, commit, &self.locked.entry.provided().ok()?)
+    pub(crate) fn update_cost(&self, git: &Git, commit: &Oid) -> Option<SizeEstimate> {
+        self.state.update_cost(git, commit, &self.locked.entry.provided().ok()?)
     }
 }
 
 impl SpareState {
     /// Returns the size of the files that differ in `commit`, if writing only those is correct and
     /// worthwhile.
-    pub(super) fn way_to(&self, git: &Git, commit: &Oid, provided: &Provisions) -> Option<Weight> {
+    pub(super) fn update_cost(
+        &self,
+        git: &Git,
+        commit: &Oid,
+        provided: &IncludedFiles,
+    ) -> Option<SizeEstimate> {
         let is_harmless = |path: &[u8]| {
             let meets = |copied: &[u8]| {
                 ancestors(path).any(|up| up == copied) || ancestors(copied).any(|up| up == path)
             };
             !CHECKOUT_CONFIG_FILES.contains(&split_path(path).1)
-                && !provided.bundles.iter().any(|bundle| meets(&bundle.path))
+                && !provided.groups.iter().any(|bundle| meets(&bundle.path))
         };
         let changes = git.changes(&self.commit, commit).or_debug("cannot compare the spare")?;
         let is_near = changes.len() as u64 <= MIN_CHANGED_FILES_LIMIT.max(self.tracked.files / 4);
@@ -188,7 +193,7 @@ impl SpareState {
         Some(
             found
                 .iter()
-                .map(|blob| Weight::of_file(blob.as_ref().map_or(0, |blob| blob.size)))
+                .map(|blob| SizeEstimate::of_file(blob.as_ref().map_or(0, |blob| blob.size)))
                 .sum(),
         )
     }
@@ -209,7 +214,7 @@ pub(super) fn require_pure_filters(git: &Git) -> Result<()> {
 
 /// Hashes everything but the commit that affects a checkout by this process under `config`.
 pub(super) fn settings_digest(git: &Git, config: &Config, repo: &Path) -> Result<Digest> {
-    let all = (git.checkout_conditions(config, repo)?, withy_os::umask().cannot("read the umask")?);
+    let all = (git.checkout_inputs(config, repo)?, withy_os::umask().cannot("read the umask")?);
     Digest::of_value(&all).cannot("describe a checkout")
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 use withy_agents::Event;
 use withy_jobs::{
-    Check, CheckCommand, CheckState, Chosen, Chunk, Code, Error, Happening, LogReader, NewCheck,
+    ActivityKind, Check, CheckCommand, CheckState, Chosen, Chunk, Code, Error, LogReader, NewCheck,
     Pick, Result,
 };
 use withy_os::Cancel;
@@ -163,10 +163,10 @@ fn stream_output(mut output: LogReader, has_ended: &mpsc::Receiver<()>) -> Resul
             has_ended.recv_timeout(OUTPUT_POLL_INTERVAL) != Err(RecvTimeoutError::Timeout);
         while let Some(chunk) = output.next_chunk()? {
             let what = match chunk {
-                Chunk::Bytes(bytes) => {
-                    Happening::Agent(Event::Output { text: String::from_utf8_lossy(&bytes).into() })
-                }
-                Chunk::Gap => Happening::Withy(term::LOG_GAP.into()),
+                Chunk::Bytes(bytes) => ActivityKind::Agent(Event::Output {
+                    text: String::from_utf8_lossy(&bytes).into(),
+                }),
+                Chunk::Gap => ActivityKind::Withy(term::LOG_GAP.into()),
             };
             renderer.render(&what).narrate();
         }

@@ -93,8 +93,8 @@ fn row(one: &Compared, names: &HashMap<&Id, &str>) -> Vec<Cell> {
         change,
         (DIM, time.unwrap_or_default()),
         (DIM, tokens.unwrap_or_default()),
-        (PLAIN, some_of(&named(&one.identical))),
-        (WARNING, some_of(&source.chain(named(&one.conflicts)).collect::<Vec<_>>())),
+        (PLAIN, format_paths(&named(&one.identical))),
+        (WARNING, format_paths(&source.chain(named(&one.conflicts)).collect::<Vec<_>>())),
     ]
 }
 
@@ -107,7 +107,7 @@ fn remarks(text: &mut Text, trees: &[&Compared]) {
             text.labelled(
                 WARNING,
                 one.entry.name.as_str(),
-                format_args!("conflicts with the source in {}", some_of(paths)),
+                format_args!("conflicts with the source in {}", format_paths(paths)),
             );
         }
     }
@@ -125,7 +125,7 @@ fn remarks(text: &mut Text, trees: &[&Compared]) {
     }
 }
 
-fn some_of(items: &[impl ToString]) -> String {
+fn format_paths(items: &[impl ToString]) -> String {
     let shown: Vec<_> = items.iter().take(MAX_NAMED).map(ToString::to_string).collect();
     match items.len() - shown.len() {
         0 => shown.join(", "),

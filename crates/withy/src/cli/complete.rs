@@ -11,7 +11,7 @@ use clap::{Arg, Command, CommandFactory, ValueHint};
 use clap_complete::engine::{self, ArgValueCompleter};
 use withy_jobs::{Result, Topic, suggest};
 use withy_os::LogFailure;
-use withy_store::Among;
+use withy_store::TreeFilter;
 
 use super::Cli;
 use crate::caller::caller;
@@ -98,11 +98,11 @@ fn instrument(command: Command, path: &[&str], asked: &CursorArg) -> Command {
 
 fn candidate_source(path: &[&str], arg: &Arg) -> Option<CandidateSource> {
     let among = match path {
-        ["stop" | "resume"] => Among::UnfinishedJobs,
-        ["logs" | "wait" | "send" | "retry"] => Among::Jobs,
-        ["show" | "restore" | "snapshots" | "discard" | "forget"] => Among::All,
-        ["release"] => Among::Held,
-        _ => Among::Live,
+        ["stop" | "resume"] => TreeFilter::UnfinishedJobs,
+        ["logs" | "wait" | "send" | "retry"] => TreeFilter::Jobs,
+        ["show" | "restore" | "snapshots" | "discard" | "forget"] => TreeFilter::All,
+        ["release"] => TreeFilter::Held,
+        _ => TreeFilter::Live,
     };
     Some(CandidateSource::Live(match (path, arg.get_id().as_str()) {
         (["new" | "run" | "adopt"] | ["template", "add"], "name") => return None,

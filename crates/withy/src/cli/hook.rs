@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use withy_jobs::{Code, Error, Lodging, Result, read_text};
+use withy_jobs::{ClaudeWorktree, Code, Error, Result, read_text};
 
 use super::Context;
 use super::shared::describe_start;
@@ -96,13 +96,13 @@ fn install(context: &Context, wanted: bool, yes: bool) -> Result<()> {
 
 fn create(context: &Context, WorktreeCreate { name, cwd }: WorktreeCreate) -> Result<()> {
     context.catch_interrupts()?;
-    let tree = match context.service.lodge(&cwd, &name, |step| term::say(step))? {
-        Lodging::Made(created) => {
+    let tree = match context.service.create_claude_worktree(&cwd, &name, |step| term::say(step))? {
+        ClaudeWorktree::Created(created) => {
             term::say(format_args!("made {} {}", created.tree.name, describe_start(&created.tree)));
             term::tell(&created.notes);
             created.tree
         }
-        Lodging::Reopened(tree) => {
+        ClaudeWorktree::Reopened(tree) => {
             term::say(format_args!("{} is there already", tree.name));
             tree
         }
@@ -117,7 +117,7 @@ fn create(context: &Context, WorktreeCreate { name, cwd }: WorktreeCreate) -> Re
 fn remove(context: &Context, WorktreeRemove { worktree_path }: WorktreeRemove) -> Result<()> {
     context.catch_interrupts()?;
     let (service, mut text) = (&context.service, Text::default());
-    let Some((tree, removed)) = service.dislodge(&worktree_path)? else {
+    let Some((tree, removed)) = service.remove_claude_worktree(&worktree_path)? else {
         term::say("that tree has been removed already");
         return if context.json { term::print_json(&()) } else { Ok(()) };
     };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
-use withy_jobs::{Code, Error, Launch, Plan, Planned, Result};
+use withy_jobs::{Code, Error, Launch, Plan, PlannedRepo, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
@@ -18,7 +18,7 @@ impl Context {
         let plan = |launch: &Launch| self.service.plan(launch.clone());
         let first = launch.repos.first().map(|dir| dir.as_path());
         let planned = self.with_trust_prompt(first, || plan(&launch))?;
-        let is_untrusted = |source: &&Planned| {
+        let is_untrusted = |source: &&PlannedRepo| {
             source
                 .start
                 .as_ref()
@@ -136,7 +136,7 @@ fn at_host(plan: &Plan) -> String {
 
 /// Describes where the jobs of each repository start.
 fn describe(plan: &Plan, left_behind: &[Option<usize>]) -> Text {
-    let row = |(source, left_behind): (&Planned, &Option<usize>)| -> Vec<Cell> {
+    let row = |(source, left_behind): (&PlannedRepo, &Option<usize>)| -> Vec<Cell> {
         let root = (PLAIN, source.root.display().to_string());
         let start = match &source.start {
             Ok(start) => start,

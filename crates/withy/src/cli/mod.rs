@@ -62,7 +62,7 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 use withy_jobs::{
-    CHORES_COMMAND, COURIER_COMMAND, Code, Error, ErrorKind, HOST_COMMAND, KEEPER_COMMAND,
+    CHORES_COMMAND, Code, Error, ErrorKind, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND,
     RUNNER_COMMAND, Result, SUPERVISOR_COMMAND, Service,
 };
 use withy_store::Id;
@@ -161,7 +161,7 @@ enum Command {
 enum Role {
     #[command(name = CHORES_COMMAND, hide = true)]
     Chores,
-    #[command(name = COURIER_COMMAND, hide = true)]
+    #[command(name = HOST_SYNC_COMMAND, hide = true)]
     Courier { host: String },
     #[command(name = HOST_COMMAND, hide = true)]
     Host,
@@ -232,7 +232,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
     // A cleanup that these only preview must not then happen in the background.
     let is_about_cleanup = matches!(command, Command::Gc(_) | Command::Close(_));
     if !only_reads {
-        service.settle()?.iter().map(term::with_hint).for_each(term::warn);
+        service.recover()?.iter().map(term::with_hint).for_each(term::warn);
         gc::announce_collected(&service);
     }
     let context = Context { service, json };
@@ -254,11 +254,11 @@ fn run_in_background(service: Service, role: Role) -> Result<()> {
     let log_level =
         trace::to_file(path, process, trace::requested_level(&service.caller().environment)?);
     let result = match role {
-        Role::Keeper => service.keep(|submitter| log_level.raise_for(submitter)),
+        Role::Keeper => service.run_keeper(|submitter| log_level.raise_for(submitter)),
         Role::Runner { job } => service.run_job(&job),
-        Role::Courier { host } => service.be_courier(&host),
-        Role::Host => service.be_host(std::io::stdin().lock(), std::io::stdout().lock()),
-        Role::Chores => service.do_chores(),
+        Role::Courier { host } => service.run_host_sync(&host),
+        Role::Host => service.serve_as_host(std::io::stdin().lock(), std::io::stdout().lock()),
+        Role::Chores => service.run_chores(),
     };
     result.inspect_err(|error| tracing::error!("{error}"))
 }

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use withy_jobs::{Restoring, Result};
+use withy_jobs::{RestoreOptions, Result};
 use withy_store::{Id, Name};
-use withy_trees::{DroppedKind, Exported, some_of};
+use withy_trees::{DroppedKind, Exported, format_paths};
 
 use super::Context;
 use super::shared::Target;
@@ -36,7 +36,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if let Some(to) = &args.to {
         return export(context, service.export(&original, args.snapshot.as_ref(), to)?);
     }
-    let mut how = Restoring::default();
+    let mut how = RestoreOptions::default();
     (how.snapshot, how.fork_as, how.no_setup) = (args.snapshot, args.new_name, args.no_setup);
     let restore = || service.restore(&original, &how, |step| term::say(step));
     let restored = context.with_trust_prompt(Some(&original.source), restore)?;
@@ -89,7 +89,7 @@ fn export(context: &Context, exported: Exported) -> Result<ExitCode> {
         term::warn(format_args!(
             "it lacks {} that the tree never changed, which a clone of its repository has: {}",
             term::count(exported.missing.len(), "file"),
-            some_of(&exported.missing)
+            format_paths(&exported.missing)
         ));
     }
     if context.json {

@@ -19,7 +19,7 @@ pub(super) struct Args {
 impl Context {
     /// Warns if some queued jobs will not start without `withy resume`.
     pub(super) fn warn_if_stranded(&self) -> Result<()> {
-        if let jobs @ 1.. = self.service.stranded()?.len() {
+        if let jobs @ 1.. = self.service.jobs_without_environment()?.len() {
             let jobs = count(jobs, "queued job");
             term::warn(format_args!("{jobs} cannot start until you run `withy resume`"));
         }

@@ -29,7 +29,7 @@ pub(super) struct Args {
 
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
-    let trees = service.to_retry(&args.names)?;
+    let trees = service.jobs_to_retry(&args.names)?;
     context.catch_interrupts()?;
     let (mut plans, mut errors) = (Vec::new(), Vec::new());
     for tree in &trees {

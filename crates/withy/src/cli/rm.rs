@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use withy_jobs::{Code, Error, Result};
 use withy_os::Cancel;
 use withy_store::TreeRecord;
-use withy_trees::Removal;
+use withy_trees::RemoveOptions;
 
 use super::Context;
 use crate::term::{self, BOLD, PLAIN, Text, WARNING, removal};
@@ -68,7 +68,7 @@ impl Options {
     ) -> Result<Value> {
         let (service, name) = (&context.service, &tree.name);
         let confirm = |error: &Error| confirm_force(tree, error);
-        let mut options = Removal::default();
+        let mut options = RemoveOptions::default();
         (options.drop_ignored, options.discard) = (self.drop_ignored, discard);
         options.force = self.force.then_some(&confirm);
         let mut text = Text::default();

@@ -120,7 +120,7 @@ impl Args {
         let service = &context.service;
         let mut launch = match (self.work(context)?, &self.from) {
             (work, Some(from)) => {
-                let mut launch = service.reuse(from)?;
+                let mut launch = service.settings_to_reuse(from)?;
                 launch.work = work.unwrap_or(launch.work);
                 launch
             }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::json;
 use withy_agents::{Access, Reviewer};
-use withy_jobs::{Code, Entry, Error, ErrorKind, MOST_TASK_BYTES, Placement, Result, read_text};
+use withy_jobs::{Code, Entry, Error, ErrorKind, MAX_TASK_BYTES, Placement, Result, read_text};
 use withy_store::TreeRecord;
 use withy_trees::IoContext as _;
 
@@ -189,7 +189,7 @@ pub(super) fn describe_start(tree: &TreeRecord) -> String {
 
 /// Returns `text`, or the standard input if it is `-`.
 pub(super) fn text_or_input(text: String, what: &str) -> Result<String> {
-    if text == "-" { read_text(std::io::stdin(), MOST_TASK_BYTES, what) } else { Ok(text) }
+    if text == "-" { read_text(std::io::stdin(), MAX_TASK_BYTES, what) } else { Ok(text) }
 }
 
 /// Parses one of `words` into the value that serde spells that way.
@@ -207,7 +207,7 @@ where
 /// blocked read.
 pub(super) fn read_task_file(path: &Path) -> Result<String> {
     let file = withy_os::file::open_input(path).at("read", path);
-    match file.and_then(|file| read_text(file, MOST_TASK_BYTES, &path.display().to_string())) {
+    match file.and_then(|file| read_text(file, MAX_TASK_BYTES, &path.display().to_string())) {
         Ok(text) if text.is_empty() && withy_os::file::is_fifo(path) => {
             let message = format!("{} is a fifo to which nothing was written", path.display());
             Err(Error::usage(Code::NoTask, message).hint("name a file, or start the writer first"))

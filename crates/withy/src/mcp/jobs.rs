@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_agents::{Access, Event, Reviewer, Rule};
 use withy_jobs::{
-    ActivityReader, Answer, CheckCommand, Code, Error, Happening, Launch, NewMessage, Result,
-    Start, Work,
+    ActivityKind, ActivityReader, Answer, CheckCommand, Code, Error, Launch, NewMessage, Result,
+    StartPoint, Work,
 };
 use withy_store::{Id, Name};
 
@@ -171,7 +171,8 @@ impl NewTask {
         let id = call.service.launch(&plan)?.trees.remove(0).id;
         let left_behind = (call.service.left_behind(&plan) != [Some(0)])
             .then(|| "uncommitted changes stay out of it, unless `carry` is set".into());
-        let notes = plan.sources.iter().flat_map(|source| &source.start).flat_map(Start::notes);
+        let notes =
+            plan.sources.iter().flat_map(|source| &source.start).flat_map(StartPoint::notes);
         Ok((id, notes.cloned().chain(left_behind).collect()))
     }
 }
@@ -306,11 +307,11 @@ impl Call {
                 (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
             while let Some(line) = activity.next_activity()? {
                 latest = match line.what {
-                    Happening::Withy(text)
-                    | Happening::Agent(
+                    ActivityKind::Withy(text)
+                    | ActivityKind::Agent(
                         Event::Message { text } | Event::Command { command: text },
                     ) => Some(text),
-                    Happening::Agent(_) => latest,
+                    ActivityKind::Agent(_) => latest,
                 };
             }
             if let Some(step) = latest {

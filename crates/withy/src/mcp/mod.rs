@@ -94,7 +94,7 @@ impl ServerHandler for Server {
         let mut work = tokio::task::spawn_blocking(move || {
             let _entered = span.entered();
             let service = Service::open(caller)?;
-            for error in service.settle()? {
+            for error in service.recover()? {
                 tracing::warn!("cannot recover: {error}");
             }
             run(&Call { service, progress }, Value::Object(request.arguments.unwrap_or_default()))

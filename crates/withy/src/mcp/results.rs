@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use withy_jobs::{ApplyMode, Diffstat, NewApply, NewSync, Result};
-use withy_trees::Removal;
+use withy_trees::RemoveOptions;
 
 use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
 
@@ -172,7 +172,7 @@ impl Arguments for Discard {
     const EFFECT: Effect = Effect::Closes;
 
     fn run(self, call: &Call) -> Result<Value> {
-        let (service, mut removal) = (&call.service, Removal::default());
+        let (service, mut removal) = (&call.service, RemoveOptions::default());
         let tree = service.resolve(Some(&self.job))?;
         removal.discard = true;
         if service.discard_closes(&tree) {

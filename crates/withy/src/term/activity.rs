@@ -1,7 +1,7 @@
 //! Renders a job's activity. Withy's own lines start with `withy:`, and the agent's with a margin.
 
 use withy_agents::Event;
-use withy_jobs::Happening;
+use withy_jobs::ActivityKind;
 
 use super::table::truncate;
 use super::{ACCENT, BAD, BOLD, DIM, PLAIN, Text, WARNING, sanitize};
@@ -17,16 +17,16 @@ pub(crate) struct Renderer {
 }
 
 impl Renderer {
-    pub(crate) fn render(&mut self, what: &Happening) -> Text {
-        if let Happening::Agent(Event::Output { text: output }) = what {
+    pub(crate) fn render(&mut self, what: &ActivityKind) -> Text {
+        if let ActivityKind::Agent(Event::Output { text: output }) = what {
             let mut text = Text::default();
             self.output(&mut text, output);
             return text;
         }
         let mut text = self.end_line();
         match what {
-            Happening::Withy(line) => text.labelled(ACCENT, "withy", line),
-            Happening::Agent(event) => render_event(&mut text, event),
+            ActivityKind::Withy(line) => text.labelled(ACCENT, "withy", line),
+            ActivityKind::Agent(event) => render_event(&mut text, event),
         };
         text
     }
@@ -54,14 +54,14 @@ impl Renderer {
 }
 
 /// Returns a one-line summary of `what`, if it shows what the job is doing.
-pub(crate) fn headline(what: &Happening, max_width: usize) -> Option<String> {
+pub(crate) fn headline(what: &ActivityKind, max_width: usize) -> Option<String> {
     let text = match what {
-        Happening::Agent(Event::Output { text }) => text.trim_end().lines().last()?.into(),
-        Happening::Withy(text) | Happening::Agent(Event::Message { text }) => text.clone(),
-        Happening::Agent(Event::Command { command }) => format!("$ {command}"),
-        Happening::Agent(Event::Edit { paths }) => format!("edit {}", paths.join(", ")),
-        Happening::Agent(Event::Tool { name, .. }) => name.clone(),
-        Happening::Agent(_) => return None,
+        ActivityKind::Agent(Event::Output { text }) => text.trim_end().lines().last()?.into(),
+        ActivityKind::Withy(text) | ActivityKind::Agent(Event::Message { text }) => text.clone(),
+        ActivityKind::Agent(Event::Command { command }) => format!("$ {command}"),
+        ActivityKind::Agent(Event::Edit { paths }) => format!("edit {}", paths.join(", ")),
+        ActivityKind::Agent(Event::Tool { name, .. }) => name.clone(),
+        ActivityKind::Agent(_) => return None,
     };
     Some(truncate(&sanitize(text.lines().next()?), max_width).into())
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use withy_jobs::{Check, ConvoyEntry, Entry, Hindrance, JobEntry, Tally};
+use withy_jobs::{Check, ConvoyEntry, Entry, JobEntry, Tally, WaitReason};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
-use super::summary::{cost, duration, hindrance, status_style, suggest};
+use super::summary::{cost, duration, status_style, suggest, wait_reason};
 use super::table::{Cell, table};
 use super::{ACCENT, BAD, BOLD, DIM, PLAIN, Text, WARNING, count};
 
@@ -58,7 +58,7 @@ pub(crate) fn summary(convoy: &ConvoyEntry) -> Text {
         ("apply --best", "bring the best attempts into your checkouts")
     };
     let steps = [
-        (any(|_, job| job.queued_for == Some(Hindrance::Resume)), "resume", "let its queue go on"),
+        (any(|_, job| job.queued_for == Some(WaitReason::Resume)), "resume", "let its queue go on"),
         (is_under_way, "wait", "wait for it"),
         (is_under_way, "stop", "stop it"),
         (has_changes, "compare", "rank the results, and predict conflicts"),
@@ -98,7 +98,7 @@ fn row(entry: &Entry, job: &JobEntry) -> Vec<Cell> {
         (changes, _) => (DIM, changes.as_str().into()),
     };
     let notes = [
-        job.queued_for.map(|why| format!("waits {}", hindrance(why))),
+        job.queued_for.map(|why| format!("waits {}", wait_reason(why))),
         (!matches!(entry.tree, TreeState::Ready | TreeState::Direct)
             && job.status.has_ended()
             && entry.base.is_some())

@@ -4,7 +4,7 @@ use anstyle::Style;
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 use withy_agents::Usage;
-use withy_jobs::{Check, CheckState, Diffstat, Entry, Hindrance, JobEntry, Totals};
+use withy_jobs::{Check, CheckState, Diffstat, Entry, JobEntry, Totals, WaitReason};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -21,7 +21,7 @@ pub(crate) fn result(text: &mut Text, entry: &Entry, handle: &str, with_answer: 
     text.put(BOLD, &entry.name).put(PLAIN, " ").put(status_style(job.status), job.status.as_str());
     text.put(PLAIN, format_args!(", {}", changes(entry.changes))).line(DIM, cost(job.totals));
     if let Some(why) = job.queued_for {
-        text.line(WARNING, format_args!("It waits {}.", hindrance(why)));
+        text.line(WARNING, format_args!("It waits {}.", wait_reason(why)));
     }
     if let Some(trouble) = job.remote.as_ref().and_then(|remote| remote.trouble.as_ref()) {
         text.labelled(WARNING, "cause", trouble);
@@ -143,15 +143,15 @@ pub(crate) fn usage_text(usage: Usage) -> String {
 }
 
 /// Describes why a job is queued, to follow "it waits".
-pub(crate) fn hindrance(why: Hindrance) -> String {
+pub(crate) fn wait_reason(why: WaitReason) -> String {
     match why {
-        Hindrance::Resume => {
+        WaitReason::Resume => {
             "for `withy resume`: the environment that it was to start with is lost".into()
         }
-        Hindrance::UsageLimit { until } => {
+        WaitReason::UsageLimit { until } => {
             format!("for a usage limit to reset, at {}", local_time(until))
         }
-        Hindrance::Quarantine => "for quarantined jobs, whose processes may still run; \
+        WaitReason::Quarantine => "for quarantined jobs, whose processes may still run; \
             `withy doctor` names them, and `withy stop` ends them"
             .into(),
         _ => "for its turn".into(),

@@ -126,7 +126,7 @@ async fn run(
         let _entered = span.entered();
         let service = Service::open(Caller { cancel, ..app.caller.clone() })?;
         if !is_read {
-            for error in service.settle()? {
+            for error in service.recover()? {
                 tracing::warn!("cannot recover: {error}");
             }
         }

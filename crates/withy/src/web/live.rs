@@ -77,12 +77,12 @@ impl Stream {
             let version = Some((store.version_of_others()?, app.sightings.news()));
             // Before the records, so that the last output of a job is told before its end.
             for (id, mark) in &mut marks {
-                if std::mem::replace(mark, service.output_mark(id)) != *mark {
+                if std::mem::replace(mark, service.output_version(id)) != *mark {
                     self.send("output", json!({ "id": id }))?;
                 }
             }
             if std::mem::replace(&mut told, version) != version {
-                let writing = store.jobs_under_way()?.into_iter().chain(store.unfinished_checks()?);
+                let writing = store.active_jobs()?.into_iter().chain(store.unfinished_checks()?);
                 marks =
                     writing.map(|id| (id.clone(), marks.get(&id).copied().unwrap_or(0))).collect();
                 subscriber.tell(&service, self)?;

@@ -123,7 +123,7 @@ impl App {
         while !self.has_quit() {
             let errors = Service::open(self.caller.clone()).and_then(|service| {
                 service.start_due_chores();
-                service.settle()
+                service.recover()
             });
             let errors = errors.unwrap_or_else(|error| vec![error]);
             let errors: Vec<_> = errors.iter().map(term::with_hint).collect();

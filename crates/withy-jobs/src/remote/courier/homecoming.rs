@@ -2,7 +2,7 @@
 
 use withy_os::LogFailure;
 use withy_store::{Id, JobStatus, TreeState};
-use withy_trees::{Ignored, Lease, Likeness, Reason, crash};
+use withy_trees::{Ignored, Lease, Reason, TreeRevision, crash};
 
 use super::outward::abroad;
 use super::{HostSync, SyncState};
@@ -67,11 +67,11 @@ impl HostSync<'_> {
             self.split_error(released)?.or_warn("cannot release a tree on the host");
         }
         if let (Some(run), Some(plan), Ok(lease)) = (result.check, &job.spec.check, &lease) {
-            service.adopt_run(lease, run, plan, &result.check_output)?;
+            service.import_check(lease, run, plan, &result.check_output)?;
         }
         // A caller that sees the job end may need the lease at once.
         drop(lease);
-        service.trees.home().make_room();
+        service.trees.home().release_ballast_if_full();
         store.transaction(|| {
             let continues = store.next_message::<Message>(id)?.is_some()
                 && !service.require_job(id)?.stopping
@@ -105,7 +105,7 @@ impl HostSync<'_> {
         service.prepare_tree_for_result(lease, progress)?;
         let (tree, last) = (trees.record(&job.id)?, progress.exchanged.as_ref());
         let (revision, notes) = self.connection.fetch(service, &tree, &there.job, last)?;
-        let commit = trees.keep_likeness(&tree, &revision)?;
+        let commit = trees.save_revision(&tree, &revision)?;
         report.notes.retain(|note| !notes.contains(note));
         report.notes.extend(notes.iter().map(|note| format!("on {}: {note}", there.host)));
         if let Some(path) = there.path.as_ref().filter(|_| !notes.is_empty()) {
@@ -124,7 +124,7 @@ impl HostSync<'_> {
         &self,
         lease: &Lease,
         job: &Job,
-        revision: Likeness,
+        revision: TreeRevision,
         progress: &mut SyncState,
         report: &mut Report,
     ) -> Result<()> {
@@ -136,7 +136,7 @@ impl HostSync<'_> {
         }
         let last = progress.exchanged.as_ref();
         if last != Some(&revision) {
-            progress.notes.extend(trees.resemble(lease, &revision, last)?);
+            progress.notes.extend(trees.mirror(lease, &revision, last)?);
             progress.exchanged = Some(revision);
             // Recorded at once, or a retry would mistake the result for the user's edits.
             trees.store().transaction(|| trees.store().set_progress(&job.id, &*progress))?;

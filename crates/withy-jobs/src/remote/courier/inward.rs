@@ -3,7 +3,7 @@
 use std::io;
 
 use jiff::{SignedDuration, Timestamp};
-use withy_store::{Approval, Errand, Id, JobStatus, NewApproval, Verdict};
+use withy_store::{Approval, Id, JobStatus, NewApproval, RemoteJobRow, Verdict};
 
 use super::HostSync;
 use crate::log::Log;
@@ -11,7 +11,7 @@ use crate::remote::wire::{JobState, LogExcerpt, Request, Updates};
 use crate::{Code, Error, Result};
 
 impl HostSync<'_> {
-    pub(super) fn fetch_updates(&mut self, rows: &[Errand], may_wait: bool) -> Result<()> {
+    pub(super) fn fetch_updates(&mut self, rows: &[RemoteJobRow], may_wait: bool) -> Result<()> {
         let (Updates { now, jobs }, logs) =
             self.connection.exchange(&Request::Updates { may_wait }, &[])?;
         let (mut logs, skew) = (&logs[..], Timestamp::now().duration_since(now));
@@ -89,7 +89,7 @@ impl HostSync<'_> {
             }
             match verdict {
                 Some(verdict) => {
-                    store.overrule(&id, verdict, reason.as_deref())?;
+                    store.set_host_verdict(&id, verdict, reason.as_deref())?;
                     store.set_answers(&id, &answers)?;
                 }
                 None if known.is_some() => {}

@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 use withy_os::raw::Bytes;
 use withy_os::{FileLock, LogFailure, Sharing};
-use withy_store::{Errand, Id};
-use withy_trees::Likeness;
+use withy_store::{Id, RemoteJobRow};
+use withy_trees::TreeRevision;
 
 use super::line::Connection;
 use super::wire::{JobResult, Positions};
-use crate::activity::{ActivityWriter, Happening};
-use crate::{COURIER_COMMAND, Code, Error, Result, Service};
+use crate::activity::{ActivityKind, ActivityWriter};
+use crate::{Code, Error, HOST_SYNC_COMMAND, Result, Service};
 
 /// The wait between attempts to connect is a quarter of the outage so far, within these bounds.
 const MIN_WAIT: Duration = Duration::from_millis(500);
@@ -47,10 +47,10 @@ pub(super) struct SyncState {
     /// The host has no proof that all of its processes are gone.
     pub(super) has_survivors: bool,
     /// The last revision that both trees have had.
-    pub(super) exchanged: Option<Likeness>,
+    pub(super) exchanged: Option<TreeRevision>,
     /// The revision that is sent with the message that has this token. A host ignores a repeated
     /// message, so every attempt must send the same revision.
-    offer: Option<(Option<Id>, Likeness)>,
+    offer: Option<(Option<Id>, TreeRevision)>,
     /// How far the host's logs have been copied.
     positions: Positions,
     /// Notes for its next report.
@@ -78,13 +78,13 @@ impl Service {
     /// Runs the sync loop for `host` until it has no jobs. Returns at once if another process holds
     /// the lock and is connected.
     #[tracing::instrument(level = "debug", skip_all, fields(host = host))]
-    pub fn be_courier(&self, host: &str) -> Result<()> {
+    pub fn run_host_sync(&self, host: &str) -> Result<()> {
         self.require_user("run a host sync")?;
         while let Some(held) = self.take_sync_lock(host)? {
             let has_successor = self.sync_until_done(host)?;
             drop(held);
             // A job that arrived just now found the lock held, and started no sync of its own.
-            if has_successor || self.trees.store().errands(host)?.is_empty() {
+            if has_successor || self.trees.store().remote_jobs(host)?.is_empty() {
                 break;
             }
         }
@@ -95,7 +95,7 @@ impl Service {
     pub(crate) fn wake_host_syncs(&self, jobs: &[Id]) -> Result<Vec<Id>> {
         let (store, mut local) = (self.trees.store(), jobs.to_vec());
         for host in store.busy_hosts()? {
-            let rows = store.errands(&host)?;
+            let rows = store.remote_jobs(&host)?;
             let (ids, before): (HashSet<_>, _) =
                 (rows.iter().map(|row| &row.id).collect(), local.len());
             local.retain(|id| !ids.contains(id));
@@ -110,7 +110,7 @@ impl Service {
     }
 
     /// Starts a sync for each host that has jobs but no sync, unless the caller is a job.
-    pub(crate) fn revive_couriers(&self) -> Result<()> {
+    pub(crate) fn restart_host_syncs(&self) -> Result<()> {
         let hosts = self.trees.store().busy_hosts()?;
         if hosts.is_empty() || !matches!(self.calling_job(), Ok(None)) {
             return Ok(());
@@ -125,7 +125,7 @@ impl Service {
         else {
             return Ok(false);
         };
-        let mut rows = self.trees.store().errands(host)?;
+        let mut rows = self.trees.store().remote_jobs(host)?;
         rows.retain(|row| !row.is_new && !row.is_unknown);
         self.mark_unreachable(&rows, RECONNECTING)?;
         drop(unused);
@@ -133,7 +133,7 @@ impl Service {
     }
 
     fn start_host_sync(&self, host: &str) -> Result<()> {
-        self.start_detached(&[COURIER_COMMAND, "--", host], std::process::Stdio::null())
+        self.start_detached(&[HOST_SYNC_COMMAND, "--", host], std::process::Stdio::null())
     }
 
     /// Takes the sync lock of `host`. Waits for it only while its holder cannot connect.
@@ -148,7 +148,7 @@ impl Service {
             cancel.within(CONNECT_TIMEOUT).poll(|| {
                 let held = home.try_lock(&lock(host, "courier"), Sharing::Exclusive)?;
                 let is_needed = start.elapsed() < LOCK_PROBE_TIME
-                    || self.trees.store().errands(host)?.iter().any(|row| row.is_unknown);
+                    || self.trees.store().remote_jobs(host)?.iter().any(|row| row.is_unknown);
                 Ok::<_, Error>((held.is_some() || !is_needed).then_some(held))
             })
         };
@@ -161,14 +161,14 @@ impl Service {
     /// successor.
     fn sync_until_done(&self, host: &str) -> Result<bool> {
         let (store, mut last_contact) = (self.trees.store(), Instant::now());
-        while !store.errands(host)?.is_empty() {
+        while !store.remote_jobs(host)?.is_empty() {
             // The config is read again, because the user may have fixed a wrong address.
             let Err(error) = Self::open(self.caller.clone())
                 .and_then(|service| HostSync::serve(&service, host, &mut last_contact))
             else {
                 break;
             };
-            let rows = store.errands(host)?;
+            let rows = store.remote_jobs(host)?;
             // One warning for each outage, rather than for each attempt.
             if rows.iter().any(|row| !row.is_unknown) {
                 tracing::warn!(host, "lost contact: {error}");
@@ -181,7 +181,7 @@ impl Service {
                 let has_successor =
                     self.trees.home().try_lock(&lock(host, "relief"), Sharing::Shared)?.is_none();
                 Ok::<_, Error>(
-                    (has_successor || store.errands(host)?.is_empty()).then_some(has_successor),
+                    (has_successor || store.remote_jobs(host)?.is_empty()).then_some(has_successor),
                 )
             });
             match waited {
@@ -192,12 +192,12 @@ impl Service {
         Ok(false)
     }
 
-    fn mark_unreachable(&self, rows: &[Errand], trouble: &str) -> Result<()> {
+    fn mark_unreachable(&self, rows: &[RemoteJobRow], trouble: &str) -> Result<()> {
         for row in rows {
             if !row.is_unknown {
                 self.add_activity(&row.id, format!("its status is unknown, since {trouble}"));
             }
-            self.trees.store().set_host_trouble(&row.id, trouble)?;
+            self.trees.store().set_host_error(&row.id, trouble)?;
         }
         Ok(())
     }
@@ -206,7 +206,7 @@ impl Service {
     fn add_activity(&self, id: &Id, text: String) {
         let dir = self.trees.home().data(id);
         withy_os::create_private_dir(&dir)
-            .and_then(|()| ActivityWriter::open(&dir)?.write(Happening::Withy(text)))
+            .and_then(|()| ActivityWriter::open(&dir)?.write(ActivityKind::Withy(text)))
             .or_warn("cannot write a job's activity");
     }
 }
@@ -226,7 +226,7 @@ impl<'a> HostSync<'a> {
         };
         let mut is_busy = false;
         loop {
-            let rows = service.trees.store().errands(host)?;
+            let rows = service.trees.store().remote_jobs(host)?;
             if rows.is_empty() {
                 return Ok(());
             }

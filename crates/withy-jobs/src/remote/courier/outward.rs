@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use withy_os::LogFailure;
 use withy_os::raw::Bytes;
-use withy_store::{Errand, Id, JobStatus, TreeRecord, Verdict};
-use withy_trees::{IoContext, Likeness, crash};
+use withy_store::{Id, JobStatus, RemoteJobRow, TreeRecord, Verdict};
+use withy_trees::{IoContext, TreeRevision, crash};
 
 use super::{HostSync, SyncState};
 use crate::attachment::Attached;
-use crate::job::{Job, Order};
+use crate::job::{Job, JobKind};
 use crate::remote::RemoteJob;
 use crate::remote::wire::{Request, SendMessage, StartJob};
 use crate::send::Message;
@@ -23,7 +23,7 @@ const EDITS_NOT_SENT: &str =
     "the turn did not see what was edited here, since the result before it had not come back";
 
 impl HostSync<'_> {
-    pub(super) fn send_changes(&mut self, rows: &[Errand]) -> Result<()> {
+    pub(super) fn send_changes(&mut self, rows: &[RemoteJobRow]) -> Result<()> {
         self.send_stops(rows)?;
         let (start, store) = (Instant::now(), self.service.trees.store());
         let mut in_progress: HashSet<_> = self.watched.values().cloned().collect();
@@ -46,7 +46,7 @@ impl HostSync<'_> {
     }
 
     /// Sends all stops in one request, so that no stopped job starts in the slot of another.
-    fn send_stops(&mut self, rows: &[Errand]) -> Result<()> {
+    fn send_stops(&mut self, rows: &[RemoteJobRow]) -> Result<()> {
         let mut jobs = Vec::new();
         for row in rows.iter().filter(|row| row.stopping) {
             if self.stopped.insert(row.id.clone()) {
@@ -137,9 +137,9 @@ impl HostSync<'_> {
     /// Starts the job on the host. Returns the path of its tree there.
     fn start(&mut self, job: &Job) -> Result<Bytes> {
         let (service, there) = (self.service, abroad(job)?);
-        let (tree, launch) = (service.trees.record(&job.id)?, service.launch_of(&job.convoy)?);
+        let (tree, launch) = (service.trees.record(&job.id)?, service.saved_launch(&job.convoy)?);
         let mut spec = job.spec.clone();
-        (spec.abroad, spec.terms) = (None, Some(there.terms.clone()));
+        (spec.abroad, spec.policy) = (None, Some(there.policy.clone()));
         // The user has trusted the check on this machine.
         spec.check = spec.check.map(|plan| plan.without_trust());
         let (base, watch) = ((there.repo.clone(), tree.base.clone()), there.job.clone());
@@ -151,7 +151,7 @@ impl HostSync<'_> {
                 self.connection.send_commit(service, &tree, &tree.base, &there.repo)?;
                 self.sent_commits.insert(base);
             }
-            if let Order::Task { attachments, .. } = &mut spec.order {
+            if let JobKind::Task { attachments, .. } = &mut spec.order {
                 self.attach(attachments)?;
             }
         }
@@ -198,7 +198,7 @@ impl HostSync<'_> {
             progress.notes.push(EDITS_NOT_SENT.into());
         }
         if let Some(edited) = &edited {
-            let commit = service.trees.keep_likeness(&tree, edited)?;
+            let commit = service.trees.save_revision(&tree, edited)?;
             self.connection.send_commit(service, &tree, &commit, &there.repo)?;
         }
         let edits = edited.clone().map(|edited| (edited, last));
@@ -216,14 +216,14 @@ impl HostSync<'_> {
         tree: &TreeRecord,
         message: &Message,
         progress: &mut SyncState,
-    ) -> Result<Likeness> {
+    ) -> Result<TreeRevision> {
         if let Some((token, likeness)) = &progress.offer
             && *token == message.token
         {
             return Ok(likeness.clone());
         }
         let (store, (likeness, _)) =
-            (self.service.trees.store(), self.service.trees.likeness(tree)?);
+            (self.service.trees.store(), self.service.trees.revision(tree)?);
         progress.offer = Some((message.token.clone(), likeness.clone()));
         store.transaction(|| store.set_progress(&tree.id, &*progress))?;
         Ok(likeness)

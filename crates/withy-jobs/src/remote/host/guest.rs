@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Id, NewJob};
 use withy_trees::{Naming, NewTree, crash};
 
-use crate::job::Order;
+use crate::job::JobKind;
 use crate::remote::wire::{SendMessage, StartJob, expand_home};
 use crate::{Code, Error, Result, Service};
 
@@ -88,15 +88,15 @@ impl Service {
     fn record_sent_job(&self, request: StartJob) -> Result<bool> {
         let StartJob { id, token, convoy, at_once, name, repo, base, mut spec, .. } = request;
         let source = self.trees.discover(repo.as_path())?;
-        if let Order::Task { profile, model, .. } = &mut spec.order {
+        if let JobKind::Task { profile, model, .. } = &mut spec.order {
             let (own, defaults) = self.choose_agent(Some(&profile.name))?;
             (*profile, *model) = (own, model.take().or(defaults.model));
         }
-        self.check_fence(&spec)?;
+        self.validate_fence(&spec)?;
         if !request.no_setup {
             spec.setup = self.plan_setup(&source.repository, &mut Vec::new())?;
         }
-        let (site, store) = (self.trees.site(&source.repository)?, self.trees.store());
+        let (site, store) = (self.trees.repo_layout(&source.repository)?, self.trees.store());
         let mut new = NewTree::new(source, base, Naming::Free { stem: name.to_string(), from: 1 });
         // No branch: that belongs to the sender, and the two may share a repository.
         (new.on_branch, new.carried, new.no_setup) = (false, request.carried, request.no_setup);
@@ -134,8 +134,8 @@ impl Service {
                 self.trees.hold(&job, true)?;
                 let Some((revision, since)) = &edits else { return Ok(()) };
                 let busy = || Error::refused(Code::Busy, format!("{} is in use", tree.name));
-                notes = self.trees.resemble(lease.ok_or_else(busy)?, revision, since.as_ref())?;
-                self.trees.keep_likeness(&tree, revision).map(drop)
+                notes = self.trees.mirror(lease.ok_or_else(busy)?, revision, since.as_ref())?;
+                self.trees.save_revision(&tree, revision).map(drop)
             },
         )?;
         crash::point("guest.told");

@@ -16,7 +16,7 @@ use withy_store::Id;
 use withy_trees::{IoContext, Scratch};
 
 use super::wire::{self, GREETING, PIECE_BYTES, Packed, RemoteError, Request, VERSION};
-use crate::{Answer, Code, Error, Restoring, Result, Service};
+use crate::{Answer, Code, Error, RestoreOptions, Result, Service};
 use news::Watches;
 
 /// More than a frame header with two lengths needs.
@@ -36,11 +36,11 @@ struct Session<'a> {
 
 impl Service {
     /// Answers the requests of another machine, until `input` ends.
-    pub fn be_host(mut self, mut input: impl BufRead, mut output: impl Write) -> Result<()> {
+    pub fn serve_as_host(mut self, mut input: impl BufRead, mut output: impl Write) -> Result<()> {
         // The requests carry the authority of the user.
         self.require_user("take requests as a host")?;
         FORWARDED.iter().for_each(|name| self.caller.environment.remove(name));
-        for error in self.settle()? {
+        for error in self.recover()? {
             tracing::warn!("recovering: {error}");
         }
         self.start_due_chores();
@@ -111,11 +111,11 @@ impl Session<'_> {
                 json(())
             }
             Request::Unpack { repo, shipment } => {
-                let unpacked = trees.unpack(&self.git_dir(&repo)?, &shipment, &self.file()?);
+                let unpacked = trees.read_bundle(&self.git_dir(&repo)?, &shipment, &self.file()?);
                 self.scratch = None;
                 json(unpacked?)
             }
-            Request::Pack { job, known } => json(self.pack(&job, &known)?),
+            Request::Pack { job, known } => json(self.write_bundle(&job, &known)?),
             Request::Attach { name } => json(Bytes::from(service.upload(&name, raw)?.as_path())),
             Request::Start(guest) => json(service.start_sent_job(*guest)?),
             Request::Send(request) => json(service.receive_message(*request)?),
@@ -136,25 +136,25 @@ impl Session<'_> {
         }
     }
 
-    fn pack(&mut self, job: &Id, known: &[Oid]) -> Result<Packed> {
+    fn write_bundle(&mut self, job: &Id, known: &[Oid]) -> Result<Packed> {
         let (service, trees) = (self.service, &self.service.trees);
         let tree = trees.record(job)?;
         // The tree may have been removed while the sender was disconnected.
         if tree.state.is_gone() {
             service.restore(
                 &tree,
-                &Restoring { no_setup: true, ..Restoring::default() },
+                &RestoreOptions { no_setup: true, ..RestoreOptions::default() },
                 |_| (),
             )?;
         }
         let tree = trees.record(job)?;
-        let (likeness, notes) = trees.likeness(&tree)?;
+        let (likeness, notes) = trees.revision(&tree)?;
         let commit = if service.has_ended(job)? {
-            trees.keep_likeness(&tree, &likeness)?
+            trees.save_revision(&tree, &likeness)?
         } else {
             trees.commit_of(&tree, &likeness)?
         };
-        let shipment = trees.pack(&tree.repo, &commit, known, &self.file()?)?;
+        let shipment = trees.write_bundle(&tree.repo, &commit, known, &self.file()?)?;
         Ok(Packed { likeness, notes, shipment })
     }
 

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use withy_store::{Id, JobStatus, Stage, TreeState};
+use withy_store::{Id, JobStatus, JobSummary, TreeState};
 use withy_trees::IoContext;
 
 use crate::job::Job;
@@ -49,7 +49,7 @@ impl Watches {
         may_wait: bool,
         logs: &mut Vec<u8>,
     ) -> Result<Updates> {
-        for error in service.settle_jobs()? {
+        for error in service.recover_jobs()? {
             // The keeper warns of it, and only once.
             tracing::debug!("cannot recover a job: {error}");
         }
@@ -68,7 +68,7 @@ impl Watches {
         let version = (store.version_of_others()?, store.own_changes());
         let (ids, mut results): (Vec<_>, _) = (self.0.keys().cloned().collect(), 0);
         // After a reboot, this also gives queued jobs an environment again.
-        for (stage, _) in service.attend(&ids)? {
+        for (stage, _) in service.poll_submitted(&ids)? {
             let Some(watch) = self.0.get_mut(&stage.id) else { continue };
             let told = watch.state.as_ref().map(|state| state.status);
             let is_full = logs.len() > MAX_BYTES || results == MAX_RESULTS;
@@ -93,7 +93,7 @@ impl Watch {
     fn collect(
         &mut self,
         service: &Service,
-        stage: &Stage,
+        stage: &JobSummary,
         version: (i64, u64),
         logs: &mut Vec<u8>,
     ) -> Result<JobUpdate> {
@@ -149,7 +149,7 @@ impl Watch {
 
 fn job_result(service: &Service, job: Job) -> Result<JobResult> {
     let tree = service.trees.record(&job.id)?;
-    let (check, mut output) = (service.ended_run(&job.id)?, Vec::new());
+    let (check, mut output) = (service.finished_check(&job.id)?, Vec::new());
     if check.is_some() {
         let mut log = service.check_output(&tree)?;
         while let Some(chunk) = log.next_chunk()? {

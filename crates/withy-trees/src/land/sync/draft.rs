@@ -9,7 +9,7 @@ use super::incoming::Incoming;
 use super::{OnConflict, SyncIntent};
 use crate::checkpoint::{self, head_move_blocker};
 use crate::land::base::Base;
-use crate::land::footing::{Conflict, Footing, OpenMerge};
+use crate::land::footing::{BaseState, Conflict, OpenMerge};
 use crate::land::history::History;
 use crate::land::obstacles::{self, WriteTo};
 use crate::land::plan::{Plan, Step};
@@ -61,7 +61,7 @@ struct Outcome {
 
 impl Trees {
     pub(super) fn tree_contents(&self, owned: &Owned, target: &Target) -> Result<TreeContents> {
-        let inspection = target.checkout().survey(&self.home)?;
+        let inspection = target.checkout().inspect(&self.home)?;
         if let Some(reason) = head_move_blocker(owned, &target.git, &inspection)? {
             return Err(Error::refused(Code::TreeBusy, reason)
                 .hint(format!("resolve that in {}", owned.record.path.display())));
@@ -189,7 +189,7 @@ impl SyncPlanner<'_> {
         let (ours, theirs) = (side("work", &self.local.working)?, side("source", &self.theirs)?);
         let merged = self.git.merge_with_markers(&ours, &theirs);
         // The refs serve only as labels.
-        [ours, theirs].iter().try_for_each(|name| self.git.to_the_end().drop_pin(name))?;
+        [ours, theirs].iter().try_for_each(|name| self.git.uncancellable().drop_pin(name))?;
         Ok(merged?)
     }
 
@@ -257,7 +257,8 @@ impl SyncPlanner<'_> {
             conflicts,
             resolution: Resolution::default(),
         });
-        let (base_state, stages) = (Footing { base: self.base, merge }, stages.unwrap_or_default());
+        let (base_state, stages) =
+            (BaseState { base: self.base, merge }, stages.unwrap_or_default());
         let sync = SyncIntent { plan, head, base_state, stages, is_decided: false };
         Ok(SyncPlan { sync, changes, notes })
     }

@@ -13,7 +13,7 @@ use withy_git::{FileStat, Oid, Stage};
 use withy_store::{EventKind, Id};
 
 use super::base::Base;
-use super::footing::{Conflict, Footing};
+use super::footing::{BaseState, Conflict};
 use super::objects;
 use super::plan::Plan;
 use super::swap::{Side, Skipped};
@@ -22,7 +22,7 @@ use crate::journal::Intent;
 use crate::owned::Owned;
 use crate::{Code, Error, ErrorKind, Ignored, Lease, Reason, Result, Trees, crash};
 use draft::{SyncPlan, TreeContents};
-pub use twin::Likeness;
+pub use twin::TreeRevision;
 use withy_os::LogFailure;
 
 /// What a sync does if the tree's work conflicts with the source's.
@@ -55,7 +55,7 @@ pub(crate) struct SyncIntent {
     /// The tree's new HEAD.
     head: Oid,
     #[serde(rename = "footing")]
-    base_state: Footing,
+    base_state: BaseState,
     stages: Vec<Stage>,
     /// Set once all files have been switched.
     is_decided: bool,
@@ -74,7 +74,7 @@ impl Trees {
     }
 
     fn begin_sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let owned = Owned::idle(self.record(lease.id())?)?;
         let record = &owned.record;
         let (target, local, landings) = self.prepare_sync(lease, &owned)?;
         let Some(draft) = self.plan_sync(record, &target, &local, &landings, on_conflict)? else {
@@ -155,7 +155,7 @@ impl Trees {
         let working = &sync.plan.working;
         Ok(Synced {
             snapshot: Some(snapshot.id),
-            files: target.git.to_the_end().diffstat(&working.before, &working.after)?,
+            files: target.git.uncancellable().diffstat(&working.before, &working.after)?,
             conflicts: sync.base_state.merge.map(|merge| merge.conflicts),
             notes,
         })
@@ -172,14 +172,14 @@ impl Trees {
     fn end_sync(&self, lease: &Lease, sync: &SyncIntent) -> Result<Skipped> {
         let mut left = Skipped::default();
         let owned = Owned::prove(self.record(lease.id())?)?;
-        let target = Target::tree(&owned, &self.git_for(lease).to_the_end())?;
+        let target = Target::tree(&owned, &self.git_for(lease).uncancellable())?;
         let (record, plan) = (&owned.record, &sync.plan);
         objects::restore(&self.home, &target.git, record, std::slice::from_ref(plan))?;
         if sync.is_decided && advance(&target, sync)? {
             self.pin_new_base(&target.git, &owned, &sync.base_state.base)?;
             crash::point("sync.pinned");
             self.finish(lease, || {
-                self.set_footing(&record.id, &sync.base_state)?;
+                self.set_base_state(&record.id, &sync.base_state)?;
                 if record.base == sync.base_state.base {
                     return Ok(());
                 }
@@ -217,7 +217,7 @@ fn advance(target: &Target, sync: &SyncIntent) -> Result<bool> {
     git.refresh_index().or_debug("cannot refresh the index");
     crash::point("sync.index");
     if let Some(merge) = &base_state.merge {
-        git.open_merge(&target.git_dir, &base_state.base, &merge.message, stages)?;
+        git.start_merge(&target.git_dir, &base_state.base, &merge.message, stages)?;
     }
     Ok(true)
 }

@@ -7,13 +7,13 @@ use withy_store::TreeRecord;
 use crate::inspect::Objects;
 use crate::land::target::Target;
 use crate::owned::Owned;
-use crate::snapshot::backup::{self, file::of_twin};
+use crate::snapshot::backup::{self, file::mirror_path};
 use crate::{Code, Diff, Error, Lease, Reason, Result, Trees};
 
 /// The part of a tree that git can transfer: its commits, and its files except the ignored ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Likeness {
+pub struct TreeRevision {
     pub base: Oid,
     pub head: Oid,
     files: Oid,
@@ -22,21 +22,21 @@ pub struct Likeness {
 impl Trees {
     /// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns the
     /// diff's notes.
-    pub fn likeness(&self, record: &TreeRecord) -> Result<(Likeness, Vec<String>)> {
+    pub fn revision(&self, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {
         let diff = self.capture(&Owned::usable(record.clone())?, &self.git, Objects::Repository)?;
         let (base, head) = (record.base.clone(), diff.head.unwrap_or(record.base.clone()));
-        Ok((Likeness { base, head, files: diff.result }, diff.notes))
+        Ok((TreeRevision { base, head, files: diff.result }, diff.notes))
     }
 
-    /// Refuses a tree that [`Self::resemble`] could not change.
-    pub fn require_pliable(&self, lease: &Lease) -> Result<()> {
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+    /// Refuses a tree that [`Self::mirror`] could not change.
+    pub fn require_mirrorable(&self, lease: &Lease) -> Result<()> {
+        let owned = Owned::idle(self.record(lease.id())?)?;
         self.tree_contents(&owned, &Target::tree(&owned, &self.git_for(lease))?).map(drop)
     }
 
     /// Returns one commit that leads to all of `revision`. Its id is the same on every machine.
-    pub fn commit_of(&self, record: &TreeRecord, revision: &Likeness) -> Result<Oid> {
-        let Likeness { base, head, files } = revision;
+    pub fn commit_of(&self, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
+        let TreeRevision { base, head, files } = revision;
         let parents = [head].into_iter().chain((base != head).then_some(base));
         Ok(self.git.in_git_dir(&record.repo).commit_holding(files, parents)?)
     }
@@ -44,9 +44,9 @@ impl Trees {
     /// Saves the last revision that a tree and its mirror have exchanged. It contains uncommitted
     /// work, so it goes into a file in the home and gets no ref.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub fn keep_likeness(&self, record: &TreeRecord, revision: &Likeness) -> Result<Oid> {
+    pub fn save_revision(&self, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
         let commit = self.commit_of(record, revision)?;
-        let (git, path) = (self.git.in_git_dir(&record.repo), of_twin(&self.home, &record.id));
+        let (git, path) = (self.git.in_git_dir(&record.repo), mirror_path(&self.home, &record.id));
         // Restore the previous one, which is about to be merged with it.
         backup::file::read(&git, &path)?;
         let known = git.present(std::slice::from_ref(&record.base))?;
@@ -55,26 +55,26 @@ impl Trees {
     }
 
     /// Returns what a mirror has changed since its base.
-    pub fn diff_of(&self, record: &TreeRecord, mirror: &Likeness) -> Diff {
+    pub fn diff_of(&self, record: &TreeRecord, mirror: &TreeRevision) -> Diff {
         Diff::between(&self.git.in_git_dir(&record.repo), &mirror.base, &mirror.files)
     }
 
     /// Updates a tree to the commits and files of `mirror`, keeping its edits `since` the last
     /// exchange if they merge cleanly. Returns notes for the user.
     #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub fn resemble(
+    pub fn mirror(
         &self,
         lease: &Lease,
-        mirror: &Likeness,
-        since: Option<&Likeness>,
+        mirror: &TreeRevision,
+        since: Option<&TreeRevision>,
     ) -> Result<Vec<String>> {
         if self.refresh_merge(lease)?.is_some() {
             return Err(Error::refused(Code::TreeBusy, "its tree has a merge open"));
         }
-        let owned = Owned::quiet(self.record(lease.id())?)?;
+        let owned = Owned::idle(self.record(lease.id())?)?;
         let record = &owned.record;
         let (target, local, _) = self.prepare_sync(lease, &owned)?;
-        backup::file::read(&target.git, &of_twin(&self.home, &record.id))?;
+        backup::file::read(&target.git, &mirror_path(&self.home, &record.id))?;
         let (last_head, last_files) = match since {
             Some(since) => (&since.head, since.files.clone()),
             None => (&record.base, target.git.tree_of(&record.base)?),

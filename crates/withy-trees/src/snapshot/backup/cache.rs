@@ -12,7 +12,7 @@ use withy_os::LogFailure;
 use withy_store::Id;
 
 use super::{FOLDER, Pack};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Home, lease};
 
 /// Packs that hold everything reachable from `tips`, except the history of `needs`.
@@ -48,7 +48,7 @@ impl CacheEntry {
     }
 
     /// Reads the entry. Returns `None` unless the object store still has all of its packs.
-    pub(super) fn read(&self, object_store: &Vault) -> Option<PackSet> {
+    pub(super) fn read(&self, object_store: &ObjectStore) -> Option<PackSet> {
         let packed: PackSet = serde_json::from_slice(&withy_os::file::read(&self.0).ok()?).ok()?;
         let is_complete =
             packed.packs.iter().flat_map(Pack::digests).all(|digest| object_store.has(digest));
@@ -67,7 +67,7 @@ impl CacheEntry {
 
 /// Deletes the entries whose packs are gone. Also deletes those without packs, since remotes change
 /// and such an entry is cheap to recompute. The object store must be locked exclusively.
-pub(crate) fn sweep_cache(home: &Home, object_store: &Vault) {
+pub(crate) fn sweep_cache(home: &Home, object_store: &ObjectStore) {
     for file in home.path().join(FOLDER).read_dir().into_iter().flatten().flatten() {
         let entry = CacheEntry(file.path());
         let is_useful = entry.read(object_store).is_some_and(|packed| !packed.packs.is_empty());

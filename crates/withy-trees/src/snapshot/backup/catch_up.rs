@@ -9,9 +9,9 @@ use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use super::{Backup, FOLDER, History, Packer, Trunk, file, missing_commits};
-use crate::land::{is_revealing, replace_revealing};
+use crate::land::{exposes_uncommitted, replace_exposing_refs};
 use crate::snapshot::{PINS, pin_prefix};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, Error, Home, Lease, Result, Snapshot, Trees, crash, files};
 
 pub(super) const REQUEST: &str = "wanted";
@@ -77,7 +77,7 @@ impl Trees {
 fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     let pins_of = |id: &Id| pins.get(id.as_str()).map_or(&[][..], Vec::as_slice);
     // Pack without the lease: a large history takes long, and the user may need the tree meanwhile.
-    let object_store = Vault::open(&trees.home)?;
+    let object_store = ObjectStore::open(&trees.home)?;
     let git = trees.git.in_git_dir(&record.repo);
     let packer = Packer { home: &trees.home, object_store: &object_store, git: &git, record };
     let mut updates = Vec::new();
@@ -102,7 +102,7 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
         }
     }
     let has_leftovers = pins_of(&record.id).iter().any(|(name, oid)| {
-        leftover_group(name).is_some() || is_revealing(trees, record, name, oid)
+        leftover_group(name).is_some() || exposes_uncommitted(trees, record, name, oid)
     });
     // The pins of a running turn are not leftovers.
     if updates.is_empty() && (!has_leftovers || trees.is_leased(&record.id)) {
@@ -125,7 +125,7 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
     }
     if has_leftovers {
         save_leftover_pins(trees, &lease, record)?;
-        replace_revealing(trees, &lease, record)?;
+        replace_exposing_refs(trees, &lease, record)?;
     }
     failure
 }
@@ -190,7 +190,7 @@ fn save_leftover_pins(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Resu
     known.extend(git.present(std::slice::from_ref(&record.base))?);
     for (group, (names, objects)) in groups {
         let path = match group {
-            "twin" => file::of_twin(&trees.home, &record.id),
+            "twin" => file::mirror_path(&trees.home, &record.id),
             _ => trees.home.data(&record.id).join(group).join(crate::watch::COMMITS),
         };
         // An existing file is newer than the ref, or was written just before a crash.

@@ -10,7 +10,7 @@ use withy_store::Id;
 use crate::{Home, IoContext, Result, files};
 
 /// The path of the bundle for the last exchange between the tree `id` and its host.
-pub(crate) fn of_twin(home: &Home, id: &Id) -> PathBuf {
+pub(crate) fn mirror_path(home: &Home, id: &Id) -> PathBuf {
     home.data(id).join("twin.bundle")
 }
 

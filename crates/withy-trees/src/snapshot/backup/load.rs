@@ -6,9 +6,9 @@ use withy_git::{Git, Oid};
 use withy_store::TreeRecord;
 
 use super::{Backup, Pack, request_catch_up};
-use crate::land::Footing;
+use crate::land::BaseState;
 use crate::snapshot::{lfs, pin_prefix};
-use crate::vault::Vault;
+use crate::vault::ObjectStore;
 use crate::{Code, Error, Home, IoContext, Result, Snapshot, Trees};
 
 /// Imports the backed-up git objects of `snapshot` into `repo`.
@@ -18,7 +18,7 @@ pub(crate) fn load(
     git: &Git,
     repo: &Path,
     snapshot: &Snapshot,
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<()> {
     let Some(backup) = &snapshot.backup else { return Ok(()) };
     let git = &git.in_git_dir(repo);
@@ -32,14 +32,14 @@ pub(crate) fn load(
             if !lacking.is_empty() {
                 return Err(missing_commits_error(repo, lacking));
             }
-            backup.needs.iter().try_for_each(|commit| git.require_whole(commit))?;
+            backup.needs.iter().try_for_each(|commit| git.check_connectivity(commit))?;
         }
         git.pin_all(&prefix, &backup.needs)?;
         // The repository is a new clone, so its other snapshots lack their refs too.
         request_catch_up(&trees.home);
     }
     // The base's packs can be large, and usually a branch still contains the base.
-    let is_on_a_branch = |base_state: &Footing| {
+    let is_on_a_branch = |base_state: &BaseState| {
         git.unreferenced(std::slice::from_ref(&base_state.base)).is_ok_and(|lost| lost.is_empty())
     };
     if !backup.base.is_empty() && snapshot.base_state.as_ref().is_some_and(is_on_a_branch) {
@@ -53,7 +53,7 @@ pub(crate) fn load(
 /// Calls [`load`] for each snapshot of a tree that has lost objects to `git prune`.
 pub(crate) fn load_if_pruned(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<()> {
     let git = git.in_git_dir(&record.repo);
-    let object_store = Vault::open(&trees.home)?;
+    let object_store = ObjectStore::open(&trees.home)?;
     for snapshot in trees.readable_snapshots(&record.id)?.0 {
         if snapshot.backup.as_ref().is_some_and(|backup| backup.digests().next().is_some()) {
             let objects = trees.manifest(&snapshot, &object_store)?.objects;
@@ -71,7 +71,7 @@ pub(crate) fn load_packs(
     git: &Git,
     lfs_repo: Option<&Path>,
     packs: &[Pack],
-    object_store: &Vault,
+    object_store: &ObjectStore,
 ) -> Result<()> {
     for pack in packs {
         let scratch = home.scratch()?;

@@ -28,7 +28,7 @@ pub(crate) use save::Packer;
 pub(crate) use trunk::Trunk;
 
 use crate::snapshot::lfs::LfsObject;
-use crate::vault::{Digest, Vault};
+use crate::vault::{Digest, ObjectStore};
 use crate::{IoContext, Result};
 
 /// The directory in the home for the pack cache. Deleting it loses nothing.
@@ -69,7 +69,7 @@ pub(crate) struct Pack {
 
 impl Backup {
     /// Returns the packs of a [`History::Saved`], and none for any other history.
-    pub(crate) fn history(&self, object_store: &Vault) -> Result<Vec<Pack>> {
+    pub(crate) fn history(&self, object_store: &ObjectStore) -> Result<Vec<Pack>> {
         match self.history {
             History::Saved(list) => object_store.value(list).cannot("read the snapshot's history"),
             History::Published | History::Pending => Ok(Vec::new()),
@@ -82,7 +82,7 @@ impl Backup {
     }
 
     /// All stored objects of the backup, including the trunk's history.
-    pub(crate) fn all_digests(&self, object_store: &Vault) -> Result<Vec<Digest>> {
+    pub(crate) fn all_digests(&self, object_store: &ObjectStore) -> Result<Vec<Digest>> {
         let mut digests: Vec<_> = self.digests().collect();
         if let History::Saved(list) = self.history {
             digests.push(list);

@@ -12,7 +12,7 @@ use withy_store::TreeRecord;
 use super::cache::{CacheEntry, PackSet};
 use super::{Backup, History, Pack, Trunk, request_catch_up};
 use crate::snapshot::lfs;
-use crate::vault::{Compression, Digest, Vault};
+use crate::vault::{Compression, Digest, ObjectStore};
 use crate::{Home, IoContext, Result};
 
 /// A larger repository's history is saved by the chores, so that no snapshot waits for it.
@@ -21,7 +21,7 @@ const MAX_INLINE_HISTORY_BYTES: u64 = 8 << 20;
 /// Packs the git objects of one tree. The packs become durable with [`ObjectStore::persist`].
 pub(crate) struct Packer<'a> {
     pub(crate) home: &'a Home,
-    pub(crate) object_store: &'a Vault,
+    pub(crate) object_store: &'a ObjectStore,
     /// Runs in the repository's common directory.
     pub(crate) git: &'a Git,
     pub(crate) record: &'a TreeRecord,

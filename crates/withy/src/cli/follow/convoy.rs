@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
-use withy_jobs::{ActivityReader, Check, ConvoyEntry, Error, Hindrance, Result, Service, Tally};
-use withy_store::{Id, JobStatus, Stage, TreeRecord};
+use withy_jobs::{ActivityReader, Check, ConvoyEntry, Error, Result, Service, Tally, WaitReason};
+use withy_store::{Id, JobStatus, JobSummary, TreeRecord};
 
 use super::Context;
 use super::asker::Prompter;
-use crate::term::summary::{elapsed, hindrance, status_style};
+use crate::term::summary::{elapsed, status_style, wait_reason};
 use crate::term::table::{Cell, table};
 use crate::term::{self, ACCENT, BOLD, DIM, PLAIN, Text, activity, check, convoy};
 
@@ -29,7 +29,7 @@ struct Board<'a> {
     service: &'a Service,
     ids: Vec<Id>,
     trees: HashMap<&'a Id, &'a TreeRecord>,
-    stages: Vec<(Stage, Option<Hindrance>)>,
+    stages: Vec<(JobSummary, Option<WaitReason>)>,
     checks: HashMap<Id, Check>,
     /// The store's version at the last poll, and its time.
     last_poll: Option<(i64, Instant)>,
@@ -119,15 +119,15 @@ impl<'a> Board<'a> {
                 return Ok(None);
             }
             self.last_poll = Some((seen, Instant::now()));
-            service.settle_jobs()?;
-            let traffic = service.traffic()?;
-            let is_same = |(job, why): &(Stage, _)| traffic.hindrance(job) == *why;
+            service.recover_jobs()?;
+            let queue_state = service.queue_state()?;
+            let is_same = |(job, why): &(JobSummary, _)| queue_state.wait_reason(job) == *why;
             if changes == store.own_changes() && self.stages.iter().all(is_same) {
                 return Ok(None);
             }
         }
         self.last_poll = Some((version, Instant::now()));
-        let stages = service.attend(&self.ids)?;
+        let stages = service.poll_submitted(&self.ids)?;
         let before: HashMap<_, _> =
             self.stages.iter().map(|(job, why)| (&job.id, (job.status, *why))).collect();
         for (job, _) in stages.iter().filter(|(job, _)| job.status != JobStatus::Queued) {
@@ -140,8 +140,8 @@ impl<'a> Board<'a> {
             stages.iter().filter(|(job, why)| before.get(&job.id) != Some(&(job.status, *why)))
         {
             let what = match (job.status, why) {
-                (_, Some(Hindrance::Turn)) | (JobStatus::Preparing, _) => continue,
-                (_, Some(why)) => format!("waits {}", hindrance(*why)),
+                (_, Some(WaitReason::Turn)) | (JobStatus::Preparing, _) => continue,
+                (_, Some(why)) => format!("waits {}", wait_reason(*why)),
                 (JobStatus::Waiting, _) => "waits for an answer; see `withy approvals`".into(),
                 (status, _) if status.has_ended() => {
                     let check =
@@ -171,7 +171,7 @@ impl<'a> Board<'a> {
         let mut activities = HashMap::new();
         for (job, why) in shown {
             let line = match why {
-                Some(why) => format!("waits {}", hindrance(*why)),
+                Some(why) => format!("waits {}", wait_reason(*why)),
                 None if job.status.has_ended() => String::new(),
                 None => {
                     let (mut reader, mut line) = match self.activities.remove(&job.id) {
@@ -203,7 +203,12 @@ impl<'a> Board<'a> {
     }
 }
 
-fn row(tree: &TreeRecord, job: &Stage, check: Option<&Check>, activities: String) -> Vec<Cell> {
+fn row(
+    tree: &TreeRecord,
+    job: &JobSummary,
+    check: Option<&Check>,
+    activities: String,
+) -> Vec<Cell> {
     let took =
         job.started_at.map(|start| elapsed(start, job.ended_at.unwrap_or_else(Timestamp::now)));
     vec![
@@ -217,7 +222,7 @@ fn row(tree: &TreeRecord, job: &Stage, check: Option<&Check>, activities: String
     ]
 }
 
-fn tally(stages: &[(Stage, Option<Hindrance>)]) -> Tally {
+fn tally(stages: &[(JobSummary, Option<WaitReason>)]) -> Tally {
     stages.iter().map(|(job, _)| job.status).collect()
 }
 

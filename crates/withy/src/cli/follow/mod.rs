@@ -13,14 +13,14 @@ use std::time::Duration;
 use std::{slice, thread};
 
 use serde_json::Value;
-use withy_jobs::{ActivityReader, Code, Entry, Error, Hindrance, Result};
+use withy_jobs::{ActivityReader, Code, Entry, Error, Result, WaitReason};
 use withy_os::Cancel;
 use withy_store::Id;
 
 use super::Context;
 use crate::term;
 use crate::term::activity::Renderer;
-use crate::term::summary::hindrance;
+use crate::term::summary::wait_reason;
 use asker::Prompter;
 
 /// How long a blocked output stream may delay the exit after Ctrl-C.
@@ -57,8 +57,8 @@ impl Context {
             {
                 asker.put(service, &request, "it");
             }
-            let why = service.attend(ids)?.pop().and_then(|(_, why)| why);
-            if why != reported && (why != Some(Hindrance::Turn) || grace_period.check().is_err()) {
+            let why = service.poll_submitted(ids)?.pop().and_then(|(_, why)| why);
+            if why != reported && (why != Some(WaitReason::Turn) || grace_period.check().is_err()) {
                 reported = why;
                 why.inspect(|&why| _ = wait_reasons.send(why));
             }
@@ -102,7 +102,7 @@ fn has_finished(printer: &thread::JoinHandle<()>, deadline: &Cancel) -> bool {
 
 fn stream_activity(
     mut activity: ActivityReader,
-    wait_reasons: &mpsc::Receiver<Hindrance>,
+    wait_reasons: &mpsc::Receiver<WaitReason>,
     has_ended: &AtomicBool,
 ) -> Result<()> {
     let mut renderer = Renderer::default();
@@ -113,7 +113,7 @@ fn stream_activity(
         }
         wait_reasons
             .try_iter()
-            .for_each(|why| term::say(format_args!("it waits {}", hindrance(why))));
+            .for_each(|why| term::say(format_args!("it waits {}", wait_reason(why))));
         if is_last_poll {
             return Ok(());
         }

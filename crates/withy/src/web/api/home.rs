@@ -53,7 +53,7 @@ fn collect(call: &Call, GcBody { expect }: GcBody) -> Result<Collection> {
 }
 
 fn repair(call: &Call, RepairBody { expect }: RepairBody) -> Result<Diagnosis> {
-    call.service.mend_expected(&expect)
+    call.service.repair_expected(&expect)
 }
 
 fn workload(call: &Call, _: NoInput) -> Result<Workload> {

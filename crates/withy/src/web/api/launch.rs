@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_agents::{Access, Reviewer, Rule};
-use withy_jobs::{CheckCommand, Code, Entry, Error, Launch, Plan, Planned, Result, Work};
+use withy_jobs::{CheckCommand, Code, Entry, Error, Launch, Plan, PlannedRepo, Result, Work};
 use withy_os::raw::Bytes;
 use withy_store::{Id, Name};
 use withy_trees::{Expected, Fingerprint};
@@ -146,7 +146,7 @@ fn retry(
     call: &Call,
     Consent { yes, accept_loss, expect }: Consent,
 ) -> Result<Vec<Outcome<Entry>>> {
-    let trees = call.service.to_retry(std::slice::from_ref(&call.subject))?;
+    let trees = call.service.jobs_to_retry(std::slice::from_ref(&call.subject))?;
     expect.require_trees(&trees)?;
     each(&trees, |tree| {
         let started =
@@ -227,18 +227,24 @@ impl Command {
 impl PlanEntry {
     fn new(StoredPlan { plan, left_behind, fingerprint }: &StoredPlan) -> Self {
         let source =
-            |(planned @ Planned { root, start, .. }, &left_behind): (&Planned, _)| PlannedSource {
-                repo: root.display().to_string(),
-                base: start.as_ref().ok().map(|start| start.base().to_string()),
-                left_behind,
-                dirt: start.iter().flat_map(|start| start.dirt()).cloned().collect(),
-                unsaved: plan
-                    .unsaved(planned)
-                    .iter()
-                    .map(|(path, _)| path.as_path().display().to_string())
-                    .collect(),
-                notes: start.iter().flat_map(|start| start.notes()).cloned().collect(),
-                refusal: start.as_ref().err().map(Refusal::from),
+            |(planned @ PlannedRepo { root, start, .. }, &left_behind): (&PlannedRepo, _)| {
+                PlannedSource {
+                    repo: root.display().to_string(),
+                    base: start.as_ref().ok().map(|start| start.base().to_string()),
+                    left_behind,
+                    dirt: start
+                        .iter()
+                        .flat_map(|start| start.uncommitted_changes())
+                        .cloned()
+                        .collect(),
+                    unsaved: plan
+                        .unsaved(planned)
+                        .iter()
+                        .map(|(path, _)| path.as_path().display().to_string())
+                        .collect(),
+                    notes: start.iter().flat_map(|start| start.notes()).cloned().collect(),
+                    refusal: start.as_ref().err().map(Refusal::from),
+                }
             };
         Self {
             id: plan.convoy().clone(),

@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_jobs::{Caller, Entry, Error, Placement, Restoring, Result, Service};
+use withy_jobs::{Caller, Entry, Error, Placement, RestoreOptions, Result, Service};
 use withy_store::{Id, Name, TreeRecord};
-use withy_trees::{Expected, Fingerprint, Ignored, Notes, Preview, Removal};
+use withy_trees::{Expected, Fingerprint, Ignored, Notes, Preview, RemoveOptions};
 
 use super::{Api, Call, NoInput, Noted};
 use crate::json::{Exported, Refusal, Snapshot};
@@ -164,7 +164,7 @@ fn snapshot(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<
 }
 
 fn preview(call: &Call, SnapshotBody { drop_ignored }: SnapshotBody) -> Result<Foreseen> {
-    let mut options = Removal::default();
+    let mut options = RemoveOptions::default();
     options.drop_ignored = drop_ignored;
     let tree = call.tree()?;
     // First, so that it is never newer than the preview.
@@ -183,7 +183,7 @@ pub(super) fn discard(call: &Call, tree: &TreeRecord, how: &RemoveBody) -> Resul
 }
 
 fn remove(call: &Call, tree: &TreeRecord, how: &RemoveBody, discard: bool) -> Result<Removed> {
-    let (mut options, accept) = (Removal::default(), |_: &Error| true);
+    let (mut options, accept) = (RemoveOptions::default(), |_: &Error| true);
     (options.drop_ignored, options.discard) = (how.drop_ignored, discard);
     options.force = how.force.then_some(&accept);
     let removed = call.service.remove_expected(tree, &options, &how.expect)?;
@@ -195,7 +195,7 @@ fn remove(call: &Call, tree: &TreeRecord, how: &RemoveBody, discard: bool) -> Re
 }
 
 fn restore(call: &Call, body: RestoreBody) -> Result<Noted> {
-    let mut how = Restoring::default();
+    let mut how = RestoreOptions::default();
     RestoreBody {
         snapshot: how.snapshot,
         fork_as: how.fork_as,

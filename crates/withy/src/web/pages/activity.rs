@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use withy_agents::Event;
-use withy_jobs::{Activity, Cursor, Entry, Happening, JobEntry, Result, Window};
+use withy_jobs::{Activity, ActivityKind, Cursor, Entry, JobEntry, Result, Window};
 use withy_store::TreeState;
 
 use super::markdown::markdown;
@@ -64,11 +64,11 @@ fn item(lines: &[(u64, Activity)]) -> Markup {
     let deed =
         |verb: &str, object: &str| html! { span.verb { (verb) } code { (sanitize(object)) } };
     let (class, content) = match what {
-        Happening::Withy(line) => match line.strip_prefix("message: ") {
+        ActivityKind::Withy(line) => match line.strip_prefix("message: ") {
             Some(message) => ("user", user_message(message)),
             None => ("own", html! { span.verb { "withy" } span { (prose(line)) } }),
         },
-        Happening::Agent(event) => match event {
+        ActivityKind::Agent(event) => match event {
             Event::Message { text } => ("message", markdown(text)),
             Event::Output { .. } => {
                 let text: String = lines.iter().filter_map(|(_, line)| output(line)).collect();
@@ -97,7 +97,7 @@ fn item(lines: &[(u64, Activity)]) -> Markup {
 }
 
 fn output(activity: &Activity) -> Option<&str> {
-    if let Happening::Agent(Event::Output { text }) = &activity.what { Some(text) } else { None }
+    if let ActivityKind::Agent(Event::Output { text }) = &activity.what { Some(text) } else { None }
 }
 
 fn user_message(text: &str) -> Markup {

@@ -112,18 +112,18 @@ fn predicted_conflicts(one: &Compared, all: &[&Compared]) -> Markup {
     html! {
         @if let Some(paths) = &one.source_conflicts {
             div.banner {
-                p { "Conflicts with the source in " (some_of(paths)) }
+                p { "Conflicts with the source in " (format_paths(paths)) }
                 (action(format_args!("/trees/{}/sync", one.entry.id), "Sync").done("Sync: {outcome}."))
             }
         }
         @if !one.conflict_files.is_empty() {
-            div.note { @for (id, paths) in &one.conflict_files { p { "Conflicts with " (other(id)) " in " (some_of(paths)) } } }
+            div.note { @for (id, paths) in &one.conflict_files { p { "Conflicts with " (other(id)) " in " (format_paths(paths)) } } }
         }
         @for id in &one.identical { p.note.calm { "The very same change as " (other(id)) } }
     }
 }
 
-fn some_of(paths: &[Bytes]) -> Markup {
+fn format_paths(paths: &[Bytes]) -> Markup {
     html! {
         @for (nth, path) in paths.iter().take(MAX_PATHS).enumerate() { @if nth > 0 { ", " } code { (path) } }
         @if paths.len() > MAX_PATHS { " and " (paths.len() - MAX_PATHS) " more" }

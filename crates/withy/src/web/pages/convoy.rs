@@ -47,7 +47,7 @@ impl Convoy {
     pub(super) fn frame(&self, call: &Call, current: &str, content: Markup) -> Result<Page> {
         let (id, task) = (&self.id, facts::first_line(&call.service.task_of(&self.id)?));
         let act = |verb: &str, label| action(format!("/convoys/{id}/{verb}"), label);
-        let has_check = call.service.launch_of(id).is_ok_and(|launch| launch.check.is_some());
+        let has_check = call.service.saved_launch(id).is_ok_and(|launch| launch.check.is_some());
         let totals = Totals::of_convoy(call.service.trees().store(), id)?;
         let names = [("", "Jobs"), ("/compare", "Compare"), ("/review", "Review all")];
         let body = html! {
@@ -141,7 +141,7 @@ pub(super) fn apply(call: &Call, _: NoQuery) -> Result<Markup> {
                     label.field {
                         span { (attempts[0].entry.repo.display()) }
                         select name="chosen" data-list {
-                            @let best = attempts.iter().find(|one| one.is_fit()).map(|one| &one.entry.id);
+                            @let best = attempts.iter().find(|one| one.is_landable()).map(|one| &one.entry.id);
                             option value="" { @if best.is_some() { "Leave it as it is" } @else { "Leave it as it is: no attempt has succeeded with changes" } }
                             @for one in attempts { option value=(one.entry.id) selected[best == Some(&one.entry.id)] { (describe(one)) } }
                         }

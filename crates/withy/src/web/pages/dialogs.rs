@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use withy_jobs::{Code, Result};
-use withy_trees::{DroppedKind, Fingerprint, Preview, Removal};
+use withy_trees::{DroppedKind, Fingerprint, Preview, RemoveOptions};
 
 use super::widgets::{action, api, dialog_button, dialog_footer, error, input, link, switch};
 use super::{Call, NoQuery, launch};
@@ -47,7 +47,8 @@ impl RemovalQuery {
 }
 
 pub(super) fn remove(call: &Call, leaving: RemovalQuery) -> Result<Markup> {
-    let (tree, mut options, (route, verb)) = (call.tree()?, Removal::default(), leaving.verbs());
+    let (tree, mut options, (route, verb)) =
+        (call.tree()?, RemoveOptions::default(), leaving.verbs());
     (options.discard, options.drop_ignored) = (leaving.discard, leaving.drop_ignored);
     let (id, again) =
         (&tree.id, |part: &str, leaving| link(format_args!("/parts/{part}/{}", tree.id), leaving));

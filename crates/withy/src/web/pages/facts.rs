@@ -1,7 +1,7 @@
 //! Renders a job's status, changes and check, alone and as a table of jobs.
 
 use maud::{Markup, html};
-use withy_jobs::{CheckState, Diffstat, Entry, Hindrance, JobEntry, Tally};
+use withy_jobs::{CheckState, Diffstat, Entry, JobEntry, Tally, WaitReason};
 use withy_os::LogFailure;
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
@@ -10,7 +10,7 @@ use super::Call;
 use super::widgets::{ago, bar, prose};
 use crate::term::activity::headline;
 use crate::term::convoy::repo_name;
-use crate::term::summary::{self, hindrance};
+use crate::term::summary::{self, wait_reason};
 use crate::term::{count, sanitize};
 
 const HEADLINE_CHARS: usize = 160;
@@ -124,8 +124,8 @@ fn summary_line(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
         })
     };
     let status_line = match (job.status, job.queued_for) {
-        (_, Some(why)) if why != Hindrance::Turn => {
-            return prose(&format!("waits {}", hindrance(why)));
+        (_, Some(why)) if why != WaitReason::Turn => {
+            return prose(&format!("waits {}", wait_reason(why)));
         }
         (JobStatus::Waiting, _) => request(),
         (JobStatus::Unknown, _) => {

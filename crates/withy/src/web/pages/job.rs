@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Check, CheckState, Entry, Hindrance, JobEntry, Result};
+use withy_jobs::{Check, CheckState, Entry, JobEntry, Result, WaitReason};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
@@ -10,7 +10,7 @@ use super::widgets::{action, ago, dialog_button, expiry, link, problem, prose, t
 use super::{Call, NoQuery, Page, Section, facts};
 use crate::term::convoy::repo_name;
 use crate::term::sanitize;
-use crate::term::summary::{hindrance, usage_text};
+use crate::term::summary::{usage_text, wait_reason};
 
 /// Each tab's label and path, and whether a manual tree has it.
 const TABS: [(&str, &str, bool); 6] = [
@@ -114,8 +114,8 @@ fn alerts(entry: &Entry) -> Markup {
     let job = entry.job.as_ref();
     html! {
         @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_ref().map(ToString::to_string).as_deref())) }
-        @if let Some(why) = job.and_then(|job| job.queued_for).filter(|&why| why != Hindrance::Turn) {
-            div.banner { p { (prose(&format!("It waits {}.", hindrance(why)))) } @if why.is_resumable() { (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) } }
+        @if let Some(why) = job.and_then(|job| job.queued_for).filter(|&why| why != WaitReason::Turn) {
+            div.banner { p { (prose(&format!("It waits {}.", wait_reason(why)))) } @if why.is_resumable() { (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) } }
         }
         @if entry.tree.is_gone() {
             div.banner.calm { p {
@@ -161,7 +161,7 @@ fn job_fields(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
         dt { "Access" } dd { (word(json!(job.access))) }
         @if job.agent == "codex" { dt { "Reviewer" } dd { (word(json!(job.reviewer))) } }
         @if let Some(check) = &job.check { dt { "Check" } dd { code { (sanitize(check)) } } }
-        @if let Ok(launch) = call.service.launch_of(&job.convoy) {
+        @if let Ok(launch) = call.service.saved_launch(&job.convoy) {
             @if let Some(model) = &launch.model { dt { "Model" } dd { (model) } }
             @if launch.fixes > 0 { dt { "Fixes" } dd { "up to " (launch.fixes) } }
             @if let Some(limit) = launch.timeout { dt { "Timeout" } dd { (humantime::format_duration(limit)) } }

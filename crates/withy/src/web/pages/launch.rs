@@ -22,7 +22,7 @@ pub(super) struct Reuse {
 
 pub(super) fn page(call: &Call, Reuse { from }: Reuse) -> Result<Page> {
     let launch = match &from {
-        Some(convoy) => call.service.reuse(convoy)?,
+        Some(convoy) => call.service.settings_to_reuse(convoy)?,
         None => Launch::new(Work::Task(String::new())),
     };
     let body = html! {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use withy_jobs::{Result, Shelf, Tally};
+use withy_jobs::{BoardSection, Result, Tally};
 use withy_store::Id;
 
 use super::widgets::{Paging, action, empty, link};
@@ -17,7 +17,7 @@ const NEWEST_CONVOYS: usize = 4;
 pub(super) struct Filter {
     #[serde(skip_serializing_if = "String::is_empty")]
     q: String,
-    show: Option<Shelf>,
+    show: Option<BoardSection>,
     page: Option<usize>,
     /// The page of all open convoys, instead of the newest few.
     convoys: Option<usize>,
@@ -25,29 +25,30 @@ pub(super) struct Filter {
 
 impl Filter {
     /// Returns a link to another section or page of the same search.
-    fn link(&self, show: Option<Shelf>, page: Option<usize>) -> String {
+    fn link(&self, show: Option<BoardSection>, page: Option<usize>) -> String {
         link("/", Self { q: self.q.clone(), show, page, convoys: None })
     }
 }
 
 pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
     let board = call.service.board(&filter.q)?;
-    let jobs = |shelf| board.shelves.get(&shelf).map_or(&[][..], Vec::as_slice);
-    let total: usize = board.shelves.values().map(Vec::len).sum();
-    let shelves =
-        Shelf::ALL.into_iter().filter(|&shelf| filter.show.is_none_or(|only| only == shelf));
-    let shelves: Vec<_> = shelves.filter(|&shelf| !jobs(shelf).is_empty()).collect();
-    let (urgent, others) = shelves.split_at(shelves.partition_point(|&it| it == Shelf::Attention));
-    let stranded = call.service.stranded()?;
+    let jobs = |shelf| board.sections.get(&shelf).map_or(&[][..], Vec::as_slice);
+    let total: usize = board.sections.values().map(Vec::len).sum();
+    let sections =
+        BoardSection::ALL.into_iter().filter(|&shelf| filter.show.is_none_or(|only| only == shelf));
+    let sections: Vec<_> = sections.filter(|&shelf| !jobs(shelf).is_empty()).collect();
+    let (urgent, others) =
+        sections.split_at(sections.partition_point(|&it| it == BoardSection::Attention));
+    let stranded = call.service.jobs_without_environment()?;
 
     let body = html! {
         h1.unseen { "Overview" }
         div.toolbar #filters {
             nav.chips aria-label="Filter" {
                 a href=(filter.link(None, None)) aria-current=[filter.show.is_none().then_some("page")] { "All" span.count { (total) } }
-                @for shelf in Shelf::ALL {
+                @for shelf in BoardSection::ALL {
                     a href=(filter.link(Some(shelf), None)) aria-current=[(filter.show == Some(shelf)).then_some("page")] {
-                        (title(shelf)) span.count.urgent[shelf == Shelf::Attention && !jobs(shelf).is_empty()] { (jobs(shelf).len()) }
+                        (title(shelf)) span.count.urgent[shelf == BoardSection::Attention && !jobs(shelf).is_empty()] { (jobs(shelf).len()) }
                     }
                 }
             }
@@ -62,15 +63,15 @@ pub(super) fn page(call: &Call, filter: Filter) -> Result<Page> {
         @for &shelf in urgent { (job_section(call, shelf, jobs(shelf), &filter)?) }
         @if filter.show.is_none() && !board.convoys.is_empty() { (convoys(call, &board.convoys, &filter)?) }
         @for &shelf in others { (job_section(call, shelf, jobs(shelf), &filter)?) }
-        @if shelves.is_empty() { (empty_state(&filter)) }
+        @if sections.is_empty() { (empty_state(&filter)) }
     };
     Ok(Page { title: "Overview".into(), section: Section::Overview, body })
 }
 
-fn job_section(call: &Call, shelf: Shelf, jobs: &[Id], filter: &Filter) -> Result<Markup> {
+fn job_section(call: &Call, shelf: BoardSection, jobs: &[Id], filter: &Filter) -> Result<Markup> {
     let paging = match filter.show {
         Some(_) => Paging { page: filter.page.unwrap_or(0), size: 100 },
-        None => Paging { page: 0, size: if shelf == Shelf::Done { 10 } else { 25 } },
+        None => Paging { page: 0, size: if shelf == BoardSection::Done { 10 } else { 25 } },
     };
     Ok(html! {
         section.shelf id={ "shelf-" (shelf as u8) } {
@@ -117,12 +118,12 @@ pub(super) fn search(
     }
 }
 
-fn title(shelf: Shelf) -> &'static str {
+fn title(shelf: BoardSection) -> &'static str {
     match shelf {
-        Shelf::Attention => "Needs attention",
-        Shelf::UnderWay => "Under way",
-        Shelf::Review => "To review",
-        Shelf::Done => "Done",
+        BoardSection::Attention => "Needs attention",
+        BoardSection::InProgress => "Under way",
+        BoardSection::Review => "To review",
+        BoardSection::Done => "Done",
     }
 }
 

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Planned, Result};
+use withy_jobs::{PlannedRepo, Result};
 
 use super::widgets::{api, dialog_footer, error, notes};
 use super::{Call, NoQuery};
@@ -38,7 +38,7 @@ pub(super) fn review(call: &Call, _: NoQuery) -> Result<Markup> {
 }
 
 fn source(
-    Planned { root, start, .. }: &Planned,
+    PlannedRepo { root, start, .. }: &PlannedRepo,
     left_behind: Option<usize>,
     is_direct: bool,
 ) -> Markup {
@@ -55,10 +55,10 @@ fn source(
                         Some(paths) => p.note { "Your uncommitted changes (" (count(paths, "file")) ") stay out." },
                         None => p.note { "Any uncommitted changes stay out." },
                     }
-                    @if !start.dirt().is_empty() {
+                    @if !start.uncommitted_changes().is_empty() {
                         pre.exact {
-                            @for line in start.dirt().iter().take(MAX_UNCOMMITTED) { (sanitize(line)) "\n" }
-                            @if start.dirt().len() > MAX_UNCOMMITTED { "and " (start.dirt().len() - MAX_UNCOMMITTED) " more" }
+                            @for line in start.uncommitted_changes().iter().take(MAX_UNCOMMITTED) { (sanitize(line)) "\n" }
+                            @if start.uncommitted_changes().len() > MAX_UNCOMMITTED { "and " (start.uncommitted_changes().len() - MAX_UNCOMMITTED) " more" }
                         }
                     }
                     (notes(start.notes()))

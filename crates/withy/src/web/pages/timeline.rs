@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Entry, Restoring, Result};
+use withy_jobs::{Entry, RestoreOptions, Result};
 use withy_trees::{Fingerprint, Reason, Snapshot};
 
 use super::widgets::{action, ago, api, empty, expiry, prose};
@@ -12,7 +12,7 @@ use crate::term::count;
 
 pub(super) fn page(call: &Call, _: NoQuery) -> Result<Page> {
     // First, so that it is never newer than the entry.
-    let shown = Restoring::fingerprint(&call.tree()?);
+    let shown = RestoreOptions::fingerprint(&call.tree()?);
     let (entry, trees) = (call.entry()?, call.service.trees());
     let is_idle = entry.job.as_ref().is_none_or(|job| job.status.has_ended());
     let snapshots = trees.snapshots(&entry.id)?;

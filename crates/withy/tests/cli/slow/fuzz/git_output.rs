@@ -42,7 +42,7 @@ fn no_output_of_git_causes_a_panic() {
     world.program("stand-in/git", STAND_IN);
     world.prepend_path(&world.path("stand-in"));
     let environment = world.environment.iter().map(|(name, it)| (name.into(), it.into())).collect();
-    let fresh = || Git::new(&environment, Cancel::default()).in_folder(&world.path("app"));
+    let fresh = || Git::new(&environment, Cancel::default()).in_dir(&world.path("app"));
 
     let mut refused = 0;
     for (name, query) in queries! { |git, ours, theirs|
