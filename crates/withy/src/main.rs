@@ -4,6 +4,7 @@ mod caller;
 mod cli;
 #[cfg(feature = "crash-points")]
 mod crash;
+mod hints;
 mod json;
 mod mcp;
 mod term;

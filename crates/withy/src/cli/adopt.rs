@@ -5,8 +5,8 @@ use withy_jobs::Result;
 use withy_store::Name;
 
 use super::Context;
-use super::shared::describe_start;
 use crate::term;
+use crate::term::summary::describe_start;
 
 /// Take over a worktree that git or another tool created
 ///

@@ -4,7 +4,7 @@ use withy_jobs::{ApplyMode, NewApply, Pick, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
-use super::choice::Attempts;
+use super::args::Attempts;
 use crate::json::Applied;
 use crate::term::{self, PLAIN, Text, summary};
 

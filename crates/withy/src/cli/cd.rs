@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use withy_jobs::{Code, Error, Result};
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::term;
 
 /// Change to a tree's directory; this needs `withy shell-init`

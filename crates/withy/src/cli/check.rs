@@ -14,8 +14,9 @@ use withy_jobs::{
 use withy_os::Cancel;
 use withy_store::TreeRecord;
 
-use super::choice::Attempts;
-use super::{Context, error_json, exit_code};
+use super::args::Attempts;
+use super::exit::exit_code;
+use super::{Context, error_json};
 use crate::term::activity::Renderer;
 use crate::term::{self, BOLD, DIM, PLAIN, Text, count};
 

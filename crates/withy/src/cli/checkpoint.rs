@@ -5,7 +5,7 @@ use withy_jobs::{Code, Error, Result};
 use withy_trees::Checkpoint;
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::term;
 
 /// Commit a tree's changes on its own branch

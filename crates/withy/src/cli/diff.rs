@@ -6,7 +6,7 @@ use withy_jobs::{Diffstat, Result};
 use withy_trees::{Diff, Part};
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::term::{self, BOLD, DIM, PLAIN, Text, patch, summary};
 
 /// Show everything that a tree has changed since its base

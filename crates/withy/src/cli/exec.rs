@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use withy_jobs::Result;
 
 use super::Context;
-use super::shared::{Target, shell_exit_code};
+use super::args::Target;
+use super::exit::shell_exit_code;
 
 /// Run a command in a tree, and exit with its status
 #[derive(Debug, clap::Args)]

@@ -7,7 +7,7 @@ use serde_json::json;
 use withy_jobs::{ClaudeWorktree, Code, Error, Result, read_text};
 
 use super::Context;
-use super::shared::describe_start;
+use crate::term::summary::describe_start;
 use crate::term::{self, BOLD, PLAIN, Text, removal};
 
 const MAX_INPUT_BYTES: u64 = 1 << 20;

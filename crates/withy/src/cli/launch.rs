@@ -8,7 +8,7 @@ use withy_jobs::{Code, Error, Launch, Plan, PlannedRepo, Result};
 use withy_store::TreeRecord;
 
 use super::Context;
-use super::shared::describe_start;
+use crate::term::summary::describe_start;
 use crate::term::table::{Cell, table};
 use crate::term::{self, ACCENT, BAD, DIM, PLAIN, Text, WARNING, count};
 

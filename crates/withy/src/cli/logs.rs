@@ -7,7 +7,7 @@ use withy_agents::Stream;
 use withy_jobs::{Activity, Chunk, LogReader, Result};
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::term::activity::Renderer;
 use crate::term::{self, sanitize};
 

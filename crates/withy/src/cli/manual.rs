@@ -88,14 +88,14 @@ pub(super) fn reference() -> String {
     page
 }
 
-fn definition() -> Command {
+pub(crate) fn definition() -> Command {
     let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
     root
 }
 
 /// Returns `command` and all visible subcommands below it.
-fn with_descendants(command: &Command) -> Vec<&Command> {
+pub(crate) fn with_descendants(command: &Command) -> Vec<&Command> {
     [command].into_iter().chain(children(command).flat_map(with_descendants)).collect()
 }
 

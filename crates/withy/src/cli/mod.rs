@@ -1,29 +1,34 @@
-//! The command line. Each command is one file: its arguments, and one function.
+//! The command line. Each command is one file, named after it: its arguments, and one function.
+//!
+//! `args`, `context`, `exit`, `input`, `launch`, `follow` and `question` serve several commands.
 
 mod adopt;
 mod answer;
 mod apply;
 mod approvals;
 mod approve;
+mod args;
 mod cd;
 mod check;
 mod checkpoint;
-mod choice;
 mod close;
 mod compare;
 mod complete;
 mod config;
+mod context;
 mod deny;
 mod diff;
 mod discard;
 mod doctor;
 mod exec;
+mod exit;
 mod follow;
 mod forget;
 mod gc;
 mod group;
 mod hold;
 mod hook;
+mod input;
 mod launch;
 mod logs;
 mod ls;
@@ -40,7 +45,6 @@ mod retry;
 mod rm;
 mod run;
 mod send;
-mod shared;
 mod shell;
 mod show;
 mod snapshot;
@@ -62,13 +66,17 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 use withy_jobs::{
-    CHORES_COMMAND, Code, Error, ErrorKind, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND,
-    RUNNER_COMMAND, Result, SUPERVISOR_COMMAND, Service,
+    CHORES_COMMAND, Code, Error, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, RUNNER_COMMAND,
+    Result, SUPERVISOR_COMMAND, Service,
 };
 use withy_store::Id;
 
 use crate::caller::caller;
 use crate::{term, trace};
+use context::Context;
+use exit::{exit_code, shell_exit_code};
+#[cfg(test)]
+pub(crate) use manual::{definition, with_descendants};
 
 /// Runs coding agents side by side, each in its own git worktree, and never loses their work.
 ///
@@ -171,13 +179,6 @@ enum Role {
     Runner { job: Id },
 }
 
-/// The state that every command receives.
-#[derive(Debug)]
-struct Context {
-    service: Service,
-    json: bool,
-}
-
 pub(crate) fn main() -> ExitCode {
     let (json, result) = match Cli::try_parse() {
         Ok(cli) => (cli.json, dispatch(cli)),
@@ -208,7 +209,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
         Mode::Command(command) => {
             let caller = caller()?;
             if let Some(code) = withy_jobs::relay(&caller, std::env::args_os().skip(1))? {
-                return Ok(shared::shell_exit_code(code));
+                return Ok(shell_exit_code(code));
             }
             match command {
                 // It must work even if a bad config or database keeps the service from opening.
@@ -225,7 +226,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
                 trace::to_file(log, "supervisor", log_level);
             }
             let shell = crate::caller::environment().shell();
-            return Ok(shared::shell_exit_code(withy_jobs::supervise(&script, marked, &shell)));
+            return Ok(shell_exit_code(withy_jobs::supervise(&script, marked, &shell)));
         }
     };
     let only_reads = matches!(&command, Command::Show(args) if args.recorded);
@@ -316,16 +317,8 @@ fn asks_for_json() -> bool {
     std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json")
 }
 
-pub(crate) fn error_json(error: &Error) -> serde_json::Value {
+fn error_json(error: &Error) -> serde_json::Value {
     json!(crate::json::Refusal::from(error))
-}
-
-fn exit_code(error: &Error) -> ExitCode {
-    ExitCode::from(match error.kind {
-        ErrorKind::Failed => 1,
-        ErrorKind::Usage => 2,
-        ErrorKind::Refused => 3,
-    })
 }
 
 #[cfg(test)]

@@ -6,8 +6,10 @@ use withy_store::Name;
 use withy_trees::Created;
 
 use super::Context;
-use super::shared::{StartOptions, describe_start, shell_exit_code};
+use super::args::StartOptions;
+use super::exit::shell_exit_code;
 use crate::term;
+use crate::term::summary::describe_start;
 
 /// Create a tree to work in by hand, and print its path
 #[derive(Debug, clap::Args)]

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use withy_jobs::Result;
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::term;
 
 /// Print a tree's path

@@ -4,8 +4,8 @@ use serde_json::json;
 use withy_jobs::{Forge, NewPullRequest, Pick, PullOutcome, Result};
 
 use super::Context;
-use super::choice::Attempts;
-use super::shared::{one_of, text_or_input};
+use super::args::{Attempts, one_of};
+use super::input::text_or_input;
 use crate::term::{self, PLAIN, Text};
 
 /// Push the work of trees, or of a convoy, and open or update pull requests

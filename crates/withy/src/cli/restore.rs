@@ -6,7 +6,7 @@ use withy_store::{Id, Name};
 use withy_trees::{DroppedKind, Exported, format_paths};
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::json;
 use crate::term::{self, Text, removal};
 

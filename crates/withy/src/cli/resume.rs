@@ -16,17 +16,6 @@ pub(super) struct Args {
     names: Vec<String>,
 }
 
-impl Context {
-    /// Warns if some queued jobs will not start without `withy resume`.
-    pub(super) fn warn_if_stranded(&self) -> Result<()> {
-        if let jobs @ 1.. = self.service.jobs_without_environment()?.len() {
-            let jobs = count(jobs, "queued job");
-            term::warn(format_args!("{jobs} cannot start until you run `withy resume`"));
-        }
-        Ok(())
-    }
-}
-
 pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let service = &context.service;
     let named = (!args.names.is_empty()).then(|| service.resolve_all(&args.names)).transpose()?;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use withy_jobs::{Code, Result};
 
 use super::Context;
-use super::shared::combined_exit_code;
+use super::exit::combined_exit_code;
 use crate::term;
 
 /// Run a job again, in a fresh tree

@@ -9,7 +9,8 @@ use withy_os::raw::Bytes;
 use withy_store::Name;
 
 use super::Context;
-use super::shared::{StartOptions, TurnOptions, read_task_file, text_or_input};
+use super::args::{StartOptions, TurnOptions};
+use super::input::{read_task_file, text_or_input};
 
 /// Run an agent, or a command, in a new tree
 ///

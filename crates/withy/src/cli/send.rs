@@ -5,7 +5,8 @@ use serde_json::json;
 use withy_jobs::{NewMessage, Result};
 
 use super::Context;
-use super::shared::{TurnOptions, text_or_input};
+use super::args::TurnOptions;
+use super::input::text_or_input;
 use crate::term;
 
 /// Continue a job's conversation, in the same tree

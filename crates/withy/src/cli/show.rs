@@ -5,7 +5,7 @@ use withy_jobs::{Entry, Recorded, Result, Turn};
 use withy_store::Event;
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::term::summary::{self, duration, local_time, usage_text};
 use crate::term::{self, DIM, PLAIN, Text, WARNING};
 

@@ -4,7 +4,7 @@ use withy_jobs::{Code, Result};
 use withy_trees::Ignored;
 
 use super::Context;
-use super::shared::Target;
+use super::args::Target;
 use crate::json;
 use crate::term::{self, Text, removal};
 

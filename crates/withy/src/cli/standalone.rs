@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use withy_jobs::Result;
 
-use super::shared::shell_exit_code;
+use super::exit::shell_exit_code;
 use super::shell::Shell;
 use super::{complete, config, manual};
 use crate::caller::caller;

@@ -7,7 +7,7 @@ use withy_store::Name;
 use withy_trees::Expected;
 
 use super::Context;
-use super::shared::{read_task_file, text_or_input};
+use super::input::{read_task_file, text_or_input};
 use crate::term::table::{table, truncate};
 use crate::term::{self, BOLD, PLAIN, Text};
 

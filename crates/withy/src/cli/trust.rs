@@ -1,4 +1,3 @@
-use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -50,34 +49,8 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-impl Context {
-    /// Runs `attempt`. If it fails on an untrusted file of the repository at `dir`, prompts on a
-    /// terminal to trust that file, and tries again.
-    pub(super) fn with_trust_prompt<T>(
-        &self,
-        dir: Option<&Path>,
-        attempt: impl Fn() -> Result<T>,
-    ) -> Result<T> {
-        loop {
-            let error = match attempt() {
-                Err(error) if term::is_interactive() => error,
-                outcome => return outcome,
-            };
-            let Some(file) = self.service.untrusted_file(&error, dir)? else {
-                return Err(error);
-            };
-            term::say(format_args!("{} is new or has changed:", file.path.display()));
-            show(&file);
-            let question = "Trust it, and let it run in this repository's trees?";
-            if !term::confirm(question, &self.service.caller().cancel) {
-                return Err(error);
-            }
-            self.service.trust(&file)?;
-        }
-    }
-}
-
-fn show(script: &RepositoryFile) {
+/// Prints a file that the user is asked to trust.
+pub(super) fn show(script: &RepositoryFile) {
     let visible = term::escape_controls(&String::from_utf8_lossy(&script.content));
     Text::default().quote("  │ ", PLAIN, &visible).narrate();
 }

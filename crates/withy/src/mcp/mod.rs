@@ -1,9 +1,13 @@
 //! The MCP server. Each call opens its own service in a thread, so the server is stateless and a new
 //! server sees every job.
 
-mod jobs;
-mod results;
+mod approvals;
+mod control;
+mod hints;
+mod launch;
+
 mod tool;
+mod trees;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
@@ -17,6 +21,7 @@ use withy_jobs::{Caller, Code, Error, Result, Service};
 use withy_os::Cancel;
 use withy_trees::IoContext;
 
+use crate::json::Refusal;
 use tool::{Call, ToolEntry};
 
 const INSTRUCTIONS: &str = "\
@@ -35,8 +40,7 @@ struct CancelOnDrop(Cancel);
 
 /// Serves until the input closes.
 pub(crate) fn serve(caller: Caller) -> Result<()> {
-    let server =
-        Server { caller, tools: jobs::tools().into_iter().chain(results::tools()).collect() };
+    let server = Server { caller, tools: tools() };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -55,6 +59,11 @@ pub(crate) fn serve(caller: Caller) -> Result<()> {
     // Cancelled calls get time to clean up, but a blocked read of the input never returns.
     runtime.shutdown_timeout(std::time::Duration::from_secs(2));
     served
+}
+
+fn tools() -> Vec<ToolEntry> {
+    let groups = [launch::tools(), control::tools(), approvals::tools(), trees::tools()];
+    groups.into_iter().flatten().collect()
 }
 
 impl ServerHandler for Server {
@@ -113,9 +122,9 @@ impl ServerHandler for Server {
         };
         Ok(match outcome {
             Ok(result) => CallToolResult::structured(tool::truncate_to_fit(result)),
-            Err(error) => CallToolResult::structured_error(tool::truncate_to_fit(
-                crate::cli::error_json(&error),
-            )),
+            Err(error) => CallToolResult::structured_error(tool::truncate_to_fit(tool::to_json(
+                &Refusal::from(&error),
+            ))),
         }
         .into())
     }

@@ -2,10 +2,14 @@
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use withy_jobs::{Code, Error, Result, Service};
+use withy_store::Id;
+
+use crate::hints;
 
 /// Roughly the most that clients let a result add to a model's context.
 const MAX_RESULT_BYTES: usize = 64 << 10;
@@ -44,6 +48,16 @@ pub(super) struct ToolEntry {
 }
 
 impl Call {
+    /// Returns the entry of a job, with its open requests.
+    pub(super) fn show(&self, id: &Id, notes: &[String]) -> Result<Value> {
+        let mut shown = to_json(&self.service.entry(id)?);
+        let open =
+            self.service.approvals(false)?.into_iter().filter(|open| open.approval.job == *id);
+        shown["approvals"] = to_json(&open.collect::<Vec<_>>());
+        shown["notes"] = to_json(&notes);
+        Ok(shown)
+    }
+
     /// Sends a progress message, or drops it if the client has fallen behind.
     pub(super) fn say(&self, step: &str) {
         let _ = self.progress.try_send(step[..step.floor_char_boundary(200)].into());
@@ -74,6 +88,11 @@ pub(super) fn entry<A: Arguments>() -> ToolEntry {
             serde_json::from_value::<A>(arguments).map_err(wrong)?.run(call)
         },
     }
+}
+
+/// Serialises part of a result. Use this instead of `json!` for anything that can hold a hint.
+pub(super) fn to_json(value: &impl Serialize) -> Value {
+    hints::to_json::<super::hints::Tools>(value)
 }
 
 /// Truncates the longest strings and lists in `value` until it fits, and marks each cut.

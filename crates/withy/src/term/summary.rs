@@ -4,8 +4,10 @@ use anstyle::Style;
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 use withy_agents::Usage;
-use withy_jobs::{Check, CheckState, Diffstat, Entry, JobEntry, Totals, WaitReason};
-use withy_store::{JobStatus, TreeState};
+use withy_jobs::{
+    Check, CheckState, Diffstat, Entry, Hint, JobEntry, Totals, Verb, WaitReason, hint,
+};
+use withy_store::{JobStatus, TreeRecord, TreeState};
 use withy_trees::Changes;
 
 use super::table::pad;
@@ -143,17 +145,21 @@ pub(crate) fn usage_text(usage: Usage) -> String {
 }
 
 /// Describes why a job is queued, to follow "it waits".
-pub(crate) fn wait_reason(why: WaitReason) -> String {
+pub(crate) fn wait_reason(why: WaitReason) -> Hint {
     match why {
         WaitReason::Resume => {
-            "for `withy resume`: the environment that it was to start with is lost".into()
+            hint!["for ", Verb::Resume, ": the environment that it was to start with is lost"]
         }
         WaitReason::UsageLimit { until } => {
-            format!("for a usage limit to reset, at {}", local_time(until))
+            format!("for a usage limit to reset, at {}", local_time(until)).into()
         }
-        WaitReason::Quarantine => "for quarantined jobs, whose processes may still run; \
-            `withy doctor` names them, and `withy stop` ends them"
-            .into(),
+        WaitReason::Quarantine => hint![
+            "for quarantined jobs, whose processes may still run; ",
+            Verb::Doctor,
+            " names them, and ",
+            Verb::Stop,
+            " ends them"
+        ],
         _ => "for its turn".into(),
     }
 }
@@ -176,4 +182,15 @@ pub(crate) fn duration(seconds: f64) -> String {
 /// Formats a timestamp in the user's time zone.
 pub(crate) fn local_time(time: Timestamp) -> String {
     jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+/// Describes where a tree starts, as in "on the branch withy/x, from 0123456789".
+pub(crate) fn describe_start(tree: &TreeRecord) -> String {
+    match &tree.branch {
+        _ if tree.is_direct() => {
+            format!("directly in {}, at {}", tree.path.display(), tree.base.short())
+        }
+        Some(branch) => format!("on the branch {branch}, from {}", tree.base.short()),
+        None => format!("on a detached HEAD, from {}", tree.base.short()),
+    }
 }

@@ -10,13 +10,15 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::Value;
 use withy_jobs::{Caller, Code, Error, ErrorKind, Result, Service};
 use withy_os::Cancel;
 use withy_store::{Id, TreeRecord};
 
 use super::{App, api, pages};
+use crate::hints;
 use crate::json::Refusal;
 
 /// Large enough for the largest attachment, in base64.
@@ -28,6 +30,14 @@ pub(super) struct Call {
     pub(super) app: Arc<App>,
     /// The value of the `{…}` parameter in the path.
     pub(super) subject: String,
+    pub(super) client: Client,
+}
+
+/// Who has sent a request, which decides how the hints in the response are worded.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Client {
+    Dashboard,
+    Program,
 }
 
 /// A method and a path with their handler, which receives the query of a GET or the body of a POST.
@@ -71,6 +81,21 @@ impl Call {
     }
 }
 
+impl Client {
+    /// The dashboard's script names itself in a header.
+    fn of(request: &Request) -> Self {
+        let name = request.headers().get("withy-client");
+        if name.is_some_and(|name| name == "dashboard") { Self::Dashboard } else { Self::Program }
+    }
+
+    pub(super) fn to_json(self, value: &impl Serialize) -> Value {
+        match self {
+            Self::Dashboard => hints::to_json::<pages::Buttons>(value),
+            Self::Program => hints::to_json::<api::Routes>(value),
+        }
+    }
+}
+
 impl Route {
     pub(super) fn new<Input: DeserializeOwned>(
         method: Method,
@@ -95,9 +120,10 @@ impl Route {
                                   subject: Result<RawPathParams, RawPathParamsRejection>,
                                   request: Request| {
             let path = request.uri().path().to_owned();
+            let client = Client::of(&request);
             let subject = subject.iter().flatten().next().map(|(_, value)| value.into());
             let answered = run(app, answer, subject.unwrap_or_default(), request).await;
-            answered.unwrap_or_else(|error| error_response(&path, &error))
+            answered.unwrap_or_else(|error| error_response(&path, client, &error))
         };
         let route = if method.is_safe() { routing::get(handler) } else { routing::post(handler) };
         router.route(&path, route)
@@ -112,6 +138,7 @@ async fn run(
 ) -> Result<Response> {
     let method = request.method().clone();
     let path = request.uri().path().to_owned();
+    let client = Client::of(&request);
     let is_read = method.is_safe();
     let abandoned = CancelOnDrop(Cancel::default());
     // A read is cancelled when its client disconnects. A change runs to its end.
@@ -130,7 +157,7 @@ async fn run(
                 tracing::warn!("cannot recover: {error}");
             }
         }
-        answer(&Call { service, app, subject }, &input)
+        answer(&Call { service, app, subject, client }, &input)
     });
     work.await.map_err(|error| Error::failed(Code::Internal, error.to_string()))?
 }
@@ -149,16 +176,20 @@ fn malformed(cause: impl std::fmt::Display) -> Error {
 
 pub(super) async fn not_found(uri: Uri) -> Response {
     let path = uri.path();
-    error_response(path, &Error::usage(Code::UnknownRoute, format!("there is nothing at {path}")))
+    error_response(
+        path,
+        Client::Program,
+        &Error::usage(Code::UnknownRoute, format!("there is nothing at {path}")),
+    )
 }
 
 pub(super) async fn wrong_method(method: Method, uri: Uri) -> Response {
     let error = Error::usage(Code::WrongMethod, format!("{} takes no {method}", uri.path()));
-    error_response(uri.path(), &error.hint("a GET reads, and a POST acts"))
+    error_response(uri.path(), Client::Program, &error.hint("a GET reads, and a POST acts"))
 }
 
 /// Renders `error` as JSON or as a page, depending on `path`.
-pub(super) fn error_response(path: &str, error: &Error) -> Response {
+pub(super) fn error_response(path: &str, client: Client, error: &Error) -> Response {
     let status = match (error.code, error.kind) {
         (Code::Unauthorized, _) => StatusCode::UNAUTHORIZED,
         (Code::Forbidden | Code::NotPermitted, _) => StatusCode::FORBIDDEN,
@@ -173,14 +204,14 @@ pub(super) fn error_response(path: &str, error: &Error) -> Response {
         (_, ErrorKind::Failed) => StatusCode::UNPROCESSABLE_ENTITY,
     };
     let body = if path.starts_with(api::ROOT) {
-        as_json(&json!(Refusal::from(error)))
+        as_json(&client.to_json(&Refusal::from(error)))
     } else {
         pages::failure(error)
     };
     (status, body).into_response()
 }
 
-pub(super) fn as_json(value: &serde_json::Value) -> Response {
+pub(super) fn as_json(value: &Value) -> Response {
     ([(CONTENT_TYPE, "application/json")], value.to_string()).into_response()
 }
 

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use withy_jobs::{Code, Error, Result};
 use withy_trees::IoContext;
 
-use super::call::error_response;
+use super::call::{Client, error_response};
 use super::{api, pages};
 
 /// 200 bits.
@@ -122,7 +122,7 @@ pub(super) async fn admit(
     next: Next,
 ) -> Response {
     let mut response = match guard.intercept(&request) {
-        Err(error) => error_response(request.uri().path(), &error),
+        Err(error) => error_response(request.uri().path(), Client::Program, &error),
         Ok(Some(response)) => response,
         Ok(None) => next.run(request).await,
     };

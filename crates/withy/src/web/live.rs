@@ -74,7 +74,7 @@ impl Stream {
         let store = service.trees().store();
         let (mut told, mut marks) = (None, HashMap::new());
         while !app.has_quit() && !self.0.is_closed() {
-            let version = Some((store.version_of_others()?, app.sightings.news()));
+            let version = Some((store.version_of_others()?, app.status_cache.news()));
             // Before the records, so that the last output of a job is told before its end.
             for (id, mark) in &mut marks {
                 if std::mem::replace(mark, service.output_version(id)) != *mark {

@@ -12,7 +12,7 @@ mod guard;
 mod live;
 mod pages;
 mod plans;
-mod sightings;
+mod status_cache;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
@@ -26,7 +26,7 @@ use withy_trees::IoContext;
 use crate::term;
 use guard::Guard;
 use plans::Plans;
-use sightings::StatusCache;
+use status_cache::StatusCache;
 
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(2);
 /// At shutdown, the time for the last responses to be sent, and then for cancelled calls to clean up.
@@ -48,7 +48,7 @@ struct App {
     caller: Caller,
     /// The repository that the server was started in.
     repository: Option<PathBuf>,
-    sightings: StatusCache,
+    status_cache: StatusCache,
     plans: Plans,
 }
 
@@ -73,12 +73,16 @@ impl Server {
 
     /// Serves until the caller is cancelled, by a signal or by a request.
     pub(crate) fn serve(self) -> Result<()> {
-        let sightings = StatusCache::start(self.caller.clone());
+        let status_cache = StatusCache::start(self.caller.clone());
         let service = Service::open(self.caller.clone())?;
         let source = self.caller.cwd.as_ref().and_then(|cwd| service.trees().discover(cwd).ok());
         let repository = source.map(|source| source.repository.root().into());
-        let app =
-            Arc::new(App { caller: self.caller, repository, sightings, plans: Plans::default() });
+        let app = Arc::new(App {
+            caller: self.caller,
+            repository,
+            status_cache,
+            plans: Plans::default(),
+        });
         let router = api::routes()
             .into_iter()
             .chain(pages::routes())

@@ -13,7 +13,7 @@ use withy_jobs::{ActivityReader, Check, ConvoyEntry, Error, Result, Service, Tal
 use withy_store::{Id, JobStatus, JobSummary, TreeRecord};
 
 use super::Context;
-use super::asker::Prompter;
+use super::prompter::Prompter;
 use crate::term::summary::{elapsed, status_style, wait_reason};
 use crate::term::table::{Cell, table};
 use crate::term::{self, ACCENT, BOLD, DIM, PLAIN, Text, activity, check, convoy};
@@ -57,15 +57,15 @@ impl Context {
             let _ = lines.send(opening);
             None
         };
-        let mut asker = term::is_interactive().then(Prompter::default);
+        let mut prompter = term::is_interactive().then(Prompter::default);
         let poll = || {
             let changed = board.poll()?;
             let request =
-                asker.as_ref().map(|_| Prompter::next(service, &ids)).transpose()?.flatten();
-            if let Some((asker, request)) = asker.as_mut().zip(request) {
+                prompter.as_ref().map(|_| Prompter::next(service, &ids)).transpose()?.flatten();
+            if let Some((prompter, request)) = prompter.as_mut().zip(request) {
                 bar.take().inspect(ProgressBar::finish_and_clear);
                 let tree = board.trees[&request.job];
-                asker.put(
+                prompter.put(
                     service,
                     &request,
                     &format!("{} in {}", tree.name, tree.source.display()),

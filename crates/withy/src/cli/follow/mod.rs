@@ -2,8 +2,8 @@
 //!
 //! Printing has its own thread, because it can block forever.
 
-mod asker;
 mod convoy;
+mod prompter;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -21,7 +21,7 @@ use super::Context;
 use crate::term;
 use crate::term::activity::Renderer;
 use crate::term::summary::wait_reason;
-use asker::Prompter;
+use prompter::Prompter;
 
 /// How long a blocked output stream may delay the exit after Ctrl-C.
 const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -49,13 +49,13 @@ impl Context {
             }
         });
 
-        let mut asker = term::is_interactive().then(Prompter::default);
+        let mut prompter = term::is_interactive().then(Prompter::default);
         let (mut reported, grace_period) = (None, Cancel::default().within(MIN_REPORTED_WAIT));
         let deadline = self.poll_or_stop(ids, || {
-            if let Some(asker) = &mut asker
+            if let Some(prompter) = &mut prompter
                 && let Some(request) = Prompter::next(service, ids)?
             {
-                asker.put(service, &request, "it");
+                prompter.put(service, &request, "it");
             }
             let why = service.poll_submitted(ids)?.pop().and_then(|(_, why)| why);
             if why != reported && (why != Some(WaitReason::Turn) || grace_period.check().is_err()) {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_jobs::{
-    ApplyMode, Choice, Chosen, Code, Compared, Diffstat, Error, NewApply, NewPullRequest, NewSync,
-    Pick, PullRequest, Result, SyncReport,
+    ApplyMode, Choice, Chosen, Code, Compared, Diffstat, Error, Forge, NewApply, NewPullRequest,
+    NewSync, Pick, PullRequest, Result, SyncReport, Verb, hint,
 };
 use withy_store::TreeRecord;
 use withy_trees::{Expected, Fingerprint};
@@ -115,6 +115,13 @@ struct PullRequestBody {
     /// The branch to merge into.
     base: Option<String>,
     remote: Option<String>,
+    /// The branch to push to.
+    branch: Option<String>,
+    /// The remote to open the pull request on, if `remote` is a fork.
+    into: Option<String>,
+    /// The program to use; by default it is chosen by the remote's host.
+    #[schemars(with = "Option<String>", extend("enum" = ["gh", "glab", null]))]
+    via: Option<Forge>,
     /// Even if its check has failed.
     anyway: bool,
     /// The fingerprint of its diff.
@@ -139,7 +146,7 @@ fn diff(call: &Call, DiffQuery { stat }: DiffQuery) -> Result<Diff> {
     let written = if stat { Ok(()) } else { diff.write_patch(true, &mut patch) };
     let patch = patch.0.ok_or_else(|| {
         Error::failed(Code::TooLargePatch, "the patch is larger than 32 MiB")
-            .hint("use `withy diff`")
+            .hint(hint!["use ", Verb::Diff.on(tree.handle()).in_terminal()])
     })?;
     written?;
     let patch = (!stat).then(|| String::from_utf8_lossy(&patch).into());
@@ -170,6 +177,9 @@ fn pull_request(call: &Call, body: PullRequestBody) -> Result<Option<PullRequest
         draft: new.draft,
         base: new.base,
         remote: new.remote,
+        branch: new.branch,
+        into: new.into,
+        via: new.via,
         anyway: new.anyway,
         expect: new.expected,
     } = body;

@@ -1,6 +1,7 @@
 //! The JSON API. One table defines both the routes and their OpenAPI document.
 
 mod approvals;
+mod hints;
 mod home;
 mod jobs;
 mod landing;
@@ -13,7 +14,7 @@ use axum::http::Method;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+
 use withy_jobs::{Entry, Result};
 use withy_store::{Id, TreeRecord};
 
@@ -21,6 +22,7 @@ use super::call::{Call, Route, as_json};
 use crate::json::Refusal;
 use openapi::Document;
 
+pub(super) use hints::Routes;
 pub(super) use jobs::LogQuery;
 
 pub(super) const ROOT: &str = "/api/v1";
@@ -57,14 +59,18 @@ enum Outcome<T> {
     },
 }
 
-pub(super) fn routes() -> Vec<Route> {
+fn table() -> Api {
     let mut api = Api::default();
     for add in
         [launch::add, jobs::add, approvals::add, landing::add, trees::add, library::add, home::add]
     {
         add(&mut api);
     }
-    let Api { mut routes, document } = api;
+    api
+}
+
+pub(super) fn routes() -> Vec<Route> {
+    let Api { mut routes, document } = table();
     let document = document.finish();
     let path = format!("{ROOT}/openapi.json");
     routes.push(Route::new(Method::GET, path, move |_, NoInput {}| Ok(as_json(&document))));
@@ -99,7 +105,8 @@ impl Api {
         O: Serialize + JsonSchema + 'static,
     {
         self.document.describe::<I, O>(&method, path, summary);
-        let answer = move |call: &Call, input| Ok(as_json(&json!(run(call, input)?)));
+        let answer =
+            move |call: &Call, input| Ok(as_json(&call.client.to_json(&run(call, input)?)));
         self.routes.push(Route::new(method, format!("{ROOT}{path}"), answer));
     }
 }

@@ -23,7 +23,8 @@ export class Refusal extends Error {
 export async function post(address, body) {
   const options = {
     method: "POST",
-    headers: { "Content-Type": "application/json" },
+    // The server then words its hints as buttons, not as routes.
+    headers: { "Content-Type": "application/json", "Withy-Client": "dashboard" },
     body: JSON.stringify(body),
   };
   const answer = await request(address, options).catch(() => {

@@ -1,13 +1,13 @@
 //! Renders a job's status, changes and check, alone and as a table of jobs.
 
 use maud::{Markup, html};
-use withy_jobs::{CheckState, Diffstat, Entry, JobEntry, Tally, WaitReason};
+use withy_jobs::{CheckState, Diffstat, Entry, JobEntry, Tally, WaitReason, hint};
 use withy_os::LogFailure;
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
 use super::Call;
-use super::widgets::{ago, bar, prose};
+use super::widgets::{advice, ago, bar};
 use crate::term::activity::headline;
 use crate::term::convoy::repo_name;
 use crate::term::summary::{self, wait_reason};
@@ -125,7 +125,7 @@ fn summary_line(call: &Call, entry: &Entry, job: &JobEntry) -> Markup {
     };
     let status_line = match (job.status, job.queued_for) {
         (_, Some(why)) if why != WaitReason::Turn => {
-            return prose(&format!("waits {}", wait_reason(why)));
+            return advice(&hint!["waits ", wait_reason(why)]);
         }
         (JobStatus::Waiting, _) => request(),
         (JobStatus::Unknown, _) => {

@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use withy_jobs::{Check, CheckState, Entry, JobEntry, Result, WaitReason};
+use withy_jobs::{Check, CheckState, Entry, JobEntry, Result, WaitReason, hint};
 use withy_store::{JobStatus, TreeState};
 use withy_trees::Changes;
 
-use super::widgets::{action, ago, dialog_button, expiry, link, problem, prose, tabs};
+use super::widgets::{action, advice, ago, dialog_button, expiry, link, problem, tabs};
 use super::{Call, NoQuery, Page, Section, facts};
 use crate::term::convoy::repo_name;
 use crate::term::sanitize;
@@ -113,9 +113,9 @@ fn actions(call: &Call, entry: &Entry) -> Result<Markup> {
 fn alerts(entry: &Entry) -> Markup {
     let job = entry.job.as_ref();
     html! {
-        @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_ref().map(ToString::to_string).as_deref())) }
+        @if let Some(error) = job.and_then(|job| job.report.error.as_ref()) { (problem(&error.message, error.hint.as_ref())) }
         @if let Some(why) = job.and_then(|job| job.queued_for).filter(|&why| why != WaitReason::Turn) {
-            div.banner { p { (prose(&format!("It waits {}.", wait_reason(why)))) } @if why.is_resumable() { (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) } }
+            div.banner { p { (advice(&hint!["It waits ", wait_reason(why), "."])) } @if why.is_resumable() { (action("/resume", "Resume now").with(json!({ "jobs": [entry.id] })).done("Resumed.")) } }
         }
         @if entry.tree.is_gone() {
             div.banner.calm { p {

@@ -8,11 +8,13 @@ mod compare;
 mod convoy;
 mod dialogs;
 mod facts;
+mod hints;
 mod job;
 mod landing;
 mod launch;
 mod layout;
 mod library;
+mod maintenance;
 mod markdown;
 mod output;
 mod overview;
@@ -21,7 +23,6 @@ mod plan;
 mod review;
 mod timeline;
 mod trees;
-mod upkeep;
 mod widgets;
 
 use axum::http::Method;
@@ -33,6 +34,7 @@ use withy_jobs::{Code, Entry, Error, Result};
 use withy_store::Id;
 
 use super::call::{Call, Route};
+pub(super) use hints::Buttons;
 use layout::{Page, Section};
 
 /// The query of a page that takes none.
@@ -68,9 +70,9 @@ pub(super) fn routes() -> Vec<Route> {
         part("/parts/new-tree", dialogs::new_tree),
         part("/parts/quit", dialogs::quit),
         part("/parts/keys", dialogs::keys),
-        part("/parts/disk", upkeep::disk),
-        part("/parts/gc", upkeep::gc),
-        part("/parts/doctor", upkeep::doctor),
+        part("/parts/disk", maintenance::disk),
+        part("/parts/gc", maintenance::gc),
+        part("/parts/doctor", maintenance::doctor),
     ]
 }
 
@@ -112,7 +114,7 @@ impl Call {
     /// Returns entries without waiting for the disk: the records, plus the cached status of their trees.
     fn entries(&self, ids: &[Id], with_size: bool) -> Result<Vec<Entry>> {
         let mut entries = self.service.entries_as_recorded(ids)?;
-        self.app.sightings.complete(&mut entries, with_size);
+        self.app.status_cache.complete(&mut entries, with_size);
         Ok(entries)
     }
 

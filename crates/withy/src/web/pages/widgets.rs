@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use maud::{Markup, Render, html};
 use serde::Serialize;
 use serde_json::{Value, json};
-use withy_jobs::Error;
+use withy_jobs::{Error, Hint};
 
+use super::Buttons;
+use crate::hints::Wording;
 use crate::term::sanitize;
 use crate::term::summary::{elapsed, local_time};
 use crate::web::api::ROOT;
@@ -130,11 +132,11 @@ pub(super) fn lazy(id: impl Display, path: impl Display) -> Markup {
 }
 
 pub(super) fn error(error: &Error) -> Markup {
-    problem(&error.message, error.hint.as_ref().map(ToString::to_string).as_deref())
+    problem(&error.message, error.hint.as_ref())
 }
 
 /// Renders a problem: the next step, then the cause in one line, with the rest folded.
-pub(super) fn problem(message: &str, hint: Option<&str>) -> Markup {
+pub(super) fn problem(message: &str, hint: Option<&Hint>) -> Markup {
     let message = sanitize(message);
     // A sentence may end in a list of indented lines.
     let listed = message.replacen("\n  ", " ", 1).replace("\n  ", ", ");
@@ -142,11 +144,16 @@ pub(super) fn problem(message: &str, hint: Option<&str>) -> Markup {
     let short = &cause[..cause.floor_char_boundary(200)];
     html! {
         div.problem {
-            p.lead { (prose(hint.unwrap_or(short))) }
+            p.lead { (hint.map_or_else(|| prose(short), advice)) }
             @if hint.is_some() { p { (prose(short)) } }
             @if short != message { details { summary { "Details" } pre { (message) } } }
         }
     }
+}
+
+/// Renders a hint in terms of the dashboard's pages and buttons.
+pub(super) fn advice(hint: &Hint) -> Markup {
+    prose(&Buttons::render(hint))
 }
 
 /// Renders one of Withy's own messages, with text in backticks as code.

@@ -80,6 +80,7 @@ pub(super) fn gc(call: &Call, _: NoQuery) -> Result<Markup> {
 }
 
 pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
+    let can_repair = "Doctor can repair this".into();
     let diagnosis = call.service.doctor(false)?;
     let mendable = diagnosis.findings.iter().filter(|finding| finding.mendable).count();
     Ok(html! {
@@ -89,7 +90,7 @@ pub(super) fn doctor(call: &Call, _: NoQuery) -> Result<Markup> {
                 dt { (program.name) } dd { @match &program.version { Some(version) => (sanitize(version)), None => span.muted { "not available" } } }
             }
         }
-        @for finding in &diagnosis.findings { @let hint = finding.hint.as_ref().map(ToString::to_string); (problem(&finding.message, if finding.mendable { Some("Doctor can repair this") } else { hint.as_deref() })) }
+        @for finding in &diagnosis.findings { (problem(&finding.message, if finding.mendable { Some(&can_repair) } else { finding.hint.as_ref() })) }
         @if diagnosis.findings.is_empty() { p.note.calm { "The records, git and the disk agree, and every snapshot is intact." } }
         (dialog_footer(html! { @if mendable > 0 { (action("/doctor", &format!("Repair {}", count(mendable, "finding"))).expecting(diagnosis.fingerprints()).open("/parts/doctor").class("primary")) } }))
     })

@@ -1,0 +1,127 @@
+//! The tools that show jobs, wait for them and stop them.
+
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use withy_agents::Event;
+use withy_jobs::{ActivityKind, ActivityReader, Code, Error, Result};
+use withy_store::Id;
+
+use super::tool::{Arguments, Call, Effect, ToolEntry, entry};
+
+pub(super) const DEFAULT_WAIT: Duration = Duration::from_mins(10);
+/// Clients treat a longer silence as a hang.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub(super) fn tools() -> Vec<ToolEntry> {
+    vec![entry::<Status>(), entry::<Wait>(), entry::<Stop>()]
+}
+
+/// Show one job with its answer and open requests, or list all jobs.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Status {
+    /// The job's name or id.
+    job: Option<String>,
+}
+
+/// Wait until a job has ended, needs an approval or has a question, and show it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Wait {
+    /// The job's name or id.
+    job: String,
+    /// The maximum time to wait; 600 by default.
+    timeout_seconds: Option<u32>,
+}
+
+/// Stop a job and all its processes. Its work is kept.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Stop {
+    /// The job's name or id.
+    job: String,
+}
+
+impl Arguments for Status {
+    const NAME: &str = "status";
+    const EFFECT: Effect = Effect::Reads;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        if let Some(job) = &self.job {
+            return call.show(&call.service.resolve(Some(job))?.id, &[]);
+        }
+        let newest_first = call.service.list(false, false)?.into_iter().rev();
+        let jobs = newest_first.filter_map(|entry| {
+            let job = entry.job?;
+            let (id, name, repo) = (entry.id, entry.name, entry.repo.display());
+            let check = entry.check.map(|check| check.state);
+            Some(json!({ "id": id, "name": name, "repo": repo.to_string(), "changes": entry.changes, "agent": job.agent, "status": job.status, "check": check }))
+        });
+        Ok(json!({ "jobs": jobs.collect::<Vec<_>>() }))
+    }
+}
+
+impl Arguments for Wait {
+    const NAME: &str = "wait";
+    const EFFECT: Effect = Effect::Reads;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        let id = call.service.resolve(Some(&self.job))?.id;
+        let mut activity = call.service.activity(&id)?;
+        while activity.next_activity()?.is_some() {}
+        wait(
+            call,
+            &id,
+            activity,
+            self.timeout_seconds
+                .map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into())),
+        )?;
+        call.show(&id, &[])
+    }
+}
+
+impl Arguments for Stop {
+    const NAME: &str = "stop";
+    const EFFECT: Effect = Effect::Sets;
+
+    fn run(self, call: &Call) -> Result<Value> {
+        let id = call.service.resolve(Some(&self.job))?.id;
+        call.service.request_stop(&id)?;
+        call.service.finish_stop(&id)?;
+        call.show(&id, &[])
+    }
+}
+
+/// Waits until a job has ended or asks something, and reports its activity as progress.
+pub(super) fn wait(
+    call: &Call,
+    id: &Id,
+    mut activity: ActivityReader,
+    limit: Duration,
+) -> Result<()> {
+    let (service, mut last_progress) = (&call.service, Instant::now());
+    let waited =
+        service.caller().cancel.within(limit).poll(|| {
+            let mut latest =
+                (last_progress.elapsed() > HEARTBEAT).then(|| "still at work".to_owned());
+            while let Some(line) = activity.next_activity()? {
+                latest = match line.what {
+                    ActivityKind::Withy(text)
+                    | ActivityKind::Agent(
+                        Event::Message { text } | Event::Command { command: text },
+                    ) => Some(text),
+                    ActivityKind::Agent(_) => latest,
+                };
+            }
+            if let Some(step) = latest {
+                call.say(&step);
+                last_progress = Instant::now();
+            }
+            let asks = service.approvals(false)?.iter().any(|open| open.approval.job == *id);
+            Ok::<_, Error>((asks || service.has_ended(id)?).then_some(()))
+        });
+    waited.or_else(|error| if error.code == Code::TimedOut { Ok(()) } else { Err(error) })
+}
