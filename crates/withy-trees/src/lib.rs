@@ -6,54 +6,102 @@
 //! lease finishes or undoes it. This crate knows no agents, prints nothing and reads no
 //! environment.
 
+#[path = "base/space.rs"]
 mod admit;
+#[path = "base/concurrent.rs"]
 mod beside;
+#[path = "tree/checkout.rs"]
 mod checkout;
+#[path = "ops/checkpoint.rs"]
 mod checkpoint;
+#[path = "maintain/close/mod.rs"]
 mod close;
+#[path = "base/code.rs"]
 mod code;
+#[path = "maintain/gc/mod.rs"]
 mod collect;
+#[path = "inspect/content.rs"]
 mod content;
+#[path = "base/copy.rs"]
 mod copy;
+#[path = "base/crash.rs"]
 pub mod crash;
+#[path = "ops/create/mod.rs"]
 mod create;
+#[path = "ops/direct/mod.rs"]
 mod direct;
+#[path = "inspect/disk_use.rs"]
 mod disk;
+#[path = "maintain/doctor/mod.rs"]
 mod doctor;
+#[path = "base/error.rs"]
 mod error;
+#[path = "inspect/fingerprint.rs"]
 mod expect;
+#[path = "isolation/fence.rs"]
 mod fence;
+#[path = "base/files.rs"]
 mod files;
 #[cfg(test)]
+#[path = "formats.rs"]
 mod formats;
+#[path = "tree/gitlink.rs"]
 mod gitlink;
+#[path = "inspect/fast_status.rs"]
 mod glimpse;
+#[path = "base/hint.rs"]
 mod hint;
+#[path = "tree/hold.rs"]
 mod hold;
+#[path = "base/home.rs"]
 mod home;
+#[path = "inspect/diff.rs"]
 mod inspect;
+#[path = "maintain/recover.rs"]
 mod journal;
+#[path = "ops/landing/outcome.rs"]
 mod land;
+#[path = "inspect/landed.rs"]
 mod landed;
+#[path = "base/locks.rs"]
 mod lease;
+#[path = "tree/naming.rs"]
 mod naming;
+#[path = "tree/owned.rs"]
 mod owned;
+#[path = "maintain/permissions.rs"]
 mod permissions;
+#[path = "tree/ports.rs"]
 mod ports;
+#[path = "provision/include/record.rs"]
 mod provide;
+#[path = "ops/remove/mod.rs"]
 mod remove;
+#[path = "ops/create/reserve.rs"]
 mod reserve;
+#[path = "ops/restore/mod.rs"]
 mod restore;
+#[path = "tree/record_file.rs"]
 mod roster;
+#[path = "tree/search.rs"]
 mod search;
+#[path = "ops/sync/bundle.rs"]
 mod shipment;
+#[path = "snapshot/catalog.rs"]
 mod snapshot;
+#[path = "tree/source.rs"]
 mod source;
+#[path = "provision/spare/pool.rs"]
 mod spare;
+#[path = "base/text.rs"]
 mod text;
+#[path = "ops/remove/trash.rs"]
 mod trash;
+#[path = "provision/trust.rs"]
 mod trust;
+#[path = "snapshot/object_store.rs"]
 mod vault;
+#[path = "isolation/watch.rs"]
 mod watch;
 
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! Closing a tree: removing it only once its whole history is on origin, and it holds nothing else
 //! but caches.
 
+#[path = "submodules.rs"]
 mod submodules;
 
 use std::collections::{BTreeSet, HashSet};

@@ -3,13 +3,21 @@
 //! A failure up to the end of the checkout leaves everything in place. After that the tree is
 //! complete, so a failure sends it through the ordinary removal.
 
+#[path = "../adopt.rs"]
 mod adopt;
+#[path = "carry.rs"]
 mod carry;
+#[path = "../../provision/sparse.rs"]
 mod cone;
+#[path = "check_out.rs"]
 mod fill;
+#[path = "ready.rs"]
 mod ready;
+#[path = "register.rs"]
 mod register;
+#[path = "../../provision/submodules.rs"]
 mod submodules;
+#[path = "../../base/size.rs"]
 mod weight;
 
 use std::time::Duration;

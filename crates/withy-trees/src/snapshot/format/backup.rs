@@ -9,11 +9,17 @@
 //! previous snapshot, which extend the packs of its base. If no remote has the trunk, its history
 //! is a third series of packs, shared by the whole repository.
 
+#[path = "../backup/cache.rs"]
 mod cache;
+#[path = "../../maintain/backups.rs"]
 mod catch_up;
+#[path = "../backup/bundle_file.rs"]
 pub(crate) mod file;
+#[path = "../backup/load.rs"]
 mod load;
+#[path = "../backup/save.rs"]
 mod save;
+#[path = "../backup/trunk.rs"]
 mod trunk;
 
 use std::collections::BTreeSet;

@@ -4,7 +4,9 @@
 //! taken. On any refusal it is renamed back. Nothing is deleted here: that happens when the trash
 //! is emptied.
 
+#[path = "moving.rs"]
 mod moving;
+#[path = "unused.rs"]
 mod vacate;
 
 use withy_git::Git;

@@ -3,10 +3,15 @@
 //! The list of copies is stored beside the tree's snapshots with postcard, so any change to these
 //! types is a new format.
 
+#[path = "copy.rs"]
 mod deliver;
+#[path = "frozen.rs"]
 mod frozen;
+#[path = "links.rs"]
 mod links;
+#[path = "relocate.rs"]
 mod relocate;
+#[path = "select.rs"]
 mod select;
 
 use std::io;

@@ -3,6 +3,7 @@
 //! A file is replaced atomically, and only while it exactly matches the other version. So a switch
 //! can be interrupted, repeated or reversed at any point, and never destroys an edit.
 
+#[path = "slot.rs"]
 mod slot;
 
 use std::collections::BTreeSet;

@@ -1,16 +1,28 @@
 //! Checking the records, git's worktree registrations and the disk against each other.
 
+#[path = "homes.rs"]
 mod homes;
+#[path = "locate.rs"]
 mod locate;
+#[path = "locks.rs"]
 mod locks;
+#[path = "orphans.rs"]
 mod orphans;
+#[path = "trees.rs"]
 mod places;
+#[path = "records.rs"]
 mod records;
+#[path = "register.rs"]
 mod register;
+#[path = "relink.rs"]
 mod relink;
+#[path = "salvage.rs"]
 mod remains;
+#[path = "snapshots.rs"]
 mod snapshots;
+#[path = "sources.rs"]
 mod sources;
+#[path = "interrupted.rs"]
 mod stranded;
 
 use std::path::{Path, PathBuf};

@@ -8,9 +8,13 @@
 //! created, and its `state.json` once it is complete and synced. To change or take one, a process
 //! holds its lock and first deletes `state.json`. So an unlocked one without that file is garbage.
 
+#[path = "build.rs"]
 mod build;
+#[path = "duplicate.rs"]
 mod duplicate;
+#[path = "refill.rs"]
 mod refill;
+#[path = "take.rs"]
 mod take;
 
 use std::path::{Path, PathBuf};

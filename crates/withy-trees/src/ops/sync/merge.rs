@@ -4,8 +4,11 @@
 //! crash up to that point is rolled back. Then the journal records the decision, and HEAD, the
 //! index and the base follow in idempotent steps.
 
+#[path = "plan.rs"]
 mod draft;
+#[path = "incoming.rs"]
 mod incoming;
+#[path = "mirror.rs"]
 mod twin;
 
 use serde::{Deserialize, Serialize};

@@ -9,37 +9,69 @@
 //! Each snapshot is a small file in its tree's data directory, not a database row. So losing the
 //! database cannot make a sweep mistake content for unused.
 
+#[path = "inventory/admin.rs"]
 mod admin;
+#[path = "format/backup.rs"]
 pub(crate) mod backup;
+#[path = "scan/stat_cache.rs"]
 mod birth;
+#[path = "scan/cached_file.rs"]
 mod born_file;
+#[path = "inventory/borrowed.rs"]
 mod borrowed;
+#[path = "inventory/caches.rs"]
 mod caches;
+#[path = "inventory/dependencies.rs"]
 mod dependencies;
+#[path = "../maintain/gc/expiry.rs"]
 mod expiry;
+#[path = "format/extras.rs"]
 mod extras;
+#[path = "format/file.rs"]
 mod file;
+#[path = "../inspect/read_only.rs"]
 mod glance;
+#[path = "inventory/installed.rs"]
 mod installed;
+#[path = "inventory/installers.rs"]
 mod installers;
+#[path = "inventory/read.rs"]
 mod inventory;
+#[path = "lfs.rs"]
 pub(crate) mod lfs;
+#[path = "scan/links.rs"]
 mod links;
+#[path = "unpack/listing.rs"]
 mod listing;
+#[path = "format/manifest.rs"]
 mod manifest;
+#[path = "../maintain/gc/only_copy.rs"]
 mod only_copy;
+#[path = "unpack/reapply.rs"]
 mod reapply;
+#[path = "unpack/reuse.rs"]
 mod reuse;
+#[path = "scan/walk.rs"]
 mod scan;
+#[path = "inventory/sizes.rs"]
 mod sizes;
+#[path = "inventory/classify.rs"]
 mod sort;
+#[path = "source.rs"]
 mod source;
+#[path = "scan/holes.rs"]
 mod sparse;
+#[path = "scan/used_checkout.rs"]
 mod survey;
+#[path = "take.rs"]
 mod take;
+#[path = "inventory/tracked.rs"]
 mod tracked;
+#[path = "unpack/write.rs"]
 mod unpack;
+#[path = "unpack/verify.rs"]
 mod verify;
+#[path = "scan/record.rs"]
 mod witness;
 
 use std::path::PathBuf;

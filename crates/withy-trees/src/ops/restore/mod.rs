@@ -4,11 +4,17 @@
 //! is rolled back. Then the restore is committed in the journal, and the rest is a few renames that
 //! recovery can repeat (`place`).
 
+#[path = "build.rs"]
 mod build;
+#[path = "export.rs"]
 mod elsewhere;
+#[path = "place.rs"]
 mod place;
+#[path = "plan.rs"]
 mod plan;
+#[path = "relink.rs"]
 mod relink;
+#[path = "reprovision.rs"]
 mod replenish;
 
 use serde::{Deserialize, Serialize};

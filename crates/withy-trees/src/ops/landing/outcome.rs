@@ -7,24 +7,43 @@
 //! The same merges predict conflicts, and sync a tree with its source. Work that lands by a pull
 //! request is pushed instead.
 
+#[path = "../apply/mod.rs"]
 mod apply;
+#[path = "../../tree/base_commit.rs"]
 mod base;
+#[path = "../apply/commit.rs"]
 mod commit;
+#[path = "capture.rs"]
 mod finished;
+#[path = "../open_merge.rs"]
 mod footing;
+#[path = "../trial_merge/changed_paths.rs"]
 mod footprint;
+#[path = "../trial_merge/mod.rs"]
 mod foresee;
+#[path = "history.rs"]
 mod history;
+#[path = "saved.rs"]
 mod kept;
+#[path = "../apply/merge.rs"]
 mod merge;
+#[path = "objects.rs"]
 mod objects;
+#[path = "obstacles.rs"]
 mod obstacles;
+#[path = "plan.rs"]
 mod plan;
+#[path = "../push.rs"]
 mod propose;
+#[path = "../../tree/resolution.rs"]
 mod resolution;
+#[path = "../swap/mod.rs"]
 mod swap;
+#[path = "../sync/merge.rs"]
 mod sync;
+#[path = "target.rs"]
 mod target;
+#[path = "../apply/undo.rs"]
 mod undo;
 
 use withy_git::{FileStat, Oid};

@@ -7,20 +7,34 @@
 //! files. No turn begins while files are unsaved without the user's consent, and a backup covers
 //! the repository itself.
 
+#[path = "backup.rs"]
 mod backup;
+#[path = "../../inspect/direct/baseline.rs"]
 mod baseline;
+#[path = "../../inspect/direct/change.rs"]
 mod change;
+#[path = "index.rs"]
 mod index;
+#[path = "../../inspect/direct/turn_log.rs"]
 mod ledger;
+#[path = "nested.rs"]
 mod others;
+#[path = "plan.rs"]
 mod plan;
+#[path = "../restore/direct.rs"]
 mod record;
+#[path = "reverse.rs"]
 mod reverse;
+#[path = "../../inspect/direct/diff.rs"]
 mod review;
 
+#[path = "summary.rs"]
 mod summary;
+#[path = "switch.rs"]
 mod switch;
+#[path = "turn.rs"]
 mod turn;
+#[path = "unsaved.rs"]
 mod unsaved;
 
 use std::path::PathBuf;
