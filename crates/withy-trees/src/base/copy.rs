@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
 use withy_os::{Cancel, Copier, Dir, Kind, Stat, Time, split_path};
 
-use crate::{IoContext, Result};
+use super::error::{IoContext, Result};
 
 /// Threads that create files in the same directory mostly wait for each other.
 const MIN_FILES_PER_THREAD: usize = 256;

@@ -1,9 +1,10 @@
 //! Named points between the durable steps of an operation, at which tests kill the process.
 
 #[cfg(feature = "crash-points")]
-type Hook = Box<dyn Fn(&str) + Send + Sync>;
-#[cfg(feature = "crash-points")]
 static HOOK: std::sync::OnceLock<Hook> = std::sync::OnceLock::new();
+
+#[cfg(feature = "crash-points")]
+type Hook = Box<dyn Fn(&str) + Send + Sync>;
 
 /// Registers `hook`, which is called with the name of each point that this process passes.
 #[cfg(feature = "crash-points")]

@@ -6,12 +6,14 @@ use std::{fmt, io};
 
 use withy_os::Interrupted;
 
-use crate::{Code, Flag, Hint, Verb, hint};
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+use super::code::Code;
+use super::hint;
+use super::hint::{Flag, Hint, Verb};
 
 /// The maximum number of list items that an error shows.
 const MAX_LISTED: usize = 20;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub(crate) fn rebuild_hint() -> Hint {
     hint![

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{IoContext, Result};
+use super::error::{IoContext, Result};
 
 /// Replaces the file at `path` atomically and durably. The caller holds the lease of its tree.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {

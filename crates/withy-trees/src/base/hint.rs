@@ -11,26 +11,6 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::{Display, EnumString, VariantArray};
 
-/// Builds a [`Hint`] from text, actions and other hints.
-///
-/// ```
-/// use withy_trees::{Flag, Verb, hint};
-///
-/// let hint = hint!["run ", Verb::Rm.on("fix-login").with(Flag::Force), " first"];
-/// assert_eq!(hint.to_string(), "run `withy rm fix-login --force` first");
-/// ```
-#[macro_export]
-macro_rules! hint {
-    ($($part:expr),+ $(,)?) => {
-        $crate::Hint::default()$(.then($part))+
-    };
-}
-
-thread_local! {
-    /// How this thread serialises a hint; see [`Hint::serialized_as`].
-    static WORDING: Cell<fn(&Hint) -> String> = const { Cell::new(Hint::to_string) };
-}
-
 /// Advice on what to do next.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hint(Vec<HintPart>);
@@ -139,6 +119,26 @@ pub enum Flag {
     Undo,
     Via,
     Yes,
+}
+
+/// Builds a [`Hint`] from text, actions and other hints.
+///
+/// ```
+/// use withy_trees::{Flag, Verb, hint};
+///
+/// let hint = hint!["run ", Verb::Rm.on("fix-login").with(Flag::Force), " first"];
+/// assert_eq!(hint.to_string(), "run `withy rm fix-login --force` first");
+/// ```
+#[macro_export]
+macro_rules! hint {
+    ($($part:expr),+ $(,)?) => {
+        $crate::Hint::default()$(.then($part))+
+    };
+}
+
+thread_local! {
+    /// How this thread serialises a hint; see [`Hint::serialized_as`].
+    static WORDING: Cell<fn(&Hint) -> String> = const { Cell::new(Hint::to_string) };
 }
 
 impl Hint {

@@ -7,17 +7,22 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use withy_os::{Cancel, Dir, FileLock, LogFailure, Sharing};
 use withy_store::{Id, Store};
 
-use crate::snapshot::backup;
-use crate::{Code, Error, IoContext, Result};
+use super::code::Code;
+use super::error::{Error, IoContext, Result};
+use super::files;
 
 const DIRECTORIES: &[&str] =
-    &["locks", backup::FOLDER, "data", "objects", "scratch", "claims", "spares"];
+    &["locks", BACKUPS_DIR, "data", "objects", "scratch", "claims", "spares"];
+
 /// A file that is deleted when the disk is full, so that the database opens and a tree can be
 /// removed.
 const BALLAST: &[u8] = b"ballast";
 const BALLAST_BYTES: u64 = 4 << 20;
 /// The lock file that marks a scratch directory as in use by child processes.
 const CHILDREN_LOCK: &str = "lent.lock";
+pub(crate) const BACKUP_REQUEST: &str = "wanted";
+/// The directory in the home for the pack cache. Deleting it loses nothing.
+pub(crate) const BACKUPS_DIR: &str = "backups";
 
 /// An existing home, which only its user can enter.
 #[derive(Debug, Clone)]
@@ -55,13 +60,12 @@ impl Home {
             path: withy_os::real_path(path).at("find", path)?,
             scratch_lock: Arc::default(),
         };
-        let is_upgrade =
-            home.path.join("data").is_dir() && !home.path.join(backup::FOLDER).is_dir();
+        let is_upgrade = home.path.join("data").is_dir() && !home.path.join(BACKUPS_DIR).is_dir();
         for directory in DIRECTORIES.iter().map(|name| home.path.join(name)) {
             withy_os::create_private_dir(&directory).at("create", &directory)?;
         }
         if is_upgrade {
-            backup::request_catch_up(&home);
+            request_backups(&home);
         }
         home.release_ballast_if_full();
         Ok(home)
@@ -91,7 +95,7 @@ impl Home {
     pub(crate) fn remove_locks(&self, id: &Id) -> Result<()> {
         let locks = ["lease", "visit", "life", "check", "send"]
             .map(|kind| self.path.join(format!("locks/{id}.{kind}")));
-        locks.iter().try_for_each(|lock| crate::files::remove(lock))
+        locks.iter().try_for_each(|lock| files::remove(lock))
     }
 
     /// Deletes the ballast if the disk is full, so that a few records can still be written.
@@ -199,4 +203,14 @@ fn has_foreign_files(path: &Path) -> Result<bool> {
     let is_expected = |name| ["config.toml", "lost+found"].iter().any(|known| name == known);
     // Another process may be creating the home right now, and it creates `locks` first.
     Ok(!names.iter().all(is_expected) && !path.join("locks").is_dir())
+}
+
+/// Asks the next run of the chores to complete the backups. If the request is lost, the hourly `gc`
+/// completes them.
+pub(crate) fn request_backups(home: &Home) {
+    withy_os::file::write(backup_request(home), "").or_debug("cannot request a backup");
+}
+
+pub(crate) fn backup_request(home: &Home) -> PathBuf {
+    home.path().join(BACKUPS_DIR).join(BACKUP_REQUEST)
 }

@@ -3,13 +3,17 @@
 //! Operations in progress count too. Each holds a locked file whose name records its volume and
 //! size, so its claim ends with its process.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use withy_os::{Dir, FileLock, LogFailure, Sharing, Space};
-use withy_store::TreeRecord;
 
-use crate::{Code, Error, ErrorKind, Flag, IoContext, Result, Trees, Verb, hint};
+use super::code::Code;
+use super::context::Context;
+use super::error::{Error, ErrorKind, IoContext, Result};
+use super::hint::{Flag, Verb};
+use super::{files, hint};
 
 const MIN_RESERVE: u64 = 4 << 30;
 const MAX_RESERVE: u64 = 16 << 30;
@@ -30,7 +34,7 @@ pub(crate) struct DiskRequest<'a> {
 }
 
 /// A volume that has too little space.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Shortage {
     pub(crate) place: PathBuf,
     free: u64,
@@ -39,93 +43,56 @@ pub(crate) struct Shortage {
     in_progress: u64,
 }
 
-impl Trees {
-    /// Claims disk space, deleting spares if necessary. Refuses with the figures if there is too
-    /// little.
-    #[tracing::instrument(level = "debug", skip_all, fields(bytes = need.bytes))]
-    pub(crate) fn claim_space(&self, need: DiskRequest<'_>) -> Result<DiskClaim> {
-        loop {
-            match self.try_claim_space(need)? {
-                Ok(claim) => return Ok(claim),
-                Err(shortage) if self.free_spares_on(&shortage.place, true)? => {}
-                Err(shortage) => return Err(self.no_space_error(&shortage)),
-            }
+/// Claims disk space without deleting anything. Refuses if the free space cannot be read.
+pub(crate) fn try_claim_space(
+    cx: &Context,
+    need: DiskRequest<'_>,
+) -> Result<Result<DiskClaim, Shortage>> {
+    let _alone = cx.home.lock("admission", Sharing::Exclusive, cx.git.cancel())?;
+    let folder = cx.home.path().join("claims");
+    let claims = claims(&folder)?;
+    let (device, _) = volume(need.folder)?;
+    for place in [need.folder, need.repo, cx.home.path()] {
+        let (this_device, Space { total, free }) = volume(place)?;
+        let on_it = claims.iter().filter(|(other, _)| *other == this_device);
+        let shortage = Shortage {
+            place: place.into(),
+            free,
+            reserve: cx.settings.reserve.unwrap_or((total / 10).clamp(MIN_RESERVE, MAX_RESERVE)),
+            own: if this_device == device { need.bytes } else { 0 },
+            in_progress: on_it.fold(0, |sum, (_, bytes)| bytes.saturating_add(sum)),
+        };
+        if free < shortage.needed() {
+            return Ok(Err(shortage));
         }
     }
+    let name = withy_os::random_name(8).cannot("make an id")?;
+    let file = folder.join(format!("{device}-{}-{name}", need.bytes));
+    let lock =
+        cx.git.cancel().poll(|| FileLock::try_take(&file, Sharing::Exclusive).at("lock", &file))?;
+    Ok(Ok(DiskClaim { file, _lock: lock }))
+}
 
-    /// Claims `bytes` of additional space in the tree `record`.
-    pub(crate) fn claim_space_for(&self, record: &TreeRecord, bytes: u64) -> Result<DiskClaim> {
-        self.claim_space(DiskRequest {
-            folder: &record.path.with_file_name(""),
-            repo: &record.repo,
-            bytes,
-        })
-    }
-
-    /// Claims disk space without deleting anything. Refuses if the free space cannot be read.
-    pub(crate) fn try_claim_space(
-        &self,
-        need: DiskRequest<'_>,
-    ) -> Result<Result<DiskClaim, Shortage>> {
-        let _alone = self.home.lock("admission", Sharing::Exclusive, self.git.cancel())?;
-        let folder = self.home.path().join("claims");
-        let claims = claims(&folder)?;
-        let (device, _) = volume(need.folder)?;
-        for place in [need.folder, need.repo, self.home.path()] {
-            let (this_device, Space { total, free }) = volume(place)?;
-            let on_it = claims.iter().filter(|(other, _)| *other == this_device);
-            let shortage = Shortage {
-                place: place.into(),
-                free,
-                reserve: self
-                    .settings
-                    .reserve
-                    .unwrap_or((total / 10).clamp(MIN_RESERVE, MAX_RESERVE)),
-                own: if this_device == device { need.bytes } else { 0 },
-                in_progress: on_it.fold(0, |sum, (_, bytes)| bytes.saturating_add(sum)),
-            };
-            if free < shortage.needed() {
-                return Ok(Err(shortage));
-            }
-        }
-        let name = withy_os::random_name(8).cannot("make an id")?;
-        let file = folder.join(format!("{device}-{}-{name}", need.bytes));
-        let lock = self
-            .git
-            .cancel()
-            .poll(|| FileLock::try_take(&file, Sharing::Exclusive).at("lock", &file))?;
-        Ok(Ok(DiskClaim { file, _lock: lock }))
-    }
-
-    pub(crate) fn no_space_error(&self, shortage: &Shortage) -> Error {
-        let Shortage { place, free, reserve, own, in_progress } = shortage;
-        let [free, needed, reserve, own, in_progress] =
-            [*free, shortage.needed(), *reserve, *own, *in_progress].map(ByteSize);
-        let collectable = self.collect(false).map(|due| {
-            let trees = due.trees.iter().filter_map(|tree| tree.outcome.as_ref().ok().copied());
-            ByteSize(trees.chain(due.expired.iter().map(|(_, snapshot)| snapshot.bytes)).sum())
-        });
-        let place = place.display();
-        Error::refused(
-            Code::NoSpace,
-            format!("the volume of {place} has {free} free, and needs {needed}"),
-        )
-        .listing([
-            format!("{reserve} is its reserve"),
-            format!("twice {own} is for this tree"),
-            format!("twice {in_progress} is for other trees that are being created"),
-        ])
-        .note(match collectable {
-            Ok(ByteSize(0)) => hint![Verb::Gc, " would free nothing."],
-            Ok(bytes) => hint![Verb::Gc.with(Flag::Yes), format!(" would free about {bytes}.")],
-            Err(error) => hint!["What ", Verb::Gc, format!(" would free is not known: {error}")],
-        })
-        .hint(hint![
-            "remove trees (",
-            Verb::Ls.with(Flag::Size),
-            " shows the largest), or lower `[disk] reserve` in the config"
-        ])
-    }
+pub(crate) fn no_space_error(shortage: &Shortage) -> Error {
+    let Shortage { place, free, reserve, own, in_progress } = shortage;
+    let [free, needed, reserve, own, in_progress] =
+        [*free, shortage.needed(), *reserve, *own, *in_progress].map(ByteSize);
+    let place = place.display();
+    Error::refused(
+        Code::NoSpace,
+        format!("the volume of {place} has {free} free, and needs {needed}"),
+    )
+    .caused_by(shortage.clone())
+    .listing([
+        format!("{reserve} is its reserve"),
+        format!("twice {own} is for this tree"),
+        format!("twice {in_progress} is for other trees that are being created"),
+    ])
+    .hint(hint![
+        "remove trees (",
+        Verb::Ls.with(Flag::Size),
+        " shows the largest), or lower `[disk] reserve` in the config"
+    ])
 }
 
 impl Shortage {
@@ -158,7 +125,7 @@ fn claims(folder: &Path) -> Result<Vec<(u64, u64)>> {
         let entry = entry.at("read", folder)?;
         let (path, name) = (entry.path(), entry.file_name());
         if FileLock::try_take(&path, Sharing::Exclusive).at("lock", &path)?.is_some() {
-            crate::files::remove(&path)?;
+            files::remove(&path)?;
             continue;
         }
         let mut numbers =
@@ -167,3 +134,11 @@ fn claims(folder: &Path) -> Result<Vec<(u64, u64)>> {
     }
     Ok(held)
 }
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the volume of {} has too little space", self.place.display())
+    }
+}
+
+impl std::error::Error for Shortage {}

@@ -4,7 +4,8 @@ use std::io::Read;
 
 use bytesize::ByteSize;
 
-use crate::{Code, Error, IoContext, Result};
+use super::code::Code;
+use super::error::{Error, IoContext, Result};
 
 /// Reads up to `limit` bytes as UTF-8 text, converting CRLF to LF. `what` names the input in
 /// errors.

@@ -11,11 +11,11 @@ use withy_git::{Git, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
-use crate::direct::SourceCheckout;
-use crate::glimpse::fast_status;
-use crate::inspect::{INSPECT_TIMEOUT, Objects};
-use crate::owned::{Owned, require_created};
-use crate::{Changes, Diff, Lease, Result, Trees};
+use super::changes::{Changes, INSPECT_TIMEOUT};
+use super::diff::{self, Diff, Objects};
+use super::fast_status::fast_status;
+use crate::base::{Context, Home, Lease, Result};
+use crate::tree::{Owned, SourceCheckout, require_created};
 
 /// Only a filter that hangs takes this long.
 const CAPTURE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -46,39 +46,37 @@ impl Content {
     }
 }
 
-impl Trees {
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    /// Captures the current content of a tree.
-    pub fn content(&self, lease: &Lease) -> Result<Content> {
-        let record = self.record(lease.id())?;
-        let diff = self.capture_all(&record, &self.git_for(lease).within(CAPTURE_TIMEOUT))?;
-        let changes = diff.git().changes(&record.base, &diff.result)?;
-        Ok(Content { id: diff.result, changes })
-    }
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+/// Captures the current content of a tree.
+pub(crate) fn content(cx: &Context, lease: &Lease) -> Result<Content> {
+    let record = cx.record(lease.id())?;
+    let diff = capture_all(&cx.home, &record, &cx.git_for(lease).within(CAPTURE_TIMEOUT))?;
+    let changes = diff.git().changes(&record.base, &diff.result)?;
+    Ok(Content { id: diff.result, changes })
+}
 
-    /// Returns whether a tree's content is one of `ids`. Fails after the inspection timeout.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
-        let git = self.git.within(INSPECT_TIMEOUT);
-        let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;
-        // For committed work, this avoids the five git calls of a capture.
-        let is_plain = |id| {
-            let changes = |owned| fast_status(owned, id, None, &owned.checkout(&git).git);
-            owned.as_ref().and_then(changes) == Some(Changes::Unchanged)
-        };
-        Ok(ids.iter().any(is_plain) || ids.contains(&self.capture_all(record, &git)?.result))
-    }
+/// Returns whether a tree's content is one of `ids`. Fails after the inspection timeout.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn has_content(cx: &Context, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
+    let git = cx.git.within(INSPECT_TIMEOUT);
+    let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;
+    // For committed work, this avoids the five git calls of a capture.
+    let is_plain = |id| {
+        let changes = |owned| fast_status(owned, id, None, &owned.checkout(&git).git);
+        owned.as_ref().and_then(changes) == Some(Changes::Unchanged)
+    };
+    Ok(ids.iter().any(is_plain) || ids.contains(&capture_all(&cx.home, record, &git)?.result))
+}
 
-    fn capture_all(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
-        if !record.is_direct() {
-            return self.capture(&Owned::usable(record.clone())?, git, Objects::Scratch);
-        }
-        require_created(record)?;
-        Diff::of_checkout(
-            &self.home,
-            record,
-            &SourceCheckout::open(record, git)?.checkout(),
-            Objects::Scratch,
-        )
+fn capture_all(home: &Home, record: &TreeRecord, git: &Git) -> Result<Diff> {
+    if !record.is_direct() {
+        return diff::capture(home, &Owned::usable(record.clone())?, git, Objects::Scratch);
     }
+    require_created(record)?;
+    Diff::of_checkout(
+        home,
+        record,
+        &SourceCheckout::open(record, git)?.checkout(),
+        Objects::Scratch,
+    )
 }

@@ -8,8 +8,10 @@ use serde::Serialize;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure, Space};
 
+use super::read_only::disk_use;
+use crate::base::{Context, IoContext, Result};
+use crate::provision::spare::spare_folders;
 use crate::snapshot::{Scan, ScanOptions};
-use crate::{IoContext, Result, Trees};
 
 /// Sizes in bytes. A block that clones share counts for each of them.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -36,37 +38,35 @@ pub struct SourceUse {
     pub bytes: u64,
 }
 
-impl Trees {
-    /// Measures disk usage, skipping whatever cannot be read.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub fn disk(&self) -> Result<DiskUse> {
-        let mut sources: BTreeMap<PathBuf, (usize, u64)> = BTreeMap::new();
-        for tree in self.store.live_trees()? {
-            self.git.cancel().check()?;
-            if let Some(bytes) = self.disk_use(&tree) {
-                let share = sources.entry(tree.source).or_default();
-                *share = (share.0 + 1, share.1 + bytes);
-            }
+/// Measures disk usage, skipping whatever cannot be read.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn disk(cx: &Context) -> Result<DiskUse> {
+    let mut sources: BTreeMap<PathBuf, (usize, u64)> = BTreeMap::new();
+    for tree in cx.store.live_trees()? {
+        cx.git.cancel().check()?;
+        if let Some(bytes) = disk_use(&cx.home, &tree) {
+            let share = sources.entry(tree.source).or_default();
+            *share = (share.0 + 1, share.1 + bytes);
         }
-        let share = |(repo, (trees, bytes)): (PathBuf, _)| SourceUse {
-            repo: repo.as_path().into(),
-            trees,
-            bytes,
-        };
-        let mut trees: Vec<_> = sources.into_iter().map(share).collect();
-        trees.sort_by_key(|share| std::cmp::Reverse(share.bytes));
-
-        let home = self.home.path();
-        let Space { total, free } = Dir::open(home).and_then(|dir| dir.space()).at("read", home)?;
-        Ok(DiskUse {
-            trees,
-            snapshots: size_of(&home.join("objects")),
-            spares: self.spare_folders()?.iter().map(|directory| size_of(directory)).sum(),
-            records: size_of(&home.join("data")),
-            free,
-            total,
-        })
     }
+    let share = |(repo, (trees, bytes)): (PathBuf, _)| SourceUse {
+        repo: repo.as_path().into(),
+        trees,
+        bytes,
+    };
+    let mut trees: Vec<_> = sources.into_iter().map(share).collect();
+    trees.sort_by_key(|share| std::cmp::Reverse(share.bytes));
+
+    let home = cx.home.path();
+    let Space { total, free } = Dir::open(home).and_then(|dir| dir.space()).at("read", home)?;
+    Ok(DiskUse {
+        trees,
+        snapshots: size_of(&home.join("objects")),
+        spares: spare_folders(&cx.home)?.iter().map(|directory| size_of(directory)).sum(),
+        records: size_of(&home.join("data")),
+        free,
+        total,
+    })
 }
 
 fn size_of(directory: &Path) -> u64 {

@@ -11,9 +11,9 @@ use withy_git::{Git, IndexFile, IndexedFile, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Time, Timestamps};
 
-use crate::Changes;
-use crate::owned::Owned;
+use super::changes::Changes;
 use crate::snapshot::StatCache;
+use crate::tree::Owned;
 
 /// The state of a pass that has found no changed tracked file so far.
 struct Pass<'a> {
@@ -34,7 +34,7 @@ enum Stop {
 
 /// Whether `owned` differs from the git tree `base`. Returns `None` if only git can tell.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id))]
-pub(crate) fn fast_status(
+pub(super) fn fast_status(
     owned: &Owned,
     base: &Oid,
     stat_cache: Option<&StatCache>,

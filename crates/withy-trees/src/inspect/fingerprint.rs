@@ -8,14 +8,13 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use withy_os::Kind;
-use withy_os::LogFailure;
+use withy_os::{Kind, LogFailure};
 use withy_store::TreeRecord;
 
-use crate::owned::Owned;
-use crate::snapshot::Category;
-use crate::vault::ObjectStore;
-use crate::{Code, Diff, Error, Lease, Result, Trees};
+use super::diff::Diff;
+use crate::base::{Code, Context, Error, Lease, Result};
+use crate::snapshot::{self, Category, ObjectStore};
+use crate::tree::Owned;
 
 const DIGEST_CHARS: usize = 32;
 
@@ -43,41 +42,41 @@ impl Fingerprint {
         Self::new(tree.id.as_str(), &diff.result)
     }
 
-    /// Returns the fingerprint of everything that a removal would save or drop, ignoring the
-    /// contents of caches.
-    pub fn of_files(trees: &Trees, lease: &Lease) -> Result<Self> {
-        let record = trees.record(lease.id())?;
-        let id = record.id.as_str();
-        if record.is_direct() {
-            return Ok(Self::new(id, &record.state.is_gone()));
-        }
-        let inventory = Owned::removable(record.clone()).and_then(|owned| {
-            trees.inventory(
-                &owned,
-                &record.path,
-                &trees.git_for(lease),
-                &ObjectStore::open(&trees.home)?,
-            )
-        });
-        // A tree that cannot be read can still be removed by force.
-        let Some(inventory) = inventory.or_debug("cannot list the tree's files") else {
-            return Ok(Self::new(id, &record.removal));
-        };
-        let files = inventory
-            .entries()
-            .filter(|(found, fate)| *fate != Category::Cache && found.stat.kind != Kind::Dir)
-            .map(|(found, _)| (&found.path, found.stat.size, found.stat.modified));
-        let caches =
-            inventory.classification.caches.iter().map(|&at| &inventory.scan.found[at].path);
-        let tips = inventory.branches.iter().map(|branch| &branch.tip);
-        let state =
-            (Vec::from_iter(files), Vec::from_iter(caches), Vec::from_iter(tips), &inventory.head);
-        Ok(Self::new(id, &state))
-    }
-
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// Returns the fingerprint of everything that a removal would save or drop, ignoring the
+/// contents of caches.
+pub(crate) fn fingerprint_files(cx: &Context, lease: &Lease) -> Result<Fingerprint> {
+    let record = cx.record(lease.id())?;
+    let id = record.id.as_str();
+    if record.is_direct() {
+        return Ok(Fingerprint::new(id, &record.state.is_gone()));
+    }
+    let inventory = Owned::removable(record.clone()).and_then(|owned| {
+        snapshot::inventory_of_tree(
+            cx,
+            &owned,
+            &record.path,
+            &cx.git_for(lease),
+            &ObjectStore::open(&cx.home)?,
+        )
+    });
+    // A tree that cannot be read can still be removed by force.
+    let Some(inventory) = inventory.or_debug("cannot list the tree's files") else {
+        return Ok(Fingerprint::new(id, &record.removal));
+    };
+    let files = inventory
+        .entries()
+        .filter(|(found, fate)| *fate != Category::Cache && found.stat.kind != Kind::Dir)
+        .map(|(found, _)| (&found.path, found.stat.size, found.stat.modified));
+    let caches = inventory.classification.caches.iter().map(|&at| &inventory.scan.found[at].path);
+    let tips = inventory.branches.iter().map(|branch| &branch.tip);
+    let state =
+        (Vec::from_iter(files), Vec::from_iter(caches), Vec::from_iter(tips), &inventory.head);
+    Ok(Fingerprint::new(id, &state))
 }
 
 impl fmt::Display for Fingerprint {

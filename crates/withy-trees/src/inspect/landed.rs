@@ -4,23 +4,23 @@ use withy_git::{Git, Merge, Oid};
 use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
-use crate::inspect::Objects;
-use crate::owned::Owned;
-use crate::{Result, Trees};
+use super::diff::{self, Objects};
+use crate::base::{Context, Result};
+use crate::tree::Owned;
 
 const MAIN_BRANCHES: &[&str] =
     &["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master"];
+
 /// A squash merge is among the first commits to touch one of the tree's files.
 const MAX_COMMITS_TRIED: usize = 30;
 
-impl Trees {
-    /// Returns whether the tree has changes, and a commit of the source already contains them all.
-    pub(crate) fn has_landed(&self, owned: &Owned) -> Result<bool> {
-        let (record, work) = (&owned.record, self.capture(owned, &self.git, Objects::Scratch)?);
-        let (base, head) = (&record.base, work.head.as_ref());
-        Ok(work.notes.is_empty()
-            && is_in_main_branch(self, work.git(), record, base, head, &work.result)?)
-    }
+/// Returns whether the tree has changes, and a commit of the source already contains them all.
+pub(crate) fn has_landed(cx: &Context, owned: &Owned) -> Result<bool> {
+    let (record, work) =
+        (&owned.record, diff::capture(&cx.home, owned, &cx.git, Objects::Scratch)?);
+    let (base, head) = (&record.base, work.head.as_ref());
+    Ok(work.notes.is_empty()
+        && is_in_main_branch(cx, work.git(), record, base, head, &work.result)?)
 }
 
 /// Returns whether the git tree `result` differs from `base`, and a commit of the source has those
@@ -30,7 +30,7 @@ impl Trees {
 /// again, so the earlier commits that touch the tree's files are tried as well.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn is_in_main_branch(
-    trees: &Trees,
+    cx: &Context,
     git: &Git,
     record: &TreeRecord,
     base: &Oid,
@@ -41,8 +41,7 @@ pub(crate) fn is_in_main_branch(
     let Some(first) = changes.first() else { return Ok(false) };
 
     let mut lines = Vec::from_iter(
-        trees
-            .git
+        cx.git
             .in_dir(&record.source)
             .resolve_commit("HEAD")
             .or_debug("cannot read the source's HEAD")

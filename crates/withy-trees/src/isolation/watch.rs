@@ -15,10 +15,9 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure, Stat};
 use withy_store::{Id, TreeRecord};
 
-use crate::checkout::format_paths;
-use crate::create::base_pin;
-use crate::snapshot::backup;
-use crate::{IoContext, Lease, Result, Trees, files, gitlink};
+use crate::base::{Context, IoContext, Lease, Result, files, format_list, format_paths};
+use crate::snapshot::backup::{Trunk, bundle_file};
+use crate::tree::{base_pin, gitlink};
 
 const STASH: &str = "refs/stash";
 const WATCHED: &[&str] = &["refs/heads", STASH];
@@ -59,27 +58,25 @@ impl State {
     }
 }
 
-impl Trees {
-    /// Returns a watch that has not begun. A watch does not use the store, so it can run on another
-    /// thread.
-    pub fn watch(&self, lease: &Lease) -> Result<Watch> {
-        let (record, id) = (self.record(lease.id())?, Id::random().cannot("make an id")?);
-        let siblings = self.store.live_trees_of(&record.repo)?;
-        let unpinned = siblings.iter().filter(|tree| tree.for_job || tree.carried);
-        let unpinned = unpinned.filter_map(|tree| tree.branch.as_ref());
-        Ok(Watch {
-            unpinned_branches: unpinned.map(|branch| format!("refs/heads/{branch}")).collect(),
-            of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
-            git: self.git_for(lease).uncancellable().in_dir(&record.source),
-            git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
-            directory: self.home.data(&record.id).join(format!("before-{id}")),
-            pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
-            pinned: BTreeSet::new(),
-            before: None,
-            files: None,
-            record,
-        })
-    }
+/// Returns a watch that has not begun. A watch does not use the store, so it can run on another
+/// thread.
+pub(crate) fn watch(cx: &Context, lease: &Lease) -> Result<Watch> {
+    let (record, id) = (cx.record(lease.id())?, Id::random().cannot("make an id")?);
+    let siblings = cx.store.live_trees_of(&record.repo)?;
+    let unpinned = siblings.iter().filter(|tree| tree.for_job || tree.carried);
+    let unpinned = unpinned.filter_map(|tree| tree.branch.as_ref());
+    Ok(Watch {
+        unpinned_branches: unpinned.map(|branch| format!("refs/heads/{branch}")).collect(),
+        of_trees: siblings.into_iter().filter_map(|tree| tree.branch).collect(),
+        git: cx.git_for(lease).uncancellable().in_dir(&record.source),
+        git_dir: gitlink::git_dir_of(&record.source).unwrap_or(record.repo.clone()),
+        directory: cx.home.data(&record.id).join(format!("before-{id}")),
+        pin_prefix: format!("refs/withy/trees/{}/before-{id}", record.id),
+        pinned: BTreeSet::new(),
+        before: None,
+        files: None,
+        record,
+    })
 }
 
 impl Watch {
@@ -116,7 +113,7 @@ impl Watch {
         let uncommitted: Vec<_> = state.stashes.iter().cloned().chain(staged).collect();
         if !uncommitted.is_empty() {
             let known: Vec<_> = tips.iter().cloned().chain(committed).collect();
-            backup::file::write(&self.git, &directory.join(UNCOMMITTED), &uncommitted, &known)?;
+            bundle_file::write(&self.git, &directory.join(UNCOMMITTED), &uncommitted, &known)?;
         }
         if self.is_base_pinned() {
             tips.remove(base);
@@ -160,7 +157,7 @@ impl Watch {
                     "the source's git data changed during the turn; {} has it as it was",
                     self.directory.display()
                 );
-                notes.push(crate::error::format_list(&heading, changes));
+                notes.push(format_list(&heading, changes));
             }
             None => files::remove_dir_all(&self.directory)?,
         }
@@ -179,13 +176,13 @@ impl Watch {
     /// Saves the commits that the branches have left, and puts every object that the record names
     /// into the repository, where it lasts until git prunes it.
     fn keep_objects(&self, before: &State) -> Result<()> {
-        let mut known = backup::Trunk::of(&self.git)?.tips;
+        let mut known = Trunk::of(&self.git)?.tips;
         known.extend(self.tips(&self.state()?));
         let wanted = self.git.present(&Vec::from_iter(self.tips(before)))?;
-        backup::file::write(&self.git, &self.directory.join(COMMITS), &wanted, &known)?;
+        bundle_file::write(&self.git, &self.directory.join(COMMITS), &wanted, &known)?;
         [COMMITS, UNCOMMITTED]
             .iter()
-            .try_for_each(|name| backup::file::read(&self.git, &self.directory.join(name)))
+            .try_for_each(|name| bundle_file::read(&self.git, &self.directory.join(name)))
     }
 
     fn is_base_pinned(&self) -> bool {

@@ -2,19 +2,18 @@
 //! objects that did not fit on the disk, and objects that older versions kept with refs.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 
 use withy_git::Oid;
 use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
-use super::{Backup, FOLDER, History, Packer, Trunk, file, missing_commits};
-use crate::land::{exposes_uncommitted, replace_exposing_refs};
-use crate::snapshot::{PINS, pin_prefix};
-use crate::vault::ObjectStore;
-use crate::{Code, Error, Home, Lease, Result, Snapshot, Trees, crash, files};
+use super::leases;
+use crate::base::{Code, Context, Error, Home, Lease, Result, backup_request, crash, files, locks};
+use crate::isolation::COMMITS;
+use crate::ops::landing::objects;
+use crate::snapshot::backup::{self, Packer, Trunk, bundle_file};
+use crate::snapshot::{self, Backup, History, ObjectStore, PINS, Snapshot, pin_prefix};
 
-pub(super) const REQUEST: &str = "wanted";
 const TREE_PINS: &str = "refs/withy/trees";
 
 /// The refs of one repository, grouped by the id of their snapshot or tree.
@@ -28,62 +27,50 @@ struct Update {
     stale: Vec<String>,
 }
 
-/// Asks the next run of the chores to complete the backups. If the request is lost, the hourly `gc`
-/// completes them.
-pub(crate) fn request_catch_up(home: &Home) {
-    withy_os::file::write(request(home), "").or_debug("cannot request a backup");
+pub(crate) fn is_backup_due(home: &Home) -> bool {
+    backup_request(home).exists()
 }
 
-fn request(home: &Home) -> PathBuf {
-    home.path().join(FOLDER).join(REQUEST)
-}
-
-impl Trees {
-    pub fn is_backup_due(&self) -> bool {
-        request(&self.home).exists()
+/// Completes the backup of each snapshot, and deletes the refs that are then unnecessary.
+/// Returns an error for each tree where that failed.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn complete_backups(cx: &Context) -> Result<Vec<Error>> {
+    files::remove(&backup_request(&cx.home))?;
+    let mut by_repo = BTreeMap::<_, Vec<_>>::new();
+    let mut errors = Vec::new();
+    for record in cx.store.trees()?.into_iter().filter(TreeRecord::has_base) {
+        by_repo.entry(record.repo.clone()).or_default().push(record);
     }
-
-    /// Completes the backup of each snapshot, and deletes the refs that are then unnecessary.
-    /// Returns an error for each tree where that failed.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub fn complete_backups(&self) -> Result<Vec<Error>> {
-        files::remove(&request(&self.home))?;
-        let mut by_repo = BTreeMap::<_, Vec<_>>::new();
-        let mut errors = Vec::new();
-        for record in self.store.trees()?.into_iter().filter(TreeRecord::has_base) {
-            by_repo.entry(record.repo.clone()).or_default().push(record);
+    for (repo, records) in by_repo {
+        cx.git.cancel().check()?;
+        // `doctor` reports a repository that is missing or broken.
+        let refs = cx.git.in_git_dir(&repo).refs_of(&[PINS, TREE_PINS]);
+        let Some(refs) = refs.or_debug("cannot list the pins") else { continue };
+        let mut pins = Pins::new();
+        for (name, oid) in refs {
+            let owner = name.split('/').nth(3).unwrap_or_default().to_owned();
+            pins.entry(owner).or_default().push((name, oid));
         }
-        for (repo, records) in by_repo {
-            self.git.cancel().check()?;
-            // `doctor` reports a repository that is missing or broken.
-            let refs = self.git.in_git_dir(&repo).refs_of(&[PINS, TREE_PINS]);
-            let Some(refs) = refs.or_debug("cannot list the pins") else { continue };
-            let mut pins = Pins::new();
-            for (name, oid) in refs {
-                let owner = name.split('/').nth(3).unwrap_or_default().to_owned();
-                pins.entry(owner).or_default().push((name, oid));
-            }
-            for record in &records {
-                if let Err(error) = catch_up(self, record, &pins) {
-                    let name = &record.name;
-                    errors.push(error.during(format!("the commits of {name} are not backed up")));
-                }
+        for record in &records {
+            if let Err(error) = catch_up(cx, record, &pins) {
+                let name = &record.name;
+                errors.push(error.during(format!("the commits of {name} are not backed up")));
             }
         }
-        Ok(errors)
     }
+    Ok(errors)
 }
 
-fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
+fn catch_up(cx: &Context, record: &TreeRecord, pins: &Pins) -> Result<()> {
     let pins_of = |id: &Id| pins.get(id.as_str()).map_or(&[][..], Vec::as_slice);
     // Pack without the lease: a large history takes long, and the user may need the tree meanwhile.
-    let object_store = ObjectStore::open(&trees.home)?;
-    let git = trees.git.in_git_dir(&record.repo);
-    let packer = Packer { home: &trees.home, object_store: &object_store, git: &git, record };
+    let object_store = ObjectStore::open(&cx.home)?;
+    let git = cx.git.in_git_dir(&record.repo);
+    let packer = Packer { home: &cx.home, object_store: &object_store, git: &git, record };
     let mut updates = Vec::new();
     let mut failure = Ok(());
-    for snapshot in trees.readable_snapshots(&record.id)?.0 {
-        let completed = complete(trees, &packer, &snapshot).unwrap_or_else(|error| {
+    for snapshot in snapshot::list_readable(&cx.home, &record.id)?.0 {
+        let completed = complete(&packer, &snapshot).unwrap_or_else(|error| {
             failure = Err(error);
             None
         });
@@ -102,43 +89,43 @@ fn catch_up(trees: &Trees, record: &TreeRecord, pins: &Pins) -> Result<()> {
         }
     }
     let has_leftovers = pins_of(&record.id).iter().any(|(name, oid)| {
-        leftover_group(name).is_some() || exposes_uncommitted(trees, record, name, oid)
+        leftover_group(name).is_some() || objects::exposes_uncommitted(cx, record, name, oid)
     });
     // The pins of a running turn are not leftovers.
-    if updates.is_empty() && (!has_leftovers || trees.is_leased(&record.id)) {
+    if updates.is_empty() && (!has_leftovers || locks::is_leased(&cx.home, &record.id)) {
         return failure;
     }
-    let lease = match trees.wait_briefly_for_lease(&record.id) {
+    let lease = match leases::wait_briefly_for(cx, &record.id) {
         Err(error) if error.code == Code::TimedOut => return failure,
         lease => lease?,
     };
-    let git = trees.git_for(&lease).in_git_dir(&record.repo);
+    let git = cx.git_for(&lease).in_git_dir(&record.repo);
     for Update { snapshot: id, completed, unpinned, stale } in updates {
-        let Some(mut snapshot) = trees.find_snapshot(&record.id, &id)? else { continue };
+        let Some(mut snapshot) = snapshot::find(&cx.home, &record.id, &id)? else { continue };
         git.pin_all(&pin_prefix(&id), &unpinned)?;
         if let Some(backup) = completed {
             snapshot.backup = Some(backup);
-            trees.rewrite_snapshot(&snapshot)?;
+            snapshot::rewrite(&cx.home, &snapshot)?;
             crash::point("backup.recorded");
         }
         git.drop_pins(&stale)?;
     }
     if has_leftovers {
-        save_leftover_pins(trees, &lease, record)?;
-        replace_exposing_refs(trees, &lease, record)?;
+        save_leftover_pins(cx, &lease, record)?;
+        objects::replace_exposing_refs(cx, &lease, record)?;
     }
     failure
 }
 
 /// Returns the completed backup of `snapshot`, or `None` if it is already complete or its objects
 /// are lost.
-fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<Option<Backup>> {
+fn complete(packer: &Packer<'_>, snapshot: &Snapshot) -> Result<Option<Backup>> {
     let mut backup = match &snapshot.backup {
         Some(backup) if backup.history != History::Pending => return Ok(None),
         Some(backup) => backup.clone(),
         None => {
-            let manifest = trees.manifest(snapshot, packer.object_store)?;
-            let objects = crate::restore::require_objects(packer.git, &manifest);
+            let manifest = snapshot::read_manifest(snapshot, packer.object_store)?;
+            let objects = backup::require_objects(packer.git, &manifest);
             let Some(objects) = objects.or_debug("cannot back up a snapshot") else {
                 return Ok(None);
             };
@@ -152,7 +139,7 @@ fn complete(trees: &Trees, packer: &Packer<'_>, snapshot: &Snapshot) -> Result<O
         }
     };
     if backup.history == History::Pending {
-        if !missing_commits(packer.git, &backup)?.is_empty() {
+        if !backup::missing_commits(packer.git, &backup)?.is_empty() {
             return Ok(None);
         }
         match packer.pack_history(&backup.needs, || true) {
@@ -175,8 +162,8 @@ fn leftover_group(name: &str) -> Option<&str> {
 }
 
 /// Replaces the refs that older versions or killed runners left behind with bundle files.
-fn save_leftover_pins(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Result<()> {
-    let git = trees.git_for(lease).in_git_dir(&record.repo);
+fn save_leftover_pins(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<()> {
+    let git = cx.git_for(lease).in_git_dir(&record.repo);
     let pins = git.refs(&format!("{TREE_PINS}/{}", record.id))?;
     let mut groups = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
     for (name, oid) in &pins {
@@ -190,12 +177,12 @@ fn save_leftover_pins(trees: &Trees, lease: &Lease, record: &TreeRecord) -> Resu
     known.extend(git.present(std::slice::from_ref(&record.base))?);
     for (group, (names, objects)) in groups {
         let path = match group {
-            "twin" => file::mirror_path(&trees.home, &record.id),
-            _ => trees.home.data(&record.id).join(group).join(crate::watch::COMMITS),
+            "twin" => bundle_file::mirror_path(&cx.home, &record.id),
+            _ => cx.home.data(&record.id).join(group).join(COMMITS),
         };
         // An existing file is newer than the ref, or was written just before a crash.
         if !files::exists(&path)? {
-            file::write(&git, &path, &objects, &known)?;
+            bundle_file::write(&git, &path, &objects, &known)?;
         }
         crash::point("backup.stray-saved");
         git.drop_pins(&names)?;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Rights, Stat};
 
-use crate::{Code, Error, IoContext, Result, Trees, files};
+use crate::base::{Code, Context, Error, IoContext, Result, files};
 
 const RECORDS: &str = "permission-repairs";
 
@@ -49,49 +49,42 @@ pub struct PathIssue {
 }
 
 struct Repairer<'a> {
-    trees: &'a Trees,
+    cx: &'a Context,
     changes: bool,
     device: u64,
     record: Option<File>,
     repair: Repair,
 }
 
-impl Trees {
-    /// Examines everything below the absolute path `root`. If `changes` is set, grants the user
-    /// full access.
-    #[tracing::instrument(level = "debug", skip_all, fields(changes))]
-    pub fn repair_permissions(&self, root: &Path, changes: bool) -> Result<Repair> {
-        let root = canonical_without_links(root)?;
-        let Some(above) = root.parent() else {
-            let message = format!("{} is the root of a volume", root.display());
-            return Err(Error::refused(Code::TooWide, message).hint("name a directory in it"));
-        };
-        let (parent, name) = files::open_parent(&root).at("open", above)?;
-        let Some(top) = parent.stat(name).at("read", &root)?.filter(|top| top.kind == Kind::Dir)
-        else {
-            return Err(Error::usage(
-                Code::NoFolder,
-                format!("{} is not a directory", root.display()),
-            ));
-        };
-        let repair = Repair { folder: root.as_path().into(), ..Repair::default() };
-        let mut repairer =
-            Repairer { trees: self, changes, device: top.id.device, record: None, repair };
-        let walked =
-            repairer.visit(&parent, above, vec![(name.into(), Stat { is_mount: false, ..top })]);
-        match (walked, &repairer.repair.record) {
-            (Err(error), Some(record)) => {
-                Err(error.note(format!("The original permissions are in {record}.")))
-            }
-            (walked, _) => walked.map(|()| repairer.repair),
+/// Examines everything below the absolute path `root`. If `changes` is set, grants the user
+/// full access.
+#[tracing::instrument(level = "debug", skip_all, fields(changes))]
+pub(crate) fn repair_permissions(cx: &Context, root: &Path, changes: bool) -> Result<Repair> {
+    let root = canonical_without_links(root)?;
+    let Some(above) = root.parent() else {
+        let message = format!("{} is the root of a volume", root.display());
+        return Err(Error::refused(Code::TooWide, message).hint("name a directory in it"));
+    };
+    let (parent, name) = files::open_parent(&root).at("open", above)?;
+    let Some(top) = parent.stat(name).at("read", &root)?.filter(|top| top.kind == Kind::Dir) else {
+        return Err(Error::usage(Code::NoFolder, format!("{} is not a directory", root.display())));
+    };
+    let repair = Repair { folder: root.as_path().into(), ..Repair::default() };
+    let mut repairer = Repairer { cx, changes, device: top.id.device, record: None, repair };
+    let walked =
+        repairer.visit(&parent, above, vec![(name.into(), Stat { is_mount: false, ..top })]);
+    match (walked, &repairer.repair.record) {
+        (Err(error), Some(record)) => {
+            Err(error.note(format!("The original permissions are in {record}.")))
         }
+        (walked, _) => walked.map(|()| repairer.repair),
     }
 }
 
 impl Repairer<'_> {
     /// Repairs the `entries` of `dir`, which is at `place`, and then their contents.
     fn visit(&mut self, dir: &Dir, place: &Path, entries: Vec<(Bytes, Stat)>) -> Result<()> {
-        self.trees.git.cancel().check()?;
+        self.cx.git.cancel().check()?;
         let mut closed = Vec::new();
         let mut dirs = Vec::new();
         for (name, stat) in entries {
@@ -179,7 +172,7 @@ impl Repairer<'_> {
     }
 
     fn create_record(&mut self) -> io::Result<File> {
-        let home = self.trees.home.path();
+        let home = self.cx.home.path();
         let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
         let path = home.join(RECORDS);
         let name = format!("{time}-{}.jsonl", withy_os::random_name(6)?);

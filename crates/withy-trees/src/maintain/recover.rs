@@ -1,92 +1,102 @@
-//! The journal: operations of several durable steps, and their recovery.
+//! Recovering the operations whose process has died.
+//!
+//! Each intent has one recovery, which may itself be cut short and repeated.
 
-use serde::{Deserialize, Serialize};
-use withy_store::Id;
+use serde::Deserialize;
 
-use crate::create::Adoption;
-use crate::direct::Reversal;
-use crate::land::{Plan, SyncIntent};
-use crate::restore::{Reinstall, RestoreIntent};
-use crate::trash::Trash;
-use crate::{Error, Lease, Result, Trees};
+use crate::base::{Context, Lease, Result, journal};
+use crate::ops::adopt::{self, Adoption};
+use crate::ops::apply::{self, ApplyIntent, UndoIntent};
+use crate::ops::checkpoint;
+use crate::ops::create::{self, CreateIntent};
+use crate::ops::direct::{self, Reversal};
+use crate::ops::remove::trash::{self, PutBackIntent};
+use crate::ops::remove::{self, RemoveIntent};
+use crate::ops::restore::{self, Reinstall, RestoreIntent};
+use crate::ops::sync::{self, SyncIntent};
+use crate::snapshot::{self, SnapshotIntent};
 
-/// An operation in progress. Each has one recovery, which may itself be interrupted and repeated.
-#[derive(Debug, Serialize, Deserialize)]
+/// The intent of an operation that has begun, as it is read back. Each variant is named after its
+/// intent's `OPERATION`.
+#[derive(Debug, Deserialize)]
 #[serde(tag = "operation", rename_all = "snake_case")]
-pub(crate) enum Intent {
-    Create {
-        token: String,
-    },
+pub(crate) enum Pending {
+    Create(CreateIntent),
     Adopt(Adoption),
-    Apply(Box<Plan>),
-    Undo(Box<Plan>),
+    Apply(Box<ApplyIntent>),
+    Undo(Box<UndoIntent>),
     Sync(Box<SyncIntent>),
-    /// Committing the merge that a sync has left open.
     Conclude,
-    /// Taking or dropping a snapshot. If its file does not exist, its refs must be deleted.
-    Snapshot {
-        id: Id,
-    },
-    Remove(Box<Trash>),
-    PutBack(Box<Trash>),
+    Snapshot(SnapshotIntent),
+    Remove(Box<RemoveIntent>),
+    PutBack(Box<PutBackIntent>),
     Restore(Box<RestoreIntent>),
     Reinstall(Reinstall),
-    /// A direct job is running in its source.
     Turn,
     Reverse(Box<Reversal>),
 }
 
-impl Trees {
-    /// Recovers every operation whose process has died. Returns the errors of the recoveries that
-    /// failed.
-    pub fn settle(&self) -> Result<Vec<Error>> {
-        let ids = self.store.trees_with_intent()?;
-        let mut errors: Vec<_> = ids.iter().filter_map(|id| self.try_lease(id).err()).collect();
-        errors.extend(self.refresh_merges()?);
-        errors.extend(self.home.sweep_scratch().err());
-        self.home.create_ballast();
-        Ok(errors)
+/// Completes or rolls back the tree's interrupted operation, if it has one.
+pub(super) fn recover_tree(cx: &Context, lease: &Lease) -> Result<()> {
+    let Some(intent) = cx.store.intent(lease.id())? else { return Ok(()) };
+    let _span = tracing::debug_span!("recover", tree = %lease.id()).entered();
+    let record = cx.record(lease.id())?;
+    let recovered = match intent {
+        Pending::Create(create) => create::recover(cx, &record, &create.token),
+        Pending::Adopt(adoption) => adopt::recover(cx, lease, &record, &adoption),
+        Pending::Apply(apply) => apply::recover(cx, lease, &record, apply.0),
+        Pending::Undo(undo) => apply::recover_undo(cx, lease, &record, &undo.0),
+        Pending::Sync(sync) => sync::recover(cx, lease, &sync),
+        Pending::Conclude => checkpoint::finish_merge_commit(cx, lease),
+        Pending::Snapshot(snapshot) => snapshot::recover(cx, lease, &snapshot.id),
+        Pending::Remove(remove) => remove::recover(cx, lease, &record, &remove.0).map(drop),
+        Pending::PutBack(put_back) => trash::finish_put_back(cx, lease, &record, &put_back.0),
+        Pending::Restore(restoration) => restore::recover(cx, lease, &record, *restoration),
+        Pending::Reinstall(reinstall) => reinstall.finish(cx, lease),
+        Pending::Turn => direct::recover_turn(cx, lease),
+        Pending::Reverse(reversal) => direct::recover_reversal(cx, lease, &record, &reversal),
+    };
+    recovered.map_err(|error| journal::not_recovered(error, &record))
+}
+
+#[cfg(test)]
+mod formats {
+    use serde_json::{Value, json};
+
+    use super::Pending;
+    use crate::base::formats::samples;
+    use crate::base::journal::tagged;
+    use crate::ops::checkpoint::ConcludeIntent;
+    use crate::tree::TurnIntent;
+
+    /// Returns the intent as its operation writes it.
+    fn written(pending: Pending) -> Value {
+        match pending {
+            Pending::Create(intent) => json!(tagged(&intent)),
+            Pending::Adopt(intent) => json!(tagged(&intent)),
+            Pending::Apply(intent) => json!(tagged(&*intent)),
+            Pending::Undo(intent) => json!(tagged(&*intent)),
+            Pending::Sync(intent) => json!(tagged(&*intent)),
+            Pending::Conclude => json!(tagged(&ConcludeIntent {})),
+            Pending::Snapshot(intent) => json!(tagged(&intent)),
+            Pending::Remove(intent) => json!(tagged(&*intent)),
+            Pending::PutBack(intent) => json!(tagged(&*intent)),
+            Pending::Restore(intent) => json!(tagged(&*intent)),
+            Pending::Reinstall(intent) => json!(tagged(&intent)),
+            Pending::Turn => json!(tagged(&TurnIntent {})),
+            Pending::Reverse(intent) => json!(tagged(&*intent)),
+        }
     }
 
-    /// Durably records what the holder of `lease` is about to do.
-    pub(crate) fn begin(&self, lease: &Lease, intent: &Intent) -> Result<()> {
-        self.store.transaction(|| Ok(self.store.set_intent(lease.id(), intent)?))
-    }
-
-    /// Ends the operation, in one transaction with the writes that `records` makes.
-    pub(crate) fn finish(&self, lease: &Lease, records: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.store.transaction(|| {
-            records()?;
-            self.store.touch_tree(lease.id())?;
-            Ok(self.store.clear_intent(lease.id())?)
-        })
-    }
-
-    /// Completes or rolls back the tree's interrupted operation, if it has one.
-    pub(crate) fn recover(&self, lease: &Lease) -> Result<()> {
-        let Some(intent) = self.store.intent(lease.id())? else { return Ok(()) };
-        let _span = tracing::debug_span!("recover", tree = %lease.id()).entered();
-        let record = self.record(lease.id())?;
-        let recovered = match intent {
-            Intent::Create { token } => self.abort_creation(&record, &token),
-            Intent::Adopt(adoption) => self.abort_adoption(lease, &record, &adoption),
-            Intent::Apply(plan) => self.recover_apply(lease, &record, *plan),
-            Intent::Undo(plan) => self.recover_undo(lease, &record, &plan),
-            Intent::Sync(sync) => self.recover_sync(lease, &sync),
-            Intent::Conclude => self.finish_merge_commit(lease),
-            Intent::Snapshot { id } => self.recover_snapshot(lease, &id),
-            Intent::Remove(trash) => self.finish_or_undo_removal(lease, &record, &trash).map(drop),
-            Intent::PutBack(trash) => self.finish_put_back(lease, &record, &trash),
-            Intent::Restore(restoration) => {
-                self.finish_or_undo_restore(lease, &record, *restoration)
-            }
-            Intent::Reinstall(reinstall) => reinstall.finish(self, lease),
-            Intent::Turn => self.recover_turn(lease),
-            Intent::Reverse(reversal) => self.recover_reversal(lease, &record, &reversal),
-        };
-        recovered.map_err(|error| {
-            error
-                .during(format_args!("cannot recover the interrupted operation on {}", record.name))
-        })
+    /// The tables of trash, landings and merges hold parts of these.
+    #[test]
+    fn intents_are_read_back_as_they_were_written() {
+        let file = samples::read("trees/intent");
+        for sample in file["older"].as_array().into_iter().flatten() {
+            samples::parse::<Pending>(sample);
+        }
+        for sample in file["current"].as_array().unwrap() {
+            assert_eq!(&written(samples::parse(sample)), sample);
+        }
     }
 }

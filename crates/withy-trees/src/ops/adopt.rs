@@ -9,15 +9,16 @@ use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid, Repository};
 use withy_os::raw::Bytes;
 use withy_os::real_path;
-use withy_store::{EventKind, Id, Name, TreeRecord, TreeState};
+use withy_store::{EventKind, Id, Name, Store, TreeRecord, TreeState};
 
-use super::{base_pin, lock_reason, new_token, stat_cache_pin};
-use crate::journal::Intent;
-use crate::naming::slug;
-use crate::owned::{Owned, TOKEN_FILE};
-use crate::{
-    Code, Error, Flag, IoContext, Lease, Naming, Result, Source, Trees, Verb, crash, files,
-    gitlink, hint,
+use crate::base::journal::{self, Intent};
+use crate::base::{
+    Code, Context, Error, Flag, IoContext, Lease, Result, Verb, crash, files, hint, locks,
+};
+use crate::snapshot;
+use crate::tree::{
+    self, Naming, Owned, Source, TOKEN_FILE, base_pin, gitlink, lock_reason, new_token, slug,
+    stat_cache_pin, trees_root,
 };
 
 const LOCK_FILE: &str = "locked";
@@ -42,230 +43,234 @@ pub(crate) struct Adoption {
     token: String,
 }
 
-impl Trees {
-    /// Turns a linked worktree into a manual tree.
-    #[tracing::instrument(level = "debug", skip_all, fields(path = %request.path.display()))]
-    pub fn adopt(&self, request: AdoptRequest<'_>) -> Result<TreeRecord> {
-        let path = request.path;
-        let adopt = || {
-            let (mut record, admin, head) = self.plan_adoption(request)?;
-            let lease = self.wait_for_lease(&record.id)?;
-            let adoption = Adoption { admin: admin.as_path().into(), token: new_token()? };
-            let token = adoption.token.clone();
-            self.store.transaction(|| {
-                self.add_under_a_free_name(&mut record, request.name)?;
-                record.port = Some(self.assign_ports(&record.id)?);
-                Ok::<_, Error>(self.store.set_intent(&record.id, &Intent::Adopt(adoption))?)
-            })?;
-            crash::point("adopt.intent");
-            match self.take_over(&lease, &record, &admin, &token, &head) {
-                Ok(()) => self.record(&record.id),
-                Err(error) => Err(match self.recover(&lease) {
-                    Ok(()) => error,
-                    Err(stuck) => error.note(stuck),
-                }),
-            }
-        };
-        adopt().map_err(|error| error.during(format_args!("{} was not adopted", path.display())))
-    }
+impl Intent for Adoption {
+    const OPERATION: &str = "adopt";
+}
 
-    /// Returns the record that the worktree would have, its admin directory and its HEAD.
-    fn plan_adoption(&self, request: AdoptRequest<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
-        let Source { repository, .. } = self.source(request.path)?;
-        let (path, repo) = (repository.root(), &repository.common_dir);
-        if real_path(request.path).at("find", request.path)? != path {
-            let message = format!("it is only a part of {}", path.display());
-            return Err(
-                Error::usage(Code::NotAWorktree, message).hint("name a worktree's top directory")
-            );
-        }
-        let admin = linked_admin(&repository)?;
-        self.require_unclaimed(path, &admin)?;
-        self.require_not_nested(path, repo)?;
-
-        let git = self.git.in_worktree(&admin, path);
-        let head = git.head()?;
-        let commit = head.commit.ok_or_else(|| {
-            Error::usage(Code::NoCommits, "its branch has no commits yet").hint("make a first one")
+/// Turns a linked worktree into a manual tree.
+#[tracing::instrument(level = "debug", skip_all, fields(path = %request.path.display()))]
+pub(crate) fn adopt_worktree(cx: &Context, request: AdoptRequest<'_>) -> Result<TreeRecord> {
+    let path = request.path;
+    let adopt = || {
+        let (mut record, admin, head) = plan_adoption(cx, request)?;
+        let lease = locks::lease_new_tree(cx, &record.id)?;
+        let adoption = Adoption { admin: admin.as_path().into(), token: new_token()? };
+        cx.store.transaction(|| {
+            add_under_a_free_name(&cx.store, &mut record, request.name)?;
+            record.port = Some(tree::assign_ports(cx, &record.id)?);
+            Ok::<_, Error>(journal::write(&cx.store, &record.id, &adoption)?)
         })?;
-        let branch = head.branch.map(|branch| side_branch(&branch, &git, repo)).transpose()?;
-        let source = Source::at_root(self.source_for(&repository, request.here)?);
-        let fork = git.merge_base(&commit, &self.resolve_base(&source, request.base)?)?;
-        let base = fork.ok_or_else(|| {
-            let other = request.base.unwrap_or("the source's HEAD");
-            Error::usage(Code::UnknownBase, format!("it has no commit in common with {other}"))
-                .hint(hint!["give ", Flag::Base, " the branch or commit that its work starts from"])
-        })?;
+        crash::point("adopt.intent");
+        match take_over(cx, &lease, &record, &admin, &adoption.token, &head) {
+            Ok(()) => cx.record(&record.id),
+            Err(error) => Err(match recover(cx, &lease, &record, &adoption) {
+                Ok(()) => error,
+                Err(stuck) => error.note(journal::not_recovered(stuck, &record)),
+            }),
+        }
+    };
+    adopt().map_err(|error| error.during(format_args!("{} was not adopted", path.display())))
+}
 
-        let id = Id::random().cannot("make an id")?;
-        let name = request.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
-            Error::usage(Code::Usage, "its directory's name is not a valid tree name")
-                .hint(hint!["add ", Flag::Name])
-        })?;
-        let mut record = TreeRecord::pending(id, name, &source.repository, path.into(), base);
-        record.branch = branch;
-        Ok((record, admin, commit))
+/// Returns the record that the worktree would have, its admin directory and its HEAD.
+fn plan_adoption(cx: &Context, request: AdoptRequest<'_>) -> Result<(TreeRecord, PathBuf, Oid)> {
+    let Source { repository, .. } = tree::source(cx, request.path)?;
+    let (path, repo) = (repository.root(), &repository.common_dir);
+    if real_path(request.path).at("find", request.path)? != path {
+        let message = format!("it is only a part of {}", path.display());
+        return Err(
+            Error::usage(Code::NotAWorktree, message).hint("name a worktree's top directory")
+        );
     }
+    let admin = linked_admin(&repository)?;
+    require_unclaimed(&cx.store, path, &admin)?;
+    require_not_nested(cx, path, repo)?;
 
-    /// Refuses a worktree that Withy already owns, or that someone has locked.
-    fn require_unclaimed(&self, path: &Path, admin: &Path) -> Result<()> {
-        let mut known = self.store.trees_at(path)?.into_iter();
-        if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
-            let error = Error::refused(Code::AlreadyOwned, format!("it is the tree {}", tree.name));
-            return Err(match self.observed_state(&tree) {
-                TreeState::Missing => error.hint(hint!["that tree is missing; run ", Verb::Doctor]),
-                _ => error,
-            });
-        }
-        let lock = admin.join(LOCK_FILE);
-        // Unlocking it is how the user says that its home is gone.
-        if files::exists(&admin.join(TOKEN_FILE))? && files::exists(&lock)? {
-            return Err(Error::refused(Code::AlreadyOwned, "Withy has made or adopted it before")
-                .hint(hint![
-                    "it may belong to another WITHY_HOME; if it was moved, run ",
-                    Verb::Doctor,
-                    " in it; if its home is gone, run `git worktree unlock` on it first"
-                ]));
-        }
-        let Some(reason) = files::if_present(withy_os::file::read(&lock)).at("read", &lock)? else {
-            return Ok(());
-        };
-        let message = match String::from_utf8_lossy(&reason).trim() {
-            "" => "it is locked".into(),
-            reason => format!("it is locked: {reason}"),
-        };
-        Err(Error::refused(Code::Locked, message)
-            .hint("if whoever locked it is done with it, run `git worktree unlock` on it"))
+    let git = cx.git.in_worktree(&admin, path);
+    let head = git.head()?;
+    let commit = head.commit.ok_or_else(|| {
+        Error::usage(Code::NoCommits, "its branch has no commits yet").hint("make a first one")
+    })?;
+    let branch = head.branch.map(|branch| side_branch(&branch, &git, repo)).transpose()?;
+    let source = Source::at_root(source_for(&cx.git, &repository, request.here)?);
+    let fork = git.merge_base(&commit, &tree::resolve_base(&cx.git, &source, request.base)?)?;
+    let base = fork.ok_or_else(|| {
+        let other = request.base.unwrap_or("the source's HEAD");
+        Error::usage(Code::UnknownBase, format!("it has no commit in common with {other}"))
+            .hint(hint!["give ", Flag::Base, " the branch or commit that its work starts from"])
+    })?;
+
+    let id = Id::random().cannot("make an id")?;
+    let name = request.name.cloned().or_else(|| name_after(path)).ok_or_else(|| {
+        Error::usage(Code::Usage, "its directory's name is not a valid tree name")
+            .hint(hint!["add ", Flag::Name])
+    })?;
+    let mut record = TreeRecord::pending(id, name, &source.repository, path.into(), base);
+    record.branch = branch;
+    Ok((record, admin, commit))
+}
+
+/// Refuses a worktree that Withy already owns, or that someone has locked.
+fn require_unclaimed(store: &Store, path: &Path, admin: &Path) -> Result<()> {
+    let mut known = store.trees_at(path)?.into_iter();
+    if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
+        let error = Error::refused(Code::AlreadyOwned, format!("it is the tree {}", tree.name));
+        return Err(match tree::observed_state(&tree) {
+            TreeState::Missing => error.hint(hint!["that tree is missing; run ", Verb::Doctor]),
+            _ => error,
+        });
     }
+    let lock = admin.join(LOCK_FILE);
+    // Unlocking it is how the user says that its home is gone.
+    if files::exists(&admin.join(TOKEN_FILE))? && files::exists(&lock)? {
+        return Err(Error::refused(Code::AlreadyOwned, "Withy has made or adopted it before")
+            .hint(hint![
+                "it may belong to another WITHY_HOME; if it was moved, run ",
+                Verb::Doctor,
+                " in it; if its home is gone, run `git worktree unlock` on it first"
+            ]));
+    }
+    let Some(reason) = files::if_present(withy_os::file::read(&lock)).at("read", &lock)? else {
+        return Ok(());
+    };
+    let message = match String::from_utf8_lossy(&reason).trim() {
+        "" => "it is locked".into(),
+        reason => format!("it is locked: {reason}"),
+    };
+    Err(Error::refused(Code::Locked, message)
+        .hint("if whoever locked it is done with it, run `git worktree unlock` on it"))
+}
 
-    /// Refuses a worktree that is inside another tree, or that contains something which its removal
-    /// must not delete.
-    fn require_not_nested(&self, path: &Path, repo: &Path) -> Result<()> {
-        let refuse = |message: String| {
-            Err(Error::refused(Code::Nested, message)
-                .hint("move it with `git worktree move` first"))
-        };
-        let root = real_path(&self.trees_root()).unwrap_or_else(|_| self.trees_root());
-        let places =
-            [(repo, "its repository"), (self.home.path(), "Withy's home"), (&root, "the trees")];
-        if let Some((_, what)) = places.iter().find(|(place, _)| place.starts_with(path)) {
-            return Err(Error::refused(Code::Nested, format!("it holds {what}")));
-        }
-        for tree in self.store.live_trees()?.iter().filter(|tree| !tree.is_direct()) {
-            if path.starts_with(&tree.path) {
-                return refuse(format!("it is inside the tree {}, and goes with that", tree.name));
-            } else if tree.path.starts_with(path) {
-                return Err(Error::refused(
-                    Code::Nested,
-                    format!("it holds the tree {}", tree.name),
-                )
+/// Refuses a worktree that is inside another tree, or that contains something which its removal
+/// must not delete.
+fn require_not_nested(cx: &Context, path: &Path, repo: &Path) -> Result<()> {
+    let refuse = |message: String| {
+        Err(Error::refused(Code::Nested, message).hint("move it with `git worktree move` first"))
+    };
+    let root = real_path(&trees_root(cx)).unwrap_or_else(|_| trees_root(cx));
+    let places = [(repo, "its repository"), (cx.home.path(), "Withy's home"), (&root, "the trees")];
+    if let Some((_, what)) = places.iter().find(|(place, _)| place.starts_with(path)) {
+        return Err(Error::refused(Code::Nested, format!("it holds {what}")));
+    }
+    for tree in cx.store.live_trees()?.iter().filter(|tree| !tree.is_direct()) {
+        if path.starts_with(&tree.path) {
+            return refuse(format!("it is inside the tree {}, and goes with that", tree.name));
+        } else if tree.path.starts_with(path) {
+            return Err(Error::refused(Code::Nested, format!("it holds the tree {}", tree.name))
                 .hint("remove that one first"));
-            }
         }
-        let admins = repo.join("worktrees");
-        let admins = admins.read_dir().at("read", &admins)?.flatten();
-        let mut others = admins
-            .filter_map(|admin| real_path(&gitlink::registered_worktree(&admin.path())?).ok());
-        if let Some(other) = others.find(|other| other != path && other.starts_with(path)) {
-            return Err(Error::refused(
-                Code::Nested,
-                format!("it holds the worktree {}", other.display()),
-            )
-            .hint("move that one out with `git worktree move` first"));
-        }
-        if path.starts_with(self.home.path()) {
-            return refuse("it is inside Withy's home".into());
-        }
-        Ok(())
     }
-
-    /// Returns the checkout in which the work of the worktree `own` will land.
-    fn source_for(&self, own: &Repository, here: Option<&Path>) -> Result<Repository> {
-        let main = self.git.discover(&own.common_dir)?;
-        if main.work_tree.is_some() {
-            return Ok(main);
-        }
-        let here = here.and_then(|here| self.git.discover(here).ok());
-        Ok(here.filter(|here| here.common_dir == own.common_dir && here != own).unwrap_or(main))
+    let admins = repo.join("worktrees");
+    let admins = admins.read_dir().at("read", &admins)?.flatten();
+    let mut others =
+        admins.filter_map(|admin| real_path(&gitlink::registered_worktree(&admin.path())?).ok());
+    if let Some(other) = others.find(|other| other != path && other.starts_with(path)) {
+        return Err(Error::refused(
+            Code::Nested,
+            format!("it holds the worktree {}", other.display()),
+        )
+        .hint("move that one out with `git worktree move` first"));
     }
-
-    fn add_under_a_free_name(&self, record: &mut TreeRecord, given: Option<&Name>) -> Result<()> {
-        let naming = match given {
-            Some(name) => Naming::Exactly(name.clone()),
-            None => Naming::Free { stem: record.name.to_string(), from: 1 },
-        };
-        for name in naming.candidates() {
-            record.name = name;
-            if !self.store.has_tree(&record.repo, &record.name, given.is_none())?
-                && self.store.add_tree(record)?
-            {
-                return Ok(());
-            }
-        }
-        Err(Error::refused(Code::NameTaken, format!("this repository has a tree {}", record.name))
-            .hint(hint!["choose another with ", Flag::Name]))
+    if path.starts_with(cx.home.path()) {
+        return refuse("it is inside Withy's home".into());
     }
+    Ok(())
+}
 
-    fn take_over(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        admin: &Path,
-        token: &str,
-        head: &Oid,
-    ) -> Result<()> {
-        let draft = lock_draft(admin, record);
-        withy_os::file::write(&draft, lock_reason(&record.name, token)).at("write", &draft)?;
-        crash::point("adopt.drafted");
-        files::rename(&draft, &admin.join(LOCK_FILE))?;
-        crash::point("adopt.locked");
-        self.claim(record, admin, token)?;
-        crash::point("adopt.claimed");
-
-        let owned = Owned::prove(self.record(&record.id)?)?;
-        let git = owned.checkout(&self.git_for(lease)).git;
-        git.pin(&base_pin(&record.id), &record.base)?;
-        if *head != record.base {
-            git.pin(&stat_cache_pin(&record.id), head)?;
-        }
-        crash::point("adopt.pinned");
-        self.set_stat_cache(&record.id, Some(self.scan_into_stat_cache(&owned.dir, head, &git)?))?;
-        crash::point("adopt.born");
-        self.finish(lease, || {
-            self.store.set_tree_state(&record.id, TreeState::Ready)?;
-            let text = format!("at the commit {}", head.short());
-            Ok(self.store.add_event(&record.id, EventKind::Adopted, &text)?)
-        })
+/// Returns the checkout in which the work of the worktree `own` will land.
+fn source_for(git: &Git, own: &Repository, here: Option<&Path>) -> Result<Repository> {
+    let main = git.discover(&own.common_dir)?;
+    if main.work_tree.is_some() {
+        return Ok(main);
     }
+    let here = here.and_then(|here| git.discover(here).ok());
+    Ok(here.filter(|here| here.common_dir == own.common_dir && here != own).unwrap_or(main))
+}
 
-    /// Recovers an interrupted adoption: leaves the worktree as Withy found it, and deletes its
-    /// record.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(crate) fn abort_adoption(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        Adoption { admin, token }: &Adoption,
-    ) -> Result<()> {
-        let (admin, lock) = (admin.as_path(), admin.as_path().join(LOCK_FILE));
-        files::remove(&lock_draft(admin, record))?;
-        let reason = files::if_present(withy_os::file::read(&lock)).at("read", &lock)?;
-        if reason.as_deref() == Some(lock_reason(&record.name, token).as_bytes()) {
-            files::remove(&admin.join(TOKEN_FILE))?;
-            crash::point("adopt.disowned");
-            files::remove(&lock)?;
+fn add_under_a_free_name(
+    store: &Store,
+    record: &mut TreeRecord,
+    given: Option<&Name>,
+) -> Result<()> {
+    let naming = match given {
+        Some(name) => Naming::Exactly(name.clone()),
+        None => Naming::Free { stem: record.name.to_string(), from: 1 },
+    };
+    for name in naming.candidates() {
+        record.name = name;
+        if !store.has_tree(&record.repo, &record.name, given.is_none())?
+            && store.add_tree(record)?
+        {
+            return Ok(());
         }
-        if record.repo.is_dir() {
-            let git = self.git_for(lease).uncancellable().in_git_dir(&record.repo);
-            git.unpin(&format!("refs/withy/trees/{}", record.id))?;
-        }
-        files::remove_dir_all(&self.home.data(&record.id))?;
-        crash::point("adopt.undone");
-        Ok(self.store.transaction(|| {
-            self.store.clear_intent(&record.id)?;
-            self.store.forget_tree(&record.id)
-        })?)
     }
+    Err(Error::refused(Code::NameTaken, format!("this repository has a tree {}", record.name))
+        .hint(hint!["choose another with ", Flag::Name]))
+}
+
+fn take_over(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    admin: &Path,
+    token: &str,
+    head: &Oid,
+) -> Result<()> {
+    let draft = lock_draft(admin, record);
+    withy_os::file::write(&draft, lock_reason(&record.name, token)).at("write", &draft)?;
+    crash::point("adopt.drafted");
+    files::rename(&draft, &admin.join(LOCK_FILE))?;
+    crash::point("adopt.locked");
+    tree::claim(cx, record, admin, token)?;
+    crash::point("adopt.claimed");
+
+    let owned = Owned::prove(cx.record(&record.id)?)?;
+    let git = owned.checkout(&cx.git_for(lease)).git;
+    git.pin(&base_pin(&record.id), &record.base)?;
+    if *head != record.base {
+        git.pin(&stat_cache_pin(&record.id), head)?;
+    }
+    crash::point("adopt.pinned");
+    snapshot::set_stat_cache(
+        &cx.home,
+        &record.id,
+        Some(snapshot::scan_into_stat_cache(&cx.home, &owned.dir, head, &git)?),
+    )?;
+    crash::point("adopt.born");
+    journal::finish(&cx.store, lease, || {
+        cx.store.set_tree_state(&record.id, TreeState::Ready)?;
+        let text = format!("at the commit {}", head.short());
+        Ok(cx.store.add_event(&record.id, EventKind::Adopted, &text)?)
+    })
+}
+
+/// Recovers an interrupted adoption: leaves the worktree as Withy found it, and deletes its
+/// record.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn recover(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    Adoption { admin, token }: &Adoption,
+) -> Result<()> {
+    let (admin, lock) = (admin.as_path(), admin.as_path().join(LOCK_FILE));
+    files::remove(&lock_draft(admin, record))?;
+    let reason = files::if_present(withy_os::file::read(&lock)).at("read", &lock)?;
+    if reason.as_deref() == Some(lock_reason(&record.name, token).as_bytes()) {
+        files::remove(&admin.join(TOKEN_FILE))?;
+        crash::point("adopt.disowned");
+        files::remove(&lock)?;
+    }
+    if record.repo.is_dir() {
+        let git = cx.git_for(lease).uncancellable().in_git_dir(&record.repo);
+        git.unpin(&format!("refs/withy/trees/{}", record.id))?;
+    }
+    files::remove_dir_all(&cx.home.data(&record.id))?;
+    crash::point("adopt.undone");
+    Ok(cx.store.transaction(|| {
+        cx.store.clear_intent(&record.id)?;
+        cx.store.forget_tree(&record.id)
+    })?)
 }
 
 /// Returns the admin directory of `checkout`, if it is a linked worktree that git has registered at

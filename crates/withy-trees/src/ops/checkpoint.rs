@@ -6,14 +6,16 @@
 
 use std::collections::HashSet;
 
-use withy_git::{Git, Identity, Oid, Worktree};
+use serde::Serialize;
+use withy_git::{Git, Oid, Worktree};
 
-use crate::checkout::{Inspection, format_paths};
-use crate::journal::Intent;
-use crate::owned::{Owned, own_branch};
-use crate::{Code, Error, Lease, Result, Trees, crash};
+use super::open_merge;
+use crate::base::journal::{self, Intent};
+use crate::base::{Context, Lease, Result, crash, format_paths};
+use crate::inspect;
+use crate::tree::{Inspection, Owned, own_branch};
 
-pub(crate) const MESSAGE: &str = "Save worktree changes";
+pub(super) const MESSAGE: &str = "Save worktree changes";
 
 /// The outcome of a checkpoint.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,91 +32,89 @@ pub enum Checkpoint {
     Skipped(String),
 }
 
-impl Trees {
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    /// Commits a tree's uncommitted changes on its own branch.
-    pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
-        let mut merge = self.refresh_merge(lease)?;
-        let owned = Owned::idle(self.record(lease.id())?)?;
-        self.store.touch_tree(lease.id())?;
-        let checkout = owned.checkout(&self.git_for(lease));
-        let git = &checkout.git;
-        let inspection = checkout.inspect(&self.home)?;
-        if let Some(open) = &merge {
-            let unresolved = open.resolution.blocker(&open.conflicts, &owned, &inspection)?;
-            if let Some(reason) = foreign_branch(&owned, &inspection).or(unresolved) {
-                return Ok(Checkpoint::Skipped(reason));
-            }
-            self.confirm_resolution(lease)?;
-            // The merge may have been committed already.
-            merge = self.refresh_merge(lease)?;
-        }
-        let mut left_out = inspection.left_out();
-        let has_changes = inspection.status.dirty.iter().any(|dirty| {
-            dirty.head != dirty.index
-                || !matches!(dirty.worktree, Worktree::Same | Worktree::Repository)
-        });
-        if !has_changes && merge.is_none() {
-            return Ok(Checkpoint::NothingToSave { left_out });
-        }
-        if merge.is_none()
-            && let Some(reason) =
-                head_move_blocker(&owned, git, &inspection)?.or_else(|| staged_loss(&inspection))
-        {
-            return Ok(Checkpoint::Skipped(reason));
-        }
-        let Some(head) = &inspection.status.head.commit else {
-            return Ok(Checkpoint::Skipped("its HEAD has no commit".into()));
-        };
-        let Some(identity) = git.identity()? else {
-            return Ok(Checkpoint::Skipped("git has no user.name and user.email for it".into()));
-        };
+/// The commit of the merge that a sync has left open, in the journal.
+#[derive(Serialize)]
+pub(crate) struct ConcludeIntent {}
 
-        let dirty: HashSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
-        let edited = inspection.revealed.iter().filter(|path| dirty.contains(path));
-        git.unhide(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
-        left_out.extend(inspection.stage_work(&self.home, &owned.record, git)?.notes());
-        let tree = git.write_tree()?;
-        let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
-            let commit = git.commit_tree(&tree, parents, message, &identity)?;
-            // Move the branch by name, so that no other one moves if HEAD has just been switched.
-            let target = inspection.status.head.branch.as_deref().unwrap_or(b"HEAD");
-            git.move_ref(target, Some(head), Some(&commit), &format!("commit: {message}"))?;
-            Ok(commit)
-        };
-        let commit = match merge {
-            Some(merge) => {
-                self.begin(lease, &Intent::Conclude)?;
-                crash::point("conclude.intent");
-                let made = commit(&[head, &owned.record.base], &merge.message);
-                crash::point("conclude.committed");
-                self.finish_merge_commit(lease).and(made)?
-            }
-            None if tree == git.tree_of(head)? => {
-                return Ok(Checkpoint::NothingToSave { left_out });
-            }
-            None => commit(&[head], MESSAGE)?,
-        };
-        Ok(Checkpoint::Saved { commit, left_out })
-    }
-
-    /// Ends the journal entry of a checkpoint that concludes a merge. Also serves as its recovery.
-    pub(crate) fn finish_merge_commit(&self, lease: &Lease) -> Result<()> {
-        self.refresh_merge(lease)?;
-        self.finish(lease, || Ok(()))
-    }
+impl Intent for ConcludeIntent {
+    const OPERATION: &str = "conclude";
 }
 
-/// Returns the identity to commit with in the checkout of `git`.
-pub(crate) fn identity(git: &Git) -> Result<Identity> {
-    git.identity()?.ok_or_else(|| {
-        Error::refused(Code::NoIdentity, "git has no user.name and user.email to commit with")
-            .hint("set them with `git config`")
-    })
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+/// Commits a tree's uncommitted changes on its own branch.
+pub(crate) fn commit_changes(cx: &Context, lease: &Lease) -> Result<Checkpoint> {
+    let mut merge = open_merge::refresh_merge(cx, lease)?;
+    let owned = Owned::idle(cx.record(lease.id())?)?;
+    cx.store.touch_tree(lease.id())?;
+    let checkout = owned.checkout(&cx.git_for(lease));
+    let git = &checkout.git;
+    let inspection = checkout.inspect(&cx.home)?;
+    if let Some(open) = &merge {
+        let unresolved = open.resolution.blocker(&open.conflicts, &owned, &inspection)?;
+        if let Some(reason) = foreign_branch(&owned, &inspection).or(unresolved) {
+            return Ok(Checkpoint::Skipped(reason));
+        }
+        open_merge::confirm_resolution(cx, lease)?;
+        // The merge may have been committed already.
+        merge = open_merge::refresh_merge(cx, lease)?;
+    }
+    let mut left_out = inspection.left_out();
+    let has_changes = inspection.status.dirty.iter().any(|dirty| {
+        dirty.head != dirty.index
+            || !matches!(dirty.worktree, Worktree::Same | Worktree::Repository)
+    });
+    if !has_changes && merge.is_none() {
+        return Ok(Checkpoint::NothingToSave { left_out });
+    }
+    if merge.is_none()
+        && let Some(reason) =
+            head_move_blocker(&owned, git, &inspection)?.or_else(|| staged_loss(&inspection))
+    {
+        return Ok(Checkpoint::Skipped(reason));
+    }
+    let Some(head) = &inspection.status.head.commit else {
+        return Ok(Checkpoint::Skipped("its HEAD has no commit".into()));
+    };
+    let Some(identity) = git.identity()? else {
+        return Ok(Checkpoint::Skipped("git has no user.name and user.email for it".into()));
+    };
+
+    let dirty: HashSet<_> = inspection.status.dirty.iter().map(|dirty| &dirty.path).collect();
+    let edited = inspection.revealed.iter().filter(|path| dirty.contains(path));
+    git.unhide(&edited.map(|path| &path[..]).collect::<Vec<_>>())?;
+    left_out.extend(inspect::stage_work(&inspection, &cx.home, &owned.record, git)?.notes());
+    let tree = git.write_tree()?;
+    let commit = |parents: &[&Oid], message: &str| -> Result<Oid> {
+        let commit = git.commit_tree(&tree, parents, message, &identity)?;
+        // Move the branch by name, so that no other one moves if HEAD has just been switched.
+        let target = inspection.status.head.branch.as_deref().unwrap_or(b"HEAD");
+        git.move_ref(target, Some(head), Some(&commit), &format!("commit: {message}"))?;
+        Ok(commit)
+    };
+    let commit = match merge {
+        Some(merge) => {
+            journal::begin(&cx.store, lease, &ConcludeIntent {})?;
+            crash::point("conclude.intent");
+            let made = commit(&[head, &owned.record.base], &merge.message);
+            crash::point("conclude.committed");
+            finish_merge_commit(cx, lease).and(made)?
+        }
+        None if tree == git.tree_of(head)? => {
+            return Ok(Checkpoint::NothingToSave { left_out });
+        }
+        None => commit(&[head], MESSAGE)?,
+    };
+    Ok(Checkpoint::Saved { commit, left_out })
+}
+
+/// Ends the journal entry of a checkpoint that concludes a merge. Also serves as its recovery.
+pub(crate) fn finish_merge_commit(cx: &Context, lease: &Lease) -> Result<()> {
+    open_merge::refresh_merge(cx, lease)?;
+    journal::finish(&cx.store, lease, || Ok(()))
 }
 
 /// Returns the reason why Withy must not move the tree's HEAD, if there is one.
-pub(crate) fn head_move_blocker(
+pub(super) fn head_move_blocker(
     owned: &Owned,
     git: &Git,
     inspection: &Inspection,
@@ -130,7 +130,7 @@ pub(crate) fn head_move_blocker(
 }
 
 /// Describes the staged content that committing the working files would destroy, if any.
-pub(crate) fn staged_loss(inspection: &Inspection) -> Option<String> {
+pub(super) fn staged_loss(inspection: &Inspection) -> Option<String> {
     let only_staged = inspection.only_staged();
     let paths = only_staged.iter().map(|dirty| &dirty.path);
     (!only_staged.is_empty()).then(|| {

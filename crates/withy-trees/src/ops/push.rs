@@ -10,14 +10,14 @@ use withy_git::{Git, Merge, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{EventKind, TreeRecord};
 
-use super::base::Base;
-use super::target::find_source;
-use crate::create::CARRY_MESSAGE;
-use crate::owned::Owned;
-use crate::{
-    Checkpoint, Code, Diff, Error, Expected, Flag, Hint, Ignored, Lease, Reason, Result, Trees,
-    Verb, checkpoint, crash, hint,
-};
+use super::checkpoint::{self, Checkpoint};
+use super::landing::{find_source, finished_work};
+use super::open_merge;
+use crate::base::{Code, Context, Error, Flag, Hint, Home, Lease, Result, Verb, crash, hint};
+use crate::inspect::{Diff, Expected};
+use crate::provision::include;
+use crate::snapshot::{self, Ignored, Reason};
+use crate::tree::{self, Base, CARRY_MESSAGE, Owned};
 
 /// A remote that takes longer is assumed to hang.
 const REMOTE_TIMEOUT: Duration = Duration::from_mins(10);
@@ -41,186 +41,181 @@ pub struct Proposal {
     pub notes: Vec<String>,
 }
 
-impl Trees {
-    /// Returns where to push a tree's work: as requested, else where it went last, else to
-    /// `origin`.
-    pub fn destination(
-        &self,
-        record: &TreeRecord,
-        remote: Option<&str>,
-        branch: Option<&str>,
-    ) -> Result<Destination> {
-        let last = self.store.proposal(&record.id)?;
-        let last =
-            last.unwrap_or(Destination { remote: "origin".into(), branch: default_branch(record) });
-        let branch = branch.map_or(last.branch, Into::into);
-        if !self.git.is_branch_name(&branch)? {
-            return Err(Error::usage(
-                Code::BadBranch,
-                format!("`{branch}` cannot be the name of a branch"),
-            ));
-        }
-        Ok(Destination { remote: remote.map_or(last.remote, Into::into), branch })
+/// Returns where to push a tree's work: as requested, else where it went last, else to
+/// `origin`.
+pub(crate) fn destination(
+    cx: &Context,
+    record: &TreeRecord,
+    remote: Option<&str>,
+    branch: Option<&str>,
+) -> Result<Destination> {
+    let last = cx.store.proposal(&record.id)?;
+    let last =
+        last.unwrap_or(Destination { remote: "origin".into(), branch: default_branch(record) });
+    let branch = branch.map_or(last.branch, Into::into);
+    if !cx.git.is_branch_name(&branch)? {
+        return Err(Error::usage(
+            Code::BadBranch,
+            format!("`{branch}` cannot be the name of a branch"),
+        ));
     }
+    Ok(Destination { remote: remote.map_or(last.remote, Into::into), branch })
+}
 
-    /// Returns the URLs of one of the source's remotes: first as git pushes to it, then as
-    /// configured.
-    pub fn remote_urls(&self, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
-        let git = self.git.in_dir(&record.source);
-        let mut urls = push_urls(&git, record, remote)?;
-        urls.extend(git.config()?.get(format!("remote.{remote}.url")).cloned());
-        Ok(urls)
+/// Returns the URLs of one of the source's remotes: first as git pushes to it, then as
+/// configured.
+pub(crate) fn remote_urls(git: &Git, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
+    let git = git.in_dir(&record.source);
+    let mut urls = push_urls(&git, record, remote)?;
+    urls.extend(git.config()?.get(format!("remote.{remote}.url")).cloned());
+    Ok(urls)
+}
+
+/// Returns the source's current branch, if `remote` has a branch of that name.
+pub(crate) fn source_branch_on(
+    git: &Git,
+    record: &TreeRecord,
+    remote: &str,
+) -> Result<Option<String>> {
+    let git = git.in_dir(&record.source).within(REMOTE_TIMEOUT);
+    let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
+    if tip_on(&git, record, remote, &name)?.is_none() {
+        return Ok(None);
     }
+    Ok(name.strip_prefix("refs/heads/").map(Into::into))
+}
 
-    /// Returns the source's current branch, if `remote` has a branch of that name.
-    pub fn source_branch_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
-        let git = self.git.in_dir(&record.source).within(REMOTE_TIMEOUT);
-        let Some(name) = git.head()?.branch.map(|name| name.to_string()) else { return Ok(None) };
-        if tip_on(&git, record, remote, &name)?.is_none() {
-            return Ok(None);
-        }
-        Ok(name.strip_prefix("refs/heads/").map(Into::into))
+/// Pushes everything that `diff` shows of a tree, never by force. Returns `None` if there is
+/// nothing. `message` is used for a tree with carried changes, whose own commits cannot be
+/// published.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn propose(
+    cx: &Context,
+    lease: &Lease,
+    to: &Destination,
+    message: &str,
+    expected: &Expected,
+) -> Result<Option<Proposal>> {
+    open_merge::refresh_merge(cx, lease)?;
+    let owned = Owned::idle(cx.record(lease.id())?)?;
+    let record = &owned.record;
+    // Run in the source, so that its hooks and relative URLs apply.
+    let git = cx.git_for(lease).in_dir(&record.source).within(REMOTE_TIMEOUT);
+    let work = finished_work(cx, &owned, &git, expected)?;
+    let changes = git.changes(&record.base, &work.result)?;
+    if changes.is_empty() {
+        return Ok(None);
     }
+    let base = Base::read(&git, &record.base)?;
+    let (start, tip) = (&base.start, work.head.as_ref().unwrap_or(&base.start));
+    // A sync may have found carried changes committed, but the history still has them.
+    let has_carried = record.carried
+        || base.is_carried()
+        || git.find_commit(start, tip, CARRY_MESSAGE)?.is_some();
+    let history = if has_carried { start } else { tip };
+    let added = changes.into_iter().filter(|change| change.after.is_some());
+    require_no_secrets(&cx.home, &git, record, history, added.map(|change| change.path))?;
 
-    /// Pushes everything that `diff` shows of a tree, never by force. Returns `None` if there is
-    /// nothing. `message` is used for a tree with carried changes, whose own commits cannot be
-    /// published.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub fn propose(
-        &self,
-        lease: &Lease,
-        to: &Destination,
-        message: &str,
-        expected: &Expected,
-    ) -> Result<Option<Proposal>> {
-        self.refresh_merge(lease)?;
-        let owned = Owned::idle(self.record(lease.id())?)?;
-        let record = &owned.record;
-        // Run in the source, so that its hooks and relative URLs apply.
-        let git = self.git_for(lease).in_dir(&record.source).within(REMOTE_TIMEOUT);
-        let work = self.finished_work(&owned, &git, expected)?;
-        let changes = git.changes(&record.base, &work.result)?;
-        if changes.is_empty() {
-            return Ok(None);
-        }
-        let base = Base::read(&git, &record.base)?;
-        let (start, tip) = (&base.start, work.head.as_ref().unwrap_or(&base.start));
-        // A sync may have found carried changes committed, but the history still has them.
-        let has_carried = record.carried
-            || base.is_carried()
-            || git.find_commit(start, tip, CARRY_MESSAGE)?.is_some();
-        let history = if has_carried { start } else { tip };
-        let added = changes.into_iter().filter(|change| change.after.is_some());
-        self.require_no_secrets(&git, record, history, added.map(|change| change.path))?;
-
-        let name = format!("refs/heads/{}", to.branch);
-        let there = tip_on(&git, record, &to.remote, &name)?;
-        let is_own = to.branch == default_branch(record)
-            || self.store.proposal(&record.id)?.as_ref() == Some(to);
-        if there.is_some() && !is_own {
-            let message = format!("{} already has a branch {}", to.remote, to.branch);
-            return Err(Error::refused(Code::BranchTaken, message).hint(hint![
-                "give ",
-                Flag::Branch,
-                " a new name"
-            ]));
-        }
-        let (mut notes, pin) =
-            (work.notes.clone(), format!("refs/withy/trees/{}/proposed", record.id));
-        let earlier = if has_carried { git.tip(pin.as_bytes())? } else { work.head.clone() };
-        require_fast_forward(&git, record, to, there.as_ref(), earlier.as_ref(), has_carried)?;
-        let commit = if has_carried {
-            without_carried(&git, record, &work, start, earlier, message)?
-        } else {
-            self.commit_all(lease, &git, &work, &mut notes)?
-        };
-        git.pin(&pin, &commit)?;
-        self.store.transaction(|| self.store.set_proposal(&record.id, to))?;
-        crash::point("propose.recorded");
-
-        let was_pushed = there.as_ref() != Some(&commit);
-        if was_pushed {
-            notes.extend(match git.count_unpublished(start)? {
-                0 => None,
-                count => Some(format!(
-                    "{count} of the source's own commits were on no remote, and were pushed too"
-                )),
-            });
-            git.push_with_hooks(&to.remote, &name, &commit)?;
-            crash::point("propose.pushed");
-        }
-        let text = format!("{} has {name} at {commit}", to.remote);
-        self.store.add_event(&record.id, EventKind::Proposed, &text)?;
-        self.store.touch_tree(&record.id)?;
-        Ok(Some(Proposal { commit, was_pushed, notes }))
+    let name = format!("refs/heads/{}", to.branch);
+    let there = tip_on(&git, record, &to.remote, &name)?;
+    let is_own =
+        to.branch == default_branch(record) || cx.store.proposal(&record.id)?.as_ref() == Some(to);
+    if there.is_some() && !is_own {
+        let message = format!("{} already has a branch {}", to.remote, to.branch);
+        return Err(Error::refused(Code::BranchTaken, message).hint(hint![
+            "give ",
+            Flag::Branch,
+            " a new name"
+        ]));
     }
+    let (mut notes, pin) = (work.notes.clone(), format!("refs/withy/trees/{}/proposed", record.id));
+    let earlier = if has_carried { git.tip(pin.as_bytes())? } else { work.head.clone() };
+    require_fast_forward(&git, record, to, there.as_ref(), earlier.as_ref(), has_carried)?;
+    let commit = if has_carried {
+        without_carried(&git, record, &work, start, earlier, message)?
+    } else {
+        commit_all(cx, lease, &git, &work, &mut notes)?
+    };
+    git.pin(&pin, &commit)?;
+    cx.store.transaction(|| cx.store.set_proposal(&record.id, to))?;
+    crash::point("propose.recorded");
 
-    /// Refuses if `paths`, or the commits up to `history`, contain files that the user has not
-    /// committed.
-    fn require_no_secrets(
-        &self,
-        git: &Git,
-        record: &TreeRecord,
-        history: &Oid,
-        paths: impl Iterator<Item = Bytes>,
-    ) -> Result<()> {
-        // This happens in a tree that was created from one with carried changes.
-        if let Some(commit) = git.find_unpublished(history, CARRY_MESSAGE)? {
-            let message =
-                format!("its history has uncommitted changes of yours, as {}", commit.short());
-            return Err(Error::refused(Code::Carried, message).hint(hint![
-                "bring its work over with ",
-                Verb::Apply.on(record.handle()).with(Flag::Commit)
-            ]));
-        }
-        let provided = self.provided(&record.id)?;
-        let paths = paths.chain(git.paths_written(&record.base, history)?);
-        let copies: BTreeSet<_> = paths.filter(|path| provided.has(path)).collect();
-        if copies.is_empty() {
-            return Ok(());
-        }
-        Err(Error::refused(
-            Code::Secret,
-            "its commits or its index hold copies of your ignored files",
-        )
+    let was_pushed = there.as_ref() != Some(&commit);
+    if was_pushed {
+        notes.extend(match git.count_unpublished(start)? {
+            0 => None,
+            count => Some(format!(
+                "{count} of the source's own commits were on no remote, and were pushed too"
+            )),
+        });
+        git.push_with_hooks(&to.remote, &name, &commit)?;
+        crash::point("propose.pushed");
+    }
+    let text = format!("{} has {name} at {commit}", to.remote);
+    cx.store.add_event(&record.id, EventKind::Proposed, &text)?;
+    cx.store.touch_tree(&record.id)?;
+    Ok(Some(Proposal { commit, was_pushed, notes }))
+}
+
+/// Refuses if `paths`, or the commits up to `history`, contain files that the user has not
+/// committed.
+fn require_no_secrets(
+    home: &Home,
+    git: &Git,
+    record: &TreeRecord,
+    history: &Oid,
+    paths: impl Iterator<Item = Bytes>,
+) -> Result<()> {
+    // This happens in a tree that was created from one with carried changes.
+    if let Some(commit) = git.find_unpublished(history, CARRY_MESSAGE)? {
+        let message =
+            format!("its history has uncommitted changes of yours, as {}", commit.short());
+        return Err(Error::refused(Code::Carried, message).hint(hint![
+            "bring its work over with ",
+            Verb::Apply.on(record.handle()).with(Flag::Commit)
+        ]));
+    }
+    let provided = include::provided(home, &record.id)?;
+    let paths = paths.chain(git.paths_written(&record.base, history)?);
+    let copies: BTreeSet<_> = paths.filter(|path| provided.has(path)).collect();
+    if copies.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused(Code::Secret, "its commits or its index hold copies of your ignored files")
         .listing(copies)
         .hint(format!("take them out of its history, in {}", record.path.display())))
-    }
+}
 
-    /// Returns the tree's HEAD, after a checkpoint if there is uncommitted work.
-    fn commit_all(
-        &self,
-        lease: &Lease,
-        git: &Git,
-        work: &Diff,
-        notes: &mut Vec<String>,
-    ) -> Result<Oid> {
-        if let Some(head) = &work.head
-            && git.tree_of(head)? == work.result
-        {
-            return Ok(head.clone());
-        }
-        self.snapshot(lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
-        let reason = match self.checkpoint(lease)? {
-            // Only content that was checked for secrets may be pushed.
-            Checkpoint::Saved { commit, .. } if git.tree_of(&commit)? == work.result => {
-                notes.push(format!("its uncommitted work is now the commit {}", commit.short()));
-                return Ok(commit);
-            }
-            Checkpoint::Saved { commit, .. } => {
-                return Err(Error::failed(Code::NoCheckpoint, "it changed meanwhile")
-                    .note(format_args!(
-                        "Its uncommitted work is now the commit {}.",
-                        commit.short()
-                    ))
-                    .hint("try again"));
-            }
-            Checkpoint::Skipped(reason) => reason,
-            Checkpoint::NothingToSave { .. } => "it changed meanwhile".into(),
-        };
-        Err(Error::refused(Code::NoCheckpoint, format!("its work cannot be committed: {reason}"))
-            .hint("commit it in the tree, then try again"))
+/// Returns the tree's HEAD, after a checkpoint if there is uncommitted work.
+fn commit_all(
+    cx: &Context,
+    lease: &Lease,
+    git: &Git,
+    work: &Diff,
+    notes: &mut Vec<String>,
+) -> Result<Oid> {
+    if let Some(head) = &work.head
+        && git.tree_of(head)? == work.result
+    {
+        return Ok(head.clone());
     }
+    snapshot::take(cx, lease, Reason::Checkpoint, Ignored::SaveIfFitting)?;
+    let reason = match checkpoint::commit_changes(cx, lease)? {
+        // Only content that was checked for secrets may be pushed.
+        Checkpoint::Saved { commit, .. } if git.tree_of(&commit)? == work.result => {
+            notes.push(format!("its uncommitted work is now the commit {}", commit.short()));
+            return Ok(commit);
+        }
+        Checkpoint::Saved { commit, .. } => {
+            return Err(Error::failed(Code::NoCheckpoint, "it changed meanwhile")
+                .note(format_args!("Its uncommitted work is now the commit {}.", commit.short()))
+                .hint("try again"));
+        }
+        Checkpoint::Skipped(reason) => reason,
+        Checkpoint::NothingToSave { .. } => "it changed meanwhile".into(),
+    };
+    Err(Error::refused(Code::NoCheckpoint, format!("its work cannot be committed: {reason}"))
+        .hint("commit it in the tree, then try again"))
 }
 
 fn default_branch(record: &TreeRecord) -> String {
@@ -254,7 +249,7 @@ fn without_carried(
         Some(earlier) if git.tree_of(earlier)? == files => return Ok(earlier.clone()),
         Some(earlier) => vec![earlier],
     };
-    Ok(git.commit_tree(&files, &parents, message, &checkpoint::identity(git)?)?)
+    Ok(git.commit_tree(&files, &parents, message, &tree::identity(git)?)?)
 }
 
 /// Refuses if the remote's branch, which is at `there`, has commits that `ours` lacks.
@@ -302,4 +297,15 @@ fn push_urls(git: &Git, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>>
         .hint(hint!["add one with `git remote add`, or name another with ", Flag::Remote]));
     }
     Ok(urls)
+}
+
+#[cfg(test)]
+mod formats {
+    use super::*;
+    use crate::base::formats::assert_json;
+
+    #[test]
+    fn pull_request_destinations() {
+        assert_json::<Destination>("trees/proposal");
+    }
 }

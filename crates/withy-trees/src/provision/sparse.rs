@@ -11,52 +11,52 @@ use withy_git::{Config, Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::split_path;
 
-use crate::provide::ancestors;
-use crate::{Code, Error, Flag, IoContext, Result, Source, Trees, files, hint};
+use crate::base::{Code, Error, Flag, IoContext, Result, ancestors, files, hint};
+use crate::tree::Source;
 
 /// The directories that a sparse tree is limited to. An empty cone includes all files. As in git's
 /// cone mode, it also includes the files directly in each parent directory.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Cone(BTreeSet<Bytes>);
 
-impl Trees {
-    /// Builds the cone of `directories`, which are relative to the user's current directory and must
-    /// exist in `base`.
-    pub fn cone(&self, source: &Source, base: &Oid, directories: &[PathBuf]) -> Result<Cone> {
-        let root = source.repository.root();
-        let mut cone = BTreeSet::new();
-        for given in directories {
-            let mut place = root.join(&source.subfolder);
-            for component in given.components() {
-                match component {
-                    Component::ParentDir => _ = place.pop(),
-                    _ => place.push(component),
-                }
+/// Builds the cone of `directories`, which are relative to the user's current directory and must
+/// exist in `base`.
+pub(crate) fn sparse_cone(
+    git: &Git,
+    source: &Source,
+    base: &Oid,
+    directories: &[PathBuf],
+) -> Result<Cone> {
+    let root = source.repository.root();
+    let mut cone = BTreeSet::new();
+    for given in directories {
+        let mut place = root.join(&source.subfolder);
+        for component in given.components() {
+            match component {
+                Component::ParentDir => _ = place.pop(),
+                _ => place.push(component),
             }
-            let directory = place
-                .strip_prefix(root)
-                .ok()
-                .map(|directory| Bytes::from(directory.components().as_path()));
-            let git = self.git.in_git_dir(&source.repository.common_dir);
-            match directory {
-                Some(directory) if directory.is_empty() => return Ok(Cone::default()),
-                Some(directory)
-                    if !directory.contains(&b'\n') && git.has_dir(base, &directory)? =>
-                {
-                    cone.insert(directory)
-                }
-                _ => {
-                    let message =
-                        format!("the base has no directory {}", Bytes::from(given.as_path()));
-                    return Err(Error::usage(Code::UnknownFolder, message)
-                        .hint(hint![Flag::Sparse, " takes a tracked directory"]));
-                }
-            };
         }
-        let is_outermost =
-            |directory: &&Bytes| !ancestors(directory).skip(1).any(|up| cone.contains(up));
-        Ok(Cone(cone.iter().filter(is_outermost).cloned().collect()))
+        let directory = place
+            .strip_prefix(root)
+            .ok()
+            .map(|directory| Bytes::from(directory.components().as_path()));
+        let git = git.in_git_dir(&source.repository.common_dir);
+        match directory {
+            Some(directory) if directory.is_empty() => return Ok(Cone::default()),
+            Some(directory) if !directory.contains(&b'\n') && git.has_dir(base, &directory)? => {
+                cone.insert(directory)
+            }
+            _ => {
+                let message = format!("the base has no directory {}", Bytes::from(given.as_path()));
+                return Err(Error::usage(Code::UnknownFolder, message)
+                    .hint(hint![Flag::Sparse, " takes a tracked directory"]));
+            }
+        };
     }
+    let is_outermost =
+        |directory: &&Bytes| !ancestors(directory).skip(1).any(|up| cone.contains(up));
+    Ok(Cone(cone.iter().filter(is_outermost).cloned().collect()))
 }
 
 impl Cone {
@@ -73,7 +73,7 @@ impl Cone {
     }
 
     /// Checks out the cone of `commit` in the empty worktree whose admin directory is `admin`.
-    pub(super) fn check_out(
+    pub(crate) fn check_out(
         &self,
         git: &Git,
         admin: &Path,

@@ -8,8 +8,10 @@ use withy_os::Dir;
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
-use super::{Cone, SizeEstimate};
-use crate::{IoContext, Result, Trees, files};
+use super::disk_space::claim_space_for;
+use super::estimate::estimate_checkout;
+use super::sparse::Cone;
+use crate::base::{Context, IoContext, Result, files};
 
 /// A checkout that may have submodules, and its counterpart in the source.
 struct Superproject {
@@ -19,82 +21,71 @@ struct Superproject {
     source_git_dir: PathBuf,
 }
 
-impl Trees {
-    /// Recursively initialises each submodule that the source has. Returns a warning for each one
-    /// that stays empty, unless it is empty in the source too.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn init_submodules(
-        &self,
-        git: &Git,
-        record: &TreeRecord,
-        admin: &Path,
-    ) -> Result<Vec<String>> {
-        let mut notes = Vec::new();
-        let mut open = vec![Superproject {
-            directory: record.path.clone(),
-            git_dir: admin.into(),
-            source: record.source.clone(),
-            source_git_dir: record.repo.clone(),
-        }];
-        while let Some(parent) = open.pop() {
-            let list = parent.directory.join(".gitmodules");
-            if !list.symlink_metadata().is_ok_and(|file| file.is_file()) {
+/// Recursively initialises each submodule that the source has. Returns a warning for each one
+/// that stays empty, unless it is empty in the source too.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn init_submodules(
+    cx: &Context,
+    git: &Git,
+    record: &TreeRecord,
+    admin: &Path,
+) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    let mut open = vec![Superproject {
+        directory: record.path.clone(),
+        git_dir: admin.into(),
+        source: record.source.clone(),
+        source_git_dir: record.repo.clone(),
+    }];
+    while let Some(parent) = open.pop() {
+        let list = parent.directory.join(".gitmodules");
+        if !list.symlink_metadata().is_ok_and(|file| file.is_file()) {
+            continue;
+        }
+        let in_parent = git.in_worktree(&parent.git_dir, &parent.directory);
+        let entries = in_parent.index_entries()?.into_iter();
+        let commits: HashMap<_, _> = entries.filter(|(_, entry)| entry.is_submodule()).collect();
+        let config = git.in_git_dir(&parent.source_git_dir).config()?;
+        for submodule in in_parent.submodules(&list)? {
+            let key = [b"submodule.", &submodule.name[..], b".url"].concat();
+            let Some(entry) = commits.get(&submodule.path) else { continue };
+            let [directory, in_source] =
+                [&parent.directory, &parent.source].map(|top| top.join(submodule.path.as_path()));
+            let empty = |lack: &str| {
+                format!(
+                    "the submodule {} is empty, because the source lacks {lack}; \
+                     `git submodule update --init --recursive` in the tree fetches it",
+                    Bytes::from(directory.strip_prefix(&record.path).unwrap_or(&directory)),
+                )
+            };
+            let (Some(url), Some(child)) = (config.get(&key), parent.child(git, &submodule)?)
+            else {
+                notes.extend((directory.is_dir() && !in_source.is_dir()).then(|| empty("it")));
+                continue;
+            };
+            if git.in_git_dir(&child.source_git_dir).look_up(&[entry.oid.as_str()])?.contains(&None)
+            {
+                notes.push(empty(&format!("its commit {}", entry.oid.short())));
                 continue;
             }
-            let in_parent = git.in_worktree(&parent.git_dir, &parent.directory);
-            let entries = in_parent.index_entries()?.into_iter();
-            let commits: HashMap<_, _> =
-                entries.filter(|(_, entry)| entry.is_submodule()).collect();
-            let config = git.in_git_dir(&parent.source_git_dir).config()?;
-            for submodule in in_parent.submodules(&list)? {
-                let key = [b"submodule.", &submodule.name[..], b".url"].concat();
-                let Some(entry) = commits.get(&submodule.path) else { continue };
-                let [directory, in_source] = [&parent.directory, &parent.source]
-                    .map(|top| top.join(submodule.path.as_path()));
-                let empty = |lack: &str| {
-                    format!(
-                        "the submodule {} is empty, because the source lacks {lack}; \
-                         `git submodule update --init --recursive` in the tree fetches it",
-                        Bytes::from(directory.strip_prefix(&record.path).unwrap_or(&directory)),
-                    )
-                };
-                let (Some(url), Some(child)) = (config.get(&key), parent.child(git, &submodule)?)
-                else {
-                    notes.extend((directory.is_dir() && !in_source.is_dir()).then(|| empty("it")));
-                    continue;
-                };
-                if git
-                    .in_git_dir(&child.source_git_dir)
-                    .look_up(&[entry.oid.as_str()])?
-                    .contains(&None)
-                {
-                    notes.push(empty(&format!("its commit {}", entry.oid.short())));
-                    continue;
-                }
-                let bytes = SizeEstimate::of_checkout(
-                    git,
-                    &child.source_git_dir,
-                    &entry.oid,
-                    &Cone::default(),
-                )?
-                .bytes;
-                let _claim = self.claim_space_for(record, bytes)?;
-                files::create_parent(&child.git_dir)?;
-                git.copy_repository(
-                    &child.source_git_dir,
-                    &child.git_dir,
-                    &child.directory,
-                    &entry.oid,
-                )?;
-                // At the top level, the config is the source's own, which has this already.
-                if parent.git_dir != admin {
-                    in_parent.set_config(&key, url)?;
-                }
-                open.push(child);
+            let bytes =
+                estimate_checkout(git, &child.source_git_dir, &entry.oid, &Cone::default())?.bytes;
+            let _claim = claim_space_for(cx, record, bytes)?;
+            files::create_parent(&child.git_dir)?;
+            git.copy_repository(
+                &child.source_git_dir,
+                &child.git_dir,
+                &child.directory,
+                &entry.oid,
+            )?;
+            // At the top level, the config is the source's own, which has this already.
+            if parent.git_dir != admin {
+                in_parent.set_config(&key, url)?;
             }
+            open.push(child);
         }
-        Ok(notes)
     }
+    Ok(notes)
 }
 
 impl Superproject {

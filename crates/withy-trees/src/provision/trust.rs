@@ -4,10 +4,10 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use withy_git::{Git, Repository};
+use withy_store::Store;
 
-use crate::{Code, Error, IoContext, Result, Trees, files};
+use crate::base::{Code, Error, IoContext, Result, files};
 
-pub const SETUP_SCRIPT: &str = ".withy/setup.sh";
 const MAX_BYTES: u64 = 1 << 20;
 
 /// A script or config file for Withy in a repository, read at one moment.
@@ -60,24 +60,20 @@ impl RepositoryFile {
     }
 }
 
-impl Trees {
-    pub fn repository_file(
-        &self,
-        repository: &Repository,
-        name: &str,
-    ) -> Result<Option<RepositoryFile>> {
-        RepositoryFile::read(&self.git, repository, name)
-    }
+pub(crate) fn repository_file(
+    git: &Git,
+    repository: &Repository,
+    name: &str,
+) -> Result<Option<RepositoryFile>> {
+    RepositoryFile::read(git, repository, name)
+}
 
-    /// Allows this exact content to run in the trees of its repository.
-    #[tracing::instrument(level = "debug", skip_all, fields(path = %script.path.display()))]
-    pub fn trust(&self, script: &RepositoryFile) -> Result<()> {
-        Ok(self.store.transaction(|| {
-            self.store.add_trust(&script.repo, &script.digest(), &script.content)
-        })?)
-    }
+/// Allows this exact content to run in the trees of its repository.
+#[tracing::instrument(level = "debug", skip_all, fields(path = %script.path.display()))]
+pub(crate) fn trust(store: &Store, script: &RepositoryFile) -> Result<()> {
+    Ok(store.transaction(|| store.add_trust(&script.repo, &script.digest(), &script.content))?)
+}
 
-    pub fn is_trusted(&self, script: &RepositoryFile) -> Result<bool> {
-        Ok(self.store.trusted_script(&script.repo, &script.digest())?.is_some())
-    }
+pub(crate) fn is_trusted(store: &Store, script: &RepositoryFile) -> Result<bool> {
+    Ok(store.trusted_script(&script.repo, &script.digest())?.is_some())
 }

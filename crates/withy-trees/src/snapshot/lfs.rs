@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use withy_git::{Git, Object, Oid};
 use withy_store::{Id, TreeRecord};
 
-use crate::vault::{Digest, ObjectStore};
-use crate::{IoContext, Result, files};
+use super::object_store::{Digest, ObjectStore};
+use crate::base::{IoContext, Result, files};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct LfsObject {
@@ -34,7 +34,7 @@ pub(super) fn save(
 }
 
 /// Calls `add` with the content of each of `names` that is in `storage`.
-pub(crate) fn save_named(
+pub(super) fn save_named(
     git: &Git,
     storage: &Path,
     names: BTreeSet<Oid>,

@@ -4,19 +4,18 @@
 //! An object gets its name only after its bytes are on disk, so every named object is complete.
 
 use std::collections::HashSet;
-use std::fs;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::{fs, thread};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 use withy_os::{Cancel, Dir, FileLock, LogFailure, Sharing};
 
-use crate::{Home, IoContext, Result, files};
+use crate::base::{Home, IoContext, Result, files};
 
 const ZSTD_LEVEL: i32 = 1;
 /// Above this many files, syncing the whole volume is faster than syncing each one.

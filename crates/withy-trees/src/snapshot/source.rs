@@ -4,7 +4,6 @@
 //! saved.
 
 use std::collections::HashSet;
-use std::io;
 
 use rayon::prelude::*;
 use withy_git::{Git, Oid};
@@ -12,114 +11,69 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
 use withy_store::TreeRecord;
 
-use super::birth::StatCache;
-use super::inventory::Inventory;
-use super::manifest::{Content, Manifest, SavedEntry};
-use super::scan::{Scan, ScanOptions};
-use super::witness::wait_for_clock_tick;
-use super::{Dropped, Ignored};
-use crate::checkout::Inspection;
-use crate::direct::{OPERATION_FILES, SourceCheckout};
-use crate::owned::require_no_quarantine;
-use crate::vault::{Compression, Digest, ObjectStore};
-use crate::{IoContext, Result, Trees};
+use super::inventory::{Inventory, read_inventory};
+use super::object_store::{Digest, ObjectStore};
+use super::scan::{self, Scan, ScanOptions, wait_for_clock_tick};
+use crate::base::{Context, Home, IoContext, Result};
+use crate::tree::{Inspection, OPERATION_FILES, SourceCheckout, require_no_quarantine};
 
-impl Trees {
-    pub(super) fn inventory_of_source(
-        &self,
-        record: &TreeRecord,
-        git: &Git,
-        object_store: &ObjectStore,
-    ) -> Result<Inventory> {
-        require_no_quarantine(record)?;
-        let place = SourceCheckout::open(record, git)?;
-        let is_its_own = |name: &Bytes| {
-            let mut known = OPERATION_FILES.iter().chain(&["HEAD", "index"]);
-            known.any(|known| known.as_bytes() == &name[..]) || name.starts_with(b"sharedindex.")
-        };
-        let names = Dir::open(&place.git_dir).and_then(|dir| dir.names());
-        let names = names.at("read", &place.git_dir)?.into_iter();
-        let shared = names.filter(|name| !is_its_own(name)).collect();
-        self.read_inventory(
-            record,
-            &place.checkout(),
-            [Some(&git_link()), Some(&shared)],
-            object_store,
-        )
-    }
-
-    /// Returns what a snapshot of the source of `record` would leave out.
-    pub(crate) fn dropped_from_source(&self, record: &TreeRecord) -> Result<Vec<Dropped>> {
-        let inventory =
-            self.inventory_of_source(record, &self.git, &ObjectStore::open(&self.home)?)?;
-        Ok(self.select(&inventory, record, Ignored::SaveIfFitting)?.preview.dropped)
-    }
-
-    /// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is
-    /// read, because the index of a used checkout may have missed a write.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn record_source_stat_cache(
-        &self,
-        place: &SourceCheckout,
-        survey: &Inspection,
-        commit: &Oid,
-    ) -> Result<Digest> {
-        let git = &survey.git;
-        let skip = git_link();
-        let scan =
-            Scan::new(&place.dir, ScanOptions { skip: Some(&skip), ..ScanOptions::default() });
-        let scan = scan.at("read", &place.path)?;
-        // In another user's directory the clock cannot be read, and then no file is cached.
-        let now = wait_for_clock_tick(&scan).unwrap_or_default();
-        let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
-
-        let clean = git.index_entries()?.into_iter().filter(|(path, _)| !dirty.contains(path));
-        let is_readable = |&at: &usize| {
-            scan.found[at].stat.kind == Kind::File && scan.found[at].stat.mode & 0o400 != 0
-        };
-        let files: Vec<_> = clean
-            .filter_map(|(path, entry)| {
-                Some((scan.position(&path).filter(is_readable)?, entry.oid))
-            })
-            .collect();
-        // A partial clone may not have the blob.
-        let blobs = git.look_up(&Vec::from_iter(files.iter().map(|(_, blob)| blob.as_str())))?;
-        let verbatim = files.into_par_iter().zip(blobs).filter(|((at, id), blob)| {
-            git.cancel().check().is_ok()
-                && blob.as_ref().is_some_and(|blob| blob.size == scan.found[*at].stat.size)
-                && scan.is_blob_after_writeback(&scan.found[*at], &id.to_raw())
-        });
-        let files: Vec<_> = verbatim.map(|(file, _)| file).collect();
-        git.cancel().check()?;
-
-        let mut verbatim = vec![None; scan.found.len()];
-        files.iter().enumerate().for_each(|(position, &(at, _))| verbatim[at] = Some(position));
-        let objects: Vec<u8> = files.iter().flat_map(|(_, blob)| blob.to_raw()).collect();
-        StatCache::new(commit.clone(), objects.into(), &scan, &verbatim, now, |_| true)
-            .save(&ObjectStore::open(&self.home)?)
-    }
+pub(super) fn inventory_of_source(
+    cx: &Context,
+    record: &TreeRecord,
+    git: &Git,
+    object_store: &ObjectStore,
+) -> Result<Inventory> {
+    require_no_quarantine(record)?;
+    let place = SourceCheckout::open(record, git)?;
+    let is_its_own = |name: &Bytes| {
+        let mut known = OPERATION_FILES.iter().chain(&["HEAD", "index"]);
+        known.any(|known| known.as_bytes() == &name[..]) || name.starts_with(b"sharedindex.")
+    };
+    let names = Dir::open(&place.git_dir).and_then(|dir| dir.names());
+    let names = names.at("read", &place.git_dir)?.into_iter();
+    let shared = names.filter(|name| !is_its_own(name)).collect();
+    read_inventory(cx, record, &place.checkout(), [Some(&git_link()), Some(&shared)], object_store)
 }
 
-impl Manifest {
-    /// Adds the two files through which a linked worktree finds its repository, so that the
-    /// snapshot of a source can be forked like any other.
-    pub(super) fn add_worktree_links(&mut self, object_store: &ObjectStore) -> io::Result<()> {
-        let link = [b"gitdir: ", &self.repo[..], b"\n"].concat();
-        let added = [
-            (&mut self.files, ".git", &link[..]),
-            (&mut self.admin.files, "commondir", b"../..\n"),
-        ];
-        for (entries, name, content) in added {
-            let digest = Digest::of(content)?;
-            let path = Bytes::from(name.as_bytes());
-            object_store.add(digest, io::Cursor::new(content), Compression::Now)?;
-            let modified = entries.first().map(|root| root.modified).unwrap_or_default();
-            let position = entries.partition_point(|entry| entry.path < path);
-            let content = Content::File(digest);
-            entries.insert(position, SavedEntry { path, mode: 0o644, modified, content });
-        }
-        Ok(())
-    }
+/// Records which files of a source are byte for byte those of `commit`, its HEAD. Each file is
+/// read, because the index of a used checkout may have missed a write.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn record_source_stat_cache(
+    home: &Home,
+    place: &SourceCheckout,
+    survey: &Inspection,
+    commit: &Oid,
+) -> Result<Digest> {
+    let git = &survey.git;
+    let skip = git_link();
+    let scan = Scan::new(&place.dir, ScanOptions { skip: Some(&skip), ..ScanOptions::default() });
+    let scan = scan.at("read", &place.path)?;
+    // In another user's directory the clock cannot be read, and then no file is cached.
+    let now = wait_for_clock_tick(&scan).unwrap_or_default();
+    let dirty: HashSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
+
+    let clean = git.index_entries()?.into_iter().filter(|(path, _)| !dirty.contains(path));
+    let is_readable = |&at: &usize| {
+        scan.found[at].stat.kind == Kind::File && scan.found[at].stat.mode & 0o400 != 0
+    };
+    let files: Vec<_> = clean
+        .filter_map(|(path, entry)| Some((scan.position(&path).filter(is_readable)?, entry.oid)))
+        .collect();
+    // A partial clone may not have the blob.
+    let blobs = git.look_up(&Vec::from_iter(files.iter().map(|(_, blob)| blob.as_str())))?;
+    let verbatim = files.into_par_iter().zip(blobs).filter(|((at, id), blob)| {
+        git.cancel().check().is_ok()
+            && blob.as_ref().is_some_and(|blob| blob.size == scan.found[*at].stat.size)
+            && scan.is_blob_after_writeback(&scan.found[*at], &id.to_raw())
+    });
+    let files: Vec<_> = verbatim.map(|(file, _)| file).collect();
+    git.cancel().check()?;
+
+    let mut verbatim = vec![None; scan.found.len()];
+    files.iter().enumerate().for_each(|(position, &(at, _))| verbatim[at] = Some(position));
+    let objects: Vec<u8> = files.iter().flat_map(|(_, blob)| blob.to_raw()).collect();
+    scan::build_stat_cache(commit.clone(), objects.into(), &scan, &verbatim, now, |_| true)
+        .save(&ObjectStore::open(home)?)
 }
 
 fn git_link() -> HashSet<Bytes> {

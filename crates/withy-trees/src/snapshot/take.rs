@@ -8,24 +8,27 @@ use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use withy_git::Git;
+use withy_os::raw::Bytes;
 use withy_os::{Cancel, Kind};
 use withy_store::{Id, TreeRecord, TreeState};
 
-use super::admin::AdminDir;
 use super::backup::Packer;
-use super::extras::Extras;
-use super::inventory::{Inventory, Selection};
-use super::manifest::{Content, Manifest, SavedAdminDir, SavedEntry};
-use super::scan::{Found, Scan};
-use super::sparse::{Layout, data_size, may_have_holes};
-use super::{FORMAT, Preview, Reason, Snapshot, lfs, pin_prefix};
-use crate::beside::concurrently;
-use crate::create::SizeEstimate;
-use crate::journal::Intent;
-use crate::owned::Owned;
-use crate::vault::{Compression, Digest, ObjectStore};
-use crate::{Code, Error, IoContext, Lease, Result, Trees, crash};
+use super::catalog::{drop_snapshot_if_unwritten, pin_prefix, snapshot_file};
+use super::format::{
+    self, Content, Dropped, Extras, FORMAT, Manifest, Reason, SavedAdminDir, SavedEntry, Snapshot,
+};
+use super::inventory::{AdminDir, Inventory, Preview, Selection, inventory_of_tree};
+use super::lfs;
+use super::object_store::{Compression, Digest, ObjectStore};
+use super::scan::{Found, Layout, Scan, data_size, may_have_holes};
+use super::source::inventory_of_source;
+use crate::base::journal::{self, Intent};
+use crate::base::{
+    Code, Context, Error, IoContext, Lease, Result, Settings, SizeEstimate, concurrently, crash,
+};
+use crate::tree::{self, Owned};
 
 /// The space that copying files leaves free for the manifest, the refs and the database.
 const HEADROOM: u64 = 16 << 20;
@@ -64,135 +67,144 @@ struct Saver<'a> {
     linked: Mutex<HashMap<(u64, u64), Content>>,
 }
 
-impl Trees {
-    /// Takes a snapshot of a tree without removing it.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
-    pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
-        let record = &self.record(lease.id())?;
-        let git = self.git_for(lease);
-        let object_store = ObjectStore::open(&self.home)?;
-        let id = Id::random().cannot("make an id")?;
-        let inventory = if record.is_direct() {
-            self.inventory_of_source(record, &git, &object_store)?
-        } else {
-            self.inventory(&Owned::idle(record.clone())?, &record.path, &git, &object_store)?
-        };
-        let selection = self.select(&inventory, record, ignored)?;
-        self.store.set_intent(lease.id(), &Intent::Snapshot { id: id.clone() })?;
-        crash::point("snapshot.intent");
-        let inputs = SnapshotInputs {
-            id: &id,
-            reason,
-            record,
-            inventory: &inventory,
-            git: &git,
-            object_store: &object_store,
-        };
-        let taken = self.take(&inputs, &selection);
-        let tidied = self.recover_snapshot(lease, &id);
-        taken.and_then(|snapshot| tidied.map(|()| snapshot))
-    }
+/// Taking or deleting a snapshot, in the journal. Without its file, its refs must go.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SnapshotIntent {
+    pub(crate) id: Id,
+}
 
-    pub(crate) fn recover_snapshot(&self, lease: &Lease, id: &Id) -> Result<()> {
-        self.drop_snapshot_if_unwritten(&self.git_for(lease), &self.record(lease.id())?, id)?;
-        Ok(self.store.clear_intent(lease.id())?)
-    }
+impl Intent for SnapshotIntent {
+    const OPERATION: &str = "snapshot";
+}
 
-    /// Decides what a snapshot of `inventory` holds. Refuses if it would be incomplete.
-    pub(crate) fn select(
-        &self,
-        inventory: &Inventory,
-        record: &TreeRecord,
-        ignored: Ignored,
-    ) -> Result<Selection> {
-        if !inventory.scan.problems.is_empty() {
-            return Err(Error::refused(Code::Unreadable, "not all of it can be read")
-                .listing(&inventory.scan.problems));
-        }
-        let budget = self.settings.ignored_budget;
-        if ignored == Ignored::Save {
-            inventory.check_budget(budget)?;
-        }
-        Ok(inventory.select(record, (ignored != Ignored::Drop).then_some(budget)))
-    }
+/// Takes a snapshot of a tree without removing it.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
+pub(crate) fn take(
+    cx: &Context,
+    lease: &Lease,
+    reason: Reason,
+    ignored: Ignored,
+) -> Result<Snapshot> {
+    let record = &cx.record(lease.id())?;
+    let git = cx.git_for(lease);
+    let object_store = ObjectStore::open(&cx.home)?;
+    let id = Id::random().cannot("make an id")?;
+    let inventory = if record.is_direct() {
+        inventory_of_source(cx, record, &git, &object_store)?
+    } else {
+        inventory_of_tree(cx, &Owned::idle(record.clone())?, &record.path, &git, &object_store)?
+    };
+    let selection = select(&cx.settings, &inventory, record, ignored)?;
+    journal::write(&cx.store, lease.id(), &SnapshotIntent { id: id.clone() })?;
+    crash::point("snapshot.intent");
+    let inputs = SnapshotInputs {
+        id: &id,
+        reason,
+        record,
+        inventory: &inventory,
+        git: &git,
+        object_store: &object_store,
+    };
+    let taken = save(cx, &inputs, &selection);
+    let tidied = recover(cx, lease, &id);
+    taken.and_then(|snapshot| tidied.map(|()| snapshot))
+}
 
-    #[tracing::instrument(name = "write_snapshot", level = "debug", skip_all, fields(snapshot = %inputs.id))]
-    pub(crate) fn take(
-        &self,
-        inputs: &SnapshotInputs<'_>,
-        selection: &Selection,
-    ) -> Result<Snapshot> {
-        let &SnapshotInputs { id, reason, record, inventory, git, object_store } = inputs;
-        let git = git.in_git_dir(&record.repo);
-        let saver = Saver::new(object_store, git.cancel(), reason.precedes_deletion())?;
-        let chosen = || {
-            let entries = inventory.scan.found.iter().zip(&selection.is_saved);
-            entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
-        };
-        let packer = Packer { home: &self.home, object_store, git: &git, record };
-        let pin = || packer.back_up_and_pin(inventory.object_names(record), &pin_prefix(id));
-        let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
-        let ((admin, files), kept) = concurrently(save, pin);
-        // Nested worktrees and LFS content do not go to the trash, so they cannot be deferred.
-        let copier = Saver { room: None, ..saver };
-        let (objects, backup) = kept?;
-        let lfs = match backup {
-            Some(_) => Vec::new(),
-            None => lfs::save(&git, record, &objects, |file| copier.save_file(file, None))?,
-        };
-        let mut manifest = Manifest {
-            path: record.path.as_path().into(),
-            repo: record.repo.as_path().into(),
-            is_complete: record.state != TreeState::Incomplete || inventory.stat_cache.is_some(),
-            stat_cache: inventory.stat_cache.as_ref().map(|(digest, _)| *digest),
-            unchanged: inventory.scan.unchanged.clone(),
-            files: files?,
-            skipped: selection.skipped.clone(),
-            admin: admin?,
-            nested_worktrees: inventory
-                .nested_worktrees
-                .iter()
-                .map(|nested| copier.save_admin(nested))
-                .collect::<Result<_>>()?,
-            head: inventory.head.clone(),
-            branches: inventory.branches.clone(),
-            objects: objects.iter().map(|object| object.oid.clone()).collect(),
-            lfs,
-            extras: Extras::read(
-                &inventory.scan,
-                &Vec::from_iter(chosen()),
-                selection.edits.clone(),
-            )?,
-        };
-        if record.is_direct() {
-            manifest.add_worktree_links(object_store).cannot("save the snapshot's git data")?;
-        }
-        let digest = object_store
-            .add_value(&manifest, Compression::Now)
-            .cannot("save the snapshot's manifest")?;
-        crash::point("snapshot.copied");
-        object_store.persist()?;
-        crash::point("snapshot.sealed");
+pub(crate) fn recover(cx: &Context, lease: &Lease, id: &Id) -> Result<()> {
+    drop_snapshot_if_unwritten(&cx.home, &cx.git_for(lease), &cx.record(lease.id())?, id)?;
+    Ok(cx.store.clear_intent(lease.id())?)
+}
 
-        let Preview { saved_files, saved_bytes, dropped, .. } = &selection.preview;
-        let snapshot = Snapshot {
-            format: FORMAT,
-            id: id.clone(),
-            tree: record.id.clone(),
-            created_at: Timestamp::now(),
-            reason,
-            head: inventory.head.commit.clone(),
-            files: *saved_files,
-            bytes: *saved_bytes,
-            dropped: dropped.clone(),
-            manifest: digest,
-            base_state: Some(self.base_state(record)?),
-            backup,
-        };
-        super::file::write(&self.snapshot_file(&record.id, id), &snapshot)?;
-        crash::point("snapshot.written");
-        Ok(snapshot)
+/// Decides what a snapshot of `inventory` holds. Refuses if it would be incomplete.
+pub(crate) fn select(
+    settings: &Settings,
+    inventory: &Inventory,
+    record: &TreeRecord,
+    ignored: Ignored,
+) -> Result<Selection> {
+    if !inventory.scan.problems.is_empty() {
+        return Err(Error::refused(Code::Unreadable, "not all of it can be read")
+            .listing(&inventory.scan.problems));
     }
+    let budget = settings.ignored_budget;
+    if ignored == Ignored::Save {
+        inventory.check_budget(budget)?;
+    }
+    Ok(inventory.select(record, (ignored != Ignored::Drop).then_some(budget)))
+}
+
+#[tracing::instrument(name = "write_snapshot", level = "debug", skip_all, fields(snapshot = %inputs.id))]
+pub(crate) fn save(
+    cx: &Context,
+    inputs: &SnapshotInputs<'_>,
+    selection: &Selection,
+) -> Result<Snapshot> {
+    let &SnapshotInputs { id, reason, record, inventory, git, object_store } = inputs;
+    let git = git.in_git_dir(&record.repo);
+    let saver = Saver::new(object_store, git.cancel(), reason.precedes_deletion())?;
+    let chosen = || {
+        let entries = inventory.scan.found.iter().zip(&selection.is_saved);
+        entries.filter_map(|(found, &is_saved)| is_saved.then_some(found))
+    };
+    let packer = Packer { home: &cx.home, object_store, git: &git, record };
+    let pin = || packer.back_up_and_pin(inventory.object_names(record), &pin_prefix(id));
+    let save = || (saver.save_admin(&inventory.admin), saver.save(&inventory.scan, chosen()));
+    let ((admin, files), kept) = concurrently(save, pin);
+    // Nested worktrees and LFS content do not go to the trash, so they cannot be deferred.
+    let copier = Saver { room: None, ..saver };
+    let (objects, backup) = kept?;
+    let lfs = match backup {
+        Some(_) => Vec::new(),
+        None => lfs::save(&git, record, &objects, |file| copier.save_file(file, None))?,
+    };
+    let mut manifest = Manifest {
+        path: record.path.as_path().into(),
+        repo: record.repo.as_path().into(),
+        is_complete: record.state != TreeState::Incomplete || inventory.stat_cache.is_some(),
+        stat_cache: inventory.stat_cache.as_ref().map(|(digest, _)| *digest),
+        unchanged: inventory.scan.unchanged.clone(),
+        files: files?,
+        skipped: selection.skipped.clone(),
+        admin: admin?,
+        nested_worktrees: inventory
+            .nested_worktrees
+            .iter()
+            .map(|nested| copier.save_admin(nested))
+            .collect::<Result<_>>()?,
+        head: inventory.head.clone(),
+        branches: inventory.branches.clone(),
+        objects: objects.iter().map(|object| object.oid.clone()).collect(),
+        lfs,
+        extras: Extras::read(&inventory.scan, &Vec::from_iter(chosen()), selection.edits.clone())?,
+    };
+    if record.is_direct() {
+        add_worktree_links(&mut manifest, object_store).cannot("save the snapshot's git data")?;
+    }
+    let digest = object_store
+        .add_value(&manifest, Compression::Now)
+        .cannot("save the snapshot's manifest")?;
+    crash::point("snapshot.copied");
+    object_store.persist()?;
+    crash::point("snapshot.sealed");
+
+    let Preview { saved_files, saved_bytes, dropped, .. } = &selection.preview;
+    let snapshot = Snapshot {
+        format: FORMAT,
+        id: id.clone(),
+        tree: record.id.clone(),
+        created_at: Timestamp::now(),
+        reason,
+        head: inventory.head.commit.clone(),
+        files: *saved_files,
+        bytes: *saved_bytes,
+        dropped: dropped.clone(),
+        manifest: digest,
+        base_state: Some(tree::base_state(&cx.store, record)?),
+        backup,
+    };
+    format::write(&snapshot_file(&cx.home, &record.id, id), &snapshot)?;
+    crash::point("snapshot.written");
+    Ok(snapshot)
 }
 
 impl<'a> Saver<'a> {
@@ -302,4 +314,30 @@ impl<'a> Saver<'a> {
         let fits = room.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).is_ok();
         !fits && found.stat.id.device == *device && found.stat.links == 1
     }
+}
+
+/// Returns what a snapshot of the source of `record` would leave out.
+pub(crate) fn dropped_from_source(cx: &Context, record: &TreeRecord) -> Result<Vec<Dropped>> {
+    let inventory = inventory_of_source(cx, record, &cx.git, &ObjectStore::open(&cx.home)?)?;
+    Ok(select(&cx.settings, &inventory, record, Ignored::SaveIfFitting)?.preview.dropped)
+}
+
+/// Adds the two files through which a linked worktree finds its repository, so that the
+/// snapshot of a source can be forked like any other.
+fn add_worktree_links(manifest: &mut Manifest, object_store: &ObjectStore) -> io::Result<()> {
+    let link = [b"gitdir: ", &manifest.repo[..], b"\n"].concat();
+    let added = [
+        (&mut manifest.files, ".git", &link[..]),
+        (&mut manifest.admin.files, "commondir", b"../..\n"),
+    ];
+    for (entries, name, content) in added {
+        let digest = Digest::of(content)?;
+        let path = Bytes::from(name.as_bytes());
+        object_store.add(digest, io::Cursor::new(content), Compression::Now)?;
+        let modified = entries.first().map(|root| root.modified).unwrap_or_default();
+        let position = entries.partition_point(|entry| entry.path < path);
+        let content = Content::File(digest);
+        entries.insert(position, SavedEntry { path, mode: 0o644, modified, content });
+    }
+    Ok(())
 }

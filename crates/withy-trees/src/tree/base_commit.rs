@@ -3,23 +3,22 @@
 //! Carried changes are neither the tree's work nor in the source's history. They are the user's
 //! uncommitted changes, or commits that a sync found the source to have dropped.
 
-use withy_git::{Git, Merge, Oid};
-use withy_os::raw::Bytes;
+use withy_git::{Git, Identity, Oid};
 use withy_store::TreeRecord;
 
-use crate::create::CARRY_MESSAGE;
-use crate::{Home, Result, checkpoint};
+use crate::base::{Code, Error, Result};
 
+pub(crate) const CARRY_MESSAGE: &str = "Carry uncommitted changes";
 /// Patterns for the branches that Withy makes.
-pub(super) const TREE_BRANCHES: [&str; 2] = ["withy/*", "withy-*"];
+pub(crate) const TREE_BRANCHES: [&str; 2] = ["withy/*", "withy-*"];
 
 #[derive(Debug, Clone)]
 pub(crate) struct Base {
-    pub(super) commit: Oid,
+    pub(crate) commit: Oid,
     /// The commit's git tree.
-    pub(super) files: Oid,
+    pub(crate) files: Oid,
     /// The commit itself, or the one below the carried changes.
-    pub(super) start: Oid,
+    pub(crate) start: Oid,
 }
 
 impl Base {
@@ -34,14 +33,14 @@ impl Base {
 
     /// Returns `start` if its tree is `files`, or else a commit on top of it that carries the
     /// difference.
-    pub(super) fn commit_for(git: &Git, start: &Oid, files: &Oid) -> Result<Oid> {
+    pub(crate) fn commit_for(git: &Git, start: &Oid, files: &Oid) -> Result<Oid> {
         if git.tree_of(start)? == *files {
             return Ok(start.clone());
         }
-        Ok(git.commit_tree(files, &[start], CARRY_MESSAGE, &checkpoint::identity(git)?)?)
+        Ok(git.commit_tree(files, &[start], CARRY_MESSAGE, &identity(git)?)?)
     }
 
-    pub(super) fn is_carried(&self) -> bool {
+    pub(crate) fn is_carried(&self) -> bool {
         self.start != self.commit
     }
 
@@ -61,7 +60,7 @@ impl Base {
 
     /// Returns a commit that a ref may safely point to, and the objects from there up to `start`.
     /// There are such objects only if the tree was started from another tree with carried changes.
-    pub(super) fn anchor(&self, git: &Git, record: &TreeRecord) -> Result<(Oid, Vec<Oid>)> {
+    pub(crate) fn anchor(&self, git: &Git, record: &TreeRecord) -> Result<(Oid, Vec<Oid>)> {
         let of_trees: Vec<_> = TREE_BRANCHES.into_iter().chain(record.branch.as_deref()).collect();
         let Some(carried) = git.find_first_off_branches(&self.start, CARRY_MESSAGE, &of_trees)?
         else {
@@ -82,40 +81,10 @@ fn pack_owner(record: &TreeRecord) -> String {
     format!("withy-{}", record.id)
 }
 
-/// Like [`Git::merge_trees`], but resolves a conflicting file in favour of `ours`. Conflicts that
-/// involve a renamed file may remain.
-pub(super) fn merge_or_ours(
-    home: &Home,
-    git: &Git,
-    base: &Oid,
-    ours: &Oid,
-    theirs: &Oid,
-) -> Result<Merge> {
-    let conflicts = match git.merge_trees(base, ours, theirs)? {
-        Merge::Conflicts(paths) => paths,
-        clean => return Ok(clean),
-    };
-    let theirs = take_files(home, git, theirs, ours, |path| conflicts.contains(path))?;
-    Ok(git.merge_trees(base, ours, &theirs)?)
-}
-
-/// Returns the git tree `into`, with the files that `is_taken` selects taken from `from`.
-pub(super) fn take_files(
-    home: &Home,
-    git: &Git,
-    into: &Oid,
-    from: &Oid,
-    is_taken: impl Fn(&Bytes) -> bool,
-) -> Result<Oid> {
-    let changes = git.changes(into, from)?;
-    let taken = changes.iter().filter(|change| is_taken(&change.path));
-    let edits: Vec<_> = taken.map(|change| (&change.path[..], change.after.as_ref())).collect();
-    if edits.is_empty() {
-        return Ok(into.clone());
-    }
-    let scratch = home.scratch()?;
-    let draft = git.with_index(&scratch.join("index"));
-    draft.read_tree(into)?;
-    draft.edit_index(&edits)?;
-    Ok(draft.write_tree()?)
+/// Returns the identity to commit with in the checkout of `git`.
+pub(crate) fn identity(git: &Git) -> Result<Identity> {
+    git.identity()?.ok_or_else(|| {
+        Error::refused(Code::NoIdentity, "git has no user.name and user.email to commit with")
+            .hint("set them with `git config`")
+    })
 }

@@ -9,8 +9,7 @@ use withy_git::{Dirty, Git, Status, Worktree};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, LogFailure, Timestamps};
 
-use crate::home::Scratch;
-use crate::{Home, IoContext, Result, files};
+use crate::base::{Home, IoContext, Result, Scratch, files};
 
 /// Larger untracked files are committed only after an explicit `git add`, because a commit is
 /// permanent.
@@ -138,15 +137,5 @@ impl Inspection {
             _ => None,
         });
         nested.chain(self.status.read_error.clone())
-    }
-}
-
-/// Formats the first few of `paths` for use inside a sentence.
-pub fn format_paths<'a>(paths: impl IntoIterator<Item = &'a Bytes>) -> String {
-    let mut paths = paths.into_iter();
-    let shown: Vec<_> = paths.by_ref().take(3).map(Bytes::to_string).collect();
-    match paths.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

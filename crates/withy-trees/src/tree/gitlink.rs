@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use withy_os::raw;
 
-use crate::{IoContext, Result};
+use crate::base::{IoContext, Result};
 
 /// The size limit for a `.git` file, which is longer than any path.
 pub(crate) const MAX_BYTES: u64 = 8 << 10;

@@ -5,26 +5,24 @@
 
 use withy_store::{Id, TreeRecord};
 
-use crate::{Code, Error, Result, Trees, Verb, hint};
+use crate::base::{Code, Context, Error, Result, Verb, hint};
 
-impl Trees {
-    /// Sets or clears the hold that excludes a tree from `gc` and `close`.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %id, held))]
-    pub fn hold(&self, id: &Id, held: bool) -> Result<()> {
-        self.store.transaction(|| {
-            let record = self.record(id)?;
-            let TreeRecord { name, state, .. } = &record;
-            if held && state.is_gone() {
-                let message = format!("{name} cannot be held: it has been {}", state.as_str());
-                return Err(Error::refused(Code::Removed, message).hint(hint![
-                    "run ",
-                    Verb::Restore.on(record.handle()),
-                    " first"
-                ]));
-            }
-            Ok(self.store.set_held(id, held)?)
-        })
-    }
+/// Sets or clears the hold that excludes a tree from `gc` and `close`.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %id, held))]
+pub(crate) fn hold(cx: &Context, id: &Id, held: bool) -> Result<()> {
+    cx.store.transaction(|| {
+        let record = cx.record(id)?;
+        let TreeRecord { name, state, .. } = &record;
+        if held && state.is_gone() {
+            let message = format!("{name} cannot be held: it has been {}", state.as_str());
+            return Err(Error::refused(Code::Removed, message).hint(hint![
+                "run ",
+                Verb::Restore.on(record.handle()),
+                " first"
+            ]));
+        }
+        Ok(cx.store.set_held(id, held)?)
+    })
 }
 
 pub(crate) fn require_released(record: &TreeRecord) -> Result<()> {

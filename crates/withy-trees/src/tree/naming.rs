@@ -1,8 +1,8 @@
 //! Choosing a tree's name.
 
-use withy_store::{Id, Name};
+use withy_store::{Id, Name, Store, TreeRecord};
 
-use crate::{Code, Error, Result};
+use crate::base::{Code, Error, Result};
 
 const MAX_WORDS: usize = 4;
 const MAX_BYTES: usize = 40;
@@ -74,6 +74,16 @@ pub(crate) fn slug(text: &str) -> Option<String> {
     let slug = words.take(MAX_WORDS).collect::<Vec<_>>().join("-");
     let slug = slug[..slug.floor_char_boundary(MAX_BYTES)].trim_end_matches('-');
     Some(slug.to_owned()).filter(|slug| !slug.is_empty())
+}
+
+/// Returns another live tree of the same repository that has taken this one's name.
+pub(crate) fn live_tree_with_same_name(
+    store: &Store,
+    record: &TreeRecord,
+) -> Result<Option<TreeRecord>> {
+    let mut named = store.trees_named(record.name.as_str())?.into_iter();
+    Ok(named
+        .find(|other| other.repo == record.repo && other.id != record.id && !other.state.is_gone()))
 }
 
 #[cfg(test)]

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use withy_git::Git;
 use withy_os::Dir;
 use withy_os::raw::Bytes;
-use withy_store::{Proof, TreeRecord, TreeState};
+use withy_store::{Name, Proof, TreeRecord, TreeState};
 
-use crate::checkout::Checkout;
-use crate::direct::SourceCheckout;
-use crate::{Code, Error, Result, Trees, Verb, hint};
+use super::checkout::Checkout;
+use super::direct::{SourceCheckout, no_tree_error};
+use crate::base::{Code, Error, IoContext, Result, Verb, hint};
 
 /// The file in a worktree's admin directory that holds its token.
 pub(crate) const TOKEN_FILE: &str = "withy-owner";
@@ -46,7 +46,7 @@ impl Owned {
     /// Proves that a tree is Withy's, whatever its state.
     pub(crate) fn prove(record: TreeRecord) -> Result<Self> {
         if record.is_direct() {
-            return Err(crate::direct::no_tree_error(&record));
+            return Err(no_tree_error(&record));
         }
         let name = record.name.clone();
         Self::verify(record).map_err(|reason| {
@@ -133,26 +133,37 @@ pub(crate) fn has_token(admin: &Path, proof: &Proof) -> bool {
     withy_os::file::read(admin.join(TOKEN_FILE)).is_ok_and(|token| token == proof.token.as_bytes())
 }
 
-impl Trees {
-    /// Returns the state of a tree, checked against the disk.
-    pub fn observed_state(&self, record: &TreeRecord) -> TreeState {
-        match record.shown_state() {
-            TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
-            state => state,
-        }
+/// Returns the state of a tree, checked against the disk.
+pub(crate) fn observed_state(record: &TreeRecord) -> TreeState {
+    match record.shown_state() {
+        TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
+        state => state,
     }
+}
 
-    /// Like [`Self::require_present`], and also refuses a quarantined tree.
-    pub fn require_idle(&self, record: &TreeRecord) -> Result<()> {
-        require_no_quarantine(record).and_then(|()| self.require_present(record))
-    }
+/// Like [`require_present`], and also refuses a quarantined tree.
+pub(crate) fn require_idle(git: &Git, record: &TreeRecord) -> Result<()> {
+    require_no_quarantine(record).and_then(|()| require_present(git, record))
+}
 
-    /// Refuses, with the reason, a tree that is not available to work in.
-    pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
-        match record.is_direct() {
-            true => require_created(record)
-                .and_then(|()| SourceCheckout::open(record, &self.git).map(drop)),
-            false => Owned::usable(record.clone()).map(drop),
-        }
+/// Refuses, with the reason, a tree that is not available to work in.
+pub(crate) fn require_present(git: &Git, record: &TreeRecord) -> Result<()> {
+    match record.is_direct() {
+        true => require_created(record).and_then(|()| SourceCheckout::open(record, git).map(drop)),
+        false => Owned::usable(record.clone()).map(drop),
     }
+}
+
+pub(crate) fn new_token() -> Result<String> {
+    withy_os::random_name(26).cannot("make a token")
+}
+
+pub(crate) fn lock_reason(name: &Name, token: &str) -> String {
+    format!("managed by Withy as {name} ({token})")
+}
+
+/// Returns a path for an admin directory that git must not see. It is as deep as those in
+/// `worktrees`, so that its relative `commondir` stays valid.
+pub(crate) fn hidden_admin_path(record: &TreeRecord, name: &str) -> PathBuf {
+    record.repo.join("withy").join(name)
 }

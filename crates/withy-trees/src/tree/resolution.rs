@@ -13,10 +13,10 @@ use withy_git::{Entry, Git, Worktree};
 use withy_os::Time;
 use withy_os::raw::Bytes;
 
-use super::footing::{Conflict, MARKER_LABEL};
-use crate::checkout::{Inspection, format_paths};
-use crate::owned::Owned;
-use crate::{IoContext, Result};
+use super::checkout::Inspection;
+use super::conflict::{Conflict, MARKER_LABEL};
+use super::owned::Owned;
+use crate::base::{IoContext, Result, format_paths};
 
 /// What has happened to an open merge since the sync.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -40,11 +40,11 @@ enum Agent {
 }
 
 impl Resolution {
-    pub(super) fn ask_agent(&mut self) {
+    pub(crate) fn ask_agent(&mut self) {
         self.agent = Agent::Asked;
     }
 
-    pub(super) fn begin_turn(&mut self, conflicts: &[Conflict], git: &Git) -> Result<()> {
+    pub(crate) fn begin_turn(&mut self, conflicts: &[Conflict], git: &Git) -> Result<()> {
         if self.agent == Agent::Asked {
             self.agent = Agent::Resolving { since: Timestamp::now() };
         } else {
@@ -55,12 +55,12 @@ impl Resolution {
     }
 
     /// Accepts what is staged, because the user has asked to conclude the merge.
-    pub(super) fn confirm(&mut self) {
+    pub(crate) fn confirm(&mut self) {
         *self = Self::default();
     }
 
     /// Returns whether the merge stays open even after a commit.
-    pub(super) fn awaits_confirmation(&self) -> bool {
+    pub(crate) fn awaits_confirmation(&self) -> bool {
         !self.pending.is_empty()
     }
 

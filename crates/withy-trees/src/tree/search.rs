@@ -3,12 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use withy_git::Repository;
+use withy_git::{Git, Repository};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind};
 
-use crate::owned::TOKEN_FILE;
-use crate::{Code, Error, IoContext, Result, Trees};
+use super::owned::TOKEN_FILE;
+use crate::base::{Code, Context, Error, IoContext, Result};
 
 /// The result of a search for repositories.
 #[derive(Debug, Default)]
@@ -27,61 +27,56 @@ enum Seen {
     Subdirectories(Vec<Bytes>),
 }
 
-impl Trees {
-    /// Finds the repositories at or below `directory`. It follows no link, does not descend into
-    /// repositories, and skips Withy's own directories.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub fn search(&self, directory: &Path) -> Result<Found> {
-        let root =
-            withy_os::real_path(directory).ok().filter(|path| path.is_dir()).ok_or_else(|| {
-                Error::usage(
-                    Code::NotAFolder,
-                    format!("{} is not a directory", directory.display()),
-                )
-            })?;
-        let top = Dir::open(&root).at("open", &root)?;
-        let (mut found, mut ahead) = (Found::default(), vec![Bytes::default()]);
-        while let Some(relative) = ahead.pop() {
-            self.git.cancel().check()?;
-            let path: PathBuf = root.components().chain(relative.as_path().components()).collect();
-            if path.starts_with(self.home.path()) {
-                continue;
-            }
-            match top.descend(&relative).and_then(|dir| classify(&dir)).at("read", &path) {
-                Ok(Seen::Subdirectories(names)) => {
-                    ahead.extend(names.iter().rev().map(|name| relative.join(name)));
-                }
-                Ok(Seen::Repository) => match self.users_repository_at(&path) {
-                    Ok(repository) => found.repositories.extend(repository),
-                    Err(error) => found.skipped.push(error.during(path.display())),
-                },
-                Err(error) => found.skipped.push(error),
-            }
+/// Finds the repositories at or below `directory`. It follows no link, does not descend into
+/// repositories, and skips Withy's own directories.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn search(cx: &Context, directory: &Path) -> Result<Found> {
+    let root =
+        withy_os::real_path(directory).ok().filter(|path| path.is_dir()).ok_or_else(|| {
+            Error::usage(Code::NotAFolder, format!("{} is not a directory", directory.display()))
+        })?;
+    let top = Dir::open(&root).at("open", &root)?;
+    let (mut found, mut ahead) = (Found::default(), vec![Bytes::default()]);
+    while let Some(relative) = ahead.pop() {
+        cx.git.cancel().check()?;
+        let path: PathBuf = root.components().chain(relative.as_path().components()).collect();
+        if path.starts_with(cx.home.path()) {
+            continue;
         }
-        found.repositories.sort_by_key(|found| !found.common_dir.starts_with(found.root()));
-        Ok(found)
-    }
-
-    /// Returns whether the checkout of `repository` is one of Withy's trees, in any home.
-    pub fn is_tree(&self, repository: &Repository) -> Result<bool> {
-        Ok(match &repository.work_tree {
-            Some(root) if !repository.common_dir.starts_with(root) => {
-                self.git.in_dir(root).git_dir()?.join(TOKEN_FILE).exists()
+        match top.descend(&relative).and_then(|dir| classify(&dir)).at("read", &path) {
+            Ok(Seen::Subdirectories(names)) => {
+                ahead.extend(names.iter().rev().map(|name| relative.join(name)));
             }
-            _ => false,
-        })
-    }
-
-    fn users_repository_at(&self, path: &Path) -> Result<Option<Repository>> {
-        let repository = self.git.discover(path)?;
-        if repository.root() != path {
-            return Err(Error::usage(
-                Code::NotARepository,
-                "git does not recognise it as a repository",
-            ));
+            Ok(Seen::Repository) => match users_repository_at(&cx.git, &path) {
+                Ok(repository) => found.repositories.extend(repository),
+                Err(error) => found.skipped.push(error.during(path.display())),
+            },
+            Err(error) => found.skipped.push(error),
         }
-        Ok((!self.is_tree(&repository)?).then_some(repository))
     }
+    found.repositories.sort_by_key(|found| !found.common_dir.starts_with(found.root()));
+    Ok(found)
+}
+
+/// Returns whether the checkout of `repository` is one of Withy's trees, in any home.
+pub(crate) fn is_tree(git: &Git, repository: &Repository) -> Result<bool> {
+    Ok(match &repository.work_tree {
+        Some(root) if !repository.common_dir.starts_with(root) => {
+            git.in_dir(root).git_dir()?.join(TOKEN_FILE).exists()
+        }
+        _ => false,
+    })
+}
+
+fn users_repository_at(git: &Git, path: &Path) -> Result<Option<Repository>> {
+    let repository = git.discover(path)?;
+    if repository.root() != path {
+        return Err(Error::usage(
+            Code::NotARepository,
+            "git does not recognise it as a repository",
+        ));
+    }
+    Ok((!is_tree(git, &repository)?).then_some(repository))
 }
 
 fn classify(dir: &Dir) -> io::Result<Seen> {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use withy_git::{Dirty, Repository, Worktree};
 use withy_os::{Dir, Kind, split_path};
 
-use crate::checkout::{Checkout, Inspection};
-use crate::vault::Digest;
-use crate::{Code, Error, Flag, IoContext, Result, Trees, hint};
+use crate::base::{Code, Context, Error, Flag, IoContext, Result, hint};
+use crate::snapshot::Digest;
+use crate::tree::{Checkout, Inspection, is_tree};
 
 /// A hash of a checkout's HEAD and all its uncommitted changes. Ignored files do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,34 +23,34 @@ pub struct UncommittedChanges {
     pub lines: Vec<String>,
 }
 
-impl Trees {
-    /// Inspects a source for a direct job. Refuses a source in which no such job can run.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub fn uncommitted_changes(&self, repository: &Repository) -> Result<UncommittedChanges> {
-        let refuse = |why: &str| {
-            let message =
-                format!("no job can run directly in {}: {why}", repository.root().display());
-            Err(Error::usage(Code::NotDirect, message).hint(hint!["leave ", Flag::Direct, " out"]))
-        };
-        let Some(root) = &repository.work_tree else {
-            return refuse("it is a bare repository, which has no files");
-        };
-        if self.is_tree(repository)? {
-            return refuse("it is one of Withy's trees");
-        }
-        if self.home.path().starts_with(root) {
-            return refuse("Withy's home is inside it");
-        }
-        let git = self.git.in_dir(root);
-        let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
-        let inspection = Checkout { git, git_dir: &git_dir, dir: &dir }.inspect(&self.home)?;
-        let lines = inspection.status.dirty.iter().map(describe).collect();
-        Ok(UncommittedChanges { baseline: Baseline::of(&inspection, &dir)?, lines })
+/// Inspects a source for a direct job. Refuses a source in which no such job can run.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn uncommitted_changes(
+    cx: &Context,
+    repository: &Repository,
+) -> Result<UncommittedChanges> {
+    let refuse = |why: &str| {
+        let message = format!("no job can run directly in {}: {why}", repository.root().display());
+        Err(Error::usage(Code::NotDirect, message).hint(hint!["leave ", Flag::Direct, " out"]))
+    };
+    let Some(root) = &repository.work_tree else {
+        return refuse("it is a bare repository, which has no files");
+    };
+    if is_tree(&cx.git, repository)? {
+        return refuse("it is one of Withy's trees");
     }
+    if cx.home.path().starts_with(root) {
+        return refuse("Withy's home is inside it");
+    }
+    let git = cx.git.in_dir(root);
+    let (git_dir, dir) = (git.git_dir()?, Dir::open(root).at("open", root)?);
+    let inspection = Checkout { git, git_dir: &git_dir, dir: &dir }.inspect(&cx.home)?;
+    let lines = inspection.status.dirty.iter().map(describe).collect();
+    Ok(UncommittedChanges { baseline: Baseline::of(&inspection, &dir)?, lines })
 }
 
 impl Baseline {
-    pub(super) fn of(inspection: &Inspection, root: &Dir) -> Result<Self> {
+    pub(crate) fn of(inspection: &Inspection, root: &Dir) -> Result<Self> {
         let mut entries = Vec::new();
         for dirty in &inspection.status.dirty {
             inspection.git.cancel().check()?;

@@ -7,17 +7,17 @@ use withy_os::raw::Bytes;
 
 /// The value at a path before and after. `None` means that the path does not exist.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Change<T> {
-    pub(super) from: Option<T>,
-    pub(super) to: Option<T>,
+pub(crate) struct Change<T> {
+    pub(crate) from: Option<T>,
+    pub(crate) to: Option<T>,
     /// Someone else changed the path between two of the combined steps.
     #[serde(rename = "is_tangled")]
-    pub(super) is_interleaved: bool,
+    pub(crate) is_interleaved: bool,
 }
 
 /// The net change of several steps. Paths at which they cancel out are omitted.
 #[derive(Debug)]
-pub(super) struct ChangeSet<T>(pub(super) BTreeMap<Bytes, Change<T>>);
+pub(crate) struct ChangeSet<T>(pub(crate) BTreeMap<Bytes, Change<T>>);
 
 impl<T> Default for ChangeSet<T> {
     fn default() -> Self {
@@ -26,7 +26,7 @@ impl<T> Default for ChangeSet<T> {
 }
 
 impl<T: Clone + PartialEq> ChangeSet<T> {
-    pub(super) fn add(&mut self, path: Bytes, from: Option<T>, to: Option<T>) {
+    pub(crate) fn add(&mut self, path: Bytes, from: Option<T>, to: Option<T>) {
         let change = match self.0.remove(&path) {
             Some(first) => {
                 Change { is_interleaved: first.is_interleaved || first.to != from, to, ..first }
@@ -39,7 +39,7 @@ impl<T: Clone + PartialEq> ChangeSet<T> {
     }
 
     /// Adds the step from one state to another, for the paths that `counts` accepts.
-    pub(super) fn add_step(
+    pub(crate) fn add_step(
         &mut self,
         from: &BTreeMap<Bytes, T>,
         to: &BTreeMap<Bytes, T>,

@@ -7,12 +7,14 @@ use withy_git::{Entry, Git, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
+use super::baseline::Baseline;
 use super::change::ChangeSet;
-use super::ledger::{GitState, Turn, TurnLog, sum, with_own_objects};
-use super::{Baseline, SourceCheckout};
-use crate::checkout::format_paths;
-use crate::owned::require_created;
-use crate::{Changes, Diff, Home, Part, Result, Trees, Verb};
+use super::turn_log::{self, GitState, Turn, TurnLog};
+use crate::base::{Home, Result, Verb, format_paths};
+use crate::inspect::changes::Changes;
+use crate::inspect::diff::{Diff, Part};
+use crate::snapshot::backup;
+use crate::tree::{SourceCheckout, require_created};
 
 /// Builds git trees by editing others in a scratch index.
 struct TreeEditor {
@@ -33,87 +35,83 @@ pub(crate) fn changes(home: &Home, record: &TreeRecord, git: &Git) -> Result<Cha
     Ok(if has_changes { Changes::Changed } else { Changes::Unchanged })
 }
 
-impl Trees {
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(crate) fn diff_direct(&self, record: &TreeRecord, git: &Git) -> Result<Diff> {
-        require_created(record)?;
-        let (turn_log, place) =
-            (TurnLog::read(&self.home, &record.id)?, SourceCheckout::open(record, git)?);
-        crate::snapshot::backup::load_if_pruned(self, git, record)?;
-        let now = |_| GitState::of(&place.checkout().inspect(&self.home)?, record, &self.home);
-        let now = turn_log.open.as_ref().map(now).transpose()?;
-        let open = turn_log.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);
-        let steps: Vec<_> = turn_log.turns.iter().map(Turn::views).chain(open).collect();
-        let mut diff = self.diff_of_steps(record, &place, &steps)?;
-        if turn_log.is_undone {
-            let redo = Verb::Apply.on(record.handle());
-            diff.notes.push(format!("this work was undone; {redo} applies it again"));
-        }
-        Ok(diff)
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn diff(home: &Home, record: &TreeRecord, git: &Git) -> Result<Diff> {
+    require_created(record)?;
+    let (turn_log, place) = (TurnLog::read(home, &record.id)?, SourceCheckout::open(record, git)?);
+    backup::load_if_pruned(home, git, record)?;
+    let now = |_| GitState::of(&place.checkout().inspect(home)?, record, home);
+    let now = turn_log.open.as_ref().map(now).transpose()?;
+    let open = turn_log.open.iter().zip(&now).map(|(start, now)| [&start.view, now]);
+    let steps: Vec<_> = turn_log.turns.iter().map(Turn::views).chain(open).collect();
+    let mut diff = diff_of_steps(home, record, &place, &steps)?;
+    if turn_log.is_undone {
+        let redo = Verb::Apply.on(record.handle());
+        diff.notes.push(format!("this work was undone; {redo} applies it again"));
     }
+    Ok(diff)
+}
 
-    pub(super) fn diff_of_steps(
-        &self,
-        record: &TreeRecord,
-        place: &SourceCheckout,
-        steps: &[[&GitState; 2]],
-    ) -> Result<Diff> {
-        let git = with_own_objects(&place.git, record, &self.home)?;
-        let Some([_, end]) = steps.last() else {
-            return Ok(Diff::between(&git, &record.base, &record.base));
-        };
-        let scratch = self.home.scratch()?;
-        let editor = TreeEditor::new(&git, &scratch.join("index"));
-        let in_head = sum(&git, steps, |view| &view.committed)?;
-        let in_index = sum(&git, steps, |view| &view.staged)?;
-        let in_files = sum(&git, steps, |view| &view.working)?;
-        // The state at the start, plus everything that others have done since.
-        let start = editor.without(&end.working, &in_files)?;
-        let was_staged = editor.without(&end.staged, &in_index)?;
+pub(crate) fn diff_of_steps(
+    home: &Home,
+    record: &TreeRecord,
+    place: &SourceCheckout,
+    steps: &[[&GitState; 2]],
+) -> Result<Diff> {
+    let git = turn_log::with_own_objects(&place.git, record, home)?;
+    let Some([_, end]) = steps.last() else {
+        return Ok(Diff::between(&git, &record.base, &record.base));
+    };
+    let scratch = home.scratch()?;
+    let editor = TreeEditor::new(&git, &scratch.join("index"));
+    let in_head = turn_log::sum(&git, steps, |view| &view.committed)?;
+    let in_index = turn_log::sum(&git, steps, |view| &view.staged)?;
+    let in_files = turn_log::sum(&git, steps, |view| &view.working)?;
+    // The state at the start, plus everything that others have done since.
+    let start = editor.without(&end.working, &in_files)?;
+    let was_staged = editor.without(&end.staged, &in_index)?;
 
-        // Committing what the user had already staged is not the job's change.
-        let mut committed = git.changes(&was_staged, &end.committed)?;
-        committed.retain(|change| in_head.0.contains_key(&change.path));
-        let mut staged = git.changes(&end.committed, &end.staged)?;
-        staged.retain(|TreeChange { path, .. }| {
-            in_index.0.contains_key(path) || in_head.0.contains_key(path)
-        });
-        let with_committed = editor.with(&start, &committed)?;
-        let with_staged = editor.with(&with_committed, &staged)?;
+    // Committing what the user had already staged is not the job's change.
+    let mut committed = git.changes(&was_staged, &end.committed)?;
+    committed.retain(|change| in_head.0.contains_key(&change.path));
+    let mut staged = git.changes(&end.committed, &end.staged)?;
+    staged.retain(|TreeChange { path, .. }| {
+        in_index.0.contains_key(path) || in_head.0.contains_key(path)
+    });
+    let with_committed = editor.with(&start, &committed)?;
+    let with_staged = editor.with(&with_committed, &staged)?;
 
-        let mut commits = Vec::new();
-        for [from, to] in steps {
-            if let Some((from, to)) = from.head.commit.as_ref().zip(to.head.commit.as_ref()) {
-                commits.extend(git.subjects(from, to)?);
-            }
+    let mut commits = Vec::new();
+    for [from, to] in steps {
+        if let Some((from, to)) = from.head.commit.as_ref().zip(to.head.commit.as_ref()) {
+            commits.extend(git.subjects(from, to)?);
         }
-        let mut diff = Diff::between(&git, &start, &end.working);
-        let part =
-            |name, commits, from, to| Part { name, commits, diff: Diff::between(&git, from, to) };
-        diff.parts = vec![
-            part("committed", commits, &start, &with_committed),
-            part("staged", Vec::new(), &with_committed, &with_staged),
-            part("unstaged", Vec::new(), &with_staged, &end.working),
-        ];
-
-        let mut shown = HashSet::new();
-        for part in &diff.parts {
-            shown.extend(part.diff.stat()?.into_iter().map(|file| file.path));
-        }
-        let moved = in_head.0.keys().chain(in_index.0.keys());
-        let tangled = in_files.0.iter().filter(|(_, change)| change.is_interleaved);
-        let remarks: [(_, BTreeSet<&Bytes>); 2] = [
-            (
-                "it has staged, unstaged or committed changes that were there before",
-                moved.filter(|path| !shown.contains(*path)).collect(),
-            ),
-            ("this includes edits made between its turns", tangled.map(|(path, _)| path).collect()),
-        ];
-        let remarks = remarks.into_iter().filter(|(_, paths)| !paths.is_empty());
-        diff.notes
-            .extend(remarks.map(|(remark, paths)| format!("{remark}: {}", format_paths(paths))));
-        Ok(diff)
     }
+    let mut diff = Diff::between(&git, &start, &end.working);
+    let part =
+        |name, commits, from, to| Part { name, commits, diff: Diff::between(&git, from, to) };
+    diff.parts = vec![
+        part("committed", commits, &start, &with_committed),
+        part("staged", Vec::new(), &with_committed, &with_staged),
+        part("unstaged", Vec::new(), &with_staged, &end.working),
+    ];
+
+    let mut shown = HashSet::new();
+    for part in &diff.parts {
+        shown.extend(part.diff.stat()?.into_iter().map(|file| file.path));
+    }
+    let moved = in_head.0.keys().chain(in_index.0.keys());
+    let tangled = in_files.0.iter().filter(|(_, change)| change.is_interleaved);
+    let remarks: [(_, BTreeSet<&Bytes>); 2] = [
+        (
+            "it has staged, unstaged or committed changes that were there before",
+            moved.filter(|path| !shown.contains(*path)).collect(),
+        ),
+        ("this includes edits made between its turns", tangled.map(|(path, _)| path).collect()),
+    ];
+    let remarks = remarks.into_iter().filter(|(_, paths)| !paths.is_empty());
+    diff.notes.extend(remarks.map(|(remark, paths)| format!("{remark}: {}", format_paths(paths))));
+    Ok(diff)
 }
 
 impl TreeEditor {

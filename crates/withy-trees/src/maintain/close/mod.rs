@@ -1,7 +1,6 @@
 //! Closing a tree: removing it only once its whole history is on origin, and it holds nothing else
 //! but caches.
 
-#[path = "submodules.rs"]
 mod submodules;
 
 use std::collections::{BTreeSet, HashSet};
@@ -12,15 +11,12 @@ use withy_os::raw::Bytes;
 use withy_os::{Kind, Stat};
 use withy_store::{EventKind, TreeRecord};
 
-use crate::create::CARRY_MESSAGE;
-use crate::hold::require_released;
-use crate::owned::{Owned, own_branch};
-use crate::provide::IncludedFiles;
-use crate::snapshot::{Category, Inventory};
-use crate::vault::ObjectStore;
-use crate::{
-    Code, Error, ErrorKind, Lease, Reason, RemoveOptions, Removed, Result, Trees, Verb, crash, hint,
-};
+use crate::base::{Code, Context, Error, ErrorKind, Home, Lease, Result, Verb, crash, hint};
+use crate::ops::remove::{self, RemoveOptions, Removed, remove_for};
+use crate::provision::include::{self, IncludedFiles};
+use crate::snapshot::{self, Category, Inventory, ObjectStore, Reason};
+use crate::tree::{CARRY_MESSAGE, Checkout, Owned, own_branch, require_released};
+use submodules::clean_submodule_entries;
 
 const REMOTE: &str = "origin";
 /// A remote that takes longer than this is assumed to hang.
@@ -44,178 +40,179 @@ impl FileState {
     }
 }
 
-impl Trees {
-    /// Returns what [`Self::close`] would publish, or why it would keep the tree.
-    pub fn preview_close(&self, lease: &Lease) -> Result<Publication> {
-        let record = self.record(lease.id())?;
-        Ok(self.check_close(lease, &record).map_err(|error| not_closed(error, &record))?.0)
-    }
+/// Returns what [`close_tree`] would publish, or why it would keep the tree.
+pub(crate) fn preview(cx: &Context, lease: &Lease) -> Result<Publication> {
+    let record = cx.record(lease.id())?;
+    Ok(check_close(cx, lease, &record).map_err(|error| not_closed(error, &record))?.0)
+}
 
-    /// Pushes a tree's history to origin, and removes the tree.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub fn close(&self, lease: &Lease) -> Result<(Publication, Removed)> {
-        let record = self.record(lease.id())?;
-        let close = || {
-            let (publication, state) = self.check_close(lease, &record)?;
-            self.publish(lease, &record, &publication)?;
-            let owned = Owned::idle(record.clone())?;
-            let check_again = |inventory: &Inventory, git: &Git| {
-                let what = match &state {
-                    Some(state) if *state == FileState::of(inventory) => return Ok(()),
-                    Some(_) => "it",
-                    None if self.plan_publication(&owned, inventory, git, &HashSet::new())?
-                        == publication =>
-                    {
-                        return Ok(());
-                    }
-                    None => "its history",
-                };
-                Err(Error::refused(Code::Changed, format!("{what} changed meanwhile"))
-                    .hint("close it again"))
-            };
-            let removed =
-                self.remove_for(lease, Reason::Close, &RemoveOptions::default(), &check_again);
-            // Origin has changed, so this cannot be reported as a refusal, which changes nothing.
-            let removed = removed.map_err(|error| Error { kind: ErrorKind::Failed, ..error })?;
-            Ok((publication, removed))
-        };
-        close().or_else(|error: Error| {
-            self.store.add_event(&record.id, EventKind::Kept, &format!("not closed: {error}"))?;
-            Err(not_closed(error, &record))
-        })
-    }
-
-    /// Checks that a tree can be closed, and returns what to publish.
-    ///
-    /// Git cannot check submodules again once they are in the trash. So for a tree with submodules,
-    /// this also returns the state that it must still be in then.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    fn check_close(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-    ) -> Result<(Publication, Option<FileState>)> {
-        require_released(record)?;
+/// Pushes a tree's history to origin, and removes the tree.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn close_tree(cx: &Context, lease: &Lease) -> Result<(Publication, Removed)> {
+    let record = cx.record(lease.id())?;
+    let close = || {
+        let (publication, state) = check_close(cx, lease, &record)?;
+        publish(cx, lease, &record, &publication)?;
         let owned = Owned::idle(record.clone())?;
-        drop(self.ensure_unused(record.clone())?);
-        let git = owned.checkout(&self.git_for(lease)).git;
-        // A tree that was started from another one includes that tree's carried changes.
-        let tip = git.resolve_commit("HEAD")?.unwrap_or_else(|| record.base.clone());
-        if record.carried || git.find_unpublished(&tip, CARRY_MESSAGE)?.is_some() {
-            return Err(Error::refused(
-                Code::Carried,
-                "a push would publish the uncommitted changes that it carried",
-            )
-            .hint(hint!["use ", Verb::Rm.on(record.handle())]));
-        }
-        if git.push_urls(REMOTE)?.is_empty() {
-            return Err(Error::refused(
-                Code::NoRemote,
-                format!("its repository has no remote `{REMOTE}`"),
+        let check_again = |inventory: &Inventory, git: &Git| {
+            let what = match &state {
+                Some(state) if *state == FileState::of(inventory) => return Ok(()),
+                Some(_) => "it",
+                None if plan_publication(&cx.home, &owned, inventory, git, &HashSet::new())?
+                    == publication =>
+                {
+                    return Ok(());
+                }
+                None => "its history",
+            };
+            Err(Error::refused(Code::Changed, format!("{what} changed meanwhile"))
+                .hint("close it again"))
+        };
+        let removed = remove_for(cx, lease, Reason::Close, &RemoveOptions::default(), &check_again);
+        // Origin has changed, so this cannot be reported as a refusal, which changes nothing.
+        let removed = removed.map_err(|error| Error { kind: ErrorKind::Failed, ..error })?;
+        Ok((publication, removed))
+    };
+    close().or_else(|error: Error| {
+        cx.store.add_event(&record.id, EventKind::Kept, &format!("not closed: {error}"))?;
+        Err(not_closed(error, &record))
+    })
+}
+
+/// Checks that a tree can be closed, and returns what to publish.
+///
+/// Git cannot check submodules again once they are in the trash. So for a tree with submodules,
+/// this also returns the state that it must still be in then.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+fn check_close(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+) -> Result<(Publication, Option<FileState>)> {
+    require_released(record)?;
+    let owned = Owned::idle(record.clone())?;
+    drop(remove::ensure_unused(cx, record.clone())?);
+    let git = owned.checkout(&cx.git_for(lease)).git;
+    // A tree that was started from another one includes that tree's carried changes.
+    let tip = git.resolve_commit("HEAD")?.unwrap_or_else(|| record.base.clone());
+    if record.carried || git.find_unpublished(&tip, CARRY_MESSAGE)?.is_some() {
+        return Err(Error::refused(
+            Code::Carried,
+            "a push would publish the uncommitted changes that it carried",
+        )
+        .hint(hint!["use ", Verb::Rm.on(record.handle())]));
+    }
+    if git.push_urls(REMOTE)?.is_empty() {
+        return Err(Error::refused(
+            Code::NoRemote,
+            format!("its repository has no remote `{REMOTE}`"),
+        ));
+    }
+    let inventory =
+        snapshot::inventory_of_tree(cx, &owned, &record.path, &git, &ObjectStore::open(&cx.home)?)?;
+    let clean = clean_submodule_entries(&cx.home, &owned, &inventory, &git)?;
+    let publication = plan_publication(&cx.home, &owned, &inventory, &git, &clean)?;
+    Ok((publication, (!clean.is_empty()).then(|| FileState::of(&inventory))))
+}
+
+/// Lists the commits to push. Refuses a tree that holds anything that origin would not get.
+fn plan_publication(
+    home: &Home,
+    owned: &Owned,
+    inventory: &Inventory,
+    git: &Git,
+    clean: &HashSet<&Bytes>,
+) -> Result<Publication> {
+    let record = &owned.record;
+    let survey =
+        Checkout { git: git.clone(), git_dir: &owned.admin, dir: &owned.dir }.inspect(home)?;
+    let dirty: BTreeSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
+    let mut objections: Vec<_> =
+        dirty.iter().map(|path| format!("{path} is not committed")).collect();
+    objections.extend(
+        git.operation(&owned.admin)?.map(|operation| format!("it is in the middle of {operation}")),
+    );
+    objections.extend(survey.status.read_error.iter().chain(&inventory.scan.problems).cloned());
+    objections.extend(
+        inventory
+            .links(record)
+            .leaving
+            .iter()
+            .map(|link| format!("the link {link} leaves the tree")),
+    );
+    let explained = dirty.iter().chain(clean).copied().collect();
+    objections.extend(unknown_entries(
+        inventory,
+        &explained,
+        &include::provided(home, &record.id)?,
+    ));
+    if inventory.head.commit.is_none() {
+        objections.push("its HEAD has no commit".into());
+    }
+    let (Some(head), []) = (&inventory.head.commit, &objections[..]) else {
+        return Err(Error::refused(Code::NotClean, "it holds more than its commits")
+            .listing(objections)
+            .hint(hint![
+                "commit or remove these; or use ",
+                Verb::Rm.on(record.handle()),
+                ", which saves them"
+            ]));
+    };
+
+    // Even when HEAD is on another branch, the tree's own history is that of its own branch.
+    let own = own_branch(record);
+    let own_tip = inventory.branches.iter().find(|branch| Some(&branch.name) == own.as_ref());
+    let tip = match own_tip {
+        Some(branch) if inventory.head.branch.is_some() => &branch.tip,
+        _ => head,
+    };
+    let named = git.look_up(&Vec::from_iter(&inventory.admin.history))?.into_iter().flatten();
+    let commits: Vec<_> =
+        named.filter(|object| object.kind == ObjectKind::Commit).map(|object| object.oid).collect();
+    let mut abandoned = git.reflog_only_commits(&commits, tip, record.branch.as_deref())?;
+    // Another local branch has HEAD's commits, but nothing else would push them to origin.
+    if !abandoned.contains(head) && !git.is_ancestor(head, tip)? {
+        abandoned.push(head.clone());
+    }
+    abandoned.sort();
+    let name = &record.name;
+    let history =
+        abandoned.into_iter().map(|oid| (format!("refs/heads/wip/{name}-history-{oid}"), oid));
+    Ok([(format!("refs/heads/wip/{name}"), tip.clone())].into_iter().chain(history).collect())
+}
+
+/// Pushes, and then verifies the refs at each of the remote's push URLs.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+fn publish(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    publication: &Publication,
+) -> Result<()> {
+    // Run in the source, because a relative URL is resolved from there.
+    let place = if record.source.is_dir() { &record.source } else { &record.repo };
+    let git = cx.git_for(lease).in_dir(place).within(REMOTE_TIMEOUT);
+    git.push(REMOTE, publication)?;
+    crash::point("close.pushed");
+    for url in git.push_urls(REMOTE)? {
+        let there = git.remote_refs(&url, publication.iter().map(|(name, _)| name))?;
+        if let Some((name, oid)) =
+            publication.iter().find(|(name, oid)| there.get(name) != Some(oid))
+        {
+            return Err(Error::failed(
+                Code::NotPublished,
+                format!("after the push, {REMOTE} does not have {} at {name}", oid.short()),
             ));
         }
-        let inventory =
-            self.inventory(&owned, &record.path, &git, &ObjectStore::open(&self.home)?)?;
-        let clean = self.clean_submodule_entries(&owned, &inventory, &git)?;
-        let publication = self.plan_publication(&owned, &inventory, &git, &clean)?;
-        Ok((publication, (!clean.is_empty()).then(|| FileState::of(&inventory))))
     }
-
-    /// Lists the commits to push. Refuses a tree that holds anything that origin would not get.
-    fn plan_publication(
-        &self,
-        owned: &Owned,
-        inventory: &Inventory,
-        git: &Git,
-        clean: &HashSet<&Bytes>,
-    ) -> Result<Publication> {
-        let record = &owned.record;
-        let survey =
-            crate::checkout::Checkout { git: git.clone(), git_dir: &owned.admin, dir: &owned.dir }
-                .inspect(&self.home)?;
-        let dirty: BTreeSet<_> = survey.status.dirty.iter().map(|dirty| &dirty.path).collect();
-        let mut objections: Vec<_> =
-            dirty.iter().map(|path| format!("{path} is not committed")).collect();
-        objections.extend(
-            git.operation(&owned.admin)?
-                .map(|operation| format!("it is in the middle of {operation}")),
-        );
-        objections.extend(survey.status.read_error.iter().chain(&inventory.scan.problems).cloned());
-        objections.extend(
-            inventory
-                .links(record)
-                .leaving
-                .iter()
-                .map(|link| format!("the link {link} leaves the tree")),
-        );
-        let explained = dirty.iter().chain(clean).copied().collect();
-        objections.extend(unknown_entries(inventory, &explained, &self.provided(&record.id)?));
-        if inventory.head.commit.is_none() {
-            objections.push("its HEAD has no commit".into());
-        }
-        let (Some(head), []) = (&inventory.head.commit, &objections[..]) else {
-            return Err(Error::refused(Code::NotClean, "it holds more than its commits")
-                .listing(objections)
-                .hint(hint![
-                    "commit or remove these; or use ",
-                    Verb::Rm.on(record.handle()),
-                    ", which saves them"
-                ]));
-        };
-
-        // Even when HEAD is on another branch, the tree's own history is that of its own branch.
-        let own = own_branch(record);
-        let own_tip = inventory.branches.iter().find(|branch| Some(&branch.name) == own.as_ref());
-        let tip = match own_tip {
-            Some(branch) if inventory.head.branch.is_some() => &branch.tip,
-            _ => head,
-        };
-        let named = git.look_up(&Vec::from_iter(&inventory.admin.history))?.into_iter().flatten();
-        let commits: Vec<_> = named
-            .filter(|object| object.kind == ObjectKind::Commit)
-            .map(|object| object.oid)
-            .collect();
-        let mut abandoned = git.reflog_only_commits(&commits, tip, record.branch.as_deref())?;
-        // Another local branch has HEAD's commits, but nothing else would push them to origin.
-        if !abandoned.contains(head) && !git.is_ancestor(head, tip)? {
-            abandoned.push(head.clone());
-        }
-        abandoned.sort();
-        let name = &record.name;
-        let history =
-            abandoned.into_iter().map(|oid| (format!("refs/heads/wip/{name}-history-{oid}"), oid));
-        Ok([(format!("refs/heads/wip/{name}"), tip.clone())].into_iter().chain(history).collect())
-    }
-
-    /// Pushes, and then verifies the refs at each of the remote's push URLs.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    fn publish(&self, lease: &Lease, record: &TreeRecord, publication: &Publication) -> Result<()> {
-        // Run in the source, because a relative URL is resolved from there.
-        let place = if record.source.is_dir() { &record.source } else { &record.repo };
-        let git = self.git_for(lease).in_dir(place).within(REMOTE_TIMEOUT);
-        git.push(REMOTE, publication)?;
-        crash::point("close.pushed");
-        for url in git.push_urls(REMOTE)? {
-            let there = git.remote_refs(&url, publication.iter().map(|(name, _)| name))?;
-            if let Some((name, oid)) =
-                publication.iter().find(|(name, oid)| there.get(name) != Some(oid))
-            {
-                return Err(Error::failed(
-                    Code::NotPublished,
-                    format!("after the push, {REMOTE} does not have {} at {name}", oid.short()),
-                ));
-            }
-        }
-        let refs: Vec<_> =
-            publication.iter().map(|(name, oid)| format!("{name} at {oid}")).collect();
-        self.store.add_event(
-            &record.id,
-            EventKind::Published,
-            &format!("{REMOTE} has {}", refs.join(", ")),
-        )?;
-        crash::point("close.published");
-        Ok(())
-    }
+    let refs: Vec<_> = publication.iter().map(|(name, oid)| format!("{name} at {oid}")).collect();
+    cx.store.add_event(
+        &record.id,
+        EventKind::Published,
+        &format!("{REMOTE} has {}", refs.join(", ")),
+    )?;
+    crash::point("close.published");
+    Ok(())
 }
 
 /// Describes each entry that is not tracked, not Withy's own copy, and not a cache created after

@@ -6,65 +6,60 @@ use withy_git::Git;
 use withy_os::raw::Bytes;
 use withy_os::{Kind, split_path};
 
-use crate::checkout::Checkout;
-use crate::owned::Owned;
-use crate::provide::ancestors;
+use crate::base::{Home, IoContext, Result, ancestors, files};
 use crate::snapshot::Inventory;
-use crate::{IoContext, Result, Trees, files, gitlink};
+use crate::tree::{Checkout, Owned, gitlink};
 
-impl Trees {
-    /// Returns the entries of the clean submodules: those with only committed files, and only
-    /// commits that their remote or the source has too. The tree must be at its usual path.
-    pub(super) fn clean_submodule_entries<'a>(
-        &self,
-        owned: &Owned,
-        inventory: &'a Inventory,
-        git: &Git,
-    ) -> Result<HashSet<&'a Bytes>> {
-        let found = &inventory.scan.found;
-        let roots: HashSet<_> =
-            found.iter().filter_map(|found| found.path.strip_suffix(b"/.git")).collect();
-        let owner = |path| ancestors(path).skip(1).find(|up| roots.contains(up));
-        let mut clean = HashSet::new();
-        for &root in &roots {
-            let own: Vec<_> = found
-                .iter()
-                .filter(|found| found.stat.kind != Kind::Dir || roots.contains(&found.path[..]))
-                .map(|found| &found.path)
-                .filter(|&path| owner(&path[..]) == Some(root))
-                .collect();
-            let is_tracked = owner(root).is_some() || inventory.admin.tracked.has(&root.into());
-            if is_tracked && self.is_clean_submodule(owned, &root.into(), &own, git)? {
-                clean.extend(own);
-            }
+/// Returns the entries of the clean submodules: those with only committed files, and only
+/// commits that their remote or the source has too. The tree must be at its usual path.
+pub(super) fn clean_submodule_entries<'a>(
+    home: &Home,
+    owned: &Owned,
+    inventory: &'a Inventory,
+    git: &Git,
+) -> Result<HashSet<&'a Bytes>> {
+    let found = &inventory.scan.found;
+    let roots: HashSet<_> =
+        found.iter().filter_map(|found| found.path.strip_suffix(b"/.git")).collect();
+    let owner = |path| ancestors(path).skip(1).find(|up| roots.contains(up));
+    let mut clean = HashSet::new();
+    for &root in &roots {
+        let own: Vec<_> = found
+            .iter()
+            .filter(|found| found.stat.kind != Kind::Dir || roots.contains(&found.path[..]))
+            .map(|found| &found.path)
+            .filter(|&path| owner(&path[..]) == Some(root))
+            .collect();
+        let is_tracked = owner(root).is_some() || inventory.admin.tracked.has(&root.into());
+        if is_tracked && is_clean_submodule(home, owned, &root.into(), &own, git)? {
+            clean.extend(own);
         }
-        Ok(clean)
     }
+    Ok(clean)
+}
 
-    fn is_clean_submodule(
-        &self,
-        owned: &Owned,
-        root: &Bytes,
-        entries: &[&Bytes],
-        git: &Git,
-    ) -> Result<bool> {
-        let record = &owned.record;
-        let [path, original] = [&record.path, &record.source].map(|top| top.join(root.as_path()));
-        let git_dir = gitlink::git_dir_of(&path).filter(|dir| dir.starts_with(&owned.admin));
-        let (Some(git_dir), true) = (git_dir, files::exists(&original.join(".git"))?) else {
-            return Ok(false);
-        };
-        let own = git.in_worktree(&git_dir, &path);
-        let dir = owned.dir.descend(root).at("open", &path)?;
-        let status =
-            Checkout { git: own.clone(), git_dir: &git_dir, dir: &dir }.inspect(&self.home)?.status;
-        let tracked: HashSet<_> =
-            own.index_entries()?.into_iter().map(|(path, _)| root.join(&path)).collect();
-        let is_known = |path: &&Bytes| tracked.contains(*path) || split_path(path).1 == b".git";
-        Ok(status.dirty.is_empty()
-            && status.read_error.is_none()
-            && entries.iter().all(is_known)
-            && own.operation(&git_dir)?.is_none()
-            && !git.in_dir(&original).look_up(&own.unpushed()?)?.contains(&None))
-    }
+fn is_clean_submodule(
+    home: &Home,
+    owned: &Owned,
+    root: &Bytes,
+    entries: &[&Bytes],
+    git: &Git,
+) -> Result<bool> {
+    let record = &owned.record;
+    let [path, original] = [&record.path, &record.source].map(|top| top.join(root.as_path()));
+    let git_dir = gitlink::git_dir_of(&path).filter(|dir| dir.starts_with(&owned.admin));
+    let (Some(git_dir), true) = (git_dir, files::exists(&original.join(".git"))?) else {
+        return Ok(false);
+    };
+    let own = git.in_worktree(&git_dir, &path);
+    let dir = owned.dir.descend(root).at("open", &path)?;
+    let status = Checkout { git: own.clone(), git_dir: &git_dir, dir: &dir }.inspect(home)?.status;
+    let tracked: HashSet<_> =
+        own.index_entries()?.into_iter().map(|(path, _)| root.join(&path)).collect();
+    let is_known = |path: &&Bytes| tracked.contains(*path) || split_path(path).1 == b".git";
+    Ok(status.dirty.is_empty()
+        && status.read_error.is_none()
+        && entries.iter().all(is_known)
+        && own.operation(&git_dir)?.is_none()
+        && !git.in_dir(&original).look_up(&own.unpushed()?)?.contains(&None))
 }

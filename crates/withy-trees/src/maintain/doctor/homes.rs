@@ -6,92 +6,91 @@ use std::path::{Path, PathBuf};
 use withy_os::Dir;
 use withy_store::{Store, TreeRecord, TreeState};
 
+use super::examination::Doctor;
+use super::finding::Finding;
 use super::locate::paths_in_this_home;
 use super::relink::relink;
-use super::{Doctor, Finding};
-use crate::trash::Trash;
-use crate::{Flag, IoContext, Result, Trees, Verb, hint};
+use crate::base::{Context, Flag, IoContext, Result, Verb, hint};
+use crate::ops::remove::trash::Trash;
+use crate::tree::trees_root;
 
-impl Doctor<'_> {
-    /// Finds the removed trees, queued jobs and trash whose recorded paths are in a former home.
-    pub(super) fn find_moved_home(&mut self) -> Result<()> {
-        let trees = self.trees;
-        let mut originals = BTreeSet::new();
-        for record in trees.store.trees()?.into_iter().filter(|record| !record.is_direct()) {
-            if let Some(original) = original_home(trees, &record.path) {
-                originals.insert(original.to_owned());
-                continue;
-            }
-            let has_folder = record.proof.is_some() && !record.state.is_gone();
-            if !has_folder && let Some(path) = new_path(trees, &record) {
-                let what = format!("its path is {} now", path.display());
-                let mut moved = record.clone();
-                moved.path = path;
-                self.add_fixable(Finding::about(&record, "moved", what), || {
-                    let dir = moved.path.with_file_name("");
-                    withy_os::create_private_dir(&dir).at("create", &dir)?;
-                    relink(trees, &record, &moved)
-                });
-            }
-            for trash in trees.store.trash_of::<Trash>(&record.id)? {
-                self.find_trash(&record, trash);
-            }
+/// Finds the removed trees, queued jobs and trash whose recorded paths are in a former home.
+pub(super) fn find_moved_home(doctor: &mut Doctor<'_>) -> Result<()> {
+    let cx = doctor.cx;
+    let mut originals = BTreeSet::new();
+    for record in cx.store.trees()?.into_iter().filter(|record| !record.is_direct()) {
+        if let Some(original) = original_home(cx, &record.path) {
+            originals.insert(original.to_owned());
+            continue;
         }
-        for original in originals {
-            let original = original.display();
-            let message =
-                format!("this home is a copy of {original}, and still uses the trees there");
-            let hint = hint![
-                format!("to use this home, rename or delete {original}, and run "),
-                Verb::Doctor.with(Flag::Yes)
-            ];
-            self.findings.push(Finding::new("copied-home", message).hint(hint));
+        let has_folder = record.proof.is_some() && !record.state.is_gone();
+        if !has_folder && let Some(path) = new_path(cx, &record) {
+            let what = format!("its path is {} now", path.display());
+            let mut moved = record.clone();
+            moved.path = path;
+            doctor.add_fixable(Finding::about(&record, "moved", what), || {
+                let dir = moved.path.with_file_name("");
+                withy_os::create_private_dir(&dir).at("create", &dir)?;
+                relink(cx, &record, &moved)
+            });
         }
-        Ok(())
+        for trash in cx.store.trash_of::<Trash>(&record.id)? {
+            find_trash(doctor, &record, trash);
+        }
     }
+    for original in originals {
+        let original = original.display();
+        let message = format!("this home is a copy of {original}, and still uses the trees there");
+        let hint = hint![
+            format!("to use this home, rename or delete {original}, and run "),
+            Verb::Doctor.with(Flag::Yes)
+        ];
+        doctor.findings.push(Finding::new("copied-home", message).hint(hint));
+    }
+    Ok(())
+}
 
-    /// Finds trash that was moved or copied. Its name is random, so a directory with that name must
-    /// be it.
-    fn find_trash(&mut self, record: &TreeRecord, mut trash: Trash) {
-        let trees = self.trees;
-        let recorded = trash.path.as_path().to_owned();
-        let moved = paths_in_this_home(trees, &recorded);
-        let place = match moved.into_iter().next() {
-            Some(moved) if !recorded.with_file_name("").is_dir() => moved,
-            _ if recorded.is_dir() && !trash.holds_tree() => recorded,
-            _ => return,
-        };
-        let what = format!("its trash has been moved or copied to {}", place.display());
-        self.add_fixable(Finding::about(record, "moved", what), || {
-            // It may have been emptied meanwhile.
-            if trees.store.trash_of::<Trash>(&record.id)?.iter().all(|now| now.id != trash.id) {
-                return Ok(());
-            }
-            if let Ok(stat) = Dir::open(&place).and_then(|dir| dir.own_stat()) {
-                trash.proof.folder = stat.id;
-            }
-            trash.path = place.as_path().into();
-            trees.store.transaction(|| {
-                trees.store.set_trash(&trash.id, &record.id, &trash)?;
-                Ok(trees.store.set_removal(&record.id, record.removal.as_ref())?)
-            })
-        });
-    }
+/// Finds trash that was moved or copied. Its name is random, so a directory with that name must
+/// be it.
+fn find_trash(doctor: &mut Doctor<'_>, record: &TreeRecord, mut trash: Trash) {
+    let cx = doctor.cx;
+    let recorded = trash.path.as_path().to_owned();
+    let moved = paths_in_this_home(cx, &recorded);
+    let place = match moved.into_iter().next() {
+        Some(moved) if !recorded.with_file_name("").is_dir() => moved,
+        _ if recorded.is_dir() && !trash.holds_tree() => recorded,
+        _ => return,
+    };
+    let what = format!("its trash has been moved or copied to {}", place.display());
+    doctor.add_fixable(Finding::about(record, "moved", what), || {
+        // It may have been emptied meanwhile.
+        if cx.store.trash_of::<Trash>(&record.id)?.iter().all(|now| now.id != trash.id) {
+            return Ok(());
+        }
+        if let Ok(stat) = Dir::open(&place).and_then(|dir| dir.own_stat()) {
+            trash.proof.folder = stat.id;
+        }
+        trash.path = place.as_path().into();
+        cx.store.transaction(|| {
+            cx.store.set_trash(&trash.id, &record.id, &trash)?;
+            Ok(cx.store.set_removal(&record.id, record.removal.as_ref())?)
+        })
+    });
 }
 
 /// Returns the other home that contains the tree at `path`, if this home is a copy of it.
-pub(super) fn original_home<'a>(trees: &Trees, path: &'a Path) -> Option<&'a Path> {
+pub(super) fn original_home<'a>(cx: &Context, path: &'a Path) -> Option<&'a Path> {
     let root = path.parent()?.parent().filter(|root| root.ends_with("trees"))?;
-    let home = root.parent().filter(|home| *home != trees.home.path())?;
-    (Store::is_in(home) && !paths_in_this_home(trees, path).is_empty()).then_some(home)
+    let home = root.parent().filter(|home| *home != cx.home.path())?;
+    (Store::is_in(home) && !paths_in_this_home(cx, path).is_empty()).then_some(home)
 }
 
 /// Returns the new path for a record that has no directory, if its old parent directory is gone.
-fn new_path(trees: &Trees, record: &TreeRecord) -> Option<PathBuf> {
+fn new_path(cx: &Context, record: &TreeRecord) -> Option<PathBuf> {
     if !record.has_base() || record.path.with_file_name("").is_dir() {
         return None;
     }
-    if let Some(moved) = paths_in_this_home(trees, &record.path).into_iter().next() {
+    if let Some(moved) = paths_in_this_home(cx, &record.path).into_iter().next() {
         return Some(moved);
     }
     // A backup may have omitted the empty directory in which a queued job will create its tree.
@@ -99,5 +98,5 @@ fn new_path(trees: &Trees, record: &TreeRecord) -> Option<PathBuf> {
         return None;
     }
     let parent = record.path.parent()?.file_name()?;
-    Some(trees.trees_root().join(parent).join(record.path.file_name()?))
+    Some(trees_root(cx).join(parent).join(record.path.file_name()?))
 }

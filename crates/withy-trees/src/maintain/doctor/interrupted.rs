@@ -1,33 +1,35 @@
-//! Interrupted applies that can never be recovered, because their checkout is gone.
+//! Interrupted operations that recovery cannot finish.
 
 use withy_store::TreeRecord;
 
-use super::orphans::entries;
-use super::{Doctor, Finding};
-use crate::journal::Intent;
-use crate::{Result, files, gitlink};
+use super::examination::Doctor;
+use super::finding::Finding;
+use super::locate::entries;
+use crate::base::{Flag, Home, Result, Verb, files, hint, locks};
+use crate::maintain::leases;
+use crate::maintain::recover::Pending;
+use crate::ops::direct;
+use crate::tree::gitlink;
 
-impl Doctor<'_> {
-    pub(super) fn find_stranded_applies(&mut self) -> Result<()> {
-        let trees = self.trees;
-        for id in trees.store.trees_with_intent()? {
-            let record = trees.record(&id)?;
-            if matches!(
-                trees.store.intent(&id),
-                Ok(Some(Intent::Apply(_) | Intent::Undo(_) | Intent::Reverse(_)))
-            ) && has_lost_its_source(&record)
-            {
-                let what = format!(
-                    "an interrupted apply cannot be recovered, because the worktree {} was removed",
-                    record.source.display()
-                );
-                self.add_fixable(Finding::about(&record, "stranded-apply", what), || {
-                    trees.store.transaction(|| Ok(trees.store.clear_intent(&id)?))
-                });
-            }
+pub(super) fn find_stranded_applies(doctor: &mut Doctor<'_>) -> Result<()> {
+    let cx = doctor.cx;
+    for id in cx.store.trees_with_intent()? {
+        let record = cx.record(&id)?;
+        if matches!(
+            cx.store.intent(&id),
+            Ok(Some(Pending::Apply(_) | Pending::Undo(_) | Pending::Reverse(_)))
+        ) && has_lost_its_source(&record)
+        {
+            let what = format!(
+                "an interrupted apply cannot be recovered, because the worktree {} was removed",
+                record.source.display()
+            );
+            doctor.add_fixable(Finding::about(&record, "stranded-apply", what), || {
+                cx.store.transaction(|| Ok(cx.store.clear_intent(&id)?))
+            });
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Whether the source is gone and unregistered. A worktree on an unmounted disk is still
@@ -38,4 +40,38 @@ fn has_lost_its_source(record: &TreeRecord) -> bool {
     record.repo.is_dir()
         && files::exists(&record.source).is_ok_and(|exists| !exists)
         && registered.all(|dir| dir.is_some_and(|dir| dir != record.source))
+}
+
+pub(super) fn find_interrupted(doctor: &mut Doctor<'_>) -> Result<()> {
+    let cx = doctor.cx;
+    let mut reported = Vec::new();
+    for id in cx.store.trees_with_intent()? {
+        let Err(error) = leases::try_take(cx, &id) else { continue };
+        let force = Verb::Rm.on(cx.record(&id)?.handle()).with(Flag::Force);
+        let first = error.hint.clone().map(|hint| hint.then("; or else ")).unwrap_or_default();
+        let hint = hint![first, force, " gives that work up, and saves the tree"];
+        reported.push(error.message.clone());
+        let finding = Finding::of("interrupted", error).hint(hint);
+        doctor.findings.push(Finding { tree: Some(id), ..finding });
+    }
+    let others =
+        leases::recover_all(cx)?.into_iter().filter(|error| !reported.contains(&error.message));
+    doctor.findings.extend(others.map(|error| Finding::of("interrupted", error)));
+    Ok(())
+}
+
+/// Returns a finding if a direct job's last turn has ended without being saved.
+pub(super) fn unsaved_turn(home: &Home, record: &TreeRecord) -> Option<Finding> {
+    if !record.is_direct() || record.state.is_gone() || locks::is_leased(home, &record.id) {
+        return None;
+    }
+    let cause = direct::unsaved_turn(home, record).unwrap_or_else(|error| Some(error.message))?;
+    let handle = record.handle();
+    Some(Finding::about(record, "unsaved-turn", cause).hint(hint![
+        "once that is fixed, ",
+        Verb::Apply.on(handle).with(Flag::Undo),
+        " undoes its work; ",
+        Verb::Rm.on(handle),
+        " keeps it"
+    ]))
 }

@@ -1,17 +1,18 @@
 //! Finding the directory of a tree that has been moved, or copied back from a backup.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use withy_os::Dir;
 use withy_store::{Proof, TreeRecord};
 
-use super::orphans::entries;
-use crate::owned::{admin_path, has_token};
-use crate::{Trees, gitlink};
+use crate::base::Context;
+use crate::tree::gitlink::{self, MAX_BYTES};
+use crate::tree::{admin_path, has_token, trees_root};
 
 /// Finds the current path of a tree's files. `here` is the caller's working directory.
 pub(super) fn locate(
-    trees: &Trees,
+    cx: &Context,
     record: &TreeRecord,
     proof: &Proof,
     here: Option<&Path>,
@@ -20,7 +21,7 @@ pub(super) fn locate(
         return Some(record.path.clone());
     }
     let mut expected = vec![record.path.clone()];
-    expected.extend(paths_in_this_home(trees, &record.path));
+    expected.extend(paths_in_this_home(cx, &record.path));
     let mut elsewhere = Vec::from_iter(gitlink::registered_worktree(&admin_path(record, proof)));
     elsewhere.extend(here.into_iter().flat_map(Path::ancestors).map(Path::to_owned));
 
@@ -44,12 +45,12 @@ pub(super) fn locate(
 
 /// Returns where the tree or trash at `path` would be, had its home or trees root been moved to
 /// this one.
-pub(super) fn paths_in_this_home(trees: &Trees, path: &Path) -> Vec<PathBuf> {
+pub(super) fn paths_in_this_home(cx: &Context, path: &Path) -> Vec<PathBuf> {
     let (Some(dir), Some(name)) = (path.parent().and_then(Path::file_name), path.file_name())
     else {
         return Vec::new();
     };
-    let roots = [trees.home.path().join("trees"), trees.trees_root()];
+    let roots = [cx.home.path().join("trees"), trees_root(cx)];
     let dirs = roots.iter().filter_map(|root| withy_os::real_path(&root.join(dir)).ok());
     let mut places: Vec<_> = dirs.map(|dir| dir.join(name)).collect();
     places.dedup();
@@ -64,7 +65,7 @@ pub(super) fn is_tree_dir(place: &Path, proof: &Proof) -> bool {
 /// Returns the git directory that the `.git` file in `place` names. Follows no symbolic link.
 pub(super) fn git_dir_of(place: &Path) -> Option<PathBuf> {
     let stat = Dir::open(place).ok()?.stat(b".git").ok()??;
-    let is_link_file = stat.kind == withy_os::Kind::File && stat.size <= gitlink::MAX_BYTES;
+    let is_link_file = stat.kind == withy_os::Kind::File && stat.size <= MAX_BYTES;
     is_link_file.then(|| gitlink::git_dir_of(place))?
 }
 
@@ -72,4 +73,11 @@ pub(super) fn git_dir_of(place: &Path) -> Option<PathBuf> {
 fn linked_admin(place: &Path, proof: &Proof) -> Option<PathBuf> {
     git_dir_of(place)
         .filter(|admin| admin.ends_with(Path::new("worktrees").join(proof.admin.as_path())))
+}
+
+/// Lists the paths in `dir`, sorted. An unreadable directory counts as empty.
+pub(super) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let paths: BTreeSet<_> =
+        dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.into_iter()
 }

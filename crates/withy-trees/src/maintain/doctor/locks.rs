@@ -5,35 +5,34 @@ use std::time::Duration;
 
 use withy_store::TreeRecord;
 
-use super::{Doctor, Finding};
-use crate::owned::own_branch;
-use crate::remove::wait_for_processes_to_exit;
-use crate::{Code, Error, IoContext, Result, files};
+use super::examination::Doctor;
+use super::finding::Finding;
+use crate::base::{Code, Error, IoContext, Result, files, locks};
+use crate::ops::remove::wait_for_processes_to_exit;
+use crate::tree::own_branch;
 
 /// A git in another checkout may lock a tree's refs too, but only for a moment.
 const MIN_REF_LOCK_AGE: Duration = Duration::from_secs(10);
 
-impl Doctor<'_> {
-    pub(super) fn find_stale_locks(&mut self, record: &TreeRecord, admin: &Path) {
-        let is_old = |lock: &PathBuf| {
-            let modified = lock.symlink_metadata().and_then(|file| file.modified());
-            modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MIN_REF_LOCK_AGE))
-        };
-        let branch = own_branch(record).map(|branch| record.repo.join(format!("{branch}.lock")));
-        let refs = branch.into_iter().chain([admin.join("HEAD.lock")]).filter(is_old);
-        let index = Some(admin.join("index.lock")).filter(|lock| lock.exists());
-        for lock in refs.chain(index) {
-            if self.trees.is_leased(&record.id)
-                || require_no_processes(record).is_err()
-                || !lock.exists()
-            {
-                return;
-            }
-            let what = format!("a killed git process left {}", lock.display());
-            self.add_fixable(Finding::about(record, "stale-lock", what), || {
-                require_no_processes(record).and_then(|()| files::remove(&lock))
-            });
+pub(super) fn find_stale_locks(doctor: &mut Doctor<'_>, record: &TreeRecord, admin: &Path) {
+    let is_old = |lock: &PathBuf| {
+        let modified = lock.symlink_metadata().and_then(|file| file.modified());
+        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MIN_REF_LOCK_AGE))
+    };
+    let branch = own_branch(record).map(|branch| record.repo.join(format!("{branch}.lock")));
+    let refs = branch.into_iter().chain([admin.join("HEAD.lock")]).filter(is_old);
+    let index = Some(admin.join("index.lock")).filter(|lock| lock.exists());
+    for lock in refs.chain(index) {
+        if locks::is_leased(&doctor.cx.home, &record.id)
+            || require_no_processes(record).is_err()
+            || !lock.exists()
+        {
+            return;
         }
+        let what = format!("a killed git process left {}", lock.display());
+        doctor.add_fixable(Finding::about(record, "stale-lock", what), || {
+            require_no_processes(record).and_then(|()| files::remove(&lock))
+        });
     }
 }
 

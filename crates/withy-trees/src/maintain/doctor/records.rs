@@ -1,109 +1,105 @@
 //! Trees that the database has lost.
 
 use withy_os::LogFailure;
-use withy_store::{Id, Name, TreeRecord, TreeState};
+use withy_store::{Id, Name, Store, TreeRecord, TreeState};
 
+use super::examination::Doctor;
+use super::finding::Finding;
 use super::locate::locate;
-use super::{Doctor, Finding};
-use crate::{Code, Error, Flag, Reason, Result, Trees, Verb};
+use crate::base::{Code, Context, Error, Flag, Result, Verb};
+use crate::snapshot::{self, Reason};
+use crate::tree::record_file::{self, read_record_file};
 
-impl Trees {
-    /// Returns an error that points to `doctor` if the home has trees that the database lacks.
-    pub fn lost_records(&self) -> Result<Option<Error>> {
-        if !self.store.may_lack_trees()? {
+/// Returns an error that points to `doctor` if the home has trees that the database lacks.
+pub(crate) fn lost_records(cx: &Context) -> Result<Option<Error>> {
+    if !cx.store.may_lack_trees()? {
+        return Ok(None);
+    }
+    let has_file = |id: &Id| {
+        cx.store.saved_records(id).is_some()
+            || matches!(read_record_file(&cx.home, id), Ok(Some(_)))
+    };
+    let (what, them) = match unrecorded(cx)?.iter().filter(|id| has_file(id)).count() {
+        0 => {
+            // If this fails, as on a full disk, the next command checks again.
+            cx.store.mark_complete().or_debug("cannot record that the database is complete");
             return Ok(None);
         }
-        let has_file = |id: &Id| {
-            self.store.saved_records(id).is_some()
-                || matches!(self.read_record_file(id), Ok(Some(_)))
-        };
-        let (what, them) = match unrecorded(self)?.iter().filter(|id| has_file(id)).count() {
-            0 => {
-                // If this fails, as on a full disk, the next command checks again.
-                self.store.mark_complete().or_debug("cannot record that the database is complete");
-                return Ok(None);
-            }
-            1 => ("a tree or job".into(), "it"),
-            many => (format!("{many} trees or jobs"), "them"),
-        };
-        let doctor = Verb::Doctor.with(Flag::Yes);
-        let message = format!("the database has lost {what}; {doctor} brings {them} back");
-        Ok(Some(Error::failed(Code::LostRecord, message)))
-    }
+        1 => ("a tree or job".into(), "it"),
+        many => (format!("{many} trees or jobs"), "them"),
+    };
+    let doctor = Verb::Doctor.with(Flag::Yes);
+    let message = format!("the database has lost {what}; {doctor} brings {them} back");
+    Ok(Some(Error::failed(Code::LostRecord, message)))
 }
 
-impl Doctor<'_> {
-    /// Finds the trees that the database has lost, and returns their records.
-    pub(super) fn find_lost_records(&mut self) -> Result<Vec<TreeRecord>> {
-        let trees = self.trees;
-        let mut lost = Vec::new();
-        for id in unrecorded(trees)? {
-            match trees.store.saved_records(&id) {
-                Some(saved) => lost.push((saved.tree.clone(), Some(saved))),
-                None => match self.manual_record(&id) {
-                    Ok(record) => lost.extend(record.map(|record| (record, None))),
-                    Err(error) => {
-                        let dir = trees.home.data(&id);
-                        let hint = format!("put a backup there, or move {} away", dir.display());
-                        self.findings.push(Finding::of("lost-record", error).hint(hint));
-                    }
-                },
+/// Finds the trees that the database has lost, and returns their records.
+pub(super) fn find_lost_records(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecord>> {
+    let cx = doctor.cx;
+    let mut lost = Vec::new();
+    for id in unrecorded(cx)? {
+        match cx.store.saved_records(&id) {
+            Some(saved) => lost.push((saved.tree.clone(), Some(saved))),
+            None => match manual_record(doctor, &id) {
+                Ok(record) => lost.extend(record.map(|record| (record, None))),
+                Err(error) => {
+                    let dir = cx.home.data(&id);
+                    let hint = format!("put a backup there, or move {} away", dir.display());
+                    doctor.findings.push(Finding::of("lost-record", error).hint(hint));
+                }
+            },
+        }
+    }
+    // Listings and the queue follow the order in which records were added.
+    lost.sort_by_key(|(record, saved)| (record.created_at, saved.as_ref().map(|it| it.position)));
+    for (record, saved) in &lost {
+        let what = format!(
+            "the database has lost this {} tree of {}",
+            record.state.as_str(),
+            record.source.display()
+        );
+        // A runner may hold the lease, and it is not needed: nothing else writes a missing
+        // record.
+        let finding = Finding::about(record, "lost-record", what);
+        doctor.findings.push(finding.mend(doctor.fixes, doctor.expected, || {
+            let mut record = record.clone();
+            if !record.state.is_gone() {
+                record.name = free_name(&cx.store, &record)?;
             }
-        }
-        // Listings and the queue follow the order in which records were added.
-        lost.sort_by_key(|(record, saved)| {
-            (record.created_at, saved.as_ref().map(|it| it.position))
-        });
-        for (record, saved) in &lost {
-            let what = format!(
-                "the database has lost this {} tree of {}",
-                record.state.as_str(),
-                record.source.display()
-            );
-            // A runner may hold the lease, and it is not needed: nothing else writes a missing
-            // record.
-            let finding = Finding::about(record, "lost-record", what);
-            self.findings.push(finding.mend(self.fixes, self.expected, || {
-                let mut record = record.clone();
-                if !record.state.is_gone() {
-                    record.name = free_name(trees, &record)?;
-                }
-                match saved {
-                    Some(saved) => trees.store.restore_records(saved, &record.name)?,
-                    None => _ = trees.store.add_tree(&record)?,
-                }
-                Ok(())
-            }));
-        }
-        Ok(lost.into_iter().map(|(record, _)| record).collect())
+            match saved {
+                Some(saved) => cx.store.restore_records(saved, &record.name)?,
+                None => _ = cx.store.add_tree(&record)?,
+            }
+            Ok(())
+        }));
     }
+    Ok(lost.into_iter().map(|(record, _)| record).collect())
+}
 
-    /// Rebuilds a manual tree's record from `tree.json`, for when there is no full copy of its
-    /// records.
-    fn manual_record(&self, id: &Id) -> Result<Option<TreeRecord>> {
-        let trees = self.trees;
-        let Some(mut record) = trees.read_record_file(id)? else { return Ok(None) };
-        let is_there = record
-            .proof
-            .as_ref()
-            .is_some_and(|proof| locate(trees, &record, proof, None).is_some());
-        let last = trees.snapshots(id).unwrap_or_default().pop();
-        let last = last.filter(|last| {
-            !is_there && last.reason.precedes_deletion() && last.reason != Reason::Rewind
-        });
-        // Only a removal deletes the stat cache.
-        let was_removed = last.is_some()
-            || (!is_there
-                && trees.stat_cache_digest(id).is_ok_and(|stat_cache| stat_cache.is_none()));
-        record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
-        record.removal = last.map(|last| last.id);
-        Ok(Some(record))
-    }
+/// Rebuilds a manual tree's record from `tree.json`, for when there is no full copy of its
+/// records.
+fn manual_record(doctor: &Doctor<'_>, id: &Id) -> Result<Option<TreeRecord>> {
+    let cx = doctor.cx;
+    let Some(mut record) = read_record_file(&cx.home, id)? else { return Ok(None) };
+    let is_there =
+        record.proof.as_ref().is_some_and(|proof| locate(cx, &record, proof, None).is_some());
+    let last = snapshot::list(&cx.home, id).unwrap_or_default().pop();
+    let last = last.filter(|last| {
+        !is_there && last.reason.precedes_deletion() && last.reason != Reason::Rewind
+    });
+    // Only a removal deletes the stat cache.
+    let was_removed = last.is_some()
+        || (!is_there
+            && snapshot::stat_cache_digest(&cx.home, id)
+                .is_ok_and(|stat_cache| stat_cache.is_none()));
+    record.state = if was_removed { TreeState::Removed } else { TreeState::Ready };
+    record.removal = last.map(|last| last.id);
+    Ok(Some(record))
 }
 
 /// Returns the record's name, with its id appended if a live tree has taken the name meanwhile.
-pub(super) fn free_name(trees: &Trees, record: &TreeRecord) -> Result<Name> {
-    if !trees.store.has_tree(&record.repo, &record.name, false)? {
+pub(super) fn free_name(store: &Store, record: &TreeRecord) -> Result<Name> {
+    if !store.has_tree(&record.repo, &record.name, false)? {
         return Ok(record.name.clone());
     }
     let longer = format!("{}-{}", record.name, record.id).parse();
@@ -112,14 +108,14 @@ pub(super) fn free_name(trees: &Trees, record: &TreeRecord) -> Result<Name> {
 }
 
 /// Returns the ids of the trees that have a data directory but no record.
-fn unrecorded(trees: &Trees) -> Result<Vec<Id>> {
+fn unrecorded(cx: &Context) -> Result<Vec<Id>> {
     let mut ids = Vec::new();
-    for id in trees.ids_on_disk()? {
-        if trees.store.tree(&id)?.is_none() {
+    for id in record_file::ids_on_disk(&cx.home)? {
+        if cx.store.tree(&id)?.is_none() {
             ids.push(id);
         }
     }
     // This deletes the copied records of a tree that was just forgotten.
-    trees.store.save_copies().or_debug("cannot save the copies of the records");
+    cx.store.save_copies().or_debug("cannot save the copies of the records");
     Ok(ids)
 }

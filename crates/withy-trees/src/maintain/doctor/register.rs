@@ -10,15 +10,14 @@ use withy_git::{Git, HiddenEntry, Oid};
 use withy_os::{Dir, LogFailure, file, split_path};
 use withy_store::{Proof, TreeRecord};
 
-use super::locate::{git_dir_of, is_tree_dir};
-use super::orphans::entries;
+use super::locate::{entries, git_dir_of, is_tree_dir};
 use super::relink::{link, submodules};
-use crate::create::{base_pin, lock_reason, stat_cache_pin};
-use crate::land::Base;
-use crate::owned::{TOKEN_FILE, own_branch};
-use crate::snapshot::{StatCache, backup};
-use crate::vault::ObjectStore;
-use crate::{Code, Error, IoContext, Result, Trees, crash, files};
+use crate::base::locks::lock_worktrees;
+use crate::base::{Code, Context, Error, Home, IoContext, Result, crash, files};
+use crate::snapshot::{self, ObjectStore, StatCache, backup};
+use crate::tree::{
+    Base, TOKEN_FILE, base_pin, lock_reason, own_branch, record_file, stat_cache_pin,
+};
 
 /// How many commits are considered as a replacement for a lost base.
 const MAX_CANDIDATES: usize = 256;
@@ -26,19 +25,19 @@ const MAX_CANDIDATES: usize = 256;
 /// Creates new git data for a tree. Every step is idempotent. The token is written last, so that
 /// `doctor` finds an interrupted fix again.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
-    if trees.record(&record.id)? != *record || !is_tree_dir(&record.path, proof) {
+pub(super) fn register_again(cx: &Context, record: &TreeRecord, proof: &Proof) -> Result<()> {
+    if cx.record(&record.id)? != *record || !is_tree_dir(&record.path, proof) {
         return Err(Error::refused(Code::Changed, "it changed meanwhile"));
     }
-    let git = trees.git.in_git_dir(&record.repo);
+    let git = cx.git.in_git_dir(&record.repo);
     // Check before pinning anything: if this ref exists, it is still the original repository.
     if git.tip(base_pin(&record.id).as_bytes())?.is_none() {
-        trees.store.remove_landings(&record.id)?;
+        cx.store.remove_landings(&record.id)?;
     }
-    let record = &find_base(trees, record)?;
-    let head = latest_commit(trees, &git, record)?;
-    let administering = trees.lock_worktrees(&git, &record.repo)?;
-    let admin = add_admin(trees, &administering, record, proof, &head)?;
+    let record = &find_base(cx, record)?;
+    let head = latest_commit(&cx.home, &git, record)?;
+    let administering = lock_worktrees(&cx.home, &git, &record.repo)?;
+    let admin = add_admin(&cx.home, &administering, record, proof, &head)?;
     crash::point("doctor.registered");
 
     let in_tree = administering.in_worktree(&admin, &record.path);
@@ -46,7 +45,9 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
     drop((in_tree, administering));
     let in_tree = git.in_worktree(&admin, &record.path);
     in_tree.read_tree(&head)?;
-    if let Some((_, stat_cache)) = trees.stat_cache(&record.id, &ObjectStore::open(&trees.home)?) {
+    if let Some((_, stat_cache)) =
+        snapshot::stat_cache(&cx.home, &record.id, &ObjectStore::open(&cx.home)?)
+    {
         skip_sparse_files(&in_tree, record, &stat_cache)?;
     }
     Base::read(&git, &record.base)?.pin(&git, record, &stat_cache_pin(&record.id))?;
@@ -56,17 +57,18 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
     }
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     in_tree.refresh_index()?;
-    trees.set_stat_cache(
+    snapshot::set_stat_cache(
+        &cx.home,
         &record.id,
-        Some(trees.scan_into_stat_cache(&dir, &record.base, &in_tree)?),
+        Some(snapshot::scan_into_stat_cache(&cx.home, &dir, &record.base, &in_tree)?),
     )?;
     crash::point("doctor.indexed");
 
     let proof = Proof { admin: admin.file_name().unwrap_or_default().into(), ..proof.clone() };
-    trees.set_proof(record, &proof)?;
+    record_file::set_proof(cx, record, &proof)?;
     // An open merge was lost with the git data. Its conflict markers are still in the files.
-    trees.store.transaction(|| trees.store.set_base(&record.id, &record.base, None::<&()>))?;
-    link(trees, record, &proof)?;
+    cx.store.transaction(|| cx.store.set_base(&record.id, &record.base, None::<&()>))?;
+    link(&cx.git, record, &proof)?;
     crash::point("doctor.linked");
     let token = admin.join(TOKEN_FILE);
     file::write(&token, &proof.token).at("write", &token)
@@ -74,30 +76,29 @@ pub(super) fn register_again(trees: &Trees, record: &TreeRecord, proof: &Proof) 
 
 /// Returns the record with a base that its repository has, and pins that base. A snapshot may still
 /// hold the original one.
-pub(super) fn find_base(trees: &Trees, record: &TreeRecord) -> Result<TreeRecord> {
-    let git = trees.git.in_git_dir(&record.repo);
+pub(super) fn find_base(cx: &Context, record: &TreeRecord) -> Result<TreeRecord> {
+    let git = cx.git.in_git_dir(&record.repo);
     let mut record = record.clone();
-    if let Some(last) = trees.readable_snapshots(&record.id)?.0.pop() {
+    if let Some(last) = snapshot::list_readable(&cx.home, &record.id)?.0.pop() {
         // If this fails, the check below finds the base missing.
-        backup::load(trees, &git, &record.repo, &last, &ObjectStore::open(&trees.home)?)
+        backup::load(&cx.home, &git, &record.repo, &last, &ObjectStore::open(&cx.home)?)
             .or_debug("cannot import the snapshot's git objects");
     }
     if git.present(slice::from_ref(&record.base))?.is_empty() {
-        record.base = nearest_commit(trees, &git, &record)?;
-        trees.store.transaction(|| {
-            trees.store.remove_landings(&record.id)?;
-            trees.store.replace_base(&record.id, &record.base)
+        record.base = nearest_commit(&cx.home, &git, &record)?;
+        cx.store.transaction(|| {
+            cx.store.remove_landings(&record.id)?;
+            cx.store.replace_base(&record.id, &record.base)
         })?;
     }
     Base::read(&git, &record.base)?.pin(&git, &record, &base_pin(&record.id))?;
-    trees.record(&record.id)
+    cx.record(&record.id)
 }
 
 /// Finds the source commit whose files are most like the tree's initial checkout. With a later
 /// commit as its base, the tree would appear to revert everything since.
-fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
-    let stat_cache = trees
-        .stat_cache(&record.id, &ObjectStore::open(&trees.home)?)
+fn nearest_commit(home: &Home, git: &Git, record: &TreeRecord) -> Result<Oid> {
+    let stat_cache = snapshot::stat_cache(home, &record.id, &ObjectStore::open(home)?)
         .map(|(_, stat_cache)| stat_cache);
     let initial_blobs: HashSet<_> = stat_cache.iter().flat_map(StatCache::objects).collect();
     let head = git.resolve_commit("HEAD")?;
@@ -120,14 +121,14 @@ fn nearest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> 
 
 /// Finds the tree's latest commit that the repository has: on its branch, on origin, or from a
 /// snapshot.
-fn latest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
+fn latest_commit(home: &Home, git: &Git, record: &TreeRecord) -> Result<Oid> {
     let mut commits = Vec::new();
     for namespace in ["refs/heads", "refs/remotes/origin"] {
         if let Some(branch) = &record.branch {
             commits.extend(git.tip(format!("{namespace}/{branch}").as_bytes())?);
         }
     }
-    commits.extend(trees.readable_snapshots(&record.id)?.0.pop().and_then(|last| last.head));
+    commits.extend(snapshot::list_readable(home, &record.id)?.0.pop().and_then(|last| last.head));
     let mut latest = record.base.clone();
     for commit in commits {
         if !git.present(slice::from_ref(&commit))?.is_empty()
@@ -142,7 +143,7 @@ fn latest_commit(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<Oid> {
 /// Creates an admin directory. Git registers only an empty directory, so this registers a scratch
 /// one, and the caller links the tree in its place.
 fn add_admin(
-    trees: &Trees,
+    home: &Home,
     git: &Git,
     record: &TreeRecord,
     proof: &Proof,
@@ -155,7 +156,7 @@ fn add_admin(
     if let Some(begun) = entries(&record.repo.join("worktrees")).find(is_ours) {
         return Ok(begun);
     }
-    let scratch = trees.home.scratch()?;
+    let scratch = home.scratch()?;
     let dir = scratch.join(record.name.as_str());
     git.add_worktree(&dir, None, head, &reason)?;
     git_dir_of(&dir).ok_or_else(|| Error::failed(Code::Git, "git did not register the tree"))

@@ -2,51 +2,55 @@
 
 use std::path::{Path, PathBuf};
 
+use withy_git::Git;
 use withy_os::{Dir, Kind, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
 use super::locate::is_tree_dir;
-use crate::owned::{admin_path, has_token};
-use crate::snapshot::{Scan, ScanOptions};
-use crate::vault::ObjectStore;
-use crate::{Code, Error, IoContext, Result, Trees, gitlink};
+use crate::base::{Code, Context, Error, IoContext, Result};
+use crate::ops::create;
+use crate::snapshot::{self, ObjectStore, Scan, ScanOptions};
+use crate::tree::gitlink::{self, MAX_BYTES};
+use crate::tree::record_file::write_record_file;
+use crate::tree::{admin_path, has_token};
 
 /// Makes the record, the tree and its git data agree on the paths and the proof in `now`. The
 /// record is written last, so that `doctor` finds an interrupted fix again.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %now.id))]
-pub(super) fn relink(trees: &Trees, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
+pub(super) fn relink(cx: &Context, was: &TreeRecord, now: &TreeRecord) -> Result<()> {
     let live = if now.state.is_gone() { None } else { now.proof.as_ref() };
     let present = live.filter(|proof| is_tree_dir(&now.path, proof));
     // The tree was examined without its lease, and one that is being removed looks moved.
-    let stored = trees.record(&was.id)?;
+    let stored = cx.record(&was.id)?;
     if (stored.state, &stored.proof) != (was.state, &was.proof)
         || (now.path != was.path && live.is_some() && present.is_none())
     {
         return Err(Error::refused(Code::Changed, "it changed meanwhile"));
     }
     if let Some(proof) = present.filter(|proof| has_token(&admin_path(now, proof), proof)) {
-        link(trees, now, proof)?;
+        link(&cx.git, now, proof)?;
         if now.proof != was.proof {
-            rebuild_stat_cache(trees, now, proof)?;
+            rebuild_stat_cache(cx, now, proof)?;
         }
     }
     if let Some(proof) = &now.proof {
-        trees.write_record_file(now, Some(proof))?;
+        write_record_file(&cx.home, now, Some(proof))?;
     }
-    trees.store.transaction(|| {
-        trees.store.set_proof(&now.id, now.proof.as_ref())?;
-        trees.store.set_paths(now)
+    cx.store.transaction(|| {
+        cx.store.set_proof(&now.id, now.proof.as_ref())?;
+        cx.store.set_paths(now)
     })?;
     if present.is_some() && now.path != was.path {
         // As in a fork, files such as a virtualenv's contain the old path. The user can fix any
         // that remain.
-        trees.relocate_fork(now, &was.path).or_warn("cannot update the paths in a moved tree");
+        create::relocate_fork(&cx.home, now, &was.path)
+            .or_warn("cannot update the paths in a moved tree");
     }
     Ok(())
 }
 
 /// Links a tree and its submodules to their git data, in both directions.
-pub(super) fn link(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+pub(super) fn link(git: &Git, record: &TreeRecord, proof: &Proof) -> Result<()> {
     let admin = admin_path(record, proof);
     gitlink::point_back(&admin, &record.path)?;
     if !record.path.join(".git").is_dir() {
@@ -56,7 +60,7 @@ pub(super) fn link(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<
         let new = admin.join("modules").join(name);
         // A link that still leads to some other repository is not ours to change.
         if new.join("config").is_file() && (old == new || !old.exists()) {
-            trees.git.set_work_tree(&new, &path)?;
+            git.set_work_tree(&new, &path)?;
             gitlink::point_at(&path, &new)?;
         }
     }
@@ -78,7 +82,7 @@ pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
     let links = scan.found.iter().filter(|found| {
         gitlink::is_nested(&found.path)
             && found.stat.kind == Kind::File
-            && found.stat.size <= gitlink::MAX_BYTES
+            && found.stat.size <= MAX_BYTES
     });
     let mut submodules = Vec::new();
     for file in links.map(|found| tree.join(found.path.as_path())) {
@@ -96,17 +100,17 @@ pub(super) fn submodules(tree: &Path, proof: &Proof) -> Result<Vec<Submodule>> {
 
 /// Rebuilds the stat cache of a copied tree. No copied file matches the old one, so each snapshot
 /// would save them all.
-fn rebuild_stat_cache(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
-    let Some((_, stat_cache)) = trees.stat_cache(&record.id, &ObjectStore::open(&trees.home)?)
+fn rebuild_stat_cache(cx: &Context, record: &TreeRecord, proof: &Proof) -> Result<()> {
+    let Some((_, stat_cache)) =
+        snapshot::stat_cache(&cx.home, &record.id, &ObjectStore::open(&cx.home)?)
     else {
         return Ok(());
     };
-    let git = trees.git.in_worktree(&admin_path(record, proof), &record.path);
+    let git = cx.git.in_worktree(&admin_path(record, proof), &record.path);
     let dir = Dir::open(&record.path).at("open", &record.path)?;
     // Without a stat cache, snapshots are only larger.
     git.refresh_index().or_warn("cannot refresh the index");
-    let digest = trees
-        .scan_into_stat_cache(&dir, &stat_cache.commit, &git)
+    let digest = snapshot::scan_into_stat_cache(&cx.home, &dir, &stat_cache.commit, &git)
         .or_warn("cannot rebuild the stat cache");
-    trees.set_stat_cache(&record.id, digest)
+    snapshot::set_stat_cache(&cx.home, &record.id, digest)
 }

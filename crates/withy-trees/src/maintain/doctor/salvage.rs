@@ -10,120 +10,131 @@ use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 use super::locate::{git_dir_of, locate};
 use super::records::free_name;
 use super::relink::{link, relink};
-use crate::create::{CARRY_MESSAGE, base_pin, lock_reason, new_token};
-use crate::land::Base;
-use crate::owned::{TOKEN_FILE, admin_path, has_token};
-use crate::trash::Trash;
-use crate::{Code, Error, IoContext, Lease, Result, Trees, Verb, crash, files, hint};
+use crate::base::{
+    Code, Context, Error, Home, IoContext, Lease, Result, Verb, crash, files, hint, locks,
+};
+use crate::maintain::leases;
+use crate::maintain::recover::recover_tree;
+use crate::ops::create;
+use crate::ops::remove::trash::{Trash, empty_trash_of};
+use crate::snapshot;
+use crate::tree::record_file::write_record_file;
+use crate::tree::{
+    self, Base, CARRY_MESSAGE, TOKEN_FILE, admin_path, base_pin, gitlink, has_token, lock_reason,
+    new_token, trees_dir_for,
+};
 
 /// Asks whether to go ahead with a step that only `--force` allows.
-type Accepts<'a> = &'a dyn Fn(&Error) -> bool;
+pub(crate) type Accepts<'a> = &'a dyn Fn(&Error) -> bool;
 
 /// Returns a path in the home's `lost+found`, for what Withy cannot use but never deletes.
-pub(super) fn lost_and_found(trees: &Trees, name: &str) -> PathBuf {
-    trees.home.path().join("lost+found").join(name)
+pub(super) fn lost_and_found(home: &Home, name: &str) -> PathBuf {
+    home.path().join("lost+found").join(name)
 }
 
-impl Trees {
-    /// Removes an unrecoverable operation from the journal, if the user `accepts` that, and moves
-    /// its data to `lost+found`. Returns whether there was one.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub fn abandon_interrupted(&self, record: &TreeRecord, accepts: Accepts<'_>) -> Result<bool> {
-        let Some(lease) = self.try_lease_without_recovery(&record.id)? else { return Ok(false) };
-        let Err(error) = self.recover(&lease) else { return Ok(false) };
-        let name = format!("{}-{}", record.name, Id::random().cannot("make an id")?);
-        let aside = lost_and_found(self, &name);
-        let note =
-            format!("It stays half done, and its recovery data moves to {}.", aside.display());
-        if error.code == Code::Cancelled
-            || !accepts(&Error::failed(Code::Interrupted, &error.message).note(&note))
-        {
-            return Err(error);
-        }
-        let intent: Option<serde_json::Value> = self.store.intent(&record.id)?;
-        files::write_json(&aside.join("interrupted.json"), &intent)?;
-        let landings = self.home.data(&record.id).join("landings");
-        if files::exists(&landings)? {
-            files::rename(&landings, &aside.join("landings"))?;
-        }
-        crash::point("abandon.set-aside");
-        self.store.transaction(|| {
-            self.store.remove_landings(&record.id)?;
-            self.store.add_event(&record.id, EventKind::Kept, &format!("{error}\n{note}"))?;
-            self.abandon(&record.id)?;
-            self.store.clear_intent(&record.id)?;
-            Ok(true)
-        })
+/// Removes an unrecoverable operation from the journal, if the user `accepts` that, and moves
+/// its data to `lost+found`. Returns whether there was one.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn abandon_interrupted(
+    cx: &Context,
+    record: &TreeRecord,
+    accepts: Accepts<'_>,
+) -> Result<bool> {
+    let Some(lease) = locks::try_lease_without_recovery(&cx.home, &record.id)? else {
+        return Ok(false);
+    };
+    let Err(error) = recover_tree(cx, &lease) else { return Ok(false) };
+    let name = format!("{}-{}", record.name, Id::random().cannot("make an id")?);
+    let aside = lost_and_found(&cx.home, &name);
+    let note = format!("It stays half done, and its recovery data moves to {}.", aside.display());
+    if error.code == Code::Cancelled
+        || !accepts(&Error::failed(Code::Interrupted, &error.message).note(&note))
+    {
+        return Err(error);
     }
+    let intent: Option<serde_json::Value> = cx.store.intent(&record.id)?;
+    files::write_json(&aside.join("interrupted.json"), &intent)?;
+    let landings = cx.home.data(&record.id).join("landings");
+    if files::exists(&landings)? {
+        files::rename(&landings, &aside.join("landings"))?;
+    }
+    crash::point("abandon.set-aside");
+    cx.store.transaction(|| {
+        cx.store.remove_landings(&record.id)?;
+        cx.store.add_event(&record.id, EventKind::Kept, &format!("{error}\n{note}"))?;
+        create::abandon(cx, &record.id)?;
+        cx.store.clear_intent(&record.id)?;
+        Ok(true)
+    })
 }
 
 /// Handles the cases of a forced removal that an ordinary removal cannot. Returns whether the
 /// removal is done. If not, the tree is intact again, or `doctor` can fix it.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-pub(crate) fn remove_remains(trees: &Trees, lease: &Lease, accepts: Accepts<'_>) -> Result<bool> {
-    let record = trees.record(lease.id())?;
+pub(crate) fn remove_remains(cx: &Context, lease: &Lease, accepts: Accepts<'_>) -> Result<bool> {
+    let record = cx.record(lease.id())?;
     if record.state.is_gone() {
-        return set_trash_aside(trees, lease, &record, accepts);
+        return set_trash_aside(cx, lease, &record, accepts);
     }
     let Some(proof) = &record.proof else { return Ok(false) };
     if !matches!(record.state, TreeState::Ready | TreeState::Incomplete) {
         return Ok(false);
     }
-    let dir = locate(trees, &record, proof, None);
+    let dir = locate(cx, &record, proof, None);
     if has_token(&admin_path(&record, proof), proof) {
         if dir.is_none() {
-            recreate_tree_dir(trees, &record, proof)?;
+            recreate_tree_dir(cx, &record, proof)?;
         }
         return Ok(false);
     }
     let mut text = "without a snapshot".to_owned();
     if let Some(dir) = dir {
         let name = format!("{}-{}", record.name, record.id);
-        let place = set_aside(trees, &dir, &name, "its git data is gone", accepts)?;
+        let place = set_aside(&cx.home, &dir, &name, "its git data is gone", accepts)?;
         text += &format!("; its files are in {}", place.display());
     }
-    let last = trees.readable_snapshots(&record.id)?.0.pop();
-    trees.store.transaction(|| {
-        trees.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
-        trees.store.set_tree_state(&record.id, TreeState::Removed)?;
-        trees.store.add_event(&record.id, EventKind::Removed, &format!("by force, {text}"))
+    let last = snapshot::list_readable(&cx.home, &record.id)?.0.pop();
+    cx.store.transaction(|| {
+        cx.store.set_removal(&record.id, last.as_ref().map(|last| &last.id))?;
+        cx.store.set_tree_state(&record.id, TreeState::Removed)?;
+        cx.store.add_event(&record.id, EventKind::Removed, &format!("by force, {text}"))
     })?;
-    trees.set_stat_cache(&record.id, None).map(|()| true)
+    snapshot::set_stat_cache(&cx.home, &record.id, None).map(|()| true)
 }
 
 fn set_trash_aside(
-    trees: &Trees,
+    cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
     accepts: Accepts<'_>,
 ) -> Result<bool> {
-    let error = match trees.empty_trash_of(lease) {
+    let error = match empty_trash_of(cx, lease) {
         Ok(_) => return Ok(false),
         Err(error) if matches!(error.code, Code::InUse | Code::Cancelled) => return Err(error),
         Err(error) => error,
     };
-    for trash in trees.store.trash_of::<Trash>(&record.id)? {
+    for trash in cx.store.trash_of::<Trash>(&record.id)? {
         if files::exists(trash.path.as_path())? {
             let name = format!("{}-{}", record.name, trash.id);
-            let place = set_aside(trees, trash.path.as_path(), &name, &error.message, accepts)?;
+            let place = set_aside(&cx.home, trash.path.as_path(), &name, &error.message, accepts)?;
             let text = format!("its trash is in {}", place.display());
-            trees.store.add_event(&record.id, EventKind::Kept, &text)?;
+            cx.store.add_event(&record.id, EventKind::Kept, &text)?;
         }
-        trees.store.clear_trash(&trash.id)?;
+        cx.store.clear_trash(&trash.id)?;
     }
     Ok(true)
 }
 
 /// Moves `path` to `lost+found` if it is in the home, and returns where it ends up.
 fn set_aside(
-    trees: &Trees,
+    home: &Home,
     path: &Path,
     name: &str,
     why: &str,
     accepts: Accepts<'_>,
 ) -> Result<PathBuf> {
-    let is_in_home = path.starts_with(trees.home.path());
-    let place = if is_in_home { lost_and_found(trees, name) } else { path.into() };
+    let is_in_home = path.starts_with(home.path());
+    let place = if is_in_home { lost_and_found(home, name) } else { path.into() };
     let error = Error::refused(Code::Missing, why).hint(hint!["run ", Verb::Doctor]);
     if !accepts(&error.clone().note(format_args!("Its files will be in {}.", place.display()))) {
         return Err(error);
@@ -135,23 +146,23 @@ fn set_aside(
 }
 
 /// Recreates a tree's missing directory, so that a snapshot can save its git data.
-fn recreate_tree_dir(trees: &Trees, record: &TreeRecord, proof: &Proof) -> Result<()> {
+fn recreate_tree_dir(cx: &Context, record: &TreeRecord, proof: &Proof) -> Result<()> {
     let mut now = record.clone();
     if files::exists(&record.path)? || !record.path.with_file_name("").is_dir() {
         let name = format!("{}-{}", record.name, record.id);
-        now.path = trees.trees_dir_for(&record.repository())?.join(name);
+        now.path = trees_dir_for(cx, &record.repository())?.join(name);
     }
-    check_out_index(trees, &admin_path(record, proof), &now.path)?;
+    check_out_index(cx, &admin_path(record, proof), &now.path)?;
     let dir_id = Dir::open(&now.path).and_then(|dir| dir.own_stat()).at("read", &now.path)?.id;
     now.proof = Some(Proof { folder: dir_id, ..proof.clone() });
-    relink(trees, record, &now)
+    relink(cx, record, &now)
 }
 
 /// Atomically creates the directory `path` with the files of the index in `admin`.
-fn check_out_index(trees: &Trees, admin: &Path, path: &Path) -> Result<()> {
+fn check_out_index(cx: &Context, admin: &Path, path: &Path) -> Result<()> {
     let staging = path.with_file_name(format!(".restore-{}", Id::random().cannot("make an id")?));
     fs::create_dir_all(&staging).at("create", &staging)?;
-    let git = trees.git.in_worktree(admin, &staging);
+    let git = cx.git.in_worktree(admin, &staging);
     let fill = || {
         let hidden = git.hidden_entries()?.into_iter().filter(|entry| entry.may_be_absent);
         let mut left_out: HashSet<_> = hidden.map(|entry| entry.path).collect();
@@ -164,34 +175,34 @@ fn check_out_index(trees: &Trees, admin: &Path, path: &Path) -> Result<()> {
     };
     // A file that git cannot write shows as deleted, and is still in the index.
     fill().or_warn("cannot check out the index");
-    trees.git.cancel().check()?;
-    crate::gitlink::point_at(&staging, admin)?;
+    cx.git.cancel().check()?;
+    gitlink::point_at(&staging, admin)?;
     files::rename(&staging, path)
 }
 
 /// Turns an unrecorded worktree in the home into a manual tree, as needed after the home was
 /// restored from an older backup.
 #[tracing::instrument(level = "debug", skip_all)]
-pub(super) fn recover_worktree(trees: &Trees, admin: &Path, path: &Path) -> Result<()> {
+pub(super) fn recover_worktree(cx: &Context, admin: &Path, path: &Path) -> Result<()> {
     let cannot_recover = |why: &str| Error::failed(Code::Orphaned, why);
     let repo = admin
         .parent()
         .and_then(Path::parent)
         .ok_or_else(|| cannot_recover("it has no repository"))?;
-    let repository = trees.git.discover(repo)?;
-    let git = trees.git.in_worktree(admin, path);
+    let repository = cx.git.discover(repo)?;
+    let git = cx.git.in_worktree(admin, path);
     if !files::exists(path)? {
-        check_out_index(trees, admin, path)?;
+        check_out_index(cx, admin, path)?;
     } else if git_dir_of(path).as_deref() != Some(admin) {
         return Err(cannot_recover("another directory is in its place; move that away first"));
     }
     let head = git.head()?;
     let commit = head.commit.ok_or_else(|| cannot_recover("it has no commit"))?;
-    let source = trees.git.in_git_dir(repo).resolve_commit("HEAD")?;
+    let source = cx.git.in_git_dir(repo).resolve_commit("HEAD")?;
     let fork = source.map(|source| git.merge_base(&source, &commit)).transpose()?.flatten();
 
     let id = Id::random().cannot("make an id")?;
-    let _lease = trees.wait_for_lease(&id)?;
+    let _lease = leases::wait_for(cx, &id)?;
     let name = path.file_name().and_then(|name| name.to_str()?.parse().ok());
     let name =
         name.ok_or_else(|| cannot_recover("its directory's name is not a valid tree name"))?;
@@ -201,7 +212,7 @@ pub(super) fn recover_worktree(trees: &Trees, admin: &Path, path: &Path) -> Resu
     let carried = later.rfind(|(_, subject)| subject == CARRY_MESSAGE).map(|(commit, _)| commit);
     let base = carried.clone().unwrap_or(fork);
     let mut record = TreeRecord::pending(id, name, &repository, path.into(), base);
-    record.name = free_name(trees, &record)?;
+    record.name = free_name(&cx.store, &record)?;
     (record.state, record.carried) = (TreeState::Ready, carried.is_some());
     let branch = head.branch.map(|branch| branch.to_string());
     let branch = branch.as_ref().and_then(|branch| branch.strip_prefix("refs/heads/"));
@@ -217,15 +228,18 @@ pub(super) fn recover_worktree(trees: &Trees, admin: &Path, path: &Path) -> Resu
     let lock = admin.join("locked");
     file::write(&lock, lock_reason(&record.name, &proof.token)).at("write", &lock)?;
     file::write(admin.join(TOKEN_FILE), &proof.token).at("write", &admin.join(TOKEN_FILE))?;
-    link(trees, &record, &proof)?;
+    link(&cx.git, &record, &proof)?;
     Base::read(&git, &record.base)?.pin(&git, &record, &base_pin(&record.id))?;
     git.refresh_index()?;
-    trees
-        .set_stat_cache(&record.id, Some(trees.scan_into_stat_cache(&dir, &record.base, &git)?))?;
+    snapshot::set_stat_cache(
+        &cx.home,
+        &record.id,
+        Some(snapshot::scan_into_stat_cache(&cx.home, &dir, &record.base, &git)?),
+    )?;
     record.proof = Some(proof.clone());
-    trees.store.transaction(|| {
-        trees.store.add_tree(&record)?;
-        trees.assign_ports(&record.id)
+    cx.store.transaction(|| {
+        cx.store.add_tree(&record)?;
+        tree::assign_ports(cx, &record.id)
     })?;
-    trees.write_record_file(&record, Some(&proof))
+    write_record_file(&cx.home, &record, Some(&proof))
 }

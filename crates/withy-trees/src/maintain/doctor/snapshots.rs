@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use withy_git::Git;
 use withy_store::TreeRecord;
 
-use super::{Doctor, Finding};
-use crate::snapshot::backup::{self, History};
-use crate::snapshot::{PINS, pin_prefix};
-use crate::vault::{Digest, ObjectStore};
-use crate::{Code, Error, Result, Snapshot};
+use super::examination::Doctor;
+use super::finding::Finding;
+use crate::base::{Code, Error, Result};
+use crate::snapshot::{
+    self, Digest, History, ObjectStore, PINS, Snapshot, backup, missing_snapshot_error, pin_prefix,
+};
 
 /// Caches the checks that many snapshots share.
 #[derive(Default)]
@@ -36,99 +37,93 @@ impl Shared {
     }
 }
 
-impl Doctor<'_> {
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub(super) fn examine_snapshots(&mut self) -> Result<()> {
-        let object_store = ObjectStore::open(&self.trees.home)?;
-        let mut shared = Shared::default();
-        for record in self.trees.store.trees()? {
-            let read = self.trees.readable_snapshots(&record.id);
-            let (snapshots, mut errors) = read.unwrap_or_else(|error| (Vec::new(), vec![error]));
-            errors.extend(self.trees.missing_snapshot_error(&record).unwrap_or_else(Some));
-            for snapshot in snapshots {
-                let error =
-                    self.examine_snapshot(&record, &snapshot, &object_store, &mut shared).err();
-                let context = format!("the snapshot {} cannot be restored", snapshot.id);
-                let file = self
-                    .trees
-                    .home
-                    .data(&record.id)
-                    .join(format!("snapshots/{}.json", snapshot.id));
-                let hint = format!("put back a backup, or delete {} to give it up", file.display());
-                errors.extend(error.map(|error| match error.during(context) {
-                    error if error.hint.is_none() => error.hint(hint),
-                    error => error,
-                }));
-            }
-            let about = |error: Error| Finding {
-                hint: error.hint,
-                ..Finding::about(&record, "damaged-snapshot", error.message)
-            };
-            self.findings.extend(errors.into_iter().map(about));
+#[tracing::instrument(level = "debug", skip_all)]
+pub(super) fn examine_snapshots(doctor: &mut Doctor<'_>) -> Result<()> {
+    let object_store = ObjectStore::open(&doctor.cx.home)?;
+    let mut shared = Shared::default();
+    for record in doctor.cx.store.trees()? {
+        let read = snapshot::list_readable(&doctor.cx.home, &record.id);
+        let (snapshots, mut errors) = read.unwrap_or_else(|error| (Vec::new(), vec![error]));
+        errors.extend(missing_snapshot_error(doctor.cx, &record).unwrap_or_else(Some));
+        for snapshot in snapshots {
+            let error =
+                examine_snapshot(doctor, &record, &snapshot, &object_store, &mut shared).err();
+            let context = format!("the snapshot {} cannot be restored", snapshot.id);
+            let file =
+                doctor.cx.home.data(&record.id).join(format!("snapshots/{}.json", snapshot.id));
+            let hint = format!("put back a backup, or delete {} to give it up", file.display());
+            errors.extend(error.map(|error| match error.during(context) {
+                error if error.hint.is_none() => error.hint(hint),
+                error => error,
+            }));
         }
-        Ok(())
-    }
-
-    fn examine_snapshot(
-        &mut self,
-        record: &TreeRecord,
-        snapshot: &Snapshot,
-        object_store: &ObjectStore,
-        shared: &mut Shared,
-    ) -> Result<()> {
-        let manifest = self.trees.manifest(snapshot, object_store)?;
-        // Content that the disk had no room to copy is in the trash until that is emptied.
-        let may_be_deferred = self.trees.store.trees_with_trash()?.contains(&record.id);
-        let files =
-            manifest.digests().filter(|&digest| !may_be_deferred || object_store.has(digest));
-        let packs =
-            snapshot.backup.as_ref().map(|backup| backup.all_digests(object_store)).transpose()?;
-        for digest in files.chain(packs.into_iter().flatten()) {
-            let read = || {
-                if self.fixes {
-                    object_store.check(digest)
-                } else {
-                    object_store.copy_to(digest, io::sink())
-                }
-            };
-            if let Some(damage) = shared
-                .damage
-                .entry(digest)
-                .or_insert_with(|| read().err().map(|error| error.to_string()))
-            {
-                return Err(Error::failed(Code::DamagedSnapshot, damage.clone()));
-            }
-        }
-        if !record.repo.is_dir() {
-            return Ok(());
-        }
-        let git = self.trees.git.in_git_dir(&record.repo);
-        let objects = match &snapshot.backup {
-            None => crate::restore::require_objects(&git, &manifest)?,
-            Some(backup) => match backup::missing_commits(&git, backup)? {
-                lacking if lacking.is_empty() => Vec::new(),
-                // A restore brings them back, and pins them.
-                _ if matches!(backup.history, History::Saved(_)) => return Ok(()),
-                lacking => return Err(backup::missing_commits_error(&record.repo, lacking)),
-            },
+        let about = |error: Error| Finding {
+            hint: error.hint,
+            ..Finding::about(&record, "damaged-snapshot", error.message)
         };
-        let needs = snapshot.backup.as_ref().map(|backup| &backup.needs);
-        if needs.is_some_and(BTreeSet::is_empty) {
-            return Ok(());
-        }
-        let prefix = pin_prefix(&snapshot.id);
-        if !shared.is_pinned(&git, &record.repo, &prefix)? {
-            let what = format!(
-                "the refs of the snapshot {} were deleted, so `git gc` may take its commits",
-                snapshot.id
-            );
-            self.add_fixable(Finding::about(record, "unpinned", what), || {
-                Ok(match needs {
-                    Some(needs) => git.pin_all(&prefix, needs),
-                    None => git.keep(&prefix, &objects),
-                }?)
-            });
-        }
-        Ok(())
+        doctor.findings.extend(errors.into_iter().map(about));
     }
+    Ok(())
+}
+
+fn examine_snapshot(
+    doctor: &mut Doctor<'_>,
+    record: &TreeRecord,
+    snapshot: &Snapshot,
+    object_store: &ObjectStore,
+    shared: &mut Shared,
+) -> Result<()> {
+    let manifest = snapshot::read_manifest(snapshot, object_store)?;
+    // Content that the disk had no room to copy is in the trash until that is emptied.
+    let may_be_deferred = doctor.cx.store.trees_with_trash()?.contains(&record.id);
+    let files = manifest.digests().filter(|&digest| !may_be_deferred || object_store.has(digest));
+    let packs =
+        snapshot.backup.as_ref().map(|backup| backup.all_digests(object_store)).transpose()?;
+    for digest in files.chain(packs.into_iter().flatten()) {
+        let read = || {
+            if doctor.fixes {
+                object_store.check(digest)
+            } else {
+                object_store.copy_to(digest, io::sink())
+            }
+        };
+        if let Some(damage) = shared
+            .damage
+            .entry(digest)
+            .or_insert_with(|| read().err().map(|error| error.to_string()))
+        {
+            return Err(Error::failed(Code::DamagedSnapshot, damage.clone()));
+        }
+    }
+    if !record.repo.is_dir() {
+        return Ok(());
+    }
+    let git = doctor.cx.git.in_git_dir(&record.repo);
+    let objects = match &snapshot.backup {
+        None => backup::require_objects(&git, &manifest)?,
+        Some(backup) => match backup::missing_commits(&git, backup)? {
+            lacking if lacking.is_empty() => Vec::new(),
+            // A restore brings them back, and pins them.
+            _ if matches!(backup.history, History::Saved(_)) => return Ok(()),
+            lacking => return Err(backup::missing_commits_error(&record.repo, lacking)),
+        },
+    };
+    let needs = snapshot.backup.as_ref().map(|backup| &backup.needs);
+    if needs.is_some_and(BTreeSet::is_empty) {
+        return Ok(());
+    }
+    let prefix = pin_prefix(&snapshot.id);
+    if !shared.is_pinned(&git, &record.repo, &prefix)? {
+        let what = format!(
+            "the refs of the snapshot {} were deleted, so `git gc` may take its commits",
+            snapshot.id
+        );
+        doctor.add_fixable(Finding::about(record, "unpinned", what), || {
+            Ok(match needs {
+                Some(needs) => git.pin_all(&prefix, needs),
+                None => git.keep(&prefix, &objects),
+            }?)
+        });
+    }
+    Ok(())
 }

@@ -2,12 +2,12 @@
 //! copy of any.
 
 use jiff::Timestamp;
-use withy_store::{Event, EventKind, TreeRecord, TreeState};
+use withy_store::{Event, EventKind, Store, TreeRecord, TreeState};
 
-use super::backup::Backup;
 use super::only_copy::find_unique_work;
-use super::{Reason, Snapshot};
-use crate::{Result, Trees};
+use crate::base::{Context, Result};
+use crate::snapshot::{self, Backup, Reason, Snapshot};
+use crate::tree;
 
 /// A snapshot that is past its expiry time, but is kept because it has the only copy of some work.
 #[derive(Debug)]
@@ -32,8 +32,8 @@ impl Kept {
 
 /// Returns a tree's snapshots that are past their expiry time: those that can be deleted, and those
 /// that must be kept.
-pub(crate) fn partition_expired(
-    trees: &Trees,
+pub(super) fn partition_expired(
+    cx: &Context,
     record: &TreeRecord,
 ) -> Result<(Vec<Snapshot>, Vec<Kept>)> {
     let mut expired = Vec::new();
@@ -41,16 +41,18 @@ pub(crate) fn partition_expired(
     if record.held && !record.state.is_gone() {
         return Ok((expired, kept));
     }
-    let mut snapshots = trees.snapshots(&record.id)?.into_iter().peekable();
-    while let Some(snapshot) = snapshots.next_if(|next| trees.expiry(next) <= Timestamp::now()) {
+    let mut snapshots = snapshot::list(&cx.home, &record.id)?.into_iter().peekable();
+    while let Some(snapshot) =
+        snapshots.next_if(|next| snapshot::expiry(&cx.settings, next) <= Timestamp::now())
+    {
         let later = snapshots.peek();
         let work = if snapshot.reason == Reason::Start && !record.state.is_gone() {
             // A direct job may have overwritten the user's own work.
-            find_unique_work(trees, record, &snapshot, later)
-        } else if (snapshot.reason.is_automatic() && !was_restored(trees, &snapshot)?)
-            || (later.is_none() && trees.observed_state(record) == TreeState::Missing)
+            find_unique_work(cx, record, &snapshot, later)
+        } else if (snapshot.reason.is_automatic() && !was_restored(&cx.store, &snapshot)?)
+            || (later.is_none() && tree::observed_state(record) == TreeState::Missing)
         {
-            find_unique_work(trees, record, &snapshot, None)
+            find_unique_work(cx, record, &snapshot, None)
         } else {
             None
         };
@@ -71,9 +73,9 @@ pub(crate) fn partition_expired(
 }
 
 /// Whether `snapshot` was ever restored, which handed its work back to the user.
-fn was_restored(trees: &Trees, snapshot: &Snapshot) -> Result<bool> {
+fn was_restored(store: &Store, snapshot: &Snapshot) -> Result<bool> {
     let is_its_restore = |event: &Event| {
         event.kind == EventKind::Restored && event.text.contains(snapshot.id.as_str())
     };
-    Ok(trees.store.events(&snapshot.tree)?.iter().any(is_its_restore))
+    Ok(store.events(&snapshot.tree)?.iter().any(is_its_restore))
 }

@@ -8,18 +8,18 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::TreeRecord;
 
-use super::backup;
-use super::birth::StatCache;
-use super::manifest::{Content, Manifest, SavedEntry};
-use super::{Reason, Snapshot};
-use crate::vault::{Digest, ObjectStore};
-use crate::{IoContext, Result, Trees, landed};
+use crate::base::{Context, Home, IoContext, Result};
+use crate::inspect::is_in_main_branch;
+use crate::provision::include;
+use crate::snapshot::{
+    self, Content, Digest, Manifest, ObjectStore, Reason, SavedEntry, Snapshot, StatCache, backup,
+};
 
 /// Describes one piece of work of which `snapshot` has the only copy, if there is any. Work that
 /// the `later` snapshot still has does not count.
 #[tracing::instrument(level = "debug", skip_all, fields(snapshot = %snapshot.id))]
 pub(super) fn find_unique_work(
-    trees: &Trees,
+    cx: &Context,
     record: &TreeRecord,
     snapshot: &Snapshot,
     later: Option<&Snapshot>,
@@ -27,36 +27,36 @@ pub(super) fn find_unique_work(
     if !record.repo.is_dir() {
         return Some("a tree whose repository is gone".into());
     }
-    search(trees, record, snapshot, later)
+    search(cx, record, snapshot, later)
         .unwrap_or_else(|error| Some(format!("work that could not be checked ({error})")))
 }
 
 fn search(
-    trees: &Trees,
+    cx: &Context,
     record: &TreeRecord,
     snapshot: &Snapshot,
     later: Option<&Snapshot>,
 ) -> Result<Option<String>> {
-    let object_store = ObjectStore::open(&trees.home)?;
-    let scratch = trees.home.scratch()?;
-    let mut manifest = trees.manifest(snapshot, &object_store)?;
+    let object_store = ObjectStore::open(&cx.home)?;
+    let scratch = cx.home.scratch()?;
+    let mut manifest = snapshot::read_manifest(snapshot, &object_store)?;
     let dir = if record.source.is_dir() { &record.source } else { &record.repo };
-    let git = trees.git.in_dir(dir).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
+    let git = cx.git.in_dir(dir).with_scratch_objects(&scratch.join("objects"), &record.repo)?;
     if let Some(backup) = &snapshot.backup
         && git.present(&manifest.objects)?.len() < manifest.objects.len()
     {
         for packs in [&backup.base, &backup.own] {
-            backup::load_packs(&trees.home, &git, None, packs, &object_store)?;
+            backup::load_packs(&cx.home, &git, None, packs, &object_store)?;
         }
     }
     if let Some(later) = later {
-        let later = trees.manifest(later, &object_store)?;
+        let later = snapshot::read_manifest(later, &object_store)?;
         let files: HashMap<_, _> = later.files.iter().map(|it| (&it.path, &it.content)).collect();
         let objects: HashSet<_> = later.objects.iter().collect();
         manifest.files.retain(|file| files.get(&file.path) != Some(&&file.content));
         manifest.objects.retain(|object| !objects.contains(object));
     }
-    let objects = crate::restore::require_objects(&git, &manifest)?;
+    let objects = backup::require_objects(&git, &manifest)?;
     let of_kind = |kind| objects.iter().filter(move |it| it.kind == kind).map(|it| &it.oid);
 
     // A tree is closed only if it holds nothing but commits.
@@ -64,7 +64,7 @@ fn search(
         let committed =
             manifest.head.commit.as_ref().map(|head| git.list_tree(head)).transpose()?;
         let committed: HashMap<_, _> = committed.into_iter().flatten().collect();
-        if let Some(path) = unsaved_file(trees, record, &git, &manifest, &committed)? {
+        if let Some(path) = unsaved_file(&cx.home, record, &git, &manifest, &committed)? {
             return Ok(Some(format!("the file {path}")));
         }
         if later.is_none()
@@ -82,19 +82,19 @@ fn search(
     }
     let commits: Vec<_> = of_kind(ObjectKind::Commit).cloned().collect();
     let base = snapshot.base_state.as_ref().map_or(&record.base, |base_state| &base_state.base);
-    let lost = unsaved_commit(trees, record, &git, &commits, [Some(base), snapshot.head.as_ref()])?;
+    let lost = unsaved_commit(cx, record, &git, &commits, [Some(base), snapshot.head.as_ref()])?;
     Ok(lost.map(|commit| format!("the commit {}, which is on no branch", commit.short())))
 }
 
 /// Finds a file that is neither committed nor just a copy of a file in the source.
 fn unsaved_file<'m>(
-    trees: &Trees,
+    home: &Home,
     record: &TreeRecord,
     git: &Git,
     manifest: &'m Manifest,
     committed: &HashMap<Bytes, Entry>,
 ) -> Result<Option<&'m Bytes>> {
-    let provided = trees.provided(&record.id)?;
+    let provided = include::provided(home, &record.id)?;
     let source = Dir::open(&record.source).ok();
     for file in &manifest.files {
         let is_elsewhere = file.content == Content::Dir
@@ -135,7 +135,7 @@ fn deleted_file<'c>(
 
 /// Finds a commit that is on no branch or tag, and whose changes have not landed.
 fn unsaved_commit(
-    trees: &Trees,
+    cx: &Context,
     record: &TreeRecord,
     git: &Git,
     commits: &[Oid],
@@ -144,7 +144,7 @@ fn unsaved_commit(
     let mut lost = git.unreferenced(commits)?;
     if let Some((base, head)) = base.zip(head)
         && lost.contains(head)
-        && landed::is_in_main_branch(trees, git, record, base, Some(head), &git.tree_of(head)?)?
+        && is_in_main_branch(cx, git, record, base, Some(head), &git.tree_of(head)?)?
     {
         let landed = git.unreferenced(std::slice::from_ref(head))?;
         lost.retain(|commit| !landed.contains(commit));

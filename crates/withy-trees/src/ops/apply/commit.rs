@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use withy_os::Cancel;
 
-use super::plan::{CommitPlan, Plan};
-use super::target::Target;
-use crate::home::Scratch;
-use crate::{Code, Error, Home, Result};
+use crate::base::{Code, Error, Home, Result, Scratch};
+use crate::ops::landing::{CommitPlan, Plan, Target};
 
 /// How long interrupted hooks get to clean up, which some do by writing files.
 const HOOK_TIMEOUT: Duration = Duration::from_secs(2);

@@ -6,66 +6,61 @@ use withy_git::{Git, Head, Merge, Oid, TreeChange, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::Id;
 
-use super::base::{Base, merge_or_ours, take_files};
-use super::history::{History, Layer};
-use super::obstacles::WriteTo;
-use super::plan::{CommitPlan, Plan, Step, no_commits};
-use super::target::Target;
-use super::{LandingMode, obstacles};
-use crate::checkout::format_paths;
-use crate::create::CARRY_MESSAGE;
-use crate::{Code, Diff, Error, Flag, Hint, IoContext, Result, Trees, Verb, checkpoint, hint};
+use crate::base::{Code, Error, Flag, Hint, Home, IoContext, Result, Verb, format_paths, hint};
+use crate::inspect::Diff;
+use crate::ops::checkpoint::MESSAGE;
+use crate::ops::landing::obstacles::{self, WriteTo};
+use crate::ops::landing::{
+    CommitPlan, History, LandingMode, Layer, Plan, Step, Target, merge_or_ours, no_commits,
+    take_files,
+};
+use crate::ops::swap::file_at;
+use crate::tree::{self, Base, CARRY_MESSAGE};
 
 /// The current state of the source.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct SourceState {
-    pub(super) head: Head,
+pub(crate) struct SourceState {
+    pub(crate) head: Head,
     index: Oid,
     /// Its tracked files, plus the untracked ones that this tree carried or landed.
-    pub(super) working: Oid,
+    pub(crate) working: Oid,
 }
 
 /// The inputs of one landing.
-pub(super) struct Merger<'a> {
+pub(crate) struct Merger<'a> {
     pub(super) history: &'a History<'a>,
     pub(super) target: &'a Target,
     pub(super) work: &'a Diff,
-    pub(super) source: &'a SourceState,
+    pub(crate) source: &'a SourceState,
 }
 
 /// A plan, and its changes to working files.
-type Planned = (Plan, Vec<TreeChange>);
+pub(super) type Planned = (Plan, Vec<TreeChange>);
 
-impl Trees {
-    pub(super) fn source_state(
-        &self,
-        base: &Base,
-        target: &Target,
-        earlier: &[Plan],
-    ) -> Result<SourceState> {
-        let inspection = target.checkout().inspect(&self.home)?;
-        let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
-        if !unmerged.is_empty() {
-            return Err(Error::refused(Code::SourceBusy, "the source has unresolved conflicts")
-                .listing(unmerged)
-                .hint("resolve them first"));
-        }
-        let index = inspection.git.write_tree()?;
-        inspection.stage(&inspection.git, |_| false)?;
-        let mut brought = Vec::new();
-        let carried = carried_files(base, &target.git)?;
-        for path in earlier.iter().flat_map(|plan| &plan.paths.files).chain(&carried) {
-            if obstacles::file_at(&target.dir, path).at("read", path.as_path())?.is_some() {
-                brought.push(&path[..]);
-            }
-        }
-        inspection.git.stage(&brought, &[])?;
-        Ok(SourceState {
-            working: inspection.git.write_tree()?,
-            index,
-            head: inspection.status.head,
-        })
+pub(super) fn source_state(
+    home: &Home,
+    base: &Base,
+    target: &Target,
+    earlier: &[Plan],
+) -> Result<SourceState> {
+    let inspection = target.checkout().inspect(home)?;
+    let unmerged = inspection.paths(|dirty| dirty.worktree == Worktree::Unmerged);
+    if !unmerged.is_empty() {
+        return Err(Error::refused(Code::SourceBusy, "the source has unresolved conflicts")
+            .listing(unmerged)
+            .hint("resolve them first"));
     }
+    let index = inspection.git.write_tree()?;
+    inspection.stage(&inspection.git, |_| false)?;
+    let mut brought = Vec::new();
+    let carried = carried_files(base, &target.git)?;
+    for path in earlier.iter().flat_map(|plan| &plan.paths.files).chain(&carried) {
+        if file_at(&target.dir, path).at("read", path.as_path())?.is_some() {
+            brought.push(&path[..]);
+        }
+    }
+    inspection.git.stage(&brought, &[])?;
+    Ok(SourceState { working: inspection.git.write_tree()?, index, head: inspection.status.head })
 }
 
 /// Returns the files that the base's carried changes add.
@@ -202,8 +197,8 @@ impl Merger<'_> {
         if git.tree_of(tip)? == self.work.result {
             return Ok(tip.clone());
         }
-        let identity = checkpoint::identity(git)?;
-        Ok(git.commit_tree(&self.work.result, &[tip], checkpoint::MESSAGE, &identity)?)
+        let identity = tree::identity(git)?;
+        Ok(git.commit_tree(&self.work.result, &[tip], MESSAGE, &identity)?)
     }
 
     /// Returns a note on the files in which `working` lacks work from an earlier apply. That counts

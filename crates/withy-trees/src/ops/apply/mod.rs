@@ -1,259 +1,279 @@
 //! Applying a tree's work to its source, and recovering an interrupted apply.
 
+mod commit;
+mod merge;
+mod undo;
+
 use std::slice;
 
+use serde::{Deserialize, Serialize};
 use withy_git::{Git, Oid};
 use withy_store::TreeRecord;
 
-use super::base::{Base, take_files};
-use super::history::{History, Layer};
-use super::merge::Merger;
-use super::plan::{CommitPlan, Plan, no_commits};
+use super::landing::{
+    Applied, CommitPlan, History, LandingMode, Layer, Plan, Target, finished_work, load_landings,
+    lock_source_target, no_commits, objects, release_landing, release_unrecorded, save_both_sides,
+    swap_for, take_files,
+};
 use super::swap::{Side, Skipped};
-use super::target::Target;
-use super::{Applied, LandingMode, commit, objects};
-use crate::journal::Intent;
-use crate::owned::Owned;
-use crate::{Changes, Code, Error, ErrorKind, Expected, IoContext, Lease, Result, Trees, crash};
+use super::{direct, open_merge};
+use crate::base::journal::{self, Intent};
+use crate::base::{Code, Context, Error, ErrorKind, Home, IoContext, Lease, Result, crash};
+use crate::inspect::{self, Changes, Expected};
+use crate::tree::{Base, Owned};
+use merge::{Merger, source_state};
 
-impl Trees {
-    /// Applies a tree's new work to its source, either completely or not at all.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
-        let record = self.record(lease.id())?;
-        if record.is_direct() {
-            if !expected.is_anything() {
-                expected.require_diff(&record, &self.diff(&record)?)?;
-            }
-            return self.apply_direct(lease, &record, mode);
-        }
-        self.refresh_merge(lease)?;
-        let owned = Owned::idle(self.record(lease.id())?)?;
-        let not_applied =
-            |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
-        let target = self.target(lease, &owned.record).map_err(not_applied)?;
-        let (plan, notes) = self.prepare(&owned, &target, mode, expected).map_err(not_applied)?;
-        let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
+pub(crate) use undo::{UndoIntent, recover_undo, undo_apply};
 
-        self.begin(lease, &Intent::Apply(Box::new(plan.clone())))?;
-        crash::point("apply.intent");
-        let mut skipped = Skipped::default();
-        let attempt =
-            self.swap(&owned.record, &plan, &target).switch_to(Side::After).and_then(|left| {
-                skipped = left;
-                self.confirm_and_commit(&owned.record, &target, &plan, mode)
-            });
-        // A commit counts even if git was stopped afterwards, in a later hook.
-        match (attempt, find_commit(&target, &plan)?) {
-            (Err(error), None) => {
-                return Err(not_applied(self.roll_back_after(
-                    lease,
-                    &owned.record,
-                    &target,
-                    &plan,
-                    skipped,
-                    error,
-                )));
-            }
-            (_, commit) => self.record_landing(lease, &owned.record, &target, &mut plan, commit)?,
+/// An apply in the journal.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ApplyIntent(pub(crate) Plan);
+
+impl Intent for ApplyIntent {
+    const OPERATION: &str = "apply";
+}
+
+/// Applies a tree's new work to its source, either completely or not at all.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn apply_tree(
+    cx: &Context,
+    lease: &Lease,
+    mode: &LandingMode,
+    expected: &Expected,
+) -> Result<Applied> {
+    let record = cx.record(lease.id())?;
+    if record.is_direct() {
+        if !expected.is_anything() {
+            expected.require_diff(&record, &inspect::diff(cx, &record)?)?;
         }
-        Ok(Applied { landing: Some(plan.landing(&target.git.uncancellable())?), notes })
+        return direct::redo(cx, lease, &record, mode);
     }
+    open_merge::refresh_merge(cx, lease)?;
+    let owned = Owned::idle(cx.record(lease.id())?)?;
+    let not_applied =
+        |error: Error| error.during(format_args!("{} was not applied", owned.record.name));
+    let target = lock_source_target(cx, lease, &owned.record).map_err(not_applied)?;
+    let (plan, notes) = prepare_plan(cx, &owned, &target, mode, expected).map_err(not_applied)?;
+    let Some(mut plan) = plan else { return Ok(Applied { landing: None, notes }) };
 
-    /// Returns whether the tree has a landing that has not been undone.
-    pub fn has_landing(&self, tree: &TreeRecord) -> Result<bool> {
-        if tree.is_direct() {
-            return Ok(crate::direct::changes(&self.home, tree, &self.git)? == Changes::Changed);
-        }
-        Ok(!self.store.landings::<Plan>(&tree.id)?.is_empty())
-    }
-
-    /// Plans the apply, and saves everything needed to carry it out or undo it.
-    #[tracing::instrument(level = "debug", skip_all)]
-    fn prepare(
-        &self,
-        owned: &Owned,
-        target: &Target,
-        mode: &LandingMode,
-        expected: &Expected,
-    ) -> Result<(Option<Plan>, Vec<String>)> {
-        let record = &owned.record;
-        target.ensure_no_git_operation()?;
-        if *mode != LandingMode::Uncommitted {
-            target.require_unlocked_index()?;
-        }
-        let earlier = self.landings(&target.git, record)?;
-        self.release_unrecorded(&target.git, record, &earlier)?;
-        let mut work = self.finished_work(owned, &target.git, expected)?;
-        let base = Base::read(&target.git, &record.base)?;
-        let source = self.source_state(&base, target, &earlier)?;
-        let history = History {
-            home: &self.home,
-            git: &target.git,
-            record,
-            base,
-            tip: work.head.as_ref(),
-            landings: &earlier,
-            source: &source.head,
-        };
-        if !work.too_large.is_empty() {
-            // An earlier apply may have landed such a file while it was small. Do not delete it.
-            let origin = history.origin(source.head.commit.as_ref().ok_or_else(no_commits)?)?;
-            let landed = history.landed(&origin, Layer::Working(&source.working))?;
-            let is_left_out = |path: &_| work.too_large.contains(path);
-            work.result = take_files(&self.home, &target.git, &work.result, &landed, is_left_out)?;
-        }
-        let merger = Merger { history: &history, target, work: &work, source: &source };
-        let (planned, withheld) = merger.plan(mode)?;
-        let notes = work.notes.iter().cloned().chain(withheld);
-        let Some((plan, changes)) = planned else { return Ok((None, notes.collect())) };
-
-        let kept = self.save_both_sides(record, target, &plan, &changes).and_then(|note| {
-            // The copies must be of the same files that were merged.
-            let is_same = self.source_state(&history.base, target, &earlier)? == source;
-            is_same.then_some(note).ok_or_else(changed_meanwhile)
+    journal::begin(&cx.store, lease, &ApplyIntent(plan.clone()))?;
+    crash::point("apply.intent");
+    let mut skipped = Skipped::default();
+    let attempt =
+        swap_for(&cx.home, &owned.record, &plan, &target).switch_to(Side::After).and_then(|left| {
+            skipped = left;
+            confirm_and_commit(&cx.home, &owned.record, &target, &plan, mode)
         });
-        if kept.is_err() {
-            self.release_landing(&target.git, record, &plan.id)?;
+    // A commit counts even if git was stopped afterwards, in a later hook.
+    match (attempt, find_commit(&target, &plan)?) {
+        (Err(error), None) => {
+            return Err(not_applied(roll_back_after(
+                cx,
+                lease,
+                &owned.record,
+                &target,
+                &plan,
+                skipped,
+                error,
+            )));
         }
-        kept.map(|note| (Some(plan), notes.chain(note).collect()))
+        (_, commit) => record_landing(cx, lease, &owned.record, &target, &mut plan, commit)?,
     }
+    Ok(Applied { landing: Some(plan.landing(&target.git.uncancellable())?), notes })
+}
 
-    fn confirm_and_commit(
-        &self,
-        record: &TreeRecord,
-        target: &Target,
-        plan: &Plan,
-        mode: &LandingMode,
-    ) -> Result<()> {
-        crash::point("apply.switched");
-        let swap = self.swap(record, plan, target);
-        if !swap.differing_from(Side::After)?.is_empty() || target.git.head()? != plan.head {
-            return Err(changed_meanwhile());
-        }
-        let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message)) =
-            (&plan.commit, mode)
-        else {
-            return Ok(());
-        };
-        commit::make(&self.home, target, plan, commit, message)?;
-        crash::point("apply.committed");
-        Ok(())
+/// Returns whether the tree has a landing that has not been undone.
+pub(crate) fn has_landing(cx: &Context, tree: &TreeRecord) -> Result<bool> {
+    if tree.is_direct() {
+        return Ok(inspect::direct::changes(&cx.home, tree, &cx.git)? == Changes::Changed);
     }
+    Ok(!cx.store.landings::<Plan>(&tree.id)?.is_empty())
+}
 
-    #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
-    fn record_landing(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        target: &Target,
-        plan: &mut Plan,
-        made: Option<Oid>,
-    ) -> Result<()> {
-        let git = target.git.uncancellable();
-        abandon_merge(target, plan)?;
-        // A hook may have run `git gc`.
-        objects::restore(&self.home, &git, record, slice::from_ref(plan))?;
-        if made.is_none() {
-            plan.commit = None;
-        }
-        if let (Some(commit), Some(made)) = (&mut plan.commit, made) {
-            // A hook, such as a formatter, may have staged more.
-            let with_hooks =
-                git.merge_trees(&commit.tree, &plan.index.after, &git.tree_of(&made)?)?;
-            objects::pin(&git, record, &plan.id, "commit", &made)?;
-            commit.made = Some(made);
-            if let withy_git::Merge::Clean(index) = with_hooks
-                && index != plan.index.after
-            {
-                plan.index.after = index;
-                objects::keep(&self.home, &git, record, plan)?;
-            }
-            target.move_index(&plan.index.before, &plan.index.after).map_err(|error| {
-                error
-                    .during("the commit was made, but the source's index is not up to date")
-                    .hint("any later withy command will finish this")
-            })?;
-            crash::point("apply.indexed");
-        } else {
-            plan.index.after = plan.index.before.clone();
-        }
-        self.finish(lease, || Ok(self.store.add_landing(&plan.id, &record.id, plan)?))
+/// Plans the apply, and saves everything needed to carry it out or undo it.
+#[tracing::instrument(level = "debug", skip_all)]
+fn prepare_plan(
+    cx: &Context,
+    owned: &Owned,
+    target: &Target,
+    mode: &LandingMode,
+    expected: &Expected,
+) -> Result<(Option<Plan>, Vec<String>)> {
+    let record = &owned.record;
+    target.ensure_no_git_operation()?;
+    if *mode != LandingMode::Uncommitted {
+        target.require_unlocked_index()?;
     }
-
-    /// Rolls the source back after `error`, and returns that error with a note on the source's
-    /// state. `skipped` holds the files that the apply itself left alone.
-    fn roll_back_after(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        target: &Target,
-        plan: &Plan,
-        mut skipped: Skipped,
-        mut error: Error,
-    ) -> Error {
-        let swap = self.swap(record, plan, target);
-        let aside = self.home.data(&record.id).join("set-aside").join(plan.id.as_str());
-        let is_commit_failure = matches!(error.code, Code::Commit);
-        let put_back = || -> Result<Skipped> {
-            // After a failed commit, any edit is a hook's edit of the work being rolled back.
-            let edited = if is_commit_failure { swap.edited()? } else { Vec::new() };
-            if !edited.is_empty() {
-                skipped = swap.set_aside(&edited, &aside)?;
-            }
-            Ok(self.roll_back(lease, record, target, plan)?.after(skipped))
-        };
-        let left = put_back();
-        if aside.exists() {
-            error = error
-                .note(format_args!("The hooks' versions of the files are in {}.", aside.display()));
-        }
-        match left {
-            Ok(left) if !left.is_empty() => left.explain(error),
-            Ok(_) if error.kind == ErrorKind::Refused => error,
-            Ok(_) if is_commit_failure => error.note("The applied files are as they were."),
-            Ok(_) => error.note("The source is as it was."),
-            Err(second) => error
-                .with_kind(ErrorKind::Failed)
-                .note(format_args!("The source is not back as it was yet: {second}"))
-                .hint("any later withy command will try again"),
-        }
+    let earlier = load_landings(cx, &target.git, record)?;
+    release_unrecorded(&cx.home, &target.git, record, &earlier)?;
+    let mut work = finished_work(cx, owned, &target.git, expected)?;
+    let base = Base::read(&target.git, &record.base)?;
+    let source = source_state(&cx.home, &base, target, &earlier)?;
+    let history = History {
+        home: &cx.home,
+        git: &target.git,
+        record,
+        base,
+        tip: work.head.as_ref(),
+        landings: &earlier,
+        source: &source.head,
+    };
+    if !work.too_large.is_empty() {
+        // An earlier apply may have landed such a file while it was small. Do not delete it.
+        let origin = history.origin(source.head.commit.as_ref().ok_or_else(no_commits)?)?;
+        let landed = history.landed(&origin, Layer::Working(&source.working))?;
+        let is_left_out = |path: &_| work.too_large.contains(path);
+        work.result = take_files(&cx.home, &target.git, &work.result, &landed, is_left_out)?;
     }
+    let merger = Merger { history: &history, target, work: &work, source: &source };
+    let (planned, withheld) = merger.plan(mode)?;
+    let notes = work.notes.iter().cloned().chain(withheld);
+    let Some((plan, changes)) = planned else { return Ok((None, notes.collect())) };
 
-    #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
-    fn roll_back(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        target: &Target,
-        plan: &Plan,
-    ) -> Result<Skipped> {
-        abandon_merge(target, plan)?;
-        let left = self.swap(record, plan, target).switch_to(Side::Before)?;
-        crash::point("apply.rolled-back");
-        self.finish(lease, || Ok(()))?;
-        self.release_landing(&target.git, record, &plan.id).map(|()| left)
+    let kept = save_both_sides(&cx.home, record, target, &plan, &changes).and_then(|note| {
+        // The copies must be of the same files that were merged.
+        let is_same = source_state(&cx.home, &history.base, target, &earlier)? == source;
+        is_same.then_some(note).ok_or_else(changed_meanwhile)
+    });
+    if kept.is_err() {
+        release_landing(&cx.home, &target.git, record, &plan.id)?;
     }
+    kept.map(|note| (Some(plan), notes.chain(note).collect()))
+}
 
-    pub(crate) fn recover_apply(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        mut plan: Plan,
-    ) -> Result<()> {
-        let target = self.target(lease, record)?;
-        let commit = find_commit(&target, &plan)?;
-        let swap = self.swap(record, &plan, &target);
-        swap.recover()?.record(&self.store, &record.id, "an apply was interrupted")?;
-        let has_arrived = swap.differing_from(Side::After)?.is_empty();
-        // If HEAD has moved, the user has built on the files as they are.
-        let stays = has_arrived && (plan.commit.is_none() || target.git.head()? != plan.head);
-        if commit.is_some() || stays {
-            self.record_landing(lease, record, &target, &mut plan, commit)
-        } else {
-            let left = self.roll_back(lease, record, &target, &plan)?;
-            left.record(&self.store, &record.id, "an apply was interrupted and rolled back")
+fn confirm_and_commit(
+    home: &Home,
+    record: &TreeRecord,
+    target: &Target,
+    plan: &Plan,
+    mode: &LandingMode,
+) -> Result<()> {
+    crash::point("apply.switched");
+    let swap = swap_for(home, record, plan, target);
+    if !swap.differing_from(Side::After)?.is_empty() || target.git.head()? != plan.head {
+        return Err(changed_meanwhile());
+    }
+    let (Some(commit), LandingMode::Commit(message) | LandingMode::Merge(message)) =
+        (&plan.commit, mode)
+    else {
+        return Ok(());
+    };
+    commit::make(home, target, plan, commit, message)?;
+    crash::point("apply.committed");
+    Ok(())
+}
+
+#[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
+fn record_landing(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    target: &Target,
+    plan: &mut Plan,
+    made: Option<Oid>,
+) -> Result<()> {
+    let git = target.git.uncancellable();
+    abandon_merge(target, plan)?;
+    // A hook may have run `git gc`.
+    objects::restore(&cx.home, &git, record, slice::from_ref(plan))?;
+    if made.is_none() {
+        plan.commit = None;
+    }
+    if let (Some(commit), Some(made)) = (&mut plan.commit, made) {
+        // A hook, such as a formatter, may have staged more.
+        let with_hooks = git.merge_trees(&commit.tree, &plan.index.after, &git.tree_of(&made)?)?;
+        objects::pin(&git, record, &plan.id, "commit", &made)?;
+        commit.made = Some(made);
+        if let withy_git::Merge::Clean(index) = with_hooks
+            && index != plan.index.after
+        {
+            plan.index.after = index;
+            objects::keep(&cx.home, &git, record, plan)?;
         }
+        target.move_index(&plan.index.before, &plan.index.after).map_err(|error| {
+            error
+                .during("the commit was made, but the source's index is not up to date")
+                .hint("any later withy command will finish this")
+        })?;
+        crash::point("apply.indexed");
+    } else {
+        plan.index.after = plan.index.before.clone();
+    }
+    journal::finish(&cx.store, lease, || Ok(cx.store.add_landing(&plan.id, &record.id, plan)?))
+}
+
+/// Rolls the source back after `error`, and returns that error with a note on the source's
+/// state. `skipped` holds the files that the apply itself left alone.
+fn roll_back_after(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    target: &Target,
+    plan: &Plan,
+    mut skipped: Skipped,
+    mut error: Error,
+) -> Error {
+    let swap = swap_for(&cx.home, record, plan, target);
+    let aside = cx.home.data(&record.id).join("set-aside").join(plan.id.as_str());
+    let is_commit_failure = matches!(error.code, Code::Commit);
+    let put_back = || -> Result<Skipped> {
+        // After a failed commit, any edit is a hook's edit of the work being rolled back.
+        let edited = if is_commit_failure { swap.edited()? } else { Vec::new() };
+        if !edited.is_empty() {
+            skipped = swap.set_aside(&edited, &aside)?;
+        }
+        Ok(roll_back(cx, lease, record, target, plan)?.after(skipped))
+    };
+    let left = put_back();
+    if aside.exists() {
+        error = error
+            .note(format_args!("The hooks' versions of the files are in {}.", aside.display()));
+    }
+    match left {
+        Ok(left) if !left.is_empty() => left.explain(error),
+        Ok(_) if error.kind == ErrorKind::Refused => error,
+        Ok(_) if is_commit_failure => error.note("The applied files are as they were."),
+        Ok(_) => error.note("The source is as it was."),
+        Err(second) => error
+            .with_kind(ErrorKind::Failed)
+            .note(format_args!("The source is not back as it was yet: {second}"))
+            .hint("any later withy command will try again"),
+    }
+}
+
+#[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
+fn roll_back(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    target: &Target,
+    plan: &Plan,
+) -> Result<Skipped> {
+    abandon_merge(target, plan)?;
+    let left = swap_for(&cx.home, record, plan, target).switch_to(Side::Before)?;
+    crash::point("apply.rolled-back");
+    journal::finish(&cx.store, lease, || Ok(()))?;
+    release_landing(&cx.home, &target.git, record, &plan.id).map(|()| left)
+}
+
+pub(crate) fn recover(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    mut plan: Plan,
+) -> Result<()> {
+    let target = lock_source_target(cx, lease, record)?;
+    let commit = find_commit(&target, &plan)?;
+    let swap = swap_for(&cx.home, record, &plan, &target);
+    swap.recover()?.record(&cx.store, &record.id, "an apply was interrupted")?;
+    let has_arrived = swap.differing_from(Side::After)?.is_empty();
+    // If HEAD has moved, the user has built on the files as they are.
+    let stays = has_arrived && (plan.commit.is_none() || target.git.head()? != plan.head);
+    if commit.is_some() || stays {
+        record_landing(cx, lease, record, &target, &mut plan, commit)
+    } else {
+        let left = roll_back(cx, lease, record, &target, &plan)?;
+        left.record(&cx.store, &record.id, "an apply was interrupted and rolled back")
     }
 }
 

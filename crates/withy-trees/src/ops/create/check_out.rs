@@ -6,15 +6,14 @@ use withy_git::{Config, Git, Oid, Repository};
 use withy_os::{Copier, Dir};
 use withy_store::TreeRecord;
 
-use super::{CHECKOUT_TIMEOUT, Cone, SizeEstimate, stat_cache_pin};
-use crate::admit::{DiskClaim, DiskRequest};
-use crate::copy::{Item, copy};
-use crate::owned::Owned;
-use crate::provide::{IncludedFiles, Selection};
-use crate::snapshot::{FreshCheckout, Scan, ScanOptions};
-use crate::spare::Spare;
-use crate::spare::SpareContents;
-use crate::{IoContext, Lease, Result, Trees, crash, files};
+use super::register;
+use crate::base::space::{DiskClaim, DiskRequest, try_claim_space};
+use crate::base::{Context, IoContext, Item, Lease, Result, SizeEstimate, copy, crash, files};
+use crate::provision::include::Selection;
+use crate::provision::spare::{Spare, SpareContents, find_spare, take_spare};
+use crate::provision::{self, CHECKOUT_TIMEOUT, Cone};
+use crate::snapshot::{self, FreshCheckout, Scan, ScanOptions};
+use crate::tree::{self, Owned, gitlink, stat_cache_pin, trees_dir_for};
 
 /// What a creation obtains before it writes anything.
 #[derive(Debug)]
@@ -37,100 +36,97 @@ pub(super) struct CheckedOut {
     pub(super) weight: Option<SizeEstimate>,
 }
 
-impl Trees {
-    /// Finds a spare if there is one, and claims disk space for the tree and its `included` files.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub(super) fn prepare_inputs<'a>(
-        &self,
-        repository: &Repository,
-        base: &Oid,
-        cone: &'a Cone,
-        included: SizeEstimate,
-    ) -> Result<CreateInputs<'a>> {
-        let (folder, repo) = (&self.trees_dir_for(repository)?, &repository.common_dir);
-        if cone.is_whole()
-            && let Some(spare) = self.find_spare(repo, folder)
-            && let Some(way) = spare.update_cost(&self.git.in_git_dir(repo), base)
-            && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
-            && let Ok(room) = self.try_claim_space(DiskRequest { folder, repo, bytes })?
-        {
-            return Ok(CreateInputs {
-                cone,
-                weight: spare.weight() + way,
-                spare: Some(spare),
-                room,
-            });
-        }
-        let weight = SizeEstimate::of_checkout(&self.git, repo, base, cone)?;
-        let room =
-            self.claim_space(DiskRequest { folder, repo, bytes: (weight + included).bytes })?;
-        Ok(CreateInputs { cone, spare: None, weight, room })
+/// Finds a spare if there is one, and claims disk space for the tree and its `included` files.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(super) fn prepare_inputs<'a>(
+    cx: &Context,
+    repository: &Repository,
+    base: &Oid,
+    cone: &'a Cone,
+    included: SizeEstimate,
+) -> Result<CreateInputs<'a>> {
+    let (folder, repo) = (&trees_dir_for(cx, repository)?, &repository.common_dir);
+    if cone.is_whole()
+        && let Some(spare) = find_spare(cx, repo, folder)
+        && let Some(way) = spare.update_cost(&cx.git.in_git_dir(repo), base)
+        && let bytes = spare.bytes_to_write(included).saturating_add(way.bytes)
+        && let Ok(room) = try_claim_space(cx, DiskRequest { folder, repo, bytes })?
+    {
+        return Ok(CreateInputs { cone, weight: spare.weight() + way, spare: Some(spare), room });
     }
+    let weight = provision::estimate_checkout(&cx.git, repo, base, cone)?;
+    let room =
+        provision::claim_space(cx, DiskRequest { folder, repo, bytes: (weight + included).bytes })?;
+    Ok(CreateInputs { cone, spare: None, weight, room })
+}
 
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, has_spare = inputs.spare.is_some()))]
-    pub(super) fn check_out_files(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        token: &str,
-        selection: Selection,
-        inputs: CreateInputs<'_>,
-    ) -> Result<CheckedOut> {
-        let CreateInputs { cone, spare, weight, mut room } = inputs;
-        let git = self.git_for(lease).within(CHECKOUT_TIMEOUT);
-        let admin = self.register(&git, record, token)?;
-        copy_crypt_keys(&git, record, &admin)?;
-        let git = git.in_worktree(&admin, &record.path);
-        let config = git.config()?;
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, has_spare = inputs.spare.is_some()))]
+pub(super) fn check_out_files(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    token: &str,
+    selection: Selection,
+    inputs: CreateInputs<'_>,
+) -> Result<CheckedOut> {
+    let CreateInputs { cone, spare, weight, mut room } = inputs;
+    let git = cx.git_for(lease).within(CHECKOUT_TIMEOUT);
+    let admin = register::register(&cx.home, &git, record, token)?;
+    copy_crypt_keys(&git, record, &admin)?;
+    let git = git.in_worktree(&admin, &record.path);
+    let config = git.config()?;
 
-        let had_spare = spare.is_some();
-        let taken = spare
-            .map(|spare| self.take_spare(spare, record, &admin, &git, &config, &selection.wanted));
-        let taken = taken.transpose()?.flatten();
-        self.claim(record, &admin, token)?;
-        crash::point("create.claimed");
-        let owned = Owned::prove(self.record(&record.id)?)?;
-        let birth = if let Some(taken) = &taken {
-            if taken.commit != record.base {
-                git.pin(&stat_cache_pin(&record.id), &taken.commit)?;
-            }
-            taken.birth
+    let had_spare = spare.is_some();
+    let taken =
+        spare.map(|spare| take_spare(cx, spare, record, &admin, &git, &config, &selection.wanted));
+    let taken = taken.transpose()?.flatten();
+    tree::claim(cx, record, &admin, token)?;
+    crash::point("create.claimed");
+    let owned = Owned::prove(cx.record(&record.id)?)?;
+    let birth = if let Some(taken) = &taken {
+        if taken.commit != record.base {
+            git.pin(&stat_cache_pin(&record.id), &taken.commit)?;
+        }
+        taken.birth
+    } else {
+        if had_spare {
+            drop(room);
+            room =
+                provision::claim_space_for(cx, record, (weight + selection.wanted.weight()).bytes)?;
+        }
+        if cone.is_whole() {
+            git.check_out(&record.base)?;
         } else {
-            if had_spare {
-                drop(room);
-                room = self.claim_space_for(record, (weight + selection.wanted.weight()).bytes)?;
-            }
-            if cone.is_whole() {
-                git.check_out(&record.base)?;
-            } else {
-                cone.check_out(&git, &admin, &config, &record.base)?;
-            }
-            crash::point("create.checked-out");
-            let index = &admin.join("index");
-            self.record_stat_cache(FreshCheckout {
+            cone.check_out(&git, &admin, &config, &record.base)?;
+        }
+        crash::point("create.checked-out");
+        let index = &admin.join("index");
+        snapshot::record_stat_cache(
+            &cx.home,
+            FreshCheckout {
                 dir: &owned.dir,
                 index,
                 commit: &record.base,
                 git: &git.uncancellable(),
-                provided: &IncludedFiles::default(),
-            })?
-        };
-        self.set_stat_cache(&record.id, Some(birth))?;
-        crash::point("create.born");
+                is_included: &|_| false,
+            },
+        )?
+    };
+    snapshot::set_stat_cache(&cx.home, &record.id, Some(birth))?;
+    crash::point("create.born");
 
-        drop(room);
-        let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");
-        let weight = (!is_sparse).then(|| weight + selection.wanted.weight());
-        let leftovers = taken.map(|taken| (taken.provided, taken.written));
-        Ok(CheckedOut { owned, config, selection, leftovers, weight })
-    }
+    drop(room);
+    let is_sparse = !cone.is_whole() || config.is_on("core.sparsecheckout");
+    let weight = (!is_sparse).then(|| weight + selection.wanted.weight());
+    let leftovers = taken.map(|taken| (taken.provided, taken.written));
+    Ok(CheckedOut { owned, config, selection, leftovers, weight })
 }
 
 /// Copies git-crypt's keys, which it looks for in each worktree's own git directory. They are not
 /// linked, because `git-crypt lock` in the tree deletes them.
 fn copy_crypt_keys(git: &Git, record: &TreeRecord, admin: &Path) -> Result<()> {
     const KEYS: &str = "git-crypt/keys";
-    let source_admin = crate::gitlink::git_dir_of(&record.source);
+    let source_admin = gitlink::git_dir_of(&record.source);
     let mut places = source_admin.iter().chain([&record.repo]).map(|git_dir| git_dir.join(KEYS));
     let Some((from, path)) = places.find_map(|path| Some((Dir::open(&path).ok()?, path))) else {
         return Ok(());

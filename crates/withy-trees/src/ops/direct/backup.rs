@@ -11,10 +11,9 @@ use withy_git::Git;
 use withy_os::{Cancel, Copier, Dir, Kind, Stat};
 use withy_store::TreeRecord;
 
-use super::ledger::{self, Boundary};
-use crate::error::format_list;
+use crate::base::{Context, Home, IoContext, Result, crash, files, format_list};
+use crate::inspect::direct::turn_log::{self, Boundary};
 use crate::snapshot::{Scan, ScanOptions};
-use crate::{Home, IoContext, Result, Trees, crash, files};
 
 /// The name of the repository in a list of unsaved paths.
 pub(super) const NAME: &[u8] = b".git";
@@ -22,14 +21,14 @@ pub(super) const NAME: &[u8] = b".git";
 const MAX_COPIED_BYTES: u64 = 64 << 10;
 
 /// Returns the size of the repository, if it cannot be hard-linked and exceeds the budget.
-pub(super) fn size_over_budget(trees: &Trees, record: &TreeRecord) -> Result<Option<u64>> {
-    let scratch = trees.home.scratch()?;
+pub(super) fn size_over_budget(cx: &Context, record: &TreeRecord) -> Result<Option<u64>> {
+    let scratch = cx.home.scratch()?;
     if std::fs::hard_link(record.repo.join("HEAD"), scratch.join("HEAD")).is_ok() {
         return Ok(None);
     }
     let scan = Dir::open(&record.repo).and_then(|dir| Scan::new(&dir, ScanOptions::default()));
     let bytes = scan.at("read", &record.repo)?.allocated;
-    Ok((bytes > trees.settings.ignored_budget).then_some(bytes))
+    Ok((bytes > cx.settings.ignored_budget).then_some(bytes))
 }
 
 #[tracing::instrument(name = "back_up_repository", level = "debug", skip_all, fields(tree = %record.id))]
@@ -119,7 +118,7 @@ pub(super) fn repair(
 }
 
 fn directory(home: &Home, record: &TreeRecord) -> PathBuf {
-    ledger::directory(home, &record.id).join("git")
+    turn_log::directory(home, &record.id).join("git")
 }
 
 /// Copies every entry of `from` that is missing in `to`.

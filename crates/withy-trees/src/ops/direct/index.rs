@@ -3,25 +3,24 @@
 //! The earlier index file is the starting point, so that every stage and flag is restored.
 
 use std::collections::HashMap;
-use std::fs;
-use std::io;
 use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
 use withy_git::{IndexRow, IndexRows};
 use withy_os::raw::Bytes;
 use withy_os::{Cancel, Dir};
 
-use super::SourceCheckout;
-use super::change::Change;
-use crate::{Code, Error, Home, IoContext, Result, crash, files};
+use crate::base::{Code, Error, Home, IoContext, Result, crash, files};
+use crate::inspect::direct::Change;
+use crate::tree::SourceCheckout;
 
 /// How long to wait for an editor or a shell prompt to unlock the index.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAFT: &str = "index.withy";
 const LOCK: &str = "index.lock";
 
-pub(super) type IndexChange = (Bytes, Change<Vec<IndexRow>>);
+pub(crate) type IndexChange = (Bytes, Change<Vec<IndexRow>>);
 
 /// Applies `changes` to the source's index, starting from the earlier index in `kept`. It is
 /// idempotent.

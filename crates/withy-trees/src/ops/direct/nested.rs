@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use withy_os::raw::Bytes;
 
-use super::SourceCheckout;
-use crate::provide::ancestors;
+use crate::base::{Context, Result, ancestors};
 use crate::snapshot::Listing;
-use crate::{Result, Trees, gitlink};
+use crate::tree::{SourceCheckout, gitlink};
 
 /// The directories of nested worktrees, relative to the top of the checkout.
 #[derive(Debug)]
@@ -17,7 +16,7 @@ impl NestedWorktrees {
     /// Finds the repositories in `listings` that are linked worktrees, or trees that Withy has
     /// removed. Any other deleted repository counts as plain files, which an undo restores.
     pub(super) fn find(
-        trees: &Trees,
+        cx: &Context,
         place: &SourceCheckout,
         listings: [&Listing; 2],
     ) -> Result<Self> {
@@ -28,7 +27,7 @@ impl NestedWorktrees {
             // A submodule's git directory has no `commondir` file.
             let is_linked =
                 gitlink::git_dir_of(&path).is_some_and(|admin| admin.join("commondir").exists());
-            if is_linked || trees.store.trees_at(&path)?.iter().any(|tree| tree.state.is_gone()) {
+            if is_linked || cx.store.trees_at(&path)?.iter().any(|tree| tree.state.is_gone()) {
                 found.insert(directory);
             }
         }

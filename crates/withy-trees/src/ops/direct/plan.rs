@@ -4,47 +4,33 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use withy_git::{Entry, Head, IndexRows, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::{Id, TreeRecord};
 
-use super::change::{Change, ChangeSet};
-use super::index::{IndexChange, require_unlocked};
-use super::ledger::{self, Boundary};
-use super::others::NestedWorktrees;
+use super::index::require_unlocked;
+use super::nested::NestedWorktrees;
+use super::reversal::Reversal;
+use super::summary::beyond_diff;
 use super::switch::Switch;
-use super::{OPERATION_FILES, SourceCheckout, summary};
-use crate::checkout::format_paths;
-use crate::provide::ancestors;
-use crate::snapshot::{Listing, Version};
-use crate::vault::ObjectStore;
-use crate::{Code, Error, Flag, Home, IoContext, Result, Trees, Verb, files, hint};
-
-/// An undo or a redo, as stored in the journal.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Reversal {
-    pub(super) is_undo: bool,
-    /// HEAD before and after.
-    pub(super) heads: [Head; 2],
-    pub(super) branch: Option<(Bytes, Change<Oid>)>,
-    pub(super) index: Vec<IndexChange>,
-    pub(super) files: Switch,
-    /// The switch of the [`OPERATION_FILES`]. In the journal, `operation` is taken by the intent's
-    /// tag.
-    #[serde(rename = "operation_files")]
-    pub(super) operation: Switch,
-}
+use crate::base::{
+    Code, Context, Error, Flag, Home, IoContext, Result, Verb, ancestors, files, format_paths, hint,
+};
+use crate::inspect::direct::turn_log::{self, Boundary, TurnLog};
+use crate::inspect::direct::{Change, ChangeSet};
+use crate::ops::swap::require_no_writer;
+use crate::snapshot::{self, Listing, ObjectStore, Version, backup};
+use crate::tree::{OPERATION_FILES, SourceCheckout};
 
 /// The steps that take the source through an undo or a redo.
 #[derive(Debug)]
-pub(super) struct Route<'a> {
+pub(crate) struct Route<'a> {
     pub(super) is_undo: bool,
-    pub(super) steps: Vec<[&'a Boundary; 2]>,
-    pub(super) ends: [&'a Boundary; 2],
+    steps: Vec<[&'a Boundary; 2]>,
+    ends: [&'a Boundary; 2],
     /// The branch whose tip the states record.
-    pub(super) branch: Option<&'a Bytes>,
+    pub(crate) branch: Option<&'a Bytes>,
 }
 
 /// The source as saved in one snapshot.
@@ -54,152 +40,144 @@ struct State {
     index: IndexRows,
 }
 
-impl Trees {
-    /// Plans a reversal, and saves all the files needed to carry it out. Also returns notes on what
-    /// it leaves alone.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn plan_reversal(
-        &self,
-        record: &TreeRecord,
-        place: &SourceCheckout,
-        route: &Route<'_>,
-    ) -> Result<(Reversal, Vec<String>)> {
-        require_unlocked(place)?;
-        crate::snapshot::backup::load_if_pruned(self, &place.git, record)?;
-        let (heads, branch) = plan_refs(place, route)?;
-        let (object_store, kept) =
-            (ObjectStore::open(&self.home)?, reversal_dir(&self.home, &record.id));
-        files::remove_dir_all(&kept)?;
-        let (mut files, mut operation, mut index) =
-            (ChangeSet::default(), ChangeSet::default(), ChangeSet::default());
-        let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
-        let (mut worktrees, mut late) = (BTreeSet::new(), BTreeSet::new());
-        for boundaries in &route.steps {
-            // Each call leaves its index in `kept`, so the last one read is the one to restore.
-            let [from, to] = boundaries
-                .map(|boundary| self.state(record, place, boundary, &kept, &object_store));
-            let (from, to) = (from?, to?);
-            unknown.extend(from.files.skipped.iter().chain(&to.files.skipped).cloned());
-            let others = NestedWorktrees::find(self, place, [&from.files, &to.files])?;
-            let is_late = |path: &Bytes| boundaries.iter().any(|it| it.late.files.contains(path));
-            files.add_step(&from.files.entries, &to.files.entries, |path| {
-                if let Some(worktree) = others.containing(path) {
-                    worktrees.insert(worktree.clone());
-                } else if let Some(top) = unswitchable_ancestor(path, [&from.files, &to.files]) {
-                    unknown.insert(top);
-                } else if is_late(path) {
-                    late.insert(path.clone());
-                } else {
-                    return true;
-                }
-                false
-            });
-            operation.add_step(&from.operation.entries, &to.operation.entries, |_| true);
-            index.add_step(&from.index, &to.index, |path| !is_late(path));
-            last_seen.get_or_insert(from.index);
-        }
-        let id = Id::random().cannot("make an id")?;
-        let versions = files;
-        let mut files =
-            Switch::prepare((&id, kept.join("files")), &versions, place, &object_store)?;
-        let operation =
-            Switch::prepare((&id, kept.join("operation")), &operation, place, &object_store)?;
-        require_same_operation(place, &operation)?;
+/// Plans a reversal, and saves all the files needed to carry it out. Also returns notes on what
+/// it leaves alone.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(super) fn plan_reversal(
+    cx: &Context,
+    record: &TreeRecord,
+    place: &SourceCheckout,
+    route: &Route<'_>,
+) -> Result<(Reversal, Vec<String>)> {
+    require_unlocked(place)?;
+    backup::load_if_pruned(&cx.home, &place.git, record)?;
+    let (heads, branch) = plan_refs(place, route)?;
+    let (object_store, kept) = (ObjectStore::open(&cx.home)?, reversal_dir(&cx.home, &record.id));
+    files::remove_dir_all(&kept)?;
+    let (mut files, mut operation, mut index) =
+        (ChangeSet::default(), ChangeSet::default(), ChangeSet::default());
+    let (mut unknown, mut last_seen) = (BTreeSet::new(), None);
+    let (mut worktrees, mut late) = (BTreeSet::new(), BTreeSet::new());
+    for boundaries in &route.steps {
+        // Each call leaves its index in `kept`, so the last one read is the one to restore.
+        let [from, to] = boundaries
+            .map(|boundary| read_state(&cx.home, record, place, boundary, &kept, &object_store));
+        let (from, to) = (from?, to?);
+        unknown.extend(from.files.skipped.iter().chain(&to.files.skipped).cloned());
+        let others = NestedWorktrees::find(cx, place, [&from.files, &to.files])?;
+        let is_late = |path: &Bytes| boundaries.iter().any(|it| it.late.files.contains(path));
+        files.add_step(&from.files.entries, &to.files.entries, |path| {
+            if let Some(worktree) = others.containing(path) {
+                worktrees.insert(worktree.clone());
+            } else if let Some(top) = unswitchable_ancestor(path, [&from.files, &to.files]) {
+                unknown.insert(top);
+            } else if is_late(path) {
+                late.insert(path.clone());
+            } else {
+                return true;
+            }
+            false
+        });
+        operation.add_step(&from.operation.entries, &to.operation.entries, |_| true);
+        index.add_step(&from.index, &to.index, |path| !is_late(path));
+        last_seen.get_or_insert(from.index);
+    }
+    let id = Id::random().cannot("make an id")?;
+    let versions = files;
+    let mut files = Switch::prepare((&id, kept.join("files")), &versions, place, &object_store)?;
+    let operation =
+        Switch::prepare((&id, kept.join("operation")), &operation, place, &object_store)?;
+    require_same_operation(place, &operation)?;
 
-        // A changed log or build product is no reason to refuse the rest.
-        let (now, mut changed) = (place.git.index_rows()?, files.edited(&place.dir)?);
-        let ignored = place.git.ignored(changed.iter().filter(|path| !now.contains_key(*path)))?;
-        let ignored: BTreeSet<_> = ignored.into_iter().collect();
-        changed.retain(|path| !ignored.contains(path));
-        files.exclude(&ignored);
-        changed.extend(files.obstacles(&place.dir)?);
+    // A changed log or build product is no reason to refuse the rest.
+    let (now, mut changed) = (place.git.index_rows()?, files.edited(&place.dir)?);
+    let ignored = place.git.ignored(changed.iter().filter(|path| !now.contains_key(*path)))?;
+    let ignored: BTreeSet<_> = ignored.into_iter().collect();
+    changed.retain(|path| !ignored.contains(path));
+    files.exclude(&ignored);
+    changed.extend(files.obstacles(&place.dir)?);
 
-        // If a file was staged or committed since, reverting it would leave the change in git.
-        let last_seen = last_seen.unwrap_or_default();
-        let committed = match (&route.ends[1].view.head.commit, &heads[1].commit) {
-            (Some(then), Some(now)) => place.git.changes(then, now)?,
-            _ => Vec::new(),
-        };
-        let committed: BTreeSet<_> = committed.into_iter().map(|change| change.path).collect();
-        let is_in_git = |path: &&Bytes| {
-            let is_back =
-                index.0.get(*path).is_some_and(|change| change.to.as_ref() == now.get(*path));
-            committed.contains(*path) || (now.get(*path) != last_seen.get(*path) && !is_back)
-        };
-        changed.extend(files.files().iter().chain(index.0.keys()).filter(is_in_git).cloned());
-        if !changed.is_empty() {
-            let (handle, snapshot) = (record.handle(), &route.ends[1].snapshot);
-            return Err(Error::refused(
-                Code::MovedOn,
-                "these files were edited, staged or committed since",
-            )
-            .listing(changed)
-            .hint(hint![
-                "do it by hand: ",
-                Verb::Restore
-                    .on(handle)
-                    .with(Flag::Snapshot)
-                    .value(snapshot)
-                    .with(Flag::As)
-                    .value("NEW"),
-                " creates a tree with the files as they were"
-            ]));
-        }
-
-        crate::land::require_no_writer(&place.dir, files.files())?;
-
-        let views: Vec<_> = route.steps.iter().map(|step| step.map(|it| &it.view)).collect();
-        let git = ledger::with_own_objects(&place.git, record, &self.home)?;
-        let diff = ledger::sum(&git, &views, |view| &view.working)?;
-        let is_submodule = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_submodule);
-        let moved = diff.0.iter().filter(|(_, it)| is_submodule(&it.from) && is_submodule(&it.to));
-        let notes = [
-            ("the HEAD and index of submodules", moved.map(|(path, _)| path.clone()).collect()),
-            ("ignored files that have changed since", ignored),
-            ("files that have changed after its turn", late),
-            ("other worktrees", worktrees),
-            ("beyond its snapshots", unknown),
-        ];
-        let notes = notes.iter().filter(|(_, paths)| !paths.is_empty());
-        let notes =
-            notes.map(|(why, paths)| format!("left as they are, {why}: {}", format_paths(paths)));
-        let (is_undo, index) = (route.is_undo, index.0.into_iter().collect());
-        let reversal = Reversal { is_undo, heads, branch, index, files, operation };
-        let notes = summary::beyond_diff(&reversal, &versions, &diff).into_iter().chain(notes);
-        Ok((reversal, notes.collect()))
+    // If a file was staged or committed since, reverting it would leave the change in git.
+    let last_seen = last_seen.unwrap_or_default();
+    let committed = match (&route.ends[1].view.head.commit, &heads[1].commit) {
+        (Some(then), Some(now)) => place.git.changes(then, now)?,
+        _ => Vec::new(),
+    };
+    let committed: BTreeSet<_> = committed.into_iter().map(|change| change.path).collect();
+    let is_in_git = |path: &&Bytes| {
+        let is_back = index.0.get(*path).is_some_and(|change| change.to.as_ref() == now.get(*path));
+        committed.contains(*path) || (now.get(*path) != last_seen.get(*path) && !is_back)
+    };
+    changed.extend(files.files().iter().chain(index.0.keys()).filter(is_in_git).cloned());
+    if !changed.is_empty() {
+        let (handle, snapshot) = (record.handle(), &route.ends[1].snapshot);
+        return Err(Error::refused(
+            Code::MovedOn,
+            "these files were edited, staged or committed since",
+        )
+        .listing(changed)
+        .hint(hint![
+            "do it by hand: ",
+            Verb::Restore
+                .on(handle)
+                .with(Flag::Snapshot)
+                .value(snapshot)
+                .with(Flag::As)
+                .value("NEW"),
+            " creates a tree with the files as they were"
+        ]));
     }
 
-    /// Reads the snapshot of `boundary`, and leaves its index in `kept`.
-    fn state(
-        &self,
-        record: &TreeRecord,
-        place: &SourceCheckout,
-        boundary: &Boundary,
-        kept: &Path,
-        object_store: &ObjectStore,
-    ) -> Result<State> {
-        let snapshot = self.find_snapshot(&record.id, &boundary.snapshot)?.ok_or_else(|| {
-            Error::failed(
-                Code::NoSnapshot,
-                format!("the snapshot {} has expired", boundary.snapshot),
-            )
-        })?;
-        let manifest = self.manifest(&snapshot, object_store)?;
-        let mut operation = Listing::of_admin(&manifest);
-        files::remove(&kept.join("index"))?;
-        let index = operation.entries.get_key_value(&b"index"[..]).into_iter();
-        Version::write_all(index, kept, (&place.git, &place.git_dir), object_store)?;
-        operation
-            .entries
-            .retain(|path, _| OPERATION_FILES.iter().any(|name| path.as_path().starts_with(name)));
-        let index = place.git.with_index(&kept.join("index")).index_rows()?;
-        Ok(State { files: Listing::of_files(&manifest, object_store)?, operation, index })
-    }
+    require_no_writer(&place.dir, files.files())?;
+
+    let views: Vec<_> = route.steps.iter().map(|step| step.map(|it| &it.view)).collect();
+    let git = turn_log::with_own_objects(&place.git, record, &cx.home)?;
+    let diff = turn_log::sum(&git, &views, |view| &view.working)?;
+    let is_submodule = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_submodule);
+    let moved = diff.0.iter().filter(|(_, it)| is_submodule(&it.from) && is_submodule(&it.to));
+    let notes = [
+        ("the HEAD and index of submodules", moved.map(|(path, _)| path.clone()).collect()),
+        ("ignored files that have changed since", ignored),
+        ("files that have changed after its turn", late),
+        ("other worktrees", worktrees),
+        ("beyond its snapshots", unknown),
+    ];
+    let notes = notes.iter().filter(|(_, paths)| !paths.is_empty());
+    let notes =
+        notes.map(|(why, paths)| format!("left as they are, {why}: {}", format_paths(paths)));
+    let (is_undo, index) = (route.is_undo, index.0.into_iter().collect());
+    let reversal = Reversal { is_undo, heads, branch, index, files, operation };
+    let notes = beyond_diff(&reversal, &versions, &diff).into_iter().chain(notes);
+    Ok((reversal, notes.collect()))
+}
+
+/// Reads the snapshot of `boundary`, and leaves its index in `kept`.
+fn read_state(
+    home: &Home,
+    record: &TreeRecord,
+    place: &SourceCheckout,
+    boundary: &Boundary,
+    kept: &Path,
+    object_store: &ObjectStore,
+) -> Result<State> {
+    let snapshot = snapshot::find(home, &record.id, &boundary.snapshot)?.ok_or_else(|| {
+        Error::failed(Code::NoSnapshot, format!("the snapshot {} has expired", boundary.snapshot))
+    })?;
+    let manifest = snapshot::read_manifest(&snapshot, object_store)?;
+    let mut operation = Listing::of_admin(&manifest);
+    files::remove(&kept.join("index"))?;
+    let index = operation.entries.get_key_value(&b"index"[..]).into_iter();
+    Version::write_all(index, kept, (&place.git, &place.git_dir), object_store)?;
+    operation
+        .entries
+        .retain(|path, _| OPERATION_FILES.iter().any(|name| path.as_path().starts_with(name)));
+    let index = place.git.with_index(&kept.join("index")).index_rows()?;
+    Ok(State { files: Listing::of_files(&manifest, object_store)?, operation, index })
 }
 
 /// Returns the directory for the files that a reversal needs.
 pub(super) fn reversal_dir(home: &Home, id: &Id) -> PathBuf {
-    ledger::directory(home, id).join("reversal")
+    turn_log::directory(home, id).join("reversal")
 }
 
 /// Returns the entry at or above `path` that cannot be switched, if any: one that a snapshot
@@ -262,4 +240,20 @@ fn require_same_operation(place: &SourceCheckout, switch: &Switch) -> Result<()>
         return Err(Error::refused(Code::SourceBusy, message).hint("finish or abort that first"));
     }
     Ok(())
+}
+
+impl<'a> Route<'a> {
+    pub(super) fn new(turn_log: &'a TurnLog, is_undo: bool) -> Option<Self> {
+        if turn_log.is_undone == is_undo {
+            return None;
+        }
+        let turns = turn_log.undoable().iter();
+        let mut steps: Vec<_> = turns.map(|turn| [&turn.before, &turn.after]).collect();
+        if is_undo {
+            steps.reverse();
+            steps.iter_mut().for_each(|step| step.reverse());
+        }
+        let ends = [steps.first()?[0], steps.last()?[1]];
+        Some(Self { is_undo, steps, ends, branch: turn_log.branch() })
+    }
 }

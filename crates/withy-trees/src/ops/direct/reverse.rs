@@ -4,151 +4,133 @@
 //! the journal, and from there it only rolls forward: each step is idempotent.
 
 use withy_git::Git;
-use withy_os::Dir;
-use withy_os::LogFailure;
+use withy_os::{Dir, LogFailure};
 use withy_store::{EventKind, TreeRecord};
 
-use super::ledger::{Turn, TurnLog};
-use super::plan::{Reversal, Route, reversal_dir};
-use super::{SourceCheckout, index, no_tree_error};
-use crate::journal::Intent;
-use crate::owned::require_no_quarantine;
-use crate::{
-    Applied, Code, Error, ErrorKind, Ignored, IoContext, Landing, LandingMode, Lease, Reason,
-    Result, Trees, crash, files,
+use super::index;
+use super::plan::{Route, plan_reversal, reversal_dir};
+use super::reversal::Reversal;
+use super::turn::{open_locked_source, save_pending_turn};
+use crate::base::{
+    Code, Context, Error, ErrorKind, IoContext, Lease, Result, crash, files, journal,
 };
+use crate::inspect;
+use crate::inspect::direct::turn_log::{Turn, TurnLog};
+use crate::ops::landing::{Applied, Landing, LandingMode};
+use crate::snapshot::{self, Ignored, Reason};
+use crate::tree::{self, SourceCheckout, no_tree_error, require_no_quarantine};
 
-impl Trees {
-    pub(crate) fn undo_direct(&self, lease: &Lease, record: &TreeRecord) -> Result<Landing> {
-        let name = &record.name;
-        let undone = self.reverse(lease, record, true);
-        undone.map_err(|error| error.during(format_args!("{name} was not undone")))?.ok_or_else(
-            || Error::failed(Code::NothingToUndo, format!("{name} has no work to undo")),
-        )
-    }
-
-    /// Redoes a direct job's work if it was undone. Otherwise the work is in the source already.
-    pub(crate) fn apply_direct(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        mode: &LandingMode,
-    ) -> Result<Applied> {
-        if *mode != LandingMode::Uncommitted {
-            return Err(no_tree_error(record));
-        }
-        let name = &record.name;
-        let redone = self.reverse(lease, record, false);
-        let landing =
-            redone.map_err(|error| error.during(format_args!("{name} was not applied")))?;
-        let note = || format!("{name} has worked in {} itself", record.source.display());
-        Ok(Applied { notes: landing.is_none().then(note).into_iter().collect(), landing })
-    }
-
-    /// Undoes or redoes the job's work. Returns `None` if there is nothing to do.
-    fn reverse(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        is_undo: bool,
-    ) -> Result<Option<Landing>> {
-        require_no_quarantine(record)?;
-        let place = self.open_locked_source(lease, record)?;
-        self.require_no_direct_job(record)?;
-        self.save_pending_turn(lease, record, &place)?;
-        let turn_log = TurnLog::read(&self.home, &record.id)?;
-        let Some(route) = Route::new(&turn_log, is_undo) else { return Ok(None) };
-        let prepare = || {
-            let (reversal, mut notes) = self.plan_reversal(record, &place, &route)?;
-            let views: Vec<_> = turn_log.undoable().iter().map(Turn::views).collect();
-            let files = self.diff_of_steps(record, &place, &views)?.stat()?;
-            if is_undo && turn_log.undo_from > 0 {
-                notes.push("the work of its earlier turns stays: you have built on it".into());
-            }
-            self.snapshot(lease, Reason::Undo, Ignored::SaveIfFitting)?;
-            self.begin(lease, &Intent::Reverse(Box::new(reversal.clone())))?;
-            Ok((reversal, Landing { files, commit: None, notes }))
-        };
-        let (reversal, mut landing) = prepare().inspect_err(|_: &Error| {
-            files::remove_dir_all(&reversal_dir(&self.home, &record.id))
-                .or_warn("cannot delete the files of a refused undo");
-        })?;
-        crash::point("reverse.intent");
-        let notes = self.perform_reversal(lease, record, place, &reversal).map_err(|error| {
-            error
-                .with_code(Code::Unfinished)
-                .with_kind(ErrorKind::Failed)
-                .hint("any later withy command will finish this")
-        })?;
-        landing.notes.extend(notes);
-        Ok(Some(landing))
-    }
-
-    pub(crate) fn recover_reversal(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        reversal: &Reversal,
-    ) -> Result<()> {
-        self.require_no_direct_job(record)?;
-        self.perform_reversal(lease, record, self.open_locked_source(lease, record)?, reversal)
-            .map(drop)
-    }
-
-    /// Carries out a planned reversal. Returns notes on the files that it left alone.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, is_undo = reversal.is_undo))]
-    fn perform_reversal(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        place: SourceCheckout,
-        reversal: &Reversal,
-    ) -> Result<Vec<String>> {
-        let mut notes = Vec::new();
-        let (place, kept) = (
-            SourceCheckout { git: place.git.uncancellable(), ..place },
-            reversal_dir(&self.home, &record.id),
-        );
-        let event = if move_refs(&place.git, reversal)? {
-            crash::point("reverse.head");
-            if !reversal.index.is_empty() {
-                index::switch(&self.home, &place, &reversal.index, &kept)?;
-            }
-            crash::point("reverse.index");
-            notes = reversal.files.perform(&place.dir)?;
-            reversal.operation.perform(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
-            // The refresh only helps speed, and an editor may hold the lock for a moment.
-            place.git.refresh_index().or_debug("cannot refresh the index");
-            let turn_log = TurnLog::read(&self.home, &record.id)?;
-            TurnLog { is_undone: reversal.is_undo, ..turn_log }.write(&self.home, &record.id)?;
-            if reversal.is_undo { "its work was undone" } else { "its work was applied again" }
-        } else {
-            reversal.files.abandon(&place.dir)?;
-            "interrupted, and abandoned because HEAD has moved since"
-        };
-        crash::point("reverse.switched");
-        let event = notes.iter().fold(event.to_owned(), |event, note| format!("{event}; {note}"));
-        self.finish(lease, || {
-            Ok(self.store.add_event(&record.id, EventKind::Reversed, &event)?)
-        })?;
-        files::remove_dir_all(&kept).map(|()| notes)
-    }
+pub(crate) fn undo(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<Landing> {
+    let name = &record.name;
+    let undone = reverse(cx, lease, record, true);
+    undone
+        .map_err(|error| error.during(format_args!("{name} was not undone")))?
+        .ok_or_else(|| Error::failed(Code::NothingToUndo, format!("{name} has no work to undo")))
 }
 
-impl<'a> Route<'a> {
-    fn new(turn_log: &'a TurnLog, is_undo: bool) -> Option<Self> {
-        if turn_log.is_undone == is_undo {
-            return None;
-        }
-        let turns = turn_log.undoable().iter();
-        let mut steps: Vec<_> = turns.map(|turn| [&turn.before, &turn.after]).collect();
-        if is_undo {
-            steps.reverse();
-            steps.iter_mut().for_each(|step| step.reverse());
-        }
-        let ends = [steps.first()?[0], steps.last()?[1]];
-        Some(Self { is_undo, steps, ends, branch: turn_log.branch() })
+/// Redoes a direct job's work if it was undone. Otherwise the work is in the source already.
+pub(crate) fn redo(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    mode: &LandingMode,
+) -> Result<Applied> {
+    if *mode != LandingMode::Uncommitted {
+        return Err(no_tree_error(record));
     }
+    let name = &record.name;
+    let redone = reverse(cx, lease, record, false);
+    let landing = redone.map_err(|error| error.during(format_args!("{name} was not applied")))?;
+    let note = || format!("{name} has worked in {} itself", record.source.display());
+    Ok(Applied { notes: landing.is_none().then(note).into_iter().collect(), landing })
+}
+
+/// Undoes or redoes the job's work. Returns `None` if there is nothing to do.
+fn reverse(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    is_undo: bool,
+) -> Result<Option<Landing>> {
+    require_no_quarantine(record)?;
+    let place = open_locked_source(cx, lease, record)?;
+    tree::require_no_direct_job(&cx.store, record)?;
+    save_pending_turn(cx, lease, record, &place)?;
+    let turn_log = TurnLog::read(&cx.home, &record.id)?;
+    let Some(route) = Route::new(&turn_log, is_undo) else { return Ok(None) };
+    let prepare = || {
+        let (reversal, mut notes) = plan_reversal(cx, record, &place, &route)?;
+        let views: Vec<_> = turn_log.undoable().iter().map(Turn::views).collect();
+        let files = inspect::direct::diff_of_steps(&cx.home, record, &place, &views)?.stat()?;
+        if is_undo && turn_log.undo_from > 0 {
+            notes.push("the work of its earlier turns stays: you have built on it".into());
+        }
+        snapshot::take(cx, lease, Reason::Undo, Ignored::SaveIfFitting)?;
+        journal::begin(&cx.store, lease, &reversal)?;
+        Ok((reversal, Landing { files, commit: None, notes }))
+    };
+    let (reversal, mut landing) = prepare().inspect_err(|_: &Error| {
+        files::remove_dir_all(&reversal_dir(&cx.home, &record.id))
+            .or_warn("cannot delete the files of a refused undo");
+    })?;
+    crash::point("reverse.intent");
+    let notes = perform_reversal(cx, lease, record, place, &reversal).map_err(|error| {
+        error
+            .with_code(Code::Unfinished)
+            .with_kind(ErrorKind::Failed)
+            .hint("any later withy command will finish this")
+    })?;
+    landing.notes.extend(notes);
+    Ok(Some(landing))
+}
+
+pub(crate) fn recover_reversal(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    reversal: &Reversal,
+) -> Result<()> {
+    tree::require_no_direct_job(&cx.store, record)?;
+    perform_reversal(cx, lease, record, open_locked_source(cx, lease, record)?, reversal).map(drop)
+}
+
+/// Carries out a planned reversal. Returns notes on the files that it left alone.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id, is_undo = reversal.is_undo))]
+fn perform_reversal(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    place: SourceCheckout,
+    reversal: &Reversal,
+) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    let (place, kept) = (
+        SourceCheckout { git: place.git.uncancellable(), ..place },
+        reversal_dir(&cx.home, &record.id),
+    );
+    let event = if move_refs(&place.git, reversal)? {
+        crash::point("reverse.head");
+        if !reversal.index.is_empty() {
+            index::switch(&cx.home, &place, &reversal.index, &kept)?;
+        }
+        crash::point("reverse.index");
+        notes = reversal.files.perform(&place.dir)?;
+        reversal.operation.perform(&Dir::open(&place.git_dir).at("open", &place.git_dir)?)?;
+        // The refresh only helps speed, and an editor may hold the lock for a moment.
+        place.git.refresh_index().or_debug("cannot refresh the index");
+        let turn_log = TurnLog::read(&cx.home, &record.id)?;
+        TurnLog { is_undone: reversal.is_undo, ..turn_log }.write(&cx.home, &record.id)?;
+        if reversal.is_undo { "its work was undone" } else { "its work was applied again" }
+    } else {
+        reversal.files.abandon(&place.dir)?;
+        "interrupted, and abandoned because HEAD has moved since"
+    };
+    crash::point("reverse.switched");
+    let event = notes.iter().fold(event.to_owned(), |event, note| format!("{event}; {note}"));
+    journal::finish(&cx.store, lease, || {
+        Ok(cx.store.add_event(&record.id, EventKind::Reversed, &event)?)
+    })?;
+    files::remove_dir_all(&kept).map(|()| notes)
 }
 
 /// Moves the branch and HEAD. Returns false if the user has moved HEAD since a crash, in which case

@@ -6,9 +6,9 @@ use withy_git::{Entry, Head};
 use withy_os::Kind;
 use withy_os::raw::Bytes;
 
-use super::change::{Change, ChangeSet};
-use super::plan::Reversal;
-use crate::provide::ancestors;
+use super::reversal::Reversal;
+use crate::base::ancestors;
+use crate::inspect::direct::{Change, ChangeSet};
 use crate::snapshot::Version;
 
 /// Returns a note that lists those changes, if there are any. `reversal` was planned from

@@ -10,13 +10,11 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::Id;
 
-use super::SourceCheckout;
-use super::change::{Change, ChangeSet};
-use crate::land::{Paths, Side, Swap};
-use crate::provide::ancestors;
-use crate::snapshot::Version;
-use crate::vault::ObjectStore;
-use crate::{IoContext, Result};
+use crate::base::{IoContext, Result, ancestors};
+use crate::inspect::direct::{Change, ChangeSet};
+use crate::ops::swap::{Paths, Side, Swap};
+use crate::snapshot::{ObjectStore, Version};
+use crate::tree::SourceCheckout;
 
 /// A switch whose files are saved in both versions. The wanted version is [`Side::Before`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -91,7 +89,7 @@ impl Switch {
         &self.paths.files
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.paths.files.is_empty() && self.directories.is_empty()
     }
 

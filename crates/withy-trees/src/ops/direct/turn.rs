@@ -11,21 +11,20 @@ use withy_os::raw::Bytes;
 use withy_os::{Kind, Stat, Time};
 use withy_store::{EventKind, TreeRecord, TreeState};
 
-use super::change::ChangeSet;
-use super::ledger::{
-    Boundary, GitState, LateChanges, Turn, TurnLog, UnsavedEnd, sum, with_own_objects,
+use super::backup::{self, NAME};
+use super::nested::NestedWorktrees;
+use super::unsaved::{AcceptedLoss, Unsaved};
+use crate::base::locks::lock_source;
+use crate::base::{
+    Code, Context, Error, Home, IoContext, Lease, Result, ancestors, crash, format_paths, journal,
 };
-use super::others::NestedWorktrees;
-use super::{AcceptedLoss, Baseline, SourceCheckout, Unsaved, backup};
-use crate::checkout::format_paths;
-use crate::create::base_pin;
-use crate::journal::Intent;
-use crate::provide::ancestors;
-use crate::snapshot::Listing;
-use crate::vault::ObjectStore;
-use crate::{
-    Code, Error, Ignored, IoContext, Lease, Reason, Result, Snapshot, Trees, Verb, crash, hint,
+use crate::inspect::direct::turn_log::{
+    self, Boundary, GitState, LateChanges, Turn, TurnLog, UnsavedEnd,
 };
+use crate::inspect::direct::{Baseline, ChangeSet};
+use crate::snapshot::{self, Ignored, Listing, ObjectStore, Reason, Snapshot};
+use crate::tree::record_file::write_record_file;
+use crate::tree::{self, SourceCheckout, TurnIntent, base_pin};
 
 /// The end of a direct job's turn.
 #[derive(Debug, Default)]
@@ -37,255 +36,227 @@ pub struct EndedTurn {
     pub notes: Vec<String>,
 }
 
-impl Trees {
-    /// Saves the source before a turn of a direct job, and returns notes for the user. Before the
-    /// first turn, the source must still match `baseline`.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub fn begin_turn(&self, lease: &Lease, baseline: Option<Baseline>) -> Result<Vec<String>> {
-        let record = self.record(lease.id())?;
-        let is_first = record.state == TreeState::Pending;
-        let require_unchanged = |now| {
-            if is_first && baseline != Some(now) {
-                return Err(changed_since_launch(&record));
-            }
-            Ok(())
-        };
-        let place = self.open_locked_source(lease, &record)?;
-        self.require_no_direct_job(&record)?;
-        self.save_pending_turn(lease, &record, &place)?;
-        if is_first {
-            let inspection = place.checkout().inspect(&self.home)?;
-            require_unchanged(Baseline::of(&inspection, &place.dir)?)?;
-            if inspection.status.head.commit.as_ref() != Some(&record.base) {
-                return Err(changed_since_launch(&record));
-            }
-            self.write_record_file(&record, None)?;
-            place.git.pin(&base_pin(&record.id), &record.base)?;
-            self.set_stat_cache(
-                &record.id,
-                Some(self.record_source_stat_cache(&place, &inspection, &record.base)?),
-            )?;
-        }
-        let (snapshot, mut start) = self.save_boundary(lease, &record, &place, Reason::Start)?;
-        require_unchanged(start.baseline)?;
-        let unsaved = Unsaved::new(self, &record, &snapshot.dropped)?;
-        unsaved.require_accepted(&AcceptedLoss::read(&self.home, &record.id)?, &record.source)?;
-        if !unsaved.has(backup::NAME) {
-            backup::make(&self.home, &record, place.git.cancel())?;
-        }
-        start.tip = start.view.head.branch.as_ref().and(start.view.head.commit.clone());
-
-        let (mut turn_log, mut notes) = (TurnLog::read(&self.home, &record.id)?, Vec::new());
-        let git = with_own_objects(&place.git, &record, &self.home)?;
-        if std::mem::take(&mut turn_log.is_undone) {
-            turn_log.turns.truncate(turn_log.undo_from);
-        } else if is_built_on(&git, turn_log.undoable(), &start.view)? {
-            turn_log.undo_from = turn_log.turns.len();
-            notes.push("you have built on its earlier turns, so an undo stops at this one".into());
-        }
-        let unsaved = unsaved.named(&AcceptedLoss::default());
-        if !unsaved.is_empty() {
-            let paths = format_paths(unsaved.iter().map(|(path, _)| path));
-            notes.push(format!("as you have accepted, no undo covers {paths}"));
-        }
-        turn_log.open = Some(start);
-        turn_log.write(&self.home, &record.id)?;
-        crash::point("direct.noted");
-        self.store.transaction(|| {
-            self.store.set_intent(&record.id, &Intent::Turn)?;
-            self.assign_ports(&record.id)?;
-            Ok::<_, Error>(self.store.set_tree_state(&record.id, TreeState::Ready)?)
-        })?;
-        crash::point("direct.begun");
-        Ok(notes)
-    }
-
-    /// Saves the source after a turn of a direct job, unless no turn is open.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub fn end_turn(&self, lease: &Lease) -> Result<EndedTurn> {
-        let record = self.record(lease.id())?;
-        let ended = self.try_end_turn(lease, &record);
-        let ended = ended.map_err(|error| self.record_unsaved_end(&record, error));
-        self.store.clear_intent(&record.id)?;
-        ended
-    }
-
-    fn try_end_turn(&self, lease: &Lease, record: &TreeRecord) -> Result<EndedTurn> {
-        let mut turn_log = TurnLog::read(&self.home, &record.id)?;
-        let Some(start) = turn_log.open.clone() else { return Ok(EndedTurn::default()) };
-        // Record the time first, so that a retry can tell later edits from the job's.
-        let earlier = turn_log.unsaved_end.as_ref().map(|end| end.at);
-        turn_log.unsaved_end.get_or_insert(UnsavedEnd { at: Timestamp::now(), cause: None });
-        turn_log.write(&self.home, &record.id)?;
-        crash::point("direct.ending");
-        let repaired = backup::repair(&self.home, record, &start, &self.git_for(lease))?;
-        if let Some(note) = &repaired {
-            self.store.add_event(&record.id, EventKind::Repaired, note)?;
-        }
-        let mut ended =
-            self.save_end(lease, record, &self.open_locked_source(lease, record)?, earlier)?;
-        ended.notes.extend(repaired);
-        Ok(ended)
-    }
-
-    /// Records `error` as the reason why the end of a turn is unsaved, and returns it.
-    fn record_unsaved_end(&self, record: &TreeRecord, error: Error) -> Error {
-        let note = || {
-            self.store.add_event(&record.id, EventKind::Unsaved, &error.message)?;
-            let mut turn_log = TurnLog::read(&self.home, &record.id)?;
-            turn_log.unsaved_end.iter_mut().for_each(|end| end.cause = Some(error.message.clone()));
-            turn_log.write(&self.home, &record.id)
-        };
-        match note() {
-            Ok(()) => error,
-            Err(unnoted) => error.note(unnoted),
-        }
-    }
-
-    /// Returns why the last turn of a direct job is unsaved, if it ended without being saved.
-    pub(crate) fn unsaved_turn(&self, record: &TreeRecord) -> Result<Option<String>> {
-        let end = TurnLog::read(&self.home, &record.id)?.unsaved_end;
-        Ok(end.map(|end| end.cause.unwrap_or_else(|| "saving the source was interrupted".into())))
-    }
-
-    pub(crate) fn recover_turn(&self, lease: &Lease) -> Result<()> {
-        // A dying runner releases the lease before anyone has looked for its processes. Only after
-        // the job has ended does the tree's state say whether they are gone.
-        let has_ended = !self.store.unfinished_jobs()?.contains(lease.id());
-        if has_ended && self.record(lease.id())?.state != TreeState::Quarantined {
-            // This clears the intent even on failure, so the failure is reported once and blocks
-            // nothing.
-            self.end_turn(lease)?;
+/// Saves the source before a turn of a direct job, and returns notes for the user. Before the
+/// first turn, the source must still match `baseline`.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn begin_turn(
+    cx: &Context,
+    lease: &Lease,
+    baseline: Option<Baseline>,
+) -> Result<Vec<String>> {
+    let record = cx.record(lease.id())?;
+    let is_first = record.state == TreeState::Pending;
+    let require_unchanged = |now| {
+        if is_first && baseline != Some(now) {
+            return Err(changed_since_launch(&record));
         }
         Ok(())
-    }
-
-    /// Refuses if another direct job may be running in, above or below the source of `record`.
-    pub fn require_no_direct_job(&self, record: &TreeRecord) -> Result<()> {
-        let busy = self.store.trees_with_intent()?;
-        let mut others = self.store.trees_at(&record.source)?;
-        for id in &busy {
-            others.extend(self.store.tree(id)?);
+    };
+    let place = open_locked_source(cx, lease, &record)?;
+    tree::require_no_direct_job(&cx.store, &record)?;
+    save_pending_turn(cx, lease, &record, &place)?;
+    if is_first {
+        let inspection = place.checkout().inspect(&cx.home)?;
+        require_unchanged(Baseline::of(&inspection, &place.dir)?)?;
+        if inspection.status.head.commit.as_ref() != Some(&record.base) {
+            return Err(changed_since_launch(&record));
         }
-        for other in others.iter().filter(|other| other.is_direct() && other.id != record.id) {
-            let (id, name, source) = (&other.id, &other.name, other.source.display());
-            let (what, hint) = match (other.state, self.store.intent(id)?) {
-                _ if !other.source.starts_with(&record.source)
-                    && !record.source.starts_with(&other.source) =>
-                {
-                    continue;
-                }
-                (TreeState::Quarantined, _) => {
-                    ("may have left processes", hint!["run ", Verb::Stop.on(id), " to end them"])
-                }
-                (_, Some(Intent::Turn)) => (
-                    "is at work",
-                    hint!["run ", Verb::Wait.on(id), " or ", Verb::Stop.on(id), " first"],
-                ),
-                _ => continue,
-            };
-            let message = format!("the direct job {name} {what} in {source}");
-            return Err(Error::refused(Code::SourceBusy, message).hint(hint));
-        }
-        Ok(())
+        write_record_file(&cx.home, &record, None)?;
+        place.git.pin(&base_pin(&record.id), &record.base)?;
+        snapshot::set_stat_cache(
+            &cx.home,
+            &record.id,
+            Some(snapshot::record_source_stat_cache(&cx.home, &place, &inspection, &record.base)?),
+        )?;
     }
-
-    /// Opens the source, and locks it against landings.
-    pub(super) fn open_locked_source(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-    ) -> Result<SourceCheckout> {
-        SourceCheckout::open(record, &self.lock_source(&self.git_for(lease), &record.source)?)
+    let (snapshot, mut start) = save_boundary(cx, lease, &record, &place, Reason::Start)?;
+    require_unchanged(start.baseline)?;
+    let unsaved = Unsaved::new(cx, &record, &snapshot.dropped)?;
+    unsaved.require_accepted(&AcceptedLoss::read(&cx.home, &record.id)?, &record.source)?;
+    if !unsaved.has(NAME) {
+        backup::make(&cx.home, &record, place.git.cancel())?;
     }
+    start.tip = start.view.head.branch.as_ref().and(start.view.head.commit.clone());
 
-    /// Saves the end of an earlier turn, if that is still unsaved.
-    pub(super) fn save_pending_turn(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        place: &SourceCheckout,
-    ) -> Result<()> {
-        let ended_at = TurnLog::read(&self.home, &record.id)?.unsaved_end.map(|end| end.at);
-        self.save_end(lease, record, place, ended_at).map(drop)
+    let (mut turn_log, mut notes) = (TurnLog::read(&cx.home, &record.id)?, Vec::new());
+    let git = turn_log::with_own_objects(&place.git, &record, &cx.home)?;
+    if std::mem::take(&mut turn_log.is_undone) {
+        turn_log.turns.truncate(turn_log.undo_from);
+    } else if is_built_on(&git, turn_log.undoable(), &start.view)? {
+        turn_log.undo_from = turn_log.turns.len();
+        notes.push("you have built on its earlier turns, so an undo stops at this one".into());
     }
-
-    /// Saves the source as the end of the open turn. `ended_at` is set if the turn ended some time
-    /// ago.
-    fn save_end(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        place: &SourceCheckout,
-        ended_at: Option<Timestamp>,
-    ) -> Result<EndedTurn> {
-        let mut turn_log = TurnLog::read(&self.home, &record.id)?;
-        let branch = turn_log.branch().cloned();
-        let Some(before) = turn_log.open.take() else { return Ok(EndedTurn::default()) };
-        let (snapshot, mut after) = self.save_boundary(lease, record, place, Reason::Turn)?;
-        after.tip = branch.map(|branch| place.git.tip(&branch)).transpose()?.flatten();
-        let changed = self.changed_files(record, place, &before, &snapshot)?;
-        // Git fails on a path that leads through a link.
-        let is_outermost = |path: &&Bytes| !ancestors(path).skip(1).any(|up| changed.contains(up));
-        let ignored = place.git.ignored(changed.iter().filter(is_outermost))?;
-        if let Some(end) = ended_at {
-            after.late = changed_after(end, place, &changed)?;
-            after.late.has_head_moved &= before.view.head != after.view.head;
-        }
-        let kept = backup::discard(&self.home, record, &before, &place.git)?;
-        turn_log.turns.push(Turn { before, after });
-        turn_log.unsaved_end = None;
-        turn_log.write(&self.home, &record.id)?;
-        crash::point("direct.ended");
-
-        let ignored: BTreeSet<_> = ignored.iter().collect();
-        let note = (!ignored.is_empty())
-            .then(|| format!("it has changed ignored files: {}", format_paths(ignored)));
-        Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().chain(kept).collect() })
+    let unsaved = unsaved.named(&AcceptedLoss::default());
+    if !unsaved.is_empty() {
+        let paths = format_paths(unsaved.iter().map(|(path, _)| path));
+        notes.push(format!("as you have accepted, no undo covers {paths}"));
     }
+    turn_log.open = Some(start);
+    turn_log.write(&cx.home, &record.id)?;
+    crash::point("direct.noted");
+    cx.store.transaction(|| {
+        journal::write(&cx.store, &record.id, &TurnIntent {})?;
+        tree::assign_ports(cx, &record.id)?;
+        Ok::<_, Error>(cx.store.set_tree_state(&record.id, TreeState::Ready)?)
+    })?;
+    crash::point("direct.begun");
+    Ok(notes)
+}
 
-    /// Returns the files that differ between the `start` and `end` of a turn, except in nested
-    /// worktrees.
-    fn changed_files(
-        &self,
-        record: &TreeRecord,
-        place: &SourceCheckout,
-        start: &Boundary,
-        end: &Snapshot,
-    ) -> Result<BTreeSet<Bytes>> {
-        let Some(start) = self.find_snapshot(&record.id, &start.snapshot)? else {
-            return Ok(BTreeSet::new());
-        };
-        let object_store = ObjectStore::open(&self.home)?;
-        let list =
-            |snapshot| Listing::of_files(&self.manifest(snapshot, &object_store)?, &object_store);
-        let (from, to) = (list(&start)?, list(end)?);
-        let (others, mut sum) =
-            (NestedWorktrees::find(self, place, [&from, &to])?, ChangeSet::default());
-        sum.add_step(&from.entries, &to.entries, |path| others.containing(path).is_none());
-        sum.0.retain(|_, it| it.from.iter().chain(&it.to).any(|side| side.kind() != Kind::Dir));
-        Ok(sum.0.into_keys().collect())
-    }
+/// Saves the source after a turn of a direct job, unless no turn is open.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn end_turn(cx: &Context, lease: &Lease) -> Result<EndedTurn> {
+    let record = cx.record(lease.id())?;
+    let ended = try_end_turn(cx, lease, &record);
+    let ended = ended.map_err(|error| record_unsaved_end(cx, &record, error));
+    cx.store.clear_intent(&record.id)?;
+    ended
+}
 
-    fn save_boundary(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        place: &SourceCheckout,
-        reason: Reason,
-    ) -> Result<(Snapshot, Boundary)> {
-        let snapshot = self.snapshot(lease, reason, Ignored::SaveIfFitting);
-        let snapshot = snapshot.map_err(|error| error.during("the source could not be saved"))?;
-        let inspection = place.checkout().inspect(&self.home)?;
-        let boundary = Boundary {
-            snapshot: snapshot.id.clone(),
-            baseline: Baseline::of(&inspection, &place.dir)?,
-            view: GitState::of(&inspection, record, &self.home)?,
-            tip: None,
-            late: LateChanges::default(),
-        };
-        Ok((snapshot, boundary))
+fn try_end_turn(cx: &Context, lease: &Lease, record: &TreeRecord) -> Result<EndedTurn> {
+    let mut turn_log = TurnLog::read(&cx.home, &record.id)?;
+    let Some(start) = turn_log.open.clone() else { return Ok(EndedTurn::default()) };
+    // Record the time first, so that a retry can tell later edits from the job's.
+    let earlier = turn_log.unsaved_end.as_ref().map(|end| end.at);
+    turn_log.unsaved_end.get_or_insert(UnsavedEnd { at: Timestamp::now(), cause: None });
+    turn_log.write(&cx.home, &record.id)?;
+    crash::point("direct.ending");
+    let repaired = backup::repair(&cx.home, record, &start, &cx.git_for(lease))?;
+    if let Some(note) = &repaired {
+        cx.store.add_event(&record.id, EventKind::Repaired, note)?;
     }
+    let mut ended = save_end(cx, lease, record, &open_locked_source(cx, lease, record)?, earlier)?;
+    ended.notes.extend(repaired);
+    Ok(ended)
+}
+
+/// Records `error` as the reason why the end of a turn is unsaved, and returns it.
+fn record_unsaved_end(cx: &Context, record: &TreeRecord, error: Error) -> Error {
+    let note = || {
+        cx.store.add_event(&record.id, EventKind::Unsaved, &error.message)?;
+        let mut turn_log = TurnLog::read(&cx.home, &record.id)?;
+        turn_log.unsaved_end.iter_mut().for_each(|end| end.cause = Some(error.message.clone()));
+        turn_log.write(&cx.home, &record.id)
+    };
+    match note() {
+        Ok(()) => error,
+        Err(unnoted) => error.note(unnoted),
+    }
+}
+
+/// Returns why the last turn of a direct job is unsaved, if it ended without being saved.
+pub(crate) fn unsaved_turn(home: &Home, record: &TreeRecord) -> Result<Option<String>> {
+    let end = TurnLog::read(home, &record.id)?.unsaved_end;
+    Ok(end.map(|end| end.cause.unwrap_or_else(|| "saving the source was interrupted".into())))
+}
+
+pub(crate) fn recover_turn(cx: &Context, lease: &Lease) -> Result<()> {
+    // A dying runner releases the lease before anyone has looked for its processes. Only after
+    // the job has ended does the tree's state say whether they are gone.
+    let has_ended = !cx.store.unfinished_jobs()?.contains(lease.id());
+    if has_ended && cx.record(lease.id())?.state != TreeState::Quarantined {
+        // This clears the intent even on failure, so the failure is reported once and blocks
+        // nothing.
+        end_turn(cx, lease)?;
+    }
+    Ok(())
+}
+
+/// Opens the source, and locks it against landings.
+pub(super) fn open_locked_source(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+) -> Result<SourceCheckout> {
+    SourceCheckout::open(record, &lock_source(&cx.home, &cx.git_for(lease), &record.source)?)
+}
+
+/// Saves the end of an earlier turn, if that is still unsaved.
+pub(super) fn save_pending_turn(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    place: &SourceCheckout,
+) -> Result<()> {
+    let ended_at = TurnLog::read(&cx.home, &record.id)?.unsaved_end.map(|end| end.at);
+    save_end(cx, lease, record, place, ended_at).map(drop)
+}
+
+/// Saves the source as the end of the open turn. `ended_at` is set if the turn ended some time
+/// ago.
+fn save_end(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    place: &SourceCheckout,
+    ended_at: Option<Timestamp>,
+) -> Result<EndedTurn> {
+    let mut turn_log = TurnLog::read(&cx.home, &record.id)?;
+    let branch = turn_log.branch().cloned();
+    let Some(before) = turn_log.open.take() else { return Ok(EndedTurn::default()) };
+    let (snapshot, mut after) = save_boundary(cx, lease, record, place, Reason::Turn)?;
+    after.tip = branch.map(|branch| place.git.tip(&branch)).transpose()?.flatten();
+    let changed = changed_files(cx, record, place, &before, &snapshot)?;
+    // Git fails on a path that leads through a link.
+    let is_outermost = |path: &&Bytes| !ancestors(path).skip(1).any(|up| changed.contains(up));
+    let ignored = place.git.ignored(changed.iter().filter(is_outermost))?;
+    if let Some(end) = ended_at {
+        after.late = changed_after(end, place, &changed)?;
+        after.late.has_head_moved &= before.view.head != after.view.head;
+    }
+    let kept = backup::discard(&cx.home, record, &before, &place.git)?;
+    turn_log.turns.push(Turn { before, after });
+    turn_log.unsaved_end = None;
+    turn_log.write(&cx.home, &record.id)?;
+    crash::point("direct.ended");
+
+    let ignored: BTreeSet<_> = ignored.iter().collect();
+    let note = (!ignored.is_empty())
+        .then(|| format!("it has changed ignored files: {}", format_paths(ignored)));
+    Ok(EndedTurn { snapshot: Some(snapshot), notes: note.into_iter().chain(kept).collect() })
+}
+
+/// Returns the files that differ between the `start` and `end` of a turn, except in nested
+/// worktrees.
+fn changed_files(
+    cx: &Context,
+    record: &TreeRecord,
+    place: &SourceCheckout,
+    start: &Boundary,
+    end: &Snapshot,
+) -> Result<BTreeSet<Bytes>> {
+    let Some(start) = snapshot::find(&cx.home, &record.id, &start.snapshot)? else {
+        return Ok(BTreeSet::new());
+    };
+    let object_store = ObjectStore::open(&cx.home)?;
+    let list = |snapshot| {
+        Listing::of_files(&snapshot::read_manifest(snapshot, &object_store)?, &object_store)
+    };
+    let (from, to) = (list(&start)?, list(end)?);
+    let (others, mut sum) = (NestedWorktrees::find(cx, place, [&from, &to])?, ChangeSet::default());
+    sum.add_step(&from.entries, &to.entries, |path| others.containing(path).is_none());
+    sum.0.retain(|_, it| it.from.iter().chain(&it.to).any(|side| side.kind() != Kind::Dir));
+    Ok(sum.0.into_keys().collect())
+}
+
+fn save_boundary(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    place: &SourceCheckout,
+    reason: Reason,
+) -> Result<(Snapshot, Boundary)> {
+    let snapshot = snapshot::take(cx, lease, reason, Ignored::SaveIfFitting);
+    let snapshot = snapshot.map_err(|error| error.during("the source could not be saved"))?;
+    let inspection = place.checkout().inspect(&cx.home)?;
+    let boundary = Boundary {
+        snapshot: snapshot.id.clone(),
+        baseline: Baseline::of(&inspection, &place.dir)?,
+        view: GitState::of(&inspection, record, &cx.home)?,
+        tip: None,
+        late: LateChanges::default(),
+    };
+    Ok((snapshot, boundary))
 }
 
 /// Returns which of the `changed` files were modified after `end`, and whether HEAD moved after it.
@@ -317,7 +288,7 @@ fn is_built_on(git: &Git, turns: &[Turn], now: &GitState) -> Result<bool> {
     let has_head_moved = turns.iter().any(|turn| turn.after.late.has_head_moved);
     let paths = |steps: &[[&GitState; 2]]| {
         let trees: [fn(&GitState) -> &Oid; 2] = [|view| &view.staged, |view| &view.working];
-        let [staged, working] = trees.map(|tree| sum(git, steps, tree));
+        let [staged, working] = trees.map(|tree| turn_log::sum(git, steps, tree));
         Ok::<BTreeSet<_>, Error>(staged?.0.into_keys().chain(working?.0.into_keys()).collect())
     };
     let turns: Vec<_> = turns.iter().map(Turn::views).collect();

@@ -9,12 +9,13 @@ use withy_git::{Oid, Repository};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use super::{backup, ledger};
-use crate::provide::ancestors;
-use crate::{
-    Action, Code, Dropped, DroppedKind, Error, Flag, Home, Ignored, IoContext, Lease, Reason,
-    Result, Trees, Verb, files, hint,
+use super::backup::{self, NAME};
+use crate::base::{
+    Action, Code, Context, Error, Flag, Home, IoContext, Lease, Result, Verb, ancestors, files,
+    hint,
 };
+use crate::inspect::direct::turn_log;
+use crate::snapshot::{self, Dropped, DroppedKind, Ignored, Reason};
 
 /// Longer lists of paths are summarised by directory.
 const MAX_NAMED: usize = 10;
@@ -27,21 +28,19 @@ pub struct Unsaved(BTreeMap<Bytes, u64>);
 #[derive(Debug, Clone, Default)]
 pub struct AcceptedLoss(Vec<Bytes>);
 
-impl Unsaved {
-    /// Finds what a snapshot of `repository`'s checkout, which is at `head`, would leave out.
-    pub fn find(trees: &Trees, repository: &Repository, head: &Oid) -> Result<Self> {
-        let id = Id::random().cannot("make an id")?;
-        let name = id.as_str().parse().map_err(std::io::Error::other).cannot("make a name")?;
-        let record =
-            TreeRecord::pending(id, name, repository, repository.root().into(), head.clone());
-        Self::new(trees, &record, &trees.dropped_from_source(&record)?)
-    }
+/// Finds what a snapshot of `repository`'s checkout, which is at `head`, would leave out.
+pub(crate) fn find_unsaved(cx: &Context, repository: &Repository, head: &Oid) -> Result<Unsaved> {
+    let id = Id::random().cannot("make an id")?;
+    let name = id.as_str().parse().map_err(std::io::Error::other).cannot("make a name")?;
+    let record = TreeRecord::pending(id, name, repository, repository.root().into(), head.clone());
+    Unsaved::new(cx, &record, &snapshot::dropped_from_source(cx, &record)?)
+}
 
-    pub(super) fn new(trees: &Trees, record: &TreeRecord, dropped: &[Dropped]) -> Result<Self> {
+impl Unsaved {
+    pub(super) fn new(cx: &Context, record: &TreeRecord, dropped: &[Dropped]) -> Result<Self> {
         let ignored = dropped.iter().filter(|dropped| dropped.kind == DroppedKind::Ignored);
         let ignored = ignored.map(|dropped| (dropped.path.clone(), dropped.bytes));
-        let git =
-            backup::size_over_budget(trees, record)?.map(|bytes| (backup::NAME.into(), bytes));
+        let git = backup::size_over_budget(cx, record)?.map(|bytes| (NAME.into(), bytes));
         Ok(Self(ignored.chain(git).collect()))
     }
 
@@ -96,11 +95,11 @@ impl Unsaved {
 /// Saves a direct job's source before a check that runs outside its turns, since the check runs
 /// code that the job wrote. Returns a note on how to restore it.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-pub fn save_before_check(trees: &Trees, lease: &Lease) -> Result<String> {
-    let record = trees.record(lease.id())?;
-    let snapshot = trees.snapshot(lease, Reason::Manual, Ignored::SaveIfFitting)?;
-    let accepted = AcceptedLoss::read(&trees.home, &record.id)?;
-    let unsaved = Unsaved::new(trees, &record, &snapshot.dropped)?;
+pub(crate) fn save_before_check(cx: &Context, lease: &Lease) -> Result<String> {
+    let record = cx.record(lease.id())?;
+    let snapshot = snapshot::take(cx, lease, Reason::Manual, Ignored::SaveIfFitting)?;
+    let accepted = AcceptedLoss::read(&cx.home, &record.id)?;
+    let unsaved = Unsaved::new(cx, &record, &snapshot.dropped)?;
     unsaved.require_accepted(&accepted, &record.source).map_err(|error| {
         error.hint("raise `[snapshots] ignored-budget` in the config, or run the command yourself")
     })?;
@@ -143,7 +142,7 @@ impl AcceptedLoss {
 }
 
 fn file(home: &Home, id: &Id) -> PathBuf {
-    ledger::directory(home, id).join("accepted.json")
+    turn_log::directory(home, id).join("accepted.json")
 }
 
 #[cfg(test)]

@@ -9,26 +9,27 @@ use std::collections::HashSet;
 use withy_git::{Git, Head, Merge, Oid};
 use withy_store::TreeRecord;
 
-use super::base::{Base, merge_or_ours};
+use super::git_trees::merge_or_ours;
 use super::plan::Plan;
-use crate::{Code, Error, Home, Result, Verb, hint};
+use crate::base::{Code, Error, Home, Result, Verb, hint};
+use crate::tree::Base;
 
 /// A tree's base and landings, relative to the source's current HEAD.
-pub(super) struct History<'a> {
-    pub(super) home: &'a Home,
-    pub(super) git: &'a Git,
-    pub(super) record: &'a TreeRecord,
-    pub(super) base: Base,
+pub(crate) struct History<'a> {
+    pub(crate) home: &'a Home,
+    pub(crate) git: &'a Git,
+    pub(crate) record: &'a TreeRecord,
+    pub(crate) base: Base,
     /// The tree's HEAD.
-    pub(super) tip: Option<&'a Oid>,
+    pub(crate) tip: Option<&'a Oid>,
     /// Oldest first.
-    pub(super) landings: &'a [Plan],
-    pub(super) source: &'a Head,
+    pub(crate) landings: &'a [Plan],
+    pub(crate) source: &'a Head,
 }
 
 /// The git tree of the source in which to look for landings.
 #[derive(Clone, Copy)]
-pub(super) enum Layer<'a> {
+pub(crate) enum Layer<'a> {
     Committed(&'a Oid),
     Working(&'a Oid),
 }
@@ -45,7 +46,7 @@ impl Layer<'_> {
 impl History<'_> {
     /// Returns the tree's files without its own work: its base, or a later commit of the source
     /// that it has merged or rebased onto by itself. `head` is the source's commit.
-    pub(super) fn origin(&self, head: &Oid) -> Result<Oid> {
+    pub(crate) fn origin(&self, head: &Oid) -> Result<Oid> {
         let (git, base) = (self.git, &self.base);
         let shared = self.tip.map(|tip| git.merge_base(head, tip)).transpose()?.flatten();
         let Some(shared) = shared.filter(|shared| *shared != base.start) else {
@@ -70,7 +71,7 @@ impl History<'_> {
 
     /// Returns `origin` plus the work that `layer` has from earlier landings. Using this as the
     /// merge base preserves the user's edits of that work.
-    pub(super) fn landed(&self, origin: &Oid, layer: Layer<'_>) -> Result<Oid> {
+    pub(crate) fn landed(&self, origin: &Oid, layer: Layer<'_>) -> Result<Oid> {
         if let Some(last) = self.landings.last().filter(|last| layer.is_as_left_by(last)) {
             return self.moved(&self.origin_of(last)?, &last.result, origin);
         }
@@ -103,7 +104,7 @@ impl History<'_> {
     }
 
     /// Returns the files of the source's `commit`, plus the tree's carried changes.
-    pub(super) fn with_carried(&self, commit: &Oid) -> Result<Oid> {
+    pub(crate) fn with_carried(&self, commit: &Oid) -> Result<Oid> {
         if !self.base.is_carried() || self.git.is_ancestor(&self.base.commit, commit)? {
             return Ok(self.git.tree_of(commit)?);
         }
@@ -112,7 +113,7 @@ impl History<'_> {
 
     /// Returns the files of `commit`, plus the changes from the commit `below` to `files`. Where
     /// the two conflict, the user has committed a later version.
-    pub(super) fn carry(&self, below: &Oid, files: &Oid, commit: &Oid) -> Result<Oid> {
+    pub(crate) fn carry(&self, below: &Oid, files: &Oid, commit: &Oid) -> Result<Oid> {
         let (below, onto) = (self.git.tree_of(below)?, self.git.tree_of(commit)?);
         match merge_or_ours(self.home, self.git, &below, &onto, files)? {
             Merge::Clean(both) => Ok(both),

@@ -10,13 +10,13 @@ use withy_git::{Git, Oid};
 use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
-use super::base::Base;
 use super::plan::Plan;
-use crate::snapshot::backup::file;
-use crate::{Home, Lease, Result, Trees};
+use crate::base::{Context, Home, Lease, Result};
+use crate::snapshot::backup::bundle_file;
+use crate::tree::Base;
 
 /// Saves every object that `plan` refers to.
-pub(super) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> Result<()> {
+pub(crate) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> Result<()> {
     let base = Base::read(git, plan.tree_base.as_ref().unwrap_or(&record.base))?;
     let (start, head) = (git.tree_of(&base.start)?, git.tree_of(plan.head_commit()?)?);
     let (of_tree, of_source) = plan.trees();
@@ -31,13 +31,13 @@ pub(super) fn keep(home: &Home, git: &Git, record: &TreeRecord, plan: &Plan) -> 
     objects.extend(below);
     objects.push(base.commit);
 
-    file::write_exactly(git, &bundle(home, record, &plan.id), &objects)?;
+    bundle_file::write_exactly(git, &bundle(home, record, &plan.id), &objects)?;
     pin(git, record, &plan.id, "start", &anchor)?;
     pin(git, record, &plan.id, "head", plan.head_commit()?)
 }
 
 /// Restores the objects of `plans` that git has pruned.
-pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan]) -> Result<()> {
+pub(crate) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan]) -> Result<()> {
     let named = |plan: &Plan| -> Vec<Oid> {
         let (of_tree, of_source) = plan.trees();
         of_tree.into_iter().chain(of_source).chain(&plan.tree_base).cloned().collect()
@@ -47,7 +47,7 @@ pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan
     }
     let present = git.present(&plans.iter().flat_map(named).collect::<Vec<_>>())?;
     for plan in plans.iter().filter(|plan| !named(plan).iter().all(|oid| present.contains(oid))) {
-        file::read(git, &bundle(home, record, &plan.id))?;
+        bundle_file::read(git, &bundle(home, record, &plan.id))?;
     }
     Ok(())
 }
@@ -55,17 +55,17 @@ pub(super) fn restore(home: &Home, git: &Git, record: &TreeRecord, plans: &[Plan
 /// Returns whether the tree's ref `name`, which is at `oid`, leads to uncommitted changes. Earlier
 /// releases created such refs, and a killed sync may leave one.
 pub(crate) fn exposes_uncommitted(
-    trees: &Trees,
+    cx: &Context,
     record: &TreeRecord,
     name: &str,
     oid: &Oid,
 ) -> bool {
     let leads_to_carried = || -> Result<bool> {
         // Most bases were the source's HEAD, which saves the git calls.
-        if trees.store.resolved_base(&record.id)?.is_some_and(|head| head.commit == *oid) {
+        if cx.store.resolved_base(&record.id)?.is_some_and(|head| head.commit == *oid) {
             return Ok(false);
         }
-        let git = trees.git.in_git_dir(&record.repo);
+        let git = cx.git.in_git_dir(&record.repo);
         Ok(Base::read(&git, oid)?.anchor(&git, record)?.0 != *oid)
     };
     match name.rsplit('/').next() {
@@ -80,14 +80,14 @@ pub(crate) fn exposes_uncommitted(
 /// Replaces the refs that [`exposes_uncommitted`] finds.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
 pub(crate) fn replace_exposing_refs(
-    trees: &Trees,
+    cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
 ) -> Result<()> {
-    let git = trees.git_for(lease).in_git_dir(&record.repo);
-    let landings: Vec<Plan> = trees.store.landings(&record.id)?;
+    let git = cx.git_for(lease).in_git_dir(&record.repo);
+    let landings: Vec<Plan> = cx.store.landings(&record.id)?;
     for (name, oid) in git.refs(&format!("refs/withy/trees/{}", record.id))? {
-        if !exposes_uncommitted(trees, record, &name, &oid) {
+        if !exposes_uncommitted(cx, record, &name, &oid) {
             continue;
         }
         if name.ends_with("/base") || name.ends_with("/birth") {
@@ -96,7 +96,7 @@ pub(crate) fn replace_exposing_refs(
         }
         let is_its = |plan: &&Plan| name == format!("{}/trees", pins(record, &plan.id));
         if let Some(plan) = landings.iter().find(is_its) {
-            keep(&trees.home, &git, record, plan)?;
+            keep(&cx.home, &git, record, plan)?;
         }
         git.drop_pin(&name)?;
     }
@@ -104,7 +104,7 @@ pub(crate) fn replace_exposing_refs(
 }
 
 /// Pins a commit that `landing` refers to, so that it survives an amend or a rebase.
-pub(super) fn pin(
+pub(crate) fn pin(
     git: &Git,
     record: &TreeRecord,
     landing: &Id,
@@ -115,7 +115,7 @@ pub(super) fn pin(
 }
 
 /// Returns the prefix of a landing's refs.
-pub(super) fn pins(record: &TreeRecord, landing: &Id) -> String {
+pub(crate) fn pins(record: &TreeRecord, landing: &Id) -> String {
     format!("refs/withy/trees/{}/landings/{landing}", record.id)
 }
 

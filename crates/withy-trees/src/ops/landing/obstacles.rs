@@ -5,27 +5,22 @@ use std::io;
 
 use withy_git::{Entry, Oid, TreeChange};
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat, split_path};
+use withy_os::{Dir, Kind};
 use withy_store::TreeRecord;
 
-use super::swap::Paths;
-use crate::{Code, Error, IoContext, Result};
+use crate::base::{Code, Error, IoContext, Result};
+use crate::ops::swap::{Paths, file_at, require_no_writer};
 
 /// The checkout that changes are written to.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum WriteTo<'a> {
+pub(crate) enum WriteTo<'a> {
     Source,
     /// The tree, into which this commit is merged.
     Tree(&'a Oid),
 }
 
-/// Returns the file or link at `path`. A directory counts as `None`.
-pub(super) fn file_at(root: &Dir, path: &[u8]) -> io::Result<Option<Stat>> {
-    Ok(root.stat_path(path)?.filter(|stat| stat.kind != Kind::Dir))
-}
-
 /// Returns the paths that `changes` will write. Refuses if that would destroy or miss something.
-pub(super) fn check(
+pub(crate) fn check(
     record: &TreeRecord,
     place: WriteTo<'_>,
     root: &Dir,
@@ -91,22 +86,6 @@ pub(super) fn check(
     let files: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
     require_no_writer(root, &files)?;
     Ok(Paths { files, new_directories: search.new_directories })
-}
-
-/// Refuses if a process has one of `paths` open for writing. It would keep writing to the replaced
-/// file, which no longer has a name.
-pub(crate) fn require_no_writer(root: &Dir, paths: &[Bytes]) -> Result<()> {
-    let is_open = |path: &&Bytes| {
-        let (directory, name) = split_path(path);
-        root.descend(directory).is_ok_and(|dir| dir.is_open_for_writing(name))
-    };
-    let open: Vec<_> = paths.iter().filter(is_open).collect();
-    if open.is_empty() {
-        return Ok(());
-    }
-    Err(Error::refused(Code::OpenFile, "a process has these files open for writing")
-        .listing(open)
-        .hint("close them, or end that process, then try again"))
 }
 
 struct Search<'a> {

@@ -4,60 +4,60 @@ use serde::{Deserialize, Serialize};
 use withy_git::{Git, Head, Oid};
 use withy_store::Id;
 
-use super::Landing;
-use super::swap::Paths;
-use crate::{Code, Error, Result};
+use super::outcome::Landing;
+use crate::base::{Code, Error, Result};
+use crate::ops::swap::Paths;
 
 /// One apply. It is in the journal while in progress, and in the store once it has landed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
-    pub(super) id: Id,
+    pub(crate) id: Id,
     /// The part of the tree's files that the source already had.
-    pub(super) base: Oid,
+    pub(crate) base: Oid,
     /// The tree's files, which are the base of the next apply.
-    pub(super) result: Oid,
+    pub(crate) result: Oid,
     /// The tree's base at the time, which a sync or a rewind may have changed since.
     #[serde(default)]
-    pub(super) tree_base: Option<Oid>,
+    pub(crate) tree_base: Option<Oid>,
     /// The tree's files without its own work. Older plans have only `tree_base` for that.
     #[serde(default)]
-    pub(super) origin: Option<Oid>,
+    pub(crate) origin: Option<Oid>,
     /// The source's HEAD before the apply.
-    pub(super) head: Head,
-    pub(super) working: Step,
+    pub(crate) head: Head,
+    pub(crate) working: Step,
     /// The index changes only with a commit.
-    pub(super) index: Step,
-    pub(super) paths: Paths,
-    pub(super) commit: Option<CommitPlan>,
+    pub(crate) index: Step,
+    pub(crate) paths: Paths,
+    pub(crate) commit: Option<CommitPlan>,
 }
 
 /// The part of a [`Plan`] that makes a commit.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct CommitPlan {
-    pub(super) tree: Oid,
+pub(crate) struct CommitPlan {
+    pub(crate) tree: Oid,
     /// The second parent of a merge.
-    pub(super) merges: Option<Oid>,
-    pub(super) made: Option<Oid>,
+    pub(crate) merges: Option<Oid>,
+    pub(crate) made: Option<Oid>,
 }
 
 /// Two git trees: the content before and after.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Step {
-    pub(super) before: Oid,
-    pub(super) after: Oid,
+pub(crate) struct Step {
+    pub(crate) before: Oid,
+    pub(crate) after: Oid,
 }
 
 impl Plan {
-    pub(super) fn head_commit(&self) -> Result<&Oid> {
+    pub(crate) fn head_commit(&self) -> Result<&Oid> {
         self.head.commit.as_ref().ok_or_else(no_commits)
     }
 
-    pub(super) fn made_commit(&self) -> Option<&Oid> {
+    pub(crate) fn made_commit(&self) -> Option<&Oid> {
         self.commit.as_ref()?.made.as_ref()
     }
 
     /// Returns the second parent, if the plan's commit is a merge.
-    pub(super) fn merged_tip(&self) -> Option<&Oid> {
+    pub(crate) fn merged_tip(&self) -> Option<&Oid> {
         self.commit.as_ref()?.merges.as_ref()
     }
 
@@ -73,7 +73,7 @@ impl Plan {
     }
 
     /// Summarises what the plan changes.
-    pub(super) fn landing(&self, git: &Git) -> Result<Landing> {
+    pub(crate) fn landing(&self, git: &Git) -> Result<Landing> {
         let files = match self.made_commit() {
             Some(commit) => git.diffstat(self.head_commit()?, commit)?,
             None => git.diffstat(&self.working.before, &self.working.after)?,
@@ -82,7 +82,7 @@ impl Plan {
     }
 }
 
-pub(super) fn no_commits() -> Error {
+pub(crate) fn no_commits() -> Error {
     Error::refused(Code::NoCommits, "the source is on a branch without commits")
         .hint("switch to the branch that is to get the work")
 }

@@ -6,94 +6,87 @@ use withy_store::{Id, TreeRecord};
 
 use super::objects;
 use super::plan::Plan;
-use super::swap::{Side, Swap};
 use super::target::Target;
-use crate::{IoContext, Result, Trees, crash};
+use crate::base::{Context, Home, IoContext, Result, crash};
+use crate::ops::swap::{Side, Swap};
 
-impl Trees {
-    /// Saves both versions of the changed files, and the plan's objects. Returns a note if a filter
-    /// failed.
-    #[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
-    pub(super) fn save_both_sides(
-        &self,
-        record: &TreeRecord,
-        target: &Target,
-        plan: &Plan,
-        changes: &[TreeChange],
-    ) -> Result<Option<String>> {
-        let swap = self.swap(record, plan, target);
-        for place in [Side::Before, Side::After].map(|side| swap.side_dir(side)) {
-            withy_os::create_private_dir(&place).at("create", &place)?;
-        }
-        let scratch = self.home.scratch()?;
-        let git = target.git.with_index(&scratch.join("index"));
-        git.read_tree(&plan.working.after)?;
-        let written = changes.iter().filter(|change| change.after.is_some());
-        let written: Vec<_> = written.map(|change| &change.path[..]).collect();
-        let after = swap.side_dir(Side::After);
-        let has_new_attributes =
-            changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes");
-        let complaint = if has_new_attributes {
-            git.export_by_attributes_of(&plan.working.after, &written, &after)?
-        } else {
-            git.export(&written, &after)?
-        };
-        swap.save_before(changes)?;
-
-        objects::keep(&self.home, &git, record, plan)?;
-        crash::point("apply.prepared");
-        Ok(complaint.map(|words| format!("files were written without their filter: {words}")))
+/// Saves both versions of the changed files, and the plan's objects. Returns a note if a filter
+/// failed.
+#[tracing::instrument(level = "debug", skip_all, fields(landing = %plan.id))]
+pub(crate) fn save_both_sides(
+    home: &Home,
+    record: &TreeRecord,
+    target: &Target,
+    plan: &Plan,
+    changes: &[TreeChange],
+) -> Result<Option<String>> {
+    let swap = swap_for(home, record, plan, target);
+    for place in [Side::Before, Side::After].map(|side| swap.side_dir(side)) {
+        withy_os::create_private_dir(&place).at("create", &place)?;
     }
+    let scratch = home.scratch()?;
+    let git = target.git.with_index(&scratch.join("index"));
+    git.read_tree(&plan.working.after)?;
+    let written = changes.iter().filter(|change| change.after.is_some());
+    let written: Vec<_> = written.map(|change| &change.path[..]).collect();
+    let after = swap.side_dir(Side::After);
+    let has_new_attributes =
+        changes.iter().any(|change| split_path(&change.path).1 == b".gitattributes");
+    let complaint = if has_new_attributes {
+        git.export_by_attributes_of(&plan.working.after, &written, &after)?
+    } else {
+        git.export(&written, &after)?
+    };
+    swap.save_before(changes)?;
 
-    /// Returns the landings of a tree, oldest first, after restoring any of their objects that git
-    /// pruned.
-    pub(super) fn landings(&self, git: &Git, record: &TreeRecord) -> Result<Vec<Plan>> {
-        let landings = self.store.landings(&record.id)?;
-        objects::restore(&self.home, git, record, &landings).map(|()| landings)
-    }
+    objects::keep(home, &git, record, plan)?;
+    crash::point("apply.prepared");
+    Ok(complaint.map(|words| format!("files were written without their filter: {words}")))
+}
 
-    /// Deletes what was saved for landings that were never recorded.
-    pub(super) fn release_unrecorded(
-        &self,
-        git: &Git,
-        record: &TreeRecord,
-        on_record: &[Plan],
-    ) -> Result<()> {
-        let Ok(directories) = self.home.data(&record.id).join("landings").read_dir() else {
-            return Ok(());
-        };
-        let ids = directories.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        ids.filter(|id| on_record.iter().all(|plan| plan.id != *id))
-            .try_for_each(|id| self.release_landing(git, record, &id))
-    }
+/// Returns the landings of a tree, oldest first, after restoring any of their objects that git
+/// pruned.
+pub(crate) fn load_landings(cx: &Context, git: &Git, record: &TreeRecord) -> Result<Vec<Plan>> {
+    let landings = cx.store.landings(&record.id)?;
+    objects::restore(&cx.home, git, record, &landings).map(|()| landings)
+}
 
-    pub(super) fn swap<'a>(
-        &self,
-        record: &TreeRecord,
-        plan: &'a Plan,
-        target: &'a Target,
-    ) -> Swap<'a> {
-        Swap::new(
-            objects::directory(&self.home, record, &plan.id),
-            &plan.id,
-            &plan.paths,
-            &target.dir,
-        )
-    }
+/// Deletes what was saved for landings that were never recorded.
+pub(crate) fn release_unrecorded(
+    home: &Home,
+    git: &Git,
+    record: &TreeRecord,
+    on_record: &[Plan],
+) -> Result<()> {
+    let Ok(directories) = home.data(&record.id).join("landings").read_dir() else {
+        return Ok(());
+    };
+    let ids = directories.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    ids.filter(|id| on_record.iter().all(|plan| plan.id != *id))
+        .try_for_each(|id| release_landing(home, git, record, &id))
+}
 
-    /// Deletes the copies, objects and refs of a landing.
-    #[tracing::instrument(level = "debug", skip_all, fields(%landing))]
-    pub(super) fn release_landing(
-        &self,
-        git: &Git,
-        record: &TreeRecord,
-        landing: &Id,
-    ) -> Result<()> {
-        git.uncancellable().unpin(&objects::pins(record, landing))?;
-        let directory = objects::directory(&self.home, record, landing);
-        match std::fs::remove_dir_all(&directory) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            other => other.at("remove", &directory),
-        }
+pub(crate) fn swap_for<'a>(
+    home: &Home,
+    record: &TreeRecord,
+    plan: &'a Plan,
+    target: &'a Target,
+) -> Swap<'a> {
+    Swap::new(objects::directory(home, record, &plan.id), &plan.id, &plan.paths, &target.dir)
+}
+
+/// Deletes the copies, objects and refs of a landing.
+#[tracing::instrument(level = "debug", skip_all, fields(%landing))]
+pub(crate) fn release_landing(
+    home: &Home,
+    git: &Git,
+    record: &TreeRecord,
+    landing: &Id,
+) -> Result<()> {
+    git.uncancellable().unpin(&objects::pins(record, landing))?;
+    let directory = objects::directory(home, record, landing);
+    match std::fs::remove_dir_all(&directory) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        other => other.at("remove", &directory),
     }
 }

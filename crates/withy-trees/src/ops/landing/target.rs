@@ -4,37 +4,36 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use withy_git::{Git, Head, Oid, Repository, TreeChange};
-use withy_os::Dir;
-use withy_os::LogFailure;
+use withy_os::{Dir, LogFailure};
 use withy_store::TreeRecord;
 
 use super::plan::no_commits;
-use crate::checkout::Checkout;
-use crate::owned::Owned;
-use crate::{Code, Error, IoContext, Lease, Result, Trees, Verb, hint};
+use crate::base::locks::lock_source;
+use crate::base::{Code, Context, Error, IoContext, Lease, Result, Verb, hint};
+use crate::tree::{self, Checkout, Owned};
 
 /// The source of a tree, locked against other landings. For a sync, the tree itself.
 #[derive(Debug)]
-pub(super) struct Target {
-    pub(super) path: PathBuf,
-    pub(super) git: Git,
-    pub(super) git_dir: PathBuf,
-    pub(super) dir: Dir,
+pub(crate) struct Target {
+    pub(crate) path: PathBuf,
+    pub(crate) git: Git,
+    pub(crate) git_dir: PathBuf,
+    pub(crate) dir: Dir,
 }
 
 impl Target {
-    pub(super) fn tree(owned: &Owned, git: &Git) -> Result<Self> {
+    pub(crate) fn tree(owned: &Owned, git: &Git) -> Result<Self> {
         let path = owned.record.path.clone();
         let dir = owned.dir.descend(b"").at("open", &path)?;
         Ok(Self { git: owned.checkout(git).git, git_dir: owned.admin.clone(), dir, path })
     }
 
-    pub(super) fn checkout(&self) -> Checkout<'_> {
+    pub(crate) fn checkout(&self) -> Checkout<'_> {
         Checkout { git: self.git.clone(), git_dir: &self.git_dir, dir: &self.dir }
     }
 
     /// Refuses a checkout in the middle of a merge, rebase or similar operation.
-    pub(super) fn ensure_no_git_operation(&self) -> Result<()> {
+    pub(crate) fn ensure_no_git_operation(&self) -> Result<()> {
         let source = self.path.display();
         if let Some(operation) = self.git.operation(&self.git_dir)? {
             return Err(Error::refused(
@@ -46,7 +45,7 @@ impl Target {
         Ok(())
     }
 
-    pub(super) fn require_unlocked_index(&self) -> Result<()> {
+    pub(crate) fn require_unlocked_index(&self) -> Result<()> {
         let lock = self.git_dir.join("index.lock");
         if lock.exists() {
             return Err(Error::refused(Code::SourceBusy, format!("{} exists", lock.display()))
@@ -57,7 +56,7 @@ impl Target {
 
     /// Updates the real index from the git tree `from` to `to`, except entries that someone has
     /// changed meanwhile.
-    pub(super) fn move_index(&self, from: &Oid, to: &Oid) -> Result<()> {
+    pub(crate) fn move_index(&self, from: &Oid, to: &Oid) -> Result<()> {
         let git = self.git.uncancellable();
         let changes = git.changes(from, to)?;
         let now: HashMap<_, _> = git.index_entries()?.into_iter().collect();
@@ -77,34 +76,36 @@ impl Target {
     }
 }
 
-impl Trees {
-    pub(super) fn target(&self, lease: &Lease, record: &TreeRecord) -> Result<Target> {
-        let path = record.source.clone();
-        let dir = Dir::open(&path).map_err(|_| source_gone(record))?;
-        let git = self.lock_source(&self.git_for(lease), &path)?.in_dir(&path);
-        self.require_no_direct_job(record)?;
-        let repository = find_source(&git, record)?;
-        if repository.work_tree.is_none() {
-            return Err(Error::refused(
-                Code::BareSource,
-                "the source is a bare repository, which has no files",
-            )
-            .hint("merge or push the tree's branch instead"));
-        }
-        Ok(Target { git_dir: git.git_dir()?, git, dir, path })
+pub(crate) fn lock_source_target(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+) -> Result<Target> {
+    let path = record.source.clone();
+    let dir = Dir::open(&path).map_err(|_| source_gone(record))?;
+    let git = lock_source(&cx.home, &cx.git_for(lease), &path)?.in_dir(&path);
+    tree::require_no_direct_job(&cx.store, record)?;
+    let repository = find_source(&git, record)?;
+    if repository.work_tree.is_none() {
+        return Err(Error::refused(
+            Code::BareSource,
+            "the source is a bare repository, which has no files",
+        )
+        .hint("merge or push the tree's branch instead"));
     }
+    Ok(Target { git_dir: git.git_dir()?, git, dir, path })
 }
 
 /// The HEAD of a tree's source.
 #[derive(Debug, Clone)]
-pub(super) struct SourceHead {
-    pub(super) head: Head,
-    pub(super) commit: Oid,
+pub(crate) struct SourceHead {
+    pub(crate) head: Head,
+    pub(crate) commit: Oid,
     /// The branch name or short id, for messages.
-    pub(super) label: String,
+    pub(crate) label: String,
 }
 
-pub(super) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> {
+pub(crate) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> {
     find_source(git, record)?;
     let head = git.in_dir(&record.source).head()?;
     let commit = head.commit.clone().ok_or_else(no_commits)?;
@@ -115,7 +116,7 @@ pub(super) fn source_head(git: &Git, record: &TreeRecord) -> Result<SourceHead> 
 
 /// Returns the repository at the tree's source, if it is still the one that the tree was created
 /// from.
-pub(super) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> {
+pub(crate) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> {
     let source = &record.source;
     match source.is_dir().then(|| git.discover(source)) {
         Some(Ok(found)) if found.common_dir == record.repo && found.root() == source => Ok(found),

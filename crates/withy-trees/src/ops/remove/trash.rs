@@ -13,12 +13,17 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, LogFailure, Process};
 use withy_store::{EventKind, Id, Proof, TreeRecord, TreeState};
 
-use crate::journal::Intent;
-use crate::owned::{Owned, admin_path, has_token, own_branch};
-use crate::remove::wait_for_processes_to_exit;
-use crate::snapshot::{Manifest, Scan, ScanOptions, compare, store_deferred};
-use crate::vault::{Digest, ObjectStore};
-use crate::{Code, Error, IoContext, Lease, Result, Trees, crash, files};
+use super::occupants::wait_for_processes_to_exit;
+use crate::base::journal::{self, Intent};
+use crate::base::locks::lock_worktrees;
+use crate::base::{Code, Context, Error, Home, IoContext, Lease, Result, crash, files};
+use crate::snapshot::{
+    self, Digest, Manifest, ObjectStore, Scan, ScanOptions, backup, compare, pin_prefix,
+    store_deferred, write_reflog,
+};
+use crate::tree::{
+    Owned, admin_path, has_token, hidden_admin_path, live_tree_with_same_name, own_branch,
+};
 
 /// One tree in the trash, or on its way there.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,255 +73,244 @@ impl Trash {
     }
 }
 
-/// Returns a path for an admin directory that git must not see. It is as deep as those in
-/// `worktrees`, so that its relative `commondir` stays valid.
-pub(crate) fn hidden_admin_path(record: &TreeRecord, name: &str) -> PathBuf {
-    record.repo.join("withy").join(name)
+/// The return of a tree from the trash, in the journal.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct PutBackIntent(pub(crate) Trash);
+
+impl Intent for PutBackIntent {
+    const OPERATION: &str = "put_back";
 }
 
-impl Trees {
-    /// Moves a tree's admin directory out of `worktrees`, if it is still there.
-    pub(crate) fn unregister(&self, git: &Git, record: &TreeRecord, trash: &Trash) -> Result<()> {
-        let _administering = self.lock_worktrees(git, &record.repo)?;
-        let admin = admin_path(record, &trash.proof);
-        let to = trash.admin(record);
-        if files::exists(&to)? || !has_token(&admin, &trash.proof) {
-            return Ok(());
-        }
-        files::create_parent(&to)?;
-        files::rename(&admin, &to)
+/// Moves a tree's admin directory out of `worktrees`, if it is still there.
+pub(crate) fn unregister(home: &Home, git: &Git, record: &TreeRecord, trash: &Trash) -> Result<()> {
+    let _administering = lock_worktrees(home, git, &record.repo)?;
+    let admin = admin_path(record, &trash.proof);
+    let to = trash.admin(record);
+    if files::exists(&to)? || !has_token(&admin, &trash.proof) {
+        return Ok(());
     }
+    files::create_parent(&to)?;
+    files::rename(&admin, &to)
+}
 
-    /// Deletes the files of removed trees. Returns an error for each tree that had to stay.
-    pub fn empty_trash(&self) -> Result<Vec<Error>> {
-        let empty = |id: &Id| self.empty_trash_of(&self.wait_briefly_for_lease(id)?).map(drop);
-        let errors = self.store.trees_with_trash()?.into_iter().filter_map(|id| empty(&id).err());
-        Ok(errors.filter(|error| error.code != Code::TimedOut).collect())
-    }
-
-    /// Empties the trash of one tree. Returns whether the tree was put back instead.
-    pub(crate) fn empty_trash_of(&self, lease: &Lease) -> Result<bool> {
-        let mut is_back = false;
-        for mut trash in self.store.trash_of::<Trash>(lease.id())? {
-            let record = self.record(lease.id())?;
-            let kept = |error: Error| {
-                let error = error.during(format_args!("{} stays in {}", record.name, trash.path));
-                self.store
-                    .add_event(&record.id, EventKind::Kept, &error.message)
-                    .or_warn("cannot record why the trash stays");
-                error
-            };
-            if !trash.is_verified {
-                self.require_no_processes(&record, &trash).map_err(kept)?;
-                if let Err(difference) = self.verify(&record, &trash) {
-                    self.put_back(lease, &record, &trash, &difference)
-                        .map_err(|error| kept(difference.note(error)))?;
-                    is_back = true;
-                    continue;
-                }
-                trash.is_verified = true;
-                self.store.transaction(|| self.store.set_trash(&trash.id, &record.id, &trash))?;
-                crash::point("trash.verified");
-            }
-            self.delete(&record, &trash)
-                .map_err(|error| error.during(format_args!("{} is not deleted yet", trash.path)))?;
-        }
-        Ok(is_back)
-    }
-
-    fn require_no_processes(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
-        let dir = trash.path.as_path();
-        // An unmounted disk must not be mistaken for trash that someone has emptied.
-        for place in [&dir.with_file_name(""), &record.repo] {
-            Dir::open(place).at("open", place)?;
-        }
-        let exempt = [
-            trash.exempt.clone(),
-            withy_os::self_and_ancestors().cannot("read the process table")?,
-        ]
-        .concat();
-        match wait_for_processes_to_exit(dir, &exempt)? {
-            occupants if occupants.is_empty() => Ok(()),
-            occupants => {
-                Err(Error::failed(Code::InUse, "processes are working in it").listing(occupants))
-            }
-        }
-    }
-
-    /// Fails unless the snapshot durably holds everything that is in the trash.
-    #[tracing::instrument(name = "verify_trash", level = "debug", skip_all, fields(tree = %record.id))]
-    fn verify(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
-        let Some(digest) = trash.manifest else { return Ok(()) };
-        let object_store = ObjectStore::open(&self.home)?;
-        object_store.check(digest).cannot("read the snapshot")?;
-        let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
-        let stat_cache = manifest
-            .stat_cache
-            .map(|digest| object_store.value(digest))
-            .transpose()
-            .cannot("read the snapshot")?;
-
-        let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
-        // Files are about to be deleted, so list every directory instead of trusting the stat
-        // cache.
-        let options = ScanOptions {
-            stat_cache: stat_cache.as_ref(),
-            skip: Some(&skip),
-            unlock: true,
-            ..ScanOptions::default()
+/// Empties the trash of one tree. Returns whether the tree was put back instead.
+pub(crate) fn empty_trash_of(cx: &Context, lease: &Lease) -> Result<bool> {
+    let mut is_back = false;
+    for mut trash in cx.store.trash_of::<Trash>(lease.id())? {
+        let record = cx.record(lease.id())?;
+        let kept = |error: Error| {
+            let error = error.during(format_args!("{} stays in {}", record.name, trash.path));
+            cx.store
+                .add_event(&record.id, EventKind::Kept, &error.message)
+                .or_warn("cannot record why the trash stays");
+            error
         };
-        if let Some(scan) = scan(trash.path.as_path(), options)? {
-            compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
-            if scan.unchanged != manifest.unchanged {
-                return Err(Error::failed(Code::Changed, "a file was deleted after the snapshot"));
+        if !trash.is_verified {
+            require_no_processes(&record, &trash).map_err(kept)?;
+            if let Err(difference) = verify(cx, &record, &trash) {
+                put_back(cx, lease, &record, &trash, &difference)
+                    .map_err(|error| kept(difference.note(error)))?;
+                is_back = true;
+                continue;
+            }
+            trash.is_verified = true;
+            cx.store.transaction(|| cx.store.set_trash(&trash.id, &record.id, &trash))?;
+            crash::point("trash.verified");
+        }
+        delete(cx, &record, &trash)
+            .map_err(|error| error.during(format_args!("{} is not deleted yet", trash.path)))?;
+    }
+    Ok(is_back)
+}
+
+fn require_no_processes(record: &TreeRecord, trash: &Trash) -> Result<()> {
+    let dir = trash.path.as_path();
+    // An unmounted disk must not be mistaken for trash that someone has emptied.
+    for place in [&dir.with_file_name(""), &record.repo] {
+        Dir::open(place).at("open", place)?;
+    }
+    let exempt =
+        [trash.exempt.clone(), withy_os::self_and_ancestors().cannot("read the process table")?]
+            .concat();
+    match wait_for_processes_to_exit(dir, &exempt)? {
+        occupants if occupants.is_empty() => Ok(()),
+        occupants => {
+            Err(Error::failed(Code::InUse, "processes are working in it").listing(occupants))
+        }
+    }
+}
+
+/// Fails unless the snapshot durably holds everything that is in the trash.
+#[tracing::instrument(name = "verify_trash", level = "debug", skip_all, fields(tree = %record.id))]
+fn verify(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
+    let Some(digest) = trash.manifest else { return Ok(()) };
+    let object_store = ObjectStore::open(&cx.home)?;
+    object_store.check(digest).cannot("read the snapshot")?;
+    let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
+    let stat_cache = manifest
+        .stat_cache
+        .map(|digest| object_store.value(digest))
+        .transpose()
+        .cannot("read the snapshot")?;
+
+    let skip: HashSet<_> = manifest.skipped.iter().cloned().collect();
+    // Files are about to be deleted, so list every directory instead of trusting the stat
+    // cache.
+    let options = ScanOptions {
+        stat_cache: stat_cache.as_ref(),
+        skip: Some(&skip),
+        unlock: true,
+        ..ScanOptions::default()
+    };
+    if let Some(scan) = scan(trash.path.as_path(), options)? {
+        compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &manifest.files)?;
+        if scan.unchanged != manifest.unchanged {
+            return Err(Error::failed(Code::Changed, "a file was deleted after the snapshot"));
+        }
+    }
+    if let Some(scan) =
+        scan(&trash.admin(record), ScanOptions { unlock: true, ..ScanOptions::default() })?
+    {
+        let found = scan
+            .found
+            .iter()
+            .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
+        compare(&scan, &found.collect::<Vec<_>>(), &manifest.admin.files)?;
+    }
+    // Content that is not stored yet is linked from the trash before that is deleted.
+    let stored: HashSet<_> =
+        manifest.digests().filter(|&digest| object_store.has(digest)).collect();
+    stored
+        .into_par_iter()
+        .try_for_each(|digest| object_store.check(digest))
+        .cannot("read the snapshot")?;
+
+    let git = cx.git.in_git_dir(&record.repo);
+    let prefix = pin_prefix(&trash.id);
+    let is_pinned = !git.refs(&prefix)?.is_empty();
+    match snapshot::find(&cx.home, &record.id, &trash.id)?.and_then(|snapshot| snapshot.backup) {
+        Some(backup) => {
+            let check = |digest| object_store.check(digest);
+            backup.digests().try_for_each(check).cannot("read the snapshot")?;
+            // The repository may have been cloned again meanwhile.
+            if !is_pinned {
+                git.pin_all(&prefix, &backup.needs)?;
             }
         }
-        if let Some(scan) =
-            scan(&trash.admin(record), ScanOptions { unlock: true, ..ScanOptions::default() })?
-        {
-            let found = scan
-                .found
+        None if is_pinned => {}
+        None => return Err(Error::failed(Code::Changed, "the snapshot's refs were deleted")),
+    }
+    // Git does not sync loose objects, which the agent's commits consist of.
+    for place in [cx.home.path(), &record.repo] {
+        Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+    }
+    Ok(())
+}
+
+#[tracing::instrument(name = "delete_trash", level = "debug", skip_all, fields(tree = %record.id))]
+fn delete(cx: &Context, record: &TreeRecord, trash: &Trash) -> Result<()> {
+    let dir = trash.path.as_path();
+    let admin = trash.admin(record);
+    if files::exists(dir)? && !trash.holds_tree() {
+        return Err(Error::failed(
+            Code::Replaced,
+            "it is not the directory that Withy moved there",
+        ));
+    }
+    if let Some(digest) = trash.manifest {
+        let object_store = ObjectStore::open(&cx.home)?;
+        let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
+        for (place, saved) in [(dir, &manifest.files), (&admin, &manifest.admin.files)] {
+            if saved
                 .iter()
-                .filter(|found| !matches!(found.stat.kind, Kind::Socket | Kind::Device));
-            compare(&scan, &found.collect::<Vec<_>>(), &manifest.admin.files)?;
-        }
-        // Content that is not stored yet is linked from the trash before that is deleted.
-        let stored: HashSet<_> =
-            manifest.digests().filter(|&digest| object_store.has(digest)).collect();
-        stored
-            .into_par_iter()
-            .try_for_each(|digest| object_store.check(digest))
-            .cannot("read the snapshot")?;
-
-        let git = self.git.in_git_dir(&record.repo);
-        let prefix = crate::snapshot::pin_prefix(&trash.id);
-        let is_pinned = !git.refs(&prefix)?.is_empty();
-        match self.find_snapshot(&record.id, &trash.id)?.and_then(|snapshot| snapshot.backup) {
-            Some(backup) => {
-                let check = |digest| object_store.check(digest);
-                backup.digests().try_for_each(check).cannot("read the snapshot")?;
-                // The repository may have been cloned again meanwhile.
-                if !is_pinned {
-                    git.pin_all(&prefix, &backup.needs)?;
-                }
-            }
-            None if is_pinned => {}
-            None => return Err(Error::failed(Code::Changed, "the snapshot's refs were deleted")),
-        }
-        // Git does not sync loose objects, which the agent's commits consist of.
-        for place in [self.home.path(), &record.repo] {
-            Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
-        }
-        Ok(())
-    }
-
-    #[tracing::instrument(name = "delete_trash", level = "debug", skip_all, fields(tree = %record.id))]
-    fn delete(&self, record: &TreeRecord, trash: &Trash) -> Result<()> {
-        let dir = trash.path.as_path();
-        let admin = trash.admin(record);
-        if files::exists(dir)? && !trash.holds_tree() {
-            return Err(Error::failed(
-                Code::Replaced,
-                "it is not the directory that Withy moved there",
-            ));
-        }
-        if let Some(digest) = trash.manifest {
-            let object_store = ObjectStore::open(&self.home)?;
-            let manifest: Manifest = object_store.value(digest).cannot("read the snapshot")?;
-            for (place, saved) in [(dir, &manifest.files), (&admin, &manifest.admin.files)] {
-                if saved
-                    .iter()
-                    .filter_map(|saved| saved.digest())
-                    .any(|digest| !object_store.has(digest))
-                    && let Some(scan) =
-                        scan(place, ScanOptions { unlock: true, ..ScanOptions::default() })?
-                {
-                    store_deferred(&scan, saved, &object_store)?;
-                }
+                .filter_map(|saved| saved.digest())
+                .any(|digest| !object_store.has(digest))
+                && let Some(scan) =
+                    scan(place, ScanOptions { unlock: true, ..ScanOptions::default() })?
+            {
+                store_deferred(&scan, saved, &object_store)?;
             }
         }
-        crash::point("trash.adopted");
-        files::remove_dir_all(dir)?;
-        crash::point("trash.deleted");
-        files::remove_dir_all(&admin)?;
-        Ok(self.store.clear_trash(&trash.id)?)
     }
+    crash::point("trash.adopted");
+    files::remove_dir_all(dir)?;
+    crash::point("trash.deleted");
+    files::remove_dir_all(&admin)?;
+    Ok(cx.store.clear_trash(&trash.id)?)
+}
 
-    /// Makes a tree live again, because its snapshot does not hold all of it.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    fn put_back(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        trash: &Trash,
-        why: &Error,
-    ) -> Result<()> {
-        let is_possible = record.state.is_gone()
-            && record.removal.as_ref() == Some(&trash.id)
-            && trash.holds_tree()
-            && !files::exists(&record.path)?
-            && !files::exists(&admin_path(record, &trash.proof))?
-            && self.live_tree_with_same_name(record)?.is_none();
-        if !is_possible {
-            return Err(Error::failed(
-                Code::Occupied,
-                "it cannot be put back, because its place is taken",
-            ));
-        }
-        self.store.transaction(|| {
-            self.store.set_tree_state(&record.id, trash.previous_state)?;
-            self.store.set_removal(&record.id, None)?;
-            self.store.add_event(&record.id, EventKind::Kept, &format!("put back: {why}"))?;
-            self.store.clear_trash(&trash.id)?;
-            self.store.set_intent(&record.id, &Intent::PutBack(Box::new(trash.clone())))
-        })?;
-        crash::point("trash.putting-back");
-        self.finish_put_back(lease, record, trash)
+/// Makes a tree live again, because its snapshot does not hold all of it.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+fn put_back(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    trash: &Trash,
+    why: &Error,
+) -> Result<()> {
+    let is_possible = record.state.is_gone()
+        && record.removal.as_ref() == Some(&trash.id)
+        && trash.holds_tree()
+        && !files::exists(&record.path)?
+        && !files::exists(&admin_path(record, &trash.proof))?
+        && live_tree_with_same_name(&cx.store, record)?.is_none();
+    if !is_possible {
+        return Err(Error::failed(
+            Code::Occupied,
+            "it cannot be put back, because its place is taken",
+        ));
     }
+    cx.store.transaction(|| {
+        cx.store.set_tree_state(&record.id, trash.previous_state)?;
+        cx.store.set_removal(&record.id, None)?;
+        cx.store.add_event(&record.id, EventKind::Kept, &format!("put back: {why}"))?;
+        cx.store.clear_trash(&trash.id)?;
+        journal::write(&cx.store, &record.id, &PutBackIntent(trash.clone()))
+    })?;
+    crash::point("trash.putting-back");
+    finish_put_back(cx, lease, record, trash)
+}
 
-    pub(crate) fn finish_put_back(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        trash: &Trash,
-    ) -> Result<()> {
-        let git = self
-            .lock_worktrees(&self.git_for(lease).uncancellable(), &record.repo)?
-            .in_git_dir(&record.repo);
-        let object_store = ObjectStore::open(&self.home)?;
-        let manifest: Option<Manifest> = trash
-            .manifest
-            .and_then(|digest| object_store.value(digest).or_warn("cannot read the snapshot"));
-        // Git may have pruned objects that only the tree referred to. Put the tree back either way.
-        if let Ok(Some(snapshot)) = self.find_snapshot(&record.id, &trash.id) {
-            crate::snapshot::backup::load(self, &git, &record.repo, &snapshot, &object_store)
-                .or_warn("cannot import the snapshot's git objects");
-        }
-        if let (Some(tip), Some(name)) = (&trash.discarded, own_branch(record))
-            && git.tip(&name)?.is_none()
-        {
-            git.move_ref(&name, None, Some(tip), "withy: put back")?;
-            let branch = manifest.as_ref().and_then(|manifest| manifest.branch(&name));
-            branch.map_or(Ok(()), |branch| crate::restore::write_reflog(record, branch, true))?;
-        }
-        for (from, to) in [
-            (trash.admin(record), admin_path(record, &trash.proof)),
-            (trash.path.as_path().into(), record.path.clone()),
-        ] {
-            if files::exists(&from)? {
-                files::create_parent(&to)?;
-                files::rename(&from, &to)?;
-            }
-            crash::point("trash.put-back");
-        }
-        // Keep the snapshot only if it is complete without the files that were in the trash.
-        match manifest.filter(|manifest| manifest.digests().all(|digest| object_store.has(digest)))
-        {
-            Some(manifest) => self.set_stat_cache(&record.id, manifest.stat_cache)?,
-            None => self.drop_snapshot(&git, record, &trash.id)?,
-        }
-        self.finish(lease, || Ok(()))
+pub(crate) fn finish_put_back(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    trash: &Trash,
+) -> Result<()> {
+    let git = lock_worktrees(&cx.home, &cx.git_for(lease).uncancellable(), &record.repo)?
+        .in_git_dir(&record.repo);
+    let object_store = ObjectStore::open(&cx.home)?;
+    let manifest: Option<Manifest> = trash
+        .manifest
+        .and_then(|digest| object_store.value(digest).or_warn("cannot read the snapshot"));
+    // Git may have pruned objects that only the tree referred to. Put the tree back either way.
+    if let Ok(Some(snapshot)) = snapshot::find(&cx.home, &record.id, &trash.id) {
+        backup::load(&cx.home, &git, &record.repo, &snapshot, &object_store)
+            .or_warn("cannot import the snapshot's git objects");
     }
+    if let (Some(tip), Some(name)) = (&trash.discarded, own_branch(record))
+        && git.tip(&name)?.is_none()
+    {
+        git.move_ref(&name, None, Some(tip), "withy: put back")?;
+        let branch = manifest.as_ref().and_then(|manifest| manifest.branch(&name));
+        branch.map_or(Ok(()), |branch| write_reflog(record, branch, true))?;
+    }
+    for (from, to) in [
+        (trash.admin(record), admin_path(record, &trash.proof)),
+        (trash.path.as_path().into(), record.path.clone()),
+    ] {
+        if files::exists(&from)? {
+            files::create_parent(&to)?;
+            files::rename(&from, &to)?;
+        }
+        crash::point("trash.put-back");
+    }
+    // Keep the snapshot only if it is complete without the files that were in the trash.
+    match manifest.filter(|manifest| manifest.digests().all(|digest| object_store.has(digest))) {
+        Some(manifest) => snapshot::set_stat_cache(&cx.home, &record.id, manifest.stat_cache)?,
+        None => snapshot::delete(&cx.home, &git, record, &trash.id)?,
+    }
+    journal::finish(&cx.store, lease, || Ok(()))
 }
 
 /// Scans `place` if it exists. Fails unless everything can be read.

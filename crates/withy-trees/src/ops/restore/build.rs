@@ -8,153 +8,154 @@ use withy_git::{Git, IndexedFile, Oid, Restamp, restamp};
 use withy_os::{Dir, LogFailure};
 use withy_store::{Proof, TreeRecord};
 
-use super::{Built, RestoreIntent, plan};
-use crate::admit::DiskRequest;
-use crate::beside::concurrently;
-use crate::create::SizeEstimate;
-use crate::snapshot::{Manifest, Overlap, StatCache, Unpacked, backup, lfs, unpack};
-use crate::spare::SpareContents;
-use crate::vault::ObjectStore;
-use crate::{Error, IoContext, Lease, Result, Snapshot, Trees, files};
+use super::intent::{Built, RestoreIntent};
+use super::plan::explain_missing;
+use crate::base::space::{DiskRequest, try_claim_space};
+use crate::base::{Context, Error, IoContext, Lease, Result, SizeEstimate, concurrently, files};
+use crate::provision::spare::{SpareContents, find_spare, request_spares, take_spare_files};
+use crate::provision::{self, include};
+use crate::snapshot::{
+    self, Manifest, ObjectStore, Overlap, Snapshot, StatCache, Unpacked, backup, lfs, unpack,
+};
+use crate::tree::new_token;
 
 /// A snapshot to restore, with its manifest and the store that has its content.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct SnapshotData<'a> {
+pub(crate) struct SnapshotData<'a> {
     pub(super) snapshot: &'a Snapshot,
-    pub(super) manifest: &'a Manifest,
+    pub(crate) manifest: &'a Manifest,
     pub(super) object_store: &'a ObjectStore,
 }
 
-impl Trees {
-    #[tracing::instrument(name = "build_restore", level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn build(
-        &self,
-        lease: &Lease,
-        record: &TreeRecord,
-        restore: &RestoreIntent,
-        saved: SnapshotData<'_>,
-    ) -> Result<(Built, SpareContents)> {
-        let SnapshotData { manifest, object_store, .. } = saved;
-        let git = self.git_for(lease).in_git_dir(&record.repo);
-        let dir = restore.staging_dir(record);
-        let admin = restore.staging_admin(record);
-        let explain = |error| plan::explain_missing(error, &git, &saved.snapshot.tree);
-        backup::load(self, &git, &record.repo, saved.snapshot, object_store).map_err(explain)?;
-        plan::require_objects(&git, manifest).map_err(explain)?;
-        // An adopted tree's parent directory is the user's, and keeps its mode.
-        if let Some(parent) = dir.parent().filter(|parent| !parent.is_dir()) {
-            withy_os::create_private_dir(parent).at("create a directory for", &record.path)?;
+#[tracing::instrument(name = "build_restore", level = "debug", skip_all, fields(tree = %record.id))]
+pub(super) fn build(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+    restore: &RestoreIntent,
+    saved: SnapshotData<'_>,
+) -> Result<(Built, SpareContents)> {
+    let SnapshotData { manifest, object_store, .. } = saved;
+    let git = cx.git_for(lease).in_git_dir(&record.repo);
+    let dir = restore.staging_dir(record);
+    let admin = restore.staging_admin(record);
+    let explain = |error| explain_missing(error, &git, &saved.snapshot.tree);
+    backup::load(&cx.home, &git, &record.repo, saved.snapshot, object_store).map_err(explain)?;
+    backup::require_objects(&git, manifest).map_err(explain)?;
+    // An adopted tree's parent directory is the user's, and keeps its mode.
+    if let Some(parent) = dir.parent().filter(|parent| !parent.is_dir()) {
+        withy_os::create_private_dir(parent).at("create a directory for", &record.path)?;
+    }
+    files::create_parent(&admin)?;
+    let stat_cache: Option<StatCache> = manifest
+        .stat_cache
+        .map(|digest| object_store.value(digest))
+        .transpose()
+        .cannot("read the snapshot")?;
+
+    let tracked = stat_cache.as_ref().map_or(SizeEstimate::default(), StatCache::weight);
+    let git = git.in_worktree(&record.repo, &dir);
+    // A rewind takes no spare: a reverted file must look newer than the current build caches.
+    let from_spare = match (&stat_cache, &restore.replaces) {
+        (Some(stat_cache), None) => unpack_into_spare(cx, record, &dir, stat_cache, saved, &git),
+        _ => None,
+    };
+    let (unpacked, spare_contents) = match from_spare {
+        Some(both) => both,
+        None => {
+            let bytes = tracked.bytes.saturating_add(saved.snapshot.bytes);
+            files::remove_dir_all(&dir)?;
+            let _room = provision::claim_space_for(cx, record, bytes)?;
+            let root = fs::create_dir(&dir).and_then(|()| Dir::open(&dir)).at("create", &dir)?;
+            (
+                unpack(manifest, stat_cache.as_ref(), (&root, None), &git, object_store)
+                    .map_err(explain)?,
+                None,
+            )
         }
-        files::create_parent(&admin)?;
-        let stat_cache: Option<StatCache> = manifest
-            .stat_cache
-            .map(|digest| object_store.value(digest))
-            .transpose()
-            .cannot("read the snapshot")?;
-
-        let tracked = stat_cache.as_ref().map_or(SizeEstimate::default(), StatCache::weight);
-        let git = git.in_worktree(&record.repo, &dir);
-        // A rewind takes no spare: a reverted file must look newer than the current build caches.
-        let from_spare = match (&stat_cache, &restore.replaces) {
-            (Some(stat_cache), None) => {
-                self.unpack_into_spare(record, &dir, stat_cache, saved, &git)
-            }
-            _ => None,
-        };
-        let (unpacked, spare_contents) = match from_spare {
-            Some(both) => both,
-            None => {
-                let bytes = tracked.bytes.saturating_add(saved.snapshot.bytes);
-                files::remove_dir_all(&dir)?;
-                let _room = self.claim_space_for(record, bytes)?;
-                let root =
-                    fs::create_dir(&dir).and_then(|()| Dir::open(&dir)).at("create", &dir)?;
-                (
-                    unpack(manifest, stat_cache.as_ref(), (&root, None), &git, object_store)
-                        .map_err(explain)?,
-                    None,
-                )
-            }
-        };
-        self.request_spares(&record.repository(), tracked);
-        let (new_digest, is_indexed) = concurrently(
-            || {
-                stat_cache
-                    .as_ref()
-                    .map(|stat_cache| {
-                        stat_cache.save_for_copy(&unpacked.scan, &unpacked.cached, object_store)
-                    })
-                    .transpose()
-            },
-            || {
-                manifest.admin.unpack(&admin, object_store)?;
-                stat_cache.as_ref().map_or(Ok(false), |stat_cache| {
-                    update_index(&admin.join("index"), stat_cache, &unpacked)
+    };
+    request_spares(cx, &record.repository(), tracked);
+    let (new_digest, is_indexed) = concurrently(
+        || {
+            stat_cache
+                .as_ref()
+                .map(|stat_cache| {
+                    snapshot::save_stat_cache_of_copy(
+                        stat_cache,
+                        &unpacked.scan,
+                        &unpacked.cached,
+                        object_store,
+                    )
                 })
-            },
-        );
-        let is_indexed = is_indexed?;
-        // `git refs migrate` may have run while the tree was removed.
-        git.migrate_ref_format(&admin, &record.repo, &record.base).map_err(|error| {
-            Error::from(error)
-                .note("The repository's ref format has changed since the snapshot.")
-                .hint("restore it with git 2.48 or newer")
-        })?;
-        lfs::restore(&manifest.lfs, &git, &record.repo, object_store)?;
+                .transpose()
+        },
+        || {
+            snapshot::unpack_admin(&manifest.admin, &admin, object_store)?;
+            stat_cache.as_ref().map_or(Ok(false), |stat_cache| {
+                update_index(&admin.join("index"), stat_cache, &unpacked)
+            })
+        },
+    );
+    let is_indexed = is_indexed?;
+    // `git refs migrate` may have run while the tree was removed.
+    git.migrate_ref_format(&admin, &record.repo, &record.base).map_err(|error| {
+        Error::from(error)
+            .note("The repository's ref format has changed since the snapshot.")
+            .hint("restore it with git 2.48 or newer")
+    })?;
+    lfs::restore(&manifest.lfs, &git, &record.repo, object_store)?;
 
-        let id = unpacked.scan.root.own_stat().at("read", &dir)?.id;
-        let token = match (&restore.fork, &record.proof) {
-            (None, Some(proof)) => proof.token.clone(),
-            _ => crate::create::new_token()?,
-        };
-        let name = if restore.fork.is_some() {
-            record.name.as_str().as_bytes().into()
-        } else {
-            manifest.admin.name.clone()
-        };
-        let stat_cache =
-            new_digest?.zip(stat_cache.as_ref().map(|stat_cache| stat_cache.commit.clone()));
-        let proof = Proof { admin: name, token, folder: id };
-        Ok((Built { proof, stat_cache, is_indexed }, spare_contents))
-    }
+    let id = unpacked.scan.root.own_stat().at("read", &dir)?.id;
+    let token = match (&restore.fork, &record.proof) {
+        (None, Some(proof)) => proof.token.clone(),
+        _ => new_token()?,
+    };
+    let name = if restore.fork.is_some() {
+        record.name.as_str().as_bytes().into()
+    } else {
+        manifest.admin.name.clone()
+    };
+    let stat_cache =
+        new_digest?.zip(stat_cache.as_ref().map(|stat_cache| stat_cache.commit.clone()));
+    let proof = Proof { admin: name, token, folder: id };
+    Ok((Built { proof, stat_cache, is_indexed }, spare_contents))
+}
 
-    /// Unpacks the snapshot into a spare at `path`. On any failure, returns `None` and may leave
-    /// files there.
-    fn unpack_into_spare<'a>(
-        &self,
-        record: &TreeRecord,
-        path: &Path,
-        stat_cache: &'a StatCache,
-        SnapshotData { snapshot, manifest, object_store }: SnapshotData<'_>,
-        git: &Git,
-    ) -> Option<(Unpacked<'a>, SpareContents)> {
-        let parent = &path.with_file_name("");
-        let repo = &record.repo;
-        let spare = self.find_spare(repo, parent)?;
-        let mut overlap =
-            Overlap::find(stat_cache, &manifest.unchanged, spare.stat_cache(object_store)?)?;
-        let lacking = stat_cache.weight().bytes.saturating_sub(overlap.weight().bytes);
-        let bytes = (spare.bytes_to_write(SizeEstimate::default()) + lacking)
-            .saturating_add(snapshot.bytes);
-        let _room = self.try_claim_space(DiskRequest { folder: parent, repo, bytes }).ok()?.ok()?;
-        let (mut provided, written) =
-            self.take_spare_files(spare, path, object_store, &mut overlap)?;
+/// Unpacks the snapshot into a spare at `path`. On any failure, returns `None` and may leave
+/// files there.
+fn unpack_into_spare<'a>(
+    cx: &Context,
+    record: &TreeRecord,
+    path: &Path,
+    stat_cache: &'a StatCache,
+    SnapshotData { snapshot, manifest, object_store }: SnapshotData<'_>,
+    git: &Git,
+) -> Option<(Unpacked<'a>, SpareContents)> {
+    let parent = &path.with_file_name("");
+    let repo = &record.repo;
+    let spare = find_spare(cx, repo, parent)?;
+    let mut overlap =
+        Overlap::find(stat_cache, &manifest.unchanged, spare.stat_cache(object_store)?)?;
+    let lacking = stat_cache.weight().bytes.saturating_sub(overlap.weight().bytes);
+    let bytes =
+        (spare.bytes_to_write(SizeEstimate::default()) + lacking).saturating_add(snapshot.bytes);
+    let _room = try_claim_space(cx, DiskRequest { folder: parent, repo, bytes }).ok()?.ok()?;
+    let (mut provided, written) = take_spare_files(cx, spare, path, object_store, &mut overlap)?;
 
-        // Keep only what is already correct: a crash may prevent the tree from being provisioned
-        // again.
-        let had = self.provided(&snapshot.tree).or_debug("cannot read the provisioned files")?;
-        let paths = provided.groups.iter().map(|bundle| bundle.path.clone());
-        let paths =
-            paths.filter(|path| manifest.skipped.contains(path) && had.group(path).is_some());
-        let wanted = self.select_paths(&record.source, paths.collect()).unwrap_or_default().wanted;
-        let root = Dir::open(path).or_debug("cannot open the spare")?;
-        provided.retain_whole(&wanted, &root);
-        overlap.keep_dirs = provided.groups.iter().map(|bundle| bundle.path.clone()).collect();
-        let unpacked =
-            unpack(manifest, Some(stat_cache), (&root, Some(&overlap)), git, object_store)
-                .or_debug("cannot restore into the spare")?;
-        Some((unpacked, Some((provided, written))))
-    }
+    // Keep only what is already correct: a crash may prevent the tree from being provisioned
+    // again.
+    let had = include::provided(&cx.home, &snapshot.tree)
+        .or_debug("cannot read the provisioned files")?;
+    let paths = provided.groups.iter().map(|bundle| bundle.path.clone());
+    let paths = paths.filter(|path| manifest.skipped.contains(path) && had.group(path).is_some());
+    let wanted =
+        include::select_paths(cx, &record.source, paths.collect()).unwrap_or_default().wanted;
+    let root = Dir::open(path).or_debug("cannot open the spare")?;
+    provided.retain_whole(&wanted, &root);
+    overlap.keep_dirs = provided.groups.iter().map(|bundle| bundle.path.clone()).collect();
+    let unpacked = unpack(manifest, Some(stat_cache), (&root, Some(&overlap)), git, object_store)
+        .or_debug("cannot restore into the spare")?;
+    Some((unpacked, Some((provided, written))))
 }
 
 /// Updates the restored index at `path` with the stat data of the files known to equal their blobs.

@@ -8,11 +8,11 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, LogFailure};
 use withy_store::{Id, TreeRecord};
 
-use crate::owned::TOKEN_FILE;
-use crate::snapshot::backup::{self, Backup};
-use crate::snapshot::{Manifest, StatCache, lfs, unpack};
-use crate::vault::ObjectStore;
-use crate::{Code, Error, IoContext, Lease, Result, Snapshot, Trees, files, gitlink};
+use super::plan::snapshot_to_restore;
+use crate::base::{Code, Context, Error, IoContext, Lease, Result, files};
+use crate::snapshot::backup::{self, bundle_file};
+use crate::snapshot::{self, Backup, Manifest, ObjectStore, Snapshot, StatCache, lfs, unpack};
+use crate::tree::{TOKEN_FILE, gitlink, record_file};
 
 /// The files that tie an admin directory to its repository or to Withy.
 const LINK_FILES: &[&str] = &["commondir", "gitdir", "locked", "HEAD", TOKEN_FILE];
@@ -28,76 +28,67 @@ pub struct Exported {
     pub missing: Vec<Bytes>,
 }
 
-impl Trees {
-    /// Returns `record` with its paths changed to the clone that contains `here`, if the tree's own
-    /// repository is gone and that clone has the commits that its last snapshot builds on.
-    pub fn find_in_clone(&self, record: &TreeRecord, here: &Path) -> Result<Option<TreeRecord>> {
-        if record.repo.is_dir() {
-            return Ok(None);
-        }
-        let last = self.readable_snapshots(&record.id)?.0.pop();
-        let (Some(last), Ok(clone)) = (last, self.git.discover(here)) else { return Ok(None) };
-        let needs = match last.backup {
-            Some(backup) => Vec::from_iter(backup.needs),
-            None => vec![record.base.clone()],
-        };
-        if needs.is_empty() || self.git.in_git_dir(&clone.common_dir).present(&needs)? != needs {
-            return Ok(None);
-        }
-        let mut moved = record.clone();
-        (moved.source, moved.repo) = (clone.root().into(), clone.common_dir);
-        Ok(Some(moved))
+/// Returns `record` with its paths changed to the clone that contains `here`, if the tree's own
+/// repository is gone and that clone has the commits that its last snapshot builds on.
+pub(crate) fn find_in_clone(
+    cx: &Context,
+    record: &TreeRecord,
+    here: &Path,
+) -> Result<Option<TreeRecord>> {
+    if record.repo.is_dir() {
+        return Ok(None);
     }
+    let last = snapshot::list_readable(&cx.home, &record.id)?.0.pop();
+    let (Some(last), Ok(clone)) = (last, cx.git.discover(here)) else { return Ok(None) };
+    let needs = match last.backup {
+        Some(backup) => Vec::from_iter(backup.needs),
+        None => vec![record.base.clone()],
+    };
+    if needs.is_empty() || cx.git.in_git_dir(&clone.common_dir).present(&needs)? != needs {
+        return Ok(None);
+    }
+    let mut moved = record.clone();
+    (moved.source, moved.repo) = (clone.root().into(), clone.common_dir);
+    Ok(Some(moved))
+}
 
-    /// Saves the paths from [`Self::find_in_clone`], if the tree is removed. A live tree's files
-    /// stay tied to their original repository.
-    pub fn move_to_clone(&self, lease: &Lease, moved: &TreeRecord) -> Result<()> {
-        let record = self.record(lease.id())?;
-        if record.state.is_gone()
-            && let Some(proof) = &record.proof
-        {
-            self.set_proof(moved, proof)?;
-            self.store.set_paths(moved)?;
-        }
-        Ok(())
+/// Saves the paths from [`find_in_clone`], if the tree is removed. A live tree's files
+/// stay tied to their original repository.
+pub(crate) fn move_to_clone(cx: &Context, lease: &Lease, moved: &TreeRecord) -> Result<()> {
+    let record = cx.record(lease.id())?;
+    if record.state.is_gone()
+        && let Some(proof) = &record.proof
+    {
+        record_file::set_proof(cx, moved, proof)?;
+        cx.store.set_paths(moved)?;
     }
+    Ok(())
+}
 
-    /// Writes a snapshot, by default the last, to the new or empty directory `to`. That becomes a
-    /// standalone repository, which Withy does not manage.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub fn export(
-        &self,
-        record: &TreeRecord,
-        snapshot: Option<&Id>,
-        to: &Path,
-    ) -> Result<Exported> {
-        let entries = files::if_present(to.read_dir()).at("read", to)?;
-        if entries.is_some_and(|mut entries| entries.next().is_some()) {
-            let message = format!("{} is not empty", to.display());
-            return Err(Error::refused(Code::Occupied, message).hint("name a new directory"));
-        }
-        // Files that there was no room to copy reach the object store only when the trash is
-        // emptied.
-        if self.store.trees_with_trash()?.contains(&record.id) {
-            self.empty_trash_of(&self.lease(record)?).or_debug("cannot empty the trash");
-        }
-        let record = &self.record(&record.id)?;
-        let object_store = &ObjectStore::open(&self.home)?;
-        let snapshot = self.snapshot_to_restore(record, snapshot, true)?;
-        let manifest = self.manifest(&snapshot, object_store)?;
-        let path =
-            fs::create_dir_all(to).and_then(|()| withy_os::real_path(to)).at("create", to)?;
-        let backup = snapshot.backup.as_ref();
-        let mut export = Export { trees: self, record, backup, manifest, object_store, to: &path };
-        let missing = export.write().map_err(|error| {
-            error.note(format_args!("{} has what was written up to then.", to.display()))
-        })?;
-        Ok(Exported { snapshot, path, missing })
-    }
+/// Writes a snapshot, by default the last, to the new or empty directory `to`. That becomes a
+/// standalone repository, which Withy does not manage.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn export_snapshot(
+    cx: &Context,
+    record: &TreeRecord,
+    snapshot: Option<&Id>,
+    to: &Path,
+) -> Result<Exported> {
+    let record = &cx.record(&record.id)?;
+    let object_store = &ObjectStore::open(&cx.home)?;
+    let snapshot = snapshot_to_restore(cx, record, snapshot, true)?;
+    let manifest = snapshot::read_manifest(&snapshot, object_store)?;
+    let path = fs::create_dir_all(to).and_then(|()| withy_os::real_path(to)).at("create", to)?;
+    let backup = snapshot.backup.as_ref();
+    let mut export = Export { cx, record, backup, manifest, object_store, to: &path };
+    let missing = export.write().map_err(|error| {
+        error.note(format_args!("{} has what was written up to then.", to.display()))
+    })?;
+    Ok(Exported { snapshot, path, missing })
 }
 
 struct Export<'a> {
-    trees: &'a Trees,
+    cx: &'a Context,
     record: &'a TreeRecord,
     backup: Option<&'a Backup>,
     manifest: Manifest,
@@ -114,7 +105,7 @@ impl Export<'_> {
     /// Writes the working tree. Returns the paths of the files whose blobs are unavailable.
     fn write_files(&mut self) -> Result<Vec<Bytes>> {
         // The directory is verified against the manifest, so its own `.git` must come later.
-        let scratch = self.trees.home.scratch()?;
+        let scratch = self.cx.home.scratch()?;
         let git_dir = scratch.join(".git");
         let mut git = self.init(&git_dir, None)?;
         if self.record.repo.is_dir() {
@@ -152,7 +143,7 @@ impl Export<'_> {
         // The tree may have become a repository of its own.
         let git_dir = if link.is_dir() { self.to.join(".git-of-snapshot") } else { link };
         files::remove(&git_dir)?;
-        manifest.admin.unpack(&git_dir, self.object_store)?;
+        snapshot::unpack_admin(&manifest.admin, &git_dir, self.object_store)?;
         LINK_FILES.iter().try_for_each(|name| files::remove(&git_dir.join(name)))?;
         if files::exists(&git_dir.join("reftable"))? {
             files::remove_dir_all(&git_dir.join("reftable"))?;
@@ -188,11 +179,11 @@ impl Export<'_> {
 
     /// Creates a repository at `git_dir`, with the git objects that the home holds.
     fn init(&self, git_dir: &Path, lfs_repo: Option<&Path>) -> Result<Git> {
-        let git = self.trees.git.in_worktree(git_dir, self.to);
+        let git = self.cx.git.in_worktree(git_dir, self.to);
         git.init_like(&self.record.base)?;
         if let Some(backup) = self.backup {
             for packs in [&backup.history(self.object_store)?, &backup.base, &backup.own] {
-                backup::load_packs(&self.trees.home, &git, lfs_repo, packs, self.object_store)?;
+                backup::load_packs(&self.cx.home, &git, lfs_repo, packs, self.object_store)?;
             }
         }
         Ok(git)
@@ -204,11 +195,11 @@ impl Export<'_> {
             Some(backup) => backup::missing_commits(git, backup)?,
             None => self.manifest.objects.clone(),
         };
-        let source = self.trees.git.in_git_dir(&self.record.repo);
-        let scratch = self.trees.home.scratch()?;
+        let source = self.cx.git.in_git_dir(&self.record.repo);
+        let scratch = self.cx.home.scratch()?;
         let path = scratch.join("history.bundle");
-        backup::file::write(&source, &path, &source.present(&wanted)?, &[])?;
-        backup::file::read(git, &path)
+        bundle_file::write(&source, &path, &source.present(&wanted)?, &[])?;
+        bundle_file::read(git, &path)
     }
 
     fn relink_submodules(&self, git: &Git, git_dir: &Path) -> Result<()> {
@@ -228,4 +219,14 @@ impl Export<'_> {
         }
         Ok(())
     }
+}
+
+/// Refuses to export into a directory that has entries.
+pub(crate) fn require_empty(to: &Path) -> Result<()> {
+    let entries = files::if_present(to.read_dir()).at("read", to)?;
+    if entries.is_some_and(|mut entries| entries.next().is_some()) {
+        let message = format!("{} is not empty", to.display());
+        return Err(Error::refused(Code::Occupied, message).hint("name a new directory"));
+    }
+    Ok(())
 }

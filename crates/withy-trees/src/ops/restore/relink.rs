@@ -6,13 +6,10 @@ use withy_git::Git;
 use withy_os::split_path;
 use withy_store::{Proof, TreeRecord};
 
-use super::{Fork, RestoreIntent};
-use crate::create::lock_reason;
-use crate::owned::{TOKEN_FILE, admin_path, own_branch};
-use crate::snapshot::{Manifest, SavedAdminDir};
-use crate::trash::hidden_admin_path;
-use crate::vault::ObjectStore;
-use crate::{IoContext, Result, files, gitlink};
+use super::intent::{Fork, RestoreIntent};
+use crate::base::{IoContext, Result, files};
+use crate::snapshot::{self, Manifest, ObjectStore, SavedAdminDir};
+use crate::tree::{TOKEN_FILE, admin_path, gitlink, hidden_admin_path, lock_reason, own_branch};
 
 /// Rewrites the links of a built tree. Idempotent. The caller holds the repository's worktree lock.
 pub(super) fn relink(
@@ -140,7 +137,7 @@ fn register_nested_worktree(
     }
     let built = hidden_admin_path(record, &format!("guest-{}", restore.id));
     files::remove_dir_all(&built)?;
-    nested.unpack(&built, object_store)?;
+    snapshot::unpack_admin(nested, &built, object_store)?;
     git.migrate_ref_format(&built, &record.repo, &record.base)?;
     gitlink::point_back(&built, place)?;
     let git = git.in_git_dir(&built);

@@ -6,16 +6,17 @@ use serde::{Deserialize, Serialize};
 use withy_os::raw::Bytes;
 use withy_store::Id;
 
-use super::Restored;
-use crate::checkout::format_paths;
-use crate::create::relocate;
-use crate::journal::Intent;
-use crate::owned::Owned;
-use crate::provide::IncludedFiles;
-use crate::snapshot::{Manifest, may_have_script, reapply_edits, record_installed, remove_edits};
-use crate::spare::SpareContents;
-use crate::vault::{Digest, ObjectStore};
-use crate::{DroppedKind, IoContext, Lease, Notes, Result, SetUp, Snapshot, Trees, crash};
+use super::outcome::Restored;
+use crate::base::journal::{self, Intent};
+use crate::base::{Context, IoContext, Lease, Result, crash, format_paths};
+use crate::ops::create::{self, Notes, SetUp, relocate};
+use crate::provision::include::{self, IncludedFiles};
+use crate::provision::spare::SpareContents;
+use crate::snapshot::{
+    self, Digest, DroppedKind, Manifest, ObjectStore, Snapshot, may_have_script, reapply_edits,
+    record_installed, remove_edits,
+};
+use crate::tree::Owned;
 
 /// The journal entry of a tree whose dependency edits have yet to be reapplied from a snapshot.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,10 +25,14 @@ pub(crate) struct Reinstall {
     manifest: Digest,
 }
 
+impl Intent for Reinstall {
+    const OPERATION: &str = "reinstall";
+}
+
 /// Provisions and sets up the tree that was `restored` from `snapshot`.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(super) fn reprovision(
-    trees: &Trees,
+    cx: &Context,
     lease: &Lease,
     (restored, snapshot): (&Restored, &Snapshot),
     spare_contents: SpareContents,
@@ -39,23 +44,24 @@ pub(super) fn reprovision(
         return Ok(notes);
     }
     let owned = Owned::usable(record.clone())?;
-    let manifest = trees.manifest(snapshot, &ObjectStore::open(&trees.home)?)?;
+    let manifest = snapshot::read_manifest(snapshot, &ObjectStore::open(&cx.home)?)?;
     let edits = &manifest.extras.edits;
     let lacking = paths_to_recreate(restored, snapshot, &manifest, &owned);
     if !lacking.is_empty() {
-        let may_install = may_have_script(record) || !trees.provided(&record.id)?.groups.is_empty();
+        let may_install =
+            may_have_script(record) || !include::provided(&cx.home, &record.id)?.groups.is_empty();
         let reinstall = (may_install && !edits.is_empty())
             .then(|| Reinstall { snapshot: snapshot.id.clone(), manifest: snapshot.manifest });
         if let Some(reinstall) = reinstall.clone() {
-            trees.begin(lease, &Intent::Reinstall(reinstall))?;
+            journal::begin(&cx.store, lease, &reinstall)?;
             remove_edits(&manifest, &owned.dir);
             crash::point("restore.withdrawn");
         }
-        let ready = trees.make_ready_again(lease, &lacking, spare_contents, set_up);
-        let noted = trees.provided(&record.id).and_then(|provided| {
-            record_installed(trees, &owned, &provided, |path| manifest.file(path).is_some())
+        let ready = create::make_ready_again(cx, lease, &lacking, spare_contents, set_up);
+        let noted = include::provided(&cx.home, &record.id).and_then(|provided| {
+            record_installed(cx, &owned, provided.paths(), |path| manifest.file(path).is_some())
         });
-        reinstall.map_or(Ok(()), |reinstall| reinstall.finish(trees, lease))?;
+        reinstall.map_or(Ok(()), |reinstall| reinstall.finish(cx, lease))?;
         notes = ready.and_then(|notes| noted.map(|()| notes))?;
         if restored.replaced.is_some() && !may_install {
             notes
@@ -97,17 +103,17 @@ fn paths_to_recreate(
 
 impl Reinstall {
     /// Reapplies the edits. A failure is not retried, since that could block the tree forever.
-    pub(crate) fn finish(&self, trees: &Trees, lease: &Lease) -> Result<()> {
-        let record = trees.record(lease.id())?;
+    pub(crate) fn finish(&self, cx: &Context, lease: &Lease) -> Result<()> {
+        let record = cx.record(lease.id())?;
         let reapply = || {
-            let object_store = ObjectStore::open(&trees.home)?;
+            let object_store = ObjectStore::open(&cx.home)?;
             let manifest: Manifest =
                 object_store.value(self.manifest).cannot("read the snapshot")?;
             reapply_edits(&manifest, &Owned::usable(record.clone())?.dir, &object_store)
         };
         let reapplied = reapply();
         crash::point("restore.reapplied");
-        trees.finish(lease, || Ok(()))?;
+        journal::finish(&cx.store, lease, || Ok(()))?;
         reapplied.map_err(|error| {
             let hint = format!("fix that, and restore the snapshot {} again", self.snapshot);
             error.during("the edits of its dependencies were not restored").hint(hint)

@@ -3,7 +3,7 @@
 //! A file is replaced atomically, and only while it exactly matches the other version. So a switch
 //! can be interrupted, repeated or reversed at any point, and never destroys an edit.
 
-#[path = "slot.rs"]
+mod files;
 mod slot;
 
 use std::collections::BTreeSet;
@@ -14,13 +14,13 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use withy_git::TreeChange;
 use withy_os::raw::Bytes;
-use withy_os::{Dir, Kind, Stat, split_path};
+use withy_os::{Dir, Kind, split_path};
 use withy_store::{EventKind, Id, Store};
 
-use super::obstacles::file_at;
-use crate::error::format_list;
-use crate::{Error, IoContext, Result, crash};
+use crate::base::{Error, IoContext, Result, crash, format_list};
 use slot::Slot;
+
+pub(crate) use files::{file_at, require_no_writer};
 
 /// The paths that a landing writes or removes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,12 +63,12 @@ impl Skipped {
         self
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.edited.is_empty() && self.copies.is_empty()
     }
 
     /// Adds the notes to the events of `tree`, since a recovery has no user to report to.
-    pub(super) fn record(&self, store: &Store, tree: &Id, occasion: &str) -> Result<()> {
+    pub(crate) fn record(&self, store: &Store, tree: &Id, occasion: &str) -> Result<()> {
         for note in self.notes() {
             store.add_event(tree, EventKind::Kept, &format!("{occasion}; {note}"))?;
         }
@@ -121,14 +121,17 @@ impl<'a> Swap<'a> {
         let (before, after) = (self.open(Side::Before)?, self.open(Side::After)?);
         let keep = |change: &TreeChange| -> io::Result<()> {
             let (directory, name) = split_path(&change.path);
-            let old =
-                if change.before.is_some() { file_at(self.source, &change.path)? } else { None };
+            let old = if change.before.is_some() {
+                files::file_at(self.source, &change.path)?
+            } else {
+                None
+            };
             if let Some(old) = old {
                 let to = before.create_path(directory)?;
-                copy(&self.source.descend(directory)?, name, &old, &to, name)?;
+                files::copy(&self.source.descend(directory)?, name, &old, &to, name)?;
                 to.sync()?;
             }
-            if let Some(new) = file_at(&after, &change.path)? {
+            if let Some(new) = files::file_at(&after, &change.path)? {
                 let dir = after.descend(directory)?;
                 if new.kind == Kind::File {
                     // Open it first, because the old mode may forbid that.
@@ -150,7 +153,7 @@ impl<'a> Swap<'a> {
         let kept = self.open(side)?;
         let mut differing_from = Vec::new();
         for path in &self.paths.files {
-            if !is_same(self.source, &kept, path).at("read", path.as_path())? {
+            if !files::is_same(self.source, &kept, path).at("read", path.as_path())? {
                 differing_from.push(path);
             }
         }
@@ -176,12 +179,12 @@ impl<'a> Swap<'a> {
         for removing in [true, false] {
             for path in &self.paths.files {
                 let mut switch = || -> io::Result<()> {
-                    if file_at(&wanted, path)?.is_none() != removing {
+                    if files::file_at(&wanted, path)?.is_none() != removing {
                         return Ok(());
                     }
-                    let is_switched = is_same(self.source, &other, path)?
+                    let is_switched = files::is_same(self.source, &other, path)?
                         && self.switch(path, &other, &wanted, &mut left)?;
-                    if !is_switched && !is_same(self.source, &wanted, path)? {
+                    if !is_switched && !files::is_same(self.source, &wanted, path)? {
                         left.edited.insert(path.clone());
                     }
                     if removing { self.prune(path, side, &wanted) } else { Ok(()) }
@@ -216,10 +219,10 @@ impl<'a> Swap<'a> {
         for path in paths {
             let (directory, name) = split_path(path);
             let mut set_aside = || {
-                if let Some(stat) = file_at(self.source, path)? {
+                if let Some(stat) = files::file_at(self.source, path)? {
                     let (from, to) =
                         (self.source.descend(directory)?, aside.create_path(directory)?);
-                    copy(&from, name, &stat, &to, name)?;
+                    files::copy(&from, name, &stat, &to, name)?;
                 }
                 self.switch(path, &aside, &after, &mut left)
             };
@@ -232,7 +235,7 @@ impl<'a> Swap<'a> {
     /// alone, if it turns out to be neither.
     fn switch(&self, path: &[u8], from: &Dir, to: &Dir, left: &mut Skipped) -> io::Result<bool> {
         let ((directory, name), kept) = (split_path(path), [from, to]);
-        let (old, new) = (file_at(from, path)?, file_at(to, path)?);
+        let (old, new) = (files::file_at(from, path)?, files::file_at(to, path)?);
         let dir = match new {
             Some(_) => Some(self.source.create_path(directory)?),
             None => self.source.try_descend(directory)?,
@@ -245,7 +248,7 @@ impl<'a> Swap<'a> {
                 return slot.remove();
             };
             // Build tools compare mtimes, so even a restored file gets a new one.
-            copy(&to.descend(directory)?, name, &new, &dir, slot.draft())?;
+            files::copy(&to.descend(directory)?, name, &new, &dir, slot.draft())?;
             crash::point("swap.temporary");
             if old.is_some() { slot.replace() } else { slot.create() }
         };
@@ -288,40 +291,4 @@ fn inherit_mode(old: u32, change: &TreeChange) -> u32 {
         (true, false) => old & !0o111,
         _ => old,
     }
-}
-
-/// Copies a link, or a file durably.
-fn copy(from: &Dir, name: &[u8], stat: &Stat, to: &Dir, new_name: &[u8]) -> io::Result<()> {
-    if stat.kind == Kind::Link {
-        return to.create_link(new_name, &from.read_link(name)?);
-    }
-    let mut copy = to.create_file(new_name, stat.mode)?;
-    io::copy(&mut from.open_file(name)?, &mut copy)?;
-    copy.sync_all()
-}
-
-/// Returns whether two directories have the same entry at `path`, as far as git can tell.
-fn is_same(one: &Dir, other: &Dir, path: &[u8]) -> io::Result<bool> {
-    let (directory, name) = split_path(path);
-    match file_at(one, path)? {
-        Some(stat) => has_version(other, path, &one.descend(directory)?, name, &stat),
-        None => Ok(file_at(other, path)?.is_none()),
-    }
-}
-
-/// Returns whether `path` in `kept` equals the entry `name` of `dir`, which has `stat`.
-fn has_version(kept: &Dir, path: &[u8], dir: &Dir, name: &[u8], stat: &Stat) -> io::Result<bool> {
-    let outline = |stat: &Stat| (stat.kind, stat.size, stat.mode & 0o100);
-    if file_at(kept, path)?.is_none_or(|version| outline(&version) != outline(stat)) {
-        return Ok(false);
-    }
-    let (directory, kept_name) = split_path(path);
-    let kept = kept.descend(directory)?;
-    if stat.kind == Kind::Link {
-        return Ok(dir.read_link(name)? == kept.read_link(kept_name)?);
-    }
-    let hash = |dir: &Dir, name| {
-        io::Result::Ok(blake3::Hasher::new().update_reader(dir.open_file(name)?)?.finalize())
-    };
-    Ok(hash(dir, name)? == hash(&kept, kept_name)?)
 }

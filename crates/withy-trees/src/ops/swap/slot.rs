@@ -10,8 +10,8 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 use withy_store::Id;
 
-use super::has_version;
-use crate::crash;
+use super::files;
+use crate::base::crash;
 
 /// Leaves room for a suffix within the 255 bytes of a file name.
 const MAX_STEM_BYTES: usize = 200;
@@ -129,7 +129,7 @@ impl<'a> Slot<'a> {
             return Ok(false);
         }
         for kept in self.kept {
-            if has_version(kept, self.path, self.dir, name, &stat)? {
+            if files::has_version(kept, self.path, self.dir, name, &stat)? {
                 return Ok(true);
             }
         }

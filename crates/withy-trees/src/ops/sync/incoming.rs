@@ -2,11 +2,9 @@
 
 use withy_git::{Merge, Oid};
 
-use crate::create::CARRY_MESSAGE;
-use crate::land::base::{TREE_BRANCHES, merge_or_ours};
-use crate::land::history::{History, Layer};
-use crate::land::target::SourceHead;
-use crate::{Code, Error, Result};
+use crate::base::{Code, Error, Result};
+use crate::ops::landing::{History, Layer, SourceHead, merge_or_ours};
+use crate::tree::{CARRY_MESSAGE, TREE_BRANCHES};
 
 /// The git trees that a sync merges, and a note for the user.
 pub(super) struct Incoming {

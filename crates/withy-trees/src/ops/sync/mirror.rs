@@ -1,14 +1,18 @@
 //! Making a tree match its mirror on another machine. This is a sync whose outcome is given.
 
 use serde::{Deserialize, Serialize};
-use withy_git::{Merge, Oid};
+use withy_git::{Git, Merge, Oid};
 use withy_store::TreeRecord;
 
-use crate::inspect::Objects;
-use crate::land::target::Target;
-use crate::owned::Owned;
-use crate::snapshot::backup::{self, file::mirror_path};
-use crate::{Code, Diff, Error, Lease, Reason, Result, Trees};
+use super::merge::{perform_sync, prepare_sync};
+use super::plan::tree_contents;
+use crate::base::{Code, Context, Error, Lease, Result};
+use crate::inspect::{self, Diff, Objects};
+use crate::ops::landing::Target;
+use crate::ops::open_merge;
+use crate::snapshot::Reason;
+use crate::snapshot::backup::bundle_file;
+use crate::tree::Owned;
 
 /// The part of a tree that git can transfer: its commits, and its files except the ignored ones.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,92 +23,94 @@ pub struct TreeRevision {
     files: Oid,
 }
 
-impl Trees {
-    /// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns the
-    /// diff's notes.
-    pub fn revision(&self, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {
-        let diff = self.capture(&Owned::usable(record.clone())?, &self.git, Objects::Repository)?;
-        let (base, head) = (record.base.clone(), diff.head.unwrap_or(record.base.clone()));
-        Ok((TreeRevision { base, head, files: diff.result }, diff.notes))
-    }
+/// Captures a tree's revision as `diff` shows it, even while its job runs. Also returns the
+/// diff's notes.
+pub(crate) fn revision(cx: &Context, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {
+    let diff =
+        inspect::capture(&cx.home, &Owned::usable(record.clone())?, &cx.git, Objects::Repository)?;
+    let (base, head) = (record.base.clone(), diff.head.unwrap_or(record.base.clone()));
+    Ok((TreeRevision { base, head, files: diff.result }, diff.notes))
+}
 
-    /// Refuses a tree that [`Self::mirror`] could not change.
-    pub fn require_mirrorable(&self, lease: &Lease) -> Result<()> {
-        let owned = Owned::idle(self.record(lease.id())?)?;
-        self.tree_contents(&owned, &Target::tree(&owned, &self.git_for(lease))?).map(drop)
-    }
+/// Refuses a tree that [`mirror`] could not change.
+pub(crate) fn require_mirrorable(cx: &Context, lease: &Lease) -> Result<()> {
+    let owned = Owned::idle(cx.record(lease.id())?)?;
+    tree_contents(&cx.home, &owned, &Target::tree(&owned, &cx.git_for(lease))?).map(drop)
+}
 
-    /// Returns one commit that leads to all of `revision`. Its id is the same on every machine.
-    pub fn commit_of(&self, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
-        let TreeRevision { base, head, files } = revision;
-        let parents = [head].into_iter().chain((base != head).then_some(base));
-        Ok(self.git.in_git_dir(&record.repo).commit_holding(files, parents)?)
-    }
+/// Returns one commit that leads to all of `revision`. Its id is the same on every machine.
+pub(crate) fn commit_of(git: &Git, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
+    let TreeRevision { base, head, files } = revision;
+    let parents = [head].into_iter().chain((base != head).then_some(base));
+    Ok(git.in_git_dir(&record.repo).commit_holding(files, parents)?)
+}
 
-    /// Saves the last revision that a tree and its mirror have exchanged. It contains uncommitted
-    /// work, so it goes into a file in the home and gets no ref.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub fn save_revision(&self, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
-        let commit = self.commit_of(record, revision)?;
-        let (git, path) = (self.git.in_git_dir(&record.repo), mirror_path(&self.home, &record.id));
-        // Restore the previous one, which is about to be merged with it.
-        backup::file::read(&git, &path)?;
-        let known = git.present(std::slice::from_ref(&record.base))?;
-        backup::file::write(&git, &path, std::slice::from_ref(&commit), &known)?;
-        Ok(commit)
-    }
+/// Saves the last revision that a tree and its mirror have exchanged. It contains uncommitted
+/// work, so it goes into a file in the home and gets no ref.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn save_revision(
+    cx: &Context,
+    record: &TreeRecord,
+    revision: &TreeRevision,
+) -> Result<Oid> {
+    let commit = commit_of(&cx.git, record, revision)?;
+    let (git, path) =
+        (cx.git.in_git_dir(&record.repo), bundle_file::mirror_path(&cx.home, &record.id));
+    // Restore the previous one, which is about to be merged with it.
+    bundle_file::read(&git, &path)?;
+    let known = git.present(std::slice::from_ref(&record.base))?;
+    bundle_file::write(&git, &path, std::slice::from_ref(&commit), &known)?;
+    Ok(commit)
+}
 
-    /// Returns what a mirror has changed since its base.
-    pub fn diff_of(&self, record: &TreeRecord, mirror: &TreeRevision) -> Diff {
-        Diff::between(&self.git.in_git_dir(&record.repo), &mirror.base, &mirror.files)
-    }
+/// Returns what a mirror has changed since its base.
+pub(crate) fn diff_of(git: &Git, record: &TreeRecord, mirror: &TreeRevision) -> Diff {
+    Diff::between(&git.in_git_dir(&record.repo), &mirror.base, &mirror.files)
+}
 
-    /// Updates a tree to the commits and files of `mirror`, keeping its edits `since` the last
-    /// exchange if they merge cleanly. Returns notes for the user.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub fn mirror(
-        &self,
-        lease: &Lease,
-        mirror: &TreeRevision,
-        since: Option<&TreeRevision>,
-    ) -> Result<Vec<String>> {
-        if self.refresh_merge(lease)?.is_some() {
-            return Err(Error::refused(Code::TreeBusy, "its tree has a merge open"));
-        }
-        let owned = Owned::idle(self.record(lease.id())?)?;
-        let record = &owned.record;
-        let (target, local, _) = self.prepare_sync(lease, &owned)?;
-        backup::file::read(&target.git, &mirror_path(&self.home, &record.id))?;
-        let (last_head, last_files) = match since {
-            Some(since) => (&since.head, since.files.clone()),
-            None => (&record.base, target.git.tree_of(&record.base)?),
+/// Updates a tree to the commits and files of `mirror`, keeping its edits `since` the last
+/// exchange if they merge cleanly. Returns notes for the user.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn mirror(
+    cx: &Context,
+    lease: &Lease,
+    mirror: &TreeRevision,
+    since: Option<&TreeRevision>,
+) -> Result<Vec<String>> {
+    if open_merge::refresh_merge(cx, lease)?.is_some() {
+        return Err(Error::refused(Code::TreeBusy, "its tree has a merge open"));
+    }
+    let owned = Owned::idle(cx.record(lease.id())?)?;
+    let record = &owned.record;
+    let (target, local, _) = prepare_sync(cx, lease, &owned)?;
+    bundle_file::read(&target.git, &bundle_file::mirror_path(&cx.home, &record.id))?;
+    let (last_head, last_files) = match since {
+        Some(since) => (&since.head, since.files.clone()),
+        None => (&record.base, target.git.tree_of(&record.base)?),
+    };
+    let (files, is_overwritten) =
+        match target.git.merge_trees(&last_files, &local.working, &mirror.files) {
+            Ok(Merge::Clean(files)) => (files, false),
+            // Git may have pruned the last exchange while the tree was removed.
+            Ok(Merge::Conflicts(_)) | Err(withy_git::Error::Failed { .. }) => {
+                (mirror.files.clone(), true)
+            }
+            Err(error) => return Err(error.into()),
         };
-        let (files, is_overwritten) =
-            match target.git.merge_trees(&last_files, &local.working, &mirror.files) {
-                Ok(Merge::Clean(files)) => (files, false),
-                // Git may have pruned the last exchange while the tree was removed.
-                Ok(Merge::Conflicts(_)) | Err(withy_git::Error::Failed { .. }) => {
-                    (mirror.files.clone(), true)
-                }
-                Err(error) => return Err(error.into()),
-            };
-        let head = local.head.commit.as_ref();
-        if head == Some(&mirror.head) && files == local.working && mirror.base == record.base {
-            return Ok(Vec::new());
-        }
-        let lost =
-            match (is_overwritten, head.is_some_and(|it| it != last_head && *it != mirror.head)) {
-                (true, _) => Some("edits that were made in the tree meanwhile conflict with these"),
-                (_, true) => {
-                    Some("commits that were made in the tree meanwhile are off its branch")
-                }
-                _ => None,
-            };
-        let draft = local.plan_for(record, &target, &mirror.base, &mirror.head, files)?;
-        let reason = if is_overwritten { Reason::Overwrite } else { Reason::Sync };
-        let mut synced = self.perform_sync(lease, &owned, &target, &local, draft, reason)?;
-        let note = |(lost, snapshot)| format!("{lost}; the snapshot {snapshot} has them");
-        synced.notes.extend(lost.zip(synced.snapshot).map(note));
-        Ok(synced.notes)
+    let head = local.head.commit.as_ref();
+    if head == Some(&mirror.head) && files == local.working && mirror.base == record.base {
+        return Ok(Vec::new());
     }
+    let lost = match (is_overwritten, head.is_some_and(|it| it != last_head && *it != mirror.head))
+    {
+        (true, _) => Some("edits that were made in the tree meanwhile conflict with these"),
+        (_, true) => Some("commits that were made in the tree meanwhile are off its branch"),
+        _ => None,
+    };
+    let draft = local.plan_for(record, &target, &mirror.base, &mirror.head, files)?;
+    let reason = if is_overwritten { Reason::Overwrite } else { Reason::Sync };
+    let mut synced = perform_sync(cx, lease, &owned, &target, &local, draft, reason)?;
+    let note = |(lost, snapshot)| format!("{lost}; the snapshot {snapshot} has them");
+    synced.notes.extend(lost.zip(synced.snapshot).map(note));
+    Ok(synced.notes)
 }

@@ -6,17 +6,13 @@ use withy_git::{Git, Head, Identity, Merge, Oid, Stage, TreeChange};
 use withy_store::{Id, TreeRecord};
 
 use super::incoming::Incoming;
-use super::{OnConflict, SyncIntent};
-use crate::checkpoint::{self, head_move_blocker};
-use crate::land::base::Base;
-use crate::land::footing::{BaseState, Conflict, OpenMerge};
-use crate::land::history::History;
-use crate::land::obstacles::{self, WriteTo};
-use crate::land::plan::{Plan, Step};
-use crate::land::resolution::Resolution;
-use crate::land::target::{Target, source_head};
-use crate::owned::Owned;
-use crate::{Code, Error, IoContext, Result, Trees};
+use super::intent::SyncIntent;
+use crate::base::{Code, Error, Home, IoContext, Result};
+use crate::inspect;
+use crate::ops::checkpoint::{MESSAGE, head_move_blocker, staged_loss};
+use crate::ops::landing::obstacles::{self, WriteTo};
+use crate::ops::landing::{History, Plan, Step, Target, source_head};
+use crate::tree::{self, Base, BaseState, Conflict, OpenMerge, Owned, Resolution};
 
 /// The current state of the tree.
 #[derive(Debug, PartialEq, Eq)]
@@ -59,47 +55,52 @@ struct Outcome {
     stages: Option<Vec<Stage>>,
 }
 
-impl Trees {
-    pub(super) fn tree_contents(&self, owned: &Owned, target: &Target) -> Result<TreeContents> {
-        let inspection = target.checkout().inspect(&self.home)?;
-        if let Some(reason) = head_move_blocker(owned, &target.git, &inspection)? {
-            return Err(Error::refused(Code::TreeBusy, reason)
-                .hint(format!("resolve that in {}", owned.record.path.display())));
-        }
-        let index = inspection.git.write_tree()?;
-        inspection.stage_work(&self.home, &owned.record, &inspection.git)?;
-        let (working, loss) = (inspection.git.write_tree()?, checkpoint::staged_loss(&inspection));
-        Ok(TreeContents { head: inspection.status.head, index, working, loss })
-    }
+/// What a sync does if the tree's work conflicts with the source's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnConflict {
+    Refuse,
+    /// Leave the merge open, with markers in the files.
+    Mark,
+}
 
-    /// Plans a sync. Returns `None` if the source has nothing that the tree's base lacks.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn plan_sync(
-        &self,
-        record: &TreeRecord,
-        target: &Target,
-        local: &TreeContents,
-        landings: &[Plan],
-        on_conflict: OnConflict,
-    ) -> Result<Option<SyncPlan>> {
-        let git = &target.git;
-        let tip = local.head.commit.as_ref();
-        let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
-        let (head, base) = (source_head(git, record)?, Base::read(git, &record.base)?);
-        let (home, source) = (&self.home, &head.head);
-        let history = History { home, git, record, base, tip: Some(tip), landings, source };
-        let Some(Incoming { theirs, shared, landed, note }) = Incoming::find(&history, tip, &head)?
-        else {
-            return Ok(None);
-        };
-        let base = Base::commit_for(git, &head.commit, &theirs)?;
-        let message = format!("Merge {} into {}", head.label, record.name);
-        let identity = checkpoint::identity(git)?;
-        let planner =
-            SyncPlanner { git, local, tip, base, theirs, shared, landed, message, identity };
-        let outcome = planner.merge(record, on_conflict)?;
-        planner.into_plan(record, target, outcome, Vec::from_iter(note)).map(Some)
+pub(super) fn tree_contents(home: &Home, owned: &Owned, target: &Target) -> Result<TreeContents> {
+    let inspection = target.checkout().inspect(home)?;
+    if let Some(reason) = head_move_blocker(owned, &target.git, &inspection)? {
+        return Err(Error::refused(Code::TreeBusy, reason)
+            .hint(format!("resolve that in {}", owned.record.path.display())));
     }
+    let index = inspection.git.write_tree()?;
+    inspect::stage_work(&inspection, home, &owned.record, &inspection.git)?;
+    let (working, loss) = (inspection.git.write_tree()?, staged_loss(&inspection));
+    Ok(TreeContents { head: inspection.status.head, index, working, loss })
+}
+
+/// Plans a sync. Returns `None` if the source has nothing that the tree's base lacks.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(super) fn plan_sync(
+    home: &Home,
+    record: &TreeRecord,
+    target: &Target,
+    local: &TreeContents,
+    landings: &[Plan],
+    on_conflict: OnConflict,
+) -> Result<Option<SyncPlan>> {
+    let git = &target.git;
+    let tip = local.head.commit.as_ref();
+    let tip = tip.ok_or_else(|| Error::refused(Code::NoCommits, "its HEAD has no commit"))?;
+    let (head, base) = (source_head(git, record)?, Base::read(git, &record.base)?);
+    let (home, source) = (home, &head.head);
+    let history = History { home, git, record, base, tip: Some(tip), landings, source };
+    let Some(Incoming { theirs, shared, landed, note }) = Incoming::find(&history, tip, &head)?
+    else {
+        return Ok(None);
+    };
+    let base = Base::commit_for(git, &head.commit, &theirs)?;
+    let message = format!("Merge {} into {}", head.label, record.name);
+    let identity = tree::identity(git)?;
+    let planner = SyncPlanner { git, local, tip, base, theirs, shared, landed, message, identity };
+    let outcome = planner.merge(record, on_conflict)?;
+    planner.into_plan(record, target, outcome, Vec::from_iter(note)).map(Some)
 }
 
 impl TreeContents {
@@ -205,7 +206,7 @@ impl SyncPlanner<'_> {
         if git.tree_of(self.tip)? == *working {
             return Ok(self.tip.clone());
         }
-        Ok(git.commit_tree(working, &[self.tip], checkpoint::MESSAGE, &self.identity)?)
+        Ok(git.commit_tree(working, &[self.tip], MESSAGE, &self.identity)?)
     }
 
     /// Returns a commit of `files` that descends from `ours` and the new base, reusing either if

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use withy_git::TreeChange;
 use withy_os::raw::Bytes;
 
-use crate::provide::ancestors;
+use crate::base::ancestors;
 
 /// The paths that one change touches.
 #[derive(Debug, Default)]

@@ -7,6 +7,8 @@
 //! A direct job's work is in the source already, so others can conflict only with its uncommitted
 //! part.
 
+mod changed_paths;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
@@ -15,16 +17,12 @@ use withy_git::{FileStat, Git, Merge, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use super::base::Base;
-use super::footprint::ChangedPaths;
-use super::history::{History, Layer};
-use super::objects;
-use super::plan::Plan;
-use super::target::{SourceHead, source_head};
-use crate::direct::SourceCheckout;
-use crate::inspect::Objects;
-use crate::owned::Owned;
-use crate::{Diff, Home, Result, Trees};
+use super::apply;
+use super::landing::{History, Layer, Plan, SourceHead, objects, source_head};
+use crate::base::{Context, Home, Result};
+use crate::inspect::{self, Diff, Objects};
+use crate::tree::{Base, Owned, SourceCheckout};
+use changed_paths::ChangedPaths;
 
 /// Enough merges to be worth starting git, and few enough to keep all cores busy.
 const MERGES_PER_CALL: usize = 256;
@@ -79,38 +77,36 @@ enum Landed {
     },
 }
 
-impl Trees {
-    /// Trial-merges each of `trees` with its source and with the others of its repository,
-    /// including uncommitted work.
-    #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
-    pub fn trial_merge(&self, trees: &[TreeRecord]) -> Result<Vec<Result<TrialMerge>>> {
-        let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
-        for (position, tree) in trees.iter().enumerate() {
-            let subject = (position, tree, self.landed_work(tree));
-            repositories.entry(&tree.repo).or_default().push(subject);
-        }
-        let (home, git, scratch) = (&self.home, &self.git, self.home.scratch()?);
-        let repositories = Vec::from_iter(repositories).into_par_iter().enumerate();
-        let results = repositories.flat_map_iter(|(number, (repo, subjects))| {
-            let forecasts = git
-                .with_scratch_objects(&scratch.join(&number.to_string()), repo)
-                .map_err(Into::into)
-                .and_then(|git| trial_merge_in(home, &git, &subjects))
-                .unwrap_or_else(|error| vec![Err(error); subjects.len()]);
-            subjects.into_iter().map(|(position, ..)| position).zip(forecasts)
-        });
-        let results: BTreeMap<_, _> = results.collect();
-        git.cancel().check()?;
-        Ok(results.into_values().collect())
+/// Trial-merges each of `trees` with its source and with the others of its repository,
+/// including uncommitted work.
+#[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
+pub(crate) fn try_all_trees(cx: &Context, trees: &[TreeRecord]) -> Result<Vec<Result<TrialMerge>>> {
+    let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
+    for (position, tree) in trees.iter().enumerate() {
+        let subject = (position, tree, landed_work(cx, tree));
+        repositories.entry(&tree.repo).or_default().push(subject);
     }
+    let (home, git, scratch) = (&cx.home, &cx.git, cx.home.scratch()?);
+    let repositories = Vec::from_iter(repositories).into_par_iter().enumerate();
+    let results = repositories.flat_map_iter(|(number, (repo, subjects))| {
+        let forecasts = git
+            .with_scratch_objects(&scratch.join(&number.to_string()), repo)
+            .map_err(Into::into)
+            .and_then(|git| trial_merge_in(home, &git, &subjects))
+            .unwrap_or_else(|error| vec![Err(error); subjects.len()]);
+        subjects.into_iter().map(|(position, ..)| position).zip(forecasts)
+    });
+    let results: BTreeMap<_, _> = results.collect();
+    git.cancel().check()?;
+    Ok(results.into_values().collect())
+}
 
-    fn landed_work(&self, tree: &TreeRecord) -> Result<Landed> {
-        if !tree.is_direct() {
-            return Ok(Landed::Landings(self.store.landings(&tree.id)?));
-        }
-        let files = self.diff(tree)?.stat()?;
-        Ok(Landed::Direct { files, is_undone: !self.has_landing(tree)? })
+fn landed_work(cx: &Context, tree: &TreeRecord) -> Result<Landed> {
+    if !tree.is_direct() {
+        return Ok(Landed::Landings(cx.store.landings(&tree.id)?));
     }
+    let files = inspect::diff(cx, tree)?.stat()?;
+    Ok(Landed::Direct { files, is_undone: !apply::has_landing(cx, tree)? })
 }
 
 /// Runs the trial merges for the trees of one repository.

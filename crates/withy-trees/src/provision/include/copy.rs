@@ -8,9 +8,9 @@ use withy_git::Git;
 use withy_os::raw::Bytes;
 use withy_os::{Copier, Dir, Time, split_path};
 
-use super::{FileGroup, IncludedFiles, Selection, ancestors};
-use crate::copy::{ItemKind, copy};
-use crate::{IoContext, Result};
+use super::record::{FileGroup, IncludedFiles};
+use super::select::Selection;
+use crate::base::{IoContext, ItemKind, Result, ancestors, copy};
 
 /// A checkout to copy included files into.
 #[derive(Debug)]
@@ -24,34 +24,35 @@ pub(crate) struct CopyTarget<'a> {
     pub(crate) written: Option<Time>,
 }
 
-impl Selection {
-    /// Copies what `to` lacks. Returns all the copies that it now has, and the skipped paths with
-    /// reasons.
-    pub(crate) fn copy_to(&self, to: CopyTarget<'_>) -> Result<(IncludedFiles, Vec<String>)> {
-        let (mut given, mut skipped) = (self.wanted.clone(), self.skipped.clone());
-        if given.groups.is_empty() {
-            return Ok((given, skipped));
-        }
-        let copier = Copier::new().cannot("read the umask")?;
-        let deliver = |group: &mut FileGroup| match self.origin(group) {
-            Some(origin) => copy_group(group, origin, &to, &copier),
-            None => Ok(Vec::new()),
-        };
-        let taken: Vec<_> = given.groups.par_iter_mut().map(deliver).collect::<Result<_>>()?;
-        skipped.extend(taken.iter().flatten().map(|path| format!("{path}: the tree has its own")));
-
-        // Remove copies that the tree does not ignore: a checkpoint would commit them, and they may
-        // be secrets.
-        let exposed = given.unignored(to.git)?;
-        for group in given.groups.iter_mut().filter(|_| !exposed.is_empty()) {
-            if group.items.iter().any(|item| exposed.contains(&item.path)) {
-                skipped.push(format!("{}: the tree does not ignore it", group.path));
-                group.remove_from(to.dir, |item| exposed.contains(&item.path))?;
-            }
-        }
-        given.groups.retain(|group| !group.items.is_empty());
-        Ok((given, skipped))
+/// Copies what `to` lacks. Returns all the copies that it now has, and the skipped paths with
+/// reasons.
+pub(crate) fn copy_selection(
+    selection: &Selection,
+    to: CopyTarget<'_>,
+) -> Result<(IncludedFiles, Vec<String>)> {
+    let (mut given, mut skipped) = (selection.wanted.clone(), selection.skipped.clone());
+    if given.groups.is_empty() {
+        return Ok((given, skipped));
     }
+    let copier = Copier::new().cannot("read the umask")?;
+    let deliver = |group: &mut FileGroup| match selection.origin(group) {
+        Some(origin) => copy_group(group, origin, &to, &copier),
+        None => Ok(Vec::new()),
+    };
+    let taken: Vec<_> = given.groups.par_iter_mut().map(deliver).collect::<Result<_>>()?;
+    skipped.extend(taken.iter().flatten().map(|path| format!("{path}: the tree has its own")));
+
+    // Remove copies that the tree does not ignore: a checkpoint would commit them, and they may
+    // be secrets.
+    let exposed = given.unignored(to.git)?;
+    for group in given.groups.iter_mut().filter(|_| !exposed.is_empty()) {
+        if group.items.iter().any(|item| exposed.contains(&item.path)) {
+            skipped.push(format!("{}: the tree does not ignore it", group.path));
+            group.remove_from(to.dir, |item| exposed.contains(&item.path))?;
+        }
+    }
+    given.groups.retain(|group| !group.items.is_empty());
+    Ok((given, skipped))
 }
 
 /// Copies one group, and reduces it to the items that are now Withy's copies. Returns the paths

@@ -16,12 +16,10 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, split_path};
 use withy_store::{Id, TreeRecord};
 
-use super::select::{FrozenCopies, gather_all};
-use super::{FileGroup, Selection};
-use crate::copy::{Item, ItemKind};
-use crate::create::SizeEstimate;
-use crate::vault::Digest;
-use crate::{Home, IoContext, Result, Trees, files};
+use super::record::{FileGroup, IncludedFiles};
+use super::select::{FrozenCopies, Selection, gather_all, select_included};
+use crate::base::{Context, Home, IoContext, Item, ItemKind, Result, SizeEstimate, files};
+use crate::snapshot::Digest;
 
 const RECORD: &str = "included.1";
 const MAX_FROZEN_BYTES: u64 = 4 << 20;
@@ -50,35 +48,34 @@ struct Small {
     contents: Vec<Vec<u8>>,
 }
 
-impl FrozenIncludes {
-    #[tracing::instrument(level = "debug", skip_all)]
-    /// Freezes the files that the include file of `repository` selects.
-    pub fn freeze(trees: &Trees, repository: &Repository) -> Result<Self> {
-        let Selection { source, wanted, skipped, unignored, .. } =
-            trees.select_included(repository)?;
-        let Some(source) = source else {
-            return Ok(Self { record: Some(Vec::new()), ..Self::default() });
-        };
-        let unignored = unignored.into_iter().collect();
-        let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
-        let (weight, mut groups, mut total) = (wanted.weight(), wanted.groups, 0u64);
-        groups.sort_by_cached_key(|group| group.weight().bytes);
-        for group in groups {
-            total = total.saturating_add(group.weight().bytes);
-            // An unreadable file fails the tree's creation, unless it is readable by then.
-            if total <= MAX_FROZEN_BYTES
-                && let Ok(contents) = group.items.iter().map(|item| read(&source, item)).collect()
-            {
-                record.small.push(Small { group, contents });
-            } else {
-                let digest = Digest::of_value(&group).at("read", group.path.as_path())?;
-                record.large.push((group.path, digest));
-            }
+#[tracing::instrument(level = "debug", skip_all)]
+/// Freezes the files that the include file of `repository` selects.
+pub(crate) fn freeze_included(cx: &Context, repository: &Repository) -> Result<FrozenIncludes> {
+    let Selection { source, wanted, skipped, unignored, .. } = select_included(cx, repository)?;
+    let Some(source) = source else {
+        return Ok(FrozenIncludes { record: Some(Vec::new()), ..FrozenIncludes::default() });
+    };
+    let unignored = unignored.into_iter().collect();
+    let mut record = Record { small: Vec::new(), large: Vec::new(), unignored, skipped };
+    let (weight, mut groups, mut total) = (wanted.weight(), wanted.groups, 0u64);
+    groups.sort_by_cached_key(|group| group.weight().bytes);
+    for group in groups {
+        total = total.saturating_add(group.weight().bytes);
+        // An unreadable file fails the tree's creation, unless it is readable by then.
+        if total <= MAX_FROZEN_BYTES
+            && let Ok(contents) = group.items.iter().map(|item| read(&source, item)).collect()
+        {
+            record.small.push(Small { group, contents });
+        } else {
+            let digest = Digest::of_value(&group).at("read", group.path.as_path())?;
+            record.large.push((group.path, digest));
         }
-        let record = postcard::to_stdvec(&record).map_err(io::Error::other);
-        Ok(Self { record: Some(record.cannot("record the included files")?), weight })
     }
+    let record = postcard::to_stdvec(&record).map_err(io::Error::other);
+    Ok(FrozenIncludes { record: Some(record.cannot("record the included files")?), weight })
+}
 
+impl FrozenIncludes {
     /// Stores the record for the reserved trees `ids`, which share one file.
     pub fn keep_for<'a>(&self, home: &Home, ids: impl IntoIterator<Item = &'a Id>) -> Result<()> {
         let Some(record) = &self.record else { return Ok(()) };
@@ -151,7 +148,7 @@ impl Record {
             let mut groups: Vec<_> = stale.into_iter().map(|small| small.group).collect();
             groups.sort_by(|a, b| a.path.cmp(&b.path));
             let paths = groups.iter().map(|group| group.path.clone()).collect();
-            now.wanted.update(super::IncludedFiles { groups });
+            now.wanted.update(IncludedFiles { groups });
             now.kept = Some(FrozenCopies { paths, dir, _scratch: scratch });
         }
         Ok(now)
@@ -186,6 +183,6 @@ fn read(source: &Dir, item: &Item) -> io::Result<Vec<u8>> {
 mod formats {
     #[test]
     fn match_their_samples() {
-        crate::formats::assert_postcard::<super::Record>("trees/frozen");
+        crate::base::formats::assert_postcard::<super::Record>("trees/frozen");
     }
 }

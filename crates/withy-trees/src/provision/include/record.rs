@@ -1,18 +1,6 @@
-//! Provisioning: copying the ignored files that `.worktreeinclude` selects into a tree.
+//! The record of what was copied into a tree.
 //!
-//! The list of copies is stored beside the tree's snapshots with postcard, so any change to these
-//! types is a new format.
-
-#[path = "copy.rs"]
-mod deliver;
-#[path = "frozen.rs"]
-mod frozen;
-#[path = "links.rs"]
-mod links;
-#[path = "relocate.rs"]
-mod relocate;
-#[path = "select.rs"]
-mod select;
+//! It is stored with postcard, so a change to these types is a new format.
 
 use std::io;
 use std::path::Path;
@@ -24,14 +12,8 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat, Time, split_path};
 use withy_store::Id;
 
-pub(crate) use deliver::CopyTarget;
-pub use frozen::FrozenIncludes;
-pub(crate) use select::{INCLUDE_FILE, Selection};
-
-use crate::copy::{Item, ItemKind};
-use crate::create::SizeEstimate;
+use crate::base::{Home, IoContext, Item, ItemKind, Result, SizeEstimate, ancestors, files};
 use crate::snapshot::{Found, Scan, ScanOptions};
-use crate::{Home, IoContext, Result, Trees, files};
 
 /// The file name of the record, which includes its format number.
 pub(crate) const RECORD: &str = "provided.1";
@@ -48,7 +30,7 @@ pub(crate) struct IncludedFiles {
 pub(crate) struct FileGroup {
     pub(crate) path: Bytes,
     /// Sorted by path, so the first is the file or directory itself.
-    items: Vec<Item>,
+    pub(super) items: Vec<Item>,
 }
 
 impl IncludedFiles {
@@ -71,6 +53,11 @@ impl IncludedFiles {
             path,
             &postcard::to_stdvec(self).map_err(io::Error::other).at("write", path)?,
         )
+    }
+
+    /// Returns the outermost paths that were copied.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Bytes> {
+        self.groups.iter().map(|copied| &copied.path)
     }
 
     pub(crate) fn weight(&self) -> SizeEstimate {
@@ -143,7 +130,7 @@ impl IncludedFiles {
     }
 
     /// Returns the files and links that git does not ignore.
-    fn unignored(&self, git: &Git) -> Result<HashSet<Bytes>> {
+    pub(super) fn unignored(&self, git: &Git) -> Result<HashSet<Bytes>> {
         // The path of an empty group may lead through a link, on which git fails.
         let present = self.groups.iter().filter(|group| !group.items.is_empty());
         let whole = git.ignored(present.map(|group| &group.path))?;
@@ -154,6 +141,14 @@ impl IncludedFiles {
         let files = files.map(|item| &item.path);
         let ignored = git.ignored(files.clone())?;
         Ok(files.filter(|path| !ignored.contains(*path)).cloned().collect())
+    }
+
+    /// Lists everything in `directory` of `tree`, as if it had been copied there.
+    pub(crate) fn of_folder(tree: &Dir, directory: &Bytes) -> io::Result<Self> {
+        let found =
+            Scan::new(&tree.descend(directory)?, ScanOptions::default())?.found.into_iter().skip(1);
+        let items = found.filter_map(|it| Item::new(directory.join(&it.path), &it.stat, it.target));
+        Ok(Self { groups: vec![FileGroup { path: directory.clone(), items: items.collect() }] })
     }
 }
 
@@ -188,13 +183,17 @@ impl FileGroup {
         )
     }
 
-    fn satisfies(&self, want: &Self) -> bool {
+    pub(super) fn satisfies(&self, want: &Self) -> bool {
         self.items.len() == want.items.len()
             && self.items.iter().zip(&want.items).all(|(have, want)| is_current_copy(have, want))
     }
 
     /// Deletes the copies that `should_remove` selects. A directory is deleted with its contents.
-    fn remove_from(&mut self, tree: &Dir, should_remove: impl Fn(&Item) -> bool) -> Result<()> {
+    pub(super) fn remove_from(
+        &mut self,
+        tree: &Dir,
+        should_remove: impl Fn(&Item) -> bool,
+    ) -> Result<()> {
         let gone: HashSet<_> = self
             .items
             .iter()
@@ -217,19 +216,22 @@ fn is_current_copy(have: &Item, want: &Item) -> bool {
     (&have.path, have.mode, &have.kind) == (&want.path, want.mode, &want.kind)
 }
 
-/// Returns `path`, and each directory above it.
-pub(crate) fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::successors(Some(path), |path| Some(split_path(path).0))
-        .take_while(|path| !path.is_empty())
+/// Reads the list of files that Withy has copied into the tree `id`.
+pub(crate) fn provided(home: &Home, id: &Id) -> Result<IncludedFiles> {
+    IncludedFiles::of(home, id)
 }
 
-impl Trees {
-    /// Reads the list of files that Withy has copied into the tree `id`.
-    pub(crate) fn provided(&self, id: &Id) -> Result<IncludedFiles> {
-        IncludedFiles::of(&self.home, id)
-    }
+pub(crate) fn set_provided(home: &Home, id: &Id, provided: &IncludedFiles) -> Result<()> {
+    provided.write(&home.data(id).join(RECORD))
+}
 
-    pub(crate) fn set_provided(&self, id: &Id, provided: &IncludedFiles) -> Result<()> {
-        provided.write(&self.home.data(id).join(RECORD))
+#[cfg(test)]
+mod formats {
+    use super::*;
+    use crate::base::formats::assert_postcard;
+
+    #[test]
+    fn provisions() {
+        assert_postcard::<IncludedFiles>("trees/provisions");
     }
 }

@@ -9,9 +9,8 @@ use foldhash::HashSet;
 use withy_os::raw::{self, Bytes};
 use withy_os::{Dir, Kind, Time, split_path};
 
-use super::{FileGroup, IncludedFiles, ancestors};
-use crate::copy::{Item, ItemKind};
-use crate::snapshot::{Scan, ScanOptions};
+use super::record::IncludedFiles;
+use crate::base::{Item, ItemKind, ancestors};
 
 /// The file that marks its directory as a Python virtualenv.
 pub(super) const VIRTUALENV_MARKER: &str = "pyvenv.cfg";
@@ -19,35 +18,30 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// A `#!` line has at most 255 bytes, which must also hold the rest of the interpreter's path.
 const MAX_PATH_BYTES: usize = 200;
 
-impl IncludedFiles {
-    /// Lists everything in `directory` of `tree`, as if it had been copied there.
-    pub(crate) fn of_folder(tree: &Dir, directory: &Bytes) -> io::Result<Self> {
-        let found =
-            Scan::new(&tree.descend(directory)?, ScanOptions::default())?.found.into_iter().skip(1);
-        let items = found.filter_map(|it| Item::new(directory.join(&it.path), &it.stat, it.target));
-        Ok(Self { groups: vec![FileGroup { path: directory.clone(), items: items.collect() }] })
-    }
-
-    /// Rewrites the copies that name the checkout `from` to name `to`, which is open as `tree`.
-    /// Returns those that still name `from`, with reasons.
-    pub(crate) fn relocate(&mut self, tree: &Dir, from: &Path, to: &Path) -> Vec<String> {
-        let items = self.groups.iter().flat_map(|group| &group.items);
-        let virtualenvs: HashSet<Bytes> = items
-            .map(|item| split_path(&item.path))
-            .filter(|(_, name)| *name == VIRTUALENV_MARKER.as_bytes())
-            .map(|(directory, _)| directory.into())
-            .collect();
-        let items = self.groups.iter_mut().flat_map(|group| &mut group.items);
-        items
-            .filter(|item| is_written_by_an_installer(&item.path, &virtualenvs))
-            .filter_map(|item| match rewrite(item, tree, raw::bytes(from), raw::bytes(to)) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    Some(format!("{}: {error}", item.path))
-                }
-                _ => None,
-            })
-            .collect()
-    }
+/// Rewrites the copies that name the checkout `from` to name `to`, which is open as `tree`.
+/// Returns those that still name `from`, with reasons.
+pub(crate) fn relocate_copies(
+    included: &mut IncludedFiles,
+    tree: &Dir,
+    from: &Path,
+    to: &Path,
+) -> Vec<String> {
+    let items = included.groups.iter().flat_map(|group| &group.items);
+    let virtualenvs: HashSet<Bytes> = items
+        .map(|item| split_path(&item.path))
+        .filter(|(_, name)| *name == VIRTUALENV_MARKER.as_bytes())
+        .map(|(directory, _)| directory.into())
+        .collect();
+    let items = included.groups.iter_mut().flat_map(|group| &mut group.items);
+    items
+        .filter(|item| is_written_by_an_installer(&item.path, &virtualenvs))
+        .filter_map(|item| match rewrite(item, tree, raw::bytes(from), raw::bytes(to)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Some(format!("{}: {error}", item.path))
+            }
+            _ => None,
+        })
+        .collect()
 }
 
 fn is_written_by_an_installer(path: &[u8], virtualenvs: &HashSet<Bytes>) -> bool {

@@ -10,12 +10,13 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, LogFailure, split_path};
 
 use super::links::{interpreter, retarget};
-use super::{FileGroup, IncludedFiles, ancestors};
-use crate::copy::{Item, ItemKind};
+use super::record::{FileGroup, IncludedFiles};
+use crate::base::{
+    Context, Home, IoContext, Item, ItemKind, Result, Scratch, ancestors, files, read_text,
+};
 use crate::snapshot::{Scan, ScanOptions};
-use crate::{Home, IoContext, Result, SETUP_SCRIPT, Scratch, Trees, files, read_text};
+use crate::tree::{INCLUDE_FILE, SETUP_SCRIPT};
 
-pub(crate) const INCLUDE_FILE: &str = ".worktreeinclude";
 const MAX_BYTES: u64 = 1 << 20;
 /// Ignored paths that most projects need, each with the path that shows whether git ignores it. A
 /// virtualenv may ignore only its own content.
@@ -71,59 +72,56 @@ impl Selection {
     }
 }
 
-impl Trees {
-    /// Selects the ignored and untracked files of a source that its include file matches.
-    pub(crate) fn select_included(&self, repository: &Repository) -> Result<Selection> {
-        let Some(root) = &repository.work_tree else { return Ok(Selection::default()) };
-        let path = root.join(INCLUDE_FILE);
-        let Some(file) = files::if_present(withy_os::file::open(&path)).at("read", &path)? else {
-            return Ok(Selection::default());
-        };
-        let text = read_text(file, MAX_BYTES, &path.display().to_string())?;
-        let scratch = self.home.scratch()?;
-        let patterns = scratch.join("include");
-        fs::write(&patterns, text).at("write", &patterns)?;
-        self.select_paths(root, self.git.in_dir(root).untracked_matching(&patterns)?)
-    }
+/// Selects the ignored and untracked files of a source that its include file matches.
+pub(crate) fn select_included(cx: &Context, repository: &Repository) -> Result<Selection> {
+    let Some(root) = &repository.work_tree else { return Ok(Selection::default()) };
+    let path = root.join(INCLUDE_FILE);
+    let Some(file) = files::if_present(withy_os::file::open(&path)).at("read", &path)? else {
+        return Ok(Selection::default());
+    };
+    let text = read_text(file, MAX_BYTES, &path.display().to_string())?;
+    let scratch = cx.home.scratch()?;
+    let patterns = scratch.join("include");
+    fs::write(&patterns, text).at("write", &patterns)?;
+    select_paths(cx, root, cx.git.in_dir(root).untracked_matching(&patterns)?)
+}
 
-    /// Selects the ignored files among the untracked `paths` of the source `root`.
-    #[tracing::instrument(level = "debug", skip_all, fields(paths = paths.len()))]
-    pub(crate) fn select_paths(&self, root: &Path, paths: Vec<Bytes>) -> Result<Selection> {
-        let mut selection = gather_all(root, paths)?;
-        let unignored = selection.wanted.unignored(&self.git.in_dir(root))?;
-        selection.leave_out(unignored, &self.home, root);
-        Ok(selection)
-    }
+/// Selects the ignored files among the untracked `paths` of the source `root`.
+#[tracing::instrument(level = "debug", skip_all, fields(paths = paths.len()))]
+pub(crate) fn select_paths(cx: &Context, root: &Path, paths: Vec<Bytes>) -> Result<Selection> {
+    let mut selection = gather_all(root, paths)?;
+    let unignored = selection.wanted.unignored(&cx.git.in_dir(root))?;
+    selection.leave_out(unignored, &cx.home, root);
+    Ok(selection)
+}
 
-    /// Returns advice on getting the usual ignored files into new trees, once per repository.
-    pub fn advice_on_including(&self, repository: &Repository) -> Option<String> {
-        let root =
-            repository.work_tree.as_ref().filter(|root| !root.join(INCLUDE_FILE).exists())?;
-        let present: Vec<_> = USUAL_INCLUDES
-            .into_iter()
-            .filter(|(name, sign)| root.join(sign).exists() && !root.join(name).is_symlink())
-            // A setup script probably installs these.
-            .filter(|(name, _)| *name == ".env" || !root.join(SETUP_SCRIPT).exists())
-            .map(|(name, sign)| (name, Bytes::from(sign.as_bytes())))
-            .collect();
-        present.first()?;
-        let ignored = self
-            .git
-            .in_dir(root)
-            .ignored(present.iter().map(|(_, sign)| sign))
-            .or_debug("cannot check for ignored files")?;
-        let lacking = present.iter().filter(|(_, sign)| ignored.contains(sign));
-        let names: Vec<_> = lacking.map(|(name, _)| *name).collect();
-        let applies = !names.is_empty()
-            && self
-                .store
-                .record_advice(&repository.common_dir, "include")
-                .or_warn("cannot record the advice")?;
-        applies.then(|| {
-            let (listed, words, root) = (names.join(", "), names.join(" "), root.display());
-            format!("new trees lack your ignored {listed}; to get copies, run `printf '%s\\n' {words} > {INCLUDE_FILE}` in {root}")
-        })
-    }
+/// Returns advice on getting the usual ignored files into new trees, once per repository.
+pub(crate) fn advice_on_including(cx: &Context, repository: &Repository) -> Option<String> {
+    let root = repository.work_tree.as_ref().filter(|root| !root.join(INCLUDE_FILE).exists())?;
+    let present: Vec<_> = USUAL_INCLUDES
+        .into_iter()
+        .filter(|(name, sign)| root.join(sign).exists() && !root.join(name).is_symlink())
+        // A setup script probably installs these.
+        .filter(|(name, _)| *name == ".env" || !root.join(SETUP_SCRIPT).exists())
+        .map(|(name, sign)| (name, Bytes::from(sign.as_bytes())))
+        .collect();
+    present.first()?;
+    let ignored = cx
+        .git
+        .in_dir(root)
+        .ignored(present.iter().map(|(_, sign)| sign))
+        .or_debug("cannot check for ignored files")?;
+    let lacking = present.iter().filter(|(_, sign)| ignored.contains(sign));
+    let names: Vec<_> = lacking.map(|(name, _)| *name).collect();
+    let applies = !names.is_empty()
+        && cx
+            .store
+            .record_advice(&repository.common_dir, "include")
+            .or_warn("cannot record the advice")?;
+    applies.then(|| {
+        let (listed, words, root) = (names.join(", "), names.join(" "), root.display());
+        format!("new trees lack your ignored {listed}; to get copies, run `printf '%s\\n' {words} > {INCLUDE_FILE}` in {root}")
+    })
 }
 
 /// Selects everything at `paths` in the source `root`, ignored or not.

@@ -5,16 +5,22 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use jiff::Timestamp;
+use serde::Serialize;
 use withy_git::{Git, Oid, Repository};
 use withy_os::{Dir, LogFailure, Sharing, Time, Timestamps, split_path};
 
-use super::take::{require_pure_filters, settings_digest};
-use super::{LockedSpare, Method, SpareEntry, SpareState};
-use crate::create::{CHECKOUT_TIMEOUT, SizeEstimate};
-use crate::provide::{self, CopyTarget, FileGroup, IncludedFiles, Selection};
-use crate::snapshot::{FreshCheckout, Scan, ScanOptions};
-use crate::vault::Digest;
-use crate::{Code, Error, IoContext, Result, Trees, crash, files};
+use super::conditions::{no_spares, require_pure_filters, settings_digest};
+use super::pool::{
+    LockedSpare, SpareEntry, SpareState, begin_spare, discard_if_free, discard_spare,
+    try_lock_spare,
+};
+use crate::base::{Context, Error, Home, IoContext, Result, SizeEstimate, crash, files};
+use crate::provision::estimate::{CHECKOUT_TIMEOUT, estimate_checkout};
+use crate::provision::include::{
+    self, CopyTarget, FileGroup, IncludedFiles, RECORD, Selection, select_included,
+};
+use crate::snapshot::{self, Digest, FreshCheckout, Scan, ScanOptions};
+use crate::tree::trees_dir_for;
 
 /// What the spares of one repository should currently contain.
 #[derive(Debug)]
@@ -32,172 +38,182 @@ pub(super) struct SpareSpec {
     git: Git,
 }
 
-impl Trees {
-    pub(super) fn spec(&self, repository: &Repository) -> Result<SpareSpec> {
-        let repo = repository.common_dir.clone();
-        let git = self.git.within(CHECKOUT_TIMEOUT);
-        let config = git.in_git_dir(&repo).config()?;
-        if config.is_on("core.sparsecheckout") {
-            return Err(no_spares("its checkouts are sparse"));
+/// How new spares are made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    Checkout,
+    /// By sharing the blocks of each file of a template.
+    Clone,
+    /// By a snapshot of a template that is a Btrfs subvolume.
+    Snapshot,
+}
+
+pub(super) fn spec(cx: &Context, repository: &Repository) -> Result<SpareSpec> {
+    let repo = repository.common_dir.clone();
+    let git = cx.git.within(CHECKOUT_TIMEOUT);
+    let config = git.in_git_dir(&repo).config()?;
+    if config.is_on("core.sparsecheckout") {
+        return Err(no_spares("its checkouts are sparse"));
+    }
+    let commit = git
+        .in_dir(repository.root())
+        .resolve_commit("HEAD")?
+        .ok_or_else(|| no_spares("it has no commits"))?;
+    let mut selection = select_included(cx, repository)?;
+    let is_large =
+        |bundle: &FileGroup| bundle.weight().files >= 100 || bundle.weight().bytes >= 10 << 20;
+    let source = Dir::open(repository.root()).at("open", repository.root())?;
+    if source.timestamps() == Timestamps::InMemory {
+        // Nothing would show that a copy has gone stale.
+        selection.wanted.groups.clear();
+    }
+    // Skip a bundle whose parent is untracked: if the bundle went stale, the parent would be
+    // left behind.
+    let mut kept = Vec::new();
+    for bundle in std::mem::take(&mut selection.wanted.groups) {
+        if is_large(&bundle)
+            && bundle.is_writable_dir()
+            && git.in_git_dir(&repo).has_dir(&commit, split_path(&bundle.path).0)?
+        {
+            kept.push(bundle);
         }
-        let commit = git
-            .in_dir(repository.root())
-            .resolve_commit("HEAD")?
-            .ok_or_else(|| no_spares("it has no commits"))?;
-        let mut selection = self.select_included(repository)?;
-        let is_large =
-            |bundle: &FileGroup| bundle.weight().files >= 100 || bundle.weight().bytes >= 10 << 20;
-        let source = Dir::open(repository.root()).at("open", repository.root())?;
-        if source.timestamps() == Timestamps::InMemory {
-            // Nothing would show that a copy has gone stale.
-            selection.wanted.groups.clear();
-        }
-        // Skip a bundle whose parent is untracked: if the bundle went stale, the parent would be
-        // left behind.
-        let mut kept = Vec::new();
-        for bundle in std::mem::take(&mut selection.wanted.groups) {
-            if is_large(&bundle)
-                && bundle.is_writable_dir()
-                && git.in_git_dir(&repo).has_dir(&commit, split_path(&bundle.path).0)?
-            {
-                kept.push(bundle);
+    }
+    selection.wanted.groups = kept;
+    Ok(SpareSpec {
+        trees_dir: trees_dir_for(cx, repository)?,
+        tracked: estimate_checkout(&git, &repo, &commit, &Default::default())?,
+        settings_digest: settings_digest(&git, &config, &repo)?,
+        repo,
+        commit,
+        selection,
+        source,
+        git,
+    })
+}
+
+/// Checks out a spare, or a template for a `method` that copies one.
+#[tracing::instrument(level = "debug", skip_all, fields(?method))]
+pub(super) fn check_out_spare(cx: &Context, spec: &SpareSpec, method: Method) -> Result<()> {
+    let locked = begin_spare(cx, &spec.repo, &spec.trees_dir, method != Method::Checkout)?;
+    let build = || {
+        let dir = locked.entry.path();
+        match method {
+            Method::Snapshot => {
+                files::open_parent(dir).and_then(|(parent, name)| parent.create_subvolume(name))
             }
+            _ => fs::create_dir(dir),
         }
-        selection.wanted.groups = kept;
-        Ok(SpareSpec {
-            trees_dir: self.trees_dir_for(repository)?,
-            tracked: SizeEstimate::of_checkout(&git, &repo, &commit, &Default::default())?,
-            settings_digest: settings_digest(&git, &config, &repo)?,
-            repo,
-            commit,
-            selection,
-            source,
-            git,
-        })
-    }
-
-    /// Checks out a spare, or a template for a `method` that copies one.
-    #[tracing::instrument(level = "debug", skip_all, fields(?method))]
-    pub(super) fn check_out_spare(&self, spec: &SpareSpec, method: Method) -> Result<()> {
-        let locked = self.begin_spare(&spec.repo, &spec.trees_dir, method != Method::Checkout)?;
-        let build = || {
-            let dir = locked.entry.path();
-            match method {
-                Method::Snapshot => {
-                    files::open_parent(dir).and_then(|(parent, name)| parent.create_subvolume(name))
-                }
-                _ => fs::create_dir(dir),
-            }
-            .at("create", dir)?;
-            let written = locked.entry.open()?.own_stat().at("read", dir)?.modified;
-            let git = locked.git(&spec.git, &spec.repo);
-            git.read_tree(&spec.commit)?;
-            require_pure_filters(&git)?;
-            git.check_out_movable(&spec.commit)?;
-            crash::point("spare.checked-out");
-            self.complete(&locked, spec, IncludedFiles::default(), just_before(written))
-        };
-        let built = build();
-        self.mark_ready_or_discard(locked, built)
-    }
-
-    /// Updates a listed spare, or discards it. Leaves one that is in use alone.
-    #[tracing::instrument(name = "refresh_spare", level = "debug", skip_all, fields(spare = %entry.id))]
-    pub(super) fn refresh(&self, entry: &SpareEntry, spec: &SpareSpec) -> Result<()> {
-        // Inspect it without its lock, so that a new tree can take it meanwhile.
-        let provided = entry.provided().or_debug("cannot read a spare");
-        let usable = entry.state.as_ref().zip(provided).filter(|(state, provided)| {
-            state.settings_digest == spec.settings_digest
-                && state
-                    .update_cost(&spec.git.in_git_dir(&spec.repo), &spec.commit, provided)
-                    .is_some()
-                && entry.has(state)
-                && contents(entry).is_ok_and(|now| Some(now) == state.contents)
-        });
-        let Some((state, mut provided)) = usable else {
-            return self.discard_if_free(entry).map(drop);
-        };
-        if state.commit == spec.commit && provided.satisfy(&spec.selection.wanted) {
-            return Ok(());
-        }
-        let Some(mut spare) =
-            self.try_lock_spare(&entry.id, Sharing::Exclusive)?.and_then(LockedSpare::into_spare)
-        else {
-            return Ok(());
-        };
-        spare.locked.mark_not_ready()?;
-        let git = spare.locked.git(&spec.git, &spec.repo);
-        let built = spare.advance(&git, &spec.commit, &mut provided, &spec.selection.wanted);
-        let built =
-            built.and_then(|()| self.complete(&spare.locked, spec, provided, spare.state.written));
-        self.mark_ready_or_discard(spare.locked, built)
-    }
-
-    /// Adds the provisioned files and the stat cache to a checkout of the spec's commit.
-    fn complete(
-        &self,
-        locked: &LockedSpare,
-        spec: &SpareSpec,
-        has: IncludedFiles,
-        written: Time,
-    ) -> Result<SpareState> {
-        // Wait for the next second: git rereads every file modified in the same second as its
-        // index. This also ensures that a later change to a provisioned file shows in its ctime.
-        let into_the_second =
-            Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
-        thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
-        if !spec.selection.wanted.groups.is_empty() {
-            // A write to a mapped page that is already dirty does not change the ctime.
-            spec.source.sync_volume().cannot("sync the source")?;
-        }
-
-        let dir = locked.entry.open()?;
+        .at("create", dir)?;
+        let written = locked.entry.open()?.own_stat().at("read", dir)?.modified;
         let git = locked.git(&spec.git, &spec.repo);
-        let provided = spec
-            .selection
-            .copy_to(CopyTarget { dir: &dir, git: &git, has, written: Some(written) })?
-            .0;
-        provided.write(&locked.entry.data.join(provide::RECORD))?;
-        let index = &locked.entry.index();
-        let commit = &spec.commit;
-        Ok(SpareState {
-            stat_cache: self.record_stat_cache(FreshCheckout {
+        git.read_tree(&spec.commit)?;
+        require_pure_filters(&git)?;
+        git.check_out_movable(&spec.commit)?;
+        crash::point("spare.checked-out");
+        complete(&cx.home, &locked, spec, IncludedFiles::default(), just_before(written))
+    };
+    let built = build();
+    mark_ready_or_discard(&cx.home, locked, built)
+}
+
+/// Updates a listed spare, or discards it. Leaves one that is in use alone.
+#[tracing::instrument(name = "refresh_spare", level = "debug", skip_all, fields(spare = %entry.id))]
+pub(super) fn refresh(home: &Home, entry: &SpareEntry, spec: &SpareSpec) -> Result<()> {
+    // Inspect it without its lock, so that a new tree can take it meanwhile.
+    let provided = entry.provided().or_debug("cannot read a spare");
+    let usable = entry.state.as_ref().zip(provided).filter(|(state, provided)| {
+        state.settings_digest == spec.settings_digest
+            && state.update_cost(&spec.git.in_git_dir(&spec.repo), &spec.commit, provided).is_some()
+            && entry.has(state)
+            && contents(entry).is_ok_and(|now| Some(now) == state.contents)
+    });
+    let Some((state, mut provided)) = usable else {
+        return discard_if_free(home, entry).map(drop);
+    };
+    if state.commit == spec.commit && provided.satisfy(&spec.selection.wanted) {
+        return Ok(());
+    }
+    let Some(mut spare) =
+        try_lock_spare(home, &entry.id, Sharing::Exclusive)?.and_then(LockedSpare::into_spare)
+    else {
+        return Ok(());
+    };
+    spare.locked.mark_not_ready()?;
+    let git = spare.locked.git(&spec.git, &spec.repo);
+    let built = spare.advance(&git, &spec.commit, &mut provided, &spec.selection.wanted);
+    let built =
+        built.and_then(|()| complete(home, &spare.locked, spec, provided, spare.state.written));
+    mark_ready_or_discard(home, spare.locked, built)
+}
+
+/// Adds the provisioned files and the stat cache to a checkout of the spec's commit.
+fn complete(
+    home: &Home,
+    locked: &LockedSpare,
+    spec: &SpareSpec,
+    has: IncludedFiles,
+    written: Time,
+) -> Result<SpareState> {
+    // Wait for the next second: git rereads every file modified in the same second as its
+    // index. This also ensures that a later change to a provisioned file shows in its ctime.
+    let into_the_second =
+        Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
+    thread::sleep(Duration::from_millis(1020).saturating_sub(into_the_second));
+    if !spec.selection.wanted.groups.is_empty() {
+        // A write to a mapped page that is already dirty does not change the ctime.
+        spec.source.sync_volume().cannot("sync the source")?;
+    }
+
+    let dir = locked.entry.open()?;
+    let git = locked.git(&spec.git, &spec.repo);
+    let provided = include::copy_selection(
+        &spec.selection,
+        CopyTarget { dir: &dir, git: &git, has, written: Some(written) },
+    )?
+    .0;
+    provided.write(&locked.entry.data.join(RECORD))?;
+    let index = &locked.entry.index();
+    let commit = &spec.commit;
+    Ok(SpareState {
+        stat_cache: snapshot::record_stat_cache(
+            home,
+            FreshCheckout {
                 dir: &dir,
                 index,
                 commit,
                 git: &git,
-                provided: &provided,
-            })?,
-            dir_id: dir.own_stat().at("read", locked.entry.path())?.id,
-            commit: commit.clone(),
-            settings_digest: spec.settings_digest,
-            contents: None,
-            written,
-            tracked: spec.tracked,
-            provided: provided.weight(),
-        })
-    }
+                is_included: &|path| provided.has(path),
+            },
+        )?,
+        dir_id: dir.own_stat().at("read", locked.entry.path())?.id,
+        commit: commit.clone(),
+        settings_digest: spec.settings_digest,
+        contents: None,
+        written,
+        tracked: spec.tracked,
+        provided: provided.weight(),
+    })
+}
 
-    /// Marks a spare as ready if it was `built`, and otherwise deletes it.
-    pub(super) fn mark_ready_or_discard(
-        &self,
-        locked: LockedSpare,
-        built: Result<SpareState>,
-    ) -> Result<()> {
-        let mark_ready = |mut state: SpareState| {
-            state.contents = Some(contents(&locked.entry)?);
-            // After a power cut, an index could vouch for files that never reached the disk.
-            for place in [locked.entry.path(), &locked.entry.data] {
-                Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
-            }
-            files::write_json(&locked.entry.data.join("stock.json"), &state)?;
-            crash::point("spare.shelved");
-            Ok(())
-        };
-        built
-            .and_then(mark_ready)
-            .or_else(|error: Error| self.discard_spare(locked).and(Err(error)))
-    }
+/// Marks a spare as ready if it was `built`, and otherwise deletes it.
+pub(super) fn mark_ready_or_discard(
+    home: &Home,
+    locked: LockedSpare,
+    built: Result<SpareState>,
+) -> Result<()> {
+    let mark_ready = |mut state: SpareState| {
+        state.contents = Some(contents(&locked.entry)?);
+        // After a power cut, an index could vouch for files that never reached the disk.
+        for place in [locked.entry.path(), &locked.entry.data] {
+            Dir::open(place).and_then(|dir| dir.sync_volume()).at("sync", place)?;
+        }
+        files::write_json(&locked.entry.data.join("stock.json"), &state)?;
+        crash::point("spare.shelved");
+        Ok(())
+    };
+    built.and_then(mark_ready).or_else(|error: Error| discard_spare(home, locked).and(Err(error)))
 }
 
 /// Hashes the stat data of every entry of a spare. The hash changes if any is touched, such as by a
@@ -217,8 +233,4 @@ fn just_before(time: Time) -> Time {
         Some(nanos) => Time { nanos, ..time },
         None => Time { seconds: time.seconds - 1, nanos: 0 },
     }
-}
-
-pub(super) fn no_spares(why: &str) -> Error {
-    Error::refused(Code::NoSpares, format!("this repository gets no spares: {why}"))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use withy_git::{Git, Oid};
 use withy_store::Id;
 
-use crate::{Home, IoContext, Result, files};
+use crate::base::{Home, IoContext, Result, files};
 
 /// The path of the bundle for the last exchange between the tree `id` and its host.
 pub(crate) fn mirror_path(home: &Home, id: &Id) -> PathBuf {

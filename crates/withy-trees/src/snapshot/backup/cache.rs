@@ -11,16 +11,16 @@ use withy_git::Oid;
 use withy_os::LogFailure;
 use withy_store::Id;
 
-use super::{FOLDER, Pack};
-use crate::vault::ObjectStore;
-use crate::{Home, lease};
+use crate::base::{BACKUP_REQUEST, BACKUPS_DIR, Home, digest};
+use crate::snapshot::format::Pack;
+use crate::snapshot::object_store::ObjectStore;
 
 /// Packs that hold everything reachable from `tips`, except the history of `needs`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct PackSet {
-    pub(super) tips: BTreeSet<Oid>,
+pub(crate) struct PackSet {
+    pub(crate) tips: BTreeSet<Oid>,
     pub(super) packs: Vec<Pack>,
-    pub(super) needs: BTreeSet<Oid>,
+    pub(crate) needs: BTreeSet<Oid>,
     /// Whether a remote has `needs`.
     pub(super) is_published: bool,
 }
@@ -31,7 +31,7 @@ pub(super) struct CacheEntry(PathBuf);
 
 impl CacheEntry {
     pub(super) fn for_base(home: &Home, repo: &Path, base: &Oid) -> Self {
-        Self::named(home, &format!("{}-{base}", lease::digest(repo)))
+        Self::named(home, &format!("{}-{base}", digest(repo)))
     }
 
     /// The entry for a tree's own packs, which exclude everything reachable from `base`.
@@ -40,11 +40,11 @@ impl CacheEntry {
     }
 
     pub(super) fn for_history(home: &Home, repo: &Path) -> Self {
-        Self::named(home, &lease::digest(repo))
+        Self::named(home, &digest(repo))
     }
 
     fn named(home: &Home, name: &str) -> Self {
-        Self(home.path().join(FOLDER).join(format!("{name}.json")))
+        Self(home.path().join(BACKUPS_DIR).join(format!("{name}.json")))
     }
 
     /// Reads the entry. Returns `None` unless the object store still has all of its packs.
@@ -68,10 +68,10 @@ impl CacheEntry {
 /// Deletes the entries whose packs are gone. Also deletes those without packs, since remotes change
 /// and such an entry is cheap to recompute. The object store must be locked exclusively.
 pub(crate) fn sweep_cache(home: &Home, object_store: &ObjectStore) {
-    for file in home.path().join(FOLDER).read_dir().into_iter().flatten().flatten() {
+    for file in home.path().join(BACKUPS_DIR).read_dir().into_iter().flatten().flatten() {
         let entry = CacheEntry(file.path());
         let is_useful = entry.read(object_store).is_some_and(|packed| !packed.packs.is_empty());
-        if !is_useful && file.file_name() != super::catch_up::REQUEST {
+        if !is_useful && file.file_name() != BACKUP_REQUEST {
             fs::remove_file(entry.0).or_debug("cannot delete an entry of the pack cache");
         }
     }
@@ -81,7 +81,7 @@ pub(crate) fn sweep_cache(home: &Home, object_store: &ObjectStore) {
 mod formats {
     #[test]
     fn match_their_samples() {
-        crate::formats::assert_json::<super::PackSet>("trees/pack-cache");
-        crate::formats::assert_postcard::<Vec<super::Pack>>("trees/packs");
+        crate::base::formats::assert_json::<super::PackSet>("trees/pack-cache");
+        crate::base::formats::assert_postcard::<Vec<super::Pack>>("trees/packs");
     }
 }

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use withy_git::{Git, Oid};
+use withy_git::{Git, Object, Oid};
 use withy_store::TreeRecord;
 
-use super::{Backup, Pack, request_catch_up};
-use crate::land::BaseState;
-use crate::snapshot::{lfs, pin_prefix};
-use crate::vault::ObjectStore;
-use crate::{Code, Error, Home, IoContext, Result, Snapshot, Trees};
+use crate::base::{Code, Error, Home, IoContext, Result, request_backups};
+use crate::snapshot::catalog::{self, pin_prefix};
+use crate::snapshot::format::{Backup, Manifest, Pack, Snapshot};
+use crate::snapshot::lfs;
+use crate::snapshot::object_store::ObjectStore;
+use crate::tree::BaseState;
 
 /// Imports the backed-up git objects of `snapshot` into `repo`.
 #[tracing::instrument(name = "load_backup", level = "debug", skip_all, fields(snapshot = %snapshot.id))]
 pub(crate) fn load(
-    trees: &Trees,
+    home: &Home,
     git: &Git,
     repo: &Path,
     snapshot: &Snapshot,
@@ -22,7 +23,7 @@ pub(crate) fn load(
 ) -> Result<()> {
     let Some(backup) = &snapshot.backup else { return Ok(()) };
     let git = &git.in_git_dir(repo);
-    let load = |packs: &[Pack]| load_packs(&trees.home, git, Some(repo), packs, object_store);
+    let load = |packs: &[Pack]| load_packs(home, git, Some(repo), packs, object_store);
     let prefix = pin_prefix(&snapshot.id);
     let pinned = git.refs(&prefix)?;
     if !backup.needs.iter().all(|commit| pinned.iter().any(|(_, oid)| oid == commit)) {
@@ -36,7 +37,7 @@ pub(crate) fn load(
         }
         git.pin_all(&prefix, &backup.needs)?;
         // The repository is a new clone, so its other snapshots lack their refs too.
-        request_catch_up(&trees.home);
+        request_backups(home);
     }
     // The base's packs can be large, and usually a branch still contains the base.
     let is_on_a_branch = |base_state: &BaseState| {
@@ -51,14 +52,14 @@ pub(crate) fn load(
 }
 
 /// Calls [`load`] for each snapshot of a tree that has lost objects to `git prune`.
-pub(crate) fn load_if_pruned(trees: &Trees, git: &Git, record: &TreeRecord) -> Result<()> {
+pub(crate) fn load_if_pruned(home: &Home, git: &Git, record: &TreeRecord) -> Result<()> {
     let git = git.in_git_dir(&record.repo);
-    let object_store = ObjectStore::open(&trees.home)?;
-    for snapshot in trees.readable_snapshots(&record.id)?.0 {
+    let object_store = ObjectStore::open(home)?;
+    for snapshot in catalog::list_readable(home, &record.id)?.0 {
         if snapshot.backup.as_ref().is_some_and(|backup| backup.digests().next().is_some()) {
-            let objects = trees.manifest(&snapshot, &object_store)?.objects;
+            let objects = catalog::read_manifest(&snapshot, &object_store)?.objects;
             if git.present(&objects)?.len() < objects.len() {
-                load(trees, &git, &record.repo, &snapshot, &object_store)?;
+                load(home, &git, &record.repo, &snapshot, &object_store)?;
             }
         }
     }
@@ -96,4 +97,22 @@ pub(crate) fn missing_commits(git: &Git, backup: &Backup) -> Result<Vec<Oid>> {
 pub(crate) fn missing_commits_error(repo: &Path, commits: Vec<Oid>) -> Error {
     let message = format!("{} no longer has the commits that it builds on", repo.display());
     Error::failed(Code::MissingObjects, message).listing(commits)
+}
+
+/// Looks up the git objects that `manifest` needs. Fails if the repository has lost any.
+pub(crate) fn require_objects(git: &Git, manifest: &Manifest) -> Result<Vec<Object>> {
+    let found =
+        git.look_up(&manifest.objects.iter().map(|oid| oid.as_str()).collect::<Vec<_>>())?;
+    let missing: Vec<_> = manifest
+        .objects
+        .iter()
+        .zip(&found)
+        .filter_map(|(oid, found)| found.is_none().then_some(oid))
+        .collect();
+    if missing.is_empty() {
+        Ok(found.into_iter().flatten().collect())
+    } else {
+        Err(Error::failed(Code::MissingObjects, "the repository no longer has these objects")
+            .listing(missing))
+    }
 }

@@ -10,10 +10,11 @@ use withy_os::LogFailure;
 use withy_store::TreeRecord;
 
 use super::cache::{CacheEntry, PackSet};
-use super::{Backup, History, Pack, Trunk, request_catch_up};
+use super::trunk::Trunk;
+use crate::base::{Error, Home, IoContext, Result, request_backups};
+use crate::snapshot::format::{Backup, History, Pack};
 use crate::snapshot::lfs;
-use crate::vault::{Compression, Digest, ObjectStore};
-use crate::{Home, IoContext, Result};
+use crate::snapshot::object_store::{Compression, Digest, ObjectStore};
 
 /// A larger repository's history is saved by the chores, so that no snapshot waits for it.
 const MAX_INLINE_HISTORY_BYTES: u64 = 8 << 20;
@@ -45,9 +46,9 @@ impl Packer<'_> {
             let backup = self.back_up(objects, base)?;
             git.pin_all(prefix, &backup.needs)?;
             if backup.history == History::Pending {
-                request_catch_up(self.home);
+                request_backups(self.home);
             }
-            Ok::<_, crate::Error>(backup)
+            Ok::<_, Error>(backup)
         };
         if names.len() == 1 {
             // Skip the lookup: git rejects a missing commit anyway, and only blobs need a size.
@@ -66,14 +67,14 @@ impl Packer<'_> {
             Err(error) => {
                 tracing::warn!("cannot back up git objects, so refs keep them: {error}");
                 git.keep(prefix, &objects)?;
-                request_catch_up(self.home);
+                request_backups(self.home);
                 Ok((objects, None))
             }
         }
     }
 
     /// Packs `objects`. They and `base` must be in the repository.
-    pub(super) fn back_up(&self, objects: &[Object], base: &Oid) -> Result<Backup> {
+    pub(crate) fn back_up(&self, objects: &[Object], base: &Oid) -> Result<Backup> {
         let mut trunk = None;
         let below = self.pack_base(base, &mut trunk)?;
         let own = self.pack_own(objects, base, &mut trunk)?;
@@ -158,7 +159,7 @@ impl Packer<'_> {
     /// Adds `commits` to the repository's saved history. If no history is saved yet, starts one
     /// only if `may_start` returns true.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(super) fn pack_history(
+    pub(crate) fn pack_history(
         &self,
         commits: &BTreeSet<Oid>,
         may_start: impl FnOnce() -> bool,

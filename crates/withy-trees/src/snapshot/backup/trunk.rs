@@ -2,7 +2,7 @@
 
 use withy_git::{Git, Oid};
 
-use crate::Result;
+use crate::base::Result;
 
 const DEFAULT_BRANCHES: &[&str] =
     &["refs/remotes/*/HEAD", "refs/remotes/*/main", "refs/remotes/*/master"];

@@ -1,44 +1,13 @@
-//! The git objects of snapshots, kept in the home.
-//!
-//! A snapshot refers to commits and staged content. A ref in the repository would expose those in
-//! `git log --all`, send them with `git push --mirror`, and disappear with the repository. So
-//! everything outside the repository's [`Trunk`] is packed into the object store, and refs pin only
-//! the trunk commits that the packs build on.
-//!
-//! Packs are shared, so each object is written once: a snapshot extends the packs of its tree's
-//! previous snapshot, which extend the packs of its base. If no remote has the trunk, its history
-//! is a third series of packs, shared by the whole repository.
-
-#[path = "../backup/cache.rs"]
-mod cache;
-#[path = "../../maintain/backups.rs"]
-mod catch_up;
-#[path = "../backup/bundle_file.rs"]
-pub(crate) mod file;
-#[path = "../backup/load.rs"]
-mod load;
-#[path = "../backup/save.rs"]
-mod save;
-#[path = "../backup/trunk.rs"]
-mod trunk;
+//! Where a snapshot's git objects are.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use withy_git::Oid;
 
-pub(crate) use cache::sweep_cache;
-pub(crate) use catch_up::request_catch_up;
-pub(crate) use load::{load, load_if_pruned, load_packs, missing_commits, missing_commits_error};
-pub(crate) use save::Packer;
-pub(crate) use trunk::Trunk;
-
+use crate::base::{IoContext, Result};
 use crate::snapshot::lfs::LfsObject;
-use crate::vault::{Digest, ObjectStore};
-use crate::{IoContext, Result};
-
-/// The directory in the home for the pack cache. Deleting it loses nothing.
-pub(crate) const FOLDER: &str = "backups";
+use crate::snapshot::object_store::{Digest, ObjectStore};
 
 /// Where the git objects of one snapshot are stored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,10 +36,10 @@ pub(crate) enum History {
 /// A git bundle, stored as one object in the object store.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Pack {
-    digest: Digest,
-    bytes: u64,
+    pub(crate) digest: Digest,
+    pub(crate) bytes: u64,
     /// The content behind its Git LFS pointers.
-    lfs: Vec<LfsObject>,
+    pub(crate) lfs: Vec<LfsObject>,
 }
 
 impl Backup {
@@ -104,7 +73,7 @@ impl Backup {
 }
 
 impl Pack {
-    fn digests(&self) -> impl Iterator<Item = Digest> {
+    pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> {
         self.lfs.iter().map(|object| object.digest).chain([self.digest])
     }
 }

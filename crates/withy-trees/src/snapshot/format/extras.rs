@@ -8,13 +8,22 @@ use serde::{Deserialize, Deserializer, Serialize};
 use withy_os::raw::Bytes;
 use withy_os::{Attributes, Dir, Kind, split_path};
 
-use super::dependencies::Edits;
-use super::manifest::{Content, SavedEntry};
-use super::scan::{Found, Scan};
-use crate::{IoContext, Result};
+use super::entry::{Content, SavedEntry};
+use crate::base::{IoContext, Result};
+use crate::snapshot::scan::{Found, Scan};
 
 /// Fewer files are not worth another thread.
 const MIN_FILES_PER_THREAD: usize = 64;
+
+/// The changes that a restore must reapply after it has copied or installed the dependencies.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Edits {
+    pub(crate) dirs: Vec<Bytes>,
+    /// The entries of those directories that the manifest holds, except nested repositories.
+    /// Sorted.
+    pub(crate) saved: Vec<Bytes>,
+    pub(crate) deleted: Vec<Bytes>,
+}
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Extras {
@@ -26,7 +35,7 @@ pub(crate) struct Extras {
 
 impl Extras {
     /// Reads the hard links and attributes of the `saved` entries of `scan`.
-    pub(super) fn read(scan: &Scan, saved: &[&Found], edits: Edits) -> Result<Self> {
+    pub(crate) fn read(scan: &Scan, saved: &[&Found], edits: Edits) -> Result<Self> {
         let mut hard_links = BTreeMap::new();
         let mut first_names = HashMap::new();
         for file in saved.iter().filter(|found| found.is_hard_linked()) {
@@ -58,12 +67,12 @@ impl Extras {
         Ok(Self::deserialize(from).unwrap_or_default())
     }
 
-    pub(super) fn is_hard_link(&self, entry: &SavedEntry) -> bool {
+    pub(crate) fn is_hard_link(&self, entry: &SavedEntry) -> bool {
         self.hard_links.contains_key(&entry.path)
     }
 
     /// Creates `entry` in `root` as a hard link to a file that is already written.
-    pub(super) fn link(&self, entry: &SavedEntry, root: &Dir) -> io::Result<()> {
+    pub(crate) fn link(&self, entry: &SavedEntry, root: &Dir) -> io::Result<()> {
         let first = self.hard_links.get(&entry.path).ok_or(io::ErrorKind::NotFound)?;
         let (from, first) = split_path(first);
         let (to, name) = split_path(&entry.path);
@@ -72,7 +81,7 @@ impl Extras {
 
     /// Sets the extended attributes of `entry` in `root`. A directory must already be filled, or
     /// new entries would inherit its default ACL. It is left accessible to its owner.
-    pub(super) fn set_attributes(&self, entry: &SavedEntry, root: &Dir) -> Result<()> {
+    pub(crate) fn set_attributes(&self, entry: &SavedEntry, root: &Dir) -> Result<()> {
         let Some(attributes) = self.attributes.get(&entry.path) else { return Ok(()) };
         let set = || {
             if entry.content == Content::Dir {
@@ -87,5 +96,15 @@ impl Extras {
             dir.set_mode(name, entry.mode)
         };
         set().at("restore", entry.path.as_path())
+    }
+}
+
+impl Edits {
+    pub(crate) fn has(&self, path: &Bytes) -> bool {
+        self.saved.binary_search(path).is_ok()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.saved.is_empty() && self.deleted.is_empty()
     }
 }

@@ -7,18 +7,18 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{FORMAT, Snapshot};
-use crate::{Code, Error, IoContext, Result, files};
+use super::summary::{FORMAT, Snapshot};
+use crate::base::{Code, Error, IoContext, Result, files};
 
 const CHECKSUM: &str = "checksum";
 
-pub(super) fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
+pub(crate) fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
     let mut fields = serde_json::to_value(snapshot).map_err(io::Error::from).at("write", path)?;
     fields[CHECKSUM] = checksum(&mut fields).into();
     files::write_json(path, &fields)
 }
 
-pub(super) fn read(path: &Path) -> Result<Option<Snapshot>> {
+pub(crate) fn read(path: &Path) -> Result<Option<Snapshot>> {
     let Some(bytes) = files::if_present(withy_os::file::read(path)).at("read", path)? else {
         return Ok(None);
     };

@@ -6,13 +6,12 @@
 
 use serde::{Deserialize, Serialize};
 use withy_git::{Head, Oid};
-use withy_os::Time;
 use withy_os::raw::Bytes;
 
+use super::entry::SavedEntry;
 use super::extras::Extras;
-use super::lfs::LfsObject;
-use super::sparse::Layout;
-use crate::vault::Digest;
+use crate::snapshot::lfs::LfsObject;
+use crate::snapshot::object_store::Digest;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -39,25 +38,6 @@ pub(crate) struct Manifest {
     pub(crate) lfs: Vec<LfsObject>,
     #[serde(deserialize_with = "Extras::if_present")]
     pub(crate) extras: Extras,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SavedEntry {
-    /// Empty for the root.
-    pub(crate) path: Bytes,
-    pub(crate) mode: u32,
-    pub(crate) modified: Time,
-    pub(crate) content: Content,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Content {
-    Dir,
-    File(Digest),
-    Link(Bytes),
-    Fifo,
-    /// A sparse file. The stored object has only its data, without the holes.
-    Sparse(Digest, Layout),
 }
 
 /// A worktree's admin directory, as saved in a snapshot.
@@ -92,14 +72,5 @@ impl Manifest {
 
     pub(crate) fn branch(&self, name: &[u8]) -> Option<&Branch> {
         self.branches.iter().find(|branch| &branch.name[..] == name)
-    }
-}
-
-impl SavedEntry {
-    pub(crate) fn digest(&self) -> Option<Digest> {
-        match self.content {
-            Content::File(digest) | Content::Sparse(digest, _) => Some(digest),
-            _ => None,
-        }
     }
 }

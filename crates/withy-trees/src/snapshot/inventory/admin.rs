@@ -9,10 +9,9 @@ use withy_git::{IndexFile, Oid, RefFiles};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, split_path};
 
-use super::birth::StatCache;
-use super::scan::{Scan, ScanOptions};
 use super::tracked::Tracked;
-use crate::{Code, Error, IoContext, Result};
+use crate::base::{Code, Error, IoContext, Result};
+use crate::snapshot::scan::{Scan, ScanOptions, StatCache};
 
 /// Git never abbreviates an id to fewer digits than this.
 const MIN_ID_LEN: usize = 4;

@@ -11,8 +11,8 @@ use withy_os::Kind;
 use withy_os::raw::Bytes;
 
 use super::admin::full_ids;
-use super::scan::Scan;
-use crate::{IoContext, Result};
+use crate::base::{IoContext, Result};
+use crate::snapshot::scan::Scan;
 
 const ALTERNATES: &[u8] = b"/objects/info/alternates";
 const REFS: [&[u8]; 4] = [b"HEAD", b"packed-refs", b"refs/", b"logs/"];

@@ -2,13 +2,13 @@
 
 use std::io::Read;
 
-use serde::Deserialize;
 use withy_os::{Dir, split_path};
+
+use crate::base::CacheRule;
 
 /// See <https://bford.info/cachedir/>.
 const TAG: &[u8] = b"CACHEDIR.TAG";
 const SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
-
 /// The names of known cache directories, each with a sibling file that identifies its tool.
 const KNOWN: &[(&str, Option<&str>)] = &[
     ("node_modules", Some("package.json")),
@@ -28,19 +28,9 @@ pub(super) const VIRTUALENV: &[u8] = b"pyvenv.cfg";
 /// The names of caches that hold third-party code, which people sometimes patch.
 const DEPENDENCIES: &[&[u8]] =
     &[b"node_modules", b".venv", b"venv", b"vendor", b"Pods", b"deps", b"bower_components"];
+
 /// The names of build output directly inside a dependency directory.
 const OUTPUT: &[&[u8]] = &[b".cache", b".vite", b".vite-temp"];
-
-/// A kind of cache that the user adds to the known ones.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CacheRule {
-    /// The directory's name.
-    #[serde(rename = "folder")]
-    name: String,
-    /// A path that must exist, relative to the directory's parent.
-    marker: Option<String>,
-}
 
 /// Whether the directory at `path` looks like a cache. It counts as one only if it is also ignored.
 pub(super) fn is_cache(root: &Dir, path: &[u8], is_tagged: bool, extra: &[CacheRule]) -> bool {

@@ -6,10 +6,10 @@ use withy_git::Git;
 use withy_os::raw::Bytes;
 use withy_os::{Kind, split_path};
 
-use super::caches::{CacheRule, is_cache, tagged_by};
-use super::scan::Scan;
+use super::caches::{is_cache, tagged_by};
 use super::tracked::Tracked;
-use crate::Result;
+use crate::base::{CacheRule, Result};
+use crate::snapshot::scan::Scan;
 
 /// How a snapshot treats an entry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,31 +4,21 @@
 //! The proof is Withy's own record (`installed`) or the package manager's metadata (`installers`).
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 use withy_os::Kind;
 use withy_os::raw::Bytes;
 
 use super::caches::is_build_output;
+use super::classify::Category;
 use super::installed::Installed;
 use super::installers::{installed_by_npm, installed_by_pip};
-use super::scan::Scan;
-use super::sort::Category;
+use crate::snapshot::format::Edits;
+use crate::snapshot::scan::Scan;
 
 /// The dependency directories in a scan.
 #[derive(Debug, Default)]
-pub(super) struct Dependencies {
-    pub(super) dirs: Vec<usize>,
-    deleted: Vec<Bytes>,
-}
-
-/// The changes that a restore must reapply after it has copied or installed the dependencies.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Edits {
-    pub(crate) dirs: Vec<Bytes>,
-    /// The entries of those directories that the manifest holds, except nested repositories.
-    /// Sorted.
-    pub(super) saved: Vec<Bytes>,
-    pub(super) deleted: Vec<Bytes>,
+pub(crate) struct Dependencies {
+    pub(crate) dirs: Vec<usize>,
+    pub(crate) deleted: Vec<Bytes>,
 }
 
 impl Dependencies {
@@ -104,15 +94,5 @@ impl Dependencies {
             saved,
             deleted: if is_complete { self.deleted.clone() } else { Vec::new() },
         }
-    }
-}
-
-impl Edits {
-    pub(super) fn has(&self, path: &Bytes) -> bool {
-        self.saved.binary_search(path).is_ok()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.saved.is_empty() && self.deleted.is_empty()
     }
 }

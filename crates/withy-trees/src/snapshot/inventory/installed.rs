@@ -12,14 +12,11 @@ use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Stat, Timestamps, split_path};
 use withy_store::{Id, TreeRecord};
 
-use super::born_file::{Stamp, stamp};
 use super::caches::{VIRTUALENV, has_dependency_dir_name, is_build_output, is_dependency_dir};
-use super::scan::{Found, Scan, ScanOptions};
-use super::witness::wait_for_clock_tick;
-use crate::owned::Owned;
-use crate::provide::{IncludedFiles, ancestors};
-use crate::vault::Digest;
-use crate::{CacheRule, Home, IoContext, Result, SETUP_SCRIPT, Trees, files};
+use crate::base::{CacheRule, Context, Home, IoContext, Result, ancestors, files};
+use crate::snapshot::object_store::Digest;
+use crate::snapshot::scan::{Found, Scan, ScanOptions, Stamp, stamp, wait_for_clock_tick};
+use crate::tree::{Owned, SETUP_SCRIPT};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Installed {
@@ -43,20 +40,20 @@ enum State {
 /// Records the contents of the dependency directories of a tree that was just provisioned and set
 /// up. Skips the files for which `is_work` returns true.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %owned.record.id))]
-pub(crate) fn record_installed(
-    trees: &Trees,
+pub(crate) fn record_installed<'a>(
+    cx: &Context,
     owned: &Owned,
-    provided: &IncludedFiles,
+    included: impl Iterator<Item = &'a Bytes>,
     is_work: impl Fn(&[u8]) -> bool + Sync,
 ) -> Result<()> {
     let tree = &owned.dir;
-    let rules = &trees.settings.caches;
+    let rules = &cx.settings.caches;
     let dirs = if may_have_script(&owned.record) {
         all_dependency_dirs(tree, rules)?
     } else {
-        dependency_dirs_at(tree, provided.groups.iter().map(|bundle| &bundle.path), rules)
+        dependency_dirs_at(tree, included, rules)
     };
-    Installed::scan(tree, &dirs, is_work)?.write(&trees.home, &owned.record.id)
+    Installed::scan(tree, &dirs, is_work)?.write(&cx.home, &owned.record.id)
 }
 
 /// Whether a setup script may run in the tree. For a bare source, the script is in the tree itself.
@@ -66,7 +63,7 @@ pub(crate) fn may_have_script(record: &TreeRecord) -> bool {
 }
 
 impl Installed {
-    pub(super) fn read(home: &Home, id: &Id) -> Self {
+    pub(crate) fn read(home: &Home, id: &Id) -> Self {
         let bytes = withy_os::file::read(path(home, id)).unwrap_or_default();
         postcard::from_bytes(&bytes).unwrap_or_default()
     }
@@ -103,7 +100,7 @@ impl Installed {
     }
 
     /// Whether `found` is unchanged since it was installed.
-    pub(super) fn has(&self, scan: &Scan, found: &Found, timestamps: Timestamps) -> bool {
+    pub(crate) fn has(&self, scan: &Scan, found: &Found, timestamps: Timestamps) -> bool {
         let Ok(at) = self.entries.binary_search_by(|(path, _)| path.cmp(&found.path)) else {
             return false;
         };
@@ -186,6 +183,6 @@ fn path(home: &Home, id: &Id) -> PathBuf {
 mod formats {
     #[test]
     fn match_their_samples() {
-        crate::formats::assert_postcard::<super::Installed>("trees/installed");
+        crate::base::formats::assert_postcard::<super::Installed>("trees/installed");
     }
 }

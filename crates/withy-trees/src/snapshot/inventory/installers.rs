@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use withy_os::raw::Bytes;
 use withy_os::{Kind, Stat, Timestamps, split_path};
 
-use super::scan::{Found, Scan};
+use crate::snapshot::scan::{Found, Scan};
 
 /// npm creates this at the end of the first install, and later rewrites it in place.
 const NPM_LOCK: &[u8] = b".package-lock.json";

@@ -14,22 +14,18 @@ use withy_os::{Kind, LogFailure, split_path};
 use withy_store::TreeRecord;
 
 use super::admin::{AdminDir, full_ids};
-use super::birth::StatCache;
 use super::borrowed::borrowed_ids;
 use super::caches::is_dependency_dir;
-use super::dependencies::{Dependencies, Edits};
+use super::classify::{Category, Classification, classify};
+use super::dependencies::Dependencies;
 use super::installed::Installed;
-use super::scan::{Found, Scan, ScanOptions};
 use super::sizes::Sizes;
-use super::sort::{Category, Classification, classify};
-use super::{Branch, Dropped, DroppedKind, Links};
-use crate::beside::concurrently;
-use crate::checkout::Checkout;
-use crate::gitlink;
-use crate::owned::Owned;
-use crate::provide::ancestors;
-use crate::vault::{Digest, ObjectStore};
-use crate::{Code, Error, IoContext, Result, Trees, files};
+use crate::base::{Code, Context, Error, IoContext, Result, ancestors, concurrently, files};
+use crate::snapshot::format::{Branch, Dropped, DroppedKind, Edits};
+use crate::snapshot::object_store::{Digest, ObjectStore};
+use crate::snapshot::scan::{self, Found, Links, Scan, ScanOptions, StatCache};
+use crate::tree::gitlink::{self, MAX_BYTES};
+use crate::tree::{Checkout, Owned, own_branch};
 
 const MAX_LISTED_FILES: usize = 5;
 
@@ -69,106 +65,104 @@ pub(crate) struct Selection {
     pub(crate) is_saved: Vec<bool>,
     /// The outermost entries that are left out.
     pub(crate) skipped: Vec<Bytes>,
-    pub(super) edits: Edits,
+    pub(crate) edits: Edits,
     pub(crate) preview: Preview,
 }
 
-impl Trees {
-    /// Reads the tree, which is currently at `place`.
-    pub(crate) fn inventory(
-        &self,
-        owned: &Owned,
-        place: &Path,
-        git: &Git,
-        object_store: &ObjectStore,
-    ) -> Result<Inventory> {
-        self.read_inventory(
-            &owned.record,
-            &Checkout {
-                git: git.in_worktree(&owned.admin, place),
-                git_dir: &owned.admin,
-                dir: &owned.dir,
-            },
-            [None; 2],
-            object_store,
-        )
-    }
+/// Reads the tree, which is currently at `place`.
+pub(crate) fn inventory_of_tree(
+    cx: &Context,
+    owned: &Owned,
+    place: &Path,
+    git: &Git,
+    object_store: &ObjectStore,
+) -> Result<Inventory> {
+    read_inventory(
+        cx,
+        &owned.record,
+        &Checkout {
+            git: git.in_worktree(&owned.admin, place),
+            git_dir: &owned.admin,
+            dir: &owned.dir,
+        },
+        [None; 2],
+        object_store,
+    )
+}
 
-    /// Reads `checkout`, without the given paths of its working tree and of its git directory.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-    pub(super) fn read_inventory(
-        &self,
-        record: &TreeRecord,
-        &Checkout { ref git, git_dir, dir }: &Checkout<'_>,
-        [skip, skip_in_admin]: [Option<&HashSet<Bytes>>; 2],
-        object_store: &ObjectStore,
-    ) -> Result<Inventory> {
-        let digest =
-            self.stat_cache_digest(&record.id).or_warn("cannot find the stat cache").flatten();
-        let stat_cache = OnceLock::new();
-        let get_stat_cache = || {
-            stat_cache
-                .get_or_init(|| StatCache::load(digest?, object_store))
-                .as_ref()
-                .map(|(_, stat_cache)| stat_cache)
-        };
-        let options = ScanOptions {
-            trust_dirs: true,
-            skip,
-            unlock: true,
-            attributes: true,
-            ..ScanOptions::default()
-        };
-        let walk = || Scan::new(dir, ScanOptions { stat_cache: get_stat_cache(), ..options });
-        let (scan, git_side) = concurrently(walk, || {
-            let mut admin = AdminDir::read(git_dir, skip_in_admin, &record.base, get_stat_cache)?;
-            let (head, branches) = read_refs(git, record, &mut admin)?;
-            Ok::<_, Error>((admin, head, branches))
-        });
-        let (admin, head, branches) = git_side?;
-        let scan = scan.at("read", &record.path)?;
-        let mut classification = classify(&scan, &admin.tracked, git, &self.settings.caches)?;
-        let sizes = Sizes::of(&scan);
-        let dependencies = self.classify_dependencies(record, &scan, &sizes, &mut classification);
-        let nested_worktrees = read_nested_worktrees(&scan, record, git_dir, get_stat_cache())?;
-        let borrowed =
-            if record.is_direct() { BTreeSet::new() } else { borrowed_ids(&scan, &record.base)? };
-        let stat_cache = stat_cache.into_inner().flatten();
-        Ok(Inventory {
-            stat_cache,
-            scan,
-            classification,
-            dependencies,
-            sizes,
-            admin,
-            nested_worktrees,
-            borrowed,
-            head,
-            branches,
-        })
-    }
+/// Reads `checkout`, without the given paths of its working tree and of its git directory.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
+pub(crate) fn read_inventory(
+    cx: &Context,
+    record: &TreeRecord,
+    &Checkout { ref git, git_dir, dir }: &Checkout<'_>,
+    [skip, skip_in_admin]: [Option<&HashSet<Bytes>>; 2],
+    object_store: &ObjectStore,
+) -> Result<Inventory> {
+    let digest = scan::stat_cache_digest(&cx.home, &record.id)
+        .or_warn("cannot find the stat cache")
+        .flatten();
+    let stat_cache = OnceLock::new();
+    let get_stat_cache = || {
+        stat_cache
+            .get_or_init(|| StatCache::load(digest?, object_store))
+            .as_ref()
+            .map(|(_, stat_cache)| stat_cache)
+    };
+    let options = ScanOptions {
+        trust_dirs: true,
+        skip,
+        unlock: true,
+        attributes: true,
+        ..ScanOptions::default()
+    };
+    let walk = || Scan::new(dir, ScanOptions { stat_cache: get_stat_cache(), ..options });
+    let (scan, git_side) = concurrently(walk, || {
+        let mut admin = AdminDir::read(git_dir, skip_in_admin, &record.base, get_stat_cache)?;
+        let (head, branches) = read_refs(git, record, &mut admin)?;
+        Ok::<_, Error>((admin, head, branches))
+    });
+    let (admin, head, branches) = git_side?;
+    let scan = scan.at("read", &record.path)?;
+    let mut classification = classify(&scan, &admin.tracked, git, &cx.settings.caches)?;
+    let sizes = Sizes::of(&scan);
+    let dependencies = classify_dependencies(cx, record, &scan, &sizes, &mut classification);
+    let nested_worktrees = read_nested_worktrees(&scan, record, git_dir, get_stat_cache())?;
+    let borrowed =
+        if record.is_direct() { BTreeSet::new() } else { borrowed_ids(&scan, &record.base)? };
+    let stat_cache = stat_cache.into_inner().flatten();
+    Ok(Inventory {
+        stat_cache,
+        scan,
+        classification,
+        dependencies,
+        sizes,
+        admin,
+        nested_worktrees,
+        borrowed,
+        head,
+        branches,
+    })
+}
 
-    fn classify_dependencies(
-        &self,
-        record: &TreeRecord,
-        scan: &Scan,
-        sizes: &Sizes,
-        Classification { categories, caches }: &mut Classification,
-    ) -> Dependencies {
-        let mut dirs = caches.clone();
-        dirs.retain(|&at| {
-            is_dependency_dir(&scan.root, &scan.found[at].path, &self.settings.caches)
-        });
-        if dirs.is_empty() || record.is_direct() {
-            return Dependencies::classify(scan, categories, dirs, None);
-        }
-        let installed = Installed::read(&self.home, &record.id);
-        let dependencies = Dependencies::classify(scan, categories, dirs, Some(&installed));
-        if sizes.total(budgeted(categories)) > self.settings.ignored_budget {
-            dependencies.drop_unedited(scan, categories);
-        }
-        dependencies
+fn classify_dependencies(
+    cx: &Context,
+    record: &TreeRecord,
+    scan: &Scan,
+    sizes: &Sizes,
+    Classification { categories, caches }: &mut Classification,
+) -> Dependencies {
+    let mut dirs = caches.clone();
+    dirs.retain(|&at| is_dependency_dir(&scan.root, &scan.found[at].path, &cx.settings.caches));
+    if dirs.is_empty() || record.is_direct() {
+        return Dependencies::classify(scan, categories, dirs, None);
     }
+    let installed = Installed::read(&cx.home, &record.id);
+    let dependencies = Dependencies::classify(scan, categories, dirs, Some(&installed));
+    if sizes.total(budgeted(categories)) > cx.settings.ignored_budget {
+        dependencies.drop_unedited(scan, categories);
+    }
+    dependencies
 }
 
 impl Inventory {
@@ -304,8 +298,7 @@ fn read_refs(git: &Git, record: &TreeRecord, admin: &mut AdminDir) -> Result<(He
     let plain = admin.refs(&record.repo).and_then(|refs| refs.head());
     let plain = plain.filter(|head| head.commit.as_ref() == Some(&record.base));
     let head = plain.map_or_else(|| git.head(), Ok)?;
-    let names: BTreeSet<_> =
-        crate::owned::own_branch(record).into_iter().chain(head.branch.clone()).collect();
+    let names: BTreeSet<_> = own_branch(record).into_iter().chain(head.branch.clone()).collect();
     let mut branches = Vec::new();
     for name in names {
         let tip =
@@ -342,7 +335,7 @@ fn read_nested_worktrees(
     {
         let mut text = Vec::new();
         scan.open(found)
-            .and_then(|file| file.take(gitlink::MAX_BYTES).read_to_end(&mut text))
+            .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text))
             .at("read", found.path.as_path())?;
         if let Some(admin) = gitlink::target(&record.path.join(found.path.as_path()), &text)
             && admin.parent() == own.parent()

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use withy_os::Kind;
 
-use super::scan::{Found, Scan};
-use super::sparse::{data_size, may_have_holes};
+use crate::snapshot::scan::{Found, Scan, data_size, may_have_holes};
 
 /// The size of each entry of a scan.
 #[derive(Debug)]
@@ -31,7 +30,7 @@ impl Sizes {
         Self(scan.found.iter().map(|it| Size { bytes: bytes(it), inode: inode(it) }).collect())
     }
 
-    pub(super) fn get(&self, at: usize) -> u64 {
+    pub(crate) fn get(&self, at: usize) -> u64 {
         self.0[at].bytes
     }
 

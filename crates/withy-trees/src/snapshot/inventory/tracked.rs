@@ -13,7 +13,7 @@ pub(crate) struct Tracked {
 }
 
 impl Tracked {
-    pub(super) fn add<'a>(&mut self, paths: impl Iterator<Item = &'a [u8]>) {
+    pub(crate) fn add<'a>(&mut self, paths: impl Iterator<Item = &'a [u8]>) {
         let Self { bytes, sorted } = self;
         sorted.extend(paths.map(|path| {
             bytes.extend_from_slice(path);

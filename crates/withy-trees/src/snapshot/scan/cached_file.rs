@@ -8,17 +8,17 @@ use std::ops::Range;
 use withy_os::Stat;
 
 /// Mode (4 bytes), size (8), inode (8), and the seconds (8) and nanoseconds (4) of ctime.
-pub(super) type Stamp = [u8; 32];
+pub(crate) type Stamp = [u8; 32];
 
 /// A [`Stamp`], then 4 bytes each for the start and end of its name and for its object's position.
 /// All numbers are little-endian.
-pub(super) type Record = [u8; 44];
+pub(crate) type Record = [u8; 44];
 
 /// A typed view of a [`Record`].
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct CachedFile<'a>(pub(super) &'a Record);
+pub(crate) struct CachedFile<'a>(pub(crate) &'a Record);
 
-pub(super) fn stamp(stat: &Stat) -> Stamp {
+pub(crate) fn stamp(stat: &Stat) -> Stamp {
     let mut stamp = [0; 32];
     stamp[..4].copy_from_slice(&stat.mode.to_le_bytes());
     stamp[4..12].copy_from_slice(&stat.size.to_le_bytes());
@@ -38,7 +38,7 @@ pub(super) fn record(stamp: Stamp, name: Range<usize>, object: usize) -> Option<
 }
 
 impl CachedFile<'_> {
-    pub(super) fn has(self, stamp: &Stamp) -> bool {
+    pub(crate) fn has(self, stamp: &Stamp) -> bool {
         self.0.starts_with(stamp)
     }
 
@@ -46,7 +46,7 @@ impl CachedFile<'_> {
         self.word(0)
     }
 
-    pub(super) fn size(self) -> u64 {
+    pub(crate) fn size(self) -> u64 {
         u64::from(self.word(1)) | u64::from(self.word(2)) << 32
     }
 
@@ -56,7 +56,7 @@ impl CachedFile<'_> {
     }
 
     /// The position of its blob in the cache's `objects`.
-    pub(super) fn object(self) -> usize {
+    pub(crate) fn object(self) -> usize {
         self.word(10) as usize
     }
 

@@ -20,7 +20,7 @@ pub(crate) struct Layout {
 
 /// The data of a sparse file, without its holes, as one stream.
 #[derive(Debug)]
-pub(super) struct Data {
+pub(crate) struct Data {
     file: File,
     /// Each range of the file, with the offset in the stream at which it ends.
     ranges: Vec<(Range<u64>, u64)>,
@@ -29,17 +29,17 @@ pub(super) struct Data {
 
 /// Whether a file is worth checking for holes. Compression also makes a file take less space than
 /// its size.
-pub(super) fn may_have_holes(stat: &Stat) -> bool {
+pub(crate) fn may_have_holes(stat: &Stat) -> bool {
     stat.kind == Kind::File && stat.size >= BLOCK && stat.allocated < stat.size
 }
 
 /// The size of `file` without its holes.
-pub(super) fn data_size(file: &File) -> io::Result<u64> {
+pub(crate) fn data_size(file: &File) -> io::Result<u64> {
     Ok(withy_os::data_ranges(file)?.iter().map(|range| range.end.saturating_sub(range.start)).sum())
 }
 
 impl Layout {
-    pub(super) fn of(mut file: &File) -> io::Result<Self> {
+    pub(crate) fn of(mut file: &File) -> io::Result<Self> {
         let mut layout = Self { size: file.metadata()?.len(), data: Vec::new() };
         let mut block = Vec::new();
         let mut offset = 0;
@@ -64,7 +64,7 @@ impl Layout {
     }
 
     /// Returns a reader for the data of `file`.
-    pub(super) fn data(&self, file: File) -> Data {
+    pub(crate) fn data(&self, file: File) -> Data {
         let ends = self.data.iter().scan(0_u64, |end, range| {
             *end = end.saturating_add(range.end.saturating_sub(range.start));
             Some(*end)
@@ -73,7 +73,7 @@ impl Layout {
     }
 
     /// Sets the size of the new `file`, and returns a writer for its data.
-    pub(super) fn create(&self, file: File) -> io::Result<Data> {
+    pub(crate) fn create(&self, file: File) -> io::Result<Data> {
         file.set_len(self.size)?;
         Ok(self.data(file))
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
-use super::scan::{Found, Scan};
+use super::walk::{Found, Scan};
 
 /// As many links as the kernel follows.
 const MAX_HOPS: usize = 40;
@@ -29,7 +29,7 @@ pub struct Link {
 
 impl Links {
     /// Finds the links in `scan` that leave the tree, whose usual path is `root`.
-    pub(super) fn of(scan: &Scan, root: &Path) -> Self {
+    pub(crate) fn of(scan: &Scan, root: &Path) -> Self {
         let leaving = scan.found.iter().filter(|found| leaves(scan, root, found));
         let link =
             |found: &Found| Some(Link { path: found.path.clone(), target: found.target.clone()? });

@@ -1,19 +1,20 @@
-//! Building the stat cache of a fresh checkout.
+//! Recording the stat cache: which files of a checkout are byte for byte their blobs.
 
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
+use rayon::prelude::*;
 use withy_git::{Git, IndexFile, IndexedFile, Object, Oid};
-use withy_os::{Dir, Time};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Kind, Stat, Time, split_path};
 
-use super::birth::StatCache;
-use super::scan::{Found, Scan, ScanOptions};
-use crate::beside::concurrently;
-use crate::create::SizeEstimate;
-use crate::provide::IncludedFiles;
-use crate::vault::{Digest, ObjectStore};
-use crate::{IoContext, Result, Trees, files};
+use super::cached_file::{CachedFile, record, stamp};
+use super::stat_cache::{CachedDir, StatCache};
+use super::walk::{Found, Scan, ScanOptions};
+use crate::base::{Home, IoContext, Result, SizeEstimate, concurrently, files};
+use crate::snapshot::object_store::{Digest, ObjectStore};
 
 /// Longer than a tick of the kernel's clock. Where file times are coarser, the newest files are
 /// simply not cached.
@@ -22,64 +23,61 @@ const CLOCK_TICK_TIMEOUT: Duration = Duration::from_millis(25);
 const MAX_BYTES_TO_HASH: u64 = 1 << 20;
 
 /// A checkout that git has just written, and that nobody else knows about yet.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub(crate) struct FreshCheckout<'a> {
     pub(crate) dir: &'a Dir,
     pub(crate) index: &'a Path,
     pub(crate) commit: &'a Oid,
     pub(crate) git: &'a Git,
-    /// The provisioned files in it, which the stat cache leaves out.
-    pub(crate) provided: &'a IncludedFiles,
+    /// Picks the directories that were copied in from the source, which the stat cache leaves out.
+    pub(crate) is_included: &'a dyn Fn(&[u8]) -> bool,
 }
 
-impl Trees {
-    /// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes
-    /// it.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn record_stat_cache(&self, checkout: FreshCheckout<'_>) -> Result<Digest> {
-        let FreshCheckout { dir, index: index_path, commit, git, provided } = checkout;
-        let bytes = withy_os::file::read(index_path).at("read", index_path)?;
-        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
-        let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
-        let walk = || Scan::new(dir, ScanOptions::default());
-        let weight: SizeEstimate =
-            files.iter().map(|it| SizeEstimate::of_file(it.stat.size().into())).sum();
-        let (scan, sizes) = if weight.bytes <= MAX_BYTES_TO_HASH {
-            (walk(), None)
-        } else {
-            let (scan, sizes) = concurrently(walk, || unfiltered_sizes(git, &files, commit));
-            (scan, Some(sizes?))
-        };
-        let scan = scan.cannot("read the new checkout")?;
+/// Saves the stat cache of a fresh checkout. The caller must record the digest, or `gc` deletes
+/// it.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn record_stat_cache(home: &Home, checkout: FreshCheckout<'_>) -> Result<Digest> {
+    let FreshCheckout { dir, index: index_path, commit, git, is_included } = checkout;
+    let bytes = withy_os::file::read(index_path).at("read", index_path)?;
+    let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
+    let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
+    let walk = || Scan::new(dir, ScanOptions::default());
+    let weight: SizeEstimate =
+        files.iter().map(|it| SizeEstimate::of_file(it.stat.size().into())).sum();
+    let (scan, sizes) = if weight.bytes <= MAX_BYTES_TO_HASH {
+        (walk(), None)
+    } else {
+        let (scan, sizes) = concurrently(walk, || unfiltered_sizes(git, &files, commit));
+        (scan, Some(sizes?))
+    };
+    let scan = scan.cannot("read the new checkout")?;
 
-        let mut verbatim = vec![None; scan.found.len()];
-        let mut cursor = scan.cursor();
-        for (position, file) in files.iter().enumerate() {
-            if let Some(at) = cursor.advance_to(&file.path)
-                && let found @ Found { stat, .. } = &scan.found[at]
-                // Git recorded the ctime when it wrote the file, so a match means it is untouched.
-                && stat.changed == file.stat.changed()
-                && match &sizes {
-                    // If converting line endings changes anything, it changes the size.
-                    Some(sizes) => sizes[position] == Some(stat.size),
-                    None => file.object.is_some_and(|id| scan.is_blob(found, id)),
-                }
-            {
-                verbatim[at] = Some(position);
+    let mut verbatim = vec![None; scan.found.len()];
+    let mut cursor = scan.cursor();
+    for (position, file) in files.iter().enumerate() {
+        if let Some(at) = cursor.advance_to(&file.path)
+            && let found @ Found { stat, .. } = &scan.found[at]
+            // Git recorded the ctime when it wrote the file, so a match means it is untouched.
+            && stat.changed == file.stat.changed()
+            && match &sizes {
+                // If converting line endings changes anything, it changes the size.
+                Some(sizes) => sizes[position] == Some(stat.size),
+                None => file.object.is_some_and(|id| scan.is_blob(found, id)),
             }
+        {
+            verbatim[at] = Some(position);
         }
-
-        let now = wait_for_clock_tick(&scan)?;
-        // Any later change shows in the stat data, so git need not treat an entry as racily clean.
-        let touched =
-            files::open_parent(index_path).and_then(|(dir, name)| dir.set_modified(name, now));
-        touched.at("write", index_path)?;
-        let objects = index.objects().collect::<Vec<_>>().concat().into();
-        let stat_cache = StatCache::new(commit.clone(), objects, &scan, &verbatim, now, |path| {
-            !provided.has(path)
-        });
-        stat_cache.save(&ObjectStore::open(&self.home)?)
     }
+
+    let now = wait_for_clock_tick(&scan)?;
+    // Any later change shows in the stat data, so git need not treat an entry as racily clean.
+    let touched =
+        files::open_parent(index_path).and_then(|(dir, name)| dir.set_modified(name, now));
+    touched.at("write", index_path)?;
+    let objects = index.objects().collect::<Vec<_>>().concat().into();
+    let stat_cache =
+        build_stat_cache(commit.clone(), objects, &scan, &verbatim, now, |path| !is_included(path));
+    stat_cache.save(&ObjectStore::open(home)?)
 }
 
 /// Returns the blob size of each of `files`, or `None` for a file that a filter may change.
@@ -104,7 +102,7 @@ fn unfiltered_sizes(
 
 /// Waits until the file system's clock is past the ctime of every entry of `scan`, and returns its
 /// time.
-pub(super) fn wait_for_clock_tick(scan: &Scan) -> Result<Time> {
+pub(crate) fn wait_for_clock_tick(scan: &Scan) -> Result<Time> {
     let newest = scan.found.iter().map(|found| found.stat.changed).max().unwrap_or_default();
     let start = Instant::now();
     loop {
@@ -114,4 +112,88 @@ pub(super) fn wait_for_clock_tick(scan: &Scan) -> Result<Time> {
         }
         thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// Builds the cache from `scan`. `blobs` has, for each entry that equals a blob, that blob's
+/// position in `objects`. Only directories for which `includes_dir` returns true are recorded.
+pub(crate) fn build_stat_cache(
+    commit: Oid,
+    objects: Bytes,
+    scan: &Scan,
+    blobs: &[Option<usize>],
+    now: Time,
+    includes_dir: impl Fn(&[u8]) -> bool,
+) -> StatCache {
+    // A change within the same clock tick would not show in the ctime.
+    let stable_stamp = |stat: &Stat| (stat.changed < now).then(|| stamp(stat));
+    let mut children: HashMap<_, Vec<_>> = HashMap::default();
+    for (found, blob) in scan.found.iter().zip(blobs).skip(1) {
+        children.entry(split_path(&found.path).0).or_default().push((found, blob));
+    }
+    let mut names = Vec::new();
+    let mut dirs = Vec::new();
+    let mut files = Vec::new();
+    for dir in
+        scan.found.iter().filter(|found| found.stat.kind == Kind::Dir && includes_dir(&found.path))
+    {
+        let first = files.len();
+        let mut others = Vec::new();
+        for (child, blob) in children.get(&dir.path[..]).into_iter().flatten() {
+            let name = split_path(&child.path).1;
+            if child.stat.kind == Kind::File
+                && let Some((object, stamp)) = blob.zip(stable_stamp(&child.stat))
+                && let Some(record) = record(stamp, names.len()..names.len() + name.len(), object)
+            {
+                files.push(record);
+                names.extend(name);
+            } else {
+                others.push(name.into());
+            }
+        }
+        let stamp = if scan.problems.is_empty() { stable_stamp(&dir.stat) } else { None };
+        dirs.push(CachedDir { path: dir.path.clone(), stamp, files: first..files.len(), others });
+    }
+    StatCache { commit, objects, names: names.into(), dirs, files: files.into_flattened().into() }
+}
+
+/// Saves a new cache for a copy of the checkout. `cached` has, for each entry of `scan`, the
+/// file of this cache that it was just written from.
+pub(crate) fn save_stat_cache_of_copy(
+    cache: &StatCache,
+    scan: &Scan,
+    cached: &[Option<CachedFile<'_>>],
+    object_store: &ObjectStore,
+) -> Result<Digest> {
+    let blobs: Vec<_> = cached.iter().map(|file| file.map(CachedFile::object)).collect();
+    let includes_dir = |dir: &[u8]| cache.dir(dir).is_some();
+    build_stat_cache(
+        cache.commit.clone(),
+        cache.objects.clone(),
+        scan,
+        &blobs,
+        wait_for_clock_tick(scan)?,
+        includes_dir,
+    )
+    .save(object_store)
+}
+
+/// Returns, for each entry of `scan`, the cached file at the same path, if `accepts` returns
+/// true for its position and stat data.
+pub(crate) fn match_stat_cache<'a>(
+    cache: &'a StatCache,
+    scan: &Scan,
+    accepts: impl Fn(usize, &Stat) -> bool + Sync,
+) -> Vec<Option<CachedFile<'a>>> {
+    let files = scan.found.par_iter().map_init(
+        || None,
+        |last: &mut Option<&CachedDir>, found| {
+            let (path, name) = split_path(&found.path);
+            *last = last.filter(|last| last.path[..] == *path).or_else(|| cache.dir(path));
+            let position = cache.find((*last)?, name)?;
+            let record = cache.records().get(position)?;
+            (found.stat.kind == Kind::File && accepts(position, &found.stat))
+                .then_some(CachedFile(record))
+        },
+    );
+    files.collect()
 }

@@ -8,47 +8,43 @@ use rayon::prelude::*;
 use withy_git::{Git, IndexFile, Oid};
 use withy_os::Dir;
 
-use super::birth::StatCache;
-use super::scan::{Found, Scan, ScanOptions};
-use super::sparse::{data_size, may_have_holes};
-use super::witness::wait_for_clock_tick;
-use crate::provide::ancestors;
-use crate::vault::{Digest, ObjectStore};
-use crate::{IoContext, Result, Trees};
+use super::holes::{data_size, may_have_holes};
+use super::record::{build_stat_cache, wait_for_clock_tick};
+use super::walk::{Found, Scan, ScanOptions};
+use crate::base::{Home, IoContext, Result, ancestors};
+use crate::snapshot::object_store::{Digest, ObjectStore};
 
-impl Trees {
-    /// Records which files in `dir` are byte for byte those of `commit`.
-    #[tracing::instrument(level = "debug", skip_all)]
-    pub(crate) fn scan_into_stat_cache(
-        &self,
-        dir: &Dir,
-        commit: &Oid,
-        git: &Git,
-    ) -> Result<Digest> {
-        let scratch = self.home.scratch()?;
-        let listing = scratch.join("index");
-        git.with_index(&listing).read_tree(commit)?;
-        let bytes = withy_os::file::read(&listing).at("read", &listing)?;
-        let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
-        let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
+/// Records which files in `dir` are byte for byte those of `commit`.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn scan_into_stat_cache(
+    home: &Home,
+    dir: &Dir,
+    commit: &Oid,
+    git: &Git,
+) -> Result<Digest> {
+    let scratch = home.scratch()?;
+    let listing = scratch.join("index");
+    git.with_index(&listing).read_tree(commit)?;
+    let bytes = withy_os::file::read(&listing).at("read", &listing)?;
+    let index = IndexFile::parse(&bytes, commit.raw_len()).unwrap_or_default();
+    let files: Vec<_> = index.files.iter().filter(|file| file.object.is_some()).collect();
 
-        let scan = Scan::new(dir, ScanOptions::default()).cannot("read the worktree")?;
-        // Take the time before reading, so that any write that the read misses shows in the ctime.
-        let now = wait_for_clock_tick(&scan)?;
-        let verbatim = scan.found.par_iter().map(|found| {
-            git.cancel().check()?;
-            let position = files.binary_search_by(|file| file.path[..].cmp(&found.path)).ok();
-            let is_blob = |id| scan.is_blob_after_writeback(found, id) && is_plain(&scan, found);
-            Ok(position.filter(|&position| files[position].object.is_some_and(is_blob)))
-        });
-        let verbatim: Vec<_> = verbatim.collect::<Result<_>>()?;
+    let scan = Scan::new(dir, ScanOptions::default()).cannot("read the worktree")?;
+    // Take the time before reading, so that any write that the read misses shows in the ctime.
+    let now = wait_for_clock_tick(&scan)?;
+    let verbatim = scan.found.par_iter().map(|found| {
+        git.cancel().check()?;
+        let position = files.binary_search_by(|file| file.path[..].cmp(&found.path)).ok();
+        let is_blob = |id| scan.is_blob_after_writeback(found, id) && is_plain(&scan, found);
+        Ok(position.filter(|&position| files[position].object.is_some_and(is_blob)))
+    });
+    let verbatim: Vec<_> = verbatim.collect::<Result<_>>()?;
 
-        let tracked: HashSet<_> = files.iter().flat_map(|file| ancestors(&file.path)).collect();
-        let objects = index.objects().collect::<Vec<_>>().concat().into();
-        let includes_dir = |path: &[u8]| path.is_empty() || tracked.contains(path);
-        StatCache::new(commit.clone(), objects, &scan, &verbatim, now, includes_dir)
-            .save(&ObjectStore::open(&self.home)?)
-    }
+    let tracked: HashSet<_> = files.iter().flat_map(|file| ancestors(&file.path)).collect();
+    let objects = index.objects().collect::<Vec<_>>().concat().into();
+    let includes_dir = |path: &[u8]| path.is_empty() || tracked.contains(path);
+    build_stat_cache(commit.clone(), objects, &scan, &verbatim, now, includes_dir)
+        .save(&ObjectStore::open(home)?)
 }
 
 /// Whether a checkout would restore all of the file: it has no hard links, holes or extended

@@ -9,8 +9,8 @@ use rayon::slice::ParallelSliceMut;
 use withy_os::raw::Bytes;
 use withy_os::{Attributes, Dir, Kind, LogFailure, Stat, Timestamps, split_path};
 
-use super::birth::StatCache;
-use crate::{Code, Error, Result};
+use super::stat_cache::StatCache;
+use crate::base::{Code, Error, Result};
 
 /// Far deeper than real trees, and well within the limit on open files.
 const MAX_DEPTH: usize = 256;
@@ -33,7 +33,7 @@ pub(crate) struct Scan {
     /// The part of `allocated` that belongs to files with hard links outside the directory.
     shared: u64,
     /// The extended attributes of directories, if [`ScanOptions::attributes`] is set.
-    pub(super) dir_attributes: HashMap<Bytes, Attributes>,
+    pub(crate) dir_attributes: HashMap<Bytes, Attributes>,
     /// A message for each entry that could not be read.
     pub(crate) problems: Vec<String>,
     _unlocked: Unlocked,
@@ -191,7 +191,7 @@ impl Scan {
     }
 
     /// Like [`Self::open`], but keeps the file readable until `act` returns.
-    pub(super) fn with_file<T>(
+    pub(crate) fn with_file<T>(
         &self,
         file: &Found,
         act: impl FnOnce(File) -> io::Result<T>,
@@ -216,7 +216,7 @@ impl Scan {
 
     /// Like [`Self::is_blob`], for a file that a process may have mapped. It starts writeback
     /// first, so that any write that the comparison misses changes the file's ctime.
-    pub(super) fn is_blob_after_writeback(&self, found: &Found, id: &[u8]) -> bool {
+    pub(crate) fn is_blob_after_writeback(&self, found: &Found, id: &[u8]) -> bool {
         let compare = |file| {
             withy_os::begin_sync(&file);
             withy_git::is_blob(id, found.stat.size, file)
@@ -244,7 +244,7 @@ impl Scan {
 }
 
 impl Found {
-    pub(super) fn is_hard_linked(&self) -> bool {
+    pub(crate) fn is_hard_linked(&self) -> bool {
         self.stat.kind == Kind::File && self.stat.links > 1
     }
 }

@@ -8,11 +8,11 @@ use withy_git::{Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Kind, Time, split_path};
 
-use super::birth::StatCache;
-use super::manifest::{Content, Manifest, SavedEntry};
-use super::unpack::{write_blobs, write_entries};
-use crate::vault::{Digest, ObjectStore};
-use crate::{Code, Error, IoContext, Result};
+use super::write::{write_blobs, write_entries};
+use crate::base::{Code, Error, IoContext, Result};
+use crate::snapshot::format::{Content, Manifest, SavedEntry};
+use crate::snapshot::object_store::{Digest, ObjectStore};
+use crate::snapshot::scan::StatCache;
 
 /// The entries of a snapshot's working tree or admin directory, without the root.
 #[derive(Debug)]

@@ -7,10 +7,10 @@ use std::io;
 
 use withy_os::{Dir, Kind, LogFailure, split_path};
 
-use super::manifest::{Content, Manifest, SavedEntry};
-use super::unpack::{set_dir_modes, write_with_links};
-use crate::vault::ObjectStore;
-use crate::{IoContext, Result};
+use super::write::{set_dir_modes, write_with_links};
+use crate::base::{IoContext, Result};
+use crate::snapshot::format::{Content, Manifest, SavedEntry};
+use crate::snapshot::object_store::ObjectStore;
 
 /// Removes the edited entries from `tree`. An entry that cannot be removed stays.
 pub(crate) fn remove_edits(manifest: &Manifest, tree: &Dir) {

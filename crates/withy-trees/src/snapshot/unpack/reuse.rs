@@ -9,10 +9,9 @@ use std::io;
 use withy_os::Dir;
 use withy_os::raw::Bytes;
 
-use super::birth::StatCache;
-use super::born_file::CachedFile;
-use super::manifest::{Content, Manifest};
-use crate::create::SizeEstimate;
+use crate::base::SizeEstimate;
+use crate::snapshot::format::{Content, Manifest};
+use crate::snapshot::scan::{CachedFile, StatCache};
 
 /// The files that a snapshot has in common with a spare.
 #[derive(Debug)]
@@ -58,7 +57,7 @@ impl Overlap {
 
     /// Deletes everything from the spare at `root`, except the files in common and the directories
     /// that `manifest` has too.
-    pub(super) fn clear(&self, root: &Dir, manifest: &Manifest) -> io::Result<()> {
+    pub(crate) fn clear(&self, root: &Dir, manifest: &Manifest) -> io::Result<()> {
         let mut is_match = vec![false; self.spare.file_count()];
         self.matches.iter().flatten().for_each(|&position| is_match[position] = true);
         let is_shared_dir = |path: &[u8]| {

@@ -3,11 +3,10 @@
 use rayon::prelude::*;
 use withy_os::{Kind, split_path};
 
-use super::manifest::{Content, SavedEntry};
-use super::scan::{Found, Scan};
-use super::sparse::Layout;
-use crate::vault::{Compression, Digest, ObjectStore};
-use crate::{Code, Error, IoContext, Result};
+use crate::base::{Code, Error, IoContext, Result};
+use crate::snapshot::format::{Content, SavedEntry};
+use crate::snapshot::object_store::{Compression, Digest, ObjectStore};
+use crate::snapshot::scan::{Found, Layout, Scan};
 
 /// Fails, naming a path, unless the entries `found` of `scan` exactly match `saved`.
 pub(crate) fn compare(scan: &Scan, found: &[&Found], saved: &[SavedEntry]) -> Result<()> {

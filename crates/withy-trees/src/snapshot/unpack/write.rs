@@ -8,16 +8,12 @@ use withy_git::{BlobSink, Git, Oid};
 use withy_os::raw::Bytes;
 use withy_os::{Dir, Timestamps, split_path};
 
-use super::birth::StatCache;
-use super::born_file::CachedFile;
-use super::extras::Extras;
-use super::manifest::{Content, Manifest, SavedAdminDir, SavedEntry};
 use super::reuse::Overlap;
-use super::scan::{Found, Scan, ScanOptions};
 use super::verify::compare;
-use crate::provide::ancestors;
-use crate::vault::ObjectStore;
-use crate::{Code, Error, IoContext, Result, crash};
+use crate::base::{Code, Error, IoContext, Result, ancestors, crash};
+use crate::snapshot::format::{Content, Extras, Manifest, SavedAdminDir, SavedEntry};
+use crate::snapshot::object_store::ObjectStore;
+use crate::snapshot::scan::{self, CachedFile, Found, Scan, ScanOptions, StatCache};
 
 /// Fewer blobs are not worth another git process.
 const MIN_BLOBS_PER_CALL: usize = 500;
@@ -68,7 +64,7 @@ pub(crate) fn unpack<'a>(
     let scan = finish_dirs(root, &manifest.files)?;
 
     let cached = match stat_cache {
-        Some(stat_cache) => stat_cache.match_scan(&scan, |position, stat| {
+        Some(stat_cache) => scan::match_stat_cache(stat_cache, &scan, |position, stat| {
             let is_untouched =
                 |(matched, overlap): (usize, &Overlap)| overlap.spare.is_untouched(matched, stat);
             manifest.unchanged.get(position) == Some(&true)
@@ -103,14 +99,16 @@ pub(crate) fn unpack<'a>(
     Ok(Unpacked { scan, cached })
 }
 
-impl SavedAdminDir {
-    /// Writes the admin directory at `path`, which must not exist.
-    pub(crate) fn unpack(&self, path: &Path, object_store: &ObjectStore) -> Result<()> {
-        let root = std::fs::create_dir(path).and_then(|()| Dir::open(path)).at("create", path)?;
-        write_entries(self.files.iter().skip(1), &root, object_store)?;
-        let scan = finish_dirs(&root, &self.files)?;
-        compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &self.files)
-    }
+/// Writes the admin directory at `path`, which must not exist.
+pub(crate) fn unpack_admin(
+    admin: &SavedAdminDir,
+    path: &Path,
+    object_store: &ObjectStore,
+) -> Result<()> {
+    let root = std::fs::create_dir(path).and_then(|()| Dir::open(path)).at("create", path)?;
+    write_entries(admin.files.iter().skip(1), &root, object_store)?;
+    let scan = finish_dirs(&root, &admin.files)?;
+    compare(&scan, &scan.found.iter().collect::<Vec<_>>(), &admin.files)
 }
 
 /// Writes `files` with their modes from their `blobs`, and verifies them.

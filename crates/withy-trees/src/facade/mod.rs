@@ -1,0 +1,195 @@
+//! [`Trees`], the interface of this crate. Each method forwards to a function of a lower layer,
+//! whose comment has the details.
+//!
+//! This file has leases and inspection; `create`, `work` and `cleanup` follow a tree's life.
+
+mod cleanup;
+mod create;
+mod work;
+
+use withy_git::{FileStat, Git, Oid, Repository};
+use withy_store::{Id, Store, TreeRecord, TreeState};
+
+use crate::base::{Context, Error, Home, Lease, Result, Settings, locks};
+use crate::inspect::direct::UncommittedChanges;
+use crate::inspect::{self, Changes, Content, Diff, DiskUse, Fingerprint};
+use crate::maintain::leases;
+use crate::snapshot::Links;
+use crate::tree::{self, Visit};
+
+pub use work::save_before_check;
+
+/// The trees of one home.
+#[derive(Debug)]
+pub struct Trees {
+    cx: Context,
+}
+
+impl Trees {
+    pub fn open(home: Home, git: Git, settings: Settings) -> Result<Self> {
+        Context::open(home, git, settings).map(|cx| Self { cx })
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.cx.home
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.cx.store
+    }
+
+    pub fn git(&self) -> &Git {
+        &self.cx.git
+    }
+
+    /// Makes all later calls obey the cancellation and the deadline of `git`.
+    pub fn set_git(&mut self, git: Git) {
+        self.cx.git = git;
+    }
+
+    /// Reads a tree's current record.
+    pub fn record(&self, id: &Id) -> Result<TreeRecord> {
+        self.cx.record(id)
+    }
+
+    /// Returns whether any process holds a tree's lease at this moment.
+    pub fn is_leased(&self, id: &Id) -> bool {
+        locks::is_leased(&self.cx.home, id)
+    }
+
+    /// Captures the current content of a tree.
+    pub fn content(&self, lease: &Lease) -> Result<Content> {
+        inspect::content(&self.cx, lease)
+    }
+
+    /// Returns whether a tree's content is one of `ids`.
+    pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
+        inspect::has_content(&self.cx, record, ids)
+    }
+
+    /// Inspects a source for a direct job.
+    pub fn uncommitted_changes(&self, repository: &Repository) -> Result<UncommittedChanges> {
+        inspect::direct::uncommitted_changes(&self.cx, repository)
+    }
+
+    /// Measures disk usage, skipping whatever cannot be read.
+    pub fn disk(&self) -> Result<DiskUse> {
+        inspect::disk(&self.cx)
+    }
+
+    /// Returns the fingerprint of everything that a removal would save or drop, ignoring the
+    /// contents of caches.
+    pub fn fingerprint_files(&self, lease: &Lease) -> Result<Fingerprint> {
+        inspect::fingerprint_files(&self.cx, lease)
+    }
+
+    /// Lists the symbolic links that lead out of a tree.
+    pub fn links(&self, record: &TreeRecord) -> Links {
+        inspect::links(&self.cx.home, record)
+    }
+
+    /// Returns the disk space that a tree's files use, if all of them can be read.
+    pub fn disk_use(&self, record: &TreeRecord) -> Option<u64> {
+        inspect::disk_use(&self.cx.home, record)
+    }
+
+    /// Returns the result of [`Self::quick_stat`] for a tree that has just been saved as `commit`.
+    pub fn stat_of_checkpoint(&self, record: &TreeRecord, commit: &Oid) -> Result<Vec<FileStat>> {
+        inspect::stat_of_checkpoint(&self.cx.git, record, commit)
+    }
+
+    /// Captures a tree for review.
+    pub fn diff(&self, record: &TreeRecord) -> Result<Diff> {
+        inspect::diff(&self.cx, record)
+    }
+
+    pub fn quick_stat(&self, record: &TreeRecord) -> Result<Vec<FileStat>> {
+        inspect::quick_stat(&self.cx, record)
+    }
+
+    /// Like [`Self::diff`], but fails after the inspection timeout.
+    pub fn quick_diff(&self, record: &TreeRecord) -> Result<Diff> {
+        inspect::quick_diff(&self.cx, record)
+    }
+
+    /// Returns whether each of `trees` has changes, inspecting several at a time.
+    pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
+        inspect::changes(&self.cx, trees)
+    }
+
+    /// Recovers every operation whose process has died.
+    pub fn settle(&self) -> Result<Vec<Error>> {
+        leases::recover_all(&self.cx)
+    }
+
+    /// Updates the records of merges that git no longer has open.
+    pub fn refresh_merges(&self) -> Result<Vec<Error>> {
+        leases::refresh_merges(&self.cx)
+    }
+
+    /// Takes a tree's lease, or refuses because the tree is busy.
+    pub fn lease(&self, tree: &TreeRecord) -> Result<Lease> {
+        leases::take(&self.cx, tree)
+    }
+
+    /// Waits for a tree's lease.
+    pub fn wait_for_lease(&self, id: &Id) -> Result<Lease> {
+        leases::wait_for(&self.cx, id)
+    }
+
+    /// Returns the state of a tree, checked against the disk.
+    pub fn observed_state(&self, record: &TreeRecord) -> TreeState {
+        tree::observed_state(record)
+    }
+
+    /// Like [`Self::require_present`], and also refuses a quarantined tree.
+    pub fn require_idle(&self, record: &TreeRecord) -> Result<()> {
+        tree::require_idle(&self.cx.git, record)
+    }
+
+    /// Refuses, with the reason, a tree that is not available to work in.
+    pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
+        tree::require_present(&self.cx.git, record)
+    }
+
+    /// Protects a tree from removal while a command runs in it, and returns its record.
+    pub fn visit(&self, id: &Id) -> Result<(Visit, TreeRecord)> {
+        tree::visit(&self.cx, id)
+    }
+}
+
+impl Fingerprint {
+    pub fn of_files(trees: &Trees, lease: &Lease) -> Result<Fingerprint> {
+        trees.fingerprint_files(lease)
+    }
+}
+
+#[cfg(test)]
+mod formats {
+    use serde_json::json;
+
+    use crate::base::formats::assert_json;
+    use crate::inspect::Changes;
+    use crate::maintain::{Closed, PathIssue};
+    use crate::provision::spare::Method;
+
+    /// The parts of the JSON output that its snapshots do not reach.
+    #[test]
+    fn json_output() {
+        for changes in assert_json::<Changes>("trees/changes") {
+            assert_eq!(json!(changes), changes.as_str());
+        }
+        assert_eq!(
+            json!([Method::Checkout, Method::Clone, Method::Snapshot]),
+            json!(["checkout", "clone", "snapshot"])
+        );
+        assert_eq!(
+            json!(Closed { path: b"a".to_vec().into(), original: "0666".into() }),
+            json!({ "path": "a", "original": "0666" })
+        );
+        assert_eq!(
+            json!(PathIssue { path: b"a".to_vec().into(), reason: "a link".into() }),
+            json!({ "path": "a", "reason": "a link" })
+        );
+    }
+}

@@ -1,0 +1,212 @@
+//! A job's turns, and landing its work.
+
+use std::path::Path;
+
+use withy_git::{Oid, Repository};
+use withy_os::Fence;
+use withy_os::raw::Bytes;
+use withy_store::{Id, TreeRecord};
+
+use super::Trees;
+use crate::base::{Lease, Result};
+use crate::inspect::direct::Baseline;
+use crate::inspect::{Diff, Expected};
+use crate::isolation::{self, Watch};
+use crate::ops::checkpoint::{self, Checkpoint};
+use crate::ops::direct::{self, EndedTurn, Unsaved};
+use crate::ops::landing::{Applied, Landing, LandingMode};
+use crate::ops::push::{self, Destination, Proposal};
+use crate::ops::sync::{self, Bundle, OnConflict, Synced, TreeRevision};
+use crate::ops::trial_merge::{self, TrialMerge};
+use crate::ops::{apply, open_merge};
+use crate::tree::{self, Conflict};
+
+impl Trees {
+    /// Builds the fence for the job of `record`.
+    pub fn fence(
+        &self,
+        record: &TreeRecord,
+        above: &[TreeRecord],
+        may_write: bool,
+    ) -> Result<Fence> {
+        isolation::fence(&self.cx, record, above, may_write)
+    }
+
+    /// Returns a watch that has not begun.
+    pub fn watch(&self, lease: &Lease) -> Result<Watch> {
+        isolation::watch(&self.cx, lease)
+    }
+
+    /// Applies a tree's new work to its source, either completely or not at all.
+    pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
+        apply::apply_tree(&self.cx, lease, mode, expected)
+    }
+
+    /// Returns whether the tree has a landing that has not been undone.
+    pub fn has_landing(&self, tree: &TreeRecord) -> Result<bool> {
+        apply::has_landing(&self.cx, tree)
+    }
+
+    /// Undoes a tree's last landing, unless the source has moved on since.
+    pub fn undo_apply(&self, lease: &Lease) -> Result<Landing> {
+        apply::undo_apply(&self.cx, lease)
+    }
+
+    /// Commits a tree's uncommitted changes on its own branch.
+    pub fn checkpoint(&self, lease: &Lease) -> Result<Checkpoint> {
+        checkpoint::commit_changes(&self.cx, lease)
+    }
+
+    /// Saves the source before a turn of a direct job, and returns notes for the user.
+    pub fn begin_turn(&self, lease: &Lease, baseline: Option<Baseline>) -> Result<Vec<String>> {
+        direct::begin_turn(&self.cx, lease, baseline)
+    }
+
+    /// Saves the source after a turn of a direct job, unless no turn is open.
+    pub fn end_turn(&self, lease: &Lease) -> Result<EndedTurn> {
+        direct::end_turn(&self.cx, lease)
+    }
+
+    /// Finds what a snapshot of `repository`'s checkout, which is at `head`, would leave out.
+    pub fn find_unsaved(&self, repository: &Repository, head: &Oid) -> Result<Unsaved> {
+        direct::find_unsaved(&self.cx, repository, head)
+    }
+
+    /// Saves a direct job's source before a check that runs outside its turns, since the check runs
+    /// code that the job wrote.
+    pub fn save_before_check(&self, lease: &Lease) -> Result<String> {
+        direct::save_before_check(&self.cx, lease)
+    }
+
+    /// Records that the next turn of the tree's agent is meant to resolve its open merge.
+    pub fn hand_over_merge(&self, lease: &Lease) -> Result<()> {
+        open_merge::hand_over_merge(&self.cx, lease)
+    }
+
+    /// Records the start of a turn in the tree's open merge, if it has one.
+    pub fn note_turn_in_merge(&self, lease: &Lease) -> Result<()> {
+        open_merge::note_turn_in_merge(&self.cx, lease)
+    }
+
+    /// Accepts what is staged or committed as the resolution of the tree's open merge.
+    pub fn confirm_resolution(&self, lease: &Lease) -> Result<()> {
+        open_merge::confirm_resolution(&self.cx, lease)
+    }
+
+    /// Returns where to push a tree's work: as requested, else where it went last, else to
+    /// `origin`.
+    pub fn destination(
+        &self,
+        record: &TreeRecord,
+        remote: Option<&str>,
+        branch: Option<&str>,
+    ) -> Result<Destination> {
+        push::destination(&self.cx, record, remote, branch)
+    }
+
+    /// Returns the URLs of one of the source's remotes: first as git pushes to it, then as
+    /// configured.
+    pub fn remote_urls(&self, record: &TreeRecord, remote: &str) -> Result<Vec<Bytes>> {
+        push::remote_urls(&self.cx.git, record, remote)
+    }
+
+    /// Returns the source's current branch, if `remote` has a branch of that name.
+    pub fn source_branch_on(&self, record: &TreeRecord, remote: &str) -> Result<Option<String>> {
+        push::source_branch_on(&self.cx.git, record, remote)
+    }
+
+    /// Pushes everything that `diff` shows of a tree, never by force.
+    pub fn propose(
+        &self,
+        lease: &Lease,
+        to: &Destination,
+        message: &str,
+        expected: &Expected,
+    ) -> Result<Option<Proposal>> {
+        push::propose(&self.cx, lease, to, message, expected)
+    }
+
+    /// Writes `commit` to `path`, leaving out what a repository with the commits `known` already
+    /// has.
+    pub fn write_bundle(
+        &self,
+        repo: &Path,
+        commit: &Oid,
+        known: &[Oid],
+        path: &Path,
+    ) -> Result<Bundle> {
+        sync::write_bundle(&self.cx.git, repo, commit, known, path)
+    }
+
+    /// Adds the objects in the file at `path` to `repo`.
+    pub fn read_bundle(&self, repo: &Path, layout: &Bundle, path: &Path) -> Result<()> {
+        sync::read_bundle(&self.cx.git, repo, layout, path)
+    }
+
+    /// Merges the source's current HEAD into a tree, and makes that its base.
+    pub fn sync(&self, lease: &Lease, on_conflict: OnConflict) -> Result<Synced> {
+        sync::merge_source(&self.cx, lease, on_conflict)
+    }
+
+    /// Captures a tree's revision as `diff` shows it, even while its job runs.
+    pub fn revision(&self, record: &TreeRecord) -> Result<(TreeRevision, Vec<String>)> {
+        sync::revision(&self.cx, record)
+    }
+
+    /// Refuses a tree that [`Self::mirror`] could not change.
+    pub fn require_mirrorable(&self, lease: &Lease) -> Result<()> {
+        sync::require_mirrorable(&self.cx, lease)
+    }
+
+    /// Returns one commit that leads to all of `revision`.
+    pub fn commit_of(&self, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
+        sync::commit_of(&self.cx.git, record, revision)
+    }
+
+    /// Saves the last revision that a tree and its mirror have exchanged.
+    pub fn save_revision(&self, record: &TreeRecord, revision: &TreeRevision) -> Result<Oid> {
+        sync::save_revision(&self.cx, record, revision)
+    }
+
+    /// Returns what a mirror has changed since its base.
+    pub fn diff_of(&self, record: &TreeRecord, mirror: &TreeRevision) -> Diff {
+        sync::diff_of(&self.cx.git, record, mirror)
+    }
+
+    /// Updates a tree to the commits and files of `mirror`, keeping its edits `since` the last
+    /// exchange if they merge cleanly.
+    pub fn mirror(
+        &self,
+        lease: &Lease,
+        mirror: &TreeRevision,
+        since: Option<&TreeRevision>,
+    ) -> Result<Vec<String>> {
+        sync::mirror(&self.cx, lease, mirror, since)
+    }
+
+    /// Trial-merges each of `trees` with its source and with the others of its repository,
+    /// including uncommitted work.
+    pub fn trial_merge(&self, trees: &[TreeRecord]) -> Result<Vec<Result<TrialMerge>>> {
+        trial_merge::try_all_trees(&self.cx, trees)
+    }
+
+    /// Returns the conflicts of the tree's last sync, while its merge is open.
+    pub fn open_conflicts(&self, tree: &Id) -> Result<Option<Vec<Conflict>>> {
+        tree::open_conflicts(&self.cx.store, tree)
+    }
+
+    /// Refuses if another direct job may be running in, above or below the source of `record`.
+    pub fn require_no_direct_job(&self, record: &TreeRecord) -> Result<()> {
+        tree::require_no_direct_job(&self.cx.store, record)
+    }
+}
+
+impl Unsaved {
+    pub fn find(trees: &Trees, repository: &Repository, head: &Oid) -> Result<Unsaved> {
+        trees.find_unsaved(repository, head)
+    }
+}
+
+pub fn save_before_check(trees: &Trees, lease: &Lease) -> Result<String> {
+    trees.save_before_check(lease)
+}

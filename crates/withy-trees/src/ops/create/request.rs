@@ -1,0 +1,39 @@
+//! The description of a tree to create.
+
+use withy_git::Oid;
+
+use crate::provision::Cone;
+use crate::tree::{Naming, Source};
+
+/// The tree to create.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct NewTree {
+    pub source: Source,
+    pub base: Oid,
+    pub naming: Naming,
+    /// Put it on a branch of its own, rather than on a detached HEAD.
+    pub on_branch: bool,
+    pub cone: Cone,
+    /// Skip the setup script, also when the tree is restored.
+    pub no_setup: bool,
+    /// Its base is a commit of the source's uncommitted changes.
+    pub carried: bool,
+    /// Create no worktree: the job works in the source itself.
+    pub is_direct: bool,
+}
+
+impl NewTree {
+    pub fn new(source: Source, base: Oid, naming: Naming) -> Self {
+        Self {
+            source,
+            base,
+            naming,
+            on_branch: true,
+            cone: Cone::default(),
+            no_setup: false,
+            carried: false,
+            is_direct: false,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Combining git trees, file by file.
+
+use withy_git::{Git, Merge, Oid};
+use withy_os::raw::Bytes;
+
+use crate::base::{Home, Result};
+
+/// Like [`Git::merge_trees`], but resolves a conflicting file in favour of `ours`. Conflicts that
+/// involve a renamed file may remain.
+pub(crate) fn merge_or_ours(
+    home: &Home,
+    git: &Git,
+    base: &Oid,
+    ours: &Oid,
+    theirs: &Oid,
+) -> Result<Merge> {
+    let conflicts = match git.merge_trees(base, ours, theirs)? {
+        Merge::Conflicts(paths) => paths,
+        clean => return Ok(clean),
+    };
+    let theirs = take_files(home, git, theirs, ours, |path| conflicts.contains(path))?;
+    Ok(git.merge_trees(base, ours, &theirs)?)
+}
+
+/// Returns the git tree `into`, with the files that `is_taken` selects taken from `from`.
+pub(crate) fn take_files(
+    home: &Home,
+    git: &Git,
+    into: &Oid,
+    from: &Oid,
+    is_taken: impl Fn(&Bytes) -> bool,
+) -> Result<Oid> {
+    let changes = git.changes(into, from)?;
+    let taken = changes.iter().filter(|change| is_taken(&change.path));
+    let edits: Vec<_> = taken.map(|change| (&change.path[..], change.after.as_ref())).collect();
+    if edits.is_empty() {
+        return Ok(into.clone());
+    }
+    let scratch = home.scratch()?;
+    let draft = git.with_index(&scratch.join("index"));
+    draft.read_tree(into)?;
+    draft.edit_index(&edits)?;
+    Ok(draft.write_tree()?)
+}

@@ -1,0 +1,24 @@
+//! The operations that change a tree or its source.
+//!
+//! Each is given the lease of its tree, and takes none but that of a tree which it creates. One of
+//! several durable steps defines an intent for the journal and a function that recovers from it.
+//!
+//! In order, each using only those before it: `swap`, `open_merge`, `checkpoint` and `landing` are
+//! shared steps; then come `direct`, `apply`, `sync`, `push`, `trial_merge`, `remove`, `create`,
+//! `adopt` and `restore`.
+//!
+//! It may use every layer but `maintain` and `facade`.
+
+pub(crate) mod adopt;
+pub(crate) mod apply;
+pub(crate) mod checkpoint;
+pub(crate) mod create;
+pub(crate) mod direct;
+pub(crate) mod landing;
+pub(crate) mod open_merge;
+pub(crate) mod push;
+pub(crate) mod remove;
+pub(crate) mod restore;
+mod swap;
+pub(crate) mod sync;
+pub(crate) mod trial_merge;
