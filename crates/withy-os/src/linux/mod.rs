@@ -5,9 +5,9 @@
 mod bubblewrap;
 mod copy;
 mod dir;
-mod held;
+mod handle;
+mod in_use;
 mod mark;
-mod occupants;
 mod scope;
 mod spawn;
 mod stat;
@@ -26,9 +26,9 @@ use crate::Connection;
 use crate::unix::wait_for_any;
 pub use copy::Copier;
 pub use dir::begin_sync;
-pub(crate) use held::ChildHandle;
+pub(crate) use handle::ChildHandle;
+pub use in_use::processes_using;
 pub use mark::Mark;
-pub use occupants::processes_using;
 pub use scope::Scope;
 pub(crate) use spawn::spawn;
 

@@ -8,7 +8,7 @@ use rustix::process::WaitOptions;
 
 use super::table::with_descendants;
 use crate::process::Row;
-use crate::unix::ending::{Shutdown, pause};
+use crate::unix::shutdown::{Shutdown, pause};
 use crate::{Activity, Child, LogFailure, Survivors};
 
 /// All descendants of this process.
@@ -31,7 +31,7 @@ impl Scope {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
                     if let Some(leader) = &mut leader {
-                        leader.held.record_status(pid, status.as_raw());
+                        leader.handle.record_status(pid, status.as_raw());
                     }
                 }
                 Ok(None) => return Ok(true),

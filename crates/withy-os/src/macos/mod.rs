@@ -2,9 +2,9 @@
 
 mod copy;
 mod dir;
-mod held;
+mod handle;
+mod in_use;
 mod mark;
-mod occupants;
 mod scope;
 mod table;
 mod volume;
@@ -22,10 +22,10 @@ use crate::fence::Tool;
 use crate::unix::dir::mode_of;
 use crate::{Connection, Environment, Fence};
 pub use copy::Copier;
-pub(crate) use held::ChildHandle;
+pub(crate) use handle::ChildHandle;
+pub use in_use::processes_using;
 pub use mark::Mark;
 pub(crate) use mark::pass_marks_on;
-pub use occupants::processes_using;
 pub use scope::Scope;
 
 pub(crate) const OWN_DESCRIPTORS: &str = "/dev/fd";

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use super::table;
-use crate::unix::ending::{Shutdown, pause};
+use crate::unix::shutdown::{Shutdown, pause};
 use crate::unix::tracker::{GroupedRow, Tracker};
 use crate::{Activity, Child, Process, Survivors};
 
@@ -48,7 +48,7 @@ impl Scope {
 
     /// Records new descendants, and returns whether there are any.
     pub fn reap(&self, leader: Option<&mut Child>) -> io::Result<bool> {
-        let (mut watch, group) = (watch(), leader.and_then(|leader| leader.held.group()));
+        let (mut watch, group) = (watch(), leader.and_then(|leader| leader.handle.group()));
         if let Some((_, has_any)) = watch.last.filter(|last| last.0.elapsed() < SCAN_INTERVAL) {
             return Ok(has_any);
         }
@@ -70,22 +70,22 @@ impl Scope {
         let mut shutdown = Shutdown::new();
         loop {
             let living =
-                self.live_processes(leader.as_ref().and_then(|leader| leader.held.group()));
+                self.live_processes(leader.as_ref().and_then(|leader| leader.handle.group()));
             let is_quiet = living.as_ref().is_ok_and(Vec::is_empty);
             if let Some(leader) = leader.as_deref_mut()
                 && (is_quiet || shutdown.is_grace_over())
             {
                 // This also reaches a member that started after the scan.
-                leader.held.signal(Signal::KILL);
+                leader.handle.signal(Signal::KILL);
                 if leader.exit().is_some() {
                     // If this fails, there is no proof.
-                    let _ = leader.held.reap();
+                    let _ = leader.handle.reap();
                 }
             }
             // A process that forks and exits during one scan can be missed; its child is in the
             // next.
             if is_quiet
-                && leader.as_ref().is_none_or(|leader| leader.held.is_all_gone())
+                && leader.as_ref().is_none_or(|leader| leader.handle.is_all_gone())
                 && self.live_processes(None).is_ok_and(|living| living.is_empty())
             {
                 return Ok(());

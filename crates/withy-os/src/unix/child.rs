@@ -50,7 +50,7 @@ static HAS_NO_TERMINAL: LazyLock<bool> = LazyLock::new(|| {
 /// A running or ended child.
 #[derive(Debug)]
 pub struct Child {
-    pub(crate) held: ChildHandle,
+    pub(crate) handle: ChildHandle,
     input: Option<OwnedFd>,
     unsent: VecDeque<u8>,
     closes_input: bool,
@@ -125,7 +125,7 @@ impl Child {
         input: Option<OwnedFd>,
         outputs: [Option<OwnedFd>; 2],
     ) -> io::Result<Self> {
-        let held = ChildHandle::new(pid, session != Session::Parent).inspect_err(|_| {
+        let handle = ChildHandle::new(pid, session != Session::Parent).inspect_err(|_| {
             let _ = rustix::process::kill_process(pid, Signal::KILL)
                 .and_then(|()| rustix::process::waitpid(Some(pid), WaitOptions::empty()));
         })?;
@@ -133,7 +133,7 @@ impl Child {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
         Ok(Self {
-            held,
+            handle,
             input,
             unsent: VecDeque::new(),
             closes_input: false,
@@ -157,7 +157,7 @@ impl Child {
 
     /// How the child ended, once [`Self::next`] has seen it end.
     pub fn exit(&self) -> Option<Exit> {
-        self.held.exit()
+        self.handle.exit()
     }
 
     /// Sends what it can, and waits up to `timeout` for output or the child's end.
@@ -175,17 +175,17 @@ impl Child {
         }
         wait_for_any(&mut watched, timeout)?;
         if self.exit().is_none() && !watched[0].revents().is_empty() {
-            self.held.poll_exit()?;
+            self.handle.poll_exit()?;
         }
         self.read()
     }
 
     /// Ends the child, with its process group if it leads one, giving it `grace` to clean up.
     pub fn end(&mut self, grace: Duration) -> io::Result<()> {
-        if self.held.is_reaped() {
+        if self.handle.is_reaped() {
             return Ok(());
         }
-        self.held.signal(Signal::TERM);
+        self.handle.signal(Signal::TERM);
         let deadline = Instant::now() + grace;
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             let mut watched = [self.exit_event()];
@@ -194,12 +194,12 @@ impl Child {
                 break;
             }
         }
-        self.held.signal(Signal::KILL);
-        self.held.reap()
+        self.handle.signal(Signal::KILL);
+        self.handle.reap()
     }
 
     pub(crate) fn exit_event(&self) -> PollFd<'_> {
-        PollFd::new(self.held.handle(), PollFlags::IN)
+        PollFd::new(self.handle.exit_fd(), PollFlags::IN)
     }
 
     fn flush(&mut self) {

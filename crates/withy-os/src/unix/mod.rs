@@ -2,11 +2,11 @@
 
 mod child;
 pub(crate) mod dir;
-pub(crate) mod ending;
 #[cfg(any(test, target_os = "macos"))]
 pub(crate) mod leader;
 mod lock;
 mod rights;
+pub(crate) mod shutdown;
 mod socket;
 mod start;
 #[cfg(any(test, target_os = "macos"))]

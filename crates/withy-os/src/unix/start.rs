@@ -94,7 +94,7 @@ pub fn run_in_foreground(command: Command) -> io::Result<Exit> {
             return Ok(exit);
         }
         if terminated.swap(false, Ordering::Relaxed) {
-            child.held.signal(Signal::TERM);
+            child.handle.signal(Signal::TERM);
         }
     }
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use bstr::ByteSlice;
 use withy_os::Dir;
 
+use super::bundle::revisions;
 use crate::call::{SMALL_WINDOWS, line, records};
-use crate::keep::pack::revisions;
 use crate::{Error, Git, Oid, Result};
 
 impl Git {

@@ -1,5 +1,10 @@
 //! Reading and changing an index.
 
+pub(crate) mod file;
+mod refresh;
+pub(crate) mod rows;
+pub(crate) mod stat;
+
 use std::path::Path;
 
 use std::collections::HashSet;

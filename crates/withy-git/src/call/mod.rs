@@ -1,5 +1,6 @@
 //! Building and running one call to git.
 
+pub(crate) mod environment;
 mod fifo;
 
 use std::ffi::OsStr;
@@ -13,7 +14,7 @@ use bstr::ByteSlice;
 use tracing::field::Empty;
 use withy_os::{Activity, Cancel, Child, Environment, Exit, FileLock, Session};
 
-use crate::environment::environment_for_git;
+use crate::call::environment::environment_for_git;
 use crate::{Error, Resolved, Result};
 
 /// Settings that keep other programs out of Withy's calls, and make git look at every file.

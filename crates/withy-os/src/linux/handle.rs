@@ -25,7 +25,7 @@ impl ChildHandle {
     }
 
     /// A descriptor that becomes readable once the child has exited.
-    pub(crate) fn handle(&self) -> &OwnedFd {
+    pub(crate) fn exit_fd(&self) -> &OwnedFd {
         &self.handle
     }
 

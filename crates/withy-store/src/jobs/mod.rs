@@ -1,5 +1,12 @@
 //! The records of jobs. A job has the id of its tree.
 
+pub(crate) mod approvals;
+mod convoys;
+mod messages;
+pub(crate) mod queue;
+pub(crate) mod remote;
+pub(crate) mod turns;
+
 use jiff::Timestamp;
 use rusqlite::params;
 use schemars::JsonSchema;

@@ -45,7 +45,7 @@ impl ChildHandle {
 
     /// A descriptor that becomes readable once the child has exited, and stays so: nothing reads
     /// its event.
-    pub(crate) fn handle(&self) -> &OwnedFd {
+    pub(crate) fn exit_fd(&self) -> &OwnedFd {
         &self.queue
     }
 }

@@ -1,5 +1,11 @@
 //! Creating worktrees, and detecting an unfinished operation in one.
 
+pub(crate) mod checkout;
+mod hooks;
+mod paths;
+pub(crate) mod status;
+pub(crate) mod submodule;
+
 use std::path::Path;
 use std::{fmt, io};
 

@@ -1,5 +1,17 @@
 //! The records of trees.
 
+pub(crate) mod checks;
+pub(crate) mod completion;
+pub(crate) mod events;
+mod journal;
+mod landings;
+mod merges;
+pub(crate) mod outline;
+mod proposals;
+mod repairs;
+mod resolved;
+mod trash;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 

@@ -1,5 +1,10 @@
 //! Reading and moving refs.
 
+pub(crate) mod files;
+pub(crate) mod history;
+mod remote;
+pub(crate) mod storage;
+
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};

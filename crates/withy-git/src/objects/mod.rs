@@ -1,5 +1,12 @@
 //! Object ids, and making commits and merges without touching a checkout.
 
+pub(crate) mod blob_id;
+pub(crate) mod blobs;
+mod bundle;
+pub(crate) mod keep;
+mod pack;
+mod transfer;
+
 use std::fmt;
 use std::sync::{MutexGuard, PoisonError};
 
@@ -9,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use withy_os::raw::{self, Bytes};
 
 use crate::call::{line, records};
-use crate::conflict::original_path;
+use crate::merge::original_path;
 use crate::{Error, Git, Result};
 
 /// The full id of an object, SHA-1 or SHA-256.

@@ -1,5 +1,7 @@
 //! Merges that may conflict: trying many at once, and leaving one for the user to resolve.
 
+mod markers;
+
 use std::io;
 use std::path::Path;
 

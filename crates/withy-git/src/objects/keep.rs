@@ -1,12 +1,11 @@
 //! Looking up objects, and protecting any set of them from garbage collection.
 
-pub(crate) mod pack;
-
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use bstr::ByteSlice;
 
+use super::bundle::revisions;
 use crate::call::Call;
 use crate::{Error, Git, Oid, Result};
 
@@ -130,7 +129,7 @@ impl Git {
     /// to prune.
     pub fn copy_borrowed(&self, trees: &[Oid], known: &Oid, own: &Path) -> Result<()> {
         let call = self.call("rev-list --objects --no-object-names --missing=allow-any --stdin");
-        let listed = call.input(pack::revisions(trees, std::slice::from_ref(known))).run()?;
+        let listed = call.input(revisions(trees, std::slice::from_ref(known))).run()?;
         let is_borrowed = |oid: &Oid| {
             let (dir, name) = oid.as_str().split_at(2);
             !own.join(dir).join(name).exists()
@@ -142,7 +141,7 @@ impl Git {
         let dir = own.join("pack");
         std::fs::create_dir_all(&dir).map_err(|source| Error::Io { place: dir.clone(), source })?;
         let call = self.call("pack-objects --window=0 --quiet").arg(dir.join("pack"));
-        call.input(pack::revisions(&borrowed, &[])).run().map(drop)
+        call.input(revisions(&borrowed, &[])).run().map(drop)
     }
 
     /// Creates a tree that reaches every existing blob of the index, even with conflicts.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use bstr::ByteSlice;
 
-use crate::keep::pack::revisions;
+use super::bundle::revisions;
 use crate::{Error, Git, Object, ObjectKind, Oid, Result};
 
 /// Every Git LFS pointer is smaller than this.
