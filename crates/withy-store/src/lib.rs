@@ -10,6 +10,7 @@
 mod column;
 mod copies;
 mod error;
+mod feed;
 #[cfg(test)]
 mod formats;
 mod home;
@@ -20,6 +21,7 @@ mod trees;
 
 pub use copies::SavedRecords;
 pub use error::{Error, Result};
+pub use feed::{Change, ChangeKind, FeedCursor};
 pub use home::chores::Chore;
 pub use home::failures::Failure;
 pub use home::warm::WarmRecord;
@@ -27,6 +29,7 @@ pub use id::{BadName, Id, Name};
 pub use jobs::approvals::{Approval, NewApproval, Question, QuestionOption, Verdict};
 pub use jobs::queue::{JobSummary, QueueEntry};
 pub use jobs::remote::RemoteJobRow;
+pub use jobs::state::JobState;
 pub use jobs::turns::TurnRecord;
 pub use jobs::{JobRecord, JobStatus, NewJob};
 pub use open::Store;

@@ -124,7 +124,18 @@ impl Store {
         Ok(value)
     }
 
-    /// Commits all of the writes in `body` or none, without waiting for the disk.
+    /// Commits all of the writes in `body` or none, without waiting for the disk. Inside a
+    /// transaction, they become part of that.
+    pub fn batch<T, E: From<Error>>(&self, body: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        if self.is_in_transaction.get() {
+            return body();
+        }
+        let value = self.atomically(body)?;
+        self.try_save_copies();
+        Ok(value)
+    }
+
+    /// Runs `body` under the write lock, and commits its writes if it succeeds.
     pub(crate) fn atomically<T, E: From<Error>>(
         &self,
         body: impl FnOnce() -> Result<T, E>,

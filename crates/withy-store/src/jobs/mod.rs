@@ -5,6 +5,7 @@ mod convoys;
 mod messages;
 pub(crate) mod queue;
 pub(crate) mod remote;
+pub(crate) mod state;
 pub(crate) mod turns;
 
 use jiff::Timestamp;

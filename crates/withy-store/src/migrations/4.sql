@@ -103,3 +103,81 @@ CREATE TABLE failures (
 
 CREATE INDEX quarantined_trees ON trees (id) WHERE state = 'quarantined';
 CREATE INDEX lost_jobs ON jobs (id) WHERE status = 'lost';
+
+-- The feed: recent changes to the records, in the order of their commits.
+CREATE TABLE feed (
+    seq    INTEGER PRIMARY KEY,
+    nonce  INTEGER NOT NULL DEFAULT (random()), -- differs at the same seq in another database
+    tree   TEXT,                                -- NULL for a change to the whole home
+    kind   TEXT NOT NULL,
+    detail TEXT                                 -- the status, or the approval's id
+) STRICT;
+INSERT INTO feed (kind) VALUES ('start');
+
+-- In batches, so that most commits write only the feed's last page.
+CREATE TRIGGER feed_trim AFTER INSERT ON feed WHEN new.seq % 1024 = 0
+BEGIN DELETE FROM feed WHERE seq <= new.seq - 16384; END;
+
+CREATE TRIGGER feed_jobs_insert AFTER INSERT ON jobs BEGIN
+    INSERT INTO feed (tree, kind, detail) VALUES (new.id, 'status', ifnull(new.host_status, new.status));
+END;
+CREATE TRIGGER feed_jobs_status AFTER UPDATE OF status, host_status ON jobs
+WHEN ifnull(new.host_status, new.status) != ifnull(old.host_status, old.status) BEGIN
+    INSERT INTO feed (tree, kind, detail) VALUES (new.id, 'status', ifnull(new.host_status, new.status));
+END;
+-- The host sync's progress changes with each piece of a log, and concerns no reader.
+CREATE TRIGGER feed_jobs_update AFTER UPDATE ON jobs
+WHEN ifnull(new.host_status, new.status) = ifnull(old.host_status, old.status) AND new.progress IS old.progress
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.id, 'job'); END;
+CREATE TRIGGER feed_turns_insert AFTER INSERT ON turns
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.job, 'turn'); END;
+CREATE TRIGGER feed_turns_update AFTER UPDATE ON turns WHEN new.job IS NOT NULL
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.job, 'turn'); END;
+CREATE TRIGGER feed_approvals_insert AFTER INSERT ON approvals
+BEGIN INSERT INTO feed (tree, kind, detail) VALUES (new.job, 'approval', new.id); END;
+CREATE TRIGGER feed_approvals_update AFTER UPDATE ON approvals
+BEGIN INSERT INTO feed (tree, kind, detail) VALUES (new.job, 'approval', new.id); END;
+CREATE TRIGGER feed_messages_insert AFTER INSERT ON messages
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.job, 'message'); END;
+CREATE TRIGGER feed_messages_delete AFTER DELETE ON messages
+BEGIN INSERT INTO feed (tree, kind) VALUES (old.job, 'message'); END;
+
+CREATE TRIGGER feed_trees_insert AFTER INSERT ON trees
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.id, 'tree'); END;
+CREATE TRIGGER feed_trees_update AFTER UPDATE ON trees
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.id, 'tree'); END;
+CREATE TRIGGER feed_trees_delete AFTER DELETE ON trees
+BEGIN INSERT INTO feed (tree, kind) VALUES (old.id, 'forgotten'); END;
+CREATE TRIGGER feed_landings_insert AFTER INSERT ON landings
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'tree'); END;
+CREATE TRIGGER feed_landings_delete AFTER DELETE ON landings
+BEGIN INSERT INTO feed (tree, kind) VALUES (old.tree, 'tree'); END;
+CREATE TRIGGER feed_checks_insert AFTER INSERT ON checks
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'check'); END;
+CREATE TRIGGER feed_checks_update AFTER UPDATE ON checks
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'check'); END;
+CREATE TRIGGER feed_events_insert AFTER INSERT ON events
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'history'); END;
+CREATE TRIGGER feed_proposals_insert AFTER INSERT ON proposals
+BEGIN INSERT INTO feed (tree, kind) VALUES (new.tree, 'history'); END;
+CREATE TRIGGER feed_journal_delete AFTER DELETE ON journal
+BEGIN INSERT INTO feed (tree, kind) VALUES (old.tree, 'history'); END;
+CREATE TRIGGER feed_trash_delete AFTER DELETE ON trash
+BEGIN INSERT INTO feed (tree, kind) VALUES (old.tree, 'history'); END;
+
+CREATE TRIGGER feed_pauses_insert AFTER INSERT ON pauses
+BEGIN INSERT INTO feed (kind) VALUES ('pause'); END;
+CREATE TRIGGER feed_pauses_delete AFTER DELETE ON pauses
+BEGIN INSERT INTO feed (kind) VALUES ('pause'); END;
+CREATE TRIGGER feed_members_insert AFTER INSERT ON members
+BEGIN INSERT INTO feed (kind) VALUES ('settings'); END;
+CREATE TRIGGER feed_members_delete AFTER DELETE ON members
+BEGIN INSERT INTO feed (kind) VALUES ('settings'); END;
+CREATE TRIGGER feed_templates_insert AFTER INSERT ON templates
+BEGIN INSERT INTO feed (kind) VALUES ('settings'); END;
+CREATE TRIGGER feed_templates_delete AFTER DELETE ON templates
+BEGIN INSERT INTO feed (kind) VALUES ('settings'); END;
+CREATE TRIGGER feed_trust_insert AFTER INSERT ON trust
+BEGIN INSERT INTO feed (kind) VALUES ('settings'); END;
+CREATE TRIGGER feed_trust_delete AFTER DELETE ON trust
+BEGIN INSERT INTO feed (kind) VALUES ('settings'); END;
