@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use rusqlite::ErrorCode::{DiskFull, SystemIoFailure};
 use rusqlite::config::DbConfig;
 use rusqlite::{
     CachedStatement, Connection, OpenFlags, Params, Row, Transaction, TransactionBehavior,
@@ -33,6 +34,8 @@ type AnyError = Box<dyn std::error::Error + Send + Sync>;
 pub struct Store {
     pub(crate) connection: Connection,
     is_in_transaction: Cell<bool>,
+    /// A write of the open transaction has failed on a full or failing disk.
+    is_doomed: Cell<bool>,
     pub(crate) home: PathBuf,
     /// The identity of the database file when it was opened.
     file: Option<FileId>,
@@ -64,6 +67,7 @@ impl Store {
         Self {
             connection,
             is_in_transaction: Cell::default(),
+            is_doomed: Cell::default(),
             home: home.into(),
             file: file_id(home),
             tables: OnceCell::new(),
@@ -146,6 +150,8 @@ impl Store {
         self.is_in_transaction.set(true);
         let value = body();
         self.is_in_transaction.set(false);
+        let value =
+            if self.is_doomed.take() { value.and(Err(Error::RolledBack.into())) } else { value };
         let ended = if value.is_ok() { transaction.commit() } else { transaction.finish() };
         value.and_then(|value| Ok(ended.map(|()| value).map_err(Error::from)?))
     }
@@ -169,7 +175,11 @@ impl Store {
 
     /// Runs a statement, and returns whether it changed a row.
     pub(crate) fn write(&self, sql: &str, params: impl Params) -> Result<bool> {
-        let has_changed = self.prepare(sql)?.execute(params)? > 0;
+        let count = self.prepare(sql)?.execute(params).inspect_err(|error| {
+            let is_disk = matches!(error.sqlite_error_code(), Some(DiskFull | SystemIoFailure));
+            self.is_doomed.set(is_disk && self.is_in_transaction.get());
+        })?;
+        let has_changed = count > 0;
         if has_changed && !self.is_in_transaction.get() {
             self.try_save_copies();
         }
@@ -188,9 +198,10 @@ impl Store {
     }
 
     fn prepare(&self, sql: &str) -> Result<CachedStatement<'_>> {
-        // A full or failing disk can make SQLite roll back by itself. If the caller goes on after
-        // that error, each later write would be committed alone.
-        if self.is_in_transaction.get() && self.connection.is_autocommit() {
+        // On a full or failing disk, SQLite rolls back either the statement or the transaction. If
+        // the caller goes on after that error, only some of its writes would be committed.
+        if self.is_doomed.get() || (self.is_in_transaction.get() && self.connection.is_autocommit())
+        {
             return Err(Error::RolledBack);
         }
         Ok(self.connection.prepare_cached(sql)?)
