@@ -1,19 +1,20 @@
 //! How a tree's check affects an apply or a pull request.
 
 use withy_store::TreeRecord;
+use withy_trees::{Code, Error, Flag, Result, Verb, hint};
 
-use super::{Check, CheckState};
-use crate::{Code, Error, Flag, Result, Service, Verb, hint};
+use crate::context::Context;
+use crate::model::{Check, CheckState};
 
 /// Refuses a tree whose last check failed. Only a passing check lifts that; changing a file does
 /// not.
 pub(crate) fn require_no_failure(
-    service: &Service,
+    cx: &Context,
     tree: &TreeRecord,
     check: Option<&Check>,
 ) -> Result<()> {
     let Some(check) = check.filter(|check| check.has_failed()) else { return Ok(()) };
-    let handle = service.handle(&tree.id);
+    let handle = cx.handle(&tree.id);
     let (message, step) = if check.state == CheckState::Failed {
         ("its check has failed:", hint!["see why with ", Verb::Logs.on(handle).with(Flag::Check)])
     } else {

@@ -1,149 +1,21 @@
-//! Checks: commands, such as tests, whose exit code judges the content of a tree.
+//! Checks and setup scripts: the commands that Withy runs in a tree besides its job.
 //!
-//! A check runs under the tree's lease, behind a supervisor, and inside the fence of the tree's
-//! job. Its result names the content that it is valid for. Nothing marks it stale: readers compare
-//! that content with the tree, so the result is valid again if the content comes back.
+//! A check is a command, such as the tests, whose exit code judges the content of a tree. It runs
+//! under the tree's lease, behind a supervisor, and inside the fence of the tree's job. Its result
+//! names the content that it is valid for. Nothing marks it stale: readers compare that content
+//! with the tree, so the result is valid again if the content comes back.
 //!
 //! The process that runs a check holds the *check lock*, and so does its supervisor. An unfinished
 //! check is cancelled once that lock is free and none of its processes is alive.
+//!
+//! Uses the layers up to `agent`.
 
-mod abroad;
-mod ask;
-mod gate;
-mod plan;
-mod run;
-mod standing;
-
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use withy_git::Oid;
-use withy_os::raw::Bytes;
-use withy_store::Id;
-
-pub use ask::NewCheck;
-pub(crate) use gate::{require_no_failure, warning};
-pub use plan::CheckCommand;
-pub(crate) use plan::DEFAULT_CHECK_TIMEOUT;
-pub(crate) use plan::Plan;
-pub(crate) use run::{CheckOrigin, CheckOutcome};
-
-use crate::log::Log;
-
-/// The last check of a tree.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Check {
-    pub state: CheckState,
-    /// The result that a stale or unknown check had. For a running or cancelled one, `failed` if
-    /// the check before it failed.
-    pub was: Option<CheckState>,
-    /// The command, as one would type it.
-    pub command: String,
-    pub preset: Option<String>,
-    /// 128 plus the signal's number if a signal ended it.
-    pub exit_code: Option<i32>,
-    /// Why it has not passed.
-    pub cause: Option<String>,
-    /// Notes for the user.
-    pub notes: Vec<String>,
-    /// How many times its output was sent back to the agent before this run.
-    pub fixes: u32,
-    #[schemars(with = "String")]
-    pub started_at: Timestamp,
-    #[schemars(with = "Option<String>")]
-    pub ended_at: Option<Timestamp>,
-    /// The end of its output.
-    pub output: String,
-}
-
-/// What a check says about the tree's current content. Better results sort first.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum CheckState {
-    Passed,
-    Running,
-    /// The tree no longer has the content that was checked.
-    Stale,
-    /// The tree cannot be compared with the content that was checked.
-    Unknown,
-    /// It was stopped, or the process that ran it died.
-    Cancelled,
-    Failed,
-}
-
-/// A check as it is stored.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct CheckRun {
-    check: Check,
-    plan: Plan,
-    /// The content that the result is valid for: the tree's before the check, and after it if that
-    /// counts too.
-    #[serde(rename = "holds_for")]
-    valid_for: Vec<Oid>,
-    /// The files that the tree's checks have created. Later checks may rewrite them.
-    #[serde(rename = "leavings")]
-    created_files: BTreeSet<Bytes>,
-}
-
-impl CheckRun {
-    fn new(plan: Plan) -> Self {
-        let check = Check {
-            state: CheckState::Running,
-            was: None,
-            command: plan.command.clone(),
-            preset: plan.preset.clone(),
-            exit_code: None,
-            cause: None,
-            notes: Vec::new(),
-            fixes: 0,
-            started_at: Timestamp::now(),
-            ended_at: None,
-            output: String::new(),
-        };
-        Self { check, plan, valid_for: Vec::new(), created_files: BTreeSet::new() }
-    }
-}
-
-impl Check {
-    /// Whether the tree's last verdict is a failure, even if the tree has changed since.
-    pub fn has_failed(&self) -> bool {
-        self.state == CheckState::Failed || self.was == Some(CheckState::Failed)
-    }
-
-    fn conclude(&mut self, state: CheckState, cause: impl Into<String>) {
-        (self.state, self.cause) = (state, Some(cause.into()));
-    }
-
-    /// Like [`Self::conclude`], but keeps the earlier result in `was`.
-    fn invalidate(&mut self, state: CheckState, cause: impl Into<String>) {
-        self.was = Some(self.state);
-        self.conclude(state, cause);
-    }
-}
-
-impl CheckState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Running => "running",
-            Self::Stale => "stale",
-            Self::Unknown => "unknown",
-            Self::Cancelled => "cancelled",
-            Self::Failed => "failed",
-        }
-    }
-}
-
-fn check_lock(id: &Id) -> String {
-    format!("{id}.check")
-}
-
-pub(crate) fn check_log(dir: &Path) -> Log {
-    Log::new(dir, "check")
-}
+pub(crate) mod gate;
+pub(crate) mod import;
+pub(crate) mod plan;
+pub(crate) mod request;
+pub(crate) mod run;
+pub(crate) mod setup;
+pub(crate) mod stop;
+pub(crate) mod supervisor;
+pub(crate) mod trust;

@@ -5,17 +5,21 @@ use std::path::PathBuf;
 use withy_agents::Access;
 use withy_os::{Dir, Environment, Fence, FileLock, Interrupted, LogFailure, Sharing};
 use withy_store::{Id, TreeRecord};
-use withy_trees::{Content, IoContext, Lease, crash, format_paths};
+use withy_trees::{Code, Content, Error, IoContext, Lease, Result, crash, format_paths};
 
-use super::{Check, CheckRun, CheckState, Plan, check_lock, check_log};
+use super::supervisor;
+use super::supervisor::{SupervisorEvent, supervisor_command};
+use crate::agent::environment;
 use crate::config::REPOSITORY_CONFIG;
-use crate::control::describe_survivors;
-use crate::job::Job;
-use crate::log::LogWriter;
-use crate::supervise::{self, SupervisorEvent};
-use crate::{Code, Error, LogReader, Result, Service, environment};
+use crate::context::Context;
+use crate::log::{LogReader, LogWriter, check_log};
+use crate::model::{Check, CheckPlan, CheckRun, CheckState, Job};
+use crate::state::authority::ancestors;
+use crate::state::check::{check_lock, check_record, end_check};
+use crate::state::survivors::describe_survivors;
 
 const MAX_OUTPUT_BYTES: usize = 4 << 10;
+
 const MAX_CREATED_FILES: usize = 1000;
 
 /// Who runs a check.
@@ -37,7 +41,7 @@ pub(crate) struct CheckOutcome {
 
 /// A running check.
 struct RunningCheck<'a> {
-    service: &'a Service,
+    cx: &'a Context,
     lease: &'a Lease,
     origin: CheckOrigin<'a>,
     tree: TreeRecord,
@@ -48,91 +52,83 @@ struct RunningCheck<'a> {
     failure_output: Option<String>,
 }
 
-impl Service {
-    /// Runs `plan` and records the result. A check that cannot be run counts as failed.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-    pub(crate) fn run_check(
-        &self,
-        lease: &Lease,
-        plan: Plan,
-        origin: CheckOrigin<'_>,
-        note: Option<String>,
-        on_start: impl FnOnce(&Check, LogReader),
-    ) -> Result<CheckOutcome> {
-        let (id, home, store) = (lease.id(), self.trees.home(), self.trees.store());
-        let (tree, job) = (self.trees.record(id)?, self.job(id)?);
-        let mut run = CheckRun::new(plan);
-        run.check.notes.extend(note);
-        if let Some(last) = self.check_record(id)? {
-            // Only another verdict replaces a failure.
-            run.check.was = last.run.check.has_failed().then_some(CheckState::Failed);
-            run.created_files = last.run.created_files;
-        }
-        if let CheckOrigin::Runner { fixes } = origin {
-            run.check.fixes = fixes;
-        }
-        let lock = home.lock(&check_lock(id), Sharing::Exclusive, &self.caller.cancel)?;
-        let dir = home.data(id);
-        let log = check_log(&dir).replace().at("open the logs in", &dir)?;
-        store.transaction(|| store.begin_check(id, &run))?;
-        crash::point("check.begun");
-        on_start(&run.check, check_log(&dir).read());
-
-        let mut running = RunningCheck {
-            service: self,
-            lease,
-            origin,
-            tree,
-            job,
-            run,
-            log,
-            lock,
-            failure_output: None,
-        };
-        match running.attempt() {
-            Ok(()) => {}
-            Err(error) if error.code == Code::Cancelled => {
-                running.run.check.conclude(CheckState::Cancelled, "it was stopped");
-            }
-            Err(error) => {
-                if error.code == Code::Survivors && matches!(origin, CheckOrigin::Caller(_)) {
-                    // If this fails, the check counts as running for as long as its processes live.
-                    self.end_check_processes(id)?;
-                    running.run.check.notes.push("its processes have been ended since".into());
-                }
-                running.run.check.conclude(CheckState::Failed, error.message);
-                running.run.check.notes.extend(error.hint.map(|hint| hint.to_string()));
-            }
-        }
-        if matches!(running.run.check.state, CheckState::Passed | CheckState::Failed) {
-            running.run.check.was = None;
-        }
-        tracing::debug!(state = running.run.check.state.as_str(), "the check ended");
-        crash::point("check.ran");
-        self.end_check(id, &mut running.run)?;
-        store.touch_tree(id)?;
-        Ok(CheckOutcome { check: running.run.check, failure_output: running.failure_output })
+/// Runs `plan` and records the result. A check that cannot be run counts as failed.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
+pub(crate) fn run_check(
+    cx: &Context,
+    lease: &Lease,
+    plan: CheckPlan,
+    origin: CheckOrigin<'_>,
+    note: Option<String>,
+    on_start: impl FnOnce(&Check, LogReader),
+) -> Result<CheckOutcome> {
+    let id = lease.id();
+    let home = cx.home();
+    let store = cx.store();
+    let tree = cx.trees.record(id)?;
+    let job = cx.job(id)?;
+    let mut run = CheckRun::new(plan);
+    run.check.notes.extend(note);
+    if let Some(last) = check_record(cx.store(), id)? {
+        // Only another verdict replaces a failure.
+        run.check.was = last.run.check.has_failed().then_some(CheckState::Failed);
+        run.created_files = last.run.created_files;
     }
-
-    /// Ends the processes that the supervisor of a tree's check left behind.
-    #[tracing::instrument(level = "debug", skip_all, fields(tree = %id))]
-    pub(super) fn end_check_processes(&self, id: &Id) -> Result<()> {
-        let record = self.check_record(id)?.filter(|record| !record.has_ended);
-        let Some(mark) = record.and_then(|record| record.mark) else { return Ok(()) };
-        let name = self.trees.record(id)?.name;
-        mark.end_all().map_err(|survivors| {
-            Error::failed(
-                Code::Survivors,
-                format!("the check of {name}: {}", describe_survivors(&survivors.0)),
-            )
-            .hint("end them as a user who may")
-        })
+    if let CheckOrigin::Runner { fixes } = origin {
+        run.check.fixes = fixes;
     }
+    let lock = home.lock(&check_lock(id), Sharing::Exclusive, &cx.caller.cancel)?;
+    let dir = home.data(id);
+    let log = check_log(&dir).replace().at("open the logs in", &dir)?;
+    store.transaction(|| store.begin_check(id, &run))?;
+    crash::point("check.begun");
+    on_start(&run.check, check_log(&dir).read());
+
+    let mut running =
+        RunningCheck { cx: cx, lease, origin, tree, job, run, log, lock, failure_output: None };
+    match running.attempt() {
+        Ok(()) => {}
+        Err(error) if error.code == Code::Cancelled => {
+            running.run.check.conclude(CheckState::Cancelled, "it was stopped");
+        }
+        Err(error) => {
+            if error.code == Code::Survivors && matches!(origin, CheckOrigin::Caller(_)) {
+                // If this fails, the check counts as running for as long as its processes live.
+                end_check_processes(cx, id)?;
+                running.run.check.notes.push("its processes have been ended since".into());
+            }
+            running.run.check.conclude(CheckState::Failed, error.message);
+            running.run.check.notes.extend(error.hint.map(|hint| hint.to_string()));
+        }
+    }
+    if matches!(running.run.check.state, CheckState::Passed | CheckState::Failed) {
+        running.run.check.was = None;
+    }
+    tracing::debug!(state = running.run.check.state.as_str(), "the check ended");
+    crash::point("check.ran");
+    end_check(cx, id, &mut running.run)?;
+    store.touch_tree(id)?;
+    Ok(CheckOutcome { check: running.run.check, failure_output: running.failure_output })
+}
+
+/// Ends the processes that the supervisor of a tree's check left behind.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %id))]
+pub(super) fn end_check_processes(cx: &Context, id: &Id) -> Result<()> {
+    let record = check_record(cx.store(), id)?.filter(|record| !record.has_ended);
+    let Some(mark) = record.and_then(|record| record.mark) else { return Ok(()) };
+    let name = cx.trees.record(id)?.name;
+    mark.end_all().map_err(|survivors| {
+        Error::failed(
+            Code::Survivors,
+            format!("the check of {name}: {}", describe_survivors(&survivors.0)),
+        )
+        .hint("end them as a user who may")
+    })
 }
 
 impl RunningCheck<'_> {
     fn attempt(&mut self) -> Result<()> {
-        let trees = &self.service.trees;
+        let trees = &self.cx.trees;
         let before = trees.content(self.lease)?;
         self.run.valid_for.push(before.id.clone());
         if let Some(digest) = &self.run.plan.digest
@@ -163,19 +159,21 @@ impl RunningCheck<'_> {
     /// Runs the command. Returns its exit code and the end of its output.
     #[tracing::instrument(level = "debug", skip_all)]
     fn execute(&mut self) -> Result<(Result<i32, Interrupted>, String)> {
-        let (service, id, cwd) = (self.service, self.lease.id(), self.dir()?);
-        let env = environment::in_tree(&service.caller.environment, &self.tree, &cwd);
+        let cx = self.cx;
+        let id = self.lease.id();
+        let cwd = self.dir()?;
+        let env = environment::in_tree(&cx.caller.environment, &self.tree, &cwd);
         let shell = match self.fence(&env)? {
             Some(fence) => fence.command(&env, env.shell()),
             None => env.command(env.shell()),
         };
         let mut command =
-            service.supervisor(id, &env, matches!(self.origin, CheckOrigin::Caller(_)));
+            supervisor_command(cx, id, &env, matches!(self.origin, CheckOrigin::Caller(_)));
         command.arg(shell.get_program()).args(shell.get_args());
         command.args(self.run.plan.args.iter().map(|arg| arg.as_path())).current_dir(cwd);
 
         let is_stopping =
-            || Ok::<_, Error>(service.check_record(id)?.is_some_and(|it| it.stopping));
+            || Ok::<_, Error>(check_record(cx.store(), id)?.is_some_and(|it| it.stopping));
         let mut first_error = None;
         let on_event = |news: SupervisorEvent<'_>| {
             let outcome = match news {
@@ -185,16 +183,16 @@ impl RunningCheck<'_> {
                 // A stop is recorded before it looks for the mark, so one of the two sees the
                 // other.
                 SupervisorEvent::Marked(mark) => (|| {
-                    service.trees.store().set_check_mark(id, &mark)?;
+                    cx.store().set_check_mark(id, &mark)?;
                     let stop = is_stopping()?.then(|| mark.terminate_owner());
                     stop.unwrap_or(Ok(())).cannot("stop it")
                 })(),
             };
             first_error = first_error.take().or(outcome.err());
         };
-        service.caller.cancel.check()?;
-        let cancel = service.caller.cancel.within(self.run.plan.timeout);
-        let ending = supervise::run(command, &[self.lease.lock(), &self.lock], &cancel, on_event)?;
+        cx.caller.cancel.check()?;
+        let cancel = cx.caller.cancel.within(self.run.plan.timeout);
+        let ending = supervisor::run(command, &[self.lease.lock(), &self.lock], &cancel, on_event)?;
         self.run.check.notes.extend(first_error.map(|error| error.message));
         let exit = if is_stopping()? { Err(Interrupted::Cancelled) } else { ending.exit };
         Ok((exit, String::from_utf8_lossy(&ending.tail).into()))
@@ -221,17 +219,17 @@ impl RunningCheck<'_> {
 
     /// Returns the fence of the tree's job, narrowed to that of a job that asks for the check.
     fn fence(&mut self, env: &Environment) -> Result<Option<Fence>> {
-        let (service, trees) = (self.service, &self.service.trees);
+        let cx = self.cx;
+        let trees = &self.cx.trees;
         let caller = if let CheckOrigin::Caller(job) = self.origin { job } else { None };
         let specs = || self.job.iter().chain(caller).map(|job| &job.spec);
         let may_write = specs().all(|spec| spec.access != Access::Read);
         // Nothing else would limit a command to read access.
-        let is_required = service.config.fence.required || !may_write;
+        let is_required = cx.config.fence.required || !may_write;
         if !is_required && self.job.is_some() && specs().all(|spec| !spec.is_fenced) {
             return Ok(None);
         }
-        let above: Vec<_> = service
-            .ancestors(&self.tree.id)
+        let above: Vec<_> = ancestors(cx, &self.tree.id)
             .filter_map(|id| trees.record(&id).or_debug("cannot read a parent job's tree"))
             .collect();
         let fence = trees.fence(&self.tree, &above, may_write)?;

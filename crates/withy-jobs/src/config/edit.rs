@@ -6,12 +6,14 @@
 use std::path::PathBuf;
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
-use withy_os::{Mark, Sharing};
-use withy_trees::Home;
+use withy_os::Sharing;
+use withy_trees::{Code, Error, Home, Result};
 
 use super::explain::{dotted, key_hint, parts, repository_path};
-use super::{Config, Document, Problem, RepositoryConfig};
-use crate::{Caller, Code, Error, Result, Service, rewrite};
+use super::rewrite::rewrite;
+use super::tables::RepositoryConfig;
+use super::{Config, Document, Problem};
+use crate::model::Caller;
 
 /// Which config file to edit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,7 +42,7 @@ impl Scope {
 
     /// Sets `key`. One word is read as a TOML value, a string or a list of one item, whichever the
     /// key accepts. Several words are a list.
-    pub fn set(self, caller: &Caller, key: &str, words: &[String]) -> Result<Edited> {
+    pub(crate) fn set(self, caller: &Caller, key: &str, words: &[String]) -> Result<Edited> {
         let parts = parts(key)?;
         self.edit(caller, |old| {
             let was_valid = self.validate(old, caller).is_ok();
@@ -69,7 +71,7 @@ impl Scope {
     }
 
     /// Removes `key`, which may be a whole table.
-    pub fn unset(self, caller: &Caller, key: &str) -> Result<Edited> {
+    pub(crate) fn unset(self, caller: &Caller, key: &str) -> Result<Edited> {
         let parts = parts(key)?;
         self.edit(caller, |old| {
             let new = old.with_text(remove(old, &parts)?);
@@ -88,11 +90,6 @@ impl Scope {
         caller: &Caller,
         change: impl Fn(&Document<'_>) -> Result<String>,
     ) -> Result<Edited> {
-        // For a user, this opens no database: the edit may be meant to get it to open.
-        if caller.on_behalf_of.is_some() || Mark::is_any_on_caller() {
-            let service = Service::with_config(caller.clone(), Config::default())?;
-            service.require_user("change the configuration")?;
-        }
         let file = self.file(caller)?;
         let _lock = Home::open(&caller.home)?.lock("config", Sharing::Exclusive, &caller.cancel)?;
         let old = Document::read(&file)?;

@@ -6,11 +6,12 @@ use serde::Serialize;
 use serde_json::Value;
 use toml_edit::{Item, Key};
 use withy_git::Git;
-use withy_trees::RepositoryFile;
+use withy_trees::{Code, Error, Hint, RepositoryFile, Result, Verb, hint};
 
 use super::keys::known;
-use super::{Config, Document, REPOSITORY_CONFIG, RepositoryConfig};
-use crate::{Caller, Code, Error, Hint, Result, Verb, hint};
+use super::tables::RepositoryConfig;
+use super::{Config, Document, REPOSITORY_CONFIG};
+use crate::model::Caller;
 
 /// The effective value of one key.
 #[derive(Debug, Clone, Serialize)]

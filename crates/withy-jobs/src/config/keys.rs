@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 
-use super::Config;
 use super::hosts::RemoteCommand;
-use crate::{check, setup};
+use super::{Config, LIMIT};
+use crate::model::DEFAULT_CHECK_TIMEOUT;
 
 /// One config key. Its default is null if there is no fixed one.
 #[derive(Debug)]
@@ -23,13 +23,15 @@ pub(super) struct KeyInfo {
 #[rustfmt::skip]
 pub(super) fn known(home: &Path) -> Vec<KeyInfo> {
     let config = Config::default();
-    let (trees, approvals) = (config.tree_settings(), &config.approvals);
+    let trees = config.tree_settings();
+    let approvals = &config.approvals;
     let span = |span: Duration| json!(humantime::format_duration(span).to_string());
-    let (none, empty) = (|| Value::Null, || json!([]));
+    let none = || Value::Null;
+    let empty = || json!([]);
     let keys = [
         ("trees.root", json!(home.join("trees").to_string_lossy()), "Where new trees go"),
         ("trees.spares", json!(trees.spares), "Checkouts kept ready for each slow repository"),
-        ("setup.timeout", span(setup::LIMIT), "How long the setup script may run"),
+        ("setup.timeout", span(LIMIT), "How long the setup script may run"),
         ("setup.env", empty(), "Extra environment variables for the setup script"),
         ("disk.reserve", none(), "Space to leave free; else 10% of the volume, 4 to 16 GiB"),
         ("jobs.agent", none(), "The default agent; else the first on PATH"),
@@ -51,7 +53,7 @@ pub(super) fn known(home: &Path) -> Vec<KeyInfo> {
         ("close.enabled", json!(config.close.enabled), "Allow `close`, which pushes to origin"),
         ("close.idle", span(config.close.idle.0), "How long a job is idle before it is closed"),
         ("checks.*.command", none(), "The command line of this preset"),
-        ("checks.*.timeout", span(check::DEFAULT_CHECK_TIMEOUT), "How long this preset may run"),
+        ("checks.*.timeout", span(DEFAULT_CHECK_TIMEOUT), "How long this preset may run"),
         ("agents.*.program", none(), "The agent's program; else its name, on PATH"),
         ("agents.*.args", empty(), "Arguments that follow Withy's own"),
         ("agents.*.model", none(), "The model; else the agent's choice"),

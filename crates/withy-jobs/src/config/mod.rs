@@ -1,39 +1,47 @@
-//! The user's `config.toml`, and a repository's.
+//! The user's `config.toml`, and a repository's: parsing, listing and editing them.
+//!
+//! Uses `model`.
 
 mod edit;
 mod explain;
 mod hosts;
-mod keys;
+pub(crate) mod keys;
+pub(crate) mod rewrite;
 mod tables;
 
+use crate::model::SenderPolicy;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use withy_agents::Agent;
 use withy_os::Environment;
-use withy_trees::{IoContext, RepositoryFile, Settings};
+use withy_trees::{Code, Error, IoContext, RepositoryFile, Result, Settings, read_text};
 
 pub use edit::{Edited, Scope};
 pub(crate) use explain::keys;
 pub use explain::{Origin, Setting, settings};
 pub(crate) use hosts::HostTable;
-pub(crate) use tables::{AgentTable, CheckTable, Protocol, RepositoryConfig};
+pub(crate) use rewrite::rewrite;
+pub(crate) use tables::{AgentTable, Protocol, RepositoryConfig};
 use tables::{
-    ApprovalsTable, CloseTable, ConfigDuration, DelegationTable, DiskTable, FenceTable, GcTable,
-    JobsTable, NotifyTable, SetupTable, SnapshotsTable, TreesTable,
+    ApprovalsTable, CheckTable, CloseTable, ConfigDuration, DelegationTable, DiskTable, FenceTable,
+    GcTable, JobsTable, NotifyTable, SetupTable, SnapshotsTable, TreesTable,
 };
 
-use crate::schedule::Limits;
-use crate::{Code, Error, Result, read_text};
-
 pub(crate) const REPOSITORY_CONFIG: &str = ".withy/config.toml";
+
 const MAX_BYTES: u64 = 1 << 20;
+
 const DEFAULT_JOB_LIMIT: u32 = 4;
+
 const MAX_SPARES: usize = 64;
+
+pub(crate) const LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -52,6 +60,27 @@ pub(crate) struct Config {
     snapshots: SnapshotsTable,
     gc: GcTable,
     pub(crate) close: CloseTable,
+}
+
+/// A TOML file, whose errors name their line.
+struct Document<'a> {
+    path: &'a Path,
+    text: String,
+}
+
+/// A mistake in a config file.
+struct Problem {
+    offset: usize,
+    error: Error,
+    /// Whether a value has the wrong type, rather than being a bad value of the right one.
+    is_wrong_type: bool,
+}
+
+/// How many jobs may hold a slot at once. Convoys bring their own limits.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Limits {
+    pub(crate) global: u32,
+    pub(crate) agents: BTreeMap<String, u32>,
 }
 
 impl Config {
@@ -112,6 +141,27 @@ impl Config {
         }
     }
 
+    /// Returns the restrictions to send along with a remote job.
+    pub(crate) fn sender_policy(&self) -> SenderPolicy {
+        SenderPolicy {
+            deny: self.approvals.deny.clone(),
+            allow_read: self.approvals.allow_read.clone(),
+            is_supervised: self.approvals.enabled,
+            approval_timeout: self.approvals.timeout.0,
+            requires_fence: self.fence.required,
+        }
+    }
+
+    /// Makes a host's config at least as strict as the sender's.
+    pub(crate) fn restrict(&mut self, policy: &SenderPolicy) {
+        let approvals = &mut self.approvals;
+        approvals.deny.extend(policy.deny.iter().cloned());
+        approvals.allow_read.retain(|rule| policy.allow_read.contains(rule));
+        approvals.enabled &= policy.is_supervised;
+        approvals.timeout.0 = approvals.timeout.0.min(policy.approval_timeout);
+        self.fence.required |= policy.requires_fence;
+    }
+
     pub(crate) fn tree_settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.root = self.trees.root.clone().map(Spanned::into_inner);
@@ -134,12 +184,6 @@ impl RepositoryConfig {
     pub(crate) fn parse(file: &RepositoryFile) -> Result<Self> {
         Document::of(file)?.parse()
     }
-}
-
-/// A TOML file, whose errors name their line.
-struct Document<'a> {
-    path: &'a Path,
-    text: String,
 }
 
 impl<'a> Document<'a> {
@@ -183,14 +227,6 @@ impl<'a> Document<'a> {
     }
 }
 
-/// A mistake in a config file.
-struct Problem {
-    offset: usize,
-    error: Error,
-    /// Whether a value has the wrong type, rather than being a bad value of the right one.
-    is_wrong_type: bool,
-}
-
 impl Problem {
     fn new(offset: usize, message: impl Into<String>) -> Self {
         Self { offset, error: Error::usage(Code::BadConfig, message), is_wrong_type: false }
@@ -200,7 +236,8 @@ impl Problem {
 /// Serde reports its findings only as text, so this is the one place that reads them.
 impl From<toml::de::Error> for Problem {
     fn from(error: toml::de::Error) -> Self {
-        let (offset, message) = (error.span().map_or(0, |span| span.start), error.message());
+        let offset = error.span().map_or(0, |span| span.start);
+        let message = error.message();
         let Some((unknown, nearest)) = nearest_key(message) else {
             return Self {
                 is_wrong_type: message.contains("invalid type"),

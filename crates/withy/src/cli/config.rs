@@ -75,7 +75,7 @@ pub(super) fn run(caller: &Caller, args: Args, json: bool) -> Result<()> {
         },
         Action::Get { key } => get(caller, &key, json),
         Action::Set { file, key, values } => {
-            let edited = file.scope().set(caller, &key, &values)?;
+            let edited = withy_jobs::set_config(caller, file.scope(), &key, &values)?;
             print_edit(&edited, &key, ["is set in", "had that value in"], json)?;
             let now = settings(caller, Some(&key)).unwrap_or_default().pop();
             if let Some(origin) = now.and_then(|now| now.overrides.and(now.origin))
@@ -86,7 +86,7 @@ pub(super) fn run(caller: &Caller, args: Args, json: bool) -> Result<()> {
             Ok(())
         }
         Action::Unset { file, key } => print_edit(
-            &file.scope().unset(caller, &key)?,
+            &withy_jobs::unset_config(caller, file.scope(), &key)?,
             &key,
             ["was removed from", "was not in"],
             json,

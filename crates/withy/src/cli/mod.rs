@@ -66,8 +66,8 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 use withy_jobs::{
-    CHORES_COMMAND, Code, Error, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND, RUNNER_COMMAND,
-    Result, SUPERVISOR_COMMAND, Service,
+    CHORES_COMMAND, Caller, Code, Daemon, Error, HOST_COMMAND, HOST_SYNC_COMMAND, KEEPER_COMMAND,
+    RUNNER_COMMAND, Result, SUPERVISOR_COMMAND, Service,
 };
 use withy_store::Id;
 
@@ -170,7 +170,7 @@ enum Role {
     #[command(name = CHORES_COMMAND, hide = true)]
     Chores,
     #[command(name = HOST_SYNC_COMMAND, hide = true)]
-    Courier { host: String },
+    HostSync { host: String },
     #[command(name = HOST_COMMAND, hide = true)]
     Host,
     #[command(name = KEEPER_COMMAND, hide = true)]
@@ -219,7 +219,7 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
         }
         Mode::Standalone(command) => return standalone::run(command, json),
         Mode::Role(role) => {
-            return run_in_background(Service::open(caller()?)?, role).map(|()| ExitCode::SUCCESS);
+            return run_in_background(caller()?, role).map(|()| ExitCode::SUCCESS);
         }
         Mode::Supervisor { marked, log, log_level, script } => {
             if let Some(log) = log {
@@ -244,24 +244,20 @@ fn dispatch(Cli { mode, json }: Cli) -> Result<ExitCode> {
     result
 }
 
-fn run_in_background(service: Service, role: Role) -> Result<()> {
-    let (path, process) = match &role {
-        Role::Keeper => (service.keeper_log(), "keeper"),
-        Role::Runner { job } => (service.runner_log(job), "runner"),
-        Role::Courier { .. } => (service.keeper_log(), "host-sync"),
-        Role::Host => (service.keeper_log(), "host"),
-        Role::Chores => (service.keeper_log(), "chores"),
+fn run_in_background(caller: Caller, role: Role) -> Result<()> {
+    let role = match role {
+        Role::Keeper => withy_jobs::Role::Keeper,
+        Role::Runner { job } => withy_jobs::Role::Runner { job },
+        Role::HostSync { host } => withy_jobs::Role::HostSync { host },
+        Role::Host => withy_jobs::Role::Host,
+        Role::Chores => withy_jobs::Role::Chores,
     };
-    let log_level =
-        trace::to_file(path, process, trace::requested_level(&service.caller().environment)?);
-    let result = match role {
-        Role::Keeper => service.run_keeper(|submitter| log_level.raise_for(submitter)),
-        Role::Runner { job } => service.run_job(&job),
-        Role::Courier { host } => service.run_host_sync(&host),
-        Role::Host => service.serve_as_host(std::io::stdin().lock(), std::io::stdout().lock()),
-        Role::Chores => service.run_chores(),
-    };
-    result.inspect_err(|error| tracing::error!("{error}"))
+    let level = trace::requested_level(&caller.environment)?;
+    let daemon = Daemon::open(caller, role)?;
+    let level = trace::to_file(daemon.log_file(), daemon.name(), level);
+    daemon
+        .run(|submitter| level.raise_for(submitter))
+        .inspect_err(|error| tracing::error!("{error}"))
 }
 
 fn execute(context: &Context, command: Command) -> Result<ExitCode> {

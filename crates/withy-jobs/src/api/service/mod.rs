@@ -1,0 +1,43 @@
+//! The facade. Each method forwards to one function, and holds no rule of its own.
+
+mod home;
+mod jobs;
+mod queries;
+mod trees;
+
+use withy_store::Id;
+use withy_trees::{Result, Trees};
+
+use crate::context::Context;
+use crate::model::{Caller, Launch};
+
+/// Withy's operations, for one caller.
+#[derive(Debug)]
+pub struct Service {
+    cx: Context,
+}
+
+impl Service {
+    /// Opens the caller's home. Call [`Self::recover`] before relying on its records.
+    pub fn open(caller: Caller) -> Result<Self> {
+        Ok(Self { cx: Context::open(caller)? })
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.cx.caller
+    }
+
+    pub fn trees(&self) -> &Trees {
+        &self.cx.trees
+    }
+
+    /// Returns the settings that `convoy` was launched with.
+    pub fn saved_launch(&self, convoy: &Id) -> Result<Launch> {
+        self.cx.saved_launch(convoy)
+    }
+
+    /// The [handle](TreeRecord::handle) of a tree, as it is now.
+    pub fn handle(&self, id: &Id) -> String {
+        self.cx.handle(id)
+    }
+}

@@ -1,0 +1,141 @@
+//! Operations that read records and logs.
+
+use std::path::PathBuf;
+
+use withy_agents::Stream;
+use withy_store::{Id, TreeRecord};
+use withy_trees::Result;
+
+use super::Service;
+use crate::log;
+use crate::log::{
+    Activity, ActivityReader, Cursor, LogReader, Transcript, Window, activity, segments, window,
+};
+use crate::query::board::{self, Board, Workload};
+use crate::query::choice::{self, Choice, Selection};
+use crate::query::compare::{self, Compared};
+use crate::query::convoy::{self, ConvoyEntry};
+use crate::query::entry::{self, Entry, Recorded};
+use crate::query::resolve;
+
+impl Service {
+    pub fn activity(&self, id: &Id) -> Result<ActivityReader> {
+        activity::activity(&self.cx, id)
+    }
+
+    /// Why a job did not succeed, as a last line for its activity.
+    pub fn cause(&self, id: &Id) -> Result<Option<Activity>> {
+        activity::cause(&self.cx, id)
+    }
+
+    /// Sorts the jobs that match every word of `search` into sections.
+    pub fn board(&self, search: &str) -> Result<Board> {
+        board::board(&self.cx, search)
+    }
+
+    pub fn workload(&self) -> Result<Workload> {
+        board::workload(self.cx.store())
+    }
+
+    /// Selects the trees for `names`, with one for each repository of a convoy.
+    pub fn choose(&self, names: &[String], choice: &Choice) -> Result<Selection> {
+        choice::choose(&self.cx, names, choice)
+    }
+
+    /// Compares the trees that `names` select, best first.
+    pub fn compare(&self, names: &[String]) -> Result<Vec<Compared>> {
+        compare::compare(&self.cx, names)
+    }
+
+    /// Parses `name` as the id of an existing convoy.
+    pub fn convoy_id(&self, name: &str) -> Result<Option<Id>> {
+        convoy::convoy_id(self.cx.store(), name)
+    }
+
+    /// The task of a convoy, or its command as one would type it.
+    pub fn task_of(&self, convoy: &Id) -> Result<String> {
+        convoy::task_of(&self.cx, convoy)
+    }
+
+    /// The convoy `id`, with all its jobs checked against the disk.
+    pub fn convoy(&self, id: &Id) -> Result<ConvoyEntry> {
+        convoy::convoy_entry(&self.cx, id)
+    }
+
+    /// What is stored about a tree.
+    pub fn recorded(&self, tree: TreeRecord) -> Result<Recorded> {
+        entry::recorded(&self.cx, tree)
+    }
+
+    /// The entry of one tree, checked against the disk.
+    pub fn entry(&self, id: &Id) -> Result<Entry> {
+        entry::entry(&self.cx, id)
+    }
+
+    /// The entries of all live trees; with `all`, of removed and closed ones too.
+    pub fn list(&self, all: bool, with_disk_use: bool) -> Result<Vec<Entry>> {
+        entry::list(&self.cx, all, with_disk_use)
+    }
+
+    /// The current entries of `trees`.
+    pub fn entries_of(&self, trees: &[TreeRecord]) -> Result<Vec<Entry>> {
+        entry::entries_of(&self.cx, trees)
+    }
+
+    /// The stored entries of those `ids` that still exist, without reading any tree.
+    pub fn entries_as_recorded(&self, ids: &[Id]) -> Result<Vec<Entry>> {
+        entry::entries_as_recorded(&self.cx, ids)
+    }
+
+    /// The log of the keeper, and of the other background processes that belong to no single job.
+    pub fn keeper_log(&self) -> PathBuf {
+        log::keeper_log(self.cx.home())
+    }
+
+    /// What a job's program printed on `stream`, unchanged.
+    pub fn raw_log(&self, id: &Id, stream: Stream) -> Result<LogReader> {
+        segments::raw_log(&self.cx, id, stream)
+    }
+
+    /// The tree that `name` means: an id, a name in the current repository, or a name that is
+    /// unique anywhere.
+    pub fn resolve(&self, name: Option<&str>) -> Result<TreeRecord> {
+        resolve::resolve(&self.cx, name)
+    }
+
+    /// Like [`Self::resolve`] for several names, each of which may also be a convoy's id.
+    pub fn resolve_all(&self, names: &[String]) -> Result<Vec<TreeRecord>> {
+        resolve::resolve_all(&self.cx, names)
+    }
+
+    /// The live trees that are not held, newest first: a job's tree may be the source of later
+    /// ones.
+    pub fn unheld(&self) -> Result<Vec<TreeRecord>> {
+        resolve::unheld(self.cx.store())
+    }
+
+    /// A piece of what a job's program or a tree's last check has printed, unchanged.
+    pub fn transcript(
+        &self,
+        id: &Id,
+        which: Transcript,
+        cursor: Cursor,
+    ) -> Result<Window<Vec<u8>>> {
+        window::transcript(self.cx.home(), id, which, cursor)
+    }
+
+    /// Whole lines of a job's activity, each with its position.
+    pub fn activity_at(&self, id: &Id, cursor: Cursor) -> Result<Window<Vec<(u64, Activity)>>> {
+        window::activity_at(self.cx.home(), id, cursor)
+    }
+
+    /// The last line of a job's activity, unless it is unusually long.
+    pub fn last_activity(&self, id: &Id) -> Option<Activity> {
+        window::last_activity(self.cx.home(), id)
+    }
+
+    /// A number that changes whenever one of a tree's logs grows.
+    pub fn output_version(&self, id: &Id) -> u64 {
+        window::output_version(self.cx.home(), id)
+    }
+}

@@ -1,0 +1,267 @@
+//! Preparing a turn: its tree, its working directory and its prompt.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use withy_agents::{Turn, Usage, Work};
+use withy_os::raw::Bytes;
+use withy_os::{Dir, Interrupted};
+use withy_store::{JobStatus, TreeRecord};
+use withy_trees::{Created, IoContext, Lease, Result};
+
+use super::turn::ProgramExit;
+use super::{Runner, agent_config, recap};
+use crate::agent::{attachment, drives, environment};
+use crate::check::setup;
+use crate::model::{JobKind, Message};
+use crate::schedule::keeper::ask_running_keeper_for_chores;
+use crate::state::usage;
+
+const INSTRUCTIONS: &str = "\
+You are working in a git worktree of your own, made by Withy. Change files only inside it, never \
+in the main checkout or in another worktree. Do not switch branches, and do not use `git stash`, \
+which all worktrees share. You need not commit, and a sandbox may not let you: Withy saves your changes when your turn ends. If \
+you need a cache or dependencies from elsewhere, copy them; do not link to anything outside the \
+worktree. Every process that you start is ended when your turn ends.";
+
+const DIRECT_INSTRUCTIONS: &str = "\
+You are working in the user's own checkout, not in a copy. It may have uncommitted changes of \
+theirs: keep them, and never reset, clean or stash them away. Change files only inside it. Unless \
+the task asks for it, do not commit or switch branches: your changes stay as you leave them, for \
+the user to review. Every process that you start is ended when your turn ends.";
+
+const AFTER_LIMIT: &str = "\
+A usage limit cut your last turn short. Go on from where you were, without redoing what is done. \
+This is what you had been asked:";
+
+impl Runner<'_> {
+    /// Runs the turn and returns its status. The cause of a failure goes into the report.
+    pub(super) fn run(&mut self, lease: &mut Option<Lease>, message: Option<Message>) -> JobStatus {
+        let status = match (self.prepare_and_run(lease, message), self.cancel.check()) {
+            (Ok(None), _) if self.report.error.is_none() => JobStatus::Succeeded,
+            (Ok(None), _) => JobStatus::Failed,
+            (Ok(Some(cause)), _) => self.cancelled(cause),
+            (Err(error), Err(cause)) => {
+                // The error names the interrupted step, and what is left of the tree.
+                self.report.notes.push(error.message);
+                self.cancelled(cause)
+            }
+            (Err(error), Ok(())) => {
+                // The message is in the report. It may quote a setup script's output.
+                tracing::debug!(code = %error.code, "the turn failed");
+                self.report.fail(error.message, error.hint);
+                JobStatus::Failed
+            }
+        };
+        // A turn whose program never started has used nothing, which is better than "unknown".
+        let usage = (!self.has_started).then(Usage::default);
+        self.record_turn(status, usage);
+        status
+    }
+
+    /// Prepares the tree and runs the program. Returns what interrupted it, if anything.
+    fn prepare_and_run(
+        &mut self,
+        lease: &mut Option<Lease>,
+        message: Option<Message>,
+    ) -> Result<Option<Interrupted>> {
+        let trees = &self.cx.trees;
+        trees.store().begin_turn(self.id)?;
+        let lease = match lease {
+            Some(lease) => lease,
+            None => lease.insert(trees.wait_for_lease(self.id)?),
+        };
+        let mut tree = match &message {
+            None if self.spec.is_direct => trees.record(self.id)?,
+            None => self.create_tree(lease)?,
+            Some(message) => {
+                self.logs.say(match message.fix {
+                    Some(number) => format!("asking for fix {number} of {}", self.spec.fixes),
+                    None if message.repeat.is_some() => "going on after the usage limit".into(),
+                    None => format!("message: {}", message.text),
+                });
+                trees.record(self.id).and_then(|tree| trees.require_idle(&tree).map(|()| tree))?
+            }
+        };
+        trees.note_turn_in_merge(lease)?;
+        if self.spec.is_direct {
+            self.report.notes.extend(trees.begin_turn(lease, self.spec.baseline)?);
+            self.logs.say(format!("working directly in {}, which is saved", tree.path.display()));
+            tree = trees.record(self.id)?;
+        }
+        self.report.notes.extend(drives::note(&self.spec.drives));
+        let cwd = self.working_dir(&tree)?;
+        let is_for_message = message.as_ref().is_some_and(|message| message.fix.is_none());
+        let is_repeat = message.as_ref().is_some_and(|message| message.repeat.is_some());
+        let mut turn = self.build_turn(&tree, &cwd, message)?;
+        let continued = turn.session.is_some().then(|| turn.clone());
+        // A conversation gets its id before its first prompt, which a hook or a stop may have
+        // blocked.
+        if let Some(session) = &turn.session
+            && !is_repeat
+            && !usage::has_reached_model(trees.store(), self.id, session)?
+        {
+            self.add_recap(&mut turn, &tree);
+        }
+        let environment = environment::in_tree(&self.cx.caller.environment, &tree, &cwd);
+        let fence = self.guard(lease, &tree, &environment)?;
+        if let Err(cause) = self.cancel.check() {
+            return Ok(Some(cause));
+        }
+        // A stop is recorded before its signal is sent.
+        if !trees.store().start_job(self.id)? {
+            return Ok(Some(Interrupted::Cancelled));
+        }
+        let mut ending = self.run_program(turn, is_for_message, &environment, fence.as_ref())?;
+        if let (ProgramExit::SessionLost, Some(turn)) = (&ending, continued) {
+            let turn = self.in_new_conversation(turn, &tree);
+            ending = self.run_program(turn, is_for_message, &environment, fence.as_ref())?;
+        }
+        Ok(match ending {
+            ProgramExit::Finished(interrupted) => interrupted,
+            ProgramExit::SessionLost | ProgramExit::TryInstead(_) => None,
+        })
+    }
+
+    /// Adds the job's task, its attachments and the diff so far to `turn`.
+    fn add_recap(&mut self, turn: &mut Turn, tree: &TreeRecord) {
+        let (JobKind::Task { text: task, attachments, .. }, Work::Task { text, .. }) =
+            (&self.spec.order, &mut turn.work)
+        else {
+            return;
+        };
+        let task = drives::explain(task.clone(), &self.spec.drives);
+        *text = recap::prompt(&self.cx.trees, tree, &task, text);
+        for attached in attachments {
+            match attachment::load(self.cx.home(), attached) {
+                Ok(attachment) => turn.attachments.push(attachment),
+                Err(error) => {
+                    self.report.notes.push(format!("an attachment was left out: {error}"))
+                }
+            }
+        }
+    }
+
+    /// Adapts `turn` for an agent that has lost the conversation.
+    fn in_new_conversation(&mut self, mut turn: Turn, tree: &TreeRecord) -> Turn {
+        self.add_recap(&mut turn, tree);
+        let cause = self.report.error.take().map(|error| error.message).unwrap_or_default();
+        self.logs.say(cause);
+        let note = format!(
+            "{} no longer has the earlier conversation, so this turn is in a new one, with the \
+             task and the diff so far",
+            self.spec.order.agent_name()
+        );
+        self.logs.say(&note);
+        self.report.notes.push(note);
+        Turn { session: None, used_before: Usage::default(), ..turn }
+    }
+
+    #[tracing::instrument(level = "debug", skip_all)]
+    fn create_tree(&mut self, lease: &Lease) -> Result<TreeRecord> {
+        let cx = self.cx;
+        let logs = RefCell::new(&mut self.logs);
+        let say = |text: &str| logs.borrow_mut().say(text);
+        let set_up = |lease: &Lease, tree: &TreeRecord| {
+            setup::set_up(cx, self.spec.setup.as_ref(), lease, tree, say)
+        };
+        let Created { tree, notes, .. } =
+            cx.trees.create_reserved(lease, &self.spec.cone, &set_up)?;
+        if cx.trees.is_refill_due() {
+            ask_running_keeper_for_chores(cx.home());
+        }
+        notes.remarks.into_iter().for_each(|remark| self.logs.say(remark));
+        self.report.notes.extend(notes.warnings);
+        self.logs.say(format!("working in {}", tree.path.display()));
+        Ok(tree)
+    }
+
+    fn cancelled(&mut self, cause: Interrupted) -> JobStatus {
+        let message = match self.spec.timeout.filter(|_| cause == Interrupted::TimedOut) {
+            Some(limit) => format!("it timed out after {}", humantime::format_duration(limit)),
+            None => "it was stopped".into(),
+        };
+        self.report.fail(message, None);
+        JobStatus::Cancelled
+    }
+
+    /// The directory of the tree that matches the one in which the job was submitted.
+    fn working_dir(&mut self, tree: &TreeRecord) -> Result<PathBuf> {
+        let subfolder = &self.spec.subfolder;
+        if subfolder.is_empty() {
+            return Ok(tree.path.clone());
+        }
+        let cwd = tree.path.join(subfolder.as_path());
+        let root = Dir::open(&tree.path).at("open", &tree.path)?;
+        if root.try_descend(subfolder).at("open", &cwd)?.is_none() {
+            root.create_path(subfolder).at("create", &cwd)?;
+            self.logs.say(format!(
+                "the base has no directory {subfolder}, so the job starts in an empty one"
+            ));
+        }
+        Ok(cwd)
+    }
+
+    /// Builds the turn for the agent or command: the job's task, or else `message`.
+    fn build_turn(&self, tree: &TreeRecord, cwd: &Path, message: Option<Message>) -> Result<Turn> {
+        let session = self.cx.require_job(self.id)?.session;
+        let mut windows_sandbox = None;
+        let (work, attached) = match self.spec.order.clone() {
+            JobKind::Command { program, args } => {
+                let args = args.iter().map(Bytes::to_os_string).collect();
+                (Work::Command { program: program.to_os_string(), args }, Vec::new())
+            }
+            JobKind::Task { profile, text, model, attachments } => {
+                windows_sandbox = withy_os::IS_WINDOWS.then_some(profile.windows_sandbox);
+                let continuing = message.as_ref().filter(|_| session.is_some());
+                let new_drives =
+                    continuing.map_or(&self.spec.drives, |message| &message.drives).clone();
+                let (text, attached) = match (message, &session) {
+                    (None, _) => (text, attachments),
+                    (Some(message), Some(_)) if message.repeat.is_some() => {
+                        let asked = if message.text.is_empty() { text } else { message.text };
+                        (format!("{AFTER_LIMIT}\n\n{asked}"), Vec::new())
+                    }
+                    (Some(message), Some(_)) => (message.text, message.attachments),
+                    // The conversation never began, so the agent has yet to hear the task.
+                    (Some(message), None) => (
+                        format!("{text}\n\n{}", message.text),
+                        [attachments, message.attachments].concat(),
+                    ),
+                };
+                let text = drives::explain(text, &new_drives);
+                (Work::Task { agent: profile.agent, text, model }, attached)
+            }
+        };
+        let agent_config = match &self.spec.order {
+            JobKind::Task { profile, .. } => {
+                let environment = &self.cx.caller.environment;
+                agent_config::read(profile.agent, &profile.args, environment, tree, cwd)
+            }
+            JobKind::Command { .. } => Vec::new(),
+        };
+        let home = self.cx.caller.environment.home().map(Path::new);
+        Ok(Turn {
+            work,
+            agent_config,
+            access: self.spec.access,
+            rules: self.spec.rules.clone(),
+            reviewer: self.spec.reviewer,
+            windows_sandbox,
+            is_supervised: self.cx.config.approvals.enabled,
+            used_before: usage::used_in(self.cx.store(), self.id, session.as_deref())?,
+            session,
+            attachments: attached
+                .iter()
+                .map(|file| attachment::load(self.cx.home(), file))
+                .collect::<Result<_>>()?,
+            cwd: cwd.into(),
+            password: withy_os::random_name(26).cannot("make a password")?,
+            scratch: self.cx.home().data(self.id).join("agent"),
+            instructions: if tree.is_direct() { DIRECT_INSTRUCTIONS } else { INSTRUCTIONS }.into(),
+            tree: tree.path.clone(),
+            source: tree.source.clone(),
+            home: home.map(|home| withy_os::real_path(home).unwrap_or_else(|_| home.into())),
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! The recorded state of jobs and checks: how it changes, and who may change it.
+//!
+//! Uses `model`, `config`, `context` and `log`.
+
+pub(crate) mod authority;
+pub(crate) mod check;
+pub(crate) mod lease;
+pub(crate) mod notice;
+pub(crate) mod survivors;
+pub(crate) mod transitions;
+pub(crate) mod usage;

@@ -1,0 +1,132 @@
+//! What a direct launch also needs: compatible settings, and the user's consent.
+
+use std::path::Path;
+
+use withy_os::raw::Bytes;
+use withy_store::TreeRecord;
+use withy_trees::{
+    AcceptedLoss, Code, Error, Flag, FrozenIncludes, Naming, NewTree, Result, Source, Trees,
+    Unsaved, hint,
+};
+
+use super::plan::{Plan, PlannedRepo, StartPoint};
+use crate::context::Context;
+use crate::model::{CheckPlan, Launch};
+use crate::state::authority::{require_authority, require_user};
+use crate::work::create::TreePlan;
+
+impl Plan {
+    /// Refuses if a direct job would work on uncommitted changes without consent, and lists them.
+    pub fn require_consent(&self) -> Result<()> {
+        let listing = |source: &PlannedRepo| {
+            let lines = &source.start.as_ref().ok()?.dirt.as_ref()?.lines;
+            let message = format!("{} has uncommitted changes", source.root.display());
+            (!lines.is_empty()).then(|| Error::refused(Code::DirtySource, message).listing(lines))
+        };
+        match self.sources.iter().filter_map(listing).reduce(Error::note) {
+            Some(error) if !self.has_consent => Err(error.hint(hint![
+                "add ",
+                Flag::Yes,
+                " to let the job work on them; they are saved first"
+            ])),
+            _ => Ok(()),
+        }
+    }
+
+    /// Lets direct jobs work on the uncommitted changes that this plan has found, and on no others.
+    pub fn consent(&mut self) {
+        self.has_consent = true;
+    }
+
+    /// Refuses if a direct job could destroy files that no snapshot would hold, and lists them.
+    /// Paths that were accepted earlier, and those in `more`, are allowed.
+    pub fn require_accepted_loss(&self, more: &[String]) -> Result<()> {
+        let mut accepted = self.accepted.clone();
+        accepted.add(more)?;
+        let refusal = |source: &PlannedRepo| {
+            source.start.as_ref().ok()?.unsaved.require_accepted(&accepted, &source.root).err()
+        };
+        self.sources.iter().find_map(refusal).map_or(Ok(()), Err)
+    }
+
+    /// Returns the files in `source` that no snapshot would hold and whose loss is not accepted,
+    /// with their sizes.
+    pub fn unsaved(&self, source: &PlannedRepo) -> Vec<(Bytes, u64)> {
+        source.start.iter().flat_map(|start| start.unsaved.named(&self.accepted)).collect()
+    }
+
+    /// Lets direct jobs work although `paths` are not saved.
+    pub fn accept_loss(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
+        self.accepted.add(paths)
+    }
+}
+
+pub(super) fn validate_direct(cx: &Context, launch: &Launch, agents: usize) -> Result<()> {
+    if !launch.direct {
+        return Ok(());
+    }
+    require_user(cx, "start a direct job")?;
+    let placement = &launch.placement;
+    let conflicts = [
+        (placement.base.is_some(), "start from another base"),
+        (placement.carry, "carry changes into a tree"),
+        (!placement.sparse.is_empty(), "use a sparse checkout"),
+        (agents > 1, "have several agents"),
+        (launch.attempts > 1, "have several attempts"),
+    ];
+    let Some((_, conflict)) = conflicts.into_iter().find(|(is_given, _)| *is_given) else {
+        return Ok(());
+    };
+    let message = format!(
+        "a direct job cannot {conflict}: it is one job that works in the checkout as it is"
+    );
+    Err(Error::usage(Code::Usage, message).hint(hint!["leave that out, or ", Flag::Direct]))
+}
+
+/// Accepts the loss of `paths` before a message to a direct job, and refuses if other files
+/// would not be saved either. Each turn checks this again when it starts.
+#[tracing::instrument(level = "debug", skip_all, fields(tree = %tree.id))]
+pub(crate) fn check_loss(
+    cx: &Context,
+    tree: &TreeRecord,
+    paths: &[impl AsRef<Path>],
+) -> Result<()> {
+    if !tree.is_direct() {
+        return Ok(());
+    }
+    require_authority(cx, &tree.id)?;
+    if !paths.is_empty() {
+        require_user(cx, "accept a loss")?;
+    }
+    let mut accepted = AcceptedLoss::read(cx.home(), &tree.id)?;
+    accepted.add(paths)?;
+    if cx.require_job(&tree.id)?.status.has_ended() {
+        let unsaved = Unsaved::find(&cx.trees, &tree.repository(), &tree.base)?;
+        unsaved.require_accepted(&accepted, &tree.source)?;
+    }
+    accepted.write(cx.home(), &tree.id)
+}
+
+pub(super) fn plan_direct(
+    trees: &Trees,
+    source: Source,
+    naming: &Naming,
+    check: Option<CheckPlan>,
+) -> Result<StartPoint> {
+    let dirt = Some(trees.uncommitted_changes(&source.repository)?);
+    let base = trees.resolve_base(&source, None)?;
+    let site = trees.repo_layout(&source.repository)?;
+    let unsaved = Unsaved::find(trees, &source.repository, &base)?;
+    let mut new = NewTree::new(source, base, naming.clone());
+    (new.is_direct, new.on_branch) = (true, false);
+    let tree = TreePlan { new, setup: None, notes: Vec::new() };
+    Ok(StartPoint {
+        tree,
+        site,
+        included: FrozenIncludes::default(),
+        dirt,
+        unsaved,
+        check,
+        repo_on_host: None,
+    })
+}

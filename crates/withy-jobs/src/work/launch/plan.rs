@@ -1,0 +1,288 @@
+//! Planning a convoy: each repository gets a base, or an error.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use withy_git::Oid;
+use withy_os::LogFailure;
+use withy_os::raw::Bytes;
+use withy_store::Id;
+use withy_trees::{
+    AcceptedLoss, Code, Error, FrozenIncludes, Naming, RepoLayout, Result, Source,
+    UncommittedChanges, Unsaved,
+};
+
+use super::direct::{plan_direct, validate_direct};
+use super::spec;
+use crate::check::plan;
+use crate::context::Context;
+use crate::model::{CheckPlan, Job, Launch, Placement, Spec, Work, new_id};
+use crate::remote::plan::connect_for_launch;
+use crate::state::authority::calling_job;
+use crate::work::create::{TreePlan, plan_tree};
+
+const MAX_JOBS: usize = 10_000;
+
+/// Each job stores its own copy of the task.
+const MAX_TOTAL_TASK_BYTES: usize = 256 << 20;
+
+/// A convoy that is ready to launch. Nothing of it is recorded yet.
+#[derive(Debug)]
+pub struct Plan {
+    pub sources: Vec<PlannedRepo>,
+    /// Notes for the user.
+    pub notes: Vec<String>,
+    /// The settings, with absolute paths and the chosen agents.
+    pub(super) launch: Launch,
+    pub(super) specs: Vec<Spec>,
+    pub(super) parent: Option<Job>,
+    pub(super) convoy: Id,
+    pub(super) naming: Naming,
+    /// Whether its jobs join an existing convoy.
+    pub(super) is_retry: bool,
+    pub(super) has_consent: bool,
+    pub(super) accepted: AcceptedLoss,
+}
+
+/// One repository of a [`Plan`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct PlannedRepo {
+    pub root: PathBuf,
+    /// If this is an error, the repository's jobs fail and the others still run.
+    pub start: Result<StartPoint>,
+}
+
+/// Where the trees of one repository start.
+#[derive(Debug)]
+pub struct StartPoint {
+    pub(super) tree: TreePlan,
+    pub(super) site: RepoLayout,
+    pub(super) included: FrozenIncludes,
+    pub(super) check: Option<CheckPlan>,
+    /// Set for a direct job.
+    pub(super) dirt: Option<UncommittedChanges>,
+    pub(super) unsaved: Unsaved,
+    pub(super) repo_on_host: Option<Bytes>,
+}
+
+impl Plan {
+    pub fn launch(&self) -> &Launch {
+        &self.launch
+    }
+
+    pub fn convoy(&self) -> &Id {
+        &self.convoy
+    }
+
+    pub fn job_count(&self) -> usize {
+        self.sources.len() * self.specs.len() * self.launch.attempts as usize
+    }
+
+    /// Returns the naming of one job, with suffixes that tell it from the others in its repository.
+    pub(super) fn naming(&self, spec: &Spec, attempt: u32) -> Result<Naming> {
+        let mut naming = self.naming.clone();
+        if self.specs.len() > 1 {
+            naming = naming.with_suffix(spec.order.agent_name())?;
+        }
+        if self.launch.attempts > 1 { naming.with_suffix(&attempt.to_string()) } else { Ok(naming) }
+    }
+}
+
+impl StartPoint {
+    pub fn base(&self) -> &Oid {
+        &self.tree.new.base
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.tree.notes
+    }
+
+    /// Returns the uncommitted paths that a direct job would work on, in the format of `git status
+    /// --short`.
+    pub fn uncommitted_changes(&self) -> &[String] {
+        self.dirt.as_ref().map_or(&[], |dirt| &dirt.lines)
+    }
+
+    /// Fills in the parts of `spec` that depend on the repository.
+    pub(super) fn complete(&self, spec: &mut Spec) {
+        let TreePlan { new, setup, .. } = &self.tree;
+        spec.check = self.check.clone();
+        spec.subfolder = new.source.subfolder.as_path().into();
+        (spec.cone, spec.setup) = (new.cone.clone(), setup.clone());
+        spec.baseline = self.dirt.as_ref().map(|dirt| dirt.baseline);
+    }
+}
+
+/// Plans a convoy, and makes every check that could refuse it. An unusable repository is an
+/// error only if it is the only one.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn plan_launch(cx: &Context, mut launch: Launch) -> Result<Plan> {
+    let parent = calling_job(cx)?;
+    let mut inquiry = connect_for_launch(cx, &mut launch)?;
+    let specs = spec::specs(cx, &launch, parent.as_ref())?;
+    validate_size(&launch, &specs)?;
+    validate_direct(cx, &launch, specs.len())?;
+    let sources = discover_sources(cx, &launch)?;
+
+    launch.repos = sources.iter().map(|(dir, _)| dir.as_path().into()).collect();
+    launch.attach = launch.attach.iter().map(|path| cx.absolute(path).as_path().into()).collect();
+    if parent.is_some() {
+        // Save the access as the parent capped it: whoever launches this again may have more.
+        launch.access = specs.iter().map(|spec| spec.access).min();
+    }
+    let title = match &launch.work {
+        Work::Task(text) => {
+            launch.agents = specs.iter().map(|spec| spec.order.agent_name().into()).collect();
+            text.clone()
+        }
+        Work::Command { program, .. } => {
+            (launch.agents, launch.attach, launch.model) = Default::default();
+            program.as_path().file_name().unwrap_or_default().display().to_string()
+        }
+    };
+    let convoy = new_id()?;
+    let naming = launch.placement.naming(&title, &convoy);
+
+    let starts = cx
+        .in_parallel(&sources, |cx, (_, source)| plan_start(cx, source.clone()?, &launch, &naming));
+    cx.caller.cancel.check()?;
+    let planned = |((dir, source), start): ((_, Result<Source>), _)| PlannedRepo {
+        root: source.map_or(dir, |source| source.repository.root().into()),
+        start,
+    };
+    let mut sources: Vec<_> = sources.into_iter().zip(starts).map(planned).collect();
+    for source in &mut sources {
+        if let (Some(inquiry), Ok(start)) = (&mut inquiry, &mut source.start) {
+            match inquiry.find(cx, &start.tree.new, launch.placement.no_setup)? {
+                Ok(repo) => start.repo_on_host = Some(repo),
+                Err(error) => source.start = Err(error),
+            }
+        }
+    }
+    if let [PlannedRepo { start: Err(error), .. }] = &sources[..] {
+        return Err(error.clone());
+    }
+    if let [PlannedRepo { start: Ok(start), .. }] = &mut sources[..]
+        && !launch.direct
+    {
+        let TreePlan { new, notes, .. } = &mut start.tree;
+        cx.trees.check_space(new, &start.included)?;
+        notes.extend(cx.trees.advice_on_including(&new.source.repository));
+    }
+    let global = cx.config.limits().global;
+    let notes = launch.limit.filter(|&limit| limit > global && launch.host.is_none()).map(|_| {
+        format!(
+            "at most {global} jobs run at once in all; `[jobs] limit` in the config changes that"
+        )
+    });
+    let notes = notes.into_iter().collect();
+    Ok(Plan {
+        sources,
+        notes,
+        launch,
+        specs,
+        parent,
+        convoy,
+        naming,
+        is_retry: false,
+        has_consent: false,
+        accepted: AcceptedLoss::default(),
+    })
+}
+
+/// Counts, for each source of `plan`, the uncommitted paths that stay out of its trees. `None`
+/// means unknown.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn left_behind(cx: &Context, plan: &Plan) -> Vec<Option<usize>> {
+    let counts = cx.in_parallel(&plan.sources, |cx, source| {
+        Ok(match &source.start {
+            Ok(start) if !plan.launch.placement.carry && !plan.launch.direct => {
+                cx.trees.uncommitted(&start.tree.new.source)
+            }
+            _ => Some(0),
+        })
+    });
+    counts
+        .into_iter()
+        .map(|count| count.or_warn("cannot count uncommitted changes").flatten())
+        .collect()
+}
+
+#[tracing::instrument(level = "debug", skip_all, fields(repo = %source.repository.root().display()))]
+fn plan_start(
+    cx: &Context,
+    source: Source,
+    launch: &Launch,
+    naming: &Naming,
+) -> Result<StartPoint> {
+    let plan_check =
+        |command| plan::plan_check(cx, &source.repository, command, launch.check_timeout);
+    let check = launch.check.as_ref().map(plan_check).transpose()?;
+    if launch.direct {
+        return plan_direct(&cx.trees, source, naming, check);
+    }
+    // A host runs its own copy of the script, if that is trusted there.
+    let no_setup = launch.placement.no_setup || launch.host.is_some();
+    let placement = Placement { no_setup, ..launch.placement.clone() };
+    let tree = plan_tree(cx, source, &placement, naming.clone())?;
+    let site = cx.trees.repo_layout(&tree.new.source.repository)?;
+    let included = FrozenIncludes::freeze(&cx.trees, &tree.new.source.repository)?;
+    Ok(StartPoint {
+        site,
+        tree,
+        included,
+        check,
+        dirt: None,
+        unsaved: Unsaved::default(),
+        repo_on_host: None,
+    })
+}
+
+/// Returns each chosen directory with its repository, without duplicate repositories.
+fn discover_sources(cx: &Context, launch: &Launch) -> Result<Vec<(PathBuf, Result<Source>)>> {
+    if launch.repos.is_empty() {
+        let source = cx.source(None)?;
+        return Ok(vec![(source.repository.root().join(&source.subfolder), Ok(source))]);
+    }
+    cx.trees.git().check_version()?;
+    let dirs: Vec<_> = launch.repos.iter().map(|dir| cx.absolute(dir)).collect();
+    let found = cx.in_parallel(&dirs, |cx, dir| cx.trees.discover(dir));
+    let (mut sources, mut seen): (Vec<_>, _) =
+        (dirs.into_iter().zip(found).collect(), HashSet::new());
+    sources.retain(|(dir, source)| {
+        seen.insert(source.as_ref().map_or(dir, |source| &source.repository.common_dir).clone())
+    });
+    let good = sources.iter().filter_map(|(_, source)| source.as_ref().ok());
+    refuse_nesting(&good.map(|source| source.repository.root()).collect())?;
+    Ok(sources)
+}
+
+fn validate_size(launch: &Launch, specs: &[Spec]) -> Result<()> {
+    if launch.attempts == 0 || launch.limit == Some(0) {
+        return Err(Error::usage(Code::Usage, "the attempts and the limit must be at least 1"));
+    }
+    let jobs = (launch.repos.len().max(1) * specs.len()).saturating_mul(launch.attempts as usize);
+    let task = specs.first().map_or(0, |spec| spec.order.text().len());
+    let problem = if jobs > MAX_JOBS {
+        format!("a convoy has at most {MAX_JOBS} jobs, and this would have {jobs}")
+    } else if jobs * task > MAX_TOTAL_TASK_BYTES {
+        format!("{jobs} copies of this task would take more than 256 MiB")
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(Code::TooLarge, problem).hint("split it into several convoys"))
+}
+
+/// Refuses nested repositories, whose work could not be landed independently.
+fn refuse_nesting(roots: &BTreeSet<&Path>) -> Result<()> {
+    // In sorted order, the paths inside a directory come right after it.
+    match roots.iter().zip(roots.iter().skip(1)).find(|(outer, next)| next.starts_with(outer)) {
+        Some((outer, inner)) => {
+            let message =
+                format!("{} is inside the repository {}", inner.display(), outer.display());
+            Err(Error::usage(Code::Nested, message).hint("choose one of the two"))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,160 @@
+//! Stopping jobs and checks.
+
+use std::io;
+use std::time::Instant;
+
+use withy_os::{Cancel, Mark};
+use withy_store::{EventKind, Id, JobStatus, TreeRecord, TreeState};
+use withy_trees::{Code, Error, IoContext, Result};
+
+use super::wait::await_end;
+use crate::check::stop::{finish_check_stop, request_check_stop};
+use crate::context::Context;
+use crate::model::Report;
+use crate::remote::job::finish_remote_stop;
+use crate::remote::sync::wake_host_syncs;
+use crate::schedule::keeper::wake_keeper;
+use crate::state::authority::{require_authority, require_user};
+use crate::state::check::recorded_check;
+use crate::state::survivors::{describe_survivors, is_invisible, may_have_survivors};
+use crate::state::transitions::{STOPPED_EARLY, record_end};
+
+const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
+
+/// The trees whose jobs or checks have not ended, or may have left processes.
+pub(crate) fn stoppable(cx: &Context) -> Result<Vec<TreeRecord>> {
+    let mut jobs = cx.store().queue_entries()?;
+    // A half-created tree is never quarantined, though git may still be running in it.
+    jobs.retain(|job| {
+        !job.status.has_ended()
+            || job.tree == TreeState::Quarantined
+            || may_have_survivors(cx, &job.id)
+    });
+    let mut checked = cx.store().unfinished_checks()?;
+    checked.retain(|id| jobs.iter().all(|job| job.id != *id));
+    for host in cx.store().busy_hosts()? {
+        checked.extend(cx.store().remote_jobs(&host)?.into_iter().map(|row| row.id));
+    }
+    jobs.iter().map(|job| &job.id).chain(&checked).map(|id| cx.trees.record(id)).collect()
+}
+
+/// Asks a tree's job and check to stop, without waiting. Returns whether either was still
+/// running.
+pub(crate) fn request_stop(cx: &Context, id: &Id) -> Result<bool> {
+    request_stops(cx, std::slice::from_ref(id))?.remove(0)
+}
+
+/// Like [`request_stop`] for many at once, so that none starts in the slot of another.
+pub(crate) fn request_stops(cx: &Context, ids: &[Id]) -> Result<Vec<Result<bool>>> {
+    let mut unfinished = Vec::new();
+    let look = |id: &Id| {
+        require_authority(cx, id)?;
+        if is_only_checked(cx, id)? {
+            return request_check_stop(cx, id);
+        }
+        let is_unfinished = !cx.require_job(id)?.status.has_ended();
+        unfinished.extend(is_unfinished.then(|| id.clone()));
+        Ok(request_check_stop(cx, id)? || is_unfinished)
+    };
+    let outcomes = ids.iter().map(look).collect();
+    cancel_jobs(cx, &unfinished, None)?;
+    Ok(outcomes)
+}
+
+/// Like [`request_stops`], but leaves alone checks that another caller runs in their
+/// trees.
+pub(crate) fn request_job_stops(cx: &Context, ids: &[Id]) -> Result<()> {
+    ids.iter().try_for_each(|id| require_authority(cx, id))?;
+    cancel_jobs(cx, ids, None)
+}
+
+/// Ends the queued jobs among `ids`, as failed if there is a `cause`, and signals the others to
+/// stop.
+#[tracing::instrument(level = "debug", skip_all, fields(jobs = ids.len()))]
+pub(crate) fn cancel_jobs(cx: &Context, ids: &[Id], cause: Option<&Error>) -> Result<()> {
+    let store = cx.store();
+    let mut report = Report::default();
+    let status = cause.map_or(JobStatus::Cancelled, |_| JobStatus::Failed);
+    match cause {
+        Some(error) => report.fail(&error.message, error.hint.clone()),
+        None => report.fail(STOPPED_EARLY, None),
+    }
+    cx.home().release_ballast_if_full();
+    let marks = store.transaction(|| {
+        let mut marks = Vec::new();
+        for id in ids {
+            // The flag keeps a runner that has not recorded its mark yet from claiming the job.
+            store.request_stop(id)?;
+            match cx.require_job(id)? {
+                job if job.status == JobStatus::Queued => {
+                    let mut so_far = job.report;
+                    so_far.iter_mut().for_each(|so_far| so_far.fail(STOPPED_AT_LIMIT, None));
+                    record_end(cx, id, status, so_far.as_ref().unwrap_or(&report), true)?
+                }
+                job if job.status.has_ended() => {}
+                job => marks.extend(job.mark),
+            }
+        }
+        Ok::<_, Error>(marks)
+    })?;
+    let asked: Vec<_> = marks.iter().map(Mark::terminate_owner).collect();
+    wake_keeper(cx.home());
+    cx.last_stop.set(Instant::now());
+    wake_host_syncs(cx, ids)?;
+    asked.into_iter().collect::<io::Result<()>>().cannot("signal the job's runner")
+}
+
+/// Waits for a job that was asked to stop, and kills any processes that its runner left.
+#[tracing::instrument(level = "debug", skip_all, fields(job = %id))]
+pub(crate) fn finish_stop(cx: &Context, id: &Id) -> Result<()> {
+    finish_check_stop(cx, id)?;
+    if is_only_checked(cx, id)? {
+        return Ok(());
+    }
+    if let Some(abroad) = cx.require_job(id)?.spec.abroad {
+        return finish_remote_stop(cx, id, &abroad);
+    }
+    await_end(cx, id, &Cancel::default())?;
+    let job = cx.require_job(id)?;
+    let tree = cx.trees.record(id)?;
+    let is_quarantined = tree.state == TreeState::Quarantined;
+    if (is_quarantined || job.status == JobStatus::Lost)
+        && let Some(mark) = job.mark
+    {
+        match mark.end_all() {
+            Ok(()) => {}
+            Err(_) if is_invisible(&mark) => assume_processes_ended(cx, id)?,
+            Err(survivors) => {
+                let message = format!("{}: {}", tree.name, describe_survivors(&survivors.0));
+                return Err(Error::failed(Code::Survivors, message)
+                    .hint("end them as a user who may, then stop it again"));
+            }
+        }
+    }
+    if is_quarantined {
+        cx.store().set_tree_state(id, TreeState::Ready)?;
+        if tree.is_direct() {
+            // Its turn must end before the user works in the source again, even if another
+            // command holds the lease just now.
+            cx.trees.wait_for_lease(id)?;
+        }
+        wake_keeper(cx.home());
+    }
+    Ok(())
+}
+
+/// Takes the user's word that processes which cannot be seen from here have ended. Nothing else
+/// could tell a restarted container from one that runs next to this one.
+fn assume_processes_ended(cx: &Context, id: &Id) -> Result<()> {
+    require_user(cx, "declare processes ended that cannot be seen")?;
+    let store = cx.store();
+    let text = "its processes cannot be seen from here, and count as ended since this stop";
+    Ok(store.transaction(|| {
+        store.add_event(id, EventKind::Repaired, text).and_then(|()| store.clear_mark(id))
+    })?)
+}
+
+/// Whether `id` is a manual tree that has a check.
+fn is_only_checked(cx: &Context, id: &Id) -> Result<bool> {
+    Ok(cx.job(id)?.is_none() && recorded_check(cx.store(), id)?.is_some())
+}
