@@ -17,7 +17,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub(crate) fn rebuild_hint() -> Hint {
     hint![
-        Verb::Doctor.with(Flag::Yes),
+        Verb::Doctor.with(Flag::Yes).in_terminal(),
         " will move withy.db aside, and rebuild it from the copy of its records"
     ]
 }
@@ -58,6 +58,12 @@ impl Error {
 
     pub fn hint(self, hint: impl Into<Hint>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Adds a further step after the hint, if there is one.
+    pub fn and_hint(mut self, more: impl Into<Hint>) -> Self {
+        let before = self.hint.take().map(|hint| hint.then("; ")).unwrap_or_default();
+        self.hint(before.then(more))
     }
 
     /// Keeps the lower-level error, for callers that need more than its text.

@@ -173,7 +173,7 @@ impl Hint {
     }
 
     /// Reads the stored form. Whatever is not an action stays text.
-    fn from_stored(stored: &str) -> Self {
+    pub fn from_stored(stored: &str) -> Self {
         let (mut hint, mut rest) = (Self::default(), stored);
         while let Some((before, after)) = rest.split_once('`') {
             let action = after

@@ -15,9 +15,9 @@ pub(crate) fn explain_shortage(cx: &Context, error: Error) -> Error {
         let trees = due.trees.iter().filter_map(|tree| tree.outcome.as_ref().ok().copied());
         ByteSize(trees.chain(due.expired.iter().map(|(_, snapshot)| snapshot.bytes)).sum())
     });
-    error.note(match collectable {
-        Ok(ByteSize(0)) => hint![Verb::Gc, " would free nothing."],
-        Ok(bytes) => hint![Verb::Gc.with(Flag::Yes), format!(" would free about {bytes}.")],
-        Err(error) => hint!["What ", Verb::Gc, format!(" would free is not known: {error}")],
+    error.and_hint(match collectable {
+        Ok(ByteSize(0)) => hint![Verb::Gc, " would free nothing"],
+        Ok(bytes) => hint![Verb::Gc.with(Flag::Yes), format!(" would free about {bytes}")],
+        Err(error) => hint!["what ", Verb::Gc, format!(" would free is not known: {error}")],
     })
 }

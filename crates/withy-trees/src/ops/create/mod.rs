@@ -15,7 +15,8 @@ use withy_store::{Id, TreeRecord, TreeState};
 
 use super::remove::{self, RemoveOptions, remove_tree};
 use crate::base::{
-    Code, Context, Error, ErrorKind, Flag, IoContext, Lease, Result, Verb, crash, journal, locks,
+    Code, Context, Error, ErrorKind, Flag, IoContext, Lease, Result, Verb, crash, hint, journal,
+    locks,
 };
 use crate::provision::Cone;
 use crate::provision::include::{FrozenIncludes, Selection, select_included};
@@ -157,10 +158,13 @@ fn remove_failed(
     let removal = RemoveOptions { discard: true, ..RemoveOptions::default() };
     let error = error.with_kind(ErrorKind::Failed);
     match register::recover(cx, record, token).and_then(|()| remove_tree(cx, lease, &removal)) {
-        Ok(_) => error.during(format_args!("{} was not created", record.name)).note(format_args!(
-            "The tree was removed; {} brings it back as it was.",
-            Verb::Restore.on(&record.id).with(Flag::NoSetup)
-        )),
+        Ok(_) => error
+            .during(format_args!("{} was not created", record.name))
+            .note("The tree was removed.")
+            .and_hint(hint![
+                Verb::Restore.on(&record.id).with(Flag::NoSetup),
+                " brings it back as it was"
+            ]),
         Err(kept) => leave_incomplete(cx, record, token, error.note(kept)),
     }
 }

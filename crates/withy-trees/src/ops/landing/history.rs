@@ -122,7 +122,10 @@ impl History<'_> {
                 "the changes that it carried conflict with later commits in",
             )
             .listing(paths)
-            .hint(hint!["take its work as a patch, with ", Verb::Diff.on(self.record.handle())])),
+            .hint(hint![
+                "take its work as a patch, with ",
+                Verb::Diff.on(self.record.handle()).in_terminal()
+            ])),
         }
     }
 

@@ -127,6 +127,8 @@ pub(crate) fn find_source(git: &Git, record: &TreeRecord) -> Result<Repository> 
 
 fn source_gone(record: &TreeRecord) -> Error {
     let message = format!("{} is no longer the source's checkout", record.source.display());
-    Error::refused(Code::SourceMissing, message)
-        .hint(hint!["take the work as a patch, with ", Verb::Diff.on(record.handle())])
+    Error::refused(Code::SourceMissing, message).hint(hint![
+        "take the work as a patch, with ",
+        Verb::Diff.on(record.handle()).in_terminal()
+    ])
 }

@@ -177,7 +177,7 @@ fn require_repository(record: &TreeRecord) -> Result<()> {
     )
     .hint(hint![
         "run this in a clone of it; if it was moved, run ",
-        Verb::Doctor.with(Flag::Yes),
+        Verb::Doctor.with(Flag::Yes).in_terminal(),
         " in its new place; otherwise, ",
         Verb::Restore.on(record.handle()).with(Flag::To).value("DIR"),
         " exports everything that Withy has"
