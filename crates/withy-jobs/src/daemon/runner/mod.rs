@@ -13,7 +13,7 @@ mod requests;
 mod turn;
 mod usage_limit;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use withy_agents::Access;
 use withy_git::Git;
@@ -33,7 +33,7 @@ use crate::state::transitions::record_end;
 use check::check_turn;
 use fence::wrap_up_direct;
 use logs::Logs;
-use requests::PendingRequest;
+use turn::ProgramState;
 use usage_limit::{UsageLimit, wait_in_queue};
 
 /// For saving a job's work after its turn. A stop does not interrupt that, so a hang needs a bound.
@@ -48,13 +48,8 @@ struct Runner<'a> {
     scope: Scope,
     logs: Logs,
     report: Report,
-    open: Vec<PendingRequest>,
     watch: Option<Watch>,
-    survivors: Option<Survivors>,
-    /// Whether its program was started.
-    has_started: bool,
-    /// When the usage limit that has failed the turn resets.
-    limit_resets_at: Option<SystemTime>,
+    program_state: ProgramState,
 }
 
 /// The outcome of one turn.
@@ -151,22 +146,20 @@ fn run_turn(
     let limit = spec.timeout.unwrap_or(Duration::MAX);
     cx.trees.set_git(git.within(limit));
     let mut runner = Runner {
-        cx: cx,
+        cx,
         id,
         spec,
         cancel: cx.caller.cancel.within(limit),
         scope,
         logs: Logs::open(&cx.home().data(id))?,
         report: Report::default(),
-        open: Vec::new(),
         watch: None,
-        survivors: None,
-        has_started: false,
-        limit_resets_at: None,
+        program_state: ProgramState::default(),
     };
     let status = runner.run(lease, message);
-    let reset = runner.limit_resets_at.filter(|_| status == JobStatus::Failed);
-    let Runner { mut spec, mut logs, report, watch, survivors, has_started, .. } = runner;
+    let Runner { mut spec, mut logs, report, watch, program_state, .. } = runner;
+    let ProgramState { has_started, survivors, limit_resets_at } = program_state;
+    let reset = if status == JobStatus::Failed { limit_resets_at } else { None };
     crash::point("runner.turn-ended");
     // Not every conflict has markers, so only an agent that has finished can have resolved them.
     spec.checkpoint &=

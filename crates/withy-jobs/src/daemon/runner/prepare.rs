@@ -9,7 +9,8 @@ use withy_os::{Dir, Interrupted};
 use withy_store::{JobStatus, TreeRecord};
 use withy_trees::{Created, IoContext, Lease, Result};
 
-use super::turn::ProgramExit;
+use super::requests::Requests;
+use super::turn::{Program, ProgramExit, record_turn};
 use super::{Runner, agent_config, recap};
 use crate::agent::{attachment, drives, environment};
 use crate::check::setup;
@@ -54,8 +55,8 @@ impl Runner<'_> {
             }
         };
         // A turn whose program never started has used nothing, which is better than "unknown".
-        let usage = (!self.has_started).then(Usage::default);
-        self.record_turn(status, usage);
+        let usage = (!self.program_state.has_started).then(Usage::default);
+        record_turn(self.cx.store(), self.id, status, usage, &mut self.report);
         status
     }
 
@@ -112,15 +113,29 @@ impl Runner<'_> {
         if !trees.store().start_job(self.id)? {
             return Ok(Some(Interrupted::Cancelled));
         }
-        let mut ending = self.run_program(turn, is_for_message, &environment, fence.as_ref())?;
+        let mut ending = self.program().run(turn, is_for_message, &environment, fence.as_ref())?;
         if let (ProgramExit::SessionLost, Some(turn)) = (&ending, continued) {
             let turn = self.in_new_conversation(turn, &tree);
-            ending = self.run_program(turn, is_for_message, &environment, fence.as_ref())?;
+            ending = self.program().run(turn, is_for_message, &environment, fence.as_ref())?;
         }
         Ok(match ending {
             ProgramExit::Finished(interrupted) => interrupted,
             ProgramExit::SessionLost | ProgramExit::TryInstead(_) => None,
         })
+    }
+
+    fn program(&mut self) -> Program<'_> {
+        Program {
+            cx: self.cx,
+            id: self.id,
+            spec: &self.spec,
+            cancel: &self.cancel,
+            scope: self.scope,
+            requests: Requests::new(self.cx, self.id, &self.spec),
+            logs: &mut self.logs,
+            report: &mut self.report,
+            state: &mut self.program_state,
+        }
     }
 
     /// Adds the job's task, its attachments and the diff so far to `turn`.

@@ -7,8 +7,9 @@ use withy_agents::{Choice, Decision, Remedy, Request, Subject};
 use withy_store::{Approval, Id, NewApproval, Question, QuestionOption, Verdict};
 use withy_trees::{IoContext, Result, Verb};
 
-use super::Runner;
-use crate::model::Declined;
+use super::logs::Logs;
+use crate::context::Context;
+use crate::model::{Declined, Report, Spec};
 use crate::schedule::keeper::wake_keeper;
 use crate::state::notice::notify;
 
@@ -26,7 +27,7 @@ you have assumed.";
 
 /// A request that is waiting for its answer.
 #[derive(Debug)]
-pub(super) struct PendingRequest {
+struct PendingRequest {
     approval: Id,
     request: Request,
     since: Instant,
@@ -34,9 +35,26 @@ pub(super) struct PendingRequest {
     is_awaited: bool,
 }
 
-impl Runner<'_> {
+/// The approval requests of one run of an agent.
+pub(super) struct Requests<'a> {
+    cx: &'a Context,
+    id: &'a Id,
+    spec: &'a Spec,
+    open: Vec<PendingRequest>,
+}
+
+impl<'a> Requests<'a> {
+    pub(super) fn new(cx: &'a Context, id: &'a Id, spec: &'a Spec) -> Self {
+        Self { cx, id, spec, open: Vec::new() }
+    }
+
     /// Records `request`. Returns the decision if nobody needs to be asked.
-    pub(super) fn handle_request(&mut self, request: &Request) -> Result<Option<Decision>> {
+    pub(super) fn handle(
+        &mut self,
+        request: &Request,
+        logs: &mut Logs,
+        report: &mut Report,
+    ) -> Result<Option<Decision>> {
         let cx = self.cx;
         let store = self.cx.store();
         let id = Id::random().cannot("make an id")?;
@@ -65,7 +83,7 @@ impl Runner<'_> {
             }
         })?;
         if let Some((verdict, reason)) = automatic_verdict {
-            return Ok(Some(self.conclude(request, verdict, Some(&reason))));
+            return Ok(Some(self.conclude(request, verdict, Some(&reason), logs, report)));
         }
         // Its slot is free for another job meanwhile.
         wake_keeper(cx.home());
@@ -78,7 +96,7 @@ impl Runner<'_> {
         } else {
             Verb::Answer.on(&id).value("TEXT")
         };
-        self.logs.say(format!("waiting for {accept} or {}: {described}{why}", Verb::Deny.on(&id)));
+        logs.say(format!("waiting for {accept} or {}: {described}{why}", Verb::Deny.on(&id)));
         let since = Instant::now();
         let is_awaited = request.is_blocking;
         self.open.push(PendingRequest {
@@ -104,7 +122,7 @@ impl Runner<'_> {
 
     /// The verdict that needs no answer from anyone, with its reason. Deny rules take priority.
     fn automatic_verdict(&self, request: &Request) -> Result<Option<(Verdict, String)>> {
-        let spec = &self.spec;
+        let spec = self.spec;
         let subject = &request.subject;
         let repo = self.cx.trees.record(self.id)?.repo;
         let is_remembered =
@@ -125,7 +143,11 @@ impl Runner<'_> {
     }
 
     /// Takes the pending requests that have been answered or have timed out.
-    pub(super) fn answers(&mut self) -> Result<Vec<(Request, Decision)>> {
+    pub(super) fn answers(
+        &mut self,
+        logs: &mut Logs,
+        report: &mut Report,
+    ) -> Result<Vec<(Request, Decision)>> {
         let store = self.cx.store();
         let limit = self.cx.config.approvals.timeout.0;
         let mut answers = Vec::new();
@@ -137,11 +159,12 @@ impl Runner<'_> {
             }
             match store.approval(&open.approval)? {
                 Some(Approval { verdict: Some(Verdict::Answered), answers: texts, .. }) => {
-                    self.logs.say(format!("answered: {}", texts.join("\n")));
+                    logs.say(format!("answered: {}", texts.join("\n")));
                     answers.push((open.request, Decision::Answer(texts)));
                 }
                 Some(Approval { verdict: Some(verdict), reason, .. }) => {
-                    let decision = self.conclude(&open.request, verdict, reason.as_deref());
+                    let decision =
+                        self.conclude(&open.request, verdict, reason.as_deref(), logs, report);
                     answers.push((open.request, decision));
                 }
                 _ => self.open.push(open),
@@ -155,7 +178,7 @@ impl Runner<'_> {
     }
 
     /// Withdraws the pending request with that id, or all of them if there is no id.
-    pub(super) fn withdraw(&mut self, request: Option<u64>) -> Result<()> {
+    pub(super) fn withdraw(&mut self, request: Option<u64>, logs: &mut Logs) -> Result<()> {
         let store = self.cx.store();
         let gone: Vec<_> = self
             .open
@@ -164,22 +187,29 @@ impl Runner<'_> {
         for open in gone {
             store.settle_approval(&open.approval, Verdict::Withdrawn, None)?;
             store.set_waiting(self.id, self.is_waiting())?;
-            self.logs.say(format!("no longer asked: {}", open.request.action));
+            logs.say(format!("no longer asked: {}", open.request.action));
         }
         Ok(())
     }
 
-    fn conclude(&mut self, request: &Request, verdict: Verdict, reason: Option<&str>) -> Decision {
+    fn conclude(
+        &self,
+        request: &Request,
+        verdict: Verdict,
+        reason: Option<&str>,
+        logs: &mut Logs,
+        report: &mut Report,
+    ) -> Decision {
         let because = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         if verdict == Verdict::Allowed {
-            self.logs.say(format!("allowed: {}{because}", request.action));
+            logs.say(format!("allowed: {}{because}", request.action));
             return Decision::Allow;
         }
-        self.logs.say(format!("declined: {}{because}", request.action));
+        logs.say(format!("declined: {}{because}", request.action));
         let is_unattended = !self.cx.config.approvals.enabled
             && self.spec.rules.denying(&request.subject).is_none();
         let remedy = if is_unattended { request.remedy.map(Remedy::as_str) } else { None };
-        self.decline(&request.action, reason, remedy);
+        decline(report, &request.action, reason, remedy);
         if !request.questions.is_empty() {
             let reason = reason.unwrap_or("the user leaves it to you").trim_end_matches('.');
             return Decision::Deny { reason: format!("Not answered: {reason}. {GO_ON}") };
@@ -187,19 +217,24 @@ impl Runner<'_> {
         let reason = reason.unwrap_or("the supervisor does not allow it").trim_end_matches('.');
         Decision::Deny { reason: format!("Declined: {reason}. {NO_DETOURS}") }
     }
+}
 
-    /// Adds something that the agent was not allowed to do to the report.
-    pub(super) fn decline(&mut self, action: &str, reason: Option<&str>, remedy: Option<&str>) {
-        let clipped = |text: &str| text[..text.floor_char_boundary(MAX_ACTION_BYTES)].to_owned();
-        let declined = Declined {
-            action: clipped(action),
-            reason: reason.map(clipped),
-            remedy: remedy.map(clipped),
-        };
-        let all = &mut self.report.declined;
-        if all.len() < MAX_DECLINED && !all.contains(&declined) {
-            all.push(declined);
-        }
+/// Adds something that the agent was not allowed to do to the report.
+pub(super) fn decline(
+    report: &mut Report,
+    action: &str,
+    reason: Option<&str>,
+    remedy: Option<&str>,
+) {
+    let clipped = |text: &str| text[..text.floor_char_boundary(MAX_ACTION_BYTES)].to_owned();
+    let declined = Declined {
+        action: clipped(action),
+        reason: reason.map(clipped),
+        remedy: remedy.map(clipped),
+    };
+    let all = &mut report.declined;
+    if all.len() < MAX_DECLINED && !all.contains(&declined) {
+        all.push(declined);
     }
 }
 

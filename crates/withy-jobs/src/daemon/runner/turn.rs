@@ -2,16 +2,19 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use withy_agents::{Agent, Driver, Event, Exit, Launch, Step, Stream, Turn, Usage, Work};
-use withy_os::{Activity, Child, Environment, Fence, Interrupted, LogFailure, Session};
-use withy_store::JobStatus;
+use withy_os::{
+    Activity, Cancel, Child, Environment, Fence, Interrupted, LogFailure, Scope, Session, Survivors,
+};
+use withy_store::{Id, JobStatus, Store};
 use withy_trees::{Code, Error, IoContext, Result};
 
-use super::Runner;
 use super::logs::Logs;
-use crate::model::{JobKind, Message};
+use super::requests::{Requests, decline};
+use crate::context::Context;
+use crate::model::{JobKind, Message, Report, Spec};
 
 /// Signals wake the runner at once; this bounds how late a timeout, an answer or a message is seen.
 const TICK: Duration = Duration::from_millis(200);
@@ -43,11 +46,33 @@ struct Conversation {
     deadline: Option<Instant>,
 }
 
-impl Runner<'_> {
+/// What the rest of the runner needs to know about a turn's program.
+#[derive(Default)]
+pub(super) struct ProgramState {
+    pub(super) has_started: bool,
+    pub(super) survivors: Option<Survivors>,
+    /// When the usage limit that has failed the turn resets.
+    pub(super) limit_resets_at: Option<SystemTime>,
+}
+
+/// One run of a job's agent or command.
+pub(super) struct Program<'a> {
+    pub(super) cx: &'a Context,
+    pub(super) id: &'a Id,
+    pub(super) spec: &'a Spec,
+    pub(super) cancel: &'a Cancel,
+    pub(super) scope: Scope,
+    pub(super) requests: Requests<'a>,
+    pub(super) logs: &'a mut Logs,
+    pub(super) report: &'a mut Report,
+    pub(super) state: &'a mut ProgramState,
+}
+
+impl Program<'_> {
     /// Runs the agent or command to its end, with another protocol if need be.
     #[tracing::instrument(level = "debug", skip_all)]
-    pub(super) fn run_program(
-        &mut self,
+    pub(super) fn run(
+        mut self,
         mut turn: Turn,
         is_for_message: bool,
         environment: &Environment,
@@ -61,7 +86,7 @@ impl Runner<'_> {
                 written.at("write", &path)?;
             }
             let child = self.launch(driver.launch(), environment, fence, &turn.cwd)?;
-            if !std::mem::replace(&mut self.has_started, true) && is_for_message {
+            if !std::mem::replace(&mut self.state.has_started, true) && is_for_message {
                 // If this fails, so will reading the next message, which ends the turn cleanly.
                 self.cx
                     .store()
@@ -129,7 +154,7 @@ impl Runner<'_> {
         tracing::debug!(exit = ?child.exit(), "ending the job's remaining processes");
         let scope = self.scope;
         let mut receive = |activity: Activity<'_>| {
-            conversation.receive(&mut self.logs, activity);
+            conversation.receive(self.logs, activity);
             // The program has gone, so steps that write to it are dropped.
             for step in conversation.steps.drain(..) {
                 match step {
@@ -144,7 +169,7 @@ impl Runner<'_> {
             receive(activity);
             Ok(())
         });
-        self.survivors = ended.err();
+        self.state.survivors = ended.err();
 
         let (events, outcome) = conversation.driver.finish(match child.exit() {
             Some(withy_os::Exit::Code(code)) => Exit::Code(code),
@@ -155,12 +180,12 @@ impl Runner<'_> {
         events.into_iter().for_each(|event| self.record(event));
         self.report.exit_code = child.exit().map(withy_os::Exit::shell_code);
         self.report.answer = outcome.answer;
-        self.record_turn(JobStatus::Running, outcome.usage);
+        record_turn(self.cx.store(), self.id, JobStatus::Running, outcome.usage, self.report);
         self.report.error = outcome.failure.map(Into::into);
-        self.limit_resets_at = outcome.limit_resets_at;
-        conversed.and(self.withdraw(None))?;
+        self.state.limit_resets_at = outcome.limit_resets_at;
+        conversed.and(self.requests.withdraw(None, self.logs))?;
         drained.cannot("read the job's output")?;
-        Ok(if conversation.interrupted.is_some() || self.survivors.is_some() {
+        Ok(if conversation.interrupted.is_some() || self.state.survivors.is_some() {
             ProgramExit::Finished(conversation.interrupted)
         } else if outcome.is_session_lost {
             ProgramExit::SessionLost
@@ -181,7 +206,7 @@ impl Runner<'_> {
                 let usage = conversation.driver.usage();
                 if usage != recorded || recorded_at.elapsed() >= HEARTBEAT {
                     (recorded, recorded_at) = (usage, Instant::now());
-                    self.record_turn(JobStatus::Running, usage);
+                    record_turn(self.cx.store(), self.id, JobStatus::Running, usage, self.report);
                 }
             }
             if let (Err(cause), None, false) =
@@ -203,7 +228,7 @@ impl Runner<'_> {
                 return Ok(());
             }
             let activity = child.next(TICK).cannot("read the job's output")?;
-            conversation.receive(&mut self.logs, activity);
+            conversation.receive(self.logs, activity);
             self.scope.reap(Some(child)).cannot("wait for the job's processes")?;
         }
     }
@@ -220,15 +245,15 @@ impl Runner<'_> {
             Step::Report(event) => self.record(event),
             Step::Session(session) => self.cx.store().set_session(self.id, &session)?,
             Step::Ask(request) => {
-                let decision = self.handle_request(&request)?;
+                let decision = self.requests.handle(&request, self.logs, self.report)?;
                 conversation.steps.extend(
                     decision
                         .into_iter()
                         .flat_map(|decision| conversation.driver.decide(&request, decision)),
                 );
             }
-            Step::Wait => self.wait_for_answers()?,
-            Step::Withdraw(request) => self.withdraw(Some(request))?,
+            Step::Wait => self.requests.wait_for_answers()?,
+            Step::Withdraw(request) => self.requests.withdraw(Some(request), self.logs)?,
             Step::Undelivered(text) => {
                 conversation.may_steer = false;
                 self.queue_again(text);
@@ -244,7 +269,7 @@ impl Runner<'_> {
 
     /// Passes new answers and messages on to the agent.
     fn forward_input(&mut self, conversation: &mut Conversation) -> Result<()> {
-        for (request, decision) in self.answers()? {
+        for (request, decision) in self.requests.answers(self.logs, self.report)? {
             conversation.steps.extend(conversation.driver.decide(&request, decision));
         }
         let store = self.cx.store();
@@ -270,20 +295,9 @@ impl Runner<'_> {
         }
     }
 
-    /// Records the turn's time and `usage` so far. A failure here does not fail the job.
-    pub(super) fn record_turn(&mut self, status: JobStatus, usage: Option<Usage>) {
-        if let Err(error) = self.cx.store().update_turn(self.id, status, usage.as_ref()) {
-            let note = format!("what its turn used was not recorded: {error}");
-            if !self.report.notes.contains(&note) {
-                tracing::warn!("cannot record the turn's usage: {error}");
-                self.report.notes.push(note);
-            }
-        }
-    }
-
     fn record(&mut self, event: Event) {
         if let Event::Refused { action, reason } = &event {
-            self.decline(action, Some(reason), None);
+            decline(self.report, action, Some(reason), None);
         }
         self.logs.event(event);
     }
@@ -302,5 +316,22 @@ impl Conversation {
 
     fn wait_at_most(&mut self, time: Duration) {
         self.deadline.get_or_insert_with(|| Instant::now() + time);
+    }
+}
+
+/// Records the turn's time and `usage` so far. A failure here does not fail the job.
+pub(super) fn record_turn(
+    store: &Store,
+    id: &Id,
+    status: JobStatus,
+    usage: Option<Usage>,
+    report: &mut Report,
+) {
+    if let Err(error) = store.update_turn(id, status, usage.as_ref()) {
+        let note = format!("what its turn used was not recorded: {error}");
+        if !report.notes.contains(&note) {
+            tracing::warn!("cannot record the turn's usage: {error}");
+            report.notes.push(note);
+        }
     }
 }
