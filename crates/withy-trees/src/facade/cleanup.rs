@@ -14,7 +14,7 @@ use crate::maintain::doctor::{self, Accepts, Finding};
 use crate::maintain::gc::{self, Collection};
 use crate::maintain::{self, Repair, backups};
 use crate::ops::create::SetUp;
-use crate::ops::remove::{self, RemoveOptions, Removed};
+use crate::ops::remove::{RemoveOptions, Removed};
 use crate::ops::restore::{self, Exported, Restored};
 use crate::snapshot::{self, Ignored, Preview, Reason, Snapshot};
 use crate::tree;
@@ -134,7 +134,7 @@ impl Trees {
         lease: &Lease,
         removal: &RemoveOptions<'_>,
     ) -> Result<(Preview, Option<Error>)> {
-        remove::preview(&self.cx, lease, removal)
+        self.operations(lease)?.preview_removal(&self.cx, lease, removal)
     }
 
     /// Returns `record` with its paths changed to the clone that contains `here`, if the tree's own
@@ -155,7 +155,8 @@ impl Trees {
         snapshot: Option<&Id>,
         set_up: SetUp<'_>,
     ) -> Result<Restored> {
-        restore::restore_tree(&self.cx, lease, snapshot, set_up)
+        self.operations(lease)?
+            .restore(&self.cx, lease, snapshot, set_up)
             .map_err(|error| maintain::explain_shortage(&self.cx, error))
     }
 
@@ -192,7 +193,7 @@ impl Trees {
 
     /// Takes a snapshot of a tree without removing it.
     pub fn snapshot(&self, lease: &Lease, reason: Reason, ignored: Ignored) -> Result<Snapshot> {
-        snapshot::take(&self.cx, lease, reason, ignored)
+        self.operations(lease)?.snapshot(&self.cx, lease, reason, ignored)
     }
 
     /// Sets or clears the hold that excludes a tree from `gc` and `close`.

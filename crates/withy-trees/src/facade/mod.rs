@@ -12,10 +12,14 @@ use withy_store::{Id, Store, TreeRecord, TreeState};
 
 use crate::base::{Context, Error, Home, Lease, Result, Settings, locks};
 use crate::inspect::direct::UncommittedChanges;
-use crate::inspect::{self, Changes, Content, Diff, DiskUse, Fingerprint};
+use crate::inspect::{
+    self, CAPTURE_TIMEOUT, Changes, Content, Diff, DiskUse, Fingerprint, INSPECT_TIMEOUT,
+};
 use crate::maintain::leases;
+use crate::ops::kind::{Operations, operations};
+use crate::ops::visit::{self, Visit};
 use crate::snapshot::Links;
-use crate::tree::{self, Visit};
+use crate::tree;
 
 pub use work::save_before_check;
 
@@ -59,12 +63,19 @@ impl Trees {
 
     /// Captures the current content of a tree.
     pub fn content(&self, lease: &Lease) -> Result<Content> {
-        inspect::content(&self.cx, lease)
+        let record = self.record(lease.id())?;
+        let git = self.cx.git_for(lease).within(CAPTURE_TIMEOUT);
+        Content::of(&record, operations(&record).capture(&self.cx.home, &git, &record)?)
     }
 
-    /// Returns whether a tree's content is one of `ids`.
+    /// Returns whether a tree's content is one of `ids`. Fails after the inspection timeout.
     pub fn has_content(&self, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
-        inspect::has_content(&self.cx, record, ids)
+        operations(record).has_content(
+            &self.cx.home,
+            &self.cx.git.within(INSPECT_TIMEOUT),
+            record,
+            ids,
+        )
     }
 
     /// Inspects a source for a direct job.
@@ -80,7 +91,8 @@ impl Trees {
     /// Returns the fingerprint of everything that a removal would save or drop, ignoring the
     /// contents of caches.
     pub fn fingerprint_files(&self, lease: &Lease) -> Result<Fingerprint> {
-        inspect::fingerprint_files(&self.cx, lease)
+        let record = self.record(lease.id())?;
+        operations(&record).fingerprint_files(&self.cx, lease, &record)
     }
 
     /// Lists the symbolic links that lead out of a tree.
@@ -100,21 +112,21 @@ impl Trees {
 
     /// Captures a tree for review.
     pub fn diff(&self, record: &TreeRecord) -> Result<Diff> {
-        inspect::diff(&self.cx, record)
+        operations(record).diff(&self.cx.home, &self.cx.git, record)
     }
 
     pub fn quick_stat(&self, record: &TreeRecord) -> Result<Vec<FileStat>> {
-        inspect::quick_stat(&self.cx, record)
+        self.quick_diff(record)?.stat()
     }
 
     /// Like [`Self::diff`], but fails after the inspection timeout.
     pub fn quick_diff(&self, record: &TreeRecord) -> Result<Diff> {
-        inspect::quick_diff(&self.cx, record)
+        operations(record).diff(&self.cx.home, &self.cx.git.within(INSPECT_TIMEOUT), record)
     }
 
     /// Returns whether each of `trees` has changes, inspecting several at a time.
     pub fn changes(&self, trees: &[TreeRecord]) -> Vec<Changes> {
-        inspect::changes(&self.cx, trees)
+        inspect::changes(&self.cx, trees, |batch, record| operations(record).changes(batch, record))
     }
 
     /// Recovers every operation whose process has died.
@@ -144,17 +156,23 @@ impl Trees {
 
     /// Like [`Self::require_present`], and also refuses a quarantined tree.
     pub fn require_idle(&self, record: &TreeRecord) -> Result<()> {
-        tree::require_idle(&self.cx.git, record)
+        tree::require_no_quarantine(record)?;
+        self.require_present(record)
     }
 
     /// Refuses, with the reason, a tree that is not available to work in.
     pub fn require_present(&self, record: &TreeRecord) -> Result<()> {
-        tree::require_present(&self.cx.git, record)
+        operations(record).require_present(&self.cx.git, record)
     }
 
     /// Protects a tree from removal while a command runs in it, and returns its record.
     pub fn visit(&self, id: &Id) -> Result<(Visit, TreeRecord)> {
-        tree::visit(&self.cx, id)
+        visit::visit(&self.cx, id)
+    }
+
+    /// Returns the operations for the kind of tree that `lease` is for.
+    fn operations(&self, lease: &Lease) -> Result<&'static dyn Operations> {
+        self.record(lease.id()).map(|record| operations(&record))
     }
 }
 

@@ -10,15 +10,16 @@ use withy_store::{Id, TreeRecord};
 use super::Trees;
 use crate::base::{Lease, Result};
 use crate::inspect::direct::Baseline;
-use crate::inspect::{Diff, Expected};
+use crate::inspect::{Diff, Expected, Fingerprint};
 use crate::isolation::{self, Watch};
 use crate::ops::checkpoint::{self, Checkpoint};
 use crate::ops::direct::{self, EndedTurn, Unsaved};
+use crate::ops::kind::operations;
 use crate::ops::landing::{Applied, Landing, LandingMode};
+use crate::ops::open_merge;
 use crate::ops::push::{self, Destination, Proposal};
 use crate::ops::sync::{self, Bundle, OnConflict, Synced, TreeRevision};
 use crate::ops::trial_merge::{self, TrialMerge};
-use crate::ops::{apply, open_merge};
 use crate::tree::{self, Conflict};
 
 impl Trees {
@@ -39,17 +40,32 @@ impl Trees {
 
     /// Applies a tree's new work to its source, either completely or not at all.
     pub fn apply(&self, lease: &Lease, mode: &LandingMode, expected: &Expected) -> Result<Applied> {
-        apply::apply_tree(&self.cx, lease, mode, expected)
+        self.operations(lease)?.apply(&self.cx, lease, mode, expected)
     }
 
     /// Returns whether the tree has a landing that has not been undone.
     pub fn has_landing(&self, tree: &TreeRecord) -> Result<bool> {
-        apply::has_landing(&self.cx, tree)
+        operations(tree).has_landing(&self.cx, tree)
     }
 
     /// Undoes a tree's last landing, unless the source has moved on since.
     pub fn undo_apply(&self, lease: &Lease) -> Result<Landing> {
-        apply::undo_apply(&self.cx, lease)
+        self.operations(lease)?.undo(&self.cx, lease)
+    }
+
+    /// Returns a fingerprint of what [`Self::undo_apply`] would undo.
+    pub fn undo_fingerprint(&self, tree: &TreeRecord) -> Result<Fingerprint> {
+        operations(tree).undo_fingerprint(&self.cx, tree)
+    }
+
+    /// Refuses a kind of tree that cannot be synced with its source.
+    pub fn require_syncable(&self, tree: &TreeRecord) -> Result<()> {
+        operations(tree).require_syncable(tree)
+    }
+
+    /// Refuses a kind of tree whose work cannot be pushed.
+    pub fn require_pushable(&self, tree: &TreeRecord) -> Result<()> {
+        operations(tree).require_pushable(tree)
     }
 
     /// Commits a tree's uncommitted changes on its own branch.
@@ -57,9 +73,10 @@ impl Trees {
         checkpoint::commit_changes(&self.cx, lease)
     }
 
-    /// Saves the source before a turn of a direct job, and returns notes for the user.
+    /// Records the start of a job's turn, and returns notes for the user. A direct job's source is
+    /// saved, and before its first turn must still match `baseline`.
     pub fn begin_turn(&self, lease: &Lease, baseline: Option<Baseline>) -> Result<Vec<String>> {
-        direct::begin_turn(&self.cx, lease, baseline)
+        self.operations(lease)?.begin_turn(&self.cx, lease, baseline)
     }
 
     /// Saves the source after a turn of a direct job, unless no turn is open.
@@ -76,6 +93,12 @@ impl Trees {
     /// code that the job wrote.
     pub fn save_before_check(&self, lease: &Lease) -> Result<String> {
         direct::save_before_check(&self.cx, lease)
+    }
+
+    /// Prepares a tree for a check that runs outside its job's turns. May return a note for the
+    /// check's log.
+    pub fn prepare_check(&self, lease: &Lease) -> Result<Option<String>> {
+        self.operations(lease)?.prepare_check(&self.cx, lease)
     }
 
     /// Records that the next turn of the tree's agent is meant to resolve its open merge.
@@ -187,7 +210,7 @@ impl Trees {
     /// Trial-merges each of `trees` with its source and with the others of its repository,
     /// including uncommitted work.
     pub fn trial_merge(&self, trees: &[TreeRecord]) -> Result<Vec<Result<TrialMerge>>> {
-        trial_merge::try_all_trees(&self.cx, trees)
+        trial_merge::try_all_trees(&self.cx, trees, |tree| operations(tree).landed(&self.cx, tree))
     }
 
     /// Returns the conflicts of the tree's last sync, while its merge is open.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// An inspection that takes longer yields [`Changes::Unknown`].
-pub(super) const INSPECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const INSPECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Whether a tree holds anything that its base does not. Ignored files do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

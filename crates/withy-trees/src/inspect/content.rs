@@ -11,14 +11,14 @@ use withy_git::{Git, Oid, TreeChange};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
-use super::changes::{Changes, INSPECT_TIMEOUT};
-use super::diff::{self, Diff, Objects};
+use super::changes::Changes;
+use super::diff::Diff;
 use super::fast_status::fast_status;
-use crate::base::{Context, Home, Lease, Result};
-use crate::tree::{Owned, SourceCheckout, require_created};
+use crate::base::Result;
+use crate::tree::Owned;
 
 /// Only a filter that hangs takes this long.
-const CAPTURE_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const CAPTURE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The working files of a tree at one moment. Their git objects are not kept.
 #[derive(Debug)]
@@ -29,6 +29,11 @@ pub struct Content {
 }
 
 impl Content {
+    /// Identifies the working files that `diff` has captured of the tree `record`.
+    pub(crate) fn of(record: &TreeRecord, diff: Diff) -> Result<Self> {
+        let changes = diff.git().changes(&record.base, &diff.result)?;
+        Ok(Self { id: diff.result, changes })
+    }
     /// Returns the paths added since `earlier`, and the paths modified or deleted since.
     pub fn since(&self, earlier: &Self) -> (Vec<Bytes>, Vec<Bytes>) {
         let mut sides = BTreeMap::new();
@@ -46,37 +51,9 @@ impl Content {
     }
 }
 
-#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
-/// Captures the current content of a tree.
-pub(crate) fn content(cx: &Context, lease: &Lease) -> Result<Content> {
-    let record = cx.record(lease.id())?;
-    let diff = capture_all(&cx.home, &record, &cx.git_for(lease).within(CAPTURE_TIMEOUT))?;
-    let changes = diff.git().changes(&record.base, &diff.result)?;
-    Ok(Content { id: diff.result, changes })
-}
-
-/// Returns whether a tree's content is one of `ids`. Fails after the inspection timeout.
-#[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-pub(crate) fn has_content(cx: &Context, record: &TreeRecord, ids: &[Oid]) -> Result<bool> {
-    let git = cx.git.within(INSPECT_TIMEOUT);
-    let owned = (!record.is_direct()).then(|| Owned::usable(record.clone())).transpose()?;
-    // For committed work, this avoids the five git calls of a capture.
-    let is_plain = |id| {
-        let changes = |owned| fast_status(owned, id, None, &owned.checkout(&git).git);
-        owned.as_ref().and_then(changes) == Some(Changes::Unchanged)
-    };
-    Ok(ids.iter().any(is_plain) || ids.contains(&capture_all(&cx.home, record, &git)?.result))
-}
-
-fn capture_all(home: &Home, record: &TreeRecord, git: &Git) -> Result<Diff> {
-    if !record.is_direct() {
-        return diff::capture(home, &Owned::usable(record.clone())?, git, Objects::Scratch);
-    }
-    require_created(record)?;
-    Diff::of_checkout(
-        home,
-        record,
-        &SourceCheckout::open(record, git)?.checkout(),
-        Objects::Scratch,
-    )
+/// Returns whether a tree is clean, with one of `ids` as its committed content. This avoids the five
+/// git calls of a capture, and may miss a match.
+pub(crate) fn is_committed_content(git: &Git, owned: &Owned, ids: &[Oid]) -> bool {
+    let git = owned.checkout(git).git;
+    ids.iter().any(|id| fast_status(owned, id, None, &git) == Some(Changes::Unchanged))
 }

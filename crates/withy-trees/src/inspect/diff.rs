@@ -7,6 +7,7 @@ use withy_git::{FileChange, FileStat, Git, Oid, Worktree};
 use withy_os::raw::Bytes;
 use withy_store::TreeRecord;
 
+use super::changes::INSPECT_TIMEOUT;
 use super::staging::{add_staged, stage_work};
 use crate::base::{Home, IoContext, Result};
 use crate::tree::{Checkout, Inspection, Owned};
@@ -151,4 +152,15 @@ pub(crate) enum Objects {
 
 pub(crate) fn capture(home: &Home, owned: &Owned, git: &Git, objects: Objects) -> Result<Diff> {
     Diff::capture(home, owned, git, objects)
+}
+
+/// Returns the diffstat of a tree that has just been saved as `commit`.
+pub(crate) fn stat_of_checkpoint(
+    git: &Git,
+    record: &TreeRecord,
+    commit: &Oid,
+) -> Result<Vec<FileStat>> {
+    // Run in the tree, whose attributes say which files are binary.
+    let git = Owned::usable(record.clone())?.checkout(&git.within(INSPECT_TIMEOUT)).git;
+    Ok(git.diffstat(&record.base, commit)?)
 }

@@ -49,12 +49,13 @@ impl Fingerprint {
 
 /// Returns the fingerprint of everything that a removal would save or drop, ignoring the
 /// contents of caches.
-pub(crate) fn fingerprint_files(cx: &Context, lease: &Lease) -> Result<Fingerprint> {
-    let record = cx.record(lease.id())?;
+pub(crate) fn fingerprint_files(
+    cx: &Context,
+    lease: &Lease,
+    record: &TreeRecord,
+) -> Result<Fingerprint> {
     let id = record.id.as_str();
-    if record.is_direct() {
-        return Ok(Fingerprint::new(id, &record.state.is_gone()));
-    }
+
     let inventory = Owned::removable(record.clone()).and_then(|owned| {
         snapshot::inventory_of_tree(
             cx,

@@ -12,21 +12,22 @@ mod fast_status;
 mod fingerprint;
 mod landed;
 mod read_only;
-mod review;
+
 mod staging;
 mod status;
 
 pub use changes::Changes;
+pub(crate) use changes::INSPECT_TIMEOUT;
 pub use content::Content;
-pub(crate) use content::{content, has_content};
+pub(crate) use content::{CAPTURE_TIMEOUT, is_committed_content};
 pub use diff::{Diff, Part};
-pub(crate) use diff::{Objects, capture};
+pub(crate) use diff::{Objects, capture, stat_of_checkpoint};
 pub(crate) use disk_use::disk;
 pub use disk_use::{DiskUse, SourceUse};
 pub(crate) use fingerprint::fingerprint_files;
 pub use fingerprint::{Expected, Fingerprint};
 pub(crate) use landed::{has_landed, is_in_main_branch};
 pub(crate) use read_only::{disk_use, last_change, links};
-pub(crate) use review::{diff, quick_diff, quick_stat, stat_of_checkpoint};
+
 pub(crate) use staging::{add_staged, stage_work, too_large_files, too_large_reason};
-pub(crate) use status::changes;
+pub(crate) use status::{StatusBatch, changes};

@@ -3,46 +3,67 @@
 use std::collections::HashMap;
 
 use rayon::prelude::*;
-use withy_git::{Oid, Worktree};
+use withy_git::{Git, Oid, Worktree};
 use withy_os::LogFailure;
 use withy_store::{Id, TreeRecord};
 
 use super::changes::{Changes, INSPECT_TIMEOUT};
-use super::direct;
+
 use super::fast_status::fast_status;
-use crate::base::{Context, Result};
-use crate::snapshot::{self, ObjectStore};
+use crate::base::{Context, Home, Result};
+use crate::snapshot::{self, Digest, ObjectStore};
 use crate::tree::{Inspection, Owned};
 
-/// Returns whether each of `trees` has changes, inspecting several at a time.
-#[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
-pub(crate) fn changes(cx: &Context, trees: &[TreeRecord]) -> Vec<Changes> {
-    let (home, git) = (&cx.home, &cx.git);
-    let (bases, object_store) =
-        (base_trees(cx, trees), ObjectStore::open(home).or_warn("cannot open the object store"));
-    let stat_caches: HashMap<_, _> = bases
-        .keys()
-        .filter_map(|&id| Some((id, snapshot::stat_cache_digest(&cx.home, id).ok()??)))
-        .collect();
-    let inspect = |record: &TreeRecord| {
-        if record.is_direct() {
-            return direct::changes(home, record, &git.within(INSPECT_TIMEOUT));
-        }
-        let owned = Owned::usable(record.clone())?;
-        let checkout = owned.checkout(&git.within(INSPECT_TIMEOUT));
-        let stat_cache = stat_caches
-            .get(&record.id)
-            .and_then(|&digest| object_store.as_ref()?.value(digest).ok());
-        match bases
-            .get(&record.id)
-            .and_then(|base| fast_status(&owned, base, stat_cache.as_ref(), &checkout.git))
-        {
+/// What checking a list of trees needs, read once for all of them and shared among threads.
+pub(crate) struct StatusBatch<'a> {
+    pub(crate) home: &'a Home,
+    git: &'a Git,
+    /// The git tree of each tree's base.
+    bases: HashMap<&'a Id, Oid>,
+    stat_caches: HashMap<&'a Id, Digest>,
+    object_store: Option<ObjectStore>,
+}
+
+impl<'a> StatusBatch<'a> {
+    fn read(cx: &'a Context, trees: &'a [TreeRecord]) -> Self {
+        let bases = base_trees(cx, trees);
+        let stat_cache = |&id| Some((id, snapshot::stat_cache_digest(&cx.home, id).ok()??));
+        let stat_caches = bases.keys().filter_map(stat_cache).collect();
+        let object_store = ObjectStore::open(&cx.home).or_warn("cannot open the object store");
+        Self { home: &cx.home, git: &cx.git, bases, stat_caches, object_store }
+    }
+
+    /// Returns a git handle with the timeout for one tree, starting now.
+    pub(crate) fn git(&self) -> Git {
+        self.git.within(INSPECT_TIMEOUT)
+    }
+
+    /// Returns whether a worktree differs from its base.
+    pub(crate) fn compare(&self, owned: &Owned) -> Result<Changes> {
+        let id = &owned.record.id;
+        let checkout = owned.checkout(&self.git());
+        let stat_cache = self
+            .stat_caches
+            .get(id)
+            .and_then(|&digest| self.object_store.as_ref()?.value(digest).ok());
+        let fast = |base| fast_status(owned, base, stat_cache.as_ref(), &checkout.git);
+        match self.bases.get(id).and_then(fast) {
             Some(changes) => Ok(changes),
-            None => compare_to_base(&checkout.inspect(home)?, &record.base),
+            None => compare_to_base(&checkout.inspect(self.home)?, &owned.record.base),
         }
-    };
+    }
+}
+
+/// Calls `inspect` for each of `trees`, several at a time. A failure counts as unknown.
+#[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
+pub(crate) fn changes(
+    cx: &Context,
+    trees: &[TreeRecord],
+    inspect: impl Fn(&StatusBatch<'_>, &TreeRecord) -> Result<Changes> + Sync,
+) -> Vec<Changes> {
+    let batch = StatusBatch::read(cx, trees);
     let changes = |record: &TreeRecord| {
-        inspect(record)
+        inspect(&batch, record)
             .or_debug(format_args!("cannot inspect {}", record.id))
             .unwrap_or(Changes::Unknown)
     };

@@ -10,7 +10,7 @@ use withy_os::{Fence, LogFailure};
 use withy_store::TreeRecord;
 
 use crate::base::{Context, Result};
-use crate::tree::trees_dir_of;
+use crate::tree::{trees_dir_of, worktrees};
 
 /// Builds the fence for the job of `record`. It protects the source's files and hooks, those of
 /// the ancestor jobs' trees in `above`, the home and all other trees. The rest of the git
@@ -30,8 +30,7 @@ pub(crate) fn fence(
         related().filter(|tree| tree.repo.ends_with(".git")).filter_map(|tree| tree.repo.parent());
     let outside = cx.store.live_trees_outside(home)?;
     // Do not close the configured root itself, which may hold unrelated files.
-    let own_trees = outside.iter().filter(|other| !other.is_direct());
-    let directories = own_trees.map(|other| trees_dir_of(other).unwrap_or(&other.path));
+    let directories = worktrees(&outside).map(|other| trees_dir_of(other).unwrap_or(&other.path));
     let closed: BTreeSet<_> = sources.chain(mains).chain(directories).collect();
 
     let mut fence = Fence::default();

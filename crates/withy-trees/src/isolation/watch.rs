@@ -17,7 +17,7 @@ use withy_store::{Id, TreeRecord};
 
 use crate::base::{Context, IoContext, Lease, Result, files, format_list, format_paths};
 use crate::snapshot::backup::{Trunk, bundle_file};
-use crate::tree::{base_pin, gitlink};
+use crate::tree::{TreeKind, base_pin, gitlink};
 
 const STASH: &str = "refs/stash";
 const WATCHED: &[&str] = &["refs/heads", STASH];
@@ -229,14 +229,13 @@ impl Watch {
 
     fn differences(&self, before: &State, now: &State) -> Result<Vec<String>> {
         let mut changes = Vec::new();
-        // A direct job may change HEAD, its branch and the index, and its undo covers them.
-        let is_direct = self.record.is_direct();
+        let watches_head = !TreeKind::of(&self.record).rules().changes_source_head;
         let is_its_own =
-            |name: &str| is_direct && before.head.branch.as_deref() == Some(name.as_bytes());
+            |name: &str| !watches_head && before.head.branch.as_deref() == Some(name.as_bytes());
         // A branch that only moves is reported below.
         let has_left = now.head.branch != before.head.branch
             || (now.head.branch.is_none() && now.head != before.head);
-        if has_left && !is_direct {
+        if has_left && watches_head {
             let commit = before.head.commit.as_ref().map_or("", Oid::short);
             changes.push(format!(
                 "HEAD left {}",
@@ -262,7 +261,7 @@ impl Watch {
         let added = now.stashes.iter().filter(|entry| !before.stashes.contains(entry));
         changes.extend(added.map(|entry| format!("the stash entry {} is new", entry.short())));
         changes.extend((now.config != before.config).then(|| "the config was edited".into()));
-        let has_other_entries = !is_direct && self.is_index_changed()?;
+        let has_other_entries = watches_head && self.is_index_changed()?;
         changes.extend(has_other_entries.then(|| "the index was changed".into()));
         Ok(changes)
     }

@@ -1,7 +1,7 @@
 //! Dropping a tree from the history.
 
 use crate::base::{Code, Context, Error, Flag, Hint, Lease, Result, Verb, crash, files, hint};
-use crate::ops::remove;
+use crate::ops::kind::operations;
 use crate::snapshot;
 use crate::tree::{admin_path, has_token};
 
@@ -55,7 +55,7 @@ pub(crate) fn forget(cx: &Context, lease: &Lease) -> Result<()> {
         let hint = format!("look through {}, then delete it", set_aside.display());
         return refuse("it has files that a failed apply set aside", hint.into());
     }
-    remove::release_base_and_landings(cx, lease, &record)?;
+    operations(&record).release(cx, lease, &record)?;
     files::remove_dir_all(&cx.home.data(&record.id))?;
     crash::point("forget.files");
     cx.store.forget_tree(&record.id)?;

@@ -8,6 +8,7 @@ use withy_store::{Id, Name, TreeRecord};
 use super::leases;
 use crate::base::{Code, Context, Error, Result};
 use crate::ops::create::SetUp;
+use crate::ops::kind::operations;
 use crate::ops::remove::trash::empty_trash_of;
 use crate::ops::restore::{self, Exported, Restored, require_empty};
 
@@ -19,7 +20,9 @@ pub(crate) fn fork(
     name: Name,
     set_up: SetUp<'_>,
 ) -> Result<Restored> {
-    complete_snapshots(cx, original)
+    operations(original)
+        .require_forkable(original)
+        .and_then(|()| complete_snapshots(cx, original))
         .map_err(|error| error.during(format_args!("{name} was not created")))?;
     restore::fork_tree(cx, original, snapshot, name, set_up)
 }

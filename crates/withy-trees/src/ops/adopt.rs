@@ -112,10 +112,10 @@ fn plan_adoption(cx: &Context, request: AdoptRequest<'_>) -> Result<(TreeRecord,
 
 /// Refuses a worktree that Withy already owns, or that someone has locked.
 fn require_unclaimed(store: &Store, path: &Path, admin: &Path) -> Result<()> {
-    let mut known = store.trees_at(path)?.into_iter();
-    if let Some(tree) = known.find(|tree| !tree.state.is_gone() && !tree.is_direct()) {
+    let known = store.trees_at(path)?;
+    if let Some(tree) = tree::worktrees(&known).find(|tree| !tree.state.is_gone()) {
         let error = Error::refused(Code::AlreadyOwned, format!("it is the tree {}", tree.name));
-        return Err(match tree::observed_state(&tree) {
+        return Err(match tree::observed_state(tree) {
             TreeState::Missing => error.hint(hint!["that tree is missing; run ", Verb::Doctor]),
             _ => error,
         });
@@ -152,7 +152,7 @@ fn require_not_nested(cx: &Context, path: &Path, repo: &Path) -> Result<()> {
     if let Some((_, what)) = places.iter().find(|(place, _)| place.starts_with(path)) {
         return Err(Error::refused(Code::Nested, format!("it holds {what}")));
     }
-    for tree in cx.store.live_trees()?.iter().filter(|tree| !tree.is_direct()) {
+    for tree in tree::worktrees(&cx.store.live_trees()?) {
         if path.starts_with(&tree.path) {
             return refuse(format!("it is inside the tree {}, and goes with that", tree.name));
         } else if tree.path.starts_with(path) {

@@ -5,7 +5,7 @@
 //!
 //! In order, each using only those before it: `swap`, `open_merge`, `checkpoint` and `landing` are
 //! shared steps; then come `direct`, `apply`, `sync`, `push`, `trial_merge`, `remove`, `create`,
-//! `adopt` and `restore`.
+//! `adopt` and `restore`. Each serves one kind of tree, and `kind` chooses among them.
 //!
 //! It may use every layer but `maintain` and `facade`.
 
@@ -14,6 +14,7 @@ pub(crate) mod apply;
 pub(crate) mod checkpoint;
 pub(crate) mod create;
 pub(crate) mod direct;
+pub(crate) mod kind;
 pub(crate) mod landing;
 pub(crate) mod open_merge;
 pub(crate) mod push;
@@ -22,3 +23,4 @@ pub(crate) mod restore;
 mod swap;
 pub(crate) mod sync;
 pub(crate) mod trial_merge;
+pub(crate) mod visit;

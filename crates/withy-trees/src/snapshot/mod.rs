@@ -44,6 +44,7 @@ pub(crate) use source::record_source_stat_cache;
 pub use take::Ignored;
 pub(crate) use take::{
     SnapshotInputs, SnapshotIntent, dropped_from_source, recover, save, select, take,
+    take_of_source,
 };
 pub(crate) use unpack::{
     Listing, Overlap, Unpacked, Version, compare, reapply_edits, remove_edits, store_deferred,

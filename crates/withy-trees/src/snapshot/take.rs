@@ -28,7 +28,7 @@ use crate::base::journal::{self, Intent};
 use crate::base::{
     Code, Context, Error, IoContext, Lease, Result, Settings, SizeEstimate, concurrently, crash,
 };
-use crate::tree::{self, Owned};
+use crate::tree::{self, Owned, TreeKind};
 
 /// The space that copying files leaves free for the manifest, the refs and the database.
 const HEADROOM: u64 = 16 << 20;
@@ -77,23 +77,41 @@ impl Intent for SnapshotIntent {
     const OPERATION: &str = "snapshot";
 }
 
-/// Takes a snapshot of a tree without removing it.
-#[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
+/// Takes a snapshot of a worktree without removing it.
 pub(crate) fn take(
     cx: &Context,
     lease: &Lease,
     reason: Reason,
     ignored: Ignored,
 ) -> Result<Snapshot> {
+    take_with(cx, lease, reason, ignored, |cx, record, git, object_store| {
+        inventory_of_tree(cx, &Owned::idle(record.clone())?, &record.path, git, object_store)
+    })
+}
+
+/// Takes a snapshot of the source in which a direct job works.
+pub(crate) fn take_of_source(
+    cx: &Context,
+    lease: &Lease,
+    reason: Reason,
+    ignored: Ignored,
+) -> Result<Snapshot> {
+    take_with(cx, lease, reason, ignored, inventory_of_source)
+}
+
+#[tracing::instrument(name = "snapshot", level = "debug", skip_all, fields(tree = %lease.id(), reason = reason.as_str()))]
+fn take_with(
+    cx: &Context,
+    lease: &Lease,
+    reason: Reason,
+    ignored: Ignored,
+    read_inventory: fn(&Context, &TreeRecord, &Git, &ObjectStore) -> Result<Inventory>,
+) -> Result<Snapshot> {
     let record = &cx.record(lease.id())?;
     let git = cx.git_for(lease);
     let object_store = ObjectStore::open(&cx.home)?;
     let id = Id::random().cannot("make an id")?;
-    let inventory = if record.is_direct() {
-        inventory_of_source(cx, record, &git, &object_store)?
-    } else {
-        inventory_of_tree(cx, &Owned::idle(record.clone())?, &record.path, &git, &object_store)?
-    };
+    let inventory = read_inventory(cx, record, &git, &object_store)?;
     let selection = select(&cx.settings, &inventory, record, ignored)?;
     journal::write(&cx.store, lease.id(), &SnapshotIntent { id: id.clone() })?;
     crash::point("snapshot.intent");
@@ -177,7 +195,7 @@ pub(crate) fn save(
         lfs,
         extras: Extras::read(&inventory.scan, &Vec::from_iter(chosen()), selection.edits.clone())?,
     };
-    if record.is_direct() {
+    if !TreeKind::of(record).rules().has_worktree_links {
         add_worktree_links(&mut manifest, object_store).cannot("save the snapshot's git data")?;
     }
     let digest = object_store

@@ -8,8 +8,9 @@ use withy_os::Dir;
 use withy_store::{Store, TreeRecord, TreeState};
 
 use super::checkout::Checkout;
+use super::kind::TreeKind;
 use crate::base::journal::{self, Intent};
-use crate::base::{Code, Error, Flag, Result, Verb, hint};
+use crate::base::{Code, Error, Result, Verb, hint};
 
 /// The entries of a git directory that belong to a merge, rebase, cherry-pick or revert in
 /// progress.
@@ -62,13 +63,6 @@ impl SourceCheckout {
     }
 }
 
-/// Returns the error for an operation that needs a worktree.
-pub(crate) fn no_tree_error(record: &TreeRecord) -> Error {
-    let (name, handle, source) = (&record.name, record.handle(), record.source.display());
-    Error::refused(Code::Direct, format!("{name} works in {source} itself, and has no tree"))
-        .hint(hint!["use git there; ", Verb::Apply.on(handle).with(Flag::Undo), " undoes its work"])
-}
-
 impl Intent for TurnIntent {
     const OPERATION: &str = "turn";
 }
@@ -80,7 +74,8 @@ pub(crate) fn require_no_direct_job(store: &Store, record: &TreeRecord) -> Resul
     for id in &busy {
         others.extend(store.tree(id)?);
     }
-    for other in others.iter().filter(|other| other.is_direct() && other.id != record.id) {
+    others.retain(|other| TreeKind::of(other) == TreeKind::Direct && other.id != record.id);
+    for other in &others {
         let (id, name, source) = (&other.id, &other.name, other.source.display());
         let (what, hint) = match (other.state, journal::operation_of(store, id)?.as_deref()) {
             _ if !other.source.starts_with(&record.source)

@@ -11,6 +11,7 @@ mod conflict;
 mod direct;
 pub(crate) mod gitlink;
 mod hold;
+mod kind;
 mod location;
 mod naming;
 mod owned;
@@ -20,7 +21,6 @@ pub(crate) mod record_file;
 mod resolution;
 mod search;
 mod source;
-mod visit;
 
 pub(crate) use base_commit::{Base, CARRY_MESSAGE, TREE_BRANCHES, identity};
 pub(crate) use base_state::{BaseState, OpenMerge, base_state, open_conflicts, set_base_state};
@@ -28,17 +28,16 @@ pub(crate) use checkout::{Checkout, Inspection, MAX_UNTRACKED_BYTES};
 pub(crate) use claim::claim;
 pub use conflict::Conflict;
 pub(crate) use conflict::MARKER_LABEL;
-pub(crate) use direct::{
-    OPERATION_FILES, SourceCheckout, TurnIntent, no_tree_error, require_no_direct_job,
-};
+pub(crate) use direct::{OPERATION_FILES, SourceCheckout, TurnIntent, require_no_direct_job};
 pub(crate) use hold::{hold, require_released};
+pub use kind::{TreeKind, worktree_path};
+pub(crate) use kind::{no_tree_error, require_created, worktrees};
 pub(crate) use location::{trees_dir_for, trees_dir_of, trees_root};
 pub use naming::Naming;
 pub(crate) use naming::{live_tree_with_same_name, slug};
 pub(crate) use owned::{
     Owned, TOKEN_FILE, admin_path, has_token, hidden_admin_path, lock_reason, new_token,
-    observed_state, own_branch, require_created, require_idle, require_no_quarantine,
-    require_present,
+    observed_state, own_branch, require_no_quarantine,
 };
 pub(crate) use pins::{base_pin, stat_cache_pin};
 pub(crate) use ports::assign_ports;
@@ -47,5 +46,3 @@ pub use search::Found;
 pub(crate) use search::{is_tree, search};
 pub(crate) use source::{INCLUDE_FILE, bases, discover, resolve_base, source, uncommitted};
 pub use source::{SETUP_SCRIPT, Source};
-pub use visit::Visit;
-pub(crate) use visit::visit;

@@ -9,7 +9,7 @@ use withy_os::raw::Bytes;
 use withy_store::{Name, Proof, TreeRecord, TreeState};
 
 use super::checkout::Checkout;
-use super::direct::{SourceCheckout, no_tree_error};
+use super::kind::{no_tree_error, require_created, worktree_path};
 use crate::base::{Code, Error, IoContext, Result, Verb, hint};
 
 /// The file in a worktree's admin directory that holds its token.
@@ -45,9 +45,7 @@ impl Owned {
 
     /// Proves that a tree is Withy's, whatever its state.
     pub(crate) fn prove(record: TreeRecord) -> Result<Self> {
-        if record.is_direct() {
-            return Err(no_tree_error(&record));
-        }
+        worktree_path(&record).ok_or_else(|| no_tree_error(&record))?;
         let name = record.name.clone();
         Self::verify(record).map_err(|reason| {
             Error::refused(Code::Missing, format!("{name} is missing: {reason}"))
@@ -76,34 +74,6 @@ impl Owned {
     pub(crate) fn checkout(&self, git: &Git) -> Checkout<'_> {
         let git = git.in_worktree(&self.admin, &self.record.path);
         Checkout { git, git_dir: &self.admin, dir: &self.dir }
-    }
-}
-
-/// Refuses a tree that is pending, incomplete or removed.
-pub(crate) fn require_created(record: &TreeRecord) -> Result<()> {
-    let (name, handle) = (&record.name, record.handle());
-    match record.state {
-        TreeState::Pending | TreeState::Incomplete if record.is_direct() => Err(Error::refused(
-            Code::NotReady,
-            format!("{name} has not started to work in its source"),
-        )
-        .hint(hint![Verb::Show.on(handle), " shows its status"])),
-        TreeState::Pending => {
-            Err(Error::refused(Code::NotReady, format!("{name} is still being created"))
-                .hint("try again in a moment"))
-        }
-        TreeState::Incomplete => {
-            Err(Error::refused(Code::Incomplete, format!("{name} was never finished")).hint(hint![
-                "run ",
-                Verb::Rm.on(handle),
-                " to save and remove what is there"
-            ]))
-        }
-        state if state.is_gone() => {
-            Err(Error::refused(Code::Removed, format!("{name} has been {}", state.as_str()))
-                .hint(hint!["run ", Verb::Restore.on(handle), " to bring it back"]))
-        }
-        _ => Ok(()),
     }
 }
 
@@ -138,19 +108,6 @@ pub(crate) fn observed_state(record: &TreeRecord) -> TreeState {
     match record.shown_state() {
         TreeState::Ready if Owned::prove(record.clone()).is_err() => TreeState::Missing,
         state => state,
-    }
-}
-
-/// Like [`require_present`], and also refuses a quarantined tree.
-pub(crate) fn require_idle(git: &Git, record: &TreeRecord) -> Result<()> {
-    require_no_quarantine(record).and_then(|()| require_present(git, record))
-}
-
-/// Refuses, with the reason, a tree that is not available to work in.
-pub(crate) fn require_present(git: &Git, record: &TreeRecord) -> Result<()> {
-    match record.is_direct() {
-        true => require_created(record).and_then(|()| SourceCheckout::open(record, git).map(drop)),
-        false => Owned::usable(record.clone()).map(drop),
     }
 }
 

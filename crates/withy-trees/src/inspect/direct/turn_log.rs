@@ -70,13 +70,19 @@ pub(crate) struct GitState {
     pub(crate) working: Oid,
 }
 
+const FILE: &str = "ledger.json";
+
 impl TurnLog {
+    /// Returns whether the tree `id` has a turn log, as only a direct job does.
+    pub(crate) fn exists(home: &Home, id: &Id) -> bool {
+        directory(home, id).join(FILE).exists()
+    }
     pub(crate) fn read(home: &Home, id: &Id) -> Result<Self> {
-        Ok(files::read_json(&directory(home, id).join("ledger.json"))?.unwrap_or_default())
+        Ok(files::read_json(&directory(home, id).join(FILE))?.unwrap_or_default())
     }
 
     pub(crate) fn write(&self, home: &Home, id: &Id) -> Result<()> {
-        files::write_json(&directory(home, id).join("ledger.json"), self)
+        files::write_json(&directory(home, id).join(FILE), self)
     }
 
     pub(crate) fn undoable(&self) -> &[Turn] {

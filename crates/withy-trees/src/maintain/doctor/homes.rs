@@ -12,30 +12,30 @@ use super::locate::paths_in_this_home;
 use super::relink::relink;
 use crate::base::{Context, Flag, IoContext, Result, Verb, hint};
 use crate::ops::remove::trash::Trash;
-use crate::tree::trees_root;
+use crate::tree::{trees_root, worktrees};
 
 /// Finds the removed trees, queued jobs and trash whose recorded paths are in a former home.
 pub(super) fn find_moved_home(doctor: &mut Doctor<'_>) -> Result<()> {
     let cx = doctor.cx;
     let mut originals = BTreeSet::new();
-    for record in cx.store.trees()?.into_iter().filter(|record| !record.is_direct()) {
+    for record in worktrees(&cx.store.trees()?) {
         if let Some(original) = original_home(cx, &record.path) {
             originals.insert(original.to_owned());
             continue;
         }
         let has_folder = record.proof.is_some() && !record.state.is_gone();
-        if !has_folder && let Some(path) = new_path(cx, &record) {
+        if !has_folder && let Some(path) = new_path(cx, record) {
             let what = format!("its path is {} now", path.display());
             let mut moved = record.clone();
             moved.path = path;
-            doctor.add_fixable(Finding::about(&record, "moved", what), || {
+            doctor.add_fixable(Finding::about(record, "moved", what), || {
                 let dir = moved.path.with_file_name("");
                 withy_os::create_private_dir(&dir).at("create", &dir)?;
-                relink(cx, &record, &moved)
+                relink(cx, record, &moved)
             });
         }
         for trash in cx.store.trash_of::<Trash>(&record.id)? {
-            find_trash(doctor, &record, trash);
+            find_trash(doctor, record, trash);
         }
     }
     for original in originals {

@@ -6,6 +6,7 @@ use super::examination::Doctor;
 use super::finding::Finding;
 use super::locate::entries;
 use crate::base::{Flag, Home, Result, Verb, files, hint, locks};
+use crate::inspect::direct::turn_log::TurnLog;
 use crate::maintain::leases;
 use crate::maintain::recover::Pending;
 use crate::ops::direct;
@@ -62,7 +63,10 @@ pub(super) fn find_interrupted(doctor: &mut Doctor<'_>) -> Result<()> {
 
 /// Returns a finding if a direct job's last turn has ended without being saved.
 pub(super) fn unsaved_turn(home: &Home, record: &TreeRecord) -> Option<Finding> {
-    if !record.is_direct() || record.state.is_gone() || locks::is_leased(home, &record.id) {
+    if !TurnLog::exists(home, &record.id)
+        || record.state.is_gone()
+        || locks::is_leased(home, &record.id)
+    {
         return None;
     }
     let cause = direct::unsaved_turn(home, record).unwrap_or_else(|error| Some(error.message))?;

@@ -12,7 +12,7 @@ use super::locate::git_dir_of;
 use super::relink::relink;
 use crate::base::Result;
 use crate::ops::restore;
-use crate::tree::{admin_path, base_pin, has_token};
+use crate::tree::{TreeKind, admin_path, base_pin, has_token, worktree_path};
 
 /// Finds the records whose repository has moved, and returns them as they were.
 pub(super) fn find_moved_sources(doctor: &mut Doctor<'_>) -> Result<Vec<TreeRecord>> {
@@ -35,9 +35,7 @@ pub(super) fn find_moved_sources(doctor: &mut Doctor<'_>) -> Result<Vec<TreeReco
         if !record.source.is_dir() || record.repo.starts_with(&record.source) {
             moved.source = cx.git.discover(&moved.repo)?.root().into();
         }
-        if record.is_direct() {
-            moved.path.clone_from(&moved.source);
-        }
+        moved.path = TreeKind::of(&record).work_dir(&moved.source, record.path.clone());
         let what = format!(
             "its source has moved from {} to {}",
             record.source.display(),
@@ -88,7 +86,7 @@ fn can_replace_repo(doctor: &Doctor<'_>, record: &TreeRecord, repo: &Path) -> bo
     // A clone cannot replace a source on an unmounted disk, nor one that a direct job has
     // worked in.
     let was_deleted = record.source.parent().is_some_and(Path::is_dir);
-    let has_worked_there = record.is_direct() && record.state != TreeState::Pending;
+    let has_worked_there = worktree_path(record).is_none() && record.state != TreeState::Pending;
     let has_base = || git.present(slice::from_ref(&record.base)).is_ok_and(|it| !it.is_empty());
     let fits_snapshot = || matches!(restore::find_in_clone(doctor.cx, record, repo), Ok(Some(_)));
     was_deleted && !has_worked_there && (has_base() || fits_snapshot())

@@ -16,7 +16,7 @@ use super::register::{find_base, register_again};
 use super::relink::relink;
 use crate::base::{Flag, IoContext, Result, Verb, files, hint};
 use crate::snapshot;
-use crate::tree::{TOKEN_FILE, admin_path, gitlink, has_token, lock_reason};
+use crate::tree::{TOKEN_FILE, admin_path, gitlink, has_token, lock_reason, worktree_path};
 
 /// The base commits already found in their repositories. Most trees share their base with others.
 type Bases = HashSet<(PathBuf, Oid)>;
@@ -39,10 +39,10 @@ fn examine_record(
 ) -> Result<()> {
     // A job that was stopped in the queue has left nothing.
     if record.state == TreeState::Incomplete
-        && !record.is_direct()
-        && (record.proof.is_some() || files::exists(&record.path)?)
+        && let Some(path) = worktree_path(&record)
+        && (record.proof.is_some() || files::exists(path)?)
     {
-        let what = format!("creating {} failed", record.path.display());
+        let what = format!("creating {} failed", path.display());
         let hint = hint![Verb::Rm.on(record.handle()), " saves and removes what is there"];
         doctor.findings.push(Finding::about(&record, "incomplete", what).hint(hint));
     }

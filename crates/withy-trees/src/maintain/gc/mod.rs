@@ -15,8 +15,9 @@ use super::leases;
 use super::trash::empty_trash;
 use crate::base::{Code, Context, Error, Home, Lease, Result, Settings, journal};
 use crate::inspect::{self, Expected};
+use crate::ops::kind::operations;
 use crate::ops::remove::trash::empty_trash_of;
-use crate::ops::remove::{self, RemoveOptions, remove_for, remove_tree};
+use crate::ops::remove::{self, RemoveOptions, remove_for};
 use crate::provision::spare::expire_spares;
 use crate::snapshot::{self, Ignored, Inventory, ObjectStore, Reason, Snapshot, SnapshotIntent};
 use crate::tree::{self, Owned};
@@ -151,11 +152,11 @@ fn collect_never_created(
     let is_due = record.for_job
         && !record.held
         && is_past(record.used_at, cx.settings.idle)
-        && remove::has_no_files(record)?;
+        && operations(record).has_no_files(record)?;
     let lease = is_due.then(|| lease_if_unchanged(cx, record)).transpose()?.flatten();
     let Some(lease) = lease else { return Ok(None) };
     if act {
-        remove_tree(cx, &lease, &RemoveOptions::default())?;
+        operations(record).remove(cx, &lease, &RemoveOptions::default())?;
     }
     Ok(Some(Collected { tree: record.clone(), has_landed: false, outcome: Ok(0) }))
 }
@@ -233,7 +234,7 @@ fn delete_snapshots(
         cx.store.clear_intent(&record.id)?;
     }
     if record.state.is_gone() && snapshot::list(&cx.home, &record.id)?.is_empty() {
-        remove::release_base_and_landings(cx, lease, record)?;
+        operations(record).release(cx, lease, record)?;
     }
     Ok(())
 }

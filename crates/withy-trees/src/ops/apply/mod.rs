@@ -15,11 +15,11 @@ use super::landing::{
     lock_source_target, no_commits, objects, release_landing, release_unrecorded, save_both_sides,
     swap_for, take_files,
 };
+use super::open_merge;
 use super::swap::{Side, Skipped};
-use super::{direct, open_merge};
 use crate::base::journal::{self, Intent};
 use crate::base::{Code, Context, Error, ErrorKind, Home, IoContext, Lease, Result, crash};
-use crate::inspect::{self, Changes, Expected};
+use crate::inspect::Expected;
 use crate::tree::{Base, Owned};
 use merge::{Merger, source_state};
 
@@ -41,13 +41,6 @@ pub(crate) fn apply_tree(
     mode: &LandingMode,
     expected: &Expected,
 ) -> Result<Applied> {
-    let record = cx.record(lease.id())?;
-    if record.is_direct() {
-        if !expected.is_anything() {
-            expected.require_diff(&record, &inspect::diff(cx, &record)?)?;
-        }
-        return direct::redo(cx, lease, &record, mode);
-    }
     open_merge::refresh_merge(cx, lease)?;
     let owned = Owned::idle(cx.record(lease.id())?)?;
     let not_applied =
@@ -80,14 +73,6 @@ pub(crate) fn apply_tree(
         (_, commit) => record_landing(cx, lease, &owned.record, &target, &mut plan, commit)?,
     }
     Ok(Applied { landing: Some(plan.landing(&target.git.uncancellable())?), notes })
-}
-
-/// Returns whether the tree has a landing that has not been undone.
-pub(crate) fn has_landing(cx: &Context, tree: &TreeRecord) -> Result<bool> {
-    if tree.is_direct() {
-        return Ok(inspect::direct::changes(&cx.home, tree, &cx.git)? == Changes::Changed);
-    }
-    Ok(!cx.store.landings::<Plan>(&tree.id)?.is_empty())
 }
 
 /// Plans the apply, and saves everything needed to carry it out or undo it.

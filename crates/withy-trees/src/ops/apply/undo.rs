@@ -14,8 +14,8 @@ use crate::ops::landing::obstacles::{self, WriteTo};
 use crate::ops::landing::{
     Landing, Plan, Target, lock_source_target, objects, release_landing, swap_for,
 };
+use crate::ops::open_merge;
 use crate::ops::swap::{Side, Skipped, file_at};
-use crate::ops::{direct, open_merge};
 use crate::tree::{self, Base, BaseState, Owned};
 
 /// The undo of an apply in the journal.
@@ -30,9 +30,6 @@ impl Intent for UndoIntent {
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn undo_apply(cx: &Context, lease: &Lease) -> Result<Landing> {
     let record = cx.record(lease.id())?;
-    if record.is_direct() {
-        return direct::undo(cx, lease, &record);
-    }
     let name = &record.name;
     let plan: Plan = cx.store.landings(&record.id)?.pop().ok_or_else(|| {
         Error::failed(Code::NothingToUndo, format!("{name} has no apply to undo"))

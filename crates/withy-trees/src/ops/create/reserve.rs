@@ -7,7 +7,7 @@ use withy_store::{Id, Store, TreeRecord};
 
 use super::request::NewTree;
 use crate::base::{Code, Context, Error, Result};
-use crate::tree::{self, Base, Naming, Source, base_pin, trees_dir_for};
+use crate::tree::{self, Base, Naming, Source, base_pin, trees_dir_for, worktree_path};
 
 /// The directory for a repository's new trees, and the branches that they must not clash with.
 /// Reading these runs git, so it is done before the transaction that reserves a tree.
@@ -153,7 +153,7 @@ fn find_name_conflict(
     } else if let Some(branch) = branches.iter().find(clashes) {
         Some(format!("the branch {branch} exists"))
     } else {
-        (!new.is_direct() && new.path.symlink_metadata().is_ok())
-            .then(|| format!("{} exists", new.path.display()))
+        let occupied = worktree_path(new).filter(|path| path.symlink_metadata().is_ok());
+        occupied.map(|path| format!("{} exists", path.display()))
     })
 }

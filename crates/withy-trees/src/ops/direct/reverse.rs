@@ -65,7 +65,7 @@ fn reverse(
         if is_undo && turn_log.undo_from > 0 {
             notes.push("the work of its earlier turns stays: you have built on it".into());
         }
-        snapshot::take(cx, lease, Reason::Undo, Ignored::SaveIfFitting)?;
+        snapshot::take_of_source(cx, lease, Reason::Undo, Ignored::SaveIfFitting)?;
         journal::begin(&cx.store, lease, &reversal)?;
         Ok((reversal, Landing { files, commit: None, notes }))
     };

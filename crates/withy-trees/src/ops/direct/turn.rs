@@ -246,7 +246,7 @@ fn save_boundary(
     place: &SourceCheckout,
     reason: Reason,
 ) -> Result<(Snapshot, Boundary)> {
-    let snapshot = snapshot::take(cx, lease, reason, Ignored::SaveIfFitting);
+    let snapshot = snapshot::take_of_source(cx, lease, reason, Ignored::SaveIfFitting);
     let snapshot = snapshot.map_err(|error| error.during("the source could not be saved"))?;
     let inspection = place.checkout().inspect(&cx.home)?;
     let boundary = Boundary {

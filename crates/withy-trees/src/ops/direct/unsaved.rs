@@ -97,7 +97,7 @@ impl Unsaved {
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %lease.id()))]
 pub(crate) fn save_before_check(cx: &Context, lease: &Lease) -> Result<String> {
     let record = cx.record(lease.id())?;
-    let snapshot = snapshot::take(cx, lease, Reason::Manual, Ignored::SaveIfFitting)?;
+    let snapshot = snapshot::take_of_source(cx, lease, Reason::Manual, Ignored::SaveIfFitting)?;
     let accepted = AcceptedLoss::read(&cx.home, &record.id)?;
     let unsaved = Unsaved::new(cx, &record, &snapshot.dropped)?;
     unsaved.require_accepted(&accepted, &record.source).map_err(|error| {

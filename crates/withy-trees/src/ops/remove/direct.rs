@@ -10,7 +10,7 @@ use crate::tree::{require_created, require_no_quarantine};
 
 /// Marks a direct job as removed.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-pub(super) fn remove_direct(
+pub(crate) fn remove_direct(
     cx: &Context,
     lease: &Lease,
     record: &TreeRecord,
@@ -27,7 +27,7 @@ pub(super) fn remove_direct(
 }
 
 /// Refuses to remove a direct job that is quarantined or gone, or to discard one that has work.
-pub(super) fn check_remove_direct(
+pub(crate) fn check_remove_direct(
     home: &Home,
     record: &TreeRecord,
     removal: &RemoveOptions<'_>,

@@ -26,11 +26,12 @@ use crate::snapshot::{
     self, ObjectStore, Preview, Reason, drop_snapshot_if_unwritten, removal_snapshot,
 };
 use crate::tree::{Owned, admin_path, own_branch, require_released};
-use direct::{check_remove_direct, remove_direct};
+
 use request::FinalCheck;
 use trash::Trash;
 use unused::ensure_unused_with;
 
+pub(crate) use direct::{check_remove_direct, remove_direct};
 pub(crate) use moving::{move_to_trash, take_out_of_trash};
 pub(crate) use occupants::wait_for_processes_to_exit;
 pub(crate) use release::release_base_and_landings;
@@ -55,9 +56,7 @@ pub(crate) fn preview(
 ) -> Result<(Preview, Option<Error>)> {
     let record = cx.record(lease.id())?;
     let explain = |error| explain(error, &record, removal);
-    if record.is_direct() {
-        return Ok((Preview::default(), check_remove_direct(&cx.home, &record, removal).err()));
-    }
+
     if has_no_files(&record)? {
         return Ok((Preview::default(), None));
     }
@@ -88,9 +87,7 @@ pub(crate) fn remove_tree(
     removal: &RemoveOptions<'_>,
 ) -> Result<Removed> {
     let record = cx.record(lease.id())?;
-    if record.is_direct() {
-        return remove_direct(cx, lease, &record, removal);
-    }
+
     let removed = if record.state.is_gone() && removal.discard {
         discard_removed(cx, lease, &record)
     } else if has_no_files(&record)? {
@@ -129,7 +126,7 @@ pub(crate) fn has_no_files(record: &TreeRecord) -> Result<bool> {
         && (!record.has_base()
             || was_never_created
             || (record.repo.is_dir() && record.path.with_file_name("").is_dir()))
-        && (!files::exists(&record.path)? || (was_never_created && !record.is_direct()))
+        && (!files::exists(&record.path)? || was_never_created)
         && !admin.map_or(Ok(false), |admin| files::exists(&admin))?)
 }
 

@@ -3,7 +3,7 @@
 use withy_store::TreeRecord;
 
 use crate::base::{Context, Lease, Result, files};
-use crate::inspect::direct::turn_log;
+
 use crate::snapshot::backup::bundle_file;
 use crate::tree::Base;
 
@@ -20,9 +20,7 @@ pub(crate) fn release_base_and_landings(
             .unpin(&format!("refs/withy/trees/{}", record.id))?;
         Base::release_carried(record)?;
     }
-    if record.is_direct() {
-        turn_log::remove_turn_log(&cx.home, &record.id)?;
-    }
+
     files::remove(&bundle_file::mirror_path(&cx.home, &record.id))?;
     files::remove_dir_all(&cx.home.data(&record.id).join("landings"))
 }

@@ -10,7 +10,7 @@ use super::request::RemoveOptions;
 use super::trash::Trash;
 use crate::base::locks::visit_lock;
 use crate::base::{Action, Code, Context, Error, IoContext, Result, Verb};
-use crate::tree::Owned;
+use crate::tree::{Owned, worktrees};
 
 /// A tree that no other process is using, and that `exec` cannot enter while this exists.
 pub(crate) struct UnusedTree {
@@ -56,7 +56,7 @@ pub(super) fn ensure_unused_with(
 fn require_no_dependants(store: &Store, path: &Path, admin: &Path) -> Result<()> {
     let mut trees = store.live_trees_of_repos_in(path)?;
     trees.extend(store.live_trees_of_repos_in(admin)?);
-    trees.retain(|tree| !tree.is_direct());
+    let trees: Vec<_> = worktrees(&trees).collect();
     if trees.is_empty() {
         return Ok(());
     }

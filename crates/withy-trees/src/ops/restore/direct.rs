@@ -3,17 +3,18 @@
 use withy_git::RefFormat;
 use withy_store::{EventKind, Id, TreeRecord, TreeState};
 
+use super::outcome::Restored;
 use crate::base::{Code, Context, Error, Flag, Result, Verb, hint};
 use crate::inspect::direct::turn_log::TurnLog;
 use crate::tree::{self, live_tree_with_same_name};
 
 /// Marks a removed direct job as live again.
 #[tracing::instrument(level = "debug", skip_all, fields(tree = %record.id))]
-pub(super) fn restore_direct(
+pub(crate) fn restore_direct(
     cx: &Context,
     record: &TreeRecord,
     snapshot: Option<&Id>,
-) -> Result<TreeRecord> {
+) -> Result<Restored> {
     let (name, handle) = (&record.name, record.handle());
     if snapshot.is_some() || !record.state.is_gone() {
         let message = format!(
@@ -44,13 +45,13 @@ pub(super) fn restore_direct(
         cx.store.set_tree_state(&record.id, TreeState::Ready)?;
         Ok(cx.store.add_event(&record.id, EventKind::Restored, "only its record")?)
     })?;
-    cx.record(&record.id)
+    cx.record(&record.id).map(Restored::new)
 }
 
 /// Refuses to fork a source that uses reftable. The tables belong to the repository, so the
 /// source's snapshot has none for a new tree.
-pub(super) fn require_forkable(record: &TreeRecord) -> Result<()> {
-    if record.is_direct() && RefFormat::of(&record.repo) == RefFormat::Tables {
+pub(crate) fn require_forkable_source(record: &TreeRecord) -> Result<()> {
+    if RefFormat::of(&record.repo) == RefFormat::Tables {
         let message = "the snapshot of a source with a reftable cannot become a tree";
         return Err(Error::refused(Code::Direct, message));
     }

@@ -27,10 +27,11 @@ use crate::base::{
 use crate::provision::spare::SpareContents;
 use crate::snapshot::{self, ObjectStore, Reason};
 use build::SnapshotData;
-use direct::{require_forkable, restore_direct};
+
 use place::{commit_restore, finish_restore};
 use plan::{plan_fork, plan_ref_moves};
 
+pub(crate) use direct::{require_forkable_source, restore_direct};
 pub use export::Exported;
 pub(crate) use export::{export_snapshot, find_in_clone, move_to_clone, require_empty};
 pub(crate) use intent::RestoreIntent;
@@ -47,11 +48,7 @@ pub(crate) fn restore_tree(
     snapshot: Option<&Id>,
     set_up: SetUp<'_>,
 ) -> Result<Restored> {
-    let record = cx.record(lease.id())?;
-    if record.is_direct() {
-        return restore_direct(cx, &record, snapshot).map(Restored::new);
-    }
-    let name = record.name;
+    let name = cx.record(lease.id())?.name;
     let restore = || {
         // Trash that cannot be emptied yet stays, and does not block the restore.
         let is_back = empty_trash_of(cx, lease).or_debug("cannot empty the trash") == Some(true);
@@ -94,7 +91,6 @@ pub(crate) fn fork_tree(
     set_up: SetUp<'_>,
 ) -> Result<Restored> {
     let fork = || {
-        require_forkable(original)?;
         let object_store = &ObjectStore::open(&cx.home)?;
         let snapshot = &snapshot_to_restore(cx, &cx.record(&original.id)?, snapshot, true)?;
         let manifest = &snapshot::read_manifest(snapshot, object_store)?;

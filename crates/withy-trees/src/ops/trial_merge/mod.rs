@@ -17,10 +17,9 @@ use withy_git::{FileStat, Git, Merge, Oid};
 use withy_os::raw::Bytes;
 use withy_store::{Id, TreeRecord};
 
-use super::apply;
 use super::landing::{History, Layer, Plan, SourceHead, objects, source_head};
 use crate::base::{Context, Home, Result};
-use crate::inspect::{self, Diff, Objects};
+use crate::inspect::{Diff, Objects};
 use crate::tree::{Base, Owned, SourceCheckout};
 use changed_paths::ChangedPaths;
 
@@ -68,7 +67,8 @@ type Trial<'a> = (&'a Oid, &'a Oid, &'a Oid);
 /// source.
 type Subject<'a> = (usize, &'a TreeRecord, Result<Landed>);
 
-enum Landed {
+/// What a tree has put into its source.
+pub(crate) enum Landed {
     Landings(Vec<Plan>),
     /// A direct job's own changes, and whether they were undone.
     Direct {
@@ -80,10 +80,14 @@ enum Landed {
 /// Trial-merges each of `trees` with its source and with the others of its repository,
 /// including uncommitted work.
 #[tracing::instrument(level = "debug", skip_all, fields(trees = trees.len()))]
-pub(crate) fn try_all_trees(cx: &Context, trees: &[TreeRecord]) -> Result<Vec<Result<TrialMerge>>> {
+pub(crate) fn try_all_trees(
+    cx: &Context,
+    trees: &[TreeRecord],
+    landed: impl Fn(&TreeRecord) -> Result<Landed>,
+) -> Result<Vec<Result<TrialMerge>>> {
     let mut repositories: BTreeMap<_, Vec<Subject<'_>>> = BTreeMap::new();
     for (position, tree) in trees.iter().enumerate() {
-        let subject = (position, tree, landed_work(cx, tree));
+        let subject = (position, tree, landed(tree));
         repositories.entry(&tree.repo).or_default().push(subject);
     }
     let (home, git, scratch) = (&cx.home, &cx.git, cx.home.scratch()?);
@@ -99,14 +103,6 @@ pub(crate) fn try_all_trees(cx: &Context, trees: &[TreeRecord]) -> Result<Vec<Re
     let results: BTreeMap<_, _> = results.collect();
     git.cancel().check()?;
     Ok(results.into_values().collect())
-}
-
-fn landed_work(cx: &Context, tree: &TreeRecord) -> Result<Landed> {
-    if !tree.is_direct() {
-        return Ok(Landed::Landings(cx.store.landings(&tree.id)?));
-    }
-    let files = inspect::diff(cx, tree)?.stat()?;
-    Ok(Landed::Direct { files, is_undone: !apply::has_landing(cx, tree)? })
 }
 
 /// Runs the trial merges for the trees of one repository.

@@ -15,6 +15,7 @@ use crate::base::{Error, Home, IoContext, Result, request_backups};
 use crate::snapshot::format::{Backup, History, Pack};
 use crate::snapshot::lfs;
 use crate::snapshot::object_store::{Compression, Digest, ObjectStore};
+use crate::tree::TreeKind;
 
 /// A larger repository's history is saved by the chores, so that no snapshot waits for it.
 const MAX_INLINE_HISTORY_BYTES: u64 = 8 << 20;
@@ -63,7 +64,7 @@ impl Packer<'_> {
         objects.dedup();
         match pinned(&objects) {
             Ok(backup) => Ok((objects, Some(backup))),
-            Err(error) if self.record.is_direct() => Err(error),
+            Err(error) if !TreeKind::of(self.record).rules().may_pin_staged => Err(error),
             Err(error) => {
                 tracing::warn!("cannot back up git objects, so refs keep them: {error}");
                 git.keep(prefix, &objects)?;
@@ -131,7 +132,8 @@ impl Packer<'_> {
             let trunk = self.trunk(trunk)?;
             // A direct job may have committed the user's changes on the main branch itself. After
             // an undo, no ref may lead to them.
-            let is_local_trunk = self.record.is_direct() && !trunk.is_published;
+            let is_local_trunk =
+                TreeKind::of(self.record).rules().changes_source_head && !trunk.is_published;
             let lasting = if is_local_trunk { std::slice::from_ref(base) } else { &trunk.tips };
             let (_, boundary) = self.git.split(&commits, lasting)?;
             known.extend(boundary.iter().cloned());

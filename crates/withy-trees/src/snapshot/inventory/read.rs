@@ -25,7 +25,7 @@ use crate::snapshot::format::{Branch, Dropped, DroppedKind, Edits};
 use crate::snapshot::object_store::{Digest, ObjectStore};
 use crate::snapshot::scan::{self, Found, Links, Scan, ScanOptions, StatCache};
 use crate::tree::gitlink::{self, MAX_BYTES};
-use crate::tree::{Checkout, Owned, own_branch};
+use crate::tree::{Checkout, Owned, TreeKind, own_branch};
 
 const MAX_LISTED_FILES: usize = 5;
 
@@ -128,8 +128,11 @@ pub(crate) fn read_inventory(
     let sizes = Sizes::of(&scan);
     let dependencies = classify_dependencies(cx, record, &scan, &sizes, &mut classification);
     let nested_worktrees = read_nested_worktrees(&scan, record, git_dir, get_stat_cache())?;
-    let borrowed =
-        if record.is_direct() { BTreeSet::new() } else { borrowed_ids(&scan, &record.base)? };
+    let borrowed = if TreeKind::of(record).rules().saves_borrowed_objects {
+        borrowed_ids(&scan, &record.base)?
+    } else {
+        BTreeSet::new()
+    };
     let stat_cache = stat_cache.into_inner().flatten();
     Ok(Inventory {
         stat_cache,
@@ -154,7 +157,7 @@ fn classify_dependencies(
 ) -> Dependencies {
     let mut dirs = caches.clone();
     dirs.retain(|&at| is_dependency_dir(&scan.root, &scan.found[at].path, &cx.settings.caches));
-    if dirs.is_empty() || record.is_direct() {
+    if dirs.is_empty() || !TreeKind::of(record).rules().records_installs {
         return Dependencies::classify(scan, categories, dirs, None);
     }
     let installed = Installed::read(&cx.home, &record.id);

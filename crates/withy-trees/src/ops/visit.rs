@@ -3,7 +3,7 @@
 use withy_os::{FileLock, Sharing};
 use withy_store::{Id, TreeRecord};
 
-use super::owned::require_present;
+use super::kind::operations;
 use crate::base::locks::visit_lock;
 use crate::base::{Context, Result};
 
@@ -17,7 +17,7 @@ pub struct Visit {
 pub(crate) fn visit(cx: &Context, id: &Id) -> Result<(Visit, TreeRecord)> {
     let lock = cx.home.lock(&visit_lock(id), Sharing::Shared, cx.git.cancel())?;
     let record = cx.record(id)?;
-    require_present(&cx.git, &record)?;
+    operations(&record).require_present(&cx.git, &record)?;
     cx.store.touch_tree(id)?;
     Ok((Visit { _lock: lock }, record))
 }
