@@ -4,6 +4,7 @@
 //! protocol, and that of a runner is quoted in the report of a lost job.
 
 use std::fs::{File, OpenOptions};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fmt, io, process};
 
@@ -11,7 +12,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{FmtSpan, Writer};
 use tracing_subscriber::fmt::time::FormatTime;
-use tracing_subscriber::fmt::writer::{MakeWriter, OptionalWriter};
+use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, reload};
 use withy_jobs::{Code, Error, LOG_VARIABLE, Result};
@@ -27,6 +28,10 @@ pub(crate) struct LogLevel(reload::Handle<Targets, Registry>);
 struct LinePrefix {
     process: &'static str,
 }
+
+/// A log that hides the credentials in URLs. Errors quote git, its helpers and servers, which may
+/// print a remote's URL in full.
+struct Redacted<W>(W);
 
 /// The level that `environment` asks for.
 pub(crate) fn requested_level(environment: &Environment) -> Result<LevelFilter> {
@@ -71,14 +76,37 @@ impl FormatTime for LinePrefix {
     }
 }
 
-fn install(
-    writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+impl<W: Write> Write for Redacted<W> {
+    /// `tracing` writes each event in one call, so no URL is split between two.
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = without_credentials(&String::from_utf8_lossy(event));
+        self.0.write_all(text.as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Replaces the user and password of each URL in `text`. A token can be either.
+fn without_credentials(text: &str) -> String {
+    let redact = |rest: &str| {
+        let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or(rest);
+        authority.rfind('@').map_or_else(|| rest.to_owned(), |at| format!("***{}", &rest[at..]))
+    };
+    let mut parts = text.split("://");
+    let start = parts.next().map(str::to_owned);
+    start.into_iter().chain(parts.map(redact)).collect::<Vec<_>>().join("://")
+}
+
+fn install<W: Write>(
+    writer: impl Fn() -> W + Send + Sync + 'static,
     process: &'static str,
     level: LevelFilter,
 ) -> LogLevel {
     let (filter, handle) = reload::Layer::new(own_crates(level));
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(writer)
+        .with_writer(move || Redacted(writer()))
         .with_timer(LinePrefix { process })
         .with_target(false)
         .with_span_events(FmtSpan::CLOSE)
@@ -115,4 +143,19 @@ fn rotate(path: &Path) -> io::Result<()> {
     // On a full disk, room for new lines matters more than the old ones.
     let _ = io::copy(&mut log, &mut older);
     file::create(path).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn only_the_credentials_of_urls_are_hidden() {
+        assert_eq!(
+            without_credentials(
+                "me@home: https://me:p@ss@a.org/x@y, 'http://token@b' file:///c d@e"
+            ),
+            "me@home: https://***@a.org/x@y, 'http://***@b' file:///c d@e"
+        );
+    }
 }

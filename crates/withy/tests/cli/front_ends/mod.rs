@@ -4,6 +4,7 @@ mod api;
 mod api_expect;
 mod api_guards;
 mod bad_input;
+mod debug_log;
 mod examples;
 mod limits;
 mod man_pages;

@@ -30,7 +30,7 @@ fn assert_changes_folder(world: &World, shell: &str, init: &str, status: &str) {
     );
     let run = world.run(world.command(shell).arg("-c").arg(script)).ok();
     let (tree, source) = (world.tree_path("fix-login"), world.path("app"));
-    let expected = format!("{}\n2\na b||-x|7\n{}\nChange into", tree.display(), source.display());
+    let expected = format!("{}\n2\na b||-x|7\n{}\nChange to", tree.display(), source.display());
     assert!(run.stdout.starts_with(&expected), "{run}");
     run.says("there is no tree or job called `nowhere`");
     assert_eq!(world.sh("find .. -name pwned"), "");

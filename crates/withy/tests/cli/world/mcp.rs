@@ -1,7 +1,7 @@
 //! A minimal client of `withy mcp`.
 
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -17,12 +17,12 @@ pub(crate) struct McpClient {
 
 impl McpClient {
     pub(crate) fn new(world: &World) -> Self {
-        let mut server = world
-            .withy_command("mcp")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        Self::start(&mut world.withy_command("mcp"))
+    }
+
+    /// Starts the server with `command`, and initialises the connection.
+    pub(crate) fn start(command: &mut Command) -> Self {
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(server.stdout.take().unwrap()).lines();
         let mut client = Self { server, lines, calls: 0, progress: Vec::new() };
         let info = json!({ "name": "test", "version": "1" });

@@ -1,8 +1,7 @@
 //! Programs that Debian lacks or has too old, which `tests/tools/install` provides.
 
-use std::os::unix::fs::symlink;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use super::World;
 
@@ -14,9 +13,9 @@ impl World {
         let pinned =
             env::var_os("WITHY_TEST_TOOLS").map_or_else(default, PathBuf::from).join(program);
         assert!(pinned.exists(), "{pinned:?} is missing: run scripts/test");
-        let bin = self.path("tools");
-        fs::create_dir_all(&bin).unwrap();
-        symlink(pinned, bin.join(program)).unwrap();
-        self.prepend_path(&bin);
+        // Not a link: `pwsh` finds its files relative to the path that it was started by.
+        let pinned = shlex::try_quote(pinned.to_str().unwrap()).unwrap();
+        self.program(&format!("tools/{program}"), &format!("#!/bin/sh\nexec {pinned} \"$@\"\n"));
+        self.prepend_path(&self.path("tools"));
     }
 }
