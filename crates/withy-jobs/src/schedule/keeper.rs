@@ -123,7 +123,7 @@ pub(crate) fn start_detached(cx: &Context, args: &[&str], input: impl Into<Stdio
 
 /// `withy` with `args`, as a background process that logs as much as this one.
 pub(crate) fn background_command(caller: &Caller, args: &[&str]) -> Command {
-    tracing::debug!("starting `withy {}`", args.join(" "));
+    tracing::debug!(?args, "starting a background process");
     let mut command = caller.environment.command(&caller.program);
     command.args(args).current_dir("/");
     // The keeper's level may have been raised since it got its environment.

@@ -11,6 +11,7 @@
 mod world;
 
 mod agents;
+mod architecture;
 mod front_ends;
 mod home;
 mod jobs;
