@@ -1,31 +1,83 @@
-//! The `[hosts.NAME]` tables. Their values are passed to `ssh`, so they are validated as they are
-//! parsed.
+//! The `[hosts.NAME]` tables. Values that reach a command line are validated as they are parsed.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(try_from = "HostKeys")]
 pub(crate) struct HostTable {
-    pub(crate) ssh: Destination,
-    #[serde(default)]
-    pub(crate) withy: RemoteCommand,
+    pub(crate) transport: TransportConfig,
     /// Maps local directories to directories on the host.
-    #[serde(default)]
     pub(crate) repos: BTreeMap<String, String>,
+}
+
+/// How to reach a host. Each variant has a file in `remote/transport`.
+#[derive(Debug)]
+pub(crate) enum TransportConfig {
+    Ssh(SshConfig),
+    #[cfg(feature = "local-transport")]
+    Local {
+        home: std::path::PathBuf,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct SshConfig {
+    pub(crate) destination: Destination,
+    pub(crate) withy: RemoteCommand,
+}
+
+/// A host's table as it is written. One of its keys selects the transport.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HostKeys {
+    ssh: Option<Destination>,
+    #[serde(default)]
+    withy: RemoteCommand,
+    #[cfg(feature = "local-transport")]
+    local: Option<std::path::PathBuf>,
+    #[serde(default)]
+    repos: BTreeMap<String, String>,
 }
 
 /// An `ssh` destination. It cannot be mistaken for an option, and has no characters that are
 /// special to the shell that runs a `ProxyCommand`.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Destination(String);
 
 /// The command that starts Withy in the host's shell.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct RemoteCommand(String);
+
+impl TryFrom<HostKeys> for HostTable {
+    type Error = &'static str;
+
+    fn try_from(keys: HostKeys) -> Result<Self, Self::Error> {
+        let transport = match keys {
+            HostKeys { ssh: Some(destination), withy, .. } => {
+                TransportConfig::Ssh(SshConfig { destination, withy })
+            }
+            #[cfg(feature = "local-transport")]
+            HostKeys { local: Some(home), .. } => TransportConfig::Local { home },
+            _ => return Err("missing field `ssh`"),
+        };
+        Ok(Self { transport, repos: keys.repos })
+    }
+}
+
+impl TransportConfig {
+    /// Where the host is, for display.
+    pub(crate) fn address(&self) -> String {
+        match self {
+            Self::Ssh(ssh) => ssh.destination.as_str().into(),
+            #[cfg(feature = "local-transport")]
+            Self::Local { home } => home.display().to_string(),
+        }
+    }
+}
 
 impl Destination {
     pub(crate) fn as_str(&self) -> &str {

@@ -25,7 +25,7 @@ use withy_trees::{Code, Error, IoContext, RepositoryFile, Result, Settings, read
 pub use edit::{Edited, Scope};
 pub(crate) use explain::keys;
 pub use explain::{Origin, Setting, settings};
-pub(crate) use hosts::HostTable;
+pub(crate) use hosts::{HostTable, SshConfig, TransportConfig};
 pub(crate) use rewrite::rewrite;
 pub(crate) use tables::{AgentTable, Protocol, RepositoryConfig};
 use tables::{

@@ -49,7 +49,7 @@ pub fn suggest(caller: &Caller, topic: &Topic, start: &str) -> Result<Vec<Sugges
         Topic::Hosts => config()?
             .hosts
             .into_iter()
-            .map(|(name, host)| (name, host.ssh.as_str().into()))
+            .map(|(name, host)| (name, host.transport.address()))
             .collect(),
         Topic::Presets => {
             config()?.checks.into_iter().map(|(name, check)| (name, check.command)).collect()

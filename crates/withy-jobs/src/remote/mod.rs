@@ -1,4 +1,4 @@
-//! Jobs on another machine, a *host*, which is reached through the user's own `ssh`.
+//! Jobs on another machine, a *host*, which is reached through a *transport* such as `ssh`.
 //!
 //! A remote job has two records. On the host it is an ordinary job, which needs no connection. Here
 //! it has no runner: the *host sync* hands it over, copies its logs and requests, sends answers,
@@ -12,3 +12,4 @@ pub(crate) mod job;
 pub(crate) mod plan;
 pub(crate) mod protocol;
 pub(crate) mod sync;
+mod transport;

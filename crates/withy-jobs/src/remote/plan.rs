@@ -109,8 +109,8 @@ impl HostPlanner {
         let mut seen = HashSet::new();
         places.retain(|place| seen.insert(place.clone()));
 
-        match self.0.ask(&Request::Find { places, landmarks, no_setup }) {
-            Err(error) if self.0.is_broken => Err(error),
+        let found = self.0.ask(&Request::Find { places, landmarks, no_setup });
+        match self.0.split_error(found)? {
             Err(error) if error.hint.is_none() => Ok(Err(error.hint(format!(
                 "clone it there, or say where it is with `repos` under `[hosts.{host}]`"
             )))),

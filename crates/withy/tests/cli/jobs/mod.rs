@@ -14,3 +14,4 @@ mod processes;
 mod queue;
 mod remote;
 mod stopping;
+mod transport;
