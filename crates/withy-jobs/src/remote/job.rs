@@ -15,7 +15,7 @@ use crate::model::{RemoteJob, Report};
 use crate::schedule::chores::request_chores_if_any;
 use crate::state::authority::calling_job;
 use crate::state::lease::lease_ended;
-use crate::state::transitions::record_end;
+use crate::state::transitions::{record_end, reopen_job};
 
 /// A stop triggers a new connection attempt, which gets this long for all of its jobs together.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -116,7 +116,10 @@ pub(crate) fn resume_remote(cx: &Context, jobs: &[Id]) -> Result<Vec<Id>> {
         if lacks_work {
             let lease = lease_ended(cx, &cx.trees.record(id)?)?;
             prepare_tree_for_result(cx, &lease, &progress)?;
-            store.transaction(|| store.touch_tree(id).and(store.reopen_job(id)))?;
+            store.transaction(|| {
+                store.touch_tree(id)?;
+                reopen_job(store, id)
+            })?;
         }
         resumed.extend((lacks_work || job.host_error.is_some()).then(|| id.clone()));
     }

@@ -17,6 +17,7 @@ use crate::state::authority::{
     calling_job, require_access, require_authority, require_room_for_child,
 };
 use crate::state::lease::lease_without_survivors;
+use crate::state::transitions::reopen_job;
 
 /// What to tell a job.
 #[derive(Debug, Clone, Default)]
@@ -122,7 +123,7 @@ fn queue_message(
         }
         store.add_message(id, message)?;
         store.touch_tree(id)?;
-        store.reopen_job(id)
+        reopen_job(store, id)
     })?;
     drop(lease);
     if needs_runner || job.host_error.is_some() {

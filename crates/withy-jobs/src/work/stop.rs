@@ -17,7 +17,7 @@ use crate::schedule::keeper::wake_keeper;
 use crate::state::authority::{require_authority, require_user};
 use crate::state::check::recorded_check;
 use crate::state::survivors::{describe_survivors, is_invisible, may_have_survivors};
-use crate::state::transitions::{STOPPED_EARLY, record_end};
+use crate::state::transitions::{STOPPED_EARLY, Transition, record_end};
 
 const STOPPED_AT_LIMIT: &str = "it was stopped while it waited for a usage limit";
 
@@ -84,7 +84,7 @@ pub(crate) fn cancel_jobs(cx: &Context, ids: &[Id], cause: Option<&Error>) -> Re
         let mut marks = Vec::new();
         for id in ids {
             // The flag keeps a runner that has not recorded its mark yet from claiming the job.
-            store.request_stop(id)?;
+            Transition::RequestStop.apply_if_legal(store, id)?;
             match cx.require_job(id)? {
                 job if job.status == JobStatus::Queued => {
                     let mut so_far = job.report;

@@ -141,45 +141,17 @@ impl Store {
         self.read(sql, [], |row| Ok(row.get::<_, Word<_>>(0)?.0))
     }
 
-    /// Gives a job that has a slot to the runner with `mark`. Only one runner ever gets it, and
-    /// none once it has been asked to stop.
-    pub fn claim_job(&self, id: &Id, mark: &Mark) -> Result<bool> {
-        self.write(
-            "UPDATE jobs SET mark = ?, started_at = ?
-             WHERE id = ? AND status = 'preparing' AND mark IS NULL AND NOT stopping",
-            params![Json(mark), Millis::now(), id],
-        )
-    }
-
-    /// Lets a prepared job start its program, unless it has been asked to stop.
-    pub fn start_job(&self, id: &Id) -> Result<bool> {
-        self.write("UPDATE jobs SET status = 'running' WHERE id = ? AND NOT stopping", [id])
-    }
-
-    /// Says of a job that is in progress whether it waits for an approval.
-    pub fn set_waiting(&self, id: &Id, is_waiting: bool) -> Result<()> {
-        let status = if is_waiting { JobStatus::Waiting } else { JobStatus::Running };
-        let sql = "UPDATE jobs SET status = ? WHERE id = ? AND status IN ('running', 'waiting')";
-        self.write(sql, params![status.as_str(), id]).map(drop)
-    }
-
-    /// Queues a job that has ended, for another turn. Returns whether it had ended.
-    pub fn reopen_job(&self, id: &Id) -> Result<bool> {
-        self.write(
-            "UPDATE jobs SET status = 'queued', stopping = 0, has_environment = 0, mark = NULL,
-                             report = NULL, ended_at = NULL
-             WHERE id = ? AND ended_at IS NOT NULL",
-            [id],
-        )
-    }
-
     pub fn set_spec(&self, id: &Id, spec: &impl Serialize) -> Result<()> {
         self.write("UPDATE jobs SET spec = ? WHERE id = ?", params![Json(spec), id]).map(drop)
     }
 
-    /// Saves the partial report of an unfinished job.
+    /// Saves the report of a job, which is partial unless the job has ended.
     pub fn set_report(&self, id: &Id, report: &impl Serialize) -> Result<()> {
         self.write("UPDATE jobs SET report = ? WHERE id = ?", params![Json(report), id]).map(drop)
+    }
+
+    pub fn clear_report(&self, id: &Id) -> Result<()> {
+        self.write("UPDATE jobs SET report = NULL WHERE id = ?", [id]).map(drop)
     }
 
     /// How many of the jobs that `parent` started are unfinished.
@@ -188,25 +160,11 @@ impl Store {
         Ok(self.read(sql, [parent], |row| row.get(0))?.pop().unwrap_or_default())
     }
 
-    pub fn request_stop(&self, id: &Id) -> Result<()> {
-        self.write("UPDATE jobs SET stopping = 1 WHERE id = ? AND ended_at IS NULL", [id]).map(drop)
-    }
-
     pub fn set_mark(&self, id: &Id, mark: &Mark) -> Result<()> {
         self.write("UPDATE jobs SET mark = ? WHERE id = ?", params![Json(mark), id]).map(drop)
     }
 
     pub fn set_session(&self, id: &Id, session: &str) -> Result<()> {
         self.write("UPDATE jobs SET session = ? WHERE id = ?", params![session, id]).map(drop)
-    }
-
-    /// Records the end of a job. The first ending stands.
-    pub fn end_job(&self, id: &Id, status: JobStatus, report: &impl Serialize) -> Result<bool> {
-        self.mark_turn_lost(id)?;
-        self.write(
-            "UPDATE jobs SET status = ?, report = ?, ended_at = ?, host_status = NULL, host_trouble = NULL
-             WHERE id = ? AND ended_at IS NULL",
-            params![status.as_str(), Json(report), Millis::now(), id],
-        )
     }
 }

@@ -112,24 +112,10 @@ impl Store {
         self.write(sql, []).map(drop)
     }
 
-    /// Gives a queued job a slot, unless it has been asked to stop, and sends its convoy to the
-    /// back of the line. Returns whether it did.
-    pub fn dispatch_job(&self, job: &QueueEntry) -> Result<bool> {
-        // The slot last, so that after any error the job is still queued.
+    /// Makes `convoy` the last to get a slot.
+    pub fn move_convoy_to_back(&self, convoy: &Id) -> Result<()> {
         let sql = "UPDATE convoys SET turn = (SELECT max(turn) + 1 FROM convoys) WHERE id = ?";
-        self.write(sql, [&job.convoy])?;
-        self.write(
-            "UPDATE jobs SET status = 'preparing', has_environment = 0
-             WHERE id = ? AND status = 'queued' AND NOT stopping",
-            [&job.id],
-        )
-    }
-
-    /// Puts a job that has a slot back into the queue.
-    pub fn requeue_job(&self, id: &Id) -> Result<()> {
-        let sql =
-            "UPDATE jobs SET status = 'queued', mark = NULL WHERE id = ? AND ended_at IS NULL";
-        self.write(sql, [id]).map(drop)
+        self.write(sql, [convoy]).map(drop)
     }
 
     /// Keeps the jobs of `agent` in the queue until the time `until`.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::column::{Json, Millis, Word};
-use crate::{Id, JobStatus, Result, Store, Verdict};
+use crate::{Id, Result, Store, Verdict};
 
 /// An unfinished job on another machine.
 #[derive(Debug, Clone)]
@@ -48,33 +48,6 @@ impl Store {
                 has_message: row.get(4)?,
             })
         })
-    }
-
-    /// Hands a queued job to the host sync. From then on, only the host can confirm a stop.
-    pub fn take_errand(&self, job: &Id) -> Result<bool> {
-        self.write(
-            "UPDATE jobs SET status = 'running', host_status = 'queued', host_trouble = NULL
-             WHERE id = ? AND status = 'queued' AND NOT stopping",
-            [job],
-        )
-    }
-
-    pub fn set_host_status(
-        &self,
-        job: &Id,
-        status: JobStatus,
-        started_at: Option<Timestamp>,
-    ) -> Result<()> {
-        let sql = "UPDATE jobs SET host_status = ?, host_trouble = NULL, started_at = ?
-                   WHERE id = ? AND ended_at IS NULL";
-        self.write(sql, params![status.as_str(), started_at.map(Millis), job]).map(drop)
-    }
-
-    /// Sets the status of a remote job to unknown, because of `error`.
-    pub fn set_host_error(&self, job: &Id, error: &str) -> Result<()> {
-        let sql = "UPDATE jobs SET host_status = 'unknown', host_trouble = ?1
-                   WHERE id = ?2 AND ended_at IS NULL AND host_trouble IS NOT ?1";
-        self.write(sql, params![error, job]).map(drop)
     }
 
     /// Moves the end time of a job back to when it ended on its host, which may be much earlier.

@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Marks a turn as lost if its runner left it running.
-    pub(crate) fn mark_turn_lost(&self, job: &Id) -> Result<()> {
+    pub fn mark_turn_lost(&self, job: &Id) -> Result<()> {
         let sql = "UPDATE turns SET status = 'lost' WHERE job = ? AND status = 'running'";
         self.write(sql, [job]).map(drop)
     }

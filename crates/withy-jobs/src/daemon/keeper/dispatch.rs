@@ -22,7 +22,9 @@ use crate::schedule::queue::queue_entries;
 use crate::schedule::slots::{blocked_by_quarantine, schedule};
 use crate::state::authority::ancestors;
 use crate::state::check::is_being_checked;
-use crate::state::transitions::{end_job, end_unless_claimed, life_lock, recover_jobs};
+use crate::state::transitions::{
+    dispatch_job, end_job, end_unless_claimed, life_lock, recover_jobs,
+};
 
 pub(super) struct Dispatcher<'a> {
     cx: &'a Context,
@@ -134,7 +136,7 @@ impl<'a> Dispatcher<'a> {
             let Some(submitter) = self.submitters.get(&job.id).cloned() else { continue };
             // If this fails, the job is still queued, and the next round tries again.
             let life = cx.home().lock(&life_lock(&job.id), Sharing::Shared, &Cancel::default())?;
-            let is_dispatched = store.dispatch_job(job)?;
+            let is_dispatched = dispatch_job(store, &job.id, &job.convoy)?;
             self.submitters.remove(&job.id);
             if is_dispatched && let Err(error) = self.start_runner(job, &submitter, life) {
                 tracing::warn!(job = %job.id, "{error}");

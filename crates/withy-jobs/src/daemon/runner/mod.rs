@@ -29,7 +29,7 @@ use crate::model::{Diffstat, Message, Report, Spec};
 use crate::schedule::keeper::{ask_running_keeper_for_chores, return_to_keeper};
 use crate::state::check::await_checks_in_dir;
 use crate::state::survivors::describe_survivors;
-use crate::state::transitions::record_end;
+use crate::state::transitions::{Transition, record_end};
 use check::check_turn;
 use fence::wrap_up_direct;
 use logs::Logs;
@@ -77,7 +77,7 @@ pub(super) fn run(mut cx: Context, id: &Id) -> Result<()> {
     cx.caller.cancel.on_signals().cannot("handle signals")?;
     let scope = Scope::enter().cannot("become the reaper of the job's processes")?;
     let mut mark = Mark::apply().cannot("mark the job's processes")?;
-    if !cx.store().claim_job(id, &mark)? {
+    if !Transition::Claim(mark.clone()).apply(cx.store(), id)?.is_applied() {
         tracing::debug!("the job was stopped, or has another runner");
         return Ok(());
     }

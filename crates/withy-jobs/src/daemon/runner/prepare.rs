@@ -16,6 +16,7 @@ use crate::agent::{attachment, drives, environment};
 use crate::check::setup;
 use crate::model::{JobKind, Message};
 use crate::schedule::keeper::ask_running_keeper_for_chores;
+use crate::state::transitions::Transition;
 use crate::state::usage;
 
 const INSTRUCTIONS: &str = "\
@@ -110,7 +111,7 @@ impl Runner<'_> {
             return Ok(Some(cause));
         }
         // A stop is recorded before its signal is sent.
-        if !trees.store().start_job(self.id)? {
+        if !Transition::Start.apply(trees.store(), self.id)?.is_applied() {
             return Ok(Some(Interrupted::Cancelled));
         }
         let mut ending = self.program().run(turn, is_for_message, &environment, fence.as_ref())?;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Instant;
 
 use withy_agents::{Choice, Decision, Remedy, Request, Subject};
-use withy_store::{Approval, Id, NewApproval, Question, QuestionOption, Verdict};
+use withy_store::{Approval, Id, NewApproval, Question, QuestionOption, Store, Verdict};
 use withy_trees::{IoContext, Result, Verb};
 
 use super::logs::Logs;
@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::model::{Declined, Report, Spec};
 use crate::schedule::keeper::wake_keeper;
 use crate::state::notice::notify;
+use crate::state::transitions::Transition;
 
 const MAX_OPEN: usize = 100;
 
@@ -77,7 +78,7 @@ impl<'a> Requests<'a> {
                     Ok(store.settle_approval(&id, *verdict, Some(reason)).map(drop)?)
                 }
                 None => {
-                    store.set_waiting(self.id, request.is_blocking || self.is_waiting())?;
+                    set_blocked(store, self.id, request.is_blocking || self.is_waiting())?;
                     notify(cx, self.id, "approval", action, Some(&id), None)
                 }
             }
@@ -111,7 +112,7 @@ impl<'a> Requests<'a> {
     /// Records that the agent is blocked until one of its requests is answered.
     pub(super) fn wait_for_answers(&mut self) -> Result<()> {
         self.open.iter_mut().for_each(|open| open.is_awaited = true);
-        self.cx.store().set_waiting(self.id, self.is_waiting())?;
+        set_blocked(self.cx.store(), self.id, self.is_waiting())?;
         wake_keeper(self.cx.home());
         Ok(())
     }
@@ -172,7 +173,7 @@ impl<'a> Requests<'a> {
         }
         if !answers.is_empty() {
             self.open.iter_mut().for_each(|open| open.is_awaited = open.request.is_blocking);
-            store.set_waiting(self.id, self.is_waiting())?;
+            set_blocked(store, self.id, self.is_waiting())?;
         }
         Ok(answers)
     }
@@ -186,7 +187,7 @@ impl<'a> Requests<'a> {
             .collect();
         for open in gone {
             store.settle_approval(&open.approval, Verdict::Withdrawn, None)?;
-            store.set_waiting(self.id, self.is_waiting())?;
+            set_blocked(store, self.id, self.is_waiting())?;
             logs.say(format!("no longer asked: {}", open.request.action));
         }
         Ok(())
@@ -236,6 +237,12 @@ pub(super) fn decline(
     if all.len() < MAX_DECLINED && !all.contains(&declined) {
         all.push(declined);
     }
+}
+
+/// Records whether the agent has nothing to do until a request is answered.
+fn set_blocked(store: &Store, job: &Id, is_blocked: bool) -> Result<()> {
+    let transition = if is_blocked { Transition::Block } else { Transition::Unblock };
+    transition.apply_if_legal(store, job)
 }
 
 fn to_stored_question(

@@ -7,6 +7,7 @@ use withy_store::{Id, Store};
 use withy_trees::Result;
 
 use crate::model::{Message, Repeat, Report};
+use crate::state::transitions::Transition;
 
 /// A reset time that has passed by this machine's clock may not have by the provider's.
 const MIN_WAIT: Duration = Duration::from_mins(1);
@@ -48,6 +49,5 @@ pub(super) fn wait_in_queue(
     so_far.merge_earlier(report.clone());
     store.set_report(id, &so_far)?;
     store.add_first_message(id, message)?;
-    store.requeue_job(id)?;
-    Ok(true)
+    Ok(Transition::Requeue.apply(store, id)?.is_applied())
 }

@@ -26,6 +26,7 @@ use crate::log::{ActivityKind, ActivityWriter};
 use crate::model::HOST_SYNC_COMMAND;
 use crate::schedule::keeper::{start_detached, start_keeper};
 use crate::state::authority::{calling_job, require_user};
+use crate::state::transitions::Transition;
 
 /// The wait between attempts to connect is a quarter of the outage so far, within these bounds.
 const MIN_WAIT: Duration = Duration::from_millis(500);
@@ -200,7 +201,7 @@ fn mark_unreachable(cx: &Context, rows: &[RemoteJobRow], trouble: &str) -> Resul
         if !row.is_unknown {
             add_activity(cx.home(), &row.id, format!("its status is unknown, since {trouble}"));
         }
-        cx.store().set_host_error(&row.id, trouble)?;
+        Transition::HostUnreachable(trouble.into()).apply_if_legal(cx.store(), &row.id)?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use crate::remote::job;
 use crate::remote::protocol::{JobState, LogExcerpt, Request, Updates};
 use crate::schedule::keeper::wake_keeper;
 use crate::state::notice::notify;
+use crate::state::transitions::Transition;
 
 impl HostSync<'_> {
     pub(super) fn fetch_updates(&mut self, rows: &[RemoteJobRow], may_wait: bool) -> Result<()> {
@@ -67,7 +68,7 @@ impl HostSync<'_> {
         let started_at = state.started_at.and_then(|time| time.checked_add(skew).ok());
         // Locally the job runs until its result has been fetched.
         let status = if state.status.has_ended() { JobStatus::Running } else { state.status };
-        Ok(store.set_host_status(id, status, started_at)?)
+        Transition::HostReports { status, started_at }.apply_if_legal(store, id)
     }
 
     /// Records an approval request of the host's. Answers for a job or for good are remembered

@@ -14,7 +14,7 @@ use crate::model::{Attached, Job, JobKind, Message, RemoteJob, Report};
 use crate::remote::job;
 use crate::remote::protocol::{Request, SendMessage, StartJob};
 use crate::schedule::keeper::wake_keeper;
-use crate::state::transitions::end_job;
+use crate::state::transitions::{Transition, end_job};
 
 /// After this long, the rest of a large convoy waits for the next round, so that updates get
 /// through.
@@ -36,7 +36,7 @@ impl HostSync<'_> {
                 || (in_progress.contains(&row.id) && !row.is_new && !has_message)
                 // Stored before the host hears of the job, or a later stop could end it only
                 // locally.
-                || (row.is_new && !store.transaction(|| store.take_errand(&row.id))?)
+                || (row.is_new && !store.transaction(|| Transition::HandToHost.apply(store, &row.id))?.is_applied())
             {
                 continue;
             }

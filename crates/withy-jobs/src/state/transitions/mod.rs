@@ -1,7 +1,14 @@
-//! Ending jobs, and noticing that one is lost.
+//! Every transition of a job, and noticing that one is lost.
+//!
+//! [`Transition`] lists the legal ones; nothing else updates a job's status. The functions here are
+//! for those that change other records in the same transaction.
+
+mod rules;
+#[cfg(test)]
+mod tests;
 
 use withy_os::Sharing;
-use withy_store::{Id, JobStatus, TreeState};
+use withy_store::{Id, JobStatus, Store, TreeState};
 use withy_trees::{Error, Home, Result, Verb, hint};
 
 use super::notice::notify_of_end;
@@ -9,12 +16,35 @@ use super::survivors::is_gone;
 use crate::context::Context;
 use crate::log::RUNNER_STDERR;
 use crate::model::{Message, Report};
+pub(crate) use rules::Transition;
 
 pub(crate) const STOPPED_EARLY: &str = "it was stopped before it began";
 
 /// The name of the lock that each process responsible for the job holds, shared.
 pub(crate) fn life_lock(id: &Id) -> String {
     format!("{id}.life")
+}
+
+/// Gives a queued job a slot, and sends its convoy to the back of the queue. Returns whether it did.
+pub(crate) fn dispatch_job(store: &Store, id: &Id, convoy: &Id) -> Result<bool> {
+    store.batch(|| {
+        let is_dispatched = Transition::Dispatch.apply(store, id)?.is_applied();
+        if is_dispatched {
+            store.move_convoy_to_back(convoy)?;
+        }
+        Ok(is_dispatched)
+    })
+}
+
+/// Queues a job for another turn, without its last report. Returns whether it had ended.
+pub(crate) fn reopen_job(store: &Store, id: &Id) -> Result<bool> {
+    store.batch(|| {
+        let is_reopened = Transition::Reopen.apply(store, id)?.is_applied();
+        if is_reopened {
+            store.clear_report(id)?;
+        }
+        Ok(is_reopened)
+    })
 }
 
 /// Whether a job has ended. If its runner has died, this ends it as lost.
@@ -54,7 +84,7 @@ pub(crate) fn recover_job(cx: &Context, id: &Id) -> Result<()> {
         None if job.status == JobStatus::Queued => return Ok(()),
         None => {
             tracing::debug!(job = %id, "requeueing a job that no runner has claimed");
-            return Ok(cx.store().requeue_job(id)?);
+            return Transition::Requeue.apply_if_legal(cx.store(), id);
         }
     };
     let processes_gone = is_gone(&mark);
@@ -71,13 +101,17 @@ pub(crate) fn recover_job(cx: &Context, id: &Id) -> Result<()> {
 
 /// Ends a job whose runner failed before claiming it. Another runner would fail too.
 pub(crate) fn end_unless_claimed(cx: &Context, id: &Id) -> Result<()> {
-    if cx.job(id)?.is_none_or(|job| job.mark.is_some() || job.stopping) {
-        return Ok(());
-    }
+    let store = cx.store();
     let mut report = Report::default();
     report.fail("it was never started", None);
     report.notes.extend(runner_stderr(cx.home(), id));
-    end_job(cx, id, JobStatus::Lost, &report, true)
+    cx.home().release_ballast_if_full();
+    store.transaction(|| {
+        if store.job_state(id)?.is_none_or(|job| job.mark.is_some() || job.stopping) {
+            return Ok(());
+        }
+        record_end(cx, id, JobStatus::Lost, &report, true)
+    })
 }
 
 /// Records the end of a job. Its tree is quarantined unless its processes are proven gone.
@@ -94,7 +128,8 @@ pub(crate) fn end_job(
     store.transaction(|| record_end(cx, id, status, report, processes_gone))
 }
 
-/// The part of [`end_job`] that is inside its transaction.
+/// The part of [`end_job`] that is inside its transaction. The first ending stands: a later one
+/// changes nothing.
 pub(crate) fn record_end(
     cx: &Context,
     id: &Id,
@@ -103,6 +138,9 @@ pub(crate) fn record_end(
     processes_gone: bool,
 ) -> Result<()> {
     let store = cx.store();
+    if !Transition::End(status).apply(store, id)?.is_applied() {
+        return Ok(());
+    }
     let mut report = report.clone();
     cx.trees.abandon(id)?;
     if !processes_gone && cx.trees.record(id)?.state == TreeState::Ready {
@@ -116,11 +154,9 @@ pub(crate) fn record_end(
     }
     store.withdraw_approvals(id)?;
     store.touch_tree(id)?;
-    if store.end_job(id, status, &report)? {
-        tracing::debug!(job = %id, status = status.as_str(), "job ended");
-        notify_of_end(cx, id, status, &report)?;
-    }
-    Ok(())
+    store.mark_turn_lost(id)?;
+    store.set_report(id, &report)?;
+    notify_of_end(cx, id, status, &report)
 }
 
 /// What a runner printed before it died.
