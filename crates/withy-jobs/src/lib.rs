@@ -61,6 +61,7 @@ pub use query::convoy::{ConvoyEntry, Tally};
 pub use query::entry::{Entry, JobEntry, Recorded};
 pub use schedule::queue::{QueueState, WaitReason};
 pub use schedule::relay::relay;
+pub use state::follower::{Follower, Update};
 pub use state::usage::{Totals, Turn};
 pub use work::apply::{ApplyMode, NewApply};
 pub use work::approval::{Answer, ApprovalEntry};

@@ -8,7 +8,8 @@ use withy_trees::{Code, IoContext, Result};
 
 use super::run::end_check_processes;
 use crate::context::Context;
-use crate::state::check::{await_check, check_record, is_being_checked};
+use crate::state::check::{check_record, is_being_checked};
+use crate::state::wait::await_check;
 
 /// Longer than a supervisor takes to end processes that ignore SIGTERM.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);

@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::model::{RemoteJob, Report};
 use crate::schedule::chores::request_chores_if_any;
 use crate::state::authority::calling_job;
+use crate::state::follower::Follower;
 use crate::state::lease::lease_ended;
 use crate::state::transitions::{record_end, reopen_job};
 
@@ -66,10 +67,13 @@ pub(crate) fn finish_remote_stop(cx: &Context, id: &Id, abroad: &RemoteJob) -> R
 
 /// Waits until the host has stopped the job `id`. Fails if it cannot be reached.
 fn await_remote_stop(cx: &Context, id: &Id) -> Result<()> {
-    Cancel::default().poll(|| {
-        let job = cx.require_job(id)?;
+    Follower::new(cx).only([id]).wait(&Cancel::default(), |update| {
         let is_overdue = cx.last_stop.get().elapsed() > STOP_TIMEOUT;
-        let Some(trouble) = job.host_error.filter(|_| is_overdue) else {
+        if update.is_quiet() && !is_overdue {
+            return Ok(None);
+        }
+        let job = cx.require_job(id)?;
+        let (Some(trouble), true) = (job.host_error, is_overdue) else {
             return Ok(job.status.has_ended().then_some(()));
         };
         let name = cx.trees.record(id)?.name;
@@ -86,9 +90,10 @@ fn await_remote_stop(cx: &Context, id: &Id) -> Result<()> {
 /// Ends a job as lost if its host cannot be reached, and returns whether it did. The host is
 /// never told.
 pub(crate) fn give_up_remote(cx: &Context, id: &Id) -> Result<bool> {
-    let trouble = cx.caller.cancel.within(CONNECT_TIMEOUT).poll(|| {
+    let cancel = cx.caller.cancel.within(CONNECT_TIMEOUT);
+    let trouble = Follower::new(cx).only([id]).wait_for(&cancel, || {
         let trouble = cx.job(id)?.and_then(|job| job.host_error);
-        Ok::<_, Error>((trouble.as_deref() != Some(RECONNECTING)).then_some(trouble))
+        Ok((trouble.as_deref() != Some(RECONNECTING)).then_some(trouble))
     })?;
     let Some(trouble) = trouble else { return Ok(false) };
     let store = cx.store();

@@ -1,7 +1,7 @@
 //! The recorded state of a tree's last check.
 
 use jiff::Timestamp;
-use withy_os::{Cancel, Sharing};
+use withy_os::Sharing;
 use withy_store::{CheckRecord, Id, Store, TreeRecord};
 use withy_trees::{Code, Error, Result, Verb, hint};
 
@@ -55,16 +55,6 @@ pub(super) fn require_no_check(cx: &Context, tree: &TreeRecord) -> Result<()> {
 
     Err(Error::refused(Code::Checking, format!("{} is being checked", tree.name))
         .hint(hint!["try again when that has ended, or run ", Verb::Stop.on(tree.handle())]))
-}
-
-pub(crate) fn await_check(cx: &Context, id: &Id, cancel: &Cancel) -> Result<()> {
-    cancel.poll(|| Ok((!is_being_checked(cx, id)?).then_some(())))
-}
-
-/// Waits for the checks that run in the directory of the job `id`.
-pub(crate) fn await_checks_in_dir(cx: &Context, id: &Id, cancel: &Cancel) -> Result<()> {
-    let here = cx.store().trees_at(&cx.trees.record(id)?.path)?;
-    here.iter().try_for_each(|tree| await_check(cx, &tree.id, cancel))
 }
 
 pub(crate) fn check_record(store: &Store, id: &Id) -> Result<Option<CheckRecord<CheckRun>>> {

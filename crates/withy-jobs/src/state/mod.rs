@@ -4,8 +4,10 @@
 
 pub(crate) mod authority;
 pub(crate) mod check;
+pub(crate) mod follower;
 pub(crate) mod lease;
 pub(crate) mod notice;
 pub(crate) mod survivors;
 pub(crate) mod transitions;
 pub(crate) mod usage;
+pub(crate) mod wait;

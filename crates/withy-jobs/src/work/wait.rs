@@ -8,8 +8,9 @@ use withy_trees::{Code, Result};
 
 use crate::context::Context;
 use crate::query::entry::{Entry, entries_of};
-use crate::state::check::await_check;
+use crate::state::follower::Follower;
 use crate::state::transitions::has_ended;
+use crate::state::wait::await_check;
 
 /// Waits for the jobs and checks of `trees`, for at most `timeout`, and returns their entries.
 pub(crate) fn wait(
@@ -29,5 +30,5 @@ pub(crate) fn wait(
 }
 
 pub(super) fn await_end(cx: &Context, id: &Id, cancel: &Cancel) -> Result<()> {
-    cancel.poll(|| Ok(has_ended(cx, id)?.then_some(())))
+    Follower::new(cx).only([id]).wait_for(cancel, || Ok(has_ended(cx, id)?.then_some(())))
 }

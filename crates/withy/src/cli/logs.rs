@@ -1,15 +1,18 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::thread;
 use std::time::Duration;
 
 use withy_agents::Stream;
-use withy_jobs::{Activity, Chunk, LogReader, Result};
+use withy_jobs::{Activity, Chunk, LogReader, Result, Service};
+use withy_os::Cancel;
+use withy_store::Id;
 
 use super::Context;
 use super::args::Target;
 use crate::term::activity::Renderer;
 use crate::term::{self, sanitize};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Show what a job did
 #[derive(Debug, clap::Args)]
@@ -34,14 +37,14 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     if args.check {
         let mut output = service.check_output(&tree)?;
         let is_done = || Ok(!args.follow || !service.is_being_checked(&id)?);
-        repeat(is_done, || copy(&mut output, io::stdout()))?;
+        repeat(service, &id, is_done, || copy(&mut output, io::stdout()))?;
         return Ok(ExitCode::SUCCESS);
     }
     let is_done = || Ok(!args.follow || service.has_ended(&id)?);
     if args.raw {
         let (mut stdout, mut stderr) =
             (service.raw_log(&id, Stream::Stdout)?, service.raw_log(&id, Stream::Stderr)?);
-        repeat(is_done, || {
+        repeat(service, &id, is_done, || {
             copy(&mut stdout, io::stdout())?;
             copy(&mut stderr, io::stderr())
         })?;
@@ -55,7 +58,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
             renderer.render(&line.what).print()
         }
     };
-    repeat(is_done, || {
+    repeat(service, &id, is_done, || {
         while let Some(line) = activity.next_activity()? {
             print(line)?;
         }
@@ -65,19 +68,18 @@ pub(super) fn run(context: &Context, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Calls `catch_up` repeatedly, and once more after `is_done` returns true.
+/// Follows the tree `id`: calls `catch_up` repeatedly, and once more after `is_done` returns true.
 fn repeat(
+    service: &Service,
+    id: &Id,
     is_done: impl Fn() -> Result<bool>,
     mut catch_up: impl FnMut() -> Result<()>,
 ) -> Result<()> {
-    loop {
-        let is_last_poll = is_done()?;
+    service.follow().only([id]).with_max_pause(POLL_INTERVAL).wait(&Cancel::default(), |update| {
+        let is_last_poll = !update.is_quiet() && is_done()?;
         catch_up()?;
-        if is_last_poll {
-            return Ok(());
-        }
-        thread::sleep(Duration::from_millis(50));
-    }
+        Ok(is_last_poll.then_some(()))
+    })
 }
 
 fn copy(log: &mut LogReader, mut sink: impl Write + IsTerminal) -> Result<()> {

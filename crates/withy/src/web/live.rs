@@ -1,13 +1,13 @@
 //! Server-sent events: a short stream for pages, and a full one for programs.
 //!
-//! Each stream has a thread that compares the present with what it last told. A reader that stalls
-//! blocks only that thread, and then gets the sum of what it has missed.
+//! Each stream has a thread that follows the feed. A reader that stalls blocks only that thread,
+//! and then gets the latest state of what has changed meanwhile.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
+use std::{mem, slice, thread};
 
 use axum::Router;
 use axum::extract::State;
@@ -17,17 +17,30 @@ use axum::routing::get;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use withy_jobs::{Code, Error, Result, Service};
-use withy_store::{Id, Outline};
+use withy_jobs::{Code, Error, Result, Service, Update};
+use withy_os::Cancel;
+use withy_store::{Change, ChangeKind, Id};
 
 use super::{App, api};
+use crate::hints::to_json;
 use crate::json::Refusal;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
-/// What a stream makes of changed records.
+/// Turns the feed into the events of one kind of stream.
 trait Subscriber: Default {
-    fn tell(&mut self, service: &Service, stream: &Stream) -> Result<()>;
+    /// Tells the reader to load everything afresh.
+    fn reset(&mut self, service: &Service, stream: &Stream) -> Result<()>;
+
+    /// Reports `changes`, which are empty if only the status of some tree's files has changed.
+    fn changed(&mut self, service: &Service, changes: &[Change], stream: &Stream) -> Result<()>;
+}
+
+/// Why a stream stopped following a database.
+#[derive(PartialEq)]
+enum End {
+    Closed,
+    DatabaseReplaced,
 }
 
 struct Stream(mpsc::Sender<Result<Event, Infallible>>);
@@ -36,11 +49,11 @@ struct Stream(mpsc::Sender<Result<Event, Infallible>>);
 #[derive(Default)]
 struct ForPages;
 
-/// What a program has been told. At first it is told nothing, and asks for what it needs.
+/// Programs get each entry and request that changes. After `ready`, they ask for the rest.
 #[derive(Default)]
 struct ForPrograms {
-    trees: Option<HashMap<Id, Outline>>,
-    approvals: HashSet<Id>,
+    /// The open requests. One that a rule settles at once is never reported.
+    open: HashSet<Id>,
 }
 
 pub(super) fn router() -> Router<Arc<App>> {
@@ -69,65 +82,84 @@ impl Stream {
             .map_err(|_| Error::failed(Code::Cancelled, "nobody listens"))
     }
 
+    /// Sends events until the server quits or the client leaves.
     fn follow(&self, app: &App, mut subscriber: impl Subscriber) -> Result<()> {
+        while self.follow_database(app, &mut subscriber)? == End::DatabaseReplaced {}
+        Ok(())
+    }
+
+    fn follow_database(&self, app: &App, subscriber: &mut impl Subscriber) -> Result<End> {
         let service = Service::open(app.caller.clone())?;
-        let store = service.trees().store();
-        let (mut told, mut marks) = (None, HashMap::new());
-        while !app.has_quit() && !self.0.is_closed() {
-            let version = Some((store.version_of_others()?, app.status_cache.news()));
-            // Before the records, so that the last output of a job is told before its end.
-            for (id, mark) in &mut marks {
-                if std::mem::replace(mark, service.output_version(id)) != *mark {
+        let mut follower = service.follow().with_max_pause(POLL_INTERVAL);
+        let mut outputs = HashMap::new();
+        let mut statuses = app.status_cache.news();
+        follower.wait(&Cancel::default(), |update| {
+            if app.has_quit() || self.0.is_closed() {
+                return Ok(Some(End::Closed));
+            }
+            // Before the records, so that the last output of a job is sent before its end.
+            for (id, version) in &mut outputs {
+                if mem::replace(version, service.output_version(id)) != *version {
                     self.send("output", json!({ "id": id }))?;
                 }
             }
-            if std::mem::replace(&mut told, version) != version {
-                let writing = store.active_jobs()?.into_iter().chain(store.unfinished_checks()?);
-                marks =
-                    writing.map(|id| (id.clone(), marks.get(&id).copied().unwrap_or(0))).collect();
-                subscriber.tell(&service, self)?;
+            let has_new_status = mem::replace(&mut statuses, app.status_cache.news()) != statuses;
+            match update {
+                Update::Replaced => return Ok(Some(End::DatabaseReplaced)),
+                Update::Reset => subscriber.reset(&service, self)?,
+                Update::Changes(changes) => subscriber.changed(&service, changes, self)?,
+                _ if has_new_status => subscriber.changed(&service, &[], self)?,
+                Update::Sweep | Update::Quiet => return Ok(None),
             }
-            thread::sleep(POLL_INTERVAL);
-        }
-        Ok(())
+            let version = |id: Id| (id.clone(), outputs.get(&id).copied().unwrap_or(0));
+            outputs = service.trees_with_live_output()?.into_iter().map(version).collect();
+            Ok(None)
+        })
     }
 }
 
 impl Subscriber for ForPages {
-    fn tell(&mut self, service: &Service, stream: &Stream) -> Result<()> {
+    fn reset(&mut self, service: &Service, stream: &Stream) -> Result<()> {
         let waiting = service.approvals(false)?;
         let waiting = waiting.iter().map(|it| json!({ "id": it.approval.id, "name": it.name }));
         stream.send("change", json!({ "approvals": waiting.collect::<Vec<_>>() }))
     }
+
+    fn changed(&mut self, service: &Service, _: &[Change], stream: &Stream) -> Result<()> {
+        self.reset(service, stream)
+    }
 }
 
 impl Subscriber for ForPrograms {
-    fn tell(&mut self, service: &Service, stream: &Stream) -> Result<()> {
-        let store = service.trees().store();
-        let (outlines, open) = (store.outlines("")?, service.approvals(false)?);
-        let mut known = std::mem::replace(
-            &mut self.approvals,
-            open.iter().map(|it| it.approval.id.clone()).collect(),
-        );
-        let present =
-            outlines.iter().map(|outline| (outline.id.clone(), outline.clone())).collect();
-        let Some(mut before) = self.trees.replace(present) else {
-            return stream.send("ready", json!(service.workload()?));
-        };
+    fn reset(&mut self, service: &Service, stream: &Stream) -> Result<()> {
+        self.open = service.approvals(false)?.into_iter().map(|it| it.approval.id).collect();
+        stream.send("ready", json!(service.workload()?))
+    }
 
-        let changed =
-            outlines.into_iter().rev().filter(|now| before.remove(&now.id).as_ref() != Some(now));
-        for id in changed.map(|outline| outline.id) {
-            for entry in service.entries_as_recorded(&[id])? {
-                stream.send("entry", json!(entry))?;
+    fn changed(&mut self, service: &Service, changes: &[Change], stream: &Stream) -> Result<()> {
+        use ChangeKind::{Approval, Check, Forgotten, Job, Status, Tree};
+
+        let mut sent = HashSet::new();
+        for Change { tree, kind } in changes {
+            match (tree, kind) {
+                (Some(id), Forgotten) => stream.send("forgotten", json!({ "id": id }))?,
+                (Some(id), Status(_) | Job | Check | Tree) if sent.insert(id) => {
+                    for entry in service.entries_as_recorded(slice::from_ref(id))? {
+                        stream.send("entry", to_json::<api::Routes>(&entry))?;
+                    }
+                }
+                _ => {}
             }
         }
-        before.keys().try_for_each(|id| stream.send("forgotten", json!({ "id": id })))?;
-        for entry in open.iter().filter(|entry| !known.remove(&entry.approval.id)) {
-            stream.send("approval", json!(entry))?;
-        }
-        for settled in known.iter().filter_map(|id| service.approval(id.as_str()).ok()) {
-            stream.send("approval", json!(settled))?;
+        for change in changes {
+            let Approval(id) = &change.kind else { continue };
+            // A request is deleted with its job.
+            let Ok(entry) = service.approval(id.as_str()) else { continue };
+            let is_open = entry.approval.verdict.is_none();
+            let is_news = if is_open { self.open.insert(id.clone()) } else { self.open.remove(id) };
+            if is_news {
+                stream.send("approval", to_json::<api::Routes>(&entry))?;
+            }
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use crate::log::LogReader;
 use crate::model::{Check, Launch};
 use crate::query::entry::Entry;
 use crate::schedule::queue::{self, QueueState, WaitReason};
+use crate::state::follower::Follower;
 use crate::state::{authority, check, transitions};
 use crate::work;
 use crate::work::approval::{self, Answer, ApprovalEntry};
@@ -83,6 +84,17 @@ impl Service {
     /// Returns a tree's last check as it is stored.
     pub fn recorded_check(&self, id: &Id) -> Result<Option<Check>> {
         check::recorded_check(self.cx.store(), id)
+    }
+
+    /// Returns a follower of the changes to all trees and jobs.
+    pub fn follow(&self) -> Follower<'_> {
+        Follower::new(&self.cx)
+    }
+
+    /// The trees whose job or check may write output now.
+    pub fn trees_with_live_output(&self) -> Result<Vec<Id>> {
+        let store = self.cx.store();
+        Ok([store.active_jobs()?, store.unfinished_checks()?].concat())
     }
 
     /// Whether a job has ended.

@@ -41,7 +41,7 @@ const FORWARDED: [&str; 3] = ["SSH_AUTH_SOCK", "DISPLAY", "KRB5CCNAME"];
 
 struct Session<'a> {
     cx: &'a Context,
-    watches: Watches,
+    watches: Watches<'a>,
     /// Holds the one file that is being transferred, in either direction.
     scratch: Option<Scratch>,
 }
@@ -55,7 +55,7 @@ pub(super) fn run(mut cx: Context, mut input: impl BufRead, mut output: impl Wri
         tracing::warn!("recovering: {error}");
     }
     start_due_chores(&cx);
-    let mut session = Session { cx: &cx, watches: Watches::default(), scratch: None };
+    let mut session = Session { cx: &cx, watches: Watches::new(&cx), scratch: None };
     let mut serve = || {
         writeln!(output, "{GREETING}{VERSION}")?;
         output.flush()?;
@@ -141,8 +141,8 @@ impl Session<'_> {
             Request::Reply { approval, answers } => {
                 json(approval::answer(cx, approval.as_str(), &Answer::Reply(answers)).map(drop)?)
             }
-            Request::Watch { job, positions } => json(self.watches.add(cx, job, positions)?),
-            Request::Updates { may_wait } => json(self.watches.updates(cx, may_wait, raw_answer)?),
+            Request::Watch { job, positions } => json(self.watches.add(job, positions)?),
+            Request::Updates { may_wait } => json(self.watches.updates(may_wait, raw_answer)?),
         }
     }
 

@@ -1,10 +1,10 @@
 //! Collecting what has happened to a connection's watched jobs since its last request.
 
-use std::collections::{BTreeMap, HashMap};
-use std::thread;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use withy_os::Cancel;
 use withy_store::{Id, JobStatus, JobSummary, TreeState};
 use withy_trees::{IoContext, Result};
 
@@ -15,8 +15,8 @@ use crate::log::{Chunk, Log};
 use crate::model::Job;
 use crate::remote::protocol::{JobResult, JobState, JobUpdate, LogExcerpt, Positions, Updates};
 use crate::schedule::queue::poll_submitted;
+use crate::state::follower::{Follower, Update};
 use crate::state::survivors;
-use crate::state::transitions::recover_jobs;
 
 /// Short, because the sender cannot send an answer or a stop while it waits for updates.
 const MAX_WAIT: Duration = Duration::from_millis(200);
@@ -32,8 +32,20 @@ const MAX_CHECK_BYTES: usize = 1 << 20;
 /// The results of a large convoy would not fit into one frame.
 const MAX_RESULTS: usize = 8;
 
+/// The jobs that a connection watches, and its position in the feed.
+#[derive(Debug)]
+pub(super) struct Watches<'a> {
+    cx: &'a Context,
+    follower: Follower<'a>,
+    jobs: Watched,
+}
+
 #[derive(Debug, Default)]
-pub(super) struct Watches(BTreeMap<Id, Watch>);
+struct Watched {
+    watches: HashMap<Id, Watch>,
+    /// The jobs' statuses, oldest job first; none if they must be read again.
+    summaries: Option<Vec<JobSummary>>,
+}
 
 /// What the sender already knows of one job.
 #[derive(Debug, Default)]
@@ -42,59 +54,80 @@ struct Watch {
     state: Option<JobState>,
     /// Whether each approval request had a verdict.
     approvals: HashMap<Id, bool>,
-    /// The store's version at the last check.
-    version: Option<(i64, u64)>,
+    /// The feed has had no change of this job since its records were read.
+    is_current: bool,
 }
 
-impl Watches {
-    pub(super) fn add(&mut self, cx: &Context, job: Id, positions: Positions) -> Result<bool> {
-        let is_known = cx.job(&job)?.is_some();
-        self.0.extend(is_known.then(|| (job, Watch { positions, ..Watch::default() })));
+impl<'a> Watches<'a> {
+    pub(super) fn new(cx: &'a Context) -> Self {
+        let follower = Follower::new(cx).with_max_pause(POLL_INTERVAL);
+        Self { cx, follower, jobs: Watched::default() }
+    }
+
+    pub(super) fn add(&mut self, job: Id, positions: Positions) -> Result<bool> {
+        let is_known = self.cx.job(&job)?.is_some();
+        if is_known {
+            self.jobs.watches.insert(job, Watch { positions, ..Watch::default() });
+            self.jobs.summaries = None;
+        }
         Ok(is_known)
     }
 
-    pub(super) fn updates(
-        &mut self,
-        cx: &Context,
-        may_wait: bool,
-        logs: &mut Vec<u8>,
-    ) -> Result<Updates> {
-        for error in recover_jobs(cx)? {
-            // The keeper warns of it, and only once.
-            tracing::debug!("cannot recover a job: {error}");
-        }
-        let start = Instant::now();
-        loop {
-            let jobs = self.collect(cx, logs)?;
-            if !jobs.is_empty() || !may_wait || start.elapsed() > MAX_WAIT {
-                return Ok(Updates { now: Timestamp::now(), jobs });
+    pub(super) fn updates(&mut self, may_wait: bool, logs: &mut Vec<u8>) -> Result<Updates> {
+        let deadline = Instant::now() + if may_wait { MAX_WAIT } else { Duration::ZERO };
+        self.follower.wait(&Cancel::default(), |update| {
+            self.jobs.invalidate(update);
+            let jobs = self.jobs.collect(self.cx, logs)?;
+            let is_done = !jobs.is_empty() || Instant::now() >= deadline;
+            Ok(is_done.then(|| Updates { now: Timestamp::now(), jobs }))
+        })
+    }
+}
+
+impl Watched {
+    /// Marks what must be read again after `update`.
+    fn invalidate(&mut self, update: &Update) {
+        match update {
+            Update::Quiet => return,
+            Update::Sweep => {}
+            Update::Changes(changes) => {
+                for id in changes.iter().filter_map(|change| change.tree.as_ref()) {
+                    if let Some(watch) = self.watches.get_mut(id) {
+                        watch.is_current = false;
+                    }
+                }
             }
-            thread::sleep(POLL_INTERVAL);
+            Update::Reset | Update::Replaced => {
+                self.watches.values_mut().for_each(|watch| watch.is_current = false);
+            }
         }
+        self.summaries = None;
     }
 
     fn collect(&mut self, cx: &Context, logs: &mut Vec<u8>) -> Result<Vec<JobUpdate>> {
-        let store = cx.store();
+        if self.summaries.is_none() {
+            // After a reboot, this also gives queued jobs an environment again.
+            let jobs = poll_submitted(cx, &Vec::from_iter(self.watches.keys().cloned()))?;
+            self.summaries = Some(jobs.into_iter().map(|(summary, _)| summary).collect());
+        }
         let mut all = Vec::new();
-        let version = (store.version_of_others()?, store.own_changes());
-        let (ids, mut results): (Vec<_>, _) = (self.0.keys().cloned().collect(), 0);
-        // After a reboot, this also gives queued jobs an environment again.
-        for (stage, _) in poll_submitted(cx, &ids)? {
-            let Some(watch) = self.0.get_mut(&stage.id) else { continue };
+        let mut results = 0;
+        for summary in self.summaries.iter().flatten() {
+            let Some(watch) = self.watches.get_mut(&summary.id) else { continue };
             let told = watch.state.as_ref().map(|state| state.status);
             let is_full = logs.len() > MAX_BYTES || results == MAX_RESULTS;
-            if is_full || [told, Some(stage.status)] == [Some(JobStatus::Queued); 2] {
+            if is_full || [told, Some(summary.status)] == [Some(JobStatus::Queued); 2] {
                 continue;
             }
-            let update = watch.collect(cx, &stage, version, logs)?;
+            let update = watch.collect(cx, summary, logs)?;
             if update.result.is_some() {
-                self.0.remove(&stage.id);
+                self.watches.remove(&summary.id);
                 results += 1;
             }
             let has_changed = update.state.is_some() || update.result.is_some();
-            all.extend(
-                (has_changed || update.approvals.len() + update.logs.len() > 0).then_some(update),
-            );
+            if has_changed || !update.approvals.is_empty() || !update.logs.is_empty() {
+                all.push(update);
+            }
         }
         Ok(all)
     }
@@ -104,11 +137,10 @@ impl Watch {
     fn collect(
         &mut self,
         cx: &Context,
-        stage: &JobSummary,
-        version: (i64, u64),
+        summary: &JobSummary,
         logs: &mut Vec<u8>,
     ) -> Result<JobUpdate> {
-        let id = &stage.id;
+        let id = &summary.id;
         let mut update = JobUpdate {
             job: id.clone(),
             state: None,
@@ -116,7 +148,7 @@ impl Watch {
             logs: vec![],
             result: None,
         };
-        let is_stale = self.version.replace(version) != Some(version) || stage.status.has_ended();
+        let is_stale = !std::mem::replace(&mut self.is_current, true) || summary.status.has_ended();
         // Read before the logs, so that they are complete if the job has ended.
         let job = is_stale.then(|| cx.require_job(id)).transpose()?;
         if let Some(job) = &job {

@@ -27,9 +27,9 @@ use withy_trees::{
 use crate::context::Context;
 use crate::model::{Diffstat, Message, Report, Spec};
 use crate::schedule::keeper::{ask_running_keeper_for_chores, return_to_keeper};
-use crate::state::check::await_checks_in_dir;
 use crate::state::survivors::describe_survivors;
 use crate::state::transitions::{Transition, record_end};
+use crate::state::wait::await_checks_in_dir;
 use check::check_turn;
 use fence::wrap_up_direct;
 use logs::Logs;

@@ -26,6 +26,7 @@ use crate::log::{ActivityKind, ActivityWriter};
 use crate::model::HOST_SYNC_COMMAND;
 use crate::schedule::keeper::{start_detached, start_keeper};
 use crate::state::authority::{calling_job, require_user};
+use crate::state::follower::Follower;
 use crate::state::transitions::Transition;
 
 /// The wait between attempts to connect is a quarter of the outage so far, within these bounds.
@@ -228,8 +229,12 @@ impl<'a> HostSync<'a> {
             attached: HashMap::new(),
         };
         let mut is_busy = false;
+        let mut follower = Follower::new(cx);
+        let mut rows = Vec::new();
         loop {
-            let rows = cx.store().remote_jobs(host)?;
+            if !follower.poll()?.is_quiet() {
+                rows = cx.store().remote_jobs(host)?;
+            }
             if rows.is_empty() {
                 return Ok(());
             }

@@ -5,11 +5,12 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
-use withy_jobs::{ActivityReader, Check, ConvoyEntry, Error, Result, Service, Tally, WaitReason};
+use withy_jobs::{
+    ActivityReader, Check, ConvoyEntry, Error, Result, Service, Tally, Update, WaitReason,
+};
 use withy_store::{Id, JobStatus, JobSummary, TreeRecord};
 
 use super::Context;
@@ -21,8 +22,6 @@ use crate::term::{self, ACCENT, BOLD, DIM, PLAIN, Text, activity, check, convoy}
 const HEADINGS: &[&str] = &["NAME", "REPO", "AGENT", "JOB", "CHECK", "TIME", "DOING"];
 const MAX_ROWS: usize = 16;
 const MAX_ACTIVITY_WIDTH: usize = 32;
-/// How often to poll while the records are unchanged, to notice a dead keeper or runner.
-const IDLE_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The state of the jobs at the last poll.
 struct Board<'a> {
@@ -31,8 +30,6 @@ struct Board<'a> {
     trees: HashMap<&'a Id, &'a TreeRecord>,
     stages: Vec<(JobSummary, Option<WaitReason>)>,
     checks: HashMap<Id, Check>,
-    /// The store's version at the last poll, and its time.
-    last_poll: Option<(i64, Instant)>,
     /// The activity reader and latest line of each running job.
     activities: HashMap<Id, (ActivityReader, String)>,
 }
@@ -58,10 +55,10 @@ impl Context {
             None
         };
         let mut prompter = term::is_interactive().then(Prompter::default);
-        let poll = || {
-            let changed = board.poll()?;
+        let handle = |update: &Update| {
+            let changed = board.refresh(update)?;
             let request =
-                prompter.as_ref().map(|_| Prompter::next(service, &ids)).transpose()?.flatten();
+                prompter.as_mut().map(|it| it.next(service, &ids, update)).transpose()?.flatten();
             if let Some((prompter, request)) = prompter.as_mut().zip(request) {
                 bar.take().inspect(ProgressBar::finish_and_clear);
                 let tree = board.trees[&request.job];
@@ -77,7 +74,7 @@ impl Context {
             }
             Ok::<_, Error>(board.stages.iter().all(|(job, _)| job.status.has_ended()).then_some(()))
         };
-        let deadline = self.poll_or_stop(&ids, poll);
+        let deadline = self.follow_or_stop(&ids, handle);
         bar.inspect(ProgressBar::finish_and_clear);
         drop(lines);
         if !super::has_finished(&printer, &deadline?) {
@@ -105,28 +102,25 @@ impl<'a> Board<'a> {
             trees: trees.iter().map(|tree| (&tree.id, tree)).collect(),
             stages: Vec::new(),
             checks: HashMap::new(),
-            last_poll: None,
             activities: HashMap::new(),
         }
     }
 
-    /// Reads the current records, and returns a line for each notable change.
-    fn poll(&mut self) -> Result<Option<Text>> {
-        let (service, store) = (self.service, self.service.trees().store());
-        let (version, changes) = (store.version_of_others()?, store.own_changes());
-        if let Some((seen, at)) = self.last_poll.filter(|(seen, _)| *seen == version) {
-            if at.elapsed() < IDLE_POLL_INTERVAL {
-                return Ok(None);
+    /// Reads what `update` may have changed, and returns a line for each notable change.
+    fn refresh(&mut self, update: &Update) -> Result<Option<Text>> {
+        let service = self.service;
+        let has_changed = match update {
+            Update::Quiet => false,
+            // This costs far less than reading the jobs of a large convoy again.
+            Update::Sweep => {
+                let queue_state = service.queue_state()?;
+                self.stages.iter().any(|(job, why)| queue_state.wait_reason(job) != *why)
             }
-            self.last_poll = Some((seen, Instant::now()));
-            service.recover_jobs()?;
-            let queue_state = service.queue_state()?;
-            let is_same = |(job, why): &(JobSummary, _)| queue_state.wait_reason(job) == *why;
-            if changes == store.own_changes() && self.stages.iter().all(is_same) {
-                return Ok(None);
-            }
+            Update::Reset | Update::Replaced | Update::Changes(_) => true,
+        };
+        if !has_changed {
+            return Ok(None);
         }
-        self.last_poll = Some((version, Instant::now()));
         let stages = service.poll_submitted(&self.ids)?;
         let before: HashMap<_, _> =
             self.stages.iter().map(|(job, why)| (&job.id, (job.status, *why))).collect();

@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{slice, thread};
 
 use serde_json::Value;
-use withy_jobs::{ActivityReader, Code, Entry, Error, Result, WaitReason};
+use withy_jobs::{ActivityReader, Code, Entry, Error, Result, Update, WaitReason};
 use withy_os::Cancel;
 use withy_store::Id;
 
@@ -51,18 +51,21 @@ impl Context {
 
         let mut prompter = term::is_interactive().then(Prompter::default);
         let (mut reported, grace_period) = (None, Cancel::default().within(MIN_REPORTED_WAIT));
-        let deadline = self.poll_or_stop(ids, || {
+        let mut why = None;
+        let deadline = self.follow_or_stop(ids, |update| {
             if let Some(prompter) = &mut prompter
-                && let Some(request) = Prompter::next(service, ids)?
+                && let Some(request) = prompter.next(service, ids, update)?
             {
                 prompter.put(service, &request, "it");
             }
-            let why = service.poll_submitted(ids)?.pop().and_then(|(_, why)| why);
+            if !update.is_quiet() {
+                why = service.poll_submitted(ids)?.pop().and_then(|(_, why)| why);
+            }
             if why != reported && (why != Some(WaitReason::Turn) || grace_period.check().is_err()) {
                 reported = why;
                 why.inspect(|&why| _ = wait_reasons.send(why));
             }
-            Ok(service.has_ended(id)?.then_some(()))
+            Ok((!update.is_quiet() && service.has_ended(id)?).then_some(()))
         })?;
         has_ended.store(true, Ordering::Release);
         printer.thread().unpark();
@@ -77,14 +80,15 @@ impl Context {
         self.conclude(&entries, &to_json(&entries[0]), !answer_was_shown)
     }
 
-    /// Polls until done, or stops `jobs` on Ctrl-C. Returns the deadline for the printing thread.
-    fn poll_or_stop(
+    /// Follows `jobs` until `handle` is done, or stops them on Ctrl-C. Returns the deadline for the
+    /// printing thread.
+    fn follow_or_stop(
         &self,
         jobs: &[Id],
-        poll: impl FnMut() -> Result<Option<()>>,
+        handle: impl FnMut(&Update) -> Result<Option<()>>,
     ) -> Result<Cancel> {
         let (service, cancel) = (&self.service, &self.service.caller().cancel);
-        match cancel.poll(poll) {
+        match service.follow().only(jobs).wait(cancel, handle) {
             Err(error) if error.code == Code::Cancelled => {
                 service.request_job_stops(jobs)?;
                 cancel.reset();

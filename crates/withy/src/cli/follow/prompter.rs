@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::{io, mem, thread};
 
-use withy_jobs::{Answer, Result, Service};
+use withy_jobs::{Answer, Result, Service, Update};
 use withy_store::{Approval, Id, Question};
 
 use super::OUTPUT_POLL_INTERVAL;
@@ -14,6 +14,8 @@ use crate::term::{self, BOLD, Text, WARNING};
 pub(super) struct Prompter {
     /// The lines typed. Standard input is not read before the first prompt.
     lines: Option<mpsc::Receiver<String>>,
+    /// The oldest open request, as of the last change.
+    oldest: Option<Approval>,
     /// The request whose prompt is showing.
     asked: Option<Id>,
     /// The request last prompted for, and the answers to its questions so far.
@@ -22,9 +24,17 @@ pub(super) struct Prompter {
 
 impl Prompter {
     /// Returns the oldest open request of any of `jobs`.
-    pub(super) fn next(service: &Service, jobs: &[Id]) -> Result<Option<Approval>> {
-        let mut open = service.approvals(false)?.into_iter().map(|entry| entry.approval);
-        Ok(open.find(|approval| jobs.contains(&approval.job)))
+    pub(super) fn next(
+        &mut self,
+        service: &Service,
+        jobs: &[Id],
+        update: &Update,
+    ) -> Result<Option<Approval>> {
+        if !update.is_quiet() {
+            let mut open = service.approvals(false)?.into_iter().map(|entry| entry.approval);
+            self.oldest = open.find(|approval| jobs.contains(&approval.job));
+        }
+        Ok(self.oldest.clone())
     }
 
     /// Prompts for the request of `who`, or submits the answer if one has been typed since.
